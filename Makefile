@@ -1,0 +1,58 @@
+# make          build build/sheaf and the libraries
+# make setup    install the Debian packages that are missing
+# make test     build and run the tests
+# make demo     train on Fashion-MNIST
+#
+# BUILD=DIR chooses the output folder, and SANITIZE=LIST builds with -fsanitize=LIST.
+
+BUILD ?= build
+CFLAGS ?= -O2 -g
+MAKEFLAGS += --jobs=$(shell nproc) --no-builtin-rules
+
+CORE_FOLDERS := base actors values kernels computations compiler serialization executors
+
+objects = $(patsubst %.c,$(BUILD)/%.o,$(1))
+sources = $(wildcard $(addsuffix /*.c,$(1)) $(addsuffix /*/*.c,$(1)))
+
+CORE := $(call objects,$(call sources,$(CORE_FOLDERS)))
+LEARNING := $(call objects,$(call sources,learning))
+CLI := $(call objects,$(call sources,cli))
+SUPPORT := $(call objects,$(call sources,tests/support))
+TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/*/test_*.c))
+
+# Contraction is off so that only the kernels' own multiply-adds are fused, on every compiler.
+SHEAF_CPPFLAGS := -I. -Iinclude -D_GNU_SOURCE
+SHEAF_CFLAGS := -std=c11 -Wall -Wextra -fPIC -fvisibility=hidden -pthread -ffp-contract=off \
+	-fno-math-errno $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all)
+CORE_LIBS := -luv -ljansson -lopenblas -lm
+LEARNING_LIBS := -lz
+ARCHIVES := $(BUILD)/libsheaf-learning.a $(BUILD)/libsheaf.a
+
+link = $(CC) $(SHEAF_CFLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LEARNING_LIBS) $(CORE_LIBS)
+
+.PHONY: all clean
+.SECONDARY:
+.DELETE_ON_ERROR:
+
+all: $(BUILD)/sheaf
+
+$(BUILD)/%.o: %.c Makefile
+	@mkdir -p $(@D)
+	$(CC) $(SHEAF_CPPFLAGS) $(CPPFLAGS) $(SHEAF_CFLAGS) $(CFLAGS) $(ISA_FLAGS) -MMD -MP -c -o $@ $<
+
+$(BUILD)/libsheaf.a: $(CORE)
+$(BUILD)/libsheaf-learning.a: $(LEARNING)
+$(ARCHIVES):
+	@$(RM) $@
+	$(AR) rcs $@ $^
+
+$(BUILD)/sheaf: $(CLI) $(ARCHIVES)
+	$(link)
+
+$(TESTS): $(BUILD)/%: $(BUILD)/%.o $(SUPPORT) $(ARCHIVES)
+	$(link) -lcmocka -Wl,--wrap=sheaf_reallocate
+
+clean:
+	$(RM) -r $(BUILD)
+
+-include $(wildcard kernels/isa.mk) $(wildcard $(BUILD)/*/*.d $(BUILD)/*/*/*.d)

@@ -1,0 +1,36 @@
+/* Counter-based random numbers: draw i of a seed is a pure function of the two, so no state is
+ * shared and no order of work can change a result. Not for secrets. */
+#ifndef SHEAF_BASE_RANDOM_H
+#define SHEAF_BASE_RANDOM_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* The finalizer of SplitMix64: a bijection in which every bit reaches every other. */
+static inline uint64_t sheaf_scramble(uint64_t x) {
+    x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9U;
+    x = (x ^ (x >> 27)) * 0x94d049bb133111ebU;
+    return x ^ (x >> 31);
+}
+
+/* Draw `counter` of `seed`. A draw also serves as the seed of an independent stream. */
+static inline uint64_t sheaf_random(uint64_t seed, uint64_t counter) {
+    return sheaf_scramble(sheaf_scramble(seed) + (counter + 1) * 0x9e3779b97f4a7c15U);
+}
+
+/* In [0, bound), with a bias of at most bound / 2^64. */
+static inline uint64_t sheaf_random_below(uint64_t seed, uint64_t counter, uint64_t bound) {
+    return (uint64_t)(((__uint128_t)sheaf_random(seed, counter) * bound) >> 64);
+}
+
+/* Moves a uniform sample of `chosen` items, in uniform order, to the front of `items`. */
+static inline void sheaf_shuffle(uint64_t seed, size_t *items, size_t count, size_t chosen) {
+    for (size_t i = 0; i < chosen; i++) {
+        size_t j = i + sheaf_random_below(seed, i, count - i);
+        size_t item = items[j];
+        items[j] = items[i];
+        items[i] = item;
+    }
+}
+
+#endif

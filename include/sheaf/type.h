@@ -1,0 +1,89 @@
+/* The types of values and computations, in TensorFlow Federated's type system. */
+#ifndef SHEAF_TYPE_H
+#define SHEAF_TYPE_H
+
+#include "sheaf/base.h"
+
+typedef enum sheaf_dtype {
+    SHEAF_BOOL,
+    SHEAF_INT8,
+    SHEAF_INT16,
+    SHEAF_INT32,
+    SHEAF_INT64,
+    SHEAF_UINT8,
+    SHEAF_UINT16,
+    SHEAF_UINT32,
+    SHEAF_UINT64,
+    SHEAF_FLOAT16,
+    SHEAF_BFLOAT16,
+    SHEAF_FLOAT32,
+    SHEAF_FLOAT64,
+    SHEAF_COMPLEX64,
+    SHEAF_COMPLEX128,
+    SHEAF_STR,
+} sheaf_dtype;
+
+/* An element of a `str` tensor: any bytes, not terminated. */
+typedef struct sheaf_string {
+    const char *bytes;
+    size_t size;
+} sheaf_string;
+
+typedef enum sheaf_kind {
+    SHEAF_TENSOR,
+    SHEAF_STRUCT,
+    SHEAF_SEQUENCE,
+    SHEAF_FUNCTION,
+    SHEAF_FEDERATED,
+    SHEAF_DATA, /* values only: a URI that stands for a value of some type */
+} sheaf_kind;
+
+typedef enum sheaf_placement {
+    SHEAF_AT_SERVER,     /* T@SERVER */
+    SHEAF_AT_CLIENTS,    /* {T}@CLIENTS */
+    SHEAF_AT_ALL_CLIENTS /* T@CLIENTS: equal at every client */
+} sheaf_placement;
+
+#define SHEAF_ANY_SIZE (-1) /* a `?` among a tensor type's sizes */
+#define SHEAF_MAX_RANK 16
+
+typedef struct sheaf_type sheaf_type;
+
+SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_type_tensor(sheaf_dtype dtype, size_t rank,
+                                                        const int64_t *sizes, sheaf_type **out);
+
+/* `names` may be NULL, and so may any one of them. The others must differ. */
+SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_type_struct(size_t count, const char *const *names,
+                                                        sheaf_type *const *fields,
+                                                        sheaf_type **out);
+
+/* An element holds tensors and sequences, in structs or not. */
+SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_type_sequence(const sheaf_type *element,
+                                                          sheaf_type **out);
+
+/* `parameter` is NULL for a function that takes nothing. */
+SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_type_function(const sheaf_type *parameter,
+                                                          const sheaf_type *result,
+                                                          sheaf_type **out);
+
+/* A member holds neither placements nor functions. */
+SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_type_federated(const sheaf_type *member,
+                                                           sheaf_placement placement,
+                                                           sheaf_type **out);
+
+SHEAF_API sheaf_kind sheaf_type_kind(const sheaf_type *type);
+
+/* A function type's parts. NULL for other kinds, and for a function without a parameter. */
+SHEAF_API sheaf_type *sheaf_type_parameter(const sheaf_type *type);
+SHEAF_API sheaf_type *sheaf_type_result(const sheaf_type *type);
+
+SHEAF_API bool sheaf_type_equal(const sheaf_type *a, const sheaf_type *b);
+
+/* Whether a `source` fits where a `target` is wanted: `?` accepts any size, an unnamed field fits
+ * a named one, and an all-equal value fits a per-client type. */
+SHEAF_API bool sheaf_type_accepts(const sheaf_type *target, const sheaf_type *source);
+
+/* The type in TFF's notation. Like all text that Sheaf hands out, it is an object: release it. */
+SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_type_print(const sheaf_type *type, char **out);
+
+#endif

@@ -1,0 +1,68 @@
+/* Sequences are replayable: each reader opens its own cursor. Lists and tables live here; the
+ * sequence executor and data backends implement the lazy kinds. */
+#ifndef SHEAF_VALUES_SEQUENCE_H
+#define SHEAF_VALUES_SEQUENCE_H
+
+#include "values/value.h"
+
+/* Runs functions on the reader's lane: see compiler/machine.h. Lists and tables accept NULL. */
+typedef struct sheaf_machine sheaf_machine;
+
+/* An object that belongs to one reader. An implementation puts this first in a larger struct. */
+typedef struct sheaf_cursor sheaf_cursor;
+struct sheaf_cursor {
+    /* Writes a new reference for each leaf of the next element, or sets `ended`. Elements travel
+     * as leaves so that a loop packs no structs. On failure it writes nothing; after
+     * sheaf_suspended() it may be called again, and carries on. */
+    sheaf_status (*next)(sheaf_cursor *cursor, sheaf_machine *machine, sheaf_value **leaves);
+    bool ended;
+};
+
+typedef struct sheaf_sequence_class {
+    sheaf_status (*open)(const sheaf_value *sequence, sheaf_cursor **out);
+} sheaf_sequence_class;
+
+/* A lazy sequence. `depth` is that of the deepest value it reads from, or 0; cursors call their
+ * sources, so this fails at SHEAF_MAX_DEPTH. */
+SHEAF_MUST_USE sheaf_status sheaf_sequence_create(const sheaf_type *element,
+                                                  const sheaf_sequence_class *methods,
+                                                  const void *state, size_t depth,
+                                                  sheaf_value **out);
+
+static inline sheaf_status sheaf_sequence_open(const sheaf_value *sequence, sheaf_cursor **out) {
+    return sequence->sequence.methods->open(sequence, out);
+}
+
+/* A list: items `first` up to `first + count` of `items`, which are values that are known to fit
+ * `element`. Several lists may share one run of items. */
+SHEAF_MUST_USE sheaf_status sheaf_sequence_list(const sheaf_type *element, const sheaf_list *items,
+                                                size_t first, size_t count, sheaf_value **out);
+bool sheaf_sequence_is_list(const sheaf_value *sequence);
+
+/* Elements `first` up to `first + count` of a list, as a list. */
+SHEAF_MUST_USE sheaf_status sheaf_list_slice(const sheaf_value *list, size_t first, size_t count,
+                                             sheaf_value **out);
+
+/* Row numbers, as an object. */
+typedef struct sheaf_rows {
+    size_t count;
+    size_t numbers[];
+} sheaf_rows;
+
+sheaf_rows *sheaf_rows_create(size_t count); /* 0, 1, 2, ...; NULL if there is no memory */
+
+/* A sequence of rows that stay in the tensors they were loaded into. Shuffling one permutes row
+ * numbers, and batching one copies each row once. */
+typedef struct sheaf_table {
+    sheaf_value *columns; /* a tensor, or a struct of them, with a row for each first index */
+    sheaf_rows *order;    /* if not NULL, `first` and `count` choose among these rows */
+    size_t first, count;
+    size_t batch; /* 0: an element is a row; else it is a stack of up to this many */
+} sheaf_table;
+
+/* Retains the table's parts. `element` is the type of a row, or of a batch of them. */
+SHEAF_MUST_USE sheaf_status sheaf_sequence_table(const sheaf_type *element,
+                                                 const sheaf_table *table, sheaf_value **out);
+const sheaf_table *sheaf_table_of(const sheaf_value *sequence); /* NULL for another kind */
+
+#endif
