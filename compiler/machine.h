@@ -1,0 +1,77 @@
+/* Runs unplaced functions on one lane, in slices.
+ *
+ * Running is resumable. Whatever cannot finish now returns sheaf_suspended(), which SHEAF_TRY
+ * carries up like any error, having kept its progress; the same call, made again, carries on. */
+#ifndef SHEAF_COMPILER_MACHINE_H
+#define SHEAF_COMPILER_MACHINE_H
+
+#include "computations/closure.h"
+#include "kernels/kernels.h"
+#include "values/sequence.h"
+
+/* An object that belongs to one lane: bounded caches of compiled code, and scratch memory. */
+typedef struct sheaf_engine sheaf_engine;
+
+SHEAF_MUST_USE sheaf_status sheaf_engine_create(const sheaf_kernels *kernels, sheaf_engine **out);
+
+/* Enough for about a millisecond. Fuel is an estimate of nanoseconds, never a reading of them. */
+#define SHEAF_SLICE_FUEL 1000000
+
+struct sheaf_machine {
+    sheaf_engine *engine;
+    const struct sheaf_context *context; /* the call's, for services */
+    int64_t fuel;
+    size_t depth;                 /* of frames in progress */
+    struct sheaf_future *awaited; /* set, with a reference, by whoever suspends to wait for it */
+};
+
+/* A constant, to be compared by address. It must not be annotated. */
+sheaf_status sheaf_suspended(void);
+
+/* Every loop calls this before each turn: it burns a little fuel, and suspends if none is left. */
+static inline sheaf_status sheaf_machine_tick(sheaf_machine *machine) {
+    machine->fuel -= 20;
+    return machine->fuel > 0 ? SHEAF_OK : sheaf_suspended();
+}
+
+/* An object that runs one closure, any number of times in turn. */
+typedef struct sheaf_frame sheaf_frame;
+
+SHEAF_MUST_USE sheaf_status sheaf_frame_create(sheaf_machine *machine, const sheaf_value *function,
+                                               sheaf_frame **out);
+
+/* Where the caller puts the argument's leaves before each run, giving up its references: a tensor
+ * that nobody else holds is updated in place. The address never changes. */
+sheaf_value **sheaf_frame_arguments(sheaf_frame *frame);
+
+/* On success writes a new reference for each leaf of the result, and else nothing. `results` may be
+ * the frame's own arguments, which is how a loop carries its state. */
+SHEAF_MUST_USE sheaf_status sheaf_frame_run(sheaf_frame *frame, sheaf_machine *machine,
+                                            sheaf_value **results);
+
+/* One running of an INTRINSIC or DATA instruction. */
+typedef struct sheaf_step {
+    const sheaf_instruction *instruction;
+    sheaf_machine *machine;
+    void *service; /* the state of the service that runs it */
+
+    /* The leaves of operand i start at inputs + starts[i]. They last across suspensions and are
+     * released afterwards; to take one, set it to NULL. */
+    sheaf_value **inputs;
+    const size_t *starts;
+    const sheaf_type *const *types; /* of the operands */
+
+    sheaf_value **outputs; /* a new reference for each leaf of the result, written on success */
+    void *progress; /* NULL at first; an object that lasts across suspensions, then is released */
+} sheaf_step;
+
+/* An object by which an executor lends its concern to the functions that pass through it. Closures
+ * that a function makes inherit its services. */
+struct sheaf_service {
+    sheaf_concern concern;
+    sheaf_status (*run)(sheaf_step *step); /* NULL for resolving: the machine makes calls itself */
+    void *state;                           /* an object, or NULL */
+    sheaf_service *next;
+};
+
+#endif

@@ -1,0 +1,70 @@
+/* The builder, for those who transform computations. */
+#ifndef SHEAF_COMPUTATIONS_BUILDER_H
+#define SHEAF_COMPUTATIONS_BUILDER_H
+
+#include "computations/computation.h"
+
+/* An instruction under construction. Building the same thing twice in one function gives the same
+ * node. A selection from a STRUCT node is that field's node. */
+struct sheaf_node {
+    sheaf_form form;
+    sheaf_type *type;
+    sheaf_detail detail;
+    size_t operand_count;
+    sheaf_node **operands; /* all of the same function as this node */
+    const char *name;
+    size_t position;   /* among the nodes of its function: see sheaf_builder_nodes */
+    sheaf_node *outer; /* for a CAPTURE, the node that it stands for */
+};
+
+/* The error that the builder holds back, borrowed. */
+sheaf_status sheaf_builder_status(const sheaf_builder *builder);
+
+/* Takes `status`, and holds it back unless there is an earlier error. Returns NULL. */
+sheaf_node *sheaf_builder_fail(sheaf_builder *builder, sheaf_status status);
+
+/* Zeroed memory that lasts as long as the builder. Without any, fails it and returns NULL. */
+void *sheaf_builder_allocate(sheaf_builder *builder, size_t count, size_t size);
+
+/* The nodes of the innermost open function, oldest first. Building more moves the array. */
+sheaf_node *const *sheaf_builder_nodes(const sheaf_builder *builder, size_t *count);
+
+/* Gives a node a name for printing, unless it has one. Returns the node. */
+sheaf_node *sheaf_build_named(sheaf_builder *builder, sheaf_node *node, const char *name,
+                              size_t length);
+
+/* A bare number, and the same node with its dtype fixed: as it is once bound to a name. */
+sheaf_node *sheaf_build_number(sheaf_builder *builder, sheaf_number number);
+sheaf_node *sheaf_build_settled(sheaf_builder *builder, sheaf_node *node);
+
+/* A scalar literal of this dtype. */
+sheaf_node *sheaf_build_scalar(sheaf_builder *builder, sheaf_dtype dtype, double number);
+
+/* `node` with exactly the type `type`, which must accept its own. A struct is taken apart and put
+ * together again, so WIDENING only ever applies to leaves. */
+sheaf_node *sheaf_build_widened(sheaf_builder *builder, sheaf_node *node, const sheaf_type *type);
+
+/* Flatten and pack for nodes. The array is the builder's, and has node->type->leaf_count items.
+ * Packing takes the shape and the names from `shape`, and the leaves' types from `leaves`. */
+sheaf_node **sheaf_build_leaves(sheaf_builder *builder, sheaf_node *node);
+sheaf_node *sheaf_build_packed(sheaf_builder *builder, const sheaf_type *shape,
+                               sheaf_node *const *leaves);
+
+/* `instruction` again, on other operands, through its type rule. Not for PARAMETER or CAPTURE. */
+sheaf_node *sheaf_build_copy(sheaf_builder *builder, const sheaf_instruction *instruction,
+                             sheaf_node *const *operands);
+
+/* What calling `function` gives, as its body's nodes in the open function: calls are inlined and
+ * `grad` is expanded to any depth, also within the functions that intrinsics are given. Only the
+ * call of a function that is unknown until the program runs stays a CALL. */
+sheaf_node *sheaf_build_inlined(sheaf_builder *builder, sheaf_node *function, sheaf_node *argument);
+
+/* The same computation with everything inlined in this way. It must capture nothing. */
+SHEAF_MUST_USE sheaf_status sheaf_resolve(const sheaf_computation *computation,
+                                          sheaf_computation **out);
+
+/* The gradient of `result`, a float scalar, with respect to `parameter`, in its type. Both belong
+ * to the open function, whose calls have been inlined. */
+sheaf_node *sheaf_build_gradient(sheaf_builder *builder, sheaf_node *result, sheaf_node *parameter);
+
+#endif

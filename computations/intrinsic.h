@@ -1,0 +1,77 @@
+/* Intrinsics: the built-ins that work on more than tensors. Each is a row with a type rule; what it
+ * does is up to the executor that it needs. In the signatures, n is any integer scalar. */
+#ifndef SHEAF_COMPUTATIONS_INTRINSIC_H
+#define SHEAF_COMPUTATIONS_INTRINSIC_H
+
+#include "computations/builder.h"
+
+typedef enum sheaf_intrinsic_id {
+    SHEAF_FEDERATED_AGGREGATE,
+    SHEAF_FEDERATED_APPLY,
+    SHEAF_FEDERATED_BROADCAST,
+    SHEAF_FEDERATED_COLLECT, /* ({T}@CLIENTS) -> T*@SERVER */
+    SHEAF_FEDERATED_EVAL_AT_CLIENTS,
+    SHEAF_FEDERATED_EVAL_AT_SERVER,
+    SHEAF_FEDERATED_MAP,
+    SHEAF_FEDERATED_MAP_ALL_EQUAL,
+    SHEAF_FEDERATED_MAX,
+    SHEAF_FEDERATED_MEAN,
+    SHEAF_FEDERATED_MIN,
+    SHEAF_FEDERATED_SECURE_SELECT,
+    SHEAF_FEDERATED_SECURE_SUM,
+    SHEAF_FEDERATED_SECURE_SUM_BITWIDTH,
+    SHEAF_FEDERATED_SELECT,
+    SHEAF_FEDERATED_SUM,
+    SHEAF_FEDERATED_SUM_BY_KEY, /* ({K[?]}@CLIENTS, {V}@CLIENTS) -> <keys=K[?],values=V>@SERVER */
+    SHEAF_FEDERATED_VALUE_AT_CLIENTS,
+    SHEAF_FEDERATED_VALUE_AT_SERVER,
+    SHEAF_FEDERATED_WEIGHTED_MEAN,
+    SHEAF_FEDERATED_ZIP_AT_CLIENTS,
+    SHEAF_FEDERATED_ZIP_AT_SERVER,
+
+    SHEAF_SEQUENCE_BATCH,  /* (T*, n) -> T with a leading `?`, as a sequence */
+    SHEAF_SEQUENCE_FILTER, /* ((T -> bool), T*) -> T* */
+    SHEAF_SEQUENCE_MAP,
+    SHEAF_SEQUENCE_RANGE, /* (n) -> 0, 1, ..., n - 1 in the dtype of n */
+    SHEAF_SEQUENCE_REDUCE,
+    SHEAF_SEQUENCE_REPEAT,  /* (T*, n) -> T* */
+    SHEAF_SEQUENCE_ROWS,    /* (tensors with one leading size) -> their rows, as a sequence */
+    SHEAF_SEQUENCE_SHUFFLE, /* (T*, seed: n) -> T* */
+    SHEAF_SEQUENCE_SUM,
+    SHEAF_SEQUENCE_TAKE, /* (T*, n) -> T* */
+    SHEAF_SEQUENCE_ZIP,  /* (<T*,U*,...>) -> <T,U,...>*, as long as the shortest */
+
+    SHEAF_GRAD,
+    SHEAF_COND,       /* (bool, ( -> T), ( -> T)) -> T */
+    SHEAF_ITERATE,    /* (n, S, (<S,n> -> S)) -> S: n steps, each given its number from 0 */
+    SHEAF_WHILE_LOOP, /* (n, S, (S -> bool), (S -> S)) -> S: fails rather than take step n + 1 */
+
+    /* (K[?], V) -> <keys=K[?],values=V>: the distinct keys in ascending order, and for each the
+     * sum of its rows of V, which is numeric tensors with a row for each key. */
+    SHEAF_SUM_BY_KEY,
+
+    /* The two forms in which executors hand a share of an aggregation to the stack below them.
+     * M is a struct of members, one from each input; S is a partial aggregate; K is a struct of
+     * what is kept for each client. There is at least one client.
+     *
+     * (first client: int64, clients: int64, <M0*,M1*,...>, (M -> <S,K>), (<S,M> -> <S,K>))
+     *     -> <S,<K0*,K1*,...>> */
+    SHEAF_FOLD_CLIENTS,
+    /* (<{M0}@CLIENTS,...>, (M -> <S,K>), (<S,M> -> <S,K>), merge: (<S,S> -> S))
+     *     -> <S@SERVER,<{K0}@CLIENTS,...>> */
+    SHEAF_FEDERATED_FOLD,
+
+    SHEAF_INTRINSIC_COUNT
+} sheaf_intrinsic_id;
+
+typedef struct sheaf_intrinsic {
+    const char *name;
+    sheaf_intrinsic_id id;
+    unsigned needs; /* a sheaf_concern, or 0 if the machine runs it unaided */
+    size_t operand_count;
+    sheaf_status (*infer)(sheaf_node *const *operands, sheaf_type **out);
+} sheaf_intrinsic;
+
+extern const sheaf_intrinsic sheaf_intrinsics[SHEAF_INTRINSIC_COUNT];
+
+#endif

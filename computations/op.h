@@ -1,0 +1,83 @@
+/* A tensor op is one row of a table: name, type rule, kernel, gradient.
+ *
+ * Ops take tensors and give one tensor. They have no attributes: an axis, a shape or a dtype is an
+ * operand that the type rule reads. */
+#ifndef SHEAF_COMPUTATIONS_OP_H
+#define SHEAF_COMPUTATIONS_OP_H
+
+#include "computations/builder.h"
+#include "kernels/kernels.h"
+
+/* A tensor as an op sees it. A type rule runs when a node is built, where sizes may be
+ * SHEAF_ANY_SIZE and only literals have `elements`; and again when a plan is made, where all sizes
+ * are known and all constants have `elements`. */
+typedef struct sheaf_operand {
+    sheaf_dtype dtype;
+    size_t rank;
+    int64_t sizes[SHEAF_MAX_RANK];
+    void *elements;
+} sheaf_operand;
+
+typedef struct sheaf_op sheaf_op;
+
+/* A kernel writes all of result->elements, which overlap no operand. It may copy the elements of a
+ * `str` operand as they are: the plan gives its results their own bytes. */
+typedef struct sheaf_op_call {
+    const sheaf_op *op;
+    const sheaf_kernels *kernels;
+    size_t count;
+    const sheaf_operand *operands;
+    const sheaf_operand *result;
+    void *scratch;
+} sheaf_op_call;
+
+/* What the compiler may do with an op, other than run its kernel. */
+typedef enum sheaf_op_kind {
+    SHEAF_OP_PLAIN,
+    SHEAF_OP_ELEMENTWISE, /* no kernel: `operation` over its broadcast operands */
+    SHEAF_OP_CAST,        /* no kernel: operand 0 in the dtype of operand 1 */
+    SHEAF_OP_BROADCAST,   /* no kernel: operand 0, broadcast to the result's shape */
+    SHEAF_OP_VIEW,        /* no kernel: the elements of operand 0 under the result's shape */
+    SHEAF_OP_SHRINK,      /* a VIEW if the result has as many elements as operand 0, else PLAIN */
+    SHEAF_OP_PRODUCT,     /* PLAIN; on two matrices, one product that `transposes` describes */
+} sheaf_op_kind;
+
+struct sheaf_op {
+    const char *name;
+    sheaf_op_kind kind;
+    unsigned least, most; /* operands */
+    unsigned families;    /* the sheaf_family bits of the dtypes that it works on */
+    unsigned shape_only;  /* a bit for each operand whose elements are never read */
+    unsigned transposes;  /* PRODUCT: a bit for each operand that is read transposed */
+    int operation;        /* which of its kernels it is, among ops that share their functions */
+
+    /* Sets the result's dtype, rank and sizes. Its caller puts the op's name before an error. */
+    sheaf_status (*infer)(const sheaf_op *op, size_t count, const sheaf_operand *operands,
+                          sheaf_operand *result);
+    size_t (*scratch)(const sheaf_op_call *call); /* in bytes; NULL if it needs none */
+    sheaf_status (*kernel)(const sheaf_op_call *call);
+
+    /* Given the gradient of `node`, builds that of its float operand `index`, in that operand's
+     * shape. A NULL rule or result means that none flows there. */
+    sheaf_node *(*gradient)(sheaf_builder *builder, sheaf_node *node, sheaf_node *gradient,
+                            size_t index);
+};
+
+const sheaf_op *sheaf_op_named(const char *name); /* NULL if there is none */
+const sheaf_op *sheaf_op_at(size_t index);        /* NULL past the last */
+
+/* Checks the count of operands, applies the type rule, and names the op in an error. */
+SHEAF_MUST_USE sheaf_status sheaf_op_infer(const sheaf_op *op, size_t count,
+                                           const sheaf_operand *operands, sheaf_operand *result);
+
+/* A function that is written in terms of ops, such as `mean`, and leaves no node of its own. */
+typedef struct sheaf_composite {
+    const char *name;
+    unsigned least, most;
+    sheaf_node *(*expand)(sheaf_builder *builder, size_t count, sheaf_node *const *operands);
+} sheaf_composite;
+
+const sheaf_composite *sheaf_composite_named(const char *name);
+const sheaf_composite *sheaf_composite_at(size_t index);
+
+#endif
