@@ -1,0 +1,45 @@
+/* Commands, and the options that they take. A command is a row of the table in main.c. */
+#ifndef SHEAF_CLI_COMMAND_H
+#define SHEAF_CLI_COMMAND_H
+
+#include "sheaf/base.h"
+
+typedef struct sheaf_option {
+    const char *name;  /* with its dashes */
+    const char *value; /* what the help calls its value; NULL for a flag */
+    const char *help;
+    bool repeats;
+} sheaf_option;
+
+/* A parsed command line. Its strings are those of `argv`. */
+typedef struct sheaf_arguments {
+    const char *operand;
+    bool wants_help; /* if so, the rest may be missing */
+    size_t count;    /* of the options given, in order */
+    const sheaf_option **options;
+    const char **values;
+} sheaf_arguments;
+
+typedef struct sheaf_command {
+    const char *name;
+    const char *operand; /* what the help calls the one file that it takes */
+    const char *summary;
+    const char *example;                /* what follows `sheaf NAME` */
+    const sheaf_option *const *options; /* ends with NULL */
+    sheaf_status (*run)(const sheaf_arguments *arguments);
+} sheaf_command;
+
+/* Reads the words after the command's name. Clear `out` afterwards, even if this fails. */
+SHEAF_MUST_USE sheaf_status sheaf_arguments_parse(const sheaf_command *command, size_t count,
+                                                  char *const *words, sheaf_arguments *out);
+void sheaf_arguments_clear(sheaf_arguments *arguments);
+
+/* The value of an option, or a flag's name; NULL if it was not given. */
+const char *sheaf_argument(const sheaf_arguments *arguments, const sheaf_option *option);
+
+/* The value as a whole number from `least` to `most`. Leaves `out` alone if it was not given. */
+SHEAF_MUST_USE sheaf_status sheaf_argument_count(const sheaf_arguments *arguments,
+                                                 const sheaf_option *option, size_t least,
+                                                 size_t most, size_t *out);
+
+#endif

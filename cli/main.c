@@ -1,0 +1,101 @@
+/* `sheaf`: finds the command, runs it, and turns its status into a message and an exit status. */
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "cli/command.h"
+
+static const sheaf_command *const commands[] = {
+    NULL,
+};
+
+static const int exit_statuses[] = {
+    [SHEAF_SUCCESS] = 0,
+    [SHEAF_FAILED] = 1,
+    [SHEAF_NO_MEMORY] = 1,
+    [SHEAF_INVALID] = 2,
+    [SHEAF_CANCELLED] = 128 + SIGINT,
+};
+
+static void print_overview(void) {
+    puts("Sheaf runs federated computations.\n\nusage: sheaf COMMAND [OPTION]...\n");
+    for (const sheaf_command *const *command = commands; *command; command++)
+        printf("  %-7s %s\n          sheaf %s %s\n", (*command)->name, (*command)->summary,
+               (*command)->name, (*command)->example);
+    puts("\n`sheaf COMMAND --help` lists a command's options; `sheaf --version` prints the "
+         "version.\nExit status: 0 done, 1 failed while running, 2 bad usage or bad input.");
+}
+
+static void print_help(const sheaf_command *command) {
+    enum {
+        HELP_COLUMN = 24
+    };
+    printf("usage: sheaf %s %s [OPTION]...\n\n%s\n\n", command->name, command->operand,
+           command->summary);
+    for (const sheaf_option *const *option = command->options; *option; option++) {
+        int width = printf("  %s %s", (*option)->name, (*option)->value ? (*option)->value : "");
+        printf("%*s%s\n", width < HELP_COLUMN ? HELP_COLUMN - width : 1, "", (*option)->help);
+    }
+    printf("\nA file named - is standard input.\n\nexample: sheaf %s %s\n", command->name,
+           command->example);
+}
+
+static sheaf_status run_command(const sheaf_command *command, size_t count, char *const *words) {
+    sheaf_arguments arguments;
+    sheaf_status status = sheaf_arguments_parse(command, count, words, &arguments);
+    if (!status && arguments.wants_help)
+        print_help(command);
+    else if (!status)
+        status = command->run(&arguments);
+    sheaf_arguments_clear(&arguments);
+    return status;
+}
+
+static sheaf_status dispatch(int argc, char **argv) {
+    if (argc < 2)
+        return sheaf_fail(SHEAF_INVALID, "no command given; see `sheaf --help`");
+    const char *name = argv[1];
+    for (const sheaf_command *const *command = commands; *command; command++)
+        if (!strcmp(name, (*command)->name))
+            return run_command(*command, (size_t)argc - 2, argv + 2);
+    if (!strcmp(name, "--help") || !strcmp(name, "-h") || !strcmp(name, "help"))
+        print_overview();
+    else if (!strcmp(name, "--version"))
+        puts("sheaf " SHEAF_VERSION);
+    else
+        return sheaf_fail(SHEAF_INVALID, "unknown command %s; see `sheaf --help`", name);
+    return SHEAF_OK;
+}
+
+static sheaf_status flush_results(void) {
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return SHEAF_OK;
+    return sheaf_fail(SHEAF_FAILED, "standard output: %s", strerror(errno));
+}
+
+/* A message can quote the user's files, whose control characters must not break its one line. */
+static void print_error(sheaf_status status) {
+    fputs("sheaf: ", stderr);
+    for (const char *next = sheaf_status_message(status); *next; next++) {
+        unsigned char byte = (unsigned char)*next;
+        if (byte < ' ' || byte == 0x7f)
+            fprintf(stderr, "\\x%02x", byte);
+        else
+            fputc(byte, stderr);
+    }
+    fputc('\n', stderr);
+}
+
+int main(int argc, char **argv) {
+    setvbuf(stderr, NULL, _IOLBF, 0);
+    signal(SIGXFSZ, SIG_IGN); /* so that a limit on file size is an error like a full disk */
+    sheaf_status status = dispatch(argc, argv);
+    if (!status)
+        status = flush_results();
+    if (status)
+        print_error(status);
+    int exit_status = exit_statuses[sheaf_status_code(status)];
+    sheaf_release(status);
+    return exit_status;
+}

@@ -1,0 +1,53 @@
+#include "cli/session.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum {
+    MOST_THREADS = 1024
+};
+
+const sheaf_option sheaf_stack_option = {
+    .name = "--stack", .value = "STACK.json", .help = "run on the executors that this file lists"};
+
+const sheaf_option sheaf_threads_option = {
+    .name = "--threads", .value = "N", .help = "run on N threads (default: one for each core)"};
+
+static sheaf_status open_on(const sheaf_arguments *arguments, const sheaf_stack_config *config,
+                            sheaf_session *session) {
+    const char *instruction_set = getenv("SHEAF_INSTRUCTION_SET");
+    sheaf_runtime_options options = {
+        .size = sizeof options,
+        .threads = sheaf_stack_config_threads(config),
+        .use_blas = true,
+        .instruction_set = instruction_set && *instruction_set ? instruction_set : NULL,
+    };
+    SHEAF_TRY(
+        sheaf_argument_count(arguments, &sheaf_threads_option, 1, MOST_THREADS, &options.threads));
+    SHEAF_TRY(sheaf_runtime_create(&options, &session->runtime));
+    return sheaf_stack_create(session->runtime, config, &session->stack);
+}
+
+sheaf_status sheaf_session_open(const sheaf_arguments *arguments, sheaf_session *out) {
+    const char *path = sheaf_argument(arguments, &sheaf_stack_option);
+    sheaf_stack_config *config = NULL;
+    *out = (sheaf_session){0};
+    if (path)
+        SHEAF_TRY(sheaf_stack_config_load(path, &config));
+    sheaf_status status = open_on(arguments, config, out);
+    sheaf_release(config);
+    return status ? sheaf_session_close(out, status) : SHEAF_OK;
+}
+
+sheaf_status sheaf_session_close(sheaf_session *session, sheaf_status status) {
+    uint64_t broadcast, aggregated;
+    if (!status && sheaf_stack_traffic(session->stack, &broadcast, &aggregated))
+        fprintf(stderr, "broadcast %" PRIu64 " bytes, aggregated %" PRIu64 " bytes\n", broadcast,
+                aggregated);
+    sheaf_release(session->stack);
+    if (session->runtime)
+        sheaf_runtime_destroy(session->runtime);
+    *session = (sheaf_session){0};
+    return status;
+}

@@ -1,0 +1,25 @@
+/* The runtime and the stack that a command runs on. */
+#ifndef SHEAF_CLI_SESSION_H
+#define SHEAF_CLI_SESSION_H
+
+#include "cli/command.h"
+#include "sheaf/stack.h"
+
+extern const sheaf_option sheaf_stack_option, sheaf_threads_option;
+
+/* For the table of a command that opens a session. */
+#define SHEAF_SESSION_OPTIONS &sheaf_stack_option, &sheaf_threads_option
+
+typedef struct sheaf_session {
+    sheaf_runtime *runtime;
+    sheaf_executor *stack;
+} sheaf_session;
+
+/* Leaves nothing to close if it fails. */
+SHEAF_MUST_USE sheaf_status sheaf_session_open(const sheaf_arguments *arguments,
+                                               sheaf_session *out);
+
+/* Takes and returns the command's `status`. After a success, reports the stack's traffic. */
+SHEAF_MUST_USE sheaf_status sheaf_session_close(sheaf_session *session, sheaf_status status);
+
+#endif

@@ -1,0 +1,16 @@
+/* All of libsheaf's API. Start with sheaf/base.h, whose conventions the rest follows.
+ *
+ * Training jobs are a library of their own: see sheaf/learning.h. */
+#ifndef SHEAF_SHEAF_H
+#define SHEAF_SHEAF_H
+
+#include "sheaf/base.h"
+#include "sheaf/computation.h"
+#include "sheaf/executor.h"
+#include "sheaf/future.h"
+#include "sheaf/runtime.h"
+#include "sheaf/stack.h"
+#include "sheaf/type.h"
+#include "sheaf/value.h"
+
+#endif
