@@ -35,6 +35,18 @@ static inline bool sheaf_dtype_in(sheaf_dtype dtype, unsigned families) {
 /* Also reads `string` as `str`. */
 bool sheaf_dtype_named(const char *name, size_t length, sheaf_dtype *out);
 
+/* The dtype of each of the two parts of a complex number. */
+static inline sheaf_dtype sheaf_complex_part(sheaf_dtype dtype) {
+    return dtype == SHEAF_COMPLEX64 ? SHEAF_FLOAT32 : SHEAF_FLOAT64;
+}
+
+typedef struct sheaf_float_format {
+    int fraction_bits;
+    int least_exponent; /* of a normal number */
+} sheaf_float_format;
+
+sheaf_float_format sheaf_float_format_of(sheaf_dtype dtype); /* of a half or a float */
+
 /* The 16-bit floats, as bits. Narrowing rounds to the nearest, ties to even. */
 float sheaf_half_widen(sheaf_dtype dtype, uint16_t bits);
 uint16_t sheaf_half_narrow(sheaf_dtype dtype, double number);

@@ -15,4 +15,8 @@ const char *sheaf_names_at(const sheaf_names *names, size_t index); /* NULL if u
 bool sheaf_names_find(const sheaf_names *names, const char *name, size_t length, size_t *index);
 bool sheaf_names_complete(const sheaf_names *names); /* there are fields, and all are named */
 
+/* Compares the names of `count` fields. Accepting lets an unnamed source fit a named target. */
+bool sheaf_names_equal(const sheaf_names *a, const sheaf_names *b, size_t count);
+bool sheaf_names_accept(const sheaf_names *target, const sheaf_names *source, size_t count);
+
 #endif

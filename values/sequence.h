@@ -34,10 +34,19 @@ static inline sheaf_status sheaf_sequence_open(const sheaf_value *sequence, shea
 }
 
 /* A list: items `first` up to `first + count` of `items`, which are values that are known to fit
- * `element`. Several lists may share one run of items. */
+ * `element`. Several lists may share one run of items. A list that holds data references cannot be
+ * opened: they must be fetched first. */
 SHEAF_MUST_USE sheaf_status sheaf_sequence_list(const sheaf_type *element, const sheaf_list *items,
                                                 size_t first, size_t count, sheaf_value **out);
-bool sheaf_sequence_is_list(const sheaf_value *sequence);
+bool sheaf_sequence_is_list(const sheaf_value *sequence); /* false for other kinds of value */
+
+/* The elements of a list, borrowed from it. */
+typedef struct sheaf_items {
+    sheaf_value *const *values;
+    size_t count;
+} sheaf_items;
+
+sheaf_items sheaf_list_items(const sheaf_value *list);
 
 /* Elements `first` up to `first + count` of a list, as a list. */
 SHEAF_MUST_USE sheaf_status sheaf_list_slice(const sheaf_value *list, size_t first, size_t count,

@@ -37,6 +37,31 @@ struct sheaf_type {
     };
 };
 
+/* Fails beyond SHEAF_MAX_DEPTH or SHEAF_MAX_TYPE_PARTS. `what` is "type" or "value". */
+SHEAF_MUST_USE sheaf_status sheaf_check_extent(const char *what, size_t depth, size_t parts);
+
+/* Checks a tensor's dtype and shape against the limits, and counts its elements. Sizes below
+ * `least_size` are refused: it is 0, or SHEAF_ANY_SIZE for a type. */
+SHEAF_MUST_USE sheaf_status sheaf_shape_check(sheaf_dtype dtype, size_t rank, const int64_t *sizes,
+                                              int64_t least_size, size_t *count);
+
+/* Whether the type `target` accepts a tensor of this dtype and shape. */
+bool sheaf_type_accepts_tensor(const sheaf_type *target, sheaf_dtype dtype, size_t rank,
+                               const int64_t *sizes);
+
+/* Whether a value at `source` may stand where one at `target` is wanted. */
+static inline bool sheaf_placement_accepts(sheaf_placement target, sheaf_placement source) {
+    return target == source || (target == SHEAF_AT_CLIENTS && source == SHEAF_AT_ALL_CLIENTS);
+}
+
+/* Whether the type holds neither placements nor functions, as members, elements and data must. */
+static inline bool sheaf_type_is_plain(const sheaf_type *type) {
+    return !(type->holds & (SHEAF_HOLDS(SHEAF_FEDERATED) | SHEAF_HOLDS(SHEAF_FUNCTION)));
+}
+
+/* SHEAF_OK if the type is plain, and else an error that calls it `role`. */
+SHEAF_MUST_USE sheaf_status sheaf_type_expect_plain(const sheaf_type *type, const char *role);
+
 /* sheaf_type_struct with names that exist already. */
 SHEAF_MUST_USE sheaf_status sheaf_type_struct_with(size_t count, const sheaf_names *names,
                                                    sheaf_type *const *fields, sheaf_type **out);

@@ -22,6 +22,7 @@ struct sheaf_value {
             size_t count;
             sheaf_names *names;
             sheaf_value **values;
+            size_t leaf_count, parts; /* through structs within structs */
         } fields;
         struct {
             sheaf_type *element;
@@ -46,6 +47,16 @@ struct sheaf_value {
 
 /* Set on a sequence that is not a list, and on whatever holds one. */
 #define SHEAF_HOLDS_LAZY (1U << 8)
+
+/* Takes `value` and the `status` of the work on it: gives the value, or else releases it. */
+static inline sheaf_status sheaf_value_finish(sheaf_value *value, sheaf_status status,
+                                              sheaf_value **out) {
+    if (status)
+        sheaf_release(value);
+    else
+        *out = value;
+    return status;
+}
 
 /* A tensor whose elements the caller must fill before anyone else sees it. Large ones start on a
  * cache line. Fails on a negative size, and beyond SHEAF_MAX_RANK or SHEAF_MAX_TENSOR_BYTES. */
@@ -77,6 +88,14 @@ static inline bool sheaf_tensor_is_reusable(const sheaf_value *tensor) {
 /* sheaf_value_struct with names that exist already. */
 SHEAF_MUST_USE sheaf_status sheaf_value_struct_with(size_t count, const sheaf_names *names,
                                                     sheaf_value *const *fields, sheaf_value **out);
+
+/* A struct in two steps, for those who make its fields one by one. Beginning gives one whose fields
+ * are NULL, and the caller stores a reference in each. Finishing takes it together with the
+ * `status` of that work, and gives either the struct or an error. */
+SHEAF_MUST_USE sheaf_status sheaf_struct_begin(size_t count, const sheaf_names *names,
+                                               sheaf_value **out);
+SHEAF_MUST_USE sheaf_status sheaf_struct_finish(sheaf_value *begun, sheaf_status status,
+                                                sheaf_value **out);
 
 /* A federated value over `members`, a list that has the right length. */
 SHEAF_MUST_USE sheaf_status sheaf_federated_of(sheaf_placement placement,

@@ -1,0 +1,158 @@
+/* Tables: sequences of the rows of tensors. */
+#include <string.h>
+
+#include "values/sequence.h"
+
+/* Consecutive rows are lent rather than copied from this size on. Below it, a copy costs less than
+ * a reference to a column that other threads are counting too. */
+enum {
+    LENT_BYTES = 256
+};
+
+sheaf_rows *sheaf_rows_create(size_t count) {
+    if (count > PTRDIFF_MAX / sizeof(size_t))
+        return NULL;
+    sheaf_rows *rows = sheaf_object_create_raw(sizeof *rows + count * sizeof(size_t), NULL);
+    if (!rows)
+        return NULL;
+    rows->count = count;
+    for (size_t i = 0; i < count; i++)
+        rows->numbers[i] = i;
+    return rows;
+}
+
+typedef struct table_cursor {
+    sheaf_cursor cursor;
+    sheaf_table unread;
+    size_t column_count;
+    sheaf_value *columns[];
+} table_cursor;
+
+static void copy_rows(const sheaf_table *table, size_t count, const char *rows, size_t row_bytes,
+                      char *target) {
+    if (!row_bytes)
+        return;
+    if (!table->order) {
+        memcpy(target, rows + table->first * row_bytes, count * row_bytes);
+        return;
+    }
+    const size_t *numbers = table->order->numbers + table->first;
+    for (size_t i = 0; i < count; i++)
+        memcpy(target + i * row_bytes, rows + numbers[i] * row_bytes, row_bytes);
+}
+
+/* The first `count` of the table's rows in one column: stacked, if the table has batches. */
+static sheaf_status take_rows(const sheaf_table *table, size_t count, const sheaf_value *column,
+                              sheaf_value **out) {
+    sheaf_dtype dtype = column->tensor.dtype;
+    int64_t stacked[SHEAF_MAX_RANK] = {(int64_t)count};
+    size_t row_bytes = sheaf_dtypes[dtype].size;
+    for (size_t i = 1; i < column->tensor.rank; i++) {
+        stacked[i] = column->tensor.sizes[i];
+        row_bytes *= (size_t)stacked[i];
+    }
+    size_t rank = column->tensor.rank - !table->batch;
+    const int64_t *sizes = stacked + !table->batch;
+    const char *rows = column->tensor.elements;
+    if ((!table->order || count == 1) && count * row_bytes >= LENT_BYTES) {
+        size_t row = table->order ? table->order->numbers[table->first] : table->first;
+        return sheaf_tensor_view(dtype, rank, sizes, rows + row * row_bytes, column, out);
+    }
+    SHEAF_TRY(sheaf_tensor_create(dtype, rank, sizes, out));
+    copy_rows(table, count, rows, row_bytes, (*out)->tensor.elements);
+    if (dtype == SHEAF_STR)
+        (*out)->tensor.owner = sheaf_retain(column);
+    return SHEAF_OK;
+}
+
+static sheaf_status next_rows(sheaf_cursor *cursor, sheaf_machine *machine, sheaf_value **leaves) {
+    (void)machine;
+    table_cursor *reader = (table_cursor *)cursor;
+    sheaf_table *unread = &reader->unread;
+    cursor->ended = !unread->count;
+    if (cursor->ended)
+        return SHEAF_OK;
+    size_t wanted = unread->batch ? unread->batch : 1;
+    size_t count = wanted < unread->count ? wanted : unread->count;
+    for (size_t i = 0; i < reader->column_count; i++) {
+        sheaf_status status = take_rows(unread, count, reader->columns[i], &leaves[i]);
+        if (status) {
+            sheaf_values_clear(leaves, i);
+            return status;
+        }
+    }
+    unread->first += count;
+    unread->count -= count;
+    return SHEAF_OK;
+}
+
+static sheaf_table retain_parts(const sheaf_table *table) {
+    sheaf_retain(table->columns);
+    sheaf_retain(table->order);
+    return *table;
+}
+
+static void release_parts(void *object) {
+    sheaf_table *table = object;
+    sheaf_release(table->columns);
+    sheaf_release(table->order);
+}
+
+static void destroy_cursor(void *object) {
+    release_parts(&((table_cursor *)object)->unread);
+}
+
+static sheaf_status open_table(const sheaf_value *sequence, sheaf_cursor **out) {
+    const sheaf_table *table = sequence->sequence.state;
+    size_t count = sheaf_value_leaf_count(table->columns);
+    table_cursor *cursor =
+        sheaf_object_create_raw(sizeof *cursor + count * sizeof(sheaf_value *), destroy_cursor);
+    if (!cursor)
+        return sheaf_no_memory();
+    *cursor = (table_cursor){{.next = next_rows}, retain_parts(table), count};
+    sheaf_value_leaves(table->columns, cursor->columns);
+    *out = &cursor->cursor;
+    return SHEAF_OK;
+}
+
+static const sheaf_sequence_class table_class = {open_table};
+
+/* Whether each of `columns` is a tensor with at least `rows` rows. */
+static bool has_rows(const sheaf_value *columns, size_t rows) {
+    if (columns->kind != SHEAF_STRUCT)
+        return columns->kind == SHEAF_TENSOR && columns->tensor.rank &&
+               (size_t)columns->tensor.sizes[0] >= rows;
+    for (size_t i = 0; i < columns->fields.count; i++)
+        if (!has_rows(columns->fields.values[i], rows))
+            return false;
+    return true;
+}
+
+static sheaf_status check_table(const sheaf_type *element, const sheaf_table *table) {
+    size_t end = table->first + table->count;
+    if (end < table->first || (table->order && end > table->order->count) ||
+        !has_rows(table->columns, table->order ? 0 : end))
+        return sheaf_fail(SHEAF_INVALID, "a table needs tensors that have rows %zu up to %zu",
+                          table->first, end);
+    if (element->leaf_count != sheaf_value_leaf_count(table->columns))
+        return sheaf_fail(SHEAF_INVALID, "a table of %zu columns cannot give elements of %s",
+                          sheaf_value_leaf_count(table->columns), sheaf_label(element).text);
+    return SHEAF_OK;
+}
+
+sheaf_status sheaf_sequence_table(const sheaf_type *element, const sheaf_table *table,
+                                  sheaf_value **out) {
+    SHEAF_TRY(check_table(element, table));
+    sheaf_table *state = sheaf_object_create_raw(sizeof *state, release_parts);
+    if (!state)
+        return sheaf_no_memory();
+    *state = retain_parts(table);
+    sheaf_status status = sheaf_sequence_create(element, &table_class, state, 0, out);
+    sheaf_release(state);
+    return status;
+}
+
+const sheaf_table *sheaf_table_of(const sheaf_value *sequence) {
+    bool is_table = sequence->kind == SHEAF_SEQUENCE && sequence->sequence.methods == &table_class;
+    return is_table ? sequence->sequence.state : NULL;
+}
