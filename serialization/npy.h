@@ -1,0 +1,15 @@
+/* NumPy's file of one array: see docs/values.md. */
+#ifndef SHEAF_SERIALIZATION_NPY_H
+#define SHEAF_SERIALIZATION_NPY_H
+
+#include "values/value.h"
+
+/* Whether `data` starts as such a file does. */
+bool sheaf_npy_recognize(const void *data, size_t size);
+
+/* If `owner` is not NULL, it is an object that keeps `data` alive and unchanged, and the tensor
+ * may be a view of it. The caller adds the file's name to errors. */
+SHEAF_MUST_USE sheaf_status sheaf_npy_read(const void *data, size_t size, const void *owner,
+                                           sheaf_value **out);
+
+#endif

@@ -1,0 +1,20 @@
+/* UTF-8, strictly: no overlong forms, no surrogates, and nothing above U+10FFFF. */
+#ifndef SHEAF_SERIALIZATION_UTF8_H
+#define SHEAF_SERIALIZATION_UTF8_H
+
+#include "base/text.h"
+
+/* The bytes in the character that starts `bytes`, or 0 if none does. `size` is at least 1. */
+size_t sheaf_utf8_length(const char *bytes, size_t size);
+
+/* Appends a character. False if `code_point` is not one. */
+bool sheaf_utf8_write(sheaf_text *text, uint32_t code_point);
+
+/* Some input for a message: on one line, valid UTF-8, and cut short if it is long. */
+typedef struct sheaf_excerpt {
+    char text[80];
+} sheaf_excerpt;
+
+sheaf_excerpt sheaf_excerpt_of(const char *bytes, size_t size);
+
+#endif
