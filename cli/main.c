@@ -74,12 +74,12 @@ static sheaf_status flush_results(void) {
     return sheaf_fail(SHEAF_FAILED, "standard output: %s", strerror(errno));
 }
 
-/* A message can quote the user's files, whose control characters must not break its one line. */
+/* A message can quote the user's files, whose control characters must not reach a terminal. */
 static void print_error(sheaf_status status) {
     fputs("sheaf: ", stderr);
     for (const char *next = sheaf_status_message(status); *next; next++) {
         unsigned char byte = (unsigned char)*next;
-        if (byte < ' ' || byte == 0x7f)
+        if ((byte < ' ' && byte != '\n' && byte != '\t') || byte == 0x7f)
             fprintf(stderr, "\\x%02x", byte);
         else
             fputc(byte, stderr);
