@@ -1,0 +1,144 @@
+/* Settling a future, and telling those who listen. */
+#include "actors/future.h"
+
+#include <string.h>
+
+/* Stands in a future's list of listeners once it has settled. */
+static const sheaf_listener settled_mark;
+#define SETTLED ((sheaf_listener *)&settled_mark)
+
+static void destroy_future(void *object) {
+    sheaf_future *future = object;
+    sheaf_release(future->error);
+    sheaf_release(future->result);
+}
+
+bool sheaf_is_future(const void *object) {
+    return object && sheaf_header_of(object)->destroy == destroy_future;
+}
+
+sheaf_future *sheaf_future_create(size_t size) {
+    return sheaf_object_create(size, destroy_future);
+}
+
+sheaf_future *sheaf_future_of(sheaf_status status, void *result) {
+    static const struct {
+        sheaf_object_header header;
+        sheaf_future future;
+    } exhausted = {{.destroy = destroy_future},
+                   {SETTLED, (sheaf_status)&sheaf_no_memory_error.error, NULL}};
+
+    sheaf_future *future = sheaf_future_create(sizeof *future);
+    if (!future) {
+        sheaf_release(status);
+        sheaf_release(result);
+        return (sheaf_future *)&exhausted.future;
+    }
+    if (status)
+        sheaf_release(result);
+    future->error = status;
+    future->result = status ? NULL : result;
+    atomic_init(&future->listeners, SETTLED);
+    return future;
+}
+
+/* A listener without an actor often settles another future, in chains of any length. Those that
+ * come due meanwhile wait here, so the stack stays flat. It is empty between calls into Sheaf. */
+static _Thread_local struct {
+    sheaf_queue due;
+    bool running;
+} on_the_spot;
+
+static void notify(sheaf_listener *listener) {
+    if (listener->actor) {
+        /* The delivery may drop the last reference to the actor before the send returns. */
+        sheaf_actor *actor = sheaf_retain(listener->actor);
+        sheaf_actor_send(actor, &listener->message);
+        sheaf_release(actor);
+        return;
+    }
+    sheaf_queue_push(&on_the_spot.due, &listener->message);
+    if (on_the_spot.running)
+        return;
+    on_the_spot.running = true;
+    sheaf_queue_deliver(&on_the_spot.due);
+    on_the_spot.running = false;
+}
+
+static sheaf_message *reversed(sheaf_message *list) {
+    sheaf_message *result = NULL;
+    while (list) {
+        sheaf_message *next = list->next;
+        list->next = result;
+        result = list;
+        list = next;
+    }
+    return result;
+}
+
+void sheaf_future_settle(sheaf_future *future, sheaf_status status, void *result) {
+    if (status)
+        sheaf_release(result);
+    future->error = status;
+    future->result = status ? NULL : result;
+    sheaf_listener *newest =
+        atomic_exchange_explicit(&future->listeners, SETTLED, memory_order_acq_rel);
+    sheaf_queue listeners = {.first = reversed((sheaf_message *)newest)};
+    for (sheaf_message *message; (message = sheaf_queue_pop(&listeners));)
+        notify((sheaf_listener *)message);
+}
+
+void sheaf_future_listen(sheaf_future *future, sheaf_listener *listener) {
+    sheaf_listener *newest = atomic_load_explicit(&future->listeners, memory_order_acquire);
+    while (newest != SETTLED) {
+        listener->message.next = (sheaf_message *)newest;
+        if (atomic_compare_exchange_weak_explicit(&future->listeners, &newest, listener,
+                                                  memory_order_acq_rel, memory_order_acquire))
+            return;
+    }
+    notify(listener);
+}
+
+bool sheaf_future_is_settled(const sheaf_future *future) {
+    return atomic_load_explicit(&future->listeners, memory_order_acquire) == SETTLED;
+}
+
+sheaf_status sheaf_future_outcome(const sheaf_future *future, void *out) {
+    if (future->error)
+        return sheaf_retain(future->error);
+    if (out) {
+        void *result = sheaf_retain(future->result);
+        memcpy(out, &result, sizeof result);
+    }
+    return SHEAF_OK;
+}
+
+typedef struct waiter {
+    sheaf_listener listener;
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    bool done;
+} waiter;
+
+static void wake_waiter(sheaf_message *message) {
+    waiter *self = (waiter *)message;
+    pthread_mutex_lock(&self->lock);
+    self->done = true;
+    pthread_cond_signal(&self->changed);
+    pthread_mutex_unlock(&self->lock);
+}
+
+sheaf_status sheaf_future_wait(sheaf_future *future, void *out) {
+    waiter self = {{.message.deliver = wake_waiter},
+                   PTHREAD_MUTEX_INITIALIZER,
+                   PTHREAD_COND_INITIALIZER,
+                   false};
+    sheaf_future_listen(future, &self.listener);
+    pthread_mutex_lock(&self.lock);
+    while (!self.done)
+        pthread_cond_wait(&self.changed, &self.lock);
+    pthread_mutex_unlock(&self.lock);
+    pthread_cond_destroy(&self.changed);
+    pthread_mutex_destroy(&self.lock);
+    return sheaf_future_outcome(future, out);
+}

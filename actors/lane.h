@@ -1,0 +1,48 @@
+/* A lane gives turns to the actors that have mail. What drives it, a libuv loop or a pool of
+ * threads, puts this first in a larger object. */
+#ifndef SHEAF_ACTORS_LANE_H
+#define SHEAF_ACTORS_LANE_H
+
+#include <uv.h>
+
+#include "actors/queue.h"
+#include "base/status.h"
+
+typedef struct sheaf_lane sheaf_lane;
+
+typedef struct sheaf_lane_class {
+    /* Called with the lock held, when a turn is queued or the lane closes. */
+    void (*wake)(sheaf_lane *lane);
+    /* Returns once the closed lane's threads have ended. */
+    void (*join)(sheaf_lane *lane);
+} sheaf_lane_class;
+
+struct sheaf_lane {
+    const sheaf_lane_class *methods;
+    pthread_mutex_t lock;
+    sheaf_queue turns;
+    atomic_bool closed; /* written under the lock */
+};
+
+/* One thread with its own libuv loop, for work that never blocks. */
+SHEAF_MUST_USE sheaf_status sheaf_loop_lane_create(sheaf_lane **out);
+
+/* Up to `threads` threads, started as they are needed, for work that may block. */
+SHEAF_MUST_USE sheaf_status sheaf_pool_lane_create(size_t threads, sheaf_lane **out);
+
+/* Queues a turn. False if the lane has closed, which leaves the turn to the caller. */
+bool sheaf_lane_offer(sheaf_lane *lane, sheaf_message *turn);
+
+/* From now on the lane's actors refuse their mail. Close every lane before joining any, so that
+ * none goes on with work for one that has gone. */
+void sheaf_lane_close(sheaf_lane *lane);
+
+/* Waits for a closed lane's threads, then takes the turns that they left. */
+void sheaf_lane_join(sheaf_lane *lane);
+
+/* For implementations. */
+void sheaf_lane_init(sheaf_lane *lane, const sheaf_lane_class *methods);
+SHEAF_MUST_USE sheaf_status sheaf_thread_start(uv_thread_t *thread, void (*run)(void *),
+                                               void *argument);
+
+#endif
