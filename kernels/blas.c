@@ -1,0 +1,138 @@
+#include "kernels/blas.h"
+
+#include <cblas.h>
+#include <errno.h>
+#include <limits.h>
+#include <semaphore.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/resource.h>
+
+#include "base/status.h"
+#include "kernels/scalar/scalar.h"
+
+/* OpenBLAS has a fixed table of buffers. Callers beyond this wait, rather than take another kernel
+ * whose bits would differ. */
+#define MOST_CALLERS 64
+
+/* Where OpenBLAS starts to win; docs/kernels.md has the measurements. */
+#define FLOAT32_LEAST_SIDE 512
+#define FLOAT64_LEAST_WORK 4096
+
+typedef struct blas {
+    sheaf_product_library library;
+    sem_t gate;
+    size_t lanes; /* in the vectors of the kernels that OpenBLAS chose */
+} blas;
+
+/* OpenBLAS falls back to SSE3 on a CPU that is newer than itself. */
+static size_t lanes_of_core(const char *name) {
+    static const struct {
+        const char *name;
+        size_t lanes;
+    } cores[] = {
+        {"Haswell", 8}, {"Zen", 8}, {"SkylakeX", 16}, {"Cooperlake", 16}, {"SapphireRapids", 16},
+    };
+    for (size_t i = 0; i < SHEAF_COUNT(cores); i++)
+        if (strcasecmp(name, cores[i].name) == 0)
+            return cores[i].lanes;
+    return 4;
+}
+
+static void call_gemm(const sheaf_product_shape *shape, const sheaf_product_operands *operands) {
+    int m = (int)shape->rows, n = (int)shape->columns, k = (int)shape->depth;
+    int a_stride = shape->transpose_a ? m : k, b_stride = shape->transpose_b ? k : n;
+    CBLAS_TRANSPOSE a_order = shape->transpose_a ? CblasTrans : CblasNoTrans;
+    CBLAS_TRANSPOSE b_order = shape->transpose_b ? CblasTrans : CblasNoTrans;
+    float beta = operands->addend ? 1 : 0;
+    if (shape->dtype == SHEAF_FLOAT32)
+        cblas_sgemm(CblasRowMajor, a_order, b_order, m, n, k, (float)operands->alpha, operands->a,
+                    a_stride, operands->b, b_stride, beta, operands->out, n);
+    else
+        cblas_dgemm(CblasRowMajor, a_order, b_order, m, n, k, operands->alpha, operands->a,
+                    a_stride, operands->b, b_stride, beta, operands->out, n);
+}
+
+static void finish_rows(const sheaf_product *product, const sheaf_product_operands *operands) {
+    sheaf_product_shape shape = product->shape;
+    sheaf_elementwise_kernel add = sheaf_elementwise_find(product->kernels, SHEAF_ADD, shape.dtype);
+    sheaf_elementwise_kernel relu =
+        sheaf_elementwise_find(product->kernels, SHEAF_RELU, shape.dtype);
+    for (size_t i = 0; i < shape.rows; i++) {
+        char *row = (char *)operands->out + i * shape.columns * sheaf_dtypes[shape.dtype].size;
+        const void *inputs[] = {row, operands->bias};
+        if (operands->bias)
+            add(shape.columns, row, inputs, 0);
+        if (operands->relu)
+            relu(shape.columns, row, inputs, 0);
+    }
+}
+
+static void run(const sheaf_product *product, const sheaf_product_operands *operands) {
+    const sheaf_product_shape *shape = &product->shape;
+    /* Given a zero, OpenBLAS would skip the product, and lose the NaNs in it. */
+    if ((float)operands->alpha == 0) {
+        sheaf_scalar_products[shape->dtype](product, operands);
+        return;
+    }
+    if (operands->addend && operands->addend != operands->out)
+        memcpy(operands->out, operands->addend,
+               shape->rows * shape->columns * sheaf_dtypes[shape->dtype].size);
+    sem_t *gate = &((blas *)product->kernels->library)->gate;
+    while (sem_wait(gate) != 0 && errno == EINTR)
+        continue;
+    call_gemm(shape, operands);
+    sem_post(gate);
+    finish_rows(product, operands);
+}
+
+static bool sides_within(const sheaf_product_shape *shape, size_t least, size_t most) {
+    const size_t sides[] = {shape->rows, shape->columns, shape->depth};
+    for (size_t i = 0; i < SHEAF_COUNT(sides); i++)
+        if (sides[i] < least || sides[i] > most)
+            return false;
+    return true;
+}
+
+static bool wins(const sheaf_product_shape *shape, const sheaf_kernels *kernels) {
+    if (shape->dtype == SHEAF_FLOAT32)
+        return ((const blas *)kernels->library)->lanes >= kernels->isa->lanes &&
+               sides_within(shape, FLOAT32_LEAST_SIDE, INT_MAX);
+    double work = (double)shape->rows * (double)shape->columns * (double)shape->depth;
+    return shape->dtype == SHEAF_FLOAT64 && work >= FLOAT64_LEAST_WORK &&
+           sides_within(shape, 1, INT_MAX);
+}
+
+static bool take(sheaf_product *product) {
+    if (!wins(&product->shape, product->kernels))
+        return false;
+    product->run = run;
+    return true;
+}
+
+static bool is_unlimited(int resource) {
+    struct rlimit limit;
+    return getrlimit(resource, &limit) == 0 && limit.rlim_cur == RLIM_INFINITY;
+}
+
+static void destroy_blas(void *object) {
+    sem_destroy(&((blas *)object)->gate);
+}
+
+sheaf_status sheaf_blas_open(sheaf_product_library **out) {
+    /* A serial build has no locks, and any build hangs if it cannot map a buffer. */
+    if (openblas_get_parallel() != OPENBLAS_THREAD || !is_unlimited(RLIMIT_AS) ||
+        !is_unlimited(RLIMIT_DATA)) {
+        *out = NULL;
+        return SHEAF_OK;
+    }
+    blas *opened = sheaf_object_create(sizeof *opened, destroy_blas);
+    if (!opened)
+        return sheaf_no_memory();
+    sem_init(&opened->gate, 0, MOST_CALLERS);
+    opened->library.take = take;
+    opened->lanes = lanes_of_core(openblas_get_corename());
+    openblas_set_num_threads(1);
+    *out = &opened->library;
+    return SHEAF_OK;
+}

@@ -1,0 +1,33 @@
+/* What stands behind the lookups: float32 kernels for each instruction set. */
+#ifndef SHEAF_KERNELS_ISA_H
+#define SHEAF_KERNELS_ISA_H
+
+#include "kernels/kernels.h"
+
+/* Whatever is NULL here falls to the scalar kernels. */
+typedef struct sheaf_isa {
+    const char *name;
+    size_t lanes;
+    void (*choose_product)(sheaf_product *product); /* sets `run` and `scratch_size` */
+    sheaf_elementwise_kernel elementwise[SHEAF_ELEMENTWISE_COUNT];
+    sheaf_elementwise_kernel cast_bytes; /* from uint8 or bool */
+    sheaf_reduction_kernel reductions[SHEAF_REDUCTION_COUNT];
+    sheaf_matrix_kernel matrix_functions[SHEAF_MATRIX_FUNCTION_COUNT];
+} sheaf_isa;
+
+extern const sheaf_isa sheaf_avx512, sheaf_avx2, sheaf_neon, sheaf_portable;
+
+/* In the order of sheaf_runnable_isa. */
+const sheaf_isa *sheaf_isa_at(size_t index);
+
+/* Another library that takes over the products at which it is faster. */
+typedef struct sheaf_product_library {
+    bool (*take)(sheaf_product *product);
+} sheaf_product_library;
+
+struct sheaf_kernels {
+    const sheaf_isa *isa;
+    sheaf_product_library *library; /* an object, or NULL */
+};
+
+#endif

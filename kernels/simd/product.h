@@ -1,0 +1,110 @@
+/* Chooses among the ways to multiply float32 matrices, by shape alone. */
+#ifndef SHEAF_KERNELS_SIMD_PRODUCT_H
+#define SHEAF_KERNELS_SIMD_PRODUCT_H
+
+#include "kernels/simd/dot.h"
+#include "kernels/simd/panel.h"
+
+/* Floats that keep the next part of the scratch aligned. */
+INLINE size_t padded(size_t count) {
+    size_t unit = SHEAF_SCRATCH_ALIGNMENT / sizeof(float);
+    return divide_up(count, unit) * unit;
+}
+
+/* Makes the result from the plain sums of a·b, whose rows are `stride` apart. */
+static void finish_sums(size_t rows, size_t columns, const sheaf_product_operands *operands,
+                        const float *sums, size_t stride) {
+    const float *addend = operands->addend, *bias = operands->bias;
+    float alpha = (float)operands->alpha, *out = operands->out;
+    for (size_t i = 0; i < rows; i++) {
+        for (size_t j = 0; j < columns; j += LANES) {
+            size_t count = least(LANES, columns - j), at = i * columns + j;
+            floats x = load_part(sums + i * stride + j, count) * alpha;
+            if (addend)
+                x += load_part(addend + at, count);
+            if (bias)
+                x += load_part(bias + j, count);
+            store_part(out + at, operands->relu ? relu(x) : x, count);
+        }
+    }
+}
+
+/* Each dot product ends with a sum across lanes, which only a long one repays. Packing costs as
+ * much for each element of `b`, which only many rows repay. */
+INLINE bool suits_dots(const sheaf_product_shape *shape) {
+    return shape->transpose_b && shape->rows <= 32 && shape->depth >= LANES &&
+           shape->rows * LANES <= 2 * shape->depth;
+}
+
+static void multiply_by_dots(const sheaf_product_shape *shape,
+                             const sheaf_product_operands *operands) {
+    size_t stride = dot_stride(shape->columns);
+    float *sums = operands->scratch, *a_rows = sums + padded(shape->rows * stride);
+    bool transposes = shape->transpose_a && shape->rows > 1;
+    if (transposes)
+        transpose(shape->depth, shape->rows, a_rows, operands->a);
+    dot_rows(shape->rows, shape->columns, shape->depth, sums, transposes ? a_rows : operands->a,
+             operands->b);
+    finish_sums(shape->rows, shape->columns, operands, sums, stride);
+}
+
+static size_t direct_scratch(const sheaf_product_shape *shape) {
+    if (!suits_dots(shape))
+        return panel_scratch(shape);
+    return padded(shape->rows * dot_stride(shape->columns)) +
+           (shape->transpose_a ? shape->rows * shape->depth : 0);
+}
+
+static void multiply_directly(const sheaf_product_shape *shape,
+                              const sheaf_product_operands *operands) {
+    (suits_dots(shape) ? multiply_by_dots : multiply_panels)(shape, operands);
+}
+
+static void run_direct(const sheaf_product *product, const sheaf_product_operands *operands) {
+    multiply_directly(&product->shape, operands);
+}
+
+/* A result too narrow to fill half a vector is computed as its transpose, bᵀ·aᵀ, if the depth
+ * repays turning it back. */
+INLINE bool suits_swapping(const sheaf_product_shape *shape) {
+    return 2 * shape->columns <= LANES && shape->rows >= 2 * shape->columns &&
+           shape->depth >= (shape->transpose_a ? 8 : LANES) * shape->columns;
+}
+
+INLINE sheaf_product_shape swapped(const sheaf_product_shape *shape) {
+    return (sheaf_product_shape){shape->dtype, shape->columns,      shape->rows,
+                                 shape->depth, !shape->transpose_b, !shape->transpose_a};
+}
+
+static void run_swapped(const sheaf_product *product, const sheaf_product_operands *operands) {
+    size_t rows = product->shape.rows, columns = product->shape.columns;
+    float *turned = operands->scratch, *sums = turned + padded(rows * columns);
+    sheaf_product_shape shape = swapped(&product->shape);
+    multiply_directly(
+        &shape,
+        &(sheaf_product_operands){
+            .out = turned, .a = operands->b, .b = operands->a, .alpha = 1, .scratch = sums});
+    if (columns > 1)
+        transpose(columns, rows, sums, turned);
+    else
+        sums = turned;
+    if (operands->bias)
+        finish_sums(rows, columns, operands, sums, columns);
+    else
+        finish_sums(1, rows * columns, operands, sums, 0);
+}
+
+static void choose_product(sheaf_product *product) {
+    const sheaf_product_shape *shape = &product->shape;
+    if (!suits_swapping(shape)) {
+        product->run = run_direct;
+        product->scratch_size = direct_scratch(shape) * sizeof(float);
+        return;
+    }
+    sheaf_product_shape turned = swapped(shape);
+    size_t result = padded(shape->rows * shape->columns), inner = direct_scratch(&turned);
+    product->run = run_swapped;
+    product->scratch_size = (result + (inner > result ? inner : result)) * sizeof(float);
+}
+
+#endif

@@ -1,0 +1,79 @@
+/* Softmax and its logarithm, on float32. */
+#ifndef SHEAF_KERNELS_SIMD_SOFTMAX_H
+#define SHEAF_KERNELS_SIMD_SOFTMAX_H
+
+#include "kernels/simd/elementwise.h"
+#include "kernels/simd/reduce.h"
+
+/* Elements that are worked on at a time. */
+#define SOFTMAX_RUN 1024
+
+/* Skips NaN, which reaches the results through the sum in any case. */
+INLINE floats larger(floats a, floats b) {
+    return choose(b > a, b, a);
+}
+
+/* Rows that fit in a run go through each stage together. No row then waits on its own chain of
+ * results, and no lane of the exponential is wasted. A row's last vector spills into the next row
+ * of `shifted`, which is written after it. */
+INLINE void softmax_short_rows(bool as_logarithm, size_t rows, size_t columns, float *out,
+                               const float *in) {
+    float shifted[SOFTMAX_RUN + LANES], powers[SOFTMAX_RUN + LANES], totals[SOFTMAX_RUN];
+    size_t count = rows * columns, body = (columns - 1) / LANES * LANES, rest = columns - body;
+    for (size_t row = 0; row < count; row += columns) {
+        floats largest = fold_run(larger, -INFINITY, columns, in + row);
+        for (size_t at = row; at < row + body; at += LANES)
+            store(shifted + at, load(in + at) - largest);
+        store(shifted + row + body, load_part(in + row + body, rest) - largest);
+    }
+    map_EXP(count, powers, (const void *[]){shifted}, 0);
+    for (size_t i = 0; i < rows; i++)
+        totals[i] = fold_run(add, 0, columns, powers + i * columns)[0];
+    if (as_logarithm)
+        map_LOG(rows, totals, (const void *[]){totals}, 0);
+    for (size_t i = 0; i < rows; i++) {
+        const float *from = (as_logarithm ? shifted : powers) + i * columns;
+        for (size_t at = 0; at < columns; at += LANES) {
+            size_t width = least(LANES, columns - at);
+            floats x = load_part(from + at, width);
+            store_part(out + i * columns + at, as_logarithm ? x - totals[i] : x / totals[i], width);
+        }
+    }
+}
+
+static void softmax_long_row(bool as_logarithm, size_t columns, float *out, const float *in) {
+    float largest = fold_run(larger, -INFINITY, columns, in)[0], run[SOFTMAX_RUN];
+    double total = 0;
+    for (size_t at = 0; at < columns; at += SOFTMAX_RUN) {
+        size_t count = least(SOFTMAX_RUN, columns - at);
+        float *powers = as_logarithm ? run : out + at;
+        map_SUBTRACT(count, out + at, (const void *[]){in + at, &largest}, 2);
+        map_EXP(count, powers, (const void *[]){out + at}, 0);
+        total += fold_run(add, 0, count, powers)[0];
+    }
+    float norm = (float)(as_logarithm ? log(total) : total);
+    (as_logarithm ? map_SUBTRACT : map_DIVIDE)(columns, out, (const void *[]){out, &norm}, 2);
+}
+
+static void softmax_rows(bool as_logarithm, size_t rows, size_t columns, float *out,
+                         const float *in) {
+    if (columns > SOFTMAX_RUN) {
+        for (size_t i = 0; i < rows; i++)
+            softmax_long_row(as_logarithm, columns, out + i * columns, in + i * columns);
+    } else if (columns > 0) {
+        size_t group = SOFTMAX_RUN / columns;
+        for (size_t i = 0; i < rows; i += group)
+            softmax_short_rows(as_logarithm, least(group, rows - i), columns, out + i * columns,
+                               in + i * columns);
+    }
+}
+
+static void softmax(size_t rows, size_t columns, void *out, const void *in) {
+    softmax_rows(false, rows, columns, out, in);
+}
+
+static void log_softmax(size_t rows, size_t columns, void *out, const void *in) {
+    softmax_rows(true, rows, columns, out, in);
+}
+
+#endif

@@ -1,0 +1,36 @@
+/* Builds every vector kernel, and defines the table ISA that holds them. */
+#ifndef SHEAF_KERNELS_SIMD_TABLE_H
+#define SHEAF_KERNELS_SIMD_TABLE_H
+
+#include "kernels/isa.h"
+#include "kernels/simd/elementwise.h"
+#include "kernels/simd/product.h"
+#include "kernels/simd/reduce.h"
+#include "kernels/simd/softmax.h"
+#include "kernels/simd/transpose.h"
+
+#define MAP_ENTRY(OPERATION, ...) [SHEAF_##OPERATION] = map_##OPERATION,
+
+const sheaf_isa ISA = {
+    .name = ISA_NAME,
+    .lanes = LANES,
+    .choose_product = choose_product,
+    .elementwise = {[SHEAF_WHERE] = map_WHERE, VECTOR_OPERATIONS(MAP_ENTRY)},
+    .cast_bytes = map_CAST_BYTES,
+    .reductions =
+        {
+            [SHEAF_REDUCE_SUM] = reduce_sum,
+            [SHEAF_REDUCE_MAX] = reduce_max,
+            [SHEAF_REDUCE_MIN] = reduce_min,
+            [SHEAF_REDUCE_ARGMAX] = reduce_argmax,
+            [SHEAF_REDUCE_ARGMIN] = reduce_argmin,
+        },
+    .matrix_functions =
+        {
+            [SHEAF_SOFTMAX] = softmax,
+            [SHEAF_LOG_SOFTMAX] = log_softmax,
+            [SHEAF_TRANSPOSE] = transpose,
+        },
+};
+
+#endif
