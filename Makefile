@@ -28,7 +28,7 @@ CORE_LIBS := -luv -ljansson -lopenblas -lm
 LEARNING_LIBS := -lz
 ARCHIVES := $(BUILD)/libsheaf-learning.a $(BUILD)/libsheaf.a
 
-link = $(CC) $(SHEAF_CFLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LEARNING_LIBS) $(CORE_LIBS)
+link = $(CC) $(SHEAF_CFLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) $(filter %.a,$^) $(LEARNING_LIBS) $(CORE_LIBS)
 
 .PHONY: all clean
 .SECONDARY:

@@ -3,4 +3,22 @@
 ifneq ($(filter x86_64-%,$(shell $(CC) -dumpmachine)),)
 $(BUILD)/kernels/isa/avx2.o: ISA_FLAGS := -mavx2 -mfma
 $(BUILD)/kernels/isa/avx512.o: ISA_FLAGS := -mavx512f -mavx512dq -mavx512vl -mfma
+
+# The same source once more, on intrinsics written in plain C.
+EMULATED := $(BUILD)/tests/kernels/emulated_avx512.o
+$(EMULATED): kernels/isa/avx512.c Makefile
+	@mkdir -p $(@D)
+	$(CC) -Itests/kernels/emulation -Dsheaf_avx512=sheaf_emulated_avx512 $(SHEAF_CPPFLAGS) \
+		$(SHEAF_CFLAGS) $(CFLAGS) -O1 -g0 -fno-sanitize=all -Wno-psabi -MMD -MP -c -o $@ $<
 endif
+
+COMPARISON := $(call objects,$(wildcard tests/kernels/compare/*.c))
+$(BUILD)/tests/kernels/test_vectors: $(COMPARISON) $(EMULATED)
+
+# For scripts/test-neon: the comparison with no library but libm.
+$(BUILD)/compare-kernels: $(COMPARISON) $(call objects,tests/kernels/neon/main.c values/dtype.c \
+		$(filter-out kernels/kernels.c kernels/blas.c,$(call sources,base kernels)))
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -lm
+
+$(BUILD)/bench/kernels: $(BUILD)/bench/kernels.o $(BUILD)/libsheaf.a
+	$(link)
