@@ -7,6 +7,9 @@
 /* The bytes in the character that starts `bytes`, or 0 if none does. `size` is at least 1. */
 size_t sheaf_utf8_length(const char *bytes, size_t size);
 
+/* How many of the first bytes are characters that stand for themselves in a JSON string. */
+size_t sheaf_utf8_plain_run(const char *bytes, size_t size);
+
 /* Appends a character. False if `code_point` is not one. */
 bool sheaf_utf8_write(sheaf_text *text, uint32_t code_point);
 

@@ -63,6 +63,11 @@ sheaf_status sheaf_tensor_view(sheaf_dtype dtype, size_t rank, const int64_t *si
     return SHEAF_OK;
 }
 
+void sheaf_strings_locate(sheaf_string *strings, size_t count, const char *bytes) {
+    for (size_t i = 0, offset = 0; i < count; offset += strings[i++].size)
+        strings[i].bytes = strings[i].size ? bytes + offset : "";
+}
+
 sheaf_status sheaf_tensor_own_strings(sheaf_value *tensor) {
     if (tensor->tensor.dtype != SHEAF_STR)
         return SHEAF_OK;

@@ -72,6 +72,9 @@ SHEAF_MUST_USE sheaf_status sheaf_tensor_view(sheaf_dtype dtype, size_t rank, co
  * to. Does nothing to other dtypes. */
 SHEAF_MUST_USE sheaf_status sheaf_tensor_own_strings(sheaf_value *tensor);
 
+/* Points `strings`, which have only their sizes, at `bytes`, where they lie end to end. */
+void sheaf_strings_locate(sheaf_string *strings, size_t count, const char *bytes);
+
 /* The count of elements in a shape, with the checks of sheaf_tensor_create. */
 SHEAF_MUST_USE sheaf_status sheaf_shape_count(sheaf_dtype dtype, size_t rank, const int64_t *sizes,
                                               size_t *out);

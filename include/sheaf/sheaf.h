@@ -8,6 +8,7 @@
 #include "sheaf/computation.h"
 #include "sheaf/executor.h"
 #include "sheaf/future.h"
+#include "sheaf/json.h"
 #include "sheaf/runtime.h"
 #include "sheaf/stack.h"
 #include "sheaf/type.h"
