@@ -5,6 +5,8 @@
 #ifndef SHEAF_COMPUTATIONS_OP_H
 #define SHEAF_COMPUTATIONS_OP_H
 
+#include <limits.h>
+
 #include "computations/builder.h"
 #include "kernels/kernels.h"
 
@@ -21,15 +23,26 @@ typedef struct sheaf_operand {
 typedef struct sheaf_op sheaf_op;
 
 /* A kernel writes all of result->elements, which overlap no operand. It may copy the elements of a
- * `str` operand as they are: the plan gives its results their own bytes. */
+ * `str` operand as they are: the plan gives its results their own bytes. Its errors need no
+ * further context. */
 typedef struct sheaf_op_call {
     const sheaf_op *op;
     const sheaf_kernels *kernels;
     size_t count;
     const sheaf_operand *operands;
     const sheaf_operand *result;
-    void *scratch;
+    void *scratch; /* at SHEAF_SCRATCH_ALIGNMENT */
 } sheaf_op_call;
+
+/* What a gradient rule is asked: given the gradient of `node`, build that of operand `index`. */
+typedef struct sheaf_backward {
+    sheaf_builder *builder;
+    sheaf_node *node;
+    sheaf_node *const *operands;
+    sheaf_node *gradient;
+    size_t index;
+    sheaf_node *shared; /* NULL at first; whatever the rule keeps from one operand to the next */
+} sheaf_backward;
 
 /* What the compiler may do with an op, other than run its kernel. */
 typedef enum sheaf_op_kind {
@@ -45,23 +58,27 @@ typedef enum sheaf_op_kind {
 struct sheaf_op {
     const char *name;
     sheaf_op_kind kind;
-    unsigned least, most; /* operands */
-    unsigned families;    /* the sheaf_family bits of the dtypes that it works on */
-    unsigned shape_only;  /* a bit for each operand whose elements are never read */
+    unsigned least, most; /* operands; `most` is UINT_MAX if there is no limit */
+    unsigned families;    /* the sheaf_family bits of the dtypes that operand 0 may have */
+    unsigned shape_only;  /* a bit for each operand whose elements are never read: see below */
     unsigned transposes;  /* PRODUCT: a bit for each operand that is read transposed */
     int operation;        /* which of its kernels it is, among ops that share their functions */
 
-    /* Sets the result's dtype, rank and sizes. Its caller puts the op's name before an error. */
-    sheaf_status (*infer)(const sheaf_op *op, size_t count, const sheaf_operand *operands,
-                          sheaf_operand *result);
+    /* Turns `result`, which starts with the dtype and shape of operand 0, into the op's own; a NULL
+     * rule leaves it so. Of `call`, only `op`, `count` and `operands` are set. */
+    sheaf_status (*infer)(const sheaf_op_call *call, sheaf_operand *result);
     size_t (*scratch)(const sheaf_op_call *call); /* in bytes; NULL if it needs none */
     sheaf_status (*kernel)(const sheaf_op_call *call);
 
-    /* Given the gradient of `node`, builds that of its float operand `index`, in that operand's
-     * shape. A NULL rule or result means that none flows there. */
-    sheaf_node *(*gradient)(sheaf_builder *builder, sheaf_node *node, sheaf_node *gradient,
-                            size_t index);
+    /* Asked about float operands only. It answers in the operand's shape, or if ELEMENTWISE in the
+     * result's. A NULL rule or answer means that no gradient flows there. */
+    sheaf_node *(*gradient)(sheaf_backward *step);
 };
+
+/* Whether the op reads the elements of operand `index`, of which there may be more than bits. */
+static inline bool sheaf_op_reads(const sheaf_op *op, size_t index) {
+    return index >= sizeof op->shape_only * CHAR_BIT || !(op->shape_only >> index & 1);
+}
 
 const sheaf_op *sheaf_op_named(const char *name); /* NULL if there is none */
 const sheaf_op *sheaf_op_at(size_t index);        /* NULL past the last */

@@ -1,0 +1,92 @@
+/* Functions that are written in terms of ops. */
+#include "computations/ops/ops.h"
+
+static sheaf_node *refuse(sheaf_builder *builder, const char *name, const char *wanted,
+                          const sheaf_node *found) {
+    return sheaf_builder_fail(builder, sheaf_fail(SHEAF_INVALID, "%s: expected %s, found %s", name,
+                                                  wanted, sheaf_label(found->type).text));
+}
+
+/* Checked by the rule of `sum` under its own name, so that an error names what the user wrote. */
+static sheaf_node *expand_mean(sheaf_builder *builder, size_t count, sheaf_node *const *operands) {
+    sheaf_operand tensors[2], result;
+    for (size_t i = 0; i < count; i++) {
+        if (operands[i]->type->kind != SHEAF_TENSOR)
+            return refuse(builder, "mean", "a tensor", operands[i]);
+        tensors[i] = sheaf_operand_of_node(operands[i]);
+    }
+    sheaf_op rule = *sheaf_op_named("sum");
+    rule.name = "mean";
+    rule.families = SHEAF_FLOATS;
+    sheaf_status status = sheaf_op_infer(&rule, count, tensors, &result);
+    if (status)
+        return sheaf_builder_fail(builder, status);
+    sheaf_node *total = sheaf_build_apply(builder, "sum", count, operands);
+    sheaf_node *size = sheaf_build_apply(builder, "size", count, operands);
+    return SHEAF_APPLY(builder, "divide", total, sheaf_build_cast(builder, size, result.dtype));
+}
+
+static sheaf_node *expand_clip(sheaf_builder *builder, size_t count, sheaf_node *const *operands) {
+    sheaf_node *raised = SHEAF_APPLY(builder, "maximum", operands[0], operands[1]);
+    return SHEAF_APPLY(builder, "minimum", raised, operands[count - 1]);
+}
+
+static sheaf_node *scalar_zero(sheaf_builder *builder, sheaf_dtype dtype) {
+    sheaf_type *type;
+    sheaf_status status = sheaf_type_tensor(dtype, 0, NULL, &type);
+    if (status)
+        return sheaf_builder_fail(builder, status);
+    sheaf_node *zero = sheaf_build_zeros(builder, type);
+    sheaf_release(type);
+    return zero;
+}
+
+static sheaf_node *scalar_one(sheaf_builder *builder, sheaf_dtype dtype) {
+    return sheaf_build_cast(builder, sheaf_build_scalar(builder, SHEAF_INT32, 1), dtype);
+}
+
+/* Each tensor of `model`, filled with a scalar of its dtype. */
+static sheaf_node *filled_like(sheaf_builder *builder, const char *name, sheaf_node *model,
+                               sheaf_node *(*scalar)(sheaf_builder *, sheaf_dtype)) {
+    sheaf_node **leaves = sheaf_build_leaves(builder, model);
+    if (!leaves)
+        return NULL;
+    for (size_t i = 0; i < model->type->leaf_count; i++) {
+        if (leaves[i]->type->kind != SHEAF_TENSOR)
+            return refuse(builder, name, "tensors", model);
+        sheaf_node *filler = scalar(builder, leaves[i]->type->tensor.dtype);
+        leaves[i] =
+            rank_of(leaves[i]) ? SHEAF_APPLY(builder, "broadcast_like", filler, leaves[i]) : filler;
+    }
+    return sheaf_build_packed(builder, model->type, leaves);
+}
+
+static sheaf_node *expand_zeros_like(sheaf_builder *builder, size_t count,
+                                     sheaf_node *const *operands) {
+    (void)count;
+    return filled_like(builder, "zeros_like", operands[0], scalar_zero);
+}
+
+static sheaf_node *expand_ones_like(sheaf_builder *builder, size_t count,
+                                    sheaf_node *const *operands) {
+    (void)count;
+    return filled_like(builder, "ones_like", operands[0], scalar_one);
+}
+
+static const sheaf_composite composites[] = {
+    {"mean", 1, 2, expand_mean},
+    {"clip", 3, 3, expand_clip},
+    {"zeros_like", 1, 1, expand_zeros_like},
+    {"ones_like", 1, 1, expand_ones_like},
+};
+
+const sheaf_composite *sheaf_composite_at(size_t index) {
+    return index < SHEAF_COUNT(composites) ? &composites[index] : NULL;
+}
+
+const sheaf_composite *sheaf_composite_named(const char *name) {
+    for (size_t i = 0; i < SHEAF_COUNT(composites); i++)
+        if (strcmp(composites[i].name, name) == 0)
+            return &composites[i];
+    return NULL;
+}

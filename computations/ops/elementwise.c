@@ -1,0 +1,198 @@
+/* Elementwise ops. The compiler runs them, so they have type rules and gradients only. */
+#include "computations/ops/ops.h"
+
+static sheaf_status broadcast_with(sheaf_operand *result, const sheaf_operand *other) {
+    return sheaf_broadcast_shape(result, other)
+               ? SHEAF_OK
+               : sheaf_mismatched(result, other, "have shapes that do not broadcast");
+}
+
+static sheaf_status infer_arithmetic(const sheaf_op_call *call, sheaf_operand *result) {
+    if (call->count == 1)
+        return SHEAF_OK;
+    SHEAF_TRY(sheaf_check_same_dtype(result, &call->operands[1]));
+    return broadcast_with(result, &call->operands[1]);
+}
+
+static sheaf_status infer_predicate(const sheaf_op_call *call, sheaf_operand *result) {
+    SHEAF_TRY(infer_arithmetic(call, result));
+    result->dtype = SHEAF_BOOL;
+    return SHEAF_OK;
+}
+
+static sheaf_status infer_where(const sheaf_op_call *call, sheaf_operand *result) {
+    const sheaf_operand *condition = call->operands, *a = condition + 1, *b = condition + 2;
+    if (condition->dtype != SHEAF_BOOL)
+        return sheaf_unexpected("a bool condition", condition);
+    SHEAF_TRY(sheaf_check_same_dtype(a, b));
+    result->dtype = a->dtype;
+    take_shape(result, a);
+    SHEAF_TRY(broadcast_with(result, b));
+    return broadcast_with(result, condition);
+}
+
+/* Gradients use the op's own result where they can: it is there already, and it frees the operand
+ * to be fused away. */
+
+static sheaf_node *times(const sheaf_backward *step, sheaf_node *slope) {
+    return APPLY(step, "multiply", step->gradient, slope);
+}
+
+static sheaf_node *negative_gradient(sheaf_backward *step) {
+    return APPLY(step, "negative", step->gradient);
+}
+
+static sheaf_node *subtract_gradient(sheaf_backward *step) {
+    return step->index == 0 ? step->gradient : negative_gradient(step);
+}
+
+static sheaf_node *multiply_gradient(sheaf_backward *step) {
+    return times(step, step->operands[1 - step->index]);
+}
+
+static sheaf_node *divide_gradient(sheaf_backward *step) {
+    sheaf_node *share = APPLY(step, step->node->detail.op->name, step->gradient, step->operands[1]);
+    if (step->index == 0)
+        return share;
+    return APPLY(step, "negative", APPLY(step, "multiply", share, step->node));
+}
+
+static sheaf_node *remainder_gradient(sheaf_backward *step) {
+    if (step->index == 0)
+        return step->gradient;
+    sheaf_node *quotient = APPLY(step, "floor_divide", step->operands[0], step->operands[1]);
+    return APPLY(step, "negative", times(step, quotient));
+}
+
+/* A base of zero becomes one wherever the formula would multiply zero by an infinity. */
+static sheaf_node *power_gradient(sheaf_backward *step) {
+    sheaf_node *base = step->operands[0], *exponent = step->operands[1];
+    sheaf_node *zero = constant(step, 0), *one = constant(step, 1);
+    sheaf_node *singular = APPLY(step, "equal", base, zero);
+    if (step->index == 1) {
+        sheaf_node *logarithm = APPLY(step, "log", APPLY(step, "where", singular, one, base));
+        return times(step, APPLY(step, "multiply", step->node, logarithm));
+    }
+    singular = APPLY(step, "logical_and", singular, APPLY(step, "equal", exponent, zero));
+    base = APPLY(step, "where", singular, one, base);
+    sheaf_node *lowered = APPLY(step, "power", base, APPLY(step, "subtract", exponent, one));
+    return times(step, APPLY(step, "multiply", exponent, lowered));
+}
+
+static sheaf_node *extremum_gradient(sheaf_backward *step) {
+    sheaf_node *own = step->operands[step->index], *other = step->operands[1 - step->index];
+    sheaf_node *tied = APPLY(step, "equal", own, other);
+    sheaf_node *share =
+        APPLY(step, "where", tied, times(step, constant(step, 0.5)), step->gradient);
+    return APPLY(step, "where", APPLY(step, "equal", own, step->node), share, constant(step, 0));
+}
+
+static sheaf_node *relu_gradient(sheaf_backward *step) {
+    return APPLY(step, "relu_gradient", step->gradient, step->node);
+}
+
+static sheaf_node *relu_second_gradient(sheaf_backward *step) {
+    return step->index ? NULL : APPLY(step, "relu_gradient", step->gradient, step->operands[1]);
+}
+
+static sheaf_node *abs_gradient(sheaf_backward *step) {
+    return times(step, APPLY(step, "sign", step->operands[0]));
+}
+
+static sheaf_node *square_gradient(sheaf_backward *step) {
+    return times(step, APPLY(step, "add", step->operands[0], step->operands[0]));
+}
+
+static sheaf_node *sqrt_gradient(sheaf_backward *step) {
+    return APPLY(step, "divide", step->gradient, APPLY(step, "add", step->node, step->node));
+}
+
+static sheaf_node *exp_gradient(sheaf_backward *step) {
+    return times(step, step->node);
+}
+
+static sheaf_node *log_gradient(sheaf_backward *step) {
+    return APPLY(step, "divide", step->gradient, step->operands[0]);
+}
+
+static sheaf_node *log1p_gradient(sheaf_backward *step) {
+    sheaf_node *shifted = APPLY(step, "add", step->operands[0], constant(step, 1));
+    return APPLY(step, "divide", step->gradient, shifted);
+}
+
+static sheaf_node *tanh_gradient(sheaf_backward *step) {
+    return times(step,
+                 APPLY(step, "subtract", constant(step, 1), APPLY(step, "square", step->node)));
+}
+
+static sheaf_node *sigmoid_gradient(sheaf_backward *step) {
+    sheaf_node *rest = APPLY(step, "subtract", constant(step, 1), step->node);
+    return times(step, APPLY(step, "multiply", step->node, rest));
+}
+
+static sheaf_node *sin_gradient(sheaf_backward *step) {
+    return times(step, APPLY(step, "cos", step->operands[0]));
+}
+
+static sheaf_node *cos_gradient(sheaf_backward *step) {
+    return APPLY(step, "negative", times(step, APPLY(step, "sin", step->operands[0])));
+}
+
+static sheaf_node *where_gradient(sheaf_backward *step) {
+    sheaf_node *condition = step->operands[0], *zero = constant(step, 0);
+    return step->index == 1 ? APPLY(step, "where", condition, step->gradient, zero)
+                            : APPLY(step, "where", condition, zero, step->gradient);
+}
+
+#define ROW(name, which, count, families, type_rule, gradient_rule)                                \
+    {                                                                                              \
+        name, SHEAF_OP_ELEMENTWISE, count, count, families,                                        \
+            .operation = (which), .infer = (type_rule), .gradient = (gradient_rule)                \
+    }
+#define ARITHMETIC(name, which, count, families, gradient_rule)                                    \
+    ROW(name, which, count, families, infer_arithmetic, gradient_rule)
+#define PREDICATE(name, which, count, families)                                                    \
+    ROW(name, which, count, families, infer_predicate, NULL)
+
+const sheaf_op sheaf_elementwise_ops[] = {
+    ARITHMETIC("add", SHEAF_ADD, 2, SHEAF_NUMBERS, sheaf_identity_gradient),
+    ARITHMETIC("subtract", SHEAF_SUBTRACT, 2, SHEAF_NUMBERS, subtract_gradient),
+    ARITHMETIC("multiply", SHEAF_MULTIPLY, 2, SHEAF_NUMBERS, multiply_gradient),
+    ARITHMETIC("divide", SHEAF_DIVIDE, 2, SHEAF_FLOATS, divide_gradient),
+    ARITHMETIC("divide_or_zero", SHEAF_DIVIDE_OR_ZERO, 2, SHEAF_FLOATS, divide_gradient),
+    ARITHMETIC("floor_divide", SHEAF_FLOOR_DIVIDE, 2, SHEAF_NUMBERS, NULL),
+    ARITHMETIC("remainder", SHEAF_REMAINDER, 2, SHEAF_NUMBERS, remainder_gradient),
+    ARITHMETIC("power", SHEAF_POWER, 2, SHEAF_NUMBERS, power_gradient),
+    ARITHMETIC("maximum", SHEAF_MAXIMUM, 2, ORDERED, extremum_gradient),
+    ARITHMETIC("minimum", SHEAF_MINIMUM, 2, ORDERED, extremum_gradient),
+    ARITHMETIC("relu_gradient", SHEAF_RELU_GRADIENT, 2, SHEAF_NUMBERS, relu_second_gradient),
+    ARITHMETIC("negative", SHEAF_NEGATIVE, 1, SHEAF_NUMBERS, negative_gradient),
+    ARITHMETIC("abs", SHEAF_ABS, 1, SHEAF_NUMBERS, abs_gradient),
+    ARITHMETIC("sign", SHEAF_SIGN, 1, SHEAF_NUMBERS, NULL),
+    ARITHMETIC("square", SHEAF_SQUARE, 1, SHEAF_NUMBERS, square_gradient),
+    ARITHMETIC("relu", SHEAF_RELU, 1, SHEAF_NUMBERS, relu_gradient),
+    ARITHMETIC("floor", SHEAF_FLOOR, 1, SHEAF_NUMBERS, NULL),
+    ARITHMETIC("ceil", SHEAF_CEIL, 1, SHEAF_NUMBERS, NULL),
+    ARITHMETIC("round", SHEAF_ROUND, 1, SHEAF_NUMBERS, NULL),
+    ARITHMETIC("sqrt", SHEAF_SQRT, 1, SHEAF_FLOATS, sqrt_gradient),
+    ARITHMETIC("exp", SHEAF_EXP, 1, SHEAF_FLOATS, exp_gradient),
+    ARITHMETIC("log", SHEAF_LOG, 1, SHEAF_FLOATS, log_gradient),
+    ARITHMETIC("log1p", SHEAF_LOG1P, 1, SHEAF_FLOATS, log1p_gradient),
+    ARITHMETIC("tanh", SHEAF_TANH, 1, SHEAF_FLOATS, tanh_gradient),
+    ARITHMETIC("sigmoid", SHEAF_SIGMOID, 1, SHEAF_FLOATS, sigmoid_gradient),
+    ARITHMETIC("sin", SHEAF_SIN, 1, SHEAF_FLOATS, sin_gradient),
+    ARITHMETIC("cos", SHEAF_COS, 1, SHEAF_FLOATS, cos_gradient),
+    PREDICATE("less", SHEAF_LESS, 2, ORDERED),
+    PREDICATE("less_equal", SHEAF_LESS_EQUAL, 2, ORDERED),
+    PREDICATE("greater", SHEAF_GREATER, 2, ORDERED),
+    PREDICATE("greater_equal", SHEAF_GREATER_EQUAL, 2, ORDERED),
+    PREDICATE("equal", SHEAF_EQUAL, 2, SHEAF_ANY_FAMILY),
+    PREDICATE("not_equal", SHEAF_NOT_EQUAL, 2, SHEAF_ANY_FAMILY),
+    PREDICATE("isfinite", SHEAF_IS_FINITE, 1, SHEAF_NUMBERS),
+    PREDICATE("isnan", SHEAF_IS_NAN, 1, SHEAF_NUMBERS),
+    PREDICATE("logical_and", SHEAF_LOGICAL_AND, 2, SHEAF_BOOLEANS),
+    PREDICATE("logical_or", SHEAF_LOGICAL_OR, 2, SHEAF_BOOLEANS),
+    PREDICATE("logical_not", SHEAF_LOGICAL_NOT, 1, SHEAF_BOOLEANS),
+    ROW("where", SHEAF_WHERE, 3, SHEAF_ANY_FAMILY, infer_where, where_gradient),
+    {0},
+};

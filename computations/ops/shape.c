@@ -1,0 +1,177 @@
+/* Ops that change a tensor's dtype or shape but not its order, and those that ask about them. */
+#include "computations/ops/ops.h"
+
+static sheaf_status infer_cast(const sheaf_op_call *call, sheaf_operand *result) {
+    sheaf_dtype dtype = call->operands[1].dtype;
+    if (result->dtype == SHEAF_STR || dtype == SHEAF_STR)
+        return sheaf_fail(SHEAF_INVALID, "cannot convert %s to %s",
+                          sheaf_dtypes[result->dtype].name, sheaf_dtypes[dtype].name);
+    result->dtype = dtype;
+    return SHEAF_OK;
+}
+
+static sheaf_node *cast_gradient(sheaf_backward *step) {
+    return sheaf_build_cast(step->builder, step->gradient, step->operands[0]->type->tensor.dtype);
+}
+
+static sheaf_status infer_broadcast_to(const sheaf_op_call *call, sheaf_operand *result) {
+    result->rank = 0;
+    SHEAF_TRY(sheaf_append_list(result, &call->operands[1], 0));
+    return sheaf_check_broadcasts_to(call->operands, result);
+}
+
+static sheaf_status infer_broadcast_like(const sheaf_op_call *call, sheaf_operand *result) {
+    take_shape(result, &call->operands[1]);
+    return sheaf_check_broadcasts_to(call->operands, result);
+}
+
+static sheaf_node *broadcast_gradient(sheaf_backward *step) {
+    return APPLY(step, "sum_like", step->gradient, step->operands[0]);
+}
+
+/* The product of the known sizes, which stops growing beyond INT64_MAX, and how many are not. */
+typedef struct extent {
+    wide_integer known;
+    size_t unknown_axes;
+} extent;
+
+static extent extent_of(const sheaf_operand *tensor) {
+    extent found = {1, 0};
+    for (size_t axis = 0; axis < tensor->rank; axis++) {
+        if (tensor->sizes[axis] == SHEAF_ANY_SIZE)
+            found.unknown_axes++;
+        else if (found.known <= INT64_MAX || tensor->sizes[axis] == 0)
+            found.known *= tensor->sizes[axis];
+    }
+    return found;
+}
+
+/* Whether some choice of the unknown sizes gives both the same count of elements. */
+static bool may_match(extent a, extent b) {
+    bool a_varies = a.unknown_axes && a.known, b_varies = b.unknown_axes && b.known;
+    if (a_varies)
+        return b_varies || b.known % a.known == 0;
+    return b_varies ? a.known % b.known == 0 : a.known == b.known;
+}
+
+static sheaf_status check_reshapes_to(const sheaf_operand *from, const sheaf_operand *to) {
+    if (may_match(extent_of(from), extent_of(to)))
+        return SHEAF_OK;
+    return sheaf_mismatched(from, to, "differ in their count of elements");
+}
+
+static sheaf_status infer_reshape(const sheaf_op_call *call, sheaf_operand *result) {
+    result->rank = 0;
+    SHEAF_TRY(sheaf_append_list(result, &call->operands[1], SHEAF_ANY_SIZE));
+    extent from = extent_of(call->operands), to = extent_of(result);
+    if (to.unknown_axes > 1)
+        return sheaf_fail(SHEAF_INVALID, "only one size may be -1");
+    if (to.unknown_axes && !to.known)
+        return sheaf_fail(SHEAF_INVALID, "a size of -1 is ambiguous beside a size of 0");
+    if (from.known > INT64_MAX || to.known > INT64_MAX)
+        return sheaf_fail(SHEAF_INVALID, "the result would be too large");
+    SHEAF_TRY(check_reshapes_to(call->operands, result));
+    for (size_t axis = 0; !from.unknown_axes && to.known && axis < result->rank; axis++)
+        if (result->sizes[axis] == SHEAF_ANY_SIZE)
+            result->sizes[axis] = (int64_t)(from.known / to.known);
+    return SHEAF_OK;
+}
+
+static sheaf_status infer_reshape_like(const sheaf_op_call *call, sheaf_operand *result) {
+    take_shape(result, &call->operands[1]);
+    return check_reshapes_to(call->operands, result);
+}
+
+static sheaf_node *reshape_gradient(sheaf_backward *step) {
+    return APPLY(step, "reshape_like", step->gradient, step->operands[0]);
+}
+
+static sheaf_status infer_expand_dims(const sheaf_op_call *call, sheaf_operand *result) {
+    const sheaf_operand *x = call->operands, *axes = x + 1;
+    SHEAF_TRY(sheaf_check_list(axes, "a literal axis"));
+    for (size_t i = 0; i < element_count(axes); i++)
+        SHEAF_TRY(sheaf_append_size(result, 1));
+    SHEAF_TRY(sheaf_check_axes(axes, result->rank));
+    unsigned added = sheaf_axis_bits(axes, result->rank);
+    for (size_t axis = 0, next = 0; axis < result->rank; axis++)
+        result->sizes[axis] = added >> axis & 1 ? 1 : x->sizes[next++];
+    return SHEAF_OK;
+}
+
+/* The axes are never left out, as they may be in NumPy: the rank would depend on each `?`. */
+static sheaf_status infer_squeeze(const sheaf_op_call *call, sheaf_operand *result) {
+    const sheaf_operand *x = call->operands, *axes = x + 1;
+    SHEAF_TRY(sheaf_check_axes(axes, x->rank));
+    unsigned removed = sheaf_axis_bits(axes, x->rank);
+    result->rank = 0;
+    for (size_t axis = 0; axis < x->rank; axis++) {
+        int64_t size = x->sizes[axis];
+        if (!(removed >> axis & 1))
+            result->sizes[result->rank++] = size;
+        else if (!merge_size(&size, 1))
+            return sheaf_fail(SHEAF_INVALID, "axis %zu of %s does not have size 1", axis,
+                              sheaf_operand_label(x).text);
+    }
+    return SHEAF_OK;
+}
+
+static sheaf_status infer_same_shape(const sheaf_op_call *call, sheaf_operand *result) {
+    return sheaf_merge_shape(result, &call->operands[1]);
+}
+
+static sheaf_status infer_size(const sheaf_op_call *call, sheaf_operand *result) {
+    *result = (sheaf_operand){.dtype = SHEAF_INT32};
+    return sheaf_check_axes(optional_operand(call, 1), call->operands->rank);
+}
+
+static sheaf_status put_size(const sheaf_op_call *call, size_t index, size_t size) {
+    if (size > INT32_MAX)
+        return sheaf_fail(SHEAF_FAILED, "%s: %zu does not fit in int32", call->op->name, size);
+    ((int32_t *)call->result->elements)[index] = (int32_t)size;
+    return SHEAF_OK;
+}
+
+static sheaf_status run_size(const sheaf_op_call *call) {
+    const sheaf_operand *x = call->operands;
+    unsigned counted = sheaf_axis_bits(optional_operand(call, 1), x->rank);
+    size_t size = 1;
+    for (size_t axis = 0; axis < x->rank; axis++)
+        size *= counted >> axis & 1 ? (size_t)x->sizes[axis] : 1;
+    return put_size(call, 0, size);
+}
+
+static sheaf_status infer_shape(const sheaf_op_call *call, sheaf_operand *result) {
+    *result = (sheaf_operand){.dtype = SHEAF_INT32};
+    return sheaf_append_size(result, call->operands->rank);
+}
+
+static sheaf_status run_shape(const sheaf_op_call *call) {
+    for (size_t axis = 0; axis < call->operands->rank; axis++)
+        SHEAF_TRY(put_size(call, axis, (size_t)call->operands->sizes[axis]));
+    return SHEAF_OK;
+}
+
+const sheaf_op sheaf_shape_ops[] = {
+    {"cast", SHEAF_OP_CAST, 2, 2, SHEAF_ANY_FAMILY, .shape_only = OPERAND(1), .infer = infer_cast,
+     .gradient = cast_gradient},
+    {"broadcast_to", SHEAF_OP_BROADCAST, 2, 2, SHEAF_ANY_FAMILY, .infer = infer_broadcast_to,
+     .gradient = broadcast_gradient},
+    {"broadcast_like", SHEAF_OP_BROADCAST, 2, 2, SHEAF_ANY_FAMILY, .shape_only = OPERAND(1),
+     .infer = infer_broadcast_like, .gradient = broadcast_gradient},
+    {"reshape", SHEAF_OP_VIEW, 2, 2, SHEAF_ANY_FAMILY, .infer = infer_reshape,
+     .gradient = reshape_gradient},
+    {"reshape_like", SHEAF_OP_VIEW, 2, 2, SHEAF_ANY_FAMILY, .shape_only = OPERAND(1),
+     .infer = infer_reshape_like, .gradient = reshape_gradient},
+    {"expand_dims", SHEAF_OP_VIEW, 2, 2, SHEAF_ANY_FAMILY, .infer = infer_expand_dims,
+     .gradient = reshape_gradient},
+    {"squeeze", SHEAF_OP_VIEW, 2, 2, SHEAF_ANY_FAMILY, .infer = infer_squeeze,
+     .gradient = reshape_gradient},
+    {"same_shape", SHEAF_OP_VIEW, 2, 2, SHEAF_ANY_FAMILY, .shape_only = OPERAND(1),
+     .infer = infer_same_shape, .gradient = sheaf_identity_gradient},
+    {"stop_gradient", SHEAF_OP_VIEW, 1, 1, SHEAF_ANY_FAMILY, .gradient = NULL},
+    {"size", SHEAF_OP_PLAIN, 1, 2, SHEAF_ANY_FAMILY, .shape_only = OPERAND(0), .infer = infer_size,
+     .kernel = run_size},
+    {"shape", SHEAF_OP_PLAIN, 1, 1, SHEAF_ANY_FAMILY, .shape_only = OPERAND(0),
+     .infer = infer_shape, .kernel = run_shape},
+    {0},
+};

@@ -1,0 +1,85 @@
+/* Softmax along the last axis. */
+#include "computations/ops/ops.h"
+
+static sheaf_status infer_softmax(const sheaf_op_call *call, sheaf_operand *result) {
+    for (size_t i = 1; i < call->count; i++) {
+        SHEAF_TRY(sheaf_check_same_dtype(result, &call->operands[i]));
+        SHEAF_TRY(sheaf_merge_shape(result, &call->operands[i]));
+    }
+    return sheaf_check_has_axis(result);
+}
+
+static sheaf_status run_softmax(const sheaf_op_call *call) {
+    const sheaf_operand *x = call->operands;
+    axis_split rows = split_at(x, x->rank - 1);
+    sheaf_matrix_kernel run = sheaf_matrix_find(call->kernels, call->op->operation, x->dtype);
+    run(rows.outer, rows.size, call->result->elements, x->elements);
+    return SHEAF_OK;
+}
+
+/* Turns each row of probabilities into gradient - probabilities * sum(gradient). */
+#define DEFINE_SUBTRACT_SHARES(name, real)                                                         \
+    static void name(axis_split rows, real out[], const real gradient[]) {                         \
+        for (size_t row = 0; row < rows.outer; row++, out += rows.size, gradient += rows.size) {   \
+            real total = 0;                                                                        \
+            for (size_t i = 0; i < rows.size; i++)                                                 \
+                total += gradient[i];                                                              \
+            for (size_t i = 0; i < rows.size; i++)                                                 \
+                out[i] = gradient[i] - out[i] * total;                                             \
+        }                                                                                          \
+    }
+
+DEFINE_SUBTRACT_SHARES(subtract_float_shares, float)
+DEFINE_SUBTRACT_SHARES(subtract_double_shares, double)
+
+/* An op of its own because every classifier runs it, on rows too short to broadcast along. */
+static sheaf_status run_log_softmax_gradient(const sheaf_op_call *call) {
+    const sheaf_operand *gradient = call->operands, *y = gradient + 1;
+    axis_split rows = split_at(y, y->rank - 1);
+    void *out = call->result->elements;
+    sheaf_elementwise_kernel exponentiate =
+        sheaf_elementwise_find(call->kernels, SHEAF_EXP, y->dtype);
+    exponentiate(rows.outer * rows.size, out, (const void *[]){y->elements}, 0);
+    if (y->dtype == SHEAF_FLOAT32)
+        subtract_float_shares(rows, out, gradient->elements);
+    else
+        subtract_double_shares(rows, out, gradient->elements);
+    return SHEAF_OK;
+}
+
+static sheaf_node *row_sums(const sheaf_backward *step, sheaf_node *x) {
+    sheaf_node *last = integer_constant(step, -1);
+    return APPLY(step, "expand_dims", APPLY(step, "sum", x, last), last);
+}
+
+/* The gradient, less its mean over each row under `probabilities`. */
+static sheaf_node *centered(const sheaf_backward *step, sheaf_node *probabilities) {
+    sheaf_node *weighted = APPLY(step, "multiply", step->gradient, probabilities);
+    return APPLY(step, "subtract", step->gradient, row_sums(step, weighted));
+}
+
+static sheaf_node *softmax_gradient(sheaf_backward *step) {
+    return APPLY(step, "multiply", step->node, centered(step, step->node));
+}
+
+static sheaf_node *log_softmax_gradient(sheaf_backward *step) {
+    return APPLY(step, "log_softmax_gradient", step->gradient, step->node);
+}
+
+static sheaf_node *log_softmax_second_gradient(sheaf_backward *step) {
+    sheaf_node *probabilities = APPLY(step, "exp", step->operands[1]);
+    if (step->index == 0)
+        return centered(step, probabilities);
+    sheaf_node *shares = APPLY(step, "multiply", probabilities, row_sums(step, step->operands[0]));
+    return APPLY(step, "negative", APPLY(step, "multiply", step->gradient, shares));
+}
+
+const sheaf_op sheaf_softmax_ops[] = {
+    {"softmax", SHEAF_OP_PLAIN, 1, 1, SHEAF_FLOATS, .operation = SHEAF_SOFTMAX,
+     .infer = infer_softmax, .kernel = run_softmax, .gradient = softmax_gradient},
+    {"log_softmax", SHEAF_OP_PLAIN, 1, 1, SHEAF_FLOATS, .operation = SHEAF_LOG_SOFTMAX,
+     .infer = infer_softmax, .kernel = run_softmax, .gradient = log_softmax_gradient},
+    {"log_softmax_gradient", SHEAF_OP_PLAIN, 2, 2, SHEAF_FLOATS, .infer = infer_softmax,
+     .kernel = run_log_softmax_gradient, .gradient = log_softmax_second_gradient},
+    {0},
+};

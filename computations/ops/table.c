@@ -1,0 +1,47 @@
+/* The op table, as one list over its families. */
+#include "computations/ops/ops.h"
+
+static const sheaf_op *const families[] = {
+    sheaf_elementwise_ops, sheaf_shape_ops,    sheaf_reduction_ops, sheaf_product_ops,
+    sheaf_softmax_ops,     sheaf_indexing_ops, sheaf_layout_ops,    sheaf_window_ops,
+    sheaf_sorting_ops,     sheaf_random_ops,   sheaf_require_ops,   sheaf_limb_ops,
+};
+
+const sheaf_op *sheaf_op_named(const char *name) {
+    for (size_t i = 0; i < SHEAF_COUNT(families); i++)
+        for (const sheaf_op *op = families[i]; op->name; op++)
+            if (op->name[0] == name[0] && strcmp(op->name, name) == 0)
+                return op;
+    return NULL;
+}
+
+const sheaf_op *sheaf_op_at(size_t index) {
+    for (size_t i = 0; i < SHEAF_COUNT(families); i++)
+        for (const sheaf_op *op = families[i]; op->name; op++)
+            if (index-- == 0)
+                return op;
+    return NULL;
+}
+
+static sheaf_status check_count(const sheaf_op *op, size_t count) {
+    if (count >= op->least && count <= op->most)
+        return SHEAF_OK;
+    unsigned bound = count < op->least ? op->least : op->most;
+    const char *side = count < op->least ? "at least " : "at most ";
+    return sheaf_fail(SHEAF_INVALID, "expected %s%u operand%s, found %zu",
+                      op->least == op->most ? "" : side, bound, bound == 1 ? "" : "s", count);
+}
+
+static sheaf_status infer(const sheaf_op_call *call, sheaf_operand *result) {
+    SHEAF_TRY(check_count(call->op, call->count));
+    SHEAF_TRY(sheaf_check_family(call->operands, call->op->families));
+    *result = call->operands[0];
+    result->elements = NULL;
+    return call->op->infer ? call->op->infer(call, result) : SHEAF_OK;
+}
+
+sheaf_status sheaf_op_infer(const sheaf_op *op, size_t count, const sheaf_operand *operands,
+                            sheaf_operand *result) {
+    sheaf_op_call call = {.op = op, .count = count, .operands = operands};
+    return sheaf_annotate(infer(&call, result), "%s", op->name);
+}
