@@ -53,6 +53,8 @@ typedef enum sheaf_op_kind {
     SHEAF_OP_VIEW,        /* no kernel: the elements of operand 0 under the result's shape */
     SHEAF_OP_SHRINK,      /* a VIEW if the result has as many elements as operand 0, else PLAIN */
     SHEAF_OP_PRODUCT,     /* PLAIN; on two matrices, one product that `transposes` describes */
+    SHEAF_OP_TRANSPOSE, /* PLAIN; operand 0, with its axes reversed or in the order of operand 1 */
+    SHEAF_OP_REDUCTION, /* PLAIN; if it leaves one element, `operation` over all of operand 0 */
 } sheaf_op_kind;
 
 struct sheaf_op {

@@ -158,7 +158,7 @@ static sheaf_node *stack_gradient(sheaf_backward *step) {
 }
 
 const sheaf_op sheaf_layout_ops[] = {
-    {"transpose", SHEAF_OP_PLAIN, 1, 2, SHEAF_ANY_FAMILY, .infer = infer_transpose,
+    {"transpose", SHEAF_OP_TRANSPOSE, 1, 2, SHEAF_ANY_FAMILY, .infer = infer_transpose,
      .kernel = run_transpose, .gradient = transpose_gradient},
     {"flip", SHEAF_OP_PLAIN, 1, 2, SHEAF_ANY_FAMILY, .infer = infer_flip, .kernel = run_flip,
      .gradient = flip_gradient},

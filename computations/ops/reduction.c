@@ -196,9 +196,9 @@ static sheaf_node *cumsum_gradient(sheaf_backward *step) {
 
 #define REDUCTION(name, which, families, type_rule, run, gradient_rule)                            \
     {                                                                                              \
-        name, SHEAF_OP_PLAIN, 1, 2, families, .operation = SHEAF_REDUCE_##which,                   \
-                                              .infer = (type_rule), .scratch = reduction_scratch,  \
-                                              .kernel = (run), .gradient = (gradient_rule)         \
+        name, SHEAF_OP_REDUCTION, 1, 2, families,                                                  \
+            .operation = SHEAF_REDUCE_##which, .infer = (type_rule), .scratch = reduction_scratch, \
+            .kernel = (run), .gradient = (gradient_rule)                                           \
     }
 
 const sheaf_op sheaf_reduction_ops[] = {

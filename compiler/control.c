@@ -1,0 +1,147 @@
+/* Calls, conditionals and bounded loops. */
+#include <inttypes.h>
+
+#include "compiler/engine.h"
+#include "compiler/steps.h"
+
+/* Calls tick like loops do: functions that each call the next one twice can run as long. */
+static sheaf_status call(sheaf_step *step, const sheaf_value *function, size_t argument_count) {
+    if (!step->progress) {
+        sheaf_frame *frame;
+        SHEAF_TRY(sheaf_machine_tick(step->machine));
+        SHEAF_TRY(sheaf_frame_create(step->machine, function, &frame));
+        sheaf_values_move(sheaf_frame_arguments(frame), step->inputs + 1, argument_count);
+        step->progress = frame;
+    }
+    return sheaf_frame_run(step->progress, step->machine, step->outputs);
+}
+
+sheaf_status sheaf_run_call(sheaf_step *step) {
+    bool has_argument = step->instruction->operand_count > 1;
+    return call(step, step->inputs[0], has_argument ? step->types[1]->leaf_count : 0);
+}
+
+static bool is_true(const sheaf_value *flag) {
+    return *(const uint8_t *)flag->tensor.elements;
+}
+
+sheaf_status sheaf_run_cond(sheaf_step *step) {
+    return call(step, step->inputs[is_true(step->inputs[0]) ? 1 : 2], 0);
+}
+
+/* The operands of both loops. Between turns, the state rests among the step's inputs. */
+enum {
+    LIMIT,
+    STATE,
+    FIRST_FUNCTION
+};
+
+typedef struct loop {
+    sheaf_frame *test, *body;
+    sheaf_frame *running; /* which of them has its arguments, if either */
+    uint64_t turn, limit;
+} loop;
+
+static void destroy_loop(void *object) {
+    loop *self = object;
+    sheaf_release(self->test);
+    sheaf_release(self->body);
+}
+
+static sheaf_status begin_loop(sheaf_step *step, const char *name, bool has_test) {
+    const sheaf_value *limit = step->inputs[LIMIT];
+    int64_t count = sheaf_integer_at(limit->tensor.dtype, limit->tensor.elements, 0);
+    if (count < 0 && sheaf_dtype_in(limit->tensor.dtype, SHEAF_SIGNED))
+        return sheaf_fail(SHEAF_FAILED, "%s: cannot take %" PRId64 " steps", name, count);
+    loop *self = step->progress = sheaf_object_create(sizeof *self, destroy_loop);
+    if (!self)
+        return sheaf_no_memory();
+    self->limit = (uint64_t)count;
+    sheaf_value **functions = sheaf_step_operand(step, FIRST_FUNCTION);
+    if (has_test)
+        SHEAF_TRY(sheaf_frame_create(step->machine, *functions++, &self->test));
+    return sheaf_frame_create(step->machine, *functions, &self->body);
+}
+
+static size_t state_count(const sheaf_step *step) {
+    return step->types[STATE]->leaf_count;
+}
+
+static void begin_turn(sheaf_step *step, loop *self) {
+    sheaf_values_move(sheaf_frame_arguments(self->body), sheaf_step_operand(step, STATE),
+                      state_count(step));
+    self->running = self->body;
+}
+
+static sheaf_status finish_turn(sheaf_step *step, loop *self) {
+    SHEAF_TRY(sheaf_frame_run(self->body, step->machine, sheaf_step_operand(step, STATE)));
+    self->running = NULL;
+    self->turn++;
+    return SHEAF_OK;
+}
+
+static sheaf_status finish_loop(sheaf_step *step) {
+    sheaf_values_move(step->outputs, sheaf_step_operand(step, STATE), state_count(step));
+    return SHEAF_OK;
+}
+
+/* The turn's number, in the dtype of the limit. */
+static sheaf_status number_turn(const sheaf_step *step, const loop *self, sheaf_value **out) {
+    sheaf_dtype dtype = step->types[LIMIT]->tensor.dtype;
+    SHEAF_TRY(sheaf_tensor_create(dtype, 0, NULL, out));
+    sheaf_cast_find(step->machine->engine->kernels, SHEAF_UINT64,
+                    dtype)(1, (*out)->tensor.elements, (const void *[]){&self->turn}, 0);
+    return SHEAF_OK;
+}
+
+sheaf_status sheaf_run_iterate(sheaf_step *step) {
+    if (!step->progress)
+        SHEAF_TRY(begin_loop(step, "iterate", false));
+    loop *self = step->progress;
+    while (self->turn < self->limit) {
+        if (!self->running) {
+            SHEAF_TRY(sheaf_machine_tick(step->machine));
+            SHEAF_TRY(
+                number_turn(step, self, sheaf_frame_arguments(self->body) + state_count(step)));
+            begin_turn(step, self);
+        }
+        SHEAF_TRY(finish_turn(step, self));
+    }
+    return finish_loop(step);
+}
+
+static sheaf_status run_test(sheaf_step *step, loop *self, bool *out) {
+    if (!self->running) {
+        SHEAF_TRY(sheaf_machine_tick(step->machine));
+        sheaf_value **arguments = sheaf_frame_arguments(self->test);
+        for (size_t i = 0; i < state_count(step); i++)
+            arguments[i] = sheaf_retain(sheaf_step_operand(step, STATE)[i]);
+        self->running = self->test;
+    }
+    sheaf_value *flag;
+    SHEAF_TRY(sheaf_frame_run(self->test, step->machine, &flag));
+    *out = is_true(flag);
+    sheaf_release(flag);
+    return SHEAF_OK;
+}
+
+sheaf_status sheaf_run_while_loop(sheaf_step *step) {
+    if (!step->progress)
+        SHEAF_TRY(begin_loop(step, "while_loop", true));
+    loop *self = step->progress;
+    for (;;) {
+        if (self->running != self->body) {
+            bool goes_on;
+            SHEAF_TRY(run_test(step, self, &goes_on));
+            if (!goes_on)
+                return finish_loop(step);
+            if (self->turn == self->limit)
+                return sheaf_fail(SHEAF_FAILED,
+                                  "while_loop: the condition still holds at the limit of %" PRIu64
+                                  " steps",
+                                  self->limit);
+            begin_turn(step, self);
+        }
+        SHEAF_TRY(finish_turn(step, self));
+    }
+}

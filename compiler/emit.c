@@ -1,0 +1,190 @@
+/* Writes the finished graph down as a plan. */
+#include "compiler/graph.h"
+
+/* Rough rates, for the cost in fuel. */
+enum {
+    FUEL_PER_CALL = 4,
+    LOOP_ELEMENTS_PER_FUEL = 8,
+    MULTIPLY_ADDS_PER_FUEL = 32,
+    MOST_COST = 1 << 30
+};
+
+static void *keep(sheaf_plan *plan, size_t count, size_t size) {
+    return sheaf_arena_allocate(&plan->arena, count, size);
+}
+
+static void charge(sheaf_plan *plan, double fuel) {
+    fuel += FUEL_PER_CALL + (double)plan->cost;
+    plan->cost = fuel < MOST_COST ? (int64_t)fuel : MOST_COST;
+}
+
+static sheaf_port port_of(const sheaf_term *operand) {
+    return operand ? operand->storage->port : (sheaf_port){0};
+}
+
+/* A port that moves on with each chunk, unless the tensor is repeated or exists a chunk at a time.
+ */
+static sheaf_port streaming_port(const sheaf_term *operand, const sheaf_group *loop) {
+    const sheaf_term *term = operand->storage;
+    sheaf_port port = term->port;
+    if (term->count == loop->count && (!term->group || term->stored || term->outcome))
+        port.stride = (uint32_t)(SHEAF_CHUNK * sheaf_element_size(term));
+    return port;
+}
+
+static sheaf_status emit_stage(sheaf_plan *plan, const sheaf_term *term, sheaf_stage *stage) {
+    const sheaf_group *loop = term->group;
+    stage->out = streaming_port(term, loop);
+    for (size_t i = 0; i < term->operand_count; i++) {
+        stage->in[i] = streaming_port(term->operands[i], loop);
+        stage->scalar_mask |= (unsigned)(term->operands[i]->count != loop->count) << i;
+    }
+    if (term->role == SHEAF_ROLE_MAP) {
+        stage->map = term->map;
+    } else if (term->role == SHEAF_ROLE_REDUCTION) {
+        sheaf_port partials = {0, (uint32_t)sheaf_element_size(term), term->workspace_offset};
+        stage->reduce = term->reduce;
+        stage->in[1] = term->workspace ? partials : stage->out;
+    } else {
+        sheaf_walk *walk = keep(plan, 1, sizeof *walk);
+        if (!walk)
+            return sheaf_no_memory();
+        *walk = sheaf_walk_of(&term->operands[0]->tensor, &term->tensor);
+        stage->walk = walk;
+        stage->in[0].stride = 0;
+    }
+    return SHEAF_OK;
+}
+
+static sheaf_status emit_loop(sheaf_plan *plan, const sheaf_group *group, sheaf_task *task) {
+    sheaf_loop_task *loop = &task->loop;
+    task->run = group->count > SHEAF_CHUNK ? sheaf_run_long_loop : sheaf_run_short_loop;
+    loop->count = group->count;
+    for (const sheaf_term *term = group->first; term; term = term->next)
+        loop->stage_count++;
+    sheaf_stage *stage = loop->stages = keep(plan, loop->stage_count, sizeof *stage);
+    if (!stage)
+        return sheaf_no_memory();
+    for (const sheaf_term *term = group->first; term; term = term->next) {
+        SHEAF_TRY(emit_stage(plan, term, stage++));
+        charge(plan, (double)group->count / LOOP_ELEMENTS_PER_FUEL);
+    }
+    return SHEAF_OK;
+}
+
+static void emit_product(sheaf_plan *plan, const sheaf_term *term, sheaf_task *task) {
+    sheaf_term *const *operands = term->operands;
+    task->run = sheaf_run_product;
+    task->product = (sheaf_product_task){
+        .kernel = term->product.kernel,
+        .has_addend = operands[SHEAF_PRODUCT_ADDEND],
+        .has_bias = operands[SHEAF_PRODUCT_BIAS],
+        .has_factor = operands[SHEAF_PRODUCT_FACTOR],
+        .negated = term->product.negated,
+        .relu = term->product.relu,
+        .out = term->port,
+        .workspace = {.offset = term->workspace_offset},
+        .a = port_of(operands[SHEAF_PRODUCT_A]),
+        .b = port_of(operands[SHEAF_PRODUCT_B]),
+        .addend = port_of(operands[SHEAF_PRODUCT_ADDEND]),
+        .bias = port_of(operands[SHEAF_PRODUCT_BIAS]),
+        .factor = port_of(operands[SHEAF_PRODUCT_FACTOR]),
+    };
+    charge(plan,
+           (double)term->count * (double)term->product.kernel.shape.depth / MULTIPLY_ADDS_PER_FUEL);
+}
+
+static sheaf_status emit_kernel(const sheaf_graph *graph, sheaf_plan *plan, const sheaf_term *term,
+                                sheaf_task *task) {
+    sheaf_operand *tensors = keep(plan, 1 + term->operand_count, sizeof *tensors);
+    sheaf_port *ports = keep(plan, 1 + term->operand_count, sizeof *ports);
+    if (!tensors || !ports)
+        return sheaf_no_memory();
+    tensors[0] = term->tensor;
+    ports[0] = term->port;
+    charge(plan, (double)term->count);
+    for (size_t i = 0; i < term->operand_count; i++) {
+        const sheaf_term *source = sheaf_source(term, i);
+        tensors[1 + i] = term->operands[i]->tensor;
+        ports[1 + i] = port_of(source);
+        charge(plan, source ? (double)source->count : 0);
+    }
+    task->run = sheaf_run_kernel;
+    task->kernel = (sheaf_kernel_task){
+        {term->op, graph->kernels, term->operand_count, tensors + 1, tensors, NULL},
+        tensors,
+        ports,
+        {.offset = term->workspace_offset}};
+    return SHEAF_OK;
+}
+
+static sheaf_status emit_tasks(const sheaf_graph *graph, sheaf_plan *plan) {
+    plan->tasks = keep(plan, graph->group_count, sizeof *plan->tasks);
+    if (!plan->tasks)
+        return sheaf_no_memory();
+    for (const sheaf_group *group = graph->schedule; group; group = group->next) {
+        sheaf_task *task = &plan->tasks[plan->task_count++];
+        if (sheaf_is_looped(group->first))
+            SHEAF_TRY(emit_loop(plan, group, task));
+        else if (group->first->role == SHEAF_ROLE_PRODUCT)
+            emit_product(plan, group->first, task);
+        else
+            SHEAF_TRY(emit_kernel(graph, plan, group->first, task));
+    }
+    return SHEAF_OK;
+}
+
+static size_t register_of(const sheaf_graph *graph, const sheaf_term *input) {
+    return graph->segment->wiring.inputs[input->input.index].index;
+}
+
+static sheaf_plan_result result_of(const sheaf_graph *graph, const sheaf_outcome *outcome) {
+    const sheaf_term *term = outcome->term->storage;
+    sheaf_plan_result result = {sheaf_is_computed(term), .tensor = outcome->term->tensor};
+    if (term->role == SHEAF_ROLE_CONSTANT)
+        result.constant = term->constant;
+    if (term->role == SHEAF_ROLE_INPUT)
+        result.source = register_of(graph, term);
+    for (const sheaf_term *donor = outcome->donor; donor && result.donor_count < SHEAF_MAX_DONORS;
+         donor = donor->input.older)
+        result.donors[result.donor_count++] = register_of(graph, donor);
+    return result;
+}
+
+static sheaf_status emit_results(const sheaf_graph *graph, sheaf_plan *plan) {
+    plan->results = keep(plan, graph->outcome_count, sizeof *plan->results);
+    if (!plan->results)
+        return sheaf_no_memory();
+    for (size_t i = 0; i < graph->outcome_count; i++) {
+        plan->results[i] = result_of(graph, &graph->outcomes[i]);
+        plan->has_strings |= plan->results[i].tensor.dtype == SHEAF_STR;
+    }
+    return SHEAF_OK;
+}
+
+/* Whatever gets no address here is in the scratch. */
+static sheaf_status assign_addresses(sheaf_graph *graph, sheaf_plan *plan) {
+    size_t first_result = 1 + graph->segment->wiring.input_count;
+    for (size_t i = 0; i < first_result + graph->outcome_count; i++)
+        SHEAF_TRY(SHEAF_PUSH(&plan->addresses, NULL));
+    for (sheaf_term *term = graph->terms; term < graph->terms + graph->term_count; term++) {
+        if (term->role == SHEAF_ROLE_INPUT) {
+            term->port.address = (uint32_t)(1 + term->input.index);
+        } else if (term->role == SHEAF_ROLE_CONSTANT && term->readers) {
+            term->port.address = (uint32_t)plan->addresses.count;
+            SHEAF_TRY(SHEAF_PUSH(&plan->addresses, term->tensor.elements));
+            SHEAF_TRY(sheaf_arena_hold(&plan->arena, sheaf_retain(term->constant)));
+        } else if (term->outcome) {
+            term->port.address =
+                (uint32_t)(first_result + (size_t)(term->outcome - graph->outcomes));
+        }
+    }
+    return SHEAF_OK;
+}
+
+sheaf_status sheaf_graph_emit(sheaf_graph *graph, sheaf_plan *plan) {
+    plan->scratch_size = graph->scratch_size;
+    SHEAF_TRY(assign_addresses(graph, plan));
+    SHEAF_TRY(emit_results(graph, plan));
+    return emit_tasks(graph, plan);
+}

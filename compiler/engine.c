@@ -1,0 +1,54 @@
+#include "compiler/engine.h"
+
+#include "base/random.h"
+
+static void destroy_engine(void *object) {
+    sheaf_engine *engine = object;
+    for (size_t set = 0; set < SHEAF_CACHE_SETS; set++)
+        for (size_t way = 0; way < SHEAF_CACHE_WAYS; way++)
+            sheaf_release(engine->routines[set][way]);
+    sheaf_free(engine->scratch_block);
+    sheaf_release(engine->kernels);
+}
+
+sheaf_status sheaf_engine_create(const sheaf_kernels *kernels, sheaf_engine **out) {
+    sheaf_engine *engine = sheaf_object_create(sizeof *engine, destroy_engine);
+    if (!engine)
+        return sheaf_no_memory();
+    engine->kernels = sheaf_retain(kernels);
+    *out = engine;
+    return SHEAF_OK;
+}
+
+sheaf_status sheaf_engine_reserve(sheaf_engine *engine, size_t size) {
+    if (engine->scratch && size <= engine->scratch_size)
+        return SHEAF_OK;
+    char *block =
+        sheaf_reallocate(NULL, size / SHEAF_SCRATCH_ALIGNMENT + 2, SHEAF_SCRATCH_ALIGNMENT);
+    if (!block)
+        return sheaf_no_memory();
+    sheaf_free(engine->scratch_block);
+    engine->scratch_block = block;
+    engine->scratch = block + (-(uintptr_t)block % SHEAF_SCRATCH_ALIGNMENT);
+    engine->scratch_size = size;
+    return SHEAF_OK;
+}
+
+sheaf_status sheaf_engine_routine(sheaf_engine *engine, const sheaf_computation *computation,
+                                  sheaf_routine **out) {
+    sheaf_routine **set =
+        engine->routines[sheaf_scramble((uintptr_t)computation) % SHEAF_CACHE_SETS];
+    size_t way = 0;
+    while (way + 1 < SHEAF_CACHE_WAYS && set[way] && set[way]->computation != computation)
+        way++;
+    sheaf_routine *routine = set[way];
+    if (!routine || routine->computation != computation) {
+        SHEAF_TRY(sheaf_routine_compile(computation, &routine));
+        sheaf_release(set[way]);
+    }
+    for (; way > 0; way--)
+        set[way] = set[way - 1];
+    set[0] = routine;
+    *out = sheaf_retain(routine);
+    return SHEAF_OK;
+}

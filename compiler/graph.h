@@ -1,0 +1,164 @@
+/* A plan in the making: a segment's tensors at their real sizes, and the passes over them. */
+#ifndef SHEAF_COMPILER_GRAPH_H
+#define SHEAF_COMPILER_GRAPH_H
+
+#include "base/arena.h"
+#include "compiler/plan.h"
+
+typedef enum sheaf_role {
+    SHEAF_ROLE_INPUT,
+    SHEAF_ROLE_CONSTANT,
+    SHEAF_ROLE_VIEW, /* the elements of its `storage`, under another shape */
+
+    /* These three can share a loop. */
+    SHEAF_ROLE_MAP,       /* `map`, over its broadcast operands */
+    SHEAF_ROLE_EXPANSION, /* its one operand, broadcast or just copied */
+    SHEAF_ROLE_REDUCTION, /* `reduce`, of the whole of its one operand */
+
+    SHEAF_ROLE_PRODUCT, /* its operands are those below; the last three may be NULL */
+    SHEAF_ROLE_KERNEL,  /* the kernel of `op` */
+} sheaf_role;
+
+enum {
+    SHEAF_PRODUCT_A,
+    SHEAF_PRODUCT_B,
+    SHEAF_PRODUCT_ADDEND,
+    SHEAF_PRODUCT_BIAS,
+    SHEAF_PRODUCT_FACTOR,
+    SHEAF_PRODUCT_OPERANDS
+};
+
+typedef struct sheaf_term sheaf_term;
+typedef struct sheaf_group sheaf_group;
+
+struct sheaf_term {
+    sheaf_role role;
+    const sheaf_op *op; /* NULL for one that a pass has added */
+    size_t operand_count;
+    sheaf_term **operands;
+    sheaf_operand tensor; /* with `elements` if they are constant */
+    size_t count;         /* of elements */
+    size_t workspace;     /* bytes of scratch that computing it takes */
+    sheaf_term *storage;  /* itself, unless it is a view */
+    union {
+        struct {
+            size_t index;
+            struct sheaf_reader *readers; /* for the schedule */
+            sheaf_term *older;            /* for donation: one of its shape that ended earlier */
+        } input;
+        sheaf_value *constant;
+        sheaf_elementwise_kernel map;
+        sheaf_reduction_kernel reduce;
+        struct {
+            sheaf_product kernel;
+            bool negated, relu;
+        } product;
+    };
+
+    size_t readers; /* terms and results that need its elements; with none, it is dead */
+    size_t height;  /* of the longest path to it */
+    struct sheaf_outcome *outcome; /* a result that holds its elements, or NULL */
+
+    /* Loop fusion. */
+    size_t level;       /* how many tasks must follow its own, one after another */
+    sheaf_term *leader; /* towards the one term that stands for its group; or NULL */
+    sheaf_term *twin;   /* the latest repeat of it in another loop */
+    bool repeatable;    /* each loop that needs it computes it afresh */
+    bool stored;        /* something outside its group reads it */
+    sheaf_group *group;
+    sheaf_term *next; /* in its group */
+
+    /* Layout. */
+    const sheaf_term *last_reader;
+    struct sheaf_block *block;
+    sheaf_port port;
+    size_t workspace_offset;
+};
+
+/* What becomes one task: a loop's terms in order, or a single other term. */
+struct sheaf_group {
+    sheaf_term *first, *last;
+    size_t count; /* of the elements that a loop runs over */
+    bool feeds_others, opened, scheduled;
+    sheaf_group *next; /* in the schedule */
+};
+
+typedef struct sheaf_outcome {
+    sheaf_term *term;
+    sheaf_term *donor; /* an input that can hold it, as can those `older` than that; or NULL */
+} sheaf_outcome;
+
+typedef struct sheaf_graph {
+    const sheaf_segment *segment;
+    const sheaf_kernels *kernels;
+    size_t term_count, outcome_count;
+    sheaf_term *terms; /* operands come before their readers */
+    sheaf_outcome *outcomes;
+    size_t group_count;
+    sheaf_group *schedule;
+    size_t scratch_size;
+    sheaf_arena arena;
+} sheaf_graph;
+
+/* The passes, in order. */
+
+/* Applies the type rules to the tensors in `registers`, folds constants, and sees through views. */
+SHEAF_MUST_USE sheaf_status sheaf_graph_specialize(sheaf_graph *graph,
+                                                   sheaf_value *const *registers);
+
+/* Counts readers, and moves the work around each product into it. */
+void sheaf_graph_fuse_products(sheaf_graph *graph);
+
+/* Puts each live term that is computed into a group. In a loop, a map's operands then have either
+ * the loop's count of elements, or one. */
+SHEAF_MUST_USE sheaf_status sheaf_graph_fuse_loops(sheaf_graph *graph);
+
+/* Orders the groups, and finds each term's last reader. */
+SHEAF_MUST_USE sheaf_status sheaf_graph_schedule(sheaf_graph *graph);
+
+/* Finds the inputs that may be overwritten by results. */
+SHEAF_MUST_USE sheaf_status sheaf_graph_find_donors(sheaf_graph *graph);
+
+/* Gives a place in the scratch to each computed term that is no result, and to each workspace. */
+SHEAF_MUST_USE sheaf_status sheaf_graph_lay_out(sheaf_graph *graph);
+
+/* Fills in an empty plan. */
+SHEAF_MUST_USE sheaf_status sheaf_graph_emit(sheaf_graph *graph, sheaf_plan *plan);
+
+/* Makes a constant of a map, an expansion or a kernel, whose operands are `operands`. */
+SHEAF_MUST_USE sheaf_status sheaf_graph_fold(sheaf_graph *graph, sheaf_term *term,
+                                             const sheaf_operand *operands);
+
+/* The term whose elements operand `index` reads, or NULL if it reads none. */
+static inline sheaf_term *sheaf_source(const sheaf_term *term, size_t index) {
+    bool shape_only = term->role == SHEAF_ROLE_KERNEL && !sheaf_op_reads(term->op, index);
+    return shape_only || !term->operands[index] ? NULL : term->operands[index]->storage;
+}
+
+static inline bool sheaf_is_computed(const sheaf_term *term) {
+    return term->role >= SHEAF_ROLE_MAP;
+}
+
+static inline bool sheaf_is_looped(const sheaf_term *term) {
+    return sheaf_is_computed(term) && term->role <= SHEAF_ROLE_REDUCTION;
+}
+
+static inline size_t sheaf_element_size(const sheaf_term *term) {
+    return sheaf_dtypes[term->tensor.dtype].size;
+}
+
+/* Whether it is an input whose reference the plan takes, and does not hand on as a result. */
+static inline bool sheaf_ends_here(const sheaf_graph *graph, const sheaf_term *term) {
+    return term->role == SHEAF_ROLE_INPUT && !term->outcome &&
+           graph->segment->wiring.inputs[term->input.index].last;
+}
+
+/* Whether `term` may be written over its operand `index`, if that has its shape and dtype. */
+static inline bool sheaf_works_in_place(const sheaf_term *term, size_t index) {
+    return term->role == SHEAF_ROLE_MAP ||
+           (term->role == SHEAF_ROLE_PRODUCT && index == SHEAF_PRODUCT_ADDEND);
+}
+
+bool sheaf_same_shape(const sheaf_operand *a, const sheaf_operand *b);
+
+#endif

@@ -1,0 +1,97 @@
+/* A plan is a segment for one set of shapes: tasks in order, on buffers whose places are known. */
+#ifndef SHEAF_COMPILER_PLAN_H
+#define SHEAF_COMPILER_PLAN_H
+
+#include "base/arena.h"
+#include "compiler/segment.h"
+#include "compiler/walk.h"
+
+/* The elements that a loop takes at a time: few enough to stay in the first cache. It also fixes
+ * the order of a whole-tensor reduction, which is therefore the same whatever is fused into it. */
+#define SHEAF_CHUNK 1024
+
+/* Where elements are: at an offset from one of the plan's addresses, which are those of the
+ * scratch, the inputs, the results and the constants, in that order. */
+typedef struct sheaf_port {
+    uint32_t address;
+    uint32_t stride; /* in a loop, the bytes from one chunk to the next */
+    size_t offset;
+} sheaf_port;
+
+/* One operation of a loop. Exactly one of the first three is set. */
+typedef struct sheaf_stage {
+    sheaf_elementwise_kernel map;
+    sheaf_reduction_kernel reduce; /* of each chunk to in[1], and of those to `out` */
+    const sheaf_walk *walk;
+    unsigned scalar_mask;
+    sheaf_port out, in[3];
+} sheaf_stage;
+
+typedef struct sheaf_loop_task {
+    size_t count, stage_count;
+    sheaf_stage *stages;
+} sheaf_loop_task;
+
+typedef struct sheaf_product_task {
+    sheaf_product kernel;
+    bool has_addend, has_bias, has_factor, negated, relu;
+    sheaf_port out, workspace, a, b, addend, bias, factor;
+} sheaf_product_task;
+
+typedef struct sheaf_kernel_task {
+    sheaf_op_call call;
+    sheaf_operand *tensors; /* the result, and then the operands */
+    sheaf_port *ports;      /* likewise */
+    sheaf_port workspace;
+} sheaf_kernel_task;
+
+typedef struct sheaf_task sheaf_task;
+struct sheaf_task {
+    sheaf_status (*run)(sheaf_task *task, char *const *addresses);
+    union {
+        sheaf_loop_task loop;
+        sheaf_product_task product;
+        sheaf_kernel_task kernel;
+    };
+};
+
+sheaf_status sheaf_run_short_loop(sheaf_task *task, char *const *addresses); /* of one chunk */
+sheaf_status sheaf_run_long_loop(sheaf_task *task, char *const *addresses);
+sheaf_status sheaf_run_product(sheaf_task *task, char *const *addresses);
+sheaf_status sheaf_run_kernel(sheaf_task *task, char *const *addresses);
+
+#define SHEAF_MAX_DONORS 3
+
+typedef struct sheaf_plan_result {
+    /* If it is not computed, it is `constant`, or else what register `source` holds. */
+    bool computed;
+    sheaf_value *constant;
+    size_t source;
+
+    size_t donor_count;
+    size_t donors[SHEAF_MAX_DONORS]; /* registers whose tensors could hold it, best first */
+    sheaf_operand tensor;
+} sheaf_plan_result;
+
+/* An object that belongs to one engine. */
+typedef struct sheaf_plan {
+    int64_t *key; /* the sizes of the segment's varying inputs, end to end */
+    size_t task_count;
+    sheaf_task *tasks;
+    sheaf_plan_result *results;
+    bool has_strings; /* among its results */
+    SHEAF_VECTOR(char *) addresses;
+    size_t scratch_size;
+    int64_t cost; /* in fuel */
+    sheaf_arena arena;
+} sheaf_plan;
+
+/* A plan for the tensors that `registers` hold now. */
+SHEAF_MUST_USE sheaf_status sheaf_plan_create(const sheaf_segment *segment,
+                                              const sheaf_kernels *kernels,
+                                              sheaf_value *const *registers, sheaf_plan **out);
+
+bool sheaf_plan_fits(const sheaf_plan *plan, const sheaf_segment *segment,
+                     sheaf_value *const *registers);
+
+#endif

@@ -1,0 +1,230 @@
+/* Makes a term of each of a segment's nodes, now that their sizes are known. */
+#include <string.h>
+
+#include "compiler/graph.h"
+
+enum {
+    MOST_FOLDED = 256 /* elements, in a folded result and in each of its operands */
+};
+
+bool sheaf_same_shape(const sheaf_operand *a, const sheaf_operand *b) {
+    return a->rank == b->rank && !memcmp(a->sizes, b->sizes, a->rank * sizeof *a->sizes);
+}
+
+static void describe(sheaf_term *term, const sheaf_value *tensor) {
+    term->tensor = (sheaf_operand){.dtype = tensor->tensor.dtype, .rank = tensor->tensor.rank};
+    memcpy(term->tensor.sizes, tensor->tensor.sizes, tensor->tensor.rank * sizeof(int64_t));
+    term->count = tensor->tensor.count;
+}
+
+static void become_view(sheaf_term *term) {
+    term->role = SHEAF_ROLE_VIEW;
+    term->storage = term->operands[0]->storage;
+    term->tensor.elements = term->storage->tensor.elements;
+    term->operand_count = 0;
+}
+
+/* Maps and expansions broadcast their operands anyway, so they need nobody to do it for them. */
+static void bypass_expansions(sheaf_term *term) {
+    for (size_t i = 0; i < term->operand_count; i++) {
+        const sheaf_term *source = sheaf_source(term, i);
+        if (source->role == SHEAF_ROLE_EXPANSION &&
+            (source == term->operands[i] || source->operands[0]->count == 1))
+            term->operands[i] = source->operands[0];
+    }
+}
+
+static void become_map(sheaf_term *term, sheaf_elementwise_kernel map) {
+    term->role = SHEAF_ROLE_MAP;
+    term->map = map;
+    bypass_expansions(term);
+}
+
+static void choose_role(const sheaf_graph *graph, sheaf_term *term) {
+    const sheaf_op *op = term->op;
+    sheaf_dtype first = term->operand_count ? term->operands[0]->tensor.dtype : term->tensor.dtype;
+    bool keeps_count = term->operand_count && term->operands[0]->count == term->count;
+    if (op->kind == SHEAF_OP_VIEW || (op->kind == SHEAF_OP_CAST && first == term->tensor.dtype) ||
+        ((op->kind == SHEAF_OP_SHRINK || op->kind == SHEAF_OP_BROADCAST) && keeps_count)) {
+        become_view(term);
+    } else if (op->kind == SHEAF_OP_ELEMENTWISE) {
+        sheaf_dtype last = term->operands[term->operand_count - 1]->tensor.dtype;
+        become_map(term, sheaf_elementwise_find(graph->kernels, op->operation, last));
+    } else if (op->kind == SHEAF_OP_CAST) {
+        term->operand_count = 1;
+        become_map(term, sheaf_cast_find(graph->kernels, first, term->tensor.dtype));
+    } else if (op->kind == SHEAF_OP_BROADCAST) {
+        term->role = SHEAF_ROLE_EXPANSION;
+        term->operand_count = 1;
+        bypass_expansions(term);
+    } else {
+        term->role = SHEAF_ROLE_KERNEL;
+    }
+}
+
+/* An empty kernel is run like any other, since it may be there to check its operands. */
+static bool is_foldable(const sheaf_term *term) {
+    if (!term->count && term->role != SHEAF_ROLE_KERNEL)
+        return true;
+    for (size_t i = 0; i < term->operand_count; i++) {
+        const sheaf_term *source = sheaf_source(term, i);
+        if (source && (source->role != SHEAF_ROLE_CONSTANT || source->count > MOST_FOLDED))
+            return false;
+    }
+    return term->count <= MOST_FOLDED;
+}
+
+/* The matrix that `matrix` is the transpose of, or NULL. */
+static sheaf_term *transposed_from(const sheaf_term *matrix) {
+    if (matrix->role != SHEAF_ROLE_KERNEL || matrix->op->kind != SHEAF_OP_TRANSPOSE)
+        return NULL;
+    const sheaf_operand *order = matrix->operand_count > 1 ? &matrix->operands[1]->tensor : NULL;
+    bool swaps = !order || sheaf_integer_at(order->dtype, order->elements, 0) % 2 != 0;
+    return swaps ? matrix->operands[0] : NULL;
+}
+
+static void become_product(const sheaf_graph *graph, sheaf_term *term) {
+    bool transposed[2];
+    for (size_t i = 0; i < 2; i++) {
+        sheaf_term *original = transposed_from(term->operands[i]);
+        transposed[i] = (term->op->transposes >> i & 1) != (original != NULL);
+        if (original)
+            term->operands[i] = original;
+    }
+    sheaf_product_shape shape = {.dtype = term->tensor.dtype,
+                                 .rows = (size_t)term->tensor.sizes[0],
+                                 .columns = (size_t)term->tensor.sizes[1],
+                                 .depth = (size_t)term->operands[0]->tensor.sizes[!transposed[0]],
+                                 .transpose_a = transposed[0],
+                                 .transpose_b = transposed[1]};
+    term->role = SHEAF_ROLE_PRODUCT;
+    term->operand_count = SHEAF_PRODUCT_OPERANDS;
+    term->product.kernel = sheaf_product_choose(graph->kernels, shape);
+    term->workspace = term->product.kernel.scratch_size;
+}
+
+static void become_reduction(const sheaf_graph *graph, sheaf_term *term) {
+    size_t chunks = (term->operands[0]->count + SHEAF_CHUNK - 1) / SHEAF_CHUNK;
+    term->role = SHEAF_ROLE_REDUCTION;
+    term->operand_count = 1;
+    term->reduce = sheaf_reduction_find(graph->kernels, term->op->operation, term->tensor.dtype);
+    term->workspace = chunks > 1 ? chunks * sheaf_element_size(term) : 0;
+}
+
+/* Some kernels are better run as what they are at these sizes. */
+static void refine_kernel(const sheaf_graph *graph, sheaf_term *term) {
+    const sheaf_op *op = term->op;
+    if (op->kind == SHEAF_OP_PRODUCT && term->count && term->operands[0]->tensor.rank == 2 &&
+        term->operands[1]->tensor.rank == 2)
+        become_product(graph, term);
+    else if (op->kind == SHEAF_OP_REDUCTION && op->operation < SHEAF_REDUCE_ARGMAX &&
+             term->count == 1 && term->operands[0]->count > 1)
+        become_reduction(graph, term);
+}
+
+static sheaf_status infer(sheaf_term *term, const sheaf_operand *operands) {
+    sheaf_operand *result = &term->tensor;
+    SHEAF_TRY(sheaf_op_infer(term->op, term->operand_count, operands, result));
+    result->elements = NULL;
+
+    return sheaf_annotate(
+        sheaf_shape_count(result->dtype, result->rank, result->sizes, &term->count), "%s",
+        term->op->name);
+}
+
+/* `operands` has room for the node's. */
+static sheaf_status specialize_op(sheaf_graph *graph, const sheaf_segment_node *node,
+                                  sheaf_term *term, sheaf_operand *operands) {
+    term->op = node->op;
+    term->operand_count = node->operand_count;
+    term->operands = sheaf_arena_allocate(
+        &graph->arena, node->operand_count + SHEAF_PRODUCT_OPERANDS, sizeof(sheaf_term *));
+    if (!term->operands)
+        return sheaf_no_memory();
+    for (size_t i = 0; i < node->operand_count; i++) {
+        term->operands[i] = &graph->terms[node->operands[i]];
+        operands[i] = term->operands[i]->tensor;
+        if (term->height <= term->operands[i]->height)
+            term->height = term->operands[i]->height + 1;
+    }
+    SHEAF_TRY(infer(term, operands));
+
+    choose_role(graph, term);
+    if (term->role == SHEAF_ROLE_VIEW)
+        return SHEAF_OK;
+    if (term->role == SHEAF_ROLE_KERNEL && term->op->scratch)
+        term->workspace = term->op->scratch(&(sheaf_op_call){
+            term->op, graph->kernels, term->operand_count, operands, &term->tensor, NULL});
+    if (is_foldable(term))
+        return sheaf_graph_fold(graph, term, operands);
+    if (term->role == SHEAF_ROLE_KERNEL)
+        refine_kernel(graph, term);
+    return SHEAF_OK;
+}
+
+static void specialize_leaf(const sheaf_graph *graph, const sheaf_segment_node *node,
+                            sheaf_term *term, sheaf_value *const *registers) {
+    if (node->literal) {
+        describe(term, node->literal);
+        term->role = SHEAF_ROLE_CONSTANT;
+        term->constant = node->literal;
+        term->tensor.elements = node->literal->tensor.elements;
+    } else {
+        describe(term, registers[graph->segment->wiring.inputs[node->input].index]);
+        term->role = SHEAF_ROLE_INPUT;
+        term->input.index = node->input;
+    }
+}
+
+/* A tensor has one shape, so a result is a copy if its elements are already in a tensor of
+ * another. A result that is computed here needs a tensor of its own too. */
+static void add_outcome(sheaf_graph *graph, sheaf_outcome *outcome, sheaf_term **term) {
+    sheaf_term *storage = (*term)->storage;
+    if (sheaf_is_computed(storage) ? storage->outcome != NULL
+                                   : !sheaf_same_shape(&storage->tensor, &(*term)->tensor)) {
+        storage = &graph->terms[graph->term_count++];
+        *storage =
+            (sheaf_term){SHEAF_ROLE_EXPANSION,         .operand_count = 1,      .operands = term,
+                         .tensor = (*term)->tensor,    .count = (*term)->count, .storage = storage,
+                         .height = (*term)->height + 1};
+        outcome->term = storage;
+    } else {
+        outcome->term = *term;
+    }
+    storage->outcome = outcome;
+}
+
+static sheaf_status add_outcomes(sheaf_graph *graph) {
+    size_t count = graph->outcome_count = graph->segment->wiring.output_count;
+    sheaf_term **terms = sheaf_arena_allocate(&graph->arena, count, sizeof *terms);
+    graph->outcomes = sheaf_arena_allocate(&graph->arena, count, sizeof *graph->outcomes);
+    if (!terms || !graph->outcomes)
+        return sheaf_no_memory();
+    for (size_t i = 0; i < count; i++) {
+        terms[i] = &graph->terms[graph->segment->results[i]];
+        add_outcome(graph, &graph->outcomes[i], &terms[i]);
+    }
+    return SHEAF_OK;
+}
+
+sheaf_status sheaf_graph_specialize(sheaf_graph *graph, sheaf_value *const *registers) {
+    const sheaf_segment *segment = graph->segment;
+    size_t widest = 0;
+    for (size_t i = 0; i < segment->node_count; i++)
+        if (widest < segment->nodes[i].operand_count)
+            widest = segment->nodes[i].operand_count;
+    sheaf_operand *operands = sheaf_arena_allocate(&graph->arena, widest, sizeof *operands);
+    graph->terms = sheaf_arena_allocate(
+        &graph->arena, segment->node_count + segment->wiring.output_count, sizeof *graph->terms);
+    if (!operands || !graph->terms)
+        return sheaf_no_memory();
+    for (size_t i = 0; i < segment->node_count; i++) {
+        sheaf_term *term = &graph->terms[graph->term_count++];
+        term->storage = term;
+        if (segment->nodes[i].op)
+            SHEAF_TRY(specialize_op(graph, &segment->nodes[i], term, operands));
+        else
+            specialize_leaf(graph, &segment->nodes[i], term, registers);
+    }
+    return add_outcomes(graph);
+}

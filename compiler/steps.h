@@ -1,0 +1,29 @@
+/* The steps that the machine runs without a service. */
+#ifndef SHEAF_COMPILER_STEPS_H
+#define SHEAF_COMPILER_STEPS_H
+
+#include "compiler/machine.h"
+
+/* Runs a call or an intrinsic, here or through whichever of `services` has its concern. */
+SHEAF_MUST_USE sheaf_status sheaf_step_run(sheaf_step *step, const sheaf_service *services);
+
+SHEAF_MUST_USE sheaf_status sheaf_run_call(sheaf_step *step);
+SHEAF_MUST_USE sheaf_status sheaf_run_cond(sheaf_step *step);
+SHEAF_MUST_USE sheaf_status sheaf_run_iterate(sheaf_step *step);
+SHEAF_MUST_USE sheaf_status sheaf_run_while_loop(sheaf_step *step);
+SHEAF_MUST_USE sheaf_status sheaf_run_sum_by_key(sheaf_step *step);
+SHEAF_MUST_USE sheaf_status sheaf_run_fold_clients(sheaf_step *step);
+
+static inline sheaf_value **sheaf_step_operand(const sheaf_step *step, size_t index) {
+    return step->inputs + step->starts[index];
+}
+
+/* Moves references to where there are none, and leaves NULL behind. */
+static inline void sheaf_values_move(sheaf_value **to, sheaf_value **from, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        to[i] = from[i];
+        from[i] = NULL;
+    }
+}
+
+#endif

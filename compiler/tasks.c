@@ -1,0 +1,73 @@
+/* Runs each kind of task. */
+#include "compiler/plan.h"
+
+static char *locate(char *const *addresses, sheaf_port port, size_t chunk) {
+    return addresses[port.address] + port.offset + chunk * port.stride;
+}
+
+static inline void run_stage(const sheaf_stage *stage, char *const *addresses, size_t chunk,
+                             size_t count) {
+    char *out = locate(addresses, stage->out, chunk);
+    char *first = locate(addresses, stage->in[0], chunk);
+    char *second = locate(addresses, stage->in[1], chunk);
+    if (stage->map) {
+        const void *inputs[] = {first, second, locate(addresses, stage->in[2], chunk)};
+        stage->map(count, out, inputs, stage->scalar_mask);
+    } else if (stage->reduce) {
+        stage->reduce(1, count, 1, second, first);
+    } else {
+        sheaf_walk_copy(stage->walk, chunk * SHEAF_CHUNK, count, out, first);
+    }
+}
+
+sheaf_status sheaf_run_short_loop(sheaf_task *task, char *const *addresses) {
+    const sheaf_loop_task *loop = &task->loop;
+    for (size_t i = 0; i < loop->stage_count; i++)
+        run_stage(&loop->stages[i], addresses, 0, loop->count);
+    return SHEAF_OK;
+}
+
+sheaf_status sheaf_run_long_loop(sheaf_task *task, char *const *addresses) {
+    const sheaf_loop_task *loop = &task->loop;
+    const sheaf_stage *end = loop->stages + loop->stage_count;
+    size_t chunk = 0;
+    for (size_t left = loop->count; left; chunk++) {
+        size_t count = left < SHEAF_CHUNK ? left : SHEAF_CHUNK;
+        for (const sheaf_stage *stage = loop->stages; stage < end; stage++)
+            run_stage(stage, addresses, chunk, count);
+        left -= count;
+    }
+    for (const sheaf_stage *stage = loop->stages; stage < end; stage++)
+        if (stage->reduce)
+            stage->reduce(1, chunk, 1, locate(addresses, stage->out, 0),
+                          locate(addresses, stage->in[1], 0));
+    return SHEAF_OK;
+}
+
+sheaf_status sheaf_run_product(sheaf_task *task, char *const *addresses) {
+    const sheaf_product_task *product = &task->product;
+    double factor = 1;
+    if (product->has_factor)
+        factor =
+            sheaf_real_at(product->kernel.shape.dtype, locate(addresses, product->factor, 0), 0);
+    sheaf_product_operands operands = {
+        .out = locate(addresses, product->out, 0),
+        .a = locate(addresses, product->a, 0),
+        .b = locate(addresses, product->b, 0),
+        .addend = product->has_addend ? locate(addresses, product->addend, 0) : NULL,
+        .bias = product->has_bias ? locate(addresses, product->bias, 0) : NULL,
+        .alpha = product->negated ? -factor : factor,
+        .relu = product->relu,
+        .scratch = locate(addresses, product->workspace, 0),
+    };
+    product->kernel.run(&product->kernel, &operands);
+    return SHEAF_OK;
+}
+
+sheaf_status sheaf_run_kernel(sheaf_task *task, char *const *addresses) {
+    sheaf_kernel_task *kernel = &task->kernel;
+    for (size_t i = 0; i <= kernel->call.count; i++)
+        kernel->tensors[i].elements = locate(addresses, kernel->ports[i], 0);
+    kernel->call.scratch = locate(addresses, kernel->workspace, 0);
+    return kernel->call.op->kernel(&kernel->call);
+}
