@@ -75,7 +75,8 @@ static bool choose_dtype(char letter, array *array) {
 
 /* A byte order, a letter and a width, such as '<f4'. */
 static bool parse_descr(sheaf_string descr, array *array) {
-    if (descr.size < 3 || descr.size > 12 || !memchr("<>|=", descr.bytes[0], 4))
+    static const char orders[] = {'<', '>', '|', '='};
+    if (descr.size < 3 || descr.size > 12 || !memchr(orders, descr.bytes[0], sizeof orders))
         return false;
     array->big_endian = descr.bytes[0] == '>';
     for (size_t i = 2; i < descr.size; i++) {
@@ -200,7 +201,8 @@ static const char *item_at(const array *array, size_t index) {
 
 /* The bytes that a byte order applies to: a complex number is two such words. */
 static size_t word_size(const array *array) {
-    return array->item_size / (sheaf_dtype_in(array->dtype, SHEAF_COMPLEXES) ? 2 : 1);
+    return sheaf_dtypes[array->dtype].size /
+           (sheaf_dtype_in(array->dtype, SHEAF_COMPLEXES) ? 2 : 1);
 }
 
 static void copy_numbers(const array *array, sheaf_value *tensor) {
@@ -266,7 +268,7 @@ static bool is_usable_in_place(const array *array) {
 }
 
 sheaf_status sheaf_npy_read(const void *data, size_t size, const void *owner, sheaf_value **out) {
-    array array = {0};
+    array array = {.items = data};
     SHEAF_TRY(read_header(data, size, &array));
     SHEAF_TRY(check_length(&array, size - (size_t)(array.items - (const char *)data)));
     if (owner && is_usable_in_place(&array))

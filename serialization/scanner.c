@@ -127,7 +127,7 @@ static int32_t unit_at(const sheaf_scanner *scanner, size_t offset) {
         return -1;
     int32_t unit = 0;
     for (size_t i = 2; i < UNIT_LENGTH; i++) {
-        const char *digit = memchr(digits, next[i], strlen(digits));
+        const char *digit = memchr(digits, next[i], sizeof digits - 1);
         if (!digit)
             return -1;
         unit = unit * 16 + (int32_t)(digit - digits) % 16;
@@ -154,7 +154,7 @@ static sheaf_status scan_escape(sheaf_scanner *scanner, sheaf_text *content) {
     const char *letter = scanner->text + scanner->offset + 1;
     if (*letter == 'u')
         return scan_code_point(scanner, content);
-    const char *known = memchr(letters, *letter, strlen(letters));
+    const char *known = memchr(letters, *letter, sizeof letters - 1);
     if (!known)
         return sheaf_fail(SHEAF_INVALID, "unknown escape \\%s", sheaf_excerpt_of(letter, 1).text);
     sheaf_text_write(content, meanings + (known - letters), 1);

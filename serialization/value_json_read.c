@@ -65,7 +65,7 @@ static sheaf_status read_non_finite(reader *reader, sheaf_number *out) {
 static sheaf_status read_number(reader *reader, sheaf_dtype dtype, void *element) {
     bool quoted = sheaf_scanner_peek(reader->scanner) == '"';
     size_t start = reader->scanner->offset;
-    sheaf_number number;
+    sheaf_number number = {0};
     SHEAF_TRY(quoted && !sheaf_dtype_in(dtype, SHEAF_INTEGERS)
                   ? read_non_finite(reader, &number)
                   : sheaf_scanner_number(reader->scanner, &number));

@@ -18,7 +18,7 @@ sheaf_status sheaf_string_write_json(sheaf_text *text, const char *bytes, size_t
         if (at == size)
             break;
         uint8_t byte = (uint8_t)bytes[at];
-        const char *known = memchr(meanings, byte, strlen(meanings));
+        const char *known = memchr(meanings, byte, sizeof meanings - 1);
         if (known)
             sheaf_text_write(text, (char[]){'\\', letters[known - meanings]}, 2);
         else if (byte < ' ')

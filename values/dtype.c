@@ -68,7 +68,7 @@ uint16_t sheaf_half_narrow(sheaf_dtype dtype, double number) {
     memcpy(&bits, &number, sizeof bits);
     uint64_t sign = bits >> 48 & 0x8000, infinity = 0x8000 - (one << format.fraction_bits);
     if (isnan(number))
-        return (uint16_t)(sign | infinity | one << (format.fraction_bits - 1));
+        return (uint16_t)(sign | infinity | infinity >> 1); /* the quiet NaN */
     int exponent = (int)(bits >> 52 & 0x7ff) - 1023;
     int kept_exponent = exponent > format.least_exponent ? exponent : format.least_exponent;
     int dropped = 52 - format.fraction_bits + kept_exponent - exponent;

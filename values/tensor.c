@@ -26,8 +26,9 @@ static sheaf_value *allocate_tensor(sheaf_dtype dtype, size_t rank, const int64_
     int64_t *own_sizes = (int64_t *)(tensor + 1);
     for (size_t i = 0; i < rank; i++)
         own_sizes[i] = sizes[i];
-    *tensor = (sheaf_value){SHEAF_TENSOR, SHEAF_HOLDS(SHEAF_TENSOR), 1,
-                            .tensor = {dtype, (unsigned)rank, count, own_sizes, own_sizes + rank}};
+    *tensor =
+        (sheaf_value){SHEAF_TENSOR, SHEAF_HOLDS(SHEAF_TENSOR), 1,
+                      .tensor = {dtype, (unsigned)rank, count, own_sizes, own_sizes + rank, NULL}};
     return tensor;
 }
 
