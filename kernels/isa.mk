@@ -13,7 +13,8 @@ $(EMULATED): kernels/isa/avx512.c Makefile
 endif
 
 COMPARISON := $(call objects,$(wildcard tests/kernels/compare/*.c))
-$(BUILD)/tests/kernels/test_vectors: $(COMPARISON) $(EMULATED)
+$(filter $(BUILD)/tests/kernels/%,$(TESTS)): $(COMPARISON)
+$(BUILD)/tests/kernels/test_vectors: $(EMULATED)
 
 # For scripts/test-neon: the comparison with no library but libm.
 $(BUILD)/compare-kernels: $(COMPARISON) $(call objects,tests/kernels/neon/main.c values/dtype.c \

@@ -24,14 +24,16 @@ INLINE floats load_part(const float *from, size_t count) {
 
 /* In pieces, since a masked store takes dozens of operations on AMD's cores. */
 INLINE void store_part(float *to, floats x, size_t count) {
+    if (count == LANES) {
+        _mm256_storeu_ps(to, x);
+        return;
+    }
     __m128 piece = _mm256_castps256_ps128(x);
-    if (count >= 4) {
+    if (count & 4) {
         _mm_storeu_ps(to, piece);
         piece = _mm256_extractf128_ps(x, 1);
         to += 4;
     }
-    if (count == 8)
-        _mm_storeu_ps(to, piece);
     if (count & 2) {
         memcpy(to, &piece, 2 * sizeof *to);
         piece = _mm_movehl_ps(piece, piece);

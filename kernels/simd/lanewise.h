@@ -7,8 +7,9 @@
 _Static_assert(LANES == 4, "these spell out four lanes");
 
 INLINE floats load_part(const float *from, size_t count) {
-    return (floats){from[0], count > 1 ? from[1] : 0, count > 2 ? from[2] : 0,
-                    count > 3 ? from[3] : 0};
+    if (count == LANES)
+        return (floats){from[0], from[1], from[2], from[3]};
+    return (floats){from[0], count > 1 ? from[1] : 0, count > 2 ? from[2] : 0, 0};
 }
 
 INLINE void store_part(float *to, floats x, size_t count) {

@@ -1,19 +1,31 @@
-/* A product as panels of `b` that stay in the cache while every band of `a` passes over them. */
+/* A product as panels of `b` that stay in the cache while all the rows of `a` pass over them. */
 #ifndef SHEAF_KERNELS_SIMD_PANEL_H
 #define SHEAF_KERNELS_SIMD_PANEL_H
 
 #include "kernels/kernels.h"
-#include "kernels/simd/tile.h"
+#include "kernels/simd/cover.h"
 #include "kernels/simd/transpose.h"
 
 #define PACKED_DEPTH 256
 #define PACKED_FLOATS 49152 /* well inside any second-level cache */
-#define STREAMED_FLOATS 8192
+
+/* An unpacked panel is whole rows of `b`, so that the next one can be fetched in order. */
+#define STREAMED_FLOATS 16384
 #define LEAST_STREAMED_DEPTH 32
 
-/* Few bands read `b` where it lies, since they would not repay a copy. */
+/* Rows of `a` go in groups, whose height is a multiple of those of the gradient tiles. */
+#define GROUP_ROWS 120
+#define GROUP_UNIT 20
+
+/* Few rows read `b` where it lies, since they would not repay a copy. */
 INLINE bool packs_b(const sheaf_product_shape *shape) {
-    return shape->transpose_b || shape->rows > 4 * TILE_ROWS;
+    return shape->transpose_b || shape->rows > 24;
+}
+
+/* A transposed `a` has a cache line for each step, and many such lines may share a set. */
+INLINE bool packs_a(const sheaf_product_shape *shape) {
+    return shape->transpose_a && shape->rows > 64 && shape->depth > 16 &&
+           shape->columns > 2 * TILE_COLUMNS;
 }
 
 /* The size of the fewest equal parts of `total` that are no larger than `most`. */
@@ -29,78 +41,98 @@ INLINE size_t panel_depth(const sheaf_product_shape *shape) {
 }
 
 INLINE size_t panel_width(const sheaf_product_shape *shape, size_t depth) {
-    if (shape->columns * depth <= PACKED_FLOATS)
+    if (!packs_b(shape) || shape->columns * depth <= PACKED_FLOATS)
         return shape->columns;
     return divide_up(even_part(shape->columns, PACKED_FLOATS / depth), TILE_COLUMNS) * TILE_COLUMNS;
 }
 
-static size_t panel_scratch(const sheaf_product_shape *shape) {
-    size_t depth = panel_depth(shape);
+INLINE size_t packed_b_size(const sheaf_product_shape *shape, size_t depth) {
     return packs_b(shape) ? depth * (panel_width(shape, depth) + LANES) : 0;
 }
 
-static void pack_tile(size_t depth, size_t width, float *out, const float *in, size_t stride,
-                      float alpha) {
-    for (size_t k = 0; k < depth; k++, out += width) {
-        const float *row = in + k * stride;
-        if (width < LANES) {
-            store_part(out, load_part(row, width) * alpha, width);
-            continue;
-        }
-        store(out, load(row) * alpha);
-        store(out + width - LANES, load(row + width - LANES) * alpha);
-    }
+static size_t panel_scratch(const sheaf_product_shape *shape) {
+    size_t depth = panel_depth(shape);
+    return packed_b_size(shape, depth) + (packs_a(shape) ? depth * GROUP_ROWS + LANES : 0);
 }
 
-/* Points `job` at a packed copy of its panel. The copy takes in alpha where that comes free, which
+/* Copies up to a vector from each of `depth` rows of `b`, or from columns if it is transposed. */
+static void pack_vectors(const sheaf_product_shape *shape, const panel *job, size_t left,
+                         size_t count, float *out, size_t out_step) {
+    if (!shape->transpose_b) {
+        for (size_t k = 0; k < job->depth; k++)
+            store(out + k * out_step,
+                  load_part(job->b + k * job->b_step + left, count) * job->alpha);
+        return;
+    }
+    for (size_t k = 0; count < LANES && k < job->depth; k++)
+        store(out + k * out_step, splat(0));
+    transpose_strided(count, job->depth, out, out_step, job->b + left * shape->depth, shape->depth);
+}
+
+/* Points `job` at a packed copy of its `b`. The copy takes in alpha where that comes free, which
  * spares each tile a multiplication: a tenth of its work at a depth of ten. */
-static void pack_panel(const sheaf_product_shape *shape, band *job, float *packed) {
+static void pack_b(const sheaf_product_shape *shape, panel *job, float *packed) {
     for (size_t left = 0, width; left < job->columns; left += width) {
         width = tile_width(job->columns - left);
         float *out = packed + left * job->depth;
-        if (shape->transpose_b)
-            transpose_strided(width, job->depth, out, width, job->b + left * shape->depth,
-                              shape->depth);
-        else
-            pack_tile(job->depth, width, out, job->b + left, shape->columns, job->alpha);
+        size_t out_step = width > LANES ? TILE_COLUMNS : LANES;
+        pack_vectors(shape, job, left, least(width, LANES), out, out_step);
+        if (width > LANES)
+            pack_vectors(shape, job, left + width - LANES, LANES, out + LANES, out_step);
     }
-    job->alpha = shape->transpose_b ? job->alpha : 1;
+    job->scales = job->scales && shape->transpose_b;
     job->b = packed;
-    job->b_step = 0;
+    job->packed = true;
 }
 
-/* The bands differ in height by one row at most, so that none is too low to run at full speed. */
-static void multiply_panel(size_t rows, band *job) {
-    size_t bands = divide_up(rows, TILE_ROWS), low = rows / bands, higher = rows % bands;
-    size_t steps = divide_up(job->columns, TILE_COLUMNS) * job->depth;
-    const float *a = job->a, *addend = job->addend;
-    float *out = job->out;
-    if (job->b_step) {
-        job->ahead = (uintptr_t)job->b + job->depth * job->b_step * sizeof(float);
-        job->ahead_step = divide_up(job->depth * job->columns * sizeof(float), steps * bands);
+/* Points `job` at a dense copy of its transposed `a`. Each row spills into the next one's place. */
+static void pack_a(panel *job, size_t rows, float *packed) {
+    for (size_t k = 0; k < job->depth; k++)
+        for (size_t i = 0; i < rows; i += LANES)
+            store(packed + k * rows + i,
+                  load_part(job->a + k * job->a_step + i, least(LANES, rows - i)));
+    job->a = packed;
+    job->a_step = rows;
+}
+
+/* Fetches the next panel of an unpacked `b`, or else the rows of the result that come next. */
+static void plan_fetching(panel *job, size_t rows, bool is_last) {
+    size_t turns = divide_up(rows, tile_height(job)) * divide_up(job->columns, TILE_COLUMNS) *
+                   divide_up(job->depth, TURN);
+    size_t row_bytes = job->columns * sizeof(float);
+    if (job->packed) {
+        job->ahead = (uintptr_t)(job->addend ? job->addend : job->out) + SHALLOW_ROWS * row_bytes;
+        job->ahead_step = job->columns == job->out_stride ? rows * row_bytes / turns : 0;
     } else {
-        job->ahead_step = divide_up(TILE_ROWS * job->columns * sizeof(float), steps);
+        job->ahead = (uintptr_t)job->b + (is_last ? 0 : job->depth * row_bytes);
+        job->ahead_step = is_last ? 0 : job->depth * row_bytes / turns;
     }
-    for (size_t i = 0, top = 0; i < bands; i++) {
-        size_t height = low + (i < higher);
-        job->a = a + top * job->a_row_stride;
-        job->out = out + top * job->out_stride;
-        job->addend = addend ? addend + top * job->out_stride : NULL;
-        if (!job->b_step)
-            job->ahead = (uintptr_t)(addend ? job->addend : job->out) +
-                         height * job->out_stride * sizeof(float);
-        band_kernels[height](job);
-        top += height;
+}
+
+/* Goes from the last group to the first. A product reads weights from first to last, so an update
+ * then starts with those that are still in the cache, and ends with those that are needed next. */
+static void multiply_panel(size_t all_rows, const panel *whole, bool is_last, float *packed_a) {
+    size_t height = divide_up(even_part(all_rows, GROUP_ROWS), GROUP_UNIT) * GROUP_UNIT;
+    for (size_t group = all_rows <= height ? 1 : divide_up(all_rows, height); group-- > 0;) {
+        size_t top = group * height, rows = least(height, all_rows - top);
+        panel job = *whole;
+        job.a += top * job.a_row_stride;
+        job.out += top * job.out_stride;
+        job.addend = job.addend ? job.addend + top * job.out_stride : NULL;
+        if (packed_a)
+            pack_a(&job, rows, packed_a);
+        plan_fetching(&job, rows, is_last);
+        cover_panel(&job, (uint32_t)rows);
     }
 }
 
 /* The first panel down a column takes in the addend, and the last the bias and the relu. */
-static band panel_at(const sheaf_product_shape *shape, const sheaf_product_operands *operands,
-                     size_t left, size_t columns, size_t k, size_t depth) {
+static panel panel_at(const sheaf_product_shape *shape, const sheaf_product_operands *operands,
+                      size_t left, size_t columns, size_t k, size_t depth) {
     const float *addend = k ? operands->out : operands->addend, *bias = operands->bias;
     size_t a_step = shape->transpose_a ? shape->rows : 1;
     bool is_last = k + depth == shape->depth;
-    return (band){
+    return (panel){
         .columns = columns,
         .depth = depth,
         .a = (const float *)operands->a + k * a_step,
@@ -114,6 +146,7 @@ static band panel_at(const sheaf_product_shape *shape, const sheaf_product_opera
         .bias = bias && is_last ? bias + left : NULL,
         .out_stride = shape->columns,
         .alpha = (float)operands->alpha,
+        .scales = operands->alpha != 1,
         .relu = operands->relu && is_last,
     };
 }
@@ -121,14 +154,16 @@ static band panel_at(const sheaf_product_shape *shape, const sheaf_product_opera
 static void multiply_panels(const sheaf_product_shape *shape,
                             const sheaf_product_operands *operands) {
     size_t depth = panel_depth(shape), width = panel_width(shape, depth);
+    float *scratch = operands->scratch;
+    float *packed_a = packs_a(shape) ? scratch + packed_b_size(shape, depth) : NULL;
     for (size_t left = 0, columns; left < shape->columns; left += columns) {
         /* A panel takes in a remainder that would be narrower than a vector. */
         columns = shape->columns - left < width + LANES ? shape->columns - left : width;
         for (size_t k = 0; k < shape->depth; k += depth) {
-            band job = panel_at(shape, operands, left, columns, k, least(depth, shape->depth - k));
+            panel job = panel_at(shape, operands, left, columns, k, least(depth, shape->depth - k));
             if (packs_b(shape))
-                pack_panel(shape, &job, operands->scratch);
-            multiply_panel(shape->rows, &job);
+                pack_b(shape, &job, scratch);
+            multiply_panel(shape->rows, &job, k + depth >= shape->depth, packed_a);
         }
     }
 }

@@ -1,45 +1,54 @@
-/* The inner loops of most products. A tile keeps a few rows of the result in registers, and adds
- * to them an element of `a` times a piece of a row of `b`. A band is the tiles across a panel. */
+/* The inner loops of most products. A tile keeps a few rows of the result in registers, and at each
+ * step adds to each row an element of `a` times a piece of a row of `b`. */
 #ifndef SHEAF_KERNELS_SIMD_TILE_H
 #define SHEAF_KERNELS_SIMD_TILE_H
 
 #include "kernels/simd/vector.h"
 
-#define TILE_ROWS (REGISTERS == 32 ? 10 : 6)
-#define TILE_COLUMNS ((size_t)2 * LANES)
-#define WIDE_VECTORS 4 /* in the tiles of a band so low that two could not keep the FMAs busy */
+/* The most rows in a tile of one, two and four vectors. */
+#define SINGLE_ROWS 10
+#define DOUBLE_ROWS (REGISTERS == 32 ? 10 : 6)
+#define QUADRUPLE_ROWS (REGISTERS == 32 ? 4 : 2)
+#define MOST_VECTORS 4
 
-/* out = relu(addend + alpha * a·b + bias), for one band. */
-typedef struct band {
+/* The rows of two vectors when there are few steps between stores: on Zen 3, a longer burst of
+ * stores holds up the next tile. */
+#define SHALLOW_ROWS (REGISTERS == 32 ? 10 : 4)
+
+/* Steps in a turn of the inner loop. Small tiles take two, to dilute the loop's own work. */
+#define TURN (REGISTERS == 32 ? 1 : 2)
+
+/* out = relu(addend + alpha * a·b + bias), for a part of a product. */
+typedef struct panel {
     size_t columns, depth;
     const float *a;
     size_t a_row_stride, a_step;
     const float *b;
-    size_t b_step; /* between rows; zero if `b` is packed as a dense matrix for each tile in turn */
+    size_t b_step;
+    bool packed; /* `b` holds each tile's columns in turn, as rows of whole vectors */
     float *out;
     const float *addend, *bias;
     size_t out_stride;
     float alpha;
-    bool relu;
-    uintptr_t ahead; /* what will be needed next, fetched a little at each step of each tile */
+    bool scales, relu;
+    uintptr_t ahead; /* memory that is needed soon, and is fetched a little at each turn */
     size_t ahead_step;
-} band;
+} panel;
 
-/* The width of the tile that starts `remaining` columns from the end. A tile of two vectors may
- * overlap them, so only a band narrower than a vector needs masks. */
-INLINE size_t tile_width(size_t remaining) {
-    if (remaining <= TILE_COLUMNS)
-        return remaining;
-    return remaining < TILE_COLUMNS + LANES ? LANES : TILE_COLUMNS;
-}
+/* Tiles of one size within a panel. A tile of one vector may be narrower than it, and is masked. In
+ * a wider one, the last vector steps back to overlap the one before. */
+typedef struct grid {
+    size_t top, left;
+    size_t down, across; /* counts of tiles, at least one each */
+    size_t width;
+} grid;
 
 /* All but `width` are constants. */
 typedef struct tile {
     size_t rows, vectors, width;
-    bool masked;
 } tile;
 
-typedef floats tile_sums[TILE_ROWS][WIDE_VECTORS];
+typedef floats tile_sums[SINGLE_ROWS][MOST_VECTORS];
 
 #define EACH_SUM(size, i, v)                                                                       \
     UNROLLED                                                                                       \
@@ -47,97 +56,169 @@ typedef floats tile_sums[TILE_ROWS][WIDE_VECTORS];
         UNROLLED                                                                                   \
     for (size_t v = 0; (v) < (size).vectors; (v)++)
 
+/* Hides how a pointer was made. GCC otherwise keeps every address of a tile in a variable of its
+ * own, and runs out of registers for them. */
+#define OPAQUE(pointer) __asm__("" : "+r"(pointer))
+
 INLINE size_t vector_start(tile size, size_t vector) {
-    return vector && vector + 1 == size.vectors ? size.width - LANES : vector * LANES;
+    return vector + 1 == size.vectors ? size.width - LANES : vector * LANES;
 }
 
 INLINE floats load_in_tile(tile size, const float *row, size_t vector) {
-    return size.masked ? load_part(row, size.width) : load(row + vector_start(size, vector));
+    bool is_whole = size.vectors > 1 || (__builtin_constant_p(size.width) && size.width == LANES);
+    return is_whole ? load(row + vector_start(size, vector)) : load_part(row, size.width);
+}
+
+INLINE void store_in_tile(tile size, float *row, size_t vector, floats x) {
+    if (size.vectors == 1)
+        store_part(row, x, size.width);
+    else
+        store(row + vector_start(size, vector), x);
+}
+
+INLINE void add_rows(tile size, tile_sums sums, const float *row, size_t stride) {
+    UNROLLED
+    for (size_t i = 0; i < size.rows; i++) {
+        row += i ? stride : 0;
+        OPAQUE(row);
+        UNROLLED
+        for (size_t v = 0; v < size.vectors; v++)
+            sums[i][v] += load_in_tile(size, row, v);
+    }
+}
+
+INLINE void store_rows(tile size, tile_sums sums, float *row, size_t stride) {
+    UNROLLED
+    for (size_t i = 0; i < size.rows; i++) {
+        row += i ? stride : 0;
+        OPAQUE(row);
+        UNROLLED
+        for (size_t v = 0; v < size.vectors; v++)
+            store_in_tile(size, row, v, sums[i][v]);
+    }
 }
 
 /* All of the addend is read before any result is written, since the two may be one. */
-INLINE void finish_tile(tile size, const band *job, size_t left, tile_sums sums) {
-    size_t stride = job->out_stride;
-    if (job->alpha != 1) {
-        EACH_SUM (size, i, v) {
+INLINE void finish_tile(tile size, tile_sums sums, const panel *job, size_t at, size_t left) {
+    if (__builtin_expect(job->scales, false))
+        EACH_SUM (size, i, v)
             sums[i][v] *= job->alpha;
-        }
-    }
-    if (job->addend) {
-        EACH_SUM (size, i, v) {
-            sums[i][v] += load_in_tile(size, job->addend + left + i * stride, v);
-        }
-    }
-    if (job->bias) {
-        EACH_SUM (size, i, v) {
-            sums[i][v] += load_in_tile(size, job->bias + left, v);
-        }
-    }
-    if (job->relu) {
-        EACH_SUM (size, i, v) {
+    if (job->addend)
+        add_rows(size, sums, job->addend + at, job->out_stride);
+    if (__builtin_expect(job->bias != NULL, false))
+        add_rows(size, sums, job->bias + left, 0);
+    if (__builtin_expect(job->relu, false))
+        EACH_SUM (size, i, v)
             sums[i][v] = relu(sums[i][v]);
-        }
-    }
-    float *out = job->out + left;
+    store_rows(size, sums, job->out + at, job->out_stride);
+}
+
+/* Five rows share a pointer, so that ten need few registers. */
+INLINE void multiply_step(tile size, tile_sums sums, const float *a, size_t row_stride,
+                          const float *b, tile b_size) {
+    OPAQUE(a);
+    size_t split = size.rows > 6 ? 5 : size.rows;
+    const float *lower = split < size.rows ? a + split * row_stride : a;
+    if (split < size.rows && !__builtin_constant_p(row_stride))
+        OPAQUE(lower);
     EACH_SUM (size, i, v) {
-        if (size.masked)
-            store_part(out + i * stride, sums[i][v], size.width);
-        else
-            store(out + i * stride + vector_start(size, v), sums[i][v]);
+        float factor = i < split ? a[i * row_stride] : lower[(i - split) * row_stride];
+        sums[i][v] = multiply_add(splat(factor), load_in_tile(b_size, b, v), sums[i][v]);
     }
 }
 
-INLINE void multiply_tile(tile size, band *job, size_t left) {
-    tile_sums sums;
-    EACH_SUM (size, i, v) {
+INLINE void multiply_tile(tile size, tile_sums sums, const panel *job, const float *a,
+                          const float *b, uintptr_t *ahead) {
+    tile b_size = {1, size.vectors, job->packed ? size.vectors * LANES : size.width};
+    size_t b_step = job->packed ? b_size.width : job->b_step;
+    size_t a_step = job->a_step, row_stride = job->a_row_stride;
+    EACH_SUM (size, i, v)
         sums[i][v] = splat(0);
+    if (__builtin_expect(job->depth % TURN != 0, false)) {
+        multiply_step(size, sums, a, row_stride, b, b_size);
+        a += a_step, b += b_step;
     }
-    const float *a = job->a, *b = job->b + (job->b_step ? left : left * job->depth);
-    size_t b_step = job->b_step ? job->b_step : size.width;
+    for (size_t turns = job->depth / TURN; turns > 0; turns--) {
+        __builtin_prefetch((const void *)*ahead); /* NOLINT(performance-no-int-to-ptr) */
+        *ahead += job->ahead_step;
+        UNROLLED
+        for (size_t i = 0; i < TURN; i++, a += a_step, b += b_step)
+            multiply_step(size, sums, a, row_stride, b, b_size);
+    }
+}
+
+INLINE void multiply_grid(size_t rows, size_t vectors, panel *job, const grid *tiles) {
+    tile size = {rows, vectors, tiles->width};
+    size_t b_column_stride = job->packed ? job->depth : 1;
+    size_t bottom = tiles->top + tiles->down * rows,
+           right = tiles->left + tiles->across * size.width;
     uintptr_t ahead = job->ahead;
-    for (size_t k = 0; k < job->depth; k++, ahead += job->ahead_step) {
-        __builtin_prefetch((const void *)ahead); /* NOLINT(performance-no-int-to-ptr) */
-        EACH_SUM (size, i, v) {
-            sums[i][v] = multiply_add(splat(a[k * job->a_step + i * job->a_row_stride]),
-                                      load_in_tile(size, b + k * b_step, v), sums[i][v]);
+    for (size_t top = tiles->top; top < bottom; top += rows) {
+        const float *a = job->a + top * job->a_row_stride;
+        for (size_t left = tiles->left; left < right; left += size.width) {
+            tile_sums sums;
+            multiply_tile(size, sums, job, a, job->b + left * b_column_stride, &ahead);
+            finish_tile(size, sums, job, top * job->out_stride + left, left);
         }
     }
     job->ahead = ahead;
-    finish_tile(size, job, left, sums);
 }
 
-INLINE void multiply_band(size_t rows, band *job) {
-    size_t left = 0, columns = job->columns, wide = (size_t)WIDE_VECTORS * LANES;
-    if (columns < LANES) {
-        multiply_tile((tile){rows, 1, columns, true}, job, 0);
-        return;
-    }
-    if (2 * rows < TILE_ROWS && job->b_step)
-        for (; left + wide == columns || left + wide + LANES <= columns; left += wide)
-            multiply_tile((tile){rows, WIDE_VECTORS, wide, false}, job, left);
-    for (size_t width; left < columns; left += width) {
-        width = tile_width(columns - left);
-        if (width > LANES)
-            multiply_tile((tile){rows, 2, width, false}, job, left);
-        else
-            multiply_tile((tile){rows, 1, LANES, false}, job, left);
-    }
-}
-
+/* Each calls X(rows, vectors). */
+#define UP_TO_2(X, vectors) X(1, vectors) X(2, vectors)
+#define UP_TO_4(X, vectors) UP_TO_2(X, vectors) X(3, vectors) X(4, vectors)
+#define UP_TO_6(X, vectors) UP_TO_4(X, vectors) X(5, vectors) X(6, vectors)
+#define UP_TO_10(X, vectors)                                                                       \
+    UP_TO_6(X, vectors) X(7, vectors) X(8, vectors) X(9, vectors) X(10, vectors)
 #if REGISTERS == 32
-#define EACH_HEIGHT(X) X(1) X(2) X(3) X(4) X(5) X(6) X(7) X(8) X(9) X(10)
+#define EACH_TILE(X) UP_TO_10(X, 1) UP_TO_10(X, 2) UP_TO_4(X, 4)
 #else
-#define EACH_HEIGHT(X) X(1) X(2) X(3) X(4) X(5) X(6)
+#define EACH_TILE(X) UP_TO_10(X, 1) UP_TO_6(X, 2) UP_TO_2(X, 4)
 #endif
 
-#define DEFINE_BAND(rows)                                                                          \
-    static void multiply_band_##rows(band *restrict job) {                                         \
-        multiply_band(rows, job);                                                                  \
+#define DEFINE_GRID(rows, vectors)                                                                 \
+    static void multiply_##rows##_by_##vectors(panel *restrict job, const grid *restrict tiles) {  \
+        multiply_grid(rows, vectors, job, tiles);                                                  \
     }
-#define BAND_ENTRY(rows) [rows] = multiply_band_##rows,
+#define GRID_ENTRY(rows, vectors) [vectors][rows] = multiply_##rows##_by_##vectors,
 
-EACH_HEIGHT(DEFINE_BAND)
+EACH_TILE(DEFINE_GRID)
 
-static void (*const band_kernels[TILE_ROWS + 1])(band *job) = {EACH_HEIGHT(BAND_ENTRY)};
+/* A gradient of weights has a transposed `a`, a packed `b` and at most an addend, and is only as
+ * deep as the batch. There the work around the steps counts, so it gets copies of the usual tiles
+ * in which all that is constant. */
+INLINE bool is_gradient(const panel *job) {
+    return job->a_row_stride == 1 && job->packed && !job->scales && !job->bias && !job->relu;
+}
+
+INLINE void multiply_gradient(size_t rows, size_t vectors, panel *job, const grid *tiles) {
+    panel known = *job;
+    known.a_row_stride = 1;
+    known.packed = true;
+    known.scales = known.relu = false;
+    known.bias = NULL;
+    multiply_grid(rows, vectors, &known, tiles);
+    job->ahead = known.ahead;
+}
+
+static void multiply_single_gradient(panel *job, const grid *tiles) {
+    multiply_gradient(SINGLE_ROWS, 1, job, tiles);
+}
+
+static void multiply_double_gradient(panel *job, const grid *tiles) {
+    multiply_gradient(SHALLOW_ROWS, 2, job, tiles);
+}
+
+static void multiply_tiles(size_t rows, panel *job, grid tiles) {
+    static void (*const kernels[MOST_VECTORS + 1][SINGLE_ROWS + 1])(panel *, const grid *) = {
+        EACH_TILE(GRID_ENTRY)};
+    size_t vectors = divide_up(tiles.width, LANES);
+    if (vectors == 1 && rows == SINGLE_ROWS && is_gradient(job))
+        multiply_single_gradient(job, &tiles);
+    else if (vectors == 2 && rows == SHALLOW_ROWS && is_gradient(job))
+        multiply_double_gradient(job, &tiles);
+    else
+        kernels[vectors][rows](job, &tiles);
+}
 
 #endif
