@@ -5,7 +5,8 @@
 #include "computations/computation.h"
 
 /* An instruction under construction. Building the same thing twice in one function gives the same
- * node. A selection from a STRUCT node is that field's node. */
+ * node. A selection from a STRUCT node is that field's node. A literal, and a lambda that captures
+ * nothing, is made again in each function that uses it; other outer nodes are captured. */
 struct sheaf_node {
     sheaf_form form;
     sheaf_type *type;
@@ -15,7 +16,21 @@ struct sheaf_node {
     const char *name;
     size_t position;   /* among the nodes of its function: see sheaf_builder_nodes */
     sheaf_node *outer; /* for a CAPTURE, the node that it stands for */
+
+    /* The rest is the builder's own. */
+    struct sheaf_scope *scope; /* NULL for a bare number, which belongs to no function yet */
+    const sheaf_number *bare;
+    sheaf_node *resolved; /* of a function: the same with its calls inlined, once that is made */
+    uint64_t digest;
+    bool touches_placement; /* it is federated, or a function that captures or makes what is */
 };
+
+/* The node itself, or what it stands for if it is a CAPTURE, through any number of functions. */
+static inline sheaf_node *sheaf_node_origin(sheaf_node *node) {
+    while (node->outer)
+        node = node->outer;
+    return node;
+}
 
 /* The error that the builder holds back, borrowed. */
 sheaf_status sheaf_builder_status(const sheaf_builder *builder);
@@ -33,12 +48,25 @@ sheaf_node *const *sheaf_builder_nodes(const sheaf_builder *builder, size_t *cou
 sheaf_node *sheaf_build_named(sheaf_builder *builder, sheaf_node *node, const char *name,
                               size_t length);
 
-/* A bare number, and the same node with its dtype fixed: as it is once bound to a name. */
+/* A bare number. Until it is used, it looks like a literal of its default dtype. */
 sheaf_node *sheaf_build_number(sheaf_builder *builder, sheaf_number number);
+
+/* `node` as it is once bound to a name: its dtype is fixed, and it belongs to the open function. */
 sheaf_node *sheaf_build_settled(sheaf_builder *builder, sheaf_node *node);
 
 /* A scalar literal of this dtype. */
 sheaf_node *sheaf_build_scalar(sheaf_builder *builder, sheaf_dtype dtype, double number);
+
+/* A vector literal for a shape or for indexes: int32 if that holds them all, and else int64. */
+sheaf_node *sheaf_build_sizes(sheaf_builder *builder, size_t count, const int64_t *sizes);
+
+/* sheaf_build_struct with names that exist already. */
+sheaf_node *sheaf_build_struct_with(sheaf_builder *builder, size_t count, const sheaf_names *names,
+                                    sheaf_node *const *fields);
+
+/* The names that sheaf_build_apply knows. */
+bool sheaf_is_builtin(const char *name);
+const char *sheaf_builtin_at(size_t index); /* NULL past the last */
 
 /* `node` with exactly the type `type`, which must accept its own. A struct is taken apart and put
  * together again, so WIDENING only ever applies to leaves. */
@@ -56,7 +84,8 @@ sheaf_node *sheaf_build_copy(sheaf_builder *builder, const sheaf_instruction *in
 
 /* What calling `function` gives, as its body's nodes in the open function: calls are inlined and
  * `grad` is expanded to any depth, also within the functions that intrinsics are given. Only the
- * call of a function that is unknown until the program runs stays a CALL. */
+ * call of a function that is unknown until the program runs stays a CALL; a function that
+ * comes out of a CALL node counts as unknown. */
 sheaf_node *sheaf_build_inlined(sheaf_builder *builder, sheaf_node *function, sheaf_node *argument);
 
 /* The same computation with everything inlined in this way. It must capture nothing. */

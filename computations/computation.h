@@ -49,6 +49,7 @@ typedef struct sheaf_instruction {
     size_t operand_count;
     const size_t *operands;
     const char *name; /* what its author called it, for printing only; or NULL */
+    uint64_t digest;  /* a hash of the form, the type and the detail; or 0 if nobody took one */
 } sheaf_instruction;
 
 struct sheaf_computation {
@@ -58,8 +59,17 @@ struct sheaf_computation {
     size_t depth;         /* of bodies within bodies: at most SHEAF_MAX_DEPTH */
     uint64_t hash;        /* equal computations have equal hashes */
     size_t capture_count; /* each has one CAPTURE instruction, and they come in order */
+    sheaf_type **capture_types;
+    bool touches_placement; /* as it was written: a use that was pruned counts too */
     size_t count;
     sheaf_instruction *instructions; /* PARAMETER is absent if nothing uses it */
 };
+
+/* Equal instructions have equal digests, whatever their operands. Never 0. */
+uint64_t sheaf_digest(sheaf_form form, const sheaf_type *type, sheaf_detail detail);
+bool sheaf_detail_equal(sheaf_form form, sheaf_detail a, sheaf_detail b);
+
+/* The counted object in a detail, or NULL if this form has none. */
+const void *sheaf_detail_object(sheaf_form form, sheaf_detail detail);
 
 #endif

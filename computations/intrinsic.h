@@ -74,4 +74,14 @@ typedef struct sheaf_intrinsic {
 
 extern const sheaf_intrinsic sheaf_intrinsics[SHEAF_INTRINSIC_COUNT];
 
+const sheaf_intrinsic *sheaf_intrinsic_named(const char *name); /* NULL if there is none */
+
+/* The intrinsic itself, without the spellings of sheaf_build_apply. Operands need only fit: no
+ * WIDENING is made for them. The structs that the zips take are flat and not empty.
+ *
+ * A function among the operands may neither capture nor make a federated value, except the step of
+ * an `iterate` whose count is a literal: that loop needs resolving, which unrolls it. */
+sheaf_node *sheaf_build_intrinsic(sheaf_builder *builder, sheaf_intrinsic_id id, size_t count,
+                                  sheaf_node *const *operands);
+
 #endif

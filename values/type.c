@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "base/index.h"
 #include "base/limits.h"
 #include "values/path.h"
 
@@ -61,6 +62,7 @@ static sheaf_type *create_type(sheaf_kind kind, size_t extra) {
     if (!type)
         return NULL;
     type->kind = kind;
+    type->hash = kind;
     type->holds = SHEAF_HOLDS(kind);
     type->depth = type->parts = 1;
     type->leaf_count = kind != SHEAF_STRUCT;
@@ -69,6 +71,7 @@ static sheaf_type *create_type(sheaf_kind kind, size_t extra) {
 
 /* Accounts for `part` in `whole`, and returns a new reference to it. */
 static sheaf_type *adopt(sheaf_type *whole, const sheaf_type *part) {
+    whole->hash = sheaf_hash_word(whole->hash, part->hash);
     whole->holds |= part->holds;
     whole->parts += part->parts;
     if (whole->depth <= part->depth)
@@ -95,6 +98,7 @@ sheaf_status sheaf_type_tensor(sheaf_dtype dtype, size_t rank, const int64_t *si
         return sheaf_no_memory();
     if (rank)
         memcpy(type + 1, sizes, rank * sizeof *sizes);
+    type->hash = sheaf_hash_bytes(dtype, sizes, rank * sizeof *sizes);
     type->tensor.dtype = dtype;
     type->tensor.rank = rank;
     type->tensor.sizes = (const int64_t *)(type + 1);
@@ -113,6 +117,9 @@ sheaf_status sheaf_type_struct_with(size_t count, const sheaf_names *names,
     type->fields.types = (sheaf_type **)(type + 1);
     type->fields.first_leaf = (size_t *)(type->fields.types + count);
     for (size_t i = 0; i < count; i++) {
+        const char *name = sheaf_names_at(names, i);
+        if (name)
+            type->hash = sheaf_hash_bytes(type->hash, name, strlen(name));
         type->fields.types[i] = adopt(type, fields[i]);
         type->fields.first_leaf[i] = type->leaf_count;
         type->leaf_count += fields[i]->leaf_count;

@@ -14,6 +14,7 @@ struct sheaf_type {
     unsigned holds;
     size_t depth, parts;
     size_t leaf_count; /* 1 for all but structs */
+    uint64_t hash;     /* equal types have equal hashes */
     union {
         struct {
             sheaf_dtype dtype;

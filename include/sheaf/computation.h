@@ -18,6 +18,12 @@ SHEAF_API bool sheaf_computation_equal(const sheaf_computation *a, const sheaf_c
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_value_function(const sheaf_computation *computation,
                                                            sheaf_value **out);
 
+/* The intrinsic `name` as a function of `parameter`, which is a struct if it has several operands.
+ */
+SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_computation_intrinsic(const char *name,
+                                                                  const sheaf_type *parameter,
+                                                                  sheaf_computation **out);
+
 /* A builder belongs to one thread at a time, and owns its nodes.
  *
  * So that expressions can nest, it holds back its first error: from then on every sheaf_build

@@ -1,0 +1,180 @@
+/* The rules of the intrinsics that bring many values down to one. */
+#include <string.h>
+
+#include "computations/rules/rules.h"
+
+sheaf_status sheaf_infer_aggregate(sheaf_node *const *operands, sheaf_type **out) {
+    sheaf_type *member, *state, *merged, *report;
+    SHEAF_TRY(sheaf_expect_member(operands, 0, SHEAF_AT_CLIENTS, &member));
+    SHEAF_TRY(sheaf_expect_step(operands, 2, operands[1]->type, member, &state));
+    SHEAF_TRY(sheaf_annotate(sheaf_type_expect_plain(state, "the state"), "operand 3"));
+    SHEAF_TRY(sheaf_expect_pair_function(operands, 3, state, state, &merged));
+    SHEAF_TRY(sheaf_expect_part(3, "its result must fit the state", state, merged));
+    SHEAF_TRY(sheaf_expect_function(operands, 4, state, &report));
+    return sheaf_annotate(sheaf_type_federated(report, SHEAF_AT_SERVER, out), "operand 5");
+}
+
+/* Operand 1's member, at the server. */
+static sheaf_status infer_reduction(sheaf_node *const *operands, unsigned families,
+                                    const char *expected, sheaf_type **out) {
+    sheaf_type *member;
+    SHEAF_TRY(sheaf_expect_member(operands, 0, SHEAF_AT_CLIENTS, &member));
+    if (!sheaf_is_tensors(member, families))
+        return sheaf_misfit(operands, 0, expected);
+    return sheaf_type_federated(member, SHEAF_AT_SERVER, out);
+}
+
+sheaf_status sheaf_infer_sum(sheaf_node *const *operands, sheaf_type **out) {
+    return infer_reduction(operands, SHEAF_NUMBERS, "integers, float32 or float64 at the clients",
+                           out);
+}
+
+sheaf_status sheaf_infer_mean(sheaf_node *const *operands, sheaf_type **out) {
+    return infer_reduction(operands, SHEAF_FLOATS, "float32 or float64 at the clients", out);
+}
+
+sheaf_status sheaf_infer_weighted_mean(sheaf_node *const *operands, sheaf_type **out) {
+    sheaf_type *weight;
+    SHEAF_TRY(sheaf_expect_member(operands, 1, SHEAF_AT_CLIENTS, &weight));
+    if (!sheaf_is_scalar(weight, SHEAF_NUMBERS))
+        return sheaf_misfit(operands, 1, "an integer or float scalar at the clients");
+    return sheaf_infer_mean(operands, out);
+}
+
+static bool bounds_each_leaf(const sheaf_type *bound, const sheaf_type *member) {
+    if (member->kind != SHEAF_STRUCT)
+        return sheaf_is_scalar(bound, SHEAF_INTEGERS);
+    size_t count = member->fields.count;
+    if (bound->kind != SHEAF_STRUCT || bound->fields.count != count ||
+        !sheaf_names_accept(member->fields.names, bound->fields.names, count))
+        return false;
+    for (size_t i = 0; i < count; i++)
+        if (!bounds_each_leaf(bound->fields.types[i], member->fields.types[i]))
+            return false;
+    return true;
+}
+
+sheaf_status sheaf_infer_secure_sum(sheaf_node *const *operands, sheaf_type **out) {
+    sheaf_type *member, *bound = operands[1]->type;
+    SHEAF_TRY(sheaf_expect_member(operands, 0, SHEAF_AT_CLIENTS, &member));
+    if (!sheaf_is_scalar(bound, SHEAF_INTEGERS) && !bounds_each_leaf(bound, member))
+        return sheaf_misfit(operands, 1,
+                            "an unplaced integer scalar, or one for each tensor of a member");
+    return infer_reduction(operands, SHEAF_INTEGERS, "integers at the clients", out);
+}
+
+static sheaf_status forget_rows(void *unused, sheaf_type *leaf, sheaf_type **out) {
+    (void)unused;
+    int64_t sizes[SHEAF_MAX_RANK];
+    memcpy(sizes, leaf->tensor.sizes, leaf->tensor.rank * sizeof *sizes);
+    sizes[0] = SHEAF_ANY_SIZE;
+    return sheaf_type_tensor(leaf->tensor.dtype, leaf->tensor.rank, sizes, out);
+}
+
+static sheaf_status infer_groups(sheaf_node *const *operands, sheaf_type *keys, sheaf_type *values,
+                                 sheaf_type **out) {
+    if (keys->kind != SHEAF_TENSOR || keys->tensor.rank != 1 ||
+        !sheaf_dtype_in(keys->tensor.dtype, SHEAF_INTEGERS | SHEAF_STRINGS))
+        return sheaf_misfit(operands, 0, "a vector of integer or str keys");
+    int64_t rows = keys->tensor.sizes[0];
+    if (!sheaf_is_tensors(values, SHEAF_NUMBERS) || !sheaf_has_rows(values, &rows))
+        return sheaf_misfit(operands, 1, "tensors of numbers with a row for each key");
+    sheaf_type *groups;
+    SHEAF_TRY(sheaf_type_struct(2, (const char *[]){"keys", "values"},
+                                (sheaf_type *[]){keys, values}, &groups));
+    sheaf_status status = sheaf_type_map_leaves(groups, forget_rows, NULL, out);
+    sheaf_release(groups);
+    return status;
+}
+
+sheaf_status sheaf_infer_sum_by_key(sheaf_node *const *operands, sheaf_type **out) {
+    return infer_groups(operands, operands[0]->type, operands[1]->type, out);
+}
+
+sheaf_status sheaf_infer_federated_sum_by_key(sheaf_node *const *operands, sheaf_type **out) {
+    sheaf_type *keys, *values, *groups;
+    SHEAF_TRY(sheaf_expect_member(operands, 0, SHEAF_AT_CLIENTS, &keys));
+    SHEAF_TRY(sheaf_expect_member(operands, 1, SHEAF_AT_CLIENTS, &values));
+    SHEAF_TRY(infer_groups(operands, keys, values, &groups));
+    return sheaf_into_federated(groups, SHEAF_AT_SERVER, out);
+}
+
+/* The S and K of a fold, borrowed. */
+typedef struct fold_types {
+    sheaf_type *state, *kept;
+} fold_types;
+
+static sheaf_status expect_fold_result(sheaf_node *const *operands, size_t index) {
+    const sheaf_type *result = operands[index]->type->function.result;
+    if (!sheaf_is_pair(result) || result->fields.types[1]->kind != SHEAF_STRUCT)
+        return sheaf_misfit(operands, index, "a function that gives a state and a struct to keep");
+    return SHEAF_OK;
+}
+
+/* Checks the function for the first client, at `index`, and the one after it for the others. */
+static sheaf_status expect_fold_steps(sheaf_node *const *operands, size_t index,
+                                      const sheaf_type *members, fold_types *out) {
+    sheaf_type *first, *next;
+    SHEAF_TRY(sheaf_expect_function(operands, index, members, &first));
+    SHEAF_TRY(expect_fold_result(operands, index));
+    SHEAF_TRY(
+        sheaf_expect_pair_function(operands, index + 1, first->fields.types[0], members, &next));
+    SHEAF_TRY(expect_fold_result(operands, index + 1));
+    out->state = operands[index + 1]->type->function.parameter->fields.types[0];
+    out->kept = first->fields.types[1];
+    SHEAF_TRY(sheaf_expect_part(index + 1, "its state", out->state, next->fields.types[0]));
+    return sheaf_expect_part(index + 1, "what it keeps", out->kept, next->fields.types[1]);
+}
+
+/* The same, for the inputs at `index`, whose members `open` finds. */
+static sheaf_status expect_fold(sheaf_node *const *operands, size_t index, sheaf_type_map open,
+                                fold_types *out) {
+    sheaf_type *members;
+    sheaf_placement placement = SHEAF_AT_CLIENTS;
+    SHEAF_TRY(sheaf_annotate(sheaf_map_fields(operands[index]->type, open, &placement, &members),
+                             "operand %zu", index + 1));
+    sheaf_status status = expect_fold_steps(operands, index + 1, members, out);
+    sheaf_release(members);
+    return status;
+}
+
+/* <state, each of `kept` as `spread` makes it>. */
+static sheaf_status make_fold_result(sheaf_type *state, const sheaf_type *kept,
+                                     sheaf_type_map spread, sheaf_type **out) {
+    sheaf_type *fields[] = {state, NULL};
+    SHEAF_TRY(sheaf_map_fields(kept, spread, NULL, &fields[1]));
+    sheaf_status status = sheaf_type_struct(2, NULL, fields, out);
+    sheaf_release(fields[1]);
+    return status;
+}
+
+static sheaf_status as_sequence(void *unused, sheaf_type *field, sheaf_type **out) {
+    (void)unused;
+    return sheaf_type_sequence(field, out);
+}
+
+static sheaf_status at_clients(void *unused, sheaf_type *field, sheaf_type **out) {
+    (void)unused;
+    return sheaf_type_federated(field, SHEAF_AT_CLIENTS, out);
+}
+
+sheaf_status sheaf_infer_fold_clients(sheaf_node *const *operands, sheaf_type **out) {
+    for (size_t i = 0; i < 2; i++)
+        if (!sheaf_type_accepts_tensor(operands[i]->type, SHEAF_INT64, 0, NULL))
+            return sheaf_misfit(operands, i, "int64");
+    fold_types fold;
+    SHEAF_TRY(expect_fold(operands, 2, sheaf_field_element, &fold));
+    return make_fold_result(fold.state, fold.kept, as_sequence, out);
+}
+
+sheaf_status sheaf_infer_federated_fold(sheaf_node *const *operands, sheaf_type **out) {
+    fold_types fold;
+    sheaf_type *merged, *total;
+    SHEAF_TRY(expect_fold(operands, 0, sheaf_field_member, &fold));
+    SHEAF_TRY(sheaf_expect_pair_function(operands, 3, fold.state, fold.state, &merged));
+    SHEAF_TRY(sheaf_expect_part(3, "its result must fit the state", fold.state, merged));
+    SHEAF_TRY(sheaf_type_federated(fold.state, SHEAF_AT_SERVER, &total));
+    sheaf_status status = make_fold_result(total, fold.kept, at_clients, out);
+    sheaf_release(total);
+    return status;
+}
