@@ -138,7 +138,7 @@ static bool touches_placement(const sheaf_node *node) {
     return false;
 }
 
-static bool hold(sheaf_builder *builder, const void *object) {
+bool sheaf_builder_hold(sheaf_builder *builder, const void *object) {
     return !object ||
            sheaf_builder_check(builder, sheaf_arena_hold(&builder->arena, sheaf_retain(object)));
 }
@@ -146,8 +146,9 @@ static bool hold(sheaf_builder *builder, const void *object) {
 static sheaf_node *append(sheaf_scope *scope, const sheaf_node *draft, uint64_t hash) {
     sheaf_builder *builder = scope->builder;
     sheaf_node *node = sheaf_builder_allocate(builder, 1, sizeof *node);
-    if (!node || !sheaf_builder_spend(builder, STEPS_PER_NODE) || !hold(builder, draft->type) ||
-        !hold(builder, sheaf_detail_object(draft->form, draft->detail)))
+    if (!node || !sheaf_builder_spend(builder, STEPS_PER_NODE) ||
+        !sheaf_builder_hold(builder, draft->type) ||
+        !sheaf_builder_hold(builder, sheaf_detail_object(draft->form, draft->detail)))
         return NULL;
     *node = *draft;
     node->scope = scope;
@@ -172,7 +173,7 @@ static sheaf_node *intern(sheaf_scope *scope, sheaf_node draft) {
     /* Two functions that differ only in a pruned use share a node, which must not be held against
      * the one that never had it. */
     if (node->touches_placement && !draft.touches_placement) {
-        if (!hold(scope->builder, sheaf_detail_object(draft.form, draft.detail)))
+        if (!sheaf_builder_hold(scope->builder, sheaf_detail_object(draft.form, draft.detail)))
             return NULL;
         node->detail = draft.detail;
         node->touches_placement = false;

@@ -41,6 +41,9 @@ sheaf_node *sheaf_builder_fail(sheaf_builder *builder, sheaf_status status);
 /* Zeroed memory that lasts as long as the builder. Without any, fails it and returns NULL. */
 void *sheaf_builder_allocate(sheaf_builder *builder, size_t count, size_t size);
 
+/* Retains `object` for as long as the builder lasts. Without memory, fails it and returns false. */
+bool sheaf_builder_hold(sheaf_builder *builder, const void *object);
+
 /* The nodes of the innermost open function, oldest first. Building more moves the array. */
 sheaf_node *const *sheaf_builder_nodes(const sheaf_builder *builder, size_t *count);
 
