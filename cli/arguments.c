@@ -9,10 +9,23 @@ typedef struct parser {
     sheaf_arguments *arguments;
 } parser;
 
+static bool spells(const char *word, size_t length, const char *name) {
+    return strlen(name) == length && !strncmp(name, word, length);
+}
+
+sheaf_status sheaf_unknown(const char *word, size_t length) {
+    static const char *const unbuilt[] = {"eval", "predict", "serve", "--resume", "--trace", NULL};
+    for (const char *const *name = unbuilt; *name; name++)
+        if (spells(word, length, *name))
+            return sheaf_fail(SHEAF_INVALID, "%s is not implemented in this version", *name);
+    return sheaf_fail(SHEAF_INVALID, "unknown %s %.*s; see --help",
+                      *word == '-' ? "option" : "command", (int)length, word);
+}
+
 static const sheaf_option *find_option(const sheaf_command *command, const char *name,
                                        size_t length) {
     for (const sheaf_option *const *option = command->options; *option; option++)
-        if (strlen((*option)->name) == length && !strncmp((*option)->name, name, length))
+        if (spells(name, length, (*option)->name))
             return *option;
     return NULL;
 }
@@ -37,8 +50,7 @@ static sheaf_status take_option(parser *parser, const char *word) {
     size_t length = strcspn(word, "=");
     const sheaf_option *option = find_option(parser->command, word, length);
     if (!option)
-        return sheaf_fail(SHEAF_INVALID, "unknown option %.*s; see `sheaf %s --help`", (int)length,
-                          word, parser->command->name);
+        return sheaf_unknown(word, length);
     if (!option->repeats && sheaf_argument(arguments, option))
         return sheaf_fail(SHEAF_INVALID, "%s is given twice", option->name);
     const char *attached = word[length] ? word + length + 1 : NULL;

@@ -42,4 +42,9 @@ SHEAF_MUST_USE sheaf_status sheaf_argument_count(const sheaf_arguments *argument
                                                  const sheaf_option *option, size_t least,
                                                  size_t most, size_t *out);
 
+/* The error for a command or an option that does not exist. */
+SHEAF_MUST_USE sheaf_status sheaf_unknown(const char *word, size_t length);
+
+extern const sheaf_command sheaf_train_command;
+
 #endif

@@ -7,6 +7,7 @@
 #include "cli/command.h"
 
 static const sheaf_command *const commands[] = {
+    &sheaf_train_command,
     NULL,
 };
 
@@ -64,7 +65,7 @@ static sheaf_status dispatch(int argc, char **argv) {
     else if (!strcmp(name, "--version"))
         puts("sheaf " SHEAF_VERSION);
     else
-        return sheaf_fail(SHEAF_INVALID, "unknown command %s; see `sheaf --help`", name);
+        return sheaf_unknown(name, strlen(name));
     return SHEAF_OK;
 }
 

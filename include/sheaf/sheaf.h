@@ -9,6 +9,7 @@
 #include "sheaf/executor.h"
 #include "sheaf/future.h"
 #include "sheaf/json.h"
+#include "sheaf/notation.h"
 #include "sheaf/runtime.h"
 #include "sheaf/stack.h"
 #include "sheaf/type.h"

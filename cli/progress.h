@@ -1,0 +1,27 @@
+/* Telling whoever watches stderr how a training goes: one line that is redrawn on a terminal, and
+ * else a few plain ones. */
+#ifndef SHEAF_CLI_PROGRESS_H
+#define SHEAF_CLI_PROGRESS_H
+
+#include "sheaf/value.h"
+
+typedef struct sheaf_progress {
+    size_t rounds, finished;
+    size_t idle;   /* rounds that kept no client */
+    size_t tested; /* the round that `test` is of */
+    char train[64], test[64];
+    double started, shown;
+    bool on_terminal;
+} sheaf_progress;
+
+sheaf_progress sheaf_progress_start(size_t rounds);
+
+/* `line` is what sheaf_training_next gave. */
+void sheaf_progress_advance(sheaf_progress *progress, const sheaf_value *line);
+
+/* Leaves a terminal's line empty for whatever is printed next. */
+void sheaf_progress_erase(const sheaf_progress *progress);
+
+void sheaf_progress_summarize(const sheaf_progress *progress, const char *folder);
+
+#endif

@@ -1,0 +1,55 @@
+/* Federated training, from the job files of docs/training.md. This is libsheaf-learning's API. */
+#ifndef SHEAF_LEARNING_H
+#define SHEAF_LEARNING_H
+
+#include "sheaf/executor.h"
+#include "sheaf/runtime.h"
+
+typedef struct sheaf_job sheaf_job;
+
+/* Reads and checks a job file ("-" is standard input), but not yet the files that it names. Each
+ * of `overrides` is `a.b=JSON`, and changes the job as if the file had said so. */
+SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_job_load(const char *path, size_t count,
+                                                     const char *const *overrides, sheaf_job **out);
+
+SHEAF_API size_t sheaf_job_rounds(const sheaf_job *job);
+
+/* The computation that each round calls. Reads the training data, whose dtypes are in its type. */
+SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_job_computation(const sheaf_job *job,
+                                                            sheaf_computation **out);
+
+/* A job in progress. It belongs to one thread at a time, which is none of Sheaf's own, for these
+ * functions block. Release it before destroying its runtime. */
+typedef struct sheaf_training sheaf_training;
+
+/* Reads and checks the job's data and weights, and hands its computations to `stack`. */
+SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_training_create(const sheaf_job *job,
+                                                            sheaf_runtime *runtime,
+                                                            sheaf_executor *stack,
+                                                            sheaf_training **out);
+
+/* Runs one more round, and gives its line of metrics.jsonl as a struct of scalars:
+ *
+ *     <round=int64, seconds=float64, clients=int64, dropped=int64, train=METRICS, test=METRICS>
+ *
+ * `test` is there if an evaluation was due. METRICS is <examples=int64, loss=float32,
+ * accuracy=float32>, without an accuracy for a regression, and without either if there were no
+ * examples. If this fails, or `context` is cancelled, the training is as it was before. */
+SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_training_next(sheaf_training *training,
+                                                          const sheaf_context *context,
+                                                          sheaf_value **out);
+
+/* The METRICS of the present weights on the job's test data. Fails if it has none. */
+SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_training_evaluate(sheaf_training *training,
+                                                              const sheaf_context *context,
+                                                              sheaf_value **out);
+
+/* The present weights: a struct of tensors, each named `LAYER/TENSOR`. */
+SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_training_weights(const sheaf_training *training,
+                                                             sheaf_value **out);
+
+/* Writes them as a safetensors file, which is replaced all at once or not at all. */
+SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_training_save(const sheaf_training *training,
+                                                          const char *path);
+
+#endif

@@ -1,0 +1,104 @@
+#include "learning/building.h"
+
+#include <string.h>
+
+enum {
+    MOST_FIELDS = 8
+};
+
+static sheaf_node *too_many_fields(sheaf_builder *builder) {
+    return sheaf_builder_fail(
+        builder, sheaf_fail(SHEAF_FAILED, "a record has more than %d fields", MOST_FIELDS));
+}
+
+sheaf_node *sheaf_build_record(sheaf_builder *builder, const sheaf_named_node *fields) {
+    const char *names[MOST_FIELDS];
+    sheaf_node *nodes[MOST_FIELDS];
+    size_t count = 0;
+    for (; fields[count].name; count++) {
+        if (count == MOST_FIELDS)
+            return too_many_fields(builder);
+        names[count] = fields[count].name;
+        nodes[count] = fields[count].node;
+    }
+    return sheaf_build_struct(builder, count, names, nodes);
+}
+
+/* Takes the `status` of making `*type`, and hands the type to the builder. */
+static sheaf_type *keep(sheaf_builder *builder, sheaf_status status, sheaf_type *const *type) {
+    if (status)
+        sheaf_builder_fail(builder, status);
+    bool kept = !status && sheaf_builder_hold(builder, *type);
+    sheaf_release(*type);
+    return kept ? *type : NULL;
+}
+
+sheaf_type *sheaf_record_type(sheaf_builder *builder, const sheaf_named_type *fields) {
+    const char *names[MOST_FIELDS];
+    sheaf_type *types[MOST_FIELDS], *record = NULL;
+    size_t count = 0;
+    for (; fields[count].name && count < MOST_FIELDS; count++) {
+        names[count] = fields[count].name;
+        types[count] = (sheaf_type *)fields[count].type;
+    }
+    if (fields[count].name)
+        too_many_fields(builder);
+    if (sheaf_builder_status(builder))
+        return NULL;
+    return keep(builder, sheaf_type_struct(count, names, types, &record), &record);
+}
+
+sheaf_type *sheaf_scalar_type(sheaf_builder *builder, sheaf_dtype dtype) {
+    sheaf_type *scalar = NULL;
+    return keep(builder, sheaf_type_tensor(dtype, 0, NULL, &scalar), &scalar);
+}
+
+sheaf_type *sheaf_placed_type(sheaf_builder *builder, const sheaf_type *member,
+                              sheaf_placement placement) {
+    sheaf_type *placed = NULL;
+    return member ? keep(builder, sheaf_type_federated(member, placement, &placed), &placed) : NULL;
+}
+
+sheaf_type *sheaf_result_type(const sheaf_node *function) {
+    return function ? sheaf_type_result(function->type) : NULL;
+}
+
+sheaf_node *sheaf_build_let(sheaf_builder *builder, const char *name, sheaf_node *node) {
+    return sheaf_build_named(builder, node, name, strlen(name));
+}
+
+sheaf_node *sheaf_build_function(sheaf_builder *builder, const char *name, sheaf_node *result) {
+    return sheaf_build_let(builder, name, sheaf_build_lambda(builder, result));
+}
+
+sheaf_node *sheaf_build_as(sheaf_builder *builder, sheaf_node *tensor, sheaf_dtype dtype) {
+    if (tensor && tensor->type->tensor.dtype == dtype)
+        return tensor;
+    return sheaf_build_cast(builder, tensor, dtype);
+}
+
+sheaf_node *sheaf_build_reshaped(sheaf_builder *builder, sheaf_node *batch, size_t rank,
+                                 const int64_t *sizes) {
+    if (!batch)
+        return NULL;
+    if (batch->type->tensor.rank == rank + 1 &&
+        !memcmp(batch->type->tensor.sizes + 1, sizes, rank * sizeof *sizes))
+        return batch;
+    int64_t target[SHEAF_MAX_RANK] = {-1};
+    memcpy(target + 1, sizes, rank * sizeof *sizes);
+    return SHEAF_APPLY(builder, "reshape", batch, sheaf_build_sizes(builder, rank + 1, target));
+}
+
+sheaf_node *sheaf_build_call_with(sheaf_builder *builder, sheaf_node *function, size_t count,
+                                  sheaf_node *const *arguments) {
+    return sheaf_build_call(builder, function, sheaf_build_struct(builder, count, NULL, arguments));
+}
+
+sheaf_node *sheaf_build_map_with(sheaf_builder *builder, sheaf_node *function, size_t count,
+                                 sheaf_node *const *arguments) {
+    sheaf_node *zipped = count == 1
+                             ? arguments[0]
+                             : SHEAF_APPLY(builder, "federated_zip",
+                                           sheaf_build_struct(builder, count, NULL, arguments));
+    return SHEAF_APPLY(builder, "federated_map", function, zipped);
+}

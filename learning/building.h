@@ -1,0 +1,62 @@
+/* Shorthand for building functions of named parameters. Like the builder's own functions, these
+ * accept NULL, and return NULL once it has failed. The types that they return are the builder's. */
+#ifndef SHEAF_LEARNING_BUILDING_H
+#define SHEAF_LEARNING_BUILDING_H
+
+#include "computations/builder.h"
+
+/* The lists of these that the functions below take end with a NULL name. */
+typedef struct sheaf_named_node {
+    const char *name;
+    sheaf_node *node;
+} sheaf_named_node;
+
+typedef struct sheaf_named_type {
+    const char *name;
+    const sheaf_type *type;
+} sheaf_named_type;
+
+sheaf_node *sheaf_build_record(sheaf_builder *builder, const sheaf_named_node *fields);
+sheaf_type *sheaf_record_type(sheaf_builder *builder, const sheaf_named_type *fields);
+sheaf_type *sheaf_scalar_type(sheaf_builder *builder, sheaf_dtype dtype);
+sheaf_type *sheaf_placed_type(sheaf_builder *builder, const sheaf_type *member,
+                              sheaf_placement placement);
+
+/* The type of what a function returns. */
+sheaf_type *sheaf_result_type(const sheaf_node *function);
+
+/* Names a node for whoever reads the program. */
+sheaf_node *sheaf_build_let(sheaf_builder *builder, const char *name, sheaf_node *node);
+
+/* Closes the innermost function, and names it. */
+sheaf_node *sheaf_build_function(sheaf_builder *builder, const char *name, sheaf_node *result);
+
+/* A cast, unless the tensor has this dtype already. */
+sheaf_node *sheaf_build_as(sheaf_builder *builder, sheaf_node *tensor, sheaf_dtype dtype);
+
+/* The elements of a batch, in rows of these sizes. */
+sheaf_node *sheaf_build_reshaped(sheaf_builder *builder, sheaf_node *batch, size_t rank,
+                                 const int64_t *sizes);
+
+/* SHEAF_RECORD(builder, {"x", x}, {"y", y}) */
+#define SHEAF_RECORD(builder, ...)                                                                 \
+    sheaf_build_record(builder, (sheaf_named_node[]){__VA_ARGS__, {0}})
+
+/* Opens a function: SHEAF_PARAMETERS(builder, {"x", x_type}, {"y", y_type}) */
+#define SHEAF_PARAMETERS(builder, ...)                                                             \
+    sheaf_build_parameter(builder,                                                                 \
+                          sheaf_record_type(builder, (sheaf_named_type[]){__VA_ARGS__, {0}}))
+
+/* Calls a function from SHEAF_PARAMETERS, with an argument for each. */
+sheaf_node *sheaf_build_call_with(sheaf_builder *builder, sheaf_node *function, size_t count,
+                                  sheaf_node *const *arguments);
+#define SHEAF_CALL(builder, function, ...)                                                         \
+    sheaf_build_call_with(builder, function, SHEAF_NODES(__VA_ARGS__))
+
+/* The same, where its arguments are placed. One that is alone is passed as it is. */
+sheaf_node *sheaf_build_map_with(sheaf_builder *builder, sheaf_node *function, size_t count,
+                                 sheaf_node *const *arguments);
+#define SHEAF_MAP(builder, function, ...)                                                          \
+    sheaf_build_map_with(builder, function, SHEAF_NODES(__VA_ARGS__))
+
+#endif

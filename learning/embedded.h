@@ -1,0 +1,16 @@
+/* A federated function that stays in a stack, so that it is compiled once and called often. */
+#ifndef SHEAF_LEARNING_EMBEDDED_H
+#define SHEAF_LEARNING_EMBEDDED_H
+
+#include "sheaf/executor.h"
+
+SHEAF_MUST_USE sheaf_status sheaf_embed(sheaf_executor *stack, const sheaf_computation *function,
+                                        sheaf_handle **out);
+
+/* Blocks until the result is there. The function takes a struct of placed values, and there is an
+ * argument for each; for one at the server, it is the bare member. */
+SHEAF_MUST_USE sheaf_status sheaf_embedded_call(sheaf_executor *stack, const sheaf_context *context,
+                                                const sheaf_handle *function,
+                                                sheaf_value *const *arguments, sheaf_value **out);
+
+#endif

@@ -1,0 +1,26 @@
+/* Making a named struct, field by field. */
+#ifndef SHEAF_LEARNING_FIELDS_H
+#define SHEAF_LEARNING_FIELDS_H
+
+#include "base/arena.h"
+#include "sheaf/value.h"
+
+/* Starts as {0}. It borrows the names, unless they are given to `held`. */
+typedef struct sheaf_fields {
+    SHEAF_VECTOR(const char *) names;
+    SHEAF_VECTOR(sheaf_value *) values;
+    sheaf_arena held;
+} sheaf_fields;
+
+/* Takes `value`, even on failure. */
+SHEAF_MUST_USE sheaf_status sheaf_fields_take(sheaf_fields *fields, const char *name,
+                                              sheaf_value *value);
+
+SHEAF_MUST_USE sheaf_status sheaf_fields_add_scalar(sheaf_fields *fields, const char *name,
+                                                    sheaf_dtype dtype, const void *element);
+
+/* Takes the fields, and the `status` of making them. */
+SHEAF_MUST_USE sheaf_status sheaf_fields_finish(sheaf_fields *fields, sheaf_status status,
+                                                sheaf_value **out);
+
+#endif

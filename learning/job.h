@@ -1,0 +1,44 @@
+/* The inside of a job: its file's settings, checked and with their defaults. */
+#ifndef SHEAF_LEARNING_JOB_H
+#define SHEAF_LEARNING_JOB_H
+
+#include "base/random.h"
+#include "learning/cohort.h"
+#include "learning/optimizer.h"
+#include "learning/partition.h"
+#include "sheaf/learning.h"
+
+struct sheaf_job {
+    json_t *document; /* the places in the parts below borrow these two */
+    char *file;
+    int64_t seed;
+    size_t rounds, evaluate_every;
+    struct {
+        sheaf_source train, test;
+        double scale; /* of x */
+        sheaf_partition partition;
+    } data;
+    sheaf_model model;
+    const struct sheaf_algorithm *algorithm;
+    sheaf_cohort cohort;
+    struct {
+        sheaf_optimizer optimizer;
+        size_t batch_size, epochs;
+        bool shuffle;
+    } client;
+    sheaf_optimizer server_optimizer;
+};
+
+/* Each use of chance has its own stream, so that changing one part of a job disturbs no other. */
+typedef enum sheaf_chance {
+    SHEAF_CHANCE_OF_WEIGHTS,
+    SHEAF_CHANCE_OF_PARTITION,
+    SHEAF_CHANCE_OF_COHORTS,
+    SHEAF_CHANCE_OF_ROUNDS,
+} sheaf_chance;
+
+static inline uint64_t sheaf_job_seed(const sheaf_job *job, sheaf_chance use) {
+    return sheaf_random((uint64_t)job->seed, use);
+}
+
+#endif

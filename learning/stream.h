@@ -1,0 +1,17 @@
+/* The bytes of a data file, inflated on the way if it is gzipped. */
+#ifndef SHEAF_LEARNING_STREAM_H
+#define SHEAF_LEARNING_STREAM_H
+
+#include "sheaf/base.h"
+
+/* An object that belongs to one reader. Its errors leave naming the file to that reader. */
+typedef struct sheaf_stream sheaf_stream;
+
+/* Goes by the content and not the name. A pipe will do. */
+SHEAF_MUST_USE sheaf_status sheaf_stream_open(const char *path, sheaf_stream **out);
+
+/* Gives fewer than `size` bytes only at the end, by when every checksum has been verified. */
+SHEAF_MUST_USE sheaf_status sheaf_stream_read(sheaf_stream *stream, void *bytes, size_t size,
+                                              size_t *out);
+
+#endif

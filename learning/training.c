@@ -1,0 +1,254 @@
+/* The host's side of training: it samples a cohort, calls the round, and keeps the state. */
+#include <time.h>
+
+#include "learning/algorithm.h"
+#include "learning/embedded.h"
+#include "learning/evaluation.h"
+#include "learning/fields.h"
+#include "learning/population.h"
+#include "learning/weights.h"
+#include "serialization/safetensors.h"
+
+/* A computation in the stack, and the clients that it runs on. */
+typedef struct activity {
+    sheaf_population *population;
+    sheaf_handle *function;
+} activity;
+
+struct sheaf_training {
+    sheaf_job *job;
+    sheaf_executor *stack;
+    activity round, evaluation;
+    sheaf_value *state;
+    size_t finished; /* rounds */
+};
+
+static void destroy_training(void *object) {
+    sheaf_training *training = object;
+    sheaf_release(training->state);
+    sheaf_release(training->round.function);
+    sheaf_release(training->round.population);
+    sheaf_release(training->evaluation.function);
+    sheaf_release(training->evaluation.population);
+    sheaf_release(training->stack);
+    sheaf_release(training->job);
+}
+
+/* What the files that a job names hold. */
+typedef struct inputs {
+    sheaf_value *weights;
+    sheaf_dataset *train, *test;
+} inputs;
+
+static sheaf_status load_inputs(const sheaf_job *job, inputs *out) {
+    uint64_t seed = sheaf_job_seed(job, SHEAF_CHANCE_OF_WEIGHTS);
+    SHEAF_TRY(sheaf_dataset_load(&job->data.train, &job->model, &out->train));
+    if (job->data.test.format)
+        SHEAF_TRY(sheaf_dataset_load(&job->data.test, &job->model, &out->test));
+    return sheaf_weights_start(&job->model, seed, &out->weights);
+}
+
+static void clear_inputs(inputs *inputs) {
+    sheaf_release(inputs->weights);
+    sheaf_release(inputs->train);
+    sheaf_release(inputs->test);
+}
+
+sheaf_status sheaf_job_computation(const sheaf_job *job, sheaf_computation **out) {
+    inputs inputs = {0};
+    sheaf_status status = load_inputs(job, &inputs);
+    if (!status)
+        status = sheaf_task_compose(job, inputs.train, inputs.weights, job->algorithm->next, out);
+    clear_inputs(&inputs);
+    return status;
+}
+
+static sheaf_status embed(const sheaf_training *training, const sheaf_dataset *dataset,
+                          const sheaf_value *weights, sheaf_task_program program,
+                          sheaf_handle **out) {
+    sheaf_computation *computation;
+    SHEAF_TRY(sheaf_task_compose(training->job, dataset, weights, program, &computation));
+    sheaf_status status = sheaf_embed(training->stack, computation, out);
+    sheaf_release(computation);
+    return status;
+}
+
+static sheaf_value *at_server(const sheaf_value *placed) {
+    return sheaf_value_item(placed, 0);
+}
+
+static sheaf_status initialize(sheaf_training *training, const inputs *inputs) {
+    sheaf_handle *function;
+    sheaf_value *state = NULL;
+    SHEAF_TRY(embed(training, inputs->train, inputs->weights, training->job->algorithm->initialize,
+                    &function));
+    sheaf_status status =
+        sheaf_embedded_call(training->stack, NULL, function, &inputs->weights, &state);
+    if (!status)
+        training->state = sheaf_retain(at_server(state));
+    sheaf_release(state);
+    sheaf_release(function);
+    return status;
+}
+
+static sheaf_status prepare(sheaf_training *training, sheaf_runtime *runtime,
+                            const inputs *inputs) {
+    const sheaf_job *job = training->job;
+    SHEAF_TRY(sheaf_population_create(runtime, inputs->train, &job->data.partition,
+                                      sheaf_job_seed(job, SHEAF_CHANCE_OF_PARTITION),
+                                      &training->round.population));
+    SHEAF_TRY(embed(training, inputs->train, inputs->weights, job->algorithm->next,
+                    &training->round.function));
+    if (inputs->test) {
+        sheaf_partition shards = sheaf_evaluation_shards(inputs->test);
+        SHEAF_TRY(sheaf_population_create(runtime, inputs->test, &shards, 0,
+                                          &training->evaluation.population));
+        SHEAF_TRY(embed(training, inputs->test, inputs->weights, sheaf_define_evaluation,
+                        &training->evaluation.function));
+    }
+    return initialize(training, inputs);
+}
+
+sheaf_status sheaf_training_create(const sheaf_job *job, sheaf_runtime *runtime,
+                                   sheaf_executor *stack, sheaf_training **out) {
+    sheaf_training *training = sheaf_object_create(sizeof *training, destroy_training);
+    if (!training)
+        return sheaf_no_memory();
+    *training = (sheaf_training){.job = sheaf_retain(job), .stack = sheaf_retain(stack)};
+    inputs inputs = {0};
+    sheaf_status status = load_inputs(job, &inputs);
+    if (!status)
+        status = prepare(training, runtime, &inputs);
+    clear_inputs(&inputs);
+    if (status)
+        sheaf_release(training);
+    else
+        *out = training;
+    return status;
+}
+
+static sheaf_status evaluate(const sheaf_training *training, const sheaf_context *context,
+                             const sheaf_value *state, sheaf_value **out) {
+    sheaf_value *shards, *metrics = NULL;
+    SHEAF_TRY(sheaf_population_cohort(training->evaluation.population, NULL, &shards));
+    sheaf_value *arguments[] = {sheaf_value_field(state, "weights"), shards};
+    sheaf_status status = sheaf_embedded_call(training->stack, context,
+                                              training->evaluation.function, arguments, &metrics);
+    if (!status)
+        *out = sheaf_retain(at_server(metrics));
+    sheaf_release(metrics);
+    sheaf_release(shards);
+    return status;
+}
+
+sheaf_status sheaf_training_evaluate(sheaf_training *training, const sheaf_context *context,
+                                     sheaf_value **out) {
+    if (!training->evaluation.function)
+        return sheaf_fail(SHEAF_INVALID, "%s: the job has no data.test", training->job->file);
+    return evaluate(training, context, training->state, out);
+}
+
+/* What a round gave, before the training moves on to it. */
+typedef struct outcome {
+    sheaf_value *result;
+    int64_t sampled;
+    double seconds;
+} outcome;
+
+static int64_t microseconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * 1000000 + now.tv_nsec / 1000;
+}
+
+static sheaf_status sample(const sheaf_training *training, sheaf_value **out) {
+    const sheaf_job *job = training->job;
+    sheaf_rows *chosen;
+    SHEAF_TRY(sheaf_cohort_sample(&job->cohort, sheaf_job_seed(job, SHEAF_CHANCE_OF_COHORTS),
+                                  training->finished, &chosen));
+    sheaf_status status = sheaf_population_cohort(training->round.population, chosen, out);
+    sheaf_release(chosen);
+    return status;
+}
+
+static sheaf_status run_round(const sheaf_training *training, const sheaf_context *context,
+                              outcome *out) {
+    int64_t start = microseconds();
+    uint64_t bits =
+        sheaf_random(sheaf_job_seed(training->job, SHEAF_CHANCE_OF_ROUNDS), training->finished);
+    sheaf_value *clients, *seed = NULL;
+    SHEAF_TRY(sample(training, &clients));
+    sheaf_status status = sheaf_value_tensor(SHEAF_INT64, 0, NULL, &bits, &seed);
+    if (!status)
+        status =
+            sheaf_embedded_call(training->stack, context, training->round.function,
+                                (sheaf_value *[]){training->state, seed, clients}, &out->result);
+    out->sampled = (int64_t)sheaf_value_count(clients);
+    sheaf_release(seed);
+    sheaf_release(clients);
+    out->seconds = (double)(microseconds() - start) / 1e6;
+    return status;
+}
+
+static sheaf_value *part_of(const outcome *outcome, const char *name) {
+    return at_server(sheaf_value_field(outcome->result, name));
+}
+
+/* A mean over no examples is left out. */
+static sheaf_status add_train_metrics(sheaf_fields *line, sheaf_value *metrics, int64_t kept) {
+    if (kept)
+        return sheaf_fields_take(line, "train", sheaf_retain(metrics));
+    sheaf_value *examples = sheaf_value_field(metrics, "examples"), *only;
+    SHEAF_TRY(sheaf_value_struct(1, SHEAF_WORDS("examples"), &examples, &only));
+    return sheaf_fields_take(line, "train", only);
+}
+
+static sheaf_status describe(const sheaf_training *training, const sheaf_context *context,
+                             const outcome *outcome, sheaf_fields *line) {
+    size_t every = training->job->evaluate_every;
+    int64_t round = (int64_t)training->finished + 1;
+    int64_t kept = *(const int64_t *)sheaf_tensor_elements(part_of(outcome, "kept"));
+    int64_t dropped = outcome->sampled - kept;
+    SHEAF_TRY(sheaf_fields_add_scalar(line, "round", SHEAF_INT64, &round));
+    SHEAF_TRY(sheaf_fields_add_scalar(line, "seconds", SHEAF_FLOAT64, &outcome->seconds));
+    SHEAF_TRY(sheaf_fields_add_scalar(line, "clients", SHEAF_INT64, &outcome->sampled));
+    SHEAF_TRY(sheaf_fields_add_scalar(line, "dropped", SHEAF_INT64, &dropped));
+    SHEAF_TRY(add_train_metrics(line, part_of(outcome, "train"), kept));
+    if (!training->evaluation.function || !every || (size_t)round % every)
+        return SHEAF_OK;
+    sheaf_value *test = NULL;
+    SHEAF_TRY(evaluate(training, context, part_of(outcome, "state"), &test));
+    return sheaf_fields_take(line, "test", test);
+}
+
+sheaf_status sheaf_training_next(sheaf_training *training, const sheaf_context *context,
+                                 sheaf_value **out) {
+    outcome outcome = {0};
+    sheaf_fields line = {0};
+    sheaf_status status = run_round(training, context, &outcome);
+    if (!status)
+        status = sheaf_fields_finish(&line, describe(training, context, &outcome, &line), out);
+    if (!status) {
+        sheaf_release(training->state);
+        training->state = sheaf_retain(part_of(&outcome, "state"));
+        training->finished++;
+    }
+    sheaf_release(outcome.result);
+    return sheaf_annotate(status, "round %zu", training->finished + 1);
+}
+
+sheaf_status sheaf_training_weights(const sheaf_training *training, sheaf_value **out) {
+    return sheaf_weights_flatten(sheaf_value_field(training->state, "weights"), out);
+}
+
+sheaf_status sheaf_training_save(const sheaf_training *training, const char *path) {
+    sheaf_value *weights;
+    sheaf_bytes *bytes = NULL;
+    SHEAF_TRY(sheaf_training_weights(training, &weights));
+    sheaf_status status = sheaf_safetensors_write(weights, NULL, &bytes);
+    if (!status)
+        status = sheaf_file_write(path, bytes->data, bytes->size);
+    sheaf_release(bytes);
+    sheaf_release(weights);
+    return status;
+}
