@@ -1,0 +1,116 @@
+/* Names that a program has not bound: the forms that take a type, and the builder's built-ins. */
+#include "serialization/notation/parser.h"
+#include "serialization/notation/words.h"
+#include "serialization/utf8.h"
+
+/* The comma that comes before a form's last part, and the type there. Gives the type's place. */
+static sheaf_status parse_last_type(sheaf_parser *parser, size_t *place, sheaf_type **out) {
+    SHEAF_TRY(sheaf_scanner_expect(&parser->scanner, ','));
+    *place = sheaf_parser_place(parser);
+    return sheaf_parse_type(parser, out);
+}
+
+static sheaf_status parse_const(sheaf_parser *parser, sheaf_node **out) {
+    sheaf_type *type;
+    SHEAF_TRY(sheaf_parse_type(parser, &type));
+    SHEAF_TRY(sheaf_scanner_expect(&parser->scanner, ','));
+    return sheaf_parse_constant(parser, type, out);
+}
+
+static sheaf_status parse_zeros(sheaf_parser *parser, sheaf_node **out) {
+    size_t place = sheaf_parser_place(parser);
+    sheaf_type *type;
+    SHEAF_TRY(sheaf_parse_type(parser, &type));
+    return sheaf_parser_built(parser, place, sheaf_build_zeros(parser->builder, type), out);
+}
+
+static sheaf_status parse_cast(sheaf_parser *parser, sheaf_node **out) {
+    size_t start = sheaf_parser_place(parser), place;
+    sheaf_type *type;
+    SHEAF_TRY(sheaf_parse_expression(parser, out));
+    SHEAF_TRY(parse_last_type(parser, &place, &type));
+    if (type->kind != SHEAF_TENSOR || type->tensor.rank)
+        return sheaf_parser_blame(
+            parser, place,
+            sheaf_fail(SHEAF_INVALID, "cast: expected a dtype, found %s", sheaf_label(type).text));
+    return sheaf_parser_built(parser, start,
+                              sheaf_build_cast(parser->builder, *out, type->tensor.dtype), out);
+}
+
+static sheaf_status parse_widen(sheaf_parser *parser, sheaf_node **out) {
+    size_t start = sheaf_parser_place(parser), place;
+    sheaf_type *type;
+    SHEAF_TRY(sheaf_parse_expression(parser, out));
+    SHEAF_TRY(parse_last_type(parser, &place, &type));
+    return sheaf_parser_built(parser, start, sheaf_build_widened(parser->builder, *out, type), out);
+}
+
+static sheaf_status parse_data(sheaf_parser *parser, sheaf_node **out) {
+    const char *uri;
+    size_t place;
+    sheaf_type *type;
+    sheaf_value *data;
+    SHEAF_TRY(sheaf_parse_quoted(parser, "a URI", &uri));
+    SHEAF_TRY(parse_last_type(parser, &place, &type));
+    SHEAF_TRY(sheaf_parser_blame(parser, place, sheaf_value_data(uri, type, &data)));
+    sheaf_node *node = sheaf_build_literal(parser->builder, data);
+    sheaf_release(data);
+    return sheaf_parser_built(parser, place, node, out);
+}
+
+/* Each parses what stands between its parentheses. */
+static const struct typed_form {
+    const char *name;
+    sheaf_status (*parse)(sheaf_parser *parser, sheaf_node **out);
+} typed_forms[] = {
+    {"cast", parse_cast},   {"const", parse_const}, {"data", parse_data},
+    {"widen", parse_widen}, {"zeros", parse_zeros},
+};
+
+const char *sheaf_predefined_at(size_t index) {
+    return index < SHEAF_COUNT(typed_forms) ? typed_forms[index].name
+                                            : sheaf_builtin_at(index - SHEAF_COUNT(typed_forms));
+}
+
+static const struct typed_form *typed_form_named(const char *name) {
+    for (size_t i = 0; i < SHEAF_COUNT(typed_forms); i++)
+        if (!strcmp(typed_forms[i].name, name))
+            return &typed_forms[i];
+    return NULL;
+}
+
+static void suggest_name(const sheaf_parser *parser, sheaf_suggestion *suggestion) {
+    sheaf_scope_suggest(&parser->values, suggestion);
+    for (size_t i = 0; sheaf_predefined_at(i); i++)
+        sheaf_suggestion_consider(suggestion, sheaf_predefined_at(i));
+}
+
+/* Operands that have names are one struct, as they are in any call. */
+static sheaf_node *apply(sheaf_builder *builder, const char *name, sheaf_fields fields) {
+    for (size_t i = 0; i < fields.count; i++)
+        if (fields.labels[i])
+            return SHEAF_APPLY(builder, name, sheaf_build_argument(builder, fields));
+    return sheaf_build_apply(builder, name, fields.count, fields.nodes);
+}
+
+sheaf_status sheaf_parse_builtin(sheaf_parser *parser, sheaf_string word, sheaf_node **out) {
+    size_t place = parser->scanner.offset - word.size, count;
+    sheaf_excerpt name = sheaf_excerpt_of(word.bytes, word.size);
+    const struct typed_form *form = typed_form_named(name.text);
+    if (!form && !sheaf_is_builtin(name.text))
+        return sheaf_parser_unknown(parser, "name", word, suggest_name);
+    if (!sheaf_scanner_take(&parser->scanner, '('))
+        return sheaf_parser_blame(
+            parser, place,
+            sheaf_fail(
+                SHEAF_INVALID,
+                "%s is built in and can only be called; to pass it on, wrap it in a function",
+                name.text));
+    if (form) {
+        SHEAF_TRY(form->parse(parser, out));
+        return sheaf_scanner_expect(&parser->scanner, ')');
+    }
+    SHEAF_TRY(sheaf_parse_fields(parser, ')', &count));
+    sheaf_node *node = apply(parser->builder, name.text, sheaf_parser_pop_fields(parser, count));
+    return sheaf_parser_built(parser, place, node, out);
+}

@@ -1,0 +1,108 @@
+/* The parser, which descends over a scanner and drives a builder: all type checking is the
+ * builder's. As with the scanner, an error holds only its cause, and leaves the scanner at the
+ * fault. The types, names and nodes that these functions give are borrowed from the parser. */
+#ifndef SHEAF_SERIALIZATION_NOTATION_PARSER_H
+#define SHEAF_SERIALIZATION_NOTATION_PARSER_H
+
+#include "computations/builder.h"
+#include "serialization/notation/scope.h"
+#include "serialization/scanner.h"
+
+typedef struct sheaf_parser {
+    sheaf_scanner scanner;
+    sheaf_builder *builder;
+    sheaf_scope values, aliases; /* of nodes, and of types */
+    size_t depth;                /* of the expression */
+    sheaf_arena arena;
+
+    /* Stacks that hold the fields of the structs and argument lists that are still open. */
+    SHEAF_VECTOR(const char *) labels;
+    SHEAF_VECTOR(sheaf_type *) types;
+    SHEAF_VECTOR(sheaf_node *) nodes;
+} sheaf_parser;
+
+/* sheaf_computation_from_text for any bytes. `file` is for errors, and may be NULL. */
+SHEAF_MUST_USE sheaf_status sheaf_parse_program(const char *text, size_t size, const char *file,
+                                                sheaf_computation **out);
+
+/* Where the next token starts. */
+size_t sheaf_parser_place(sheaf_parser *parser);
+
+/* Returns `status`, and if it is an error moves the scanner back to `place`. */
+SHEAF_MUST_USE sheaf_status sheaf_parser_blame(sheaf_parser *parser, size_t place,
+                                               sheaf_status status);
+
+/* Gives `node`, unless the builder has failed: then blames `place`. */
+SHEAF_MUST_USE sheaf_status sheaf_parser_built(sheaf_parser *parser, size_t place, sheaf_node *node,
+                                               sheaf_node **out);
+
+/* "unknown WHAT NAME" at `name`, with the suggestion if it is a likely one. */
+SHEAF_MUST_USE sheaf_status sheaf_parser_unknown(sheaf_parser *parser, const char *what,
+                                                 sheaf_string name,
+                                                 void (*suggest)(const sheaf_parser *,
+                                                                 sheaf_suggestion *));
+
+/* The errors for passing SHEAF_MAX_DEPTH and SHEAF_MAX_RANK at the next token. */
+SHEAF_MUST_USE sheaf_status sheaf_parser_too_deep(sheaf_parser *parser, const char *what);
+SHEAF_MUST_USE sheaf_status sheaf_parser_too_many_axes(sheaf_parser *parser);
+
+/* These move past what they name, if it comes next. A missing word has size 0. */
+sheaf_string sheaf_take_word(sheaf_parser *parser);
+bool sheaf_take_arrow(sheaf_parser *parser);
+
+SHEAF_MUST_USE sheaf_status sheaf_parser_skip_string(sheaf_parser *parser);
+
+/* A terminated copy, for a field. */
+SHEAF_MUST_USE sheaf_status sheaf_parser_keep_name(sheaf_parser *parser, sheaf_string name,
+                                                   const char **out);
+
+/* A whole number that is not negative, or else an error that says what was `wanted`. */
+SHEAF_MUST_USE sheaf_status sheaf_parse_count(sheaf_parser *parser, const char *wanted,
+                                              int64_t *out);
+
+/* A string that is neither empty nor holds a NUL. An error calls it `what`. */
+SHEAF_MUST_USE sheaf_status sheaf_parse_quoted(sheaf_parser *parser, const char *what,
+                                               const char **out);
+
+/* A field's name: a word or a string. */
+SHEAF_MUST_USE sheaf_status sheaf_parse_field_name(sheaf_parser *parser, const char **out);
+
+/* Takes `NAME =` and pushes the name onto `labels`; or if something else comes, pushes NULL. */
+SHEAF_MUST_USE sheaf_status sheaf_parse_label(sheaf_parser *parser);
+
+SHEAF_MUST_USE sheaf_status sheaf_parse_type(sheaf_parser *parser, sheaf_type **out);
+
+/* Pops `count` labels and types, and makes a struct of them, which stands at `place`. */
+SHEAF_MUST_USE sheaf_status sheaf_parser_pop_struct(sheaf_parser *parser, size_t place,
+                                                    size_t count, sheaf_type **out);
+
+/* A string, a boolean or a tensor in brackets. */
+SHEAF_MUST_USE sheaf_status sheaf_parse_literal(sheaf_parser *parser, sheaf_node **out);
+
+/* The JSON of a value of `type`, as a node of exactly that type. */
+SHEAF_MUST_USE sheaf_status sheaf_parse_constant(sheaf_parser *parser, const sheaf_type *type,
+                                                 sheaf_node **out);
+
+/* An expression one level further in. */
+SHEAF_MUST_USE sheaf_status sheaf_parse_expression(sheaf_parser *parser, sheaf_node **out);
+
+/* Fields up to `closing`, whose opening bracket has been taken. Pushes their labels and nodes. */
+SHEAF_MUST_USE sheaf_status sheaf_parse_fields(sheaf_parser *parser, char closing, size_t *count);
+
+/* Fields that have been popped. They last until the next push. */
+typedef struct sheaf_fields {
+    size_t count;
+    const char *const *labels;
+    sheaf_node *const *nodes;
+} sheaf_fields;
+
+sheaf_fields sheaf_parser_pop_fields(sheaf_parser *parser, size_t count);
+
+/* What a call with these fields passes: nothing, the one that has no label, or their struct. */
+sheaf_node *sheaf_build_argument(sheaf_builder *builder, sheaf_fields fields);
+
+/* The application of a built-in whose name has been taken, or the error for an unknown name. */
+SHEAF_MUST_USE sheaf_status sheaf_parse_builtin(sheaf_parser *parser, sheaf_string word,
+                                                sheaf_node **out);
+
+#endif

@@ -1,0 +1,68 @@
+/* Choosing names. */
+#include <stdio.h>
+
+#include "serialization/notation/printer.h"
+
+enum {
+    LONGEST_STEM = 64,
+    LONGEST_SUFFIX = 24
+};
+
+/* What a name means in the printer's scopes. */
+typedef struct claim {
+    bool global;
+    size_t suffix; /* the last that was tried on it, so that no search starts over */
+} claim;
+
+static sheaf_status bind(sheaf_printer *printer, sheaf_scope *scope, const char *name,
+                         bool global) {
+    claim *claim = sheaf_arena_allocate(&printer->arena, 1, sizeof *claim);
+    if (!claim)
+        return sheaf_no_memory();
+    *claim = (struct claim){global, 1};
+    return sheaf_scope_bind(scope, sheaf_string_of(name), claim);
+}
+
+sheaf_status sheaf_printer_reserve_names(sheaf_printer *printer) {
+    const char *name;
+    for (size_t i = 0; (name = sheaf_keyword_at(i)); i++)
+        SHEAF_TRY(bind(printer, &printer->names, name, true));
+    for (size_t i = 0; (name = sheaf_predefined_at(i)); i++)
+        SHEAF_TRY(bind(printer, &printer->names, name, true));
+    return SHEAF_OK;
+}
+
+/* Writes `hint` as a word, and returns its length. */
+static size_t write_stem(const char *hint, char *stem) {
+    size_t length = 0;
+    if (!sheaf_word_length(sheaf_string_of(hint)))
+        stem[length++] = '_';
+    for (; *hint && length < LONGEST_STEM; hint++) {
+        const char pair[] = {'_', *hint};
+        stem[length++] = pair[sheaf_word_length((sheaf_string){pair, 2}) - 1];
+    }
+    return length;
+}
+
+sheaf_status sheaf_printer_claim(sheaf_printer *printer, sheaf_scope *scope, const char *hint,
+                                 bool global, const char **out) {
+    char *name =
+        sheaf_arena_allocate(&printer->arena, strnlen(hint, LONGEST_STEM) + LONGEST_SUFFIX, 1);
+    if (!name)
+        return sheaf_no_memory();
+    size_t length = write_stem(hint, name);
+    claim *stem = sheaf_scope_find(scope, sheaf_string_of(name));
+    while (stem && sheaf_scope_find(scope, sheaf_string_of(name)))
+        snprintf(name + length, LONGEST_SUFFIX - 1, "_%zu", ++stem->suffix);
+    *out = name;
+    return bind(printer, scope, name, global);
+}
+
+bool sheaf_printer_may_hide(const sheaf_printer *printer, const char *name) {
+    const claim *claim = sheaf_scope_find(&printer->names, sheaf_string_of(name));
+    return sheaf_word_length(sheaf_string_of(name)) == strlen(name) && !(claim && claim->global);
+}
+
+sheaf_status sheaf_printer_hide(sheaf_printer *printer, const char *name) {
+    return bind(printer, &printer->names, name, false);
+}

@@ -1,0 +1,44 @@
+/* What the parser and the printer agree on: which words there are, and what operators mean. */
+#ifndef SHEAF_SERIALIZATION_NOTATION_WORDS_H
+#define SHEAF_SERIALIZATION_NOTATION_WORDS_H
+
+#include <string.h>
+
+#include "sheaf/type.h"
+
+static inline sheaf_string sheaf_string_of(const char *text) {
+    return (sheaf_string){text, strlen(text)};
+}
+
+static inline bool sheaf_string_is(sheaf_string string, const char *text) {
+    return string.size == strlen(text) && !memcmp(string.bytes, text, string.size);
+}
+
+/* The length of the word that `text` starts with: letters, digits and `_`, but no digit first. */
+size_t sheaf_word_length(sheaf_string text);
+
+/* The words that can never be bound. NULL past the last. */
+const char *sheaf_keyword_at(size_t index);
+bool sheaf_is_keyword(sheaf_string word);
+
+/* Every name that means something before a program binds it. NULL past the last. */
+const char *sheaf_predefined_at(size_t index);
+
+typedef enum sheaf_precedence {
+    SHEAF_BINDS_AS_SUM,
+    SHEAF_BINDS_AS_PRODUCT,
+    SHEAF_BINDS_AS_NEGATION,
+    SHEAF_BINDS_AS_CALL,
+} sheaf_precedence;
+
+typedef struct sheaf_operator {
+    const char *function;
+    char sign;
+    sheaf_precedence precedence;
+} sheaf_operator;
+
+/* Each gives NULL if there is none. */
+const sheaf_operator *sheaf_operator_signed(int sign, sheaf_precedence precedence);
+const sheaf_operator *sheaf_operator_for(const char *function);
+
+#endif
