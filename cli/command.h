@@ -45,6 +45,6 @@ SHEAF_MUST_USE sheaf_status sheaf_argument_count(const sheaf_arguments *argument
 /* The error for a command or an option that does not exist. */
 SHEAF_MUST_USE sheaf_status sheaf_unknown(const char *word, size_t length);
 
-extern const sheaf_command sheaf_train_command;
+extern const sheaf_command sheaf_train_command, sheaf_run_command, sheaf_check_command;
 
 #endif

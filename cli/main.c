@@ -8,6 +8,8 @@
 
 static const sheaf_command *const commands[] = {
     &sheaf_train_command,
+    &sheaf_run_command,
+    &sheaf_check_command,
     NULL,
 };
 

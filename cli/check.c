@@ -1,0 +1,40 @@
+/* `sheaf check`: a program's type, or the program in another form. */
+#include <stdio.h>
+#include <string.h>
+
+#include "cli/command.h"
+#include "sheaf/notation.h"
+
+static const sheaf_option emit_option = {
+    .name = "--emit", .value = "json|text", .help = "print the program in this form, not its type"};
+
+static sheaf_status describe(const sheaf_computation *program, const char *form, char **out) {
+    if (!form)
+        return sheaf_type_print(sheaf_computation_type(program), out);
+    return (strcmp(form, "json") ? sheaf_computation_to_text : sheaf_computation_to_json)(program,
+                                                                                          out);
+}
+
+static sheaf_status check(const sheaf_arguments *arguments) {
+    const char *form = sheaf_argument(arguments, &emit_option);
+    if (form && strcmp(form, "json") != 0 && strcmp(form, "text") != 0)
+        return sheaf_fail(SHEAF_INVALID, "--emit: expected json or text, found %s", form);
+    sheaf_computation *program;
+    SHEAF_TRY(sheaf_computation_load(arguments->operand, &program));
+    char *text = NULL;
+    sheaf_status status = describe(program, form, &text);
+    if (!status)
+        puts(text);
+    sheaf_release(text);
+    sheaf_release(program);
+    return status;
+}
+
+const sheaf_command sheaf_check_command = {
+    .name = "check",
+    .operand = "PROGRAM",
+    .summary = "Check a program and print its type.",
+    .example = "examples/programs/mean_and_variance.sheaf",
+    .options = (const sheaf_option *const[]){&emit_option, NULL},
+    .run = check,
+};

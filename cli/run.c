@@ -1,0 +1,105 @@
+/* `sheaf run`: evaluates a program, and prints the result as JSON. */
+#include <stdio.h>
+#include <string.h>
+
+#include "cli/session.h"
+#include "sheaf/json.h"
+#include "sheaf/notation.h"
+
+static const sheaf_option argument_option = {
+    .name = "--arg", .value = "VALUE.json", .help = "call the program with this value"};
+
+static const sheaf_option clients_option = {
+    .name = "--clients", .value = "N", .help = "run with N clients, if the argument does not say"};
+
+/* What the command holds while it runs. */
+typedef struct call {
+    sheaf_computation *program;
+    const sheaf_type *result_type;
+    sheaf_value *argument;
+    sheaf_context *context;
+    char *json;
+} call;
+
+static sheaf_status check_standard_input(const sheaf_arguments *arguments) {
+    const char *paths[] = {arguments->operand, sheaf_argument(arguments, &argument_option),
+                           sheaf_argument(arguments, &sheaf_stack_option)};
+    int readers = 0;
+    for (size_t i = 0; i < sizeof paths / sizeof paths[0]; i++)
+        readers += paths[i] && !strcmp(paths[i], "-");
+    return readers > 1 ? sheaf_fail(SHEAF_INVALID, "only one file can be standard input")
+                       : SHEAF_OK;
+}
+
+static sheaf_status refuse_type(const char *complaint, const sheaf_type *type) {
+    char *printed;
+    SHEAF_TRY(sheaf_type_print(type, &printed));
+    sheaf_status status = sheaf_fail(SHEAF_INVALID, "%s %.400s", complaint, printed);
+    sheaf_release(printed);
+    return status;
+}
+
+static sheaf_status load(const sheaf_arguments *arguments, call *call) {
+    SHEAF_TRY(sheaf_computation_load(arguments->operand, &call->program));
+    const sheaf_type *type = sheaf_computation_type(call->program);
+    const sheaf_type *parameter = sheaf_type_parameter(type);
+    const char *path = sheaf_argument(arguments, &argument_option);
+    call->result_type = sheaf_type_kind(type) == SHEAF_FUNCTION ? sheaf_type_result(type) : type;
+    if (sheaf_type_kind(call->result_type) == SHEAF_FUNCTION)
+        return refuse_type("a function cannot be printed, and the program's result has the type",
+                           call->result_type);
+    if (parameter && !path)
+        return refuse_type("--arg is missing: the program takes a value of type", parameter);
+    if (!parameter && path)
+        return refuse_type("--arg is given, but the program takes no argument: its type is", type);
+    return path ? sheaf_value_load(path, parameter, &call->argument) : SHEAF_OK;
+}
+
+static sheaf_status create_context(const sheaf_arguments *arguments, sheaf_context **out) {
+    sheaf_context_options options = {
+        .size = sizeof options, .has_clients = sheaf_argument(arguments, &clients_option) != NULL};
+    SHEAF_TRY(sheaf_argument_count(arguments, &clients_option, 0, UINT32_MAX, &options.clients));
+    return sheaf_context_create(&options, out);
+}
+
+static sheaf_status evaluate(sheaf_executor *stack, call *call) {
+    sheaf_future *future = sheaf_executor_run(stack, call->context, call->program, call->argument);
+    sheaf_value *result = NULL;
+    sheaf_status status = sheaf_future_wait(future, &result);
+    if (!status)
+        status = sheaf_value_to_json(result, call->result_type, &call->json);
+    sheaf_release(result);
+    sheaf_release(future);
+    return status;
+}
+
+static sheaf_status run_call(const sheaf_arguments *arguments, call *call) {
+    sheaf_session session;
+    SHEAF_TRY(check_standard_input(arguments));
+    SHEAF_TRY(create_context(arguments, &call->context));
+    SHEAF_TRY(load(arguments, call));
+    SHEAF_TRY(sheaf_session_open(arguments, &session));
+    return sheaf_session_close(&session, evaluate(session.stack, call));
+}
+
+static sheaf_status run(const sheaf_arguments *arguments) {
+    call call = {0};
+    sheaf_status status = run_call(arguments, &call);
+    if (!status)
+        puts(call.json);
+    sheaf_release(call.json);
+    sheaf_release(call.context);
+    sheaf_release(call.argument);
+    sheaf_release(call.program);
+    return status;
+}
+
+const sheaf_command sheaf_run_command = {
+    .name = "run",
+    .operand = "PROGRAM",
+    .summary = "Evaluate a program and print its result as JSON.",
+    .example = "examples/programs/histogram.sheaf --arg examples/programs/histogram.argument.json",
+    .options = (const sheaf_option *const[]){&argument_option, &clients_option,
+                                             SHEAF_SESSION_OPTIONS, NULL},
+    .run = run,
+};
