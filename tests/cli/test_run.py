@@ -1,0 +1,67 @@
+"""The options, streams and exit statuses of `sheaf run` and `sheaf check`."""
+
+import unittest
+
+from support import CommandTest
+
+
+class Run(CommandTest):
+    def setUp(self):
+        super().setUp()
+        (self.folder / "double.sheaf").write_text("(x: int32 -> 2 * x)")
+        (self.folder / "seven.json").write_text("7")
+
+    def output(self, words, given=""):
+        done = self.sheaf(*words.split(), stdin=given)
+        self.assertEqual((done.returncode, done.stderr), (0, ""))
+        return done.stdout
+
+    def assert_fails(self, status, message, words, given=""):
+        done = self.sheaf(*words.split(), stdin=given)
+        self.assertEqual((done.returncode, done.stdout), (status, ""), done.stderr)
+        self.assertIn(message, done.stderr)
+
+    def test_standard_input_holds_any_one_file(self):
+        stored = self.output("check double.sheaf --emit json")
+        self.assertEqual(self.output("run - --arg seven.json", stored), "14\n")
+        self.assertEqual(self.output("run - --arg seven.json", "(x: int32 -> -x)"), "-7\n")
+        self.assertEqual(self.output("run double.sheaf --arg -", "4"), "8\n")
+        self.assert_fails(2, "only one file", "run - --arg -")
+
+    def test_content_decides_the_form_under_another_extension(self):
+        (self.folder / "stored").write_text(self.output("check double.sheaf --emit json"))
+        (self.folder / "plain.txt").write_text(self.output("check stored --emit text"))
+        self.assertEqual(self.output("check plain.txt"), "(int32 -> int32)\n")
+        self.assert_fails(2, "seven.json: expected an object", "check seven.json")
+
+    def test_bad_usage(self):
+        self.assert_fails(2, "--arg is missing", "run double.sheaf")
+        self.assert_fails(2, "takes no argument", "run - --arg seven.json", "( -> 1)")
+        self.assert_fails(2, "takes no argument", "run - --arg seven.json", "1")
+        self.assert_fails(2, "--clients: expected a whole number", "run - --clients many", "1")
+        self.assert_fails(2, "expected json or text", "check double.sheaf --emit yaml")
+        self.assert_fails(2, "absent.sheaf: No such file", "run absent.sheaf")
+        self.assert_fails(2, "not supported", "check model.pb")
+
+    def test_a_function_is_no_result(self):
+        self.assert_fails(2, "function", "run -", "( -> (x: int32 -> x))")
+        self.assert_fails(2, "function", "run -", "<1, (x: int32 -> x)>")
+
+    def test_a_failure_while_running_exits_with_one(self):
+        self.assert_fails(1, "no clients", "run - --clients 0",
+                          "federated_mean(federated_value_at_clients(1.0))")
+
+    def test_an_error_shows_its_line(self):
+        (self.folder / "typo.sheaf").write_text("let rate = 1\nin\trat + 1\n")
+        self.assert_fails(2, "sheaf: typo.sheaf:2:4: unknown name rat; did you mean rate?\n"
+                             "  in\trat + 1\n"
+                             "    \t^\n", "check typo.sheaf")
+
+    def test_check_refuses_what_inlining_reveals(self):
+        self.assert_fails(2, "sequence_reduce", "check -",
+                          "grad((x: float32 -> sequence_reduce(const(float32*, [1]), x, "
+                          "(a: float32, b: float32 -> a * b))))")
+
+
+if __name__ == "__main__":
+    unittest.main()
