@@ -28,8 +28,7 @@ sheaf_status sheaf_closure_create(const sheaf_closure *closure, sheaf_value **ou
 }
 
 const sheaf_closure *sheaf_closure_of(const sheaf_value *value) {
-    bool is_closure = value->kind == SHEAF_FUNCTION && value->function.methods == &closure_class;
-    return is_closure ? value->function.state : NULL;
+    return sheaf_function_state(value, &closure_class);
 }
 
 /* A function that evaluates `expression`, and calls the result if that is a function. */

@@ -61,7 +61,7 @@ const sheaf_intrinsic sheaf_intrinsics[SHEAF_INTRINSIC_COUNT] = {
     ROW(WHILE_LOOP, "while_loop", NOTHING, 4, sheaf_infer_while_loop),
     ROW(SUM_BY_KEY, "sum_by_key", NOTHING, 2, sheaf_infer_sum_by_key),
     ROW(FOLD_CLIENTS, "fold_clients", NOTHING, 5, sheaf_infer_fold_clients),
-    ROW(FEDERATED_FOLD, "federated_fold", FEDERATING, 4, sheaf_infer_federated_fold),
+    ROW(FEDERATED_FOLD, "federated_fold", FEDERATING, 5, sheaf_infer_federated_fold),
 };
 
 const sheaf_intrinsic *sheaf_intrinsic_named(const char *name) {

@@ -50,15 +50,18 @@ typedef enum sheaf_intrinsic_id {
      * sum of its rows of V, which is numeric tensors with a row for each key. */
     SHEAF_SUM_BY_KEY,
 
-    /* The two forms in which executors hand a share of an aggregation to the stack below them.
-     * M is a struct of members, one from each input; S is a partial aggregate; K is a struct of
-     * what is kept for each client. There is at least one client.
+    /* How an executor hands a block of at least one client to the stack below it. M is a struct of
+     * members, one from each input; S is a partial aggregate; K is a struct of what is kept for
+     * each client.
      *
      * (first client: int64, clients: int64, <M0*,M1*,...>, (M -> <S,K>), (<S,M> -> <S,K>))
      *     -> <S,<K0*,K1*,...>> */
     SHEAF_FOLD_CLIENTS,
-    /* (<{M0}@CLIENTS,...>, (M -> <S,K>), (<S,M> -> <S,K>), merge: (<S,S> -> S))
-     *     -> <S@SERVER,<{K0}@CLIENTS,...>> */
+
+    /* What every aggregation comes down to. `empty` is used only if there are no clients.
+     *
+     * ({T}@CLIENTS, empty: ( -> S), start: (T -> S), add: (<S,T> -> S), merge: (<S,S> -> S))
+     *     -> S@SERVER */
     SHEAF_FEDERATED_FOLD,
 
     SHEAF_INTRINSIC_COUNT

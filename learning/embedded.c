@@ -2,7 +2,7 @@
 
 #include "values/value.h"
 
-sheaf_status sheaf_embed(sheaf_executor *stack, const sheaf_computation *function,
+sheaf_status sheaf_embed_computation(sheaf_executor *stack, const sheaf_computation *function,
                          sheaf_handle **out) {
     sheaf_value *value;
     SHEAF_TRY(sheaf_value_function(function, &value));

@@ -4,7 +4,7 @@
 
 #include "sheaf/executor.h"
 
-SHEAF_MUST_USE sheaf_status sheaf_embed(sheaf_executor *stack, const sheaf_computation *function,
+SHEAF_MUST_USE sheaf_status sheaf_embed_computation(sheaf_executor *stack, const sheaf_computation *function,
                                         sheaf_handle **out);
 
 /* Blocks until the result is there. The function takes a struct of placed values, and there is an

@@ -68,7 +68,7 @@ static sheaf_status embed(const sheaf_training *training, const sheaf_dataset *d
                           sheaf_handle **out) {
     sheaf_computation *computation;
     SHEAF_TRY(sheaf_task_compose(training->job, dataset, weights, program, &computation));
-    sheaf_status status = sheaf_embed(training->stack, computation, out);
+    sheaf_status status = sheaf_embed_computation(training->stack, computation, out);
     sheaf_release(computation);
     return status;
 }

@@ -58,6 +58,8 @@ static inline sheaf_status sheaf_value_finish(sheaf_value *value, sheaf_status s
     return status;
 }
 
+#define SHEAF_HOLDS_ANYTHING (2 * SHEAF_HOLDS_LAZY - 1)
+
 /* A tensor whose elements the caller must fill before anyone else sees it. Large ones start on a
  * cache line. Fails on a negative size, and beyond SHEAF_MAX_RANK or SHEAF_MAX_TENSOR_BYTES. */
 SHEAF_MUST_USE sheaf_status sheaf_tensor_create(sheaf_dtype dtype, size_t rank,
@@ -113,6 +115,13 @@ SHEAF_MUST_USE sheaf_status sheaf_function_create(const sheaf_type *type,
                                                   const sheaf_function_class *methods,
                                                   const void *state, sheaf_value **out);
 
+/* The state of `value` if it is a function of this class, and else NULL. */
+static inline void *sheaf_function_state(const sheaf_value *value,
+                                         const sheaf_function_class *methods) {
+    bool matches = value->kind == SHEAF_FUNCTION && value->function.methods == methods;
+    return matches ? value->function.state : NULL;
+}
+
 /* Zeros, empty strings and empty sequences; a `?` becomes 0. Fails on other kinds. */
 SHEAF_MUST_USE sheaf_status sheaf_value_zeros(const sheaf_type *type, sheaf_value **out);
 
@@ -130,6 +139,13 @@ uint64_t sheaf_value_bytes(const sheaf_value *value);
 /* Flattening without allocation. A data reference is one leaf, even if it stands for a struct. */
 size_t sheaf_value_leaf_count(const sheaf_value *value);
 void sheaf_value_leaves(const sheaf_value *value, sheaf_value **leaves); /* borrowed */
+
+/* The same, with a new reference to each. */
+static inline void sheaf_value_share_leaves(const sheaf_value *value, sheaf_value **leaves) {
+    sheaf_value_leaves(value, leaves);
+    for (size_t i = sheaf_value_leaf_count(value); i--;)
+        sheaf_retain(leaves[i]);
+}
 
 /* Arranges as many `leaves` as `model` has in its shape, with its names. */
 SHEAF_MUST_USE sheaf_status sheaf_pack_like(const sheaf_value *model, sheaf_value *const *leaves,

@@ -140,6 +140,25 @@ static sheaf_status run_size(const sheaf_op_call *call) {
     return put_size(call, 0, size);
 }
 
+static sheaf_status infer_nbytes(const sheaf_op_call *call, sheaf_operand *result) {
+    (void)call;
+    *result = (sheaf_operand){.dtype = SHEAF_INT64};
+    return SHEAF_OK;
+}
+
+/* Strings count for their lengths. */
+static sheaf_status run_nbytes(const sheaf_op_call *call) {
+    const sheaf_operand *x = call->operands;
+    size_t count = 1, bytes = 0;
+    for (size_t axis = 0; axis < x->rank; axis++)
+        count *= (size_t)x->sizes[axis];
+    for (size_t i = 0; x->dtype == SHEAF_STR && i < count; i++)
+        bytes += ((const sheaf_string *)x->elements)[i].size;
+    *(int64_t *)call->result->elements =
+        (int64_t)(x->dtype == SHEAF_STR ? bytes : count * sheaf_dtypes[x->dtype].size);
+    return SHEAF_OK;
+}
+
 static sheaf_status infer_shape(const sheaf_op_call *call, sheaf_operand *result) {
     *result = (sheaf_operand){.dtype = SHEAF_INT32};
     return sheaf_append_size(result, call->operands->rank);
@@ -171,6 +190,7 @@ const sheaf_op sheaf_shape_ops[] = {
     {"stop_gradient", SHEAF_OP_VIEW, 1, 1, SHEAF_ANY_FAMILY, .gradient = NULL},
     {"size", SHEAF_OP_PLAIN, 1, 2, SHEAF_ANY_FAMILY, .shape_only = OPERAND(0), .infer = infer_size,
      .kernel = run_size},
+    {"nbytes", SHEAF_OP_PLAIN, 1, 1, SHEAF_ANY_FAMILY, .infer = infer_nbytes, .kernel = run_nbytes},
     {"shape", SHEAF_OP_PLAIN, 1, 1, SHEAF_ANY_FAMILY, .shape_only = OPERAND(0),
      .infer = infer_shape, .kernel = run_shape},
     {0},

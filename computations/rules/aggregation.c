@@ -126,55 +126,37 @@ static sheaf_status expect_fold_steps(sheaf_node *const *operands, size_t index,
     return sheaf_expect_part(index + 1, "what it keeps", out->kept, next->fields.types[1]);
 }
 
-/* The same, for the inputs at `index`, whose members `open` finds. */
-static sheaf_status expect_fold(sheaf_node *const *operands, size_t index, sheaf_type_map open,
-                                fold_types *out) {
-    sheaf_type *members;
-    sheaf_placement placement = SHEAF_AT_CLIENTS;
-    SHEAF_TRY(sheaf_annotate(sheaf_map_fields(operands[index]->type, open, &placement, &members),
-                             "operand %zu", index + 1));
-    sheaf_status status = expect_fold_steps(operands, index + 1, members, out);
-    sheaf_release(members);
-    return status;
-}
-
-/* <state, each of `kept` as `spread` makes it>. */
-static sheaf_status make_fold_result(sheaf_type *state, const sheaf_type *kept,
-                                     sheaf_type_map spread, sheaf_type **out) {
-    sheaf_type *fields[] = {state, NULL};
-    SHEAF_TRY(sheaf_map_fields(kept, spread, NULL, &fields[1]));
-    sheaf_status status = sheaf_type_struct(2, NULL, fields, out);
-    sheaf_release(fields[1]);
-    return status;
-}
-
 static sheaf_status as_sequence(void *unused, sheaf_type *field, sheaf_type **out) {
     (void)unused;
     return sheaf_type_sequence(field, out);
-}
-
-static sheaf_status at_clients(void *unused, sheaf_type *field, sheaf_type **out) {
-    (void)unused;
-    return sheaf_type_federated(field, SHEAF_AT_CLIENTS, out);
 }
 
 sheaf_status sheaf_infer_fold_clients(sheaf_node *const *operands, sheaf_type **out) {
     for (size_t i = 0; i < 2; i++)
         if (!sheaf_type_accepts_tensor(operands[i]->type, SHEAF_INT64, 0, NULL))
             return sheaf_misfit(operands, i, "int64");
-    fold_types fold;
-    SHEAF_TRY(expect_fold(operands, 2, sheaf_field_element, &fold));
-    return make_fold_result(fold.state, fold.kept, as_sequence, out);
+    sheaf_type *members;
+    SHEAF_TRY(sheaf_annotate(
+        sheaf_map_fields(operands[2]->type, sheaf_field_element, NULL, &members), "operand 3"));
+    fold_types fold = {0};
+    sheaf_status status = expect_fold_steps(operands, 3, members, &fold);
+    sheaf_release(members);
+    SHEAF_TRY(status);
+    sheaf_type *fields[] = {fold.state, NULL};
+    SHEAF_TRY(sheaf_map_fields(fold.kept, as_sequence, NULL, &fields[1]));
+    status = sheaf_type_struct(2, NULL, fields, out);
+    sheaf_release(fields[1]);
+    return status;
 }
 
 sheaf_status sheaf_infer_federated_fold(sheaf_node *const *operands, sheaf_type **out) {
-    fold_types fold;
-    sheaf_type *merged, *total;
-    SHEAF_TRY(expect_fold(operands, 0, sheaf_field_member, &fold));
-    SHEAF_TRY(sheaf_expect_pair_function(operands, 3, fold.state, fold.state, &merged));
-    SHEAF_TRY(sheaf_expect_part(3, "its result must fit the state", fold.state, merged));
-    SHEAF_TRY(sheaf_type_federated(fold.state, SHEAF_AT_SERVER, &total));
-    sheaf_status status = make_fold_result(total, fold.kept, at_clients, out);
-    sheaf_release(total);
-    return status;
+    sheaf_type *member, *state, *results[3];
+    SHEAF_TRY(sheaf_expect_member(operands, 0, SHEAF_AT_CLIENTS, &member));
+    SHEAF_TRY(sheaf_expect_function(operands, 1, NULL, &state));
+    SHEAF_TRY(sheaf_expect_function(operands, 2, member, &results[0]));
+    SHEAF_TRY(sheaf_expect_pair_function(operands, 3, state, member, &results[1]));
+    SHEAF_TRY(sheaf_expect_pair_function(operands, 4, state, state, &results[2]));
+    for (size_t i = 0; i < SHEAF_COUNT(results); i++)
+        SHEAF_TRY(sheaf_expect_part(i + 2, "its result must fit the state", state, results[i]));
+    return sheaf_annotate(sheaf_type_federated(state, SHEAF_AT_SERVER, out), "operand 2");
 }

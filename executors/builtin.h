@@ -1,0 +1,17 @@
+/* The executors that every runtime knows. */
+#ifndef SHEAF_EXECUTORS_BUILTIN_H
+#define SHEAF_EXECUTORS_BUILTIN_H
+
+#include "executors/executor.h"
+
+extern const sheaf_executor_class sheaf_resolving_executor, sheaf_federating_executor,
+    sheaf_composing_executor, sheaf_sizing_executor, sheaf_sequence_executor, sheaf_data_executor,
+    sheaf_eager_executor;
+
+/* Ends a stack that nothing else ends, by refusing what gets that far. */
+extern const sheaf_executor_class sheaf_floor_executor;
+
+/* The error for a stack without the executors for `concerns`, which names them. */
+SHEAF_MUST_USE sheaf_status sheaf_missing_executors(unsigned concerns);
+
+#endif

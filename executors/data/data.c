@@ -1,0 +1,165 @@
+/* The data executor: fetches the URIs in values as they are embedded, and lends functions the means
+ * to fetch theirs as they run. */
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "executors/builtin.h"
+#include "executors/data/backend.h"
+#include "executors/leaves.h"
+#include "executors/runtime.h"
+#include "executors/stack.h"
+#include "serialization/file.h"
+
+static sheaf_status check_fetched(const sheaf_value *reference, const sheaf_value *value) {
+    if (!value)
+        return sheaf_fail(SHEAF_FAILED, "the backend gave no value");
+    if (value->holds & SHEAF_HOLDS(SHEAF_DATA))
+        return sheaf_fail(SHEAF_INVALID, "data may not refer to other data");
+    return sheaf_value_check(value, reference->data.type);
+}
+
+/* An object: a fetch on its way to an I/O thread. */
+typedef struct errand {
+    sheaf_request *request; /* its value is the data reference */
+    sheaf_backend backend;
+} errand;
+
+static void destroy_errand(void *object) {
+    errand *self = object;
+    sheaf_release(self->request);
+}
+
+static sheaf_future *ask_backend(const sheaf_backend *backend, const sheaf_executor *executor,
+                                 const sheaf_context *context, const sheaf_value *reference) {
+    SHEAF_TRY_ASYNC(sheaf_context_check(context));
+    sheaf_fetch wanted = {context, strchr(reference->data.uri, ':') + 1, executor->state,
+                          reference->data.type};
+    return backend->fetch(backend->state, &wanted);
+}
+
+static sheaf_future *ask_blocking_backend(void *state, void *unused) {
+    (void)unused;
+    const errand *self = state;
+    const sheaf_request *request = self->request;
+    return ask_backend(&self->backend, request->executor, request->context, request->value);
+}
+
+static sheaf_future *start_blocking(sheaf_executor *executor, const sheaf_context *context,
+                                    const sheaf_value *reference, const sheaf_backend *backend) {
+    errand *self = sheaf_object_create(sizeof *self, destroy_errand);
+    if (self)
+        *self = (errand){sheaf_request_create(executor, context, reference, NULL), *backend};
+    /* An actor of its own lets each read run beside the others. */
+    sheaf_actor *reader = NULL;
+    sheaf_status status = self && self->request ? sheaf_actor_create(executor->runtime->io, &reader)
+                                                : sheaf_no_memory();
+    sheaf_future *fetched =
+        status ? sheaf_future_failed(status) : sheaf_actor_ask(reader, ask_blocking_backend, self);
+    sheaf_release(reader);
+    sheaf_release(self);
+    return fetched;
+}
+
+/* The future that a backend gives for `reference`, not yet checked. */
+static sheaf_future *start_fetch(sheaf_executor *executor, const sheaf_context *context,
+                                 const sheaf_value *reference) {
+    const char *uri = reference->data.uri, *colon = strchr(uri, ':');
+    if (!colon)
+        return sheaf_future_failed(
+            sheaf_fail(SHEAF_INVALID, "a URI starts with a scheme, as in file:%s", uri));
+    sheaf_backend *backend;
+    SHEAF_TRY_ASYNC(sheaf_registry_find(&executor->runtime->backends, "URI scheme",
+                                        (sheaf_string){uri, (size_t)(colon - uri)}, &backend));
+    sheaf_future *fetched = backend->blocks ? start_blocking(executor, context, reference, backend)
+                                            : ask_backend(backend, executor, context, reference);
+    sheaf_release(backend);
+    return fetched;
+}
+
+static sheaf_future *accept_value(void *reference, void *value) {
+    SHEAF_TRY_ASYNC(check_fetched(reference, value));
+    return sheaf_future_ready(value);
+}
+
+static sheaf_future *name_uri(void *state, sheaf_status error) {
+    const sheaf_value *reference = state;
+    return sheaf_future_failed(sheaf_annotate(sheaf_retain(error), "%s", reference->data.uri));
+}
+
+static bool is_good_already(const sheaf_value *reference, const sheaf_future *fetched) {
+    if (!sheaf_future_is_settled(fetched) || fetched->error)
+        return false;
+    sheaf_status status = check_fetched(reference, fetched->result);
+    sheaf_release(status);
+    return !status;
+}
+
+/* The future value of `reference`, checked against its type. */
+static sheaf_future *fetch(sheaf_executor *executor, const sheaf_context *context,
+                           const sheaf_value *reference) {
+    sheaf_future *fetched = start_fetch(executor, context, reference);
+    if (is_good_already(reference, fetched))
+        return fetched;
+    sheaf_future *checked = sheaf_future_then(fetched, NULL, accept_value, reference);
+    return sheaf_future_catch(checked, name_uri, reference);
+}
+
+/* A DATA instruction. */
+static sheaf_status run_data(sheaf_step *step) {
+    const sheaf_value *reference = step->instruction->detail.value;
+    if (!step->progress)
+        step->progress = fetch(step->service, step->machine->context, reference);
+    sheaf_future *fetched = step->progress;
+    if (!sheaf_future_is_settled(fetched)) {
+        step->machine->awaited = sheaf_retain(fetched);
+        return sheaf_suspended();
+    }
+    SHEAF_TRY(sheaf_future_outcome(fetched, NULL));
+    sheaf_value_share_leaves(fetched->result, step->outputs);
+    return SHEAF_OK;
+}
+
+static sheaf_status embed_leaf(sheaf_request *request, sheaf_value *leaf, sheaf_leaf_outcome *out) {
+    if (leaf->kind == SHEAF_FUNCTION)
+        return sheaf_lend(leaf, SHEAF_NEEDS_DATA, run_data, request->executor, &out->ready);
+    out->later = fetch(request->executor, request->context, leaf);
+    return SHEAF_OK;
+}
+
+static sheaf_future *embed(sheaf_request *request) {
+    return sheaf_embed_leaves(request, embed_leaf);
+}
+
+static sheaf_status find_root(const char *path, char **out) {
+    char real[PATH_MAX];
+    struct stat facts;
+    if (!realpath(path, real) || stat(real, &facts))
+        return sheaf_file_error(SHEAF_INVALID, path, errno);
+    if (!S_ISDIR(facts.st_mode))
+        return sheaf_file_error(SHEAF_INVALID, path, ENOTDIR);
+    *out = sheaf_text_copy(real, strlen(real));
+    return *out ? SHEAF_OK : sheaf_no_memory();
+}
+
+/* The executor's state is its root. */
+static sheaf_status configure(sheaf_executor *executor, const sheaf_blueprint *blueprint) {
+    SHEAF_TRY(sheaf_json_object(blueprint->entry, SHEAF_WORDS("executor", "root")));
+    sheaf_json place = sheaf_json_optional(blueprint->entry, "root");
+    const char *written = ".";
+    SHEAF_TRY(sheaf_json_string(place, &written));
+    char *path, *root = NULL;
+    SHEAF_TRY(sheaf_file_resolve(blueprint->file, written, &path));
+    sheaf_status status = sheaf_json_annotate(place, find_root(path, &root));
+    executor->state = root;
+    sheaf_release(path);
+    return status;
+}
+
+const sheaf_executor_class sheaf_data_executor = {
+    .name = "data",
+    .configure = configure,
+    .embed = embed,
+    .embeds = SHEAF_HOLDS(SHEAF_DATA) | SHEAF_HOLDS(SHEAF_FUNCTION),
+};

@@ -1,0 +1,116 @@
+/* The eager executor runs functions on its lane's machine. As the last of a stack, it also refuses
+ * whatever an executor above it should have seen to. */
+#include "executors/builtin.h"
+#include "executors/leaves.h"
+#include "executors/task.h"
+
+sheaf_status sheaf_missing_executors(unsigned concerns) {
+    static const struct {
+        sheaf_concern concern;
+        const char *executor, *subject;
+    } rows[] = {
+        {SHEAF_NEEDS_RESOLVING, "resolving", "calls and gradients"},
+        {SHEAF_NEEDS_FEDERATING, "federating", "federated values"},
+        {SHEAF_NEEDS_SEQUENCE, "sequence", "sequence functions"},
+        {SHEAF_NEEDS_DATA, "data", "data URIs"},
+    };
+    sheaf_text text = {0};
+    for (size_t i = 0; i < SHEAF_COUNT(rows); i++)
+        if (concerns & rows[i].concern)
+            sheaf_text_printf(&text, "%s no `%s` executor, which %s need",
+                              text.bytes.count ? ", and" : "the stack has", rows[i].executor,
+                              rows[i].subject);
+    return sheaf_text_fail(&text, SHEAF_INVALID);
+}
+
+static unsigned unmet_needs(const sheaf_value *leaf) {
+    const sheaf_closure *closure = sheaf_closure_of(leaf);
+    if (!closure)
+        return leaf->kind == SHEAF_DATA ? SHEAF_NEEDS_DATA : SHEAF_NEEDS_FEDERATING;
+    unsigned needs = closure->body->needs;
+    for (const sheaf_service *service = closure->services; service; service = service->next)
+        needs &= ~service->concern;
+    return needs;
+}
+
+static sheaf_status admit_leaf(sheaf_request *request, sheaf_value *leaf, sheaf_leaf_outcome *out) {
+    (void)request;
+    unsigned unmet = unmet_needs(leaf);
+    if (unmet)
+        return sheaf_missing_executors(unmet);
+    out->ready = sheaf_retain(leaf);
+    return SHEAF_OK;
+}
+
+static sheaf_future *embed(sheaf_request *request) {
+    return sheaf_gather_leaves(request, request->value, request->executor->methods.embeds,
+                               admit_leaf);
+}
+
+typedef struct running_call {
+    sheaf_request *request;
+    sheaf_frame *frame;
+    sheaf_value *results[];
+} running_call;
+
+static void destroy_call(void *object) {
+    running_call *call = object;
+    sheaf_release(call->request);
+    sheaf_release(call->frame);
+}
+
+static const sheaf_type *result_type(const sheaf_request *request) {
+    return request->value->function.type->function.result;
+}
+
+static sheaf_status enter(running_call *call, sheaf_machine *machine) {
+    const sheaf_value *argument = call->request->argument;
+    SHEAF_TRY(sheaf_frame_create(machine, call->request->value, &call->frame));
+    if (argument)
+        sheaf_value_share_leaves(argument, sheaf_frame_arguments(call->frame));
+    return SHEAF_OK;
+}
+
+static sheaf_status run_call(void *state, sheaf_machine *machine, sheaf_value **out) {
+    running_call *call = state;
+    if (!call->frame)
+        SHEAF_TRY(enter(call, machine));
+    SHEAF_TRY(sheaf_frame_run(call->frame, machine, call->results));
+    const sheaf_type *type = result_type(call->request);
+    sheaf_status status = sheaf_pack(type, type->leaf_count, call->results, out);
+    sheaf_values_clear(call->results, type->leaf_count);
+    return status;
+}
+
+static sheaf_future *call(sheaf_request *request) {
+    size_t results = result_type(request)->leaf_count * sizeof(sheaf_value *);
+    running_call *state = sheaf_object_create(sizeof *state + results, destroy_call);
+    if (state)
+        state->request = sheaf_retain(request);
+    return sheaf_task_start(request, run_call, state);
+}
+
+static sheaf_future *refuse_call(sheaf_request *request) {
+    (void)request;
+    return sheaf_future_failed(
+        sheaf_fail(SHEAF_INVALID, "the stack has no `eager` executor, which runs functions"));
+}
+
+#define OTHERS_CONCERNS                                                                            \
+    (SHEAF_HOLDS(SHEAF_FUNCTION) | SHEAF_HOLDS(SHEAF_FEDERATED) | SHEAF_HOLDS(SHEAF_DATA))
+
+const sheaf_executor_class sheaf_eager_executor = {
+    .name = "eager",
+    .ends_stack = true,
+    .embed = embed,
+    .embeds = OTHERS_CONCERNS,
+    .call = call,
+};
+
+const sheaf_executor_class sheaf_floor_executor = {
+    .name = "floor",
+    .ends_stack = true,
+    .embed = embed,
+    .embeds = OTHERS_CONCERNS,
+    .call = refuse_call,
+};

@@ -1,0 +1,145 @@
+/* Sending requests down a stack. */
+#include "executors/executor.h"
+
+static void destroy_request(void *object) {
+    sheaf_request *request = object;
+    sheaf_release(request->executor);
+    sheaf_release(request->context);
+    sheaf_release(request->value);
+    sheaf_release(request->argument);
+}
+
+sheaf_request *sheaf_request_create(sheaf_executor *executor, const sheaf_context *context,
+                                    const sheaf_value *value, const sheaf_value *argument) {
+    sheaf_request *request = sheaf_object_create_raw(sizeof *request, destroy_request);
+    if (request)
+        *request = (sheaf_request){sheaf_retain(executor), sheaf_retain(context),
+                                   sheaf_retain(value), sheaf_retain(argument)};
+    return request;
+}
+
+static sheaf_future *serve(sheaf_request *request, sheaf_method method) {
+    SHEAF_TRY_ASYNC(sheaf_context_check(request->context));
+    return method(request);
+}
+
+static sheaf_future *serve_embed(void *state, void *unused) {
+    (void)unused;
+    sheaf_request *request = state;
+    return serve(request, request->executor->methods.embed);
+}
+
+static sheaf_future *serve_call(void *state, void *unused) {
+    (void)unused;
+    sheaf_request *request = state;
+    return serve(request, request->executor->methods.call);
+}
+
+static sheaf_future *serve_compute(void *state, void *unused) {
+    (void)unused;
+    sheaf_request *request = state;
+    return serve(request, request->executor->methods.compute);
+}
+
+/* Takes `request`. */
+static sheaf_future *post(sheaf_request *request, sheaf_continuation server) {
+    if (!request)
+        return sheaf_future_failed(sheaf_no_memory());
+    sheaf_future *answer = sheaf_actor_ask(request->executor->actor, server, request);
+    sheaf_release(request);
+    return answer;
+}
+
+/* Takes `source` and `request`. */
+static sheaf_future *resume(sheaf_future *source, sheaf_request *request, sheaf_continuation next) {
+    if (!request)
+        return sheaf_future_of(sheaf_no_memory(), source);
+    sheaf_future *answer = sheaf_future_then(source, NULL, next, request);
+    sheaf_release(request);
+    return answer;
+}
+
+sheaf_future *sheaf_embed(sheaf_executor *executor, const sheaf_context *context,
+                          const sheaf_value *value) {
+    while (executor && !(executor->methods.embeds & value->holds))
+        executor = executor->below;
+    if (!executor)
+        return sheaf_future_ready(value);
+    return post(sheaf_request_create(executor, context, value, NULL), serve_embed);
+}
+
+sheaf_future *sheaf_call(sheaf_executor *executor, const sheaf_context *context,
+                         const sheaf_value *function, const sheaf_value *argument) {
+    while (!executor->methods.call)
+        executor = executor->below;
+    return post(sheaf_request_create(executor, context, function, argument), serve_call);
+}
+
+sheaf_future *sheaf_compute(sheaf_executor *executor, const sheaf_context *context,
+                            const sheaf_value *content) {
+    while (executor && !(executor->methods.computes & content->holds))
+        executor = executor->below;
+    if (!executor)
+        return sheaf_future_ready(content);
+    return post(sheaf_request_create(executor, context, content, NULL), serve_compute);
+}
+
+static sheaf_future *embed_ready(void *state, void *value) {
+    sheaf_request *request = state;
+    return sheaf_embed(request->executor, request->context, value);
+}
+
+sheaf_future *sheaf_embed_when_ready(sheaf_executor *executor, const sheaf_context *context,
+                                     sheaf_future *value) {
+    return resume(value, sheaf_request_create(executor, context, NULL, NULL), embed_ready);
+}
+
+static sheaf_future *compute_ready(void *state, void *content) {
+    sheaf_request *request = state;
+    return sheaf_compute(request->executor, request->context, content);
+}
+
+sheaf_future *sheaf_compute_when_ready(sheaf_executor *executor, const sheaf_context *context,
+                                       sheaf_future *content) {
+    return resume(content, sheaf_request_create(executor, context, NULL, NULL), compute_ready);
+}
+
+static sheaf_future *call_embedded(void *state, void *both) {
+    sheaf_request *request = state;
+    return sheaf_call(request->executor, request->context, sheaf_value_item(both, 0),
+                      sheaf_value_item(both, 1));
+}
+
+sheaf_future *sheaf_invoke(sheaf_executor *executor, const sheaf_context *context,
+                           const sheaf_value *function, const sheaf_value *argument) {
+    sheaf_value *parts[] = {(sheaf_value *)function, (sheaf_value *)argument}, *both;
+    SHEAF_TRY_ASYNC(sheaf_value_struct_with(argument ? 2 : 1, NULL, parts, &both));
+    sheaf_future *embedded = sheaf_embed(executor, context, both);
+    sheaf_release(both);
+    return resume(embedded, sheaf_request_create(executor, context, NULL, NULL), call_embedded);
+}
+
+static void destroy_service(void *object) {
+    sheaf_service *service = object;
+    sheaf_release(service->state);
+    sheaf_release(service->next);
+}
+
+sheaf_status sheaf_lend(const sheaf_value *function, sheaf_concern concern,
+                        sheaf_status (*run)(sheaf_step *step), const void *state,
+                        sheaf_value **out) {
+    const sheaf_closure *closure = sheaf_closure_of(function);
+    if (!closure || !(closure->body->needs & concern)) {
+        *out = sheaf_retain(function);
+        return SHEAF_OK;
+    }
+    sheaf_closure served = *closure;
+    served.services = sheaf_object_create(sizeof(sheaf_service), destroy_service);
+    if (!served.services)
+        return sheaf_no_memory();
+    *served.services =
+        (sheaf_service){concern, run, sheaf_retain(state), sheaf_retain(closure->services)};
+    sheaf_status status = sheaf_closure_create(&served, out);
+    sheaf_release(served.services);
+    return status;
+}

@@ -1,0 +1,217 @@
+/* Clients form consecutive blocks, sized by their count alone. An idle lane takes the next block,
+ * and partial results merge in a fixed binary tree, on the lane that finishes the second sibling.
+ * So the bits depend on neither the number of lanes nor their timing, no lane waits for another,
+ * and only a path's worth of partial results is alive for each lane. */
+#include "executors/federated/blocks.h"
+
+#include "executors/items.h"
+
+enum {
+    ENOUGH_BLOCKS = 128, /* to keep many lanes busy; beyond it, blocks grow instead */
+    LARGEST_BLOCK = 1024 /* bounds the data that a lane holds at once */
+};
+
+typedef struct sweep {
+    sheaf_pass_call *call;
+    size_t clients, block_size, blocks;
+    sheaf_list *kept; /* a list of members for each value; a block fills its own range */
+
+    pthread_mutex_t lock; /* for the rest */
+    size_t next_block;
+    sheaf_list *waiting; /* partial results, at the block that starts the right sibling; 0: root */
+    sheaf_status error;
+    size_t failed_block;
+} sweep;
+
+/* One lane's share in a sweep. */
+typedef struct hand {
+    sweep *sweep;
+    sheaf_executor *stack;
+    size_t first, width; /* the blocks that its partial result covers */
+} hand;
+
+static size_t least(size_t a, size_t b) {
+    return a < b ? a : b;
+}
+
+static sheaf_future *then(hand *self, sheaf_future *source, sheaf_continuation next) {
+    return sheaf_future_then(source, self->stack->actor, next, self);
+}
+
+static sheaf_future *take_block(void *state, void *unused);
+
+/* Leaves `partial` at `meeting`, unless its sibling is there already: then gives that. */
+static sheaf_value *meet(sweep *all, size_t meeting, const sheaf_value *partial) {
+    pthread_mutex_lock(&all->lock);
+    sheaf_value *sibling = all->waiting->items[meeting];
+    all->waiting->items[meeting] = sibling ? NULL : sheaf_retain(partial);
+    pthread_mutex_unlock(&all->lock);
+    return sibling;
+}
+
+static sheaf_future *climb(void *state, void *partial) {
+    hand *self = state;
+    sweep *all = self->sweep;
+    bool is_left;
+    while ((is_left = self->first / self->width % 2 == 0) && self->width < all->blocks &&
+           self->first + self->width >= all->blocks)
+        self->width *= 2; /* it has no sibling at this level */
+    bool is_root = self->width >= all->blocks;
+    size_t meeting = is_left && !is_root ? self->first + self->width : self->first;
+    sheaf_value *sibling = meet(all, meeting, partial);
+    if (!sibling)
+        return take_block(self, NULL);
+    self->first = meeting - self->width;
+    self->width *= 2;
+    sheaf_value *pair[] = {is_left ? partial : sibling, is_left ? sibling : partial};
+    const sheaf_pass_call *call = all->call;
+    sheaf_future *merged =
+        sheaf_pass_invoke(call, self->stack, call->context, call->pass->merge, 2, pair);
+    sheaf_release(sibling);
+    return then(self, sheaf_compute_when_ready(self->stack, call->context, merged), climb);
+}
+
+static sheaf_future *end_block(void *state, void *result) {
+    hand *self = state;
+    const sweep *all = self->sweep;
+    for (size_t i = 0; i < all->kept->count; i++) {
+        sheaf_items members = sheaf_list_items(sheaf_value_item(sheaf_value_item(result, 1), i));
+        void **own = ((sheaf_list *)all->kept->items[i])->items + self->first * all->block_size;
+        for (size_t j = 0; j < members.count; j++)
+            own[j] = sheaf_retain(members.values[j]);
+    }
+    return climb(self, sheaf_value_item(result, 0));
+}
+
+static sheaf_status slice_members(void *state, size_t index, sheaf_value *all, sheaf_value **out) {
+    (void)index;
+    const size_t *range = state;
+    return sheaf_list_slice(all->federated.members, range[0], range[1], out);
+}
+
+static sheaf_status make_inputs(const sheaf_pass_call *call, sheaf_cohort block,
+                                sheaf_value **inputs) {
+    int64_t numbers[] = {(int64_t)block.first, (int64_t)block.count};
+    SHEAF_TRY(sheaf_value_tensor(SHEAF_INT64, 0, NULL, &numbers[0], &inputs[0]));
+    SHEAF_TRY(sheaf_value_tensor(SHEAF_INT64, 0, NULL, &numbers[1], &inputs[1]));
+    size_t range[] = {block.first - call->context->cohort.first, block.count};
+    return sheaf_map_items(call->members, NULL, slice_members, range, &inputs[2]);
+}
+
+static sheaf_future *run_block(const hand *self) {
+    const sweep *all = self->sweep;
+    const sheaf_pass_call *call = all->call;
+    size_t first = self->first * all->block_size;
+    sheaf_cohort block = {true, least(all->block_size, all->clients - first),
+                          call->context->cohort.first + first, true};
+    sheaf_context *context;
+    SHEAF_TRY_ASYNC(sheaf_context_derive(call->context, block, &context));
+    sheaf_value *inputs[3] = {0};
+    sheaf_status status = make_inputs(call, block, inputs);
+    sheaf_future *content =
+        status ? sheaf_future_failed(status)
+               : sheaf_pass_invoke(call, self->stack, context, call->pass->share, 3, inputs);
+    sheaf_future *result = sheaf_compute_when_ready(self->stack, context, content);
+    sheaf_values_clear(inputs, SHEAF_COUNT(inputs));
+    sheaf_release(context);
+    return result;
+}
+
+static sheaf_future *take_block(void *state, void *unused) {
+    (void)unused;
+    hand *self = state;
+    sweep *all = self->sweep;
+    pthread_mutex_lock(&all->lock);
+    self->first = all->error ? all->blocks : all->next_block++;
+    pthread_mutex_unlock(&all->lock);
+    self->width = 1;
+    return self->first < all->blocks ? then(self, run_block(self), end_block)
+                                     : sheaf_future_ready(NULL);
+}
+
+/* Blocks are taken in order and those begun are finished, so the lowest to fail is always seen. */
+static sheaf_future *note_failure(void *state, sheaf_status error) {
+    const hand *self = state;
+    sweep *all = self->sweep;
+    sheaf_status dropped = sheaf_retain(error);
+    pthread_mutex_lock(&all->lock);
+    if (!all->error || self->first < all->failed_block) {
+        dropped = all->error;
+        all->error = error;
+        all->failed_block = self->first;
+    }
+    pthread_mutex_unlock(&all->lock);
+    sheaf_release(dropped);
+    return sheaf_future_ready(NULL);
+}
+
+static sheaf_status place_kept(const sweep *all, sheaf_value **out) {
+    sheaf_value *kept;
+    SHEAF_TRY(sheaf_struct_begin(all->kept->count, NULL, &kept));
+    sheaf_status status = SHEAF_OK;
+    for (size_t i = 0; i < all->kept->count && !status; i++)
+        status = sheaf_place(sheaf_member_of(all->call->schedule, all->call->pass->kept.items[i]),
+                             SHEAF_AT_CLIENTS, all->kept->items[i], &kept->fields.values[i]);
+    return sheaf_struct_finish(kept, status, out);
+}
+
+static sheaf_future *end_sweep(void *state, void *unused) {
+    (void)unused;
+    const sweep *all = state;
+    SHEAF_TRY_ASYNC(sheaf_retain(all->error));
+    sheaf_value *pair[2] = {all->waiting->items[0]}, *outputs = NULL;
+    SHEAF_TRY_ASYNC(place_kept(all, &pair[1]));
+    sheaf_status status = sheaf_value_struct_with(2, NULL, pair, &outputs);
+    sheaf_release(pair[1]);
+    return sheaf_future_of(status, outputs);
+}
+
+static void destroy_hand(void *object) {
+    hand *self = object;
+    sheaf_release(self->sweep);
+}
+
+static sheaf_future *lend_hand(sweep *all, sheaf_executor *stack) {
+    hand *self = sheaf_object_create(sizeof *self, destroy_hand);
+    if (!self)
+        return sheaf_future_failed(sheaf_no_memory());
+    *self = (hand){.sweep = sheaf_retain(all), .stack = stack};
+    sheaf_future *done =
+        sheaf_future_catch(sheaf_actor_ask(stack->actor, take_block, self), note_failure, self);
+    sheaf_release(self);
+    return done;
+}
+
+static sheaf_future *start_sweep(sweep *all) {
+    all->waiting = sheaf_list_create(all->blocks);
+    all->kept = sheaf_list_create(all->call->pass->kept.count);
+    bool fits = all->waiting && all->kept;
+    for (size_t i = 0; fits && i < all->kept->count; i++)
+        fits = (all->kept->items[i] = sheaf_list_create(all->clients)) != NULL;
+    const sheaf_list *workers = sheaf_workers_of(all->call->executor);
+    sheaf_list *hands = fits ? sheaf_list_create(least(workers->count, all->blocks)) : NULL;
+    for (size_t i = 0; hands && i < hands->count; i++)
+        hands->items[i] = lend_hand(all, workers->items[i]);
+    return sheaf_future_then(sheaf_future_gather(hands), NULL, end_sweep, all);
+}
+
+static void destroy_sweep(void *object) {
+    sweep *all = object;
+    sheaf_release(all->call);
+    sheaf_release(all->kept);
+    sheaf_release(all->waiting);
+    sheaf_release(all->error);
+}
+
+sheaf_future *sheaf_run_blocks(sheaf_pass_call *call) {
+    sweep *all = sheaf_object_create(sizeof *all, destroy_sweep);
+    if (!all)
+        return sheaf_future_failed(sheaf_no_memory());
+    size_t clients = call->context->cohort.count;
+    size_t size = clients < ENOUGH_BLOCKS ? 1 : least(clients / ENOUGH_BLOCKS, LARGEST_BLOCK);
+    *all = (sweep){sheaf_retain(call), clients, size, (clients + size - 1) / size,
+                   .lock = PTHREAD_MUTEX_INITIALIZER};
+    sheaf_future *outputs = start_sweep(all);
+    sheaf_release(all);
+    return outputs;
+}

@@ -1,0 +1,63 @@
+/* What `federating` and `composing` share. A coordinator runs a schedule: the server's work on the
+ * stack below, and each pass on its workers, in the way that its dispatch says. */
+#ifndef SHEAF_EXECUTORS_FEDERATED_COORDINATOR_H
+#define SHEAF_EXECUTORS_FEDERATED_COORDINATOR_H
+
+#include "executors/executor.h"
+#include "executors/federated/schedule.h"
+
+/* An object: one pass over at least one client. */
+typedef struct sheaf_pass_call {
+    sheaf_executor *executor;
+    sheaf_context *context; /* its cohort is known */
+    sheaf_schedule *schedule;
+    const sheaf_pass *pass;
+    sheaf_value *shared;  /* a struct, computed */
+    sheaf_value *members; /* a struct of per-client content */
+} sheaf_pass_call;
+
+typedef struct sheaf_dispatch {
+    sheaf_share_form form;
+
+    /* The future <S, kept>: the merged partial results, and a struct of per-client content. */
+    sheaf_future *(*run_pass)(sheaf_pass_call *call);
+
+    /* The future value of per-client content. */
+    sheaf_future *(*fetch)(sheaf_executor *executor, const sheaf_context *context,
+                           const sheaf_value *content);
+} sheaf_dispatch;
+
+/* The executor's state. */
+typedef struct sheaf_coordinator {
+    const sheaf_dispatch *dispatch;
+    sheaf_list *workers; /* stacks, which the executor's `configure` fills in */
+} sheaf_coordinator;
+
+SHEAF_MUST_USE sheaf_status sheaf_coordinator_create(sheaf_executor *executor,
+                                                     const sheaf_dispatch *dispatch,
+                                                     size_t workers);
+
+static inline sheaf_list *sheaf_workers_of(const sheaf_executor *executor) {
+    return ((const sheaf_coordinator *)executor->state)->workers;
+}
+
+sheaf_future *sheaf_coordinator_embed(sheaf_request *request);
+sheaf_future *sheaf_coordinator_call(sheaf_request *request);
+sheaf_future *sheaf_coordinator_compute(sheaf_request *request);
+
+/* The fields of a coordinator's sheaf_executor_class. */
+#define SHEAF_COORDINATOR_METHODS                                                                  \
+    .embed = sheaf_coordinator_embed, .embeds = SHEAF_HOLDS_ANYTHING,                              \
+    .call = sheaf_coordinator_call, .compute = sheaf_coordinator_compute,                          \
+    .computes = SHEAF_HOLDS_ANYTHING
+
+/* Runs `schedule` on the request's argument, and gives the future content of its result. */
+sheaf_future *sheaf_schedule_run(const sheaf_request *request, const sheaf_schedule *schedule);
+
+/* Has `stack` call one of the pass's functions on <shared, <parts...>>, and gives future content.
+ */
+sheaf_future *sheaf_pass_invoke(const sheaf_pass_call *call, sheaf_executor *stack,
+                                const sheaf_context *context, const sheaf_value *function,
+                                size_t count, sheaf_value *const *parts);
+
+#endif

@@ -1,0 +1,85 @@
+#include "executors/federated/lower.h"
+
+#include <string.h>
+
+#include "executors/builtin.h"
+
+sheaf_node *sheaf_build_message(sheaf_builder *builder, const char *message) {
+    sheaf_value *text;
+    sheaf_status status =
+        sheaf_value_tensor(SHEAF_STR, 0, NULL, &(sheaf_string){message, strlen(message)}, &text);
+    if (status)
+        return sheaf_builder_fail(builder, status);
+    sheaf_node *literal = sheaf_build_literal(builder, text);
+    sheaf_release(text);
+    return literal;
+}
+
+/* Each client gets the table, and picks its own entries. */
+static sheaf_node *lower_select(sheaf_builder *builder, sheaf_node *const *operands) {
+    sheaf_node *all = SHEAF_APPLY(
+        builder, "federated_zip_at_clients",
+        SHEAF_TUPLE(builder, operands[0], SHEAF_APPLY(builder, "federated_broadcast", operands[1]),
+                    SHEAF_APPLY(builder, "federated_broadcast", operands[2])));
+    sheaf_node *own = sheaf_build_parameter(builder, sheaf_unplaced(sheaf_node_type(all)));
+    sheaf_node *checked =
+        SHEAF_APPLY(builder, "require_between", sheaf_build_item(builder, own, 0),
+                    sheaf_build_integer(builder, 0), sheaf_build_item(builder, own, 1),
+                    sheaf_build_message(builder, "a select key"));
+    sheaf_node *keys = SHEAF_APPLY(builder, "sequence_rows", checked);
+    sheaf_node *table = sheaf_build_item(builder, own, 2);
+    sheaf_node *key = sheaf_build_parameter(builder, keys ? keys->type->element : NULL);
+    sheaf_node *pick = sheaf_build_lambda(
+        builder, sheaf_build_inlined(builder, operands[3], SHEAF_TUPLE(builder, table, key)));
+    sheaf_node *entries = SHEAF_APPLY(builder, "sequence_map", pick, keys);
+    return SHEAF_APPLY(builder, "federated_map", sheaf_build_lambda(builder, entries), all);
+}
+
+/* Whether a federated value is still made inside another function. */
+static bool is_unresolved(const sheaf_instruction *instruction) {
+    if (instruction->form == SHEAF_FORM_LAMBDA)
+        return instruction->detail.body->needs & SHEAF_NEEDS_FEDERATING;
+    return instruction->form == SHEAF_FORM_CALL && sheaf_has_placement(instruction->type);
+}
+
+static sheaf_node *lower(void *unused, sheaf_builder *builder, const sheaf_instruction *instruction,
+                         sheaf_node *const *operands) {
+    (void)unused;
+    if (is_unresolved(instruction))
+        return sheaf_builder_fail(builder, sheaf_missing_executors(SHEAF_NEEDS_RESOLVING));
+    sheaf_node *lowered;
+    if (sheaf_is_intrinsic(instruction, SHEAF_FEDERATED_SELECT) ||
+        sheaf_is_intrinsic(instruction, SHEAF_FEDERATED_SECURE_SELECT))
+        lowered = lower_select(builder, operands);
+    else if (instruction->form == SHEAF_FORM_INTRINSIC &&
+             sheaf_is_aggregation(instruction->detail.intrinsic->id))
+        lowered = sheaf_build_aggregation(builder, instruction, operands);
+    else
+        return sheaf_build_copy(builder, instruction, operands);
+    return sheaf_build_widened(builder, lowered, instruction->type);
+}
+
+/* Opens a function of the leaves of `type`, and gives them packed into it. */
+static sheaf_node *open_flat(sheaf_builder *builder, const sheaf_type *type) {
+    size_t count = type ? type->leaf_count : 0;
+    sheaf_type **types = sheaf_builder_allocate(builder, count, sizeof *types);
+    if (type && types)
+        sheaf_type_leaves(type, types);
+    sheaf_node *flat = sheaf_build_parameter(
+        builder, sheaf_build_tuple_type(builder, count, (const sheaf_type *const *)types));
+    return type ? sheaf_build_packed(builder, type, sheaf_build_leaves(builder, flat)) : NULL;
+}
+
+sheaf_status sheaf_lower(const sheaf_computation *function, sheaf_computation **out) {
+    if (function->capture_count || sheaf_is_higher_order(function->type))
+        return sheaf_missing_executors(SHEAF_NEEDS_RESOLVING);
+    sheaf_builder *builder;
+    SHEAF_TRY(sheaf_builder_create(&builder));
+    sheaf_node *argument = open_flat(builder, function->type->function.parameter);
+    sheaf_node *result = sheaf_build_rewritten(builder, function, argument, lower, NULL);
+    sheaf_node *flat = sheaf_build_tuple(builder, function->type->function.result->leaf_count,
+                                         sheaf_build_leaves(builder, result));
+    sheaf_status status = sheaf_builder_finish(builder, sheaf_build_lambda(builder, flat), out);
+    sheaf_release(builder);
+    return status;
+}

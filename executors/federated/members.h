@@ -1,0 +1,22 @@
+/* Per-client content is a federated value, or else shards: what the children of a composing
+ * executor have made, and still hold. */
+#ifndef SHEAF_EXECUTORS_FEDERATED_MEMBERS_H
+#define SHEAF_EXECUTORS_FEDERATED_MEMBERS_H
+
+#include "executors/context.h"
+#include "values/value.h"
+
+typedef struct sheaf_shards {
+    size_t clients;
+    sheaf_list *contents; /* one for each child; NULL where it has no clients */
+} sheaf_shards;
+
+SHEAF_MUST_USE sheaf_status sheaf_shards_create(const sheaf_type *type, sheaf_shards shards,
+                                                sheaf_value **out);
+const sheaf_shards *sheaf_shards_of(const sheaf_value *content); /* NULL for anything else */
+
+/* Learns the number of clients from the per-client leaves of `content`, which may be NULL. Fails if
+ * they disagree with each other, or with what `cohort` knows. */
+SHEAF_MUST_USE sheaf_status sheaf_count_clients(const sheaf_value *content, sheaf_cohort *cohort);
+
+#endif

@@ -1,0 +1,264 @@
+/* One call of a schedule, stage by stage. Each step waits for the last, on the coordinator's actor.
+ */
+#include "executors/federated/coordinator.h"
+#include "executors/federated/members.h"
+#include "executors/items.h"
+
+typedef struct run {
+    sheaf_executor *executor;
+    sheaf_context *context;
+    sheaf_schedule *schedule;
+    sheaf_type *result;
+    sheaf_list *values; /* per-client content, or the content of a member below */
+    size_t stage;
+} run;
+
+static void destroy_run(void *object) {
+    run *self = object;
+    sheaf_release(self->executor);
+    sheaf_release(self->context);
+    sheaf_release(self->schedule);
+    sheaf_release(self->result);
+    sheaf_release(self->values);
+}
+
+static sheaf_future *then(run *self, sheaf_future *source, sheaf_continuation next) {
+    return sheaf_future_then(source, self->executor->actor, next, self);
+}
+
+static const sheaf_stage *stage_of(const run *self) {
+    return &self->schedule->stages[self->stage];
+}
+
+static const sheaf_dispatch *dispatch_of(const run *self) {
+    return ((const sheaf_coordinator *)self->executor->state)->dispatch;
+}
+
+/* NULL if there is no memory. */
+static sheaf_list *load(const run *self, sheaf_indexes indexes) {
+    sheaf_list *values = sheaf_list_create(indexes.count);
+    for (size_t i = 0; values && i < indexes.count; i++)
+        values->items[i] = sheaf_retain(self->values->items[indexes.items[i]]);
+    return values;
+}
+
+static sheaf_status load_struct(const run *self, sheaf_indexes indexes, sheaf_value **out) {
+    sheaf_list *values = load(self, indexes);
+    sheaf_status status = sheaf_struct_of(values, out);
+    sheaf_release(values);
+    return status;
+}
+
+static void store(run *self, sheaf_indexes indexes, const sheaf_value *fields) {
+    for (size_t i = 0; i < indexes.count; i++)
+        self->values->items[indexes.items[i]] = sheaf_retain(sheaf_value_item(fields, i));
+}
+
+static sheaf_status place_result(const run *self, size_t index, sheaf_value **out) {
+    const sheaf_type *type = self->schedule->function->instructions[index].type;
+    const sheaf_value *value = self->values->items[index];
+    if (type->kind == SHEAF_FEDERATED && !sheaf_is_per_client(type))
+        return sheaf_place_copies(type->federated.member, type->federated.placement, value, 1, out);
+    *out = sheaf_retain(value);
+    return SHEAF_OK;
+}
+
+static sheaf_future *finish(const run *self) {
+    const sheaf_instruction *results = sheaf_results_of(self->schedule);
+    sheaf_list *leaves = sheaf_list_create(results->operand_count);
+    if (!leaves)
+        return sheaf_future_failed(sheaf_no_memory());
+    sheaf_status status = SHEAF_OK;
+    sheaf_value **values = (sheaf_value **)leaves->items, *packed = NULL;
+    for (size_t i = 0; i < leaves->count && !status; i++)
+        status = place_result(self, results->operands[i], &values[i]);
+    if (!status)
+        status = sheaf_pack(self->result, leaves->count, values, &packed);
+    sheaf_release(leaves);
+    return sheaf_future_of(status, packed);
+}
+
+static sheaf_future *begin_stage(run *self);
+
+static sheaf_future *end_stage(void *state, void *outputs) {
+    run *self = state;
+    const sheaf_stage *stage = stage_of(self);
+    if (outputs) {
+        store(self, stage->pass.folds, sheaf_value_item(outputs, 0));
+        store(self, stage->pass.kept, sheaf_value_item(outputs, 1));
+    }
+    for (size_t i = 0; i < stage->spent.count; i++)
+        sheaf_values_clear((sheaf_value **)&self->values->items[stage->spent.items[i]], 1);
+    return ++self->stage < self->schedule->stage_count ? begin_stage(self) : finish(self);
+}
+
+static void destroy_pass_call(void *object) {
+    sheaf_pass_call *call = object;
+    sheaf_release(call->executor);
+    sheaf_release(call->context);
+    sheaf_release(call->schedule);
+    sheaf_release(call->shared);
+    sheaf_release(call->members);
+}
+
+sheaf_future *sheaf_pass_invoke(const sheaf_pass_call *call, sheaf_executor *stack,
+                                const sheaf_context *context, const sheaf_value *function,
+                                size_t count, sheaf_value *const *parts) {
+    sheaf_value *pair[2] = {call->shared}, *argument;
+    SHEAF_TRY_ASYNC(sheaf_value_struct_with(count, NULL, parts, &pair[1]));
+    sheaf_status status = sheaf_value_struct_with(2, NULL, pair, &argument);
+    sheaf_release(pair[1]);
+    SHEAF_TRY_ASYNC(status);
+    sheaf_future *content = sheaf_invoke(stack, context, function, argument);
+    sheaf_release(argument);
+    return content;
+}
+
+static sheaf_future *end_empty_pass(void *state, void *partials) {
+    run *self = state;
+    const sheaf_pass *pass = &stage_of(self)->pass;
+    store(self, pass->folds, partials);
+    for (size_t i = 0; i < pass->kept.count; i++) {
+        size_t index = pass->kept.items[i];
+        SHEAF_TRY_ASYNC(sheaf_place_copies(sheaf_member_of(self->schedule, index), SHEAF_AT_CLIENTS,
+                                           NULL, 0, (sheaf_value **)&self->values->items[index]));
+    }
+    return end_stage(self, NULL);
+}
+
+static sheaf_future *dispatch_pass(run *self, sheaf_pass_call *call) {
+    SHEAF_TRY_ASYNC(load_struct(self, call->pass->members, &call->members));
+    if (self->context->cohort.count)
+        return then(self, dispatch_of(self)->run_pass(call), end_stage);
+    return then(
+        self,
+        sheaf_pass_invoke(call, self->executor->below, self->context, call->pass->empty, 0, NULL),
+        end_empty_pass);
+}
+
+static sheaf_future *run_pass(void *state, void *shared) {
+    run *self = state;
+    sheaf_pass_call *call = sheaf_object_create(sizeof *call, destroy_pass_call);
+    if (!call)
+        return sheaf_future_failed(sheaf_no_memory());
+    *call = (sheaf_pass_call){sheaf_retain(self->executor), sheaf_retain(self->context),
+                              sheaf_retain(self->schedule), &stage_of(self)->pass,
+                              .shared = sheaf_retain(shared)};
+    sheaf_future *rest = dispatch_pass(self, call);
+    sheaf_release(call);
+    return rest;
+}
+
+static sheaf_future *begin_pass(void *state, void *server_outputs) {
+    run *self = state;
+    const sheaf_stage *stage = stage_of(self);
+    store(self, stage->server.outputs, server_outputs);
+    if (!stage->pass.share)
+        return then(self, sheaf_future_ready(NULL), end_stage);
+    SHEAF_TRY_ASYNC(sheaf_cohort_expect_known(self->context->cohort));
+    sheaf_value *shared;
+    SHEAF_TRY_ASYNC(load_struct(self, stage->pass.shared, &shared));
+    sheaf_future *computed = sheaf_compute(self->executor->below, self->context, shared);
+    sheaf_release(shared);
+    return then(self, computed, run_pass);
+}
+
+static sheaf_future *run_server_work(void *state, void *inputs) {
+    run *self = state;
+    sheaf_value *argument;
+    SHEAF_TRY_ASYNC(sheaf_struct_of(inputs, &argument));
+    sheaf_future *outputs = sheaf_invoke(self->executor->below, self->context,
+                                         stage_of(self)->server.function, argument);
+    sheaf_release(argument);
+    return then(self, outputs, begin_pass);
+}
+
+static sheaf_future *members_as_sequence(void *unused, void *federated) {
+    (void)unused;
+    return sheaf_future_ready(((const sheaf_value *)federated)->federated.members);
+}
+
+static sheaf_future *begin_stage(run *self) {
+    const sheaf_server_work *work = &stage_of(self)->server;
+    if (!work->function)
+        return begin_pass(self, NULL);
+    sheaf_list *inputs = load(self, work->inputs);
+    for (size_t i = 0; inputs && i < inputs->count; i++) {
+        if (!self->schedule->slots[work->inputs.items[i]].at_clients)
+            continue;
+        sheaf_future *fetched =
+            dispatch_of(self)->fetch(self->executor, self->context, inputs->items[i]);
+        sheaf_release(inputs->items[i]);
+        inputs->items[i] = sheaf_future_then(fetched, NULL, members_as_sequence, NULL);
+    }
+    return then(self, sheaf_future_gather(inputs), run_server_work);
+}
+
+static sheaf_future *begin_run(void *state, void *sources) {
+    run *self = state;
+    self->values = sheaf_retain(sources);
+    return begin_stage(self);
+}
+
+static sheaf_future *copy_to_clients(void *state, void *all_equal) {
+    const sheaf_context *context = state;
+    sheaf_value *copies;
+    SHEAF_TRY_ASYNC(sheaf_cohort_expect_known(context->cohort));
+    SHEAF_TRY_ASYNC(sheaf_place_copies(sheaf_member_type(all_equal), SHEAF_AT_CLIENTS,
+                                       sheaf_value_item(all_equal, 0), context->cohort.count,
+                                       &copies));
+    return sheaf_future_of(SHEAF_OK, copies);
+}
+
+/* A new reference to the value, or to the future value, that `leaf` is as source `index`. */
+static void *admit(const run *self, size_t index, const sheaf_value *leaf) {
+    if (leaf->kind != SHEAF_FEDERATED || leaf->federated.placement == SHEAF_AT_CLIENTS)
+        return sheaf_retain(leaf);
+    if (!self->schedule->slots[index].at_clients)
+        return sheaf_retain(sheaf_value_item(leaf, 0));
+    return sheaf_future_then(sheaf_compute(self->executor, self->context, leaf), NULL,
+                             copy_to_clients, self->context);
+}
+
+/* NULL unless instruction `index` is a source with a value of its own. */
+static const sheaf_value *source_at(const sheaf_schedule *schedule, size_t index,
+                                    const sheaf_value *leaves) {
+    const sheaf_instruction *instruction = &schedule->function->instructions[index];
+    if (schedule->slots[index].role != SHEAF_ROLE_SOURCE ||
+        instruction->form == SHEAF_FORM_PARAMETER)
+        return NULL;
+    return instruction->form == SHEAF_FORM_LITERAL
+               ? instruction->detail.value
+               : sheaf_value_item(leaves, instruction->detail.index);
+}
+
+static sheaf_future *start(run *self, const sheaf_context *context, const sheaf_value *leaves) {
+    size_t count = self->schedule->function->count - 1;
+    sheaf_cohort cohort = context->cohort;
+    SHEAF_TRY_ASYNC(sheaf_count_clients(leaves, &cohort));
+    for (size_t i = 0; i < count; i++)
+        SHEAF_TRY_ASYNC(sheaf_count_clients(source_at(self->schedule, i, leaves), &cohort));
+    SHEAF_TRY_ASYNC(sheaf_context_derive(context, cohort, &self->context));
+    sheaf_list *sources = sheaf_list_create(count);
+    for (size_t i = 0; sources && i < count; i++) {
+        const sheaf_value *leaf = source_at(self->schedule, i, leaves);
+        sources->items[i] = leaf ? admit(self, i, leaf) : NULL;
+    }
+    return then(self, sheaf_future_gather(sources), begin_run);
+}
+
+sheaf_future *sheaf_schedule_run(const sheaf_request *request, const sheaf_schedule *schedule) {
+    sheaf_value *leaves = NULL;
+    if (request->argument)
+        SHEAF_TRY_ASYNC(sheaf_flatten(request->argument, &leaves));
+    run *self = sheaf_object_create(sizeof *self, destroy_run);
+    if (self)
+        *self = (run){.executor = sheaf_retain(request->executor),
+                      .schedule = sheaf_retain(schedule),
+                      .result = sheaf_retain(request->value->function.type->function.result)};
+    sheaf_future *result =
+        self ? start(self, request->context, leaves) : sheaf_future_failed(sheaf_no_memory());
+    sheaf_release(self);
+    sheaf_release(leaves);
+    return result;
+}

@@ -1,0 +1,86 @@
+#include "executors/sequence/lazy.h"
+
+#include <inttypes.h>
+
+#include "computations/intrinsic.h"
+
+static void destroy_recipe(void *object) {
+    sheaf_recipe *recipe = object;
+    sheaf_release(recipe->source);
+    sheaf_release(recipe->function);
+}
+
+static void destroy_reader(void *object) {
+    sheaf_reader *reader = object;
+    sheaf_values_clear(reader->held.items, reader->held.count);
+    sheaf_free(reader->held.items);
+    sheaf_release(reader->helper);
+    sheaf_release(reader->source);
+    sheaf_release(reader->sequence);
+}
+
+static sheaf_status read_next(sheaf_cursor *cursor, sheaf_machine *machine, sheaf_value **leaves) {
+    sheaf_reader *reader = (sheaf_reader *)cursor;
+    return reader->recipe->next(reader, machine, leaves);
+}
+
+static sheaf_status open_reader(const sheaf_value *sequence, sheaf_cursor **out) {
+    sheaf_reader *reader = sheaf_object_create(sizeof *reader, destroy_reader);
+    if (!reader)
+        return sheaf_no_memory();
+    reader->cursor.next = read_next;
+    reader->sequence = sheaf_retain(sequence);
+    reader->recipe = sequence->sequence.state;
+    reader->width = sequence->sequence.element->leaf_count;
+    *out = &reader->cursor;
+    return SHEAF_OK;
+}
+
+sheaf_status sheaf_give_recipe(sheaf_step *step, sheaf_recipe recipe) {
+    static const sheaf_sequence_class methods = {open_reader};
+    sheaf_recipe *state = sheaf_object_create_raw(sizeof *state, destroy_recipe);
+    if (!state)
+        return sheaf_no_memory();
+    *state = recipe;
+    sheaf_retain(recipe.source);
+    sheaf_retain(recipe.function);
+    sheaf_status status =
+        sheaf_sequence_create(step->instruction->type->element, &methods, state,
+                              recipe.source ? recipe.source->depth : 0, step->outputs);
+    sheaf_release(state);
+    return status;
+}
+
+sheaf_status sheaf_reader_pull(sheaf_reader *reader, sheaf_machine *machine, sheaf_value **leaves) {
+    if (!reader->source)
+        SHEAF_TRY(sheaf_sequence_open(reader->recipe->source, &reader->source));
+    return reader->source->ended ? SHEAF_OK : reader->source->next(reader->source, machine, leaves);
+}
+
+sheaf_status sheaf_reader_hold(sheaf_reader *reader, sheaf_machine *machine) {
+    SHEAF_TRY(sheaf_machine_tick(machine));
+    SHEAF_TRY(SHEAF_RESERVE(&reader->held, reader->width + 1));
+    SHEAF_TRY(sheaf_reader_pull(reader, machine, reader->held.items + reader->held.count));
+    if (!reader->source->ended)
+        reader->held.count += reader->width;
+    return SHEAF_OK;
+}
+
+void sheaf_reader_give(sheaf_reader *reader, size_t first, sheaf_value **leaves) {
+    for (size_t i = 0; i < reader->width; i++) {
+        leaves[i] = reader->held.items[first + i];
+        reader->held.items[first + i] = NULL;
+    }
+}
+
+sheaf_status sheaf_read_count(const sheaf_step *step, size_t index, int64_t least, uint64_t *out) {
+    const sheaf_value *scalar = step->inputs[step->starts[index]];
+    int64_t count = sheaf_integer_at(scalar->tensor.dtype, scalar->tensor.elements, 0);
+    bool is_huge = count < 0 && scalar->tensor.dtype == SHEAF_UINT64;
+    if (count < least && !is_huge)
+        return sheaf_fail(SHEAF_FAILED,
+                          "%s: expected a count of at least %" PRId64 ", found %" PRId64,
+                          step->instruction->detail.intrinsic->name, least, count);
+    *out = (uint64_t)count;
+    return SHEAF_OK;
+}

@@ -1,0 +1,46 @@
+/* What the lazy sequences have in common: each is a recipe, and differs in how it is read. */
+#ifndef SHEAF_EXECUTORS_SEQUENCE_LAZY_H
+#define SHEAF_EXECUTORS_SEQUENCE_LAZY_H
+
+#include "executors/sequence/steps.h"
+
+typedef struct sheaf_reader sheaf_reader;
+
+typedef struct sheaf_recipe {
+    /* As sheaf_cursor's `next`. */
+    sheaf_status (*next)(sheaf_reader *reader, sheaf_machine *machine, sheaf_value **leaves);
+    sheaf_value *source; /* a sequence, a struct of them, or NULL */
+    sheaf_value *function;
+    uint64_t number; /* a count or a seed */
+} sheaf_recipe;
+
+struct sheaf_reader {
+    sheaf_cursor cursor;
+    sheaf_value *sequence;
+    const sheaf_recipe *recipe;
+    size_t width;                     /* the leaves of an element */
+    sheaf_cursor *source;             /* opened by the first sheaf_reader_pull */
+    SHEAF_VECTOR(sheaf_value *) held; /* leaves that were read and not yet given; NULL is fine */
+    void *helper;                     /* an object */
+    uint64_t position;
+    bool busy; /* with an element, when it suspended */
+};
+
+/* Gives `step` its result: a sequence that follows a copy of `recipe`. */
+SHEAF_MUST_USE sheaf_status sheaf_give_recipe(sheaf_step *step, sheaf_recipe recipe);
+
+/* The next element of the recipe's source, unless that sets reader->source->ended. */
+SHEAF_MUST_USE sheaf_status sheaf_reader_pull(sheaf_reader *reader, sheaf_machine *machine,
+                                              sheaf_value **leaves);
+
+/* The same, onto the end of `held`. */
+SHEAF_MUST_USE sheaf_status sheaf_reader_hold(sheaf_reader *reader, sheaf_machine *machine);
+
+/* Moves an element from `held`, where it starts at `first`, to `leaves`. */
+void sheaf_reader_give(sheaf_reader *reader, size_t first, sheaf_value **leaves);
+
+/* Operand `index` of `step`, an integer that must be at least `least`. */
+SHEAF_MUST_USE sheaf_status sheaf_read_count(const sheaf_step *step, size_t index, int64_t least,
+                                             uint64_t *out);
+
+#endif

@@ -1,0 +1,101 @@
+/* The sequence executor. It lends functions the sequence intrinsics, so that a whole pipeline goes
+ * down the stack as one call and runs as a loop; and it reads the lazy sequences in a result.
+ * Nothing is read before its reader asks for it, which is all the backpressure there need be. */
+#include "computations/intrinsic.h"
+#include "executors/builtin.h"
+#include "executors/leaves.h"
+#include "executors/sequence/steps.h"
+#include "executors/task.h"
+
+static sheaf_status run_intrinsic(sheaf_step *step) {
+    static sheaf_status (*const steps[SHEAF_INTRINSIC_COUNT])(sheaf_step *) = {
+        [SHEAF_SEQUENCE_BATCH] = sheaf_sequence_batch,
+        [SHEAF_SEQUENCE_FILTER] = sheaf_sequence_filter,
+        [SHEAF_SEQUENCE_MAP] = sheaf_sequence_map,
+        [SHEAF_SEQUENCE_RANGE] = sheaf_sequence_range,
+        [SHEAF_SEQUENCE_REDUCE] = sheaf_sequence_reduce,
+        [SHEAF_SEQUENCE_REPEAT] = sheaf_sequence_repeat,
+        [SHEAF_SEQUENCE_ROWS] = sheaf_sequence_rows,
+        [SHEAF_SEQUENCE_SHUFFLE] = sheaf_sequence_shuffle,
+        [SHEAF_SEQUENCE_SUM] = sheaf_sequence_sum,
+        [SHEAF_SEQUENCE_TAKE] = sheaf_sequence_take,
+        [SHEAF_SEQUENCE_ZIP] = sheaf_sequence_zip,
+    };
+    return steps[step->instruction->detail.intrinsic->id](step);
+}
+
+static sheaf_status embed_function(sheaf_request *request, sheaf_value *leaf,
+                                   sheaf_leaf_outcome *out) {
+    (void)request;
+    return sheaf_lend(leaf, SHEAF_NEEDS_SEQUENCE, run_intrinsic, NULL, &out->ready);
+}
+
+static sheaf_future *embed(sheaf_request *request) {
+    return sheaf_embed_leaves(request, embed_function);
+}
+
+typedef struct reading {
+    sheaf_value *sequence;
+    sheaf_cursor *cursor;
+    SHEAF_VECTOR(sheaf_value *) elements;
+    sheaf_value *leaves[];
+} reading;
+
+static void destroy_reading(void *object) {
+    reading *self = object;
+    sheaf_values_clear(self->elements.items, self->elements.count);
+    sheaf_free(self->elements.items);
+    sheaf_release(self->cursor);
+    sheaf_release(self->sequence);
+}
+
+static sheaf_status read_to_end(void *state, sheaf_machine *machine, sheaf_value **out) {
+    reading *self = state;
+    const sheaf_type *type = self->sequence->sequence.element;
+    if (!self->cursor)
+        SHEAF_TRY(sheaf_sequence_open(self->sequence, &self->cursor));
+    for (;; self->elements.count++) {
+        SHEAF_TRY(sheaf_machine_tick(machine));
+        SHEAF_TRY(SHEAF_RESERVE(&self->elements, 1));
+        SHEAF_TRY(self->cursor->next(self->cursor, machine, self->leaves));
+        if (self->cursor->ended)
+            return sheaf_value_sequence(type, self->elements.count, self->elements.items, out);
+        sheaf_status status = sheaf_pack(type, type->leaf_count, self->leaves,
+                                         &self->elements.items[self->elements.count]);
+        sheaf_values_clear(self->leaves, type->leaf_count);
+        SHEAF_TRY(status);
+    }
+}
+
+static sheaf_status read_leaf(sheaf_request *request, sheaf_value *leaf, sheaf_leaf_outcome *out) {
+    size_t leaves = leaf->sequence.element->leaf_count * sizeof(sheaf_value *);
+    reading *state = sheaf_object_create(sizeof *state + leaves, destroy_reading);
+    if (state)
+        state->sequence = sheaf_retain(leaf);
+    out->later = sheaf_task_start(request, read_to_end, state);
+    return SHEAF_OK;
+}
+
+/* Goes round again while the elements that were read hold lazy sequences of their own. */
+static sheaf_future *read_leaves(void *state, void *result) {
+    sheaf_request *request = state;
+    const sheaf_value *value = result;
+    if (!(value->holds & SHEAF_HOLDS_LAZY))
+        return sheaf_future_ready(value);
+    return sheaf_future_then(sheaf_gather_leaves(request, value, SHEAF_HOLDS_LAZY, read_leaf),
+                             request->executor->actor, read_leaves, request);
+}
+
+static sheaf_future *compute(sheaf_request *request) {
+    sheaf_executor *executor = request->executor;
+    return sheaf_future_then(sheaf_compute(executor->below, request->context, request->value),
+                             executor->actor, read_leaves, request);
+}
+
+const sheaf_executor_class sheaf_sequence_executor = {
+    .name = "sequence",
+    .embed = embed,
+    .embeds = SHEAF_HOLDS(SHEAF_FUNCTION),
+    .compute = compute,
+    .computes = SHEAF_HOLDS_LAZY,
+};

@@ -1,0 +1,169 @@
+/* The lazy sequences that hold one element at a time. */
+#include "executors/sequence/lazy.h"
+
+static sheaf_status finish(sheaf_reader *reader) {
+    reader->cursor.ended = true;
+    return SHEAF_OK;
+}
+
+static sheaf_status find_frame(sheaf_reader *reader, sheaf_machine *machine, sheaf_frame **out) {
+    *out = reader->helper;
+    if (!*out)
+        SHEAF_TRY(sheaf_frame_create(machine, reader->recipe->function, out));
+    reader->helper = *out;
+    return SHEAF_OK;
+}
+
+static sheaf_status next_mapped(sheaf_reader *reader, sheaf_machine *machine,
+                                sheaf_value **leaves) {
+    sheaf_frame *frame;
+    SHEAF_TRY(find_frame(reader, machine, &frame));
+    if (!reader->busy) {
+        SHEAF_TRY(sheaf_reader_pull(reader, machine, sheaf_frame_arguments(frame)));
+        if (reader->source->ended)
+            return finish(reader);
+        reader->busy = true;
+    }
+    SHEAF_TRY(sheaf_frame_run(frame, machine, leaves));
+    reader->busy = false;
+    return SHEAF_OK;
+}
+
+sheaf_status sheaf_sequence_map(sheaf_step *step) {
+    return sheaf_give_recipe(step,
+                             (sheaf_recipe){next_mapped, step->inputs[1], step->inputs[0], 0});
+}
+
+/* Asks the function about the one element that is held. */
+static sheaf_status judge(sheaf_reader *reader, sheaf_machine *machine, bool *kept) {
+    sheaf_frame *frame;
+    SHEAF_TRY(find_frame(reader, machine, &frame));
+    for (size_t i = 0; !reader->busy && i < reader->width; i++)
+        sheaf_frame_arguments(frame)[i] = sheaf_retain(reader->held.items[i]);
+    reader->busy = true;
+    sheaf_value *verdict;
+    SHEAF_TRY(sheaf_frame_run(frame, machine, &verdict));
+    reader->busy = false;
+    *kept = *(const bool *)verdict->tensor.elements;
+    sheaf_release(verdict);
+    return SHEAF_OK;
+}
+
+static sheaf_status next_kept(sheaf_reader *reader, sheaf_machine *machine, sheaf_value **leaves) {
+    for (bool kept = false; !kept;) {
+        if (!reader->busy) {
+            sheaf_values_clear(reader->held.items, reader->held.count);
+            reader->held.count = 0;
+            SHEAF_TRY(sheaf_reader_hold(reader, machine));
+            if (reader->source->ended)
+                return finish(reader);
+        }
+        SHEAF_TRY(judge(reader, machine, &kept));
+    }
+    sheaf_reader_give(reader, 0, leaves);
+    return SHEAF_OK;
+}
+
+sheaf_status sheaf_sequence_filter(sheaf_step *step) {
+    return sheaf_give_recipe(step, (sheaf_recipe){next_kept, step->inputs[1], step->inputs[0], 0});
+}
+
+static sheaf_status next_taken(sheaf_reader *reader, sheaf_machine *machine, sheaf_value **leaves) {
+    if (reader->position == reader->recipe->number)
+        return finish(reader);
+    SHEAF_TRY(sheaf_reader_pull(reader, machine, leaves));
+    reader->position++;
+    return reader->source->ended ? finish(reader) : SHEAF_OK;
+}
+
+sheaf_status sheaf_sequence_take(sheaf_step *step) {
+    sheaf_recipe recipe = {.next = next_taken, .source = step->inputs[0]};
+    SHEAF_TRY(sheaf_read_count(step, 1, 0, &recipe.number));
+    return sheaf_give_recipe(step, recipe);
+}
+
+/* `position` counts whole passes. An empty source ends it at once, however many are asked for. */
+static sheaf_status next_repeated(sheaf_reader *reader, sheaf_machine *machine,
+                                  sheaf_value **leaves) {
+    while (reader->position < reader->recipe->number) {
+        SHEAF_TRY(sheaf_reader_pull(reader, machine, leaves));
+        if (!reader->source->ended) {
+            reader->busy = true;
+            return SHEAF_OK;
+        }
+        if (!reader->busy)
+            break;
+        sheaf_release(reader->source);
+        reader->source = NULL;
+        reader->busy = false;
+        reader->position++;
+    }
+    return finish(reader);
+}
+
+sheaf_status sheaf_sequence_repeat(sheaf_step *step) {
+    sheaf_recipe recipe = {.next = next_repeated, .source = step->inputs[0]};
+    SHEAF_TRY(sheaf_read_count(step, 1, 0, &recipe.number));
+    return sheaf_give_recipe(step, recipe);
+}
+
+static sheaf_status next_number(sheaf_reader *reader, sheaf_machine *machine,
+                                sheaf_value **leaves) {
+    (void)machine;
+    if (reader->position == reader->recipe->number)
+        return finish(reader);
+    sheaf_dtype dtype = reader->sequence->sequence.element->tensor.dtype;
+    sheaf_value *number;
+    SHEAF_TRY(sheaf_tensor_create(dtype, 0, NULL, &number));
+    sheaf_status status = sheaf_number_store(sheaf_number_of_integer((int64_t)reader->position++),
+                                             dtype, number->tensor.elements);
+    return sheaf_value_finish(number, status, leaves);
+}
+
+sheaf_status sheaf_sequence_range(sheaf_step *step) {
+    sheaf_recipe recipe = {.next = next_number};
+    SHEAF_TRY(sheaf_read_count(step, 0, 0, &recipe.number));
+    return sheaf_give_recipe(step, recipe);
+}
+
+/* Adds the next element of source `position` to what is held. The helper lists their cursors. */
+static sheaf_status hold_part(sheaf_reader *reader, sheaf_machine *machine) {
+    const sheaf_value *source = sheaf_value_item(reader->recipe->source, reader->position);
+    void **slot = &((sheaf_list *)reader->helper)->items[reader->position];
+    sheaf_cursor *cursor = *slot;
+    if (!cursor)
+        SHEAF_TRY(sheaf_sequence_open(source, &cursor));
+    *slot = cursor;
+    SHEAF_TRY(cursor->next(cursor, machine, reader->held.items + reader->held.count));
+    if (cursor->ended)
+        return finish(reader);
+    reader->held.count += source->sequence.element->leaf_count;
+    return SHEAF_OK;
+}
+
+static sheaf_status next_zipped(sheaf_reader *reader, sheaf_machine *machine,
+                                sheaf_value **leaves) {
+    size_t sources = reader->recipe->source->fields.count;
+    if (!reader->helper) {
+        SHEAF_TRY(SHEAF_RESERVE(&reader->held, reader->width + 1));
+        if (!(reader->helper = sheaf_list_create(sources)))
+            return sheaf_no_memory();
+    }
+    for (; reader->position < sources; reader->position++) {
+        SHEAF_TRY(hold_part(reader, machine));
+        if (reader->cursor.ended)
+            return SHEAF_OK;
+    }
+    sheaf_reader_give(reader, 0, leaves);
+    reader->position = reader->held.count = 0;
+    return sources ? SHEAF_OK : finish(reader);
+}
+
+sheaf_status sheaf_sequence_zip(sheaf_step *step) {
+    sheaf_recipe recipe = {.next = next_zipped};
+    SHEAF_TRY(
+        sheaf_value_struct_with(step->types[0]->leaf_count, NULL, step->inputs, &recipe.source));
+    sheaf_status status = sheaf_give_recipe(step, recipe);
+    sheaf_release(recipe.source);
+    return status;
+}

@@ -1,0 +1,193 @@
+/* Stack files, and the stacks that they describe. */
+#include "sheaf/stack.h"
+
+#include <string.h>
+
+#include "base/limits.h"
+#include "executors/builtin.h"
+#include "executors/runtime.h"
+#include "executors/stack.h"
+#include "serialization/file.h"
+
+/* `federating` repeats the rest of its list on each lane, so a short file can ask for very many. */
+enum {
+    MAX_EXECUTORS = 1 << 17
+};
+
+static const char default_stack[] = "{\"stack\": [\"resolving\", \"federating\", \"resolving\", "
+                                    "\"sequence\", \"data\", \"eager\"]}";
+
+struct sheaf_stack_config {
+    json_t *document;
+    char *path; /* or NULL */
+    int64_t threads;
+};
+
+typedef struct sheaf_assembly {
+    sheaf_runtime *runtime;
+    const char *path;
+    sheaf_traffic *traffic;
+    size_t executors, depth;
+} assembly;
+
+static void destroy_config(void *object) {
+    sheaf_stack_config *config = object;
+    json_decref(config->document);
+    sheaf_release(config->path);
+}
+
+static sheaf_json root_of(const sheaf_stack_config *config) {
+    return sheaf_json_root(config->document, config->path ? sheaf_file_label(config->path) : NULL);
+}
+
+static sheaf_status read_config(sheaf_stack_config *config, const char *path) {
+    if (path && !(config->path = sheaf_text_copy(path, strlen(path))))
+        return sheaf_no_memory();
+    sheaf_json root = root_of(config);
+    SHEAF_TRY(sheaf_json_object(root, SHEAF_WORDS("threads", "stack")));
+    return sheaf_json_integer(sheaf_json_optional(root, "threads"), 1, SHEAF_MAX_THREADS,
+                              &config->threads);
+}
+
+/* Takes `document`. */
+static sheaf_status create_config(json_t *document, const char *path, sheaf_stack_config **out) {
+    sheaf_stack_config *config = sheaf_object_create(sizeof *config, destroy_config);
+    if (!config) {
+        json_decref(document);
+        return sheaf_no_memory();
+    }
+    config->document = document;
+    sheaf_status status = read_config(config, path);
+    if (status)
+        sheaf_release(config);
+    else
+        *out = config;
+    return status;
+}
+
+sheaf_status sheaf_stack_config_load(const char *path, sheaf_stack_config **out) {
+    json_t *document;
+    SHEAF_TRY(sheaf_json_load(path, &document));
+    return create_config(document, path, out);
+}
+
+sheaf_status sheaf_stack_config_parse(const char *text, sheaf_stack_config **out) {
+    json_t *document;
+    SHEAF_TRY(sheaf_json_parse(text, strlen(text), "<stack>", &document));
+    return create_config(document, NULL, out);
+}
+
+size_t sheaf_stack_config_threads(const sheaf_stack_config *config) {
+    return config ? (size_t)config->threads : 0;
+}
+
+static void destroy_executor(void *object) {
+    sheaf_executor *executor = object;
+    sheaf_release(executor->state);
+    sheaf_release(executor->traffic);
+    sheaf_release(executor->below);
+    sheaf_release(executor->actor);
+    sheaf_release(executor->runtime);
+}
+
+/* Reads the entry at the blueprint's position, and sets its `entry`. */
+static sheaf_status read_entry(sheaf_blueprint *blueprint, sheaf_executor_class *out) {
+    sheaf_json place = blueprint->entry = sheaf_json_item(blueprint->list, blueprint->position);
+    if (json_is_object(place.value))
+        place = sheaf_json_required(place, "executor");
+    else if (json_is_string(place.value))
+        blueprint->entry = (sheaf_json){.optional = true, .file = place.file};
+    else
+        return sheaf_json_expected(place, "an executor's name, or an object with \"executor\"");
+    memcpy(blueprint->entry.path, sheaf_json_item(blueprint->list, blueprint->position).path,
+           sizeof blueprint->entry.path);
+    const char *name;
+    SHEAF_TRY(sheaf_json_string(place, &name));
+    sheaf_executor_class *found;
+    SHEAF_TRY(sheaf_json_annotate(
+        place, sheaf_registry_find(&blueprint->assembly->runtime->executors, "executor",
+                                   (sheaf_string){name, strlen(name)}, &found)));
+    *out = *found;
+    sheaf_release(found);
+    return SHEAF_OK;
+}
+
+static sheaf_status configure(sheaf_executor *executor, sheaf_blueprint *blueprint) {
+    size_t count;
+    SHEAF_TRY(sheaf_json_array(blueprint->list, 1, SHEAF_MAX_DEPTH, &count));
+    if (blueprint->position == count) {
+        executor->methods = sheaf_floor_executor;
+        return SHEAF_OK;
+    }
+    SHEAF_TRY(read_entry(blueprint, &executor->methods));
+    if (!executor->methods.ends_stack)
+        SHEAF_TRY(sheaf_stack_assemble(blueprint, blueprint->list, blueprint->position + 1,
+                                       executor->lane, &executor->below));
+    else if (blueprint->position + 1 < count)
+        return sheaf_json_fail(blueprint->entry, "`%s` ends a stack, so it must come last",
+                               executor->methods.name);
+    if (executor->methods.configure)
+        return executor->methods.configure(executor, blueprint);
+    return sheaf_json_object(blueprint->entry, SHEAF_WORDS("executor"));
+}
+
+static sheaf_status assemble(sheaf_blueprint *blueprint, size_t lane, sheaf_executor **out) {
+    assembly *whole = blueprint->assembly;
+    sheaf_executor *executor = sheaf_object_create(sizeof *executor, destroy_executor);
+    if (!executor)
+        return sheaf_no_memory();
+    executor->runtime = sheaf_retain(whole->runtime);
+    executor->traffic = sheaf_retain(whole->traffic);
+    executor->lane = lane;
+    sheaf_status status = sheaf_actor_create(whole->runtime->lanes->items[lane], &executor->actor);
+    if (!status)
+        status = configure(executor, blueprint);
+    if (status)
+        sheaf_release(executor);
+    else
+        *out = executor;
+    return status;
+}
+
+sheaf_status sheaf_stack_assemble(const sheaf_blueprint *parent, sheaf_json list, size_t position,
+                                  size_t lane, sheaf_executor **out) {
+    assembly *whole = parent->assembly;
+    if (++whole->executors > MAX_EXECUTORS || whole->depth == SHEAF_MAX_DEPTH)
+        return sheaf_json_fail(list, "the stack is beyond the limits of %d executors and %d levels",
+                               MAX_EXECUTORS, SHEAF_MAX_DEPTH);
+    sheaf_blueprint blueprint = {whole, list, position, .file = whole->path};
+    whole->depth++;
+    sheaf_status status = assemble(&blueprint, lane, out);
+    whole->depth--;
+    return status;
+}
+
+static sheaf_status create_stack(sheaf_runtime *runtime, const sheaf_stack_config *config,
+                                 sheaf_executor **out) {
+    assembly whole = {.runtime = runtime, .path = config->path};
+    whole.traffic = sheaf_object_create(sizeof *whole.traffic, NULL);
+    if (!whole.traffic)
+        return sheaf_no_memory();
+    sheaf_status status =
+        sheaf_stack_assemble(&(sheaf_blueprint){.assembly = &whole},
+                             sheaf_json_required(root_of(config), "stack"), 0, 0, out);
+    sheaf_release(whole.traffic);
+    return status;
+}
+
+sheaf_status sheaf_stack_create(sheaf_runtime *runtime, const sheaf_stack_config *config,
+                                sheaf_executor **out) {
+    if (config && json_object_get(config->document, "stack"))
+        return create_stack(runtime, config, out);
+    sheaf_stack_config *defaults;
+    SHEAF_TRY(sheaf_stack_config_parse(default_stack, &defaults));
+    sheaf_status status = create_stack(runtime, defaults, out);
+    sheaf_release(defaults);
+    return status;
+}
+
+bool sheaf_stack_traffic(const sheaf_executor *stack, uint64_t *broadcast, uint64_t *aggregated) {
+    *broadcast = atomic_load(&stack->traffic->broadcast);
+    *aggregated = atomic_load(&stack->traffic->aggregated);
+    return stack->traffic->measured;
+}

@@ -1,0 +1,28 @@
+/* Making stacks from their description, for executors that have stacks of their own. */
+#ifndef SHEAF_EXECUTORS_STACK_H
+#define SHEAF_EXECUTORS_STACK_H
+
+#include "executors/executor.h"
+#include "serialization/json_document.h"
+
+/* An object that a whole stack shares. */
+typedef struct sheaf_traffic {
+    bool measured;
+    atomic_uint_least64_t broadcast, aggregated;
+} sheaf_traffic;
+
+/* Where an executor stands in the description of its stack. */
+struct sheaf_blueprint {
+    struct sheaf_assembly *assembly;
+    sheaf_json list; /* of entries */
+    size_t position;
+    sheaf_json entry; /* an object; it has no value if the entry is just a name */
+    const char *file; /* that paths are relative to; or NULL */
+};
+
+/* The stack that `list` describes from `position` on, with its actors on `lane`. */
+SHEAF_MUST_USE sheaf_status sheaf_stack_assemble(const sheaf_blueprint *parent, sheaf_json list,
+                                                 size_t position, size_t lane,
+                                                 sheaf_executor **out);
+
+#endif
