@@ -19,7 +19,8 @@ static sheaf_node *define_train_on_batch(const sheaf_task *task, const sheaf_typ
     sheaf_node *progress = sheaf_build_field(builder, given, "progress");
     sheaf_node *batch = sheaf_build_field(builder, given, "batch");
     sheaf_node *learner = sheaf_build_field(builder, progress, "learner");
-    sheaf_node *weights = sheaf_build_field(builder, learner, "weights");
+    sheaf_node *weights =
+        sheaf_build_let(builder, "weights", sheaf_build_field(builder, learner, "weights"));
     sheaf_node *gradients =
         SHEAF_CALL(builder, SHEAF_APPLY(builder, "grad", task->loss), weights, batch);
     sheaf_node *gradient =

@@ -3,7 +3,7 @@
 #include "values/value.h"
 
 sheaf_status sheaf_embed_computation(sheaf_executor *stack, const sheaf_computation *function,
-                         sheaf_handle **out) {
+                                     sheaf_handle **out) {
     sheaf_value *value;
     SHEAF_TRY(sheaf_value_function(function, &value));
     sheaf_status status = sheaf_executor_create_value(stack, NULL, value, NULL, out);

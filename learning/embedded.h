@@ -4,8 +4,9 @@
 
 #include "sheaf/executor.h"
 
-SHEAF_MUST_USE sheaf_status sheaf_embed_computation(sheaf_executor *stack, const sheaf_computation *function,
-                                        sheaf_handle **out);
+SHEAF_MUST_USE sheaf_status sheaf_embed_computation(sheaf_executor *stack,
+                                                    const sheaf_computation *function,
+                                                    sheaf_handle **out);
 
 /* Blocks until the result is there. The function takes a struct of placed values, and there is an
  * argument for each; for one at the server, it is the bare member. */

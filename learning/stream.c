@@ -5,7 +5,7 @@
 #include <string.h>
 #include <zlib.h>
 
-#include "base/status.h"
+#include "serialization/file.h"
 
 enum {
     GZIP_ONLY = 16, /* added to zlib's window bits */
@@ -38,8 +38,7 @@ static void destroy_stream(void *object) {
 }
 
 static sheaf_status system_error(void) {
-    char buffer[128];
-    return sheaf_fail(SHEAF_INVALID, "%s", strerror_r(errno, buffer, sizeof buffer));
+    return sheaf_file_error(SHEAF_INVALID, "cannot be read", errno);
 }
 
 /* Afterwards, no input means that the file has ended. */

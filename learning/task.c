@@ -18,17 +18,19 @@ static sheaf_node *define_predict(const sheaf_task *task) {
 
 /* What a loss compares, inside a function of (weights, batch). */
 typedef struct comparison {
-    sheaf_node *given, *output, *y;
+    sheaf_node *weights, *batch, *output, *y;
 } comparison;
 
 static comparison open_comparison(const sheaf_task *task, sheaf_node *predict) {
     sheaf_builder *builder = task->builder;
     sheaf_node *given = SHEAF_PARAMETERS(builder, {"weights", task->weights_type},
                                          {"batch", task->dataset->batch_type});
-    sheaf_node *y = sheaf_build_field(builder, sheaf_build_field(builder, given, "batch"), "y");
+    sheaf_node *weights = sheaf_build_field(builder, given, "weights");
+    sheaf_node *batch = sheaf_build_field(builder, given, "batch");
+    sheaf_node *y = sheaf_build_field(builder, batch, "y");
     y = sheaf_build_as(builder, y, task->job->model.loss->sparse ? SHEAF_INT32 : SHEAF_FLOAT32);
-    sheaf_node *output = sheaf_build_call(builder, predict, given);
-    return (comparison){given, sheaf_build_let(builder, "output", output),
+    sheaf_node *output = SHEAF_CALL(builder, predict, weights, batch);
+    return (comparison){weights, batch, sheaf_build_let(builder, "output", output),
                         sheaf_build_let(builder, "y", y)};
 }
 
@@ -44,7 +46,7 @@ static sheaf_node *define_measure(const sheaf_task *task, sheaf_node *predict) {
     const sheaf_loss *loss = task->job->model.loss;
     comparison compared = open_comparison(task, predict);
     sheaf_node *rows = SHEAF_APPLY(builder, "size", compared.y, sheaf_build_integer(builder, 0));
-    sheaf_node *mean = sheaf_build_call(builder, task->loss, compared.given);
+    sheaf_node *mean = SHEAF_CALL(builder, task->loss, compared.weights, compared.batch);
     sheaf_named_node totals[4] = {
         {"examples",
          sheaf_build_cast(builder, sheaf_build_let(builder, "rows", rows), SHEAF_INT64)},
