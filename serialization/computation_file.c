@@ -29,7 +29,7 @@ static sheaf_status read_program(const char *path, sheaf_computation **out) {
 }
 
 sheaf_status sheaf_computation_load(const char *path, sheaf_computation **out) {
-    sheaf_computation *program, *resolved;
+    sheaf_computation *program = NULL, *resolved;
     SHEAF_TRY(read_program(path, &program));
     sheaf_status status = sheaf_resolve(program, &resolved);
     if (status) {

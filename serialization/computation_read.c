@@ -46,7 +46,9 @@ static sheaf_status read_parameter(reader *reader, const step *step, sheaf_node 
 }
 
 static sheaf_status read_capture(reader *reader, const step *step, sheaf_node **out) {
-    size_t index, count = reader->captures ? reader->captures->type->fields.count : 0;
+    if (!reader->captures)
+        return sheaf_json_fail(step->row, "only a function can capture");
+    size_t index, count = reader->captures->operand_count;
     SHEAF_TRY(sheaf_stored_read_reference(sheaf_json_required(step->row, "index"), count, &index));
     *out = reader->captures->operands[index];
     return SHEAF_OK;

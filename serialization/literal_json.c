@@ -71,7 +71,7 @@ static sheaf_status read_bytes(sheaf_json place, sheaf_arena *arena, sheaf_strin
     if (!bytes)
         return sheaf_no_memory();
     for (size_t i = 0; i < length; i++)
-        bytes[i / 2] = (char)(16 * bytes[i / 2] + (strchr(digits, hex[i]) - digits));
+        bytes[i / 2] = (char)(16 * bytes[i / 2] + (int)(strchr(digits, hex[i]) - digits));
     *out = (sheaf_string){bytes, length / 2};
     return SHEAF_OK;
 }
@@ -80,7 +80,7 @@ static sheaf_status read_element(sheaf_json place, sheaf_dtype dtype, sheaf_aren
                                  void *element) {
     if (dtype == SHEAF_STR)
         return read_bytes(place, arena, element);
-    sheaf_string bytes;
+    sheaf_string bytes = {0};
     SHEAF_TRY(read_bytes(place, arena, &bytes));
     if (bytes.size != sheaf_dtypes[dtype].size)
         return sheaf_json_fail(place, "expected %zu bytes, found %zu", sheaf_dtypes[dtype].size,

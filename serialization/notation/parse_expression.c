@@ -16,7 +16,7 @@ sheaf_status sheaf_parse_fields(sheaf_parser *parser, char closing, size_t *coun
         SHEAF_TRY(sheaf_scanner_next_item(&parser->scanner, *count, closing, &more));
         if (!more)
             return SHEAF_OK;
-        sheaf_node *field;
+        sheaf_node *field = NULL;
         SHEAF_TRY(sheaf_parse_label(parser));
         SHEAF_TRY(sheaf_parse_expression(parser, &field));
         SHEAF_TRY(SHEAF_PUSH(&parser->nodes, field));

@@ -180,7 +180,7 @@ class Generator:
                        self.term(INTEGER, scope, depth))
 
     def filtered(self, kind, scope, depth):
-        pattern = f"sequence_filter((element: {spell(kind.member)} -> less({{}}(element), 3)), {{}})"
+        pattern = f"sequence_filter((item: {spell(kind.member)} -> less({{}}(item), 3)), {{}})"
         return combine(pattern, lambda f, s: [element for element in s if f(element) < 3],
                        self.function([kind.member], INTEGER, unplaced(scope), depth),
                        self.term(kind, scope, depth))
