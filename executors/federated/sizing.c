@@ -110,12 +110,11 @@ static sheaf_future *keep_twin(void *closure, void *twin) {
     return sheaf_future_of(status, content);
 }
 
-static sheaf_status embed_function(sheaf_request *request, sheaf_value *leaf,
-                                   sheaf_leaf_outcome *out) {
+static sheaf_status embed_leaf(sheaf_request *request, sheaf_value *leaf, sheaf_leaf_outcome *out) {
     const sheaf_closure *closure = sheaf_closure_of(leaf);
     if (!closure || !(closure->body->needs & SHEAF_NEEDS_FEDERATING) ||
         sheaf_is_higher_order(leaf->function.type)) {
-        out->ready = sheaf_retain(leaf);
+        out->later = sheaf_embed(request->executor->below, request->context, leaf);
         return SHEAF_OK;
     }
     sheaf_value *twin;
@@ -126,8 +125,9 @@ static sheaf_status embed_function(sheaf_request *request, sheaf_value *leaf,
     return SHEAF_OK;
 }
 
+/* Each leaf goes below by itself, since a measured function is unknown there. */
 static sheaf_future *embed(sheaf_request *request) {
-    return sheaf_embed_leaves(request, embed_function);
+    return sheaf_gather_leaves(request, request->value, ~SHEAF_HOLDS(SHEAF_STRUCT), embed_leaf);
 }
 
 static sheaf_status unwrap_function(sheaf_request *request, sheaf_value *leaf,
