@@ -247,7 +247,7 @@ static sheaf_node *gradient_branch(const sweep *self, const pullback *branch, si
 static size_t add_targets(sweep *self, const pullback *branch, size_t count, sheaf_node **targets) {
     for (size_t i = 0; i < branch->count; i++) {
         record *source = record_of(self, branch->sources[i].node);
-        if (!source->slot && source->dependence != INERT) {
+        if (!source->slot) {
             targets[count++] = source->node;
             source->slot = count;
         }

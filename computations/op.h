@@ -20,6 +20,9 @@ typedef struct sheaf_operand {
     void *elements;
 } sheaf_operand;
 
+/* A node whose type is a tensor, as a type rule sees it. */
+sheaf_operand sheaf_operand_of_node(const sheaf_node *tensor);
+
 typedef struct sheaf_op sheaf_op;
 
 /* A kernel writes all of result->elements, which overlap no operand. It may copy the elements of a

@@ -13,11 +13,7 @@ static sheaf_status describe_operand(const sheaf_op *op, size_t index, const she
                           index + 1, sheaf_label(type).text,
                           type->kind == SHEAF_FEDERATED ? "; compute on it with federated_map"
                                                         : "");
-    out->dtype = type->tensor.dtype;
-    out->rank = type->tensor.rank;
-    for (size_t i = 0; i < out->rank; i++)
-        out->sizes[i] = type->tensor.sizes[i];
-    out->elements = node->form == SHEAF_FORM_LITERAL ? node->detail.value->tensor.elements : NULL;
+    *out = sheaf_operand_of_node(node);
     return SHEAF_OK;
 }
 

@@ -31,30 +31,16 @@ static sheaf_node *expand_clip(sheaf_builder *builder, size_t count, sheaf_node 
     return SHEAF_APPLY(builder, "minimum", raised, operands[count - 1]);
 }
 
-static sheaf_node *scalar_zero(sheaf_builder *builder, sheaf_dtype dtype) {
-    sheaf_type *type;
-    sheaf_status status = sheaf_type_tensor(dtype, 0, NULL, &type);
-    if (status)
-        return sheaf_builder_fail(builder, status);
-    sheaf_node *zero = sheaf_build_zeros(builder, type);
-    sheaf_release(type);
-    return zero;
-}
-
-static sheaf_node *scalar_one(sheaf_builder *builder, sheaf_dtype dtype) {
-    return sheaf_build_cast(builder, sheaf_build_scalar(builder, SHEAF_INT32, 1), dtype);
-}
-
-/* Each tensor of `model`, filled with a scalar of its dtype. */
+/* Each tensor of `model`, filled with `number`. */
 static sheaf_node *filled_like(sheaf_builder *builder, const char *name, sheaf_node *model,
-                               sheaf_node *(*scalar)(sheaf_builder *, sheaf_dtype)) {
+                               double number) {
     sheaf_node **leaves = sheaf_build_leaves(builder, model);
     if (!leaves)
         return NULL;
     for (size_t i = 0; i < model->type->leaf_count; i++) {
         if (leaves[i]->type->kind != SHEAF_TENSOR)
             return refuse(builder, name, "tensors", model);
-        sheaf_node *filler = scalar(builder, leaves[i]->type->tensor.dtype);
+        sheaf_node *filler = sheaf_build_scalar(builder, leaves[i]->type->tensor.dtype, number);
         leaves[i] =
             rank_of(leaves[i]) ? SHEAF_APPLY(builder, "broadcast_like", filler, leaves[i]) : filler;
     }
@@ -64,13 +50,13 @@ static sheaf_node *filled_like(sheaf_builder *builder, const char *name, sheaf_n
 static sheaf_node *expand_zeros_like(sheaf_builder *builder, size_t count,
                                      sheaf_node *const *operands) {
     (void)count;
-    return filled_like(builder, "zeros_like", operands[0], scalar_zero);
+    return filled_like(builder, "zeros_like", operands[0], 0);
 }
 
 static sheaf_node *expand_ones_like(sheaf_builder *builder, size_t count,
                                     sheaf_node *const *operands) {
     (void)count;
-    return filled_like(builder, "ones_like", operands[0], scalar_one);
+    return filled_like(builder, "ones_like", operands[0], 1);
 }
 
 static const sheaf_composite composites[] = {

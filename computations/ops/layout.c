@@ -43,7 +43,7 @@ static sheaf_node *transpose_gradient(sheaf_backward *step) {
     for (size_t axis = 0; axis < rank; axis++)
         inverse[source_axis(&order, axis, rank)] = (int64_t)axis;
     return APPLY(step, "transpose", step->gradient,
-                 sheaf_build_integer_list(step->builder, rank, inverse));
+                 sheaf_build_sizes(step->builder, rank, inverse));
 }
 
 static sheaf_status infer_flip(const sheaf_op_call *call, sheaf_operand *result) {
@@ -133,8 +133,7 @@ static sheaf_node *part_offsets(const sheaf_backward *step) {
     sizes[0] = sizes[parts] = integer_constant(step, 0); /* the first offset, and the axis */
     for (size_t i = 1; i < parts; i++)
         sizes[i] = APPLY(step, "size", step->operands[i - 1], step->operands[parts]);
-    sheaf_node *stacked = sheaf_build_apply(step->builder, "stack", parts + 1, sizes);
-    return APPLY(step, "cumsum", sheaf_build_cast(step->builder, stacked, SHEAF_INT64));
+    return APPLY(step, "cumsum", sheaf_build_apply(step->builder, "stack", parts + 1, sizes));
 }
 
 static sheaf_node *concatenate_gradient(sheaf_backward *step) {
@@ -147,7 +146,7 @@ static sheaf_node *concatenate_gradient(sheaf_backward *step) {
     sheaf_node *offset =
         APPLY(step, "gather", step->shared, integer_constant(step, (int64_t)step->index));
     sheaf_node *starts =
-        APPLY(step, "multiply", offset, sheaf_build_integer_list(step->builder, rank, unit));
+        APPLY(step, "multiply", offset, sheaf_build_sizes(step->builder, rank, unit));
     return APPLY(step, "slice_like", step->gradient, starts, step->operands[step->index]);
 }
 

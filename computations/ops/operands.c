@@ -53,23 +53,10 @@ sheaf_type_label sheaf_integer_label(wide_integer integer) {
     return label;
 }
 
-sheaf_node *sheaf_build_integer_list(sheaf_builder *builder, size_t count, const int64_t *items) {
-    sheaf_value *list;
-    sheaf_status status =
-        sheaf_value_tensor(SHEAF_INT64, 1, &(int64_t){(int64_t)count}, items, &list);
-    if (status)
-        return sheaf_builder_fail(builder, status);
-    sheaf_node *node = sheaf_build_literal(builder, list);
-    sheaf_release(list);
-    return node;
-}
-
 sheaf_operand sheaf_operand_of_node(const sheaf_node *tensor) {
     sheaf_operand operand = {.dtype = tensor->type->tensor.dtype, .rank = rank_of(tensor)};
     for (size_t axis = 0; axis < operand.rank; axis++)
         operand.sizes[axis] = tensor->type->tensor.sizes[axis];
-    while (tensor->form == SHEAF_FORM_CAPTURE)
-        tensor = tensor->outer;
     if (tensor->form == SHEAF_FORM_LITERAL)
         operand.elements = tensor->detail.value->tensor.elements;
     return operand;

@@ -153,12 +153,6 @@ static inline sheaf_node *integer_constant(const sheaf_backward *step, int64_t i
     return sheaf_build_scalar(step->builder, SHEAF_INT32, (double)integer);
 }
 
-/* An int64 vector. */
-sheaf_node *sheaf_build_integer_list(sheaf_builder *builder, size_t count, const int64_t *items);
-
-/* A tensor node as a type rule sees it. */
-sheaf_operand sheaf_operand_of_node(const sheaf_node *tensor);
-
 /* The rule of an op whose result is operand 0. */
 sheaf_node *sheaf_identity_gradient(sheaf_backward *step);
 

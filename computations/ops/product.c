@@ -114,7 +114,7 @@ static bool has_known_columns(const sheaf_node *stack) {
 
 static sheaf_node *as_tall_matrix(const sheaf_backward *step, sheaf_node *stack) {
     int64_t sizes[] = {-1, stack->type->tensor.sizes[rank_of(stack) - 1]};
-    return APPLY(step, "reshape", stack, sheaf_build_integer_list(step->builder, 2, sizes));
+    return APPLY(step, "reshape", stack, sheaf_build_sizes(step->builder, 2, sizes));
 }
 
 static sheaf_node *matrices_gradient(const sheaf_backward *step, sheaf_node *a, sheaf_node *b,

@@ -131,7 +131,7 @@ static sheaf_node *pad_gradient(sheaf_backward *step) {
     sheaf_operand widths = sheaf_operand_of_node(step->operands[1]);
     int64_t starts[SHEAF_MAX_RANK] = {0};
     read_starts(&widths, rank_of(step->node), starts);
-    sheaf_node *list = sheaf_build_integer_list(step->builder, rank_of(step->node), starts);
+    sheaf_node *list = sheaf_build_sizes(step->builder, rank_of(step->node), starts);
     return APPLY(step, "slice_like", step->gradient, list, step->operands[0]);
 }
 
