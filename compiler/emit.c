@@ -37,7 +37,7 @@ static sheaf_status emit_stage(sheaf_plan *plan, const sheaf_term *term, sheaf_s
     stage->out = streaming_port(term, loop);
     for (size_t i = 0; i < term->operand_count; i++) {
         stage->in[i] = streaming_port(term->operands[i], loop);
-        stage->scalar_mask |= (unsigned)(term->operands[i]->count != loop->count) << i;
+        stage->scalar_mask |= (unsigned)(term->operands[i]->count == 1) << i;
     }
     if (term->role == SHEAF_ROLE_MAP) {
         stage->map = term->map;

@@ -6,7 +6,7 @@
 #include "compiler/graph.h"
 
 enum {
-    LEAST_REPEATED = 4 * SHEAF_CHUNK, /* elements; fewer stay in the first cache if stored */
+    LEAST_REPEATED = 16 * SHEAF_CHUNK, /* elements; storing fewer is as quick */
     MOST_READERS_OF_REPEATED = 4
 };
 

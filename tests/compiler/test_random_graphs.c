@@ -329,9 +329,9 @@ static void fused_loops_give_the_same_bits(void **state) {
                                       "max",
                                       "all",
                                       "argmax"};
-    static const int64_t shapes[][RANK] = {{2, 3, 4},    {1, 1, 1},   {3, 0, 2},  {5, 7, 31},
-                                           {4, 1, 1100}, {70, 33, 2}, {2, 32, 32}};
-    check_graphs(&(recipe){ops, SHEAF_COUNT(ops), shapes, SHEAF_COUNT(shapes), false}, 1000);
+    static const int64_t shapes[][RANK] = {{2, 3, 4},    {1, 1, 1},   {3, 0, 2},   {5, 7, 31},
+                                           {4, 1, 1100}, {70, 33, 2}, {3, 60, 93}, {2, 32, 32}};
+    check_graphs(&(recipe){ops, SHEAF_COUNT(ops), shapes, SHEAF_COUNT(shapes), false}, 600);
 }
 
 static void fused_products_give_the_same_numbers(void **state) {

@@ -1,0 +1,232 @@
+/* What plans are made of, and where they put their results. */
+#include <string.h>
+
+#include "tests/support/trial.h"
+
+#define LAYER "x: float32[?,30], w: float32[30,20], "
+#define MLP                                                                                        \
+    "let type Model = <w1=float32[30,20], b1=float32[20], w2=float32[20,20], b2=float32[20]>,"     \
+    "loss = (w: Model, x: uint8[?,30], y: int32[?] -> let"                                         \
+    "  h = relu(matmul(cast(x, float32) / 255, w.w1) + w.b1)"                                      \
+    "  in -mean(pick(log_softmax(matmul(h, w.w2) + w.b2), y)))"                                    \
+    "in (w: Model, x: uint8[?,30], y: int32[?] -> w - 0.1 * grad(loss)(w, x, y).w)"
+
+/* The plan's tasks in order: P is a product, K another kernel, and a digit a loop's stages. */
+static void check_tasks(const char *text, int64_t rows, const char *expected, int line) {
+    trial *t = trial_of(text);
+    const sheaf_plan *plan = trial_segment(t, rows)->plans[0];
+    char found[64] = {0};
+    for (size_t i = 0; i < plan->task_count && i + 1 < sizeof found; i++) {
+        const sheaf_task *task = &plan->tasks[i];
+        found[i] = (char)(task->run == sheaf_run_product  ? 'P'
+                          : task->run == sheaf_run_kernel ? 'K'
+                                                          : '0' + (int)task->loop.stage_count);
+    }
+    if (strcmp(found, expected) != 0)
+        fail_at(__FILE__, line, "expected the tasks %s, found %s", expected, found);
+    sheaf_release(t);
+}
+#define assert_tasks(text, rows, expected) check_tasks(text, rows, expected, __LINE__)
+
+static void products_absorb_their_surroundings(void **state) {
+    (void)state;
+    assert_tasks("(" LAYER "b: float32[20] -> relu(matmul(x, w) + b))", 8, "P");
+    assert_tasks("(" LAYER "b: float32[20] -> maximum(b + matmul(x, w), 0))", 8, "P");
+    assert_tasks("(" LAYER "d: float32[?,20] -> w - 0.1 * matmul(transpose(x), d))", 8, "P");
+    assert_tasks("(" LAYER
+                 "d: float32[?,20], r: float32 -> -matmul(transpose(x, [1, 0]), d) * r + w)",
+                 8, "P");
+    assert_tasks("(" LAYER "b: float32[20] -> let p = matmul(x, w) in <p + b, size(p)>)", 8, "P");
+}
+
+static void products_leave_what_does_not_fit(void **state) {
+    (void)state;
+    assert_tasks("(" LAYER "b: float32[20] -> let p = matmul(x, w) in <p + b, p>)", 8, "P2");
+    assert_tasks("(" LAYER "b: float32[20,1] -> matmul(x, w) + b)", 20, "P2");
+    assert_tasks("(" LAYER "b: float32[20] -> 2 * (matmul(x, w) + b))", 8, "P1");
+    assert_tasks("(" LAYER "b: float32[20] -> maximum(matmul(x, w) + b, 1))", 8, "P1");
+}
+
+static void a_factor_of_zero_keeps_nan(void **state) {
+    (void)state;
+    trial *t =
+        trial_of("(w: float32[1,2], a: float32[1,1], b: float32[1,2] -> w - 0 * matmul(a, b))");
+    assert_gives(t, "[[[1, 2]], [[3]], [[\"NaN\", 4]]]", "[[\"NaN\", 2.0]]");
+    sheaf_release(t);
+}
+
+static void elementwise_ops_share_loops(void **state) {
+    (void)state;
+    assert_tasks("(x: uint8[?] -> exp(cast(x, float32) / 255))", 9000, "3");
+    assert_tasks("(x: float32[?] -> sum(square(x)))", 9000, "2");
+    assert_tasks(
+        "(w: float32[?], v: float32[?], g: float32[?] -> let u = 0.9 * v + g in <w - 0.1 * u, u>)",
+        9000, "4");
+    assert_tasks("(x: float32[?,6] -> reshape(x * x, [-1]) + 1)", 9000, "2");
+    assert_tasks("(x: float32[?] -> x + zeros_like(x))", 9000, "1");
+}
+
+static void a_large_cheap_term_is_computed_twice(void **state) {
+    (void)state;
+    const char *text =
+        "(total: float32[?], w: float32[?], w0: float32[?], n: float32 -> let u = w - w0"
+        " in total + where(all(isfinite(u)), u * n, 0))";
+    assert_tasks(text, 90000, "34");
+    assert_tasks(text, 9000, "33");
+    trial *t = trial_of(text);
+    assert_that(trial_segment(t, 1000000)->plans[0]->scratch_size < 20000);
+    sheaf_release(t);
+}
+
+static void constants_and_views_take_no_tasks(void **state) {
+    (void)state;
+    assert_tasks("(x: float32[?,6] -> 1 / cast(size(exp(x)), float32))", 4, "");
+    assert_tasks("(x: float32[?,6] -> stop_gradient(reshape(reshape(x, [-1]), [-1, 6])))", 4, "");
+    assert_tasks("(x: float32[?,6] -> exp(x) + 1)", 0, "");
+}
+
+static void each_weight_is_updated_in_one_pass(void **state) {
+    (void)state;
+    /* Two products forward; then one back through w2, and only after it the two updates. */
+    assert_tasks(MLP, 10, "2PKPKKPPK21PK2");
+}
+
+/* Runs a program whose results have the types of its first `count` arguments. Gives a bit for each
+ * result that is in its argument's tensor. Arguments with a bit in `shared` have another holder. */
+static unsigned updated_in_place(const char *text, size_t count, unsigned shared) {
+    trial *t = trial_of(text);
+    sheaf_frame *frame = trial_frame(t, 5000);
+    sheaf_value **arguments = sheaf_frame_arguments(frame), *held[4], *results[4];
+    uintptr_t addresses[4];
+    for (size_t i = 0; i < count; i++) {
+        addresses[i] = (uintptr_t)arguments[i];
+        held[i] = shared >> i & 1 ? sheaf_retain(arguments[i]) : NULL;
+    }
+    assert_ok(sheaf_frame_run(frame, &t->machine, results));
+    unsigned same = 0;
+    for (size_t i = 0; i < count; i++)
+        same |= (unsigned)((uintptr_t)results[i] == addresses[i]) << i;
+    sheaf_values_clear(held, count);
+    sheaf_values_clear(results, count);
+    sheaf_release(frame);
+    sheaf_release(t);
+    return same;
+}
+
+static void inputs_that_end_hold_the_results(void **state) {
+    (void)state;
+    const char *adam =
+        "(w: float32[?], m: float32[?], v: float32[?], x: int32[?] -> let"
+        " g = cast(x, float32), m = 0.9 * m + 0.1 * g, v = 0.99 * v + 0.01 * square(g)"
+        " in <w - 0.1 * m / (sqrt(v) + 1e-7), m, v>)";
+    assert_int_equal(updated_in_place(adam, 3, 0), 07);
+    assert_int_equal(updated_in_place(MLP, 4, 0), 017);
+    assert_int_equal(updated_in_place(MLP, 4, 017), 0);
+    assert_int_equal(
+        updated_in_place("(a: float32[?], b: float32[?] -> <a + 1, sum(a) + b>)", 2, 0), 03);
+    assert_int_equal(updated_in_place("(a: float32[9,9] -> matmul(a, a) + a)", 1, 0), 0);
+    assert_int_equal(updated_in_place("(a: float32[?] -> stop_gradient(a))", 1, 1), 1);
+}
+
+static void a_shared_operand_gives_way_to_the_other(void **state) {
+    (void)state;
+    trial *t = trial_of("(a: float32[?], b: float32[?] -> a + b)");
+    for (size_t shared = 0; shared < 2; shared++) {
+        sheaf_frame *frame = trial_frame(t, 100);
+        sheaf_value **arguments = sheaf_frame_arguments(frame), *result;
+        sheaf_value *held = sheaf_retain(arguments[shared]), *other = arguments[1 - shared];
+        assert_ok(sheaf_frame_run(frame, &t->machine, &result));
+        assert_ptr_equal(result, other);
+        sheaf_release(result);
+        sheaf_release(held);
+        sheaf_release(frame);
+    }
+    sheaf_release(t);
+}
+
+static void loops_keep_their_state_in_place(void **state) {
+    (void)state;
+    const char *text =
+        "(a: float32[?] -> let type S = float32[?] in while_loop(9,"
+        " iterate(3, a, (s: S, i: int32 -> s + 1)), (s: S -> less(max(s), 6)), (s: S -> s + 1)))";
+    assert_int_equal(updated_in_place(text, 1, 0), 1);
+    assert_int_equal(updated_in_place(text, 1, 1), 0);
+}
+
+static void strings_outlive_their_inputs(void **state) {
+    (void)state;
+    trial *t = trial_of("(c: bool[?], s: str[?] -> <where(c, s, \"no\"), reshape(s, [1, -1]), "
+                        "flip([\"a\", \"b\"])>)");
+    assert_gives(t, "[[true, false], [\"x\", \"y\"]]",
+                 "[[\"x\", \"no\"], [[\"x\", \"y\"]], [\"b\", \"a\"]]");
+    sheaf_release(t);
+}
+
+static void a_segment_keeps_its_recent_plans(void **state) {
+    (void)state;
+    trial *t = trial_of("(x: float32[?] -> x + 1)");
+    sheaf_plan *usual = sheaf_retain(trial_segment(t, 1000)->plans[0]);
+    for (int64_t rows = 0; rows < 100; rows++) {
+        assert_ptr_not_equal(trial_segment(t, rows)->plans[0], usual);
+        assert_ptr_equal(trial_segment(t, 1000)->plans[0], usual);
+    }
+    assert_int_equal(trial_segment(t, 1000)->plan_count, SHEAF_MAX_PLANS);
+    sheaf_release(usual);
+    sheaf_release(t);
+}
+
+static void sizes_are_checked_while_running(void **state) {
+    (void)state;
+    trial *t = trial_of("(a: int32[?], b: int32[?] -> gather(a + b, a))");
+    assert_error(trial_error(t, "[[1, 0], [1, 2, 3]]"), SHEAF_FAILED, "add: int32[2] and int32[3]");
+    assert_error(trial_error(t, "[[1, 7], [1, 2]]"), SHEAF_FAILED, "gather");
+    assert_gives(t, "[[1, 0], [5]]", "[5, 6]");
+    sheaf_release(t);
+}
+
+static void a_training_step_survives_exhaustion(void **state) {
+    (void)state;
+    trial *t = trial_of("let loss = (w: float32[2,2], x: float32[?,2] -> sum(square(relu(matmul(x, "
+                        "w)) - [1.0, 2.0])))"
+                        " in (w: float32[2,2], x: float32[?,2] -> w - 0.5 * grad(loss)(w, x).w)");
+    assert_gives(t, "[[[1, 0], [0, 1]], [[2, 1], [1, 3]]]", "[[-1.0, 1.0], [-1.0, -1.0]]");
+    sheaf_release(t);
+}
+
+static void a_long_program_reuses_its_scratch(void **state) {
+    (void)state;
+    sheaf_text text = {0};
+    sheaf_text_put(&text, "(x: float32[?] -> let ");
+    for (int i = 0; i < 33333; i++)
+        sheaf_text_put(&text, "x = flip(x) * x + 1, ");
+    sheaf_text_put(&text, "x = x in x)");
+    char *program;
+    assert_ok(sheaf_text_finish(&text, &program));
+    trial *t = trial_of(program);
+    const sheaf_plan *plan = trial_segment(t, 100)->plans[0];
+    assert_int_equal(plan->task_count, 2 * 33333);
+    assert_that(plan->scratch_size < 4096);
+    sheaf_release(t);
+    sheaf_release(program);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(products_absorb_their_surroundings),
+        cmocka_unit_test(products_leave_what_does_not_fit),
+        cmocka_unit_test(a_factor_of_zero_keeps_nan),
+        cmocka_unit_test(elementwise_ops_share_loops),
+        cmocka_unit_test(a_large_cheap_term_is_computed_twice),
+        cmocka_unit_test(constants_and_views_take_no_tasks),
+        cmocka_unit_test(each_weight_is_updated_in_one_pass),
+        cmocka_unit_test(inputs_that_end_hold_the_results),
+        cmocka_unit_test(a_shared_operand_gives_way_to_the_other),
+        cmocka_unit_test(loops_keep_their_state_in_place),
+        cmocka_unit_test(strings_outlive_their_inputs),
+        cmocka_unit_test(a_segment_keeps_its_recent_plans),
+        cmocka_unit_test(sizes_are_checked_while_running),
+        cmocka_unit_test(a_training_step_survives_exhaustion),
+        cmocka_unit_test(a_long_program_reuses_its_scratch),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
