@@ -16,8 +16,8 @@
 #define MOST_CALLERS 64
 
 /* Where OpenBLAS starts to win; docs/kernels.md has the measurements. */
-#define FLOAT32_LEAST_SIDE 512
-#define FLOAT64_LEAST_WORK 4096
+#define FLOAT32_LEAST_SIDE 768
+#define FLOAT64_LEAST_WORK 512
 
 typedef struct blas {
     sheaf_product_library library;

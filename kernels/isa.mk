@@ -1,8 +1,17 @@
+$(BUILD)/kernels/isa/%.o: ISA_FLAGS += -falign-loops=64
+
+# Checking each scope and each pointer of the unrolled tiles would take minutes to compile. Every
+# access is still checked against its buffer.
+ifneq ($(findstring address,$(SANITIZE)),)
+$(BUILD)/kernels/isa/%.o: ISA_FLAGS += -g1 -fno-sanitize-address-use-after-scope \
+	-fno-sanitize=null,alignment,object-size,pointer-overflow
+endif
+
 # Only these objects may hold instructions that some CPUs of their kind lack. The flags match the
 # checks in kernels/lookup.c.
 ifneq ($(filter x86_64-%,$(shell $(CC) -dumpmachine)),)
-$(BUILD)/kernels/isa/avx2.o: ISA_FLAGS := -mavx2 -mfma
-$(BUILD)/kernels/isa/avx512.o: ISA_FLAGS := -mavx512f -mavx512dq -mavx512vl -mfma
+$(BUILD)/kernels/isa/avx2.o: ISA_FLAGS += -mavx2 -mfma
+$(BUILD)/kernels/isa/avx512.o: ISA_FLAGS += -mavx512f -mavx512dq -mavx512vl -mfma
 
 # The same source once more, on intrinsics written in plain C.
 EMULATED := $(BUILD)/tests/kernels/emulated_avx512.o

@@ -3,7 +3,8 @@
  * A kernel is chosen once, by dtype and shape alone, and then run any number of times on any
  * thread. It allocates nothing and cannot fail. Its operands are dense and row-major, need only
  * the alignment of one element, and are never touched past their ends. Any size may be zero.
- * Integers wrap, and a bool is a byte that holds 0 or 1.
+ * Operands that start on a cache line are faster. Integers wrap, and a bool is a byte that holds 0
+ * or 1.
  *
  * Each lookup gives NULL where the operation does not take the dtype. */
 #ifndef SHEAF_KERNELS_KERNELS_H

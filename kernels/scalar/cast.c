@@ -47,7 +47,7 @@ EACH_FLOAT(WIDEN, REAL, AS_IT_IS)
 EACH_COMPLEX(WIDEN, COMPLEX, AS_IT_IS)
 
 #define NARROW_KIND(DTYPE, KIND, write)                                                            \
-    for (size_t i = 0; wide->kind == (KIND) && i < count; i++)                                     \
+    for (size_t i = 0, end = wide->kind == (KIND) ? count : 0; i < end; i++)                       \
     ((element_##DTYPE *)out)[first + i] = (element_##DTYPE)write(SHEAF_##DTYPE, wide->as_##KIND[i])
 
 #define NARROW(DTYPE, from_integer, from_float)                                                    \

@@ -54,7 +54,7 @@ static void multiply(const sheaf_product_shape *shape, const sheaf_product_opera
                            WRAPPING(b[at->b_starts[n % TILE_COLUMNS] + k * at->b_step]);           \
             }                                                                                      \
         }                                                                                          \
-        for (size_t n = 0; n < SHEAF_COUNT(sums); n++) {                                           \
+        _Pragma("GCC unroll 8") for (size_t n = 0; n < SHEAF_COUNT(sums); n++) {                   \
             size_t i = at->top + n / TILE_COLUMNS, j = at->left + n % TILE_COLUMNS;                \
             if (i < shape->rows && j < shape->columns)                                             \
                 finish_##DTYPE(operands, i * shape->columns + j, j, sums[n]);                      \

@@ -22,7 +22,7 @@ INLINE bool packs_b(const sheaf_product_shape *shape) {
     return shape->transpose_b || shape->rows > 24;
 }
 
-/* A transposed `a` has a cache line for each step, and many such lines may share a set. */
+/* The rows of a wide, transposed `a` lie so far apart that they may all share one cache set. */
 INLINE bool packs_a(const sheaf_product_shape *shape) {
     return shape->transpose_a && shape->rows > 64 && shape->depth > 16 &&
            shape->columns > 2 * TILE_COLUMNS;
@@ -33,9 +33,10 @@ INLINE size_t even_part(size_t total, size_t most) {
     return total <= most ? total : divide_up(total, divide_up(total, most));
 }
 
+/* A tile of a transposed `a` holds a cache line for each step, so it gets fewer steps. */
 INLINE size_t panel_depth(const sheaf_product_shape *shape) {
     if (packs_b(shape))
-        return even_part(shape->depth, PACKED_DEPTH);
+        return even_part(shape->depth, shape->transpose_a ? PACKED_DEPTH / 2 : PACKED_DEPTH);
     size_t depth = STREAMED_FLOATS / shape->columns;
     return even_part(shape->depth, depth < LEAST_STREAMED_DEPTH ? LEAST_STREAMED_DEPTH : depth);
 }

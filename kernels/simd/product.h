@@ -68,7 +68,8 @@ static void run_direct(const sheaf_product *product, const sheaf_product_operand
  * repays turning it back. */
 INLINE bool suits_swapping(const sheaf_product_shape *shape) {
     return 2 * shape->columns <= LANES && shape->rows >= 2 * shape->columns &&
-           shape->depth >= (shape->transpose_a ? 8 : LANES) * shape->columns;
+           shape->depth >= 8 * shape->columns &&
+           (shape->transpose_a || shape->depth >= LANES * shape->columns);
 }
 
 INLINE sheaf_product_shape swapped(const sheaf_product_shape *shape) {

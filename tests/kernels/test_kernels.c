@@ -139,7 +139,7 @@ static void test_large_products(void **state) {
         assert_product_is_as_defined(
             kernels, (sheaf_product_shape){SHEAF_FLOAT64, 31, 45, 67, i & 1, i & 2});
         assert_product_is_as_defined(
-            kernels, (sheaf_product_shape){SHEAF_FLOAT32, 513, 514, 515, i & 1, i & 2});
+            kernels, (sheaf_product_shape){SHEAF_FLOAT32, 769, 770, 771, i & 1, i & 2});
     }
     sheaf_release(kernels);
 }
