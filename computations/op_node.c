@@ -1,4 +1,5 @@
 /* Applying ops: to tensors, and leaf by leaf to structs and bare numbers. */
+#include "computations/ops/ops.h"
 #include "computations/scope.h"
 
 enum {

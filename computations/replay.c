@@ -83,7 +83,7 @@ sheaf_node *sheaf_replay(sheaf_builder *builder, const sheaf_computation *body,
 
 sheaf_node *sheaf_replay_expression(sheaf_builder *builder, const sheaf_computation *expression,
                                     sheaf_rebuild rebuild) {
-    if (!sheaf_builder_check(builder, sheaf_arena_hold(&builder->arena, sheaf_retain(expression))))
+    if (!sheaf_builder_hold(builder, expression))
         return NULL;
     return sheaf_replay(builder, expression, NULL, NULL, rebuild);
 }

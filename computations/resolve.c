@@ -29,23 +29,32 @@ static bool is_known(sheaf_node *function) {
     return function->form == SHEAF_FORM_LAMBDA;
 }
 
-/* Whether a value that depends on the open function's parameter goes into a call that is left. */
+/* Whether the node is a call that could not be inlined, or is handed a function that has one. */
+static bool calls_unknown(const sheaf_node *node) {
+    bool is_handed = node->form == SHEAF_FORM_INTRINSIC && !is_intrinsic(node, SHEAF_GRAD);
+    for (size_t i = 0; is_handed && i < node->operand_count; i++) {
+        const sheaf_node *operand = node->operands[i];
+        if (operand->form == SHEAF_FORM_LAMBDA &&
+            (operand->detail.body->needs & SHEAF_NEEDS_RESOLVING))
+            return true;
+    }
+    return node->form == SHEAF_FORM_CALL;
+}
+
+/* Whether a gradient might have to flow through such a node on its way to the parameter. */
 static bool feeds_unknown_call(sheaf_builder *builder) {
     size_t count;
     sheaf_node *const *nodes = sheaf_builder_nodes(builder, &count);
     bool *varies = sheaf_builder_allocate(builder, count, sizeof *varies);
     for (size_t i = 0; varies && i < count; i++) {
-        const sheaf_node *node = nodes[i];
-        bool calls = node->form == SHEAF_FORM_CALL;
-        varies[i] = node->form == SHEAF_FORM_PARAMETER;
-        for (size_t j = 0; j < node->operand_count; j++) {
-            const sheaf_node *operand = node->operands[j];
-            varies[i] |= varies[operand->position];
-            calls |= node->form == SHEAF_FORM_INTRINSIC && operand->form == SHEAF_FORM_LAMBDA &&
-                     operand->resolved == operand &&
-                     (operand->detail.body->needs & SHEAF_NEEDS_RESOLVING);
-        }
-        if (calls && varies[i])
+        const sheaf_type *type = nodes[i]->type;
+        if (type->kind == SHEAF_TENSOR &&
+            !sheaf_dtype_in(type->tensor.dtype, SHEAF_FLOATS | SHEAF_HALVES))
+            continue;
+        varies[i] = nodes[i]->form == SHEAF_FORM_PARAMETER;
+        for (size_t j = 0; j < nodes[i]->operand_count; j++)
+            varies[i] |= varies[nodes[i]->operands[j]->position];
+        if (varies[i] && calls_unknown(nodes[i]))
             return true;
     }
     return false;
@@ -62,8 +71,7 @@ static sheaf_node *differentiate(sheaf_builder *builder, sheaf_node *function) {
     if (!result)
         return NULL;
     if (feeds_unknown_call(builder))
-        return sheaf_build_intrinsic(builder, SHEAF_GRAD,
-                                     SHEAF_NODES(sheaf_build_lambda(builder, result)));
+        return SHEAF_APPLY(builder, "grad", sheaf_build_lambda(builder, result));
     sheaf_node *gradient = sheaf_build_gradient(builder, result, parameter);
     return sheaf_build_lambda(builder, sheaf_build_widened(builder, gradient, type));
 }
