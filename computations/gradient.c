@@ -210,7 +210,8 @@ static void find_sources(sweep *self, pullback *made) {
         struct source *source = &made->sources[i];
         if (source->node != whole)
             leaves = leaves_of(self, whole = source->node);
-        source->node = leaves ? leaves[source->leaf] : NULL;
+        if (leaves)
+            source->node = leaves[source->leaf];
     }
 }
 

@@ -71,7 +71,7 @@ static size_t product_scratch(const sheaf_op_call *call) {
 /* Which matrix of `stack` is broadcast to matrix `index` of `out`. */
 static size_t source_of(const sheaf_operand *stack, const sheaf_operand *out, size_t index) {
     size_t source = 0, stride = 1;
-    for (size_t back = 1; back <= stack->rank; back++) {
+    for (size_t back = 1; index && back <= stack->rank; back++) {
         size_t size = (size_t)stack->sizes[stack->rank - back];
         source += index % size * stride;
         stride *= size;
@@ -81,13 +81,12 @@ static size_t source_of(const sheaf_operand *stack, const sheaf_operand *out, si
 }
 
 static sheaf_status run_product(const sheaf_op_call *call) {
-    if (!element_count(call->result))
-        return SHEAF_OK;
     batch plan = plan_batch(call);
     const sheaf_product_shape *shape = &plan.product.shape;
     const char *a = call->operands[0].elements, *b = call->operands[1].elements;
     size_t size = element_size(call->result);
-    for (size_t i = 0; i < element_count(&plan.out); i++) {
+    size_t count = element_count(call->result) ? element_count(&plan.out) : 0;
+    for (size_t i = 0; i < count; i++) {
         sheaf_product_operands operands = {
             .out = (char *)call->result->elements + i * shape->rows * shape->columns * size,
             .a = a + source_of(&plan.a, &plan.out, i) * shape->rows * shape->depth * size,
