@@ -7,7 +7,18 @@
 
 BUILD ?= build
 CFLAGS ?= -O2 -g
-MAKEFLAGS += --jobs=$(shell nproc) --no-builtin-rules
+MAKEFLAGS += --no-builtin-rules $(if $(filter 0,$(MAKELEVEL)),--jobs=$(shell nproc))
+
+# The other goals wait for `setup`, in a make of their own: even reading this file needs a compiler.
+ifneq ($(filter setup,$(MAKECMDGOALS)),)
+LATER_GOALS := $(filter-out setup,$(MAKECMDGOALS))
+.PHONY: $(MAKECMDGOALS)
+setup:
+	@scripts/setup
+	$(if $(LATER_GOALS),@$(MAKE) --no-print-directory $(LATER_GOALS))
+$(LATER_GOALS): setup
+	@:
+else
 
 CORE_FOLDERS := base actors values kernels computations compiler serialization executors
 
@@ -28,9 +39,10 @@ CORE_LIBS := -luv -ljansson -lopenblas -lm
 LEARNING_LIBS := -lz
 ARCHIVES := $(BUILD)/libsheaf-learning.a $(BUILD)/libsheaf.a
 
-link = $(CC) $(SHEAF_CFLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) $(filter %.a,$^) $(LEARNING_LIBS) $(CORE_LIBS)
+link = $(CC) $(SHEAF_CFLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) $(filter %.a,$^) \
+	$(LEARNING_LIBS) $(CORE_LIBS)
 
-.PHONY: all clean
+.PHONY: all test demo clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -52,7 +64,16 @@ $(BUILD)/sheaf: $(CLI) $(ARCHIVES)
 $(TESTS): $(BUILD)/%: $(BUILD)/%.o $(SUPPORT) $(ARCHIVES)
 	$(link) -lcmocka -Wl,--wrap=sheaf_reallocate
 
+test: $(BUILD)/sheaf $(TESTS)
+	@SHEAF=$(BUILD)/sheaf scripts/run-tests $(TESTS) $(wildcard tests/*/test_*.py)
+
+demo: $(BUILD)/sheaf
+	$< train examples/jobs/fashion-mnist.json --out $(BUILD)/demo --overwrite
+
 clean:
 	$(RM) -r $(BUILD)
 
--include $(wildcard kernels/isa.mk) $(wildcard $(BUILD)/*/*.d $(BUILD)/*/*/*.d)
+include kernels/isa.mk
+-include $(patsubst %.o,%.d,$(CORE) $(LEARNING) $(CLI) $(SUPPORT) $(COMPARISON)) $(TESTS:=.d)
+
+endif

@@ -1,0 +1,78 @@
+#include "tests/support/stacks.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "actors/future.h"
+
+/* The caller frees it. It bypasses Sheaf's allocator, which a test may be making fail. */
+static char *with_double_quotes(const char *text) {
+    char *copy = strdup(text);
+    assert_that(copy);
+    for (char *quote = copy; (quote = strchr(quote, '\''));)
+        *quote = '"';
+    return copy;
+}
+
+sheaf_runtime *runtime_with(size_t threads) {
+    sheaf_runtime *runtime;
+    sheaf_runtime_options options = {.size = sizeof options, .threads = threads};
+    assert_ok(sheaf_runtime_create(&options, &runtime));
+    return runtime;
+}
+
+sheaf_status create_stack(sheaf_runtime *runtime, const char *config, sheaf_executor **out) {
+    char *json = with_double_quotes(config);
+    sheaf_stack_config *parsed = NULL;
+    sheaf_status status = sheaf_stack_config_parse(json, &parsed);
+    if (!status)
+        status = sheaf_stack_create(runtime, parsed, out);
+    sheaf_release(parsed);
+    free(json);
+    return status;
+}
+
+sheaf_executor *stack_of(sheaf_runtime *runtime, const char *config) {
+    sheaf_executor *stack = NULL;
+    assert_ok(create_stack(runtime, config, &stack));
+    return stack;
+}
+
+sheaf_status outcome_of(sheaf_future *future, void *out) {
+    sheaf_status status = sheaf_future_wait(future, out);
+    sheaf_release(future);
+    return status;
+}
+
+sheaf_future *start_program(sheaf_executor *stack, const sheaf_context *context,
+                            const char *program, const char *argument) {
+    sheaf_computation *computation;
+    SHEAF_TRY_ASYNC(sheaf_computation_from_text(program, &computation));
+    sheaf_value *value = NULL;
+    sheaf_status status = SHEAF_OK;
+    if (argument) {
+        char *json = with_double_quotes(argument);
+        const sheaf_type *type = sheaf_type_parameter(sheaf_computation_type(computation));
+        status = sheaf_value_from_json(json, strlen(json), type, &value);
+        free(json);
+    }
+    sheaf_future *result = status ? sheaf_future_failed(status)
+                                  : sheaf_executor_run(stack, context, computation, value);
+    sheaf_release(value);
+    sheaf_release(computation);
+    return result;
+}
+
+sheaf_status run_program(sheaf_executor *stack, const char *program, const char *argument,
+                         sheaf_value **out) {
+    return outcome_of(start_program(stack, NULL, program, argument), out);
+}
+
+void check_gives(sheaf_future *future, const char *expected, const char *file, int line) {
+    sheaf_value *value = NULL;
+    check_ok(outcome_of(future, &value), file, line);
+    char *json = with_double_quotes(expected);
+    check_json(value, json, file, line);
+    free(json);
+    sheaf_release(value);
+}
