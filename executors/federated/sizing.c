@@ -111,23 +111,26 @@ static sheaf_future *keep_twin(void *closure, void *twin) {
 }
 
 static sheaf_status embed_leaf(sheaf_request *request, sheaf_value *leaf, sheaf_leaf_outcome *out) {
+    sheaf_executor *below = request->executor->below;
     const sheaf_closure *closure = sheaf_closure_of(leaf);
-    if (!closure || !(closure->body->needs & SHEAF_NEEDS_FEDERATING) ||
-        sheaf_is_higher_order(leaf->function.type)) {
-        out->later = sheaf_embed(request->executor->below, request->context, leaf);
-        return SHEAF_OK;
+    if (sheaf_function_state(leaf, &measured_class)) {
+        out->ready = sheaf_retain(leaf);
+    } else if (!closure || !(closure->body->needs & SHEAF_NEEDS_FEDERATING) ||
+               sheaf_is_higher_order(leaf->function.type)) {
+        out->later = sheaf_embed(below, request->context, leaf);
+    } else {
+        sheaf_value *twin = NULL;
+        SHEAF_TRY(instrument(closure->body, &twin));
+        out->later =
+            sheaf_future_then(sheaf_embed(below, request->context, twin), NULL, keep_twin, leaf);
+        sheaf_release(twin);
     }
-    sheaf_value *twin;
-    SHEAF_TRY(instrument(closure->body, &twin));
-    out->later = sheaf_future_then(sheaf_embed(request->executor->below, request->context, twin),
-                                   NULL, keep_twin, leaf);
-    sheaf_release(twin);
     return SHEAF_OK;
 }
 
 /* Each leaf goes below by itself, since a measured function is unknown there. */
 static sheaf_future *embed(sheaf_request *request) {
-    return sheaf_gather_leaves(request, request->value, ~SHEAF_HOLDS(SHEAF_STRUCT), embed_leaf);
+    return sheaf_gather_leaves(request, request->value, SHEAF_HOLDS_ANYTHING, embed_leaf);
 }
 
 static sheaf_status unwrap_function(sheaf_request *request, sheaf_value *leaf,

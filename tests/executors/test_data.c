@@ -80,7 +80,7 @@ static void bad_data_is_named(void **state) {
     sheaf_release(fifo);
     sheaf_release(put_text(self->root, "real.json", "\n 1.5"));
     sheaf_release(put_text(self->root, "loop.json", "{\"$data\": \"file:loop.json\"}"));
-    assert_refused(self, "file:absent.json", "file:absent.json: cannot open the file: No such");
+    assert_refused(self, "file:absent.json", "file:absent.json: cannot open the file: no such");
     assert_refused(self, "file:fifo.json", "not a regular file");
     assert_refused(self, "file:", "not a regular file");
     assert_refused(self, "file:real.json", "1.5");
