@@ -149,9 +149,7 @@ static sheaf_status infer_nbytes(const sheaf_op_call *call, sheaf_operand *resul
 /* Strings count for their lengths. */
 static sheaf_status run_nbytes(const sheaf_op_call *call) {
     const sheaf_operand *x = call->operands;
-    size_t count = 1, bytes = 0;
-    for (size_t axis = 0; axis < x->rank; axis++)
-        count *= (size_t)x->sizes[axis];
+    size_t count = element_count(x), bytes = 0;
     for (size_t i = 0; x->dtype == SHEAF_STR && i < count; i++)
         bytes += ((const sheaf_string *)x->elements)[i].size;
     *(int64_t *)call->result->elements =

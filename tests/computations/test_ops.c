@@ -66,6 +66,7 @@ static const struct {
     {"same_shape(stop_gradient(v), [true, true])", "float32[2]", "[1.5, -2.5]"},
     {"stack(size(cube), size(cube, -2), size(cube, [0, 2]), size(1), 0)", "int32[4]",
      "[12, 3, 4, 1]"},
+    {"<nbytes(m), nbytes(words), nbytes(none)>", "<int64,int64,int64>", "[24, 7, 0]"},
     {"<shape(none), shape(1)>", "<int32[2],int32[0]>", "[[0, 2], []]"},
 
     {"<sum(m), sum(7), sum(cube, [0, -1])>", "<int32,int32,int32[3]>", "[21, 7, [14, 22, 30]]"},
