@@ -42,6 +42,7 @@ static void words_are_reserved_only_where_they_must_be(void **state) {
     assert_type("(w: <\"dense/kernel\"=int8, \"b\"=bool> -> <w.\"dense/kernel\", w.b>[0])",
                 "(<dense/kernel=int8,b=bool> -> int8)");
     assert_type("(a: int32, b: bool -> b)(a=1, b=true)", "bool");
+    assert_type("federated_value_at_server(1, true)", "<int32,bool>@SERVER");
     assert_type("1 + let a = 1 in let b = a in a + b", "int32");
 }
 
@@ -83,7 +84,7 @@ static void errors_name_the_place_and_the_cause(void **state) {
         {"const(<a=uint8>, {\"a\": 256})", "column 24: "},
         {"cast(1, int32[2])", "column 9: cast: expected a dtype, found int32[2]"},
         {"data(3, int32)", "column 6: expected a URI"},
-        {"1.e3", "column "},
+        {"1.e3", "column 3: expected a digit after the point"},
     };
     for (size_t i = 0; i < SHEAF_COUNT(cases); i++)
         assert_refused(cases[i][0], cases[i][1]);
