@@ -251,7 +251,7 @@ sheaf_node *sheaf_build_parameter(sheaf_builder *builder, const sheaf_type *type
 }
 
 sheaf_node *sheaf_build_lambda(sheaf_builder *builder, sheaf_node *result) {
-    if (!builder->scope->outer)
+    if (!builder->scope->depth)
         return SHEAF_REFUSE(builder, "there is no open function to close");
     result = sheaf_build_settled(builder, result);
     sheaf_node **captured;
@@ -283,7 +283,7 @@ sheaf_node *sheaf_build_closure(sheaf_builder *builder, const sheaf_computation 
 
 sheaf_status sheaf_builder_finish(sheaf_builder *builder, sheaf_node *result,
                                   sheaf_computation **out) {
-    if (builder->scope->outer)
+    if (builder->scope->depth)
         SHEAF_REFUSE(builder, "a function is still open: close it with sheaf_build_lambda");
     result = sheaf_build_settled(builder, result);
     if (!result)

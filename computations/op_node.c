@@ -55,7 +55,7 @@ static sheaf_status infer_node(sheaf_node *draft) {
 
 /* A cast has one form, so that it prints as `cast(x, dtype)`; one that changes nothing has none. */
 static sheaf_node *add_cast(sheaf_builder *builder, sheaf_node draft) {
-    sheaf_dtype dtype = draft.type->tensor.dtype;
+    sheaf_dtype dtype = draft.operands[1]->type->tensor.dtype;
     if (draft.operands[0]->type->tensor.dtype == dtype) {
         sheaf_release(draft.type);
         return draft.operands[0];

@@ -39,8 +39,8 @@ typedef struct replay {
     sheaf_builder *builder;
     sheaf_node *argument, *const *captures;
     sheaf_rebuild rebuild;
-    sheaf_node **nodes; /* one for each instruction so far */
-    SHEAF_VECTOR(sheaf_node *) operands;
+    sheaf_node **nodes;    /* one for each instruction so far */
+    sheaf_node **operands; /* room for those of any one instruction */
 } replay;
 
 static sheaf_node *replay_instruction(replay *state, const sheaf_instruction *instruction) {
@@ -48,15 +48,22 @@ static sheaf_node *replay_instruction(replay *state, const sheaf_instruction *in
     if (instruction->form == SHEAF_FORM_PARAMETER)
         return state->argument;
     if (instruction->form == SHEAF_FORM_CAPTURE)
+        /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): NULL only if there are none. */
         return state->captures[instruction->detail.index];
-    if (!sheaf_builder_check(builder, SHEAF_RESERVE(&state->operands, instruction->operand_count)))
-        return NULL;
     for (size_t i = 0; i < instruction->operand_count; i++)
-        state->operands.items[i] = state->nodes[instruction->operands[i]];
-    sheaf_node *node = state->rebuild(builder, instruction, state->operands.items);
+        state->operands[i] = state->nodes[instruction->operands[i]];
+    sheaf_node *node = state->rebuild(builder, instruction, state->operands);
     if (!node || sheaf_type_equal(node->type, instruction->type))
         return node;
     return sheaf_build_widened(builder, node, instruction->type);
+}
+
+static size_t most_operands(const sheaf_computation *body) {
+    size_t most = 0;
+    for (size_t i = 0; i < body->count; i++)
+        if (most < body->instructions[i].operand_count)
+            most = body->instructions[i].operand_count;
+    return most;
 }
 
 sheaf_node *sheaf_replay(sheaf_builder *builder, const sheaf_computation *body,
@@ -67,16 +74,17 @@ sheaf_node *sheaf_replay(sheaf_builder *builder, const sheaf_computation *body,
                     .argument = argument,
                     .captures = captures,
                     .rebuild = rebuild,
-                    .nodes = sheaf_allocate(body->count, sizeof *state.nodes)};
+                    .nodes =
+                        sheaf_allocate(body->count + most_operands(body), sizeof *state.nodes)};
     if (!state.nodes)
         return sheaf_builder_fail(builder, sheaf_no_memory());
+    state.operands = state.nodes + body->count;
     for (size_t i = 0; !builder->status && i < body->count; i++) {
         state.nodes[i] = replay_instruction(&state, &body->instructions[i]);
         if (state.nodes[i] && !state.nodes[i]->name)
             state.nodes[i]->name = body->instructions[i].name;
     }
     sheaf_node *result = sheaf_build_settled(builder, state.nodes[body->count - 1]);
-    sheaf_free(state.operands.items);
     sheaf_free(state.nodes);
     return result;
 }

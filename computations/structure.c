@@ -168,9 +168,8 @@ sheaf_node *sheaf_build_packed(sheaf_builder *builder, const sheaf_type *shape,
         return sheaf_build_settled(builder, leaves[0]);
     size_t count = shape->fields.count;
     sheaf_node **fields = sheaf_builder_allocate(builder, count, sizeof *fields);
-    for (size_t i = 0; fields && i < count; i++) {
-        sheaf_node *const *own = leaves ? leaves + shape->fields.first_leaf[i] : NULL;
-        fields[i] = sheaf_build_packed(builder, shape->fields.types[i], own);
-    }
+    for (size_t i = 0; fields && i < count; i++)
+        fields[i] = sheaf_build_packed(builder, shape->fields.types[i],
+                                       leaves + shape->fields.first_leaf[i]);
     return sheaf_build_struct_with(builder, count, shape->fields.names, fields);
 }

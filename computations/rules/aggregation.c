@@ -92,7 +92,7 @@ sheaf_status sheaf_infer_sum_by_key(sheaf_node *const *operands, sheaf_type **ou
 }
 
 sheaf_status sheaf_infer_federated_sum_by_key(sheaf_node *const *operands, sheaf_type **out) {
-    sheaf_type *keys, *values, *groups;
+    sheaf_type *keys, *values, *groups = NULL;
     SHEAF_TRY(sheaf_expect_member(operands, 0, SHEAF_AT_CLIENTS, &keys));
     SHEAF_TRY(sheaf_expect_member(operands, 1, SHEAF_AT_CLIENTS, &values));
     SHEAF_TRY(infer_groups(operands, keys, values, &groups));

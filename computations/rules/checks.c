@@ -27,7 +27,7 @@ bool sheaf_is_scalar(const sheaf_type *type, unsigned families) {
 }
 
 bool sheaf_is_pair(const sheaf_type *type) {
-    return type && type->kind == SHEAF_STRUCT && type->fields.count == 2;
+    return type->kind == SHEAF_STRUCT && type->fields.count == 2;
 }
 
 bool sheaf_is_tensors(const sheaf_type *type, unsigned families) {
@@ -106,14 +106,14 @@ sheaf_status sheaf_expect_predicate(sheaf_node *const *operands, size_t index,
                                     const sheaf_type *argument) {
     sheaf_type *result;
     SHEAF_TRY(sheaf_expect_function(operands, index, argument, &result));
-    if (!sheaf_is_scalar(result, SHEAF_BOOLEANS))
+    if (!sheaf_is_scalar(sheaf_type_result(operands[index]->type), SHEAF_BOOLEANS))
         return sheaf_misfit(operands, index, "a function that gives bool");
     return SHEAF_OK;
 }
 
 sheaf_status sheaf_expect_step(sheaf_node *const *operands, size_t index, const sheaf_type *initial,
                                const sheaf_type *item, sheaf_type **out) {
-    sheaf_type *result;
+    sheaf_type *result = NULL;
     SHEAF_TRY(sheaf_expect_pair_function(operands, index, initial, item, &result));
     *out = operands[index]->type->function.parameter->fields.types[0];
     return sheaf_expect_part(index, "its result must fit its state", *out, result);

@@ -66,7 +66,7 @@ sheaf_type *sheaf_loop_type(const sheaf_type *initial, const sheaf_type *state,
                             const sheaf_type *step);
 
 bool sheaf_is_scalar(const sheaf_type *type, unsigned families);
-bool sheaf_is_pair(const sheaf_type *type);                       /* accepts NULL */
+bool sheaf_is_pair(const sheaf_type *type);
 bool sheaf_is_tensors(const sheaf_type *type, unsigned families); /* in structs or not */
 
 /* Whether all the leaves are tensors with a leading size that could be `*rows`, which starts as a
