@@ -80,7 +80,7 @@ static sheaf_status read_element(sheaf_json place, sheaf_dtype dtype, sheaf_aren
                                  void *element) {
     if (dtype == SHEAF_STR)
         return read_bytes(place, arena, element);
-    sheaf_string bytes = {0};
+    sheaf_string bytes = {"", 0};
     SHEAF_TRY(read_bytes(place, arena, &bytes));
     if (bytes.size != sheaf_dtypes[dtype].size)
         return sheaf_json_fail(place, "expected %zu bytes, found %zu", sheaf_dtypes[dtype].size,
