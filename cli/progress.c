@@ -99,6 +99,8 @@ sheaf_progress sheaf_progress_start(size_t rounds) {
 
 void sheaf_progress_advance(sheaf_progress *progress, const sheaf_value *line) {
     progress->finished++;
+    progress->dropped +=
+        (size_t) * (const int64_t *)sheaf_tensor_elements(sheaf_value_field(line, "dropped"));
     note_metrics(progress, line);
     bool idle = !sheaf_value_field(sheaf_value_field(line, "train"), "loss");
     if (idle && !progress->idle++) {
@@ -116,11 +118,17 @@ void sheaf_progress_erase(const sheaf_progress *progress) {
         fputs("\r\033[K", stderr);
 }
 
+static const char *plural(size_t count) {
+    return count == 1 ? "" : "s";
+}
+
 void sheaf_progress_summarize(const sheaf_progress *progress, const char *folder) {
-    fprintf(stderr, "trained %zu round%s in %s", progress->finished,
-            progress->finished == 1 ? "" : "s", spell_duration(now() - progress->started).text);
+    fprintf(stderr, "trained %zu round%s in %s", progress->finished, plural(progress->finished),
+            spell_duration(now() - progress->started).text);
     if (progress->idle)
         fprintf(stderr, " (%zu changed nothing)", progress->idle);
+    if (progress->dropped)
+        fprintf(stderr, ", %zu client%s dropped", progress->dropped, plural(progress->dropped));
     fprintf(stderr, "%s%s", progress->train, progress->test);
     if (progress->tested && progress->tested < progress->finished)
         fprintf(stderr, " at round %zu", progress->tested);

@@ -7,8 +7,9 @@
 
 typedef struct sheaf_progress {
     size_t rounds, finished;
-    size_t idle;   /* rounds that kept no client */
-    size_t tested; /* the round that `test` is of */
+    size_t idle;    /* rounds that kept no client */
+    size_t dropped; /* clients, over all rounds */
+    size_t tested;  /* the round that `test` is of */
     char train[64], test[64];
     double started, shown;
     bool on_terminal;

@@ -21,17 +21,17 @@ static sheaf_node *initialize_server(const sheaf_task *task) {
         builder, SHEAF_MAP(builder, start, sheaf_build_field(builder, given, "weights")));
 }
 
-/* (state, update, kept -> state): a step against the update, unless no client was kept. */
-static sheaf_node *define_update_server(const sheaf_task *task, const sheaf_type *state_type) {
+/* (state, merged -> state): a step against the update, unless no client was kept. */
+static sheaf_node *define_update_server(const sheaf_task *task, const sheaf_type *state_type,
+                                        const sheaf_type *merged_type) {
     sheaf_builder *builder = task->builder;
-    sheaf_node *given =
-        SHEAF_PARAMETERS(builder, {"state", state_type}, {"update", task->weights_type},
-                         {"kept", sheaf_scalar_type(builder, SHEAF_INT64)});
+    sheaf_node *given = SHEAF_PARAMETERS(builder, {"state", state_type}, {"merged", merged_type});
+    sheaf_node *merged = sheaf_build_field(builder, given, "merged");
     sheaf_node *state = sheaf_build_field(builder, given, "state");
     sheaf_node *gradient =
-        SHEAF_APPLY(builder, "negative", sheaf_build_field(builder, given, "update"));
+        SHEAF_APPLY(builder, "negative", sheaf_build_field(builder, merged, "update"));
     sheaf_node *stepped = sheaf_build_step(builder, &task->job->server_optimizer, state, gradient);
-    sheaf_node *any = SHEAF_APPLY(builder, "greater", sheaf_build_field(builder, given, "kept"),
+    sheaf_node *any = SHEAF_APPLY(builder, "greater", sheaf_build_field(builder, merged, "kept"),
                                   sheaf_build_integer(builder, 0));
     return sheaf_build_function(
         builder, "update_server",
@@ -43,7 +43,9 @@ static sheaf_node *average_updates(const sheaf_task *task, sheaf_node *work) {
     sheaf_builder *builder = task->builder;
     const sheaf_type *state_type = sheaf_result_type(define_start_server(task));
     sheaf_node *aggregate = sheaf_define_aggregator(builder, sheaf_result_type(work));
-    sheaf_node *update_server = define_update_server(task, state_type);
+    const sheaf_type *placed = sheaf_result_type(aggregate);
+    sheaf_node *update_server =
+        define_update_server(task, state_type, placed ? placed->federated.member : NULL);
     sheaf_node *given = SHEAF_PARAMETERS(
         builder, {"state", sheaf_placed_type(builder, state_type, SHEAF_AT_SERVER)},
         {"seed",
@@ -59,8 +61,7 @@ static sheaf_node *average_updates(const sheaf_task *task, sheaf_node *work) {
         builder, "merged",
         sheaf_build_call(builder, aggregate, sheaf_build_let(builder, "reports", reports)));
     sheaf_node *kept = sheaf_build_field(builder, merged, "kept");
-    sheaf_node *next = SHEAF_MAP(builder, update_server, state,
-                                 sheaf_build_field(builder, merged, "update"), kept);
+    sheaf_node *next = SHEAF_MAP(builder, update_server, state, merged);
     sheaf_node *train =
         SHEAF_MAP(builder, task->summarize, sheaf_build_field(builder, merged, "totals"));
     return sheaf_build_lambda(

@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import re
 import struct
 import subprocess
 import tempfile
@@ -14,6 +15,7 @@ import numpy as np
 ROOT = Path(__file__).resolve().parents[2]
 SHEAF = str(Path(os.environ.get("SHEAF", ROOT / "build" / "sheaf")).resolve())
 TIMEOUT = 120
+SANITIZED = bool(re.search(b"__[at]san_init", Path(SHEAF).read_bytes()))
 
 IDX_CODES = {"uint8": 8, "int8": 9, "int16": 11, "int32": 12, "float32": 13, "float64": 14}
 SAFETENSORS_DTYPES = {"F16": "float16", "F32": "float32", "F64": "float64", "I32": "int32"}

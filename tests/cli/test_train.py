@@ -15,8 +15,8 @@ from pathlib import Path
 import numpy as np
 
 import fedavg
-from support import (ROOT, SHEAF, TIMEOUT, CommandTest, read_safetensors, strict_json, write_idx,
-                     write_safetensors)
+from support import (ROOT, SANITIZED, TIMEOUT, CommandTest, read_safetensors, strict_json,
+                     write_idx, write_safetensors)
 
 CHANCE = ["client.shuffle=true", 'cohort.sampling="uniform"', 'data.partition.kind="iid"']
 ENDLESS = "rounds=1000000000"
@@ -160,7 +160,7 @@ class AgreementTest(TrainingTest):
     def test_clients_that_are_not_finite_are_dropped(self):
         self.x = self.x.astype(np.float32)
         self.x[[2, 30], 1, 1] = np.nan, np.inf
-        self.assert_agrees()
+        self.assertIn("4 clients dropped", self.assert_agrees().stderr)
         self.assertEqual([line["dropped"] for line in self.metrics()], [1, 1, 1, 1])
 
     def test_a_round_without_weight_leaves_even_the_momentum(self):
@@ -299,9 +299,8 @@ class OutputTest(TrainingTest):
         status = Path(f"/proc/{process.pid}/status").read_text()
         return int(re.search(r"VmHWM:\s*(\d+)", status)[1])
 
+    @unittest.skipIf(SANITIZED, "a sanitizer holds on to freed memory")
     def test_memory_is_flat_over_rounds(self):
-        if re.search(b"__[at]san_init", Path(SHEAF).read_bytes()):
-            self.skipTest("a sanitizer holds on to freed memory")
         process = self.start_endless()
         early = self.peak_memory(process, 500)
         self.assertLess(self.peak_memory(process, 10 * len(self.metrics_lines())), 1.1 * early)
@@ -367,6 +366,7 @@ class UsageTest(TrainingTest):
             with self.subTest(arguments):
                 self.assert_refused(self.sheaf(*arguments), part)
 
+    @unittest.skipIf(SANITIZED, "minutes of arithmetic under a sanitizer")
     def test_the_example_reaches_85_percent(self):
         self.succeed("train", ROOT / "examples/jobs/fashion-mnist.json", "--out", "out")
         self.assertGreater(self.metrics()[-1]["test"]["accuracy"], 0.85)
