@@ -6,7 +6,7 @@
 #include "tests/support/trial.h"
 
 static void expect(trial *t, const char *json, const char *expected, int line) {
-    check_gives(t, json, expected, __FILE__, line);
+    check_trial(t, json, expected, __FILE__, line);
     sheaf_release(t);
 }
 #define assert_program(text, json, expected) expect(trial_of(text), json, expected, __LINE__)
@@ -21,7 +21,7 @@ static void assert_program_fails(const char *text, const char *json, sheaf_code 
 static void structs_only_rename_registers(void **state) {
     (void)state;
     trial *t = trial_of("(a: <int32, str*>, b: bool -> <a[1], <b, 7, b>, <>>)");
-    assert_gives(t, "[[1, [\"s\"]], true]", "[[\"s\"], [true, 7, true], []]");
+    assert_trial(t, "[[1, [\"s\"]], true]", "[[\"s\"], [true, 7, true], []]");
     assert_int_equal(trial_routine(t)->actions.count, 1);
     assert_int_equal(trial_routine(t)->actions.items[0].kind, SHEAF_ACTION_DROP);
     sheaf_release(t);
@@ -32,7 +32,7 @@ static void ops_wait_to_form_one_segment(void **state) {
     (void)state;
     trial *t =
         trial_of("(a: int32 -> <a + 1, iterate(a, a, (s: int32, i: int32 -> s + i)) * 2, a * a>)");
-    assert_gives(t, "4", "[5, 20, 16]");
+    assert_trial(t, "4", "[5, 20, 16]");
     const sheaf_routine *routine = trial_routine(t);
     assert_int_equal(routine->actions.count, 3);
     assert_int_equal(routine->actions.items[2].segment->wiring.output_count, 3);
@@ -201,7 +201,7 @@ static void closures_inherit_services(void **state) {
     assert_that(closure.services);
     *closure.services = (sheaf_service){SHEAF_NEEDS_RESOLVING, .next = &data};
     assert_ok(sheaf_closure_create(&closure, &t->function));
-    assert_gives(t, "4", "81");
+    assert_trial(t, "4", "81");
     sheaf_release(t);
     sheaf_release(closure.services);
     sheaf_release(plain);

@@ -51,7 +51,7 @@ static void a_factor_of_zero_keeps_nan(void **state) {
     (void)state;
     trial *t =
         trial_of("(w: float32[1,2], a: float32[1,1], b: float32[1,2] -> w - 0 * matmul(a, b))");
-    assert_gives(t, "[[[1, 2]], [[3]], [[\"NaN\", 4]]]", "[[\"NaN\", 2.0]]");
+    assert_trial(t, "[[[1, 2]], [[3]], [[\"NaN\", 4]]]", "[[\"NaN\", 2.0]]");
     sheaf_release(t);
 }
 
@@ -157,7 +157,7 @@ static void strings_outlive_their_inputs(void **state) {
     (void)state;
     trial *t = trial_of("(c: bool[?], s: str[?] -> <where(c, s, \"no\"), reshape(s, [1, -1]), "
                         "flip([\"a\", \"b\"])>)");
-    assert_gives(t, "[[true, false], [\"x\", \"y\"]]",
+    assert_trial(t, "[[true, false], [\"x\", \"y\"]]",
                  "[[\"x\", \"no\"], [[\"x\", \"y\"]], [\"b\", \"a\"]]");
     sheaf_release(t);
 }
@@ -180,7 +180,7 @@ static void sizes_are_checked_while_running(void **state) {
     trial *t = trial_of("(a: int32[?], b: int32[?] -> gather(a + b, a))");
     assert_error(trial_error(t, "[[1, 0], [1, 2, 3]]"), SHEAF_FAILED, "add: int32[2] and int32[3]");
     assert_error(trial_error(t, "[[1, 7], [1, 2]]"), SHEAF_FAILED, "gather");
-    assert_gives(t, "[[1, 0], [5]]", "[5, 6]");
+    assert_trial(t, "[[1, 0], [5]]", "[5, 6]");
     sheaf_release(t);
 }
 
@@ -189,7 +189,7 @@ static void a_training_step_survives_exhaustion(void **state) {
     trial *t = trial_of("let loss = (w: float32[2,2], x: float32[?,2] -> sum(square(relu(matmul(x, "
                         "w)) - [1.0, 2.0])))"
                         " in (w: float32[2,2], x: float32[?,2] -> w - 0.5 * grad(loss)(w, x).w)");
-    assert_gives(t, "[[[1, 0], [0, 1]], [[2, 1], [1, 3]]]", "[[-1.0, 1.0], [-1.0, -1.0]]");
+    assert_trial(t, "[[[1, 0], [0, 1]], [[2, 1], [1, 3]]]", "[[-1.0, 1.0], [-1.0, -1.0]]");
     sheaf_release(t);
 }
 

@@ -61,7 +61,7 @@ static sheaf_status attempt_call(void *state) {
     return SHEAF_OK;
 }
 
-void check_gives(trial *t, const char *json, const char *expected, const char *file, int line) {
+void check_trial(trial *t, const char *json, const char *expected, const char *file, int line) {
     /* The first is enough for one tick and no more, so the call suspends wherever it can. */
     static const int64_t fuels[] = {21, 45, 100, 300, SHEAF_SLICE_FUEL};
     sheaf_value *result = NULL, *argument = value_of(sheaf_retain(parameter_of(t)), json);

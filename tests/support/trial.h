@@ -20,8 +20,8 @@ trial *unresolved_trial_of(const char *text);
 SHEAF_MUST_USE sheaf_status trial_call(trial *t, int64_t fuel, const char *json, sheaf_value **out);
 
 /* The result must print as `expected`, however little fuel there is, and if memory runs out. */
-void check_gives(trial *t, const char *json, const char *expected, const char *file, int line);
-#define assert_gives(t, json, expected) check_gives(t, json, expected, __FILE__, __LINE__)
+void check_trial(trial *t, const char *json, const char *expected, const char *file, int line);
+#define assert_trial(t, json, expected) check_trial(t, json, expected, __FILE__, __LINE__)
 
 /* The error of a call, or SHEAF_OK. */
 SHEAF_MUST_USE sheaf_status trial_error(trial *t, const char *json);
