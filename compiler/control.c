@@ -49,13 +49,13 @@ static void destroy_loop(void *object) {
 }
 
 static sheaf_status begin_loop(sheaf_step *step, const char *name, bool has_test) {
+    loop *self = step->progress = sheaf_object_create(sizeof *self, destroy_loop);
+    if (!self)
+        return sheaf_no_memory();
     const sheaf_value *limit = step->inputs[LIMIT];
     int64_t count = sheaf_integer_at(limit->tensor.dtype, limit->tensor.elements, 0);
     if (count < 0 && sheaf_dtype_in(limit->tensor.dtype, SHEAF_SIGNED))
         return sheaf_fail(SHEAF_FAILED, "%s: cannot take %" PRId64 " steps", name, count);
-    loop *self = step->progress = sheaf_object_create(sizeof *self, destroy_loop);
-    if (!self)
-        return sheaf_no_memory();
     self->limit = (uint64_t)count;
     sheaf_value **functions = sheaf_step_operand(step, FIRST_FUNCTION);
     if (has_test)

@@ -102,12 +102,12 @@ static sheaf_status open_cursors(fold *self, sheaf_value *const *sequences) {
 }
 
 static sheaf_status begin_fold(sheaf_step *step) {
-    int64_t client_count = integer_operand(step, CLIENT_COUNT);
-    if (client_count < 1)
-        return sheaf_fail(SHEAF_FAILED, "fold_clients: there must be at least one client");
     fold *self = step->progress = sheaf_object_create(sizeof *self, destroy_fold);
     if (!self)
         return sheaf_no_memory();
+    int64_t client_count = integer_operand(step, CLIENT_COUNT);
+    if (client_count < 1)
+        return sheaf_fail(SHEAF_FAILED, "fold_clients: there must be at least one client");
     self->members = step->types[MEMBERS];
     self->state_count = step->instruction->type->fields.types[0]->leaf_count;
     self->kept = step->instruction->type->fields.types[1];

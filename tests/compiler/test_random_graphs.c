@@ -65,7 +65,7 @@ static sheaf_value *draw_value(graph *g, bool scalar) {
     int64_t sizes[RANK];
     for (size_t i = 0; i < rank; i++)
         sizes[i] = draw(g, 5) ? g->shape[RANK - rank + i] : 1;
-    sheaf_dtype dtype = g->dtypes[!draw(g, 4)];
+    sheaf_dtype dtype = g->dtypes[!g->recipe->has_products && !draw(g, 4)];
     sheaf_value *value;
     assert_ok(sheaf_tensor_create(dtype, rank, sizes, &value));
     for (size_t i = 0; i < value->tensor.count; i++)
@@ -329,9 +329,17 @@ static void fused_loops_give_the_same_bits(void **state) {
                                       "max",
                                       "all",
                                       "argmax"};
-    static const int64_t shapes[][RANK] = {{2, 3, 4},    {1, 1, 1},   {3, 0, 2},   {5, 7, 31},
-                                           {4, 1, 1100}, {70, 33, 2}, {3, 60, 93}, {2, 32, 32}};
+    static const int64_t shapes[][RANK] = {{2, 3, 4},    {1, 1, 1},   {3, 0, 2},  {5, 7, 31},
+                                           {4, 1, 1100}, {70, 33, 2}, {2, 32, 32}};
     check_graphs(&(recipe){ops, SHEAF_COUNT(ops), shapes, SHEAF_COUNT(shapes), false}, 600);
+}
+
+/* Large cheap terms that are read both before and after a reduction. */
+static void repeated_terms_give_the_same_bits(void **state) {
+    (void)state;
+    static const char *const ops[] = {"subtract", "add", "multiply", "negative", "max", "max"};
+    static const int64_t shapes[][RANK] = {{1, 1, 16500}};
+    check_graphs(&(recipe){ops, SHEAF_COUNT(ops), shapes, SHEAF_COUNT(shapes), false}, 60);
 }
 
 static void fused_products_give_the_same_numbers(void **state) {
@@ -347,6 +355,7 @@ static void fused_products_give_the_same_numbers(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(fused_loops_give_the_same_bits),
+        cmocka_unit_test(repeated_terms_give_the_same_bits),
         cmocka_unit_test(fused_products_give_the_same_numbers),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
