@@ -232,14 +232,23 @@ static sheaf_value *grow(graph *g, tensor *results) {
     return function;
 }
 
-/* The order of a product's sum shows in the sign of a zero. */
+/* Only signs may differ: that of a NaN made from two NaNs, which IEEE 754 leaves open, and that of
+ * a zero that a product adds up in another order. */
 static bool agrees(const graph *g, const sheaf_value *found, const sheaf_value *expected) {
-    if (!g->recipe->has_products || found->tensor.count != expected->tensor.count)
+    sheaf_dtype dtype = expected->tensor.dtype;
+    if (!sheaf_dtype_in(dtype, SHEAF_FLOATS | SHEAF_HALVES))
         return sheaf_value_equal(found, expected);
-    for (size_t i = 0; i < found->tensor.count; i++)
-        if (sheaf_real_at(found->tensor.dtype, found->tensor.elements, i) !=
-            sheaf_real_at(expected->tensor.dtype, expected->tensor.elements, i))
+    if (found->tensor.dtype != dtype || found->tensor.rank != expected->tensor.rank ||
+        memcmp(found->tensor.sizes, expected->tensor.sizes, found->tensor.rank * sizeof(int64_t)) !=
+            0)
+        return false;
+    for (size_t i = 0; i < found->tensor.count; i++) {
+        double a = sheaf_real_at(dtype, found->tensor.elements, i);
+        double b = sheaf_real_at(dtype, expected->tensor.elements, i);
+        bool same = a == b && (g->recipe->has_products || !signbit(a) == !signbit(b));
+        if (!same && !(isnan(a) && isnan(b)))
             return false;
+    }
     return true;
 }
 
@@ -339,7 +348,7 @@ static void repeated_terms_give_the_same_bits(void **state) {
     (void)state;
     static const char *const ops[] = {"subtract", "add", "multiply", "negative", "max", "max"};
     static const int64_t shapes[][RANK] = {{1, 1, 16500}};
-    check_graphs(&(recipe){ops, SHEAF_COUNT(ops), shapes, SHEAF_COUNT(shapes), false}, 60);
+    check_graphs(&(recipe){ops, SHEAF_COUNT(ops), shapes, SHEAF_COUNT(shapes), false}, 100);
 }
 
 static void fused_products_give_the_same_numbers(void **state) {
