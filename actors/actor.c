@@ -31,7 +31,7 @@ static void take_turn(sheaf_message *turn) {
     sheaf_release(actor);
 }
 
-void sheaf_actor_send(sheaf_actor *actor, sheaf_message *message) {
+void sheaf_actor_post(sheaf_actor *actor, sheaf_message *message) {
     pthread_mutex_lock(&actor->lock);
     sheaf_queue_push(&actor->mailbox, message);
     bool was_idle = !actor->scheduled;

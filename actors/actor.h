@@ -4,13 +4,12 @@
 #define SHEAF_ACTORS_ACTOR_H
 
 #include "actors/lane.h"
-
-typedef struct sheaf_actor sheaf_actor;
+#include "sheaf/future.h"
 
 SHEAF_MUST_USE sheaf_status sheaf_actor_create(sheaf_lane *lane, sheaf_actor **out);
 
 /* Any thread. Every message is delivered: once the lane has closed, by whoever sends it. */
-void sheaf_actor_send(sheaf_actor *actor, sheaf_message *message);
+void sheaf_actor_post(sheaf_actor *actor, sheaf_message *message);
 
 /* SHEAF_OK while the actor takes work. After that, a message must answer with this error. */
 SHEAF_MUST_USE sheaf_status sheaf_actor_refusal(const sheaf_actor *actor);

@@ -53,7 +53,7 @@ static void notify(sheaf_listener *listener) {
     if (listener->actor) {
         /* The delivery may drop the last reference to the actor before the send returns. */
         sheaf_actor *actor = sheaf_retain(listener->actor);
-        sheaf_actor_send(actor, &listener->message);
+        sheaf_actor_post(actor, &listener->message);
         sheaf_release(actor);
         return;
     }
@@ -140,5 +140,7 @@ sheaf_status sheaf_future_wait(sheaf_future *future, void *out) {
     pthread_mutex_unlock(&self.lock);
     pthread_cond_destroy(&self.changed);
     pthread_mutex_destroy(&self.lock);
-    return sheaf_future_outcome(future, out);
+    sheaf_status status = sheaf_future_outcome(future, out);
+    sheaf_release(future);
+    return status;
 }

@@ -1,7 +1,5 @@
-/* Making futures, and making more of them.
- *
- * So that calls can nest, these functions take the references to the futures that they are given,
- * as functions that are given a status take that. */
+/* The inside of a future. As in the public API, a function that is given one takes it, unless it is
+ * const. */
 #ifndef SHEAF_ACTORS_FUTURE_H
 #define SHEAF_ACTORS_FUTURE_H
 
@@ -13,9 +11,6 @@ struct sheaf_future {
     sheaf_status error;                         /* these two may be read once it has */
     void *result;
 };
-
-/* A future that has settled already. Takes both, and drops `result` if there is an error. */
-sheaf_future *sheaf_future_of(sheaf_status status, void *result);
 
 static inline sheaf_future *sheaf_future_failed(sheaf_status status) {
     return sheaf_future_of(status, NULL);
@@ -33,25 +28,13 @@ static inline sheaf_future *sheaf_future_ready(const void *result) {
             return sheaf_future_failed(sheaf_tried);                                               \
     } while (0)
 
-/* Runs `next` on the result of `source`, and settles as the future that it returns does. An error
- * skips it. It runs as a message to `actor`, or without one on whichever thread settles `source`,
- * which suits only a moment's work. `state` is an object, retained until then, or NULL. */
-typedef sheaf_future *(*sheaf_continuation)(void *state, void *result);
-sheaf_future *sheaf_future_then(sheaf_future *source, sheaf_actor *actor, sheaf_continuation next,
-                                const void *state);
-
-/* The same for an error, which `handler` borrows; a result skips it. */
-typedef sheaf_future *(*sheaf_error_handler)(void *state, sheaf_status error);
-sheaf_future *sheaf_future_catch(sheaf_future *source, sheaf_error_handler handler,
-                                 const void *state);
-
 /* Runs `next` on `actor`, with a NULL result. */
-sheaf_future *sheaf_actor_ask(sheaf_actor *actor, sheaf_continuation next, const void *state);
+sheaf_future *sheaf_actor_run(sheaf_actor *actor, sheaf_continuation next, const void *state);
 
 /* Takes a list of futures and other objects, and gives it back with each future replaced by its
  * result. It waits for all, and fails as the first in the list did, so timing never chooses the
  * error. A NULL list stands for one that there was no memory for. */
-sheaf_future *sheaf_future_gather(sheaf_list *items);
+sheaf_future *sheaf_future_gather_list(sheaf_list *items);
 
 bool sheaf_is_future(const void *object);
 bool sheaf_future_is_settled(const sheaf_future *future);

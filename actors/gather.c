@@ -36,7 +36,7 @@ static void advance(sheaf_message *message) {
     sheaf_release(self);
 }
 
-sheaf_future *sheaf_future_gather(sheaf_list *items) {
+sheaf_future *sheaf_future_gather_list(sheaf_list *items) {
     gathering *self = items ? (gathering *)sheaf_future_create(sizeof *self) : NULL;
     if (!self)
         return sheaf_future_of(sheaf_no_memory(), items);

@@ -62,7 +62,7 @@ static sheaf_future *attach(sheaf_future *source, sheaf_actor *actor, sheaf_cont
     if (source)
         sheaf_future_listen(source, &self->listener);
     else
-        sheaf_actor_send(actor, &self->listener.message);
+        sheaf_actor_post(actor, &self->listener.message);
     return &self->future;
 }
 
@@ -76,6 +76,6 @@ sheaf_future *sheaf_future_catch(sheaf_future *source, sheaf_error_handler handl
     return attach(source, NULL, NULL, handler, state);
 }
 
-sheaf_future *sheaf_actor_ask(sheaf_actor *actor, sheaf_continuation next, const void *state) {
+sheaf_future *sheaf_actor_run(sheaf_actor *actor, sheaf_continuation next, const void *state) {
     return attach(NULL, actor, next, NULL, state);
 }

@@ -83,3 +83,11 @@ sheaf_list *sheaf_list_create(size_t count) {
         list->count = count;
     return list;
 }
+
+size_t sheaf_list_count(const sheaf_list *list) {
+    return list->count;
+}
+
+void *sheaf_list_item(const sheaf_list *list, size_t index) {
+    return index < list->count ? list->items[index] : NULL;
+}

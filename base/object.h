@@ -15,9 +15,6 @@ void *sheaf_reallocate(void *block, size_t count, size_t size);
 void *sheaf_allocate(size_t count, size_t size); /* zeroed */
 void sheaf_free(void *block);
 
-/* Releases what an object holds. Its own memory is freed afterwards. */
-typedef void (*sheaf_destructor)(void *object);
-
 /* Stands just before each object. A count of zero marks a constant, which is never freed. */
 typedef struct sheaf_object_header {
     union {
@@ -27,8 +24,7 @@ typedef struct sheaf_object_header {
     sheaf_destructor destroy;
 } sheaf_object_header;
 
-/* An object with one reference, or NULL if there is no memory. `destroy` may be NULL. */
-void *sheaf_object_create(size_t size, sheaf_destructor destroy); /* zeroed */
+/* sheaf_object_create without the zeroing. */
 void *sheaf_object_create_raw(size_t size, sheaf_destructor destroy);
 
 static inline sheaf_object_header *sheaf_header_of(const void *object) {
@@ -40,11 +36,11 @@ static inline bool sheaf_object_is_unique(const void *object) {
     return atomic_load_explicit(&sheaf_header_of(object)->references, memory_order_acquire) == 1;
 }
 
-/* A run of objects, itself an object. Its items start as NULL, and are released with it. */
-typedef struct sheaf_list {
+/* Its items start as NULL, and are released with it. */
+struct sheaf_list {
     size_t count;
     void *items[];
-} sheaf_list;
+};
 
 sheaf_list *sheaf_list_create(size_t count); /* NULL if there is no memory */
 

@@ -69,7 +69,6 @@ static sheaf_status evaluate(sheaf_executor *stack, call *call) {
     if (!status)
         status = sheaf_value_to_json(result, call->result_type, &call->json);
     sheaf_release(result);
-    sheaf_release(future);
     return status;
 }
 

@@ -25,9 +25,6 @@ const sheaf_context *sheaf_context_or_default(const sheaf_context *context);
 SHEAF_MUST_USE sheaf_status sheaf_context_derive(const sheaf_context *context, sheaf_cohort cohort,
                                                  sheaf_context **out);
 
-/* SHEAF_OK while work under this context should go on. */
-SHEAF_MUST_USE sheaf_status sheaf_context_check(const sheaf_context *context);
-
 /* SHEAF_OK if the number of clients is known, and else an error that says how to give it. */
 SHEAF_MUST_USE sheaf_status sheaf_cohort_expect_known(sheaf_cohort cohort);
 

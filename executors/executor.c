@@ -45,7 +45,7 @@ static sheaf_future *serve_compute(void *state, void *unused) {
 static sheaf_future *post(sheaf_request *request, sheaf_continuation server) {
     if (!request)
         return sheaf_future_failed(sheaf_no_memory());
-    sheaf_future *answer = sheaf_actor_ask(request->executor->actor, server, request);
+    sheaf_future *answer = sheaf_actor_run(request->executor->actor, server, request);
     sheaf_release(request);
     return answer;
 }

@@ -66,7 +66,7 @@ static sheaf_future *gather_contents(size_t count, const sheaf_handle *const *ha
     sheaf_list *contents = sheaf_list_create(count);
     for (size_t i = 0; contents && i < count; i++)
         contents->items[i] = sheaf_retain(handles[i]->content);
-    return sheaf_future_gather(contents);
+    return sheaf_future_gather_list(contents);
 }
 
 sheaf_type *sheaf_handle_type(const sheaf_handle *handle) {

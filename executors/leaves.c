@@ -88,7 +88,7 @@ sheaf_future *sheaf_gather_leaves(sheaf_request *request, const sheaf_value *val
         leaves ? start_leaves(self, self->value, request, step, leaves) : sheaf_no_memory();
     sheaf_future *packed =
         status ? sheaf_future_of(status, leaves)
-               : sheaf_future_then(sheaf_future_gather(leaves), NULL, pack_leaves, self);
+               : sheaf_future_then(sheaf_future_gather_list(leaves), NULL, pack_leaves, self);
     sheaf_release(self);
     return packed;
 }

@@ -94,7 +94,7 @@ static sheaf_future *specialise(void *state, void *call) {
             parts->items[i] = embed_part(request, call, leaves[i], i);
     }
     sheaf_free(leaves);
-    return sheaf_future_then(sheaf_future_gather(parts), NULL, pack_parts, type);
+    return sheaf_future_then(sheaf_future_gather_list(parts), NULL, pack_parts, type);
 }
 
 static sheaf_future *call(sheaf_request *request) {

@@ -37,7 +37,7 @@ static void advance(sheaf_message *message) {
     else if (self->machine.awaited)
         sheaf_future_listen(self->machine.awaited, &self->listener);
     else
-        sheaf_actor_send(self->listener.actor, message);
+        sheaf_actor_post(self->listener.actor, message);
 }
 
 sheaf_future *sheaf_task_start(const sheaf_request *request, sheaf_task_slice slice, void *state) {

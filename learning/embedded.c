@@ -41,9 +41,7 @@ sheaf_status sheaf_embedded_call(sheaf_executor *stack, const sheaf_context *con
     sheaf_status status = sheaf_executor_create_call(stack, context, function, argument, &call);
     sheaf_release(argument);
     SHEAF_TRY(status);
-    sheaf_future *result = sheaf_executor_compute(stack, context, call);
-    status = sheaf_future_wait(result, out);
-    sheaf_release(result);
+    status = sheaf_future_wait(sheaf_executor_compute(stack, context, call), out);
     sheaf_release(call);
     return status;
 }

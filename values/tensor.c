@@ -114,6 +114,20 @@ sheaf_status sheaf_value_tensor(sheaf_dtype dtype, size_t rank, const int64_t *s
                               out);
 }
 
+sheaf_status sheaf_value_wrap(sheaf_dtype dtype, size_t rank, const int64_t *sizes,
+                              const void *elements, const void *owner, sheaf_value **out) {
+    sheaf_value *tensor;
+    SHEAF_TRY(sheaf_tensor_view(dtype, rank, sizes, elements, owner, &tensor));
+    sheaf_status status = SHEAF_OK;
+    size_t size = sheaf_dtypes[dtype].size;
+    if (!elements || (uintptr_t)elements % (size < sizeof(double) ? size : sizeof(double)))
+        status = sheaf_fail(SHEAF_INVALID, "the buffer is NULL, or not aligned for %s",
+                            sheaf_dtypes[dtype].name);
+    else if (dtype == SHEAF_BOOL)
+        status = check_booleans(elements, tensor->tensor.count);
+    return sheaf_value_finish(tensor, status, out);
+}
+
 sheaf_dtype sheaf_tensor_dtype(const sheaf_value *tensor) {
     return tensor->tensor.dtype;
 }

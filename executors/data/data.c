@@ -56,7 +56,7 @@ static sheaf_future *start_blocking(sheaf_executor *executor, const sheaf_contex
     sheaf_status status = self && self->request ? sheaf_actor_create(executor->runtime->io, &reader)
                                                 : sheaf_no_memory();
     sheaf_future *fetched =
-        status ? sheaf_future_failed(status) : sheaf_actor_ask(reader, ask_blocking_backend, self);
+        status ? sheaf_future_failed(status) : sheaf_actor_run(reader, ask_blocking_backend, self);
     sheaf_release(reader);
     sheaf_release(self);
     return fetched;

@@ -177,7 +177,7 @@ static sheaf_future *lend_hand(sweep *all, sheaf_executor *stack) {
         return sheaf_future_failed(sheaf_no_memory());
     *self = (hand){.sweep = sheaf_retain(all), .stack = stack};
     sheaf_future *done =
-        sheaf_future_catch(sheaf_actor_ask(stack->actor, take_block, self), note_failure, self);
+        sheaf_future_catch(sheaf_actor_run(stack->actor, take_block, self), note_failure, self);
     sheaf_release(self);
     return done;
 }
@@ -192,7 +192,7 @@ static sheaf_future *start_sweep(sweep *all) {
     sheaf_list *hands = fits ? sheaf_list_create(least(workers->count, all->blocks)) : NULL;
     for (size_t i = 0; hands && i < hands->count; i++)
         hands->items[i] = lend_hand(all, workers->items[i]);
-    return sheaf_future_then(sheaf_future_gather(hands), NULL, end_sweep, all);
+    return sheaf_future_then(sheaf_future_gather_list(hands), NULL, end_sweep, all);
 }
 
 static void destroy_sweep(void *object) {

@@ -160,7 +160,7 @@ static sheaf_future *take_answers(void *state, void *result) {
             partials->items[i] =
                 sheaf_compute(sheaf_workers_of(call->executor)->items[i], call->context,
                               sheaf_value_item(answers->items[i], 0));
-    return sheaf_future_then(sheaf_future_gather(partials), NULL, begin_merging, self);
+    return sheaf_future_then(sheaf_future_gather_list(partials), NULL, begin_merging, self);
 }
 
 static sheaf_future *run_pass(sheaf_pass_call *call) {
@@ -174,7 +174,7 @@ static sheaf_future *run_pass(sheaf_pass_call *call) {
         answers->items[i] = own.count ? call_child(call, own) : NULL;
     }
     sheaf_future *outputs =
-        sheaf_future_then(sheaf_future_gather(answers), NULL, take_answers, self);
+        sheaf_future_then(sheaf_future_gather_list(answers), NULL, take_answers, self);
     sheaf_release(self);
     return outputs;
 }
@@ -218,7 +218,7 @@ static sheaf_future *fetch(sheaf_executor *executor, const sheaf_context *contex
         share own = share_of(executor, i, clients_in(content));
         shares->items[i] = own.count ? fetch_share(executor, context, content, own) : NULL;
     }
-    return sheaf_future_then(sheaf_future_gather(shares), NULL, join_shares, content);
+    return sheaf_future_then(sheaf_future_gather_list(shares), NULL, join_shares, content);
 }
 
 static sheaf_status configure(sheaf_executor *executor, const sheaf_blueprint *blueprint) {

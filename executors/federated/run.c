@@ -191,7 +191,7 @@ static sheaf_future *begin_stage(run *self) {
         sheaf_release(inputs->items[i]);
         inputs->items[i] = sheaf_future_then(fetched, NULL, members_as_sequence, NULL);
     }
-    return then(self, sheaf_future_gather(inputs), run_server_work);
+    return then(self, sheaf_future_gather_list(inputs), run_server_work);
 }
 
 static sheaf_future *begin_run(void *state, void *sources) {
@@ -244,7 +244,7 @@ static sheaf_future *start(run *self, const sheaf_context *context, const sheaf_
         const sheaf_value *leaf = source_at(self->schedule, i, leaves);
         sources->items[i] = leaf ? admit(self, i, leaf) : NULL;
     }
-    return then(self, sheaf_future_gather(sources), begin_run);
+    return then(self, sheaf_future_gather_list(sources), begin_run);
 }
 
 sheaf_future *sheaf_schedule_run(const sheaf_request *request, const sheaf_schedule *schedule) {

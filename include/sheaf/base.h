@@ -2,7 +2,8 @@
  *
  * Ownership. Everything Sheaf hands out is a counted object. Arguments are borrowed: the callee
  * retains what it keeps. An `out` parameter receives a new reference, and is left alone on
- * failure. An accessor's result is borrowed from the object it was read from.
+ * failure. An accessor's result is borrowed from the object it was read from. The exceptions are
+ * statuses and futures, which the functions that build on them take.
  *
  * Errors. A function that can fail returns a sheaf_status, which is SHEAF_OK or an error that the
  * caller owns. A function that finishes later returns a future, which settles with the status.
@@ -32,6 +33,17 @@ SHEAF_API void *sheaf_retain(const void *object);
 /* Drops a reference; the last one frees the object. Accepts NULL. */
 SHEAF_API void sheaf_release(const void *object);
 
+/* An object of the host's own: `size` zeroed bytes with one reference, or NULL if there is no
+ * memory. `destroy`, which may be NULL, releases what it holds, on whichever thread lets go last.
+ */
+typedef void (*sheaf_destructor)(void *object);
+SHEAF_API void *sheaf_object_create(size_t size, sheaf_destructor destroy);
+
+/* A run of objects. An index past the end gives NULL. */
+typedef struct sheaf_list sheaf_list;
+SHEAF_API size_t sheaf_list_count(const sheaf_list *list);
+SHEAF_API void *sheaf_list_item(const sheaf_list *list, size_t index);
+
 typedef struct sheaf_error *sheaf_status;
 #define SHEAF_OK ((sheaf_status)NULL)
 
@@ -41,6 +53,9 @@ typedef enum sheaf_code {
     SHEAF_FAILED,  /* good input that could not be run to its end */
     SHEAF_NO_MEMORY,
     SHEAF_CANCELLED,
+    SHEAF_DEADLINE_EXCEEDED,
+    SHEAF_OVER_BUDGET, /* a call needed more memory than its context allows */
+    SHEAF_BUSY,        /* refused for lack of room; the same request may succeed later */
 } sheaf_code;
 
 /* Makes an error. A message starts in lower case, and names the place and the cause. */

@@ -3,24 +3,10 @@
 #define SHEAF_EXECUTOR_H
 
 #include "sheaf/computation.h"
+#include "sheaf/context.h"
 #include "sheaf/future.h"
 
 typedef struct sheaf_executor sheaf_executor;
-
-/* What goes along with a request, all the way down a stack. NULL stands for the defaults. */
-typedef struct sheaf_context sheaf_context;
-
-typedef struct sheaf_context_options {
-    size_t size;      /* sizeof(sheaf_context_options) */
-    bool has_clients; /* if not, the count comes from a call's argument */
-    size_t clients;
-} sheaf_context_options;
-
-SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_context_create(const sheaf_context_options *options,
-                                                           sheaf_context **out);
-
-/* Ends the work done under `context`, with SHEAF_CANCELLED, within a batch. */
-SHEAF_API void sheaf_context_cancel(sheaf_context *context);
 
 /* A value in an executor. Creation checks types and returns at once, so requests pipeline; what
  * fails later comes out of sheaf_executor_compute. Releasing a handle frees its content. */
@@ -35,7 +21,7 @@ SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_executor_create_value(sheaf_executor
                                                                   const sheaf_type *type,
                                                                   sheaf_handle **out);
 
-/* `argument` is NULL for a function that takes nothing. */
+/* `argument` is NULL for a function that takes nothing. SHEAF_BUSY if the runtime is full. */
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_executor_create_call(sheaf_executor *executor,
                                                                  const sheaf_context *context,
                                                                  const sheaf_handle *function,

@@ -2,9 +2,14 @@
 #ifndef SHEAF_RUNTIME_H
 #define SHEAF_RUNTIME_H
 
+#include "sheaf/future.h"
 #include "sheaf/value.h"
 
-typedef struct sheaf_runtime sheaf_runtime;
+typedef enum sheaf_log_level {
+    SHEAF_LOG_INFO,
+    SHEAF_LOG_WARNING, /* a call was refused, or a client's failure tolerated */
+    SHEAF_LOG_ERROR,   /* a call or an actor failed */
+} sheaf_log_level;
 
 /* Zero is the default for every field but `size`, which lets later versions add more. */
 typedef struct sheaf_runtime_options {
@@ -12,6 +17,13 @@ typedef struct sheaf_runtime_options {
     size_t threads; /* lanes; by default one for each usable core */
     bool use_blas;  /* allows OpenBLAS, which sets its thread count to 1 for the whole process */
     const char *instruction_set; /* avx512, avx2, neon or portable; by default the CPU's best */
+    size_t max_calls;            /* in progress at once; by default 65,536. More get SHEAF_BUSY. */
+    bool count_memory;           /* keeps the counters of live values and bytes */
+    bool trace;                  /* records spans for sheaf_runtime_write_trace */
+
+    /* Called on any thread, with one line; it must not block. `log_host` is any pointer. */
+    void (*log)(void *log_host, sheaf_log_level level, const char *message);
+    void *log_host;
 } sheaf_runtime_options;
 
 /* `options` may be NULL. */
@@ -27,5 +39,18 @@ SHEAF_API void sheaf_runtime_destroy(sheaf_runtime *runtime);
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_runtime_publish(sheaf_runtime *runtime,
                                                             const char *name,
                                                             const sheaf_value *value);
+
+typedef struct sheaf_counters {
+    size_t size; /* sizeof(sheaf_counters), set by the caller */
+    uint64_t calls_in_progress, calls_finished, calls_failed, calls_refused;
+    uint64_t queue_depth;             /* turns and slices of work that wait for a thread */
+    uint64_t live_values, live_bytes; /* tensors that calls made; only with `count_memory` */
+} sheaf_counters;
+
+SHEAF_API void sheaf_runtime_counters(const sheaf_runtime *runtime, sheaf_counters *counters);
+
+/* Writes the spans so far in Chrome's trace format, which Perfetto opens. Blocks. */
+SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_runtime_write_trace(sheaf_runtime *runtime,
+                                                                const char *path);
 
 #endif

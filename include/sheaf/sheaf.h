@@ -4,10 +4,13 @@
 #ifndef SHEAF_SHEAF_H
 #define SHEAF_SHEAF_H
 
+#include "sheaf/actor.h"
 #include "sheaf/base.h"
 #include "sheaf/computation.h"
+#include "sheaf/context.h"
 #include "sheaf/executor.h"
 #include "sheaf/future.h"
+#include "sheaf/inbox.h"
 #include "sheaf/json.h"
 #include "sheaf/notation.h"
 #include "sheaf/runtime.h"

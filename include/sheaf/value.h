@@ -17,6 +17,13 @@ SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_value_tensor(sheaf_dtype dtype, size
                                                          const int64_t *sizes, const void *elements,
                                                          sheaf_value **out);
 
+/* The same without the copy. `owner` is an object that keeps `elements` alive and unchanged, and is
+ * retained as long as they are used; or NULL, if the host sees to that. Sheaf never writes there.
+ */
+SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_value_wrap(sheaf_dtype dtype, size_t rank,
+                                                       const int64_t *sizes, const void *elements,
+                                                       const void *owner, sheaf_value **out);
+
 /* These take a tensor. */
 SHEAF_API sheaf_dtype sheaf_tensor_dtype(const sheaf_value *tensor);
 SHEAF_API size_t sheaf_tensor_rank(const sheaf_value *tensor);

@@ -28,7 +28,7 @@ static long *number(long value) {
 
 static void assert_number(sheaf_future *future, long expected) {
     long *found = NULL;
-    assert_ok(outcome_of(future, &found));
+    assert_ok(sheaf_future_wait(future, &found));
     assert_int_equal(*found, expected);
     sheaf_release(found);
 }
@@ -68,7 +68,7 @@ static void file_letter(sheaf_message *message) {
 static void send_letters(void *argument) {
     sender *self = argument;
     for (size_t i = 0; i < LETTERS; i++)
-        sheaf_actor_send(self->actor, &self->letters[i].message);
+        sheaf_actor_post(self->actor, &self->letters[i].message);
 }
 
 static void check_mail_order(sheaf_lane *lane) {
@@ -84,7 +84,7 @@ static void check_mail_order(sheaf_lane *lane) {
     }
     for (size_t i = 0; i < SENDERS; i++)
         uv_thread_join(&threads[i]);
-    assert_number(sheaf_actor_ask(actor, add_one, NULL), 1);
+    assert_number(sheaf_actor_run(actor, add_one, NULL), 1);
     assert_int_equal(seen.out_of_order, 0);
     for (size_t i = 0; i < SENDERS; i++)
         assert_int_equal(seen.expected[i], LETTERS);
@@ -136,8 +136,8 @@ static void an_error_skips_continuations_and_reaches_every_listener(void **state
     sheaf_future *plain = sheaf_future_then(sheaf_retain(source), NULL, add_one, NULL);
     sheaf_future *caught = sheaf_future_catch(sheaf_retain(plain), explain, NULL);
     sheaf_future_settle(source, sheaf_fail(SHEAF_FAILED, "no luck"), NULL);
-    assert_error(outcome_of(plain, NULL), SHEAF_FAILED, "no luck");
-    assert_error(outcome_of(caught, NULL), SHEAF_FAILED, "while counting: no luck");
+    assert_error(sheaf_future_wait(plain, NULL), SHEAF_FAILED, "no luck");
+    assert_error(sheaf_future_wait(caught, NULL), SHEAF_FAILED, "while counting: no luck");
     assert_number(sheaf_future_catch(sheaf_future_of(SHEAF_OK, number(3)), explain, NULL), 3);
     sheaf_release(source);
 }
@@ -148,7 +148,7 @@ static sheaf_future *gather_four(sheaf_future **pending) {
     items->items[0] = number(0);
     for (size_t i = 0; i < 3; i++)
         items->items[i + 1] = sheaf_retain(pending[i] = sheaf_future_create(sizeof **pending));
-    return sheaf_future_gather(items);
+    return sheaf_future_gather_list(items);
 }
 
 static void gather_keeps_the_order_of_its_list(void **state) {
@@ -160,7 +160,7 @@ static void gather_keeps_the_order_of_its_list(void **state) {
         sheaf_release(pending[i]);
     }
     sheaf_list *results = NULL;
-    assert_ok(outcome_of(all, &results));
+    assert_ok(sheaf_future_wait(all, &results));
     for (size_t i = 0; i < 4; i++)
         assert_int_equal(*(long *)results->items[i], i);
     sheaf_release(results);
@@ -173,7 +173,7 @@ static void gather_fails_as_the_first_in_its_list(void **state) {
         sheaf_future_settle(pending[i], i ? sheaf_fail(SHEAF_FAILED, "item %d", i) : NULL, NULL);
         sheaf_release(pending[i]);
     }
-    assert_error(outcome_of(all, NULL), SHEAF_FAILED, "item 1");
+    assert_error(sheaf_future_wait(all, NULL), SHEAF_FAILED, "item 1");
 }
 
 static sheaf_future *meet_the_others(void *barrier, void *unused) {
@@ -190,7 +190,7 @@ static void a_pool_runs_blocking_work_side_by_side(void **state) {
     sheaf_future *answers[5];
     for (size_t i = 0; i < 5; i++) {
         sheaf_actor *actor = actor_on(pool);
-        answers[i] = sheaf_actor_ask(actor, meet_the_others, barrier);
+        answers[i] = sheaf_actor_run(actor, meet_the_others, barrier);
         sheaf_release(actor);
     }
     for (size_t i = 0; i < 5; i++)
@@ -201,19 +201,19 @@ static void a_pool_runs_blocking_work_side_by_side(void **state) {
 
 static sheaf_future *ask_again(void *actor, void *unused) {
     (void)unused;
-    return sheaf_actor_ask(actor, ask_again, actor);
+    return sheaf_actor_run(actor, ask_again, actor);
 }
 
 static void closing_a_lane_answers_all_requests(void **state) {
     (void)state;
     sheaf_lane *lane = loop_lane();
     sheaf_actor *busy = actor_on(lane), *other = actor_on(lane);
-    sheaf_future *endless = sheaf_actor_ask(busy, ask_again, busy);
-    assert_number(sheaf_actor_ask(other, add_one, NULL), 1);
+    sheaf_future *endless = sheaf_actor_run(busy, ask_again, busy);
+    assert_number(sheaf_actor_run(other, add_one, NULL), 1);
     stop(lane);
     assert_true(sheaf_future_is_settled(endless));
-    assert_error(outcome_of(endless, NULL), SHEAF_CANCELLED, "shut down");
-    assert_error(outcome_of(sheaf_actor_ask(other, add_one, NULL), NULL), SHEAF_CANCELLED,
+    assert_error(sheaf_future_wait(endless, NULL), SHEAF_CANCELLED, "shut down");
+    assert_error(sheaf_future_wait(sheaf_actor_run(other, add_one, NULL), NULL), SHEAF_CANCELLED,
                  "shut down");
     sheaf_release(busy);
     sheaf_release(other);
@@ -223,8 +223,8 @@ static sheaf_status ask_and_gather(void *actor) {
     sheaf_list *items = sheaf_list_create(3);
     for (size_t i = 0; items && i < items->count; i++)
         items->items[i] =
-            sheaf_future_then(sheaf_actor_ask(actor, add_one, NULL), NULL, add_one, NULL);
-    return outcome_of(sheaf_future_gather(items), NULL);
+            sheaf_future_then(sheaf_actor_run(actor, add_one, NULL), NULL, add_one, NULL);
+    return sheaf_future_wait(sheaf_future_gather_list(items), NULL);
 }
 
 static void exhaustion_is_an_error_in_the_future(void **state) {

@@ -45,7 +45,7 @@ static sheaf_future *read_integer(const fixture *self, const char *uri) {
 }
 
 #define assert_refused(self, uri, part)                                                            \
-    assert_error(outcome_of(read_integer(self, uri), NULL), SHEAF_INVALID, part)
+    assert_error(sheaf_future_wait(read_integer(self, uri), NULL), SHEAF_INVALID, part)
 
 static void link_in_root(const fixture *self, const char *name, const char *target) {
     char *path = path_in(self->root, name);

@@ -119,7 +119,7 @@ static sheaf_value *run_on_threads(size_t threads, const sheaf_computation *prog
     sheaf_runtime *runtime = runtime_with(threads);
     sheaf_executor *stack = stack_of(runtime, DEFAULT_STACK);
     sheaf_value *result = NULL;
-    assert_ok(outcome_of(sheaf_executor_run(stack, NULL, program, argument), &result));
+    assert_ok(sheaf_future_wait(sheaf_executor_run(stack, NULL, program, argument), &result));
     sheaf_release(stack);
     sheaf_runtime_destroy(runtime);
     return result;

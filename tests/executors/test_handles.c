@@ -141,7 +141,8 @@ static void a_failure_reaches_all_that_depend_on_it(sheaf_executor *stack) {
     sheaf_handle *failed = called(stack, function(stack, "(a: int32[?] -> a + [1, 2])"),
                                   constant(stack, "int32[3]", "[1, 2, 3]"));
     sheaf_handle *pair = paired(stack, constant(stack, "int32", "1"), failed);
-    assert_error(outcome_of(computed(stack, selected(stack, pair, 0)), NULL), SHEAF_FAILED, "add");
+    assert_error(sheaf_future_wait(computed(stack, selected(stack, pair, 0)), NULL), SHEAF_FAILED,
+                 "add");
 }
 
 static void misuse_is_refused_at_once(sheaf_executor *stack) {

@@ -78,7 +78,7 @@ static void endless_work_yields_and_can_be_cancelled(void **state) {
     for (int i = 0; i < 3; i++)
         assert_runs(stack, "(x: {int32}@CLIENTS -> federated_sum(x))", "[1, 2]", "3");
     sheaf_context_cancel(context);
-    assert_error(outcome_of(endless, NULL), SHEAF_CANCELLED, "cancelled");
+    assert_error(sheaf_future_wait(endless, NULL), SHEAF_CANCELLED, "cancelled");
     sheaf_release(context);
     sheaf_release(stack);
     sheaf_runtime_destroy(runtime);
@@ -91,7 +91,7 @@ static void a_stack_outlives_its_runtime(void **state) {
     sheaf_future *endless = start_program(stack, NULL, ENDLESS, ENDLESS_ARGUMENT);
     assert_runs(stack, "1 + 1", NULL, "2");
     sheaf_runtime_destroy(runtime);
-    assert_error(outcome_of(endless, NULL), SHEAF_CANCELLED, "shut down");
+    assert_error(sheaf_future_wait(endless, NULL), SHEAF_CANCELLED, "shut down");
     assert_error(run_program(stack, "1 + 1", NULL, NULL), SHEAF_CANCELLED, "shut down");
     sheaf_release(stack);
 }
@@ -112,7 +112,8 @@ static sheaf_status run_from_scratch(void *state) {
     if (!status)
         status = create_stack(runtime, self->config, &stack);
     if (!status)
-        status = outcome_of(sheaf_executor_run(stack, NULL, self->program, self->argument), NULL);
+        status =
+            sheaf_future_wait(sheaf_executor_run(stack, NULL, self->program, self->argument), NULL);
     sheaf_release(stack);
     sheaf_runtime_destroy(runtime);
     return status;

@@ -38,12 +38,6 @@ sheaf_executor *stack_of(sheaf_runtime *runtime, const char *config) {
     return stack;
 }
 
-sheaf_status outcome_of(sheaf_future *future, void *out) {
-    sheaf_status status = sheaf_future_wait(future, out);
-    sheaf_release(future);
-    return status;
-}
-
 sheaf_future *start_program(sheaf_executor *stack, const sheaf_context *context,
                             const char *program, const char *argument) {
     sheaf_computation *computation;
@@ -65,12 +59,12 @@ sheaf_future *start_program(sheaf_executor *stack, const sheaf_context *context,
 
 sheaf_status run_program(sheaf_executor *stack, const char *program, const char *argument,
                          sheaf_value **out) {
-    return outcome_of(start_program(stack, NULL, program, argument), out);
+    return sheaf_future_wait(start_program(stack, NULL, program, argument), out);
 }
 
 void check_gives(sheaf_future *future, const char *expected, const char *file, int line) {
     sheaf_value *value = NULL;
-    check_ok(outcome_of(future, &value), file, line);
+    check_ok(sheaf_future_wait(future, &value), file, line);
     char *json = with_double_quotes(expected);
     check_json(value, json, file, line);
     free(json);

@@ -20,9 +20,6 @@ SHEAF_MUST_USE sheaf_status create_stack(sheaf_runtime *runtime, const char *con
                                          sheaf_executor **out);
 sheaf_executor *stack_of(sheaf_runtime *runtime, const char *config);
 
-/* Takes `future`, and waits for it. */
-SHEAF_MUST_USE sheaf_status outcome_of(sheaf_future *future, void *out);
-
 /* Runs a program in the notation. `argument` is JSON with single quotes, or NULL. */
 sheaf_future *start_program(sheaf_executor *stack, const sheaf_context *context,
                             const char *program, const char *argument);

@@ -1,0 +1,48 @@
+/* What goes along with a request, all the way down a stack. Where a function takes a context, NULL
+ * stands for the defaults. Calls that share a context share its deadline, budget and turns. */
+#ifndef SHEAF_CONTEXT_H
+#define SHEAF_CONTEXT_H
+
+#include "sheaf/base.h"
+
+typedef struct sheaf_context sheaf_context;
+
+/* Zero is the default for every field but `size`. */
+typedef struct sheaf_context_options {
+    size_t size;      /* sizeof(sheaf_context_options) */
+    bool has_clients; /* if not, their number comes from a call's argument */
+    size_t clients;
+
+    const void *host; /* an object, such as the tenant, for backends and executors to read */
+
+    uint64_t timeout_milliseconds; /* from now; then work ends with SHEAF_DEADLINE_EXCEEDED */
+
+    /* Bytes that the values made for its calls may hold at once. Beyond it, SHEAF_OVER_BUDGET. */
+    size_t memory_budget;
+
+    /* Its weight where contexts compete for a lane: 200 gets twice the time of the default, 100. */
+    unsigned share;
+
+    /* Clients whose data or work may fail in a call. Such a client is left out of that pass and the
+     * later ones, and its members in a per-client result are zeros. */
+    size_t tolerated_failures;
+} sheaf_context_options;
+
+SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_context_create(const sheaf_context_options *options,
+                                                           sheaf_context **out);
+
+/* Ends the work done under `context` within a batch, with SHEAF_CANCELLED, and frees it. */
+SHEAF_API void sheaf_context_cancel(sheaf_context *context);
+
+/* The `host` of its options, borrowed. */
+SHEAF_API void *sheaf_context_host(const sheaf_context *context);
+
+/* SHEAF_OK while work under `context` should go on. A backend that works for long asks this. */
+SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_context_check(const sheaf_context *context);
+
+/* Failure `index` among those that were tolerated so far, in the order of their clients: gives the
+ * client's position in its call, and its error, borrowed from `context`. False past the last. */
+SHEAF_API bool sheaf_context_failure(const sheaf_context *context, size_t index, size_t *client,
+                                     sheaf_status *error);
+
+#endif

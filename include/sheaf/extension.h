@@ -1,0 +1,87 @@
+/* Executors and data backends of the host's own. For tensor ops, see sheaf/library.h.
+ *
+ * A definition is copied when it is added, in place of any that had its name. Its `host` is any
+ * pointer, and like its name must last as long as the runtime. */
+#ifndef SHEAF_EXTENSION_H
+#define SHEAF_EXTENSION_H
+
+#include "sheaf/executor.h"
+#include "sheaf/runtime.h"
+
+/* An object: one message to an executor.
+ *
+ * What a handle holds is its content: a value whose structs are in plain view, but whose other
+ * leaves may mean something only to the executors below. Embedding turns a value into content,
+ * calling turns content into content, and computing turns content into a value. */
+typedef struct sheaf_request sheaf_request;
+
+SHEAF_API sheaf_context *sheaf_request_context(const sheaf_request *request);
+SHEAF_API sheaf_value *sheaf_request_value(const sheaf_request *request); /* or the function */
+SHEAF_API sheaf_value *
+sheaf_request_argument(const sheaf_request *request);                     /* of a call; or NULL */
+SHEAF_API sheaf_actor *sheaf_request_actor(const sheaf_request *request); /* for continuations */
+
+/* Makes the same kind of request of the rest of the stack, about `value` and `argument`. */
+SHEAF_API sheaf_future *sheaf_request_forward(const sheaf_request *request,
+                                              const sheaf_value *value,
+                                              const sheaf_value *argument);
+
+/* Runs on the executor's actor, so it needs no lock and must not block. Gives a future value. */
+typedef sheaf_future *(*sheaf_executor_method)(void *state, const sheaf_request *request);
+
+typedef struct sheaf_executor_definition {
+    size_t size; /* sizeof(sheaf_executor_definition) */
+    const char *name;
+    void *host;
+
+    /* Makes one instance's state, an object, from its entry in the stack file as a JSON object. A
+     * client stack has an instance on every lane. Without it, the state is `host`, and the entry
+     * may have no options. */
+    sheaf_status (*create)(void *host, const char *entry, void **state);
+
+    sheaf_executor_method embed, call, compute; /* each may be NULL, to forward the request */
+} sheaf_executor_definition;
+
+SHEAF_API SHEAF_MUST_USE sheaf_status
+sheaf_runtime_add_executor(sheaf_runtime *runtime, const sheaf_executor_definition *definition);
+
+/* Borrowed until the backend's function returns. Later versions may add fields. */
+typedef struct sheaf_fetch {
+    const sheaf_context *context;
+    const char *path; /* the URI after its scheme and colon */
+    const char *root; /* the data executor's folder, absolute and free of links */
+    const sheaf_type *type;
+} sheaf_fetch;
+
+typedef struct sheaf_backend {
+    size_t size; /* sizeof(sheaf_backend) */
+    const char *scheme;
+    void *host;
+    bool blocks; /* if so it is called on one of Sheaf's I/O threads, and else on a lane */
+
+    /* A future value, which is then checked against the type. Many threads may call it at once. */
+    sheaf_future *(*fetch)(void *host, const sheaf_fetch *fetch);
+} sheaf_backend;
+
+SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_runtime_add_backend(sheaf_runtime *runtime,
+                                                                const sheaf_backend *backend);
+
+/* A sequence that a backend reads as it is needed, a few elements ahead of its reader. Both
+ * functions run on the I/O threads and may block; calls for one cursor never overlap. */
+typedef struct sheaf_stream {
+    size_t size;        /* sizeof(sheaf_stream) */
+    const void *source; /* an object, which is retained; or NULL */
+
+    /* Makes a cursor, an object, at the start. Each reader of the sequence gets its own. */
+    sheaf_status (*open)(void *source, const sheaf_context *context, void **cursor);
+
+    /* Gives the next element, or leaves `*element` NULL at the end. */
+    sheaf_status (*next)(void *cursor, sheaf_value **element);
+} sheaf_stream;
+
+/* The sequence for `fetch`, whose type must be a sequence's. */
+SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_fetch_stream(const sheaf_fetch *fetch,
+                                                         const sheaf_stream *stream,
+                                                         sheaf_value **out);
+
+#endif
