@@ -106,23 +106,30 @@ static void saved_weights_start_another_training(void **state) {
     sheaf_release(second);
 }
 
-static sheaf_status attempt_round(void *job) {
-    sheaf_training *training;
+static sheaf_status attempt_creation(void *job) {
+    sheaf_training *training = NULL;
+    sheaf_status status = sheaf_training_create(job, runtime, stack, &training);
+    sheaf_release(training);
+    return status;
+}
+
+static sheaf_status attempt_round(void *training) {
     sheaf_value *line = NULL, *weights = NULL;
-    SHEAF_TRY(sheaf_training_create(job, runtime, stack, &training));
     sheaf_status status = sheaf_training_next(training, NULL, &line);
     if (!status)
         status = sheaf_training_weights(training, &weights);
     sheaf_release(weights);
     sheaf_release(line);
-    sheaf_release(training);
     return status;
 }
 
 static void survives_exhaustion(void **state) {
-    sheaf_job *job = job_with(*state, SHEAF_WORDS("cohort.size=1", "data.partition.kind=\"iid\""));
-    assert_survives_exhaustion(attempt_round, job);
+    sheaf_job *job = job_with(*state, SHEAF_WORDS("data.test=null", "data.partition.kind=\"iid\""));
+    assert_survives_exhaustion(attempt_creation, job);
     sheaf_release(job);
+    sheaf_training *training = training_with(*state, SHEAF_WORDS("cohort.size=1"));
+    assert_survives_exhaustion(attempt_round, training);
+    sheaf_release(training);
 }
 
 int main(void) {
