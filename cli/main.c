@@ -1,5 +1,6 @@
 /* `sheaf`: finds the command, runs it, and turns its status into a message and an exit status. */
 #include <errno.h>
+#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -11,14 +12,6 @@ static const sheaf_command *const commands[] = {
     &sheaf_run_command,
     &sheaf_check_command,
     NULL,
-};
-
-static const int exit_statuses[] = {
-    [SHEAF_SUCCESS] = 0,
-    [SHEAF_FAILED] = 1,
-    [SHEAF_NO_MEMORY] = 1,
-    [SHEAF_INVALID] = 2,
-    [SHEAF_CANCELLED] = 128 + SIGINT,
 };
 
 static void print_overview(void) {
@@ -90,7 +83,23 @@ static void print_error(sheaf_status status) {
     fputc('\n', stderr);
 }
 
+static int exit_status_of(sheaf_code code) {
+    if (code == SHEAF_CANCELLED)
+        return 128 + SIGINT;
+    return code == SHEAF_INVALID ? 2 : code != SHEAF_SUCCESS;
+}
+
+/* Each client makes and frees a copy of the model. Left to itself, glibc hands that memory back to
+ * the system every time, and the page faults cost a small model 5% of its round. */
+static void keep_freed_memory(void) {
+#ifdef __GLIBC__
+    mallopt(M_MMAP_THRESHOLD, 8 << 20);
+    mallopt(M_TRIM_THRESHOLD, 32 << 20);
+#endif
+}
+
 int main(int argc, char **argv) {
+    keep_freed_memory();
     setvbuf(stderr, NULL, _IOLBF, 0);
     signal(SIGXFSZ, SIG_IGN); /* so that a limit on file size is an error like a full disk */
     sheaf_status status = dispatch(argc, argv);
@@ -98,7 +107,7 @@ int main(int argc, char **argv) {
         status = flush_results();
     if (status)
         print_error(status);
-    int exit_status = exit_statuses[sheaf_status_code(status)];
+    int exit_status = exit_status_of(sheaf_status_code(status));
     sheaf_release(status);
     return exit_status;
 }
