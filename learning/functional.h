@@ -14,6 +14,15 @@ struct sheaf_model {
     sheaf_computation *training, *inference, *predict, *metrics;
 };
 
+/* sheaf_model_create, for a maker of the whole result of a pass. */
+typedef sheaf_node *(*sheaf_pass_maker)(void *state, const sheaf_pass *start);
+SHEAF_MUST_USE sheaf_status sheaf_model_assemble(const sheaf_value *weights,
+                                                 const sheaf_type *batch, sheaf_pass_maker make,
+                                                 void *state, sheaf_model **out);
+
+/* Opens a function of (weights, batch, seed), and returns its parameter. */
+sheaf_node *sheaf_open_forward(sheaf_builder *builder, const sheaf_model *model);
+
 /* A model's functions, as named nodes of one builder. Those that go unused cost nothing, and once
  * calls are inlined `training` shares one forward pass with `loss` and its gradient. */
 typedef struct sheaf_model_nodes {
