@@ -5,7 +5,6 @@
 enum {
     FUEL_PER_CALL = 4,
     LOOP_ELEMENTS_PER_FUEL = 8,
-    MULTIPLY_ADDS_PER_FUEL = 32,
     MOST_COST = 1 << 30
 };
 
@@ -27,8 +26,11 @@ static sheaf_port port_of(const sheaf_term *operand) {
 static sheaf_port streaming_port(const sheaf_term *operand, const sheaf_group *loop) {
     const sheaf_term *term = operand->storage;
     sheaf_port port = term->port;
-    if (term->count == loop->count && (!term->group || term->stored || term->outcome))
-        port.stride = (uint32_t)(SHEAF_CHUNK * sheaf_element_size(term));
+    if (term->count != loop->count)
+        return port;
+    port.is_local = term->group && !term->stored && !term->outcome;
+    if (!port.is_local)
+        port.stride = (uint16_t)(SHEAF_CHUNK * sheaf_element_size(term));
     return port;
 }
 
@@ -42,7 +44,8 @@ static sheaf_status emit_stage(sheaf_plan *plan, const sheaf_term *term, sheaf_s
     if (term->role == SHEAF_ROLE_MAP) {
         stage->map = term->map;
     } else if (term->role == SHEAF_ROLE_REDUCTION) {
-        sheaf_port partials = {0, (uint32_t)sheaf_element_size(term), term->workspace_offset};
+        sheaf_port partials = {.stride = (uint16_t)sheaf_element_size(term),
+                               .offset = term->workspace_offset};
         stage->reduce = term->reduce;
         stage->in[1] = term->workspace ? partials : stage->out;
     } else {
@@ -65,10 +68,14 @@ static sheaf_status emit_loop(sheaf_plan *plan, const sheaf_group *group, sheaf_
     sheaf_stage *stage = loop->stages = keep(plan, loop->stage_count, sizeof *stage);
     if (!stage)
         return sheaf_no_memory();
-    for (const sheaf_term *term = group->first; term; term = term->next) {
-        SHEAF_TRY(emit_stage(plan, term, stage++));
+    for (const sheaf_term *term = group->first; term; term = term->next, stage++) {
+        SHEAF_TRY(emit_stage(plan, term, stage));
         charge(plan, (double)group->count / LOOP_ELEMENTS_PER_FUEL);
+        size_t end = stage->out.offset + SHEAF_CHUNK * sheaf_element_size(term);
+        if (stage->out.is_local && end > loop->locals_end)
+            loop->locals_end = end;
     }
+    loop->cost = loop->count / LOOP_ELEMENTS_PER_FUEL * loop->stage_count;
     return SHEAF_OK;
 }
 
@@ -90,8 +97,8 @@ static void emit_product(sheaf_plan *plan, const sheaf_term *term, sheaf_task *t
         .bias = port_of(operands[SHEAF_PRODUCT_BIAS]),
         .factor = port_of(operands[SHEAF_PRODUCT_FACTOR]),
     };
-    charge(plan,
-           (double)term->count * (double)term->product.kernel.shape.depth / MULTIPLY_ADDS_PER_FUEL);
+    charge(plan, (double)term->count * (double)term->product.kernel.shape.depth /
+                     SHEAF_MULTIPLY_ADDS_PER_COST);
 }
 
 static sheaf_status emit_kernel(const sheaf_graph *graph, sheaf_plan *plan, const sheaf_term *term,
@@ -111,7 +118,7 @@ static sheaf_status emit_kernel(const sheaf_graph *graph, sheaf_plan *plan, cons
     }
     task->run = sheaf_run_kernel;
     task->kernel = (sheaf_kernel_task){
-        {term->op, graph->kernels, term->operand_count, tensors + 1, tensors, NULL},
+        {term->op, graph->kernels, term->operand_count, tensors + 1, tensors, NULL, NULL},
         tensors,
         ports,
         {.offset = term->workspace_offset}};

@@ -11,6 +11,7 @@ enum {
 
 struct sheaf_engine {
     sheaf_kernels *kernels;
+    sheaf_crew *crew; /* borrowed from whoever made the engine, or NULL */
 
     /* Plans run one at a time and keep nothing there, so they all share the scratch. */
     char *scratch;

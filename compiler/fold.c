@@ -27,8 +27,8 @@ static sheaf_status fold_kernel(const sheaf_graph *graph, const sheaf_term *term
     if (!block)
         return sheaf_no_memory();
     char *scratch = block + (-(uintptr_t)block % SHEAF_SCRATCH_ALIGNMENT);
-    sheaf_op_call call = {term->op, graph->kernels, term->operand_count,
-                          operands, &term->tensor,  scratch};
+    sheaf_op_call call = {
+        term->op, graph->kernels, term->operand_count, operands, &term->tensor, scratch, NULL};
     sheaf_status status = term->op->kernel(&call);
     sheaf_free(block);
     return status;

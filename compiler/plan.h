@@ -14,7 +14,8 @@
  * scratch, the inputs, the results and the constants, in that order. */
 typedef struct sheaf_port {
     uint32_t address;
-    uint32_t stride; /* in a loop, the bytes from one chunk to the next */
+    uint16_t stride; /* in a loop, the bytes from one chunk to the next */
+    bool is_local;   /* it holds the chunk in hand, so each thread has one in its own scratch */
     size_t offset;
 } sheaf_port;
 
@@ -30,6 +31,8 @@ typedef struct sheaf_stage {
 typedef struct sheaf_loop_task {
     size_t count, stage_count;
     sheaf_stage *stages;
+    size_t locals_end; /* the offset after its last local port */
+    size_t cost;
 } sheaf_loop_task;
 
 typedef struct sheaf_product_task {
@@ -47,7 +50,7 @@ typedef struct sheaf_kernel_task {
 
 typedef struct sheaf_task sheaf_task;
 struct sheaf_task {
-    sheaf_status (*run)(sheaf_task *task, char *const *addresses);
+    sheaf_status (*run)(sheaf_task *task, char *const *addresses, sheaf_crew *crew);
     union {
         sheaf_loop_task loop;
         sheaf_product_task product;
@@ -55,10 +58,11 @@ struct sheaf_task {
     };
 };
 
-sheaf_status sheaf_run_short_loop(sheaf_task *task, char *const *addresses); /* of one chunk */
-sheaf_status sheaf_run_long_loop(sheaf_task *task, char *const *addresses);
-sheaf_status sheaf_run_product(sheaf_task *task, char *const *addresses);
-sheaf_status sheaf_run_kernel(sheaf_task *task, char *const *addresses);
+sheaf_status sheaf_run_short_loop(sheaf_task *task, char *const *addresses,
+                                  sheaf_crew *crew); /* of one chunk */
+sheaf_status sheaf_run_long_loop(sheaf_task *task, char *const *addresses, sheaf_crew *crew);
+sheaf_status sheaf_run_product(sheaf_task *task, char *const *addresses, sheaf_crew *crew);
+sheaf_status sheaf_run_kernel(sheaf_task *task, char *const *addresses, sheaf_crew *crew);
 
 #define SHEAF_MAX_DONORS 3
 

@@ -107,6 +107,6 @@ sheaf_status sheaf_segment_run(sheaf_segment *segment, sheaf_machine *machine,
     machine->fuel -= plan->cost;
     SHEAF_TRY(bind(plan, wiring, machine->engine->scratch, registers));
     for (sheaf_task *task = plan->tasks; task < plan->tasks + plan->task_count; task++)
-        SHEAF_TRY(task->run(task, plan->addresses.items));
+        SHEAF_TRY(task->run(task, plan->addresses.items, machine->engine->crew));
     return finish(plan, wiring, registers);
 }

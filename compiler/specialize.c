@@ -154,7 +154,7 @@ static sheaf_status specialize_op(sheaf_graph *graph, const sheaf_segment_node *
         return SHEAF_OK;
     if (term->role == SHEAF_ROLE_KERNEL && term->op->scratch)
         term->workspace = term->op->scratch(&(sheaf_op_call){
-            term->op, graph->kernels, term->operand_count, operands, &term->tensor, NULL});
+            term->op, graph->kernels, term->operand_count, operands, &term->tensor, NULL, NULL});
     if (is_foldable(term))
         return sheaf_graph_fold(graph, term, operands);
     if (term->role == SHEAF_ROLE_KERNEL)

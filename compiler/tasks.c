@@ -5,13 +5,20 @@ static char *locate(char *const *addresses, sheaf_port port, size_t chunk) {
     return addresses[port.address] + port.offset + chunk * port.stride;
 }
 
-static inline void run_stage(const sheaf_stage *stage, char *const *addresses, size_t chunk,
-                             size_t count) {
-    char *out = locate(addresses, stage->out, chunk);
-    char *first = locate(addresses, stage->in[0], chunk);
-    char *second = locate(addresses, stage->in[1], chunk);
+/* `locals` is NULL in the plan's own scratch. */
+static inline char *locate_in_loop(char *const *addresses, char *locals, sheaf_port port,
+                                   size_t chunk) {
+    return locals && port.is_local ? locals + port.offset : locate(addresses, port, chunk);
+}
+
+static inline void run_stage(const sheaf_stage *stage, char *const *addresses, char *locals,
+                             size_t chunk, size_t count) {
+    char *out = locate_in_loop(addresses, locals, stage->out, chunk);
+    char *first = locate_in_loop(addresses, locals, stage->in[0], chunk);
+    char *second = locate_in_loop(addresses, locals, stage->in[1], chunk);
     if (stage->map) {
-        const void *inputs[] = {first, second, locate(addresses, stage->in[2], chunk)};
+        const void *inputs[] = {first, second,
+                                locate_in_loop(addresses, locals, stage->in[2], chunk)};
         stage->map(count, out, inputs, stage->scalar_mask);
     } else if (stage->reduce) {
         stage->reduce(1, count, 1, second, first);
@@ -20,31 +27,45 @@ static inline void run_stage(const sheaf_stage *stage, char *const *addresses, s
     }
 }
 
-sheaf_status sheaf_run_short_loop(sheaf_task *task, char *const *addresses) {
+sheaf_status sheaf_run_short_loop(sheaf_task *task, char *const *addresses, sheaf_crew *crew) {
+    (void)crew;
     const sheaf_loop_task *loop = &task->loop;
     for (size_t i = 0; i < loop->stage_count; i++)
-        run_stage(&loop->stages[i], addresses, 0, loop->count);
+        run_stage(&loop->stages[i], addresses, NULL, 0, loop->count);
     return SHEAF_OK;
 }
 
-sheaf_status sheaf_run_long_loop(sheaf_task *task, char *const *addresses) {
-    const sheaf_loop_task *loop = &task->loop;
-    const sheaf_stage *end = loop->stages + loop->stage_count;
-    size_t chunk = 0;
-    for (size_t left = loop->count; left; chunk++) {
-        size_t count = left < SHEAF_CHUNK ? left : SHEAF_CHUNK;
-        for (const sheaf_stage *stage = loop->stages; stage < end; stage++)
-            run_stage(stage, addresses, chunk, count);
-        left -= count;
+typedef struct running_loop {
+    const sheaf_loop_task *loop;
+    char *const *addresses;
+} running_loop;
+
+static void run_chunks(const void *state, size_t first, size_t end, void *scratch) {
+    const running_loop *running = state;
+    const sheaf_loop_task *loop = running->loop;
+    char *const *addresses = running->addresses;
+    const sheaf_stage *last = loop->stages + loop->stage_count;
+    for (size_t chunk = first; chunk < end; chunk++) {
+        size_t left = loop->count - chunk * SHEAF_CHUNK;
+        for (const sheaf_stage *stage = loop->stages; stage < last; stage++)
+            run_stage(stage, addresses, scratch, chunk, left < SHEAF_CHUNK ? left : SHEAF_CHUNK);
     }
-    for (const sheaf_stage *stage = loop->stages; stage < end; stage++)
+}
+
+sheaf_status sheaf_run_long_loop(sheaf_task *task, char *const *addresses, sheaf_crew *crew) {
+    const sheaf_loop_task *loop = &task->loop;
+    size_t chunks = (loop->count + SHEAF_CHUNK - 1) / SHEAF_CHUNK;
+    running_loop running = {loop, addresses};
+    sheaf_chore chore = {run_chunks, &running, chunks, loop->locals_end, loop->cost};
+    sheaf_crew_run(crew, &chore, addresses[0]);
+    for (const sheaf_stage *stage = loop->stages; stage < loop->stages + loop->stage_count; stage++)
         if (stage->reduce)
-            stage->reduce(1, chunk, 1, locate(addresses, stage->out, 0),
+            stage->reduce(1, chunks, 1, locate(addresses, stage->out, 0),
                           locate(addresses, stage->in[1], 0));
     return SHEAF_OK;
 }
 
-sheaf_status sheaf_run_product(sheaf_task *task, char *const *addresses) {
+sheaf_status sheaf_run_product(sheaf_task *task, char *const *addresses, sheaf_crew *crew) {
     const sheaf_product_task *product = &task->product;
     double factor = 1;
     if (product->has_factor)
@@ -59,15 +80,17 @@ sheaf_status sheaf_run_product(sheaf_task *task, char *const *addresses) {
         .alpha = product->negated ? -factor : factor,
         .relu = product->relu,
         .scratch = locate(addresses, product->workspace, 0),
+        .crew = crew,
     };
     product->kernel.run(&product->kernel, &operands);
     return SHEAF_OK;
 }
 
-sheaf_status sheaf_run_kernel(sheaf_task *task, char *const *addresses) {
+sheaf_status sheaf_run_kernel(sheaf_task *task, char *const *addresses, sheaf_crew *crew) {
     sheaf_kernel_task *kernel = &task->kernel;
     for (size_t i = 0; i <= kernel->call.count; i++)
         kernel->tensors[i].elements = locate(addresses, kernel->ports[i], 0);
     kernel->call.scratch = locate(addresses, kernel->workspace, 0);
+    kernel->call.crew = crew;
     return kernel->call.op->kernel(&kernel->call);
 }

@@ -9,6 +9,7 @@
 #include <sys/resource.h>
 
 #include "base/status.h"
+#include "kernels/product_chore.h"
 #include "kernels/scalar/scalar.h"
 
 /* OpenBLAS has a fixed table of buffers. Callers beyond this wait, rather than take another kernel
@@ -18,6 +19,9 @@
 /* Where OpenBLAS starts to win; docs/kernels.md has the measurements. */
 #define FLOAT32_LEAST_SIDE 768
 #define FLOAT64_LEAST_WORK 512
+
+/* Each call packs all of `b`, which this many rows repay. */
+#define LEAST_STRIP_ROWS 384
 
 typedef struct blas {
     sheaf_product_library library;
@@ -39,32 +43,68 @@ static size_t lanes_of_core(const char *name) {
     return 4;
 }
 
-static void call_gemm(const sheaf_product_shape *shape, const sheaf_product_operands *operands) {
-    int m = (int)shape->rows, n = (int)shape->columns, k = (int)shape->depth;
-    int a_stride = shape->transpose_a ? m : k, b_stride = shape->transpose_b ? k : n;
+static size_t size_of(const sheaf_product_shape *shape) {
+    return sheaf_dtypes[shape->dtype].size;
+}
+
+static void call_gemm(const sheaf_product_shape *shape, const sheaf_product_operands *operands,
+                      size_t top, size_t rows, void *out) {
+    int m = (int)rows, n = (int)shape->columns, k = (int)shape->depth;
+    int a_stride = shape->transpose_a ? (int)shape->rows : k, b_stride = shape->transpose_b ? k : n;
+    const void *a =
+        (const char *)operands->a + top * (shape->transpose_a ? 1 : shape->depth) * size_of(shape);
     CBLAS_TRANSPOSE a_order = shape->transpose_a ? CblasTrans : CblasNoTrans;
     CBLAS_TRANSPOSE b_order = shape->transpose_b ? CblasTrans : CblasNoTrans;
     float beta = operands->addend ? 1 : 0;
     if (shape->dtype == SHEAF_FLOAT32)
-        cblas_sgemm(CblasRowMajor, a_order, b_order, m, n, k, (float)operands->alpha, operands->a,
-                    a_stride, operands->b, b_stride, beta, operands->out, n);
+        cblas_sgemm(CblasRowMajor, a_order, b_order, m, n, k, (float)operands->alpha, a, a_stride,
+                    operands->b, b_stride, beta, out, n);
     else
-        cblas_dgemm(CblasRowMajor, a_order, b_order, m, n, k, operands->alpha, operands->a,
-                    a_stride, operands->b, b_stride, beta, operands->out, n);
+        cblas_dgemm(CblasRowMajor, a_order, b_order, m, n, k, operands->alpha, a, a_stride,
+                    operands->b, b_stride, beta, out, n);
 }
 
-static void finish_rows(const sheaf_product *product, const sheaf_product_operands *operands) {
+static void finish_rows(const sheaf_product *product, const sheaf_product_operands *operands,
+                        size_t rows, char *out) {
     sheaf_product_shape shape = product->shape;
     sheaf_elementwise_kernel add = sheaf_elementwise_find(product->kernels, SHEAF_ADD, shape.dtype);
     sheaf_elementwise_kernel relu =
         sheaf_elementwise_find(product->kernels, SHEAF_RELU, shape.dtype);
-    for (size_t i = 0; i < shape.rows; i++) {
-        char *row = (char *)operands->out + i * shape.columns * sheaf_dtypes[shape.dtype].size;
+    for (size_t i = 0; i < rows; i++) {
+        char *row = out + i * shape.columns * size_of(&shape);
         const void *inputs[] = {row, operands->bias};
         if (operands->bias)
             add(shape.columns, row, inputs, 0);
         if (operands->relu)
             relu(shape.columns, row, inputs, 0);
+    }
+}
+
+static void multiply_rows(const sheaf_product *product, const sheaf_product_operands *operands,
+                          size_t top, size_t rows) {
+    size_t row_size = product->shape.columns * size_of(&product->shape);
+    char *out = (char *)operands->out + top * row_size;
+    if (operands->addend && operands->addend != operands->out)
+        memcpy(out, (const char *)operands->addend + top * row_size, rows * row_size);
+    sem_t *gate = &((blas *)product->kernels->library)->gate;
+    while (sem_wait(gate) != 0 && errno == EINTR)
+        continue;
+    call_gemm(&product->shape, operands, top, rows, out);
+    sem_post(gate);
+    finish_rows(product, operands, rows, out);
+}
+
+typedef struct blas_chore {
+    sheaf_product_chore chore;
+    const sheaf_product *product;
+} blas_chore;
+
+/* OpenBLAS rounds as the sizes of a call lead it to, so each strip is a call, shared or not. */
+static void multiply_window(const sheaf_product_chore *chore, sheaf_window window, void *scratch) {
+    (void)scratch;
+    for (size_t top = window.top, rows; top < window.bottom; top += rows) {
+        rows = window.bottom - top < 2 * chore->height ? window.bottom - top : chore->height;
+        multiply_rows(((const blas_chore *)chore)->product, chore->operands, top, rows);
     }
 }
 
@@ -75,15 +115,16 @@ static void run(const sheaf_product *product, const sheaf_product_operands *oper
         sheaf_scalar_products[shape->dtype](product, operands);
         return;
     }
-    if (operands->addend && operands->addend != operands->out)
-        memcpy(operands->out, operands->addend,
-               shape->rows * shape->columns * sheaf_dtypes[shape->dtype].size);
-    sem_t *gate = &((blas *)product->kernels->library)->gate;
-    while (sem_wait(gate) != 0 && errno == EINTR)
-        continue;
-    call_gemm(shape, operands);
-    sem_post(gate);
-    finish_rows(product, operands);
+    size_t height = shape->rows;
+    while (height / 2 >= LEAST_STRIP_ROWS)
+        height /= 2;
+    blas_chore whole = {{.shape = shape,
+                         .operands = operands,
+                         .height = height,
+                         .multiply = multiply_window,
+                         .multiply_adds_per_cost = SHEAF_MULTIPLY_ADDS_PER_COST},
+                        product};
+    sheaf_product_chore_run(&whole.chore);
 }
 
 static bool sides_within(const sheaf_product_shape *shape, size_t least, size_t most) {

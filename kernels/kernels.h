@@ -10,6 +10,7 @@
 #ifndef SHEAF_KERNELS_KERNELS_H
 #define SHEAF_KERNELS_KERNELS_H
 
+#include "kernels/crew.h"
 #include "values/dtype.h"
 
 /* The kernels for one instruction set. */
@@ -43,6 +44,7 @@ typedef struct sheaf_product_operands {
     double alpha;       /* rounded to the dtype; integer products ignore it */
     bool relu;          /* NaN passes through */
     void *scratch;      /* `scratch_size` bytes at SHEAF_SCRATCH_ALIGNMENT, for this call alone */
+    sheaf_crew *crew;   /* or NULL; the bits are the same */
 } sheaf_product_operands;
 
 /* Plain data, which may be copied. It is good for as long as its kernels live. */

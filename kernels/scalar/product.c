@@ -1,5 +1,6 @@
 /* Products in tiles of two rows by four columns, which read any layout through strides. */
 #include "base/object.h"
+#include "kernels/product_chore.h"
 #include "kernels/scalar/elements.h"
 
 #define TILE_ROWS 2
@@ -14,22 +15,40 @@ typedef struct tile {
 typedef void (*tile_kernel)(const sheaf_product_shape *shape,
                             const sheaf_product_operands *operands, const tile *at);
 
+typedef struct tiling {
+    sheaf_product_chore chore;
+    tile_kernel kernel;
+} tiling;
+
 /* A tile that hangs over an edge repeats its first row or column there, and drops the results. */
-static void multiply(const sheaf_product_shape *shape, const sheaf_product_operands *operands,
-                     tile_kernel kernel) {
+static void multiply_window(const sheaf_product_chore *chore, sheaf_window window, void *scratch) {
+    (void)scratch;
+    const sheaf_product_shape *shape = chore->shape;
     size_t row_stride = shape->transpose_a ? 1 : shape->depth;
     size_t column_stride = shape->transpose_b ? shape->depth : 1;
     tile at = {.a_step = shape->transpose_a ? shape->rows : 1,
                .b_step = shape->transpose_b ? 1 : shape->columns};
-    for (at.left = 0; shape->rows && at.left < shape->columns; at.left += TILE_COLUMNS) {
+    for (at.left = window.left; shape->rows && at.left < window.right; at.left += TILE_COLUMNS) {
         for (size_t j = 0; j < TILE_COLUMNS; j++)
             at.b_starts[j] = (at.left + (at.left + j < shape->columns ? j : 0)) * column_stride;
-        for (at.top = 0; at.top < shape->rows; at.top += TILE_ROWS) {
+        for (at.top = window.top; at.top < window.bottom; at.top += TILE_ROWS) {
             for (size_t i = 0; i < TILE_ROWS; i++)
                 at.a_starts[i] = (at.top + (at.top + i < shape->rows ? i : 0)) * row_stride;
-            kernel(shape, operands, &at);
+            ((const tiling *)chore)->kernel(shape, chore->operands, &at);
         }
     }
+}
+
+static void multiply(const sheaf_product_shape *shape, const sheaf_product_operands *operands,
+                     tile_kernel kernel) {
+    tiling whole = {{.shape = shape,
+                     .operands = operands,
+                     .height = shape->rows > shape->columns ? TILE_ROWS : 0,
+                     .width = TILE_COLUMNS,
+                     .multiply = multiply_window,
+                     .multiply_adds_per_cost = 4},
+                    kernel};
+    sheaf_product_chore_run(&whole.chore);
 }
 
 #define DEFINE(DTYPE, sum_type, scale)                                                             \

@@ -2,7 +2,7 @@
 #ifndef SHEAF_KERNELS_SIMD_PANEL_H
 #define SHEAF_KERNELS_SIMD_PANEL_H
 
-#include "kernels/kernels.h"
+#include "kernels/product_chore.h"
 #include "kernels/simd/cover.h"
 #include "kernels/simd/transpose.h"
 
@@ -105,17 +105,19 @@ static void plan_fetching(panel *job, size_t rows, bool is_last) {
         job->ahead = (uintptr_t)(job->addend ? job->addend : job->out) + SHALLOW_ROWS * row_bytes;
         job->ahead_step = job->columns == job->out_stride ? rows * row_bytes / turns : 0;
     } else {
-        job->ahead = (uintptr_t)job->b + (is_last ? 0 : job->depth * row_bytes);
-        job->ahead_step = is_last ? 0 : job->depth * row_bytes / turns;
+        bool fetches = !is_last && job->columns == job->b_step;
+        job->ahead = (uintptr_t)job->b + (fetches ? job->depth * row_bytes : 0);
+        job->ahead_step = fetches ? job->depth * row_bytes / turns : 0;
     }
 }
 
 /* Goes from the last group to the first. A product reads weights from first to last, so an update
  * then starts with those that are still in the cache, and ends with those that are needed next. */
-static void multiply_panel(size_t all_rows, const panel *whole, bool is_last, float *packed_a) {
+static void multiply_panel(sheaf_window window, const panel *whole, bool is_last, float *packed_a) {
+    size_t all_rows = window.bottom - window.top;
     size_t height = divide_up(even_part(all_rows, GROUP_ROWS), GROUP_UNIT) * GROUP_UNIT;
     for (size_t group = all_rows <= height ? 1 : divide_up(all_rows, height); group-- > 0;) {
-        size_t top = group * height, rows = least(height, all_rows - top);
+        size_t top = window.top + group * height, rows = least(height, window.bottom - top);
         panel job = *whole;
         job.a += top * job.a_row_stride;
         job.out += top * job.out_stride;
@@ -152,19 +154,20 @@ static panel panel_at(const sheaf_product_shape *shape, const sheaf_product_oper
     };
 }
 
+/* The whole shape chooses the depth of a panel, and so the order of each sum, in every window. */
 static void multiply_panels(const sheaf_product_shape *shape,
-                            const sheaf_product_operands *operands) {
+                            const sheaf_product_operands *operands, sheaf_window window,
+                            float *scratch) {
     size_t depth = panel_depth(shape), width = panel_width(shape, depth);
-    float *scratch = operands->scratch;
     float *packed_a = packs_a(shape) ? scratch + packed_b_size(shape, depth) : NULL;
-    for (size_t left = 0, columns; left < shape->columns; left += columns) {
+    for (size_t left = window.left, columns; left < window.right; left += columns) {
         /* A panel takes in a remainder that would be narrower than a vector. */
-        columns = shape->columns - left < width + LANES ? shape->columns - left : width;
+        columns = window.right - left < width + LANES ? window.right - left : width;
         for (size_t k = 0; k < shape->depth; k += depth) {
             panel job = panel_at(shape, operands, left, columns, k, least(depth, shape->depth - k));
             if (packs_b(shape))
                 pack_b(shape, &job, scratch);
-            multiply_panel(shape->rows, &job, k + depth >= shape->depth, packed_a);
+            multiply_panel(window, &job, k + depth >= shape->depth, packed_a);
         }
     }
 }

@@ -11,15 +11,16 @@ INLINE size_t padded(size_t count) {
     return divide_up(count, unit) * unit;
 }
 
-/* Makes the result from the plain sums of a·b, whose rows are `stride` apart. */
-static void finish_sums(size_t rows, size_t columns, const sheaf_product_operands *operands,
+/* Makes a window of a result that has `columns` from the window's plain sums of a·b, whose rows are
+ * `stride` apart. */
+static void finish_sums(sheaf_window window, size_t columns, const sheaf_product_operands *operands,
                         const float *sums, size_t stride) {
     const float *addend = operands->addend, *bias = operands->bias;
     float alpha = (float)operands->alpha, *out = operands->out;
-    for (size_t i = 0; i < rows; i++) {
-        for (size_t j = 0; j < columns; j += LANES) {
-            size_t count = least(LANES, columns - j), at = i * columns + j;
-            floats x = load_part(sums + i * stride + j, count) * alpha;
+    for (size_t i = window.top; i < window.bottom; i++, sums += stride) {
+        for (size_t j = window.left; j < window.right; j += LANES) {
+            size_t count = least(LANES, window.right - j), at = i * columns + j;
+            floats x = load_part(sums + (j - window.left), count) * alpha;
             if (addend)
                 x += load_part(addend + at, count);
             if (bias)
@@ -36,16 +37,18 @@ INLINE bool suits_dots(const sheaf_product_shape *shape) {
            shape->rows * LANES <= 2 * shape->depth;
 }
 
+/* The window has every row. */
 static void multiply_by_dots(const sheaf_product_shape *shape,
-                             const sheaf_product_operands *operands) {
-    size_t stride = dot_stride(shape->columns);
-    float *sums = operands->scratch, *a_rows = sums + padded(shape->rows * stride);
+                             const sheaf_product_operands *operands, sheaf_window window,
+                             float *scratch) {
+    size_t columns = window.right - window.left, stride = dot_stride(columns);
+    float *sums = scratch, *a_rows = sums + padded(shape->rows * stride);
     bool transposes = shape->transpose_a && shape->rows > 1;
     if (transposes)
         transpose(shape->depth, shape->rows, a_rows, operands->a);
-    dot_rows(shape->rows, shape->columns, shape->depth, sums, transposes ? a_rows : operands->a,
-             operands->b);
-    finish_sums(shape->rows, shape->columns, operands, sums, stride);
+    dot_rows(shape->rows, columns, shape->depth, sums, transposes ? a_rows : operands->a,
+             (const float *)operands->b + window.left * shape->depth);
+    finish_sums(window, shape->columns, operands, sums, stride);
 }
 
 static size_t direct_scratch(const sheaf_product_shape *shape) {
@@ -55,13 +58,35 @@ static size_t direct_scratch(const sheaf_product_shape *shape) {
            (shape->transpose_a ? shape->rows * shape->depth : 0);
 }
 
+static void multiply_window(const sheaf_product_chore *chore, sheaf_window window, void *scratch) {
+    (suits_dots(chore->shape) ? multiply_by_dots : multiply_panels)(chore->shape, chore->operands,
+                                                                    window, scratch);
+}
+
+/* Strips of columns pack no part of `b` twice, and they give a thread the same weights in a layer's
+ * product and in its update, so those stay in its cache. Only a tall result is cut into rows. */
+#define STRIP_COLUMNS 32
+
+INLINE bool suits_row_strips(const sheaf_product_shape *shape) {
+    return shape->rows >= (size_t)2 * GROUP_UNIT &&
+           (shape->columns < (size_t)4 * STRIP_COLUMNS || shape->rows > 16 * shape->columns);
+}
+
 static void multiply_directly(const sheaf_product_shape *shape,
-                              const sheaf_product_operands *operands) {
-    (suits_dots(shape) ? multiply_by_dots : multiply_panels)(shape, operands);
+                              const sheaf_product_operands *operands, size_t scratch_size) {
+    sheaf_product_chore_run(&(sheaf_product_chore){
+        .shape = shape,
+        .operands = operands,
+        .height = suits_row_strips(shape) ? GROUP_UNIT : 0,
+        .width = STRIP_COLUMNS,
+        .multiply = multiply_window,
+        .scratch_size = scratch_size,
+        .multiply_adds_per_cost = SHEAF_MULTIPLY_ADDS_PER_COST,
+    });
 }
 
 static void run_direct(const sheaf_product *product, const sheaf_product_operands *operands) {
-    multiply_directly(&product->shape, operands);
+    multiply_directly(&product->shape, operands, product->scratch_size);
 }
 
 /* A result too narrow to fill half a vector is computed as its transpose, bᵀ·aᵀ, if the depth
@@ -81,18 +106,22 @@ static void run_swapped(const sheaf_product *product, const sheaf_product_operan
     size_t rows = product->shape.rows, columns = product->shape.columns;
     float *turned = operands->scratch, *sums = turned + padded(rows * columns);
     sheaf_product_shape shape = swapped(&product->shape);
-    multiply_directly(
-        &shape,
-        &(sheaf_product_operands){
-            .out = turned, .a = operands->b, .b = operands->a, .alpha = 1, .scratch = sums});
+    multiply_directly(&shape,
+                      &(sheaf_product_operands){.out = turned,
+                                                .a = operands->b,
+                                                .b = operands->a,
+                                                .alpha = 1,
+                                                .scratch = sums,
+                                                .crew = operands->crew},
+                      product->scratch_size);
     if (columns > 1)
         transpose(columns, rows, sums, turned);
     else
         sums = turned;
     if (operands->bias)
-        finish_sums(rows, columns, operands, sums, columns);
+        finish_sums((sheaf_window){0, rows, 0, columns}, columns, operands, sums, columns);
     else
-        finish_sums(1, rows * columns, operands, sums, 0);
+        finish_sums((sheaf_window){0, 1, 0, rows * columns}, 0, operands, sums, 0);
 }
 
 static void choose_product(sheaf_product *product) {
