@@ -1,7 +1,9 @@
 /* A tensor op is one row of a table: name, type rule, kernel, gradient.
  *
  * Ops take tensors and give one tensor. They have no attributes: an axis, a shape or a dtype is an
- * operand that the type rule reads. */
+ * operand that the type rule reads. A type rule runs when a node is built, where sizes may be
+ * SHEAF_ANY_SIZE and only literals have `elements`; and again when a plan is made, where all sizes
+ * are known and all constants have `elements`. */
 #ifndef SHEAF_COMPUTATIONS_OP_H
 #define SHEAF_COMPUTATIONS_OP_H
 
@@ -9,16 +11,7 @@
 
 #include "computations/builder.h"
 #include "kernels/kernels.h"
-
-/* A tensor as an op sees it. A type rule runs when a node is built, where sizes may be
- * SHEAF_ANY_SIZE and only literals have `elements`; and again when a plan is made, where all sizes
- * are known and all constants have `elements`. */
-typedef struct sheaf_operand {
-    sheaf_dtype dtype;
-    size_t rank;
-    int64_t sizes[SHEAF_MAX_RANK];
-    void *elements;
-} sheaf_operand;
+#include "sheaf/library.h"
 
 /* A node whose type is a tensor, as a type rule sees it. */
 sheaf_operand sheaf_operand_of_node(const sheaf_node *tensor);
@@ -79,6 +72,8 @@ struct sheaf_op {
     /* Asked about float operands only. It answers in the operand's shape, or if ELEMENTWISE in the
      * result's. A NULL rule or answer means that no gradient flows there. */
     sheaf_node *(*gradient)(sheaf_backward *step);
+
+    const sheaf_library *library; /* which owns the row; NULL for a built-in */
 };
 
 /* Whether the op reads the elements of operand `index`, of which there may be more than bits. */

@@ -12,6 +12,7 @@
 #include "sheaf/future.h"
 #include "sheaf/inbox.h"
 #include "sheaf/json.h"
+#include "sheaf/library.h"
 #include "sheaf/notation.h"
 #include "sheaf/runtime.h"
 #include "sheaf/stack.h"
