@@ -18,12 +18,4 @@ static inline sheaf_value **sheaf_step_operand(const sheaf_step *step, size_t in
     return step->inputs + step->starts[index];
 }
 
-/* Moves references to where there are none, and leaves NULL behind. */
-static inline void sheaf_values_move(sheaf_value **to, sheaf_value **from, size_t count) {
-    for (size_t i = 0; i < count; i++) {
-        to[i] = from[i];
-        from[i] = NULL;
-    }
-}
-
 #endif

@@ -35,7 +35,9 @@ typedef enum sheaf_intrinsic_id {
     SHEAF_SEQUENCE_RANGE, /* (n) -> 0, 1, ..., n - 1 in the dtype of n */
     SHEAF_SEQUENCE_REDUCE,
     SHEAF_SEQUENCE_REPEAT,  /* (T*, n) -> T* */
+    SHEAF_SEQUENCE_REVERSE, /* (T*) -> T* */
     SHEAF_SEQUENCE_ROWS,    /* (tensors with one leading size) -> their rows, as a sequence */
+    SHEAF_SEQUENCE_SCAN,    /* (T*, S, (<S,T> -> <S,U>)) -> U* */
     SHEAF_SEQUENCE_SHUFFLE, /* (T*, seed: n) -> T* */
     SHEAF_SEQUENCE_SUM,
     SHEAF_SEQUENCE_TAKE, /* (T*, n) -> T* */

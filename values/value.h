@@ -151,6 +151,14 @@ static inline void sheaf_value_share_leaves(const sheaf_value *value, sheaf_valu
 SHEAF_MUST_USE sheaf_status sheaf_pack_like(const sheaf_value *model, sheaf_value *const *leaves,
                                             sheaf_value **out);
 
+/* Moves references to where there are none, and leaves NULL behind. */
+static inline void sheaf_values_move(sheaf_value **to, sheaf_value **from, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        to[i] = from[i];
+        from[i] = NULL;
+    }
+}
+
 /* Releases each of `values`, and sets it to NULL. */
 void sheaf_values_clear(sheaf_value **values, size_t count);
 

@@ -23,6 +23,7 @@ sheaf_rule sheaf_infer_fold_clients, sheaf_infer_federated_fold;
 /* sequence.c */
 sheaf_rule sheaf_infer_sequence_batch, sheaf_infer_sequence_filter, sheaf_infer_sequence_map;
 sheaf_rule sheaf_infer_sequence_range, sheaf_infer_sequence_reduce, sheaf_infer_sequence_rows;
+sheaf_rule sheaf_infer_sequence_reverse, sheaf_infer_sequence_scan;
 sheaf_rule sheaf_infer_sequence_sum, sheaf_infer_sequence_zip, sheaf_infer_sequence_with_number;
 
 /* control.c */

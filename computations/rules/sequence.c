@@ -48,6 +48,24 @@ sheaf_status sheaf_infer_sequence_reduce(sheaf_node *const *operands, sheaf_type
     return SHEAF_OK;
 }
 
+sheaf_status sheaf_infer_sequence_reverse(sheaf_node *const *operands, sheaf_type **out) {
+    sheaf_type *element;
+    SHEAF_TRY(sheaf_expect_element(operands, 0, &element));
+    *out = sheaf_retain(operands[0]->type);
+    return SHEAF_OK;
+}
+
+sheaf_status sheaf_infer_sequence_scan(sheaf_node *const *operands, sheaf_type **out) {
+    sheaf_type *element, *result;
+    SHEAF_TRY(sheaf_expect_element(operands, 0, &element));
+    SHEAF_TRY(sheaf_expect_pair_function(operands, 2, operands[1]->type, element, &result));
+    if (!sheaf_is_pair(result))
+        return sheaf_misfit(operands, 2, "a function that gives <state, element>");
+    const sheaf_type *state = operands[2]->type->function.parameter->fields.types[0];
+    SHEAF_TRY(sheaf_expect_part(2, "the state that it gives", state, result->fields.types[0]));
+    return sheaf_annotate(sheaf_type_sequence(result->fields.types[1], out), "operand 3");
+}
+
 static sheaf_status drop_rows(void *unused, sheaf_type *leaf, sheaf_type **out) {
     (void)unused;
     return sheaf_type_tensor(leaf->tensor.dtype, leaf->tensor.rank - 1, leaf->tensor.sizes + 1,

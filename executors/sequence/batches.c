@@ -91,6 +91,21 @@ sheaf_status sheaf_sequence_batch(sheaf_step *step) {
     return give_table(step, &batches);
 }
 
+/* Holds the whole source, and then gives it up from the end. */
+static sheaf_status next_reversed(sheaf_reader *reader, sheaf_machine *machine,
+                                  sheaf_value **leaves) {
+    SHEAF_TRY(hold_up_to(reader, machine, UINT64_MAX));
+    reader->cursor.ended = !reader->position;
+    if (reader->position)
+        sheaf_reader_give(reader, --reader->position * reader->width, leaves);
+    return SHEAF_OK;
+}
+
+sheaf_status sheaf_sequence_reverse(sheaf_step *step) {
+    return sheaf_give_recipe(step,
+                             (sheaf_recipe){.next = next_reversed, .source = step->inputs[0]});
+}
+
 static sheaf_rows *shuffled_rows(uint64_t seed, size_t count) {
     sheaf_rows *rows = sheaf_rows_create(count);
     if (rows)
@@ -134,5 +149,5 @@ sheaf_status sheaf_sequence_shuffle(sheaf_step *step) {
     const sheaf_table *rows = rows_of(step->inputs[0]);
     if (rows)
         return shuffle_table(step, rows, seed);
-    return sheaf_give_recipe(step, (sheaf_recipe){next_shuffled, step->inputs[0], NULL, seed});
+    return sheaf_give_recipe(step, (sheaf_recipe){next_shuffled, step->inputs[0], .number = seed});
 }

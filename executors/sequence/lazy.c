@@ -8,6 +8,7 @@ static void destroy_recipe(void *object) {
     sheaf_recipe *recipe = object;
     sheaf_release(recipe->source);
     sheaf_release(recipe->function);
+    sheaf_release(recipe->initial);
 }
 
 static void destroy_reader(void *object) {
@@ -44,6 +45,7 @@ sheaf_status sheaf_give_recipe(sheaf_step *step, sheaf_recipe recipe) {
     *state = recipe;
     sheaf_retain(recipe.source);
     sheaf_retain(recipe.function);
+    sheaf_retain(recipe.initial);
     sheaf_status status =
         sheaf_sequence_create(step->instruction->type->element, &methods, state,
                               recipe.source ? recipe.source->depth : 0, step->outputs);

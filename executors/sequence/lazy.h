@@ -11,7 +11,8 @@ typedef struct sheaf_recipe {
     sheaf_status (*next)(sheaf_reader *reader, sheaf_machine *machine, sheaf_value **leaves);
     sheaf_value *source; /* a sequence, a struct of them, or NULL */
     sheaf_value *function;
-    uint64_t number; /* a count or a seed */
+    uint64_t number;      /* a count or a seed */
+    sheaf_value *initial; /* a struct of the leaves of a first state, or NULL */
 } sheaf_recipe;
 
 struct sheaf_reader {

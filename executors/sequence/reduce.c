@@ -13,20 +13,13 @@ static void destroy_reduction(void *object) {
     sheaf_release(self->frame);
 }
 
-static void move(sheaf_value **to, sheaf_value **from, size_t count) {
-    for (size_t i = 0; i < count; i++) {
-        to[i] = from[i];
-        from[i] = NULL;
-    }
-}
-
 static sheaf_status begin(sheaf_step *step, size_t width) {
     reduction *self = step->progress = sheaf_object_create(sizeof *self, destroy_reduction);
     if (!self)
         return sheaf_no_memory();
     SHEAF_TRY(sheaf_sequence_open(step->inputs[0], &self->cursor));
     SHEAF_TRY(sheaf_frame_create(step->machine, step->inputs[step->starts[2]], &self->frame));
-    move(sheaf_frame_arguments(self->frame), step->inputs + step->starts[1], width);
+    sheaf_values_move(sheaf_frame_arguments(self->frame), step->inputs + step->starts[1], width);
     return SHEAF_OK;
 }
 
@@ -46,6 +39,6 @@ sheaf_status sheaf_sequence_reduce(sheaf_step *step) {
         }
         SHEAF_TRY(sheaf_frame_run(self->frame, step->machine, state));
     }
-    move(step->outputs, state, width);
+    sheaf_values_move(step->outputs, state, width);
     return SHEAF_OK;
 }

@@ -14,24 +14,59 @@ static sheaf_status find_frame(sheaf_reader *reader, sheaf_machine *machine, she
     return SHEAF_OK;
 }
 
-static sheaf_status next_mapped(sheaf_reader *reader, sheaf_machine *machine,
-                                sheaf_value **leaves) {
-    sheaf_frame *frame;
-    SHEAF_TRY(find_frame(reader, machine, &frame));
+/* Reads the next element into `element`, among the frame's arguments, and runs the frame. */
+static sheaf_status apply(sheaf_reader *reader, sheaf_machine *machine, sheaf_value **element,
+                          sheaf_value **results) {
     if (!reader->busy) {
-        SHEAF_TRY(sheaf_reader_pull(reader, machine, sheaf_frame_arguments(frame)));
+        SHEAF_TRY(sheaf_reader_pull(reader, machine, element));
         if (reader->source->ended)
             return finish(reader);
         reader->busy = true;
     }
-    SHEAF_TRY(sheaf_frame_run(frame, machine, leaves));
+    SHEAF_TRY(sheaf_frame_run(reader->helper, machine, results));
     reader->busy = false;
     return SHEAF_OK;
 }
 
+static sheaf_status next_mapped(sheaf_reader *reader, sheaf_machine *machine,
+                                sheaf_value **leaves) {
+    sheaf_frame *frame;
+    SHEAF_TRY(find_frame(reader, machine, &frame));
+    return apply(reader, machine, sheaf_frame_arguments(frame), leaves);
+}
+
 sheaf_status sheaf_sequence_map(sheaf_step *step) {
-    return sheaf_give_recipe(step,
-                             (sheaf_recipe){next_mapped, step->inputs[1], step->inputs[0], 0});
+    return sheaf_give_recipe(
+        step, (sheaf_recipe){next_mapped, step->inputs[1], .function = step->inputs[0]});
+}
+
+/* The state waits in the frame's arguments, and what the function gives passes through `held`. */
+static sheaf_status next_scanned(sheaf_reader *reader, sheaf_machine *machine,
+                                 sheaf_value **leaves) {
+    size_t carried = reader->recipe->initial->fields.count;
+    bool is_first = !reader->helper;
+    SHEAF_TRY(SHEAF_RESERVE(&reader->held, carried + reader->width + 1));
+    sheaf_frame *frame;
+    SHEAF_TRY(find_frame(reader, machine, &frame));
+    sheaf_value **state = sheaf_frame_arguments(frame);
+    if (is_first)
+        sheaf_value_share_leaves(reader->recipe->initial, state);
+    SHEAF_TRY(apply(reader, machine, state + carried, reader->held.items));
+    if (reader->cursor.ended)
+        return SHEAF_OK;
+    sheaf_values_move(state, reader->held.items, carried);
+    sheaf_reader_give(reader, carried, leaves);
+    return SHEAF_OK;
+}
+
+sheaf_status sheaf_sequence_scan(sheaf_step *step) {
+    sheaf_recipe recipe = {next_scanned, step->inputs[0],
+                           .function = step->inputs[step->starts[2]]};
+    SHEAF_TRY(sheaf_value_struct_with(step->types[1]->leaf_count, NULL, step->inputs + 1,
+                                      &recipe.initial));
+    sheaf_status status = sheaf_give_recipe(step, recipe);
+    sheaf_release(recipe.initial);
+    return status;
 }
 
 /* Asks the function about the one element that is held. */
@@ -65,7 +100,8 @@ static sheaf_status next_kept(sheaf_reader *reader, sheaf_machine *machine, shea
 }
 
 sheaf_status sheaf_sequence_filter(sheaf_step *step) {
-    return sheaf_give_recipe(step, (sheaf_recipe){next_kept, step->inputs[1], step->inputs[0], 0});
+    return sheaf_give_recipe(
+        step, (sheaf_recipe){next_kept, step->inputs[1], .function = step->inputs[0]});
 }
 
 static sheaf_status next_taken(sheaf_reader *reader, sheaf_machine *machine, sheaf_value **leaves) {

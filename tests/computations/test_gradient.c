@@ -305,12 +305,12 @@ static sheaf_status resolve_text(void *text) {
 
 static void test_intrinsics_stop_only_the_gradients_that_meet_them(void **state) {
     (void)state;
-    assert_error(resolve_text("grad((x: float32 -> sequence_reduce(sequence_range(3), x, (s: "
-                              "float32, i: int32 -> s * x))))"),
-                 SHEAF_INVALID, "cannot differentiate through sequence_reduce");
+    assert_error(resolve_text("grad((x: float32 -> while_loop(9, x, (s: float32 -> less(s, 5)), "
+                              "(s: float32 -> s * x))))"),
+                 SHEAF_INVALID, "cannot differentiate through while_loop");
     assert_error(resolve_text("grad((x: float32[2] -> cond(less(sum(x), 0), ( -> 0.0), ( -> "
                               "sequence_sum(sequence_rows(x))))))"),
-                 SHEAF_INVALID, "cannot differentiate through sequence_sum");
+                 SHEAF_INVALID, "cannot differentiate through sequence_rows");
     assert_ok(resolve_text("grad((x: float32, s: float32* -> x * sequence_sum(s)))"));
     assert_ok(
         resolve_text("grad((x: float32[2] -> stop_gradient(sequence_sum(sequence_rows(x)))))"));

@@ -1,0 +1,185 @@
+/* Reverse-mode differentiation: one sweep backwards over the nodes of the open function. */
+#include "computations/gradient/sweep.h"
+
+#include "computations/ops/ops.h"
+
+static bool is_float_tensor(const sheaf_type *type) {
+    return type->kind == SHEAF_TENSOR &&
+           sheaf_dtype_in(type->tensor.dtype, SHEAF_FLOATS | SHEAF_HALVES);
+}
+
+dependence sheaf_dependence_of(const sweep *self, const sheaf_node *node) {
+    for (; node->form == SHEAF_FORM_CAPTURE; node = node->outer, self = self->outer)
+        if (!self->outer)
+            return INERT;
+    return self->records.items[node->position].dependence;
+}
+
+static bool flows_into(const sweep *self, const sheaf_node *node, size_t index) {
+    if (node->form == SHEAF_FORM_OP &&
+        !(node->detail.op->gradient && sheaf_op_reads(node->detail.op, index)))
+        return false;
+    return sheaf_dependence_of(self, node->operands[index]) != INERT;
+}
+
+static dependence classify(const sweep *self, const sheaf_node *node) {
+    if (node->form == SHEAF_FORM_CAPTURE)
+        return sheaf_dependence_of(self, node);
+    if (node == self->parameter ||
+        (node->form == SHEAF_FORM_SELECTION &&
+         sheaf_dependence_of(self, node->operands[0]) == PART_OF_PARAMETER))
+        return node->type->kind == SHEAF_STRUCT || is_float_tensor(node->type) ? PART_OF_PARAMETER
+                                                                               : INERT;
+    if (node->type->kind == SHEAF_TENSOR && !is_float_tensor(node->type))
+        return INERT;
+    for (size_t i = 0; i < node->operand_count; i++)
+        if (flows_into(self, node, i))
+            return DERIVED;
+    return INERT;
+}
+
+bool sheaf_sweep_catch_up(sweep *self) {
+    if (sheaf_builder_status(self->builder))
+        return false;
+    size_t count;
+    sheaf_node *const *nodes = sheaf_builder_nodes(self->builder, &count);
+    if (!SHEAF_HAS_ROOM(&self->records, count - self->records.count))
+        return sheaf_builder_fail(self->builder, sheaf_no_memory());
+    for (size_t i = self->records.count; i < count; i++)
+        self->records.items[self->records.count++] =
+            (record){nodes[i], .dependence = classify(self, nodes[i])};
+    return true;
+}
+
+record *sheaf_record_of(const sweep *self, const sheaf_node *node) {
+    return &self->records.items[node->position];
+}
+
+sheaf_node **sheaf_sweep_leaves(sweep *self, sheaf_node *node) {
+    sheaf_node **leaves = sheaf_build_leaves(self->builder, node);
+    return sheaf_sweep_catch_up(self) ? leaves : NULL;
+}
+
+/* The 16-bit floats have no arithmetic of their own. */
+sheaf_node *sheaf_gradient_plus(sheaf_builder *builder, sheaf_node *total, sheaf_node *term) {
+    if (!total || !term)
+        return total ? total : term;
+    sheaf_dtype dtype = total->type->tensor.dtype;
+    if (!sheaf_dtype_in(dtype, SHEAF_HALVES))
+        return SHEAF_APPLY(builder, "add", total, term);
+    total = sheaf_build_cast(builder, total, SHEAF_FLOAT32);
+    term = sheaf_build_cast(builder, term, SHEAF_FLOAT32);
+    return sheaf_build_cast(builder, SHEAF_APPLY(builder, "add", total, term), dtype);
+}
+
+void sheaf_sweep_accumulate(sweep *self, const sheaf_node *tensor, sheaf_node *gradient) {
+    record *target = sheaf_record_of(self, tensor);
+    if (!gradient || target->dependence == INERT)
+        return;
+    target->gradient = sheaf_gradient_plus(self->builder, target->gradient, gradient);
+    for (; !target->reached; target = sheaf_record_of(self, target->node->operands[0])) {
+        target->reached = true;
+        if (target->node->form != SHEAF_FORM_SELECTION)
+            break;
+    }
+}
+
+sheaf_node *sheaf_gradient_conformed(sheaf_builder *builder, sheaf_node *gradient,
+                                     sheaf_node *leaf) {
+    if (leaf->type->kind != SHEAF_TENSOR)
+        return sheaf_build_zeros(builder, leaf->type);
+    if (!gradient)
+        return SHEAF_APPLY(builder, "zeros_like", leaf);
+    if (!sheaf_type_accepts(leaf->type, gradient->type))
+        gradient = SHEAF_APPLY(builder, "same_shape", gradient, leaf);
+    return sheaf_build_widened(builder, gradient, leaf->type);
+}
+
+/* Whether the types leave it possible that `own` is repeated to meet `other`. */
+static bool may_be_broadcast(const sheaf_node *own, const sheaf_node *other) {
+    if (rank_of(own) < rank_of(other))
+        return true;
+    const int64_t *sizes = own->type->tensor.sizes;
+    size_t leading = rank_of(own) - rank_of(other);
+    for (size_t axis = 0; own != other && axis < rank_of(other); axis++) {
+        int64_t size = sizes[leading + axis];
+        if ((size == 1 || size == SHEAF_ANY_SIZE) && other->type->tensor.sizes[axis] != 1)
+            return true;
+    }
+    return false;
+}
+
+static sheaf_node *unbroadcast(const sheaf_backward *step, sheaf_node *gradient) {
+    sheaf_node *own = step->operands[step->index];
+    for (size_t i = 0; i < step->node->operand_count; i++)
+        if (may_be_broadcast(own, step->operands[i]))
+            return APPLY(step, "sum_like", gradient, own);
+    return gradient;
+}
+
+static void through_op(sweep *self, sheaf_node *node, sheaf_node *gradient) {
+    sheaf_backward step = {self->builder, node, node->operands, .gradient = gradient};
+    for (; step.index < node->operand_count; step.index++) {
+        if (!flows_into(self, node, step.index))
+            continue;
+        sheaf_node *share = node->detail.op->gradient(&step);
+        if (share && node->detail.op->kind == SHEAF_OP_ELEMENTWISE)
+            share = unbroadcast(&step, share);
+        sheaf_sweep_accumulate(self, node->operands[step.index], share);
+    }
+}
+
+void sheaf_sweep_refuse(const sweep *self, const char *obstacle) {
+    sheaf_builder_fail(
+        self->builder,
+        sheaf_fail(SHEAF_INVALID, "grad: cannot differentiate through %s", obstacle));
+}
+
+static void through_intrinsic(sweep *self, sheaf_node *node) {
+    static void (*const rules[SHEAF_INTRINSIC_COUNT])(sweep *, sheaf_node *) = {
+        [SHEAF_COND] = sheaf_sweep_cond,
+        [SHEAF_ITERATE] = sheaf_sweep_iterate,
+        [SHEAF_SEQUENCE_REDUCE] = sheaf_sweep_reduce,
+        [SHEAF_SEQUENCE_SUM] = sheaf_sweep_sum,
+    };
+    const sheaf_intrinsic *intrinsic = node->detail.intrinsic;
+    if (rules[intrinsic->id])
+        rules[intrinsic->id](self, node);
+    else
+        sheaf_sweep_refuse(self, intrinsic->name);
+}
+
+/* Whatever a selection is taken from reads its gradient there, so selections pass nothing on. */
+void sheaf_sweep_back(sweep *self) {
+    for (size_t i = self->records.count; i-- > 0 && !sheaf_builder_status(self->builder);) {
+        record current = self->records.items[i];
+        sheaf_node *node = current.node;
+        if (!current.reached)
+            continue;
+        if (node->form == SHEAF_FORM_OP)
+            through_op(self, node, current.gradient);
+        else if (node->form == SHEAF_FORM_WIDENING)
+            sheaf_sweep_accumulate(self, node->operands[0], current.gradient);
+        else if (node->form == SHEAF_FORM_CALL)
+            sheaf_sweep_refuse(self,
+                               "the call of a function that is unknown until the program runs");
+        else if (node->form == SHEAF_FORM_INTRINSIC)
+            through_intrinsic(self, node);
+    }
+}
+
+sheaf_node *sheaf_build_gradient(sheaf_builder *builder, sheaf_node *result,
+                                 sheaf_node *parameter) {
+    sweep self = {builder, .parameter = parameter};
+    sheaf_node **leaves = sheaf_sweep_leaves(&self, parameter);
+    if (leaves) {
+        sheaf_sweep_accumulate(&self, result,
+                               sheaf_build_scalar(builder, result->type->tensor.dtype, 1));
+        sheaf_sweep_back(&self);
+        for (size_t i = 0; i < parameter->type->leaf_count; i++)
+            leaves[i] = sheaf_gradient_conformed(
+                builder, sheaf_record_of(&self, leaves[i])->gradient, leaves[i]);
+    }
+    sheaf_free(self.records.items);
+    return leaves ? sheaf_build_packed(builder, parameter->type, leaves) : NULL;
+}
