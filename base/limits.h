@@ -4,7 +4,7 @@
 
 /* Levels of a type, a value, an expression, functions within functions, or calls in progress.
  * Code may recurse this deep and no deeper. */
-#define SHEAF_MAX_DEPTH 256
+#define SHEAF_MAX_DEPTH 1024
 
 /* Parts of a type, counting each use of a shared part. */
 #define SHEAF_MAX_TYPE_PARTS (1 << 22)

@@ -113,6 +113,8 @@ sheaf_node *sheaf_build_apply(sheaf_builder *builder, const char *name, size_t c
     if (count == 1 && operands[0]->type->kind == SHEAF_STRUCT &&
         takes(&found, operands[0]->type->fields.count))
         return apply_to_struct(builder, &found, operands[0]);
+    if (count > 1 && found.intrinsic && takes(&found, 1))
+        return SHEAF_APPLY(builder, name, sheaf_build_struct(builder, count, NULL, operands));
     return refuse_count(builder, name, &found, count);
 }
 

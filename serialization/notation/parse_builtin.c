@@ -1,5 +1,4 @@
 /* Names that a program has not bound: the forms that take a type, and the builder's built-ins. */
-#include "computations/intrinsic.h"
 #include "serialization/notation/parser.h"
 #include "serialization/notation/words.h"
 #include "serialization/utf8.h"
@@ -86,14 +85,12 @@ static void suggest_name(const sheaf_parser *parser, sheaf_suggestion *suggestio
         sheaf_suggestion_consider(suggestion, sheaf_predefined_at(i));
 }
 
-/* As in any call, operands are one struct if they have names, or if an intrinsic takes just one. */
+/* Operands that have names are one struct, as they are in any call. */
 static sheaf_node *apply(sheaf_builder *builder, const char *name, sheaf_fields fields) {
-    const sheaf_intrinsic *intrinsic = sheaf_intrinsic_named(name);
-    bool packed = intrinsic && intrinsic->operand_count == 1 && fields.count > 1;
     for (size_t i = 0; i < fields.count; i++)
-        packed |= fields.labels[i] != NULL;
-    return packed ? SHEAF_APPLY(builder, name, sheaf_build_argument(builder, fields))
-                  : sheaf_build_apply(builder, name, fields.count, fields.nodes);
+        if (fields.labels[i])
+            return SHEAF_APPLY(builder, name, sheaf_build_argument(builder, fields));
+    return sheaf_build_apply(builder, name, fields.count, fields.nodes);
 }
 
 sheaf_status sheaf_parse_builtin(sheaf_parser *parser, sheaf_string word, sheaf_node **out) {

@@ -58,9 +58,8 @@ class Run(CommandTest):
                              "    \t^\n", "check typo.sheaf")
 
     def test_check_refuses_what_inlining_reveals(self):
-        self.assert_fails(2, "sequence_reduce", "check -",
-                          "grad((x: float32 -> sequence_reduce(const(float32*, [1]), x, "
-                          "(a: float32, b: float32 -> a * b))))")
+        self.assert_fails(2, "sequence_rows", "check -",
+                          "grad((x: float32[2] -> sequence_sum(sequence_rows(x))))")
 
 
 if __name__ == "__main__":

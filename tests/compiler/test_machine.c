@@ -120,7 +120,7 @@ static void calls_nest_to_a_limit(void **state) {
     sheaf_value *zero = tensor_of(SHEAF_INT32, "0"), *result;
     t->machine.depth = SHEAF_MAX_DEPTH - 5;
     assert_error(evaluate_on(&t->machine, SHEAF_SLICE_FUEL, t->function, zero, &result),
-                 SHEAF_FAILED, "nested more than 256 deep");
+                 SHEAF_FAILED, "nested more than 1024 deep");
     t->machine.depth--;
     assert_ok(evaluate_on(&t->machine, SHEAF_SLICE_FUEL, t->function, zero, &result));
     assert_json(result, "4");

@@ -348,11 +348,11 @@ static void shared_bodies_are_compared_once(void **state) {
 static void depth_is_limited(void **state) {
     (void)state;
     sheaf_builder *builder = new_builder();
-    assert_refused(builder, build_tower(builder, SHEAF_MAX_DEPTH + 1), "limit of 256 levels");
+    assert_refused(builder, build_tower(builder, SHEAF_MAX_DEPTH + 1), "limit of 1024 levels");
     builder = new_builder();
     for (int i = 0; i <= SHEAF_MAX_DEPTH; i++)
         sheaf_build_parameter(builder, NULL);
-    assert_refused(builder, NULL, "limit of 256 levels");
+    assert_refused(builder, NULL, "limit of 1024 levels");
 }
 
 /* Goes through most of the builder: spellings, structs, captures, closures and zeros. */

@@ -158,7 +158,7 @@ static void depth_of_calls_is_limited(void **state) {
     const char *wrapper = "(f: (int32 -> int32) -> (x: int32 -> f(x)))";
     assert_same(resolved(wrapped_identity(wrapper, SHEAF_MAX_DEPTH - 1)),
                 parsed("(x: int32 -> x)"));
-    assert_unresolvable(wrapped_identity(wrapper, 100000), "limit of 256 levels");
+    assert_unresolvable(wrapped_identity(wrapper, 100000), "limit of 1024 levels");
 }
 
 static void work_is_limited_even_if_it_makes_no_nodes(void **state) {

@@ -67,6 +67,8 @@ static const type_case well_typed[] = {
     {"sequence_reduce(q, [1], (a: int32[?], n: int32 -> [1, 2]))", "int32[?]"},
     {"sequence_take(sequence_shuffle(sequence_repeat(q, 2), zero), i)", "int32*"},
     {"sequence_rows(<a=v, b=[[1.5], [2.5]]>)", "<a=int32,b=float32[1]>*"},
+    {"sequence_reverse(sequence_scan(q, x, (a: float32, n: int32 -> <a, w>)))",
+     "<w=float32[2],b=float32>*"},
     {"sequence_sum(q)", "int32"},
     {"sequence_zip(<a=q, b=<q, q>>)", "<a=int32,b=<int32,int32>>*"},
 
@@ -152,6 +154,8 @@ static const type_case ill_typed[] = {
     {"sequence_reduce(q, [1], (a: int32[1], n: int32 -> v))", "expected int32[1], found int32[?]"},
     {"sequence_take(q, v)", "operand 2"},
     {"sequence_rows(<[1], v, [1, 2]>)", "one leading size"},
+    {"sequence_scan(q, 0, plus)", "gives <state, element>"},
+    {"sequence_scan(q, 0, (a: int32, n: int32 -> <x, n>))", "the state that it gives"},
     {"sequence_rows(<>)", "one leading size"},
     {"sequence_sum(sequence_map(odd, q))", "found bool*"},
     {"sequence_zip(q, v)", "field 1: expected a sequence"},

@@ -132,12 +132,12 @@ static void nesting_is_limited_by_name(void **state) {
         char *deep = repeated(shapes[i][0], shapes[i][1], shapes[i][2], SHEAF_MAX_DEPTH - 8);
         char *deeper = repeated(shapes[i][0], shapes[i][1], shapes[i][2], 100000);
         assert_program_survives(deep);
-        assert_refused(deeper, "deeper than the limit of 256 levels");
+        assert_refused(deeper, "deeper than the limit of 1024 levels");
         sheaf_release(deep);
         sheaf_release(deeper);
     }
     char *type = repeated("(", "bool", ")", 100000), *tensor = repeated("[", "1", "]", 100000);
-    assert_error(sheaf_type_parse(type, &(sheaf_type *){0}), SHEAF_INVALID, "limit of 256 levels");
+    assert_error(sheaf_type_parse(type, &(sheaf_type *){0}), SHEAF_INVALID, "limit of 1024 levels");
     assert_refused(tensor, "more axes than the limit of 16");
     assert_refused("zeros(bool[1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1])",
                    "column 44: this tensor has more axes");

@@ -117,7 +117,7 @@ static void nesting_stops_where_the_type_does(void **state) {
     sheaf_type *type = int32();
     for (int depth = 1; depth < SHEAF_MAX_DEPTH; depth++)
         type = sequence_type(type);
-    is_refused(type, brackets, "column 256");
+    is_refused(type, brackets, "column 1024");
 }
 
 static void a_value_is_read_from_the_middle_of_a_text(void **state) {

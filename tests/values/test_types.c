@@ -96,7 +96,7 @@ static void depth_is_limited(void **state) {
     sheaf_type *type = int32(), *deeper;
     for (int depth = 1; depth < SHEAF_MAX_DEPTH; depth++)
         type = sequence_type(type);
-    assert_error(sheaf_type_sequence(type, &deeper), SHEAF_INVALID, "256 levels");
+    assert_error(sheaf_type_sequence(type, &deeper), SHEAF_INVALID, "1024 levels");
     sheaf_release(type);
 }
 
