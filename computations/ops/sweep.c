@@ -1,0 +1,75 @@
+#include "computations/ops/sweep.h"
+
+sheaf_status sheaf_check_images(const sheaf_operand *images) {
+    return images->rank == IMAGE_RANK
+               ? SHEAF_OK
+               : sheaf_unexpected("images [n, height, width, channels]", images);
+}
+
+sheaf_status sheaf_check_option(const sheaf_operand *list, const char *name, int64_t count,
+                                int64_t least) {
+    if (list->rank != 1 || list->sizes[0] != count || !list->elements ||
+        !sheaf_dtype_in(list->dtype, SHEAF_INTEGERS))
+        return sheaf_fail(SHEAF_INVALID,
+                          "expected %" PRId64 " literal integers as the %s, found %s", count, name,
+                          sheaf_operand_label(list).text);
+    for (size_t i = 0; i < (size_t)count; i++)
+        if (integer_at(list, i) < least || integer_at(list, i) > INT32_MAX)
+            return sheaf_fail(SHEAF_INVALID, "%s in the %s is outside [%" PRId64 ", %d]",
+                              sheaf_integer_label(integer_at(list, i)).text, name, least,
+                              INT32_MAX);
+    return SHEAF_OK;
+}
+
+static wide_integer dilation_of(const sheaf_sweep_options *options, size_t axis) {
+    return options->dilations ? integer_at(options->dilations, axis) : 1;
+}
+
+/* Zero or less if not even one fits. Axis 0 is the height. */
+static wide_integer windows_along(const sheaf_sweep_options *options, size_t axis, int64_t size) {
+    wide_integer span = (options->taps[axis] - 1) * dilation_of(options, axis) + 1;
+    wide_integer padding =
+        integer_at(options->padding, 2 * axis) + integer_at(options->padding, 2 * axis + 1);
+    wide_integer stride = integer_at(options->strides, axis);
+    return (size + padding - span + stride) / stride;
+}
+
+sheaf_status sheaf_count_windows(const sheaf_sweep_options *options, sheaf_operand *images) {
+    SHEAF_TRY(sheaf_check_option(options->strides, "strides", 2, 1));
+    SHEAF_TRY(sheaf_check_option(options->padding, "padding", 4, 0));
+    if (options->dilations)
+        SHEAF_TRY(sheaf_check_option(options->dilations, "dilations", 2, 1));
+    sheaf_operand counted = *images;
+    counted.rank = HEIGHT;
+    for (size_t axis = 0; axis < 2; axis++) {
+        int64_t size = images->sizes[HEIGHT + axis], taps = options->taps[axis];
+        bool known = size != SHEAF_ANY_SIZE && taps != SHEAF_ANY_SIZE;
+        wide_integer windows = known ? windows_along(options, axis, size) : SHEAF_ANY_SIZE;
+        if (known && (windows < 1 || taps < 1))
+            return sheaf_fail(SHEAF_INVALID, "a window of %" PRId64 " does not fit the %s of %s",
+                              taps, axis ? "width" : "height", sheaf_operand_label(images).text);
+        SHEAF_TRY(sheaf_append_size(&counted, windows));
+    }
+    counted.rank = IMAGE_RANK;
+    *images = counted;
+    return SHEAF_OK;
+}
+
+static sheaf_sweep sweep_along(const sheaf_sweep_options *options, size_t axis, int64_t size) {
+    return (sheaf_sweep){.size = (size_t)size,
+                         .windows = (size_t)windows_along(options, axis, size),
+                         .taps = (size_t)options->taps[axis],
+                         .stride = (size_t)integer_at(options->strides, axis),
+                         .dilation = (size_t)dilation_of(options, axis),
+                         .padding = (size_t)integer_at(options->padding, 2 * axis)};
+}
+
+sheaf_windows sheaf_windows_of(const sheaf_sweep_options *options, const sheaf_operand *images,
+                               int64_t filters) {
+    return (sheaf_windows){.dtype = images->dtype,
+                           .images = (size_t)images->sizes[IMAGE],
+                           .down = sweep_along(options, 0, images->sizes[HEIGHT]),
+                           .across = sweep_along(options, 1, images->sizes[WIDTH]),
+                           .channels = (size_t)images->sizes[CHANNEL],
+                           .filters = (size_t)filters};
+}

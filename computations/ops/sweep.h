@@ -1,0 +1,35 @@
+/* Windows that sweep over images: what convolution and pooling share. */
+#ifndef SHEAF_COMPUTATIONS_OPS_SWEEP_H
+#define SHEAF_COMPUTATIONS_OPS_SWEEP_H
+
+#include "computations/ops/ops.h"
+#include "kernels/images.h"
+
+enum image_axis {
+    IMAGE,
+    HEIGHT,
+    WIDTH,
+    CHANNEL,
+    IMAGE_RANK
+};
+
+typedef struct sheaf_sweep_options {
+    int64_t taps[2];                                    /* may be SHEAF_ANY_SIZE */
+    const sheaf_operand *strides, *padding, *dilations; /* the last may be NULL */
+} sheaf_sweep_options;
+
+SHEAF_MUST_USE sheaf_status sheaf_check_images(const sheaf_operand *images);
+
+/* A literal list of `count` integers, none below `least`. */
+SHEAF_MUST_USE sheaf_status sheaf_check_option(const sheaf_operand *list, const char *name,
+                                               int64_t count, int64_t least);
+
+/* Checks the options, and turns the height and the width of `images` into counts of windows. */
+SHEAF_MUST_USE sheaf_status sheaf_count_windows(const sheaf_sweep_options *options,
+                                                sheaf_operand *images);
+
+/* Once all is checked and every size is known. */
+sheaf_windows sheaf_windows_of(const sheaf_sweep_options *options, const sheaf_operand *images,
+                               int64_t filters);
+
+#endif

@@ -1,0 +1,71 @@
+/* Convolution and pooling of images [n, height, width, channels], on float32 and float64.
+ *
+ * The rules of kernels.h hold here too, except that no size may be zero. */
+#ifndef SHEAF_KERNELS_IMAGES_H
+#define SHEAF_KERNELS_IMAGES_H
+
+#include "kernels/kernels.h"
+
+/* How windows move along one axis. Tap t of window i lies at i * stride + t * dilation - padding,
+ * and takes no part if that is outside the image. */
+typedef struct sheaf_sweep {
+    size_t size, windows, taps, stride, dilation, padding;
+} sheaf_sweep;
+
+typedef struct sheaf_windows {
+    sheaf_dtype dtype;
+    size_t images;
+    sheaf_sweep down, across;
+    size_t channels;
+    size_t filters; /* channels of the result: in a pooling, `channels` again */
+} sheaf_windows;
+
+/* A convolution relates three tensors. Given two, a kernel computes the third: the output itself,
+ * or else a gradient, for which the output's place is taken by its own gradient. */
+typedef enum sheaf_convolution_tensor {
+    SHEAF_CONVOLUTION_INPUT,  /* [images, down.size, across.size, channels] */
+    SHEAF_CONVOLUTION_KERNEL, /* [down.taps, across.taps, channels, filters] */
+    SHEAF_CONVOLUTION_OUTPUT, /* [images, down.windows, across.windows, filters] */
+    SHEAF_CONVOLUTION_TENSORS
+} sheaf_convolution_tensor;
+
+/* A zero in the output's gradient adds nothing, even where it meets an infinity or NaN. */
+typedef struct sheaf_convolution_operands {
+    void *tensors[SHEAF_CONVOLUTION_TENSORS]; /* the one that is computed overlaps nothing */
+    const void *bias; /* [filters] or NULL; this and `relu` apply to an output alone */
+    bool relu;
+    void *scratch; /* `scratch_size` bytes at SHEAF_SCRATCH_ALIGNMENT, for this call alone */
+} sheaf_convolution_operands;
+
+/* Plain data, which may be copied. The result is made of `parts` that share no element: images, or
+ * slices of a kernel. `run` computes those in [first, end), with the same bits for any range. */
+typedef struct sheaf_convolution sheaf_convolution;
+struct sheaf_convolution {
+    void (*run)(const sheaf_convolution *convolution, const sheaf_convolution_operands *operands,
+                size_t first, size_t end);
+    size_t parts;
+    size_t scratch_size; /* does not grow with the count of images */
+    sheaf_windows shape;
+    sheaf_convolution_tensor result;
+};
+
+sheaf_convolution sheaf_convolution_choose(const sheaf_kernels *kernels, const sheaf_windows *shape,
+                                           sheaf_convolution_tensor result);
+
+/* A window's winner is its first NaN in `x`, or else its first maximum. */
+typedef enum sheaf_pooling {
+    SHEAF_POOL_WINNERS,   /* what `in`, of the shape of `x`, holds at each winner */
+    SHEAF_UNPOOL_WINNERS, /* zeros, with each element of `in` added at its window's winner */
+    SHEAF_POOL_AVERAGE,   /* these two ignore `x` */
+    SHEAF_UNPOOL_AVERAGE,
+    SHEAF_POOLING_COUNT
+} sheaf_pooling;
+
+/* Dilations are 1, and every window meets the image. `out` overlaps nothing. */
+typedef void (*sheaf_pooling_kernel)(const sheaf_windows *shape, void *out, const void *in,
+                                     const void *x);
+
+sheaf_pooling_kernel sheaf_pooling_find(const sheaf_kernels *kernels, sheaf_pooling pooling,
+                                        sheaf_dtype dtype);
+
+#endif

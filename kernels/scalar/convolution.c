@@ -1,0 +1,76 @@
+/* Convolution a window and a tap at a time. */
+#include <string.h>
+
+#include "kernels/scalar/elements.h"
+#include "kernels/scalar/images.h"
+#include "kernels/windows.h"
+
+/* Works on the channels of one pixel, the weights of one tap, and the filters of one window. */
+typedef void (*tap_kernel)(const sheaf_windows *shape, void *pixel, void *weights, void *sums);
+
+typedef struct plain_kernels {
+    tap_kernel taps[SHEAF_CONVOLUTION_TENSORS];
+    void (*finish)(size_t filters, void *sums, const sheaf_convolution_operands *operands);
+} plain_kernels;
+
+#define DEFINE_TAP(DTYPE, TENSOR, statement)                                                       \
+    static void tap_##TENSOR##_##DTYPE(const sheaf_windows *shape, void *pixel, void *weights,     \
+                                       void *sums) {                                               \
+        element_##DTYPE *x = pixel, *w = weights, *y = sums;                                       \
+        for (size_t c = 0; c < shape->channels; c++, w += shape->filters)                          \
+            for (size_t f = 0; f < shape->filters; f++)                                            \
+                (statement);                                                                       \
+    }
+
+#define DEFINE(DTYPE, ...)                                                                         \
+    DEFINE_TAP(DTYPE, INPUT, x[c] += y[f] == 0 ? 0 : w[f] * y[f])                                  \
+    DEFINE_TAP(DTYPE, KERNEL, w[f] += y[f] == 0 ? 0 : x[c] * y[f])                                 \
+    DEFINE_TAP(DTYPE, OUTPUT, y[f] += x[c] * w[f])                                                 \
+    static void finish_##DTYPE(size_t filters, void *sums,                                         \
+                               const sheaf_convolution_operands *operands) {                       \
+        const element_##DTYPE *bias = operands->bias;                                              \
+        element_##DTYPE *y = sums;                                                                 \
+        for (size_t f = 0; f < filters; f++) {                                                     \
+            y[f] += bias ? bias[f] : 0;                                                            \
+            y[f] = operands->relu && y[f] <= 0 ? 0 : y[f];                                         \
+        }                                                                                          \
+    }
+#define ENTRY(DTYPE, ...)                                                                          \
+    [SHEAF_##DTYPE] = {{tap_INPUT_##DTYPE, tap_KERNEL_##DTYPE, tap_OUTPUT_##DTYPE}, finish_##DTYPE},
+
+EACH_FLOAT(DEFINE, )
+
+static const plain_kernels kernels_by_dtype[SHEAF_DTYPE_COUNT] = {EACH_FLOAT(ENTRY, )};
+
+static void convolve(const sheaf_convolution *convolution,
+                     const sheaf_convolution_operands *operands, size_t first, size_t end) {
+    const sheaf_windows *shape = &convolution->shape;
+    const plain_kernels *kernels = &kernels_by_dtype[shape->dtype];
+    sheaf_convolution_tensor result = convolution->result;
+    size_t unit = sheaf_dtypes[shape->dtype].size, tap_size = shape->channels * shape->filters;
+    size_t part_sizes[] = {input_size(shape), shape->down.taps * shape->across.taps * tap_size,
+                           output_size(shape)};
+    memset((char *)operands->tensors[result] + first * part_sizes[result] * unit, 0,
+           (end - first) * part_sizes[result] * unit);
+    if (result == SHEAF_CONVOLUTION_KERNEL && first < end)
+        end = shape->images;
+
+    char *input = operands->tensors[SHEAF_CONVOLUTION_INPUT];
+    char *kernel = operands->tensors[SHEAF_CONVOLUTION_KERNEL];
+    char *output = operands->tensors[SHEAF_CONVOLUTION_OUTPUT];
+    EACH_WINDOW (at, shape, first, end) {
+        EACH_TAP (at, i, j) {
+            size_t tap = (at.down.first + i) * shape->across.taps + at.across.first + j;
+            kernels->taps[result](shape, input + (at.input + tap_offset(shape, i, j)) * unit,
+                                  kernel + tap * tap_size * unit, output + at.output * unit);
+        }
+        if (result == SHEAF_CONVOLUTION_OUTPUT)
+            kernels->finish(shape->filters, output + at.output * unit, operands);
+    }
+}
+
+sheaf_convolution sheaf_scalar_convolution(const sheaf_windows *shape,
+                                           sheaf_convolution_tensor result) {
+    size_t parts = result == SHEAF_CONVOLUTION_KERNEL ? 1 : shape->images;
+    return (sheaf_convolution){convolve, parts, 0, *shape, result};
+}

@@ -1,0 +1,12 @@
+/* Plain convolution and pooling. On float32 they are the reference for the vector kernels. */
+#ifndef SHEAF_KERNELS_SCALAR_IMAGES_H
+#define SHEAF_KERNELS_SCALAR_IMAGES_H
+
+#include "kernels/images.h"
+
+sheaf_convolution sheaf_scalar_convolution(const sheaf_windows *shape,
+                                           sheaf_convolution_tensor result);
+
+extern const sheaf_pooling_kernel sheaf_scalar_poolings[SHEAF_POOLING_COUNT][SHEAF_DTYPE_COUNT];
+
+#endif
