@@ -1,26 +1,27 @@
+/* The mailbox takes no lock. Senders push onto a stack, and the one who finds the actor idle queues
+ * its turn. Every exchange on `arrivals` both acquires and releases, which hands the actor's state
+ * from one turn to the next by way of that sender. */
 #include "actors/actor.h"
 
-struct sheaf_actor {
-    sheaf_message turn;
-    sheaf_lane *lane;
-    pthread_mutex_t lock;
-    sheaf_queue mailbox;
-    bool scheduled; /* its turn is queued or running, and holds a reference to it */
+enum {
+    MESSAGES_PER_TURN = 64
 };
 
-/* Delivers only the backlog, so that an actor that writes to itself cannot keep the lane. Returns
- * whether more mail has come. */
+/* What arrives meanwhile waits for the next turn, so that an actor that writes to itself cannot
+ * keep the lane. Returns whether it needs one; if not, the actor is idle and no longer ours to
+ * touch. */
 static bool deliver_backlog(sheaf_actor *actor) {
-    pthread_mutex_lock(&actor->lock);
-    sheaf_queue backlog = sheaf_queue_take(&actor->mailbox);
-    pthread_mutex_unlock(&actor->lock);
-
-    sheaf_queue_deliver(&backlog);
-
-    pthread_mutex_lock(&actor->lock);
-    bool more = actor->scheduled = actor->mailbox.first != NULL;
-    pthread_mutex_unlock(&actor->lock);
-    return more;
+    if (!actor->backlog.first)
+        actor->backlog = sheaf_queue_of_stack(
+            atomic_exchange_explicit(&actor->arrivals, NULL, memory_order_acq_rel));
+    for (int i = 0; i < MESSAGES_PER_TURN && actor->backlog.first; i++) {
+        sheaf_message *message = sheaf_queue_pop(&actor->backlog);
+        message->deliver(message);
+    }
+    sheaf_message *none = NULL;
+    return actor->backlog.first ||
+           !atomic_compare_exchange_strong_explicit(&actor->arrivals, &none, &actor->turn,
+                                                    memory_order_acq_rel, memory_order_relaxed);
 }
 
 static void take_turn(sheaf_message *turn) {
@@ -32,37 +33,44 @@ static void take_turn(sheaf_message *turn) {
 }
 
 void sheaf_actor_post(sheaf_actor *actor, sheaf_message *message) {
-    pthread_mutex_lock(&actor->lock);
-    sheaf_queue_push(&actor->mailbox, message);
-    bool was_idle = !actor->scheduled;
-    actor->scheduled = true;
-    pthread_mutex_unlock(&actor->lock);
-    if (!was_idle)
+    sheaf_message *newest = atomic_load_explicit(&actor->arrivals, memory_order_relaxed);
+    do
+        message->next = newest == &actor->turn ? NULL : newest;
+    while (!atomic_compare_exchange_weak_explicit(&actor->arrivals, &newest, message,
+                                                  memory_order_acq_rel, memory_order_relaxed));
+    if (newest != &actor->turn)
         return;
     sheaf_retain(actor);
     if (!sheaf_lane_offer(actor->lane, &actor->turn))
         take_turn(&actor->turn);
 }
 
-sheaf_status sheaf_actor_refusal(const sheaf_actor *actor) {
+sheaf_status sheaf_shut_down(void) {
     static const sheaf_constant_error closed = {
         .error = {SHEAF_CANCELLED, "the runtime has shut down"}};
-    bool open = !atomic_load_explicit(&actor->lane->closed, memory_order_relaxed);
-    return open ? SHEAF_OK : (sheaf_status)&closed.error;
+    return (sheaf_status)&closed.error;
+}
+
+void sheaf_actor_init(sheaf_actor *actor, sheaf_lane *lane) {
+    actor->turn.deliver = take_turn;
+    actor->lane = sheaf_retain(lane);
+    atomic_init(&actor->arrivals, &actor->turn);
+}
+
+void sheaf_actor_clear(sheaf_actor *actor) {
+    sheaf_release(actor->lane);
+    sheaf_release(actor->ending);
 }
 
 static void destroy_actor(void *object) {
-    sheaf_actor *actor = object;
-    sheaf_release(actor->lane);
+    sheaf_actor_clear(object);
 }
 
 sheaf_status sheaf_actor_create(sheaf_lane *lane, sheaf_actor **out) {
     sheaf_actor *actor = sheaf_object_create(sizeof *actor, destroy_actor);
     if (!actor)
         return sheaf_no_memory();
-    actor->turn.deliver = take_turn;
-    actor->lane = sheaf_retain(lane);
-    pthread_mutex_init(&actor->lock, NULL);
+    sheaf_actor_init(actor, lane);
     *out = actor;
     return SHEAF_OK;
 }

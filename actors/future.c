@@ -51,10 +51,7 @@ static _Thread_local struct {
 
 static void notify(sheaf_listener *listener) {
     if (listener->actor) {
-        /* The delivery may drop the last reference to the actor before the send returns. */
-        sheaf_actor *actor = sheaf_retain(listener->actor);
-        sheaf_actor_post(actor, &listener->message);
-        sheaf_release(actor);
+        sheaf_actor_post(listener->actor, &listener->message);
         return;
     }
     sheaf_queue_push(&on_the_spot.due, &listener->message);
@@ -65,17 +62,6 @@ static void notify(sheaf_listener *listener) {
     on_the_spot.running = false;
 }
 
-static sheaf_message *reversed(sheaf_message *list) {
-    sheaf_message *result = NULL;
-    while (list) {
-        sheaf_message *next = list->next;
-        list->next = result;
-        result = list;
-        list = next;
-    }
-    return result;
-}
-
 void sheaf_future_settle(sheaf_future *future, sheaf_status status, void *result) {
     if (status)
         sheaf_release(result);
@@ -83,9 +69,13 @@ void sheaf_future_settle(sheaf_future *future, sheaf_status status, void *result
     future->result = status ? NULL : result;
     sheaf_listener *newest =
         atomic_exchange_explicit(&future->listeners, SETTLED, memory_order_acq_rel);
-    sheaf_queue listeners = {.first = reversed((sheaf_message *)newest)};
+    sheaf_queue listeners = sheaf_queue_of_stack((sheaf_message *)newest);
     for (sheaf_message *message; (message = sheaf_queue_pop(&listeners));)
         notify((sheaf_listener *)message);
+}
+
+void sheaf_future_settle_as(sheaf_future *future, const sheaf_future *settled) {
+    sheaf_future_settle(future, sheaf_retain(settled->error), sheaf_retain(settled->result));
 }
 
 void sheaf_future_listen(sheaf_future *future, sheaf_listener *listener) {
@@ -111,6 +101,21 @@ sheaf_status sheaf_future_outcome(const sheaf_future *future, void *out) {
         memcpy(out, &result, sizeof result);
     }
     return SHEAF_OK;
+}
+
+static void pass_on(sheaf_message *message) {
+    sheaf_relay *relay = SHEAF_CONTAINER(message, sheaf_relay, listener);
+    void *result = NULL;
+    sheaf_status status = sheaf_future_outcome(relay->source, &result);
+    sheaf_release(relay->source);
+    sheaf_future_settle(&relay->future, status, result);
+    sheaf_release(relay);
+}
+
+void sheaf_relay_follow(sheaf_relay *relay, sheaf_future *source) {
+    relay->source = source;
+    relay->listener = (sheaf_listener){.message.deliver = pass_on};
+    sheaf_future_listen(source, &relay->listener);
 }
 
 typedef struct waiter {

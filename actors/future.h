@@ -50,6 +50,7 @@ sheaf_future *sheaf_future_create(size_t size);
 
 /* Its maker calls this exactly once. Takes `status` and `result`. */
 void sheaf_future_settle(sheaf_future *future, sheaf_status status, void *result);
+void sheaf_future_settle_as(sheaf_future *future, const sheaf_future *settled);
 
 /* `message` is delivered to `actor`, or without one on the spot, when a future has settled. */
 typedef struct sheaf_listener {
@@ -59,5 +60,15 @@ typedef struct sheaf_listener {
 
 /* The caller keeps `future`, the listener and its actor alive until the delivery. */
 void sheaf_future_listen(sheaf_future *future, sheaf_listener *listener);
+
+/* A future that waits on another. Its listener holds a reference to it meanwhile. */
+typedef struct sheaf_relay {
+    sheaf_future future;
+    sheaf_listener listener;
+    sheaf_future *source;
+} sheaf_relay;
+
+/* Settles the relay as `source` does. Takes that, and the listener's reference. */
+void sheaf_relay_follow(sheaf_relay *relay, sheaf_future *source);
 
 #endif

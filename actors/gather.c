@@ -21,7 +21,7 @@ static void collect(gathering *self, void **item) {
 }
 
 static void advance(sheaf_message *message) {
-    gathering *self = (gathering *)((char *)message - offsetof(gathering, listener));
+    gathering *self = SHEAF_CONTAINER(message, gathering, listener);
     for (; self->done < self->items->count; self->done++) {
         void **item = &self->items->items[self->done];
         if (!sheaf_is_future(*item))

@@ -7,20 +7,39 @@ enum {
     STACK_BYTES = 8 << 20
 };
 
+_Thread_local sheaf_lane *sheaf_running_lane;
+
 void sheaf_lane_init(sheaf_lane *lane, const sheaf_lane_class *methods) {
     lane->methods = methods;
     pthread_mutex_init(&lane->lock, NULL);
 }
 
-bool sheaf_lane_offer(sheaf_lane *lane, sheaf_message *turn) {
+static bool offer_under_lock(sheaf_lane *lane, sheaf_message *turn) {
     pthread_mutex_lock(&lane->lock);
     bool open = !atomic_load_explicit(&lane->closed, memory_order_relaxed);
     if (open) {
         sheaf_queue_push(&lane->turns, turn);
+        sheaf_count_add(&lane->turn_count, 1);
         lane->methods->wake(lane);
     }
     pthread_mutex_unlock(&lane->lock);
     return open;
+}
+
+/* A lane's own thread needs neither the lock nor a wake-up, unless it would overtake a turn. */
+bool sheaf_lane_offer(sheaf_lane *lane, sheaf_message *turn) {
+    if (lane != sheaf_running_lane ||
+        atomic_load_explicit(&lane->turn_count, memory_order_relaxed) ||
+        atomic_load_explicit(&lane->closed, memory_order_relaxed))
+        return offer_under_lock(lane, turn);
+    sheaf_queue_push(&lane->ready, turn);
+    sheaf_count_add(&lane->ready_count, 1);
+    return true;
+}
+
+size_t sheaf_lane_depth(const sheaf_lane *lane) {
+    return atomic_load_explicit(&lane->turn_count, memory_order_relaxed) +
+           atomic_load_explicit(&lane->ready_count, memory_order_relaxed);
 }
 
 void sheaf_lane_close(sheaf_lane *lane) {
@@ -33,6 +52,7 @@ void sheaf_lane_close(sheaf_lane *lane) {
 void sheaf_lane_join(sheaf_lane *lane) {
     lane->methods->join(lane);
     sheaf_queue_deliver(&lane->turns);
+    atomic_store(&lane->turn_count, 0);
 }
 
 /* A thread inherits its maker's mask. With all signals blocked, the host's handlers never run on

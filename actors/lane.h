@@ -21,17 +21,28 @@ struct sheaf_lane {
     const sheaf_lane_class *methods;
     pthread_mutex_t lock;
     sheaf_queue turns;
-    atomic_bool closed; /* written under the lock */
+    atomic_size_t turn_count; /* written under the lock, like `closed` */
+    atomic_bool closed;
+
+    /* Turns that come before those, and that only a loop's own thread touches. */
+    sheaf_queue ready;
+    atomic_size_t ready_count;
 };
 
 /* One thread with its own libuv loop, for work that never blocks. */
 SHEAF_MUST_USE sheaf_status sheaf_loop_lane_create(sheaf_lane **out);
+
+/* The loop of such a lane, for its own turns. They must close their handles before it can end. */
+uv_loop_t *sheaf_lane_loop(sheaf_lane *lane);
 
 /* Up to `threads` threads, started as they are needed, for work that may block. */
 SHEAF_MUST_USE sheaf_status sheaf_pool_lane_create(size_t threads, sheaf_lane **out);
 
 /* Queues a turn. False if the lane has closed, which leaves the turn to the caller. */
 bool sheaf_lane_offer(sheaf_lane *lane, sheaf_message *turn);
+
+/* The turns that wait. Any thread. */
+size_t sheaf_lane_depth(const sheaf_lane *lane);
 
 /* From now on the lane's actors refuse their mail. Close every lane before joining any, so that
  * none goes on with work for one that has gone. */
@@ -41,6 +52,16 @@ void sheaf_lane_close(sheaf_lane *lane);
 void sheaf_lane_join(sheaf_lane *lane);
 
 /* For implementations. */
+
+/* The loop lane whose turns this thread is taking, or NULL. */
+extern _Thread_local sheaf_lane *sheaf_running_lane;
+
+/* For a count that has one writer at a time, and so needs no locked instruction. */
+static inline void sheaf_count_add(atomic_size_t *count, ptrdiff_t change) {
+    size_t before = atomic_load_explicit(count, memory_order_relaxed);
+    atomic_store_explicit(count, before + (size_t)change, memory_order_release);
+}
+
 void sheaf_lane_init(sheaf_lane *lane, const sheaf_lane_class *methods);
 SHEAF_MUST_USE sheaf_status sheaf_thread_start(uv_thread_t *thread, void (*run)(void *),
                                                void *argument);

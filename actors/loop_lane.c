@@ -1,9 +1,10 @@
 /* A lane that is one thread running a libuv loop. */
 #include "actors/lane.h"
 
-/* Batches of turns between two polls of the loop, each of which costs two system calls. */
+/* A poll of the loop costs system calls, and even reading the time costs as much as a turn. */
 enum {
-    BATCHES_PER_POLL = 128
+    NANOSECONDS_PER_POLL = 500000,
+    TURNS_PER_READING = 32
 };
 
 typedef struct loop_lane {
@@ -23,30 +24,57 @@ static void wake(sheaf_lane *lane) {
     self->awake = true;
 }
 
-/* Returns whether there may be more. */
-static bool run_batch(loop_lane *self) {
-    pthread_mutex_lock(&self->lane.lock);
-    bool closed = atomic_load_explicit(&self->lane.closed, memory_order_relaxed);
-    sheaf_queue batch = sheaf_queue_take(&self->lane.turns);
-    bool busy = self->awake = batch.first != NULL;
-    pthread_mutex_unlock(&self->lane.lock);
-    sheaf_queue_deliver(&batch);
-    if (closed)
+/* Makes the queued turns ready, and returns whether there were any. */
+static bool refill(loop_lane *self) {
+    sheaf_lane *lane = &self->lane;
+    pthread_mutex_lock(&lane->lock);
+    bool closed = atomic_load_explicit(&lane->closed, memory_order_relaxed);
+    lane->ready = sheaf_queue_take(&lane->turns);
+    sheaf_count_add(&lane->ready_count, (ptrdiff_t)atomic_exchange(&lane->turn_count, 0));
+    bool busy = self->awake = lane->ready.first != NULL;
+    pthread_mutex_unlock(&lane->lock);
+    if (closed && !busy)
         uv_close((uv_handle_t *)&self->alarm, NULL);
-    return busy && !closed;
+    return busy;
+}
+
+/* Returns whether there may be more. */
+static bool take_turns(loop_lane *self) {
+    for (int i = 0; i < TURNS_PER_READING; i++) {
+        if (!self->lane.ready.first && !refill(self))
+            return false;
+        sheaf_message *turn = sheaf_queue_pop(&self->lane.ready);
+        sheaf_count_add(&self->lane.ready_count, -1);
+        turn->deliver(turn);
+    }
+    return true;
 }
 
 static void on_alarm(uv_async_t *alarm) {
-    for (int i = 0; i < BATCHES_PER_POLL; i++)
-        if (!run_batch(alarm->data))
-            return;
-    uv_async_send(alarm);
+    loop_lane *self = alarm->data;
+    uint64_t next_poll = uv_hrtime() + NANOSECONDS_PER_POLL;
+    sheaf_running_lane = &self->lane;
+    bool busy;
+    do
+        busy = take_turns(self);
+    while (busy && uv_hrtime() < next_poll);
+    sheaf_running_lane = NULL;
+    if (busy)
+        uv_async_send(alarm);
+}
+
+static void finish_loop(loop_lane *self) {
+    uv_run(&self->loop, UV_RUN_DEFAULT);
+    uv_loop_close(&self->loop);
 }
 
 static void run_loop(void *argument) {
-    loop_lane *self = argument;
-    uv_run(&self->loop, UV_RUN_DEFAULT);
-    uv_loop_close(&self->loop);
+    pthread_setname_np(pthread_self(), "sheaf-lane");
+    finish_loop(argument);
+}
+
+uv_loop_t *sheaf_lane_loop(sheaf_lane *lane) {
+    return &((loop_lane *)lane)->loop;
 }
 
 static void join(sheaf_lane *lane) {
@@ -71,7 +99,7 @@ static sheaf_status start(loop_lane *self) {
     sheaf_status status = sheaf_thread_start(&self->thread, run_loop, self);
     if (status) {
         uv_close((uv_handle_t *)&self->alarm, NULL);
-        run_loop(self);
+        finish_loop(self);
     }
     return status;
 }

@@ -4,13 +4,13 @@
 typedef struct pool_lane {
     sheaf_lane lane;
     pthread_cond_t work;
-    size_t waiting, idle; /* turns, and threads */
-    size_t started, limit;
+    size_t idle, started, limit; /* threads */
     uv_thread_t threads[];
 } pool_lane;
 
 static void serve(void *argument) {
     pool_lane *self = argument;
+    pthread_setname_np(pthread_self(), "sheaf-io");
     pthread_mutex_lock(&self->lane.lock);
     while (!atomic_load_explicit(&self->lane.closed, memory_order_relaxed)) {
         sheaf_message *turn = sheaf_queue_pop(&self->lane.turns);
@@ -18,7 +18,7 @@ static void serve(void *argument) {
             pthread_cond_wait(&self->work, &self->lane.lock);
             continue;
         }
-        self->waiting--;
+        sheaf_count_add(&self->lane.turn_count, -1);
         self->idle--;
         pthread_mutex_unlock(&self->lane.lock);
         turn->deliver(turn);
@@ -42,7 +42,7 @@ static void wake(sheaf_lane *lane) {
         return;
     }
     /* Failing to grow loses nothing: the threads there are will get to the turn. */
-    if (++self->waiting > self->idle && self->started < self->limit)
+    if (sheaf_lane_depth(lane) > self->idle && self->started < self->limit)
         sheaf_release(add_thread(self));
     pthread_cond_signal(&self->work);
 }

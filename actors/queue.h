@@ -11,6 +11,9 @@ struct sheaf_message {
     sheaf_message *next;
 };
 
+/* The struct of `type` whose `member` is at `pointer`. */
+#define SHEAF_CONTAINER(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
+
 /* First in, first out. Starts as {0}. */
 typedef struct sheaf_queue {
     sheaf_message *first, *last;
@@ -36,6 +39,18 @@ static inline sheaf_queue sheaf_queue_take(sheaf_queue *queue) {
     sheaf_queue taken = *queue;
     queue->first = NULL;
     return taken;
+}
+
+/* The messages that are linked from `newest` back, oldest first. */
+static inline sheaf_queue sheaf_queue_of_stack(sheaf_message *newest) {
+    sheaf_queue queue = {.last = newest};
+    while (newest) {
+        sheaf_message *older = newest->next;
+        newest->next = queue.first;
+        queue.first = newest;
+        newest = older;
+    }
+    return queue;
 }
 
 /* Also delivers what is pushed meanwhile. */

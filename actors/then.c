@@ -3,47 +3,30 @@
 #include "actors/future.h"
 
 typedef struct continuation {
-    sheaf_future future;
-    sheaf_listener listener; /* holds a reference to the whole while it waits */
-    sheaf_future *source;
+    sheaf_relay relay;
     sheaf_continuation next;
     sheaf_error_handler handler;
     void *state;
 } continuation;
 
-static continuation *continuation_of(sheaf_message *message) {
-    return (continuation *)((char *)message - offsetof(continuation, listener));
-}
-
-static void follow_source(sheaf_message *message) {
-    continuation *self = continuation_of(message);
-    void *result = NULL;
-    sheaf_status status = sheaf_future_outcome(self->source, &result);
-    sheaf_release(self->source);
-    sheaf_future_settle(&self->future, status, result);
-    sheaf_release(self);
-}
-
 static sheaf_future *successor(const continuation *self) {
-    sheaf_future *source = self->source;
+    sheaf_future *source = self->relay.source;
     if (source && source->error)
         return self->handler ? self->handler(self->state, source->error) : sheaf_retain(source);
     if (!self->next)
         return sheaf_retain(source);
-    if (self->listener.actor)
-        SHEAF_TRY_ASYNC(sheaf_actor_refusal(self->listener.actor));
+    if (self->relay.listener.actor)
+        SHEAF_TRY_ASYNC(sheaf_actor_refusal(self->relay.listener.actor));
     return self->next(self->state, source ? source->result : NULL);
 }
 
 static void run_continuation(sheaf_message *message) {
-    continuation *self = continuation_of(message);
+    continuation *self = SHEAF_CONTAINER(message, continuation, relay.listener);
     sheaf_future *following = successor(self);
-    sheaf_release(self->source);
+    sheaf_release(self->relay.source);
     sheaf_release(self->state);
-    sheaf_release(self->listener.actor);
-    self->source = following;
-    self->listener = (sheaf_listener){.message.deliver = follow_source};
-    sheaf_future_listen(following, &self->listener);
+    sheaf_release(self->relay.listener.actor);
+    sheaf_relay_follow(&self->relay, following);
 }
 
 static sheaf_future *attach(sheaf_future *source, sheaf_actor *actor, sheaf_continuation next,
@@ -53,17 +36,17 @@ static sheaf_future *attach(sheaf_future *source, sheaf_actor *actor, sheaf_cont
         sheaf_release(source);
         return sheaf_future_failed(sheaf_no_memory());
     }
-    self->listener = (sheaf_listener){{.deliver = run_continuation}, sheaf_retain(actor)};
-    self->source = source;
+    self->relay.listener = (sheaf_listener){{.deliver = run_continuation}, sheaf_retain(actor)};
+    self->relay.source = source;
     self->next = next;
     self->handler = handler;
     self->state = sheaf_retain(state);
     sheaf_retain(self);
     if (source)
-        sheaf_future_listen(source, &self->listener);
+        sheaf_future_listen(source, &self->relay.listener);
     else
-        sheaf_actor_post(actor, &self->listener.message);
-    return &self->future;
+        sheaf_actor_post(actor, &self->relay.listener.message);
+    return &self->relay.future;
 }
 
 sheaf_future *sheaf_future_then(sheaf_future *source, sheaf_actor *actor, sheaf_continuation next,

@@ -45,7 +45,8 @@ sheaf_status sheaf_annotate(sheaf_status status, const char *format, ...) {
 }
 
 sheaf_status sheaf_recode(sheaf_status status, sheaf_code code) {
-    if (!status || status->code == code || status->code == SHEAF_NO_MEMORY)
+    if (!status || status->code == code || status->code == SHEAF_NO_MEMORY ||
+        status->code == SHEAF_OVER_BUDGET)
         return status;
     sheaf_status recoded = sheaf_fail(code, "%s", status->message);
     sheaf_release(status);

@@ -21,7 +21,8 @@ static inline sheaf_status sheaf_no_memory(void) {
     return (sheaf_status)&sheaf_no_memory_error.error;
 }
 
-/* Takes `status`, and returns its message under another code. Running out of memory stays so. */
+/* Takes `status`, and returns its message under another code. A lack of memory or budget stays so.
+ */
 SHEAF_MUST_USE sheaf_status sheaf_recode(sheaf_status status, sheaf_code code);
 
 #endif

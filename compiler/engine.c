@@ -20,14 +20,23 @@ sheaf_status sheaf_engine_create(const sheaf_kernels *kernels, sheaf_engine **ou
     return SHEAF_OK;
 }
 
-sheaf_status sheaf_engine_reserve(sheaf_engine *engine, size_t size) {
-    if (engine->scratch && size <= engine->scratch_size)
-        return SHEAF_OK;
+static void free_scratch(sheaf_engine *engine) {
+    sheaf_free(engine->scratch_block);
+    engine->scratch_block = engine->scratch = NULL;
+    engine->scratch_size = 0;
+}
+
+void sheaf_engine_trim(sheaf_engine *engine) {
+    if (engine->scratch_size > SHEAF_KEPT_SCRATCH_BYTES)
+        free_scratch(engine);
+}
+
+sheaf_status sheaf_engine_grow_scratch(sheaf_engine *engine, size_t size) {
+    free_scratch(engine);
     char *block =
         sheaf_reallocate(NULL, size / SHEAF_SCRATCH_ALIGNMENT + 2, SHEAF_SCRATCH_ALIGNMENT);
     if (!block)
         return sheaf_no_memory();
-    sheaf_free(engine->scratch_block);
     engine->scratch_block = block;
     engine->scratch = block + (-(uintptr_t)block % SHEAF_SCRATCH_ALIGNMENT);
     engine->scratch_size = size;

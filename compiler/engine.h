@@ -6,7 +6,8 @@
 
 enum {
     SHEAF_CACHE_SETS = 64,
-    SHEAF_CACHE_WAYS = 4
+    SHEAF_CACHE_WAYS = 4,
+    SHEAF_KEPT_SCRATCH_BYTES = 64 << 20
 };
 
 struct sheaf_engine {
@@ -26,7 +27,10 @@ SHEAF_MUST_USE sheaf_status sheaf_engine_routine(sheaf_engine *engine,
                                                  const sheaf_computation *computation,
                                                  sheaf_routine **out);
 
-/* Grows the scratch to at least `size` bytes. It may move, and it never shrinks. */
-SHEAF_MUST_USE sheaf_status sheaf_engine_reserve(sheaf_engine *engine, size_t size);
+/* Replaces the scratch with one of `size` bytes. */
+SHEAF_MUST_USE sheaf_status sheaf_engine_grow_scratch(sheaf_engine *engine, size_t size);
+
+/* Frees a scratch that is too large to keep between calls. */
+void sheaf_engine_trim(sheaf_engine *engine);
 
 #endif

@@ -144,7 +144,8 @@ static sheaf_status run_actions(sheaf_frame *frame, sheaf_machine *machine) {
 sheaf_status sheaf_frame_run(sheaf_frame *frame, sheaf_machine *machine, sheaf_value **results) {
     machine->depth++;
     sheaf_status status = run_actions(frame, machine);
-    machine->depth--;
+    if (!--machine->depth && status != sheaf_suspended())
+        sheaf_engine_trim(machine->engine);
     if (status) {
         if (status != sheaf_suspended())
             reset(frame);

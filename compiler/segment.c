@@ -1,6 +1,7 @@
 /* Chooses a segment's plan, and runs it on the registers. */
 #include "compiler/engine.h"
 #include "compiler/plan.h"
+#include "values/account.h"
 
 enum {
     PLANNED_NODES = 1 << 14, /* that a segment's plans may have between them, beyond two plans */
@@ -17,12 +18,11 @@ static sheaf_status add_plan(sheaf_segment *segment, sheaf_machine *machine,
                              sheaf_value *const *registers) {
     sheaf_plan *plan;
     machine->fuel -= (int64_t)segment->node_count * FUEL_PER_PLANNED_NODE;
-    SHEAF_TRY(sheaf_plan_create(segment, machine->engine->kernels, registers, &plan));
-    sheaf_status status = sheaf_engine_reserve(machine->engine, plan->scratch_size);
-    if (status) {
-        sheaf_release(plan);
-        return status;
-    }
+    /* A plan's constants outlive the call that happens to make them. */
+    sheaf_account *account = sheaf_account_enter(NULL);
+    sheaf_status status = sheaf_plan_create(segment, machine->engine->kernels, registers, &plan);
+    sheaf_account_enter(account);
+    SHEAF_TRY(status);
     if (segment->plan_count == SHEAF_MAX_PLANS ||
         segment->plan_count == 2 + PLANNED_NODES / segment->node_count)
         sheaf_release(segment->plans[--segment->plan_count]);
@@ -94,6 +94,28 @@ static sheaf_status finish(const sheaf_plan *plan, const sheaf_wiring *wiring,
     return SHEAF_OK;
 }
 
+static sheaf_status run_plan(sheaf_plan *plan, const sheaf_wiring *wiring, sheaf_engine *engine,
+                             sheaf_value **registers) {
+    if (!engine->scratch || plan->scratch_size > engine->scratch_size)
+        SHEAF_TRY(sheaf_engine_grow_scratch(engine, plan->scratch_size));
+    SHEAF_TRY(bind(plan, wiring, engine->scratch, registers));
+    for (sheaf_task *task = plan->tasks; task < plan->tasks + plan->task_count; task++)
+        SHEAF_TRY(task->run(task, plan->addresses.items, engine->crew));
+    return finish(plan, wiring, registers);
+}
+
+/* The scratch is the engine's, but counts against a call for as long as the call uses it. */
+static sheaf_status run_charged(sheaf_plan *plan, const sheaf_wiring *wiring, sheaf_engine *engine,
+                                sheaf_value **registers) {
+    sheaf_account *account = sheaf_entered_account;
+    if (!account || !plan->scratch_size)
+        return run_plan(plan, wiring, engine, registers);
+    SHEAF_TRY(sheaf_account_charge(account, 0, plan->scratch_size));
+    sheaf_status status = run_plan(plan, wiring, engine, registers);
+    sheaf_account_credit(account, 0, plan->scratch_size);
+    return status;
+}
+
 sheaf_status sheaf_segment_run(sheaf_segment *segment, sheaf_machine *machine,
                                sheaf_value **registers) {
     const sheaf_wiring *wiring = &segment->wiring;
@@ -105,8 +127,5 @@ sheaf_status sheaf_segment_run(sheaf_segment *segment, sheaf_machine *machine,
         SHEAF_TRY(choose_plan(segment, machine, registers));
     sheaf_plan *plan = segment->plans[0];
     machine->fuel -= plan->cost;
-    SHEAF_TRY(bind(plan, wiring, machine->engine->scratch, registers));
-    for (sheaf_task *task = plan->tasks; task < plan->tasks + plan->task_count; task++)
-        SHEAF_TRY(task->run(task, plan->addresses.items, machine->engine->crew));
-    return finish(plan, wiring, registers);
+    return run_charged(plan, wiring, machine->engine, registers);
 }

@@ -1,6 +1,8 @@
-/* A tensor is one allocation: the value, its sizes, and then its elements. */
+/* A tensor is one allocation: the value, its sizes, and then its elements. One that is charged to
+ * an account has the receipt between the first two. */
 #include <string.h>
 
+#include "values/account.h"
 #include "values/value.h"
 
 enum {
@@ -16,20 +18,58 @@ static void release_owner(void *object) {
     sheaf_release(((sheaf_value *)object)->tensor.owner);
 }
 
+typedef struct receipt {
+    sheaf_account *account;
+    size_t values, bytes;
+} receipt;
+
+static void refund(void *object) {
+    const receipt *paid = object;
+    sheaf_account_credit(paid->account, paid->values, paid->bytes);
+    sheaf_release(paid->account);
+}
+
+static void destroy_charged_tensor(void *object) {
+    refund((sheaf_value *)object + 1);
+    release_owner(object);
+}
+
+/* An object that is charged to `account`, with the receipt at `offset`. */
+static sheaf_status allocate_charged(sheaf_account *account, size_t values, size_t size,
+                                     size_t offset, sheaf_destructor destroy, void **out) {
+    size_t bytes = sizeof(sheaf_object_header) + size;
+    SHEAF_TRY(sheaf_account_charge(account, values, bytes));
+    char *object = sheaf_object_create_raw(size, destroy);
+    if (!object) {
+        sheaf_account_credit(account, values, bytes);
+        return sheaf_no_memory();
+    }
+    *(receipt *)(object + offset) = (receipt){sheaf_retain(account), values, bytes};
+    *out = object;
+    return SHEAF_OK;
+}
+
 /* A tensor whose `elements` point to `extra` bytes of its own. */
-static sheaf_value *allocate_tensor(sheaf_dtype dtype, size_t rank, const int64_t *sizes,
-                                    size_t count, size_t extra, sheaf_destructor destroy) {
-    sheaf_value *tensor =
-        sheaf_object_create_raw(sizeof *tensor + rank * sizeof *sizes + extra, destroy);
-    if (!tensor)
-        return NULL;
-    int64_t *own_sizes = (int64_t *)(tensor + 1);
+static sheaf_status allocate_tensor(sheaf_dtype dtype, size_t rank, const int64_t *sizes,
+                                    size_t count, size_t extra, sheaf_destructor destroy,
+                                    sheaf_value **out) {
+    sheaf_account *account = sheaf_entered_account;
+    size_t head = sizeof(sheaf_value) + (account ? sizeof(receipt) : 0);
+    size_t size = head + rank * sizeof *sizes + extra;
+    void *object;
+    if (account)
+        SHEAF_TRY(allocate_charged(account, 1, size, sizeof(sheaf_value), destroy_charged_tensor,
+                                   &object));
+    else if (!(object = sheaf_object_create_raw(size, destroy)))
+        return sheaf_no_memory();
+    sheaf_value *tensor = *out = object;
+    int64_t *own_sizes = (int64_t *)((char *)object + head);
     for (size_t i = 0; i < rank; i++)
         own_sizes[i] = sizes[i];
     *tensor =
         (sheaf_value){SHEAF_TENSOR, SHEAF_HOLDS(SHEAF_TENSOR), 1,
                       .tensor = {dtype, (unsigned)rank, count, own_sizes, own_sizes + rank, NULL}};
-    return tensor;
+    return SHEAF_OK;
 }
 
 sheaf_status sheaf_tensor_create(sheaf_dtype dtype, size_t rank, const int64_t *sizes,
@@ -39,10 +79,9 @@ sheaf_status sheaf_tensor_create(sheaf_dtype dtype, size_t rank, const int64_t *
     size_t bytes = count * sheaf_dtypes[dtype].size;
     size_t padding = bytes < LARGE_BYTES ? 0 : CACHE_LINE - 1;
     /* Only strings can come to have an owner, so other tensors are freed without a destructor. */
-    sheaf_value *tensor = allocate_tensor(dtype, rank, sizes, count, bytes + padding,
-                                          dtype == SHEAF_STR ? release_owner : NULL);
-    if (!tensor)
-        return sheaf_no_memory();
+    sheaf_value *tensor;
+    SHEAF_TRY(allocate_tensor(dtype, rank, sizes, count, bytes + padding,
+                              dtype == SHEAF_STR ? release_owner : NULL, &tensor));
     char *elements = tensor->tensor.elements;
     tensor->tensor.elements = elements + (-(uintptr_t)elements & padding);
     *out = tensor;
@@ -53,9 +92,8 @@ sheaf_status sheaf_tensor_view(sheaf_dtype dtype, size_t rank, const int64_t *si
                                const void *elements, const void *owner, sheaf_value **out) {
     size_t count;
     SHEAF_TRY(sheaf_shape_count(dtype, rank, sizes, &count));
-    sheaf_value *tensor = allocate_tensor(dtype, rank, sizes, count, 0, release_owner);
-    if (!tensor)
-        return sheaf_no_memory();
+    sheaf_value *tensor;
+    SHEAF_TRY(allocate_tensor(dtype, rank, sizes, count, 0, release_owner, &tensor));
     tensor->tensor.elements = (void *)elements;
     /* A view always has an owner, so that it is never taken for a tensor that may be reused. */
     static const sheaf_object_header constant_owner[2];
@@ -73,13 +111,13 @@ sheaf_status sheaf_tensor_own_strings(sheaf_value *tensor) {
     if (tensor->tensor.dtype != SHEAF_STR)
         return SHEAF_OK;
     sheaf_string *strings = tensor->tensor.elements;
-    size_t total = 0;
+    size_t total = sizeof(receipt);
     for (size_t i = 0; i < tensor->tensor.count; i++)
-        if (__builtin_add_overflow(total, strings[i].size, &total))
+        if (__builtin_add_overflow(total, strings[i].size, &total) || total > PTRDIFF_MAX)
             return sheaf_no_memory();
-    char *owner = sheaf_object_create_raw(total, NULL), *next = owner;
-    if (!owner)
-        return sheaf_no_memory();
+    void *owner;
+    SHEAF_TRY(allocate_charged(sheaf_entered_account, 0, total, 0, refund, &owner));
+    char *next = (char *)owner + sizeof(receipt);
     for (size_t i = 0; i < tensor->tensor.count; i++) {
         if (strings[i].size)
             memcpy(next, strings[i].bytes, strings[i].size);
