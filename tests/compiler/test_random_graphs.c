@@ -3,7 +3,9 @@
 #include <string.h>
 
 #include "base/random.h"
+#include "compiler/engine.h"
 #include "computations/op.h"
+#include "tests/support/crew.h"
 #include "tests/support/evaluate.h"
 #include "tests/support/values.h"
 
@@ -293,15 +295,19 @@ static void check_graph(graph *g) {
         sheaf_release(g->tensors[i].value);
 }
 
-static void check_graphs(const recipe *kind, uint64_t count) {
+/* Gives the number of chores that were large enough to share. */
+static size_t check_graphs(const recipe *kind, uint64_t count) {
     sheaf_kernels *kernels;
     sheaf_machine machine = {0};
     assert_ok(sheaf_kernels_create(NULL, false, &kernels));
     assert_ok(sheaf_engine_create(kernels, &machine.engine));
+    contrary_crew contrary = make_contrary_crew();
+    machine.engine->crew = &contrary.crew;
     for (uint64_t seed = 0; seed < count; seed++)
         check_graph(&(graph){kind, seed, .kernels = kernels, .machine = &machine});
     sheaf_release(machine.engine);
     sheaf_release(kernels);
+    return contrary.chores;
 }
 
 static void fused_loops_give_the_same_bits(void **state) {
@@ -351,6 +357,15 @@ static void repeated_terms_give_the_same_bits(void **state) {
     check_graphs(&(recipe){ops, SHEAF_COUNT(ops), shapes, SHEAF_COUNT(shapes), false}, 100);
 }
 
+static void shared_loops_give_the_same_bits(void **state) {
+    (void)state;
+    static const char *const ops[] = {"subtract", "add",  "multiply",       "negative", "less",
+                                      "where",    "cast", "broadcast_like", "sum",      "max"};
+    static const int64_t shapes[][RANK] = {{1, 1, 19997}, {3, 61, 107}};
+    assert_that(check_graphs(&(recipe){ops, SHEAF_COUNT(ops), shapes, SHEAF_COUNT(shapes), false},
+                             60) > 10);
+}
+
 static void fused_products_give_the_same_numbers(void **state) {
     (void)state;
     static const char *const ops[] = {
@@ -365,6 +380,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(fused_loops_give_the_same_bits),
         cmocka_unit_test(repeated_terms_give_the_same_bits),
+        cmocka_unit_test(shared_loops_give_the_same_bits),
         cmocka_unit_test(fused_products_give_the_same_numbers),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

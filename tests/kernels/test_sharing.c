@@ -1,0 +1,118 @@
+/* A product has the same bits whether or not a crew shares it. */
+#include <string.h>
+
+#include "tests/kernels/compare/compare.h"
+#include "tests/support/check.h"
+#include "tests/support/crew.h"
+
+enum {
+    A,
+    B,
+    ADDEND,
+    BIAS,
+    ALONE,
+    SHARED,
+    SCRATCH
+};
+
+static void *filled(size_t slot, sheaf_dtype dtype, size_t count) {
+    const float *fractions = fenced_floats(SCRATCH, count, FRACTIONS);
+    void *elements = fenced(slot, count * sheaf_dtypes[dtype].size);
+    sheaf_cast_find(&scalar_kernels, SHEAF_FLOAT32, dtype)(count, elements,
+                                                           (const void *[]){fractions}, 0);
+    return elements;
+}
+
+static void check_shape(const sheaf_kernels *kernels, sheaf_product_shape shape) {
+    sheaf_product product = sheaf_product_choose(kernels, shape);
+    size_t count = shape.rows * shape.columns, size = count * sheaf_dtypes[shape.dtype].size;
+    sheaf_product_operands alone = {
+        .out = fenced(ALONE, size),
+        .a = filled(A, shape.dtype, shape.rows * shape.depth),
+        .b = filled(B, shape.dtype, shape.depth * shape.columns),
+        .addend = draw(3) ? filled(ADDEND, shape.dtype, count) : NULL,
+        .bias = draw(2) ? filled(BIAS, shape.dtype, shape.columns) : NULL,
+        .alpha = draw(2) ? 1 : -0.3,
+        .relu = draw(2),
+    };
+    alone.scratch = fenced(SCRATCH, (product.scratch_size / SHEAF_SCRATCH_ALIGNMENT + 1) *
+                                        SHEAF_SCRATCH_ALIGNMENT);
+    product.run(&product, &alone);
+
+    contrary_crew contrary = make_contrary_crew();
+    sheaf_product_operands shared = alone;
+    shared.out = memset(fenced(SHARED, size), 0xff, size);
+    shared.crew = &contrary.crew;
+    if (shared.addend && draw(2))
+        shared.addend = memcpy(shared.out, shared.addend, size);
+    product.run(&product, &shared);
+    if (contrary.chores != 1 || memcmp(alone.out, shared.out, size) != 0)
+        fail_at(__FILE__, __LINE__, "%s: %zux%zux%zu, transposes %d %d, in %zu chores",
+                sheaf_kernels_isa(kernels), shape.rows, shape.depth, shape.columns,
+                shape.transpose_a, shape.transpose_b, contrary.chores);
+}
+
+/* Each of `sizes` is rows, depth and columns. */
+static void check_shapes(const char *isa, bool may_use_blas, sheaf_dtype dtype,
+                         const size_t sizes[][3], size_t count) {
+    sheaf_kernels *kernels;
+    assert_ok(sheaf_kernels_create(isa, may_use_blas, &kernels));
+    for (size_t i = 0; i < 4 * count; i++) {
+        const size_t *size = sizes[i / 4];
+        check_shape(kernels, (sheaf_product_shape){dtype, size[0], size[2], size[1], i & 1, i & 2});
+    }
+    sheaf_release(kernels);
+}
+
+static void vector_products_keep_their_bits(void **state) {
+    (void)state;
+    static const size_t sizes[][3] = {
+        {10, 784, 200}, {784, 10, 200}, {1, 601, 333},  {2, 29, 5477},
+        {45, 257, 401}, {31, 515, 65},  {131, 130, 37}, {2003, 33, 9},
+        {1301, 300, 2}, {601, 900, 1},  {2101, 1, 129}, {39, 140, 97},
+    };
+    for (size_t i = 0; sheaf_runnable_isa(i); i++)
+        check_shapes(sheaf_runnable_isa(i), false, SHEAF_FLOAT32, sizes, SHEAF_COUNT(sizes));
+}
+
+static void scalar_products_keep_their_bits(void **state) {
+    (void)state;
+    static const size_t sizes[][3] = {{7, 101, 93}, {95, 67, 11}};
+    check_shapes(NULL, false, SHEAF_FLOAT64, sizes, SHEAF_COUNT(sizes));
+    check_shapes(NULL, false, SHEAF_INT32, sizes, SHEAF_COUNT(sizes));
+}
+
+static void blas_products_keep_their_bits(void **state) {
+    (void)state;
+    static const size_t sizes[][3] = {{769, 37, 21}, {1543, 19, 23}};
+    check_shapes(NULL, true, SHEAF_FLOAT64, sizes, SHEAF_COUNT(sizes));
+}
+
+static void small_products_are_not_shared(void **state) {
+    (void)state;
+    sheaf_kernels *kernels;
+    assert_ok(sheaf_kernels_create(NULL, false, &kernels));
+    sheaf_product product = sheaf_product_choose(
+        kernels, (sheaf_product_shape){SHEAF_FLOAT32, 4, 128, 4, false, false});
+    contrary_crew contrary = make_contrary_crew();
+    sheaf_product_operands operands = {
+        .out = fenced_floats(SHARED, 512, WHOLE),
+        .a = fenced_floats(A, 16, WHOLE),
+        .b = fenced_floats(B, 512, WHOLE),
+        .scratch = fenced(SCRATCH, product.scratch_size),
+        .crew = &contrary.crew,
+    };
+    product.run(&product, &operands);
+    assert_that(contrary.chores == 0);
+    sheaf_release(kernels);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(vector_products_keep_their_bits),
+        cmocka_unit_test(scalar_products_keep_their_bits),
+        cmocka_unit_test(blas_products_keep_their_bits),
+        cmocka_unit_test(small_products_are_not_shared),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
