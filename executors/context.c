@@ -2,6 +2,11 @@
 
 #include "base/limits.h"
 #include "base/options.h"
+#include "executors/runtime.h"
+
+enum {
+    NANOSECONDS_PER_MILLISECOND = 1000000
+};
 
 const sheaf_context *sheaf_context_or_default(const sheaf_context *context) {
     static const struct {
@@ -11,13 +16,46 @@ const sheaf_context *sheaf_context_or_default(const sheaf_context *context) {
     return context ? context : &defaults.context;
 }
 
-static void destroy_context(void *object) {
-    sheaf_context *context = object;
-    sheaf_release(context->origin);
+static void destroy_terms(void *object) {
+    sheaf_terms *terms = object;
+    sheaf_release(terms->host);
+    sheaf_release(terms->cancellation);
+    sheaf_release(terms->account);
+    sheaf_release(terms->losses);
 }
 
-static const sheaf_context *origin_of(const sheaf_context *context) {
-    return context->origin ? context->origin : context;
+static void destroy_context(void *object) {
+    sheaf_context *context = object;
+    sheaf_release(context->terms);
+    sheaf_release(context->losses);
+}
+
+/* A timeout of centuries is none. */
+static uint64_t deadline_after(uint64_t milliseconds) {
+    if (!milliseconds || milliseconds > INT64_MAX / NANOSECONDS_PER_MILLISECOND)
+        return 0;
+    return uv_hrtime() + milliseconds * NANOSECONDS_PER_MILLISECOND;
+}
+
+static sheaf_status set_terms(sheaf_context *context, const sheaf_context_options *options) {
+    sheaf_terms *terms = context->terms = sheaf_object_create(sizeof *terms, destroy_terms);
+    if (!terms || (options->tolerated_failures && !(terms->losses = sheaf_losses_create())))
+        return sheaf_no_memory();
+    terms->host = sheaf_retain(options->host);
+    terms->deadline = deadline_after(options->timeout_milliseconds);
+    terms->budget = options->memory_budget;
+    terms->tolerated = options->tolerated_failures;
+    terms->share = options->share ? options->share : SHEAF_DEFAULT_SHARE;
+    return sheaf_signal_create(&terms->cancellation);
+}
+
+/* Takes `context` and the `status` of filling it in. */
+static sheaf_status finish(sheaf_context *context, sheaf_status status, sheaf_context **out) {
+    if (status)
+        sheaf_release(context);
+    else
+        *out = context;
+    return status;
 }
 
 sheaf_status sheaf_context_create(const sheaf_context_options *options, sheaf_context **out) {
@@ -29,9 +67,9 @@ sheaf_status sheaf_context_create(const sheaf_context_options *options, sheaf_co
     sheaf_context *context = sheaf_object_create(sizeof *context, destroy_context);
     if (!context)
         return sheaf_no_memory();
-    context->cohort = (sheaf_cohort){.known = chosen.has_clients, .count = chosen.clients};
-    *out = context;
-    return SHEAF_OK;
+    if (chosen.has_clients)
+        context->cohort = (sheaf_cohort){.known = true, .count = chosen.clients};
+    return finish(context, set_terms(context, &chosen), out);
 }
 
 sheaf_status sheaf_context_derive(const sheaf_context *context, sheaf_cohort cohort,
@@ -39,20 +77,79 @@ sheaf_status sheaf_context_derive(const sheaf_context *context, sheaf_cohort coh
     sheaf_context *derived = sheaf_object_create(sizeof *derived, destroy_context);
     if (!derived)
         return sheaf_no_memory();
-    derived->origin = sheaf_retain(origin_of(context));
-    derived->cohort = cohort;
-    *out = derived;
-    return SHEAF_OK;
+    *derived = (sheaf_context){sheaf_retain(context->terms), cohort, sheaf_retain(context->losses)};
+    bool begins = !derived->losses && derived->terms && derived->terms->tolerated;
+    bool exhausted = begins && !(derived->losses = sheaf_losses_create());
+    return finish(derived, exhausted ? sheaf_no_memory() : SHEAF_OK, out);
+}
+
+static sheaf_status cancelled(void) {
+    static const sheaf_constant_error error = {
+        .error = {SHEAF_CANCELLED, "the call was cancelled"}};
+    return (sheaf_status)&error.error;
 }
 
 void sheaf_context_cancel(sheaf_context *context) {
-    atomic_store(&context->cancelled, true);
+    atomic_store(&context->terms->cancelled, true);
+    sheaf_signal_fire(context->terms->cancellation, cancelled());
+}
+
+void *sheaf_context_host(const sheaf_context *context) {
+    return context && context->terms ? context->terms->host : NULL;
 }
 
 sheaf_status sheaf_context_check(const sheaf_context *context) {
-    if (atomic_load_explicit(&origin_of(context)->cancelled, memory_order_relaxed))
-        return sheaf_fail(SHEAF_CANCELLED, "the call was cancelled");
+    const sheaf_terms *terms = context ? context->terms : NULL;
+    if (terms && atomic_load_explicit(&terms->cancelled, memory_order_relaxed))
+        return cancelled();
+    if (terms && terms->deadline && uv_hrtime() >= terms->deadline)
+        return sheaf_fail(SHEAF_DEADLINE_EXCEEDED, "the call's deadline has passed");
     return SHEAF_OK;
+}
+
+sheaf_future *sheaf_context_guard(const sheaf_context *context, sheaf_runtime *runtime,
+                                  sheaf_future *future) {
+    const sheaf_terms *terms = context->terms;
+    if (sheaf_future_is_settled(future))
+        return future;
+    future = sheaf_signal_guard(runtime->shutdown, future);
+    if (!terms)
+        return future;
+    future = sheaf_signal_guard(terms->cancellation, future);
+    if (!terms->deadline)
+        return future;
+    uint64_t now = uv_hrtime(), left = terms->deadline > now ? terms->deadline - now : 0;
+    return sheaf_clock_deadline(runtime->clock, future, left / NANOSECONDS_PER_MILLISECOND + 1);
+}
+
+sheaf_status sheaf_context_account(const sheaf_context *context, const sheaf_runtime *runtime,
+                                   sheaf_account **out) {
+    sheaf_terms *terms = context->terms;
+    *out = terms && terms->budget ? atomic_load(&terms->account) : runtime->account;
+    if (*out || !terms || !terms->budget)
+        return SHEAF_OK;
+    sheaf_account *fresh;
+    SHEAF_TRY(sheaf_account_create(terms->budget, runtime->account, &fresh));
+    if (atomic_compare_exchange_strong(&terms->account, out, fresh))
+        *out = fresh;
+    else
+        sheaf_release(fresh);
+    return SHEAF_OK;
+}
+
+sheaf_status sheaf_context_tolerate(const sheaf_context *context, size_t client,
+                                    sheaf_status error) {
+    sheaf_code code = sheaf_status_code(error);
+    if (!context->losses || (code != SHEAF_INVALID && code != SHEAF_FAILED))
+        return sheaf_retain(error);
+    SHEAF_TRY(sheaf_losses_add(context->losses, client, error, context->terms->tolerated));
+    return sheaf_losses_add(context->terms->losses, client, error, SIZE_MAX);
+}
+
+bool sheaf_context_failure(const sheaf_context *context, size_t index, size_t *client,
+                           sheaf_status *error) {
+    return context && context->terms &&
+           sheaf_losses_at(context->terms->losses, index, client, error);
 }
 
 sheaf_status sheaf_cohort_expect_known(sheaf_cohort cohort) {

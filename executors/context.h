@@ -2,28 +2,59 @@
 #ifndef SHEAF_EXECUTORS_CONTEXT_H
 #define SHEAF_EXECUTORS_CONTEXT_H
 
-#include "base/status.h"
+#include "executors/losses.h"
 #include "sheaf/executor.h"
+#include "values/account.h"
+
+#define SHEAF_DEFAULT_SHARE 100
 
 /* The clients that a request is about. */
 typedef struct sheaf_cohort {
     bool known;
     size_t count;
-    size_t first;  /* the number of its first client in the whole call, for messages */
+    size_t first;  /* the number of its first client in the whole call */
     bool is_block; /* the request is one block's work, on its way to a client stack */
 } sheaf_cohort;
 
-struct sheaf_context {
-    sheaf_context *origin; /* the host's context, if this one was derived from it */
+/* An object: what the host asked for, shared by all the contexts that derive from its own. */
+typedef struct sheaf_terms {
+    void *host;
+    uint64_t deadline; /* by uv_hrtime; 0 if there is none */
+    size_t budget, tolerated;
+    unsigned share;
     atomic_bool cancelled;
+    struct sheaf_signal *cancellation;
+    _Atomic(sheaf_account *) account; /* made by its first work, which knows the runtime */
+    atomic_int_least64_t service;     /* see executors/rota.c */
+    sheaf_losses *losses;             /* of all its calls; NULL if none are tolerated */
+} sheaf_terms;
+
+struct sheaf_context {
+    sheaf_terms *terms; /* NULL for the defaults */
     sheaf_cohort cohort;
+    sheaf_losses *losses; /* of this call, once it has begun; NULL if none are tolerated */
 };
 
 const sheaf_context *sheaf_context_or_default(const sheaf_context *context);
 
-/* The same call, about other clients. */
+/* The same call, about other clients. Deriving from the host's own context begins a call. */
 SHEAF_MUST_USE sheaf_status sheaf_context_derive(const sheaf_context *context, sheaf_cohort cohort,
                                                  sheaf_context **out);
+
+/* Takes a future that something outside Sheaf settles. Gives one that also settles when the call is
+ * cancelled, its deadline passes, or the runtime shuts down. */
+sheaf_future *sheaf_context_guard(const sheaf_context *context, sheaf_runtime *runtime,
+                                  sheaf_future *future);
+
+/* The account that work under `context` is charged to, borrowed; NULL if nobody counts. */
+SHEAF_MUST_USE sheaf_status sheaf_context_account(const sheaf_context *context,
+                                                  const sheaf_runtime *runtime,
+                                                  sheaf_account **out);
+
+/* SHEAF_OK if the call can go on without `client`, who has failed with `error`, which is borrowed.
+ */
+SHEAF_MUST_USE sheaf_status sheaf_context_tolerate(const sheaf_context *context, size_t client,
+                                                   sheaf_status error);
 
 /* SHEAF_OK if the number of clients is known, and else an error that says how to give it. */
 SHEAF_MUST_USE sheaf_status sheaf_cohort_expect_known(sheaf_cohort cohort);

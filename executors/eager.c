@@ -2,6 +2,7 @@
  * whatever an executor above it should have seen to. */
 #include "executors/builtin.h"
 #include "executors/leaves.h"
+#include "executors/runtime.h"
 #include "executors/task.h"
 
 sheaf_status sheaf_missing_executors(unsigned concerns) {
@@ -63,23 +64,33 @@ static const sheaf_type *result_type(const sheaf_request *request) {
     return request->value->function.type->function.result;
 }
 
-static sheaf_status enter(running_call *call, sheaf_machine *machine) {
-    const sheaf_value *argument = call->request->argument;
+static sheaf_status enter(running_call *call, sheaf_machine *machine, sheaf_trace *trace) {
+    uint64_t began = sheaf_trace_now(trace);
     SHEAF_TRY(sheaf_frame_create(machine, call->request->value, &call->frame));
-    if (argument)
-        sheaf_value_share_leaves(argument, sheaf_frame_arguments(call->frame));
+    if (call->request->argument)
+        sheaf_value_share_leaves(call->request->argument, sheaf_frame_arguments(call->frame));
+    sheaf_trace_span(trace, "eager", "argument ingestion", began);
     return SHEAF_OK;
+}
+
+static sheaf_status leave(running_call *call, sheaf_trace *trace, sheaf_value **out) {
+    uint64_t began = sheaf_trace_now(trace);
+    const sheaf_type *type = result_type(call->request);
+    sheaf_status status = sheaf_pack(type, type->leaf_count, call->results, out);
+    sheaf_values_clear(call->results, type->leaf_count);
+    sheaf_trace_span(trace, "eager", "result packing", began);
+    return status;
 }
 
 static sheaf_status run_call(void *state, sheaf_machine *machine, sheaf_value **out) {
     running_call *call = state;
+    sheaf_trace *trace = call->request->executor->runtime->trace;
     if (!call->frame)
-        SHEAF_TRY(enter(call, machine));
-    SHEAF_TRY(sheaf_frame_run(call->frame, machine, call->results));
-    const sheaf_type *type = result_type(call->request);
-    sheaf_status status = sheaf_pack(type, type->leaf_count, call->results, out);
-    sheaf_values_clear(call->results, type->leaf_count);
-    return status;
+        SHEAF_TRY(enter(call, machine, trace));
+    uint64_t began = sheaf_trace_now(trace);
+    sheaf_status status = sheaf_frame_run(call->frame, machine, call->results);
+    sheaf_trace_span(trace, "eager", "kernel", began);
+    return status ? status : leave(call, trace, out);
 }
 
 static sheaf_future *call(sheaf_request *request) {

@@ -1,6 +1,8 @@
 /* Sending requests down a stack. */
 #include "executors/executor.h"
 
+#include "executors/runtime.h"
+
 static void destroy_request(void *object) {
     sheaf_request *request = object;
     sheaf_release(request->executor);
@@ -14,38 +16,29 @@ sheaf_request *sheaf_request_create(sheaf_executor *executor, const sheaf_contex
     sheaf_request *request = sheaf_object_create_raw(sizeof *request, destroy_request);
     if (request)
         *request = (sheaf_request){sheaf_retain(executor), sheaf_retain(context),
-                                   sheaf_retain(value), sheaf_retain(argument)};
+                                   sheaf_retain(value), .argument = sheaf_retain(argument)};
     return request;
 }
 
-static sheaf_future *serve(sheaf_request *request, sheaf_method method) {
+static sheaf_future *serve(void *state, void *unused) {
+    (void)unused;
+    static const char *const verbs[] = {"embed", "call", "compute"};
+    sheaf_request *request = state;
+    const sheaf_executor_class *methods = &request->executor->methods;
+    const sheaf_method by_verb[] = {methods->embed, methods->call, methods->compute};
     SHEAF_TRY_ASYNC(sheaf_context_check(request->context));
-    return method(request);
-}
-
-static sheaf_future *serve_embed(void *state, void *unused) {
-    (void)unused;
-    sheaf_request *request = state;
-    return serve(request, request->executor->methods.embed);
-}
-
-static sheaf_future *serve_call(void *state, void *unused) {
-    (void)unused;
-    sheaf_request *request = state;
-    return serve(request, request->executor->methods.call);
-}
-
-static sheaf_future *serve_compute(void *state, void *unused) {
-    (void)unused;
-    sheaf_request *request = state;
-    return serve(request, request->executor->methods.compute);
+    sheaf_trace *trace = request->executor->runtime->trace;
+    uint64_t began = sheaf_trace_now(trace);
+    sheaf_future *answer = by_verb[request->verb](request);
+    return sheaf_trace_follow(trace, verbs[request->verb], methods->name, began, answer);
 }
 
 /* Takes `request`. */
-static sheaf_future *post(sheaf_request *request, sheaf_continuation server) {
+static sheaf_future *post(sheaf_request *request, sheaf_verb verb) {
     if (!request)
         return sheaf_future_failed(sheaf_no_memory());
-    sheaf_future *answer = sheaf_actor_run(request->executor->actor, server, request);
+    request->verb = verb;
+    sheaf_future *answer = sheaf_actor_run(request->executor->actor, serve, request);
     sheaf_release(request);
     return answer;
 }
@@ -65,14 +58,14 @@ sheaf_future *sheaf_embed(sheaf_executor *executor, const sheaf_context *context
         executor = executor->below;
     if (!executor)
         return sheaf_future_ready(value);
-    return post(sheaf_request_create(executor, context, value, NULL), serve_embed);
+    return post(sheaf_request_create(executor, context, value, NULL), SHEAF_EMBED);
 }
 
 sheaf_future *sheaf_call(sheaf_executor *executor, const sheaf_context *context,
                          const sheaf_value *function, const sheaf_value *argument) {
     while (!executor->methods.call)
         executor = executor->below;
-    return post(sheaf_request_create(executor, context, function, argument), serve_call);
+    return post(sheaf_request_create(executor, context, function, argument), SHEAF_CALL);
 }
 
 sheaf_future *sheaf_compute(sheaf_executor *executor, const sheaf_context *context,
@@ -81,7 +74,7 @@ sheaf_future *sheaf_compute(sheaf_executor *executor, const sheaf_context *conte
         executor = executor->below;
     if (!executor)
         return sheaf_future_ready(content);
-    return post(sheaf_request_create(executor, context, content, NULL), serve_compute);
+    return post(sheaf_request_create(executor, context, content, NULL), SHEAF_COMPUTE);
 }
 
 static sheaf_future *embed_ready(void *state, void *value) {

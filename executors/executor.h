@@ -10,15 +10,21 @@
 #include "actors/future.h"
 #include "compiler/machine.h"
 #include "executors/context.h"
-#include "sheaf/runtime.h"
+#include "sheaf/extension.h"
 
-/* An object: one message to an executor. */
-typedef struct sheaf_request {
+typedef enum sheaf_verb {
+    SHEAF_EMBED,
+    SHEAF_CALL,
+    SHEAF_COMPUTE
+} sheaf_verb;
+
+struct sheaf_request {
     sheaf_executor *executor;
     sheaf_context *context;
     sheaf_value *value;    /* what to embed or compute, or the function to call */
     sheaf_value *argument; /* of a call; or NULL */
-} sheaf_request;
+    sheaf_verb verb;
+};
 
 /* Runs on the executor's actor. Gives a future value. */
 typedef sheaf_future *(*sheaf_method)(sheaf_request *request);
@@ -39,11 +45,13 @@ typedef struct sheaf_executor_class {
 
     /* SHEAF_HOLDS bits. Embedding or computing a value that holds none of them goes past too. */
     unsigned embeds, computes;
+
+    sheaf_executor_definition definition; /* if the executor is the host's */
 } sheaf_executor_class;
 
 /* Lets stacks name a copy of `methods`, in place of any executor that had its name. */
-SHEAF_MUST_USE sheaf_status sheaf_runtime_add_executor(sheaf_runtime *runtime,
-                                                       const sheaf_executor_class *methods);
+SHEAF_MUST_USE sheaf_status sheaf_runtime_add_class(sheaf_runtime *runtime,
+                                                    const sheaf_executor_class *methods);
 
 struct sheaf_executor {
     sheaf_executor_class methods;

@@ -1,4 +1,5 @@
 /* The public face of an executor. A handle is a type and future content. */
+#include "executors/admission.h"
 #include "executors/conform.h"
 #include "executors/executor.h"
 #include "executors/items.h"
@@ -104,16 +105,22 @@ static sheaf_future *call_contents(void *state, void *result) {
                       contents->count > 1 ? contents->items[1] : NULL);
 }
 
+static sheaf_future *start_call(const sheaf_context *context, const sheaf_handle *function,
+                                const sheaf_handle *argument) {
+    const sheaf_handle *parts[] = {function, argument};
+    return after(gather_contents(argument ? 2 : 1, parts), call_contents,
+                 (operation){.executor = function->executor, .context = (sheaf_context *)context});
+}
+
 sheaf_status sheaf_executor_create_call(sheaf_executor *executor, const sheaf_context *context,
                                         const sheaf_handle *function, const sheaf_handle *argument,
                                         sheaf_handle **out) {
     SHEAF_TRY(expect_own(executor, function));
     SHEAF_TRY(argument ? expect_own(executor, argument) : SHEAF_OK);
     SHEAF_TRY(check_call(function->type, argument ? argument->type : NULL));
-    const sheaf_handle *parts[] = {function, argument};
-    sheaf_future *content =
-        after(gather_contents(argument ? 2 : 1, parts), call_contents,
-              (operation){.executor = executor, .context = (sheaf_context *)context});
+    sheaf_ticket *ticket = NULL;
+    SHEAF_TRY(sheaf_admit(executor->runtime, &ticket));
+    sheaf_future *content = sheaf_ticket_follow(ticket, start_call(context, function, argument));
     return create_handle(executor, function->type->function.result, content, out);
 }
 
@@ -165,21 +172,11 @@ static sheaf_status build_selector(const sheaf_type *type, size_t index, sheaf_c
     return status;
 }
 
-static sheaf_status create_program(sheaf_executor *executor, const sheaf_context *context,
-                                   const sheaf_computation *program, sheaf_handle **out) {
+static sheaf_status embed_program(sheaf_executor *executor, const sheaf_context *context,
+                                  const sheaf_computation *program, sheaf_handle **out) {
     sheaf_value *function;
     SHEAF_TRY(sheaf_value_function(program, &function));
     sheaf_status status = sheaf_executor_create_value(executor, context, function, NULL, out);
-    sheaf_release(function);
-    return status;
-}
-
-static sheaf_status call_program(sheaf_executor *executor, const sheaf_context *context,
-                                 const sheaf_computation *program, const sheaf_handle *argument,
-                                 sheaf_handle **out) {
-    sheaf_handle *function;
-    SHEAF_TRY(create_program(executor, context, program, &function));
-    sheaf_status status = sheaf_executor_create_call(executor, context, function, argument, out);
     sheaf_release(function);
     return status;
 }
@@ -189,7 +186,11 @@ static sheaf_status select_by_call(sheaf_executor *executor, const sheaf_handle 
                                    size_t index, sheaf_handle **out) {
     sheaf_computation *selector;
     SHEAF_TRY(build_selector(source->type, index, &selector));
-    sheaf_status status = call_program(executor, NULL, selector, source, out);
+    sheaf_handle *function = NULL;
+    sheaf_status status = embed_program(executor, NULL, selector, &function);
+    if (!status)
+        status = sheaf_executor_create_call(executor, NULL, function, source, out);
+    sheaf_release(function);
     sheaf_release(selector);
     return status;
 }
@@ -223,19 +224,33 @@ sheaf_future *sheaf_executor_compute(sheaf_executor *executor, const sheaf_conte
                  (operation){.context = (sheaf_context *)context, .type = handle->type});
 }
 
+/* Sets the function's handle, and the argument's if there is one. */
+static sheaf_status embed_call(sheaf_executor *executor, const sheaf_context *context,
+                               const sheaf_computation *program, const sheaf_value *argument,
+                               sheaf_handle **parts) {
+    if (argument)
+        SHEAF_TRY(sheaf_annotate(sheaf_executor_create_value(executor, context, argument,
+                                                             sheaf_type_parameter(program->type),
+                                                             &parts[1]),
+                                 "the argument"));
+    SHEAF_TRY(embed_program(executor, context, program, &parts[0]));
+    return check_call(parts[0]->type, argument ? parts[1]->type : NULL);
+}
+
+/* Admission comes first, so that a refused call fetches and compiles nothing. */
 sheaf_future *sheaf_executor_run(sheaf_executor *executor, const sheaf_context *context,
                                  const sheaf_computation *program, const sheaf_value *argument) {
-    sheaf_handle *embedded = NULL, *result = NULL;
-    if (argument) {
-        const sheaf_type *type = sheaf_type_parameter(program->type);
-        SHEAF_TRY_ASYNC(sheaf_annotate(
-            sheaf_executor_create_value(executor, context, argument, type, &embedded),
-            "the argument"));
-    }
-    sheaf_status status = call_program(executor, context, program, embedded, &result);
+    sheaf_ticket *ticket = NULL;
+    SHEAF_TRY_ASYNC(sheaf_admit(executor->runtime, &ticket));
+    sheaf_handle *parts[2] = {0}, *result = NULL;
+    sheaf_status status = embed_call(executor, context, program, argument, parts);
+    if (!status)
+        status = create_handle(executor, parts[0]->type->function.result,
+                               start_call(context, parts[0], parts[1]), &result);
     sheaf_future *value =
         status ? sheaf_future_failed(status) : sheaf_executor_compute(executor, context, result);
     sheaf_release(result);
-    sheaf_release(embedded);
-    return value;
+    sheaf_release(parts[0]);
+    sheaf_release(parts[1]);
+    return sheaf_ticket_follow(ticket, value);
 }

@@ -1,5 +1,7 @@
 #include "executors/runtime.h"
 
+#include <stdarg.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/limits.h"
@@ -8,7 +10,9 @@
 #include "executors/data/backend.h"
 
 enum {
-    IO_THREADS = 16
+    IO_THREADS = 16,
+    DEFAULT_MAX_CALLS = 1 << 16,
+    LOG_LINE_BYTES = 1024
 };
 
 static void destroy_runtime(void *object) {
@@ -17,8 +21,12 @@ static void destroy_runtime(void *object) {
     sheaf_registry_clear(&runtime->backends);
     sheaf_registry_clear(&runtime->published);
     sheaf_release(runtime->lanes);
-    sheaf_release(runtime->engines);
+    sheaf_release(runtime->rotas);
     sheaf_release(runtime->io);
+    sheaf_release(runtime->clock);
+    sheaf_release(runtime->shutdown);
+    sheaf_release(runtime->trace);
+    sheaf_release(runtime->account);
 }
 
 static void for_each_lane(sheaf_runtime *runtime, void (*visit)(sheaf_lane *lane)) {
@@ -33,27 +41,40 @@ void sheaf_runtime_destroy(sheaf_runtime *runtime) {
     if (!runtime)
         return;
     for_each_lane(runtime, sheaf_lane_close);
+    if (runtime->shutdown)
+        sheaf_signal_fire(runtime->shutdown, sheaf_shut_down());
+    if (runtime->clock)
+        sheaf_clock_stop(runtime->clock);
     for_each_lane(runtime, sheaf_lane_join);
     /* A lazy sequence can hold a stack, and so the runtime that it was published on. */
     sheaf_registry_clear(&runtime->published);
     sheaf_release(runtime);
 }
 
-static sheaf_status start_lanes(sheaf_runtime *runtime, size_t count,
-                                const sheaf_kernels *kernels) {
-    runtime->lanes = sheaf_list_create(count);
-    runtime->engines = sheaf_list_create(count);
-    if (!runtime->lanes || !runtime->engines)
-        return sheaf_no_memory();
-    for (size_t i = 0; i < count; i++) {
-        sheaf_engine *engine;
-        SHEAF_TRY(sheaf_engine_create(kernels, &engine));
-        runtime->engines->items[i] = engine;
-        sheaf_lane *lane;
-        SHEAF_TRY(sheaf_loop_lane_create(&lane));
-        runtime->lanes->items[i] = lane;
-    }
-    return sheaf_pool_lane_create(IO_THREADS, &runtime->io);
+static sheaf_status start_lane(sheaf_runtime *runtime, size_t index, const sheaf_kernels *kernels,
+                               sheaf_ledger *ledger) {
+    sheaf_lane *lane;
+    SHEAF_TRY(sheaf_loop_lane_create(&lane));
+    runtime->lanes->items[index] = lane;
+    sheaf_rota *rota;
+    SHEAF_TRY(sheaf_rota_create(kernels, lane, ledger, &rota));
+    runtime->rotas->items[index] = rota;
+    return SHEAF_OK;
+}
+
+static sheaf_status start_lanes(sheaf_runtime *runtime) {
+    const sheaf_runtime_options *options = &runtime->options;
+    sheaf_kernels *kernels;
+    SHEAF_TRY(sheaf_kernels_create(options->instruction_set, options->use_blas, &kernels));
+    sheaf_ledger *ledger = sheaf_object_create(sizeof *ledger, NULL);
+    runtime->lanes = sheaf_list_create(options->threads);
+    runtime->rotas = sheaf_list_create(options->threads);
+    sheaf_status status = ledger && runtime->lanes && runtime->rotas ? SHEAF_OK : sheaf_no_memory();
+    for (size_t i = 0; i < options->threads && !status; i++)
+        status = start_lane(runtime, i, kernels, ledger);
+    sheaf_release(ledger);
+    sheaf_release(kernels);
+    return status;
 }
 
 static sheaf_status add_builtins(sheaf_runtime *runtime) {
@@ -63,34 +84,36 @@ static sheaf_status add_builtins(sheaf_runtime *runtime) {
         &sheaf_eager_executor,
     };
     for (size_t i = 0; i < SHEAF_COUNT(executors); i++)
-        SHEAF_TRY(sheaf_runtime_add_executor(runtime, executors[i]));
+        SHEAF_TRY(sheaf_runtime_add_class(runtime, executors[i]));
     SHEAF_TRY(sheaf_add_file_backend(runtime));
     return sheaf_add_memory_backend(runtime);
 }
 
-static sheaf_status start(sheaf_runtime *runtime, const sheaf_runtime_options *options) {
+static sheaf_status start(sheaf_runtime *runtime, const sheaf_runtime_options *given) {
+    sheaf_runtime_options *options = &runtime->options;
+    SHEAF_TRY(SHEAF_READ_OPTIONS(given, options));
     if (options->threads > SHEAF_MAX_THREADS)
         return sheaf_fail(SHEAF_INVALID, "%zu threads are more than the limit of %d",
                           options->threads, SHEAF_MAX_THREADS);
+    options->threads = options->threads ? options->threads : uv_available_parallelism();
+    options->max_calls = options->max_calls ? options->max_calls : DEFAULT_MAX_CALLS;
     SHEAF_TRY(add_builtins(runtime));
-    sheaf_kernels *kernels;
-    SHEAF_TRY(sheaf_kernels_create(options->instruction_set, options->use_blas, &kernels));
-    size_t threads = options->threads ? options->threads : uv_available_parallelism();
-    sheaf_status status = start_lanes(runtime, threads, kernels);
-    sheaf_release(kernels);
-    return status;
+    SHEAF_TRY(sheaf_signal_create(&runtime->shutdown));
+    SHEAF_TRY(sheaf_clock_create(&runtime->clock));
+    SHEAF_TRY(options->trace ? sheaf_trace_create(&runtime->trace) : SHEAF_OK);
+    SHEAF_TRY(options->count_memory ? sheaf_account_create(0, NULL, &runtime->account) : SHEAF_OK);
+    SHEAF_TRY(start_lanes(runtime));
+    return sheaf_pool_lane_create(IO_THREADS, &runtime->io);
 }
 
 sheaf_status sheaf_runtime_create(const sheaf_runtime_options *options, sheaf_runtime **out) {
-    sheaf_runtime_options chosen;
-    SHEAF_TRY(SHEAF_READ_OPTIONS(options, &chosen));
     sheaf_runtime *runtime = sheaf_object_create(sizeof *runtime, destroy_runtime);
     if (!runtime)
         return sheaf_no_memory();
     sheaf_registry_init(&runtime->executors);
     sheaf_registry_init(&runtime->backends);
     sheaf_registry_init(&runtime->published);
-    sheaf_status status = start(runtime, &chosen);
+    sheaf_status status = start(runtime, options);
     if (status)
         sheaf_runtime_destroy(runtime);
     else
@@ -108,11 +131,29 @@ static sheaf_status register_copy(sheaf_registry *registry, const char *name, co
     return status;
 }
 
-sheaf_status sheaf_runtime_add_executor(sheaf_runtime *runtime,
-                                        const sheaf_executor_class *methods) {
+sheaf_status sheaf_runtime_add_class(sheaf_runtime *runtime, const sheaf_executor_class *methods) {
     return register_copy(&runtime->executors, methods->name, methods, sizeof *methods);
 }
 
 sheaf_status sheaf_runtime_add_backend(sheaf_runtime *runtime, const sheaf_backend *backend) {
-    return register_copy(&runtime->backends, backend->scheme, backend, sizeof *backend);
+    sheaf_backend own;
+    SHEAF_TRY(SHEAF_READ_OPTIONS(backend, &own));
+    if (!own.fetch || !own.scheme || !*own.scheme || strchr(own.scheme, ':'))
+        return sheaf_fail(SHEAF_INVALID, "a backend needs `fetch`, and a scheme without a colon");
+    return register_copy(&runtime->backends, own.scheme, &own, sizeof own);
+}
+
+void sheaf_log(const sheaf_runtime *runtime, sheaf_log_level level, const char *format, ...) {
+    if (!runtime->options.log)
+        return;
+    char line[LOG_LINE_BYTES];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    /* A message can quote a caller's URI, which must not be able to forge a line. */
+    for (char *byte = line; *byte; byte++)
+        if ((unsigned char)*byte < ' ')
+            *byte = ' ';
+    runtime->options.log(runtime->options.log_host, level, line);
 }

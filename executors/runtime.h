@@ -2,17 +2,34 @@
 #ifndef SHEAF_EXECUTORS_RUNTIME_H
 #define SHEAF_EXECUTORS_RUNTIME_H
 
-#include "actors/lane.h"
+#include "actors/clock.h"
+#include "actors/signal.h"
+#include "actors/trace.h"
 #include "executors/registry.h"
+#include "executors/rota.h"
 #include "sheaf/runtime.h"
 
 struct sheaf_runtime {
+    sheaf_runtime_options options; /* with the defaults filled in */
     sheaf_list *lanes;
-    sheaf_list *engines;      /* one for each lane */
-    sheaf_lane *io;           /* for reads that block */
+    sheaf_list *rotas; /* one for each lane */
+    sheaf_lane *io;    /* for reads that block */
+    sheaf_clock *clock;
+    sheaf_signal *shutdown;
+
     sheaf_registry executors; /* sheaf_executor_class objects */
     sheaf_registry backends;  /* sheaf_backend objects, by URI scheme */
     sheaf_registry published; /* values, for the `memory:` backend */
+
+    sheaf_trace *trace;     /* NULL unless the host asked for it */
+    sheaf_account *account; /* likewise */
+    struct {
+        atomic_uint_least64_t in_progress, finished, failed, refused;
+    } calls;
 };
+
+/* One line to the host's log, if it has one. */
+void sheaf_log(const sheaf_runtime *runtime, sheaf_log_level level, const char *format, ...)
+    SHEAF_PRINTF(3, 4);
 
 #endif

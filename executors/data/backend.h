@@ -1,30 +1,17 @@
-/* A data backend serves the URIs of one scheme. */
+/* The backends that every runtime has, and what lies behind a backend's view of a fetch. */
 #ifndef SHEAF_EXECUTORS_DATA_BACKEND_H
 #define SHEAF_EXECUTORS_DATA_BACKEND_H
 
 #include "executors/executor.h"
 
-/* Borrowed until the backend's function returns. */
-typedef struct sheaf_fetch {
-    const sheaf_context *context;
-    const char *path; /* the URI after its scheme and colon */
-    const char *root; /* the data executor's folder, absolute and free of links */
-    const sheaf_type *type;
-} sheaf_fetch;
+typedef struct sheaf_whole_fetch {
+    sheaf_fetch visible;
+    sheaf_runtime *runtime;
+    const sheaf_value *reference;
+} sheaf_whole_fetch;
 
-typedef struct sheaf_backend {
-    const char *scheme;
-    bool blocks; /* if so it is called on an I/O thread, and else on a lane */
-    void *state;
-
-    /* A future value, which the data executor checks against the type. Many threads may call it at
-     * once. The executor puts the URI before an error. */
-    sheaf_future *(*fetch)(void *state, const sheaf_fetch *fetch);
-} sheaf_backend;
-
-/* Copies `backend`, in place of any that had its scheme. */
-SHEAF_MUST_USE sheaf_status sheaf_runtime_add_backend(sheaf_runtime *runtime,
-                                                      const sheaf_backend *backend);
+/* SHEAF_OK if a backend may give `value`, which may be NULL, for `type`. */
+SHEAF_MUST_USE sheaf_status sheaf_check_fetched(const sheaf_value *value, const sheaf_type *type);
 
 SHEAF_MUST_USE sheaf_status sheaf_add_file_backend(sheaf_runtime *runtime);
 SHEAF_MUST_USE sheaf_status sheaf_add_memory_backend(sheaf_runtime *runtime);

@@ -12,12 +12,12 @@
 #include "executors/stack.h"
 #include "serialization/file.h"
 
-static sheaf_status check_fetched(const sheaf_value *reference, const sheaf_value *value) {
+sheaf_status sheaf_check_fetched(const sheaf_value *value, const sheaf_type *type) {
     if (!value)
         return sheaf_fail(SHEAF_FAILED, "the backend gave no value");
     if (value->holds & SHEAF_HOLDS(SHEAF_DATA))
         return sheaf_fail(SHEAF_INVALID, "data may not refer to other data");
-    return sheaf_value_check(value, reference->data.type);
+    return sheaf_value_check(value, type);
 }
 
 /* An object: a fetch on its way to an I/O thread. */
@@ -34,9 +34,10 @@ static void destroy_errand(void *object) {
 static sheaf_future *ask_backend(const sheaf_backend *backend, const sheaf_executor *executor,
                                  const sheaf_context *context, const sheaf_value *reference) {
     SHEAF_TRY_ASYNC(sheaf_context_check(context));
-    sheaf_fetch wanted = {context, strchr(reference->data.uri, ':') + 1, executor->state,
-                          reference->data.type};
-    return backend->fetch(backend->state, &wanted);
+    const char *path = strchr(reference->data.uri, ':') + 1;
+    sheaf_whole_fetch wanted = {
+        {context, path, executor->state, reference->data.type}, executor->runtime, reference};
+    return backend->fetch(backend->host, &wanted.visible);
 }
 
 static sheaf_future *ask_blocking_backend(void *state, void *unused) {
@@ -78,8 +79,9 @@ static sheaf_future *start_fetch(sheaf_executor *executor, const sheaf_context *
     return fetched;
 }
 
-static sheaf_future *accept_value(void *reference, void *value) {
-    SHEAF_TRY_ASYNC(check_fetched(reference, value));
+static sheaf_future *accept_value(void *state, void *value) {
+    const sheaf_value *reference = state;
+    SHEAF_TRY_ASYNC(sheaf_check_fetched(value, reference->data.type));
     return sheaf_future_ready(value);
 }
 
@@ -91,7 +93,7 @@ static sheaf_future *name_uri(void *state, sheaf_status error) {
 static bool is_good_already(const sheaf_value *reference, const sheaf_future *fetched) {
     if (!sheaf_future_is_settled(fetched) || fetched->error)
         return false;
-    sheaf_status status = check_fetched(reference, fetched->result);
+    sheaf_status status = sheaf_check_fetched(fetched->result, reference->data.type);
     sheaf_release(status);
     return !status;
 }
@@ -102,6 +104,7 @@ static sheaf_future *fetch(sheaf_executor *executor, const sheaf_context *contex
     sheaf_future *fetched = start_fetch(executor, context, reference);
     if (is_good_already(reference, fetched))
         return fetched;
+    fetched = sheaf_context_guard(context, executor->runtime, fetched);
     sheaf_future *checked = sheaf_future_then(fetched, NULL, accept_value, reference);
     return sheaf_future_catch(checked, name_uri, reference);
 }

@@ -8,9 +8,7 @@
 #include <unistd.h>
 
 #include "executors/data/backend.h"
-#include "serialization/file.h"
-#include "serialization/npy.h"
-#include "sheaf/json.h"
+#include "serialization/value_file.h"
 
 static sheaf_status leaves_root(void) {
     return sheaf_fail(SHEAF_INVALID, "the path leaves the data root");
@@ -90,15 +88,13 @@ static sheaf_future *fetch_file(void *unused, const sheaf_fetch *fetch) {
     sheaf_bytes *bytes = NULL;
     SHEAF_TRY_ASYNC(read_beneath(fetch->root, fetch->path, &bytes));
     sheaf_value *value = NULL;
-    sheaf_status status =
-        sheaf_file_has_extension(fetch->path, ".npy")
-            ? sheaf_npy_read(bytes->data, bytes->size, bytes, &value)
-            : sheaf_value_from_json(bytes->data, bytes->size, fetch->type, &value);
+    sheaf_status status = sheaf_value_decode(bytes, fetch->path, fetch->type, &value);
     sheaf_release(bytes);
     return sheaf_future_of(status, value);
 }
 
 sheaf_status sheaf_add_file_backend(sheaf_runtime *runtime) {
-    sheaf_backend backend = {.scheme = "file", .blocks = true, .fetch = fetch_file};
+    sheaf_backend backend = {
+        .size = sizeof backend, .scheme = "file", .blocks = true, .fetch = fetch_file};
     return sheaf_runtime_add_backend(runtime, &backend);
 }

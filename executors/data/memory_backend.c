@@ -39,8 +39,10 @@ static sheaf_future *fetch_published(void *registry, const sheaf_fetch *fetch) {
 }
 
 sheaf_status sheaf_add_memory_backend(sheaf_runtime *runtime) {
-    sheaf_backend backend = {
-        .scheme = "memory", .state = &runtime->published, .fetch = fetch_published};
+    sheaf_backend backend = {.size = sizeof backend,
+                             .scheme = "memory",
+                             .host = &runtime->published,
+                             .fetch = fetch_published};
     return sheaf_runtime_add_backend(runtime, &backend);
 }
 

@@ -1,10 +1,13 @@
 /* Clients form consecutive blocks, sized by their count alone. An idle lane takes the next block,
  * and partial results merge in a fixed binary tree, on the lane that finishes the second sibling.
  * So the bits depend on neither the number of lanes nor their timing, no lane waits for another,
- * and only a path's worth of partial results is alive for each lane. */
+ * and only a path's worth of partial results is alive for each lane.
+ *
+ * Where clients may fail, each is a block, and a lost one's partial result is `nobody`. */
 #include "executors/federated/blocks.h"
 
 #include "executors/items.h"
+#include "executors/runtime.h"
 
 enum {
     ENOUGH_BLOCKS = 128, /* to keep many lanes busy; beyond it, blocks grow instead */
@@ -30,12 +33,22 @@ typedef struct hand {
     size_t first, width; /* the blocks that its partial result covers */
 } hand;
 
+static const struct {
+    sheaf_object_header header;
+    sheaf_value value;
+} absence;
+static sheaf_value *const nobody = (sheaf_value *)&absence.value;
+
 static size_t least(size_t a, size_t b) {
     return a < b ? a : b;
 }
 
 static sheaf_future *then(hand *self, sheaf_future *source, sheaf_continuation next) {
     return sheaf_future_then(source, self->stack->actor, next, self);
+}
+
+static const sheaf_type *kept_type(const sweep *all, size_t index) {
+    return sheaf_member_of(all->call->schedule, all->call->pass->kept.items[index]);
 }
 
 static sheaf_future *take_block(void *state, void *unused);
@@ -47,6 +60,15 @@ static sheaf_value *meet(sweep *all, size_t meeting, const sheaf_value *partial)
     all->waiting->items[meeting] = sibling ? NULL : sheaf_retain(partial);
     pthread_mutex_unlock(&all->lock);
     return sibling;
+}
+
+static sheaf_future *merge(const hand *self, sheaf_value *left, sheaf_value *right) {
+    if (left == nobody || right == nobody)
+        return sheaf_future_ready(left == nobody ? right : left);
+    const sheaf_pass_call *call = self->sweep->call;
+    sheaf_future *merged = sheaf_pass_invoke(call, self->stack, call->context, call->pass->merge, 2,
+                                             (sheaf_value *[]){left, right});
+    return sheaf_compute_when_ready(self->stack, call->context, merged);
 }
 
 static sheaf_future *climb(void *state, void *partial) {
@@ -63,17 +85,27 @@ static sheaf_future *climb(void *state, void *partial) {
         return take_block(self, NULL);
     self->first = meeting - self->width;
     self->width *= 2;
-    sheaf_value *pair[] = {is_left ? partial : sibling, is_left ? sibling : partial};
-    const sheaf_pass_call *call = all->call;
-    sheaf_future *merged =
-        sheaf_pass_invoke(call, self->stack, call->context, call->pass->merge, 2, pair);
+    sheaf_future *merged = is_left ? merge(self, partial, sibling) : merge(self, sibling, partial);
     sheaf_release(sibling);
-    return then(self, sheaf_compute_when_ready(self->stack, call->context, merged), climb);
+    return then(self, merged, climb);
+}
+
+/* Fills the place of a lost client. */
+static sheaf_future *skip_block(hand *self) {
+    const sweep *all = self->sweep;
+    for (size_t i = 0; i < all->kept->count; i++) {
+        sheaf_value *zeros;
+        SHEAF_TRY_ASYNC(sheaf_value_zeros(kept_type(all, i), &zeros));
+        ((sheaf_list *)all->kept->items[i])->items[self->first] = zeros;
+    }
+    return climb(self, nobody);
 }
 
 static sheaf_future *end_block(void *state, void *result) {
     hand *self = state;
     const sweep *all = self->sweep;
+    if (!result)
+        return skip_block(self);
     for (size_t i = 0; i < all->kept->count; i++) {
         sheaf_items members = sheaf_list_items(sheaf_value_item(sheaf_value_item(result, 1), i));
         void **own = ((sheaf_list *)all->kept->items[i])->items + self->first * all->block_size;
@@ -117,6 +149,26 @@ static sheaf_future *run_block(const hand *self) {
     return result;
 }
 
+static sheaf_future *tolerate(void *state, sheaf_status error) {
+    const hand *self = state;
+    const sheaf_context *context = self->sweep->call->context;
+    size_t client = context->cohort.first + self->first;
+    SHEAF_TRY_ASYNC(sheaf_context_tolerate(context, client, error));
+    sheaf_log(self->stack->runtime, SHEAF_LOG_WARNING, "going on without client %zu: %s", client,
+              error->message);
+    return sheaf_future_ready(NULL);
+}
+
+/* The future result of the block, which is NULL if its client is lost. */
+static sheaf_future *try_block(const hand *self) {
+    const sheaf_context *context = self->sweep->call->context;
+    if (!context->losses)
+        return run_block(self);
+    if (sheaf_losses_among(context->losses, context->cohort.first + self->first, 1))
+        return sheaf_future_ready(NULL);
+    return sheaf_future_catch(run_block(self), tolerate, self);
+}
+
 static sheaf_future *take_block(void *state, void *unused) {
     (void)unused;
     hand *self = state;
@@ -125,7 +177,7 @@ static sheaf_future *take_block(void *state, void *unused) {
     self->first = all->error ? all->blocks : all->next_block++;
     pthread_mutex_unlock(&all->lock);
     self->width = 1;
-    return self->first < all->blocks ? then(self, run_block(self), end_block)
+    return self->first < all->blocks ? then(self, try_block(self), end_block)
                                      : sheaf_future_ready(NULL);
 }
 
@@ -150,8 +202,8 @@ static sheaf_status place_kept(const sweep *all, sheaf_value **out) {
     SHEAF_TRY(sheaf_struct_begin(all->kept->count, NULL, &kept));
     sheaf_status status = SHEAF_OK;
     for (size_t i = 0; i < all->kept->count && !status; i++)
-        status = sheaf_place(sheaf_member_of(all->call->schedule, all->call->pass->kept.items[i]),
-                             SHEAF_AT_CLIENTS, all->kept->items[i], &kept->fields.values[i]);
+        status = sheaf_place(kept_type(all, i), SHEAF_AT_CLIENTS, all->kept->items[i],
+                             &kept->fields.values[i]);
     return sheaf_struct_finish(kept, status, out);
 }
 
@@ -159,11 +211,11 @@ static sheaf_future *end_sweep(void *state, void *unused) {
     (void)unused;
     const sweep *all = state;
     SHEAF_TRY_ASYNC(sheaf_retain(all->error));
-    sheaf_value *pair[2] = {all->waiting->items[0]}, *outputs = NULL;
-    SHEAF_TRY_ASYNC(place_kept(all, &pair[1]));
-    sheaf_status status = sheaf_value_struct_with(2, NULL, pair, &outputs);
-    sheaf_release(pair[1]);
-    return sheaf_future_of(status, outputs);
+    sheaf_value *root = all->waiting->items[0], *kept = NULL;
+    SHEAF_TRY_ASYNC(place_kept(all, &kept));
+    sheaf_future *outputs = sheaf_pass_finish(all->call, root == nobody ? NULL : root, kept);
+    sheaf_release(kept);
+    return outputs;
 }
 
 static void destroy_hand(void *object) {
@@ -208,7 +260,8 @@ sheaf_future *sheaf_run_blocks(sheaf_pass_call *call) {
     if (!all)
         return sheaf_future_failed(sheaf_no_memory());
     size_t clients = call->context->cohort.count;
-    size_t size = clients < ENOUGH_BLOCKS ? 1 : least(clients / ENOUGH_BLOCKS, LARGEST_BLOCK);
+    bool one_by_one = clients < ENOUGH_BLOCKS || call->context->losses;
+    size_t size = one_by_one ? 1 : least(clients / ENOUGH_BLOCKS, LARGEST_BLOCK);
     *all = (sweep){sheaf_retain(call), clients, size, (clients + size - 1) / size,
                    .lock = PTHREAD_MUTEX_INITIALIZER};
     sheaf_future *outputs = start_sweep(all);

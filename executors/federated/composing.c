@@ -30,9 +30,15 @@ static sheaf_node *build_child_pass(sheaf_builder *builder, sheaf_node *inputs,
                               ? SHEAF_APPLY(builder, "federated_zip_at_clients", inputs)
                               : SHEAF_APPLY(builder, "federated_value_at_clients",
                                             sheaf_build_tuple(builder, 0, NULL));
+    /* A child that has lost all its clients is left out, and must not fail as a mean of none would.
+     */
+    sheaf_build_parameter(builder, NULL);
+    const sheaf_type *partial = parts->start->type->function.result;
+    sheaf_node *unused = sheaf_build_lambda(
+        builder, sheaf_build_widened(builder, sheaf_build_zeros(builder, partial), partial));
     sheaf_node *done = SHEAF_APPLY(builder, "federated_map", parts->work, members);
     sheaf_node *partials =
-        SHEAF_APPLY(builder, "federated_fold", sheaf_build_item(builder, done, 0), parts->empty,
+        SHEAF_APPLY(builder, "federated_fold", sheaf_build_item(builder, done, 0), unused,
                     parts->start, parts->add, parts->merge);
     size_t count = parts->work->type->function.result->fields.types[1]->fields.count;
     sheaf_node **kept = sheaf_builder_allocate(builder, count, sizeof *kept);
@@ -116,10 +122,7 @@ static sheaf_future *merge_next(void *state, void *total) {
                                      NULL, merge_next, self);
         total = total ? total : pair[1];
     }
-    sheaf_value *outputs;
-    SHEAF_TRY_ASYNC(
-        sheaf_value_struct_with(2, NULL, (sheaf_value *[]){total, self->kept}, &outputs));
-    return sheaf_future_of(SHEAF_OK, outputs);
+    return sheaf_pass_finish(call, total, self->kept);
 }
 
 static sheaf_future *begin_merging(void *state, void *partials) {
@@ -155,11 +158,14 @@ static sheaf_future *take_answers(void *state, void *result) {
         status = shard_kept(call, answers, i, &kept->fields.values[i]);
     SHEAF_TRY_ASYNC(sheaf_struct_finish(kept, status, &self->kept));
     sheaf_list *partials = sheaf_list_create(answers->count);
-    for (size_t i = 0; partials && i < answers->count; i++)
-        if (answers->items[i])
-            partials->items[i] =
-                sheaf_compute(sheaf_workers_of(call->executor)->items[i], call->context,
-                              sheaf_value_item(answers->items[i], 0));
+    const sheaf_context *context = call->context;
+    for (size_t i = 0; partials && i < answers->count; i++) {
+        share own = share_of(call->executor, i, context->cohort.count);
+        if (sheaf_losses_among(context->losses, context->cohort.first + own.first, own.count) <
+            own.count)
+            partials->items[i] = sheaf_compute(sheaf_workers_of(call->executor)->items[i], context,
+                                               sheaf_value_item(answers->items[i], 0));
+    }
     return sheaf_future_then(sheaf_future_gather_list(partials), NULL, begin_merging, self);
 }
 

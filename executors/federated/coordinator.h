@@ -6,7 +6,7 @@
 #include "executors/executor.h"
 #include "executors/federated/schedule.h"
 
-/* An object: one pass over at least one client. */
+/* An object: one pass. A dispatch sees only those that have clients. */
 typedef struct sheaf_pass_call {
     sheaf_executor *executor;
     sheaf_context *context; /* its cohort is known */
@@ -59,5 +59,9 @@ sheaf_future *sheaf_schedule_run(const sheaf_request *request, const sheaf_sched
 sheaf_future *sheaf_pass_invoke(const sheaf_pass_call *call, sheaf_executor *stack,
                                 const sheaf_context *context, const sheaf_value *function,
                                 size_t count, sheaf_value *const *parts);
+
+/* The future <S, kept> that `run_pass` gives. `partials` is NULL if no client took part. */
+sheaf_future *sheaf_pass_finish(const sheaf_pass_call *call, const sheaf_value *partials,
+                                const sheaf_value *kept);
 
 #endif

@@ -146,7 +146,6 @@ static sheaf_node *build_share(const draft *self) {
     sheaf_pass_parts parts;
     parts.work =
         sheaf_build_lambda(builder, SHEAF_TUPLE(builder, terms, tuple_of(self, self->pass->kept)));
-    parts.empty = build_part(self, FOLD_EMPTY, NULL, NULL);
     parts.start = build_part(self, FOLD_START, sheaf_node_type(terms), NULL);
     parts.add = build_part(self, FOLD_ADD, partials, sheaf_node_type(terms));
     parts.merge = build_part(self, FOLD_MERGE, partials, partials);

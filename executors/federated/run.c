@@ -101,39 +101,24 @@ static void destroy_pass_call(void *object) {
     sheaf_release(call->members);
 }
 
-sheaf_future *sheaf_pass_invoke(const sheaf_pass_call *call, sheaf_executor *stack,
-                                const sheaf_context *context, const sheaf_value *function,
-                                size_t count, sheaf_value *const *parts) {
-    sheaf_value *pair[2] = {call->shared}, *argument;
-    SHEAF_TRY_ASYNC(sheaf_value_struct_with(count, NULL, parts, &pair[1]));
-    sheaf_status status = sheaf_value_struct_with(2, NULL, pair, &argument);
-    sheaf_release(pair[1]);
-    SHEAF_TRY_ASYNC(status);
-    sheaf_future *content = sheaf_invoke(stack, context, function, argument);
-    sheaf_release(argument);
-    return content;
-}
-
-static sheaf_future *end_empty_pass(void *state, void *partials) {
-    run *self = state;
-    const sheaf_pass *pass = &stage_of(self)->pass;
-    store(self, pass->folds, partials);
-    for (size_t i = 0; i < pass->kept.count; i++) {
-        size_t index = pass->kept.items[i];
-        SHEAF_TRY_ASYNC(sheaf_place_copies(sheaf_member_of(self->schedule, index), SHEAF_AT_CLIENTS,
-                                           NULL, 0, (sheaf_value **)&self->values->items[index]));
-    }
-    return end_stage(self, NULL);
+static sheaf_future *pass_over_nobody(const sheaf_pass_call *call) {
+    sheaf_value *kept;
+    SHEAF_TRY_ASYNC(sheaf_struct_begin(call->pass->kept.count, NULL, &kept));
+    sheaf_status status = SHEAF_OK;
+    for (size_t i = 0; i < kept->fields.count && !status; i++)
+        status = sheaf_place_copies(sheaf_member_of(call->schedule, call->pass->kept.items[i]),
+                                    SHEAF_AT_CLIENTS, NULL, 0, &kept->fields.values[i]);
+    SHEAF_TRY_ASYNC(sheaf_struct_finish(kept, status, &kept));
+    sheaf_future *outputs = sheaf_pass_finish(call, NULL, kept);
+    sheaf_release(kept);
+    return outputs;
 }
 
 static sheaf_future *dispatch_pass(run *self, sheaf_pass_call *call) {
     SHEAF_TRY_ASYNC(load_struct(self, call->pass->members, &call->members));
-    if (self->context->cohort.count)
-        return then(self, dispatch_of(self)->run_pass(call), end_stage);
-    return then(
-        self,
-        sheaf_pass_invoke(call, self->executor->below, self->context, call->pass->empty, 0, NULL),
-        end_empty_pass);
+    bool has_clients = self->context->cohort.count;
+    return then(self, has_clients ? dispatch_of(self)->run_pass(call) : pass_over_nobody(call),
+                end_stage);
 }
 
 static sheaf_future *run_pass(void *state, void *shared) {
@@ -173,9 +158,22 @@ static sheaf_future *run_server_work(void *state, void *inputs) {
     return then(self, outputs, begin_pass);
 }
 
-static sheaf_future *members_as_sequence(void *unused, void *federated) {
-    (void)unused;
-    return sheaf_future_ready(((const sheaf_value *)federated)->federated.members);
+/* The members of the clients that have not been lost, as a sequence. */
+static sheaf_future *collect(void *state, void *federated) {
+    const sheaf_context *context = state;
+    sheaf_items all = sheaf_items_of(federated);
+    sheaf_list *left = sheaf_list_create(all.count);
+    if (!left)
+        return sheaf_future_failed(sheaf_no_memory());
+    size_t count = 0;
+    for (size_t i = 0; i < all.count; i++)
+        if (!sheaf_losses_among(context->losses, context->cohort.first + i, 1))
+            left->items[count++] = sheaf_retain(all.values[i]);
+    sheaf_value *sequence = NULL;
+    sheaf_status status =
+        sheaf_sequence_list(sheaf_member_type(federated), left, 0, count, &sequence);
+    sheaf_release(left);
+    return sheaf_future_of(status, sequence);
 }
 
 static sheaf_future *begin_stage(run *self) {
@@ -189,7 +187,7 @@ static sheaf_future *begin_stage(run *self) {
         sheaf_future *fetched =
             dispatch_of(self)->fetch(self->executor, self->context, inputs->items[i]);
         sheaf_release(inputs->items[i]);
-        inputs->items[i] = sheaf_future_then(fetched, NULL, members_as_sequence, NULL);
+        inputs->items[i] = sheaf_future_then(fetched, NULL, collect, self->context);
     }
     return then(self, sheaf_future_gather_list(inputs), run_server_work);
 }

@@ -41,7 +41,6 @@ typedef struct sheaf_schedule {
 /* The functions of a pass, as nodes. M is a struct of members, and C has an input for each fold. */
 typedef struct sheaf_pass_parts {
     sheaf_node *work;  /* (M -> <C, kept>) */
-    sheaf_node *empty; /* ( -> S) */
     sheaf_node *start; /* (C -> S) */
     sheaf_node *add;   /* (<S, C> -> S) */
     sheaf_node *merge; /* (<S, S> -> S) */

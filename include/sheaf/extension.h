@@ -81,7 +81,7 @@ typedef struct sheaf_stream {
 
 /* The sequence for `fetch`, whose type must be a sequence's. */
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_fetch_stream(const sheaf_fetch *fetch,
-                                                         const sheaf_stream *stream,
+                                                         const sheaf_stream *definition,
                                                          sheaf_value **out);
 
 #endif

@@ -9,6 +9,7 @@
 #include "sheaf/computation.h"
 #include "sheaf/context.h"
 #include "sheaf/executor.h"
+#include "sheaf/extension.h"
 #include "sheaf/future.h"
 #include "sheaf/inbox.h"
 #include "sheaf/json.h"

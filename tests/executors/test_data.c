@@ -65,7 +65,7 @@ static void no_uri_leaves_the_root(void **state) {
         "file:relative.json",       "file:absolute.json",  "file:up/root-secret.json"};
     for (size_t i = 0; i < SHEAF_COUNT(escapes); i++)
         assert_refused(self, escapes[i], "leaves the data root");
-    char absolute[1024];
+    char absolute[512];
     snprintf(absolute, sizeof absolute, "file:%s", secret);
     assert_refused(self, absolute, "leaves the data root");
     assert_gives(read_integer(self, "file:alias.json"), "7");
@@ -128,8 +128,11 @@ static void leaves_are_fetched_side_by_side_off_the_lanes(void **state) {
     const fixture *self = *state;
     pthread_barrier_t barrier;
     pthread_barrier_init(&barrier, NULL, 4);
-    sheaf_backend gate = {
-        .scheme = "gate", .blocks = true, .state = &barrier, .fetch = answer_together};
+    sheaf_backend gate = {.scheme = "gate",
+                          .blocks = true,
+                          .size = sizeof(sheaf_backend),
+                          .host = &barrier,
+                          .fetch = answer_together};
     assert_ok(sheaf_runtime_add_backend(self->runtime, &gate));
     assert_runs(self->stack, "(x: <int32,<a=int32,b=int32*>> -> x)",
                 "[{'$data': 'gate:1'}, [{'$data': 'gate:2'}, [{'$data': 'gate:3'}, 9, "

@@ -31,7 +31,10 @@ static void client_work_never_runs_twice(void **state) {
     for (size_t i = 0; i < SHEAF_COUNT(stacks); i++) {
         sheaf_runtime *runtime = runtime_with(3);
         atomic_int fetches = 0;
-        sheaf_backend counting = {.scheme = "count", .state = &fetches, .fetch = count_fetch};
+        sheaf_backend counting = {.scheme = "count",
+                                  .size = sizeof(sheaf_backend),
+                                  .host = &fetches,
+                                  .fetch = count_fetch};
         assert_ok(sheaf_runtime_add_backend(runtime, &counting));
         sheaf_executor *stack = stack_of(runtime, stacks[i]);
         sheaf_context *five = context_for(5);
@@ -212,7 +215,7 @@ static void only_partial_aggregates_leave_a_child(void **state) {
     sheaf_runtime *runtime = runtime_with(2);
     sheaf_executor_class watching = {
         .name = "watching", .compute = watch_compute, .computes = SHEAF_HOLDS_ANYTHING};
-    assert_ok(sheaf_runtime_add_executor(runtime, &watching));
+    assert_ok(sheaf_runtime_add_class(runtime, &watching));
     sheaf_executor *stack =
         stack_of(runtime, "{'stack': " COMPOSING_OVER(
                               "['watching', 'resolving', 'federating', " LOCAL_ENTRIES "]") "}");

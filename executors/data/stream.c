@@ -1,0 +1,199 @@
+/* A backend's cursor, as a sequence. An I/O thread reads one chunk of elements while the lane works
+ * through the one before, and reads no further until it is asked: that is the backpressure. */
+#include "base/options.h"
+#include "executors/data/backend.h"
+#include "executors/runtime.h"
+
+/* A chunk ends at whichever of these comes first, so small elements share a trip between threads,
+ * and large or slow ones do not wait for each other. */
+enum {
+    CHUNK_ELEMENTS = 64,
+    CHUNK_BYTES = 1 << 18,
+    CHUNK_NANOSECONDS = 1000000
+};
+
+typedef struct stream {
+    sheaf_stream host;
+    sheaf_runtime *runtime;
+    sheaf_value *reference;
+} stream;
+
+/* An error comes after the elements before it, so it shows only to a reader that gets that far. */
+typedef struct chunk {
+    size_t count;
+    sheaf_value *elements[CHUNK_ELEMENTS];
+    bool is_last;
+    sheaf_status error;
+} chunk;
+
+/* The I/O side of a reader. Only its actor touches the cursor, and it is freed there too. */
+typedef struct feed {
+    sheaf_message farewell;
+    sheaf_actor *actor;
+    stream *stream;
+    sheaf_context *context;
+    bool opened;
+    void *cursor;
+} feed;
+
+typedef struct reader {
+    sheaf_cursor cursor;
+    stream *stream;
+    feed *feed; /* made by the first read, which knows the context */
+    chunk *current;
+    size_t next;
+    sheaf_future *coming;
+} reader;
+
+static void destroy_chunk(void *object) {
+    chunk *self = object;
+    sheaf_values_clear(self->elements, self->count);
+    sheaf_release(self->error);
+}
+
+static sheaf_status fill(feed *self, chunk *into) {
+    const sheaf_stream *host = &self->stream->host;
+    SHEAF_TRY(sheaf_context_check(self->context));
+    if (!self->opened)
+        SHEAF_TRY(host->open((void *)host->source, self->context, &self->cursor));
+    self->opened = true;
+    uint64_t until = uv_hrtime() + CHUNK_NANOSECONDS, bytes = 0;
+    do {
+        sheaf_value *element = NULL;
+        SHEAF_TRY(host->next(self->cursor, &element));
+        into->is_last = !element;
+        if (!element)
+            break;
+        sheaf_status status =
+            sheaf_check_fetched(element, self->stream->reference->data.type->element);
+        SHEAF_TRY(sheaf_value_finish(element, status, &into->elements[into->count]));
+        bytes += sheaf_value_bytes(into->elements[into->count++]);
+    } while (into->count < CHUNK_ELEMENTS && bytes < CHUNK_BYTES && uv_hrtime() < until);
+    return SHEAF_OK;
+}
+
+static sheaf_future *read_chunk(void *state, void *unused) {
+    (void)unused;
+    feed *self = state;
+    chunk *fresh = sheaf_object_create(sizeof *fresh, destroy_chunk);
+    if (!fresh)
+        return sheaf_future_failed(sheaf_no_memory());
+    fresh->error = sheaf_annotate(fill(self, fresh), "%s", self->stream->reference->data.uri);
+    fresh->is_last = fresh->is_last || fresh->error;
+    return sheaf_future_of(SHEAF_OK, fresh);
+}
+
+static void destroy_feed(void *object) {
+    feed *self = object;
+    sheaf_release(self->actor);
+    sheaf_release(self->stream);
+    sheaf_release(self->context);
+}
+
+static void close_feed(sheaf_message *farewell) {
+    feed *self = (feed *)farewell;
+    sheaf_release(self->cursor);
+    sheaf_release(self);
+}
+
+static sheaf_status open_feed(reader *self, const sheaf_context *context) {
+    sheaf_actor *actor;
+    SHEAF_TRY(sheaf_actor_create(self->stream->runtime->io, &actor));
+    self->feed = sheaf_object_create(sizeof *self->feed, destroy_feed);
+    if (!self->feed) {
+        sheaf_release(actor);
+        return sheaf_no_memory();
+    }
+    *self->feed = (feed){{.deliver = close_feed},
+                         actor,
+                         sheaf_retain(self->stream),
+                         .context = sheaf_retain(context)};
+    return SHEAF_OK;
+}
+
+static void ask_for_chunk(reader *self) {
+    self->coming = sheaf_context_guard(self->feed->context, self->stream->runtime,
+                                       sheaf_actor_run(self->feed->actor, read_chunk, self->feed));
+}
+
+static sheaf_status take_chunk(reader *self, sheaf_machine *machine) {
+    if (!self->feed) {
+        SHEAF_TRY(open_feed(self, machine->context));
+        ask_for_chunk(self);
+    }
+    if (!sheaf_future_is_settled(self->coming)) {
+        machine->awaited = sheaf_retain(self->coming);
+        return sheaf_suspended();
+    }
+    SHEAF_TRY(sheaf_future_outcome(self->coming, NULL));
+    sheaf_release(self->current);
+    self->current = sheaf_retain(self->coming->result);
+    self->next = 0;
+    sheaf_release(self->coming);
+    self->coming = NULL;
+    if (!self->current->is_last)
+        ask_for_chunk(self);
+    return SHEAF_OK;
+}
+
+static sheaf_status next_element(sheaf_cursor *cursor, sheaf_machine *machine,
+                                 sheaf_value **leaves) {
+    reader *self = (reader *)cursor;
+    if (!self->current || (self->next == self->current->count && !self->current->is_last))
+        SHEAF_TRY(take_chunk(self, machine));
+    if (self->next < self->current->count) {
+        sheaf_value **element = &self->current->elements[self->next++];
+        sheaf_value_share_leaves(*element, leaves);
+        sheaf_values_clear(element, 1);
+        return SHEAF_OK;
+    }
+    cursor->ended = !self->current->error;
+    return sheaf_retain(self->current->error);
+}
+
+static void destroy_reader(void *object) {
+    reader *self = object;
+    if (self->feed)
+        sheaf_actor_post(self->feed->actor, &self->feed->farewell);
+    sheaf_release(self->coming);
+    sheaf_release(self->current);
+    sheaf_release(self->stream);
+}
+
+static sheaf_status open_reader(const sheaf_value *sequence, sheaf_cursor **out) {
+    reader *self = sheaf_object_create(sizeof *self, destroy_reader);
+    if (!self)
+        return sheaf_no_memory();
+    self->cursor.next = next_element;
+    self->stream = sheaf_retain(sequence->sequence.state);
+    *out = &self->cursor;
+    return SHEAF_OK;
+}
+
+static void destroy_stream(void *object) {
+    stream *self = object;
+    sheaf_release(self->host.source);
+    sheaf_release(self->runtime);
+    sheaf_release(self->reference);
+}
+
+sheaf_status sheaf_fetch_stream(const sheaf_fetch *fetch, const sheaf_stream *definition,
+                                sheaf_value **out) {
+    static const sheaf_sequence_class methods = {open_reader};
+    const sheaf_whole_fetch *whole = (const sheaf_whole_fetch *)fetch;
+    sheaf_stream host;
+    SHEAF_TRY(SHEAF_READ_OPTIONS(definition, &host));
+    if (!host.open || !host.next)
+        return sheaf_fail(SHEAF_INVALID, "a stream needs both `open` and `next`");
+    if (fetch->type->kind != SHEAF_SEQUENCE)
+        return sheaf_fail(SHEAF_INVALID, "expected %s, found a sequence",
+                          sheaf_label(fetch->type).text);
+    stream *self = sheaf_object_create(sizeof *self, destroy_stream);
+    if (!self)
+        return sheaf_no_memory();
+    *self = (stream){host, sheaf_retain(whole->runtime), sheaf_retain(whole->reference)};
+    sheaf_retain(host.source);
+    sheaf_status status = sheaf_sequence_create(fetch->type->element, &methods, self, 0, out);
+    sheaf_release(self);
+    return status;
+}

@@ -1,0 +1,90 @@
+/* The host's executors, behind the class that Sheaf's own have. Nothing that they give is trusted
+ * to settle, or to be a value. */
+#include "sheaf/extension.h"
+
+#include "base/options.h"
+#include "executors/runtime.h"
+#include "executors/stack.h"
+
+sheaf_context *sheaf_request_context(const sheaf_request *request) {
+    return request->context;
+}
+
+sheaf_value *sheaf_request_value(const sheaf_request *request) {
+    return request->value;
+}
+
+sheaf_value *sheaf_request_argument(const sheaf_request *request) {
+    return request->argument;
+}
+
+sheaf_actor *sheaf_request_actor(const sheaf_request *request) {
+    return request->executor->actor;
+}
+
+sheaf_future *sheaf_request_forward(const sheaf_request *request, const sheaf_value *value,
+                                    const sheaf_value *argument) {
+    sheaf_executor *below = request->executor->below;
+    if (request->verb == SHEAF_CALL)
+        return sheaf_call(below, request->context, value, argument);
+    return (request->verb == SHEAF_EMBED ? sheaf_embed : sheaf_compute)(below, request->context,
+                                                                        value);
+}
+
+static sheaf_future *expect_value(void *state, void *result) {
+    const sheaf_executor *executor = state;
+    if (result)
+        return sheaf_future_ready(result);
+    return sheaf_future_failed(
+        sheaf_fail(SHEAF_FAILED, "the `%s` executor gave no value", executor->methods.name));
+}
+
+static sheaf_future *ask_host(sheaf_request *request) {
+    const sheaf_executor *executor = request->executor;
+    const sheaf_executor_definition *definition = &executor->methods.definition;
+    const sheaf_executor_method methods[] = {[SHEAF_EMBED] = definition->embed,
+                                             [SHEAF_CALL] = definition->call,
+                                             [SHEAF_COMPUTE] = definition->compute};
+    sheaf_future *answer =
+        methods[request->verb](definition->create ? executor->state : definition->host, request);
+    return sheaf_future_then(sheaf_context_guard(request->context, executor->runtime, answer), NULL,
+                             expect_value, executor);
+}
+
+static int append_json(const char *bytes, size_t size, void *text) {
+    sheaf_text_write(text, bytes, size);
+    return 0;
+}
+
+static sheaf_status configure(sheaf_executor *executor, const sheaf_blueprint *blueprint) {
+    const sheaf_executor_definition *definition = &executor->methods.definition;
+    sheaf_text text = {0};
+    if (!blueprint->entry.value)
+        sheaf_text_put(&text, "{}");
+    else if (json_dump_callback(blueprint->entry.value, append_json, &text, JSON_COMPACT))
+        text.exhausted = true;
+    char *entry;
+    SHEAF_TRY(sheaf_text_finish(&text, &entry));
+    sheaf_status status = definition->create(definition->host, entry, &executor->state);
+    sheaf_release(entry);
+    return sheaf_json_annotate(blueprint->entry, status);
+}
+
+sheaf_status sheaf_runtime_add_executor(sheaf_runtime *runtime,
+                                        const sheaf_executor_definition *definition) {
+    sheaf_executor_definition own;
+    SHEAF_TRY(SHEAF_READ_OPTIONS(definition, &own));
+    if (!own.name || !*own.name)
+        return sheaf_fail(SHEAF_INVALID, "an executor needs a name");
+    sheaf_executor_class methods = {
+        .name = own.name,
+        .configure = own.create ? configure : NULL,
+        .embed = ask_host,
+        .embeds = own.embed ? SHEAF_HOLDS_ANYTHING : 0,
+        .call = own.call ? ask_host : NULL,
+        .compute = ask_host,
+        .computes = own.compute ? SHEAF_HOLDS_ANYTHING : 0,
+        .definition = own,
+    };
+    return sheaf_runtime_add_class(runtime, &methods);
+}
