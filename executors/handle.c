@@ -228,13 +228,13 @@ sheaf_future *sheaf_executor_compute(sheaf_executor *executor, const sheaf_conte
 static sheaf_status embed_call(sheaf_executor *executor, const sheaf_context *context,
                                const sheaf_computation *program, const sheaf_value *argument,
                                sheaf_handle **parts) {
-    if (argument)
-        SHEAF_TRY(sheaf_annotate(sheaf_executor_create_value(executor, context, argument,
-                                                             sheaf_type_parameter(program->type),
-                                                             &parts[1]),
-                                 "the argument"));
+    const sheaf_type *type = sheaf_type_parameter(program->type);
+    sheaf_status status =
+        argument ? sheaf_executor_create_value(executor, context, argument, type, &parts[1])
+                 : SHEAF_OK;
+    SHEAF_TRY(sheaf_annotate(status, "the argument"));
     SHEAF_TRY(embed_program(executor, context, program, &parts[0]));
-    return check_call(parts[0]->type, argument ? parts[1]->type : NULL);
+    return check_call(parts[0]->type, parts[1] ? parts[1]->type : NULL);
 }
 
 /* Admission comes first, so that a refused call fetches and compiles nothing. */

@@ -139,7 +139,7 @@ static sheaf_status take_chunk(reader *self, sheaf_machine *machine) {
 static sheaf_status next_element(sheaf_cursor *cursor, sheaf_machine *machine,
                                  sheaf_value **leaves) {
     reader *self = (reader *)cursor;
-    if (!self->current || (self->next == self->current->count && !self->current->is_last))
+    while (!self->current || (self->next == self->current->count && !self->current->is_last))
         SHEAF_TRY(take_chunk(self, machine));
     if (self->next < self->current->count) {
         sheaf_value **element = &self->current->elements[self->next++];
