@@ -74,6 +74,7 @@ clean:
 	$(RM) -r $(BUILD)
 
 include kernels/isa.mk
+include bench/bench.mk
 -include $(patsubst %.o,%.d,$(CORE) $(LEARNING) $(CLI) $(SUPPORT) $(COMPARISON)) $(TESTS:=.d)
 
 endif

@@ -36,6 +36,9 @@ sheaf_future *sheaf_actor_run(sheaf_actor *actor, sheaf_continuation next, const
  * error. A NULL list stands for one that there was no memory for. */
 sheaf_future *sheaf_future_gather_list(sheaf_list *items);
 
+/* Takes `futures`, which there is no memory to wait for, and gives a future that says so. */
+sheaf_future *sheaf_futures_abandon(size_t count, sheaf_future *const *futures);
+
 bool sheaf_is_future(const void *object);
 bool sheaf_future_is_settled(const sheaf_future *future);
 

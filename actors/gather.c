@@ -46,3 +46,18 @@ sheaf_future *sheaf_future_gather_list(sheaf_list *items) {
     advance(&self->listener.message);
     return &self->future;
 }
+
+sheaf_future *sheaf_futures_abandon(size_t count, sheaf_future *const *futures) {
+    for (size_t i = 0; i < count; i++)
+        sheaf_release(futures[i]);
+    return sheaf_future_failed(sheaf_no_memory());
+}
+
+sheaf_future *sheaf_future_gather(size_t count, sheaf_future *const *futures) {
+    sheaf_list *items = sheaf_list_create(count);
+    if (!items)
+        return sheaf_futures_abandon(count, futures);
+    for (size_t i = 0; i < count; i++)
+        items->items[i] = futures[i];
+    return sheaf_future_gather_list(items);
+}

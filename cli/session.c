@@ -14,6 +14,9 @@ const sheaf_option sheaf_stack_option = {
 const sheaf_option sheaf_threads_option = {
     .name = "--threads", .value = "N", .help = "run on N threads (default: one for each core)"};
 
+const sheaf_option sheaf_trace_option = {
+    .name = "--trace", .value = "FILE", .help = "write a trace of the run, for Perfetto to open"};
+
 static sheaf_status open_on(const sheaf_arguments *arguments, const sheaf_stack_config *config,
                             sheaf_session *session) {
     const char *instruction_set = getenv("SHEAF_INSTRUCTION_SET");
@@ -21,6 +24,7 @@ static sheaf_status open_on(const sheaf_arguments *arguments, const sheaf_stack_
         .size = sizeof options,
         .threads = sheaf_stack_config_threads(config),
         .use_blas = true,
+        .trace = session->trace_path != NULL,
         .instruction_set = instruction_set && *instruction_set ? instruction_set : NULL,
     };
     SHEAF_TRY(
@@ -32,7 +36,7 @@ static sheaf_status open_on(const sheaf_arguments *arguments, const sheaf_stack_
 sheaf_status sheaf_session_open(const sheaf_arguments *arguments, sheaf_session *out) {
     const char *path = sheaf_argument(arguments, &sheaf_stack_option);
     sheaf_stack_config *config = NULL;
-    *out = (sheaf_session){0};
+    *out = (sheaf_session){.trace_path = sheaf_argument(arguments, &sheaf_trace_option)};
     if (path)
         SHEAF_TRY(sheaf_stack_config_load(path, &config));
     sheaf_status status = open_on(arguments, config, out);
@@ -40,11 +44,23 @@ sheaf_status sheaf_session_open(const sheaf_arguments *arguments, sheaf_session 
     return status ? sheaf_session_close(out, status) : SHEAF_OK;
 }
 
+/* Takes the command's `status`, whose error comes before the trace's own. */
+static sheaf_status write_trace(const sheaf_session *session, sheaf_status status) {
+    if (!session->runtime || !session->trace_path)
+        return status;
+    sheaf_status written = sheaf_runtime_write_trace(session->runtime, session->trace_path);
+    if (!status)
+        return written;
+    sheaf_release(written);
+    return status;
+}
+
 sheaf_status sheaf_session_close(sheaf_session *session, sheaf_status status) {
     uint64_t broadcast, aggregated;
     if (!status && sheaf_stack_traffic(session->stack, &broadcast, &aggregated))
         fprintf(stderr, "broadcast %" PRIu64 " bytes, aggregated %" PRIu64 " bytes\n", broadcast,
                 aggregated);
+    status = write_trace(session, status);
     sheaf_release(session->stack);
     if (session->runtime)
         sheaf_runtime_destroy(session->runtime);

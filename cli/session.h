@@ -5,21 +5,23 @@
 #include "cli/command.h"
 #include "sheaf/stack.h"
 
-extern const sheaf_option sheaf_stack_option, sheaf_threads_option;
+extern const sheaf_option sheaf_stack_option, sheaf_threads_option, sheaf_trace_option;
 
 /* For the table of a command that opens a session. */
-#define SHEAF_SESSION_OPTIONS &sheaf_stack_option, &sheaf_threads_option
+#define SHEAF_SESSION_OPTIONS &sheaf_stack_option, &sheaf_threads_option, &sheaf_trace_option
 
 typedef struct sheaf_session {
     sheaf_runtime *runtime;
     sheaf_executor *stack;
+    const char *trace_path; /* or NULL */
 } sheaf_session;
 
 /* Leaves nothing to close if it fails. */
 SHEAF_MUST_USE sheaf_status sheaf_session_open(const sheaf_arguments *arguments,
                                                sheaf_session *out);
 
-/* Takes and returns the command's `status`. After a success, reports the stack's traffic. */
+/* Takes and returns the command's `status`. Writes the trace, and after a success reports the
+ * stack's traffic. */
 SHEAF_MUST_USE sheaf_status sheaf_session_close(sheaf_session *session, sheaf_status status);
 
 #endif

@@ -29,6 +29,3 @@ $(BUILD)/tests/kernels/test_vectors: $(EMULATED)
 $(BUILD)/compare-kernels: $(COMPARISON) $(call objects,tests/kernels/neon/main.c values/dtype.c \
 		$(filter-out kernels/kernels.c kernels/blas.c,$(call sources,base kernels)))
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -lm
-
-$(BUILD)/bench/kernels: $(BUILD)/bench/kernels.o $(BUILD)/libsheaf.a
-	$(link)

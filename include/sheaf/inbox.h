@@ -26,7 +26,9 @@ SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_inbox_watch(sheaf_inbox *inbox, shea
                                                         sheaf_completion completion, void *host);
 
 /* On the loop's thread, in a completion too. Completes all that is still watched, with
- * SHEAF_CANCELLED if it has not settled, refuses more, and takes the caller's reference. */
+ * SHEAF_CANCELLED if it has not settled, refuses more, and takes the caller's reference. It closes
+ * the descriptor, so stop polling that first. A thread that may still watch needs a reference of
+ * its own. */
 SHEAF_API void sheaf_inbox_close(sheaf_inbox *inbox);
 
 #endif

@@ -1,0 +1,188 @@
+/* The bell, a libuv handle or a descriptor, is only rung under the lock of an open inbox, so nobody
+ * can ring it once it has been closed. */
+#include "sheaf/inbox.h"
+
+#include <errno.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "actors/future.h"
+#include "actors/ring.h"
+
+enum {
+    COMPLETIONS_PER_DRAIN = 32
+};
+
+struct sheaf_inbox {
+    uv_async_t bell; /* unless there is a descriptor; it holds a reference until it has closed */
+    int descriptor;
+    pthread_mutex_t lock;
+    sheaf_ring pending, due;
+    bool rung; /* a drain is coming or under way, and will look at `due` */
+    bool closed;
+};
+
+/* One reference is its listener's, and one that of the ring it is on. */
+typedef struct watch {
+    sheaf_listener listener;
+    sheaf_ring link;
+    sheaf_inbox *inbox;
+    sheaf_future *future;
+    sheaf_completion completion;
+    void *host;
+} watch;
+
+static sheaf_status closed_error(void) {
+    static const sheaf_constant_error closed = {.error = {SHEAF_CANCELLED, "the inbox has closed"}};
+    return (sheaf_status)&closed.error;
+}
+
+/* With the lock held. */
+static void ring_if_due(sheaf_inbox *inbox) {
+    if (inbox->rung || inbox->closed || sheaf_ring_is_alone(&inbox->due))
+        return;
+    inbox->rung = true;
+    if (inbox->descriptor < 0)
+        uv_async_send(&inbox->bell);
+    else
+        eventfd_write(inbox->descriptor, 1);
+}
+
+static void on_settled(sheaf_message *message) {
+    watch *self = (watch *)message;
+    sheaf_inbox *inbox = self->inbox;
+    pthread_mutex_lock(&inbox->lock);
+    if (!inbox->closed) {
+        sheaf_ring_leave(&self->link);
+        sheaf_ring_append(&inbox->due, &self->link);
+        ring_if_due(inbox);
+    }
+    pthread_mutex_unlock(&inbox->lock);
+    sheaf_release(self);
+}
+
+static void destroy_watch(void *object) {
+    watch *self = object;
+    sheaf_release(self->future);
+    sheaf_release(self->inbox);
+}
+
+sheaf_status sheaf_inbox_watch(sheaf_inbox *inbox, sheaf_future *future,
+                               sheaf_completion completion, void *host) {
+    watch *self = sheaf_object_create(sizeof *self, destroy_watch);
+    if (!self) {
+        sheaf_release(future);
+        return sheaf_no_memory();
+    }
+    *self = (watch){
+        {.message.deliver = on_settled}, .inbox = sheaf_retain(inbox), future, completion, host};
+    pthread_mutex_lock(&inbox->lock);
+    bool open = !inbox->closed;
+    if (open)
+        sheaf_ring_append(&inbox->pending, &((watch *)sheaf_retain(self))->link);
+    pthread_mutex_unlock(&inbox->lock);
+    if (!open) {
+        sheaf_release(self);
+        return closed_error();
+    }
+    sheaf_future_listen(future, &self->listener);
+    return SHEAF_OK;
+}
+
+/* Returns whether `watches`, one of the inbox's rings, had any. */
+static bool complete_oldest(sheaf_inbox *inbox, sheaf_ring *watches) {
+    pthread_mutex_lock(&inbox->lock);
+    sheaf_ring *link = watches->next;
+    sheaf_ring_leave(link);
+    pthread_mutex_unlock(&inbox->lock);
+    if (link == watches)
+        return false;
+    watch *self = SHEAF_CONTAINER(link, watch, link);
+    if (sheaf_future_is_settled(self->future))
+        self->completion(self->host, self->future->error, self->future->result);
+    else
+        self->completion(self->host, closed_error(), NULL);
+    sheaf_release(self);
+    return true;
+}
+
+void sheaf_inbox_drain(sheaf_inbox *inbox) {
+    sheaf_retain(inbox); /* a completion may close it */
+    eventfd_t rings;
+    if (inbox->descriptor >= 0)
+        eventfd_read(inbox->descriptor, &rings);
+    for (int i = 0; i < COMPLETIONS_PER_DRAIN && complete_oldest(inbox, &inbox->due); i++)
+        continue;
+    pthread_mutex_lock(&inbox->lock);
+    inbox->rung = false;
+    ring_if_due(inbox);
+    pthread_mutex_unlock(&inbox->lock);
+    sheaf_release(inbox);
+}
+
+static void on_bell(uv_async_t *bell) {
+    sheaf_inbox_drain((sheaf_inbox *)bell);
+}
+
+static void on_bell_closed(uv_handle_t *bell) {
+    sheaf_release(bell);
+}
+
+void sheaf_inbox_close(sheaf_inbox *inbox) {
+    if (inbox->closed) /* by the call that is making this completion */
+        return;
+    pthread_mutex_lock(&inbox->lock);
+    inbox->closed = true;
+    pthread_mutex_unlock(&inbox->lock);
+    while (complete_oldest(inbox, &inbox->due) || complete_oldest(inbox, &inbox->pending))
+        continue;
+    if (inbox->descriptor < 0)
+        uv_close((uv_handle_t *)&inbox->bell, on_bell_closed);
+    else
+        close(inbox->descriptor);
+    inbox->descriptor = -1;
+    sheaf_release(inbox);
+}
+
+/* Returns 0, or an error of libuv's. */
+static int hang_bell(sheaf_inbox *inbox, uv_loop_t *loop) {
+    if (!loop) {
+        inbox->descriptor = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+        return inbox->descriptor < 0 ? uv_translate_sys_error(errno) : 0;
+    }
+    inbox->descriptor = -1;
+    int failure = uv_async_init(loop, &inbox->bell, on_bell);
+    if (!failure)
+        sheaf_retain(inbox);
+    return failure;
+}
+
+static sheaf_status open_inbox(uv_loop_t *loop, sheaf_inbox **out) {
+    sheaf_inbox *inbox = sheaf_object_create(sizeof *inbox, NULL);
+    if (!inbox)
+        return sheaf_no_memory();
+    pthread_mutex_init(&inbox->lock, NULL);
+    sheaf_ring_init(&inbox->pending);
+    sheaf_ring_init(&inbox->due);
+    int failure = hang_bell(inbox, loop);
+    if (failure) {
+        sheaf_release(inbox);
+        return sheaf_fail(SHEAF_FAILED, "cannot open an inbox: %s", uv_strerror(failure));
+    }
+    *out = inbox;
+    return SHEAF_OK;
+}
+
+sheaf_status sheaf_inbox_attach(uv_loop_t *loop, sheaf_inbox **out) {
+    if (!loop)
+        return sheaf_fail(SHEAF_INVALID, "an inbox cannot be attached to a NULL loop");
+    return open_inbox(loop, out);
+}
+
+sheaf_status sheaf_inbox_create(sheaf_inbox **out) {
+    return open_inbox(NULL, out);
+}
+
+int sheaf_inbox_descriptor(const sheaf_inbox *inbox) {
+    return inbox->descriptor;
+}
