@@ -26,7 +26,7 @@ struct sheaf_trace {
     uint64_t origin;
     SHEAF_VECTOR(span) spans;
     SHEAF_VECTOR(traced_thread) threads;
-    size_t dropped;
+    size_t capacity, dropped;
 };
 
 typedef struct follower {
@@ -42,11 +42,12 @@ static void destroy_trace(void *object) {
     sheaf_free(trace->threads.items);
 }
 
-sheaf_status sheaf_trace_create(sheaf_trace **out) {
+sheaf_status sheaf_trace_create(size_t capacity, sheaf_trace **out) {
     sheaf_trace *trace = sheaf_object_create(sizeof *trace, destroy_trace);
     if (!trace)
         return sheaf_no_memory();
     pthread_mutex_init(&trace->lock, NULL);
+    trace->capacity = capacity;
     trace->origin = uv_hrtime();
     *out = trace;
     return SHEAF_OK;
@@ -64,7 +65,7 @@ static bool find_thread(sheaf_trace *trace, unsigned *index) {
 static bool keep(sheaf_trace *trace, span item, size_t *index) {
     pthread_mutex_lock(&trace->lock);
     *index = trace->spans.count;
-    bool kept = *index < SHEAF_TRACE_CAPACITY && find_thread(trace, &item.thread) &&
+    bool kept = *index < trace->capacity && find_thread(trace, &item.thread) &&
                 SHEAF_PUSH(&trace->spans, item) == SHEAF_OK;
     trace->dropped += !kept;
     pthread_mutex_unlock(&trace->lock);

@@ -5,12 +5,13 @@
 
 #include "actors/future.h"
 
-/* Spans beyond these are only counted. */
+/* About 10 MB of spans, and 25 MB of JSON. */
 #define SHEAF_TRACE_CAPACITY (1 << 18)
 
 typedef struct sheaf_trace sheaf_trace;
 
-SHEAF_MUST_USE sheaf_status sheaf_trace_create(sheaf_trace **out);
+/* Spans beyond `capacity` are only counted. */
+SHEAF_MUST_USE sheaf_status sheaf_trace_create(size_t capacity, sheaf_trace **out);
 
 /* The spans so far in Chrome's trace format, as a string object. */
 SHEAF_MUST_USE sheaf_status sheaf_trace_render(sheaf_trace *trace, char **out);

@@ -100,7 +100,8 @@ static sheaf_status start(sheaf_runtime *runtime, const sheaf_runtime_options *g
     SHEAF_TRY(add_builtins(runtime));
     SHEAF_TRY(sheaf_signal_create(&runtime->shutdown));
     SHEAF_TRY(sheaf_clock_create(&runtime->clock));
-    SHEAF_TRY(options->trace ? sheaf_trace_create(&runtime->trace) : SHEAF_OK);
+    SHEAF_TRY(options->trace ? sheaf_trace_create(SHEAF_TRACE_CAPACITY, &runtime->trace)
+                             : SHEAF_OK);
     SHEAF_TRY(options->count_memory ? sheaf_account_create(0, NULL, &runtime->account) : SHEAF_OK);
     SHEAF_TRY(start_lanes(runtime));
     return sheaf_pool_lane_create(IO_THREADS, &runtime->io);

@@ -1,4 +1,4 @@
-#include "actors/future.h"
+#include "tests/support/futures.h"
 #include "tests/support/stacks.h"
 
 static sheaf_lane *loop_lane(void) {
@@ -17,20 +17,6 @@ static sheaf_actor *actor_on(sheaf_lane *lane) {
     sheaf_actor *actor;
     assert_ok(sheaf_actor_create(lane, &actor));
     return actor;
-}
-
-static long *number(long value) {
-    long *boxed = sheaf_object_create(sizeof *boxed, NULL);
-    if (boxed)
-        *boxed = value;
-    return boxed;
-}
-
-static void assert_number(sheaf_future *future, long expected) {
-    long *found = NULL;
-    assert_ok(sheaf_future_wait(future, &found));
-    assert_int_equal(*found, expected);
-    sheaf_release(found);
 }
 
 static sheaf_future *add_one(void *unused, void *result) {
@@ -219,6 +205,36 @@ static void closing_a_lane_answers_all_requests(void **state) {
     sheaf_release(other);
 }
 
+typedef struct alarm_clock {
+    uv_timer_t timer;
+    sheaf_message start;
+    sheaf_lane *lane;
+    sheaf_promise *rung;
+} alarm_clock;
+
+static void ring(uv_timer_t *timer) {
+    uv_close((uv_handle_t *)timer, NULL);
+    keep_promise(((alarm_clock *)timer)->rung, 1);
+}
+
+static void set_alarm(sheaf_message *message) {
+    alarm_clock *self = SHEAF_CONTAINER(message, alarm_clock, start);
+    uv_timer_init(sheaf_lane_loop(self->lane), &self->timer);
+    uv_timer_start(&self->timer, ring, 1, 0);
+}
+
+static void a_busy_lane_still_polls_its_loop(void **state) {
+    (void)state;
+    alarm_clock alarm = {.start.deliver = set_alarm, .lane = loop_lane(), .rung = new_promise()};
+    sheaf_future *rung = sheaf_promise_future(alarm.rung);
+    sheaf_actor *busy = actor_on(alarm.lane);
+    sheaf_release(sheaf_actor_run(busy, ask_again, busy));
+    sheaf_actor_post(busy, &alarm.start);
+    assert_number(rung, 1);
+    stop(alarm.lane);
+    sheaf_release(busy);
+}
+
 static sheaf_status ask_and_gather(void *actor) {
     sheaf_list *items = sheaf_list_create(3);
     for (size_t i = 0; items && i < items->count; i++)
@@ -246,6 +262,7 @@ int main(void) {
         cmocka_unit_test(gather_fails_as_the_first_in_its_list),
         cmocka_unit_test(a_pool_runs_blocking_work_side_by_side),
         cmocka_unit_test(closing_a_lane_answers_all_requests),
+        cmocka_unit_test(a_busy_lane_still_polls_its_loop),
         cmocka_unit_test(exhaustion_is_an_error_in_the_future),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

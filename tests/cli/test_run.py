@@ -1,5 +1,6 @@
 """The options, streams and exit statuses of `sheaf run` and `sheaf check`."""
 
+import json
 import unittest
 
 from support import CommandTest
@@ -20,6 +21,26 @@ class Run(CommandTest):
         done = self.sheaf(*words.split(), stdin=given)
         self.assertEqual((done.returncode, done.stdout), (status, ""), done.stderr)
         self.assertIn(message, done.stderr)
+
+    def traced(self):
+        events = json.loads((self.folder / "trace.json").read_text())["traceEvents"]
+        return {event["name"] for event in events}
+
+    def test_a_trace_shows_the_stages_of_a_call(self):
+        self.assertEqual(self.output("run double.sheaf --arg seven.json --trace trace.json"),
+                         "14\n")
+        self.assertLessEqual({"thread_name", "argument ingestion", "kernel", "result packing"},
+                             self.traced())
+
+    def test_a_trace_is_written_after_a_failure(self):
+        self.assert_fails(1, "no clients", "run - --clients 0 --trace trace.json",
+                          "federated_mean(federated_value_at_clients(1.0))")
+        self.assertIn("thread_name", self.traced())
+
+    def test_a_trace_that_cannot_be_written_fails_the_command(self):
+        done = self.sheaf("run", "double.sheaf", "--arg", "seven.json", "--trace", "no/trace.json")
+        self.assertEqual(done.returncode, 1)
+        self.assertIn("no/trace.json", done.stderr)
 
     def test_standard_input_holds_any_one_file(self):
         stored = self.output("check double.sheaf --emit json")
