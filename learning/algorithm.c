@@ -1,36 +1,54 @@
 #include "learning/algorithm.h"
 
-#include "learning/aggregator.h"
 #include "learning/client.h"
+#include "learning/statistics.h"
 
 /* (weights -> state) */
 static sheaf_node *define_start_server(const sheaf_task *task) {
     sheaf_builder *builder = task->builder;
-    sheaf_node *weights = sheaf_build_parameter(builder, task->weights_type);
-    return sheaf_build_function(
-        builder, "start_server",
-        sheaf_build_learner(builder, &task->job->server_optimizer, weights));
+    sheaf_node *weights = sheaf_build_parameter(builder, task->model->weights_type);
+    sheaf_node *state = sheaf_build_optimizer_state(
+        builder, &task->recipe->server_optimizer, sheaf_build_field(builder, weights, "trainable"));
+    return sheaf_build_function(builder, "start_server",
+                                SHEAF_RECORD(builder, {"weights", weights}, {"optimizer", state}));
 }
 
 static sheaf_node *initialize_server(const sheaf_task *task) {
     sheaf_builder *builder = task->builder;
     sheaf_node *start = define_start_server(task);
     sheaf_node *given = SHEAF_PARAMETERS(
-        builder, {"weights", sheaf_placed_type(builder, task->weights_type, SHEAF_AT_SERVER)});
+        builder,
+        {"weights", sheaf_placed_type(builder, task->model->weights_type, SHEAF_AT_SERVER)});
     return sheaf_build_lambda(
         builder, SHEAF_MAP(builder, start, sheaf_build_field(builder, given, "weights")));
 }
 
-/* (state, merged -> state): a step against the update, unless no client was kept. */
+/* The server's next state: a step against the update, and the statistics' mean. */
+static sheaf_node *build_server_step(const sheaf_task *task, sheaf_node *state,
+                                     sheaf_node *merged) {
+    sheaf_builder *builder = task->builder;
+    sheaf_node *weights = sheaf_build_field(builder, state, "weights");
+    sheaf_node *optimizer = sheaf_build_field(builder, state, "optimizer");
+    sheaf_node *gradient =
+        SHEAF_APPLY(builder, "negative", sheaf_build_field(builder, merged, "update"));
+    sheaf_node *trainable =
+        sheaf_build_step(builder, &task->recipe->server_optimizer,
+                         sheaf_build_field(builder, weights, "trainable"), gradient, &optimizer);
+    sheaf_node *non_trainable = sheaf_build_changed_statistics(
+        &task->nodes, weights, sheaf_build_field(builder, merged, "statistics"));
+    weights = SHEAF_RECORD(builder, {"trainable", trainable}, {"non_trainable", non_trainable},
+                           {"local", sheaf_build_field(builder, weights, "local")});
+    return SHEAF_RECORD(builder, {"weights", weights}, {"optimizer", optimizer});
+}
+
+/* (state, merged -> state), which changes nothing if no client was kept. */
 static sheaf_node *define_update_server(const sheaf_task *task, const sheaf_type *state_type,
                                         const sheaf_type *merged_type) {
     sheaf_builder *builder = task->builder;
     sheaf_node *given = SHEAF_PARAMETERS(builder, {"state", state_type}, {"merged", merged_type});
     sheaf_node *merged = sheaf_build_field(builder, given, "merged");
     sheaf_node *state = sheaf_build_field(builder, given, "state");
-    sheaf_node *gradient =
-        SHEAF_APPLY(builder, "negative", sheaf_build_field(builder, merged, "update"));
-    sheaf_node *stepped = sheaf_build_step(builder, &task->job->server_optimizer, state, gradient);
+    sheaf_node *stepped = build_server_step(task, state, merged);
     sheaf_node *any = SHEAF_APPLY(builder, "greater", sheaf_build_field(builder, merged, "kept"),
                                   sheaf_build_integer(builder, 0));
     return sheaf_build_function(
@@ -38,11 +56,12 @@ static sheaf_node *define_update_server(const sheaf_task *task, const sheaf_type
         SHEAF_APPLY(builder, "where", sheaf_build_let(builder, "any_kept", any), stepped, state));
 }
 
-/* The round of any algorithm whose clients report <update, totals> from `work`. */
+/* The round of any algorithm whose clients report <update, statistics, totals> from `work`. */
 static sheaf_node *average_updates(const sheaf_task *task, sheaf_node *work) {
     sheaf_builder *builder = task->builder;
     const sheaf_type *state_type = sheaf_result_type(define_start_server(task));
-    sheaf_node *aggregate = sheaf_define_aggregator(builder, sheaf_result_type(work));
+    sheaf_node *aggregate =
+        sheaf_define_aggregator(builder, &task->recipe->aggregator, sheaf_result_type(work));
     const sheaf_type *placed = sheaf_result_type(aggregate);
     sheaf_node *update_server =
         define_update_server(task, state_type, placed ? placed->federated.member : NULL);
@@ -50,7 +69,7 @@ static sheaf_node *average_updates(const sheaf_task *task, sheaf_node *work) {
         builder, {"state", sheaf_placed_type(builder, state_type, SHEAF_AT_SERVER)},
         {"seed",
          sheaf_placed_type(builder, sheaf_scalar_type(builder, SHEAF_INT64), SHEAF_AT_SERVER)},
-        {"clients", sheaf_placed_type(builder, task->dataset->client_type, SHEAF_AT_CLIENTS)});
+        {"clients", sheaf_placed_type(builder, task->client_type, SHEAF_AT_CLIENTS)});
     sheaf_node *state = sheaf_build_field(builder, given, "state");
     sheaf_node *reports = SHEAF_MAP(
         builder, work,
@@ -63,7 +82,7 @@ static sheaf_node *average_updates(const sheaf_task *task, sheaf_node *work) {
     sheaf_node *kept = sheaf_build_field(builder, merged, "kept");
     sheaf_node *next = SHEAF_MAP(builder, update_server, state, merged);
     sheaf_node *train =
-        SHEAF_MAP(builder, task->summarize, sheaf_build_field(builder, merged, "totals"));
+        SHEAF_MAP(builder, task->nodes.summarize, sheaf_build_field(builder, merged, "totals"));
     return sheaf_build_lambda(
         builder, SHEAF_RECORD(builder, {"state", next}, {"kept", kept}, {"train", train}));
 }

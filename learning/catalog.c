@@ -1,5 +1,6 @@
 #include "learning/catalog.h"
 
+#include <float.h>
 #include <string.h>
 
 #include "base/vector.h"
@@ -68,6 +69,12 @@ sheaf_status sheaf_json_count(sheaf_json place, size_t least, size_t *out) {
     SHEAF_TRY(sheaf_json_integer(place, (int64_t)least, INT32_MAX, &count));
     *out = (size_t)count;
     return SHEAF_OK;
+}
+
+sheaf_status sheaf_json_factor(sheaf_json place, double *out) {
+    SHEAF_TRY(sheaf_json_real(place, SHEAF_NOT_NEGATIVE, out));
+    return *out <= FLT_MAX ? SHEAF_OK
+                           : sheaf_json_expected(place, "a number that float32 can hold");
 }
 
 sheaf_status sheaf_json_path(sheaf_json place, char **out) {

@@ -35,6 +35,9 @@ sheaf_json sheaf_json_nullable(sheaf_json object, const char *key);
 /* sheaf_json_integer for a count, which is at most INT32_MAX. */
 SHEAF_MUST_USE sheaf_status sheaf_json_count(sheaf_json place, size_t least, size_t *out);
 
+/* sheaf_json_real for a number that is not negative, and that float32 can hold. */
+SHEAF_MUST_USE sheaf_status sheaf_json_factor(sheaf_json place, double *out);
+
 /* A path, made relative to the working directory. The caller releases it. */
 SHEAF_MUST_USE sheaf_status sheaf_json_path(sheaf_json place, char **out);
 

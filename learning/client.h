@@ -4,8 +4,8 @@
 
 #include "learning/task.h"
 
-/* (weights, seed: int64, client -> <update, totals>): some epochs of steps from `weights`, with
- * fresh optimizer state. Each batch is measured before its step. */
+/* (weights, seed: int64, client -> <update, statistics, totals>): some epochs of steps from
+ * `weights`, with fresh optimizer state. Each batch is measured before its step. */
 sheaf_node *sheaf_define_local_training(const sheaf_task *task);
 
 #endif

@@ -52,7 +52,8 @@ sheaf_status sheaf_cohort_read(sheaf_json place, size_t clients, sheaf_cohort *o
     SHEAF_TRY(sheaf_json_object(place, SHEAF_WORDS("size", "sampling")));
     SHEAF_TRY(sheaf_refuse_word(sampling, SHEAF_WORDS("poisson")));
     SHEAF_TRY(SHEAF_JSON_CHOICE(sampling, samplings, &row));
-    *out = (sheaf_cohort){.sampling = &samplings[row], .size = clients, .clients = clients};
+    *out = (sheaf_cohort){
+        .sampling = &samplings[row], .place = place, .size = clients, .clients = clients};
     SHEAF_TRY(sheaf_json_count(size, 1, &out->size));
     if (out->size > clients)
         return sheaf_json_fail(size, "a cohort of %zu is larger than the %zu clients there are",

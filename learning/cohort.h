@@ -7,6 +7,7 @@
 
 typedef struct sheaf_cohort {
     const struct sheaf_sampling *sampling;
+    sheaf_json place; /* to read again, if only the data tells how many clients there are */
     size_t size, clients;
 } sheaf_cohort;
 

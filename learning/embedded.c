@@ -11,6 +11,16 @@ sheaf_status sheaf_embed_computation(sheaf_executor *stack, const sheaf_computat
     return status;
 }
 
+sheaf_status sheaf_embed_task(sheaf_executor *stack, const sheaf_model *model,
+                              const sheaf_recipe *recipe, sheaf_task_program program,
+                              sheaf_handle **out) {
+    sheaf_computation *computation;
+    SHEAF_TRY(sheaf_task_compose(model, recipe, program, &computation));
+    sheaf_status status = sheaf_embed_computation(stack, computation, out);
+    sheaf_release(computation);
+    return status;
+}
+
 static sheaf_status place(const sheaf_type *type, sheaf_value *argument, sheaf_value **out) {
     if (type->federated.placement == SHEAF_AT_SERVER)
         return sheaf_value_federated(type->federated.member, SHEAF_AT_SERVER, 1, &argument, out);

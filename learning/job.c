@@ -3,8 +3,7 @@
 #include <float.h>
 #include <string.h>
 
-#include "learning/aggregator.h"
-#include "learning/algorithm.h"
+#include "base/limits.h"
 #include "learning/override.h"
 #include "serialization/file.h"
 
@@ -12,7 +11,8 @@ static void destroy_job(void *object) {
     sheaf_job *job = object;
     sheaf_source_clear(&job->data.train);
     sheaf_source_clear(&job->data.test);
-    sheaf_model_clear(&job->model);
+    sheaf_network_clear(&job->model);
+    sheaf_recipe_clear(&job->recipe);
     sheaf_release(job->file);
     json_decref(job->document);
 }
@@ -31,44 +31,21 @@ static sheaf_status read_data(sheaf_json place, sheaf_job *job) {
     SHEAF_TRY(sheaf_source_read(sheaf_json_required(place, "train"), &job->data.train));
     SHEAF_TRY(sheaf_source_read(sheaf_json_nullable(place, "test"), &job->data.test));
     SHEAF_TRY(read_scale(sheaf_json_optional(place, "divide_by"), &job->data.scale));
-    return sheaf_partition_read(sheaf_json_required(place, "partition"), &job->data.partition);
-}
-
-static sheaf_status read_client(sheaf_json place, sheaf_job *job) {
-    job->client.epochs = 1;
-    job->client.shuffle = true;
-    SHEAF_TRY(sheaf_refuse_keys(place, SHEAF_WORDS("update", "dp")));
-    SHEAF_TRY(
-        sheaf_json_object(place, SHEAF_WORDS("optimizer", "batch_size", "epochs", "shuffle")));
-    SHEAF_TRY(
-        sheaf_optimizer_read(sheaf_json_required(place, "optimizer"), &job->client.optimizer));
-    SHEAF_TRY(
-        sheaf_json_count(sheaf_json_required(place, "batch_size"), 1, &job->client.batch_size));
-    SHEAF_TRY(sheaf_json_count(sheaf_json_optional(place, "epochs"), 1, &job->client.epochs));
-    return sheaf_json_boolean(sheaf_json_optional(place, "shuffle"), &job->client.shuffle);
-}
-
-static sheaf_status read_server(sheaf_json place, sheaf_job *job) {
-    SHEAF_TRY(sheaf_json_object(place, SHEAF_WORDS("optimizer")));
-    return sheaf_optimizer_read(sheaf_json_optional(place, "optimizer"), &job->server_optimizer);
+    return sheaf_partition_read(sheaf_json_nullable(place, "partition"), &job->data.partition);
 }
 
 static sheaf_status read_job(sheaf_json root, sheaf_job *job) {
     job->evaluate_every = 1;
-    SHEAF_TRY(sheaf_json_object(root, SHEAF_WORDS("seed", "rounds", "data", "model", "algorithm",
-                                                  "cohort", "client", "server", "aggregator",
-                                                  "evaluate_every")));
+    SHEAF_TRY(sheaf_json_object(root, SHEAF_WORDS("seed", "rounds", "data", "model", "cohort",
+                                                  SHEAF_RECIPE_KEYS, "evaluate_every")));
     SHEAF_TRY(
         sheaf_json_integer(sheaf_json_optional(root, "seed"), INT64_MIN, INT64_MAX, &job->seed));
     SHEAF_TRY(sheaf_json_count(sheaf_json_required(root, "rounds"), 0, &job->rounds));
     SHEAF_TRY(read_data(sheaf_json_required(root, "data"), job));
-    SHEAF_TRY(sheaf_model_read(sheaf_json_required(root, "model"), &job->model));
-    SHEAF_TRY(sheaf_algorithm_read(sheaf_json_optional(root, "algorithm"), &job->algorithm));
-    SHEAF_TRY(sheaf_cohort_read(sheaf_json_optional(root, "cohort"), job->data.partition.clients,
-                                &job->cohort));
-    SHEAF_TRY(read_client(sheaf_json_required(root, "client"), job));
-    SHEAF_TRY(read_server(sheaf_json_optional(root, "server"), job));
-    SHEAF_TRY(sheaf_aggregator_check(sheaf_json_optional(root, "aggregator")));
+    SHEAF_TRY(sheaf_network_read(sheaf_json_required(root, "model"), job->data.scale, &job->model));
+    size_t clients = job->data.partition.kind ? job->data.partition.clients : SHEAF_MAX_CLIENTS;
+    SHEAF_TRY(sheaf_cohort_read(sheaf_json_optional(root, "cohort"), clients, &job->cohort));
+    SHEAF_TRY(sheaf_recipe_read(root, &job->recipe));
     return sheaf_json_count(sheaf_json_optional(root, "evaluate_every"), 0, &job->evaluate_every);
 }
 
@@ -101,4 +78,10 @@ sheaf_status sheaf_job_load(const char *path, size_t count, const char *const *o
 
 size_t sheaf_job_rounds(const sheaf_job *job) {
     return job->rounds;
+}
+
+sheaf_status sheaf_job_expect_test(const sheaf_job *job) {
+    if (job->data.test.format)
+        return SHEAF_OK;
+    return sheaf_fail(SHEAF_INVALID, "%s: the job has no data.test", job->file);
 }

@@ -4,8 +4,8 @@
 
 #include "base/random.h"
 #include "learning/cohort.h"
-#include "learning/optimizer.h"
 #include "learning/partition.h"
+#include "learning/recipe.h"
 #include "sheaf/learning.h"
 
 struct sheaf_job {
@@ -18,16 +18,12 @@ struct sheaf_job {
         double scale; /* of x */
         sheaf_partition partition;
     } data;
-    sheaf_model model;
-    const struct sheaf_algorithm *algorithm;
+    sheaf_network model;
     sheaf_cohort cohort;
-    struct {
-        sheaf_optimizer optimizer;
-        size_t batch_size, epochs;
-        bool shuffle;
-    } client;
-    sheaf_optimizer server_optimizer;
+    sheaf_recipe recipe;
 };
+
+SHEAF_MUST_USE sheaf_status sheaf_job_expect_test(const sheaf_job *job);
 
 /* Each use of chance has its own stream, so that changing one part of a job disturbs no other. */
 typedef enum sheaf_chance {

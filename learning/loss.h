@@ -16,8 +16,8 @@ typedef struct sheaf_loss {
     /* The mean over a batch. `y` is int32 if the loss is sparse, and else float32. */
     sheaf_node *(*mean)(sheaf_builder *builder, sheaf_node *output, sheaf_node *y);
 
-    /* Whether each label was predicted. NULL if the loss has no accuracy. */
-    sheaf_node *(*hits)(sheaf_builder *builder, sheaf_node *output, sheaf_node *y);
+    /* The class that is predicted for each label, as int32. NULL if the loss has no classes. */
+    sheaf_node *(*decide)(sheaf_builder *builder, sheaf_node *output);
 } sheaf_loss;
 
 SHEAF_MUST_USE sheaf_status sheaf_loss_read(sheaf_json place, const sheaf_loss **out);
@@ -25,9 +25,7 @@ SHEAF_MUST_USE sheaf_status sheaf_loss_read(sheaf_json place, const sheaf_loss *
 /* The shape of one example's labels. */
 sheaf_extent sheaf_loss_target(const sheaf_loss *loss, const sheaf_extent *output);
 
-/* `labels` has a row of that shape for each example. An error names the first bad one. */
-SHEAF_MUST_USE sheaf_status sheaf_loss_check_labels(const sheaf_loss *loss,
-                                                    const sheaf_extent *output,
-                                                    const sheaf_value *labels);
+/* The classes that labels stand for, as int32. */
+sheaf_node *sheaf_build_classes(sheaf_builder *builder, const sheaf_loss *loss, sheaf_node *y);
 
 #endif

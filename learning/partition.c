@@ -2,6 +2,7 @@
 
 #include "base/limits.h"
 #include "base/random.h"
+#include "learning/owners.h"
 
 /* A client costs memory even if it has no examples, so a stray digit must not make billions. */
 enum {
@@ -44,6 +45,9 @@ sheaf_status sheaf_partition_read(sheaf_json place, sheaf_partition *out) {
     int64_t clients = 0;
     SHEAF_TRY(sheaf_catalog_find(SHEAF_CATALOG("kind", kinds, SHEAF_WORDS("dirichlet", "shards")),
                                  place, &row));
+    *out = (sheaf_partition){.place = place};
+    if (!place.value)
+        return SHEAF_OK;
     SHEAF_TRY(
         sheaf_json_integer(sheaf_json_required(place, "clients"), 1, SHEAF_MAX_CLIENTS, &clients));
     *out = (sheaf_partition){&kinds[row], place, (size_t)clients};
@@ -56,6 +60,13 @@ sheaf_partition sheaf_partition_contiguous(size_t clients) {
 
 sheaf_status sheaf_partition_split(const sheaf_partition *partition, const sheaf_dataset *dataset,
                                    uint64_t seed, sheaf_shares *out) {
+    if (!partition->kind && dataset->owners)
+        return sheaf_split_by_owner(dataset->owners, out);
+    if (!partition->kind)
+        return sheaf_json_fail(partition->place, "missing, and data.train names no clients");
+    if (partition->place.value && dataset->owners)
+        return sheaf_json_fail(partition->place,
+                               "not allowed, for data.train names the client of each example");
     if (partition->clients > dataset->count + MOST_EMPTY_CLIENTS)
         return sheaf_json_fail(sheaf_json_required(partition->place, "clients"),
                                "%zu clients share %zu examples, but at most %d may have none",

@@ -6,7 +6,7 @@
 #include "values/sequence.h"
 
 typedef struct sheaf_partition {
-    const struct sheaf_partition_kind *kind;
+    const struct sheaf_partition_kind *kind; /* NULL if the data names each example's client */
     sheaf_json place;
     size_t clients;
 } sheaf_partition;

@@ -90,6 +90,10 @@ sheaf_status sheaf_population_create(sheaf_runtime *runtime, const sheaf_dataset
     return status;
 }
 
+size_t sheaf_population_count(const sheaf_population *population) {
+    return population->references->count;
+}
+
 static sheaf_list *choose(const sheaf_list *references, const sheaf_rows *chosen) {
     sheaf_list *some = sheaf_list_create(chosen->count);
     for (size_t i = 0; some && i < chosen->count; i++)

@@ -14,6 +14,8 @@ SHEAF_MUST_USE sheaf_status sheaf_population_create(sheaf_runtime *runtime,
                                                     const sheaf_partition *partition, uint64_t seed,
                                                     sheaf_population **out);
 
+size_t sheaf_population_count(const sheaf_population *population);
+
 /* These clients, or with NULL all in order, as data references placed at CLIENTS. */
 SHEAF_MUST_USE sheaf_status sheaf_population_cohort(const sheaf_population *population,
                                                     const sheaf_rows *chosen, sheaf_value **out);

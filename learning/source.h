@@ -8,12 +8,13 @@
 typedef struct sheaf_source {
     const struct sheaf_format *format; /* NULL if the job has no such source */
     sheaf_json place;
-    char *x_path, *y_path;
+    char *x_path, *y_path; /* one file may hold both */
 } sheaf_source;
 
 /* Tensors as they were stored, which nothing has checked yet. */
 typedef struct sheaf_examples {
     sheaf_value *x, *y;
+    sheaf_value *client; /* NULL if the source does not say whose each example is */
 } sheaf_examples;
 
 /* The caller clears `out` even if these fail. */

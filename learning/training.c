@@ -6,19 +6,15 @@
 #include "learning/evaluation.h"
 #include "learning/fields.h"
 #include "learning/population.h"
-#include "learning/weights.h"
 #include "serialization/safetensors.h"
-
-/* A computation in the stack, and the clients that it runs on. */
-typedef struct activity {
-    sheaf_population *population;
-    sheaf_handle *function;
-} activity;
 
 struct sheaf_training {
     sheaf_job *job;
     sheaf_executor *stack;
-    activity round, evaluation;
+    sheaf_population *population;
+    sheaf_cohort cohort;
+    sheaf_handle *round;
+    sheaf_evaluation *evaluation; /* NULL without test data */
     sheaf_value *state;
     size_t finished; /* rounds */
 };
@@ -26,50 +22,41 @@ struct sheaf_training {
 static void destroy_training(void *object) {
     sheaf_training *training = object;
     sheaf_release(training->state);
-    sheaf_release(training->round.function);
-    sheaf_release(training->round.population);
-    sheaf_release(training->evaluation.function);
-    sheaf_release(training->evaluation.population);
+    sheaf_release(training->round);
+    sheaf_release(training->population);
+    sheaf_release(training->evaluation);
     sheaf_release(training->stack);
     sheaf_release(training->job);
 }
 
-/* What the files that a job names hold. */
+/* A job's training data, and its model for them. */
 typedef struct inputs {
-    sheaf_value *weights;
-    sheaf_dataset *train, *test;
+    sheaf_dataset *dataset;
+    sheaf_model *model;
 } inputs;
 
 static sheaf_status load_inputs(const sheaf_job *job, inputs *out) {
-    uint64_t seed = sheaf_job_seed(job, SHEAF_CHANCE_OF_WEIGHTS);
-    SHEAF_TRY(sheaf_dataset_load(&job->data.train, &job->model, &out->train));
-    if (job->data.test.format)
-        SHEAF_TRY(sheaf_dataset_load(&job->data.test, &job->model, &out->test));
-    return sheaf_weights_start(&job->model, seed, &out->weights);
+    sheaf_value *weights;
+    SHEAF_TRY(sheaf_dataset_load(&job->data.train, &job->model, &out->dataset));
+    SHEAF_TRY(
+        sheaf_network_start(&job->model, sheaf_job_seed(job, SHEAF_CHANCE_OF_WEIGHTS), &weights));
+    sheaf_status status =
+        sheaf_network_model(&job->model, weights, out->dataset->batch_type, &out->model);
+    sheaf_release(weights);
+    return status;
 }
 
 static void clear_inputs(inputs *inputs) {
-    sheaf_release(inputs->weights);
-    sheaf_release(inputs->train);
-    sheaf_release(inputs->test);
+    sheaf_release(inputs->dataset);
+    sheaf_release(inputs->model);
 }
 
 sheaf_status sheaf_job_computation(const sheaf_job *job, sheaf_computation **out) {
     inputs inputs = {0};
     sheaf_status status = load_inputs(job, &inputs);
     if (!status)
-        status = sheaf_task_compose(job, inputs.train, inputs.weights, job->algorithm->next, out);
+        status = sheaf_task_compose(inputs.model, &job->recipe, job->recipe.algorithm->next, out);
     clear_inputs(&inputs);
-    return status;
-}
-
-static sheaf_status embed(const sheaf_training *training, const sheaf_dataset *dataset,
-                          const sheaf_value *weights, sheaf_task_program program,
-                          sheaf_handle **out) {
-    sheaf_computation *computation;
-    SHEAF_TRY(sheaf_task_compose(training->job, dataset, weights, program, &computation));
-    sheaf_status status = sheaf_embed_computation(training->stack, computation, out);
-    sheaf_release(computation);
     return status;
 }
 
@@ -77,13 +64,14 @@ static sheaf_value *at_server(const sheaf_value *placed) {
     return sheaf_value_item(placed, 0);
 }
 
-static sheaf_status initialize(sheaf_training *training, const inputs *inputs) {
+static sheaf_status initialize(sheaf_training *training, const sheaf_model *model) {
+    const sheaf_recipe *recipe = &training->job->recipe;
     sheaf_handle *function;
     sheaf_value *state = NULL;
-    SHEAF_TRY(embed(training, inputs->train, inputs->weights, training->job->algorithm->initialize,
-                    &function));
+    SHEAF_TRY(
+        sheaf_embed_task(training->stack, model, recipe, recipe->algorithm->initialize, &function));
     sheaf_status status =
-        sheaf_embedded_call(training->stack, NULL, function, &inputs->weights, &state);
+        sheaf_embedded_call(training->stack, NULL, function, &model->weights, &state);
     if (!status)
         training->state = sheaf_retain(at_server(state));
     sheaf_release(state);
@@ -94,19 +82,18 @@ static sheaf_status initialize(sheaf_training *training, const inputs *inputs) {
 static sheaf_status prepare(sheaf_training *training, sheaf_runtime *runtime,
                             const inputs *inputs) {
     const sheaf_job *job = training->job;
-    SHEAF_TRY(sheaf_population_create(runtime, inputs->train, &job->data.partition,
+    const sheaf_model *model = inputs->model;
+    SHEAF_TRY(sheaf_population_create(runtime, inputs->dataset, &job->data.partition,
                                       sheaf_job_seed(job, SHEAF_CHANCE_OF_PARTITION),
-                                      &training->round.population));
-    SHEAF_TRY(embed(training, inputs->train, inputs->weights, job->algorithm->next,
-                    &training->round.function));
-    if (inputs->test) {
-        sheaf_partition shards = sheaf_evaluation_shards(inputs->test);
-        SHEAF_TRY(sheaf_population_create(runtime, inputs->test, &shards, 0,
-                                          &training->evaluation.population));
-        SHEAF_TRY(embed(training, inputs->test, inputs->weights, sheaf_define_evaluation,
-                        &training->evaluation.function));
-    }
-    return initialize(training, inputs);
+                                      &training->population));
+    SHEAF_TRY(sheaf_cohort_read(job->cohort.place, sheaf_population_count(training->population),
+                                &training->cohort));
+    if (job->data.test.format)
+        SHEAF_TRY(sheaf_evaluation_create(job, model->weights, runtime, training->stack,
+                                          &training->evaluation));
+    SHEAF_TRY(sheaf_embed_task(training->stack, model, &job->recipe, job->recipe.algorithm->next,
+                               &training->round));
+    return initialize(training, model);
 }
 
 sheaf_status sheaf_training_create(const sheaf_job *job, sheaf_runtime *runtime,
@@ -129,22 +116,13 @@ sheaf_status sheaf_training_create(const sheaf_job *job, sheaf_runtime *runtime,
 
 static sheaf_status evaluate(const sheaf_training *training, const sheaf_context *context,
                              const sheaf_value *state, sheaf_value **out) {
-    sheaf_value *shards, *metrics = NULL;
-    SHEAF_TRY(sheaf_population_cohort(training->evaluation.population, NULL, &shards));
-    sheaf_value *arguments[] = {sheaf_value_field(state, "weights"), shards};
-    sheaf_status status = sheaf_embedded_call(training->stack, context,
-                                              training->evaluation.function, arguments, &metrics);
-    if (!status)
-        *out = sheaf_retain(at_server(metrics));
-    sheaf_release(metrics);
-    sheaf_release(shards);
-    return status;
+    return sheaf_evaluation_run(training->evaluation, context, sheaf_value_field(state, "weights"),
+                                out);
 }
 
 sheaf_status sheaf_training_evaluate(sheaf_training *training, const sheaf_context *context,
                                      sheaf_value **out) {
-    if (!training->evaluation.function)
-        return sheaf_fail(SHEAF_INVALID, "%s: the job has no data.test", training->job->file);
+    SHEAF_TRY(sheaf_job_expect_test(training->job));
     return evaluate(training, context, training->state, out);
 }
 
@@ -164,9 +142,9 @@ static int64_t microseconds(void) {
 static sheaf_status sample(const sheaf_training *training, sheaf_value **out) {
     const sheaf_job *job = training->job;
     sheaf_rows *chosen;
-    SHEAF_TRY(sheaf_cohort_sample(&job->cohort, sheaf_job_seed(job, SHEAF_CHANCE_OF_COHORTS),
+    SHEAF_TRY(sheaf_cohort_sample(&training->cohort, sheaf_job_seed(job, SHEAF_CHANCE_OF_COHORTS),
                                   training->finished, &chosen));
-    sheaf_status status = sheaf_population_cohort(training->round.population, chosen, out);
+    sheaf_status status = sheaf_population_cohort(training->population, chosen, out);
     sheaf_release(chosen);
     return status;
 }
@@ -181,7 +159,7 @@ static sheaf_status run_round(const sheaf_training *training, const sheaf_contex
     sheaf_status status = sheaf_value_tensor(SHEAF_INT64, 0, NULL, &bits, &seed);
     if (!status)
         status =
-            sheaf_embedded_call(training->stack, context, training->round.function,
+            sheaf_embedded_call(training->stack, context, training->round,
                                 (sheaf_value *[]){training->state, seed, clients}, &out->result);
     out->sampled = (int64_t)sheaf_value_count(clients);
     sheaf_release(seed);
@@ -214,7 +192,7 @@ static sheaf_status describe(const sheaf_training *training, const sheaf_context
     SHEAF_TRY(sheaf_fields_add_scalar(line, "clients", SHEAF_INT64, &outcome->sampled));
     SHEAF_TRY(sheaf_fields_add_scalar(line, "dropped", SHEAF_INT64, &dropped));
     SHEAF_TRY(add_train_metrics(line, part_of(outcome, "train"), kept));
-    if (!training->evaluation.function || !every || (size_t)round % every)
+    if (!training->evaluation || !every || (size_t)round % every)
         return SHEAF_OK;
     sheaf_value *test = NULL;
     SHEAF_TRY(evaluate(training, context, part_of(outcome, "state"), &test));

@@ -267,6 +267,12 @@ static bool is_usable_in_place(const array *array) {
            !array->fortran_order && (uintptr_t)array->items % word_size(array) == 0;
 }
 
+sheaf_status sheaf_npy_check_size(const void *data, size_t size, size_t total) {
+    array array = {.items = data};
+    SHEAF_TRY(read_header(data, size, &array));
+    return check_length(&array, total - (size_t)(array.items - (const char *)data));
+}
+
 sheaf_status sheaf_npy_read(const void *data, size_t size, const void *owner, sheaf_value **out) {
     array array = {.items = data};
     SHEAF_TRY(read_header(data, size, &array));

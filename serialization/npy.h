@@ -7,6 +7,9 @@
 /* Whether `data` starts as such a file does. */
 bool sheaf_npy_recognize(const void *data, size_t size);
 
+/* Fails unless a file of `total` bytes is as long as its header says. `data` is its start. */
+SHEAF_MUST_USE sheaf_status sheaf_npy_check_size(const void *data, size_t size, size_t total);
+
 /* If `owner` is not NULL, it is an object that keeps `data` alive and unchanged, and the tensor
  * may be a view of it. The caller adds the file's name to errors. */
 SHEAF_MUST_USE sheaf_status sheaf_npy_read(const void *data, size_t size, const void *owner,

@@ -3,16 +3,20 @@
 #define SHEAF_LEARNING_H
 
 #include "sheaf/executor.h"
+#include "sheaf/model.h"
 #include "sheaf/runtime.h"
 
 typedef struct sheaf_job sheaf_job;
 
-/* Reads and checks a job file ("-" is standard input), but not yet the files that it names. Each
+/* Reads and checks a job file ("-" is standard input), but not yet its data or its weights. Each
  * of `overrides` is `a.b=JSON`, and changes the job as if the file had said so. */
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_job_load(const char *path, size_t count,
                                                      const char *const *overrides, sheaf_job **out);
 
 SHEAF_API size_t sheaf_job_rounds(const sheaf_job *job);
+
+/* A table of the model's layers, with their shapes and counts of parameters. */
+SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_job_summary(const sheaf_job *job, char **out);
 
 /* The computation that each round calls. Reads the training data, whose dtypes are in its type. */
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_job_computation(const sheaf_job *job,
@@ -51,5 +55,23 @@ SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_training_weights(const sheaf_trainin
 /* Writes them as a safetensors file, which is replaced all at once or not at all. */
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_training_save(const sheaf_training *training,
                                                           const char *path);
+
+/* The METRICS of the weights in a safetensors file on the job's test data. Blocks. */
+SHEAF_API SHEAF_MUST_USE sheaf_status
+sheaf_job_evaluate(const sheaf_job *job, const char *weights_path, sheaf_runtime *runtime,
+                   sheaf_executor *stack, const sheaf_context *context, sheaf_value **out);
+
+/* Training for a model of the caller's own, as a job would do it. `settings` is a JSON object with
+ * a job's keys `client` and, if wanted, `server`, `aggregator` and `algorithm`.
+ *
+ *     initialize: (<weights=WEIGHTS@SERVER> -> STATE@SERVER), where STATE has the field `weights`
+ *     next: (state: STATE@SERVER, seed: int64@SERVER, clients: {<id=int64, examples=ROW*>}@CLIENTS
+ *         -> <state=STATE@SERVER, kept=int64@SERVER, train=METRICS@SERVER>)
+ *
+ * A ROW is the model's batch without the first axis of each tensor, whose size must be `?`. */
+SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_model_process(const sheaf_model *model,
+                                                          const char *settings,
+                                                          sheaf_computation **initialize,
+                                                          sheaf_computation **next);
 
 #endif

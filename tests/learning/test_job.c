@@ -16,10 +16,10 @@ static void fills_in_defaults(void **state) {
     sheaf_job *job = job_with(*state, NULL);
     assert_int_equal(sheaf_job_rounds(job), 3);
     assert_that(job->seed == 0 && job->evaluate_every == 1 && job->cohort.size == 5);
-    assert_that(job->client.epochs == 1 && job->client.shuffle);
+    assert_that(job->recipe.client.epochs == 1 && job->recipe.client.shuffle);
     assert_near(job->data.scale, 1, 0);
-    assert_near(job->client.optimizer.learning_rate, 0.01, 0);
-    assert_near(job->server_optimizer.learning_rate, 1, 0);
+    assert_near(job->recipe.client.optimizer.learning_rate, 0.01, 0);
+    assert_near(job->recipe.server_optimizer.learning_rate, 1, 0);
     sheaf_release(job);
 }
 
@@ -32,7 +32,7 @@ static void applies_overrides_in_order(void **state) {
     assert_that(job->rounds == 1000 && job->cohort.size == 2 && !job->data.test.format);
     assert_string_equal(job->model.layers[0].name, "a=b");
     assert_int_equal(job->model.layers[1].input.sizes[0], 6);
-    assert_near(job->server_optimizer.learning_rate, 0.01, 0);
+    assert_near(job->recipe.server_optimizer.learning_rate, 0.01, 0);
     sheaf_release(job);
 }
 
@@ -92,14 +92,11 @@ static void refuses_by_name_what_is_not_built(void **state) {
     static const mistake mistakes[] = {
         {"data.train={\"format\": \"csv\", \"path\": \"a\"}", "\"csv\" is not implemented"},
         {"data.partition.kind=\"dirichlet\"", "\"dirichlet\" is not implemented"},
-        {"model.layers[0].type=\"conv2d\"", "\"conv2d\" is not implemented"},
-        {"model.layers[1].trainable=false", "\"trainable\" is not implemented"},
         {"algorithm={\"name\": \"fedprox\", \"mu\": 1}", "\"fedprox\" is not implemented"},
         {"algorithm.program=\"f.sheaf\"", "\"program\" is not implemented"},
         {"cohort.sampling=\"poisson\"", "\"poisson\" is not implemented"},
         {"client.update={}", "\"update\" is not implemented"},
-        {"server.optimizer.name=\"yogi\"", "\"yogi\" is not implemented"},
-        {"aggregator=[{\"name\": \"clip\", \"norm\": 1}]", "\"clip\" is not implemented"},
+        {"aggregator=[{\"name\": \"median\"}]", "\"median\" is not implemented"},
     };
     assert_mistakes(*state, mistakes, SHEAF_COUNT(mistakes));
 }

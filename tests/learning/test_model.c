@@ -4,7 +4,7 @@
 static sheaf_value *starting_weights(const char *folder, const char *const *overrides) {
     sheaf_job *job = job_with(folder, overrides);
     sheaf_value *nested, *flat;
-    assert_ok(sheaf_weights_start(&job->model, 3, &nested));
+    assert_ok(sheaf_network_start(&job->model, 3, &nested));
     assert_ok(sheaf_weights_flatten(nested, &flat));
     sheaf_release(nested);
     sheaf_release(job);

@@ -1,0 +1,23 @@
+/* Shorthand for the formulas of layers, optimizers and aggregators. Each works on a tensor or, leaf
+ * by leaf, on a struct, and like the builder's own functions accepts NULL. */
+#ifndef SHEAF_LEARNING_ARITHMETIC_H
+#define SHEAF_LEARNING_ARITHMETIC_H
+
+#include "learning/building.h"
+
+sheaf_node *sheaf_build_times(sheaf_builder *builder, double factor, sheaf_node *x);
+sheaf_node *sheaf_build_plus(sheaf_builder *builder, double term, sheaf_node *x);
+
+/* decay * average + (1 - decay) * x */
+sheaf_node *sheaf_build_moving_average(sheaf_builder *builder, double decay, sheaf_node *average,
+                                       sheaf_node *x);
+
+/* The binary function `name` of each leaf and of `scalar`, which is cast to that leaf's dtype. */
+sheaf_node *sheaf_build_with_scalar(sheaf_builder *builder, const char *name, sheaf_node *x,
+                                    sheaf_node *scalar);
+
+/* Columns `first` up to `first + count` of a matrix. */
+sheaf_node *sheaf_build_columns(sheaf_builder *builder, sheaf_node *matrix, int64_t first,
+                                int64_t count);
+
+#endif

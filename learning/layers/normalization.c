@@ -1,0 +1,171 @@
+/* Batch, group and layer normalization, which differ in the axes that they average over. */
+#include <inttypes.h>
+
+#include "learning/layers/layers.h"
+
+/* Keras counts the batch's axis as 0. */
+static sheaf_status read_axis(sheaf_json place, sheaf_layer *layer) {
+    int64_t rank = (int64_t)layer->input.rank, axis = -1;
+    SHEAF_TRY(sheaf_json_integer(place, -rank, rank, &axis));
+    if (!axis)
+        return sheaf_json_fail(place, "axis 0 is the batch's");
+    layer->normalization.axes |= 1U << (axis < 0 ? axis + rank : axis - 1);
+    return SHEAF_OK;
+}
+
+static bool has_axis(const sheaf_layer *layer, size_t axis) {
+    return layer->normalization.axes >> axis & 1;
+}
+
+static sheaf_extent weight_shape(const sheaf_layer *layer) {
+    sheaf_extent shape = {0};
+    for (size_t axis = 0; axis < layer->input.rank; axis++)
+        if (has_axis(layer, axis))
+            shape.sizes[shape.rank++] = layer->input.sizes[axis];
+    return shape;
+}
+
+/* The options and the weights that all three have. */
+static sheaf_status read_affine(const sheaf_layer_reader *reader) {
+    sheaf_json place = reader->place;
+    sheaf_layer *layer = reader->layer;
+    sheaf_extent shape = weight_shape(layer);
+    bool center = true, scale = true;
+    layer->normalization.epsilon = 1e-3;
+    SHEAF_TRY(
+        sheaf_json_factor(sheaf_json_optional(place, "epsilon"), &layer->normalization.epsilon));
+    SHEAF_TRY(sheaf_json_boolean(sheaf_json_optional(place, "center"), &center));
+    SHEAF_TRY(sheaf_json_boolean(sheaf_json_optional(place, "scale"), &scale));
+    if (scale)
+        SHEAF_TRY(sheaf_layer_declare(reader, "gamma", "gamma_initializer", "ones", shape));
+    return center ? sheaf_layer_declare(reader, "beta", "beta_initializer", "zeros", shape)
+                  : SHEAF_OK;
+}
+
+/* A tensor in the shape of the weights, made to broadcast against a batch. */
+static sheaf_node *spread(const sheaf_layer_call *call, sheaf_node *tensor) {
+    const sheaf_layer *layer = call->layer;
+    int64_t sizes[SHEAF_MAX_RANK];
+    size_t rank = 0;
+    for (size_t axis = 0; axis < layer->input.rank; axis++)
+        if (rank || has_axis(layer, axis))
+            sizes[rank++] = has_axis(layer, axis) ? layer->input.sizes[axis] : 1;
+    if (rank == weight_shape(layer).rank)
+        return tensor;
+    return SHEAF_APPLY(call->builder, "reshape", tensor,
+                       sheaf_build_sizes(call->builder, rank, sizes));
+}
+
+/* `x` combined by `function` with the weight of this role, if the layer has it. */
+static sheaf_node *with_weight(const sheaf_layer_call *call, const char *function, sheaf_node *x,
+                               const char *role) {
+    sheaf_node **weight = sheaf_layer_tensor(call, role);
+    return weight ? SHEAF_APPLY(call->builder, function, x, spread(call, *weight)) : x;
+}
+
+static sheaf_node *inverse_deviation(const sheaf_layer_call *call, sheaf_node *variance) {
+    sheaf_builder *builder = call->builder;
+    variance = sheaf_build_plus(builder, call->layer->normalization.epsilon, variance);
+    return SHEAF_APPLY(builder, "divide", sheaf_build_real(builder, 1),
+                       SHEAF_APPLY(builder, "sqrt", variance));
+}
+
+/* A batch's axes: those that the weights have, or else the others and the batch's own. */
+static sheaf_node *list_axes(const sheaf_layer_call *call, bool of_weights) {
+    int64_t axes[SHEAF_MAX_RANK] = {0};
+    size_t count = !of_weights;
+    for (size_t axis = 0; axis < call->layer->input.rank; axis++)
+        if (has_axis(call->layer, axis) == of_weights)
+            axes[count++] = (int64_t)axis + 1;
+    return sheaf_build_sizes(call->builder, count, axes);
+}
+
+sheaf_status sheaf_read_batch_norm(const sheaf_layer_reader *reader) {
+    sheaf_layer *layer = reader->layer;
+    layer->normalization.momentum = 0.99;
+    SHEAF_TRY(sheaf_json_real(sheaf_json_optional(reader->place, "momentum"),
+                              (sheaf_interval){.least = 0, .most = 1},
+                              &layer->normalization.momentum));
+    SHEAF_TRY(read_axis(sheaf_json_optional(reader->place, "axis"), layer));
+    SHEAF_TRY(read_affine(reader));
+    SHEAF_TRY(sheaf_layer_declare(reader, "moving_mean", "moving_mean_initializer", "zeros",
+                                  weight_shape(layer)));
+    sheaf_layer_newest(reader)->trainable = false;
+    SHEAF_TRY(sheaf_layer_declare(reader, "moving_variance", "moving_variance_initializer", "ones",
+                                  weight_shape(layer)));
+    sheaf_layer_newest(reader)->trainable = false;
+    return SHEAF_OK;
+}
+
+/* The batch's mean of `x`, towards which the statistic of this role moves. In inference, and as in
+ * Keras in a frozen layer, it is that statistic instead. */
+static sheaf_node *track_mean(const sheaf_layer_call *call, const char *role, sheaf_node *x) {
+    sheaf_node **moving = sheaf_layer_tensor(call, role);
+    if (!call->training || !call->layer->trainable)
+        return spread(call, *moving);
+    sheaf_node *mean = SHEAF_APPLY(call->builder, "mean", x, list_axes(call, false));
+    *moving = sheaf_build_moving_average(call->builder, call->layer->normalization.momentum,
+                                         *moving, mean);
+    return spread(call, mean);
+}
+
+sheaf_node *sheaf_layer_batch_norm(const sheaf_layer_call *call, sheaf_node *x) {
+    sheaf_builder *builder = call->builder;
+    x = SHEAF_APPLY(builder, "subtract", x, track_mean(call, "moving_mean", x));
+    sheaf_node *variance = track_mean(call, "moving_variance", SHEAF_APPLY(builder, "square", x));
+    sheaf_node *factor = with_weight(call, "multiply", inverse_deviation(call, variance), "gamma");
+    return with_weight(call, "add", SHEAF_APPLY(builder, "multiply", x, factor), "beta");
+}
+
+static sheaf_node *mean_over(sheaf_builder *builder, sheaf_node *x, sheaf_node *axes) {
+    return SHEAF_APPLY(builder, "expand_dims", SHEAF_APPLY(builder, "mean", x, axes), axes);
+}
+
+/* Normalizes each example by its own moments over `axes`. `x` may be in another shape. */
+static sheaf_node *normalize(const sheaf_layer_call *call, sheaf_node *x, sheaf_node *axes) {
+    sheaf_builder *builder = call->builder;
+    x = SHEAF_APPLY(builder, "subtract", x, mean_over(builder, x, axes));
+    sheaf_node *variance = mean_over(builder, SHEAF_APPLY(builder, "square", x), axes);
+    x = SHEAF_APPLY(builder, "multiply", x, inverse_deviation(call, variance));
+    x = with_weight(call, "multiply", sheaf_layer_reshape(call, x), "gamma");
+    return with_weight(call, "add", x, "beta");
+}
+
+sheaf_status sheaf_read_group_norm(const sheaf_layer_reader *reader) {
+    sheaf_layer *layer = reader->layer;
+    sheaf_json place = sheaf_json_optional(reader->place, "groups");
+    int64_t channels = sheaf_extent_last(&layer->input), groups = 32;
+    SHEAF_TRY(sheaf_json_integer(place, -1, INT32_MAX, &groups));
+    if (!groups || channels % groups)
+        return sheaf_json_fail(place, "%" PRId64 " groups do not divide the %" PRId64 " channels",
+                               groups, channels);
+    layer->normalization.groups = groups < 0 ? channels : groups;
+    layer->normalization.axes = 1U << (layer->input.rank - 1);
+    return read_affine(reader);
+}
+
+sheaf_node *sheaf_layer_group_norm(const sheaf_layer_call *call, sheaf_node *x) {
+    const sheaf_layer *layer = call->layer;
+    int64_t channels = sheaf_extent_last(&layer->input), groups = layer->normalization.groups;
+    int64_t sizes[] = {(int64_t)sheaf_extent_count(&layer->input) / channels, groups,
+                       channels / groups};
+    return normalize(call, sheaf_build_reshaped(call->builder, x, 3, sizes),
+                     sheaf_build_sizes(call->builder, 2, (int64_t[]){1, 3}));
+}
+
+sheaf_status sheaf_read_layer_norm(const sheaf_layer_reader *reader) {
+    sheaf_json axes = sheaf_json_optional(reader->place, "axis");
+    bool listed = json_is_array(axes.value);
+    size_t count = 1;
+    if (listed)
+        SHEAF_TRY(sheaf_json_array(axes, 1, reader->layer->input.rank, &count));
+    for (size_t i = 0; i < count; i++)
+        SHEAF_TRY(read_axis(listed ? sheaf_json_item(axes, i) : axes, reader->layer));
+    if (weight_shape(reader->layer).rank != count)
+        return sheaf_json_fail(axes, "an axis is given twice");
+    return read_affine(reader);
+}
+
+sheaf_node *sheaf_layer_layer_norm(const sheaf_layer_call *call, sheaf_node *x) {
+    return normalize(call, x, list_axes(call, true));
+}
