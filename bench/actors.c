@@ -17,16 +17,20 @@ enum {
     LEAVES = BRANCHES * BRANCHES * BRANCHES
 };
 
-static void check(sheaf_status status) {
-    if (!status)
-        return;
-    fprintf(stderr, "%s\n", sheaf_status_message(status));
+static _Noreturn void give_up(const char *message) {
+    fprintf(stderr, "%s\n", message);
     exit(1);
+}
+
+static void check(sheaf_status status) {
+    if (status)
+        give_up(sheaf_status_message(status));
 }
 
 static void *create(size_t size) {
     void *object = sheaf_object_create(size, NULL);
-    check(object ? SHEAF_OK : sheaf_fail(SHEAF_NO_MEMORY, "out of memory"));
+    if (!object)
+        give_up("out of memory");
     return object;
 }
 
