@@ -1,13 +1,29 @@
+/* Finds the best kernel for a convolution or a pooling. */
 #include "kernels/scalar/images.h"
+#include "kernels/image_isa.h"
+#include "kernels/isa.h"
+
+/* The vector kernels keep offsets in 32 bits, some of them into padded copies. */
+#define MOST_ELEMENTS 0x1p27
+
+static bool suits_vectors(const sheaf_kernels *kernels, const sheaf_windows *shape) {
+    const sheaf_sweep *down = &shape->down, *across = &shape->across;
+    double image = (double)down->size * (double)across->size * (double)shape->channels;
+    double taps = (double)down->taps * (double)across->taps;
+    return kernels->isa->images && shape->dtype == SHEAF_FLOAT32 && image <= MOST_ELEMENTS &&
+           taps * (double)(shape->channels + shape->filters + across->windows) <= MOST_ELEMENTS;
+}
 
 sheaf_convolution sheaf_convolution_choose(const sheaf_kernels *kernels, const sheaf_windows *shape,
                                            sheaf_convolution_tensor result) {
-    (void)kernels;
-    return sheaf_scalar_convolution(shape, result);
+    sheaf_convolution convolution = sheaf_scalar_convolution(shape, result);
+    if (suits_vectors(kernels, shape))
+        kernels->isa->images->choose_convolution[result](&convolution);
+    return convolution;
 }
 
-sheaf_pooling_kernel sheaf_pooling_find(const sheaf_kernels *kernels, sheaf_pooling pooling,
-                                        sheaf_dtype dtype) {
-    (void)kernels;
-    return sheaf_scalar_poolings[pooling][dtype];
+sheaf_pooling_kernel sheaf_pooling_find(const sheaf_kernels *kernels, const sheaf_windows *shape,
+                                        sheaf_pooling pooling) {
+    return suits_vectors(kernels, shape) ? kernels->isa->images->poolings[pooling]
+                                         : sheaf_scalar_poolings[pooling][shape->dtype];
 }

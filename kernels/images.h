@@ -29,7 +29,8 @@ typedef enum sheaf_convolution_tensor {
     SHEAF_CONVOLUTION_TENSORS
 } sheaf_convolution_tensor;
 
-/* A zero in the output's gradient adds nothing, even where it meets an infinity or NaN. */
+/* A zero in the output's gradient adds nothing, even where it meets an infinity or NaN. One of
+ * those in the output's gradient may spoil the kernel's at taps that lie in the padding too. */
 typedef struct sheaf_convolution_operands {
     void *tensors[SHEAF_CONVOLUTION_TENSORS]; /* the one that is computed overlaps nothing */
     const void *bias; /* [filters] or NULL; this and `relu` apply to an output alone */
@@ -65,7 +66,7 @@ typedef enum sheaf_pooling {
 typedef void (*sheaf_pooling_kernel)(const sheaf_windows *shape, void *out, const void *in,
                                      const void *x);
 
-sheaf_pooling_kernel sheaf_pooling_find(const sheaf_kernels *kernels, sheaf_pooling pooling,
-                                        sheaf_dtype dtype);
+sheaf_pooling_kernel sheaf_pooling_find(const sheaf_kernels *kernels, const sheaf_windows *shape,
+                                        sheaf_pooling pooling);
 
 #endif

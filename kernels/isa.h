@@ -13,6 +13,7 @@ typedef struct sheaf_isa {
     sheaf_elementwise_kernel cast_bytes; /* from uint8 or bool */
     sheaf_reduction_kernel reductions[SHEAF_REDUCTION_COUNT];
     sheaf_matrix_kernel matrix_functions[SHEAF_MATRIX_FUNCTION_COUNT];
+    const struct sheaf_image_isa *images;
 } sheaf_isa;
 
 extern const sheaf_isa sheaf_avx512, sheaf_avx2, sheaf_neon, sheaf_portable;

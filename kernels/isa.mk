@@ -10,14 +10,16 @@ endif
 # Only these objects may hold instructions that some CPUs of their kind lack. The flags match the
 # checks in kernels/lookup.c.
 ifneq ($(filter x86_64-%,$(shell $(CC) -dumpmachine)),)
-$(BUILD)/kernels/isa/avx2.o: ISA_FLAGS += -mavx2 -mfma
-$(BUILD)/kernels/isa/avx512.o: ISA_FLAGS += -mavx512f -mavx512dq -mavx512vl -mfma
+$(BUILD)/kernels/isa/avx2.o $(BUILD)/kernels/isa/avx2_images.o: ISA_FLAGS += -mavx2 -mfma
+$(BUILD)/kernels/isa/avx512.o $(BUILD)/kernels/isa/avx512_images.o: \
+	ISA_FLAGS += -mavx512f -mavx512dq -mavx512vl -mfma
 
 # The same source once more, on intrinsics written in plain C.
-EMULATED := $(BUILD)/tests/kernels/emulated_avx512.o
-$(EMULATED): kernels/isa/avx512.c Makefile
+EMULATED := $(BUILD)/tests/kernels/emulated_avx512.o $(BUILD)/tests/kernels/emulated_avx512_images.o
+$(EMULATED): $(BUILD)/tests/kernels/emulated_%.o: kernels/isa/%.c Makefile
 	@mkdir -p $(@D)
-	$(CC) -Itests/kernels/emulation -Dsheaf_avx512=sheaf_emulated_avx512 $(SHEAF_CPPFLAGS) \
+	$(CC) -Itests/kernels/emulation -Dsheaf_avx512=sheaf_emulated_avx512 \
+		-Dsheaf_avx512_images=sheaf_emulated_avx512_images $(SHEAF_CPPFLAGS) \
 		$(SHEAF_CFLAGS) $(CFLAGS) -O1 -g0 -fno-sanitize=all -Wno-psabi -MMD -MP -c -o $@ $<
 endif
 

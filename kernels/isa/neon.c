@@ -1,22 +1,6 @@
 #include "kernels/isa.h"
 
 #if defined(__aarch64__)
-#define ISA sheaf_neon
-#define ISA_NAME "neon"
-#define LANES 4
-#define REGISTERS 32
-
-#include <arm_neon.h>
-
-#include "kernels/simd/lanewise.h"
-
-INLINE floats multiply_add(floats a, floats b, floats c) {
-    return vfmaq_f32(c, a, b);
-}
-
-INLINE floats square_root(floats x) {
-    return vsqrtq_f32(x);
-}
-
+#include "kernels/isa/neon.h"
 #include "kernels/simd/table.h"
 #endif

@@ -1,19 +1,2 @@
-/* Four lanes, which the compiler maps to whatever the target always has. */
-#define ISA sheaf_portable
-#define ISA_NAME "portable"
-#define LANES 4
-#define REGISTERS 16
-
-#include <math.h>
-
-#include "kernels/simd/lanewise.h"
-
-INLINE floats multiply_add(floats a, floats b, floats c) {
-    return a * b + c;
-}
-
-INLINE floats square_root(floats x) {
-    return (floats){sqrtf(x[0]), sqrtf(x[1]), sqrtf(x[2]), sqrtf(x[3])};
-}
-
+#include "kernels/isa/portable.h"
 #include "kernels/simd/table.h"

@@ -1,4 +1,4 @@
-/* Builds every vector kernel, and defines the table ISA that holds them. */
+/* Builds the vector kernels of kernels.h, and defines the table ISA that holds them. */
 #ifndef SHEAF_KERNELS_SIMD_TABLE_H
 #define SHEAF_KERNELS_SIMD_TABLE_H
 
@@ -10,6 +10,8 @@
 #include "kernels/simd/transpose.h"
 
 #define MAP_ENTRY(OPERATION, ...) [SHEAF_##OPERATION] = map_##OPERATION,
+
+extern const struct sheaf_image_isa ISA_IMAGES;
 
 const sheaf_isa ISA = {
     .name = ISA_NAME,
@@ -31,6 +33,7 @@ const sheaf_isa ISA = {
             [SHEAF_LOG_SOFTMAX] = log_softmax,
             [SHEAF_TRANSPOSE] = transpose,
         },
+    .images = &ISA_IMAGES,
 };
 
 #endif

@@ -52,7 +52,8 @@ static void transpose_strided(size_t rows, size_t columns, float *out, size_t ou
     }
 }
 
-static void transpose(size_t rows, size_t columns, void *out, const void *in) {
+__attribute__((unused)) static void transpose(size_t rows, size_t columns, void *out,
+                                              const void *in) {
     transpose_strided(rows, columns, out, rows, in, columns);
 }
 

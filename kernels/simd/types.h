@@ -1,7 +1,7 @@
 /* The vector types, for a width of LANES floats.
  *
- * A file in kernels/isa/ defines LANES and REGISTERS, includes this, defines the primitives that
- * are declared below, and includes table.h, which builds every kernel from them. */
+ * A header in kernels/isa/ defines LANES and REGISTERS, includes this, and defines the primitives
+ * that are declared below. From them, table.h and image_table.h build the kernels. */
 #ifndef SHEAF_KERNELS_SIMD_TYPES_H
 #define SHEAF_KERNELS_SIMD_TYPES_H
 

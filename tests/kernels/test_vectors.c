@@ -35,11 +35,22 @@ static void test_matrix_functions(void **state) {
     assert_on_every_isa(matrix_functions_agree);
 }
 
+static void test_convolutions(void **state) {
+    (void)state;
+    assert_on_every_isa(convolutions_agree);
+}
+
+static void test_poolings(void **state) {
+    (void)state;
+    assert_on_every_isa(poolings_agree);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_products),         cmocka_unit_test(test_elementwise),
         cmocka_unit_test(test_accuracy),         cmocka_unit_test(test_reductions),
-        cmocka_unit_test(test_matrix_functions),
+        cmocka_unit_test(test_matrix_functions), cmocka_unit_test(test_convolutions),
+        cmocka_unit_test(test_poolings),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

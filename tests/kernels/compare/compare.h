@@ -12,6 +12,8 @@ bool elementwise_agrees(const sheaf_kernels *kernels);
 bool functions_are_accurate(const sheaf_kernels *kernels);
 bool reductions_agree(const sheaf_kernels *kernels);
 bool matrix_functions_agree(const sheaf_kernels *kernels);
+bool convolutions_agree(const sheaf_kernels *kernels);
+bool poolings_agree(const sheaf_kernels *kernels);
 
 extern const sheaf_kernels scalar_kernels;
 

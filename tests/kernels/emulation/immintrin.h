@@ -1,4 +1,4 @@
-/* Stands in for the compiler's header, with the few intrinsics that kernels/isa/avx512.c uses in
+/* Stands in for the compiler's header, with the few intrinsics that kernels/isa/avx512.h uses in
  * plain C. That file's sixteen lanes and tall tiles can then be tested on any x86 CPU. */
 #ifndef SHEAF_TESTS_KERNELS_IMMINTRIN_H
 #define SHEAF_TESTS_KERNELS_IMMINTRIN_H

@@ -1,0 +1,119 @@
+/* Prints the rate of float32 convolution, and the time of pooling, on one core.
+ *
+ *     images [ISA]
+ *
+ * A rate counts every multiply-add of the plain method, with those of padding and of zeros. Each
+ * figure is the best of many short runs, so a busy machine disturbs it little. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include "base/object.h"
+#include "base/random.h"
+#include "kernels/windows.h"
+
+#define SECONDS_A_FIGURE 0.06
+
+typedef struct layer {
+    size_t images, side, channels, taps, filters, padding;
+} layer;
+
+static const layer layers[] = {
+    {10, 28, 1, 5, 32, 2},  {10, 14, 32, 5, 64, 2}, {1, 14, 32, 5, 64, 2},
+    {64, 32, 3, 5, 6, 0},   {64, 14, 6, 5, 16, 0},  {32, 32, 3, 3, 32, 1},
+    {32, 26, 32, 3, 64, 0}, {32, 16, 64, 3, 64, 1}, {8, 8, 256, 3, 256, 1},
+};
+
+/* One in `sparseness` is not zero. Everything lives until the program ends. */
+static float *random_floats(size_t count, uint64_t sparseness) {
+    size_t unit = SHEAF_SCRATCH_ALIGNMENT;
+    float *numbers = aligned_alloc(unit, (count * sizeof(float) / unit + 1) * unit);
+    if (!numbers)
+        abort();
+    for (size_t i = 0; i < count; i++)
+        numbers[i] = sheaf_random_below(1, i, sparseness)
+                         ? 0
+                         : (float)sheaf_random_below(count, i, 2000) / 1000 - 0.9995F;
+    return numbers;
+}
+
+static double thread_seconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+typedef struct stopwatch {
+    double start, last, best;
+} stopwatch;
+
+/* Ends a lap, and says whether there is time for another. */
+static bool lap(stopwatch *watch) {
+    double now = thread_seconds();
+    if (watch->start == 0)
+        *watch = (stopwatch){now, now, 1e9};
+    else if (now - watch->last < watch->best)
+        watch->best = now - watch->last;
+    watch->last = now;
+    return now - watch->start < SECONDS_A_FIGURE;
+}
+
+static double convolution_rate(const sheaf_kernels *kernels, const sheaf_windows *shape,
+                               sheaf_convolution_tensor result, uint64_t sparseness) {
+    sheaf_convolution convolution = sheaf_convolution_choose(kernels, shape, result);
+    size_t depth = shape->down.taps * shape->across.taps * shape->channels;
+    size_t outputs = shape->images * output_size(shape);
+    sheaf_convolution_operands operands = {
+        {random_floats(shape->images * input_size(shape), 1),
+         random_floats(depth * shape->filters, 1), random_floats(outputs, sparseness)},
+        .bias = random_floats(shape->filters, 1),
+        .relu = true,
+        .scratch = random_floats(convolution.scratch_size / sizeof(float), 1)};
+    stopwatch watch = {0};
+    while (lap(&watch))
+        convolution.run(&convolution, &operands, 0, convolution.parts);
+    return 2e-9 * (double)(outputs * depth) / watch.best;
+}
+
+/* Of the layer's output, two by two, in microseconds. */
+static double pooling_time(const sheaf_kernels *kernels, sheaf_windows shape,
+                           sheaf_pooling pooling) {
+    size_t count = shape.images * output_size(&shape), side = shape.down.windows;
+    shape.down = shape.across = (sheaf_sweep){side, side / 2, 2, 2, 1, 0};
+    shape.channels = shape.filters;
+    float *x = random_floats(count, 2), *out = random_floats(count, 1);
+    const float *in = pooling == SHEAF_POOL_WINNERS ? x : random_floats(count, 1);
+    stopwatch watch = {0};
+    while (lap(&watch))
+        sheaf_pooling_find(kernels, &shape, pooling)(&shape, out, in, x);
+    return watch.best * 1e6;
+}
+
+static void print_layer(const sheaf_kernels *kernels, layer sizes) {
+    size_t windows = sizes.side + 2 * sizes.padding - sizes.taps + 1;
+    sheaf_sweep axis = {sizes.side, windows, sizes.taps, 1, 1, sizes.padding};
+    sheaf_windows shape = {SHEAF_FLOAT32, sizes.images, axis, axis, sizes.channels, sizes.filters};
+    printf("| %zu×%zu×%zu×%zu | %zu×%zu×%zu%s | %.0f |", sizes.images, sizes.side, sizes.side,
+           sizes.channels, sizes.taps, sizes.taps, sizes.filters, sizes.padding ? ", padded" : "",
+           convolution_rate(kernels, &shape, SHEAF_CONVOLUTION_OUTPUT, 1));
+    for (sheaf_convolution_tensor result = 0; result < SHEAF_CONVOLUTION_OUTPUT; result++)
+        printf(" %.0f, %.0f, %.0f |", convolution_rate(kernels, &shape, result, 1),
+               convolution_rate(kernels, &shape, result, 2),
+               convolution_rate(kernels, &shape, result, 5));
+    printf(" %.0f, %.0f |\n", pooling_time(kernels, shape, SHEAF_POOL_WINNERS),
+           pooling_time(kernels, shape, SHEAF_UNPOOL_WINNERS));
+}
+
+int main(int count, char **arguments) {
+    sheaf_kernels *kernels;
+    sheaf_status status = sheaf_kernels_create(count > 1 ? arguments[1] : NULL, false, &kernels);
+    if (status) {
+        fprintf(stderr, "images: %s\n", sheaf_status_message(status));
+        return 2;
+    }
+    puts("| images | kernel | output | input's gradient | kernel's gradient | max pooling, µs |\n"
+         "| --- | --- | --- | --- | --- | --- |");
+    for (size_t i = 0; i < SHEAF_COUNT(layers); i++)
+        print_layer(kernels, layers[i]);
+    return 0;
+}

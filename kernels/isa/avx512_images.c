@@ -1,0 +1,6 @@
+#include "kernels/isa.h"
+
+#if defined(__x86_64__)
+#include "kernels/isa/avx512.h"
+#include "kernels/simd/image_table.h"
+#endif

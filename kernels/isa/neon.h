@@ -1,0 +1,22 @@
+#ifndef SHEAF_KERNELS_ISA_NEON_H
+#define SHEAF_KERNELS_ISA_NEON_H
+
+#define ISA sheaf_neon
+#define ISA_IMAGES sheaf_neon_images
+#define ISA_NAME "neon"
+#define LANES 4
+#define REGISTERS 32
+
+#include <arm_neon.h>
+
+#include "kernels/simd/lanewise.h"
+
+INLINE floats multiply_add(floats a, floats b, floats c) {
+    return vfmaq_f32(c, a, b);
+}
+
+INLINE floats square_root(floats x) {
+    return vsqrtq_f32(x);
+}
+
+#endif

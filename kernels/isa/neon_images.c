@@ -1,0 +1,6 @@
+#include "kernels/isa.h"
+
+#if defined(__aarch64__)
+#include "kernels/isa/neon.h"
+#include "kernels/simd/image_table.h"
+#endif

@@ -1,0 +1,2 @@
+#include "kernels/isa/portable.h"
+#include "kernels/simd/image_table.h"

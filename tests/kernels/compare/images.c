@@ -1,0 +1,142 @@
+#include <math.h>
+#include <string.h>
+
+#include "kernels/windows.h"
+#include "tests/kernels/compare/compare.h"
+
+/* The first slots are those of a convolution's tensors. */
+enum {
+    BIAS = SHEAF_CONVOLUTION_TENSORS,
+    EXPECTED,
+    FOUND,
+    SCRATCH
+};
+
+static sheaf_sweep sweep(size_t size, size_t taps, size_t stride, size_t dilation, size_t before,
+                         size_t after) {
+    size_t span = (taps - 1) * dilation + 1;
+    size = size + before + after < span ? span - before - after : size;
+    size_t windows = (size + before + after - span) / stride + 1;
+    return (sheaf_sweep){size, windows, taps, stride, dilation, before};
+}
+
+static bool same_floats(const sheaf_kernels *kernels, const char *what, const sheaf_windows *shape,
+                        const float *found, const float *expected, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (found[i] != expected[i] && !(isnan(found[i]) && isnan(expected[i])))
+            return differs(kernels, "%s, %zux%zux%zu by %zux%zux%zu: [%zu] is %g, not %g", what,
+                           shape->down.size, shape->across.size, shape->channels, shape->down.taps,
+                           shape->across.taps, shape->filters, i, found[i], expected[i]);
+    return true;
+}
+
+static size_t count_of(const sheaf_windows *shape, sheaf_convolution_tensor tensor) {
+    if (tensor == SHEAF_CONVOLUTION_KERNEL)
+        return shape->down.taps * shape->across.taps * shape->channels * shape->filters;
+    return shape->images *
+           (tensor == SHEAF_CONVOLUTION_INPUT ? input_size(shape) : output_size(shape));
+}
+
+static sheaf_convolution_operands draw_operands(const sheaf_windows *shape, filling kind) {
+    sheaf_convolution_operands operands = {
+        .bias = draw(2) ? fenced_floats(BIAS, shape->filters, kind) : NULL, .relu = draw(2)};
+    for (sheaf_convolution_tensor i = 0; i < SHEAF_CONVOLUTION_TENSORS; i++) {
+        float *elements = operands.tensors[i] = fenced_floats(i, count_of(shape, i), kind);
+        if (i == SHEAF_CONVOLUTION_OUTPUT && draw(2))
+            for (size_t j = 0; j < count_of(shape, i); j++)
+                elements[j] *= (float)!draw(5);
+        if (i != SHEAF_CONVOLUTION_OUTPUT && !draw(6))
+            elements[draw(count_of(shape, i))] = NAN;
+    }
+    return operands;
+}
+
+/* If `in_two`, the later parts are computed first, and the earlier ones by a call of their own. */
+static const float *convolve(const sheaf_kernels *kernels, const sheaf_windows *shape,
+                             sheaf_convolution_tensor result, sheaf_convolution_operands operands,
+                             bool in_two) {
+    sheaf_convolution convolution = sheaf_convolution_choose(kernels, shape, result);
+    size_t cut = in_two ? draw(convolution.parts) : 0;
+    operands.tensors[result] =
+        fenced(in_two ? FOUND : EXPECTED, count_of(shape, result) * sizeof(float));
+    operands.scratch = fenced(SCRATCH, convolution.scratch_size);
+    convolution.run(&convolution, &operands, cut, convolution.parts);
+    operands.scratch = fenced(SCRATCH, convolution.scratch_size);
+    convolution.run(&convolution, &operands, 0, cut);
+    return operands.tensors[result];
+}
+
+static bool convolution_matches(const sheaf_kernels *kernels, const sheaf_kernels *reference,
+                                const sheaf_windows *shape, filling kind) {
+    static const char *const names[] = {"input gradient", "kernel gradient", "convolution"};
+    sheaf_convolution_operands operands = draw_operands(shape, kind);
+    for (sheaf_convolution_tensor result = 0; result < SHEAF_CONVOLUTION_TENSORS; result++)
+        if (!same_floats(
+                kernels, names[result], shape, convolve(kernels, shape, result, operands, true),
+                convolve(reference, shape, result, operands, false), count_of(shape, result)))
+            return false;
+    return true;
+}
+
+static bool convolution_agrees(const sheaf_kernels *kernels, sheaf_windows shape) {
+    return convolution_matches(kernels, &scalar_kernels, &shape, WHOLE) &&
+           (draw(4) || convolution_matches(kernels, kernels, &shape, FRACTIONS));
+}
+
+static sheaf_sweep draw_sweep(void) {
+    return sweep(1 + draw(6), 1 + draw(4), 1 + draw(2) * draw(4), 1 + draw(2) * draw(3),
+                 draw(2) * draw(5), draw(2) * draw(5));
+}
+
+bool convolutions_agree(const sheaf_kernels *kernels) {
+    static const size_t depths[] = {1, 1, 2, 3, 4, 6, 8, 9, 16, 17, 33};
+    /* Height, width, taps, channels and filters that pass the limits of a group, a band or a run.
+     */
+    static const size_t shapes[][5] = {{28, 28, 5, 1, 6}, {2, 300, 2, 17, 1}, {3, 4, 13, 2, 3},
+                                       {2, 3, 1, 200, 5}, {20, 19, 3, 11, 2}, {5, 5, 5, 16, 20}};
+    for (size_t i = 0; i < 120; i++)
+        if (!convolution_agrees(kernels,
+                                (sheaf_windows){SHEAF_FLOAT32, 1 + draw(3), draw_sweep(),
+                                                draw_sweep(), depths[draw(SHEAF_COUNT(depths))],
+                                                i % 3 ? 1 + draw(9) : 1 + i / 3}))
+            return false;
+    for (size_t i = 0; i < SHEAF_COUNT(shapes); i++) {
+        size_t taps = shapes[i][2];
+        sheaf_sweep down = sweep(shapes[i][0], taps, 1, 1, taps / 2, taps / 2);
+        sheaf_sweep across = sweep(shapes[i][1], taps, 1, 1, taps / 2, taps / 2);
+        if (!convolution_agrees(kernels, (sheaf_windows){SHEAF_FLOAT32, 2, down, across,
+                                                         shapes[i][3], shapes[i][4]}))
+            return false;
+    }
+    return true;
+}
+
+static bool pooling_agrees(const sheaf_kernels *kernels, const sheaf_windows *shape,
+                           sheaf_pooling pooling) {
+    bool unpools = pooling == SHEAF_UNPOOL_WINNERS || pooling == SHEAF_UNPOOL_AVERAGE;
+    size_t whole = count_of(shape, SHEAF_CONVOLUTION_INPUT);
+    size_t pooled = count_of(shape, SHEAF_CONVOLUTION_OUTPUT), count = unpools ? whole : pooled;
+    const float *x = fenced_floats(0, whole, draw(2) ? WHOLE : AWKWARD);
+    const float *in = !unpools && draw(2) ? x : fenced_floats(1, unpools ? pooled : whole, AWKWARD);
+    float *expected = fenced(EXPECTED, count * sizeof(float));
+    float *found = fenced(FOUND, count * sizeof(float));
+    sheaf_pooling_find(&scalar_kernels, shape, pooling)(shape, expected, in, x);
+    sheaf_pooling_find(kernels, shape, pooling)(shape, found, in, x);
+    return same_floats(kernels, unpools ? "unpooling" : "pooling", shape, found, expected, count);
+}
+
+static sheaf_sweep draw_pooling_sweep(void) {
+    size_t taps = 1 + draw(3);
+    return sweep(1 + draw(6), taps, 1 + draw(3), 1, draw(taps), draw(taps));
+}
+
+bool poolings_agree(const sheaf_kernels *kernels) {
+    for (size_t i = 0; i < 320; i++) {
+        size_t channels = 1 + i / 8;
+        sheaf_windows shape = {SHEAF_FLOAT32,        1 + draw(2), draw_pooling_sweep(),
+                               draw_pooling_sweep(), channels,    channels};
+        if (!pooling_agrees(kernels, &shape, i % SHEAF_POOLING_COUNT))
+            return false;
+    }
+    return true;
+}
