@@ -8,14 +8,16 @@
 #ifndef SHEAF_MODEL_H
 #define SHEAF_MODEL_H
 
-#include "sheaf/computation.h"
+#include "sheaf/executor.h"
+#include "sheaf/tracing.h"
 
 typedef struct sheaf_model sheaf_model;
 
 /* A forward pass over one batch, while it is being built. Only Sheaf makes one. */
 typedef struct sheaf_pass {
     sheaf_builder *builder;
-    bool training; /* or else inference */
+    sheaf_tracer *tracer; /* NULL, except under sheaf_model_trace */
+    bool training;        /* or else inference */
     sheaf_node *batch;
     sheaf_node *seed; /* an int64 that differs from step to step, for dropout */
 
@@ -43,6 +45,14 @@ SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_model_create(const sheaf_value *weig
                                                          const sheaf_type *batch,
                                                          sheaf_forward forward, void *state,
                                                          sheaf_model **out);
+
+/* The same for a pass that keeps its weights in variables of its `tracer`. Each becomes the weight
+ * of its name and kind, and assigning to one updates it. Training must name them all. Blocks while
+ * `stack` computes their initial values. */
+SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_model_trace(sheaf_executor *stack,
+                                                        const sheaf_type *batch,
+                                                        sheaf_forward forward, void *state,
+                                                        sheaf_model **out);
 
 /* The initial WEIGHTS. */
 SHEAF_API sheaf_value *sheaf_model_weights(const sheaf_model *model);

@@ -17,7 +17,9 @@
 #include "sheaf/notation.h"
 #include "sheaf/runtime.h"
 #include "sheaf/stack.h"
+#include "sheaf/tracing.h"
 #include "sheaf/type.h"
 #include "sheaf/value.h"
+#include "sheaf/wrapped.h"
 
 #endif
