@@ -22,6 +22,7 @@ static void destroy_runtime(void *object) {
     sheaf_registry_clear(&runtime->published);
     sheaf_release(runtime->lanes);
     sheaf_release(runtime->rotas);
+    sheaf_release(runtime->crews);
     sheaf_release(runtime->io);
     sheaf_release(runtime->clock);
     sheaf_release(runtime->shutdown);
@@ -74,7 +75,8 @@ static sheaf_status start_lanes(sheaf_runtime *runtime) {
         status = start_lane(runtime, i, kernels, ledger);
     sheaf_release(ledger);
     sheaf_release(kernels);
-    return status;
+    SHEAF_TRY(status);
+    return sheaf_crews_create(runtime->rotas, uv_available_parallelism(), &runtime->crews);
 }
 
 static sheaf_status add_builtins(sheaf_runtime *runtime) {

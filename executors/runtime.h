@@ -5,15 +5,16 @@
 #include "actors/clock.h"
 #include "actors/signal.h"
 #include "actors/trace.h"
+#include "executors/crew.h"
 #include "executors/registry.h"
-#include "executors/rota.h"
 #include "sheaf/runtime.h"
 
 struct sheaf_runtime {
     sheaf_runtime_options options; /* with the defaults filled in */
     sheaf_list *lanes;
     sheaf_list *rotas; /* one for each lane */
-    sheaf_lane *io;    /* for reads that block */
+    sheaf_crews *crews;
+    sheaf_lane *io; /* for reads that block */
     sheaf_clock *clock;
     sheaf_signal *shutdown;
 

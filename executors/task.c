@@ -23,7 +23,9 @@ static sheaf_status run_slice(task *self, sheaf_value **out) {
     SHEAF_TRY(sheaf_context_account(self->machine.context, runtime, &account));
     self->machine.fuel = SHEAF_SLICE_FUEL;
     sheaf_account *before = sheaf_account_enter(account);
+    sheaf_crews_clock_in(runtime->crews, self->executor->lane);
     sheaf_status status = self->slice(self->state, &self->machine, out);
+    sheaf_crews_clock_out(runtime->crews, self->executor->lane);
     sheaf_account_enter(before);
     return status;
 }
