@@ -1,6 +1,7 @@
 /* A convolution is linear in its input and in its kernel. So three ops, each of which gives one of
  * input, kernel and output from the other two, are all one another's gradients. */
 #include "computations/ops/sweep.h"
+#include "kernels/image_chores.h"
 
 #define INPUT SHEAF_CONVOLUTION_INPUT
 #define KERNEL SHEAF_CONVOLUTION_KERNEL
@@ -90,7 +91,7 @@ static sheaf_status run_convolution(const sheaf_op_call *call) {
     given.tensors[convolution.result] = call->result;
     for (size_t i = 0; i < SHEAF_CONVOLUTION_TENSORS; i++)
         operands.tensors[i] = given.tensors[i]->elements;
-    convolution.run(&convolution, &operands, 0, convolution.parts);
+    sheaf_convolve(call->crew, &convolution, &operands);
     return SHEAF_OK;
 }
 

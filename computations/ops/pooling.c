@@ -1,6 +1,7 @@
 /* Pooling, and the adjoints that spread a gradient back over the windows. The last four operands of
  * each are the images, the window's size, the strides and the padding. */
 #include "computations/ops/sweep.h"
+#include "kernels/image_chores.h"
 
 #define OPTIONS 3
 
@@ -49,8 +50,9 @@ static sheaf_status run_pooling(const sheaf_op_call *call) {
         return SHEAF_OK;
     sheaf_sweep_options options = options_of(call);
     sheaf_windows shape = sheaf_windows_of(&options, images, images->sizes[CHANNEL]);
-    sheaf_pooling_find(call->kernels, &shape, call->op->operation)(
-        &shape, call->result->elements, call->operands->elements, images->elements);
+    sheaf_pool(call->crew, &(sheaf_pooling_call){call->kernels, call->op->operation, shape,
+                                                 call->result->elements, call->operands->elements,
+                                                 images->elements});
     return SHEAF_OK;
 }
 

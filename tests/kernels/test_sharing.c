@@ -1,6 +1,7 @@
-/* A product has the same bits whether or not a crew shares it. */
+/* A kernel has the same bits whether or not a crew shares it. */
 #include <string.h>
 
+#include "kernels/image_chores.h"
 #include "tests/kernels/compare/compare.h"
 #include "tests/support/check.h"
 #include "tests/support/crew.h"
@@ -88,6 +89,67 @@ static void blas_products_keep_their_bits(void **state) {
     check_shapes(NULL, true, SHEAF_FLOAT64, sizes, SHEAF_COUNT(sizes));
 }
 
+/* Seven images of 13 by 11 pixels and 64 channels, under windows of 3 by 2. */
+static sheaf_windows windows_of(sheaf_dtype dtype, size_t filters) {
+    return (sheaf_windows){dtype, 7, {13, 7, 3, 2, 1, 1}, {11, 10, 2, 1, 1, 0}, 64, filters};
+}
+
+enum {
+    IMAGES_COUNT = 7 * 13 * 11 * 64,
+    WINDOW_COUNT = 7 * 7 * 10
+};
+
+static void check_convolution(const sheaf_kernels *kernels, sheaf_dtype dtype,
+                              sheaf_convolution_tensor result) {
+    sheaf_windows shape = windows_of(dtype, 9);
+    const size_t counts[] = {IMAGES_COUNT, shape.filters * 3 * 2 * 64,
+                             shape.filters * WINDOW_COUNT};
+    sheaf_convolution convolution = sheaf_convolution_choose(kernels, &shape, result);
+    sheaf_convolution_operands operands = {0};
+    for (size_t i = 0; i < SHEAF_CONVOLUTION_TENSORS; i++)
+        operands.tensors[i] = filled(i, dtype, counts[i]);
+    operands.scratch = fenced(SCRATCH, convolution.scratch_size);
+    size_t size = counts[result] * sheaf_dtypes[dtype].size;
+    const void *alone = operands.tensors[result];
+    sheaf_convolve(NULL, &convolution, &operands);
+    contrary_crew contrary = make_contrary_crew();
+    operands.tensors[result] = memset(fenced(SHARED, size), 0xff, size);
+    sheaf_convolve(&contrary.crew, &convolution, &operands);
+    assert_int_equal(contrary.chores, convolution.parts > 1);
+    assert_memory_equal(operands.tensors[result], alone, size);
+}
+
+static void check_pooling(const sheaf_kernels *kernels, sheaf_dtype dtype, sheaf_pooling pooling) {
+    bool unpools = pooling == SHEAF_UNPOOL_WINNERS || pooling == SHEAF_UNPOOL_AVERAGE;
+    size_t size = (unpools ? IMAGES_COUNT : WINDOW_COUNT * 64) * sheaf_dtypes[dtype].size;
+    sheaf_pooling_call call = {kernels,
+                               pooling,
+                               windows_of(dtype, 64),
+                               .out = memset(fenced(SHARED, size), 0xff, size),
+                               .in = filled(A, dtype, unpools ? WINDOW_COUNT * 64 : IMAGES_COUNT),
+                               .x = filled(B, dtype, IMAGES_COUNT)};
+    void *alone = fenced(ALONE, size);
+    sheaf_pooling_find(kernels, &call.shape, pooling)(&call.shape, alone, call.in, call.x);
+    contrary_crew contrary = make_contrary_crew();
+    sheaf_pool(&contrary.crew, &call);
+    assert_int_equal(contrary.chores, 1);
+    assert_memory_equal(call.out, alone, size);
+}
+
+static void images_keep_their_bits(void **state) {
+    (void)state;
+    sheaf_kernels *kernels;
+    assert_ok(sheaf_kernels_create(NULL, false, &kernels));
+    const sheaf_dtype dtypes[] = {SHEAF_FLOAT32, SHEAF_FLOAT64};
+    for (size_t i = 0; i < SHEAF_COUNT(dtypes); i++) {
+        for (sheaf_convolution_tensor result = 0; result < SHEAF_CONVOLUTION_TENSORS; result++)
+            check_convolution(kernels, dtypes[i], result);
+        for (sheaf_pooling pooling = 0; pooling < SHEAF_POOLING_COUNT; pooling++)
+            check_pooling(kernels, dtypes[i], pooling);
+    }
+    sheaf_release(kernels);
+}
+
 static void small_products_are_not_shared(void **state) {
     (void)state;
     sheaf_kernels *kernels;
@@ -112,6 +174,7 @@ int main(void) {
         cmocka_unit_test(vector_products_keep_their_bits),
         cmocka_unit_test(scalar_products_keep_their_bits),
         cmocka_unit_test(blas_products_keep_their_bits),
+        cmocka_unit_test(images_keep_their_bits),
         cmocka_unit_test(small_products_are_not_shared),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
