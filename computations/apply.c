@@ -1,7 +1,8 @@
-/* Built-ins by name: spellings, intrinsics, ops and composites. */
+/* Functions by name: a host's ops, and the built-in spellings, intrinsics, ops and composites. */
 #include <string.h>
 
 #include "computations/intrinsic.h"
+#include "computations/library.h"
 #include "computations/scope.h"
 
 /* Exactly one of the three is set. A spelling is a composite that may hide an intrinsic. */
@@ -20,8 +21,9 @@ static const sheaf_composite *spelling_named(const char *name) {
     }
 }
 
-static bool find_builtin(const char *name, builtin *out) {
-    const sheaf_op *op = sheaf_op_named(name);
+static bool find_builtin(const sheaf_library *library, const char *name, builtin *out) {
+    const sheaf_op *op = sheaf_library_op_named(library, name);
+    op = op ? op : sheaf_op_named(name);
     if (op) {
         *out = (builtin){.op = op, .least = op->least, .most = op->most};
         return true;
@@ -40,7 +42,7 @@ static bool find_builtin(const char *name, builtin *out) {
 }
 
 bool sheaf_is_builtin(const char *name) {
-    return find_builtin(name, &(builtin){0});
+    return find_builtin(NULL, name, &(builtin){0});
 }
 
 const char *sheaf_builtin_at(size_t index) {
@@ -59,8 +61,10 @@ const char *sheaf_builtin_at(size_t index) {
     return NULL;
 }
 
-static sheaf_node *refuse_name(sheaf_builder *builder, const char *name) {
+static sheaf_node *refuse_name(sheaf_builder *builder, const sheaf_library *library,
+                               const char *name) {
     sheaf_suggestion suggestion = {.word = name};
+    sheaf_library_suggest(library, &suggestion);
     for (size_t i = 0; sheaf_builtin_at(i); i++)
         sheaf_suggestion_consider(&suggestion, sheaf_builtin_at(i));
     return SHEAF_REFUSE(builder, "unknown function \"%s\"; did you mean \"%s\"?", name,
@@ -101,13 +105,13 @@ static bool takes(const builtin *found, size_t count) {
     return found->least <= count && count <= found->most;
 }
 
-sheaf_node *sheaf_build_apply(sheaf_builder *builder, const char *name, size_t count,
-                              sheaf_node *const *operands) {
+sheaf_node *sheaf_build_apply_with(sheaf_builder *builder, const sheaf_library *library,
+                                   const char *name, size_t count, sheaf_node *const *operands) {
     builtin found;
     if (!sheaf_builder_admits(builder, count, operands))
         return NULL;
-    if (!find_builtin(name, &found))
-        return refuse_name(builder, name);
+    if (!find_builtin(library, name, &found))
+        return refuse_name(builder, library, name);
     if (takes(&found, count))
         return apply(builder, &found, count, operands);
     if (count == 1 && operands[0]->type->kind == SHEAF_STRUCT &&
@@ -116,6 +120,11 @@ sheaf_node *sheaf_build_apply(sheaf_builder *builder, const char *name, size_t c
     if (count > 1 && found.intrinsic && takes(&found, 1))
         return SHEAF_APPLY(builder, name, sheaf_build_struct(builder, count, NULL, operands));
     return refuse_count(builder, name, &found, count);
+}
+
+sheaf_node *sheaf_build_apply(sheaf_builder *builder, const char *name, size_t count,
+                              sheaf_node *const *operands) {
+    return sheaf_build_apply_with(builder, NULL, name, count, operands);
 }
 
 sheaf_status sheaf_computation_intrinsic(const char *name, const sheaf_type *parameter,

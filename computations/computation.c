@@ -12,6 +12,8 @@ sheaf_type *sheaf_computation_type(const sheaf_computation *computation) {
 const void *sheaf_detail_object(sheaf_form form, sheaf_detail detail) {
     if (form == SHEAF_FORM_LITERAL || form == SHEAF_FORM_DATA)
         return detail.value;
+    if (form == SHEAF_FORM_OP)
+        return detail.op->library;
     return form == SHEAF_FORM_LAMBDA ? detail.body : NULL;
 }
 

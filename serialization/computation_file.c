@@ -12,7 +12,8 @@ static bool is_json(const char *path, const sheaf_bytes *bytes) {
            (!sheaf_file_has_extension(path, ".sheaf") && sheaf_scanner_peek(&scanner) == '{');
 }
 
-static sheaf_status read_program(const char *path, sheaf_computation **out) {
+static sheaf_status read_program(const sheaf_library *library, const char *path,
+                                 sheaf_computation **out) {
     if (sheaf_file_has_extension(path, ".pb"))
         return sheaf_fail(SHEAF_INVALID,
                           "%s: TensorFlow Federated's serialized computations are not supported; "
@@ -21,16 +22,18 @@ static sheaf_status read_program(const char *path, sheaf_computation **out) {
     sheaf_bytes *bytes;
     SHEAF_TRY(sheaf_file_read(path, &bytes));
     const char *label = sheaf_file_label(path);
-    sheaf_status status = is_json(path, bytes)
-                              ? sheaf_stored_read_computation(bytes->data, bytes->size, label, out)
-                              : sheaf_parse_program(bytes->data, bytes->size, label, out);
+    sheaf_status status =
+        is_json(path, bytes)
+            ? sheaf_stored_read_computation(library, bytes->data, bytes->size, label, out)
+            : sheaf_parse_program(library, bytes->data, bytes->size, label, out);
     sheaf_release(bytes);
     return status;
 }
 
-sheaf_status sheaf_computation_load(const char *path, sheaf_computation **out) {
+sheaf_status sheaf_computation_load_with(const sheaf_library *library, const char *path,
+                                         sheaf_computation **out) {
     sheaf_computation *program = NULL, *resolved;
-    SHEAF_TRY(read_program(path, &program));
+    SHEAF_TRY(read_program(library, path, &program));
     sheaf_status status = sheaf_resolve(program, &resolved);
     if (status) {
         sheaf_release(program);
@@ -39,4 +42,8 @@ sheaf_status sheaf_computation_load(const char *path, sheaf_computation **out) {
     sheaf_release(resolved);
     *out = program;
     return SHEAF_OK;
+}
+
+sheaf_status sheaf_computation_load(const char *path, sheaf_computation **out) {
+    return sheaf_computation_load_with(NULL, path, out);
 }

@@ -1,12 +1,13 @@
 /* A computation from JSON. Every step goes through the builder, so nothing in a file is trusted. */
 #include <string.h>
 
-#include "computations/builder.h"
+#include "computations/library.h"
 #include "serialization/literal_json.h"
 #include "serialization/stored.h"
 #include "sheaf/notation.h"
 
 typedef struct reader {
+    const sheaf_library *library;
     sheaf_builder *builder;
     sheaf_arena arena;
     sheaf_list *types;
@@ -138,9 +139,17 @@ static sheaf_status read_widening(reader *reader, const step *step, sheaf_node *
 }
 
 static sheaf_status read_apply(reader *reader, const step *step, sheaf_node **out) {
-    const char *name;
-    SHEAF_TRY(sheaf_json_string(sheaf_json_required(step->row, "builtin"), &name));
-    *out = sheaf_build_apply(reader->builder, name, step->count, step->operands);
+    const char *op = NULL, *builtin = NULL;
+    SHEAF_TRY(sheaf_json_string(sheaf_json_optional(step->row, "op"), &op));
+    SHEAF_TRY(sheaf_json_string(
+        (op ? sheaf_json_optional : sheaf_json_required)(step->row, "builtin"), &builtin));
+    if (op && builtin)
+        return sheaf_json_fail(step->row, "expected \"builtin\" or \"op\", found both");
+    if (op && !sheaf_library_op_named(reader->library, op))
+        return sheaf_json_fail(step->row, "the program needs a library with the op \"%s\"", op);
+    *out = op ? sheaf_build_apply_with(reader->builder, reader->library, op, step->count,
+                                       step->operands)
+              : sheaf_build_apply(reader->builder, builtin, step->count, step->operands);
     return SHEAF_OK;
 }
 
@@ -163,7 +172,7 @@ static const struct form {
     {"struct", 0, SIZE_MAX, read_struct, KEYS("names")},
     {"selection", 1, 1, read_selection, KEYS("index")},
     {"widening", 1, 1, read_widening, KEYS("type")},
-    {"apply", 0, SIZE_MAX, read_apply, KEYS("builtin")},
+    {"apply", 0, SIZE_MAX, read_apply, KEYS("builtin", "op")},
 };
 
 static sheaf_status blame(reader *reader, sheaf_json place) {
@@ -267,11 +276,11 @@ static sheaf_status read_document(reader *reader, sheaf_json document, sheaf_com
     return sheaf_json_annotate(document, sheaf_builder_finish(reader->builder, result, out));
 }
 
-sheaf_status sheaf_stored_read_computation(const char *json, size_t size, const char *file,
-                                           sheaf_computation **out) {
+sheaf_status sheaf_stored_read_computation(const sheaf_library *library, const char *json,
+                                           size_t size, const char *file, sheaf_computation **out) {
     json_t *document;
     SHEAF_TRY(sheaf_json_parse(json, size, file, &document));
-    reader reader = {0};
+    reader reader = {.library = library};
     sheaf_status status = read_document(&reader, sheaf_json_root(document, file), out);
     sheaf_release(reader.builder);
     sheaf_arena_clear(&reader.arena);
@@ -280,6 +289,11 @@ sheaf_status sheaf_stored_read_computation(const char *json, size_t size, const 
     return status;
 }
 
+sheaf_status sheaf_computation_from_json_with(const sheaf_library *library, const char *json,
+                                              sheaf_computation **out) {
+    return sheaf_stored_read_computation(library, json, strlen(json), NULL, out);
+}
+
 sheaf_status sheaf_computation_from_json(const char *json, sheaf_computation **out) {
-    return sheaf_stored_read_computation(json, strlen(json), NULL, out);
+    return sheaf_computation_from_json_with(NULL, json, out);
 }

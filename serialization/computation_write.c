@@ -56,10 +56,12 @@ static sheaf_status write_names(writer *writer, const sheaf_instruction *step) {
     return sheaf_stored_write_names(&writer->text, step->type);
 }
 
-static sheaf_status write_builtin(writer *writer, const sheaf_instruction *step) {
-    bool is_op = step->form == SHEAF_FORM_OP;
-    return write_string(writer, "builtin",
-                        is_op ? step->detail.op->name : step->detail.intrinsic->name);
+static sheaf_status write_intrinsic(writer *writer, const sheaf_instruction *step) {
+    return write_string(writer, "builtin", step->detail.intrinsic->name);
+}
+
+static sheaf_status write_op(writer *writer, const sheaf_instruction *step) {
+    return write_string(writer, step->detail.op->library ? "op" : "builtin", step->detail.op->name);
 }
 
 static const struct {
@@ -75,8 +77,8 @@ static const struct {
     [SHEAF_FORM_STRUCT] = {"struct", write_names},
     [SHEAF_FORM_SELECTION] = {"selection", write_index},
     [SHEAF_FORM_WIDENING] = {"widening", write_own_type},
-    [SHEAF_FORM_INTRINSIC] = {"apply", write_builtin},
-    [SHEAF_FORM_OP] = {"apply", write_builtin},
+    [SHEAF_FORM_INTRINSIC] = {"apply", write_intrinsic},
+    [SHEAF_FORM_OP] = {"apply", write_op},
 };
 
 static sheaf_status write_step(writer *writer, const sheaf_instruction *step) {

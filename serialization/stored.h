@@ -5,6 +5,7 @@
 #include "serialization/json_document.h"
 #include "serialization/type_table.h"
 #include "sheaf/computation.h"
+#include "sheaf/library.h"
 
 /* Writes the opening brace, the name of the format and this build's version of it. */
 void sheaf_stored_write_header(sheaf_text *text, const char *format);
@@ -38,8 +39,9 @@ SHEAF_MUST_USE sheaf_status sheaf_stored_read_type(sheaf_json place, const sheaf
 
 #define SHEAF_COMPUTATION_FORMAT "sheaf-computation"
 
-/* sheaf_computation_from_json for any bytes. `file` is for errors, and may be NULL. */
-SHEAF_MUST_USE sheaf_status sheaf_stored_read_computation(const char *json, size_t size,
+/* sheaf_computation_from_json_with for any bytes. `file` is for errors, and may be NULL. */
+SHEAF_MUST_USE sheaf_status sheaf_stored_read_computation(const sheaf_library *library,
+                                                          const char *json, size_t size,
                                                           const char *file,
                                                           sheaf_computation **out);
 

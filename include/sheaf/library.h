@@ -32,15 +32,15 @@ typedef struct sheaf_op_backward {
  * be pure, since a call may be shared, dropped or made ahead of time, and they should not block. */
 typedef struct sheaf_op_definition {
     size_t size;          /* sizeof(sheaf_op_definition) */
-    const char *name;     /* letters, digits and `_`, with no digit first; it is copied */
+    const char *name;     /* up to 32 letters, digits and `_`, no digit first; it is copied */
     void *host;           /* passed to each function */
     size_t operand_count; /* at least 1 */
 
     /* The type rule: refuses operands with SHEAF_INVALID, or sets the dtype, rank and sizes of
      * `result`, which start as those of operand 0. NULL accepts all and leaves them so. It runs
      * when a program is checked, where a size may be SHEAF_ANY_SIZE, and again before the kernel
-     * meets new sizes, where all are known. The second answer must fit the first. It gets no
-     * elements. */
+     * meets new sizes, where all are known. The second answer must fit the first. It must not
+     * read elements. */
     sheaf_status (*infer)(void *host, const sheaf_operand *operands, sheaf_operand *result);
 
     /* Writes all of result->elements, which overlap no operand, and changes no operand. The bytes

@@ -1,4 +1,5 @@
-/* Names that a program has not bound: the forms that take a type, and the builder's built-ins. */
+/* Names that a program has not bound: a library's ops, the forms that take a type, and the
+ * builder's built-ins. */
 #include "serialization/notation/parser.h"
 #include "serialization/notation/words.h"
 #include "serialization/utf8.h"
@@ -81,36 +82,50 @@ static const struct typed_form *typed_form_named(const char *name) {
 
 static void suggest_name(const sheaf_parser *parser, sheaf_suggestion *suggestion) {
     sheaf_scope_suggest(&parser->values, suggestion);
+    sheaf_library_suggest(parser->library, suggestion);
     for (size_t i = 0; sheaf_predefined_at(i); i++)
         sheaf_suggestion_consider(suggestion, sheaf_predefined_at(i));
 }
 
 /* Operands that have names are one struct, as they are in any call. */
-static sheaf_node *apply(sheaf_builder *builder, const char *name, sheaf_fields fields) {
+static sheaf_node *apply(sheaf_builder *builder, const sheaf_library *library, const char *name,
+                         sheaf_fields fields) {
     for (size_t i = 0; i < fields.count; i++)
         if (fields.labels[i])
-            return SHEAF_APPLY(builder, name, sheaf_build_argument(builder, fields));
-    return sheaf_build_apply(builder, name, fields.count, fields.nodes);
+            return sheaf_build_apply_with(builder, library, name,
+                                          SHEAF_NODES(sheaf_build_argument(builder, fields)));
+    return sheaf_build_apply_with(builder, library, name, fields.count, fields.nodes);
 }
 
-sheaf_status sheaf_parse_builtin(sheaf_parser *parser, sheaf_string word, sheaf_node **out) {
+/* `library` is the one that has this name, or NULL. */
+static sheaf_status parse_application(sheaf_parser *parser, const sheaf_library *library,
+                                      sheaf_string word, sheaf_node **out) {
     size_t place = parser->scanner.offset - word.size, count;
     sheaf_excerpt name = sheaf_excerpt_of(word.bytes, word.size);
-    const struct typed_form *form = typed_form_named(name.text);
-    if (!form && !sheaf_is_builtin(name.text))
+    const struct typed_form *form = library ? NULL : typed_form_named(name.text);
+    if (!library && !form && !sheaf_is_builtin(name.text))
         return sheaf_parser_unknown(parser, "name", word, suggest_name);
     if (!sheaf_scanner_take(&parser->scanner, '('))
         return sheaf_parser_blame(
             parser, place,
-            sheaf_fail(
-                SHEAF_INVALID,
-                "%s is built in and can only be called; to pass it on, wrap it in a function",
-                name.text));
+            sheaf_fail(SHEAF_INVALID,
+                       "%s is %s and can only be called; to pass it on, wrap it in a function",
+                       name.text, library ? "an op" : "built in"));
     if (form) {
         SHEAF_TRY(form->parse(parser, out));
         return sheaf_scanner_expect(&parser->scanner, ')');
     }
     SHEAF_TRY(sheaf_parse_fields(parser, ')', &count));
-    sheaf_node *node = apply(parser->builder, name.text, sheaf_parser_pop_fields(parser, count));
+    sheaf_node *node =
+        apply(parser->builder, library, name.text, sheaf_parser_pop_fields(parser, count));
     return sheaf_parser_built(parser, place, node, out);
+}
+
+sheaf_status sheaf_parse_builtin(sheaf_parser *parser, sheaf_string word, sheaf_node **out) {
+    if (sheaf_library_op_named(parser->library, sheaf_excerpt_of(word.bytes, word.size).text))
+        return parse_application(parser, parser->library, word, out);
+    if (sheaf_string_is(word, SHEAF_BUILTIN_QUALIFIER) && sheaf_scanner_take(&parser->scanner, '.'))
+        word = sheaf_take_word(parser);
+    return word.size ? parse_application(parser, NULL, word, out)
+                     : sheaf_scanner_expected(&parser->scanner, "the name of a built-in");
 }

@@ -163,15 +163,21 @@ static sheaf_status parse_program(sheaf_parser *parser, sheaf_computation **out)
     return sheaf_parser_blame(parser, place, sheaf_builder_finish(parser->builder, result, out));
 }
 
-sheaf_status sheaf_parse_program(const char *text, size_t size, const char *file,
-                                 sheaf_computation **out) {
+sheaf_status sheaf_parse_program(const sheaf_library *library, const char *text, size_t size,
+                                 const char *file, sheaf_computation **out) {
     sheaf_parser parser;
     sheaf_status status = open_parser(&parser, text, size);
+    parser.library = library;
     return close_parser(&parser, file, status ? status : parse_program(&parser, out));
 }
 
+sheaf_status sheaf_computation_from_text_with(const sheaf_library *library, const char *text,
+                                              sheaf_computation **out) {
+    return sheaf_parse_program(library, text, strlen(text), NULL, out);
+}
+
 sheaf_status sheaf_computation_from_text(const char *text, sheaf_computation **out) {
-    return sheaf_parse_program(text, strlen(text), NULL, out);
+    return sheaf_computation_from_text_with(NULL, text, out);
 }
 
 static sheaf_status parse_lone_type(sheaf_parser *parser, sheaf_type **out) {

@@ -4,12 +4,13 @@
 #ifndef SHEAF_SERIALIZATION_NOTATION_PARSER_H
 #define SHEAF_SERIALIZATION_NOTATION_PARSER_H
 
-#include "computations/builder.h"
+#include "computations/library.h"
 #include "serialization/notation/scope.h"
 #include "serialization/scanner.h"
 
 typedef struct sheaf_parser {
     sheaf_scanner scanner;
+    const sheaf_library *library; /* or NULL */
     sheaf_builder *builder;
     sheaf_scope values, aliases; /* of nodes, and of types */
     size_t depth;                /* of the expression */
@@ -21,8 +22,9 @@ typedef struct sheaf_parser {
     SHEAF_VECTOR(sheaf_node *) nodes;
 } sheaf_parser;
 
-/* sheaf_computation_from_text for any bytes. `file` is for errors, and may be NULL. */
-SHEAF_MUST_USE sheaf_status sheaf_parse_program(const char *text, size_t size, const char *file,
+/* sheaf_computation_from_text_with for any bytes. `file` is for errors, and may be NULL. */
+SHEAF_MUST_USE sheaf_status sheaf_parse_program(const sheaf_library *library, const char *text,
+                                                size_t size, const char *file,
                                                 sheaf_computation **out);
 
 /* Where the next token starts. */

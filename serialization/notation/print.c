@@ -155,8 +155,8 @@ static sheaf_status print_globals(sheaf_printer *printer, const sheaf_instructio
 }
 
 static sheaf_status print_program(sheaf_printer *printer, const sheaf_computation *program) {
-    SHEAF_TRY(sheaf_printer_reserve_names(printer));
     SHEAF_TRY(sheaf_body_table_fill(&printer->bodies, program));
+    SHEAF_TRY(sheaf_printer_reserve_names(printer, program));
     SHEAF_TRY(sheaf_choose_aliases(printer, program));
     sheaf_block block = {
         program, sheaf_arena_allocate(&printer->arena, program->count, sizeof *block.slots)};
@@ -185,6 +185,7 @@ sheaf_status sheaf_computation_to_text(const sheaf_computation *computation, cha
         status = sheaf_layout(printer.draft.bytes.items, out);
     sheaf_text_discard(&printer.draft);
     sheaf_scope_clear(&printer.names);
+    sheaf_scope_clear(&printer.host_ops);
     sheaf_scope_clear(&printer.alias_names);
     sheaf_type_table_clear(&printer.types);
     sheaf_body_table_clear(&printer.bodies);

@@ -27,8 +27,8 @@ static const char *name_of(site site) {
 /* NULL unless the instruction is written with an operator. */
 static const sheaf_operator *operator_of(site site) {
     const sheaf_instruction *instruction = site.instruction;
-    return instruction->form == SHEAF_FORM_OP ? sheaf_operator_for(instruction->detail.op->name)
-                                              : NULL;
+    bool is_builtin = instruction->form == SHEAF_FORM_OP && !instruction->detail.op->library;
+    return is_builtin ? sheaf_operator_for(instruction->detail.op->name) : NULL;
 }
 
 static sheaf_precedence precedence_of(site operand) {
@@ -132,9 +132,15 @@ static sheaf_status print_selection(site site) {
     return sheaf_print_field_name(site.printer, name);
 }
 
-static sheaf_status print_intrinsic(site site) {
-    put(site, site.instruction->detail.intrinsic->name);
+static sheaf_status print_application(site site, const char *name, bool is_builtin) {
+    if (is_builtin && sheaf_scope_find(&site.printer->host_ops, sheaf_string_of(name)))
+        put(site, SHEAF_BUILTIN_QUALIFIER ".");
+    put(site, name);
     return print_list(site, "()", NULL);
+}
+
+static sheaf_status print_intrinsic(site site) {
+    return print_application(site, site.instruction->detail.intrinsic->name, true);
 }
 
 static sheaf_status print_cast(site site) {
@@ -163,10 +169,9 @@ static sheaf_status print_op(site site) {
     }
     if (written)
         return print_infix(site, written);
-    if (site.instruction->detail.op->kind == SHEAF_OP_CAST)
-        return print_cast(site);
-    put(site, site.instruction->detail.op->name);
-    return print_list(site, "()", NULL);
+    const sheaf_op *op = site.instruction->detail.op;
+    return op->kind == SHEAF_OP_CAST ? print_cast(site)
+                                     : print_application(site, op->name, !op->library);
 }
 
 sheaf_status sheaf_print_instruction(sheaf_printer *printer, sheaf_block block, size_t index) {

@@ -1,6 +1,7 @@
 /* Choosing names. */
 #include <stdio.h>
 
+#include "computations/library.h"
 #include "serialization/notation/printer.h"
 
 enum {
@@ -23,7 +24,29 @@ static sheaf_status bind(sheaf_printer *printer, sheaf_scope *scope, const char 
     return sheaf_scope_bind(scope, sheaf_string_of(name), claim);
 }
 
-sheaf_status sheaf_printer_reserve_names(sheaf_printer *printer) {
+static sheaf_status reserve_library(sheaf_printer *printer, const sheaf_library *library) {
+    const sheaf_op *op;
+    for (size_t i = 0; (op = sheaf_library_op_at(library, i)); i++) {
+        SHEAF_TRY(sheaf_scope_bind(&printer->host_ops, sheaf_string_of(op->name), (void *)op));
+        SHEAF_TRY(bind(printer, &printer->names, op->name, true));
+    }
+    return bind(printer, &printer->names, SHEAF_BUILTIN_QUALIFIER, true);
+}
+
+static sheaf_status reserve_libraries(sheaf_printer *printer, const sheaf_computation *body) {
+    for (size_t i = 0; i < body->count; i++) {
+        const sheaf_instruction *instruction = &body->instructions[i];
+        const sheaf_op *op = instruction->form == SHEAF_FORM_OP ? instruction->detail.op : NULL;
+        if (op && op->library && !sheaf_scope_find(&printer->host_ops, sheaf_string_of(op->name)))
+            SHEAF_TRY(reserve_library(printer, op->library));
+    }
+    return SHEAF_OK;
+}
+
+sheaf_status sheaf_printer_reserve_names(sheaf_printer *printer, const sheaf_computation *program) {
+    SHEAF_TRY(reserve_libraries(printer, program));
+    for (size_t i = 0; i < printer->bodies.entries.count; i++)
+        SHEAF_TRY(reserve_libraries(printer, printer->bodies.entries.items[i]->body));
     const char *name;
     for (size_t i = 0; (name = sheaf_keyword_at(i)); i++)
         SHEAF_TRY(bind(printer, &printer->names, name, true));

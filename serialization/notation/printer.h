@@ -16,6 +16,7 @@ typedef struct sheaf_printer {
     sheaf_text draft;
     sheaf_arena arena;
     sheaf_scope names, alias_names;
+    sheaf_scope host_ops; /* every op of the libraries that the program uses */
     sheaf_type_table types;
     const char **aliases; /* for each of `types`, or NULL */
     sheaf_body_table bodies;
@@ -39,8 +40,9 @@ typedef struct sheaf_block {
     sheaf_slot *slots;
 } sheaf_block;
 
-/* Makes every keyword and built-in unavailable as a name. */
-SHEAF_MUST_USE sheaf_status sheaf_printer_reserve_names(sheaf_printer *printer);
+/* Makes every keyword, built-in and host's op unavailable as a name. Needs `bodies`. */
+SHEAF_MUST_USE sheaf_status sheaf_printer_reserve_names(sheaf_printer *printer,
+                                                        const sheaf_computation *program);
 
 /* Binds a name in `scope` that resembles `hint` and hides nothing. A global one may never be
  * hidden either. */

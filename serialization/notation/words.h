@@ -21,6 +21,9 @@ size_t sheaf_word_length(sheaf_string text);
 const char *sheaf_keyword_at(size_t index);
 bool sheaf_is_keyword(sheaf_string word);
 
+/* `builtin.NAME` is the built-in, whatever else has that name. */
+#define SHEAF_BUILTIN_QUALIFIER "builtin"
+
 /* Every name that means something before a program binds it. NULL past the last. */
 const char *sheaf_predefined_at(size_t index);
 
