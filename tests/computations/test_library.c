@@ -2,6 +2,7 @@
 #include <stdatomic.h>
 #include <string.h>
 
+#include "actors/future.h"
 #include "serialization/notation/words.h"
 #include "tests/support/stacks.h"
 
