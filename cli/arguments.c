@@ -14,7 +14,7 @@ static bool spells(const char *word, size_t length, const char *name) {
 }
 
 sheaf_status sheaf_unknown(const char *word, size_t length) {
-    static const char *const unbuilt[] = {"eval", "predict", "serve", "--resume", "--trace", NULL};
+    static const char *const unbuilt[] = {"serve", "--resume", "--trace", NULL};
     for (const char *const *name = unbuilt; *name; name++)
         if (spells(word, length, *name))
             return sheaf_fail(SHEAF_INVALID, "%s is not implemented in this version", *name);
@@ -68,6 +68,22 @@ static sheaf_status take_operand(parser *parser, const char *word) {
     return SHEAF_OK;
 }
 
+static sheaf_status check_complete(const sheaf_command *command, const sheaf_arguments *arguments) {
+    if (!arguments->operand)
+        return sheaf_fail(SHEAF_INVALID, "%s needs a %s; see `sheaf %s --help`", command->name,
+                          command->operand, command->name);
+    int readers = !strcmp(arguments->operand, "-");
+    for (const sheaf_option *const *option = command->options; *option; option++) {
+        const char *value = sheaf_argument(arguments, *option);
+        if (!value && (*option)->required)
+            return sheaf_fail(SHEAF_INVALID, "%s needs %s %s", command->name, (*option)->name,
+                              (*option)->value);
+        readers += value && (*option)->reads && !strcmp(value, "-");
+    }
+    return readers > 1 ? sheaf_fail(SHEAF_INVALID, "only one file can be standard input")
+                       : SHEAF_OK;
+}
+
 sheaf_status sheaf_arguments_parse(const sheaf_command *command, size_t count, char *const *words,
                                    sheaf_arguments *out) {
     *out = (sheaf_arguments){.options = calloc(count + 1, sizeof *out->options),
@@ -87,10 +103,7 @@ sheaf_status sheaf_arguments_parse(const sheaf_command *command, size_t count, c
         else
             SHEAF_TRY(take_option(&parser, word));
     }
-    if (!out->operand && !out->wants_help)
-        return sheaf_fail(SHEAF_INVALID, "%s needs a %s; see `sheaf %s --help`", command->name,
-                          command->operand, command->name);
-    return SHEAF_OK;
+    return out->wants_help ? SHEAF_OK : check_complete(command, out);
 }
 
 void sheaf_arguments_clear(sheaf_arguments *arguments) {

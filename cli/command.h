@@ -8,7 +8,8 @@ typedef struct sheaf_option {
     const char *name;  /* with its dashes */
     const char *value; /* what the help calls its value; NULL for a flag */
     const char *help;
-    bool repeats;
+    bool repeats, required;
+    bool reads; /* its value is a file to read, and so may be standard input */
 } sheaf_option;
 
 /* A parsed command line. Its strings are those of `argv`. */
@@ -45,6 +46,11 @@ SHEAF_MUST_USE sheaf_status sheaf_argument_count(const sheaf_arguments *argument
 /* The error for a command or an option that does not exist. */
 SHEAF_MUST_USE sheaf_status sheaf_unknown(const char *word, size_t length);
 
-extern const sheaf_command sheaf_train_command, sheaf_run_command, sheaf_check_command;
+/* Writes to stderr, and ends the line. A message can quote the user's files, whose control
+ * characters must not reach a terminal, so those are escaped. */
+void sheaf_print_message(const char *prefix, const char *message);
+
+extern const sheaf_command sheaf_train_command, sheaf_eval_command, sheaf_predict_command,
+    sheaf_run_command, sheaf_check_command;
 
 #endif

@@ -8,10 +8,8 @@
 #include "cli/command.h"
 
 static const sheaf_command *const commands[] = {
-    &sheaf_train_command,
-    &sheaf_run_command,
-    &sheaf_check_command,
-    NULL,
+    &sheaf_train_command, &sheaf_eval_command,  &sheaf_predict_command,
+    &sheaf_run_command,   &sheaf_check_command, NULL,
 };
 
 static void print_overview(void) {
@@ -70,10 +68,9 @@ static sheaf_status flush_results(void) {
     return sheaf_fail(SHEAF_FAILED, "standard output: %s", strerror(errno));
 }
 
-/* A message can quote the user's files, whose control characters must not reach a terminal. */
-static void print_error(sheaf_status status) {
-    fputs("sheaf: ", stderr);
-    for (const char *next = sheaf_status_message(status); *next; next++) {
+void sheaf_print_message(const char *prefix, const char *message) {
+    fputs(prefix, stderr);
+    for (const char *next = message; *next; next++) {
         unsigned char byte = (unsigned char)*next;
         if ((byte < ' ' && byte != '\n' && byte != '\t') || byte == 0x7f)
             fprintf(stderr, "\\x%02x", byte);
@@ -106,7 +103,7 @@ int main(int argc, char **argv) {
     if (!status)
         status = flush_results();
     if (status)
-        print_error(status);
+        sheaf_print_message("sheaf: ", sheaf_status_message(status));
     int exit_status = exit_status_of(sheaf_status_code(status));
     sheaf_release(status);
     return exit_status;

@@ -1,13 +1,14 @@
 /* `sheaf run`: evaluates a program, and prints the result as JSON. */
 #include <stdio.h>
-#include <string.h>
 
 #include "cli/session.h"
 #include "sheaf/json.h"
 #include "sheaf/notation.h"
 
-static const sheaf_option argument_option = {
-    .name = "--arg", .value = "VALUE.json", .help = "call the program with this value"};
+static const sheaf_option argument_option = {.name = "--arg",
+                                             .value = "VALUE.json",
+                                             .help = "call the program with this value",
+                                             .reads = true};
 
 static const sheaf_option clients_option = {
     .name = "--clients", .value = "N", .help = "run with N clients, if the argument does not say"};
@@ -20,16 +21,6 @@ typedef struct call {
     sheaf_context *context;
     char *json;
 } call;
-
-static sheaf_status check_standard_input(const sheaf_arguments *arguments) {
-    const char *paths[] = {arguments->operand, sheaf_argument(arguments, &argument_option),
-                           sheaf_argument(arguments, &sheaf_stack_option)};
-    int readers = 0;
-    for (size_t i = 0; i < sizeof paths / sizeof paths[0]; i++)
-        readers += paths[i] && !strcmp(paths[i], "-");
-    return readers > 1 ? sheaf_fail(SHEAF_INVALID, "only one file can be standard input")
-                       : SHEAF_OK;
-}
 
 static sheaf_status refuse_type(const char *complaint, const sheaf_type *type) {
     char *printed;
@@ -74,7 +65,6 @@ static sheaf_status evaluate(sheaf_executor *stack, call *call) {
 
 static sheaf_status run_call(const sheaf_arguments *arguments, call *call) {
     sheaf_session session;
-    SHEAF_TRY(check_standard_input(arguments));
     SHEAF_TRY(create_context(arguments, &call->context));
     SHEAF_TRY(load(arguments, call));
     SHEAF_TRY(sheaf_session_open(arguments, &session));

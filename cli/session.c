@@ -8,8 +8,10 @@ enum {
     MOST_THREADS = 1024
 };
 
-const sheaf_option sheaf_stack_option = {
-    .name = "--stack", .value = "STACK.json", .help = "run on the executors that this file lists"};
+const sheaf_option sheaf_stack_option = {.name = "--stack",
+                                         .value = "STACK.json",
+                                         .help = "run on the executors that this file lists",
+                                         .reads = true};
 
 const sheaf_option sheaf_threads_option = {
     .name = "--threads", .value = "N", .help = "run on N threads (default: one for each core)"};

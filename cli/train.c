@@ -1,12 +1,11 @@
 /* `sheaf train` */
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "cli/interrupt.h"
+#include "cli/job.h"
 #include "cli/output.h"
 #include "cli/progress.h"
 #include "cli/session.h"
-#include "sheaf/learning.h"
 #include "sheaf/notation.h"
 
 static const sheaf_option out_option = {
@@ -15,26 +14,8 @@ static const sheaf_option out_option = {
 static const sheaf_option overwrite_option = {.name = "--overwrite",
                                               .help = "replace an earlier run's files in DIR"};
 
-static const sheaf_option set_option = {.name = "--set",
-                                        .value = "PATH=JSON",
-                                        .help = "change the job, as in model.layers[0].units=64",
-                                        .repeats = true};
-
 static const sheaf_option emit_option = {.name = "--emit",
                                          .help = "print the round's computation, and do not train"};
-
-static sheaf_status load_job(const sheaf_arguments *arguments, sheaf_job **out) {
-    const char **overrides = calloc(arguments->count + 1, sizeof *overrides);
-    if (!overrides)
-        return sheaf_fail(SHEAF_NO_MEMORY, "out of memory");
-    size_t count = 0;
-    for (size_t i = 0; i < arguments->count; i++)
-        if (arguments->options[i] == &set_option)
-            overrides[count++] = arguments->values[i];
-    sheaf_status status = sheaf_job_load(arguments->operand, count, overrides, out);
-    free(overrides);
-    return status;
-}
 
 static sheaf_status emit(const sheaf_job *job) {
     sheaf_computation *round;
@@ -86,12 +67,22 @@ static sheaf_status conclude(const sheaf_training *training, const sheaf_output 
     return status;
 }
 
+static sheaf_status print_summary(const sheaf_job *job) {
+    char *summary;
+    SHEAF_TRY(sheaf_job_summary(job, &summary));
+    sheaf_print_message("", summary);
+    sheaf_release(summary);
+    return SHEAF_OK;
+}
+
 static sheaf_status train_on(const sheaf_session *session, const sheaf_job *job,
                              sheaf_output *output) {
     sheaf_training *training;
     sheaf_context *context;
     SHEAF_TRY(sheaf_training_create(job, session->runtime, session->stack, &training));
-    sheaf_status status = sheaf_interrupt_watch(&context);
+    sheaf_status status = print_summary(job);
+    if (!status)
+        status = sheaf_interrupt_watch(&context);
     if (!status) {
         sheaf_progress progress = sheaf_progress_start(sheaf_job_rounds(job));
         status = run_rounds(training, context, output, &progress);
@@ -118,7 +109,7 @@ static sheaf_status run(const sheaf_arguments *arguments) {
     if (emits == (sheaf_argument(arguments, &out_option) != NULL))
         return sheaf_fail(SHEAF_INVALID, "train needs either --out DIR or --emit");
     sheaf_job *job = NULL;
-    SHEAF_TRY(load_job(arguments, &job));
+    SHEAF_TRY(sheaf_load_job(arguments, &job));
     sheaf_status status = emits ? emit(job) : train(arguments, job);
     sheaf_release(job);
     return status;
@@ -129,7 +120,7 @@ const sheaf_command sheaf_train_command = {
     .operand = "JOB.json",
     .summary = "Run a federated training job.",
     .example = "examples/jobs/fashion-mnist.json --out runs/first --set rounds=50",
-    .options = (const sheaf_option *const[]){&out_option, &overwrite_option, &set_option,
+    .options = (const sheaf_option *const[]){&out_option, &overwrite_option, &sheaf_set_option,
                                              &emit_option, SHEAF_SESSION_OPTIONS, NULL},
     .run = run,
 };

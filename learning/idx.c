@@ -1,6 +1,5 @@
 #include "learning/idx.h"
 
-#include "learning/stream.h"
 #include "values/value.h"
 
 static const struct {
@@ -11,17 +10,12 @@ static const struct {
     {0x0c, SHEAF_INT32}, {0x0d, SHEAF_FLOAT32}, {0x0e, SHEAF_FLOAT64},
 };
 
-/* An object, which the tensor keeps as the owner of its elements. */
 typedef struct idx {
     sheaf_dtype dtype;
     size_t rank;
     int64_t sizes[SHEAF_MAX_RANK];
-    unsigned char *bytes;
+    sheaf_bytes *body;
 } idx;
-
-static void destroy_idx(void *object) {
-    sheaf_free(((idx *)object)->bytes);
-}
 
 static sheaf_status read_header_word(sheaf_stream *stream, uint32_t *out) {
     unsigned char bytes[4];
@@ -53,25 +47,6 @@ static sheaf_status read_header(sheaf_stream *stream, idx *file) {
     return SHEAF_OK;
 }
 
-/* Memory grows only as bytes arrive, so a header that lies costs nothing. Large blocks grow by
- * remapping their pages, without a copy. Gives up to one byte more than `declared`. */
-static sheaf_status read_body(sheaf_stream *stream, size_t declared, idx *file, size_t *out) {
-    size_t filled = 0;
-    for (size_t capacity = 1 << 20;; capacity *= 2) {
-        size_t wanted = capacity <= declared ? capacity : declared + 1, size;
-        unsigned char *grown = sheaf_reallocate(file->bytes, wanted, 1);
-        if (!grown)
-            return sheaf_no_memory();
-        file->bytes = grown;
-        SHEAF_TRY(sheaf_stream_read(stream, grown + filled, wanted - filled, &size));
-        filled += size;
-        if (filled < wanted || filled > declared)
-            break;
-    }
-    *out = filled;
-    return SHEAF_OK;
-}
-
 static void from_big_endian(unsigned char *bytes, size_t count, size_t width) {
     if (width == 1 || __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__)
         return;
@@ -84,12 +59,13 @@ static void from_big_endian(unsigned char *bytes, size_t count, size_t width) {
 }
 
 static sheaf_status read_tensor(sheaf_stream *stream, idx *file, sheaf_value **out) {
-    size_t count, found = 0;
+    size_t count;
     SHEAF_TRY(read_header(stream, file));
     SHEAF_TRY(sheaf_annotate(sheaf_shape_count(file->dtype, file->rank, file->sizes, &count),
                              "the header"));
     size_t width = sheaf_dtypes[file->dtype].size, declared = count * width;
-    SHEAF_TRY(read_body(stream, declared, file, &found));
+    SHEAF_TRY(sheaf_stream_rest(stream, declared, &file->body));
+    size_t found = file->body->size;
     sheaf_type_label label = sheaf_tensor_label(file->dtype, file->rank, file->sizes);
     if (found < declared)
         return sheaf_fail(SHEAF_INVALID,
@@ -100,19 +76,23 @@ static sheaf_status read_tensor(sheaf_stream *stream, idx *file, sheaf_value **o
             SHEAF_INVALID,
             "too long: the header declares %s, which is %zu bytes, but more follow it", label.text,
             declared);
-    from_big_endian(file->bytes, count, width);
-    return sheaf_tensor_view(file->dtype, file->rank, file->sizes, file->bytes, file, out);
+    from_big_endian((unsigned char *)file->body->data, count, width);
+    return sheaf_tensor_view(file->dtype, file->rank, file->sizes, file->body->data, file->body,
+                             out);
+}
+
+sheaf_status sheaf_idx_read(sheaf_stream *stream, sheaf_value **out) {
+    idx file = {0};
+    sheaf_status status = read_tensor(stream, &file, out);
+    sheaf_release(file.body);
+    return status;
 }
 
 sheaf_status sheaf_idx_load(const char *path, sheaf_value **out) {
-    idx *file = sheaf_object_create(sizeof *file, destroy_idx);
-    if (!file)
-        return sheaf_no_memory();
     sheaf_stream *stream = NULL;
     sheaf_status status = sheaf_stream_open(path, &stream);
     if (!status)
-        status = read_tensor(stream, file, out);
+        status = sheaf_idx_read(stream, out);
     sheaf_release(stream);
-    sheaf_release(file);
-    return sheaf_annotate(status, "%s", path);
+    return sheaf_annotate(status, "%s", sheaf_file_label(path));
 }

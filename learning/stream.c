@@ -5,8 +5,6 @@
 #include <string.h>
 #include <zlib.h>
 
-#include "serialization/file.h"
-
 enum {
     GZIP_ONLY = 16, /* added to zlib's window bits */
     LARGEST_STEP = 1 << 30
@@ -16,6 +14,8 @@ struct sheaf_stream {
     FILE *file;
     z_stream zlib; /* its next_in and avail_in also serve a plain file */
     bool gzipped, inside_member;
+    bool has_peeked;
+    unsigned char peeked;
     unsigned char input[1 << 16];
 };
 
@@ -33,7 +33,7 @@ static void destroy_stream(void *object) {
     sheaf_stream *stream = object;
     if (stream->gzipped)
         inflateEnd(&stream->zlib);
-    if (stream->file)
+    if (stream->file && stream->file != stdin)
         fclose(stream->file);
 }
 
@@ -51,7 +51,7 @@ static sheaf_status refill(sheaf_stream *stream) {
 }
 
 static sheaf_status start(sheaf_stream *stream, const char *path) {
-    stream->file = fopen(path, "rbe");
+    stream->file = strcmp(path, "-") != 0 ? fopen(path, "rbe") : stdin;
     if (!stream->file)
         return system_error();
     SHEAF_TRY(refill(stream));
@@ -110,6 +110,11 @@ sheaf_status sheaf_stream_read(sheaf_stream *stream, void *bytes, size_t size, s
     z_stream *zlib = &stream->zlib;
     size_t done = 0;
     zlib->next_out = bytes;
+    if (size && stream->has_peeked) {
+        *zlib->next_out++ = stream->peeked;
+        stream->has_peeked = false;
+        done++;
+    }
     while (done < size) {
         SHEAF_TRY(refill(stream));
         if (!zlib->avail_in && !stream->inside_member)
@@ -123,4 +128,43 @@ sheaf_status sheaf_stream_read(sheaf_stream *stream, void *bytes, size_t size, s
     }
     *out = done;
     return SHEAF_OK;
+}
+
+sheaf_status sheaf_stream_peek(sheaf_stream *stream, int *out) {
+    size_t size;
+    SHEAF_TRY(sheaf_stream_read(stream, &stream->peeked, 1, &size));
+    stream->has_peeked = size;
+    *out = size ? stream->peeked : EOF;
+    return SHEAF_OK;
+}
+
+static void destroy_rest(void *object) {
+    sheaf_free(((sheaf_bytes *)object)->data);
+}
+
+/* Large blocks grow by remapping their pages, without a copy. */
+static sheaf_status fill_rest(sheaf_stream *stream, size_t most, sheaf_bytes *rest) {
+    for (size_t capacity = 1 << 20;; capacity *= 2) {
+        size_t wanted = capacity <= most ? capacity : most + 1, size;
+        char *grown = sheaf_reallocate(rest->data, wanted, 1);
+        if (!grown)
+            return sheaf_no_memory();
+        rest->data = grown;
+        SHEAF_TRY(sheaf_stream_read(stream, grown + rest->size, wanted - rest->size, &size));
+        rest->size += size;
+        if (rest->size < wanted || rest->size > most)
+            return SHEAF_OK;
+    }
+}
+
+sheaf_status sheaf_stream_rest(sheaf_stream *stream, size_t most, sheaf_bytes **out) {
+    sheaf_bytes *rest = sheaf_object_create(sizeof *rest, destroy_rest);
+    if (!rest)
+        return sheaf_no_memory();
+    sheaf_status status = fill_rest(stream, most, rest);
+    if (status)
+        sheaf_release(rest);
+    else
+        *out = rest;
+    return status;
 }

@@ -212,7 +212,7 @@ class OutputTest(TrainingTest):
     def test_a_log_gets_a_few_plain_lines(self):
         result = self.train("rounds=200")
         self.assertEqual(result.stdout, "")
-        self.assertLessEqual(len(result.stderr.splitlines()), 6)
+        self.assertLessEqual(len(result.stderr.splitlines()), 10)
         self.assertNotIn("\033", result.stderr)
         self.assertRegex(result.stderr, r"trained 200 rounds .*test accuracy \d+\.\d\d%.*out\n$")
         self.assertEqual(sorted(os.listdir(self.folder / "out")),
@@ -229,6 +229,7 @@ class OutputTest(TrainingTest):
             while more := os.read(near, 4096):
                 shown += more
         self.assertEqual(process.wait(TIMEOUT), 0)
+        shown = shown.split(b"are trainable\r\n")[1]
         self.assertRegex(shown, rb"^\rround 1/4, [\d.]+ s left, train loss")
         self.assertEqual(shown.count(b"\n"), 1)
         self.assertIn(b"\r\033[Ktrained 4 rounds", shown)
@@ -281,7 +282,9 @@ class OutputTest(TrainingTest):
 
     def test_a_live_run_is_not_overwritten(self):
         self.start_endless()
-        self.assert_refused(self.sheaf(*self.command(), "--overwrite"), "another run")
+        result = self.sheaf(*self.command(), "--overwrite")
+        result.stderr = result.stderr.split("are trainable\n")[1]  # the summary comes first
+        self.assert_refused(result, "another run")
 
     def test_a_write_that_fails_leaves_whole_files(self):
         self.train("model.layers[0].units=100")
