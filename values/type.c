@@ -187,6 +187,26 @@ sheaf_type *sheaf_type_result(const sheaf_type *type) {
     return type->kind == SHEAF_FUNCTION ? type->function.result : NULL;
 }
 
+size_t sheaf_type_count(const sheaf_type *type) {
+    return type->kind == SHEAF_STRUCT ? type->fields.count : 0;
+}
+
+sheaf_type *sheaf_type_item(const sheaf_type *type, size_t index) {
+    return index < sheaf_type_count(type) ? type->fields.types[index] : NULL;
+}
+
+const char *sheaf_type_name(const sheaf_type *type, size_t index) {
+    return index < sheaf_type_count(type) ? sheaf_names_at(type->fields.names, index) : NULL;
+}
+
+sheaf_type *sheaf_type_element(const sheaf_type *type) {
+    return type->kind == SHEAF_SEQUENCE ? type->element : NULL;
+}
+
+sheaf_dtype sheaf_type_dtype(const sheaf_type *tensor) {
+    return tensor->tensor.dtype;
+}
+
 void sheaf_type_leaves(const sheaf_type *type, sheaf_type **leaves) {
     if (type->kind != SHEAF_STRUCT) {
         *leaves = (sheaf_type *)type;

@@ -77,6 +77,18 @@ SHEAF_API sheaf_kind sheaf_type_kind(const sheaf_type *type);
 SHEAF_API sheaf_type *sheaf_type_parameter(const sheaf_type *type);
 SHEAF_API sheaf_type *sheaf_type_result(const sheaf_type *type);
 
+/* A struct type's fields. Other kinds have none, and an index past the end gives NULL, as does the
+ * name of a field that has none. */
+SHEAF_API size_t sheaf_type_count(const sheaf_type *type);
+SHEAF_API sheaf_type *sheaf_type_item(const sheaf_type *type, size_t index);
+SHEAF_API const char *sheaf_type_name(const sheaf_type *type, size_t index);
+
+/* A sequence type's element; NULL for other kinds. */
+SHEAF_API sheaf_type *sheaf_type_element(const sheaf_type *type);
+
+/* Takes a tensor type. */
+SHEAF_API sheaf_dtype sheaf_type_dtype(const sheaf_type *tensor);
+
 SHEAF_API bool sheaf_type_equal(const sheaf_type *a, const sheaf_type *b);
 
 /* Whether a `source` fits where a `target` is wanted: `?` accepts any size, an unnamed field fits

@@ -162,12 +162,26 @@ static void leaves_are_listed_and_mapped(void **state) {
     sheaf_release(type);
 }
 
+static void a_type_shows_its_parts(void **state) {
+    (void)state;
+    sheaf_type *sequence = sequence_type(pair("a", NULL));
+    const sheaf_type *element = sheaf_type_element(sequence);
+    assert_int_equal(sheaf_type_count(element), 2);
+    assert_string_equal(sheaf_type_name(element, 0), "a");
+    assert_int_equal(sheaf_type_dtype(sheaf_type_item(element, 1)), SHEAF_INT32);
+    assert_false(sheaf_type_name(element, 1) || sheaf_type_name(element, 2));
+    assert_false(sheaf_type_item(element, 2) || sheaf_type_item(sequence, 0));
+    assert_null(sheaf_type_element(element));
+    sheaf_release(sequence);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(types_print_in_the_notation),
         cmocka_unit_test(assignability_goes_one_way),
         cmocka_unit_test(some_types_fit_neither_way),
         cmocka_unit_test(bad_types_are_refused),
+        cmocka_unit_test(a_type_shows_its_parts),
         cmocka_unit_test(depth_is_limited),
         cmocka_unit_test(doubling_is_limited),
         cmocka_unit_test(many_names_are_found),
