@@ -109,6 +109,9 @@ SHEAF_MUST_USE sheaf_status sheaf_graph_specialize(sheaf_graph *graph,
 /* Counts readers, and moves the work around each product into it. */
 void sheaf_graph_fuse_products(sheaf_graph *graph);
 
+/* Moves a bias, a relu or its gradient into a convolution or a pooling. */
+void sheaf_graph_fuse_kernels(sheaf_graph *graph);
+
 /* Puts each live term that is computed into a group. In a loop, a map's operands then have either
  * the loop's count of elements, or one. */
 SHEAF_MUST_USE sheaf_status sheaf_graph_fuse_loops(sheaf_graph *graph);

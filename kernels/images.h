@@ -55,12 +55,18 @@ sheaf_convolution sheaf_convolution_choose(const sheaf_kernels *kernels, const s
 
 /* A window's winner is its first NaN in `x`, or else its first maximum. */
 typedef enum sheaf_pooling {
-    SHEAF_POOL_WINNERS,   /* what `in`, of the shape of `x`, holds at each winner */
-    SHEAF_UNPOOL_WINNERS, /* zeros, with each element of `in` added at its window's winner */
-    SHEAF_POOL_AVERAGE,   /* these two ignore `x` */
+    SHEAF_POOL_WINNERS, /* what `in`, of the shape of `x`, holds at each winner */
+    SHEAF_POOL_AVERAGE, /* this and the next ignore `x` */
     SHEAF_UNPOOL_AVERAGE,
+    SHEAF_UNPOOL_WINNERS, /* zeros, with each element of `in` added at its window's winner */
+    SHEAF_UNPOOL_POSITIVE_WINNERS, /* likewise, but only at winners above zero */
     SHEAF_POOLING_COUNT
 } sheaf_pooling;
+
+/* Whether `in` has an element for each window, and `out` one for each pixel. */
+static inline bool sheaf_unpools(sheaf_pooling pooling) {
+    return pooling >= SHEAF_UNPOOL_AVERAGE;
+}
 
 /* Dilations are 1, and every window meets the image. `out` overlaps nothing. */
 typedef void (*sheaf_pooling_kernel)(const sheaf_windows *shape, void *out, const void *in,

@@ -1,5 +1,6 @@
 /* A convolution is linear in its input and in its kernel. So three ops, each of which gives one of
  * input, kernel and output from the other two, are all one another's gradients. */
+#include "computations/fused_ops.h"
 #include "computations/ops/sweep.h"
 #include "kernels/image_chores.h"
 
@@ -80,19 +81,55 @@ static size_t convolution_scratch(const sheaf_op_call *call) {
     return is_empty(&given) ? 0 : choose(call, &given).scratch_size;
 }
 
-static sheaf_status run_convolution(const sheaf_op_call *call) {
+static sheaf_status convolve(const sheaf_op_call *call, const void *bias, bool relu) {
     arguments given = arguments_of(call);
     if (is_empty(&given)) {
         sheaf_operand_clear(call->result);
         return SHEAF_OK;
     }
     sheaf_convolution convolution = choose(call, &given);
-    sheaf_convolution_operands operands = {.scratch = call->scratch};
+    sheaf_convolution_operands operands = {.bias = bias, .relu = relu, .scratch = call->scratch};
     given.tensors[convolution.result] = call->result;
     for (size_t i = 0; i < SHEAF_CONVOLUTION_TENSORS; i++)
         operands.tensors[i] = given.tensors[i]->elements;
     sheaf_convolve(call->crew, &convolution, &operands);
     return SHEAF_OK;
+}
+
+static sheaf_status run_convolution(const sheaf_op_call *call) {
+    return convolve(call, NULL, false);
+}
+
+/* The `operation` of a fused op is a set of these. */
+enum {
+    BIASED = 1,
+    RECTIFIED = 2
+};
+
+static sheaf_status run_fused(const sheaf_op_call *call) {
+    bool biased = call->op->operation & BIASED;
+    sheaf_op_call plain = *call;
+    plain.op = &sheaf_convolution_ops[OUTPUT];
+    plain.operands += biased;
+    plain.count -= biased;
+    return convolve(&plain, biased ? call->operands->elements : NULL,
+                    call->op->operation & RECTIFIED);
+}
+
+static const sheaf_op fused_ops[] = {
+    [BIASED] = {"conv2d", .operation = BIASED, .kernel = run_fused},
+    [RECTIFIED] = {"conv2d", .operation = RECTIFIED, .kernel = run_fused},
+    [BIASED | RECTIFIED] = {"conv2d", .operation = BIASED | RECTIFIED, .kernel = run_fused},
+};
+
+const sheaf_op *sheaf_op_with_bias(const sheaf_op *op) {
+    return op == &sheaf_convolution_ops[OUTPUT] ? &fused_ops[BIASED] : NULL;
+}
+
+const sheaf_op *sheaf_op_with_relu(const sheaf_op *op) {
+    if (op == &fused_ops[BIASED])
+        return &fused_ops[BIASED | RECTIFIED];
+    return op == &sheaf_convolution_ops[OUTPUT] ? &fused_ops[RECTIFIED] : NULL;
 }
 
 static sheaf_node *convolution_gradient(sheaf_backward *step) {

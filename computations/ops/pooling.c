@@ -1,5 +1,6 @@
 /* Pooling, and the adjoints that spread a gradient back over the windows. The last four operands of
  * each are the images, the window's size, the strides and the padding. */
+#include "computations/fused_ops.h"
 #include "computations/ops/sweep.h"
 #include "kernels/image_chores.h"
 
@@ -14,10 +15,6 @@ static sheaf_sweep_options options_of(const sheaf_op_call *call) {
     return (sheaf_sweep_options){{(int64_t)integer_at(window, 0), (int64_t)integer_at(window, 1)},
                                  .strides = window + 1,
                                  .padding = window + 2};
-}
-
-static bool unpools(const sheaf_op *op) {
-    return op->operation == SHEAF_UNPOOL_WINNERS || op->operation == SHEAF_UNPOOL_AVERAGE;
 }
 
 static sheaf_status check_windows_meet(const sheaf_sweep_options *options,
@@ -39,8 +36,9 @@ static sheaf_status infer_pooling(const sheaf_op_call *call, sheaf_operand *resu
     sheaf_operand pooled = *images;
     SHEAF_TRY(sheaf_count_windows(&options, &pooled));
     SHEAF_TRY(check_windows_meet(&options, images));
-    SHEAF_TRY(sheaf_merge_shape(result, unpools(call->op) ? &pooled : images));
-    take_shape(result, unpools(call->op) ? images : &pooled);
+    bool unpools = sheaf_unpools(call->op->operation);
+    SHEAF_TRY(sheaf_merge_shape(result, unpools ? &pooled : images));
+    take_shape(result, unpools ? images : &pooled);
     return SHEAF_OK;
 }
 
@@ -54,6 +52,12 @@ static sheaf_status run_pooling(const sheaf_op_call *call) {
                                                  call->result->elements, call->operands->elements,
                                                  images->elements});
     return SHEAF_OK;
+}
+
+const sheaf_op *sheaf_op_with_relu_gradient(const sheaf_op *op) {
+    static const sheaf_op fused = {
+        "max_pool2d_gradient", .operation = SHEAF_UNPOOL_POSITIVE_WINNERS, .kernel = run_pooling};
+    return op->kernel == run_pooling && op->operation == SHEAF_UNPOOL_WINNERS ? &fused : NULL;
 }
 
 static sheaf_node *pooling_gradient(sheaf_backward *step) {

@@ -36,6 +36,10 @@
     CHANNEL_KERNEL(unpool_winners, DTYPE) {                                                        \
         out[winner_##DTYPE(shape, at, c, x)] += in[at->output + c];                                \
     }                                                                                              \
+    CHANNEL_KERNEL(unpool_positive, DTYPE) {                                                       \
+        size_t winner = winner_##DTYPE(shape, at, c, x);                                           \
+        out[winner] += x[winner] > 0 ? in[at->output + c] : 0;                                     \
+    }                                                                                              \
     CHANNEL_KERNEL(pool_average, DTYPE) {                                                          \
         (void)x;                                                                                   \
         element_##DTYPE sum = 0;                                                                   \
@@ -52,6 +56,7 @@
     }                                                                                              \
     DEFINE_POOLING(pool_winners, DTYPE, false)                                                     \
     DEFINE_POOLING(unpool_winners, DTYPE, true)                                                    \
+    DEFINE_POOLING(unpool_positive, DTYPE, true)                                                   \
     DEFINE_POOLING(pool_average, DTYPE, false)                                                     \
     DEFINE_POOLING(unpool_average, DTYPE, true)
 
@@ -62,6 +67,7 @@ EACH_FLOAT(DEFINE, )
 const sheaf_pooling_kernel sheaf_scalar_poolings[SHEAF_POOLING_COUNT][SHEAF_DTYPE_COUNT] = {
     [SHEAF_POOL_WINNERS] = {EACH_FLOAT(ENTRY, pool_winners)},
     [SHEAF_UNPOOL_WINNERS] = {EACH_FLOAT(ENTRY, unpool_winners)},
+    [SHEAF_UNPOOL_POSITIVE_WINNERS] = {EACH_FLOAT(ENTRY, unpool_positive)},
     [SHEAF_POOL_AVERAGE] = {EACH_FLOAT(ENTRY, pool_average)},
     [SHEAF_UNPOOL_AVERAGE] = {EACH_FLOAT(ENTRY, unpool_average)},
 };

@@ -18,6 +18,7 @@ const sheaf_image_isa ISA_IMAGES = {
         {
             [SHEAF_POOL_WINNERS] = pool_winners,
             [SHEAF_UNPOOL_WINNERS] = unpool_winners,
+            [SHEAF_UNPOOL_POSITIVE_WINNERS] = unpool_positive,
             [SHEAF_POOL_AVERAGE] = pool_average,
             [SHEAF_UNPOOL_AVERAGE] = unpool_average,
         },

@@ -34,8 +34,8 @@ INLINE void pool_winners_at(const sheaf_windows *shape, window at, size_t count,
     store_part(out, chosen, count);
 }
 
-INLINE void unpool_winners_at(const sheaf_windows *shape, window at, size_t count, float *out,
-                              const float *in, const float *x) {
+INLINE void add_at_winners(bool only_positive, const sheaf_windows *shape, window at, size_t count,
+                           float *out, const float *in, const float *x) {
     floats best = load_some(x, count), gradient = load_some(in, count);
     ints winner = {0}, tap = {0};
     EACH_TAP (at, i, j) {
@@ -45,10 +45,22 @@ INLINE void unpool_winners_at(const sheaf_windows *shape, window at, size_t coun
         winner = (ints)choose(wins, (floats)tap, (floats)winner);
         tap += 1;
     }
+    if (only_positive)
+        gradient = zero_unless(best > 0, gradient);
     EACH_TAP (at, i, j) {
         add_some(out + tap_offset(shape, i, j), zero_unless(winner == 0, gradient), count);
         winner -= 1;
     }
+}
+
+INLINE void unpool_winners_at(const sheaf_windows *shape, window at, size_t count, float *out,
+                              const float *in, const float *x) {
+    add_at_winners(false, shape, at, count, out, in, x);
+}
+
+INLINE void unpool_positive_at(const sheaf_windows *shape, window at, size_t count, float *out,
+                               const float *in, const float *x) {
+    add_at_winners(true, shape, at, count, out, in, x);
 }
 
 INLINE void pool_average_at(const sheaf_windows *shape, window at, size_t count, float *out,
@@ -104,6 +116,10 @@ static void pool_winners(const sheaf_windows *shape, void *out, const void *in, 
 
 static void unpool_winners(const sheaf_windows *shape, void *out, const void *in, const void *x) {
     pool(unpool_winners_at, true, *shape, out, in, x);
+}
+
+static void unpool_positive(const sheaf_windows *shape, void *out, const void *in, const void *x) {
+    pool(unpool_positive_at, true, *shape, out, in, x);
 }
 
 static void pool_average(const sheaf_windows *shape, void *out, const void *in, const void *x) {

@@ -47,6 +47,29 @@ static void products_leave_what_does_not_fit(void **state) {
     assert_tasks("(" LAYER "b: float32[20] -> maximum(matmul(x, w) + b, 1))", 8, "P1");
 }
 
+#define IMAGES "(x: float32[?,4,4,1], k: float32[1,1,1,4], b: float32[4] -> let "
+#define CONVOLVED "conv2d(x, k, [1, 1], [0, 0, 0, 0])"
+#define HALVED "[2, 2], [2, 2], [0, 0, 0, 0]"
+
+static void convolutions_and_poolings_absorb_bias_and_relu(void **state) {
+    (void)state;
+    assert_tasks(IMAGES "y = " CONVOLVED " in relu(b + y))", 2, "K");
+    assert_tasks(IMAGES "y = " CONVOLVED " in relu(y) + b)", 2, "K2");
+    assert_tasks(IMAGES "y = " CONVOLVED " in y + reshape(b, [4, 1]))", 2, "K2");
+    assert_tasks(IMAGES "y = " CONVOLVED " in <relu(y), y>)", 2, "K1");
+    assert_tasks(IMAGES "f = (y: float32[?,4,4,1] -> sum(square(max_pool2d(relu(y), " HALVED
+                        ")))) in grad(f)(x))",
+                 2, "1K2K");
+    trial *t = trial_of("(x: float32[1,2,2,1], k: float32[1,1,1,2], b: float32[2] -> let"
+                        " y = relu(" CONVOLVED " + b), g = max_pool2d(y, " HALVED ") + 1,"
+                        " dy = relu_gradient(max_pool2d_gradient(g, y, " HALVED "), y)"
+                        " in <reshape(y, [8]), reshape(dy, [8])>)");
+    assert_trial(
+        t, "[[[[[1], [4]], [[3], [2]]]], [[[[2, -1]]]], [-3, 1]]",
+        "[[0.0, 0.0, 5.0, 0.0, 3.0, 0.0, 1.0, 0.0], [0.0, 0.0, 6.0, 0.0, 0.0, 0.0, 0.0, 0.0]]");
+    sheaf_release(t);
+}
+
 static void a_factor_of_zero_keeps_nan(void **state) {
     (void)state;
     trial *t =
@@ -214,6 +237,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(products_absorb_their_surroundings),
         cmocka_unit_test(products_leave_what_does_not_fit),
+        cmocka_unit_test(convolutions_and_poolings_absorb_bias_and_relu),
         cmocka_unit_test(a_factor_of_zero_keeps_nan),
         cmocka_unit_test(elementwise_ops_share_loops),
         cmocka_unit_test(a_large_cheap_term_is_computed_twice),

@@ -113,7 +113,7 @@ bool convolutions_agree(const sheaf_kernels *kernels) {
 
 static bool pooling_agrees(const sheaf_kernels *kernels, const sheaf_windows *shape,
                            sheaf_pooling pooling) {
-    bool unpools = pooling == SHEAF_UNPOOL_WINNERS || pooling == SHEAF_UNPOOL_AVERAGE;
+    bool unpools = sheaf_unpools(pooling);
     size_t whole = count_of(shape, SHEAF_CONVOLUTION_INPUT);
     size_t pooled = count_of(shape, SHEAF_CONVOLUTION_OUTPUT), count = unpools ? whole : pooled;
     const float *x = fenced_floats(0, whole, draw(2) ? WHOLE : AWKWARD);

@@ -1,0 +1,68 @@
+/* An elementwise op that is a kernel's only reader becomes that kernel, if the kernel's op has a
+ * form that does the work of both. */
+#include <string.h>
+
+#include "compiler/graph.h"
+#include "computations/fused_ops.h"
+
+static int64_t last_size(const sheaf_term *term) {
+    return term->tensor.rank ? term->tensor.sizes[term->tensor.rank - 1] : 1;
+}
+
+/* A term's operands have room for one more. */
+static const sheaf_op *absorb_add(const sheaf_term *reader, size_t index) {
+    sheaf_term *kernel = reader->operands[index], *bias = reader->operands[1 - index];
+    const sheaf_op *fused = sheaf_op_with_bias(kernel->op);
+    if (!fused || last_size(bias) != last_size(kernel) || (int64_t)bias->count != last_size(bias) ||
+        !kernel->operands[0]->count)
+        return NULL;
+    memmove(kernel->operands + 1, kernel->operands, kernel->operand_count++ * sizeof(sheaf_term *));
+    kernel->operands[0] = bias;
+    return fused;
+}
+
+static const sheaf_op *absorb_relu(const sheaf_term *reader, size_t index) {
+    return sheaf_op_with_relu(reader->operands[index]->op);
+}
+
+static const sheaf_op *absorb_relu_gradient(const sheaf_term *reader, size_t index) {
+    const sheaf_term *kernel = reader->operands[index];
+    const sheaf_op *fused = sheaf_op_with_relu_gradient(kernel->op);
+    if (!fused || index != 0 || kernel->operands[1] != reader->operands[1])
+        return NULL;
+    sheaf_source(reader, 1)->readers--;
+    return fused;
+}
+
+/* Each gives the op that replaces both, or else NULL and changes nothing. */
+static const sheaf_op *(*const absorbers[SHEAF_ELEMENTWISE_COUNT])(const sheaf_term *reader,
+                                                                   size_t index) = {
+    [SHEAF_ADD] = absorb_add,
+    [SHEAF_RELU] = absorb_relu,
+    [SHEAF_RELU_GRADIENT] = absorb_relu_gradient,
+};
+
+static void try_to_absorb(sheaf_term *term) {
+    for (size_t i = 0; absorbers[term->op->operation] && i < term->operand_count; i++) {
+        sheaf_term *kernel = term->operands[i];
+        if (kernel->role != SHEAF_ROLE_KERNEL || kernel->readers != 1 ||
+            !sheaf_same_shape(&kernel->tensor, &term->tensor))
+            continue;
+        const sheaf_op *fused = absorbers[term->op->operation](term, i);
+        if (!fused)
+            continue;
+        term->role = SHEAF_ROLE_KERNEL;
+        term->op = fused;
+        term->operand_count = kernel->operand_count;
+        term->operands = kernel->operands;
+        term->workspace = kernel->workspace;
+        kernel->readers = 0;
+        return;
+    }
+}
+
+void sheaf_graph_fuse_kernels(sheaf_graph *graph) {
+    for (sheaf_term *term = graph->terms; term < graph->terms + graph->term_count; term++)
+        if (term->readers && term->role == SHEAF_ROLE_MAP && term->op->kind == SHEAF_OP_ELEMENTWISE)
+            try_to_absorb(term);
+}
