@@ -36,7 +36,7 @@ static void pool_images(const void *state, size_t first, size_t end, void *scrat
     size_t step = first * shape.channels * sheaf_dtypes[shape.dtype].size;
     size_t in_images = step * shape.down.size * shape.across.size;
     size_t in_windows = step * shape.down.windows * shape.across.windows;
-    bool unpools = call->pooling == SHEAF_UNPOOL_WINNERS || call->pooling == SHEAF_UNPOOL_AVERAGE;
+    bool unpools = sheaf_unpools(call->pooling);
     shape.images = end - first;
     sheaf_pooling_find(call->kernels, &call->shape, call->pooling)(
         &shape, (char *)call->out + (unpools ? in_images : in_windows),

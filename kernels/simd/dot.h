@@ -39,16 +39,19 @@ INLINE void dot_step(size_t rows, floats sums[][DOT_COLUMNS], const float *a,
     }
 }
 
+/* Meanwhile it fetches from `ahead` on, `ahead_step` bytes further at each step. */
 INLINE void dot_tile(size_t rows, size_t depth, float *out, size_t out_stride, const float *a,
-                     const float *const b[]) {
+                     const float *const b[], uintptr_t ahead, size_t ahead_step) {
     floats sums[DOT_ROWS][DOT_COLUMNS];
     UNROLLED
     for (size_t i = 0; i < rows; i++) {
         sums[i][0] = sums[i][1] = sums[i][2] = sums[i][3] = splat(0);
     }
     size_t rest = depth % LANES;
-    for (size_t k = 0; k < depth - rest; k += LANES)
+    for (size_t k = 0; k < depth - rest; k += LANES, ahead += ahead_step) {
+        __builtin_prefetch((const void *)ahead); /* NOLINT(performance-no-int-to-ptr) */
         dot_step(rows, sums, a, b, depth, k, LANES);
+    }
     if (rest)
         dot_step(rows, sums, a, b, depth, depth - rest, rest);
     UNROLLED
@@ -66,19 +69,22 @@ static void dot_rows(size_t rows, size_t columns, size_t depth, float *sums, con
                      const float *b) {
     size_t bands = divide_up(rows, DOT_ROWS), low = rows / bands, higher = rows % bands;
     size_t stride = dot_stride(columns);
+    /* Each band fetches its share of the rows of `b` that the next tiles read. */
+    size_t ahead_step = DOT_COLUMNS * sizeof(floats) / bands, share = depth / LANES * ahead_step;
     for (size_t left = 0; left < columns; left += DOT_COLUMNS) {
         const float *b_rows[DOT_COLUMNS];
         UNROLLED
         for (size_t j = 0; j < DOT_COLUMNS; j++) {
             b_rows[j] = b + least(left + j, columns - 1) * depth;
         }
+        uintptr_t ahead = (uintptr_t)(b + least(left + DOT_COLUMNS, columns) * depth);
         for (size_t i = 0, top = 0; i < bands; i++) {
             size_t height = low + (i < higher);
             UNROLLED
             for (size_t constant = 1; constant <= DOT_ROWS; constant++) {
                 if (height == constant)
                     dot_tile(constant, depth, sums + top * stride + left, stride, a + top * depth,
-                             b_rows);
+                             b_rows, ahead + i * share, ahead_step);
             }
             top += height;
         }

@@ -120,7 +120,7 @@ static void check_convolution(const sheaf_kernels *kernels, sheaf_dtype dtype,
 }
 
 static void check_pooling(const sheaf_kernels *kernels, sheaf_dtype dtype, sheaf_pooling pooling) {
-    bool unpools = pooling == SHEAF_UNPOOL_WINNERS || pooling == SHEAF_UNPOOL_AVERAGE;
+    bool unpools = sheaf_unpools(pooling);
     size_t size = (unpools ? IMAGES_COUNT : WINDOW_COUNT * 64) * sheaf_dtypes[dtype].size;
     sheaf_pooling_call call = {kernels,
                                pooling,
