@@ -21,10 +21,7 @@ static void run_strips(const void *state, size_t first, size_t end, void *scratc
 }
 
 void sheaf_product_chore_run(const sheaf_product_chore *chore) {
-    const sheaf_product_shape *shape = chore->shape;
-    /* Few rows are bound by reading `b`, and little depth by writing the result. */
-    size_t work = (shape->rows + 2) * (shape->depth + 2) * shape->columns;
     sheaf_chore strips = {run_strips, chore, strip_count(chore), chore->scratch_size,
-                          work / chore->multiply_adds_per_cost};
+                          sheaf_product_work(chore->shape) / chore->multiply_adds_per_cost};
     sheaf_crew_run(chore->operands->crew, &strips, chore->operands->scratch);
 }

@@ -20,6 +20,11 @@ typedef struct sheaf_product_chore {
     size_t multiply_adds_per_cost;
 } sheaf_product_chore;
 
+/* Multiply-adds, and a few more: few rows are bound by reading `b`, little depth by writing. */
+static inline size_t sheaf_product_work(const sheaf_product_shape *shape) {
+    return (shape->rows + 2) * (shape->depth + 2) * shape->columns;
+}
+
 /* Covers the result with windows of whole strips, on the operands' crew. */
 void sheaf_product_chore_run(const sheaf_product_chore *chore);
 

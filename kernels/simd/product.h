@@ -3,7 +3,7 @@
 #define SHEAF_KERNELS_SIMD_PRODUCT_H
 
 #include "kernels/simd/dot.h"
-#include "kernels/simd/panel.h"
+#include "kernels/simd/slabs.h"
 
 /* Floats that keep the next part of the scratch aligned. */
 INLINE size_t padded(size_t count) {
@@ -63,13 +63,14 @@ static void multiply_window(const sheaf_product_chore *chore, sheaf_window windo
                                                                     window, scratch);
 }
 
-/* Strips of columns pack no part of `b` twice, and they give a thread the same weights in a layer's
- * product and in its update, so those stay in its cache. Only a tall result is cut into rows. */
 #define STRIP_COLUMNS 32
 
+/* Each strip of rows packs all of `b`, but strips of columns write side by side, which is worse for
+ * a tall result, and for weights that are updated in place. */
 INLINE bool suits_row_strips(const sheaf_product_shape *shape) {
     return shape->rows >= (size_t)2 * GROUP_UNIT &&
-           (shape->columns < (size_t)4 * STRIP_COLUMNS || shape->rows > 16 * shape->columns);
+           (shape->transpose_a || shape->rows >= shape->columns ||
+            shape->columns < (size_t)2 * STRIP_COLUMNS);
 }
 
 static void multiply_directly(const sheaf_product_shape *shape,
@@ -87,6 +88,24 @@ static void multiply_directly(const sheaf_product_shape *shape,
 
 static void run_direct(const sheaf_product *product, const sheaf_product_operands *operands) {
     multiply_directly(&product->shape, operands, product->scratch_size);
+}
+
+static void run_slabs(const sheaf_product *product, const sheaf_product_operands *operands) {
+    const sheaf_product_shape *shape = &product->shape;
+    slabs all = {shape, operands, slab_count(shape), padded(shape->rows * shape->columns),
+                 operands->scratch};
+    size_t cost = sheaf_product_work(shape) / SHEAF_MULTIPLY_ADDS_PER_COST;
+    sheaf_crew_run(operands->crew, &(sheaf_chore){multiply_slabs, &all, all.count, 0, cost}, NULL);
+    for (size_t slab = 1; slab < all.count; slab++) {
+        bool is_last = slab + 1 == all.count;
+        sheaf_product_operands joined = {.out = operands->out,
+                                         .addend = operands->out,
+                                         .bias = is_last ? operands->bias : NULL,
+                                         .alpha = 1,
+                                         .relu = is_last && operands->relu};
+        finish_sums((sheaf_window){0, shape->rows, 0, shape->columns}, shape->columns, &joined,
+                    all.sums + (slab - 1) * all.stride, shape->columns);
+    }
 }
 
 /* A result too narrow to fill half a vector is computed as its transpose, bᵀ·aᵀ, if the depth
@@ -126,15 +145,19 @@ static void run_swapped(const sheaf_product *product, const sheaf_product_operan
 
 static void choose_product(sheaf_product *product) {
     const sheaf_product_shape *shape = &product->shape;
-    if (!suits_swapping(shape)) {
+    size_t result = padded(shape->rows * shape->columns);
+    if (suits_swapping(shape)) {
+        sheaf_product_shape turned = swapped(shape);
+        size_t inner = direct_scratch(&turned);
+        product->run = run_swapped;
+        product->scratch_size = (result + (inner > result ? inner : result)) * sizeof(float);
+    } else if (slab_count(shape) > 1) {
+        product->run = run_slabs;
+        product->scratch_size = (slab_count(shape) - 1) * result * sizeof(float);
+    } else {
         product->run = run_direct;
         product->scratch_size = direct_scratch(shape) * sizeof(float);
-        return;
     }
-    sheaf_product_shape turned = swapped(shape);
-    size_t result = padded(shape->rows * shape->columns), inner = direct_scratch(&turned);
-    product->run = run_swapped;
-    product->scratch_size = (result + (inner > result ? inner : result)) * sizeof(float);
 }
 
 #endif

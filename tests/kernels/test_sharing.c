@@ -68,9 +68,9 @@ static void check_shapes(const char *isa, bool may_use_blas, sheaf_dtype dtype,
 static void vector_products_keep_their_bits(void **state) {
     (void)state;
     static const size_t sizes[][3] = {
-        {10, 784, 200}, {784, 10, 200}, {1, 601, 333},  {2, 29, 5477},
-        {45, 257, 401}, {31, 515, 65},  {131, 130, 37}, {2003, 33, 9},
-        {1301, 300, 2}, {601, 900, 1},  {2101, 1, 129}, {39, 140, 97},
+        {10, 784, 200}, {784, 10, 200}, {1, 601, 333},  {2, 29, 5477},  {45, 257, 401},
+        {31, 515, 65},  {131, 130, 37}, {2003, 33, 9},  {1301, 300, 2}, {601, 900, 1},
+        {2101, 1, 129}, {39, 140, 97},  {5, 1100, 301},
     };
     for (size_t i = 0; sheaf_runnable_isa(i); i++)
         check_shapes(sheaf_runnable_isa(i), false, SHEAF_FLOAT32, sizes, SHEAF_COUNT(sizes));
