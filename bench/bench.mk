@@ -5,3 +5,8 @@ $(BENCHMARKS): %: %.o $(ARCHIVES)
 	$(link)
 
 -include $(BENCHMARKS:=.d)
+
+# The benchmarks of whole programs. They run in the repository's root.
+WORKLOAD := $(BUILD)/bench/support/workload.o
+$(addprefix $(BUILD)/bench/,fedavg scale host_loop): $(WORKLOAD)
+-include $(WORKLOAD:.o=.d)
