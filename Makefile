@@ -1,6 +1,7 @@
 # make          build build/sheaf and the libraries
 # make setup    install the Debian packages that are missing
 # make test     build and run the tests
+# make examples build the programs in examples/embedding
 # make demo     train on Fashion-MNIST
 #
 # BUILD=DIR chooses the output folder, and SANITIZE=LIST builds with -fsanitize=LIST.
@@ -75,6 +76,7 @@ clean:
 
 include kernels/isa.mk
 include bench/bench.mk
+include examples/examples.mk
 -include $(patsubst %.o,%.d,$(CORE) $(LEARNING) $(CLI) $(SUPPORT) $(COMPARISON)) $(TESTS:=.d)
 
 endif

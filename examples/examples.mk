@@ -1,0 +1,25 @@
+# `make examples` builds examples/embedding into $(BUILD)/examples.
+EXAMPLES := $(addprefix $(BUILD)/examples/,minimal event_loop by_hand custom_executor custom_op \
+	sqlite_query)
+EXAMPLE_SERVER := $(BUILD)/examples/server
+EXAMPLE_OBJECTS := $(call objects,$(call sources,examples/embedding))
+embedding = $(call objects,$(addprefix examples/embedding/,$(1)))
+
+# They see the public headers alone.
+$(EXAMPLE_OBJECTS): SHEAF_CPPFLAGS := -Iinclude -D_GNU_SOURCE
+
+$(EXAMPLES): $(BUILD)/examples/%: $(call embedding,%.c example.c) $(BUILD)/libsheaf.a
+	$(link) $(EXAMPLE_LIBS)
+
+$(BUILD)/examples/sqlite_query: $(call embedding,sqlite_backend.c)
+$(BUILD)/examples/sqlite_query: EXAMPLE_LIBS := -lsqlite3
+
+$(EXAMPLE_SERVER): $(call objects,$(call sources,examples/embedding/server)) \
+		$(call embedding,example.c sqlite_backend.c) $(BUILD)/libsheaf.a
+	$(link) -lsqlite3 -lhttp_parser
+
+.PHONY: examples
+examples: $(EXAMPLES) $(EXAMPLE_SERVER)
+test: examples
+
+-include $(EXAMPLE_OBJECTS:.o=.d)
