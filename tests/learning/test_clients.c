@@ -1,6 +1,8 @@
 /* Partitions and cohorts. */
 #include <string.h>
 
+#include "learning/npz.h"
+#include "learning/owners.h"
 #include "tests/learning/fixture.h"
 
 static sheaf_shares split(const char *folder, const char *partition, uint64_t seed) {
@@ -87,6 +89,26 @@ static void a_cohort_is_everyone_by_default(void **state) {
     sheaf_release(job);
 }
 
+static sheaf_status attempt_arrays(void *unused) {
+    (void)unused;
+    sheaf_npz *npz;
+    sheaf_value *owners = NULL;
+    sheaf_shares shares = {0};
+    SHEAF_TRY(sheaf_npz_open("examples/jobs/reviews-test.npz", &npz));
+    sheaf_status status = sheaf_npz_read(npz, "client", &owners);
+    if (!status)
+        status = sheaf_split_by_owner(owners, &shares);
+    assert_that(status || shares.bounds->count == 6 + 1);
+    sheaf_shares_clear(&shares);
+    sheaf_release(owners);
+    sheaf_release(npz);
+    return status;
+}
+
+static void named_clients_survive_exhaustion(void **state) {
+    assert_survives_exhaustion(attempt_arrays, *state);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(contiguous_shares_round_down),
@@ -95,6 +117,7 @@ int main(void) {
         cmocka_unit_test(round_robin_wraps_around),
         cmocka_unit_test(every_uniform_cohort_is_as_likely),
         cmocka_unit_test(a_cohort_is_everyone_by_default),
+        cmocka_unit_test(named_clients_survive_exhaustion),
     };
     return cmocka_run_group_tests(tests, write_job, remove_job);
 }

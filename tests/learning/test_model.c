@@ -79,12 +79,60 @@ static void a_loss_folds_only_its_own_activation(void **state) {
     assert_false(folds(*state, "mean_squared_error", "sigmoid"));
 }
 
+static sheaf_status attempt_model(void *loaded) {
+    const sheaf_job *job = loaded;
+    sheaf_value *weights = NULL;
+    sheaf_type *batch = NULL;
+    sheaf_model *model = NULL;
+    SHEAF_TRY(sheaf_network_start(&job->model, 0, &weights));
+    sheaf_status status = sheaf_batch_type(&job->model, SHEAF_UINT8, SHEAF_UINT8, &batch);
+    if (!status)
+        status = sheaf_network_model(&job->model, weights, batch, &model);
+    sheaf_release(model);
+    sheaf_release(batch);
+    sheaf_release(weights);
+    return status;
+}
+
+typedef struct variant {
+    const char *folder, *setting;
+} variant;
+
+static sheaf_status attempt_variant(void *state) {
+    const variant *variant = state;
+    sheaf_job *job;
+    char *summary = NULL;
+    SHEAF_TRY(load_job(variant->folder, SHEAF_WORDS(variant->setting), &job));
+    sheaf_status status = sheaf_job_summary(job, &summary);
+    if (!status)
+        status = attempt_model(job);
+    sheaf_release(summary);
+    sheaf_release(job);
+    return status;
+}
+
+static void survives_exhaustion(void **state) {
+    static const char *const settings[] = {
+        "model.layers=[{\"type\": \"reshape\", \"target_shape\": [2, 2]},"
+        "{\"type\": \"lstm\", \"units\": 1, \"return_sequences\": true},"
+        "{\"type\": \"batch_normalization\", \"name\": \"a\"},"
+        "{\"type\": \"batch_normalization\", \"shares\": \"a\"}]",
+        "model={\"input\": [4], \"program\": \"net.sheaf\", \"loss\": \"mean_squared_error\"}",
+    };
+    sheaf_release(put_text(*state, "net.sheaf",
+                           "(weights: <a=<b=float32>>, x: float32[?,4] -> <output=x * weights.a.b, "
+                           "weights=weights>)"));
+    for (size_t i = 0; i < SHEAF_COUNT(settings); i++)
+        assert_survives_exhaustion(attempt_variant, &(variant){*state, settings[i]});
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(tensors_have_the_names_and_shapes_of_keras),
         cmocka_unit_test(kernels_start_glorot_uniform),
         cmocka_unit_test(equal_layers_start_differently),
         cmocka_unit_test(a_loss_folds_only_its_own_activation),
+        cmocka_unit_test(survives_exhaustion),
     };
     return cmocka_run_group_tests(tests, write_job, remove_job);
 }

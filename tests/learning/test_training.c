@@ -132,6 +132,43 @@ static void survives_exhaustion(void **state) {
     sheaf_release(training);
 }
 
+static sheaf_status add_class(void *total, const sheaf_value *prediction) {
+    int *digits = total;
+    *digits = *digits * 10 + *(const int32_t *)sheaf_tensor_elements(prediction);
+    return SHEAF_OK;
+}
+
+typedef struct request {
+    sheaf_job *job;
+    sheaf_prediction_options options;
+} request;
+
+static sheaf_status attempt_prediction(void *state) {
+    request *request = state;
+    int digits = 0;
+    request->options.state = &digits;
+    SHEAF_TRY(sheaf_job_predict(request->job, &request->options, stack, NULL));
+    assert_int_equal(digits, 201);
+    return SHEAF_OK;
+}
+
+static void predicts_even_after_exhaustion(void **state) {
+    sheaf_training *training = training_with(*state, SHEAF_WORDS(FAST, "client.epochs=9"));
+    char *weights = path_in(*state, "trained");
+    char *input = put_text(*state, "rows", "[[0, 0, 1, 0], [1, 0, 0, 0], [0, 1, 0, 0]]");
+    sheaf_release(next(training));
+    assert_ok(sheaf_training_save(training, weights));
+    request request = {job_with(*state, NULL),
+                       {.size = sizeof request.options, .weights = weights, .input = input}};
+    assert_error(attempt_prediction(&request), SHEAF_INVALID, "sink");
+    request.options.sink = add_class;
+    assert_survives_exhaustion(attempt_prediction, &request);
+    sheaf_release(request.job);
+    sheaf_release(input);
+    sheaf_release(weights);
+    sheaf_release(training);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(learns_and_evaluates),
@@ -140,6 +177,7 @@ int main(void) {
         cmocka_unit_test(a_cancelled_round_can_be_run_again),
         cmocka_unit_test(saved_weights_start_another_training),
         cmocka_unit_test(survives_exhaustion),
+        cmocka_unit_test(predicts_even_after_exhaustion),
     };
     return cmocka_run_group_tests(tests, start_runtime, stop_runtime);
 }
