@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "computations/replay.h"
+
 static bool is_in_place(const sheaf_slice *slice) {
     return slice->builder == slice->tracer->builder;
 }
@@ -74,6 +76,18 @@ static sheaf_node *copy_mark(const sheaf_slice *slice, const sheaf_mark *mark) {
     return sheaf_build_named(slice->builder, value, mark->name, strlen(mark->name));
 }
 
+/* A closure is built anew, since without their marks its captures may be constants, or equal. */
+static sheaf_node *rebuild(sheaf_builder *builder, const sheaf_instruction *instruction,
+                           sheaf_node **operands) {
+    if (instruction->form != SHEAF_FORM_LAMBDA || !instruction->operand_count)
+        return sheaf_build_copy(builder, instruction, operands);
+    const sheaf_computation *body = instruction->detail.body;
+    sheaf_node *parameter = sheaf_build_parameter(builder, body->type->function.parameter);
+    if (!sheaf_builder_hold(builder, body))
+        return NULL;
+    return sheaf_build_lambda(builder, sheaf_replay(builder, body, parameter, operands, rebuild));
+}
+
 static sheaf_node *copy_instruction(const sheaf_slice *slice, const sheaf_node *node) {
     sheaf_builder *builder = slice->builder;
     if (node->form == SHEAF_FORM_PARAMETER)
@@ -85,7 +99,7 @@ static sheaf_node *copy_instruction(const sheaf_slice *slice, const sheaf_node *
         operands[i] = find(slice, node->operands[i])->image;
     sheaf_instruction instruction = {node->form, node->type, node->detail, node->operand_count,
                                      .digest = node->digest};
-    sheaf_node *copy = sheaf_build_copy(builder, &instruction, operands);
+    sheaf_node *copy = rebuild(builder, &instruction, operands);
     if (node->name)
         copy = sheaf_build_named(builder, copy, node->name, strlen(node->name));
     return sheaf_build_widened(builder, copy, node->type);
