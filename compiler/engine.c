@@ -1,6 +1,7 @@
 #include "compiler/engine.h"
 
 #include "base/random.h"
+#include "values/account.h"
 
 static void destroy_engine(void *object) {
     sheaf_engine *engine = object;
@@ -52,7 +53,11 @@ sheaf_status sheaf_engine_routine(sheaf_engine *engine, const sheaf_computation 
         way++;
     sheaf_routine *routine = set[way];
     if (!routine || routine->computation != computation) {
-        SHEAF_TRY(sheaf_routine_compile(computation, &routine));
+        /* What is cached outlives this call, so it must not stay charged to it. */
+        sheaf_account *account = sheaf_account_enter(NULL);
+        sheaf_status status = sheaf_routine_compile(computation, &routine);
+        sheaf_account_enter(account);
+        SHEAF_TRY(status);
         sheaf_release(set[way]);
     }
     for (; way > 0; way--)

@@ -30,7 +30,7 @@ static sheaf_future *serve(void *state, void *unused) {
     sheaf_trace *trace = request->executor->runtime->trace;
     uint64_t began = sheaf_trace_now(trace);
     sheaf_future *answer = by_verb[request->verb](request);
-    return sheaf_trace_follow(trace, verbs[request->verb], methods->name, began, answer);
+    return sheaf_trace_follow(trace, methods->name, verbs[request->verb], began, answer);
 }
 
 /* Takes `request`. */

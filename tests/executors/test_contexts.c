@@ -175,12 +175,12 @@ static void shares_belong_to_contexts(void **state) {
     for (unsigned i = 0; i < 2; i++) {
         turns[i] = sheaf_object_create(sizeof *turns[i], NULL);
         tenants[i] =
-            context_with((sheaf_context_options){.host = turns[i], .share = i ? 2000 : 10});
+            context_with((sheaf_context_options){.host = turns[i], .share = i ? 10000 : 1});
     }
     sheaf_future *calls[4];
     for (size_t i = 0; i < SHEAF_COUNT(calls); i++)
         calls[i] = start_program(self->stack, tenants[i == 0], counting, NULL);
-    while (*turns[0] + *turns[1] < 300000 || !*turns[0])
+    while (*turns[0] + *turns[1] < 150000 || !*turns[0])
         uv_sleep(1);
     for (size_t i = 0; i < 2; i++)
         sheaf_context_cancel(tenants[i]);

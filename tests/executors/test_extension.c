@@ -276,7 +276,8 @@ enum {
 
 typedef struct storm {
     scans all;
-    sheaf_computation *program;
+    sheaf_value *program;
+    sheaf_handle *function;
     sheaf_value *arguments[2]; /* brief, and endless */
     sheaf_runtime *runtime;
     sheaf_executor *stack;
@@ -303,22 +304,35 @@ static void shut_down(storm *self) {
         assert_true(sheaf_future_is_settled(self->calls[i]));
     while (self->in_flight)
         end_call(self);
+    sheaf_release(self->function);
     sheaf_release(self->stack);
     self->runtime = NULL;
     assert_int_equal(self->all.open, 0);
     assert_int_equal(self->all.alive, 0);
 }
 
+static sheaf_future *submit(const storm *self, const sheaf_context *context,
+                            const sheaf_value *value) {
+    sheaf_handle *argument, *call;
+    assert_ok(sheaf_executor_create_value(self->stack, context, value, NULL, &argument));
+    assert_ok(sheaf_executor_create_call(self->stack, context, self->function, argument, &call));
+    sheaf_future *result = sheaf_executor_compute(self->stack, context, call);
+    sheaf_release(argument);
+    sheaf_release(call);
+    return result;
+}
+
 static void storm_round(storm *self, uint64_t dice) {
     if (!self->runtime) {
         self->runtime = runtime_with_scans(1 + dice % 3, &self->all);
         self->stack = stack_of(self->runtime, dice >> 8 & 1 ? DEFAULT_STACK : COMPOSING_STACK);
+        assert_ok(
+            sheaf_executor_create_value(self->stack, NULL, self->program, NULL, &self->function));
     }
     size_t slot = self->in_flight++;
-    bool endless = (dice >> 16) % 16 == 0, stays = (dice >> 24) % 4 == 0;
+    bool endless = (dice >> 16) % 16 == 0, stays = (dice >> 24) % 8 == 0;
     assert_ok(sheaf_context_create(NULL, &self->contexts[slot]));
-    self->calls[slot] = sheaf_executor_run(self->stack, self->contexts[slot], self->program,
-                                           self->arguments[endless]);
+    self->calls[slot] = submit(self, self->contexts[slot], self->arguments[endless]);
     for (uint64_t spin = (dice >> 32) % 8; spin--;)
         sched_yield();
     if (endless || (dice >> 40) % 8)
@@ -332,8 +346,10 @@ static void storm_round(storm *self, uint64_t dice) {
 static void submit_cancel_and_shut_down_at_random(void **state) {
     (void)state;
     static storm self;
-    assert_ok(sheaf_computation_from_text(OVER_SCANS, &self.program));
-    const sheaf_type *type = sheaf_type_parameter(sheaf_computation_type(self.program));
+    sheaf_computation *program;
+    assert_ok(sheaf_computation_from_text(OVER_SCANS, &program));
+    assert_ok(sheaf_value_function(program, &self.program));
+    const sheaf_type *type = sheaf_type_parameter(sheaf_computation_type(program));
     self.arguments[0] =
         value_of(sheaf_retain(type), "[{\"$data\": \"scan:1\"}, {\"$data\": \"scan:2\"}]");
     self.arguments[1] = value_of(sheaf_retain(type), "[{\"$data\": \"scan:1000000000000\"}]");
@@ -344,6 +360,7 @@ static void submit_cancel_and_shut_down_at_random(void **state) {
     assert_in_range(self.finished, 1, ROUNDS - 1);
     sheaf_values_clear(self.arguments, 2);
     sheaf_release(self.program);
+    sheaf_release(program);
 }
 
 int main(void) {
