@@ -2,6 +2,7 @@
 # make setup    install the Debian packages that are missing
 # make test     build and run the tests
 # make examples build the programs in examples/embedding
+# make install  install under PREFIX; docs/installing.md also has uninstall, dist and deb
 # make demo     train on Fashion-MNIST
 #
 # BUILD=DIR chooses the output folder, and SANITIZE=LIST builds with -fsanitize=LIST.
@@ -66,7 +67,8 @@ $(TESTS): $(BUILD)/%: $(BUILD)/%.o $(SUPPORT) $(ARCHIVES)
 	$(link) -lcmocka -Wl,--wrap=sheaf_reallocate
 
 test: $(BUILD)/sheaf $(TESTS)
-	@SHEAF=$(BUILD)/sheaf scripts/run-tests $(TESTS) $(wildcard tests/*/test_*.py)
+	@SHEAF=$(BUILD)/sheaf scripts/run-tests $(TESTS) $(PACKAGE_TESTS) \
+		$(filter-out tests/package/%,$(wildcard tests/*/test_*.py))
 
 demo: $(BUILD)/sheaf
 	$< train examples/jobs/fashion-mnist.json --out $(BUILD)/demo --overwrite
@@ -75,6 +77,7 @@ clean:
 	$(RM) -r $(BUILD)
 
 include kernels/isa.mk
+include packaging/package.mk
 include bench/bench.mk
 include examples/examples.mk
 -include $(patsubst %.o,%.d,$(CORE) $(LEARNING) $(CLI) $(SUPPORT) $(COMPARISON)) $(TESTS:=.d)

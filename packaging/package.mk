@@ -1,0 +1,76 @@
+# The shared libraries, installing, and packages: see docs/installing.md.
+
+PREFIX ?= /usr/local
+LIBDIR ?= $(PREFIX)/lib
+
+VERSION := $(shell sed -n 's/^.define SHEAF_VERSION "\(.*\)"/\1/p' include/sheaf/base.h)
+MAJOR := $(firstword $(subst ., ,$(VERSION)))
+LIBRARIES := sheaf sheaf-learning
+SHARED := $(LIBRARIES:%=$(BUILD)/lib%.so.$(VERSION))
+HEADERS := $(wildcard include/sheaf/*.h)
+
+# One set of objects serves both kinds of library. Protected names bind as tightly as hidden ones,
+# but leave it to packaging/exports which of them a library shows. The few bytes of thread-local
+# state are reached without a call to the loader. A sanitized build is for tests, and is not shared.
+ifndef SANITIZE
+SHEAF_CFLAGS += -fvisibility=protected -fno-semantic-interposition -ftls-model=initial-exec
+all test: $(SHARED)
+PACKAGE_TESTS := $(wildcard tests/package/test_*.py)
+endif
+
+link_shared = $(CC) $(SHEAF_CFLAGS) $(CFLAGS) $(LDFLAGS) -shared -o $@ \
+	-Wl,-soname,$(@F:.$(VERSION)=.$(MAJOR)),--version-script,$(filter %.map,$^) \
+	-Wl,-Bsymbolic-functions,--no-undefined,--as-needed $(filter-out %.map,$^)
+
+$(BUILD)/libsheaf.map: $(BUILD)/libsheaf.a $(BUILD)/libsheaf-learning.a
+$(BUILD)/libsheaf-learning.map: $(BUILD)/libsheaf-learning.a
+$(LIBRARIES:%=$(BUILD)/lib%.map): packaging/exports
+	packaging/exports $(VERSION) $(@:.map=.a) $(filter-out $(@:.map=.a) $<,$^) >$@
+
+$(BUILD)/libsheaf.so.$(VERSION): $(CORE) $(BUILD)/libsheaf.map
+	$(link_shared) $(CORE_LIBS)
+
+$(BUILD)/libsheaf-learning.so.$(VERSION): $(LEARNING) $(BUILD)/libsheaf-learning.map \
+		$(BUILD)/libsheaf.so.$(VERSION)
+	$(link_shared) $(LEARNING_LIBS) $(CORE_LIBS)
+
+bin := $(DESTDIR)$(PREFIX)/bin
+lib := $(DESTDIR)$(LIBDIR)
+headers := $(DESTDIR)$(PREFIX)/include/sheaf
+manual := $(DESTDIR)$(PREFIX)/share/man/man1
+
+# $(call install_template,NAME,FOLDER)
+install_template = sed -e 's|@VERSION@|$(VERSION)|' -e 's|@PREFIX@|$(PREFIX)|' \
+	-e 's|@LIBDIR@|$(patsubst $(PREFIX)/%,$${prefix}/%,$(LIBDIR))|' \
+	-e 's|@CORE_LIBS@|$(CORE_LIBS)|' -e 's|@LEARNING_LIBS@|$(LEARNING_LIBS)|' \
+	packaging/$(1).in >"$(2)/$(1)" && chmod 644 "$(2)/$(1)"
+
+.PHONY: install uninstall dist deb
+
+install: $(BUILD)/sheaf $(ARCHIVES) $(SHARED)
+	umask 022 && mkdir -p "$(bin)" "$(lib)/pkgconfig" "$(headers)" "$(manual)"
+	install -m 755 $(BUILD)/sheaf "$(bin)"
+	install -m 644 $(HEADERS) "$(headers)"
+	install -m 644 $(ARCHIVES) $(SHARED) "$(lib)"
+	set -e; for name in $(LIBRARIES); do \
+		ln -sf lib$$name.so.$(VERSION) "$(lib)/lib$$name.so.$(MAJOR)"; \
+		ln -sf lib$$name.so.$(MAJOR) "$(lib)/lib$$name.so"; \
+		$(call install_template,$$name.pc,$(lib)/pkgconfig); \
+	done
+	$(call install_template,sheaf.1,$(manual))
+
+uninstall:
+	$(RM) "$(bin)/sheaf" "$(manual)/sheaf.1" $(HEADERS:include/sheaf/%="$(headers)/%")
+	$(RM) $(LIBRARIES:%="$(lib)/pkgconfig/%.pc") \
+		$(foreach end,a so so.$(MAJOR) so.$(VERSION),$(LIBRARIES:%="$(lib)/lib%.$(end)"))
+	[ ! -d "$(headers)" ] || rmdir --ignore-fail-on-non-empty "$(headers)"
+
+dist:
+	@mkdir -p $(BUILD)
+	packaging/make-tarball sheaf-$(VERSION) $(BUILD)
+
+deb: $(BUILD)/sheaf $(ARCHIVES) $(SHARED)
+	$(RM) -r $(BUILD)/deb
+	$(MAKE) --no-print-directory install DESTDIR=$(BUILD)/deb/debian/sheaf PREFIX=/usr \
+		LIBDIR=/usr/lib/$$(dpkg-architecture --query DEB_HOST_MULTIARCH)
+	packaging/make-deb $(VERSION) $(BUILD)/deb $(BUILD)

@@ -1,0 +1,65 @@
+/* A host that is both C and C++. Prints a program's result; with LEARNING, trains a job first. */
+#include <stdio.h>
+
+#include <sheaf/learning.h>
+#include <sheaf/sheaf.h>
+
+static sheaf_status print_result(sheaf_future *future) {
+    sheaf_value *result;
+    char *json = NULL;
+    SHEAF_TRY(sheaf_future_wait(future, &result));
+    sheaf_status status = sheaf_value_to_json(result, NULL, &json);
+    if (!status)
+        puts(json);
+    sheaf_release(json);
+    sheaf_release(result);
+    return status;
+}
+
+#ifdef LEARNING
+static sheaf_status train(sheaf_runtime *runtime, sheaf_executor *stack) {
+    sheaf_job *job;
+    sheaf_training *training = NULL;
+    SHEAF_TRY(sheaf_job_load("job.json", 0, NULL, &job));
+    sheaf_status status = sheaf_training_create(job, runtime, stack, &training);
+    for (size_t round = 0; !status && round < sheaf_job_rounds(job); round++) {
+        sheaf_value *metrics = NULL;
+        status = sheaf_training_next(training, NULL, &metrics);
+        sheaf_release(metrics);
+    }
+    if (!status)
+        status = sheaf_training_save(training, "host.safetensors");
+    sheaf_release(training);
+    sheaf_release(job);
+    return status;
+}
+#endif
+
+static sheaf_status run(sheaf_runtime *runtime, sheaf_executor *stack) {
+#ifdef LEARNING
+    SHEAF_TRY(train(runtime, stack));
+#else
+    (void)runtime;
+#endif
+    sheaf_computation *program;
+    SHEAF_TRY(sheaf_computation_from_text("sum([1, 2, 3]) * 7", &program));
+    sheaf_status status = print_result(sheaf_executor_run(stack, NULL, program, NULL));
+    sheaf_release(program);
+    return status;
+}
+
+int main(void) {
+    sheaf_runtime *runtime = NULL;
+    sheaf_executor *stack = NULL;
+    sheaf_status status = sheaf_runtime_create(NULL, &runtime);
+    if (!status)
+        status = sheaf_stack_create(runtime, NULL, &stack);
+    if (!status)
+        status = run(runtime, stack);
+    if (status)
+        fprintf(stderr, "%s\n", sheaf_status_message(status));
+    sheaf_release(stack);
+    if (runtime)
+        sheaf_runtime_destroy(runtime);
+    return status != SHEAF_OK;
+}

@@ -1,0 +1,156 @@
+"""An installation, as a user meets it: the one under $SHEAF_PREFIX, or else a fresh one."""
+
+import gzip
+import json
+import os
+import re
+import shutil
+import struct
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("SHEAF", ROOT / "build" / "sheaf")).resolve().parent
+C = ["cc", "-x", "c", "-std=c11"]
+CXX = ["c++", "-x", "c++", "-std=c++11"]
+STRICT = ["-pedantic", "-Wall", "-Wextra", "-Werror"]
+
+
+def run(*command, cwd=None, **variables):
+    inherited = {name: value for name, value in os.environ.items()
+                 if name not in ("MAKEFLAGS", "PREFIX", "LIBDIR", "DESTDIR")}
+    done = subprocess.run(list(map(str, command)), cwd=cwd, env={**inherited, **variables},
+                          capture_output=True, text=True, timeout=500)
+    if done.returncode:
+        raise AssertionError(f"{command}: {done.stdout}{done.stderr}")
+    return done.stdout
+
+
+def make(*arguments):
+    run("make", "-C", ROOT, f"BUILD={os.path.relpath(BUILD, ROOT)}", *arguments)
+
+
+def needed(binary):
+    return set(re.findall(r"\(NEEDED\).*\[(lib\S+?|ld\S+?)\.so", run("readelf", "-d", binary)))
+
+
+def symbols(library, which):
+    return run("nm", "--dynamic", which, "--format=just-symbols", library).split()
+
+
+def write_job(folder):
+    """Two classes, told apart by which of two features is lit."""
+    labels = [row % 2 for row in range(40)]
+    features = bytes(lit for label in labels for lit in (label, 1 - label))
+    (folder / "x").write_bytes(struct.pack(">HBBII", 0, 8, 2, 40, 2) + features)
+    (folder / "y").write_bytes(struct.pack(">HBBI", 0, 8, 1, 40) + bytes(labels))
+    (folder / "job.json").write_text(json.dumps({
+        "rounds": 5,
+        "data": {"train": {"format": "idx", "x": "x", "y": "y"},
+                 "partition": {"kind": "iid", "clients": 4}},
+        "model": {"input": [2], "layers": [{"type": "dense", "units": 2}],
+                  "loss": "sparse_categorical_crossentropy"},
+        "client": {"optimizer": {"name": "sgd", "learning_rate": 1.0}, "batch_size": 2},
+    }))
+
+
+class InstallationTest(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        cls.folder = Path(cls.enterClassContext(tempfile.TemporaryDirectory()))
+        cls.prefix = Path(os.environ.get("SHEAF_PREFIX", cls.folder / "prefix"))
+        if "SHEAF_PREFIX" not in os.environ:
+            make("install", f"PREFIX={cls.prefix}")
+        cls.sheaf = cls.prefix / "bin" / "sheaf"
+        cls.libdir = next(cls.prefix.rglob("libsheaf.so")).parent
+        cls.headers = sorted((cls.prefix / "include" / "sheaf").iterdir())
+        shutil.copy(Path(__file__).with_name("host.c"), cls.folder)
+        write_job(cls.folder)
+
+    def pkg_config(self, *arguments):
+        return run("pkg-config", *arguments, PKG_CONFIG_PATH=f"{self.libdir}/pkgconfig").split()
+
+    def assert_host_runs(self, compiler, flags, **variables):
+        run(*compiler, *STRICT, "host.c", "-o", "host", *flags, cwd=self.folder)
+        self.assertEqual(run("./host", cwd=self.folder, **variables), "42\n")
+
+    def test_hosts_link_the_shared_library(self):
+        for compiler in C, CXX:
+            self.assert_host_runs(compiler, self.pkg_config("--cflags", "--libs", "sheaf"),
+                                  LD_LIBRARY_PATH=str(self.libdir))
+            self.assertIn("libsheaf", needed(self.folder / "host"))
+
+    def test_hosts_link_the_static_libraries(self):
+        hosts = (C, "sheaf"), (CXX, "sheaf"), ([*C, "-DLEARNING"], "sheaf-learning")
+        for compiler, package in hosts:
+            flags = [re.sub(r"^-l(sheaf.*)", r"-l:lib\1.a", flag)
+                     for flag in self.pkg_config("--static", "--cflags", "--libs", package)]
+            self.assert_host_runs(compiler, flags)
+            self.assertNotIn("libsheaf", needed(self.folder / "host"))
+
+    def test_the_command_and_the_shared_libraries_train_alike(self):
+        run(self.sheaf, "train", "job.json", "--out", "out", cwd=self.folder)
+        last = json.loads((self.folder / "out" / "metrics.jsonl").read_text().splitlines()[-1])
+        self.assertEqual((last["round"], last["train"]["accuracy"]), (5, 1))
+        self.assert_host_runs([*C, "-DLEARNING"],
+                              self.pkg_config("--cflags", "--libs", "sheaf-learning"),
+                              LD_LIBRARY_PATH=str(self.libdir))
+        self.assertEqual((self.folder / "host.safetensors").read_bytes(),
+                         (self.folder / "out" / "model.safetensors").read_bytes())
+
+    def test_each_header_compiles_alone(self):
+        for compiler in C, CXX:
+            run(*compiler, *STRICT, "-fsyntax-only", *self.pkg_config("--cflags", "sheaf"),
+                *self.headers)
+
+    def test_there_is_one_version(self):
+        version = run(self.sheaf, "--version").split()[1]
+        self.assertEqual(self.pkg_config("--modversion", "sheaf", "sheaf-learning"), [version] * 2)
+        self.assertEqual((self.libdir / "libsheaf.so").resolve().name, f"libsheaf.so.{version}")
+
+    def test_the_exports_are_the_api_and_what_learning_needs(self):
+        core, learning = self.libdir / "libsheaf.so", self.libdir / "libsheaf-learning.so"
+        exports = symbols(core, "--defined-only") + symbols(learning, "--defined-only")
+        self.assertEqual([name for name in exports if not name.startswith("sheaf_")], [])
+        text = "".join(header.read_text() for header in self.headers)
+        declared = set(re.findall(r"^SHEAF_API[^;(]*?(\w+)\(", text, re.MULTILINE))
+        public = {name.split("@")[0] for name in exports if re.search(r"@sheaf_\d+$", name)}
+        self.assertEqual(public, declared)
+        self.assertEqual({name.replace("@@", "@") for name in exports if "@sheaf_private" in name},
+                         {name for name in symbols(learning, "--undefined-only")
+                          if "@sheaf_private" in name})
+
+    def test_the_core_links_little(self):
+        self.assertEqual(needed(self.libdir / "libsheaf.so") - {"libc", "libm"},
+                         {"libuv", "libjansson", "libopenblas"})
+
+    def test_the_manual_has_every_command_and_option(self):
+        page = next(self.prefix.rglob("sheaf.1*"))
+        content = gzip.decompress(page.read_bytes()) if page.suffix == ".gz" else page.read_bytes()
+        manual = content.decode().replace("\\-", "-")
+        sections = {part.split()[1] if part.startswith("sheaf ") else part.split()[0]:
+                    set(re.findall(r"^\.TP\n\.B\w? (--[\w-]+)", part, re.MULTILINE))
+                    for part in re.split(r"^\.S[HS] ", manual, flags=re.MULTILINE)}
+        commands = re.findall(r"^  (\w+) ", run(self.sheaf, "--help"), re.MULTILINE)
+        self.assertEqual(set(commands), set(filter(str.islower, sections)))
+        for command in commands:
+            options = re.findall(r"^  (--[\w-]+)", run(self.sheaf, command, "--help"), re.MULTILINE)
+            shared = sections["OPTIONS"] if command != "check" else set()
+            self.assertEqual(set(options), sections[command] | shared, command)
+
+
+class UninstallTest(unittest.TestCase):
+    def test_removes_what_was_installed_and_no_more(self):
+        stage = Path(self.enterContext(tempfile.TemporaryDirectory(suffix=" stage")))
+        prefix = stage / "opt" / "sheaf"
+        places = [f"DESTDIR={stage}", "PREFIX=/opt/sheaf", "LIBDIR=/opt/sheaf/lib64"]
+        make("install", *places)
+        self.assertIn("prefix=/opt/sheaf\nlibdir=${prefix}/lib64\n",
+                      (prefix / "lib64" / "pkgconfig" / "sheaf.pc").read_text())
+        others = {prefix / "include" / "sheaf" / "mine.h", prefix / "lib64" / "libsheaf-mine.so"}
+        for path in others:
+            path.touch()
+        make("uninstall", *places)
+        self.assertEqual({path for path in stage.rglob("*") if not path.is_dir()}, others)
