@@ -154,20 +154,29 @@ static panel panel_at(const sheaf_product_shape *shape, const sheaf_product_oper
     };
 }
 
+/* The steps of each sum from `front`, where a panel starts, up to `back`. If they are not the
+ * first, they take in no addend. */
+typedef struct span {
+    size_t front, back;
+    bool continues; /* the thread goes on to the steps after them, which are worth fetching */
+} span;
+
 /* The whole shape chooses the depth of a panel, and so the order of each sum, in every window. */
 static void multiply_panels(const sheaf_product_shape *shape,
-                            const sheaf_product_operands *operands, sheaf_window window,
+                            const sheaf_product_operands *operands, sheaf_window window, span steps,
                             float *scratch) {
     size_t depth = panel_depth(shape), width = panel_width(shape, depth);
     float *packed_a = packs_a(shape) ? scratch + packed_b_size(shape, depth) : NULL;
     for (size_t left = window.left, columns; left < window.right; left += columns) {
         /* A panel takes in a remainder that would be narrower than a vector. */
         columns = window.right - left < width + LANES ? window.right - left : width;
-        for (size_t k = 0; k < shape->depth; k += depth) {
-            panel job = panel_at(shape, operands, left, columns, k, least(depth, shape->depth - k));
+        for (size_t k = steps.front; k < steps.back; k += depth) {
+            panel job = panel_at(shape, operands, left, columns, k, least(depth, steps.back - k));
+            if (k && k == steps.front)
+                job.addend = NULL;
             if (packs_b(shape))
                 pack_b(shape, &job, scratch);
-            multiply_panel(window, &job, k + depth >= shape->depth, packed_a);
+            multiply_panel(window, &job, k + depth >= steps.back && !steps.continues, packed_a);
         }
     }
 }

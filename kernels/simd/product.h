@@ -59,18 +59,21 @@ static size_t direct_scratch(const sheaf_product_shape *shape) {
 }
 
 static void multiply_window(const sheaf_product_chore *chore, sheaf_window window, void *scratch) {
-    (suits_dots(chore->shape) ? multiply_by_dots : multiply_panels)(chore->shape, chore->operands,
-                                                                    window, scratch);
+    const sheaf_product_shape *shape = chore->shape;
+    if (suits_dots(shape))
+        multiply_by_dots(shape, chore->operands, window, scratch);
+    else
+        multiply_panels(shape, chore->operands, window, (span){.back = shape->depth}, scratch);
 }
 
 #define STRIP_COLUMNS 32
 
 /* Each strip of rows packs all of `b`, but strips of columns write side by side, which is worse for
- * a tall result, and for weights that are updated in place. */
+ * a tall result, and for an update of weights that were read in slabs. */
 INLINE bool suits_row_strips(const sheaf_product_shape *shape) {
     return shape->rows >= (size_t)2 * GROUP_UNIT &&
-           (shape->transpose_a || shape->rows >= shape->columns ||
-            shape->columns < (size_t)2 * STRIP_COLUMNS);
+           ((shape->transpose_a && shape->rows >= DEPTH_FOR_TWO_SLABS) ||
+            shape->rows >= shape->columns || shape->columns < (size_t)2 * STRIP_COLUMNS);
 }
 
 static void multiply_directly(const sheaf_product_shape *shape,
@@ -92,10 +95,12 @@ static void run_direct(const sheaf_product *product, const sheaf_product_operand
 
 static void run_slabs(const sheaf_product *product, const sheaf_product_operands *operands) {
     const sheaf_product_shape *shape = &product->shape;
+    size_t own = padded(panel_scratch(shape));
     slabs all = {shape, operands, slab_count(shape), padded(shape->rows * shape->columns),
-                 operands->scratch};
-    size_t cost = sheaf_product_work(shape) / SHEAF_MULTIPLY_ADDS_PER_COST;
-    sheaf_crew_run(operands->crew, &(sheaf_chore){multiply_slabs, &all, all.count, 0, cost}, NULL);
+                 (float *)operands->scratch + own};
+    sheaf_chore chore = {multiply_slabs, &all, all.count, own * sizeof(float),
+                         sheaf_product_work(shape) / SHEAF_MULTIPLY_ADDS_PER_COST};
+    sheaf_crew_run(operands->crew, &chore, operands->scratch);
     for (size_t slab = 1; slab < all.count; slab++) {
         bool is_last = slab + 1 == all.count;
         sheaf_product_operands joined = {.out = operands->out,
@@ -153,7 +158,8 @@ static void choose_product(sheaf_product *product) {
         product->scratch_size = (result + (inner > result ? inner : result)) * sizeof(float);
     } else if (slab_count(shape) > 1) {
         product->run = run_slabs;
-        product->scratch_size = (slab_count(shape) - 1) * result * sizeof(float);
+        product->scratch_size =
+            (padded(panel_scratch(shape)) + (slab_count(shape) - 1) * result) * sizeof(float);
     } else {
         product->run = run_direct;
         product->scratch_size = direct_scratch(shape) * sizeof(float);

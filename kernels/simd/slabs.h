@@ -9,7 +9,11 @@
 #include "kernels/simd/panel.h"
 
 #define MOST_SLABS 8
-#define LEAST_SLAB_DEPTH 128 /* repays adding its sums to the others */
+#define MOST_SLAB_ROWS 64
+
+/* Each slab costs a pass over the result. The first cut gains the most, so it needs less depth. */
+#define DEPTH_FOR_TWO_SLABS 128
+#define DEPTH_FOR_ANOTHER 512
 
 INLINE size_t panel_count(const sheaf_product_shape *shape) {
     return divide_up(shape->depth, panel_depth(shape));
@@ -17,11 +21,12 @@ INLINE size_t panel_count(const sheaf_product_shape *shape) {
 
 /* A power of two, which is 1 if the product does not suit slabs. */
 static size_t slab_count(const sheaf_product_shape *shape) {
-    if (packs_b(shape) || shape->transpose_a)
-        return 1;
     size_t cost = sheaf_product_work(shape) / SHEAF_MULTIPLY_ADDS_PER_COST;
-    size_t most = least(least(MOST_SLABS, cost / SHEAF_LEAST_SHARED_COST),
-                        least(panel_count(shape), shape->depth / LEAST_SLAB_DEPTH));
+    if (shape->rows > MOST_SLAB_ROWS || shape->depth < DEPTH_FOR_TWO_SLABS || shape->transpose_a ||
+        shape->transpose_b || cost < SHEAF_LEAST_SHARED_COST)
+        return 1;
+    size_t most =
+        least(least(MOST_SLABS, panel_count(shape)), 2 + shape->depth / DEPTH_FOR_ANOTHER);
     size_t count = 1;
     while (2 * count <= most)
         count *= 2;
@@ -37,25 +42,20 @@ typedef struct slabs {
 } slabs;
 
 static void multiply_slabs(const void *state, size_t first, size_t end, void *scratch) {
-    (void)scratch;
     const slabs *all = state;
     const sheaf_product_shape *shape = all->shape;
     sheaf_window whole = {0, shape->rows, 0, shape->columns};
     sheaf_product_operands operands = *all->operands;
     operands.bias = NULL;
     operands.relu = false;
-    size_t depth = panel_depth(shape), panels = divide_up(shape->depth, depth);
+    size_t depth = panel_depth(shape), panels = panel_count(shape);
     for (size_t slab = first; slab < end; slab++) {
         if (slab)
             operands.out = all->sums + (slab - 1) * all->stride;
-        size_t front = slab * panels / all->count * depth;
-        size_t back = least((slab + 1) * panels / all->count * depth, shape->depth);
-        for (size_t k = front; k < back; k += depth) {
-            panel job = panel_at(shape, &operands, 0, shape->columns, k, least(depth, back - k));
-            if (slab && k == front)
-                job.addend = NULL;
-            multiply_panel(whole, &job, slab + 1 == end && k + depth >= back, NULL);
-        }
+        span steps = {slab * panels / all->count * depth,
+                      least((slab + 1) * panels / all->count * depth, shape->depth),
+                      slab + 1 < end};
+        multiply_panels(shape, &operands, whole, steps, scratch);
     }
 }
 
