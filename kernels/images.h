@@ -29,8 +29,8 @@ typedef enum sheaf_convolution_tensor {
     SHEAF_CONVOLUTION_TENSORS
 } sheaf_convolution_tensor;
 
-/* A zero in the output's gradient adds nothing, even where it meets an infinity or NaN. One of
- * those in the output's gradient may spoil the kernel's at taps that lie in the padding too. */
+/* A gradient may skip the products of zeros and of padding, or it may not: they are nothing unless
+ * they meet an infinity or NaN. */
 typedef struct sheaf_convolution_operands {
     void *tensors[SHEAF_CONVOLUTION_TENSORS]; /* the one that is computed overlaps nothing */
     const void *bias; /* [filters] or NULL; this and `relu` apply to an output alone */

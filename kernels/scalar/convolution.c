@@ -23,8 +23,8 @@ typedef struct plain_kernels {
     }
 
 #define DEFINE(DTYPE, ...)                                                                         \
-    DEFINE_TAP(DTYPE, INPUT, x[c] += y[f] == 0 ? 0 : w[f] * y[f])                                  \
-    DEFINE_TAP(DTYPE, KERNEL, w[f] += y[f] == 0 ? 0 : x[c] * y[f])                                 \
+    DEFINE_TAP(DTYPE, INPUT, x[c] += w[f] * y[f])                                                  \
+    DEFINE_TAP(DTYPE, KERNEL, w[f] += x[c] * y[f])                                                 \
     DEFINE_TAP(DTYPE, OUTPUT, y[f] += x[c] * w[f])                                                 \
     static void finish_##DTYPE(size_t filters, void *sums,                                         \
                                const sheaf_convolution_operands *operands) {                       \

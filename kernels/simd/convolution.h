@@ -38,14 +38,6 @@ static output_scratch carve_for_output(const sheaf_windows *shape, carver *from)
     return scratch;
 }
 
-/* Deals a row of weights out to the panels. NULL stands for zeros. */
-INLINE void pack_row(const float *row, size_t filters, float *out, size_t panel_size) {
-    for (size_t left = 0; left < round_up(filters, PANEL_WIDTH); left += LANES)
-        store(out + left / PANEL_WIDTH * panel_size + left % PANEL_WIDTH,
-              row && left < filters ? load_part(row + left, least(LANES, filters - left))
-                                    : splat(0));
-}
-
 static size_t list_steps(const sheaf_windows *shape, window at, step *steps) {
     size_t depth = 0;
     EACH_TAP (at, i, j) {

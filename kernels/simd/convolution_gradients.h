@@ -109,9 +109,8 @@ static void run_kernel_gradient(const sheaf_convolution *convolution,
     gradient_job job = carve_for_gradient(convolution, &(carver){operands->scratch, 0});
     const strip_layout *layout = &job.layout;
     map_columns(layout, job.places);
-    for (size_t i = 0, across = shape->across.windows; i < layout->band * across; i++)
-        job.sparse.offsets[i] =
-            (uint32_t)((i / across * layout->columns + i % across * layout->step) * layout->width);
+    for (size_t i = 0; i < layout->band * shape->across.windows; i++)
+        job.sparse.offsets[i] = run_start(layout, i);
     memset(job.runs + first * job.slice_size, 0, (end - first) * job.slice_size * sizeof(float));
     for (size_t image = 0; image < shape->images; image++) {
         for (size_t top = 0; top < shape->down.windows; top += layout->band) {
@@ -132,7 +131,7 @@ static void choose_input_gradient(sheaf_convolution *convolution) {
     convolution->scratch_size = measure.used;
 }
 
-static void choose_kernel_gradient(sheaf_convolution *convolution) {
+static void choose_sparse_kernel_gradient(sheaf_convolution *convolution) {
     carver measure = {0};
     convolution->parts = carve_for_gradient(convolution, &measure).layout.slices;
     convolution->run = run_kernel_gradient;

@@ -3,7 +3,7 @@
 #ifndef SHEAF_KERNELS_SIMD_GATHER_TILE_H
 #define SHEAF_KERNELS_SIMD_GATHER_TILE_H
 
-#include "kernels/simd/vector.h"
+#include "kernels/simd/carve.h"
 
 #define PANEL_WIDTH ((size_t)2 * LANES)
 
@@ -29,7 +29,20 @@ typedef struct row_group {
     const float *panels; /* each has rows of PANEL_WIDTH floats, of which the first is the bias */
     size_t panel_size, columns;
     bool relu;
+    bool accumulates; /* the sums start from the outputs, not from the bias */
 } row_group;
+
+/* Deals a row of the right factor out to the panels. NULL stands for zeros. */
+INLINE void pack_row(const float *row, size_t columns, float *out, size_t panel_size) {
+    size_t left = 0;
+    for (; row && left + PANEL_WIDTH <= columns; left += PANEL_WIDTH, out += panel_size)
+        memcpy(out, row + left, PANEL_WIDTH * sizeof *out);
+    for (; left < columns; left += PANEL_WIDTH, out += panel_size) {
+        size_t rest = row ? columns - left : 0;
+        store(out, rest ? load_part(row + left, least(rest, LANES)) : splat(0));
+        store(out + LANES, rest > LANES ? load_part(row + left + LANES, rest - LANES) : splat(0));
+    }
+}
 
 INLINE void store_gathered(size_t vectors, const floats sums[2], bool rectifies, float *out,
                            size_t width) {
@@ -41,13 +54,15 @@ INLINE void store_gathered(size_t vectors, const floats sums[2], bool rectifies,
 
 INLINE void gather_tile(size_t rows, size_t vectors, const row_group *group, size_t top,
                         const float *panel, size_t left) {
+    size_t width = least(group->columns - left, vectors * LANES);
     floats sums[MOST_ROWS][2];
     const float *inputs[MOST_ROWS];
     UNROLLED
     for (size_t i = 0; i < rows; i++) {
         inputs[i] = group->inputs[top + i];
-        sums[i][0] = load(panel);
-        sums[i][1] = load(panel + LANES);
+        const float *start = group->accumulates ? group->outputs[top + i] + left : panel;
+        sums[i][0] = load_part(start, vectors == 2 ? LANES : width);
+        sums[i][1] = vectors == 2 ? load_part(start + LANES, width - LANES) : splat(0);
     }
     _Pragma("GCC unroll 2") for (const step *at = group->steps, *end = at + group->depth; at < end;
                                  at++) {
@@ -58,7 +73,6 @@ INLINE void gather_tile(size_t rows, size_t vectors, const row_group *group, siz
             *sum = multiply_add(splat(inputs[i / vectors][at->input]), weights[i % vectors], *sum);
         }
     }
-    size_t width = least(group->columns - left, vectors * LANES);
     bool rectifies = group->relu;
     UNROLLED
     for (size_t i = 0; i < rows; i++) {

@@ -6,6 +6,18 @@
 #include "kernels/simd/convolution.h"
 #include "kernels/simd/convolution_gradients.h"
 #include "kernels/simd/pooling.h"
+#include "kernels/simd/small_kernel_gradient.h"
+
+/* Where a filter's weights fit one sparse tile, finding the zeros costs more than it saves, unless
+ * the filters are too few to fill a dense tile. */
+static void choose_kernel_gradient(sheaf_convolution *convolution) {
+    const sheaf_windows *shape = &convolution->shape;
+    size_t weights = shape->down.taps * shape->across.taps * shape->channels;
+    if (divide_up(weights, LANES) <= SPARSE_VECTORS && shape->filters > LANES)
+        choose_small_kernel_gradient(convolution);
+    else
+        choose_sparse_kernel_gradient(convolution);
+}
 
 const sheaf_image_isa ISA_IMAGES = {
     .choose_convolution =

@@ -9,10 +9,6 @@
 typedef void (*window_kernel)(const sheaf_windows *shape, window at, size_t count, float *out,
                               const float *in, const float *x);
 
-INLINE floats load_some(const float *from, size_t count) {
-    return __builtin_constant_p(count) && count == LANES ? load(from) : load_part(from, count);
-}
-
 INLINE void add_some(float *to, floats x, size_t count) {
     store_part(to, load_some(to, count) + x, count);
 }

@@ -37,6 +37,13 @@ static strip_layout lay_out_strips(const sheaf_windows *shape, bool aligned) {
     return layout;
 }
 
+/* Where the run of a band's window starts in its strips. */
+INLINE uint32_t run_start(const strip_layout *layout, size_t index) {
+    size_t across = layout->shape->across.windows;
+    return (uint32_t)((index / across * layout->columns + index % across * layout->step) *
+                      layout->width);
+}
+
 /* Where each column of a strip lies in a line of the image, or OUTSIDE. */
 #define OUTSIDE UINT32_MAX
 
@@ -73,20 +80,20 @@ typedef enum direction {
 } direction;
 
 /* Packing copies, and unpacking adds. */
+INLINE void move_some(direction way, float *packed, float *pixel, size_t count) {
+    floats x = load_some(pixel, count);
+    if (way == PACK)
+        store_part(packed, x, count);
+    else
+        store_part(pixel, x + load_some(packed, count), count);
+}
+
 INLINE void move_channels(direction way, float *packed, float *pixel, size_t count) {
     size_t c = 0;
-    for (; c + LANES <= count; c += LANES) {
-        if (way == PACK)
-            store(packed + c, load(pixel + c));
-        else
-            store(pixel + c, load(pixel + c) + load(packed + c));
-    }
-    for (; c < count; c++) {
-        if (way == PACK)
-            packed[c] = pixel[c];
-        else
-            pixel[c] += packed[c];
-    }
+    for (; c + LANES <= count; c += LANES)
+        move_some(way, packed + c, pixel + c, LANES);
+    if (c < count)
+        move_some(way, packed + c, pixel + c, count - c);
 }
 
 typedef struct band {
@@ -103,7 +110,7 @@ INLINE void move_line(direction way, const strip_layout *layout, const uint32_t 
             move_channels(way, strip + i * width, line + places[i], count);
 }
 
-/* Leaves alone whatever stands for padding. */
+/* Leaves alone whatever stands for padding. Grey and colour pixels get loops of their own. */
 INLINE void move_band(direction way, const strip_layout *layout, const band *at, size_t slice) {
     const sheaf_windows *shape = layout->shape;
     EACH_PIECE (part, layout, slice) {
@@ -116,6 +123,8 @@ INLINE void move_band(direction way, const strip_layout *layout, const band *at,
             float *line = at->image + y * shape->across.size * shape->channels + part.channel;
             if (part.count == 1)
                 move_line(way, layout, at->places, strip, line, 1);
+            else if (part.count == 3)
+                move_line(way, layout, at->places, strip, line, 3);
             else
                 move_line(way, layout, at->places, strip, line, part.count);
         }

@@ -22,6 +22,11 @@ INLINE floats load(const float *from) {
     return *(const loose_floats *)from;
 }
 
+/* load_part, without the mask if the count is known to need none. */
+INLINE floats load_some(const float *from, size_t count) {
+    return __builtin_constant_p(count) && count == LANES ? load(from) : load_part(from, count);
+}
+
 INLINE void store(float *to, floats x) {
     *(loose_floats *)to = x;
 }

@@ -45,8 +45,6 @@ static sheaf_convolution_operands draw_operands(const sheaf_windows *shape, fill
         if (i == SHEAF_CONVOLUTION_OUTPUT && draw(2))
             for (size_t j = 0; j < count_of(shape, i); j++)
                 elements[j] *= (float)!draw(5);
-        if (i != SHEAF_CONVOLUTION_OUTPUT && !draw(6))
-            elements[draw(count_of(shape, i))] = NAN;
     }
     return operands;
 }
@@ -70,11 +68,15 @@ static bool convolution_matches(const sheaf_kernels *kernels, const sheaf_kernel
                                 const sheaf_windows *shape, filling kind) {
     static const char *const names[] = {"input gradient", "kernel gradient", "convolution"};
     sheaf_convolution_operands operands = draw_operands(shape, kind);
-    for (sheaf_convolution_tensor result = 0; result < SHEAF_CONVOLUTION_TENSORS; result++)
+    for (sheaf_convolution_tensor result = 0; result < SHEAF_CONVOLUTION_TENSORS; result++) {
+        size_t spoiled = draw(SHEAF_CONVOLUTION_OUTPUT);
+        if (result == SHEAF_CONVOLUTION_OUTPUT && !draw(3))
+            ((float *)operands.tensors[spoiled])[draw(count_of(shape, spoiled))] = NAN;
         if (!same_floats(
                 kernels, names[result], shape, convolve(kernels, shape, result, operands, true),
                 convolve(reference, shape, result, operands, false), count_of(shape, result)))
             return false;
+    }
     return true;
 }
 
@@ -93,7 +95,8 @@ bool convolutions_agree(const sheaf_kernels *kernels) {
     /* Height, width, taps, channels and filters that pass the limits of a group, a band or a run.
      */
     static const size_t shapes[][5] = {{28, 28, 5, 1, 6}, {2, 300, 2, 17, 1}, {3, 4, 13, 2, 3},
-                                       {2, 3, 1, 200, 5}, {20, 19, 3, 11, 2}, {5, 5, 5, 16, 20}};
+                                       {2, 3, 1, 200, 5}, {20, 19, 3, 11, 2}, {5, 5, 5, 16, 20},
+                                       {2, 4, 13, 1, 17}, {19, 18, 3, 40, 1}};
     for (size_t i = 0; i < 120; i++)
         if (!convolution_agrees(kernels,
                                 (sheaf_windows){SHEAF_FLOAT32, 1 + draw(3), draw_sweep(),
