@@ -1,6 +1,6 @@
 # `make examples` builds examples/embedding into $(BUILD)/examples.
 EXAMPLES := $(addprefix $(BUILD)/examples/,minimal event_loop by_hand custom_executor custom_op \
-	sqlite_query)
+	linear_regression sqlite_query)
 EXAMPLE_SERVER := $(BUILD)/examples/server
 EXAMPLE_OBJECTS := $(call objects,$(call sources,examples/embedding))
 embedding = $(call objects,$(addprefix examples/embedding/,$(1)))
@@ -8,7 +8,7 @@ embedding = $(call objects,$(addprefix examples/embedding/,$(1)))
 # They see the public headers alone.
 $(EXAMPLE_OBJECTS): SHEAF_CPPFLAGS := -Iinclude -D_GNU_SOURCE
 
-$(EXAMPLES): $(BUILD)/examples/%: $(call embedding,%.c example.c) $(BUILD)/libsheaf.a
+$(EXAMPLES): $(BUILD)/examples/%: $(call embedding,%.c example.c) $(ARCHIVES)
 	$(link) $(EXAMPLE_LIBS)
 
 $(BUILD)/examples/sqlite_query: $(call embedding,sqlite_backend.c)

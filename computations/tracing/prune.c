@@ -43,7 +43,9 @@ static sheaf_node *open_function(sheaf_slice *slice, sheaf_type *argument) {
     sheaf_builder *builder = slice->builder;
     size_t count = slice->tracer->variables.count;
     sheaf_node **starts = sheaf_builder_allocate(builder, count, sizeof *starts);
-    for (size_t i = 0; starts && i < count; i++)
+    if (!starts)
+        return NULL;
+    for (size_t i = 0; i < count; i++)
         starts[i] = slice->tracer->variables.items[i]->start;
     sheaf_type *fields[] = {type_of_all(builder, count, NULL, starts), argument}, *type;
     if (builder->status ||

@@ -18,6 +18,14 @@ class Embedding(ExampleTest):
     def test_by_hand(self):
         self.assertEqual(int(self.output_of("by_hand")), 1 + 2 + 3 + 4)
 
+    def test_linear_regression(self):
+        *rounds, weights = map(json.loads, self.output_of("linear_regression").splitlines())
+        self.assertEqual({metrics["examples"] for metrics in rounds}, {8 * 5})
+        self.assertLess(rounds[-1]["loss"], 1e-4 * rounds[0]["loss"])
+        self.assertEqual(weights["non_trainable"], {"c": 1})
+        trained = weights["trainable"]
+        np.testing.assert_allclose(trained["a"] + [trained["b"]], [2, -1, 3 - 1], atol=0.01)
+
     def test_custom_executor(self):
         lines = self.output_of("custom_executor", SOURCES / "custom_executor.json").splitlines()
         self.assertEqual(lines, ["6", "6", "refused: the quota of 2 calls is spent"])
