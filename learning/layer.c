@@ -37,7 +37,7 @@ static const sheaf_layer_kind kinds[] = {
                                   "moving_variance_initializer", NORM_KEYS)},
      sheaf_read_batch_norm,
      .build = sheaf_layer_batch_norm},
-    {{"group_normalization", KEYS("groups", NORM_KEYS)},
+    {{"group_normalization", KEYS("groups", "axis", NORM_KEYS)},
      sheaf_read_group_norm,
      .build = sheaf_layer_group_norm},
     {{"layer_normalization", KEYS("axis", NORM_KEYS)},

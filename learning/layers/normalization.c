@@ -140,7 +140,10 @@ sheaf_status sheaf_read_group_norm(const sheaf_layer_reader *reader) {
         return sheaf_json_fail(place, "%" PRId64 " groups do not divide the %" PRId64 " channels",
                                groups, channels);
     layer->normalization.groups = groups < 0 ? channels : groups;
-    layer->normalization.axes = 1U << (layer->input.rank - 1);
+    sheaf_json axis = sheaf_json_optional(reader->place, "axis");
+    SHEAF_TRY(read_axis(axis, layer));
+    if (!has_axis(layer, layer->input.rank - 1))
+        return sheaf_json_expected(axis, "the last axis, which has the channels");
     return read_affine(reader);
 }
 
