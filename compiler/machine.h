@@ -74,4 +74,7 @@ struct sheaf_service {
     sheaf_service *next;
 };
 
+/* The error for a stack without the executors for `concerns`, which names them. */
+SHEAF_MUST_USE sheaf_status sheaf_missing_executors(unsigned concerns);
+
 #endif

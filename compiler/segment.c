@@ -121,8 +121,7 @@ sheaf_status sheaf_segment_run(sheaf_segment *segment, sheaf_machine *machine,
     const sheaf_wiring *wiring = &segment->wiring;
     for (size_t i = 0; i < wiring->input_count; i++)
         if (registers[wiring->inputs[i].index]->kind != SHEAF_TENSOR)
-            return sheaf_fail(SHEAF_INVALID,
-                              "a data reference needs the data executor, which the stack lacks");
+            return sheaf_missing_executors(SHEAF_NEEDS_DATA);
     if (!segment->plan_count || segment->varying_count)
         SHEAF_TRY(choose_plan(segment, machine, registers));
     sheaf_plan *plan = segment->plans[0];

@@ -1,5 +1,6 @@
 #include "compiler/steps.h"
 
+#include "base/text.h"
 #include "computations/intrinsic.h"
 
 static sheaf_status refuse_grad(sheaf_step *step) {
@@ -16,22 +17,32 @@ static sheaf_status (*const unaided[SHEAF_INTRINSIC_COUNT])(sheaf_step *step) = 
     [SHEAF_FOLD_CLIENTS] = sheaf_run_fold_clients,
 };
 
-static const char *const executor_names[] = {
-    [SHEAF_NEEDS_RESOLVING] = "resolving",
-    [SHEAF_NEEDS_FEDERATING] = "federating",
-    [SHEAF_NEEDS_SEQUENCE] = "sequence",
-    [SHEAF_NEEDS_DATA] = "data",
-};
+sheaf_status sheaf_missing_executors(unsigned concerns) {
+    static const struct {
+        sheaf_concern concern;
+        const char *executor, *subject;
+    } rows[] = {
+        {SHEAF_NEEDS_RESOLVING, "resolving", "calls and gradients"},
+        {SHEAF_NEEDS_FEDERATING, "federating", "federated values"},
+        {SHEAF_NEEDS_SEQUENCE, "sequence", "sequence functions"},
+        {SHEAF_NEEDS_DATA, "data", "data URIs"},
+    };
+    sheaf_text text = {0};
+    for (size_t i = 0; i < SHEAF_COUNT(rows); i++)
+        if (concerns & rows[i].concern)
+            sheaf_text_printf(&text, "%s no `%s` executor, which %s need",
+                              text.bytes.count ? ", and" : "the stack has", rows[i].executor,
+                              rows[i].subject);
+    return sheaf_text_fail(&text, SHEAF_INVALID);
+}
 
-static sheaf_status delegate(sheaf_step *step, const sheaf_service *services, unsigned concern,
-                             const char *what) {
+static sheaf_status delegate(sheaf_step *step, const sheaf_service *services, unsigned concern) {
     for (const sheaf_service *service = services; service; service = service->next)
         if (service->concern == concern) {
             step->service = service->state;
             return service->run(step);
         }
-    return sheaf_fail(SHEAF_INVALID, "%s needs the %s executor, which the stack lacks", what,
-                      executor_names[concern]);
+    return sheaf_missing_executors(concern);
 }
 
 sheaf_status sheaf_step_run(sheaf_step *step, const sheaf_service *services) {
@@ -39,11 +50,11 @@ sheaf_status sheaf_step_run(sheaf_step *step, const sheaf_service *services) {
     if (instruction->form == SHEAF_FORM_CALL)
         return sheaf_run_call(step);
     if (instruction->form == SHEAF_FORM_DATA)
-        return delegate(step, services, SHEAF_NEEDS_DATA, "a data reference");
+        return delegate(step, services, SHEAF_NEEDS_DATA);
     if (instruction->form != SHEAF_FORM_INTRINSIC)
-        return delegate(step, NULL, SHEAF_NEEDS_FEDERATING, "a federated value");
+        return sheaf_missing_executors(SHEAF_NEEDS_FEDERATING);
     const sheaf_intrinsic *intrinsic = instruction->detail.intrinsic;
     if (unaided[intrinsic->id])
         return unaided[intrinsic->id](step);
-    return delegate(step, services, intrinsic->needs, intrinsic->name);
+    return delegate(step, services, intrinsic->needs);
 }

@@ -11,7 +11,4 @@ extern const sheaf_executor_class sheaf_resolving_executor, sheaf_federating_exe
 /* Ends a stack that nothing else ends, by refusing what gets that far. */
 extern const sheaf_executor_class sheaf_floor_executor;
 
-/* The error for a stack without the executors for `concerns`, which names them. */
-SHEAF_MUST_USE sheaf_status sheaf_missing_executors(unsigned concerns);
-
 #endif

@@ -5,25 +5,6 @@
 #include "executors/runtime.h"
 #include "executors/task.h"
 
-sheaf_status sheaf_missing_executors(unsigned concerns) {
-    static const struct {
-        sheaf_concern concern;
-        const char *executor, *subject;
-    } rows[] = {
-        {SHEAF_NEEDS_RESOLVING, "resolving", "calls and gradients"},
-        {SHEAF_NEEDS_FEDERATING, "federating", "federated values"},
-        {SHEAF_NEEDS_SEQUENCE, "sequence", "sequence functions"},
-        {SHEAF_NEEDS_DATA, "data", "data URIs"},
-    };
-    sheaf_text text = {0};
-    for (size_t i = 0; i < SHEAF_COUNT(rows); i++)
-        if (concerns & rows[i].concern)
-            sheaf_text_printf(&text, "%s no `%s` executor, which %s need",
-                              text.bytes.count ? ", and" : "the stack has", rows[i].executor,
-                              rows[i].subject);
-    return sheaf_text_fail(&text, SHEAF_INVALID);
-}
-
 static unsigned unmet_needs(const sheaf_value *leaf) {
     const sheaf_closure *closure = sheaf_closure_of(leaf);
     if (!closure)

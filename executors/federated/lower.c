@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "executors/builtin.h"
+#include "compiler/machine.h"
 
 sheaf_node *sheaf_build_message(sheaf_builder *builder, const char *message) {
     sheaf_value *text;

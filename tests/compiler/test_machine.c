@@ -171,13 +171,13 @@ static void fold_clients_aggregates_and_keeps(void **state) {
 static void a_missing_executor_is_named(void **state) {
     (void)state;
     assert_program_fails("(s: int32* -> sequence_sum(s))", "[1]", SHEAF_INVALID,
-                         "sequence_sum needs the sequence executor");
+                         "no `sequence` executor");
     assert_program_fails("(x: int32 -> x + data(\"file:a\", int32))", "1", SHEAF_INVALID,
-                         "the data executor");
+                         "no `data` executor");
     assert_program_fails("(x: int32 -> x + 1)", "{\"$data\": \"file:a\"}", SHEAF_INVALID,
-                         "the data executor");
+                         "no `data` executor");
     assert_program_fails("(x: <int32,bool>@SERVER -> x[0])", "[1, true]", SHEAF_INVALID,
-                         "the federating executor");
+                         "no `federating` executor");
 }
 
 /* Suspends once, and then gives the service's state as the data. */
