@@ -162,9 +162,10 @@ sheaf_status sheaf_stack_assemble(const sheaf_blueprint *parent, sheaf_json list
     return status;
 }
 
+/* Paths are relative to the file at `path`, which may be NULL. */
 static sheaf_status create_stack(sheaf_runtime *runtime, const sheaf_stack_config *config,
-                                 sheaf_executor **out) {
-    assembly whole = {.runtime = runtime, .path = config->path};
+                                 const char *path, sheaf_executor **out) {
+    assembly whole = {.runtime = runtime, .path = path};
     whole.traffic = sheaf_object_create(sizeof *whole.traffic, NULL);
     if (!whole.traffic)
         return sheaf_no_memory();
@@ -178,10 +179,10 @@ static sheaf_status create_stack(sheaf_runtime *runtime, const sheaf_stack_confi
 sheaf_status sheaf_stack_create(sheaf_runtime *runtime, const sheaf_stack_config *config,
                                 sheaf_executor **out) {
     if (config && json_object_get(config->document, "stack"))
-        return create_stack(runtime, config, out);
+        return create_stack(runtime, config, config->path, out);
     sheaf_stack_config *defaults;
     SHEAF_TRY(sheaf_stack_config_parse(default_stack, &defaults));
-    sheaf_status status = create_stack(runtime, defaults, out);
+    sheaf_status status = create_stack(runtime, defaults, config ? config->path : NULL, out);
     sheaf_release(defaults);
     return status;
 }

@@ -55,6 +55,14 @@ class Run(CommandTest):
         self.assertEqual(self.output("check plain.txt"), "(int32 -> int32)\n")
         self.assert_fails(2, "seven.json: expected an object", "check seven.json")
 
+    def test_data_lies_beside_a_stack_file_that_keeps_the_default_stack(self):
+        (self.folder / "site").mkdir()
+        (self.folder / "site/stack.json").write_text('{"threads": 1}')
+        (self.folder / "site/seven.json").write_text("77")
+        program = 'data("file:seven.json", int32)'
+        self.assertEqual(self.output("run -", program), "7\n")
+        self.assertEqual(self.output("run - --stack site/stack.json", program), "77\n")
+
     def test_bad_usage(self):
         self.assert_fails(2, "--arg is missing", "run double.sheaf")
         self.assert_fails(2, "takes no argument", "run - --arg seven.json", "( -> 1)")
