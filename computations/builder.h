@@ -91,7 +91,10 @@ sheaf_node *sheaf_build_copy(sheaf_builder *builder, const sheaf_instruction *in
  * comes out of a CALL node counts as unknown. */
 sheaf_node *sheaf_build_inlined(sheaf_builder *builder, sheaf_node *function, sheaf_node *argument);
 
-/* The same computation with everything inlined in this way. It must capture nothing. */
+/* What inlining makes of one call, `grad` or `iterate`. Any other node stays as it is. */
+sheaf_node *sheaf_build_expanded(sheaf_builder *builder, sheaf_node *node);
+
+/* The same computation with everything inlined. It must capture nothing. */
 SHEAF_MUST_USE sheaf_status sheaf_resolve(const sheaf_computation *computation,
                                           sheaf_computation **out);
 

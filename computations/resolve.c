@@ -196,6 +196,17 @@ sheaf_node *sheaf_build_inlined(sheaf_builder *builder, sheaf_node *function,
     return resolve_functions(builder, inline_call(builder, function, argument));
 }
 
+sheaf_node *sheaf_build_expanded(sheaf_builder *builder, sheaf_node *node) {
+    if (node && node->form == SHEAF_FORM_CALL)
+        node = inline_call(builder, node->operands[0],
+                           node->operand_count > 1 ? node->operands[1] : NULL);
+    if (!node)
+        return NULL;
+    if (is_intrinsic(node, SHEAF_ITERATE) && must_unroll(builder, node->operands))
+        return unroll(builder, node->operands);
+    return is_intrinsic(node, SHEAF_GRAD) ? resolve_function(builder, node) : node;
+}
+
 sheaf_status sheaf_resolve(const sheaf_computation *computation, sheaf_computation **out) {
     if (!(computation->needs & SHEAF_NEEDS_RESOLVING)) {
         *out = sheaf_retain(computation);

@@ -12,8 +12,29 @@ static bool is_json(const char *path, const sheaf_bytes *bytes) {
            (!sheaf_file_has_extension(path, ".sheaf") && sheaf_scanner_peek(&scanner) == '{');
 }
 
-static sheaf_status read_program(const sheaf_library *library, const char *path,
-                                 sheaf_computation **out) {
+static sheaf_status check_inlining(const sheaf_computation *program) {
+    sheaf_computation *resolved = NULL;
+    sheaf_status status = sheaf_resolve(program, &resolved);
+    sheaf_release(resolved);
+    return status ? sheaf_recode(status, SHEAF_INVALID) : SHEAF_OK;
+}
+
+static sheaf_status read_stored(const sheaf_library *library, const sheaf_bytes *bytes,
+                                const char *label, sheaf_computation **program) {
+    SHEAF_TRY(sheaf_stored_read_computation(library, bytes->data, bytes->size, label, program));
+    return sheaf_annotate(check_inlining(*program), "%s", label);
+}
+
+static sheaf_status read_text(const sheaf_library *library, const sheaf_bytes *bytes,
+                              const char *label, sheaf_computation **program) {
+    SHEAF_TRY(sheaf_parse_program(library, bytes->data, bytes->size, label, program));
+    sheaf_status status = check_inlining(*program);
+    return status ? sheaf_locate_inlining_error(library, bytes->data, bytes->size, label, status)
+                  : SHEAF_OK;
+}
+
+sheaf_status sheaf_computation_load_with(const sheaf_library *library, const char *path,
+                                         sheaf_computation **out) {
     if (sheaf_file_has_extension(path, ".pb"))
         return sheaf_fail(SHEAF_INVALID,
                           "%s: TensorFlow Federated's serialized computations are not supported; "
@@ -21,27 +42,15 @@ static sheaf_status read_program(const sheaf_library *library, const char *path,
                           path);
     sheaf_bytes *bytes;
     SHEAF_TRY(sheaf_file_read(path, &bytes));
-    const char *label = sheaf_file_label(path);
-    sheaf_status status =
-        is_json(path, bytes)
-            ? sheaf_stored_read_computation(library, bytes->data, bytes->size, label, out)
-            : sheaf_parse_program(library, bytes->data, bytes->size, label, out);
+    sheaf_computation *program = NULL;
+    sheaf_status status = (is_json(path, bytes) ? read_stored : read_text)(
+        library, bytes, sheaf_file_label(path), &program);
     sheaf_release(bytes);
-    return status;
-}
-
-sheaf_status sheaf_computation_load_with(const sheaf_library *library, const char *path,
-                                         sheaf_computation **out) {
-    sheaf_computation *program = NULL, *resolved;
-    SHEAF_TRY(read_program(library, path, &program));
-    sheaf_status status = sheaf_resolve(program, &resolved);
-    if (status) {
+    if (status)
         sheaf_release(program);
-        return sheaf_annotate(sheaf_recode(status, SHEAF_INVALID), "%s", sheaf_file_label(path));
-    }
-    sheaf_release(resolved);
-    *out = program;
-    return SHEAF_OK;
+    else
+        *out = program;
+    return status;
 }
 
 sheaf_status sheaf_computation_load(const char *path, sheaf_computation **out) {

@@ -20,7 +20,7 @@ sheaf_status sheaf_parser_blame(sheaf_parser *parser, size_t place, sheaf_status
 
 sheaf_status sheaf_parser_built(sheaf_parser *parser, size_t place, sheaf_node *node,
                                 sheaf_node **out) {
-    *out = node;
+    *out = parser->inlines ? sheaf_build_expanded(parser->builder, node) : node;
     return sheaf_parser_blame(parser, place, sheaf_retain(sheaf_builder_status(parser->builder)));
 }
 
@@ -169,6 +169,22 @@ sheaf_status sheaf_parse_program(const sheaf_library *library, const char *text,
     sheaf_status status = open_parser(&parser, text, size);
     parser.library = library;
     return close_parser(&parser, file, status ? status : parse_program(&parser, out));
+}
+
+sheaf_status sheaf_locate_inlining_error(const sheaf_library *library, const char *text,
+                                         size_t size, const char *file, sheaf_status error) {
+    sheaf_parser parser;
+    sheaf_computation *program = NULL;
+    sheaf_status again = open_parser(&parser, text, size);
+    parser.library = library;
+    parser.inlines = true;
+    if (!again)
+        again = parse_program(&parser, &program);
+    bool found = again && !strcmp(sheaf_status_message(again), sheaf_status_message(error));
+    sheaf_release(again);
+    sheaf_release(program);
+    sheaf_status located = close_parser(&parser, file, found ? error : SHEAF_OK);
+    return found ? located : sheaf_annotate(error, "%s", file);
 }
 
 sheaf_status sheaf_computation_from_text_with(const sheaf_library *library, const char *text,

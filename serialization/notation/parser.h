@@ -14,6 +14,7 @@ typedef struct sheaf_parser {
     sheaf_builder *builder;
     sheaf_scope values, aliases; /* of nodes, and of types */
     size_t depth;                /* of the expression */
+    bool inlines;                /* as it reads, to find where inlining fails */
     sheaf_arena arena;
 
     /* Stacks that hold the fields of the structs and argument lists that are still open. */
@@ -26,6 +27,12 @@ typedef struct sheaf_parser {
 SHEAF_MUST_USE sheaf_status sheaf_parse_program(const sheaf_library *library, const char *text,
                                                 size_t size, const char *file,
                                                 sheaf_computation **out);
+
+/* Takes `error`, which came from inlining the program in `text`, and returns it with its file, and
+ * with its line if one call, `grad` or `iterate` gives the same error by itself. */
+SHEAF_MUST_USE sheaf_status sheaf_locate_inlining_error(const sheaf_library *library,
+                                                        const char *text, size_t size,
+                                                        const char *file, sheaf_status error);
 
 /* Where the next token starts. */
 size_t sheaf_parser_place(sheaf_parser *parser);

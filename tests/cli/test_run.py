@@ -90,6 +90,21 @@ class Run(CommandTest):
         self.assert_fails(2, "sequence_rows", "check -",
                           "grad((x: float32[2] -> sequence_sum(sequence_rows(x))))")
 
+    def test_what_inlining_reveals_has_a_place(self):
+        rows = "let f = (x: float32[2] -> sequence_sum(sequence_rows(x))),\n"
+        self.assert_fails(2, "<stdin>:2:5: grad: ", "check -", rows + "g = grad(f) in g")
+        self.assert_fails(2, "<stdin>:3:6: grad: ", "check -",
+                          rows + "d = (h: (float32[2] -> float32) -> grad(h))\nin d(f)")
+        self.assert_fails(2, "<stdin>:2:4: iterate: ", "check -",
+                          "let s = federated_value_at_server(1)\n"
+                          "in iterate(-1, s, (s: int32@SERVER, i: int32 -> s))")
+
+    def test_an_unused_gradient_does_not_take_the_blame(self):
+        self.assert_fails(2, "<stdin>: iterate: ", "check -",
+                          "let g = grad((x: float32[2] -> sequence_sum(sequence_rows(x)))) in "
+                          "iterate(-1, federated_value_at_server(1), "
+                          "(s: int32@SERVER, i: int32 -> s))")
+
 
 if __name__ == "__main__":
     unittest.main()
