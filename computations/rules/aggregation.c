@@ -41,11 +41,12 @@ sheaf_status sheaf_infer_weighted_mean(sheaf_node *const *operands, sheaf_type *
     return sheaf_infer_mean(operands, out);
 }
 
+/* A scalar bounds all that is in its place. */
 static bool bounds_each_leaf(const sheaf_type *bound, const sheaf_type *member) {
-    if (member->kind != SHEAF_STRUCT)
+    if (bound->kind != SHEAF_STRUCT || member->kind != SHEAF_STRUCT)
         return sheaf_is_scalar(bound, SHEAF_INTEGERS);
     size_t count = member->fields.count;
-    if (bound->kind != SHEAF_STRUCT || bound->fields.count != count ||
+    if (bound->fields.count != count ||
         !sheaf_names_accept(member->fields.names, bound->fields.names, count))
         return false;
     for (size_t i = 0; i < count; i++)
@@ -57,9 +58,9 @@ static bool bounds_each_leaf(const sheaf_type *bound, const sheaf_type *member) 
 sheaf_status sheaf_infer_secure_sum(sheaf_node *const *operands, sheaf_type **out) {
     sheaf_type *member, *bound = operands[1]->type;
     SHEAF_TRY(sheaf_expect_member(operands, 0, SHEAF_AT_CLIENTS, &member));
-    if (!sheaf_is_scalar(bound, SHEAF_INTEGERS) && !bounds_each_leaf(bound, member))
+    if (!bounds_each_leaf(bound, member))
         return sheaf_misfit(operands, 1,
-                            "an unplaced integer scalar, or one for each tensor of a member");
+                            "an unplaced integer scalar, or one for each field of a member");
     return infer_reduction(operands, SHEAF_INTEGERS, "integers at the clients", out);
 }
 

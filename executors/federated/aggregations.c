@@ -73,12 +73,30 @@ static sheaf_node *check_width(const site *at, sheaf_node *leaf, sheaf_node *wid
                        sheaf_build_message(at->builder, "a secure sum's input"));
 }
 
+/* `bound` as a struct with a scalar for each leaf of `member`. */
+static sheaf_node *spread(const site *at, sheaf_node *bound, const sheaf_type *member) {
+    if (!bound || !member || member->kind != SHEAF_STRUCT)
+        return bound;
+    size_t count = member->fields.count;
+    bool is_split = bound->type->kind == SHEAF_STRUCT;
+    sheaf_node **fields = sheaf_builder_allocate(at->builder, count, sizeof *fields);
+    for (size_t i = 0; fields && i < count; i++)
+        fields[i] = spread(at, is_split ? sheaf_build_item(at->builder, bound, i) : bound,
+                           member->fields.types[i]);
+    return sheaf_build_tuple(at->builder, count, fields);
+}
+
+static sheaf_node *lift_checked(const site *at, sheaf_node *member, leaf_rule check) {
+    sheaf_node *bounds = spread(at, at->operands[1], sheaf_node_type(member));
+    return lift_sum(at, each_leaf(at, member, bounds, check));
+}
+
 static sheaf_node *lift_bounded(const site *at, sheaf_node *member) {
-    return lift_sum(at, each_leaf(at, member, at->operands[1], check_bound));
+    return lift_checked(at, member, check_bound);
 }
 
 static sheaf_node *lift_bits(const site *at, sheaf_node *member) {
-    return lift_sum(at, each_leaf(at, member, at->operands[1], check_width));
+    return lift_checked(at, member, check_width);
 }
 
 static sheaf_node *multiply_leaf(const site *at, sheaf_node *leaf, sheaf_node *factor) {
