@@ -26,6 +26,7 @@ endif
 COMPARISON := $(call objects,$(wildcard tests/kernels/compare/*.c))
 $(filter $(BUILD)/tests/kernels/%,$(TESTS)): $(COMPARISON)
 $(BUILD)/tests/kernels/test_vectors: $(EMULATED)
+-include $(EMULATED:.o=.d)
 
 # For scripts/test-neon: the comparison with no library but libm.
 $(BUILD)/compare-kernels: $(COMPARISON) $(call objects,tests/kernels/neon/main.c values/dtype.c \

@@ -72,8 +72,8 @@ static void multiply_window(const sheaf_product_chore *chore, sheaf_window windo
  * a tall result, and for an update of weights that were read in slabs. */
 INLINE bool suits_row_strips(const sheaf_product_shape *shape) {
     return shape->rows >= (size_t)2 * GROUP_UNIT &&
-           ((shape->transpose_a && shape->rows >= DEPTH_FOR_TWO_SLABS) ||
-            shape->rows >= shape->columns || shape->columns < (size_t)2 * STRIP_COLUMNS);
+           (shape->transpose_a || shape->rows >= shape->columns ||
+            shape->columns < (size_t)2 * STRIP_COLUMNS);
 }
 
 static void multiply_directly(const sheaf_product_shape *shape,

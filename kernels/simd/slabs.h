@@ -11,8 +11,9 @@
 #define MOST_SLABS 8
 #define MOST_SLAB_ROWS 64
 
-/* Each slab costs a pass over the result. The first cut gains the most, so it needs less depth. */
-#define DEPTH_FOR_TWO_SLABS 128
+/* Each slab costs a pass over the result. But weights whose update is cut into strips of rows must
+ * be read by rows too, for it is slow to write what another core has read. */
+#define DEPTH_FOR_TWO_SLABS ((size_t)2 * GROUP_UNIT)
 #define DEPTH_FOR_ANOTHER 512
 
 INLINE size_t panel_count(const sheaf_product_shape *shape) {

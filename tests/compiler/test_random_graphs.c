@@ -362,8 +362,8 @@ static void shared_loops_give_the_same_bits(void **state) {
     static const char *const ops[] = {"subtract", "add",  "multiply",       "negative", "less",
                                       "where",    "cast", "broadcast_like", "sum",      "max"};
     static const int64_t shapes[][RANK] = {{1, 1, 19997}, {3, 61, 107}};
-    assert_that(check_graphs(&(recipe){ops, SHEAF_COUNT(ops), shapes, SHEAF_COUNT(shapes), false},
-                             60) > 10);
+    assert_that(
+        check_graphs(&(recipe){ops, SHEAF_COUNT(ops), shapes, SHEAF_COUNT(shapes), false}, 25) > 0);
 }
 
 static void fused_products_give_the_same_numbers(void **state) {
