@@ -5,8 +5,9 @@
 #include "base/text.h"
 #include "sheaf/notation.h"
 #include "tests/support/programs.h"
+#include "tests/support/values.h"
 
-static void assert_type(const char *program, const char *expected) {
+static void assert_typed(const char *program, const char *expected) {
     sheaf_computation *computation = parsed(program);
     char *type;
     assert_ok(sheaf_type_print(sheaf_computation_type(computation), &type));
@@ -22,37 +23,37 @@ static void assert_refused(const char *program, const char *message) {
 
 static void tokens_need_no_spaces(void **state) {
     (void)state;
-    assert_type("(x:<a=<b=int32>>->x.a.b)", "(<a=<b=int32>> -> int32)");
-    assert_type("(x:int32*->-1*2)", "(int32* -> int32)");
-    assert_type("<<1,2.0>>[0][1]", "float32");
-    assert_type("<a=1>.a-<b=2>.b", "int32");
-    assert_type("(f:(int32->int32*),g:(->bool)->g())",
-                "(<f=(int32 -> int32*),g=( -> bool)> -> bool)");
-    assert_type("<1e3,1E-2,-2147483648>", "<float32,float32,int32>");
-    assert_type("\xef\xbb\xbf# marked\r\nlet a = 1\r\nin a\r\n", "int32");
+    assert_typed("(x:<a=<b=int32>>->x.a.b)", "(<a=<b=int32>> -> int32)");
+    assert_typed("(x:int32*->-1*2)", "(int32* -> int32)");
+    assert_typed("<<1,2.0>>[0][1]", "float32");
+    assert_typed("<a=1>.a-<b=2>.b", "int32");
+    assert_typed("(f:(int32->int32*),g:(->bool)->g())",
+                 "(<f=(int32 -> int32*),g=( -> bool)> -> bool)");
+    assert_typed("<1e3,1E-2,-2147483648>", "<float32,float32,int32>");
+    assert_typed("\xef\xbb\xbf# marked\r\nlet a = 1\r\nin a\r\n", "int32");
 }
 
 static void words_are_reserved_only_where_they_must_be(void **state) {
     (void)state;
-    assert_type("<let=1, in=2.0, true=true, type=\"\">.in", "float32");
-    assert_type("let type = 1, type type = bool, inner = type in (x: type -> inner)",
-                "(bool -> int32)");
-    assert_type("(data: int32, zeros: bool -> let sum = sum(data) in sum + data)",
-                "(<data=int32,zeros=bool> -> int32)");
-    assert_type("(w: <\"dense/kernel\"=int8, \"b\"=bool> -> <w.\"dense/kernel\", w.b>[0])",
-                "(<dense/kernel=int8,b=bool> -> int8)");
-    assert_type("(a: int32, b: bool -> b)(a=1, b=true)", "bool");
-    assert_type("federated_value_at_server(1, true)", "<int32,bool>@SERVER");
-    assert_type("1 + let a = 1 in let b = a in a + b", "int32");
+    assert_typed("<let=1, in=2.0, true=true, type=\"\">.in", "float32");
+    assert_typed("let type = 1, type type = bool, inner = type in (x: type -> inner)",
+                 "(bool -> int32)");
+    assert_typed("(data: int32, zeros: bool -> let sum = sum(data) in sum + data)",
+                 "(<data=int32,zeros=bool> -> int32)");
+    assert_typed("(w: <\"dense/kernel\"=int8, \"b\"=bool> -> <w.\"dense/kernel\", w.b>[0])",
+                 "(<dense/kernel=int8,b=bool> -> int8)");
+    assert_typed("(a: int32, b: bool -> b)(a=1, b=true)", "bool");
+    assert_typed("federated_value_at_server(1, true)", "<int32,bool>@SERVER");
+    assert_typed("1 + let a = 1 in let b = a in a + b", "int32");
 }
 
 static void literals_and_typed_forms_have_their_types(void **state) {
     (void)state;
-    assert_type("<[1, 2.5], [1, \"NaN\"], [\"NaN\"], [[true]], [], [[], []]>",
-                "<float32[2],float32[2],str[1],bool[1,1],int32[0],int32[2,0]>");
-    assert_type("[[1, 2], # the first row\n [3, 4]]", "int32[2,2]");
-    assert_type("<const(int8[?], [1]), widen(<[1]>, <a=int32[?]>)>", "<int8[?],<a=int32[?]>>");
-    assert_type("let type F = float64 in (x: F[2] -> cast(1, F))", "(float64[2] -> float64)");
+    assert_typed("<[1, 2.5], [1, \"NaN\"], [\"NaN\"], [[true]], [], [[], []]>",
+                 "<float32[2],float32[2],str[1],bool[1,1],int32[0],int32[2,0]>");
+    assert_typed("[[1, 2], # the first row\n [3, 4]]", "int32[2,2]");
+    assert_typed("<const(int8[?], [1]), widen(<[1]>, <a=int32[?]>)>", "<int8[?],<a=int32[?]>>");
+    assert_typed("let type F = float64 in (x: F[2] -> cast(1, F))", "(float64[2] -> float64)");
 }
 
 static void errors_name_the_place_and_the_cause(void **state) {
@@ -206,6 +207,24 @@ static void parsing_survives_exhaustion(void **state) {
     assert_survives_exhaustion(parse_and_release, "let rate = 1 in rat");
 }
 
+static sheaf_status load_refused(void *path) {
+    sheaf_status status = sheaf_computation_load(path, &(sheaf_computation *){0});
+    if (sheaf_status_code(status) != SHEAF_INVALID)
+        return status;
+    assert_error(status, SHEAF_INVALID, "cannot differentiate through sequence_rows");
+    return SHEAF_OK;
+}
+
+static void locating_an_inlining_error_survives_exhaustion(void **state) {
+    (void)state;
+    char *folder = temporary_folder();
+    char *path =
+        put_text(folder, "rows.sheaf", "grad((x: float32[2] -> sequence_sum(sequence_rows(x))))");
+    assert_survives_exhaustion(load_refused, path);
+    sheaf_release(path);
+    sheaf_release(folder);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(tokens_need_no_spaces),
@@ -217,6 +236,7 @@ int main(void) {
         cmocka_unit_test(long_chains_are_flat),
         cmocka_unit_test(types_read_back_as_printed),
         cmocka_unit_test(parsing_survives_exhaustion),
+        cmocka_unit_test(locating_an_inlining_error_survives_exhaustion),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
