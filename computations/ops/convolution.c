@@ -29,20 +29,22 @@ static const signature signatures[] = {
 };
 
 typedef struct arguments {
-    const sheaf_operand *tensors[SHEAF_CONVOLUTION_TENSORS]; /* the output may be NULL */
+    const sheaf_operand *tensors[SHEAF_CONVOLUTION_TENSORS]; /* a type rule has no result */
     sheaf_sweep_options options;
 } arguments;
 
 static arguments arguments_of(const sheaf_op_call *call) {
     const signature *order = &signatures[call->op->operation];
     const sheaf_operand *kernel = &call->operands[call->op->operation == KERNEL ? 2 : 1];
-    arguments found = {.options = {{kernel->sizes[KERNEL_HEIGHT], kernel->sizes[KERNEL_WIDTH]},
-                                   &call->operands[order->count],
-                                   &call->operands[order->count + 1],
-                                   optional_operand(call, order->count + 2)}};
-    for (size_t i = 0; i < order->count; i++)
-        found.tensors[order->tensors[i]] = &call->operands[i];
-    return found;
+    const sheaf_operand *input = &call->operands[call->op->operation == INPUT ? 2 : 0];
+    const sheaf_operand *output = call->op->operation == OUTPUT
+                                      ? call->result
+                                      : &call->operands[call->op->operation == KERNEL];
+    return (arguments){{input, kernel, output},
+                       {{kernel->sizes[KERNEL_HEIGHT], kernel->sizes[KERNEL_WIDTH]},
+                        &call->operands[order->count],
+                        &call->operands[order->count + 1],
+                        optional_operand(call, order->count + 2)}};
 }
 
 static sheaf_status infer_convolution(const sheaf_op_call *call, sheaf_operand *result) {
@@ -58,7 +60,7 @@ static sheaf_status infer_convolution(const sheaf_op_call *call, sheaf_operand *
         return sheaf_mismatched(input, kernel, "differ in channels");
     SHEAF_TRY(sheaf_count_windows(&given.options, result));
     result->sizes[CHANNEL] = kernel->sizes[KERNEL_FILTER];
-    if (given.tensors[OUTPUT]) {
+    if (call->op->operation != OUTPUT) {
         SHEAF_TRY(sheaf_check_same_dtype(input, given.tensors[OUTPUT]));
         SHEAF_TRY(sheaf_merge_shape(result, given.tensors[OUTPUT]));
         take_shape(result, given.tensors[call->op->operation]);
