@@ -207,6 +207,22 @@ sheaf_dtype sheaf_type_dtype(const sheaf_type *tensor) {
     return tensor->tensor.dtype;
 }
 
+size_t sheaf_type_rank(const sheaf_type *tensor) {
+    return tensor->tensor.rank;
+}
+
+const int64_t *sheaf_type_sizes(const sheaf_type *tensor) {
+    return tensor->tensor.sizes;
+}
+
+sheaf_type *sheaf_type_member(const sheaf_type *federated) {
+    return federated->federated.member;
+}
+
+sheaf_placement sheaf_type_placement(const sheaf_type *federated) {
+    return federated->federated.placement;
+}
+
 void sheaf_type_leaves(const sheaf_type *type, sheaf_type **leaves) {
     if (type->kind != SHEAF_STRUCT) {
         *leaves = (sheaf_type *)type;

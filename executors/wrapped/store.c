@@ -8,6 +8,7 @@ struct sheaf_store {
     SHEAF_VECTOR(sheaf_cell *) cells;
     sheaf_index by_name;
     _Atomic(sheaf_future *) last_turn;
+    atomic_size_t turns; /* that have not finished */
 };
 
 static void destroy_store(void *object) {
@@ -90,6 +91,7 @@ sheaf_status sheaf_store_declare(sheaf_store *store, const sheaf_tracer *tracer,
 typedef struct turn {
     sheaf_future future;
     sheaf_listener listener; /* holds a reference to the whole */
+    sheaf_store *store;
     sheaf_future *awaited;
     const sheaf_turn_class *methods;
     void *state;
@@ -105,6 +107,8 @@ static void finish_turn(sheaf_message *message) {
     sheaf_status status = self->methods->finish(self->state, self->awaited, &result);
     sheaf_release(self->awaited);
     sheaf_release(self->state);
+    self->store->turns--;
+    sheaf_release(self->store);
     sheaf_future_settle(&self->future, status, result);
     sheaf_release(self);
 }
@@ -124,6 +128,14 @@ sheaf_future *sheaf_store_take_turn(sheaf_store *store, const sheaf_turn_class *
         sheaf_release(state);
         return sheaf_future_failed(sheaf_no_memory());
     }
+    if (store->turns++ >= SHEAF_MAX_TURNS) {
+        store->turns--;
+        sheaf_release(self);
+        return sheaf_future_of(
+            sheaf_fail(SHEAF_BUSY, "%d uses of these variables are waiting", SHEAF_MAX_TURNS),
+            state);
+    }
+    self->store = sheaf_retain(store);
     self->methods = methods;
     self->state = state;
     self->listener.message.deliver = start_turn;

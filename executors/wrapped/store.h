@@ -31,6 +31,8 @@ typedef struct sheaf_turn_class {
     sheaf_status (*finish)(void *state, const sheaf_future *work, void **result);
 } sheaf_turn_class;
 
+#define SHEAF_MAX_TURNS 65536 /* in line at once; more get SHEAF_BUSY */
+
 /* Starts when every earlier turn has finished. Takes `state`, where NULL is an object that there
  * was no memory for. */
 sheaf_future *sheaf_store_take_turn(sheaf_store *store, const sheaf_turn_class *methods,

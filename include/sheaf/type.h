@@ -86,8 +86,14 @@ SHEAF_API const char *sheaf_type_name(const sheaf_type *type, size_t index);
 /* A sequence type's element; NULL for other kinds. */
 SHEAF_API sheaf_type *sheaf_type_element(const sheaf_type *type);
 
-/* Takes a tensor type. */
+/* These take a tensor type. */
 SHEAF_API sheaf_dtype sheaf_type_dtype(const sheaf_type *tensor);
+SHEAF_API size_t sheaf_type_rank(const sheaf_type *tensor);
+SHEAF_API const int64_t *sheaf_type_sizes(const sheaf_type *tensor);
+
+/* These take a federated type. */
+SHEAF_API sheaf_type *sheaf_type_member(const sheaf_type *federated);
+SHEAF_API sheaf_placement sheaf_type_placement(const sheaf_type *federated);
 
 SHEAF_API bool sheaf_type_equal(const sheaf_type *a, const sheaf_type *b);
 

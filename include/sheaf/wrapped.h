@@ -1,7 +1,8 @@
 /* Wrapped functions: traced functions that own their variables, and keep them between calls.
  *
  * Any thread may use one, and nothing here blocks. Calls, reads and writes take effect in the order
- * they were made, across all functions that share variables. One that fails changes nothing. */
+ * they were made, across all functions that share variables. One that fails changes nothing,
+ * and one that finds 65,536 in line gets SHEAF_BUSY. */
 #ifndef SHEAF_WRAPPED_H
 #define SHEAF_WRAPPED_H
 

@@ -98,6 +98,26 @@ static void test_shared_variables_change_in_order(void **state) {
     sheaf_release(add);
 }
 
+static void test_the_line_is_bounded(void **state) {
+    (void)state;
+    sheaf_wrapped *stuck = wrapped(update, "(total: int32, x: int32 -> iterate(const(int64, 1e15), "
+                                           "total, (t: int32, i: int64 -> t + x)))");
+    assert_gives(sheaf_wrapped_read(stuck, "total"), "1000");
+    sheaf_context *context;
+    assert_ok(sheaf_context_create(NULL, &context));
+    sheaf_future *last = sheaf_wrapped_call(stuck, context, one);
+    for (int i = 1; i < 65536; i++) {
+        sheaf_release(last);
+        last = sheaf_wrapped_read(stuck, "total");
+    }
+    assert_fails(sheaf_wrapped_read(stuck, "total"), SHEAF_BUSY, "65536");
+    sheaf_context_cancel(context);
+    assert_gives(last, "1000");
+    assert_gives(sheaf_wrapped_read(stuck, "calls"), "0");
+    sheaf_release(context);
+    sheaf_release(stuck);
+}
+
 static void *call_often(void *function) {
     for (int i = 0; i < 500; i++)
         sheaf_release(sheaf_wrapped_call(function, NULL, one));
@@ -276,6 +296,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_each_wrap_keeps_its_own_variables),
         cmocka_unit_test(test_shared_variables_change_in_order),
+        cmocka_unit_test(test_the_line_is_bounded),
         cmocka_unit_test(test_threads_lose_no_update),
         cmocka_unit_test(test_pruning_runs_only_what_is_fetched),
         cmocka_unit_test(test_a_failure_changes_nothing),

@@ -173,6 +173,13 @@ static void a_type_shows_its_parts(void **state) {
     assert_false(sheaf_type_item(element, 2) || sheaf_type_item(sequence, 0));
     assert_null(sheaf_type_element(element));
     sheaf_release(sequence);
+
+    sheaf_type *placed = federated_type(tensor_type(SHEAF_BOOL, 2, -1, 3), SHEAF_AT_ALL_CLIENTS);
+    assert_int_equal(sheaf_type_placement(placed), SHEAF_AT_ALL_CLIENTS);
+    assert_int_equal(sheaf_type_rank(sheaf_type_member(placed)), 2);
+    assert_memory_equal(sheaf_type_sizes(sheaf_type_member(placed)),
+                        ((int64_t[]){SHEAF_ANY_SIZE, 3}), 2 * sizeof(int64_t));
+    sheaf_release(placed);
 }
 
 int main(void) {
