@@ -40,16 +40,25 @@ typedef struct running_loop {
     char *const *addresses;
 } running_loop;
 
-static void run_chunks(const void *state, size_t first, size_t end, void *scratch) {
-    const running_loop *running = state;
+static inline void run_chunks_in(const running_loop *running, size_t first, size_t end,
+                                 char *locals) {
     const sheaf_loop_task *loop = running->loop;
     char *const *addresses = running->addresses;
     const sheaf_stage *last = loop->stages + loop->stage_count;
     for (size_t chunk = first; chunk < end; chunk++) {
         size_t left = loop->count - chunk * SHEAF_CHUNK;
         for (const sheaf_stage *stage = loop->stages; stage < last; stage++)
-            run_stage(stage, addresses, scratch, chunk, left < SHEAF_CHUNK ? left : SHEAF_CHUNK);
+            run_stage(stage, addresses, locals, chunk, left < SHEAF_CHUNK ? left : SHEAF_CHUNK);
     }
+}
+
+/* The plan's own thread gets a copy of the loop that looks for no local ports. */
+static void run_chunks(const void *state, size_t first, size_t end, void *scratch) {
+    const running_loop *running = state;
+    if (scratch == running->addresses[0])
+        run_chunks_in(running, first, end, NULL);
+    else
+        run_chunks_in(running, first, end, scratch);
 }
 
 sheaf_status sheaf_run_long_loop(sheaf_task *task, char *const *addresses, sheaf_crew *crew) {
