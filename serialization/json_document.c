@@ -10,6 +10,10 @@
 #include "serialization/utf8.h"
 #include "values/decimal.h"
 
+enum {
+    MOST_EDITS_OF_A_TYPO = 2
+};
+
 sheaf_status sheaf_json_parse(const char *text, size_t size, const char *file, json_t **out) {
     sheaf_scanner scanner = sheaf_scanner_start(text, size);
     json_error_t error;
@@ -126,21 +130,32 @@ static const char *word_at(word_table table, size_t index) {
     return *(const char *const *)(table.rows + index * table.stride);
 }
 
-static sheaf_status find_word(sheaf_json place, word_table table, const char *what,
-                              const char *word, size_t *out) {
+static bool find_word(word_table table, const char *word, size_t *out) {
     for (size_t i = 0; i < table.count; i++)
         if (!strcmp(word, word_at(table, i))) {
             *out = i;
-            return SHEAF_OK;
+            return true;
         }
+    return false;
+}
+
+/* Suggests the nearest word if it is within `most_edits`, and otherwise lists them all. */
+static sheaf_status refuse_word(sheaf_json place, word_table table, const char *what,
+                                const char *word, size_t most_edits) {
     sheaf_suggestion suggestion = {.word = word};
     for (size_t i = 0; i < table.count; i++)
         sheaf_suggestion_consider(&suggestion, word_at(table, i));
-    sheaf_excerpt shown = sheaf_excerpt_of(word, strlen(word));
+    sheaf_text text = {0};
+    sheaf_text_printf(&text, "unknown %s \"%s\"; ", what,
+                      sheaf_excerpt_of(word, strlen(word)).text);
     if (!suggestion.nearest)
-        return sheaf_json_fail(place, "unknown %s \"%s\"; none is allowed here", what, shown.text);
-    return sheaf_json_fail(place, "unknown %s \"%s\"; did you mean \"%s\"?", what, shown.text,
-                           suggestion.nearest);
+        sheaf_text_put(&text, "none is allowed here");
+    else if (suggestion.edits <= most_edits)
+        sheaf_text_printf(&text, "did you mean \"%s\"?", suggestion.nearest);
+    else
+        for (size_t i = 0; i < table.count; i++)
+            sheaf_text_printf(&text, "%s%s", i ? ", " : "the choices are: ", word_at(table, i));
+    return sheaf_json_annotate(place, sheaf_text_fail(&text, SHEAF_INVALID));
 }
 
 sheaf_status sheaf_json_object(sheaf_json place, const char *const *keys) {
@@ -155,8 +170,11 @@ sheaf_status sheaf_json_object(sheaf_json place, const char *const *keys) {
         table.count++;
     size_t index;
     for (void *entry = json_object_iter(place.value); entry;
-         entry = json_object_iter_next(place.value, entry))
-        SHEAF_TRY(find_word(place, table, "key", json_object_iter_key(entry), &index));
+         entry = json_object_iter_next(place.value, entry)) {
+        const char *key = json_object_iter_key(entry);
+        if (!find_word(table, key, &index))
+            return refuse_word(place, table, "key", key, SIZE_MAX);
+    }
     return SHEAF_OK;
 }
 
@@ -253,5 +271,8 @@ sheaf_status sheaf_json_choice(sheaf_json place, const void *rows, size_t count,
                                size_t *out) {
     const char *name = NULL;
     SHEAF_TRY(sheaf_json_string(place, &name));
-    return name ? find_word(place, (word_table){rows, count, stride}, "name", name, out) : SHEAF_OK;
+    word_table table = {rows, count, stride};
+    if (!name || find_word(table, name, out))
+        return SHEAF_OK;
+    return refuse_word(place, table, "name", name, MOST_EDITS_OF_A_TYPO);
 }

@@ -71,7 +71,7 @@ SHEAF_MUST_USE sheaf_status sheaf_json_boolean(sheaf_json place, bool *out);
 SHEAF_MUST_USE sheaf_status sheaf_json_string(sheaf_json place, const char **out);
 
 /* The index of the row that a string names, in a table of `count` rows of `stride` bytes that each
- * start with a `const char *`. Suggests the nearest. */
+ * start with a `const char *`. Suggests a name that is near, or else lists them all. */
 SHEAF_MUST_USE sheaf_status sheaf_json_choice(sheaf_json place, const void *rows, size_t count,
                                               size_t stride, size_t *out);
 #define SHEAF_JSON_CHOICE(place, table, out)                                                       \

@@ -59,6 +59,8 @@ static void errors_name_the_file_the_path_and_the_cause(void **state) {
         {"{\"layers\": [{\"unit\": 1}]}",
          "layers[0]: unknown key \"unit\"; did you mean \"units\"?"},
         {"{\"layers\": [{\"type\": \"conv\"}]}", "unknown name \"conv\"; did you mean \"conv2d\"?"},
+        {"{\"layers\": [{\"type\": \"gru\"}]}",
+         "type: unknown name \"gru\"; the choices are: dense, conv2d"},
         {"{\"layers\": [{\"rate\": 1}]}", "expected a number of at least 0 and below 1, found 1"},
         {"{\"layers\": [{\"bias\": null}]}", "expected true or false, found null"},
         {"{\"layers\": [{\"name\": \"a\\u0000\"}]}", "without NULs"},
