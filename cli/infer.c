@@ -15,7 +15,7 @@ static const sheaf_option weights_option = {.name = "--weights",
 
 static const sheaf_option input_option = {.name = "--input",
                                           .value = "FILE",
-                                          .help = "the rows to predict for: npy, IDX or JSON",
+                                          .help = "the rows to predict for: npy, npz, IDX or JSON",
                                           .reads = true,
                                           .required = true};
 

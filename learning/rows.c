@@ -1,11 +1,15 @@
 #include "learning/rows.h"
 
+#include <string.h>
+
 #include "learning/idx.h"
+#include "learning/npz.h"
 #include "serialization/npy.h"
 #include "serialization/scanner.h"
 
 enum {
-    IDX_FIRST_BYTE = 0
+    IDX_FIRST_BYTE = 0,
+    ZIP_FIRST_BYTE = 'P'
 };
 
 /* An object, which the tensor keeps as the owner of its elements. */
@@ -82,12 +86,26 @@ static sheaf_status read_json(const sheaf_bytes *bytes, size_t each, sheaf_value
     return status;
 }
 
-static sheaf_status read_any(sheaf_stream *stream, size_t each, sheaf_value **out) {
+static sheaf_status read_npz(const char *path, sheaf_value **out) {
+    if (!strcmp(path, "-"))
+        return sheaf_fail(SHEAF_INVALID,
+                          "not npy, IDX or JSON; an npz file must be a regular file");
+    sheaf_npz *npz;
+    SHEAF_TRY(sheaf_npz_open(path, &npz));
+    sheaf_status status = sheaf_npz_read(npz, "x", out);
+    sheaf_release(npz);
+    return status;
+}
+
+static sheaf_status read_any(const char *path, sheaf_stream *stream, size_t each,
+                             sheaf_value **out) {
     int first;
     sheaf_bytes *bytes;
     SHEAF_TRY(sheaf_stream_peek(stream, &first));
     if (first == IDX_FIRST_BYTE)
         return sheaf_idx_read(stream, out);
+    if (first == ZIP_FIRST_BYTE)
+        return read_npz(path, out);
     SHEAF_TRY(sheaf_stream_rest(stream, SIZE_MAX, &bytes));
     sheaf_status status = sheaf_npy_recognize(bytes->data, bytes->size)
                               ? sheaf_npy_read(bytes->data, bytes->size, bytes, out)
@@ -100,7 +118,7 @@ sheaf_status sheaf_rows_load(const char *path, size_t each, sheaf_value **out) {
     sheaf_stream *stream = NULL;
     sheaf_status status = sheaf_stream_open(path, &stream);
     if (!status)
-        status = read_any(stream, each, out);
+        status = read_any(path, stream, each, out);
     sheaf_release(stream);
     return sheaf_annotate(status, "%s", sheaf_file_label(path));
 }

@@ -50,6 +50,8 @@ class InferenceTest(JobTest):
         write_idx(self.folder / "rows.gz", self.x)
         self.assertEqual(self.predict("rows.npy"), classes)
         self.assertEqual(self.predict("rows.gz"), classes)
+        np.savez_compressed(self.folder / "rows.npz", y=self.y, x=self.x)
+        self.assertEqual(self.predict("rows.npz"), classes)
         for text, count in [(json.dumps(flat), 300), (json.dumps(self.x.tolist()), 300),
                             ("\ufeff" + "\r\n".join(map(json.dumps, self.x.tolist())), 300),
                             (json.dumps(flat[0]), 1), ("[]", 0), ("", 0)]:
@@ -82,11 +84,14 @@ class InferenceTest(JobTest):
             ('[1,2,"3",4]', "column 6"),
             ("[" * 100000, "limit"),
             ("\0\0\x08\2", "cut off"),
+            ("PK\3\4", "regular file"),
         ]:
             with self.subTest(text[:20]):
                 self.assert_refused(self.attempt("-", stdin=text), "<stdin>", *parts)
         np.save(self.folder / "rows.npy", self.x[:, 0])
         self.assert_refused(self.attempt("rows.npy"), "rows.npy", "uint8[300,2]")
+        np.savez(self.folder / "rows.npz", images=self.x)
+        self.assert_refused(self.attempt("rows.npz"), "rows.npz", '"x"')
         self.assert_refused(self.attempt("absent"), "absent", "no such file")
 
     def test_bad_usage(self):
