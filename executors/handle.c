@@ -8,6 +8,7 @@ struct sheaf_handle {
     sheaf_type *type;
     sheaf_executor *executor;
     sheaf_future *content;
+    const sheaf_terms *terms; /* that end its work, or NULL; only compared, so not retained */
 };
 
 /* An object: what an operation needs once the content that it waits for is there. */
@@ -45,14 +46,16 @@ static void destroy_handle(void *object) {
 }
 
 /* Takes `content`. */
-static sheaf_status create_handle(sheaf_executor *executor, const sheaf_type *type,
-                                  sheaf_future *content, sheaf_handle **out) {
+static sheaf_status create_handle(sheaf_executor *executor, const sheaf_context *context,
+                                  const sheaf_type *type, sheaf_future *content,
+                                  sheaf_handle **out) {
     sheaf_handle *handle = sheaf_object_create(sizeof *handle, destroy_handle);
     if (!handle) {
         sheaf_release(content);
         return sheaf_no_memory();
     }
-    *handle = (sheaf_handle){sheaf_retain(type), sheaf_retain(executor), content};
+    *handle = (sheaf_handle){sheaf_retain(type), sheaf_retain(executor), content,
+                             sheaf_context_or_default(context)->terms};
     *out = handle;
     return SHEAF_OK;
 }
@@ -63,10 +66,19 @@ static sheaf_status expect_own(const sheaf_executor *executor, const sheaf_handl
     return sheaf_fail(SHEAF_INVALID, "the handle belongs to another stack: compute it there first");
 }
 
-static sheaf_future *gather_contents(size_t count, const sheaf_handle *const *handles) {
+/* Work under another context does not end with this one, so the wait for it must. */
+static sheaf_future *await_content(const sheaf_context *context, const sheaf_handle *handle) {
+    sheaf_future *content = sheaf_retain(handle->content);
+    if (!context || context->terms == handle->terms)
+        return content;
+    return sheaf_context_guard(context, handle->executor->runtime, content);
+}
+
+static sheaf_future *gather_contents(const sheaf_context *context, size_t count,
+                                     const sheaf_handle *const *handles) {
     sheaf_list *contents = sheaf_list_create(count);
     for (size_t i = 0; contents && i < count; i++)
-        contents->items[i] = sheaf_retain(handles[i]->content);
+        contents->items[i] = await_content(context, handles[i]);
     return sheaf_future_gather_list(contents);
 }
 
@@ -80,7 +92,7 @@ sheaf_status sheaf_executor_create_value(sheaf_executor *executor, const sheaf_c
     sheaf_type *own = NULL;
     SHEAF_TRY(type ? sheaf_value_check(value, type) : sheaf_value_type(value, &own));
     sheaf_future *content = sheaf_embed(executor, sheaf_context_or_default(context), value);
-    sheaf_status status = create_handle(executor, type ? type : own, content, out);
+    sheaf_status status = create_handle(executor, context, type ? type : own, content, out);
     sheaf_release(own);
     return status;
 }
@@ -108,7 +120,7 @@ static sheaf_future *call_contents(void *state, void *result) {
 static sheaf_future *start_call(const sheaf_context *context, const sheaf_handle *function,
                                 const sheaf_handle *argument) {
     const sheaf_handle *parts[] = {function, argument};
-    return after(gather_contents(argument ? 2 : 1, parts), call_contents,
+    return after(gather_contents(context, argument ? 2 : 1, parts), call_contents,
                  (operation){.executor = function->executor, .context = (sheaf_context *)context});
 }
 
@@ -121,7 +133,7 @@ sheaf_status sheaf_executor_create_call(sheaf_executor *executor, const sheaf_co
     sheaf_ticket *ticket = NULL;
     SHEAF_TRY(sheaf_admit(executor->runtime, &ticket));
     sheaf_future *content = sheaf_ticket_follow(ticket, start_call(context, function, argument));
-    return create_handle(executor, function->type->function.result, content, out);
+    return create_handle(executor, context, function->type->function.result, content, out);
 }
 
 static sheaf_status type_of_fields(const sheaf_executor *executor, size_t count,
@@ -151,9 +163,9 @@ sheaf_status sheaf_executor_create_struct(sheaf_executor *executor, size_t count
                                           sheaf_handle **out) {
     sheaf_type *type;
     SHEAF_TRY(type_of_fields(executor, count, names, fields, &type));
-    sheaf_future *contents = gather_contents(count, (const sheaf_handle *const *)fields);
-    sheaf_status status =
-        create_handle(executor, type, sheaf_future_then(contents, NULL, pack_contents, NULL), out);
+    sheaf_future *contents = gather_contents(NULL, count, (const sheaf_handle *const *)fields);
+    sheaf_status status = create_handle(
+        executor, NULL, type, sheaf_future_then(contents, NULL, pack_contents, NULL), out);
     sheaf_release(type);
     return status;
 }
@@ -205,7 +217,7 @@ sheaf_status sheaf_executor_create_selection(sheaf_executor *executor, const she
         return sheaf_fail(SHEAF_INVALID, "%s has no field %zu", sheaf_label(type).text, index);
     sheaf_future *field =
         after(sheaf_retain(source->content), select_field, (operation){.index = index});
-    return create_handle(executor, type->fields.types[index], field, out);
+    return create_handle(executor, NULL, type->fields.types[index], field, out);
 }
 
 static sheaf_future *conform_result(void *state, void *value) {
@@ -219,7 +231,7 @@ sheaf_future *sheaf_executor_compute(sheaf_executor *executor, const sheaf_conte
                                      const sheaf_handle *handle) {
     SHEAF_TRY_ASYNC(expect_own(executor, handle));
     sheaf_future *value = sheaf_compute_when_ready(executor, sheaf_context_or_default(context),
-                                                   sheaf_retain(handle->content));
+                                                   await_content(context, handle));
     return after(value, conform_result,
                  (operation){.context = (sheaf_context *)context, .type = handle->type});
 }
@@ -245,7 +257,7 @@ sheaf_future *sheaf_executor_run(sheaf_executor *executor, const sheaf_context *
     sheaf_handle *parts[2] = {0}, *result = NULL;
     sheaf_status status = embed_call(executor, context, program, argument, parts);
     if (!status)
-        status = create_handle(executor, parts[0]->type->function.result,
+        status = create_handle(executor, context, parts[0]->type->function.result,
                                start_call(context, parts[0], parts[1]), &result);
     sheaf_future *value =
         status ? sheaf_future_failed(status) : sheaf_executor_compute(executor, context, result);

@@ -231,6 +231,37 @@ static void a_call_can_go_on_without_some_clients(void **state) {
     sheaf_release(composing);
 }
 
+static sheaf_handle *embed_text(sheaf_executor *stack, const char *text) {
+    sheaf_computation *program;
+    sheaf_value *function;
+    sheaf_handle *handle;
+    assert_ok(sheaf_computation_from_text(text, &program));
+    assert_ok(sheaf_value_function(program, &function));
+    assert_ok(sheaf_executor_create_value(stack, NULL, function, NULL, &handle));
+    sheaf_release(function);
+    sheaf_release(program);
+    return handle;
+}
+
+static void a_context_ends_its_wait_for_the_work_of_another(void **state) {
+    fixture *self = *state;
+    sheaf_context *brief = context_with((sheaf_context_options){.timeout_milliseconds = 10});
+    sheaf_context *dropped = context_with((sheaf_context_options){0});
+    sheaf_handle *stall = embed_text(self->stack, "( -> data(\"never:\", int32))");
+    sheaf_handle *echo = embed_text(self->stack, "(x: int32 -> x)"), *pending, *echoed;
+    assert_ok(sheaf_executor_create_call(self->stack, NULL, stall, NULL, &pending));
+    assert_error(sheaf_future_wait(sheaf_executor_compute(self->stack, brief, pending), NULL),
+                 SHEAF_DEADLINE_EXCEEDED, "deadline");
+    assert_ok(sheaf_executor_create_call(self->stack, dropped, echo, pending, &echoed));
+    sheaf_context_cancel(dropped);
+    assert_error(sheaf_future_wait(sheaf_executor_compute(self->stack, NULL, echoed), NULL),
+                 SHEAF_CANCELLED, "cancelled");
+    assert_int_equal(counters_of(self).calls_in_progress, 1);
+    void *objects[] = {brief, dropped, stall, echo, pending, echoed};
+    for (size_t i = 0; i < SHEAF_COUNT(objects); i++)
+        sheaf_release(objects[i]);
+}
+
 #define WITH_RUNTIME(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void) {
@@ -242,6 +273,7 @@ int main(void) {
         WITH_RUNTIME(cancelling_frees_the_work),
         WITH_RUNTIME(shares_belong_to_contexts),
         WITH_RUNTIME(a_call_can_go_on_without_some_clients),
+        WITH_RUNTIME(a_context_ends_its_wait_for_the_work_of_another),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
