@@ -34,10 +34,15 @@ static void destroy_errand(void *object) {
 static sheaf_future *ask_backend(const sheaf_backend *backend, const sheaf_executor *executor,
                                  const sheaf_context *context, const sheaf_value *reference) {
     SHEAF_TRY_ASYNC(sheaf_context_check(context));
+    sheaf_account *account;
+    SHEAF_TRY_ASYNC(sheaf_context_account(context, executor->runtime, &account));
     const char *path = strchr(reference->data.uri, ':') + 1;
     sheaf_whole_fetch wanted = {
         {context, path, executor->state, reference->data.type}, executor->runtime, reference};
-    return backend->fetch(backend->host, &wanted.visible);
+    sheaf_account *before = sheaf_account_enter(account);
+    sheaf_future *fetched = backend->fetch(backend->host, &wanted.visible);
+    sheaf_account_enter(before);
+    return fetched;
 }
 
 static sheaf_future *ask_blocking_backend(void *state, void *unused) {

@@ -75,10 +75,14 @@ static sheaf_status fill(feed *self, chunk *into) {
 static sheaf_future *read_chunk(void *state, void *unused) {
     (void)unused;
     feed *self = state;
+    sheaf_account *account;
+    SHEAF_TRY_ASYNC(sheaf_context_account(self->context, self->stream->runtime, &account));
     chunk *fresh = sheaf_object_create(sizeof *fresh, destroy_chunk);
     if (!fresh)
         return sheaf_future_failed(sheaf_no_memory());
+    sheaf_account *before = sheaf_account_enter(account);
     fresh->error = sheaf_annotate(fill(self, fresh), "%s", self->stream->reference->data.uri);
+    sheaf_account_enter(before);
     fresh->is_last = fresh->is_last || fresh->error;
     return sheaf_future_of(SHEAF_OK, fresh);
 }

@@ -120,6 +120,16 @@ class Server(ExampleTest):
         self.start("-t", "50")
         self.assertEqual(self.ask(ENDLESS)[0], 504)
 
+    def test_a_call_over_its_budget_is_refused(self):
+        self.start()
+        self.sql("globex/east.db", "CREATE VIEW wide AS WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL"
+                 " SELECT i + 1 FROM n WHERE i < 1000)"
+                 " SELECT printf('%10000d', i) AS city, i AS amount FROM n")
+        status, answer = self.ask(shards("globex/east.db#wide"), token="second")
+        self.assertEqual(status, 422)
+        self.assertIn("memory budget", answer["error"])
+        self.assertEqual(self.ask(shards("globex/east.db#sales"), token="second")[0], 200)
+
     def test_a_full_runtime_refuses_until_a_caller_hangs_up(self):
         self.start("-c", "1", "-t", "600000")
         slow = self.send(ENDLESS)

@@ -262,6 +262,44 @@ static void a_context_ends_its_wait_for_the_work_of_another(void **state) {
         sheaf_release(objects[i]);
 }
 
+static sheaf_status open_zeros(void *source, const sheaf_context *context, void **cursor) {
+    (void)source, (void)context, (void)cursor;
+    return SHEAF_OK;
+}
+
+static sheaf_status make_zeros(void *cursor, sheaf_value **out) {
+    (void)cursor;
+    return sheaf_value_tensor(SHEAF_INT8, 1, (int64_t[]){100000}, NULL, out);
+}
+
+/* A tensor, or an endless stream of them. */
+static sheaf_future *fetch_zeros(void *unused, const sheaf_fetch *fetch) {
+    static const sheaf_stream endless = {sizeof endless, NULL, open_zeros, make_zeros};
+    sheaf_value *value = NULL;
+    sheaf_status status =
+        *fetch->path ? sheaf_fetch_stream(fetch, &endless, &value) : make_zeros(unused, &value);
+    return sheaf_future_of(status, value);
+}
+
+static void a_budget_counts_what_backends_make(void **state) {
+    fixture *self = *state;
+    sheaf_backend backend = {sizeof backend, "zeros", NULL, true, fetch_zeros};
+    assert_ok(sheaf_runtime_add_backend(self->runtime, &backend));
+    sheaf_context *small = context_with((sheaf_context_options){.memory_budget = 50000});
+    sheaf_context *ample = context_with((sheaf_context_options){.memory_budget = 2000000});
+    const char *one = "data(\"zeros:\", int8[?])";
+    const char *kept = "sequence_take(data(\"zeros:endless\", int8[?]*), 100)";
+    const char *scanned =
+        "sum(sequence_sum(sequence_take(data(\"zeros:endless\", int8[100000]*), 100)))";
+    assert_error(sheaf_future_wait(start_program(self->stack, small, one, NULL), NULL),
+                 SHEAF_OVER_BUDGET, "50000");
+    assert_gives(start_program(self->stack, ample, scanned, NULL), "0");
+    assert_error(sheaf_future_wait(start_program(self->stack, ample, kept, NULL), NULL),
+                 SHEAF_OVER_BUDGET, "2000000");
+    sheaf_release(small);
+    sheaf_release(ample);
+}
+
 #define WITH_RUNTIME(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void) {
@@ -274,6 +312,7 @@ int main(void) {
         WITH_RUNTIME(shares_belong_to_contexts),
         WITH_RUNTIME(a_call_can_go_on_without_some_clients),
         WITH_RUNTIME(a_context_ends_its_wait_for_the_work_of_another),
+        WITH_RUNTIME(a_budget_counts_what_backends_make),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
