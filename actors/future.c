@@ -44,10 +44,11 @@ sheaf_future *sheaf_future_of(sheaf_status status, void *result) {
 
 /* A listener without an actor often settles another future, in chains of any length. Those that
  * come due meanwhile wait here, so the stack stays flat. It is empty between calls into Sheaf. */
-static _Thread_local struct {
+typedef struct spot {
     sheaf_queue due;
     bool running;
-} on_the_spot;
+} spot;
+static _Thread_local spot on_the_spot;
 
 static void notify(sheaf_listener *listener) {
     if (listener->actor) {
@@ -133,12 +134,18 @@ static void wake_waiter(sheaf_message *message) {
     pthread_mutex_unlock(&self->lock);
 }
 
+/* Inside a continuation, what has come due on this thread may be what settles `future`, and the
+ * waiter must not queue behind its own caller. */
 sheaf_status sheaf_future_wait(sheaf_future *future, void *out) {
+    sheaf_queue_deliver(&on_the_spot.due);
+    spot before = on_the_spot;
+    on_the_spot.running = false;
     waiter self = {{.message.deliver = wake_waiter},
                    PTHREAD_MUTEX_INITIALIZER,
                    PTHREAD_COND_INITIALIZER,
                    false};
     sheaf_future_listen(future, &self.listener);
+    on_the_spot = before;
     pthread_mutex_lock(&self.lock);
     while (!self.done)
         pthread_cond_wait(&self.changed, &self.lock);

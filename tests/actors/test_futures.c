@@ -178,6 +178,22 @@ static void combinators_survive_exhaustion(void **state) {
     assert_survives_exhaustion(combine, state);
 }
 
+static sheaf_future *give_seven(void *state, void *result) {
+    (void)state, (void)result;
+    return sheaf_future_of(SHEAF_OK, number(7));
+}
+
+static sheaf_future *wait_for_seven(void *state, void *result) {
+    sheaf_status status = sheaf_future_wait(
+        sheaf_future_then(sheaf_future_ready(NULL), NULL, give_seven, state), &result);
+    return sheaf_future_of(status, result);
+}
+
+static void a_continuation_on_the_hosts_thread_may_wait(void **state) {
+    (void)state;
+    assert_number(sheaf_future_then(sheaf_future_ready(NULL), NULL, wait_for_seven, NULL), 7);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_promise_keeps_its_first_outcome),
@@ -189,6 +205,7 @@ int main(void) {
         cmocka_unit_test(stopping_a_clock_cancels_its_deadlines),
         cmocka_unit_test(results_signals_and_clocks_may_coincide),
         cmocka_unit_test(combinators_survive_exhaustion),
+        cmocka_unit_test(a_continuation_on_the_hosts_thread_may_wait),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
