@@ -20,6 +20,13 @@ static inline sheaf_future *sheaf_future_ready(const void *result) {
     return sheaf_future_of(SHEAF_OK, sheaf_retain(result));
 }
 
+/* Passes on what a function of the host's returned, with an error in place of NULL. */
+static inline sheaf_future *sheaf_future_from_host(sheaf_future *future, const char *who) {
+    return future ? future
+                  : sheaf_future_failed(
+                        sheaf_fail(SHEAF_FAILED, "%s returned NULL, not a future", who));
+}
+
 /* Returns a failed future from the calling function if `call` fails. */
 #define SHEAF_TRY_ASYNC(call)                                                                      \
     do {                                                                                           \

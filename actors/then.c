@@ -22,7 +22,7 @@ static sheaf_future *successor(const continuation *self) {
 
 static void run_continuation(sheaf_message *message) {
     continuation *self = SHEAF_CONTAINER(message, continuation, relay.listener);
-    sheaf_future *following = successor(self);
+    sheaf_future *following = sheaf_future_from_host(successor(self), "a continuation");
     sheaf_release(self->relay.source);
     sheaf_release(self->state);
     sheaf_release(self->relay.listener.actor);

@@ -90,6 +90,8 @@ static sheaf_status cancelled(void) {
 }
 
 void sheaf_context_cancel(sheaf_context *context) {
+    if (!context || !context->terms) /* the defaults belong to no one call */
+        return;
     atomic_store(&context->terms->cancelled, true);
     sheaf_signal_fire(context->terms->cancellation, cancelled());
 }

@@ -47,6 +47,7 @@ static sheaf_future *ask_host(sheaf_request *request) {
                                              [SHEAF_COMPUTE] = definition->compute};
     sheaf_future *answer =
         methods[request->verb](definition->create ? executor->state : definition->host, request);
+    answer = sheaf_future_from_host(answer, "an executor");
     return sheaf_future_then(sheaf_context_guard(request->context, executor->runtime, answer), NULL,
                              expect_value, executor);
 }

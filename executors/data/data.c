@@ -42,7 +42,7 @@ static sheaf_future *ask_backend(const sheaf_backend *backend, const sheaf_execu
     sheaf_account *before = sheaf_account_enter(account);
     sheaf_future *fetched = backend->fetch(backend->host, &wanted.visible);
     sheaf_account_enter(before);
-    return fetched;
+    return sheaf_future_from_host(fetched, "the backend");
 }
 
 static sheaf_future *ask_blocking_backend(void *state, void *unused) {

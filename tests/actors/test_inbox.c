@@ -141,12 +141,22 @@ static void an_inbox_survives_exhaustion(void **state) {
     assert_survives_exhaustion(watch_one, state);
 }
 
+static void a_watch_needs_a_completion(void **state) {
+    (void)state;
+    sheaf_inbox *inbox;
+    assert_ok(sheaf_inbox_create(&inbox));
+    assert_error(sheaf_inbox_watch(inbox, sheaf_future_of(SHEAF_OK, NULL), NULL, NULL),
+                 SHEAF_INVALID, "completion");
+    sheaf_inbox_close(inbox);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_watch_completes_once_at_home_whenever_the_inbox_closes),
         cmocka_unit_test(a_drain_is_bounded_and_asks_for_another),
         cmocka_unit_test(closing_completes_what_is_watched),
         cmocka_unit_test(an_inbox_survives_exhaustion),
+        cmocka_unit_test(a_watch_needs_a_completion),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

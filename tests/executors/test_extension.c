@@ -363,6 +363,40 @@ static void submit_cancel_and_shut_down_at_random(void **state) {
     sheaf_release(program);
 }
 
+static sheaf_future *fetch_nothing(void *host, const sheaf_fetch *fetch) {
+    (void)host, (void)fetch;
+    return NULL;
+}
+
+static sheaf_future *cancel_and_call_nothing(void *state, const sheaf_request *request) {
+    (void)state;
+    sheaf_context_cancel(sheaf_request_context(request));
+    return NULL;
+}
+
+static sheaf_future *continue_with_nothing(void *state, void *result) {
+    (void)state, (void)result;
+    return NULL;
+}
+
+static void a_missing_future_is_an_error(void **state) {
+    (void)state;
+    sheaf_runtime *runtime = runtime_with(1);
+    add_backend(runtime, "mute", NULL, fetch_nothing);
+    sheaf_executor_definition mute = {sizeof mute, "mute", .call = cancel_and_call_nothing};
+    assert_ok(sheaf_runtime_add_executor(runtime, &mute));
+    sheaf_executor *stack = stack_of(runtime, "{'stack': ['mute', 'data', 'eager']}");
+    sheaf_context_cancel(NULL);
+    assert_error(run_program(stack, "1", NULL, NULL), SHEAF_FAILED, "an executor returned NULL");
+    assert_error(run_program(stack, "(x: int32 -> x)", "{'$data': 'mute:'}", NULL), SHEAF_FAILED,
+                 "mute:: the backend returned NULL");
+    assert_error(
+        sheaf_future_wait(sheaf_future_then(integer(1), NULL, continue_with_nothing, NULL), NULL),
+        SHEAF_FAILED, "a continuation returned NULL");
+    sheaf_release(stack);
+    sheaf_runtime_destroy(runtime);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_structs_leaves_are_all_requested_before_any_is_needed),
@@ -372,6 +406,7 @@ int main(void) {
         cmocka_unit_test(a_hosts_executor_is_named_in_a_stack_file),
         cmocka_unit_test(two_runtimes_share_nothing),
         cmocka_unit_test(submit_cancel_and_shut_down_at_random),
+        cmocka_unit_test(a_missing_future_is_an_error),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
