@@ -31,12 +31,30 @@ sheaf_future *sheaf_request_forward(const sheaf_request *request, const sheaf_va
                                                                         value);
 }
 
+/* Only the structs of content are in plain view, so only they can be checked. */
+static bool has_structs_of(const sheaf_value *content, const sheaf_type *type) {
+    if (type->kind != SHEAF_STRUCT)
+        return content->kind != SHEAF_STRUCT;
+    bool fits = content->kind == SHEAF_STRUCT && sheaf_value_count(content) == type->fields.count;
+    for (size_t i = 0; fits && i < type->fields.count; i++)
+        fits = has_structs_of(sheaf_value_item(content, i), type->fields.types[i]);
+    return fits;
+}
+
 static sheaf_future *expect_value(void *state, void *result) {
-    const sheaf_executor *executor = state;
-    if (result)
-        return sheaf_future_ready(result);
-    return sheaf_future_failed(
-        sheaf_fail(SHEAF_FAILED, "the `%s` executor gave no value", executor->methods.name));
+    const sheaf_request *request = state;
+    const char *name = request->executor->methods.name;
+    if (!result)
+        return sheaf_future_failed(
+            sheaf_fail(SHEAF_FAILED, "the `%s` executor gave no value", name));
+    if (request->verb == SHEAF_CALL && request->value->kind == SHEAF_FUNCTION) {
+        const sheaf_type *type = request->value->function.type->function.result;
+        if (!has_structs_of(result, type))
+            return sheaf_future_failed(
+                sheaf_fail(SHEAF_FAILED, "the `%s` executor gave a result without the shape of %s",
+                           name, sheaf_label(type).text));
+    }
+    return sheaf_future_ready(result);
 }
 
 static sheaf_future *ask_host(sheaf_request *request) {
@@ -49,7 +67,7 @@ static sheaf_future *ask_host(sheaf_request *request) {
         methods[request->verb](definition->create ? executor->state : definition->host, request);
     answer = sheaf_future_from_host(answer, "an executor");
     return sheaf_future_then(sheaf_context_guard(request->context, executor->runtime, answer), NULL,
-                             expect_value, executor);
+                             expect_value, request);
 }
 
 static int append_json(const char *bytes, size_t size, void *text) {

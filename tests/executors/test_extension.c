@@ -232,6 +232,7 @@ static void a_hosts_executor_is_named_in_a_stack_file(void **state) {
     assert_runs(stack, "1 + 1", NULL, "42");
     assert_runs(stack, "(x: int32 -> x + 1)", "1", "2");
     assert_int_equal(seen, 5);
+    assert_error(run_program(stack, "<1, 2>", NULL, NULL), SHEAF_FAILED, "without the shape of");
     sheaf_release(stack);
     assert_error(create_stack(runtime, "{'stack': ['fixer', 'eager']}", &stack), SHEAF_INVALID,
                  "stack[0]: needs an answer");
@@ -397,6 +398,29 @@ static void a_missing_future_is_an_error(void **state) {
     sheaf_runtime_destroy(runtime);
 }
 
+static sheaf_future *forward(void *unused, const sheaf_request *request) {
+    (void)unused;
+    return sheaf_request_forward(request, sheaf_request_value(request),
+                                 sheaf_request_argument(request));
+}
+
+static void a_hosts_executor_may_forward_from_any_place(void **state) {
+    (void)state;
+    sheaf_runtime *runtime = runtime_with(2);
+    sheaf_executor_definition relay = {sizeof relay, "r", .embed = forward, .call = forward,
+                                       .compute = forward};
+    assert_ok(sheaf_runtime_add_executor(runtime, &relay));
+    sheaf_executor *stack =
+        stack_of(runtime, "{'stack': ['r', 'resolving', 'r', 'federating', 'r', 'resolving', 'r', "
+                          "'sequence', 'r', 'data', 'r', 'eager']}");
+    assert_runs(stack,
+                "(x: {float32}@CLIENTS -> let y = federated_map((v: float32 -> <v, <v * v>>), x) "
+                "in <y, federated_mean(y), federated_collect(x), <sequence_range(2), <>>>)",
+                "[1, 3]", "[[[1.0, [1.0]], [3.0, [9.0]]], [2.0, [5.0]], [1.0, 3.0], [[0, 1], []]]");
+    sheaf_release(stack);
+    sheaf_runtime_destroy(runtime);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_structs_leaves_are_all_requested_before_any_is_needed),
@@ -407,6 +431,7 @@ int main(void) {
         cmocka_unit_test(two_runtimes_share_nothing),
         cmocka_unit_test(submit_cancel_and_shut_down_at_random),
         cmocka_unit_test(a_missing_future_is_an_error),
+        cmocka_unit_test(a_hosts_executor_may_forward_from_any_place),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
