@@ -41,12 +41,26 @@ static bool has_structs_of(const sheaf_value *content, const sheaf_type *type) {
     return fits;
 }
 
+/* Embedding keeps structs as they are and functions callable. Data can have any shape. */
+static bool can_stand_for(const sheaf_value *content, const sheaf_value *value) {
+    if (value->kind != SHEAF_STRUCT && value->kind != SHEAF_FUNCTION)
+        return value->kind == SHEAF_DATA || content->kind != SHEAF_STRUCT;
+    bool fits =
+        content->kind == value->kind && sheaf_value_count(content) == sheaf_value_count(value);
+    for (size_t i = 0; fits && i < sheaf_value_count(value); i++)
+        fits = can_stand_for(sheaf_value_item(content, i), sheaf_value_item(value, i));
+    return fits;
+}
+
 static sheaf_future *expect_value(void *state, void *result) {
     const sheaf_request *request = state;
     const char *name = request->executor->methods.name;
     if (!result)
         return sheaf_future_failed(
             sheaf_fail(SHEAF_FAILED, "the `%s` executor gave no value", name));
+    if (request->verb == SHEAF_EMBED && !can_stand_for(result, request->value))
+        return sheaf_future_failed(sheaf_fail(
+            SHEAF_FAILED, "the `%s` executor embedded a value as one of another shape", name));
     if (request->verb == SHEAF_CALL && request->value->kind == SHEAF_FUNCTION) {
         const sheaf_type *type = request->value->function.type->function.result;
         if (!has_structs_of(result, type))

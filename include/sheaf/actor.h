@@ -5,8 +5,9 @@
 #include "sheaf/future.h"
 
 /* Borrows `message`, an object or NULL, and must not block. It may set `*reply` to a new reference
- * to an object or a future. An error fails the actor: it answers this request, and every one after
- * it. To fail one request alone, reply with a failed future. */
+ * to an object or a future. An error fails the actor: it answers this request, every one after it,
+ * and those whose future reply has not settled. To fail one request alone, reply with a failed
+ * future. */
 typedef sheaf_status (*sheaf_receive)(void *state, void *message, void **reply);
 
 typedef struct sheaf_actor_options {

@@ -160,6 +160,13 @@ static void a_reply_may_be_a_future(void **state) {
     assert_number(deferred, 9);
 }
 
+static void a_failure_answers_a_reply_that_is_still_to_come(void **state) {
+    fixture *f = *state;
+    sheaf_future *deferred = ask(f->actor, DEFER);
+    assert_fails_with(ask(f->actor, BREAK), SHEAF_FAILED, "broken");
+    assert_fails_with(deferred, SHEAF_FAILED, "broken");
+}
+
 static void shutdown_settles_a_reply_that_is_still_to_come(void **state) {
     fixture *f = *state;
     sheaf_future *deferred = ask(f->actor, DEFER);
@@ -325,6 +332,7 @@ int main(void) {
         WITH_ADDER(stopping_spares_only_the_message_in_hand),
         WITH_ADDER(a_failure_answers_all_that_waits),
         WITH_ADDER(a_reply_may_be_a_future),
+        WITH_ADDER(a_failure_answers_a_reply_that_is_still_to_come),
         WITH_ADDER(shutdown_settles_a_reply_that_is_still_to_come),
         WITH_ADDER(counters_show_the_turns_that_wait),
         WITH_ADDER(an_endless_talker_leaves_room_for_others),

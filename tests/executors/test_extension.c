@@ -398,6 +398,23 @@ static void a_missing_future_is_an_error(void **state) {
     sheaf_runtime_destroy(runtime);
 }
 
+static sheaf_future *embed_as_zero(void *unused, const sheaf_request *request) {
+    (void)unused;
+    (void)request;
+    return integer(0);
+}
+
+static void an_embedding_of_another_shape_is_an_error(void **state) {
+    (void)state;
+    sheaf_runtime *runtime = runtime_with(1);
+    sheaf_executor_definition zeroing = {sizeof zeroing, "zeroing", .embed = embed_as_zero};
+    assert_ok(sheaf_runtime_add_executor(runtime, &zeroing));
+    sheaf_executor *stack = stack_of(runtime, "{'stack': ['zeroing', 'eager']}");
+    assert_error(run_program(stack, "1 + 1", NULL, NULL), SHEAF_FAILED, "another shape");
+    sheaf_release(stack);
+    sheaf_runtime_destroy(runtime);
+}
+
 static sheaf_future *forward(void *unused, const sheaf_request *request) {
     (void)unused;
     return sheaf_request_forward(request, sheaf_request_value(request),
@@ -431,6 +448,7 @@ int main(void) {
         cmocka_unit_test(two_runtimes_share_nothing),
         cmocka_unit_test(submit_cancel_and_shut_down_at_random),
         cmocka_unit_test(a_missing_future_is_an_error),
+        cmocka_unit_test(an_embedding_of_another_shape_is_an_error),
         cmocka_unit_test(a_hosts_executor_may_forward_from_any_place),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
