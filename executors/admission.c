@@ -43,7 +43,7 @@ typedef struct follower {
 } follower;
 
 static void end_call(sheaf_message *message) {
-    follower *self = (follower *)((char *)message - offsetof(follower, listener));
+    follower *self = SHEAF_CONTAINER(message, follower, listener);
     sheaf_runtime *runtime = self->ticket->runtime;
     void *result = NULL;
     sheaf_status status = sheaf_future_outcome(self->call, &result);

@@ -129,7 +129,7 @@ static bool change(member *self, invitation from, invitation to) {
 }
 
 static void serve(sheaf_message *summons) {
-    member *self = (member *)((char *)summons - offsetof(member, summons));
+    member *self = SHEAF_CONTAINER(summons, member, summons);
     for (uint64_t since = uv_hrtime(); !has_own_work(self);) {
         if (change(self, INVITED, HELPING)) {
             atomic_store_explicit(&self->state, help(self), memory_order_release);

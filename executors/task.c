@@ -39,7 +39,7 @@ static void finish(task *self, sheaf_status status, sheaf_value *result) {
 }
 
 static void advance(sheaf_shift *shift) {
-    task *self = (task *)((char *)shift - offsetof(task, shift));
+    task *self = SHEAF_CONTAINER(shift, task, shift);
     sheaf_value *result = NULL;
     sheaf_status status = run_slice(self, &result);
     if (status != sheaf_suspended())
@@ -51,7 +51,7 @@ static void advance(sheaf_shift *shift) {
 }
 
 static void sign_on(sheaf_message *message) {
-    task *self = (task *)((char *)message - offsetof(task, listener));
+    task *self = SHEAF_CONTAINER(message, task, listener);
     sheaf_rota_sign_on(self->rota, &self->shift);
 }
 

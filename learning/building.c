@@ -24,15 +24,6 @@ sheaf_node *sheaf_build_record(sheaf_builder *builder, const sheaf_named_node *f
     return sheaf_build_struct(builder, count, names, nodes);
 }
 
-/* Takes the `status` of making `*type`, and hands the type to the builder. */
-static sheaf_type *keep(sheaf_builder *builder, sheaf_status status, sheaf_type *const *type) {
-    if (status)
-        sheaf_builder_fail(builder, status);
-    bool kept = !status && sheaf_builder_hold(builder, *type);
-    sheaf_release(*type);
-    return kept ? *type : NULL;
-}
-
 sheaf_type *sheaf_record_type(sheaf_builder *builder, const sheaf_named_type *fields) {
     const char *names[MOST_FIELDS];
     sheaf_type *types[MOST_FIELDS], *record = NULL;
@@ -45,18 +36,7 @@ sheaf_type *sheaf_record_type(sheaf_builder *builder, const sheaf_named_type *fi
         too_many_fields(builder);
     if (sheaf_builder_status(builder))
         return NULL;
-    return keep(builder, sheaf_type_struct(count, names, types, &record), &record);
-}
-
-sheaf_type *sheaf_scalar_type(sheaf_builder *builder, sheaf_dtype dtype) {
-    sheaf_type *scalar = NULL;
-    return keep(builder, sheaf_type_tensor(dtype, 0, NULL, &scalar), &scalar);
-}
-
-sheaf_type *sheaf_placed_type(sheaf_builder *builder, const sheaf_type *member,
-                              sheaf_placement placement) {
-    sheaf_type *placed = NULL;
-    return member ? keep(builder, sheaf_type_federated(member, placement, &placed), &placed) : NULL;
+    return sheaf_keep_type(builder, sheaf_type_struct(count, names, types, &record), &record);
 }
 
 sheaf_type *sheaf_result_type(const sheaf_node *function) {

@@ -3,7 +3,7 @@
 #ifndef SHEAF_LEARNING_BUILDING_H
 #define SHEAF_LEARNING_BUILDING_H
 
-#include "computations/builder.h"
+#include "computations/shorthand.h"
 
 /* The lists of these that the functions below take end with a NULL name. */
 typedef struct sheaf_named_node {
@@ -18,9 +18,6 @@ typedef struct sheaf_named_type {
 
 sheaf_node *sheaf_build_record(sheaf_builder *builder, const sheaf_named_node *fields);
 sheaf_type *sheaf_record_type(sheaf_builder *builder, const sheaf_named_type *fields);
-sheaf_type *sheaf_scalar_type(sheaf_builder *builder, sheaf_dtype dtype);
-sheaf_type *sheaf_placed_type(sheaf_builder *builder, const sheaf_type *member,
-                              sheaf_placement placement);
 
 /* The type of what a function returns. */
 sheaf_type *sheaf_result_type(const sheaf_node *function);

@@ -3,6 +3,7 @@
  * steps read. A sum has no state, so it needs no tape. */
 #include "base/limits.h"
 #include "computations/gradient/pullback.h"
+#include "computations/shorthand.h"
 
 typedef struct loop {
     sweep *sweep;
@@ -12,22 +13,6 @@ typedef struct loop {
     sheaf_node *initial, *step;    /* NULL for a sum */
     const sheaf_type *state;
 } loop;
-
-static sheaf_node *pair(sheaf_builder *builder, sheaf_node *first, sheaf_node *second) {
-    return sheaf_build_struct(builder, 2, NULL, (sheaf_node *[]){first, second});
-}
-
-/* Opens a function of two arguments with the types of `first` and `second`. */
-static sheaf_node *open_pair(sheaf_builder *builder, const sheaf_type *first,
-                             const sheaf_type *second) {
-    sheaf_type *fields[] = {(sheaf_type *)first, (sheaf_type *)second}, *type = NULL;
-    sheaf_status status = first && second ? sheaf_type_struct(2, NULL, fields, &type) : SHEAF_OK;
-    if (status)
-        return sheaf_builder_fail(builder, status);
-    sheaf_node *parameter = sheaf_build_parameter(builder, type);
-    sheaf_release(type);
-    return parameter;
-}
 
 static bool is_map(const sheaf_node *node) {
     return node->form == SHEAF_FORM_INTRINSIC && node->detail.intrinsic->id == SHEAF_SEQUENCE_MAP;
@@ -67,15 +52,16 @@ static sheaf_node *forward(const loop *self, sheaf_node *entry) {
         return mapped(self, self->elements, entry);
     sheaf_node *element = mapped(self, self->elements, sheaf_build_item(builder, entry, 1));
     return sheaf_build_inlined(builder, self->step,
-                               pair(builder, sheaf_build_item(builder, entry, 0), element));
+                               SHEAF_TUPLE(builder, sheaf_build_item(builder, entry, 0), element));
 }
 
 static sheaf_node *build_tape(const loop *self) {
     sheaf_builder *builder = self->builder;
     if (!self->step)
         return self->source;
-    sheaf_node *entry = open_pair(builder, self->state, self->source->type->element);
-    sheaf_node *note = sheaf_build_lambda(builder, pair(builder, forward(self, entry), entry));
+    sheaf_node *entry = sheaf_open_pair(builder, self->state, self->source->type->element);
+    sheaf_node *note =
+        sheaf_build_lambda(builder, SHEAF_TUPLE(builder, forward(self, entry), entry));
     return SHEAF_APPLY(builder, "sequence_reverse",
                        SHEAF_APPLY(builder, "sequence_scan", self->source, self->initial, note));
 }
@@ -93,7 +79,7 @@ static sheaf_node *state_gradient(const loop *self, sweep *owner, sheaf_node *no
 /* Its function takes <the next state's gradient, an entry>, and gives <this state's, shares>. */
 static pullback pull_back(const loop *self, const sheaf_type *entry_type) {
     sheaf_builder *builder = self->builder;
-    sheaf_node *given = open_pair(builder, self->state, entry_type);
+    sheaf_node *given = sheaf_open_pair(builder, self->state, entry_type);
     sheaf_node *later = sheaf_build_item(builder, given, 0);
     sheaf_node *entry = sheaf_build_item(builder, given, 1);
     sheaf_node *state = self->step ? sheaf_build_item(builder, entry, 0) : NULL;
@@ -102,7 +88,7 @@ static pullback pull_back(const loop *self, const sheaf_type *entry_type) {
     sheaf_node **gradients = sheaf_build_leaves(builder, later);
     sheaf_node *shares = sheaf_pullback_sweep(&inner, forward(self, entry), gradients, &made);
     sheaf_node *earlier = state ? state_gradient(self, &inner, state) : later;
-    sheaf_pullback_close(&inner, pair(builder, earlier, shares), &made);
+    sheaf_pullback_close(&inner, SHEAF_TUPLE(builder, earlier, shares), &made);
     return made;
 }
 
@@ -122,17 +108,18 @@ static sheaf_node *run_back(const loop *self, sheaf_node *tape, const pullback *
     if (!totals)
         return NULL;
     sheaf_node *last = state_gradient(self, self->sweep, self->node);
-    sheaf_node *first = pair(builder, last, pack_totals(builder, count, targets, totals));
-    sheaf_node *given = open_pair(builder, sheaf_node_type(first), tape->type->element);
+    sheaf_node *first = SHEAF_TUPLE(builder, last, pack_totals(builder, count, targets, totals));
+    sheaf_node *given = sheaf_open_pair(builder, sheaf_node_type(first), tape->type->element);
     sheaf_node *carry = sheaf_build_item(builder, given, 0);
-    sheaf_node *pulled = sheaf_build_inlined(
-        builder, made->function,
-        pair(builder, sheaf_build_item(builder, carry, 0), sheaf_build_item(builder, given, 1)));
+    sheaf_node *pulled =
+        sheaf_build_inlined(builder, made->function,
+                            SHEAF_TUPLE(builder, sheaf_build_item(builder, carry, 0),
+                                        sheaf_build_item(builder, given, 1)));
     for (size_t i = 0; i < count; i++)
         totals[i] = sheaf_build_item(builder, sheaf_build_item(builder, carry, 1), i);
     sheaf_pullback_add(self->sweep, made, sheaf_build_item(builder, pulled, 1), totals);
-    sheaf_node *next = pair(builder, sheaf_build_item(builder, pulled, 0),
-                            pack_totals(builder, count, targets, totals));
+    sheaf_node *next = SHEAF_TUPLE(builder, sheaf_build_item(builder, pulled, 0),
+                                   pack_totals(builder, count, targets, totals));
     return SHEAF_APPLY(builder, "sequence_reduce", tape, first, sheaf_build_lambda(builder, next));
 }
 

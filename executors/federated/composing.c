@@ -15,13 +15,9 @@ enum {
 static const sheaf_type *child_inputs(sheaf_builder *builder, const sheaf_type *members) {
     size_t count = members->fields.count;
     const sheaf_type **placed = sheaf_builder_allocate(builder, count, sizeof *placed);
-    for (size_t i = 0; placed && i < count; i++) {
-        sheaf_type *type = NULL;
-        sheaf_status status =
-            sheaf_type_federated(members->fields.types[i], SHEAF_AT_CLIENTS, &type);
-        placed[i] = sheaf_builder_keep_type(builder, status, type);
-    }
-    return sheaf_build_tuple_type(builder, count, placed);
+    for (size_t i = 0; placed && i < count; i++)
+        placed[i] = sheaf_placed_type(builder, members->fields.types[i], SHEAF_AT_CLIENTS);
+    return sheaf_tuple_type(builder, count, placed);
 }
 
 static sheaf_node *build_child_pass(sheaf_builder *builder, sheaf_node *inputs,

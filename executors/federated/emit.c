@@ -59,9 +59,9 @@ static const sheaf_type *type_of(const draft *self, sheaf_indexes values, bool a
     for (size_t i = 0; types && i < values.count; i++) {
         types[i] = sheaf_member_of(self->emitter->schedule, values.items[i]);
         if (at_server && self->emitter->schedule->slots[values.items[i]].at_clients)
-            types[i] = sheaf_build_sequence_type(self->builder, types[i]);
+            types[i] = sheaf_sequence_type(self->builder, types[i]);
     }
-    return sheaf_build_tuple_type(self->builder, values.count, types);
+    return sheaf_tuple_type(self->builder, values.count, types);
 }
 
 static void bind(const draft *self, sheaf_indexes values, sheaf_node *fields) {
@@ -155,13 +155,13 @@ static sheaf_node *build_share(const draft *self) {
 static sheaf_node *build_merge(const draft *self) {
     const sheaf_type *partials = type_of(self, self->pass->folds, false);
     sheaf_node *both = open_with_shared(
-        self, sheaf_build_tuple_type(self->builder, 2, (const sheaf_type *[]){partials, partials}));
+        self, sheaf_tuple_type(self->builder, 2, (const sheaf_type *[]){partials, partials}));
     return each_fold(self, FOLD_MERGE, sheaf_build_item(self->builder, both, 0),
                      sheaf_build_item(self->builder, both, 1));
 }
 
 static sheaf_node *build_empty(const draft *self) {
-    open_with_shared(self, sheaf_build_tuple_type(self->builder, 0, NULL));
+    open_with_shared(self, sheaf_tuple_type(self->builder, 0, NULL));
     return each_fold(self, FOLD_EMPTY, NULL, NULL);
 }
 

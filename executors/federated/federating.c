@@ -10,10 +10,10 @@ static const sheaf_type *block_inputs(sheaf_builder *builder, const sheaf_type *
     size_t count = members->fields.count;
     const sheaf_type **lists = sheaf_builder_allocate(builder, count, sizeof *lists);
     for (size_t i = 0; lists && i < count; i++)
-        lists[i] = sheaf_build_sequence_type(builder, members->fields.types[i]);
-    const sheaf_type *number = sheaf_node_type(sheaf_build_scalar(builder, SHEAF_INT64, 0));
-    const sheaf_type *fields[] = {number, number, sheaf_build_tuple_type(builder, count, lists)};
-    return sheaf_build_tuple_type(builder, SHEAF_COUNT(fields), fields);
+        lists[i] = sheaf_sequence_type(builder, members->fields.types[i]);
+    const sheaf_type *number = sheaf_scalar_type(builder, SHEAF_INT64);
+    const sheaf_type *fields[] = {number, number, sheaf_tuple_type(builder, count, lists)};
+    return sheaf_tuple_type(builder, SHEAF_COUNT(fields), fields);
 }
 
 /* One client's work and its addition to `partials`, or the start of them, as one function: so the

@@ -66,7 +66,7 @@ static sheaf_node *open_flat(sheaf_builder *builder, const sheaf_type *type) {
     if (type && types)
         sheaf_type_leaves(type, types);
     sheaf_node *flat = sheaf_build_parameter(
-        builder, sheaf_build_tuple_type(builder, count, (const sheaf_type *const *)types));
+        builder, sheaf_tuple_type(builder, count, (const sheaf_type *const *)types));
     return type ? sheaf_build_packed(builder, type, sheaf_build_leaves(builder, flat)) : NULL;
 }
 

@@ -98,7 +98,7 @@ typedef struct turn {
 } turn;
 
 static turn *turn_of(sheaf_message *message) {
-    return (turn *)((char *)message - offsetof(turn, listener));
+    return SHEAF_CONTAINER(message, turn, listener);
 }
 
 static void finish_turn(sheaf_message *message) {
