@@ -38,7 +38,7 @@ SHEAF_CPPFLAGS := -I. -Iinclude -D_GNU_SOURCE
 SHEAF_CFLAGS := -std=c11 -Wall -Wextra -fPIC -fvisibility=hidden -pthread -ffp-contract=off \
 	-fno-math-errno $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all)
 CORE_LIBS := -luv -ljansson -lopenblas -lm
-LEARNING_LIBS := -lzip -lz
+LEARNING_LIBS := -lcsv -lzip -lz
 ARCHIVES := $(BUILD)/libsheaf-learning.a $(BUILD)/libsheaf.a
 
 link = $(CC) $(SHEAF_CFLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) $(filter %.a,$^) \

@@ -2,7 +2,7 @@
 #ifndef SHEAF_LEARNING_EMBEDDED_H
 #define SHEAF_LEARNING_EMBEDDED_H
 
-#include "learning/task.h"
+#include "learning/rounds/task.h"
 #include "sheaf/executor.h"
 
 SHEAF_MUST_USE sheaf_status sheaf_embed_computation(sheaf_executor *stack,

@@ -1,8 +1,8 @@
 #include "learning/evaluation.h"
 
+#include "learning/data/population.h"
 #include "learning/embedded.h"
-#include "learning/population.h"
-#include "learning/task.h"
+#include "learning/rounds/task.h"
 
 /* (weights, client -> totals) */
 static sheaf_node *define_evaluate_locally(const sheaf_task *task) {

@@ -3,9 +3,9 @@
 #define SHEAF_LEARNING_JOB_H
 
 #include "base/random.h"
-#include "learning/cohort.h"
-#include "learning/partition.h"
-#include "learning/recipe.h"
+#include "learning/data/partition.h"
+#include "learning/rounds/cohort.h"
+#include "learning/rounds/recipe.h"
 #include "sheaf/learning.h"
 
 struct sheaf_job {

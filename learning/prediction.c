@@ -3,10 +3,10 @@
 #include <string.h>
 
 #include "base/options.h"
-#include "learning/activation.h"
+#include "learning/data/rows.h"
 #include "learning/embedded.h"
 #include "learning/evaluation.h"
-#include "learning/rows.h"
+#include "learning/models/activation.h"
 #include "serialization/file.h"
 
 enum {

@@ -1,11 +1,11 @@
 /* The host's side of training: it samples a cohort, calls the round, and keeps the state. */
 #include <time.h>
 
-#include "learning/algorithm.h"
+#include "learning/data/population.h"
 #include "learning/embedded.h"
 #include "learning/evaluation.h"
 #include "learning/fields.h"
-#include "learning/population.h"
+#include "learning/rounds/algorithm.h"
 #include "serialization/safetensors.h"
 
 struct sheaf_training {

@@ -2,9 +2,9 @@
 #ifndef SHEAF_LEARNING_LAYERS_LAYERS_H
 #define SHEAF_LEARNING_LAYERS_LAYERS_H
 
-#include "learning/activation.h"
 #include "learning/arithmetic.h"
-#include "learning/layer.h"
+#include "learning/models/activation.h"
+#include "learning/models/layer.h"
 
 typedef sheaf_status sheaf_layer_reading(const sheaf_layer_reader *reader);
 typedef sheaf_node *sheaf_layer_building(const sheaf_layer_call *call, sheaf_node *x);

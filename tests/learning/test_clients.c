@@ -1,8 +1,8 @@
 /* Partitions and cohorts. */
 #include <string.h>
 
-#include "learning/npz.h"
-#include "learning/owners.h"
+#include "learning/data/npz.h"
+#include "learning/data/owners.h"
 #include "tests/learning/fixture.h"
 
 static sheaf_shares split(const char *folder, const char *partition, uint64_t seed) {

@@ -1,4 +1,4 @@
-#include "learning/weights.h"
+#include "learning/models/weights.h"
 #include "tests/learning/fixture.h"
 
 static sheaf_value *starting_weights(const char *folder, const char *const *overrides) {

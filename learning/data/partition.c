@@ -1,0 +1,81 @@
+#include "learning/data/partition.h"
+
+#include "base/limits.h"
+#include "base/random.h"
+#include "learning/data/owners.h"
+
+/* A client costs memory even if it has no examples, so a stray digit must not make billions. */
+enum {
+    MOST_EMPTY_CLIENTS = 1000000
+};
+
+typedef struct sheaf_partition_kind {
+    sheaf_entry entry;
+    sheaf_status (*split)(const sheaf_partition *partition, const sheaf_dataset *dataset,
+                          uint64_t seed, sheaf_shares *out);
+} sheaf_partition_kind;
+
+static sheaf_status split_contiguous(const sheaf_partition *partition, const sheaf_dataset *dataset,
+                                     uint64_t seed, sheaf_shares *out) {
+    (void)seed;
+    out->bounds = sheaf_rows_create(partition->clients + 1);
+    if (!out->bounds)
+        return sheaf_no_memory();
+    for (size_t i = 0; i <= partition->clients; i++)
+        out->bounds->numbers[i] = (size_t)((__uint128_t)i * dataset->count / partition->clients);
+    return SHEAF_OK;
+}
+
+static sheaf_status split_iid(const sheaf_partition *partition, const sheaf_dataset *dataset,
+                              uint64_t seed, sheaf_shares *out) {
+    out->order = sheaf_rows_create(dataset->count);
+    if (!out->order)
+        return sheaf_no_memory();
+    sheaf_shuffle(seed, out->order->numbers, dataset->count, dataset->count);
+    return split_contiguous(partition, dataset, seed, out);
+}
+
+static const sheaf_partition_kind kinds[] = {
+    {{"contiguous", SHEAF_WORDS("kind", "clients")}, split_contiguous},
+    {{"iid", SHEAF_WORDS("kind", "clients")}, split_iid},
+};
+
+sheaf_status sheaf_partition_read(sheaf_json place, sheaf_partition *out) {
+    size_t row;
+    int64_t clients = 0;
+    SHEAF_TRY(sheaf_catalog_find(SHEAF_CATALOG("kind", kinds, SHEAF_WORDS("dirichlet", "shards")),
+                                 place, &row));
+    *out = (sheaf_partition){.place = place};
+    if (!place.value)
+        return SHEAF_OK;
+    SHEAF_TRY(
+        sheaf_json_integer(sheaf_json_required(place, "clients"), 1, SHEAF_MAX_CLIENTS, &clients));
+    *out = (sheaf_partition){&kinds[row], place, (size_t)clients};
+    return SHEAF_OK;
+}
+
+sheaf_partition sheaf_partition_contiguous(size_t clients) {
+    return (sheaf_partition){.kind = &kinds[0], .clients = clients};
+}
+
+sheaf_status sheaf_partition_split(const sheaf_partition *partition, const sheaf_dataset *dataset,
+                                   uint64_t seed, sheaf_shares *out) {
+    if (!partition->kind && dataset->owners)
+        return sheaf_split_by_owner(dataset->owners, out);
+    if (!partition->kind)
+        return sheaf_json_fail(partition->place, "missing, and data.train names no clients");
+    if (partition->place.value && dataset->owners)
+        return sheaf_json_fail(partition->place,
+                               "not allowed, for data.train names the client of each example");
+    if (partition->clients > dataset->count + MOST_EMPTY_CLIENTS)
+        return sheaf_json_fail(sheaf_json_required(partition->place, "clients"),
+                               "%zu clients share %zu examples, but at most %d may have none",
+                               partition->clients, dataset->count, MOST_EMPTY_CLIENTS);
+    return partition->kind->split(partition, dataset, seed, out);
+}
+
+void sheaf_shares_clear(sheaf_shares *shares) {
+    sheaf_release(shares->order);
+    sheaf_release(shares->bounds);
+    *shares = (sheaf_shares){0};
+}

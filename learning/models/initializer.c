@@ -1,0 +1,170 @@
+#include "learning/models/initializer.h"
+
+#include <float.h>
+#include <string.h>
+
+#include "base/random.h"
+
+typedef struct sheaf_initializer_kind {
+    sheaf_entry entry;
+    double (*draw)(uint64_t seed, size_t index); /* NULL for a constant */
+    double center, spread;
+    /* If either is set, the variance is 1 / (per_input * fan in + per_output * fan out), and
+     * `spread` is what gives the distribution a variance of 1. */
+    double per_input, per_output;
+    bool orthogonal;
+} sheaf_initializer_kind;
+
+/* In [-1, 1]. */
+static double uniform(uint64_t seed, size_t index) {
+    return (double)sheaf_random(seed, index) * 0x1p-63 - 1;
+}
+
+/* The transform of Box and Muller. */
+static double normal(uint64_t seed, size_t index) {
+    double above_zero = (double)((sheaf_random(seed, 2 * index) >> 11) + 1) * 0x1p-53;
+    return sqrt(-2 * log(above_zero)) * cos(M_PI * uniform(seed, 2 * index + 1));
+}
+
+static double truncated(uint64_t seed, size_t index) {
+    for (size_t attempt = 0;; attempt++) {
+        double draw = normal(sheaf_random(seed, index), attempt);
+        if (fabs(draw) <= 2)
+            return draw;
+    }
+}
+
+#define NO_OPTIONS SHEAF_WORDS("name")
+#define UNIT_UNIFORM uniform, .spread = 1.7320508075688772
+#define UNIT_TRUNCATED truncated, .spread = 1 / 0.87962566103423978
+
+static const sheaf_initializer_kind kinds[] = {
+    {{"zeros", NO_OPTIONS}, .center = 0},
+    {{"ones", NO_OPTIONS}, .center = 1},
+    {{"constant", SHEAF_WORDS("name", "value")}, .center = 0},
+    {{"random_uniform", SHEAF_WORDS("name", "minval", "maxval")}, uniform, .spread = 0.05},
+    {{"uniform", SHEAF_WORDS("name", "minval", "maxval")}, uniform, .spread = 0.05},
+    {{"random_normal", SHEAF_WORDS("name", "mean", "stddev")}, normal, .spread = 0.05},
+    {{"normal", SHEAF_WORDS("name", "mean", "stddev")}, normal, .spread = 0.05},
+    {{"truncated_normal", SHEAF_WORDS("name", "mean", "stddev")}, truncated, .spread = 0.05},
+    {{"glorot_uniform", NO_OPTIONS}, UNIT_UNIFORM, .per_input = 0.5, .per_output = 0.5},
+    {{"glorot_normal", NO_OPTIONS}, UNIT_TRUNCATED, .per_input = 0.5, .per_output = 0.5},
+    {{"he_uniform", NO_OPTIONS}, UNIT_UNIFORM, .per_input = 0.5},
+    {{"he_normal", NO_OPTIONS}, UNIT_TRUNCATED, .per_input = 0.5},
+    {{"lecun_uniform", NO_OPTIONS}, UNIT_UNIFORM, .per_input = 1},
+    {{"lecun_normal", NO_OPTIONS}, UNIT_TRUNCATED, .per_input = 1},
+    {{"orthogonal", SHEAF_WORDS("name", "gain")}, normal, .spread = 1, .orthogonal = true},
+};
+
+static sheaf_status choose(sheaf_json place, const char *usual, size_t *row) {
+    if (json_is_object(place.value))
+        return sheaf_catalog_find(SHEAF_CATALOG("name", kinds, SHEAF_WORDS(NULL)), place, row);
+    for (*row = 0; strcmp(kinds[*row].entry.name, usual) != 0;)
+        ++*row;
+    return SHEAF_JSON_CHOICE(place, kinds, row);
+}
+
+static sheaf_status read_option(sheaf_json place, const char *key, double least, double *out) {
+    return sheaf_json_real(sheaf_json_optional(place, key),
+                           (sheaf_interval){.least = least, .most = FLT_MAX}, out);
+}
+
+static sheaf_status read_bounds(sheaf_json place, sheaf_initializer *out) {
+    double low = -out->spread, high = out->spread;
+    SHEAF_TRY(read_option(place, "minval", -FLT_MAX, &low));
+    SHEAF_TRY(read_option(place, "maxval", -FLT_MAX, &high));
+    if (low > high)
+        return sheaf_json_fail(place, "minval is above maxval");
+    out->center = (low + high) / 2;
+    out->spread = (high - low) / 2;
+    return SHEAF_OK;
+}
+
+/* The catalog has refused those that are another kind's. */
+static sheaf_status read_options(sheaf_json place, sheaf_initializer *out) {
+    if (out->kind->draw == uniform)
+        return read_bounds(place, out);
+    SHEAF_TRY(read_option(place, "value", -FLT_MAX, &out->center));
+    SHEAF_TRY(read_option(place, "mean", -FLT_MAX, &out->center));
+    SHEAF_TRY(read_option(place, "stddev", 0, &out->spread));
+    return read_option(place, "gain", -FLT_MAX, &out->spread);
+}
+
+/* The last two axes are inputs and outputs, and any before them are a window. */
+static double weighted_fan(const sheaf_initializer_kind *kind, const sheaf_extent *shape) {
+    double fan_in = (double)sheaf_extent_count(shape), fan_out = fan_in;
+    if (shape->rank >= 2) {
+        fan_in /= (double)shape->sizes[shape->rank - 1];
+        fan_out /= (double)shape->sizes[shape->rank - 2];
+    }
+    return kind->per_input * fan_in + kind->per_output * fan_out;
+}
+
+sheaf_status sheaf_initializer_read(sheaf_json place, const char *usual, const sheaf_extent *shape,
+                                    sheaf_initializer *out) {
+    size_t row;
+    SHEAF_TRY(choose(place, usual, &row));
+    const sheaf_initializer_kind *kind = &kinds[row];
+    *out = (sheaf_initializer){.kind = kind, .center = kind->center, .spread = kind->spread};
+    if (kind->orthogonal && shape->rank < 2)
+        return sheaf_json_fail(place, "only a tensor of two axes or more can be orthogonal");
+    if (kind->per_input > 0)
+        out->spread /= sqrt(weighted_fan(kind, shape));
+    return json_is_object(place.value) ? read_options(place, out) : SHEAF_OK;
+}
+
+static double dot(const double *a, const double *b, size_t length) {
+    double sum = 0;
+    for (size_t i = 0; i < length; i++)
+        sum += a[i] * b[i];
+    return sum;
+}
+
+/* The modified method of Gram and Schmidt. */
+static void orthonormalize(double *vectors, size_t count, size_t length) {
+    for (double *vector = vectors; vector < vectors + count * length; vector += length) {
+        for (const double *earlier = vectors; earlier < vector; earlier += length) {
+            double overlap = dot(vector, earlier, length);
+            for (size_t i = 0; i < length; i++)
+                vector[i] -= overlap * earlier[i];
+        }
+        double norm = sqrt(dot(vector, vector, length));
+        for (size_t i = 0; i < length; i++)
+            vector[i] /= norm;
+    }
+}
+
+/* Seen as a matrix whose columns are its last axis, the fewer of rows and columns are orthogonal.
+ */
+static sheaf_status fill_orthogonal(const sheaf_initializer *initializer, uint64_t seed,
+                                    const sheaf_extent *shape, float *elements) {
+    size_t count = sheaf_extent_count(shape);
+    size_t columns = (size_t)sheaf_extent_last(shape), rows = count / columns;
+    double *vectors = sheaf_allocate(count, sizeof *vectors);
+    if (!vectors)
+        return sheaf_no_memory();
+    for (size_t i = 0; i < count; i++)
+        vectors[i] = initializer->kind->draw(seed, i);
+    bool wide = rows <= columns;
+    orthonormalize(vectors, wide ? rows : columns, wide ? columns : rows);
+    for (size_t i = 0; i < count; i++)
+        elements[i] =
+            (float)(initializer->spread * vectors[wide ? i : i % columns * rows + i / columns]);
+    sheaf_free(vectors);
+    return SHEAF_OK;
+}
+
+sheaf_status sheaf_initialize(const sheaf_initializer *initializer, uint64_t seed,
+                              const sheaf_extent *shape, float *elements) {
+    const sheaf_initializer_kind *kind = initializer->kind;
+    if (kind->orthogonal)
+        return fill_orthogonal(initializer, seed, shape, elements);
+    size_t count = sheaf_extent_count(shape);
+    for (size_t i = 0; i < count; i++) {
+        double draw = kind->draw ? kind->draw(seed, i) : 0;
+        elements[i] = (float)(initializer->center + initializer->spread * draw);
+    }
+    for (size_t i = 0; i < initializer->ones; i++)
+        elements[initializer->first_one + i] = 1;
+    return SHEAF_OK;
+}

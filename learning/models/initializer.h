@@ -1,0 +1,23 @@
+/* Starting values for weights, with Keras's names, options and defaults. Each initializer is a row
+ * of the table in initializer.c. */
+#ifndef SHEAF_LEARNING_MODELS_INITIALIZER_H
+#define SHEAF_LEARNING_MODELS_INITIALIZER_H
+
+#include "learning/models/extent.h"
+
+/* An element is `center` plus `spread` times a draw from the kind's distribution. */
+typedef struct sheaf_initializer {
+    const struct sheaf_initializer_kind *kind;
+    double center, spread;
+    size_t first_one, ones; /* a run of elements that are 1 instead */
+} sheaf_initializer;
+
+/* A name, or an object of a name and options. `usual` names the one for an empty place. */
+SHEAF_MUST_USE sheaf_status sheaf_initializer_read(sheaf_json place, const char *usual,
+                                                   const sheaf_extent *shape,
+                                                   sheaf_initializer *out);
+
+SHEAF_MUST_USE sheaf_status sheaf_initialize(const sheaf_initializer *initializer, uint64_t seed,
+                                             const sheaf_extent *shape, float *elements);
+
+#endif

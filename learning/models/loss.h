@@ -1,0 +1,31 @@
+/* Losses, each with the labels that it takes. A loss is a row of the table in loss.c. */
+#ifndef SHEAF_LEARNING_MODELS_LOSS_H
+#define SHEAF_LEARNING_MODELS_LOSS_H
+
+#include "learning/models/extent.h"
+#include "sheaf/computation.h"
+
+typedef struct sheaf_loss {
+    const char *name;
+    const char *folds; /* the final activation that it stands in for, or NULL */
+    bool sparse;       /* a label is an index along the output's last axis */
+
+    /* Checks one label, given the size of that axis. NULL if any will do. */
+    sheaf_status (*check)(double label, int64_t outputs);
+
+    /* The mean over a batch. `y` is int32 if the loss is sparse, and else float32. */
+    sheaf_node *(*mean)(sheaf_builder *builder, sheaf_node *output, sheaf_node *y);
+
+    /* The class that is predicted for each label, as int32. NULL if the loss has no classes. */
+    sheaf_node *(*decide)(sheaf_builder *builder, sheaf_node *output);
+} sheaf_loss;
+
+SHEAF_MUST_USE sheaf_status sheaf_loss_read(sheaf_json place, const sheaf_loss **out);
+
+/* The shape of one example's labels. */
+sheaf_extent sheaf_loss_target(const sheaf_loss *loss, const sheaf_extent *output);
+
+/* The classes that labels stand for, as int32. */
+sheaf_node *sheaf_build_classes(sheaf_builder *builder, const sheaf_loss *loss, sheaf_node *y);
+
+#endif

@@ -1,0 +1,128 @@
+#include "learning/models/weights.h"
+
+#include <string.h>
+
+#include "base/index.h"
+#include "base/random.h"
+#include "learning/fields.h"
+#include "serialization/safetensors.h"
+
+const char *sheaf_weight_role(const sheaf_weight *weight) {
+    const char *slash = strrchr(weight->name, '/');
+    return slash ? slash + 1 : weight->name;
+}
+
+void sheaf_weights_truncate(sheaf_weight_list *list, size_t count) {
+    while (list->count > count)
+        sheaf_release(list->items[--list->count].name);
+}
+
+static sheaf_status add_part(sheaf_fields *list, const sheaf_value *part) {
+    for (size_t i = 0; i < sheaf_value_count(part); i++)
+        SHEAF_TRY(sheaf_fields_take(list, sheaf_value_name(part, i),
+                                    sheaf_retain(sheaf_value_item(part, i))));
+    return SHEAF_OK;
+}
+
+sheaf_status sheaf_weights_flatten(const sheaf_value *weights, sheaf_value **out) {
+    sheaf_fields list = {0};
+    sheaf_status status = SHEAF_OK;
+    for (size_t i = 0; i < sheaf_value_count(weights) && !status; i++)
+        status = add_part(&list, sheaf_value_item(weights, i));
+    return sheaf_fields_finish(&list, status, out);
+}
+
+/* Where the elements come from: the tensors of a file, or without any the initializers. */
+typedef struct origin {
+    const sheaf_value *stored;
+    uint64_t seed;
+} origin;
+
+static sheaf_status convert(const sheaf_value *stored, sheaf_value *tensor) {
+    if (!stored)
+        return sheaf_fail(SHEAF_INVALID, "the model needs it, but the file lacks it");
+    sheaf_dtype dtype = stored->tensor.dtype;
+    size_t rank = tensor->tensor.rank;
+    bool fits = sheaf_dtype_in(dtype, SHEAF_FLOATS | SHEAF_HALVES) && stored->tensor.rank == rank;
+    for (size_t axis = 0; fits && axis < rank; axis++)
+        fits = stored->tensor.sizes[axis] == tensor->tensor.sizes[axis];
+    if (!fits)
+        return sheaf_fail(
+            SHEAF_INVALID, "the model needs %s, but the file has %s",
+            sheaf_tensor_label(SHEAF_FLOAT32, rank, tensor->tensor.sizes).text,
+            sheaf_tensor_label(dtype, stored->tensor.rank, stored->tensor.sizes).text);
+    float *elements = tensor->tensor.elements;
+    for (size_t i = 0; i < tensor->tensor.count; i++)
+        elements[i] = (float)sheaf_real_at(dtype, stored->tensor.elements, i);
+    return SHEAF_OK;
+}
+
+/* A tensor's draws go by its name, so that changing one layer disturbs no other. */
+static sheaf_status fill(const sheaf_weight *weight, origin origin, sheaf_value *tensor) {
+    if (origin.stored)
+        return convert(sheaf_value_field(origin.stored, weight->name), tensor);
+    uint64_t stream = sheaf_hash_bytes(0, weight->name, strlen(weight->name));
+    return sheaf_initialize(&weight->initializer, sheaf_random(origin.seed, stream), &weight->shape,
+                            tensor->tensor.elements);
+}
+
+static sheaf_status make_tensors(const sheaf_weight_list *list, origin origin, bool trainable,
+                                 sheaf_fields *tensors) {
+    for (size_t i = 0; i < list->count; i++) {
+        const sheaf_weight *weight = &list->items[i];
+        sheaf_value *tensor;
+        if (weight->trainable != trainable)
+            continue;
+        SHEAF_TRY(
+            sheaf_tensor_create(SHEAF_FLOAT32, weight->shape.rank, weight->shape.sizes, &tensor));
+        SHEAF_TRY(sheaf_fields_take(tensors, weight->name, tensor));
+        SHEAF_TRY(sheaf_annotate(fill(weight, origin, tensor), "%s", weight->name));
+    }
+    return SHEAF_OK;
+}
+
+static sheaf_status make_weights(const sheaf_weight_list *list, origin origin, sheaf_value **out) {
+    sheaf_value *parts[3] = {0};
+    sheaf_status status = sheaf_value_struct(0, NULL, NULL, &parts[2]);
+    for (size_t i = 0; i < 2 && !status; i++) {
+        sheaf_fields tensors = {0};
+        status =
+            sheaf_fields_finish(&tensors, make_tensors(list, origin, i == 0, &tensors), &parts[i]);
+    }
+    if (!status)
+        status =
+            sheaf_value_struct(3, SHEAF_WORDS("trainable", "non_trainable", "local"), parts, out);
+    sheaf_values_clear(parts, 3);
+    return status;
+}
+
+sheaf_status sheaf_weights_initialize(const sheaf_weight_list *list, uint64_t seed,
+                                      sheaf_value **out) {
+    return make_weights(list, (origin){.seed = seed}, out);
+}
+
+/* A tensor that is left over means another model's file. */
+static sheaf_status check_all_used(const sheaf_value *weights, const sheaf_value *stored) {
+    for (size_t i = 0; i < sheaf_value_count(stored); i++) {
+        const char *name = sheaf_value_name(stored, i);
+        if (!sheaf_value_field(sheaf_value_item(weights, 0), name) &&
+            !sheaf_value_field(sheaf_value_item(weights, 1), name))
+            return sheaf_fail(SHEAF_INVALID, "%s: the model has no such tensor", name);
+    }
+    return SHEAF_OK;
+}
+
+sheaf_status sheaf_weights_load(const sheaf_weight_list *list, const char *path,
+                                sheaf_value **out) {
+    sheaf_bytes *bytes;
+    sheaf_value *stored = NULL, *weights = NULL;
+    SHEAF_TRY(sheaf_file_read(path, &bytes));
+    sheaf_status status = sheaf_safetensors_read(bytes->data, bytes->size, NULL, &stored);
+    sheaf_release(bytes);
+    if (!status)
+        status = make_weights(list, (origin){.stored = stored}, &weights);
+    if (!status)
+        status = check_all_used(weights, stored);
+    sheaf_release(stored);
+    return sheaf_value_finish(weights, sheaf_annotate(status, "%s", sheaf_file_label(path)), out);
+}

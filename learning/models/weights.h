@@ -1,0 +1,34 @@
+/* The weights that a job's model declares, and the WEIGHTS of sheaf/model.h that they become. In a
+ * file they are one flat list, by name. */
+#ifndef SHEAF_LEARNING_MODELS_WEIGHTS_H
+#define SHEAF_LEARNING_MODELS_WEIGHTS_H
+
+#include "learning/models/initializer.h"
+#include "sheaf/value.h"
+
+/* A float32 tensor. */
+typedef struct sheaf_weight {
+    char *name; /* such as `LAYER/kernel` */
+    sheaf_extent shape;
+    sheaf_initializer initializer;
+    bool trainable;
+} sheaf_weight;
+
+typedef SHEAF_VECTOR(sheaf_weight) sheaf_weight_list;
+
+/* The part of its name after the last slash. */
+const char *sheaf_weight_role(const sheaf_weight *weight);
+
+/* Releases all but the first `count`. */
+void sheaf_weights_truncate(sheaf_weight_list *list, size_t count);
+
+/* These give WEIGHTS whose parts are flat structs in the order of the list. */
+SHEAF_MUST_USE sheaf_status sheaf_weights_initialize(const sheaf_weight_list *list, uint64_t seed,
+                                                     sheaf_value **out);
+SHEAF_MUST_USE sheaf_status sheaf_weights_load(const sheaf_weight_list *list, const char *path,
+                                               sheaf_value **out);
+
+/* The tensors of all parts, as one struct. */
+SHEAF_MUST_USE sheaf_status sheaf_weights_flatten(const sheaf_value *weights, sheaf_value **out);
+
+#endif

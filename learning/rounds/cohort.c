@@ -1,0 +1,75 @@
+#include "learning/rounds/cohort.h"
+
+#include "base/random.h"
+
+typedef struct sheaf_sampling {
+    const char *name;
+    /* `chosen` comes with the cohort's size. */
+    sheaf_status (*sample)(const sheaf_cohort *cohort, uint64_t seed, size_t round,
+                           sheaf_rows *chosen);
+} sheaf_sampling;
+
+/* Floyd's algorithm, which draws once for each client chosen. They come out in ascending order,
+ * so that a round walks forward through memory. */
+static sheaf_status sample_uniform(const sheaf_cohort *cohort, uint64_t seed, size_t round,
+                                   sheaf_rows *chosen) {
+    size_t words = cohort->clients / 64 + 1, count = 0;
+    uint64_t *taken = sheaf_allocate(words, sizeof *taken);
+    if (!taken)
+        return sheaf_no_memory();
+    uint64_t round_seed = sheaf_random(seed, round);
+    for (size_t last = cohort->clients - cohort->size; last < cohort->clients; last++) {
+        size_t client = sheaf_random_below(round_seed, last, last + 1);
+        if (taken[client / 64] >> client % 64 & 1)
+            client = last;
+        taken[client / 64] |= UINT64_C(1) << client % 64;
+    }
+    for (size_t word = 0; word < words; word++)
+        for (uint64_t bits = taken[word]; bits; bits &= bits - 1)
+            chosen->numbers[count++] = word * 64 + (size_t)__builtin_ctzll(bits);
+    sheaf_free(taken);
+    return SHEAF_OK;
+}
+
+static sheaf_status sample_round_robin(const sheaf_cohort *cohort, uint64_t seed, size_t round,
+                                       sheaf_rows *chosen) {
+    (void)seed;
+    size_t first = round % cohort->clients * cohort->size;
+    for (size_t j = 0; j < cohort->size; j++)
+        chosen->numbers[j] = (first + j) % cohort->clients;
+    return SHEAF_OK;
+}
+
+static const sheaf_sampling samplings[] = {
+    {"uniform", sample_uniform},
+    {"round_robin", sample_round_robin},
+};
+
+sheaf_status sheaf_cohort_read(sheaf_json place, size_t clients, sheaf_cohort *out) {
+    sheaf_json size = sheaf_json_optional(place, "size");
+    sheaf_json sampling = sheaf_json_optional(place, "sampling");
+    size_t row = 0;
+    SHEAF_TRY(sheaf_json_object(place, SHEAF_WORDS("size", "sampling")));
+    SHEAF_TRY(sheaf_refuse_word(sampling, SHEAF_WORDS("poisson")));
+    SHEAF_TRY(SHEAF_JSON_CHOICE(sampling, samplings, &row));
+    *out = (sheaf_cohort){
+        .sampling = &samplings[row], .place = place, .size = clients, .clients = clients};
+    SHEAF_TRY(sheaf_json_count(size, 1, &out->size));
+    if (out->size > clients)
+        return sheaf_json_fail(size, "a cohort of %zu is larger than the %zu clients there are",
+                               out->size, clients);
+    return SHEAF_OK;
+}
+
+sheaf_status sheaf_cohort_sample(const sheaf_cohort *cohort, uint64_t seed, size_t round,
+                                 sheaf_rows **out) {
+    sheaf_rows *chosen = sheaf_rows_create(cohort->size);
+    if (!chosen)
+        return sheaf_no_memory();
+    sheaf_status status = cohort->sampling->sample(cohort, seed, round, chosen);
+    if (status)
+        sheaf_release(chosen);
+    else
+        *out = chosen;
+    return status;
+}

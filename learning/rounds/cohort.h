@@ -1,0 +1,20 @@
+/* Choosing each round's clients. A way of sampling is a row of the table in cohort.c. */
+#ifndef SHEAF_LEARNING_ROUNDS_COHORT_H
+#define SHEAF_LEARNING_ROUNDS_COHORT_H
+
+#include "learning/catalog.h"
+#include "values/sequence.h"
+
+typedef struct sheaf_cohort {
+    const struct sheaf_sampling *sampling;
+    sheaf_json place; /* to read again, if only the data tells how many clients there are */
+    size_t size, clients;
+} sheaf_cohort;
+
+SHEAF_MUST_USE sheaf_status sheaf_cohort_read(sheaf_json place, size_t clients, sheaf_cohort *out);
+
+/* The clients of `round`, which counts from 0. No earlier round has a bearing on them. */
+SHEAF_MUST_USE sheaf_status sheaf_cohort_sample(const sheaf_cohort *cohort, uint64_t seed,
+                                                size_t round, sheaf_rows **out);
+
+#endif

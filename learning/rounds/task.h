@@ -1,0 +1,25 @@
+/* A model and a recipe in one builder, from which algorithms and evaluation are put together. */
+#ifndef SHEAF_LEARNING_ROUNDS_TASK_H
+#define SHEAF_LEARNING_ROUNDS_TASK_H
+
+#include "learning/models/functional.h"
+#include "learning/rounds/recipe.h"
+
+typedef struct sheaf_task {
+    sheaf_builder *builder;
+    const sheaf_recipe *recipe;
+    const sheaf_model *model;
+    sheaf_model_nodes nodes;
+    const sheaf_type *client_type;
+} sheaf_task;
+
+typedef sheaf_node *(*sheaf_task_program)(const sheaf_task *task);
+
+/* The computation that `program` builds. `recipe` may be NULL if it does not train. */
+SHEAF_MUST_USE sheaf_status sheaf_task_compose(const sheaf_model *model, const sheaf_recipe *recipe,
+                                               sheaf_task_program program, sheaf_computation **out);
+
+/* <id=int64, examples=ROW*>, where a ROW is a `batch` without the first axis of each tensor. */
+SHEAF_MUST_USE sheaf_status sheaf_client_type(const sheaf_type *batch, sheaf_type **out);
+
+#endif
