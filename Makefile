@@ -23,11 +23,13 @@ $(LATER_GOALS): setup
 else
 
 CORE_FOLDERS := base actors values kernels computations compiler serialization executors
+REMOTE_FOLDERS := serialization/protobuf serialization/tensorflow transports
 
 objects = $(patsubst %.c,$(BUILD)/%.o,$(1))
 sources = $(wildcard $(addsuffix /*.c,$(1)) $(addsuffix /*/*.c,$(1)))
 
-CORE := $(call objects,$(call sources,$(CORE_FOLDERS)))
+REMOTE := $(call objects,$(filter-out transports/mpi/%,$(call sources,$(REMOTE_FOLDERS))))
+CORE := $(filter-out $(REMOTE),$(call objects,$(call sources,$(CORE_FOLDERS))))
 LEARNING := $(call objects,$(call sources,learning))
 CLI := $(call objects,$(call sources,cli))
 SUPPORT := $(call objects,$(call sources,tests/support))
@@ -39,10 +41,13 @@ SHEAF_CFLAGS := -std=c11 -Wall -Wextra -fPIC -fvisibility=hidden -pthread -ffp-c
 	-fno-math-errno $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all)
 CORE_LIBS := -luv -ljansson -lopenblas -lm
 LEARNING_LIBS := -lcsv -lzip -lz
-ARCHIVES := $(BUILD)/libsheaf-learning.a $(BUILD)/libsheaf.a
+REMOTE_LIBS := -lprotobuf-c -lnghttp2 -lssl -lcrypto
+ARCHIVES := $(BUILD)/libsheaf-learning.a $(BUILD)/libsheaf-remote.a $(BUILD)/libsheaf.a
 
+compile = $(CC) $(SHEAF_CPPFLAGS) $(CPPFLAGS) $(SHEAF_CFLAGS) $(CFLAGS) $(ISA_FLAGS) -MMD -MP -c \
+	-o $@ $<
 link = $(CC) $(SHEAF_CFLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) $(filter %.a,$^) \
-	$(LEARNING_LIBS) $(CORE_LIBS)
+	$(LEARNING_LIBS) $(REMOTE_LIBS) $(CORE_LIBS)
 
 .PHONY: all test demo clean
 .SECONDARY:
@@ -52,10 +57,13 @@ all: $(BUILD)/sheaf
 
 $(BUILD)/%.o: %.c Makefile
 	@mkdir -p $(@D)
-	$(CC) $(SHEAF_CPPFLAGS) $(CPPFLAGS) $(SHEAF_CFLAGS) $(CFLAGS) $(ISA_FLAGS) -MMD -MP -c -o $@ $<
+	$(compile)
+
+include serialization/protobuf/protobuf.mk
 
 $(BUILD)/libsheaf.a: $(CORE)
 $(BUILD)/libsheaf-learning.a: $(LEARNING)
+$(BUILD)/libsheaf-remote.a: $(REMOTE)
 $(ARCHIVES):
 	@$(RM) $@
 	$(AR) rcs $@ $^
@@ -80,6 +88,8 @@ include kernels/isa.mk
 include packaging/package.mk
 include bench/bench.mk
 include examples/examples.mk
--include $(patsubst %.o,%.d,$(CORE) $(LEARNING) $(CLI) $(SUPPORT) $(COMPARISON)) $(TESTS:=.d)
+-include transports/mpi/mpi.mk
+-include $(patsubst %.o,%.d,$(CORE) $(LEARNING) $(REMOTE) $(CLI) $(SUPPORT) $(COMPARISON))
+-include $(TESTS:=.d)
 
 endif

@@ -5,7 +5,7 @@ LIBDIR ?= $(PREFIX)/lib
 
 VERSION := $(shell sed -n 's/^.define SHEAF_VERSION "\(.*\)"/\1/p' include/sheaf/base.h)
 MAJOR := $(firstword $(subst ., ,$(VERSION)))
-LIBRARIES := sheaf sheaf-learning
+LIBRARIES := sheaf sheaf-learning sheaf-remote
 SHARED := $(LIBRARIES:%=$(BUILD)/lib%.so.$(VERSION))
 HEADERS := $(wildcard include/sheaf/*.h)
 
@@ -22,8 +22,9 @@ link_shared = $(CC) $(SHEAF_CFLAGS) $(CFLAGS) $(LDFLAGS) -shared -o $@ \
 	-Wl,-soname,$(@F:.$(VERSION)=.$(MAJOR)),--version-script,$(filter %.map,$^) \
 	-Wl,-Bsymbolic-functions,--no-undefined,--as-needed $(filter-out %.map,$^)
 
-$(BUILD)/libsheaf.map: $(BUILD)/libsheaf.a $(BUILD)/libsheaf-learning.a
+$(BUILD)/libsheaf.map: $(ARCHIVES)
 $(BUILD)/libsheaf-learning.map: $(BUILD)/libsheaf-learning.a
+$(BUILD)/libsheaf-remote.map: $(BUILD)/libsheaf-remote.a
 $(LIBRARIES:%=$(BUILD)/lib%.map): packaging/exports
 	packaging/exports $(VERSION) $(@:.map=.a) $(filter-out $(@:.map=.a) $<,$^) >$@
 
@@ -34,6 +35,10 @@ $(BUILD)/libsheaf-learning.so.$(VERSION): $(LEARNING) $(BUILD)/libsheaf-learning
 		$(BUILD)/libsheaf.so.$(VERSION)
 	$(link_shared) $(LEARNING_LIBS) $(CORE_LIBS)
 
+$(BUILD)/libsheaf-remote.so.$(VERSION): $(REMOTE) $(BUILD)/libsheaf-remote.map \
+		$(BUILD)/libsheaf.so.$(VERSION)
+	$(link_shared) $(REMOTE_LIBS) $(CORE_LIBS)
+
 bin := $(DESTDIR)$(PREFIX)/bin
 lib := $(DESTDIR)$(LIBDIR)
 headers := $(DESTDIR)$(PREFIX)/include/sheaf
@@ -43,6 +48,7 @@ manual := $(DESTDIR)$(PREFIX)/share/man/man1
 install_template = sed -e 's|@VERSION@|$(VERSION)|' -e 's|@PREFIX@|$(PREFIX)|' \
 	-e 's|@LIBDIR@|$(patsubst $(PREFIX)/%,$${prefix}/%,$(LIBDIR))|' \
 	-e 's|@CORE_LIBS@|$(CORE_LIBS)|' -e 's|@LEARNING_LIBS@|$(LEARNING_LIBS)|' \
+	-e 's|@REMOTE_LIBS@|$(REMOTE_LIBS)|' \
 	packaging/$(1).in >"$(2)/$(1)" && chmod 644 "$(2)/$(1)"
 
 .PHONY: install uninstall dist deb

@@ -1,0 +1,152 @@
+#include "serialization/protobuf/message.h"
+
+#include <string.h>
+
+/* protobuf-c recurses and allocates as its input tells it to, so the input is surveyed first. */
+typedef struct span {
+    const uint8_t *at, *end;
+} span;
+
+static bool take_varint(span *from, uint64_t *out) {
+    *out = 0;
+    for (unsigned shift = 0; shift < 70 && from->at < from->end; shift += 7) {
+        uint8_t byte = *from->at++;
+        *out |= (uint64_t)(byte & 0x7f) << shift;
+        if (byte < 0x80)
+            return true;
+    }
+    return false;
+}
+
+/* Steps over one field. `payload` is what follows the length, if it has one. */
+static bool take_field(span *from, uint64_t *number, span *payload) {
+    uint64_t key, size = 0;
+    if (!take_varint(from, &key) || key > UINT32_MAX || key >> 3 == 0)
+        return false;
+    *number = key >> 3;
+    *payload = (span){from->at, from->at};
+    unsigned wire_type = key & 7;
+    if (wire_type == PROTOBUF_C_WIRE_TYPE_VARINT)
+        return take_varint(from, &size);
+    if (wire_type == PROTOBUF_C_WIRE_TYPE_32BIT || wire_type == PROTOBUF_C_WIRE_TYPE_64BIT)
+        size = wire_type == PROTOBUF_C_WIRE_TYPE_32BIT ? 4 : 8;
+    else if (wire_type != PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED || !take_varint(from, &size))
+        return false;
+    if (size > (uint64_t)(from->end - from->at))
+        return false;
+    if (wire_type == PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED)
+        *payload = (span){from->at, from->at + size};
+    from->at += size;
+    return true;
+}
+
+static sheaf_status malformed(const ProtobufCMessageDescriptor *descriptor) {
+    return sheaf_fail(SHEAF_INVALID, "the bytes of a %s message are cut short or malformed",
+                      descriptor->short_name);
+}
+
+/* Merging a message that is given twice takes protobuf-c quadratic time, and no writer does it. */
+static sheaf_status check_single(const ProtobufCMessageDescriptor *descriptor,
+                                 const ProtobufCFieldDescriptor *field, uint64_t *seen) {
+    uint64_t bit = (uint64_t)1 << (field - descriptor->fields) % 64;
+    if (field->label != PROTOBUF_C_LABEL_REPEATED && *seen & bit)
+        return sheaf_fail(SHEAF_INVALID, "a %s message has the field %s twice",
+                          descriptor->short_name, field->name);
+    *seen |= bit;
+    return SHEAF_OK;
+}
+
+static sheaf_status survey(const ProtobufCMessageDescriptor *descriptor, span bytes, size_t depth,
+                           size_t *fields) {
+    if (depth > SHEAF_MAX_MESSAGE_DEPTH)
+        return sheaf_fail(SHEAF_INVALID, "messages nest deeper than the limit of %d levels",
+                          SHEAF_MAX_MESSAGE_DEPTH);
+    for (uint64_t seen = 0; bytes.at < bytes.end;) {
+        uint64_t number;
+        span payload;
+        if (!take_field(&bytes, &number, &payload))
+            return malformed(descriptor);
+        if (++*fields > SHEAF_MAX_MESSAGE_FIELDS)
+            return sheaf_fail(SHEAF_INVALID, "a message has more than the limit of %d fields",
+                              SHEAF_MAX_MESSAGE_FIELDS);
+        const ProtobufCFieldDescriptor *field =
+            protobuf_c_message_descriptor_get_field(descriptor, (unsigned)number);
+        if (field && field->type == PROTOBUF_C_TYPE_MESSAGE) {
+            SHEAF_TRY(check_single(descriptor, field, &seen));
+            SHEAF_TRY(survey(field->descriptor, payload, depth + 1, fields));
+        } else if (field && field->type == PROTOBUF_C_TYPE_STRING &&
+                   memchr(payload.at, 0, (size_t)(payload.end - payload.at))) {
+            return sheaf_fail(SHEAF_INVALID, "the %s of a %s message holds a NUL", field->name,
+                              descriptor->short_name);
+        }
+    }
+    return SHEAF_OK;
+}
+
+static void *allocate_part(void *exhausted, size_t size) {
+    void *part = sheaf_object_create_raw(size, NULL);
+    *(bool *)exhausted |= !part;
+    return part;
+}
+
+static void release_part(void *unused, void *part) {
+    (void)unused;
+    sheaf_release(part);
+}
+
+/* protobuf-c frees the root with the rest, and by now that is the object system's job. */
+static void release_unless_root(void *root, void *part) {
+    if (part != root)
+        sheaf_release(part);
+}
+
+static void destroy_message(void *root) {
+    ProtobufCAllocator allocator = {.free = release_unless_root, .allocator_data = root};
+    protobuf_c_message_free_unpacked(root, &allocator);
+}
+
+static sheaf_status check_size(size_t size) {
+    if (size <= SHEAF_MAX_MESSAGE_BYTES)
+        return SHEAF_OK;
+    return sheaf_fail(SHEAF_INVALID, "a message of %zu bytes is above protobuf's limit of %d", size,
+                      SHEAF_MAX_MESSAGE_BYTES);
+}
+
+sheaf_status sheaf_message_read(const ProtobufCMessageDescriptor *descriptor, const void *bytes,
+                                size_t size, void *out) {
+    const uint8_t *start = size ? bytes : "";
+    size_t fields = 0;
+    SHEAF_TRY(check_size(size));
+    SHEAF_TRY(survey(descriptor, (span){start, start + size}, 1, &fields));
+    bool exhausted = false;
+    ProtobufCAllocator allocator = {allocate_part, release_part, &exhausted};
+    ProtobufCMessage *message = protobuf_c_message_unpack(descriptor, &allocator, size, start);
+    if (!message)
+        return exhausted ? sheaf_no_memory() : malformed(descriptor);
+    sheaf_header_of(message)->destroy = destroy_message;
+    memcpy(out, &message, sizeof message);
+    return SHEAF_OK;
+}
+
+sheaf_status sheaf_message_write(const ProtobufCMessage *message, size_t margin,
+                                 sheaf_bytes **out) {
+    size_t size = protobuf_c_message_get_packed_size(message);
+    SHEAF_TRY(check_size(size));
+    sheaf_bytes *bytes = sheaf_bytes_create(margin + size);
+    if (!bytes)
+        return sheaf_no_memory();
+    /* protobuf_c_message_pack would move a tensor again for each message that it is inside. */
+    ProtobufCBufferSimple buffer = {.base.append = protobuf_c_buffer_simple_append,
+                                    .alloced = size,
+                                    .data = (uint8_t *)bytes->data + margin};
+    protobuf_c_message_pack_to_buffer(message, &buffer.base);
+    *out = bytes;
+    return SHEAF_OK;
+}
+
+void *sheaf_message_create(sheaf_arena *arena, const ProtobufCMessageDescriptor *descriptor) {
+    void *message = sheaf_arena_allocate(arena, 1, descriptor->sizeof_message);
+    if (message)
+        protobuf_c_message_init(descriptor, message);
+    return message;
+}

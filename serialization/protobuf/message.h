@@ -1,0 +1,32 @@
+/* Protobuf messages to and from bytes. */
+#ifndef SHEAF_SERIALIZATION_PROTOBUF_MESSAGE_H
+#define SHEAF_SERIALIZATION_PROTOBUF_MESSAGE_H
+
+#include <protobuf-c/protobuf-c.h>
+
+#include "base/arena.h"
+#include "base/limits.h"
+#include "serialization/file.h"
+
+#define SHEAF_MAX_MESSAGE_BYTES INT32_MAX
+#define SHEAF_MAX_MESSAGE_DEPTH SHEAF_MAX_DEPTH
+
+/* Fields at any depth, where a packed list counts as one. An empty message takes two bytes on the
+ * wire and fifty times that in memory, so the size alone is no bound. */
+#define SHEAF_MAX_MESSAGE_FIELDS (1 << 24)
+
+/* Checks the bytes against the limits before it allocates anything, and then unpacks them. `out`
+ * points to a pointer of the descriptor's type. The message is an object, and so are its `bytes`
+ * fields and its lists, which tensors retain in place of a copy. */
+SHEAF_MUST_USE sheaf_status sheaf_message_read(const ProtobufCMessageDescriptor *descriptor,
+                                               const void *bytes, size_t size, void *out);
+
+/* Packs a message behind `margin` bytes that are left for the caller, such as a frame's header.
+ * Refuses one above SHEAF_MAX_MESSAGE_BYTES before it allocates. */
+SHEAF_MUST_USE sheaf_status sheaf_message_write(const ProtobufCMessage *message, size_t margin,
+                                                sheaf_bytes **out);
+
+/* An empty message of the descriptor's type, or NULL if there is no memory. */
+void *sheaf_message_create(sheaf_arena *arena, const ProtobufCMessageDescriptor *descriptor);
+
+#endif
