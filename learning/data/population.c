@@ -1,12 +1,15 @@
 #include "learning/data/population.h"
 
 #include <stdio.h>
+#include <zlib.h>
 
 struct sheaf_population {
     sheaf_runtime *runtime; /* NULL until the clients are published */
     char name[48];
     sheaf_type *client_type;
     sheaf_list *references;
+    sheaf_dataset *dataset;
+    sheaf_shares shares;
 };
 
 static void destroy_population(void *object) {
@@ -15,6 +18,8 @@ static void destroy_population(void *object) {
         sheaf_release(sheaf_runtime_publish(population->runtime, population->name, NULL));
     sheaf_release(population->client_type);
     sheaf_release(population->references);
+    sheaf_release(population->dataset);
+    sheaf_shares_clear(&population->shares);
 }
 
 static sheaf_status make_client(const sheaf_dataset *dataset, const sheaf_shares *shares,
@@ -78,11 +83,10 @@ sheaf_status sheaf_population_create(sheaf_runtime *runtime, const sheaf_dataset
     /* No other population has this address while the name is in use. */
     snprintf(population->name, sizeof population->name, "clients-%p", (void *)population);
     population->client_type = sheaf_retain(dataset->client_type);
-    sheaf_shares shares = {0};
-    sheaf_status status = sheaf_partition_split(partition, dataset, seed, &shares);
-    if (!status)
-        status = publish(population, runtime, dataset, &shares);
-    sheaf_shares_clear(&shares);
+    population->dataset = sheaf_retain(dataset);
+    sheaf_status status = sheaf_partition_split(partition, dataset, seed, &population->shares);
+    if (!status && runtime)
+        status = publish(population, runtime, dataset, &population->shares);
     if (status)
         sheaf_release(population);
     else
@@ -91,7 +95,49 @@ sheaf_status sheaf_population_create(sheaf_runtime *runtime, const sheaf_dataset
 }
 
 size_t sheaf_population_count(const sheaf_population *population) {
-    return population->references->count;
+    return population->shares.bounds->count - 1;
+}
+
+const sheaf_type *sheaf_population_batch_type(const sheaf_population *population) {
+    return population->dataset->batch_type;
+}
+
+int64_t sheaf_population_id(const sheaf_population *population, size_t index) {
+    (void)population;
+    return (int64_t)index;
+}
+
+const char *sheaf_population_name(const sheaf_population *population, size_t index) {
+    (void)population, (void)index;
+    return NULL;
+}
+
+size_t sheaf_population_classes(const sheaf_population *population) {
+    (void)population;
+    return 0;
+}
+
+const char *sheaf_population_class_name(const sheaf_population *population, size_t index) {
+    (void)population, (void)index;
+    return NULL;
+}
+
+sheaf_status sheaf_population_measure(const sheaf_population *population, size_t index,
+                                      size_t *examples, size_t *labels) {
+    const size_t *bounds = population->shares.bounds->numbers;
+    (void)labels;
+    *examples = bounds[index + 1] - bounds[index];
+    return SHEAF_OK;
+}
+
+sheaf_status sheaf_population_digest(const sheaf_population *population, uint64_t *out) {
+    const sheaf_value *columns = population->dataset->columns;
+    *out = 0;
+    for (size_t i = 0; i < columns->fields.count; i++) {
+        const sheaf_value *column = columns->fields.values[i];
+        *out = crc32_z(*out, column->tensor.elements, sheaf_tensor_bytes(column));
+    }
+    return SHEAF_OK;
 }
 
 static sheaf_list *choose(const sheaf_list *references, const sheaf_rows *chosen) {

@@ -1,0 +1,49 @@
+/* A job's data, opened: all that training, evaluation and the report know of the user's files. */
+#ifndef SHEAF_LEARNING_DATA_CORPUS_H
+#define SHEAF_LEARNING_DATA_CORPUS_H
+
+#include "learning/data/population.h"
+#include "learning/data/spec.h"
+#include "sheaf/executor.h"
+
+/* Enough for products to run at full speed, and few enough to share a small set among lanes. */
+#define SHEAF_TEST_SHARD_ROWS 128
+
+typedef struct sheaf_corpus_options {
+    sheaf_needs needs;
+    uint64_t seed; /* of the partition, and of a test split */
+
+    /* Standardizing is a computation on `stack`. Without these, only the types are of use. */
+    sheaf_runtime *runtime;
+    sheaf_executor *stack;
+    const sheaf_context *context;
+
+    /* Under differential privacy, classes, categories and moments must be declared in the job. */
+    bool is_private;
+
+    /* A model file whose saved encoding, if it has one, is used and not learned again; or NULL. */
+    const char *model_path;
+
+    bool only_test;      /* the training data is read only if the test data depends on it */
+    bool test_by_client; /* fails unless the test data has clients */
+} sheaf_corpus_options;
+
+/* An object. Release it before its runtime is destroyed. */
+typedef struct sheaf_corpus {
+    sheaf_population *train; /* may be NULL with `only_test` */
+
+    /* NULL without test data. Its members are shards, whose ids mean nothing. With `test_by_client`
+     * they are clients with their ids in `train`; those that it lacks get ids past its count. */
+    sheaf_population *test;
+
+    /* For the model file, as sheaf_safetensors_write takes it: what was learned from the data. NULL
+     * if there is nothing to keep. */
+    sheaf_value *metadata;
+} sheaf_corpus;
+
+/* Blocks. */
+SHEAF_MUST_USE sheaf_status sheaf_corpus_open(const sheaf_data_spec *spec,
+                                              const sheaf_corpus_options *options,
+                                              sheaf_corpus **out);
+
+#endif
