@@ -25,6 +25,23 @@ sheaf_node *sheaf_build_with_scalar(sheaf_builder *builder, const char *name, sh
     return sheaf_build_packed(builder, x->type, leaves);
 }
 
+sheaf_node *sheaf_build_norm(sheaf_builder *builder, sheaf_node *x) {
+    sheaf_node **leaves = sheaf_build_leaves(builder, x);
+    sheaf_node *total = sheaf_build_scalar(builder, SHEAF_FLOAT64, 0);
+    for (size_t i = 0; leaves && i < x->type->leaf_count; i++) {
+        sheaf_node *squares =
+            SHEAF_APPLY(builder, "square", sheaf_build_as(builder, leaves[i], SHEAF_FLOAT64));
+        total = SHEAF_APPLY(builder, "add", total, SHEAF_APPLY(builder, "sum", squares));
+    }
+    return sheaf_build_let(builder, "norm", SHEAF_APPLY(builder, "sqrt", total));
+}
+
+sheaf_node *sheaf_build_clipped(sheaf_builder *builder, sheaf_node *x, sheaf_node *bound) {
+    sheaf_node *larger = SHEAF_APPLY(builder, "maximum", sheaf_build_norm(builder, x), bound);
+    return sheaf_build_with_scalar(builder, "multiply", x,
+                                   SHEAF_APPLY(builder, "divide", bound, larger));
+}
+
 sheaf_node *sheaf_build_columns(sheaf_builder *builder, sheaf_node *matrix, int64_t first,
                                 int64_t count) {
     if (matrix && matrix->type->tensor.sizes[1] == count)

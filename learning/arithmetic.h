@@ -16,6 +16,12 @@ sheaf_node *sheaf_build_moving_average(sheaf_builder *builder, double decay, she
 sheaf_node *sheaf_build_with_scalar(sheaf_builder *builder, const char *name, sheaf_node *x,
                                     sheaf_node *scalar);
 
+/* The L2 norm over all tensors, as float64, in which the squares of float32 cannot overflow. */
+sheaf_node *sheaf_build_norm(sheaf_builder *builder, sheaf_node *x);
+
+/* `x`, scaled down until that norm is at most `bound`: a bare number or a float64 scalar. */
+sheaf_node *sheaf_build_clipped(sheaf_builder *builder, sheaf_node *x, sheaf_node *bound);
+
 /* Columns `first` up to `first + count` of a matrix. */
 sheaf_node *sheaf_build_columns(sheaf_builder *builder, sheaf_node *matrix, int64_t first,
                                 int64_t count);

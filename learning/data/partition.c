@@ -3,6 +3,7 @@
 #include "base/limits.h"
 #include "base/random.h"
 #include "learning/data/owners.h"
+#include "learning/data/skew.h"
 
 /* A client costs memory even if it has no examples, so a stray digit must not make billions. */
 enum {
@@ -13,6 +14,7 @@ typedef struct sheaf_partition_kind {
     sheaf_entry entry;
     sheaf_status (*split)(const sheaf_partition *partition, const sheaf_dataset *dataset,
                           uint64_t seed, sheaf_shares *out);
+    sheaf_status (*read)(sheaf_json place, sheaf_partition *partition); /* or NULL */
 } sheaf_partition_kind;
 
 static sheaf_status split_contiguous(const sheaf_partition *partition, const sheaf_dataset *dataset,
@@ -35,23 +37,39 @@ static sheaf_status split_iid(const sheaf_partition *partition, const sheaf_data
     return split_contiguous(partition, dataset, seed, out);
 }
 
+static sheaf_status read_dirichlet(sheaf_json place, sheaf_partition *partition) {
+    SHEAF_TRY(sheaf_json_real(sheaf_json_required(place, "alpha"),
+                              (sheaf_interval){.least = 1e-12, .most = 1e12}, &partition->alpha));
+    return sheaf_json_boolean(sheaf_json_optional(place, "balanced"), &partition->balanced);
+}
+
+static sheaf_status read_shards(sheaf_json place, sheaf_partition *partition) {
+    return sheaf_json_count(sheaf_json_required(place, "shards_per_client"), 1,
+                            &partition->shards_per_client);
+}
+
 static const sheaf_partition_kind kinds[] = {
-    {{"contiguous", SHEAF_WORDS("kind", "clients")}, split_contiguous},
-    {{"iid", SHEAF_WORDS("kind", "clients")}, split_iid},
+    {{"contiguous", SHEAF_WORDS("kind", "clients")}, split_contiguous, NULL},
+    {{"iid", SHEAF_WORDS("kind", "clients")}, split_iid, NULL},
+    {{"dirichlet", SHEAF_WORDS("kind", "clients", "alpha", "balanced")},
+     sheaf_split_dirichlet,
+     read_dirichlet},
+    {{"shards", SHEAF_WORDS("kind", "clients", "shards_per_client")},
+     sheaf_split_shards,
+     read_shards},
 };
 
 sheaf_status sheaf_partition_read(sheaf_json place, sheaf_partition *out) {
     size_t row;
     int64_t clients = 0;
-    SHEAF_TRY(sheaf_catalog_find(SHEAF_CATALOG("kind", kinds, SHEAF_WORDS("dirichlet", "shards")),
-                                 place, &row));
+    SHEAF_TRY(sheaf_catalog_find(SHEAF_CATALOG("kind", kinds, SHEAF_WORDS(NULL)), place, &row));
     *out = (sheaf_partition){.place = place};
     if (!place.value)
         return SHEAF_OK;
     SHEAF_TRY(
         sheaf_json_integer(sheaf_json_required(place, "clients"), 1, SHEAF_MAX_CLIENTS, &clients));
-    *out = (sheaf_partition){&kinds[row], place, (size_t)clients};
-    return SHEAF_OK;
+    *out = (sheaf_partition){.kind = &kinds[row], .place = place, .clients = (size_t)clients};
+    return out->kind->read ? out->kind->read(place, out) : SHEAF_OK;
 }
 
 sheaf_partition sheaf_partition_contiguous(size_t clients) {

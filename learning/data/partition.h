@@ -8,7 +8,9 @@
 typedef struct sheaf_partition {
     const struct sheaf_partition_kind *kind; /* NULL if the data names each example's client */
     sheaf_json place;
-    size_t clients;
+    size_t clients, shards_per_client;
+    double alpha;
+    bool balanced;
 } sheaf_partition;
 
 /* Client i has the rows of `order` from `bounds[i]` up to `bounds[i + 1]`, which may be none. */

@@ -14,6 +14,7 @@ typedef struct sheaf_network {
     sheaf_weight_list weights;
     char *weights_path; /* NULL to start from the initializers */
     const sheaf_loss *loss;
+    bool labels_optional; /* its examples need none */
 
     size_t layer_count;
     sheaf_layer *layers;        /* the last lacks the activation that the loss folds in */

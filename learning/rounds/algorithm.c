@@ -32,7 +32,7 @@ static sheaf_node *build_server_step(const sheaf_task *task, sheaf_node *state,
     sheaf_node *gradient =
         SHEAF_APPLY(builder, "negative", sheaf_build_field(builder, merged, "update"));
     sheaf_node *trainable =
-        sheaf_build_step(builder, &task->recipe->server_optimizer,
+        sheaf_build_step(builder, &task->recipe->server_optimizer, NULL,
                          sheaf_build_field(builder, weights, "trainable"), gradient, &optimizer);
     sheaf_node *non_trainable = sheaf_build_changed_statistics(
         &task->nodes, weights, sheaf_build_field(builder, merged, "statistics"));

@@ -39,7 +39,7 @@ static sheaf_node *define_train_on_batch(const sheaf_task *task, const sheaf_typ
     sheaf_node *gradient = sheaf_build_let(
         builder, "gradient", sheaf_build_model_gradient(&task->nodes, weights, batch, seed));
     sheaf_node *stepped =
-        sheaf_build_step(builder, &task->recipe->client.optimizer,
+        sheaf_build_step(builder, &task->recipe->client.optimizer, NULL,
                          sheaf_build_field(builder, weights, "trainable"), gradient, &state);
     totals = SHEAF_APPLY(builder, "add", totals, sheaf_build_field(builder, pass, "totals"));
     return sheaf_build_function(

@@ -18,6 +18,7 @@ typedef struct sheaf_optimizer_kind {
     /* What the learning rate multiplies. Replaces the step's state. */
     sheaf_node *(*direction)(step *step);
     sheaf_optimizer defaults; /* without a learning rate, the job must give one */
+    bool decouples_decay;     /* weight decay joins the direction, and not the gradient */
 } sheaf_optimizer_kind;
 
 static sheaf_node *carried(const step *step, const char *name) {
@@ -127,31 +128,34 @@ static sheaf_node *yogi(step *step) {
     return corrected_mean(step, SHEAF_APPLY(builder, "add", squares, change));
 }
 
-#define KEYS(...) SHEAF_WORDS("name", "learning_rate", __VA_ARGS__)
+#define KEYS(...)                                                                                  \
+    SHEAF_WORDS("name", "learning_rate", __VA_ARGS__, "weight_decay", "clipvalue", "clipnorm",     \
+                "global_clipnorm")
 #define ADAM_KEYS "beta_1", "beta_2", "epsilon"
 
 static const sheaf_optimizer_kind kinds[] = {
-    {{"sgd", KEYS("momentum", "nesterov")}, start_sgd, sgd, {.learning_rate = 0.01}},
+    {{"sgd", KEYS("momentum", "nesterov")}, start_sgd, sgd, .defaults = {.rate.initial = 0.01}},
     {{"adagrad", KEYS("initial_preconditioner_value", "epsilon")},
      start_squares,
      adagrad,
-     {.first_squares = 0.1, .epsilon = 1e-7}},
+     .defaults = {.first_squares = 0.1, .epsilon = 1e-7}},
     {{"rmsprop", KEYS("decay", "epsilon")},
      start_squares,
      rmsprop,
-     {.decay = 0.9, .epsilon = 1e-7}},
+     .defaults = {.decay = 0.9, .epsilon = 1e-7}},
     {{"adam", KEYS(ADAM_KEYS)},
      start_moments,
      adam,
-     {.momentum = 0.9, .decay = 0.999, .epsilon = 1e-7}},
-    {{"adamw", KEYS(ADAM_KEYS, "weight_decay")},
+     .defaults = {.momentum = 0.9, .decay = 0.999, .epsilon = 1e-7}},
+    {{"adamw", KEYS(ADAM_KEYS)},
      start_moments,
      adam,
-     {.momentum = 0.9, .decay = 0.999, .epsilon = 1e-7, .weight_decay = 0.004}},
+     .defaults = {.momentum = 0.9, .decay = 0.999, .epsilon = 1e-7, .weight_decay = 0.004},
+     .decouples_decay = true},
     {{"yogi", KEYS(ADAM_KEYS, "initial_preconditioner_value")},
      start_moments,
      yogi,
-     {.momentum = 0.9, .decay = 0.999, .epsilon = 1e-3, .first_squares = 1e-6}},
+     .defaults = {.momentum = 0.9, .decay = 0.999, .epsilon = 1e-3, .first_squares = 1e-6}},
 };
 
 /* The catalog has refused those that are another kind's. */
@@ -169,14 +173,23 @@ static sheaf_status read_options(sheaf_json place, sheaf_optimizer *out) {
     return sheaf_json_boolean(sheaf_json_optional(place, "nesterov"), &out->nesterov);
 }
 
+static sheaf_status read_bound(sheaf_json object, const char *key, double *out) {
+    sheaf_json place = sheaf_json_nullable(object, key);
+    SHEAF_TRY(sheaf_json_real(place, SHEAF_POSITIVE, out));
+    return sheaf_json_factor(place, out);
+}
+
 sheaf_status sheaf_optimizer_read(sheaf_json place, sheaf_optimizer *out) {
     size_t row;
     SHEAF_TRY(sheaf_catalog_find(SHEAF_CATALOG("name", kinds, SHEAF_WORDS(NULL)), place, &row));
-    *out = place.value ? kinds[row].defaults : (sheaf_optimizer){.learning_rate = 1};
+    *out = place.value ? kinds[row].defaults : (sheaf_optimizer){.rate.initial = 1};
     out->kind = &kinds[row];
-    sheaf_json rate = out->learning_rate > 0 ? sheaf_json_optional(place, "learning_rate")
-                                             : sheaf_json_required(place, "learning_rate");
-    SHEAF_TRY(sheaf_json_factor(rate, &out->learning_rate));
+    sheaf_json rate = out->rate.initial > 0 ? sheaf_json_optional(place, "learning_rate")
+                                            : sheaf_json_required(place, "learning_rate");
+    SHEAF_TRY(sheaf_rate_read(rate, &out->rate));
+    SHEAF_TRY(read_bound(place, "clipvalue", &out->clip_value));
+    SHEAF_TRY(read_bound(place, "clipnorm", &out->clip_norm));
+    SHEAF_TRY(read_bound(place, "global_clipnorm", &out->clip_global_norm));
     return read_options(place, out);
 }
 
@@ -185,14 +198,54 @@ sheaf_node *sheaf_build_optimizer_state(sheaf_builder *builder, const sheaf_opti
     return optimizer->kind->start(builder, optimizer, SHEAF_APPLY(builder, "zeros_like", weights));
 }
 
+static sheaf_node *clip_each(sheaf_builder *builder, sheaf_node *gradient, double bound) {
+    sheaf_node **leaves = sheaf_build_leaves(builder, gradient);
+    if (!leaves)
+        return NULL;
+    for (size_t i = 0; i < gradient->type->leaf_count; i++)
+        leaves[i] = sheaf_build_clipped(builder, leaves[i], sheaf_build_real(builder, bound));
+    return sheaf_build_packed(builder, gradient->type, leaves);
+}
+
+static sheaf_node *clip(sheaf_builder *builder, const sheaf_optimizer *optimizer,
+                        sheaf_node *gradient) {
+    if (optimizer->clip_value > 0)
+        gradient = SHEAF_APPLY(builder, "clip", gradient,
+                               sheaf_build_real(builder, -optimizer->clip_value),
+                               sheaf_build_real(builder, optimizer->clip_value));
+    if (optimizer->clip_norm > 0)
+        gradient = clip_each(builder, gradient, optimizer->clip_norm);
+    if (optimizer->clip_global_norm > 0)
+        gradient = sheaf_build_clipped(builder, gradient,
+                                       sheaf_build_real(builder, optimizer->clip_global_norm));
+    return gradient;
+}
+
+static sheaf_node *with_decay(const step *step, sheaf_node *x, sheaf_node *weights) {
+    double decay = step->optimizer->weight_decay;
+    if (decay == 0)
+        return x;
+    return SHEAF_APPLY(step->builder, "add", x, sheaf_build_times(step->builder, decay, weights));
+}
+
+sheaf_node *sheaf_build_times_rate(sheaf_builder *builder, const sheaf_optimizer *optimizer,
+                                   sheaf_node *number, sheaf_node *x) {
+    if (!optimizer->rate.kind)
+        return sheaf_build_times(builder, optimizer->rate.initial, x);
+    return sheaf_build_with_scalar(builder, "multiply", x,
+                                   sheaf_build_rate(builder, &optimizer->rate, number));
+}
+
 sheaf_node *sheaf_build_step(sheaf_builder *builder, const sheaf_optimizer *optimizer,
-                             sheaf_node *weights, sheaf_node *gradient, sheaf_node **state) {
-    step step = {builder, optimizer, gradient, *state};
+                             sheaf_node *number, sheaf_node *weights, sheaf_node *gradient,
+                             sheaf_node **state) {
+    step step = {builder, optimizer, clip(builder, optimizer, gradient), *state};
+    if (!optimizer->kind->decouples_decay)
+        step.gradient = with_decay(&step, step.gradient, weights);
     sheaf_node *direction = optimizer->kind->direction(&step);
     *state = step.state;
-    if (optimizer->weight_decay > 0)
-        direction = SHEAF_APPLY(builder, "add", direction,
-                                sheaf_build_times(builder, optimizer->weight_decay, weights));
+    if (optimizer->kind->decouples_decay)
+        direction = with_decay(&step, direction, weights);
     return SHEAF_APPLY(builder, "subtract", weights,
-                       sheaf_build_times(builder, optimizer->learning_rate, direction));
+                       sheaf_build_times_rate(builder, optimizer, number, direction));
 }

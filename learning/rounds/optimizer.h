@@ -3,12 +3,13 @@
 #ifndef SHEAF_LEARNING_ROUNDS_OPTIMIZER_H
 #define SHEAF_LEARNING_ROUNDS_OPTIMIZER_H
 
-#include "learning/catalog.h"
-#include "sheaf/computation.h"
+#include "learning/rounds/schedule.h"
 
 typedef struct sheaf_optimizer {
     const struct sheaf_optimizer_kind *kind;
-    double learning_rate, weight_decay, epsilon;
+    sheaf_rate rate;
+    double weight_decay, epsilon;
+    double clip_value, clip_norm, clip_global_norm; /* of the gradient; 0 for none */
     double momentum;      /* the decay of the gradients' average: `momentum` or `beta_1` */
     double decay;         /* that of their squares': `decay` or `beta_2` */
     double first_squares; /* `initial_preconditioner_value` */
@@ -22,8 +23,13 @@ SHEAF_MUST_USE sheaf_status sheaf_optimizer_read(sheaf_json place, sheaf_optimiz
 sheaf_node *sheaf_build_optimizer_state(sheaf_builder *builder, const sheaf_optimizer *optimizer,
                                         sheaf_node *weights);
 
-/* The weights after one more step. Replaces `state`. */
+/* `x` times the learning rate of round `number`, which counts from 1. */
+sheaf_node *sheaf_build_times_rate(sheaf_builder *builder, const sheaf_optimizer *optimizer,
+                                   sheaf_node *number, sheaf_node *x);
+
+/* The weights after one more step in that round. Replaces `state`. */
 sheaf_node *sheaf_build_step(sheaf_builder *builder, const sheaf_optimizer *optimizer,
-                             sheaf_node *weights, sheaf_node *gradient, sheaf_node **state);
+                             sheaf_node *number, sheaf_node *weights, sheaf_node *gradient,
+                             sheaf_node **state);
 
 #endif

@@ -1,0 +1,197 @@
+#include "learning/data/skew.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/random.h"
+
+/* A label's proportions take a draw for each client, so the product of the two is bounded. */
+#define MOST_DRAWS 1e9
+
+typedef struct example {
+    double label;
+    uint64_t luck; /* orders the examples of one label */
+    size_t row, client;
+} example;
+
+static int by_label(const void *first, const void *second) {
+    const example *a = first, *b = second;
+    if (a->label != b->label)
+        return a->label < b->label ? -1 : 1;
+    return (a->luck > b->luck) - (a->luck < b->luck);
+}
+
+static sheaf_status list_examples(const sheaf_partition *partition, const sheaf_value *labels,
+                                  uint64_t seed, example *examples, size_t count) {
+    if (!labels || labels->tensor.count != count)
+        return sheaf_json_fail(partition->place, "needs exactly one label for each example");
+    for (size_t row = 0; row < count; row++) {
+        double label = sheaf_real_at(labels->tensor.dtype, labels->tensor.elements, row);
+        if (isnan(label))
+            return sheaf_json_fail(partition->place, "the label of row %zu is not a number", row);
+        examples[row] = (example){label, sheaf_random(seed, row), row, 0};
+    }
+    qsort(examples, count, sizeof *examples, by_label);
+    return SHEAF_OK;
+}
+
+/* Each client's rows keep the order they are stored in. */
+static sheaf_status group_by_client(const example *examples, size_t count, size_t clients,
+                                    sheaf_shares *out) {
+    sheaf_rows *owners = sheaf_rows_create(count);
+    out->order = sheaf_rows_create(count);
+    out->bounds = sheaf_rows_create(clients + 1);
+    if (!owners || !out->order || !out->bounds) {
+        sheaf_release(owners);
+        return sheaf_no_memory();
+    }
+    size_t *bounds = out->bounds->numbers;
+    memset(bounds, 0, (clients + 1) * sizeof *bounds);
+    for (size_t i = 0; i < count; i++) {
+        owners->numbers[examples[i].row] = examples[i].client;
+        bounds[examples[i].client]++;
+    }
+    for (size_t client = 0; client < clients; client++)
+        bounds[client + 1] += bounds[client];
+    for (size_t row = count; row--;)
+        out->order->numbers[--bounds[owners->numbers[row]]] = row;
+    sheaf_release(owners);
+    return SHEAF_OK;
+}
+
+/* Gives a client to each of the examples, which are sorted by label. */
+typedef sheaf_status (*dealer)(const sheaf_partition *partition, uint64_t seed, example *examples,
+                               size_t count);
+
+static sheaf_status split(const sheaf_partition *partition, const sheaf_dataset *dataset,
+                          uint64_t seed, dealer deal, sheaf_shares *out) {
+    example *examples = sheaf_allocate(dataset->count, sizeof *examples);
+    if (!examples)
+        return sheaf_no_memory();
+    sheaf_status status = list_examples(partition, sheaf_value_field(dataset->columns, "y"),
+                                        sheaf_random(seed, 0), examples, dataset->count);
+    if (!status)
+        status = deal(partition, sheaf_random(seed, 1), examples, dataset->count);
+    if (!status)
+        status = group_by_client(examples, dataset->count, partition->clients, out);
+    sheaf_free(examples);
+    return status;
+}
+
+static sheaf_status deal_shards(const sheaf_partition *partition, uint64_t seed, example *examples,
+                                size_t count) {
+    size_t total = partition->clients * partition->shards_per_client;
+    if (total > count)
+        return sheaf_json_fail(partition->place, "%zu examples are too few for %zu shards", count,
+                               total);
+    sheaf_rows *places = sheaf_rows_create(total);
+    if (!places)
+        return sheaf_no_memory();
+    sheaf_shuffle(seed, places->numbers, total, total);
+    for (size_t shard = 0, i = 0; shard < total; shard++)
+        for (; i < (size_t)((__uint128_t)(shard + 1) * count / total); i++)
+            examples[i].client = places->numbers[shard] / partition->shards_per_client;
+    sheaf_release(places);
+    return SHEAF_OK;
+}
+
+/* In (0, 1]. */
+static double uniform(uint64_t seed, uint64_t counter) {
+    return (double)((sheaf_random(seed, counter) >> 11) + 1) * 0x1p-53;
+}
+
+/* The logarithm of a draw from Gamma(shape), by the method of Marsaglia and Tsang for shape + 1.
+ * The draw itself would underflow when the shape is small. */
+static double log_of_gamma_draw(uint64_t seed, double shape) {
+    double d = shape + 2.0 / 3, c = 1 / sqrt(9 * d);
+    for (uint64_t next = 1;; next += 3) {
+        double normal =
+            sqrt(-2 * log(uniform(seed, next))) * cos(2 * M_PI * uniform(seed, next + 1));
+        double v = pow(1 + c * normal, 3);
+        if (v > 0 && log(uniform(seed, next + 2)) < normal * normal / 2 + d * (1 - v + log(v)))
+            return log(d * v) + log(uniform(seed, 0)) / shape;
+    }
+}
+
+typedef struct taker {
+    double weight;
+    size_t held;
+} taker;
+
+/* Returns the sum of the weights. A client that holds `enough` examples gets none. */
+static double draw_weights(const sheaf_partition *partition, uint64_t seed, double enough,
+                           taker *takers) {
+    double largest = -INFINITY, total = 0;
+    for (size_t i = 0; i < partition->clients; i++) {
+        takers[i].weight = (double)takers[i].held >= enough
+                               ? -INFINITY
+                               : log_of_gamma_draw(sheaf_random(seed, i), partition->alpha);
+        largest = fmax(largest, takers[i].weight);
+    }
+    for (size_t i = 0; i < partition->clients; i++)
+        total += takers[i].weight = exp(takers[i].weight - largest);
+    return total;
+}
+
+static void share_out(example *examples, size_t count, taker *takers, size_t clients,
+                      double total) {
+    size_t client = 0;
+    double reach = takers[0].weight;
+    for (size_t i = 0; i < count; i++) {
+        while (client + 1 < clients && reach < total * ((double)i + 0.5) / (double)count)
+            reach += takers[++client].weight;
+        examples[i].client = client;
+        takers[client].held++;
+    }
+}
+
+static size_t end_of_label(const example *examples, size_t first, size_t count) {
+    size_t end = first;
+    while (end < count && examples[end].label == examples[first].label)
+        end++;
+    return end;
+}
+
+static sheaf_status check_classes(const sheaf_partition *partition, const example *examples,
+                                  size_t count) {
+    size_t classes = 0;
+    for (size_t first = 0; first < count; first = end_of_label(examples, first, count), classes++)
+        if (examples[first].label != floor(examples[first].label) ||
+            fabs(examples[first].label) > 0x1p53)
+            return sheaf_json_fail(partition->place,
+                                   "needs classes, but row %zu has the label %g; \"shards\" takes "
+                                   "any numbers",
+                                   examples[first].row, examples[first].label);
+    if ((double)classes * (double)partition->clients > MOST_DRAWS)
+        return sheaf_json_fail(partition->place,
+                               "%zu classes times %zu clients is above the limit of %.0f", classes,
+                               partition->clients, MOST_DRAWS);
+    return SHEAF_OK;
+}
+
+static sheaf_status deal_dirichlet(const sheaf_partition *partition, uint64_t seed,
+                                   example *examples, size_t count) {
+    SHEAF_TRY(check_classes(partition, examples, count));
+    taker *takers = sheaf_allocate(partition->clients, sizeof *takers);
+    if (!takers)
+        return sheaf_no_memory();
+    double enough = partition->balanced ? (double)count / (double)partition->clients : INFINITY;
+    for (size_t first = 0, end; first < count; first = end) {
+        end = end_of_label(examples, first, count);
+        uint64_t own_seed = sheaf_random(seed, (uint64_t)(int64_t)examples[first].label);
+        double total = draw_weights(partition, own_seed, enough, takers);
+        share_out(examples + first, end - first, takers, partition->clients, total);
+    }
+    sheaf_free(takers);
+    return SHEAF_OK;
+}
+
+sheaf_status sheaf_split_dirichlet(const sheaf_partition *partition, const sheaf_dataset *dataset,
+                                   uint64_t seed, sheaf_shares *out) {
+    return split(partition, dataset, seed, deal_dirichlet, out);
+}
+
+sheaf_status sheaf_split_shards(const sheaf_partition *partition, const sheaf_dataset *dataset,
+                                uint64_t seed, sheaf_shares *out) {
+    return split(partition, dataset, seed, deal_shards, out);
+}
