@@ -56,6 +56,7 @@ typedef enum sheaf_code {
     SHEAF_DEADLINE_EXCEEDED,
     SHEAF_OVER_BUDGET, /* a call needed more memory than its context allows */
     SHEAF_BUSY,        /* refused for lack of room; the same request may succeed later */
+    SHEAF_UNAVAILABLE, /* another process could not be reached, or was lost with what it held */
 } sheaf_code;
 
 /* Makes an error. A message starts in lower case, and names the place and the cause. */
