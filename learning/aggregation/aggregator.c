@@ -1,144 +1,159 @@
-#include "learning/aggregation/aggregator.h"
+/* The federated steps of an aggregation: one pass over the clients, and then the server's work. */
+#include "learning/aggregation/parts.h"
 
-#include "learning/arithmetic.h"
+/* A round's seed gives its streams from 0 up to the clients, and this one to the stages. */
+#define STREAM_OF_STAGES (-0xA66)
 
-typedef struct sheaf_aggregator_stage stage;
-
-typedef struct stage_kind {
-    sheaf_entry entry;
-    /* What becomes of one client's update. */
-    sheaf_node *(*build)(sheaf_builder *builder, const stage *stage, sheaf_node *update);
-} stage_kind;
-
-struct sheaf_aggregator_stage {
-    const stage_kind *kind;
-    double norm;
-};
-
-/* `start`, joined by `join` with the function `reduce` of each tensor. */
-static sheaf_node *fold_tensors(sheaf_builder *builder, sheaf_node *tensors, const char *reduce,
-                                const char *join, sheaf_node *start) {
-    sheaf_node **leaves = sheaf_build_leaves(builder, tensors);
-    for (size_t i = 0; leaves && i < tensors->type->leaf_count; i++)
-        start = SHEAF_APPLY(builder, join, start, SHEAF_APPLY(builder, reduce, leaves[i]));
-    return start;
-}
-
-/* The squares are float64, in which those of a finite float32 update cannot overflow. */
-static sheaf_node *clip(sheaf_builder *builder, const stage *stage, sheaf_node *update) {
-    sheaf_node **leaves = sheaf_build_leaves(builder, update);
-    if (!leaves)
+sheaf_node *sheaf_build_aggregator_state(sheaf_builder *builder, const sheaf_aggregator *aggregator,
+                                         const sheaf_type *update_type) {
+    sheaf_node **states = sheaf_builder_allocate(builder, aggregator->count, sizeof *states);
+    if (sheaf_builder_status(builder))
         return NULL;
-    for (size_t i = 0; i < update->type->leaf_count; i++)
-        leaves[i] =
-            SHEAF_APPLY(builder, "square", sheaf_build_as(builder, leaves[i], SHEAF_FLOAT64));
-    sheaf_node *total = fold_tensors(builder, sheaf_build_packed(builder, update->type, leaves),
-                                     "sum", "add", sheaf_build_scalar(builder, SHEAF_FLOAT64, 0));
-    sheaf_node *norm = sheaf_build_let(builder, "norm", SHEAF_APPLY(builder, "sqrt", total));
-    sheaf_node *bound = sheaf_build_real(builder, stage->norm);
-    sheaf_node *factor =
-        SHEAF_APPLY(builder, "divide", bound, SHEAF_APPLY(builder, "maximum", norm, bound));
-    return sheaf_build_with_scalar(builder, "multiply", update, factor);
+    for (size_t i = 0; i < aggregator->count; i++) {
+        sheaf_stage_step step = {builder, &aggregator->stages[i], .update_type = update_type};
+        const sheaf_stage_kind *kind = step.stage->kind;
+        states[i] = kind->start ? kind->start(&step) : sheaf_build_tuple(builder, 0, NULL);
+    }
+    return sheaf_build_tuple(builder, aggregator->count, states);
 }
 
-static sheaf_node *zero(sheaf_builder *builder, const stage *stage, sheaf_node *update) {
-    sheaf_node *beyond = SHEAF_APPLY(builder, "greater", SHEAF_APPLY(builder, "abs", update),
-                                     sheaf_build_real(builder, stage->norm));
-    sheaf_node *any = fold_tensors(builder, beyond, "any", "logical_or",
-                                   sheaf_build_scalar(builder, SHEAF_BOOL, false));
-    return SHEAF_APPLY(builder, "where", any, sheaf_build_integer(builder, 0), update);
+sheaf_stage_step sheaf_stage_step_of(const sheaf_aggregation *self,
+                                     const sheaf_aggregator_stage *stage, sheaf_node *state,
+                                     sheaf_node *round) {
+    sheaf_builder *builder = self->builder;
+    size_t index = (size_t)(stage - self->stages);
+    sheaf_node *seed =
+        SHEAF_APPLY(builder, "random_split", sheaf_build_field(builder, round, "seed"),
+                    sheaf_build_integer(builder, STREAM_OF_STAGES));
+    seed = SHEAF_APPLY(builder, "random_split", seed, sheaf_build_integer(builder, (int64_t)index));
+    return (sheaf_stage_step){
+        builder, stage, self->update, sheaf_build_item(builder, state, index), round, .seed = seed};
 }
 
-static const stage_kind kinds[] = {
-    {{"clip", SHEAF_WORDS("name", "norm")}, clip},
-    {{"zero", SHEAF_WORDS("name", "norm")}, zero},
-};
-
-static sheaf_status read_stage(sheaf_json place, stage *out) {
-    size_t row;
-    sheaf_json norm = sheaf_json_required(place, "norm");
-    SHEAF_TRY(sheaf_refuse_keys(place, SHEAF_WORDS("program")));
-    SHEAF_TRY(sheaf_catalog_find(
-        SHEAF_CATALOG("name", kinds, SHEAF_WORDS("median", "trimmed_mean", "dp")), place, &row));
-    out->kind = &kinds[row];
-    SHEAF_TRY(sheaf_json_real(norm, SHEAF_POSITIVE, &out->norm));
-    return sheaf_json_factor(norm, &out->norm);
+static const sheaf_type *member_of(const sheaf_node *placed) {
+    return placed ? sheaf_type_member(placed->type) : NULL;
 }
 
-sheaf_status sheaf_aggregator_read(sheaf_json place, sheaf_aggregator *out) {
-    SHEAF_TRY(sheaf_json_array(place, 0, SIZE_MAX, &out->count));
-    out->stages = sheaf_allocate(out->count, sizeof *out->stages);
-    if (!out->stages)
-        return sheaf_no_memory();
-    for (size_t i = 0; i < out->count; i++)
-        SHEAF_TRY(read_stage(sheaf_json_item(place, i), &out->stages[i]));
+static sheaf_status check_nothing_escapes(const sheaf_aggregation *self) {
+    if (sheaf_type_item(self->report, 1)->leaf_count)
+        return sheaf_json_fail(self->last->place,
+                               "the model's statistics, such as those of batch_normalization, "
+                               "would reach the server without noise; use group_normalization or "
+                               "layer_normalization, or keep that layer local");
+    if (sheaf_type_item(self->report, 3)->leaf_count)
+        return sheaf_json_fail(self->last->place,
+                               "the algorithm sends more than its update, and that would reach "
+                               "the server without noise; choose another, such as fedavg");
+    for (size_t i = 0; i < self->leading; i++)
+        if (sheaf_type_item(self->state, i)->leaf_count)
+            return sheaf_json_fail(
+                self->stages[i].place,
+                "before dp a stage may have no state, which would learn from "
+                "the clients without noise; dp's own clip can follow a quantile");
     return SHEAF_OK;
 }
 
-/* Of a report, or of a sum of reports. */
-static sheaf_node *examples_of(sheaf_builder *builder, sheaf_node *report) {
-    return sheaf_build_field(builder, sheaf_build_field(builder, report, "totals"), "examples");
+/* The state, without that of a stage that works at the server alone. */
+static sheaf_node *define_share_state(const sheaf_aggregation *self) {
+    sheaf_builder *builder = self->builder;
+    sheaf_node *state = sheaf_build_parameter(builder, self->state);
+    sheaf_node **shared = sheaf_builder_allocate(builder, self->count, sizeof *shared);
+    for (size_t i = 0; shared && i < self->count; i++)
+        shared[i] = self->stages[i].kind->transform ? sheaf_build_item(builder, state, i)
+                                                    : sheaf_build_tuple(builder, 0, NULL);
+    return sheaf_build_lambda(builder, sheaf_build_tuple(builder, self->count, shared));
 }
 
-static sheaf_node *changes_of(sheaf_builder *builder, sheaf_node *report, sheaf_node *update) {
-    return SHEAF_RECORD(builder, {"update", update},
-                        {"statistics", sheaf_build_field(builder, report, "statistics")});
+/* The aggregation takes the codes themselves, and decodes each as it adds it. */
+static sheaf_node *sum_decoded(sheaf_builder *builder, sheaf_node *uploads, sheaf_node *weigh) {
+    const sheaf_type *sum_type = sheaf_result_type(weigh);
+    sheaf_node *pair[2];
+    sheaf_build_pair_parameter(builder, sum_type, member_of(uploads), pair);
+    sheaf_node *add = sheaf_build_lambda(
+        builder, SHEAF_APPLY(builder, "add", pair[0], sheaf_build_call(builder, weigh, pair[1])));
+    sheaf_build_pair_parameter(builder, sum_type, sum_type, pair);
+    sheaf_node *join = sheaf_build_lambda(builder, SHEAF_APPLY(builder, "add", pair[0], pair[1]));
+    sheaf_node *keep = sheaf_build_lambda(builder, sheaf_build_parameter(builder, sum_type));
+    return SHEAF_APPLY(builder, "federated_aggregate", uploads,
+                       sheaf_build_zeros(builder, sum_type), add, join, keep);
 }
 
-static sheaf_node *build_merged(sheaf_builder *builder, sheaf_node *changes, sheaf_node *totals,
-                                sheaf_node *kept) {
-    return SHEAF_RECORD(builder, {"update", sheaf_build_field(builder, changes, "update")},
-                        {"statistics", sheaf_build_field(builder, changes, "statistics")},
-                        {"totals", totals}, {"kept", kept});
+static sheaf_node *gather_updates(const sheaf_aggregation *self, sheaf_node *uploads) {
+    sheaf_builder *builder = self->builder;
+    if (self->last && self->last->kind->combine)
+        return SHEAF_APPLY(builder, "federated_collect", uploads);
+    sheaf_node *weigh = sheaf_define_weigh(self, member_of(uploads));
+    if (self->codec)
+        return sum_decoded(builder, uploads, weigh);
+    return SHEAF_APPLY(builder, "federated_sum", SHEAF_MAP(builder, weigh, uploads));
 }
 
-static sheaf_node *is_kept(sheaf_builder *builder, sheaf_node *report) {
-    sheaf_node *changes = changes_of(builder, report, sheaf_build_field(builder, report, "update"));
-    sheaf_node *trained = SHEAF_APPLY(builder, "greater", examples_of(builder, report),
-                                      sheaf_build_integer(builder, 0));
-    return sheaf_build_let(builder, "kept",
-                           fold_tensors(builder, SHEAF_APPLY(builder, "isfinite", changes), "all",
-                                        "logical_and", trained));
+static sheaf_aggregation describe(sheaf_builder *builder, const sheaf_aggregator *aggregator,
+                                  const sheaf_aggregator_inputs *inputs) {
+    sheaf_aggregation self = {
+        .builder = builder,
+        .stages = aggregator->stages,
+        .count = aggregator->count,
+        .last = sheaf_last_stage(aggregator),
+        .is_private = sheaf_aggregator_is_private(aggregator),
+        .state = member_of(inputs->state),
+        .round = member_of(inputs->round),
+        .report = member_of(inputs->reports),
+        .sent = inputs->sent,
+    };
+    self.update = sheaf_type_item(self.report, 0);
+    self.leading = self.count - (self.last != NULL);
+    if (self.leading && self.stages[self.leading - 1].kind->decode)
+        self.codec = &self.stages[self.leading - 1];
+    return self;
 }
 
-/* A client that is not kept adds zeros. A weight of zero would not do: NaN times zero is NaN. */
-static sheaf_node *define_weigh(sheaf_builder *builder, const sheaf_aggregator *aggregator,
-                                const sheaf_type *report_type) {
-    sheaf_node *report =
-        sheaf_build_let(builder, "report", sheaf_build_parameter(builder, report_type));
-    sheaf_node *kept = is_kept(builder, report), *nothing = sheaf_build_integer(builder, 0);
-    sheaf_node *update = sheaf_build_field(builder, report, "update");
-    for (const stage *next = aggregator->stages; next < aggregator->stages + aggregator->count;
-         next++)
-        update = next->kind->build(builder, next, update);
-    sheaf_node *weighted = sheaf_build_with_scalar(
-        builder, "multiply", changes_of(builder, report, update), examples_of(builder, report));
-    sheaf_node *totals = sheaf_build_field(builder, report, "totals");
-    return sheaf_build_function(builder, "weigh",
-                                build_merged(builder,
-                                             SHEAF_APPLY(builder, "where", kept, weighted, nothing),
-                                             SHEAF_APPLY(builder, "where", kept, totals, nothing),
-                                             sheaf_build_cast(builder, kept, SHEAF_INT64)));
-}
-
-static sheaf_node *define_average(sheaf_builder *builder, const sheaf_type *sum_type) {
-    sheaf_node *sum = sheaf_build_let(builder, "sums", sheaf_build_parameter(builder, sum_type));
-    sheaf_node *means = sheaf_build_with_scalar(
-        builder, "divide", changes_of(builder, sum, sheaf_build_field(builder, sum, "update")),
-        examples_of(builder, sum));
-    return sheaf_build_function(builder, "average",
-                                build_merged(builder, means,
-                                             sheaf_build_field(builder, sum, "totals"),
-                                             sheaf_build_field(builder, sum, "kept")));
+sheaf_node *sheaf_build_aggregate(sheaf_builder *builder, const sheaf_aggregator *aggregator,
+                                  const sheaf_aggregator_inputs *inputs) {
+    if (sheaf_builder_status(builder))
+        return NULL;
+    sheaf_aggregation self = describe(builder, aggregator, inputs);
+    sheaf_status refusal = self.is_private ? check_nothing_escapes(&self) : SHEAF_OK;
+    if (refusal)
+        return sheaf_builder_fail(builder, refusal);
+    sheaf_node *shared = SHEAF_MAP(builder, define_share_state(&self), inputs->state);
+    sheaf_node *send = sheaf_define_send(&self, member_of(shared));
+    sheaf_node *messages = sheaf_build_let(
+        builder, "messages",
+        SHEAF_MAP(builder, send, SHEAF_APPLY(builder, "federated_broadcast", shared),
+                  SHEAF_APPLY(builder, "federated_broadcast", inputs->round), inputs->ids,
+                  inputs->reports));
+    if (!messages)
+        return NULL;
+    self.message = member_of(messages);
+    sheaf_node *updates = gather_updates(&self, sheaf_build_field(builder, messages, "upload"));
+    sheaf_node *tally =
+        SHEAF_APPLY(builder, "federated_sum", sheaf_build_field(builder, messages, "tally"));
+    sheaf_node *merge = sheaf_define_merge(&self, member_of(updates), member_of(tally));
+    return SHEAF_MAP(builder, merge, inputs->state, inputs->round, updates, tally);
 }
 
 sheaf_node *sheaf_define_aggregator(sheaf_builder *builder, const sheaf_aggregator *aggregator,
                                     const sheaf_type *report_type) {
-    sheaf_node *weigh = define_weigh(builder, aggregator, report_type);
-    sheaf_node *average = define_average(builder, sheaf_result_type(weigh));
-    sheaf_node *reports = sheaf_build_let(
-        builder, "reports",
-        sheaf_build_parameter(builder, sheaf_placed_type(builder, report_type, SHEAF_AT_CLIENTS)));
-    sheaf_node *sum = SHEAF_APPLY(builder, "federated_sum", SHEAF_MAP(builder, weigh, reports));
-    return sheaf_build_function(builder, "aggregate", SHEAF_MAP(builder, average, sum));
+    sheaf_node *report = sheaf_build_parameter(builder, report_type);
+    sheaf_node *complete = sheaf_build_lambda(
+        builder, SHEAF_RECORD(builder, {"update", sheaf_build_field(builder, report, "update")},
+                              {"statistics", sheaf_build_field(builder, report, "statistics")},
+                              {"totals", sheaf_build_field(builder, report, "totals")},
+                              {"extra", sheaf_build_tuple(builder, 0, NULL)}));
+    if (!complete)
+        return NULL;
+    sheaf_node *reports =
+        sheaf_build_parameter(builder, sheaf_placed_type(builder, report_type, SHEAF_AT_CLIENTS));
+    sheaf_node *zero = sheaf_build_scalar(builder, SHEAF_INT64, 0);
+    sheaf_aggregator_inputs inputs = {
+        SHEAF_APPLY(
+            builder, "federated_value_at_server",
+            sheaf_build_aggregator_state(builder, aggregator, sheaf_type_item(report_type, 0))),
+        SHEAF_APPLY(builder, "federated_value_at_server", SHEAF_RECORD(builder, {"seed", zero})),
+        SHEAF_APPLY(builder, "federated_value_at_clients", zero),
+        SHEAF_MAP(builder, complete, reports), report_type};
+    return sheaf_build_function(
+        builder, "aggregate",
+        sheaf_build_field(builder, sheaf_build_aggregate(builder, aggregator, &inputs), "merged"));
 }

@@ -1,26 +1,55 @@
-/* From what each client reports to one update at the server. A kind of stage is a row of the table
- * in aggregator.c. */
+/* From what each client reports to one update at the server, through the stages of stage.h.
+ *
+ *     REPORT = <update, statistics, totals, extra>, where `totals` has the field examples=int64
+ *     ROUND  = <number=int64, seed=int64, population=int64, cohort=int64>
+ *     MERGED = <update, statistics, totals, extra, kept=int64>
+ *
+ * A client is kept if it saw examples, and its update, statistics and extra are finite. Updates go
+ * through the stages, which end by default in a mean weighted by examples. Statistics always get
+ * that mean; totals and extra are summed. */
 #ifndef SHEAF_LEARNING_AGGREGATION_AGGREGATOR_H
 #define SHEAF_LEARNING_AGGREGATION_AGGREGATOR_H
 
 #include "learning/building.h"
 #include "learning/catalog.h"
 
-/* What each update passes through before the weighted mean. */
 typedef struct sheaf_aggregator {
     size_t count;
     struct sheaf_aggregator_stage *stages;
 } sheaf_aggregator;
 
-/* The caller frees `stages` even if this fails. */
+/* It borrows the document. The caller clears `out` even if this fails. */
 SHEAF_MUST_USE sheaf_status sheaf_aggregator_read(sheaf_json place, sheaf_aggregator *out);
+void sheaf_aggregator_clear(sheaf_aggregator *aggregator);
 
-/* The function ({<update, statistics, totals>}@CLIENTS
- *     -> <update, statistics, totals, kept=int64>@SERVER).
+/* Whether it ends in `dp`. Then nothing leaves the clients without noise: the merged `totals` and
+ * `kept` are zeros that mean nothing, and a REPORT with statistics or an extra is refused. */
+bool sheaf_aggregator_is_private(const sheaf_aggregator *aggregator);
+
+/* Whether the client of an unplaced REPORT is kept, as a bool. */
+sheaf_node *sheaf_build_is_kept(sheaf_builder *builder, sheaf_node *report);
+
+/* The STATE before the first round, unplaced. */
+sheaf_node *sheaf_build_aggregator_state(sheaf_builder *builder, const sheaf_aggregator *aggregator,
+                                         const sheaf_type *update_type);
+
+typedef struct sheaf_aggregator_inputs {
+    sheaf_node *state;      /* STATE@SERVER */
+    sheaf_node *round;      /* ROUND@SERVER */
+    sheaf_node *ids;        /* {int64}@CLIENTS, which give each client its own random numbers */
+    sheaf_node *reports;    /* {REPORT}@CLIENTS */
+    const sheaf_type *sent; /* what each client was sent for its work, for the count of bytes */
+} sheaf_aggregator_inputs;
+
+/* <state=STATE, merged=MERGED, apply=bool, metrics=<...>>@SERVER, in the open federated function.
  *
- * It keeps the clients that saw examples and whose updates and statistics are finite. It gives the
- * means of those, weighted by examples, which are not numbers if it keeps none; and their totals.
- * Statistics bypass the stages. */
+ * If `apply` is false no client was kept: the state is as it was, and the merged update and
+ * statistics are not to be used. `metrics` has fields for the round's own: `aggregator` if a stage
+ * has any, and `bytes` if updates are quantized. */
+sheaf_node *sheaf_build_aggregate(sheaf_builder *builder, const sheaf_aggregator *aggregator,
+                                  const sheaf_aggregator_inputs *inputs);
+
+/* ({<update, statistics, totals>}@CLIENTS -> MERGED@SERVER), for stages without state or chance. */
 sheaf_node *sheaf_define_aggregator(sheaf_builder *builder, const sheaf_aggregator *aggregator,
                                     const sheaf_type *report_type);
 

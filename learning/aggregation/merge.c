@@ -1,0 +1,195 @@
+/* An aggregation's work at the server. */
+#include <stdio.h>
+#include <string.h>
+
+#include "learning/aggregation/parts.h"
+#include "learning/arithmetic.h"
+
+typedef struct merger {
+    const sheaf_aggregation *self;
+    sheaf_node *state, *updates, *tally;
+    sheaf_node *apply;
+    sheaf_stage_step *steps; /* one for each stage */
+} merger;
+
+static sheaf_node *tallied(const merger *server, const char *name) {
+    return sheaf_build_field(server->self->builder, server->tally, name);
+}
+
+static sheaf_node *weighted_mean(const merger *server, sheaf_node *sum) {
+    sheaf_builder *builder = server->self->builder;
+    return sheaf_build_with_scalar(
+        builder, "divide", sum, sheaf_build_field(builder, tallied(server, "totals"), "examples"));
+}
+
+/* <id, examples, update>* for the kept ones of some uploads. */
+static sheaf_node *kept_clients(const sheaf_aggregation *self, sheaf_node *uploads) {
+    sheaf_builder *builder = self->builder;
+    const sheaf_type *type = sheaf_type_item(self->message, 0);
+    sheaf_node *upload = sheaf_build_parameter(builder, type);
+    sheaf_node *is_kept = sheaf_build_lambda(builder, sheaf_build_field(builder, upload, "kept"));
+    upload = sheaf_build_parameter(builder, type);
+    sheaf_node *receive = sheaf_build_function(
+        builder, "receive",
+        SHEAF_RECORD(builder, {"id", sheaf_build_field(builder, upload, "id")},
+                     {"examples", sheaf_build_field(builder, upload, "examples")},
+                     {"update", sheaf_build_received(self, upload)}));
+    return SHEAF_APPLY(builder, "sequence_map", receive,
+                       SHEAF_APPLY(builder, "sequence_filter", is_kept, uploads));
+}
+
+/* The hook runs only if it has a client. */
+static sheaf_node *combine(const merger *server, sheaf_stage_step *step) {
+    sheaf_builder *builder = step->builder;
+    sheaf_node *before = step->state;
+    sheaf_build_parameter(builder, NULL);
+    sheaf_node *update =
+        step->stage->kind->combine(step, kept_clients(server->self, server->updates));
+    sheaf_node *metrics = step->metrics ? step->metrics : sheaf_build_tuple(builder, 0, NULL);
+    const sheaf_type *metrics_type = sheaf_node_type(metrics);
+    sheaf_node *some = sheaf_build_function(builder, "combine",
+                                            SHEAF_TUPLE(builder, update, step->state, metrics));
+    sheaf_build_parameter(builder, NULL);
+    sheaf_node *none = sheaf_build_lambda(
+        builder, SHEAF_TUPLE(builder, sheaf_build_zeros(builder, step->update_type), before,
+                             sheaf_build_zeros(builder, metrics_type)));
+    sheaf_node *outcome = SHEAF_APPLY(builder, "cond", server->apply, some, none);
+    step->state = sheaf_build_item(builder, outcome, 1);
+    step->metrics = sheaf_build_item(builder, outcome, 2);
+    return sheaf_build_item(builder, outcome, 0);
+}
+
+static sheaf_node *merge_openly(merger *server) {
+    const sheaf_aggregation *self = server->self;
+    sheaf_builder *builder = self->builder;
+    sheaf_node *kept = tallied(server, "kept");
+    server->apply =
+        sheaf_build_let(builder, "any_kept",
+                        SHEAF_APPLY(builder, "greater", kept, sheaf_build_integer(builder, 0)));
+    for (size_t i = 0; i < self->count; i++)
+        server->steps[i].count = kept;
+    for (size_t i = 0; i < self->leading; i++) {
+        sheaf_stage_step *step = &server->steps[i];
+        sheaf_node *before = step->state;
+        step->measures = sheaf_build_item(builder, tallied(server, "measures"), i);
+        if (step->stage->kind->conclude)
+            step->stage->kind->conclude(step);
+        if (step->state != before)
+            step->state = SHEAF_APPLY(builder, "where", server->apply, step->state, before);
+    }
+    sheaf_node *update =
+        self->last ? combine(server, &server->steps[self->leading])
+                   : weighted_mean(server, sheaf_build_field(builder, server->updates, "update"));
+    return SHEAF_RECORD(builder, {"update", update},
+                        {"statistics", weighted_mean(server, tallied(server, "statistics"))},
+                        {"totals", tallied(server, "totals")}, {"extra", tallied(server, "extra")},
+                        {"kept", kept});
+}
+
+static sheaf_node *merge_privately(merger *server) {
+    const sheaf_aggregation *self = server->self;
+    sheaf_builder *builder = self->builder;
+    sheaf_stage_step *step = &server->steps[self->leading];
+    server->apply = sheaf_build_scalar(builder, SHEAF_BOOL, true);
+    step->measures = sheaf_build_field(builder, server->updates, "measures");
+    sheaf_node *update =
+        step->stage->kind->release(step, sheaf_build_field(builder, server->updates, "update"));
+    sheaf_node *blank = sheaf_build_zeros(builder, self->report);
+    return SHEAF_RECORD(builder, {"update", update},
+                        {"statistics", sheaf_build_field(builder, blank, "statistics")},
+                        {"totals", sheaf_build_field(builder, blank, "totals")},
+                        {"extra", sheaf_build_field(builder, blank, "extra")},
+                        {"kept", sheaf_build_scalar(builder, SHEAF_INT64, 0)});
+}
+
+/* A stage's name, with its index if an earlier stage has the same. */
+static const char *label_of(const sheaf_aggregation *self, size_t index) {
+    const char *name = self->stages[index].name;
+    size_t first = 0, room = strlen(name) + sizeof "_18446744073709551615";
+    while (strcmp(self->stages[first].name, name) != 0)
+        first++;
+    char *label = first < index ? sheaf_builder_allocate(self->builder, room, 1) : NULL;
+    if (label)
+        snprintf(label, room, "%s_%zu", name, index);
+    return label ? label : name;
+}
+
+static sheaf_node *stages_metrics(const merger *server) {
+    const sheaf_aggregation *self = server->self;
+    const char **names = sheaf_builder_allocate(self->builder, self->count, sizeof *names);
+    sheaf_node **fields = sheaf_builder_allocate(self->builder, self->count, sizeof *fields);
+    size_t count = 0;
+    for (size_t i = 0; names && fields && i < self->count; i++) {
+        sheaf_node *metrics = server->steps[i].metrics;
+        if (!metrics || !metrics->type->leaf_count)
+            continue;
+        names[count] = label_of(self, i);
+        fields[count++] = metrics;
+    }
+    return count ? sheaf_build_struct(self->builder, count, names, fields) : NULL;
+}
+
+/* A `?` counts as no elements. */
+static double bytes_in(sheaf_builder *builder, const sheaf_type *type) {
+    sheaf_type **leaves = sheaf_builder_allocate(builder, type->leaf_count, sizeof *leaves);
+    if (!leaves)
+        return 0;
+    sheaf_type_leaves(type, leaves);
+    double total = 0;
+    for (size_t i = 0; i < type->leaf_count; i++) {
+        if (leaves[i]->kind != SHEAF_TENSOR)
+            continue;
+        double bytes = (double)sheaf_dtypes[leaves[i]->tensor.dtype].size;
+        for (size_t axis = 0; axis < leaves[i]->tensor.rank; axis++)
+            bytes *= fmax(0, (double)leaves[i]->tensor.sizes[axis]);
+        total += bytes;
+    }
+    return total;
+}
+
+static sheaf_node *bytes_of_cohort(const merger *server, const sheaf_type *each) {
+    sheaf_builder *builder = server->self->builder;
+    return SHEAF_APPLY(builder, "multiply", tallied(server, "clients"),
+                       sheaf_build_scalar(builder, SHEAF_INT64, bytes_in(builder, each)));
+}
+
+static sheaf_node *build_metrics(const merger *server) {
+    const sheaf_aggregation *self = server->self;
+    sheaf_named_node fields[3] = {0}, *next = fields;
+    sheaf_node *stages = stages_metrics(server);
+    if (stages)
+        *next++ = (sheaf_named_node){"aggregator", stages};
+    if (self->codec && !self->is_private)
+        *next = (sheaf_named_node){
+            "bytes", SHEAF_RECORD(self->builder, {"up", bytes_of_cohort(server, self->message)},
+                                  {"down", bytes_of_cohort(server, self->sent)})};
+    return sheaf_build_record(self->builder, fields);
+}
+
+sheaf_node *sheaf_define_merge(const sheaf_aggregation *self, const sheaf_type *updates_type,
+                               const sheaf_type *tally_type) {
+    sheaf_builder *builder = self->builder;
+    sheaf_node *given = SHEAF_PARAMETERS(builder, {"state", self->state}, {"round", self->round},
+                                         {"updates", updates_type}, {"tally", tally_type});
+    merger server = {
+        .self = self,
+        .state = sheaf_build_field(builder, given, "state"),
+        .updates = sheaf_build_field(builder, given, "updates"),
+        .tally = sheaf_build_field(builder, given, "tally"),
+        .steps = sheaf_builder_allocate(builder, self->count, sizeof(sheaf_stage_step)),
+    };
+    sheaf_node **states = sheaf_builder_allocate(builder, self->count, sizeof *states);
+    if (sheaf_builder_status(builder))
+        return NULL;
+    for (size_t i = 0; i < self->count; i++)
+        server.steps[i] = sheaf_stage_step_of(self, &self->stages[i], server.state,
+                                              sheaf_build_field(builder, given, "round"));
+    sheaf_node *merged = self->is_private ? merge_privately(&server) : merge_openly(&server);
+    for (size_t i = 0; i < self->count; i++)
+        states[i] = server.steps[i].state;
+    return sheaf_build_function(
+        builder, "merge",
+        SHEAF_RECORD(builder, {"state", sheaf_build_tuple(builder, self->count, states)},
+                     {"merged", merged}, {"apply", server.apply},
+                     {"metrics", build_metrics(&server)}));
+}

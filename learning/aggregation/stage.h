@@ -1,0 +1,75 @@
+/* A stage of an aggregator. A kind of stage is a set of hooks, and a reader in stages.c. */
+#ifndef SHEAF_LEARNING_AGGREGATION_STAGE_H
+#define SHEAF_LEARNING_AGGREGATION_STAGE_H
+
+#include "learning/aggregation/aggregator.h"
+
+typedef struct sheaf_aggregator_stage {
+    const struct sheaf_stage_kind *kind;
+    const char *name; /* of its metrics */
+    sheaf_json place;
+    void *settings; /* an object of the kind's own, or NULL */
+} sheaf_aggregator_stage;
+
+/* What a hook works with. All its nodes are unplaced, and like any may be NULL after a failure. */
+typedef struct sheaf_stage_step {
+    sheaf_builder *builder;
+    const sheaf_aggregator_stage *stage;
+    const sheaf_type *update_type;
+
+    /* The rest is not there for `start`. */
+    sheaf_node *state; /* the stage's own; hooks at the server may replace it */
+    sheaf_node *round;
+    sheaf_node *seed; /* int64, for this stage and round alone, and at a client for it alone */
+
+    /* At a client. */
+    sheaf_node *id, *examples; /* int64 */
+    sheaf_node *kept;          /* bool; a hook may replace it with a stricter one */
+
+    /* Numbers that `transform` may set. At the server, their sums over the kept clients. */
+    sheaf_node *measures;
+
+    /* At the server. */
+    sheaf_node *count;   /* of the kept clients, as int64 */
+    sheaf_node *metrics; /* a named struct that a hook may set */
+} sheaf_stage_step;
+
+/* Any hook may be NULL. A stage that has `combine` or `release` is the last. */
+typedef struct sheaf_stage_kind {
+    /* The state before the first round; by default <>. */
+    sheaf_node *(*start)(sheaf_stage_step *step);
+
+    /* What becomes of one client's update. It also sees those that are not kept. */
+    sheaf_node *(*transform)(sheaf_stage_step *step, sheaf_node *update);
+
+    /* If there is one, `transform` gives a code of any type, and this turns it back into an update
+     * where updates are aggregated. Only a last stage may follow. */
+    sheaf_node *(*decode)(sheaf_stage_step *step, sheaf_node *code);
+
+    /* At the server, in place of the weighted mean: the update for <id, examples, update>*, which
+     * has each kept client in order, and at least one. */
+    sheaf_node *(*combine)(sheaf_stage_step *step, sheaf_node *clients);
+
+    /* The same for the unweighted sum of the updates, also of none. It makes the aggregator
+     * private, so that the other stages have no state, measures or metrics. */
+    sheaf_node *(*release)(sheaf_stage_step *step, sheaf_node *sum);
+
+    /* At the server, for a stage that is not the last: sets the next state and the metrics. */
+    void (*conclude)(sheaf_stage_step *step);
+} sheaf_stage_kind;
+
+/* A reader sets `kind` and `settings`, and may change `name`. `place` is set. */
+typedef sheaf_status (*sheaf_stage_reader)(sheaf_aggregator_stage *stage);
+
+SHEAF_MUST_USE sheaf_status sheaf_read_clip_stage(sheaf_aggregator_stage *stage);
+SHEAF_MUST_USE sheaf_status sheaf_read_zero_stage(sheaf_aggregator_stage *stage);
+SHEAF_MUST_USE sheaf_status sheaf_read_median_stage(sheaf_aggregator_stage *stage);
+SHEAF_MUST_USE sheaf_status sheaf_read_trimmed_mean_stage(sheaf_aggregator_stage *stage);
+
+/* For readers: sets `kind`, and gives `size` zeroed bytes as `settings`. NULL without memory. */
+void *sheaf_stage_settle(sheaf_aggregator_stage *stage, const sheaf_stage_kind *kind, size_t size);
+
+/* For hooks: the rows of all the elements of a sequence, as tensors whose first size is `?`. */
+sheaf_node *sheaf_build_stacked(sheaf_builder *builder, sheaf_node *sequence);
+
+#endif

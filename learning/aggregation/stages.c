@@ -1,0 +1,78 @@
+/* Reading an aggregator's list of stages. */
+#include "learning/aggregation/parts.h"
+
+static const struct {
+    sheaf_entry entry;
+    sheaf_stage_reader read;
+} readers[] = {
+    {{"clip", SHEAF_WORDS("name", "norm")}, sheaf_read_clip_stage},
+    {{"zero", SHEAF_WORDS("name", "norm")}, sheaf_read_zero_stage},
+    {{"median", SHEAF_WORDS("name")}, sheaf_read_median_stage},
+    {{"trimmed_mean", SHEAF_WORDS("name", "fraction")}, sheaf_read_trimmed_mean_stage},
+};
+
+void *sheaf_stage_settle(sheaf_aggregator_stage *stage, const sheaf_stage_kind *kind, size_t size) {
+    stage->kind = kind;
+    stage->settings = sheaf_object_create(size, NULL);
+    return stage->settings;
+}
+
+static sheaf_status read_stage(sheaf_aggregator_stage *stage) {
+    size_t row;
+    SHEAF_TRY(sheaf_refuse_keys(stage->place, SHEAF_WORDS("program")));
+    SHEAF_TRY(
+        sheaf_catalog_find(SHEAF_CATALOG("name", readers, SHEAF_WORDS("dp")), stage->place, &row));
+    stage->name = readers[row].entry.name;
+    return readers[row].read(stage);
+}
+
+static bool is_last(const sheaf_aggregator_stage *stage) {
+    return stage->kind->combine || stage->kind->release;
+}
+
+static sheaf_status check_order(const sheaf_aggregator_stage *before,
+                                const sheaf_aggregator_stage *stage) {
+    if (is_last(before))
+        return sheaf_json_fail(before->place,
+                               "%s must be the last stage, for it makes one update of them all",
+                               before->name);
+    if (before->kind->decode && !is_last(stage))
+        return sheaf_json_fail(stage->place,
+                               "%s must come before %s, after which the update has left its client",
+                               stage->name, before->name);
+    return SHEAF_OK;
+}
+
+sheaf_status sheaf_aggregator_read(sheaf_json place, sheaf_aggregator *out) {
+    size_t count = 0;
+    SHEAF_TRY(sheaf_json_array(place, 0, SIZE_MAX, &count));
+    out->stages = sheaf_allocate(count, sizeof *out->stages);
+    if (!out->stages)
+        return sheaf_no_memory();
+    out->count = count;
+    for (size_t i = 0; i < count; i++) {
+        out->stages[i].place = sheaf_json_item(place, i);
+        SHEAF_TRY(read_stage(&out->stages[i]));
+        if (i)
+            SHEAF_TRY(check_order(&out->stages[i - 1], &out->stages[i]));
+    }
+    return SHEAF_OK;
+}
+
+void sheaf_aggregator_clear(sheaf_aggregator *aggregator) {
+    for (size_t i = 0; i < aggregator->count; i++)
+        sheaf_release(aggregator->stages[i].settings);
+    sheaf_free(aggregator->stages);
+    *aggregator = (sheaf_aggregator){0};
+}
+
+const sheaf_aggregator_stage *sheaf_last_stage(const sheaf_aggregator *aggregator) {
+    if (!aggregator->count || !is_last(&aggregator->stages[aggregator->count - 1]))
+        return NULL;
+    return &aggregator->stages[aggregator->count - 1];
+}
+
+bool sheaf_aggregator_is_private(const sheaf_aggregator *aggregator) {
+    const sheaf_aggregator_stage *last = sheaf_last_stage(aggregator);
+    return last && last->kind->release;
+}
