@@ -1,5 +1,6 @@
 /* Writes the finished graph down as a plan. */
 #include "compiler/graph.h"
+#include "kernels/image_chores.h"
 
 /* Rough rates, for the cost in fuel. */
 enum {
@@ -101,6 +102,25 @@ static void emit_product(sheaf_plan *plan, const sheaf_term *term, sheaf_task *t
                      SHEAF_MULTIPLY_ADDS_PER_COST);
 }
 
+static void emit_pooled(sheaf_plan *plan, const sheaf_term *term, sheaf_task *task) {
+    sheaf_term *const *operands = term->operands;
+    const sheaf_term *output =
+        operands[SHEAF_POOLED_WINNERS] ? operands[SHEAF_POOLED_WINNERS] : term;
+    const sheaf_convolution *kernel = &term->pooled.kernel;
+    task->run = sheaf_run_pooled;
+    task->pooled = (sheaf_pooled_task){
+        .kernel = *kernel,
+        .has_bias = operands[SHEAF_POOLED_BIAS],
+        .relu = term->pooled.relu,
+        .workspace = {.offset = term->workspace_offset},
+        .bias = port_of(operands[SHEAF_POOLED_BIAS]),
+        .winners = {.offset = output->port.offset + output->count * sheaf_element_size(output)},
+    };
+    for (size_t i = 0; i < SHEAF_CONVOLUTION_TENSORS; i++)
+        task->pooled.tensors[i] = i == kernel->result ? term->port : port_of(operands[i]);
+    charge(plan, (double)sheaf_convolution_cost(kernel));
+}
+
 static sheaf_status emit_kernel(const sheaf_graph *graph, sheaf_plan *plan, const sheaf_term *term,
                                 sheaf_task *task) {
     sheaf_operand *tensors = keep(plan, 1 + term->operand_count, sizeof *tensors);
@@ -135,6 +155,8 @@ static sheaf_status emit_tasks(const sheaf_graph *graph, sheaf_plan *plan) {
             SHEAF_TRY(emit_loop(plan, group, task));
         else if (group->first->role == SHEAF_ROLE_PRODUCT)
             emit_product(plan, group->first, task);
+        else if (group->first->role == SHEAF_ROLE_POOLED)
+            emit_pooled(plan, group->first, task);
         else
             SHEAF_TRY(emit_kernel(graph, plan, group->first, task));
     }

@@ -16,6 +16,7 @@ typedef enum sheaf_role {
     SHEAF_ROLE_REDUCTION, /* `reduce`, of the whole of its one operand */
 
     SHEAF_ROLE_PRODUCT, /* its operands are those below; the last three may be NULL */
+    SHEAF_ROLE_POOLED,  /* a pooled convolution or its gradient; see below, too */
     SHEAF_ROLE_KERNEL,  /* the kernel of `op` */
 } sheaf_role;
 
@@ -26,6 +27,13 @@ enum {
     SHEAF_PRODUCT_BIAS,
     SHEAF_PRODUCT_FACTOR,
     SHEAF_PRODUCT_OPERANDS
+};
+
+/* These follow a convolution's three tensors. What is computed or not needed is NULL. */
+enum {
+    SHEAF_POOLED_BIAS = SHEAF_CONVOLUTION_TENSORS,
+    SHEAF_POOLED_WINNERS, /* the pooled output, whose annex holds them */
+    SHEAF_POOLED_OPERANDS
 };
 
 typedef struct sheaf_term sheaf_term;
@@ -39,6 +47,7 @@ struct sheaf_term {
     sheaf_operand tensor; /* with `elements` if they are constant */
     size_t count;         /* of elements */
     size_t workspace;     /* bytes of scratch that computing it takes */
+    size_t annex;         /* bytes of scratch that follow its elements, and last as long */
     sheaf_term *storage;  /* itself, unless it is a view */
     union {
         struct {
@@ -53,6 +62,10 @@ struct sheaf_term {
             sheaf_product kernel;
             bool negated, relu;
         } product;
+        struct {
+            sheaf_convolution kernel;
+            bool relu;
+        } pooled;
     };
 
     size_t readers; /* terms and results that need its elements; with none, it is dead */
@@ -111,6 +124,9 @@ void sheaf_graph_fuse_products(sheaf_graph *graph);
 
 /* Moves a bias, a relu or its gradient into a convolution or a pooling. */
 void sheaf_graph_fuse_kernels(sheaf_graph *graph);
+
+/* Joins a convolution with the max pooling after it, and their gradients likewise. */
+SHEAF_MUST_USE sheaf_status sheaf_graph_fuse_poolings(sheaf_graph *graph);
 
 /* Puts each live term that is computed into a group. In a loop, a map's operands then have either
  * the loop's count of elements, or one. */

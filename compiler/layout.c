@@ -53,7 +53,7 @@ static void push(sheaf_block **list, sheaf_block *block) {
 
 static sheaf_status place(layout *l, sheaf_term *term, size_t count) {
     if (!term->block)
-        SHEAF_TRY(take_block(l, count * sheaf_element_size(term), &term->block));
+        SHEAF_TRY(take_block(l, count * sheaf_element_size(term) + term->annex, &term->block));
     term->port.offset = term->block->offset;
     return SHEAF_OK;
 }

@@ -5,6 +5,7 @@
 #include "base/arena.h"
 #include "compiler/segment.h"
 #include "compiler/walk.h"
+#include "kernels/images.h"
 
 /* The elements that a loop takes at a time: few enough to stay in the first cache. It also fixes
  * the order of a whole-tensor reduction, which is therefore the same whatever is fused into it. */
@@ -41,6 +42,12 @@ typedef struct sheaf_product_task {
     sheaf_port out, workspace, a, b, addend, bias, factor;
 } sheaf_product_task;
 
+typedef struct sheaf_pooled_task {
+    sheaf_convolution kernel;
+    bool has_bias, relu;
+    sheaf_port tensors[SHEAF_CONVOLUTION_TENSORS], workspace, bias, winners;
+} sheaf_pooled_task;
+
 typedef struct sheaf_kernel_task {
     sheaf_op_call call;
     sheaf_operand *tensors; /* the result, and then the operands */
@@ -54,6 +61,7 @@ struct sheaf_task {
     union {
         sheaf_loop_task loop;
         sheaf_product_task product;
+        sheaf_pooled_task pooled;
         sheaf_kernel_task kernel;
     };
 };
@@ -62,6 +70,7 @@ sheaf_status sheaf_run_short_loop(sheaf_task *task, char *const *addresses,
                                   sheaf_crew *crew); /* of one chunk */
 sheaf_status sheaf_run_long_loop(sheaf_task *task, char *const *addresses, sheaf_crew *crew);
 sheaf_status sheaf_run_product(sheaf_task *task, char *const *addresses, sheaf_crew *crew);
+sheaf_status sheaf_run_pooled(sheaf_task *task, char *const *addresses, sheaf_crew *crew);
 sheaf_status sheaf_run_kernel(sheaf_task *task, char *const *addresses, sheaf_crew *crew);
 
 #define SHEAF_MAX_DONORS 3

@@ -1,5 +1,6 @@
 /* Runs each kind of task. */
 #include "compiler/plan.h"
+#include "kernels/image_chores.h"
 
 static char *locate(char *const *addresses, sheaf_port port, size_t chunk) {
     return addresses[port.address] + port.offset + chunk * port.stride;
@@ -92,6 +93,20 @@ sheaf_status sheaf_run_product(sheaf_task *task, char *const *addresses, sheaf_c
         .crew = crew,
     };
     product->kernel.run(&product->kernel, &operands);
+    return SHEAF_OK;
+}
+
+sheaf_status sheaf_run_pooled(sheaf_task *task, char *const *addresses, sheaf_crew *crew) {
+    const sheaf_pooled_task *pooled = &task->pooled;
+    sheaf_convolution_operands operands = {
+        .bias = pooled->has_bias ? locate(addresses, pooled->bias, 0) : NULL,
+        .relu = pooled->relu,
+        .winners = locate(addresses, pooled->winners, 0),
+        .scratch = locate(addresses, pooled->workspace, 0),
+    };
+    for (size_t i = 0; i < SHEAF_CONVOLUTION_TENSORS; i++)
+        operands.tensors[i] = locate(addresses, pooled->tensors[i], 0);
+    sheaf_convolve(crew, &pooled->kernel, &operands);
     return SHEAF_OK;
 }
 

@@ -8,6 +8,11 @@ static size_t tap_count(const sheaf_windows *shape) {
            shape->across.taps * shape->channels;
 }
 
+size_t sheaf_convolution_cost(const sheaf_convolution *convolution) {
+    return tap_count(&convolution->shape) * convolution->shape.filters /
+           SHEAF_MULTIPLY_ADDS_PER_COST;
+}
+
 typedef struct running_convolution {
     const sheaf_convolution *convolution;
     const sheaf_convolution_operands *operands;
@@ -22,10 +27,9 @@ static void convolve_parts(const void *state, size_t first, size_t end, void *sc
 
 void sheaf_convolve(sheaf_crew *crew, const sheaf_convolution *convolution,
                     const sheaf_convolution_operands *operands) {
-    size_t multiply_adds = tap_count(&convolution->shape) * convolution->shape.filters;
     running_convolution running = {convolution, operands};
     sheaf_chore chore = {convolve_parts, &running, convolution->parts, convolution->scratch_size,
-                         multiply_adds / SHEAF_MULTIPLY_ADDS_PER_COST};
+                         sheaf_convolution_cost(convolution)};
     sheaf_crew_run(crew, &chore, operands->scratch);
 }
 

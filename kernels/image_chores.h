@@ -4,6 +4,8 @@
 
 #include "kernels/images.h"
 
+size_t sheaf_convolution_cost(const sheaf_convolution *convolution);
+
 void sheaf_convolve(sheaf_crew *crew, const sheaf_convolution *convolution,
                     const sheaf_convolution_operands *operands);
 

@@ -7,6 +7,7 @@
 typedef struct sheaf_image_isa {
     /* Each sets `run`, `parts` and `scratch_size`. */
     void (*choose_convolution[SHEAF_CONVOLUTION_TENSORS])(sheaf_convolution *convolution);
+    void (*choose_pooled[SHEAF_CONVOLUTION_TENSORS])(sheaf_convolution *convolution);
     sheaf_pooling_kernel poolings[SHEAF_POOLING_COUNT];
 } sheaf_image_isa;
 

@@ -22,6 +22,28 @@ sheaf_convolution sheaf_convolution_choose(const sheaf_kernels *kernels, const s
     return convolution;
 }
 
+/* Under a longer row of a window, the output's traffic no longer counts, and padding does. */
+#define MOST_POOLED_ROW 48
+
+static bool steps_by_one(const sheaf_sweep *axis) {
+    return axis->stride == 1 && axis->dilation == 1 && axis->windows >= 2 &&
+           axis->windows < axis->size + axis->taps;
+}
+
+sheaf_convolution sheaf_pooled_convolution_choose(const sheaf_kernels *kernels,
+                                                  const sheaf_windows *shape,
+                                                  sheaf_convolution_tensor result) {
+    sheaf_convolution convolution = {.shape = *shape, .result = result};
+    const sheaf_sweep *down = &shape->down, *across = &shape->across;
+    double padded = (double)(down->windows + down->taps) *
+                    (double)(across->windows + across->taps) * (double)shape->channels;
+    if (suits_vectors(kernels, shape) && steps_by_one(down) && steps_by_one(across) &&
+        across->taps * shape->channels <= MOST_POOLED_ROW && padded <= MOST_ELEMENTS &&
+        (down->taps + 1) * shape->filters * 2 * MOST_POOLED_ROW <= (size_t)MOST_ELEMENTS)
+        kernels->isa->images->choose_pooled[result](&convolution);
+    return convolution;
+}
+
 sheaf_pooling_kernel sheaf_pooling_find(const sheaf_kernels *kernels, const sheaf_windows *shape,
                                         sheaf_pooling pooling) {
     return suits_vectors(kernels, shape) ? kernels->isa->images->poolings[pooling]

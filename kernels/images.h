@@ -35,6 +35,7 @@ typedef struct sheaf_convolution_operands {
     void *tensors[SHEAF_CONVOLUTION_TENSORS]; /* the one that is computed overlaps nothing */
     const void *bias; /* [filters] or NULL; this and `relu` apply to an output alone */
     bool relu;
+    void *winners; /* of a pooled convolution */
     void *scratch; /* `scratch_size` bytes at SHEAF_SCRATCH_ALIGNMENT, for this call alone */
 } sheaf_convolution_operands;
 
@@ -52,6 +53,15 @@ struct sheaf_convolution {
 
 sheaf_convolution sheaf_convolution_choose(const sheaf_kernels *kernels, const sheaf_windows *shape,
                                            sheaf_convolution_tensor result);
+
+/* A convolution whose output is max pooled at once, in cells of two by two windows. The pooled
+ * output, or its gradient, takes the place of the output. Computing it also writes `winners`, with
+ * SHEAF_WINNER_SIZE bytes for each of its elements, which the gradients read. They do not undo the
+ * relu. `run` is NULL for a shape, or a dtype, that is better served by the separate kernels. */
+#define SHEAF_WINNER_SIZE 4
+sheaf_convolution sheaf_pooled_convolution_choose(const sheaf_kernels *kernels,
+                                                  const sheaf_windows *shape,
+                                                  sheaf_convolution_tensor result);
 
 /* A window's winner is its first NaN in `x`, or else its first maximum. */
 typedef enum sheaf_pooling {

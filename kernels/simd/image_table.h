@@ -5,6 +5,8 @@
 #include "kernels/image_isa.h"
 #include "kernels/simd/convolution.h"
 #include "kernels/simd/convolution_gradients.h"
+#include "kernels/simd/pooled_gradients.h"
+#include "kernels/simd/pooled_output.h"
 #include "kernels/simd/pooling.h"
 #include "kernels/simd/small_kernel_gradient.h"
 
@@ -25,6 +27,12 @@ const sheaf_image_isa ISA_IMAGES = {
             [SHEAF_CONVOLUTION_INPUT] = choose_input_gradient,
             [SHEAF_CONVOLUTION_KERNEL] = choose_kernel_gradient,
             [SHEAF_CONVOLUTION_OUTPUT] = choose_output,
+        },
+    .choose_pooled =
+        {
+            [SHEAF_CONVOLUTION_INPUT] = choose_pooled_input_gradient,
+            [SHEAF_CONVOLUTION_KERNEL] = choose_pooled_kernel_gradient,
+            [SHEAF_CONVOLUTION_OUTPUT] = choose_pooled_output,
         },
     .poolings =
         {

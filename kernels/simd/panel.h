@@ -28,11 +28,6 @@ INLINE bool packs_a(const sheaf_product_shape *shape) {
            shape->columns > 2 * TILE_COLUMNS;
 }
 
-/* The size of the fewest equal parts of `total` that are no larger than `most`. */
-INLINE size_t even_part(size_t total, size_t most) {
-    return total <= most ? total : divide_up(total, divide_up(total, most));
-}
-
 /* A tile of a transposed `a` holds a cache line for each step, so it gets fewer steps. */
 INLINE size_t panel_depth(const sheaf_product_shape *shape) {
     if (packs_b(shape))

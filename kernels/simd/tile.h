@@ -56,10 +56,6 @@ typedef floats tile_sums[SINGLE_ROWS][MOST_VECTORS];
         UNROLLED                                                                                   \
     for (size_t v = 0; (v) < (size).vectors; (v)++)
 
-/* Hides how a pointer was made. GCC otherwise keeps every address of a tile in a variable of its
- * own, and runs out of registers for them. */
-#define OPAQUE(pointer) __asm__("" : "+r"(pointer))
-
 INLINE size_t vector_start(tile size, size_t vector) {
     return vector + 1 == size.vectors ? size.width - LANES : vector * LANES;
 }

@@ -18,6 +18,15 @@ INLINE size_t divide_up(size_t a, size_t b) {
     return (a + b - 1) / b;
 }
 
+/* The size of the fewest equal parts of `total` that are no larger than `most`. */
+INLINE size_t even_part(size_t total, size_t most) {
+    return total <= most ? total : divide_up(total, divide_up(total, most));
+}
+
+/* Hides how a pointer was made. GCC otherwise keeps every address of a tile in a variable of its
+ * own, and runs out of registers for them. */
+#define OPAQUE(pointer) __asm__("" : "+r"(pointer))
+
 INLINE floats load(const float *from) {
     return *(const loose_floats *)from;
 }
