@@ -64,13 +64,19 @@ static sheaf_node *define_share_state(const sheaf_aggregation *self) {
     return sheaf_build_lambda(builder, sheaf_build_tuple(builder, self->count, shared));
 }
 
-/* The aggregation takes the codes themselves, and decodes each as it adds it. */
-static sheaf_node *sum_decoded(sheaf_builder *builder, sheaf_node *uploads, sheaf_node *weigh) {
-    const sheaf_type *sum_type = sheaf_result_type(weigh);
+/* (sum, upload -> sum) */
+static sheaf_node *define_add(sheaf_builder *builder, sheaf_node *weigh) {
     sheaf_node *pair[2];
-    sheaf_build_pair_parameter(builder, sum_type, member_of(uploads), pair);
-    sheaf_node *add = sheaf_build_lambda(
+    sheaf_build_pair_parameter(builder, sheaf_result_type(weigh), sheaf_type_parameter(weigh->type),
+                               pair);
+    return sheaf_build_lambda(
         builder, SHEAF_APPLY(builder, "add", pair[0], sheaf_build_call(builder, weigh, pair[1])));
+}
+
+/* The aggregation takes the codes themselves, and decodes each as it adds it. */
+static sheaf_node *sum_streamed(sheaf_builder *builder, sheaf_node *uploads, sheaf_node *weigh) {
+    const sheaf_type *sum_type = sheaf_result_type(weigh);
+    sheaf_node *add = define_add(builder, weigh), *pair[2];
     sheaf_build_pair_parameter(builder, sum_type, sum_type, pair);
     sheaf_node *join = sheaf_build_lambda(builder, SHEAF_APPLY(builder, "add", pair[0], pair[1]));
     sheaf_node *keep = sheaf_build_lambda(builder, sheaf_build_parameter(builder, sum_type));
@@ -78,13 +84,23 @@ static sheaf_node *sum_decoded(sheaf_builder *builder, sheaf_node *uploads, shea
                        sheaf_build_zeros(builder, sum_type), add, join, keep);
 }
 
+/* The codes go all the way to the server, whatever stacks lie between. */
+static sheaf_node *sum_at_server(sheaf_builder *builder, sheaf_node *uploads, sheaf_node *weigh) {
+    sheaf_node *add = define_add(builder, weigh);
+    sheaf_node *collected = SHEAF_APPLY(builder, "federated_collect", uploads);
+    sheaf_node *all = sheaf_build_parameter(builder, member_of(collected));
+    sheaf_node *sum = SHEAF_APPLY(builder, "sequence_reduce", all,
+                                  sheaf_build_zeros(builder, sheaf_result_type(weigh)), add);
+    return SHEAF_MAP(builder, sheaf_build_function(builder, "sum_codes", sum), collected);
+}
+
 static sheaf_node *gather_updates(const sheaf_aggregation *self, sheaf_node *uploads) {
     sheaf_builder *builder = self->builder;
     if (self->last && self->last->kind->combine)
         return SHEAF_APPLY(builder, "federated_collect", uploads);
     sheaf_node *weigh = sheaf_define_weigh(self, member_of(uploads));
-    if (self->codec)
-        return sum_decoded(builder, uploads, weigh);
+    if (weigh && self->codec)
+        return (self->codec->kind->streams ? sum_streamed : sum_at_server)(builder, uploads, weigh);
     return SHEAF_APPLY(builder, "federated_sum", SHEAF_MAP(builder, weigh, uploads));
 }
 

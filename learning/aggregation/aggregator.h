@@ -26,6 +26,9 @@ void sheaf_aggregator_clear(sheaf_aggregator *aggregator);
  * `kept` are zeros that mean nothing, and a REPORT with statistics or an extra is refused. */
 bool sheaf_aggregator_is_private(const sheaf_aggregator *aggregator);
 
+/* The mechanism of that stage, or NULL. */
+struct sheaf_gaussian *sheaf_aggregator_mechanism(const sheaf_aggregator *aggregator);
+
 /* Whether the client of an unplaced REPORT is kept, as a bool. */
 sheaf_node *sheaf_build_is_kept(sheaf_builder *builder, sheaf_node *report);
 

@@ -45,6 +45,7 @@ typedef struct sheaf_stage_kind {
     /* If there is one, `transform` gives a code of any type, and this turns it back into an update
      * where updates are aggregated. Only a last stage may follow. */
     sheaf_node *(*decode)(sheaf_stage_step *step, sheaf_node *code);
+    bool streams; /* codes are decoded and summed where they are made, and not at the server */
 
     /* At the server, in place of the weighted mean: the update for <id, examples, update>*, which
      * has each kept client in order, and at least one. */
@@ -63,6 +64,8 @@ typedef sheaf_status (*sheaf_stage_reader)(sheaf_aggregator_stage *stage);
 
 SHEAF_MUST_USE sheaf_status sheaf_read_clip_stage(sheaf_aggregator_stage *stage);
 SHEAF_MUST_USE sheaf_status sheaf_read_zero_stage(sheaf_aggregator_stage *stage);
+SHEAF_MUST_USE sheaf_status sheaf_read_quantize_stage(sheaf_aggregator_stage *stage);
+SHEAF_MUST_USE sheaf_status sheaf_read_dp_stage(sheaf_aggregator_stage *stage);
 SHEAF_MUST_USE sheaf_status sheaf_read_median_stage(sheaf_aggregator_stage *stage);
 SHEAF_MUST_USE sheaf_status sheaf_read_trimmed_mean_stage(sheaf_aggregator_stage *stage);
 

@@ -1,5 +1,6 @@
 /* Reading an aggregator's list of stages. */
 #include "learning/aggregation/parts.h"
+#include "learning/privacy/gaussian.h"
 
 static const struct {
     sheaf_entry entry;
@@ -7,8 +8,10 @@ static const struct {
 } readers[] = {
     {{"clip", SHEAF_WORDS("name", "norm")}, sheaf_read_clip_stage},
     {{"zero", SHEAF_WORDS("name", "norm")}, sheaf_read_zero_stage},
+    {{"quantize", SHEAF_WORDS("name", "bits", "stream")}, sheaf_read_quantize_stage},
     {{"median", SHEAF_WORDS("name")}, sheaf_read_median_stage},
     {{"trimmed_mean", SHEAF_WORDS("name", "fraction")}, sheaf_read_trimmed_mean_stage},
+    {{"dp", SHEAF_WORDS("name", SHEAF_GAUSSIAN_KEYS)}, sheaf_read_dp_stage},
 };
 
 void *sheaf_stage_settle(sheaf_aggregator_stage *stage, const sheaf_stage_kind *kind, size_t size) {
@@ -21,7 +24,7 @@ static sheaf_status read_stage(sheaf_aggregator_stage *stage) {
     size_t row;
     SHEAF_TRY(sheaf_refuse_keys(stage->place, SHEAF_WORDS("program")));
     SHEAF_TRY(
-        sheaf_catalog_find(SHEAF_CATALOG("name", readers, SHEAF_WORDS("dp")), stage->place, &row));
+        sheaf_catalog_find(SHEAF_CATALOG("name", readers, SHEAF_WORDS(NULL)), stage->place, &row));
     stage->name = readers[row].entry.name;
     return readers[row].read(stage);
 }

@@ -1,0 +1,117 @@
+#include "learning/privacy/accountant.h"
+
+#include <math.h>
+
+enum {
+    TENTHS = 99,        /* the orders 1.1 to 10.9 */
+    WHOLE = 53,         /* 11 to 63; the rest start at 64, and double with every fourth */
+    MOST_POINTS = 20000 /* of one integral */
+};
+
+#define TAIL 12.0 /* deviations, beyond which a Gaussian has no mass that a double could see */
+#define MOST_NOISE 1e6
+
+static double order_at(int index) {
+    if (index < TENTHS)
+        return 1 + (index + 1) / 10.0;
+    if (index < TENTHS + WHOLE)
+        return 11 + index - TENTHS;
+    return round(64 * exp2((index - TENTHS - WHOLE) / 4.0));
+}
+
+/* log(exp(a) + exp(b)) */
+static double log_sum(double a, double b) {
+    return fmax(a, b) + log1p(exp(-fabs(a - b)));
+}
+
+/* With q the rate and s the noise, the divergence of order a is log E[r(t)^a] / (a - 1), where t is
+ * standard normal and r(t) = 1 - q + q exp(t/s - 1/(2 s^2)) is the ratio of the densities with and
+ * without one unit (Mironov, Talwar and Zhang, 2019).
+ *
+ * The integrand has its mass between 0 and a/s, and no singularity within pi s of the real line, so
+ * at this spacing the trapezoid rule is exact to rounding, for whole and fractional orders alike.
+ * Where that takes too many points, the divergence without sampling is an upper bound. */
+static double divergence(double rate, double noise, double order) {
+    double unsampled = order / (2 * noise * noise);
+    double spacing = fmin(1, noise) / 2, points = (order / noise + 2 * TAIL) / spacing;
+    if (rate == 1 || !(points <= MOST_POINTS))
+        return unsampled;
+    double left_out = log1p(-rate), taken = log(rate) - 1 / (2 * noise * noise);
+    double moment = -INFINITY, mass = -INFINITY;
+    for (int i = 0; i <= (int)points; i++) {
+        double t = i * spacing - TAIL;
+        moment = log_sum(moment, order * log_sum(left_out, taken + t / noise) - t * t / 2);
+        mass = log_sum(mass, -t * t / 2);
+    }
+    const double rounding = 1e-14; /* so that it never counts in the mechanism's favour */
+    return fmin(unsampled, (fmax(0, moment - mass) + rounding) / (order - 1));
+}
+
+void sheaf_renyi_curve_fill(sheaf_renyi_curve *curve, double sampling_rate,
+                            double noise_multiplier) {
+    for (int i = 0; i < SHEAF_RENYI_ORDERS; i++)
+        curve->divergences[i] = noise_multiplier > 0
+                                    ? divergence(sampling_rate, noise_multiplier, order_at(i))
+                                    : INFINITY;
+}
+
+/* The conversion of Balle et al. (2020), at the best order. */
+double sheaf_renyi_epsilon(const sheaf_renyi_curve *curve, double steps, double delta) {
+    if (steps == 0)
+        return 0;
+    double least = INFINITY;
+    for (int i = 0; i < SHEAF_RENYI_ORDERS; i++) {
+        double order = order_at(i);
+        least = fmin(least, steps * curve->divergences[i] + log1p(-1 / order) -
+                                (log(delta) + log(order)) / (order - 1));
+    }
+    return fmax(0, least);
+}
+
+static double epsilon_of(double rate, double noise, uint64_t steps, double delta) {
+    sheaf_renyi_curve curve;
+    sheaf_renyi_curve_fill(&curve, rate, noise);
+    return sheaf_renyi_epsilon(&curve, (double)steps, delta);
+}
+
+static sheaf_status check_chances(double sampling_rate, double delta) {
+    if (!(sampling_rate > 0 && sampling_rate <= 1))
+        return sheaf_fail(SHEAF_INVALID, "a sampling rate is in (0, 1], but this is %g",
+                          sampling_rate);
+    if (!(delta > 0 && delta < 1))
+        return sheaf_fail(SHEAF_INVALID, "delta is in (0, 1), but this is %g", delta);
+    return SHEAF_OK;
+}
+
+sheaf_status sheaf_privacy_epsilon(double sampling_rate, double noise_multiplier, uint64_t steps,
+                                   double delta, double *out) {
+    SHEAF_TRY(check_chances(sampling_rate, delta));
+    if (!(noise_multiplier >= 0 && isfinite(noise_multiplier)))
+        return sheaf_fail(SHEAF_INVALID,
+                          "a noise multiplier is finite and not negative, but this is %g",
+                          noise_multiplier);
+    *out = epsilon_of(sampling_rate, noise_multiplier, steps, delta);
+    return SHEAF_OK;
+}
+
+sheaf_status sheaf_privacy_noise(double sampling_rate, double epsilon, uint64_t steps, double delta,
+                                 double *out) {
+    SHEAF_TRY(check_chances(sampling_rate, delta));
+    if (!(epsilon > 0 && isfinite(epsilon)))
+        return sheaf_fail(SHEAF_INVALID, "epsilon is finite and positive, but this is %g", epsilon);
+    double least = epsilon_of(sampling_rate, MOST_NOISE, steps, delta);
+    if (least > epsilon)
+        return sheaf_fail(SHEAF_INVALID,
+                          "an epsilon of %g is out of reach: a noise multiplier of %g gives %g",
+                          epsilon, MOST_NOISE, least);
+    double too_little = 1 / MOST_NOISE, enough = steps ? MOST_NOISE : 0;
+    while (enough > too_little * (1 + 1e-6)) {
+        double middle = sqrt(too_little * enough);
+        if (epsilon_of(sampling_rate, middle, steps, delta) <= epsilon)
+            enough = middle;
+        else
+            too_little = middle;
+    }
+    *out = enough;
+    return SHEAF_OK;
+}

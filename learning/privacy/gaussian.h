@@ -1,0 +1,39 @@
+/* What both units of privacy share: the settings of a Gaussian mechanism, its keys and its noise.
+ */
+#ifndef SHEAF_LEARNING_PRIVACY_GAUSSIAN_H
+#define SHEAF_LEARNING_PRIVACY_GAUSSIAN_H
+
+#include "learning/building.h"
+#include "learning/catalog.h"
+
+typedef struct sheaf_gaussian {
+    sheaf_json place;
+    double noise_multiplier; /* for a target, NaN until a ledger has found it */
+    double target;           /* an epsilon, or 0 */
+    double delta;
+    bool seeded;
+} sheaf_gaussian;
+
+#define SHEAF_GAUSSIAN_KEYS "clip", "noise_multiplier", "epsilon", "delta", "seeded"
+
+/* Reads those keys of an object, but for `clip`. */
+SHEAF_MUST_USE sheaf_status sheaf_gaussian_read(sheaf_json place, sheaf_gaussian *out);
+
+/* A new key each time that the open function runs, from the system on which it does; or if the
+ * mechanism is seeded, the key that `seed` stands for. Fails while the noise is unknown. */
+sheaf_node *sheaf_build_key(sheaf_builder *builder, const sheaf_gaussian *gaussian,
+                            sheaf_node *seed);
+
+/* The key of independent stream `number`. */
+sheaf_node *sheaf_build_subkey(sheaf_builder *builder, sheaf_node *key, int64_t number);
+
+/* What scales terms of these norms down to `clip`. It is 0 for a norm that is not finite, or so
+ * large that float32 could not hold the factor to full precision. All are float64. */
+sheaf_node *sheaf_build_private_factor(sheaf_builder *builder, sheaf_node *norms, sheaf_node *clip);
+
+/* (sum + noise) / divisor for each tensor of `sum`, worked out in float64, which is the dtype of
+ * the noise's `deviation` and of `divisor`. No key may serve twice. */
+sheaf_node *sheaf_build_noisy_mean(sheaf_builder *builder, sheaf_node *sum, sheaf_node *key,
+                                   sheaf_node *deviation, sheaf_node *divisor);
+
+#endif
