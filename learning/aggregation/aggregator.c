@@ -5,12 +5,14 @@
 #define STREAM_OF_STAGES (-0xA66)
 
 sheaf_node *sheaf_build_aggregator_state(sheaf_builder *builder, const sheaf_aggregator *aggregator,
-                                         const sheaf_type *update_type) {
+                                         const sheaf_type *update_type, const sheaf_model *model,
+                                         sheaf_node *weights) {
     sheaf_node **states = sheaf_builder_allocate(builder, aggregator->count, sizeof *states);
     if (sheaf_builder_status(builder))
         return NULL;
     for (size_t i = 0; i < aggregator->count; i++) {
-        sheaf_stage_step step = {builder, &aggregator->stages[i], .update_type = update_type};
+        sheaf_stage_step step = {builder, &aggregator->stages[i], update_type, model,
+                                 .weights = weights};
         const sheaf_stage_kind *kind = step.stage->kind;
         states[i] = kind->start ? kind->start(&step) : sheaf_build_tuple(builder, 0, NULL);
     }
@@ -18,7 +20,7 @@ sheaf_node *sheaf_build_aggregator_state(sheaf_builder *builder, const sheaf_agg
 }
 
 sheaf_stage_step sheaf_stage_step_of(const sheaf_aggregation *self,
-                                     const sheaf_aggregator_stage *stage, sheaf_node *state,
+                                     const sheaf_aggregator_stage *stage, sheaf_node *server,
                                      sheaf_node *round) {
     sheaf_builder *builder = self->builder;
     size_t index = (size_t)(stage - self->stages);
@@ -27,7 +29,15 @@ sheaf_stage_step sheaf_stage_step_of(const sheaf_aggregation *self,
                     sheaf_build_integer(builder, STREAM_OF_STAGES));
     seed = SHEAF_APPLY(builder, "random_split", seed, sheaf_build_integer(builder, (int64_t)index));
     return (sheaf_stage_step){
-        builder, stage, self->update, sheaf_build_item(builder, state, index), round, .seed = seed};
+        .builder = builder,
+        .stage = stage,
+        .update_type = self->update,
+        .model = self->model,
+        .weights = sheaf_build_field(builder, server, "weights"),
+        .state = sheaf_build_item(builder, sheaf_build_field(builder, server, "state"), index),
+        .round = round,
+        .seed = seed,
+    };
 }
 
 static const sheaf_type *member_of(const sheaf_node *placed) {
@@ -45,7 +55,7 @@ static sheaf_status check_nothing_escapes(const sheaf_aggregation *self) {
                                "the algorithm sends more than its update, and that would reach "
                                "the server without noise; choose another, such as fedavg");
     for (size_t i = 0; i < self->leading; i++)
-        if (sheaf_type_item(self->state, i)->leaf_count)
+        if (sheaf_type_item(sheaf_type_item(self->server, 0), i)->leaf_count)
             return sheaf_json_fail(
                 self->stages[i].place,
                 "before dp a stage may have no state, which would learn from "
@@ -53,15 +63,23 @@ static sheaf_status check_nothing_escapes(const sheaf_aggregation *self) {
     return SHEAF_OK;
 }
 
-/* The state, without that of a stage that works at the server alone. */
-static sheaf_node *define_share_state(const sheaf_aggregation *self) {
+/* (SERVER -> SERVER), with <> for what no client needs. */
+static sheaf_node *define_share(const sheaf_aggregation *self) {
     sheaf_builder *builder = self->builder;
-    sheaf_node *state = sheaf_build_parameter(builder, self->state);
-    sheaf_node **shared = sheaf_builder_allocate(builder, self->count, sizeof *shared);
-    for (size_t i = 0; shared && i < self->count; i++)
-        shared[i] = self->stages[i].kind->transform ? sheaf_build_item(builder, state, i)
-                                                    : sheaf_build_tuple(builder, 0, NULL);
-    return sheaf_build_lambda(builder, sheaf_build_tuple(builder, self->count, shared));
+    sheaf_node *server = sheaf_build_parameter(builder, self->server);
+    sheaf_node *nothing = sheaf_build_tuple(builder, 0, NULL), *weights = nothing;
+    sheaf_node **states = sheaf_builder_allocate(builder, self->count, sizeof *states);
+    for (size_t i = 0; states && i < self->count; i++) {
+        const sheaf_stage_kind *kind = self->stages[i].kind;
+        states[i] = kind->transform
+                        ? sheaf_build_item(builder, sheaf_build_field(builder, server, "state"), i)
+                        : nothing;
+        if (kind->transform && kind->reads_weights)
+            weights = sheaf_build_field(builder, server, "weights");
+    }
+    return sheaf_build_lambda(
+        builder, SHEAF_RECORD(builder, {"state", sheaf_build_tuple(builder, self->count, states)},
+                              {"weights", weights}));
 }
 
 /* (sum, upload -> sum) */
@@ -104,35 +122,61 @@ static sheaf_node *gather_updates(const sheaf_aggregation *self, sheaf_node *upl
     return SHEAF_APPLY(builder, "federated_sum", SHEAF_MAP(builder, weigh, uploads));
 }
 
-static sheaf_aggregation describe(sheaf_builder *builder, const sheaf_aggregator *aggregator,
-                                  const sheaf_aggregator_inputs *inputs) {
-    sheaf_aggregation self = {
-        .builder = builder,
-        .stages = aggregator->stages,
-        .count = aggregator->count,
-        .last = sheaf_last_stage(aggregator),
-        .is_private = sheaf_aggregator_is_private(aggregator),
-        .state = member_of(inputs->state),
-        .round = member_of(inputs->round),
-        .report = member_of(inputs->reports),
-        .sent = inputs->sent,
-    };
-    self.update = sheaf_type_item(self.report, 0);
-    self.leading = self.count - (self.last != NULL);
-    if (self.leading && self.stages[self.leading - 1].kind->decode)
-        self.codec = &self.stages[self.leading - 1];
-    return self;
+/* The aggregator with each stage's chosen kind, in the builder's memory. */
+static sheaf_aggregator choose_kinds(const sheaf_aggregation *self, const sheaf_aggregator *given) {
+    sheaf_aggregator chosen = {
+        given->count, sheaf_builder_allocate(self->builder, given->count, sizeof *given->stages)};
+    for (size_t i = 0; i < chosen.count && !sheaf_builder_status(self->builder); i++) {
+        sheaf_stage_step step = {self->builder, &given->stages[i], self->update,
+                                 .model = self->model};
+        chosen.stages[i] = given->stages[i];
+        if (step.stage->kind->choose)
+            chosen.stages[i].kind = step.stage->kind->choose(&step);
+    }
+    return chosen;
+}
+
+static sheaf_status arrange(sheaf_aggregation *self, const sheaf_aggregator *given) {
+    sheaf_aggregator chosen = choose_kinds(self, given);
+    SHEAF_TRY(sheaf_retain(sheaf_builder_status(self->builder)));
+    SHEAF_TRY(sheaf_check_stage_order(&chosen));
+    self->stages = chosen.stages;
+    self->count = chosen.count;
+    self->last = sheaf_last_stage(&chosen);
+    self->leading = self->count - (self->last != NULL);
+    if (self->leading && self->stages[self->leading - 1].kind->decode)
+        self->codec = &self->stages[self->leading - 1];
+    self->is_private = sheaf_aggregator_is_private(&chosen);
+    return self->is_private ? check_nothing_escapes(self) : SHEAF_OK;
+}
+
+static sheaf_node *zip_server(sheaf_builder *builder, const sheaf_aggregator_inputs *inputs) {
+    sheaf_node *weights = inputs->weights;
+    if (!weights)
+        weights =
+            SHEAF_APPLY(builder, "federated_value_at_server", sheaf_build_tuple(builder, 0, NULL));
+    return SHEAF_APPLY(builder, "federated_zip",
+                       SHEAF_RECORD(builder, {"state", inputs->state}, {"weights", weights}));
 }
 
 sheaf_node *sheaf_build_aggregate(sheaf_builder *builder, const sheaf_aggregator *aggregator,
                                   const sheaf_aggregator_inputs *inputs) {
-    if (sheaf_builder_status(builder))
+    sheaf_node *server = zip_server(builder, inputs);
+    if (!server)
         return NULL;
-    sheaf_aggregation self = describe(builder, aggregator, inputs);
-    sheaf_status refusal = self.is_private ? check_nothing_escapes(&self) : SHEAF_OK;
+    sheaf_aggregation self = {
+        .builder = builder,
+        .model = inputs->model,
+        .server = member_of(server),
+        .round = member_of(inputs->round),
+        .report = member_of(inputs->reports),
+        .update = sheaf_type_item(member_of(inputs->reports), 0),
+        .sent = inputs->sent,
+    };
+    sheaf_status refusal = arrange(&self, aggregator);
     if (refusal)
         return sheaf_builder_fail(builder, refusal);
-    sheaf_node *shared = SHEAF_MAP(builder, define_share_state(&self), inputs->state);
+    sheaf_node *shared = SHEAF_MAP(builder, define_share(&self), server);
     sheaf_node *send = sheaf_define_send(&self, member_of(shared));
     sheaf_node *messages = sheaf_build_let(
         builder, "messages",
@@ -146,7 +190,7 @@ sheaf_node *sheaf_build_aggregate(sheaf_builder *builder, const sheaf_aggregator
     sheaf_node *tally =
         SHEAF_APPLY(builder, "federated_sum", sheaf_build_field(builder, messages, "tally"));
     sheaf_node *merge = sheaf_define_merge(&self, member_of(updates), member_of(tally));
-    return SHEAF_MAP(builder, merge, inputs->state, inputs->round, updates, tally);
+    return SHEAF_MAP(builder, merge, server, inputs->round, updates, tally);
 }
 
 sheaf_node *sheaf_define_aggregator(sheaf_builder *builder, const sheaf_aggregator *aggregator,
@@ -163,12 +207,12 @@ sheaf_node *sheaf_define_aggregator(sheaf_builder *builder, const sheaf_aggregat
         sheaf_build_parameter(builder, sheaf_placed_type(builder, report_type, SHEAF_AT_CLIENTS));
     sheaf_node *zero = sheaf_build_scalar(builder, SHEAF_INT64, 0);
     sheaf_aggregator_inputs inputs = {
-        SHEAF_APPLY(
-            builder, "federated_value_at_server",
-            sheaf_build_aggregator_state(builder, aggregator, sheaf_type_item(report_type, 0))),
+        SHEAF_APPLY(builder, "federated_value_at_server",
+                    sheaf_build_aggregator_state(builder, aggregator,
+                                                 sheaf_type_item(report_type, 0), NULL, NULL)),
         SHEAF_APPLY(builder, "federated_value_at_server", SHEAF_RECORD(builder, {"seed", zero})),
         SHEAF_APPLY(builder, "federated_value_at_clients", zero),
-        SHEAF_MAP(builder, complete, reports), report_type};
+        SHEAF_MAP(builder, complete, reports), .sent = report_type};
     return sheaf_build_function(
         builder, "aggregate",
         sheaf_build_field(builder, sheaf_build_aggregate(builder, aggregator, &inputs), "merged"));

@@ -12,6 +12,7 @@
 
 #include "learning/building.h"
 #include "learning/catalog.h"
+#include "sheaf/model.h"
 
 typedef struct sheaf_aggregator {
     size_t count;
@@ -32,9 +33,10 @@ struct sheaf_gaussian *sheaf_aggregator_mechanism(const sheaf_aggregator *aggreg
 /* Whether the client of an unplaced REPORT is kept, as a bool. */
 sheaf_node *sheaf_build_is_kept(sheaf_builder *builder, sheaf_node *report);
 
-/* The STATE before the first round, unplaced. */
+/* The STATE before the first round. It is unplaced, as are the model's first `weights`. */
 sheaf_node *sheaf_build_aggregator_state(sheaf_builder *builder, const sheaf_aggregator *aggregator,
-                                         const sheaf_type *update_type);
+                                         const sheaf_type *update_type, const sheaf_model *model,
+                                         sheaf_node *weights);
 
 typedef struct sheaf_aggregator_inputs {
     sheaf_node *state;      /* STATE@SERVER */
@@ -42,6 +44,10 @@ typedef struct sheaf_aggregator_inputs {
     sheaf_node *ids;        /* {int64}@CLIENTS, which give each client its own random numbers */
     sheaf_node *reports;    /* {REPORT}@CLIENTS */
     const sheaf_type *sent; /* what each client was sent for its work, for the count of bytes */
+
+    /* For the stages that are programs; NULL where there is no one model. */
+    const sheaf_model *model;
+    sheaf_node *weights; /* WEIGHTS@SERVER */
 } sheaf_aggregator_inputs;
 
 /* <state=STATE, merged=MERGED, apply=bool, metrics=<...>>@SERVER, in the open federated function.

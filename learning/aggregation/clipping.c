@@ -26,7 +26,8 @@ static void conclude_clip(sheaf_stage_step *step) {
 }
 
 sheaf_status sheaf_read_clip_stage(sheaf_aggregator_stage *stage) {
-    static const sheaf_stage_kind kind = {start_clip, clip, .conclude = conclude_clip};
+    static const sheaf_stage_kind kind = {
+        .start = start_clip, .transform = clip, .conclude = conclude_clip};
     sheaf_bound *bound = sheaf_stage_settle(stage, &kind, sizeof *bound);
     if (!bound)
         return sheaf_no_memory();

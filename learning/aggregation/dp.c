@@ -66,7 +66,7 @@ static sheaf_node *release(sheaf_stage_step *step, sheaf_node *sum) {
 }
 
 sheaf_status sheaf_read_dp_stage(sheaf_aggregator_stage *stage) {
-    static const sheaf_stage_kind kind = {start, clip, .release = release};
+    static const sheaf_stage_kind kind = {.start = start, .transform = clip, .release = release};
     settings *self = sheaf_stage_settle(stage, &kind, sizeof *self);
     if (!self)
         return sheaf_no_memory();

@@ -7,7 +7,7 @@
 
 typedef struct merger {
     const sheaf_aggregation *self;
-    sheaf_node *state, *updates, *tally;
+    sheaf_node *updates, *tally;
     sheaf_node *apply;
     sheaf_stage_step *steps; /* one for each stage */
 } merger;
@@ -169,11 +169,11 @@ static sheaf_node *build_metrics(const merger *server) {
 sheaf_node *sheaf_define_merge(const sheaf_aggregation *self, const sheaf_type *updates_type,
                                const sheaf_type *tally_type) {
     sheaf_builder *builder = self->builder;
-    sheaf_node *given = SHEAF_PARAMETERS(builder, {"state", self->state}, {"round", self->round},
+    sheaf_node *given = SHEAF_PARAMETERS(builder, {"server", self->server}, {"round", self->round},
                                          {"updates", updates_type}, {"tally", tally_type});
     merger server = {
         .self = self,
-        .state = sheaf_build_field(builder, given, "state"),
+
         .updates = sheaf_build_field(builder, given, "updates"),
         .tally = sheaf_build_field(builder, given, "tally"),
         .steps = sheaf_builder_allocate(builder, self->count, sizeof(sheaf_stage_step)),
@@ -182,8 +182,9 @@ sheaf_node *sheaf_define_merge(const sheaf_aggregation *self, const sheaf_type *
     if (sheaf_builder_status(builder))
         return NULL;
     for (size_t i = 0; i < self->count; i++)
-        server.steps[i] = sheaf_stage_step_of(self, &self->stages[i], server.state,
-                                              sheaf_build_field(builder, given, "round"));
+        server.steps[i] =
+            sheaf_stage_step_of(self, &self->stages[i], sheaf_build_field(builder, given, "server"),
+                                sheaf_build_field(builder, given, "round"));
     sheaf_node *merged = self->is_private ? merge_privately(&server) : merge_openly(&server);
     for (size_t i = 0; i < self->count; i++)
         states[i] = server.steps[i].state;

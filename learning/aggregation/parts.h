@@ -1,4 +1,5 @@
-/* The parts of one aggregation. Each client makes a MESSAGE = <upload, tally>:
+/* The parts of one aggregation. Each client is sent its part of SERVER = <state, weights>, and
+ * makes a MESSAGE = <upload, tally>:
  *
  *     UPLOAD = <update, id, examples, kept=bool, state>
  *     TALLY  = <statistics, totals, extra, kept=int64, clients=int64, measures>
@@ -16,20 +17,23 @@ typedef struct sheaf_aggregation {
     size_t count, leading;                      /* all stages, and those before `last` */
     const sheaf_aggregator_stage *last, *codec; /* either may be NULL */
     bool is_private;
-    const sheaf_type *state, *round, *report, *update, *sent;
+    const sheaf_model *model;
+    const sheaf_type *server, *round, *report, *update, *sent;
     const sheaf_type *message; /* once there is one */
 } sheaf_aggregation;
 
 /* The stage that takes the place of the weighted mean, or NULL. */
 const sheaf_aggregator_stage *sheaf_last_stage(const sheaf_aggregator *aggregator);
 
-/* A step of `stage` with its part of the whole `state`, and with the server's seed for `round`. */
+SHEAF_MUST_USE sheaf_status sheaf_check_stage_order(const sheaf_aggregator *aggregator);
+
+/* A step of `stage` with its part of a SERVER, and with the server's seed for `round`. */
 sheaf_stage_step sheaf_stage_step_of(const sheaf_aggregation *self,
-                                     const sheaf_aggregator_stage *stage, sheaf_node *state,
+                                     const sheaf_aggregator_stage *stage, sheaf_node *server,
                                      sheaf_node *round);
 
-/* (state, round, id, report -> MESSAGE) */
-sheaf_node *sheaf_define_send(const sheaf_aggregation *self, const sheaf_type *state_type);
+/* (server, round, id, report -> MESSAGE) */
+sheaf_node *sheaf_define_send(const sheaf_aggregation *self, const sheaf_type *server_type);
 
 /* The update that an UPLOAD holds. */
 sheaf_node *sheaf_build_received(const sheaf_aggregation *self, sheaf_node *upload);
@@ -37,7 +41,7 @@ sheaf_node *sheaf_build_received(const sheaf_aggregation *self, sheaf_node *uplo
 /* (UPLOAD -> <update, measures>): a client's term of the sum, and the last stage's measures. */
 sheaf_node *sheaf_define_weigh(const sheaf_aggregation *self, const sheaf_type *upload_type);
 
-/* (state, round, updates, tally -> <state, merged, apply, metrics>), where `updates` is the sum of
+/* (server, round, updates, tally -> <state, merged, apply, metrics>), where `updates` is the sum of
  * the terms, or for a stage that combines a sequence of the uploads. */
 sheaf_node *sheaf_define_merge(const sheaf_aggregation *self, const sheaf_type *updates_type,
                                const sheaf_type *tally_type);

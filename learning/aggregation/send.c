@@ -14,7 +14,7 @@ static sheaf_node *if_kept(sheaf_builder *builder, sheaf_node *kept, sheaf_node 
 
 /* One client on its way through the stages. */
 typedef struct sender {
-    sheaf_node *state, *round, *id, *report;
+    sheaf_node *server, *round, *id, *report;
     sheaf_node *update, *examples, *kept, **measures;
 } sender;
 
@@ -33,7 +33,7 @@ sheaf_node *sheaf_build_is_kept(sheaf_builder *builder, sheaf_node *report) {
 
 static void pass_stage(const sheaf_aggregation *self, size_t index, sender *client) {
     const sheaf_aggregator_stage *stage = &self->stages[index];
-    sheaf_stage_step step = sheaf_stage_step_of(self, stage, client->state, client->round);
+    sheaf_stage_step step = sheaf_stage_step_of(self, stage, client->server, client->round);
     step.seed = SHEAF_APPLY(self->builder, "random_split", step.seed, client->id);
     step.id = client->id;
     step.examples = client->examples;
@@ -62,13 +62,13 @@ static sheaf_node *build_tally(const sheaf_aggregation *self, const sender *clie
         {"measures", if_kept(builder, kept, measures)});
 }
 
-sheaf_node *sheaf_define_send(const sheaf_aggregation *self, const sheaf_type *state_type) {
+sheaf_node *sheaf_define_send(const sheaf_aggregation *self, const sheaf_type *server_type) {
     sheaf_builder *builder = self->builder;
     sheaf_node *given =
-        SHEAF_PARAMETERS(builder, {"state", state_type}, {"round", self->round},
+        SHEAF_PARAMETERS(builder, {"server", server_type}, {"round", self->round},
                          {"id", sheaf_scalar_type(builder, SHEAF_INT64)}, {"report", self->report});
     sender client = {
-        .state = sheaf_build_field(builder, given, "state"),
+        .server = sheaf_build_field(builder, given, "server"),
         .round = sheaf_build_field(builder, given, "round"),
         .id = sheaf_build_field(builder, given, "id"),
         .report = sheaf_build_field(builder, given, "report"),
@@ -81,8 +81,9 @@ sheaf_node *sheaf_define_send(const sheaf_aggregation *self, const sheaf_type *s
     client.kept = sheaf_build_is_kept(builder, client.report);
     for (size_t i = 0; i < self->leading; i++)
         pass_stage(self, i, &client);
-    sheaf_node *state = self->last ? sheaf_build_item(builder, client.state, self->leading)
-                                   : sheaf_build_tuple(builder, 0, NULL);
+    sheaf_node *state =
+        self->last ? sheaf_stage_step_of(self, self->last, client.server, client.round).state
+                   : sheaf_build_tuple(builder, 0, NULL);
     sheaf_node *upload =
         SHEAF_RECORD(builder, {"update", client.update}, {"id", client.id},
                      {"examples", client.examples}, {"kept", client.kept}, {"state", state});

@@ -17,7 +17,10 @@ typedef struct sheaf_stage_step {
     const sheaf_aggregator_stage *stage;
     const sheaf_type *update_type;
 
-    /* The rest is not there for `start`. */
+    const sheaf_model *model; /* may be NULL */
+    sheaf_node *weights; /* the server's; for a kind that `reads_weights`, but not in `choose` */
+
+    /* The rest is not there for `choose` and `start`. */
     sheaf_node *state; /* the stage's own; hooks at the server may replace it */
     sheaf_node *round;
     sheaf_node *seed; /* int64, for this stage and round alone, and at a client for it alone */
@@ -36,6 +39,10 @@ typedef struct sheaf_stage_step {
 
 /* Any hook may be NULL. A stage that has `combine` or `release` is the last. */
 typedef struct sheaf_stage_kind {
+    /* For a stage whose kind shows only once updates have a type: that kind, which is then used in
+     * place of this one but for `start`; or NULL after a failure. */
+    const struct sheaf_stage_kind *(*choose)(sheaf_stage_step *step);
+
     /* The state before the first round; by default <>. */
     sheaf_node *(*start)(sheaf_stage_step *step);
 
@@ -57,6 +64,8 @@ typedef struct sheaf_stage_kind {
 
     /* At the server, for a stage that is not the last: sets the next state and the metrics. */
     void (*conclude)(sheaf_stage_step *step);
+
+    bool reads_weights;
 } sheaf_stage_kind;
 
 /* A reader sets `kind` and `settings`, and may change `name`. `place` is set. */

@@ -39,10 +39,16 @@ static sheaf_status check_order(const sheaf_aggregator_stage *before,
         return sheaf_json_fail(before->place,
                                "%s must be the last stage, for it makes one update of them all",
                                before->name);
-    if (before->kind->decode && !is_last(stage))
+    if (before->kind->decode && !is_last(stage) && !stage->kind->choose)
         return sheaf_json_fail(stage->place,
                                "%s must come before %s, after which the update has left its client",
                                stage->name, before->name);
+    return SHEAF_OK;
+}
+
+sheaf_status sheaf_check_stage_order(const sheaf_aggregator *aggregator) {
+    for (size_t i = 1; i < aggregator->count; i++)
+        SHEAF_TRY(check_order(&aggregator->stages[i - 1], &aggregator->stages[i]));
     return SHEAF_OK;
 }
 
@@ -56,10 +62,8 @@ sheaf_status sheaf_aggregator_read(sheaf_json place, sheaf_aggregator *out) {
     for (size_t i = 0; i < count; i++) {
         out->stages[i].place = sheaf_json_item(place, i);
         SHEAF_TRY(read_stage(&out->stages[i]));
-        if (i)
-            SHEAF_TRY(check_order(&out->stages[i - 1], &out->stages[i]));
     }
-    return SHEAF_OK;
+    return sheaf_check_stage_order(out);
 }
 
 void sheaf_aggregator_clear(sheaf_aggregator *aggregator) {
