@@ -15,11 +15,12 @@ sheaf_node *sheaf_build_record(sheaf_builder *builder, const sheaf_named_node *f
     const char *names[MOST_FIELDS];
     sheaf_node *nodes[MOST_FIELDS];
     size_t count = 0;
-    for (; fields[count].name; count++) {
+    for (; fields->name; fields++) {
         if (count == MOST_FIELDS)
             return too_many_fields(builder);
-        names[count] = fields[count].name;
-        nodes[count] = fields[count].node;
+        names[count] = fields->name;
+        nodes[count] = fields->node;
+        count += *fields->name != 0;
     }
     return sheaf_build_struct(builder, count, names, nodes);
 }
@@ -28,15 +29,65 @@ sheaf_type *sheaf_record_type(sheaf_builder *builder, const sheaf_named_type *fi
     const char *names[MOST_FIELDS];
     sheaf_type *types[MOST_FIELDS], *record = NULL;
     size_t count = 0;
-    for (; fields[count].name && count < MOST_FIELDS; count++) {
-        names[count] = fields[count].name;
-        types[count] = (sheaf_type *)fields[count].type;
+    for (; fields->name && count < MOST_FIELDS; fields++) {
+        names[count] = fields->name;
+        types[count] = (sheaf_type *)fields->type;
+        count += *fields->name != 0;
     }
-    if (fields[count].name)
+    if (fields->name)
         too_many_fields(builder);
     if (sheaf_builder_status(builder))
         return NULL;
     return sheaf_keep_type(builder, sheaf_type_struct(count, names, types, &record), &record);
+}
+
+sheaf_node *sheaf_build_nothing(sheaf_builder *builder) {
+    return sheaf_build_struct(builder, 0, NULL, NULL);
+}
+
+sheaf_node *sheaf_build_joined(sheaf_builder *builder, sheaf_node *first, sheaf_node *second) {
+    if (!first || !second)
+        return NULL;
+    size_t before = first->type->fields.count, count = before + second->type->fields.count;
+    const char **names = sheaf_builder_allocate(builder, count, sizeof *names);
+    sheaf_node **fields = sheaf_builder_allocate(builder, count, sizeof *fields);
+    for (size_t i = 0; names && fields && i < count; i++) {
+        sheaf_node *source = i < before ? first : second;
+        size_t index = i < before ? i : i - before;
+        names[i] = sheaf_names_at(source->type->fields.names, index);
+        fields[i] = sheaf_build_item(builder, source, index);
+    }
+    return sheaf_build_struct(builder, count, names, fields);
+}
+
+static bool find_field(const sheaf_type *type, const char *name, size_t *out) {
+    return type && type->kind == SHEAF_STRUCT &&
+           sheaf_names_find(type->fields.names, name, strlen(name), out);
+}
+
+sheaf_node *sheaf_build_with_field(sheaf_builder *builder, sheaf_node *record, const char *name,
+                                   sheaf_node *node) {
+    size_t index;
+    if (!find_field(sheaf_node_type(record), name, &index))
+        return sheaf_build_field(builder, record, name); /* which fails, and says why */
+    size_t count = record->type->fields.count;
+    sheaf_node **fields = sheaf_builder_allocate(builder, count, sizeof *fields);
+    for (size_t i = 0; fields && i < count; i++)
+        fields[i] = i == index ? node : sheaf_build_item(builder, record, i);
+    return sheaf_build_struct_with(builder, count, record->type->fields.names, fields);
+}
+
+const sheaf_type *sheaf_field_type(const sheaf_type *type, const char *name) {
+    size_t index;
+    return find_field(type, name, &index) ? type->fields.types[index] : NULL;
+}
+
+sheaf_node *sheaf_build_broadcast(sheaf_builder *builder, sheaf_node *record, const char *name) {
+    return SHEAF_APPLY(builder, "federated_broadcast", sheaf_build_field(builder, record, name));
+}
+
+sheaf_node *sheaf_build_empty_at_clients(sheaf_builder *builder, const sheaf_type *type) {
+    return SHEAF_APPLY(builder, "federated_value_at_clients", sheaf_build_zeros(builder, type));
 }
 
 sheaf_type *sheaf_result_type(const sheaf_node *function) {

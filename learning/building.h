@@ -5,7 +5,8 @@
 
 #include "computations/shorthand.h"
 
-/* The lists of these that the functions below take end with a NULL name. */
+/* The lists of these that the functions below take end with a NULL name. One whose name is
+ * empty is left out. */
 typedef struct sheaf_named_node {
     const char *name;
     sheaf_node *node;
@@ -18,6 +19,37 @@ typedef struct sheaf_named_type {
 
 sheaf_node *sheaf_build_record(sheaf_builder *builder, const sheaf_named_node *fields);
 sheaf_type *sheaf_record_type(sheaf_builder *builder, const sheaf_named_type *fields);
+
+static inline const char *sheaf_name_if(bool present, const char *name) {
+    return present ? name : "";
+}
+
+/* The empty struct. */
+sheaf_node *sheaf_build_nothing(sheaf_builder *builder);
+
+/* The fields of one struct, and then those of another. */
+sheaf_node *sheaf_build_joined(sheaf_builder *builder, sheaf_node *first, sheaf_node *second);
+
+/* `record` with `node` as its field `name`. */
+sheaf_node *sheaf_build_with_field(sheaf_builder *builder, sheaf_node *record, const char *name,
+                                   sheaf_node *node);
+
+/* NULL if `type` is NULL, or no struct with such a field. */
+const sheaf_type *sheaf_field_type(const sheaf_type *type, const char *name);
+
+static inline sheaf_type *sheaf_at_server(sheaf_builder *builder, const sheaf_type *member) {
+    return sheaf_placed_type(builder, member, SHEAF_AT_SERVER);
+}
+
+static inline sheaf_type *sheaf_at_clients(sheaf_builder *builder, const sheaf_type *member) {
+    return sheaf_placed_type(builder, member, SHEAF_AT_CLIENTS);
+}
+
+/* A field of `record`, which is at the server, at every client. */
+sheaf_node *sheaf_build_broadcast(sheaf_builder *builder, sheaf_node *record, const char *name);
+
+/* The one value of a type that has no leaves, at every client. */
+sheaf_node *sheaf_build_empty_at_clients(sheaf_builder *builder, const sheaf_type *type);
 
 /* The type of what a function returns. */
 sheaf_type *sheaf_result_type(const sheaf_node *function);

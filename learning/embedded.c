@@ -55,3 +55,23 @@ sheaf_status sheaf_embedded_call(sheaf_executor *stack, const sheaf_context *con
     sheaf_release(call);
     return status;
 }
+
+sheaf_status sheaf_embedded_call_named(sheaf_executor *stack, const sheaf_context *context,
+                                       const sheaf_handle *function, const sheaf_fields *arguments,
+                                       sheaf_value **out) {
+    const sheaf_type *parameter = sheaf_type_parameter(sheaf_handle_type(function));
+    sheaf_value **ordered = sheaf_allocate(parameter->fields.count, sizeof *ordered);
+    if (!ordered)
+        return sheaf_no_memory();
+    sheaf_status status = SHEAF_OK;
+    for (size_t i = 0; i < parameter->fields.count && !status; i++) {
+        ordered[i] = sheaf_fields_find(arguments, sheaf_names_at(parameter->fields.names, i));
+        if (!ordered[i])
+            status = sheaf_fail(SHEAF_INVALID, "there is nothing to pass as parameter %zu of %s", i,
+                                sheaf_label(parameter).text);
+    }
+    if (!status)
+        status = sheaf_embedded_call(stack, context, function, ordered, out);
+    sheaf_free(ordered);
+    return status;
+}

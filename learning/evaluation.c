@@ -1,79 +1,65 @@
 #include "learning/evaluation.h"
 
-#include "learning/data/population.h"
+#include "learning/client_list.h"
 #include "learning/embedded.h"
-#include "learning/rounds/task.h"
-
-/* (weights, client -> totals) */
-static sheaf_node *define_evaluate_locally(const sheaf_task *task) {
-    sheaf_builder *builder = task->builder;
-    sheaf_node *given = SHEAF_PARAMETERS(builder, {"weights", task->model->weights_type},
-                                         {"client", task->client_type});
-    sheaf_node *weights = sheaf_build_field(builder, given, "weights");
-    sheaf_node *examples =
-        sheaf_build_field(builder, sheaf_build_field(builder, given, "client"), "examples");
-
-    sheaf_node *batches = SHEAF_APPLY(builder, "sequence_batch", examples,
-                                      sheaf_build_integer(builder, SHEAF_SHARD_ROWS));
-    return sheaf_build_function(builder, "evaluate_locally",
-                                sheaf_build_model_totals(&task->nodes, weights, batches));
-}
-
-/* (weights: WEIGHTS@SERVER, clients: {client}@CLIENTS -> METRICS@SERVER) */
-static sheaf_node *define_evaluation(const sheaf_task *task) {
-    sheaf_builder *builder = task->builder;
-    sheaf_node *evaluate_locally = define_evaluate_locally(task);
-    sheaf_node *given = SHEAF_PARAMETERS(
-        builder,
-        {"weights", sheaf_placed_type(builder, task->model->weights_type, SHEAF_AT_SERVER)},
-        {"clients", sheaf_placed_type(builder, task->client_type, SHEAF_AT_CLIENTS)});
-    sheaf_node *totals = SHEAF_MAP(
-        builder, evaluate_locally,
-        SHEAF_APPLY(builder, "federated_broadcast", sheaf_build_field(builder, given, "weights")),
-        sheaf_build_field(builder, given, "clients"));
-    return sheaf_build_lambda(builder, SHEAF_MAP(builder, task->nodes.summarize,
-                                                 SHEAF_APPLY(builder, "federated_sum", totals)));
-}
+#include "learning/personal.h"
+#include "learning/rounds/testing.h"
 
 struct sheaf_evaluation {
+    sheaf_job *job;
+    sheaf_corpus *corpus;
     sheaf_executor *stack;
-    sheaf_population *shards;
+    const sheaf_population *tested; /* one of the corpus's */
+    sheaf_rows *members;            /* of that */
     sheaf_handle *function;
 };
 
 static void destroy_evaluation(void *object) {
     sheaf_evaluation *evaluation = object;
     sheaf_release(evaluation->function);
-    sheaf_release(evaluation->shards);
+    sheaf_release(evaluation->members);
     sheaf_release(evaluation->stack);
+    sheaf_release(evaluation->corpus);
+    sheaf_release(evaluation->job);
 }
 
-/* The shards depend on the count of examples alone, and so the order of every sum does. */
-static sheaf_status prepare(sheaf_evaluation *evaluation, sheaf_runtime *runtime,
-                            const sheaf_model *model, const sheaf_dataset *dataset) {
-    sheaf_partition shards =
-        sheaf_partition_contiguous((dataset->count + SHEAF_SHARD_ROWS - 1) / SHEAF_SHARD_ROWS);
-    SHEAF_TRY(sheaf_population_create(runtime, dataset, &shards, 0, &evaluation->shards));
-    return sheaf_embed_task(evaluation->stack, model, NULL, define_evaluation,
-                            &evaluation->function);
+static sheaf_status embed(sheaf_evaluation *evaluation, const sheaf_value *weights,
+                          bool by_client) {
+    const sheaf_job *job = evaluation->job;
+    sheaf_model *tested, *trained = NULL;
+    sheaf_computation *function = NULL;
+    SHEAF_TRY(sheaf_network_model(&job->model, weights,
+                                  sheaf_population_batch_type(evaluation->tested), &tested));
+    sheaf_status status = SHEAF_OK;
+    if (sheaf_test_adapts(&job->recipe))
+        status = sheaf_network_model(
+            &job->model, weights, sheaf_population_batch_type(evaluation->corpus->train), &trained);
+    if (!status)
+        status = sheaf_compose_test(trained ? trained : tested, tested, &job->recipe, by_client,
+                                    &function);
+    if (!status)
+        status = sheaf_embed_computation(evaluation->stack, function, &evaluation->function);
+    sheaf_release(function);
+    sheaf_release(trained);
+    sheaf_release(tested);
+    return status;
 }
 
-sheaf_status sheaf_evaluation_create(const sheaf_job *job, const sheaf_value *weights,
-                                     sheaf_runtime *runtime, sheaf_executor *stack,
-                                     sheaf_evaluation **out) {
+static sheaf_status create(sheaf_evaluation parts, size_t most, const sheaf_value *weights,
+                           bool by_client, sheaf_evaluation **out) {
     sheaf_evaluation *evaluation = sheaf_object_create(sizeof *evaluation, destroy_evaluation);
     if (!evaluation)
         return sheaf_no_memory();
-    evaluation->stack = sheaf_retain(stack);
-    sheaf_dataset *dataset = NULL;
-    sheaf_model *model = NULL;
-    sheaf_status status = sheaf_dataset_load(&job->data.test, &job->model, &dataset);
-    if (!status)
-        status = sheaf_network_model(&job->model, weights, dataset->batch_type, &model);
-    if (!status)
-        status = prepare(evaluation, runtime, model, dataset);
-    sheaf_release(model);
-    sheaf_release(dataset);
+    size_t all = sheaf_population_count(parts.tested), count = all < most ? all : most;
+    *evaluation = (sheaf_evaluation){.job = sheaf_retain(parts.job),
+                                     .corpus = sheaf_retain(parts.corpus),
+                                     .stack = sheaf_retain(parts.stack),
+                                     .tested = parts.tested,
+                                     .members = sheaf_rows_create(count)};
+    for (size_t i = 0; evaluation->members && i < count; i++)
+        evaluation->members->numbers[i] = (size_t)((__uint128_t)i * all / count);
+    sheaf_status status =
+        evaluation->members ? embed(evaluation, weights, by_client) : sheaf_no_memory();
     if (status)
         sheaf_release(evaluation);
     else
@@ -81,30 +67,122 @@ sheaf_status sheaf_evaluation_create(const sheaf_job *job, const sheaf_value *we
     return status;
 }
 
+sheaf_status sheaf_evaluation_of_test(const sheaf_job *job, const sheaf_corpus *corpus,
+                                      const sheaf_value *weights, sheaf_executor *stack,
+                                      sheaf_evaluation **out) {
+    sheaf_evaluation parts = {(sheaf_job *)job, (sheaf_corpus *)corpus, stack,
+                              .tested = corpus->test};
+    return create(parts, SIZE_MAX, weights,
+                  job->recipe.evaluation.by_client && job->recipe.client_metrics, out);
+}
+
+sheaf_status sheaf_evaluation_of_sample(const sheaf_job *job, const sheaf_corpus *corpus,
+                                        const sheaf_value *weights, sheaf_executor *stack,
+                                        size_t most, sheaf_evaluation **out) {
+    sheaf_evaluation parts = {(sheaf_job *)job, (sheaf_corpus *)corpus, stack,
+                              .tested = corpus->train};
+    return create(parts, most, weights, true, out);
+}
+
+/* What the tested clients have besides their test examples. Takes `ids`. */
+static sheaf_status add_belongings(const sheaf_evaluation *evaluation, const sheaf_roster *roster,
+                                   sheaf_rows *ids, sheaf_fields *arguments) {
+    const sheaf_recipe *recipe = &evaluation->job->recipe;
+    const sheaf_population *train = evaluation->corpus->train;
+    sheaf_value *next;
+    SHEAF_TRY(ids ? sheaf_arena_hold(&arguments->held, ids) : sheaf_no_memory());
+    for (size_t i = 0; i < ids->count; i++)
+        ids->numbers[i] =
+            (size_t)sheaf_population_id(evaluation->tested, evaluation->members->numbers[i]);
+    if (recipe->personal.value) {
+        SHEAF_TRY(sheaf_roster_cohort(roster, ids, "personal", &next));
+        SHEAF_TRY(sheaf_fields_take(arguments, "personal", next));
+    }
+    if (!sheaf_test_adapts(recipe))
+        return SHEAF_OK;
+    /* For a client that training does not know, any member will do: it is not read. */
+    for (size_t i = 0; i < ids->count; i++)
+        if (ids->numbers[i] >= sheaf_population_count(train))
+            ids->numbers[i] = 0;
+    SHEAF_TRY(sheaf_population_cohort(train, ids, &next));
+    return sheaf_fields_take(arguments, "clients", next);
+}
+
+static sheaf_status gather_arguments(const sheaf_evaluation *evaluation,
+                                     const sheaf_candidate *candidate, sheaf_fields *arguments) {
+    sheaf_value *tests;
+    SHEAF_TRY(sheaf_fields_take(arguments, "weights", sheaf_retain(candidate->weights)));
+    SHEAF_TRY(sheaf_fields_take(arguments, "round", sheaf_retain(candidate->round)));
+    SHEAF_TRY(sheaf_population_cohort(evaluation->tested, evaluation->members, &tests));
+    SHEAF_TRY(sheaf_fields_take(arguments, "tests", tests));
+    return add_belongings(evaluation, candidate->roster,
+                          sheaf_rows_create(evaluation->members->count), arguments);
+}
+
+static sheaf_status add_results(const sheaf_evaluation *evaluation, const sheaf_value *result,
+                                sheaf_fields *line) {
+    sheaf_value *each = sheaf_value_field(result, "client_metrics"), *list;
+    SHEAF_TRY(sheaf_fields_take(line, "test", sheaf_retain(sheaf_server_part(result, "metrics"))));
+    if (!each)
+        return SHEAF_OK;
+    SHEAF_TRY(sheaf_list_clients(evaluation->tested, evaluation->members, each, &list));
+    return sheaf_fields_take(line, "per_client_test", list);
+}
+
 sheaf_status sheaf_evaluation_run(const sheaf_evaluation *evaluation, const sheaf_context *context,
-                                  sheaf_value *weights, sheaf_value **out) {
-    sheaf_value *shards, *metrics = NULL;
-    SHEAF_TRY(sheaf_population_cohort(evaluation->shards, NULL, &shards));
-    sheaf_status status = sheaf_embedded_call(evaluation->stack, context, evaluation->function,
-                                              (sheaf_value *[]){weights, shards}, &metrics);
+                                  const sheaf_candidate *candidate, sheaf_fields *line) {
+    sheaf_fields arguments = {0};
+    sheaf_value *result = NULL;
+    sheaf_status status = gather_arguments(evaluation, candidate, &arguments);
     if (!status)
-        *out = sheaf_retain(sheaf_value_item(metrics, 0));
-    sheaf_release(metrics);
-    sheaf_release(shards);
+        status = sheaf_embedded_call_named(evaluation->stack, context, evaluation->function,
+                                           &arguments, &result);
+    if (!status)
+        status = add_results(evaluation, result, line);
+    sheaf_fields_clear(&arguments);
+    sheaf_release(result);
     return status;
+}
+
+/* Everything that it makes goes into `held`. */
+static sheaf_status test_file(const sheaf_job *job, const sheaf_corpus_options *options,
+                              sheaf_arena *held, sheaf_fields *line) {
+    sheaf_candidate candidate = {0};
+    sheaf_corpus *corpus;
+    sheaf_evaluation *evaluation = NULL;
+    SHEAF_TRY(sheaf_weights_load(&job->model.weights, options->model_path, &candidate.weights));
+    SHEAF_TRY(sheaf_arena_hold(held, candidate.weights));
+    SHEAF_TRY(sheaf_corpus_open(job->data, options, &corpus));
+    SHEAF_TRY(sheaf_arena_hold(held, corpus));
+    SHEAF_TRY(
+        sheaf_evaluation_of_test(job, corpus, candidate.weights, options->stack, &evaluation));
+    SHEAF_TRY(sheaf_arena_hold(held, evaluation));
+    size_t clients = corpus->train ? sheaf_population_count(corpus->train) : 0;
+    SHEAF_TRY(
+        sheaf_job_round(job, job->rounds, &(sheaf_cohort){.clients = clients}, &candidate.round));
+    SHEAF_TRY(sheaf_arena_hold(held, candidate.round));
+    if (job->recipe.personal.value) {
+        sheaf_roster *roster;
+        SHEAF_TRY(
+            sheaf_personal_load(job, candidate.weights, options->model_path, clients, &roster));
+        SHEAF_TRY(sheaf_arena_hold(held, candidate.roster = roster));
+    }
+    return sheaf_evaluation_run(evaluation, options->context, &candidate, line);
 }
 
 sheaf_status sheaf_job_evaluate(const sheaf_job *job, const char *weights_path,
                                 sheaf_runtime *runtime, sheaf_executor *stack,
                                 const sheaf_context *context, sheaf_value **out) {
-    sheaf_value *weights;
-    sheaf_evaluation *evaluation = NULL;
     SHEAF_TRY(sheaf_job_expect_test(job));
-    SHEAF_TRY(sheaf_weights_load(&job->model.weights, weights_path, &weights));
-    sheaf_status status = sheaf_evaluation_create(job, weights, runtime, stack, &evaluation);
-    if (!status)
-        status = sheaf_evaluation_run(evaluation, context, weights, out);
-    sheaf_release(evaluation);
-    sheaf_release(weights);
-    return status;
+    sheaf_corpus_options options = sheaf_job_corpus_options(job);
+    options.runtime = runtime;
+    options.stack = stack;
+    options.context = context;
+    options.model_path = weights_path;
+    options.only_test = !job->recipe.evaluation.by_client;
+    sheaf_arena held = {0};
+    sheaf_fields line = {0};
+    sheaf_status status = test_file(job, &options, &held, &line);
+    sheaf_arena_clear(&held);
+    return sheaf_fields_pick(&line, status, "test", out);
 }

@@ -1,26 +1,37 @@
-/* Evaluation is federated too: shards of the test set stand as clients, so it uses every lane. */
+/* The host's side of evaluation. Unless it goes by client, shards of the test set stand as clients,
+ * so that it uses every lane. */
 #ifndef SHEAF_LEARNING_EVALUATION_H
 #define SHEAF_LEARNING_EVALUATION_H
 
+#include "learning/fields.h"
 #include "learning/job.h"
+#include "learning/rounds/roster.h"
 
-/* Enough for products to run at full speed, and few enough to share a small set among lanes. */
-enum {
-    SHEAF_SHARD_ROWS = 128
-};
-
-/* An object: a job's test data and the function that measures it, in a stack. */
+/* An object: some examples and the function that measures them, in a stack. */
 typedef struct sheaf_evaluation sheaf_evaluation;
 
-/* `weights` give only their type. */
-SHEAF_MUST_USE sheaf_status sheaf_evaluation_create(const sheaf_job *job,
-                                                    const sheaf_value *weights,
-                                                    sheaf_runtime *runtime, sheaf_executor *stack,
-                                                    sheaf_evaluation **out);
+/* Of the test data, and of at most `most` training clients. `weights` give only their type. */
+SHEAF_MUST_USE sheaf_status sheaf_evaluation_of_test(const sheaf_job *job,
+                                                     const sheaf_corpus *corpus,
+                                                     const sheaf_value *weights,
+                                                     sheaf_executor *stack, sheaf_evaluation **out);
+SHEAF_MUST_USE sheaf_status sheaf_evaluation_of_sample(const sheaf_job *job,
+                                                       const sheaf_corpus *corpus,
+                                                       const sheaf_value *weights,
+                                                       sheaf_executor *stack, size_t most,
+                                                       sheaf_evaluation **out);
 
-/* Blocks, and gives METRICS. */
+/* What is to be tested. */
+typedef struct sheaf_candidate {
+    sheaf_value *weights, *round;
+    const sheaf_roster
+        *roster; /* of states with the field `personal`, if the job has such layers */
+} sheaf_candidate;
+
+/* Blocks. Adds `test`, and `per_client_test` for a sample or if the job asks for it. */
 SHEAF_MUST_USE sheaf_status sheaf_evaluation_run(const sheaf_evaluation *evaluation,
-                                                 const sheaf_context *context, sheaf_value *weights,
-                                                 sheaf_value **out);
+                                                 const sheaf_context *context,
+                                                 const sheaf_candidate *candidate,
+                                                 sheaf_fields *line);
 
 #endif

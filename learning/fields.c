@@ -1,5 +1,9 @@
 #include "learning/fields.h"
 
+#include <string.h>
+
+#include "values/value.h"
+
 sheaf_status sheaf_fields_take(sheaf_fields *fields, const char *name, sheaf_value *value) {
     SHEAF_TRY(sheaf_arena_hold(&fields->held, value));
     SHEAF_TRY(SHEAF_PUSH(&fields->names, name));
@@ -13,13 +17,52 @@ sheaf_status sheaf_fields_add_scalar(sheaf_fields *fields, const char *name, she
     return sheaf_fields_take(fields, name, scalar);
 }
 
-sheaf_status sheaf_fields_finish(sheaf_fields *fields, sheaf_status status, sheaf_value **out) {
-    if (!status)
-        status = sheaf_value_struct(fields->values.count, fields->names.items, fields->values.items,
-                                    out);
+sheaf_status sheaf_fields_add_count(sheaf_fields *fields, const char *name, size_t count) {
+    return sheaf_fields_add_scalar(fields, name, SHEAF_INT64, &(int64_t){(int64_t)count});
+}
+
+sheaf_status sheaf_fields_add_all(sheaf_fields *fields, const sheaf_value *source) {
+    for (size_t i = 0; i < sheaf_value_count(source); i++)
+        SHEAF_TRY(sheaf_fields_take(fields, sheaf_value_name(source, i),
+                                    sheaf_retain(sheaf_value_item(source, i))));
+    return SHEAF_OK;
+}
+
+sheaf_value *sheaf_fields_find(const sheaf_fields *fields, const char *name) {
+    for (size_t i = 0; name && i < fields->values.count; i++)
+        if (!strcmp(fields->names.items[i], name))
+            return fields->values.items[i];
+    return NULL;
+}
+
+void sheaf_fields_clear(sheaf_fields *fields) {
     sheaf_free(fields->names.items);
     sheaf_free(fields->values.items);
     sheaf_arena_clear(&fields->held);
     *fields = (sheaf_fields){0};
+}
+
+sheaf_status sheaf_fields_pick(sheaf_fields *fields, sheaf_status status, const char *name,
+                               sheaf_value **out) {
+    if (!status)
+        *out = sheaf_retain(sheaf_fields_find(fields, name));
+    sheaf_fields_clear(fields);
+    return status;
+}
+
+sheaf_status sheaf_value_named_as(const sheaf_value *value, const sheaf_type *type,
+                                  sheaf_value **out) {
+    sheaf_value *leaves;
+    SHEAF_TRY(sheaf_flatten(value, &leaves));
+    sheaf_status status = sheaf_pack(type, leaves->fields.count, leaves->fields.values, out);
+    sheaf_release(leaves);
+    return status;
+}
+
+sheaf_status sheaf_fields_finish(sheaf_fields *fields, sheaf_status status, sheaf_value **out) {
+    if (!status)
+        status = sheaf_value_struct(fields->values.count, fields->names.items, fields->values.items,
+                                    out);
+    sheaf_fields_clear(fields);
     return status;
 }

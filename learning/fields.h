@@ -19,6 +19,26 @@ SHEAF_MUST_USE sheaf_status sheaf_fields_take(sheaf_fields *fields, const char *
 SHEAF_MUST_USE sheaf_status sheaf_fields_add_scalar(sheaf_fields *fields, const char *name,
                                                     sheaf_dtype dtype, const void *element);
 
+/* The same for an int64. */
+SHEAF_MUST_USE sheaf_status sheaf_fields_add_count(sheaf_fields *fields, const char *name,
+                                                   size_t count);
+
+/* Each field of a named struct. */
+SHEAF_MUST_USE sheaf_status sheaf_fields_add_all(sheaf_fields *fields, const sheaf_value *source);
+
+/* Borrowed; NULL if there is no such field. */
+sheaf_value *sheaf_fields_find(const sheaf_fields *fields, const char *name);
+
+void sheaf_fields_clear(sheaf_fields *fields);
+
+/* sheaf_fields_finish, which gives only the field `name`. */
+SHEAF_MUST_USE sheaf_status sheaf_fields_pick(sheaf_fields *fields, sheaf_status status,
+                                              const char *name, sheaf_value **out);
+
+/* `value`, which fits `type`, with the names that its structs have there. */
+SHEAF_MUST_USE sheaf_status sheaf_value_named_as(const sheaf_value *value, const sheaf_type *type,
+                                                 sheaf_value **out);
+
 /* Takes the fields, and the `status` of making them. */
 SHEAF_MUST_USE sheaf_status sheaf_fields_finish(sheaf_fields *fields, sheaf_status status,
                                                 sheaf_value **out);

@@ -1,37 +1,18 @@
 #include "learning/job.h"
 
-#include <float.h>
 #include <string.h>
 
-#include "base/limits.h"
+#include "learning/fields.h"
 #include "learning/override.h"
 #include "serialization/file.h"
 
 static void destroy_job(void *object) {
     sheaf_job *job = object;
-    sheaf_source_clear(&job->data.train);
-    sheaf_source_clear(&job->data.test);
+    sheaf_release(job->data);
     sheaf_network_clear(&job->model);
     sheaf_recipe_clear(&job->recipe);
     sheaf_release(job->file);
     json_decref(job->document);
-}
-
-static sheaf_status read_scale(sheaf_json place, double *out) {
-    double divisor = 1;
-    SHEAF_TRY(sheaf_json_real(place, SHEAF_POSITIVE, &divisor));
-    *out = 1 / divisor;
-    if (*out < FLT_MIN || *out > FLT_MAX)
-        return sheaf_json_expected(place, "a number that float32 can divide by");
-    return SHEAF_OK;
-}
-
-static sheaf_status read_data(sheaf_json place, sheaf_job *job) {
-    SHEAF_TRY(sheaf_json_object(place, SHEAF_WORDS("train", "test", "divide_by", "partition")));
-    SHEAF_TRY(sheaf_source_read(sheaf_json_required(place, "train"), &job->data.train));
-    SHEAF_TRY(sheaf_source_read(sheaf_json_nullable(place, "test"), &job->data.test));
-    SHEAF_TRY(read_scale(sheaf_json_optional(place, "divide_by"), &job->data.scale));
-    return sheaf_partition_read(sheaf_json_nullable(place, "partition"), &job->data.partition);
 }
 
 static sheaf_status read_job(sheaf_json root, sheaf_job *job) {
@@ -41,10 +22,11 @@ static sheaf_status read_job(sheaf_json root, sheaf_job *job) {
     SHEAF_TRY(
         sheaf_json_integer(sheaf_json_optional(root, "seed"), INT64_MIN, INT64_MAX, &job->seed));
     SHEAF_TRY(sheaf_json_count(sheaf_json_required(root, "rounds"), 0, &job->rounds));
-    SHEAF_TRY(read_data(sheaf_json_required(root, "data"), job));
-    SHEAF_TRY(sheaf_network_read(sheaf_json_required(root, "model"), job->data.scale, &job->model));
-    size_t clients = job->data.partition.kind ? job->data.partition.clients : SHEAF_MAX_CLIENTS;
-    SHEAF_TRY(sheaf_cohort_read(sheaf_json_optional(root, "cohort"), clients, &job->cohort));
+    SHEAF_TRY(sheaf_data_spec_read(sheaf_json_required(root, "data"), &job->data));
+    SHEAF_TRY(
+        sheaf_network_read(sheaf_json_required(root, "model"), job->data->scale, &job->model));
+    SHEAF_TRY(sheaf_cohort_read(sheaf_json_optional(root, "cohort"), job->data->most_clients,
+                                &job->cohort));
     SHEAF_TRY(sheaf_recipe_read(root, &job->recipe));
     return sheaf_json_count(sheaf_json_optional(root, "evaluate_every"), 0, &job->evaluate_every);
 }
@@ -81,7 +63,32 @@ size_t sheaf_job_rounds(const sheaf_job *job) {
 }
 
 sheaf_status sheaf_job_expect_test(const sheaf_job *job) {
-    if (job->data.test.format)
+    if (job->data->has_test)
         return SHEAF_OK;
     return sheaf_fail(SHEAF_INVALID, "%s: the job has no data.test", job->file);
+}
+
+sheaf_corpus_options sheaf_job_corpus_options(const sheaf_job *job) {
+    return (sheaf_corpus_options){
+        .needs = sheaf_needs_of(&job->model),
+        .seed = sheaf_job_seed(job, SHEAF_CHANCE_OF_PARTITION),
+        .is_private = sheaf_aggregator_is_private(&job->recipe.aggregator),
+        .model_path = job->model.weights_path,
+        .test_by_client = job->recipe.evaluation.by_client,
+    };
+}
+
+static sheaf_status describe_round(const sheaf_job *job, size_t number, const sheaf_cohort *cohort,
+                                   sheaf_fields *round) {
+    uint64_t seed = sheaf_random(sheaf_job_seed(job, SHEAF_CHANCE_OF_ROUNDS), number - 1);
+    SHEAF_TRY(sheaf_fields_add_count(round, "number", number));
+    SHEAF_TRY(sheaf_fields_add_scalar(round, "seed", SHEAF_INT64, &seed));
+    SHEAF_TRY(sheaf_fields_add_count(round, "population", cohort->clients));
+    return sheaf_fields_add_count(round, "cohort", cohort->size);
+}
+
+sheaf_status sheaf_job_round(const sheaf_job *job, size_t number, const sheaf_cohort *cohort,
+                             sheaf_value **out) {
+    sheaf_fields round = {0};
+    return sheaf_fields_finish(&round, describe_round(job, number, cohort, &round), out);
 }

@@ -3,7 +3,7 @@
 #define SHEAF_LEARNING_JOB_H
 
 #include "base/random.h"
-#include "learning/data/partition.h"
+#include "learning/data/corpus.h"
 #include "learning/rounds/cohort.h"
 #include "learning/rounds/recipe.h"
 #include "sheaf/learning.h"
@@ -13,11 +13,7 @@ struct sheaf_job {
     char *file;
     int64_t seed;
     size_t rounds, evaluate_every;
-    struct {
-        sheaf_source train, test;
-        double scale; /* of x */
-        sheaf_partition partition;
-    } data;
+    sheaf_data_spec *data;
     sheaf_network model;
     sheaf_cohort cohort;
     sheaf_recipe recipe;
@@ -25,12 +21,20 @@ struct sheaf_job {
 
 SHEAF_MUST_USE sheaf_status sheaf_job_expect_test(const sheaf_job *job);
 
+/* How to open its data for training. The caller adds a runtime and a stack. */
+sheaf_corpus_options sheaf_job_corpus_options(const sheaf_job *job);
+
+/* The ROUND of this number, which counts from 1. */
+SHEAF_MUST_USE sheaf_status sheaf_job_round(const sheaf_job *job, size_t number,
+                                            const sheaf_cohort *cohort, sheaf_value **out);
+
 /* Each use of chance has its own stream, so that changing one part of a job disturbs no other. */
 typedef enum sheaf_chance {
     SHEAF_CHANCE_OF_WEIGHTS,
     SHEAF_CHANCE_OF_PARTITION,
     SHEAF_CHANCE_OF_COHORTS,
     SHEAF_CHANCE_OF_ROUNDS,
+    SHEAF_CHANCE_OF_DROPOUT,
 } sheaf_chance;
 
 static inline uint64_t sheaf_job_seed(const sheaf_job *job, sheaf_chance use) {

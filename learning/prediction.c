@@ -90,7 +90,7 @@ static sheaf_status view_shard(const sheaf_value *x, size_t first, sheaf_value *
     int64_t sizes[SHEAF_MAX_RANK];
     size_t left = row_count(x) - first;
     memcpy(sizes, x->tensor.sizes, x->tensor.rank * sizeof *sizes);
-    sizes[0] = left < SHEAF_SHARD_ROWS ? (int64_t)left : SHEAF_SHARD_ROWS;
+    sizes[0] = left < SHEAF_TEST_SHARD_ROWS ? (int64_t)left : SHEAF_TEST_SHARD_ROWS;
     return sheaf_tensor_view(x->tensor.dtype, x->tensor.rank, sizes, row_at(x, first), x, out);
 }
 
@@ -100,7 +100,8 @@ static sheaf_status make_wave(const predictor *predictor, size_t most, size_t *n
     sheaf_value *shards[MOST_SHARDS] = {0};
     sheaf_status status = SHEAF_OK;
     size_t count = 0;
-    for (; count < most && *next < row_count(predictor->x) && !status; *next += SHEAF_SHARD_ROWS)
+    for (; count < most && *next < row_count(predictor->x) && !status;
+         *next += SHEAF_TEST_SHARD_ROWS)
         status = view_shard(predictor->x, *next, &shards[count++]);
     if (!status)
         status = sheaf_value_federated(shard_type(predictor), SHEAF_AT_CLIENTS, count, shards, out);
@@ -122,7 +123,8 @@ static sheaf_status deliver(const predictor *predictor, const sheaf_value *answe
 }
 
 static sheaf_status predict_wave(const predictor *predictor, size_t *next) {
-    size_t most = MOST_OUTPUTS / SHEAF_SHARD_ROWS / sheaf_extent_count(&predictor->network->output);
+    size_t most =
+        MOST_OUTPUTS / SHEAF_TEST_SHARD_ROWS / sheaf_extent_count(&predictor->network->output);
     sheaf_value *shards = NULL, *answers = NULL;
     SHEAF_TRY(make_wave(predictor, most < MOST_SHARDS ? most + 1 : MOST_SHARDS, next, &shards));
     sheaf_status status =

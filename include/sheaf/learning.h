@@ -80,17 +80,38 @@ SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_job_predict(const sheaf_job *job,
                                                         sheaf_executor *stack,
                                                         const sheaf_context *context);
 
-/* Training for a model of the caller's own, as a job would do it. `settings` is a JSON object with
- * a job's keys `client` and, if wanted, `server`, `aggregator` and `algorithm`.
+/* A process for a model of the caller's own, as a job would train it. `settings` is a JSON object
+ * with a job's keys `client` and, if wanted, `server`, `aggregator`, `algorithm`, `evaluation` and
+ * `client_metrics`.
  *
- *     initialize: (<weights=WEIGHTS@SERVER> -> STATE@SERVER), where STATE has the field `weights`
- *     next: (state: STATE@SERVER, seed: int64@SERVER, clients: {<id=int64, examples=ROW*>}@CLIENTS
- *         -> <state=STATE@SERVER, kept=int64@SERVER, train=METRICS@SERVER>)
+ *     initialize: (weights: WEIGHTS@SERVER -> <state=STATE@SERVER, client_state=OWN@SERVER>)
+ *     next: (state: STATE@SERVER, round: ROUND@SERVER, clients: {CLIENT}@CLIENTS,
+ *            client_states: {OWN}@CLIENTS
+ *         -> <state=STATE@SERVER, metrics=<kept=int64, train=METRICS, ...>@SERVER,
+ *             client_states={OWN}@CLIENTS, client_metrics={<kept=bool, ...>}@CLIENTS>)
  *
- * A ROW is the model's batch without the first axis of each tensor, whose size must be `?`. */
+ *     ROUND = <number=int64, seed=int64, population=int64, cohort=int64>, numbered from 1
+ *     CLIENT = <id=int64, examples=ROW*>
+ *
+ * A ROW is the model's batch without the first axis of each tensor, whose size must be `?`. STATE
+ * has the field `weights`. The caller keeps each client's OWN, which starts as `client_state`; if
+ * that holds nothing, `next` has no `client_states`. It has `client_metrics` on request. */
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_model_process(const sheaf_model *model,
                                                           const char *settings,
                                                           sheaf_computation **initialize,
                                                           sheaf_computation **next);
+
+/* The evaluation of such a process, in which each client has its own version of the model:
+ *
+ *     (weights: WEIGHTS@SERVER, round: ROUND@SERVER, tests: {CLIENT}@CLIENTS,
+ *      personal: {the field `personal` of OWN}@CLIENTS, clients: {CLIENT}@CLIENTS
+ *         -> <metrics=METRICS@SERVER, client_metrics={METRICS}@CLIENTS>)
+ *
+ * `personal` is there if the settings name such layers, and `clients` if they reconstruct or
+ * fine-tune: a client does that on its member of `clients`, or, if its id is not below the round's
+ * population, on every second test example. */
+SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_model_personal_evaluation(const sheaf_model *model,
+                                                                      const char *settings,
+                                                                      sheaf_computation **out);
 
 #endif

@@ -192,28 +192,3 @@ sheaf_node *sheaf_build_aggregate(sheaf_builder *builder, const sheaf_aggregator
     sheaf_node *merge = sheaf_define_merge(&self, member_of(updates), member_of(tally));
     return SHEAF_MAP(builder, merge, server, inputs->round, updates, tally);
 }
-
-sheaf_node *sheaf_define_aggregator(sheaf_builder *builder, const sheaf_aggregator *aggregator,
-                                    const sheaf_type *report_type) {
-    sheaf_node *report = sheaf_build_parameter(builder, report_type);
-    sheaf_node *complete = sheaf_build_lambda(
-        builder, SHEAF_RECORD(builder, {"update", sheaf_build_field(builder, report, "update")},
-                              {"statistics", sheaf_build_field(builder, report, "statistics")},
-                              {"totals", sheaf_build_field(builder, report, "totals")},
-                              {"extra", sheaf_build_tuple(builder, 0, NULL)}));
-    if (!complete)
-        return NULL;
-    sheaf_node *reports =
-        sheaf_build_parameter(builder, sheaf_placed_type(builder, report_type, SHEAF_AT_CLIENTS));
-    sheaf_node *zero = sheaf_build_scalar(builder, SHEAF_INT64, 0);
-    sheaf_aggregator_inputs inputs = {
-        SHEAF_APPLY(builder, "federated_value_at_server",
-                    sheaf_build_aggregator_state(builder, aggregator,
-                                                 sheaf_type_item(report_type, 0), NULL, NULL)),
-        SHEAF_APPLY(builder, "federated_value_at_server", SHEAF_RECORD(builder, {"seed", zero})),
-        SHEAF_APPLY(builder, "federated_value_at_clients", zero),
-        SHEAF_MAP(builder, complete, reports), .sent = report_type};
-    return sheaf_build_function(
-        builder, "aggregate",
-        sheaf_build_field(builder, sheaf_build_aggregate(builder, aggregator, &inputs), "merged"));
-}

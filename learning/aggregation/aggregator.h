@@ -58,8 +58,4 @@ typedef struct sheaf_aggregator_inputs {
 sheaf_node *sheaf_build_aggregate(sheaf_builder *builder, const sheaf_aggregator *aggregator,
                                   const sheaf_aggregator_inputs *inputs);
 
-/* ({<update, statistics, totals>}@CLIENTS -> MERGED@SERVER), for stages without state or chance. */
-sheaf_node *sheaf_define_aggregator(sheaf_builder *builder, const sheaf_aggregator *aggregator,
-                                    const sheaf_type *report_type);
-
 #endif

@@ -78,27 +78,16 @@ static sheaf_status compose_metrics(sheaf_builder *builder, sheaf_model *model) 
     return SHEAF_OK;
 }
 
-/* `batch`, with `x` as its field `index`. */
-static sheaf_node *with_field(sheaf_builder *builder, sheaf_node *batch, size_t index,
-                              sheaf_node *x) {
-    size_t count = batch->type->fields.count;
-    sheaf_node **fields = sheaf_builder_allocate(builder, count, sizeof *fields);
-    for (size_t i = 0; fields && i < count; i++)
-        fields[i] = i == index ? x : sheaf_build_item(builder, batch, i);
-    return sheaf_build_struct_with(builder, count, batch->type->fields.names, fields);
-}
-
 /* The rest of the batch belongs to an outer function, so that any use of it shows as a capture. */
 static sheaf_status compose_predict(sheaf_builder *builder, sheaf_model *model) {
     const sheaf_type *type = model->batch_type;
-    size_t index = 0;
-    bool has_x = type->kind == SHEAF_STRUCT && sheaf_names_find(type->fields.names, "x", 1, &index);
+    const sheaf_type *x_type = sheaf_field_type(type, "x");
     sheaf_node *rest = sheaf_build_parameter(builder, type);
-    sheaf_node *given = SHEAF_PARAMETERS(builder, {"weights", model->weights_type},
-                                         {"x", has_x ? type->fields.types[index] : type});
+    sheaf_node *given =
+        SHEAF_PARAMETERS(builder, {"weights", model->weights_type}, {"x", x_type ? x_type : type});
     sheaf_node *x = sheaf_build_field(builder, given, "x");
     sheaf_node *arguments[] = {sheaf_build_field(builder, given, "weights"),
-                               x && has_x ? with_field(builder, rest, index, x) : x,
+                               x_type ? sheaf_build_with_field(builder, rest, "x", x) : x,
                                sheaf_build_scalar(builder, SHEAF_INT64, 0)};
     sheaf_node *result =
         sheaf_build_inlined(builder, sheaf_build_computation(builder, model->inference),

@@ -5,16 +5,6 @@
 #include "learning/models/network.h"
 #include "sheaf/notation.h"
 
-/* The field of this name, or NULL. */
-static const sheaf_type *field_type(const sheaf_type *type, const char *name) {
-    for (size_t i = 0; type && type->kind == SHEAF_STRUCT && i < type->fields.count; i++) {
-        const char *found = sheaf_names_at(type->fields.names, i);
-        if (found && !strcmp(found, name))
-            return type->fields.types[i];
-    }
-    return NULL;
-}
-
 /* Whether `type` is a tensor whose sizes are known and positive, after a batch's `?` if it has one.
  */
 static bool has_extent(const sheaf_type *type, bool batched, sheaf_extent *out) {
@@ -77,9 +67,10 @@ static sheaf_status count_inputs(const sheaf_type *type, size_t *total) {
 }
 
 static sheaf_status check_parameters(const sheaf_type *function, sheaf_network *network) {
-    const sheaf_type *all = sheaf_type_parameter(function), *x = field_type(all, "x");
-    const sheaf_type *weights = field_type(all, "weights");
-    size_t optional = (size_t) !!field_type(all, "training") + !!field_type(all, "seed"),
+    const sheaf_type *all = sheaf_type_parameter(function), *x = sheaf_field_type(all, "x");
+    const sheaf_type *weights = sheaf_field_type(all, "weights");
+    size_t optional =
+               (size_t) !!sheaf_field_type(all, "training") + !!sheaf_field_type(all, "seed"),
            inputs = 0;
     if (!weights || !x || all->fields.count != 2 + optional)
         return refuse("the program", "a function of weights, x, and perhaps training and seed",
@@ -96,11 +87,11 @@ static sheaf_status check_signature(sheaf_network *network) {
     const sheaf_type *function = sheaf_computation_type(network->program);
     SHEAF_TRY(check_parameters(function, network));
     const sheaf_type *output = sheaf_type_result(function);
-    const sheaf_type *moved = field_type(output, "weights");
-    if (moved && output->fields.count == 2 && field_type(output, "output")) {
-        const sheaf_type *weights = field_type(sheaf_type_parameter(function), "weights");
+    const sheaf_type *moved = sheaf_field_type(output, "weights");
+    if (moved && output->fields.count == 2 && sheaf_field_type(output, "output")) {
+        const sheaf_type *weights = sheaf_field_type(sheaf_type_parameter(function), "weights");
         SHEAF_TRY(sheaf_annotate(sheaf_type_expect(weights, moved), "the result's weights"));
-        output = field_type(output, "output");
+        output = sheaf_field_type(output, "output");
     }
     if (!has_extent(output, true, &network->output) || !network->output.rank ||
         output->tensor.dtype != SHEAF_FLOAT32)
@@ -161,8 +152,8 @@ static sheaf_node *build_program(const sheaf_network *network, const sheaf_pass 
     sheaf_builder *builder = pass->builder;
     const sheaf_type *all = sheaf_type_parameter(sheaf_computation_type(network->program));
     const sheaf_named_node offered[] = {
-        {"weights", sheaf_build_packed(builder, field_type(all, "weights"), tensors)},
-        {"x", build_inputs(builder, network, field_type(all, "x"), x)},
+        {"weights", sheaf_build_packed(builder, sheaf_field_type(all, "weights"), tensors)},
+        {"x", build_inputs(builder, network, sheaf_field_type(all, "x"), x)},
         {"training", sheaf_build_scalar(builder, SHEAF_BOOL, pass->training)},
         {"seed", pass->seed},
     };

@@ -17,18 +17,11 @@ void sheaf_weights_truncate(sheaf_weight_list *list, size_t count) {
         sheaf_release(list->items[--list->count].name);
 }
 
-static sheaf_status add_part(sheaf_fields *list, const sheaf_value *part) {
-    for (size_t i = 0; i < sheaf_value_count(part); i++)
-        SHEAF_TRY(sheaf_fields_take(list, sheaf_value_name(part, i),
-                                    sheaf_retain(sheaf_value_item(part, i))));
-    return SHEAF_OK;
-}
-
 sheaf_status sheaf_weights_flatten(const sheaf_value *weights, sheaf_value **out) {
     sheaf_fields list = {0};
     sheaf_status status = SHEAF_OK;
     for (size_t i = 0; i < sheaf_value_count(weights) && !status; i++)
-        status = add_part(&list, sheaf_value_item(weights, i));
+        status = sheaf_fields_add_all(&list, sheaf_value_item(weights, i));
     return sheaf_fields_finish(&list, status, out);
 }
 
@@ -112,15 +105,28 @@ static sheaf_status check_all_used(const sheaf_value *weights, const sheaf_value
     return SHEAF_OK;
 }
 
+sheaf_status sheaf_weights_read(const char *path, sheaf_value **out) {
+    sheaf_bytes *bytes;
+    SHEAF_TRY(sheaf_file_read(path, &bytes));
+    sheaf_status status = sheaf_safetensors_read(bytes->data, bytes->size, NULL, out);
+    sheaf_release(bytes);
+    return sheaf_annotate(status, "%s", sheaf_file_label(path));
+}
+
+sheaf_status sheaf_weights_save(const sheaf_value *tensors, const sheaf_value *metadata,
+                                const char *path) {
+    sheaf_bytes *bytes;
+    SHEAF_TRY(sheaf_safetensors_write(tensors, metadata, &bytes));
+    sheaf_status status = sheaf_file_write(path, bytes->data, bytes->size);
+    sheaf_release(bytes);
+    return status;
+}
+
 sheaf_status sheaf_weights_load(const sheaf_weight_list *list, const char *path,
                                 sheaf_value **out) {
-    sheaf_bytes *bytes;
     sheaf_value *stored = NULL, *weights = NULL;
-    SHEAF_TRY(sheaf_file_read(path, &bytes));
-    sheaf_status status = sheaf_safetensors_read(bytes->data, bytes->size, NULL, &stored);
-    sheaf_release(bytes);
-    if (!status)
-        status = make_weights(list, (origin){.stored = stored}, &weights);
+    SHEAF_TRY(sheaf_weights_read(path, &stored));
+    sheaf_status status = make_weights(list, (origin){.stored = stored}, &weights);
     if (!status)
         status = check_all_used(weights, stored);
     sheaf_release(stored);

@@ -31,4 +31,9 @@ SHEAF_MUST_USE sheaf_status sheaf_weights_load(const sheaf_weight_list *list, co
 /* The tensors of all parts, as one struct. */
 SHEAF_MUST_USE sheaf_status sheaf_weights_flatten(const sheaf_value *weights, sheaf_value **out);
 
+/* Such a struct from and to a safetensors file, which is replaced all at once or not at all. */
+SHEAF_MUST_USE sheaf_status sheaf_weights_read(const char *path, sheaf_value **out);
+SHEAF_MUST_USE sheaf_status sheaf_weights_save(const sheaf_value *tensors,
+                                               const sheaf_value *metadata, const char *path);
+
 #endif

@@ -4,18 +4,19 @@
 
 #include "learning/rounds/task.h"
 
-/* STATE is a struct that has the field `weights`. */
 typedef struct sheaf_algorithm {
     sheaf_entry entry;
 
-    /* (<weights=weights@SERVER> -> STATE@SERVER) */
-    sheaf_task_program initialize;
+    /* See sheaf_model_process in sheaf/learning.h. */
+    sheaf_task_program initialize, next;
 
-    /* (state: STATE@SERVER, seed: int64@SERVER, clients: {client}@CLIENTS
-     *     -> <state=STATE@SERVER, kept=int64@SERVER, train=METRICS@SERVER>) */
-    sheaf_task_program next;
+    const struct sheaf_variant *variant;
+
+    /* Reads its options into a recipe that has its client, server and aggregator; or NULL. */
+    sheaf_status (*read)(sheaf_json place, sheaf_recipe *recipe);
 } sheaf_algorithm;
 
-SHEAF_MUST_USE sheaf_status sheaf_algorithm_read(sheaf_json place, const sheaf_algorithm **out);
+/* Sets the recipe's algorithm, and its variant unless it has one. */
+SHEAF_MUST_USE sheaf_status sheaf_algorithm_read(sheaf_json place, sheaf_recipe *recipe);
 
 #endif

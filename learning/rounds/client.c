@@ -2,100 +2,96 @@
 
 #include "learning/rounds/statistics.h"
 
-/* <weights, optimizer, totals>: the progress that the functions below carry along. */
-static sheaf_node *build_start(const sheaf_task *task, sheaf_node *weights) {
-    sheaf_builder *builder = task->builder;
-    sheaf_node *state = sheaf_build_optimizer_state(
-        builder, &task->recipe->client.optimizer, sheaf_build_field(builder, weights, "trainable"));
-    return SHEAF_RECORD(builder, {"weights", weights}, {"optimizer", state},
-                        {"totals", sheaf_build_zeros(builder, task->model->totals_type)});
+static sheaf_node *personal_part(const sheaf_task *task, sheaf_node *weights, const char *part) {
+    return sheaf_build_subset(task->builder, sheaf_personal_tensors(task->recipe),
+                              sheaf_build_field(task->builder, weights, part));
 }
 
-/* The count of examples seen tells the steps of all epochs apart, so nothing more is carried. The
- * streams from 0 up are those of the epochs' shuffles. */
-static sheaf_node *build_step_seed(sheaf_builder *builder, sheaf_node *own_seed,
-                                   sheaf_node *totals) {
-    sheaf_node *steps =
-        SHEAF_APPLY(builder, "random_split", own_seed, sheaf_build_integer(builder, -1));
-    return SHEAF_APPLY(builder, "random_split", steps,
-                       sheaf_build_field(builder, totals, "examples"));
+sheaf_node *sheaf_build_personal(const sheaf_task *task, sheaf_node *weights) {
+    return SHEAF_RECORD(task->builder, {"trainable", personal_part(task, weights, "trainable")},
+                        {"non_trainable", personal_part(task, weights, "non_trainable")});
 }
 
-/* (progress, batch -> progress) */
-static sheaf_node *define_train_on_batch(const sheaf_task *task, const sheaf_type *progress_type,
-                                         sheaf_node *own_seed) {
-    sheaf_builder *builder = task->builder;
-    sheaf_node *given =
-        SHEAF_PARAMETERS(builder, {"progress", progress_type}, {"batch", task->model->batch_type});
-    sheaf_node *progress = sheaf_build_field(builder, given, "progress");
-    sheaf_node *batch = sheaf_build_field(builder, given, "batch");
-    sheaf_node *weights =
-        sheaf_build_let(builder, "weights", sheaf_build_field(builder, progress, "weights"));
-    sheaf_node *state = sheaf_build_field(builder, progress, "optimizer");
-    sheaf_node *totals = sheaf_build_field(builder, progress, "totals");
-    sheaf_node *seed = sheaf_build_let(builder, "seed", build_step_seed(builder, own_seed, totals));
-    sheaf_node *pass = sheaf_build_let(
-        builder, "pass", SHEAF_CALL(builder, task->nodes.training, weights, batch, seed));
-    sheaf_node *gradient = sheaf_build_let(
-        builder, "gradient", sheaf_build_model_gradient(&task->nodes, weights, batch, seed));
-    sheaf_node *stepped =
-        sheaf_build_step(builder, &task->recipe->client.optimizer, NULL,
-                         sheaf_build_field(builder, weights, "trainable"), gradient, &state);
-    totals = SHEAF_APPLY(builder, "add", totals, sheaf_build_field(builder, pass, "totals"));
-    return sheaf_build_function(
-        builder, "train_on_batch",
-        SHEAF_RECORD(builder, {"weights", sheaf_build_weights(builder, stepped, pass)},
-                     {"optimizer", state}, {"totals", totals}));
+static sheaf_node *build_own(const sheaf_task *task, sheaf_node *weights, sheaf_node *memory) {
+    return SHEAF_RECORD(task->builder, {"personal", sheaf_build_personal(task, weights)},
+                        {"algorithm", memory});
 }
 
-/* (progress, epoch -> progress), inside the function that has `client` and `seed`. */
-static sheaf_node *define_train_for_epoch(const sheaf_task *task, const sheaf_type *progress_type,
-                                          sheaf_node *client, sheaf_node *seed) {
+sheaf_node *sheaf_build_newcomer(const sheaf_task *task, sheaf_node *weights) {
+    const sheaf_variant *variant = task->recipe->variant;
+    return build_own(task, weights,
+                     variant->start_memory ? variant->start_memory(task, weights)
+                                           : sheaf_build_nothing(task->builder));
+}
+
+static sheaf_node *personalize(const sheaf_task *task, sheaf_node *weights, sheaf_node *personal,
+                               const char *part) {
     sheaf_builder *builder = task->builder;
-    sheaf_node *examples = sheaf_build_field(builder, client, "examples");
-    sheaf_node *own_seed = sheaf_build_let(
+    sheaf_node *whole = sheaf_build_field(builder, weights, part);
+    return sheaf_build_with_field(builder, weights, part,
+                                  sheaf_build_replaced(builder,
+                                                       sheaf_personal_tensors(task->recipe), whole,
+                                                       sheaf_build_field(builder, personal, part)));
+}
+
+sheaf_visit sheaf_visit_open(const sheaf_task *task, sheaf_node *weights, sheaf_node *personal,
+                             sheaf_node *round, sheaf_node *client) {
+    sheaf_builder *builder = task->builder;
+    sheaf_visit visit = {.task = task, .round = round, .weights = weights};
+    if (task->recipe->personal.value)
+        visit.weights = personalize(task, personalize(task, weights, personal, "trainable"),
+                                    personal, "non_trainable");
+    visit.trained = visit.weights;
+    visit.id = sheaf_build_field(builder, client, "id");
+    visit.examples = sheaf_build_field(builder, client, "examples");
+    visit.seed = sheaf_build_let(
         builder, "own_seed",
-        SHEAF_APPLY(builder, "random_split", seed, sheaf_build_field(builder, client, "id")));
-    sheaf_node *train_on_batch = define_train_on_batch(task, progress_type, own_seed);
-    sheaf_node *given = SHEAF_PARAMETERS(builder, {"progress", progress_type},
-                                         {"epoch", sheaf_scalar_type(builder, SHEAF_INT32)});
-    if (task->recipe->client.shuffle)
-        examples = SHEAF_APPLY(builder, "sequence_shuffle", examples,
-                               SHEAF_APPLY(builder, "random_split", own_seed,
-                                           sheaf_build_field(builder, given, "epoch")));
-    sheaf_node *batches =
-        SHEAF_APPLY(builder, "sequence_batch", examples,
-                    sheaf_build_integer(builder, (int64_t)task->recipe->client.batch_size));
-    return sheaf_build_function(
-        builder, "train_for_epoch",
-        SHEAF_APPLY(builder, "sequence_reduce", sheaf_build_let(builder, "batches", batches),
-                    sheaf_build_field(builder, given, "progress"), train_on_batch));
+        SHEAF_APPLY(builder, "random_split", sheaf_build_field(builder, round, "seed"), visit.id));
+    visit.extra = sheaf_build_nothing(builder);
+    return visit;
 }
 
-static sheaf_node *build_report(const sheaf_task *task, sheaf_node *weights, sheaf_node *progress) {
-    sheaf_builder *builder = task->builder;
-    sheaf_node *trained = sheaf_build_field(builder, progress, "weights");
-    sheaf_node *update =
-        SHEAF_APPLY(builder, "subtract", sheaf_build_field(builder, trained, "trainable"),
-                    sheaf_build_field(builder, weights, "trainable"));
+sheaf_node *sheaf_build_shared(const sheaf_task *task, sheaf_node *weights) {
+    return sheaf_build_subset(task->builder, sheaf_shared_tensors(task->recipe),
+                              sheaf_build_field(task->builder, weights, "trainable"));
+}
+
+sheaf_node *sheaf_build_update(const sheaf_visit *visit) {
+    const sheaf_task *task = visit->task;
+    return SHEAF_APPLY(task->builder, "subtract", sheaf_build_shared(task, visit->trained),
+                       sheaf_build_shared(task, visit->weights));
+}
+
+static sheaf_node *build_report(const sheaf_visit *visit) {
+    const sheaf_task *task = visit->task;
+    sheaf_node *statistics = sheaf_build_statistics_change(task, visit->weights, visit->trained);
     return SHEAF_RECORD(
-        builder, {"update", update},
-        {"statistics", sheaf_build_statistics_change(&task->nodes, weights, trained)},
-        {"totals", sheaf_build_field(builder, progress, "totals")});
+        task->builder, {"update", visit->update ? visit->update : sheaf_build_update(visit)},
+        {"statistics", statistics}, {"totals", visit->totals}, {"extra", visit->extra});
 }
 
-sheaf_node *sheaf_define_local_training(const sheaf_task *task) {
+sheaf_node *sheaf_define_client_work(const sheaf_task *task, const sheaf_type *common_type,
+                                     const sheaf_type *own_type) {
     sheaf_builder *builder = task->builder;
     sheaf_node *given = SHEAF_PARAMETERS(builder, {"weights", task->model->weights_type},
-                                         {"seed", sheaf_scalar_type(builder, SHEAF_INT64)},
-                                         {"client", task->client_type});
-    sheaf_node *weights = sheaf_build_field(builder, given, "weights");
-    sheaf_node *start = sheaf_build_let(builder, "start", build_start(task, weights));
-    sheaf_node *train_for_epoch = define_train_for_epoch(
-        task, sheaf_node_type(start), sheaf_build_field(builder, given, "client"),
-        sheaf_build_field(builder, given, "seed"));
-    sheaf_node *epochs = sheaf_build_integer(builder, (int64_t)task->recipe->client.epochs);
-    sheaf_node *progress = sheaf_build_let(
-        builder, "progress", SHEAF_APPLY(builder, "iterate", epochs, start, train_for_epoch));
-    return sheaf_build_function(builder, "train_locally", build_report(task, weights, progress));
+                                         {"common", common_type}, {"round", task->round_type},
+                                         {"client", task->client_type}, {"own", own_type});
+    sheaf_node *own = sheaf_build_field(builder, given, "own");
+    sheaf_visit visit = sheaf_visit_open(task, sheaf_build_field(builder, given, "weights"),
+                                         sheaf_build_field(builder, own, "personal"),
+                                         sheaf_build_field(builder, given, "round"),
+                                         sheaf_build_field(builder, given, "client"));
+    visit.common = sheaf_build_field(builder, given, "common");
+    visit.memory = sheaf_build_field(builder, own, "algorithm");
+    task->recipe->variant->work(&visit);
+
+    sheaf_node *report = sheaf_build_let(builder, "report", build_report(&visit));
+    sheaf_node *kept = sheaf_build_is_kept(builder, report);
+    sheaf_node *metrics =
+        sheaf_build_joined(builder, SHEAF_RECORD(builder, {"kept", kept}),
+                           sheaf_build_call(builder, task->nodes.summarize, visit.totals));
+    own = SHEAF_APPLY(builder, "where", kept, build_own(task, visit.trained, visit.memory), own);
+    return sheaf_build_function(
+        builder, "train_locally",
+        SHEAF_RECORD(builder, {"report", report}, {"own", own}, {"metrics", metrics}));
 }

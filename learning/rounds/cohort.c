@@ -4,9 +4,10 @@
 
 typedef struct sheaf_sampling {
     const char *name;
-    /* `chosen` comes with the cohort's size. */
+    /* `chosen` comes with the cohort's size, or with every client if it `thins` them out. */
     sheaf_status (*sample)(const sheaf_cohort *cohort, uint64_t seed, size_t round,
                            sheaf_rows *chosen);
+    bool thins;
 } sheaf_sampling;
 
 /* Floyd's algorithm, which draws once for each client chosen. They come out in ascending order,
@@ -40,21 +41,33 @@ static sheaf_status sample_round_robin(const sheaf_cohort *cohort, uint64_t seed
     return SHEAF_OK;
 }
 
+static sheaf_status sample_poisson(const sheaf_cohort *cohort, uint64_t seed, size_t round,
+                                   sheaf_rows *chosen) {
+    uint64_t round_seed = sheaf_random(seed, round);
+    chosen->count = 0;
+    for (size_t client = 0; client < cohort->clients; client++)
+        if (sheaf_random_below(round_seed, client, cohort->clients) < cohort->size)
+            chosen->numbers[chosen->count++] = client;
+    return SHEAF_OK;
+}
+
 static const sheaf_sampling samplings[] = {
-    {"uniform", sample_uniform},
-    {"round_robin", sample_round_robin},
+    {"uniform", sample_uniform, .thins = false},
+    {"poisson", sample_poisson, .thins = true},
+    {"round_robin", sample_round_robin, .thins = false},
 };
 
 sheaf_status sheaf_cohort_read(sheaf_json place, size_t clients, sheaf_cohort *out) {
     sheaf_json size = sheaf_json_optional(place, "size");
     sheaf_json sampling = sheaf_json_optional(place, "sampling");
     size_t row = 0;
-    SHEAF_TRY(sheaf_json_object(place, SHEAF_WORDS("size", "sampling")));
-    SHEAF_TRY(sheaf_refuse_word(sampling, SHEAF_WORDS("poisson")));
+    SHEAF_TRY(sheaf_json_object(place, SHEAF_WORDS("size", "sampling", "dropout")));
     SHEAF_TRY(SHEAF_JSON_CHOICE(sampling, samplings, &row));
     *out = (sheaf_cohort){
         .sampling = &samplings[row], .place = place, .size = clients, .clients = clients};
     SHEAF_TRY(sheaf_json_count(size, 1, &out->size));
+    SHEAF_TRY(sheaf_json_real(sheaf_json_optional(place, "dropout"),
+                              (sheaf_interval){.least = 0, .most = 1}, &out->dropout));
     if (out->size > clients)
         return sheaf_json_fail(size, "a cohort of %zu is larger than the %zu clients there are",
                                out->size, clients);
@@ -63,7 +76,8 @@ sheaf_status sheaf_cohort_read(sheaf_json place, size_t clients, sheaf_cohort *o
 
 sheaf_status sheaf_cohort_sample(const sheaf_cohort *cohort, uint64_t seed, size_t round,
                                  sheaf_rows **out) {
-    sheaf_rows *chosen = sheaf_rows_create(cohort->size);
+    sheaf_rows *chosen =
+        sheaf_rows_create(cohort->sampling->thins ? cohort->clients : cohort->size);
     if (!chosen)
         return sheaf_no_memory();
     sheaf_status status = cohort->sampling->sample(cohort, seed, round, chosen);
@@ -72,4 +86,19 @@ sheaf_status sheaf_cohort_sample(const sheaf_cohort *cohort, uint64_t seed, size
     else
         *out = chosen;
     return status;
+}
+
+void sheaf_cohort_thin(const sheaf_cohort *cohort, uint64_t seed, size_t round,
+                       sheaf_rows *chosen) {
+    uint64_t round_seed = sheaf_random(seed, round);
+    size_t count = 0;
+    for (size_t i = 0; i < chosen->count; i++)
+        if ((double)(sheaf_random(round_seed, chosen->numbers[i]) >> 11) * 0x1p-53 >=
+            cohort->dropout)
+            chosen->numbers[count++] = chosen->numbers[i];
+    chosen->count = count;
+}
+
+bool sheaf_cohort_is_poisson(const sheaf_cohort *cohort) {
+    return cohort->sampling->sample == sample_poisson;
 }

@@ -7,8 +7,9 @@
 
 typedef struct sheaf_cohort {
     const struct sheaf_sampling *sampling;
-    sheaf_json place; /* to read again, if only the data tells how many clients there are */
-    size_t size, clients;
+    sheaf_json place;     /* to read again, if only the data tells how many clients there are */
+    size_t size, clients; /* under Poisson sampling, the size is what is expected */
+    double dropout;
 } sheaf_cohort;
 
 SHEAF_MUST_USE sheaf_status sheaf_cohort_read(sheaf_json place, size_t clients, sheaf_cohort *out);
@@ -16,5 +17,11 @@ SHEAF_MUST_USE sheaf_status sheaf_cohort_read(sheaf_json place, size_t clients, 
 /* The clients of `round`, which counts from 0. No earlier round has a bearing on them. */
 SHEAF_MUST_USE sheaf_status sheaf_cohort_sample(const sheaf_cohort *cohort, uint64_t seed,
                                                 size_t round, sheaf_rows **out);
+
+/* Takes out those of `chosen` that drop out of this round. */
+void sheaf_cohort_thin(const sheaf_cohort *cohort, uint64_t seed, size_t round, sheaf_rows *chosen);
+
+/* Whether each client is sampled on its own, with the probability size / clients. */
+bool sheaf_cohort_is_poisson(const sheaf_cohort *cohort);
 
 #endif

@@ -1,22 +1,26 @@
 #include "learning/rounds/recipe.h"
 
-#include <string.h>
-
 #include "learning/rounds/algorithm.h"
-#include "sheaf/learning.h"
+#include "learning/rounds/averaging.h"
+
+sheaf_status sheaf_practice_read(sheaf_json object, sheaf_practice *practice) {
+    sheaf_json optimizer = sheaf_json_optional(object, "optimizer");
+    if (optimizer.value || !practice->optimizer.kind)
+        SHEAF_TRY(sheaf_optimizer_read(optimizer, &practice->optimizer));
+    SHEAF_TRY(
+        sheaf_json_count(sheaf_json_optional(object, "batch_size"), 1, &practice->batch_size));
+    SHEAF_TRY(sheaf_json_count(sheaf_json_optional(object, "epochs"), 1, &practice->epochs));
+    return sheaf_json_boolean(sheaf_json_optional(object, "shuffle"), &practice->shuffle);
+}
 
 static sheaf_status read_client(sheaf_json place, sheaf_recipe *recipe) {
-    recipe->client.epochs = 1;
-    recipe->client.shuffle = true;
+    recipe->client = (sheaf_practice){.epochs = 1, .shuffle = true};
+    recipe->personal = sheaf_json_nullable(place, "personal");
     SHEAF_TRY(sheaf_refuse_keys(place, SHEAF_WORDS("update", "dp")));
-    SHEAF_TRY(
-        sheaf_json_object(place, SHEAF_WORDS("optimizer", "batch_size", "epochs", "shuffle")));
-    SHEAF_TRY(
-        sheaf_optimizer_read(sheaf_json_required(place, "optimizer"), &recipe->client.optimizer));
-    SHEAF_TRY(
-        sheaf_json_count(sheaf_json_required(place, "batch_size"), 1, &recipe->client.batch_size));
-    SHEAF_TRY(sheaf_json_count(sheaf_json_optional(place, "epochs"), 1, &recipe->client.epochs));
-    return sheaf_json_boolean(sheaf_json_optional(place, "shuffle"), &recipe->client.shuffle);
+    SHEAF_TRY(sheaf_json_object(place, SHEAF_WORDS(SHEAF_PRACTICE_KEYS, "personal")));
+    SHEAF_TRY(sheaf_practice_read(place, &recipe->client));
+    return sheaf_json_count(sheaf_json_required(place, "batch_size"), 1,
+                            &recipe->client.batch_size);
 }
 
 static sheaf_status read_server(sheaf_json place, sheaf_recipe *recipe) {
@@ -24,40 +28,56 @@ static sheaf_status read_server(sheaf_json place, sheaf_recipe *recipe) {
     return sheaf_optimizer_read(sheaf_json_optional(place, "optimizer"), &recipe->server_optimizer);
 }
 
+static sheaf_status expect_client_optimizer(const sheaf_recipe *recipe) {
+    sheaf_json client = sheaf_json_required(recipe->place, "client");
+    return sheaf_json_object(sheaf_json_required(client, "optimizer"), NULL);
+}
+
+static sheaf_status read_fine_tuning(sheaf_json place, sheaf_recipe *recipe) {
+    recipe->evaluation.fine_tunes = place.value;
+    recipe->evaluation.tuned = sheaf_json_nullable(place, "layers");
+    recipe->evaluation.fine_tuning = recipe->client;
+    SHEAF_TRY(sheaf_json_object(place, SHEAF_WORDS(SHEAF_PRACTICE_KEYS, "layers")));
+    if (place.value && !json_object_get(place.value, "optimizer"))
+        SHEAF_TRY(expect_client_optimizer(recipe));
+    return sheaf_practice_read(place, &recipe->evaluation.fine_tuning);
+}
+
+static sheaf_status read_evaluation(sheaf_json place, sheaf_recipe *recipe) {
+    sheaf_json by_client = sheaf_json_optional(place, "by_client");
+    SHEAF_TRY(sheaf_json_object(place, SHEAF_WORDS("by_client", "fine_tune")));
+    SHEAF_TRY(read_fine_tuning(sheaf_json_nullable(place, "fine_tune"), recipe));
+    bool personalizes =
+        recipe->personal.value || recipe->rebuilt.value || recipe->evaluation.fine_tunes;
+    recipe->evaluation.by_client = personalizes;
+    SHEAF_TRY(sheaf_json_boolean(by_client, &recipe->evaluation.by_client));
+    if (personalizes && !recipe->evaluation.by_client)
+        return sheaf_json_fail(by_client, "must be true, for each client has a model of its own");
+    return SHEAF_OK;
+}
+
 sheaf_status sheaf_recipe_read(sheaf_json object, sheaf_recipe *out) {
-    SHEAF_TRY(sheaf_algorithm_read(sheaf_json_optional(object, "algorithm"), &out->algorithm));
+    out->place = object;
     SHEAF_TRY(read_client(sheaf_json_required(object, "client"), out));
     SHEAF_TRY(read_server(sheaf_json_optional(object, "server"), out));
-    return sheaf_aggregator_read(sheaf_json_optional(object, "aggregator"), &out->aggregator);
+    SHEAF_TRY(sheaf_aggregator_read(sheaf_json_optional(object, "aggregator"), &out->aggregator));
+    SHEAF_TRY(sheaf_algorithm_read(sheaf_json_optional(object, "algorithm"), out));
+    if (!out->variant->has_no_optimizer)
+        SHEAF_TRY(expect_client_optimizer(out));
+    SHEAF_TRY(read_evaluation(sheaf_json_optional(object, "evaluation"), out));
+    return sheaf_json_boolean(sheaf_json_optional(object, "client_metrics"), &out->client_metrics);
+}
+
+sheaf_status sheaf_recipe_check(const sheaf_recipe *recipe, const sheaf_type *weights) {
+    const sheaf_json lists[] = {recipe->personal, recipe->rebuilt, recipe->evaluation.tuned};
+    for (size_t i = 0; i < SHEAF_COUNT(lists); i++)
+        if (lists[i].value)
+            SHEAF_TRY(sheaf_subset_check(lists[i], weights));
+    return SHEAF_OK;
 }
 
 void sheaf_recipe_clear(sheaf_recipe *recipe) {
-    sheaf_free(recipe->aggregator.stages);
+    sheaf_release(recipe->options);
+    sheaf_aggregator_clear(&recipe->aggregator);
     *recipe = (sheaf_recipe){0};
-}
-
-static sheaf_status compose_both(const sheaf_model *model, sheaf_json root, sheaf_recipe *recipe,
-                                 sheaf_computation *both[2]) {
-    SHEAF_TRY(sheaf_json_object(root, SHEAF_WORDS(SHEAF_RECIPE_KEYS)));
-    SHEAF_TRY(sheaf_recipe_read(root, recipe));
-    SHEAF_TRY(sheaf_task_compose(model, recipe, recipe->algorithm->initialize, &both[0]));
-    return sheaf_task_compose(model, recipe, recipe->algorithm->next, &both[1]);
-}
-
-sheaf_status sheaf_model_process(const sheaf_model *model, const char *settings,
-                                 sheaf_computation **initialize, sheaf_computation **next) {
-    json_t *document;
-    sheaf_recipe recipe = {0};
-    sheaf_computation *both[2] = {0};
-    SHEAF_TRY(sheaf_json_parse(settings, strlen(settings), "settings", &document));
-    sheaf_status status = compose_both(model, sheaf_json_root(document, "settings"), &recipe, both);
-    sheaf_recipe_clear(&recipe);
-    json_decref(document);
-    if (status) {
-        sheaf_release(both[0]);
-        return status;
-    }
-    *initialize = both[0];
-    *next = both[1];
-    return SHEAF_OK;
 }

@@ -4,22 +4,61 @@
 
 #include "learning/aggregation/aggregator.h"
 #include "learning/rounds/optimizer.h"
+#include "learning/rounds/subset.h"
 
+/* How a client goes through its examples. */
+typedef struct sheaf_practice {
+    sheaf_optimizer optimizer;
+    size_t batch_size, epochs;
+    bool shuffle;
+} sheaf_practice;
+
+/* It borrows the document that it was read from. */
 typedef struct sheaf_recipe {
+    sheaf_json place;
     const struct sheaf_algorithm *algorithm;
-    struct {
-        sheaf_optimizer optimizer;
-        size_t batch_size, epochs;
-        bool shuffle;
-    } client;
+    const struct sheaf_variant *variant; /* of federated averaging: see rounds/averaging.h */
+    void *options;                       /* an object of the algorithm's own, or NULL */
+
+    sheaf_practice client;
     sheaf_optimizer server_optimizer;
     sheaf_aggregator aggregator;
+    bool client_metrics;
+
+    /* Lists of the layers that never reach the server. */
+    sheaf_json personal; /* each client keeps its own */
+    sheaf_json rebuilt;  /* each client makes them anew in each round */
+
+    struct {
+        bool by_client, fine_tunes;
+        sheaf_practice fine_tuning;
+        sheaf_json tuned; /* the layers that it moves, or nothing for all */
+    } evaluation;
 } sheaf_recipe;
 
-#define SHEAF_RECIPE_KEYS "algorithm", "client", "server", "aggregator"
+#define SHEAF_RECIPE_KEYS                                                                          \
+    "algorithm", "client", "server", "aggregator", "evaluation", "client_metrics"
 
 /* Reads those keys of an object. The caller clears `out` even if this fails. */
 SHEAF_MUST_USE sheaf_status sheaf_recipe_read(sheaf_json object, sheaf_recipe *out);
 void sheaf_recipe_clear(sheaf_recipe *recipe);
+
+/* What can be checked only against a model's WEIGHTS. */
+SHEAF_MUST_USE sheaf_status sheaf_recipe_check(const sheaf_recipe *recipe,
+                                               const sheaf_type *weights);
+
+#define SHEAF_PRACTICE_KEYS "optimizer", "batch_size", "epochs", "shuffle"
+
+/* Changes `practice` by those of these keys that the object has. */
+SHEAF_MUST_USE sheaf_status sheaf_practice_read(sheaf_json object, sheaf_practice *practice);
+
+static inline sheaf_subset sheaf_personal_tensors(const sheaf_recipe *recipe) {
+    return (sheaf_subset){.lists = {recipe->personal.value}};
+}
+
+/* Those that clients report, and the server keeps up. */
+static inline sheaf_subset sheaf_shared_tensors(const sheaf_recipe *recipe) {
+    return (sheaf_subset){{recipe->personal.value, recipe->rebuilt.value}, .inverted = true};
+}
 
 #endif

@@ -4,26 +4,28 @@ static sheaf_node **non_trainable_leaves(sheaf_builder *builder, sheaf_node *hol
     return sheaf_build_leaves(builder, sheaf_build_field(builder, holder, "non_trainable"));
 }
 
-static const sheaf_type *non_trainable_type(const sheaf_model_nodes *nodes) {
-    return nodes->model->weights_type->fields.types[1];
+static const sheaf_type *non_trainable_type(const sheaf_task *task) {
+    return task->model->weights_type->fields.types[1];
 }
 
 /* Whether each non-trainable leaf is a statistic, as a function that nothing calls shows. */
-static bool *find_statistics(const sheaf_model_nodes *nodes) {
-    sheaf_builder *builder = nodes->builder;
-    size_t count = non_trainable_type(nodes)->leaf_count;
+static bool *find_statistics(const sheaf_task *task) {
+    sheaf_builder *builder = task->builder;
+    size_t count = non_trainable_type(task)->leaf_count;
     bool *moves = sheaf_builder_allocate(builder, count, sizeof *moves);
     if (!moves || !count)
         return moves;
     sheaf_node *given = sheaf_build_parameter(
-        builder, sheaf_type_parameter(sheaf_computation_type(nodes->model->training)));
+        builder, sheaf_type_parameter(sheaf_computation_type(task->model->training)));
     sheaf_node **before =
         non_trainable_leaves(builder, sheaf_build_field(builder, given, "weights"));
     sheaf_node **after =
-        non_trainable_leaves(builder, sheaf_build_inlined(builder, nodes->training, given));
+        non_trainable_leaves(builder, sheaf_build_inlined(builder, task->nodes.training, given));
     for (size_t i = 0; before && after && i < count; i++)
-        moves[i] =
-            before[i] != after[i] && sheaf_dtype_in(before[i]->type->tensor.dtype, SHEAF_NUMBERS);
+        moves[i] = before[i] != after[i] &&
+                   sheaf_subset_has_leaf(sheaf_shared_tensors(task->recipe),
+                                         non_trainable_type(task), i) &&
+                   sheaf_dtype_in(before[i]->type->tensor.dtype, SHEAF_NUMBERS);
     return sheaf_build_lambda(builder, given) ? moves : NULL;
 }
 
@@ -32,30 +34,30 @@ static sheaf_node *as_float(sheaf_builder *builder, sheaf_node *tensor) {
     return is_float ? tensor : sheaf_build_cast(builder, tensor, SHEAF_FLOAT64);
 }
 
-sheaf_node *sheaf_build_statistics_change(const sheaf_model_nodes *nodes, sheaf_node *before,
+sheaf_node *sheaf_build_statistics_change(const sheaf_task *task, sheaf_node *before,
                                           sheaf_node *after) {
-    sheaf_builder *builder = nodes->builder;
-    const bool *moves = find_statistics(nodes);
+    sheaf_builder *builder = task->builder;
+    const bool *moves = find_statistics(task);
     sheaf_node **old = non_trainable_leaves(builder, before);
     sheaf_node **changes = non_trainable_leaves(builder, after);
     if (!moves || !old || !changes)
         return NULL;
     size_t count = 0;
-    for (size_t i = 0; i < non_trainable_type(nodes)->leaf_count; i++)
+    for (size_t i = 0; i < non_trainable_type(task)->leaf_count; i++)
         if (moves[i])
             changes[count++] = SHEAF_APPLY(builder, "subtract", as_float(builder, changes[i]),
                                            as_float(builder, old[i]));
     return sheaf_build_struct(builder, count, NULL, changes);
 }
 
-sheaf_node *sheaf_build_changed_statistics(const sheaf_model_nodes *nodes, sheaf_node *weights,
+sheaf_node *sheaf_build_changed_statistics(const sheaf_task *task, sheaf_node *weights,
                                            sheaf_node *change) {
-    sheaf_builder *builder = nodes->builder;
-    const bool *moves = find_statistics(nodes);
+    sheaf_builder *builder = task->builder;
+    const bool *moves = find_statistics(task);
     sheaf_node **leaves = non_trainable_leaves(builder, weights);
     if (!moves || !leaves)
         return NULL;
-    for (size_t i = 0, used = 0; i < non_trainable_type(nodes)->leaf_count; i++) {
+    for (size_t i = 0, used = 0; i < non_trainable_type(task)->leaf_count; i++) {
         if (!moves[i])
             continue;
         sheaf_dtype dtype = leaves[i]->type->tensor.dtype;
@@ -65,5 +67,5 @@ sheaf_node *sheaf_build_changed_statistics(const sheaf_model_nodes *nodes, sheaf
             sum = SHEAF_APPLY(builder, "round", sum);
         leaves[i] = sheaf_build_as(builder, sum, dtype);
     }
-    return sheaf_build_packed(builder, non_trainable_type(nodes), leaves);
+    return sheaf_build_packed(builder, non_trainable_type(task), leaves);
 }

@@ -25,17 +25,29 @@ sheaf_status sheaf_client_type(const sheaf_type *batch, sheaf_type **out) {
     return status;
 }
 
+sheaf_task sheaf_task_open(sheaf_builder *builder, const sheaf_model *model,
+                           const sheaf_recipe *recipe) {
+    sheaf_task task = {.builder = builder, .recipe = recipe, .model = model};
+    sheaf_type *client = NULL;
+    task.client_type =
+        sheaf_keep_type(builder, sheaf_client_type(model->batch_type, &client), &client);
+    const sheaf_type *count = sheaf_scalar_type(builder, SHEAF_INT64);
+    task.round_type = sheaf_record_type(
+        builder,
+        (sheaf_named_type[]){
+            {"number", count}, {"seed", count}, {"population", count}, {"cohort", count}, {0}});
+    task.nodes = sheaf_define_model(builder, model);
+    return task;
+}
+
 sheaf_status sheaf_task_compose(const sheaf_model *model, const sheaf_recipe *recipe,
                                 sheaf_task_program program, sheaf_computation **out) {
-    sheaf_type *client_type = NULL;
-    SHEAF_TRY(sheaf_client_type(model->batch_type, &client_type));
-    sheaf_task task = {.recipe = recipe, .model = model, .client_type = client_type};
-    sheaf_status status = sheaf_builder_create(&task.builder);
-    if (!status) {
-        task.nodes = sheaf_define_model(task.builder, model);
-        status = sheaf_builder_finish(task.builder, program(&task), out);
-    }
-    sheaf_release(task.builder);
-    sheaf_release(client_type);
+    sheaf_builder *builder;
+    SHEAF_TRY(sheaf_recipe_check(recipe, model->weights_type));
+    SHEAF_TRY(sheaf_builder_create(&builder));
+    sheaf_task task = sheaf_task_open(builder, model, recipe);
+    sheaf_status status =
+        sheaf_builder_finish(builder, sheaf_builder_status(builder) ? NULL : program(&task), out);
+    sheaf_release(builder);
     return status;
 }

@@ -11,11 +11,16 @@ typedef struct sheaf_task {
     const sheaf_model *model;
     sheaf_model_nodes nodes;
     const sheaf_type *client_type;
+    const sheaf_type *round_type; /* ROUND: <number, seed, population, cohort>, all int64 */
 } sheaf_task;
+
+/* Like the builder's own functions, this leaves its errors with the builder. */
+sheaf_task sheaf_task_open(sheaf_builder *builder, const sheaf_model *model,
+                           const sheaf_recipe *recipe);
 
 typedef sheaf_node *(*sheaf_task_program)(const sheaf_task *task);
 
-/* The computation that `program` builds. `recipe` may be NULL if it does not train. */
+/* The computation that `program` builds. */
 SHEAF_MUST_USE sheaf_status sheaf_task_compose(const sheaf_model *model, const sheaf_recipe *recipe,
                                                sheaf_task_program program, sheaf_computation **out);
 

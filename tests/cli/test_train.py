@@ -402,7 +402,6 @@ class BadInputTest(TrainingTest):
             ('model.weights="absent"', "model.weights", "no such file"),
             ('model.weights="y.idx"', "model.weights", "y.idx"),
             ("data.partition.clients=200000000", "data.partition.clients", "61 examples"),
-            ('algorithm.name="fedsgd"', "algorithm.name", "not implemented"),
             ("client.optimizer.name=adam", "not JSON"),
         ]:
             with self.subTest(assignment):

@@ -9,8 +9,8 @@ static sheaf_shares split(const char *folder, const char *partition, uint64_t se
     sheaf_job *job = job_with(folder, SHEAF_WORDS(partition));
     sheaf_dataset *dataset;
     sheaf_shares shares = {0};
-    assert_ok(sheaf_dataset_load(&job->data.train, &job->model, &dataset));
-    assert_ok(sheaf_partition_split(&job->data.partition, dataset, seed, &shares));
+    assert_ok(sheaf_dataset_load(&job->data->train, &job->model, &dataset));
+    assert_ok(sheaf_partition_split(&job->data->partition, dataset, seed, &shares));
     sheaf_release(dataset);
     sheaf_release(job);
     return shares;

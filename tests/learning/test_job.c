@@ -17,9 +17,9 @@ static void fills_in_defaults(void **state) {
     assert_int_equal(sheaf_job_rounds(job), 3);
     assert_that(job->seed == 0 && job->evaluate_every == 1 && job->cohort.size == 5);
     assert_that(job->recipe.client.epochs == 1 && job->recipe.client.shuffle);
-    assert_near(job->data.scale, 1, 0);
-    assert_near(job->recipe.client.optimizer.learning_rate, 0.01, 0);
-    assert_near(job->recipe.server_optimizer.learning_rate, 1, 0);
+    assert_near(job->data->scale, 1, 0);
+    assert_near(job->recipe.client.optimizer.rate.initial, 0.01, 0);
+    assert_near(job->recipe.server_optimizer.rate.initial, 1, 0);
     sheaf_release(job);
 }
 
@@ -29,10 +29,10 @@ static void applies_overrides_in_order(void **state) {
         SHEAF_WORDS("rounds=7", "rounds=1e3", "cohort.size=2", "data.test=null",
                     "model.layers[0]={\"type\": \"dense\", \"units\": 1, \"name\": \"a=b\"}",
                     "model.layers.0.units=6", "server.optimizer.name=\"sgd\""));
-    assert_that(job->rounds == 1000 && job->cohort.size == 2 && !job->data.test.format);
+    assert_that(job->rounds == 1000 && job->cohort.size == 2 && !job->data->test.format);
     assert_string_equal(job->model.layers[0].name, "a=b");
     assert_int_equal(job->model.layers[1].input.sizes[0], 6);
-    assert_near(job->recipe.server_optimizer.learning_rate, 0.01, 0);
+    assert_near(job->recipe.server_optimizer.rate.initial, 0.01, 0);
     sheaf_release(job);
 }
 
@@ -88,19 +88,6 @@ static void names_the_place_of_a_mistake(void **state) {
     assert_mistakes(*state, mistakes, SHEAF_COUNT(mistakes));
 }
 
-static void refuses_by_name_what_is_not_built(void **state) {
-    static const mistake mistakes[] = {
-        {"data.train={\"format\": \"csv\", \"path\": \"a\"}", "\"csv\" is not implemented"},
-        {"data.partition.kind=\"dirichlet\"", "\"dirichlet\" is not implemented"},
-        {"algorithm={\"name\": \"fedprox\", \"mu\": 1}", "\"fedprox\" is not implemented"},
-        {"algorithm.program=\"f.sheaf\"", "\"program\" is not implemented"},
-        {"cohort.sampling=\"poisson\"", "\"poisson\" is not implemented"},
-        {"client.update={}", "\"update\" is not implemented"},
-        {"aggregator=[{\"name\": \"median\"}]", "\"median\" is not implemented"},
-    };
-    assert_mistakes(*state, mistakes, SHEAF_COUNT(mistakes));
-}
-
 static sheaf_status attempt_computation(void *folder) {
     sheaf_job *job;
     sheaf_computation *round = NULL;
@@ -117,11 +104,8 @@ static void survives_exhaustion(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(fills_in_defaults),
-        cmocka_unit_test(applies_overrides_in_order),
-        cmocka_unit_test(refuses_bad_overrides),
-        cmocka_unit_test(names_the_place_of_a_mistake),
-        cmocka_unit_test(refuses_by_name_what_is_not_built),
+        cmocka_unit_test(fills_in_defaults),     cmocka_unit_test(applies_overrides_in_order),
+        cmocka_unit_test(refuses_bad_overrides), cmocka_unit_test(names_the_place_of_a_mistake),
         cmocka_unit_test(survives_exhaustion),
     };
     return cmocka_run_group_tests(tests, write_job, remove_job);

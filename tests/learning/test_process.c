@@ -8,6 +8,8 @@
     "{\"client\": {\"optimizer\": {\"name\": \"sgd\", \"learning_rate\": 0.5}, \"batch_size\": 1," \
     " \"shuffle\": false}}"
 
+#define REST "\"optimizer\": [], \"aggregator\": [], \"algorithm\": []"
+
 static sheaf_type *parsed(const char *text) {
     sheaf_type *type;
     assert_ok(sheaf_type_parse(text, &type));
@@ -65,13 +67,15 @@ static void each_kind_of_weight_is_treated_as_its_own(void **state) {
     assert_ok(sheaf_stack_create(runtime, NULL, &stack));
     assert_ok(sheaf_model_process(model, SETTINGS, &initialize, &next));
     sheaf_value *first = run(stack, initialize, "[[0, [\"frozen\", 10], 0]]");
-    sheaf_value *round =
-        run(stack, next, "[[[0, [\"frozen\", 10], 0], []], 0, [[0, [4]], [1, [2, 2, 8]]]]");
-    assert_json(first, "{\"weights\": {\"trainable\": 0.0, \"non_trainable\": [\"frozen\", 10], "
-                       "\"local\": 0}, \"optimizer\": []}");
+    sheaf_value *round = run(stack, next,
+                             "[[[0, [\"frozen\", 10], 0], [], [], []], [1, 0, 2, 2],"
+                             " [[0, [4]], [1, [2, 2, 8]]]]");
+    assert_json(sheaf_value_field(first, "state"),
+                "{\"weights\": {\"trainable\": 0.0, \"non_trainable\": [\"frozen\", 10], "
+                "\"local\": 0}, " REST "}");
     assert_json(round, "{\"state\": {\"weights\": {\"trainable\": 7.0, \"non_trainable\": "
-                       "[\"frozen\", 12], \"local\": 0}, \"optimizer\": []}, \"kept\": 2, "
-                       "\"train\": {\"examples\": 4, \"loss\": 14.0, \"local\": 7}}");
+                       "[\"frozen\", 12], \"local\": 0}, " REST "}, \"metrics\": {\"kept\": 2, "
+                       "\"train\": {\"examples\": 4, \"loss\": 14.0, \"local\": 7}}}");
     sheaf_release(first);
     sheaf_release(round);
     sheaf_release(model);
