@@ -21,13 +21,13 @@ static void destroy_terms(void *object) {
     sheaf_release(terms->host);
     sheaf_release(terms->cancellation);
     sheaf_release(terms->account);
-    sheaf_release(terms->losses);
 }
 
 static void destroy_context(void *object) {
     sheaf_context *context = object;
     sheaf_release(context->terms);
     sheaf_release(context->losses);
+    sheaf_release(context->record);
 }
 
 /* A timeout of centuries is none. */
@@ -39,7 +39,7 @@ static uint64_t deadline_after(uint64_t milliseconds) {
 
 static sheaf_status set_terms(sheaf_context *context, const sheaf_context_options *options) {
     sheaf_terms *terms = context->terms = sheaf_object_create(sizeof *terms, destroy_terms);
-    if (!terms || (options->tolerated_failures && !(terms->losses = sheaf_losses_create())))
+    if (!terms || !(context->record = sheaf_losses_create(NULL, SIZE_MAX)))
         return sheaf_no_memory();
     terms->host = sheaf_retain(options->host);
     terms->deadline = deadline_after(options->timeout_milliseconds);
@@ -72,15 +72,35 @@ sheaf_status sheaf_context_create(const sheaf_context_options *options, sheaf_co
     return finish(context, set_terms(context, &chosen), out);
 }
 
-sheaf_status sheaf_context_derive(const sheaf_context *context, sheaf_cohort cohort,
-                                  sheaf_context **out) {
+static sheaf_status derive(const sheaf_context *context, sheaf_cohort cohort, bool needs_losses,
+                           sheaf_context **out) {
     sheaf_context *derived = sheaf_object_create(sizeof *derived, destroy_context);
     if (!derived)
         return sheaf_no_memory();
-    *derived = (sheaf_context){sheaf_retain(context->terms), cohort, sheaf_retain(context->losses)};
-    bool begins = !derived->losses && derived->terms && derived->terms->tolerated;
-    bool exhausted = begins && !(derived->losses = sheaf_losses_create());
-    return finish(derived, exhausted ? sheaf_no_memory() : SHEAF_OK, out);
+    *derived = (sheaf_context){sheaf_retain(context->terms), cohort, sheaf_retain(context->losses),
+                               sheaf_retain(context->record), context->dispensable};
+    if (needs_losses && !derived->losses)
+        derived->losses = sheaf_losses_create(context->record, sheaf_context_tolerated(context));
+    return finish(derived, needs_losses && !derived->losses ? sheaf_no_memory() : SHEAF_OK, out);
+}
+
+sheaf_status sheaf_context_derive(const sheaf_context *context, sheaf_cohort cohort,
+                                  sheaf_context **out) {
+    return derive(context, cohort, sheaf_context_tolerated(context), out);
+}
+
+sheaf_status sheaf_context_begin(const sheaf_context *context, sheaf_cohort cohort,
+                                 sheaf_context **out) {
+    return derive(context, cohort, true, out);
+}
+
+sheaf_status sheaf_context_branch(const sheaf_context *context, sheaf_context **out) {
+    sheaf_context model = *sheaf_context_or_default(context);
+    if (!(model.record = sheaf_losses_create(NULL, SIZE_MAX)))
+        return sheaf_no_memory();
+    sheaf_status status = derive(&model, model.cohort, false, out);
+    sheaf_release(model.record);
+    return status;
 }
 
 static sheaf_status cancelled(void) {
@@ -142,16 +162,20 @@ sheaf_status sheaf_context_account(const sheaf_context *context, const sheaf_run
 sheaf_status sheaf_context_tolerate(const sheaf_context *context, size_t client,
                                     sheaf_status error) {
     sheaf_code code = sheaf_status_code(error);
-    if (!context->losses || (code != SHEAF_INVALID && code != SHEAF_FAILED))
+    if (!context->losses || !sheaf_context_tolerated(context) ||
+        (code != SHEAF_INVALID && code != SHEAF_FAILED))
         return sheaf_retain(error);
-    SHEAF_TRY(sheaf_losses_add(context->losses, client, error, context->terms->tolerated));
-    return sheaf_losses_add(context->terms->losses, client, error, SIZE_MAX);
+    return sheaf_losses_add(context->losses, client, error);
 }
 
 bool sheaf_context_failure(const sheaf_context *context, size_t index, size_t *client,
                            sheaf_status *error) {
-    return context && context->terms &&
-           sheaf_losses_at(context->terms->losses, index, client, error);
+    return context && sheaf_losses_at(context->record, index, client, error);
+}
+
+bool sheaf_context_lost(const sheaf_context *context, size_t index, const char **child,
+                        sheaf_status *error) {
+    return context && sheaf_losses_child(context->record, index, child, error);
 }
 
 sheaf_status sheaf_cohort_expect_known(sheaf_cohort cohort) {

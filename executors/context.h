@@ -26,13 +26,14 @@ typedef struct sheaf_terms {
     struct sheaf_signal *cancellation;
     _Atomic(sheaf_account *) account; /* made by its first work, which knows the runtime */
     atomic_int_least64_t service;     /* see executors/rota.c */
-    sheaf_losses *losses;             /* of all its calls; NULL if none are tolerated */
 } sheaf_terms;
 
 struct sheaf_context {
     sheaf_terms *terms; /* NULL for the defaults */
     sheaf_cohort cohort;
-    sheaf_losses *losses; /* of this call, once it has begun; NULL if none are tolerated */
+    sheaf_losses *losses; /* of this call, once it has begun; NULL if there can be none */
+    sheaf_losses *record; /* of all calls, for the host to read; NULL for the defaults */
+    bool dispensable;     /* a quorum can do without this work, so do not wait for a lost link */
 };
 
 const sheaf_context *sheaf_context_or_default(const sheaf_context *context);
@@ -40,6 +41,19 @@ const sheaf_context *sheaf_context_or_default(const sheaf_context *context);
 /* The same call, about other clients. Deriving from the host's own context begins a call. */
 SHEAF_MUST_USE sheaf_status sheaf_context_derive(const sheaf_context *context, sheaf_cohort cohort,
                                                  sheaf_context **out);
+
+/* The same, for a call that may lose children, and so has losses even if it tolerates no failure.
+ */
+SHEAF_MUST_USE sheaf_status sheaf_context_begin(const sheaf_context *context, sheaf_cohort cohort,
+                                                sheaf_context **out);
+
+/* The host's `context`, which may be NULL, with an empty record of losses of its own. */
+SHEAF_MUST_USE sheaf_status sheaf_context_branch(const sheaf_context *context, sheaf_context **out);
+
+/* The clients whose own failure a call can go on after. */
+static inline size_t sheaf_context_tolerated(const sheaf_context *context) {
+    return context->terms ? context->terms->tolerated : 0;
+}
 
 /* Takes a future that something outside Sheaf settles. Gives one that also settles when the call is
  * cancelled, its deadline passes, or the runtime shuts down. */

@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "base/arena.h"
+#include "base/index.h"
 #include "base/limits.h"
 #include "executors/builtin.h"
 #include "executors/runtime.h"
@@ -23,11 +25,19 @@ struct sheaf_stack_config {
     int64_t threads;
 };
 
+/* An object: what the instances of one entry have in common. */
+typedef struct commons {
+    const json_t *entry;
+    void *object;
+} commons;
+
 typedef struct sheaf_assembly {
     sheaf_runtime *runtime;
     const char *path;
     sheaf_traffic *traffic;
     size_t executors, depth;
+    sheaf_index commons;
+    sheaf_arena arena; /* holds them */
 } assembly;
 
 static void destroy_config(void *object) {
@@ -155,11 +165,38 @@ sheaf_status sheaf_stack_assemble(const sheaf_blueprint *parent, sheaf_json list
     if (++whole->executors > MAX_EXECUTORS || whole->depth == SHEAF_MAX_DEPTH)
         return sheaf_json_fail(list, "the stack is beyond the limits of %d executors and %d levels",
                                MAX_EXECUTORS, SHEAF_MAX_DEPTH);
-    sheaf_blueprint blueprint = {whole, list, position, .file = whole->path};
+    sheaf_blueprint blueprint = {whole, list, position, .file = whole->path,
+                                 .child = parent->child};
     whole->depth++;
     sheaf_status status = assemble(&blueprint, lane, out);
     whole->depth--;
     return status;
+}
+
+static void destroy_commons(void *object) {
+    commons *self = object;
+    sheaf_release(self->object);
+}
+
+static bool is_of_entry(const void *item, const void *entry) {
+    return ((const commons *)item)->entry == entry;
+}
+
+void **sheaf_blueprint_shared(const sheaf_blueprint *blueprint) {
+    assembly *whole = blueprint->assembly;
+    const json_t *entry = json_array_get(blueprint->list.value, blueprint->position);
+    uint64_t hash = sheaf_hash_word(0, (uintptr_t)entry);
+    commons *own = sheaf_index_find(&whole->commons, hash, is_of_entry, entry);
+    if (own)
+        return &own->object;
+    if (!(own = sheaf_object_create(sizeof *own, destroy_commons)))
+        return NULL;
+    own->entry = entry;
+    sheaf_status status = sheaf_arena_hold(&whole->arena, own);
+    if (!status)
+        status = sheaf_index_add(&whole->commons, hash, own);
+    sheaf_release(status);
+    return status ? NULL : &own->object;
 }
 
 /* Paths are relative to the file at `path`, which may be NULL. */
@@ -172,6 +209,8 @@ static sheaf_status create_stack(sheaf_runtime *runtime, const sheaf_stack_confi
     sheaf_status status =
         sheaf_stack_assemble(&(sheaf_blueprint){.assembly = &whole},
                              sheaf_json_required(root_of(config), "stack"), 0, 0, out);
+    sheaf_index_clear(&whole.commons);
+    sheaf_arena_clear(&whole.arena);
     sheaf_release(whole.traffic);
     return status;
 }

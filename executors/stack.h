@@ -16,9 +16,14 @@ struct sheaf_blueprint {
     struct sheaf_assembly *assembly;
     sheaf_json list; /* of entries */
     size_t position;
-    sheaf_json entry; /* an object; it has no value if the entry is just a name */
-    const char *file; /* that paths are relative to; or NULL */
+    sheaf_json entry;  /* an object; it has no value if the entry is just a name */
+    const char *file;  /* that paths are relative to; or NULL */
+    const char *child; /* the label of the child of `composing` that it is part of; or NULL */
 };
+
+/* A slot for one object, the same for every instance of the blueprint's entry, as `federating`
+ * makes one on each lane. It is released when the assembly ends. NULL if there is no memory. */
+void **sheaf_blueprint_shared(const sheaf_blueprint *blueprint);
 
 /* The stack that `list` describes from `position` on, with its actors on `lane`. */
 SHEAF_MUST_USE sheaf_status sheaf_stack_assemble(const sheaf_blueprint *parent, sheaf_json list,

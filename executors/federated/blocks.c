@@ -17,6 +17,7 @@ enum {
 typedef struct sweep {
     sheaf_pass_call *call;
     size_t clients, block_size, blocks;
+    bool may_lose;
     sheaf_list *kept; /* a list of members for each value; a block fills its own range */
 
     pthread_mutex_t lock; /* for the rest */
@@ -162,7 +163,7 @@ static sheaf_future *tolerate(void *state, sheaf_status error) {
 /* The future result of the block, which is NULL if its client is lost. */
 static sheaf_future *try_block(const hand *self) {
     const sheaf_context *context = self->sweep->call->context;
-    if (!context->losses)
+    if (!self->sweep->may_lose)
         return run_block(self);
     if (sheaf_losses_among(context->losses, context->cohort.first + self->first, 1))
         return sheaf_future_ready(NULL);
@@ -260,10 +261,12 @@ sheaf_future *sheaf_run_blocks(sheaf_pass_call *call) {
     if (!all)
         return sheaf_future_failed(sheaf_no_memory());
     size_t clients = call->context->cohort.count;
-    bool one_by_one = clients < ENOUGH_BLOCKS || call->context->losses;
+    bool may_lose = sheaf_context_tolerated(call->context) ||
+                    sheaf_losses_among(call->context->losses, call->context->cohort.first, clients);
+    bool one_by_one = clients < ENOUGH_BLOCKS || may_lose;
     size_t size = one_by_one ? 1 : least(clients / ENOUGH_BLOCKS, LARGEST_BLOCK);
-    *all = (sweep){sheaf_retain(call), clients, size, (clients + size - 1) / size,
-                   .lock = PTHREAD_MUTEX_INITIALIZER};
+    *all = (sweep){sheaf_retain(call),          clients,  size,
+                   (clients + size - 1) / size, may_lose, .lock = PTHREAD_MUTEX_INITIALIZER};
     sheaf_future *outputs = start_sweep(all);
     sheaf_release(all);
     return outputs;

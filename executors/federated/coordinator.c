@@ -72,7 +72,7 @@ static sheaf_status compute_leaf(sheaf_request *request, sheaf_value *leaf,
     if (kept)
         out->ready = sheaf_retain(kept->closure);
     else if (is_per_client(leaf))
-        out->later = self->dispatch->fetch(request->executor, request->context, leaf);
+        out->later = self->dispatch->fetch(request->executor, request->context, NULL, leaf);
     else
         out->later = delegate(request, sheaf_compute, leaf);
     return SHEAF_OK;
@@ -108,6 +108,7 @@ sheaf_future *sheaf_coordinator_call(sheaf_request *request) {
 static void destroy_coordinator(void *object) {
     sheaf_coordinator *self = object;
     sheaf_release(self->workers);
+    sheaf_release(self->brood);
 }
 
 sheaf_status sheaf_coordinator_create(sheaf_executor *executor, const sheaf_dispatch *dispatch,
@@ -116,6 +117,6 @@ sheaf_status sheaf_coordinator_create(sheaf_executor *executor, const sheaf_disp
         sheaf_object_create(sizeof *self, destroy_coordinator);
     if (!self)
         return sheaf_no_memory();
-    *self = (sheaf_coordinator){dispatch, sheaf_list_create(workers)};
+    *self = (sheaf_coordinator){dispatch, sheaf_list_create(workers), NULL};
     return self->workers ? SHEAF_OK : sheaf_no_memory();
 }

@@ -6,14 +6,21 @@
 #include "executors/executor.h"
 #include "executors/federated/schedule.h"
 
+typedef struct sheaf_roster sheaf_roster; /* see executors/federated/roster.h */
+
 /* An object: one pass. A dispatch sees only those that have clients. */
 typedef struct sheaf_pass_call {
     sheaf_executor *executor;
     sheaf_context *context; /* its cohort is known */
     sheaf_schedule *schedule;
+    size_t stage;
     const sheaf_pass *pass;
     sheaf_value *shared;  /* a struct, computed */
     sheaf_value *members; /* a struct of per-client content */
+
+    /* Only where the workers are children. */
+    sheaf_roster *roster;
+    sheaf_list *answers; /* theirs, in case the pass is made again without one of them */
 } sheaf_pass_call;
 
 typedef struct sheaf_dispatch {
@@ -22,15 +29,16 @@ typedef struct sheaf_dispatch {
     /* The future <S, kept>: the merged partial results, and a struct of per-client content. */
     sheaf_future *(*run_pass)(sheaf_pass_call *call);
 
-    /* The future value of per-client content. */
+    /* The future value of per-client content. `roster` is the call's, if there is one. */
     sheaf_future *(*fetch)(sheaf_executor *executor, const sheaf_context *context,
-                           const sheaf_value *content);
+                           sheaf_roster *roster, const sheaf_value *content);
 } sheaf_dispatch;
 
 /* The executor's state. */
 typedef struct sheaf_coordinator {
     const sheaf_dispatch *dispatch;
-    sheaf_list *workers; /* stacks, which the executor's `configure` fills in */
+    sheaf_list *workers;       /* stacks, which the executor's `configure` fills in */
+    struct sheaf_brood *brood; /* likewise; NULL unless the workers are children */
 } sheaf_coordinator;
 
 SHEAF_MUST_USE sheaf_status sheaf_coordinator_create(sheaf_executor *executor,

@@ -23,12 +23,23 @@ static sheaf_node *erase_intrinsic(sheaf_builder *builder, const sheaf_instructi
                                instruction->operand_count > 1 ? operands[1] : NULL);
 }
 
+/* A select at the server: from a sequence of each client's keys, one of each client's entries. */
+static sheaf_node *select_for_each(sheaf_builder *builder, sheaf_node *const *operands) {
+    sheaf_node *keys =
+        sheaf_build_parameter(builder, operands[0] ? operands[0]->type->element : NULL);
+    sheaf_node *entries = sheaf_build_entries(
+        builder, SHEAF_TUPLE(builder, keys, operands[1], operands[2]), operands[3]);
+    return SHEAF_APPLY(builder, "sequence_map", sheaf_build_lambda(builder, entries), operands[0]);
+}
+
 /* What the instruction does to one member. */
 static sheaf_node *erase(void *unused, sheaf_builder *builder, const sheaf_instruction *instruction,
                          sheaf_node *const *operands) {
     (void)unused;
     if (instruction->type->kind != SHEAF_FEDERATED)
         return sheaf_build_copy(builder, instruction, operands);
+    if (sheaf_is_intrinsic(instruction, SHEAF_FEDERATED_SELECT))
+        return select_for_each(builder, operands);
     sheaf_node *member;
     if (instruction->form == SHEAF_FORM_INTRINSIC)
         member = erase_intrinsic(builder, instruction, operands);
@@ -41,12 +52,12 @@ static sheaf_node *erase(void *unused, sheaf_builder *builder, const sheaf_instr
     return sheaf_build_widened(builder, member, instruction->type->federated.member);
 }
 
-static void replay(const draft *self, bool at_clients) {
+static void replay(const draft *self, bool in_pass) {
     const sheaf_emitter *emitter = self->emitter;
     for (size_t i = 0; i < emitter->body.count; i++) {
         size_t index = emitter->body.items[i];
         sheaf_slot slot = emitter->schedule->slots[index];
-        if (slot.role != SHEAF_ROLE_FOLD && slot.at_clients == at_clients)
+        if (slot.role != SHEAF_ROLE_FOLD && sheaf_runs_in_pass(slot) == in_pass)
             emitter->nodes[index] =
                 sheaf_apply_rule(self->builder, &emitter->schedule->function->instructions[index],
                                  emitter->nodes, erase, NULL);

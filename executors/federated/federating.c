@@ -49,7 +49,8 @@ static sheaf_future *place_at_clients(void *unused, void *members) {
 }
 
 static sheaf_future *fetch(sheaf_executor *executor, const sheaf_context *context,
-                           const sheaf_value *content) {
+                           sheaf_roster *unused, const sheaf_value *content) {
+    (void)unused;
     sheaf_executor *stack = sheaf_workers_of(executor)->items[0];
     sheaf_future *embedded = sheaf_embed(stack, context, content->federated.members);
     return sheaf_future_then(sheaf_compute_when_ready(stack, context, embedded), NULL,
@@ -57,7 +58,8 @@ static sheaf_future *fetch(sheaf_executor *executor, const sheaf_context *contex
 }
 
 static sheaf_status configure(sheaf_executor *executor, const sheaf_blueprint *blueprint) {
-    static const sheaf_dispatch dispatch = {{block_inputs, build_block}, sheaf_run_blocks, fetch};
+    static const sheaf_dispatch dispatch = {
+        {block_inputs, build_block, false}, sheaf_run_blocks, fetch};
     SHEAF_TRY(sheaf_json_object(blueprint->entry, SHEAF_WORDS("executor", "clients")));
     sheaf_json own = sheaf_json_optional(blueprint->entry, "clients");
     size_t lanes = executor->runtime->lanes->count;

@@ -6,8 +6,13 @@
 #include "executors/functions.h"
 
 /* The result takes the leaves of the argument as one flat struct, and gives those of the result in
- * another. Its only aggregation is federated_fold, and it has no federated_select. */
-SHEAF_MUST_USE sheaf_status sheaf_lower(const sheaf_computation *function, sheaf_computation **out);
+ * another. Its only aggregation is federated_fold, and it has no federated_select, unless the
+ * clients are `distant` and the table is too large to send them. */
+SHEAF_MUST_USE sheaf_status sheaf_lower(const sheaf_computation *function, bool distant,
+                                        sheaf_computation **out);
+
+/* One client's result of a select, from a struct of its keys, the largest key and the table. */
+sheaf_node *sheaf_build_entries(sheaf_builder *builder, sheaf_node *own, sheaf_node *select);
 
 /* Whether this intrinsic sends a value from each client to the server, to be combined there. */
 bool sheaf_is_aggregation(sheaf_intrinsic_id id);

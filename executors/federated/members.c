@@ -1,10 +1,14 @@
 #include "executors/federated/members.h"
 
+#include "executors/items.h"
+
 static const sheaf_function_class shards_class = {"shards"};
 
 static void destroy_shards(void *object) {
     sheaf_shards *shards = object;
+    sheaf_release(shards->layout);
     sheaf_release(shards->contents);
+    sheaf_release(shards->copy);
 }
 
 /* A function value is the one kind that is opaque to every other executor. */
@@ -12,7 +16,8 @@ sheaf_status sheaf_shards_create(const sheaf_type *type, sheaf_shards shards, sh
     sheaf_shards *state = sheaf_object_create(sizeof *state, destroy_shards);
     if (!state)
         return sheaf_no_memory();
-    *state = (sheaf_shards){shards.clients, sheaf_retain(shards.contents)};
+    *state = (sheaf_shards){sheaf_retain(shards.layout), sheaf_retain(shards.contents),
+                            sheaf_retain(shards.copy)};
     sheaf_status status = sheaf_function_create(type, &shards_class, state, out);
     sheaf_release(state);
     return status;
@@ -31,7 +36,7 @@ sheaf_status sheaf_count_clients(const sheaf_value *content, sheaf_cohort *cohor
     if (!shards &&
         (content->kind != SHEAF_FEDERATED || content->federated.placement != SHEAF_AT_CLIENTS))
         return SHEAF_OK;
-    size_t count = shards ? shards->clients : sheaf_value_count(content);
+    size_t count = shards ? shards->layout->clients : sheaf_value_count(content);
     if (cohort->known && cohort->count != count)
         return sheaf_fail(SHEAF_INVALID,
                           "the numbers of clients disagree: a value has %zu members, but %zu "
@@ -40,4 +45,39 @@ sheaf_status sheaf_count_clients(const sheaf_value *content, sheaf_cohort *cohor
     cohort->known = true;
     cohort->count = count;
     return SHEAF_OK;
+}
+
+static bool is_lost(const sheaf_context *context, size_t client) {
+    return sheaf_losses_among(context->losses, context->cohort.first + client, 1);
+}
+
+sheaf_status sheaf_collect_members(const sheaf_context *context, const sheaf_value *federated,
+                                   sheaf_value **out) {
+    sheaf_items all = sheaf_items_of(federated);
+    sheaf_list *left = sheaf_list_create(all.count);
+    if (!left)
+        return sheaf_no_memory();
+    size_t count = 0;
+    for (size_t i = 0; i < all.count; i++)
+        if (!is_lost(context, i))
+            left->items[count++] = sheaf_retain(all.values[i]);
+    sheaf_status status = sheaf_sequence_list(sheaf_member_type(federated), left, 0, count, out);
+    sheaf_release(left);
+    return status;
+}
+
+sheaf_status sheaf_deal_members(const sheaf_context *context, const sheaf_value *sequence,
+                                sheaf_value **out) {
+    const sheaf_type *member = sequence->sequence.element;
+    sheaf_value *zeros;
+    SHEAF_TRY(sheaf_value_zeros(member, &zeros));
+    sheaf_list *members = sheaf_list_create(context->cohort.count);
+    for (size_t i = 0, next = 0; members && i < members->count; i++)
+        members->items[i] =
+            sheaf_retain(is_lost(context, i) ? zeros : sheaf_value_item(sequence, next++));
+    sheaf_status status =
+        members ? sheaf_place(member, SHEAF_AT_CLIENTS, members, out) : sheaf_no_memory();
+    sheaf_release(members);
+    sheaf_release(zeros);
+    return status;
 }

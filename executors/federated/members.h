@@ -4,11 +4,12 @@
 #define SHEAF_EXECUTORS_FEDERATED_MEMBERS_H
 
 #include "executors/context.h"
-#include "values/value.h"
+#include "executors/federated/layout.h"
 
 typedef struct sheaf_shards {
-    size_t clients;
-    sheaf_list *contents; /* one for each child; NULL where it has no clients */
+    sheaf_layout *layout;
+    sheaf_list *contents; /* one for each child; NULL where it has no clients, or was lost */
+    sheaf_value *copy;    /* the same members as a federated value, if they have come back too */
 } sheaf_shards;
 
 SHEAF_MUST_USE sheaf_status sheaf_shards_create(const sheaf_type *type, sheaf_shards shards,
@@ -18,5 +19,13 @@ const sheaf_shards *sheaf_shards_of(const sheaf_value *content); /* NULL for any
 /* Learns the number of clients from the per-client leaves of `content`, which may be NULL. Fails if
  * they disagree with each other, or with what `cohort` knows. */
 SHEAF_MUST_USE sheaf_status sheaf_count_clients(const sheaf_value *content, sheaf_cohort *cohort);
+
+/* The members of the clients that have not been lost, as a sequence. */
+SHEAF_MUST_USE sheaf_status sheaf_collect_members(const sheaf_context *context,
+                                                  const sheaf_value *federated, sheaf_value **out);
+
+/* The reverse, from a list. The lost get zeros. */
+SHEAF_MUST_USE sheaf_status sheaf_deal_members(const sheaf_context *context,
+                                               const sheaf_value *sequence, sheaf_value **out);
 
 #endif

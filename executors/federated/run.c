@@ -1,7 +1,9 @@
 /* One call of a schedule, stage by stage. Each step waits for the last, on the coordinator's actor.
- */
-#include "executors/federated/coordinator.h"
+ *
+ * Once a child is lost, whatever its clients went into is wrong. So the call goes back to its first
+ * contact with the clients. If that was a pass, the survivors' answers to it still stand. */
 #include "executors/federated/members.h"
+#include "executors/federated/roster.h"
 #include "executors/items.h"
 
 typedef struct run {
@@ -11,6 +13,15 @@ typedef struct run {
     sheaf_type *result;
     sheaf_list *values; /* per-client content, or the content of a member below */
     size_t stage;
+
+    sheaf_roster *roster; /* NULL unless the workers are children */
+    size_t contacts;      /* since the call began, or began again */
+    size_t abandoned;     /* clients, as of the last contact */
+    struct {
+        size_t stage;
+        sheaf_list *values;
+        sheaf_pass_call *pass; /* NULL if it was to collect */
+    } first_contact;
 } run;
 
 static void destroy_run(void *object) {
@@ -20,6 +31,9 @@ static void destroy_run(void *object) {
     sheaf_release(self->schedule);
     sheaf_release(self->result);
     sheaf_release(self->values);
+    sheaf_release(self->roster);
+    sheaf_release(self->first_contact.values);
+    sheaf_release(self->first_contact.pass);
 }
 
 static sheaf_future *then(run *self, sheaf_future *source, sheaf_continuation next) {
@@ -59,7 +73,8 @@ static sheaf_status place_result(const run *self, size_t index, sheaf_value **ou
     const sheaf_value *value = self->values->items[index];
     if (type->kind == SHEAF_FEDERATED && !sheaf_is_per_client(type))
         return sheaf_place_copies(type->federated.member, type->federated.placement, value, 1, out);
-    *out = sheaf_retain(value);
+    const sheaf_shards *shards = sheaf_shards_of(value);
+    *out = sheaf_retain(shards && shards->copy ? shards->copy : value);
     return SHEAF_OK;
 }
 
@@ -79,11 +94,49 @@ static sheaf_future *finish(const run *self) {
 }
 
 static sheaf_future *begin_stage(run *self);
+static sheaf_future *dispatch_pass(run *self, sheaf_pass_call *call);
+
+/* NULL if there is no memory. */
+static sheaf_list *copy_list(const sheaf_list *list) {
+    sheaf_list *copy = sheaf_list_create(list->count);
+    for (size_t i = 0; copy && i < list->count; i++)
+        copy->items[i] = sheaf_retain(list->items[i]);
+    return copy;
+}
+
+static sheaf_status begin_contact(run *self, const sheaf_pass_call *pass) {
+    if (self->contacts++ || !self->roster || self->first_contact.values ||
+        self->schedule->contacts < 2)
+        return SHEAF_OK;
+    self->first_contact.stage = self->stage;
+    self->first_contact.pass = sheaf_retain(pass);
+    self->first_contact.values = copy_list(self->values);
+    return self->first_contact.values ? SHEAF_OK : sheaf_no_memory();
+}
+
+/* Whether the contact that has just ended lost clients who took part in an earlier one. */
+static bool end_contact(run *self) {
+    size_t before = self->abandoned;
+    self->abandoned = self->roster ? sheaf_losses_abandoned(self->context->losses) : 0;
+    return self->contacts > 1 && self->abandoned != before;
+}
+
+static sheaf_future *begin_again(run *self) {
+    sheaf_release(self->values);
+    if (!(self->values = copy_list(self->first_contact.values)))
+        return sheaf_future_failed(sheaf_no_memory());
+    self->stage = self->first_contact.stage;
+    self->contacts = 0;
+    return self->first_contact.pass ? dispatch_pass(self, self->first_contact.pass)
+                                    : begin_stage(self);
+}
 
 static sheaf_future *end_stage(void *state, void *outputs) {
     run *self = state;
     const sheaf_stage *stage = stage_of(self);
     if (outputs) {
+        if (end_contact(self))
+            return begin_again(self);
         store(self, stage->pass.folds, sheaf_value_item(outputs, 0));
         store(self, stage->pass.kept, sheaf_value_item(outputs, 1));
     }
@@ -99,6 +152,8 @@ static void destroy_pass_call(void *object) {
     sheaf_release(call->schedule);
     sheaf_release(call->shared);
     sheaf_release(call->members);
+    sheaf_release(call->roster);
+    sheaf_release(call->answers);
 }
 
 static sheaf_future *pass_over_nobody(const sheaf_pass_call *call) {
@@ -115,7 +170,7 @@ static sheaf_future *pass_over_nobody(const sheaf_pass_call *call) {
 }
 
 static sheaf_future *dispatch_pass(run *self, sheaf_pass_call *call) {
-    SHEAF_TRY_ASYNC(load_struct(self, call->pass->members, &call->members));
+    SHEAF_TRY_ASYNC(begin_contact(self, call));
     bool has_clients = self->context->cohort.count;
     return then(self, has_clients ? dispatch_of(self)->run_pass(call) : pass_over_nobody(call),
                 end_stage);
@@ -126,10 +181,15 @@ static sheaf_future *run_pass(void *state, void *shared) {
     sheaf_pass_call *call = sheaf_object_create(sizeof *call, destroy_pass_call);
     if (!call)
         return sheaf_future_failed(sheaf_no_memory());
-    *call = (sheaf_pass_call){sheaf_retain(self->executor), sheaf_retain(self->context),
-                              sheaf_retain(self->schedule), &stage_of(self)->pass,
-                              .shared = sheaf_retain(shared)};
-    sheaf_future *rest = dispatch_pass(self, call);
+    *call = (sheaf_pass_call){sheaf_retain(self->executor),
+                              sheaf_retain(self->context),
+                              sheaf_retain(self->schedule),
+                              self->stage,
+                              &stage_of(self)->pass,
+                              .shared = sheaf_retain(shared),
+                              .roster = sheaf_retain(self->roster)};
+    sheaf_status status = load_struct(self, call->pass->members, &call->members);
+    sheaf_future *rest = status ? sheaf_future_failed(status) : dispatch_pass(self, call);
     sheaf_release(call);
     return rest;
 }
@@ -148,46 +208,73 @@ static sheaf_future *begin_pass(void *state, void *server_outputs) {
     return then(self, computed, run_pass);
 }
 
+static sheaf_future *deal(void *context, void *sequence) {
+    sheaf_value *dealt;
+    SHEAF_TRY_ASYNC(sheaf_deal_members(context, sequence, &dealt));
+    return sheaf_future_of(SHEAF_OK, dealt);
+}
+
+static sheaf_future *begin_pass_with_list(void *state, void *list) {
+    sheaf_value *outputs;
+    SHEAF_TRY_ASYNC(sheaf_struct_of(list, &outputs));
+    sheaf_future *rest = begin_pass(state, outputs);
+    sheaf_release(outputs);
+    return rest;
+}
+
+static sheaf_future *deal_outputs(void *state, void *outputs) {
+    run *self = state;
+    sheaf_indexes indexes = stage_of(self)->server.outputs;
+    sheaf_list *dealt = sheaf_list_create(indexes.count);
+    for (size_t i = 0; dealt && i < indexes.count; i++) {
+        const sheaf_value *output = sheaf_value_item(outputs, i);
+        dealt->items[i] =
+            self->schedule->slots[indexes.items[i]].at_clients
+                ? sheaf_future_then(sheaf_compute(self->executor->below, self->context, output),
+                                    NULL, deal, self->context)
+                : sheaf_retain(output);
+    }
+    return then(self, sheaf_future_gather_list(dealt), begin_pass_with_list);
+}
+
+static sheaf_status collect(void *context, size_t index, sheaf_value *input, sheaf_value **out) {
+    (void)index;
+    if (input->kind == SHEAF_FEDERATED)
+        return sheaf_collect_members(context, input, out);
+    *out = sheaf_retain(input);
+    return SHEAF_OK;
+}
+
 static sheaf_future *run_server_work(void *state, void *inputs) {
     run *self = state;
-    sheaf_value *argument;
-    SHEAF_TRY_ASYNC(sheaf_struct_of(inputs, &argument));
+    bool has_collected = stage_of(self)->server.collects;
+    if (has_collected && end_contact(self))
+        return begin_again(self);
+    sheaf_value *fetched, *argument = NULL;
+    SHEAF_TRY_ASYNC(sheaf_struct_of(inputs, &fetched));
+    sheaf_status status = sheaf_map_items(fetched, NULL, collect, self->context, &argument);
+    sheaf_release(fetched);
+    SHEAF_TRY_ASYNC(status);
     sheaf_future *outputs = sheaf_invoke(self->executor->below, self->context,
                                          stage_of(self)->server.function, argument);
     sheaf_release(argument);
-    return then(self, outputs, begin_pass);
-}
-
-/* The members of the clients that have not been lost, as a sequence. */
-static sheaf_future *collect(void *state, void *federated) {
-    const sheaf_context *context = state;
-    sheaf_items all = sheaf_items_of(federated);
-    sheaf_list *left = sheaf_list_create(all.count);
-    if (!left)
-        return sheaf_future_failed(sheaf_no_memory());
-    size_t count = 0;
-    for (size_t i = 0; i < all.count; i++)
-        if (!sheaf_losses_among(context->losses, context->cohort.first + i, 1))
-            left->items[count++] = sheaf_retain(all.values[i]);
-    sheaf_value *sequence = NULL;
-    sheaf_status status =
-        sheaf_sequence_list(sheaf_member_type(federated), left, 0, count, &sequence);
-    sheaf_release(left);
-    return sheaf_future_of(status, sequence);
+    return then(self, outputs, has_collected ? deal_outputs : begin_pass);
 }
 
 static sheaf_future *begin_stage(run *self) {
     const sheaf_server_work *work = &stage_of(self)->server;
     if (!work->function)
         return begin_pass(self, NULL);
+    if (work->collects)
+        SHEAF_TRY_ASYNC(begin_contact(self, NULL));
     sheaf_list *inputs = load(self, work->inputs);
     for (size_t i = 0; inputs && i < inputs->count; i++) {
         if (!self->schedule->slots[work->inputs.items[i]].at_clients)
             continue;
-        sheaf_future *fetched =
-            dispatch_of(self)->fetch(self->executor, self->context, inputs->items[i]);
+        sheaf_future *members =
+            dispatch_of(self)->fetch(self->executor, self->context, self->roster, inputs->items[i]);
         sheaf_release(inputs->items[i]);
-        inputs->items[i] = sheaf_future_then(fetched, NULL, collect, self->context);
+        inputs->items[i] = members;
     }
     return then(self, sheaf_future_gather_list(inputs), run_server_work);
 }
@@ -210,6 +297,9 @@ static sheaf_future *copy_to_clients(void *state, void *all_equal) {
 
 /* A new reference to the value, or to the future value, that `leaf` is as source `index`. */
 static void *admit(const run *self, size_t index, const sheaf_value *leaf) {
+    const sheaf_shards *shards = sheaf_shards_of(leaf);
+    if (shards && !sheaf_layouts_equal(shards->layout, self->roster->layout))
+        return sheaf_compute(self->executor, self->context, leaf); /* state moves to its data */
     if (leaf->kind != SHEAF_FEDERATED || leaf->federated.placement == SHEAF_AT_CLIENTS)
         return sheaf_retain(leaf);
     if (!self->schedule->slots[index].at_clients)
@@ -230,13 +320,39 @@ static const sheaf_value *source_at(const sheaf_schedule *schedule, size_t index
                : sheaf_value_item(leaves, instruction->detail.index);
 }
 
-static sheaf_future *start(run *self, const sheaf_context *context, const sheaf_value *leaves) {
-    size_t count = self->schedule->function->count - 1;
+static sheaf_status muster(run *self, const sheaf_context *context, const sheaf_list *sources) {
+    sheaf_value *const *values = (sheaf_value *const *)sources->items;
     sheaf_cohort cohort = context->cohort;
-    SHEAF_TRY_ASYNC(sheaf_count_clients(leaves, &cohort));
-    for (size_t i = 0; i < count; i++)
-        SHEAF_TRY_ASYNC(sheaf_count_clients(source_at(self->schedule, i, leaves), &cohort));
-    SHEAF_TRY_ASYNC(sheaf_context_derive(context, cohort, &self->context));
+    for (size_t i = 0; i < sources->count; i++)
+        SHEAF_TRY(sheaf_count_clients(values[i], &cohort));
+    if (!((const sheaf_coordinator *)self->executor->state)->brood)
+        return sheaf_context_derive(context, cohort, &self->context);
+    SHEAF_TRY(sheaf_context_begin(context, cohort, &self->context));
+    return sheaf_roster_create(self->executor, self->context, sources->count, values,
+                               &self->roster);
+}
+
+/* The argument's leaves and the sources. A leaf that nothing reads still says who the clients are.
+ */
+static sheaf_list *list_sources(const sheaf_schedule *schedule, const sheaf_value *leaves) {
+    size_t given = leaves ? leaves->fields.count : 0;
+    sheaf_list *all = sheaf_list_create(given + schedule->function->count - 1);
+    for (size_t i = 0; all && i < all->count; i++) {
+        bool is_literal =
+            i >= given && schedule->function->instructions[i - given].form == SHEAF_FORM_LITERAL;
+        if (i < given || is_literal)
+            all->items[i] = sheaf_retain(is_literal ? source_at(schedule, i - given, leaves)
+                                                    : sheaf_value_item(leaves, i));
+    }
+    return all;
+}
+
+static sheaf_future *start(run *self, const sheaf_context *context, const sheaf_value *leaves) {
+    sheaf_list *given = list_sources(self->schedule, leaves);
+    sheaf_status status = given ? muster(self, context, given) : sheaf_no_memory();
+    sheaf_release(given);
+    SHEAF_TRY_ASYNC(status);
+    size_t count = self->schedule->function->count - 1;
     sheaf_list *sources = sheaf_list_create(count);
     for (size_t i = 0; sources && i < count; i++) {
         const sheaf_value *leaf = source_at(self->schedule, i, leaves);

@@ -50,6 +50,8 @@ static sheaf_status reach(cutter *self, const part *where, size_t index) {
     if (!own->wanted)
         SHEAF_TRY(SHEAF_PUSH(&self->schedule->stages[where->stage].spent, index));
     own->wanted = true;
+    self->schedule->uses[index].passes += where->is_pass;
+    self->schedule->uses[index].at_server |= !where->is_pass;
     sheaf_indexes *inputs = slot.at_clients ? where->from_clients : where->from_server;
     return SHEAF_PUSH(inputs, index);
 }
@@ -92,6 +94,9 @@ static sheaf_status cut_stage(cutter *self, size_t number) {
     sheaf_server_work *work = &self->schedule->stages[number].server;
     SHEAF_TRY(cut(self, &(part){number, false, &work->inputs, &work->inputs, &work->outputs,
                                 &work->outputs}));
+    for (size_t i = 0; i < work->inputs.count; i++)
+        work->collects |= self->schedule->slots[work->inputs.items[i]].at_clients;
+    self->schedule->contacts += (size_t)work->collects + (pass->share != NULL);
     return self->emitter.body.count ? sheaf_emit_server_work(&self->emitter, work) : SHEAF_OK;
 }
 
@@ -105,8 +110,10 @@ static sheaf_status cut_stages(cutter *self) {
         *highest = i;
     }
     const sheaf_instruction *results = sheaf_results_of(schedule);
-    for (size_t i = 0; i < results->operand_count; i++)
+    for (size_t i = 0; i < results->operand_count; i++) {
         self->marks[results->operands[i]].wanted = true;
+        schedule->uses[results->operands[i]].is_result = true;
+    }
     for (size_t number = schedule->stage_count; number--;)
         SHEAF_TRY(cut_stage(self, number));
     return SHEAF_OK;
@@ -114,7 +121,9 @@ static sheaf_status cut_stages(cutter *self) {
 
 static sheaf_status fill(sheaf_schedule *schedule, const sheaf_share_form *form) {
     size_t count = schedule->function->count;
-    if (!(schedule->slots = sheaf_allocate(count, sizeof *schedule->slots)))
+    schedule->slots = sheaf_allocate(count, sizeof *schedule->slots);
+    schedule->uses = sheaf_allocate(count, sizeof *schedule->uses);
+    if (!schedule->slots || !schedule->uses)
         return sheaf_no_memory();
     size_t stages = sheaf_fill_timetable(schedule->function, schedule->slots);
     if (!(schedule->stages = sheaf_allocate(stages, sizeof *schedule->stages)))
@@ -144,6 +153,7 @@ static void clear_stage(sheaf_stage *stage) {
         sheaf_free(lists[i].items);
     sheaf_value *functions[] = {stage->server.function, pass->share, pass->merge, pass->empty};
     sheaf_values_clear(functions, SHEAF_COUNT(functions));
+    sheaf_release(pass->embedded);
 }
 
 static void destroy_schedule(void *object) {
@@ -152,6 +162,7 @@ static void destroy_schedule(void *object) {
         clear_stage(&schedule->stages[i]);
     sheaf_free(schedule->stages);
     sheaf_free(schedule->slots);
+    sheaf_free(schedule->uses);
     sheaf_release(schedule->function);
 }
 
@@ -160,7 +171,7 @@ sheaf_status sheaf_schedule_create(const sheaf_computation *function, const shea
     sheaf_schedule *schedule = sheaf_object_create(sizeof *schedule, destroy_schedule);
     if (!schedule)
         return sheaf_no_memory();
-    sheaf_status status = sheaf_lower(function, &schedule->function);
+    sheaf_status status = sheaf_lower(function, form->is_distant, &schedule->function);
     if (!status)
         status = fill(schedule, form);
     if (status)

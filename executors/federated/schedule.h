@@ -9,9 +9,10 @@
 typedef SHEAF_VECTOR(size_t) sheaf_indexes;
 
 typedef struct sheaf_server_work {
-    sheaf_indexes inputs; /* one that is at the clients is collected into a sequence */
-    sheaf_indexes outputs;
+    sheaf_indexes inputs;  /* one that is at the clients is collected into a sequence */
+    sheaf_indexes outputs; /* one that is at the clients comes as a sequence, and is dealt out */
     sheaf_value *function; /* from a struct of the one to a struct of the other; or NULL */
+    bool collects;
 } sheaf_server_work;
 
 /* S is a struct with a partial result for each fold. */
@@ -19,9 +20,10 @@ typedef struct sheaf_pass {
     sheaf_indexes shared;  /* from the server, the same for every client */
     sheaf_indexes members; /* from each client */
     sheaf_indexes folds, kept;
-    sheaf_value *share; /* (<shared, inputs> -> <S, kept>) for some clients; NULL if no pass */
-    sheaf_value *merge; /* (<shared, <S, S>> -> S) */
-    sheaf_value *empty; /* (<shared, <>> -> S) for no clients */
+    sheaf_value *share;   /* (<shared, inputs> -> <S, kept>) for some clients; NULL if no pass */
+    sheaf_value *merge;   /* (<shared, <S, S>> -> S) */
+    sheaf_value *empty;   /* (<shared, <>> -> S) for no clients */
+    sheaf_list *embedded; /* for composing: the future content of `share` at each child; or NULL */
 } sheaf_pass;
 
 typedef struct sheaf_stage {
@@ -30,11 +32,19 @@ typedef struct sheaf_stage {
     sheaf_indexes spent; /* that nothing reads afterwards */
 } sheaf_stage;
 
+/* Who reads a value, outside the part of a stage that makes it. */
+typedef struct sheaf_use {
+    size_t passes;
+    bool at_server, is_result;
+} sheaf_use;
+
 /* An object. */
 typedef struct sheaf_schedule {
     sheaf_computation *function; /* lowered */
     sheaf_slot *slots;
+    sheaf_use *uses;
     size_t stage_count;
+    size_t contacts; /* with the clients: passes, and server work that collects */
     sheaf_stage *stages;
 } sheaf_schedule;
 
@@ -51,6 +61,7 @@ typedef struct sheaf_pass_parts {
 typedef struct sheaf_share_form {
     const sheaf_type *(*inputs)(sheaf_builder *builder, const sheaf_type *members);
     sheaf_node *(*body)(sheaf_builder *builder, sheaf_node *inputs, const sheaf_pass_parts *parts);
+    bool is_distant; /* what is shared with that stack costs its bytes */
 } sheaf_share_form;
 
 SHEAF_MUST_USE sheaf_status sheaf_schedule_create(const sheaf_computation *function,

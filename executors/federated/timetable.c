@@ -19,6 +19,8 @@ static sheaf_role role_of(const timetable *table, const sheaf_instruction *instr
     if (form == SHEAF_FORM_LITERAL || form == SHEAF_FORM_LAMBDA || form == SHEAF_FORM_STRUCT ||
         sheaf_is_intrinsic(instruction, SHEAF_FEDERATED_ZIP_AT_CLIENTS))
         return SHEAF_ROLE_FLOATING;
+    if (sheaf_is_intrinsic(instruction, SHEAF_FEDERATED_SELECT))
+        return SHEAF_ROLE_SELECT;
     return sheaf_is_intrinsic(instruction, SHEAF_FEDERATED_FOLD) ? SHEAF_ROLE_FOLD
                                                                  : SHEAF_ROLE_WORK;
 }
@@ -34,7 +36,9 @@ static bool is_at_clients(const timetable *table, const sheaf_instruction *instr
 /* 1 if a pass must end between the operand and its user. */
 static size_t lag(const timetable *table, size_t user, size_t operand) {
     return table->slots[operand].role == SHEAF_ROLE_FOLD ||
-           sheaf_is_intrinsic(&table->instructions[user], SHEAF_FEDERATED_COLLECT);
+           sheaf_is_intrinsic(&table->instructions[user], SHEAF_FEDERATED_COLLECT) ||
+           (table->slots[operand].at_clients &&
+            sheaf_is_intrinsic(&table->instructions[user], SHEAF_FEDERATED_SELECT));
 }
 
 static size_t earliest(const timetable *table, size_t index) {

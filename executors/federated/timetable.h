@@ -11,6 +11,7 @@ typedef enum sheaf_role {
     SHEAF_ROLE_FLOATING, /* costs nothing, so it is made again wherever it is needed */
     SHEAF_ROLE_SOURCE,   /* is there from the start: the argument, or a per-client literal */
     SHEAF_ROLE_FOLD,     /* runs in a pass, and is at the server after it */
+    SHEAF_ROLE_SELECT, /* runs at the server on the clients' keys, and is at the clients after it */
 } sheaf_role;
 
 typedef struct sheaf_slot {
@@ -23,7 +24,7 @@ typedef struct sheaf_slot {
 size_t sheaf_fill_timetable(const sheaf_computation *function, sheaf_slot *slots);
 
 static inline bool sheaf_runs_in_pass(sheaf_slot slot) {
-    return slot.at_clients || slot.role == SHEAF_ROLE_FOLD;
+    return (slot.at_clients && slot.role != SHEAF_ROLE_SELECT) || slot.role == SHEAF_ROLE_FOLD;
 }
 
 #endif

@@ -40,9 +40,15 @@ SHEAF_API void *sheaf_context_host(const sheaf_context *context);
 /* SHEAF_OK while work under `context` should go on. A backend that works for long asks this. */
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_context_check(const sheaf_context *context);
 
-/* Failure `index` among those that were tolerated so far, in the order of their clients: gives the
- * client's position in its call, and its error, borrowed from `context`. False past the last. */
+/* Client `index` among those that calls went on without so far, in their order: one whose failure
+ * was tolerated, or whose child was lost. Gives the client's position in its call, and its error,
+ * borrowed from `context`. False past the last. */
 SHEAF_API bool sheaf_context_failure(const sheaf_context *context, size_t index, size_t *client,
                                      sheaf_status *error);
+
+/* The same for the children of `composing` that were lost while a quorum survived: gives the name,
+ * which is the index for a child of a list, and "a/b" for child b of child a. */
+SHEAF_API bool sheaf_context_lost(const sheaf_context *context, size_t index, const char **child,
+                                  sheaf_status *error);
 
 #endif

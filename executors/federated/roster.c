@@ -1,0 +1,226 @@
+#include "executors/federated/roster.h"
+
+#include "executors/federated/members.h"
+#include "executors/items.h"
+#include "executors/runtime.h"
+
+static void destroy_roster(void *object) {
+    sheaf_roster *roster = object;
+    for (size_t i = 0; i < roster->brood->count; i++) {
+        sheaf_child *child = &roster->children[i];
+        for (size_t j = 0; j < child->sent.count; j++) {
+            sheaf_release(child->sent.items[j].value);
+            sheaf_release(child->sent.items[j].content);
+        }
+        sheaf_free(child->sent.items);
+        sheaf_release(child->context);
+        sheaf_release(child->loss);
+    }
+    sheaf_release(roster->layout);
+    sheaf_release(roster->executor);
+}
+
+/* Below a context, clients have consecutive numbers. If a child's are not, it counts from 0. */
+static sheaf_status enrol(sheaf_roster *roster, const sheaf_context *whole, size_t index) {
+    const sheaf_layout *layout = roster->layout;
+    sheaf_child *child = &roster->children[index];
+    child->stack = sheaf_workers_of(roster->executor)->items[index];
+    sheaf_cohort cohort = {.known = true, .count = sheaf_layout_count(layout, index)};
+    if (!cohort.count)
+        return SHEAF_OK;
+    if (!layout->positions)
+        cohort.first = whole->cohort.first + layout->bounds->numbers[index];
+    SHEAF_TRY(sheaf_context_derive(whole, cohort, &child->context));
+    child->context->dispensable |= roster->brood->quorum < roster->brood->count;
+    if (!layout->positions)
+        return SHEAF_OK;
+    sheaf_release(child->context->losses);
+    child->context->losses = NULL;
+    return sheaf_losses_part(whole->losses, whole->cohort.first, layout->positions->items[index],
+                             &child->context->losses);
+}
+
+sheaf_status sheaf_roster_create(sheaf_executor *executor, const sheaf_context *context,
+                                 size_t count, sheaf_value *const *values, sheaf_roster **out) {
+    const sheaf_brood *brood = ((const sheaf_coordinator *)executor->state)->brood;
+    sheaf_roster *roster =
+        sheaf_object_create(sizeof *roster + brood->count * sizeof(sheaf_child), destroy_roster);
+    if (!roster)
+        return sheaf_no_memory();
+    roster->executor = sheaf_retain(executor);
+    roster->brood = brood;
+    sheaf_status status =
+        sheaf_layout_create(brood, context->cohort.count, count, values, &roster->layout);
+    for (size_t i = 0; i < brood->count && !status; i++)
+        status = enrol(roster, context, i);
+    if (status)
+        sheaf_release(roster);
+    else
+        *out = roster;
+    return status;
+}
+
+size_t sheaf_child_losses(const sheaf_child *child) {
+    const sheaf_context *context = child->context;
+    return sheaf_losses_among(context->losses, context->cohort.first, context->cohort.count);
+}
+
+bool sheaf_child_takes_part(const sheaf_child *child) {
+    return child->context && sheaf_child_losses(child) < child->context->cohort.count;
+}
+
+static sheaf_status place_zeros(const sheaf_type *member, size_t count, sheaf_value **out) {
+    sheaf_value *zeros;
+    SHEAF_TRY(sheaf_value_zeros(member, &zeros));
+    sheaf_status status = sheaf_place_copies(member, SHEAF_AT_CLIENTS, zeros, count, out);
+    sheaf_release(zeros);
+    return status;
+}
+
+sheaf_status sheaf_roster_cut(const sheaf_roster *roster, size_t child, const sheaf_value *content,
+                              sheaf_value **out) {
+    const sheaf_shards *shards = sheaf_shards_of(content);
+    if (!shards)
+        return sheaf_layout_cut(roster->layout, child, content, out);
+    if (!shards->contents->items[child])
+        return place_zeros(sheaf_unplaced(content->function.type),
+                           sheaf_layout_count(roster->layout, child), out);
+    *out = sheaf_retain(shards->contents->items[child]);
+    return SHEAF_OK;
+}
+
+static sheaf_status spread_part(const sheaf_layout *layout, size_t child, const sheaf_type *member,
+                                const sheaf_value *part, sheaf_list *members) {
+    size_t count = sheaf_layout_count(layout, child);
+    sheaf_value *zeros = NULL;
+    if (part && sheaf_value_count(part) != count)
+        return sheaf_fail(SHEAF_FAILED, "a child gave %zu members for its %zu clients",
+                          sheaf_value_count(part), count);
+    if (!part && count)
+        SHEAF_TRY(sheaf_value_zeros(member, &zeros));
+    for (size_t i = 0; i < count; i++)
+        members->items[sheaf_layout_client(layout, child, i)] =
+            sheaf_retain(part ? sheaf_value_item(part, i) : zeros);
+    sheaf_release(zeros);
+    return SHEAF_OK;
+}
+
+sheaf_status sheaf_join_members(const sheaf_layout *layout, const sheaf_type *member,
+                                const sheaf_list *parts, sheaf_value **out) {
+    sheaf_list *members = sheaf_list_create(layout->clients);
+    if (!members)
+        return sheaf_no_memory();
+    sheaf_status status = SHEAF_OK;
+    for (size_t i = 0; i < parts->count && !status; i++)
+        status = spread_part(layout, i, member, parts->items[i], members);
+    if (!status)
+        status = sheaf_place(member, SHEAF_AT_CLIENTS, members, out);
+    sheaf_release(members);
+    return status;
+}
+
+/* An object: questions that the children have yet to answer. */
+typedef struct inquiry {
+    sheaf_roster *roster;
+    size_t quorum;
+    sheaf_list *questions;
+} inquiry;
+
+static void destroy_inquiry(void *object) {
+    inquiry *self = object;
+    sheaf_release(self->roster);
+    sheaf_release(self->questions);
+}
+
+/* A deadline that is not the call's own is a link's, whose other end hangs. */
+static bool is_loss(const sheaf_child *child, sheaf_status error) {
+    if (sheaf_status_code(error) != SHEAF_DEADLINE_EXCEEDED)
+        return sheaf_status_code(error) == SHEAF_UNAVAILABLE;
+    sheaf_status own = sheaf_context_check(child->context);
+    sheaf_release(own);
+    return !own;
+}
+
+static sheaf_status blame(const sheaf_roster *roster, size_t child, sheaf_status error) {
+    sheaf_code code = sheaf_status_code(error);
+    if (code != SHEAF_INVALID && code != SHEAF_FAILED)
+        return error;
+    return sheaf_annotate(error, "child %s%s", (const char *)roster->brood->names->items[child],
+                          roster->layout->positions ? ", counting its own clients" : "");
+}
+
+static sheaf_status check_quorum(const sheaf_roster *roster, size_t quorum) {
+    size_t left = roster->brood->count;
+    for (size_t i = 0; i < roster->brood->count; i++)
+        left -= roster->children[i].loss != SHEAF_OK;
+    if (left >= quorum)
+        return SHEAF_OK;
+    sheaf_text text = {0};
+    for (size_t i = 0; i < roster->brood->count; i++)
+        if (roster->children[i].loss)
+            sheaf_text_printf(&text, "lost child %s: %s; ",
+                              (const char *)roster->brood->names->items[i],
+                              sheaf_status_message(roster->children[i].loss));
+    sheaf_text_printf(&text, "that leaves %zu of %zu children, and the quorum is %zu", left,
+                      roster->brood->count, quorum);
+    return sheaf_text_fail(&text, SHEAF_UNAVAILABLE);
+}
+
+static sheaf_status abandon(const sheaf_roster *roster, size_t index) {
+    const sheaf_child *child = &roster->children[index];
+    const char *label = roster->brood->labels->items[index];
+    sheaf_log(roster->executor->runtime, SHEAF_LOG_WARNING, "going on without child %s: %s", label,
+              sheaf_status_message(child->loss));
+    return sheaf_losses_abandon(child->context->losses, child->context->cohort.first,
+                                child->context->cohort.count, label, child->loss);
+}
+
+static sheaf_status take_answers(const inquiry *self, sheaf_list *answers) {
+    sheaf_roster *roster = self->roster;
+    for (size_t i = 0; i < answers->count; i++) {
+        const sheaf_future *question = self->questions->items[i];
+        sheaf_status error = question ? sheaf_future_outcome(question, &answers->items[i]) : NULL;
+        if (error && !is_loss(&roster->children[i], error))
+            return blame(roster, i, error);
+        if (error) {
+            sheaf_release(roster->children[i].loss);
+            roster->children[i].loss = sheaf_recode(error, SHEAF_UNAVAILABLE);
+        }
+    }
+    SHEAF_TRY(check_quorum(roster, self->quorum));
+    for (size_t i = 0; i < answers->count; i++)
+        if (self->questions->items[i] && roster->children[i].loss)
+            SHEAF_TRY(abandon(roster, i));
+    return SHEAF_OK;
+}
+
+static sheaf_future *conclude(void *state, void *unused) {
+    (void)unused;
+    const inquiry *self = state;
+    sheaf_list *answers = sheaf_list_create(self->questions->count);
+    return sheaf_future_of(answers ? take_answers(self, answers) : sheaf_no_memory(), answers);
+}
+
+/* Each question keeps its own error for `conclude`. One that none has is the gathering's. */
+static sheaf_future *look_closer(void *state, sheaf_status error) {
+    const inquiry *self = state;
+    for (size_t i = 0; i < self->questions->count; i++)
+        if (self->questions->items[i] && !sheaf_future_is_settled(self->questions->items[i]))
+            return sheaf_future_failed(sheaf_retain(error));
+    return sheaf_future_ready(NULL);
+}
+
+sheaf_future *sheaf_roster_gather(sheaf_roster *roster, size_t quorum, sheaf_list *questions) {
+    inquiry *self = questions ? sheaf_object_create(sizeof *self, destroy_inquiry) : NULL;
+    if (!self)
+        return sheaf_future_of(sheaf_no_memory(), questions);
+    *self = (inquiry){sheaf_retain(roster), quorum, questions};
+    sheaf_list *awaited = sheaf_list_create(questions->count);
+    for (size_t i = 0; awaited && i < awaited->count; i++)
+        awaited->items[i] = sheaf_retain(questions->items[i]);
+    sheaf_future *settled =
+        sheaf_future_catch(sheaf_future_gather_list(awaited), look_closer, self);
+    sheaf_future *answers = sheaf_future_then(settled, roster->executor->actor, conclude, self);
+    sheaf_release(self);
+    return answers;
+}
