@@ -1,7 +1,7 @@
 /* A pass over the children of a composing executor. Each gets its clients as one call, all at once,
  * and answers with its partial results, which merge as a binary tree. */
 #include "executors/federated/members.h"
-#include "executors/federated/roster.h"
+#include "executors/federated/muster.h"
 #include "executors/items.h"
 
 /* An object: one child's part in a pass. */
@@ -41,8 +41,8 @@ static bool is_copied(const sheaf_schedule *schedule, const sheaf_pass *pass, bo
     return use->at_server || (use->is_result && may_be_lost && !is_data);
 }
 
-static bool may_lose(const sheaf_roster *roster) {
-    return roster->brood->quorum < roster->brood->count;
+static bool may_lose(const sheaf_muster *muster) {
+    return muster->brood->quorum < muster->brood->count;
 }
 
 static sheaf_status choose_copy(void *state, size_t index, sheaf_value *kept, sheaf_value **out) {
@@ -96,9 +96,9 @@ static sheaf_future *call_child(void *state, void *result) {
 
 /* A pass's function stays with each child, which then schedules and compiles it only once. */
 static sheaf_future *send_function(const sheaf_pass_call *call, size_t index) {
-    const sheaf_child *child = &call->roster->children[index];
+    const sheaf_child *child = &call->muster->children[index];
     sheaf_list **all = &call->schedule->stages[call->stage].pass.embedded;
-    if (!*all && !(*all = sheaf_list_create(call->roster->brood->count)))
+    if (!*all && !(*all = sheaf_list_create(call->muster->brood->count)))
         return sheaf_future_failed(sheaf_no_memory());
     sheaf_future *known = (*all)->items[index];
     if (!known || !sheaf_future_is_settled(known) || known->error) {
@@ -110,11 +110,11 @@ static sheaf_future *send_function(const sheaf_pass_call *call, size_t index) {
 
 static sheaf_future *send_part(const sheaf_pass_call *call, size_t index, size_t instruction,
                                const sheaf_value *value) {
-    const sheaf_child *child = &call->roster->children[index];
+    const sheaf_child *child = &call->muster->children[index];
     if (!call->schedule->slots[instruction].at_clients)
         return sheaf_embed(child->stack, child->context, value);
     sheaf_value *part;
-    SHEAF_TRY_ASYNC(sheaf_roster_cut(call->roster, index, value, &part));
+    SHEAF_TRY_ASYNC(sheaf_muster_cut(call->muster, index, value, &part));
     sheaf_future *content = sheaf_embed(child->stack, child->context, part);
     sheaf_release(part);
     return content;
@@ -125,7 +125,7 @@ static sheaf_future *send_value(const sheaf_pass_call *call, size_t index, size_
                                 const sheaf_value *value) {
     if (call->schedule->uses[instruction].passes < 2)
         return send_part(call, index, instruction, value);
-    sheaf_child *child = &call->roster->children[index];
+    sheaf_child *child = &call->muster->children[index];
     for (size_t i = 0; i < child->sent.count; i++)
         if (child->sent.items[i].instruction == instruction &&
             sheaf_value_equal(child->sent.items[i].value, value))
@@ -156,7 +156,7 @@ static sheaf_future *send_all(const sheaf_pass_call *call, size_t index) {
 /* The future assignment, answered. A pass that is made again asks only those whose answer would
  * differ. */
 static sheaf_future *ask(const sheaf_pass_call *call, size_t index) {
-    const sheaf_child *child = &call->roster->children[index];
+    const sheaf_child *child = &call->muster->children[index];
     if (!sheaf_child_takes_part(child))
         return NULL;
     const assignment *earlier = call->answers ? call->answers->items[index] : NULL;
@@ -167,7 +167,7 @@ static sheaf_future *ask(const sheaf_pass_call *call, size_t index) {
         return sheaf_future_failed(sheaf_no_memory());
     *self = (assignment){sheaf_retain(child->stack), sheaf_retain(child->context),
                          sheaf_retain(call->schedule), call->pass,
-                         .may_be_lost = may_lose(call->roster)};
+                         .may_be_lost = may_lose(call->muster)};
     sheaf_future *answered = sheaf_future_then(send_all(call, index), NULL, call_child, self);
     sheaf_release(self);
     return answered;
@@ -191,7 +191,7 @@ static sheaf_future *merge(sheaf_pass_call *call, size_t first, size_t count) {
         return sheaf_future_then(sheaf_future_gather(2, halves), NULL, merge_pair, call);
     }
     const assignment *own = call->answers->items[first];
-    bool counts = own && sheaf_child_takes_part(&call->roster->children[first]);
+    bool counts = own && sheaf_child_takes_part(&call->muster->children[first]);
     return sheaf_future_ready(counts ? sheaf_value_item(sheaf_value_item(own->answer, 0), 0)
                                      : NULL);
 }
@@ -210,9 +210,9 @@ static sheaf_list *list_kept(const sheaf_list *answers, size_t index, bool copie
 
 static sheaf_status shard_kept(const sheaf_pass_call *call, size_t index, sheaf_value **out) {
     const sheaf_type *type = kept_type(call->schedule, call->pass, index);
-    sheaf_shards shards = {call->roster->layout, list_kept(call->answers, index, false), NULL};
+    sheaf_shards shards = {call->muster->layout, list_kept(call->answers, index, false), NULL};
     sheaf_status status = shards.contents ? SHEAF_OK : sheaf_no_memory();
-    if (!status && is_copied(call->schedule, call->pass, may_lose(call->roster), index)) {
+    if (!status && is_copied(call->schedule, call->pass, may_lose(call->muster), index)) {
         sheaf_list *copies = list_kept(call->answers, index, true);
         status = copies
                      ? sheaf_join_members(shards.layout, sheaf_unplaced(type), copies, &shards.copy)
@@ -247,10 +247,10 @@ static sheaf_future *merge_answers(void *state, void *answers) {
 }
 
 sheaf_future *sheaf_run_children(sheaf_pass_call *call) {
-    const sheaf_brood *brood = call->roster->brood;
+    const sheaf_brood *brood = call->muster->brood;
     sheaf_list *questions = sheaf_list_create(brood->count);
     for (size_t i = 0; questions && i < questions->count; i++)
         questions->items[i] = ask(call, i);
-    return sheaf_future_then(sheaf_roster_gather(call->roster, brood->quorum, questions),
+    return sheaf_future_then(sheaf_muster_gather(call->muster, brood->quorum, questions),
                              call->executor->actor, merge_answers, call);
 }

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "executors/builtin.h"
-#include "executors/federated/roster.h"
+#include "executors/federated/muster.h"
 #include "executors/runtime.h"
 #include "executors/stack.h"
 

@@ -6,7 +6,7 @@
 #include "executors/executor.h"
 #include "executors/federated/schedule.h"
 
-typedef struct sheaf_roster sheaf_roster; /* see executors/federated/roster.h */
+typedef struct sheaf_muster sheaf_muster; /* see executors/federated/muster.h */
 
 /* An object: one pass. A dispatch sees only those that have clients. */
 typedef struct sheaf_pass_call {
@@ -19,7 +19,7 @@ typedef struct sheaf_pass_call {
     sheaf_value *members; /* a struct of per-client content */
 
     /* Only where the workers are children. */
-    sheaf_roster *roster;
+    sheaf_muster *muster;
     sheaf_list *answers; /* theirs, in case the pass is made again without one of them */
 } sheaf_pass_call;
 
@@ -29,9 +29,9 @@ typedef struct sheaf_dispatch {
     /* The future <S, kept>: the merged partial results, and a struct of per-client content. */
     sheaf_future *(*run_pass)(sheaf_pass_call *call);
 
-    /* The future value of per-client content. `roster` is the call's, if there is one. */
+    /* The future value of per-client content. `muster` is the call's, if there is one. */
     sheaf_future *(*fetch)(sheaf_executor *executor, const sheaf_context *context,
-                           sheaf_roster *roster, const sheaf_value *content);
+                           sheaf_muster *muster, const sheaf_value *content);
 } sheaf_dispatch;
 
 /* The executor's state. */

@@ -49,7 +49,7 @@ static sheaf_future *place_at_clients(void *unused, void *members) {
 }
 
 static sheaf_future *fetch(sheaf_executor *executor, const sheaf_context *context,
-                           sheaf_roster *unused, const sheaf_value *content) {
+                           sheaf_muster *unused, const sheaf_value *content) {
     (void)unused;
     sheaf_executor *stack = sheaf_workers_of(executor)->items[0];
     sheaf_future *embedded = sheaf_embed(stack, context, content->federated.members);

@@ -3,7 +3,7 @@
  * Once a child is lost, whatever its clients went into is wrong. So the call goes back to its first
  * contact with the clients. If that was a pass, the survivors' answers to it still stand. */
 #include "executors/federated/members.h"
-#include "executors/federated/roster.h"
+#include "executors/federated/muster.h"
 #include "executors/items.h"
 
 typedef struct run {
@@ -14,7 +14,7 @@ typedef struct run {
     sheaf_list *values; /* per-client content, or the content of a member below */
     size_t stage;
 
-    sheaf_roster *roster; /* NULL unless the workers are children */
+    sheaf_muster *muster; /* NULL unless the workers are children */
     size_t contacts;      /* since the call began, or began again */
     size_t abandoned;     /* clients, as of the last contact */
     struct {
@@ -31,7 +31,7 @@ static void destroy_run(void *object) {
     sheaf_release(self->schedule);
     sheaf_release(self->result);
     sheaf_release(self->values);
-    sheaf_release(self->roster);
+    sheaf_release(self->muster);
     sheaf_release(self->first_contact.values);
     sheaf_release(self->first_contact.pass);
 }
@@ -105,7 +105,7 @@ static sheaf_list *copy_list(const sheaf_list *list) {
 }
 
 static sheaf_status begin_contact(run *self, const sheaf_pass_call *pass) {
-    if (self->contacts++ || !self->roster || self->first_contact.values ||
+    if (self->contacts++ || !self->muster || self->first_contact.values ||
         self->schedule->contacts < 2)
         return SHEAF_OK;
     self->first_contact.stage = self->stage;
@@ -117,7 +117,7 @@ static sheaf_status begin_contact(run *self, const sheaf_pass_call *pass) {
 /* Whether the contact that has just ended lost clients who took part in an earlier one. */
 static bool end_contact(run *self) {
     size_t before = self->abandoned;
-    self->abandoned = self->roster ? sheaf_losses_abandoned(self->context->losses) : 0;
+    self->abandoned = self->muster ? sheaf_losses_abandoned(self->context->losses) : 0;
     return self->contacts > 1 && self->abandoned != before;
 }
 
@@ -152,7 +152,7 @@ static void destroy_pass_call(void *object) {
     sheaf_release(call->schedule);
     sheaf_release(call->shared);
     sheaf_release(call->members);
-    sheaf_release(call->roster);
+    sheaf_release(call->muster);
     sheaf_release(call->answers);
 }
 
@@ -187,7 +187,7 @@ static sheaf_future *run_pass(void *state, void *shared) {
                               self->stage,
                               &stage_of(self)->pass,
                               .shared = sheaf_retain(shared),
-                              .roster = sheaf_retain(self->roster)};
+                              .muster = sheaf_retain(self->muster)};
     sheaf_status status = load_struct(self, call->pass->members, &call->members);
     sheaf_future *rest = status ? sheaf_future_failed(status) : dispatch_pass(self, call);
     sheaf_release(call);
@@ -272,7 +272,7 @@ static sheaf_future *begin_stage(run *self) {
         if (!self->schedule->slots[work->inputs.items[i]].at_clients)
             continue;
         sheaf_future *members =
-            dispatch_of(self)->fetch(self->executor, self->context, self->roster, inputs->items[i]);
+            dispatch_of(self)->fetch(self->executor, self->context, self->muster, inputs->items[i]);
         sheaf_release(inputs->items[i]);
         inputs->items[i] = members;
     }
@@ -298,7 +298,7 @@ static sheaf_future *copy_to_clients(void *state, void *all_equal) {
 /* A new reference to the value, or to the future value, that `leaf` is as source `index`. */
 static void *admit(const run *self, size_t index, const sheaf_value *leaf) {
     const sheaf_shards *shards = sheaf_shards_of(leaf);
-    if (shards && !sheaf_layouts_equal(shards->layout, self->roster->layout))
+    if (shards && !sheaf_layouts_equal(shards->layout, self->muster->layout))
         return sheaf_compute(self->executor, self->context, leaf); /* state moves to its data */
     if (leaf->kind != SHEAF_FEDERATED || leaf->federated.placement == SHEAF_AT_CLIENTS)
         return sheaf_retain(leaf);
@@ -320,7 +320,7 @@ static const sheaf_value *source_at(const sheaf_schedule *schedule, size_t index
                : sheaf_value_item(leaves, instruction->detail.index);
 }
 
-static sheaf_status muster(run *self, const sheaf_context *context, const sheaf_list *sources) {
+static sheaf_status begin_call(run *self, const sheaf_context *context, const sheaf_list *sources) {
     sheaf_value *const *values = (sheaf_value *const *)sources->items;
     sheaf_cohort cohort = context->cohort;
     for (size_t i = 0; i < sources->count; i++)
@@ -328,8 +328,8 @@ static sheaf_status muster(run *self, const sheaf_context *context, const sheaf_
     if (!((const sheaf_coordinator *)self->executor->state)->brood)
         return sheaf_context_derive(context, cohort, &self->context);
     SHEAF_TRY(sheaf_context_begin(context, cohort, &self->context));
-    return sheaf_roster_create(self->executor, self->context, sources->count, values,
-                               &self->roster);
+    return sheaf_muster_create(self->executor, self->context, sources->count, values,
+                               &self->muster);
 }
 
 /* The argument's leaves and the sources. A leaf that nothing reads still says who the clients are.
@@ -349,7 +349,7 @@ static sheaf_list *list_sources(const sheaf_schedule *schedule, const sheaf_valu
 
 static sheaf_future *start(run *self, const sheaf_context *context, const sheaf_value *leaves) {
     sheaf_list *given = list_sources(self->schedule, leaves);
-    sheaf_status status = given ? muster(self, context, given) : sheaf_no_memory();
+    sheaf_status status = given ? begin_call(self, context, given) : sheaf_no_memory();
     sheaf_release(given);
     SHEAF_TRY_ASYNC(status);
     size_t count = self->schedule->function->count - 1;

@@ -1,13 +1,13 @@
-#include "executors/federated/roster.h"
+#include "executors/federated/muster.h"
 
 #include "executors/federated/members.h"
 #include "executors/items.h"
 #include "executors/runtime.h"
 
-static void destroy_roster(void *object) {
-    sheaf_roster *roster = object;
-    for (size_t i = 0; i < roster->brood->count; i++) {
-        sheaf_child *child = &roster->children[i];
+static void destroy_muster(void *object) {
+    sheaf_muster *muster = object;
+    for (size_t i = 0; i < muster->brood->count; i++) {
+        sheaf_child *child = &muster->children[i];
         for (size_t j = 0; j < child->sent.count; j++) {
             sheaf_release(child->sent.items[j].value);
             sheaf_release(child->sent.items[j].content);
@@ -16,22 +16,22 @@ static void destroy_roster(void *object) {
         sheaf_release(child->context);
         sheaf_release(child->loss);
     }
-    sheaf_release(roster->layout);
-    sheaf_release(roster->executor);
+    sheaf_release(muster->layout);
+    sheaf_release(muster->executor);
 }
 
 /* Below a context, clients have consecutive numbers. If a child's are not, it counts from 0. */
-static sheaf_status enrol(sheaf_roster *roster, const sheaf_context *whole, size_t index) {
-    const sheaf_layout *layout = roster->layout;
-    sheaf_child *child = &roster->children[index];
-    child->stack = sheaf_workers_of(roster->executor)->items[index];
+static sheaf_status enrol(sheaf_muster *muster, const sheaf_context *whole, size_t index) {
+    const sheaf_layout *layout = muster->layout;
+    sheaf_child *child = &muster->children[index];
+    child->stack = sheaf_workers_of(muster->executor)->items[index];
     sheaf_cohort cohort = {.known = true, .count = sheaf_layout_count(layout, index)};
     if (!cohort.count)
         return SHEAF_OK;
     if (!layout->positions)
         cohort.first = whole->cohort.first + layout->bounds->numbers[index];
     SHEAF_TRY(sheaf_context_derive(whole, cohort, &child->context));
-    child->context->dispensable |= roster->brood->quorum < roster->brood->count;
+    child->context->dispensable |= muster->brood->quorum < muster->brood->count;
     if (!layout->positions)
         return SHEAF_OK;
     sheaf_release(child->context->losses);
@@ -40,23 +40,23 @@ static sheaf_status enrol(sheaf_roster *roster, const sheaf_context *whole, size
                              &child->context->losses);
 }
 
-sheaf_status sheaf_roster_create(sheaf_executor *executor, const sheaf_context *context,
-                                 size_t count, sheaf_value *const *values, sheaf_roster **out) {
+sheaf_status sheaf_muster_create(sheaf_executor *executor, const sheaf_context *context,
+                                 size_t count, sheaf_value *const *values, sheaf_muster **out) {
     const sheaf_brood *brood = ((const sheaf_coordinator *)executor->state)->brood;
-    sheaf_roster *roster =
-        sheaf_object_create(sizeof *roster + brood->count * sizeof(sheaf_child), destroy_roster);
-    if (!roster)
+    sheaf_muster *muster =
+        sheaf_object_create(sizeof *muster + brood->count * sizeof(sheaf_child), destroy_muster);
+    if (!muster)
         return sheaf_no_memory();
-    roster->executor = sheaf_retain(executor);
-    roster->brood = brood;
+    muster->executor = sheaf_retain(executor);
+    muster->brood = brood;
     sheaf_status status =
-        sheaf_layout_create(brood, context->cohort.count, count, values, &roster->layout);
+        sheaf_layout_create(brood, context->cohort.count, count, values, &muster->layout);
     for (size_t i = 0; i < brood->count && !status; i++)
-        status = enrol(roster, context, i);
+        status = enrol(muster, context, i);
     if (status)
-        sheaf_release(roster);
+        sheaf_release(muster);
     else
-        *out = roster;
+        *out = muster;
     return status;
 }
 
@@ -77,14 +77,14 @@ static sheaf_status place_zeros(const sheaf_type *member, size_t count, sheaf_va
     return status;
 }
 
-sheaf_status sheaf_roster_cut(const sheaf_roster *roster, size_t child, const sheaf_value *content,
+sheaf_status sheaf_muster_cut(const sheaf_muster *muster, size_t child, const sheaf_value *content,
                               sheaf_value **out) {
     const sheaf_shards *shards = sheaf_shards_of(content);
     if (!shards)
-        return sheaf_layout_cut(roster->layout, child, content, out);
+        return sheaf_layout_cut(muster->layout, child, content, out);
     if (!shards->contents->items[child])
         return place_zeros(sheaf_unplaced(content->function.type),
-                           sheaf_layout_count(roster->layout, child), out);
+                           sheaf_layout_count(muster->layout, child), out);
     *out = sheaf_retain(shards->contents->items[child]);
     return SHEAF_OK;
 }
@@ -121,14 +121,14 @@ sheaf_status sheaf_join_members(const sheaf_layout *layout, const sheaf_type *me
 
 /* An object: questions that the children have yet to answer. */
 typedef struct inquiry {
-    sheaf_roster *roster;
+    sheaf_muster *muster;
     size_t quorum;
     sheaf_list *questions;
 } inquiry;
 
 static void destroy_inquiry(void *object) {
     inquiry *self = object;
-    sheaf_release(self->roster);
+    sheaf_release(self->muster);
     sheaf_release(self->questions);
 }
 
@@ -141,56 +141,56 @@ static bool is_loss(const sheaf_child *child, sheaf_status error) {
     return !own;
 }
 
-static sheaf_status blame(const sheaf_roster *roster, size_t child, sheaf_status error) {
+static sheaf_status blame(const sheaf_muster *muster, size_t child, sheaf_status error) {
     sheaf_code code = sheaf_status_code(error);
     if (code != SHEAF_INVALID && code != SHEAF_FAILED)
         return error;
-    return sheaf_annotate(error, "child %s%s", (const char *)roster->brood->names->items[child],
-                          roster->layout->positions ? ", counting its own clients" : "");
+    return sheaf_annotate(error, "child %s%s", (const char *)muster->brood->names->items[child],
+                          muster->layout->positions ? ", counting its own clients" : "");
 }
 
-static sheaf_status check_quorum(const sheaf_roster *roster, size_t quorum) {
-    size_t left = roster->brood->count;
-    for (size_t i = 0; i < roster->brood->count; i++)
-        left -= roster->children[i].loss != SHEAF_OK;
+static sheaf_status check_quorum(const sheaf_muster *muster, size_t quorum) {
+    size_t left = muster->brood->count;
+    for (size_t i = 0; i < muster->brood->count; i++)
+        left -= muster->children[i].loss != SHEAF_OK;
     if (left >= quorum)
         return SHEAF_OK;
     sheaf_text text = {0};
-    for (size_t i = 0; i < roster->brood->count; i++)
-        if (roster->children[i].loss)
+    for (size_t i = 0; i < muster->brood->count; i++)
+        if (muster->children[i].loss)
             sheaf_text_printf(&text, "lost child %s: %s; ",
-                              (const char *)roster->brood->names->items[i],
-                              sheaf_status_message(roster->children[i].loss));
+                              (const char *)muster->brood->names->items[i],
+                              sheaf_status_message(muster->children[i].loss));
     sheaf_text_printf(&text, "that leaves %zu of %zu children, and the quorum is %zu", left,
-                      roster->brood->count, quorum);
+                      muster->brood->count, quorum);
     return sheaf_text_fail(&text, SHEAF_UNAVAILABLE);
 }
 
-static sheaf_status abandon(const sheaf_roster *roster, size_t index) {
-    const sheaf_child *child = &roster->children[index];
-    const char *label = roster->brood->labels->items[index];
-    sheaf_log(roster->executor->runtime, SHEAF_LOG_WARNING, "going on without child %s: %s", label,
+static sheaf_status abandon(const sheaf_muster *muster, size_t index) {
+    const sheaf_child *child = &muster->children[index];
+    const char *label = muster->brood->labels->items[index];
+    sheaf_log(muster->executor->runtime, SHEAF_LOG_WARNING, "going on without child %s: %s", label,
               sheaf_status_message(child->loss));
     return sheaf_losses_abandon(child->context->losses, child->context->cohort.first,
                                 child->context->cohort.count, label, child->loss);
 }
 
 static sheaf_status take_answers(const inquiry *self, sheaf_list *answers) {
-    sheaf_roster *roster = self->roster;
+    sheaf_muster *muster = self->muster;
     for (size_t i = 0; i < answers->count; i++) {
         const sheaf_future *question = self->questions->items[i];
         sheaf_status error = question ? sheaf_future_outcome(question, &answers->items[i]) : NULL;
-        if (error && !is_loss(&roster->children[i], error))
-            return blame(roster, i, error);
+        if (error && !is_loss(&muster->children[i], error))
+            return blame(muster, i, error);
         if (error) {
-            sheaf_release(roster->children[i].loss);
-            roster->children[i].loss = sheaf_recode(error, SHEAF_UNAVAILABLE);
+            sheaf_release(muster->children[i].loss);
+            muster->children[i].loss = sheaf_recode(error, SHEAF_UNAVAILABLE);
         }
     }
-    SHEAF_TRY(check_quorum(roster, self->quorum));
+    SHEAF_TRY(check_quorum(muster, self->quorum));
     for (size_t i = 0; i < answers->count; i++)
-        if (self->questions->items[i] && roster->children[i].loss)
-            SHEAF_TRY(abandon(roster, i));
+        if (self->questions->items[i] && muster->children[i].loss)
+            SHEAF_TRY(abandon(muster, i));
     return SHEAF_OK;
 }
 
@@ -210,17 +210,17 @@ static sheaf_future *look_closer(void *state, sheaf_status error) {
     return sheaf_future_ready(NULL);
 }
 
-sheaf_future *sheaf_roster_gather(sheaf_roster *roster, size_t quorum, sheaf_list *questions) {
+sheaf_future *sheaf_muster_gather(sheaf_muster *muster, size_t quorum, sheaf_list *questions) {
     inquiry *self = questions ? sheaf_object_create(sizeof *self, destroy_inquiry) : NULL;
     if (!self)
         return sheaf_future_of(sheaf_no_memory(), questions);
-    *self = (inquiry){sheaf_retain(roster), quorum, questions};
+    *self = (inquiry){sheaf_retain(muster), quorum, questions};
     sheaf_list *awaited = sheaf_list_create(questions->count);
     for (size_t i = 0; awaited && i < awaited->count; i++)
         awaited->items[i] = sheaf_retain(questions->items[i]);
     sheaf_future *settled =
         sheaf_future_catch(sheaf_future_gather_list(awaited), look_closer, self);
-    sheaf_future *answers = sheaf_future_then(settled, roster->executor->actor, conclude, self);
+    sheaf_future *answers = sheaf_future_then(settled, muster->executor->actor, conclude, self);
     sheaf_release(self);
     return answers;
 }
