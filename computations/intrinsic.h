@@ -29,9 +29,11 @@ typedef enum sheaf_intrinsic_id {
     SHEAF_FEDERATED_ZIP_AT_CLIENTS,
     SHEAF_FEDERATED_ZIP_AT_SERVER,
 
-    SHEAF_SEQUENCE_BATCH,  /* (T*, n) -> T with a leading `?`, as a sequence */
-    SHEAF_SEQUENCE_FILTER, /* ((T -> bool), T*) -> T* */
+    SHEAF_SEQUENCE_BATCH,   /* (T*, n) -> T with a leading `?`, as a sequence */
+    SHEAF_SEQUENCE_FILTER,  /* ((T -> bool), T*) -> T* */
+    SHEAF_SEQUENCE_FLATTEN, /* (T**) -> T* */
     SHEAF_SEQUENCE_MAP,
+    SHEAF_SEQUENCE_NEXT,  /* (T*) -> <found=bool,element=T,rest=T*> */
     SHEAF_SEQUENCE_RANGE, /* (n) -> 0, 1, ..., n - 1 in the dtype of n */
     SHEAF_SEQUENCE_REDUCE,
     SHEAF_SEQUENCE_REPEAT,  /* (T*, n) -> T* */
@@ -40,13 +42,16 @@ typedef enum sheaf_intrinsic_id {
     SHEAF_SEQUENCE_SCAN,    /* (T*, S, (<S,T> -> <S,U>)) -> U* */
     SHEAF_SEQUENCE_SHUFFLE, /* (T*, seed: n) -> T* */
     SHEAF_SEQUENCE_SUM,
-    SHEAF_SEQUENCE_TAKE, /* (T*, n) -> T* */
-    SHEAF_SEQUENCE_ZIP,  /* (<T*,U*,...>) -> <T,U,...>*, as long as the shortest */
+    SHEAF_SEQUENCE_TAKE,       /* (T*, n) -> T* */
+    SHEAF_SEQUENCE_TAKE_WHILE, /* ((T -> bool), T*) -> T* */
+    SHEAF_SEQUENCE_ZIP,        /* (<T*,U*,...>) -> <T,U,...>*, as long as the shortest */
 
     SHEAF_GRAD,
     SHEAF_COND,       /* (bool, ( -> T), ( -> T)) -> T */
     SHEAF_ITERATE,    /* (n, S, (<S,n> -> S)) -> S: n steps, each given its number from 0 */
     SHEAF_WHILE_LOOP, /* (n, S, (S -> bool), (S -> S)) -> S: fails rather than take step n + 1 */
+
+    SHEAF_BLANK, /* (a vector of k sizes, which may be computed) -> bool with k axes, all false */
 
     /* (K[?], V) -> <keys=K[?],values=V>: the distinct keys in ascending order, and for each the
      * sum of its rows of V, which is numeric tensors with a row for each key. */

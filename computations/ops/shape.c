@@ -119,6 +119,12 @@ static sheaf_status infer_same_shape(const sheaf_op_call *call, sheaf_operand *r
     return sheaf_merge_shape(result, &call->operands[1]);
 }
 
+static sheaf_status infer_ensure_shape(const sheaf_op_call *call, sheaf_operand *result) {
+    sheaf_operand wanted = {.dtype = result->dtype};
+    SHEAF_TRY(sheaf_append_list(&wanted, &call->operands[1], SHEAF_ANY_SIZE));
+    return sheaf_merge_shape(result, &wanted);
+}
+
 static sheaf_status infer_size(const sheaf_op_call *call, sheaf_operand *result) {
     *result = (sheaf_operand){.dtype = SHEAF_INT32};
     return sheaf_check_axes(optional_operand(call, 1), call->operands->rank);
@@ -185,6 +191,8 @@ const sheaf_op sheaf_shape_ops[] = {
      .gradient = reshape_gradient},
     {"same_shape", SHEAF_OP_VIEW, 2, 2, SHEAF_ANY_FAMILY, .shape_only = OPERAND(1),
      .infer = infer_same_shape, .gradient = sheaf_identity_gradient},
+    {"ensure_shape", SHEAF_OP_VIEW, 2, 2, SHEAF_ANY_FAMILY, .infer = infer_ensure_shape,
+     .gradient = reshape_gradient},
     {"stop_gradient", SHEAF_OP_VIEW, 1, 1, SHEAF_ANY_FAMILY, .gradient = NULL},
     {"size", SHEAF_OP_PLAIN, 1, 2, SHEAF_ANY_FAMILY, .shape_only = OPERAND(0), .infer = infer_size,
      .kernel = run_size},

@@ -1,4 +1,4 @@
-/* The rules of gradients, conditionals and loops. */
+/* The rules of gradients, conditionals, loops and computed shapes. */
 #include "computations/rules/rules.h"
 
 sheaf_status sheaf_infer_grad(sheaf_node *const *operands, sheaf_type **out) {
@@ -38,4 +38,15 @@ sheaf_status sheaf_infer_while_loop(sheaf_node *const *operands, sheaf_type **ou
     SHEAF_TRY(sheaf_expect_predicate(operands, 2, state));
     *out = sheaf_loop_type(operands[1]->type, state, operands[3]->type);
     return SHEAF_OK;
+}
+
+sheaf_status sheaf_infer_blank(sheaf_node *const *operands, sheaf_type **out) {
+    const sheaf_type *list = operands[0]->type;
+    bool is_vector = list->kind == SHEAF_TENSOR && list->tensor.rank == 1;
+    int64_t rank = is_vector ? list->tensor.sizes[0] : SHEAF_ANY_SIZE, sizes[SHEAF_MAX_RANK];
+    if (rank < 0 || rank > SHEAF_MAX_RANK || !sheaf_dtype_in(list->tensor.dtype, SHEAF_INTEGERS))
+        return sheaf_misfit(operands, 0, "integers with a known length, one for each axis");
+    for (int64_t axis = 0; axis < rank; axis++)
+        sizes[axis] = SHEAF_ANY_SIZE;
+    return sheaf_type_tensor(SHEAF_BOOL, (size_t)rank, sizes, out);
 }

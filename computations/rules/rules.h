@@ -24,10 +24,12 @@ sheaf_rule sheaf_infer_fold_clients, sheaf_infer_federated_fold;
 sheaf_rule sheaf_infer_sequence_batch, sheaf_infer_sequence_filter, sheaf_infer_sequence_map;
 sheaf_rule sheaf_infer_sequence_range, sheaf_infer_sequence_reduce, sheaf_infer_sequence_rows;
 sheaf_rule sheaf_infer_sequence_reverse, sheaf_infer_sequence_scan;
+sheaf_rule sheaf_infer_sequence_flatten, sheaf_infer_sequence_next;
 sheaf_rule sheaf_infer_sequence_sum, sheaf_infer_sequence_zip, sheaf_infer_sequence_with_number;
 
 /* control.c */
-sheaf_rule sheaf_infer_grad, sheaf_infer_cond, sheaf_infer_iterate, sheaf_infer_while_loop;
+sheaf_rule sheaf_infer_grad, sheaf_infer_cond, sheaf_infer_iterate, sheaf_infer_while_loop,
+    sheaf_infer_blank;
 
 /* "operand N: expected EXPECTED, found ITS TYPE". */
 SHEAF_MUST_USE sheaf_status sheaf_misfit(sheaf_node *const *operands, size_t index,

@@ -28,11 +28,29 @@ sheaf_status sheaf_infer_sequence_filter(sheaf_node *const *operands, sheaf_type
     return SHEAF_OK;
 }
 
+sheaf_status sheaf_infer_sequence_flatten(sheaf_node *const *operands, sheaf_type **out) {
+    const sheaf_type *part = sheaf_type_element(operands[0]->type);
+    if (!part || part->kind != SHEAF_SEQUENCE)
+        return sheaf_misfit(operands, 0, "a sequence of sequences");
+    *out = sheaf_retain(part);
+    return SHEAF_OK;
+}
+
 sheaf_status sheaf_infer_sequence_map(sheaf_node *const *operands, sheaf_type **out) {
     sheaf_type *element, *result;
     SHEAF_TRY(sheaf_expect_element(operands, 1, &element));
     SHEAF_TRY(sheaf_expect_function(operands, 0, element, &result));
     return sheaf_annotate(sheaf_type_sequence(result, out), "operand 1");
+}
+
+sheaf_status sheaf_infer_sequence_next(sheaf_node *const *operands, sheaf_type **out) {
+    sheaf_type *fields[] = {NULL, NULL, operands[0]->type};
+    SHEAF_TRY(sheaf_expect_element(operands, 0, &fields[1]));
+    SHEAF_TRY(sheaf_type_tensor(SHEAF_BOOL, 0, NULL, &fields[0]));
+    sheaf_status status =
+        sheaf_type_struct(3, (const char *[]){"found", "element", "rest"}, fields, out);
+    sheaf_release(fields[0]);
+    return status;
 }
 
 sheaf_status sheaf_infer_sequence_range(sheaf_node *const *operands, sheaf_type **out) {
