@@ -4,6 +4,7 @@
 
 #include "cli/command.h"
 #include "sheaf/notation.h"
+#include "sheaf/tff.h"
 
 static const sheaf_option emit_option = {
     .name = "--emit", .value = "json|text", .help = "print the program in this form, not its type"};
@@ -20,7 +21,7 @@ static sheaf_status check(const sheaf_arguments *arguments) {
     if (form && strcmp(form, "json") != 0 && strcmp(form, "text") != 0)
         return sheaf_fail(SHEAF_INVALID, "--emit: expected json or text, found %s", form);
     sheaf_computation *program;
-    SHEAF_TRY(sheaf_computation_load(arguments->operand, &program));
+    SHEAF_TRY(sheaf_tff_load(arguments->operand, &program));
     char *text = NULL;
     sheaf_status status = describe(program, form, &text);
     if (!status)

@@ -3,7 +3,7 @@
 
 #include "cli/session.h"
 #include "sheaf/json.h"
-#include "sheaf/notation.h"
+#include "sheaf/tff.h"
 
 static const sheaf_option argument_option = {.name = "--arg",
                                              .value = "VALUE.json",
@@ -31,7 +31,7 @@ static sheaf_status refuse_type(const char *complaint, const sheaf_type *type) {
 }
 
 static sheaf_status load(const sheaf_arguments *arguments, call *call) {
-    SHEAF_TRY(sheaf_computation_load(arguments->operand, &call->program));
+    SHEAF_TRY(sheaf_tff_load(arguments->operand, &call->program));
     const sheaf_type *type = sheaf_computation_type(call->program);
     const sheaf_type *parameter = sheaf_type_parameter(type);
     const char *path = sheaf_argument(arguments, &argument_option);

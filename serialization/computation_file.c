@@ -1,6 +1,6 @@
-/* A program from a file, in whichever form it has. */
+#include "serialization/computation_file.h"
+
 #include "computations/builder.h"
-#include "serialization/file.h"
 #include "serialization/notation/parser.h"
 #include "serialization/stored.h"
 #include "sheaf/notation.h"
@@ -12,7 +12,7 @@ static bool is_json(const char *path, const sheaf_bytes *bytes) {
            (!sheaf_file_has_extension(path, ".sheaf") && sheaf_scanner_peek(&scanner) == '{');
 }
 
-static sheaf_status check_inlining(const sheaf_computation *program) {
+sheaf_status sheaf_check_inlining(const sheaf_computation *program) {
     sheaf_computation *resolved = NULL;
     sheaf_status status = sheaf_resolve(program, &resolved);
     sheaf_release(resolved);
@@ -22,34 +22,40 @@ static sheaf_status check_inlining(const sheaf_computation *program) {
 static sheaf_status read_stored(const sheaf_library *library, const sheaf_bytes *bytes,
                                 const char *label, sheaf_computation **program) {
     SHEAF_TRY(sheaf_stored_read_computation(library, bytes->data, bytes->size, label, program));
-    return sheaf_annotate(check_inlining(*program), "%s", label);
+    return sheaf_annotate(sheaf_check_inlining(*program), "%s", label);
 }
 
 static sheaf_status read_text(const sheaf_library *library, const sheaf_bytes *bytes,
                               const char *label, sheaf_computation **program) {
     SHEAF_TRY(sheaf_parse_program(library, bytes->data, bytes->size, label, program));
-    sheaf_status status = check_inlining(*program);
+    sheaf_status status = sheaf_check_inlining(*program);
     return status ? sheaf_locate_inlining_error(library, bytes->data, bytes->size, label, status)
                   : SHEAF_OK;
+}
+
+sheaf_status sheaf_program_read(const sheaf_library *library, const char *path,
+                                const sheaf_bytes *bytes, sheaf_computation **out) {
+    sheaf_computation *program = NULL;
+    sheaf_status status = (is_json(path, bytes) ? read_stored : read_text)(
+        library, bytes, sheaf_file_label(path), &program);
+    if (status)
+        sheaf_release(program);
+    else
+        *out = program;
+    return status;
 }
 
 sheaf_status sheaf_computation_load_with(const sheaf_library *library, const char *path,
                                          sheaf_computation **out) {
     if (sheaf_file_has_extension(path, ".pb"))
         return sheaf_fail(SHEAF_INVALID,
-                          "%s: TensorFlow Federated's serialized computations are not supported; "
-                          "give a .sheaf or a .json program",
+                          "%s: TensorFlow Federated's computations are read by "
+                          "sheaf_tff_load, in libsheaf-remote",
                           path);
     sheaf_bytes *bytes;
     SHEAF_TRY(sheaf_file_read(path, &bytes));
-    sheaf_computation *program = NULL;
-    sheaf_status status = (is_json(path, bytes) ? read_stored : read_text)(
-        library, bytes, sheaf_file_label(path), &program);
+    sheaf_status status = sheaf_program_read(library, path, bytes, out);
     sheaf_release(bytes);
-    if (status)
-        sheaf_release(program);
-    else
-        *out = program;
     return status;
 }
 

@@ -7,12 +7,20 @@
 #define SHEAF_SERIALIZATION_PROTOBUF_CONVERT_H
 
 #include "serialization/protobuf/message.h"
+#include "serialization/protobuf/unsupported.h"
 #include "serialization/protobuf/value.pb-c.h"
 #include "sheaf/library.h"
 
 SHEAF_MUST_USE sheaf_status sheaf_type_from_proto(const Sheaf__Type *message, sheaf_type **out);
 SHEAF_MUST_USE sheaf_status sheaf_type_to_proto(sheaf_arena *arena, const sheaf_type *type,
                                                 Sheaf__Type **out);
+
+/* The parts of a federated type, for a federated value. Reading leaves out the member. */
+SHEAF_MUST_USE sheaf_status sheaf_placement_from_proto(const Sheaf__FederatedType *message,
+                                                       sheaf_placement *out);
+SHEAF_MUST_USE sheaf_status sheaf_placement_to_proto(sheaf_arena *arena, sheaf_placement placement,
+                                                     const sheaf_type *member,
+                                                     Sheaf__FederatedType **out);
 
 /* A computation becomes a function value, except that data becomes a reference and a literal its
  * tensor. Any other computation of a type T that is no function becomes `( -> T)`. */
@@ -31,10 +39,6 @@ SHEAF_MUST_USE sheaf_status sheaf_computation_from_proto(const sheaf_library *li
 SHEAF_MUST_USE sheaf_status sheaf_computation_to_proto(sheaf_arena *arena,
                                                        const sheaf_computation *computation,
                                                        Sheaf__Computation **out);
-
-/* Whether an error from reading is about something that Sheaf lacks, and not a malformed message.
- */
-bool sheaf_status_is_unsupported(sheaf_status status);
 
 /* TFF's C++ executors send intrinsics and lambdas without a type. Such a function has no value
  * until it is called, so a server keeps its message, with `<>` in its place. This gives the

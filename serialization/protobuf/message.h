@@ -29,4 +29,15 @@ SHEAF_MUST_USE sheaf_status sheaf_message_write(const ProtobufCMessage *message,
 /* An empty message of the descriptor's type, or NULL if there is no memory. */
 void *sheaf_message_create(sheaf_arena *arena, const ProtobufCMessageDescriptor *descriptor);
 
+/* These yield a status. The first makes `place` an empty message, whose type is given by its name
+ * in lower case. The second gives the repeated `field` of `message` room for `count` items. */
+#define SHEAF_NEW_MESSAGE(arena, place, name)                                                      \
+    (((place) = sheaf_message_create(arena, &sheaf__##name##__descriptor)) ? SHEAF_OK              \
+                                                                           : sheaf_no_memory())
+#define SHEAF_NEW_LIST(arena, message, field, count)                                               \
+    ((message)->n_##field = (count),                                                               \
+     ((message)->field = sheaf_arena_allocate(arena, count, sizeof *(message)->field))             \
+         ? SHEAF_OK                                                                                \
+         : sheaf_no_memory())
+
 #endif
