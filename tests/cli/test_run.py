@@ -70,7 +70,7 @@ class Run(CommandTest):
         self.assert_fails(2, "--clients: expected a whole number", "run - --clients many", "1")
         self.assert_fails(2, "expected json or text", "check double.sheaf --emit yaml")
         self.assert_fails(2, "absent.sheaf: no such file", "run absent.sheaf")
-        self.assert_fails(2, "not supported", "check model.pb")
+        self.assert_fails(2, "model.pb: no such file", "check model.pb")
 
     def test_a_function_is_no_result(self):
         self.assert_fails(2, "function", "run -", "( -> (x: int32 -> x))")
