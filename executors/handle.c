@@ -1,4 +1,6 @@
 /* The public face of an executor. A handle is a type and future content. */
+#include "executors/handle.h"
+
 #include "executors/admission.h"
 #include "executors/conform.h"
 #include "executors/executor.h"
@@ -84,6 +86,10 @@ static sheaf_future *gather_contents(const sheaf_context *context, size_t count,
 
 sheaf_type *sheaf_handle_type(const sheaf_handle *handle) {
     return handle->type;
+}
+
+sheaf_future *sheaf_handle_content(const sheaf_handle *handle) {
+    return sheaf_retain(handle->content);
 }
 
 sheaf_status sheaf_executor_create_value(sheaf_executor *executor, const sheaf_context *context,

@@ -16,6 +16,7 @@ struct sheaf_runtime {
     sheaf_crews *crews;
     sheaf_lane *io; /* for reads that block */
     sheaf_clock *clock;
+    struct sheaf_network *network;
     sheaf_signal *shutdown;
 
     sheaf_registry executors; /* sheaf_executor_class objects */
