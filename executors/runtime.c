@@ -9,6 +9,8 @@
 #include "base/options.h"
 #include "executors/builtin.h"
 #include "executors/data/backend.h"
+#include "executors/data/entropy_backend.h"
+#include "executors/federated/homes.h"
 
 enum {
     IO_THREADS = 16,
@@ -92,6 +94,8 @@ static sheaf_status add_builtins(sheaf_runtime *runtime) {
     for (size_t i = 0; i < SHEAF_COUNT(executors); i++)
         SHEAF_TRY(sheaf_runtime_add_class(runtime, executors[i]));
     SHEAF_TRY(sheaf_add_file_backend(runtime));
+    SHEAF_TRY(sheaf_add_child_backend(runtime));
+    SHEAF_TRY(sheaf_add_entropy_backend(runtime));
     return sheaf_add_memory_backend(runtime);
 }
 
