@@ -38,25 +38,54 @@ static duration spell_duration(double seconds) {
     return spelled;
 }
 
-static double metric(const sheaf_value *scalar) {
-    return *(const float *)sheaf_tensor_elements(scalar);
+/* A private job's lines lack some fields, and a user's program may give any. So `object` may be
+ * NULL, and this is false unless the field is a scalar of the usual dtypes. */
+static bool read_metric(const sheaf_value *object, const char *name, double *out) {
+    const sheaf_value *field = object ? sheaf_value_field(object, name) : NULL;
+    if (!field || sheaf_value_kind(field) != SHEAF_TENSOR || sheaf_tensor_rank(field))
+        return false;
+    const void *element = sheaf_tensor_elements(field);
+    switch (sheaf_tensor_dtype(field)) {
+    case SHEAF_FLOAT32:
+        *out = *(const float *)element;
+        return true;
+    case SHEAF_FLOAT64:
+        *out = *(const double *)element;
+        return true;
+    case SHEAF_INT64:
+        *out = (double)*(const int64_t *)element;
+        return true;
+    default:
+        return false;
+    }
 }
 
 static void note_metrics(sheaf_progress *progress, const sheaf_value *line) {
-    const sheaf_value *loss = sheaf_value_field(sheaf_value_field(line, "train"), "loss");
-    if (loss)
-        snprintf(progress->train, sizeof progress->train, ", train loss %.4g", metric(loss));
     const sheaf_value *test = sheaf_value_field(line, "test");
-    if (!test)
-        return;
-    const sheaf_value *accuracy = sheaf_value_field(test, "accuracy");
-    progress->tested = progress->finished;
-    if (accuracy)
-        snprintf(progress->test, sizeof progress->test, ", test accuracy %.2f%%",
-                 100 * metric(accuracy));
+    double metric;
+    if (read_metric(sheaf_value_field(line, "train"), "loss", &metric))
+        snprintf(progress->train, sizeof progress->train, ", train loss %.4g", metric);
+    if (read_metric(line, "epsilon", &metric))
+        snprintf(progress->privacy, sizeof progress->privacy, ", epsilon %.4g", metric);
+    if (read_metric(test, "accuracy", &metric))
+        snprintf(progress->test, sizeof progress->test, ", test accuracy %.2f%%", 100 * metric);
+    else if (read_metric(test, "loss", &metric))
+        snprintf(progress->test, sizeof progress->test, ", test loss %.4g", metric);
     else
-        snprintf(progress->test, sizeof progress->test, ", test loss %.4g",
-                 metric(sheaf_value_field(test, "loss")));
+        return;
+    progress->tested = progress->finished;
+}
+
+static void note_clients(sheaf_progress *progress, const sheaf_value *line) {
+    double clients, dropped;
+    if (!read_metric(line, "clients", &clients) || !read_metric(line, "dropped", &dropped))
+        return;
+    progress->dropped += (size_t)dropped;
+    if (dropped < clients || progress->idle++)
+        return;
+    sheaf_progress_erase(progress);
+    fprintf(stderr, "round %zu changed nothing: no client had both examples and a finite update\n",
+            progress->finished);
 }
 
 static int terminal_columns(void) {
@@ -66,12 +95,14 @@ static int terminal_columns(void) {
 }
 
 static void show(sheaf_progress *progress) {
-    char line[256];
+    char line[320];
     progress->shown = now();
-    double pace = (progress->shown - progress->started) / (double)progress->finished;
-    snprintf(line, sizeof line, "round %zu/%zu, %s left%s%s", progress->finished, progress->rounds,
+    double pace =
+        (progress->shown - progress->started) / (double)(progress->finished - progress->resumed);
+    snprintf(line, sizeof line, "round %zu/%zu, %s left%s%s%s", progress->finished,
+             progress->rounds,
              spell_duration(pace * (double)(progress->rounds - progress->finished)).text,
-             progress->train, progress->test);
+             progress->privacy, progress->train, progress->test);
     if (progress->on_terminal) /* a line that wrapped could not be redrawn */
         fprintf(stderr, "\r%.*s\033[K", terminal_columns() - 1, line);
     else
@@ -82,15 +113,19 @@ static void show(sheaf_progress *progress) {
 static bool is_due(const sheaf_progress *progress) {
     double silence = now() - progress->shown;
     if (progress->on_terminal)
-        return progress->finished == 1 || silence >= redraw_seconds;
+        return progress->finished == progress->resumed + 1 || silence >= redraw_seconds;
     size_t every = progress->rounds / PLAIN_LINES + 1;
     return (every > 1 && progress->finished % every == 0) || silence >= plain_silence_seconds;
 }
 
-sheaf_progress sheaf_progress_start(size_t rounds) {
+sheaf_progress sheaf_progress_start(size_t resumed, size_t rounds) {
     const char *terminal = getenv("TERM");
+    if (resumed)
+        fprintf(stderr, "resuming after round %zu\n", resumed);
     return (sheaf_progress){
         .rounds = rounds,
+        .finished = resumed,
+        .resumed = resumed,
         .started = now(),
         .shown = now(),
         .on_terminal = isatty(STDERR_FILENO) && !(terminal && !strcmp(terminal, "dumb")),
@@ -99,16 +134,8 @@ sheaf_progress sheaf_progress_start(size_t rounds) {
 
 void sheaf_progress_advance(sheaf_progress *progress, const sheaf_value *line) {
     progress->finished++;
-    progress->dropped +=
-        (size_t) * (const int64_t *)sheaf_tensor_elements(sheaf_value_field(line, "dropped"));
     note_metrics(progress, line);
-    bool idle = !sheaf_value_field(sheaf_value_field(line, "train"), "loss");
-    if (idle && !progress->idle++) {
-        sheaf_progress_erase(progress);
-        fprintf(stderr,
-                "round %zu changed nothing: no client had both examples and a finite update\n",
-                progress->finished);
-    }
+    note_clients(progress, line);
     if (is_due(progress))
         show(progress);
 }
@@ -123,13 +150,14 @@ static const char *plural(size_t count) {
 }
 
 void sheaf_progress_summarize(const sheaf_progress *progress, const char *folder) {
-    fprintf(stderr, "trained %zu round%s in %s", progress->finished, plural(progress->finished),
-            spell_duration(now() - progress->started).text);
+    size_t trained = progress->finished - progress->resumed;
+    fprintf(stderr, "trained %zu%s round%s in %s", trained, progress->resumed ? " more" : "",
+            plural(trained), spell_duration(now() - progress->started).text);
     if (progress->idle)
         fprintf(stderr, " (%zu changed nothing)", progress->idle);
     if (progress->dropped)
         fprintf(stderr, ", %zu client%s dropped", progress->dropped, plural(progress->dropped));
-    fprintf(stderr, "%s%s", progress->train, progress->test);
+    fprintf(stderr, "%s%s%s", progress->privacy, progress->train, progress->test);
     if (progress->tested && progress->tested < progress->finished)
         fprintf(stderr, " at round %zu", progress->tested);
     fprintf(stderr, "; wrote %s\n", folder);

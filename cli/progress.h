@@ -7,17 +7,18 @@
 
 typedef struct sheaf_progress {
     size_t rounds, finished;
+    size_t resumed; /* rounds that were finished before this process */
     size_t idle;    /* rounds that kept no client */
     size_t dropped; /* clients, over all rounds */
     size_t tested;  /* the round that `test` is of */
-    char train[64], test[64];
+    char train[64], test[64], privacy[64];
     double started, shown;
     bool on_terminal;
 } sheaf_progress;
 
-sheaf_progress sheaf_progress_start(size_t rounds);
+sheaf_progress sheaf_progress_start(size_t resumed, size_t rounds);
 
-/* `line` is what sheaf_training_next gave. */
+/* `line` is what sheaf_output_next gave. */
 void sheaf_progress_advance(sheaf_progress *progress, const sheaf_value *line);
 
 /* Leaves a terminal's line empty for whatever is printed next. */

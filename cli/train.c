@@ -3,13 +3,18 @@
 
 #include "cli/interrupt.h"
 #include "cli/job.h"
-#include "cli/output.h"
 #include "cli/progress.h"
 #include "cli/session.h"
 #include "sheaf/notation.h"
+#include "sheaf/output.h"
 
 static const sheaf_option out_option = {
-    .name = "--out", .value = "DIR", .help = "write model.safetensors and metrics.jsonl into DIR"};
+    .name = "--out",
+    .value = "DIR",
+    .help = "write the model, metrics, checkpoint and report into DIR"};
+
+static const sheaf_option resume_option = {
+    .name = "--resume", .help = "continue from the checkpoint in DIR, if there is one"};
 
 static const sheaf_option overwrite_option = {.name = "--overwrite",
                                               .help = "replace an earlier run's files in DIR"};
@@ -29,42 +34,37 @@ static sheaf_status emit(const sheaf_job *job) {
     return status;
 }
 
-static sheaf_status run_rounds(sheaf_training *training, const sheaf_context *context,
-                               sheaf_output *output, sheaf_progress *progress) {
+static sheaf_status run_rounds(sheaf_output *output, const sheaf_context *context,
+                               sheaf_progress *progress) {
     while (progress->finished < progress->rounds) {
         if (sheaf_interrupted())
             return sheaf_fail(SHEAF_CANCELLED, "interrupted");
         sheaf_value *line;
-        SHEAF_TRY(sheaf_training_next(training, context, &line));
-        sheaf_status status = sheaf_output_append(output, line);
+        SHEAF_TRY(sheaf_output_next(output, context, &line));
         sheaf_progress_advance(progress, line);
         sheaf_release(line);
-        SHEAF_TRY(status);
     }
-    return sheaf_output_claim(output);
+    return SHEAF_OK;
 }
 
-/* Takes the `status` that the rounds ended with. Whatever it is, finished rounds are not lost. */
-static sheaf_status conclude(const sheaf_training *training, const sheaf_output *output,
-                             const sheaf_progress *progress, sheaf_status status) {
-    bool claimed = output->metrics >= 0;
-    sheaf_progress_erase(progress);
-    sheaf_status saving = claimed ? sheaf_training_save(training, output->model_path) : SHEAF_OK;
-    if (sheaf_status_code(status) == SHEAF_CANCELLED) {
-        sheaf_release(status);
-        if (saving)
-            return saving;
-        if (!claimed)
-            return sheaf_fail(SHEAF_CANCELLED, "interrupted in round 1; nothing was written");
-        return sheaf_fail(SHEAF_CANCELLED, "interrupted; %s holds the model of round %zu",
-                          output->model_path, progress->finished);
+/* Takes the status that the rounds ended with, and that of writing the last files. */
+static sheaf_status conclude(const sheaf_progress *progress, const char *folder,
+                             sheaf_status rounds, sheaf_status writing) {
+    bool interrupted = sheaf_status_code(rounds) == SHEAF_CANCELLED;
+    if (rounds && !interrupted) {
+        sheaf_release(writing);
+        return rounds;
     }
-    if (!status && !saving)
-        sheaf_progress_summarize(progress, output->folder);
-    if (!status)
-        return saving;
-    sheaf_release(saving);
-    return status;
+    sheaf_release(rounds);
+    SHEAF_TRY(writing);
+    if (interrupted && !progress->finished)
+        return sheaf_fail(SHEAF_CANCELLED, "interrupted in round 1");
+    if (interrupted)
+        return sheaf_fail(SHEAF_CANCELLED,
+                          "interrupted; --resume continues, and %s holds the model of round %zu",
+                          folder, progress->finished);
+    sheaf_progress_summarize(progress, folder);
+    return SHEAF_OK;
 }
 
 static sheaf_status print_summary(const sheaf_job *job) {
@@ -75,39 +75,50 @@ static sheaf_status print_summary(const sheaf_job *job) {
     return SHEAF_OK;
 }
 
-static sheaf_status train_on(const sheaf_session *session, const sheaf_job *job,
-                             sheaf_output *output) {
-    sheaf_training *training;
+static sheaf_status train_into(sheaf_output *output, const sheaf_job *job, const char *folder) {
     sheaf_context *context;
+    SHEAF_TRY(print_summary(job));
+    SHEAF_TRY(sheaf_interrupt_watch(&context));
+    sheaf_progress progress =
+        sheaf_progress_start(sheaf_output_rounds(output), sheaf_job_rounds(job));
+    sheaf_status rounds = run_rounds(output, context, &progress);
+    sheaf_progress_erase(&progress);
+    sheaf_status writing = sheaf_output_finish(output, context);
+    sheaf_interrupt_finish(context);
+    return conclude(&progress, folder, rounds, writing);
+}
+
+static sheaf_status train_on(const sheaf_session *session, const sheaf_job *job,
+                             const sheaf_output_options *options) {
+    sheaf_training *training;
+    sheaf_output *output = NULL;
     SHEAF_TRY(sheaf_training_create(job, session->runtime, session->stack, &training));
-    sheaf_status status = print_summary(job);
+    sheaf_status status = sheaf_output_open(training, options, &output);
     if (!status)
-        status = sheaf_interrupt_watch(&context);
-    if (!status) {
-        sheaf_progress progress = sheaf_progress_start(sheaf_job_rounds(job));
-        status = run_rounds(training, context, output, &progress);
-        status = conclude(training, output, &progress, status);
-        sheaf_interrupt_finish(context);
-    }
+        status = train_into(output, job, options->folder);
+    sheaf_release(output);
     sheaf_release(training);
     return status;
 }
 
 static sheaf_status train(const sheaf_arguments *arguments, const sheaf_job *job) {
-    sheaf_output output;
+    sheaf_output_options options = {.size = sizeof options,
+                                    .folder = sheaf_argument(arguments, &out_option)};
+    if (sheaf_argument(arguments, &resume_option))
+        options.earlier = SHEAF_EARLIER_RESUME;
+    if (sheaf_argument(arguments, &overwrite_option))
+        options.earlier = SHEAF_EARLIER_OVERWRITE;
     sheaf_session session;
-    SHEAF_TRY(sheaf_output_plan(sheaf_argument(arguments, &out_option),
-                                sheaf_argument(arguments, &overwrite_option) != NULL, &output));
     SHEAF_TRY(sheaf_session_open(arguments, &session));
-    sheaf_status status = train_on(&session, job, &output);
-    sheaf_output_close(&output);
-    return sheaf_session_close(&session, status);
+    return sheaf_session_close(&session, train_on(&session, job, &options));
 }
 
 static sheaf_status run(const sheaf_arguments *arguments) {
     bool emits = sheaf_argument(arguments, &emit_option);
     if (emits == (sheaf_argument(arguments, &out_option) != NULL))
         return sheaf_fail(SHEAF_INVALID, "train needs either --out DIR or --emit");
+    if (sheaf_argument(arguments, &resume_option) && sheaf_argument(arguments, &overwrite_option))
+        return sheaf_fail(SHEAF_INVALID, "train takes either --resume or --overwrite, not both");
     sheaf_job *job = NULL;
     SHEAF_TRY(sheaf_load_job(arguments, &job));
     sheaf_status status = emits ? emit(job) : train(arguments, job);
@@ -120,7 +131,8 @@ const sheaf_command sheaf_train_command = {
     .operand = "JOB.json",
     .summary = "Run a federated training job.",
     .example = "examples/jobs/fashion-mnist.json --out runs/first --set rounds=50",
-    .options = (const sheaf_option *const[]){&out_option, &overwrite_option, &sheaf_set_option,
-                                             &emit_option, SHEAF_SESSION_OPTIONS, NULL},
+    .options =
+        (const sheaf_option *const[]){&out_option, &resume_option, &overwrite_option,
+                                      &sheaf_set_option, &emit_option, SHEAF_SESSION_OPTIONS, NULL},
     .run = run,
 };

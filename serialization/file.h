@@ -33,6 +33,22 @@ SHEAF_MUST_USE sheaf_status sheaf_file_read_descriptor(int descriptor, const cha
  * full disk, `path` holds either all of the old bytes or all of the new. */
 SHEAF_MUST_USE sheaf_status sheaf_file_write(const char *path, const void *data, size_t size);
 
+/* The same for content that is made as it is written. `fill` hands it to sheaf_file_put, and each
+ * of them returns an errno value, or 0. */
+typedef int (*sheaf_file_filler)(const void *state, int descriptor);
+SHEAF_MUST_USE sheaf_status sheaf_file_write_with(const char *path, sheaf_file_filler fill,
+                                                  const void *state);
+SHEAF_MUST_USE int sheaf_file_put(int descriptor, const void *data, size_t size);
+
+/* Removes what killed processes left half written of `path`. Nobody may be writing it now. */
+void sheaf_file_sweep(const char *path);
+
+/* Removes a file durably, if it is there. */
+SHEAF_MUST_USE sheaf_status sheaf_file_remove(const char *path);
+
+/* Makes the folders that lead to the file `path`, where they are missing. */
+SHEAF_MUST_USE sheaf_status sheaf_file_make_folders(const char *path);
+
 /* The `path` that is written inside the file `mentioned_in`, as a path from the working directory.
  * `mentioned_in` may be "-" or NULL, which stand in the working directory. */
 SHEAF_MUST_USE sheaf_status sheaf_file_resolve(const char *mentioned_in, const char *path,

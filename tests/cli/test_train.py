@@ -216,7 +216,7 @@ class OutputTest(TrainingTest):
         self.assertNotIn("\033", result.stderr)
         self.assertRegex(result.stderr, r"trained 200 rounds .*test accuracy \d+\.\d\d%.*out\n$")
         self.assertEqual(sorted(os.listdir(self.folder / "out")),
-                         ["metrics.jsonl", "model.safetensors"])
+                         ["checkpoint", "metrics.jsonl", "model.safetensors", "report.html"])
 
     def test_a_terminal_gets_one_line_with_the_time_left(self):
         self.write_job()
@@ -282,18 +282,16 @@ class OutputTest(TrainingTest):
 
     def test_a_live_run_is_not_overwritten(self):
         self.start_endless()
-        result = self.sheaf(*self.command(), "--overwrite")
-        result.stderr = result.stderr.split("are trainable\n")[1]  # the summary comes first
-        self.assert_refused(result, "another run")
+        self.assert_refused(self.sheaf(*self.command(), "--overwrite"), "another run")
 
     def test_a_write_that_fails_leaves_whole_files(self):
         self.train("model.layers[0].units=100")
         before = self.weights()
-        result = self.sheaf(
-            *self.command("model.layers[0].units=100", ENDLESS), "--overwrite",
-            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000)))
+        result = self.sheaf(  # the checkpoint and the model have room, so the metrics fail first
+            *self.command(ENDLESS), "--overwrite",
+            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (20000, 20000)))
         self.assertEqual(result.returncode, 1, result.stderr)
-        self.assertIn("metrics.jsonl: File too large", result.stderr)
+        self.assertIn("metrics.jsonl: file too large", result.stderr)
         self.assertGreater(len(self.metrics()), 4)
         np.testing.assert_equal(self.weights(), before)
 

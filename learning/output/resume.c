@@ -1,0 +1,98 @@
+#include "learning/output/resume.h"
+
+#include <errno.h>
+#include <sys/stat.h>
+
+#include "learning/output/encoding.h"
+#include "learning/output/identity.h"
+#include "learning/privacy/gaussian.h"
+
+bool sheaf_has_fresh_noise(const sheaf_job *job) {
+    const sheaf_gaussian *mechanism = sheaf_aggregator_mechanism(&job->recipe.aggregator);
+    return mechanism && !mechanism->seeded;
+}
+
+/* Takes `status`, and if it blames the input, says what can be done about that. */
+static sheaf_status advise(sheaf_status status, const char *remedy) {
+    if (sheaf_status_code(status) != SHEAF_INVALID)
+        return status;
+    sheaf_status advised = sheaf_fail(SHEAF_INVALID, "%s; %s, or start afresh with --overwrite",
+                                      sheaf_status_message(status), remedy);
+    sheaf_release(status);
+    return advised;
+}
+
+static sheaf_status check_data(const sheaf_job *job, sheaf_saver *saver, const sheaf_saved *saved) {
+    SHEAF_TRY(sheaf_population_digest(saver->population, &saver->digest));
+    saver->has_digest = true;
+    if (saver->digest == saved->digest)
+        return SHEAF_OK;
+    return advise(sheaf_fail(SHEAF_INVALID,
+                             "%s: data.train: the examples have changed since the checkpoint",
+                             job->file),
+                  "put the old ones back");
+}
+
+static sheaf_status restore(sheaf_training *training, sheaf_saver *saver,
+                            const sheaf_saved *saved) {
+    const sheaf_job *job = training->job;
+    SHEAF_TRY(advise(sheaf_identity_compare(job, saver->identity, saved->identity,
+                                            sheaf_population_count(saver->population)),
+                     "undo the change to resume"));
+    SHEAF_TRY(check_data(job, saver, saved));
+    SHEAF_TRY(sheaf_annotate(sheaf_training_restore(training, saved->snapshot), "%s", saver->path));
+    if (training->finished <= job->rounds)
+        return SHEAF_OK;
+    return advise(sheaf_fail(SHEAF_INVALID, "%s: rounds: %zu, but the checkpoint is of round %zu",
+                             job->file, job->rounds, training->finished),
+                  "ask for at least as many");
+}
+
+typedef struct division {
+    size_t wanted, kept, dropped; /* lines */
+    uint64_t kept_bytes;
+    uint32_t dropped_checksum;
+} division;
+
+/* Even part of a line counts as dropped, for it may have told something of its round. */
+static sheaf_status divide(void *state, sheaf_string line) {
+    division *division = state;
+    if (division->kept < division->wanted && line.bytes[line.size - 1] == '\n') {
+        division->kept++;
+        division->kept_bytes += line.size;
+    } else {
+        division->dropped++;
+        division->dropped_checksum =
+            sheaf_checksum(division->dropped_checksum, line.bytes, line.size);
+    }
+    return SHEAF_OK;
+}
+
+/* A run that resumes notes the tail in a checkpoint before it cuts it off. If it is killed between
+ * the two, the next one finds a tail that has been `counted` already. */
+static sheaf_status cut_back(sheaf_training *training, const sheaf_journal *journal,
+                             uint64_t counted, sheaf_cut *out) {
+    division division = {.wanted = training->finished};
+    SHEAF_TRY(sheaf_journal_read(journal, divide, &division));
+    if (division.kept < division.wanted)
+        return advise(sheaf_fail(SHEAF_INVALID,
+                                 "%s: it has %zu whole lines, but the checkpoint is of round %zu",
+                                 journal->path, division.kept, division.wanted),
+                      "put the whole file back");
+    *out = (sheaf_cut){division.kept_bytes,
+                       (uint64_t)division.dropped << 32 | division.dropped_checksum};
+    if (out->tail != counted && sheaf_has_fresh_noise(training->job))
+        training->releases += division.dropped;
+    return SHEAF_OK;
+}
+
+sheaf_status sheaf_resume(sheaf_training *training, sheaf_saver *saver, sheaf_cut *out) {
+    struct stat facts;
+    sheaf_saved saved = {0};
+    if (lstat(saver->path, &facts) && errno == ENOENT)
+        return cut_back(training, saver->journal, 0, out);
+    SHEAF_TRY(advise(sheaf_saved_read(saver->path, &saved), "put a copy that opens in its place"));
+    sheaf_status status = restore(training, saver, &saved);
+    sheaf_release(saved.whole);
+    return status ? status : cut_back(training, saver->journal, saved.counted, out);
+}

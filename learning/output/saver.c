@@ -1,0 +1,85 @@
+#include "learning/output/saver.h"
+
+#include <string.h>
+
+#include "actors/lane.h"
+#include "learning/fields.h"
+#include "learning/output/checkpoint.h"
+#include "values/value.h"
+
+static const uint64_t rest_nanoseconds = 1000000000;
+
+static sheaf_status add_parts(const sheaf_saver *saver, sheaf_fields *parts) {
+    sheaf_string identity = {saver->identity, strlen(saver->identity)};
+    SHEAF_TRY(sheaf_fields_add_scalar(parts, "identity", SHEAF_STR, &identity));
+    SHEAF_TRY(sheaf_fields_add_scalar(parts, "data", SHEAF_UINT64, &saver->digest));
+    SHEAF_TRY(sheaf_fields_add_scalar(parts, "counted", SHEAF_UINT64, &saver->counted));
+    return sheaf_fields_take(parts, "training", sheaf_retain(saver->snapshot));
+}
+
+static sheaf_status save(sheaf_saver *saver) {
+    if (!saver->has_digest)
+        SHEAF_TRY(sheaf_population_digest(saver->population, &saver->digest));
+    saver->has_digest = true;
+    SHEAF_TRY(sheaf_journal_sync(saver->journal));
+    sheaf_fields parts = {0};
+    sheaf_value *whole = NULL;
+    SHEAF_TRY(sheaf_fields_finish(&parts, add_parts(saver, &parts), &whole));
+    sheaf_status status = sheaf_checkpoint_write(saver->path, whole);
+    sheaf_release(whole);
+    return status;
+}
+
+static void run(void *argument) {
+    sheaf_saver *saver = argument;
+    pthread_setname_np(pthread_self(), "sheaf-saver");
+    saver->status = save(saver);
+    sheaf_values_clear(&saver->snapshot, 1);
+    saver->rested = saver->status ? 0 : uv_hrtime() + rest_nanoseconds;
+    atomic_store(&saver->done, true);
+}
+
+sheaf_status sheaf_saver_start(sheaf_saver *saver, const sheaf_value *snapshot, uint64_t counted) {
+    saver->snapshot = sheaf_retain(snapshot);
+    saver->counted = counted;
+    atomic_store(&saver->done, false);
+    sheaf_status status = sheaf_thread_start(&saver->thread, run, saver);
+    saver->started = !status;
+    if (status)
+        sheaf_values_clear(&saver->snapshot, 1);
+    return status;
+}
+
+bool sheaf_saver_is_due(const sheaf_saver *saver) {
+    return (!saver->started || atomic_load(&saver->done)) && uv_hrtime() >= saver->rested;
+}
+
+sheaf_status sheaf_saver_wait(sheaf_saver *saver) {
+    if (!saver->started)
+        return SHEAF_OK;
+    uv_thread_join(&saver->thread);
+    saver->started = false;
+    return saver->status;
+}
+
+static bool read_scalar(const sheaf_value *whole, const char *name, sheaf_dtype dtype, void *out) {
+    const sheaf_value *part = sheaf_value_field(whole, name);
+    if (!part || part->kind != SHEAF_TENSOR || part->tensor.dtype != dtype || part->tensor.rank)
+        return false;
+    memcpy(out, part->tensor.elements, sheaf_tensor_bytes(part));
+    return true;
+}
+
+sheaf_status sheaf_saved_read(const char *path, sheaf_saved *out) {
+    sheaf_saved saved = {0};
+    SHEAF_TRY(sheaf_checkpoint_read(path, &saved.whole));
+    saved.snapshot = sheaf_value_field(saved.whole, "training");
+    if (saved.snapshot && read_scalar(saved.whole, "identity", SHEAF_STR, &saved.identity) &&
+        read_scalar(saved.whole, "data", SHEAF_UINT64, &saved.digest) &&
+        read_scalar(saved.whole, "counted", SHEAF_UINT64, &saved.counted)) {
+        *out = saved;
+        return SHEAF_OK;
+    }
+    sheaf_release(saved.whole);
+    return sheaf_fail(SHEAF_INVALID, "%s: it holds something else than a training", path);
+}

@@ -1,0 +1,50 @@
+/* Writing a run's checkpoints, each on a thread of its own so that the rounds go on meanwhile. */
+#ifndef SHEAF_LEARNING_OUTPUT_SAVER_H
+#define SHEAF_LEARNING_OUTPUT_SAVER_H
+
+#include <stdatomic.h>
+#include <uv.h>
+
+#include "learning/data/population.h"
+#include "learning/output/journal.h"
+
+/* It borrows the first four, which its maker sets; the rest starts as zeros. */
+typedef struct sheaf_saver {
+    const char *path;
+    const char *identity;
+    const sheaf_population *population;
+    const sheaf_journal *journal; /* made durable first, so that no checkpoint is ahead of it */
+
+    bool started; /* `thread` has yet to be joined; it owns all below until it sets `done` */
+    uv_thread_t thread;
+    atomic_bool done;
+    sheaf_value *snapshot;
+    uint64_t counted;
+    bool has_digest;
+    uint64_t digest; /* of the population, which is slow to take and never changes */
+    uint64_t rested; /* the uv_hrtime from which the next one is due */
+    sheaf_status status;
+} sheaf_saver;
+
+/* Starts to write a training's snapshot; see docs/checkpoints.md for `counted`. No other write may
+ * have been started and not waited for. */
+SHEAF_MUST_USE sheaf_status sheaf_saver_start(sheaf_saver *saver, const sheaf_value *snapshot,
+                                              uint64_t counted);
+
+/* Whether no write is in progress, and the last one failed or ended at least a second ago. */
+bool sheaf_saver_is_due(const sheaf_saver *saver);
+
+/* Waits for the last write, and gives its status, once. */
+SHEAF_MUST_USE sheaf_status sheaf_saver_wait(sheaf_saver *saver);
+
+/* What a checkpoint holds. The parts are borrowed from `whole`, which the caller releases. */
+typedef struct sheaf_saved {
+    sheaf_value *whole;
+    sheaf_string identity;
+    uint64_t digest, counted;
+    const sheaf_value *snapshot;
+} sheaf_saved;
+
+SHEAF_MUST_USE sheaf_status sheaf_saved_read(const char *path, sheaf_saved *out);
+
+#endif

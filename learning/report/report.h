@@ -1,0 +1,21 @@
+/* report.html: see docs/report.md. */
+#ifndef SHEAF_LEARNING_REPORT_REPORT_H
+#define SHEAF_LEARNING_REPORT_REPORT_H
+
+#include "learning/data/population.h"
+#include "learning/report/history.h"
+#include "sheaf/learning.h"
+
+typedef struct sheaf_report {
+    const sheaf_job *job;
+    sheaf_history history;
+    const sheaf_population *population; /* NULL if nothing may be said of the clients */
+    size_t releases;                    /* that the last epsilon counts */
+} sheaf_report;
+
+/* Adds a list of <id, METRICS...> that is about the last round's model. */
+SHEAF_MUST_USE sheaf_status sheaf_report_add_survey(sheaf_report *report, const sheaf_value *list);
+
+SHEAF_MUST_USE sheaf_status sheaf_report_write(const sheaf_report *report, const char *path);
+
+#endif
