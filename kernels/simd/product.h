@@ -3,32 +3,8 @@
 #define SHEAF_KERNELS_SIMD_PRODUCT_H
 
 #include "kernels/simd/dot.h"
+#include "kernels/simd/finish.h"
 #include "kernels/simd/slabs.h"
-
-/* Floats that keep the next part of the scratch aligned. */
-INLINE size_t padded(size_t count) {
-    size_t unit = SHEAF_SCRATCH_ALIGNMENT / sizeof(float);
-    return divide_up(count, unit) * unit;
-}
-
-/* Makes a window of a result that has `columns` from the window's plain sums of a·b, whose rows are
- * `stride` apart. */
-static void finish_sums(sheaf_window window, size_t columns, const sheaf_product_operands *operands,
-                        const float *sums, size_t stride) {
-    const float *addend = operands->addend, *bias = operands->bias;
-    float alpha = (float)operands->alpha, *out = operands->out;
-    for (size_t i = window.top; i < window.bottom; i++, sums += stride) {
-        for (size_t j = window.left; j < window.right; j += LANES) {
-            size_t count = least(LANES, window.right - j), at = i * columns + j;
-            floats x = load_part(sums + (j - window.left), count) * alpha;
-            if (addend)
-                x += load_part(addend + at, count);
-            if (bias)
-                x += load_part(bias + j, count);
-            store_part(out + at, operands->relu ? relu(x) : x, count);
-        }
-    }
-}
 
 /* Each dot product ends with a sum across lanes, which only a long one repays. Packing costs as
  * much for each element of `b`, which only many rows repay. */
