@@ -13,6 +13,7 @@ static sheaf_status (*const unaided[SHEAF_INTRINSIC_COUNT])(sheaf_step *step) = 
     [SHEAF_COND] = sheaf_run_cond,
     [SHEAF_ITERATE] = sheaf_run_iterate,
     [SHEAF_WHILE_LOOP] = sheaf_run_while_loop,
+    [SHEAF_BLANK] = sheaf_run_blank,
     [SHEAF_SUM_BY_KEY] = sheaf_run_sum_by_key,
     [SHEAF_FOLD_CLIENTS] = sheaf_run_fold_clients,
 };

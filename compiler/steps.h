@@ -11,6 +11,7 @@ SHEAF_MUST_USE sheaf_status sheaf_run_call(sheaf_step *step);
 SHEAF_MUST_USE sheaf_status sheaf_run_cond(sheaf_step *step);
 SHEAF_MUST_USE sheaf_status sheaf_run_iterate(sheaf_step *step);
 SHEAF_MUST_USE sheaf_status sheaf_run_while_loop(sheaf_step *step);
+SHEAF_MUST_USE sheaf_status sheaf_run_blank(sheaf_step *step);
 SHEAF_MUST_USE sheaf_status sheaf_run_sum_by_key(sheaf_step *step);
 SHEAF_MUST_USE sheaf_status sheaf_run_fold_clients(sheaf_step *step);
 

@@ -11,7 +11,9 @@ static sheaf_status run_intrinsic(sheaf_step *step) {
     static sheaf_status (*const steps[SHEAF_INTRINSIC_COUNT])(sheaf_step *) = {
         [SHEAF_SEQUENCE_BATCH] = sheaf_sequence_batch,
         [SHEAF_SEQUENCE_FILTER] = sheaf_sequence_filter,
+        [SHEAF_SEQUENCE_FLATTEN] = sheaf_sequence_flatten,
         [SHEAF_SEQUENCE_MAP] = sheaf_sequence_map,
+        [SHEAF_SEQUENCE_NEXT] = sheaf_sequence_next,
         [SHEAF_SEQUENCE_RANGE] = sheaf_sequence_range,
         [SHEAF_SEQUENCE_REDUCE] = sheaf_sequence_reduce,
         [SHEAF_SEQUENCE_REPEAT] = sheaf_sequence_repeat,
@@ -21,6 +23,7 @@ static sheaf_status run_intrinsic(sheaf_step *step) {
         [SHEAF_SEQUENCE_SHUFFLE] = sheaf_sequence_shuffle,
         [SHEAF_SEQUENCE_SUM] = sheaf_sequence_sum,
         [SHEAF_SEQUENCE_TAKE] = sheaf_sequence_take,
+        [SHEAF_SEQUENCE_TAKE_WHILE] = sheaf_sequence_take_while,
         [SHEAF_SEQUENCE_ZIP] = sheaf_sequence_zip,
     };
     return steps[step->instruction->detail.intrinsic->id](step);

@@ -104,6 +104,62 @@ sheaf_status sheaf_sequence_filter(sheaf_step *step) {
         step, (sheaf_recipe){next_kept, step->inputs[1], .function = step->inputs[0]});
 }
 
+static sheaf_status next_passing(sheaf_reader *reader, sheaf_machine *machine,
+                                 sheaf_value **leaves) {
+    if (!reader->busy) {
+        reader->held.count = 0;
+        SHEAF_TRY(sheaf_reader_hold(reader, machine));
+        if (reader->source->ended)
+            return finish(reader);
+    }
+    bool passes;
+    SHEAF_TRY(judge(reader, machine, &passes));
+    if (!passes)
+        return finish(reader);
+    sheaf_reader_give(reader, 0, leaves);
+    return SHEAF_OK;
+}
+
+sheaf_status sheaf_sequence_take_while(sheaf_step *step) {
+    return sheaf_give_recipe(
+        step, (sheaf_recipe){next_passing, step->inputs[1], .function = step->inputs[0]});
+}
+
+/* The helper is the cursor of the part that is being read. */
+static sheaf_status open_next_part(sheaf_reader *reader, sheaf_machine *machine) {
+    sheaf_value *part;
+    SHEAF_TRY(sheaf_machine_tick(machine));
+    SHEAF_TRY(sheaf_reader_pull(reader, machine, &part));
+    if (reader->source->ended)
+        return finish(reader);
+    sheaf_cursor *cursor = NULL;
+    sheaf_status status = sheaf_sequence_open(part, &cursor);
+    sheaf_release(part);
+    reader->helper = cursor;
+    return status;
+}
+
+static sheaf_status next_flattened(sheaf_reader *reader, sheaf_machine *machine,
+                                   sheaf_value **leaves) {
+    for (;;) {
+        if (!reader->helper)
+            SHEAF_TRY(open_next_part(reader, machine));
+        sheaf_cursor *part = reader->helper;
+        if (!part)
+            return SHEAF_OK;
+        SHEAF_TRY(part->next(part, machine, leaves));
+        if (!part->ended)
+            return SHEAF_OK;
+        sheaf_release(part);
+        reader->helper = NULL;
+    }
+}
+
+sheaf_status sheaf_sequence_flatten(sheaf_step *step) {
+    return sheaf_give_recipe(step,
+                             (sheaf_recipe){.next = next_flattened, .source = step->inputs[0]});
+}
+
 static sheaf_status next_taken(sheaf_reader *reader, sheaf_machine *machine, sheaf_value **leaves) {
     if (reader->position == reader->recipe->number)
         return finish(reader);
