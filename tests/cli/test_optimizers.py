@@ -5,7 +5,7 @@ import unittest
 import numpy as np
 
 import layers
-from fedavg import differentiate
+from fedavg import Sgd, differentiate
 from jobs import JobTest, layer
 
 
@@ -76,6 +76,52 @@ class OptimizerTest(JobTest):
                     self.job |= {"server": {"optimizer": server}, "rounds": 3 // epochs}
                     self.assert_weights(self.train(), weights)
 
+    def test_weight_decay_joins_the_clipped_gradient(self):
+        def each(bound):
+            return lambda g: {name: x * min(1, bound / np.linalg.norm(x)) for name, x in g.items()}
+
+        def whole(g):
+            norm = np.sqrt(sum(np.square(x).sum() for x in g.values()))
+            return {name: x * min(1, 0.1 / norm) for name, x in g.items()}
+
+        for options, clip in [
+            ({"clipvalue": 0.05}, lambda g: {name: x.clip(-0.05, 0.05) for name, x in g.items()}),
+            ({"clipnorm": 0.3}, each(0.3)), ({"global_clipnorm": 0.1}, whole),
+        ]:
+            weights, sgd = self.first, Sgd("sgd", 0.5, momentum=0.9)
+            for _ in range(3):
+                weights = sgd.step(weights, {name: g + 0.1 * weights[name] for name, g
+                                             in clip(self.gradients(weights)).items()})
+            with self.subTest(options):
+                self.job["client"] |= {"epochs": 3, "optimizer": {
+                    "name": "sgd", "learning_rate": 0.5, "momentum": 0.9, "weight_decay": 0.1,
+                    **options}}
+                self.assert_weights(self.train(), weights)
+
+    def test_schedules_on_either_side(self):
+        plain, decay = self.job["client"]["optimizer"], {"initial": 1, "decay_rounds": 2}
+        self.job["rounds"] = 5
+        for schedule, rates in [
+            ({"schedule": "linear", **decay, "final": 0.2}, [1, 0.6, 0.2, 0.2, 0.2]),
+            ({"schedule": "cosine", **decay, "decay_rounds": 3}, [1, 0.75, 0.25, 0, 0]),
+            ({"schedule": "linear", **decay, "warmup_rounds": 2}, [1 / 3, 2 / 3, 1, 0.5, 0]),
+            ({"schedule": "exponential", **decay, "decay_rate": 0.25}, 0.5 ** np.arange(5)),
+            ({"schedule": "exponential", **decay, "decay_rate": 0.5, "staircase": True},
+             [1, 1, 0.5, 0.5, 0.25]),
+            ({"schedule": "inverse_sqrt", **decay}, (1 + np.arange(5) / 2) ** -0.5),
+            ({"schedule": "piecewise", "boundaries": [1, 3], "values": [1, 0.3, 0.1]},
+             [1, 0.3, 0.3, 0.1, 0.1]),
+        ]:
+            weights = self.first
+            for rate in rates:
+                weights = Sgd("sgd", rate).step(weights, self.gradients(weights))
+            optimizer = {"name": "sgd", "learning_rate": schedule}
+            for client, server in [(optimizer, plain), (plain, optimizer)]:
+                with self.subTest(schedule, at_server=client is plain):
+                    self.job["client"]["optimizer"] = client
+                    self.job["server"] = {"optimizer": server}
+                    self.assert_weights(self.train(), weights)
+
     def test_stages(self):
         updates = [self.gradients(self.first, slice(i, i + 2)) for i in (0, 2, 4)]
         flat = np.array([np.concatenate([g.ravel() for g in update.values()])
@@ -114,6 +160,10 @@ class OptimizerTest(JobTest):
             ('server.optimizer={"name": "adam", "learning_rate": 1, "beta_2": 1}', "beta_2"),
             ('server.optimizer={"name": "yogi", "learning_rate": 1, "epsilon": -1}', "epsilon"),
             ('server.optimizer={"name": "adam", "learning_rate": 1, "decay": 0}', '"decay"'),
+            ('client.optimizer.learning_rate={"schedule": "cosine"}', "initial"),
+            ('client.optimizer.learning_rate={"schedule": "piecewise", "boundaries": [2, 2],'
+             ' "values": [1, 1, 1]}', "boundaries[1]", "at least 3"),
+            ("client.optimizer.clipnorm=0", "clipnorm"),
             ('aggregator=[{"name": "clip"}]', "aggregator[0]", "norm"),
             ('aggregator=[{"name": "zero", "norm": 0}]', "aggregator[0].norm"),
         ]:
