@@ -47,9 +47,6 @@ SHEAF_MUST_USE sheaf_status sheaf_context_derive(const sheaf_context *context, s
 SHEAF_MUST_USE sheaf_status sheaf_context_begin(const sheaf_context *context, sheaf_cohort cohort,
                                                 sheaf_context **out);
 
-/* The host's `context`, which may be NULL, with an empty record of losses of its own. */
-SHEAF_MUST_USE sheaf_status sheaf_context_branch(const sheaf_context *context, sheaf_context **out);
-
 /* The clients whose own failure a call can go on after. */
 static inline size_t sheaf_context_tolerated(const sheaf_context *context) {
     return context->terms ? context->terms->tolerated : 0;

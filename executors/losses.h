@@ -3,6 +3,7 @@
 #ifndef SHEAF_EXECUTORS_LOSSES_H
 #define SHEAF_EXECUTORS_LOSSES_H
 
+#include "sheaf/context.h"
 #include "values/sequence.h"
 
 typedef struct sheaf_losses sheaf_losses;
@@ -30,5 +31,8 @@ size_t sheaf_losses_among(sheaf_losses *losses, size_t first, size_t count);
 size_t sheaf_losses_abandoned(sheaf_losses *losses); /* how many clients */
 bool sheaf_losses_at(sheaf_losses *losses, size_t index, size_t *client, sheaf_status *error);
 bool sheaf_losses_child(sheaf_losses *losses, size_t index, const char **name, sheaf_status *error);
+
+/* The host's `context`, which may be NULL, with an empty record of losses of its own. */
+SHEAF_MUST_USE sheaf_status sheaf_context_branch(const sheaf_context *context, sheaf_context **out);
 
 #endif

@@ -81,3 +81,22 @@ sheaf_status sheaf_deal_members(const sheaf_context *context, const sheaf_value 
     sheaf_release(zeros);
     return status;
 }
+
+static sheaf_status keep_survivors(void *context, sheaf_value *leaf, sheaf_value **out) {
+    if (!context || leaf->kind != SHEAF_FEDERATED ||
+        leaf->federated.placement != SHEAF_AT_CLIENTS) {
+        *out = sheaf_retain(leaf);
+        return SHEAF_OK;
+    }
+    sheaf_context whole = {.losses = ((const sheaf_context *)context)->record};
+    sheaf_value *left = NULL;
+    SHEAF_TRY(sheaf_collect_members(&whole, leaf, &left));
+    sheaf_status status = sheaf_federated_of(SHEAF_AT_CLIENTS, left, out);
+    sheaf_release(left);
+    return status;
+}
+
+sheaf_status sheaf_context_survivors(const sheaf_context *context, const sheaf_value *result,
+                                     sheaf_value **out) {
+    return sheaf_map_leaves(result, keep_survivors, (sheaf_context *)context, out);
+}

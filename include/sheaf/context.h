@@ -3,7 +3,7 @@
 #ifndef SHEAF_CONTEXT_H
 #define SHEAF_CONTEXT_H
 
-#include "sheaf/base.h"
+#include "sheaf/value.h"
 
 typedef struct sheaf_context sheaf_context;
 
@@ -50,5 +50,11 @@ SHEAF_API bool sheaf_context_failure(const sheaf_context *context, size_t index,
  * which is the index for a child of a list, and "a/b" for child b of child a. */
 SHEAF_API bool sheaf_context_lost(const sheaf_context *context, size_t index, const char **child,
                                   sheaf_status *error);
+
+/* The `result` of the one call that was made under `context`, without the members of the clients
+ * that it went on without. In the result itself they are zeros. */
+SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_context_survivors(const sheaf_context *context,
+                                                              const sheaf_value *result,
+                                                              sheaf_value **out);
 
 #endif

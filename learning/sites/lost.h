@@ -1,0 +1,17 @@
+/* What training and testing do about the children that a call went on without. */
+#ifndef SHEAF_LEARNING_SITES_LOST_H
+#define SHEAF_LEARNING_SITES_LOST_H
+
+#include "executors/losses.h"
+#include "learning/fields.h"
+
+/* After the one call that was made under `context`: takes those that it lost out of its `clients`,
+ * and their members out of its `result`. */
+SHEAF_MUST_USE sheaf_status sheaf_leave_out_lost(const sheaf_context *context, sheaf_rows *clients,
+                                                 sheaf_value **result);
+
+/* If children were lost, adds the field `lost`: a struct with the cause under each one's name. */
+SHEAF_MUST_USE sheaf_status sheaf_fields_add_lost(sheaf_fields *fields,
+                                                  const sheaf_context *context);
+
+#endif
