@@ -162,7 +162,7 @@ class OptimizerTest(JobTest):
             ('server.optimizer={"name": "adam", "learning_rate": 1, "decay": 0}', '"decay"'),
             ('client.optimizer.learning_rate={"schedule": "cosine"}', "initial"),
             ('client.optimizer.learning_rate={"schedule": "piecewise", "boundaries": [2, 2],'
-             ' "values": [1, 1, 1]}', "boundaries[1]", "at least 3"),
+             ' "values": [1, 1, 1]}', "boundaries[1]", "from 3"),
             ("client.optimizer.clipnorm=0", "clipnorm"),
             ('aggregator=[{"name": "clip"}]', "aggregator[0]", "norm"),
             ('aggregator=[{"name": "zero", "norm": 0}]', "aggregator[0].norm"),
