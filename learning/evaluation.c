@@ -4,6 +4,7 @@
 #include "learning/embedded.h"
 #include "learning/personal.h"
 #include "learning/rounds/testing.h"
+#include "learning/sites/lost.h"
 
 struct sheaf_evaluation {
     sheaf_job *job;
@@ -119,13 +120,31 @@ static sheaf_status gather_arguments(const sheaf_evaluation *evaluation,
                           sheaf_rows_create(evaluation->members->count), arguments);
 }
 
-static sheaf_status add_results(const sheaf_evaluation *evaluation, const sheaf_value *result,
-                                sheaf_fields *line) {
-    sheaf_value *each = sheaf_value_field(result, "client_metrics"), *list;
-    SHEAF_TRY(sheaf_fields_take(line, "test", sheaf_retain(sheaf_server_part(result, "metrics"))));
-    if (!each)
+static sheaf_status add_test(const sheaf_context *context, const sheaf_value *result,
+                             sheaf_fields *line) {
+    sheaf_fields fields = {0};
+    sheaf_value *test;
+    sheaf_status status = sheaf_fields_add_all(&fields, sheaf_server_part(result, "metrics"));
+    if (!status)
+        status = sheaf_fields_add_lost(&fields, context);
+    SHEAF_TRY(sheaf_fields_finish(&fields, status, &test));
+    return sheaf_fields_take(line, "test", test);
+}
+
+/* `context` is that of this call alone. */
+static sheaf_status add_results(const sheaf_evaluation *evaluation, const sheaf_context *context,
+                                sheaf_value **result, sheaf_fields *line) {
+    SHEAF_TRY(add_test(context, *result, line));
+    if (!sheaf_value_field(*result, "client_metrics"))
         return SHEAF_OK;
-    SHEAF_TRY(sheaf_list_clients(evaluation->tested, evaluation->members, each, &list));
+    sheaf_value *list;
+    sheaf_rows *left = sheaf_rows_create(evaluation->members->count);
+    SHEAF_TRY(left ? sheaf_arena_hold(&line->held, left) : sheaf_no_memory());
+    for (size_t i = 0; i < left->count; i++)
+        left->numbers[i] = evaluation->members->numbers[i];
+    SHEAF_TRY(sheaf_leave_out_lost(context, left, result));
+    SHEAF_TRY(sheaf_list_clients(evaluation->tested, left,
+                                 sheaf_value_field(*result, "client_metrics"), &list));
     return sheaf_fields_take(line, "per_client_test", list);
 }
 
@@ -133,14 +152,17 @@ sheaf_status sheaf_evaluation_run(const sheaf_evaluation *evaluation, const shea
                                   const sheaf_candidate *candidate, sheaf_fields *line) {
     sheaf_fields arguments = {0};
     sheaf_value *result = NULL;
+    sheaf_context *own;
+    SHEAF_TRY(sheaf_context_branch(context, &own));
     sheaf_status status = gather_arguments(evaluation, candidate, &arguments);
     if (!status)
-        status = sheaf_embedded_call_named(evaluation->stack, context, evaluation->function,
-                                           &arguments, &result);
+        status = sheaf_embedded_call_named(evaluation->stack, own, evaluation->function, &arguments,
+                                           &result);
     if (!status)
-        status = add_results(evaluation, result, line);
+        status = add_results(evaluation, own, &result, line);
     sheaf_fields_clear(&arguments);
     sheaf_release(result);
+    sheaf_release(own);
     return status;
 }
 

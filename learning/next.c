@@ -4,12 +4,14 @@
 
 #include "learning/client_list.h"
 #include "learning/embedded.h"
+#include "learning/sites/lost.h"
 #include "learning/training.h"
 
 /* What a round gave, before the training moves on to it. */
 typedef struct outcome {
     size_t number, sampled;
-    sheaf_rows *present; /* those of the sampled that did not drop out */
+    sheaf_rows *present;    /* those of the sampled that did not drop out, and were not lost */
+    sheaf_context *context; /* of the round alone, so that its losses are the round's */
     sheaf_value *result;
     double seconds;
 } outcome;
@@ -48,11 +50,14 @@ static sheaf_status run_round(const sheaf_training *training, const sheaf_contex
                               outcome *out) {
     int64_t start = microseconds();
     sheaf_fields arguments = {0};
+    SHEAF_TRY(sheaf_context_branch(context, &out->context));
     SHEAF_TRY(sample(training, out));
     sheaf_status status = gather_arguments(training, out, &arguments);
     if (!status)
-        status = sheaf_embedded_call_named(training->stack, context, training->round, &arguments,
-                                           &out->result);
+        status = sheaf_embedded_call_named(training->stack, out->context, training->round,
+                                           &arguments, &out->result);
+    if (!status)
+        status = sheaf_leave_out_lost(out->context, out->present, &out->result);
     sheaf_fields_clear(&arguments);
     out->seconds = (double)(microseconds() - start) / 1e6;
     return status;
@@ -98,6 +103,7 @@ static sheaf_status describe(const sheaf_training *training, const sheaf_context
     SHEAF_TRY(sheaf_fields_add_count(line, "round", outcome->number));
     SHEAF_TRY(sheaf_fields_add_scalar(line, "seconds", SHEAF_FLOAT64, &outcome->seconds));
     SHEAF_TRY(add_metrics(outcome, line));
+    SHEAF_TRY(sheaf_fields_add_lost(line, outcome->context));
     if (training->evaluation && every && outcome->number % every == 0)
         SHEAF_TRY(sheaf_training_test(
             training, context, sheaf_server_part(outcome->result, "state"), outcome->number, line));
@@ -144,6 +150,7 @@ sheaf_status sheaf_training_next(sheaf_training *training, const sheaf_context *
     sheaf_status status = run_round(training, context, &outcome);
     if (!status)
         status = conclude(training, context, &outcome, out);
+    sheaf_release(outcome.context);
     sheaf_release(outcome.present);
     sheaf_release(outcome.result);
     return sheaf_annotate(status, "round %zu", outcome.number);
