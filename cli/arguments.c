@@ -14,7 +14,7 @@ static bool spells(const char *word, size_t length, const char *name) {
 }
 
 sheaf_status sheaf_unknown(const char *word, size_t length) {
-    static const char *const unbuilt[] = {"serve", "--resume", NULL};
+    static const char *const unbuilt[] = {"serve", NULL};
     for (const char *const *name = unbuilt; *name; name++)
         if (spells(word, length, *name))
             return sheaf_fail(SHEAF_INVALID, "%s is not implemented in this version", *name);

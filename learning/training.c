@@ -6,6 +6,7 @@
 #include "learning/rounds/algorithm.h"
 
 enum {
+    LEAST_SURVEYED = 10,
     MOST_SURVEYED = 100
 };
 
@@ -142,12 +143,18 @@ sheaf_status sheaf_training_evaluate(sheaf_training *training, const sheaf_conte
         "test", out);
 }
 
+/* A tenth of the clients that have trained, so that a short run is not slowed by its report. */
+static size_t count_surveyed(const sheaf_training *training) {
+    size_t tenth = training->finished * training->cohort.size / 10;
+    return tenth < LEAST_SURVEYED ? LEAST_SURVEYED : tenth < MOST_SURVEYED ? tenth : MOST_SURVEYED;
+}
+
 sheaf_status sheaf_training_survey(const sheaf_training *training, const sheaf_context *context,
                                    sheaf_value **out) {
     sheaf_evaluation *survey;
     sheaf_fields line = {0};
     SHEAF_TRY(sheaf_evaluation_of_sample(training->job, training->corpus, training->model->weights,
-                                         training->stack, MOST_SURVEYED, &survey));
+                                         training->stack, count_surveyed(training), &survey));
     sheaf_status status =
         examine(training, survey, context, training->state, training->finished, &line);
     sheaf_release(survey);
