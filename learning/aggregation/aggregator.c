@@ -49,7 +49,7 @@ static sheaf_status check_nothing_escapes(const sheaf_aggregation *self) {
         return sheaf_json_fail(self->last->place,
                                "the model's statistics, such as those of batch_normalization, "
                                "would reach the server without noise; use group_normalization or "
-                               "layer_normalization, or keep that layer local");
+                               "layer_normalization, or put that layer in client.personal");
     if (sheaf_type_item(self->report, 3)->leaf_count)
         return sheaf_json_fail(self->last->place,
                                "the algorithm sends more than its update, and that would reach "
