@@ -4,6 +4,7 @@
 
 #include "learning/fields.h"
 #include "learning/override.h"
+#include "learning/privacy/policy.h"
 #include "serialization/file.h"
 
 static void destroy_job(void *object) {
@@ -72,7 +73,7 @@ sheaf_corpus_options sheaf_job_corpus_options(const sheaf_job *job) {
     return (sheaf_corpus_options){
         .needs = sheaf_needs_of(&job->model),
         .seed = sheaf_job_seed(job, SHEAF_CHANCE_OF_PARTITION),
-        .is_private = sheaf_aggregator_is_private(&job->recipe.aggregator),
+        .is_private = sheaf_recipe_privacy(&job->recipe),
         .model_path = job->model.weights_path,
         .test_by_client = job->recipe.evaluation.by_client,
     };

@@ -24,8 +24,9 @@ static int64_t microseconds(void) {
 
 static sheaf_status sample(const sheaf_training *training, outcome *out) {
     const sheaf_job *job = training->job;
-    SHEAF_TRY(sheaf_cohort_sample(&training->cohort, sheaf_job_seed(job, SHEAF_CHANCE_OF_COHORTS),
-                                  training->finished, &out->present));
+    SHEAF_TRY(sheaf_ledger_sample(&training->ledger, &training->cohort,
+                                  sheaf_job_seed(job, SHEAF_CHANCE_OF_COHORTS), training->finished,
+                                  &out->present));
     out->sampled = out->present->count;
     sheaf_cohort_thin(&training->cohort, sheaf_job_seed(job, SHEAF_CHANCE_OF_DROPOUT),
                       training->finished, out->present);
@@ -70,13 +71,18 @@ static sheaf_status add_only_examples(sheaf_fields *line, const sheaf_value *tra
     return sheaf_fields_take(line, "train", only);
 }
 
-static sheaf_status add_metrics(const outcome *outcome, sheaf_fields *line) {
+static sheaf_status add_metrics(const sheaf_training *training, const outcome *outcome,
+                                sheaf_fields *line) {
     const sheaf_value *metrics = sheaf_server_part(outcome->result, "metrics");
     const sheaf_value *counted = metrics ? sheaf_value_field(metrics, "kept") : NULL;
     size_t kept = counted ? (size_t) * (const int64_t *)sheaf_tensor_elements(counted)
                           : outcome->present->count;
-    SHEAF_TRY(sheaf_fields_add_count(line, "clients", outcome->sampled));
-    SHEAF_TRY(sheaf_fields_add_count(line, "dropped", outcome->sampled - kept));
+    if (training->ledger.unit) {
+        SHEAF_TRY(sheaf_ledger_describe(&training->ledger, training->releases + 1, line));
+    } else {
+        SHEAF_TRY(sheaf_fields_add_count(line, "clients", outcome->sampled));
+        SHEAF_TRY(sheaf_fields_add_count(line, "dropped", outcome->sampled - kept));
+    }
     for (size_t i = 0; metrics && i < sheaf_value_count(metrics); i++) {
         const char *name = sheaf_value_name(metrics, i);
         sheaf_value *metric = sheaf_value_item(metrics, i);
@@ -102,7 +108,7 @@ static sheaf_status describe(const sheaf_training *training, const sheaf_context
     size_t every = training->job->evaluate_every;
     SHEAF_TRY(sheaf_fields_add_count(line, "round", outcome->number));
     SHEAF_TRY(sheaf_fields_add_scalar(line, "seconds", SHEAF_FLOAT64, &outcome->seconds));
-    SHEAF_TRY(add_metrics(outcome, line));
+    SHEAF_TRY(add_metrics(training, outcome, line));
     SHEAF_TRY(sheaf_fields_add_lost(line, outcome->context));
     if (training->evaluation && every && outcome->number % every == 0)
         SHEAF_TRY(sheaf_training_test(

@@ -3,6 +3,7 @@
 
 #include "learning/embedded.h"
 #include "learning/personal.h"
+#include "learning/privacy/policy.h"
 #include "learning/rounds/algorithm.h"
 
 enum {
@@ -34,14 +35,26 @@ static sheaf_status start_model(const sheaf_job *job, const sheaf_corpus *corpus
     return status;
 }
 
+/* What depends on the number of clients, which only the data may tell. */
+static sheaf_status plan_rounds(const sheaf_job *job, const sheaf_corpus *corpus,
+                                sheaf_cohort *cohort, sheaf_ledger *ledger) {
+    SHEAF_TRY(sheaf_cohort_read(job->cohort.place, sheaf_population_count(corpus->train), cohort));
+    return sheaf_ledger_open(&job->recipe.aggregator, &job->recipe.private_sgd, cohort, job->rounds,
+                             ledger);
+}
+
 sheaf_status sheaf_job_computation(const sheaf_job *job, sheaf_computation **out) {
     sheaf_corpus_options options = sheaf_job_corpus_options(job);
     sheaf_corpus *corpus;
     sheaf_model *model = NULL;
+    sheaf_cohort cohort;
+    sheaf_ledger ledger;
     SHEAF_TRY(sheaf_corpus_open(job->data, &options, &corpus));
-    sheaf_status status = start_model(job, corpus, &model);
+    sheaf_status status = plan_rounds(job, corpus, &cohort, &ledger);
     if (!status)
-        status = sheaf_task_compose(model, &job->recipe, job->recipe.algorithm->next, out);
+        status = start_model(job, corpus, &model);
+    if (!status)
+        status = sheaf_privacy_compose(model, &job->recipe, &ledger, out);
     sheaf_release(model);
     sheaf_release(corpus);
     return status;
@@ -81,6 +94,15 @@ static sheaf_status initialize(sheaf_training *training) {
     return status;
 }
 
+static sheaf_status embed_round(sheaf_training *training) {
+    sheaf_computation *round;
+    SHEAF_TRY(
+        sheaf_privacy_compose(training->model, &training->job->recipe, &training->ledger, &round));
+    sheaf_status status = sheaf_embed_computation(training->stack, round, &training->round);
+    sheaf_release(round);
+    return status;
+}
+
 static sheaf_status prepare(sheaf_training *training, sheaf_runtime *runtime) {
     const sheaf_job *job = training->job;
     sheaf_corpus_options options = sheaf_job_corpus_options(job);
@@ -88,11 +110,11 @@ static sheaf_status prepare(sheaf_training *training, sheaf_runtime *runtime) {
     options.stack = training->stack;
     SHEAF_TRY(sheaf_corpus_open(job->data, &options, &training->corpus));
     const sheaf_corpus *corpus = training->corpus;
-    SHEAF_TRY(sheaf_cohort_read(job->cohort.place, sheaf_population_count(corpus->train),
-                                &training->cohort));
+    if (corpus->test && job->evaluate_every)
+        SHEAF_TRY(sheaf_privacy_check_tests(&job->recipe));
+    SHEAF_TRY(plan_rounds(job, corpus, &training->cohort, &training->ledger));
     SHEAF_TRY(start_model(job, corpus, &training->model));
-    SHEAF_TRY(sheaf_embed_task(training->stack, training->model, &job->recipe,
-                               job->recipe.algorithm->next, &training->round));
+    SHEAF_TRY(embed_round(training));
     if (corpus->test)
         SHEAF_TRY(sheaf_evaluation_of_test(job, corpus, training->model->weights, training->stack,
                                            &training->evaluation));

@@ -3,6 +3,7 @@
 #define SHEAF_LEARNING_TRAINING_H
 
 #include "learning/evaluation.h"
+#include "learning/privacy/ledger.h"
 
 struct sheaf_training {
     sheaf_job *job;
@@ -10,6 +11,7 @@ struct sheaf_training {
     sheaf_corpus *corpus;
     sheaf_model *model;
     sheaf_cohort cohort;
+    sheaf_ledger ledger;
     sheaf_handle *round;
     sheaf_evaluation *evaluation; /* NULL without test data */
 

@@ -1,5 +1,6 @@
 #include "learning/rounds/averaging.h"
 
+#include "learning/privacy/policy.h"
 #include "learning/rounds/client.h"
 #include "learning/rounds/statistics.h"
 
@@ -60,6 +61,8 @@ static sheaf_node *build_metrics(const sheaf_closing *closing, sheaf_node *aggre
                                          sheaf_build_field(builder, closing->merged, "totals"));
     sheaf_node *metrics = SHEAF_RECORD(
         builder, {"kept", sheaf_build_field(builder, closing->merged, "kept")}, {"train", train});
+    if (sheaf_recipe_privacy(closing->task->recipe))
+        metrics = sheaf_build_nothing(builder); /* no epsilon covers them */
     metrics =
         sheaf_build_joined(builder, metrics, sheaf_build_field(builder, aggregate, "metrics"));
     return sheaf_build_joined(builder, metrics, closing->metrics);

@@ -139,7 +139,9 @@ sheaf_node *sheaf_build_descent(const sheaf_descent *descent) {
 
 sheaf_node *sheaf_visit_descend(sheaf_visit *visit, const sheaf_descent *descent) {
     sheaf_builder *builder = visit->task->builder;
-    sheaf_node *progress = sheaf_build_descent(descent);
+    const sheaf_private_sgd *sgd = &visit->task->recipe->private_sgd;
+    sheaf_node *progress =
+        sgd->steps ? sheaf_build_private_descent(descent, sgd) : sheaf_build_descent(descent);
     visit->trained = sheaf_build_field(builder, progress, "weights");
     visit->totals = sheaf_build_field(builder, progress, "totals");
     return progress;

@@ -1,5 +1,6 @@
 #include "learning/rounds/recipe.h"
 
+#include "learning/privacy/policy.h"
 #include "learning/rounds/algorithm.h"
 #include "learning/rounds/averaging.h"
 
@@ -16,9 +17,11 @@ sheaf_status sheaf_practice_read(sheaf_json object, sheaf_practice *practice) {
 static sheaf_status read_client(sheaf_json place, sheaf_recipe *recipe) {
     recipe->client = (sheaf_practice){.epochs = 1, .shuffle = true};
     recipe->personal = sheaf_json_nullable(place, "personal");
-    SHEAF_TRY(sheaf_refuse_keys(place, SHEAF_WORDS("update", "dp")));
-    SHEAF_TRY(sheaf_json_object(place, SHEAF_WORDS(SHEAF_PRACTICE_KEYS, "personal")));
+    SHEAF_TRY(sheaf_refuse_keys(place, SHEAF_WORDS("update")));
+    SHEAF_TRY(sheaf_json_object(place, SHEAF_WORDS(SHEAF_PRACTICE_KEYS, "personal", "dp")));
     SHEAF_TRY(sheaf_practice_read(place, &recipe->client));
+    SHEAF_TRY(sheaf_private_sgd_read(sheaf_json_nullable(place, "dp"), recipe->client.epochs,
+                                     &recipe->private_sgd));
     return sheaf_json_count(sheaf_json_required(place, "batch_size"), 1,
                             &recipe->client.batch_size);
 }
@@ -65,7 +68,9 @@ sheaf_status sheaf_recipe_read(sheaf_json object, sheaf_recipe *out) {
     if (!out->variant->has_no_optimizer)
         SHEAF_TRY(expect_client_optimizer(out));
     SHEAF_TRY(read_evaluation(sheaf_json_optional(object, "evaluation"), out));
-    return sheaf_json_boolean(sheaf_json_optional(object, "client_metrics"), &out->client_metrics);
+    SHEAF_TRY(
+        sheaf_json_boolean(sheaf_json_optional(object, "client_metrics"), &out->client_metrics));
+    return sheaf_privacy_check(out);
 }
 
 sheaf_status sheaf_recipe_check(const sheaf_recipe *recipe, const sheaf_type *weights) {

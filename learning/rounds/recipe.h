@@ -3,6 +3,7 @@
 #define SHEAF_LEARNING_ROUNDS_RECIPE_H
 
 #include "learning/aggregation/aggregator.h"
+#include "learning/privacy/sgd.h"
 #include "learning/rounds/optimizer.h"
 #include "learning/rounds/subset.h"
 
@@ -21,6 +22,7 @@ typedef struct sheaf_recipe {
     void *options;                       /* an object of the algorithm's own, or NULL */
 
     sheaf_practice client;
+    sheaf_private_sgd private_sgd;
     sheaf_optimizer server_optimizer;
     sheaf_aggregator aggregator;
     bool client_metrics;
