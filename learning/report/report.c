@@ -1,11 +1,9 @@
 #include "learning/report/report.h"
 
-#include <float.h>
-#include <string.h>
-
 #include "learning/job.h"
 #include "learning/report/clients.h"
 #include "learning/report/sections.h"
+#include "learning/report/settings.h"
 #include "serialization/file.h"
 #include "serialization/value_json.h"
 
@@ -121,23 +119,17 @@ static void write_header(sheaf_text *page, const sheaf_report *report) {
     sheaf_text_put(page, "</header>\n");
 }
 
-static int put_escaped(const char *bytes, size_t size, void *page) {
-    sheaf_html_write(page, bytes, size);
-    return 0;
-}
-
 static sheaf_status write_job(sheaf_text *page, const sheaf_job *job) {
     char *summary;
     SHEAF_TRY(sheaf_job_summary(job, &summary));
     sheaf_text_put(page, "<section id=job><h2>The job</h2><div class=cards>\n"
-                         "<figure><h3>Settings</h3><pre tabindex=0>");
-    int failed = json_dump_callback(job->document, put_escaped, page,
-                                    JSON_INDENT(2) | JSON_REAL_PRECISION(DBL_DIG));
+                         "<figure><h3>Settings</h3><pre class=folded tabindex=0>");
+    sheaf_settings_write(page, job->document);
     sheaf_text_put(page, "</pre></figure>\n<figure><h3>Model</h3><pre tabindex=0>");
     sheaf_html_put(page, summary);
     sheaf_text_put(page, "</pre></figure></div></section>\n");
     sheaf_release(summary);
-    return failed ? sheaf_no_memory() : SHEAF_OK;
+    return SHEAF_OK;
 }
 
 /* A client's file that has gone missing costs the report this one section. */

@@ -18,8 +18,8 @@ static const struct {
     sheaf_unit unit;
     bool from_zero;
 } known[] = {
-    {"loss", "Loss", "Loss by client", SHEAF_UNIT_NONE, false},
-    {"accuracy", "Accuracy", "Accuracy by client", SHEAF_UNIT_FRACTION, false},
+    {"loss", "Loss", "The final model’s loss, by client", SHEAF_UNIT_NONE, false},
+    {"accuracy", "Accuracy", "The final model’s accuracy, by client", SHEAF_UNIT_FRACTION, false},
     {"epsilon", "Privacy spent (epsilon)", NULL, SHEAF_UNIT_NONE, true},
     {"seconds", "Time per round", NULL, SHEAF_UNIT_SECONDS, true},
 };
@@ -175,8 +175,8 @@ static const struct {
     void (*write)(layout *layout);
 } sections[] = {
     {"<section id=curves><div class=cards>\n", write_main_curves},
-    {"<section id=spread><h2>Spread across clients</h2><p>Bars rank the clients. A curve is their "
-     "median, in a band from the lowest to the highest.</p><div class=cards>\n",
+    {"<section id=spread><h2>Spread across clients</h2><p>The final model is measured on each "
+     "client’s training examples. A curve is the median of a round’s clients, in a band from the lowest to the highest.</p><div class=cards>\n",
      write_spreads},
     {"<section id=metrics><h2>Other metrics</h2><div class='cards small'>\n", write_others},
 };

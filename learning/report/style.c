@@ -22,20 +22,19 @@ const char *const sheaf_style_rules[] = {
     "footer{margin-top:36px;font-size:13px}",
     ".note,.warning{font-size:13px;color:var(--soft);margin-top:8px}",
     ".warning{color:var(--warning)}",
-    "pre{font:13px/1.45 ui-monospace,monospace;margin-top:10px;max-height:520px;overflow:auto;"
-    "overflow-wrap:normal}",
+    "pre{font:13px/1.45 ui-monospace,monospace;margin-top:10px;max-height:80vh;overflow:auto}",
+    ".folded{white-space:pre-wrap}",
 
     "figure,.tiles div{min-width:0;padding:14px 16px;background:var(--card);"
     "border:1px solid var(--rule);border-radius:10px;break-inside:avoid}",
-    ".tiles{display:grid;gap:12px;grid-template-columns:repeat(auto-fit,minmax(140px,1fr));"
-    "margin:22px 0 12px}",
+    ".tiles,.cards{display:flex;flex-wrap:wrap;gap:12px}",
+    ".tiles{margin:22px 0 12px}",
+    ".tiles div{flex:140px}",
     ".tiles dt{color:var(--soft);font-size:13px}",
     ".tiles dd{font-size:25px;font-weight:600;line-height:1.3}",
     ".tiles small{display:block;color:var(--soft);font-size:12px;font-weight:400}",
-    ".cards{display:grid;gap:12px;grid-template-columns:repeat(auto-fit,minmax(min(100%,400px),"
-    "1fr))}",
-    ".cards.small{grid-template-columns:repeat(auto-fill,minmax(min(100%,300px),1fr))}",
-    ".cards+figure{margin-top:12px}",
+    ".cards figure{flex:360px}",
+    ".cards.small{display:grid;grid-template-columns:repeat(auto-fill,minmax(min(100%,300px),1fr))}",
     "figcaption{display:flex;flex-wrap:wrap;align-items:baseline;gap:2px 14px}",
     ".key{font-size:13px;color:var(--soft)}",
     ".key b,b.key{color:var(--ink);font-weight:600}",

@@ -47,8 +47,8 @@ class ReportTest(JobTest):
     def test_the_spread_is_there_unasked(self):
         self.job["data"]["partition"]["clients"] = 3
         page = self.page()
-        self.assertIn("Accuracy by client", page)
-        self.assertIn("Loss by client", page)
+        self.assertIn("accuracy, by client", page)
+        self.assertIn("loss, by client", page)
 
     def test_a_hundred_thousand_clients(self):
         self.x, self.y = self.normal(100000, 4), np.arange(100000) % 3

@@ -154,6 +154,16 @@ class ContinuingTest(ResumeTest):
         self.assertIn(f"resuming after round {rounds}\n", self.resume(rounds + 2).stderr)
         self.assert_as_unbroken(rounds + 2)
 
+    def test_checkpoints_come_while_it_runs_a_second_apart(self):
+        process = self.start(*self.words(ENDLESS, "--threads", "1"), stderr=subprocess.DEVNULL)
+        path, written, deadline = self.out / "checkpoint", set(), time.monotonic() + TIMEOUT
+        while len(written) < 2:
+            self.assertIsNone(process.poll())
+            self.assertLess(time.monotonic(), deadline)
+            written |= {path.stat().st_mtime} if path.exists() else set()
+            time.sleep(0.01)
+        self.assertGreater(max(written) - min(written), 0.9)  # file times are coarse
+
     def test_any_file_of_another_run_needs_asking(self):
         self.resume(1)
         self.assert_refused(self.sheaf(*self.words(1, "--resume", "--overwrite")), "not both")
