@@ -8,6 +8,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "cli/command.h"
+
 enum {
     PLAIN_LINES = 4, /* the parts of a run, between which a log gets a line */
     DEFAULT_COLUMNS = 80
@@ -38,11 +40,17 @@ static duration spell_duration(double seconds) {
     return spelled;
 }
 
-/* A private job's lines lack some fields, and a user's program may give any. So `object` may be
- * NULL, and this is false unless the field is a scalar of the usual dtypes. */
-static bool read_metric(const sheaf_value *object, const char *name, double *out) {
+/* A private job's lines lack some fields, and a user's program may give any. `object` may be NULL.
+ */
+static const sheaf_value *scalar_field(const sheaf_value *object, const char *name) {
     const sheaf_value *field = object ? sheaf_value_field(object, name) : NULL;
-    if (!field || sheaf_value_kind(field) != SHEAF_TENSOR || sheaf_tensor_rank(field))
+    return field && sheaf_value_kind(field) == SHEAF_TENSOR && !sheaf_tensor_rank(field) ? field
+                                                                                         : NULL;
+}
+
+static bool read_metric(const sheaf_value *object, const char *name, double *out) {
+    const sheaf_value *field = scalar_field(object, name);
+    if (!field)
         return false;
     const void *element = sheaf_tensor_elements(field);
     switch (sheaf_tensor_dtype(field)) {
@@ -65,8 +73,6 @@ static void note_metrics(sheaf_progress *progress, const sheaf_value *line) {
     double metric;
     if (read_metric(sheaf_value_field(line, "train"), "loss", &metric))
         snprintf(progress->train, sizeof progress->train, ", train loss %.4g", metric);
-    if (read_metric(line, "epsilon", &metric))
-        snprintf(progress->privacy, sizeof progress->privacy, ", epsilon %.4g", metric);
     if (read_metric(test, "accuracy", &metric))
         snprintf(progress->test, sizeof progress->test, ", test accuracy %.2f%%", 100 * metric);
     else if (read_metric(test, "loss", &metric))
@@ -74,6 +80,29 @@ static void note_metrics(sheaf_progress *progress, const sheaf_value *line) {
     else
         return;
     progress->tested = progress->finished;
+}
+
+/* Empty unless the field is a `str` scalar. */
+static sheaf_string read_text(const sheaf_value *object, const char *name) {
+    const sheaf_value *field = scalar_field(object, name);
+    bool is_text = field && sheaf_tensor_dtype(field) == SHEAF_STR;
+    return is_text ? *(const sheaf_string *)sheaf_tensor_elements(field) : (sheaf_string){"", 0};
+}
+
+static void note_privacy(sheaf_progress *progress, const sheaf_value *line) {
+    const sheaf_value *privacy = sheaf_value_field(line, "privacy");
+    sheaf_string unit = read_text(privacy, "unit"), warning = read_text(privacy, "warning");
+    double epsilon;
+    if (unit.size && read_metric(line, "epsilon", &epsilon))
+        snprintf(progress->privacy, sizeof progress->privacy, ", epsilon %.4g per %.*s", epsilon,
+                 (int)unit.size, unit.bytes);
+    if (!warning.size || progress->warned)
+        return;
+    char message[1024];
+    snprintf(message, sizeof message, "%.*s", (int)warning.size, warning.bytes);
+    sheaf_progress_erase(progress);
+    sheaf_print_message("warning: ", message);
+    progress->warned = true;
 }
 
 static void note_clients(sheaf_progress *progress, const sheaf_value *line) {
@@ -135,6 +164,7 @@ sheaf_progress sheaf_progress_start(size_t resumed, size_t rounds) {
 void sheaf_progress_advance(sheaf_progress *progress, const sheaf_value *line) {
     progress->finished++;
     note_metrics(progress, line);
+    note_privacy(progress, line);
     note_clients(progress, line);
     if (is_due(progress))
         show(progress);

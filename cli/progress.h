@@ -13,7 +13,7 @@ typedef struct sheaf_progress {
     size_t tested;  /* the round that `test` is of */
     char train[64], test[64], privacy[64];
     double started, shown;
-    bool on_terminal;
+    bool on_terminal, warned;
 } sheaf_progress;
 
 sheaf_progress sheaf_progress_start(size_t resumed, size_t rounds);

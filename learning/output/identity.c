@@ -8,7 +8,7 @@
 #include "learning/job.h"
 #include "learning/output/defaults.h"
 #include "learning/output/encoding.h"
-#include "learning/privacy/gaussian.h"
+#include "learning/privacy/policy.h"
 #include "serialization/file.h"
 #include "serialization/utf8.h"
 
@@ -184,7 +184,7 @@ static sheaf_status compare_jobs(const comparison *comparison, const sheaf_job *
                                  json_t *before) {
     sheaf_json now = sheaf_json_root(job->document, job->file);
     SHEAF_TRY(compare(comparison, "job", now, before));
-    const sheaf_gaussian *mechanism = sheaf_aggregator_mechanism(&job->recipe.aggregator);
+    const sheaf_gaussian *mechanism = sheaf_recipe_privacy(&job->recipe);
     double rounds = json_number_value(json_object_get(before, "rounds"));
     if (!mechanism || mechanism->target == 0 || rounds == (double)job->rounds)
         return SHEAF_OK;

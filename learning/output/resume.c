@@ -5,10 +5,10 @@
 
 #include "learning/output/encoding.h"
 #include "learning/output/identity.h"
-#include "learning/privacy/gaussian.h"
+#include "learning/privacy/policy.h"
 
 bool sheaf_has_fresh_noise(const sheaf_job *job) {
-    const sheaf_gaussian *mechanism = sheaf_aggregator_mechanism(&job->recipe.aggregator);
+    const sheaf_gaussian *mechanism = sheaf_recipe_privacy(&job->recipe);
     return mechanism && !mechanism->seeded;
 }
 

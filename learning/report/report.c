@@ -55,7 +55,8 @@ static bool write_metric_tile(sheaf_text *page, const sheaf_history *history, co
 
 static void write_privacy_tile(sheaf_text *page, const sheaf_report *report) {
     const sheaf_series *epsilon = sheaf_history_find(&report->history, "epsilon");
-    const sheaf_series *unit = sheaf_history_find(&report->history, "epsilon_unit");
+    const sheaf_series *unit = sheaf_history_find(&report->history, "privacy.unit");
+    const sheaf_series *delta = sheaf_history_find(&report->history, "privacy.delta");
     if (!epsilon)
         return;
     open_tile(page, "Epsilon", sheaf_figure_of(epsilon->last, SHEAF_UNIT_NONE));
@@ -63,6 +64,9 @@ static void write_privacy_tile(sheaf_text *page, const sheaf_report *report) {
         sheaf_text_put(page, "for each ");
         sheaf_html_put(page, unit->text);
     }
+    if (delta)
+        sheaf_text_printf(page, ", at delta %s",
+                          sheaf_figure_of(delta->last, SHEAF_UNIT_NONE).text);
     close_tile(page);
 }
 
@@ -110,6 +114,12 @@ static void write_header(sheaf_text *page, const sheaf_report *report) {
                           "<p>Privacy is counted over %s releases, for some rounds were run again "
                           "with fresh noise.</p>",
                           sheaf_figure_of_count(report->releases).text);
+    const sheaf_series *warning = sheaf_history_find(history, "privacy.warning");
+    if (warning && warning->text) {
+        sheaf_text_put(page, "<p class=warning>Privacy: ");
+        sheaf_html_put(page, warning->text);
+        sheaf_text_put(page, "</p>");
+    }
     if (history->unreadable)
         sheaf_text_printf(page, "<p class=warning>Unreadable lines of metrics.jsonl: %s.</p>",
                           sheaf_figure_of_count(history->unreadable).text);

@@ -117,11 +117,12 @@ static void write_curves_from(layout *layout, size_t first) {
     sheaf_chart_write(layout->page, layout->history, &chart);
 }
 
-/* A count that never changed, such as that of the test examples, says as much in the table. */
-static bool is_fixed_count(const sheaf_series *series) {
-    static const char *const counts[] = {"examples", "clients", "dropped", "kept"};
-    for (size_t i = 0; i < SHEAF_COUNT(counts); i++)
-        if (!strcmp(key_of(series), counts[i]))
+/* A count or a setting that never changed says as much in the table as in a flat curve. */
+static bool is_fixed(const sheaf_series *series) {
+    static const char *const keys[] = {"examples", "clients", "dropped",
+                                       "kept",     "delta",   "noise_multiplier"};
+    for (size_t i = 0; i < SHEAF_COUNT(keys); i++)
+        if (!strcmp(key_of(series), keys[i]))
             return !series->varies;
     return false;
 }
@@ -129,7 +130,7 @@ static bool is_fixed_count(const sheaf_series *series) {
 static void write_other_curves(layout *layout) {
     for (size_t i = 0; i < layout->history->series.count; i++) {
         const sheaf_series *series = waiting(layout, i);
-        if (!series || is_fixed_count(series))
+        if (!series || is_fixed(series))
             continue;
         if (series->is_spread)
             write_spread_curve(layout, i);
@@ -145,7 +146,7 @@ static void write_table(layout *layout) {
         if (layout->shown[i])
             continue;
         if (!rows++)
-            sheaf_text_put(layout->page, "<figure><h3>Fixed counts, and latest texts</h3><table>");
+            sheaf_text_put(layout->page, "<figure><h3>Fixed numbers, and latest texts</h3><table>");
         sheaf_text_put(layout->page, "<tr><th><bdi>");
         sheaf_html_put(layout->page, series->name);
         sheaf_text_put(layout->page, "</bdi><td><bdi>");
@@ -176,7 +177,8 @@ static const struct {
 } sections[] = {
     {"<section id=curves><div class=cards>\n", write_main_curves},
     {"<section id=spread><h2>Spread across clients</h2><p>The final model is measured on each "
-     "client’s training examples. A curve is the median of a round’s clients, in a band from the lowest to the highest.</p><div class=cards>\n",
+     "client’s training examples. A curve is the median of a round’s clients, in a band from the "
+     "lowest to the highest.</p><div class=cards>\n",
      write_spreads},
     {"<section id=metrics><h2>Other metrics</h2><div class='cards small'>\n", write_others},
 };

@@ -34,7 +34,8 @@ const char *const sheaf_style_rules[] = {
     ".tiles dd{font-size:25px;font-weight:600;line-height:1.3}",
     ".tiles small{display:block;color:var(--soft);font-size:12px;font-weight:400}",
     ".cards figure{flex:360px}",
-    ".cards.small{display:grid;grid-template-columns:repeat(auto-fill,minmax(min(100%,300px),1fr))}",
+    ".cards.small{display:grid;grid-template-columns:repeat(auto-fill,minmax(min(100%,300px),1fr))"
+    "}",
     "figcaption{display:flex;flex-wrap:wrap;align-items:baseline;gap:2px 14px}",
     ".key{font-size:13px;color:var(--soft)}",
     ".key b,b.key{color:var(--ink);font-weight:600}",

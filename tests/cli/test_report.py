@@ -1,5 +1,6 @@
 """report.html, as a file and in a browser."""
 
+import html
 import os
 import re
 import shutil
@@ -71,6 +72,15 @@ class ReportTest(JobTest):
         self.assertIn("for each client", page)
         for word in ("ward-", "Label mix", "Spread across"):
             self.assertNotIn(word, page)
+
+    def test_it_says_where_no_epsilon_holds(self):
+        self.job["data"]["partition"]["clients"] = 3
+        self.job |= {"rounds": 3, "cohort": {"size": 2}}
+        self.job["aggregator"] = [{"name": "dp", "clip": 1, "noise_multiplier": 1, "delta": 1e-5}]
+        page, warning = html.unescape(self.page()), self.metrics()[0]["privacy"]["warning"]
+        self.assertIn(f"Privacy: {warning}", page)
+        self.assertNotIn("Privacy spent", page)
+        self.assertEqual(self.result.stderr.count(warning), 1)
 
     @unittest.skipUnless(shutil.which("chromedriver"), "there is no chromedriver")
     def test_in_a_browser(self):

@@ -348,7 +348,7 @@ class PrivacyTest(ResumeTest):
 
     def test_rounds_that_are_cut_back_count_twice(self):
         self.run_past_the_checkpoint(3, 5)
-        self.assertRegex(self.resume(6).stderr, r"epsilon \d")
+        self.assertRegex(self.resume(6).stderr, r"epsilon [\d.]+ per client")
         self.assert_spent(6 + 2)
         self.assertIn("counted over 8 releases", (self.out / "report.html").read_text())
         self.run_past_the_checkpoint(6, 7)

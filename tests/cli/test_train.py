@@ -358,7 +358,6 @@ class UsageTest(TrainingTest):
             ([*self.command(), "--emit"], "either"),
             ([*self.command(), "--out", "b"], "twice"),
             ([*self.command(), "--fast"], "--fast"),
-            ([*self.command(), "--resume"], "--resume"),
             ([*self.command(), "--overwrite=no"], "takes no value"),
             ([*self.command(), "--threads", "0"], "--threads"),
             ([*self.command(), "--threads", "2x"], "--threads"),
