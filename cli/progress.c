@@ -1,6 +1,7 @@
 #include "cli/progress.h"
 
 #include <math.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -40,10 +41,27 @@ static duration spell_duration(double seconds) {
     return spelled;
 }
 
+static void erase(const sheaf_progress *progress) {
+    if (progress->on_terminal)
+        fputs("\r\033[K", stderr);
+}
+
+/* A line that stays. */
+SHEAF_PRINTF(2, 3)
+static void announce(const sheaf_progress *progress, const char *format, ...) {
+    char message[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    erase(progress);
+    sheaf_print_message("", message);
+}
+
 /* A private job's lines lack some fields, and a user's program may give any. `object` may be NULL.
  */
 static const sheaf_value *scalar_field(const sheaf_value *object, const char *name) {
-    const sheaf_value *field = object ? sheaf_value_field(object, name) : NULL;
+    const sheaf_value *field = object && name ? sheaf_value_field(object, name) : NULL;
     return field && sheaf_value_kind(field) == SHEAF_TENSOR && !sheaf_tensor_rank(field) ? field
                                                                                          : NULL;
 }
@@ -96,13 +114,27 @@ static void note_privacy(sheaf_progress *progress, const sheaf_value *line) {
     if (unit.size && read_metric(line, "epsilon", &epsilon))
         snprintf(progress->privacy, sizeof progress->privacy, ", epsilon %.4g per %.*s", epsilon,
                  (int)unit.size, unit.bytes);
-    if (!warning.size || progress->warned)
-        return;
-    char message[1024];
-    snprintf(message, sizeof message, "%.*s", (int)warning.size, warning.bytes);
-    sheaf_progress_erase(progress);
-    sheaf_print_message("warning: ", message);
-    progress->warned = true;
+    if (warning.size && !progress->warned)
+        announce(progress, "warning: %.*s", (int)warning.size, warning.bytes);
+    progress->warned |= warning.size != 0;
+}
+
+/* Says when a child of `composing` is lost, and when it is back. */
+static void note_children(sheaf_progress *progress, const sheaf_value *line) {
+    sheaf_value *before = progress->lost, *lost = sheaf_value_field(line, "lost");
+    for (size_t i = 0; lost && i < sheaf_value_count(lost); i++) {
+        const char *child = sheaf_value_name(lost, i);
+        sheaf_string cause = read_text(lost, child);
+        if (!scalar_field(before, child))
+            announce(progress, "round %zu: lost child %s: %.*s", progress->finished, child,
+                     (int)cause.size, cause.bytes);
+    }
+    for (size_t i = 0; before && i < sheaf_value_count(before); i++)
+        if (!scalar_field(lost, sheaf_value_name(before, i)))
+            announce(progress, "round %zu: no longer missing child %s", progress->finished,
+                     sheaf_value_name(before, i));
+    progress->lost = sheaf_retain(lost);
+    sheaf_release(before);
 }
 
 static void note_clients(sheaf_progress *progress, const sheaf_value *line) {
@@ -110,11 +142,11 @@ static void note_clients(sheaf_progress *progress, const sheaf_value *line) {
     if (!read_metric(line, "clients", &clients) || !read_metric(line, "dropped", &dropped))
         return;
     progress->dropped += (size_t)dropped;
-    if (dropped < clients || progress->idle++)
-        return;
-    sheaf_progress_erase(progress);
-    fprintf(stderr, "round %zu changed nothing: no client had both examples and a finite update\n",
-            progress->finished);
+    if (dropped == clients && !progress->idle++)
+        announce(progress, "round %zu changed nothing: no client %s", progress->finished,
+                 clients == 0     ? "was sampled"
+                 : progress->lost ? "was kept"
+                                  : "had both examples and a finite update");
 }
 
 static int terminal_columns(void) {
@@ -165,14 +197,16 @@ void sheaf_progress_advance(sheaf_progress *progress, const sheaf_value *line) {
     progress->finished++;
     note_metrics(progress, line);
     note_privacy(progress, line);
+    note_children(progress, line);
     note_clients(progress, line);
     if (is_due(progress))
         show(progress);
 }
 
-void sheaf_progress_erase(const sheaf_progress *progress) {
-    if (progress->on_terminal)
-        fputs("\r\033[K", stderr);
+void sheaf_progress_stop(sheaf_progress *progress) {
+    erase(progress);
+    sheaf_release(progress->lost);
+    progress->lost = NULL;
 }
 
 static const char *plural(size_t count) {

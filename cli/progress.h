@@ -7,10 +7,11 @@
 
 typedef struct sheaf_progress {
     size_t rounds, finished;
-    size_t resumed; /* rounds that were finished before this process */
-    size_t idle;    /* rounds that kept no client */
-    size_t dropped; /* clients, over all rounds */
-    size_t tested;  /* the round that `test` is of */
+    size_t resumed;    /* rounds that were finished before this process */
+    size_t idle;       /* rounds that kept no client */
+    size_t dropped;    /* clients, over all rounds */
+    size_t tested;     /* the round that `test` is of */
+    sheaf_value *lost; /* the children that the last round did without, or NULL */
     char train[64], test[64], privacy[64];
     double started, shown;
     bool on_terminal, warned;
@@ -21,8 +22,8 @@ sheaf_progress sheaf_progress_start(size_t resumed, size_t rounds);
 /* `line` is what sheaf_output_next gave. */
 void sheaf_progress_advance(sheaf_progress *progress, const sheaf_value *line);
 
-/* Leaves a terminal's line empty for whatever is printed next. */
-void sheaf_progress_erase(const sheaf_progress *progress);
+/* Call it after the last round. It leaves a terminal's line empty for whatever is printed next. */
+void sheaf_progress_stop(sheaf_progress *progress);
 
 void sheaf_progress_summarize(const sheaf_progress *progress, const char *folder);
 

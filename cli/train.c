@@ -82,7 +82,9 @@ static sheaf_status train_into(sheaf_output *output, const sheaf_job *job, const
     sheaf_progress progress =
         sheaf_progress_start(sheaf_output_rounds(output), sheaf_job_rounds(job));
     sheaf_status rounds = run_rounds(output, context, &progress);
-    sheaf_progress_erase(&progress);
+    sheaf_progress_stop(&progress);
+    if (rounds) /* the stack may be what failed, so the report is not to wait for it */
+        sheaf_context_cancel(context);
     sheaf_status writing = sheaf_output_finish(output, context);
     sheaf_interrupt_finish(context);
     return conclude(&progress, folder, rounds, writing);

@@ -87,7 +87,7 @@ class ReportTest(JobTest):
         del self.job["data"]["partition"]
         self.y = np.array([0, 0, 1, 2, 2, 1])
         self.write_data(client=np.array(NAMES[:1] * 3 + NAMES[1:]))
-        self.model["layers"][0]["name"] = "</pre><h1>"
+        self.model["layers"][0]["name"] = "<h1>&lt;"
         self.job |= {"rounds": 5, "client_metrics": True}
         self.train()
         browser = open_browser(self.folder / "profile")
@@ -101,7 +101,7 @@ class ReportTest(JobTest):
         self.assertEqual(each("#labels li bdi", "e.textContent"), NAMES)
         self.assertEqual(set(each("#spread li bdi", "e.title")), set(NAMES))
         self.assertEqual(each("script, [src], [href], [onmouseover], main h1", "e.outerHTML"), [])
-        self.assertIn('"</pre><h1>"', each("#job pre", "e.textContent")[0])
+        self.assertIn('"<h1>&lt;"', each("#job pre", "e.textContent")[0])
         zeros, ones = each("#labels li:first-child i", "e.getBoundingClientRect().width")
         self.assertAlmostEqual(zeros / ones, 2, delta=0.05)
 
