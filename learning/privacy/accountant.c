@@ -9,6 +9,7 @@ enum {
 };
 
 #define TAIL 12.0 /* deviations, beyond which a Gaussian has no mass that a double could see */
+#define NEGLIGIBLE_GAP (TAIL * TAIL / 2)
 #define MOST_NOISE 1e6
 
 static double order_at(int index) {
@@ -21,7 +22,8 @@ static double order_at(int index) {
 
 /* log(exp(a) + exp(b)) */
 static double log_sum(double a, double b) {
-    return fmax(a, b) + log1p(exp(-fabs(a - b)));
+    double larger = a > b ? a : b, gap = fabs(a - b);
+    return gap > NEGLIGIBLE_GAP ? larger : larger + log1p(exp(-gap));
 }
 
 /* With q the rate and s the noise, the divergence of order a is log E[r(t)^a] / (a - 1), where t is
