@@ -1,0 +1,55 @@
+"""The tree itself: which folder may include which, and that the docs' links lead somewhere."""
+
+import re
+import unittest
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+LAYERS = ["sheaf", "base", "actors", "values", "kernels", "computations", "compiler",
+          "serialization", "executors", "transports", "learning", "cli"]
+REMOTE = ("serialization/protobuf/", "serialization/tensorflow/", "transports/")
+
+
+def includes(folder):
+    """Yields each source's path, with each of Sheaf's headers that it includes."""
+    for source in sorted((ROOT / folder).rglob("*.[ch]")):
+        for header in re.findall(r'^#include ["<](\w+/[^">]+)', source.read_text(), re.MULTILINE):
+            if header.split("/")[0] in LAYERS:
+                yield str(source.relative_to(ROOT)), header
+
+
+def anchors(page):
+    titles = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles}
+
+
+class LayoutTest(unittest.TestCase):
+    def assert_includes(self, folder, allowed):
+        found = list(includes(folder))
+        self.assertTrue(found, folder)
+        self.assertEqual([pair for pair in found if not allowed(*pair)], [])
+
+    def test_a_folder_includes_only_those_above_it(self):
+        for rank, layer in enumerate(LAYERS):
+            self.assert_includes("include" if layer == "sheaf" else layer,
+                                 lambda _, header: header.split("/")[0] in LAYERS[:rank + 1])
+
+    def test_only_the_remote_library_uses_its_own_headers(self):
+        for layer in LAYERS[1:]:
+            self.assert_includes(layer, lambda source, header:
+                                 source.startswith(REMOTE) or not header.startswith(REMOTE))
+
+    def test_the_command_and_the_examples_use_the_public_api(self):
+        self.assert_includes("cli", lambda _, header: header.startswith(("sheaf/", "cli/")))
+        self.assert_includes("examples", lambda _, header: header.startswith("sheaf/"))
+
+    def test_links_in_the_docs_lead_somewhere(self):
+        broken, count = [], 0
+        for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/**/*.md")]:
+            prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL)
+            for path, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", prose):
+                target, count = page.parent / path if path else page, count + 1
+                if not target.exists() or (anchor and anchor not in anchors(target)):
+                    broken.append(f"{page.name}: {path}#{anchor}")
+        self.assertGreater(count, 0)
+        self.assertEqual(broken, [])
