@@ -124,6 +124,8 @@ static sheaf_status parse_word(sheaf_parser *parser, size_t place, sheaf_node **
     sheaf_string word = sheaf_take_word(parser);
     if (word.size && !sheaf_is_keyword(word)) {
         *out = sheaf_scope_find(&parser->values, word);
+        if (!*out && parser->options && sheaf_string_is(word, "options"))
+            return sheaf_parse_option(parser, out);
         return *out ? SHEAF_OK : sheaf_parse_builtin(parser, word, out);
     }
     parser->scanner.offset = place;

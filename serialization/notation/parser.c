@@ -2,6 +2,7 @@
 #include "serialization/notation/parser.h"
 
 #include "base/limits.h"
+#include "computations/intrinsic.h"
 #include "serialization/notation/caret.h"
 #include "serialization/notation/words.h"
 #include "serialization/utf8.h"
@@ -21,6 +22,10 @@ sheaf_status sheaf_parser_blame(sheaf_parser *parser, size_t place, sheaf_status
 sheaf_status sheaf_parser_built(sheaf_parser *parser, size_t place, sheaf_node *node,
                                 sheaf_node **out) {
     *out = parser->inlines ? sheaf_build_expanded(parser->builder, node) : node;
+    /* Nobody will know the lines of a part when its gradients are taken, so they are tried now. */
+    if (parser->options && node && node->form == SHEAF_FORM_INTRINSIC &&
+        node->detail.intrinsic->id == SHEAF_GRAD)
+        sheaf_build_expanded(parser->builder, node);
     return sheaf_parser_blame(parser, place, sheaf_retain(sheaf_builder_status(parser->builder)));
 }
 
@@ -128,7 +133,7 @@ sheaf_status sheaf_parser_skip_string(sheaf_parser *parser) {
 }
 
 /* The stacks get room at once, so that an empty run of fields has an address too. */
-static sheaf_status open_parser(sheaf_parser *parser, const char *text, size_t size) {
+sheaf_status sheaf_parser_open(sheaf_parser *parser, const char *text, size_t size) {
     *parser = (sheaf_parser){.scanner = sheaf_scanner_start(text, size)};
     parser->scanner.comments = true;
     SHEAF_TRY(SHEAF_RESERVE(&parser->labels, 1));
@@ -136,8 +141,7 @@ static sheaf_status open_parser(sheaf_parser *parser, const char *text, size_t s
     return SHEAF_RESERVE(&parser->nodes, 1);
 }
 
-/* Takes the parse's `status`, and returns it with its place. */
-static sheaf_status close_parser(sheaf_parser *parser, const char *file, sheaf_status status) {
+sheaf_status sheaf_parser_close(sheaf_parser *parser, const char *file, sheaf_status status) {
     sheaf_release(parser->builder);
     sheaf_scope_clear(&parser->values);
     sheaf_scope_clear(&parser->aliases);
@@ -154,28 +158,32 @@ static sheaf_status expect_end(sheaf_parser *parser, const char *wanted) {
     return sheaf_scanner_expected(&parser->scanner, wanted);
 }
 
+sheaf_status sheaf_parse_to_end(sheaf_parser *parser, sheaf_node **out) {
+    SHEAF_TRY(sheaf_parse_expression(parser, out));
+    return expect_end(parser, "an operator or the end of the program");
+}
+
 static sheaf_status parse_program(sheaf_parser *parser, sheaf_computation **out) {
     SHEAF_TRY(sheaf_builder_create(&parser->builder));
     size_t place = sheaf_parser_place(parser);
     sheaf_node *result;
-    SHEAF_TRY(sheaf_parse_expression(parser, &result));
-    SHEAF_TRY(expect_end(parser, "an operator or the end of the program"));
+    SHEAF_TRY(sheaf_parse_to_end(parser, &result));
     return sheaf_parser_blame(parser, place, sheaf_builder_finish(parser->builder, result, out));
 }
 
 sheaf_status sheaf_parse_program(const sheaf_library *library, const char *text, size_t size,
                                  const char *file, sheaf_computation **out) {
     sheaf_parser parser;
-    sheaf_status status = open_parser(&parser, text, size);
+    sheaf_status status = sheaf_parser_open(&parser, text, size);
     parser.library = library;
-    return close_parser(&parser, file, status ? status : parse_program(&parser, out));
+    return sheaf_parser_close(&parser, file, status ? status : parse_program(&parser, out));
 }
 
 sheaf_status sheaf_locate_inlining_error(const sheaf_library *library, const char *text,
                                          size_t size, const char *file, sheaf_status error) {
     sheaf_parser parser;
     sheaf_computation *program = NULL;
-    sheaf_status again = open_parser(&parser, text, size);
+    sheaf_status again = sheaf_parser_open(&parser, text, size);
     parser.library = library;
     parser.inlines = true;
     if (!again)
@@ -183,7 +191,7 @@ sheaf_status sheaf_locate_inlining_error(const sheaf_library *library, const cha
     bool found = again && !strcmp(sheaf_status_message(again), sheaf_status_message(error));
     sheaf_release(again);
     sheaf_release(program);
-    sheaf_status located = close_parser(&parser, file, found ? error : SHEAF_OK);
+    sheaf_status located = sheaf_parser_close(&parser, file, found ? error : SHEAF_OK);
     return found ? located : sheaf_annotate(error, "%s", file);
 }
 
@@ -206,6 +214,6 @@ static sheaf_status parse_lone_type(sheaf_parser *parser, sheaf_type **out) {
 
 sheaf_status sheaf_type_parse(const char *text, sheaf_type **out) {
     sheaf_parser parser;
-    sheaf_status status = open_parser(&parser, text, strlen(text));
-    return close_parser(&parser, NULL, status ? status : parse_lone_type(&parser, out));
+    sheaf_status status = sheaf_parser_open(&parser, text, strlen(text));
+    return sheaf_parser_close(&parser, NULL, status ? status : parse_lone_type(&parser, out));
 }

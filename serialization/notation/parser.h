@@ -12,9 +12,10 @@ typedef struct sheaf_parser {
     sheaf_scanner scanner;
     const sheaf_library *library; /* or NULL */
     sheaf_builder *builder;
-    sheaf_scope values, aliases; /* of nodes, and of types */
-    size_t depth;                /* of the expression */
-    bool inlines;                /* as it reads, to find where inlining fails */
+    sheaf_scope values, aliases;        /* of nodes, and of types */
+    size_t depth;                       /* of the expression */
+    bool inlines;                       /* as it reads, to find where inlining fails */
+    struct sheaf_part_options *options; /* NULL unless the program is a part: see part.h */
     sheaf_arena arena;
 
     /* Stacks that hold the fields of the structs and argument lists that are still open. */
@@ -33,6 +34,12 @@ SHEAF_MUST_USE sheaf_status sheaf_parse_program(const sheaf_library *library, co
 SHEAF_MUST_USE sheaf_status sheaf_locate_inlining_error(const sheaf_library *library,
                                                         const char *text, size_t size,
                                                         const char *file, sheaf_status error);
+
+/* The caller closes the parser even if opening fails. Closing takes the parse's `status`, and
+ * returns it with its place. */
+SHEAF_MUST_USE sheaf_status sheaf_parser_open(sheaf_parser *parser, const char *text, size_t size);
+SHEAF_MUST_USE sheaf_status sheaf_parser_close(sheaf_parser *parser, const char *file,
+                                               sheaf_status status);
 
 /* Where the next token starts. */
 size_t sheaf_parser_place(sheaf_parser *parser);
@@ -94,6 +101,12 @@ SHEAF_MUST_USE sheaf_status sheaf_parse_constant(sheaf_parser *parser, const she
 
 /* An expression one level further in. */
 SHEAF_MUST_USE sheaf_status sheaf_parse_expression(sheaf_parser *parser, sheaf_node **out);
+
+/* An expression that is all the rest of the text. */
+SHEAF_MUST_USE sheaf_status sheaf_parse_to_end(sheaf_parser *parser, sheaf_node **out);
+
+/* What follows the word `options` in a part. */
+SHEAF_MUST_USE sheaf_status sheaf_parse_option(sheaf_parser *parser, sheaf_node **out);
 
 /* Fields up to `closing`, whose opening bracket has been taken. Pushes their labels and nodes. */
 SHEAF_MUST_USE sheaf_status sheaf_parse_fields(sheaf_parser *parser, char closing, size_t *count);

@@ -1,0 +1,124 @@
+/* A program among definitions and options: see part.h. */
+#include "serialization/notation/parser.h"
+#include "serialization/notation/part.h"
+#include "serialization/notation/words.h"
+
+typedef struct sheaf_part_options {
+    sheaf_json root;
+    SHEAF_VECTOR(void *) mentioned; /* iterators, for jansson shares one value among all `true`s */
+} sheaf_part_options;
+
+static int append_json(const char *bytes, size_t size, void *text) {
+    sheaf_text_write(text, bytes, size);
+    return 0;
+}
+
+/* JSON that is no number is spelled as the notation spells its literals. */
+static sheaf_status parse_spelled(sheaf_parser *parser, const json_t *value, sheaf_node **out) {
+    sheaf_text text = {0};
+    char *spelled;
+    text.exhausted |= json_dump_callback(value, append_json, &text, JSON_ENCODE_ANY) != 0;
+    SHEAF_TRY(sheaf_text_finish(&text, &spelled));
+    sheaf_scanner program = parser->scanner;
+    parser->scanner = sheaf_scanner_start(spelled, strlen(spelled));
+    sheaf_status status = sheaf_parse_literal(parser, out);
+    parser->scanner = program;
+    sheaf_release(spelled);
+    return status;
+}
+
+static sheaf_status build_option(sheaf_parser *parser, sheaf_json option, sheaf_node **out) {
+    sheaf_builder *builder = parser->builder;
+    if (!json_is_number(option.value))
+        return sheaf_annotate(parse_spelled(parser, option.value, out), "%s", option.path);
+    *out = json_is_integer(option.value)
+               ? sheaf_build_integer(builder, json_integer_value(option.value))
+               : sheaf_build_real(builder, json_real_value(option.value));
+    return sheaf_retain(sheaf_builder_status(builder));
+}
+
+static sheaf_status refuse_missing(sheaf_json object, const char *key) {
+    sheaf_suggestion given = {.word = key};
+    for (void *at = json_object_iter(object.value); at;
+         at = json_object_iter_next(object.value, at))
+        sheaf_suggestion_consider(&given, json_object_iter_key(at));
+    if (given.nearest && 2 * given.edits <= strlen(key))
+        return sheaf_fail(SHEAF_INVALID, "%s has no \"%s\"; it has \"%s\"", object.path, key,
+                          given.nearest);
+    return sheaf_fail(SHEAF_INVALID, "%s has no \"%s\"; give it a value there", object.path, key);
+}
+
+sheaf_status sheaf_parse_option(sheaf_parser *parser, sheaf_node **out) {
+    sheaf_json option = parser->options->root;
+    size_t place;
+    do {
+        const char *key;
+        if (!sheaf_scanner_take(&parser->scanner, '.'))
+            return sheaf_scanner_expected(&parser->scanner, "'.' and the name of an option");
+        place = sheaf_parser_place(parser);
+        SHEAF_TRY(sheaf_parse_field_name(parser, &key));
+        void *entry = json_object_iter_at(option.value, key);
+        if (!entry)
+            return sheaf_parser_blame(parser, place, refuse_missing(option, key));
+        SHEAF_TRY(SHEAF_PUSH(&parser->options->mentioned, entry));
+        option = sheaf_json_required(option, key);
+    } while (json_is_object(option.value));
+    return sheaf_parser_blame(parser, place, build_option(parser, option, out));
+}
+
+static bool is_mentioned(const sheaf_part_options *options, const void *entry) {
+    for (size_t i = 0; i < options->mentioned.count; i++)
+        if (options->mentioned.items[i] == entry)
+            return true;
+    return false;
+}
+
+/* An option that changes nothing is most likely misspelled. */
+static sheaf_status check_mentioned(const sheaf_part_options *options, sheaf_json object,
+                                    const char *file) {
+    for (void *at = json_object_iter(object.value); at;
+         at = json_object_iter_next(object.value, at)) {
+        const char *key = json_object_iter_key(at);
+        sheaf_suggestion used = {.word = key};
+        if (is_mentioned(options, at)) {
+            SHEAF_TRY(check_mentioned(options, sheaf_json_required(object, key), file));
+            continue;
+        }
+        for (size_t i = 0; i < options->mentioned.count; i++)
+            sheaf_suggestion_consider(&used, json_object_iter_key(options->mentioned.items[i]));
+        if (!used.nearest)
+            return sheaf_json_fail(object, "unknown key \"%s\": %s has no options", key, file);
+        return sheaf_json_fail(object,
+                               "unknown key \"%s\", which %s never uses; did you mean \"%s\"?", key,
+                               file, used.nearest);
+    }
+    return SHEAF_OK;
+}
+
+static sheaf_status define(sheaf_parser *parser, const sheaf_definition *definitions) {
+    for (const sheaf_definition *each = definitions; each->name; each++) {
+        sheaf_string name = sheaf_string_of(each->name);
+        SHEAF_TRY(each->type ? sheaf_scope_bind(&parser->aliases, name, (void *)each->type)
+                             : sheaf_scope_bind(&parser->values, name, each->node));
+    }
+    return SHEAF_OK;
+}
+
+sheaf_status sheaf_parse_part(sheaf_builder *builder, const sheaf_part_source *source,
+                              sheaf_node **out) {
+    SHEAF_TRY(sheaf_retain(sheaf_builder_status(builder)));
+    sheaf_parser parser;
+    sheaf_part_options options = {.root = source->options};
+    sheaf_status status = sheaf_parser_open(&parser, source->text.bytes, source->text.size);
+    parser.builder = sheaf_retain(builder);
+    parser.options = &options;
+    if (!status)
+        status = define(&parser, source->definitions);
+    if (!status)
+        status = sheaf_parse_to_end(&parser, out);
+    status = sheaf_parser_close(&parser, source->file, status);
+    if (!status)
+        status = check_mentioned(&options, options.root, source->file);
+    sheaf_free(options.mentioned.items);
+    return status;
+}
