@@ -77,6 +77,9 @@ static sheaf_status add_metrics(const sheaf_training *training, const outcome *o
     const sheaf_value *counted = metrics ? sheaf_value_field(metrics, "kept") : NULL;
     size_t kept = counted ? (size_t) * (const int64_t *)sheaf_tensor_elements(counted)
                           : outcome->present->count;
+    if (kept > outcome->present->count)
+        return sheaf_fail(SHEAF_FAILED, "metrics.kept is %td, but %zu clients took part",
+                          (ptrdiff_t)kept, outcome->present->count);
     if (training->ledger.unit) {
         SHEAF_TRY(sheaf_ledger_describe(&training->ledger, training->releases + 1, line));
     } else {

@@ -1,6 +1,7 @@
 /* Reading an aggregator's list of stages. */
 #include "learning/aggregation/parts.h"
 #include "learning/privacy/gaussian.h"
+#include "learning/programs/stage.h"
 
 static const struct {
     sheaf_entry entry;
@@ -22,7 +23,8 @@ void *sheaf_stage_settle(sheaf_aggregator_stage *stage, const sheaf_stage_kind *
 
 static sheaf_status read_stage(sheaf_aggregator_stage *stage) {
     size_t row;
-    SHEAF_TRY(sheaf_refuse_keys(stage->place, SHEAF_WORDS("program")));
+    if (sheaf_is_program(stage->place))
+        return sheaf_read_program_stage(stage);
     SHEAF_TRY(
         sheaf_catalog_find(SHEAF_CATALOG("name", readers, SHEAF_WORDS(NULL)), stage->place, &row));
     stage->name = readers[row].entry.name;

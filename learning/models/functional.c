@@ -15,6 +15,7 @@ static void destroy_model(void *object) {
     sheaf_release(model->inference);
     sheaf_release(model->predict);
     sheaf_release(model->metrics);
+    sheaf_release(model->gan);
 }
 
 static sheaf_status check_weights(const sheaf_value *weights) {

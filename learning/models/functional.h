@@ -12,6 +12,7 @@ struct sheaf_model {
     sheaf_type *weights_type, *batch_type;
     const sheaf_type *totals_type; /* borrowed from `metrics` */
     sheaf_computation *training, *inference, *predict, *metrics;
+    struct sheaf_gan *gan; /* or NULL: see gan/gan.h */
 };
 
 /* sheaf_model_create, for a maker of the whole result of a pass. */

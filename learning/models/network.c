@@ -1,6 +1,7 @@
 #include "learning/models/network.h"
 
 #include "learning/arithmetic.h"
+#include "learning/gan/networks.h"
 
 static sheaf_status read_body(sheaf_network *network) {
     bool has_program = json_object_get(network->place.value, "program");
@@ -17,7 +18,7 @@ static sheaf_status read_body(sheaf_network *network) {
 
 sheaf_status sheaf_network_read(sheaf_json place, double scale, sheaf_network *out) {
     *out = (sheaf_network){.place = place, .scale = scale};
-    SHEAF_TRY(read_body(out));
+    SHEAF_TRY(sheaf_is_gan(place) ? sheaf_network_read_gan(out) : read_body(out));
     if (!out->weights.count)
         return sheaf_json_fail(place, "no layer has weights to train");
     return sheaf_json_path(sheaf_json_nullable(place, "weights"), &out->weights_path);
@@ -28,6 +29,7 @@ void sheaf_network_clear(sheaf_network *network) {
         sheaf_release(network->layers[i].name);
     sheaf_free(network->layers);
     sheaf_release(network->program);
+    sheaf_release(network->gan);
     sheaf_weights_truncate(&network->weights, 0);
     sheaf_free(network->weights.items);
     sheaf_release(network->weights_path);
@@ -90,6 +92,8 @@ static sheaf_status forward(void *state, sheaf_pass *pass) {
 
 sheaf_status sheaf_network_model(const sheaf_network *network, const sheaf_value *weights,
                                  const sheaf_type *batch, sheaf_model **out) {
+    if (network->gan)
+        return sheaf_gan_model(network, weights, batch, out);
     return sheaf_json_annotate(network->place,
                                sheaf_model_create(weights, batch, forward, (void *)network, out));
 }

@@ -20,6 +20,10 @@ typedef struct sheaf_network {
     sheaf_layer *layers;        /* the last lacks the activation that the loss folds in */
     sheaf_computation *program; /* or NULL */
 
+    /* NULL, but for a GAN: its two networks, and what stands in for it in a prediction. */
+    struct sheaf_gan_networks *gan;
+    const struct sheaf_network *predictor;
+
     /* The output for the batch `x`, which is scaled, and may have any dtype. `tensors` has a node
      * for each of `weights`, and those of statistics are replaced. */
     sheaf_node *(*build)(const struct sheaf_network *network, const sheaf_pass *pass,

@@ -1,6 +1,7 @@
 /* A job's model as a table, for people. */
 #include <string.h>
 
+#include "learning/gan/networks.h"
 #include "learning/job.h"
 
 static size_t count_parameters(const sheaf_weight *weights, size_t count, bool only_trainable) {
@@ -49,19 +50,28 @@ static void write_tensors(sheaf_text *text, int width, const sheaf_weight_list *
     }
 }
 
-sheaf_status sheaf_job_summary(const sheaf_job *job, char **out) {
-    const sheaf_network *network = &job->model;
+static void write_network(sheaf_text *text, const sheaf_network *network) {
     const sheaf_weight_list *weights = &network->weights;
     int width = name_width(network);
-    sheaf_text text = {0};
-    sheaf_text_printf(&text, "%-*s  %-18s %10s\n", width, network->program ? "tensor" : "layer",
+    sheaf_text_printf(text, "%-*s  %-18s %10s\n", width, network->program ? "tensor" : "layer",
                       network->program ? "shape" : "output", "parameters");
     if (network->program)
-        write_tensors(&text, width, weights);
+        write_tensors(text, width, weights);
     else
-        write_layers(&text, width, network);
-    sheaf_text_printf(&text, "%zu parameters, of which %zu are trainable",
+        write_layers(text, width, network);
+    sheaf_text_printf(text, "%zu parameters, of which %zu are trainable",
                       count_parameters(weights->items, weights->count, false),
                       count_parameters(weights->items, weights->count, true));
+}
+
+sheaf_status sheaf_job_summary(const sheaf_job *job, char **out) {
+    const sheaf_gan_networks *gan = job->model.gan;
+    sheaf_text text = {0};
+    if (gan) {
+        sheaf_text_put(&text, "generator\n");
+        write_network(&text, &gan->generator);
+        sheaf_text_put(&text, "\n\ndiscriminator\n");
+    }
+    write_network(&text, gan ? &gan->discriminator : &job->model);
     return sheaf_text_finish(&text, out);
 }

@@ -1,5 +1,8 @@
 #include "learning/rounds/algorithm.h"
 
+#include "learning/gan/round.h"
+#include "learning/programs/program.h"
+#include "learning/programs/round.h"
 #include "learning/rounds/variants.h"
 
 #define AVERAGING sheaf_averaging_initialize, sheaf_averaging_next
@@ -13,15 +16,24 @@ static const sheaf_algorithm algorithms[] = {
      AVERAGING,
      &sheaf_fedrecon,
      sheaf_read_fedrecon},
+    {{"gan", SHEAF_WORDS("name", "variant")}, AVERAGING, &sheaf_fedavg, sheaf_read_gan},
 };
 
 sheaf_status sheaf_algorithm_read(sheaf_json place, sheaf_recipe *recipe) {
     size_t row;
-    SHEAF_TRY(sheaf_refuse_keys(place, SHEAF_WORDS("program")));
+    if (!recipe->variant)
+        recipe->variant = &sheaf_fedavg;
+    if (sheaf_is_program(place))
+        return sheaf_read_round_program(place, recipe);
     SHEAF_TRY(
         sheaf_catalog_find(SHEAF_CATALOG("name", algorithms, SHEAF_WORDS(NULL)), place, &row));
     recipe->algorithm = &algorithms[row];
-    if (!recipe->variant)
+    if (recipe->algorithm->variant != &sheaf_fedavg) {
+        if (recipe->update)
+            return sheaf_json_fail(
+                place, "%s has a client update of its own; with client.update, take fedavg",
+                recipe->algorithm->entry.name);
         recipe->variant = recipe->algorithm->variant;
+    }
     return recipe->algorithm->read ? recipe->algorithm->read(place, recipe) : SHEAF_OK;
 }

@@ -81,6 +81,7 @@ static sheaf_node *define_update_server(const sheaf_task *task, const sheaf_type
     closing.round = sheaf_build_field(builder, given, "round");
     closing.before = sheaf_build_field(builder, state, "weights");
     closing.merged = sheaf_build_field(builder, aggregate, "merged");
+    closing.applied = sheaf_build_field(builder, aggregate, "apply");
     closing.weights = build_server_step(&closing, &optimizer);
     closing.common = sheaf_build_field(builder, state, "algorithm");
     closing.metrics = sheaf_build_nothing(builder);
@@ -89,8 +90,7 @@ static sheaf_node *define_update_server(const sheaf_task *task, const sheaf_type
     sheaf_node *next = SHEAF_RECORD(builder, {"weights", closing.weights}, {"optimizer", optimizer},
                                     {"aggregator", sheaf_build_field(builder, aggregate, "state")},
                                     {"algorithm", closing.common});
-    next =
-        SHEAF_APPLY(builder, "where", sheaf_build_field(builder, aggregate, "apply"), next, state);
+    next = SHEAF_APPLY(builder, "where", closing.applied, next, state);
     return sheaf_build_function(
         builder, "update_server",
         SHEAF_RECORD(builder, {"state", next}, {"metrics", build_metrics(&closing, aggregate)}));
@@ -102,7 +102,10 @@ static sheaf_node *build_visits(const sheaf_task *task, sheaf_node *work, sheaf_
     sheaf_builder *builder = task->builder;
     sheaf_node *state = sheaf_build_field(builder, given, "state");
     sheaf_node *weights = sheaf_build_broadcast(builder, state, "weights");
-    sheaf_node *common = sheaf_build_broadcast(builder, state, "algorithm");
+    sheaf_node *common =
+        task->recipe->variant->withholds_common
+            ? sheaf_build_empty_at_clients(builder, sheaf_tuple_type(builder, 0, NULL))
+            : sheaf_build_broadcast(builder, state, "algorithm");
     sheaf_node *round = sheaf_build_broadcast(builder, given, "round");
     sheaf_node *own = own_type->leaf_count ? sheaf_build_field(builder, given, "client_states")
                                            : sheaf_build_empty_at_clients(builder, own_type);
@@ -134,7 +137,9 @@ sheaf_node *sheaf_averaging_next(const sheaf_task *task) {
         return NULL;
     const sheaf_type *state_type = sheaf_field_type(start, "state");
     const sheaf_type *own_type = sheaf_field_type(start, "client_state");
-    const sheaf_type *common_type = sheaf_field_type(state_type, "algorithm");
+    const sheaf_type *common_type = task->recipe->variant->withholds_common
+                                        ? sheaf_tuple_type(builder, 0, NULL)
+                                        : sheaf_field_type(state_type, "algorithm");
     sheaf_node *work = sheaf_define_client_work(task, common_type, own_type);
     const char *states = sheaf_name_if(own_type->leaf_count, "client_states");
     sheaf_node *given = SHEAF_PARAMETERS(builder, {"state", sheaf_at_server(builder, state_type)},

@@ -28,8 +28,9 @@ typedef struct sheaf_visit {
 typedef struct sheaf_closing {
     const sheaf_task *task;
     sheaf_node *round;
-    sheaf_node *before; /* WEIGHTS */
-    sheaf_node *merged; /* from the aggregator: <update, statistics, totals, extra, kept, ...> */
+    sheaf_node *before;  /* WEIGHTS */
+    sheaf_node *merged;  /* from the aggregator: <update, statistics, totals, extra, kept, ...> */
+    sheaf_node *applied; /* bool */
 
     /* What a variant may replace. If the update is not applied, only `metrics` counts. */
     sheaf_node *weights, *common;
@@ -49,6 +50,7 @@ typedef struct sheaf_variant {
     sheaf_node *(*adapt)(const sheaf_visit *visit);
 
     bool has_no_optimizer; /* at the clients */
+    bool withholds_common; /* from the clients, whose `common` is then <> */
 } sheaf_variant;
 
 sheaf_node *sheaf_averaging_initialize(const sheaf_task *task);

@@ -1,6 +1,8 @@
 #include "learning/rounds/recipe.h"
 
 #include "learning/privacy/policy.h"
+#include "learning/programs/program.h"
+#include "learning/programs/update.h"
 #include "learning/rounds/algorithm.h"
 #include "learning/rounds/averaging.h"
 
@@ -15,19 +17,23 @@ sheaf_status sheaf_practice_read(sheaf_json object, sheaf_practice *practice) {
 }
 
 static sheaf_status read_client(sheaf_json place, sheaf_recipe *recipe) {
-    recipe->client = (sheaf_practice){.epochs = 1, .shuffle = true};
+    recipe->client = (sheaf_practice){.batch_size = 32, .epochs = 1, .shuffle = true};
     recipe->personal = sheaf_json_nullable(place, "personal");
-    SHEAF_TRY(sheaf_refuse_keys(place, SHEAF_WORDS("update")));
-    SHEAF_TRY(sheaf_json_object(place, SHEAF_WORDS(SHEAF_PRACTICE_KEYS, "personal", "dp")));
+    SHEAF_TRY(
+        sheaf_json_object(place, SHEAF_WORDS(SHEAF_PRACTICE_KEYS, "personal", "update", "dp")));
+    SHEAF_TRY(sheaf_read_client_update(sheaf_json_nullable(place, "update"), recipe));
     SHEAF_TRY(sheaf_practice_read(place, &recipe->client));
     SHEAF_TRY(sheaf_private_sgd_read(sheaf_json_nullable(place, "dp"), recipe->client.epochs,
                                      &recipe->private_sgd));
+    if (place.optional)
+        return SHEAF_OK;
     return sheaf_json_count(sheaf_json_required(place, "batch_size"), 1,
                             &recipe->client.batch_size);
 }
 
 static sheaf_status read_server(sheaf_json place, sheaf_recipe *recipe) {
-    SHEAF_TRY(sheaf_json_object(place, SHEAF_WORDS("optimizer")));
+    SHEAF_TRY(sheaf_json_object(place, SHEAF_WORDS("optimizer", "generator")));
+    recipe->generator = sheaf_json_nullable(place, "generator");
     return sheaf_optimizer_read(sheaf_json_optional(place, "optimizer"), &recipe->server_optimizer);
 }
 
@@ -61,11 +67,13 @@ static sheaf_status read_evaluation(sheaf_json place, sheaf_recipe *recipe) {
 
 sheaf_status sheaf_recipe_read(sheaf_json object, sheaf_recipe *out) {
     out->place = object;
-    SHEAF_TRY(read_client(sheaf_json_required(object, "client"), out));
+    bool needs_client = !sheaf_is_program(sheaf_json_optional(object, "algorithm"));
+    SHEAF_TRY(read_client(
+        (needs_client ? sheaf_json_required : sheaf_json_optional)(object, "client"), out));
     SHEAF_TRY(read_server(sheaf_json_optional(object, "server"), out));
     SHEAF_TRY(sheaf_aggregator_read(sheaf_json_optional(object, "aggregator"), &out->aggregator));
     SHEAF_TRY(sheaf_algorithm_read(sheaf_json_optional(object, "algorithm"), out));
-    if (!out->variant->has_no_optimizer)
+    if (needs_client && !out->variant->has_no_optimizer)
         SHEAF_TRY(expect_client_optimizer(out));
     SHEAF_TRY(read_evaluation(sheaf_json_optional(object, "evaluation"), out));
     SHEAF_TRY(
@@ -83,6 +91,8 @@ sheaf_status sheaf_recipe_check(const sheaf_recipe *recipe, const sheaf_type *we
 
 void sheaf_recipe_clear(sheaf_recipe *recipe) {
     sheaf_release(recipe->options);
+    sheaf_release(recipe->round);
+    sheaf_release(recipe->update);
     sheaf_aggregator_clear(&recipe->aggregator);
     *recipe = (sheaf_recipe){0};
 }

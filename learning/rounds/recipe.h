@@ -21,9 +21,13 @@ typedef struct sheaf_recipe {
     const struct sheaf_variant *variant; /* of federated averaging: see rounds/averaging.h */
     void *options;                       /* an object of the algorithm's own, or NULL */
 
+    /* The programs that are `algorithm` and `client.update`, or NULL. */
+    struct sheaf_program *round, *update;
+
     sheaf_practice client;
     sheaf_private_sgd private_sgd;
     sheaf_optimizer server_optimizer;
+    sheaf_json generator; /* how the server trains a GAN's */
     sheaf_aggregator aggregator;
     bool client_metrics;
 

@@ -1,5 +1,7 @@
 #include "learning/rounds/task.h"
 
+#include "learning/gan/round.h"
+
 static sheaf_status without_rows(void *unused, sheaf_type *column, sheaf_type **out) {
     (void)unused;
     if (column->kind != SHEAF_TENSOR || !column->tensor.rank ||
@@ -44,6 +46,7 @@ sheaf_status sheaf_task_compose(const sheaf_model *model, const sheaf_recipe *re
                                 sheaf_task_program program, sheaf_computation **out) {
     sheaf_builder *builder;
     SHEAF_TRY(sheaf_recipe_check(recipe, model->weights_type));
+    SHEAF_TRY(sheaf_gan_check(recipe, model));
     SHEAF_TRY(sheaf_builder_create(&builder));
     sheaf_task task = sheaf_task_open(builder, model, recipe);
     sheaf_status status =

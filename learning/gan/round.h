@@ -1,0 +1,17 @@
+/* The algorithm `gan`: clients train the discriminator as they would any model, and then the server
+ * trains the generator. */
+#ifndef SHEAF_LEARNING_GAN_ROUND_H
+#define SHEAF_LEARNING_GAN_ROUND_H
+
+#include "learning/rounds/averaging.h"
+
+/* Reads `variant` and the job's server.generator. It builds on the variant that the recipe has. */
+SHEAF_MUST_USE sheaf_status sheaf_read_gan(sheaf_json place, sheaf_recipe *recipe);
+
+/* The same for a program's round, which starts from the state of either variant. */
+SHEAF_MUST_USE sheaf_status sheaf_read_gan_start(sheaf_recipe *recipe);
+
+/* A GAN and its algorithm need each other. */
+SHEAF_MUST_USE sheaf_status sheaf_gan_check(const sheaf_recipe *recipe, const sheaf_model *model);
+
+#endif

@@ -1,0 +1,129 @@
+#include "learning/programs/vocabulary.h"
+
+#include <string.h>
+
+#include "learning/rounds/task.h"
+
+static void define(sheaf_vocabulary *vocabulary, sheaf_definition definition) {
+    if ((definition.type || definition.node) &&
+        vocabulary->count + 1 < SHEAF_COUNT(vocabulary->definitions))
+        vocabulary->definitions[vocabulary->count++] = definition;
+}
+
+void sheaf_vocabulary_type(sheaf_vocabulary *vocabulary, const char *name, const sheaf_type *type) {
+    define(vocabulary, (sheaf_definition){name, .type = type});
+}
+
+void sheaf_vocabulary_value(sheaf_vocabulary *vocabulary, const char *name, sheaf_node *node) {
+    define(vocabulary, (sheaf_definition){name, .node = node});
+}
+
+const sheaf_type *sheaf_vocabulary_find(const sheaf_vocabulary *vocabulary, const char *name) {
+    for (size_t i = 0; i < vocabulary->count; i++)
+        if (!strcmp(vocabulary->definitions[i].name, name))
+            return vocabulary->definitions[i].type;
+    return NULL;
+}
+
+sheaf_node *sheaf_build_part_like(sheaf_builder *builder, sheaf_node *whole,
+                                  const sheaf_type *part) {
+    if (!whole || sheaf_type_equal(whole->type, part))
+        return whole;
+    sheaf_node **fields = sheaf_builder_allocate(builder, part->fields.count, sizeof *fields);
+    for (size_t i = 0; fields && i < part->fields.count; i++)
+        fields[i] = sheaf_build_field(builder, whole, sheaf_type_name(part, i));
+    return sheaf_build_struct_with(builder, part->fields.count, part->fields.names, fields);
+}
+
+typedef struct view {
+    sheaf_builder *builder;
+    const sheaf_type *weights_type;
+    sheaf_node *rest;
+} view;
+
+static sheaf_node *as_constants(sheaf_builder *builder, sheaf_node *tensors) {
+    sheaf_node **leaves = sheaf_build_leaves(builder, tensors);
+    for (size_t i = 0; leaves && i < tensors->type->leaf_count; i++)
+        leaves[i] = SHEAF_APPLY(builder, "stop_gradient", leaves[i]);
+    return sheaf_build_packed(builder, tensors->type, leaves);
+}
+
+/* The model's WEIGHTS for a program's Weights. Only what is trainable has a gradient. */
+static sheaf_node *complete(const view *view, sheaf_node *weights) {
+    sheaf_builder *builder = view->builder;
+    if (!weights)
+        return NULL;
+    if (!view->rest)
+        return sheaf_build_weights(builder, sheaf_build_field(builder, weights, "trainable"),
+                                   as_constants(builder, weights));
+    sheaf_node *trainable = sheaf_build_field(builder, view->rest, "trainable");
+    if (!trainable || sheaf_type_equal(trainable->type, weights->type))
+        return sheaf_build_weights(builder, weights, view->rest);
+    for (size_t i = 0; i < weights->type->fields.count; i++)
+        trainable = sheaf_build_with_field(builder, trainable, sheaf_type_name(weights->type, i),
+                                           sheaf_build_item(builder, weights, i));
+    return sheaf_build_weights(builder, trainable, view->rest);
+}
+
+/* (weights, batch, seed -> this field of a forward pass in training) */
+static sheaf_node *define_pass(const view *view, const sheaf_model_nodes *nodes, const char *name,
+                               const char *field) {
+    sheaf_builder *builder = view->builder;
+    sheaf_node *given = SHEAF_PARAMETERS(builder, {"weights", view->weights_type},
+                                         {"batch", nodes->model->batch_type},
+                                         {"seed", sheaf_scalar_type(builder, SHEAF_INT64)});
+    sheaf_node *pass =
+        SHEAF_CALL(builder, nodes->training, complete(view, sheaf_build_item(builder, given, 0)),
+                   sheaf_build_item(builder, given, 1), sheaf_build_item(builder, given, 2));
+    return sheaf_build_function(builder, name, sheaf_build_field(builder, pass, field));
+}
+
+static sheaf_node *define_predict(const view *view, const sheaf_model *model) {
+    sheaf_builder *builder = view->builder;
+    const sheaf_type *x = sheaf_type_item(model->predict->type->function.parameter, 1);
+    sheaf_node *given = SHEAF_PARAMETERS(builder, {"weights", view->weights_type}, {"x", x});
+    return sheaf_build_function(builder, "predict",
+                                SHEAF_CALL(builder,
+                                           sheaf_build_computation(builder, model->predict),
+                                           complete(view, sheaf_build_item(builder, given, 0)),
+                                           sheaf_build_item(builder, given, 1)));
+}
+
+/* Tensors of several dtypes make no vector. */
+static void define_flat_types(sheaf_builder *builder, sheaf_vocabulary *vocabulary,
+                              const sheaf_type *tensors) {
+    sheaf_node *zeros = sheaf_build_zeros(builder, tensors);
+    sheaf_node **leaves = sheaf_build_leaves(builder, zeros);
+    bool alike = leaves && tensors->leaf_count;
+    for (size_t i = 1; alike && i < tensors->leaf_count; i++)
+        alike = leaves[i]->type->tensor.dtype == leaves[0]->type->tensor.dtype;
+    sheaf_node *vector = alike ? SHEAF_APPLY(builder, "to_vector", zeros) : NULL;
+    if (!vector)
+        return;
+    sheaf_type *matrix = NULL;
+    sheaf_status status =
+        sheaf_type_tensor(vector->type->tensor.dtype, 2,
+                          (int64_t[]){SHEAF_ANY_SIZE, vector->type->tensor.sizes[0]}, &matrix);
+    sheaf_vocabulary_type(vocabulary, "Vector", vector->type);
+    sheaf_vocabulary_type(vocabulary, "Matrix", sheaf_keep_type(builder, status, &matrix));
+}
+
+sheaf_vocabulary sheaf_model_vocabulary(sheaf_builder *builder, const sheaf_model *model,
+                                        const sheaf_type *part, sheaf_node *rest) {
+    sheaf_vocabulary words = {0};
+    sheaf_task task = sheaf_task_open(builder, model, NULL);
+    if (sheaf_builder_status(builder))
+        return words;
+    view view = {builder, part ? part : model->weights_type, rest};
+    sheaf_vocabulary_type(&words, "Weights", view.weights_type);
+    define_flat_types(builder, &words, part ? part : sheaf_type_item(model->weights_type, 0));
+    sheaf_vocabulary_type(&words, "Row", sheaf_field_type(task.client_type, "examples")->element);
+    sheaf_vocabulary_type(&words, "Batch", model->batch_type);
+    sheaf_vocabulary_type(&words, "Round", task.round_type);
+    sheaf_vocabulary_type(&words, "Totals", model->totals_type);
+    sheaf_vocabulary_value(&words, "loss", define_pass(&view, &task.nodes, "loss", "loss"));
+    sheaf_vocabulary_value(&words, "measure", define_pass(&view, &task.nodes, "measure", "totals"));
+    sheaf_vocabulary_value(&words, "predict", define_predict(&view, model));
+    sheaf_vocabulary_value(&words, "summarize", task.nodes.summarize);
+    return words;
+}
