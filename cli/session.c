@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "sheaf/remote.h"
+
 enum {
     MOST_THREADS = 1024
 };
@@ -20,7 +22,7 @@ const sheaf_option sheaf_trace_option = {
     .name = "--trace", .value = "FILE", .help = "write a trace of the run, for Perfetto to open"};
 
 static sheaf_status open_on(const sheaf_arguments *arguments, const sheaf_stack_config *config,
-                            sheaf_session *session) {
+                            sheaf_session_log log, sheaf_session *session) {
     const char *instruction_set = getenv("SHEAF_INSTRUCTION_SET");
     sheaf_runtime_options options = {
         .size = sizeof options,
@@ -28,20 +30,27 @@ static sheaf_status open_on(const sheaf_arguments *arguments, const sheaf_stack_
         .use_blas = true,
         .trace = session->trace_path != NULL,
         .instruction_set = instruction_set && *instruction_set ? instruction_set : NULL,
+        .log = log,
     };
     SHEAF_TRY(
         sheaf_argument_count(arguments, &sheaf_threads_option, 1, MOST_THREADS, &options.threads));
     SHEAF_TRY(sheaf_runtime_create(&options, &session->runtime));
+    SHEAF_TRY(sheaf_runtime_add_remote(session->runtime));
     return sheaf_stack_create(session->runtime, config, &session->stack);
 }
 
 sheaf_status sheaf_session_open(const sheaf_arguments *arguments, sheaf_session *out) {
+    return sheaf_session_open_logging(arguments, NULL, out);
+}
+
+sheaf_status sheaf_session_open_logging(const sheaf_arguments *arguments, sheaf_session_log log,
+                                        sheaf_session *out) {
     const char *path = sheaf_argument(arguments, &sheaf_stack_option);
     sheaf_stack_config *config = NULL;
     *out = (sheaf_session){.trace_path = sheaf_argument(arguments, &sheaf_trace_option)};
     if (path)
         SHEAF_TRY(sheaf_stack_config_load(path, &config));
-    sheaf_status status = open_on(arguments, config, out);
+    sheaf_status status = open_on(arguments, config, log, out);
     sheaf_release(config);
     return status ? sheaf_session_close(out, status) : SHEAF_OK;
 }

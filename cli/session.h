@@ -20,6 +20,11 @@ typedef struct sheaf_session {
 SHEAF_MUST_USE sheaf_status sheaf_session_open(const sheaf_arguments *arguments,
                                                sheaf_session *out);
 
+/* The same, with a runtime that tells `log` what happens. */
+typedef void (*sheaf_session_log)(void *unused, sheaf_log_level level, const char *message);
+SHEAF_MUST_USE sheaf_status sheaf_session_open_logging(const sheaf_arguments *arguments,
+                                                       sheaf_session_log log, sheaf_session *out);
+
 /* Takes and returns the command's `status`. Writes the trace, and after a success reports the
  * stack's traffic. */
 SHEAF_MUST_USE sheaf_status sheaf_session_close(sheaf_session *session, sheaf_status status);

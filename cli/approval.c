@@ -1,0 +1,100 @@
+#include "cli/approval.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cli/command.h"
+
+enum {
+    HASH_DIGITS = 64,
+    LEAST_FILE_BYTES = 4096,
+    MAX_RECORDED_BYTES = 256 << 20 /* so that a caller cannot fill the disk */
+};
+
+static sheaf_status file_error(sheaf_code code, const char *path) {
+    return sheaf_fail(code, "%s: %s", path, strerror(errno));
+}
+
+static sheaf_status read_line(const char *line, const char *hash, bool *found) {
+    line += strspn(line, " \t\r\n");
+    if (!*line || *line == '#')
+        return SHEAF_OK;
+    if (strspn(line, "0123456789abcdefABCDEF") != HASH_DIGITS ||
+        !strchr(" \t\r\n", line[HASH_DIGITS]))
+        return sheaf_fail(SHEAF_INVALID, "expected a SHA-256 hash, as sha256sum prints it");
+    *found |= !strncasecmp(line, hash, HASH_DIGITS);
+    return SHEAF_OK;
+}
+
+static sheaf_status search(const char *path, const char *hash, bool *found) {
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return file_error(SHEAF_INVALID, path);
+    char *line = NULL;
+    size_t capacity = 0;
+    sheaf_status status = SHEAF_OK;
+    for (size_t number = 1; !status && getline(&line, &capacity, file) >= 0; number++)
+        status = sheaf_annotate(read_line(line, hash, found), "%s:%zu", path, number);
+    if (!status && ferror(file))
+        status = file_error(SHEAF_INVALID, path);
+    free(line);
+    fclose(file);
+    return status;
+}
+
+sheaf_status sheaf_approval_prepare(const sheaf_approval *approval) {
+    bool found = false;
+    SHEAF_TRY(approval->list ? search(approval->list, "", &found) : SHEAF_OK);
+    if (!approval->folder || !mkdir(approval->folder, 0777))
+        return SHEAF_OK;
+    struct stat facts;
+    if (errno == EEXIST && !stat(approval->folder, &facts) && S_ISDIR(facts.st_mode))
+        return SHEAF_OK;
+    return file_error(SHEAF_INVALID, approval->folder);
+}
+
+static sheaf_status record(sheaf_approval *approval, const char *hash, const char *text) {
+    char path[PATH_MAX];
+    if (snprintf(path, sizeof path, "%s/%s.sheaf", approval->folder, hash) >= (int)sizeof path)
+        return sheaf_fail(SHEAF_FAILED, "%s: %s", approval->folder, strerror(ENAMETOOLONG));
+    if (!access(path, F_OK))
+        return SHEAF_OK;
+    size_t size = strlen(text) + LEAST_FILE_BYTES;
+    if (atomic_fetch_add(&approval->recorded_bytes, size) + size > MAX_RECORDED_BYTES)
+        return sheaf_fail(SHEAF_FAILED, "%s is not written: the limit is %d bytes of programs",
+                          path, MAX_RECORDED_BYTES);
+    FILE *file = fopen(path, "wxe");
+    if (!file)
+        return errno == EEXIST ? SHEAF_OK : file_error(SHEAF_FAILED, path);
+    bool is_written = fputs(text, file) >= 0;
+    if (!fclose(file) && is_written)
+        return SHEAF_OK;
+    sheaf_status status = file_error(SHEAF_FAILED, path);
+    unlink(path);
+    return status;
+}
+
+/* Takes `status`. What is wrong with the operator's files is not for callers to read. */
+static bool tell_operator(sheaf_status status) {
+    if (status)
+        sheaf_print_message("sheaf: ", sheaf_status_message(status));
+    sheaf_release(status);
+    return status != SHEAF_OK;
+}
+
+sheaf_status sheaf_approval_decide(void *approval, const char *hash, const char *text) {
+    sheaf_approval *self = approval;
+    bool found = false;
+    if (self->folder)
+        tell_operator(record(self, hash, text));
+    if (!self->list || (!tell_operator(search(self->list, hash, &found)) && found))
+        return SHEAF_OK;
+    tell_operator(sheaf_fail(SHEAF_INVALID, "refused the program %s", hash));
+    return sheaf_fail(SHEAF_INVALID, "the worker's operator has not approved the program %s", hash);
+}

@@ -1,0 +1,164 @@
+/* `sheaf serve`: serves a stack over gRPC until it is told to stop. */
+#include <errno.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "cli/approval.h"
+#include "cli/session.h"
+#include "sheaf/remote.h"
+
+enum {
+    DEFAULT_DRAIN_SECONDS = 30,
+    MOST_SECONDS = 1000000000
+};
+
+#define OPTION(identifier, flag, metavariable, text)                                               \
+    static const sheaf_option identifier = {.name = (flag), .value = (metavariable), .help = (text)}
+
+static const sheaf_option listen_option = {.name = "--listen",
+                                           .value = "HOST:PORT",
+                                           .help = "where callers connect; port 0 picks a free one",
+                                           .required = true};
+OPTION(certificate_option, "--tls-certificate", "FILE", "speak TLS, with this certificate");
+OPTION(key_option, "--tls-key", "FILE", "the certificate's private key");
+OPTION(authority_option, "--tls-authority", "FILE", "admit only callers that it has certified");
+OPTION(insecure_option, "--insecure", NULL, "listen beyond loopback without TLS");
+OPTION(approved_option, "--approved", "FILE", "run only the programs whose hashes it lists");
+OPTION(record_option, "--record", "DIR", "write each program that arrives to DIR/HASH.sheaf");
+OPTION(message_option, "--max-message-bytes", "N", "of a request (default: 1 GiB)");
+OPTION(memory_option, "--max-memory-bytes", "N", "for all callers (default: half the machine's)");
+OPTION(connections_option, "--max-connections", "N", "at once (default: 512)");
+OPTION(values_option, "--max-values", "N", "that one connection holds (default: 65536)");
+OPTION(clients_option, "--max-clients", "N", "of one call (default: 1048576)");
+OPTION(call_option, "--call-seconds", "N", "that one call may take (default: 3600)");
+OPTION(keepalive_option, "--keepalive-seconds", "N", "of silence end a connection (default: 60)");
+OPTION(drain_option, "--drain-seconds", "N", "for calls to finish after SIGTERM (default: 30)");
+
+/* Posted by a signal, and by the end of the drain. */
+static sem_t wakeup;
+
+static void wake(int number) {
+    (void)number;
+    int saved = errno;
+    sem_post(&wakeup);
+    errno = saved;
+}
+
+/* One that is ignored stays so, as `nohup` intends. */
+static void catch_signal(int number) {
+    struct sigaction before, action = {.sa_handler = wake, .sa_flags = SA_RESTART};
+    sigemptyset(&action.sa_mask);
+    if (sigaction(number, NULL, &before) == 0 && before.sa_handler != SIG_IGN)
+        sigaction(number, &action, NULL);
+}
+
+static void sleep_until_woken(void) {
+    while (sem_wait(&wakeup) != 0)
+        continue;
+}
+
+static sheaf_future *on_drained(void *state, void *result) {
+    (void)state, (void)result;
+    wake(0);
+    return sheaf_future_of(SHEAF_OK, NULL);
+}
+
+static sheaf_future *on_overdue(void *state, sheaf_status error) {
+    if (sheaf_status_code(error) == SHEAF_DEADLINE_EXCEEDED)
+        fputs("sheaf: cancelling the calls that have not finished\n", stderr);
+    return on_drained(state, NULL);
+}
+
+static void print_log(void *unused, sheaf_log_level level, const char *message) {
+    (void)unused;
+    if (level == SHEAF_LOG_INFO)
+        return;
+    flockfile(stderr);
+    sheaf_print_message("sheaf: ", message);
+    funlockfile(stderr);
+}
+
+static sheaf_status read_seconds(const sheaf_arguments *arguments, const sheaf_option *option,
+                                 size_t least, uint64_t *milliseconds) {
+    size_t seconds = *milliseconds / 1000;
+    SHEAF_TRY(sheaf_argument_count(arguments, option, least, MOST_SECONDS, &seconds));
+    *milliseconds = 1000 * (uint64_t)seconds;
+    return SHEAF_OK;
+}
+
+static sheaf_status read_limits(const sheaf_arguments *arguments, sheaf_server_options *options) {
+    const struct {
+        const sheaf_option *option;
+        size_t most, *field;
+    } limits[] = {
+        {&message_option, INT32_MAX, &options->max_message_bytes},
+        {&memory_option, PTRDIFF_MAX, &options->memory_budget},
+        {&connections_option, INT32_MAX, &options->max_connections},
+        {&values_option, INT32_MAX, &options->max_values},
+        {&clients_option, INT32_MAX, &options->max_clients},
+    };
+    for (size_t i = 0; i < sizeof limits / sizeof *limits; i++)
+        SHEAF_TRY(
+            sheaf_argument_count(arguments, limits[i].option, 1, limits[i].most, limits[i].field));
+    SHEAF_TRY(read_seconds(arguments, &call_option, 1, &options->call_milliseconds));
+    return read_seconds(arguments, &keepalive_option, 1, &options->keepalive_milliseconds);
+}
+
+/* A second signal cuts the drain short. */
+static sheaf_status serve(const sheaf_session *session, const sheaf_server_options *options,
+                          uint64_t drain_milliseconds) {
+    sem_init(&wakeup, 0, 0);
+    catch_signal(SIGINT);
+    catch_signal(SIGTERM);
+    sheaf_server *server;
+    SHEAF_TRY(sheaf_server_start(session->stack, options, &server));
+    if (options->tls_certificate && !options->tls_authority)
+        fputs("sheaf: without --tls-authority, whoever can connect may call\n", stderr);
+    printf("listening on %s\n", sheaf_server_address(server));
+    fflush(stdout);
+    sleep_until_woken();
+    sheaf_future *drained =
+        sheaf_future_deadline(session->runtime, sheaf_server_drain(server), drain_milliseconds);
+    drained = sheaf_future_then(drained, NULL, on_drained, NULL);
+    sheaf_release(sheaf_future_catch(drained, on_overdue, NULL));
+    sleep_until_woken();
+    sheaf_release(server);
+    return SHEAF_OK;
+}
+
+static sheaf_status run(const sheaf_arguments *arguments) {
+    sheaf_approval approval = {.list = sheaf_argument(arguments, &approved_option),
+                               .folder = sheaf_argument(arguments, &record_option)};
+    sheaf_server_options options = {
+        .size = sizeof options,
+        .address = sheaf_argument(arguments, &listen_option),
+        .tls_certificate = sheaf_argument(arguments, &certificate_option),
+        .tls_key = sheaf_argument(arguments, &key_option),
+        .tls_authority = sheaf_argument(arguments, &authority_option),
+        .insecure = sheaf_argument(arguments, &insecure_option) != NULL,
+        .approve = approval.list || approval.folder ? sheaf_approval_decide : NULL,
+        .approve_host = &approval,
+    };
+    uint64_t drain_milliseconds = (uint64_t)1000 * DEFAULT_DRAIN_SECONDS;
+    SHEAF_TRY(read_limits(arguments, &options));
+    SHEAF_TRY(read_seconds(arguments, &drain_option, 0, &drain_milliseconds));
+    SHEAF_TRY(sheaf_approval_prepare(&approval));
+    sheaf_session session;
+    SHEAF_TRY(sheaf_session_open_logging(arguments, print_log, &session));
+    return sheaf_session_close(&session, serve(&session, &options, drain_milliseconds));
+}
+
+const sheaf_command sheaf_serve_command = {
+    .name = "serve",
+    .summary = "Serve a stack over gRPC, as a worker for `remote` executors.",
+    .example = "--listen localhost:7000",
+    .options = (const sheaf_option *const[]){&listen_option, &certificate_option, &key_option,
+                                             &authority_option, &insecure_option, &approved_option,
+                                             &record_option, &message_option, &memory_option,
+                                             &connections_option, &values_option, &clients_option,
+                                             &call_option, &keepalive_option, &drain_option,
+                                             SHEAF_SESSION_OPTIONS, NULL},
+    .run = run,
+};

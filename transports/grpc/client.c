@@ -1,0 +1,301 @@
+/* Calls are pure, so a request whose connection is lost can simply go again on the next. Only one
+ * reply ever reaches its caller. */
+#include "transports/grpc/client.h"
+
+#include <errno.h>
+
+#include "executors/runtime.h"
+#include "transports/grpc/outbound.h"
+
+enum {
+    TICK_MILLISECONDS = 20, /* while there is no connection */
+    FIRST_BACKOFF_MILLISECONDS = 20,
+    LAST_BACKOFF_MILLISECONDS = 1000,
+    MAX_ATTEMPTS = 4 /* a request may be what kills its worker */
+};
+
+/* An object that belongs to the network's lane. */
+typedef struct client {
+    sheaf_dialler dialler;
+    sheaf_runtime *runtime;
+    sheaf_client_options options;
+    sheaf_address_label label;
+
+    sheaf_ring connections; /* one that is going away still has replies to bring */
+    sheaf_connection *current;
+    bool is_up, has_been_up, is_looking_up;
+    sheaf_ring waiting;
+
+    uv_timer_t tick;
+    uint64_t first_deadline, next_attempt, backoff;
+    sheaf_endpoints endpoints;
+    size_t untried; /* of those */
+    sheaf_status cause, lookup_error;
+} client;
+
+/* What the executor holds. Letting go of it sends the client away. */
+typedef struct client_link {
+    sheaf_link link;
+    client *client;
+} client_link;
+
+static uint64_t now(const client *self) {
+    return uv_now(self->tick.loop);
+}
+
+static sheaf_query *first_waiting(const client *self) {
+    return sheaf_ring_is_alone(&self->waiting)
+               ? NULL
+               : SHEAF_CONTAINER(self->waiting.next, sheaf_query, link);
+}
+
+static void fail_waiting(client *self, sheaf_status error) {
+    for (sheaf_query *query; (query = first_waiting(self));)
+        sheaf_query_settle(query, self->label.text, sheaf_retain(error), NULL);
+}
+
+static void on_tick(uv_timer_t *tick);
+
+static void start_ticking(client *self) {
+    if (!self->dialler.resident.has_departed)
+        uv_timer_start(&self->tick, on_tick, 0, TICK_MILLISECONDS);
+}
+
+/* A certificate that is refused from the start will not improve with waiting. */
+static void on_lost(sheaf_dialler *dialler, sheaf_status cause) {
+    client *self = (client *)dialler;
+    if (self->is_up)
+        sheaf_log(self->runtime, SHEAF_LOG_INFO, "%s: %s", self->label.text, cause->message);
+    if (!self->has_been_up && cause->code == SHEAF_FAILED)
+        fail_waiting(self, cause);
+    sheaf_release(self->cause);
+    self->cause = sheaf_retain(cause);
+    self->current = NULL;
+    self->is_up = false;
+    if (!self->untried) {
+        /* Callers that lost their worker together should not all come back together. */
+        self->next_attempt = now(self) + self->backoff / 2 + uv_hrtime() % (self->backoff / 2);
+        self->backoff = 2 * self->backoff < LAST_BACKOFF_MILLISECONDS ? 2 * self->backoff
+                                                                      : LAST_BACKOFF_MILLISECONDS;
+    }
+    start_ticking(self);
+}
+
+static void on_established(sheaf_dialler *dialler) {
+    client *self = (client *)dialler;
+    self->is_up = self->has_been_up = true;
+    self->backoff = FIRST_BACKOFF_MILLISECONDS;
+    self->untried = 0;
+    uv_timer_stop(&self->tick);
+    for (sheaf_query *query; (query = first_waiting(self));) {
+        sheaf_ring_leave(&query->link);
+        sheaf_outbound_submit(self->current, query);
+    }
+}
+
+static void dial(client *self) {
+    int descriptor =
+        sheaf_endpoint_connect(&self->endpoints.items[self->endpoints.count - self->untried--]);
+    sheaf_connection_setup setup = {.loop = self->tick.loop,
+                                    .descriptor = descriptor,
+                                    .tls = self->options.tls,
+                                    .keepalive_milliseconds = self->options.keepalive_milliseconds,
+                                    .list = &self->connections};
+    sheaf_status status = descriptor < 0
+                              ? sheaf_socket_error(errno)
+                              : sheaf_outbound_open(&self->dialler, setup, &self->current);
+    if (status)
+        on_lost(&self->dialler, status);
+    sheaf_release(status);
+}
+
+/* On an I/O thread. The lane leaves the endpoints alone meanwhile. */
+static sheaf_future *resolve(void *state, void *unused) {
+    (void)unused;
+    client *self = state;
+    self->lookup_error = sheaf_address_resolve(&self->options.address, &self->endpoints);
+    return sheaf_future_ready(NULL);
+}
+
+static sheaf_future *on_resolved(void *state, void *unused) {
+    (void)unused;
+    client *self = state;
+    self->is_looking_up = false;
+    self->untried = self->lookup_error ? 0 : self->endpoints.count;
+    if (self->lookup_error)
+        on_lost(&self->dialler, self->lookup_error);
+    else if (!self->dialler.resident.has_departed)
+        dial(self);
+    sheaf_release(self->lookup_error);
+    self->lookup_error = SHEAF_OK;
+    return sheaf_future_ready(NULL);
+}
+
+/* Afresh for each round of attempts: a worker that comes back may have another address. */
+static void look_up(client *self) {
+    sheaf_actor *reader;
+    sheaf_status status = sheaf_actor_create(self->runtime->io, &reader);
+    if (status) {
+        sheaf_release(status);
+        return;
+    }
+    sheaf_future *done = sheaf_future_then(sheaf_actor_run(reader, resolve, self),
+                                           self->dialler.resident.actor, on_resolved, self);
+    self->is_looking_up = !sheaf_future_is_settled(done);
+    sheaf_release(done);
+    sheaf_release(reader);
+}
+
+static sheaf_status no_connection(const client *self, const sheaf_query *query) {
+    const char *cause = self->cause ? self->cause->message : "no answer";
+    if (!query->is_patient && self->has_been_up)
+        return sheaf_fail(SHEAF_UNAVAILABLE, "%s", cause);
+    bool may_want_tls = !self->has_been_up && !self->options.tls && self->cause &&
+                        sheaf_socket_was_dropped(self->cause);
+    return sheaf_fail(SHEAF_UNAVAILABLE, "no connection within %g s: %s%s",
+                      (double)self->options.connect_milliseconds / 1000, cause,
+                      may_want_tls ? "; does the worker expect TLS, or is it full?" : "");
+}
+
+static void on_tick(uv_timer_t *tick) {
+    client *self = tick->data;
+    for (sheaf_ring *link = self->waiting.next, *next; link != &self->waiting; link = next) {
+        next = link->next;
+        sheaf_query *query = SHEAF_CONTAINER(link, sheaf_query, link);
+        if (now(self) >= query->deadline)
+            sheaf_query_settle(query, self->label.text, no_connection(self, query), NULL);
+    }
+    if (self->current || self->is_looking_up)
+        return;
+    if (self->untried)
+        dial(self);
+    else if (now(self) >= self->next_attempt)
+        look_up(self);
+}
+
+/* Takes `query`. Even one that is not patient waits for the first connection. */
+static void send_or_hold(client *self, sheaf_query *query) {
+    if (self->is_up) {
+        sheaf_outbound_submit(self->current, query);
+        return;
+    }
+    uint64_t deadline = now(self) + self->options.connect_milliseconds;
+    if (!self->first_deadline) {
+        self->first_deadline = deadline;
+        start_ticking(self);
+    }
+    query->deadline = query->is_patient ? deadline : self->has_been_up ? 0 : self->first_deadline;
+    if (now(self) >= query->deadline)
+        sheaf_query_settle(query, self->label.text, no_connection(self, query), NULL);
+    else
+        sheaf_ring_append(&self->waiting, &query->link);
+}
+
+static void on_unanswered(sheaf_dialler *dialler, sheaf_query *query, sheaf_status cause) {
+    client *self = (client *)dialler;
+    if (dialler->resident.has_departed)
+        sheaf_query_settle(query, self->label.text, sheaf_shut_down(), NULL);
+    else if (query->is_patient && query->attempts < MAX_ATTEMPTS)
+        send_or_hold(self, query);
+    else
+        sheaf_query_settle(query, self->label.text,
+                           sheaf_recode(sheaf_retain(cause), SHEAF_UNAVAILABLE), NULL);
+}
+
+static sheaf_future *take_query(void *state, void *unused) {
+    (void)unused;
+    sheaf_query *query = state;
+    client *self = (client *)query->dialler;
+    if (self->dialler.resident.has_departed)
+        return sheaf_future_failed(sheaf_shut_down());
+    uv_update_time(self->tick.loop);
+    send_or_hold(self, sheaf_retain(query));
+    if (self->is_up)
+        sheaf_connection_flush(self->current);
+    return sheaf_promise_future(query->promise);
+}
+
+static void destroy_query(void *object) {
+    sheaf_query *query = object;
+    sheaf_release(query->dialler);
+    sheaf_release(query->request);
+    sheaf_release(query->promise);
+}
+
+static sheaf_future *ask(sheaf_link *link, const sheaf_bytes *request, bool patient) {
+    client *self = ((client_link *)link)->client;
+    sheaf_query *query = sheaf_object_create(sizeof *query, destroy_query);
+    if (!query)
+        return sheaf_future_failed(sheaf_no_memory());
+    *query = (sheaf_query){sheaf_retain(self), sheaf_retain(request), .is_patient = patient};
+    sheaf_ring_init(&query->link);
+    sheaf_status status = sheaf_promise_create(&query->promise);
+    sheaf_future *reply = status ? sheaf_future_failed(status)
+                                 : sheaf_actor_run(self->dialler.resident.actor, take_query, query);
+    sheaf_release(query);
+    return reply;
+}
+
+static void arrive(sheaf_resident *resident) {
+    client *self = (client *)resident;
+    uv_timer_init(sheaf_resident_loop(resident), &self->tick);
+    self->tick.data = sheaf_retain(self);
+}
+
+static void depart(sheaf_resident *resident) {
+    client *self = (client *)resident;
+    self->is_up = false;
+    while (!sheaf_ring_is_alone(&self->connections))
+        sheaf_connection_close(SHEAF_CONTAINER(self->connections.next, sheaf_connection, link),
+                               sheaf_shut_down());
+    fail_waiting(self, sheaf_shut_down());
+    sheaf_close_handle(&self->tick);
+}
+
+static void destroy_client(void *object) {
+    client *self = object;
+    sheaf_release(self->dialler.resident.actor);
+    sheaf_release(self->runtime);
+    sheaf_release(self->options.tls);
+    sheaf_release(self->cause);
+    sheaf_release(self->lookup_error);
+}
+
+static void destroy_link(void *object) {
+    client *self = ((client_link *)object)->client;
+    if (self)
+        sheaf_resident_dismiss(&self->dialler.resident);
+    sheaf_release(self);
+}
+
+static sheaf_status start(client_link *handle, sheaf_runtime *runtime,
+                          const sheaf_client_options *options) {
+    client *self = handle->client = sheaf_object_create(sizeof *self, destroy_client);
+    if (!self)
+        return sheaf_no_memory();
+    self->dialler = (sheaf_dialler){{.arrive = arrive, .depart = depart},
+                                    self->label.text,
+                                    on_established,
+                                    on_lost,
+                                    on_unanswered};
+    self->runtime = sheaf_retain(runtime);
+    self->options = *options;
+    sheaf_retain(options->tls);
+    self->label = sheaf_label_address(&options->address);
+    self->backoff = FIRST_BACKOFF_MILLISECONDS;
+    sheaf_ring_init(&self->connections);
+    sheaf_ring_init(&self->waiting);
+    handle->link = (sheaf_link){self->label.text, ask};
+    return sheaf_network_admit(runtime->network, &self->dialler.resident);
+}
+
+sheaf_status sheaf_client_create(sheaf_runtime *runtime, const sheaf_client_options *options,
+                                 sheaf_link **out) {
+    client_link *handle = sheaf_object_create(sizeof *handle, destroy_link);
+    sheaf_status status = handle ? start(handle, runtime, options) : sheaf_no_memory();
+    if (status)
+        sheaf_release(handle);
+    else
+        *out = &handle->link;
+    return status;
+}

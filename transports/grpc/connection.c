@@ -1,0 +1,206 @@
+/* Keep-alive goes by silence alone. The network's lane answers a ping however busy the others are,
+ * so a slow process is never taken for a dead one. Pulses are counted, not timed, so that a process
+ * that was itself suspended does not blame the other end when it wakes. */
+#include "transports/grpc/connection.h"
+
+#include <string.h>
+
+enum {
+    WINDOW_BYTES = 16 << 20, /* keeps a gigabit link full over 100 ms */
+    BATCH_BYTES = 128 << 10, /* of one read or write */
+    BATCHES_PER_TURN = 16,   /* after which the other connections have theirs */
+    PULSES_PER_KEEPALIVE = 4,
+    ACKNOWLEDGE_MILLISECONDS = 250
+};
+
+static sheaf_status check(ssize_t result) {
+    if (result >= 0)
+        return SHEAF_OK;
+    return sheaf_fail(SHEAF_UNAVAILABLE, "HTTP/2: %s", nghttp2_strerror((int)result));
+}
+
+static void ping(sheaf_connection *connection) {
+    nghttp2_submit_ping(connection->session, NGHTTP2_FLAG_NONE, NULL);
+}
+
+static sheaf_status receive(sheaf_connection *connection) {
+    uint8_t bytes[BATCH_BYTES];
+    size_t size = 1;
+    for (int i = 0; size && i < BATCHES_PER_TURN; i++) {
+        SHEAF_TRY(sheaf_socket_read(&connection->socket, bytes, sizeof bytes, &size));
+        SHEAF_TRY(check(nghttp2_session_mem_recv(connection->session, bytes, size)));
+        if (size && connection->is_established)
+            connection->silent_pulses = 0;
+    }
+    return SHEAF_OK;
+}
+
+/* On a slow link a sender's pings queue behind its data, so the receiver speaks up unasked. */
+static void acknowledge(sheaf_connection *connection) {
+    uint64_t now = uv_now(connection->poll.loop);
+    if (now - connection->last_write < ACKNOWLEDGE_MILLISECONDS || connection->silent_pulses ||
+        !nghttp2_session_get_effective_recv_data_length(connection->session))
+        return;
+    connection->last_write = now;
+    nghttp2_submit_window_update(
+        connection->session, NGHTTP2_FLAG_NONE, 0,
+        nghttp2_session_get_effective_recv_data_length(connection->session));
+}
+
+static sheaf_status gather_frames(sheaf_connection *connection) {
+    connection->outgoing.count = connection->written = 0;
+    while (connection->outgoing.count < BATCH_BYTES) {
+        const uint8_t *frame;
+        ssize_t size = nghttp2_session_mem_send(connection->session, &frame);
+        if (size <= 0)
+            return check(size);
+        SHEAF_TRY(SHEAF_RESERVE(&connection->outgoing, (size_t)size));
+        memcpy(connection->outgoing.items + connection->outgoing.count, frame, (size_t)size);
+        connection->outgoing.count += (size_t)size;
+    }
+    return SHEAF_OK;
+}
+
+static size_t unwritten(const sheaf_connection *connection) {
+    return connection->outgoing.count - connection->written;
+}
+
+static sheaf_status transmit(sheaf_connection *connection) {
+    for (size_t total = 0, size; total < (size_t)BATCHES_PER_TURN * BATCH_BYTES; total += size) {
+        if (!unwritten(connection))
+            SHEAF_TRY(gather_frames(connection));
+        if (!unwritten(connection))
+            return SHEAF_OK;
+        SHEAF_TRY(sheaf_socket_write(&connection->socket,
+                                     connection->outgoing.items + connection->written,
+                                     unwritten(connection), &size));
+        if (!size)
+            return SHEAF_OK;
+        connection->written += size;
+        connection->last_write = uv_now(connection->poll.loop);
+    }
+    connection->socket.is_full = true; /* to come back for the rest */
+    return SHEAF_OK;
+}
+
+/* Takes the error of a write. If the other end said why it left, that is the better cause. */
+static sheaf_status last_words(sheaf_connection *connection, sheaf_status error) {
+    sheaf_status heard = receive(connection);
+    bool explains = sheaf_status_code(heard) == SHEAF_FAILED;
+    sheaf_release(explains ? error : heard);
+    return explains ? heard : error;
+}
+
+static void on_ready(uv_poll_t *poll, int failure, int events);
+
+static sheaf_status watch(sheaf_connection *connection) {
+    if (!unwritten(connection) && !nghttp2_session_want_read(connection->session) &&
+        !nghttp2_session_want_write(connection->session))
+        return sheaf_fail(SHEAF_UNAVAILABLE, "the HTTP/2 session has ended");
+    int events = UV_READABLE | (connection->socket.is_full ? UV_WRITABLE : 0);
+    if (events != connection->events)
+        uv_poll_start(&connection->poll, connection->events = events, on_ready);
+    return SHEAF_OK;
+}
+
+void sheaf_connection_flush(sheaf_connection *connection) {
+    if (!connection->session)
+        return;
+    sheaf_status status = transmit(connection);
+    status = status ? last_words(connection, status) : watch(connection);
+    if (status)
+        sheaf_connection_close(connection, status);
+}
+
+static void on_ready(uv_poll_t *poll, int failure, int events) {
+    (void)events;
+    sheaf_connection *connection = poll->data;
+    connection->socket.is_full = false;
+    sheaf_status status = receive(connection);
+    if (status || failure) {
+        sheaf_connection_close(connection, status ? status : sheaf_socket_error(ECONNRESET));
+        return;
+    }
+    acknowledge(connection);
+    sheaf_connection_flush(connection);
+}
+
+static void on_pulse(uv_timer_t *pulse) {
+    sheaf_connection *connection = pulse->data;
+    if (++connection->silent_pulses > PULSES_PER_KEEPALIVE) {
+        double seconds = (double)(uv_timer_get_repeat(pulse) * PULSES_PER_KEEPALIVE) / 1000;
+        sheaf_connection_close(connection,
+                               sheaf_fail(SHEAF_UNAVAILABLE, "no answer for %g s", seconds));
+    } else if (connection->silent_pulses == 2 && connection->is_established) {
+        ping(connection);
+        sheaf_connection_flush(connection);
+    }
+}
+
+static sheaf_status open_session(sheaf_connection *connection) {
+    static const nghttp2_settings_entry settings[] = {
+        {NGHTTP2_SETTINGS_ENABLE_PUSH, 0},
+        {NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, SHEAF_MAX_STREAMS},
+        {NGHTTP2_SETTINGS_MAX_HEADER_LIST_SIZE, SHEAF_MAX_HEADER_BYTES},
+        {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, WINDOW_BYTES},
+    };
+    bool is_server = connection->methods->is_server;
+    nghttp2_session_callbacks *callbacks;
+    SHEAF_TRY(check(nghttp2_session_callbacks_new(&callbacks)));
+    connection->methods->add_callbacks(callbacks);
+    int result = (is_server ? nghttp2_session_server_new : nghttp2_session_client_new)(
+        &connection->session, callbacks, connection);
+    nghttp2_session_callbacks_del(callbacks);
+    SHEAF_TRY(check(result));
+    /* The first setting is only a client's to send. */
+    SHEAF_TRY(
+        check(nghttp2_submit_settings(connection->session, NGHTTP2_FLAG_NONE, settings + is_server,
+                                      SHEAF_COUNT(settings) - is_server)));
+    return check(nghttp2_session_set_local_window_size(connection->session, NGHTTP2_FLAG_NONE, 0,
+                                                       WINDOW_BYTES));
+}
+
+static sheaf_status acquire(sheaf_connection *connection, const sheaf_connection_setup *setup) {
+    if (setup->tls && !(connection->socket.tls = sheaf_tls_begin(setup->tls, setup->descriptor)))
+        return sheaf_no_memory();
+    SHEAF_TRY(open_session(connection));
+    int failure = uv_poll_init(setup->loop, &connection->poll, setup->descriptor);
+    return failure ? sheaf_socket_error(-failure) : SHEAF_OK;
+}
+
+static void let_go(sheaf_connection *connection) {
+    nghttp2_session_del(connection->session);
+    connection->session = NULL;
+    sheaf_socket_close(&connection->socket);
+    sheaf_free(connection->outgoing.items);
+}
+
+sheaf_status sheaf_connection_open(sheaf_connection *connection,
+                                   const sheaf_connection_setup *setup) {
+    connection->methods = setup->methods;
+    connection->socket.descriptor = setup->descriptor;
+    sheaf_status status = acquire(connection, setup);
+    if (status) {
+        let_go(connection);
+        return status;
+    }
+    uint64_t interval = (setup->keepalive_milliseconds - 1) / PULSES_PER_KEEPALIVE + 1;
+    uv_timer_init(setup->loop, &connection->pulse);
+    uv_timer_start(&connection->pulse, on_pulse, interval, interval);
+    uv_poll_start(&connection->poll, connection->events = UV_READABLE | UV_WRITABLE, on_ready);
+    connection->poll.data = sheaf_retain(connection);
+    connection->pulse.data = sheaf_retain(connection);
+    sheaf_ring_append(setup->list, &connection->link);
+    return SHEAF_OK;
+}
+
+void sheaf_connection_close(sheaf_connection *connection, sheaf_status cause) {
+    if (connection->session) {
+        sheaf_close_handle(&connection->poll);
+        sheaf_close_handle(&connection->pulse);
+        let_go(connection);
+        sheaf_ring_leave(&connection->link);
+        connection->methods->on_close(connection, cause);
+    }
+    sheaf_release(cause);
+}

@@ -1,0 +1,63 @@
+/* An HTTP/2 session on a socket: what a server's and a client's have in common. It belongs to the
+ * network's lane. */
+#ifndef SHEAF_TRANSPORTS_GRPC_CONNECTION_H
+#define SHEAF_TRANSPORTS_GRPC_CONNECTION_H
+
+#include <nghttp2/nghttp2.h>
+
+#include "actors/network.h"
+#include "base/vector.h"
+#include "transports/grpc/socket.h"
+
+#define SHEAF_MAX_STREAMS 1024 /* of one connection; a caller's further requests wait their turn   \
+                                */
+#define SHEAF_MAX_HEADER_BYTES 16384
+
+typedef struct sheaf_connection sheaf_connection;
+
+/* One end's part. nghttp2's callbacks get the connection as their last argument. */
+typedef struct sheaf_connection_class {
+    bool is_server;
+    void (*add_callbacks)(nghttp2_session_callbacks *callbacks);
+
+    /* Called once, whoever ends the connection. Borrows `cause`. Open streams get no other word. */
+    void (*on_close)(sheaf_connection *connection, sheaf_status cause);
+} sheaf_connection_class;
+
+/* It stands first in a larger zeroed object, and retains that while it is open. */
+struct sheaf_connection {
+    const sheaf_connection_class *methods;
+    nghttp2_session *session; /* NULL once it has closed */
+    bool is_established;      /* the other end has spoken HTTP/2: its class sets this */
+    sheaf_ring link;          /* for its owner's list, which it leaves as it closes */
+
+    sheaf_socket socket;
+    uv_poll_t poll;
+    int events;
+    SHEAF_VECTOR(uint8_t) outgoing;
+    size_t written; /* of those */
+
+    uv_timer_t pulse;
+    unsigned silent_pulses;
+    uint64_t last_write; /* by the loop's clock */
+};
+
+typedef struct sheaf_connection_setup {
+    const sheaf_connection_class *methods;
+    uv_loop_t *loop;
+    int descriptor;
+    const sheaf_tls *tls; /* or NULL */
+    uint64_t keepalive_milliseconds;
+    sheaf_ring *list;
+} sheaf_connection_setup;
+
+/* Takes the descriptor, even if it fails. */
+SHEAF_MUST_USE sheaf_status sheaf_connection_open(sheaf_connection *connection,
+                                                  const sheaf_connection_setup *setup);
+
+/* Neither of these may be called from one of nghttp2's callbacks, and both accept a connection that
+ * has closed. Flushing sends what has been submitted. Closing takes `cause`. */
+void sheaf_connection_flush(sheaf_connection *connection);
+void sheaf_connection_close(sheaf_connection *connection, sheaf_status cause);
+
+#endif

@@ -1,0 +1,26 @@
+/* One stream of a server's connection, from its headers to its trailers. */
+#ifndef SHEAF_TRANSPORTS_GRPC_EXCHANGE_H
+#define SHEAF_TRANSPORTS_GRPC_EXCHANGE_H
+
+#include "transports/grpc/connection.h"
+#include "transports/grpc/methods.h"
+
+/* An object: the connection that exchanges are on. */
+typedef struct sheaf_inbound {
+    sheaf_connection connection;
+    sheaf_actor *actor; /* on the network's lane */
+    sheaf_tenant *tenant;
+    sheaf_ring exchanges; /* whose streams are open */
+    size_t unanswered;    /* RPCs at work, even if their streams are not */
+    bool is_draining;
+} sheaf_inbound;
+
+void sheaf_exchange_add_callbacks(nghttp2_session_callbacks *callbacks);
+
+/* Gives the streams that stay open their last reply. */
+void sheaf_exchanges_conclude(sheaf_inbound *inbound);
+
+/* The connection has closed. */
+void sheaf_exchanges_abandon(sheaf_inbound *inbound);
+
+#endif

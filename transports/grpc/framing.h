@@ -1,0 +1,53 @@
+/* gRPC's messages in the body of an HTTP/2 stream. Bytes in, bytes out.
+ *
+ * A body holds one message. Between Sheaf's own ends it is `chunked` instead: the message is cut
+ * into the `data` of Chunks that any gRPC proxy lets through, and a header has its size. */
+#ifndef SHEAF_TRANSPORTS_GRPC_FRAMING_H
+#define SHEAF_TRANSPORTS_GRPC_FRAMING_H
+
+#include "transports/service/parcel.h"
+
+#define SHEAF_CHUNK_BYTES (1 << 20)
+
+/* What comes before the content: gRPC's five bytes, and then a Chunk's tag and length. */
+typedef struct sheaf_prefix {
+    uint8_t bytes[11];
+    size_t size;
+} sheaf_prefix;
+
+/* Starts with the first three set, and ends with sheaf_release(parcel). */
+typedef struct sheaf_inflow {
+    bool is_chunked;
+    size_t limit;
+    sheaf_account *account; /* borrowed; or NULL */
+
+    bool is_announced;
+    size_t size, received;
+    sheaf_parcel *parcel; /* grows with what has really come */
+    sheaf_prefix prefix;
+    size_t pending; /* bytes of content before the next prefix */
+} sheaf_inflow;
+
+/* The size of a chunked message. Beyond the limit, this and the next give SHEAF_OVER_BUDGET. */
+SHEAF_MUST_USE sheaf_status sheaf_inflow_announce(sheaf_inflow *inflow, uint64_t size);
+SHEAF_MUST_USE sheaf_status sheaf_inflow_take(sheaf_inflow *inflow, const uint8_t *bytes,
+                                              size_t size);
+
+/* At the end of the body: gives the message, if it is whole. */
+SHEAF_MUST_USE sheaf_status sheaf_inflow_finish(sheaf_inflow *inflow, sheaf_bytes **out);
+
+/* Starts with the first two set. */
+typedef struct sheaf_outflow {
+    bool is_chunked;
+    const sheaf_bytes *message; /* borrowed */
+
+    bool has_begun;
+    size_t sent, pending;
+    sheaf_prefix prefix; /* what is left of it */
+} sheaf_outflow;
+
+/* Writes the body's next bytes, and returns how many. */
+size_t sheaf_outflow_give(sheaf_outflow *outflow, uint8_t *bytes, size_t room);
+bool sheaf_outflow_is_done(const sheaf_outflow *outflow);
+
+#endif

@@ -1,0 +1,168 @@
+#include "transports/grpc/group_values.h"
+
+#include "executors/federated/members.h"
+#include "executors/handle.h"
+#include "serialization/protobuf/convert.h"
+
+static sheaf_worker *worker_of(const sheaf_group_executor *executor) {
+    return executor->caller->worker;
+}
+
+static sheaf_cohort cohort_of(const sheaf_group_executor *executor) {
+    return (sheaf_cohort){.known = executor->terms.has_clients, .count = executor->terms.clients};
+}
+
+static sheaf_future *supervise(const sheaf_group_executor *executor, sheaf_context *context,
+                               sheaf_future *work) {
+    return sheaf_caller_supervise(executor->caller, context,
+                                  sheaf_signal_guard(executor->disposal, work));
+}
+
+/* Takes `context` and the `status` of making `*handle` under it. */
+static sheaf_status leave_running(const sheaf_group_executor *executor, sheaf_context *context,
+                                  sheaf_status status, sheaf_handle *const *handle) {
+    if (!status)
+        sheaf_release(supervise(executor, context, sheaf_handle_content(*handle)));
+    sheaf_release(context);
+    return status;
+}
+
+/* Takes `value`. */
+static sheaf_status embed(const sheaf_group_executor *executor, sheaf_value *value,
+                          sheaf_handle **out) {
+    const sheaf_worker *worker = worker_of(executor);
+    sheaf_cohort cohort = cohort_of(executor);
+    sheaf_context *context = NULL;
+    sheaf_status status = sheaf_worker_admit(worker, value, false);
+    if (!status)
+        status = sheaf_count_clients(value, &cohort);
+    if (!status)
+        status = sheaf_worker_context(worker, executor->terms, &context);
+    if (!status)
+        status = sheaf_executor_create_value(worker->stack, context, value, NULL, out);
+    sheaf_release(value);
+    return leave_running(executor, context, status, out);
+}
+
+static sheaf_status call(const sheaf_group_executor *executor, const sheaf_handle *function,
+                         const sheaf_handle *argument, sheaf_handle **out) {
+    const sheaf_worker *worker = worker_of(executor);
+    sheaf_context *context;
+    SHEAF_TRY(sheaf_worker_context(worker, executor->terms, &context));
+    sheaf_status status =
+        sheaf_executor_create_call(worker->stack, context, function, argument, out);
+    return leave_running(executor, context, status, out);
+}
+
+/* Takes `function`. */
+static sheaf_status invoke(const sheaf_group_executor *executor, sheaf_value *function,
+                           const sheaf_handle *argument, sheaf_handle **out) {
+    sheaf_handle *embedded = NULL;
+    SHEAF_TRY(embed(executor, function, &embedded));
+    sheaf_status status = call(executor, embedded, argument, out);
+    sheaf_release(embedded);
+    return status;
+}
+
+sheaf_status sheaf_group_embed(const sheaf_group_executor *executor,
+                               const Sheaf__CreateValueRequest *request, sheaf_group_value *value) {
+    const sheaf_worker *worker = worker_of(executor);
+    const Sheaf__Value *message = request->value;
+    if (message && message->kind_case == SHEAF__VALUE__KIND_COMPUTATION) {
+        SHEAF_TRY(sheaf_parcel_declare(worker->account,
+                                       protobuf_c_message_get_packed_size(&request->base), request,
+                                       &value->source));
+        value->function = message->computation;
+    }
+    if ((value->is_untyped = sheaf_untyped_function(message)))
+        return sheaf_executor_create_struct(worker->stack, 0, NULL, NULL, &value->handle);
+    sheaf_value *read;
+    SHEAF_TRY(sheaf_value_from_proto(worker->options.library, message, &read));
+    const Sheaf__Type *type = value->function ? value->function->type : NULL;
+    if (type && type->kind_case != SHEAF__TYPE__KIND_FUNCTION && read->kind == SHEAF_FUNCTION) {
+        value->function = NULL; /* it was an expression, which is read as a function of nothing */
+        return invoke(executor, read, NULL, &value->handle);
+    }
+    return embed(executor, read, &value->handle);
+}
+
+static sheaf_status no_type(void) {
+    return sheaf_fail(SHEAF_INVALID, "a function without a type can only be called, or be a field "
+                                     "of the argument of a computation");
+}
+
+/* Reads `function` again, now that the types of what it is called on are known. */
+static sheaf_status specialise(const sheaf_group_executor *executor,
+                               const sheaf_group_value *function, const sheaf_group_value *argument,
+                               sheaf_value **out) {
+    size_t count = argument && argument->fields ? argument->fields->count : 0;
+    const Sheaf__Computation **untyped = sheaf_allocate(count, sizeof *untyped);
+    if (!untyped)
+        return sheaf_no_memory();
+    for (size_t i = 0; i < count; i++) {
+        const sheaf_group_value *field = argument->fields->items[i];
+        untyped[i] = field->is_untyped ? field->function : NULL;
+    }
+    sheaf_status status = sheaf_function_from_proto(
+        worker_of(executor)->options.library, function->function,
+        argument ? sheaf_handle_type(argument->handle) : NULL, count ? untyped : NULL, out);
+    sheaf_free(untyped);
+    return status;
+}
+
+sheaf_status sheaf_group_call(const sheaf_group_executor *executor,
+                              const sheaf_group_value *function, const sheaf_group_value *argument,
+                              sheaf_group_value *value) {
+    const sheaf_handle *given = argument ? argument->handle : NULL;
+    if (argument && (argument->is_untyped || (argument->fields && !function->function)))
+        return no_type();
+    if (!function->is_untyped && !(argument && argument->fields))
+        return call(executor, function->handle, given, &value->handle);
+    sheaf_value *typed;
+    SHEAF_TRY(specialise(executor, function, argument, &typed));
+    return invoke(executor, typed, given, &value->handle);
+}
+
+sheaf_status sheaf_group_struct(const sheaf_group_executor *executor,
+                                const Sheaf__CreateStructRequest *request, const sheaf_list *fields,
+                                sheaf_group_value *value) {
+    sheaf_arena arena = {0};
+    const char **names = sheaf_arena_allocate(&arena, fields->count, sizeof *names);
+    sheaf_handle **handles = sheaf_arena_allocate(&arena, fields->count, sizeof *handles);
+    sheaf_status status = names && handles ? SHEAF_OK : sheaf_no_memory();
+    for (size_t i = 0; i < fields->count && !status; i++) {
+        const sheaf_group_value *field = fields->items[i];
+        names[i] = *request->element[i]->name ? request->element[i]->name : NULL;
+        handles[i] = field->handle;
+        if (field->is_untyped && !value->fields)
+            value->fields = sheaf_retain(fields);
+        status = field->fields ? no_type() : SHEAF_OK;
+    }
+    if (!status)
+        status = sheaf_executor_create_struct(worker_of(executor)->stack, fields->count, names,
+                                              handles, &value->handle);
+    sheaf_arena_clear(&arena);
+    return status;
+}
+
+sheaf_status sheaf_group_select(const sheaf_group_executor *executor,
+                                const sheaf_group_value *source, size_t index,
+                                sheaf_group_value *value) {
+    const sheaf_group_value *field = source->fields ? sheaf_list_item(source->fields, index) : NULL;
+    if (field)
+        *value = (sheaf_group_value){.source = sheaf_retain(field->source),
+                                     .function = field->function,
+                                     .is_untyped = field->is_untyped};
+    return sheaf_executor_create_selection(worker_of(executor)->stack, source->handle, index,
+                                           &value->handle);
+}
+
+sheaf_future *sheaf_group_compute(const sheaf_group_executor *executor, sheaf_context *context,
+                                  const sheaf_group_value *value) {
+    SHEAF_TRY_ASYNC(value->is_untyped || value->fields ? no_type() : SHEAF_OK);
+    sheaf_context *own;
+    SHEAF_TRY_ASYNC(sheaf_context_derive(context, cohort_of(executor), &own));
+    sheaf_future *result = sheaf_executor_compute(worker_of(executor)->stack, own, value->handle);
+    sheaf_release(own);
+    return supervise(executor, context, result);
+}

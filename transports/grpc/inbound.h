@@ -1,0 +1,27 @@
+/* A server's end of a connection: its streams become RPCs. It belongs to the network's lane. */
+#ifndef SHEAF_TRANSPORTS_GRPC_INBOUND_H
+#define SHEAF_TRANSPORTS_GRPC_INBOUND_H
+
+#include "transports/grpc/address.h"
+#include "transports/grpc/connection.h"
+#include "transports/service/worker.h"
+
+/* What a server's connections share. It stands first in a larger object. */
+typedef struct sheaf_reception sheaf_reception;
+struct sheaf_reception {
+    sheaf_resident resident;
+    sheaf_worker *worker;
+    sheaf_tls *tls;         /* or NULL */
+    sheaf_ring connections; /* by sheaf_connection's link */
+    size_t count;
+    void (*on_vacancy)(sheaf_reception *reception); /* after one has closed */
+};
+
+/* Takes the descriptor, even if it fails. */
+SHEAF_MUST_USE sheaf_status sheaf_inbound_open(sheaf_reception *reception, int descriptor,
+                                               const sheaf_address *caller);
+
+/* Refuses new RPCs, and closes the connection once those in progress have been answered. */
+void sheaf_inbound_drain(sheaf_connection *connection);
+
+#endif

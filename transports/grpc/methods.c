@@ -1,0 +1,62 @@
+#include "transports/grpc/methods.h"
+
+static void destroy_tenant(void *object) {
+    sheaf_tenant *tenant = object;
+    sheaf_shelf_clear(&tenant->executors);
+    sheaf_release(tenant->caller);
+}
+
+sheaf_status sheaf_tenant_create(sheaf_worker *worker, sheaf_tenant **out) {
+    sheaf_tenant *tenant = sheaf_object_create(sizeof *tenant, destroy_tenant);
+    sheaf_status status = tenant ? sheaf_caller_create(worker, &tenant->caller) : sheaf_no_memory();
+    if (status)
+        sheaf_release(tenant);
+    else
+        *out = tenant;
+    return status;
+}
+
+void sheaf_rpc_clear(sheaf_rpc *rpc) {
+    sheaf_release(rpc->tenant);
+    sheaf_release(rpc->context);
+    sheaf_release(rpc->request);
+}
+
+const sheaf_rpc_method *sheaf_rpc_method_at(const uint8_t *path, size_t size) {
+    static const sheaf_rpc_method own[] = {{.path = SHEAF_WORKER_PATH}, {0}};
+    static const sheaf_rpc_method *const services[] = {own, sheaf_group_methods,
+                                                       sheaf_health_methods};
+    for (size_t i = 0; i < SHEAF_COUNT(services); i++)
+        for (const sheaf_rpc_method *method = services[i]; method->path; method++)
+            if (sheaf_header_is(path, size, method->path))
+                return method;
+    return NULL;
+}
+
+static void drop_request(sheaf_rpc *rpc) {
+    sheaf_release(rpc->request);
+    rpc->request = NULL;
+}
+
+static sheaf_future *serve(void *state, void *unused) {
+    (void)unused;
+    sheaf_rpc *rpc = state;
+    void *request;
+    SHEAF_TRY_ASYNC(sheaf_context_check(rpc->context));
+    SHEAF_TRY_ASYNC(sheaf_message_read(rpc->method->descriptor, rpc->request->data,
+                                       rpc->request->size, &request));
+    drop_request(rpc);
+    sheaf_account *before = sheaf_account_enter(rpc->tenant->caller->worker->account);
+    sheaf_future *reply = rpc->method->serve(rpc, request);
+    sheaf_account_enter(before);
+    sheaf_release(request);
+    return reply;
+}
+
+sheaf_future *sheaf_rpc_start(sheaf_rpc *rpc) {
+    if (rpc->method->serve)
+        return sheaf_actor_run(rpc->tenant->caller->actor, serve, rpc);
+    sheaf_future *reply = sheaf_caller_answer(rpc->tenant->caller, rpc->request);
+    drop_request(rpc);
+    return reply;
+}

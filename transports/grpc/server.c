@@ -1,0 +1,220 @@
+/* Listening, accepting and draining. */
+#include <errno.h>
+#include <unistd.h>
+
+#include "base/options.h"
+#include "executors/runtime.h"
+#include "transports/grpc/inbound.h"
+
+enum {
+    ACCEPTS_PER_TURN = 16,
+    REST_MILLISECONDS = 100 /* after the system has had no descriptor for a connection */
+};
+
+/* An object, which lasts until its last connection has closed. */
+typedef struct listener {
+    sheaf_reception reception;
+    size_t count;
+    int descriptors[SHEAF_MAX_ENDPOINTS]; /* a name can stand for several addresses */
+    uv_poll_t polls[SHEAF_MAX_ENDPOINTS];
+    uv_timer_t rest;
+    bool is_listening;
+    sheaf_promise *drained;
+} listener;
+
+struct sheaf_server {
+    listener *listener;
+    sheaf_address_label address;
+};
+
+static const sheaf_runtime *runtime_of(const listener *self) {
+    return self->reception.worker->stack->runtime;
+}
+
+static sheaf_status receive_caller(listener *self, int descriptor, const sheaf_address *caller) {
+    size_t most = self->reception.worker->options.max_connections;
+    if (self->reception.count < most)
+        return sheaf_inbound_open(&self->reception, descriptor, caller);
+    close(descriptor);
+    return sheaf_fail(SHEAF_BUSY, "the server has its limit of %zu connections", most);
+}
+
+static void on_rested(uv_timer_t *rest);
+
+static void on_knock(uv_poll_t *poll, int failure, int events) {
+    (void)failure, (void)events;
+    listener *self = poll->data;
+    for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
+        sheaf_address caller;
+        int descriptor = sheaf_accept(self->descriptors[poll - self->polls], &caller);
+        if (descriptor < 0 && errno != EAGAIN) {
+            uv_poll_stop(poll);
+            uv_timer_start(&self->rest, on_rested, REST_MILLISECONDS, 0);
+        }
+        if (descriptor < 0)
+            return;
+        sheaf_status status = receive_caller(self, descriptor, &caller);
+        if (status)
+            sheaf_log(runtime_of(self), SHEAF_LOG_WARNING, "refused %s: %s",
+                      sheaf_label_address(&caller).text, status->message);
+        sheaf_release(status);
+    }
+}
+
+static void on_rested(uv_timer_t *rest) {
+    listener *self = rest->data;
+    for (size_t i = 0; i < self->count; i++)
+        if (self->polls[i].data)
+            uv_poll_start(&self->polls[i], UV_READABLE, on_knock);
+}
+
+static void arrive(sheaf_resident *resident) {
+    listener *self = (listener *)resident;
+    uv_loop_t *loop = sheaf_resident_loop(resident);
+    for (size_t i = 0; i < self->count; i++) {
+        int failure = uv_poll_init(loop, &self->polls[i], self->descriptors[i]);
+        if (failure)
+            sheaf_log(runtime_of(self), SHEAF_LOG_ERROR, "cannot accept connections: %s",
+                      uv_strerror(failure));
+        else
+            self->polls[i].data = sheaf_retain(self);
+    }
+    uv_timer_init(loop, &self->rest);
+    self->rest.data = sheaf_retain(self);
+    self->is_listening = true;
+    on_rested(&self->rest);
+}
+
+static void close_descriptors(listener *self) {
+    while (self->count)
+        close(self->descriptors[--self->count]);
+}
+
+static void check_drained(sheaf_reception *reception) {
+    listener *self = (listener *)reception;
+    if (!self->is_listening && !reception->count)
+        sheaf_promise_settle(self->drained, SHEAF_OK, NULL);
+}
+
+static void stop_listening(listener *self) {
+    if (!self->is_listening)
+        return;
+    for (size_t i = 0; i < self->count; i++)
+        if (self->polls[i].data)
+            sheaf_close_handle(&self->polls[i]);
+    sheaf_close_handle(&self->rest);
+    close_descriptors(self);
+    self->is_listening = false;
+    check_drained(&self->reception);
+}
+
+static void depart(sheaf_resident *resident) {
+    static const sheaf_constant_error stopped = {
+        .error = {SHEAF_CANCELLED, "the server has stopped"}};
+    listener *self = (listener *)resident;
+    sheaf_ring *connections = &self->reception.connections;
+    if (!sheaf_ring_is_alone(connections))
+        sheaf_promise_settle(self->drained, (sheaf_status)&stopped.error, NULL);
+    stop_listening(self);
+    while (!sheaf_ring_is_alone(connections))
+        sheaf_connection_close(SHEAF_CONTAINER(connections->next, sheaf_connection, link),
+                               (sheaf_status)&stopped.error);
+}
+
+static sheaf_future *begin_draining(void *state, void *unused) {
+    (void)unused;
+    listener *self = state;
+    sheaf_ring *connections = &self->reception.connections;
+    stop_listening(self);
+    for (sheaf_ring *link = connections->next, *next; link != connections; link = next) {
+        next = link->next;
+        sheaf_inbound_drain(SHEAF_CONTAINER(link, sheaf_connection, link));
+    }
+    return sheaf_promise_future(self->drained);
+}
+
+sheaf_future *sheaf_server_drain(sheaf_server *server) {
+    return sheaf_actor_run(server->listener->reception.resident.actor, begin_draining,
+                           server->listener);
+}
+
+/* A name may have an address that this machine cannot use, such as ::1 without IPv6. */
+static sheaf_status bind_all(listener *self, const sheaf_endpoints *endpoints, unsigned *port) {
+    int cause = 0;
+    for (size_t i = 0; i < endpoints->count; i++) {
+        int descriptor = sheaf_endpoint_listen(&endpoints->items[i], port);
+        if (descriptor >= 0)
+            self->descriptors[self->count++] = descriptor;
+        else if ((cause = errno) != EADDRNOTAVAIL && cause != EAFNOSUPPORT)
+            return sheaf_socket_error(cause);
+    }
+    return self->count ? SHEAF_OK : sheaf_socket_error(cause);
+}
+
+static sheaf_status open_address(listener *self, const sheaf_server_options *options,
+                                 sheaf_address *address) {
+    sheaf_endpoints endpoints;
+    SHEAF_TRY(sheaf_recode(sheaf_address_resolve(address, &endpoints), SHEAF_INVALID));
+    for (size_t i = 0; i < endpoints.count && !self->reception.tls && !options->insecure; i++)
+        if (!sheaf_endpoint_is_loopback(&endpoints.items[i]))
+            return sheaf_fail(SHEAF_INVALID,
+                              "other machines could run programs here and read its data: turn on "
+                              "TLS (--tls-certificate, --tls-key, --tls-authority), or say "
+                              "--insecure");
+    return sheaf_recode(bind_all(self, &endpoints, &address->port), SHEAF_FAILED);
+}
+
+static void destroy_listener(void *object) {
+    listener *self = object;
+    close_descriptors(self);
+    sheaf_release(self->reception.resident.actor);
+    sheaf_release(self->reception.worker);
+    sheaf_release(self->reception.tls);
+    sheaf_release(self->drained);
+}
+
+static sheaf_status start(sheaf_server *server, sheaf_executor *stack,
+                          const sheaf_server_options *options) {
+    listener *self = server->listener = sheaf_object_create(sizeof *self, destroy_listener);
+    if (!self)
+        return sheaf_no_memory();
+    sheaf_reception *reception = &self->reception;
+    *reception =
+        (sheaf_reception){{.arrive = arrive, .depart = depart}, .on_vacancy = check_drained};
+    sheaf_ring_init(&reception->connections);
+    sheaf_address address;
+    SHEAF_TRY(sheaf_address_parse(options->address ? options->address : "", &address));
+    SHEAF_TRY(sheaf_worker_create(stack, options, &reception->worker));
+    SHEAF_TRY(sheaf_promise_create(&self->drained));
+    sheaf_tls_files files = {options->tls_certificate, options->tls_key, options->tls_authority};
+    if (files.certificate || files.key || files.authority)
+        SHEAF_TRY(sheaf_tls_for_server(files, &reception->tls));
+    SHEAF_TRY(sheaf_annotate(open_address(self, options, &address), "cannot listen on %s",
+                             options->address));
+    server->address = sheaf_label_address(&address);
+    return sheaf_network_admit(stack->runtime->network, &reception->resident);
+}
+
+static void destroy_server(void *object) {
+    sheaf_server *server = object;
+    if (server->listener)
+        sheaf_resident_dismiss(&server->listener->reception.resident);
+    sheaf_release(server->listener);
+}
+
+sheaf_status sheaf_server_start(sheaf_executor *stack, const sheaf_server_options *options,
+                                sheaf_server **out) {
+    sheaf_server_options chosen;
+    SHEAF_TRY(SHEAF_READ_OPTIONS(options, &chosen));
+    sheaf_server *server = sheaf_object_create(sizeof *server, destroy_server);
+    sheaf_status status = server ? start(server, stack, &chosen) : sheaf_no_memory();
+    if (status)
+        sheaf_release(server);
+    else
+        *out = server;
+    return status;
+}
+
+const char *sheaf_server_address(const sheaf_server *server) {
+    return server->address.text;
+}

@@ -1,0 +1,105 @@
+/* What a worker accepts from a caller. Every value and program passes through here. */
+#include <openssl/sha.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "computations/closure.h"
+#include "executors/items.h"
+#include "serialization/body_table.h"
+#include "sheaf/notation.h"
+#include "transports/service/protocol.h"
+#include "transports/service/worker.h"
+
+static sheaf_status check_scheme(const sheaf_value *reference) {
+    if (!sheaf_is_in_memory(reference))
+        return SHEAF_OK;
+    return sheaf_fail(SHEAF_INVALID,
+                      "%s: a worker's memory is not open to its callers; pass the value as an "
+                      "argument",
+                      reference->data.uri);
+}
+
+static sheaf_status check_body(const sheaf_computation *body) {
+    for (size_t i = 0; i < body->count; i++)
+        if (body->instructions[i].form == SHEAF_FORM_DATA)
+            SHEAF_TRY(check_scheme(body->instructions[i].detail.value));
+    return SHEAF_OK;
+}
+
+static sheaf_status check_program(const sheaf_computation *program) {
+    if (!(program->needs & SHEAF_NEEDS_DATA))
+        return SHEAF_OK;
+    SHEAF_TRY(check_body(program));
+    sheaf_body_table bodies = {0};
+    sheaf_status status = sheaf_body_table_fill(&bodies, program);
+    for (size_t i = 0; i < bodies.entries.count && !status; i++)
+        status = check_body(bodies.entries.items[i]->body);
+    sheaf_body_table_clear(&bodies);
+    return status;
+}
+
+/* The text is the worker's own rendering of what it would run, so what its operator reads is what
+ * they approve, however the caller spelled it. */
+static sheaf_status seek_approval(const sheaf_server_options *options,
+                                  const sheaf_computation *program) {
+    if (program->capture_count)
+        return sheaf_fail(SHEAF_INVALID, "this worker runs only approved programs, and a function "
+                                         "that has captured values cannot be one");
+    char *text, hash[2 * SHA256_DIGEST_LENGTH + 1];
+    unsigned char digest[SHA256_DIGEST_LENGTH];
+    SHEAF_TRY(sheaf_computation_to_text(program, &text));
+    bool hashed = SHA256((const unsigned char *)text, strlen(text), digest);
+    for (size_t i = 0; hashed && i < sizeof digest; i++)
+        snprintf(hash + 2 * i, sizeof "ff", "%02x", digest[i]);
+    sheaf_status status =
+        hashed ? options->approve(options->approve_host, hash, text) : sheaf_no_memory();
+    sheaf_release(text);
+    return status;
+}
+
+static sheaf_status admit_function(const sheaf_worker *worker, const sheaf_closure *closure) {
+    SHEAF_TRY(check_program(closure->body));
+    if (worker->options.approve)
+        SHEAF_TRY(seek_approval(&worker->options, closure->body));
+    for (size_t i = 0; i < closure->count; i++)
+        SHEAF_TRY(sheaf_worker_admit(worker, closure->captured[i], false));
+    return SHEAF_OK;
+}
+
+/* Anywhere else, an approved program would hand back as it is what it takes for the caller's own.
+ */
+static sheaf_status admit_reference(const sheaf_worker *worker, const sheaf_value *reference,
+                                    bool is_client_data) {
+    if (is_client_data || !worker->options.approve)
+        return check_scheme(reference);
+    return sheaf_fail(SHEAF_INVALID,
+                      "%s: this worker reads data only for approved programs, as a client's member "
+                      "of their argument",
+                      reference->data.uri);
+}
+
+/* A tensor that points into its message was not counted as it was made. */
+static sheaf_status charge(sheaf_account *account, sheaf_value *tensor) {
+    if (!account || !tensor->tensor.owner)
+        return SHEAF_OK;
+    sheaf_parcel *counted;
+    SHEAF_TRY(
+        sheaf_parcel_declare(account, sheaf_value_bytes(tensor), tensor->tensor.owner, &counted));
+    sheaf_release(tensor->tensor.owner);
+    tensor->tensor.owner = counted;
+    return SHEAF_OK;
+}
+
+sheaf_status sheaf_worker_admit(const sheaf_worker *worker, sheaf_value *value,
+                                bool is_client_data) {
+    if (value->kind == SHEAF_TENSOR)
+        return charge(worker->account, value);
+    if (value->kind == SHEAF_DATA)
+        return admit_reference(worker, value, is_client_data);
+    if (value->kind == SHEAF_FUNCTION)
+        return admit_function(worker, sheaf_closure_of(value));
+    sheaf_items items = sheaf_items_of(value);
+    for (size_t i = 0; i < items.count; i++)
+        SHEAF_TRY(sheaf_worker_admit(worker, items.values[i], is_client_data));
+    return SHEAF_OK;
+}

@@ -1,0 +1,180 @@
+/* A worker's answer to one request. It goes through the stack's public face, which checks types. */
+#include "executors/handle.h"
+#include "serialization/protobuf/convert.h"
+#include "transports/service/holdings.h"
+#include "transports/service/protocol.h"
+#include "transports/service/terms.h"
+
+enum {
+    CALLERS_WITH_ROOM = 4 /* each may leave this fraction of the budget in data */
+};
+
+/* An object. */
+typedef struct job {
+    sheaf_caller *caller;
+    sheaf_bytes *request; /* until it has been read */
+    uint64_t number;
+    bool is_whole;
+    sheaf_context *context;
+    sheaf_handle *wanted; /* what the reply will hold */
+    sheaf_status error;
+} job;
+
+static void destroy_job(void *object) {
+    job *self = object;
+    sheaf_release(self->caller);
+    sheaf_release(self->request);
+    sheaf_release(self->context);
+    sheaf_release(self->wanted);
+    sheaf_release(self->error);
+}
+
+static sheaf_executor *stack_of(const job *self) {
+    return self->caller->worker->stack;
+}
+
+static sheaf_status start_call(const job *self, const Sheaf__Request *request, sheaf_handle **out) {
+    if (!request->function && !request->argument)
+        return sheaf_fail(SHEAF_INVALID, "a call has neither a function nor an argument");
+    if (!request->function)
+        return sheaf_item_read(self->caller, self->context, request->argument, false, out);
+    sheaf_handle *function, *argument = NULL;
+    SHEAF_TRY(sheaf_item_read(self->caller, self->context, request->function, false, &function));
+    sheaf_status status = request->argument ? sheaf_item_read(self->caller, self->context,
+                                                              request->argument, true, &argument)
+                                            : SHEAF_OK;
+    if (!status)
+        status = sheaf_executor_create_call(stack_of(self), self->context, function, argument, out);
+    sheaf_release(function);
+    sheaf_release(argument);
+    return status;
+}
+
+static sheaf_status select_leaves(sheaf_executor *stack, const sheaf_handle *whole, void **leaves) {
+    const sheaf_type *type = sheaf_handle_type(whole);
+    if (type->kind != SHEAF_STRUCT) {
+        *leaves = sheaf_retain(whole);
+        return SHEAF_OK;
+    }
+    for (size_t i = 0; i < type->fields.count; i++) {
+        sheaf_handle *field;
+        SHEAF_TRY(sheaf_executor_create_selection(stack, whole, i, &field));
+        sheaf_status status = select_leaves(stack, field, leaves + type->fields.first_leaf[i]);
+        sheaf_release(field);
+        SHEAF_TRY(status);
+    }
+    return SHEAF_OK;
+}
+
+static sheaf_status choose_leaves(job *self, const sheaf_list *leaves) {
+    sheaf_handle *nothing;
+    SHEAF_TRY(sheaf_executor_create_struct(stack_of(self), 0, NULL, NULL, &nothing));
+    sheaf_handle **chosen = sheaf_allocate(leaves->count, sizeof *chosen);
+    for (size_t i = 0; chosen && i < leaves->count; i++)
+        chosen[i] =
+            sheaf_stays_at_worker(sheaf_handle_type(leaves->items[i])) ? nothing : leaves->items[i];
+    sheaf_status status = chosen ? sheaf_executor_create_struct(stack_of(self), leaves->count, NULL,
+                                                                chosen, &self->wanted)
+                                 : sheaf_no_memory();
+    sheaf_free(chosen);
+    sheaf_release(nothing);
+    return status;
+}
+
+static sheaf_status keep_result(job *self, const sheaf_handle *result) {
+    if (self->is_whole) {
+        self->wanted = sheaf_retain(result);
+        return sheaf_hold_call(self->caller, self->number, self->context, NULL);
+    }
+    sheaf_list *leaves = sheaf_list_create(sheaf_handle_type(result)->leaf_count);
+    sheaf_status status =
+        leaves ? select_leaves(stack_of(self), result, leaves->items) : sheaf_no_memory();
+    if (!status)
+        status = choose_leaves(self, leaves);
+    if (!status)
+        status = sheaf_hold_call(self->caller, self->number, self->context, leaves);
+    sheaf_release(leaves);
+    return status;
+}
+
+static sheaf_future *compute_wanted(void *state, void *content) {
+    (void)content;
+    const job *self = state;
+    return sheaf_executor_compute(stack_of(self), self->context, self->wanted);
+}
+
+/* The future value for the reply. */
+static sheaf_future *run(job *self, const Sheaf__Request *request) {
+    sheaf_handle *result = NULL;
+    SHEAF_TRY_ASYNC(sheaf_terms_read(self->caller->worker, request->terms, &self->context));
+    sheaf_status status = start_call(self, request, &result);
+    if (!status)
+        status = keep_result(self, result);
+    if (status) {
+        sheaf_context_cancel(self->context);
+        return sheaf_future_of(status, result);
+    }
+    sheaf_future *value =
+        sheaf_future_then(sheaf_handle_content(result), NULL, compute_wanted, self);
+    sheaf_release(result);
+    return sheaf_caller_supervise(self->caller, self->context, value);
+}
+
+static sheaf_future *note_error(void *state, sheaf_status error) {
+    ((job *)state)->error = sheaf_retain(error);
+    return sheaf_future_ready(NULL);
+}
+
+static sheaf_future *reply_with(void *state, void *value) {
+    job *self = state;
+    sheaf_arena arena = {0};
+    Sheaf__Reply reply = SHEAF__REPLY__INIT;
+    Sheaf__Failure failure;
+    if (self->is_whole)
+        sheaf_forget(self->caller, self->number);
+    if (!self->error)
+        self->error = sheaf_losses_write(&arena, self->context, &reply);
+    if (!self->error)
+        self->error = sheaf_value_to_proto(&arena, value, &reply.result);
+    if (self->error) {
+        failure = sheaf_failure_of(self->error);
+        reply = (Sheaf__Reply)SHEAF__REPLY__INIT;
+        reply.failure = &failure;
+        reply.lacks_item = self->error == sheaf_lacks_item();
+    }
+    reply.room = self->caller->worker->options.memory_budget / CALLERS_WITH_ROOM;
+    sheaf_future *bytes = sheaf_caller_reply(self->caller, &reply.base);
+    sheaf_arena_clear(&arena);
+    return bytes;
+}
+
+static sheaf_future *begin(void *state, void *unused) {
+    (void)unused;
+    job *self = state;
+    Sheaf__Request *request;
+    SHEAF_TRY_ASYNC(sheaf_context_check(self->caller->context));
+    SHEAF_TRY_ASYNC(sheaf_message_read(&sheaf__request__descriptor, self->request->data,
+                                       self->request->size, &request));
+    sheaf_release(self->request);
+    self->request = NULL;
+    self->number = request->call;
+    self->is_whole = request->whole;
+    for (size_t i = 0; i < request->n_forget; i++)
+        sheaf_forget(self->caller, request->forget[i]);
+    sheaf_future *value = request->call ? run(self, request) : NULL;
+    sheaf_release(request);
+    if (!value)
+        return sheaf_caller_reply(self->caller, &((Sheaf__Reply)SHEAF__REPLY__INIT).base);
+    return sheaf_future_then(sheaf_future_catch(value, note_error, self), self->caller->actor,
+                             reply_with, self);
+}
+
+sheaf_future *sheaf_caller_answer(sheaf_caller *caller, const sheaf_bytes *request) {
+    job *self = sheaf_object_create(sizeof *self, destroy_job);
+    if (!self)
+        return sheaf_future_failed(sheaf_no_memory());
+    *self = (job){sheaf_retain(caller), .request = sheaf_retain(request)};
+    sheaf_future *reply = sheaf_actor_run(caller->actor, begin, self);
+    sheaf_release(self);
+    return reply;
+}

@@ -1,0 +1,270 @@
+/* An item is read as a value first. Within structs, some leaves of that stand in for handles: the
+ * functions, which are embedded once however often they are called, and the results of calls. */
+#include "transports/service/holdings.h"
+
+#include "executors/items.h"
+#include "serialization/protobuf/convert.h"
+
+/* An object: an item, or else a call. */
+typedef struct holding {
+    sheaf_value *item;
+    sheaf_parcel *receipt; /* for a program, whose memory is not in tensors */
+    sheaf_context *context;
+    sheaf_list *leaves;
+} holding;
+
+typedef struct reader {
+    sheaf_caller *caller;
+    bool is_argument, is_client_data;
+} reader;
+
+static const sheaf_function_class stand_in_class = {"handle"};
+
+static void destroy_holding(void *object) {
+    holding *self = object;
+    sheaf_release(self->item);
+    sheaf_release(self->receipt);
+    sheaf_release(self->context);
+    sheaf_release(self->leaves);
+}
+
+void sheaf_forget(sheaf_caller *caller, uint64_t number) {
+    const holding *found = sheaf_shelf_find(&caller->holdings, number);
+    if (found)
+        sheaf_context_cancel(found->context);
+    caller->held -= sheaf_shelf_remove(&caller->holdings, number);
+}
+
+static sheaf_status hold(sheaf_caller *caller, uint64_t number, holding parts) {
+    sheaf_forget(caller, number);
+    SHEAF_TRY(sheaf_caller_expect_room(caller));
+    holding *self = sheaf_object_create(sizeof *self, destroy_holding);
+    if (!self)
+        return sheaf_no_memory();
+    *self = (holding){sheaf_retain(parts.item), sheaf_retain(parts.receipt),
+                      sheaf_retain(parts.context), sheaf_retain(parts.leaves)};
+    sheaf_status status = sheaf_shelf_put(&caller->holdings, number, self);
+    caller->held += !status;
+    sheaf_release(self);
+    return status;
+}
+
+sheaf_status sheaf_hold_call(sheaf_caller *caller, uint64_t number, const sheaf_context *context,
+                             const sheaf_list *leaves) {
+    return hold(caller, number,
+                (holding){.context = (sheaf_context *)context, .leaves = (sheaf_list *)leaves});
+}
+
+sheaf_status sheaf_lacks_item(void) {
+    static const sheaf_constant_error lack = {
+        .error = {SHEAF_UNAVAILABLE, "the worker no longer holds a value that the call needs"}};
+    return (sheaf_status)&lack.error;
+}
+
+static sheaf_status malformed(const char *how) {
+    return sheaf_fail(SHEAF_INVALID, "a request's item is malformed: %s", how);
+}
+
+static sheaf_status stand_in_for(const sheaf_handle *handle, sheaf_value **out) {
+    return sheaf_function_create(sheaf_handle_type(handle), &stand_in_class, handle, out);
+}
+
+/* Under the caller's own context, since it may outlast this call. */
+static sheaf_status embed_function(const sheaf_caller *caller, const sheaf_value *function,
+                                   sheaf_value **out) {
+    sheaf_handle *handle;
+    SHEAF_TRY(sheaf_executor_create_value(caller->worker->stack, caller->context, function, NULL,
+                                          &handle));
+    sheaf_status status = stand_in_for(handle, out);
+    sheaf_release(handle);
+    return status;
+}
+
+static sheaf_status read_value(reader self, const Sheaf__Item *item, sheaf_value **out) {
+    const sheaf_worker *worker = self.caller->worker;
+    sheaf_value *value;
+    SHEAF_TRY(sheaf_value_from_proto(worker->options.library, item->value, &value));
+    sheaf_status status = sheaf_worker_admit(worker, value, self.is_client_data);
+    if (status || value->kind != SHEAF_FUNCTION)
+        return sheaf_value_finish(value, status, out);
+    status = embed_function(self.caller, value, out);
+    sheaf_release(value);
+    return status;
+}
+
+static sheaf_status read_kept(reader self, const Sheaf__Item *item, sheaf_value **out) {
+    const holding *found = sheaf_shelf_find(&self.caller->holdings, item->kept);
+    if (!found || !found->item)
+        return sheaf_lacks_item();
+    *out = sheaf_retain(found->item);
+    return SHEAF_OK;
+}
+
+static sheaf_status read_leaf(reader self, const Sheaf__Item *item, sheaf_value **out) {
+    const holding *found = sheaf_shelf_find(&self.caller->holdings, item->leaf->call);
+    if (!found || !found->leaves)
+        return sheaf_lacks_item();
+    const sheaf_handle *leaf = sheaf_list_item(found->leaves, item->leaf->index);
+    return leaf ? stand_in_for(leaf, out) : malformed("the call has no such leaf");
+}
+
+static sheaf_status make_struct(const Sheaf__Item__Struct *form, const sheaf_list *fields,
+                                sheaf_value **out) {
+    if (form->n_names && form->n_names != fields->count)
+        return malformed("its names and its fields differ in number");
+    const char **names = sheaf_allocate(fields->count, sizeof *names);
+    if (!names)
+        return sheaf_no_memory();
+    for (size_t i = 0; i < form->n_names; i++)
+        names[i] = *form->names[i] ? form->names[i] : NULL;
+    sheaf_status status =
+        sheaf_value_struct(fields->count, names, (sheaf_value *const *)fields->items, out);
+    sheaf_free(names);
+    return status;
+}
+
+static bool gives(const Sheaf__Item__Table *table, const sheaf_value *column,
+                  const sheaf_type *leaf, uint64_t rows) {
+    int64_t sizes[SHEAF_MAX_RANK] = {(int64_t)rows};
+    for (size_t i = 1; i < column->tensor.rank; i++)
+        sizes[i] = column->tensor.sizes[i];
+    return !rows ||
+           sheaf_type_accepts_tensor(leaf, column->tensor.dtype,
+                                     column->tensor.rank - !table->batch, sizes + !table->batch);
+}
+
+/* Kernels trust a sequence's type, so every element that the table would give must fit it. */
+static bool fits(const Sheaf__Item__Table *table, const sheaf_value *columns,
+                 const sheaf_type *type) {
+    if (type->kind == SHEAF_STRUCT) {
+        for (size_t i = 0; i < type->fields.count; i++)
+            if (!fits(table, columns->fields.values[i], type->fields.types[i]))
+                return false;
+        return true;
+    }
+    uint64_t batch = table->batch ? table->batch : 1;
+    return type->kind == SHEAF_TENSOR && columns->kind == SHEAF_TENSOR && columns->tensor.rank &&
+           (uint64_t)columns->tensor.sizes[0] == table->rows &&
+           gives(table, columns, type, batch < table->rows ? batch : table->rows) &&
+           gives(table, columns, type, table->rows % batch);
+}
+
+static sheaf_status make_table(const Sheaf__Item__Table *form, const sheaf_type *element,
+                               const sheaf_list *leaves, sheaf_value **out) {
+    sheaf_table table = {.count = form->rows, .batch = form->batch};
+    SHEAF_TRY(
+        sheaf_pack(element, leaves->count, (sheaf_value *const *)leaves->items, &table.columns));
+    sheaf_status status = fits(form, table.columns, element)
+                              ? sheaf_sequence_table(element, &table, out)
+                              : malformed("its columns do not fit its type");
+    sheaf_release(table.columns);
+    return status;
+}
+
+static sheaf_status make_container(const Sheaf__Item *item, const sheaf_type *type,
+                                   const sheaf_list *parts, sheaf_value **out) {
+    sheaf_value *const *values = (sheaf_value *const *)parts->items;
+    if (item->kind_case == SHEAF__ITEM__KIND_STRUCT)
+        return make_struct(item->struct_, parts, out);
+    for (size_t i = 0; i < parts->count; i++)
+        if (values[i]->holds & SHEAF_HOLDS(SHEAF_FUNCTION))
+            return malformed("only a struct can hold a function or a result");
+    if (item->kind_case == SHEAF__ITEM__KIND_TABLE)
+        return make_table(item->table, type, parts, out);
+    if (item->kind_case == SHEAF__ITEM__KIND_SEQUENCE)
+        return sheaf_value_sequence(type, parts->count, values, out);
+    if (type->kind != SHEAF_FEDERATED)
+        return malformed("its type is not federated");
+    return sheaf_value_federated(type->federated.member, type->federated.placement, parts->count,
+                                 values, out);
+}
+
+static sheaf_status read_type(const Sheaf__Item *item, sheaf_type **out) {
+    if (item->kind_case == SHEAF__ITEM__KIND_STRUCT)
+        return SHEAF_OK;
+    const Sheaf__Type *type = item->kind_case == SHEAF__ITEM__KIND_TABLE      ? item->table->element
+                              : item->kind_case == SHEAF__ITEM__KIND_SEQUENCE ? item->sequence
+                              : item->kind_case == SHEAF__ITEM__KIND_FEDERATED ? item->federated
+                                                                               : NULL;
+    return type ? sheaf_type_from_proto(type, out) : malformed("it has no kind, or no type");
+}
+
+static sheaf_status read_item(reader self, const Sheaf__Item *item, sheaf_value **out);
+
+static sheaf_status read_container(reader self, const Sheaf__Item *item, sheaf_value **out) {
+    sheaf_type *type = NULL;
+    SHEAF_TRY(read_type(item, &type));
+    self.is_client_data |= self.is_argument && type && type->kind == SHEAF_FEDERATED &&
+                           type->federated.placement == SHEAF_AT_CLIENTS;
+    sheaf_list *parts = sheaf_list_create(item->n_items);
+    sheaf_status status = parts ? SHEAF_OK : sheaf_no_memory();
+    for (size_t i = 0; i < item->n_items && !status; i++)
+        status = read_item(self, item->items[i], (sheaf_value **)&parts->items[i]);
+    if (!status)
+        status = make_container(item, type, parts, out);
+    sheaf_release(parts);
+    sheaf_release(type);
+    return status;
+}
+
+/* A kept reference could be taken out of its member, and kept lists nested without bound. */
+static sheaf_status keep(sheaf_caller *caller, const Sheaf__Item *item, sheaf_value *value) {
+    if (value->kind != SHEAF_TENSOR && value->kind != SHEAF_FUNCTION && !sheaf_table_of(value))
+        return malformed("only a tensor, a table or a function can be kept");
+    sheaf_parcel *receipt = NULL;
+    if (value->kind == SHEAF_FUNCTION)
+        SHEAF_TRY(sheaf_parcel_declare(caller->worker->account,
+                                       protobuf_c_message_get_packed_size(&item->base), NULL,
+                                       &receipt));
+    sheaf_status status = hold(caller, item->keep_as, (holding){value, .receipt = receipt});
+    sheaf_release(receipt);
+    return status;
+}
+
+static sheaf_status read_item(reader self, const Sheaf__Item *item, sheaf_value **out) {
+    sheaf_value *value = NULL;
+    SHEAF_TRY((item->kind_case == SHEAF__ITEM__KIND_VALUE  ? read_value
+               : item->kind_case == SHEAF__ITEM__KIND_KEPT ? read_kept
+               : item->kind_case == SHEAF__ITEM__KIND_LEAF ? read_leaf
+                                                           : read_container)(self, item, &value));
+    return sheaf_value_finish(value, item->keep_as ? keep(self.caller, item, value) : SHEAF_OK,
+                              out);
+}
+
+static sheaf_status handle_of(sheaf_executor *stack, const sheaf_context *context,
+                              const sheaf_value *value, sheaf_handle **out) {
+    const sheaf_handle *handle = sheaf_function_state(value, &stand_in_class);
+    if (handle) {
+        *out = sheaf_retain(handle);
+        return SHEAF_OK;
+    }
+    if (value->kind != SHEAF_STRUCT || !(value->holds & SHEAF_HOLDS(SHEAF_FUNCTION)))
+        return sheaf_executor_create_value(stack, context, value, NULL, out);
+    size_t count = value->fields.count;
+    const char **names = sheaf_allocate(count, sizeof *names);
+    sheaf_list *fields = sheaf_list_create(count);
+    sheaf_status status = names && fields ? SHEAF_OK : sheaf_no_memory();
+    for (size_t i = 0; i < count && !status; i++) {
+        names[i] = sheaf_value_name(value, i);
+        status =
+            handle_of(stack, context, value->fields.values[i], (sheaf_handle **)&fields->items[i]);
+    }
+    if (!status)
+        status = sheaf_executor_create_struct(stack, count, names,
+                                              (sheaf_handle *const *)fields->items, out);
+    sheaf_release(fields);
+    sheaf_free(names);
+    return status;
+}
+
+sheaf_status sheaf_item_read(sheaf_caller *caller, const sheaf_context *context,
+                             const Sheaf__Item *item, bool is_argument, sheaf_handle **out) {
+    sheaf_value *value = NULL;
+    sheaf_account *before = sheaf_account_enter(caller->worker->account);
+    sheaf_status status = read_item((reader){caller, is_argument, false}, item, &value);
+    sheaf_account_enter(before);
+    if (!status)
+        status = handle_of(caller->worker->stack, context, value, out);
+    sheaf_release(value);
+    return status;
+}

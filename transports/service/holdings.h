@@ -1,0 +1,24 @@
+/* What a worker keeps for a caller, and the items of a request that refer to it. These run on the
+ * caller's actor. */
+#ifndef SHEAF_TRANSPORTS_SERVICE_HOLDINGS_H
+#define SHEAF_TRANSPORTS_SERVICE_HOLDINGS_H
+
+#include "transports/service/worker.h"
+#include "transports/service/worker.pb-c.h"
+
+/* Keeps a call that runs under `context`, with a handle for each leaf of its result. */
+SHEAF_MUST_USE sheaf_status sheaf_hold_call(sheaf_caller *caller, uint64_t number,
+                                            const sheaf_context *context, const sheaf_list *leaves);
+
+/* Cancels it too, if it is a call. */
+void sheaf_forget(sheaf_caller *caller, uint64_t number);
+
+/* A constant, to be compared by address: an item refers to something that is not kept. */
+sheaf_status sheaf_lacks_item(void);
+
+/* `is_argument`: of a function, rather than something to be handed back. */
+SHEAF_MUST_USE sheaf_status sheaf_item_read(sheaf_caller *caller, const sheaf_context *context,
+                                            const Sheaf__Item *item, bool is_argument,
+                                            sheaf_handle **out);
+
+#endif

@@ -1,0 +1,82 @@
+/* The caller's end of a link: what the worker has been sent, and the calls that it is making. */
+#ifndef SHEAF_TRANSPORTS_SERVICE_PEER_H
+#define SHEAF_TRANSPORTS_SERVICE_PEER_H
+
+#include "base/arena.h"
+#include "transports/service/link.h"
+#include "transports/service/shelf.h"
+#include "transports/service/worker.pb-c.h"
+
+typedef SHEAF_VECTOR(uint64_t) sheaf_numbers;
+
+/* What the worker is believed to keep, so that it need not be sent again. A wrong belief costs a
+ * round trip, and nothing else. Starts as {0}. */
+typedef struct sheaf_record {
+    sheaf_shelf entries;
+    uint64_t requests;        /* so far: its clock */
+    size_t table_bytes, room; /* the worker's limit on those, or 0 */
+} sheaf_record;
+
+/* The number under which the worker keeps `value`, or 0. */
+uint64_t sheaf_record_find(sheaf_record *record, const sheaf_value *value);
+
+/* Whether `value`, which takes `bytes` on the wire, is worth keeping; if so, it is now recorded.
+ * `is_one_of_many`: it is an element or a client's member. */
+bool sheaf_record_add(sheaf_record *record, const sheaf_value *value, size_t bytes,
+                      bool is_one_of_many, uint64_t number);
+
+/* Ends a request. Drops what has gone unused for long enough, or `everything`, and adds its numbers
+ * to `dropped`. */
+SHEAF_MUST_USE sheaf_status sheaf_record_sweep(sheaf_record *record, bool everything,
+                                               sheaf_numbers *dropped);
+
+/* An object, which several executors may share. */
+typedef struct sheaf_peer {
+    sheaf_link *link;
+    sheaf_executor *own; /* a stack in this process, for what only that can read */
+    atomic_uint_least64_t numbers;
+    sheaf_actor *actor;
+    sheaf_record record; /* only the actor touches it */
+} sheaf_peer;
+
+static inline uint64_t sheaf_peer_number(sheaf_peer *peer) {
+    return atomic_fetch_add(&peer->numbers, 1) + 1;
+}
+
+/* An object: a call that the worker has been asked to make. */
+typedef struct sheaf_errand {
+    sheaf_peer *peer;
+    uint64_t number;
+    sheaf_context *context;
+    sheaf_type *type; /* of the result */
+    bool is_whole;
+
+    sheaf_promise *promise;
+    sheaf_future *answer; /* the reply's `result`, checked against the type */
+
+    sheaf_value *function, *argument; /* until the answer; either may be NULL */
+    bool is_repeat;
+} sheaf_errand;
+
+/* `is_whole` is worker.proto's `whole`. The worker forgets the call when the errand is freed. */
+SHEAF_MUST_USE sheaf_status sheaf_errand_start(sheaf_peer *peer, const sheaf_context *context,
+                                               const sheaf_value *function,
+                                               const sheaf_value *argument, const sheaf_type *type,
+                                               bool is_whole, sheaf_errand **out);
+
+/* A claim is content that stands for one leaf of an errand's result, which may not exist yet. */
+typedef struct sheaf_claim {
+    sheaf_errand *errand;
+    size_t index;
+} sheaf_claim;
+
+/* The errand's result, with a claim for each leaf. */
+SHEAF_MUST_USE sheaf_status sheaf_errand_claims(const sheaf_errand *errand, sheaf_value **out);
+const sheaf_claim *sheaf_claim_of(const sheaf_value *content); /* NULL for anything else */
+
+/* On the peer's actor. With `spells_claims`, one whose leaf has come back is sent as that value. */
+SHEAF_MUST_USE sheaf_status sheaf_item_write(sheaf_peer *peer, sheaf_arena *arena,
+                                             const sheaf_value *content, bool spells_claims,
+                                             Sheaf__Item **out);
+
+#endif

@@ -1,0 +1,162 @@
+/* The remote executor. Embedding sends nothing: a value is its own content, and travels with the
+ * calls that need it, so it outlives any connection. A call is one request, and gives claims on its
+ * result at once, so the next can follow it without waiting. */
+#include "executors/items.h"
+#include "executors/leaves.h"
+#include "executors/runtime.h"
+#include "sheaf/stack.h"
+#include "transports/service/peer.h"
+#include "transports/service/protocol.h"
+
+#define WHOLE_LEAVES                                                                               \
+    (SHEAF_HOLDS_ANYTHING & ~SHEAF_HOLDS(SHEAF_TENSOR) & ~SHEAF_HOLDS(SHEAF_STRUCT))
+
+static sheaf_peer *peer_of(const sheaf_request *request) {
+    return request->executor->state;
+}
+
+static sheaf_future *ask_whole(sheaf_peer *peer, const sheaf_context *context,
+                               const sheaf_value *function, const sheaf_value *argument,
+                               const sheaf_type *type) {
+    sheaf_errand *errand;
+    SHEAF_TRY_ASYNC(sheaf_errand_start(peer, context, function, argument, type, true, &errand));
+    sheaf_future *answer = sheaf_retain(errand->answer);
+    sheaf_release(errand);
+    return answer;
+}
+
+/* Has the worker compute `leaf`, which is about the clients of `cohort`. */
+static sheaf_future *fetch(const sheaf_request *request, const sheaf_value *leaf,
+                           sheaf_cohort cohort) {
+    sheaf_type *type;
+    sheaf_context *context = NULL;
+    SHEAF_TRY_ASYNC(sheaf_value_type(leaf, &type));
+    sheaf_status status = sheaf_context_derive(request->context, cohort, &context);
+    sheaf_future *value = status ? sheaf_future_failed(status)
+                                 : ask_whole(peer_of(request), context, NULL, leaf, type);
+    sheaf_release(context);
+    sheaf_release(type);
+    return value;
+}
+
+static sheaf_status read_sequence(sheaf_request *request, sheaf_value *leaf,
+                                  sheaf_leaf_outcome *out) {
+    if (sheaf_table_of(leaf))
+        out->ready = sheaf_retain(leaf);
+    else
+        out->later = sheaf_compute(peer_of(request)->own, request->context, leaf);
+    return SHEAF_OK;
+}
+
+static sheaf_status read_memory(sheaf_request *request, sheaf_value *leaf,
+                                sheaf_leaf_outcome *out) {
+    if (sheaf_is_in_memory(leaf))
+        out->later = sheaf_embed(peer_of(request)->own, request->context, leaf);
+    else
+        out->ready = sheaf_retain(leaf);
+    return SHEAF_OK;
+}
+
+/* Content keeps its structs in view, so a reference to one cannot wait for a call. */
+static sheaf_status open_struct(sheaf_request *request, sheaf_value *leaf,
+                                sheaf_leaf_outcome *out) {
+    if (leaf->kind == SHEAF_DATA && leaf->data.type->kind == SHEAF_STRUCT)
+        out->later = fetch(request, leaf, (sheaf_cohort){0});
+    else
+        out->ready = sheaf_retain(leaf);
+    return SHEAF_OK;
+}
+
+static sheaf_future *open_structs(void *request, void *value) {
+    bool refers = ((sheaf_value *)value)->holds & SHEAF_HOLDS(SHEAF_DATA);
+    return sheaf_gather_leaves(request, value, refers ? WHOLE_LEAVES : 0, open_struct);
+}
+
+static sheaf_future *read_sequences(void *request, void *value) {
+    return sheaf_gather_leaves(request, value, SHEAF_HOLDS_LAZY, read_sequence);
+}
+
+sheaf_future *sheaf_remote_embed(sheaf_request *request) {
+    sheaf_future *value =
+        sheaf_gather_leaves(request, request->value, SHEAF_HOLDS(SHEAF_DATA), read_memory);
+    value = sheaf_future_then(value, NULL, read_sequences, request);
+    return sheaf_future_then(value, NULL, open_structs, request);
+}
+
+sheaf_future *sheaf_remote_call(sheaf_request *request) {
+    const sheaf_type *type = request->value->function.type->function.result;
+    /* All of a block's result is wanted at once, and one without leaves has no claim to fail. */
+    if (request->context->cohort.is_block || !type->leaf_count)
+        return ask_whole(peer_of(request), request->context, request->value, request->argument,
+                         type);
+    sheaf_errand *errand;
+    sheaf_value *claims = NULL;
+    SHEAF_TRY_ASYNC(sheaf_errand_start(peer_of(request), request->context, request->value,
+                                       request->argument, type, false, &errand));
+    sheaf_status status = sheaf_errand_claims(errand, &claims);
+    sheaf_release(errand);
+    return sheaf_future_of(status, claims);
+}
+
+/* `request` is about one claim, and `leaves` are what the reply to its call held. */
+static sheaf_future *redeem(void *state, void *leaves) {
+    const sheaf_request *request = state;
+    const sheaf_claim *claim = sheaf_claim_of(request->value);
+    if (!sheaf_stays_at_worker(request->value->function.type))
+        return sheaf_future_ready(sheaf_value_item(leaves, claim->index));
+    sheaf_cohort cohort = claim->errand->context->cohort;
+    return fetch(request, request->value, cohort.known ? cohort : request->context->cohort);
+}
+
+static sheaf_future *compute_claim(const sheaf_request *whole, const sheaf_value *claim) {
+    sheaf_request *request = sheaf_request_create(whole->executor, whole->context, claim, NULL);
+    if (!request)
+        return sheaf_future_failed(sheaf_no_memory());
+    const sheaf_errand *errand = sheaf_claim_of(claim)->errand;
+    sheaf_future *leaves = sheaf_retain(errand->answer);
+    if (errand->context->terms != whole->context->terms)
+        leaves = sheaf_context_guard(whole->context, whole->executor->runtime, leaves);
+    sheaf_future *value = sheaf_future_then(leaves, NULL, redeem, request);
+    sheaf_release(request);
+    return value;
+}
+
+static sheaf_status compute_leaf(sheaf_request *request, sheaf_value *leaf,
+                                 sheaf_leaf_outcome *out) {
+    if (sheaf_claim_of(leaf))
+        out->later = compute_claim(request, leaf);
+    else if (leaf->holds & SHEAF_HOLDS(SHEAF_DATA))
+        out->later = fetch(
+            request, leaf,
+            (sheaf_cohort){.known = leaf->kind == SHEAF_FEDERATED,
+                           .count = leaf->kind == SHEAF_FEDERATED ? sheaf_value_count(leaf) : 0});
+    else
+        out->later = sheaf_compute(peer_of(request)->own, request->context, leaf);
+    return SHEAF_OK;
+}
+
+sheaf_future *sheaf_remote_compute(sheaf_request *request) {
+    return sheaf_gather_leaves(request, request->value, WHOLE_LEAVES, compute_leaf);
+}
+
+static void destroy_peer(void *object) {
+    sheaf_peer *peer = object;
+    sheaf_shelf_clear(&peer->record.entries);
+    sheaf_release(peer->link);
+    sheaf_release(peer->own);
+    sheaf_release(peer->actor);
+}
+
+sheaf_status sheaf_remote_attach(sheaf_executor *executor, sheaf_link *link) {
+    sheaf_peer *peer = executor->state = sheaf_object_create(sizeof *peer, destroy_peer);
+    if (!peer)
+        return sheaf_no_memory();
+    peer->link = sheaf_retain(link);
+    SHEAF_TRY(sheaf_actor_create(executor->actor->lane, &peer->actor));
+    sheaf_stack_config *config;
+    SHEAF_TRY(
+        sheaf_stack_config_parse("{\"stack\": [\"sequence\", \"data\", \"eager\"]}", &config));
+    sheaf_status status = sheaf_stack_create(executor->runtime, config, &peer->own);
+    sheaf_release(config);
+    return status;
+}

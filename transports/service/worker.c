@@ -1,0 +1,155 @@
+#include "transports/service/worker.h"
+
+#include "base/options.h"
+#include "executors/runtime.h"
+
+enum {
+    DEFAULT_MESSAGE_BYTES = 1 << 30,
+    DEFAULT_CONNECTIONS = 512,
+    DEFAULT_VALUES = 1 << 16,
+    DEFAULT_CLIENTS = 1 << 20,
+    DEFAULT_CALL_MILLISECONDS = 3600 * 1000,
+    DEFAULT_KEEPALIVE_MILLISECONDS = 60 * 1000
+};
+
+static uint64_t either(uint64_t given, uint64_t otherwise) {
+    return given ? given : otherwise;
+}
+
+static uint64_t machine_memory(void) {
+    uint64_t total = uv_get_total_memory(), allowed = uv_get_constrained_memory();
+    return allowed && allowed < total ? allowed : total;
+}
+
+static sheaf_status read_options(const sheaf_server_options *given, sheaf_server_options *out) {
+    SHEAF_TRY(SHEAF_READ_OPTIONS(given, out));
+    if (!given) {
+        out->max_values = out->max_clients = SIZE_MAX;
+        return SHEAF_OK;
+    }
+    if (out->max_message_bytes > SHEAF_MAX_MESSAGE_BYTES)
+        return sheaf_fail(SHEAF_INVALID, "protobuf allows no message of %zu bytes: the most is %d",
+                          out->max_message_bytes, SHEAF_MAX_MESSAGE_BYTES);
+    out->address = out->tls_certificate = out->tls_key = out->tls_authority = NULL;
+    out->max_message_bytes = either(out->max_message_bytes, DEFAULT_MESSAGE_BYTES);
+    out->memory_budget = either(out->memory_budget, machine_memory() / 2);
+    out->max_connections = either(out->max_connections, DEFAULT_CONNECTIONS);
+    out->max_values = either(out->max_values, DEFAULT_VALUES);
+    out->max_clients = either(out->max_clients, DEFAULT_CLIENTS);
+    out->call_milliseconds = either(out->call_milliseconds, DEFAULT_CALL_MILLISECONDS);
+    out->keepalive_milliseconds =
+        either(out->keepalive_milliseconds, DEFAULT_KEEPALIVE_MILLISECONDS);
+    return SHEAF_OK;
+}
+
+static void destroy_worker(void *object) {
+    sheaf_worker *worker = object;
+    sheaf_release(worker->stack);
+    sheaf_release(worker->options.library);
+    sheaf_release(worker->account);
+}
+
+sheaf_status sheaf_worker_create(sheaf_executor *stack, const sheaf_server_options *options,
+                                 sheaf_worker **out) {
+    sheaf_server_options chosen;
+    sheaf_account *account = NULL;
+    SHEAF_TRY(read_options(options, &chosen));
+    if (chosen.memory_budget)
+        SHEAF_TRY(sheaf_account_create(chosen.memory_budget, stack->runtime->account, &account));
+    sheaf_worker *worker = sheaf_object_create(sizeof *worker, destroy_worker);
+    if (!worker) {
+        sheaf_release(account);
+        return sheaf_no_memory();
+    }
+    sheaf_retain(chosen.library);
+    *worker = (sheaf_worker){sheaf_retain(stack), chosen, .account = account};
+    *out = worker;
+    return SHEAF_OK;
+}
+
+/* All of a worker's contexts draw on its one account. */
+static sheaf_status create_context(const sheaf_worker *worker, sheaf_context_options options,
+                                   sheaf_context **out) {
+    options.size = sizeof options;
+    options.memory_budget = worker->options.memory_budget;
+    SHEAF_TRY(sheaf_context_create(&options, out));
+    atomic_store(&(*out)->terms->account, sheaf_retain(worker->account));
+    return SHEAF_OK;
+}
+
+sheaf_status sheaf_worker_context(const sheaf_worker *worker, sheaf_context_options options,
+                                  sheaf_context **out) {
+    if (options.has_clients && options.clients > worker->options.max_clients)
+        return sheaf_fail(SHEAF_INVALID, "%zu clients are more than the worker's limit of %zu",
+                          options.clients, worker->options.max_clients);
+    uint64_t most = worker->options.call_milliseconds;
+    if (most && (!options.timeout_milliseconds || options.timeout_milliseconds > most))
+        options.timeout_milliseconds = most;
+    return create_context(worker, options, out);
+}
+
+static void destroy_caller(void *object) {
+    sheaf_caller *caller = object;
+    sheaf_shelf_clear(&caller->holdings);
+    sheaf_release(caller->context);
+    sheaf_release(caller->actor);
+    sheaf_release(caller->worker);
+}
+
+static sheaf_lane *choose_lane(sheaf_worker *worker) {
+    const sheaf_runtime *runtime = worker->stack->runtime;
+    if (worker->options.approve)
+        return runtime->io;
+    return runtime->lanes->items[atomic_fetch_add(&worker->serial, 1) % runtime->lanes->count];
+}
+
+sheaf_status sheaf_caller_create(sheaf_worker *worker, sheaf_caller **out) {
+    sheaf_caller *caller = sheaf_object_create(sizeof *caller, destroy_caller);
+    if (!caller)
+        return sheaf_no_memory();
+    caller->worker = sheaf_retain(worker);
+    sheaf_status status = sheaf_actor_create(choose_lane(worker), &caller->actor);
+    if (!status)
+        status = create_context(worker, (sheaf_context_options){0}, &caller->context);
+    if (status)
+        sheaf_release(caller);
+    else
+        *out = caller;
+    return status;
+}
+
+static sheaf_future *clear_holdings(void *state, void *unused) {
+    (void)unused;
+    sheaf_shelf_clear(&((sheaf_caller *)state)->holdings);
+    return sheaf_future_ready(NULL);
+}
+
+void sheaf_caller_dismiss(sheaf_caller *caller) {
+    sheaf_context_cancel(caller->context);
+    sheaf_release(sheaf_actor_run(caller->actor, clear_holdings, caller));
+}
+
+static sheaf_future *call_off(void *context, sheaf_status error) {
+    if (error->code == SHEAF_CANCELLED)
+        sheaf_context_cancel(context);
+    return sheaf_future_failed(sheaf_retain(error));
+}
+
+sheaf_future *sheaf_caller_supervise(const sheaf_caller *caller, sheaf_context *context,
+                                     sheaf_future *work) {
+    return sheaf_future_catch(sheaf_signal_guard(caller->context->terms->cancellation, work),
+                              call_off, context);
+}
+
+sheaf_status sheaf_caller_expect_room(const sheaf_caller *caller) {
+    size_t most = caller->worker->options.max_values;
+    if (caller->held < most)
+        return SHEAF_OK;
+    return sheaf_fail(SHEAF_OVER_BUDGET, "the caller holds the worker's limit of %zu values", most);
+}
+
+sheaf_future *sheaf_caller_reply(const sheaf_caller *caller, const ProtobufCMessage *reply) {
+    sheaf_parcel *parcel;
+    SHEAF_TRY_ASYNC(sheaf_parcel_pack(caller->worker->account, reply, &parcel));
+    return sheaf_future_of(SHEAF_OK, parcel);
+}

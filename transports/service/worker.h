@@ -1,0 +1,49 @@
+/* The inside of a worker and of its callers. */
+#ifndef SHEAF_TRANSPORTS_SERVICE_WORKER_H
+#define SHEAF_TRANSPORTS_SERVICE_WORKER_H
+
+#include "actors/signal.h"
+#include "sheaf/remote.h"
+#include "transports/service/link.h"
+#include "transports/service/parcel.h"
+#include "transports/service/shelf.h"
+
+struct sheaf_worker {
+    sheaf_executor *stack;
+    sheaf_server_options options; /* with the defaults filled in, and without its strings */
+    sheaf_account *account;       /* NULL if memory has no limit */
+    atomic_uint_least64_t serial; /* numbers what needs a number, across callers */
+};
+
+struct sheaf_caller {
+    sheaf_worker *worker;
+    sheaf_actor *actor;
+    sheaf_context *context; /* has no deadline, and is cancelled when the caller goes */
+
+    /* Only the actor touches these. */
+    sheaf_shelf holdings; /* see transports/service/holdings.h */
+    size_t held;          /* those, and the values that other services keep for it */
+};
+
+/* A context within the worker's limits of time, memory and clients. */
+SHEAF_MUST_USE sheaf_status sheaf_worker_context(const sheaf_worker *worker,
+                                                 sheaf_context_options options,
+                                                 sheaf_context **out);
+
+/* Takes the future of work under `context`, and cancels that if the caller goes first. */
+sheaf_future *sheaf_caller_supervise(const sheaf_caller *caller, sheaf_context *context,
+                                     sheaf_future *work);
+
+/* SHEAF_OK if the caller may hold one more value. */
+SHEAF_MUST_USE sheaf_status sheaf_caller_expect_room(const sheaf_caller *caller);
+
+/* The future sheaf_bytes of a reply. */
+sheaf_future *sheaf_caller_reply(const sheaf_caller *caller, const ProtobufCMessage *reply);
+
+/* Whether the worker will have `value`, which has just been read from a caller's message and is not
+ * shared yet. Charges its tensors to the budget. `is_client_data`: it is within a client's member
+ * of a call's argument. Blocks if the host approves programs. */
+SHEAF_MUST_USE sheaf_status sheaf_worker_admit(const sheaf_worker *worker, sheaf_value *value,
+                                               bool is_client_data);
+
+#endif
