@@ -8,6 +8,9 @@ extern const sheaf_executor_class sheaf_resolving_executor, sheaf_federating_exe
     sheaf_composing_executor, sheaf_sizing_executor, sheaf_sequence_executor, sheaf_data_executor,
     sheaf_eager_executor;
 
+/* Stands before every executor that `is_elsewhere`: see executors/origins.h. */
+extern const sheaf_executor_class sheaf_origins_executor;
+
 /* Ends a stack that nothing else ends, by refusing what gets that far. */
 extern const sheaf_executor_class sheaf_floor_executor;
 

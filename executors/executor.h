@@ -35,6 +35,7 @@ typedef struct sheaf_blueprint sheaf_blueprint; /* see executors/stack.h */
 typedef struct sheaf_executor_class {
     const char *name;
     bool ends_stack;
+    bool is_elsewhere; /* another process does its work */
 
     /* Reads the options, and sets the executor's state. Without it there are no options. */
     sheaf_status (*configure)(sheaf_executor *executor, const sheaf_blueprint *blueprint);

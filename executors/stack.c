@@ -7,6 +7,7 @@
 #include "base/index.h"
 #include "base/limits.h"
 #include "executors/builtin.h"
+#include "executors/origins.h"
 #include "executors/runtime.h"
 #include "executors/stack.h"
 #include "serialization/file.h"
@@ -141,17 +142,37 @@ static sheaf_status configure(sheaf_executor *executor, sheaf_blueprint *bluepri
     return sheaf_json_object(blueprint->entry, SHEAF_WORDS("executor"));
 }
 
-static sheaf_status assemble(sheaf_blueprint *blueprint, size_t lane, sheaf_executor **out) {
-    assembly *whole = blueprint->assembly;
-    sheaf_executor *executor = sheaf_object_create(sizeof *executor, destroy_executor);
+/* The caller releases `out` even if this fails. */
+static sheaf_status create_executor(const assembly *whole, size_t lane, sheaf_executor **out) {
+    sheaf_executor *executor = *out = sheaf_object_create(sizeof *executor, destroy_executor);
     if (!executor)
         return sheaf_no_memory();
     executor->runtime = sheaf_retain(whole->runtime);
     executor->traffic = sheaf_retain(whole->traffic);
     executor->lane = lane;
-    sheaf_status status = sheaf_actor_create(whole->runtime->lanes->items[lane], &executor->actor);
+    return sheaf_actor_create(whole->runtime->lanes->items[lane], &executor->actor);
+}
+
+static sheaf_status put_origins_before(const sheaf_blueprint *blueprint, sheaf_executor **top) {
+    sheaf_executor *link = *top;
+    link->traffic->reaches_out = true;
+    sheaf_status status = create_executor(blueprint->assembly, link->lane, top);
+    if (status) {
+        sheaf_release(link);
+        return status;
+    }
+    (*top)->methods = sheaf_origins_executor;
+    (*top)->below = link;
+    return sheaf_origins_executor.configure(*top, blueprint);
+}
+
+static sheaf_status assemble(sheaf_blueprint *blueprint, size_t lane, sheaf_executor **out) {
+    sheaf_executor *executor;
+    sheaf_status status = create_executor(blueprint->assembly, lane, &executor);
     if (!status)
         status = configure(executor, blueprint);
+    if (!status && executor->methods.is_elsewhere)
+        status = put_origins_before(blueprint, &executor);
     if (status)
         sheaf_release(executor);
     else
@@ -230,4 +251,12 @@ bool sheaf_stack_traffic(const sheaf_executor *stack, uint64_t *broadcast, uint6
     *broadcast = atomic_load(&stack->traffic->broadcast);
     *aggregated = atomic_load(&stack->traffic->aggregated);
     return stack->traffic->measured;
+}
+
+bool sheaf_stack_reaches_out(const sheaf_executor *stack) {
+    return stack && stack->traffic->reaches_out;
+}
+
+bool sheaf_stack_has_children(const sheaf_executor *stack) {
+    return stack && stack->traffic->has_children;
 }

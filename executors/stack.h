@@ -8,6 +8,7 @@
 /* An object that a whole stack shares. */
 typedef struct sheaf_traffic {
     bool measured;
+    bool reaches_out, has_children;
     atomic_uint_least64_t broadcast, aggregated;
 } sheaf_traffic;
 

@@ -118,6 +118,7 @@ static sheaf_status configure(sheaf_executor *executor, const sheaf_blueprint *b
         SHEAF_TRY(sheaf_json_array(children, 1, MAX_CHILDREN, &count));
     SHEAF_TRY(sheaf_coordinator_create(executor, &dispatch, count));
     sheaf_coordinator *self = executor->state;
+    executor->traffic->has_children = true;
     SHEAF_TRY(read_brood(blueprint, children, count, self));
     for (size_t i = 0; i < count; i++) {
         sheaf_json list = json_is_object(children.value)

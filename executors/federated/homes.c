@@ -19,7 +19,11 @@ sheaf_status sheaf_refer_to_child(const char *child, const char *uri, const shea
                                   sheaf_value **out) {
     sheaf_text text = {0};
     char *whole;
-    sheaf_text_printf(&text, SCHEME ":%s/%s", child, uri);
+    for (size_t length = 0; *child; child += length + (child[length] == '/')) {
+        length = strcspn(child, "/");
+        sheaf_text_printf(&text, SCHEME ":%.*s/", (int)length, child);
+    }
+    sheaf_text_put(&text, uri);
     SHEAF_TRY(sheaf_text_finish(&text, &whole));
     sheaf_status status = sheaf_value_data(whole, type, out);
     sheaf_release(whole);
