@@ -17,9 +17,6 @@ enum {
     MAX_EXECUTORS = 1 << 17
 };
 
-static const char default_stack[] = "{\"stack\": [\"resolving\", \"federating\", \"resolving\", "
-                                    "\"sequence\", \"data\", \"eager\"]}";
-
 struct sheaf_stack_config {
     json_t *document;
     char *path; /* or NULL */
@@ -60,8 +57,7 @@ static sheaf_status read_config(sheaf_stack_config *config, const char *path) {
                               &config->threads);
 }
 
-/* Takes `document`. */
-static sheaf_status create_config(json_t *document, const char *path, sheaf_stack_config **out) {
+sheaf_status sheaf_stack_config_of(json_t *document, const char *path, sheaf_stack_config **out) {
     sheaf_stack_config *config = sheaf_object_create(sizeof *config, destroy_config);
     if (!config) {
         json_decref(document);
@@ -79,17 +75,28 @@ static sheaf_status create_config(json_t *document, const char *path, sheaf_stac
 sheaf_status sheaf_stack_config_load(const char *path, sheaf_stack_config **out) {
     json_t *document;
     SHEAF_TRY(sheaf_json_load(path, &document));
-    return create_config(document, path, out);
+    return sheaf_stack_config_of(document, path, out);
 }
 
 sheaf_status sheaf_stack_config_parse(const char *text, sheaf_stack_config **out) {
     json_t *document;
     SHEAF_TRY(sheaf_json_parse(text, strlen(text), "<stack>", &document));
-    return create_config(document, NULL, out);
+    return sheaf_stack_config_of(document, NULL, out);
 }
 
 size_t sheaf_stack_config_threads(const sheaf_stack_config *config) {
     return config ? (size_t)config->threads : 0;
+}
+
+json_t *sheaf_stack_config_entries(const sheaf_stack_config *config) {
+    json_t *own = config ? json_object_get(config->document, "stack") : NULL;
+    return own ? json_incref(own)
+               : json_pack("[ssssss]", "resolving", "federating", "resolving", "sequence", "data",
+                           "eager");
+}
+
+const char *sheaf_stack_config_path(const sheaf_stack_config *config) {
+    return config ? config->path : NULL;
 }
 
 static void destroy_executor(void *object) {
@@ -220,30 +227,20 @@ void **sheaf_blueprint_shared(const sheaf_blueprint *blueprint) {
     return status ? NULL : &own->object;
 }
 
-/* Paths are relative to the file at `path`, which may be NULL. */
-static sheaf_status create_stack(sheaf_runtime *runtime, const sheaf_stack_config *config,
-                                 const char *path, sheaf_executor **out) {
-    assembly whole = {.runtime = runtime, .path = path};
+sheaf_status sheaf_stack_create(sheaf_runtime *runtime, const sheaf_stack_config *config,
+                                sheaf_executor **out) {
+    assembly whole = {.runtime = runtime, .path = sheaf_stack_config_path(config)};
     whole.traffic = sheaf_object_create(sizeof *whole.traffic, NULL);
-    if (!whole.traffic)
-        return sheaf_no_memory();
-    sheaf_status status =
-        sheaf_stack_assemble(&(sheaf_blueprint){.assembly = &whole},
-                             sheaf_json_required(root_of(config), "stack"), 0, 0, out);
+    json_t *document = json_pack("{s:o}", "stack", sheaf_stack_config_entries(config));
+    sheaf_json root = sheaf_json_root(document, whole.path ? sheaf_file_label(whole.path) : NULL);
+    sheaf_status status = whole.traffic && document
+                              ? sheaf_stack_assemble(&(sheaf_blueprint){.assembly = &whole},
+                                                     sheaf_json_required(root, "stack"), 0, 0, out)
+                              : sheaf_no_memory();
+    json_decref(document);
     sheaf_index_clear(&whole.commons);
     sheaf_arena_clear(&whole.arena);
     sheaf_release(whole.traffic);
-    return status;
-}
-
-sheaf_status sheaf_stack_create(sheaf_runtime *runtime, const sheaf_stack_config *config,
-                                sheaf_executor **out) {
-    if (config && json_object_get(config->document, "stack"))
-        return create_stack(runtime, config, config->path, out);
-    sheaf_stack_config *defaults;
-    SHEAF_TRY(sheaf_stack_config_parse(default_stack, &defaults));
-    sheaf_status status = create_stack(runtime, defaults, config ? config->path : NULL, out);
-    sheaf_release(defaults);
     return status;
 }
 

@@ -4,6 +4,15 @@
 
 #include "executors/executor.h"
 #include "serialization/json_document.h"
+#include "sheaf/stack.h"
+
+/* A config from a stack file's document, which it takes. `path` may be NULL. */
+SHEAF_MUST_USE sheaf_status sheaf_stack_config_of(json_t *document, const char *path,
+                                                  sheaf_stack_config **out);
+
+/* These accept NULL, for the defaults. The list is a new reference, or NULL without memory. */
+json_t *sheaf_stack_config_entries(const sheaf_stack_config *config);
+const char *sheaf_stack_config_path(const sheaf_stack_config *config);
 
 /* An object that a whole stack shares. */
 typedef struct sheaf_traffic {
