@@ -14,10 +14,6 @@ static bool spells(const char *word, size_t length, const char *name) {
 }
 
 sheaf_status sheaf_unknown(const char *word, size_t length) {
-    static const char *const unbuilt[] = {"serve", NULL};
-    for (const char *const *name = unbuilt; *name; name++)
-        if (spells(word, length, *name))
-            return sheaf_fail(SHEAF_INVALID, "%s is not implemented in this version", *name);
     return sheaf_fail(SHEAF_INVALID, "unknown %s %.*s; see --help",
                       *word == '-' ? "option" : "command", (int)length, word);
 }
@@ -60,6 +56,9 @@ static sheaf_status take_option(parser *parser, const char *word) {
 }
 
 static sheaf_status take_operand(parser *parser, const char *word) {
+    if (!parser->command->operand)
+        return sheaf_fail(SHEAF_INVALID, "%s takes only options, but got %s", parser->command->name,
+                          word);
     if (parser->arguments->operand)
         return sheaf_fail(SHEAF_INVALID, "%s takes one %s, but got both %s and %s",
                           parser->command->name, parser->command->operand,
@@ -69,10 +68,10 @@ static sheaf_status take_operand(parser *parser, const char *word) {
 }
 
 static sheaf_status check_complete(const sheaf_command *command, const sheaf_arguments *arguments) {
-    if (!arguments->operand)
+    if (command->operand && !arguments->operand)
         return sheaf_fail(SHEAF_INVALID, "%s needs a %s; see `sheaf %s --help`", command->name,
                           command->operand, command->name);
-    int readers = !strcmp(arguments->operand, "-");
+    int readers = arguments->operand && !strcmp(arguments->operand, "-");
     for (const sheaf_option *const *option = command->options; *option; option++) {
         const char *value = sheaf_argument(arguments, *option);
         if (!value && (*option)->required)

@@ -23,7 +23,7 @@ typedef struct sheaf_arguments {
 
 typedef struct sheaf_command {
     const char *name;
-    const char *operand; /* what the help calls the one file that it takes */
+    const char *operand; /* what the help calls the one file that it takes; or NULL */
     const char *summary;
     const char *example;                /* what follows `sheaf NAME` */
     const sheaf_option *const *options; /* ends with NULL */
@@ -51,6 +51,6 @@ SHEAF_MUST_USE sheaf_status sheaf_unknown(const char *word, size_t length);
 void sheaf_print_message(const char *prefix, const char *message);
 
 extern const sheaf_command sheaf_train_command, sheaf_eval_command, sheaf_predict_command,
-    sheaf_run_command, sheaf_check_command;
+    sheaf_run_command, sheaf_check_command, sheaf_serve_command;
 
 #endif

@@ -8,8 +8,13 @@
 #include "cli/command.h"
 
 static const sheaf_command *const commands[] = {
-    &sheaf_train_command, &sheaf_eval_command,  &sheaf_predict_command,
-    &sheaf_run_command,   &sheaf_check_command, NULL,
+    &sheaf_train_command,
+    &sheaf_eval_command,
+    &sheaf_predict_command,
+    &sheaf_run_command,
+    &sheaf_check_command,
+    &sheaf_serve_command,
+    NULL,
 };
 
 static void print_overview(void) {
@@ -25,8 +30,8 @@ static void print_help(const sheaf_command *command) {
     enum {
         HELP_COLUMN = 24
     };
-    printf("usage: sheaf %s %s [OPTION]...\n\n%s\n\n", command->name, command->operand,
-           command->summary);
+    printf("usage: sheaf %s %s%s[OPTION]...\n\n%s\n\n", command->name,
+           command->operand ? command->operand : "", command->operand ? " " : "", command->summary);
     for (const sheaf_option *const *option = command->options; *option; option++) {
         int width = printf("  %s %s", (*option)->name, (*option)->value ? (*option)->value : "");
         printf("%*s%s\n", width < HELP_COLUMN ? HELP_COLUMN - width : 1, "", (*option)->help);
