@@ -146,7 +146,7 @@ static sheaf_status arrange(sheaf_aggregation *self, const sheaf_aggregator *giv
     self->leading = self->count - (self->last != NULL);
     if (self->leading && self->stages[self->leading - 1].kind->decode)
         self->codec = &self->stages[self->leading - 1];
-    self->is_private = sheaf_aggregator_is_private(&chosen);
+    self->is_private = self->last && self->last->kind->release;
     return self->is_private ? check_nothing_escapes(self) : SHEAF_OK;
 }
 

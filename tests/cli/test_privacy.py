@@ -7,7 +7,8 @@ import unittest
 
 import numpy as np
 
-from jobs import layer
+from jobs import JobTest, layer
+from support import ROOT, SANITIZED
 from updates import KERNEL, UpdatesTest, clipped
 
 WIDTH = 20000
@@ -125,7 +126,7 @@ class ClientUnitTest(PrivacyTest):
         self.assert_refused(self.attempt(), "aggregator[0]", "batch_normalization")
         self.job["client"]["personal"] = ["norm"]
         self.assert_refused(self.attempt(), "evaluate_every", "no epsilon covers")
-        np.testing.assert_array_equal(self.train("--set", "evaluate_every=0")["norm/moving_mean"], 0)
+        self.assertFalse(self.train("--set", "evaluate_every=0")["norm/moving_mean"].any())
         del self.job["client"]["personal"], self.model["layers"][0]
         for change, *parts in [
             ('algorithm={"name": "scaffold"}', "more than its update"),
@@ -235,7 +236,20 @@ class RowUnitTest(PrivacyTest):
             self.assert_refused(self.attempt("--set", change), *parts)
         self.model["layers"].insert(0, layer("batch_normalization", name="norm"))
         self.assert_refused(self.attempt(), "client.dp", "batch_normalization")
-        self.assert_refused(self.attempt("--set", 'client.personal=["norm"]'), "batch_normalization")
+        self.job["client"]["personal"] = ["norm"]
+        self.assert_refused(self.attempt(), "client.dp", "batch_normalization")
+
+
+@unittest.skipIf(SANITIZED, "too much arithmetic under a sanitizer")
+class ExampleTest(JobTest):
+    def test_each_example_learns_within_its_target(self):
+        for unit, rounds, target in ("client", 20, 3), ("row", 1, 2):
+            self.succeed("train", ROOT / f"examples/jobs/private-{unit}s.json", "--out", "out",
+                         "--overwrite", "--set", f"rounds={rounds}")
+            last = self.metrics()[-1]
+            self.assertEqual(last["privacy"]["unit"], unit)
+            self.assertLessEqual(last["epsilon"], target)
+            self.assertGreater(last["test"]["accuracy"], 0.5)
 
 
 if __name__ == "__main__":
