@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "cli/command.h"
+#include "cli/launch.h"
 
 static const sheaf_command *const commands[] = {
     &sheaf_train_command,
@@ -104,7 +105,7 @@ int main(int argc, char **argv) {
     keep_freed_memory();
     setvbuf(stderr, NULL, _IOLBF, 0);
     signal(SIGXFSZ, SIG_IGN); /* so that a limit on file size is an error like a full disk */
-    sheaf_status status = dispatch(argc, argv);
+    sheaf_status status = sheaf_launch(dispatch, argc, argv);
     if (!status)
         status = flush_results();
     if (status)
