@@ -36,21 +36,12 @@ static sheaf_status offer(sheaf_graph *graph, sheaf_index *pools, sheaf_term *in
     return SHEAF_OK;
 }
 
-static bool can_overwrite(const sheaf_term *term, const sheaf_term *input) {
-    if (term->role == SHEAF_ROLE_KERNEL)
-        return false;
-    for (size_t i = 0; i < term->operand_count; i++)
-        if (sheaf_source(term, i) == input && !sheaf_works_in_place(term, i))
-            return false;
-    return true;
-}
-
 static sheaf_status offer_sources(sheaf_graph *graph, sheaf_index *pools, const sheaf_term *term,
                                   bool written) {
     for (size_t i = term->operand_count; i-- > 0;) {
         sheaf_term *source = sheaf_source(term, i);
         if (source && source->last_reader == term && sheaf_ends_here(graph, source) &&
-            (written || can_overwrite(term, source)))
+            (written || sheaf_can_overwrite(term, source)))
             SHEAF_TRY(offer(graph, pools, source));
     }
     return SHEAF_OK;

@@ -47,7 +47,8 @@ static sheaf_status emit_stage(sheaf_plan *plan, const sheaf_term *term, sheaf_s
     } else if (term->role == SHEAF_ROLE_REDUCTION) {
         sheaf_port partials = {.stride = (uint16_t)sheaf_element_size(term),
                                .offset = term->workspace_offset};
-        stage->reduce = term->reduce;
+        stage->reduce = term->reduce.of_chunk;
+        stage->conclude = term->reduce.of_chunks;
         stage->in[1] = term->workspace ? partials : stage->out;
     } else {
         sheaf_walk *walk = keep(plan, 1, sizeof *walk);

@@ -48,6 +48,7 @@ struct sheaf_term {
     size_t count;         /* of elements */
     size_t workspace;     /* bytes of scratch that computing it takes */
     size_t annex;         /* bytes of scratch that follow its elements, and last as long */
+    bool accumulates;     /* it is a kernel whose result may take the place of operand 0 */
     sheaf_term *storage;  /* itself, unless it is a view */
     union {
         struct {
@@ -57,7 +58,9 @@ struct sheaf_term {
         } input;
         sheaf_value *constant;
         sheaf_elementwise_kernel map;
-        sheaf_reduction_kernel reduce;
+        struct {
+            sheaf_reduction_kernel of_chunk, of_chunks;
+        } reduce;
         struct {
             sheaf_product kernel;
             bool negated, relu;
@@ -125,6 +128,9 @@ void sheaf_graph_fuse_products(sheaf_graph *graph);
 /* Moves a bias, a relu or its gradient into a convolution or a pooling. */
 void sheaf_graph_fuse_kernels(sheaf_graph *graph);
 
+/* Adds the gradient of a gather or a slice where it is not zero, and nowhere else. */
+void sheaf_graph_fuse_sparse(sheaf_graph *graph);
+
 /* Joins a convolution with the max pooling after it, and their gradients likewise. */
 SHEAF_MUST_USE sheaf_status sheaf_graph_fuse_poolings(sheaf_graph *graph);
 
@@ -162,6 +168,11 @@ static inline bool sheaf_is_looped(const sheaf_term *term) {
     return sheaf_is_computed(term) && term->role <= SHEAF_ROLE_REDUCTION;
 }
 
+static inline bool sheaf_is_map_of(const sheaf_term *term, sheaf_elementwise operation) {
+    return term->role == SHEAF_ROLE_MAP && term->op->kind == SHEAF_OP_ELEMENTWISE &&
+           term->op->operation == (int)operation;
+}
+
 static inline size_t sheaf_element_size(const sheaf_term *term) {
     return sheaf_dtypes[term->tensor.dtype].size;
 }
@@ -174,8 +185,18 @@ static inline bool sheaf_ends_here(const sheaf_graph *graph, const sheaf_term *t
 
 /* Whether `term` may be written over its operand `index`, if that has its shape and dtype. */
 static inline bool sheaf_works_in_place(const sheaf_term *term, size_t index) {
-    return term->role == SHEAF_ROLE_MAP ||
+    return term->role == SHEAF_ROLE_MAP || (term->accumulates && index == 0) ||
            (term->role == SHEAF_ROLE_PRODUCT && index == SHEAF_PRODUCT_ADDEND);
+}
+
+/* Whether that holds wherever `term` reads `source`. */
+static inline bool sheaf_can_overwrite(const sheaf_term *term, const sheaf_term *source) {
+    if (term->role == SHEAF_ROLE_KERNEL && !term->accumulates)
+        return false;
+    for (size_t i = 0; i < term->operand_count; i++)
+        if (sheaf_source(term, i) == source && !sheaf_works_in_place(term, i))
+            return false;
+    return true;
 }
 
 bool sheaf_same_shape(const sheaf_operand *a, const sheaf_operand *b);

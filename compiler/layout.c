@@ -58,11 +58,30 @@ static sheaf_status place(layout *l, sheaf_term *term, size_t count) {
     return SHEAF_OK;
 }
 
+/* The source of operand `index`, if `term` is the last to read its block. */
+static sheaf_term *ending_source(const sheaf_term *term, size_t index) {
+    sheaf_term *source = sheaf_source(term, index);
+    return source && source->last_reader == term && source->block ? source : NULL;
+}
+
+/* A product or a kernel that adds to a temporary takes its place, if that ends there. */
+static void inherit_block(sheaf_term *term) {
+    for (size_t i = 0; !sheaf_is_looped(term) && i < term->operand_count; i++) {
+        sheaf_term *source = ending_source(term, i);
+        if (source && sheaf_can_overwrite(term, source)) {
+            term->block = source->block;
+            source->block = NULL;
+        }
+    }
+}
+
 /* A loop comes back to its first terms for each chunk, so what outlasts a chunk is placed before
  * anything in the loop ends. */
 static sheaf_status place_lasting(layout *l, sheaf_term *term) {
-    if (term->stored && !term->outcome)
+    if (term->stored && !term->outcome) {
+        inherit_block(term);
         SHEAF_TRY(place(l, term, term->count));
+    }
     if (!term->workspace)
         return SHEAF_OK;
     sheaf_block *workspace;
@@ -70,12 +89,6 @@ static sheaf_status place_lasting(layout *l, sheaf_term *term) {
     term->workspace_offset = workspace->offset;
     push(&l->held, workspace);
     return SHEAF_OK;
-}
-
-/* The source of operand `index`, if `term` is the last to read its block. */
-static sheaf_term *ending_source(const sheaf_term *term, size_t index) {
-    sheaf_term *source = sheaf_source(term, index);
-    return source && source->last_reader == term && source->block ? source : NULL;
 }
 
 /* A term that stays in its loop needs room for one chunk, which may be that of an operand. */

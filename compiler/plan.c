@@ -39,6 +39,7 @@ static sheaf_status run_passes(sheaf_graph *graph, sheaf_value *const *registers
     SHEAF_TRY(sheaf_graph_specialize(graph, registers));
     sheaf_graph_fuse_products(graph);
     sheaf_graph_fuse_kernels(graph);
+    sheaf_graph_fuse_sparse(graph);
     SHEAF_TRY(sheaf_graph_fuse_poolings(graph));
     SHEAF_TRY(sheaf_graph_fuse_loops(graph));
     SHEAF_TRY(sheaf_graph_schedule(graph));

@@ -23,8 +23,9 @@ typedef struct sheaf_port {
 /* One operation of a loop. Exactly one of the first three is set. */
 typedef struct sheaf_stage {
     sheaf_elementwise_kernel map;
-    sheaf_reduction_kernel reduce; /* of each chunk to in[1], and of those to `out` */
+    sheaf_reduction_kernel reduce; /* of each chunk to in[1] */
     const sheaf_walk *walk;
+    sheaf_reduction_kernel conclude; /* of what `reduce` gave, to `out` */
     unsigned scalar_mask;
     sheaf_port out, in[3];
 } sheaf_stage;

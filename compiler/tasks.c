@@ -70,8 +70,8 @@ sheaf_status sheaf_run_long_loop(sheaf_task *task, char *const *addresses, sheaf
     sheaf_crew_run(crew, &chore, addresses[0]);
     for (const sheaf_stage *stage = loop->stages; stage < loop->stages + loop->stage_count; stage++)
         if (stage->reduce)
-            stage->reduce(1, chunks, 1, locate(addresses, stage->out, 0),
-                          locate(addresses, stage->in[1], 0));
+            stage->conclude(1, chunks, 1, locate(addresses, stage->out, 0),
+                            locate(addresses, stage->in[1], 0));
     return SHEAF_OK;
 }
 

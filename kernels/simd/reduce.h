@@ -76,6 +76,23 @@ DEFINE_REDUCTION(sum, add, 0)
 DEFINE_REDUCTION(max, maximum, -INFINITY)
 DEFINE_REDUCTION(min, minimum, INFINITY)
 
+/* Zero times x is a zero if x is finite, and else NaN, whose bits survive an `or`. */
+static void reduce_all_finite(size_t outer, size_t count, size_t inner, void *out, const void *in) {
+    (void)outer, (void)inner;
+    const float *x = in;
+    ints found[CHAINS] = {0};
+    size_t at = 0, group = (size_t)CHAINS * LANES;
+    for (; at + group <= count; at += group) {
+        UNROLLED
+        for (size_t i = 0; i < CHAINS; i++) {
+            found[i] |= (ints)(load(x + at + i * LANES) * 0);
+        }
+    }
+    for (; at < count; at += LANES)
+        found[0] |= (ints)(load_part(x + at, least(LANES, count - at)) * 0);
+    *(uint8_t *)out = join_lanes(add, (floats)(found[0] | found[1] | found[2] | found[3]))[0] == 0;
+}
+
 INLINE floats lower_place(floats a, floats b) {
     return choose((ints)a < (ints)b, a, b);
 }

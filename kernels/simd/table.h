@@ -27,6 +27,7 @@ const sheaf_isa ISA = {
             [SHEAF_REDUCE_ARGMAX] = reduce_argmax,
             [SHEAF_REDUCE_ARGMIN] = reduce_argmin,
         },
+    .all_finite = reduce_all_finite,
     .matrix_functions =
         {
             [SHEAF_SOFTMAX] = softmax,

@@ -94,8 +94,8 @@ static void a_large_cheap_term_is_computed_twice(void **state) {
     const char *text =
         "(total: float32[?], w: float32[?], w0: float32[?], n: float32 -> let u = w - w0"
         " in total + where(all(isfinite(u)), u * n, 0))";
-    assert_tasks(text, 90000, "34");
-    assert_tasks(text, 9000, "33");
+    assert_tasks(text, 90000, "24");
+    assert_tasks(text, 9000, "23");
     trial *t = trial_of(text);
     assert_that(trial_segment(t, 1000000)->plans[0]->scratch_size < 20000);
     sheaf_release(t);

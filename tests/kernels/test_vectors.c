@@ -28,6 +28,7 @@ static void test_accuracy(void **state) {
 static void test_reductions(void **state) {
     (void)state;
     assert_on_every_isa(reductions_agree);
+    assert_on_every_isa(finiteness_is_seen);
 }
 
 static void test_matrix_functions(void **state) {
@@ -38,6 +39,7 @@ static void test_matrix_functions(void **state) {
 static void test_convolutions(void **state) {
     (void)state;
     assert_on_every_isa(convolutions_agree);
+    assert_on_every_isa(pooled_convolutions_agree);
 }
 
 static void test_poolings(void **state) {

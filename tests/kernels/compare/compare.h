@@ -14,12 +14,14 @@ bool reductions_agree(const sheaf_kernels *kernels);
 bool matrix_functions_agree(const sheaf_kernels *kernels);
 bool convolutions_agree(const sheaf_kernels *kernels);
 bool poolings_agree(const sheaf_kernels *kernels);
+bool pooled_convolutions_agree(const sheaf_kernels *kernels);
+bool finiteness_is_seen(const sheaf_kernels *kernels);
 
 extern const sheaf_kernels scalar_kernels;
 
 /* Memory that lasts until the same slot is asked for again. By turns, it ends or starts at a page
  * that faults. */
-#define FENCED_SLOTS 8
+#define FENCED_SLOTS 10
 void *fenced(size_t slot, size_t size);
 
 typedef enum filling {

@@ -9,7 +9,8 @@ int main(void) {
         if (!products_agree(&kernels) || !elementwise_agrees(&kernels) ||
             !functions_are_accurate(&kernels) || !reductions_agree(&kernels) ||
             !matrix_functions_agree(&kernels) || !convolutions_agree(&kernels) ||
-            !poolings_agree(&kernels))
+            !poolings_agree(&kernels) || !pooled_convolutions_agree(&kernels) ||
+            !finiteness_is_seen(&kernels))
             return 1;
         printf("%s agrees with the scalar kernels\n", sheaf_kernels_isa(&kernels));
     }

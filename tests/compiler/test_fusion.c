@@ -1,0 +1,137 @@
+/* Fusions that change a gradient's method. Each program runs twice: as it is, and with the middle
+ * of the pattern among its results, which forbids the fusion. Whole numbers make the two equal. */
+#include <stdio.h>
+#include <string.h>
+
+#include "tests/support/trial.h"
+
+/* Whole numbers from -3 to 3 that depend on the argument `n`, so that nothing is folded. */
+#define NUMBERS(count, shape)                                                                      \
+    "reshape(cast(remainder(arange(" #count ") * (arange(" #count                                  \
+    ") + n), 7), float32) - 3, " shape ")"
+
+typedef struct outcome {
+    sheaf_value *result;
+    size_t pooled_tasks, scratch_size;
+} outcome;
+
+static outcome run(const char *bindings, const char *result, const char *extra) {
+    char text[2048];
+    snprintf(text, sizeof text, "(n: int32 -> let %s in <%s, %s>)", bindings, result, extra);
+    trial *t = trial_of(text);
+    const sheaf_plan *plan = trial_segment(t, 0)->plans[0];
+    outcome found = {.scratch_size = plan->scratch_size};
+    for (size_t i = 0; i < plan->task_count; i++)
+        found.pooled_tasks += plan->tasks[i].run == sheaf_run_pooled;
+    assert_ok(trial_call(t, SHEAF_SLICE_FUEL, "3", &found.result));
+    sheaf_release(t);
+    return found;
+}
+
+static outcome compare(const char *bindings, const char *result, const char *middle) {
+    outcome fused = run(bindings, result, "n"), apart = run(bindings, result, middle);
+    assert_int_equal(apart.pooled_tasks, 0);
+    assert_that(
+        sheaf_value_equal(sheaf_value_item(fused.result, 0), sheaf_value_item(apart.result, 0)));
+    sheaf_release(fused.result);
+    sheaf_release(apart.result);
+    return fused;
+}
+
+#define HALVED "[2, 2], [2, 2], [0, 0, 0, 0]"
+
+/* `output` makes the output from `c`, and `pooled` what is squared from that, `y`. */
+static size_t pooled_tasks(const char *output, const char *pooled) {
+    char bindings[1024];
+    snprintf(bindings, sizeof bindings,
+             "type P = <x=float32[3,7,6,2], k=float32[3,2,2,5], b=float32[5]>,"
+             "p = <x=%s, k=%s, b=%s>,"
+             "output = (p: P -> let c = conv2d(p.x, p.k, [1, 1], [1, 1, 0, 1]), b = p.b in %s),"
+             "loss = (p: P -> let y = output(p) in sum(square(%s)))",
+             NUMBERS(252, "[3, 7, 6, 2]"), NUMBERS(60, "[3, 2, 2, 5]"), NUMBERS(5, "[5]"), output,
+             pooled);
+    return compare(bindings, "<loss(p), grad(loss)(p) + 0>", "output(p)").pooled_tasks;
+}
+
+static void a_convolution_is_pooled_as_it_goes(void **state) {
+    (void)state;
+    assert_int_equal(pooled_tasks("relu(c + b)", "max_pool2d(y, " HALVED ")"), 3);
+    assert_int_equal(pooled_tasks("relu(c)", "max_pool2d(y, " HALVED ") - 1"), 3);
+    assert_int_equal(pooled_tasks("c + b", "relu(max_pool2d(y, " HALVED "))"), 3);
+    assert_int_equal(pooled_tasks("c", "max_pool2d(y, " HALVED ")"), 3);
+}
+
+static void other_poolings_and_readers_keep_the_output(void **state) {
+    (void)state;
+    assert_int_equal(pooled_tasks("c + b", "max_pool2d(y, [2, 2], [1, 1], [0, 0, 0, 0])"), 0);
+    assert_int_equal(pooled_tasks("c + b", "max_pool2d(y, [2, 2], [2, 2], [0, 1, 0, 0])"), 0);
+    assert_int_equal(pooled_tasks("c + b", "max_pool2d(y, " HALVED ") - max(y)"), 0);
+    assert_int_equal(pooled_tasks("c + b", "average_pool2d(y, " HALVED ")"), 0);
+}
+
+#define TABLE                                                                                      \
+    "w = " NUMBERS(40000, "[1000, 40]") ", rate = cast(n, float32),"                               \
+                                        "g = grad((w: float32[1000,40] -> sum(square(gather(w, "   \
+                                        "[7, 999, 7, 0])))))(w)"
+
+static void a_gathers_gradient_is_added_where_it_is_not_zero(void **state) {
+    (void)state;
+    static const char *const sums[] = {"w - rate * g", "w + g * rate", "g + w",
+                                       "w - g",        "g - w",        "w - w * g"};
+    for (size_t i = 0; i < SHEAF_COUNT(sums); i++)
+        compare(TABLE, sums[i], "g");
+    compare(TABLE, "isnan(gather(w - g * exp(99 * rate), [1, 500]))", "g");
+}
+
+static void a_table_is_updated_in_place(void **state) {
+    (void)state;
+    trial *t = trial_of("(w: float32[?,8], i: int32[3] -> w - 0.5 * "
+                        "grad((w: float32[?,8] -> sum(square(gather(w, i)))))(w))");
+    assert_that(trial_segment(t, 100000)->plans[0]->scratch_size < 4096);
+    sheaf_frame *frame = trial_frame(t, 100000);
+    sheaf_value *table = sheaf_frame_arguments(frame)[0], *result;
+    assert_ok(sheaf_frame_run(frame, &t->machine, &result));
+    assert_ptr_equal(result, table);
+    sheaf_release(result);
+    sheaf_release(frame);
+    assert_error(trial_error(t, "[[[1, 2, 3, 4, 5, 6, 7, 8]], [0, 1, 0]]"), SHEAF_FAILED,
+                 "outside");
+    sheaf_release(t);
+}
+
+static void the_gradients_of_slices_share_one_tensor(void **state) {
+    (void)state;
+    trial *t =
+        trial_of("(x: float32[?,6] -> sum(grad((x: float32[?,6] -> sum(slice(x, [0, 0], [-1, 1]) *"
+                 " slice(x, [0, 1], [-1, 1]) * slice(x, [0, 5], [-1, 1]))))(x), 0))");
+    assert_trial(t, "[[1, 2, 3, 4, 5, 6], [7, 8, 9, 9, 9, 2]]",
+                 "[28.0, 20.0, 0.0, 0.0, 0.0, 58.0]");
+    sheaf_release(t);
+    t = trial_of("(x: float32[2,3] -> grad((x: float32[2,3] -> sum(slice(x, [1, 1], [1, 2])) +"
+                 " sum(square(slice(x, [1, 0], [1, 3]))) + sum(slice(x, [0, 1], [2, 2]))))(x))");
+    assert_trial(t, "[[1, 2, 3], [4, 5, 6]]", "[[0.0, 1.0, 1.0], [8.0, 12.0, 14.0]]");
+    sheaf_release(t);
+}
+
+static void finiteness_is_seen_in_any_chunk(void **state) {
+    (void)state;
+    trial *t = trial_of("(at: int32, x: float32 -> all(isfinite(where(equal(arange(2100), at), x, "
+                        "-3e38))))");
+    assert_trial(t, "[5, 3e38]", "true");
+    assert_trial(t, "[0, \"NaN\"]", "false");
+    assert_trial(t, "[1055, \"Infinity\"]", "false");
+    assert_trial(t, "[2099, \"-Infinity\"]", "false");
+    sheaf_release(t);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_convolution_is_pooled_as_it_goes),
+        cmocka_unit_test(other_poolings_and_readers_keep_the_output),
+        cmocka_unit_test(a_gathers_gradient_is_added_where_it_is_not_zero),
+        cmocka_unit_test(a_table_is_updated_in_place),
+        cmocka_unit_test(the_gradients_of_slices_share_one_tensor),
+        cmocka_unit_test(finiteness_is_seen_in_any_chunk),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
