@@ -55,20 +55,6 @@ sheaf_status sheaf_read_lstm(const sheaf_layer_reader *reader) {
     return declare_weights(reader, units);
 }
 
-/* Cuts a matrix into `count` blocks of `width` columns, by halves: the gradient of a slice is as
- * large as what it was cut from, so cutting each from the whole would take quadratic time. */
-static void cut(sheaf_builder *builder, sheaf_node *matrix, int64_t width, int64_t count,
-                sheaf_node **blocks) {
-    int64_t half = count / 2;
-    if (!half) {
-        *blocks = matrix;
-        return;
-    }
-    cut(builder, sheaf_build_columns(builder, matrix, 0, half * width), width, half, blocks);
-    cut(builder, sheaf_build_columns(builder, matrix, half * width, (count - half) * width), width,
-        count - half, blocks + half);
-}
-
 /* Both are NULL before the first step, which spares it the products with zero. */
 typedef struct memory {
     sheaf_node *hidden, *cell;
@@ -98,16 +84,15 @@ sheaf_node *sheaf_layer_lstm(const sheaf_layer_call *call, sheaf_node *x) {
     sheaf_builder *builder = call->builder;
     const sheaf_layer *layer = call->layer;
     int64_t steps = layer->input.sizes[0], width = GATES * sheaf_extent_last(&layer->output);
-    sheaf_node **inputs = sheaf_builder_allocate(builder, (size_t)steps, sizeof *inputs);
     sheaf_node **outputs = sheaf_builder_allocate(builder, (size_t)steps + 1, sizeof *outputs);
-    if (!inputs || !outputs)
+    if (!outputs)
         return NULL;
     x = sheaf_build_reshaped(builder, sheaf_layer_projected(call, x), 1,
                              (int64_t[]){steps * width});
-    cut(builder, x, width, steps, inputs);
     memory state = {0};
     for (int64_t i = 0; i < steps; i++) {
-        state = step(call, state, inputs[layer->lstm.go_backwards ? steps - 1 - i : i]);
+        int64_t time = layer->lstm.go_backwards ? steps - 1 - i : i;
+        state = step(call, state, sheaf_build_columns(builder, x, time * width, width));
         outputs[i] = state.hidden;
     }
     if (!layer->lstm.return_sequences)
