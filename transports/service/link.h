@@ -26,8 +26,9 @@ sheaf_future *sheaf_remote_call(sheaf_request *request);
 sheaf_future *sheaf_remote_compute(sheaf_request *request);
 
 #define SHEAF_REMOTE_METHODS                                                                       \
-    .ends_stack = true, .embed = sheaf_remote_embed, .call = sheaf_remote_call,                    \
-    .compute = sheaf_remote_compute, .embeds = SHEAF_HOLDS(SHEAF_DATA) | SHEAF_HOLDS_LAZY,         \
+    .ends_stack = true, .is_elsewhere = true, .embed = sheaf_remote_embed,                         \
+    .call = sheaf_remote_call, .compute = sheaf_remote_compute,                                    \
+    .embeds = SHEAF_HOLDS(SHEAF_DATA) | SHEAF_HOLDS_LAZY,                                          \
     .computes = SHEAF_HOLDS(SHEAF_DATA) | SHEAF_HOLDS_LAZY | SHEAF_HOLDS(SHEAF_FUNCTION)
 
 /* An object: a stack, and the terms on which other processes may use it. */
