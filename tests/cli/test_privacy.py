@@ -3,6 +3,7 @@
 Unseeded noise differs in each run, so statistical margins are six standard errors or more."""
 
 import math
+import subprocess
 import unittest
 
 import numpy as np
@@ -39,6 +40,22 @@ class PrivacyTest(UpdatesTest):
         np.testing.assert_array_equal(self.train("--threads", 3)[KERNEL], first)
         self.assertIn("seed", self.metrics()[0]["privacy"]["warning"])
         self.assertFalse(np.array_equal(self.train("--set", "seed=1")[KERNEL], first))
+
+    def write_program(self, text):
+        (self.folder / "own.sheaf").write_text(text)
+        return {"program": "own.sheaf"}
+
+    def start_workers(self):
+        """Gives the options that share the clients between two of them."""
+        children = []
+        for _ in range(2):
+            worker = self.start("serve", "--listen", "127.0.0.1:0", "--threads", 1, text=True,
+                                stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+            self.addCleanup(worker.stdout.close)
+            address = worker.stdout.readline().split()[-1]
+            children.append([{"executor": "remote", "address": address}])
+        return self.write_stack(["resolving", {"executor": "composing", "children": children},
+                                 "resolving", "sequence", "data", "eager"])
 
 
 class ClientUnitTest(PrivacyTest):
@@ -119,6 +136,30 @@ class ClientUnitTest(PrivacyTest):
             self.job["aggregator"] = [stage(noise_multiplier=noise)]
             self.assert_only_the_seed_repeats(self.job["aggregator"][0])
             self.job["cohort"] = {}
+
+    def test_a_program_before_it_can_neither_pass_the_clip_nor_report(self):
+        self.give_updates([[3, 4]])
+        own = self.write_program(
+            "(update: Weights -> <update=update * 1000, metrics=<top=max(to_vector(update))>>)")
+        self.assert_close(self.aggregate(own, stage(noise_multiplier=0)), [0.6, 0.8])
+        self.assertNotIn("aggregator", self.metrics()[0])
+
+    def test_clips_the_work_of_any_client(self):
+        self.give_updates([[3, 4]])
+        self.job["client"]["update"] = self.write_program(
+            "(weights: Weights -> <update=weights + 7>)")
+        self.assert_close(self.aggregate(stage(noise_multiplier=0)), math.sqrt(0.5))
+        del self.job["client"]["update"]
+        self.model["layers"] = [layer("dense", units=1, use_bias=False) for _ in range(2)]
+        self.job["algorithm"] = {"name": "fedrecon", "local": ["dense_1"], "split": False}
+        before = self.aggregate(options=("--set", "rounds=0"))
+        change = self.aggregate(stage(clip=0.01, noise_multiplier=0)) - before
+        self.assert_close(np.linalg.norm(change), 0.01)
+
+    def test_the_server_adds_noise_once_to_the_codes_of_all_workers(self):
+        self.give_updates(np.zeros((4, WIDTH)))
+        found = self.aggregate({"name": "quantize"}, stage(), options=self.start_workers())
+        self.assert_gaussian(found, 1 / 4)
 
     def test_refuses_what_would_escape(self):
         self.job["aggregator"] = [stage()]
@@ -223,14 +264,23 @@ class RowUnitTest(PrivacyTest):
         self.assert_only_the_seed_repeats(self.protect(noise_multiplier=0, sampling_rate=0.5))
         self.assert_only_the_seed_repeats(self.protect())
 
+    def test_each_worker_adds_its_own_noise(self):
+        self.give_updates(np.zeros((4, WIDTH)))
+        self.job["rounds"] = 3
+        self.protect()
+        self.assert_gaussian(self.aggregate(options=self.start_workers()), math.sqrt(3 / 4))
+
     def test_refuses_what_would_escape(self):
         self.protect()
+        self.write_program("(weights: Weights -> weights)")
         for change, *parts in [
             ('aggregator=[{"name": "dp", "clip": 1, "noise_multiplier": 1, "delta": 0.1}]',
              "client.dp", "one unit"),
             ("client_metrics=true", "client_metrics"),
             ('evaluation={"fine_tune": {}}', "evaluate_every"),
             ("client.dp.sampling_rate=1e-12", "steps"),
+            ('client.update={"program": "own.sheaf"}', "client.dp", "without noise"),
+            ('algorithm={"program": "own.sheaf"}', "no epsilon"),
             ('client.dp={"clip": 1, "noise_multiplier": 1, "delta": 0.1}', "sampling_rate"),
         ]:
             self.assert_refused(self.attempt("--set", change), *parts)
