@@ -1,18 +1,12 @@
 #include "learning/privacy/policy.h"
 
 #include "learning/rounds/algorithm.h"
+#include "learning/rounds/averaging.h"
 #include "learning/rounds/testing.h"
-#include "learning/rounds/variants.h"
 
 const sheaf_gaussian *sheaf_recipe_privacy(const sheaf_recipe *recipe) {
     return recipe->private_sgd.steps ? &recipe->private_sgd.gaussian
                                      : sheaf_aggregator_mechanism(&recipe->aggregator);
-}
-
-/* These see rows only through the gradients of one descent. */
-static bool only_descends(const sheaf_variant *variant) {
-    return variant == &sheaf_fedavg || variant == &sheaf_fedprox || variant == &sheaf_fedsgd ||
-           variant == &sheaf_scaffold;
 }
 
 sheaf_status sheaf_privacy_check(const sheaf_recipe *recipe) {
@@ -27,10 +21,10 @@ sheaf_status sheaf_privacy_check(const sheaf_recipe *recipe) {
         return sheaf_json_fail(sgd->gaussian.place,
                                "a job has one epsilon, and so one unit: keep this to protect a "
                                "row, or the stage dp to protect a client with all its rows");
-    if (sgd->steps && !only_descends(recipe->variant))
+    if (sgd->steps && !recipe->variant->only_descends)
         return sheaf_json_fail(sgd->gaussian.place,
                                "the client's work would read rows without noise; this goes with "
-                               "fedavg, fedprox, fedsgd and scaffold, and no client.update");
+                               "fedavg, fedprox, fedsgd, scaffold and gan, and no client.update");
     if (recipe->client_metrics)
         return sheaf_json_fail(sheaf_json_required(recipe->place, "client_metrics"),
                                "a private job reports nothing of single clients");

@@ -49,6 +49,8 @@ typedef struct sheaf_variant {
     /* The WEIGHTS that a client makes of `weights` and `examples` before it is tested. */
     sheaf_node *(*adapt)(const sheaf_visit *visit);
 
+    bool
+        only_descends; /* it sees rows only through the gradients of one descent, as DP-SGD needs */
     bool has_no_optimizer; /* at the clients */
     bool withholds_common; /* from the clients, whose `common` is then <> */
 } sheaf_variant;

@@ -9,7 +9,7 @@ static void descend(sheaf_visit *visit) {
     sheaf_visit_descend(visit, &descent);
 }
 
-const sheaf_variant sheaf_fedavg = {.work = descend};
+const sheaf_variant sheaf_fedavg = {.work = descend, .only_descends = true};
 
 /* FedProx. Its options are mu alone. */
 
@@ -24,7 +24,7 @@ static void descend_nearby(sheaf_visit *visit) {
     sheaf_visit_descend(visit, &descent);
 }
 
-const sheaf_variant sheaf_fedprox = {.work = descend_nearby};
+const sheaf_variant sheaf_fedprox = {.work = descend_nearby, .only_descends = true};
 
 /* FedSGD. */
 
@@ -60,7 +60,8 @@ static void measure_gradient(sheaf_visit *visit) {
         sheaf_build_with_scalar(builder, "divide", sum, SHEAF_APPLY(builder, "negative", examples));
 }
 
-const sheaf_variant sheaf_fedsgd = {.work = measure_gradient, .has_no_optimizer = true};
+const sheaf_variant sheaf_fedsgd = {
+    .work = measure_gradient, .has_no_optimizer = true, .only_descends = true};
 
 /* SCAFFOLD, by the second option of Karimireddy et al. (2020). COMMON is the server's control, and
  * MEMORY the client's. The correction follows the optimizer's step and does not pass through it,
@@ -99,4 +100,5 @@ static void move_control(sheaf_closing *closing) {
 const sheaf_variant sheaf_scaffold = {.work = descend_under_control,
                                       .close = move_control,
                                       .start_common = no_control,
-                                      .start_memory = no_control};
+                                      .start_memory = no_control,
+                                      .only_descends = true};
