@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "cli/launch.h"
 #include "sheaf/remote.h"
 
 enum {
@@ -34,9 +35,10 @@ static sheaf_status open_on(const sheaf_arguments *arguments, const sheaf_stack_
     };
     SHEAF_TRY(
         sheaf_argument_count(arguments, &sheaf_threads_option, 1, MOST_THREADS, &options.threads));
+    options.threads = sheaf_launch_threads(options.threads);
     SHEAF_TRY(sheaf_runtime_create(&options, &session->runtime));
     SHEAF_TRY(sheaf_runtime_add_remote(session->runtime));
-    return sheaf_stack_create(session->runtime, config, &session->stack);
+    return sheaf_launch_stack(session->runtime, config, &session->stack);
 }
 
 sheaf_status sheaf_session_open(const sheaf_arguments *arguments, sheaf_session *out) {
