@@ -185,8 +185,6 @@ static const sheaf_type *output_type(const sheaf_model *network) {
 }
 
 static sheaf_status check_network(const sheaf_model *network) {
-    if (!network)
-        return sheaf_fail(SHEAF_INVALID, "expected a model, found NULL");
     sheaf_type *const *parts = network->weights_type->fields.types;
     if (parts[0]->kind != SHEAF_STRUCT || parts[1]->kind != SHEAF_STRUCT || parts[2]->leaf_count)
         return sheaf_fail(SHEAF_INVALID, "expected structs of weights, and no local ones, found %s",
@@ -262,6 +260,7 @@ sheaf_status sheaf_gan_assemble(const sheaf_gan_options *options, const sheaf_ty
 sheaf_status sheaf_gan_create(const sheaf_gan_options *given, sheaf_model **out) {
     sheaf_gan_options options;
     SHEAF_TRY(SHEAF_READ_OPTIONS(given, &options));
-    return sheaf_gan_assemble(
-        &options, options.discriminator ? options.discriminator->batch_type : NULL, 1, out);
+    if (!options.generator || !options.discriminator)
+        return sheaf_fail(SHEAF_INVALID, "a GAN needs both a generator and a discriminator");
+    return sheaf_gan_assemble(&options, options.discriminator->batch_type, 1, out);
 }

@@ -69,7 +69,7 @@ static bool parse(const sheaf_task *task, process *out) {
 static sheaf_node *spread(sheaf_builder *builder, sheaf_node *result) {
     const sheaf_type *member =
         result && result->type->kind == SHEAF_FEDERATED ? result->type->federated.member : NULL;
-    if (!sheaf_field_type(member, "state"))
+    if (!member || !sheaf_field_type(member, "state"))
         return result;
     sheaf_node **fields = sheaf_builder_allocate(builder, member->fields.count, sizeof *fields);
     for (size_t i = 0; fields && i < member->fields.count; i++)

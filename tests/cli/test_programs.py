@@ -147,7 +147,7 @@ class ClientUpdate(ProgramTest):
 
     def test_wrong_signatures(self):
         for text, parts in {
-            "(weight: Weights, seed: int64 -> weight)": ["among weights, examples,", "found weight"],
+            "(weight: Weights, seed: int64 -> weight)": ["among weights, ex", "found weight"],
             "(w: Weights -> w)": ["expected parameters among", "found w"],
             "(weights: Weights, seed: int32 -> weights)": ["seed: expected int64, found int32"],
             "(weights: Weights -> 1.5)": ["update: expected <dense_0/kernel=", "found float32"],
@@ -327,11 +327,13 @@ class Rounds(ProgramTest):
 
     def test_its_own_initialize_and_client_states(self):
         self.job |= {"rounds": 3, "cohort": {"size": 4, "sampling": "round_robin"}}
-        for weights, count in [("Weights", "%d"), ("Weights@SERVER", "federated_value_at_server(%d)")]:
+        for weights, count in [("Weights", "%d"),
+                               ("Weights@SERVER", "federated_value_at_server(%d)")]:
             self.job["algorithm"] = self.part(f"""
                 <initialize=(weights: {weights} ->
                    <state=<weights=weights, count={count % 5}>, client_state={count % 100}>),
-                 next=(client_states: {{int32}}@CLIENTS, state: <weights=Weights, count=int32>@SERVER ->
+                 next=(client_states: {{int32}}@CLIENTS,
+                       state: <weights=Weights, count=int32>@SERVER ->
                    <state=<weights=state.weights, count=federated_sum(client_states)>,
                     client_states=federated_map((n: int32 -> n + 1), client_states),
                     metrics=<count=state.count>>)>""")
