@@ -61,20 +61,23 @@ SHEAF_API SHEAF_MUST_USE sheaf_status
 sheaf_job_evaluate(const sheaf_job *job, const char *weights_path, sheaf_runtime *runtime,
                    sheaf_executor *stack, const sheaf_context *context, sheaf_value **out);
 
-/* Gets each prediction in turn, on the calling thread. An error ends the predicting. */
+/* Gets each prediction in turn, on the calling thread. It is NULL for a row that data.missing
+ * drops. An error ends the predicting. */
 typedef sheaf_status (*sheaf_prediction_sink)(void *state, const sheaf_value *prediction);
 
 typedef struct sheaf_prediction_options {
     size_t size;         /* sizeof(sheaf_prediction_options) */
     const char *weights; /* the path of a safetensors file */
-    const char *input;   /* that of npy, IDX or JSON rows, which may be gzipped */
+    const char *input;   /* that of CSV, npy, npz, IDX or JSON rows, which may be gzipped */
     bool probabilities;  /* a classifier gives these, and not classes */
     sheaf_prediction_sink sink;
     void *state;
+    const char *client; /* with client.personal, the name or id of the client whose model it is */
 } sheaf_prediction_options;
 
-/* Predicts for each row of the input, which is checked first. A prediction is the int32 class of
- * each label for a classifier, and else the float32 outputs. Blocks. */
+/* Predicts for each row of the input, as it is read. A classifier gives the int32 class of each
+ * label, and any other model its float32 outputs. If the data's classes have names, a class is its
+ * name, and probabilities are a struct with those names. Blocks. */
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_job_predict(const sheaf_job *job,
                                                         const sheaf_prediction_options *options,
                                                         sheaf_executor *stack,

@@ -105,14 +105,6 @@ static sheaf_status check_all_used(const sheaf_value *weights, const sheaf_value
     return SHEAF_OK;
 }
 
-sheaf_status sheaf_weights_read(const char *path, sheaf_value **out) {
-    sheaf_bytes *bytes;
-    SHEAF_TRY(sheaf_file_read(path, &bytes));
-    sheaf_status status = sheaf_safetensors_read(bytes->data, bytes->size, NULL, out);
-    sheaf_release(bytes);
-    return sheaf_annotate(status, "%s", sheaf_file_label(path));
-}
-
 sheaf_status sheaf_weights_save(const sheaf_value *tensors, const sheaf_value *metadata,
                                 const char *path) {
     sheaf_bytes *bytes;
@@ -122,10 +114,27 @@ sheaf_status sheaf_weights_save(const sheaf_value *tensors, const sheaf_value *m
     return status;
 }
 
+static sheaf_status read_file(const char *path, sheaf_value **metadata, sheaf_value **out) {
+    sheaf_bytes *bytes;
+    SHEAF_TRY(sheaf_file_read(path, &bytes));
+    sheaf_status status = sheaf_safetensors_read(bytes->data, bytes->size, metadata, out);
+    sheaf_release(bytes);
+    return sheaf_annotate(status, "%s", sheaf_file_label(path));
+}
+
+sheaf_status sheaf_weights_read(const char *path, sheaf_value **out) {
+    return read_file(path, NULL, out);
+}
+
 sheaf_status sheaf_weights_load(const sheaf_weight_list *list, const char *path,
                                 sheaf_value **out) {
+    return sheaf_model_file_load(list, path, NULL, out);
+}
+
+sheaf_status sheaf_model_file_load(const sheaf_weight_list *list, const char *path,
+                                   sheaf_value **metadata, sheaf_value **out) {
     sheaf_value *stored = NULL, *weights = NULL;
-    SHEAF_TRY(sheaf_weights_read(path, &stored));
+    SHEAF_TRY(read_file(path, metadata, &stored));
     sheaf_status status = make_weights(list, (origin){.stored = stored}, &weights);
     if (!status)
         status = check_all_used(weights, stored);

@@ -28,6 +28,10 @@ SHEAF_MUST_USE sheaf_status sheaf_weights_initialize(const sheaf_weight_list *li
 SHEAF_MUST_USE sheaf_status sheaf_weights_load(const sheaf_weight_list *list, const char *path,
                                                sheaf_value **out);
 
+/* The same from one reading of the file, with its metadata, which the caller always releases. */
+SHEAF_MUST_USE sheaf_status sheaf_model_file_load(const sheaf_weight_list *list, const char *path,
+                                                  sheaf_value **metadata, sheaf_value **out);
+
 /* The tensors of all parts, as one struct. */
 SHEAF_MUST_USE sheaf_status sheaf_weights_flatten(const sheaf_value *weights, sheaf_value **out);
 
