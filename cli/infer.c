@@ -1,11 +1,7 @@
 /* `sheaf eval` and `sheaf predict`: using a trained model. */
-#include <errno.h>
-#include <stdio.h>
-#include <string.h>
-
 #include "cli/job.h"
+#include "cli/predictions.h"
 #include "cli/session.h"
-#include "sheaf/json.h"
 
 static const sheaf_option weights_option = {.name = "--weights",
                                             .value = "FILE",
@@ -15,23 +11,19 @@ static const sheaf_option weights_option = {.name = "--weights",
 
 static const sheaf_option input_option = {.name = "--input",
                                           .value = "FILE",
-                                          .help = "the rows to predict for: npy, npz, IDX or JSON",
+                                          .help =
+                                              "the rows to predict for: CSV, npy, npz, IDX or JSON",
                                           .reads = true,
                                           .required = true};
 
 static const sheaf_option probabilities_option = {
     .name = "--probabilities", .help = "print a classifier's probabilities, and not its class"};
 
-static sheaf_status print_value(void *unused, const sheaf_value *value) {
-    (void)unused;
-    char *json;
-    SHEAF_TRY(sheaf_value_to_json(value, NULL, &json));
-    sheaf_status status = puts(json) < 0
-                              ? sheaf_fail(SHEAF_FAILED, "standard output: %s", strerror(errno))
-                              : SHEAF_OK;
-    sheaf_release(json);
-    return status;
-}
+static const sheaf_option csv_option = {.name = "--csv",
+                                        .help = "print a table with a header, and not JSON"};
+
+static const sheaf_option client_option = {
+    .name = "--client", .value = "NAME", .help = "use the personal layers of this client"};
 
 typedef sheaf_status (*job_use)(const sheaf_arguments *arguments, const sheaf_job *job,
                                 const sheaf_session *session);
@@ -52,21 +44,28 @@ static sheaf_status evaluate(const sheaf_arguments *arguments, const sheaf_job *
     sheaf_value *metrics;
     SHEAF_TRY(sheaf_job_evaluate(job, sheaf_argument(arguments, &weights_option), session->runtime,
                                  session->stack, NULL, &metrics));
-    sheaf_status status = print_value(NULL, metrics);
+    sheaf_status status = sheaf_print_json_line(NULL, metrics);
     sheaf_release(metrics);
     return status;
 }
 
 static sheaf_status predict(const sheaf_arguments *arguments, const sheaf_job *job,
                             const sheaf_session *session) {
+    bool is_csv = sheaf_argument(arguments, &csv_option);
+    sheaf_prediction_table table = {0};
     sheaf_prediction_options options = {
         .size = sizeof options,
         .weights = sheaf_argument(arguments, &weights_option),
         .input = sheaf_argument(arguments, &input_option),
         .probabilities = sheaf_argument(arguments, &probabilities_option) != NULL,
-        .sink = print_value,
+        .sink = is_csv ? sheaf_print_csv_row : sheaf_print_json_line,
+        .state = &table,
+        .client = sheaf_argument(arguments, &client_option),
     };
-    return sheaf_job_predict(job, &options, session->stack, NULL);
+    SHEAF_TRY(sheaf_job_predict(job, &options, session->stack, NULL));
+    if (is_csv)
+        sheaf_finish_csv(&table);
+    return SHEAF_OK;
 }
 
 static sheaf_status run_eval(const sheaf_arguments *arguments) {
@@ -91,8 +90,9 @@ const sheaf_command sheaf_predict_command = {
     .name = "predict",
     .operand = "JOB.json",
     .summary = "Print a model's prediction for each row of a file, one a line.",
-    .example = "job.json --weights runs/first/model.safetensors --input rows.npy",
+    .example = "job.json --weights runs/first/model.safetensors --input rows.csv",
     .options = (const sheaf_option *const[]){&weights_option, &input_option, &probabilities_option,
-                                             &sheaf_set_option, SHEAF_SESSION_OPTIONS, NULL},
+                                             &csv_option, &client_option, &sheaf_set_option,
+                                             SHEAF_SESSION_OPTIONS, NULL},
     .run = run_predict,
 };

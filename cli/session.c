@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "cli/launch.h"
+#include "sheaf/data.h"
 #include "sheaf/remote.h"
 
 enum {
@@ -38,6 +39,7 @@ static sheaf_status open_on(const sheaf_arguments *arguments, const sheaf_stack_
     options.threads = sheaf_launch_threads(options.threads);
     SHEAF_TRY(sheaf_runtime_create(&options, &session->runtime));
     SHEAF_TRY(sheaf_runtime_add_remote(session->runtime));
+    SHEAF_TRY(sheaf_runtime_add_data_files(session->runtime));
     return sheaf_launch_stack(session->runtime, config, &session->stack);
 }
 

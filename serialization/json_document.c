@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "serialization/file.h"
+#include "serialization/charset.h"
 #include "serialization/scanner.h"
 #include "serialization/utf8.h"
 #include "values/decimal.h"
@@ -34,9 +34,13 @@ sheaf_status sheaf_json_parse(const char *text, size_t size, const char *file, j
 }
 
 sheaf_status sheaf_json_load(const char *path, json_t **out) {
-    sheaf_bytes *bytes;
+    const char *label = sheaf_file_label(path);
+    sheaf_bytes *bytes, *text = NULL;
     SHEAF_TRY(sheaf_file_read(path, &bytes));
-    sheaf_status status = sheaf_json_parse(bytes->data, bytes->size, sheaf_file_label(path), out);
+    sheaf_status status = sheaf_annotate(sheaf_text_decode(bytes, &text), "%s", label);
+    if (!status)
+        status = sheaf_json_parse(text->data, text->size, label, out);
+    sheaf_release(text);
     sheaf_release(bytes);
     return status;
 }

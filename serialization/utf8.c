@@ -30,6 +30,16 @@ size_t sheaf_utf8_length(const char *bytes, size_t size) {
     return encoded_length(code_point) == length ? length : 0;
 }
 
+uint32_t sheaf_utf8_take(sheaf_string *text) {
+    size_t length = sheaf_utf8_length(text->bytes, text->size);
+    uint32_t character = (uint8_t)*text->bytes & (length > 1 ? 0x7fU >> length : 0xff);
+    for (size_t i = 1; i < length; i++)
+        character = character << 6 | (text->bytes[i] & 0x3f);
+    length += !length;
+    *text = (sheaf_string){text->bytes + length, text->size - length};
+    return character;
+}
+
 size_t sheaf_utf8_plain_run(const char *bytes, size_t size) {
     size_t at = 0;
     while (at < size && (uint8_t)bytes[at] >= ' ' && bytes[at] != '"' && bytes[at] != '\\') {

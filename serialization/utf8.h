@@ -3,9 +3,13 @@
 #define SHEAF_SERIALIZATION_UTF8_H
 
 #include "base/text.h"
+#include "sheaf/type.h"
 
 /* The bytes in the character that starts `bytes`, or 0 if none does. `size` is at least 1. */
 size_t sheaf_utf8_length(const char *bytes, size_t size);
+
+/* Takes a character from the front of text that is not empty. A stray byte stands for itself. */
+uint32_t sheaf_utf8_take(sheaf_string *text);
 
 /* How many of the first bytes are characters that stand for themselves in a JSON string. */
 size_t sheaf_utf8_plain_run(const char *bytes, size_t size);

@@ -1,5 +1,6 @@
 #include "serialization/value_file.h"
 
+#include "serialization/charset.h"
 #include "serialization/npy.h"
 #include "serialization/value_json.h"
 #include "sheaf/json.h"
@@ -42,7 +43,11 @@ sheaf_status sheaf_value_decode(const sheaf_bytes *bytes, const char *label, con
                                 sheaf_value **out) {
     if (sheaf_file_has_extension(label, ".npy") || sheaf_npy_recognize(bytes->data, bytes->size))
         return sheaf_annotate(decode_npy(bytes, type, out), "%s", label);
-    return decode_json(bytes->data, bytes->size, label, type, out);
+    sheaf_bytes *text;
+    SHEAF_TRY(sheaf_annotate(sheaf_text_decode(bytes, &text), "%s", label));
+    sheaf_status status = decode_json(text->data, text->size, label, type, out);
+    sheaf_release(text);
+    return status;
 }
 
 sheaf_status sheaf_value_load(const char *path, const sheaf_type *type, sheaf_value **out) {

@@ -23,22 +23,25 @@ sheaf_status sheaf_check_fetched(const sheaf_value *value, const sheaf_type *typ
 /* An object: a fetch on its way to an I/O thread. */
 typedef struct errand {
     sheaf_request *request; /* its value is the data reference */
-    sheaf_backend backend;
+    sheaf_backend *backend;
 } errand;
 
 static void destroy_errand(void *object) {
     errand *self = object;
     sheaf_release(self->request);
+    sheaf_release(self->backend);
 }
 
-static sheaf_future *ask_backend(const sheaf_backend *backend, const sheaf_executor *executor,
+static sheaf_future *ask_backend(const sheaf_backend *backend, sheaf_executor *executor,
                                  const sheaf_context *context, const sheaf_value *reference) {
     SHEAF_TRY_ASYNC(sheaf_context_check(context));
     sheaf_account *account;
     SHEAF_TRY_ASYNC(sheaf_context_account(context, executor->runtime, &account));
     const char *path = strchr(reference->data.uri, ':') + 1;
-    sheaf_whole_fetch wanted = {
-        {context, path, executor->state, reference->data.type}, executor->runtime, reference};
+    sheaf_whole_fetch wanted = {{context, path, executor->state, reference->data.type},
+                                executor->runtime,
+                                executor,
+                                reference};
     sheaf_account *before = sheaf_account_enter(account);
     sheaf_future *fetched = backend->fetch(backend->host, &wanted.visible);
     sheaf_account_enter(before);
@@ -49,14 +52,15 @@ static sheaf_future *ask_blocking_backend(void *state, void *unused) {
     (void)unused;
     const errand *self = state;
     const sheaf_request *request = self->request;
-    return ask_backend(&self->backend, request->executor, request->context, request->value);
+    return ask_backend(self->backend, request->executor, request->context, request->value);
 }
 
 static sheaf_future *start_blocking(sheaf_executor *executor, const sheaf_context *context,
                                     const sheaf_value *reference, const sheaf_backend *backend) {
     errand *self = sheaf_object_create(sizeof *self, destroy_errand);
     if (self)
-        *self = (errand){sheaf_request_create(executor, context, reference, NULL), *backend};
+        *self = (errand){sheaf_request_create(executor, context, reference, NULL),
+                         sheaf_retain(backend)};
     /* An actor of its own lets each read run beside the others. */
     sheaf_actor *reader = NULL;
     sheaf_status status = self && self->request ? sheaf_actor_create(executor->runtime->io, &reader)
@@ -66,6 +70,15 @@ static sheaf_future *start_blocking(sheaf_executor *executor, const sheaf_contex
     sheaf_release(reader);
     sheaf_release(self);
     return fetched;
+}
+
+sheaf_future *sheaf_fetch_blocking(const sheaf_fetch *fetch, const sheaf_backend *backend) {
+    const sheaf_whole_fetch *whole = (const sheaf_whole_fetch *)fetch;
+    return start_blocking(whole->executor, fetch->context, whole->reference, backend);
+}
+
+sheaf_status sheaf_runtime_hold_backend(sheaf_runtime *runtime, const sheaf_backend *backend) {
+    return sheaf_registry_put(&runtime->backends, backend->scheme, backend);
 }
 
 /* The future that a backend gives for `reference`, not yet checked. */
@@ -90,9 +103,14 @@ static sheaf_future *accept_value(void *state, void *value) {
     return sheaf_future_ready(value);
 }
 
+/* A URI that carries a whole document is known by its scheme and its fragment. */
 static sheaf_future *name_uri(void *state, sheaf_status error) {
-    const sheaf_value *reference = state;
-    return sheaf_future_failed(sheaf_annotate(sheaf_retain(error), "%s", reference->data.uri));
+    const char *uri = ((const sheaf_value *)state)->data.uri;
+    const char *colon = strchr(uri, ':'), *fragment = strrchr(uri, '#');
+    if (colon && colon[1] == '{' && fragment)
+        return sheaf_future_failed(
+            sheaf_annotate(sheaf_retain(error), "%.*s:{...}%s", (int)(colon - uri), uri, fragment));
+    return sheaf_future_failed(sheaf_annotate(sheaf_retain(error), "%s", uri));
 }
 
 static bool is_good_already(const sheaf_value *reference, const sheaf_future *fetched) {

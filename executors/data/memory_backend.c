@@ -29,13 +29,19 @@ static sheaf_status follow(const sheaf_value *value, const char *path, sheaf_val
     return SHEAF_OK;
 }
 
+/* A published backend stands in the registry as a function of this class. */
+static const sheaf_function_class published_backend = {"backend"};
+
 static sheaf_future *fetch_published(void *registry, const sheaf_fetch *fetch) {
     sheaf_string name = {fetch->path, strcspn(fetch->path, "/")};
     sheaf_value *whole, *part = NULL;
     SHEAF_TRY_ASYNC(sheaf_registry_find(registry, "name", name, &whole));
-    sheaf_status status = follow(whole, fetch->path + name.size, &part);
+    const sheaf_backend *backend = sheaf_function_state(whole, &published_backend);
+    sheaf_status status = backend ? SHEAF_OK : follow(whole, fetch->path + name.size, &part);
+    sheaf_future *fetched =
+        backend ? sheaf_fetch_blocking(fetch, backend) : sheaf_future_of(status, part);
     sheaf_release(whole);
-    return sheaf_future_of(status, part);
+    return fetched;
 }
 
 sheaf_status sheaf_add_memory_backend(sheaf_runtime *runtime) {
@@ -52,4 +58,20 @@ sheaf_status sheaf_runtime_publish(sheaf_runtime *runtime, const char *name,
         return sheaf_fail(SHEAF_INVALID, "cannot publish \"%s\": a name is not empty, and has no /",
                           name);
     return sheaf_registry_put(&runtime->published, name, value);
+}
+
+sheaf_status sheaf_runtime_publish_backend(sheaf_runtime *runtime, const char *name,
+                                           const sheaf_backend *backend) {
+    sheaf_type *nothing, *type = NULL;
+    sheaf_value *function = NULL;
+    SHEAF_TRY(sheaf_type_struct(0, NULL, NULL, &nothing));
+    sheaf_status status = sheaf_type_function(NULL, nothing, &type);
+    if (!status)
+        status = sheaf_function_create(type, &published_backend, backend, &function);
+    if (!status)
+        status = sheaf_runtime_publish(runtime, name, function);
+    sheaf_release(function);
+    sheaf_release(type);
+    sheaf_release(nothing);
+    return status;
 }

@@ -1,28 +1,72 @@
 #include "learning/data/corpus.h"
 
+#include "executors/executor.h"
+#include "executors/origins.h"
+#include "learning/data/local.h"
+#include "learning/data/order.h"
+#include "learning/data/sited.h"
+#include "serialization/safetensors.h"
+
 static void destroy_corpus(void *object) {
     sheaf_corpus *corpus = object;
     sheaf_release(corpus->train);
     sheaf_release(corpus->test);
+    sheaf_release(corpus->encoding);
     sheaf_release(corpus->metadata);
 }
 
-/* The shards depend on the count of examples alone, and so the order of every sum does. */
-static sheaf_status open_part(const sheaf_source *source, const sheaf_partition *partition,
-                              const sheaf_corpus_options *options, sheaf_population **out) {
-    sheaf_dataset *dataset;
-    const sheaf_needs *needs = &options->needs;
-    sheaf_network model = {.input = needs->input,
-                           .output = needs->output,
-                           .vocabulary = needs->vocabulary,
-                           .loss = needs->loss};
-    SHEAF_TRY(sheaf_dataset_load(source, &model, &dataset));
-    sheaf_partition shards = sheaf_partition_contiguous(
-        (dataset->count + SHEAF_TEST_SHARD_ROWS - 1) / SHEAF_TEST_SHARD_ROWS);
-    sheaf_status status = sheaf_population_create(
-        options->runtime, dataset, partition ? partition : &shards, options->seed, out);
-    sheaf_release(dataset);
-    return status;
+sheaf_status sheaf_check_privacy(const sheaf_data_spec *spec, const sheaf_corpus_options *options,
+                                 const sheaf_encoding *found) {
+    if (!options->is_private)
+        return SHEAF_OK;
+    return sheaf_json_annotate(
+        spec->place,
+        sheaf_encoding_expect_declared(
+            found, "under differential privacy nothing else may be learned from the data"));
+}
+
+static sheaf_status load_saved(const sheaf_corpus_options *options, sheaf_encoding **out) {
+    const char *path = options->model_path;
+    sheaf_value *metadata = sheaf_retain(options->model_metadata), *tensors = NULL;
+    sheaf_bytes *bytes = NULL;
+    if (!metadata)
+        SHEAF_TRY(sheaf_file_read(path, &bytes));
+    sheaf_status status =
+        metadata ? SHEAF_OK : sheaf_safetensors_read(bytes->data, bytes->size, &metadata, &tensors);
+    if (!status)
+        status = sheaf_encoding_load(metadata, out);
+    sheaf_release(tensors);
+    sheaf_release(metadata);
+    sheaf_release(bytes);
+    return sheaf_annotate(status, "%s", sheaf_file_label(path));
+}
+
+/* What to do with gaps and strangers is no part of the model, so the job has a say in it. */
+sheaf_status sheaf_corpus_guide(const sheaf_data_spec *spec, const sheaf_corpus_options *options,
+                                sheaf_encoding **out) {
+    sheaf_encoding *saved = NULL;
+    if (options->model_path)
+        SHEAF_TRY(load_saved(options, &saved));
+    if (saved && json_object_get(spec->place.value, "missing"))
+        saved->policy.missing = spec->encoding->policy.missing;
+    if (saved && json_object_get(spec->place.value, "unknown"))
+        saved->policy.allows_unknown = spec->encoding->policy.allows_unknown;
+    *out = saved ? saved : sheaf_retain(spec->encoding);
+    return SHEAF_OK;
+}
+
+static sheaf_status open_corpus(const sheaf_data_spec *spec, const sheaf_corpus_options *options,
+                                sheaf_corpus *corpus) {
+    sheaf_encoding *guide = sheaf_retain(options->encoding);
+    if (!guide)
+        SHEAF_TRY(sheaf_corpus_guide(spec, options, &guide));
+    sheaf_status status =
+        (spec->sites ? sheaf_open_at_sites : sheaf_open_locally)(spec, options, guide, corpus);
+    sheaf_release(guide);
+    SHEAF_TRY(status);
+    if (!spec->sites && options->stack && sheaf_stack_reaches_out(options->stack))
+        SHEAF_TRY(sheaf_publish_origins(spec, options, corpus));
+    return sheaf_encoding_save(corpus->encoding, &corpus->metadata);
 }
 
 sheaf_status sheaf_corpus_open(const sheaf_data_spec *spec, const sheaf_corpus_options *options,
@@ -30,11 +74,9 @@ sheaf_status sheaf_corpus_open(const sheaf_data_spec *spec, const sheaf_corpus_o
     sheaf_corpus *corpus = sheaf_object_create(sizeof *corpus, destroy_corpus);
     if (!corpus)
         return sheaf_no_memory();
-    sheaf_status status = SHEAF_OK;
-    if (!options->only_test)
-        status = open_part(&spec->train, &spec->partition, options, &corpus->train);
-    if (!status && spec->has_test)
-        status = open_part(&spec->test, NULL, options, &corpus->test);
+    sheaf_corpus_options own = *options;
+    own.runtime = own.stack && !own.runtime ? own.stack->runtime : own.runtime;
+    sheaf_status status = open_corpus(spec, &own, corpus);
     if (status)
         sheaf_release(corpus);
     else

@@ -13,8 +13,8 @@ typedef struct sheaf_corpus_options {
     sheaf_needs needs;
     uint64_t seed; /* of the partition, and of a test split */
 
-    /* Standardizing is a computation on `stack`. Without these, only the types are of use. */
-    sheaf_runtime *runtime;
+    /* Standardizing is a computation on `stack`. Without one, only the types are of use. */
+    sheaf_runtime *runtime; /* by default, the stack's */
     sheaf_executor *stack;
     const sheaf_context *context;
 
@@ -23,9 +23,16 @@ typedef struct sheaf_corpus_options {
 
     /* A model file whose saved encoding, if it has one, is used and not learned again; or NULL. */
     const char *model_path;
+    const sheaf_value *model_metadata; /* that file's, if it has been read already */
 
-    bool only_test;      /* the training data is read only if the test data depends on it */
-    bool test_by_client; /* fails unless the test data has clients */
+    bool only_test; /* the training data is read only if the test data depends on it */
+    bool only_train;
+    bool test_by_client; /* by name, or else by the partition that training has */
+
+    /* For carrying out an order: see order.h. */
+    const char *root;
+    const sheaf_encoding *encoding; /* in place of the job's, and of the model file's */
+    bool is_site;
 } sheaf_corpus_options;
 
 /* An object. Release it before its runtime is destroyed. */
@@ -36,6 +43,9 @@ typedef struct sheaf_corpus {
      * they are clients with their ids in `train`; those that it lacks get ids past its count. */
     sheaf_population *test;
 
+    sheaf_encoding *encoding;
+    size_t dropped; /* rows with an empty cell, in the files that are read whole */
+
     /* For the model file, as sheaf_safetensors_write takes it: what was learned from the data. NULL
      * if there is nothing to keep. */
     sheaf_value *metadata;
@@ -45,5 +55,15 @@ typedef struct sheaf_corpus {
 SHEAF_MUST_USE sheaf_status sheaf_corpus_open(const sheaf_data_spec *spec,
                                               const sheaf_corpus_options *options,
                                               sheaf_corpus **out);
+
+/* What is known of the encoding before any data is read: the model file's, or else the job's. */
+SHEAF_MUST_USE sheaf_status sheaf_corpus_guide(const sheaf_data_spec *spec,
+                                               const sheaf_corpus_options *options,
+                                               sheaf_encoding **out);
+
+/* Under differential privacy, fails if `found` leaves anything to be learned. */
+SHEAF_MUST_USE sheaf_status sheaf_check_privacy(const sheaf_data_spec *spec,
+                                                const sheaf_corpus_options *options,
+                                                const sheaf_encoding *found);
 
 #endif

@@ -5,14 +5,26 @@
 #include "learning/models/network.h"
 
 typedef struct sheaf_needs {
-    sheaf_extent input;
+    sheaf_extent input, output;
     int64_t vocabulary;     /* if x holds indexes, what they must stay below; else 0 */
-    const sheaf_loss *loss; /* NULL if there are no labels: a batch is then <x>, and not <x, y> */
-    sheaf_extent output;    /* with a loss */
+    const sheaf_loss *loss; /* NULL if any labels will do, or none: y is then a scalar, or zero */
 } sheaf_needs;
 
 static inline sheaf_needs sheaf_needs_of(const sheaf_network *model) {
-    return (sheaf_needs){model->input, model->vocabulary, model->loss, model->output};
+    return (sheaf_needs){model->input, model->output, model->vocabulary,
+                         model->labels_optional ? NULL : model->loss};
+}
+
+/* The shape of one example's labels. */
+static inline sheaf_extent sheaf_needs_target(const sheaf_needs *needs) {
+    return needs->loss ? sheaf_loss_target(needs->loss, &needs->output) : (sheaf_extent){0};
+}
+
+/* How many classes the model tells apart: 0 unless it is a classifier. */
+static inline size_t sheaf_needs_classes(const sheaf_needs *needs) {
+    if (!needs->loss || !needs->loss->decide)
+        return 0;
+    return needs->loss->sparse ? (size_t)sheaf_extent_last(&needs->output) : 2;
 }
 
 #endif

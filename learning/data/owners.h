@@ -4,8 +4,8 @@
 
 #include "learning/data/partition.h"
 
-/* `owners` has a number or a text for each example. Clients are numbered in order of first
- * appearance, and their rows stay in order. The caller clears `out` even if this fails. */
+/* `owners` has the int32 client of each example. A client's rows stay in order. The caller clears
+ * `out` even if this fails. */
 SHEAF_MUST_USE sheaf_status sheaf_split_by_owner(const sheaf_value *owners, sheaf_shares *out);
 
 #endif

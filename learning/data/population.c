@@ -1,92 +1,117 @@
 #include "learning/data/population.h"
 
 #include <stdio.h>
-#include <zlib.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "executors/data/backend.h"
+#include "executors/origins.h"
 
 struct sheaf_population {
-    sheaf_runtime *runtime; /* NULL until the clients are published */
+    sheaf_clients *clients;
+    sheaf_runtime *runtime; /* NULL unless the clients are published */
     char name[48];
-    sheaf_type *client_type;
-    sheaf_list *references;
-    sheaf_dataset *dataset;
-    sheaf_shares shares;
+    sheaf_list *references; /* NULL if they are made for each cohort */
 };
 
 static void destroy_population(void *object) {
     sheaf_population *population = object;
-    if (population->runtime)
+    if (population->runtime) {
+        sheaf_release(sheaf_runtime_publish_origin(population->runtime, population->name, NULL));
         sheaf_release(sheaf_runtime_publish(population->runtime, population->name, NULL));
-    sheaf_release(population->client_type);
+    }
+    sheaf_release(population->clients);
     sheaf_release(population->references);
-    sheaf_release(population->dataset);
-    sheaf_shares_clear(&population->shares);
 }
 
-static sheaf_status make_client(const sheaf_dataset *dataset, const sheaf_shares *shares,
-                                size_t index, sheaf_value **out) {
-    const size_t *bounds = shares->bounds->numbers + index;
-    sheaf_table table = {.columns = dataset->columns,
-                         .order = shares->order,
-                         .first = bounds[0],
-                         .count = bounds[1] - bounds[0]};
-    int64_t id = (int64_t)index;
-    sheaf_value *fields[2] = {0};
-    sheaf_status status = sheaf_value_tensor(SHEAF_INT64, 0, NULL, &id, &fields[0]);
-    if (!status)
-        status = sheaf_sequence_table(dataset->row_type, &table, &fields[1]);
-    if (!status)
-        status = sheaf_value_struct_with(2, dataset->client_type->fields.names, fields, out);
-    sheaf_values_clear(fields, 2);
-    return status;
+static sheaf_status refer(const sheaf_population *population, size_t index, sheaf_value **out) {
+    const sheaf_clients *clients = population->clients;
+    if (population->references && population->references->items[index]) {
+        *out = sheaf_retain(population->references->items[index]);
+        return SHEAF_OK;
+    }
+    if (clients->methods->refer)
+        return clients->methods->refer(clients, index, out);
+    char uri[sizeof population->name + 32];
+    snprintf(uri, sizeof uri, "memory:%s/%zu", population->name, index);
+    return sheaf_value_data(uri, clients->client_type, out);
 }
 
-static sheaf_status make_clients(sheaf_population *population, const sheaf_dataset *dataset,
-                                 const sheaf_shares *shares, sheaf_list *clients) {
-    for (size_t i = 0; i < clients->count; i++) {
-        sheaf_value *client, *reference;
-        char uri[sizeof population->name + 32];
-        snprintf(uri, sizeof uri, "memory:%s/%zu", population->name, i);
-        SHEAF_TRY(make_client(dataset, shares, i, &client));
-        clients->items[i] = client;
-        SHEAF_TRY(sheaf_value_data(uri, population->client_type, &reference));
-        population->references->items[i] = reference;
+static sheaf_status make_members(sheaf_population *population, sheaf_list *members) {
+    const sheaf_clients *clients = population->clients;
+    for (size_t i = 0; i < members->count; i++) {
+        sheaf_value *made;
+        SHEAF_TRY(sheaf_clients_value(clients, i, sheaf_clients_id(clients, i), &made));
+        members->items[i] = made;
+        SHEAF_TRY(refer(population, i, &made));
+        population->references->items[i] = made;
     }
     return SHEAF_OK;
 }
 
-static sheaf_status publish(sheaf_population *population, sheaf_runtime *runtime,
-                            const sheaf_dataset *dataset, const sheaf_shares *shares) {
-    size_t count = shares->bounds->count - 1;
+/* Everything that a round needs of clients in memory is made once. */
+static sheaf_status publish_members(sheaf_population *population, sheaf_runtime *runtime) {
+    size_t count = population->clients->count;
     sheaf_value *published = NULL;
-    sheaf_list *clients = sheaf_list_create(count);
+    sheaf_list *members = sheaf_list_create(count);
     population->references = sheaf_list_create(count);
-    sheaf_status status = clients && population->references
-                              ? make_clients(population, dataset, shares, clients)
-                              : sheaf_no_memory();
+    sheaf_status status =
+        members && population->references ? make_members(population, members) : sheaf_no_memory();
     if (!status)
-        status = sheaf_sequence_list(population->client_type, clients, 0, count, &published);
+        status =
+            sheaf_sequence_list(population->clients->client_type, members, 0, count, &published);
     if (!status)
         status = sheaf_runtime_publish(runtime, population->name, published);
-    if (!status)
-        population->runtime = runtime;
     sheaf_release(published);
-    sheaf_release(clients);
+    sheaf_release(members);
     return status;
 }
 
-sheaf_status sheaf_population_create(sheaf_runtime *runtime, const sheaf_dataset *dataset,
-                                     const sheaf_partition *partition, uint64_t seed,
+/* An object, which outlives its population while a fetch is in progress. */
+typedef struct loader {
+    sheaf_backend backend;
+    sheaf_clients *clients;
+} loader;
+
+static void destroy_loader(void *object) {
+    sheaf_release(((loader *)object)->clients);
+}
+
+static sheaf_future *load_member(void *host, const sheaf_fetch *fetch) {
+    const sheaf_clients *clients = host;
+    const char *step = strchr(fetch->path, '/');
+    size_t index = step ? strtoull(step + 1, NULL, 10) : SIZE_MAX;
+    if (index >= clients->count)
+        return sheaf_future_failed(sheaf_fail(SHEAF_INVALID, "there is no such client"));
+    sheaf_value *member = NULL;
+    sheaf_status status =
+        sheaf_clients_value(clients, index, sheaf_clients_id(clients, index), &member);
+    return sheaf_future_of(status, member);
+}
+
+static sheaf_status publish_loader(sheaf_population *population, sheaf_runtime *runtime) {
+    loader *self = sheaf_object_create(sizeof *self, destroy_loader);
+    if (!self)
+        return sheaf_no_memory();
+    *self = (loader){{.host = population->clients, .fetch = load_member},
+                     sheaf_retain(population->clients)};
+    sheaf_status status = sheaf_runtime_publish_backend(runtime, population->name, &self->backend);
+    sheaf_release(self);
+    return status;
+}
+
+sheaf_status sheaf_population_create(sheaf_runtime *runtime, const sheaf_clients *clients,
                                      sheaf_population **out) {
     sheaf_population *population = sheaf_object_create(sizeof *population, destroy_population);
     if (!population)
         return sheaf_no_memory();
     /* No other population has this address while the name is in use. */
     snprintf(population->name, sizeof population->name, "clients-%p", (void *)population);
-    population->client_type = sheaf_retain(dataset->client_type);
-    population->dataset = sheaf_retain(dataset);
-    sheaf_status status = sheaf_partition_split(partition, dataset, seed, &population->shares);
-    if (!status && runtime)
-        status = publish(population, runtime, dataset, &population->shares);
+    population->clients = sheaf_retain(clients);
+    population->runtime = clients->methods->take ? runtime : NULL;
+    sheaf_status status = SHEAF_OK;
+    if (population->runtime)
+        status = (clients->methods->blocks ? publish_loader : publish_members)(population, runtime);
     if (status)
         sheaf_release(population);
     else
@@ -94,68 +119,65 @@ sheaf_status sheaf_population_create(sheaf_runtime *runtime, const sheaf_dataset
     return status;
 }
 
+sheaf_status sheaf_population_set_origin(sheaf_population *population, const char *origin) {
+    return sheaf_runtime_publish_origin(population->runtime, population->name, origin);
+}
+
+const sheaf_clients *sheaf_population_clients(const sheaf_population *population) {
+    return population->clients;
+}
+
 size_t sheaf_population_count(const sheaf_population *population) {
-    return population->shares.bounds->count - 1;
+    return population->clients->count;
 }
 
 const sheaf_type *sheaf_population_batch_type(const sheaf_population *population) {
-    return population->dataset->batch_type;
+    return population->clients->batch_type;
 }
 
 int64_t sheaf_population_id(const sheaf_population *population, size_t index) {
-    (void)population;
-    return (int64_t)index;
+    return sheaf_clients_id(population->clients, index);
+}
+
+static const char *word_at(const sheaf_lexicon *words, size_t index) {
+    return index < sheaf_lexicon_count(words) ? sheaf_lexicon_word(words, index).bytes : NULL;
 }
 
 const char *sheaf_population_name(const sheaf_population *population, size_t index) {
-    (void)population, (void)index;
-    return NULL;
+    return word_at(population->clients->names, index);
 }
 
 size_t sheaf_population_classes(const sheaf_population *population) {
-    (void)population;
-    return 0;
+    return population->clients->classes;
 }
 
 const char *sheaf_population_class_name(const sheaf_population *population, size_t index) {
-    (void)population, (void)index;
-    return NULL;
+    return word_at(population->clients->encoding->classes.known, index);
 }
 
 sheaf_status sheaf_population_measure(const sheaf_population *population, size_t index,
                                       size_t *examples, size_t *labels) {
-    const size_t *bounds = population->shares.bounds->numbers;
-    (void)labels;
-    *examples = bounds[index + 1] - bounds[index];
-    return SHEAF_OK;
+    return population->clients->methods->measure(population->clients, index, examples, labels);
 }
 
 sheaf_status sheaf_population_digest(const sheaf_population *population, uint64_t *out) {
-    const sheaf_value *columns = population->dataset->columns;
-    *out = 0;
-    for (size_t i = 0; i < columns->fields.count; i++) {
-        const sheaf_value *column = columns->fields.values[i];
-        *out = crc32_z(*out, column->tensor.elements, sheaf_tensor_bytes(column));
-    }
-    return SHEAF_OK;
-}
-
-static sheaf_list *choose(const sheaf_list *references, const sheaf_rows *chosen) {
-    sheaf_list *some = sheaf_list_create(chosen->count);
-    for (size_t i = 0; some && i < chosen->count; i++)
-        some->items[i] = sheaf_retain(references->items[chosen->numbers[i]]);
-    return some;
+    return population->clients->methods->digest(population->clients, out);
 }
 
 sheaf_status sheaf_population_cohort(const sheaf_population *population, const sheaf_rows *chosen,
                                      sheaf_value **out) {
-    sheaf_list *references =
-        chosen ? choose(population->references, chosen) : sheaf_retain(population->references);
-    if (!references)
-        return sheaf_no_memory();
+    size_t count = chosen ? chosen->count : population->clients->count;
+    sheaf_list *references = sheaf_list_create(count);
+    sheaf_status status = references ? SHEAF_OK : sheaf_no_memory();
+    for (size_t i = 0; i < count && !status; i++) {
+        sheaf_value *reference = NULL;
+        status = refer(population, chosen ? chosen->numbers[i] : i, &reference);
+        references->items[i] = reference;
+    }
     sheaf_value *members = NULL;
-    sheaf_status status =
-        sheaf_sequence_list(population->client_type, references, 0, references->count, &members);
+    if (!status)
+        status =
+            sheaf_sequence_list(population->clients->client_type, references, 0, count, &members);
     if (!status)
         status = sheaf_federated_of(SHEAF_AT_CLIENTS, members, out);
     sheaf_release(members);

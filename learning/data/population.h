@@ -2,18 +2,22 @@
 #ifndef SHEAF_LEARNING_DATA_POPULATION_H
 #define SHEAF_LEARNING_DATA_POPULATION_H
 
-#include "learning/data/dataset.h"
-#include "learning/data/needs.h"
-#include "learning/data/partition.h"
+#include "learning/data/clients.h"
 #include "sheaf/runtime.h"
 
 /* An object, whose end withdraws the clients from its runtime. */
 typedef struct sheaf_population sheaf_population;
 
+/* Without a runtime, its references lead nowhere. */
 SHEAF_MUST_USE sheaf_status sheaf_population_create(sheaf_runtime *runtime,
-                                                    const sheaf_dataset *dataset,
-                                                    const sheaf_partition *partition, uint64_t seed,
+                                                    const sheaf_clients *clients,
                                                     sheaf_population **out);
+
+/* See sheaf_runtime_publish_origin. */
+SHEAF_MUST_USE sheaf_status sheaf_population_set_origin(sheaf_population *population,
+                                                        const char *origin);
+
+const sheaf_clients *sheaf_population_clients(const sheaf_population *population);
 
 size_t sheaf_population_count(const sheaf_population *population);
 
@@ -40,7 +44,8 @@ SHEAF_MUST_USE sheaf_status sheaf_population_measure(const sheaf_population *pop
                                                      size_t index, size_t *examples,
                                                      size_t *labels);
 
-/* A checksum of the examples as they were loaded, and of whose they are. Checkpoints keep it. */
+/* A checksum of the examples and of whose they are, or of the files of a folder. Checkpoints keep
+ * it. */
 SHEAF_MUST_USE sheaf_status sheaf_population_digest(const sheaf_population *population,
                                                     uint64_t *out);
 

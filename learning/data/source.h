@@ -2,26 +2,70 @@
 #ifndef SHEAF_LEARNING_DATA_SOURCE_H
 #define SHEAF_LEARNING_DATA_SOURCE_H
 
-#include "learning/catalog.h"
-#include "sheaf/value.h"
+#include "learning/data/encoding.h"
+#include "learning/data/needs.h"
+#include "learning/formats/dialect.h"
+#include "learning/formats/shelf.h"
 
+/* It borrows from the document that it was read from. */
 typedef struct sheaf_source {
     const struct sheaf_format *format; /* NULL if the job has no such source */
     sheaf_json place;
     char *x_path, *y_path; /* one file may hold both */
+
+    /* Of a table: the names of its columns, each of which may be NULL. */
+    sheaf_lexicon *features, *labels;
+    const char *client;
+    sheaf_dialect dialect;
 } sheaf_source;
 
-/* Tensors as they were stored, which nothing has checked yet. */
-typedef struct sheaf_examples {
-    sheaf_value *x, *y;
-    sheaf_value *client; /* NULL if the source does not say whose each example is */
-} sheaf_examples;
+/* A source, and what reading it needs to know. */
+typedef struct sheaf_reading {
+    const sheaf_source *source;
+    const char *root; /* or NULL: see sheaf_location */
+    const sheaf_encoding *guide;
+    const sheaf_needs *needs;
+} sheaf_reading;
+
+/* Examples as they were stored, but with each word replaced by its number in `found`. */
+typedef struct sheaf_sheet {
+    sheaf_value *x, *y;     /* y is NULL without labels */
+    sheaf_encoding *found;  /* a whole fork of the guide */
+    bool x_is_scratch;      /* float32 that nobody else has, so it may be encoded in place */
+    bool y_is_words;        /* if so, it is such scratch too */
+    sheaf_value *owners;    /* the int32 client of each example; or NULL */
+    sheaf_lexicon *clients; /* their names */
+    size_t dropped;         /* rows that had an empty cell */
+} sheaf_sheet;
+
+typedef struct sheaf_format {
+    sheaf_entry entry;
+    const char *extension; /* of the files in a folder; NULL if it must not be one */
+    bool is_text;
+    sheaf_status (*read)(sheaf_json place, sheaf_source *source);
+
+    /* `file` is the source's own, or one client's part of a shelf. */
+    sheaf_status (*load)(const sheaf_reading *reading, const sheaf_slot *file, sheaf_sheet *out);
+} sheaf_format;
 
 /* The caller clears `out` even if these fail. */
 SHEAF_MUST_USE sheaf_status sheaf_source_read(sheaf_json place, sheaf_source *out);
-SHEAF_MUST_USE sheaf_status sheaf_source_load(const sheaf_source *source, sheaf_examples *out);
+SHEAF_MUST_USE sheaf_status sheaf_source_load(const sheaf_reading *reading, sheaf_sheet *out);
+SHEAF_MUST_USE sheaf_status sheaf_source_load_client(const sheaf_reading *reading,
+                                                     const sheaf_shelf *shelf, size_t client,
+                                                     sheaf_sheet *out);
+
+/* The clients of a source that keeps each apart, to be read one at a time; else NULL. */
+SHEAF_MUST_USE sheaf_status sheaf_source_list(const sheaf_source *source, const char *root,
+                                              sheaf_shelf **out);
+
+/* The format that a file's name suggests, or NULL. */
+const char *sheaf_format_of_path(const char *path);
+
+/* Whether it is a table, whose columns have names. */
+bool sheaf_source_is_table(const sheaf_source *source);
 
 void sheaf_source_clear(sheaf_source *source);
-void sheaf_examples_clear(sheaf_examples *examples);
+void sheaf_sheet_clear(sheaf_sheet *sheet);
 
 #endif

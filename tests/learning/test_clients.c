@@ -1,17 +1,23 @@
 /* Partitions and cohorts. */
 #include <string.h>
 
-#include "learning/data/npz.h"
+#include "learning/data/arrays.h"
+#include "learning/data/holding.h"
 #include "learning/data/owners.h"
+#include "learning/formats/array.h"
+#include "learning/formats/npz.h"
 #include "tests/learning/fixture.h"
 
 static sheaf_shares split(const char *folder, const char *partition, uint64_t seed) {
     sheaf_job *job = job_with(folder, SHEAF_WORDS(partition));
-    sheaf_dataset *dataset;
+    sheaf_needs needs = sheaf_needs_of(&job->model);
+    sheaf_holding train = {0};
     sheaf_shares shares = {0};
-    assert_ok(sheaf_dataset_load(&job->data->train, &job->model, &dataset));
-    assert_ok(sheaf_partition_split(&job->data->partition, dataset, seed, &shares));
-    sheaf_release(dataset);
+    assert_ok(sheaf_holding_open(
+        &(sheaf_reading){&job->data->train, NULL, job->data->encoding, &needs}, &train));
+    assert_ok(sheaf_holding_encode(&train, train.sheet.found));
+    assert_ok(sheaf_partition_split(&job->data->partition, train.dataset, seed, &shares));
+    sheaf_holding_clear(&train);
     sheaf_release(job);
     return shares;
 }
@@ -92,15 +98,20 @@ static void a_cohort_is_everyone_by_default(void **state) {
 static sheaf_status attempt_arrays(void *unused) {
     (void)unused;
     sheaf_npz *npz;
-    sheaf_value *owners = NULL;
+    sheaf_value *stored = NULL, *owners = NULL;
+    sheaf_lexicon *names = NULL;
     sheaf_shares shares = {0};
-    SHEAF_TRY(sheaf_npz_open("examples/jobs/reviews-test.npz", &npz));
-    sheaf_status status = sheaf_npz_read(npz, "client", &owners);
+    SHEAF_TRY(sheaf_npz_open((sheaf_location){.path = "examples/jobs/reviews-test.npz"}, &npz));
+    sheaf_status status = sheaf_npz_read(npz, "client", &stored);
+    if (!status)
+        status = sheaf_number_owners(stored, sheaf_tensor_rows(stored), &names, &owners);
     if (!status)
         status = sheaf_split_by_owner(owners, &shares);
     assert_that(status || shares.bounds->count == 6 + 1);
     sheaf_shares_clear(&shares);
     sheaf_release(owners);
+    sheaf_release(names);
+    sheaf_release(stored);
     sheaf_release(npz);
     return status;
 }

@@ -2,7 +2,7 @@
 #include <zlib.h>
 
 #include "base/random.h"
-#include "learning/data/idx.h"
+#include "learning/formats/idx.h"
 #include "serialization/file.h"
 #include "tests/support/values.h"
 

@@ -1,4 +1,4 @@
-#include "learning/data/idx.h"
+#include "learning/formats/idx.h"
 
 #include "values/value.h"
 
@@ -17,19 +17,19 @@ typedef struct idx {
     sheaf_bytes *body;
 } idx;
 
-static sheaf_status read_header_word(sheaf_stream *stream, uint32_t *out) {
+static sheaf_status read_header_word(sheaf_input *input, uint32_t *out) {
     unsigned char bytes[4];
     size_t size;
-    SHEAF_TRY(sheaf_stream_read(stream, bytes, sizeof bytes, &size));
+    SHEAF_TRY(sheaf_input_read(input, bytes, sizeof bytes, &size));
     if (size < sizeof bytes)
         return sheaf_fail(SHEAF_INVALID, "cut off: the file ends within its IDX header");
     *out = (uint32_t)bytes[0] << 24 | (uint32_t)bytes[1] << 16 | (uint32_t)bytes[2] << 8 | bytes[3];
     return SHEAF_OK;
 }
 
-static sheaf_status read_header(sheaf_stream *stream, idx *file) {
+static sheaf_status read_header(sheaf_input *input, idx *file) {
     uint32_t word = 0;
-    SHEAF_TRY(read_header_word(stream, &word));
+    SHEAF_TRY(read_header_word(input, &word));
     size_t row = 0;
     while (row < SHEAF_COUNT(dtype_codes) && dtype_codes[row].code != word >> 8)
         row++;
@@ -41,7 +41,7 @@ static sheaf_status read_header(sheaf_stream *stream, idx *file) {
         return sheaf_fail(SHEAF_INVALID, "the header declares %zu dimensions, but the limit is %d",
                           file->rank, SHEAF_MAX_RANK);
     for (size_t axis = 0; axis < file->rank; axis++) {
-        SHEAF_TRY(read_header_word(stream, &word));
+        SHEAF_TRY(read_header_word(input, &word));
         file->sizes[axis] = word;
     }
     return SHEAF_OK;
@@ -58,13 +58,13 @@ static void from_big_endian(unsigned char *bytes, size_t count, size_t width) {
         }
 }
 
-static sheaf_status read_tensor(sheaf_stream *stream, idx *file, sheaf_value **out) {
+static sheaf_status read_tensor(sheaf_input *input, idx *file, sheaf_value **out) {
     size_t count;
-    SHEAF_TRY(read_header(stream, file));
+    SHEAF_TRY(read_header(input, file));
     SHEAF_TRY(sheaf_annotate(sheaf_shape_count(file->dtype, file->rank, file->sizes, &count),
                              "the header"));
     size_t width = sheaf_dtypes[file->dtype].size, declared = count * width;
-    SHEAF_TRY(sheaf_stream_rest(stream, declared, &file->body));
+    SHEAF_TRY(sheaf_input_rest(input, declared, &file->body));
     size_t found = file->body->size;
     sheaf_type_label label = sheaf_tensor_label(file->dtype, file->rank, file->sizes);
     if (found < declared)
@@ -81,18 +81,18 @@ static sheaf_status read_tensor(sheaf_stream *stream, idx *file, sheaf_value **o
                              out);
 }
 
-sheaf_status sheaf_idx_read(sheaf_stream *stream, sheaf_value **out) {
+sheaf_status sheaf_idx_read(sheaf_input *input, sheaf_value **out) {
     idx file = {0};
-    sheaf_status status = read_tensor(stream, &file, out);
+    sheaf_status status = read_tensor(input, &file, out);
     sheaf_release(file.body);
     return status;
 }
 
 sheaf_status sheaf_idx_load(const char *path, sheaf_value **out) {
-    sheaf_stream *stream = NULL;
-    sheaf_status status = sheaf_stream_open(path, &stream);
+    sheaf_input *input = NULL;
+    sheaf_status status = sheaf_input_open((sheaf_location){.path = path}, &input);
     if (!status)
-        status = sheaf_idx_read(stream, out);
-    sheaf_release(stream);
+        status = sheaf_idx_read(input, out);
+    sheaf_release(input);
     return sheaf_annotate(status, "%s", sheaf_file_label(path));
 }

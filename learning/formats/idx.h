@@ -1,15 +1,15 @@
 /* IDX, the format of MNIST: two zero bytes, a dtype, a rank, 32-bit sizes, then the elements, all
  * big-endian. */
-#ifndef SHEAF_LEARNING_DATA_IDX_H
-#define SHEAF_LEARNING_DATA_IDX_H
+#ifndef SHEAF_LEARNING_FORMATS_IDX_H
+#define SHEAF_LEARNING_FORMATS_IDX_H
 
-#include "learning/data/stream.h"
+#include "learning/formats/input.h"
 #include "sheaf/value.h"
 
 /* The tensor in a plain or gzipped file, in the dtype it was stored in. An error names `path`. */
 SHEAF_MUST_USE sheaf_status sheaf_idx_load(const char *path, sheaf_value **out);
 
-/* The same for what is left of a stream. */
-SHEAF_MUST_USE sheaf_status sheaf_idx_read(sheaf_stream *stream, sheaf_value **out);
+/* The same for what is left of an input. */
+SHEAF_MUST_USE sheaf_status sheaf_idx_read(sheaf_input *input, sheaf_value **out);
 
 #endif

@@ -1,10 +1,10 @@
-#include "learning/data/npz.h"
+#include "learning/formats/npz.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 #include <zip.h>
 
 #include "serialization/file.h"
@@ -36,17 +36,23 @@ static sheaf_status archive_error(zip_error_t *error) {
                       zip_error_strerror(error));
 }
 
-static sheaf_status open_archive(const char *path, sheaf_npz *npz) {
+/* Asking first keeps a FIFO from holding the thread. */
+static sheaf_status open_regular(sheaf_location location, sheaf_npz *npz, int *out) {
     struct stat file;
-    if (stat(path, &file) != 0)
-        return sheaf_file_error(SHEAF_INVALID, "cannot be read", errno);
-    if (!S_ISREG(file.st_mode))
+    if (!location.root && !stat(location.path, &file) && !S_ISREG(file.st_mode))
         return sheaf_fail(SHEAF_INVALID, "an npz file must be a regular file");
-    npz->size = (uint64_t)file.st_size;
-    int code = 0;
-    npz->archive = zip_open(path, ZIP_RDONLY, &code);
+    SHEAF_TRY(sheaf_location_open(location, false, out));
+    npz->size = fstat(*out, &file) ? 0 : (uint64_t)file.st_size;
+    return SHEAF_OK;
+}
+
+static sheaf_status open_archive(sheaf_location location, sheaf_npz *npz) {
+    int descriptor = -1, code = 0;
+    SHEAF_TRY(open_regular(location, npz, &descriptor));
+    npz->archive = zip_fdopen(descriptor, 0, &code);
     if (npz->archive)
         return SHEAF_OK;
+    close(descriptor);
     zip_error_t error;
     zip_error_init_with_code(&error, code);
     sheaf_status status = archive_error(&error);
@@ -54,11 +60,11 @@ static sheaf_status open_archive(const char *path, sheaf_npz *npz) {
     return status;
 }
 
-sheaf_status sheaf_npz_open(const char *path, sheaf_npz **out) {
+sheaf_status sheaf_npz_open(sheaf_location location, sheaf_npz **out) {
     sheaf_npz *npz = sheaf_object_create(sizeof *npz, destroy_npz);
     if (!npz)
         return sheaf_no_memory();
-    sheaf_status status = open_archive(path, npz);
+    sheaf_status status = open_archive(location, npz);
     if (status)
         sheaf_release(npz);
     else

@@ -1,0 +1,88 @@
+#include "executors/data/root.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "serialization/file.h"
+
+static sheaf_status leaves_root(void) {
+    return sheaf_fail(SHEAF_INVALID, "the path leaves the data root");
+}
+
+static sheaf_status cannot_open(int number) {
+    return sheaf_file_error(SHEAF_INVALID, "cannot open the file", number);
+}
+
+/* Judged by its spelling alone, so that the answer tells nothing of what exists outside. */
+static bool climbs_out(const char *path) {
+    if (*path == '/')
+        return true;
+    for (size_t depth = 0; *path; path += strspn(path, "/")) {
+        size_t length = strcspn(path, "/");
+        if (length == 2 && !memcmp(path, "..", 2)) {
+            if (!depth--)
+                return true;
+        } else if (length != 1 || *path != '.') {
+            depth++;
+        }
+        path += length;
+    }
+    return false;
+}
+
+/* Follows links into `real`, and gives the part of it below the root. */
+static sheaf_status locate(const char *root, const char *path, char *real, char **inside) {
+    if (climbs_out(path))
+        return leaves_root();
+    char joined[PATH_MAX];
+    if ((size_t)snprintf(joined, sizeof joined, "%s/%s", root, path) >= sizeof joined)
+        return cannot_open(ENAMETOOLONG);
+    if (!realpath(joined, real))
+        return cannot_open(errno);
+    size_t length = strcmp(root, "/") ? strlen(root) : 0;
+    if (strncmp(real, root, length) != 0 || (real[length] && real[length] != '/'))
+        return leaves_root();
+    *inside = real + length;
+    return SHEAF_OK;
+}
+
+/* Walks down from the root without following a link, so one that was put there since the path was
+ * located cannot lead out. Opening does not block, or a FIFO would hold the thread for ever. */
+static sheaf_status walk_down(const char *root, char *inside, int *out) {
+    int descriptor =
+        open(root, (inside[strspn(inside, "/")] ? O_PATH : O_RDONLY) | O_DIRECTORY | O_CLOEXEC);
+    char *rest = NULL;
+    for (char *name = strtok_r(inside, "/", &rest); name && descriptor >= 0;) {
+        char *next = strtok_r(NULL, "/", &rest);
+        int flags = next ? O_PATH | O_DIRECTORY : O_RDONLY | O_NONBLOCK;
+        int child = openat(descriptor, name, flags | O_NOFOLLOW | O_CLOEXEC);
+        int number = errno;
+        close(descriptor);
+        errno = number;
+        descriptor = child;
+        name = next;
+    }
+    *out = descriptor;
+    return descriptor < 0 ? cannot_open(errno) : SHEAF_OK;
+}
+
+sheaf_status sheaf_open_beneath(const char *root, const char *path, bool wants_folder, int *out) {
+    char real[PATH_MAX], *inside = real;
+    int descriptor;
+    SHEAF_TRY(locate(root, path, real, &inside));
+    SHEAF_TRY(walk_down(root, inside, &descriptor));
+    struct stat facts;
+    if (fstat(descriptor, &facts) ||
+        (facts.st_mode & S_IFMT) != (wants_folder ? S_IFDIR : S_IFREG)) {
+        close(descriptor);
+        return sheaf_fail(SHEAF_INVALID, "not a %s", wants_folder ? "folder" : "regular file");
+    }
+    *out = descriptor;
+    return SHEAF_OK;
+}

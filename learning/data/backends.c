@@ -1,0 +1,140 @@
+/* The schemes that data files add to a runtime: `examples:`, and more kinds of `file:`. */
+#include "learning/data/backends.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "executors/data/backend.h"
+#include "learning/data/cache.h"
+#include "learning/data/file_uri.h"
+#include "learning/data/order.h"
+#include "learning/data/sited.h"
+#include "sheaf/data.h"
+
+/* An object, which is its own host. */
+typedef struct backend {
+    sheaf_backend visible;
+    sheaf_cache *cache;
+    const char *root;         /* of `examples:`; NULL for the data executor's */
+    struct backend *blocking; /* takes over what cannot be answered at once; or NULL */
+} backend;
+
+static void destroy_backend(void *object) {
+    backend *self = object;
+    sheaf_release(self->cache);
+    sheaf_release(self->blocking);
+}
+
+static sheaf_cache_key key_of(const backend *self, const sheaf_fetch *fetch, const char **part) {
+    const char *mark = strrchr(fetch->path, '#');
+    *part = mark ? mark + 1 : "";
+    return (sheaf_cache_key){
+        self->root ? self->root : fetch->root,
+        {fetch->path, mark ? (size_t)(mark - fetch->path) : strlen(fetch->path)}};
+}
+
+/* The members that `part` asks for one of, or NULL; and the rest of it. */
+static const sheaf_clients *clients_of(const sheaf_corpus *corpus, const char *part,
+                                       const char **rest) {
+    const sheaf_population *population = !strncmp(part, "train/", strlen("train/")) ? corpus->train
+                                         : !strncmp(part, "test/", strlen("test/")) ? corpus->test
+                                                                                    : NULL;
+    *rest = population ? strchr(part, '/') + 1 : part;
+    return population ? sheaf_population_clients(population) : NULL;
+}
+
+static sheaf_status fetch_part(const sheaf_corpus *corpus, const char *part, sheaf_value **out) {
+    const char *rest;
+    const sheaf_clients *clients = clients_of(corpus, part, &rest);
+    if (!strcmp(part, "description"))
+        return sheaf_corpus_describe(corpus, out);
+    if (clients && !strcmp(rest, "check"))
+        return sheaf_value_tensor(SHEAF_INT32, 0, NULL, &(int32_t){1}, out);
+    char *end;
+    size_t index = strtoull(rest, &end, 10);
+    if (!clients || end == rest || index >= clients->count || (*end && *end != '='))
+        return sheaf_fail(SHEAF_INVALID, "the data has no such part");
+    return sheaf_clients_value(
+        clients, index, *end ? strtoll(end + 1, NULL, 10) : sheaf_clients_id(clients, index), out);
+}
+
+static sheaf_status open_order(sheaf_cache_key key, const void *unused, void **out) {
+    (void)unused;
+    sheaf_corpus *corpus = NULL;
+    SHEAF_TRY(sheaf_order_open(key.name, key.root, &corpus));
+    *out = corpus;
+    return SHEAF_OK;
+}
+
+static sheaf_future *read_examples(void *host, const sheaf_fetch *fetch) {
+    const backend *self = host;
+    const char *part;
+    sheaf_cache_key key = key_of(self, fetch, &part);
+    void *corpus = NULL;
+    sheaf_value *value = NULL;
+    sheaf_status status = strcmp(part, "survey") != 0
+                              ? sheaf_cache_get(self->cache, key, open_order, NULL, &corpus)
+                              : sheaf_order_survey(key.name, key.root, &value);
+    if (corpus)
+        status = fetch_part(corpus, part, &value);
+    sheaf_release(corpus);
+    return sheaf_future_of(status, value);
+}
+
+/* A client of data that is in memory already takes no trip to an I/O thread. */
+static sheaf_future *fetch_examples(void *host, const sheaf_fetch *fetch) {
+    const backend *self = host;
+    const char *part, *rest;
+    sheaf_corpus *corpus = sheaf_cache_peek(self->cache, key_of(self, fetch, &part));
+    const sheaf_clients *clients = corpus ? clients_of(corpus, part, &rest) : NULL;
+    bool is_at_hand = clients && !clients->methods->blocks;
+    sheaf_value *value = NULL;
+    sheaf_status status = is_at_hand ? fetch_part(corpus, part, &value) : SHEAF_OK;
+    sheaf_release(corpus);
+    return is_at_hand ? sheaf_future_of(status, value)
+                      : sheaf_fetch_blocking(fetch, &self->blocking->visible);
+}
+
+static sheaf_future *read_file(void *host, const sheaf_fetch *fetch) {
+    const backend *self = host;
+    sheaf_value *value = NULL;
+    if (!sheaf_is_data_file(fetch))
+        return sheaf_fetch_file(NULL, fetch);
+    sheaf_status status = sheaf_read_data_file(fetch, self->cache, &value);
+    return sheaf_future_of(status, value);
+}
+
+/* NULL if there is no memory. */
+static backend *create_backend(sheaf_backend visible, const sheaf_cache *cache, const char *root,
+                               const backend *blocking) {
+    backend *self = sheaf_object_create(sizeof *self, destroy_backend);
+    visible.size = sizeof visible;
+    visible.host = self;
+    if (self)
+        *self = (backend){visible, sheaf_retain(cache), root, sheaf_retain(blocking)};
+    return self;
+}
+
+sheaf_status sheaf_runtime_add_examples_beneath(sheaf_runtime *runtime, const char *root) {
+    sheaf_cache *cache;
+    SHEAF_TRY(sheaf_cache_create(&cache));
+    backend *reader = create_backend((sheaf_backend){.fetch = read_examples}, cache, root, NULL);
+    backend *examples = create_backend(
+        (sheaf_backend){.scheme = "examples", .fetch = fetch_examples}, cache, root, reader);
+    backend *files = create_backend(
+        (sheaf_backend){.scheme = "file", .blocks = true, .fetch = read_file}, cache, root, NULL);
+    sheaf_status status = reader && examples && files
+                              ? sheaf_runtime_hold_backend(runtime, &examples->visible)
+                              : sheaf_no_memory();
+    if (!status)
+        status = sheaf_runtime_hold_backend(runtime, &files->visible);
+    sheaf_release(files);
+    sheaf_release(examples);
+    sheaf_release(reader);
+    sheaf_release(cache);
+    return status;
+}
+
+sheaf_status sheaf_runtime_add_data_files(sheaf_runtime *runtime) {
+    return sheaf_runtime_add_examples_beneath(runtime, NULL);
+}

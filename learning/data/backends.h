@@ -1,0 +1,12 @@
+/* For processes that the user starts together with the job, and that may read whatever it names. */
+#ifndef SHEAF_LEARNING_DATA_BACKENDS_H
+#define SHEAF_LEARNING_DATA_BACKENDS_H
+
+#include "sheaf/runtime.h"
+
+/* sheaf_runtime_add_data_files, where `examples:` has this root and not the data executor's. It is
+ * absolute and free of links, and lasts as long as the runtime. */
+SHEAF_MUST_USE sheaf_status sheaf_runtime_add_examples_beneath(sheaf_runtime *runtime,
+                                                               const char *root);
+
+#endif

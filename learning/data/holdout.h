@@ -1,0 +1,22 @@
+/* Keeping a fraction of each client's examples back, to test on. */
+#ifndef SHEAF_LEARNING_DATA_HOLDOUT_H
+#define SHEAF_LEARNING_DATA_HOLDOUT_H
+
+#include "learning/data/partition.h"
+
+/* One side of the split. It depends on a client's own index and count, and on no other's. */
+typedef struct sheaf_holdout {
+    double fraction; /* 0 keeps nothing back */
+    uint64_t seed;
+    bool is_test;
+} sheaf_holdout;
+
+/* Narrows a client's table to that side. The table owns its `order`. */
+SHEAF_MUST_USE sheaf_status sheaf_holdout_table(sheaf_holdout side, size_t client,
+                                                sheaf_table *table);
+
+/* The same for all clients. The caller clears `out` even if this fails. */
+SHEAF_MUST_USE sheaf_status sheaf_holdout_shares(sheaf_holdout side, const sheaf_shares *shares,
+                                                 sheaf_shares *out);
+
+#endif

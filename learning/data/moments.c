@@ -1,0 +1,95 @@
+#include "learning/data/moments.h"
+
+#include "sheaf/notation.h"
+#include "values/value.h"
+
+/* Summaries merge by the formula of Chan, Golub and LeVeque, which unlike a plain sum of squares
+ * loses nothing to a large mean. Gaps, which are NaN, count for nothing. */
+static const char program[] =
+    "let\n"
+    "  type Batch = %s,\n"
+    "  type Client = %s,\n"
+    "  type Row = float64[%zu],\n"
+    "  type Summary = <count=Row, mean=Row, squares=Row>,\n"
+    "  summarize = (batch: Batch -> let\n"
+    "    x = reshape(cast(batch.x, float64), [-1, %zu]),\n"
+    "    known = isfinite(x),\n"
+    "    count = sum(cast(known, float64), 0),\n"
+    "    centre = divide_or_zero(sum(where(known, x, 0), 0), count)\n"
+    "  in <count=count, mean=centre, squares=sum(square(where(known, x - centre, 0)), 0)>),\n"
+    "  merge = (a: Summary, b: Summary -> let\n"
+    "    share = divide_or_zero(b.count, a.count + b.count),\n"
+    "    gap = b.mean - a.mean\n"
+    "  in <count=a.count + b.count, mean=a.mean + gap * share,\n"
+    "      squares=a.squares + b.squares + square(gap) * a.count * share>),\n"
+    "  add_batch = (so_far: Summary, batch: Batch -> merge(so_far, summarize(batch))),\n"
+    "  add_client = (so_far: Summary, client: Client ->\n"
+    "    sequence_reduce(sequence_batch(client.examples, 128), so_far, add_batch)),\n"
+    "  report = (all: Summary ->\n"
+    "    <mean=all.mean, deviation=sqrt(divide_or_zero(all.squares, all.count))>)\n"
+    "in (clients: {Client}@CLIENTS ->\n"
+    "  federated_aggregate(clients, zeros(Summary), add_client, merge, report))\n";
+
+static sheaf_status compose(const sheaf_clients *clients, sheaf_computation **out) {
+    size_t width = sheaf_encoding_width(clients->encoding);
+    char *batch, *client = NULL, *text = NULL;
+    SHEAF_TRY(sheaf_type_print(clients->batch_type, &batch));
+    sheaf_status status = sheaf_type_print(clients->client_type, &client);
+    if (!status) {
+        sheaf_text written = {0};
+        sheaf_text_printf(&written, program, batch, client, width, width);
+        status = sheaf_text_finish(&written, &text);
+    }
+    if (!status)
+        status = sheaf_computation_from_text(text, out);
+    sheaf_release(text);
+    sheaf_release(client);
+    sheaf_release(batch);
+    return status;
+}
+
+static sheaf_status compute(const sheaf_clients *clients, const sheaf_corpus_options *options,
+                            sheaf_value **out) {
+    sheaf_computation *computation = NULL;
+    sheaf_population *population = NULL;
+    sheaf_value *everyone = NULL;
+    sheaf_status status = compose(clients, &computation);
+    if (!status)
+        status = sheaf_population_create(options->runtime, clients, &population);
+    if (!status)
+        status = sheaf_population_cohort(population, NULL, &everyone);
+    if (!status)
+        status = sheaf_future_wait(
+            sheaf_executor_run(options->stack, options->context, computation, everyone), out);
+    sheaf_release(everyone);
+    sheaf_release(population);
+    sheaf_release(computation);
+    return status;
+}
+
+/* A feature that never changes is only centred. */
+static void record(const sheaf_value *moments, sheaf_encoding *encoding) {
+    const double *mean = sheaf_tensor_elements(sheaf_value_field(moments, "mean"));
+    const double *deviation = sheaf_tensor_elements(sheaf_value_field(moments, "deviation"));
+    for (size_t i = 0, input = 0; i < encoding->features.count; i++) {
+        sheaf_feature *feature = &encoding->features.items[i];
+        if (!feature->categories.known && !feature->has_moments) {
+            feature->has_moments = true;
+            feature->mean = mean[input];
+            feature->deviation =
+                deviation[input] > 1e-12 * fabs(mean[input]) ? deviation[input] : 1;
+        }
+        input += sheaf_feature_width(feature);
+    }
+}
+
+sheaf_status sheaf_measure_moments(const sheaf_clients *clients,
+                                   const sheaf_corpus_options *options, sheaf_encoding **out) {
+    sheaf_value *result = NULL;
+    SHEAF_TRY(sheaf_annotate(compute(clients, options, &result), "measuring the features"));
+    sheaf_status status = sheaf_encoding_fork(clients->encoding, out);
+    if (!status)
+        record(sheaf_value_item(result, 0), *out);
+    sheaf_release(result);
+    return status;
+}

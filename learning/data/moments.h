@@ -1,0 +1,13 @@
+/* The mean and the deviation of each feature, found by a federated computation: only a count, a
+ * mean and a sum of squares leave a client. */
+#ifndef SHEAF_LEARNING_DATA_MOMENTS_H
+#define SHEAF_LEARNING_DATA_MOMENTS_H
+
+#include "learning/data/corpus.h"
+
+/* Gives the encoding of `clients`, with the moments that it lacks. Blocks. */
+SHEAF_MUST_USE sheaf_status sheaf_measure_moments(const sheaf_clients *clients,
+                                                  const sheaf_corpus_options *options,
+                                                  sheaf_encoding **out);
+
+#endif

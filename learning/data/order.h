@@ -1,0 +1,29 @@
+/* An order asks another process for examples, and says all that it takes to make them from that
+ * process's files. It is the JSON in the URI `examples:ORDER#PART`, where PART is one of:
+ *
+ *     train/INDEX, test/INDEX   <id=int64, examples=ROW*>; `=ID` may follow, to give another id
+ *     train/check, test/check   an int32, if the data has the digest that the order names
+ *     survey                    a str: what the training data shows of the encoding, as JSON
+ *     description               a str: the members, with their names, sizes and labels, as JSON */
+#ifndef SHEAF_LEARNING_DATA_ORDER_H
+#define SHEAF_LEARNING_DATA_ORDER_H
+
+#include "learning/data/corpus.h"
+
+/* The URI up to its `#`. `encoding` is left out unless it is whole. */
+SHEAF_MUST_USE sheaf_status sheaf_order_write(const sheaf_data_spec *spec,
+                                              const sheaf_corpus_options *options,
+                                              const sheaf_encoding *encoding, char **out);
+
+/* Lets every worker that has the files of this local corpus read them for itself. */
+SHEAF_MUST_USE sheaf_status sheaf_publish_origins(const sheaf_data_spec *spec,
+                                                  const sheaf_corpus_options *options,
+                                                  sheaf_corpus *corpus);
+
+/* Carry out an order, with the files beneath `root`. They block. */
+SHEAF_MUST_USE sheaf_status sheaf_order_open(sheaf_string text, const char *root,
+                                             sheaf_corpus **out);
+SHEAF_MUST_USE sheaf_status sheaf_order_survey(sheaf_string text, const char *root,
+                                               sheaf_value **out);
+
+#endif

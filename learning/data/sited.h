@@ -1,0 +1,36 @@
+/* A corpus whose files stay at their sites. This process sees only what they say of them. */
+#ifndef SHEAF_LEARNING_DATA_SITED_H
+#define SHEAF_LEARNING_DATA_SITED_H
+
+#include "learning/data/corpus.h"
+#include "learning/data/sites.h"
+
+/* Fills in the populations and the encoding of `corpus`. */
+SHEAF_MUST_USE sheaf_status sheaf_open_at_sites(const sheaf_data_spec *spec,
+                                                const sheaf_corpus_options *options,
+                                                const sheaf_encoding *guide, sheaf_corpus *corpus);
+
+/* What a site says of its own corpus, as a `str`. Blocks. */
+SHEAF_MUST_USE sheaf_status sheaf_corpus_describe(const sheaf_corpus *corpus, sheaf_value **out);
+
+/* What one site was asked, and has answered. */
+typedef struct sheaf_site_answer {
+    const sheaf_data_spec *spec;
+    char *order;
+    json_t *description;
+} sheaf_site_answer;
+
+/* An object. */
+typedef struct sheaf_site_answers {
+    sheaf_data_spec *spec;
+    sheaf_sites *sites;
+    size_t count;
+    sheaf_site_answer items[];
+} sheaf_site_answers;
+
+/* The members of the part "train" or "test" of every site, one site after another. */
+SHEAF_MUST_USE sheaf_status sheaf_clients_of_sites(const sheaf_site_answers *answers,
+                                                   const char *part, const sheaf_encoding *encoding,
+                                                   const sheaf_needs *needs, sheaf_clients **out);
+
+#endif

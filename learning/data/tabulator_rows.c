@@ -1,0 +1,204 @@
+/* A table's cells become numbers, straight in the memory that its tensors will have. */
+#include "learning/data/arrays.h"
+#include "learning/data/tabulator.h"
+#include "learning/formats/array.h"
+#include "serialization/utf8.h"
+
+/* A sheet in the making. */
+typedef struct filling {
+    sheaf_tabulator *table;
+    sheaf_record record;
+    bool drops_record;
+    SHEAF_VECTOR(float) x, y;
+    SHEAF_VECTOR(int32_t) owners;
+    size_t rows;
+    sheaf_sheet *sheet;
+} filling;
+
+/* `out` is NULL for a label or a client, which nothing can stand in for. */
+static sheaf_status read_missing(filling *self, sheaf_string cell, float *out) {
+    sheaf_missing policy = self->table->found->policy.missing;
+    if (out)
+        *out = NAN;
+    self->drops_record |= !out || policy == SHEAF_MISSING_DROPS_ROW;
+    if (policy != SHEAF_MISSING_IS_ERROR)
+        return SHEAF_OK;
+    const char *choices = out ? "\"drop\", \"mean\" or \"zero\"" : "\"drop\"";
+    if (!cell.size)
+        return sheaf_fail(SHEAF_INVALID, "the cell is empty; fill it, or set data.missing to %s",
+                          choices);
+    return sheaf_fail(SHEAF_INVALID,
+                      "\"%s\" is a missing value; fill it in, or set data.missing to %s",
+                      sheaf_excerpt_of(cell.bytes, cell.size).text, choices);
+}
+
+static sheaf_status read_word(filling *self, sheaf_string *cell, const sheaf_words *words,
+                              size_t *out) {
+    sheaf_csv *csv = self->table->csv;
+    SHEAF_TRY(sheaf_cell_text(*cell, &csv->scratch, cell));
+    return sheaf_words_number(words, *cell, csv->numerals, out);
+}
+
+static sheaf_status read_category(filling *self, sheaf_string cell, const sheaf_words *categories,
+                                  float *out) {
+    size_t number;
+    if (!cell.size)
+        return read_missing(self, cell, out);
+    SHEAF_TRY(read_word(self, &cell, categories, &number));
+    *out = number == SIZE_MAX ? NAN : (float)number;
+    if (number != SIZE_MAX || self->table->found->policy.allows_unknown)
+        return SHEAF_OK;
+    return sheaf_fail(
+        SHEAF_INVALID,
+        "\"%s\" is none of the column's categories, which are %s; set data.unknown to "
+        "\"ignore\" to read it as no category",
+        sheaf_excerpt_of(cell.bytes, cell.size).text, sheaf_lexicon_list(categories->known).text);
+}
+
+static sheaf_status read_quantity(filling *self, sheaf_string cell, float *out) {
+    const sheaf_csv *csv = self->table->csv;
+    if (sheaf_cell_float(cell, csv->numerals, out))
+        return SHEAF_OK;
+    if (!sheaf_cell_is_missing(cell))
+        return sheaf_csv_not_a_number(
+            csv, cell,
+            "if the column holds categories, list it in data.categorical, and if it is of no use, "
+            "leave it out of \"features\"");
+    SHEAF_TRY(read_missing(self, cell, out));
+    *out = self->table->found->policy.missing == SHEAF_MISSING_IS_ZERO ? 0 : NAN;
+    return SHEAF_OK;
+}
+
+static sheaf_status read_features(filling *self, float *row) {
+    const sheaf_tabulator *table = self->table;
+    for (size_t i = 0; i < table->features.count; i++) {
+        size_t column = table->features.items[i];
+        const sheaf_words *categories = &table->found->features.items[i].categories;
+        sheaf_string cell = self->record.cells[column];
+        sheaf_status status = categories->known ? read_category(self, cell, categories, &row[i])
+                                                : read_quantity(self, cell, &row[i]);
+        if (status)
+            return sheaf_csv_locate(table->csv, &self->record, column, status);
+    }
+    return SHEAF_OK;
+}
+
+static sheaf_status check_label(const sheaf_needs *needs, sheaf_string cell, float label) {
+    if (!needs->loss || !needs->loss->check)
+        return SHEAF_OK;
+    sheaf_status status = needs->loss->check(label, sheaf_extent_last(&needs->output));
+    if (!status)
+        return SHEAF_OK;
+    sheaf_status advised =
+        sheaf_fail(SHEAF_INVALID, "label %s: %s; list other labels in data.classes",
+                   sheaf_excerpt_of(cell.bytes, cell.size).text, sheaf_status_message(status));
+    sheaf_release(status);
+    return advised;
+}
+
+static sheaf_status read_label(filling *self, sheaf_string cell, float *out) {
+    const sheaf_tabulator *table = self->table;
+    const sheaf_needs *needs = table->reading.needs;
+    size_t number = SIZE_MAX;
+    if (table->found->classes.known && cell.size)
+        SHEAF_TRY(read_word(self, &cell, &table->found->classes, &number));
+    *out = (float)number;
+    if (number != SIZE_MAX)
+        return SHEAF_OK;
+    if (sheaf_cell_is_missing(cell))
+        return read_missing(self, cell, NULL);
+    if (table->found->classes.known)
+        return sheaf_unknown_class(table->found, cell);
+    if (sheaf_cell_float(cell, table->csv->numerals, out))
+        return check_label(needs, cell, *out);
+    return sheaf_csv_not_a_number(table->csv, cell,
+                                  sheaf_needs_classes(needs)
+                                      ? "if the labels are names, list them in data.classes"
+                                      : "a label that is text needs a classifier's loss");
+}
+
+/* It comes last, so that a client whose every row is dropped does not exist. */
+static sheaf_status read_owner(filling *self, sheaf_string cell) {
+    size_t number;
+    if (!cell.size)
+        return read_missing(self, cell, NULL);
+    if (self->drops_record)
+        return SHEAF_OK;
+    SHEAF_TRY(read_word(self, &cell, &(sheaf_words){self->sheet->clients, true}, &number));
+    return SHEAF_PUSH(&self->owners, (int32_t)number);
+}
+
+static sheaf_status read_record(filling *self) {
+    const sheaf_tabulator *table = self->table;
+    const sheaf_record *record = &self->record;
+    for (size_t i = 0; i < table->unnamed.count; i++)
+        if (record->cells[table->unnamed.items[i]].size)
+            return sheaf_csv_locate(
+                table->csv, record, table->unnamed.items[i],
+                sheaf_fail(
+                    SHEAF_INVALID,
+                    "the column has no name; give it one, or list the others as \"features\""));
+    SHEAF_TRY(read_features(self, self->x.items + self->x.count));
+    for (size_t i = 0; i < table->labels.count; i++) {
+        size_t column = table->labels.items[i];
+        SHEAF_TRY(sheaf_csv_locate(
+            table->csv, record, column,
+            read_label(self, record->cells[column], &self->y.items[self->y.count + i])));
+    }
+    if (table->client == SHEAF_NO_COLUMN)
+        return SHEAF_OK;
+    return sheaf_csv_locate(table->csv, record, table->client,
+                            read_owner(self, record->cells[table->client]));
+}
+
+static sheaf_status fill(filling *self, size_t most) {
+    const sheaf_tabulator *table = self->table;
+    while (self->rows < most) {
+        SHEAF_TRY(sheaf_csv_next(table->csv, &self->record));
+        if (!self->record.count)
+            break;
+        SHEAF_TRY(SHEAF_RESERVE(&self->x, table->features.count));
+        SHEAF_TRY(SHEAF_RESERVE(&self->y, table->labels.count + 1));
+        self->drops_record = false;
+        SHEAF_TRY(read_record(self));
+        if (table->use == SHEAF_READ_INPUTS) {
+            self->y.items[self->y.count++] = self->drops_record;
+        } else if (self->drops_record) {
+            self->sheet->dropped++;
+            continue;
+        }
+        self->x.count += table->features.count;
+        self->y.count += table->labels.count;
+        self->rows++;
+    }
+    return SHEAF_OK;
+}
+
+static sheaf_status finish(filling *self) {
+    const sheaf_tabulator *table = self->table;
+    sheaf_sheet *sheet = self->sheet;
+    sheet->x_is_scratch = true;
+    sheet->y_is_words = table->labels.count && table->found->classes.known;
+    SHEAF_TRY(sheaf_tensor_adopt(SHEAF_FLOAT32, self->rows, table->features.count, &self->x.items,
+                                 &sheet->x));
+    if (table->labels.count || table->use == SHEAF_READ_INPUTS)
+        SHEAF_TRY(sheaf_tensor_adopt(SHEAF_FLOAT32, self->rows, table->labels.count, &self->y.items,
+                                     &sheet->y));
+    if (!sheet->clients)
+        return SHEAF_OK;
+    return sheaf_tensor_adopt(SHEAF_INT32, self->rows, 0, &self->owners.items, &sheet->owners);
+}
+
+sheaf_status sheaf_tabulator_read(sheaf_tabulator *tabulator, size_t most, sheaf_sheet *out) {
+    filling self = {.table = tabulator, .sheet = out};
+    out->found = sheaf_retain(tabulator->found);
+    if (tabulator->client != SHEAF_NO_COLUMN)
+        SHEAF_TRY(sheaf_lexicon_create(&out->clients));
+    sheaf_status status = fill(&self, most);
+    if (!status)
+        status = finish(&self);
+    sheaf_free(self.x.items);
+    sheaf_free(self.y.items);
+    sheaf_free(self.owners.items);
+    return status;
+}

@@ -1,0 +1,45 @@
+#include "learning/formats/array.h"
+
+#include <string.h>
+
+#include "serialization/npy.h"
+
+static void free_block(void *owner) {
+    sheaf_free(*(void **)owner);
+}
+
+sheaf_status sheaf_tensor_adopt(sheaf_dtype dtype, size_t rows, size_t columns, void *elements,
+                                sheaf_value **out) {
+    void *block, **owner = sheaf_object_create(sizeof *owner, free_block);
+    memcpy(&block, elements, sizeof block);
+    memset(elements, 0, sizeof block);
+    if (!owner) {
+        sheaf_free(block);
+        return sheaf_no_memory();
+    }
+    *owner = block;
+    int64_t sizes[] = {(int64_t)rows, (int64_t)columns};
+    sheaf_status status =
+        sheaf_tensor_view(dtype, columns ? 2 : 1, sizes, block ? block : owner, owner, out);
+    sheaf_release(owner);
+    return status;
+}
+
+sheaf_status sheaf_npy_input_read(sheaf_input *input, sheaf_value **out) {
+    sheaf_bytes *bytes;
+    SHEAF_TRY(sheaf_input_rest(input, SIZE_MAX, &bytes));
+    sheaf_status status = sheaf_npy_read(bytes->data, bytes->size, bytes, out);
+    sheaf_release(bytes);
+    return status;
+}
+
+sheaf_number sheaf_number_at(const sheaf_value *tensor, size_t index) {
+    sheaf_dtype dtype = tensor->tensor.dtype;
+    double real = sheaf_real_at(dtype, tensor->tensor.elements, index);
+    if (sheaf_dtype_in(dtype, SHEAF_FLOATS | SHEAF_HALVES))
+        return sheaf_number_of_real(real);
+    int64_t bits = sheaf_integer_at(dtype, tensor->tensor.elements, index);
+    if (dtype != SHEAF_UINT64)
+        return sheaf_number_of_integer(bits);
+    return (sheaf_number){true, true, false, (uint64_t)bits, real, (float)real};
+}

@@ -1,0 +1,106 @@
+#include "learning/formats/cell.h"
+
+#include <string.h>
+#include <strings.h>
+
+#include "base/index.h"
+#include "serialization/charset.h"
+#include "serialization/utf8.h"
+
+static bool is_blank(char byte) {
+    return byte == ' ' || !byte || (byte >= '\t' && byte <= '\r');
+}
+
+/* No-break, narrow, zero-width and ideographic spaces, and a byte-order mark. */
+static const char *const wide_blanks[] = {"\xc2\xa0", "\xe2\x80\xaf", "\xe2\x80\x8b",
+                                          "\xe3\x80\x80", "\xef\xbb\xbf"};
+
+/* The bytes of the blank at one end of a cell that is not empty; 0 if there is none. */
+static size_t blank_at(sheaf_string cell, bool at_end) {
+    const char *edge = cell.bytes + (at_end ? cell.size - 1 : 0);
+    if ((uint8_t)*edge < 0x80)
+        return is_blank(*edge);
+    for (size_t i = 0; i < SHEAF_COUNT(wide_blanks); i++) {
+        size_t size = strlen(wide_blanks[i]);
+        if (size <= cell.size && !memcmp(at_end ? edge + 1 - size : edge, wide_blanks[i], size))
+            return size;
+    }
+    /* The no-break space of Windows-1252, unless it could end a character of UTF-8. */
+    return *edge == '\xa0' && (!at_end || cell.size == 1 || (uint8_t)edge[-1] < 0x80);
+}
+
+sheaf_string sheaf_cell_trim(sheaf_string cell) {
+    for (size_t size; cell.size && (size = blank_at(cell, false));)
+        cell = (sheaf_string){cell.bytes + size, cell.size - size};
+    for (size_t size; cell.size && (size = blank_at(cell, true));)
+        cell.size -= size;
+    return cell;
+}
+
+bool sheaf_cell_is_missing(sheaf_string cell) {
+    static const char *const words[] = {"",    "na",   "n/a",  "#n/a", "<na>",
+                                        "nan", "null", "none", "?"};
+    for (size_t i = 0; i < SHEAF_COUNT(words); i++)
+        if (cell.size == strlen(words[i]) && !strncasecmp(cell.bytes, words[i], cell.size))
+            return true;
+    return false;
+}
+
+bool sheaf_cell_looks_numeric(sheaf_string cell) {
+    bool has_digit = false;
+    while (cell.size) {
+        uint32_t character = sheaf_utf8_take(&cell), lower = character | 0x20;
+        bool is_symbol = character >= 0x2000 && character < 0x2300; /* dashes, currencies, minus */
+        bool is_letter = (lower >= 'a' && lower <= 'z') || (character >= 0xc0 && !is_symbol);
+        if (is_letter && !(lower == 'e' && has_digit && cell.size))
+            return false;
+        has_digit = has_digit || (character >= '0' && character <= '9');
+    }
+    return has_digit;
+}
+
+sheaf_status sheaf_cell_text(sheaf_string cell, sheaf_text *scratch, sheaf_string *out) {
+    size_t plain = 0;
+    while (plain < cell.size && (uint8_t)(cell.bytes[plain] - 1) < 0x7f)
+        plain++;
+    *out = cell;
+    if (plain == cell.size)
+        return SHEAF_OK;
+    if (memchr(cell.bytes, 0, cell.size))
+        return sheaf_fail(SHEAF_INVALID, "there is a NUL in the text");
+    scratch->bytes.count = 0;
+    if (!sheaf_write_narrow_text(scratch, cell.bytes, cell.size))
+        return sheaf_fail(SHEAF_INVALID, "the text is neither UTF-8 nor Windows-1252; name its "
+                                         "\"encoding\", such as \"windows-1251\" or \"shift_jis\"");
+    *out = (sheaf_string){scratch->bytes.items, scratch->bytes.count};
+    return scratch->exhausted ? sheaf_no_memory() : SHEAF_OK;
+}
+
+/* For the Latin, Greek and Cyrillic alphabets, without a locale. */
+static uint32_t lower_case(uint32_t character) {
+    static const struct {
+        uint32_t first, last, stride, distance;
+    } capitals[] = {{'A', 'Z', 1, 32},    {0xc0, 0xd6, 1, 32},   {0xd8, 0xde, 1, 32},
+                    {0x100, 0x136, 2, 1}, {0x139, 0x147, 2, 1},  {0x14a, 0x176, 2, 1},
+                    {0x179, 0x17d, 2, 1}, {0x391, 0x3ab, 1, 32}, {0x400, 0x40f, 1, 80},
+                    {0x410, 0x42f, 1, 32}};
+    for (size_t i = 0; i < SHEAF_COUNT(capitals) && character >= capitals[i].first; i++)
+        if (character <= capitals[i].last &&
+            !((character - capitals[i].first) % capitals[i].stride))
+            return character + capitals[i].distance;
+    return character;
+}
+
+bool sheaf_same_name(sheaf_string a, sheaf_string b) {
+    while (a.size && b.size)
+        if (lower_case(sheaf_utf8_take(&a)) != lower_case(sheaf_utf8_take(&b)))
+            return false;
+    return !a.size && !b.size;
+}
+
+uint64_t sheaf_name_hash(sheaf_string name) {
+    uint64_t hash = 0;
+    while (name.size)
+        hash = sheaf_hash_word(hash, lower_case(sheaf_utf8_take(&name)));
+    return hash;
+}

@@ -1,0 +1,40 @@
+/* What people type into the cells of a table. */
+#ifndef SHEAF_LEARNING_FORMATS_CELL_H
+#define SHEAF_LEARNING_FORMATS_CELL_H
+
+#include "base/text.h"
+#include "values/decimal.h"
+
+/* How a file writes numbers. Spaces and apostrophes may always group digits in threes. */
+typedef struct sheaf_numerals {
+    char decimal;  /* '.' or ',' */
+    char grouping; /* the other one, or 0 if that would be a guess */
+} sheaf_numerals;
+
+/* Without the spaces around it, of which no-break spaces and NULs are two kinds. */
+sheaf_string sheaf_cell_trim(sheaf_string cell);
+
+/* Each of the rest takes a trimmed cell. These two give the nearest number, whatever the locale;
+ * or false if the cell is none, or too large. */
+bool sheaf_cell_number(sheaf_string cell, sheaf_numerals numerals, sheaf_number *out);
+bool sheaf_cell_float(sheaf_string cell, sheaf_numerals numerals, float *out);
+
+/* Empty, or a word for no number, such as NA. */
+bool sheaf_cell_is_missing(sheaf_string cell);
+
+/* A number, or something like 12%, $5 or a date: it has a digit, and no letter but an exponent's.
+ */
+bool sheaf_cell_looks_numeric(sheaf_string cell);
+
+/* The cell as UTF-8 without NULs. The result is in the cell or in `scratch`, until its next use. */
+SHEAF_MUST_USE sheaf_status sheaf_cell_text(sheaf_string cell, sheaf_text *scratch,
+                                            sheaf_string *out);
+
+/* One spelling for each number, in which a whole one has no point. */
+sheaf_decimal sheaf_number_word(sheaf_number number);
+
+/* Columns' names are UTF-8, and match in either case. Equal names have equal hashes. */
+bool sheaf_same_name(sheaf_string a, sheaf_string b);
+uint64_t sheaf_name_hash(sheaf_string name);
+
+#endif

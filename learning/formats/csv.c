@@ -1,0 +1,234 @@
+#include "learning/formats/csv.h"
+
+#include <string.h>
+
+#include "learning/formats/lexicon.h"
+#include "serialization/utf8.h"
+
+enum {
+    PIECE_BYTES = 1 << 16,
+    SAMPLE_LINES = 32,
+    MOST_SAMPLE_BYTES = 1 << 24
+};
+
+static void destroy_csv(void *object) {
+    sheaf_csv *csv = object;
+    sheaf_release(csv->names);
+    sheaf_release(csv->input);
+    sheaf_release(csv->decoder);
+    sheaf_release(csv->sample.records);
+    sheaf_text_discard(&csv->scratch);
+    sheaf_text_discard(&csv->piece);
+    sheaf_index_clear(&csv->columns);
+}
+
+/* Adds more of the file to `piece`. */
+static sheaf_status read_more(sheaf_csv *csv) {
+    sheaf_text *stored = csv->decoder ? &csv->scratch : &csv->piece;
+    size_t size;
+    csv->scratch.bytes.count = 0;
+    SHEAF_TRY(SHEAF_RESERVE(&csv->piece.bytes, PIECE_BYTES));
+    SHEAF_TRY(SHEAF_RESERVE(&stored->bytes, PIECE_BYTES));
+    SHEAF_TRY(sheaf_input_read(csv->input, stored->bytes.items + stored->bytes.count, PIECE_BYTES,
+                               &size));
+    stored->bytes.count += size;
+    csv->has_ended = size < PIECE_BYTES;
+    if (!csv->decoder)
+        return SHEAF_OK;
+    return sheaf_decoder_feed(csv->decoder, stored->bytes.items, size, csv->has_ended, &csv->piece);
+}
+
+static bool starts_with(sheaf_string text, const char *start) {
+    return text.size >= strlen(start) && !memcmp(text.bytes, start, strlen(start));
+}
+
+static sheaf_status choose_charset(sheaf_csv *csv) {
+    sheaf_string head;
+    SHEAF_TRY(sheaf_input_peek(csv->input, &head));
+    if (starts_with(head, "PK\3\4") || starts_with(head, "\xd0\xcf\x11\xe0"))
+        return sheaf_fail(SHEAF_INVALID, "this is a workbook or an archive; save its table as CSV");
+    const char *charset = csv->dialect.charset;
+    if (!charset)
+        charset = sheaf_wide_charset(head.bytes, head.size);
+    return charset ? sheaf_decoder_create(charset, &csv->decoder) : SHEAF_OK;
+}
+
+static sheaf_status take_sample(sheaf_csv *csv, const sheaf_hints *hints) {
+    size_t lines = 0, seen = 0, wanted = 2 * (SAMPLE_LINES + csv->dialect.first_row);
+    while (!csv->has_ended && lines < wanted && seen < MOST_SAMPLE_BYTES) {
+        SHEAF_TRY(read_more(csv));
+        for (const char *bytes = csv->piece.bytes.items; seen < csv->piece.bytes.count; seen++)
+            lines += bytes[seen] == '\n' || bytes[seen] == '\r';
+    }
+    sheaf_string text = {csv->piece.bytes.items, seen};
+    if (starts_with(text, "\ufeff"))
+        text = (sheaf_string){text.bytes + strlen("\ufeff"), text.size - strlen("\ufeff")};
+    SHEAF_TRY(sheaf_sniff(text, csv->has_ended, &csv->dialect, hints, &csv->sample));
+    if (csv->sample.header < sheaf_records_count(csv->sample.records))
+        return SHEAF_OK;
+    SHEAF_TRY(sheaf_records_error(csv->sample.records));
+    if (!csv->has_ended)
+        return sheaf_fail(SHEAF_INVALID, "there is no header within the limit of 16 MiB");
+    return sheaf_fail(SHEAF_INVALID,
+                      csv->dialect.first_row > 1 ? "\"skip\" leaves no rows" : "the file is empty");
+}
+
+static sheaf_record header_of(const sheaf_csv *csv) {
+    return sheaf_records_at(csv->sample.records, csv->sample.header);
+}
+
+static sheaf_status name_column(sheaf_csv *csv, size_t column) {
+    sheaf_record header = header_of(csv);
+    sheaf_decimal position = sheaf_decimal_of_whole(false, column + 1);
+    sheaf_string name = {position.text, position.length};
+    if (!csv->dialect.has_no_header)
+        SHEAF_TRY(sheaf_annotate(sheaf_cell_text(header.cells[column], &csv->scratch, &name),
+                                 "row %zu, column %zu", header.number, column + 1));
+    csv->names->items[column] = sheaf_text_copy(name.bytes, name.size);
+    if (!csv->names->items[column])
+        return sheaf_no_memory();
+    return name.size
+               ? sheaf_index_add(&csv->columns, sheaf_name_hash(name), &csv->names->items[column])
+               : SHEAF_OK;
+}
+
+/* Separators at the end of the header make no columns. */
+static sheaf_status read_header(sheaf_csv *csv) {
+    sheaf_record header = header_of(csv);
+    size_t count = header.count;
+    while (!header.cells[count - 1].size)
+        count--;
+    sheaf_release(csv->names);
+    sheaf_index_clear(&csv->columns);
+    csv->names = sheaf_list_create(count);
+    if (!csv->names)
+        return sheaf_no_memory();
+    for (size_t i = 0; i < count; i++)
+        SHEAF_TRY(name_column(csv, i));
+    csv->next = csv->sample.header + !csv->dialect.has_no_header;
+    return SHEAF_OK;
+}
+
+static sheaf_status start(sheaf_csv *csv, const sheaf_hints *hints) {
+    SHEAF_TRY(choose_charset(csv));
+    SHEAF_TRY(take_sample(csv, hints));
+    return read_header(csv);
+}
+
+sheaf_status sheaf_csv_open(sheaf_input *input, const sheaf_dialect *dialect,
+                            const sheaf_hints *hints, sheaf_csv **out) {
+    sheaf_csv *csv = sheaf_object_create(sizeof *csv, destroy_csv);
+    if (!csv)
+        return sheaf_no_memory();
+    csv->dialect = *dialect;
+    csv->input = sheaf_retain(input);
+    sheaf_status status = start(csv, hints);
+    if (status)
+        sheaf_release(csv);
+    else
+        *out = csv;
+    return status;
+}
+
+sheaf_status sheaf_csv_allow_no_header(sheaf_csv *csv, const sheaf_hints *hints) {
+    sheaf_record first = header_of(csv);
+    if (hints->count && sheaf_hints_found(hints, first) == hints->count)
+        return SHEAF_OK;
+    for (size_t i = 0; i < csv->names->count; i++)
+        if (csv->sample.header || !sheaf_cell_looks_numeric(first.cells[i]))
+            return SHEAF_OK;
+    csv->dialect.has_no_header = true;
+    return read_header(csv);
+}
+
+typedef struct search {
+    sheaf_string name;
+    bool exactly;
+    const void *except;
+} search;
+
+static bool has_name(const void *item, const void *key) {
+    const search *search = key;
+    sheaf_string name = sheaf_string_of(*(char *const *)item);
+    if (item == search->except || !sheaf_same_name(name, search->name))
+        return false;
+    return !search->exactly ||
+           (name.size == search->name.size && !memcmp(name.bytes, search->name.bytes, name.size));
+}
+
+sheaf_status sheaf_csv_find(const sheaf_csv *csv, const char *name, size_t *out) {
+    search search = {sheaf_cell_trim(sheaf_string_of(name)), .exactly = true};
+    uint64_t hash = sheaf_name_hash(search.name);
+    void *const *found = sheaf_index_find(&csv->columns, hash, has_name, &search);
+    search.exactly = found;
+    if (!found)
+        found = sheaf_index_find(&csv->columns, hash, has_name, &search);
+    *out = found ? (size_t)(found - csv->names->items) : SHEAF_NO_COLUMN;
+    search.except = found;
+    if (!found || !sheaf_index_find(&csv->columns, hash, has_name, &search))
+        return SHEAF_OK;
+    return sheaf_fail(SHEAF_INVALID, "row %zu: two columns are called \"%s\"; rename one",
+                      header_of(csv).number, sheaf_excerpt_of(name, strlen(name)).text);
+}
+
+sheaf_status sheaf_csv_require(const sheaf_csv *csv, const char *name, size_t *out) {
+    SHEAF_TRY(sheaf_csv_find(csv, name, out));
+    if (*out != SHEAF_NO_COLUMN)
+        return SHEAF_OK;
+    sheaf_lexicon *names;
+    size_t number;
+    SHEAF_TRY(sheaf_lexicon_create(&names));
+    sheaf_status status = SHEAF_OK;
+    for (size_t i = 0; i < csv->names->count && !status; i++)
+        status = sheaf_lexicon_add(names, sheaf_string_of(csv->names->items[i]), &number);
+    if (!status)
+        status = sheaf_fail(SHEAF_INVALID,
+                            "there is no column \"%s\": row %zu has %s. If that is not the header, "
+                            "set \"skip\", \"delimiter\" or \"header\"",
+                            sheaf_excerpt_of(name, strlen(name)).text, header_of(csv).number,
+                            sheaf_lexicon_list(names).text);
+    sheaf_release(names);
+    return status;
+}
+
+sheaf_status sheaf_csv_locate(const sheaf_csv *csv, const sheaf_record *record, size_t column,
+                              sheaf_status status) {
+    if (!status)
+        return SHEAF_OK;
+    const char *name = sheaf_list_item(csv->names, column);
+    if (!name || !*name || csv->dialect.has_no_header)
+        return sheaf_annotate(status, "row %zu, column %zu", record->number, column + 1);
+    return sheaf_annotate(status, "row %zu, column \"%s\"", record->number,
+                          sheaf_excerpt_of(name, strlen(name)).text);
+}
+
+/* A row of another width than the header's may have its cells in the wrong columns. */
+static sheaf_status check_width(const sheaf_csv *csv, const sheaf_record *record) {
+    size_t count = record->count, wanted = csv->names->count;
+    while (count > wanted && !record->cells[count - 1].size)
+        count--;
+    if (count == wanted)
+        return SHEAF_OK;
+    return sheaf_fail(SHEAF_INVALID, "row %zu has %zu cell%s, but the %s has %zu%s", record->number,
+                      count, count == 1 ? "" : "s", csv->dialect.has_no_header ? "first" : "header",
+                      wanted,
+                      count > wanted ? "; a cell that holds the delimiter needs quotes"
+                                     : "; is the file cut off, or is this a note below the table?");
+}
+
+sheaf_status sheaf_csv_next(sheaf_csv *csv, sheaf_record *out) {
+    sheaf_records *records = csv->sample.records;
+    *out = (sheaf_record){0};
+    while (csv->next == sheaf_records_count(records)) {
+        SHEAF_TRY(sheaf_records_error(records));
+        if (csv->has_ended)
+            return SHEAF_OK;
+        csv->piece.bytes.count = 0;
+        SHEAF_TRY(read_more(csv));
+        sheaf_records_feed(records, (sheaf_string){csv->piece.bytes.items, csv->piece.bytes.count},
+                           csv->has_ended);
+        csv->next = 0;
+    }
+    *out = sheaf_records_at(records, csv->next++);
+    return check_width(csv, out);
+}

@@ -1,0 +1,42 @@
+/* How a table was saved: what the user says of it, and what its first rows show. */
+#ifndef SHEAF_LEARNING_FORMATS_DIALECT_H
+#define SHEAF_LEARNING_FORMATS_DIALECT_H
+
+#include "learning/formats/records.h"
+#include "serialization/json_document.h"
+
+/* What is zero is found out from the file. */
+typedef struct sheaf_dialect {
+    char delimiter, decimal;
+    const char *charset;
+    size_t first_row; /* the header's, or without one the data's */
+    bool has_no_header;
+} sheaf_dialect;
+
+#define SHEAF_DIALECT_KEYS "delimiter", "decimal", "encoding", "skip", "header"
+
+/* Reads those keys of an object, which `out` borrows from. */
+SHEAF_MUST_USE sheaf_status sheaf_dialect_read(sheaf_json place, sheaf_dialect *out);
+
+/* A few names that the header is expected to have. They tell it from a title. */
+typedef struct sheaf_hints {
+    size_t count;
+    const char *names[4];
+} sheaf_hints;
+
+void sheaf_hints_add(sheaf_hints *hints, const char *name); /* which may be NULL */
+size_t sheaf_hints_found(const sheaf_hints *hints, sheaf_record record);
+
+/* The start of a table, under the delimiter that suits it best. */
+typedef struct sheaf_sniffed {
+    sheaf_records *records;
+    char delimiter;
+    size_t header; /* the index of the table's first record, or past the end if it has none */
+} sheaf_sniffed;
+
+/* The caller releases the records, even if this fails. */
+SHEAF_MUST_USE sheaf_status sheaf_sniff(sheaf_string text, bool is_all,
+                                        const sheaf_dialect *dialect, const sheaf_hints *hints,
+                                        sheaf_sniffed *out);
+
+#endif

@@ -1,0 +1,28 @@
+/* The JSON of the LEAF benchmark: {"users": [...], "user_data": {USER: {"x": [...], "y": [...]}}}.
+ */
+#ifndef SHEAF_LEARNING_FORMATS_LEAF_H
+#define SHEAF_LEARNING_FORMATS_LEAF_H
+
+#include "learning/formats/shelf.h"
+#include "serialization/scanner.h"
+#include "sheaf/value.h"
+
+/* Finds where each user's examples are in a file, or in the files of a folder. The users of a file
+ * come in the order of its "users", if it has that. */
+SHEAF_MUST_USE sheaf_status sheaf_leaf_list(sheaf_location location, sheaf_shelf **out);
+
+/* One user's examples. `x` is float32[?,?], where a string gives the code points of its characters;
+ * `y` is the same, or str[?]. The caller releases both, even if this fails. */
+SHEAF_MUST_USE sheaf_status sheaf_leaf_read(const char *root, const sheaf_slot *user,
+                                            sheaf_value **x, sheaf_value **y);
+
+/* What those two share. This steps through an object, as sheaf_scanner_next_item does, but takes
+ * the opening brace too, and each key with its colon. */
+SHEAF_MUST_USE sheaf_status sheaf_leaf_next_key(sheaf_scanner *scanner, size_t index,
+                                                sheaf_text *key, bool *more);
+bool sheaf_leaf_key_is(const sheaf_text *key, const char *name);
+
+/* Checks only that brackets are closed. */
+SHEAF_MUST_USE sheaf_status sheaf_leaf_skip_value(sheaf_scanner *scanner);
+
+#endif
