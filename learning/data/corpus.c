@@ -45,8 +45,11 @@ static sheaf_status load_saved(const sheaf_corpus_options *options, sheaf_encodi
 sheaf_status sheaf_corpus_guide(const sheaf_data_spec *spec, const sheaf_corpus_options *options,
                                 sheaf_encoding **out) {
     sheaf_encoding *saved = NULL;
-    if (options->model_path)
-        SHEAF_TRY(load_saved(options, &saved));
+    sheaf_status status = options->model_path ? load_saved(options, &saved) : SHEAF_OK;
+    if (status && !options->only_test && !options->model_metadata)
+        status = sheaf_json_annotate(sheaf_json_root(NULL, spec->file),
+                                     sheaf_annotate(status, "model.weights"));
+    SHEAF_TRY(status);
     if (saved && json_object_get(spec->place.value, "missing"))
         saved->policy.missing = spec->encoding->policy.missing;
     if (saved && json_object_get(spec->place.value, "unknown"))
