@@ -264,6 +264,8 @@ class Stages(ProgramTest):
         unbroken = self.run_of()
         self.assertEqual(len(unbroken[1]), 200)
         self.assertGreater(unbroken[1][-1]["test"]["accuracy"], 0.5)
+        for name in "aggregator.krum.score", "client.update_norm":
+            self.assertIn(name, (self.folder / "out/report.html").read_text())
         self.train("--set", "rounds=77")
         resume = ["train", "job.json", "--out", "out", "--resume"]
         krum = self.folder / "krum.sheaf"
