@@ -207,6 +207,15 @@ class ChangeTest(ResumeTest):
         self.write_data()
         self.assert_resume_refused("data.train", "changed")
 
+    def test_a_row_that_changes_hands_is_a_change(self):
+        del self.job["data"]["partition"]
+        owners = np.arange(60) % 4
+        self.write_data(client=owners)
+        self.resume(1)
+        owners[-1] = 0
+        self.write_data(client=owners)
+        self.assert_resume_refused("data.train", "changed")
+
     def test_an_edited_program_is_a_change(self):
         program = "(weights: <w=float32[4,3]>, x: float32[?,4] -> matmul(x, weights.w)%s)"
         (self.folder / "model.sheaf").write_text(program % "")

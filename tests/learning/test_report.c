@@ -88,7 +88,7 @@ static const char *const odd_lines[] = {
 
 static void every_metric_is_shown_whatever_its_shape(void **state) {
     sheaf_history history = {.rounds = SHEAF_COUNT(odd_lines)};
-    for (size_t i = 0; i < history.rounds; i++)
+    for (size_t i = 0; i < SHEAF_COUNT(odd_lines); i++)
         assert_ok(add(&history, odd_lines[i]));
     const sheaf_series *spread = sheaf_history_find(&history, "per_client.train.loss");
     assert_int_equal(spread->samples.count, 2);
