@@ -18,8 +18,8 @@ static const struct {
     sheaf_unit unit;
     bool from_zero;
 } known[] = {
-    {"loss", "Loss", "The final model’s loss, by client", SHEAF_UNIT_NONE, false},
-    {"accuracy", "Accuracy", "The final model’s accuracy, by client", SHEAF_UNIT_FRACTION, false},
+    {"loss", "Loss", "Final loss by client", SHEAF_UNIT_NONE, false},
+    {"accuracy", "Accuracy", "Final accuracy by client", SHEAF_UNIT_FRACTION, false},
     {"epsilon", "Privacy spent (epsilon)", NULL, SHEAF_UNIT_NONE, true},
     {"seconds", "Time per round", NULL, SHEAF_UNIT_SECONDS, true},
 };

@@ -48,8 +48,8 @@ class ReportTest(JobTest):
     def test_the_spread_is_there_unasked(self):
         self.job["data"]["partition"]["clients"] = 3
         page = self.page()
-        self.assertIn("accuracy, by client", page)
-        self.assertIn("loss, by client", page)
+        self.assertIn("Final accuracy by client", page)
+        self.assertIn("Final loss by client", page)
 
     def test_a_hundred_thousand_clients(self):
         self.x, self.y = self.normal(100000, 4), np.arange(100000) % 3
