@@ -31,7 +31,7 @@ sources = $(wildcard $(addsuffix /*.c,$(1)) $(addsuffix /*/*.c,$(1)))
 REMOTE := $(call objects,$(filter-out transports/mpi/%,$(call sources,$(REMOTE_FOLDERS))))
 CORE := $(filter-out $(REMOTE),$(call objects,$(call sources,$(CORE_FOLDERS))))
 LEARNING := $(call objects,$(call sources,learning))
-CLI := $(call objects,$(call sources,cli))
+CLI := $(call objects,$(filter-out cli/mpi/%,$(call sources,cli)))
 SUPPORT := $(call objects,$(call sources,tests/support))
 TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/*/test_*.c))
 

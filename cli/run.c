@@ -53,12 +53,35 @@ static sheaf_status create_context(const sheaf_arguments *arguments, sheaf_conte
     return sheaf_context_create(&options, out);
 }
 
+/* Says on stderr whom the result is without. Consecutive clients share a line. */
+static void name_the_lost(const sheaf_context *context) {
+    const char *child;
+    sheaf_status error, next_error;
+    for (size_t i = 0; sheaf_context_lost(context, i, &child, &error); i++) {
+        sheaf_status notice = sheaf_annotate(sheaf_retain(error), "lost child %s", child);
+        sheaf_print_message("sheaf: ", sheaf_status_message(notice));
+        sheaf_release(notice);
+    }
+    for (size_t i = 0, first, next; sheaf_context_failure(context, i, &first, &error);) {
+        size_t last = first;
+        while (sheaf_context_failure(context, ++i, &next, &next_error) && next == last + 1)
+            last = next;
+        if (first == last)
+            fprintf(stderr, "sheaf: the result is without client %zu\n", first);
+        else
+            fprintf(stderr, "sheaf: the result is without clients %zu to %zu\n", first, last);
+    }
+}
+
 static sheaf_status evaluate(sheaf_executor *stack, call *call) {
     sheaf_future *future = sheaf_executor_run(stack, call->context, call->program, call->argument);
-    sheaf_value *result = NULL;
-    sheaf_status status = sheaf_future_wait(future, &result);
+    sheaf_value *result = NULL, *left = NULL;
+    SHEAF_TRY(sheaf_future_wait(future, &result));
+    name_the_lost(call->context);
+    sheaf_status status = sheaf_context_survivors(call->context, result, &left);
     if (!status)
-        status = sheaf_value_to_json(result, call->result_type, &call->json);
+        status = sheaf_value_to_json(left, call->result_type, &call->json);
+    sheaf_release(left);
     sheaf_release(result);
     return status;
 }

@@ -81,7 +81,8 @@ static sheaf_status run_scatter_add(const sheaf_op_call *call) {
     size_t width = split.inner * element_size(x), count = element_count(indices);
     const char *update = call->operands[2].elements;
     char *out = call->result->elements;
-    copy_bytes(out, x->elements, split.outer * split.size * width);
+    if (out != x->elements) /* the compiler can have it work in place */
+        copy_bytes(out, x->elements, split.outer * split.size * width);
     for (size_t outer = 0; outer < split.outer; outer++, out += split.size * width) {
         for (size_t i = 0; i < count; i++, update += width) {
             char *target = out + (size_t)integer_at(indices, i) * width;
