@@ -14,4 +14,33 @@ SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_computation_from_tff(const void *byt
  * by its content. */
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_tff_load(const char *path, sheaf_computation **out);
 
+/* Which function of a TensorFlow graph is wanted. Names are TensorFlow's, such as "logits:0". */
+typedef struct sheaf_graph_options {
+    size_t size; /* sizeof(sheaf_graph_options) */
+
+    /* The tensors to feed, and the struct of their types. Without that, they must be placeholders
+     * of known rank. */
+    size_t input_count;
+    const char *const *inputs;
+    const sheaf_type *parameter;
+
+    size_t output_count;
+    const char *const *outputs;
+
+    /* A node that each call also runs, such as a training step; or NULL. */
+    const char *update;
+
+    /* The node that gives the variables and tables their first values. NULL runs the assignment
+     * that TensorFlow made with each variable, and every node that fills a table. */
+    const char *initializer;
+} sheaf_graph_options;
+
+/* A function from a serialized `GraphDef`, whose variables persist between calls under their shared
+ * names. It takes the struct of its inputs, or nothing if it has none, and gives that of its
+ * outputs. */
+SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_wrap_graph(sheaf_executor *stack, const void *bytes,
+                                                       size_t size,
+                                                       const sheaf_graph_options *options,
+                                                       sheaf_wrapped **out);
+
 #endif

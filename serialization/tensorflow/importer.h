@@ -1,0 +1,111 @@
+/* The importer walks a graph once, as TensorFlow would run it, but on nodes of the builder in place
+ * of tensors. Calls are inlined, and a variable is the node that was last assigned to it.
+ *
+ * Errors are held back by the builder, so whatever takes a node here also accepts NULL. */
+#ifndef SHEAF_SERIALIZATION_TENSORFLOW_IMPORTER_H
+#define SHEAF_SERIALIZATION_TENSORFLOW_IMPORTER_H
+
+#include "compiler/machine.h"
+#include "computations/scope.h"
+#include "serialization/tensorflow/graph.h"
+#include "serialization/tensorflow/ops/table.h"
+
+/* The letters are those of a row's inputs. */
+typedef enum tf_resource_kind {
+    TF_VARIABLE = 'v',
+    TF_TABLE = 'h',    /* <keys, values> */
+    TF_ITERATOR = 'c', /* the elements that are left */
+    TF_CHECKS = '!',   /* a bool that fails if an assertion has; there is one */
+} tf_resource_kind;
+
+typedef struct tf_resource {
+    tf_resource_kind kind;
+    const char *name;  /* NULL if it is not shared */
+    bool is_reference; /* a variable of TensorFlow 1, which its users read for themselves */
+    const sheaf_type *declared; /* of a variable, if its rank is known */
+    sheaf_node *value;          /* NULL until it is initialized */
+} tf_resource;
+
+/* What flows along an edge. One that is all NULL has no type yet, as an empty optional has not. */
+typedef struct tf_value {
+    /* A tensor; a dataset, as a sequence of tuples; or an optional, as <bool, a tuple>. */
+    sheaf_node *node;
+    tf_resource *resource;
+
+    /* Of a dataset: what has yet to be done to its elements. See pipeline.h. */
+    size_t stage_count;
+    const struct tf_stage *stages;
+
+    /* Of the axes from BroadcastGradientArgs: the shape that a sum over them leaves. */
+    sheaf_node *shrinks_to;
+
+    /* Its true rank shows only while it runs, so it has extra axes of size 1, or is the shape of
+     * such a tensor. A reshape to a proper shape ends that, and few other ops may see it. */
+    bool is_loose;
+} tf_value;
+
+typedef struct tf_values {
+    size_t count;
+    tf_value *items; /* the builder's */
+} tf_values;
+
+typedef struct tf_importer {
+    sheaf_builder *builder;
+    const tf_graph *graph;
+    SHEAF_VECTOR(tf_resource *) resources; /* those that the open function can see */
+    tf_resource checks;
+    size_t depth;
+    sheaf_engine *engine; /* for folding, once that is needed */
+} tf_importer;
+
+/* One node on its way through its row. */
+struct tf_call {
+    tf_importer *importer;
+    sheaf_builder *builder;
+    const tf_op *op;
+    const Sheaf__NodeDef *def;
+    size_t count;
+    tf_value *values; /* the inputs, checked against the row's letters */
+    sheaf_node **in;  /* their nodes */
+    tf_values outputs;
+};
+
+/* An importer stays where it is until it is cleared. */
+void sheaf_tf_importer_begin(tf_importer *importer, sheaf_builder *builder, const tf_graph *graph);
+void sheaf_tf_importer_clear(tf_importer *importer);
+
+/* Runs `nodes` of `body` on `arguments`, and gives the values at `count` of its edges. Whatever
+ * gives values gives none after an error. */
+tf_values sheaf_tf_run(tf_importer *importer, const tf_body *body, tf_schedule nodes,
+                       tf_values arguments, size_t count, const tf_edge *results);
+
+/* Calls a function of the library, or fails if it is NULL. */
+tf_values sheaf_tf_call(tf_importer *importer, const tf_body *function, tf_values arguments);
+
+/* `value` as one node that can leave the graph or the open function. */
+sheaf_node *sheaf_tf_node_of(tf_importer *importer, tf_value value);
+
+/* `node`, with tensors that fail if one of the assertions so far does. */
+sheaf_node *sheaf_tf_checked(tf_importer *importer, sheaf_node *node);
+
+/* The present value of a resource, which must be initialized. */
+sheaf_node *sheaf_tf_read(tf_importer *importer, const tf_resource *resource);
+
+/* Lists of values. */
+tf_values sheaf_tf_values(sheaf_builder *builder, size_t count); /* all NULL */
+tf_values sheaf_tf_joined(sheaf_builder *builder, tf_values first, tf_values second);
+tf_values sheaf_tf_fields(sheaf_builder *builder, sheaf_node *tuple);
+sheaf_node *sheaf_tf_tuple(tf_importer *importer, tf_values values);
+
+/* Those from `first` on, but at most `count`. */
+static inline tf_values some_of(tf_values values, size_t first, size_t count) {
+    if (first >= values.count)
+        return (tf_values){0};
+    return (tf_values){count < values.count - first ? count : values.count - first,
+                       values.items + first};
+}
+
+/* Fails the builder with what is not supported, and yields NULL. */
+#define TF_UNSUPPORTED(builder, ...) sheaf_builder_fail(builder, sheaf_unsupported(__VA_ARGS__))
+
+#endif

@@ -1,0 +1,168 @@
+/* Elementwise arithmetic, comparisons and products. */
+#include "serialization/tensorflow/ops/ops.h"
+
+static sheaf_node *lower_sum(tf_call *call) {
+    sheaf_node *total = call->in[0];
+    for (size_t i = 1; i < call->count; i++)
+        total = APPLY(call, "add", total, call->in[i]);
+    return total;
+}
+
+static sheaf_node *lower_cast(tf_call *call) {
+    return cast(call, call->in[0], sheaf_tf_dtype(call, "DstT", dtype_of(call->in[0])));
+}
+
+/* Sheaf divides an integer by zero, which TensorFlow refuses to. */
+static sheaf_node *divisor(tf_call *call) {
+    sheaf_node *y = call->in[1];
+    if (!is_in(y, SHEAF_INTEGERS))
+        return y;
+    return sheaf_tf_require(call, y, APPLY(call, "not_equal", y, number(call, 0)),
+                            "an integer is divided by zero");
+}
+
+static sheaf_node *lower_floored(tf_call *call) {
+    return APPLY(call, call->op->text, call->in[0], divisor(call));
+}
+
+static sheaf_node *lower_truncated_remainder(tf_call *call) {
+    return FORMULA(
+        call,
+        "x, y: let r = remainder(x, y) in "
+        "where(logical_and(not_equal(r, 0), not_equal(less(x, 0), less(y, 0))), r - y, r)",
+        call->in[0], divisor(call));
+}
+
+static sheaf_node *lower_divide(tf_call *call) {
+    sheaf_node *x = call->in[0];
+    if (!is_in(x, SHEAF_INTEGERS))
+        return APPLY(call, "divide", x, call->in[1]);
+    return APPLY(call, "floor_divide", APPLY(call, "subtract", x, lower_truncated_remainder(call)),
+                 call->in[1]);
+}
+
+static sheaf_node *lower_power(tf_call *call) {
+    sheaf_node *y = call->in[1];
+    if (is_in(y, SHEAF_SIGNED))
+        y = sheaf_tf_require(call, y, APPLY(call, "greater_equal", y, number(call, 0)),
+                             "an integer is raised to a negative power");
+    return APPLY(call, "power", call->in[0], y);
+}
+
+static bool may_broadcast(const sheaf_node *a, const sheaf_node *b) {
+    for (size_t back = 1; back <= rank_of(a) && back <= rank_of(b); back++) {
+        int64_t x = size_of(a, rank_of(a) - back), y = size_of(b, rank_of(b) - back);
+        if (x != y && x != 1 && y != 1 && x != SHEAF_ANY_SIZE && y != SHEAF_ANY_SIZE)
+            return false;
+    }
+    return true;
+}
+
+/* The variant is the answer for shapes that differ. */
+static sheaf_node *lower_equality(tf_call *call) {
+    if (sheaf_tf_flag(call, "incompatible_shape_error", true) ||
+        may_broadcast(call->in[0], call->in[1]))
+        return sheaf_tf_lower_builtin(call);
+    return sheaf_build_scalar(call->builder, SHEAF_BOOL, call->op->variant);
+}
+
+/* A vector of conditions chooses whole rows. */
+static sheaf_node *lower_select(tf_call *call) {
+    sheaf_node *condition = call->in[0];
+    if (rank_of(condition) == 1 && rank_of(call->in[1]) > 1)
+        condition = sheaf_tf_extend_rank(call, condition, rank_of(call->in[1]) - 1);
+    return APPLY(call, "where", condition, call->in[1], call->in[2]);
+}
+
+static sheaf_node *multiply_matrices(tf_call *call, bool transpose_a, bool transpose_b,
+                                     size_t most_axes) {
+    sheaf_node *a = call->in[0], *b = call->in[1];
+    if (!sheaf_tf_expect_rank(call, a, 2, most_axes) ||
+        !sheaf_tf_expect_rank(call, b, 2, most_axes))
+        return NULL;
+    if (!transpose_a)
+        return APPLY(call, transpose_b ? "matmul_transpose_b" : "matmul", a, b);
+    if (transpose_b)
+        b = sheaf_tf_move_axes(call, b, rank_of(b) - 1, 1, rank_of(b) - 2);
+    return APPLY(call, "matmul_transpose_a", a, b);
+}
+
+static sheaf_node *lower_product(tf_call *call) {
+    return multiply_matrices(call, sheaf_tf_flag(call, "transpose_a", false),
+                             sheaf_tf_flag(call, "transpose_b", false), 2);
+}
+
+static sheaf_node *lower_products(tf_call *call) {
+    return multiply_matrices(call, sheaf_tf_flag(call, "adj_x", false),
+                             sheaf_tf_flag(call, "adj_y", false), SHEAF_MAX_RANK);
+}
+
+const tf_op sheaf_tf_math_ops[] = {
+    BUILTIN("Abs", "n", "abs"),
+    BUILTIN("Add", "nn", "add"),
+    {"AddN", "nn*", .lower = lower_sum},
+    BUILTIN("AddV2", "nn", "add"),
+    {"BatchMatMul", "nn", lower_products, .attributes = "adj_x adj_y"},
+    {"BatchMatMulV2", "nn", lower_products, .attributes = "adj_x adj_y"},
+    {"Cast", "t", lower_cast, .attributes = "Truncate=false"},
+    BUILTIN("Ceil", "n", "ceil"),
+    BUILTIN("ClipByValue", "nnn", "clip"),
+    BUILTIN("Cos", "n", "cos"),
+    {"Div", "nn", .lower = lower_divide},
+    BUILTIN("DivNoNan", "nn", "divide_or_zero"),
+    {"Equal", "tt", lower_equality, "equal", "incompatible_shape_error", .variant = false},
+    BUILTIN("Exp", "n", "exp"),
+    WRITTEN("Expm1", "n", "x: tanh(x / 2) * (exp(x) + 1)"),
+    BUILTIN("Floor", "n", "floor"),
+    {"FloorDiv", "nn", lower_floored, .text = "floor_divide"},
+    {"FloorMod", "nn", lower_floored, .text = "remainder"},
+    BUILTIN("Greater", "nn", "greater"),
+    BUILTIN("GreaterEqual", "nn", "greater_equal"),
+    BUILTIN("IsFinite", "n", "isfinite"),
+    WRITTEN("IsInf", "n", "x: logical_not(logical_or(isfinite(x), isnan(x)))"),
+    BUILTIN("IsNan", "n", "isnan"),
+    WRITTEN("L2Loss", "n", "x: sum(square(x)) / 2"),
+    BUILTIN("Less", "nn", "less"),
+    BUILTIN("LessEqual", "nn", "less_equal"),
+    BUILTIN("Log", "n", "log"),
+    BUILTIN("Log1p", "n", "log1p"),
+    BUILTIN("LogicalAnd", "tt", "logical_and"),
+    BUILTIN("LogicalNot", "t", "logical_not"),
+    BUILTIN("LogicalOr", "tt", "logical_or"),
+    {"MatMul", "nn", lower_product, .attributes = "transpose_a transpose_b"},
+    BUILTIN("Maximum", "nn", "maximum"),
+    BUILTIN("Minimum", "nn", "minimum"),
+    {"Mod", "nn", .lower = lower_truncated_remainder},
+    BUILTIN("Mul", "nn", "multiply"),
+    WRITTEN("MulNoNan", "nn", "x, y: where(equal(y, 0), 0, x * y)"),
+    BUILTIN("Neg", "n", "negative"),
+    {"NotEqual", "tt", lower_equality, "not_equal", "incompatible_shape_error", .variant = true},
+    BUILTIN("OnesLike", "t", "ones_like"),
+    {"Pow", "nn", .lower = lower_power},
+    {"RealDiv", "nn", .lower = lower_divide},
+    WRITTEN("Reciprocal", "n", "x: 1 / x"),
+    WRITTEN("ReciprocalGrad", "nn", "y, dy: -dy * square(y)"),
+    BUILTIN("Rint", "n", "round"),
+    BUILTIN("Round", "n", "round"),
+    WRITTEN("Rsqrt", "n", "x: 1 / sqrt(x)"),
+    WRITTEN("RsqrtGrad", "nn", "y, dy: -0.5 * dy * y * square(y)"),
+    {"Select", "ttt", .lower = lower_select},
+    BUILTIN("SelectV2", "ttt", "where"),
+    BUILTIN("Sigmoid", "n", "sigmoid"),
+    WRITTEN("SigmoidGrad", "nn", "y, dy: dy * y * (1 - y)"),
+    BUILTIN("Sign", "n", "sign"),
+    BUILTIN("Sin", "n", "sin"),
+    BUILTIN("Sqrt", "n", "sqrt"),
+    WRITTEN("SqrtGrad", "nn", "y, dy: 0.5 * dy / y"),
+    BUILTIN("Square", "n", "square"),
+    WRITTEN("SquaredDifference", "nn", "x, y: square(x - y)"),
+    BUILTIN("Sub", "nn", "subtract"),
+    WRITTEN("Tan", "n", "x: sin(x) / cos(x)"),
+    BUILTIN("Tanh", "n", "tanh"),
+    WRITTEN("TanhGrad", "nn", "y, dy: dy * (1 - square(y))"),
+    {"TruncateMod", "nn", .lower = lower_truncated_remainder},
+    WRITTEN("Xdivy", "nn", "x, y: where(equal(x, 0), 0, x / y)"),
+    WRITTEN("Xlogy", "nn", "x, y: where(equal(x, 0), 0, x * log(y))"),
+    BUILTIN("ZerosLike", "t", "zeros_like"),
+    {0},
+};
