@@ -3,7 +3,7 @@
  * Once a child is lost, whatever its clients went into is wrong. So the call goes back to its first
  * contact with the clients. If that was a pass, the survivors' answers to it still stand. */
 #include "executors/federated/members.h"
-#include "executors/federated/muster.h"
+#include "executors/federated/opening.h"
 #include "executors/items.h"
 
 typedef struct run {
@@ -285,80 +285,10 @@ static sheaf_future *begin_run(void *state, void *sources) {
     return begin_stage(self);
 }
 
-static sheaf_future *copy_to_clients(void *state, void *all_equal) {
-    const sheaf_context *context = state;
-    sheaf_value *copies;
-    SHEAF_TRY_ASYNC(sheaf_cohort_expect_known(context->cohort));
-    SHEAF_TRY_ASYNC(sheaf_place_copies(sheaf_member_type(all_equal), SHEAF_AT_CLIENTS,
-                                       sheaf_value_item(all_equal, 0), context->cohort.count,
-                                       &copies));
-    return sheaf_future_of(SHEAF_OK, copies);
-}
-
-/* A new reference to the value, or to the future value, that `leaf` is as source `index`. */
-static void *admit(const run *self, size_t index, const sheaf_value *leaf) {
-    const sheaf_shards *shards = sheaf_shards_of(leaf);
-    if (shards && !sheaf_layouts_equal(shards->layout, self->muster->layout))
-        return sheaf_compute(self->executor, self->context, leaf); /* state moves to its data */
-    if (leaf->kind != SHEAF_FEDERATED || leaf->federated.placement == SHEAF_AT_CLIENTS)
-        return sheaf_retain(leaf);
-    if (!self->schedule->slots[index].at_clients)
-        return sheaf_retain(sheaf_value_item(leaf, 0));
-    return sheaf_future_then(sheaf_compute(self->executor, self->context, leaf), NULL,
-                             copy_to_clients, self->context);
-}
-
-/* NULL unless instruction `index` is a source with a value of its own. */
-static const sheaf_value *source_at(const sheaf_schedule *schedule, size_t index,
-                                    const sheaf_value *leaves) {
-    const sheaf_instruction *instruction = &schedule->function->instructions[index];
-    if (schedule->slots[index].role != SHEAF_ROLE_SOURCE ||
-        instruction->form == SHEAF_FORM_PARAMETER)
-        return NULL;
-    return instruction->form == SHEAF_FORM_LITERAL
-               ? instruction->detail.value
-               : sheaf_value_item(leaves, instruction->detail.index);
-}
-
-static sheaf_status begin_call(run *self, const sheaf_context *context, const sheaf_list *sources) {
-    sheaf_value *const *values = (sheaf_value *const *)sources->items;
-    sheaf_cohort cohort = context->cohort;
-    for (size_t i = 0; i < sources->count; i++)
-        SHEAF_TRY(sheaf_count_clients(values[i], &cohort));
-    if (!((const sheaf_coordinator *)self->executor->state)->brood)
-        return sheaf_context_derive(context, cohort, &self->context);
-    SHEAF_TRY(sheaf_context_begin(context, cohort, &self->context));
-    return sheaf_muster_create(self->executor, self->context, sources->count, values,
-                               &self->muster);
-}
-
-/* The argument's leaves and the sources. A leaf that nothing reads still says who the clients are.
- */
-static sheaf_list *list_sources(const sheaf_schedule *schedule, const sheaf_value *leaves) {
-    size_t given = leaves ? leaves->fields.count : 0;
-    sheaf_list *all = sheaf_list_create(given + schedule->function->count - 1);
-    for (size_t i = 0; all && i < all->count; i++) {
-        bool is_literal =
-            i >= given && schedule->function->instructions[i - given].form == SHEAF_FORM_LITERAL;
-        if (i < given || is_literal)
-            all->items[i] = sheaf_retain(is_literal ? source_at(schedule, i - given, leaves)
-                                                    : sheaf_value_item(leaves, i));
-    }
-    return all;
-}
-
 static sheaf_future *start(run *self, const sheaf_context *context, const sheaf_value *leaves) {
-    sheaf_list *given = list_sources(self->schedule, leaves);
-    sheaf_status status = given ? begin_call(self, context, given) : sheaf_no_memory();
-    sheaf_release(given);
-    SHEAF_TRY_ASYNC(status);
-    size_t count = self->schedule->function->count - 1;
-    sheaf_list *sources = sheaf_list_create(count);
-    for (size_t i = 0; sources && i < count; i++) {
-        const sheaf_value *leaf = source_at(self->schedule, i, leaves);
-        sources->items[i] = leaf ? admit(self, i, leaf) : NULL;
-    }
-    return then(self, sheaf_future_gather_list(sources), begin_run);
+    sheaf_opening opening = {self->executor, self->schedule, leaves};
+    SHEAF_TRY_ASYNC(sheaf_opening_meet_clients(&opening, context, &self->context, &self->muster));
+    return then(self, sheaf_opening_sources(&opening, self->context, self->muster), begin_run);
 }
 
 sheaf_future *sheaf_schedule_run(const sheaf_request *request, const sheaf_schedule *schedule) {
