@@ -1,0 +1,212 @@
+#include "transports/mpi/links.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "executors/stack.h"
+#include "transports/mpi/post.h"
+
+enum {
+    ORDERS = SHEAF_FAREWELL + 1,
+    REQUEST,
+    REPLY /* if its code is not 0, the body is an error's message */
+};
+
+typedef struct arrival {
+    sheaf_envelope envelope;
+    sheaf_bytes *body;
+} arrival;
+
+typedef struct question {
+    uint64_t number;
+    sheaf_promise *reply;
+} question;
+
+struct sheaf_links {
+    sheaf_tree tree;
+    sheaf_post *post;
+
+    pthread_mutex_t lock; /* for the rest */
+    pthread_cond_t has_arrived;
+    SHEAF_VECTOR(arrival) from_above;
+    SHEAF_VECTOR(question) unanswered;
+    uint64_t asked;
+};
+
+static void must(sheaf_status status) {
+    if (status)
+        sheaf_post_abort(status);
+}
+
+static void take_reply(sheaf_links *links, int sender, sheaf_envelope envelope, sheaf_bytes *body) {
+    sheaf_promise *reply = NULL;
+    pthread_mutex_lock(&links->lock);
+    for (size_t i = 0; i < links->unanswered.count && !reply; i++)
+        if (links->unanswered.items[i].number == envelope.number) {
+            reply = links->unanswered.items[i].reply;
+            links->unanswered.items[i] = links->unanswered.items[--links->unanswered.count];
+        }
+    pthread_mutex_unlock(&links->lock);
+    if (reply && envelope.code)
+        sheaf_promise_settle(
+            reply, sheaf_fail((sheaf_code)envelope.code, "rank %d: %s", sender, body->data), NULL);
+    else if (reply)
+        sheaf_promise_settle(reply, SHEAF_OK, sheaf_retain(body));
+    sheaf_release(reply);
+}
+
+static void take_letter(void *state, int sender, sheaf_envelope envelope, sheaf_bytes *body) {
+    sheaf_links *links = state;
+    if (envelope.kind == REPLY)
+        take_reply(links, sender, envelope, body);
+    if (sender != links->tree.parent)
+        return;
+    pthread_mutex_lock(&links->lock);
+    must(SHEAF_PUSH(&links->from_above, ((arrival){envelope, sheaf_retain(body)})));
+    pthread_cond_signal(&links->has_arrived);
+    pthread_mutex_unlock(&links->lock);
+}
+
+static arrival await_letter(sheaf_links *links) {
+    pthread_mutex_lock(&links->lock);
+    while (!links->from_above.count)
+        pthread_cond_wait(&links->has_arrived, &links->lock);
+    arrival *all = links->from_above.items, first = all[0];
+    memmove(all, all + 1, --links->from_above.count * sizeof *all);
+    pthread_mutex_unlock(&links->lock);
+    return first;
+}
+
+static void destroy_links(void *object) {
+    sheaf_links *links = object;
+    for (size_t i = 0; i < links->unanswered.count; i++)
+        sheaf_release(links->unanswered.items[i].reply);
+    sheaf_free(links->unanswered.items);
+    sheaf_free(links->from_above.items);
+    sheaf_release(links->post);
+}
+
+sheaf_status sheaf_links_open(const sheaf_tree *tree, sheaf_links **out) {
+    sheaf_links *links = sheaf_object_create(sizeof *links, destroy_links);
+    if (!links)
+        return sheaf_no_memory();
+    *links = (sheaf_links){*tree, .lock = PTHREAD_MUTEX_INITIALIZER,
+                           .has_arrived = PTHREAD_COND_INITIALIZER};
+    int neighbours[SHEAF_MAX_BRANCHES + 1];
+    memcpy(neighbours, tree->branches, sizeof tree->branches);
+    neighbours[tree->count] = tree->parent;
+    sheaf_status status = sheaf_post_open(tree->count + (tree->rank > 0), neighbours, take_letter,
+                                          links, &links->post);
+    if (status)
+        sheaf_release(links);
+    else
+        *out = links;
+    return status;
+}
+
+/* Whoever waits for a reply that never came may hold a link, and so these links. */
+void sheaf_links_close(sheaf_links *links) {
+    sheaf_post_close(links->post);
+    while (links->unanswered.count)
+        sheaf_release(links->unanswered.items[--links->unanswered.count].reply);
+}
+
+/* An object: the way to another rank, or back to one request of the rank above. */
+typedef struct route {
+    sheaf_link link;
+    sheaf_links *links;
+    int rank;
+    uint64_t number;
+    char name[24];
+} route;
+
+static void destroy_route(void *object) {
+    route *self = object;
+    sheaf_release(self->links);
+}
+
+/* A rank that dies takes the others with it, so there is never a lost link to be patient with. */
+static sheaf_future *ask(sheaf_link *link, const sheaf_bytes *request, bool patient) {
+    (void)patient;
+    const route *self = (route *)link;
+    sheaf_links *links = self->links;
+    sheaf_promise *reply;
+    SHEAF_TRY_ASYNC(sheaf_promise_create(&reply));
+    sheaf_future *future = sheaf_promise_future(reply);
+    pthread_mutex_lock(&links->lock);
+    must(SHEAF_PUSH(&links->unanswered, ((question){++links->asked, reply})));
+    sheaf_post_send(links->post, self->rank, (sheaf_envelope){REQUEST, links->asked, 0}, request);
+    pthread_mutex_unlock(&links->lock);
+    return future;
+}
+
+static route *create_route(sheaf_links *links, int rank, uint64_t number) {
+    route *self = sheaf_object_create(sizeof *self, destroy_route);
+    if (!self)
+        sheaf_post_abort(sheaf_no_memory());
+    *self = (route){{.name = self->name, .ask = ask}, sheaf_retain(links), rank, .number = number};
+    snprintf(self->name, sizeof self->name, "rank %d", rank);
+    return self;
+}
+
+static sheaf_status configure(sheaf_executor *executor, const sheaf_blueprint *blueprint) {
+    sheaf_links *links = executor->methods.definition.host;
+    int64_t rank;
+    SHEAF_TRY(sheaf_json_integer(sheaf_json_required(blueprint->entry, "number"), 1,
+                                 links->tree.ranks - 1, &rank));
+    route *way = create_route(links, (int)rank, 0);
+    sheaf_status status = sheaf_remote_attach(executor, &way->link);
+    sheaf_release(way);
+    return status;
+}
+
+sheaf_status sheaf_links_add_executor(sheaf_links *links, sheaf_runtime *runtime) {
+    sheaf_executor_class methods = {
+        .name = "rank", .configure = configure, SHEAF_REMOTE_METHODS, .definition.host = links};
+    return sheaf_runtime_add_class(runtime, &methods);
+}
+
+void sheaf_links_send_orders(sheaf_links *links, const sheaf_bytes *orders) {
+    for (size_t i = 0; i < links->tree.count; i++)
+        sheaf_post_send(links->post, links->tree.branches[i], (sheaf_envelope){.kind = ORDERS},
+                        orders);
+}
+
+sheaf_bytes *sheaf_links_await_orders(sheaf_links *links) {
+    arrival first = await_letter(links);
+    if (first.envelope.kind == ORDERS)
+        return first.body;
+    sheaf_release(first.body);
+    return NULL;
+}
+
+static sheaf_future *send_reply(void *state, void *reply) {
+    const route *back = state;
+    sheaf_post_send(back->links->post, back->rank, (sheaf_envelope){REPLY, back->number, 0}, reply);
+    return sheaf_future_ready(NULL);
+}
+
+static sheaf_future *send_error(void *state, sheaf_status error) {
+    const route *back = state;
+    sheaf_bytes *message = sheaf_bytes_create(strlen(error->message));
+    if (message)
+        memcpy(message->data, error->message, message->size);
+    sheaf_post_send(back->links->post, back->rank,
+                    (sheaf_envelope){REPLY, back->number, error->code}, message);
+    sheaf_release(message);
+    return sheaf_future_ready(NULL);
+}
+
+void sheaf_links_serve(sheaf_links *links, sheaf_caller *caller, sheaf_status trouble) {
+    arrival next;
+    while ((next = await_letter(links)).envelope.kind == REQUEST) {
+        route *back = create_route(links, links->tree.parent, next.envelope.number);
+        sheaf_future *reply = caller ? sheaf_caller_answer(caller, next.body)
+                                     : sheaf_future_failed(sheaf_retain(trouble));
+        sheaf_release(
+            sheaf_future_catch(sheaf_future_then(reply, NULL, send_reply, back), send_error, back));
+        sheaf_release(back);
+        sheaf_release(next.body);
+    }
+    sheaf_release(next.body);
+}

@@ -1,0 +1,141 @@
+/* Only rank 0 reads the command line. It sends the others their orders, a JSON object of the
+ * threads and the stack, so that bad input is reported once and no rank is left waiting. */
+#include "transports/mpi/ranks.h"
+
+#include <mpi.h>
+#include <sched.h>
+#include <string.h>
+
+#include "executors/stack.h"
+#include "transports/mpi/links.h"
+#include "transports/mpi/post.h"
+
+struct sheaf_ranks {
+    sheaf_tree tree;
+    sheaf_links *links;
+    size_t cores, threads; /* this rank's part of the machine; what was asked for, or 0 */
+    json_t *orders;        /* NULL at rank 0 */
+};
+
+/* A launcher may bind each rank to cores of its own, or let all on a machine have all of them. */
+static size_t count_own_cores(void) {
+    cpu_set_t own, all;
+    if (sched_getaffinity(0, sizeof own, &own))
+        CPU_ZERO(&own);
+    MPI_Comm machine;
+    int sharers;
+    MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &machine);
+    MPI_Comm_size(machine, &sharers);
+    MPI_Allreduce(&own, &all, sizeof own, MPI_BYTE, MPI_BOR, machine);
+    MPI_Comm_free(&machine);
+    int part = CPU_COUNT(&all) / sharers;
+    part = part < CPU_COUNT(&own) ? part : CPU_COUNT(&own);
+    return part ? (size_t)part : 1;
+}
+
+sheaf_ranks *sheaf_ranks_join(void) {
+    int granted, rank, count;
+    MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &granted);
+    if (granted < MPI_THREAD_SERIALIZED)
+        sheaf_post_abort(
+            sheaf_fail(SHEAF_FAILED, "this MPI was built without support for threads"));
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &count);
+    sheaf_ranks *ranks = sheaf_allocate(1, sizeof *ranks);
+    if (!ranks)
+        sheaf_post_abort(sheaf_no_memory());
+    *ranks = (sheaf_ranks){sheaf_tree_at(rank, count), .cores = count_own_cores()};
+    sheaf_status status = sheaf_links_open(&ranks->tree, &ranks->links);
+    if (status)
+        sheaf_post_abort(status);
+    return ranks;
+}
+
+void sheaf_ranks_leave(sheaf_ranks *ranks) {
+    sheaf_links_close(ranks->links);
+    sheaf_release(ranks->links);
+    json_decref(ranks->orders);
+    sheaf_free(ranks);
+    MPI_Finalize();
+}
+
+bool sheaf_ranks_is_first(const sheaf_ranks *ranks) {
+    return !ranks->tree.rank;
+}
+
+size_t sheaf_ranks_threads(sheaf_ranks *ranks, size_t asked) {
+    ranks->threads = ranks->orders
+                         ? (size_t)json_integer_value(json_object_get(ranks->orders, "threads"))
+                         : asked;
+    return ranks->threads ? ranks->threads : ranks->cores;
+}
+
+static sheaf_status spread(sheaf_ranks *ranks, sheaf_runtime *runtime, json_t *orders,
+                           sheaf_executor **out) {
+    SHEAF_TRY(sheaf_links_add_executor(ranks->links, runtime));
+    json_t *document = sheaf_tree_stack(&ranks->tree, json_object_get(orders, "stack"));
+    if (!document)
+        return sheaf_no_memory();
+    sheaf_stack_config *config = NULL;
+    SHEAF_TRY(sheaf_stack_config_of(document, json_string_value(json_object_get(orders, "file")),
+                                    &config));
+    sheaf_status status = sheaf_stack_create(runtime, config, out);
+    sheaf_release(config);
+    return status;
+}
+
+static sheaf_status send_orders(sheaf_ranks *ranks, const json_t *orders) {
+    size_t size = orders ? json_dumpb(orders, NULL, 0, JSON_COMPACT) : 0;
+    sheaf_bytes *bytes = size ? sheaf_bytes_create(size) : NULL;
+    if (!bytes)
+        return sheaf_no_memory();
+    json_dumpb(orders, bytes->data, size, JSON_COMPACT);
+    sheaf_links_send_orders(ranks->links, bytes);
+    sheaf_release(bytes);
+    return SHEAF_OK;
+}
+
+sheaf_status sheaf_ranks_create_stack(sheaf_ranks *ranks, sheaf_runtime *runtime,
+                                      const sheaf_stack_config *config, sheaf_executor **out) {
+    if (ranks->orders)
+        return spread(ranks, runtime, ranks->orders, out);
+    /* As it stands first, so that an error names its place in the user's file. */
+    sheaf_executor *alone;
+    SHEAF_TRY(sheaf_stack_create(runtime, config, &alone));
+    sheaf_release(alone);
+    json_t *orders =
+        json_pack("{s:I, s:o, s:s?}", "threads", (json_int_t)ranks->threads, "stack",
+                  sheaf_stack_config_entries(config), "file", sheaf_stack_config_path(config));
+    sheaf_status status = send_orders(ranks, orders);
+    if (!status)
+        status = spread(ranks, runtime, orders, out);
+    json_decref(orders);
+    return status;
+}
+
+bool sheaf_ranks_await_start(sheaf_ranks *ranks) {
+    sheaf_bytes *bytes = sheaf_links_await_orders(ranks->links);
+    if (!bytes)
+        return false;
+    sheaf_links_send_orders(ranks->links, bytes);
+    sheaf_status status = sheaf_json_parse(bytes->data, bytes->size, "rank 0", &ranks->orders);
+    if (status)
+        sheaf_post_abort(status);
+    sheaf_release(bytes);
+    return true;
+}
+
+void sheaf_ranks_serve(sheaf_ranks *ranks, sheaf_executor *stack, sheaf_status trouble) {
+    sheaf_worker *worker = NULL;
+    sheaf_caller *caller = NULL;
+    sheaf_status status =
+        trouble ? sheaf_retain(trouble) : sheaf_worker_create(stack, NULL, &worker);
+    if (!status)
+        status = sheaf_caller_create(worker, &caller);
+    sheaf_links_serve(ranks->links, caller, status);
+    if (caller)
+        sheaf_caller_dismiss(caller);
+    sheaf_release(caller);
+    sheaf_release(worker);
+    sheaf_release(status);
+}
