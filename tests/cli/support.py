@@ -43,7 +43,9 @@ def read_safetensors(path):
     content = path.read_bytes()
     start = 8 + struct.unpack_from("<Q", content)[0]
     tensors = {}
-    for name, entry in json.loads(content[8:start]).items():
+    header = json.loads(content[8:start])
+    header.pop("__metadata__", None)
+    for name, entry in header.items():
         first, end = (start + offset for offset in entry["data_offsets"])
         elements = np.frombuffer(content[first:end], SAFETENSORS_DTYPES[entry["dtype"]])
         tensors[name] = elements.reshape(entry["shape"])
