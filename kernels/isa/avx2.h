@@ -44,6 +44,10 @@ INLINE void store_part(float *to, floats x, size_t count) {
         *to = piece[0];
 }
 
+INLINE floats repeat_quad(const float *from) {
+    return _mm256_broadcast_ps((const void *)from);
+}
+
 INLINE ints load_bytes(const uint8_t *from) {
     return (ints)_mm256_cvtepu8_epi32(_mm_loadu_si64(from));
 }

@@ -31,6 +31,12 @@ INLINE void store_part(float *to, floats x, size_t count) {
     _mm512_mask_storeu_ps(to, mask_of(count), x);
 }
 
+INLINE floats repeat_quad(const float *from) {
+    quad x;
+    memcpy(&x, from, sizeof x);
+    return _mm512_broadcast_f32x4(x);
+}
+
 INLINE ints load_bytes(const uint8_t *from) {
     __m128i bytes;
     memcpy(&bytes, from, LANES);

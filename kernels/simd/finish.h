@@ -36,4 +36,13 @@ static void finish_sums(sheaf_window window, size_t columns, const sheaf_product
     }
 }
 
+/* Applies the bias and the relu to a window that has all the rest. */
+static void finish_in_place(sheaf_window window, size_t columns,
+                            const sheaf_product_operands *given) {
+    sheaf_product_operands rest = {given->out, .bias = given->bias, .alpha = 1,
+                                   .relu = given->relu};
+    finish_sums(window, columns, &rest, (float *)given->out + window.top * columns + window.left,
+                columns);
+}
+
 #endif

@@ -20,6 +20,10 @@ INLINE void store_part(float *to, floats x, size_t count) {
     }
 }
 
+INLINE floats repeat_quad(const float *from) {
+    return load_part(from, LANES);
+}
+
 INLINE ints load_bytes(const uint8_t *from) {
     return (ints){from[0], from[1], from[2], from[3]};
 }

@@ -4,6 +4,7 @@
 
 #include "kernels/simd/dot.h"
 #include "kernels/simd/finish.h"
+#include "kernels/simd/narrow.h"
 #include "kernels/simd/slabs.h"
 
 /* Each dot product ends with a sum across lanes, which only a long one repays. Packing costs as
@@ -132,6 +133,9 @@ static void choose_product(sheaf_product *product) {
         size_t inner = direct_scratch(&turned);
         product->run = run_swapped;
         product->scratch_size = (result + (inner > result ? inner : result)) * sizeof(float);
+    } else if (suits_narrow(shape)) {
+        product->run = run_narrow;
+        product->scratch_size = shape->depth * sizeof(narrow_row);
     } else if (slab_count(shape) > 1) {
         product->run = run_slabs;
         product->scratch_size =

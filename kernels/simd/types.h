@@ -28,6 +28,9 @@ INLINE floats square_root(floats x);
 INLINE floats load_part(const float *from, size_t count);
 INLINE void store_part(float *to, floats x, size_t count);
 
+/* Four floats, in every quad of a vector. */
+INLINE floats repeat_quad(const float *from);
+
 /* LANES bytes, each to or from a lane. Stored lanes hold 0 or 1. */
 INLINE ints load_bytes(const uint8_t *from);
 INLINE void store_bytes(uint8_t *to, ints x);

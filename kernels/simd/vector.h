@@ -27,6 +27,13 @@ INLINE size_t even_part(size_t total, size_t most) {
  * own, and runs out of registers for them. */
 #define OPAQUE(pointer) __asm__("" : "+r"(pointer))
 
+/* Has a vector that is used twice loaded once. */
+#if defined(__AVX2__)
+#define IN_REGISTER(vector) __asm__("" : "+v"(vector))
+#else
+#define IN_REGISTER(vector) (void)(vector)
+#endif
+
 INLINE floats load(const float *from) {
     return *(const loose_floats *)from;
 }

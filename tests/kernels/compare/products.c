@@ -77,6 +77,10 @@ bool products_agree(const sheaf_kernels *kernels) {
     for (size_t i = 0; i < 200; i++)
         if (!shape_agrees(kernels, draw(70), draw(70), draw(i % 2 ? 70 : 10), draw(4)))
             return false;
+    for (size_t i = 0; i < 60; i++) /* a vector and a little more */
+        if (!shape_agrees(kernels, 30 + draw(70), draw(70),
+                          kernels->isa->lanes + 1 + draw(kernels->isa->lanes / 4), 1))
+            return false;
     for (size_t i = 0; i < 4 * SHEAF_COUNT(shapes); i++)
         if (!shape_agrees(kernels, shapes[i / 4][0], shapes[i / 4][1], shapes[i / 4][2], i % 4))
             return false;

@@ -10,6 +10,7 @@
 typedef float __m512 __attribute__((vector_size(64)));
 typedef int32_t __m512i __attribute__((vector_size(64)));
 typedef uint8_t __m128i __attribute__((vector_size(16)));
+typedef float __m128 __attribute__((vector_size(16)));
 typedef uint16_t __mmask16;
 
 static inline __m512 _mm512_fmadd_ps(__m512 a, __m512 b, __m512 c) {
@@ -36,6 +37,10 @@ static inline void _mm512_mask_storeu_ps(void *to, __mmask16 mask, __m512 x) {
     for (int i = 0; i < 16; i++)
         if (mask >> i & 1)
             ((float *)to)[i] = x[i];
+}
+
+static inline __m512 _mm512_broadcast_f32x4(__m128 x) {
+    return __builtin_shufflevector(x, x, 0, 1, 2, 3, 0, 1, 2, 3, 0, 1, 2, 3, 0, 1, 2, 3);
 }
 
 static inline __m512i _mm512_cvtepu8_epi32(__m128i bytes) {
