@@ -10,3 +10,9 @@ $(BENCHMARKS): %: %.o $(ARCHIVES)
 WORKLOAD := $(BUILD)/bench/support/workload.o
 $(addprefix $(BUILD)/bench/,fedavg scale host_loop): $(WORKLOAD)
 -include $(WORKLOAD:.o=.d)
+
+# The comparison with JAX and PyTorch. PARTS chooses among those that compare.py lists.
+.PHONY: bench
+bench: $(BUILD)/sheaf $(BUILD)/bench/peak
+	bench/peers/python bench/peers/compare.py $(BUILD) $(PARTS)
+	bench/peers/python bench/chart.py $(BUILD)/bench/results.json $(BUILD)/bench/speed.svg

@@ -147,6 +147,10 @@ int main(int count, char **arguments) {
         {1, 784, 200, 200, 10},   {32, 784, 200, 200, 10},
         {128, 784, 200, 200, 10}, {20, 784, 512, 256, 10},
     };
+    if (getenv("OPENBLAS_CORETYPE")) {
+        fputs("unset OPENBLAS_CORETYPE, which could hold OpenBLAS to older kernels\n", stderr);
+        return 2;
+    }
     sheaf_kernels *kernels;
     sheaf_status status = sheaf_kernels_create(count > 1 ? arguments[1] : NULL, false, &kernels);
     if (status) {

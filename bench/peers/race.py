@@ -25,11 +25,14 @@ def run_peer(path: Path, engine: str) -> Json:
     return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
 
 
-def run_sheaf(sheaf: str, path: Path, *options: str) -> tuple[list[Json], float, float]:
+def run_sheaf(
+    sheaf: str, path: Path, *options: str, threads: int = CORES
+) -> tuple[list[Json], float, float]:
     """Returns the metrics, the process's wall time and its peak memory in MB."""
     with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile() as log:
         out = Path(scratch) / "out"
-        command = [sheaf, "train", str(path), "--out", str(out), "--threads", str(CORES), *options]
+        command = [sheaf, "train", str(path), "--out", str(out), *options]
+        command += ["--threads", str(threads)]
         start = time.perf_counter()
         process = subprocess.Popen(command, stdout=log, stderr=log)
         _, status, usage = os.wait4(process.pid, 0)
@@ -73,6 +76,32 @@ def print_table(results: list[Json]) -> None:
         )
 
 
+def median_round(metrics: list[Json]) -> float:
+    return statistics.median(line["seconds"] for line in metrics[1:])
+
+
+def race(program: str, path: Path, engines: list[str]) -> Json:
+    """Prints the race's table, and returns its figures."""
+    _, startup, _ = run_sheaf(program, path, "--set", "rounds=1")
+    metrics, wall, memory = run_sheaf(program, path)
+    sheaf: Json = {
+        "engine": "sheaf",
+        "seconds": median_round(metrics),
+        "startup_seconds": startup,
+        "peak_rss_mb": memory,
+        "loss": metrics[-1]["train"]["loss"],
+    }
+    peers = [run_peer(path, engine) for engine in engines]
+    best = min(peers, key=lambda peer: peer["seconds"])
+    ratio = best["seconds"] / sheaf["seconds"]
+    problems = doubts(path, metrics, wall, startup, best)
+    print_table([*peers, sheaf])
+    for problem in problems:
+        print(f"FAIL sheaf: {problem}")
+    print(f"{path.stem}: sheaf is {ratio:.2f} x the fastest peer ({best['engine']})")
+    return {"sheaf": sheaf, "rival": best, "ratio": ratio, "problems": problems}
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sheaf")
@@ -83,19 +112,7 @@ def main() -> int:
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:CORES])
     engines = args.engines or CONTENDERS.get(args.job.stem, ["torch-fused", "jax-pmap"])
     try:
-        _, startup, _ = run_sheaf(args.sheaf, args.job, "--set", "rounds=1")
-        metrics, wall, memory = run_sheaf(args.sheaf, args.job)
-        sheaf = {
-            "engine": "sheaf",
-            "seconds": statistics.median(line["seconds"] for line in metrics[1:]),
-            "startup_seconds": startup,
-            "peak_rss_mb": memory,
-            "loss": metrics[-1]["train"]["loss"],
-        }
-        peers = [run_peer(args.job, engine) for engine in engines]
-        best = min(peers, key=lambda peer: peer["seconds"])
-        ratio = best["seconds"] / sheaf["seconds"]
-        problems = doubts(args.job, metrics, wall, startup, best)
+        result = race(args.sheaf, args.job, engines)
     except (
         OSError,
         LookupError,
@@ -104,11 +121,7 @@ def main() -> int:
         subprocess.SubprocessError,
     ) as error:
         sys.exit(f"{args.job.stem}: no result: {type(error).__name__}: {error}")
-    print_table([*peers, sheaf])
-    for problem in problems:
-        print(f"FAIL sheaf: {problem}")
-    print(f"{args.job.stem}: sheaf is {ratio:.2f} x the fastest peer ({best['engine']})")
-    return 1 if problems or ratio < args.need else 0
+    return 1 if result["problems"] or result["ratio"] < args.need else 0
 
 
 if __name__ == "__main__":
