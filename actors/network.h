@@ -39,6 +39,12 @@ static inline uv_loop_t *sheaf_resident_loop(const sheaf_resident *resident) {
     return sheaf_lane_loop(resident->actor->lane);
 }
 
+/* Whether a listener may touch the resident's handles. Once the lane has closed, its actors'
+ * messages are delivered on their senders' threads. */
+static inline bool sheaf_resident_is_in(const sheaf_resident *resident) {
+    return sheaf_running_lane == resident->actor->lane && !resident->has_departed;
+}
+
 /* Closes a handle whose `data` is a reference to the object that it is part of. */
 void sheaf_close_handle(void *handle);
 

@@ -1,6 +1,6 @@
 # `make examples` builds examples/embedding into $(BUILD)/examples.
 EXAMPLES := $(addprefix $(BUILD)/examples/,minimal event_loop by_hand custom_executor custom_op \
-	linear_regression sqlite_query)
+	linear_regression sqlite_query worker)
 EXAMPLE_SERVER := $(BUILD)/examples/server
 EXAMPLE_OBJECTS := $(call objects,$(call sources,examples/embedding))
 embedding = $(call objects,$(addprefix examples/embedding/,$(1)))

@@ -18,6 +18,9 @@ class Embedding(ExampleTest):
     def test_by_hand(self):
         self.assertEqual(int(self.output_of("by_hand")), 1 + 2 + 3 + 4)
 
+    def test_worker(self):
+        self.assertEqual(int(self.output_of("worker")), 1 + 2 + 3)
+
     def test_linear_regression(self):
         *rounds, weights = map(json.loads, self.output_of("linear_regression").splitlines())
         self.assertEqual({metrics["examples"] for metrics in rounds}, {8 * 5})

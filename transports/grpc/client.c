@@ -23,14 +23,16 @@ typedef struct client {
 
     sheaf_ring connections; /* one that is going away still has replies to bring */
     sheaf_connection *current;
-    bool is_up, has_been_up, is_looking_up;
+    bool is_up, has_been_up;
     sheaf_ring waiting;
 
     uv_timer_t tick;
     uint64_t first_deadline, next_attempt, backoff;
     sheaf_endpoints endpoints;
     size_t untried; /* of those */
-    sheaf_status cause, lookup_error;
+    sheaf_status cause;
+    sheaf_future *lookup; /* in progress; or NULL */
+    sheaf_listener listener;
 } client;
 
 /* What the executor holds. Letting go of it sends the client away. */
@@ -113,22 +115,21 @@ static void dial(client *self) {
 static sheaf_future *resolve(void *state, void *unused) {
     (void)unused;
     client *self = state;
-    self->lookup_error = sheaf_address_resolve(&self->options.address, &self->endpoints);
-    return sheaf_future_ready(NULL);
+    return sheaf_future_of(sheaf_address_resolve(&self->options.address, &self->endpoints), NULL);
 }
 
-static sheaf_future *on_resolved(void *state, void *unused) {
-    (void)unused;
-    client *self = state;
-    self->is_looking_up = false;
-    self->untried = self->lookup_error ? 0 : self->endpoints.count;
-    if (self->lookup_error)
-        on_lost(&self->dialler, self->lookup_error);
-    else if (!self->dialler.resident.has_departed)
-        dial(self);
-    sheaf_release(self->lookup_error);
-    self->lookup_error = SHEAF_OK;
-    return sheaf_future_ready(NULL);
+static void on_resolved(sheaf_message *message) {
+    client *self = SHEAF_CONTAINER(message, client, listener);
+    if (sheaf_resident_is_in(&self->dialler.resident)) {
+        self->untried = self->lookup->error ? 0 : self->endpoints.count;
+        if (self->untried)
+            dial(self);
+        else
+            on_lost(&self->dialler, self->lookup->error);
+        sheaf_release(self->lookup);
+        self->lookup = NULL;
+    }
+    sheaf_release(self);
 }
 
 /* Afresh for each round of attempts: a worker that comes back may have another address. */
@@ -139,10 +140,10 @@ static void look_up(client *self) {
         sheaf_release(status);
         return;
     }
-    sheaf_future *done = sheaf_future_then(sheaf_actor_run(reader, resolve, self),
-                                           self->dialler.resident.actor, on_resolved, self);
-    self->is_looking_up = !sheaf_future_is_settled(done);
-    sheaf_release(done);
+    self->lookup = sheaf_actor_run(reader, resolve, self);
+    self->listener = (sheaf_listener){{.deliver = on_resolved}, self->dialler.resident.actor};
+    sheaf_retain(self);
+    sheaf_future_listen(self->lookup, &self->listener);
     sheaf_release(reader);
 }
 
@@ -165,7 +166,7 @@ static void on_tick(uv_timer_t *tick) {
         if (now(self) >= query->deadline)
             sheaf_query_settle(query, self->label.text, no_connection(self, query), NULL);
     }
-    if (self->current || self->is_looking_up)
+    if (self->current || self->lookup)
         return;
     if (self->untried)
         dial(self);
@@ -258,7 +259,7 @@ static void destroy_client(void *object) {
     sheaf_release(self->runtime);
     sheaf_release(self->options.tls);
     sheaf_release(self->cause);
-    sheaf_release(self->lookup_error);
+    sheaf_release(self->lookup);
 }
 
 static void destroy_link(void *object) {

@@ -10,7 +10,9 @@ enum {
     BATCH_BYTES = 128 << 10, /* of one read or write */
     BATCHES_PER_TURN = 16,   /* after which the other connections have theirs */
     PULSES_PER_KEEPALIVE = 4,
-    ACKNOWLEDGE_MILLISECONDS = 250
+    ACKNOWLEDGE_MILLISECONDS = 250,
+    LINGER_MILLISECONDS = 30000,
+    LINGER_CHECK_MILLISECONDS = 10
 };
 
 static sheaf_status check(ssize_t result) {
@@ -93,10 +95,24 @@ static sheaf_status last_words(sheaf_connection *connection, sheaf_status error)
 
 static void on_ready(uv_poll_t *poll, int failure, int events);
 
+static void on_lingered(uv_timer_t *pulse) {
+    sheaf_connection_flush(pulse->data);
+}
+
+/* A closed socket answers whatever arrives with a reset, which would destroy the last replies. */
+static sheaf_status linger(sheaf_connection *connection) {
+    if (!connection->methods->is_server || sheaf_socket_is_delivered(&connection->socket) ||
+        uv_now(connection->poll.loop) - connection->last_write > LINGER_MILLISECONDS)
+        return sheaf_fail(SHEAF_UNAVAILABLE, "the HTTP/2 session has ended");
+    uv_timer_start(&connection->pulse, on_lingered, LINGER_CHECK_MILLISECONDS,
+                   LINGER_CHECK_MILLISECONDS);
+    return SHEAF_OK;
+}
+
 static sheaf_status watch(sheaf_connection *connection) {
     if (!unwritten(connection) && !nghttp2_session_want_read(connection->session) &&
         !nghttp2_session_want_write(connection->session))
-        return sheaf_fail(SHEAF_UNAVAILABLE, "the HTTP/2 session has ended");
+        SHEAF_TRY(linger(connection));
     int events = UV_READABLE | (connection->socket.is_full ? UV_WRITABLE : 0);
     if (events != connection->events)
         uv_poll_start(&connection->poll, connection->events = events, on_ready);

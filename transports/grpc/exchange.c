@@ -15,8 +15,8 @@ typedef struct exchange {
     sheaf_inflow inflow;
 
     bool is_answered, is_last_reply;
-    sheaf_status error;
-    sheaf_bytes *reply;
+    sheaf_future *outcome; /* holds the reply */
+    sheaf_listener listener;
     sheaf_outflow outflow;
 } exchange;
 
@@ -25,8 +25,7 @@ static void destroy_exchange(void *object) {
     sheaf_rpc_clear(&self->rpc);
     sheaf_release(self->inbound);
     sheaf_release(self->inflow.parcel);
-    sheaf_release(self->error);
-    sheaf_release(self->reply);
+    sheaf_release(self->outcome);
 }
 
 static nghttp2_session *session_of(const exchange *self) {
@@ -77,7 +76,7 @@ static ssize_t give_reply(nghttp2_session *session, int32_t stream, uint8_t *byt
                : (ssize_t)size;
 }
 
-static void answer(exchange *self, sheaf_bytes *reply) {
+static void answer(exchange *self, const sheaf_bytes *reply) {
     sheaf_header_value size = sheaf_header_number(reply->size);
     nghttp2_nv headers[] = {
         sheaf_header(":status", "200"),
@@ -86,7 +85,6 @@ static void answer(exchange *self, sheaf_bytes *reply) {
     };
     self->is_answered = true;
     self->is_last_reply = !self->rpc.method->last_reply;
-    self->reply = sheaf_retain(reply);
     self->outflow = (sheaf_outflow){.is_chunked = self->inflow.is_chunked, .message = reply};
     nghttp2_data_provider body = {{.ptr = self}, give_reply};
     if (nghttp2_submit_response(session_of(self), self->stream, headers,
@@ -94,20 +92,20 @@ static void answer(exchange *self, sheaf_bytes *reply) {
         reset(self, NGHTTP2_INTERNAL_ERROR);
 }
 
-static sheaf_future *note_error(void *state, sheaf_status error) {
-    ((exchange *)state)->error = sheaf_retain(error);
-    return sheaf_future_ready(NULL);
-}
-
-static sheaf_future *respond(void *state, void *reply) {
-    exchange *self = state;
-    self->inbound->unanswered--;
-    if (self->stream && self->error)
-        refuse(self, sheaf_retain(self->error));
-    else if (self->stream)
-        answer(self, reply);
-    sheaf_connection_flush(&self->inbound->connection);
-    return sheaf_future_ready(NULL);
+static void respond(sheaf_message *message) {
+    exchange *self = SHEAF_CONTAINER(message, exchange, listener);
+    sheaf_inbound *inbound = self->inbound;
+    const sheaf_future *outcome = self->outcome;
+    if (sheaf_resident_is_in(inbound->server)) {
+        inbound->unanswered--;
+        if (self->stream && outcome->error)
+            refuse(self, sheaf_worker_explain(inbound->tenant->caller->worker,
+                                              sheaf_retain(outcome->error)));
+        else if (self->stream)
+            answer(self, outcome->result);
+        sheaf_connection_flush(&inbound->connection);
+    }
+    sheaf_release(self);
 }
 
 static sheaf_status dispatch(exchange *self) {
@@ -121,14 +119,12 @@ static sheaf_status dispatch(exchange *self) {
             inbound->tenant->caller->worker,
             (sheaf_context_options){.timeout_milliseconds = self->timeout}, &self->rpc.context));
     self->rpc.tenant = sheaf_retain(inbound->tenant);
-    sheaf_future *outcome = sheaf_future_catch(sheaf_rpc_start(&self->rpc), note_error, self);
-    sheaf_future *done = sheaf_future_then(outcome, inbound->actor, respond, self);
-    /* `respond` needs this thread, so only a failure to arrange for it can have come already. */
-    sheaf_status status =
-        sheaf_future_is_settled(done) ? sheaf_future_outcome(done, NULL) : SHEAF_OK;
-    inbound->unanswered += !status;
-    sheaf_release(done);
-    return status;
+    self->outcome = sheaf_rpc_start(&self->rpc);
+    self->listener = (sheaf_listener){{.deliver = respond}, inbound->server->actor};
+    inbound->unanswered++;
+    sheaf_retain(self);
+    sheaf_future_listen(self->outcome, &self->listener);
+    return SHEAF_OK;
 }
 
 static sheaf_status check_headers(exchange *self) {

@@ -8,7 +8,7 @@
 /* An object: the connection that exchanges are on. */
 typedef struct sheaf_inbound {
     sheaf_connection connection;
-    sheaf_actor *actor; /* on the network's lane */
+    const sheaf_resident *server;
     sheaf_tenant *tenant;
     sheaf_ring exchanges; /* whose streams are open */
     size_t unanswered;    /* RPCs at work, even if their streams are not */

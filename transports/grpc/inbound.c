@@ -45,7 +45,7 @@ sheaf_status sheaf_inbound_open(sheaf_reception *reception, int descriptor,
     }
     self->reception = sheaf_retain(reception);
     self->label = sheaf_label_address(caller);
-    self->inbound.actor = reception->resident.actor;
+    self->inbound.server = &reception->resident;
     sheaf_ring_init(&self->inbound.exchanges);
     sheaf_connection_setup setup = {
         &methods,       sheaf_resident_loop(&reception->resident),         descriptor,

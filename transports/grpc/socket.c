@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 #include <uv.h>
@@ -61,6 +62,11 @@ sheaf_status sheaf_socket_write(sheaf_socket *socket, const void *bytes, size_t 
     SHEAF_TRY(plain_outcome(send(socket->descriptor, bytes, size, MSG_NOSIGNAL), moved));
     socket->is_full |= !*moved;
     return SHEAF_OK;
+}
+
+bool sheaf_socket_is_delivered(const sheaf_socket *socket) {
+    int unacknowledged;
+    return ioctl(socket->descriptor, TIOCOUTQ, &unacknowledged) || !unacknowledged;
 }
 
 void sheaf_socket_close(sheaf_socket *socket) {

@@ -17,6 +17,9 @@ SHEAF_MUST_USE sheaf_status sheaf_socket_read(sheaf_socket *socket, void *bytes,
 SHEAF_MUST_USE sheaf_status sheaf_socket_write(sheaf_socket *socket, const void *bytes, size_t size,
                                                size_t *moved);
 
+/* Whether the other machine has all that was written. */
+bool sheaf_socket_is_delivered(const sheaf_socket *socket);
+
 void sheaf_socket_close(sheaf_socket *socket);
 
 /* The error for an errno value, where 0 stands for an orderly end. */

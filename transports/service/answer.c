@@ -121,7 +121,8 @@ static sheaf_future *run(job *self, const Sheaf__Request *request) {
 }
 
 static sheaf_future *note_error(void *state, sheaf_status error) {
-    ((job *)state)->error = sheaf_retain(error);
+    job *self = state;
+    self->error = sheaf_worker_explain(self->caller->worker, sheaf_retain(error));
     return sheaf_future_ready(NULL);
 }
 

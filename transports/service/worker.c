@@ -141,6 +141,16 @@ sheaf_future *sheaf_caller_supervise(const sheaf_caller *caller, sheaf_context *
                               call_off, context);
 }
 
+sheaf_status sheaf_worker_explain(const sheaf_worker *worker, sheaf_status error) {
+    uint64_t most = worker->options.call_milliseconds;
+    if (error->code != SHEAF_DEADLINE_EXCEEDED || !most)
+        return error;
+    sheaf_status explained = sheaf_fail(error->code, "%s (the worker's limit for a call is %g s)",
+                                        error->message, (double)most / 1000);
+    sheaf_release(error);
+    return explained;
+}
+
 sheaf_status sheaf_caller_expect_room(const sheaf_caller *caller) {
     size_t most = caller->worker->options.max_values;
     if (caller->held < most)

@@ -34,6 +34,9 @@ SHEAF_MUST_USE sheaf_status sheaf_worker_context(const sheaf_worker *worker,
 sheaf_future *sheaf_caller_supervise(const sheaf_caller *caller, sheaf_context *context,
                                      sheaf_future *work);
 
+/* Takes `error`. If a deadline has passed, adds the worker's own limit, which may be the cause. */
+SHEAF_MUST_USE sheaf_status sheaf_worker_explain(const sheaf_worker *worker, sheaf_status error);
+
 /* SHEAF_OK if the caller may hold one more value. */
 SHEAF_MUST_USE sheaf_status sheaf_caller_expect_room(const sheaf_caller *caller);
 

@@ -1,0 +1,312 @@
+"""TensorFlow Federated's service and the health service, as gRPC's own client sees them."""
+
+import importlib
+import json
+import subprocess
+import sys
+import tempfile
+import unittest
+from concurrent.futures import ThreadPoolExecutor
+
+import grpc
+import numpy as np
+
+from workers import ENDLESS, ROOT, TIMEOUT, WorkerTest, make_certificates, wait_until
+
+WIRE = ROOT / "tests" / "serialization" / "wire"
+Code = grpc.StatusCode
+DTYPES = {1: "float32", 2: "float64", 3: "int32", 4: "uint8", 5: "int16", 6: "int8", 8: "complex64",
+          9: "int64", 10: "bool", 14: "bfloat16", 17: "uint16", 18: "complex128", 19: "float16",
+          22: "uint32", 23: "uint64"}
+
+
+def import_messages():
+    with tempfile.TemporaryDirectory() as folder:
+        protos = [*ROOT.glob("serialization/protobuf/*.proto"), *ROOT.glob("transports/grpc/*.proto")]
+        subprocess.run(["protoc", f"-I{ROOT}", f"--python_out={folder}", *protos], check=True)
+        sys.path.insert(0, folder)
+        return [importlib.import_module(f"{name}_pb2") for name in
+                ("transports.grpc.executor", "transports.grpc.health", "serialization.protobuf.value")]
+
+
+messages, health, values = import_messages()
+Value = values.Value
+
+
+def plain_string(data):
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        return {"hex": data.hex()}
+
+
+def plain_number(number):
+    if isinstance(number, complex):
+        return [number.real, number.imag]
+    return number if np.isfinite(number) else str(number)
+
+
+def elements_of(array):
+    form, dtype = array.WhichOneof("kind"), DTYPES.get(array.dtype)
+    if form == "string_list":
+        return [plain_string(data) for data in array.string_list.value]
+    stored = {"bfloat16": "uint16", "float16": "uint16", "complex64": "float32",
+              "complex128": "float64"}.get(dtype, dtype)
+    numbers = (np.frombuffer(array.content, stored) if form == "content"
+               else np.array(getattr(array, form).value, stored))
+    if dtype == "bfloat16":
+        numbers, dtype = numbers.astype(np.uint32) << 16, "float32"
+    return [plain_number(number) for number in numbers.view(dtype).tolist()]
+
+
+def plain_array(array):
+    elements = elements_of(array)
+    nested = np.empty(len(elements), object)
+    for index, element in enumerate(elements):
+        nested[index] = element
+    return nested.reshape(array.shape.dim).tolist()
+
+
+def plain_struct(names, fields):
+    return dict(zip(names, fields)) if names and all(names) else list(fields)
+
+
+def plain_element(type_, leaves):
+    if not type_.HasField("struct"):
+        return plain_array(next(leaves))
+    fields = type_.struct.element
+    return plain_struct([field.name for field in fields],
+                        [plain_element(field.value, leaves) for field in fields])
+
+
+def plain(value):
+    """A Value as index.json writes it."""
+    if value.HasField("struct"):
+        fields = value.struct.element
+        return plain_struct([field.name for field in fields], [plain(f.value) for f in fields])
+    if value.HasField("sequence"):
+        return [plain_element(value.sequence.element_type, iter(element.flat_value))
+                for element in value.sequence.element]
+    if value.HasField("federated"):
+        members = [plain(member) for member in value.federated.value]
+        return members[0] if value.federated.type.all_equal else members
+    return plain_array(value.array)
+
+
+def fixture(name):
+    return Value.FromString((WIRE / name).read_bytes())
+
+
+def zeros(size):
+    return Value(array={"dtype": 4, "shape": {"dim": [size]}, "content": bytes(size)})
+
+
+class Executor:
+    def __init__(self, channel, clients=3):
+        self.channel = channel
+        cardinalities = [{"placement": {"uri": "clients"}, "cardinality": clients},
+                         {"placement": {"uri": "server"}, "cardinality": 1}]
+        self.id = self.ask("GetExecutor", "GetExecutor", cardinalities=cardinalities).executor
+
+    def ask(self, method, response, timeout=TIMEOUT, **fields):
+        request = getattr(messages, f"{method}Request")(**fields)
+        stub = self.channel.unary_unary(f"/tensorflow_federated.v0.ExecutorGroup/{method}")
+        reply = stub(request.SerializeToString(), timeout=timeout)
+        return getattr(messages, f"{response}Response").FromString(reply)
+
+    def create(self, kind, **fields):
+        return self.ask(f"Create{kind}", "Create", executor=self.id, **fields).value_ref
+
+    def value(self, value):
+        return self.create("Value", value=value)
+
+    def call(self, function, argument=None):
+        return self.create("Call", function_ref=function, argument_ref=argument)
+
+    def struct(self, *fields):
+        return self.create("Struct", element=[{"value_ref": field} for field in fields])
+
+    def compute(self, reference, **options):
+        return self.ask("Compute", "Compute", executor=self.id, value_ref=reference, **options).value
+
+    def dispose(self, *references):
+        self.ask("Dispose", "Dispose", executor=self.id, value_ref=references)
+
+    def close(self):
+        self.ask("DisposeExecutor", "Dispose", executor=self.id)
+
+
+class StockClient(WorkerTest):
+    def channel(self, worker, credentials=None):
+        options = [("grpc.use_local_subchannel_pool", 1), ("grpc.enable_http_proxy", 0)]
+        channel = (grpc.secure_channel(worker.address, credentials, options) if credentials
+                   else grpc.insecure_channel(worker.address, options))
+        self.addCleanup(channel.close)
+        return channel
+
+    def assert_status(self, code, part, action, *arguments, **options):
+        with self.assertRaises(grpc.RpcError) as caught:
+            action(*arguments, **options)
+        self.assertEqual(caught.exception.code(), code, caught.exception.details())
+        self.assertIn(part, caught.exception.details())
+
+    def program(self, text):
+        (self.folder / "program.sheaf").write_text(text)
+        stored = self.output_of(self.start("check", "program.sheaf", "--emit", "json"))
+        return Value(computation={"json": stored.encode()})
+
+    def check_fixtures(self, channel):
+        for entry in json.loads((WIRE / "index.json").read_text()):
+            with self.subTest(file=entry["file"]):
+                executor = Executor(channel, entry.get("clients", 3))
+                reference = executor.value(fixture(entry["file"]))
+                if entry["kind"] == "computation":
+                    name = entry["argument_file"]
+                    reference = executor.call(reference, name and executor.value(fixture(name)))
+                self.assertEqual(json.dumps(plain(executor.compute(reference))),
+                                 json.dumps(entry.get("value", entry.get("expected"))))
+                executor.close()
+
+    def test_fixtures(self):
+        self.check_fixtures(self.channel(self.worker()))
+
+    def test_fixtures_over_mutual_tls(self):
+        make_certificates(self.site, "caller", "worker=127.0.0.1")
+        make_certificates(self.folder, "stranger")
+        worker = self.worker("--tls-certificate", "worker.pem", "--tls-key", "worker.key",
+                             "--tls-authority", "authority.pem")
+
+        def channel_as(*files):
+            pems = [file.read_bytes() for file in (self.site / "authority.pem", *files)]
+            return self.channel(worker, grpc.ssl_channel_credentials(*pems))
+
+        self.check_fixtures(channel_as(self.site / "caller.key", self.site / "caller.pem"))
+        for channel in (channel_as(), self.channel(worker),
+                        channel_as(self.folder / "stranger.key", self.folder / "stranger.pem")):
+            self.assert_status(Code.UNAVAILABLE, "", Executor, channel)
+
+    def test_structs_selections_and_concurrent_calls(self):
+        executor = Executor(self.channel(self.worker()))
+        function = executor.value(fixture("23_select.pb"))
+        vector = executor.create("Selection", index=1,
+                                 source_ref=executor.value(fixture("23_select.arg.pb")))
+
+        def select(number):
+            scalar = executor.value(Value(array={"dtype": 3, "int32_list": {"value": [number]}}))
+            return plain(executor.compute(executor.call(function, executor.struct(scalar, vector))))
+
+        with ThreadPoolExecutor(8) as pool:
+            self.assertEqual(list(pool.map(select, range(40))),
+                             [{"first": [1, 8], "second": number} for number in range(40)])
+
+    def test_functions_without_types(self):
+        executor = Executor(self.channel(self.worker()))
+        identity = {"lambda": {"parameter_name": "x", "result": {"reference": {"name": "x"}}}}
+        mapping, total, function = (executor.value(Value(computation=form)) for form in (
+            {"intrinsic": {"uri": "federated_map"}}, {"intrinsic": {"uri": "federated_sum"}},
+            identity))
+        pair = executor.struct(function, executor.value(fixture("25_sum.arg.pb")))
+        self.assertEqual(plain(executor.compute(executor.call(total, executor.call(mapping, pair)))), 6)
+        self.assert_status(Code.INVALID_ARGUMENT, "without a type", executor.compute, pair)
+
+    def test_the_statuses_that_tff_expects(self):
+        channel = self.channel(self.worker())
+        executor = Executor(channel, 2)
+        number = executor.value(fixture("01_scalar_int32.pb"))
+        self.assert_status(Code.INVALID_ARGUMENT, "clients", executor.value, fixture("25_sum.arg.pb"))
+        self.assert_status(Code.INVALID_ARGUMENT, "cannot call", executor.call, number)
+        self.assert_status(Code.INVALID_ARGUMENT, "missing", executor.create, "Value")
+        self.assert_status(Code.INVALID_ARGUMENT, "-1", Executor, channel, -1)
+        self.assert_status(Code.INVALID_ARGUMENT, "limit", Executor, channel, 2 ** 31 - 1)
+        unknown = Value(computation={"intrinsic": {"uri": "federated_élan%"}})
+        self.assert_status(Code.UNIMPLEMENTED, "federated_élan%",
+                           lambda: executor.call(executor.value(unknown), number))
+        self.assert_status(Code.UNIMPLEMENTED, "", channel.unary_unary("/no.Such/Method"), b"")
+        self.assert_status(Code.INVALID_ARGUMENT, "malformed", channel.unary_unary(
+            "/tensorflow_federated.v0.ExecutorGroup/CreateValue"), b"\x0a\x05x")
+        for _ in range(2):
+            executor.dispose(number)
+        self.assert_status(Code.NOT_FOUND, number.id, executor.compute, number)
+        for _ in range(2):
+            executor.close()
+        executor.dispose(number)
+        self.assert_status(Code.FAILED_PRECONDITION, "GetExecutor", executor.compute, number)
+
+    def test_callers_cannot_reach_each_others_values(self):
+        worker = self.worker()
+        owner, other = Executor(self.channel(worker)), Executor(self.channel(worker))
+        secret = owner.value(fixture("01_scalar_int32.pb"))
+        for executor in other, Executor(owner.channel):
+            executor.value(fixture("09_string_scalar.pb"))
+            self.assert_status(Code.NOT_FOUND, "", executor.compute, secret)
+        other.id = owner.id
+        self.assert_status(Code.FAILED_PRECONDITION, "", other.compute, secret)
+        other.dispose(secret)
+        other.close()
+        self.assertEqual(plain(owner.compute(secret)), -7)
+
+    def test_limits(self):
+        executor = Executor(self.channel(self.worker("--max-values", 3, "--max-message-bytes", 99_999)))
+        self.assert_status(Code.RESOURCE_EXHAUSTED, "limit of 99999", executor.value, zeros(3_000_000))
+        first, _ = executor.value(zeros(1)), executor.value(zeros(1))
+        self.assert_status(Code.RESOURCE_EXHAUSTED, "limit of 3 values", executor.value, zeros(1))
+        executor.dispose(first)
+        executor.value(zeros(1))
+
+    def test_what_a_vanished_caller_held_is_freed(self):
+        worker = self.worker("--max-memory-bytes", 2_500_000)
+        hoarder, other = Executor(self.channel(worker)), Executor(self.channel(worker))
+        first = hoarder.value(zeros(1_000_000))
+        hoarder.struct(first)
+        hoarder.dispose(first)
+        self.assert_status(Code.RESOURCE_EXHAUSTED, "budget", other.value, zeros(1_600_000))
+        hoarder.channel.close()
+
+        def fits():
+            try:
+                return other.value(zeros(1_600_000))
+            except grpc.RpcError:
+                return False
+
+        wait_until(fits)
+
+    def test_a_deadline_and_then_disposal_end_a_loop(self):
+        worker = self.worker()
+        executor = Executor(self.channel(worker))
+        endless = executor.call(executor.value(self.program(ENDLESS)))
+        self.assert_status(Code.DEADLINE_EXCEEDED, "", executor.compute, endless, timeout=0.05)
+        worker.wait_until_busy()
+        executor.close()
+        worker.wait_until_idle()
+
+    def test_approval_applies_here_too(self):
+        (self.site / "approved").touch()
+        (self.site / "secret.json").write_text("1")
+        executor = Executor(self.channel(self.worker("--approved", "approved")))
+        data = {"type": {"tensor": {"dtype": 3}}, "data": {"uri": "file:secret.json"}}
+        total = executor.value(Value(computation={"intrinsic": {"uri": "federated_sum"}}))
+        members = fixture("25_sum.arg.pb")
+        self.assert_status(Code.INVALID_ARGUMENT, "approved", executor.call, total,
+                           executor.value(members))
+        members.federated.value[0].CopyFrom(Value(computation=data))
+        for value in fixture("25_sum.pb"), Value(computation=data), members:
+            self.assert_status(Code.INVALID_ARGUMENT, "approved", executor.value, value)
+
+    def test_health(self):
+        worker = self.worker()
+        channel = self.channel(worker)
+        codecs = health.HealthRequest.SerializeToString, health.HealthResponse.FromString
+        check = channel.unary_unary("/grpc.health.v1.Health/Check", *codecs)
+        watch = channel.unary_stream("/grpc.health.v1.Health/Watch", *codecs)
+        for service in "", "tensorflow_federated.v0.ExecutorGroup":
+            self.assertEqual(check(health.HealthRequest(service=service)).status, 1)
+        self.assert_status(Code.NOT_FOUND, "other", check, health.HealthRequest(service="other"))
+        updates = watch(health.HealthRequest(), timeout=TIMEOUT)
+        self.assertEqual(next(updates).status, 1)
+        worker.process.terminate()
+        self.assertEqual([update.status for update in updates], [2])
+        self.assertEqual(worker.process.wait(TIMEOUT), 0)
+
+
+if __name__ == "__main__":
+    unittest.main()
