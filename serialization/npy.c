@@ -22,6 +22,7 @@ typedef struct array {
     sheaf_dtype dtype;
     size_t item_size; /* in the file */
     bool big_endian, unicode, fortran_order;
+    bool long_doubles; /* which are rounded to float64 */
     size_t rank;
     int64_t sizes[SHEAF_MAX_RANK];
     const char *items;
@@ -64,6 +65,14 @@ static bool choose_dtype(char letter, array *array) {
         array->item_size *= array->unicode ? CODE_POINT_SIZE : 1;
         return true;
     }
+    size_t parts = letter == 'c' ? 2 : 1;
+    array->long_doubles = (letter == 'f' || letter == 'c') &&
+                          sizeof(long double) > sizeof(double) &&
+                          array->item_size == parts * sizeof(long double);
+    if (array->long_doubles) {
+        array->dtype = letter == 'c' ? SHEAF_COMPLEX128 : SHEAF_FLOAT64;
+        return true;
+    }
     /* float16 comes before bfloat16, which NumPy lacks. */
     for (size_t i = 0; i < SHEAF_COUNT(kinds); i++)
         for (array->dtype = 0; array->dtype < SHEAF_DTYPE_COUNT; array->dtype++)
@@ -73,18 +82,20 @@ static bool choose_dtype(char letter, array *array) {
     return false;
 }
 
-/* A byte order, a letter and a width, such as '<f4'. */
+/* A byte order, a letter and a width, such as '<f4'. A date or a duration, such as '<M8[s]', is
+ * the count of its units. */
 static bool parse_descr(sheaf_string descr, array *array) {
     static const char orders[] = {'<', '>', '|', '='};
     if (descr.size < 3 || descr.size > 12 || !memchr(orders, descr.bytes[0], sizeof orders))
         return false;
     array->big_endian = descr.bytes[0] == '>';
-    for (size_t i = 2; i < descr.size; i++) {
+    bool is_time = descr.bytes[1] == 'M' || descr.bytes[1] == 'm';
+    for (size_t i = 2; i < descr.size && !(is_time && descr.bytes[i] == '['); i++) {
         if (descr.bytes[i] < '0' || descr.bytes[i] > '9')
             return false;
         array->item_size = array->item_size * 10 + (size_t)(descr.bytes[i] - '0');
     }
-    return choose_dtype(descr.bytes[1], array);
+    return choose_dtype((char)(is_time ? 'i' : descr.bytes[1]), array);
 }
 
 static sheaf_status scan_descr(sheaf_scanner *scanner, array *array) {
@@ -221,6 +232,21 @@ static void copy_numbers(const array *array, sheaf_value *tensor) {
         elements[i] = (char)(elements[i] != 0);
 }
 
+/* As NumPy does, this takes them to be the kind that this machine has. */
+static void round_long_doubles(const array *array, sheaf_value *tensor) {
+    size_t parts = array->item_size / sizeof(long double);
+    double *elements = tensor->tensor.elements;
+    for (size_t i = 0; i < tensor->tensor.count * parts; i++) {
+        const char *stored = item_at(array, i / parts) + i % parts * sizeof(long double);
+        char bytes[sizeof(long double)];
+        long double number;
+        for (size_t byte = 0; byte < sizeof bytes; byte++)
+            bytes[byte] = stored[array->big_endian ? sizeof bytes - 1 - byte : byte];
+        memcpy(&number, bytes, sizeof number);
+        elements[i] = (double)number;
+    }
+}
+
 /* Appends a string as UTF-8, without the NULs that pad it. False if it is not Unicode. */
 static bool decode_string(const array *array, const char *item, sheaf_text *text) {
     size_t size = array->item_size;
@@ -253,7 +279,7 @@ static sheaf_status decode_strings(const array *array, sheaf_value *tensor, shea
 
 static sheaf_status fill(const array *array, sheaf_value *tensor) {
     if (array->dtype != SHEAF_STR) {
-        copy_numbers(array, tensor);
+        (array->long_doubles ? round_long_doubles : copy_numbers)(array, tensor);
         return SHEAF_OK;
     }
     sheaf_text text = {0};
@@ -264,7 +290,8 @@ static sheaf_status fill(const array *array, sheaf_value *tensor) {
 
 static bool is_usable_in_place(const array *array) {
     return array->dtype != SHEAF_STR && array->dtype != SHEAF_BOOL && !array->big_endian &&
-           !array->fortran_order && (uintptr_t)array->items % word_size(array) == 0;
+           !array->long_doubles && !array->fortran_order &&
+           (uintptr_t)array->items % word_size(array) == 0;
 }
 
 sheaf_status sheaf_npy_check_size(const void *data, size_t size, size_t total) {

@@ -10,9 +10,7 @@ SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_runtime_add_data_files(sheaf_runtime
 
 /* A text that shows the job's clients, their sizes, its columns and its mix of labels. Reads all of
  * the data, and checks it as training would. Blocks. */
-SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_job_inspect(const sheaf_job *job,
-                                                        sheaf_runtime *runtime,
-                                                        sheaf_executor *stack,
+SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_job_inspect(const sheaf_job *job, sheaf_executor *stack,
                                                         const sheaf_context *context, char **out);
 
 /* What is NULL is guessed from the data. */
@@ -22,6 +20,10 @@ typedef struct sheaf_draft_options {
     const char *label;    /* the column to predict; for npy and IDX, the path of the labels */
     const char *client;   /* the column that names each row's client */
     const char *job_path; /* where the job will be, which its paths are made relative to */
+
+    /* More keys of the source, each as `KEY=JSON`. */
+    const char *const *settings;
+    size_t setting_count;
 
     /* If not NULL, gets a line for each guess that the user should check. */
     void (*note)(void *state, const char *line);

@@ -108,7 +108,7 @@ static void bad_npy_files_are_refused(void **state) {
     (void)state;
     is_refused(npy("'|O'", "False", "()", BYTES("")), "pickles");
     is_refused(npy("[('a', '<i4')]", "False", "()", BYTES("")), "structured");
-    is_refused(npy("'<f16'", "False", "()", BYTES("")), "'<f16' is not supported");
+    is_refused(npy("'<f24'", "False", "()", BYTES("")), "'<f24' is not supported");
     is_refused(npy("'<f4'", "False", "(100000, 100000)", BYTES("abcd")),
                "cut off: float32[100000,100000] needs 40000000000 bytes of data, found 4");
     is_refused(npy("'<f4'", "False", "(4294967296, 4294967296)", BYTES("")), "limit");

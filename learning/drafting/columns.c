@@ -1,0 +1,165 @@
+/* Guessing what each column of a table is for. */
+#include <string.h>
+#include <strings.h>
+
+#include "learning/data/json.h"
+#include "learning/drafting/draft.h"
+#include "serialization/utf8.h"
+
+enum {
+    MOST_CATEGORIES = 100
+};
+
+static const char *const label_names[] = {"label",   "target",    "class", "y",
+                                          "outcome", "diagnosis", NULL};
+static const char *const client_names[] = {
+    "client", "site",   "hospital", "clinic",      "center", "centre", "institution", "school",
+    "branch", "device", "user",     "participant", "silo",   "party",  "writer",      NULL};
+
+static sheaf_excerpt name_of(const sheaf_column_profile *column) {
+    return sheaf_excerpt_of(column->name, strlen(column->name));
+}
+
+/* "site", "Site ID" and "site_name" all count as "site". */
+static bool is_called(const sheaf_column_profile *column, const char *word) {
+    if (strncasecmp(column->name, word, strlen(word)) != 0)
+        return false;
+    const char *rest = column->name + strlen(word);
+    rest += strspn(rest, " _-");
+    return !*rest || !strcasecmp(rest, "id") || !strcasecmp(rest, "name");
+}
+
+static const sheaf_column_profile *guess(const sheaf_profile *profile, const char *const *words,
+                                         const sheaf_column_profile *taken) {
+    for (; *words; words++)
+        for (size_t i = 0; i < profile->columns.count; i++)
+            if (&profile->columns.items[i] != taken &&
+                is_called(&profile->columns.items[i], *words))
+                return &profile->columns.items[i];
+    return NULL;
+}
+
+static sheaf_status find_named(const sheaf_draft *draft, const char *name,
+                               const sheaf_column_profile **out) {
+    *out = name ? sheaf_profile_find(&draft->profile, name) : NULL;
+    if (*out || !name)
+        return SHEAF_OK;
+    sheaf_suggestion suggestion = {.word = name};
+    for (size_t i = 0; i < draft->profile.columns.count; i++)
+        sheaf_suggestion_consider(&suggestion, draft->profile.columns.items[i].name);
+    return sheaf_fail(SHEAF_INVALID, "%s: there is no column \"%s\"; did you mean \"%s\"?",
+                      draft->options.data, name, suggestion.nearest ? suggestion.nearest : "");
+}
+
+static sheaf_status choose_roles(sheaf_draft *draft, const sheaf_column_profile **client) {
+    const sheaf_profile *profile = &draft->profile;
+    SHEAF_TRY(find_named(draft, draft->options.label, &draft->label));
+    SHEAF_TRY(find_named(draft, draft->options.client, client));
+    if (!*client && !profile->files && (*client = guess(profile, client_names, draft->label)))
+        sheaf_draft_note(draft, "the column \"%s\" is taken to name each row's client",
+                         name_of(*client).text);
+    if (!draft->label)
+        draft->label = guess(profile, label_names, *client);
+    for (size_t i = profile->columns.count; !draft->label && i--;)
+        if (&profile->columns.items[i] != *client && profile->columns.items[i].gaps < profile->rows)
+            draft->label = &profile->columns.items[i];
+    if (!draft->label || draft->label == *client)
+        return sheaf_fail(SHEAF_INVALID, "%s: no column is left to predict", draft->options.data);
+    if (!draft->options.label)
+        sheaf_draft_note(draft, "the column \"%s\" is taken as the label to predict",
+                         name_of(draft->label).text);
+    return SHEAF_OK;
+}
+
+static bool is_identifier(const sheaf_column_profile *column, size_t rows) {
+    size_t length = strlen(column->name), values = sheaf_lexicon_count(column->values);
+    const char *end = column->name + (length < 2 ? 0 : length - 2);
+    bool ends_in_id =
+        !strcasecmp(end, "id") && (length == 2 || strchr(" _-.", end[-1]) || *end == 'I');
+    return (ends_in_id || is_called(column, "index") || is_called(column, "row")) &&
+           !column->has_fractions && (values > MOST_CATEGORIES || values > rows / 2);
+}
+
+/* A few stray cells among numbers are mistakes, which training names, and not categories. */
+static bool is_quantity(const sheaf_column_profile *column) {
+    size_t others = column->texts + column->lookalikes;
+    return !others || (column->numbers > others &&
+                       (column->has_fractions || sheaf_lexicon_count(column->values) > 20));
+}
+
+/* Why the column is of no use as a feature, or NULL. */
+static const char *objection_to(const sheaf_column_profile *column, size_t rows) {
+    size_t values = sheaf_lexicon_count(column->values);
+    if (column->gaps == rows)
+        return "it is empty";
+    if (is_identifier(column, rows))
+        return "it looks like an identifier";
+    if (is_quantity(column) || (values <= MOST_CATEGORIES && (values <= rows / 2 || values <= 2)))
+        return NULL;
+    return column->lookalikes > column->texts ? "its cells are not plain numbers"
+                                              : "it has too many different texts to be categories";
+}
+
+static bool has_gaps(const sheaf_column_profile *column) {
+    return column && (is_quantity(column) ? column->gaps > 0 : column->has_empty_cells);
+}
+
+/* Returns whether any of them has gaps. */
+static bool choose_features(sheaf_draft *draft, const sheaf_column_profile *client) {
+    json_t *features = json_array(), *categorical = json_array();
+    bool any_gaps = false;
+    for (size_t i = 0; i < draft->profile.columns.count; i++) {
+        const sheaf_column_profile *column = &draft->profile.columns.items[i];
+        if (column == client || column == draft->label)
+            continue;
+        const char *objection = objection_to(column, draft->profile.rows);
+        if (objection) {
+            sheaf_draft_note(draft, "the column \"%s\" is left out: %s", name_of(column).text,
+                             objection);
+            continue;
+        }
+        features = sheaf_json_append(features, json_string(column->name));
+        if (!is_quantity(column))
+            categorical = sheaf_json_append(categorical, json_string(column->name));
+        else if (column->texts + column->lookalikes)
+            sheaf_draft_note(
+                draft,
+                "the column \"%s\" has %zu cells that are not numbers, which training will refuse",
+                name_of(column).text, column->texts + column->lookalikes);
+        draft->input.sizes[0] +=
+            is_quantity(column) ? 1 : (int64_t)sheaf_lexicon_count(column->values);
+        any_gaps = any_gaps || has_gaps(column);
+    }
+    draft->train = sheaf_json_put(draft->train, "features", features);
+    if (!categorical || json_array_size(categorical))
+        draft->data = sheaf_json_put(draft->data, "categorical", categorical);
+    else
+        json_decref(categorical);
+    return any_gaps;
+}
+
+sheaf_status sheaf_draft_table(sheaf_draft *draft, const sheaf_source *source) {
+    const sheaf_column_profile *client = NULL;
+    SHEAF_TRY(sheaf_profile_table(source, &draft->profile));
+    if (!draft->profile.rows)
+        return sheaf_fail(SHEAF_INVALID, "%s: there are no examples", draft->options.data);
+    SHEAF_TRY(choose_roles(draft, &client));
+    draft->labels = draft->input.rank = 1;
+    draft->clients = client ? sheaf_lexicon_count(client->values) : draft->profile.files;
+    if (draft->profile.has_no_header)
+        draft->train = sheaf_json_put(draft->train, "header", json_false());
+    draft->train = sheaf_json_put(draft->train, "label", json_string(draft->label->name));
+    if (client)
+        draft->train = sheaf_json_put(draft->train, "client", json_string(client->name));
+    if (choose_features(draft, client) || has_gaps(draft->label) ||
+        (client && client->has_empty_cells)) {
+        draft->data = sheaf_json_put(draft->data, "missing", json_string("mean"));
+        sheaf_draft_note(draft, "some cells are empty: a number becomes its column's mean, and a "
+                                "row without its label or client is dropped");
+    }
+    draft->data = sheaf_json_put(draft->data, "standardize", json_true());
+    return draft->input.sizes[0]
+               ? SHEAF_OK
+               : sheaf_fail(SHEAF_INVALID, "%s: no column is left to be a feature",
+                            draft->options.data);
+}

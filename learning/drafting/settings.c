@@ -1,0 +1,144 @@
+/* A model and settings that are a fair start for the data that was seen. */
+#include <stdlib.h>
+
+#include "learning/data/json.h"
+#include "learning/drafting/draft.h"
+
+enum {
+    MOST_NUMBERED_CLASSES = 20,
+    MOST_IN_A_COHORT = 100,
+    SIMULATED_CLIENTS = 10,
+    BATCH_SIZE = 32
+};
+
+static int compare_integers(const void *a, const void *b) {
+    json_int_t first = *(const json_int_t *)a, second = *(const json_int_t *)b;
+    return (first > second) - (first < second);
+}
+
+/* The label's whole numbers in order, and their count. What else it holds is a gap. */
+static size_t sort_numbers(const sheaf_column_profile *label, json_int_t *numbers) {
+    size_t count = 0;
+    for (size_t i = 0; i < sheaf_lexicon_count(label->values); i++) {
+        char *end;
+        numbers[count] = strtoll(sheaf_lexicon_word(label->values, i).bytes, &end, 10);
+        count += !*end;
+    }
+    qsort(numbers, count, sizeof *numbers, compare_integers);
+    return count;
+}
+
+/* 0 for a quantity. Whole numbers are classes if they are few, or are all of 0, 1, 2 and so on. */
+static size_t count_numbered_classes(sheaf_draft *draft) {
+    json_int_t numbers[SHEAF_MANY_VALUES];
+    size_t count = draft->label->has_fractions ? 0 : sort_numbers(draft->label, numbers);
+    if (count < 2 || count == SHEAF_MANY_VALUES || (count > 2 && count > draft->profile.rows / 2))
+        return 0;
+    if (!numbers[0] && numbers[count - 1] == (json_int_t)count - 1)
+        return count;
+    if (count > MOST_NUMBERED_CLASSES)
+        return 0;
+    json_t *classes = json_array();
+    for (size_t i = 0; i < count; i++)
+        classes = sheaf_json_append(classes, json_integer(numbers[i]));
+    draft->data = sheaf_json_put(draft->data, "classes", classes);
+    return count;
+}
+
+static sheaf_status count_named_classes(sheaf_draft *draft, size_t *out) {
+    const sheaf_column_profile *label = draft->label;
+    sheaf_lexicon *sorted;
+    *out = sheaf_lexicon_count(label->values);
+    if (*out < 2 || *out == SHEAF_MANY_VALUES)
+        return sheaf_fail(SHEAF_INVALID,
+                          "%s: \"%s\" has too %s different texts to be a label; name another",
+                          draft->options.data, label->name, *out < 2 ? "few" : "many");
+    SHEAF_TRY(sheaf_lexicon_sorted(label->values, &sorted));
+    draft->data = sheaf_json_put(draft->data, "classes", sheaf_json_of_words(sorted));
+    sheaf_release(sorted);
+    return SHEAF_OK;
+}
+
+/* A regression starts at its label's mean and scale, which may be far from 0 and 1. */
+static json_t *last_layer(const sheaf_draft *draft, size_t classes, json_int_t hidden) {
+    const sheaf_column_profile *label = draft->label;
+    json_int_t units = (json_int_t)(classes > 2 ? classes : draft->labels);
+    if (classes)
+        return json_pack("{sssI}", "type", "dense", "units", units);
+    double deviation = sqrt(label->squares / (double)label->numbers / (double)hidden);
+    return json_pack("{sssIs{sssf}s{sssf}}", "type", "dense", "units", units, "kernel_initializer",
+                     "name", "normal", "stddev", deviation > 0 ? deviation : 1, "bias_initializer",
+                     "name", "constant", "value", label->mean);
+}
+
+static json_t *draft_model(const sheaf_draft *draft, size_t classes) {
+    json_int_t hidden = sheaf_extent_count(&draft->input) > 100 ? 128 : 32;
+    json_t *input = json_array(), *layers = json_array();
+    for (size_t i = 0; i < draft->input.rank; i++)
+        input = sheaf_json_append(input, json_integer(draft->input.sizes[i]));
+    if (draft->input.rank > 1)
+        layers = sheaf_json_append(layers, json_pack("{ss}", "type", "flatten"));
+    layers = sheaf_json_append(
+        layers, json_pack("{sssIss}", "type", "dense", "units", hidden, "activation", "relu"));
+    layers = sheaf_json_append(layers, last_layer(draft, classes, hidden));
+    json_t *model = sheaf_json_put(sheaf_json_put(json_object(), "input", input), "layers", layers);
+    return sheaf_json_put(model, "loss",
+                          json_string(!classes       ? "mean_squared_error"
+                                      : classes == 2 ? "binary_crossentropy"
+                                                     : "sparse_categorical_crossentropy"));
+}
+
+/* A client takes about ten steps a round, and more inputs want smaller ones. */
+static json_t *draft_client(const sheaf_draft *draft) {
+    size_t steps = 1 + draft->profile.rows / draft->clients / BATCH_SIZE;
+    return json_pack("{s{sssf}sisi}", "optimizer", "name", "adam", "learning_rate",
+                     sheaf_extent_count(&draft->input) > 100 ? 0.001 : 0.005, "batch_size",
+                     BATCH_SIZE, "epochs",
+                     steps > 5   ? 1
+                     : steps > 2 ? 2
+                                 : 5);
+}
+
+static void simulate_clients(sheaf_draft *draft) {
+    size_t count = 1 + draft->profile.rows / BATCH_SIZE;
+    draft->clients = count < SIMULATED_CLIENTS ? count : SIMULATED_CLIENTS;
+    draft->data =
+        sheaf_json_put(draft->data, "partition",
+                       json_pack("{sssi}", "kind", "iid", "clients", (int)draft->clients));
+    sheaf_draft_note(draft, "the data names no clients, so its rows are dealt at random to %zu",
+                     draft->clients);
+}
+
+static sheaf_status count_classes(sheaf_draft *draft, size_t *out) {
+    const sheaf_column_profile *label = draft->label;
+    *out = 0;
+    if (label->texts + label->lookalikes > label->numbers)
+        SHEAF_TRY(count_named_classes(draft, out));
+    else if (!label->numbers)
+        return sheaf_fail(SHEAF_INVALID, "%s: \"%s\" is empty; name another label",
+                          draft->options.data, label->name);
+    else if (draft->labels == 1)
+        *out = count_numbered_classes(draft);
+    if (*out)
+        sheaf_draft_note(draft, "the label has %zu classes", *out);
+    else
+        sheaf_draft_note(draft, "the label is taken as a quantity, so the model is a regression");
+    return SHEAF_OK;
+}
+
+sheaf_status sheaf_draft_job(sheaf_draft *draft, json_t **out) {
+    size_t classes;
+    SHEAF_TRY(count_classes(draft, &classes));
+    if (!draft->clients)
+        simulate_clients(draft);
+    json_t *data = sheaf_json_put(json_object(), "train", json_incref(draft->train));
+    if (draft->profile.rows >= 50)
+        data = sheaf_json_put(data, "test", json_pack("{sf}", "fraction", 0.2));
+    bool is_short = !data || json_object_update(data, draft->data);
+    json_t *job = sheaf_json_put(json_pack("{sisi}", "seed", 0, "rounds", 30), "data", data);
+    job = sheaf_json_put(job, "model", is_short ? NULL : draft_model(draft, classes));
+    if (draft->clients > MOST_IN_A_COHORT)
+        job = sheaf_json_put(job, "cohort", json_pack("{si}", "size", MOST_IN_A_COHORT));
+    *out = sheaf_json_put(job, "client", draft_client(draft));
+    return *out ? SHEAF_OK : sheaf_no_memory();
+}
