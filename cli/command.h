@@ -50,7 +50,8 @@ SHEAF_MUST_USE sheaf_status sheaf_unknown(const char *word, size_t length);
  * characters must not reach a terminal, so those are escaped. */
 void sheaf_print_message(const char *prefix, const char *message);
 
-extern const sheaf_command sheaf_train_command, sheaf_eval_command, sheaf_predict_command,
-    sheaf_run_command, sheaf_check_command, sheaf_serve_command;
+extern const sheaf_command sheaf_init_command, sheaf_inspect_command, sheaf_train_command,
+    sheaf_eval_command, sheaf_predict_command, sheaf_run_command, sheaf_check_command,
+    sheaf_serve_command;
 
 #endif

@@ -9,13 +9,9 @@
 #include "cli/launch.h"
 
 static const sheaf_command *const commands[] = {
-    &sheaf_train_command,
-    &sheaf_eval_command,
-    &sheaf_predict_command,
-    &sheaf_run_command,
-    &sheaf_check_command,
-    &sheaf_serve_command,
-    NULL,
+    &sheaf_init_command,  &sheaf_inspect_command, &sheaf_train_command,
+    &sheaf_eval_command,  &sheaf_predict_command, &sheaf_run_command,
+    &sheaf_check_command, &sheaf_serve_command,   NULL,
 };
 
 static void print_overview(void) {
