@@ -1,0 +1,120 @@
+"""Jobs whose files stay with the children of `composing`."""
+
+import json
+import os
+import subprocess
+
+import numpy as np
+
+from cluster import ClusterTest, in_process, remote
+from support import ROOT, SHEAF, TIMEOUT, strict_json
+
+# No site has every class, or every colour. The first two have two clients each, and the last three.
+SITES = {"north": (["cat", "dog"], ["red"], 2), "south": (["dog", "eel"], ["blue", "red"], 2),
+         "west": (["eel"], ["green", "blue"], 3)}
+HEADER = "who,size,colour,kind\n"
+
+
+class SitesTest(ClusterTest):
+    def setUp(self):
+        super().setUp()
+        self.sizes = []
+        pooled = {"train": HEADER, "test": HEADER}
+        for site, (kinds, colours, clients) in SITES.items():
+            (self.folder / site).mkdir()
+            for part in pooled:
+                sizes = np.float32(self.rng.uniform(0, 100, 12) + 100 * clients)
+                rows = "".join(f"{site}{i % clients},{size!s},{colours[i // 3 % len(colours)]},"
+                               f"{kinds[i // 2 % len(kinds)]}\n" for i, size in enumerate(sizes))
+                (self.folder / site / f"{part}.csv").write_text(HEADER + rows)
+                pooled[part] += rows
+                self.sizes.extend(sizes)
+        (self.folder / "pooled").mkdir()
+        for part, text in pooled.items():
+            (self.folder / "pooled" / f"{part}.csv").write_text(text)
+        self.job.update(rounds=5, cohort={"size": 4})
+        self.job["client"].update(batch_size=2, shuffle=True)
+        self.job["client"]["optimizer"]["learning_rate"] = 0.1
+        self.job["data"] = self.data_in("") | {"sites": {site: {} for site in SITES}}
+
+    def data_in(self, folder):
+        source = {"format": "csv", "label": "kind", "client": "who"}
+        return {"standardize": True, **{part: source | {"path": f"{folder}{part}.csv"}
+                                        for part in ("train", "test")}}
+
+    def local_sites(self):
+        return self.composing({site: in_process(site) for site in reversed(SITES)})
+
+    def assert_as_if_pooled(self, *stack):
+        found, lines = self.train(*stack), self.metrics()
+        tested = self.command("eval", "--weights", "out/model.safetensors", *stack)
+        self.assertEqual(strict_json(tested.stdout), lines[-1]["test"], tested.stderr)
+        self.job["data"] = self.data_in("pooled/")
+        self.assert_weights(found, self.train())
+        self.assert_same_metrics(lines, self.metrics())
+
+    def test_children_in_one_process_with_roots_of_their_own(self):
+        self.assert_as_if_pooled(*self.local_sites())
+
+    def test_a_stack_without_children_simulates_the_sites(self):
+        self.job["data"]["sites"] = {
+            site: {part: self.data_in(f"{site}/")[part] for part in ("train", "test")}
+            for site in SITES}
+        self.assert_as_if_pooled()
+
+    def test_no_row_crosses_a_link(self):
+        relays = {site: self.relay(self.serve(site)) for site in SITES}
+        self.assert_as_if_pooled(
+            *self.composing({site: remote(relay.address) for site, relay in relays.items()}))
+        traffic = b"".join(relay.requests + relay.replies for relay in relays.values())
+        self.assertIn(b"green", traffic)
+        for size in self.sizes:
+            self.assertNotIn(str(size).encode(), traffic)
+            self.assertNotIn(size.tobytes(), traffic)
+
+    def test_a_site_that_restarts_rejoins_with_its_own_clients(self):
+        workers = {site: self.serve(site) for site in SITES}
+        relay = self.relay(workers["south"])
+        links = {site: remote(worker.address) for site, worker in workers.items()}
+        stack = self.composing(links | {"south": remote(relay.address)}, quorum=2)
+        self.job.update(rounds=10**6, cohort={"size": 7})
+        (self.folder / "job.json").write_text(json.dumps(self.job))
+        trainer = self.start("train", "job.json", "--out", "out", *stack, stderr=subprocess.DEVNULL)
+        self.await_line(trainer, lambda line: True)
+        workers["south"].kill()
+        lost = self.await_line(trainer, lambda line: "lost" in line)
+        relay.target = self.serve("south").address
+        back = self.await_line(trainer, lambda line: "lost" not in line, lost)
+        trainer.terminate()
+        trainer.wait()
+        lines = self.metrics()
+        self.assertEqual([(lines[number - 1]["dropped"], lines[number - 1]["train"]["examples"])
+                          for number in (lost, back)], [(2, 24), (0, 36)])
+        self.assertEqual(lines[lost - 1]["test"]["examples"], 24)
+
+    def test_a_mismatch_names_the_site_and_the_column(self):
+        path = self.folder / "south/train.csv"
+        path.write_text(path.read_text().replace("colour", "hue"))
+        self.assert_refused(self.attempt(*self.local_sites()), "south", "colour")
+
+    def test_a_site_needs_its_child_and_stays_beneath_its_root(self):
+        self.job["data"]["sites"]["west"] = {"train": self.data_in("../pooled/")["train"]}
+        self.assert_refused(self.attempt(*self.local_sites()), "west", "leaves the data root")
+        self.job["data"]["sites"] = {"east": {}}
+        self.assert_refused(self.attempt(*self.local_sites()), 'no child named "east"')
+
+
+class ExampleTest(ClusterTest):
+    def test_three_hospitals_learn_in_private_over_mutual_tls(self):
+        result = subprocess.run([ROOT / "examples/sites/run.sh", self.folder / "demo"],
+                                env=os.environ | {"SHEAF": SHEAF}, capture_output=True, text=True,
+                                timeout=TIMEOUT)
+        self.assertEqual(result.returncode, 0, result.stderr)
+        tested = strict_json(result.stdout)
+        self.assertEqual(tested["examples"], 1200)
+        self.assertGreater(tested["accuracy"], 0.8)
+        home = self.folder / "demo/coordinator"
+        self.assertEqual({path.name for path in home.iterdir()}, {"job.json", "stack.json", "run"})
+        last = strict_json((home / "run/metrics.jsonl").read_text().splitlines()[-1])
+        self.assertEqual((last["privacy"]["unit"], "train" in last), ("row", False))
+        self.assertLess(last["epsilon"], 3)
