@@ -1,14 +1,30 @@
 /* `sheaf-mpi`: rank 0 runs the command, on a stack that reaches the other ranks. */
 #include "cli/launch.h"
 
+#include <signal.h>
+#include <unistd.h>
+
 #include "cli/session.h"
 #include "learning/data/backends.h"
 #include "transports/mpi/ranks.h"
 
+enum {
+    GRACE_SECONDS = 20
+};
+
 static sheaf_ranks *ranks;
+
+/* A launcher signals every rank at once, and kills the rest when one dies. So the others give rank
+ * 0 the time to write its checkpoint and dismiss them. */
+static void end_soon(int number) {
+    (void)number;
+    alarm(GRACE_SECONDS);
+}
 
 /* Whatever goes wrong here reaches rank 0 as the answer to its next request. */
 static void serve(void) {
+    signal(SIGINT, end_soon);
+    signal(SIGTERM, end_soon);
     sheaf_session session = {0};
     sheaf_status trouble = sheaf_session_open(&(sheaf_arguments){0}, &session);
     sheaf_ranks_serve(ranks, session.stack, trouble);
