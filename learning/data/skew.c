@@ -133,12 +133,14 @@ static double draw_weights(const sheaf_partition *partition, uint64_t seed, doub
     return total;
 }
 
-static void share_out(example *examples, size_t count, taker *takers, size_t clients,
-                      double total) {
+/* The examples lie evenly along the clients' weights, from a random `offset` in (0, 1]. With a
+ * fixed one, every small class would go to the same few clients. */
+static void share_out(example *examples, size_t count, taker *takers, size_t clients, double total,
+                      double offset) {
     size_t client = 0;
     double reach = takers[0].weight;
     for (size_t i = 0; i < count; i++) {
-        while (client + 1 < clients && reach < total * ((double)i + 0.5) / (double)count)
+        while (client + 1 < clients && reach < total * (((double)i + offset) / (double)count))
             reach += takers[++client].weight;
         examples[i].client = client;
         takers[client].held++;
@@ -180,7 +182,8 @@ static sheaf_status deal_dirichlet(const sheaf_partition *partition, uint64_t se
         end = end_of_label(examples, first, count);
         uint64_t own_seed = sheaf_random(seed, (uint64_t)(int64_t)examples[first].label);
         double total = draw_weights(partition, own_seed, enough, takers);
-        share_out(examples + first, end - first, takers, partition->clients, total);
+        share_out(examples + first, end - first, takers, partition->clients, total,
+                  uniform(own_seed, partition->clients));
     }
     sheaf_free(takers);
     return SHEAF_OK;
