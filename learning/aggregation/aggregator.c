@@ -160,7 +160,7 @@ static sheaf_node *zip_server(sheaf_builder *builder, const sheaf_aggregator_inp
 }
 
 sheaf_node *sheaf_build_aggregate(sheaf_builder *builder, const sheaf_aggregator *aggregator,
-                                  const sheaf_aggregator_inputs *inputs) {
+                                  const sheaf_aggregator_inputs *inputs, sheaf_node **kept) {
     sheaf_node *server = zip_server(builder, inputs);
     if (!server)
         return NULL;
@@ -186,7 +186,9 @@ sheaf_node *sheaf_build_aggregate(sheaf_builder *builder, const sheaf_aggregator
     if (!messages)
         return NULL;
     self.message = member_of(messages);
-    sheaf_node *updates = gather_updates(&self, sheaf_build_field(builder, messages, "upload"));
+    sheaf_node *uploads = sheaf_build_field(builder, messages, "upload");
+    *kept = sheaf_build_field(builder, uploads, "kept");
+    sheaf_node *updates = gather_updates(&self, uploads);
     sheaf_node *tally =
         SHEAF_APPLY(builder, "federated_sum", sheaf_build_field(builder, messages, "tally"));
     sheaf_node *merge = sheaf_define_merge(&self, member_of(updates), member_of(tally));

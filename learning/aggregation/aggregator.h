@@ -4,9 +4,9 @@
  *     ROUND  = <number=int64, seed=int64, population=int64, cohort=int64>
  *     MERGED = <update, statistics, totals, extra, kept=int64>
  *
- * A client is kept if it saw examples, and its update, statistics and extra are finite. Updates go
- * through the stages, which end by default in a mean weighted by examples. Statistics always get
- * that mean; totals and extra are summed. */
+ * A client is kept if it saw examples, and its update, statistics and extra are finite, unless a
+ * stage drops it. Updates go through the stages, which end by default in a mean weighted by
+ * examples. Statistics always get that mean; totals and extra are summed. */
 #ifndef SHEAF_LEARNING_AGGREGATION_AGGREGATOR_H
 #define SHEAF_LEARNING_AGGREGATION_AGGREGATOR_H
 
@@ -30,9 +30,6 @@ bool sheaf_aggregator_is_private(const sheaf_aggregator *aggregator);
 /* The mechanism of that stage, or NULL. */
 struct sheaf_gaussian *sheaf_aggregator_mechanism(const sheaf_aggregator *aggregator);
 
-/* Whether the client of an unplaced REPORT is kept, as a bool. */
-sheaf_node *sheaf_build_is_kept(sheaf_builder *builder, sheaf_node *report);
-
 /* The STATE before the first round. It is unplaced, as are the model's first `weights`. */
 sheaf_node *sheaf_build_aggregator_state(sheaf_builder *builder, const sheaf_aggregator *aggregator,
                                          const sheaf_type *update_type, const sheaf_model *model,
@@ -54,8 +51,8 @@ typedef struct sheaf_aggregator_inputs {
  *
  * If `apply` is false no client was kept: the state is as it was, and the merged update and
  * statistics are not to be used. `metrics` has fields for the round's own: `aggregator` if a stage
- * has any, and `bytes` if updates are quantized. */
+ * has any, and `bytes` if updates are quantized. `kept` gets a {bool}@CLIENTS. */
 sheaf_node *sheaf_build_aggregate(sheaf_builder *builder, const sheaf_aggregator *aggregator,
-                                  const sheaf_aggregator_inputs *inputs);
+                                  const sheaf_aggregator_inputs *inputs, sheaf_node **kept);
 
 #endif

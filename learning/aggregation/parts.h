@@ -46,4 +46,9 @@ sheaf_node *sheaf_define_weigh(const sheaf_aggregation *self, const sheaf_type *
 sheaf_node *sheaf_define_merge(const sheaf_aggregation *self, const sheaf_type *updates_type,
                                const sheaf_type *tally_type);
 
+/* The fields that go into the round's metrics, given each stage's last step and the summed TALLY.
+ */
+sheaf_node *sheaf_build_aggregation_metrics(const sheaf_aggregation *self,
+                                            const sheaf_stage_step *steps, sheaf_node *tally);
+
 #endif

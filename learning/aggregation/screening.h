@@ -4,7 +4,7 @@
 
 #include "learning/building.h"
 
-/* Whether `start` holds, and every element is finite. */
+/* Whether `start` holds, and every float is finite. */
 sheaf_node *sheaf_build_all_finite(sheaf_builder *builder, sheaf_node *tensors, sheaf_node *start);
 
 /* Whether the magnitude of any element is greater than `bound`. */

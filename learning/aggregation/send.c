@@ -22,7 +22,7 @@ static sheaf_node *examples_of(sheaf_builder *builder, sheaf_node *report) {
     return sheaf_build_field(builder, sheaf_build_field(builder, report, "totals"), "examples");
 }
 
-sheaf_node *sheaf_build_is_kept(sheaf_builder *builder, sheaf_node *report) {
+static sheaf_node *is_sound(sheaf_builder *builder, sheaf_node *report) {
     sheaf_node *changes = SHEAF_TUPLE(builder, sheaf_build_field(builder, report, "update"),
                                       sheaf_build_field(builder, report, "statistics"),
                                       sheaf_build_field(builder, report, "extra"));
@@ -78,7 +78,7 @@ sheaf_node *sheaf_define_send(const sheaf_aggregation *self, const sheaf_type *s
         return NULL;
     client.update = sheaf_build_field(builder, client.report, "update");
     client.examples = examples_of(builder, client.report);
-    client.kept = sheaf_build_is_kept(builder, client.report);
+    client.kept = is_sound(builder, client.report);
     for (size_t i = 0; i < self->leading; i++)
         pass_stage(self, i, &client);
     sheaf_node *state =

@@ -144,8 +144,8 @@ static sheaf_node *define_step(const sheaf_descent *descent, sample self, const 
 static bool has_statistics(const sheaf_descent *descent) {
     sheaf_task task = *descent->task;
     task.recipe = &(sheaf_recipe){0};
-    sheaf_node *change = sheaf_build_statistics_change(&task, descent->weights, descent->weights);
-    return change && change->type->leaf_count;
+    sheaf_node *statistics = sheaf_build_statistics(&task, descent->weights);
+    return statistics && statistics->type->leaf_count;
 }
 
 sheaf_node *sheaf_build_private_descent(const sheaf_descent *descent,

@@ -49,7 +49,7 @@ static sheaf_node *build_server_step(const sheaf_closing *closing, sheaf_node **
     sheaf_node *trainable =
         sheaf_build_replaced(builder, sheaf_shared_tensors(task->recipe),
                              sheaf_build_field(builder, closing->before, "trainable"), shared);
-    sheaf_node *non_trainable = sheaf_build_changed_statistics(
+    sheaf_node *non_trainable = sheaf_build_with_statistics(
         task, closing->before, sheaf_build_field(builder, closing->merged, "statistics"));
     return SHEAF_RECORD(builder, {"trainable", trainable}, {"non_trainable", non_trainable},
                         {"local", sheaf_build_field(builder, closing->before, "local")});
@@ -115,7 +115,7 @@ static sheaf_node *build_visits(const sheaf_task *task, sheaf_node *work, sheaf_
 }
 
 static sheaf_node *build_aggregate(const sheaf_task *task, sheaf_node *given, sheaf_node *visits,
-                                   const sheaf_type *common_type) {
+                                   const sheaf_type *common_type, sheaf_node **kept) {
     sheaf_builder *builder = task->builder;
     sheaf_node *state = sheaf_build_field(builder, given, "state");
     sheaf_aggregator_inputs inputs = {.model = task->model};
@@ -126,8 +126,9 @@ static sheaf_node *build_aggregate(const sheaf_task *task, sheaf_node *given, sh
     inputs.reports = sheaf_build_field(builder, visits, "report");
     inputs.sent = sheaf_tuple_type(builder, 2,
                                    (const sheaf_type *[]){task->model->weights_type, common_type});
-    return sheaf_build_let(builder, "aggregate",
-                           sheaf_build_aggregate(builder, &task->recipe->aggregator, &inputs));
+    return sheaf_build_let(
+        builder, "aggregate",
+        sheaf_build_aggregate(builder, &task->recipe->aggregator, &inputs, kept));
 }
 
 sheaf_node *sheaf_averaging_next(const sheaf_task *task) {
@@ -147,7 +148,7 @@ sheaf_node *sheaf_averaging_next(const sheaf_task *task) {
                                          {"clients", sheaf_at_clients(builder, task->client_type)},
                                          {states, sheaf_at_clients(builder, own_type)});
     sheaf_node *visits = build_visits(task, work, given, own_type);
-    sheaf_node *aggregate = build_aggregate(task, given, visits, common_type);
+    sheaf_node *kept = NULL, *aggregate = build_aggregate(task, given, visits, common_type, &kept);
     if (!aggregate)
         return NULL;
     sheaf_node *update_server =
@@ -156,10 +157,15 @@ sheaf_node *sheaf_averaging_next(const sheaf_task *task) {
         builder, "updated",
         SHEAF_MAP(builder, update_server, sheaf_build_field(builder, given, "state"),
                   sheaf_build_field(builder, given, "round"), aggregate));
+    sheaf_node *own = NULL, *each = NULL;
+    if (own_type->leaf_count)
+        own = sheaf_build_settled_states(builder, kept, sheaf_build_field(builder, visits, "own"),
+                                         sheaf_build_field(builder, given, "client_states"));
+    if (task->recipe->client_metrics)
+        each = sheaf_build_marked_metrics(builder, kept,
+                                          sheaf_build_field(builder, visits, "metrics"));
     return sheaf_build_lambda(
         builder, SHEAF_RECORD(builder, {"state", sheaf_build_field(builder, updated, "state")},
                               {"metrics", sheaf_build_field(builder, updated, "metrics")},
-                              {states, sheaf_build_field(builder, visits, "own")},
-                              {sheaf_name_if(task->recipe->client_metrics, "client_metrics"),
-                               sheaf_build_field(builder, visits, "metrics")}));
+                              {states, own}, {sheaf_name_if(each, "client_metrics"), each}));
 }

@@ -1,5 +1,6 @@
 #include "learning/rounds/client.h"
 
+#include "learning/aggregation/screening.h"
 #include "learning/rounds/statistics.h"
 
 static sheaf_node *personal_part(const sheaf_task *task, sheaf_node *weights, const char *part) {
@@ -62,12 +63,23 @@ sheaf_node *sheaf_build_update(const sheaf_visit *visit) {
                        sheaf_build_shared(task, visit->weights));
 }
 
+/* No report shows personal tensors, so a client that has spoilt its own reports no examples. */
+static sheaf_node *reported_totals(const sheaf_visit *visit) {
+    sheaf_builder *builder = visit->task->builder;
+    if (!visit->task->recipe->personal.value)
+        return visit->totals;
+    sheaf_node *is_sound =
+        sheaf_build_all_finite(builder, sheaf_build_personal(visit->task, visit->trained),
+                               sheaf_build_scalar(builder, SHEAF_BOOL, true));
+    return SHEAF_APPLY(builder, "where", is_sound, visit->totals, sheaf_build_integer(builder, 0));
+}
+
 static sheaf_node *build_report(const sheaf_visit *visit) {
     const sheaf_task *task = visit->task;
-    sheaf_node *statistics = sheaf_build_statistics_change(task, visit->weights, visit->trained);
-    return SHEAF_RECORD(
-        task->builder, {"update", visit->update ? visit->update : sheaf_build_update(visit)},
-        {"statistics", statistics}, {"totals", visit->totals}, {"extra", visit->extra});
+    return SHEAF_RECORD(task->builder,
+                        {"update", visit->update ? visit->update : sheaf_build_update(visit)},
+                        {"statistics", sheaf_build_statistics(task, visit->trained)},
+                        {"totals", reported_totals(visit)}, {"extra", visit->extra});
 }
 
 sheaf_node *sheaf_define_client_work(const sheaf_task *task, const sheaf_type *common_type,
@@ -86,12 +98,34 @@ sheaf_node *sheaf_define_client_work(const sheaf_task *task, const sheaf_type *c
     task->recipe->variant->work(&visit);
 
     sheaf_node *report = sheaf_build_let(builder, "report", build_report(&visit));
-    sheaf_node *kept = sheaf_build_is_kept(builder, report);
-    sheaf_node *metrics =
-        sheaf_build_joined(builder, SHEAF_RECORD(builder, {"kept", kept}),
-                           sheaf_build_call(builder, task->nodes.summarize, visit.totals));
-    own = SHEAF_APPLY(builder, "where", kept, build_own(task, visit.trained, visit.memory), own);
+    own = build_own(task, visit.trained, visit.memory);
+    sheaf_node *metrics = sheaf_build_call(builder, task->nodes.summarize, visit.totals);
     return sheaf_build_function(
         builder, "train_locally",
         SHEAF_RECORD(builder, {"report", report}, {"own", own}, {"metrics", metrics}));
+}
+
+sheaf_node *sheaf_build_settled_states(sheaf_builder *builder, sheaf_node *kept, sheaf_node *after,
+                                       sheaf_node *before) {
+    if (!before)
+        return NULL;
+    const sheaf_type *type = sheaf_type_member(before->type);
+    sheaf_node *given = SHEAF_PARAMETERS(builder, {"kept", sheaf_scalar_type(builder, SHEAF_BOOL)},
+                                         {"after", type}, {"before", type});
+    sheaf_node *own = SHEAF_APPLY(builder, "where", sheaf_build_field(builder, given, "kept"),
+                                  sheaf_build_field(builder, given, "after"),
+                                  sheaf_build_field(builder, given, "before"));
+    return SHEAF_MAP(builder, sheaf_build_function(builder, "settle", own), kept, after, before);
+}
+
+sheaf_node *sheaf_build_marked_metrics(sheaf_builder *builder, sheaf_node *kept,
+                                       sheaf_node *metrics) {
+    if (!metrics)
+        return NULL;
+    sheaf_node *given = SHEAF_PARAMETERS(builder, {"kept", sheaf_scalar_type(builder, SHEAF_BOOL)},
+                                         {"metrics", sheaf_type_member(metrics->type)});
+    sheaf_node *marked = sheaf_build_joined(
+        builder, SHEAF_RECORD(builder, {"kept", sheaf_build_field(builder, given, "kept")}),
+        sheaf_build_field(builder, given, "metrics"));
+    return SHEAF_MAP(builder, sheaf_build_function(builder, "mark", marked), kept, metrics);
 }

@@ -19,8 +19,15 @@ sheaf_node *sheaf_build_shared(const sheaf_task *task, sheaf_node *weights);
 sheaf_node *sheaf_build_update(const sheaf_visit *visit);
 
 /* (weights, common, round, client, own
- *     -> <report=<update, statistics, totals, extra>, own, metrics=<kept=bool, METRICS...>>) */
+ *     -> <report=<update, statistics, totals, extra>, own, metrics=METRICS>) */
 sheaf_node *sheaf_define_client_work(const sheaf_task *task, const sheaf_type *common_type,
                                      const sheaf_type *own_type);
+
+/* Only the aggregator knows who was `kept`, for a stage may drop a client. These then give each
+ * client the OWN that it is left with, and its <kept=bool, METRICS...>. All are at CLIENTS. */
+sheaf_node *sheaf_build_settled_states(sheaf_builder *builder, sheaf_node *kept, sheaf_node *after,
+                                       sheaf_node *before);
+sheaf_node *sheaf_build_marked_metrics(sheaf_builder *builder, sheaf_node *kept,
+                                       sheaf_node *metrics);
 
 #endif

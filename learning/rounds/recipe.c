@@ -82,11 +82,9 @@ sheaf_status sheaf_recipe_read(sheaf_json object, sheaf_recipe *out) {
 }
 
 sheaf_status sheaf_recipe_check(const sheaf_recipe *recipe, const sheaf_type *weights) {
-    const sheaf_json lists[] = {recipe->personal, recipe->rebuilt, recipe->evaluation.tuned};
-    for (size_t i = 0; i < SHEAF_COUNT(lists); i++)
-        if (lists[i].value)
-            SHEAF_TRY(sheaf_subset_check(lists[i], weights));
-    return SHEAF_OK;
+    SHEAF_TRY(sheaf_subset_check(recipe->personal, weights));
+    SHEAF_TRY(sheaf_subset_check_fitted(recipe->rebuilt, weights));
+    return sheaf_subset_check_fitted(recipe->evaluation.tuned, weights);
 }
 
 void sheaf_recipe_clear(sheaf_recipe *recipe) {

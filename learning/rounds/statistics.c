@@ -34,24 +34,21 @@ static sheaf_node *as_float(sheaf_builder *builder, sheaf_node *tensor) {
     return is_float ? tensor : sheaf_build_cast(builder, tensor, SHEAF_FLOAT64);
 }
 
-sheaf_node *sheaf_build_statistics_change(const sheaf_task *task, sheaf_node *before,
-                                          sheaf_node *after) {
+sheaf_node *sheaf_build_statistics(const sheaf_task *task, sheaf_node *weights) {
     sheaf_builder *builder = task->builder;
     const bool *moves = find_statistics(task);
-    sheaf_node **old = non_trainable_leaves(builder, before);
-    sheaf_node **changes = non_trainable_leaves(builder, after);
-    if (!moves || !old || !changes)
+    sheaf_node **leaves = non_trainable_leaves(builder, weights);
+    if (!moves || !leaves)
         return NULL;
     size_t count = 0;
     for (size_t i = 0; i < non_trainable_type(task)->leaf_count; i++)
         if (moves[i])
-            changes[count++] = SHEAF_APPLY(builder, "subtract", as_float(builder, changes[i]),
-                                           as_float(builder, old[i]));
-    return sheaf_build_struct(builder, count, NULL, changes);
+            leaves[count++] = as_float(builder, leaves[i]);
+    return sheaf_build_tuple(builder, count, leaves);
 }
 
-sheaf_node *sheaf_build_changed_statistics(const sheaf_task *task, sheaf_node *weights,
-                                           sheaf_node *change) {
+sheaf_node *sheaf_build_with_statistics(const sheaf_task *task, sheaf_node *weights,
+                                        sheaf_node *statistics) {
     sheaf_builder *builder = task->builder;
     const bool *moves = find_statistics(task);
     sheaf_node **leaves = non_trainable_leaves(builder, weights);
@@ -61,11 +58,10 @@ sheaf_node *sheaf_build_changed_statistics(const sheaf_task *task, sheaf_node *w
         if (!moves[i])
             continue;
         sheaf_dtype dtype = leaves[i]->type->tensor.dtype;
-        sheaf_node *sum = SHEAF_APPLY(builder, "add", as_float(builder, leaves[i]),
-                                      sheaf_build_item(builder, change, used++));
+        sheaf_node *statistic = sheaf_build_item(builder, statistics, used++);
         if (sheaf_dtype_in(dtype, SHEAF_INTEGERS))
-            sum = SHEAF_APPLY(builder, "round", sum);
-        leaves[i] = sheaf_build_as(builder, sum, dtype);
+            statistic = SHEAF_APPLY(builder, "round", statistic);
+        leaves[i] = sheaf_build_as(builder, statistic, dtype);
     }
     return sheaf_build_packed(builder, non_trainable_type(task), leaves);
 }

@@ -6,12 +6,12 @@
 
 #include "learning/rounds/task.h"
 
-/* The changes in the statistics from one WEIGHTS to another, as floats. */
-sheaf_node *sheaf_build_statistics_change(const sheaf_task *task, sheaf_node *before,
-                                          sheaf_node *after);
+/* Those of WEIGHTS, as floats. They are sent whole: a mean of changes, added to the old value,
+ * could round a variance to less than zero. */
+sheaf_node *sheaf_build_statistics(const sheaf_task *task, sheaf_node *weights);
 
-/* The non-trainable part of `weights` after such a change. Integers are rounded. */
-sheaf_node *sheaf_build_changed_statistics(const sheaf_task *task, sheaf_node *weights,
-                                           sheaf_node *change);
+/* The non-trainable part of `weights` with such statistics. Integers are rounded. */
+sheaf_node *sheaf_build_with_statistics(const sheaf_task *task, sheaf_node *weights,
+                                        sheaf_node *statistics);
 
 #endif

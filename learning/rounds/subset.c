@@ -32,6 +32,8 @@ static sheaf_status refuse_name(sheaf_json place, const char *name, const sheaf_
 
 sheaf_status sheaf_subset_check(sheaf_json list, const sheaf_type *weights) {
     size_t count = 0;
+    if (!list.value)
+        return SHEAF_OK;
     SHEAF_TRY(sheaf_json_array(list, 1, SIZE_MAX, &count));
     for (size_t i = 0; i < count; i++) {
         const char *name = "";
@@ -41,6 +43,17 @@ sheaf_status sheaf_subset_check(sheaf_json list, const sheaf_type *weights) {
             return refuse_name(sheaf_json_item(list, i), name, weights->fields.types[0]);
     }
     return SHEAF_OK;
+}
+
+sheaf_status sheaf_subset_check_fitted(sheaf_json list, const sheaf_type *weights) {
+    if (!list.value)
+        return SHEAF_OK;
+    SHEAF_TRY(sheaf_subset_check(list, weights));
+    for (size_t i = 0; i < json_array_size(list.value); i++)
+        if (stands_for_any(json_string_value(json_array_get(list.value, i)),
+                           weights->fields.types[0]))
+            return SHEAF_OK;
+    return sheaf_json_fail(list, "none of these is trainable, so there is nothing to fit");
 }
 
 bool sheaf_subset_has(sheaf_subset subset, const char *field) {

@@ -17,6 +17,9 @@ typedef struct sheaf_subset {
 /* Checks an optional list of names, each of which must stand for something in WEIGHTS. */
 SHEAF_MUST_USE sheaf_status sheaf_subset_check(sheaf_json list, const sheaf_type *weights);
 
+/* The same for tensors that are to be fitted, so that one at least must be trainable. */
+SHEAF_MUST_USE sheaf_status sheaf_subset_check_fitted(sheaf_json list, const sheaf_type *weights);
+
 bool sheaf_subset_has(sheaf_subset subset, const char *field);
 
 /* Whether it has the field that this leaf of `type` lies in. */

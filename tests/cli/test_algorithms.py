@@ -1,12 +1,13 @@
 """The algorithms beyond FedAvg, against the same rounds worked out in NumPy."""
 
 import json
+import subprocess
 
 import numpy as np
 
 from fedavg import Sgd, differentiate, random_weights
 from jobs import JobTest, layer
-from support import read_safetensors, strict_json
+from support import SHEAF, TIMEOUT, read_safetensors, strict_json
 
 HEAD = ("dense_1/kernel", "dense_1/bias")
 
@@ -121,8 +122,66 @@ class SharedModelTest(AlgorithmTest):
                   for each in self.metrics()[2]["per_client"]]
         self.assertEqual(listed, [(0, False, 6), (1, True, 16)])
 
+    def test_weights_to_evaluate_may_come_down_a_pipe(self):
+        self.train()
+        piped = subprocess.run([SHEAF, "eval", "job.json", "--weights", "-"], cwd=self.folder,
+                               input=(self.folder / "out/model.safetensors").read_bytes(),
+                               capture_output=True, timeout=TIMEOUT)
+        self.assertEqual(piped.returncode, 0, piped.stderr)
+        self.assertEqual(strict_json(piped.stdout), self.metrics()[-1]["test"])
+
+    def test_a_client_that_a_stage_drops_is_as_one_that_was_spoilt(self):
+        self.job |= {"algorithm": {"name": "scaffold"}, "client_metrics": True}
+        self.job["client"]["personal"] = ["dense_1/bias"]
+        (self.folder / "veto.sheaf").write_text(
+            "(update: Weights, id: int64 -> <update=update, keep=greater(id, 0)>)")
+        found = self.train("--set", 'aggregator=[{"program": "veto.sheaf"}]')
+        own = read_safetensors(self.folder / "out/model.personal.safetensors")
+        self.assertEqual([each["kept"] for each in self.metrics()[0]["per_client"]], [False, True])
+        self.x[self.rows(0)] = np.nan
+        self.write_data(client=self.owners)
+        self.assert_weights(found, self.train())
+        self.assert_weights(own, read_safetensors(self.folder / "out/model.personal.safetensors"))
+
+    def test_a_variance_that_falls_to_zero_is_not_negative(self):
+        self.write_data(x=np.zeros((23, 200), "f"), y=np.zeros((23, 200), "f"), client=self.owners)
+        self.job |= {"rounds": 1, "cohort": {}, "model": {
+            "input": [200], "loss": "mean_squared_error", "layers": [layer(
+                "batch_normalization", name="norm", momentum=0, moving_variance_initializer={
+                    "name": "random_uniform", "minval": 1, "maxval": 1e5})]}}
+        np.testing.assert_array_equal(self.train()["norm/moving_variance"], 0)
+
 
 class PersonalTest(AlgorithmTest):
+    def test_a_client_that_spoils_only_its_own_layers_is_dropped(self):
+        self.write_data(client=self.owners, x=np.where(self.owners[:, None], self.x, np.nan))
+        self.job["client"]["personal"] = ["dense_0", "dense_1"]
+        self.train()
+        self.assertEqual([line["dropped"] for line in self.metrics()], [1, 0, 1])
+        own = read_safetensors(self.folder / "out/model.personal.safetensors")
+        np.testing.assert_array_equal(own["0/dense_1/kernel"], self.first["dense_1/kernel"])
+
+    def test_frozen_layers_cannot_be_fitted(self):
+        self.model["layers"][0]["trainable"] = False
+        for assignment, place in [
+            ('evaluation={"fine_tune": {"layers": ["dense_0"]}}', "evaluation.fine_tune.layers"),
+            ('algorithm={"name": "fedrecon", "local": ["dense_0"]}', "algorithm.local"),
+        ]:
+            self.assert_refused(self.attempt("--set", assignment), place, "nothing to fit")
+
+    def test_a_client_is_tested_on_the_labels_that_it_trains_on(self):
+        self.write_data(x=np.zeros((40, 4), "f"), y=np.arange(40) % 2)
+        np.savez(self.folder / "test.npz", x=np.zeros((12, 4), "f"), y=np.arange(12) // 6)
+        self.job |= {"cohort": {}, "client_metrics": True}
+        self.job["client"]["personal"] = ["dense_1"]
+        self.job["data"]["test"] = {"format": "npz", "path": "test.npz"}
+        for partition in [{"kind": "shards", "shards_per_client": 1},
+                          {"kind": "dirichlet", "alpha": 1e-6, "balanced": True}]:
+            self.job["data"]["partition"] = {"clients": 4} | partition
+            self.train()
+            last = self.metrics()[-1]
+            self.assertEqual((last["test"]["examples"], last["test"]["accuracy"]), (12, 1))
+
     def test_personal_layers_stay_with_their_clients(self):
         self.job["client"]["personal"] = ["dense_1"]
         self.job["client_metrics"] = True
@@ -251,6 +310,15 @@ class CohortTest(JobTest):
                 variances.append(np.var(self.label_counts(kind="dirichlet", alpha=alpha) / 100))
             expected = 0.05 * 0.95 / (20 * alpha + 1)
             self.assertAlmostEqual(np.mean(variances), expected, delta=0.3 * expected + 2e-5)
+
+    def test_small_classes_reach_every_client_alike(self):
+        self.write_data(y=np.arange(400) // 2)
+        self.model["layers"] = [layer("dense", units=200)]
+        self.job |= {"rounds": 1, "client_metrics": True}
+        self.job["data"]["partition"] = {"kind": "dirichlet", "clients": 10, "alpha": 1000}
+        self.train()
+        np.testing.assert_allclose(
+            [each["examples"] for each in self.metrics()[0]["per_client"]], 40, atol=20)
 
     def test_balanced_clients_stop_taking_once_they_have_their_share(self):
         counts = self.label_counts(kind="dirichlet", alpha=0.3, balanced=True)
