@@ -39,7 +39,8 @@ static sheaf_status add_program(sheaf_json place, json_t *programs) {
                : SHEAF_OK;
 }
 
-/* The job has been checked, so all but a program's options are only a few levels deep. */
+/* Under `data`, a key may be any name of the user's. The job has been checked, so the rest is only
+ * a few levels deep. */
 static sheaf_status add_programs(sheaf_json place, json_t *programs) {
     for (size_t i = 0; i < json_array_size(place.value); i++)
         SHEAF_TRY(add_programs(sheaf_json_item(place, i), programs));
@@ -49,7 +50,7 @@ static sheaf_status add_programs(sheaf_json place, json_t *programs) {
         sheaf_json inner = sheaf_json_required(place, key);
         if (!strcmp(key, "program") && json_is_string(inner.value))
             SHEAF_TRY(add_program(inner, programs));
-        else if (strcmp(key, options_key) != 0)
+        else if (strcmp(key, options_key) != 0 && strcmp(inner.path, "data") != 0)
             SHEAF_TRY(add_programs(inner, programs));
     }
     return SHEAF_OK;

@@ -72,11 +72,11 @@ void sheaf_ranking_write(sheaf_text *page, const char *title, const sheaf_series
                           sheaf_css_percent((sample->value - floor) / (top - floor)).text);
         close_row(page, sheaf_figure_of(sample->value, unit));
     }
-    sheaf_text_printf(page, "</ul><p class=note>Round %s",
+    sheaf_text_printf(page, "</ul><p class=note>%s client%s measured in round %s",
+                      sheaf_figure_of_count(count).text, count == 1 ? "" : "s",
                       sheaf_figure_of_count(spread->last_round).text);
     if (shown < count)
-        sheaf_text_printf(page, ": %zu of %s clients, evenly spaced from highest to lowest", shown,
-                          sheaf_figure_of_count(count).text);
+        sheaf_text_printf(page, "; these %zu are evenly spaced in rank", shown);
     sheaf_text_put(page, ".</p></figure>\n");
 }
 

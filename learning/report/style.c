@@ -63,7 +63,7 @@ const char *const sheaf_style_rules[] = {
     ".rows{list-style:none;padding:0;margin-top:12px;font-size:13px}",
     ".rows li{display:grid;grid-template-columns:var(--names,28%) 1fr 4.6em;gap:8px;"
     "align-items:center;padding:1px 0;break-inside:avoid}",
-    ".rows.many{columns:300px;column-gap:28px}",
+    ".rows.many{columns:300px;column-gap:36px;column-rule:1px solid var(--rule)}",
     ".rows.numbered{--names:3.6em}",
     ".rows bdi{overflow:hidden;text-overflow:ellipsis;white-space:nowrap}",
     ".rows li>:last-child{text-align:right;color:var(--soft);white-space:nowrap}",
