@@ -134,6 +134,9 @@ void sheaf_graph_fuse_sparse(sheaf_graph *graph);
 /* Joins a convolution with the max pooling after it, and their gradients likewise. */
 SHEAF_MUST_USE sheaf_status sheaf_graph_fuse_poolings(sheaf_graph *graph);
 
+/* Moves a scalar factor into the sum after it, or into the cast before it. */
+void sheaf_graph_fuse_maps(sheaf_graph *graph);
+
 /* Puts each live term that is computed into a group. In a loop, a map's operands then have either
  * the loop's count of elements, or one. */
 SHEAF_MUST_USE sheaf_status sheaf_graph_fuse_loops(sheaf_graph *graph);

@@ -27,7 +27,7 @@ typedef struct sheaf_stage {
     const sheaf_walk *walk;
     sheaf_reduction_kernel conclude; /* of what `reduce` gave, to `out` */
     unsigned scalar_mask;
-    sheaf_port out, in[3];
+    sheaf_port out, in[4];
 } sheaf_stage;
 
 typedef struct sheaf_loop_task {

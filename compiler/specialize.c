@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "compiler/graph.h"
-#include "kernels/finite.h"
+#include "kernels/fused.h"
 
 enum {
     MOST_FOLDED = 256 /* elements, in a folded result and in each of its operands */

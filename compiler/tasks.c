@@ -19,7 +19,8 @@ static inline void run_stage(const sheaf_stage *stage, char *const *addresses, c
     char *second = locate_in_loop(addresses, locals, stage->in[1], chunk);
     if (stage->map) {
         const void *inputs[] = {first, second,
-                                locate_in_loop(addresses, locals, stage->in[2], chunk)};
+                                locate_in_loop(addresses, locals, stage->in[2], chunk),
+                                locate_in_loop(addresses, locals, stage->in[3], chunk)};
         stage->map(count, out, inputs, stage->scalar_mask);
     } else if (stage->reduce) {
         stage->reduce(1, count, 1, second, first);

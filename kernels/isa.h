@@ -2,7 +2,7 @@
 #ifndef SHEAF_KERNELS_ISA_H
 #define SHEAF_KERNELS_ISA_H
 
-#include "kernels/kernels.h"
+#include "kernels/fused.h"
 
 /* Whatever is NULL here falls to the scalar kernels. */
 typedef struct sheaf_isa {
@@ -12,6 +12,7 @@ typedef struct sheaf_isa {
     sheaf_elementwise_kernel elementwise[SHEAF_ELEMENTWISE_COUNT];
     sheaf_elementwise_kernel cast_bytes; /* from uint8 or bool */
     sheaf_reduction_kernel reductions[SHEAF_REDUCTION_COUNT];
+    sheaf_elementwise_kernel fused_maps[SHEAF_FUSED_MAP_COUNT];
     sheaf_reduction_kernel all_finite;
     sheaf_matrix_kernel matrix_functions[SHEAF_MATRIX_FUNCTION_COUNT];
     const struct sheaf_image_isa *images;

@@ -1,6 +1,5 @@
 /* Finds what this CPU can run, and the best kernel for each operation. */
 #include "base/object.h"
-#include "kernels/finite.h"
 #include "kernels/isa.h"
 #include "kernels/scalar/scalar.h"
 
@@ -64,6 +63,11 @@ sheaf_matrix_kernel sheaf_matrix_find(const sheaf_kernels *kernels, sheaf_matrix
                                       sheaf_dtype dtype) {
     sheaf_matrix_kernel fast = kernels->isa->matrix_functions[function];
     return dtype == SHEAF_FLOAT32 && fast ? fast : sheaf_scalar_matrix_functions[function][dtype];
+}
+
+sheaf_elementwise_kernel sheaf_fused_map_find(const sheaf_kernels *kernels, sheaf_fused_map map,
+                                              sheaf_dtype dtype) {
+    return dtype == SHEAF_FLOAT32 ? kernels->isa->fused_maps[map] : NULL;
 }
 
 sheaf_reduction_kernel sheaf_all_finite_find(const sheaf_kernels *kernels, sheaf_dtype dtype) {

@@ -4,6 +4,7 @@
 
 #include "kernels/isa.h"
 #include "kernels/simd/elementwise.h"
+#include "kernels/simd/fused.h"
 #include "kernels/simd/product.h"
 #include "kernels/simd/reduce.h"
 #include "kernels/simd/softmax.h"
@@ -26,6 +27,13 @@ const sheaf_isa ISA = {
             [SHEAF_REDUCE_MIN] = reduce_min,
             [SHEAF_REDUCE_ARGMAX] = reduce_argmax,
             [SHEAF_REDUCE_ARGMIN] = reduce_argmin,
+        },
+    .fused_maps =
+        {
+            [SHEAF_ADD_SCALED] = map_ADD_SCALED,
+            [SHEAF_SUBTRACT_SCALED] = map_SUBTRACT_SCALED,
+            [SHEAF_ADD_SCALED_IF] = map_ADD_SCALED_IF,
+            [SHEAF_SCALE_BYTES] = map_SCALE_BYTES,
         },
     .all_finite = reduce_all_finite,
     .matrix_functions =

@@ -1,4 +1,4 @@
-/* Fusions that change a gradient's method. Each program runs twice: as it is, and with the middle
+/* Fusions keep a program's results. Most programs run twice: as they are, and with the middle
  * of the pattern among its results, which forbids the fusion. Whole numbers make the two equal. */
 #include <stdio.h>
 #include <string.h>
@@ -124,6 +124,16 @@ static void finiteness_is_seen_in_any_chunk(void **state) {
     sheaf_release(t);
 }
 
+static void a_closed_gate_stops_nan(void **state) {
+    (void)state;
+    trial *t =
+        trial_of("(a: float32[?], b: float32[?], s: float32, t: bool -> a + where(t, s * b, 0))");
+    assert_trial(t, "[[1, 2], [3, \"NaN\"], 2, true]", "[7.0, \"NaN\"]");
+    assert_trial(t, "[[1, 2], [3, \"NaN\"], 2, false]", "[1.0, 2.0]");
+    assert_trial(t, "[[1, 2], [3], 2, true]", "[7.0, 8.0]");
+    sheaf_release(t);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_convolution_is_pooled_as_it_goes),
@@ -131,6 +141,7 @@ int main(void) {
         cmocka_unit_test(a_gathers_gradient_is_added_where_it_is_not_zero),
         cmocka_unit_test(a_table_is_updated_in_place),
         cmocka_unit_test(the_gradients_of_slices_share_one_tensor),
+        cmocka_unit_test(a_closed_gate_stops_nan),
         cmocka_unit_test(finiteness_is_seen_in_any_chunk),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

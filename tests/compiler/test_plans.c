@@ -84,7 +84,8 @@ static void elementwise_ops_share_loops(void **state) {
     assert_tasks("(x: float32[?] -> sum(square(x)))", 9000, "2");
     assert_tasks(
         "(w: float32[?], v: float32[?], g: float32[?] -> let u = 0.9 * v + g in <w - 0.1 * u, u>)",
-        9000, "4");
+        9000, "2");
+    assert_tasks("(x: uint8[?] -> cast(x, float32) * 0.5)", 9000, "1");
     assert_tasks("(x: float32[?,6] -> reshape(x * x, [-1]) + 1)", 9000, "2");
     assert_tasks("(x: float32[?] -> x + zeros_like(x))", 9000, "1");
 }
@@ -94,8 +95,8 @@ static void a_large_cheap_term_is_computed_twice(void **state) {
     const char *text =
         "(total: float32[?], w: float32[?], w0: float32[?], n: float32 -> let u = w - w0"
         " in total + where(all(isfinite(u)), u * n, 0))";
-    assert_tasks(text, 90000, "24");
-    assert_tasks(text, 9000, "23");
+    assert_tasks(text, 90000, "22");
+    assert_tasks(text, 9000, "21");
     trial *t = trial_of(text);
     assert_that(trial_segment(t, 1000000)->plans[0]->scratch_size < 20000);
     sheaf_release(t);

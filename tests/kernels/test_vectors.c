@@ -18,6 +18,7 @@ static void test_products(void **state) {
 static void test_elementwise(void **state) {
     (void)state;
     assert_on_every_isa(elementwise_agrees);
+    assert_on_every_isa(fused_kernels_agree);
 }
 
 static void test_accuracy(void **state) {
@@ -28,7 +29,6 @@ static void test_accuracy(void **state) {
 static void test_reductions(void **state) {
     (void)state;
     assert_on_every_isa(reductions_agree);
-    assert_on_every_isa(finiteness_is_seen);
 }
 
 static void test_matrix_functions(void **state) {

@@ -15,7 +15,7 @@ bool matrix_functions_agree(const sheaf_kernels *kernels);
 bool convolutions_agree(const sheaf_kernels *kernels);
 bool poolings_agree(const sheaf_kernels *kernels);
 bool pooled_convolutions_agree(const sheaf_kernels *kernels);
-bool finiteness_is_seen(const sheaf_kernels *kernels);
+bool fused_kernels_agree(const sheaf_kernels *kernels);
 
 extern const sheaf_kernels scalar_kernels;
 

@@ -2,7 +2,6 @@
 #include <math.h>
 #include <string.h>
 
-#include "kernels/finite.h"
 #include "tests/kernels/compare/compare.h"
 
 enum {
@@ -86,19 +85,6 @@ bool matrix_functions_agree(const sheaf_kernels *kernels) {
             if (!matrix_agrees(kernels, function, 5, long_rows[i]) ||
                 !matrix_agrees(kernels, function, long_rows[i], 1))
                 return false;
-    }
-    return true;
-}
-
-bool finiteness_is_seen(const sheaf_kernels *kernels) {
-    static const float odd[] = {3e38F, -1e-45F, NAN, INFINITY, -INFINITY};
-    for (size_t count = 1; count < 200; count++) {
-        float *x = fenced_floats(0, count, FRACTIONS), put = odd[draw(SHEAF_COUNT(odd))];
-        x[draw(2) ? count - 1 : draw(count)] = put;
-        uint8_t found;
-        sheaf_all_finite_find(kernels, SHEAF_FLOAT32)(1, count, 1, &found, x);
-        if (found != (isfinite(put) != 0))
-            return differs(kernels, "all of %zu with %g are finite: %d", count, put, found);
     }
     return true;
 }
