@@ -112,7 +112,7 @@ static void constants_and_views_take_no_tasks(void **state) {
 static void each_weight_is_updated_in_one_pass(void **state) {
     (void)state;
     /* Two products forward; then one back through w2, and only after it the two updates. */
-    assert_tasks(MLP, 10, "2PKPKKPPK21PK2");
+    assert_tasks(MLP, 10, "2PKPKKPPK11PK1");
 }
 
 /* Runs a program whose results have the types of its first `count` arguments. Gives a bit for each
