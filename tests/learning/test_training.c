@@ -1,4 +1,5 @@
-/* The public API, on a real runtime. */
+/* A training, on a real runtime. */
+#include "learning/training.h"
 #include "sheaf/stack.h"
 #include "tests/learning/fixture.h"
 
@@ -132,6 +133,24 @@ static void survives_exhaustion(void **state) {
     sheaf_release(training);
 }
 
+static void a_round_that_fails_leaves_the_clients_as_they_were(void **state) {
+    const char *const *overrides =
+        SHEAF_WORDS("algorithm.name=\"scaffold\"", "client.personal=[\"dense_1/bias\"]",
+                    "client_metrics=true", "data.partition.clients=2", "client.batch_size=99");
+    sheaf_training *tried = training_with(*state, overrides);
+    sheaf_training *spared = training_with(*state, overrides);
+    assert_survives_exhaustion(attempt_round, tried);
+    while (spared->finished < tried->finished)
+        sheaf_release(next(spared));
+    sheaf_value *snapshots[2];
+    assert_ok(sheaf_training_snapshot(tried, &snapshots[0]));
+    assert_ok(sheaf_training_snapshot(spared, &snapshots[1]));
+    assert_true(sheaf_value_equal(snapshots[0], snapshots[1]));
+    sheaf_values_clear(snapshots, 2);
+    sheaf_release(spared);
+    sheaf_release(tried);
+}
+
 static sheaf_status add_class(void *total, const sheaf_value *prediction) {
     int *digits = total;
     *digits = *digits * 10 + *(const int32_t *)sheaf_tensor_elements(prediction);
@@ -177,6 +196,7 @@ int main(void) {
         cmocka_unit_test(a_cancelled_round_can_be_run_again),
         cmocka_unit_test(saved_weights_start_another_training),
         cmocka_unit_test(survives_exhaustion),
+        cmocka_unit_test(a_round_that_fails_leaves_the_clients_as_they_were),
         cmocka_unit_test(predicts_even_after_exhaustion),
     };
     return cmocka_run_group_tests(tests, start_runtime, stop_runtime);
