@@ -28,10 +28,11 @@ typedef struct sheaf_server_options {
 
     const sheaf_library *library; /* the host's ops that programs may use; retained */
 
-    /* If set, a program runs only if this returns SHEAF_OK, and callers reach data only through
-     * such programs. `text` is the program in the notation, and `hash` that text's SHA-256 in hex.
-     * It is called on the I/O threads, perhaps on several at once, and may block. `approve_host` is
-     * any pointer, and must last as long as the runtime. */
+    /* If set, a program runs only if this returns SHEAF_OK, callers reach data only through such
+     * programs, and why one failed goes to the log instead of to them. `text` is the program in the
+     * notation, and `hash` that text's SHA-256 in hex. It is called on the I/O threads, perhaps on
+     * several at once, and may block. `approve_host` is any pointer, and must last as long as the
+     * runtime. */
     sheaf_status (*approve)(void *approve_host, const char *hash, const char *text);
     void *approve_host;
 } sheaf_server_options;

@@ -39,6 +39,11 @@ def field(number, content):
     return bytes([number << 3 | 2]) + length + bytes([size]) + content
 
 
+def ask(size, *chunks):
+    body = b"".join(message(field(1, chunk)) for chunk in chunks)
+    return request(ASK, body, **{"sheaf-size": str(size)})
+
+
 class Frames(WorkerTest):
     def connect(self, worker, opening=PREFACE + frame(SETTINGS, 0, 0)):
         connection = socket.create_connection(("127.0.0.1", worker.port), TIMEOUT)
@@ -69,8 +74,7 @@ class Frames(WorkerTest):
             deep = field(3, field(1, field(2, deep)))
         for name, expected, data in [
             ("sound", DATA, request(CHECK, message(b""))),
-            ("sound chunks", DATA, request(ASK, message(field(1, b"\x08")) + message(field(1, b"\x01")),
-                                           **{"sheaf-size": "2"})),
+            ("sound chunks", DATA, ask(2, b"\x08", b"\x01")),
             ("no message", HEADERS, request(CHECK, b"")),
             ("half a prefix", HEADERS, request(CHECK, b"\0\0")),
             ("half a message", HEADERS, request(CHECK, message(b"\x0a\x00")[:-1])),
@@ -81,9 +85,9 @@ class Frames(WorkerTest):
             ("GET", HEADERS, request(CHECK, message(b""), **{":method": "GET"})),
             ("JSON", HEADERS, request(CHECK, message(b""), **{"content-type": "text/json"})),
             ("no size", HEADERS, request(ASK, message(field(1, b"")))),
-            ("3 GB", HEADERS, request(ASK, b"", **{"sheaf-size": "3000000000"})),
-            ("beyond its size", HEADERS, request(ASK, message(field(1, b"ab")), **{"sheaf-size": "1"})),
-            ("bad size", RST_STREAM, request(ASK, b"", **{"sheaf-size": "-1"})),
+            ("3 GB", HEADERS, ask(3_000_000_000)),
+            ("beyond its size", HEADERS, ask(1, b"ab")),
+            ("bad size", RST_STREAM, ask(-1)),
             ("bad timeout", RST_STREAM, request(CHECK, message(b""), **{"grpc-timeout": "1y"})),
             ("data without a stream", GOAWAY, frame(DATA, 0, 0, b"x")),
             ("bad HPACK", GOAWAY, frame(HEADERS, END_HEADERS, 1, b"\xff" * 12)),
@@ -95,8 +99,7 @@ class Frames(WorkerTest):
 
     def test_garbage(self):
         worker, chance = self.worker(), random.Random(0)
-        sound = request(ASK, message(field(1, b"\x10\x01\x1a\x00\x2a\x02\x2a\x00")),
-                        **{"sheaf-size": "8"})
+        sound = ask(8, b"\x10\x01\x1a\x00\x2a\x02\x2a\x00")  # for an empty struct
         for _ in range(200):
             data = bytearray(sound)
             for _ in range(chance.randint(1, 3)):

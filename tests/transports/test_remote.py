@@ -68,10 +68,10 @@ class Programs(WorkerTest):
             self.assert_fails(self.start_run(stack, MEAN, [{"$data": f"file:{path}"}]), 2, "root")
 
     def test_a_worker_can_have_workers(self):
-        inner = self.worker()
-        (self.site / "tree.json").write_text(json.dumps({"stack": stacks(inner.address)["children"]}))
-        outer = self.worker("--stack", "tree.json")
-        self.assertEqual(self.result_of(stacks(outer.address)["children"], MEAN, [1, 2, 3, 4, 10]), 4)
+        inner = stacks(self.worker().address)["children"]
+        (self.site / "tree.json").write_text(json.dumps({"stack": inner}))
+        outer = stacks(self.worker("--stack", "tree.json").address)["children"]
+        self.assertEqual(self.result_of(outer, MEAN, [1, 2, 3, 4, 10]), 4)
 
     def test_a_broadcast_crosses_once_and_members_stay(self):
         worker, size = self.worker(), 400_000
@@ -113,8 +113,8 @@ class Programs(WorkerTest):
         for name in stacks(worker.address):
             proxy = self.proxy(worker.port)
             with self.subTest(stack=name):
-                self.output_of(
-                    self.start("train", "job.json", "--out", name, stack=stacks(proxy.address)[name]))
+                stack = stacks(proxy.address)[name]
+                self.output_of(self.start("train", "job.json", "--out", name, stack=stack))
                 np.testing.assert_allclose(weights_in(self.folder / name / "model.safetensors"),
                                            expected, atol=1e-5)
                 # Sending the rows each round would take 13 times the data; programs add to both.
@@ -139,7 +139,8 @@ class Addresses(WorkerTest):
     @unittest.skipUnless(can_isolate(), "this machine gives no network namespace")
     def test_beyond_loopback_by_request(self):
         make_certificates(self.site, "worker=localhost")
-        for options in ["--insecure"], ["--tls-certificate", "worker.pem", "--tls-key", "worker.key"]:
+        secure = ["--tls-certificate", "worker.pem", "--tls-key", "worker.key"]
+        for options in ["--insecure"], secure:
             worker = self.worker(*options, listen="0.0.0.0:0", launcher=ISOLATED)
             self.assertEqual(worker.address, f"0.0.0.0:{worker.port}")
 
@@ -189,7 +190,8 @@ class Limits(WorkerTest):
                              "--call-seconds", 1)
         stack = [remote(worker.address)]
         count = "federated_sum(federated_value_at_clients(1))"
-        self.assert_fails(self.start_run(stack, "zeros(float32[1000000]) + 1.0"), 1, "budget is 1000000")
+        self.assert_fails(self.start_run(stack, "zeros(float32[1000000]) + 1.0"), 1,
+                          "budget is 1000000")
         self.assert_fails(self.start_run(stack, count, None, "--clients", 11), 2, "limit of 10")
         self.assert_fails(self.start_run(stack, ENDLESS), 1, "limit for a call is 1 s")
         self.assertEqual(self.result_of(stack, count, None, "--clients", 10), 10)
@@ -237,6 +239,17 @@ class Approval(WorkerTest):
         ]:
             with self.subTest(program=program):
                 self.assert_fails(self.start_run(self.stack, program, argument), 2, complaint)
+
+    def test_errors_do_not_quote_the_data(self):
+        (self.site / "secret.json").write_text("1e999")
+        argument = {"start": 1, "x": [self.SECRET]}
+        self.assert_fails(self.start_run([remote(self.worker().address)], self.PROGRAM, argument),
+                          2, "1e999")
+        self.assert_fails(self.start_run(self.stack, self.PROGRAM, argument), 2, "not approved")
+        self.approve_all()
+        told = self.assert_fails(self.start_run(self.stack, self.PROGRAM, argument), 2, "operator")
+        self.assertNotIn("1e999", told)
+        self.assertIn("1e999", self.served.messages())
 
     def test_a_broken_list_approves_nothing(self):
         self.assert_fails(self.start_run(self.stack, "1 + 2"), 2)

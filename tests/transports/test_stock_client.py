@@ -22,11 +22,13 @@ DTYPES = {1: "float32", 2: "float64", 3: "int32", 4: "uint8", 5: "int16", 6: "in
 
 def import_messages():
     with tempfile.TemporaryDirectory() as folder:
-        protos = [*ROOT.glob("serialization/protobuf/*.proto"), *ROOT.glob("transports/grpc/*.proto")]
+        protos = [*ROOT.glob("serialization/protobuf/*.proto"),
+                  *ROOT.glob("transports/grpc/*.proto")]
         subprocess.run(["protoc", f"-I{ROOT}", f"--python_out={folder}", *protos], check=True)
         sys.path.insert(0, folder)
         return [importlib.import_module(f"{name}_pb2") for name in
-                ("transports.grpc.executor", "transports.grpc.health", "serialization.protobuf.value")]
+                ("transports.grpc.executor", "transports.grpc.health",
+                 "serialization.protobuf.value")]
 
 
 messages, health, values = import_messages()
@@ -127,7 +129,8 @@ class Executor:
         return self.create("Struct", element=[{"value_ref": field} for field in fields])
 
     def compute(self, reference, **options):
-        return self.ask("Compute", "Compute", executor=self.id, value_ref=reference, **options).value
+        reply = self.ask("Compute", "Compute", executor=self.id, value_ref=reference, **options)
+        return reply.value
 
     def dispose(self, *references):
         self.ask("Dispose", "Dispose", executor=self.id, value_ref=references)
@@ -206,14 +209,16 @@ class StockClient(WorkerTest):
             {"intrinsic": {"uri": "federated_map"}}, {"intrinsic": {"uri": "federated_sum"}},
             identity))
         pair = executor.struct(function, executor.value(fixture("25_sum.arg.pb")))
-        self.assertEqual(plain(executor.compute(executor.call(total, executor.call(mapping, pair)))), 6)
+        result = executor.call(total, executor.call(mapping, pair))
+        self.assertEqual(plain(executor.compute(result)), 6)
         self.assert_status(Code.INVALID_ARGUMENT, "without a type", executor.compute, pair)
 
     def test_the_statuses_that_tff_expects(self):
         channel = self.channel(self.worker())
         executor = Executor(channel, 2)
         number = executor.value(fixture("01_scalar_int32.pb"))
-        self.assert_status(Code.INVALID_ARGUMENT, "clients", executor.value, fixture("25_sum.arg.pb"))
+        self.assert_status(Code.INVALID_ARGUMENT, "clients", executor.value,
+                           fixture("25_sum.arg.pb"))
         self.assert_status(Code.INVALID_ARGUMENT, "cannot call", executor.call, number)
         self.assert_status(Code.INVALID_ARGUMENT, "missing", executor.create, "Value")
         self.assert_status(Code.INVALID_ARGUMENT, "-1", Executor, channel, -1)
@@ -246,8 +251,10 @@ class StockClient(WorkerTest):
         self.assertEqual(plain(owner.compute(secret)), -7)
 
     def test_limits(self):
-        executor = Executor(self.channel(self.worker("--max-values", 3, "--max-message-bytes", 99_999)))
-        self.assert_status(Code.RESOURCE_EXHAUSTED, "limit of 99999", executor.value, zeros(3_000_000))
+        worker = self.worker("--max-values", 3, "--max-message-bytes", 99_999)
+        executor = Executor(self.channel(worker))
+        self.assert_status(Code.RESOURCE_EXHAUSTED, "limit of 99999", executor.value,
+                           zeros(3 << 20))
         first, _ = executor.value(zeros(1)), executor.value(zeros(1))
         self.assert_status(Code.RESOURCE_EXHAUSTED, "limit of 3 values", executor.value, zeros(1))
         executor.dispose(first)

@@ -65,7 +65,8 @@ class Tls(WorkerTest):
             (self.worker().address, self.tls(caller), "TLS"),
         ]:
             with self.subTest(cause=cause):
-                self.assert_fails(self.start_run([remote(address, tls=tls)], "1"), 1, address, cause)
+                run = self.start_run([remote(address, tls=tls)], "1")
+                self.assert_fails(run, 1, address, cause)
         stack = [remote(south.address, tls=self.tls(caller, name="south.example"))]
         self.assertEqual(self.result_of(stack, "1 + 2"), 3)
 

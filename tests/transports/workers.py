@@ -118,7 +118,8 @@ class Proxy:
                 threading.Thread(target=self.join, args=[caller], daemon=True).start()
 
     def join(self, caller):
-        with suppress(OSError), caller, socket.create_connection(("127.0.0.1", self.port)) as worker:
+        address = "127.0.0.1", self.port
+        with suppress(OSError), caller, socket.create_connection(address) as worker:
             self.connections += 1
             for end in caller, worker:
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

@@ -99,8 +99,7 @@ static void respond(sheaf_message *message) {
     if (sheaf_resident_is_in(inbound->server)) {
         inbound->unanswered--;
         if (self->stream && outcome->error)
-            refuse(self, sheaf_worker_explain(inbound->tenant->caller->worker,
-                                              sheaf_retain(outcome->error)));
+            refuse(self, sheaf_retain(outcome->error));
         else if (self->stream)
             answer(self, outcome->result);
         sheaf_connection_flush(&inbound->connection);

@@ -121,8 +121,7 @@ static sheaf_future *run(job *self, const Sheaf__Request *request) {
 }
 
 static sheaf_future *note_error(void *state, sheaf_status error) {
-    job *self = state;
-    self->error = sheaf_worker_explain(self->caller->worker, sheaf_retain(error));
+    ((job *)state)->error = sheaf_retain(error);
     return sheaf_future_ready(NULL);
 }
 
@@ -134,7 +133,7 @@ static sheaf_future *reply_with(void *state, void *value) {
     if (self->is_whole)
         sheaf_forget(self->caller, self->number);
     if (!self->error)
-        self->error = sheaf_losses_write(&arena, self->context, &reply);
+        self->error = sheaf_losses_write(&arena, self->caller->worker, self->context, &reply);
     if (!self->error)
         self->error = sheaf_value_to_proto(&arena, value, &reply.result);
     if (self->error) {

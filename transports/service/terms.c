@@ -98,27 +98,29 @@ sheaf_status sheaf_failure_read(const Sheaf__Failure *failure) {
     return sheaf_fail(is_known ? (sheaf_code)failure->code : SHEAF_FAILED, "%s", failure->message);
 }
 
-static sheaf_status write_failure(sheaf_arena *arena, sheaf_status error, Sheaf__Failure **out) {
+static sheaf_status write_failure(sheaf_arena *arena, const sheaf_worker *worker,
+                                  sheaf_status error, Sheaf__Failure **out) {
     SHEAF_TRY(SHEAF_NEW_MESSAGE(arena, *out, failure));
-    **out = sheaf_failure_of(error);
-    return SHEAF_OK;
+    sheaf_status told = sheaf_worker_disclose(worker, error);
+    **out = sheaf_failure_of(told);
+    return sheaf_arena_hold(arena, told);
 }
 
-sheaf_status sheaf_losses_write(sheaf_arena *arena, const sheaf_context *context,
-                                Sheaf__Reply *reply) {
+sheaf_status sheaf_losses_write(sheaf_arena *arena, const sheaf_worker *worker,
+                                const sheaf_context *context, Sheaf__Reply *reply) {
     size_t clients = sheaf_losses_among(context->record, 0, SIZE_MAX), children = 0, client;
     const char *child;
     sheaf_status error;
     SHEAF_TRY(SHEAF_NEW_LIST(arena, reply, lost_clients, clients));
     for (size_t i = 0; i < clients && sheaf_context_failure(context, i, &client, &error); i++) {
-        SHEAF_TRY(write_failure(arena, error, &reply->lost_clients[i]));
+        SHEAF_TRY(write_failure(arena, worker, error, &reply->lost_clients[i]));
         reply->lost_clients[i]->client = client;
     }
     while (sheaf_context_lost(context, children, &child, &error))
         children++;
     SHEAF_TRY(SHEAF_NEW_LIST(arena, reply, lost_children, children));
     for (size_t i = 0; i < children && sheaf_context_lost(context, i, &child, &error); i++) {
-        SHEAF_TRY(write_failure(arena, error, &reply->lost_children[i]));
+        SHEAF_TRY(write_failure(arena, worker, error, &reply->lost_children[i]));
         reply->lost_children[i]->child = (char *)child;
     }
     return SHEAF_OK;

@@ -135,20 +135,29 @@ static sheaf_future *call_off(void *context, sheaf_status error) {
     return sheaf_future_failed(sheaf_retain(error));
 }
 
-sheaf_future *sheaf_caller_supervise(const sheaf_caller *caller, sheaf_context *context,
-                                     sheaf_future *work) {
-    return sheaf_future_catch(sheaf_signal_guard(caller->context->terms->cancellation, work),
-                              call_off, context);
+/* An error can quote the data, and a caller can provoke one with any file and any type. */
+sheaf_status sheaf_worker_disclose(const sheaf_worker *worker, sheaf_status error) {
+    uint64_t most = worker->options.call_milliseconds;
+    if (error->code == SHEAF_DEADLINE_EXCEEDED && most)
+        return sheaf_fail(error->code, "%s (the worker's limit for a call is %g s)", error->message,
+                          (double)most / 1000);
+    if (!worker->options.approve || (error->code != SHEAF_INVALID && error->code != SHEAF_FAILED))
+        return sheaf_retain(error);
+    sheaf_log(worker->stack->runtime, SHEAF_LOG_WARNING, "withheld from a caller: %s",
+              error->message);
+    return sheaf_fail(error->code, "the program failed; this worker runs only approved programs, "
+                                   "and gives the cause only to its operator");
 }
 
-sheaf_status sheaf_worker_explain(const sheaf_worker *worker, sheaf_status error) {
-    uint64_t most = worker->options.call_milliseconds;
-    if (error->code != SHEAF_DEADLINE_EXCEEDED || !most)
-        return error;
-    sheaf_status explained = sheaf_fail(error->code, "%s (the worker's limit for a call is %g s)",
-                                        error->message, (double)most / 1000);
-    sheaf_release(error);
-    return explained;
+static sheaf_future *disclose(void *worker, sheaf_status error) {
+    return sheaf_future_failed(sheaf_worker_disclose(worker, error));
+}
+
+sheaf_future *sheaf_caller_supervise(const sheaf_caller *caller, sheaf_context *context,
+                                     sheaf_future *work) {
+    work = sheaf_signal_guard(caller->context->terms->cancellation, work);
+    return sheaf_future_catch(sheaf_future_catch(work, call_off, context), disclose,
+                              caller->worker);
 }
 
 sheaf_status sheaf_caller_expect_room(const sheaf_caller *caller) {

@@ -30,12 +30,13 @@ SHEAF_MUST_USE sheaf_status sheaf_worker_context(const sheaf_worker *worker,
                                                  sheaf_context_options options,
                                                  sheaf_context **out);
 
-/* Takes the future of work under `context`, and cancels that if the caller goes first. */
+/* Takes the future of work under `context`, and cancels that if the caller goes first. An
+ * error comes out as it may be disclosed. */
 sheaf_future *sheaf_caller_supervise(const sheaf_caller *caller, sheaf_context *context,
                                      sheaf_future *work);
 
-/* Takes `error`. If a deadline has passed, adds the worker's own limit, which may be the cause. */
-SHEAF_MUST_USE sheaf_status sheaf_worker_explain(const sheaf_worker *worker, sheaf_status error);
+/* What a caller is told of an `error` of its work, which is borrowed. */
+SHEAF_MUST_USE sheaf_status sheaf_worker_disclose(const sheaf_worker *worker, sheaf_status error);
 
 /* SHEAF_OK if the caller may hold one more value. */
 SHEAF_MUST_USE sheaf_status sheaf_caller_expect_room(const sheaf_caller *caller);
