@@ -25,14 +25,17 @@ sheaf_node *sheaf_build_with_scalar(sheaf_builder *builder, const char *name, sh
     return sheaf_build_packed(builder, x->type, leaves);
 }
 
+sheaf_node *sheaf_build_sum_of_squares(sheaf_builder *builder, sheaf_node *tensor) {
+    return SHEAF_APPLY(
+        builder, "sum",
+        SHEAF_APPLY(builder, "square", sheaf_build_as(builder, tensor, SHEAF_FLOAT64)));
+}
+
 sheaf_node *sheaf_build_norm(sheaf_builder *builder, sheaf_node *x) {
     sheaf_node **leaves = sheaf_build_leaves(builder, x);
     sheaf_node *total = sheaf_build_scalar(builder, SHEAF_FLOAT64, 0);
-    for (size_t i = 0; leaves && i < x->type->leaf_count; i++) {
-        sheaf_node *squares =
-            SHEAF_APPLY(builder, "square", sheaf_build_as(builder, leaves[i], SHEAF_FLOAT64));
-        total = SHEAF_APPLY(builder, "add", total, SHEAF_APPLY(builder, "sum", squares));
-    }
+    for (size_t i = 0; leaves && i < x->type->leaf_count; i++)
+        total = SHEAF_APPLY(builder, "add", total, sheaf_build_sum_of_squares(builder, leaves[i]));
     return sheaf_build_let(builder, "norm", SHEAF_APPLY(builder, "sqrt", total));
 }
 

@@ -26,4 +26,7 @@ sheaf_node *sheaf_build_clipped(sheaf_builder *builder, sheaf_node *x, sheaf_nod
 sheaf_node *sheaf_build_columns(sheaf_builder *builder, sheaf_node *matrix, int64_t first,
                                 int64_t count);
 
+/* Of one tensor, in float64. */
+sheaf_node *sheaf_build_sum_of_squares(sheaf_builder *builder, sheaf_node *tensor);
+
 #endif

@@ -77,6 +77,11 @@ sheaf_status sheaf_json_factor(sheaf_json place, double *out) {
                            : sheaf_json_expected(place, "a number that float32 can hold");
 }
 
+sheaf_status sheaf_json_bound(sheaf_json place, double *out) {
+    SHEAF_TRY(sheaf_json_real(place, SHEAF_POSITIVE, out));
+    return sheaf_json_factor(place, out);
+}
+
 sheaf_status sheaf_json_path(sheaf_json place, char **out) {
     const char *path = NULL;
     SHEAF_TRY(sheaf_json_string(place, &path));

@@ -38,6 +38,9 @@ SHEAF_MUST_USE sheaf_status sheaf_json_count(sheaf_json place, size_t least, siz
 /* sheaf_json_real for a number that is not negative, and that float32 can hold. */
 SHEAF_MUST_USE sheaf_status sheaf_json_factor(sheaf_json place, double *out);
 
+/* The same, above zero. */
+SHEAF_MUST_USE sheaf_status sheaf_json_bound(sheaf_json place, double *out);
+
 /* A path, made relative to the working directory. The caller releases it. */
 SHEAF_MUST_USE sheaf_status sheaf_json_path(sheaf_json place, char **out);
 

@@ -1,7 +1,5 @@
 #include "learning/client_list.h"
 
-#include <string.h>
-
 #include "learning/fields.h"
 
 static sheaf_status add_entry(const sheaf_population *population, size_t member,
@@ -10,8 +8,7 @@ static sheaf_status add_entry(const sheaf_population *population, size_t member,
     int64_t id = sheaf_population_id(population, member);
     SHEAF_TRY(sheaf_fields_add_scalar(entry, "id", SHEAF_INT64, &id));
     if (name)
-        SHEAF_TRY(
-            sheaf_fields_add_scalar(entry, "name", SHEAF_STR, &(sheaf_string){name, strlen(name)}));
+        SHEAF_TRY(sheaf_fields_add_text(entry, "name", name));
     return sheaf_fields_add_all(entry, metrics);
 }
 

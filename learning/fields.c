@@ -21,6 +21,10 @@ sheaf_status sheaf_fields_add_count(sheaf_fields *fields, const char *name, size
     return sheaf_fields_add_scalar(fields, name, SHEAF_INT64, &(int64_t){(int64_t)count});
 }
 
+sheaf_status sheaf_fields_add_text(sheaf_fields *fields, const char *name, const char *text) {
+    return sheaf_fields_add_scalar(fields, name, SHEAF_STR, &(sheaf_string){text, strlen(text)});
+}
+
 sheaf_status sheaf_fields_add_all(sheaf_fields *fields, const sheaf_value *source) {
     for (size_t i = 0; i < sheaf_value_count(source); i++)
         SHEAF_TRY(sheaf_fields_take(fields, sheaf_value_name(source, i),

@@ -23,6 +23,10 @@ SHEAF_MUST_USE sheaf_status sheaf_fields_add_scalar(sheaf_fields *fields, const 
 SHEAF_MUST_USE sheaf_status sheaf_fields_add_count(sheaf_fields *fields, const char *name,
                                                    size_t count);
 
+/* The same for a str. */
+SHEAF_MUST_USE sheaf_status sheaf_fields_add_text(sheaf_fields *fields, const char *name,
+                                                  const char *text);
+
 /* Each field of a named struct. */
 SHEAF_MUST_USE sheaf_status sheaf_fields_add_all(sheaf_fields *fields, const sheaf_value *source);
 

@@ -4,20 +4,15 @@
 
 #include "learning/arithmetic.h"
 
-static sheaf_status read_norm(sheaf_json place, double *out) {
-    SHEAF_TRY(sheaf_json_real(place, SHEAF_POSITIVE, out));
-    return sheaf_json_factor(place, out);
-}
-
 sheaf_status sheaf_bound_read(sheaf_json place, const char *const *keys, sheaf_bound *out) {
     if (!json_is_object(place.value))
-        return read_norm(place, &out->initial);
+        return sheaf_json_bound(place, &out->initial);
     *out = (sheaf_bound){.initial = 0.1, .learning_rate = 0.2};
     SHEAF_TRY(sheaf_json_object(place, keys));
     SHEAF_TRY(sheaf_json_real(sheaf_json_required(place, "quantile"),
                               (sheaf_interval){0, 1, true, true}, &out->quantile));
-    SHEAF_TRY(read_norm(sheaf_json_optional(place, "initial"), &out->initial));
-    return read_norm(sheaf_json_optional(place, "learning_rate"), &out->learning_rate);
+    SHEAF_TRY(sheaf_json_bound(sheaf_json_optional(place, "initial"), &out->initial));
+    return sheaf_json_bound(sheaf_json_optional(place, "learning_rate"), &out->learning_rate);
 }
 
 sheaf_node *sheaf_build_bound_state(sheaf_builder *builder, const sheaf_bound *bound) {

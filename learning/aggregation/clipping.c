@@ -47,7 +47,5 @@ sheaf_status sheaf_read_zero_stage(sheaf_aggregator_stage *stage) {
     double *bound = sheaf_stage_settle(stage, &kind, sizeof *bound);
     if (!bound)
         return sheaf_no_memory();
-    sheaf_json place = sheaf_json_required(stage->place, "norm");
-    SHEAF_TRY(sheaf_json_real(place, SHEAF_POSITIVE, bound));
-    return sheaf_json_factor(place, bound);
+    return sheaf_json_bound(sheaf_json_required(stage->place, "norm"), bound);
 }

@@ -61,19 +61,13 @@ static term term_of(sheaf_builder *builder, sheaf_node *tensor, const sheaf_oper
     return (term){vectors[0], vectors[1]};
 }
 
-static sheaf_node *sum_of_squares(sheaf_builder *builder, sheaf_node *tensor) {
-    return SHEAF_APPLY(
-        builder, "sum",
-        SHEAF_APPLY(builder, "square", sheaf_build_as(builder, tensor, SHEAF_FLOAT64)));
-}
-
 static sheaf_node *norm_of(sheaf_builder *builder, const term *terms, size_t count) {
     sheaf_node *total = sheaf_build_scalar(builder, SHEAF_FLOAT64, 0);
     for (const term *next = terms; next < terms + count; next++) {
-        sheaf_node *squares = sum_of_squares(builder, next->scaled);
+        sheaf_node *squares = sheaf_build_sum_of_squares(builder, next->scaled);
         if (next->left)
-            squares =
-                SHEAF_APPLY(builder, "multiply", squares, sum_of_squares(builder, next->left));
+            squares = SHEAF_APPLY(builder, "multiply", squares,
+                                  sheaf_build_sum_of_squares(builder, next->left));
         total = SHEAF_APPLY(builder, "add", total, squares);
     }
     return sheaf_build_let(builder, "norm", SHEAF_APPLY(builder, "sqrt", total));

@@ -1,7 +1,5 @@
 #include "learning/privacy/ledger.h"
 
-#include <string.h>
-
 #define NEEDS_POISSON "cohorts of a fixed size have no epsilon; set cohort.sampling to \"poisson\""
 
 /* To take every client is Poisson sampling too, at a rate of 1. */
@@ -58,21 +56,17 @@ sheaf_status sheaf_ledger_sample(const sheaf_ledger *ledger, const sheaf_cohort 
     return status;
 }
 
-static sheaf_status add_text(sheaf_fields *fields, const char *name, const char *text) {
-    return sheaf_fields_add_scalar(fields, name, SHEAF_STR, &(sheaf_string){text, strlen(text)});
-}
-
 static sheaf_status add_terms(const sheaf_ledger *ledger, sheaf_fields *terms) {
     const sheaf_gaussian *gaussian = &ledger->gaussian;
-    SHEAF_TRY(add_text(terms, "unit", ledger->unit));
+    SHEAF_TRY(sheaf_fields_add_text(terms, "unit", ledger->unit));
     SHEAF_TRY(sheaf_fields_add_scalar(terms, "delta", SHEAF_FLOAT64, &gaussian->delta));
     SHEAF_TRY(sheaf_fields_add_scalar(terms, "noise_multiplier", SHEAF_FLOAT64,
                                       &gaussian->noise_multiplier));
     if (ledger->sampling_rate == 0)
-        return add_text(terms, "warning", NEEDS_POISSON);
+        return sheaf_fields_add_text(terms, "warning", NEEDS_POISSON);
     if (gaussian->seeded)
-        return add_text(terms, "warning",
-                        "the noise is seeded, so it hides nothing from whoever has the seed");
+        return sheaf_fields_add_text(
+            terms, "warning", "the noise is seeded, so it hides nothing from whoever has the seed");
     return SHEAF_OK;
 }
 

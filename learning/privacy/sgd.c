@@ -20,8 +20,7 @@ sheaf_status sheaf_private_sgd_read(sheaf_json place, size_t epochs, sheaf_priva
     sheaf_json rate = sheaf_json_required(place, "sampling_rate");
     SHEAF_TRY(sheaf_json_object(place, SHEAF_WORDS(SHEAF_GAUSSIAN_KEYS, "sampling_rate")));
     SHEAF_TRY(sheaf_gaussian_read(place, &out->gaussian));
-    SHEAF_TRY(sheaf_json_real(clip, SHEAF_POSITIVE, &out->clip));
-    SHEAF_TRY(sheaf_json_factor(clip, &out->clip));
+    SHEAF_TRY(sheaf_json_bound(clip, &out->clip));
     if (!rate.value)
         return sheaf_json_fail(place,
                                "\"sampling_rate\" is missing: the chance that a step takes a "

@@ -173,12 +173,6 @@ static sheaf_status read_options(sheaf_json place, sheaf_optimizer *out) {
     return sheaf_json_boolean(sheaf_json_optional(place, "nesterov"), &out->nesterov);
 }
 
-static sheaf_status read_bound(sheaf_json object, const char *key, double *out) {
-    sheaf_json place = sheaf_json_nullable(object, key);
-    SHEAF_TRY(sheaf_json_real(place, SHEAF_POSITIVE, out));
-    return sheaf_json_factor(place, out);
-}
-
 sheaf_status sheaf_optimizer_read(sheaf_json place, sheaf_optimizer *out) {
     size_t row;
     SHEAF_TRY(sheaf_catalog_find(SHEAF_CATALOG("name", kinds, SHEAF_WORDS(NULL)), place, &row));
@@ -187,9 +181,10 @@ sheaf_status sheaf_optimizer_read(sheaf_json place, sheaf_optimizer *out) {
     sheaf_json rate = out->rate.initial > 0 ? sheaf_json_optional(place, "learning_rate")
                                             : sheaf_json_required(place, "learning_rate");
     SHEAF_TRY(sheaf_rate_read(rate, &out->rate));
-    SHEAF_TRY(read_bound(place, "clipvalue", &out->clip_value));
-    SHEAF_TRY(read_bound(place, "clipnorm", &out->clip_norm));
-    SHEAF_TRY(read_bound(place, "global_clipnorm", &out->clip_global_norm));
+    SHEAF_TRY(sheaf_json_bound(sheaf_json_nullable(place, "clipvalue"), &out->clip_value));
+    SHEAF_TRY(sheaf_json_bound(sheaf_json_nullable(place, "clipnorm"), &out->clip_norm));
+    SHEAF_TRY(
+        sheaf_json_bound(sheaf_json_nullable(place, "global_clipnorm"), &out->clip_global_norm));
     return read_options(place, out);
 }
 
