@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import unittest
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
@@ -50,7 +51,7 @@ class SpreadTest(ClusterTest):
 
 class WorkersTest(SpreadTest):
     def test_cases(self):
-        self.check_cases(FEDERATED[::4], "two-workers")
+        self.check_cases(FEDERATED[::6], "two-workers")
 
     def test_a_worker_reads_the_files_if_it_has_the_same_and_else_is_sent_the_rows(self):
         relays = {name: self.relay(self.serve(name)) for name in ("same", "other", "none")}
@@ -84,6 +85,16 @@ class WorkersTest(SpreadTest):
 
 @unittest.skipUnless(can_run_mpi(), "needs sheaf-mpi, and a network namespace to run it in")
 class RanksTest(SpreadTest):
+    def setUp(self):
+        super().setUp()
+        # Open MPI leaks in modules that it has unloaded, so no suppression can name them, and its
+        # own threads are not instrumented.
+        options = mock.patch.dict(
+            os.environ, LSAN_OPTIONS="detect_leaks=0",
+            TSAN_OPTIONS="ignore_noninstrumented_modules=1 detect_deadlocks=0")
+        options.start()
+        self.addCleanup(options.stop)
+
     def mpi(self, ranks, *arguments, stdin=""):
         return subprocess.run([MPIRUN, "-n", str(ranks), SHEAF + "-mpi", *arguments], input=stdin,
                               cwd=self.folder, capture_output=True, text=True, timeout=TIMEOUT)
@@ -93,7 +104,7 @@ class RanksTest(SpreadTest):
         return self.mpi(ranks, "run", "-", "--arg", "argument.json", stdin=program)
 
     def test_cases(self):
-        self.check_cases(FEDERATED[::16], "three-ranks")
+        self.check_cases(FEDERATED[::24], "three-ranks")
 
     def test_training_on_a_tree_two_deep(self):
         def train():

@@ -305,32 +305,26 @@ static void a_large_table_stays_at_the_server(void **state) {
 }
 
 typedef struct trial {
+    wire *cut;
+    sheaf_executor *stack;
     sheaf_computation *program;
     sheaf_value *argument;
 } trial;
 
-static sheaf_status lose_a_child_from_scratch(void *state) {
+static sheaf_status lose_a_child(void *state) {
     const trial *self = state;
-    fixture own;
-    sheaf_runtime_options options = {.size = sizeof options, .threads = 1};
-    SHEAF_TRY(sheaf_runtime_create(&options, &own.runtime));
-    sheaf_executor *stack = NULL;
-    sheaf_status status = equip(&own);
-    own.wires[1].answers_left = 1;
-    if (!status)
-        status = create_stack(own.runtime, "{'stack': " OVER("'quorum': 1,", "[" A ", " B "]") "}",
-                              &stack);
-    if (!status)
-        status =
-            sheaf_future_wait(sheaf_executor_run(stack, NULL, self->program, self->argument), NULL);
-    sheaf_release(stack);
-    sheaf_runtime_destroy(own.runtime);
-    return status;
+    self->cut->answers_left = 1;
+    return sheaf_future_wait(sheaf_executor_run(self->stack, NULL, self->program, self->argument),
+                             NULL);
 }
 
 static void exhaustion_while_losing_a_child_is_an_error(void **state) {
     (void)state;
-    trial self;
+    fixture own = {.runtime = runtime_with(1)};
+    assert_ok(equip(&own));
+    trial self = {
+        &own.wires[1],
+        .stack = stack_of(own.runtime, "{'stack': " OVER("'quorum': 1,", "[" A ", " B "]") "}")};
     assert_ok(sheaf_computation_from_text(
         "(x: {int32}@CLIENTS -> federated_map((a: int32, b: int32 -> b), federated_zip(<x, "
         "federated_broadcast(federated_max(x))>)))",
@@ -338,9 +332,11 @@ static void exhaustion_while_losing_a_child_is_an_error(void **state) {
     self.argument =
         value_of(sheaf_retain(sheaf_type_parameter(sheaf_computation_type(self.program))),
                  "[{\"$data\": \"child:1/at:1\"}, 4]");
-    assert_survives_exhaustion(lose_a_child_from_scratch, &self);
+    assert_survives_exhaustion(lose_a_child, &self);
     sheaf_release(self.program);
     sheaf_release(self.argument);
+    sheaf_release(self.stack);
+    sheaf_runtime_destroy(own.runtime);
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
