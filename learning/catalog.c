@@ -1,7 +1,6 @@
 #include "learning/catalog.h"
 
 #include <float.h>
-#include <string.h>
 
 #include "base/vector.h"
 #include "serialization/file.h"
@@ -33,28 +32,8 @@ sheaf_status sheaf_catalog_find(sheaf_catalog catalog, sheaf_json object, size_t
     sheaf_json choice = sheaf_json_required(object, catalog.key);
     if (!choice.value)
         SHEAF_TRY(check_keys_of_any_row(catalog, object));
-    SHEAF_TRY(sheaf_refuse_word(choice, catalog.unbuilt));
     SHEAF_TRY(sheaf_json_choice(choice, catalog.rows, catalog.count, catalog.stride, out));
     return sheaf_json_object(object, entry_at(catalog, *out)->keys);
-}
-
-static sheaf_status refuse(sheaf_json place, const char *word) {
-    return sheaf_json_fail(place, "\"%s\" is not implemented in this version", word);
-}
-
-sheaf_status sheaf_refuse_word(sheaf_json place, const char *const *unbuilt) {
-    const char *word = json_string_value(place.value);
-    for (; word && *unbuilt; unbuilt++)
-        if (!strcmp(word, *unbuilt))
-            return refuse(place, word);
-    return SHEAF_OK;
-}
-
-sheaf_status sheaf_refuse_keys(sheaf_json object, const char *const *unbuilt) {
-    for (; *unbuilt; unbuilt++)
-        if (json_object_get(object.value, *unbuilt))
-            return refuse(sheaf_json_required(object, *unbuilt), *unbuilt);
-    return SHEAF_OK;
 }
 
 sheaf_json sheaf_json_nullable(sheaf_json object, const char *key) {

@@ -15,19 +15,14 @@ typedef struct sheaf_catalog {
     const char *key;
     const void *rows;
     size_t count, stride;
-    const char *const *unbuilt; /* names that are reserved, but have no row */
 } sheaf_catalog;
 
-#define SHEAF_CATALOG(key, table, unbuilt)                                                         \
-    ((sheaf_catalog){key, table, SHEAF_COUNT(table), sizeof((table)[0]), unbuilt})
+#define SHEAF_CATALOG(key, table)                                                                  \
+    ((sheaf_catalog){key, table, SHEAF_COUNT(table), sizeof((table)[0])})
 
 /* Checks the object's keys, and gives its row's index. An absent optional object has row 0. */
 SHEAF_MUST_USE sheaf_status sheaf_catalog_find(sheaf_catalog catalog, sheaf_json object,
                                                size_t *out);
-
-/* These fail if the string at a place, or a key of an object, is among the `unbuilt` words. */
-SHEAF_MUST_USE sheaf_status sheaf_refuse_word(sheaf_json place, const char *const *unbuilt);
-SHEAF_MUST_USE sheaf_status sheaf_refuse_keys(sheaf_json object, const char *const *unbuilt);
 
 /* An optional key for which `null` also means the default, as None does in Keras and TFF. */
 sheaf_json sheaf_json_nullable(sheaf_json object, const char *key);

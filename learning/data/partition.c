@@ -62,7 +62,7 @@ static const sheaf_partition_kind kinds[] = {
 sheaf_status sheaf_partition_read(sheaf_json place, sheaf_partition *out) {
     size_t row;
     int64_t clients = 0;
-    SHEAF_TRY(sheaf_catalog_find(SHEAF_CATALOG("kind", kinds, SHEAF_WORDS(NULL)), place, &row));
+    SHEAF_TRY(sheaf_catalog_find(SHEAF_CATALOG("kind", kinds), place, &row));
     *out = (sheaf_partition){.place = place};
     if (!place.value)
         return SHEAF_OK;

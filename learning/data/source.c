@@ -154,7 +154,7 @@ bool sheaf_source_is_table(const sheaf_source *source) {
 
 sheaf_status sheaf_source_read(sheaf_json place, sheaf_source *out) {
     size_t row;
-    SHEAF_TRY(sheaf_catalog_find(SHEAF_CATALOG("format", formats, SHEAF_WORDS(NULL)), place, &row));
+    SHEAF_TRY(sheaf_catalog_find(SHEAF_CATALOG("format", formats), place, &row));
     if (!place.value)
         return SHEAF_OK;
     *out = (sheaf_source){.format = &formats[row], .place = place};

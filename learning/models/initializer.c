@@ -58,7 +58,7 @@ static const sheaf_initializer_kind kinds[] = {
 
 static sheaf_status choose(sheaf_json place, const char *usual, size_t *row) {
     if (json_is_object(place.value))
-        return sheaf_catalog_find(SHEAF_CATALOG("name", kinds, SHEAF_WORDS(NULL)), place, row);
+        return sheaf_catalog_find(SHEAF_CATALOG("name", kinds), place, row);
     for (*row = 0; strcmp(kinds[*row].entry.name, usual) != 0;)
         ++*row;
     return SHEAF_JSON_CHOICE(place, kinds, row);

@@ -67,7 +67,7 @@ static sheaf_status read_name(sheaf_json place, size_t index, sheaf_layer *layer
 sheaf_status sheaf_layer_read(sheaf_json place, size_t index, const sheaf_extent *input,
                               sheaf_weight_list *weights, sheaf_layer *out) {
     size_t row;
-    SHEAF_TRY(sheaf_catalog_find(SHEAF_CATALOG("type", kinds, SHEAF_WORDS(NULL)), place, &row));
+    SHEAF_TRY(sheaf_catalog_find(SHEAF_CATALOG("type", kinds), place, &row));
     out->kind = &kinds[row];
     out->input = out->output = *input;
     out->trainable = true;

@@ -25,8 +25,7 @@ sheaf_status sheaf_algorithm_read(sheaf_json place, sheaf_recipe *recipe) {
         recipe->variant = &sheaf_fedavg;
     if (sheaf_is_program(place))
         return sheaf_read_round_program(place, recipe);
-    SHEAF_TRY(
-        sheaf_catalog_find(SHEAF_CATALOG("name", algorithms, SHEAF_WORDS(NULL)), place, &row));
+    SHEAF_TRY(sheaf_catalog_find(SHEAF_CATALOG("name", algorithms), place, &row));
     recipe->algorithm = &algorithms[row];
     if (recipe->algorithm->variant != &sheaf_fedavg) {
         if (recipe->update)

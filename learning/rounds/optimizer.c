@@ -175,7 +175,7 @@ static sheaf_status read_options(sheaf_json place, sheaf_optimizer *out) {
 
 sheaf_status sheaf_optimizer_read(sheaf_json place, sheaf_optimizer *out) {
     size_t row;
-    SHEAF_TRY(sheaf_catalog_find(SHEAF_CATALOG("name", kinds, SHEAF_WORDS(NULL)), place, &row));
+    SHEAF_TRY(sheaf_catalog_find(SHEAF_CATALOG("name", kinds), place, &row));
     *out = place.value ? kinds[row].defaults : (sheaf_optimizer){.rate.initial = 1};
     out->kind = &kinds[row];
     sheaf_json rate = out->rate.initial > 0 ? sheaf_json_optional(place, "learning_rate")

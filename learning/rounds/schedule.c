@@ -111,7 +111,7 @@ sheaf_status sheaf_rate_read(sheaf_json place, sheaf_rate *out) {
     if (!json_is_object(place.value))
         return sheaf_json_factor(place, &out->initial);
     size_t row;
-    SHEAF_TRY(sheaf_catalog_find(SHEAF_CATALOG("schedule", kinds, SHEAF_WORDS(NULL)), place, &row));
+    SHEAF_TRY(sheaf_catalog_find(SHEAF_CATALOG("schedule", kinds), place, &row));
     *out = (sheaf_rate){.kind = &kinds[row]};
     SHEAF_TRY(
         sheaf_json_count(sheaf_json_optional(place, "warmup_rounds"), 0, &out->warmup_rounds));
