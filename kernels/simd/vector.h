@@ -28,7 +28,7 @@ INLINE size_t even_part(size_t total, size_t most) {
 #define OPAQUE(pointer) __asm__("" : "+r"(pointer))
 
 /* Has a vector that is used twice loaded once. */
-#if defined(__AVX2__)
+#if defined(__AVX2__) && LANES == 8
 #define IN_REGISTER(vector) __asm__("" : "+v"(vector))
 #else
 #define IN_REGISTER(vector) (void)(vector)
