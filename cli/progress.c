@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "cli/command.h"
+#include "cli/metric.h"
 
 enum {
     PLAIN_LINES = 4, /* the parts of a run, between which a log gets a line */
@@ -58,60 +59,26 @@ static void announce(const sheaf_progress *progress, const char *format, ...) {
     sheaf_print_message("", message);
 }
 
-/* A private job's lines lack some fields, and a user's program may give any. `object` may be NULL.
- */
-static const sheaf_value *scalar_field(const sheaf_value *object, const char *name) {
-    const sheaf_value *field = object && name ? sheaf_value_field(object, name) : NULL;
-    return field && sheaf_value_kind(field) == SHEAF_TENSOR && !sheaf_tensor_rank(field) ? field
-                                                                                         : NULL;
-}
-
-static bool read_metric(const sheaf_value *object, const char *name, double *out) {
-    const sheaf_value *field = scalar_field(object, name);
-    if (!field)
-        return false;
-    const void *element = sheaf_tensor_elements(field);
-    switch (sheaf_tensor_dtype(field)) {
-    case SHEAF_FLOAT32:
-        *out = *(const float *)element;
-        return true;
-    case SHEAF_FLOAT64:
-        *out = *(const double *)element;
-        return true;
-    case SHEAF_INT64:
-        *out = (double)*(const int64_t *)element;
-        return true;
-    default:
-        return false;
-    }
-}
-
 static void note_metrics(sheaf_progress *progress, const sheaf_value *line) {
     const sheaf_value *test = sheaf_value_field(line, "test");
     double metric;
-    if (read_metric(sheaf_value_field(line, "train"), "loss", &metric))
+    if (sheaf_metric_number(sheaf_value_field(line, "train"), "loss", &metric))
         snprintf(progress->train, sizeof progress->train, ", train loss %.4g", metric);
-    if (read_metric(test, "accuracy", &metric))
+    if (sheaf_metric_number(test, "accuracy", &metric))
         snprintf(progress->test, sizeof progress->test, ", test accuracy %.2f%%", 100 * metric);
-    else if (read_metric(test, "loss", &metric))
+    else if (sheaf_metric_number(test, "loss", &metric))
         snprintf(progress->test, sizeof progress->test, ", test loss %.4g", metric);
     else
         return;
     progress->tested = progress->finished;
 }
 
-/* Empty unless the field is a `str` scalar. */
-static sheaf_string read_text(const sheaf_value *object, const char *name) {
-    const sheaf_value *field = scalar_field(object, name);
-    bool is_text = field && sheaf_tensor_dtype(field) == SHEAF_STR;
-    return is_text ? *(const sheaf_string *)sheaf_tensor_elements(field) : (sheaf_string){"", 0};
-}
-
 static void note_privacy(sheaf_progress *progress, const sheaf_value *line) {
     const sheaf_value *privacy = sheaf_value_field(line, "privacy");
-    sheaf_string unit = read_text(privacy, "unit"), warning = read_text(privacy, "warning");
+    sheaf_string unit = sheaf_metric_text(privacy, "unit"),
+                 warning = sheaf_metric_text(privacy, "warning");
     double epsilon;
-    if (unit.size && read_metric(line, "epsilon", &epsilon))
+    if (unit.size && sheaf_metric_number(line, "epsilon", &epsilon))
         snprintf(progress->privacy, sizeof progress->privacy, ", epsilon %.4g per %.*s", epsilon,
                  (int)unit.size, unit.bytes);
     if (warning.size && !progress->warned)
@@ -124,13 +91,13 @@ static void note_children(sheaf_progress *progress, const sheaf_value *line) {
     sheaf_value *before = progress->lost, *lost = sheaf_value_field(line, "lost");
     for (size_t i = 0; lost && i < sheaf_value_count(lost); i++) {
         const char *child = sheaf_value_name(lost, i);
-        sheaf_string cause = read_text(lost, child);
-        if (!scalar_field(before, child))
+        sheaf_string cause = sheaf_metric_text(lost, child);
+        if (!sheaf_metric_scalar(before, child))
             announce(progress, "round %zu: lost child %s: %.*s", progress->finished, child,
                      (int)cause.size, cause.bytes);
     }
     for (size_t i = 0; before && i < sheaf_value_count(before); i++)
-        if (!scalar_field(lost, sheaf_value_name(before, i)))
+        if (!sheaf_metric_scalar(lost, sheaf_value_name(before, i)))
             announce(progress, "round %zu: no longer missing child %s", progress->finished,
                      sheaf_value_name(before, i));
     progress->lost = sheaf_retain(lost);
@@ -139,14 +106,16 @@ static void note_children(sheaf_progress *progress, const sheaf_value *line) {
 
 static void note_clients(sheaf_progress *progress, const sheaf_value *line) {
     double clients, dropped;
-    if (!read_metric(line, "clients", &clients) || !read_metric(line, "dropped", &dropped))
+    if (!sheaf_metric_number(line, "clients", &clients) ||
+        !sheaf_metric_number(line, "dropped", &dropped))
         return;
     progress->dropped += (size_t)dropped;
     if (dropped == clients && !progress->idle++)
         announce(progress, "round %zu changed nothing: no client %s", progress->finished,
                  clients == 0     ? "was sampled"
                  : progress->lost ? "was kept"
-                                  : "had both examples and a finite update");
+                                  : "was kept; each dropped out, had no examples, had an update "
+                                    "that is not finite, or was turned away by a stage");
 }
 
 static int terminal_columns(void) {
@@ -215,6 +184,12 @@ static const char *plural(size_t count) {
 
 void sheaf_progress_summarize(const sheaf_progress *progress, const char *folder) {
     size_t trained = progress->finished - progress->resumed;
+    if (progress->resumed && !trained) {
+        fprintf(stderr,
+                "no round is left to train, unless --set rounds=N asks for more; wrote %s\n",
+                folder);
+        return;
+    }
     fprintf(stderr, "trained %zu%s round%s in %s", trained, progress->resumed ? " more" : "",
             plural(trained), spell_duration(now() - progress->started).text);
     if (progress->idle)

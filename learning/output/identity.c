@@ -1,19 +1,13 @@
 #include "learning/output/identity.h"
 
-#include <float.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "learning/catalog.h"
-#include "learning/job.h"
-#include "learning/output/defaults.h"
+#include "learning/models/functional.h"
 #include "learning/output/encoding.h"
-#include "learning/privacy/policy.h"
 #include "serialization/file.h"
-#include "serialization/utf8.h"
-
-/* What lies under this key is a program's own business: it names no files and has no defaults. */
-static const char options_key[] = "options";
+#include "serialization/json_text.h"
 
 /* A pipe has been read already, and cannot be again. */
 static sheaf_status checksum_file(const char *path, uint32_t *out) {
@@ -50,163 +44,43 @@ static sheaf_status add_programs(sheaf_json place, json_t *programs) {
         sheaf_json inner = sheaf_json_required(place, key);
         if (!strcmp(key, "program") && json_is_string(inner.value))
             SHEAF_TRY(add_program(inner, programs));
-        else if (strcmp(key, options_key) != 0 && strcmp(inner.path, "data") != 0)
+        else if (strcmp(key, SHEAF_OPTIONS_KEY) != 0 && strcmp(inner.path, "data") != 0)
             SHEAF_TRY(add_programs(inner, programs));
     }
     return SHEAF_OK;
 }
 
-static int put_text(const char *bytes, size_t size, void *text) {
-    sheaf_text_write(text, bytes, size);
-    return 0;
+static sheaf_status add_checksum(json_t *identity, const char *key, const sheaf_value *value) {
+    sheaf_type *type;
+    sheaf_encoder encoder = {.descriptor = -1};
+    SHEAF_TRY(sheaf_value_type(value, &type));
+    sheaf_encode_value(&encoder, value, type);
+    sheaf_release(type);
+    return json_object_set_new(identity, key, json_integer(encoder.checksum)) ? sheaf_no_memory()
+                                                                              : SHEAF_OK;
 }
 
-static void write_json(sheaf_text *text, const json_t *value, size_t flags) {
-    text->exhausted |= json_dump_callback(value, put_text, text, flags | JSON_ENCODE_ANY) != 0;
+static sheaf_status add_parts(const sheaf_training *training, json_t *identity) {
+    const sheaf_job *job = training->job;
+    if (json_object_set(identity, "job", job->document) ||
+        json_object_set_new(identity, "programs", json_object()))
+        return sheaf_no_memory();
+    SHEAF_TRY(add_programs(sheaf_json_root(job->document, job->file),
+                           json_object_get(identity, "programs")));
+    if (!job->model.weights_path)
+        return SHEAF_OK;
+    SHEAF_TRY(add_checksum(identity, "weights", training->model->weights));
+    return add_checksum(identity, "newcomer", sheaf_roster_get(training->roster, SIZE_MAX));
 }
 
-sheaf_status sheaf_identity_of(const sheaf_job *job, char **out) {
-    json_t *programs = json_object();
-    sheaf_status status = programs
-                              ? add_programs(sheaf_json_root(job->document, job->file), programs)
-                              : sheaf_no_memory();
+sheaf_status sheaf_identity_of(const sheaf_training *training, char **out) {
+    sheaf_text text = {0};
+    json_t *identity = json_object();
+    sheaf_status status = identity ? add_parts(training, identity) : sheaf_no_memory();
     if (!status) {
-        sheaf_text text = {0};
-        sheaf_text_put(&text, "{\"job\": ");
-        write_json(&text, job->document, 0);
-        sheaf_text_put(&text, ", \"programs\": ");
-        write_json(&text, programs, 0);
-        sheaf_text_put(&text, "}");
+        sheaf_text_json(&text, identity, 0);
         status = sheaf_text_finish(&text, out);
     }
-    json_decref(programs);
-    return status;
-}
-
-typedef struct comparison {
-    const json_t *programs, *programs_before;
-    size_t clients;
-} comparison;
-
-static void describe(sheaf_text *text, const json_t *value) {
-    sheaf_text json = {0};
-    if (value)
-        write_json(&json, value, JSON_REAL_PRECISION(DBL_DIG));
-    text->exhausted |= json.exhausted;
-    sheaf_text_put(text,
-                   value ? sheaf_excerpt_of(json.bytes.items, json.bytes.count).text : "left out");
-    sheaf_text_discard(&json);
-}
-
-static sheaf_status changed(sheaf_json now, const json_t *before) {
-    sheaf_text text = {0};
-    describe(&text, now.value);
-    sheaf_text_put(&text, " now, but ");
-    describe(&text, before);
-    sheaf_text_put(&text, " in the checkpoint");
-    return sheaf_json_annotate(now, sheaf_text_fail(&text, SHEAF_INVALID));
-}
-
-static bool same_leaf(const json_t *a, const json_t *b) {
-    bool mixed = json_is_number(a) && json_is_number(b) && json_typeof(a) != json_typeof(b);
-    return a == b || (mixed ? json_number_value(a) == json_number_value(b) : json_equal(a, b));
-}
-
-/* Gives a new reference to what `key` means in `object`, or NULL if it is left out. */
-static sheaf_status meaning_of(const comparison *comparison, const char *scope,
-                               const json_t *object, const char *key, json_t **out) {
-    json_t *value = json_object_get(object, key);
-    value = json_is_null(value) ? NULL : value;
-    const char *usual = value ? NULL : sheaf_default_for(scope, object, key);
-    if (usual)
-        return sheaf_json_parse(usual, strlen(usual), NULL, out);
-    if (!value && !strcmp(scope, "cohort") && !strcmp(key, "size")) {
-        *out = json_integer((json_int_t)comparison->clients);
-        return *out ? SHEAF_OK : sheaf_no_memory();
-    }
-    *out = json_incref(value);
-    return SHEAF_OK;
-}
-
-static sheaf_status compare(const comparison *comparison, const char *scope, sheaf_json now,
-                            json_t *before);
-
-static sheaf_status compare_program(const comparison *comparison, sheaf_json now) {
-    const char *path = json_string_value(now.value);
-    if (!path || same_leaf(json_object_get(comparison->programs, path),
-                           json_object_get(comparison->programs_before, path)))
-        return SHEAF_OK;
-    return sheaf_json_fail(now, "%s has changed since the checkpoint",
-                           sheaf_excerpt_of(path, strlen(path)).text);
-}
-
-static sheaf_status compare_member(const comparison *comparison, const char *scope, sheaf_json now,
-                                   const json_t *before, const char *key) {
-    sheaf_json inner = sheaf_json_required(now, key);
-    json_t *earlier = json_object_get(before, key);
-    if (!strcmp(key, options_key))
-        return same_leaf(inner.value, earlier) ? SHEAF_OK : changed(inner, earlier);
-    if (!*now.path && !strcmp(key, "rounds"))
-        return SHEAF_OK;
-    SHEAF_TRY(meaning_of(comparison, scope, now.value, key, &inner.value));
-    earlier = NULL;
-    sheaf_status status = meaning_of(comparison, scope, before, key, &earlier);
-    if (!status)
-        status = compare(comparison, key, inner, earlier);
-    if (!status && !strcmp(key, "program"))
-        status = compare_program(comparison, inner);
-    json_decref(inner.value);
-    json_decref(earlier);
-    return status;
-}
-
-static sheaf_status compare(const comparison *comparison, const char *scope, sheaf_json now,
-                            json_t *before) {
-    if (json_is_array(now.value) && json_is_array(before) &&
-        json_array_size(now.value) == json_array_size(before)) {
-        for (size_t i = 0; i < json_array_size(before); i++)
-            SHEAF_TRY(
-                compare(comparison, scope, sheaf_json_item(now, i), json_array_get(before, i)));
-        return SHEAF_OK;
-    }
-    if (!json_is_object(now.value) || !json_is_object(before))
-        return same_leaf(now.value, before) ? SHEAF_OK : changed(now, before);
-    for (void *member = json_object_iter(now.value); member;
-         member = json_object_iter_next(now.value, member))
-        SHEAF_TRY(compare_member(comparison, scope, now, before, json_object_iter_key(member)));
-    for (void *member = json_object_iter(before); member;
-         member = json_object_iter_next(before, member))
-        if (!json_object_get(now.value, json_object_iter_key(member)))
-            SHEAF_TRY(compare_member(comparison, scope, now, before, json_object_iter_key(member)));
-    return SHEAF_OK;
-}
-
-static sheaf_status compare_jobs(const comparison *comparison, const sheaf_job *job,
-                                 json_t *before) {
-    sheaf_json now = sheaf_json_root(job->document, job->file);
-    SHEAF_TRY(compare(comparison, "job", now, before));
-    const sheaf_gaussian *mechanism = sheaf_recipe_privacy(&job->recipe);
-    double rounds = json_number_value(json_object_get(before, "rounds"));
-    if (!mechanism || mechanism->target == 0 || rounds == (double)job->rounds)
-        return SHEAF_OK;
-    return sheaf_json_fail(
-        sheaf_json_required(now, "rounds"),
-        "%zu now, but %.0f in the checkpoint, whose noise was found for a target "
-        "epsilon over that many",
-        job->rounds, rounds);
-}
-
-sheaf_status sheaf_identity_compare(const sheaf_job *job, const char *identity, sheaf_string before,
-                                    size_t clients) {
-    json_t *now = NULL, *earlier = NULL;
-    sheaf_status status = sheaf_json_parse(identity, strlen(identity), job->file, &now);
-    if (!status)
-        status = sheaf_json_parse(before.bytes, before.size, "the checkpoint's job", &earlier);
-    comparison comparison = {json_object_get(now, "programs"), json_object_get(earlier, "programs"),
-                             clients};
-    if (!status)
-        status = compare_jobs(&comparison, job, json_object_get(earlier, "job"));
-    json_decref(now);
-    json_decref(earlier);
+    json_decref(identity);
     return status;
 }

@@ -4,8 +4,10 @@
 #include "sheaf/output.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/options.h"
 #include "learning/output/identity.h"
@@ -82,7 +84,9 @@ static sheaf_status claim_afresh(sheaf_output *output) {
 
 static sheaf_status resume(sheaf_output *output) {
     sheaf_cut cut = {0};
-    SHEAF_TRY(sheaf_resume(output->training, &output->saver, &cut));
+    SHEAF_TRY(sheaf_resume(output->training, &output->saver, output->paths[MODEL], &cut));
+    if (!output->training->releases) /* with nothing to go on from, it is a new run */
+        return SHEAF_OK;
     output->rounds = output->training->finished;
     SHEAF_TRY(take_folder(output));
     if (cut.tail && sheaf_has_fresh_noise(output->training->job)) {
@@ -107,6 +111,14 @@ static sheaf_status check_file(const char *path, sheaf_earlier_run earlier) {
                       path);
 }
 
+/* Spares the user a round, or a second of them, whose results could not be kept. */
+static sheaf_status check_folder(const char *folder) {
+    if (!faccessat(AT_FDCWD, folder, W_OK | X_OK, AT_EACCESS) ||
+        (errno != EACCES && errno != EROFS))
+        return SHEAF_OK;
+    return sheaf_file_error(SHEAF_INVALID, folder, errno);
+}
+
 static sheaf_status open_folder(sheaf_output *output, const sheaf_output_options *options) {
     const char *slash = sheaf_file_has_extension(options->folder, "/") ? "" : "/";
     for (file i = 0; i < FILE_COUNT; i++) {
@@ -118,7 +130,8 @@ static sheaf_status open_folder(sheaf_output *output, const sheaf_output_options
     SHEAF_TRY(sheaf_journal_open(output->paths[METRICS], &output->journal));
     for (file i = 0; i < FILE_COUNT; i++)
         SHEAF_TRY(check_file(output->paths[i], options->earlier));
-    SHEAF_TRY(sheaf_identity_of(output->training->job, &output->identity));
+    SHEAF_TRY(check_folder(options->folder));
+    SHEAF_TRY(sheaf_identity_of(output->training, &output->identity));
     output->saver.path = output->paths[CHECKPOINT];
     output->saver.identity = output->identity;
     output->saver.population = output->training->corpus->train;

@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <sys/stat.h>
 
+#include "learning/output/changes.h"
 #include "learning/output/encoding.h"
-#include "learning/output/identity.h"
 #include "learning/privacy/policy.h"
 
 bool sheaf_has_fresh_noise(const sheaf_job *job) {
@@ -33,11 +33,10 @@ static sheaf_status check_data(const sheaf_job *job, sheaf_saver *saver, const s
                   "put the old ones back");
 }
 
-static sheaf_status restore(sheaf_training *training, sheaf_saver *saver,
+static sheaf_status restore(sheaf_training *training, sheaf_saver *saver, const char *model,
                             const sheaf_saved *saved) {
     const sheaf_job *job = training->job;
-    SHEAF_TRY(advise(sheaf_identity_compare(job, saver->identity, saved->identity,
-                                            sheaf_population_count(saver->population)),
+    SHEAF_TRY(advise(sheaf_refuse_changes(training, saver->identity, saved->identity, model),
                      "undo the change to resume"));
     SHEAF_TRY(check_data(job, saver, saved));
     SHEAF_TRY(sheaf_annotate(sheaf_training_restore(training, saved->snapshot), "%s", saver->path));
@@ -86,13 +85,14 @@ static sheaf_status cut_back(sheaf_training *training, const sheaf_journal *jour
     return SHEAF_OK;
 }
 
-sheaf_status sheaf_resume(sheaf_training *training, sheaf_saver *saver, sheaf_cut *out) {
+sheaf_status sheaf_resume(sheaf_training *training, sheaf_saver *saver, const char *model,
+                          sheaf_cut *out) {
     struct stat facts;
     sheaf_saved saved = {0};
     if (lstat(saver->path, &facts) && errno == ENOENT)
         return cut_back(training, saver->journal, 0, out);
     SHEAF_TRY(advise(sheaf_saved_read(saver->path, &saved), "put a copy that opens in its place"));
-    sheaf_status status = restore(training, saver, &saved);
+    sheaf_status status = restore(training, saver, model, &saved);
     sheaf_release(saved.whole);
     return status ? status : cut_back(training, saver->journal, saved.counted, out);
 }

@@ -15,8 +15,8 @@ typedef struct sheaf_cut {
 } sheaf_cut;
 
 /* Restores the checkpoint that `saver` would replace, if there is one. If a replay has fresh noise,
- * the rounds past the cut are added to the training's releases. */
+ * the rounds past the cut are added to the training's releases. `model` is the run's own file. */
 SHEAF_MUST_USE sheaf_status sheaf_resume(sheaf_training *training, sheaf_saver *saver,
-                                         sheaf_cut *out);
+                                         const char *model, sheaf_cut *out);
 
 #endif

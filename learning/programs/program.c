@@ -19,6 +19,9 @@ static char *stem_of(const char *path) {
 
 static sheaf_status load(sheaf_program *program) {
     sheaf_json file = sheaf_json_required(program->place, "program");
+    if (sheaf_is_program(program->place) && json_object_get(program->place.value, "name"))
+        return sheaf_json_fail(program->place, "expected either the \"name\" of a built-in part "
+                                               "or a \"program\", found both");
     SHEAF_TRY(sheaf_json_object(program->place, SHEAF_WORDS("program", "options")));
     SHEAF_TRY(sheaf_json_object(sheaf_json_nullable(program->place, "options"), NULL));
     SHEAF_TRY(sheaf_json_path(file, &program->path));

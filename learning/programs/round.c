@@ -1,10 +1,9 @@
 /* The host trusts the types of a round, so a program's is wrapped in one that has been checked. */
 #include "learning/programs/round.h"
 
-#include <string.h>
-
 #include "learning/gan/round.h"
 #include "learning/programs/signature.h"
+#include "learning/programs/start.h"
 #include "learning/programs/vocabulary.h"
 #include "learning/rounds/client.h"
 
@@ -169,58 +168,6 @@ static sheaf_node *define_next(const sheaf_task *task) {
                                                     {sheaf_name_if(each, "client_metrics"), each}));
 }
 
-static const char *job_key_of(const char *field) {
-    static const char *const keys[][2] = {{"optimizer", "server.optimizer"},
-                                          {"aggregator", "aggregator"},
-                                          {"personal", "client.personal"}};
-    for (size_t i = 0; i < SHEAF_COUNT(keys); i++)
-        if (!strcmp(field, keys[i][0]))
-            return keys[i][1];
-    return NULL;
-}
-
-/* A value of `type`: what `usual` has in the same place, and elsewhere zeros. Within a field that
- * the job's own settings start, zeros might be wrong, so `job_key` then says where to look. */
-static sheaf_node *start_like(const process *self, const sheaf_type *type, sheaf_node *usual,
-                              const char *job_key) {
-    sheaf_builder *builder = self->task->builder;
-    if (usual && sheaf_type_equal(type, usual->type))
-        return usual;
-    if (type->kind != SHEAF_STRUCT && job_key)
-        return BLAME(self,
-                     "the state does not fit the job's %s: give the job the one that the "
-                     "program was made with, or give the program an initialize",
-                     job_key);
-    if (type->kind != SHEAF_STRUCT)
-        return sheaf_build_zeros(builder, type);
-    sheaf_node **fields = sheaf_builder_allocate(builder, type->fields.count, sizeof *fields);
-    for (size_t i = 0; fields && i < type->fields.count; i++) {
-        const char *name = sheaf_type_name(type, i), *key = job_key;
-        sheaf_node *field = NULL;
-        if (usual && name && sheaf_field_type(usual->type, name))
-            field = sheaf_build_field(builder, usual, name);
-        else if (usual && !name && i < sheaf_type_count(usual->type))
-            field = sheaf_build_item(builder, usual, i);
-        if (name && (type == self->state || type == self->own))
-            key = job_key_of(name);
-        fields[i] = start_like(self, type->fields.types[i], field, key);
-    }
-    return sheaf_build_struct_with(builder, type->fields.count, type->fields.names, fields);
-}
-
-/* The field `name` of what a built-in algorithm starts with, made to fit `type`. */
-static sheaf_node *start_as_usual(const process *self, sheaf_node *weights, const char *name,
-                                  const sheaf_type *type) {
-    sheaf_builder *builder = self->task->builder;
-    sheaf_node *usual = sheaf_build_field(
-        builder, SHEAF_CALL(builder, sheaf_averaging_initialize(self->task), weights), name);
-    if (!usual)
-        return NULL;
-    sheaf_node *member = sheaf_build_parameter(builder, usual->type->federated.member);
-    return SHEAF_MAP(builder, sheaf_build_lambda(builder, start_like(self, type, member, NULL)),
-                     usual);
-}
-
 /* A program's own may take the weights placed or not. */
 static sheaf_node *call_initialize(const process *self, sheaf_node *weights) {
     sheaf_builder *builder = self->task->builder;
@@ -250,9 +197,10 @@ static sheaf_node *define_initialize(const sheaf_task *task) {
     if (sheaf_builder_status(builder))
         return NULL;
     sheaf_node *state = slots[0].node ? gathered(&self, &slots[0], SHEAF_AT_SERVER, self.state)
-                                      : start_as_usual(&self, weights, "state", self.state);
-    sheaf_node *own = slots[1].node ? gathered(&self, &slots[1], SHEAF_AT_SERVER, own_type)
-                                    : start_as_usual(&self, weights, "client_state", own_type);
+                                      : sheaf_build_usual_start(task, weights, "state", self.state);
+    sheaf_node *own = slots[1].node
+                          ? gathered(&self, &slots[1], SHEAF_AT_SERVER, own_type)
+                          : sheaf_build_usual_start(task, weights, "client_state", own_type);
     return sheaf_build_lambda(builder,
                               SHEAF_RECORD(builder, {"state", state}, {"client_state", own}));
 }

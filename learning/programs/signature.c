@@ -31,8 +31,7 @@ static sheaf_node *refuse_name(const sheaf_routine *routine, const char *what, c
     sheaf_status status = sheaf_text_finish(known, &list);
     if (status)
         return sheaf_builder_fail(routine->builder, status);
-    BLAME(routine, "expected %s among %s; found %s", what, list,
-          found ? found : "one without a name");
+    BLAME(routine, "expected %s among %s; found %s", what, list, found);
     sheaf_release(list);
     return NULL;
 }
@@ -51,7 +50,8 @@ static sheaf_node *supply(const sheaf_routine *routine, const sheaf_named_node *
         sheaf_text known = {0};
         for (const sheaf_named_node *offer = offers; offer->name; offer++)
             sheaf_text_printf(&known, "%s%s", offer > offers ? ", " : "", offer->name);
-        return refuse_name(routine, "parameters", name, &known);
+        return refuse_name(routine, "parameters", name ? name : "one that is unnamed or never used",
+                           &known);
     }
     if (!sheaf_type_accepts(declared, node->type))
         return BLAME(routine, "the parameter %s: expected %s, found %s", name,
@@ -107,7 +107,7 @@ static void fill_by_name(const sheaf_routine *routine, sheaf_slot *slots, const 
         }
     for (const sheaf_slot *slot = slots; slot->name; slot++)
         sheaf_text_printf(&known, "%s%s", slot > slots ? ", " : "", slot->name);
-    refuse_name(routine, "to be given fields", name, &known);
+    refuse_name(routine, "to be given fields", name ? name : "one without a name", &known);
 }
 
 static bool is_first_alone(const sheaf_type *result, const sheaf_slot *slots) {

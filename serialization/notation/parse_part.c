@@ -1,4 +1,5 @@
 /* A program among definitions and options: see part.h. */
+#include "serialization/json_text.h"
 #include "serialization/notation/parser.h"
 #include "serialization/notation/part.h"
 #include "serialization/notation/words.h"
@@ -8,16 +9,11 @@ typedef struct sheaf_part_options {
     SHEAF_VECTOR(void *) mentioned; /* iterators, for jansson shares one value among all `true`s */
 } sheaf_part_options;
 
-static int append_json(const char *bytes, size_t size, void *text) {
-    sheaf_text_write(text, bytes, size);
-    return 0;
-}
-
 /* JSON that is no number is spelled as the notation spells its literals. */
 static sheaf_status parse_spelled(sheaf_parser *parser, const json_t *value, sheaf_node **out) {
     sheaf_text text = {0};
     char *spelled;
-    text.exhausted |= json_dump_callback(value, append_json, &text, JSON_ENCODE_ANY) != 0;
+    sheaf_text_json(&text, value, 0);
     SHEAF_TRY(sheaf_text_finish(&text, &spelled));
     sheaf_scanner program = parser->scanner;
     parser->scanner = sheaf_scanner_start(spelled, strlen(spelled));

@@ -1,13 +1,14 @@
 """A job's own parts in the notation: client updates, stages and whole rounds."""
 
 import json
+import re
 import shutil
 import unittest
 
 import numpy as np
 
 from jobs import JobTest, layer
-from support import ROOT
+from support import ROOT, read_safetensors
 
 EXAMPLES = ROOT / "examples" / "algorithms"
 KERNEL, BIAS = "dense_0/kernel", "dense_0/bias"
@@ -148,6 +149,7 @@ class ClientUpdate(ProgramTest):
     def test_wrong_signatures(self):
         for text, parts in {
             "(weight: Weights, seed: int64 -> weight)": ["among weights, ex", "found weight"],
+            "(state: int32 -> zeros(Weights))": ["unnamed or never used"],
             "(w: Weights -> w)": ["expected parameters among", "found w"],
             "(weights: Weights, seed: int32 -> weights)": ["seed: expected int64, found int32"],
             "(weights: Weights -> 1.5)": ["update: expected <dense_0/kernel=", "found float32"],
@@ -187,6 +189,9 @@ class ClientUpdate(ProgramTest):
         self.refused("scaffold has a client update of its own")
         self.client["update"] = {"program": "missing.sheaf"}
         self.refused("client.update.program", "missing.sheaf")
+        self.client["update"] = None
+        self.job["algorithm"]["program"] = "fedavgm.sheaf"
+        self.refused("algorithm", '"name" of a built-in part or a "program", found both')
 
 
 class Stages(ProgramTest):
@@ -229,6 +234,11 @@ class Stages(ProgramTest):
         self.assert_moved_by(self.train(), (updates[1] + updates[2] / 2) / 2)
         line, = self.metrics()
         self.assertEqual((line["dropped"], line["aggregator"]), (4, {"own": {"id": 1.5}}))
+
+    def test_a_round_in_which_a_stage_drops_everyone_says_so(self):
+        self.job["aggregator"] = [self.part("(update: Weights -> <update=update, keep=false>)")]
+        self.assert_moved_by(self.train(), 0)
+        self.assertRegex(self.result.stderr, "round 1 changed nothing: .*turned away by a stage")
 
     def test_a_last_stage_has_the_loss_and_a_state(self):
         self.job |= {"rounds": 2, "aggregator": [self.part("""
@@ -316,6 +326,32 @@ class Rounds(ProgramTest):
         self.job["algorithm"] = self.part(text.replace("0.625", "options.rate"), rate=2)
         self.assert_moved_by(self.train(), 2 * self.updates(self.first).mean(0))
 
+    def test_a_copy_with_a_new_field_and_a_new_metric_resumes(self):
+        self.job |= {"rounds": 3, "server": {"optimizer": {"name": "adam", "learning_rate": 0.1}}}
+        expected, text = self.train(), self.emit()
+        for old, new in [(r"type State = <", "calls=int32, "),
+                         (r"state=<(?=\s*weights=<)", "calls=x.state.calls + 1, "),
+                         (r"metrics=<(?=kept=)", "calls=x.state.calls, ")]:
+            text, count = re.subn(old, rf"\g<0>{new}", text)
+            self.assertEqual(count, 1, old)
+        self.job["algorithm"] = self.part(text)
+        self.train("--set", "rounds=2")
+        self.succeed("train", "job.json", "--out", "out", "--resume")
+        self.assertEqual([line["calls"] for line in self.metrics()], [0, 1, 2])
+        self.assert_weights(read_safetensors(self.folder / "out/model.safetensors"), expected)
+
+    def test_the_round_of_a_private_job_trains_without_an_epsilon(self):
+        self.job |= {"rounds": 3, "cohort": {"size": 3, "sampling": "poisson"}}
+        bound = {"quantile": 0.5, "initial": 0.3}
+        for clip, stand_in in [(1, []), (bound, [{"name": "clip", "norm": bound}])]:
+            with self.subTest(clip):
+                self.job |= {"algorithm": {"name": "fedavg"},
+                             "aggregator": [DP | {"clip": clip, "seeded": True}]}
+                expected = self.run_of()[0]
+                self.job |= {"algorithm": self.part(self.emit()), "aggregator": stand_in}
+                self.assertEqual(self.run_of()[0], expected)
+                self.assertNotIn("epsilon", json.dumps(self.metrics()) + self.result.stderr)
+
     def test_a_round_for_any_model(self):
         self.use_other_model(layer("dense", units=4, trainable=False))
         self.job |= {"rounds": 3, "server": {
@@ -326,6 +362,14 @@ class Rounds(ProgramTest):
             "learning_rate": 1, "batch_size": 5, "momentum": 0.5}}
         self.assert_weights(self.train(), expected)
         self.assertAlmostEqual(self.metrics()[2]["train"]["loss"], lines[2]["train"]["loss"], 4)
+
+    def test_a_clients_own_optimizer_starts_as_zeros(self):
+        self.job["algorithm"] = self.part("""
+            (state: <weights=Weights>@SERVER, client_states: {<optimizer=int32>}@CLIENTS ->
+              <state=state, client_states=client_states,
+               metrics=<steps=federated_max(client_states.optimizer)>>)""")
+        self.train()
+        self.assertEqual(self.metrics()[0]["steps"], 0)
 
     def test_its_own_initialize_and_client_states(self):
         self.job |= {"rounds": 3, "cohort": {"size": 4, "sampling": "round_robin"}}
@@ -356,7 +400,7 @@ class Rounds(ProgramTest):
             f"({state} -> <state=state, metrics=<round={one}>>)": ['"round" is a key that Sheaf'],
             f"({state}, client_states: {{bool}}@CLIENTS -> state)": ["the field client_states"],
             "(state: <weights=Weights, optimizer=<n=int32>>@SERVER -> state)":
-                ["does not fit the job's server.optimizer"],
+                ["does not fit the job's server.optimizer", "as <> and not as <n=int32>"],
             f"<initialize=3, next=({state} -> state)>": ["initialize: expected a function"],
         }.items():
             with self.subTest(text):

@@ -1,6 +1,7 @@
 """Checkpoints and `--resume`, with real kills and a real full disk."""
 
 import json
+import os
 import random
 import resource
 import shutil
@@ -14,7 +15,7 @@ import zlib
 import numpy as np
 
 from jobs import JobTest, layer
-from support import ROOT, SHEAF, TIMEOUT, read_safetensors
+from support import ROOT, SHEAF, TIMEOUT, read_safetensors, write_safetensors
 
 SAMPLE = ROOT / "tests/cli/format-1"
 ENDLESS = 10**9
@@ -130,8 +131,21 @@ class ContinuingTest(ResumeTest):
         before = self.files()
         (self.out / "model.safetensors").unlink()
         (self.out / "report.html").unlink()
-        self.resume(3)
+        self.assertIn("no round is left to train", self.resume(3).stderr)
         self.assertEqual(self.files(), before)
+
+    def test_with_nothing_to_resume_a_failed_first_round_leaves_nothing(self):
+        self.resume(2)
+        (self.out / "checkpoint").unlink()
+        before, usual = self.files(), self.job["algorithm"]
+        (self.folder / "round.sheaf").write_text("""(state: <weights=Weights>@SERVER ->
+            <state=state, metrics=<kept=federated_value_at_server(cast(99, int64))>>)""")
+        self.job["algorithm"] = {"program": "round.sheaf"}
+        self.assertEqual(self.sheaf(*self.words(2, "--resume")).returncode, 1)
+        self.assertEqual(self.files(), before)
+        self.job["algorithm"] = usual
+        self.resume(3)
+        self.assert_as_unbroken(3)
 
     def test_without_a_checkpoint_it_starts_at_round_1(self):
         self.resume(5)
@@ -226,6 +240,39 @@ class ChangeTest(ResumeTest):
         (self.folder / "model.sheaf").write_text(program % " * 2.0")
         self.assert_resume_refused("model.program", "model.sheaf has changed")
 
+    def start_from_a_run(self):
+        self.resume(1)
+        weights = read_safetensors(self.out / "model.safetensors")
+        shutil.rmtree(self.out)
+        self.start_from(weights)
+        return weights
+
+    def test_other_first_weights_are_a_change_but_another_order_is_not(self):
+        weights = self.start_from_a_run()
+        self.resume(2)
+        self.start_from(dict(reversed(weights.items())))
+        self.resume(3)
+        self.start_from(weights | {"dense_0/bias": weights["dense_0/bias"] + 1})
+        self.assert_resume_refused("model.weights", "start.safetensors has changed")
+
+    def test_a_run_may_replace_its_first_weights_unless_new_clients_need_them(self):
+        self.start_from_a_run()
+        expected = self.unbroken(4)
+        self.out.mkdir()
+        shutil.copy(self.folder / "start.safetensors", self.out / "model.safetensors")
+        self.model["weights"] = "out/model.safetensors"
+        self.resume(2)
+        self.resume(4)
+        self.assertEqual(self.results("out"), expected)
+        self.job["client"]["personal"] = ["dense_2"]
+        self.job["evaluate_every"] = 0
+        self.succeed(*self.words(1, "--overwrite"))
+        weights = read_safetensors(self.out / "model.safetensors")
+        self.resume(2)
+        write_safetensors(self.out / "model.safetensors",
+                          weights | {"dense_2/bias": weights["dense_2/bias"] + 1})
+        self.assert_resume_refused("model.weights", "has changed")
+
     def test_spelling_and_place_are_no_change(self):
         del self.job["algorithm"], self.job["cohort"], self.job["server"]
         self.resume(3)
@@ -313,6 +360,19 @@ class DamageTest(ResumeTest):
         self.assertEqual(self.files()["checkpoint"], before["checkpoint"])
         self.assertIn("resuming after round 2\n", self.resume(6).stderr)
         self.assert_as_unbroken(6)
+
+    def test_a_folder_that_cannot_be_written_is_refused_before_any_round(self):
+        as_user = ["unshare", "--user"] if os.geteuid() == 0 else []  # root may write anywhere
+        if as_user and subprocess.run([*as_user, "true"], capture_output=True).returncode:
+            self.skipTest("this system allows no user namespaces")
+        self.resume(2)
+        before = self.files()
+        self.out.chmod(0o555)
+        self.addCleanup(self.out.chmod, 0o755)
+        result = subprocess.run([*as_user, SHEAF, *self.words(4, "--resume")], cwd=self.folder,
+                                capture_output=True, text=True, timeout=TIMEOUT)
+        self.assert_refused(result, "out: permission denied")
+        self.assertEqual(self.files(), before)
 
     def test_a_full_disk(self):
         private = ["unshare", "--map-root-user", "--mount", "sh", "-ec"]
