@@ -16,7 +16,8 @@ sheaf_status sheaf_privacy_check(const sheaf_recipe *recipe) {
     sheaf_json program =
         sheaf_json_optional(sheaf_json_optional(recipe->place, "algorithm"), "program");
     if (program.value)
-        return sheaf_json_fail(program, "no epsilon can be given for a round that is a program");
+        return sheaf_json_fail(program, "no epsilon can be given for a round that is a program; "
+                                        "take dp out of the job to train without one");
     if (sgd->steps && sheaf_aggregator_is_private(&recipe->aggregator))
         return sheaf_json_fail(sgd->gaussian.place,
                                "a job has one epsilon, and so one unit: keep this to protect a "

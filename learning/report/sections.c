@@ -57,17 +57,26 @@ static void add_line(layout *layout, sheaf_chart *chart, size_t index, sheaf_str
 }
 
 /* Every loss goes into one chart, but only the line's own epsilon and seconds are those. */
-static void write_known(layout *layout, size_t kind) {
-    sheaf_chart chart = {
-        .title = known[kind].title, .unit = known[kind].unit, .from_zero = known[kind].from_zero};
+static void add_known(layout *layout, sheaf_chart *chart, size_t kind, const char *prefix) {
     for (size_t i = 0; i < layout->history->series.count; i++) {
         const sheaf_series *series = waiting(layout, i);
-        if (!series || series->is_spread || kind_of(series) != kind)
+        if (!series || series->is_spread || kind_of(series) != kind ||
+            strncmp(series->name, prefix, strlen(prefix)) != 0)
             continue;
         size_t stem = (size_t)(key_of(series) - series->name);
         if (!stem || known[kind].ranking_title)
-            add_line(layout, &chart, i, (sheaf_string){series->name, stem ? stem - 1 : 0});
+            add_line(layout, chart, i, (sheaf_string){series->name, stem ? stem - 1 : 0});
     }
+}
+
+/* Training and test come first: they keep their colours, and no program's metrics crowd them out.
+ */
+static void write_known(layout *layout, size_t kind) {
+    static const char *const prefixes[] = {"train.", "test.", ""};
+    sheaf_chart chart = {
+        .title = known[kind].title, .unit = known[kind].unit, .from_zero = known[kind].from_zero};
+    for (size_t i = 0; i < SHEAF_COUNT(prefixes); i++)
+        add_known(layout, &chart, kind, prefixes[i]);
     sheaf_chart_write(layout->page, layout->history, &chart);
 }
 

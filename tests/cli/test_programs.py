@@ -417,7 +417,7 @@ class Rounds(ProgramTest):
     def test_no_epsilon_is_given_for_a_whole_round(self):
         self.job |= {"algorithm": self.part(self.emit()), "aggregator": [DP],
                      "cohort": {"size": 3, "sampling": "poisson"}}
-        self.refused("algorithm", "no epsilon can be given")
+        self.refused("algorithm", "no epsilon can be given", "take dp out")
 
 
 if __name__ == "__main__":

@@ -45,6 +45,14 @@ class ReportTest(JobTest):
         self.assertIn("No round has run", page)
         self.assertIn("Label mix", page)
 
+    def test_the_test_curve_keeps_its_colour_beside_a_programs_loss(self):
+        (self.folder / "own.sheaf").write_text(
+            "(weights: Weights -> <update=weights, metrics=<loss=1>>)")
+        self.job["client"]["update"] = {"program": "own.sheaf"}
+        self.assertEqual(re.findall(r"key c(\d)'><bdi>(train|test|client)<", self.page()),
+                         [("0", "train"), ("1", "test"), ("2", "client"),
+                          ("0", "train"), ("1", "test")])
+
     def test_the_spread_is_there_unasked(self):
         self.job["data"]["partition"]["clients"] = 3
         page = self.page()
