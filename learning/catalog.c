@@ -16,6 +16,8 @@ static sheaf_status check_keys_of_any_row(sheaf_catalog catalog, sheaf_json obje
     for (size_t i = 0; i < catalog.count; i++)
         for (const char *const *key = entry_at(catalog, i)->keys; *key && !status; key++)
             status = SHEAF_PUSH(&keys, *key);
+    if (!status && catalog.other_key)
+        status = SHEAF_PUSH(&keys, catalog.other_key);
     if (!status)
         status = SHEAF_PUSH(&keys, NULL);
     if (!status)

@@ -15,10 +15,11 @@ typedef struct sheaf_catalog {
     const char *key;
     const void *rows;
     size_t count, stride;
+    const char *other_key; /* one that may stand in place of `key`, and is worth suggesting */
 } sheaf_catalog;
 
 #define SHEAF_CATALOG(key, table)                                                                  \
-    ((sheaf_catalog){key, table, SHEAF_COUNT(table), sizeof((table)[0])})
+    ((sheaf_catalog){key, table, SHEAF_COUNT(table), sizeof((table)[0]), NULL})
 
 /* Checks the object's keys, and gives its row's index. An absent optional object has row 0. */
 SHEAF_MUST_USE sheaf_status sheaf_catalog_find(sheaf_catalog catalog, sheaf_json object,

@@ -25,7 +25,9 @@ static sheaf_status read_stage(sheaf_aggregator_stage *stage) {
     size_t row;
     if (sheaf_is_program(stage->place))
         return sheaf_read_program_stage(stage);
-    SHEAF_TRY(sheaf_catalog_find(SHEAF_CATALOG("name", readers), stage->place, &row));
+    sheaf_catalog catalog = SHEAF_CATALOG("name", readers);
+    catalog.other_key = "program";
+    SHEAF_TRY(sheaf_catalog_find(catalog, stage->place, &row));
     stage->name = readers[row].entry.name;
     return readers[row].read(stage);
 }

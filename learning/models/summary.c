@@ -73,5 +73,8 @@ sheaf_status sheaf_job_summary(const sheaf_job *job, char **out) {
         sheaf_text_put(&text, "\n\ndiscriminator\n");
     }
     write_network(&text, gan ? &gan->discriminator : &job->model);
+    if (job->recipe.round)
+        sheaf_text_put(&text, "\nthe round is algorithm.program alone: the keys client, server and "
+                              "aggregator only start its state");
     return sheaf_text_finish(&text, out);
 }

@@ -25,7 +25,9 @@ sheaf_status sheaf_algorithm_read(sheaf_json place, sheaf_recipe *recipe) {
         recipe->variant = &sheaf_fedavg;
     if (sheaf_is_program(place))
         return sheaf_read_round_program(place, recipe);
-    SHEAF_TRY(sheaf_catalog_find(SHEAF_CATALOG("name", algorithms), place, &row));
+    sheaf_catalog catalog = SHEAF_CATALOG("name", algorithms);
+    catalog.other_key = "program";
+    SHEAF_TRY(sheaf_catalog_find(catalog, place, &row));
     recipe->algorithm = &algorithms[row];
     if (recipe->algorithm->variant != &sheaf_fedavg) {
         if (recipe->update)

@@ -72,6 +72,8 @@ static void names_the_place_of_a_mistake(void **state) {
         {"client.optimizer.learning_rate=-1", "client.optimizer.learning_rate: "},
         {"client.optimizer.learning_rate=1e300", "client.optimizer.learning_rate: "},
         {"client.optimizer.momentum=2", "client.optimizer.momentum: "},
+        {"algorithm={\"progam\": \"f.sheaf\"}", "did you mean \"program\""},
+        {"aggregator=[{\"progam\": \"f.sheaf\"}]", "did you mean \"program\""},
         {"server=3", "server: expected an object"},
         {"aggregator=[{\"name\": \"mean\"}]", "aggregator[0].name: "},
         {"model.input=[]", "model.input: "},

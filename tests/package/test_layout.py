@@ -8,6 +8,7 @@ ROOT = Path(__file__).resolve().parents[2]
 LAYERS = ["sheaf", "base", "actors", "values", "kernels", "computations", "compiler",
           "serialization", "executors", "transports", "learning", "cli"]
 REMOTE = ("serialization/protobuf/", "serialization/tensorflow/", "transports/")
+MPI_LAUNCHER = "cli/mpi/"  # No library has MPI, so no public header does.
 
 
 def includes(folder):
@@ -36,11 +37,12 @@ class LayoutTest(unittest.TestCase):
 
     def test_only_the_remote_library_uses_its_own_headers(self):
         for layer in LAYERS[1:]:
-            self.assert_includes(layer, lambda source, header:
-                                 source.startswith(REMOTE) or not header.startswith(REMOTE))
+            self.assert_includes(layer, lambda source, header: not header.startswith(REMOTE)
+                                 or source.startswith((*REMOTE, MPI_LAUNCHER)))
 
     def test_the_command_and_the_examples_use_the_public_api(self):
-        self.assert_includes("cli", lambda _, header: header.startswith(("sheaf/", "cli/")))
+        self.assert_includes("cli", lambda source, header: source.startswith(MPI_LAUNCHER)
+                             or header.startswith(("sheaf/", "cli/")))
         self.assert_includes("examples", lambda _, header: header.startswith("sheaf/"))
 
     def test_links_in_the_docs_lead_somewhere(self):
