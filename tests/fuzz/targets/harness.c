@@ -1,0 +1,113 @@
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "sheaf/notation.h"
+#include "tests/fuzz/targets/fuzz.h"
+
+const fuzz_target fuzz_targets[] = {
+    {"notation", fuzz_notation, FUZZ_BYTES},
+    {"values", fuzz_values, FUZZ_BYTES},
+    {"stored", fuzz_stored, FUZZ_JSON},
+    {"job", fuzz_job, FUZZ_JSON},
+    {"stack", fuzz_stack, FUZZ_JSON},
+    {"weights", fuzz_weights, FUZZ_JSON},
+    {"arrays", fuzz_arrays, FUZZ_BYTES},
+    {"csv", fuzz_csv, FUZZ_BYTES},
+    {"leaf", fuzz_leaf, FUZZ_BYTES},
+    {"protobuf", fuzz_protobuf, FUZZ_PROTOBUF},
+    {"graph", fuzz_graph, FUZZ_PROTOBUF},
+    {"grpc", fuzz_grpc, FUZZ_BYTES},
+    {0},
+};
+
+char fuzz_refusal[256];
+
+void fuzz_fault(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    fputs("FAULT: ", stderr);
+    vfprintf(stderr, format, arguments);
+    fputs("\n", stderr);
+    va_end(arguments);
+    abort();
+}
+
+void fuzz_must(sheaf_status status) {
+    if (status)
+        fuzz_fault("code %d: %s", sheaf_status_code(status), sheaf_status_message(status));
+}
+
+bool fuzz_accepts(sheaf_status status) {
+    if (!status)
+        return true;
+    if (sheaf_status_code(status) != SHEAF_INVALID || !*sheaf_status_message(status))
+        fuzz_must(status);
+    strncpy(fuzz_refusal, sheaf_status_message(status), sizeof fuzz_refusal - 1);
+    sheaf_release(status);
+    return false;
+}
+
+bool fuzz_affords(sheaf_status status) {
+    if (sheaf_status_code(status) != SHEAF_NO_MEMORY)
+        return fuzz_accepts(status);
+    sheaf_release(status);
+    return false;
+}
+
+void fuzz_check_type(sheaf_type *type) {
+    char *text, *json;
+    sheaf_type *from_text, *from_json;
+    fuzz_must(sheaf_type_print(type, &text));
+    fuzz_must(sheaf_annotate(sheaf_type_parse(text, &from_text), "reading back %s", text));
+    fuzz_must(sheaf_type_to_json(type, &json));
+    fuzz_must(sheaf_annotate(sheaf_type_from_json(json, &from_json), "reading back %s", json));
+    FUZZ_EXPECT(sheaf_type_equal(type, from_text) && sheaf_type_equal(type, from_json));
+    void *const made[] = {type, text, json, from_text, from_json};
+    for (size_t i = 0; i < SHEAF_COUNT(made); i++)
+        sheaf_release(made[i]);
+}
+
+/* Writing may be refused, as it is for a string that is not UTF-8 in a constant sequence. */
+static void check_form(const sheaf_computation *computation,
+                       sheaf_status (*write)(const sheaf_computation *, char **),
+                       sheaf_status (*read)(const char *, sheaf_computation **)) {
+    char *text;
+    sheaf_computation *again;
+    if (!fuzz_affords(write(computation, &text)))
+        return;
+    fuzz_must(sheaf_annotate(read(text, &again), "reading back %s", text));
+    if (!sheaf_computation_equal(computation, again))
+        fuzz_fault("this reads back as another computation: %s", text);
+    sheaf_release(again);
+    sheaf_release(text);
+}
+
+void fuzz_check_computation(sheaf_computation *computation) {
+    check_form(computation, sheaf_computation_to_text, sheaf_computation_from_text);
+    check_form(computation, sheaf_computation_to_json, sheaf_computation_from_json);
+    sheaf_release(computation);
+}
+
+sheaf_string fuzz_take_line(sheaf_string *input) {
+    const char *end = memchr(input->bytes, '\n', input->size);
+    sheaf_string line = {input->bytes, end ? (size_t)(end - input->bytes) : input->size};
+    size_t taken = line.size + (end != NULL);
+    *input = (sheaf_string){input->bytes + taken, input->size - taken};
+    return line;
+}
+
+uint8_t fuzz_take_byte(sheaf_string *input) {
+    if (!input->size)
+        return 0;
+    input->size--;
+    return (uint8_t)*input->bytes++;
+}
+
+sheaf_bytes *fuzz_copy(sheaf_string input) {
+    sheaf_bytes *bytes = sheaf_bytes_create(input.size);
+    FUZZ_EXPECT(bytes);
+    memcpy(bytes->data, input.bytes, input.size);
+    return bytes;
+}

@@ -1,0 +1,125 @@
+/* Protobuf messages, and gRPC's frames and headers. */
+#include <string.h>
+
+#include "serialization/protobuf/convert.h"
+#include "sheaf/tff.h"
+#include "tests/fuzz/targets/fuzz.h"
+#include "transports/grpc/address.h"
+#include "transports/grpc/framing.h"
+#include "transports/grpc/headers.h"
+#include "values/value.h"
+
+static sheaf_status read_value(sheaf_string bytes, sheaf_value **out) {
+    Sheaf__Value *message;
+    SHEAF_TRY(sheaf_message_read(&sheaf__value__descriptor, bytes.bytes, bytes.size, &message));
+    sheaf_status status = sheaf_value_from_proto(NULL, message, out);
+    sheaf_release(message);
+    return status;
+}
+
+static void check_value(const sheaf_value *value) {
+    sheaf_arena arena = {0};
+    Sheaf__Value *message;
+    sheaf_bytes *bytes = NULL;
+    sheaf_value *again = NULL;
+    if (fuzz_affords(sheaf_value_to_proto(&arena, value, &message))) {
+        fuzz_must(sheaf_message_write(&message->base, 0, &bytes));
+        fuzz_must(sheaf_annotate(read_value((sheaf_string){bytes->data, bytes->size}, &again),
+                                 "reading back"));
+        FUZZ_EXPECT(value->holds & SHEAF_HOLDS(SHEAF_FUNCTION) || sheaf_value_equal(value, again));
+    }
+    sheaf_release(again);
+    sheaf_release(bytes);
+    sheaf_arena_clear(&arena);
+}
+
+/* A Value, which may hold types and computations. */
+bool fuzz_protobuf(sheaf_string input) {
+    sheaf_value *value = NULL;
+    fuzz_affords(read_value(input, &value));
+    if (value)
+        check_value(value);
+    sheaf_release(value);
+    return value != NULL;
+}
+
+/* A Computation, which may hold GraphDefs. */
+bool fuzz_graph(sheaf_string input) {
+    sheaf_computation *program;
+    if (!fuzz_affords(sheaf_computation_from_tff(input.bytes, input.size, &program)))
+        return false;
+    fuzz_check_computation(program);
+    return true;
+}
+
+enum {
+    MESSAGE_LIMIT = 1 << 22
+};
+
+/* The message in a body that arrives `step` bytes at a time, or NULL. */
+static sheaf_bytes *deframe(sheaf_string body, bool is_chunked, uint64_t announced, size_t step) {
+    sheaf_inflow inflow = {.is_chunked = is_chunked, .limit = MESSAGE_LIMIT};
+    sheaf_bytes *message = NULL;
+    sheaf_status status = is_chunked ? sheaf_inflow_announce(&inflow, announced) : SHEAF_OK;
+    for (size_t at = 0; !status && at < body.size; at += step)
+        status = sheaf_inflow_take(&inflow, (const uint8_t *)body.bytes + at,
+                                   body.size - at < step ? body.size - at : step);
+    if (!status)
+        status = sheaf_inflow_finish(&inflow, &message);
+    FUZZ_EXPECT(!status || sheaf_status_code(status) == SHEAF_INVALID ||
+                sheaf_status_code(status) == SHEAF_OVER_BUDGET);
+    sheaf_release(status);
+    sheaf_release(inflow.parcel);
+    return message;
+}
+
+/* Takes `b`. */
+static void expect_same(const sheaf_bytes *a, sheaf_bytes *b) {
+    FUZZ_EXPECT(a && b ? a->size == b->size && !memcmp(a->data, b->data, a->size) : a == b);
+    sheaf_release(b);
+}
+
+static void check_framing(const sheaf_bytes *message, bool is_chunked, size_t step) {
+    sheaf_outflow outflow = {.is_chunked = is_chunked, .message = message};
+    sheaf_text body = {0};
+    while (!sheaf_outflow_is_done(&outflow)) {
+        uint8_t piece[UINT8_MAX + 1];
+        sheaf_text_write(&body, (char *)piece, sheaf_outflow_give(&outflow, piece, step));
+    }
+    expect_same(message, deframe((sheaf_string){body.bytes.items, body.bytes.count}, is_chunked,
+                                 message->size, step));
+    sheaf_text_discard(&body);
+}
+
+/* Parsing an address looks nothing up. */
+static void read_header(sheaf_string header) {
+    const uint8_t *text = (const uint8_t *)header.bytes;
+    uint64_t milliseconds;
+    FUZZ_EXPECT(!sheaf_header_read_timeout(text, header.size, &milliseconds) || milliseconds);
+    sheaf_header_value escaped = sheaf_header_escape(sheaf_header_unescape(text, header.size).text);
+    FUZZ_EXPECT(nghttp2_check_header_value((uint8_t *)escaped.text, strlen(escaped.text)));
+
+    sheaf_bytes *terminated = fuzz_copy(header);
+    sheaf_address address, again;
+    if (fuzz_accepts(sheaf_address_parse(terminated->data, &address))) {
+        fuzz_must(sheaf_address_parse(sheaf_label_address(&address).text, &again));
+        FUZZ_EXPECT(!strcmp(address.host, again.host) && address.port == again.port);
+    }
+    sheaf_release(terminated);
+}
+
+/* A byte for the size of the pieces, a header's value on a line, and a body. If the value is a
+ * number, the body is chunked and has that size. How it is cut into pieces must not matter. */
+bool fuzz_grpc(sheaf_string input) {
+    size_t step = 1 + (size_t)fuzz_take_byte(&input);
+    sheaf_string header = fuzz_take_line(&input);
+    read_header(header);
+    uint64_t size = 0;
+    bool is_chunked = sheaf_header_read_number((const uint8_t *)header.bytes, header.size, &size);
+    sheaf_bytes *message = deframe(input, is_chunked, size, step);
+    expect_same(message, deframe(input, is_chunked, size, input.size));
+    if (message)
+        check_framing(message, is_chunked, step);
+    sheaf_release(message);
+    return message != NULL;
+}
