@@ -29,6 +29,9 @@ sheaf_status sheaf_json_parse(const char *text, size_t size, const char *file, j
         return sheaf_no_memory();
     /* It stands just past the token that it refused. */
     scanner.offset = error.position > 0 ? (size_t)error.position - 1 : 0;
+    if (json_error_code(&error) == json_error_stack_overflow)
+        snprintf(error.text, sizeof error.text, "nested deeper than the limit of %d levels",
+                 JSON_PARSER_MAX_DEPTH);
     sheaf_excerpt cause = sheaf_excerpt_of(error.text, strlen(error.text));
     return sheaf_scanner_locate(&scanner, file, sheaf_fail(SHEAF_INVALID, "%s", cause.text));
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <zlib.h>
 
+#include "base/limits.h"
 #include "serialization/file.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "numbers are stored as memory has them");
@@ -133,32 +134,43 @@ static sheaf_status decode_tensor(sheaf_string *unread, const sheaf_type *type, 
     return sheaf_value_finish(tensor, decode_elements(unread, tensor), out);
 }
 
-static sheaf_status decode_struct(sheaf_string *unread, const sheaf_type *type, sheaf_value **out) {
+/* Structs and empty tensors take no bytes, so a file's size alone would not bound its value. */
+enum {
+    MOST_PARTS_A_BYTE = 16
+};
+
+typedef struct decoder {
+    sheaf_string *unread;
+    size_t parts_left;
+} decoder;
+
+static sheaf_status decode(decoder *self, const sheaf_type *type, sheaf_value **out);
+
+static sheaf_status decode_struct(decoder *self, const sheaf_type *type, sheaf_value **out) {
     sheaf_value *value;
     SHEAF_TRY(sheaf_struct_begin(type->fields.count, type->fields.names, &value));
     sheaf_status status = SHEAF_OK;
     for (size_t i = 0; !status && i < type->fields.count; i++)
-        status = sheaf_decode_value(unread, type->fields.types[i], &value->fields.values[i]);
+        status = decode(self, type->fields.types[i], &value->fields.values[i]);
     return sheaf_struct_finish(value, status, out);
 }
 
 typedef SHEAF_VECTOR(sheaf_value *) value_vector;
 
-static sheaf_status decode_items(sheaf_string *unread, const sheaf_type *type, value_vector *out) {
+static sheaf_status decode_items(decoder *self, const sheaf_type *type, value_vector *out) {
     for (;; out->count++) {
         uint8_t mark = 0;
-        SHEAF_TRY(decode_booleans(unread, 1, &mark));
+        SHEAF_TRY(decode_booleans(self->unread, 1, &mark));
         if (mark == end_mark)
             return SHEAF_OK;
         SHEAF_TRY(SHEAF_RESERVE(out, 1));
-        SHEAF_TRY(sheaf_decode_value(unread, type, &out->items[out->count]));
+        SHEAF_TRY(decode(self, type, &out->items[out->count]));
     }
 }
 
-static sheaf_status decode_sequence(sheaf_string *unread, const sheaf_type *type,
-                                    sheaf_value **out) {
+static sheaf_status decode_sequence(decoder *self, const sheaf_type *type, sheaf_value **out) {
     value_vector elements = {0};
-    sheaf_status status = decode_items(unread, type->element, &elements);
+    sheaf_status status = decode_items(self, type->element, &elements);
     if (!status)
         status = sheaf_value_sequence(type->element, elements.count, elements.items, out);
     sheaf_values_clear(elements.items, elements.count);
@@ -166,11 +178,20 @@ static sheaf_status decode_sequence(sheaf_string *unread, const sheaf_type *type
     return status;
 }
 
-sheaf_status sheaf_decode_value(sheaf_string *unread, const sheaf_type *type, sheaf_value **out) {
+static sheaf_status decode(decoder *self, const sheaf_type *type, sheaf_value **out) {
+    if (!self->parts_left--)
+        return sheaf_fail(SHEAF_INVALID,
+                          "its value has more than the limit of %d parts, and %d for each byte",
+                          SHEAF_MAX_TYPE_PARTS, MOST_PARTS_A_BYTE);
     if (type->kind == SHEAF_TENSOR)
-        return decode_tensor(unread, type, out);
+        return decode_tensor(self->unread, type, out);
     if (type->kind == SHEAF_STRUCT)
-        return decode_struct(unread, type, out);
+        return decode_struct(self, type, out);
     SHEAF_TRY(sheaf_type_expect_plain(type, "a stored value"));
-    return decode_sequence(unread, type, out);
+    return decode_sequence(self, type, out);
+}
+
+sheaf_status sheaf_decode_value(sheaf_string *unread, const sheaf_type *type, sheaf_value **out) {
+    decoder self = {unread, SHEAF_MAX_TYPE_PARTS + MOST_PARTS_A_BYTE * unread->size};
+    return decode(&self, type, out);
 }
