@@ -22,8 +22,6 @@ typedef struct census {
 } census;
 
 static sheaf_status take_census(const sheaf_population *population, census *out) {
-    if (!population)
-        return SHEAF_OK;
     *out = (census){population, sheaf_population_count(population),
                     .classes = sheaf_population_classes(population)};
     out->sizes = sheaf_allocate(out->members + 2 * out->classes, sizeof(size_t));
@@ -144,7 +142,8 @@ static int compare_sizes(const void *a, const void *b) {
 static sheaf_status describe(const sheaf_corpus *corpus, census *train, census *test,
                              sheaf_text *text) {
     SHEAF_TRY(take_census(corpus->train, train));
-    SHEAF_TRY(take_census(corpus->test, test));
+    if (corpus->test)
+        SHEAF_TRY(take_census(corpus->test, test));
     qsort(train->sizes, train->members, sizeof *train->sizes, compare_sizes);
     sheaf_text_printf(
         text, "train: %zu examples at %zu client%s (least %zu, median %zu, most %zu)\n",

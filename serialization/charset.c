@@ -126,8 +126,9 @@ static sheaf_status transcode(const sheaf_bytes *bytes, const char *wide, sheaf_
         return text->exhausted ? sheaf_no_memory() : SHEAF_OK;
     }
     sheaf_decoder *decoder = NULL;
-    SHEAF_TRY(sheaf_decoder_create(wide, &decoder));
-    sheaf_status status = sheaf_decoder_feed(decoder, bytes->data, bytes->size, true, text);
+    sheaf_status status = sheaf_decoder_create(wide, &decoder);
+    if (decoder)
+        status = sheaf_decoder_feed(decoder, bytes->data, bytes->size, true, text);
     sheaf_release(decoder);
     return status;
 }
@@ -141,7 +142,7 @@ sheaf_status sheaf_text_decode(const sheaf_bytes *bytes, sheaf_bytes **out) {
     sheaf_text text = {0};
     sheaf_status status = transcode(bytes, wide, &text);
     sheaf_bytes *decoded = status ? NULL : sheaf_bytes_create(text.bytes.count);
-    if (decoded && decoded->size)
+    if (decoded && text.bytes.items)
         memcpy(decoded->data, text.bytes.items, decoded->size);
     sheaf_text_discard(&text);
     if (!decoded)

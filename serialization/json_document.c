@@ -14,6 +14,21 @@ enum {
     MOST_EDITS_OF_A_TYPO = 2
 };
 
+/* What people are used to writing elsewhere. The scanner stands in the token that was refused. */
+static const char *explain(const sheaf_scanner *scanner) {
+    if (scanner->offset >= scanner->size)
+        return "";
+    size_t before = scanner->offset;
+    while (before && strchr(" \t\r\n", scanner->text[before - 1]))
+        before--;
+    char byte = scanner->text[scanner->offset];
+    if ((byte == '}' || byte == ']') && before && scanner->text[before - 1] == ',')
+        return "; JSON has no comma after the last item";
+    if (byte == '/' || byte == '#')
+        return "; JSON has no comments";
+    return byte == '\'' ? "; JSON's strings are in double quotes" : "";
+}
+
 sheaf_status sheaf_json_parse(const char *text, size_t size, const char *file, json_t **out) {
     sheaf_scanner scanner = sheaf_scanner_start(text, size);
     json_error_t error;
@@ -33,7 +48,8 @@ sheaf_status sheaf_json_parse(const char *text, size_t size, const char *file, j
         snprintf(error.text, sizeof error.text, "nested deeper than the limit of %d levels",
                  JSON_PARSER_MAX_DEPTH);
     sheaf_excerpt cause = sheaf_excerpt_of(error.text, strlen(error.text));
-    return sheaf_scanner_locate(&scanner, file, sheaf_fail(SHEAF_INVALID, "%s", cause.text));
+    return sheaf_scanner_locate(&scanner, file,
+                                sheaf_fail(SHEAF_INVALID, "%s%s", cause.text, explain(&scanner)));
 }
 
 sheaf_status sheaf_json_load(const char *path, json_t **out) {

@@ -294,6 +294,18 @@ static bool is_usable_in_place(const array *array) {
            (uintptr_t)array->items % word_size(array) == 0;
 }
 
+size_t sheaf_npy_declared_size(const void *data, size_t size) {
+    array array = {.items = data};
+    size_t count = 0, total;
+    sheaf_status status = read_header(data, size, &array);
+    if (!status)
+        status = sheaf_shape_count(array.dtype, array.rank, array.sizes, &count);
+    bool is_known = !status && !__builtin_mul_overflow(count, array.item_size, &total) &&
+                    !__builtin_add_overflow(total, array.items - (const char *)data, &total);
+    sheaf_release(status);
+    return is_known ? total : SIZE_MAX;
+}
+
 sheaf_status sheaf_npy_check_size(const void *data, size_t size, size_t total) {
     array array = {.items = data};
     SHEAF_TRY(read_header(data, size, &array));

@@ -42,13 +42,20 @@ sheaf_status sheaf_scanner_locate(const sheaf_scanner *scanner, const char *file
                 : sheaf_annotate(status, "line %zu, column %zu", at.line, at.column);
 }
 
+/* A lone CR ends it too, or it would take the rest of such a file with it. */
+static void skip_comment(sheaf_scanner *scanner) {
+    while (scanner->offset < scanner->size && scanner->text[scanner->offset] != '\n' &&
+           scanner->text[scanner->offset] != '\r')
+        scanner->offset++;
+}
+
 int sheaf_scanner_peek(sheaf_scanner *scanner) {
     while (scanner->offset < scanner->size) {
         uint8_t byte = (uint8_t)scanner->text[scanner->offset];
         if (byte == ' ' || byte == '\n' || byte == '\r' || byte == '\t')
             scanner->offset++;
         else if (byte == '#' && scanner->comments)
-            scanner->offset = end_of_line(scanner, scanner->offset);
+            skip_comment(scanner);
         else
             return byte;
     }

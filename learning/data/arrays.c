@@ -88,10 +88,9 @@ static sheaf_status number_labels(sheaf_sheet *sheet) {
     float *numbers = numbered->tensor.elements;
     sheaf_text scratch = {0};
     sheaf_status status = SHEAF_OK;
-    for (size_t i = 0, each = sheaf_tensor_row_size(stored); i < stored->tensor.count && !status;
-         i++)
-        status =
-            sheaf_annotate(number_label(sheet, i, &scratch, &numbers[i]), "y: row %zu", i / each);
+    for (size_t i = 0; i < stored->tensor.count && !status; i++)
+        status = sheaf_annotate(number_label(sheet, i, &scratch, &numbers[i]), "y: row %zu",
+                                sheaf_tensor_row_of(stored, i));
     sheaf_text_discard(&scratch);
     sheaf_release(stored);
     sheet->y = numbered;

@@ -1,14 +1,16 @@
 /* Clients that are at sites, and the description that a site gives of them:
  *
  *     {"train": {"batch": TYPE, "digest": N, "members": [{"id", "name", "examples", "labels"}]},
- *      "test": the same, if there is one} */
+ *      "test": the same, if there is one}
+ *
+ * Under differential privacy, a member's "examples" and "labels" stay at its site. */
 #include "base/index.h"
 #include "learning/data/json.h"
 #include "learning/data/sited.h"
 #include "sheaf/notation.h"
 
-static sheaf_status describe_member(const sheaf_population *population, size_t index,
-                                    json_t **out) {
+static sheaf_status count_member(const sheaf_population *population, size_t index,
+                                 json_t **member) {
     size_t classes = sheaf_population_classes(population), examples = 0;
     size_t *counts = sheaf_allocate(classes, sizeof *counts);
     if (!counts)
@@ -20,15 +22,13 @@ static sheaf_status describe_member(const sheaf_population *population, size_t i
             labels =
                 sheaf_json_append(labels, json_pack("[II]", (json_int_t)i, (json_int_t)counts[i]));
     sheaf_free(counts);
-    *out = sheaf_json_put(
-        json_pack("{sIss?sI}", "id", (json_int_t)sheaf_population_id(population, index), "name",
-                  sheaf_population_name(population, index), "examples", (json_int_t)examples),
-        "labels", labels);
+    *member = sheaf_json_put(*member, "examples", json_integer((json_int_t)examples));
+    *member = sheaf_json_put(*member, "labels", labels);
     return status;
 }
 
 static sheaf_status describe_part(const sheaf_population *population, const char *key,
-                                  json_t **document) {
+                                  bool is_private, json_t **document) {
     uint64_t digest;
     char *batch;
     if (!population)
@@ -40,8 +40,9 @@ static sheaf_status describe_part(const sheaf_population *population, const char
     sheaf_release(batch);
     sheaf_status status = SHEAF_OK;
     for (size_t i = 0; i < sheaf_population_count(population) && !status; i++) {
-        json_t *member = NULL;
-        status = describe_member(population, i, &member);
+        json_t *member = json_pack("{sIss?}", "id", (json_int_t)sheaf_population_id(population, i),
+                                   "name", sheaf_population_name(population, i));
+        status = is_private ? SHEAF_OK : count_member(population, i, &member);
         members = sheaf_json_append(members, member);
     }
     *document = sheaf_json_put(*document, key, sheaf_json_put(part, "members", members));
@@ -50,9 +51,9 @@ static sheaf_status describe_part(const sheaf_population *population, const char
 
 sheaf_status sheaf_corpus_describe(const sheaf_corpus *corpus, sheaf_value **out) {
     json_t *document = json_object();
-    sheaf_status status = describe_part(corpus->train, "train", &document);
+    sheaf_status status = describe_part(corpus->train, "train", corpus->is_private, &document);
     if (!status)
-        status = describe_part(corpus->test, "test", &document);
+        status = describe_part(corpus->test, "test", corpus->is_private, &document);
     if (!status)
         return sheaf_json_to_str(document, out);
     json_decref(document);
@@ -107,6 +108,10 @@ static sheaf_status measure_as_described(const sheaf_clients *clients, size_t in
                                          size_t *examples, size_t *labels) {
     const sited *self = (const sited *)clients;
     const json_t *pairs = fact_of(self, index, "labels");
+    if (!pairs)
+        return sheaf_json_fail(self->members.items[index].site->spec->place,
+                               "under differential privacy a site keeps its counts of examples to "
+                               "itself; inspect its files where they are");
     *examples = (size_t)json_integer_value(fact_of(self, index, "examples"));
     for (size_t i = 0; labels && i < json_array_size(pairs); i++) {
         const json_t *pair = json_array_get(pairs, i);

@@ -77,6 +77,7 @@ sheaf_status sheaf_corpus_open(const sheaf_data_spec *spec, const sheaf_corpus_o
     sheaf_corpus *corpus = sheaf_object_create(sizeof *corpus, destroy_corpus);
     if (!corpus)
         return sheaf_no_memory();
+    corpus->is_private = options->is_private;
     sheaf_corpus_options own = *options;
     own.runtime = own.stack && !own.runtime ? own.stack->runtime : own.runtime;
     sheaf_status status = open_corpus(spec, &own, corpus);

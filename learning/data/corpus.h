@@ -45,6 +45,7 @@ typedef struct sheaf_corpus {
 
     sheaf_encoding *encoding;
     size_t dropped; /* rows with an empty cell, in the files that are read whole */
+    bool is_private;
 
     /* For the model file, as sheaf_safetensors_write takes it: what was learned from the data. NULL
      * if there is nothing to keep. */

@@ -48,12 +48,11 @@ static sheaf_status check_each(const sheaf_value *column, const char *what,
                                sheaf_status (*check)(double element, int64_t bound),
                                int64_t bound) {
     sheaf_dtype dtype = column->tensor.dtype;
-    size_t each = sheaf_tensor_row_size(column);
     for (size_t i = 0; check && i < column->tensor.count; i++) {
         double element = sheaf_real_at(dtype, column->tensor.elements, i);
         sheaf_status status = check(element, bound);
         if (status)
-            return sheaf_annotate(status, "row %zu: %s %s", i / each, what,
+            return sheaf_annotate(status, "row %zu: %s %s", sheaf_tensor_row_of(column, i), what,
                                   spell(dtype, element).text);
     }
     return SHEAF_OK;
@@ -180,11 +179,15 @@ sheaf_status sheaf_dataset_create(sheaf_sheet *sheet, const sheaf_encoding *enco
                                   const sheaf_needs *needs, const char *x_path, const char *y_path,
                                   sheaf_dataset **out) {
     sheaf_value *columns[2] = {0};
-    SHEAF_TRY(
-        sheaf_annotate(sheaf_sheet_inputs(sheet, encoding, needs, &columns[0]), "x (%s)", x_path));
-    sheaf_status status =
-        sheaf_annotate(make_labels(sheet, encoding, needs, &columns[1]), "y (%s)", y_path);
-    if (!status && sheaf_tensor_rows(columns[0]) != sheaf_tensor_rows(columns[1]))
+    sheaf_status status = sheaf_sheet_inputs(sheet, encoding, needs, &columns[0]);
+    if (status)
+        return sheaf_annotate(status, "x (%s)", x_path);
+    status = make_labels(sheet, encoding, needs, &columns[1]);
+    if (status) {
+        sheaf_release(columns[0]);
+        return sheaf_annotate(status, "y (%s)", y_path);
+    }
+    if (sheaf_tensor_rows(columns[0]) != sheaf_tensor_rows(columns[1]))
         status = sheaf_fail(SHEAF_INVALID, "x (%s) has %zu examples, but y (%s) has %zu", x_path,
                             sheaf_tensor_rows(columns[0]), y_path, sheaf_tensor_rows(columns[1]));
     if (!status)

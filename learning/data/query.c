@@ -48,8 +48,8 @@ static sheaf_status take_item(const char **next, const char *ends, bool is_text,
 
 /* Commas part the names of columns. */
 static sheaf_status take_value(const char **next, const char *key, json_t **out) {
-    bool is_text =
-        strcmp(key, "skip") != 0 && strcmp(key, "header") != 0 && strcmp(key, "batch") != 0;
+    bool is_text = strcmp(key, "skip") != 0 && strcmp(key, "rows") != 0 &&
+                   strcmp(key, "header") != 0 && strcmp(key, "batch") != 0;
     if (strcmp(key, "features") != 0 && strcmp(key, "label") != 0)
         return take_item(next, "&#", is_text, out);
     for (*out = json_array();; ++*next) {

@@ -42,7 +42,7 @@ static sheaf_status convert(const sheaf_value *stored, sheaf_dtype dtype, sheaf_
 static sheaf_status fill_field(sheaf_typed_field *field, const sheaf_value *stored) {
     sheaf_value *converted = NULL;
     sheaf_status status = convert(stored, field->dtype, &converted);
-    if (!status)
+    if (!status && converted)
         status = sheaf_typed_field_shape(field, converted);
     sheaf_release(converted);
     return field->name ? sheaf_annotate(status, "%s", field->name) : status;

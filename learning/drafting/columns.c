@@ -146,8 +146,10 @@ sheaf_status sheaf_draft_table(sheaf_draft *draft, const sheaf_source *source) {
     SHEAF_TRY(choose_roles(draft, &client));
     draft->labels = draft->input.rank = 1;
     draft->clients = client ? sheaf_lexicon_count(client->values) : draft->profile.files;
-    if (draft->profile.has_no_header)
+    if (draft->profile.has_no_header) {
         draft->train = sheaf_json_put(draft->train, "header", json_false());
+        sheaf_draft_note(draft, "there is no header, so the columns go by their numbers");
+    }
     draft->train = sheaf_json_put(draft->train, "label", json_string(draft->label->name));
     if (client)
         draft->train = sheaf_json_put(draft->train, "client", json_string(client->name));

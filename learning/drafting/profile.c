@@ -97,8 +97,7 @@ sheaf_status sheaf_profile_table(const sheaf_source *source, sheaf_profile *out)
     if (!shelf)
         return add_file(source, source->x_path, out);
     sheaf_status status = SHEAF_OK;
-    for (char path[PATH_MAX]; !status && out->files < sheaf_lexicon_count(shelf->files);
-         out->files++)
+    for (char path[PATH_MAX]; !status && out->files < shelf->files.count; out->files++)
         status = add_file(source, sheaf_shelf_path(shelf, out->files, path), out);
     sheaf_release(shelf);
     return status;

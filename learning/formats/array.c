@@ -27,8 +27,15 @@ sheaf_status sheaf_tensor_adopt(sheaf_dtype dtype, size_t rows, size_t columns, 
 
 sheaf_status sheaf_npy_input_read(sheaf_input *input, sheaf_value **out) {
     sheaf_bytes *bytes;
-    SHEAF_TRY(sheaf_input_rest(input, SIZE_MAX, &bytes));
-    sheaf_status status = sheaf_npy_read(bytes->data, bytes->size, bytes, out);
+    sheaf_string head;
+    SHEAF_TRY(sheaf_input_peek(input, &head));
+    size_t declared = sheaf_npy_declared_size(head.bytes, head.size);
+    SHEAF_TRY(sheaf_input_rest(input, declared, &bytes));
+    sheaf_status status =
+        bytes->size > declared
+            ? sheaf_fail(SHEAF_INVALID, "too long: the header declares %zu bytes, but more follow",
+                         declared)
+            : sheaf_npy_read(bytes->data, bytes->size, bytes, out);
     sheaf_release(bytes);
     return status;
 }

@@ -23,6 +23,12 @@ static inline size_t sheaf_tensor_row_size(const sheaf_value *tensor) {
     return sheaf_tensor_rows(tensor) ? tensor->tensor.count / sheaf_tensor_rows(tensor) : 0;
 }
 
+/* The row that has element `index`. */
+static inline size_t sheaf_tensor_row_of(const sheaf_value *tensor, size_t index) {
+    size_t each = sheaf_tensor_row_size(tensor);
+    return each ? index / each : 0;
+}
+
 static inline sheaf_type_label sheaf_label_of_tensor(const sheaf_value *tensor) {
     return sheaf_tensor_label(tensor->tensor.dtype, tensor->tensor.rank, tensor->tensor.sizes);
 }

@@ -130,13 +130,29 @@ sheaf_status sheaf_csv_open(sheaf_input *input, const sheaf_dialect *dialect,
     return status;
 }
 
+/* Years and the like may name columns beside other names, but fractions do not. */
+static bool looks_like_data(sheaf_record record) {
+    size_t filled = 0, numbers = 0;
+    bool has_fraction = false;
+    for (size_t i = 0; i < record.count; i++) {
+        sheaf_string cell = record.cells[i];
+        bool is_number = sheaf_cell_number(cell, (sheaf_numerals){'.', 0}, &(sheaf_number){0}) ||
+                         sheaf_cell_number(cell, (sheaf_numerals){',', 0}, &(sheaf_number){0});
+        filled += cell.size > 0;
+        numbers += is_number;
+        has_fraction |=
+            is_number && (memchr(cell.bytes, '.', cell.size) || memchr(cell.bytes, ',', cell.size));
+    }
+    return numbers == filled || (has_fraction && 2 * numbers >= filled);
+}
+
 sheaf_status sheaf_csv_allow_no_header(sheaf_csv *csv, const sheaf_hints *hints) {
     sheaf_record first = header_of(csv);
-    if (hints->count && sheaf_hints_found(hints, first) == hints->count)
+    if (csv->dialect.has_no_header || !looks_like_data(first) ||
+        (hints->count && sheaf_hints_found(hints, first) == hints->count))
         return SHEAF_OK;
-    for (size_t i = 0; i < csv->names->count; i++)
-        if (csv->sample.header || !sheaf_cell_looks_numeric(first.cells[i]))
-            return SHEAF_OK;
+    /* Nothing then marks the rows above as a title. */
+    csv->sample.header = csv->dialect.first_row ? csv->sample.header : 0;
     csv->dialect.has_no_header = true;
     return read_header(csv);
 }
@@ -209,16 +225,45 @@ static sheaf_status check_width(const sheaf_csv *csv, const sheaf_record *record
         count--;
     if (count == wanted)
         return SHEAF_OK;
-    return sheaf_fail(SHEAF_INVALID, "row %zu has %zu cell%s, but the %s has %zu%s", record->number,
-                      count, count == 1 ? "" : "s", csv->dialect.has_no_header ? "first" : "header",
-                      wanted,
-                      count > wanted ? "; a cell that holds the delimiter needs quotes"
-                                     : "; is the file cut off, or is this a note below the table?");
+    return sheaf_fail(
+        SHEAF_INVALID, "row %zu has %zu cell%s, but the %s has %zu%s", record->number, count,
+        count == 1 ? "" : "s", csv->dialect.has_no_header ? "first" : "header", wanted,
+        count > wanted ? "; a cell that holds the delimiter needs quotes"
+                       : "; is the file cut off? If the table ends above, set \"rows\"");
+}
+
+static bool says_total(sheaf_string cell) {
+    static const char *const words[] = {"total", "totals", "grand total", "sum",
+                                        "summe", "gesamt", "totale",      "totaal"};
+    cell.size -= cell.size && cell.bytes[cell.size - 1] == ':';
+    for (size_t i = 0; i < SHEAF_COUNT(words); i++)
+        if (sheaf_same_name(cell, sheaf_string_of(words[i])))
+            return true;
+    return false;
+}
+
+/* The sums that a spreadsheet has below its table would pass for one more example. */
+static sheaf_status check_last_row(const sheaf_csv *csv, const sheaf_record *last) {
+    for (size_t column = 0; column < last->count; column++) {
+        bool is_unique = says_total(last->cells[column]);
+        for (size_t i = 0; is_unique && i + 1 < csv->next; i++) {
+            sheaf_record earlier = sheaf_records_at(csv->sample.records, i);
+            is_unique = !says_total(sheaf_record_cell(&earlier, column));
+        }
+        if (is_unique)
+            return sheaf_fail(SHEAF_INVALID,
+                              "row %zu looks like the table's total; delete it, or set \"rows\" to "
+                              "%zu to stop above it, or to %zu to read it",
+                              last->number, csv->rows - 1, csv->rows);
+    }
+    return SHEAF_OK;
 }
 
 sheaf_status sheaf_csv_next(sheaf_csv *csv, sheaf_record *out) {
     sheaf_records *records = csv->sample.records;
     *out = (sheaf_record){0};
+    if (csv->dialect.rows && csv->rows == csv->dialect.rows)
+        return SHEAF_OK;
     while (csv->next == sheaf_records_count(records)) {
         SHEAF_TRY(sheaf_records_error(records));
         if (csv->has_ended)
@@ -230,5 +275,9 @@ sheaf_status sheaf_csv_next(sheaf_csv *csv, sheaf_record *out) {
         csv->next = 0;
     }
     *out = sheaf_records_at(records, csv->next++);
+    csv->rows++;
+    if (csv->has_ended && csv->next == sheaf_records_count(records) && csv->rows > 1 &&
+        !csv->dialect.rows)
+        SHEAF_TRY(check_last_row(csv, out));
     return check_width(csv, out);
 }

@@ -23,6 +23,7 @@ typedef struct sheaf_csv {
     bool has_ended;
     sheaf_sniffed sample;
     size_t next; /* among the sample's records */
+    size_t rows; /* that have been read */
     sheaf_index columns;
 } sheaf_csv;
 

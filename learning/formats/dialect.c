@@ -22,7 +22,7 @@ static sheaf_status read_mark(sheaf_json place, const char *allowed, const char 
 }
 
 sheaf_status sheaf_dialect_read(sheaf_json place, sheaf_dialect *out) {
-    int64_t skip = -1;
+    int64_t skip = -1, rows = 0;
     bool has_header = true;
     SHEAF_TRY(read_mark(sheaf_json_optional(place, "delimiter"), ",;\t|: ^~",
                         "a tab, a space or one of , ; | : ^ ~", &out->delimiter));
@@ -30,8 +30,10 @@ sheaf_status sheaf_dialect_read(sheaf_json place, sheaf_dialect *out) {
         read_mark(sheaf_json_optional(place, "decimal"), ".,", "\".\" or \",\"", &out->decimal));
     SHEAF_TRY(sheaf_json_string(sheaf_json_optional(place, "encoding"), &out->charset));
     SHEAF_TRY(sheaf_json_integer(sheaf_json_optional(place, "skip"), 0, INT32_MAX, &skip));
+    SHEAF_TRY(sheaf_json_integer(sheaf_json_optional(place, "rows"), 1, INT64_MAX, &rows));
     SHEAF_TRY(sheaf_json_boolean(sheaf_json_optional(place, "header"), &has_header));
     out->first_row = (size_t)(skip + 1);
+    out->rows = (size_t)rows;
     out->has_no_header = !has_header;
     return SHEAF_OK;
 }

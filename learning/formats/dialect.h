@@ -10,10 +10,11 @@ typedef struct sheaf_dialect {
     char delimiter, decimal;
     const char *charset;
     size_t first_row; /* the header's, or without one the data's */
+    size_t rows;      /* of data, after which nothing is read */
     bool has_no_header;
 } sheaf_dialect;
 
-#define SHEAF_DIALECT_KEYS "delimiter", "decimal", "encoding", "skip", "header"
+#define SHEAF_DIALECT_KEYS "delimiter", "decimal", "encoding", "skip", "rows", "header"
 
 /* Reads those keys of an object, which `out` borrows from. */
 SHEAF_MUST_USE sheaf_status sheaf_dialect_read(sheaf_json place, sheaf_dialect *out);

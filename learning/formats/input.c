@@ -19,7 +19,8 @@ struct sheaf_input {
     FILE *file;
     z_stream zlib; /* its next_in and avail_in also serve a plain file */
     bool gzipped, inside_member;
-    size_t peeked; /* bytes of `head` that are still to be read */
+    uint64_t compressed, inflated; /* so far, over all members */
+    size_t peeked;                 /* bytes of `head` that are still to be read */
     char head[512];
     unsigned char buffer[1 << 15];
 };
@@ -134,6 +135,15 @@ static void copy_some(z_stream *zlib) {
     zlib->avail_out -= size;
 }
 
+sheaf_status sheaf_check_inflation(uint64_t compressed, uint64_t inflated) {
+    if (inflated <= SHEAF_FREELY_INFLATED_BYTES || inflated / SHEAF_MAX_INFLATION <= compressed)
+        return SHEAF_OK;
+    return sheaf_fail(SHEAF_INVALID,
+                      "it inflates past %d MiB, and past the limit of %d times its size; if it is "
+                      "real data, store it uncompressed",
+                      SHEAF_FREELY_INFLATED_BYTES >> 20, SHEAF_MAX_INFLATION);
+}
+
 /* A gzip file is any number of members, which zeros may pad. */
 static sheaf_status inflate_some(sheaf_input *input) {
     z_stream *zlib = &input->zlib;
@@ -142,12 +152,15 @@ static sheaf_status inflate_some(sheaf_input *input) {
         zlib->avail_in--;
         return SHEAF_OK;
     }
+    unsigned unread = zlib->avail_in, room = zlib->avail_out;
     int result = inflate(zlib, Z_NO_FLUSH);
+    input->compressed += unread - zlib->avail_in;
+    input->inflated += room - zlib->avail_out;
     input->inside_member = result != Z_STREAM_END;
     if (result == Z_STREAM_END)
         result = inflateReset(zlib);
     if (result == Z_OK)
-        return SHEAF_OK;
+        return sheaf_check_inflation(input->compressed, input->inflated);
     if (result == Z_MEM_ERROR)
         return sheaf_no_memory();
     if (result == Z_BUF_ERROR)

@@ -21,6 +21,13 @@ bool sheaf_location_is_folder(sheaf_location location);
  * the length of what comes before. */
 bool sheaf_path_ends_in(const char *path, const char *extension, size_t *stem);
 
+/* Compressed data may inflate to the first of these, and beyond it by the ratio. Images and tables
+ * reach a tenth of that ratio, and a file made to exhaust memory four times it. */
+#define SHEAF_FREELY_INFLATED_BYTES (256 << 20)
+#define SHEAF_MAX_INFLATION 256
+
+SHEAF_MUST_USE sheaf_status sheaf_check_inflation(uint64_t compressed, uint64_t inflated);
+
 /* An object that belongs to one reader. Its errors leave naming the file to that reader. */
 typedef struct sheaf_input sheaf_input;
 

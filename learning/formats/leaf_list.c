@@ -164,15 +164,13 @@ static sheaf_status list_file(sheaf_shelf *shelf, size_t index) {
             text, (sheaf_stretch){index, .kept = sheaf_input_can_seek(input) ? NULL : text}, shelf);
     sheaf_release(text);
     sheaf_release(input);
-    return shelf->folder
-               ? sheaf_annotate(status, "%s", sheaf_lexicon_word(shelf->files, index).bytes)
-               : status;
+    return shelf->folder ? sheaf_annotate(status, "%s", shelf->files.items[index]) : status;
 }
 
 sheaf_status sheaf_leaf_list(sheaf_location location, sheaf_shelf **out) {
     sheaf_shelf *shelf = NULL;
     sheaf_status status = sheaf_shelf_create(location, ".json", &shelf);
-    for (size_t i = 0; !status && i < sheaf_lexicon_count(shelf->files); i++)
+    for (size_t i = 0; !status && i < shelf->files.count; i++)
         status = list_file(shelf, i);
     if (status)
         sheaf_release(shelf);

@@ -123,14 +123,15 @@ static sheaf_status read_stretch(sheaf_location location, const sheaf_stretch *s
 sheaf_status sheaf_leaf_read(const char *root, const sheaf_slot *user, sheaf_value **x,
                              sheaf_value **y) {
     const sheaf_stretch *stretch = user->stretch;
-    sheaf_bytes *own = NULL;
-    if (!stretch->kept)
-        SHEAF_TRY(read_stretch((sheaf_location){root, user->path}, stretch, &own));
-    sheaf_scanner scanner = {.text = own ? own->data : stretch->kept->data + stretch->offset,
-                             .size = own ? own->size : stretch->size};
+    sheaf_bytes *text = sheaf_retain(stretch->kept);
+    size_t start = text ? stretch->offset : 0;
+    if (!text)
+        SHEAF_TRY(read_stretch((sheaf_location){root, user->path}, stretch, &text));
+    sheaf_scanner scanner = {.text = text->data + start,
+                             .size = stretch->kept ? stretch->size : text->size};
     sheaf_text key = {0};
     sheaf_status status = scan_user(&scanner, &key, x, y);
     sheaf_text_discard(&key);
-    sheaf_release(own);
+    sheaf_release(text);
     return status;
 }

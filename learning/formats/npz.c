@@ -138,6 +138,7 @@ static sheaf_status read_array(zip_file_t *file, size_t size, sheaf_value **out)
 
 static sheaf_status read_member(sheaf_npz *npz, const zip_stat_t *member, sheaf_value **out) {
     SHEAF_TRY(check_sizes(npz, member));
+    SHEAF_TRY(sheaf_check_inflation(member->comp_size, member->size));
     zip_file_t *file = zip_fopen_index(npz->archive, member->index, 0);
     if (!file)
         return archive_error(zip_get_error(npz->archive));

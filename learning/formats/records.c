@@ -8,6 +8,7 @@
 
 enum {
     MOST_CELL_BYTES = 1 << 24,
+    MOST_COLUMNS = 1 << 22,
     OPTIONS = CSV_STRICT | CSV_STRICT_FINI | CSV_REPALL_NL
 };
 
@@ -59,6 +60,11 @@ static void fail(sheaf_records *self, sheaf_status error) {
         self->error = error;
 }
 
+static void refuse(sheaf_records *self, const char *cause) {
+    fail(self, sheaf_fail(SHEAF_INVALID, "row %zu, column %zu: %s", self->ended_rows + 1,
+                          self->cells.count - self->ended_cells + 1, cause));
+}
+
 static bool is_visible_ascii(char byte) {
     return (uint8_t)(byte - '!') <= '~' - '!';
 }
@@ -66,6 +72,12 @@ static bool is_visible_ascii(char byte) {
 static void end_cell(void *bytes, size_t size, void *state) {
     sheaf_records *self = state;
     sheaf_string cell = {bytes, size};
+    if (self->error)
+        return;
+    if (self->cells.count - self->ended_cells == MOST_COLUMNS) {
+        refuse(self, "the row has more than the limit of 4194304 cells");
+        return;
+    }
     if (size && !(is_visible_ascii(cell.bytes[0]) && is_visible_ascii(cell.bytes[size - 1])))
         cell = sheaf_cell_trim(cell);
     if (!SHEAF_HAS_ROOM(&self->text, cell.size + 1) || !SHEAF_HAS_ROOM(&self->cells, 1)) {
@@ -101,11 +113,6 @@ static void forget_ended_rows(sheaf_records *self) {
     memmove(self->cells.items, self->cells.items + self->ended_cells,
             self->cells.count * sizeof *self->cells.items);
     self->ended_cells = self->ended_bytes = 0;
-}
-
-static void refuse(sheaf_records *self, const char *cause) {
-    fail(self, sheaf_fail(SHEAF_INVALID, "row %zu, column %zu: %s", self->ended_rows + 1,
-                          self->cells.count - self->ended_cells + 1, cause));
 }
 
 /* Strictness is what finds a quote that was never closed. It also refuses the harmless one in a

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 #include <zlib.h>
@@ -21,7 +22,8 @@ static void destroy_shelf(void *object) {
     sheaf_free(shelf->stretches.items);
     sheaf_release(shelf->root);
     sheaf_release(shelf->folder);
-    sheaf_release(shelf->files);
+    sheaf_free(shelf->files.items);
+    sheaf_arena_clear(&shelf->file_names);
     sheaf_release(shelf->clients);
 }
 
@@ -32,19 +34,29 @@ static bool is_data(const struct dirent *entry, const char *extension) {
            entry->d_type != DT_DIR && sheaf_path_ends_in(entry->d_name, extension, &stem);
 }
 
-static sheaf_status add_entries(DIR *folder, const char *extension, sheaf_lexicon *files) {
-    for (size_t number;;) {
+static sheaf_status add_file(sheaf_shelf *shelf, const char *name) {
+    char *copy = sheaf_arena_allocate(&shelf->file_names, strlen(name) + 1, 1);
+    return copy ? SHEAF_PUSH(&shelf->files, memcpy(copy, name, strlen(name) + 1))
+                : sheaf_no_memory();
+}
+
+static int compare_names(const void *a, const void *b) {
+    return strverscmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+static sheaf_status add_entries(DIR *folder, const char *extension, sheaf_shelf *shelf) {
+    for (;;) {
         errno = 0;
         const struct dirent *entry = readdir(folder);
         if (!entry)
             return errno ? sheaf_file_error(SHEAF_INVALID, "cannot be read", errno) : SHEAF_OK;
         if (is_data(entry, extension))
-            SHEAF_TRY(sheaf_lexicon_add(files, sheaf_string_of(entry->d_name), &number));
+            SHEAF_TRY(add_file(shelf, entry->d_name));
     }
 }
 
 static sheaf_status list_folder(sheaf_location location, const char *extension,
-                                sheaf_lexicon *files) {
+                                sheaf_shelf *shelf) {
     int descriptor;
     SHEAF_TRY(sheaf_location_open(location, true, &descriptor));
     DIR *folder = fdopendir(descriptor);
@@ -52,9 +64,9 @@ static sheaf_status list_folder(sheaf_location location, const char *extension,
         close(descriptor);
         return sheaf_no_memory();
     }
-    sheaf_status status = add_entries(folder, extension, files);
+    sheaf_status status = add_entries(folder, extension, shelf);
     closedir(folder);
-    if (!status && !sheaf_lexicon_count(files))
+    if (!status && !shelf->files.count)
         return sheaf_fail(SHEAF_INVALID, "the folder has no %s files", extension);
     return status;
 }
@@ -65,19 +77,15 @@ static sheaf_status copy_path(const char *path, char **out) {
 }
 
 static sheaf_status find_files(sheaf_location location, const char *extension, sheaf_shelf *shelf) {
-    size_t number;
     if (strlen(location.path) + NAME_MAX + 2 > PATH_MAX)
         return sheaf_file_error(SHEAF_INVALID, "cannot be read", ENAMETOOLONG);
     SHEAF_TRY(copy_path(location.root, &shelf->root));
     SHEAF_TRY(sheaf_lexicon_create(&shelf->clients));
-    SHEAF_TRY(sheaf_lexicon_create(&shelf->files));
     if (!sheaf_location_is_folder(location))
-        return sheaf_lexicon_add(shelf->files, sheaf_string_of(location.path), &number);
+        return add_file(shelf, location.path);
     SHEAF_TRY(copy_path(location.path, &shelf->folder));
-    SHEAF_TRY(list_folder(location, extension, shelf->files));
-    sheaf_lexicon *unsorted = shelf->files;
-    SHEAF_TRY(sheaf_lexicon_sorted(unsorted, &shelf->files));
-    sheaf_release(unsorted);
+    SHEAF_TRY(list_folder(location, extension, shelf));
+    qsort(shelf->files.items, shelf->files.count, sizeof *shelf->files.items, compare_names);
     return SHEAF_OK;
 }
 
@@ -112,8 +120,8 @@ sheaf_status sheaf_shelf_of_folder(sheaf_location location, const char *extensio
                                    sheaf_shelf **out) {
     sheaf_shelf *shelf = NULL;
     sheaf_status status = sheaf_shelf_create(location, extension, &shelf);
-    for (size_t i = 0; !status && i < sheaf_lexicon_count(shelf->files); i++) {
-        sheaf_string name = sheaf_lexicon_word(shelf->files, i);
+    for (size_t i = 0; !status && i < shelf->files.count; i++) {
+        sheaf_string name = {.bytes = shelf->files.items[i]};
         sheaf_path_ends_in(name.bytes, extension, &name.size);
         status = sheaf_shelf_add_client(shelf, name);
     }
@@ -127,8 +135,7 @@ sheaf_status sheaf_shelf_of_folder(sheaf_location location, const char *extensio
 const char *sheaf_shelf_path(const sheaf_shelf *shelf, size_t file, char path[PATH_MAX]) {
     const char *folder = shelf->folder ? shelf->folder : "";
     bool needs_slash = *folder && folder[strlen(folder) - 1] != '/';
-    snprintf(path, PATH_MAX, "%s%s%s", folder, needs_slash ? "/" : "",
-             sheaf_lexicon_word(shelf->files, file).bytes);
+    snprintf(path, PATH_MAX, "%s%s%s", folder, needs_slash ? "/" : "", shelf->files.items[file]);
     return path;
 }
 
@@ -157,7 +164,7 @@ sheaf_status sheaf_shelf_digest(const sheaf_shelf *shelf, uint64_t *out) {
         sheaf_string name = sheaf_lexicon_word(shelf->clients, i);
         *out = crc32_z(*out, (const void *)name.bytes, name.size + 1);
     }
-    for (size_t i = 0; i < sheaf_lexicon_count(shelf->files) && !status; i++) {
+    for (size_t i = 0; i < shelf->files.count && !status; i++) {
         char path[PATH_MAX];
         sheaf_location file = {shelf->root, sheaf_shelf_path(shelf, i, path)};
         status = sheaf_annotate(digest_file(file, piece, out), "%s", file.path);

@@ -4,7 +4,7 @@
 
 #include <limits.h>
 
-#include "base/vector.h"
+#include "base/arena.h"
 #include "learning/formats/input.h"
 #include "learning/formats/lexicon.h"
 
@@ -16,8 +16,9 @@ typedef struct sheaf_stretch {
 
 /* An object. */
 typedef struct sheaf_shelf {
-    char *root, *folder;  /* each may be NULL */
-    sheaf_lexicon *files; /* in the folder */
+    char *root, *folder;              /* each may be NULL */
+    SHEAF_VECTOR(const char *) files; /* in the folder */
+    sheaf_arena file_names;
     sheaf_lexicon *clients;
     SHEAF_VECTOR(sheaf_stretch) stretches; /* without any, client i has file i */
 } sheaf_shelf;

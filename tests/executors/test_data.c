@@ -86,7 +86,7 @@ static void bad_data_is_named(void **state) {
     assert_refused(self, "file:real.json", "1.5");
     assert_refused(self, "file:loop.json", "may not refer to other data");
     assert_refused(self, "seven.json", "starts with a scheme");
-    assert_refused(self, "ftp:seven.json", "the known ones are file, memory");
+    assert_refused(self, "ftp:seven.json", "the known ones are file, child, entropy, memory");
 }
 
 static void published_values_have_paths(void **state) {
