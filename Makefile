@@ -3,6 +3,7 @@
 # make test     build and run the tests
 # make examples build the programs in examples/embedding
 # make install  install under PREFIX; docs/installing.md also has uninstall, dist and deb
+# make fuzz     fuzz the parsers with clang; see docs/limits.md
 # make demo     train on Fashion-MNIST
 #
 # BUILD=DIR chooses the output folder, and SANITIZE=LIST builds with -fsanitize=LIST.
@@ -88,6 +89,7 @@ include kernels/isa.mk
 include packaging/package.mk
 include bench/bench.mk
 include examples/examples.mk
+-include tests/fuzz/fuzz.mk
 -include transports/mpi/mpi.mk
 -include $(patsubst %.o,%.d,$(CORE) $(LEARNING) $(REMOTE) $(CLI) $(SUPPORT) $(COMPARISON))
 -include $(TESTS:=.d)

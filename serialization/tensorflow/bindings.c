@@ -20,7 +20,8 @@ static sheaf_status list_tensors(const binding *bound, const sheaf_type *type, n
                    ? sheaf_unsupported("a sequence that is bound to a serialized dataset")
                    : SHEAF_PUSH(list, bound->sequence->variant_tensor_name);
     size_t count = kind == SHEAF__TENSOR_FLOW__BINDING__KIND_STRUCT ? bound->struct_->n_element : 0;
-    if (type->kind != SHEAF_STRUCT || type->fields.count != count)
+    if (type->kind != SHEAF_STRUCT || type->fields.count != count ||
+        kind > SHEAF__TENSOR_FLOW__BINDING__KIND_STRUCT)
         return sheaf_fail(SHEAF_INVALID, "a binding does not fit %s", sheaf_label(type).text);
     for (size_t i = 0; i < count; i++)
         SHEAF_TRY(list_tensors(bound->struct_->element[i], type->fields.types[i], list));

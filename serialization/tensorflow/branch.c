@@ -20,6 +20,8 @@ const sheaf_type *sheaf_tf_common_type(sheaf_builder *builder, const sheaf_type 
                                        const sheaf_type *b) {
     if (!a || !b)
         return a ? a : b;
+    if (is_list(a) && is_list(b) && (is_untyped_list(a) || is_untyped_list(b)))
+        return is_untyped_list(b) ? a : b;
     sheaf_type *type = NULL;
     sheaf_status status = sheaf_type_join(a, b, &type);
     if (status && status->code == SHEAF_INVALID) {
@@ -31,6 +33,9 @@ const sheaf_type *sheaf_tf_common_type(sheaf_builder *builder, const sheaf_type 
 }
 
 sheaf_node *sheaf_tf_fitted(sheaf_builder *builder, sheaf_node *node, const sheaf_type *type) {
+    if (node && is_untyped_list(node->type) && is_list(type))
+        return SHEAF_TUPLE(builder, sheaf_build_item(builder, node, 0),
+                           sheaf_build_zeros(builder, type->fields.types[1]));
     return node ? sheaf_build_widened(builder, node, type) : sheaf_build_zeros(builder, type);
 }
 

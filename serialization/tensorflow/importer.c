@@ -41,10 +41,12 @@ static const char *misfit(char letter, const tf_value *value) {
         return is_a(value->node, SHEAF_SEQUENCE) ? NULL : "a dataset";
     case 'i':
         return is_tensor_in(value->node, SHEAF_INTEGERS) ? NULL : "integers";
+    case 'm':
+        return is_a(value->node, SHEAF_STRUCT) ? NULL : misfit('t', value);
     case 'o':
         return !value->resource && (!value->node || is_a(value->node, SHEAF_STRUCT))
                    ? NULL
-                   : "an optional";
+                   : "an optional or a list";
     case TF_VARIABLE:
     case TF_TABLE:
     case TF_ITERATOR:
@@ -78,10 +80,13 @@ static void admit(tf_call *call, size_t index, char letter) {
     const char *expected = misfit(letter, value);
     if (expected)
         SHEAF_REFUSE(call->builder, "input %zu: expected %s", index + 1, expected);
-    else if (strchr("dint", letter))
+    else if (strchr("dimnt", letter))
         value->node = sheaf_tf_node_of(call->importer, *value);
+    if (letter == 'n' && is_tensor_in(value->node, SHEAF_COMPLEXES | SHEAF_STRINGS))
+        TF_UNSUPPORTED(call->builder, "%s of %s", call->op->name,
+                       sheaf_dtypes[value->node->type->tensor.dtype].name);
     call->in[index] = value->node;
-    if (letter == 'n' && is_tensor_in(value->node, SHEAF_HALVES))
+    if (strchr("mn", letter) && is_tensor_in(value->node, SHEAF_HALVES))
         call->in[index] = sheaf_build_cast(call->builder, value->node, SHEAF_FLOAT32);
 }
 

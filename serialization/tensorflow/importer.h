@@ -28,7 +28,7 @@ typedef struct tf_resource {
 
 /* What flows along an edge. One that is all NULL has no type yet, as an empty optional has not. */
 typedef struct tf_value {
-    /* A tensor; a dataset, as a sequence of tuples; or an optional, as <bool, a tuple>. */
+    /* A tensor; a dataset, as a sequence of tuples; an optional, as <bool, a tuple>; or a list. */
     sheaf_node *node;
     tf_resource *resource;
 
@@ -36,8 +36,10 @@ typedef struct tf_value {
     size_t stage_count;
     const struct tf_stage *stages;
 
-    /* Of the axes from BroadcastGradientArgs: the shape that a sum over them leaves. */
+    /* Of the axes from BroadcastGradientArgs: the shape that a sum over them leaves of a tensor
+     * that has the broadcast shape, and the rank of that. */
     sheaf_node *shrinks_to;
+    size_t broadcast_rank;
 
     /* Its true rank shows only while it runs, so it has extra axes of size 1, or is the shape of
      * such a tensor. A reshape to a proper shape ends that, and few other ops may see it. */
@@ -103,6 +105,16 @@ static inline tf_values some_of(tf_values values, size_t first, size_t count) {
         return (tf_values){0};
     return (tf_values){count < values.count - first ? count : values.count - first,
                        values.items + first};
+}
+
+/* A list is <int64, a tensor>, or while nothing tells the type of its elements <int64, <>>. */
+static inline bool is_list(const sheaf_type *type) {
+    return sheaf_type_count(type) == 2 &&
+           sheaf_type_accepts_tensor(type->fields.types[0], SHEAF_INT64, 0, NULL);
+}
+
+static inline bool is_untyped_list(const sheaf_type *type) {
+    return is_list(type) && !type->fields.types[1]->leaf_count;
 }
 
 /* Fails the builder with what is not supported, and yields NULL. */

@@ -1,74 +1,12 @@
-/* Convolution and pooling. Sheaf's images have their channels last, so others are turned. */
-#include "serialization/tensorflow/ops/ops.h"
+/* Convolution and pooling. */
+#include <math.h>
+
+#include "serialization/tensorflow/ops/windows.h"
 
 enum {
-    HEIGHT = 1,
-    CHANNEL = 3,
-    RANK = 4,
+    KERNEL_CHANNEL = 2,
     MOST_GROUPS = 4096
 };
-
-static bool has_channels_first(tf_call *call) {
-    return is_word(sheaf_tf_string(call, "data_format"), "NCHW");
-}
-
-static sheaf_node *turned(tf_call *call, sheaf_node *images) {
-    if (!sheaf_tf_expect_rank(call, images, RANK, RANK))
-        return NULL;
-    return has_channels_first(call) ? sheaf_tf_move_axes(call, images, 1, 1, CHANNEL) : images;
-}
-
-static sheaf_node *turned_back(tf_call *call, sheaf_node *images) {
-    return has_channels_first(call) ? sheaf_tf_move_axes(call, images, CHANNEL, 1, 1) : images;
-}
-
-/* Reads an attribute with `width` numbers for each of the four axes, and keeps those for the height
- * and the width. The others, and all if it is missing, must be `idle`. */
-static void read_spatial(tf_call *call, const char *name, size_t width, int64_t idle,
-                         int64_t *out) {
-    const Sheaf__AttrList *list = sheaf_tf_list(call, name);
-    size_t first = (has_channels_first(call) ? 2 : 1) * width;
-    if (list->n_i && list->n_i != RANK * width)
-        SHEAF_REFUSE(call->builder, "%s must have %zu numbers", name, RANK * width);
-    for (size_t i = 0; i < RANK * width; i++) {
-        int64_t given = i < list->n_i ? list->i[i] : idle;
-        bool is_spatial = i >= first && i < first + 2 * width;
-        if (given < idle || given > INT32_MAX)
-            SHEAF_REFUSE(call->builder, "%s: %" PRId64 " is out of range", name, given);
-        else if (!is_spatial && given != idle)
-            TF_UNSUPPORTED(call->builder, "%s with %s across images or channels", call->op->name,
-                           name);
-        if (is_spatial)
-            out[i - first] = call->builder->status ? idle : given;
-    }
-}
-
-/* How windows move down and across. */
-typedef struct sweep {
-    int64_t taps[2], strides[2], dilations[2], padding[4];
-} sweep;
-
-/* SAME pads so that there is a window for each stride, with the odd pixel at the end. */
-static void read_sweep(tf_call *call, const sheaf_node *images, sweep *self) {
-    sheaf_string padding = sheaf_tf_string(call, "padding");
-    read_spatial(call, "strides", 1, 1, self->strides);
-    read_spatial(call, "dilations", 1, 1, self->dilations);
-    if (is_word(padding, "EXPLICIT"))
-        read_spatial(call, "explicit_paddings", 2, 0, self->padding);
-    for (size_t i = 0; is_word(padding, "SAME") && i < 2; i++) {
-        int64_t size = size_of(images, HEIGHT + i), stride = self->strides[i];
-        if (self->taps[i] < 1 || self->taps[i] > INT32_MAX || (size < 0 && stride > 1)) {
-            TF_UNSUPPORTED(call->builder, "%s with SAME padding that depends on a `?`",
-                           call->op->name);
-            return;
-        }
-        int64_t reach = (self->taps[i] - 1) * self->dilations[i] + 1;
-        int64_t total = reach - (size > 0 && size % stride ? size % stride : stride);
-        total = total > 0 ? total : 0;
-        self->padding[2 * i] = total / 2;
-        self->padding[2 * i + 1] = total - total / 2;
-    }
-}
 
 /* The three tensors of a convolution. The one that is wanted gives only its shape. */
 enum tensor {
@@ -78,28 +16,32 @@ enum tensor {
     TENSORS
 };
 
-static sheaf_node *convolve(tf_call *call, sheaf_node *const *tensors, const sweep *moves) {
-    sheaf_builder *builder = call->builder;
-    sheaf_node *strides = sheaf_build_sizes(builder, 2, moves->strides);
-    sheaf_node *padding = sheaf_build_sizes(builder, 4, moves->padding);
-    sheaf_node *dilations = sheaf_build_sizes(builder, 2, moves->dilations);
-    sheaf_node *input = tensors[INPUT], *kernel = tensors[KERNEL], *output = tensors[OUTPUT];
-    if (call->op->variant == OUTPUT)
-        return APPLY(call, "conv2d", input, kernel, strides, padding, dilations);
-    if (call->op->variant == INPUT)
-        return APPLY(call, "conv2d_input_gradient", output, kernel, input, strides, padding,
-                     dilations);
-    return APPLY(call, "conv2d_kernel_gradient", input, output, kernel, strides, padding,
-                 dilations);
+static sheaf_node *convolve(tf_call *call, sheaf_node *const *tensors, const tf_sweep *sweep) {
+    static const struct {
+        const char *builtin;
+        enum tensor order[TENSORS];
+    } forms[] = {
+        [INPUT] = {"conv2d_input_gradient", {OUTPUT, KERNEL, INPUT}},
+        [KERNEL] = {"conv2d_kernel_gradient", {INPUT, OUTPUT, KERNEL}},
+        [OUTPUT] = {"conv2d", {OUTPUT, INPUT, KERNEL}},
+    };
+    const enum tensor *order = forms[call->op->variant].order;
+    sheaf_node *operands[] = {tensors[order[0]], tensors[order[1]], tensors[order[2]],
+                              sweep->strides,    sweep->padding,    sweep->dilations};
+    size_t skipped = call->op->variant == OUTPUT;
+    return sheaf_tf_apply(call, forms[call->op->variant].builtin, SHEAF_COUNT(operands) - skipped,
+                          operands + skipped);
 }
 
 /* An input with several times its kernel's channels is that many convolutions, side by side. */
-static sheaf_node *convolve_groups(tf_call *call, sheaf_node *const *tensors, const sweep *moves) {
-    int64_t channels = size_of(tensors[INPUT], CHANNEL), each = size_of(tensors[KERNEL], 2);
+static sheaf_node *convolve_groups(tf_call *call, sheaf_node *const *tensors,
+                                   const tf_sweep *sweep) {
+    int64_t channels = size_of(tensors[INPUT], CHANNEL);
+    int64_t each = size_of(tensors[KERNEL], KERNEL_CHANNEL),
+            filters = size_of(tensors[KERNEL], CHANNEL);
     int64_t groups = each > 0 && channels > each && channels % each == 0 ? channels / each : 1;
-    int64_t filters = size_of(tensors[KERNEL], CHANNEL);
     if (groups == 1 || groups > MOST_GROUPS || filters < 0 || filters % groups)
-        return convolve(call, tensors, moves);
+        return convolve(call, tensors, sweep);
     sheaf_node **parts = sheaf_builder_allocate(call->builder, (size_t)groups + 1, sizeof *parts);
     if (!parts)
         return NULL;
@@ -111,43 +53,80 @@ static sheaf_node *convolve_groups(tf_call *call, sheaf_node *const *tensors, co
                 own[i] = sheaf_tf_window(call, tensors[i], CHANNEL, int64(call, group * width),
                                          int64(call, width));
         }
-        parts[group] = convolve(call, own, moves);
+        parts[group] = convolve(call, own, sweep);
     }
     parts[groups] = number(call, CHANNEL);
     return sheaf_tf_apply(call, "concatenate", (size_t)groups + 1, parts);
 }
 
 /* The inputs stand in the order of `enum tensor`, with a shape for a gradient that is wanted. */
-static sheaf_node *lower_convolution(tf_call *call) {
-    sheaf_node *tensors[TENSORS] = {0};
+static void read_tensors(tf_call *call, sheaf_node **tensors) {
     for (size_t i = 0; i < call->count; i++) {
         tensors[i] = call->in[i];
         if (i == (size_t)call->op->variant)
             tensors[i] =
                 sheaf_tf_broadcast(call, scalar_like(call, 0, call->in[OUTPUT]), tensors[i]);
         if (i != KERNEL)
-            tensors[i] = turned(call, tensors[i]);
+            tensors[i] = sheaf_tf_turn(call, tensors[i]);
     }
-    sweep moves = {.taps = {size_of(tensors[KERNEL], 0), size_of(tensors[KERNEL], 1)}};
-    sheaf_tf_expect_rank(call, tensors[KERNEL], RANK, RANK);
-    read_sweep(call, tensors[INPUT], &moves);
-    sheaf_node *result = convolve_groups(call, tensors, &moves);
-    return call->op->variant == KERNEL ? result : turned_back(call, result);
+    sheaf_tf_expect_rank(call, tensors[KERNEL], IMAGE_RANK, IMAGE_RANK);
 }
 
-/* The row's built-in, on `values` unless that is NULL, and on `images`. */
+static sheaf_node *convolve_padded(tf_call *call, sheaf_node **tensors) {
+    sheaf_node *images = tensors[INPUT];
+    tf_sweep sweep = sheaf_tf_sweep(call, images, sheaf_tf_sizes(call, tensors[KERNEL], 0, 2));
+    tensors[INPUT] = sheaf_tf_frame(call, &sweep, images, 0);
+    sheaf_node *result = convolve_groups(call, tensors, &sweep);
+    if (call->op->variant == INPUT)
+        result = sheaf_tf_unframe(call, &sweep, result, images);
+    return call->op->variant == KERNEL ? result : sheaf_tf_turn_back(call, result);
+}
+
+static sheaf_node *lower_convolution(tf_call *call) {
+    sheaf_node *tensors[TENSORS] = {0};
+    read_tensors(call, tensors);
+    return convolve_padded(call, tensors);
+}
+
+/* Each channel is a group of its own. */
+static sheaf_node *lower_depthwise(tf_call *call) {
+    sheaf_node *tensors[TENSORS] = {0};
+    read_tensors(call, tensors);
+    sheaf_node *kernel = tensors[KERNEL];
+    tensors[KERNEL] =
+        APPLY(call, "expand_dims", sheaf_tf_merge_axes(call, kernel, KERNEL_CHANNEL, IMAGE_RANK),
+              number(call, KERNEL_CHANNEL));
+    sheaf_node *result = convolve_padded(call, tensors);
+    return call->op->variant == KERNEL ? APPLY(call, "reshape_like", result, kernel) : result;
+}
+
+/* What a pooling does with the values that it is given beside the images. */
+enum pooling {
+    NO_VALUES,
+    SPREADS,
+    SELECTS
+};
+
+/* The row's built-in. A frame never wins a maximum, but it would count in an average. */
 static sheaf_node *pool(tf_call *call, sheaf_node *values, sheaf_node *images) {
-    sweep moves = {0};
-    images = turned(call, images);
-    read_spatial(call, "ksize", 1, 1, moves.taps);
-    read_sweep(call, images, &moves);
-    sheaf_node *operands[] = {values ? turned(call, values) : NULL, images,
-                              sheaf_build_sizes(call->builder, 2, moves.taps),
-                              sheaf_build_sizes(call->builder, 2, moves.strides),
-                              sheaf_build_sizes(call->builder, 4, moves.padding)};
-    size_t skipped = values ? 0 : 1;
-    return turned_back(call, sheaf_tf_apply(call, call->op->text, SHEAF_COUNT(operands) - skipped,
-                                            operands + skipped));
+    int64_t sizes[2];
+    sheaf_tf_read_spatial(call, "ksize", 1, 1, sizes);
+    sheaf_node *window = sheaf_build_sizes(call->builder, 2, sizes);
+    images = sheaf_tf_turn(call, images);
+    values = sheaf_tf_turn(call, values);
+    tf_sweep sweep = sheaf_tf_sweep(call, images, window);
+    if (sweep.frame && strstr(call->op->text, "average"))
+        return TF_UNSUPPORTED(call->builder, "%s with SAME padding that depends on a `?`",
+                              call->op->name);
+    sheaf_node *operands[] = {
+        call->op->variant == SELECTS ? sheaf_tf_frame(call, &sweep, values, 0) : values,
+        sheaf_tf_frame(call, &sweep, images, -INFINITY), window, sweep.strides, sweep.padding};
+    size_t skipped = call->op->variant == NO_VALUES;
+    sheaf_node *result =
+        sheaf_tf_apply(call, call->op->text, SHEAF_COUNT(operands) - skipped, operands + skipped);
+    if (call->op->variant == SPREADS)
+        result = sheaf_tf_unframe(call, &sweep, result, images);
+    return sheaf_tf_turn_back(call, result);
 }
 
 static sheaf_node *lower_pooling(tf_call *call) {
@@ -163,20 +142,23 @@ static sheaf_node *lower_average_gradient(tf_call *call) {
                 sheaf_tf_broadcast(call, scalar_like(call, 0, call->in[1]), call->in[0]));
 }
 
-#define SWEEP "data_format=NHWC|NCHW strides padding=SAME|VALID"
-#define CONVOLUTION SWEEP "|EXPLICIT explicit_paddings dilations"
-#define MAX_POOLING SWEEP "|EXPLICIT explicit_paddings ksize"
-#define POOLING SWEEP " ksize"
+#define SWEEP "data_format=NHWC|NCHW strides padding=SAME|VALID|EXPLICIT explicit_paddings"
+#define CONVOLUTION(name, inputs, lower, wanted)                                                   \
+    { name, inputs, lower, .attributes = SWEEP " dilations", .variant = (wanted) }
+#define POOLING(name, inputs, lower, builtin, pooling)                                             \
+    { name, inputs, lower, builtin, SWEEP " ksize", .variant = (pooling) }
 
 const tf_op sheaf_tf_image_ops[] = {
-    {"AvgPool", "n", lower_pooling, "average_pool2d", .attributes = POOLING},
-    {"AvgPoolGrad", "in", lower_average_gradient, "average_pool2d_gradient", .attributes = POOLING},
-    {"Conv2D", "nn", lower_convolution, .attributes = CONVOLUTION, .variant = OUTPUT},
-    {"Conv2DBackpropFilter", "nin", lower_convolution, .attributes = CONVOLUTION,
-     .variant = KERNEL},
-    {"Conv2DBackpropInput", "inn", lower_convolution, .attributes = CONVOLUTION, .variant = INPUT},
-    {"MaxPool", "n", lower_pooling, "max_pool2d", .attributes = MAX_POOLING},
-    {"MaxPoolGrad", "nnn", lower_max_gradient, "max_pool2d_gradient", .attributes = MAX_POOLING},
-    {"MaxPoolGradGrad", "nnn", lower_max_gradient, "max_pool2d_select", .attributes = POOLING},
+    POOLING("AvgPool", "n", lower_pooling, "average_pool2d", NO_VALUES),
+    POOLING("AvgPoolGrad", "in", lower_average_gradient, "average_pool2d_gradient", SPREADS),
+    CONVOLUTION("Conv2D", "nn", lower_convolution, OUTPUT),
+    CONVOLUTION("Conv2DBackpropFilter", "nin", lower_convolution, KERNEL),
+    CONVOLUTION("Conv2DBackpropInput", "inn", lower_convolution, INPUT),
+    CONVOLUTION("DepthwiseConv2dNative", "nn", lower_depthwise, OUTPUT),
+    CONVOLUTION("DepthwiseConv2dNativeBackpropFilter", "nin", lower_depthwise, KERNEL),
+    CONVOLUTION("DepthwiseConv2dNativeBackpropInput", "inn", lower_depthwise, INPUT),
+    POOLING("MaxPool", "n", lower_pooling, "max_pool2d", NO_VALUES),
+    POOLING("MaxPoolGrad", "nnn", lower_max_gradient, "max_pool2d_gradient", SPREADS),
+    POOLING("MaxPoolGradGrad", "nnn", lower_max_gradient, "max_pool2d_select", SELECTS),
     {0},
 };

@@ -217,7 +217,7 @@ const tf_op sheaf_tf_indexing_ops[] = {
     {"TensorScatterAdd", "nin", lower_scatter, .variant = ADD},
     {"TensorScatterSub", "nin", lower_scatter, .variant = SUBTRACT},
     {"TensorScatterUpdate", "tit", lower_scatter, .variant = UPDATE},
-    {"Unique", "n", lower_unique, .outputs = "y idx"},
+    {"Unique", "t", lower_unique, .outputs = "y idx"},
     {"UnsortedSegmentSum", "nii", .lower = lower_segment_sum},
     {"Where", "t", .lower = lower_where},
     {0},

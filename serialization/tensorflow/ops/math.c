@@ -4,8 +4,17 @@
 static sheaf_node *lower_sum(tf_call *call) {
     sheaf_node *total = call->in[0];
     for (size_t i = 1; i < call->count; i++)
-        total = APPLY(call, "add", total, call->in[i]);
+        total = call->in[0]->type->kind == SHEAF_STRUCT
+                    ? sheaf_tf_add_lists(call, total, call->in[i])
+                    : APPLY(call, "add", total, call->in[i]);
     return total;
+}
+
+/* A list keeps its length, and an optional whether it has a value. */
+static sheaf_node *lower_zeros(tf_call *call) {
+    if (call->in[0]->type->kind == SHEAF_STRUCT)
+        return FORMULA(call, "x: <x[0], zeros_like(x[1])>", call->in[0]);
+    return APPLY(call, "zeros_like", call->in[0]);
 }
 
 static sheaf_node *lower_cast(tf_call *call) {
@@ -100,7 +109,7 @@ static sheaf_node *lower_products(tf_call *call) {
 const tf_op sheaf_tf_math_ops[] = {
     BUILTIN("Abs", "n", "abs"),
     BUILTIN("Add", "nn", "add"),
-    {"AddN", "nn*", .lower = lower_sum},
+    {"AddN", "mm*", .lower = lower_sum},
     BUILTIN("AddV2", "nn", "add"),
     {"BatchMatMul", "nn", lower_products, .attributes = "adj_x adj_y"},
     {"BatchMatMulV2", "nn", lower_products, .attributes = "adj_x adj_y"},
@@ -163,6 +172,6 @@ const tf_op sheaf_tf_math_ops[] = {
     {"TruncateMod", "nn", .lower = lower_truncated_remainder},
     WRITTEN("Xdivy", "nn", "x, y: where(equal(x, 0), 0, x / y)"),
     WRITTEN("Xlogy", "nn", "x, y: where(equal(x, 0), 0, x * log(y))"),
-    BUILTIN("ZerosLike", "t", "zeros_like"),
+    {"ZerosLike", "m", .lower = lower_zeros},
     {0},
 };

@@ -13,7 +13,7 @@
 extern const tf_op sheaf_tf_source_ops[], sheaf_tf_math_ops[], sheaf_tf_reduction_ops[],
     sheaf_tf_shape_ops[], sheaf_tf_layout_ops[], sheaf_tf_slice_ops[], sheaf_tf_indexing_ops[],
     sheaf_tf_network_ops[], sheaf_tf_image_ops[], sheaf_tf_random_ops[], sheaf_tf_resource_ops[],
-    sheaf_tf_control_ops[], sheaf_tf_dataset_ops[], sheaf_tf_iterator_ops[];
+    sheaf_tf_control_ops[], sheaf_tf_dataset_ops[], sheaf_tf_iterator_ops[], sheaf_tf_list_ops[];
 
 /* Asking about tensors. */
 
@@ -151,5 +151,8 @@ sheaf_node *sheaf_tf_gather(tf_call *call, sheaf_node *tensor, sheaf_node *indic
 /* `tensor` with `updates` for its rows at `indices`, of which the last wins. */
 sheaf_node *sheaf_tf_overwrite(tf_call *call, sheaf_node *tensor, sheaf_node *indices,
                                sheaf_node *updates);
+
+/* The sum of two lists, element by element. */
+sheaf_node *sheaf_tf_add_lists(tf_call *call, sheaf_node *first, sheaf_node *second);
 
 #endif

@@ -63,7 +63,7 @@ static sheaf_node *reduced_shape(tf_call *call, sheaf_node *x, sheaf_node *axes)
 /* Gradients sum over axes that are known only while running, and then reshape. */
 static sheaf_node *sum_over_computed(tf_call *call, bool keeps_axes) {
     sheaf_node *x = call->in[0], *shape = call->values[1].shrinks_to;
-    if (!shape || sheaf_tf_length(call, shape) > rank_of(x))
+    if (!shape || call->values[1].broadcast_rank != rank_of(x))
         shape = reduced_shape(call, x, call->in[1]);
     sheaf_node *total = APPLY(call, "sum_like", x, sheaf_tf_like(call, shape));
     if (rank_of(total) < rank_of(x))
@@ -118,8 +118,8 @@ static sheaf_node *lower_broadcast_axes(tf_call *call) {
     for (size_t i = 0; i < outputs.count; i++) {
         sheaf_node *is_one = APPLY(call, "equal", shapes[i], number(call, 1));
         sheaf_node *axes = sheaf_tf_compact(call, APPLY(call, "logical_and", is_one, differ));
-        outputs.items[i] =
-            (tf_value){cast(call, axes, dtype_of(call->in[i])), .shrinks_to = call->in[i]};
+        outputs.items[i] = (tf_value){cast(call, axes, dtype_of(call->in[i])),
+                                      .shrinks_to = call->in[i], .broadcast_rank = rank};
     }
     return sheaf_tf_return(call, outputs);
 }

@@ -10,12 +10,13 @@ typedef struct tf_op {
     const char *name;
 
     /* A letter for each input, and `*` if the last may come any number of times:
-     *   t  a tensor                           v  a variable
-     *   n  the same, but float16 and bfloat16 h  a table
-     *      are computed as float32            c  an iterator
-     *   i  a tensor of integers               o  an optional
-     *   l  a tensor whose rank may be loose   d  a dataset, as one sequence
-     *   a  anything                           s  a dataset, whose stages may still be waiting */
+     *   t  a tensor                                 v  a variable
+     *   n  one of numbers: a narrow float is        h  a table
+     *      computed as float32                      c  an iterator
+     *   i  one of integers                          o  an optional or a list
+     *   l  one whose rank may be loose              d  a dataset, as one sequence
+     *   m  like n, or an optional or a list         s  a dataset, whose stages may be waiting
+     *   a  anything */
     const char *inputs;
 
     /* Gives the one output; or NULL, having given any others to sheaf_tf_return. */
