@@ -1,6 +1,7 @@
 #include "serialization/computation_file.h"
 
 #include "computations/builder.h"
+#include "serialization/charset.h"
 #include "serialization/notation/parser.h"
 #include "serialization/stored.h"
 #include "sheaf/notation.h"
@@ -36,8 +37,11 @@ static sheaf_status read_text(const sheaf_library *library, const sheaf_bytes *b
 sheaf_status sheaf_program_read(const sheaf_library *library, const char *path,
                                 const sheaf_bytes *bytes, sheaf_computation **out) {
     sheaf_computation *program = NULL;
-    sheaf_status status = (is_json(path, bytes) ? read_stored : read_text)(
-        library, bytes, sheaf_file_label(path), &program);
+    sheaf_bytes *text;
+    SHEAF_TRY(sheaf_annotate(sheaf_text_decode(bytes, &text), "%s", sheaf_file_label(path)));
+    sheaf_status status = (is_json(path, text) ? read_stored : read_text)(
+        library, text, sheaf_file_label(path), &program);
+    sheaf_release(text);
     if (status)
         sheaf_release(program);
     else

@@ -43,14 +43,17 @@ static sheaf_string key_at(const sheaf_operand *tensor, size_t index) {
     return (sheaf_string){(const char *)tensor->elements + index * size, size};
 }
 
+static bool same_bytes(sheaf_string a, sheaf_string b) {
+    return a.size == b.size && (!a.size || !memcmp(a.bytes, b.bytes, a.size));
+}
+
 /* The slot that has `key`, or the empty one where it belongs. */
 static size_t *probe(const sheaf_op_call *call, size_t mask, sheaf_string key) {
     size_t *slots = call->scratch;
     for (size_t at = sheaf_hash_bytes(0, key.bytes, key.size) & mask;; at = (at + 1) & mask) {
         if (!slots[at])
             return &slots[at];
-        sheaf_string held = key_at(&call->operands[KEYS], slots[at] - 1);
-        if (held.size == key.size && (!key.size || !memcmp(held.bytes, key.bytes, key.size)))
+        if (same_bytes(key_at(&call->operands[KEYS], slots[at] - 1), key))
             return &slots[at];
     }
 }
@@ -61,8 +64,11 @@ static sheaf_status run_lookup(const sheaf_op_call *call) {
     memset(call->scratch, 0, lookup_scratch(call));
     for (size_t i = 0, count = element_count(&operands[KEYS]); i < count; i++) {
         size_t *slot = probe(call, mask, key_at(&operands[KEYS], i));
-        if (*slot)
-            return sheaf_fail(SHEAF_FAILED, "lookup: keys %zu and %zu are the same", *slot - 1, i);
+        if (*slot &&
+            !same_bytes(key_at(&operands[VALUES], *slot - 1), key_at(&operands[VALUES], i)))
+            return sheaf_fail(SHEAF_FAILED,
+                              "lookup: keys %zu and %zu are the same, but their values differ",
+                              *slot - 1, i);
         *slot = i + 1;
     }
     for (size_t i = 0, count = element_count(call->result); i < count; i++) {

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "values/account.h"
+
 /* protobuf-c recurses and allocates as its input tells it to, so the input is surveyed first. */
 typedef struct span {
     const uint8_t *at, *end;
@@ -83,9 +85,19 @@ static sheaf_status survey(const ProtobufCMessageDescriptor *descriptor, span by
     return SHEAF_OK;
 }
 
-static void *allocate_part(void *exhausted, size_t size) {
+typedef struct expenses {
+    size_t bytes;
+    sheaf_status refusal;
+} expenses;
+
+static void *allocate_part(void *state, size_t size) {
+    expenses *spent = state;
+    size_t bytes = sizeof(sheaf_object_header) + size;
+    if (spent->refusal || (spent->refusal = sheaf_account_charge(sheaf_entered_account, 0, bytes)))
+        return NULL;
+    spent->bytes += bytes;
     void *part = sheaf_object_create_raw(size, NULL);
-    *(bool *)exhausted |= !part;
+    spent->refusal = part ? SHEAF_OK : sheaf_no_memory();
     return part;
 }
 
@@ -118,11 +130,12 @@ sheaf_status sheaf_message_read(const ProtobufCMessageDescriptor *descriptor, co
     size_t fields = 0;
     SHEAF_TRY(check_size(size));
     SHEAF_TRY(survey(descriptor, (span){start, start + size}, 1, &fields));
-    bool exhausted = false;
-    ProtobufCAllocator allocator = {allocate_part, release_part, &exhausted};
+    expenses spent = {0};
+    ProtobufCAllocator allocator = {allocate_part, release_part, &spent};
     ProtobufCMessage *message = protobuf_c_message_unpack(descriptor, &allocator, size, start);
+    sheaf_account_credit(sheaf_entered_account, 0, spent.bytes);
     if (!message)
-        return exhausted ? sheaf_no_memory() : malformed(descriptor);
+        return spent.refusal ? spent.refusal : malformed(descriptor);
     sheaf_header_of(message)->destroy = destroy_message;
     memcpy(out, &message, sizeof message);
     return SHEAF_OK;

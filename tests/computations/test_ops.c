@@ -66,6 +66,7 @@ static const struct {
     {"expand_dims(v, [-1, 0])", "float32[1,2,1]", "[[[1.5], [-2.5]]]"},
     {"squeeze([[[1], [2]]], [0, 2])", "int32[2]", "[1, 2]"},
     {"same_shape(stop_gradient(v), [true, true])", "float32[2]", "[1.5, -2.5]"},
+    {"lookup([4, 5, 4], [1, 2, 1], [4, 6], 0)", "int32[2]", "[1, 0]"},
     {"ensure_shape(m, [-1, 3])", "int32[2,3]", "[[1, 2, 3], [4, 5, 6]]"},
     {"broadcast_like(7, blank(gather(m, 0) - [0, 0, 2]))", "int32[?,?,?]", "[[[7], [7]]]"},
     {"stack(size(cube), size(cube, -2), size(cube, [0, 2]), size(1), 0)", "int32[4]",
