@@ -381,7 +381,7 @@ static void test_the_worker_holds_a_bounded_amount(void **state) {
     assert_ok(
         sheaf_future_wait(sheaf_actor_run(wire.caller->actor, count_held, wire.caller), &held));
     assert_in_range(*held, 1, 6);
-    assert_in_range(wire.worker->account->bytes, 1, 8 * 1300 * sizeof(float));
+    assert_in_range(wire.worker->account->bytes, 1, sizeof(float) * 1300 * 8);
     sheaf_release(held);
     sheaf_release(total);
 }

@@ -121,11 +121,12 @@ static sheaf_future *resolve(void *state, void *unused) {
 static void on_resolved(sheaf_message *message) {
     client *self = SHEAF_CONTAINER(message, client, listener);
     if (sheaf_resident_is_in(&self->dialler.resident)) {
-        self->untried = self->lookup->error ? 0 : self->endpoints.count;
-        if (self->untried)
-            dial(self);
-        else
+        if (self->lookup->error) {
             on_lost(&self->dialler, self->lookup->error);
+        } else {
+            self->untried = self->endpoints.count;
+            dial(self);
+        }
         sheaf_release(self->lookup);
         self->lookup = NULL;
     }

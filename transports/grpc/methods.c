@@ -43,10 +43,10 @@ static sheaf_future *serve(void *state, void *unused) {
     sheaf_rpc *rpc = state;
     void *request;
     SHEAF_TRY_ASYNC(sheaf_context_check(rpc->context));
-    SHEAF_TRY_ASYNC(sheaf_message_read(rpc->method->descriptor, rpc->request->data,
-                                       rpc->request->size, &request));
+    sheaf_account *account = rpc->tenant->caller->worker->account;
+    SHEAF_TRY_ASYNC(sheaf_parcel_unpack(account, rpc->method->descriptor, rpc->request, &request));
     drop_request(rpc);
-    sheaf_account *before = sheaf_account_enter(rpc->tenant->caller->worker->account);
+    sheaf_account *before = sheaf_account_enter(account);
     sheaf_future *reply = rpc->method->serve(rpc, request);
     sheaf_account_enter(before);
     sheaf_release(request);

@@ -153,8 +153,8 @@ static sheaf_future *begin(void *state, void *unused) {
     job *self = state;
     Sheaf__Request *request;
     SHEAF_TRY_ASYNC(sheaf_context_check(self->caller->context));
-    SHEAF_TRY_ASYNC(sheaf_message_read(&sheaf__request__descriptor, self->request->data,
-                                       self->request->size, &request));
+    SHEAF_TRY_ASYNC(sheaf_parcel_unpack(self->caller->worker->account, &sheaf__request__descriptor,
+                                        self->request, &request));
     sheaf_release(self->request);
     self->request = NULL;
     self->number = request->call;

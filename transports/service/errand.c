@@ -76,7 +76,7 @@ static sheaf_status write_request(const sheaf_errand *self, sheaf_arena *arena, 
     return sheaf_annotate(sheaf_message_write(&request.base, 0, out), "%s", self->peer->link->name);
 }
 
-static sheaf_future *read_reply(void *state, void *bytes);
+static sheaf_future *read_reply(void *state, void *result);
 
 static sheaf_future *send_request(void *state, void *unused) {
     (void)unused;

@@ -61,9 +61,7 @@ sheaf_status sheaf_lacks_item(void) {
     return (sheaf_status)&lack.error;
 }
 
-static sheaf_status malformed(const char *how) {
-    return sheaf_fail(SHEAF_INVALID, "a request's item is malformed: %s", how);
-}
+#define MALFORMED(how) sheaf_fail(SHEAF_INVALID, "a request's item is malformed: " how)
 
 static sheaf_status stand_in_for(const sheaf_handle *handle, sheaf_value **out) {
     return sheaf_function_create(sheaf_handle_type(handle), &stand_in_class, handle, out);
@@ -105,13 +103,13 @@ static sheaf_status read_leaf(reader self, const Sheaf__Item *item, sheaf_value 
     if (!found || !found->leaves)
         return sheaf_lacks_item();
     const sheaf_handle *leaf = sheaf_list_item(found->leaves, item->leaf->index);
-    return leaf ? stand_in_for(leaf, out) : malformed("the call has no such leaf");
+    return leaf ? stand_in_for(leaf, out) : MALFORMED("the call has no such leaf");
 }
 
 static sheaf_status make_struct(const Sheaf__Item__Struct *form, const sheaf_list *fields,
                                 sheaf_value **out) {
     if (form->n_names && form->n_names != fields->count)
-        return malformed("its names and its fields differ in number");
+        return MALFORMED("its names and its fields differ in number");
     const char **names = sheaf_allocate(fields->count, sizeof *names);
     if (!names)
         return sheaf_no_memory();
@@ -156,61 +154,79 @@ static sheaf_status make_table(const Sheaf__Item__Table *form, const sheaf_type 
         sheaf_pack(element, leaves->count, (sheaf_value *const *)leaves->items, &table.columns));
     sheaf_status status = fits(form, table.columns, element)
                               ? sheaf_sequence_table(element, &table, out)
-                              : malformed("its columns do not fit its type");
+                              : MALFORMED("its columns do not fit its type");
     sheaf_release(table.columns);
     return status;
 }
 
-static sheaf_status make_container(const Sheaf__Item *item, const sheaf_type *type,
-                                   const sheaf_list *parts, sheaf_value **out) {
+/* Of any container but a struct. */
+static sheaf_status make_typed(const Sheaf__Item *item, const sheaf_type *type,
+                               const sheaf_list *parts, sheaf_value **out) {
     sheaf_value *const *values = (sheaf_value *const *)parts->items;
-    if (item->kind_case == SHEAF__ITEM__KIND_STRUCT)
-        return make_struct(item->struct_, parts, out);
     for (size_t i = 0; i < parts->count; i++)
         if (values[i]->holds & SHEAF_HOLDS(SHEAF_FUNCTION))
-            return malformed("only a struct can hold a function or a result");
+            return MALFORMED("only a struct can hold a function or a result");
     if (item->kind_case == SHEAF__ITEM__KIND_TABLE)
         return make_table(item->table, type, parts, out);
     if (item->kind_case == SHEAF__ITEM__KIND_SEQUENCE)
         return sheaf_value_sequence(type, parts->count, values, out);
     if (type->kind != SHEAF_FEDERATED)
-        return malformed("its type is not federated");
+        return MALFORMED("its type is not federated");
     return sheaf_value_federated(type->federated.member, type->federated.placement, parts->count,
                                  values, out);
 }
 
-static sheaf_status read_type(const Sheaf__Item *item, sheaf_type **out) {
-    if (item->kind_case == SHEAF__ITEM__KIND_STRUCT)
-        return SHEAF_OK;
-    const Sheaf__Type *type = item->kind_case == SHEAF__ITEM__KIND_TABLE      ? item->table->element
-                              : item->kind_case == SHEAF__ITEM__KIND_SEQUENCE ? item->sequence
-                              : item->kind_case == SHEAF__ITEM__KIND_FEDERATED ? item->federated
-                                                                               : NULL;
-    return type ? sheaf_type_from_proto(type, out) : malformed("it has no kind, or no type");
-}
-
 static sheaf_status read_item(reader self, const Sheaf__Item *item, sheaf_value **out);
 
-static sheaf_status read_container(reader self, const Sheaf__Item *item, sheaf_value **out) {
-    sheaf_type *type = NULL;
-    SHEAF_TRY(read_type(item, &type));
-    self.is_client_data |= self.is_argument && type && type->kind == SHEAF_FEDERATED &&
-                           type->federated.placement == SHEAF_AT_CLIENTS;
+/* `type` is NULL for a struct. */
+static sheaf_status read_container(reader self, const Sheaf__Item *item, const sheaf_type *type,
+                                   sheaf_value **out) {
     sheaf_list *parts = sheaf_list_create(item->n_items);
     sheaf_status status = parts ? SHEAF_OK : sheaf_no_memory();
     for (size_t i = 0; i < item->n_items && !status; i++)
         status = read_item(self, item->items[i], (sheaf_value **)&parts->items[i]);
     if (!status)
-        status = make_container(item, type, parts, out);
+        status = type ? make_typed(item, type, parts, out) : make_struct(item->struct_, parts, out);
     sheaf_release(parts);
+    return status;
+}
+
+static sheaf_status read_typed(reader self, const Sheaf__Item *item, const Sheaf__Type *message,
+                               sheaf_value **out) {
+    sheaf_type *type;
+    SHEAF_TRY(sheaf_type_from_proto(message, &type));
+    self.is_client_data |= self.is_argument && type->kind == SHEAF_FEDERATED &&
+                           type->federated.placement == SHEAF_AT_CLIENTS;
+    sheaf_status status = read_container(self, item, type, out);
     sheaf_release(type);
     return status;
+}
+
+static sheaf_status read_kind(reader self, const Sheaf__Item *item, sheaf_value **out) {
+    switch (item->kind_case) {
+    case SHEAF__ITEM__KIND_VALUE:
+        return read_value(self, item, out);
+    case SHEAF__ITEM__KIND_KEPT:
+        return read_kept(self, item, out);
+    case SHEAF__ITEM__KIND_LEAF:
+        return read_leaf(self, item, out);
+    case SHEAF__ITEM__KIND_STRUCT:
+        return read_container(self, item, NULL, out);
+    case SHEAF__ITEM__KIND_SEQUENCE:
+        return read_typed(self, item, item->sequence, out);
+    case SHEAF__ITEM__KIND_FEDERATED:
+        return read_typed(self, item, item->federated, out);
+    case SHEAF__ITEM__KIND_TABLE:
+        return read_typed(self, item, item->table->element, out);
+    default:
+        return MALFORMED("it has no kind");
+    }
 }
 
 /* A kept reference could be taken out of its member, and kept lists nested without bound. */
 static sheaf_status keep(sheaf_caller *caller, const Sheaf__Item *item, sheaf_value *value) {
     if (value->kind != SHEAF_TENSOR && value->kind != SHEAF_FUNCTION && !sheaf_table_of(value))
-        return malformed("only a tensor, a table or a function can be kept");
+        return MALFORMED("only a tensor, a table or a function can be kept");
     sheaf_parcel *receipt = NULL;
     if (value->kind == SHEAF_FUNCTION)
         SHEAF_TRY(sheaf_parcel_declare(caller->worker->account,
@@ -223,12 +239,10 @@ static sheaf_status keep(sheaf_caller *caller, const Sheaf__Item *item, sheaf_va
 
 static sheaf_status read_item(reader self, const Sheaf__Item *item, sheaf_value **out) {
     sheaf_value *value = NULL;
-    SHEAF_TRY((item->kind_case == SHEAF__ITEM__KIND_VALUE  ? read_value
-               : item->kind_case == SHEAF__ITEM__KIND_KEPT ? read_kept
-               : item->kind_case == SHEAF__ITEM__KIND_LEAF ? read_leaf
-                                                           : read_container)(self, item, &value));
-    return sheaf_value_finish(value, item->keep_as ? keep(self.caller, item, value) : SHEAF_OK,
-                              out);
+    sheaf_status status = read_kind(self, item, &value);
+    if (value && item->keep_as)
+        status = keep(self.caller, item, value);
+    return sheaf_value_finish(value, status, out);
 }
 
 static sheaf_status handle_of(sheaf_executor *stack, const sheaf_context *context,
@@ -263,7 +277,7 @@ sheaf_status sheaf_item_read(sheaf_caller *caller, const sheaf_context *context,
     sheaf_account *before = sheaf_account_enter(caller->worker->account);
     sheaf_status status = read_item((reader){caller, is_argument, false}, item, &value);
     sheaf_account_enter(before);
-    if (!status)
+    if (value)
         status = handle_of(caller->worker->stack, context, value, out);
     sheaf_release(value);
     return status;

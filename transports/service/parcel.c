@@ -48,3 +48,12 @@ sheaf_status sheaf_parcel_pack(sheaf_account *account, const ProtobufCMessage *m
     sheaf_status status = sheaf_message_write(message, 0, &bytes);
     return fill(parcel, status, bytes, out);
 }
+
+sheaf_status sheaf_parcel_unpack(sheaf_account *account,
+                                 const ProtobufCMessageDescriptor *descriptor,
+                                 const sheaf_bytes *bytes, void *out) {
+    sheaf_account *before = sheaf_account_enter(account);
+    sheaf_status status = sheaf_message_read(descriptor, bytes->data, bytes->size, out);
+    sheaf_account_enter(before);
+    return status;
+}

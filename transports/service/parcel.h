@@ -22,4 +22,9 @@ SHEAF_MUST_USE sheaf_status sheaf_parcel_pack(sheaf_account *account,
 SHEAF_MUST_USE sheaf_status sheaf_parcel_declare(sheaf_account *account, size_t size,
                                                  const void *owner, sheaf_parcel **out);
 
+/* sheaf_message_read, which fails if unpacking needs more than is left in `account`. */
+SHEAF_MUST_USE sheaf_status sheaf_parcel_unpack(sheaf_account *account,
+                                                const ProtobufCMessageDescriptor *descriptor,
+                                                const sheaf_bytes *bytes, void *out);
+
 #endif

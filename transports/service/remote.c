@@ -8,6 +8,7 @@
 #include "transports/service/peer.h"
 #include "transports/service/protocol.h"
 
+/* As what sheaf_gather_leaves wants, this keeps it from looking inside anything but structs. */
 #define WHOLE_LEAVES                                                                               \
     (SHEAF_HOLDS_ANYTHING & ~SHEAF_HOLDS(SHEAF_TENSOR) & ~SHEAF_HOLDS(SHEAF_STRUCT))
 
@@ -121,15 +122,17 @@ static sheaf_future *compute_claim(const sheaf_request *whole, const sheaf_value
     return value;
 }
 
+static sheaf_cohort cohort_of(const sheaf_value *leaf) {
+    bool is_placed = leaf->kind == SHEAF_FEDERATED;
+    return (sheaf_cohort){.known = is_placed, .count = is_placed ? sheaf_value_count(leaf) : 0};
+}
+
 static sheaf_status compute_leaf(sheaf_request *request, sheaf_value *leaf,
                                  sheaf_leaf_outcome *out) {
     if (sheaf_claim_of(leaf))
         out->later = compute_claim(request, leaf);
     else if (leaf->holds & SHEAF_HOLDS(SHEAF_DATA))
-        out->later = fetch(
-            request, leaf,
-            (sheaf_cohort){.known = leaf->kind == SHEAF_FEDERATED,
-                           .count = leaf->kind == SHEAF_FEDERATED ? sheaf_value_count(leaf) : 0});
+        out->later = fetch(request, leaf, cohort_of(leaf));
     else
         out->later = sheaf_compute(peer_of(request)->own, request->context, leaf);
     return SHEAF_OK;
