@@ -72,6 +72,19 @@ class SitesTest(ClusterTest):
             self.assertNotIn(str(size).encode(), traffic)
             self.assertNotIn(size.tobytes(), traffic)
 
+    def test_under_privacy_a_site_keeps_its_counts(self):
+        relays = {site: self.relay(self.serve(site)) for site in SITES}
+        stack = self.composing({site: remote(relay.address) for site, relay in relays.items()})
+        self.job["data"].update(standardize=False, classes=["cat", "dog", "eel"],
+                                categorical={"colour": ["red", "green", "blue"]})
+        self.job["client"]["dp"] = {"clip": 1, "sampling_rate": 0.5, "noise_multiplier": 1,
+                                    "delta": 1e-5}
+        self.train(*stack)
+        self.assert_refused(self.command("inspect", *stack), "north", "keeps its counts")
+        self.assertNotIn(b'"labels"', relays["north"].replies)
+        self.train(*stack, "--set", "client.dp=null")
+        self.assertIn(b'"labels"', relays["north"].replies)
+
     def test_a_site_that_restarts_rejoins_with_its_own_clients(self):
         workers = {site: self.serve(site) for site in SITES}
         relay = self.relay(workers["south"])
