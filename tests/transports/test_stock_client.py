@@ -261,7 +261,7 @@ class StockClient(WorkerTest):
         executor.value(zeros(1))
 
     def test_what_a_vanished_caller_held_is_freed(self):
-        worker = self.worker("--max-memory-bytes", 2_500_000)
+        worker = self.worker("--max-memory-bytes", 3_800_000)
         hoarder, other = Executor(self.channel(worker)), Executor(self.channel(worker))
         first = hoarder.value(zeros(1_000_000))
         hoarder.struct(first)
@@ -276,6 +276,11 @@ class StockClient(WorkerTest):
                 return False
 
         wait_until(fits)
+
+    def test_a_small_message_cannot_unpack_beyond_the_budget(self):
+        executor = Executor(self.channel(self.worker("--max-memory-bytes", 1_000_000)))
+        fields = Value(struct={"element": [{"value": {"struct": {}}}] * 20_000})
+        self.assert_status(Code.RESOURCE_EXHAUSTED, "budget", executor.value, fields)
 
     def test_a_deadline_and_then_disposal_end_a_loop(self):
         worker = self.worker()
