@@ -16,6 +16,7 @@ typedef struct holding {
 typedef struct reader {
     sheaf_caller *caller;
     bool is_argument, is_client_data;
+    const sheaf_type *member; /* of the nearest federated value or list; or NULL */
 } reader;
 
 static const sheaf_function_class stand_in_class = {"handle"};
@@ -88,6 +89,15 @@ static sheaf_status read_value(reader self, const Sheaf__Item *item, sheaf_value
     status = embed_function(self.caller, value, out);
     sheaf_release(value);
     return status;
+}
+
+static sheaf_status read_member_uri(reader self, const Sheaf__Item *item, sheaf_value **out) {
+    if (!self.member)
+        return MALFORMED("a bare URI is not within a member or an element");
+    sheaf_value *value;
+    SHEAF_TRY(sheaf_value_data(item->member_uri, self.member, &value));
+    return sheaf_value_finish(
+        value, sheaf_worker_admit(self.caller->worker, value, self.is_client_data), out);
 }
 
 static sheaf_status read_kept(reader self, const Sheaf__Item *item, sheaf_value **out) {
@@ -197,6 +207,7 @@ static sheaf_status read_typed(reader self, const Sheaf__Item *item, const Sheaf
     SHEAF_TRY(sheaf_type_from_proto(message, &type));
     self.is_client_data |= self.is_argument && type->kind == SHEAF_FEDERATED &&
                            type->federated.placement == SHEAF_AT_CLIENTS;
+    self.member = type->kind == SHEAF_FEDERATED ? type->federated.member : type;
     sheaf_status status = read_container(self, item, type, out);
     sheaf_release(type);
     return status;
@@ -206,6 +217,8 @@ static sheaf_status read_kind(reader self, const Sheaf__Item *item, sheaf_value 
     switch (item->kind_case) {
     case SHEAF__ITEM__KIND_VALUE:
         return read_value(self, item, out);
+    case SHEAF__ITEM__KIND_MEMBER_URI:
+        return read_member_uri(self, item, out);
     case SHEAF__ITEM__KIND_KEPT:
         return read_kept(self, item, out);
     case SHEAF__ITEM__KIND_LEAF:
@@ -275,7 +288,7 @@ sheaf_status sheaf_item_read(sheaf_caller *caller, const sheaf_context *context,
                              const Sheaf__Item *item, bool is_argument, sheaf_handle **out) {
     sheaf_value *value = NULL;
     sheaf_account *before = sheaf_account_enter(caller->worker->account);
-    sheaf_status status = read_item((reader){caller, is_argument, false}, item, &value);
+    sheaf_status status = read_item((reader){caller, is_argument, false, NULL}, item, &value);
     sheaf_account_enter(before);
     if (value)
         status = handle_of(caller->worker->stack, context, value, out);

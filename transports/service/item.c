@@ -8,6 +8,7 @@ typedef struct writer {
     sheaf_peer *peer;
     sheaf_arena *arena;
     bool spells_claims, is_one_of_many;
+    const sheaf_type *member; /* of the nearest federated value or list; or NULL */
 } writer;
 
 static sheaf_status write_item(writer self, const sheaf_value *value, Sheaf__Item *item);
@@ -44,6 +45,7 @@ static sheaf_status write_list(writer self, const sheaf_value *value, Sheaf__Ite
     item->kind_case = SHEAF__ITEM__KIND_SEQUENCE;
     SHEAF_TRY(sheaf_type_to_proto(self.arena, value->sequence.element, &item->sequence));
     self.is_one_of_many = true;
+    self.member = value->sequence.element;
     return write_parts(self, sheaf_items_of(value), write_item, item);
 }
 
@@ -54,6 +56,7 @@ static sheaf_status write_federated(writer self, const sheaf_value *value, Sheaf
     item->kind_case = SHEAF__ITEM__KIND_FEDERATED;
     SHEAF_TRY(sheaf_type_to_proto(self.arena, type, &item->federated));
     self.is_one_of_many = value->federated.placement == SHEAF_AT_CLIENTS;
+    self.member = sheaf_member_type(value);
     return write_parts(self, sheaf_items_of(value), write_item, item);
 }
 
@@ -106,6 +109,15 @@ static sheaf_status write_claim(writer self, const sheaf_value *value, Sheaf__It
     return SHEAF_OK;
 }
 
+/* For a small client, spelling out its data's type would cost as much as its training. */
+static sheaf_status write_reference(writer self, const sheaf_value *value, Sheaf__Item *item) {
+    if (!self.member || !sheaf_type_equal(value->data.type, self.member))
+        return write_plain(self, value, item);
+    item->kind_case = SHEAF__ITEM__KIND_MEMBER_URI;
+    item->member_uri = (char *)value->data.uri;
+    return SHEAF_OK;
+}
+
 static sheaf_status write_leaf(writer self, const sheaf_value *value, Sheaf__Item *item) {
     sheaf_record *record = &self.peer->record;
     if ((item->kept = sheaf_record_find(record, value))) {
@@ -121,6 +133,8 @@ static sheaf_status write_leaf(writer self, const sheaf_value *value, Sheaf__Ite
 }
 
 static sheaf_status write_item(writer self, const sheaf_value *value, Sheaf__Item *item) {
+    if (value->kind == SHEAF_DATA)
+        return write_reference(self, value, item);
     if (value->kind == SHEAF_STRUCT)
         return write_struct(self, value, item);
     if (value->kind == SHEAF_FEDERATED)
@@ -133,5 +147,5 @@ static sheaf_status write_item(writer self, const sheaf_value *value, Sheaf__Ite
 sheaf_status sheaf_item_write(sheaf_peer *peer, sheaf_arena *arena, const sheaf_value *content,
                               bool spells_claims, Sheaf__Item **out) {
     SHEAF_TRY(SHEAF_NEW_MESSAGE(arena, *out, item));
-    return write_item((writer){peer, arena, spells_claims, false}, content, *out);
+    return write_item((writer){peer, arena, spells_claims, false, NULL}, content, *out);
 }
