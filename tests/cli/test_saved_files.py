@@ -1,0 +1,175 @@
+"""Files as people save them: each gives the clean file's result, or says what settles it."""
+
+import gzip
+import json
+import unittest
+
+import numpy as np
+
+from tables import HEADER, ROWS, TableTest, table
+
+
+def numbers_as(spell):
+    return lambda cell: cell if isinstance(cell, str) else spell(cell)
+
+
+def with_cell(row, column, text):
+    rows = [list(row) for row in ROWS]
+    rows[row][column] = text
+    return table(rows)
+
+
+CLEAN = table()
+COMMAS = numbers_as(lambda number: str(number).replace(".", ","))
+GERMAN = numbers_as(lambda number: f"{number:,}".translate({ord(","): ".", ord("."): ","}))
+SAME = {
+    "byte-order mark": "\ufeff" + table(cell=lambda cell: f'"{cell}"'),
+    "UTF-16": CLEAN.encode("utf-16"),
+    "UTF-16, big-endian, without a mark": CLEAN.encode("utf-16-be"),
+    "UTF-32": CLEAN.encode("utf-32"),
+    "Windows-1252": CLEAN.encode("cp1252"),
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "no last line end": CLEAN.rstrip(),
+    "gzip": gzip.compress(CLEAN.encode("utf-16")),
+    "tabs": table(delimiter="\t"),
+    "semicolons": table(delimiter=";"),
+    "semicolons and decimal commas": table(delimiter=";", cell=COMMAS),
+    "quoted decimal commas": table(cell=lambda cell: f'"{COMMAS(cell)}"'),
+    "thousands with points": table(delimiter=";", cell=GERMAN),
+    "thousands with commas": table(cell=numbers_as(lambda number: f'"{number:,}"')),
+    "thousands with spaces": table(cell=numbers_as(lambda n: f"{n:,}".replace(",", "\u202f"))),
+    "exponents and signs": table(cell=numbers_as(lambda n: f"{n:+E}".replace("-", "\u2212"))),
+    "spaces": table(delimiter=" ,\u00a0"),
+    "a title": "Visits, by site\nsick\nExported:,today\n\n" + CLEAN,
+    "a title as wide as the table": "Visits,,,,\n,,,,\na,b,c,d,e\n" + CLEAN,
+    "Excel's separator line": "sep=;\n" + table(delimiter=";", cell=COMMAS),
+    "empty rows": CLEAN.replace("\n", "\n\n  \n,,,,\n"),
+    "trailing separators": CLEAN.replace("\n", ",,\n"),
+    "trailing separators below the header": CLEAN.replace("no\n", "no,\n"),
+    "another case": table(header=[" Site", "GRÖßE ", "Kind", '" INCOME "', "SICK"]),
+}
+
+
+class SavedTablesTest(TableTest):
+    def test_ordinary_forms_change_nothing(self):
+        self.data["categorical"] = ["kind"]
+        self.data["moments"] = {"größe": {"mean": 1, "deviation": 2}}
+        expected = self.train()
+        for name, content in SAME.items():
+            with self.subTest(name):
+                self.write(content)
+                np.testing.assert_equal(self.train(), expected)
+
+    def test_options_settle_the_rest(self):
+        expected = self.train()
+        features = {"features": HEADER[1:4]}
+        for content, options, *parts in [
+            (CLEAN + "Total,1,a,2,no\n", {"rows": 6}, "row 8", "total", '"rows" to 6'),
+            (CLEAN + "\nSource: us\n", {"rows": 6}, "row 9 has 1 cell", '"rows"'),
+            (CLEAN.replace("Köln", "Москва").replace("größe", "x").encode("cp1251"),
+             {"encoding": "windows-1251"}, 'row 2, column "site"', '"encoding"'),
+            (table([[i, *row] for i, row in enumerate(ROWS)], ["", *HEADER]), features,
+             "row 2, column 1", '"features"'),
+            (table([[*row, "5'10\""] for row in ROWS], [*HEADER, "height"]), features, "5'10"),
+            (table([[*row, f'"a ""b"",\n{row[1]}"'] for row in ROWS], [*HEADER, "note"]),
+             features, 'column "note"', "model.input"),
+            (CLEAN.split("\n", 1)[1], {"header": False, "label": "5", "client": "1"}, '"header"'),
+            (table(delimiter=":"), {"delimiter": ":"}, '"delimiter"'),
+            ("note\n" * 70 + CLEAN, {"skip": 70}, '"skip"'),
+        ]:
+            with self.subTest(options):
+                self.write(content)
+                self.data["train"] = self.source
+                self.assert_refused(self.attempt(), "data.csv", *parts)
+                self.data["train"] = self.source | options
+                np.testing.assert_equal(self.train(), expected)
+
+    def test_an_ambiguous_number_is_not_guessed(self):
+        self.model["input"] = [1]
+        for text in ('site,x,sick\na,"1,234",no\na,7,yes\n', "site;x;sick\na;1.234;no\na;7;yes\n"):
+            self.write(text)
+            self.source.pop("decimal", None)
+            self.assert_refused(self.attempt(), 'row 2, column "x"', "ambiguous", '"decimal"')
+            for mark in ".,":
+                self.source["decimal"] = mark
+                self.assertIn("mean 4.117" if f"1{mark}234" in text else "mean 620.5",
+                              self.inspect())
+
+    def test_mistakes_are_located(self):
+        for content, *parts in [
+            (with_cell(2, 1, ""), 'row 4, column "größe"', "empty", "data.missing"),
+            (with_cell(2, 1, "").replace("\n", "\r\n\r\n"), 'row 7, column "größe"'),
+            (with_cell(0, 3, "N/A"), 'row 2, column "income"', "missing value"),
+            (with_cell(0, 0, ""), 'row 2, column "site"', "empty"),
+            (with_cell(5, 4, ""), 'row 7, column "sick"', "empty"),
+            (with_cell(0, 3, "12%"), 'row 2, column "income"', '"12%" is not a number'),
+            (with_cell(0, 3, "inf"), '"inf" is not a number'),
+            (with_cell(0, 3, "1e39"), "too large"),
+            (with_cell(0, 3, '"1,5"'), "decimal mark"),
+            (with_cell(0, 3, "1,5"), "row 2 has 6 cells", "quotes"),
+            (with_cell(1, 2, '"a'), "row 3, column 3", "never closed"),
+            (with_cell(1, 2, '"a"b'), "row 3, column 3", "closing quote"),
+            (with_cell(1, 2, "a\0b"), "NUL"),
+            (with_cell(1, 2, "d"), "give 6 numbers", "model.input has 5", 'column "kind" has 4'),
+            (with_cell(1, 4, "Yes"), "3 classes", '"Yes"'),
+            (table([["", "cm", "", "EUR", ""], *ROWS]), "row 2", '"cm" is not a number'),
+            (table(header=["site", "a", "kind", "a", "sick"]), 'two columns are called "a"'),
+            (CLEAN[:-8], "row 7 has 3 cells", "cut off"),
+            (CLEAN.encode("utf-16")[:-1], "UTF-16"),
+            (gzip.compress(CLEAN.encode())[:-9], "cut off"),
+            (b"PK\3\4workbook", "save its table as CSV"),
+            (table([]), "no examples"),
+            ("", "empty"),
+        ]:
+            with self.subTest(parts):
+                self.write(content)
+                self.assert_refused(self.attempt(), "data.csv", *parts)
+
+    def test_rows_span_the_pieces_of_a_long_file(self):
+        self.source["features"] = HEADER[1:4]
+        rows = [[*row, '"é\r\n""' + "x" * (index % 40) + '"'] for index in range(900)
+                for row in ROWS]
+        self.write(table([row[:5] for row in rows]))
+        expected = self.train()
+        for encoding in ("utf-8", "utf-16"):
+            self.write(table(rows, [*HEADER, "note"]).encode(encoding))
+            np.testing.assert_equal(self.train(), expected)
+        self.write(table([*rows, ROWS[0]], [*HEADER, "note"]))
+        self.assert_refused(self.attempt(), "row 5402 has 5 cells")
+
+
+class SavedDocumentsTest(TableTest):
+    FILES = {"stack.json": '{\n"stack": ["resolving", "eager"]\n}\n', "value.json": '[\n"é"\n]\n',
+             "program.sheaf": '# café\n(x: str[1] ->\n<x, "ü">)\n'}
+
+    def run_program(self):
+        return self.sheaf("run", "program.sheaf", "--arg", "value.json", "--stack", "stack.json")
+
+    def test_marks_line_ends_and_encodings(self):
+        self.source["features"] = HEADER[1:4]
+        expected = self.inspect()
+        job = json.dumps(self.job, indent=1, ensure_ascii=False)
+        for encoding, end in [("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("cp1252", "\r")]:
+            with self.subTest(encoding):
+                for name, text in (self.FILES | {"job.json": job}).items():
+                    self.write(text.replace("\n", end).encode(encoding), name)
+                self.assertEqual(self.run_program().stdout, '[["é"], "ü"]\n')
+                self.assertEqual(" ".join(self.succeed("inspect", "job.json").stdout.split()),
+                                 expected)
+
+    def test_a_mistake_has_its_line_and_column(self):
+        for text, *parts in [('{\r\n "a": 1,\r\n}', ":3:1", "no comma after the last"),
+                             ('\ufeff{\n  // why\n}', ":2:3", "no comments"),
+                             ("{'a': 1}", ":1:2", "double quotes")]:
+            self.write(text, "job.json")
+            self.assert_refused(self.sheaf("inspect", "job.json"), "job.json", *parts)
+        for name in ("stack.json", "value.json"):
+            for other, text in self.FILES.items():
+                self.write(text.replace("]", "?") if other == name else text, other)
+            self.assert_refused(self.run_program(),
+                                "stack.json:2:31" if name == "stack.json" else "value.json:3:1")
+
+
+if __name__ == "__main__":
+    unittest.main()
