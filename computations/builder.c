@@ -34,6 +34,7 @@ static void destroy_builder(void *object) {
     sheaf_builder *builder = object;
     while (builder->scope)
         close_scope(builder);
+    sheaf_index_clear(&builder->comparisons);
     sheaf_arena_clear(&builder->arena);
     sheaf_release(builder->status);
 }

@@ -106,8 +106,11 @@ sheaf_node *sheaf_build_intrinsic(sheaf_builder *builder, sheaf_intrinsic_id id,
                         .detail.intrinsic = &sheaf_intrinsics[id],
                         .operand_count = count,
                         .operands = sheaf_builder_gather(builder, count, operands)};
-    if (!draft.operands || !sheaf_builder_check(builder, sheaf_annotate(infer_node(&draft), "%s",
-                                                                        sheaf_intrinsics[id].name)))
+    for (size_t i = 0; draft.operands && i < count; i++)
+        sheaf_builder_spend_on_parts(builder, draft.operands[i]->type->parts);
+    if (!draft.operands || builder->status ||
+        !sheaf_builder_check(builder,
+                             sheaf_annotate(infer_node(&draft), "%s", sheaf_intrinsics[id].name)))
         return NULL;
     return sheaf_builder_add_typed(builder, draft);
 }

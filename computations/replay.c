@@ -53,7 +53,7 @@ static sheaf_node *replay_instruction(replay *state, const sheaf_instruction *in
     for (size_t i = 0; i < instruction->operand_count; i++)
         state->operands[i] = state->nodes[instruction->operands[i]];
     sheaf_node *node = state->rebuild(builder, instruction, state->operands);
-    if (!node || sheaf_type_equal(node->type, instruction->type))
+    if (!node || sheaf_builder_fit(builder, instruction->type, node->type) == SHEAF_SAME_TYPE)
         return node;
     return sheaf_build_widened(builder, node, instruction->type);
 }

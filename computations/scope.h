@@ -24,6 +24,7 @@ struct sheaf_builder {
     sheaf_scope *scope; /* the innermost */
     size_t work;
     size_t inlining; /* calls that the resolver is inside of */
+    sheaf_index comparisons;
 };
 
 /* Takes `status`, and says whether the builder is still free of errors. */
@@ -36,6 +37,22 @@ bool sheaf_builder_check(sheaf_builder *builder, sheaf_status status);
 /* Counts small steps towards SHEAF_MAX_NODES, so that work which makes no new nodes is bounded too.
  * Says whether the builder is still free of errors. */
 bool sheaf_builder_spend(sheaf_builder *builder, size_t steps);
+
+/* The same for a walk over the parts of a type, each of which is far less than a step. */
+static inline bool sheaf_builder_spend_on_parts(sheaf_builder *builder, size_t parts) {
+    return sheaf_builder_spend(builder, parts / 16);
+}
+
+/* How a `source` stands to a `target`, from worst to best. It means nothing if the builder fails.
+ */
+typedef enum sheaf_fit {
+    SHEAF_OTHER_TYPE,
+    SHEAF_NARROWER_TYPE,
+    SHEAF_SAME_TYPE
+} sheaf_fit;
+
+sheaf_fit sheaf_builder_fit(sheaf_builder *builder, const sheaf_type *target,
+                            const sheaf_type *source);
 
 /* Whether the builder is free of errors and may use these nodes. If it may not, fails it. */
 bool sheaf_builder_admits(sheaf_builder *builder, size_t count, sheaf_node *const *nodes);

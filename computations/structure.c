@@ -19,13 +19,18 @@ sheaf_status sheaf_check_call(const sheaf_type *function, const sheaf_type *argu
     return SHEAF_OK;
 }
 
+static bool check_call(sheaf_builder *builder, const sheaf_type *function,
+                       const sheaf_type *argument) {
+    const sheaf_type *parameter = sheaf_type_parameter(function);
+    return (parameter && argument && sheaf_builder_fit(builder, parameter, argument)) ||
+           sheaf_builder_check(builder, sheaf_check_call(function, argument));
+}
+
 sheaf_node *sheaf_build_call(sheaf_builder *builder, sheaf_node *function, sheaf_node *argument) {
     size_t count = argument ? 2 : 1;
     sheaf_node **operands =
         sheaf_builder_gather(builder, count, (sheaf_node *[]){function, argument});
-    if (!operands ||
-        !sheaf_builder_check(
-            builder, sheaf_check_call(operands[0]->type, argument ? operands[1]->type : NULL)))
+    if (!operands || !check_call(builder, operands[0]->type, argument ? operands[1]->type : NULL))
         return NULL;
     return sheaf_builder_add(builder, (sheaf_node){.form = SHEAF_FORM_CALL,
                                                    .type = operands[0]->type->function.result,
@@ -116,7 +121,7 @@ sheaf_node *sheaf_build_field(sheaf_builder *builder, sheaf_node *source, const 
 }
 
 static sheaf_node *widen(sheaf_builder *builder, sheaf_node *node, const sheaf_type *type) {
-    if (!node || sheaf_type_equal(node->type, type))
+    if (!node || sheaf_builder_fit(builder, type, node->type) == SHEAF_SAME_TYPE)
         return node;
     if (type->kind != SHEAF_STRUCT) {
         sheaf_node *narrowest = node->form == SHEAF_FORM_WIDENING ? node->operands[0] : node;
@@ -135,7 +140,8 @@ static sheaf_node *widen(sheaf_builder *builder, sheaf_node *node, const sheaf_t
 
 sheaf_node *sheaf_build_widened(sheaf_builder *builder, sheaf_node *node, const sheaf_type *type) {
     node = sheaf_build_settled(builder, node);
-    if (!node || !sheaf_builder_check(builder, sheaf_type_expect(type, node->type)))
+    if (!node || !(sheaf_builder_fit(builder, type, node->type) ||
+                   sheaf_builder_check(builder, sheaf_type_expect(type, node->type))))
         return NULL;
     return widen(builder, node, type);
 }

@@ -53,9 +53,9 @@ install_template = sed -e 's|@VERSION@|$(VERSION)|' -e 's|@PREFIX@|$(PREFIX)|' \
 
 .PHONY: install uninstall dist deb
 
-install: $(BUILD)/sheaf $(ARCHIVES) $(SHARED)
+install: $(BUILD)/sheaf $(if $(WITH_MPI),$(BUILD)/sheaf-mpi) $(ARCHIVES) $(SHARED)
 	umask 022 && mkdir -p "$(bin)" "$(lib)/pkgconfig" "$(headers)" "$(manual)"
-	install -m 755 $(BUILD)/sheaf "$(bin)"
+	install -m 755 $(BUILD)/sheaf $(if $(WITH_MPI),$(BUILD)/sheaf-mpi) "$(bin)"
 	install -m 644 $(HEADERS) "$(headers)"
 	install -m 644 $(ARCHIVES) $(SHARED) "$(lib)"
 	set -e; for name in $(LIBRARIES); do \
@@ -66,7 +66,7 @@ install: $(BUILD)/sheaf $(ARCHIVES) $(SHARED)
 	$(call install_template,sheaf.1,$(manual))
 
 uninstall:
-	$(RM) "$(bin)/sheaf" "$(manual)/sheaf.1" $(HEADERS:include/sheaf/%="$(headers)/%")
+	$(RM) "$(bin)/sheaf" "$(bin)/sheaf-mpi" "$(manual)/sheaf.1" $(HEADERS:include/sheaf/%="$(headers)/%")
 	$(RM) $(LIBRARIES:%="$(lib)/pkgconfig/%.pc") \
 		$(foreach end,a so so.$(MAJOR) so.$(VERSION),$(LIBRARIES:%="$(lib)/lib%.$(end)"))
 	[ ! -d "$(headers)" ] || rmdir --ignore-fail-on-non-empty "$(headers)"

@@ -8,12 +8,9 @@
 #include "serialization/protobuf/array.h"
 #include "serialization/protobuf/intrinsics.h"
 #include "serialization/protobuf/leaves.h"
+#include "serialization/protobuf/locals.h"
 
-enum {
-    NAMES_PER_STEP = 64 /* passing this many names counts as one of the builder's steps */
-};
-
-typedef struct binding binding;
+typedef sheaf_local binding;
 
 /* A node, an open function, or a struct with open functions in it. All NULL after an error. */
 typedef struct term {
@@ -24,15 +21,10 @@ typedef struct term {
     struct term *fields;
 } term;
 
-struct binding {
-    const char *name;
-    term value;
-    const binding *outer;
-};
-
 typedef struct reader {
     sheaf_builder *builder;
     sheaf_leaves leaves;
+    sheaf_index locals;
     size_t depth;
 } reader;
 
@@ -58,21 +50,17 @@ static const sheaf_type *type_of(reader *self, const Sheaf__Computation *message
     return sheaf_keep_type(self->builder, sheaf_type_from_proto(message->type, &type), &type);
 }
 
-static const binding *bind(reader *self, const binding *outer, const char *name, term value) {
-    binding *inner = sheaf_builder_allocate(self->builder, 1, sizeof *inner);
-    if (inner)
-        *inner = (binding){name, value, outer};
-    return inner;
+static const binding *bind(reader *self, const binding *scope, bool continues, const char *name,
+                           term value) {
+    term *kept = sheaf_builder_allocate(self->builder, 1, sizeof *kept);
+    if (kept)
+        *kept = value;
+    return sheaf_local_bind(self->builder, &self->locals, scope, continues, name, kept);
 }
 
 static term look_up(reader *self, const binding *scope, const char *name) {
-    size_t passed = 0;
-    for (; scope && strcmp(scope->name, name) != 0; scope = scope->outer)
-        passed++;
-    if (!scope)
-        return closed(SHEAF_REFUSE(self->builder, "the name \"%.200s\" is not defined", name));
-    sheaf_builder_spend(self->builder, passed / NAMES_PER_STEP);
-    return scope->value;
+    const term *value = sheaf_local_find(self->builder, &self->locals, scope, name);
+    return value ? *value : closed(NULL);
 }
 
 /* `function` as a node that takes `parameter`. */
@@ -120,7 +108,7 @@ static term call_open(reader *self, term function, const term *argument) {
     const Sheaf__Lambda *lambda = function.open->lambda;
     const binding *scope = function.scope;
     if (argument)
-        scope = bind(self, scope, lambda->parameter_name, *argument);
+        scope = bind(self, scope, false, lambda->parameter_name, *argument);
     return read_term(self, scope, lambda->result);
 }
 
@@ -178,7 +166,7 @@ static term read_call(reader *self, const binding *scope, const Sheaf__Call *mes
 static term read_block(reader *self, const binding *scope, const Sheaf__Block *message) {
     for (size_t i = 0; i < message->n_local && !self->builder->status; i++) {
         const Sheaf__Block__Local *local = message->local[i];
-        scope = bind(self, scope, local->name, read_term(self, scope, local->value));
+        scope = bind(self, scope, i > 0, local->name, read_term(self, scope, local->value));
     }
     return read_term(self, scope, message->result);
 }
@@ -312,6 +300,7 @@ static sheaf_status read_request(const sheaf_library *library, const request *wa
                                       out);
     sheaf_release(self.builder);
     sheaf_leaves_clear(&self.leaves);
+    sheaf_index_clear(&self.locals);
     return status;
 }
 

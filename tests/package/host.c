@@ -1,8 +1,10 @@
-/* A host that is both C and C++. Prints a program's result; with LEARNING, trains a job first. */
+/* A host that is both C and C++. Prints a program's result; with LEARNING, trains a job first, and
+ * with REMOTE, reads the program as TFF's message. */
 #include <stdio.h>
 
 #include <sheaf/learning.h>
 #include <sheaf/sheaf.h>
+#include <sheaf/tff.h>
 
 static sheaf_status print_result(sheaf_future *future) {
     sheaf_value *result;
@@ -42,7 +44,12 @@ static sheaf_status run(sheaf_runtime *runtime, sheaf_executor *stack) {
     (void)runtime;
 #endif
     sheaf_computation *program;
+#ifdef REMOTE
+    static const char literal[] = "\x72\x09\x0a\x07\x08\x03\x32\x03\x0a\x01\x2a";
+    SHEAF_TRY(sheaf_computation_from_tff(literal, sizeof literal - 1, &program));
+#else
     SHEAF_TRY(sheaf_computation_from_text("sum([1, 2, 3]) * 7", &program));
+#endif
     sheaf_status status = print_result(sheaf_executor_run(stack, NULL, program, NULL));
     sheaf_release(program);
     return status;

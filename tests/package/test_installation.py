@@ -83,7 +83,8 @@ class InstallationTest(unittest.TestCase):
             self.assertIn("libsheaf", needed(self.folder / "host"))
 
     def test_hosts_link_the_static_libraries(self):
-        hosts = (C, "sheaf"), (CXX, "sheaf"), ([*C, "-DLEARNING"], "sheaf-learning")
+        hosts = (C, "sheaf"), (CXX, "sheaf"), ([*C, "-DLEARNING"], "sheaf-learning"), (
+            [*CXX, "-DREMOTE"], "sheaf-remote")
         for compiler, package in hosts:
             flags = [re.sub(r"^-l(sheaf.*)", r"-l:lib\1.a", flag)
                      for flag in self.pkg_config("--static", "--cflags", "--libs", package)]
@@ -107,19 +108,22 @@ class InstallationTest(unittest.TestCase):
 
     def test_there_is_one_version(self):
         version = run(self.sheaf, "--version").split()[1]
-        self.assertEqual(self.pkg_config("--modversion", "sheaf", "sheaf-learning"), [version] * 2)
+        self.assertEqual(self.pkg_config("--modversion", "sheaf", "sheaf-learning", "sheaf-remote"),
+                         [version] * 3)
         self.assertEqual((self.libdir / "libsheaf.so").resolve().name, f"libsheaf.so.{version}")
 
-    def test_the_exports_are_the_api_and_what_learning_needs(self):
-        core, learning = self.libdir / "libsheaf.so", self.libdir / "libsheaf-learning.so"
-        exports = symbols(core, "--defined-only") + symbols(learning, "--defined-only")
+    def test_the_exports_are_the_api_and_what_the_companions_need(self):
+        companions = [self.libdir / f"libsheaf-{name}.so" for name in ("learning", "remote")]
+        exports = [name for library in (self.libdir / "libsheaf.so", *companions)
+                   for name in symbols(library, "--defined-only")]
         self.assertEqual([name for name in exports if not name.startswith("sheaf_")], [])
         text = "".join(header.read_text() for header in self.headers)
         declared = set(re.findall(r"^SHEAF_API[^;(]*?(\w+)\(", text, re.MULTILINE))
         public = {name.split("@")[0] for name in exports if re.search(r"@sheaf_\d+$", name)}
         self.assertEqual(public, declared)
         self.assertEqual({name.replace("@@", "@") for name in exports if "@sheaf_private" in name},
-                         {name for name in symbols(learning, "--undefined-only")
+                         {name for library in companions
+                          for name in symbols(library, "--undefined-only")
                           if "@sheaf_private" in name})
 
     def test_the_core_links_little(self):

@@ -93,9 +93,9 @@ def raw_updates(row):
         for nesterov in False, True:
             raw.ResourceApplyMomentum(var=w.handle, accum=m.handle, lr=0.1, grad=row, momentum=0.5,
                                       use_nesterov=nesterov)
-        raw.ResourceApplyAdam(var=w.handle, m=m.handle, v=v.handle, beta1_power=0.8, beta2_power=0.9,
-                              lr=0.1, beta1=0.9, beta2=0.99, epsilon=0.01, grad=row,
-                              use_nesterov=True)
+        raw.ResourceApplyAdam(var=w.handle, m=m.handle, v=v.handle, beta1_power=0.8,
+                              beta2_power=0.9, lr=0.1, beta1=0.9, beta2=0.99, epsilon=0.01,
+                              grad=row, use_nesterov=True)
         raw.ResourceScatterAdd(resource=m.handle, indices=[1, 1], updates=2.0)
         v.scatter_sub(tf.IndexedSlices([1.0, 2.0], [3, 0]))
         v.assign_sub(w.sparse_read([3, 2, 1, 0]))
@@ -255,11 +255,15 @@ FAMILIES = {
         "each('reduce_sum reduce_mean reduce_max reduce_min', x)",
         "with_gradients(lambda c: tf.reduce_mean(c, [0, -1], keepdims=True), cube)",
         "with_gradients(lambda c: tf.reduce_max(c, 1), cube)",
-        "tf.reduce_prod(x, 0), tf.reduce_mean(-ints), tf.reduce_any(x > 2, 1), tf.reduce_all(x > 2)",
+        "tf.reduce_prod(x, 0), tf.reduce_mean(-ints), tf.reduce_any(x > 2, 1),"
+        " tf.reduce_all(x > 2)",
         "tf.reduce_max(empty, 0), tf.reduce_min(ints[:0]), tf.reduce_max(ints[:0])",
-        "tf.reduce_sum(cube, n - 2, keepdims=True), tf.reduce_sum(x, [])",
+        "tf.reduce_sum(cube, [n - 1, 0], True), tf.reduce_sum(x, [])",
         "tf.argmax(x, 1), tf.argmin(cube, -2, tf.int32), tf.math.top_k(ints, n)",
         "[tf.cumsum(x, a, e, r) for a in (0, -1) for e in (False, True) for r in (False, True)]",
+        "tf.reduce_max(cube, n - 2), tf.reduce_mean(x, [-n + 1], True), tf.argmax(x, n - 2)",
+        "tf.expand_dims(x, n - 1), tf.gather(x, [0], axis=n - 2), tf.argmax(x * [1,"
+        " np.nan, 1, 1], 1)",
         "tf.math.in_top_k(labels, x, 2)",
         "raw.BroadcastGradientArgs(s0=[n, 1, 1], s1=[n - 2, 4])",
         "raw.BroadcastGradientArgs(s0=[n, 1], s1=[3, 1])",
@@ -311,7 +315,10 @@ FAMILIES = {
         "with_gradients(lambda i: nn.max_pool2d(i, [3, 2], [2, 1], 'SAME'), images)",
         "with_gradients(lambda i, k: nn.conv2d(i[:, :n], k, 2, 'SAME'), images, kernel)",
         "with_gradients(lambda i: nn.max_pool2d(i[:, :n, :n], 3, 2, 'SAME'), images)",
-        "with_gradients(lambda i, k: nn.depthwise_conv2d(i, k, [1, 2, 2, 1], 'SAME'), images, kernel)",
+        "with_gradients(lambda i, k: nn.depthwise_conv2d(i, k, [1, 2, 2, 1], 'SAME'),"
+        " images, kernel)",
+        "raw.Conv2DBackpropInput(input_sizes=[5, 4], filter=kernel, out_backprop=images,"
+        " strides=[1, 1, 1, 1], padding='SAME'), nn.max_pool(images, *2 * [[1, 1, 1, 2]], 'VALID')",
         "nn.max_pool2d(images, 2, 2, [[0, 0], [1, 0], [1, 1], [0, 0]])",
         "second_order(lambda i: nn.max_pool2d(i, 2, 2, 'VALID'), images)",
         "with_gradients(lambda i: nn.avg_pool2d(i, 3, 2, 'SAME'), images)",
@@ -334,13 +341,15 @@ FAMILIES = {
         a_state_that_grows, assertions_that_hold, an_array_that_grows, a_recurrence,
         "with_gradients(lambda x: tf.cond(flag, lambda: tf.exp(x) * x, lambda: x[:1]), x)",
         "[tf.switch_case(i, [lambda k=k: x * k for k in range(3)]) for i in (n - 2, n, -n)]",
-        "[raw.If(cond=c, input=[], Tout=[tf.int32], **{k: tf.function(lambda k=k: len(k) + ord(k[0]))"
+        "[raw.If(cond=c, input=[], Tout=[tf.int32],"
+        " **{k: tf.function(lambda k=k: len(k) + ord(k[0]))"
         ".get_concrete_function() for k in ('then_branch', 'else_branch')})"
         " for c in (n, n - 3, empty, words[1])]",
     ],
     "datasets": [
         a_loop_that_breaks, stages_that_assign, iterators,
-        "contents(Dataset.from_tensor_slices((x, labels)).repeat(3).skip(2).take(-1).prefetch(1))",
+        "contents(Dataset.from_tensor_slices((x,"
+        " labels)).repeat(3).skip(2).take(-1).enumerate().prefetch(1))",
         "contents(Dataset.range(9, -3, -2, output_type=tf.int32).batch(4, drop_remainder=True))",
         "contents(Dataset.range(7).batch(3, drop_remainder=flag).unbatch())",
         "contents(Dataset.zip((Dataset.range(9).batch(2), Dataset.from_tensor_slices((x, y)))))",

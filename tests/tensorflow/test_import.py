@@ -22,7 +22,7 @@ OPS = set(re.findall(r'^    (?:\{|[A-Z_]+\(\s*)"([A-Z]\w+)",', ROWS, re.MULTILIN
 
 def close(found, wanted):
     if isinstance(wanted, float):
-        return not isinstance(found, str) and math.isclose(found, wanted, rel_tol=2e-5, abs_tol=1e-5)
+        return type(found) is float and math.isclose(found, wanted, rel_tol=2e-5, abs_tol=1e-5)
     if isinstance(wanted, dict):
         return list(found) == list(wanted) and close(list(found.values()), list(wanted.values()))
     if isinstance(wanted, list):
@@ -119,14 +119,15 @@ class Written(CommandTest):
             node("d", "BiasAddGrad", "c", data_format="HWCN"), node("e", "RandomUniform", "d"),
             node("y", "PartitionedCall", "e", f=function_value("f")),
             library=[function("f", [node("n", "Abs", "a", novelty=1)], "n:y:0")])
-        second = program(constant("m", [1], 2, 2), node("y", "ArgMax", "m", "x"))
+        second = program(constant("m", [1], 2, 2), node("y", "ConcatV2", "m", "m", "x"))
         leaves = [first, second, field(12, b""), field(3, field(1, "federated_magic"))]
         result = self.run_message(field(8, field(1, [field(2, leaf) for leaf in leaves])))
         self.assertEqual((result.returncode, result.stdout), (2, ""))
-        self.assertEqual([re.split(r" \(|,", line)[0].strip() for line in result.stderr.splitlines()[1:]], [
+        listed = [re.split(r" \(|,", line)[0].strip() for line in result.stderr.splitlines()[1:]]
+        self.assertEqual(listed, [
             "the op FFT", "Cast with Truncate=true", "the dtype DT_QINT8",
             "BiasAddGrad with data_format=HWCN", "the op RandomUniform",
-            "Abs with the attribute novelty", "ArgMax with a computed axis", "an XLA computation",
+            "Abs with the attribute novelty", "ConcatV2 with a computed axis", "an XLA computation",
             "the intrinsic federated_magic"])
 
     def test_malformed_graphs(self):
@@ -165,9 +166,10 @@ class Written(CommandTest):
 
     def test_what_fails_in_tensorflow_fails_here(self):
         message = program(constant("ten", [10]), node("small", "Less", "x", "ten"),
-                          node("check", "Assert", "small"), node("y", "FloorDiv", "ten", "x", "^check"))
+                          node("check", "Assert", "small"),
+                          node("y", "FloorDiv", "ten", "x", "^check"))
         self.assertEqual(self.run_message(message, "3").stdout, "3\n")
-        for argument, complaint in ("0", "divided by zero"), ("10", '"check" (Assert): an assertion'):
+        for argument, complaint in ("0", "divided by zero"), ("10", '"check" (Assert)'):
             result = self.run_message(message, argument)
             self.assertEqual(result.returncode, 1)
             self.assertIn(complaint, result.stderr)

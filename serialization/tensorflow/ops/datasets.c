@@ -173,6 +173,7 @@ const tf_op sheaf_tf_dataset_ops[] = {
     {"RangeDataset", "iii", .lower = lower_range},
     STAGE("ReduceDataset", "sa*", lower_reduce, "f", TF_REDUCE),
     {"RepeatDataset", "di", lower_counted, .text = "sequence_repeat"},
+    {"RewriteDataset", "st", .lower = sheaf_tf_lower_identity},
     STAGE("ScanDataset", "sa*", lower_stage, "f", TF_SCAN),
     {"SkipDataset", "di", .lower = lower_skip},
     {"TakeDataset", "di", lower_counted, .text = "sequence_take"},

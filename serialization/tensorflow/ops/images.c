@@ -59,13 +59,23 @@ static sheaf_node *convolve_groups(tf_call *call, sheaf_node *const *tensors,
     return sheaf_tf_apply(call, "concatenate", (size_t)groups + 1, parts);
 }
 
+/* The shape of an input may be just its height and its width. */
+static sheaf_node *whole_shape(tf_call *call, sheaf_node *shape) {
+    if (call->op->variant != INPUT || sheaf_tf_count(shape) != 2)
+        return shape;
+    sheaf_node *images = sheaf_tf_size(call, call->in[OUTPUT], 0);
+    sheaf_node *channels = sheaf_tf_size(call, call->in[KERNEL], KERNEL_CHANNEL);
+    return sheaf_tf_has_channels_first(call) ? SHAPE(call, images, channels, shape)
+                                             : SHAPE(call, images, shape, channels);
+}
+
 /* The inputs stand in the order of `enum tensor`, with a shape for a gradient that is wanted. */
 static void read_tensors(tf_call *call, sheaf_node **tensors) {
     for (size_t i = 0; i < call->count; i++) {
         tensors[i] = call->in[i];
         if (i == (size_t)call->op->variant)
-            tensors[i] =
-                sheaf_tf_broadcast(call, scalar_like(call, 0, call->in[OUTPUT]), tensors[i]);
+            tensors[i] = sheaf_tf_broadcast(call, scalar_like(call, 0, call->in[OUTPUT]),
+                                            whole_shape(call, tensors[i]));
         if (i != KERNEL)
             tensors[i] = sheaf_tf_turn(call, tensors[i]);
     }
@@ -113,7 +123,7 @@ static sheaf_node *pool(tf_call *call, sheaf_node *values, sheaf_node *images) {
     sheaf_tf_read_spatial(call, "ksize", 1, 1, sizes);
     sheaf_node *window = sheaf_build_sizes(call->builder, 2, sizes);
     images = sheaf_tf_turn(call, images);
-    values = sheaf_tf_turn(call, values);
+    values = values ? sheaf_tf_turn(call, values) : NULL;
     tf_sweep sweep = sheaf_tf_sweep(call, images, window);
     if (sweep.frame && strstr(call->op->text, "average"))
         return TF_UNSUPPORTED(call->builder, "%s with SAME padding that depends on a `?`",
@@ -130,6 +140,22 @@ static sheaf_node *pool(tf_call *call, sheaf_node *values, sheaf_node *images) {
 }
 
 static sheaf_node *lower_pooling(tf_call *call) {
+    return pool(call, NULL, call->in[0]);
+}
+
+/* A maximum may be over runs of channels instead, if they do not overlap. */
+static sheaf_node *lower_max(tf_call *call) {
+    const Sheaf__AttrList *window = sheaf_tf_list(call, "ksize"),
+                          *strides = sheaf_tf_list(call, "strides");
+    int64_t run[IMAGE_RANK] = {1, 1, 1, window->n_i == IMAGE_RANK ? window->i[CHANNEL] : 1};
+    sheaf_node *x = call->in[0];
+    if (run[CHANNEL] > 1 && !sheaf_tf_has_channels_first(call) && strides->n_i == IMAGE_RANK &&
+        !memcmp(window->i, run, sizeof run) && !memcmp(strides->i, run, sizeof run)) {
+        sheaf_node *width = int64(call, run[CHANNEL]);
+        sheaf_node *runs = APPLY(call, "floor_divide", sheaf_tf_size(call, x, CHANNEL), width);
+        sheaf_node *shape = SHAPE(call, sheaf_tf_sizes(call, x, 0, CHANNEL), runs, width);
+        return APPLY(call, "max", sheaf_tf_reshape(call, x, shape), number(call, -1));
+    }
     return pool(call, NULL, call->in[0]);
 }
 
@@ -157,7 +183,7 @@ const tf_op sheaf_tf_image_ops[] = {
     CONVOLUTION("DepthwiseConv2dNative", "nn", lower_depthwise, OUTPUT),
     CONVOLUTION("DepthwiseConv2dNativeBackpropFilter", "nin", lower_depthwise, KERNEL),
     CONVOLUTION("DepthwiseConv2dNativeBackpropInput", "inn", lower_depthwise, INPUT),
-    POOLING("MaxPool", "n", lower_pooling, "max_pool2d", NO_VALUES),
+    POOLING("MaxPool", "n", lower_max, "max_pool2d", NO_VALUES),
     POOLING("MaxPoolGrad", "nnn", lower_max_gradient, "max_pool2d_gradient", SPREADS),
     POOLING("MaxPoolGradGrad", "nnn", lower_max_gradient, "max_pool2d_select", SELECTS),
     {0},

@@ -33,6 +33,9 @@ sheaf_node *sheaf_tf_gather(tf_call *call, sheaf_node *tensor, sheaf_node *indic
 }
 
 static sheaf_node *lower_gather(tf_call *call) {
+    if (call->count > 2 && !sheaf_tf_integer(call, "batch_dims", 0) &&
+        sheaf_tf_try_each_axis(call, 2, rank_of(call->in[0])))
+        return NULL;
     int64_t axis = call->count > 2 ? sheaf_tf_constant(call, call->in[2], "axis") : 0;
     return sheaf_tf_gather(call, call->in[0], call->in[1], axis,
                            sheaf_tf_integer(call, "batch_dims", 0));

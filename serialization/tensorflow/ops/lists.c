@@ -164,6 +164,8 @@ static sheaf_node *lower_set(tf_call *call) {
 }
 
 static sheaf_node *lower_push(tf_call *call) {
+    if (!call->in[1] || call->in[1]->type->kind != SHEAF_TENSOR || call->values[1].is_loose)
+        return TF_UNSUPPORTED(call->builder, "a list of anything but tensors of known rank");
     list self = open_list(call, call->in[0]);
     list longer = {APPLY(call, "add", self.length, number(call, 1)), self.rows};
     return with_element(call, longer, self.length, call->in[1]);
@@ -224,7 +226,7 @@ const tf_op sheaf_tf_list_ops[] = {
     {"TensorListGetItem", "oii", .lower = lower_get},
     {"TensorListLength", "o", .lower = lower_length},
     {"TensorListPopBack", "oi", lower_pop, .outputs = "output_handle tensor"},
-    {"TensorListPushBack", "ot", .lower = lower_push},
+    {"TensorListPushBack", "oa", .lower = lower_push},
     {"TensorListReserve", "ii", .lower = lower_reserve},
     {"TensorListResize", "oi", .lower = lower_resize},
     {"TensorListSetItem", "oit", lower_set, .attributes = "resize_if_index_out_of_bounds=false"},

@@ -104,6 +104,10 @@ sheaf_node *sheaf_tf_lower_formula(tf_call *call);
 /* The row that gives its first input as it is. */
 sheaf_node *sheaf_tf_lower_identity(tf_call *call);
 
+/* For a row whose input `index` is one axis of a tensor of this rank. If that is computed, lowers
+ * the node once for each axis that it could be, under conditionals, and returns true. */
+bool sheaf_tf_try_each_axis(tf_call *call, size_t index, size_t rank);
+
 /* A new resource, or the one that has the node's shared name. */
 tf_resource *sheaf_tf_resource(tf_call *call, tf_resource_kind kind, bool shares_node_name);
 

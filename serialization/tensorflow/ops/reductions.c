@@ -77,6 +77,8 @@ static sheaf_node *lower_reduction(tf_call *call) {
     bool keeps_axes = sheaf_tf_flag(call, "keep_dims", false);
     if (!sheaf_tf_count(axes))
         return x;
+    if (sheaf_tf_try_each_axis(call, 1, rank_of(x)))
+        return NULL;
     if (!is_literal(axes) && !strcmp(call->op->text, "sum"))
         return sum_over_computed(call, keeps_axes);
     if (!is_literal(axes))
@@ -124,9 +126,15 @@ static sheaf_node *lower_broadcast_axes(tf_call *call) {
     return sheaf_tf_return(call, outputs);
 }
 
+/* NaN never wins, which is the reverse of Sheaf's rule. */
 static sheaf_node *lower_position(tf_call *call) {
+    sheaf_node *x = call->in[0];
+    if (sheaf_tf_try_each_axis(call, 1, rank_of(x)))
+        return NULL;
+    if (is_in(x, SHEAF_FLOATS))
+        x = APPLY(call, "where", APPLY(call, "isnan", x), identity_of(call, dtype_of(x)), x);
     sheaf_node *axis = number(call, sheaf_tf_constant(call, call->in[1], "axis"));
-    return cast(call, APPLY(call, call->op->text, call->in[0], axis),
+    return cast(call, APPLY(call, call->op->text, x, axis),
                 sheaf_tf_dtype(call, "output_type", SHEAF_INT64));
 }
 
@@ -168,8 +176,8 @@ static sheaf_node *lower_top(tf_call *call) {
 const tf_op sheaf_tf_reduction_ops[] = {
     REDUCTION("All", "all", PLAIN),
     REDUCTION("Any", "any", PLAIN),
-    {"ArgMax", "ni", lower_position, .text = "argmax"},
-    {"ArgMin", "ni", lower_position, .text = "argmin"},
+    {"ArgMax", "ni", lower_position, "argmax", .variant = MAX},
+    {"ArgMin", "ni", lower_position, "argmin", .variant = MIN},
     {"BroadcastArgs", "ii", .lower = lower_broadcast_shape},
     {"BroadcastGradientArgs", "ii", lower_broadcast_axes, .outputs = "r0 r1"},
     {"Cumsum", "ni", lower_running_sum, .attributes = "exclusive reverse"},

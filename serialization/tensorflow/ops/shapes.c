@@ -29,6 +29,8 @@ static sheaf_node *lower_reshape(tf_call *call) {
 }
 
 static sheaf_node *lower_expand(tf_call *call) {
+    if (sheaf_tf_try_each_axis(call, 1, rank_of(call->in[0]) + 1))
+        return NULL;
     return APPLY(call, "expand_dims", call->in[0],
                  number(call, sheaf_tf_constant(call, call->in[1], "axis")));
 }

@@ -1,23 +1,25 @@
 #include "serialization/tensorflow/ops/windows.h"
 
-static bool has_channels_first(tf_call *call) {
+bool sheaf_tf_has_channels_first(tf_call *call) {
     return is_word(sheaf_tf_string(call, "data_format"), "NCHW");
 }
 
 sheaf_node *sheaf_tf_turn(tf_call *call, sheaf_node *images) {
     if (!sheaf_tf_expect_rank(call, images, IMAGE_RANK, IMAGE_RANK))
         return NULL;
-    return has_channels_first(call) ? sheaf_tf_move_axes(call, images, 1, 1, CHANNEL) : images;
+    return sheaf_tf_has_channels_first(call) ? sheaf_tf_move_axes(call, images, 1, 1, CHANNEL)
+                                             : images;
 }
 
 sheaf_node *sheaf_tf_turn_back(tf_call *call, sheaf_node *images) {
-    return has_channels_first(call) ? sheaf_tf_move_axes(call, images, CHANNEL, 1, 1) : images;
+    return sheaf_tf_has_channels_first(call) ? sheaf_tf_move_axes(call, images, CHANNEL, 1, 1)
+                                             : images;
 }
 
 void sheaf_tf_read_spatial(tf_call *call, const char *name, size_t width, int64_t idle,
                            int64_t *out) {
     const Sheaf__AttrList *list = sheaf_tf_list(call, name);
-    size_t first = (has_channels_first(call) ? 2 : 1) * width;
+    size_t first = (sheaf_tf_has_channels_first(call) ? 2 : 1) * width;
     if (list->n_i && list->n_i != IMAGE_RANK * width)
         SHEAF_REFUSE(call->builder, "%s must have %zu numbers", name, IMAGE_RANK * width);
     for (size_t i = 0; i < IMAGE_RANK * width; i++) {

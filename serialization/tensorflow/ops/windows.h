@@ -11,6 +11,8 @@ enum {
     IMAGE_RANK = 4
 };
 
+bool sheaf_tf_has_channels_first(tf_call *call);
+
 /* Images from the node's `data_format` to Sheaf's, and back. */
 sheaf_node *sheaf_tf_turn(tf_call *call, sheaf_node *images);
 sheaf_node *sheaf_tf_turn_back(tf_call *call, sheaf_node *images);
