@@ -61,8 +61,12 @@ int64_t fuzz_edge(fuzz_mutation *mutation) {
 static bool mutate_in_form(fuzz_mutation *mutation) {
     mutation->words = words.items;
     mutation->word_count = words.count;
-    return (target->syntax == FUZZ_JSON && fuzz_mutate_json(mutation)) ||
-           (target->syntax == FUZZ_PROTOBUF && fuzz_mutate_protobuf(mutation));
+    static bool (*const mutators[])(fuzz_mutation *) = {
+        [FUZZ_TOKENS] = fuzz_mutate_tokens,
+        [FUZZ_JSON] = fuzz_mutate_json,
+        [FUZZ_PROTOBUF] = fuzz_mutate_protobuf,
+    };
+    return mutators[target->syntax] && mutators[target->syntax](mutation);
 }
 
 size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t size, size_t room, unsigned seed) {

@@ -23,6 +23,7 @@ static inline size_t fuzz_below(fuzz_mutation *mutation, size_t bound) {
 int64_t fuzz_edge(fuzz_mutation *mutation);
 
 /* False, with nothing changed, if the input has no such form or the result has no room. */
+bool fuzz_mutate_tokens(fuzz_mutation *mutation);
 bool fuzz_mutate_json(fuzz_mutation *mutation);
 bool fuzz_mutate_protobuf(fuzz_mutation *mutation);
 

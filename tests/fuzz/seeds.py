@@ -44,7 +44,28 @@ def documents():
                 yield document
 
 
+def table_rows(name):
+    """The text that a C test puts around its cases, and then the first cell of each case."""
+    strings = r'((?:"(?:[^"\\\n]|\\.)*"\s*)+)'
+    source = (ROOT / "tests/computations" / name).read_text()
+    found = [re.search(r"\[\] =\s*" + strings, source)[1], *re.findall(r"\{" + strings, source)]
+    return [b"".join(re.findall(rb'"((?:[^"\\]|\\.)*)"', text.encode())).replace(b'\\"', b'"')
+            for text in found]
+
+
+def with_bindings(prelude, expression):
+    """Only those that it uses, for the others would draw most of the mutations."""
+    for binding in reversed(re.split(rb", (?=\w+ = )", prelude[len("let "):-len(" in ")])):
+        if binding.split()[0] in re.findall(rb"\w+", expression):
+            expression = b"let " + binding + b" in " + expression
+    return expression
+
+
 def notation(sheaf):
+    prelude, *rows = table_rows("test_ops.c")
+    yield from (with_bindings(prelude, row) for row in rows)
+    frame, *rows = table_rows("test_type_rules.c")
+    yield from (frame.replace(b"%s", row) for row in rows)
     yield from (case["program"].encode() for case in cases())
     yield from (path.read_bytes() for path in files("examples/**/*.sheaf"))
 

@@ -11,6 +11,7 @@
 /* What an input starts with, for the mutators that keep it well formed. */
 typedef enum fuzz_syntax {
     FUZZ_BYTES,
+    FUZZ_TOKENS,
     FUZZ_JSON,
     FUZZ_PROTOBUF
 } fuzz_syntax;
