@@ -94,7 +94,7 @@ size_t LLVMFuzzerCustomCrossOver(const uint8_t *own, size_t size, const uint8_t 
     return size + count;
 }
 
-/* NOLINTBEGIN(bugprone-reserved-identifier): the linker and the sanitizer choose these names. */
+/* NOLINTBEGIN(*-reserved-identifier): the linker and the sanitizer choose these names. */
 
 /* Nearly all 64-bit comparisons are UBSan's own, and learning from them would take half the time.
  */
@@ -108,4 +108,4 @@ __attribute__((visibility("default"))) const char *__asan_default_options(void) 
     return "allocator_may_return_null=1:max_allocation_size_mb=32:quarantine_size_mb=32:"
            "malloc_context_size=8";
 }
-/* NOLINTEND(bugprone-reserved-identifier) */
+/* NOLINTEND(*-reserved-identifier) */

@@ -33,7 +33,7 @@ void check_near(double found, double expected, double tolerance, const char *fil
 /* The allocation that brings this to zero fails. While it is not positive, none does. */
 static atomic_long countdown;
 
-/* NOLINTBEGIN(bugprone-reserved-identifier): the linker's --wrap chooses these names. */
+/* NOLINTBEGIN(*-reserved-identifier): the linker's --wrap chooses these names. */
 void *__real_sheaf_reallocate(void *block, size_t count, size_t size);
 
 void *__wrap_sheaf_reallocate(void *block, size_t count, size_t size) {
@@ -42,7 +42,7 @@ void *__wrap_sheaf_reallocate(void *block, size_t count, size_t size) {
         return NULL;
     return __real_sheaf_reallocate(block, count, size);
 }
-/* NOLINTEND(bugprone-reserved-identifier) */
+/* NOLINTEND(*-reserved-identifier) */
 
 void assert_survives_exhaustion(sheaf_status (*attempt)(void *state), void *state) {
     for (long doomed = 1;; doomed++) {

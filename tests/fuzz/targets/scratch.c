@@ -44,7 +44,7 @@ const char *fuzz_put(const char *name, sheaf_string content) {
 }
 
 /* Every path in a job or a stack passes through sheaf_file_resolve, which this replaces. */
-/* NOLINTNEXTLINE(bugprone-reserved-identifier): the linker's --wrap chooses the name. */
+/* NOLINTNEXTLINE(*-reserved-identifier): the linker's --wrap chooses the name. */
 sheaf_status __wrap_sheaf_file_resolve(const char *mentioned_in, const char *path, char **out) {
     (void)mentioned_in;
     const char *name = strcmp(path, ".") ? "missing" : ".";

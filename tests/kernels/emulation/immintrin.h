@@ -6,7 +6,7 @@
 #include <math.h>
 #include <stdint.h>
 
-/* NOLINTBEGIN(bugprone-reserved-identifier) */
+/* NOLINTBEGIN(*-reserved-identifier) */
 typedef float __m512 __attribute__((vector_size(64)));
 typedef int32_t __m512i __attribute__((vector_size(64)));
 typedef uint8_t __m128i __attribute__((vector_size(16)));
@@ -50,6 +50,6 @@ static inline __m512i _mm512_cvtepu8_epi32(__m128i bytes) {
 static inline __m128i _mm512_cvtepi32_epi8(__m512i x) {
     return __builtin_convertvector(x, __m128i);
 }
-/* NOLINTEND(bugprone-reserved-identifier) */
+/* NOLINTEND(*-reserved-identifier) */
 
 #endif
