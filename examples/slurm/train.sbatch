@@ -14,5 +14,5 @@ set -eu
 export OPENBLAS_NUM_THREADS=1
 
 # Where Slurm lacks PMIx, use `mpirun --bind-to none` in place of `srun` and its options.
-exec srun --mpi=pmix --cpus-per-task="$SLURM_CPUS_PER_TASK" \
+exec srun --mpi=pmix --kill-on-bad-exit --cpus-per-task="$SLURM_CPUS_PER_TASK" \
     "${SHEAF_MPI:-build/sheaf-mpi}" train "$1" --out "$2" --resume --threads "$SLURM_CPUS_PER_TASK"

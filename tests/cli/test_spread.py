@@ -16,6 +16,7 @@ from support import ROOT, SHEAF, TIMEOUT, read_safetensors
 from test_cases import CASES, FOLDER, RUNNER
 
 MPIRUN = ROOT / "scripts" / "mpirun-alone"
+LEAKS = Path(__file__).with_name("open-mpi.leaks")
 FEDERATED = [case for case in CASES if "CLIENTS" in case.get("type", "")]
 os.environ["SHEAF"] = SHEAF  # the wrappers run in the folder of a case
 
@@ -87,10 +88,9 @@ class WorkersTest(SpreadTest):
 class RanksTest(SpreadTest):
     def setUp(self):
         super().setUp()
-        # Open MPI leaks in modules that it has unloaded, so no suppression can name them, and its
-        # own threads are not instrumented.
+        # Open MPI leaks, and its own threads are not instrumented.
         options = mock.patch.dict(
-            os.environ, LSAN_OPTIONS="detect_leaks=0",
+            os.environ, LSAN_OPTIONS=f"suppressions={LEAKS}:print_suppressions=0",
             TSAN_OPTIONS="ignore_noninstrumented_modules=1 detect_deadlocks=0")
         options.start()
         self.addCleanup(options.stop)
@@ -114,6 +114,16 @@ class RanksTest(SpreadTest):
             return read_safetensors(self.folder / "out/model.safetensors")
 
         self.assert_trains_alike(train)
+
+    def test_more_ranks_than_clients_and_resuming(self):
+        self.job["data"]["partition"]["clients"] = 2
+        self.job.update(cohort={"size": 2}, aggregator=[{"name": "median"}],
+                        algorithm={"name": "fedavg"})
+        expected = self.train()
+        for more in ("--overwrite", "--set", "rounds=3"), ("--resume",):
+            result = self.mpi(3, "train", "job.json", "--out", "out", *more)
+            self.assertEqual(result.returncode, 0, result.stderr)
+        self.assert_weights(read_safetensors(self.folder / "out/model.safetensors"), expected)
 
     def test_a_message_of_several_chunks(self):
         numbers = np.arange(2_500_000, dtype=np.float32)

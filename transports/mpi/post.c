@@ -3,6 +3,7 @@
 #include "transports/mpi/post.h"
 
 #include <mpi.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <uv.h>
@@ -51,8 +52,13 @@ struct sheaf_post {
     neighbour neighbours[];
 };
 
+/* MPI_THREAD_SERIALIZED allows one call at a time in the whole process, and any thread may abort.
+ */
+static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+
 void sheaf_post_abort(sheaf_status cause) {
     fprintf(stderr, "sheaf: %s\n", sheaf_status_message(cause));
+    pthread_mutex_lock(&turn);
     MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
     _Exit(EXIT_FAILURE);
 }
@@ -72,8 +78,22 @@ static void discard(direction *way) {
 
 static bool is_ready(direction *way) {
     int is_done;
+    pthread_mutex_lock(&turn);
     MPI_Test(&way->request, &is_done, MPI_STATUS_IGNORE);
+    pthread_mutex_unlock(&turn);
     return is_done;
+}
+
+/* NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker) */
+/* `is_ready` completes the request. MPI keeps one sender's messages with one tag in order, and its
+ * default handler ends all ranks on an error. */
+static void start(neighbour *peer, direction *way, void *part, int size) {
+    pthread_mutex_lock(&turn);
+    if (way == &peer->out)
+        MPI_Isend(part, size, MPI_BYTE, peer->rank, 0, MPI_COMM_WORLD, &way->request);
+    else
+        MPI_Irecv(part, size, MPI_BYTE, peer->rank, 0, MPI_COMM_WORLD, &way->request);
+    pthread_mutex_unlock(&turn);
 }
 
 /* The letter's next part, whose size is 0 if there is none. */
@@ -98,8 +118,7 @@ static letter *dequeue(sheaf_post *post, neighbour *peer) {
     return first;
 }
 
-/* Each of these two takes one step, if it can. `is_ready` completes the request that they start. */
-/* NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker) */
+/* Each of these two takes one step, if it can. */
 static bool send_more(sheaf_post *post, neighbour *peer) {
     direction *way = &peer->out;
     if (!is_ready(way) || (!way->letter && !(way->letter = dequeue(post, peer))))
@@ -107,7 +126,7 @@ static bool send_more(sheaf_post *post, neighbour *peer) {
     int size;
     void *part = next_part(way->letter, &size);
     if (size)
-        MPI_Isend(part, size, MPI_BYTE, peer->rank, 0, MPI_COMM_WORLD, &way->request);
+        start(peer, way, part, size);
     else
         discard(way);
     return true;
@@ -124,7 +143,7 @@ static bool receive_more(sheaf_post *post, neighbour *peer) {
     int size;
     void *part = next_part(way->letter, &size);
     if (size) {
-        MPI_Irecv(part, size, MPI_BYTE, peer->rank, 0, MPI_COMM_WORLD, &way->request);
+        start(peer, way, part, size);
     } else {
         post->handler(post->state, peer->rank, way->letter->head.envelope, way->letter->body);
         discard(way);

@@ -29,7 +29,8 @@ void sheaf_post_send(sheaf_post *post, int rank, sheaf_envelope envelope, const 
 /* Says farewell to every neighbour, and waits for theirs. */
 void sheaf_post_close(sheaf_post *post);
 
-/* Ends all ranks. A letter that cannot be taken would leave its sender waiting for ever. */
+/* Any thread. Ends all ranks. A letter that cannot be taken would leave its sender waiting for
+ * ever. */
 _Noreturn void sheaf_post_abort(sheaf_status cause);
 
 #endif
