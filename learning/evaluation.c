@@ -119,11 +119,20 @@ static sheaf_status gather_arguments(const sheaf_evaluation *evaluation,
                           sheaf_rows_create(evaluation->members->count), arguments);
 }
 
+/* A mean over no examples is left out, as when all of them are with a lost child. */
+static sheaf_status add_metrics(sheaf_fields *fields, const sheaf_value *metrics) {
+    const sheaf_value *examples = sheaf_value_field(metrics, "examples");
+    if (examples && sheaf_tensor_dtype(examples) == SHEAF_INT64 &&
+        !*(const int64_t *)sheaf_tensor_elements(examples))
+        return sheaf_fields_add_count(fields, "examples", 0);
+    return sheaf_fields_add_all(fields, metrics);
+}
+
 static sheaf_status add_test(const sheaf_context *context, const sheaf_value *result,
                              sheaf_fields *line) {
     sheaf_fields fields = {0};
     sheaf_value *test;
-    sheaf_status status = sheaf_fields_add_all(&fields, sheaf_server_part(result, "metrics"));
+    sheaf_status status = add_metrics(&fields, sheaf_server_part(result, "metrics"));
     if (!status)
         status = sheaf_fields_add_lost(&fields, context);
     SHEAF_TRY(sheaf_fields_finish(&fields, status, &test));

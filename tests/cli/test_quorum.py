@@ -152,6 +152,13 @@ class TrainingTest(QuorumTest):
         self.await_return(self.await_loss(self.begin() - 1))
         self.finish()
 
+    def test_there_is_no_mean_when_all_test_examples_are_lost(self):
+        self.kill_south()
+        self.train(*self.both(connect_seconds=0.1))
+        tested = self.metrics()[-1]["test"]
+        self.assertEqual((list(tested), tested["examples"]), (["examples", "lost"], 0))
+        self.assertNotIn("nan", self.result.stderr)
+
     def test_lost_clients_keep_their_state_and_are_not_tested(self):
         self.job.update(rounds=2, client_metrics=True)
         self.job["client"]["personal"] = ["own"]
