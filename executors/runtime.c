@@ -22,6 +22,7 @@ static void destroy_runtime(void *object) {
     sheaf_runtime *runtime = object;
     sheaf_registry_clear(&runtime->executors);
     sheaf_registry_clear(&runtime->backends);
+    sheaf_registry_clear(&runtime->describers);
     sheaf_registry_clear(&runtime->published);
     sheaf_release(runtime->lanes);
     sheaf_release(runtime->rotas);
@@ -124,6 +125,7 @@ sheaf_status sheaf_runtime_create(const sheaf_runtime_options *options, sheaf_ru
         return sheaf_no_memory();
     sheaf_registry_init(&runtime->executors);
     sheaf_registry_init(&runtime->backends);
+    sheaf_registry_init(&runtime->describers);
     sheaf_registry_init(&runtime->published);
     sheaf_status status = start(runtime, options);
     if (status)

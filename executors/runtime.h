@@ -19,9 +19,10 @@ struct sheaf_runtime {
     struct sheaf_network *network;
     sheaf_signal *shutdown;
 
-    sheaf_registry executors; /* sheaf_executor_class objects */
-    sheaf_registry backends;  /* sheaf_backend objects, by URI scheme */
-    sheaf_registry published; /* values, for the `memory:` backend */
+    sheaf_registry executors;  /* sheaf_executor_class objects */
+    sheaf_registry backends;   /* sheaf_backend objects, by URI scheme */
+    sheaf_registry describers; /* sheaf_describer objects, likewise */
+    sheaf_registry published;  /* values, for the `memory:` backend */
 
     sheaf_trace *trace;     /* NULL unless the host asked for it */
     sheaf_account *account; /* likewise */

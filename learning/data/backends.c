@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "executors/data/backend.h"
+#include "executors/data/description.h"
 #include "learning/data/cache.h"
 #include "learning/data/file_uri.h"
 #include "learning/data/order.h"
@@ -26,11 +27,8 @@ static void destroy_backend(void *object) {
 }
 
 static sheaf_cache_key key_of(const backend *self, const sheaf_fetch *fetch, const char **part) {
-    const char *mark = strrchr(fetch->path, '#');
-    *part = mark ? mark + 1 : "";
-    return (sheaf_cache_key){
-        self->root ? self->root : fetch->root,
-        {fetch->path, mark ? (size_t)(mark - fetch->path) : strlen(fetch->path)}};
+    return (sheaf_cache_key){self->root ? self->root : fetch->root,
+                             sheaf_order_split(fetch->path, part)};
 }
 
 /* The members that `part` asks for one of, or NULL; and the rest of it. */
@@ -117,6 +115,7 @@ static backend *create_backend(sheaf_backend visible, const sheaf_cache *cache, 
 
 sheaf_status sheaf_runtime_add_examples_beneath(sheaf_runtime *runtime, const char *root) {
     sheaf_cache *cache;
+    SHEAF_TRY(sheaf_runtime_add_describer(runtime, "examples", sheaf_order_terms));
     SHEAF_TRY(sheaf_cache_create(&cache));
     backend *reader = create_backend((sheaf_backend){.fetch = read_examples}, cache, root, NULL);
     backend *examples = create_backend(

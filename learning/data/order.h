@@ -20,6 +20,12 @@ SHEAF_MUST_USE sheaf_status sheaf_publish_origins(const sheaf_data_spec *spec,
                                                   const sheaf_corpus_options *options,
                                                   sheaf_corpus *corpus);
 
+/* The order in the `path` of such a URI, and its PART. */
+sheaf_string sheaf_order_split(const char *path, const char **part);
+
+/* The scheme's sheaf_describer. */
+SHEAF_MUST_USE sheaf_status sheaf_order_terms(const char *path, json_t **out);
+
 /* Carry out an order, with the files beneath `root`. They block. */
 SHEAF_MUST_USE sheaf_status sheaf_order_open(sheaf_string text, const char *root,
                                              sheaf_corpus **out);

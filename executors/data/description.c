@@ -1,0 +1,67 @@
+#include "executors/data/description.h"
+
+#include <string.h>
+
+#include "executors/federated/homes.h"
+#include "executors/runtime.h"
+#include "serialization/json_text.h"
+#include "sheaf/notation.h"
+#include "values/value.h"
+
+sheaf_status sheaf_runtime_add_describer(sheaf_runtime *runtime, const char *scheme,
+                                         sheaf_describer describer) {
+    sheaf_describer *held = sheaf_object_create(sizeof *held, NULL);
+    if (!held)
+        return sheaf_no_memory();
+    *held = describer;
+    sheaf_status status = sheaf_registry_put(&runtime->describers, scheme, held);
+    sheaf_release(held);
+    return status;
+}
+
+/* If the scheme has a describer, gives what that says and moves `end` back to the path. */
+static sheaf_status describe_path(sheaf_runtime *runtime, const char *uri, const char **end,
+                                  json_t **out) {
+    for (sheaf_string child; sheaf_home_of(uri, &child);)
+        uri = child.bytes + child.size + 1;
+    sheaf_string scheme = {uri, strcspn(uri, ":")};
+    sheaf_describer *describer = NULL;
+    if (uri[scheme.size])
+        sheaf_release(sheaf_registry_find(&runtime->describers, "scheme", scheme, &describer));
+    if (!describer)
+        return SHEAF_OK;
+    *end = uri + scheme.size + 1;
+    sheaf_status status = (*describer)(*end, out);
+    sheaf_release(describer);
+    return status;
+}
+
+static sheaf_status spell(const json_t *document, char **out) {
+    sheaf_text text = {0};
+    sheaf_text_json(&text, document, JSON_INDENT(2) | JSON_ENSURE_ASCII);
+    sheaf_text_put(&text, "\n");
+    return sheaf_text_finish(&text, out);
+}
+
+sheaf_status sheaf_describe_reference(sheaf_runtime *runtime, const sheaf_value *reference,
+                                      char **out) {
+    const char *uri = reference->data.uri, *end = uri + strlen(uri);
+    char *type;
+    json_t *reads = NULL, *document = NULL;
+    json_error_t error;
+    SHEAF_TRY(sheaf_type_print(reference->data.type, &type));
+    sheaf_status status = describe_path(runtime, uri, &end, &reads);
+    if (!status)
+        document = json_pack_ex(&error, 0, "{s:s%, s:O*, s:s}", "uri", uri, (size_t)(end - uri),
+                                "reads", reads, "type", type);
+    if (document)
+        status = spell(document, out);
+    else if (!status && json_error_code(&error) == json_error_invalid_utf8)
+        status = sheaf_fail(SHEAF_INVALID, "a URI that is not UTF-8 cannot be approved");
+    else if (!status)
+        status = sheaf_no_memory();
+    json_decref(document);
+    json_decref(reads);
+    sheaf_release(type);
+    return status;
+}

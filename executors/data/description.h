@@ -1,0 +1,21 @@
+/* What a data reference would read, as a text for a worker's operator to approve. */
+#ifndef SHEAF_EXECUTORS_DATA_DESCRIPTION_H
+#define SHEAF_EXECUTORS_DATA_DESCRIPTION_H
+
+#include <jansson.h>
+
+#include "sheaf/runtime.h"
+
+/* For a scheme whose URIs differ from client to client and from run to run: says what one `path`
+ * has in common with all those that give away the same. */
+typedef sheaf_status (*sheaf_describer)(const char *path, json_t **out);
+
+SHEAF_MUST_USE sheaf_status sheaf_runtime_add_describer(sheaf_runtime *runtime, const char *scheme,
+                                                        sheaf_describer describer);
+
+/* A JSON object in ASCII, which is no program's text. It has the `uri` and the `type`, which can
+ * choose the columns. Where the scheme has a describer, `reads` takes the place of the path. */
+SHEAF_MUST_USE sheaf_status sheaf_describe_reference(sheaf_runtime *runtime,
+                                                     const sheaf_value *reference, char **out);
+
+#endif
