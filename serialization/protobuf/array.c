@@ -72,7 +72,7 @@ static size_t numbers_per_element(sheaf_dtype dtype) {
 
 static sheaf_status narrow_list(const int32_t *list, const sheaf_value *tensor) {
     sheaf_dtype dtype = tensor->tensor.dtype;
-    for (size_t i = 0; i < tensor->tensor.count; i++) {
+    for (size_t i = 0; list && i < tensor->tensor.count; i++) {
         int32_t number = dtype == SHEAF_BOOL ? list[i] != 0 : list[i];
         sheaf_integer_put(dtype, tensor->tensor.elements, i, (uint64_t)number);
         if (sheaf_integer_at(bits_of(dtype), tensor->tensor.elements, i) != number)
@@ -84,7 +84,7 @@ static sheaf_status narrow_list(const int32_t *list, const sheaf_value *tensor) 
 
 static sheaf_status copy_strings(const ProtobufCBinaryData *list, sheaf_value *tensor) {
     sheaf_string *strings = tensor->tensor.elements;
-    for (size_t i = 0; i < tensor->tensor.count; i++)
+    for (size_t i = 0; list && i < tensor->tensor.count; i++)
         strings[i] = (sheaf_string){list[i].len ? (const char *)list[i].data : "", list[i].len};
     return sheaf_tensor_own_strings(tensor);
 }

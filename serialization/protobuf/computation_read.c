@@ -173,7 +173,7 @@ static term read_block(reader *self, const binding *scope, const Sheaf__Block *m
 
 static term pack(reader *self, size_t count, const char *const *names, term *fields) {
     sheaf_node **nodes = sheaf_builder_allocate(self->builder, count, sizeof *nodes);
-    for (size_t i = 0; nodes && i < count; i++)
+    for (size_t i = 0; nodes && fields && i < count; i++)
         if (!(nodes[i] = fields[i].node))
             return (term){.count = count, .fields = fields};
     return closed(sheaf_build_struct(self->builder, count, names, nodes));

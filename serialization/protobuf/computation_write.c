@@ -213,8 +213,8 @@ static sheaf_status write_block(writer *self, char *parameter, Sheaf__Computatio
         const sheaf_instruction *step = &body->instructions[i];
         if (step->form == SHEAF_FORM_PARAMETER)
             SHEAF_TRY(refer(self, i, parameter));
-        else if (step->form == SHEAF_FORM_CAPTURE && captures)
-            self->references[i] = captures[step->detail.index];
+        else if (step->form == SHEAF_FORM_CAPTURE)
+            self->references[i] = captures ? captures[step->detail.index] : NULL;
         else if (step->form == SHEAF_FORM_WIDENING) /* TFF does without */
             self->references[i] = self->references[step->operands[0]];
         else

@@ -30,7 +30,7 @@ static sheaf_status read_struct(const Sheaf__StructType *message, sheaf_type **o
 }
 
 static sheaf_status read_sequence(const Sheaf__SequenceType *message, sheaf_type **out) {
-    sheaf_type *element;
+    sheaf_type *element = NULL;
     SHEAF_TRY(sheaf_type_from_proto(message->element, &element));
     sheaf_status status = sheaf_type_sequence(element, out);
     sheaf_release(element);
@@ -64,7 +64,7 @@ sheaf_status sheaf_placement_from_proto(const Sheaf__FederatedType *message, she
 
 static sheaf_status read_federated(const Sheaf__FederatedType *message, sheaf_type **out) {
     sheaf_placement placement = SHEAF_AT_SERVER;
-    sheaf_type *member;
+    sheaf_type *member = NULL;
     SHEAF_TRY(sheaf_placement_from_proto(message, &placement));
     SHEAF_TRY(sheaf_type_from_proto(message->member, &member));
     sheaf_status status = sheaf_type_federated(member, placement, out);

@@ -5,7 +5,8 @@
 #include "base/vector.h"
 
 /* "Sheaf does not support WHAT", with the code SHEAF_INVALID. */
-SHEAF_MUST_USE sheaf_status sheaf_unsupported(const char *format, ...) SHEAF_PRINTF(1, 2);
+SHEAF_MUST_USE sheaf_status sheaf_unsupported(const char *format, ...) SHEAF_PRINTF(1, 2)
+    __attribute__((returns_nonnull));
 
 bool sheaf_status_is_unsupported(sheaf_status status);
 

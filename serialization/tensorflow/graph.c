@@ -186,7 +186,7 @@ static sheaf_status index_functions(tf_graph *graph) {
 static sheaf_status add_feed(tf_graph *graph, tf_vertex *argument, const char *name) {
     tf_edge edge = {0};
     SHEAF_TRY(sheaf_tf_edge_named(graph, &graph->main, name, &edge));
-    if (!edge.source->def || edge.output == TF_CONTROL)
+    if (!edge.source || !edge.source->def || edge.output == TF_CONTROL)
         return sheaf_fail(SHEAF_INVALID, "\"%.200s\" is fed twice, or is no tensor", name);
     *argument =
         (tf_vertex){edge.source->name, .feed = edge.source->feed, .fed_output = edge.output};

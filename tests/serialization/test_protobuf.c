@@ -37,7 +37,7 @@ static sheaf_status cross(const sheaf_value *value, bool as_tff, sheaf_value **o
 
 static sheaf_value *load(const char *path) {
     sheaf_bytes *bytes;
-    sheaf_value *value;
+    sheaf_value *value = NULL;
     assert_ok(sheaf_file_read(path, &bytes));
     assert_ok(sheaf_annotate(decode(bytes->data, bytes->size, &value), "%s", path));
     sheaf_release(bytes);
