@@ -141,8 +141,21 @@ class InstallationTest(unittest.TestCase):
         self.assertEqual(set(commands), set(filter(str.islower, sections)))
         for command in commands:
             options = re.findall(r"^  (--[\w-]+)", run(self.sheaf, command, "--help"), re.MULTILINE)
-            shared = sections["OPTIONS"] if command != "check" else set()
+            shared = sections["OPTIONS"] if command not in ("check", "init") else set()
             self.assertEqual(set(options), sections[command] | shared, command)
+
+
+class WithoutOpenMpiTest(unittest.TestCase):
+    def test_all_else_is_built(self):
+        folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        plan = "make", "-C", ROOT, "--dry-run", f"BUILD={folder}/build"
+        path = f"{folder}:{os.environ['PATH']}"
+        for another_mpi_or_no_headers in "exit 1", f"echo {folder}":
+            (folder / "mpicc").write_text(f"#!/bin/sh\n{another_mpi_or_no_headers}\n")
+            (folder / "mpicc").chmod(0o755)
+            self.assertNotIn("sheaf-mpi", run(*plan, "all", "install", PATH=path))
+            with self.assertRaisesRegex(AssertionError, "needs Open MPI"):
+                run(*plan, "install", "WITH_MPI=1", PATH=path)
 
 
 class UninstallTest(unittest.TestCase):
