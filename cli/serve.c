@@ -32,6 +32,7 @@ OPTION(memory_option, "--max-memory-bytes", "N", "for all callers (default: half
 OPTION(connections_option, "--max-connections", "N", "at once (default: 512)");
 OPTION(values_option, "--max-values", "N", "that one connection holds (default: 65536)");
 OPTION(clients_option, "--max-clients", "N", "of one call (default: 1048576)");
+OPTION(steps_option, "--max-loop-steps", "N", "of one loop (default: 100000000)");
 OPTION(call_option, "--call-seconds", "N", "that one call may take (default: 3600)");
 OPTION(keepalive_option, "--keepalive-seconds", "N", "of silence end a connection (default: 60)");
 OPTION(drain_option, "--drain-seconds", "N", "for calls to finish after SIGTERM (default: 30)");
@@ -98,6 +99,7 @@ static sheaf_status read_limits(const sheaf_arguments *arguments, sheaf_server_o
         {&connections_option, INT32_MAX, &options->max_connections},
         {&values_option, INT32_MAX, &options->max_values},
         {&clients_option, INT32_MAX, &options->max_clients},
+        {&steps_option, PTRDIFF_MAX, &options->max_loop_steps},
     };
     for (size_t i = 0; i < sizeof limits / sizeof *limits; i++)
         SHEAF_TRY(
@@ -158,7 +160,7 @@ const sheaf_command sheaf_serve_command = {
                                              &authority_option, &insecure_option, &approved_option,
                                              &record_option, &message_option, &memory_option,
                                              &connections_option, &values_option, &clients_option,
-                                             &call_option, &keepalive_option, &drain_option,
-                                             SHEAF_SESSION_OPTIONS, NULL},
+                                             &steps_option, &call_option, &keepalive_option,
+                                             &drain_option, SHEAF_SESSION_OPTIONS, NULL},
     .run = run,
 };

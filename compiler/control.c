@@ -29,6 +29,14 @@ sheaf_status sheaf_run_cond(sheaf_step *step) {
     return call(step, step->inputs[is_true(step->inputs[0]) ? 1 : 2], 0);
 }
 
+/* It leaves out the count, which may come from data that the caller must not see. */
+sheaf_status sheaf_too_many_steps(const sheaf_machine *machine, const char *name) {
+    return sheaf_fail(SHEAF_OVER_BUDGET,
+                      "%s: goes beyond the limit of %" PRIu64
+                      " steps for a loop (--max-loop-steps)",
+                      name, machine->step_limit);
+}
+
 /* The operands of both loops. Between turns, the state rests among the step's inputs. */
 enum {
     LIMIT,
@@ -98,6 +106,7 @@ sheaf_status sheaf_run_iterate(sheaf_step *step) {
     if (!step->progress)
         SHEAF_TRY(begin_loop(step, "iterate", false));
     loop *self = step->progress;
+    SHEAF_TRY(sheaf_machine_allow(step->machine, "iterate", self->limit));
     while (self->turn < self->limit) {
         if (!self->running) {
             SHEAF_TRY(sheaf_machine_tick(step->machine));
@@ -140,6 +149,7 @@ sheaf_status sheaf_run_while_loop(sheaf_step *step) {
                                   "while_loop: the condition still holds at the limit of %" PRIu64
                                   " steps",
                                   self->limit);
+            SHEAF_TRY(sheaf_machine_allow(step->machine, "while_loop", self->turn + 1));
             begin_turn(step, self);
         }
         SHEAF_TRY(finish_turn(step, self));

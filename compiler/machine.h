@@ -23,6 +23,7 @@ struct sheaf_machine {
     int64_t fuel;
     size_t depth;                 /* of frames in progress */
     struct sheaf_future *awaited; /* set, with a reference, by whoever suspends to wait for it */
+    uint64_t step_limit;          /* of any one loop; 0 if there is none */
 };
 
 /* A constant, to be compared by address. It must not be annotated. */
@@ -32,6 +33,16 @@ sheaf_status sheaf_suspended(void);
 static inline sheaf_status sheaf_machine_tick(sheaf_machine *machine) {
     machine->fuel -= 20;
     return machine->fuel > 0 ? SHEAF_OK : sheaf_suspended();
+}
+
+SHEAF_MUST_USE sheaf_status sheaf_too_many_steps(const sheaf_machine *machine, const char *name);
+
+/* SHEAF_OK if the loop `name` may take `steps` in all. One that can end early asks as it goes,
+ * since a huge bound is how a program says that it has none. */
+static inline sheaf_status sheaf_machine_allow(const sheaf_machine *machine, const char *name,
+                                               uint64_t steps) {
+    bool is_within = !machine->step_limit || steps <= machine->step_limit;
+    return is_within ? SHEAF_OK : sheaf_too_many_steps(machine, name);
 }
 
 /* An object that runs one closure, any number of times in turn. */

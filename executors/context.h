@@ -19,7 +19,8 @@ typedef struct sheaf_cohort {
 /* An object: what the host asked for, shared by all the contexts that derive from its own. */
 typedef struct sheaf_terms {
     void *host;
-    uint64_t deadline; /* by uv_hrtime; 0 if there is none */
+    uint64_t deadline;   /* by uv_hrtime; 0 if there is none */
+    uint64_t step_limit; /* of any one loop, which a worker sets; 0 if there is none */
     size_t budget, tolerated;
     unsigned share;
     atomic_bool cancelled;

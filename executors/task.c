@@ -65,6 +65,7 @@ sheaf_future *sheaf_task_start(const sheaf_request *request, sheaf_task_slice sl
     self->shift = (sheaf_shift){.work = advance, .terms = request->context->terms};
     self->machine.engine = self->rota->engine;
     self->machine.context = sheaf_retain(request->context);
+    self->machine.step_limit = request->context->terms ? request->context->terms->step_limit : 0;
     self->slice = slice;
     self->state = state;
     sheaf_retain(self);

@@ -4,6 +4,25 @@
 
 #include "computations/intrinsic.h"
 
+enum {
+    TAB_STEP_BYTES = 4096 /* a short list costs no trip to the account */
+};
+
+sheaf_status sheaf_tab_raise(sheaf_tab *tab, size_t bytes) {
+    if (bytes < tab->bytes + TAB_STEP_BYTES)
+        return SHEAF_OK;
+    if (!tab->bytes && !tab->account)
+        tab->account = sheaf_retain(sheaf_entered_account);
+    SHEAF_TRY(sheaf_account_charge(tab->account, 0, bytes - tab->bytes));
+    tab->bytes = bytes;
+    return SHEAF_OK;
+}
+
+void sheaf_tab_settle(sheaf_tab *tab) {
+    sheaf_account_credit(tab->account, 0, tab->bytes);
+    sheaf_release(tab->account);
+}
+
 static void destroy_recipe(void *object) {
     sheaf_recipe *recipe = object;
     sheaf_release(recipe->source);
@@ -15,6 +34,7 @@ static void destroy_reader(void *object) {
     sheaf_reader *reader = object;
     sheaf_values_clear(reader->held.items, reader->held.count);
     sheaf_free(reader->held.items);
+    sheaf_tab_settle(&reader->tab);
     sheaf_release(reader->helper);
     sheaf_release(reader->source);
     sheaf_release(reader->sequence);
@@ -61,6 +81,7 @@ sheaf_status sheaf_reader_pull(sheaf_reader *reader, sheaf_machine *machine, she
 
 sheaf_status sheaf_reader_hold(sheaf_reader *reader, sheaf_machine *machine) {
     SHEAF_TRY(sheaf_machine_tick(machine));
+    SHEAF_TRY(sheaf_tab_raise(&reader->tab, reader->held.count * sizeof(sheaf_value *)));
     SHEAF_TRY(SHEAF_RESERVE(&reader->held, reader->width + 1));
     SHEAF_TRY(sheaf_reader_pull(reader, machine, reader->held.items + reader->held.count));
     if (!reader->source->ended)

@@ -3,6 +3,18 @@
 #define SHEAF_EXECUTORS_SEQUENCE_LAZY_H
 
 #include "executors/sequence/steps.h"
+#include "values/account.h"
+
+/* What the budget has been charged for a growing list. Its elements may all be one tensor, and so
+ * cost nothing themselves. Starts as {0}. */
+typedef struct sheaf_tab {
+    sheaf_account *account;
+    size_t bytes;
+} sheaf_tab;
+
+/* Brings the charge up to about `bytes`, if it is less. */
+SHEAF_MUST_USE sheaf_status sheaf_tab_raise(sheaf_tab *tab, size_t bytes);
+void sheaf_tab_settle(sheaf_tab *tab);
 
 typedef struct sheaf_reader sheaf_reader;
 
@@ -22,6 +34,7 @@ struct sheaf_reader {
     size_t width;                     /* the leaves of an element */
     sheaf_cursor *source;             /* opened by the first sheaf_reader_pull */
     SHEAF_VECTOR(sheaf_value *) held; /* leaves that were read and not yet given; NULL is fine */
+    sheaf_tab tab;                    /* for those */
     void *helper;                     /* an object */
     uint64_t position;
     bool busy; /* with an element, when it suspended */

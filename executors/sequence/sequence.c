@@ -4,7 +4,7 @@
 #include "computations/intrinsic.h"
 #include "executors/builtin.h"
 #include "executors/leaves.h"
-#include "executors/sequence/steps.h"
+#include "executors/sequence/lazy.h"
 #include "executors/task.h"
 
 static sheaf_status run_intrinsic(sheaf_step *step) {
@@ -43,6 +43,7 @@ typedef struct reading {
     sheaf_value *sequence;
     sheaf_cursor *cursor;
     SHEAF_VECTOR(sheaf_value *) elements;
+    sheaf_tab tab;
     sheaf_value *leaves[];
 } reading;
 
@@ -50,6 +51,7 @@ static void destroy_reading(void *object) {
     reading *self = object;
     sheaf_values_clear(self->elements.items, self->elements.count);
     sheaf_free(self->elements.items);
+    sheaf_tab_settle(&self->tab);
     sheaf_release(self->cursor);
     sheaf_release(self->sequence);
 }
@@ -59,8 +61,11 @@ static sheaf_status read_to_end(void *state, sheaf_machine *machine, sheaf_value
     const sheaf_type *type = self->sequence->sequence.element;
     if (!self->cursor)
         SHEAF_TRY(sheaf_sequence_open(self->sequence, &self->cursor));
+    size_t element_bytes = (type->leaf_count + 1) * sizeof(sheaf_value *) +
+                           (type->kind == SHEAF_STRUCT ? sizeof(sheaf_value) : 0);
     for (;; self->elements.count++) {
         SHEAF_TRY(sheaf_machine_tick(machine));
+        SHEAF_TRY(sheaf_tab_raise(&self->tab, self->elements.count * element_bytes));
         SHEAF_TRY(SHEAF_RESERVE(&self->elements, 1));
         SHEAF_TRY(self->cursor->next(self->cursor, machine, self->leaves));
         if (self->cursor->ended)

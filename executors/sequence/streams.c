@@ -183,12 +183,12 @@ static sheaf_status next_repeated(sheaf_reader *reader, sheaf_machine *machine,
             reader->busy = true;
             return SHEAF_OK;
         }
-        if (!reader->busy)
+        if (!reader->busy || ++reader->position == reader->recipe->number)
             break;
+        SHEAF_TRY(sheaf_machine_allow(machine, "sequence_repeat", reader->position + 1));
         sheaf_release(reader->source);
         reader->source = NULL;
         reader->busy = false;
-        reader->position++;
     }
     return finish(reader);
 }
@@ -201,9 +201,9 @@ sheaf_status sheaf_sequence_repeat(sheaf_step *step) {
 
 static sheaf_status next_number(sheaf_reader *reader, sheaf_machine *machine,
                                 sheaf_value **leaves) {
-    (void)machine;
     if (reader->position == reader->recipe->number)
         return finish(reader);
+    SHEAF_TRY(sheaf_machine_allow(machine, "sequence_range", reader->position + 1));
     sheaf_dtype dtype = reader->sequence->sequence.element->tensor.dtype;
     sheaf_value *number;
     SHEAF_TRY(sheaf_tensor_create(dtype, 0, NULL, &number));

@@ -23,6 +23,7 @@ typedef struct sheaf_server_options {
     size_t max_connections;          /* by default 512 */
     size_t max_values;               /* that one connection holds; by default 65,536 */
     size_t max_clients;              /* of one call; by default 1,048,576 */
+    size_t max_loop_steps;           /* that one loop may take; by default 100,000,000 */
     uint64_t call_milliseconds;      /* that one call may take; by default an hour */
     uint64_t keepalive_milliseconds; /* of silence that end a connection; by default a minute */
 

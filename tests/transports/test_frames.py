@@ -117,6 +117,18 @@ class Frames(WorkerTest):
         self.assertIn(PING, [kind for kind, _, _ in self.frames_from(silent)])
         self.assertNotIn(PING, [kind for kind, _, _ in self.frames_from(mute)])
 
+    def test_a_caller_that_never_reads_is_dropped(self):
+        """Having acknowledged no settings, it earns a reset for each stream beyond the limit."""
+        worker = self.worker()
+        connection = self.connect(worker)
+        block = b"\x83\x86\x84\x01\x01w"  # POST, http, /, and an authority
+        with self.assertRaises(ConnectionError):
+            for first in range(1, 4_000_000, 2000):
+                connection.sendall(b"".join(frame(HEADERS, END_HEADERS, stream, block)
+                                            for stream in range(first, first + 2000, 2)))
+        wait_until(lambda: "frames unread" in worker.messages())
+        self.assert_serves(worker)
+
     def test_the_limit_on_connections(self):
         worker = self.worker("--max-connections", 1)
         first = self.connect(worker)

@@ -196,6 +196,38 @@ class Limits(WorkerTest):
         self.assert_fails(self.start_run(stack, ENDLESS), 1, "limit for a call is 1 s")
         self.assertEqual(self.result_of(stack, count, None, "--clients", 10), 10)
 
+    def test_loops_are_held_to_the_steps_that_they_take(self):
+        stack = [remote(self.worker("--max-loop-steps", 100).address)]
+        huge = "const(int64, 9000000000000000000)"
+        for name, program in {
+            "iterate": "iterate(STEPS, 0, (x: int32, i: int32 -> x + 1))",
+            "while_loop":
+                f"while_loop({huge}, 0, (x: int32 -> less(x, STEPS)), (x: int32 -> x + 1))",
+            "sequence_range": "sequence_sum(sequence_map((i: int64 -> 1), "
+                              f"sequence_take(sequence_range({huge}), STEPS)))",
+            "sequence_repeat": "sequence_sum(sequence_take(sequence_repeat(sequence_map("
+                               f"(i: int32 -> 1), sequence_range(1)), {huge}), STEPS))",
+        }.items():
+            with self.subTest(name):
+                self.assertEqual(self.result_of(stack, program.replace("STEPS", "100")), 100)
+                self.assert_fails(self.start_run(stack, program.replace("STEPS", "101")), 1,
+                                  f"{name}: goes beyond the limit of 100 steps")
+
+    def test_one_tensor_many_times_is_held_to_the_budget(self):
+        stack = [remote(self.worker("--max-memory-bytes", 1_000_000).address)]
+        many = "sequence_repeat(given, 20000)"
+        for program in (
+            f"sequence_sum(sequence_reverse(sequence_repeat({many}, 50000)))",  # as it is held
+            f"sequence_repeat({many}, 50000)",  # as it is read
+            many,  # as its reply is drafted
+        ):
+            with self.subTest(program):
+                self.assert_fails(self.start_run(stack, f"(given: int32* -> {program})", [0]), 1,
+                                  "budget is 1000000")
+        self.assertEqual(
+            self.result_of(stack, "(given: int32* -> sequence_repeat(given, 1000))", [7]),
+            [7] * 1000)
+
 
 class Approval(WorkerTest):
     PROGRAM = """(start: float32@SERVER, x: {float32}@CLIENTS ->

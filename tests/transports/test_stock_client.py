@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import grpc
 import numpy as np
 
-from workers import ENDLESS, ROOT, TIMEOUT, WorkerTest, make_certificates, wait_until
+from workers import ENDLESS, ROOT, TIMEOUT, WorkerTest, make_certificates, remote, wait_until
 
 WIRE = ROOT / "tests" / "serialization" / "wire"
 Code = grpc.StatusCode
@@ -108,6 +108,7 @@ class Executor:
         self.channel = channel
         cardinalities = [{"placement": {"uri": "clients"}, "cardinality": clients},
                          {"placement": {"uri": "server"}, "cardinality": 1}]
+        cardinalities = cardinalities[clients is None:]
         self.id = self.ask("GetExecutor", "GetExecutor", cardinalities=cardinalities).executor
 
     def ask(self, method, response, timeout=TIMEOUT, **fields):
@@ -259,6 +260,37 @@ class StockClient(WorkerTest):
         self.assert_status(Code.RESOURCE_EXHAUSTED, "limit of 3 values", executor.value, zeros(1))
         executor.dispose(first)
         executor.value(zeros(1))
+
+    def test_the_limit_on_clients_holds_without_a_cardinality(self):
+        executor = Executor(self.channel(self.worker("--max-clients", 2)), None)
+        self.assert_status(Code.INVALID_ARGUMENT, "limit of 2", executor.value,
+                           fixture("25_sum.arg.pb"))
+
+    def test_calls_count_until_they_end(self):
+        executor = Executor(self.channel(self.worker("--max-values", 4)))
+        quick, endless = (executor.value(self.program(text)) for text in ("( -> 1)", ENDLESS))
+        for _ in range(10):
+            executor.compute(result := executor.call(quick))
+            executor.dispose(result)
+        for _ in range(4):
+            executor.dispose(executor.call(endless))
+        self.assert_status(Code.RESOURCE_EXHAUSTED, "4 calls in progress", executor.call, endless)
+
+    def test_compression_is_unimplemented(self):
+        check = self.channel(self.worker()).unary_unary("/grpc.health.v1.Health/Check")
+        self.assert_status(Code.UNIMPLEMENTED, "compressed", check, bytes(10_000),
+                           compression=grpc.Compression.Gzip)
+
+    def test_remote_says_that_it_cannot_call_a_worker_of_tff(self):
+        service = grpc.method_handlers_generic_handler(
+            "tensorflow_federated.v0.ExecutorGroup",
+            {"GetExecutor": grpc.unary_unary_rpc_method_handler(lambda request, context: b"")})
+        server = grpc.server(ThreadPoolExecutor(1), [service])
+        address = f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
+        server.start()
+        self.addCleanup(server.stop, None)
+        self.assert_fails(self.start_run([remote(address)], "1 + 2"), 1, address,
+                          "cannot call TensorFlow Federated's workers")
 
     def test_what_a_vanished_caller_held_is_freed(self):
         worker = self.worker("--max-memory-bytes", 3_800_000)

@@ -17,8 +17,8 @@ SHEAF = str(Path(os.environ.get("SHEAF", ROOT / "build" / "sheaf")).resolve())
 TIMEOUT = 60
 LOCAL = ["resolving", "sequence", "data", "eager"]
 ISOLATED = ["unshare", "--map-root-user", "--net"]
-ENDLESS = ("iterate(const(int64, 1000000000000000), 1.0, "
-           "(x: float32, i: int64 -> sqrt(x + cast(i, float32))))")
+ENDLESS = ("iterate(100000000, 1.0, (x: float32, i: int32 -> "
+           "iterate(100000000, x, (y: float32, j: int32 -> sqrt(y + cast(j, float32))))))")
 
 
 def remote(address, **options):

@@ -9,6 +9,7 @@ enum {
     WINDOW_BYTES = 16 << 20, /* keeps a gigabit link full over 100 ms */
     BATCH_BYTES = 128 << 10, /* of one read or write */
     BATCHES_PER_TURN = 16,   /* after which the other connections have theirs */
+    MOST_QUEUED_FRAMES = 16 * SHEAF_MAX_STREAMS,
     PULSES_PER_KEEPALIVE = 4,
     ACKNOWLEDGE_MILLISECONDS = 250,
     LINGER_MILLISECONDS = 30000,
@@ -109,7 +110,17 @@ static sheaf_status linger(sheaf_connection *connection) {
     return SHEAF_OK;
 }
 
+/* nghttp2 bounds the answers that it queues to pings and settings, but not its resets. */
+static sheaf_status check_backlog(const sheaf_connection *connection) {
+    if (!connection->methods->is_server ||
+        nghttp2_session_get_outbound_queue_size(connection->session) <= MOST_QUEUED_FRAMES)
+        return SHEAF_OK;
+    return sheaf_fail(SHEAF_FAILED, "it leaves more than the limit of %d frames unread",
+                      MOST_QUEUED_FRAMES);
+}
+
 static sheaf_status watch(sheaf_connection *connection) {
+    SHEAF_TRY(check_backlog(connection));
     if (!unwritten(connection) && !nghttp2_session_want_read(connection->session) &&
         !nghttp2_session_want_write(connection->session))
         SHEAF_TRY(linger(connection));

@@ -9,9 +9,8 @@
 #include "base/vector.h"
 #include "transports/grpc/socket.h"
 
-#define SHEAF_MAX_STREAMS                                                                          \
-    1024 /* of one connection; a caller's further requests wait their turn                         \
-          */
+/* Of one connection. A caller's further requests wait their turn. */
+#define SHEAF_MAX_STREAMS 1024
 #define SHEAF_MAX_HEADER_BYTES 16384
 
 typedef struct sheaf_connection sheaf_connection;

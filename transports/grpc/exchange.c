@@ -44,6 +44,7 @@ static void refuse(exchange *self, sheaf_status error) {
     nghttp2_nv headers[] = {
         sheaf_header(":status", self->is_grpc ? "200" : "415"),
         sheaf_header("content-type", "application/grpc"),
+        sheaf_header("grpc-accept-encoding", "identity"),
         sheaf_header("grpc-status", code.text),
         sheaf_header("grpc-message", message.text),
     };
@@ -185,8 +186,11 @@ static int on_data(nghttp2_session *session, uint8_t flags, int32_t stream, cons
                    size_t size, void *unused) {
     (void)flags, (void)unused;
     exchange *self = nghttp2_session_get_stream_user_data(session, stream);
-    sheaf_status status =
-        self && !self->is_answered ? sheaf_inflow_take(&self->inflow, bytes, size) : SHEAF_OK;
+    if (!self || self->is_answered)
+        return 0;
+    sheaf_status status = sheaf_inflow_take(&self->inflow, bytes, size);
+    if (self->inflow.is_compressed)
+        self->rpc.code = SHEAF_GRPC_UNIMPLEMENTED;
     if (status)
         refuse(self, status);
     return 0;

@@ -55,7 +55,8 @@ static bool is_complete(const sheaf_prefix *prefix, bool is_chunked) {
 static sheaf_status read_prefix(sheaf_inflow *inflow) {
     sheaf_prefix found = inflow->prefix;
     inflow->prefix.size = 0;
-    if (found.bytes[0])
+    inflow->is_compressed = found.bytes[0];
+    if (inflow->is_compressed)
         return malformed("the message is compressed, and only `identity` is accepted");
     size_t length = 0;
     for (int i = 1; i < GRPC_PREFIX_BYTES; i++)

@@ -21,7 +21,7 @@ typedef struct sheaf_inflow {
     size_t limit;
     sheaf_account *account; /* borrowed; or NULL */
 
-    bool is_announced;
+    bool is_announced, is_compressed;
     size_t size, received;
     sheaf_parcel *parcel; /* grows with what has really come */
     sheaf_prefix prefix;

@@ -6,9 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "serialization/protobuf/convert.h"
 #include "transports/grpc/group_values.h"
 #include "transports/grpc/methods.h"
+#include "transports/service/result.h"
 
 enum {
     ID_DIGITS = 16
@@ -66,10 +66,7 @@ static sheaf_status read_cardinalities(const sheaf_worker *worker,
             *terms =
                 (sheaf_context_options){.has_clients = true, .clients = (size_t)entry->cardinality};
     }
-    sheaf_context *trial;
-    SHEAF_TRY(sheaf_worker_context(worker, *terms, &trial));
-    sheaf_release(trial);
-    return SHEAF_OK;
+    return sheaf_worker_expect_clients(worker, terms->clients);
 }
 
 static void destroy_executor(void *object) {
@@ -202,10 +199,12 @@ static sheaf_future *create_selection(sheaf_rpc *rpc, void *request) {
                   request);
 }
 
-static sheaf_future *reply_with(void *caller, void *value) {
+static sheaf_future *reply_with(void *state, void *value) {
+    const sheaf_caller *caller = state;
     sheaf_arena arena = {0};
     Sheaf__ComputeResponse response = SHEAF__COMPUTE_RESPONSE__INIT;
-    sheaf_status status = sheaf_value_to_proto(&arena, value, &response.value);
+    sheaf_status status =
+        sheaf_result_write(caller->worker->account, &arena, value, &response.value);
     sheaf_future *reply =
         status ? sheaf_future_failed(status) : sheaf_caller_reply(caller, &response.base);
     sheaf_arena_clear(&arena);

@@ -44,13 +44,38 @@ static sheaf_status embed(const sheaf_group_executor *executor, sheaf_value *val
     return leave_running(executor, context, status, out);
 }
 
+static sheaf_future *count_out(void *caller, void *unused) {
+    (void)unused;
+    atomic_fetch_sub(&((sheaf_caller *)caller)->running, 1);
+    return sheaf_future_ready(NULL);
+}
+
+static sheaf_future *overlook(void *unused, sheaf_status error) {
+    (void)unused, (void)error;
+    return sheaf_future_ready(NULL);
+}
+
+/* Disposing of a call's value cannot cancel it, as later calls may need it. So it counts until it
+ * ends. */
+static void count_in(sheaf_caller *caller, const sheaf_handle *result) {
+    atomic_fetch_add(&caller->running, 1);
+    sheaf_future *end = sheaf_future_catch(sheaf_handle_content(result), overlook, NULL);
+    sheaf_release(sheaf_future_then(end, NULL, count_out, caller));
+}
+
 static sheaf_status call(const sheaf_group_executor *executor, const sheaf_handle *function,
                          const sheaf_handle *argument, sheaf_handle **out) {
     const sheaf_worker *worker = worker_of(executor);
+    if (atomic_load(&executor->caller->running) >= worker->options.max_values)
+        return sheaf_fail(SHEAF_OVER_BUDGET,
+                          "the caller has the worker's limit of %zu calls in progress",
+                          worker->options.max_values);
     sheaf_context *context;
     SHEAF_TRY(sheaf_worker_context(worker, executor->terms, &context));
     sheaf_status status =
         sheaf_executor_create_call(worker->stack, context, function, argument, out);
+    if (!status)
+        count_in(executor->caller, *out);
     return leave_running(executor, context, status, out);
 }
 

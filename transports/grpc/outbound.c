@@ -156,7 +156,9 @@ static int on_frame_sent(nghttp2_session *session, const nghttp2_frame *frame, v
 
 static sheaf_status outcome_of(sheaf_query *query, uint32_t reset_code, sheaf_bytes **reply) {
     if (query->has_grpc_status && query->grpc_status == SHEAF_GRPC_UNIMPLEMENTED)
-        return sheaf_fail(SHEAF_FAILED, "it is a gRPC server, but not a Sheaf worker");
+        return sheaf_fail(SHEAF_FAILED,
+                          "it is a gRPC server, but not a Sheaf worker: `remote` cannot call "
+                          "TensorFlow Federated's workers, so run `sheaf serve` there");
     if (query->has_grpc_status && query->grpc_status == SHEAF_GRPC_CANCELLED)
         return sheaf_fail(SHEAF_UNAVAILABLE, "the worker has stopped");
     if (query->has_grpc_status && query->grpc_status)

@@ -99,6 +99,8 @@ sheaf_status sheaf_worker_admit(const sheaf_worker *worker, sheaf_value *value,
     if (value->kind == SHEAF_FUNCTION)
         return admit_function(worker, sheaf_closure_of(value));
     sheaf_items items = sheaf_items_of(value);
+    if (value->kind == SHEAF_FEDERATED)
+        SHEAF_TRY(sheaf_worker_expect_clients(worker, items.count));
     for (size_t i = 0; i < items.count; i++)
         SHEAF_TRY(sheaf_worker_admit(worker, items.values[i], is_client_data));
     return SHEAF_OK;

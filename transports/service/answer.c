@@ -1,8 +1,8 @@
 /* A worker's answer to one request. It goes through the stack's public face, which checks types. */
 #include "executors/handle.h"
-#include "serialization/protobuf/convert.h"
 #include "transports/service/holdings.h"
 #include "transports/service/protocol.h"
+#include "transports/service/result.h"
 #include "transports/service/terms.h"
 
 enum {
@@ -135,7 +135,8 @@ static sheaf_future *reply_with(void *state, void *value) {
     if (!self->error)
         self->error = sheaf_losses_write(&arena, self->caller->worker, self->context, &reply);
     if (!self->error)
-        self->error = sheaf_value_to_proto(&arena, value, &reply.result);
+        self->error =
+            sheaf_result_write(self->caller->worker->account, &arena, value, &reply.result);
     if (self->error) {
         failure = sheaf_failure_of(self->error);
         reply = (Sheaf__Reply)SHEAF__REPLY__INIT;

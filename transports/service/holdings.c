@@ -228,6 +228,7 @@ static sheaf_status read_kind(reader self, const Sheaf__Item *item, sheaf_value 
     case SHEAF__ITEM__KIND_SEQUENCE:
         return read_typed(self, item, item->sequence, out);
     case SHEAF__ITEM__KIND_FEDERATED:
+        SHEAF_TRY(sheaf_worker_expect_clients(self.caller->worker, item->n_items));
         return read_typed(self, item, item->federated, out);
     case SHEAF__ITEM__KIND_TABLE:
         return read_typed(self, item, item->table->element, out);

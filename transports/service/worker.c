@@ -2,23 +2,20 @@
 
 #include "base/options.h"
 #include "executors/runtime.h"
+#include "transports/service/memory.h"
 
 enum {
     DEFAULT_MESSAGE_BYTES = 1 << 30,
     DEFAULT_CONNECTIONS = 512,
     DEFAULT_VALUES = 1 << 16,
     DEFAULT_CLIENTS = 1 << 20,
+    DEFAULT_LOOP_STEPS = 100000000,
     DEFAULT_CALL_MILLISECONDS = 3600 * 1000,
     DEFAULT_KEEPALIVE_MILLISECONDS = 60 * 1000
 };
 
 static uint64_t either(uint64_t given, uint64_t otherwise) {
     return given ? given : otherwise;
-}
-
-static uint64_t machine_memory(void) {
-    uint64_t total = uv_get_total_memory(), allowed = uv_get_constrained_memory();
-    return allowed && allowed < total ? allowed : total;
 }
 
 static sheaf_status read_options(const sheaf_server_options *given, sheaf_server_options *out) {
@@ -32,10 +29,11 @@ static sheaf_status read_options(const sheaf_server_options *given, sheaf_server
                           out->max_message_bytes, SHEAF_MAX_MESSAGE_BYTES);
     out->address = out->tls_certificate = out->tls_key = out->tls_authority = NULL;
     out->max_message_bytes = either(out->max_message_bytes, DEFAULT_MESSAGE_BYTES);
-    out->memory_budget = either(out->memory_budget, machine_memory() / 2);
+    out->memory_budget = either(out->memory_budget, sheaf_usable_memory("") / 2);
     out->max_connections = either(out->max_connections, DEFAULT_CONNECTIONS);
     out->max_values = either(out->max_values, DEFAULT_VALUES);
     out->max_clients = either(out->max_clients, DEFAULT_CLIENTS);
+    out->max_loop_steps = either(out->max_loop_steps, DEFAULT_LOOP_STEPS);
     out->call_milliseconds = either(out->call_milliseconds, DEFAULT_CALL_MILLISECONDS);
     out->keepalive_milliseconds =
         either(out->keepalive_milliseconds, DEFAULT_KEEPALIVE_MILLISECONDS);
@@ -73,15 +71,21 @@ static sheaf_status create_context(const sheaf_worker *worker, sheaf_context_opt
     options.size = sizeof options;
     options.memory_budget = worker->options.memory_budget;
     SHEAF_TRY(sheaf_context_create(&options, out));
+    (*out)->terms->step_limit = worker->options.max_loop_steps;
     atomic_store(&(*out)->terms->account, sheaf_retain(worker->account));
     return SHEAF_OK;
 }
 
+sheaf_status sheaf_worker_expect_clients(const sheaf_worker *worker, size_t count) {
+    if (count <= worker->options.max_clients)
+        return SHEAF_OK;
+    return sheaf_fail(SHEAF_INVALID, "%zu clients are more than the worker's limit of %zu", count,
+                      worker->options.max_clients);
+}
+
 sheaf_status sheaf_worker_context(const sheaf_worker *worker, sheaf_context_options options,
                                   sheaf_context **out) {
-    if (options.has_clients && options.clients > worker->options.max_clients)
-        return sheaf_fail(SHEAF_INVALID, "%zu clients are more than the worker's limit of %zu",
-                          options.clients, worker->options.max_clients);
+    SHEAF_TRY(sheaf_worker_expect_clients(worker, options.has_clients ? options.clients : 0));
     uint64_t most = worker->options.call_milliseconds;
     if (most && (!options.timeout_milliseconds || options.timeout_milliseconds > most))
         options.timeout_milliseconds = most;

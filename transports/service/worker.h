@@ -23,9 +23,13 @@ struct sheaf_caller {
     /* Only the actor touches these. */
     sheaf_shelf holdings; /* see transports/service/holdings.h */
     size_t held;          /* those, and the values that other services keep for it */
+
+    atomic_size_t running; /* calls that go on even if it holds nothing of them */
 };
 
-/* A context within the worker's limits of time, memory and clients. */
+SHEAF_MUST_USE sheaf_status sheaf_worker_expect_clients(const sheaf_worker *worker, size_t count);
+
+/* A context within the worker's limits of time, steps, memory and clients. */
 SHEAF_MUST_USE sheaf_status sheaf_worker_context(const sheaf_worker *worker,
                                                  sheaf_context_options options,
                                                  sheaf_context **out);
