@@ -22,10 +22,10 @@ static const sheaf_option overwrite_option = {.name = "--overwrite",
 static const sheaf_option emit_option = {.name = "--emit",
                                          .help = "print the round's computation, and do not train"};
 
-static sheaf_status emit(const sheaf_job *job) {
+static sheaf_status emit(const sheaf_session *session, const sheaf_job *job) {
     sheaf_computation *round;
     char *text = NULL;
-    SHEAF_TRY(sheaf_job_computation(job, &round));
+    SHEAF_TRY(sheaf_job_computation(job, session->stack, &round));
     sheaf_status status = sheaf_computation_to_text(round, &text);
     if (!status)
         puts(text);
@@ -112,7 +112,8 @@ static sheaf_status train(const sheaf_arguments *arguments, const sheaf_job *job
         options.earlier = SHEAF_EARLIER_OVERWRITE;
     sheaf_session session;
     SHEAF_TRY(sheaf_session_open(arguments, &session));
-    return sheaf_session_close(&session, train_on(&session, job, &options));
+    return sheaf_session_close(&session, options.folder ? train_on(&session, job, &options)
+                                                        : emit(&session, job));
 }
 
 static sheaf_status run(const sheaf_arguments *arguments) {
@@ -123,7 +124,7 @@ static sheaf_status run(const sheaf_arguments *arguments) {
         return sheaf_fail(SHEAF_INVALID, "train takes either --resume or --overwrite, not both");
     sheaf_job *job = NULL;
     SHEAF_TRY(sheaf_load_job(arguments, &job));
-    sheaf_status status = emits ? emit(job) : train(arguments, job);
+    sheaf_status status = train(arguments, job);
     sheaf_release(job);
     return status;
 }

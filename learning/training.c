@@ -37,8 +37,10 @@ static sheaf_status plan_rounds(const sheaf_job *job, const sheaf_corpus *corpus
                              ledger);
 }
 
-sheaf_status sheaf_job_computation(const sheaf_job *job, sheaf_computation **out) {
+sheaf_status sheaf_job_computation(const sheaf_job *job, sheaf_executor *stack,
+                                   sheaf_computation **out) {
     sheaf_corpus_options options = sheaf_job_corpus_options(job);
+    options.stack = job->data->sites ? stack : NULL;
     sheaf_corpus *corpus;
     sheaf_model *model = NULL;
     sheaf_cohort cohort;

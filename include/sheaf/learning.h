@@ -18,8 +18,10 @@ SHEAF_API size_t sheaf_job_rounds(const sheaf_job *job);
 /* A table of the model's layers, with their shapes and counts of parameters. */
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_job_summary(const sheaf_job *job, char **out);
 
-/* The computation that each round calls. Reads the training data, whose dtypes are in its type. */
+/* The computation that each round calls. Reads the training data, whose dtypes are in its type.
+ * A job's sites are asked for theirs through `stack`, which may be NULL if it has none. */
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_job_computation(const sheaf_job *job,
+                                                            sheaf_executor *stack,
                                                             sheaf_computation **out);
 
 /* A job in progress. It belongs to one thread at a time, which is none of Sheaf's own, for these

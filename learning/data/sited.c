@@ -139,7 +139,7 @@ sheaf_status sheaf_open_at_sites(const sheaf_data_spec *spec, const sheaf_corpus
     if (!options->stack)
         return sheaf_json_fail(
             sheaf_json_required(spec->place, "sites"),
-            "only the sites know the types of their data, and this command asks none");
+            "only the sites know the types of their data, and no stack was given to ask them on");
     inquiry self = {.spec = spec, .options = *options};
     self.options.only_test = false;
     SHEAF_TRY(sheaf_sites_of(options->stack, options->context, &self.sites));

@@ -105,6 +105,12 @@ class SitesTest(ClusterTest):
                           for number in (lost, back)], [(2, 24), (0, 36)])
         self.assertEqual(lines[lost - 1]["test"]["examples"], 24)
 
+    def test_emit_asks_the_sites_for_their_types(self):
+        emitted = self.command("train", "--emit", *self.local_sites())
+        self.assertEqual(emitted.returncode, 0, emitted.stderr)
+        self.job["data"] = self.data_in("pooled/")
+        self.assertEqual(emitted.stdout, self.command("train", "--emit").stdout)
+
     def test_a_mismatch_names_the_site_and_the_column(self):
         path = self.folder / "south/train.csv"
         path.write_text(path.read_text().replace("colour", "hue"))

@@ -40,7 +40,7 @@ bool fuzz_job(sheaf_string input) {
     char *summary = NULL;
     sheaf_computation *round = NULL;
     fuzz_affords(sheaf_job_summary(job, &summary));
-    bool accepted = fuzz_affords(sheaf_job_computation(job, &round));
+    bool accepted = fuzz_affords(sheaf_job_computation(job, NULL, &round));
     sheaf_release(round);
     sheaf_release(summary);
     sheaf_release(job);
