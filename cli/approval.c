@@ -17,6 +17,14 @@ enum {
     MAX_RECORDED_BYTES = 256 << 20 /* so that a caller cannot fill the disk */
 };
 
+typedef struct subject {
+    const char *noun, *suffix;
+} subject;
+
+static subject subject_of(const char *text) {
+    return *text == '{' ? (subject){"use of data", "json"} : (subject){"program", "sheaf"};
+}
+
 static sheaf_status file_error(sheaf_code code, const char *path) {
     return sheaf_fail(code, "%s: %s", path, strerror(errno));
 }
@@ -61,14 +69,15 @@ sheaf_status sheaf_approval_prepare(const sheaf_approval *approval) {
 
 static sheaf_status record(sheaf_approval *approval, const char *hash, const char *text) {
     char path[PATH_MAX];
-    if (snprintf(path, sizeof path, "%s/%s.sheaf", approval->folder, hash) >= (int)sizeof path)
+    if (snprintf(path, sizeof path, "%s/%s.%s", approval->folder, hash, subject_of(text).suffix) >=
+        (int)sizeof path)
         return sheaf_fail(SHEAF_FAILED, "%s: %s", approval->folder, strerror(ENAMETOOLONG));
     if (!access(path, F_OK))
         return SHEAF_OK;
     size_t size = strlen(text) + LEAST_FILE_BYTES;
     if (atomic_fetch_add(&approval->recorded_bytes, size) + size > MAX_RECORDED_BYTES)
-        return sheaf_fail(SHEAF_FAILED, "%s is not written: the limit is %d bytes of programs",
-                          path, MAX_RECORDED_BYTES);
+        return sheaf_fail(SHEAF_FAILED, "%s is not written: the limit is %d bytes of records", path,
+                          MAX_RECORDED_BYTES);
     FILE *file = fopen(path, "wxe");
     if (!file)
         return errno == EEXIST ? SHEAF_OK : file_error(SHEAF_FAILED, path);
@@ -95,6 +104,8 @@ sheaf_status sheaf_approval_decide(void *approval, const char *hash, const char 
         tell_operator(record(self, hash, text));
     if (!self->list || (!tell_operator(search(self->list, hash, &found)) && found))
         return SHEAF_OK;
-    tell_operator(sheaf_fail(SHEAF_INVALID, "refused the program %s", hash));
-    return sheaf_fail(SHEAF_INVALID, "the worker's operator has not approved the program %s", hash);
+    const char *noun = subject_of(text).noun;
+    tell_operator(sheaf_fail(SHEAF_INVALID, "refused the %s %s", noun, hash));
+    return sheaf_fail(SHEAF_INVALID, "the worker's operator has not approved the %s %s", noun,
+                      hash);
 }

@@ -1,4 +1,5 @@
-/* The programs that a worker's operator has approved, and the record of those that callers send. */
+/* The programs and uses of data that a worker's operator has approved, and the record of those
+ * that callers send. */
 #ifndef SHEAF_CLI_APPROVAL_H
 #define SHEAF_CLI_APPROVAL_H
 
@@ -8,7 +9,7 @@
 
 typedef struct sheaf_approval {
     const char *list;   /* a file with a hash at the start of each line; NULL approves all */
-    const char *folder; /* gets HASH.sheaf for each program; or NULL */
+    const char *folder; /* gets HASH.sheaf or HASH.json for each; or NULL */
     atomic_size_t recorded_bytes;
 } sheaf_approval;
 

@@ -25,8 +25,9 @@ OPTION(certificate_option, "--tls-certificate", "FILE", "speak TLS, with this ce
 OPTION(key_option, "--tls-key", "FILE", "the certificate's private key");
 OPTION(authority_option, "--tls-authority", "FILE", "admit only callers that it has certified");
 OPTION(insecure_option, "--insecure", NULL, "listen beyond loopback without TLS");
-OPTION(approved_option, "--approved", "FILE", "run only the programs whose hashes it lists");
-OPTION(record_option, "--record", "DIR", "write each program that arrives to DIR/HASH.sheaf");
+OPTION(approved_option, "--approved", "FILE",
+       "allow only the programs and data whose hashes it lists");
+OPTION(record_option, "--record", "DIR", "write each program and use of data into DIR");
 OPTION(message_option, "--max-message-bytes", "N", "of a request (default: 1 GiB)");
 OPTION(memory_option, "--max-memory-bytes", "N", "for all callers (default: half the machine's)");
 OPTION(connections_option, "--max-connections", "N", "at once (default: 512)");

@@ -31,9 +31,10 @@ typedef struct sheaf_server_options {
 
     /* If set, a program runs only if this returns SHEAF_OK, callers reach data only through such
      * programs, and why one failed goes to the log instead of to them. `text` is the program in the
-     * notation, and `hash` that text's SHA-256 in hex. It is called on the I/O threads, perhaps on
-     * several at once, and may block. `approve_host` is any pointer, and must last as long as the
-     * runtime. */
+     * notation, and `hash` that text's SHA-256 in hex. It is asked about each data reference in an
+     * argument too, and then `text` is a JSON object of what would be read. It is called on the I/O
+     * threads, perhaps on several at once, and may block. `approve_host` is any pointer, and must
+     * last as long as the runtime. */
     sheaf_status (*approve)(void *approve_host, const char *hash, const char *text);
     void *approve_host;
 } sheaf_server_options;

@@ -111,6 +111,50 @@ class SitesTest(ClusterTest):
         self.job["data"] = self.data_in("pooled/")
         self.assertEqual(emitted.stdout, self.command("train", "--emit").stdout)
 
+    def approve_rehearsal(self):
+        """Gives a stack whose site "north" allows only what the job did on stand-in data."""
+        (self.folder / "stand-in").mkdir()
+        for part in "train.csv", "test.csv":
+            text = (self.folder / "north" / part).read_text()
+            (self.folder / "stand-in" / part).write_text(
+                text.replace(",2", ",9").replace("cat", "cow").replace("north1", "north0"))
+        others = {site: in_process(site) for site in SITES}
+        rehearsal = self.serve("stand-in", "--record", "seen")
+        self.train(*self.composing(others | {"north": remote(rehearsal.address)}))
+        (self.folder / "approved").write_bytes(
+            subprocess.check_output(["sha256sum", *(self.folder / "seen").iterdir()]))
+        worker = self.serve("north", "--approved", "approved")
+        return self.composing(others | {"north": remote(worker.address)}), worker
+
+    def test_approving_a_job_approves_no_other_reading_of_the_files(self):
+        stack, _ = self.approve_rehearsal()
+        self.train(*stack)
+        tested = self.command("eval", "--weights", "out/model.safetensors", *stack)
+        self.assertEqual(strict_json(tested.stdout), self.metrics()[-1]["test"], tested.stderr)
+        for change in ('data.train.label="size"', 'data.train.client="size"', "seed=5",
+                       'data.categorical=["size"]', 'data.train.path="test.csv"'):
+            with self.subTest(change):
+                self.assert_refused(self.attempt(*stack, "--set", change), "north",
+                                    "has not approved the use of data")
+
+    def test_an_approved_order_cannot_be_widened_by_hand(self):
+        _, worker = self.approve_rehearsal()
+        uses = [json.loads(path.read_text()) for path in (self.folder / "seen").glob("*.json")]
+        order = next(use["reads"]["order"] for use in uses if use["reads"]["part"] == "survey")
+        stack = self.composing([remote(worker.address)])
+        (self.folder / "ask.sheaf").write_text(
+            "(x: {str}@CLIENTS -> federated_map((answer: str -> answer), x))")
+
+        def ask(part, **changes):
+            uri = f"examples:{json.dumps(order | changes)}#{part}"
+            return self.sheaf("run", "ask.sheaf", "--arg", "-", *stack,
+                              stdin=json.dumps([{"$data": uri}]))
+
+        self.assertIn("dog", ask("survey", time=1).stdout)
+        for result in (ask("train/0"), ask("survey", places={"train.csv": "test.csv"}),
+                       ask("survey", encoding={"categorical": {"size": None}})):
+            self.assert_refused(result, "has not approved the use of data")
+
     def test_a_mismatch_names_the_site_and_the_column(self):
         path = self.folder / "south/train.csv"
         path.write_text(path.read_text().replace("colour", "hue"))

@@ -257,6 +257,12 @@ class Approval(WorkerTest):
             self.assertIn(program.stem, self.served.messages())
             self.assertIn("@CLIENTS", self.output_of(self.start("check", program)))
             self.approve_all()
+            if stack is self.stack:
+                self.assert_fails(self.start_run(stack, self.PROGRAM, argument), 2, "use of data")
+                [use] = (self.site / "programs").glob("*.json")
+                self.assertEqual(json.loads(use.read_text()),
+                                 {"uri": "file:secret.json", "type": "float32"})
+                self.approve_all()
             self.assertEqual(self.result_of(stack, self.PROGRAM, argument), [1, 1235])
         self.assert_fails(self.start_run(self.stack, self.PROGRAM.replace("sum", "max"), argument),
                           2, "has not approved")
@@ -266,6 +272,7 @@ class Approval(WorkerTest):
         self.approve_all()
         for program, argument, complaint in [
             (self.PROGRAM, {"start": self.SECRET, "x": [1]}, "only for approved programs"),
+            (self.PROGRAM, {"start": 1, "x": [self.SECRET]}, "has not approved the use of data"),
             ("(x: <float32> -> 0)", self.SECRET, "only for approved programs"),
             ('data("file:secret.json", float32)', None, "has not approved"),
         ]:
@@ -277,8 +284,9 @@ class Approval(WorkerTest):
         argument = {"start": 1, "x": [self.SECRET]}
         self.assert_fails(self.start_run([remote(self.worker().address)], self.PROGRAM, argument),
                           2, "1e999")
-        self.assert_fails(self.start_run(self.stack, self.PROGRAM, argument), 2, "not approved")
-        self.approve_all()
+        for subject in "program", "use of data":
+            self.assert_fails(self.start_run(self.stack, self.PROGRAM, argument), 2, subject)
+            self.approve_all()
         told = self.assert_fails(self.start_run(self.stack, self.PROGRAM, argument), 2, "operator")
         self.assertNotIn("1e999", told)
         self.assertIn("1e999", self.served.messages())

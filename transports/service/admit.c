@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "computations/closure.h"
+#include "executors/data/description.h"
 #include "executors/items.h"
 #include "serialization/body_table.h"
 #include "sheaf/notation.h"
@@ -38,16 +39,10 @@ static sheaf_status check_program(const sheaf_computation *program) {
     return status;
 }
 
-/* The text is the worker's own rendering of what it would run, so what its operator reads is what
- * they approve, however the caller spelled it. */
-static sheaf_status seek_approval(const sheaf_server_options *options,
-                                  const sheaf_computation *program) {
-    if (program->capture_count)
-        return sheaf_fail(SHEAF_INVALID, "this worker runs only approved programs, and a function "
-                                         "that has captured values cannot be one");
-    char *text, hash[2 * SHA256_DIGEST_LENGTH + 1];
+/* Takes `text`. */
+static sheaf_status seek_approval(const sheaf_server_options *options, char *text) {
+    char hash[2 * SHA256_DIGEST_LENGTH + 1];
     unsigned char digest[SHA256_DIGEST_LENGTH];
-    SHEAF_TRY(sheaf_computation_to_text(program, &text));
     bool hashed = SHA256((const unsigned char *)text, strlen(text), digest);
     for (size_t i = 0; hashed && i < sizeof digest; i++)
         snprintf(hash + 2 * i, sizeof "ff", "%02x", digest[i]);
@@ -57,25 +52,43 @@ static sheaf_status seek_approval(const sheaf_server_options *options,
     return status;
 }
 
+/* The text is the worker's own rendering of what it would run, so what its operator reads is what
+ * they approve, however the caller spelled it. */
+static sheaf_status approve_program(const sheaf_server_options *options,
+                                    const sheaf_computation *program) {
+    if (program->capture_count)
+        return sheaf_fail(SHEAF_INVALID, "this worker runs only approved programs, and a function "
+                                         "that has captured values cannot be one");
+    char *text;
+    SHEAF_TRY(sheaf_computation_to_text(program, &text));
+    return seek_approval(options, text);
+}
+
 static sheaf_status admit_function(const sheaf_worker *worker, const sheaf_closure *closure) {
     SHEAF_TRY(check_program(closure->body));
     if (worker->options.approve)
-        SHEAF_TRY(seek_approval(&worker->options, closure->body));
+        SHEAF_TRY(approve_program(&worker->options, closure->body));
     for (size_t i = 0; i < closure->count; i++)
         SHEAF_TRY(sheaf_worker_admit(worker, closure->captured[i], false));
     return SHEAF_OK;
 }
 
-/* Anywhere else, an approved program would hand back as it is what it takes for the caller's own.
- */
+/* Anywhere but in a client's member, an approved program would hand back as it is what it takes for
+ * the caller's own. */
 static sheaf_status admit_reference(const sheaf_worker *worker, const sheaf_value *reference,
                                     bool is_client_data) {
-    if (is_client_data || !worker->options.approve)
-        return check_scheme(reference);
-    return sheaf_fail(SHEAF_INVALID,
-                      "%s: this worker reads data only for approved programs, as a client's member "
-                      "of their argument",
-                      reference->data.uri);
+    SHEAF_TRY(check_scheme(reference));
+    if (!worker->options.approve)
+        return SHEAF_OK;
+    if (!is_client_data)
+        return sheaf_fail(
+            SHEAF_INVALID,
+            "%s: this worker reads data only for approved programs, as a client's member "
+            "of their argument",
+            reference->data.uri);
+    char *text;
+    SHEAF_TRY(sheaf_describe_reference(worker->stack->runtime, reference, &text));
+    return seek_approval(&worker->options, text);
 }
 
 /* A tensor that points into its message was not counted as it was made. */
