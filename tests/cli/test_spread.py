@@ -16,7 +16,9 @@ from support import ROOT, SHEAF, TIMEOUT, read_safetensors
 from test_cases import CASES, FOLDER, RUNNER
 
 MPIRUN = ROOT / "scripts" / "mpirun-alone"
-LEAKS = Path(__file__).with_name("open-mpi.leaks")
+# Only whole stacks tell Open MPI's leaks from Sheaf's. They cost a second a rank, so one test asks.
+FIND_LEAKS = (f"suppressions={ROOT}/tests/cli/open-mpi.leaks:print_suppressions=0:"
+              "fast_unwind_on_malloc=0")
 FEDERATED = [case for case in CASES if "CLIENTS" in case.get("type", "")]
 os.environ["SHEAF"] = SHEAF  # the wrappers run in the folder of a case
 
@@ -88,9 +90,9 @@ class WorkersTest(SpreadTest):
 class RanksTest(SpreadTest):
     def setUp(self):
         super().setUp()
-        # Open MPI leaks, and its own threads are not instrumented.
+        # Open MPI leaks: see FIND_LEAKS. Its own threads are not instrumented.
         options = mock.patch.dict(
-            os.environ, LSAN_OPTIONS=f"suppressions={LEAKS}:print_suppressions=0",
+            os.environ, LSAN_OPTIONS="detect_leaks=0",
             TSAN_OPTIONS="ignore_noninstrumented_modules=1 detect_deadlocks=0")
         options.start()
         self.addCleanup(options.stop)
@@ -107,6 +109,7 @@ class RanksTest(SpreadTest):
         self.check_cases(FEDERATED[::24], "three-ranks")
 
     def test_training_on_a_tree_two_deep(self):
+        @mock.patch.dict(os.environ, LSAN_OPTIONS=FIND_LEAKS)
         def train():
             result = self.mpi(4, "train", "job.json", "--out", "out", "--overwrite")
             self.assertEqual(result.returncode, 0, result.stderr)
