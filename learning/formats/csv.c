@@ -77,6 +77,28 @@ static sheaf_record header_of(const sheaf_csv *csv) {
     return sheaf_records_at(csv->sample.records, csv->sample.header);
 }
 
+typedef struct search {
+    sheaf_string name;
+    bool exactly;
+    const void *except;
+} search;
+
+static bool has_name(const void *item, const void *key) {
+    const search *search = key;
+    sheaf_string name = sheaf_string_of(*(char *const *)item);
+    if (item == search->except || !sheaf_same_name(name, search->name))
+        return false;
+    return !search->exactly ||
+           (name.size == search->name.size && !memcmp(name.bytes, search->name.bytes, name.size));
+}
+
+/* Two are enough to refuse a name, and more would crowd the index. */
+static bool is_there_twice(const sheaf_csv *csv, sheaf_string name, uint64_t hash) {
+    search search = {name, .exactly = true};
+    search.except = sheaf_index_find(&csv->columns, hash, has_name, &search);
+    return search.except && sheaf_index_find(&csv->columns, hash, has_name, &search);
+}
+
 static sheaf_status name_column(sheaf_csv *csv, size_t column) {
     sheaf_record header = header_of(csv);
     sheaf_decimal position = sheaf_decimal_of_whole(false, column + 1);
@@ -87,9 +109,10 @@ static sheaf_status name_column(sheaf_csv *csv, size_t column) {
     csv->names->items[column] = sheaf_text_copy(name.bytes, name.size);
     if (!csv->names->items[column])
         return sheaf_no_memory();
-    return name.size
-               ? sheaf_index_add(&csv->columns, sheaf_name_hash(name), &csv->names->items[column])
-               : SHEAF_OK;
+    uint64_t hash = sheaf_name_hash(name);
+    if (!name.size || is_there_twice(csv, name, hash))
+        return SHEAF_OK;
+    return sheaf_index_add(&csv->columns, hash, &csv->names->items[column]);
 }
 
 /* Separators at the end of the header make no columns. */
@@ -155,21 +178,6 @@ sheaf_status sheaf_csv_allow_no_header(sheaf_csv *csv, const sheaf_hints *hints)
     csv->sample.header = csv->dialect.first_row ? csv->sample.header : 0;
     csv->dialect.has_no_header = true;
     return read_header(csv);
-}
-
-typedef struct search {
-    sheaf_string name;
-    bool exactly;
-    const void *except;
-} search;
-
-static bool has_name(const void *item, const void *key) {
-    const search *search = key;
-    sheaf_string name = sheaf_string_of(*(char *const *)item);
-    if (item == search->except || !sheaf_same_name(name, search->name))
-        return false;
-    return !search->exactly ||
-           (name.size == search->name.size && !memcmp(name.bytes, search->name.bytes, name.size));
 }
 
 sheaf_status sheaf_csv_find(const sheaf_csv *csv, const char *name, size_t *out) {

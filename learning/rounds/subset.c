@@ -2,6 +2,11 @@
 
 #include <string.h>
 
+/* Each name is held against each tensor. */
+enum {
+    MOST_NAMES = 1024
+};
+
 static bool stands_for(const char *name, const char *field) {
     size_t length = strlen(name);
     return field && !strncmp(field, name, length) && (!field[length] || field[length] == '/');
@@ -34,7 +39,7 @@ sheaf_status sheaf_subset_check(sheaf_json list, const sheaf_type *weights) {
     size_t count = 0;
     if (!list.value)
         return SHEAF_OK;
-    SHEAF_TRY(sheaf_json_array(list, 1, SIZE_MAX, &count));
+    SHEAF_TRY(sheaf_json_array(list, 1, MOST_NAMES, &count));
     for (size_t i = 0; i < count; i++) {
         const char *name = "";
         SHEAF_TRY(sheaf_json_string(sheaf_json_item(list, i), &name));
@@ -68,8 +73,13 @@ bool sheaf_subset_has_leaf(sheaf_subset subset, const sheaf_type *type, size_t l
     if (type->kind != SHEAF_STRUCT)
         return subset.inverted;
     size_t field = 0;
-    while (type->fields.first_leaf[field] + type->fields.types[field]->leaf_count <= leaf)
-        field++;
+    for (size_t end = type->fields.count; end - field > 1;) {
+        size_t middle = field + (end - field) / 2;
+        if (type->fields.first_leaf[middle] <= leaf)
+            field = middle;
+        else
+            end = middle;
+    }
     return sheaf_subset_has(subset, field_name(type, field));
 }
 

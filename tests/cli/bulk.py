@@ -144,6 +144,16 @@ def many_columns(count):
     return job(rows=f"{listed('c{i}', count)},y\n{listed('0', count)},1\n", inputs=count)
 
 
+def columns_of_one_name(count):
+    return job(rows=f"{listed('c', count)},y\n{listed('0', count)},1\n", inputs=count)
+
+
+def many_personal_layers(count):
+    client = {"optimizer": {"name": "sgd", "learning_rate": 1}, "batch_size": 1,
+              "personal": [f"dense_{i}" for i in range(count)]}
+    return job(layers=[{"type": "dense", "units": 1}] * count, client=client)
+
+
 def many_named_columns(count):
     source = {"format": "csv", "path": "rows.csv", "label": "y",
               "features": [f"c{i}" for i in range(count)]}

@@ -85,6 +85,8 @@ class LimitsTest(CommandTest):
             line = json.loads((self.folder / "out/metrics.jsonl").read_text())
             self.assertEqual((line["clients"], line["dropped"]), (1, 0), make.__name__)
         self.assert_refusals(MANY, 'unknown key "key0"', bulk.many_keys)
+        self.assert_refusals(4 * MANY, 'two columns are called "c"', bulk.columns_of_one_name)
+        self.assert_refusals(1025, "at most 1024 items", bulk.many_personal_layers)
         self.assert_refusals(SOME, "the file lacks it", bulk.many_tensors)
         self.assert_results(SOME, 1, bulk.many_children)
 
