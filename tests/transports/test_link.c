@@ -11,7 +11,9 @@
 #include "transports/service/worker.h"
 #include "transports/service/worker.pb-c.h"
 
-#define ENDLESS "iterate(const(int64, 1000000000000000), 1.0, (x: float32, i: int64 -> sqrt(x)))"
+#define ENDLESS                                                                                    \
+    "iterate(100000000, 1.0, (x: float32, i: int32 -> iterate(100000000, x, (y: float32, j: "      \
+    "int32 -> sqrt(y)))))"
 
 static struct {
     sheaf_object_header header;
