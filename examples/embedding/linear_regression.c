@@ -1,4 +1,5 @@
 /* A model of one's own, trained with FedAvg: x·a + b + c, where c is frozen. */
+#include <stdio.h>
 #include <string.h>
 
 #include <sheaf/learning.h>

@@ -46,6 +46,7 @@ static const example examples[] = {
     {"reshape(a, [3, -1]) * reshape_like(b, zeros(int8[3,2]))", "[2,3]", "[6]"},
     {"expand_dims(a, [0, 2]) * squeeze(b, 0)", "[2]", "[1,3]"},
     {"same_shape(a, b) * b", "[2]", "[2]"},
+    {"ensure_shape(a, [2, -1]) * b", "[2,3]", "[3]"},
     {"require(a, less(a, 2), \"small\")", "[2]", ""},
 
     {"sum(a, [0, -1]) * sum(b)", "[2,3,2]", "[2,2]"},

@@ -133,12 +133,14 @@ static sheaf_value *federate(const sheaf_model *model, const char *clients, int 
     assert_ok(sheaf_value_type(weights, &type));
     assert_ok(sheaf_value_federated(type, SHEAF_AT_SERVER, 1, &weights, &placed));
     sheaf_value *argument = struct_of(1, "weights", placed);
-    assert_ok(sheaf_future_wait(sheaf_executor_run(stack, NULL, initialize, argument), &state));
+    assert_ok(sheaf_future_wait(sheaf_executor_run(stack, NULL, initialize, argument), &result));
+    state = sheaf_retain(sheaf_value_field(result, "state"));
     for (int round = 0; round < rounds; round++) {
         sheaf_release(argument);
         sheaf_release(result);
-        argument = struct_of(3, "state", state, "seed", json_as(given->fields.types[1], "0"),
-                             "clients", json_as(given->fields.types[2], clients));
+        argument =
+            struct_of(3, "state", state, "round", json_as(given->fields.types[1], "[1, 0, 2, 2]"),
+                      "clients", json_as(given->fields.types[2], clients));
         assert_ok(sheaf_future_wait(sheaf_executor_run(stack, NULL, next, argument), &result));
         state = sheaf_retain(sheaf_value_field(result, "state"));
     }
@@ -152,9 +154,13 @@ static sheaf_value *at_server(const sheaf_value *result, const char *part, const
     return sheaf_value_field(sheaf_value_item(sheaf_value_field(result, part), 0), field);
 }
 
+static sheaf_value *train_metric(const sheaf_value *result, const char *name) {
+    return sheaf_value_field(at_server(result, "metrics", "train"), name);
+}
+
 static float loss_after(const sheaf_model *model, int rounds) {
     sheaf_value *result = federate(model, "[[0, [[1, 3], [2, 5], [3, 7]]]]", rounds);
-    float loss = *(const float *)sheaf_tensor_elements(at_server(result, "train", "loss"));
+    float loss = *(const float *)sheaf_tensor_elements(train_metric(result, "loss"));
     sheaf_release(result);
     return loss;
 }
@@ -176,7 +182,7 @@ static void test_only_non_trainable_updates_reach_the_server(void **state) {
     const sheaf_value *weights = at_server(result, "state", "weights");
     assert_json(sheaf_value_field(weights, "non_trainable"), "{\"moving_mean\": 6.0}");
     assert_json(sheaf_value_field(weights, "local"), "{\"steps\": 0}");
-    assert_json(at_server(result, "train", "steps"), "2");
+    assert_json(train_metric(result, "steps"), "2");
     sheaf_release(result);
     sheaf_release(model);
 }
