@@ -7,6 +7,7 @@
 # make demo     train on Fashion-MNIST
 #
 # BUILD=DIR chooses the output folder, and SANITIZE=LIST builds with -fsanitize=LIST.
+# ONLY and EXCEPT choose test files by patterns, such as tests/actors/%.
 
 BUILD ?= build
 CFLAGS ?= -O2 -g
@@ -34,7 +35,9 @@ CORE := $(filter-out $(REMOTE),$(call objects,$(call sources,$(CORE_FOLDERS))))
 LEARNING := $(call objects,$(call sources,learning))
 CLI := $(call objects,$(filter-out cli/mpi/%,$(call sources,cli)))
 SUPPORT := $(call objects,$(call sources,tests/support))
-TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/*/test_*.c))
+ONLY ?= %
+CHOSEN := $(filter-out $(EXCEPT),$(filter $(ONLY),$(wildcard tests/*/test_*.c tests/*/test_*.py)))
+TESTS := $(patsubst %.c,$(BUILD)/%,$(filter %.c,$(CHOSEN)))
 
 # Contraction is off so that only the kernels' own multiply-adds are fused, on every compiler.
 SHEAF_CPPFLAGS := -I. -Iinclude -D_GNU_SOURCE
@@ -77,7 +80,7 @@ $(TESTS): $(BUILD)/%: $(BUILD)/%.o $(SUPPORT) $(ARCHIVES)
 
 test: $(BUILD)/sheaf $(TESTS)
 	@SHEAF=$(BUILD)/sheaf scripts/run-tests $(TESTS) $(PACKAGE_TESTS) \
-		$(filter-out tests/package/%,$(wildcard tests/*/test_*.py))
+		$(filter-out tests/package/% %.c,$(CHOSEN))
 
 demo: $(BUILD)/sheaf
 	$< train examples/jobs/fashion-mnist.json --out $(BUILD)/demo --overwrite

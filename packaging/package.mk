@@ -15,7 +15,7 @@ HEADERS := $(wildcard include/sheaf/*.h)
 ifndef SANITIZE
 SHEAF_CFLAGS += -fvisibility=protected -fno-semantic-interposition -ftls-model=initial-exec
 all test: $(SHARED)
-PACKAGE_TESTS := $(wildcard tests/package/test_*.py)
+PACKAGE_TESTS := $(filter tests/package/%,$(CHOSEN))
 endif
 
 link_shared = $(CC) $(SHEAF_CFLAGS) $(CFLAGS) $(LDFLAGS) -shared -o $@ \
