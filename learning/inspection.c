@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "learning/formats/twins.h"
 #include "learning/job.h"
 #include "serialization/utf8.h"
 #include "sheaf/data.h"
@@ -135,6 +136,23 @@ static void write_classes(sheaf_text *text, const census *train, const census *t
     end_table(text, train->classes);
 }
 
+static sheaf_status write_twins(sheaf_text *text, const char *what, const sheaf_lexicon *words) {
+    sheaf_word_list twins;
+    SHEAF_TRY(sheaf_describe_twins(words, &twins));
+    if (*twins.text)
+        sheaf_text_printf(text, "note: %s: %s\n", name_or_index(what, 0).text, twins.text);
+    return SHEAF_OK;
+}
+
+static sheaf_status write_notes(sheaf_text *text, const sheaf_corpus *corpus) {
+    const sheaf_encoding *encoding = corpus->encoding;
+    SHEAF_TRY(write_twins(text, "clients", sheaf_population_clients(corpus->train)->names));
+    for (size_t i = 0; i < encoding->features.count; i++)
+        SHEAF_TRY(write_twins(text, encoding->features.items[i].name,
+                              encoding->features.items[i].categories.known));
+    return write_twins(text, "classes", encoding->classes.known);
+}
+
 static int compare_sizes(const void *a, const void *b) {
     return (*(const size_t *)a > *(const size_t *)b) - (*(const size_t *)a < *(const size_t *)b);
 }
@@ -155,6 +173,7 @@ static sheaf_status describe(const sheaf_corpus *corpus, census *train, census *
         sheaf_text_printf(text, "dropped for an empty cell: %zu\n", corpus->dropped);
     sheaf_text_printf(text, "batch: %s\n",
                       sheaf_label(sheaf_population_batch_type(corpus->train)).text);
+    SHEAF_TRY(write_notes(text, corpus));
     SHEAF_TRY(write_clients(text, train));
     if (corpus->encoding->features.count)
         write_columns(text, corpus->encoding);

@@ -99,17 +99,38 @@ static sheaf_status choose_as_guide(sheaf_tabulator *self) {
     return SHEAF_OK;
 }
 
-/* Without a header, columns go by their order if there are just enough of them. */
-static sheaf_status choose_by_order(sheaf_tabulator *self) {
-    size_t count = self->csv->names->count;
-    bool takes_all = self->use == SHEAF_READ_INPUTS && count == self->reading.guide->features.count;
-    for (size_t column = 0; column < count; column++)
-        if (takes_all || !has_role(self, column))
+/* Whether each of the model's features is a column here, and not the label or the client. */
+static sheaf_status has_features_of_guide(const sheaf_tabulator *self, bool *out) {
+    const sheaf_encoding *guide = self->reading.guide;
+    *out = true;
+    for (size_t i = 0, column; *out && i < guide->features.count; i++) {
+        SHEAF_TRY(sheaf_csv_find(self->csv, guide->features.items[i].name, &column));
+        *out = column != SHEAF_NO_COLUMN && !has_role(self, column);
+    }
+    return SHEAF_OK;
+}
+
+/* An input with nothing but the features has them in the model's order. In any other file they have
+ * the numbers that they had in training, or else are the columns that the source means. */
+static sheaf_status choose_without_header(sheaf_tabulator *self) {
+    size_t wanted = self->reading.guide->features.count;
+    if (self->use == SHEAF_READ_INPUTS && self->csv->names->count == wanted) {
+        for (size_t column = 0; column < wanted; column++)
             SHEAF_TRY(SHEAF_PUSH(&self->features, column));
-    if (self->features.count == self->reading.guide->features.count)
         return SHEAF_OK;
-    self->features.count = 0;
-    return choose_as_guide(self);
+    }
+    bool has_them;
+    SHEAF_TRY(has_features_of_guide(self, &has_them));
+    if (has_them)
+        return choose_as_guide(self);
+    if (self->reading.source->dialect.has_no_header)
+        SHEAF_TRY(choose_as_source(self));
+    if (self->features.count == wanted)
+        return SHEAF_OK;
+    return sheaf_fail(SHEAF_INVALID,
+                      "the model takes %zu features, but there is no header to find them among "
+                      "the %zu columns",
+                      wanted, self->csv->names->count);
 }
 
 static sheaf_status open_words(sheaf_words *words) {
@@ -174,7 +195,8 @@ static sheaf_status find_features(sheaf_tabulator *self) {
     if (!guide->is_whole || !guide->features.count)
         SHEAF_TRY(choose_as_source(self));
     else
-        SHEAF_TRY(self->csv->dialect.has_no_header ? choose_by_order(self) : choose_as_guide(self));
+        SHEAF_TRY(self->csv->dialect.has_no_header ? choose_without_header(self)
+                                                   : choose_as_guide(self));
     while (guide->is_whole && self->found->features.count < self->features.count)
         SHEAF_TRY(sheaf_encoding_add(self->found, ""));
     size_t *feature_of = sheaf_allocate(self->csv->names->count, sizeof *feature_of); /* from 1 */

@@ -4,10 +4,12 @@
 
 #include "learning/data/json.h"
 #include "learning/drafting/draft.h"
+#include "learning/formats/twins.h"
 #include "serialization/utf8.h"
 
 enum {
-    MOST_CATEGORIES = 100
+    MOST_CATEGORIES = 100,
+    FEW_VALUES = 20
 };
 
 static const char *const label_names[] = {"label",   "target",    "class", "y",
@@ -51,6 +53,68 @@ static sheaf_status find_named(const sheaf_draft *draft, const char *name,
                       draft->options.data, name, suggestion.nearest ? suggestion.nearest : "");
 }
 
+static bool is_capital(char byte) {
+    return byte >= 'A' && byte <= 'Z';
+}
+
+/* As a word of its own: "visit_id" and "VisitID" end in "id", but "lipid" does not. */
+static bool ends_in(const char *name, const char *word) {
+    if (strlen(name) < strlen(word))
+        return false;
+    const char *end = name + strlen(name) - strlen(word);
+    return !strcasecmp(end, word) &&
+           (end == name || strchr(" _-.", end[-1]) || (is_capital(*end) && !is_capital(end[-1])));
+}
+
+static bool is_identifier(const sheaf_column_profile *column, size_t rows) {
+    static const char *const endings[] = {"id", "nr", "nr.", "no", "no.", "#", "unnamed: 0"};
+    size_t values = sheaf_lexicon_count(column->values);
+    bool is_named = is_called(column, "index") || is_called(column, "row");
+    for (size_t i = 0; i < SHEAF_COUNT(endings); i++)
+        is_named = is_named || ends_in(column->name, endings[i]);
+    return is_named && !column->has_fractions && (values > MOST_CATEGORIES || values > rows / 2);
+}
+
+static bool has_few_values(const sheaf_column_profile *column) {
+    return sheaf_lexicon_count(column->values) <= FEW_VALUES;
+}
+
+/* A few stray cells among numbers are mistakes, which training names, and not categories. */
+static bool is_quantity(const sheaf_column_profile *column) {
+    size_t words = sheaf_column_words(column);
+    return !words ||
+           (column->numbers > words && (column->has_fractions || !has_few_values(column)));
+}
+
+static bool holds_mostly(const sheaf_column_profile *column, size_t cells) {
+    return 2 * cells > column->numbers + sheaf_column_words(column);
+}
+
+/* Why the column is of no use as a feature, or NULL. */
+static const char *objection_to(const sheaf_column_profile *column, size_t rows) {
+    size_t values = sheaf_lexicon_count(column->values);
+    if (column->gaps == rows)
+        return "it is empty";
+    if (is_identifier(column, rows))
+        return "it looks like an identifier";
+    if (holds_mostly(column, column->dates))
+        return "it holds dates or times";
+    if (holds_mostly(column, column->amounts))
+        return "its numbers have a percent or currency sign; to use it, save them without";
+    if (is_quantity(column) || (values <= MOST_CATEGORIES && (values <= rows / 2 || values <= 2)))
+        return NULL;
+    return "it has too many different texts to be categories";
+}
+
+/* Exports often end in remarks or a date. */
+static bool may_be_label(const sheaf_column_profile *column, size_t rows) {
+    if (column->gaps == rows || holds_mostly(column, column->dates))
+        return false;
+    bool is_prose = holds_mostly(column, column->texts) &&
+                    sheaf_lexicon_count(column->values) > (rows - column->gaps) / 2;
+    return has_few_values(column) || !(is_prose || is_identifier(column, rows));
+}
+
 static sheaf_status choose_roles(sheaf_draft *draft, const sheaf_column_profile **client) {
     const sheaf_profile *profile = &draft->profile;
     SHEAF_TRY(find_named(draft, draft->options.label, &draft->label));
@@ -61,47 +125,46 @@ static sheaf_status choose_roles(sheaf_draft *draft, const sheaf_column_profile 
     if (!draft->label)
         draft->label = guess(profile, label_names, *client);
     for (size_t i = profile->columns.count; !draft->label && i--;)
-        if (&profile->columns.items[i] != *client && profile->columns.items[i].gaps < profile->rows)
+        if (&profile->columns.items[i] != *client &&
+            may_be_label(&profile->columns.items[i], profile->rows))
             draft->label = &profile->columns.items[i];
     if (!draft->label || draft->label == *client)
         return sheaf_fail(SHEAF_INVALID, "%s: no column is left to predict", draft->options.data);
     if (!draft->options.label)
         sheaf_draft_note(draft, "the column \"%s\" is taken as the label to predict",
                          name_of(draft->label).text);
+    if (holds_mostly(draft->label, draft->label->amounts) && !has_few_values(draft->label))
+        return sheaf_fail(SHEAF_INVALID,
+                          "%s: the numbers of \"%s\" have a percent or currency sign; save them "
+                          "without, or name another label",
+                          draft->options.data, name_of(draft->label).text);
     return SHEAF_OK;
-}
-
-static bool is_identifier(const sheaf_column_profile *column, size_t rows) {
-    size_t length = strlen(column->name), values = sheaf_lexicon_count(column->values);
-    const char *end = column->name + (length < 2 ? 0 : length - 2);
-    bool ends_in_id =
-        !strcasecmp(end, "id") && (length == 2 || strchr(" _-.", end[-1]) || *end == 'I');
-    return (ends_in_id || is_called(column, "index") || is_called(column, "row")) &&
-           !column->has_fractions && (values > MOST_CATEGORIES || values > rows / 2);
-}
-
-/* A few stray cells among numbers are mistakes, which training names, and not categories. */
-static bool is_quantity(const sheaf_column_profile *column) {
-    size_t others = column->texts + column->lookalikes;
-    return !others || (column->numbers > others &&
-                       (column->has_fractions || sheaf_lexicon_count(column->values) > 20));
-}
-
-/* Why the column is of no use as a feature, or NULL. */
-static const char *objection_to(const sheaf_column_profile *column, size_t rows) {
-    size_t values = sheaf_lexicon_count(column->values);
-    if (column->gaps == rows)
-        return "it is empty";
-    if (is_identifier(column, rows))
-        return "it looks like an identifier";
-    if (is_quantity(column) || (values <= MOST_CATEGORIES && (values <= rows / 2 || values <= 2)))
-        return NULL;
-    return column->lookalikes > column->texts ? "its cells are not plain numbers"
-                                              : "it has too many different texts to be categories";
 }
 
 static bool has_gaps(const sheaf_column_profile *column) {
     return column && (is_quantity(column) ? column->gaps > 0 : column->has_empty_cells);
+}
+
+static void note_mixture(const sheaf_draft *draft, const sheaf_column_profile *column) {
+    size_t words = sheaf_column_words(column);
+    if (words && column->numbers > words)
+        sheaf_draft_note(draft, "the column \"%s\" has text in %zu cell%s among its numbers, %s",
+                         name_of(column).text, words, words == 1 ? "" : "s",
+                         is_quantity(column) ? "which training will refuse"
+                                             : "so each of its values is taken as a category");
+}
+
+static sheaf_status note_twins(const sheaf_draft *draft, const sheaf_column_profile *client) {
+    for (size_t i = 0; i < draft->profile.columns.count; i++) {
+        const sheaf_column_profile *column = &draft->profile.columns.items[i];
+        bool is_used = column == draft->label || !objection_to(column, draft->profile.rows);
+        sheaf_word_list twins = {0};
+        if (column == client || (is_used && !is_quantity(column)))
+            SHEAF_TRY(sheaf_describe_twins(column->values, &twins));
+        if (*twins.text)
+            sheaf_draft_note(draft, "in the column \"%s\", %s", name_of(column).text, twins.text);
+    }
+    return SHEAF_OK;
 }
 
 /* Returns whether any of them has gaps. */
@@ -121,11 +184,7 @@ static bool choose_features(sheaf_draft *draft, const sheaf_column_profile *clie
         features = sheaf_json_append(features, json_string(column->name));
         if (!is_quantity(column))
             categorical = sheaf_json_append(categorical, json_string(column->name));
-        else if (column->texts + column->lookalikes)
-            sheaf_draft_note(
-                draft,
-                "the column \"%s\" has %zu cells that are not numbers, which training will refuse",
-                name_of(column).text, column->texts + column->lookalikes);
+        note_mixture(draft, column);
         draft->input.sizes[0] +=
             is_quantity(column) ? 1 : (int64_t)sheaf_lexicon_count(column->values);
         any_gaps = any_gaps || has_gaps(column);
@@ -159,6 +218,7 @@ sheaf_status sheaf_draft_table(sheaf_draft *draft, const sheaf_source *source) {
         sheaf_draft_note(draft, "some cells are empty: a number becomes its column's mean, and a "
                                 "row without its label or client is dropped");
     }
+    SHEAF_TRY(note_twins(draft, client));
     draft->data = sheaf_json_put(draft->data, "standardize", json_true());
     return draft->input.sizes[0]
                ? SHEAF_OK

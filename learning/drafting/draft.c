@@ -8,6 +8,7 @@
 #include "base/options.h"
 #include "learning/data/json.h"
 #include "learning/override.h"
+#include "serialization/json_text.h"
 #include "serialization/utf8.h"
 
 void sheaf_draft_note(const sheaf_draft *draft, const char *format, ...) {
@@ -104,14 +105,8 @@ static sheaf_status move_path(sheaf_draft *draft, const char *key) {
     return put_text(draft, key, is_beneath ? real + length + 1 : real);
 }
 
-static int append_piece(const char *bytes, size_t size, void *text) {
-    sheaf_text_write(text, bytes, size);
-    return 0;
-}
-
 static void write_inline(const json_t *value, sheaf_text *text) {
-    text->exhausted |= json_dump_callback(value, append_piece, text,
-                                          JSON_ENCODE_ANY | JSON_REAL_PRECISION(4)) != 0;
+    sheaf_text_json(text, value, JSON_ENCODE_ANY | JSON_REAL_PRECISION(4));
 }
 
 /* As a person would: a line for each key of the job, of its data and model, and for each layer. */

@@ -8,16 +8,17 @@ sheaf_status sheaf_profile_add_column(sheaf_profile *profile, const char *name) 
     SHEAF_TRY(SHEAF_PUSH(&profile->columns, (sheaf_column_profile){0}));
     sheaf_column_profile *column = &profile->columns.items[profile->columns.count - 1];
     column->name = sheaf_text_copy(name, strlen(name));
+    SHEAF_TRY(sheaf_lexicon_create(&column->wholes));
     return column->name ? sheaf_lexicon_create(&column->values) : sheaf_no_memory();
 }
 
-static bool has_many(const sheaf_column_profile *column) {
-    return sheaf_lexicon_count(column->values) >= SHEAF_MANY_VALUES;
+static bool has_many(const sheaf_lexicon *values) {
+    return sheaf_lexicon_count(values) >= SHEAF_MANY_VALUES;
 }
 
 sheaf_status sheaf_column_add_value(sheaf_column_profile *column, sheaf_string value) {
     size_t number;
-    return has_many(column) ? SHEAF_OK : sheaf_lexicon_add(column->values, value, &number);
+    return has_many(column->values) ? SHEAF_OK : sheaf_lexicon_add(column->values, value, &number);
 }
 
 sheaf_status sheaf_column_add_number(sheaf_column_profile *column, sheaf_number number) {
@@ -25,23 +26,44 @@ sheaf_status sheaf_column_add_number(sheaf_column_profile *column, sheaf_number 
     column->mean += gap / (double)++column->numbers;
     column->squares += gap * (number.real - column->mean);
     column->has_fractions |= !number.exact;
-    if (has_many(column))
+    if (column->has_fractions || has_many(column->wholes))
         return SHEAF_OK;
-    return sheaf_column_add_value(column, sheaf_string_of(sheaf_number_word(number).text));
+    return sheaf_lexicon_add(column->wholes, sheaf_string_of(sheaf_number_word(number).text),
+                             &(size_t){0});
+}
+
+static size_t count_marks(sheaf_string cell, const char *marks) {
+    size_t count = 0;
+    for (size_t i = 0; i < cell.size; i++)
+        count += strchr(marks, cell.bytes[i]) != NULL;
+    return count;
+}
+
+/* Bands such as 18-25, <5% and 65+ are texts, for they make good categories. */
+static size_t *tally_of(sheaf_column_profile *column, sheaf_string cell) {
+    static const char *const units[] = {"%", "$", "€", "£", "¥"};
+    if (sheaf_cell_is_missing(cell))
+        return &column->gaps;
+    if (!sheaf_cell_looks_numeric(cell))
+        return &column->texts;
+    size_t dashes = count_marks((sheaf_string){cell.bytes + 1, cell.size - 1}, "-");
+    if (dashes == 1 || count_marks(cell, "<>+"))
+        return &column->texts;
+    for (size_t i = 0; i < SHEAF_COUNT(units); i++)
+        if (memmem(cell.bytes, cell.size, units[i], strlen(units[i])))
+            return &column->amounts;
+    return dashes || count_marks(cell, "./:") > 1 ? &column->dates : &column->texts;
 }
 
 static sheaf_status add_cell(sheaf_csv *csv, sheaf_string cell, sheaf_column_profile *column) {
     sheaf_number number;
-    if (sheaf_cell_number(cell, csv->numerals, &number))
-        return sheaf_column_add_number(column, number);
-    column->has_empty_cells |= !cell.size;
-    if (sheaf_cell_is_missing(cell))
-        column->gaps++;
-    else if (sheaf_cell_looks_numeric(cell))
-        column->lookalikes++;
-    else
-        column->texts++;
+    bool is_number = sheaf_cell_number(cell, csv->numerals, &number);
     SHEAF_TRY(sheaf_cell_text(cell, &csv->scratch, &cell));
+    if (is_number)
+        SHEAF_TRY(sheaf_column_add_number(column, number));
+    else
+        ++*tally_of(column, cell);
+    column->has_empty_cells |= !cell.size;
     return cell.size ? sheaf_column_add_value(column, cell) : SHEAF_OK;
 }
 
@@ -120,6 +142,7 @@ void sheaf_profile_clear(sheaf_profile *profile) {
     for (size_t i = 0; i < profile->columns.count; i++) {
         sheaf_release(profile->columns.items[i].name);
         sheaf_release(profile->columns.items[i].values);
+        sheaf_release(profile->columns.items[i].wholes);
     }
     sheaf_free(profile->columns.items);
     *profile = (sheaf_profile){0};

@@ -9,14 +9,21 @@
 
 typedef struct sheaf_column_profile {
     char *name;
-    size_t gaps;       /* cells that are empty, or say NA or the like */
-    size_t numbers;    /* cells */
-    size_t lookalikes; /* cells such as dates and 12% */
-    size_t texts;
+    size_t gaps;    /* cells that are empty, or say NA or the like */
+    size_t numbers; /* cells */
+    size_t dates;   /* cells, or times */
+    size_t amounts; /* cells such as 12% and $5 */
+    size_t texts;   /* the other cells */
     bool has_fractions, has_empty_cells;
-    double mean, squares; /* of the numbers, and of their distances from that */
-    sheaf_lexicon *values;
+    double mean, squares;  /* of the numbers, and of their distances from that */
+    sheaf_lexicon *values; /* as they are spelled, which is how categories go */
+    sheaf_lexicon *wholes; /* the numbers, until one has a fraction */
 } sheaf_column_profile;
+
+/* The cells that are neither numbers nor gaps. */
+static inline size_t sheaf_column_words(const sheaf_column_profile *column) {
+    return column->dates + column->amounts + column->texts;
+}
 
 /* Starts as {0}, and is cleared whatever fails. */
 typedef struct sheaf_profile {

@@ -16,14 +16,11 @@ static int compare_integers(const void *a, const void *b) {
     return (first > second) - (first < second);
 }
 
-/* The label's whole numbers in order, and their count. What else it holds is a gap. */
+/* The label's whole numbers in order, and their count. */
 static size_t sort_numbers(const sheaf_column_profile *label, json_int_t *numbers) {
-    size_t count = 0;
-    for (size_t i = 0; i < sheaf_lexicon_count(label->values); i++) {
-        char *end;
-        numbers[count] = strtoll(sheaf_lexicon_word(label->values, i).bytes, &end, 10);
-        count += !*end;
-    }
+    size_t count = sheaf_lexicon_count(label->wholes);
+    for (size_t i = 0; i < count; i++)
+        numbers[i] = strtoll(sheaf_lexicon_word(label->wholes, i).bytes, NULL, 10);
     qsort(numbers, count, sizeof *numbers, compare_integers);
     return count;
 }
@@ -45,6 +42,24 @@ static size_t count_numbered_classes(sheaf_draft *draft) {
     return count;
 }
 
+/* R writes NA for a label that is missing. None, though, is a class as often as not. */
+static bool is_gap(sheaf_string label) {
+    return sheaf_cell_is_missing(label) && !sheaf_same_name(label, sheaf_string_of("none"));
+}
+
+static void drop_gaps(sheaf_draft *draft, json_t *classes) {
+    for (size_t i = json_array_size(classes); i-- && json_array_size(classes) > 2;) {
+        const char *name = json_string_value(json_array_get(classes, i));
+        if (!is_gap(sheaf_string_of(name)))
+            continue;
+        sheaf_draft_note(draft, "rows with the label \"%s\" are dropped: it is taken for a gap",
+                         name);
+        json_array_remove(classes, i);
+        if (!json_object_get(draft->data, "missing"))
+            draft->data = sheaf_json_put(draft->data, "missing", json_string("drop"));
+    }
+}
+
 static sheaf_status count_named_classes(sheaf_draft *draft, size_t *out) {
     const sheaf_column_profile *label = draft->label;
     sheaf_lexicon *sorted;
@@ -54,8 +69,12 @@ static sheaf_status count_named_classes(sheaf_draft *draft, size_t *out) {
                           "%s: \"%s\" has too %s different texts to be a label; name another",
                           draft->options.data, label->name, *out < 2 ? "few" : "many");
     SHEAF_TRY(sheaf_lexicon_sorted(label->values, &sorted));
-    draft->data = sheaf_json_put(draft->data, "classes", sheaf_json_of_words(sorted));
+    json_t *classes = sheaf_json_of_words(sorted);
     sheaf_release(sorted);
+    if (label->gaps)
+        drop_gaps(draft, classes);
+    *out = json_array_size(classes);
+    draft->data = sheaf_json_put(draft->data, "classes", classes);
     return SHEAF_OK;
 }
 
@@ -112,7 +131,7 @@ static void simulate_clients(sheaf_draft *draft) {
 static sheaf_status count_classes(sheaf_draft *draft, size_t *out) {
     const sheaf_column_profile *label = draft->label;
     *out = 0;
-    if (label->texts + label->lookalikes > label->numbers)
+    if (sheaf_column_words(label) > label->numbers)
         SHEAF_TRY(count_named_classes(draft, out));
     else if (!label->numbers)
         return sheaf_fail(SHEAF_INVALID, "%s: \"%s\" is empty; name another label",

@@ -91,9 +91,18 @@ static uint32_t lower_case(uint32_t character) {
     return character;
 }
 
+/* A heading that is wrapped in its cell is the same name on one line. */
+static uint32_t take_folded(sheaf_string *name) {
+    if (!is_blank(*name->bytes))
+        return lower_case(sheaf_utf8_take(name));
+    while (name->size && is_blank(*name->bytes))
+        *name = (sheaf_string){name->bytes + 1, name->size - 1};
+    return ' ';
+}
+
 bool sheaf_same_name(sheaf_string a, sheaf_string b) {
     while (a.size && b.size)
-        if (lower_case(sheaf_utf8_take(&a)) != lower_case(sheaf_utf8_take(&b)))
+        if (take_folded(&a) != take_folded(&b))
             return false;
     return !a.size && !b.size;
 }
@@ -101,6 +110,6 @@ bool sheaf_same_name(sheaf_string a, sheaf_string b) {
 uint64_t sheaf_name_hash(sheaf_string name) {
     uint64_t hash = 0;
     while (name.size)
-        hash = sheaf_hash_word(hash, lower_case(sheaf_utf8_take(&name)));
+        hash = sheaf_hash_word(hash, take_folded(&name));
     return hash;
 }

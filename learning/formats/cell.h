@@ -33,7 +33,7 @@ SHEAF_MUST_USE sheaf_status sheaf_cell_text(sheaf_string cell, sheaf_text *scrat
 /* One spelling for each number, in which a whole one has no point. */
 sheaf_decimal sheaf_number_word(sheaf_number number);
 
-/* Columns' names are UTF-8, and match in either case. Equal names have equal hashes. */
+/* Columns' names are UTF-8, and match in any case and spacing. Equal names have equal hashes. */
 bool sheaf_same_name(sheaf_string a, sheaf_string b);
 uint64_t sheaf_name_hash(sheaf_string name);
 

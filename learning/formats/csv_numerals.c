@@ -45,6 +45,27 @@ static void vote(ballot *ballot, const sheaf_record *record, size_t column, char
     }
 }
 
+/* Whatever writes the zeros of 1.200 as decimal places would not write 980 in the same column. */
+static void doubt_padding(const sheaf_csv *csv, size_t column, char usual, ballot *ballot) {
+    sheaf_record padded = {0};
+    bool has_whole = false;
+    for (size_t i = csv->next; i < sheaf_records_count(csv->sample.records); i++) {
+        sheaf_record record = sheaf_records_at(csv->sample.records, i);
+        sheaf_string cell = sheaf_record_cell(&record, column);
+        sheaf_number number;
+        if (!sheaf_cell_number(cell, (sheaf_numerals){usual, 0}, &number))
+            continue;
+        if (!memchr(cell.bytes, usual, cell.size))
+            has_whole = has_whole || number.real != 0;
+        else if (!padded.count && cell.bytes[cell.size - 1] == '0')
+            padded = record;
+    }
+    if (has_whole && padded.count) {
+        ballot->doubtful = padded;
+        ballot->doubtful_column = column;
+    }
+}
+
 sheaf_status sheaf_csv_settle_numerals(sheaf_csv *csv, const size_t *columns, size_t count) {
     sheaf_numerals usual = csv->sample.delimiter == ';' ? with_comma : with_point;
     ballot ballot = {.points = csv->dialect.decimal == '.', .commas = csv->dialect.decimal == ','};
@@ -61,6 +82,9 @@ sheaf_status sheaf_csv_settle_numerals(sheaf_csv *csv, const size_t *columns, si
     if (ballot.points || ballot.commas)
         return SHEAF_OK;
     csv->numerals = (sheaf_numerals){.decimal = usual.decimal};
+    /* Where commas separate the cells, points do not group thousands. */
+    for (size_t j = 0; j < count && csv->sample.delimiter != ',' && !ballot.doubtful.count; j++)
+        doubt_padding(csv, columns[j], usual.decimal, &ballot);
     if (!ballot.doubtful.count)
         return SHEAF_OK;
     sheaf_string cell = ballot.doubtful.cells[ballot.doubtful_column];

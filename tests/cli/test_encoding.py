@@ -129,6 +129,31 @@ class PredictingTest(TableTest):
         self.assert_refused(self.use_model("predict", "--input", "-", stdin="[1,2,3,4,5]"),
                             "categorical")
 
+    def test_saved_weights_find_their_columns_in_any_order(self):
+        self.data["test"] = self.source
+        self.train()
+        (self.folder / "out/model.safetensors").rename(self.folder / "start.safetensors")
+        self.model["weights"] = "start.safetensors"
+        found = []
+        for step in (1, -1):
+            self.write(table([row[::step] for row in ROWS], HEADER[::step]))
+            found.append([self.command("eval", "--weights", "start.safetensors").stdout,
+                          self.train()])
+        self.assertIn("loss", found[0][0])
+        np.testing.assert_equal(*found)
+
+    def test_features_keep_their_listed_order_without_a_header(self):
+        self.source["features"] = ["income", "kind", "größe"]
+        self.data["test"] = self.source
+        self.train()
+        expected = self.metrics()[-1]["test"], self.predict(table(), "--probabilities")
+        self.write(table(header=[]))
+        self.source |= {"header": False, "client": "1", "label": "5", "features": ["4", "3", "2"]}
+        self.train()
+        self.assertEqual(self.metrics()[-1]["test"], expected[0])
+        for text in (table(header=[]), table([row[3:0:-1] for row in ROWS], [])):
+            self.assertEqual(self.predict(text, "--probabilities"), expected[1])
+
     def test_a_model_without_an_encoding(self):
         weights = self.train()
         expected = self.predict(table(ROWS[:2]), "--probabilities")

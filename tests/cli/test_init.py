@@ -75,6 +75,49 @@ class InitTest(TableTest):
         result = self.sheaf("init", "data.csv", "--out", "data.csv")
         self.assertEqual((result.returncode, (self.folder / "data.csv").read_text()), (2, table()))
 
+    def write_export(self, **columns):
+        """Each column repeats its cells for 60 rows."""
+        rows = [[cells[i % len(cells)] for cells in columns.values()] for i in range(60)]
+        self.write(table(rows, list(columns), cell=lambda cell: f'"{cell}"'))
+
+    def test_columns_that_are_no_features_nor_the_label(self):
+        self.write_export(**{"Nr.": range(60), "VisitID": range(60), "LIPID": range(60)},
+                          day=["01.03.2024", "02.03.2024"], share=["5%", "12%"],
+                          band=["18-25", "65+", "<18"], sick=[10, 20, 30],
+                          remark=[f"seen\nby {i}" for i in range(60)], saved=["2024-03-01"])
+        self.draft("data.csv")
+        source = self.job["data"]["train"]
+        self.assertEqual((source["label"], source["features"]), ("sick", ["LIPID", "band"]))
+        self.assertIn('"share" is left out: its numbers have a percent', self.notes)
+
+    def test_prices_are_not_classes(self):
+        self.write_export(x=range(60), price=[f"${i * 137:,}" for i in range(60)])
+        self.assert_refused(self.sheaf("init", "data.csv", "--label", "price"), "currency sign")
+
+    def test_na_is_not_a_class(self):
+        self.write_export(x=range(60), pain=["None", "some", "NA"])
+        self.draft("data.csv")
+        self.assertEqual(self.job["data"]["classes"], ["None", "some"])
+        self.assertIn('"NA" are dropped', self.notes)
+        self.assertIn("dropped for an empty cell: 20", self.inspect())
+
+    def test_spellings_that_may_be_one_are_pointed_out(self):
+        self.write_export(site=["007", "7"], town=["Oslo", "oslo ", "Rome"], rooms=[1, 2, "many"],
+                          code=["01", "1", "A", "B", "C"], label=["yes", "no", "Yes"])
+        self.draft("data.csv")
+        self.assertIn('"rooms" has text in 20 cells', self.notes)
+        for text in (self.notes, self.inspect()):
+            self.assertCountEqual(
+                map(sorted, re.findall(r'"(\w+)" and "(\w+)" count as two', text)),
+                [["007", "7"], ["Oslo", "oslo"], ["01", "1"], ["Yes", "yes"]])
+
+    def test_a_first_row_of_whole_numbers_and_a_label_is_data(self):
+        rows = [[i, i % 7, "ab"[i % 2]] for i in range(9)]
+        for header, label in [([], "3"), ([2023, 2024, "kind"], "kind")]:
+            self.write(table(rows, header))
+            job = strict_json(self.succeed("init", "data.csv").stdout)
+            self.assertEqual(job["data"]["train"]["label"], label)
+
     def test_refusals(self):
         self.assert_refused(self.sheaf("init", "data.csv", "--label", "sik"), 'mean "sick"')
         self.assert_refused(self.sheaf("init", "absent.csv"), "absent.csv", "no such file")

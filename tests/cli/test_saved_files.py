@@ -96,6 +96,22 @@ class SavedTablesTest(TableTest):
                 self.assertIn("mean 4.117" if f"1{mark}234" in text else "mean 620.5",
                               self.inspect())
 
+    def test_thousands_do_not_pass_for_decimals_between_tabs(self):
+        self.model["input"] = [1]
+        text = "site\tx\tsick\na\t1.200\tno\na\t980\tyes\n"
+        self.write(text.replace("980", "2.400"))
+        self.assertIn("mean 1.8,", self.inspect())
+        self.write(text)
+        self.assert_refused(self.attempt(), 'row 2, column "x"', "ambiguous")
+        self.source["decimal"] = ","
+        self.assertIn("mean 1090,", self.inspect())
+
+    def test_a_wrapped_heading_is_its_name_on_one_line(self):
+        expected = self.train()
+        self.source["label"] = "is sick"
+        self.write(table(header=[*HEADER[:4], '"is \r\nsick"']))
+        np.testing.assert_equal(self.train(), expected)
+
     def test_mistakes_are_located(self):
         for content, *parts in [
             (with_cell(2, 1, ""), 'row 4, column "größe"', "empty", "data.missing"),
