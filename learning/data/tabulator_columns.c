@@ -17,6 +17,13 @@ static const char *name_at(const sheaf_lexicon *names, size_t index) {
     return index < sheaf_lexicon_count(names) ? sheaf_lexicon_word(names, index).bytes : NULL;
 }
 
+/* The features of an array have numbers for names, which mean nothing in a table. */
+static bool goes_by_names(const sheaf_reading *reading) {
+    const sheaf_encoding *guide = reading->guide;
+    return guide->features.count && (sheaf_source_is_table(reading->source) ||
+                                     strcmp(guide->features.items[0].name, "1") != 0);
+}
+
 static sheaf_hints hints_of(const sheaf_reading *reading, sheaf_table_use use) {
     const sheaf_source *source = reading->source;
     sheaf_hints hints = {0};
@@ -24,7 +31,7 @@ static sheaf_hints hints_of(const sheaf_reading *reading, sheaf_table_use use) {
         sheaf_hints_add(&hints, name_at(source->labels, 0));
         sheaf_hints_add(&hints, source->client);
     }
-    for (size_t i = 0; i < reading->guide->features.count; i++)
+    for (size_t i = 0; goes_by_names(reading) && i < reading->guide->features.count; i++)
         sheaf_hints_add(&hints, reading->guide->features.items[i].name);
     for (size_t i = 0; !reading->guide->is_whole && i < SHEAF_COUNT(hints.names); i++)
         sheaf_hints_add(&hints, name_at(source->features, i));
@@ -138,12 +145,17 @@ static sheaf_status open_words(sheaf_words *words) {
     return sheaf_lexicon_create(&words->known);
 }
 
-/* Gives each feature what the job declares of it. `declared` loses its words. */
-static sheaf_status describe_features(sheaf_tabulator *self, const size_t *feature_of,
-                                      sheaf_encoding *declared) {
+static sheaf_status name_features(sheaf_tabulator *self) {
     for (size_t i = 0; i < self->features.count; i++)
         SHEAF_TRY(
             sheaf_encoding_add(self->found, self->csv->names->items[self->features.items[i]]));
+    return SHEAF_OK;
+}
+
+/* Gives each feature what the job declares of it. `declared` loses its words. */
+static sheaf_status describe_features(sheaf_tabulator *self, const size_t *feature_of,
+                                      sheaf_encoding *declared) {
+    SHEAF_TRY(name_features(self));
     for (size_t i = 0, column; i < declared->features.count; i++) {
         sheaf_feature *rule = &declared->features.items[i];
         SHEAF_TRY(sheaf_csv_require(self->csv, rule->name, &column));
@@ -192,13 +204,17 @@ static sheaf_status complete_encoding(sheaf_tabulator *self, const size_t *featu
 static sheaf_status find_features(sheaf_tabulator *self) {
     const sheaf_encoding *guide = self->reading.guide;
     SHEAF_TRY(sheaf_encoding_fork(guide, &self->found));
-    if (!guide->is_whole || !guide->features.count)
+    if (!guide->is_whole || !goes_by_names(&self->reading))
         SHEAF_TRY(choose_as_source(self));
     else
         SHEAF_TRY(self->csv->dialect.has_no_header ? choose_without_header(self)
                                                    : choose_as_guide(self));
-    while (guide->is_whole && self->found->features.count < self->features.count)
-        SHEAF_TRY(sheaf_encoding_add(self->found, ""));
+    size_t known = guide->features.count;
+    if (guide->is_whole && known && known != self->features.count)
+        return sheaf_fail(SHEAF_INVALID, "there are %zu columns, but the model has %zu features",
+                          self->features.count, known);
+    if (guide->is_whole && !known)
+        SHEAF_TRY(name_features(self));
     size_t *feature_of = sheaf_allocate(self->csv->names->count, sizeof *feature_of); /* from 1 */
     if (!feature_of)
         return sheaf_no_memory();

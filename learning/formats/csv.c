@@ -153,40 +153,8 @@ sheaf_status sheaf_csv_open(sheaf_input *input, const sheaf_dialect *dialect,
     return status;
 }
 
-static bool recurs_below_header(const sheaf_csv *csv, size_t column) {
-    sheaf_string cell = header_of(csv).cells[column];
-    for (size_t i = csv->sample.header + 1; i < sheaf_records_count(csv->sample.records); i++) {
-        sheaf_record record = sheaf_records_at(csv->sample.records, i);
-        if (sheaf_same_name(cell, sheaf_record_cell(&record, column)))
-            return true;
-    }
-    return false;
-}
-
-/* Years and the like may name columns beside other names. Fractions do not, nor does a word that is
- * among its column's values. */
-static bool header_looks_like_data(const sheaf_csv *csv) {
-    sheaf_record record = header_of(csv);
-    size_t filled = 0, numbers = 0, word = 0;
-    bool has_fraction = false;
-    for (size_t i = 0; i < record.count; i++) {
-        sheaf_string cell = record.cells[i];
-        bool is_number = sheaf_cell_number(cell, (sheaf_numerals){'.', 0}, &(sheaf_number){0}) ||
-                         sheaf_cell_number(cell, (sheaf_numerals){',', 0}, &(sheaf_number){0});
-        filled += cell.size > 0;
-        numbers += is_number;
-        word = cell.size && !is_number ? i : word;
-        has_fraction |=
-            is_number && (memchr(cell.bytes, '.', cell.size) || memchr(cell.bytes, ',', cell.size));
-    }
-    return numbers == filled ||
-           (2 * numbers >= filled && (has_fraction || recurs_below_header(csv, word)));
-}
-
 sheaf_status sheaf_csv_allow_no_header(sheaf_csv *csv, const sheaf_hints *hints) {
-    sheaf_record first = header_of(csv);
-    if (csv->dialect.has_no_header || !header_looks_like_data(csv) ||
-        (hints->count && sheaf_hints_found(hints, first) == hints->count))
+    if (csv->dialect.has_no_header || !sheaf_header_is_data(&csv->sample, &csv->dialect, hints))
         return SHEAF_OK;
     /* Nothing then marks the rows above as a title. */
     csv->sample.header = csv->dialect.first_row ? csv->sample.header : 0;

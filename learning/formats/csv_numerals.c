@@ -53,7 +53,7 @@ static void doubt_padding(const sheaf_csv *csv, size_t column, char usual, ballo
         sheaf_record record = sheaf_records_at(csv->sample.records, i);
         sheaf_string cell = sheaf_record_cell(&record, column);
         sheaf_number number;
-        if (!sheaf_cell_number(cell, (sheaf_numerals){usual, 0}, &number))
+        if (!cell.size || !sheaf_cell_number(cell, (sheaf_numerals){usual, 0}, &number))
             continue;
         if (!memchr(cell.bytes, usual, cell.size))
             has_whole = has_whole || number.real != 0;

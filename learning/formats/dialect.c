@@ -50,7 +50,7 @@ static size_t count_filled(sheaf_record record) {
     return filled;
 }
 
-size_t sheaf_hints_found(const sheaf_hints *hints, sheaf_record record) {
+static size_t hints_found(const sheaf_hints *hints, sheaf_record record) {
     size_t found = 0;
     for (size_t i = 0; i < hints->count; i++) {
         sheaf_string name = sheaf_cell_trim(sheaf_string_of(hints->names[i]));
@@ -93,9 +93,9 @@ static size_t find_header(const sheaf_records *records, const sheaf_dialect *dia
     }
     count = count < ROWS_LOOKED_AT ? count : ROWS_LOOKED_AT;
     header = first_full_record(records, count);
-    size_t best = sheaf_hints_found(hints, sheaf_records_at(records, header));
+    size_t best = hints_found(hints, sheaf_records_at(records, header));
     for (size_t i = 0; i < count && best < hints->count; i++) {
-        size_t found = sheaf_hints_found(hints, sheaf_records_at(records, i));
+        size_t found = hints_found(hints, sheaf_records_at(records, i));
         if (found > best) {
             header = i;
             best = found;
@@ -112,7 +112,7 @@ static size_t rate(const sheaf_sniffed *sample, const sheaf_hints *hints) {
     sheaf_record header = sheaf_records_at(sample->records, sample->header);
     for (size_t i = sample->header; header.count > 1 && i < count && i < ROWS_LOOKED_AT; i++)
         alike += sheaf_records_at(sample->records, i).count == header.count;
-    return 1 + alike + (ROWS_LOOKED_AT + 1) * sheaf_hints_found(hints, header);
+    return 1 + alike + (ROWS_LOOKED_AT + 1) * hints_found(hints, header);
 }
 
 sheaf_status sheaf_sniff(sheaf_string text, bool is_all, const sheaf_dialect *dialect,
@@ -140,4 +140,56 @@ sheaf_status sheaf_sniff(sheaf_string text, bool is_all, const sheaf_dialect *di
         best = wins ? rating : best;
     }
     return SHEAF_OK;
+}
+
+static sheaf_record header_of(const sheaf_sniffed *sample) {
+    return sheaf_records_at(sample->records, sample->header);
+}
+
+static bool recurs_below_header(const sheaf_sniffed *sample, size_t column) {
+    sheaf_string cell = header_of(sample).cells[column];
+    for (size_t i = sample->header + 1; i < sheaf_records_count(sample->records); i++) {
+        sheaf_record record = sheaf_records_at(sample->records, i);
+        if (sheaf_same_name(cell, sheaf_record_cell(&record, column)))
+            return true;
+    }
+    return false;
+}
+
+/* Years and the like may name columns beside other names. Fractions do not, nor does a word that is
+ * among its column's values. */
+static bool header_looks_like_data(const sheaf_sniffed *sample) {
+    sheaf_record record = header_of(sample);
+    size_t filled = 0, numbers = 0, word = 0;
+    bool has_fraction = false;
+    for (size_t i = 0; i < record.count; i++) {
+        sheaf_string cell = record.cells[i];
+        bool is_number = sheaf_cell_number(cell, (sheaf_numerals){'.', 0}, &(sheaf_number){0}) ||
+                         sheaf_cell_number(cell, (sheaf_numerals){',', 0}, &(sheaf_number){0});
+        filled += cell.size > 0;
+        numbers += is_number;
+        word = cell.size && !is_number ? i : word;
+        has_fraction |=
+            is_number && (memchr(cell.bytes, '.', cell.size) || memchr(cell.bytes, ',', cell.size));
+    }
+    return numbers == filled ||
+           (2 * numbers >= filled && (has_fraction || recurs_below_header(sample, word)));
+}
+
+/* Where columns are called 0, 1 and 2, a row of data may happen to spell their names. */
+static bool header_follows_data(const sheaf_sniffed *sample) {
+    if (!sample->header)
+        return false;
+    sheaf_record above = sheaf_records_at(sample->records, sample->header - 1);
+    for (size_t i = 0; i < header_of(sample).count; i++)
+        if (!sheaf_cell_looks_numeric(sheaf_record_cell(&above, i)))
+            return false;
+    return true;
+}
+
+bool sheaf_header_is_data(const sheaf_sniffed *sample, const sheaf_dialect *dialect,
+                          const sheaf_hints *hints) {
+    bool has_names = hints->count && hints_found(hints, header_of(sample)) == hints->count;
+    return header_looks_like_data(sample) &&
+           (!has_names || (!dialect->first_row && header_follows_data(sample)));
 }

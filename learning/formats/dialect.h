@@ -26,7 +26,6 @@ typedef struct sheaf_hints {
 } sheaf_hints;
 
 void sheaf_hints_add(sheaf_hints *hints, const char *name); /* which may be NULL */
-size_t sheaf_hints_found(const sheaf_hints *hints, sheaf_record record);
 
 /* The start of a table, under the delimiter that suits it best. */
 typedef struct sheaf_sniffed {
@@ -39,5 +38,9 @@ typedef struct sheaf_sniffed {
 SHEAF_MUST_USE sheaf_status sheaf_sniff(sheaf_string text, bool is_all,
                                         const sheaf_dialect *dialect, const sheaf_hints *hints,
                                         sheaf_sniffed *out);
+
+/* Whether the row that was taken for the header is rather one of the data, which then has none. */
+bool sheaf_header_is_data(const sheaf_sniffed *sample, const sheaf_dialect *dialect,
+                          const sheaf_hints *hints);
 
 #endif

@@ -154,6 +154,37 @@ class PredictingTest(TableTest):
         for text in (table(header=[]), table([row[3:0:-1] for row in ROWS], [])):
             self.assertEqual(self.predict(text, "--probabilities"), expected[1])
 
+    def use_arrays(self, **data):
+        self.write_data(x=self.normal(6, 2), y=["no", "yes"] * 3, client=[0] * 6)
+        self.job["data"] = {"train": {"format": "npz", "path": "data.npz"}} | data
+        self.model["input"] = [2]
+
+    def test_no_row_passes_for_a_header_of_numbers(self):
+        rows = [[5, 6], [2, 1], [1, 2], [7, 8]]
+        self.model["input"] = [2]
+        self.write(table([row[:2] + row[3:] for row in ROWS], ["site", 1, 2, "sick"]))
+        for headers in ([[], [1, 2]], [[], ["a", "b"]]):
+            self.train()
+            expected = self.predict(json.dumps(rows), "--probabilities")
+            for header in headers:
+                self.assertEqual(self.predict(table(rows, header), "--probabilities"), expected)
+            self.use_arrays(standardize=True)
+        self.assert_refused(self.use_model("predict", "--input", "-", stdin="a,b,c\n1,2,3\n"),
+                            "3 columns", "2 features")
+
+    def test_a_model_of_arrays_goes_on_with_a_table(self):
+        self.use_arrays()
+        self.train()
+        (self.folder / "out/model.safetensors").rename(self.folder / "start.safetensors")
+        self.model["weights"] = "start.safetensors"
+        self.source["features"] = ["größe", "income"]
+        self.job["data"] = {"train": self.source, "test": self.source}
+        self.train()
+        self.assertEqual(self.saved_encoding()["features"], self.source["features"])
+        expected = self.predict(table(), "--probabilities")
+        self.use_arrays()
+        self.assertEqual(self.predict(table(), "--probabilities"), expected)
+
     def test_a_model_without_an_encoding(self):
         weights = self.train()
         expected = self.predict(table(ROWS[:2]), "--probabilities")
