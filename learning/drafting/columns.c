@@ -154,17 +154,23 @@ static void note_mixture(const sheaf_draft *draft, const sheaf_column_profile *c
                                              : "so each of its values is taken as a category");
 }
 
-static sheaf_status note_twins(const sheaf_draft *draft, const sheaf_column_profile *client) {
+static sheaf_status note_twins(const sheaf_draft *draft, const sheaf_column_profile *column) {
+    sheaf_word_list twins;
+    SHEAF_TRY(sheaf_describe_twins(column->values, &twins));
+    if (*twins.text)
+        sheaf_draft_note(draft, "in the column \"%s\", %s", name_of(column).text, twins.text);
+    return SHEAF_OK;
+}
+
+static sheaf_status check_spellings(const sheaf_draft *draft, const sheaf_column_profile *client) {
     for (size_t i = 0; i < draft->profile.columns.count; i++) {
         const sheaf_column_profile *column = &draft->profile.columns.items[i];
-        bool is_used = column == draft->label || !objection_to(column, draft->profile.rows);
-        sheaf_word_list twins = {0};
-        if (column == client || (is_used && !is_quantity(column)))
-            SHEAF_TRY(sheaf_describe_twins(column->values, &twins));
-        if (*twins.text)
-            sheaf_draft_note(draft, "in the column \"%s\", %s", name_of(column).text, twins.text);
+        bool has_words = !is_quantity(column) &&
+                         (!objection_to(column, draft->profile.rows) || column == draft->label);
+        if (has_words && column != client)
+            SHEAF_TRY(note_twins(draft, column));
     }
-    return SHEAF_OK;
+    return client ? note_twins(draft, client) : SHEAF_OK;
 }
 
 /* Returns whether any of them has gaps. */
@@ -218,7 +224,7 @@ sheaf_status sheaf_draft_table(sheaf_draft *draft, const sheaf_source *source) {
         sheaf_draft_note(draft, "some cells are empty: a number becomes its column's mean, and a "
                                 "row without its label or client is dropped");
     }
-    SHEAF_TRY(note_twins(draft, client));
+    SHEAF_TRY(check_spellings(draft, client));
     draft->data = sheaf_json_put(draft->data, "standardize", json_true());
     return draft->input.sizes[0]
                ? SHEAF_OK
