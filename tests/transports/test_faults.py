@@ -72,10 +72,17 @@ class Faults(WorkerTest):
         self.assertEqual(proxy.connections, 2)
 
     def test_an_upload_that_is_always_cut(self):
-        proxy = self.proxy(self.worker().port,
-                           lambda proxy: proxy.sent > proxy.connections * SIZE // 2)
+        """The caller may connect again before it exits, but it must not upload again."""
+        cut = set()
+
+        def cut_half_way(proxy):
+            if proxy.sent > proxy.connections * SIZE // 2:
+                cut.add(proxy.connections)
+                return True
+
+        proxy = self.proxy(self.worker().port, cut_half_way)
         self.assert_fails(self.upload(proxy.address), 1, proxy.address, "closed the connection")
-        self.assertEqual(proxy.connections, 4)
+        self.assertEqual(cut, {1, 2, 3, 4})
 
     def test_a_worker_that_is_killed_and_replaced(self):
         worker = self.worker()

@@ -97,6 +97,11 @@ class Frames(WorkerTest):
                 self.assertEqual(self.outcome(worker, data), expected)
         self.assert_serves(worker)
 
+    def test_the_operator_learns_why_a_caller_was_sent_away(self):
+        worker = self.worker()
+        self.assertEqual(self.outcome(worker, frame(RST_STREAM, 0, 1, bytes(4))), GOAWAY)
+        wait_until(lambda: "PROTOCOL_ERROR: RST_STREAM: stream in idle" in worker.messages())
+
     def test_garbage(self):
         worker, chance = self.worker(), random.Random(0)
         sound = ask(8, b"\x10\x01\x1a\x00\x2a\x02\x2a\x00")  # for an empty struct

@@ -215,9 +215,18 @@ static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *
     return 0;
 }
 
+static void note_breach(sheaf_inbound *inbound, const nghttp2_goaway *frame) {
+    if (frame->error_code && !inbound->breach)
+        inbound->breach =
+            sheaf_fail(SHEAF_FAILED, "HTTP/2: %s%s%.*s", nghttp2_http2_strerror(frame->error_code),
+                       frame->opaque_data_len ? ": " : "", (int)frame->opaque_data_len,
+                       frame->opaque_data_len ? (const char *)frame->opaque_data : "");
+}
+
 /* A refusal may come long before the end of a request, and then the rest need not be sent. */
-static int on_frame_sent(nghttp2_session *session, const nghttp2_frame *frame, void *unused) {
-    (void)unused;
+static int on_frame_sent(nghttp2_session *session, const nghttp2_frame *frame, void *inbound) {
+    if (frame->hd.type == NGHTTP2_GOAWAY)
+        note_breach(inbound, &frame->goaway);
     exchange *self = nghttp2_session_get_stream_user_data(session, frame->hd.stream_id);
     if (self && ends_stream(frame) &&
         !nghttp2_session_get_stream_remote_close(session, self->stream))

@@ -13,6 +13,7 @@ typedef struct sheaf_inbound {
     sheaf_ring exchanges; /* whose streams are open */
     size_t unanswered;    /* RPCs at work, even if their streams are not */
     bool is_draining;
+    sheaf_status breach; /* of HTTP/2, for which the caller is being sent away; or NULL */
 } sheaf_inbound;
 
 void sheaf_exchange_add_callbacks(nghttp2_session_callbacks *callbacks);

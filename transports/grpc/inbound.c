@@ -14,6 +14,7 @@ typedef struct guest {
 static void destroy_guest(void *object) {
     guest *self = object;
     sheaf_release(self->inbound.tenant);
+    sheaf_release(self->inbound.breach);
     sheaf_release(self->reception);
 }
 
@@ -21,6 +22,7 @@ static void on_close(sheaf_connection *connection, sheaf_status cause) {
     guest *self = (guest *)connection;
     sheaf_reception *reception = self->reception;
     const sheaf_runtime *runtime = reception->worker->stack->runtime;
+    cause = self->inbound.breach ? self->inbound.breach : cause;
     /* One that connects and leaves, as a load balancer's probe does, is no news. */
     if (cause->code == SHEAF_FAILED)
         sheaf_log(runtime, SHEAF_LOG_WARNING, "refused %s: %s", self->label.text, cause->message);
