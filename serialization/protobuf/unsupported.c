@@ -32,7 +32,6 @@ static const char *subject_of(sheaf_status status) {
 sheaf_status sheaf_gaps_note(sheaf_gaps *gaps, sheaf_status status) {
     if (!sheaf_status_is_unsupported(status))
         return status;
-    gaps->noted++;
     bool is_new = true;
     for (size_t i = 0; is_new && i < gaps->errors.count; i++)
         is_new = strcmp(subject_of(gaps->errors.items[i]), subject_of(status)) != 0;

@@ -13,7 +13,6 @@ bool sheaf_status_is_unsupported(sheaf_status status);
 /* Collects such errors, so that a user learns of them all at once. Starts as {0}. */
 typedef struct sheaf_gaps {
     SHEAF_VECTOR(sheaf_status) errors; /* one for each WHAT, up to a limit */
-    size_t noted;                      /* repeats too */
     bool overflowed;
 } sheaf_gaps;
 

@@ -105,16 +105,16 @@ static sheaf_node *leave(sheaf_builder *builder, sheaf_node *tuple, const sheaf_
     return sheaf_build_packed(builder, type, leaves);
 }
 
-typedef struct import {
+typedef struct bound_graph {
     const Sheaf__TensorFlow *message;
     const sheaf_type *type;
     names feeds, fetches;
     tf_graph *graph;
     tf_edge *results;
     tf_schedule initializing, computing;
-} import;
+} bound_graph;
 
-static sheaf_status read_graph(import *self) {
+static sheaf_status read_graph(bound_graph *self) {
     const Sheaf__TensorFlow *message = self->message;
     if (self->type->kind != SHEAF_FUNCTION || !message->graph_def)
         return sheaf_fail(SHEAF_INVALID, "expected a GraphDef and a function's type");
@@ -127,7 +127,7 @@ static sheaf_status read_graph(import *self) {
                                self->feeds.count, self->feeds.items, &self->graph);
 }
 
-static sheaf_status plan(import *self, sheaf_gaps *gaps) {
+static sheaf_status plan(bound_graph *self, sheaf_gaps *gaps) {
     SHEAF_TRY(read_graph(self));
     tf_graph *graph = self->graph;
     size_t count = *self->message->initialize_op ? 1 : 0;
@@ -139,7 +139,7 @@ static sheaf_status plan(import *self, sheaf_gaps *gaps) {
     return sheaf_tf_survey(graph, self->computing, false, gaps);
 }
 
-static sheaf_node *build_function(const import *self, tf_importer *importer) {
+static sheaf_node *build_function(const bound_graph *self, tf_importer *importer) {
     sheaf_builder *builder = importer->builder;
     const sheaf_type *parameter = self->type->function.parameter;
     sheaf_node *argument = sheaf_build_parameter(builder, parameter);
@@ -158,7 +158,7 @@ static sheaf_node *build_function(const import *self, tf_importer *importer) {
     return sheaf_build_lambda(builder, leave(builder, tuple, self->type->function.result, NULL));
 }
 
-static sheaf_status translate(const import *self, sheaf_computation **out) {
+static sheaf_status translate(const bound_graph *self, sheaf_computation **out) {
     sheaf_builder *builder;
     SHEAF_TRY(sheaf_builder_create(&builder));
     tf_importer importer;
@@ -171,11 +171,14 @@ static sheaf_status translate(const import *self, sheaf_computation **out) {
 
 sheaf_status sheaf_import_bound_graph(const Sheaf__TensorFlow *message, const sheaf_type *type,
                                       sheaf_gaps *gaps, sheaf_computation **out) {
-import self = {.message = message, .type = type };
-    size_t noted = gaps->noted;
+    bound_graph self = {.message = message, .type = type};
+    sheaf_computation *computation = NULL;
     sheaf_status status = plan(&self, gaps);
-    if (!status && gaps->noted == noted)
-        status = translate(&self, out);
+    for (bool goes_on = !status; goes_on; goes_on = sheaf_tf_try_again(self.graph, gaps, &status))
+        status = translate(&self, &computation);
+    if (!status && !self.graph->has_gaps)
+        *out = sheaf_retain(computation);
+    sheaf_release(computation);
     sheaf_release(self.graph);
     sheaf_free(self.feeds.items);
     sheaf_free(self.fetches.items);

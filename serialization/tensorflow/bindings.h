@@ -6,8 +6,8 @@
 #include "serialization/protobuf/unsupported.h"
 #include "sheaf/computation.h"
 
-/* The function of type `type` that the graph computes. If it has ops or attributes that are not
- * supported, notes them all in `gaps`, and leaves `out` alone. */
+/* The function of type `type` that the graph computes. If it has parts that are not supported,
+ * notes them all in `gaps`, and leaves `out` alone. */
 SHEAF_MUST_USE sheaf_status sheaf_import_bound_graph(const Sheaf__TensorFlow *message,
                                                      const sheaf_type *type, sheaf_gaps *gaps,
                                                      sheaf_computation **out);

@@ -26,6 +26,7 @@ typedef struct tf_vertex {
     tf_edge *edges;
     struct tf_vertex *feed; /* the arguments that replace outputs of a node, as a chain */
     size_t fed_output;      /* of such an argument */
+    bool is_refused;        /* it is skipped, in the search for more that is not supported */
 } tf_vertex;
 
 /* Nodes, each after all that it depends on. Those that nothing orders stand as in the file. */
@@ -56,6 +57,9 @@ typedef struct tf_graph {
     size_t function_count;
     tf_body *functions;
     sheaf_index functions_by_name;
+    bool has_gaps;
+    size_t retries;
+    tf_vertex *culprit; /* the innermost node at which a translation has failed */
 } tf_graph;
 
 /* `feeds` name the tensors that become the graph's arguments. Refuses a name that is missing or is
@@ -87,5 +91,10 @@ SHEAF_MUST_USE sheaf_status sheaf_tf_fetch(tf_graph *graph, size_t count, const 
  * is not supported. `runs_once` admits the ops that would differ from one run to the next. */
 SHEAF_MUST_USE sheaf_status sheaf_tf_survey(tf_graph *graph, tf_schedule nodes, bool runs_once,
                                             sheaf_gaps *gaps);
+
+/* Some refusals show only in the shapes, and end a translation. Moves `*failure` to `gaps` if
+ * it is one, and says whether to translate again without its node, to find the next. Any other
+ * complaint about a graph that has refused nodes may come of skipping them, and is dropped. */
+bool sheaf_tf_try_again(tf_graph *graph, sheaf_gaps *gaps, sheaf_status *failure);
 
 #endif

@@ -5,7 +5,7 @@
 #include "computations/shorthand.h"
 #include "serialization/tensorflow/pipeline.h"
 
-void sheaf_tf_importer_begin(tf_importer *importer, sheaf_builder *builder, const tf_graph *graph) {
+void sheaf_tf_importer_begin(tf_importer *importer, sheaf_builder *builder, tf_graph *graph) {
     *importer = (tf_importer){
         builder, graph, .checks = {TF_CHECKS, .value = sheaf_build_scalar(builder, SHEAF_BOOL, 1)}};
     sheaf_builder_check(builder, SHEAF_PUSH(&importer->resources, &importer->checks));
@@ -116,6 +116,20 @@ static void narrow_outputs(tf_call *call) {
     }
 }
 
+/* A dataset has seen what those that it is made of have. */
+static void inherit_seen(tf_call *call) {
+    tf_value *made = call->outputs.items;
+    if (call->outputs.count != 1 || !is_a(made->node, SHEAF_SEQUENCE) ||
+        !strspn(call->op->inputs, "ds"))
+        return;
+    tf_values seen = {0};
+    for (size_t i = 0; i < call->count; i++)
+        seen = sheaf_tf_joined(call->builder, seen,
+                               made->stage_count ? call->values[i].seen
+                                                 : sheaf_tf_seen(call->importer, call->values[i]));
+    made->seen = seen;
+}
+
 /* A body that is being run. */
 typedef struct activation {
     tf_importer *importer;
@@ -154,6 +168,7 @@ static tf_values translate(const activation *self, const tf_vertex *node) {
     if (only && (call.outputs = sheaf_tf_values(builder, 1)).count)
         call.outputs.items->node = sheaf_build_settled(builder, only);
     narrow_outputs(&call);
+    inherit_seen(&call);
     return call.outputs;
 }
 
@@ -171,8 +186,14 @@ tf_values sheaf_tf_run(tf_importer *importer, const tf_body *body, tf_schedule n
     for (size_t i = 0; i < arguments.count; i++)
         self.outputs[i] = some_of(arguments, i, 1);
     for (size_t i = 0; i < nodes.count && !builder->status; i++) {
-        const tf_vertex *node = nodes.nodes[i];
+        tf_vertex *node = nodes.nodes[i];
+        for (size_t j = 0; j < node->input_count; j++)
+            node->is_refused |= node->edges[j].source->is_refused;
+        if (node->is_refused)
+            continue;
         self.outputs[node - body->vertices] = translate(&self, node);
+        if (builder->status && !importer->graph->culprit)
+            importer->graph->culprit = node;
         /* A runaway recursion would fill its message with places. */
         if (builder->status && importer->depth < SHEAF_TF_MAX_DEPTH / 8)
             builder->status = sheaf_annotate(builder->status, "node \"%.200s\" (%.200s)",

@@ -10,6 +10,11 @@
 #include "serialization/tensorflow/graph.h"
 #include "serialization/tensorflow/ops/table.h"
 
+typedef struct tf_values {
+    size_t count;
+    struct tf_value *items; /* the builder's */
+} tf_values;
+
 /* The letters are those of a row's inputs. */
 typedef enum tf_resource_kind {
     TF_VARIABLE = 'v',
@@ -24,6 +29,7 @@ typedef struct tf_resource {
     bool is_reference; /* a variable of TensorFlow 1, which its users read for themselves */
     const sheaf_type *declared; /* of a variable, if its rank is known */
     sheaf_node *value;          /* NULL until it is initialized */
+    tf_values seen;             /* of an iterator: that of its dataset */
 } tf_resource;
 
 /* What flows along an edge. One that is all NULL has no type yet, as an empty optional has not. */
@@ -35,6 +41,7 @@ typedef struct tf_value {
     /* Of a dataset: what has yet to be done to its elements. See pipeline.h. */
     size_t stage_count;
     const struct tf_stage *stages;
+    tf_values seen; /* the variables that its drained stages read, each with its value then */
 
     /* Of the axes from BroadcastGradientArgs: the shape that a sum over them leaves of a tensor
      * that has the broadcast shape, and the rank of that. */
@@ -46,14 +53,9 @@ typedef struct tf_value {
     bool is_loose;
 } tf_value;
 
-typedef struct tf_values {
-    size_t count;
-    tf_value *items; /* the builder's */
-} tf_values;
-
 typedef struct tf_importer {
     sheaf_builder *builder;
-    const tf_graph *graph;
+    tf_graph *graph;
     SHEAF_VECTOR(tf_resource *) resources; /* those that the open function can see */
     tf_resource checks;
     size_t depth;
@@ -73,7 +75,7 @@ struct tf_call {
 };
 
 /* An importer stays where it is until it is cleared. */
-void sheaf_tf_importer_begin(tf_importer *importer, sheaf_builder *builder, const tf_graph *graph);
+void sheaf_tf_importer_begin(tf_importer *importer, sheaf_builder *builder, tf_graph *graph);
 void sheaf_tf_importer_clear(tf_importer *importer);
 
 /* Runs `nodes` of `body` on `arguments`, and gives the values at `count` of its edges. Whatever

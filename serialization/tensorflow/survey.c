@@ -1,4 +1,4 @@
-/* Checking nodes against the table of ops, before any is translated. */
+/* Finding all that is not supported: by the table of ops, and then by trying. */
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -6,6 +6,10 @@
 #include "serialization/tensorflow/graph.h"
 #include "serialization/tensorflow/ops/table.h"
 #include "serialization/tensorflow/words.h"
+
+enum {
+    MOST_RETRIES = 64
+};
 
 /* These repeat what the inputs show, or say how to run an op and not what it gives. */
 static const char hints[] =
@@ -89,11 +93,13 @@ static sheaf_status check_attribute(const tf_op *op, const char *key,
     return check_setting(op, key, value);
 }
 
-static sheaf_status note(survey *self, const tf_vertex *node, sheaf_status status) {
+static sheaf_status note(survey *self, tf_vertex *node, sheaf_status status) {
+    if (status)
+        self->graph->has_gaps = node->is_refused = true;
     return sheaf_gaps_note(self->gaps, sheaf_annotate(status, "node \"%.200s\"", node->name));
 }
 
-static sheaf_status survey_node(survey *self, const tf_vertex *node) {
+static sheaf_status survey_node(survey *self, tf_vertex *node) {
     const Sheaf__NodeDef *def = node->def;
     if (!node->op)
         SHEAF_TRY(note(self, node, sheaf_unsupported("the op %s", def->op)));
@@ -130,4 +136,18 @@ sheaf_status sheaf_tf_survey(tf_graph *graph, tf_schedule nodes, bool runs_once,
         status = survey_nodes(&self, self.waiting.items[i]->needed);
     sheaf_free(self.waiting.items);
     return status;
+}
+
+bool sheaf_tf_try_again(tf_graph *graph, sheaf_gaps *gaps, sheaf_status *failure) {
+    tf_vertex *culprit = graph->culprit;
+    graph->culprit = NULL;
+    graph->has_gaps |= sheaf_status_is_unsupported(*failure);
+    *failure = sheaf_gaps_note(gaps, *failure);
+    if (!graph->has_gaps || (*failure && (*failure)->code != SHEAF_INVALID))
+        return false;
+    sheaf_release(*failure);
+    *failure = SHEAF_OK;
+    if (culprit)
+        culprit->is_refused = true;
+    return culprit && graph->retries++ < MOST_RETRIES;
 }

@@ -93,7 +93,7 @@ static sheaf_status check_names(const char *field, size_t count, const char *con
     return SHEAF_OK;
 }
 
-static sheaf_status plan(wrapping *self, const void *bytes, size_t size) {
+static sheaf_status plan(wrapping *self, const void *bytes, size_t size, sheaf_gaps *gaps) {
     const sheaf_graph_options *options = &self->options;
     SHEAF_TRY(check_names("inputs", options->input_count, options->inputs));
     SHEAF_TRY(check_names("outputs", options->output_count, options->outputs));
@@ -102,11 +102,8 @@ static sheaf_status plan(wrapping *self, const void *bytes, size_t size) {
     SHEAF_TRY(find_parameter(self));
     SHEAF_TRY(plan_initializing(self));
     SHEAF_TRY(plan_computing(self));
-    sheaf_gaps gaps = {0};
-    sheaf_status status = sheaf_tf_survey(self->graph, self->initializing, true, &gaps);
-    if (!status)
-        status = sheaf_tf_survey(self->graph, self->computing, false, &gaps);
-    return sheaf_gaps_finish(&gaps, status);
+    SHEAF_TRY(sheaf_tf_survey(self->graph, self->initializing, true, gaps));
+    return sheaf_tf_survey(self->graph, self->computing, false, gaps);
 }
 
 /* Gives each resource that is an initialized variable one of the tracer's, and the others NULL. */
@@ -173,9 +170,15 @@ sheaf_status sheaf_wrap_graph(sheaf_executor *stack, const void *bytes, size_t s
                               const sheaf_graph_options *options, sheaf_wrapped **out) {
     wrapping self = {0};
     SHEAF_TRY(SHEAF_READ_OPTIONS(options, &self.options));
-    sheaf_status status = plan(&self, bytes, size);
+    sheaf_gaps gaps = {0};
+    sheaf_wrapped *wrapped = NULL;
+    sheaf_status status = plan(&self, bytes, size, &gaps);
+    for (bool goes_on = !status; goes_on; goes_on = sheaf_tf_try_again(self.graph, &gaps, &status))
+        status = sheaf_wrap(stack, self.parameter, trace, &self, &wrapped);
+    status = sheaf_gaps_finish(&gaps, status);
     if (!status)
-        status = sheaf_wrap(stack, self.parameter, trace, &self, out);
+        *out = sheaf_retain(wrapped);
+    sheaf_release(wrapped);
     sheaf_release(self.parameter);
     sheaf_release(self.graph);
     return status;

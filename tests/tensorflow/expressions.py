@@ -223,6 +223,78 @@ def a_recurrence(cube, x):
     return with_gradients(run, cube, x)
 
 
+def branches_and_loops_with_resources(x, n):
+    w, count = variable(tf.zeros(4)), variable(0)
+
+    @tf.function
+    def run():
+        batches, total = iter(Dataset.from_tensor_slices(x).repeat().take(4).batch(2)), 0.0
+        for i in tf.range(n):
+            old = w.read_value()
+            if count < 2:
+                for row in Dataset.from_tensor_slices(x).take(tf.cast(i, tf.int64)):
+                    if row[1] > 0:
+                        w.assign_add(row)
+                    else:
+                        count.assign_add(1)
+            batch = batches.get_next_as_optional()
+            if batch.has_value():
+                w.assign_sub(tf.reduce_sum(batch.get_value(), 0))
+            total += tf.reduce_sum(old * w)
+        return total, w + 0, count + 0
+    return run()
+
+
+def a_variable_that_changes_after_it_is_read(ints):
+    step = variable(3)
+
+    @tf.function
+    def run():
+        batches = Dataset.from_tensor_slices(ints).map(lambda i: i * step).batch(2)
+        return contents(batches), step.assign_add(1) + 0
+    return run()
+
+
+def stale(ints, read):
+    v = variable(1)
+    return tf.function(lambda: read(Dataset.from_tensor_slices(ints).map(lambda i: v + i).take(4)
+                                    .map(tf.abs), v), autograph=False)()
+
+
+def rarer_updates(x, labels):
+    halves, w = variable(tf.cast(x, tf.float16)), variable(x)
+
+    @tf.function
+    def run():
+        halves.assign_add(tf.cast(x, tf.float16))
+        w.scatter_update(tf.IndexedSlices(2 * x[:2], labels[:2]))
+        return tf.cast(halves, tf.float32), w + 0
+    return run()
+
+
+def older_ops(ints, words, n, flag):
+    table = raw.HashTableV2(key_dtype=tf.string, value_dtype=tf.int32, shared_name="older")
+    with tf.control_dependencies([raw.InitializeTableV2(table_handle=table, keys=words,
+                                                        values=ints[:3])]):
+        results = [raw.LookupTableFindV2(table_handle=table, keys=["a", "z"], default_value=n)]
+    kinds = {"output_types": [tf.int32], "output_shapes": [[]]}
+    numbers = tf.data.experimental.to_variant(Dataset.from_tensor_slices(ints))
+    batches = raw.BatchDataset(input_dataset=numbers, batch_size=2, output_types=[tf.int32],
+                               output_shapes=[[None]])
+    as_it_is = tf.data.Options()  # TensorFlow cannot rewrite this op
+    as_it_is.autotune.enabled = False
+    as_it_is.experimental_optimization.apply_default_optimizations = False
+    results += contents(tf.data.experimental.from_variant(
+        batches, tf.TensorSpec([None], tf.int32)).with_options(as_it_is))
+    for handle in (raw.IteratorV2(shared_name="", container="", **kinds),
+                   raw.AnonymousIterator(**kinds)):
+        with tf.control_dependencies([raw.MakeIterator(dataset=numbers, iterator=handle)]):
+            results += raw.IteratorGetNext(iterator=handle, **kinds)
+    branches = [tf.function(f).get_concrete_function() for f in (
+        lambda: raw.FakeParam(dtype=tf.int32, shape=[]), lambda: tf.constant(4))]
+    return results, raw.Case(branch_index=n, input=[], Tout=[tf.int32], branches=branches)
+
+
 FAMILIES = {
     "math": [
         "each('abs negative square exp expm1 tanh sigmoid sin cos tan reciprocal', row)",
@@ -358,4 +430,37 @@ FAMILIES = {
         "contents(Dataset.range(9).scan(row, lambda s, i: (s * 2, s[i % 4])).take_while("
         "lambda v: tf.abs(v) < 30).filter(lambda v: v < 20).with_options(tf.data.Options()))",
     ],
+    "corners": [
+        branches_and_loops_with_resources, a_variable_that_changes_after_it_is_read, rarer_updates,
+        older_ops,
+        "tf.ones_like(row) // 0.1, row // np.inf, row / 0 // 2",
+        "[f(y=row / 0, dy=row * [0, 1, 0, 1]) for f in (raw.RsqrtGrad, raw.ReciprocalGrad)]",
+        "raw.SqrtGrad(y=0 * row, dy=row * [0, 1, 0, 1]), raw.SoftplusGrad(gradients=x, features=y)",
+        "[tf.cast(tf.cast(raw.Cast(x=x / 3, DstT=t, Truncate=True), tf.float32) * 2 ** 16,"
+        " tf.int32) for t in (tf.float16, tf.bfloat16, tf.int32)]",
+        "tf.cast(raw.Cast(x=tf.cast(x, tf.float64) / 3, DstT=tf.float32, Truncate=True) * 2 ** 30,"
+        " tf.int64), tf.cast(raw.Cast(x=row / [0, 1, 2, np.inf], DstT=tf.float16, Truncate=True),"
+        " tf.float32)",
+        "[tf.shape(tf.reshape(empty, s)) for s in ([-1, 0], [0, -1], [tf.shape(empty)[0], -1])]",
+        "tf.reduce_sum(cube, [n - 1, 0]), tf.reduce_mean(cube, [n - 2, -1]),"
+        " tf.reduce_max(cube, [-n, 1], True), tf.reduce_min(empty, [n - 2, 0])",
+        "tf.concat([x, y[1:]], n - 3), tf.concat([cube, cube[:, :1]], 1 - n)",
+        "with_gradients(lambda c: tf.transpose(c, [n - 1, 0, 1]), cube)",
+        "tf.strided_slice(cube, labels[:2] - 1, labels[:2] + 2, [1, 1])",
+        "[tf.cast(tf.random.stateless_uniform([9], seed, dtype=t), tf.float32)"
+        " for t in (tf.float16, tf.bfloat16)]",
+        "raw.StatelessRandomUniformV2(shape=[9], key=tf.cast(seed[:1], tf.uint64),"
+        " counter=tf.cast([-1, n], tf.uint64), alg=n - 2)",
+        "nn.conv2d(tf.cast(images, tf.int32), tf.cast(kernel, tf.int32), 1, 'SAME'),"
+        " nn.max_pool2d(tf.cast(9 * images, tf.int32), 2, 2, 'SAME')",
+        "with_gradients(lambda i, s: raw.FusedBatchNormV3(x=i, scale=s, offset=s, mean=[],"
+        " variance=[])[0], images[:0], row[:2])",
+    ],
+}
+
+# Sheaf would see the variable as it was when `take` was made, so it must refuse these.
+REFUSED = {
+    "before": "stale(ints, lambda d, v: (v.assign(5) + 0, contents(d)))",
+    "reduce": "stale(ints, lambda d, v: d.reduce(0, lambda total, i: total + v.assign_add(i)))",
+    "iterator": "stale(ints, lambda d, v: [v.assign_add(next(i)) + 0 for i in 2 * [iter(d)]])",
 }

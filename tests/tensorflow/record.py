@@ -97,6 +97,8 @@ def main(folder):
     (folder / "training.graphdef").write_bytes(training_graph())
     arguments = {name: as_json(array) for name, array in expressions.ARGUMENTS.items()}
     (folder / "argument.json").write_text(json.dumps(arguments) + "\n")
+    for name, expression in expressions.REFUSED.items():
+        (folder / "refused" / f"{name}.pb").write_bytes(record([expression], True)[0])
     for name, family in expressions.FAMILIES.items():
         for suffix, is_open in ("known", False), ("open", True):
             computation, result = record(family, is_open)

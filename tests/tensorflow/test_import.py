@@ -64,10 +64,21 @@ class Recorded(CommandTest):
                 self.assertTrue(close(results[expression], wanted),
                                 f"{program.name}: {expression}: {results[expression]}")
 
+    def test_a_dataset_never_sees_a_stale_variable(self):
+        for name in "before", "reduce", "iterator":
+            result = self.sheaf("check", FOLDER / "ops" / "refused" / f"{name}.pb")
+            self.assertEqual(result.returncode, 2)
+            self.assertIn("reads a variable which then changes", result.stderr)
+
     def test_the_manual_lists_the_table(self):
         section = (ROOT / "docs" / "tff.md").read_text().split("## Ops")[1].split("\n#")[0]
         rows = "".join(line for line in section.splitlines() if line.startswith("|"))
         self.assertEqual(set(re.findall(r"`(\w+)`", rows)), OPS)
+
+    def test_every_op_is_recorded(self):
+        recorded = b"".join(path.read_bytes() for kind in ("pb", "graphdef")
+                            for path in FOLDER.glob(f"*/*.{kind}"))
+        self.assertEqual([op for op in OPS if field(2, op) not in recorded], [])
 
     def test_a_message_is_known_by_its_content(self):
         (self.folder / "program").write_bytes((FOLDER / "tff" / "tables_fixed.pb").read_bytes())
@@ -115,19 +126,26 @@ class Written(CommandTest):
     def test_one_message_lists_all_that_is_missing(self):
         first = program(
             node("a", "FFT", "x"), node("b", "FFT", "a"), node("unneeded", "Cholesky", "x"),
-            node("c", "Cast", "b", Truncate=True, DstT=field(6, DTYPES["qint8"])),
+            node("c", "Cast", "b", DstT=field(6, DTYPES["qint8"])),
             node("d", "BiasAddGrad", "c", data_format="HWCN"), node("e", "RandomUniform", "d"),
             node("y", "PartitionedCall", "e", f=function_value("f")),
             library=[function("f", [node("n", "Abs", "a", novelty=1)], "n:y:0")])
-        second = program(constant("m", [1], 2, 2), node("y", "ConcatV2", "m", "m", "x"))
+        second = program(
+            constant("m", [1], 2, 2), node("a", "Cumsum", "m", "x"), node("b", "Erf", "m"),
+            node("c", "ReverseV2", "m", "x"),
+            node("d", "PartitionedCall", "x", f=function_value("f")),
+            node("y", "AddN", "a", "b", "c", "d"),
+            library=[function("f", [constant("v", [1], 2),
+                                    node("n", "Split", "a", "v", num_split=2)], "n:output:0")])
         leaves = [first, second, field(12, b""), field(3, field(1, "federated_magic"))]
         result = self.run_message(field(8, field(1, [field(2, leaf) for leaf in leaves])))
         self.assertEqual((result.returncode, result.stdout), (2, ""))
         listed = [re.split(r" \(|,", line)[0].strip() for line in result.stderr.splitlines()[1:]]
         self.assertEqual(listed, [
-            "the op FFT", "Cast with Truncate=true", "the dtype DT_QINT8",
+            "the op FFT", "the dtype DT_QINT8",
             "BiasAddGrad with data_format=HWCN", "the op RandomUniform",
-            "Abs with the attribute novelty", "ConcatV2 with a computed axis", "an XLA computation",
+            "Abs with the attribute novelty", "the op Erf", "Cumsum with a computed axis",
+            "ReverseV2 with computed axes", "Split with a computed axis", "an XLA computation",
             "the intrinsic federated_magic"])
 
     def test_malformed_graphs(self):
@@ -171,6 +189,24 @@ class Written(CommandTest):
         self.assertEqual(self.run_message(message, "3").stdout, "3\n")
         for argument, complaint in ("0", "divided by zero"), ("10", '"check" (Assert)'):
             result = self.run_message(message, argument)
+            self.assertEqual(result.returncode, 1)
+            self.assertIn(complaint, result.stderr)
+
+    def test_what_depends_on_a_computed_shape_is_checked(self):
+        start = [constant("zero", [0]), constant("one", [1]),
+                 node("r", "Range", "zero", "x", "one")]
+        squeezed = program(*start, node("s", "Squeeze", "r"), node("y", "Rank", "s"))
+        summed = program(*start, node("s", "Squeeze", "r"), node("y", "Sum", "s", "zero"))
+        turned = program(constant("zero", [0]), constant("m", [1], 2, 3),
+                         node("order", "Pack", "x", "zero"), node("t", "Transpose", "m", "order"),
+                         constant("both", [0, 1], 2), node("y", "Sum", "t", "both"))
+        for message, good, wanted, bad, complaint in [
+                (squeezed, "3", "1\n", "1", "give tf.squeeze its axes"),
+                (summed, "3", "3\n", "1", "give tf.squeeze its axes"),
+                (turned, "1", "6\n", "0", "given twice"),
+                (turned, "1", "6\n", "2", "out of range")]:
+            self.assertEqual(self.run_message(message, good).stdout, wanted)
+            result = self.run_message(message, bad)
             self.assertEqual(result.returncode, 1)
             self.assertIn(complaint, result.stderr)
 

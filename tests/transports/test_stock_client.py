@@ -95,6 +95,52 @@ def plain(value):
     return plain_array(value.array)
 
 
+def array_of(type_, content):
+    if type_.tensor.dtype not in DTYPES:
+        strings = np.array(content, object)
+        return {"dtype": type_.tensor.dtype, "shape": {"dim": strings.shape},
+                "string_list": {"value": [string.encode() for string in strings.flat]}}
+    numbers = np.array(content, DTYPES[type_.tensor.dtype])
+    return {"dtype": type_.tensor.dtype, "shape": {"dim": numbers.shape},
+            "content": numbers.tobytes()}
+
+
+def fields_of(type_, content):
+    return [(field, content[field.name if isinstance(content, dict) else index])
+            for index, field in enumerate(type_.struct.element)]
+
+
+def arrays_of(type_, content):
+    if not type_.HasField("struct"):
+        return [array_of(type_, content)]
+    return [array for field, part in fields_of(type_, content)
+            for array in arrays_of(field.value, part)]
+
+
+def value_of(type_, content):
+    """The reverse of `plain`."""
+    if type_.HasField("struct"):
+        return Value(struct={"element": [{"name": field.name, "value": value_of(field.value, part)}
+                                         for field, part in fields_of(type_, content)]})
+    if type_.HasField("sequence"):
+        element = type_.sequence.element
+        return Value(sequence={"element_type": element, "element": [
+            {"flat_value": arrays_of(element, each)} for each in content]})
+    if type_.HasField("federated"):
+        members = [content] if type_.federated.all_equal else content
+        return Value(federated={"type": type_.federated, "value": [
+            value_of(type_.federated.member, member) for member in members]})
+    return Value(array=array_of(type_, content))
+
+
+def leaves_of(content):
+    if isinstance(content, dict):
+        content = list(content.items())
+    if not isinstance(content, (list, tuple)):
+        return [{"Infinity": "inf", "-Infinity": "-inf", "NaN": "nan"}.get(content, content)]
+    return [leaf for part in content for leaf in leaves_of(part)]
+
+
 def fixture(name):
     return Value.FromString((WIRE / name).read_bytes())
 
@@ -173,6 +219,21 @@ class StockClient(WorkerTest):
 
     def test_fixtures(self):
         self.check_fixtures(self.channel(self.worker()))
+
+    def test_programs_with_graphs(self):
+        channel, folder = self.channel(self.worker()), ROOT / "tests" / "tensorflow" / "tff"
+        for case in map(json.loads, (folder / "cases.jsonl").read_text().splitlines()):
+            with self.subTest(case["name"]):
+                program = Value()
+                program.computation.ParseFromString((folder / case["file"]).read_bytes())
+                signature = program.computation.type.function
+                executor = Executor(channel, case.get("clients"))
+                argument = (executor.value(value_of(signature.parameter, case["arg"]))
+                            if "arg" in case else None)
+                result = plain(executor.compute(executor.call(executor.value(program), argument)))
+                self.assertEqual(len(leaves_of(result)), len(leaves_of(case["result"])))
+                for found, wanted in zip(leaves_of(result), leaves_of(case["result"])):
+                    self.assertAlmostEqual(found, wanted, delta=1e-4)
 
     def test_fixtures_over_mutual_tls(self):
         make_certificates(self.site, "caller", "worker=127.0.0.1")

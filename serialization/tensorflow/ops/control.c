@@ -70,48 +70,6 @@ static sheaf_node *lower_case(tf_call *call) {
     return sheaf_tf_return(call, choose_case(call->importer, all));
 }
 
-/* The axes from `first` on, among which a computed one has yet to choose. */
-typedef struct axes {
-    tf_call *call;
-    size_t input, first, rank;
-    sheaf_node *chosen;
-} axes;
-
-static tf_values choose_axis(tf_importer *importer, axes left);
-
-static tf_values take_axis(tf_importer *importer, const void *state, bool taken) {
-    axes left = *(const axes *)state;
-    if (!taken) {
-        left.first++;
-        return choose_axis(importer, left);
-    }
-    tf_call *call = left.call;
-    call->in[left.input] = sheaf_build_settled(call->builder, int64(call, (int64_t)left.first));
-    return sheaf_tf_fields(call->builder, SHEAF_TUPLE(call->builder, call->op->lower(call)));
-}
-
-static tf_values choose_axis(tf_importer *importer, axes left) {
-    sheaf_node *is_first =
-        APPLY(left.call, "equal", left.chosen, number(left.call, (int64_t)left.first));
-    if (left.first + 1 == left.rank)
-        return take_axis(importer, &left, true);
-    return sheaf_tf_branch(importer, is_first, take_axis, &left);
-}
-
-bool sheaf_tf_try_each_axis(tf_call *call, size_t index, size_t rank) {
-    sheaf_node *given = call->in[index];
-    if (sheaf_tf_count(given) != 1 || sheaf_tf_integer_at(given, 0).is_known || !rank)
-        return false;
-    sheaf_node *count = int64(call, (int64_t)rank);
-    sheaf_node *axis = APPLY(call, "gather", SHAPE(call, given), number(call, 0));
-    sheaf_node *fits = FORMULA(
-        call, "axis, rank: logical_and(less(axis, rank), less_equal(-rank, axis))", axis, count);
-    axis = APPLY(call, "remainder", sheaf_tf_require(call, axis, fits, "the axis is out of range"),
-                 count);
-    sheaf_tf_return(call, choose_axis(call->importer, (axes){call, index, 0, rank, axis}));
-    return true;
-}
-
 /* `values` behind the loop's verdict on them. The test may have effects too, so it runs once before
  * the loop, and then at the end of each step. */
 static tf_values with_verdict(tf_call *call, tf_values values) {

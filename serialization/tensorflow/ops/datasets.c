@@ -130,7 +130,7 @@ static tf_stage read_stage(tf_call *call, tf_stage_kind kind, size_t hints) {
         kind == TF_SCAN || kind == TF_REDUCE ? sheaf_tf_list(call, "Tstate")->n_type : 0;
     tf_values given = some_of(inputs_from(call, 1), 0, call->count - 1 - hints);
     return (tf_stage){kind, sheaf_tf_function(call, call->op->text), some_of(given, 0, carried),
-                      some_of(given, carried, SIZE_MAX)};
+                      .captured = some_of(given, carried, SIZE_MAX)};
 }
 
 static tf_value extend(tf_call *call, size_t hints) {

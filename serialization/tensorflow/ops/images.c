@@ -16,6 +16,12 @@ enum tensor {
     TENSORS
 };
 
+/* Sheaf's kernels take floats, and a float64 holds any integer of up to 32 bits. */
+static sheaf_node *as_floats(tf_call *call, sheaf_node *x) {
+    bool fits = is_in(x, SHEAF_INTEGERS) && sheaf_dtypes[dtype_of(x)].size <= sizeof(int32_t);
+    return fits ? cast(call, x, SHEAF_FLOAT64) : x;
+}
+
 static sheaf_node *convolve(tf_call *call, sheaf_node *const *tensors, const tf_sweep *sweep) {
     static const struct {
         const char *builtin;
@@ -76,6 +82,7 @@ static void read_tensors(tf_call *call, sheaf_node **tensors) {
         if (i == (size_t)call->op->variant)
             tensors[i] = sheaf_tf_broadcast(call, scalar_like(call, 0, call->in[OUTPUT]),
                                             whole_shape(call, tensors[i]));
+        tensors[i] = as_floats(call, tensors[i]);
         if (i != KERNEL)
             tensors[i] = sheaf_tf_turn(call, tensors[i]);
     }
@@ -95,7 +102,7 @@ static sheaf_node *convolve_padded(tf_call *call, sheaf_node **tensors) {
 static sheaf_node *lower_convolution(tf_call *call) {
     sheaf_node *tensors[TENSORS] = {0};
     read_tensors(call, tensors);
-    return convolve_padded(call, tensors);
+    return cast(call, convolve_padded(call, tensors), dtype_of(call->in[call->count - 1]));
 }
 
 /* Each channel is a group of its own. */
@@ -122,8 +129,9 @@ static sheaf_node *pool(tf_call *call, sheaf_node *values, sheaf_node *images) {
     int64_t sizes[2];
     sheaf_tf_read_spatial(call, "ksize", 1, 1, sizes);
     sheaf_node *window = sheaf_build_sizes(call->builder, 2, sizes);
-    images = sheaf_tf_turn(call, images);
-    values = values ? sheaf_tf_turn(call, values) : NULL;
+    sheaf_dtype dtype = dtype_of(images);
+    images = sheaf_tf_turn(call, as_floats(call, images));
+    values = values ? sheaf_tf_turn(call, as_floats(call, values)) : NULL;
     tf_sweep sweep = sheaf_tf_sweep(call, images, window);
     if (sweep.frame && strstr(call->op->text, "average"))
         return TF_UNSUPPORTED(call->builder, "%s with SAME padding that depends on a `?`",
@@ -136,7 +144,7 @@ static sheaf_node *pool(tf_call *call, sheaf_node *values, sheaf_node *images) {
         sheaf_tf_apply(call, call->op->text, SHEAF_COUNT(operands) - skipped, operands + skipped);
     if (call->op->variant == SPREADS)
         result = sheaf_tf_unframe(call, &sweep, result, images);
-    return sheaf_tf_turn_back(call, result);
+    return sheaf_tf_turn_back(call, cast(call, result, dtype));
 }
 
 static sheaf_node *lower_pooling(tf_call *call) {

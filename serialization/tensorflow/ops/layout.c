@@ -11,10 +11,18 @@ static sheaf_node *join(tf_call *call, const char *builtin, size_t count, sheaf_
     return sheaf_tf_apply(call, builtin, count + 1, operands);
 }
 
+/* A computed axis is moved to the end, and back again. */
 static sheaf_node *lower_concatenate(tf_call *call) {
-    size_t count = call->count - 1;
-    return join(call, "concatenate", count, call->in,
-                sheaf_tf_constant(call, call->in[count], "axis"));
+    size_t count = call->count - 1, rank = rank_of(call->in[0]);
+    sheaf_node *axis = call->in[count];
+    if (is_literal(axis) || sheaf_tf_count(axis) != 1 || !is_in(axis, SHEAF_INTEGERS))
+        return join(call, "concatenate", count, call->in, sheaf_tf_constant(call, axis, "axis"));
+    sheaf_node *order =
+        sheaf_tf_order_ending_in(call, sheaf_tf_computed_axes(call, axis, rank), rank);
+    for (size_t i = 0; i < count && sheaf_tf_expect_rank(call, call->in[i], rank, rank); i++)
+        call->in[i] = sheaf_tf_permute(call, call->in[i], order);
+    return sheaf_tf_permute(call, join(call, "concatenate", count, call->in, -1),
+                            cast(call, APPLY(call, "argsort", order), SHEAF_INT64));
 }
 
 static sheaf_node *lower_pack(tf_call *call) {
@@ -113,10 +121,19 @@ static sheaf_node *lower_pad(tf_call *call) {
     return APPLY(call, "where", pad_with_zeros(call, inside, widths), padded, call->in[2]);
 }
 
-static sheaf_node *lower_along_axes(tf_call *call) {
+static sheaf_node *lower_reverse(tf_call *call) {
     if (!is_literal(call->in[1]))
         return TF_UNSUPPORTED(call->builder, "%s with computed axes", call->op->name);
-    return sheaf_tf_lower_builtin(call);
+    return APPLY(call, "flip", call->in[0], call->in[1]);
+}
+
+static sheaf_node *lower_transpose(tf_call *call) {
+    sheaf_node *x = call->in[0], *order = call->in[1];
+    if (is_literal(order))
+        return APPLY(call, "transpose", x, order);
+    int64_t rank = (int64_t)rank_of(x);
+    order = APPLY(call, "ensure_shape", order, sheaf_build_sizes(call->builder, 1, &rank));
+    return sheaf_tf_permute(call, x, sheaf_tf_computed_axes(call, order, rank_of(x)));
 }
 
 static sheaf_node *lower_inverse(tf_call *call) {
@@ -130,10 +147,10 @@ const tf_op sheaf_tf_layout_ops[] = {
     {"Pack", "tt*", lower_pack, .attributes = "axis"},
     {"Pad", "ti", .lower = lower_pad},
     {"PadV2", "tit", .lower = lower_pad},
-    {"ReverseV2", "ti", lower_along_axes, .text = "flip"},
+    {"ReverseV2", "ti", .lower = lower_reverse},
     {"Split", "it", lower_split_evenly, .attributes = "num_split"},
     {"SplitV", "tii", lower_split, .attributes = "num_split"},
-    {"Transpose", "ti", lower_along_axes, .text = "transpose"},
+    {"Transpose", "ti", .lower = lower_transpose},
     {"Unpack", "t", lower_unpack, .attributes = "axis num"},
     {0},
 };

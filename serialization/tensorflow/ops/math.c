@@ -1,4 +1,6 @@
 /* Elementwise arithmetic, comparisons and products. */
+#include <math.h>
+
 #include "serialization/tensorflow/ops/ops.h"
 
 static sheaf_node *lower_sum(tf_call *call) {
@@ -17,8 +19,30 @@ static sheaf_node *lower_zeros(tf_call *call) {
     return APPLY(call, "zeros_like", call->in[0]);
 }
 
+/* Veltkamp's split rounds to the bits that `unit` leaves. Where that goes away from zero, the
+ * number before is taken. Whatever is too large to split overflows anyway. */
+static sheaf_node *truncated(tf_call *call, sheaf_node *x, int bits) {
+    sheaf_node *unit = sheaf_build_scalar(call->builder, SHEAF_FLOAT64, ldexp(1, -bits));
+    return FORMULA(call,
+                   "x, unit: let factor = unit * 9007199254740992.0 + 1, a = x * factor, "
+                   "near = a - (a - x), less_one = near * (1 - unit), b = less_one * factor, "
+                   "cut = where(greater(abs(near), abs(x)), b - (b - less_one), near) "
+                   "in where(isfinite(cut), cut, x)",
+                   cast(call, x, SHEAF_FLOAT64), unit);
+}
+
+/* `Truncate` matters only from one float to a narrower one. */
 static sheaf_node *lower_cast(tf_call *call) {
-    return cast(call, call->in[0], sheaf_tf_dtype(call, "DstT", dtype_of(call->in[0])));
+    static const int bits[SHEAF_DTYPE_COUNT] = {
+        [SHEAF_BFLOAT16] = 8, [SHEAF_FLOAT16] = 11, [SHEAF_FLOAT32] = 24, [SHEAF_FLOAT64] = 53};
+    sheaf_node *x = call->in[0];
+    sheaf_dtype dtype = sheaf_tf_dtype(call, "DstT", dtype_of(x));
+    if (!sheaf_tf_flag(call, "Truncate", false))
+        return cast(call, x, dtype);
+    if (is_in(x, SHEAF_COMPLEXES) || sheaf_dtype_in(dtype, SHEAF_COMPLEXES))
+        return TF_UNSUPPORTED(call->builder, "Cast of complex numbers with Truncate");
+    bool narrows = bits[dtype] && is_in(x, SHEAF_FLOATS) && bits[dtype] < bits[dtype_of(x)];
+    return cast(call, narrows ? truncated(call, x, bits[dtype]) : x, dtype);
 }
 
 /* Sheaf divides an integer by zero, which TensorFlow refuses to. */
@@ -30,8 +54,15 @@ static sheaf_node *divisor(tf_call *call) {
                             "an integer is divided by zero");
 }
 
-static sheaf_node *lower_floored(tf_call *call) {
-    return APPLY(call, call->op->text, call->in[0], divisor(call));
+/* Floats round their quotient first, so 1 // 0.1 is 10, where NumPy has 9. */
+static sheaf_node *lower_floored_quotient(tf_call *call) {
+    if (is_in(call->in[0], SHEAF_FLOATS))
+        return APPLY(call, "floor", APPLY(call, "divide", call->in[0], call->in[1]));
+    return APPLY(call, "floor_divide", call->in[0], divisor(call));
+}
+
+static sheaf_node *lower_floored_remainder(tf_call *call) {
+    return APPLY(call, "remainder", call->in[0], divisor(call));
 }
 
 static sheaf_node *lower_truncated_remainder(tf_call *call) {
@@ -113,7 +144,7 @@ const tf_op sheaf_tf_math_ops[] = {
     BUILTIN("AddV2", "nn", "add"),
     {"BatchMatMul", "nn", lower_products, .attributes = "adj_x adj_y"},
     {"BatchMatMulV2", "nn", lower_products, .attributes = "adj_x adj_y"},
-    {"Cast", "t", lower_cast, .attributes = "Truncate=false"},
+    {"Cast", "t", lower_cast, .attributes = "Truncate"},
     BUILTIN("Ceil", "n", "ceil"),
     BUILTIN("ClipByValue", "nnn", "clip"),
     BUILTIN("Cos", "n", "cos"),
@@ -123,8 +154,8 @@ const tf_op sheaf_tf_math_ops[] = {
     BUILTIN("Exp", "n", "exp"),
     WRITTEN("Expm1", "n", "x: tanh(x / 2) * (exp(x) + 1)"),
     BUILTIN("Floor", "n", "floor"),
-    {"FloorDiv", "nn", lower_floored, .text = "floor_divide"},
-    {"FloorMod", "nn", lower_floored, .text = "remainder"},
+    {"FloorDiv", "nn", .lower = lower_floored_quotient},
+    {"FloorMod", "nn", .lower = lower_floored_remainder},
     BUILTIN("Greater", "nn", "greater"),
     BUILTIN("GreaterEqual", "nn", "greater_equal"),
     BUILTIN("IsFinite", "n", "isfinite"),
@@ -150,11 +181,11 @@ const tf_op sheaf_tf_math_ops[] = {
     {"Pow", "nn", .lower = lower_power},
     {"RealDiv", "nn", .lower = lower_divide},
     WRITTEN("Reciprocal", "n", "x: 1 / x"),
-    WRITTEN("ReciprocalGrad", "nn", "y, dy: -dy * square(y)"),
+    WRITTEN("ReciprocalGrad", "nn", "y, dy: where(equal(dy, 0), 0, -dy * square(y))"),
     BUILTIN("Rint", "n", "round"),
     BUILTIN("Round", "n", "round"),
     WRITTEN("Rsqrt", "n", "x: 1 / sqrt(x)"),
-    WRITTEN("RsqrtGrad", "nn", "y, dy: -0.5 * dy * y * square(y)"),
+    WRITTEN("RsqrtGrad", "nn", "y, dy: where(equal(dy, 0), 0, -0.5 * dy * y * square(y))"),
     {"Select", "ttt", .lower = lower_select},
     BUILTIN("SelectV2", "ttt", "where"),
     BUILTIN("Sigmoid", "n", "sigmoid"),
@@ -162,7 +193,7 @@ const tf_op sheaf_tf_math_ops[] = {
     BUILTIN("Sign", "n", "sign"),
     BUILTIN("Sin", "n", "sin"),
     BUILTIN("Sqrt", "n", "sqrt"),
-    WRITTEN("SqrtGrad", "nn", "y, dy: 0.5 * dy / y"),
+    WRITTEN("SqrtGrad", "nn", "y, dy: where(equal(dy, 0), 0, 0.5 * dy / y)"),
     BUILTIN("Square", "n", "square"),
     WRITTEN("SquaredDifference", "nn", "x, y: square(x - y)"),
     BUILTIN("Sub", "nn", "subtract"),

@@ -84,7 +84,7 @@ static sheaf_node *lower_batch_norm(tf_call *call) {
 #define NORM_GRADIENT(dx)                                                                          \
     "dy, x, scale, center, variance, epsilon: "                                                    \
     "let r = 1 / sqrt(variance + epsilon), apart = x - center "                                    \
-    "in <" dx ", sum(dy * apart, 0) * r, sum(dy, 0), zeros(float32[0]), zeros(float32[0])>"
+    "in <" dx ", sum(dy * apart * r, 0), sum(dy, 0), zeros(float32[0]), zeros(float32[0])>"
 
 static sheaf_node *lower_batch_norm_gradient(tf_call *call) {
     const char *formula =

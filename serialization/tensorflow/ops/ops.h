@@ -104,10 +104,6 @@ sheaf_node *sheaf_tf_lower_formula(tf_call *call);
 /* The row that gives its first input as it is. */
 sheaf_node *sheaf_tf_lower_identity(tf_call *call);
 
-/* For a row whose input `index` is one axis of a tensor of this rank. If that is computed, lowers
- * the node once for each axis that it could be, under conditionals, and returns true. */
-bool sheaf_tf_try_each_axis(tf_call *call, size_t index, size_t rank);
-
 /* A new resource, or the one that has the node's shared name. */
 tf_resource *sheaf_tf_resource(tf_call *call, tf_resource_kind kind, bool shares_node_name);
 
@@ -146,6 +142,19 @@ sheaf_node *sheaf_tf_compact(tf_call *call, sheaf_node *mask);
 /* `count` elements from `start` along one axis. Both are scalars. */
 sheaf_node *sheaf_tf_window(tf_call *call, sheaf_node *tensor, size_t axis, sheaf_node *start,
                             sheaf_node *count);
+
+/* Computed axes. */
+
+/* A vector of them as int64, counted from the start, which fails unless they are distinct. */
+sheaf_node *sheaf_tf_computed_axes(tf_call *call, sheaf_node *given, size_t rank);
+
+/* The permutation that moves such axes to the end, and a transpose by any permutation. */
+sheaf_node *sheaf_tf_order_ending_in(tf_call *call, sheaf_node *axes, size_t rank);
+sheaf_node *sheaf_tf_permute(tf_call *call, sheaf_node *tensor, sheaf_node *order);
+
+/* For a row whose input `index` is one axis of a tensor of this rank. If that is computed, lowers
+ * the node once for each axis that it could be, under conditionals, and returns true. */
+bool sheaf_tf_try_each_axis(tf_call *call, size_t index, size_t rank);
 
 /* Gathering and scattering, which variables do too. */
 

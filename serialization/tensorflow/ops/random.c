@@ -50,13 +50,18 @@ static sheaf_node *lower_key_counter_and_algorithm(tf_call *call) {
 
 /* In [0, 1), from the low bits of one word or of two. */
 static sheaf_node *draw_uniform(tf_call *call, stream from, sheaf_node *places, sheaf_dtype dtype) {
-    return FORMULA(
-        call,
-        dtype == SHEAF_FLOAT32
-            ? "key, counter, i: cast(remainder(" WORD("i") ", 8388608), float32) / 8388608"
-            : "key, counter, i: cast(remainder(" WORD("2 * i") ", 1048576) * 4294967296 + " WORD(
-                  "2 * i + 1") ", float64) / 4503599627370496",
-        from.key, from.counter, places);
+    static const int64_t steps[SHEAF_DTYPE_COUNT] = {
+        [SHEAF_BFLOAT16] = 1 << 7, [SHEAF_FLOAT16] = 1 << 10, [SHEAF_FLOAT32] = 1 << 23};
+    if (dtype == SHEAF_FLOAT64)
+        return FORMULA(
+            call,
+            "key, counter, i: cast(remainder(" WORD("2 * i") ", 1048576) * 4294967296 + " WORD(
+                "2 * i + 1") ", float64) / 4503599627370496",
+            from.key, from.counter, places);
+    sheaf_node *drawn = FORMULA(
+        call, "key, counter, i, n: cast(remainder(" WORD("i") ", n), float32) / cast(n, float32)",
+        from.key, from.counter, places, cast(call, int64(call, steps[dtype]), SHEAF_UINT64));
+    return cast(call, drawn, dtype);
 }
 
 /* Box and Muller's pairs. */
@@ -102,7 +107,9 @@ static sheaf_node *draw(tf_call *call, stream from) {
     if (call->op->variant == INTEGERS)
         return draw_integers(call, from, places);
     sheaf_dtype dtype = sheaf_tf_dtype(call, "dtype", SHEAF_FLOAT32);
-    if (dtype != SHEAF_FLOAT32 && (dtype != SHEAF_FLOAT64 || call->op->variant == TRUNCATED))
+    unsigned families = call->op->variant == UNIFORM ? SHEAF_FLOATS | SHEAF_HALVES : SHEAF_FLOATS;
+    if (!sheaf_dtype_in(dtype, families) ||
+        (dtype == SHEAF_FLOAT64 && call->op->variant == TRUNCATED))
         return TF_UNSUPPORTED(call->builder, "%s of %s", call->op->name, sheaf_dtypes[dtype].name);
     if (call->op->variant == TRUNCATED)
         return draw_truncated(call, from, places);
@@ -114,12 +121,16 @@ static sheaf_node *lower_seeded(tf_call *call) {
 }
 
 static sheaf_node *lower_keyed(tf_call *call) {
-    int64_t algorithm = sheaf_tf_constant(call, call->in[3], "algorithm");
-    if (algorithm != PHILOX && algorithm != AUTOMATIC)
+    sheaf_node *algorithm = call->in[3];
+    sheaf_node *is_philox =
+        APPLY(call, "logical_or", APPLY(call, "equal", algorithm, number(call, PHILOX)),
+              APPLY(call, "equal", algorithm, number(call, AUTOMATIC)));
+    sheaf_node *key = sheaf_tf_require(call, call->in[1], is_philox, "the algorithm is not Philox");
+    if (is_literal(is_philox) && key != call->in[1])
         return TF_UNSUPPORTED(call->builder, "%s with an algorithm other than Philox",
                               call->op->name);
     return draw(call,
-                (stream){APPLY(call, "gather", call->in[1], number(call, 0)),
+                (stream){APPLY(call, "gather", key, number(call, 0)),
                          sheaf_tf_window(call, call->in[2], 0, int64(call, 0), int64(call, 2))});
 }
 

@@ -72,6 +72,18 @@ static sheaf_node *sum_over_computed(tf_call *call, bool keeps_axes) {
     return sheaf_tf_return_one(call, (tf_value){total, .is_loose = !keeps_axes});
 }
 
+/* As many axes as are known to be given, whichever they are, are moved to the end. */
+static sheaf_node *reduce_computed(tf_call *call, bool keeps_axes) {
+    sheaf_node *x = call->in[0];
+    size_t rank = rank_of(x), count = sheaf_tf_length(call, call->in[1]);
+    if (!sheaf_tf_expect_rank(call, x, count, SHEAF_MAX_RANK))
+        return NULL;
+    sheaf_node *axes = sheaf_tf_computed_axes(call, call->in[1], rank);
+    sheaf_node *moved = sheaf_tf_permute(call, x, sheaf_tf_order_ending_in(call, axes, rank));
+    sheaf_node *reduced = reduce(call, moved, sheaf_tf_axes(call, rank - count, rank, SIZE_MAX));
+    return keeps_axes ? sheaf_tf_reshape(call, reduced, reduced_shape(call, x, axes)) : reduced;
+}
+
 static sheaf_node *lower_reduction(tf_call *call) {
     sheaf_node *x = call->in[0], *axes = call->in[1];
     bool keeps_axes = sheaf_tf_flag(call, "keep_dims", false);
@@ -79,10 +91,10 @@ static sheaf_node *lower_reduction(tf_call *call) {
         return x;
     if (sheaf_tf_try_each_axis(call, 1, rank_of(x)))
         return NULL;
-    if (!is_literal(axes) && !strcmp(call->op->text, "sum"))
+    if (sheaf_tf_count(axes) == SHEAF_ANY_SIZE && !strcmp(call->op->text, "sum"))
         return sum_over_computed(call, keeps_axes);
     if (!is_literal(axes))
-        return TF_UNSUPPORTED(call->builder, "%s with computed axes", call->op->name);
+        return reduce_computed(call, keeps_axes);
     sheaf_node *reduced = reduce(call, x, axes);
     return keeps_axes ? APPLY(call, "expand_dims", reduced, axes) : reduced;
 }

@@ -97,11 +97,16 @@ static sheaf_node *update(tf_call *call, const char *formula) {
     size_t count = strspn(call->op->inputs, "v");
     for (size_t i = 0; i < count; i++)
         call->in[i] = read_input(call, i);
+    sheaf_dtype dtype = dtype_of(call->in[0]);
+    for (size_t i = 0; i < call->count; i++)
+        if (is_in(call->in[i], SHEAF_HALVES))
+            call->in[i] = cast(call, call->in[i], SHEAF_FLOAT32);
     sheaf_node *next = sheaf_tf_formula(call, formula, call->count, call->in);
     if (count == 1)
-        return assign(call, next);
+        return assign(call, cast(call, next, dtype));
     for (size_t i = 0; i < count; i++)
-        call->values[i].resource->value = sheaf_build_item(call->builder, next, i);
+        call->values[i].resource->value =
+            cast(call, sheaf_build_item(call->builder, next, i), dtype);
     return NULL;
 }
 

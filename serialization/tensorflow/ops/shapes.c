@@ -35,10 +35,23 @@ static sheaf_node *lower_expand(tf_call *call) {
                  number(call, sheaf_tf_constant(call, call->in[1], "axis")));
 }
 
-/* Without a list of axes, a `?` stays, even if it turns out to be 1. */
+/* Without a list of axes, the rank would depend on each `?`, so none may turn out to be 1. That is
+ * an assertion, since a reader may want only the shape. */
+static void assert_no_open_ones(tf_call *call, sheaf_node *x) {
+    sheaf_node **checks = &call->importer->checks.value;
+    for (size_t axis = 0; axis < rank_of(x); axis++)
+        if (size_of(x, axis) == SHEAF_ANY_SIZE)
+            *checks = sheaf_tf_require(
+                call, *checks,
+                APPLY(call, "not_equal", sheaf_tf_size(call, x, axis), number(call, 1)),
+                "a `?` is 1, which would change the rank; give tf.squeeze its axes");
+}
+
 static sheaf_node *lower_squeeze(tf_call *call) {
     const Sheaf__AttrList *given = sheaf_tf_list(call, "squeeze_dims");
     sheaf_node *x = call->in[0];
+    if (!given->n_i)
+        assert_no_open_ones(call, x);
     unsigned listed = 0;
     for (size_t i = 0; i < given->n_i; i++)
         listed |= 1U << sheaf_tf_axis(call, given->i[i], rank_of(x));

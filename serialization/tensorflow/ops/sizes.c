@@ -95,14 +95,15 @@ sheaf_node *sheaf_tf_reshape(tf_call *call, sheaf_node *tensor, sheaf_node *shap
     outline known = outline_of(call, shape);
     if (known.model)
         return APPLY(call, "reshape_like", tensor, known.model);
-    if (!known.unknown_count || (known.unknown_count == 1 && !known.unexplained_count &&
-                                 !known.is_open && !has_zero(&known)))
+    size_t open_count = known.unknown_count + known.is_open;
+    if (!open_count || (open_count == 1 && !known.unexplained_count && !has_zero(&known)))
         return APPLY(call, "reshape", tensor, literal_sizes(call, &known));
-    shape = FORMULA(call,
-                    "x, sizes: let is_open = equal(sizes, -1), "
-                    "rest = floor_divide(cast(size(x), int64), prod(where(is_open, 1, sizes))) "
-                    "in where(is_open, rest, sizes)",
-                    tensor, SHAPE(call, shape));
+    /* Beside a size of 0, a -1 stands for what the other sizes leave of those that are not 0. */
+    shape =
+        FORMULA(call,
+                "old, new: let kept = where(any(equal(new, 0)), maximum(old, 1), old) "
+                "in where(equal(new, -1), floor_divide(prod(kept), prod(maximum(new, 1))), new)",
+                sheaf_tf_sizes(call, tensor, 0, rank_of(tensor)), SHAPE(call, shape));
     return APPLY(call, "reshape_like", tensor, blank(call, shape, &known));
 }
 

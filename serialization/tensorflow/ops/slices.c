@@ -80,7 +80,10 @@ static size_t count_axes(tf_call *call, size_t first, size_t count) {
 
 /* Inputs 1 to 3 are the begins, the ends and the strides. */
 static sheaf_node *take_strided(tf_call *call, sheaf_node *x) {
-    size_t count = sheaf_tf_length(call, call->in[1]), axis = 0;
+    size_t told = 1; /* the three are equally long, but perhaps only one's type says how long */
+    while (told < 3 && sheaf_tf_count(call->in[told]) == SHEAF_ANY_SIZE)
+        told++;
+    size_t count = sheaf_tf_length(call, call->in[told]), axis = 0;
     for (size_t entry = 0; x && entry < count; entry++) {
         sheaf_node *place = number(call, (int64_t)axis);
         if (is_masked(call, "ellipsis_mask", entry)) {
