@@ -108,7 +108,7 @@ def stack(sheaf):
 
 
 def weights(sheaf):
-    for path in files("tests/**/*.safetensors", "tests/**/checkpoint"):
+    for path in files("tests/cli/**/*.safetensors", "tests/cli/**/checkpoint"):
         whole = path.read_bytes()
         content = whole[20:-12] if path.name == "checkpoint" else whole
         end = 8 + struct.unpack_from("<Q", content)[0]
