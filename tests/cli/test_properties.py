@@ -10,10 +10,10 @@ import unittest
 from pathlib import Path
 
 from random_programs import random_program
-from support import SHEAF
+from support import SANITIZED, SHEAF
 from test_cases import RUNNER, STACKS, check_round_trip
 
-PROGRAMS = int(os.environ.get("SHEAF_PROGRAMS", 40))
+PROGRAMS = int(os.environ.get("SHEAF_PROGRAMS", 6 if SANITIZED else 40))
 
 
 class Properties(unittest.TestCase):
