@@ -70,8 +70,8 @@ static void assert_passes(const char *body, const char *expected) {
     sheaf_schedule *schedule;
     assert_ok(sheaf_computation_from_text(program, &computation));
     assert_ok(sheaf_resolve(computation, &resolved));
-    assert_ok(
-        sheaf_schedule_create(resolved, &(sheaf_share_form){same_type, only_work, false}, &schedule));
+    assert_ok(sheaf_schedule_create(resolved, &(sheaf_share_form){same_type, only_work, false},
+                                    &schedule));
     for (size_t i = 0; i < schedule->stage_count; i++) {
         const sheaf_pass *pass = &schedule->stages[i].pass;
         if (pass->share)
