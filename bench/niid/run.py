@@ -14,7 +14,7 @@ PARTITIONS = {
     "iid": {"kind": "iid", "clients": 10},
     "dirichlet": {"kind": "dirichlet", "clients": 10, "alpha": 0.5, "balanced": True},
 }
-ALGORITHMS = {"fedavg": {}, "fedprox": {"mu": 0.01}, "scaffold": {}}
+ALGORITHMS: dict[str, dict[str, object]] = {"fedavg": {}, "fedprox": {"mu": 0.01}, "scaffold": {}}
 
 # From Flower's replication, baselines/niid_bench.
 PUBLISHED = {"iid": (89.23, 89.42, 89.33), "dirichlet": (88.09, 88.15, 88.44)}
@@ -22,8 +22,10 @@ PUBLISHED = {"iid": (89.23, 89.42, 89.33), "dirichlet": (88.09, 88.15, 88.44)}
 
 def train(command: list[str], folder: Path, partition: str, algorithm: str) -> tuple[float, float]:
     """Returns the best accuracy in percent, and the seconds that the rounds took."""
-    settings = {"data.partition": PARTITIONS[partition],
-                "algorithm": {"name": algorithm, **ALGORITHMS[algorithm]}}
+    settings: dict[str, object] = {
+        "data.partition": PARTITIONS[partition],
+        "algorithm": {"name": algorithm, **ALGORITHMS[algorithm]},
+    }
     overrides = [word for key, value in settings.items()
                  for word in ("--set", f"{key}={json.dumps(value)}")]
     subprocess.run([*command, "--out", str(folder), "--resume", *overrides], check=True)
