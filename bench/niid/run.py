@@ -24,7 +24,7 @@ def train(command: list[str], folder: Path, partition: str, algorithm: str) -> t
     """Returns the best accuracy in percent, and the seconds that the rounds took."""
     settings: dict[str, object] = {
         "data.partition": PARTITIONS[partition],
-        "algorithm": {"name": algorithm, **ALGORITHMS[algorithm]},
+        "algorithm": ALGORITHMS[algorithm] | {"name": algorithm},
     }
     overrides = [word for key, value in settings.items()
                  for word in ("--set", f"{key}={json.dumps(value)}")]
