@@ -155,9 +155,11 @@ def speed(options: argparse.Namespace, folder: Path) -> bool:
         workers = [stack.enter_context(serving()) for _ in range(2)]
         commands = {"one process, two threads": alone(2), "two workers": over(workers, folder),
                     "two MPI ranks": on_two_ranks()}
-        timings = {name: min((train(command, folder, rounds, []) for _ in range(options.repeats)),
-                             key=lambda timing: timing.round)
-                   for name, command in commands.items()}
+        # They take turns, so that a machine whose speed wanders treats them alike.
+        turns = [{name: train(command, folder, rounds, []) for name, command in commands.items()}
+                 for _ in range(options.repeats)]
+        timings = {name: min((turn[name] for turn in turns), key=lambda timing: timing.round)
+                   for name in commands}
         idle = [train(command, folder, rounds, TINY_CLIENTS).round for command in commands.values()]
         short, long = (count_bytes(workers, folder, count) for count in (2, 7))
     down, up = ((more - less) / 5 for less, more in zip(short, long))
