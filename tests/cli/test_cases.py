@@ -9,7 +9,7 @@ import unittest
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from support import ROOT, SANITIZED, SHEAF
+from support import ROOT, SHEAF
 
 FOLDER = ROOT / "tests" / "cases"
 STACKS = ROOT / "examples" / "stacks"
@@ -50,9 +50,6 @@ def check_round_trip(case, folder):
             raise RUNNER.Failure(f"--emit {form} changed the program:\n{copy.read_text():.2000}")
 
 
-only_unsanitized = unittest.skipIf(SANITIZED, "hundreds of processes, each slow to start")
-
-
 class Cases(unittest.TestCase):
     def check_all(self, cases, check):
         def failure_of(case):
@@ -75,14 +72,12 @@ class Cases(unittest.TestCase):
     def test_default_stack(self):
         self.check_on(None)
 
-    @only_unsanitized
     def test_one_thread(self):
         self.check_on(STACKS / "one_thread.json")
 
     def test_composing_stack(self):
         self.check_on(STACKS / "composing.json")
 
-    @only_unsanitized
     def test_programs_survive_text_and_json(self):
         self.check_all([case for case in CASES if "type" in case], check_round_trip)
 
