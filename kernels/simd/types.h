@@ -13,7 +13,7 @@
 /* Constant arguments act as template parameters: loops over them unroll, and arrays of vectors
  * become registers. */
 #define INLINE static inline __attribute__((always_inline, unused))
-#define UNROLLED _Pragma("GCC unroll 16")
+#define UNROLLED _Pragma("GCC unroll 32")
 
 typedef float floats __attribute__((vector_size(4 * LANES)));
 typedef int32_t ints __attribute__((vector_size(4 * LANES))); /* a comparison gives 0 or -1 */
