@@ -18,14 +18,14 @@ $(BUILD)/kernels/isa/%.o: ISA_FLAGS += -fno-sanitize=all -O0
 endif
 
 # Nor should the mutators count as coverage.
-$(FUZZ_DRIVER): ISA_FLAGS += -fno-sanitize=all
+$(FUZZ_DRIVER) $(BUILD)/tests/fuzz/targets/fields.o: ISA_FLAGS += -fno-sanitize=all
 $(BUILD)/fuzzer: $(FUZZ_DRIVER) $(FUZZED) $(ARCHIVES)
 	$(link) -fsanitize=fuzzer -Wl,--wrap=__sanitizer_cov_trace_cmp8 \
 		-Wl,--wrap=__sanitizer_cov_trace_const_cmp8
 
 $(BUILD)/tests/fuzz/test_replay: $(FUZZED)
 $(BUILD)/fuzzer $(BUILD)/tests/fuzz/test_replay: private override LDFLAGS += \
-	-Wl,--wrap=sheaf_file_resolve
+	-Wl,--wrap=sheaf_file_resolve -Wl,--wrap=sheaf_client_create
 $(FUZZED): SHEAF_CPPFLAGS += -I$(GENERATED)
 $(FUZZED): | $(PROTO_HEADERS)
 -include $(FUZZED:.o=.d) $(FUZZ_DRIVER:.o=.d)

@@ -4,55 +4,16 @@
 
 #include "base/text.h"
 #include "tests/fuzz/mutate.h"
+#include "tests/fuzz/targets/fields.h"
 
 enum {
-    VARINT = 0,
-    FIXED_64 = 1,
-    DELIMITED = 2,
-    FIXED_32 = 5,
     DEEPEST = 40
 };
 
-typedef struct field {
-    uint64_t key;
-    sheaf_string whole, content;
-} field;
-
-static bool take_varint(sheaf_string *unread, uint64_t *out) {
-    *out = 0;
-    for (int shift = 0; unread->size && shift < 64; shift += 7) {
-        uint8_t byte = (uint8_t)*unread->bytes++;
-        unread->size--;
-        *out |= (uint64_t)(byte & 0x7f) << shift;
-        if (byte < 0x80)
-            return true;
-    }
-    return false;
-}
-
-static bool take_field(sheaf_string *unread, field *out) {
-    const char *start = unread->bytes;
-    uint64_t size = 0;
-    if (!take_varint(unread, &out->key) || out->key < 8)
-        return false;
-    uint64_t kind = out->key & 7;
-    if (kind == FIXED_64 || kind == FIXED_32)
-        size = kind == FIXED_64 ? 8 : 4;
-    else if ((kind != VARINT && kind != DELIMITED) || !take_varint(unread, &size))
-        return false;
-    size = kind == VARINT ? 0 : size;
-    if (size > unread->size)
-        return false;
-    out->content = (sheaf_string){unread->bytes, size};
-    *unread = (sheaf_string){unread->bytes + size, unread->size - size};
-    out->whole = (sheaf_string){start, (size_t)(unread->bytes - start)};
-    return true;
-}
-
 static bool is_message(sheaf_string bytes) {
-    field any;
+    fuzz_field any;
     while (bytes.size)
-        if (!take_field(&bytes, &any))
+        if (!fuzz_take_field(&bytes, &any))
             return false;
     return true;
 }
@@ -60,7 +21,7 @@ static bool is_message(sheaf_string bytes) {
 /* A field, and those around it. */
 typedef struct path {
     size_t depth;
-    field fields[DEEPEST];
+    fuzz_field fields[DEEPEST];
 } path;
 
 /* Draws evenly among all fields, or among those whose last two keys are as in `like`. */
@@ -81,12 +42,12 @@ static bool ends_alike(const path *a, const path *b) {
 static void visit(draw *draw, sheaf_string message) {
     if (draw->at.depth == DEEPEST || !is_message(message))
         return;
-    field *next = &draw->at.fields[draw->at.depth++];
-    while (take_field(&message, next)) {
+    fuzz_field *next = &draw->at.fields[draw->at.depth++];
+    while (fuzz_take_field(&message, next)) {
         bool fits = !draw->like || ends_alike(&draw->at, draw->like);
         if (fits && !fuzz_below(draw->mutation, ++draw->seen))
             draw->chosen = draw->at;
-        if ((next->key & 7) == DELIMITED)
+        if ((next->key & 7) == FUZZ_DELIMITED)
             visit(draw, next->content);
     }
     draw->at.depth--;
@@ -104,14 +65,14 @@ static void write_varint(sheaf_text *text, uint64_t number) {
     sheaf_text_write(text, &(char){(char)number}, 1);
 }
 
-static void write_altered(fuzz_mutation *mutation, const field *old, sheaf_text *text) {
+static void write_altered(fuzz_mutation *mutation, const fuzz_field *old, sheaf_text *text) {
     uint8_t bytes[1024];
     size_t size = old->content.size < sizeof bytes ? old->content.size : sizeof bytes;
     memcpy(bytes, old->content.bytes, size);
     write_varint(text, old->key);
-    if ((old->key & 7) == VARINT) {
+    if ((old->key & 7) == FUZZ_VARINT) {
         write_varint(text, (uint64_t)fuzz_edge(mutation));
-    } else if ((old->key & 7) != DELIMITED) {
+    } else if ((old->key & 7) != FUZZ_DELIMITED) {
         LLVMFuzzerMutate(bytes, size, size);
         sheaf_text_write(text, (char *)bytes, size);
     } else if (mutation->word_count && !fuzz_below(mutation, 3)) {
@@ -127,13 +88,14 @@ static void write_altered(fuzz_mutation *mutation, const field *old, sheaf_text 
 
 /* What takes the place of the path's last field: nothing, itself and another, or one like it. */
 static void write_changed(fuzz_mutation *mutation, const path *at, sheaf_text *text) {
-    const field *old = &at->fields[at->depth - 1];
+    const fuzz_field *old = &at->fields[at->depth - 1];
     size_t roll = fuzz_below(mutation, 12);
     if (roll == 1 || roll == 2)
         sheaf_text_write(text, old->whole.bytes, old->whole.size);
     if (roll == 1) {
-        uint64_t key = (1 + fuzz_below(mutation, 15)) << 3 | DELIMITED * fuzz_below(mutation, 2);
-        write_altered(mutation, &(field){key, .content = old->content}, text);
+        uint64_t key =
+            (1 + fuzz_below(mutation, 15)) << 3 | FUZZ_DELIMITED * fuzz_below(mutation, 2);
+        write_altered(mutation, &(fuzz_field){key, .content = old->content}, text);
     } else if (roll > 6 && (!old->content.size || !is_message(old->content))) {
         write_altered(mutation, old, text);
     } else if (roll) {
@@ -145,7 +107,7 @@ static void write_changed(fuzz_mutation *mutation, const path *at, sheaf_text *t
 
 static void write_message(fuzz_mutation *mutation, sheaf_string message, const path *at,
                           size_t level, sheaf_text *text) {
-    const field *inner = &at->fields[level];
+    const fuzz_field *inner = &at->fields[level];
     size_t before = (size_t)(inner->whole.bytes - message.bytes), end = before + inner->whole.size;
     sheaf_text_write(text, message.bytes, before);
     if (level + 1 == at->depth) {

@@ -27,14 +27,15 @@ TARGETS = {
     "values": (512, ("serialization/*.c", "serialization/notation/parse_type.c", "values/*.c")),
     "stored": (4096, ("serialization/*.c", *PROGRAMS)),
     "job": (3072, ("learning/**/*.[ch]",)),
-    "stack": (1024, ("executors/**/*.c",)),
+    "stack": (1024, ("executors/**/*.c", "transports/grpc/entry.c")),
     "weights": (4096, ("serialization/*.c", "learning/data/encoding*.c", "values/dtype.c")),
     "arrays": (1024, FORMATS),
     "csv": (512, FORMATS),
     "leaf": (512, FORMATS),
     "protobuf": (4096, ("serialization/protobuf/*.c", *PROGRAMS)),
-    "graph": (12288, ("serialization/tensorflow/**/*.[ch]",)),
+    "graph": (13312, ("serialization/tensorflow/**/*.[ch]",)),
     "grpc": (8192, ("transports/grpc/*.c",)),
+    "link": (4096, PROGRAMS),
 }
 
 

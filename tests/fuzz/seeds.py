@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from slices import slices, wrap
+from slices import integer, slices, wrap
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -179,6 +179,10 @@ def graph(sheaf):
     yield from (path.read_bytes() for path in files("tests/tensorflow/tff/*.pb"))
     for path in files("tests/tensorflow/ops/*.pb"):
         yield from slices(path.read_bytes())
+    bare = wrap(15, (ROOT / "tests/tensorflow/ops/training.graphdef").read_bytes())
+    for names in (wrap(1, b"x", b"y:0") + wrap(2, b"loss") + wrap(3, b"step"), wrap(2, b"w"),
+                  wrap(1, b"x") + wrap(2, b"Sum") + wrap(4, b"w/Assign")):
+        yield bare + names
 
 
 def grpc(sheaf):
@@ -186,6 +190,38 @@ def grpc(sheaf):
     yield from (b"\2" + header + b"\n" + frame
                 for header in (b"100m", b"a%20b%C3", b"[::1]:80", b"localhost:0"))
     yield b"\0" + b"6\n" + 2 * chunk
+
+
+def tensor_type(dtype, *sizes):
+    return wrap(4, integer(1, dtype) + b"".join(integer(2, size % 2**64) for size in sizes))
+
+
+def link(sheaf):
+    """Field numbers are those of transports/service/worker.proto."""
+    def request(call, argument, function=b"", whole=0):
+        terms = integer(1, 1) + integer(2, 3) + integer(5, 1000) + integer(6, 1)
+        return wrap(1, integer(2, call) + wrap(3, terms) + wrap(4, *[function] * bool(function))
+                    + wrap(5, argument) + integer(6, whole))
+
+    wire = {path.name: path.read_bytes() for path in files("tests/serialization/wire/*.pb")}
+    leaf, kept, forget = wrap(4, integer(1, 1)), integer(3, 9), wrap(1, integer(1, 1, 9))
+    for name, argument in wire.items():
+        if name.endswith(".arg.pb"):
+            function = integer(1, 9) + wrap(2, wire[name.replace(".arg", "")])
+            yield (request(1, wrap(2, argument), function) + request(2, leaf, whole=1)
+                   + request(3, wrap(2, argument), kept, whole=1) + forget)
+    scalar, matrix = wrap(2, wire["01_scalar_int32.pb"]), wrap(2, wire["02_matrix_content.pb"])
+    clients = wrap(7, wrap(1, wrap(2, wrap(1, b"clients"))) + wrap(3, tensor_type(3)))
+    table = wrap(1, tensor_type(1, -1, 3)) + integer(2, 2) + integer(3, 1)
+    for item in (wrap(5, wrap(1, b"a", b"")) + wrap(9, scalar, matrix),
+                 wrap(6, tensor_type(3)) + wrap(9, scalar, scalar),
+                 wrap(7, clients) + wrap(9, scalar, scalar, scalar),
+                 wrap(7, clients) + wrap(9, scalar, scalar, wrap(10, b"file:a")),
+                 integer(1, 9) + wrap(8, table) + wrap(9, matrix)):
+        yield request(1, item) + request(2, leaf, whole=1)
+    failure = integer(1, 2) + wrap(2, b"why") + integer(3, 1) + wrap(4, b"child")
+    yield from (wrap(2, wrap(number, failure) + integer(3, lacks) + integer(6, 99))
+                for number in (2, 4, 5) for lacks in (0, 1))
 
 
 def words(*patterns):

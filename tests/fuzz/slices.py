@@ -38,6 +38,10 @@ def wrap(number, *contents):
     return b"".join(varint(number << 3 | 2) + varint(len(item)) + item for item in contents)
 
 
+def integer(number, *values):
+    return b"".join(varint(number << 3) + varint(value) for value in values)
+
+
 def reached(start, neighbours):
     found, waiting = set(), list(start)
     while waiting:

@@ -6,7 +6,7 @@
 #define SHEAF_TESTS_FUZZ_H
 
 #include "serialization/file.h"
-#include "sheaf/computation.h"
+#include "sheaf/executor.h"
 
 /* What an input starts with, for the mutators that keep it well formed. */
 typedef enum fuzz_syntax {
@@ -37,6 +37,7 @@ bool fuzz_leaf(sheaf_string input);
 bool fuzz_protobuf(sheaf_string input);
 bool fuzz_graph(sheaf_string input);
 bool fuzz_grpc(sheaf_string input);
+bool fuzz_link(sheaf_string input);
 
 /* The verdicts. */
 
@@ -71,5 +72,12 @@ const char *fuzz_folder(void);
 
 /* Replaces a file there. The path lasts until the next call. */
 const char *fuzz_put(const char *name, sheaf_string content);
+
+/* Stacks. They share a runtime that lasts until the process exits. Its `remote` executor reads its
+ * options as ever, but has no socket: whatever it asks is answered with the last reply set here. */
+SHEAF_MUST_USE sheaf_status fuzz_stack_create(const char *text, sheaf_executor **out);
+void fuzz_set_reply(sheaf_string reply);
+
+#define FUZZ_REMOTE_STACK "{\"stack\": [{\"executor\": \"remote\", \"address\": \"localhost:1\"}]}"
 
 #endif

@@ -1,9 +1,6 @@
 /* Job and stack files. */
-#include <stdlib.h>
-
 #include "base/text.h"
 #include "sheaf/learning.h"
-#include "sheaf/stack.h"
 #include "tests/fuzz/targets/fuzz.h"
 
 enum {
@@ -47,26 +44,11 @@ bool fuzz_job(sheaf_string input) {
     return accepted;
 }
 
-static sheaf_runtime *runtime;
-
-static void stop_runtime(void) {
-    sheaf_runtime_destroy(runtime);
-}
-
-/* The runtime has no `remote`, so no stack can open a socket. */
 bool fuzz_stack(sheaf_string input) {
-    if (!runtime) {
-        sheaf_runtime_options options = {.size = sizeof options, .threads = 2};
-        fuzz_must(sheaf_runtime_create(&options, &runtime));
-        atexit(stop_runtime);
-    }
     sheaf_bytes *text = fuzz_copy(input);
-    sheaf_stack_config *config = NULL;
     sheaf_executor *stack = NULL;
-    bool accepted = fuzz_accepts(sheaf_stack_config_parse(text->data, &config)) &&
-                    fuzz_accepts(sheaf_stack_create(runtime, config, &stack));
+    bool accepted = fuzz_accepts(fuzz_stack_create(text->data, &stack));
     sheaf_release(stack);
-    sheaf_release(config);
     sheaf_release(text);
     return accepted;
 }

@@ -3,6 +3,7 @@
 
 #include "serialization/protobuf/convert.h"
 #include "sheaf/tff.h"
+#include "tests/fuzz/targets/fields.h"
 #include "tests/fuzz/targets/fuzz.h"
 #include "transports/grpc/address.h"
 #include "transports/grpc/framing.h"
@@ -43,8 +44,47 @@ bool fuzz_protobuf(sheaf_string input) {
     return value != NULL;
 }
 
-/* A Computation, which may hold GraphDefs. */
+enum {
+    BARE_GRAPH = 15, /* no field of a Computation */
+    INPUT = 1,
+    OUTPUT = 2,
+    UPDATE = 3,
+    MOST_NAMES = 8
+};
+
+/* `names` is fields, each of which names a node. The stack's other end runs nothing. */
+static bool wrap_graph(sheaf_string graph, sheaf_string names) {
+    const char *inputs[MOST_NAMES], *outputs[MOST_NAMES];
+    sheaf_graph_options options = {.size = sizeof options, .inputs = inputs, .outputs = outputs};
+    sheaf_arena arena = {0};
+    fuzz_field field;
+    for (size_t i = 0; i < MOST_NAMES && fuzz_take_field(&names, &field); i++) {
+        sheaf_bytes *name = fuzz_copy(field.content);
+        fuzz_must(sheaf_arena_hold(&arena, name));
+        if (field.key >> 3 == INPUT)
+            inputs[options.input_count++] = name->data;
+        else if (field.key >> 3 == OUTPUT)
+            outputs[options.output_count++] = name->data;
+        else
+            *(field.key >> 3 == UPDATE ? &options.update : &options.initializer) = name->data;
+    }
+    sheaf_executor *stack;
+    sheaf_wrapped *wrapped = NULL;
+    fuzz_must(fuzz_stack_create(FUZZ_REMOTE_STACK, &stack));
+    bool accepted =
+        fuzz_affords(sheaf_wrap_graph(stack, graph.bytes, graph.size, &options, &wrapped));
+    sheaf_release(wrapped);
+    sheaf_release(stack);
+    sheaf_arena_clear(&arena);
+    return accepted;
+}
+
+/* A Computation, which may hold GraphDefs; or a bare one, and then the names to wrap it with. */
 bool fuzz_graph(sheaf_string input) {
+    sheaf_string rest = input;
+    fuzz_field first;
+    if (fuzz_take_field(&rest, &first) && first.key >> 3 == BARE_GRAPH)
+        return wrap_graph(first.content, rest);
     sheaf_computation *program;
     if (!fuzz_affords(sheaf_computation_from_tff(input.bytes, input.size, &program)))
         return false;
