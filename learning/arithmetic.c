@@ -21,14 +21,14 @@ sheaf_node *sheaf_build_with_scalar(sheaf_builder *builder, const char *name, sh
         return NULL;
     for (size_t i = 0; i < x->type->leaf_count; i++)
         leaves[i] = SHEAF_APPLY(builder, name, leaves[i],
-                                sheaf_build_as(builder, scalar, leaves[i]->type->tensor.dtype));
+                                sheaf_build_cast(builder, scalar, leaves[i]->type->tensor.dtype));
     return sheaf_build_packed(builder, x->type, leaves);
 }
 
 sheaf_node *sheaf_build_sum_of_squares(sheaf_builder *builder, sheaf_node *tensor) {
     return SHEAF_APPLY(
         builder, "sum",
-        SHEAF_APPLY(builder, "square", sheaf_build_as(builder, tensor, SHEAF_FLOAT64)));
+        SHEAF_APPLY(builder, "square", sheaf_build_cast(builder, tensor, SHEAF_FLOAT64)));
 }
 
 sheaf_node *sheaf_build_norm(sheaf_builder *builder, sheaf_node *x) {

@@ -102,12 +102,6 @@ sheaf_node *sheaf_build_function(sheaf_builder *builder, const char *name, sheaf
     return sheaf_build_let(builder, name, sheaf_build_lambda(builder, result));
 }
 
-sheaf_node *sheaf_build_as(sheaf_builder *builder, sheaf_node *tensor, sheaf_dtype dtype) {
-    if (tensor && tensor->type->tensor.dtype == dtype)
-        return tensor;
-    return sheaf_build_cast(builder, tensor, dtype);
-}
-
 sheaf_node *sheaf_build_reshaped(sheaf_builder *builder, sheaf_node *batch, size_t rank,
                                  const int64_t *sizes) {
     if (!batch)
@@ -132,4 +126,19 @@ sheaf_node *sheaf_build_map_with(sheaf_builder *builder, sheaf_node *function, s
                              : SHEAF_APPLY(builder, "federated_zip",
                                            sheaf_build_struct(builder, count, NULL, arguments));
     return SHEAF_APPLY(builder, "federated_map", function, zipped);
+}
+
+/* One batch holds them all, and the reduction only takes it out of its sequence. */
+sheaf_node *sheaf_build_stacked(sheaf_builder *builder, sheaf_node *sequence) {
+    sheaf_node *batches =
+        SHEAF_APPLY(builder, "sequence_batch", sequence, sheaf_build_integer(builder, INT32_MAX));
+    const sheaf_type *rows = batches ? batches->type->element : NULL;
+    sheaf_node *none = sheaf_build_zeros(builder, rows), *pair[2];
+    sheaf_build_pair_parameter(builder, rows, rows, pair);
+    sheaf_node *take = sheaf_build_lambda(builder, pair[1]);
+    return SHEAF_APPLY(builder, "sequence_reduce", batches, none, take);
+}
+
+sheaf_node *sheaf_build_stream(sheaf_builder *builder, sheaf_node *seed, int64_t number) {
+    return SHEAF_APPLY(builder, "random_split", seed, sheaf_build_integer(builder, number));
 }

@@ -60,12 +60,15 @@ sheaf_node *sheaf_build_let(sheaf_builder *builder, const char *name, sheaf_node
 /* Closes the innermost function, and names it. */
 sheaf_node *sheaf_build_function(sheaf_builder *builder, const char *name, sheaf_node *result);
 
-/* A cast, unless the tensor has this dtype already. */
-sheaf_node *sheaf_build_as(sheaf_builder *builder, sheaf_node *tensor, sheaf_dtype dtype);
-
 /* The elements of a batch, in rows of these sizes. */
 sheaf_node *sheaf_build_reshaped(sheaf_builder *builder, sheaf_node *batch, size_t rank,
                                  const int64_t *sizes);
+
+/* The rows of all the elements of a sequence, as tensors whose first size is `?`. */
+sheaf_node *sheaf_build_stacked(sheaf_builder *builder, sheaf_node *sequence);
+
+/* The seed of an independent stream of random numbers. */
+sheaf_node *sheaf_build_stream(sheaf_builder *builder, sheaf_node *seed, int64_t number);
 
 /* SHEAF_RECORD(builder, {"x", x}, {"y", y}) */
 #define SHEAF_RECORD(builder, ...)                                                                 \

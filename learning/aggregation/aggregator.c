@@ -14,7 +14,7 @@ sheaf_node *sheaf_build_aggregator_state(sheaf_builder *builder, const sheaf_agg
         sheaf_stage_step step = {builder, &aggregator->stages[i], update_type, model,
                                  .weights = weights};
         const sheaf_stage_kind *kind = step.stage->kind;
-        states[i] = kind->start ? kind->start(&step) : sheaf_build_tuple(builder, 0, NULL);
+        states[i] = kind->start ? kind->start(&step) : sheaf_build_nothing(builder);
     }
     return sheaf_build_tuple(builder, aggregator->count, states);
 }
@@ -25,9 +25,8 @@ sheaf_stage_step sheaf_stage_step_of(const sheaf_aggregation *self,
     sheaf_builder *builder = self->builder;
     size_t index = (size_t)(stage - self->stages);
     sheaf_node *seed =
-        SHEAF_APPLY(builder, "random_split", sheaf_build_field(builder, round, "seed"),
-                    sheaf_build_integer(builder, STREAM_OF_STAGES));
-    seed = SHEAF_APPLY(builder, "random_split", seed, sheaf_build_integer(builder, (int64_t)index));
+        sheaf_build_stream(builder, sheaf_build_field(builder, round, "seed"), STREAM_OF_STAGES);
+    seed = sheaf_build_stream(builder, seed, (int64_t)index);
     return (sheaf_stage_step){
         .builder = builder,
         .stage = stage,
@@ -67,7 +66,7 @@ static sheaf_status check_nothing_escapes(const sheaf_aggregation *self) {
 static sheaf_node *define_share(const sheaf_aggregation *self) {
     sheaf_builder *builder = self->builder;
     sheaf_node *server = sheaf_build_parameter(builder, self->server);
-    sheaf_node *nothing = sheaf_build_tuple(builder, 0, NULL), *weights = nothing;
+    sheaf_node *nothing = sheaf_build_nothing(builder), *weights = nothing;
     sheaf_node **states = sheaf_builder_allocate(builder, self->count, sizeof *states);
     for (size_t i = 0; states && i < self->count; i++) {
         const sheaf_stage_kind *kind = self->stages[i].kind;
@@ -153,8 +152,7 @@ static sheaf_status arrange(sheaf_aggregation *self, const sheaf_aggregator *giv
 static sheaf_node *zip_server(sheaf_builder *builder, const sheaf_aggregator_inputs *inputs) {
     sheaf_node *weights = inputs->weights;
     if (!weights)
-        weights =
-            SHEAF_APPLY(builder, "federated_value_at_server", sheaf_build_tuple(builder, 0, NULL));
+        weights = SHEAF_APPLY(builder, "federated_value_at_server", sheaf_build_nothing(builder));
     return SHEAF_APPLY(builder, "federated_zip",
                        SHEAF_RECORD(builder, {"state", inputs->state}, {"weights", weights}));
 }

@@ -17,7 +17,7 @@ sheaf_status sheaf_bound_read(sheaf_json place, const char *const *keys, sheaf_b
 
 sheaf_node *sheaf_build_bound_state(sheaf_builder *builder, const sheaf_bound *bound) {
     if (!sheaf_bound_adapts(bound))
-        return sheaf_build_tuple(builder, 0, NULL);
+        return sheaf_build_nothing(builder);
     return SHEAF_RECORD(builder,
                         {"norm", sheaf_build_scalar(builder, SHEAF_FLOAT64, bound->initial)});
 }

@@ -42,7 +42,7 @@ static sheaf_node *combine(const merger *server, sheaf_stage_step *step) {
     sheaf_build_parameter(builder, NULL);
     sheaf_node *update =
         step->stage->kind->combine(step, kept_clients(server->self, server->updates));
-    sheaf_node *metrics = step->metrics ? step->metrics : sheaf_build_tuple(builder, 0, NULL);
+    sheaf_node *metrics = step->metrics ? step->metrics : sheaf_build_nothing(builder);
     const sheaf_type *metrics_type = sheaf_node_type(metrics);
     sheaf_node *some = sheaf_build_function(builder, "combine",
                                             SHEAF_TUPLE(builder, update, step->state, metrics));

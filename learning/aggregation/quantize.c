@@ -41,7 +41,7 @@ static sheaf_node *pack(const layout *codes, sheaf_node *flat) {
     if (codes->shares == 1)
         return sheaf_build_cast(builder, flat, codes->bits == 8 ? SHEAF_UINT8 : SHEAF_UINT16);
     int64_t padding[] = {0, codes->shares * codes->words - codes->count};
-    sheaf_node *padded = SHEAF_APPLY(builder, "pad", sheaf_build_as(builder, flat, SHEAF_FLOAT32),
+    sheaf_node *padded = SHEAF_APPLY(builder, "pad", sheaf_build_cast(builder, flat, SHEAF_FLOAT32),
                                      sheaf_build_sizes(builder, 2, padding));
     sheaf_node *rows = reshaped(builder, padded, 2, (int64_t[]){codes->shares, codes->words});
     sheaf_node *words =
@@ -73,13 +73,13 @@ static sheaf_node *encode_tensor(const layout *codes, sheaf_node *tensor, sheaf_
     sheaf_builder *builder = codes->builder;
     double top = exp2((double)codes->bits) - 1;
     sheaf_node *flat = reshaped(builder, tensor, 1, &codes->count);
-    sheaf_node *low = sheaf_build_as(builder, SHEAF_APPLY(builder, "min", flat), SHEAF_FLOAT64);
-    sheaf_node *high = sheaf_build_as(builder, SHEAF_APPLY(builder, "max", flat), SHEAF_FLOAT64);
+    sheaf_node *low = sheaf_build_cast(builder, SHEAF_APPLY(builder, "min", flat), SHEAF_FLOAT64);
+    sheaf_node *high = sheaf_build_cast(builder, SHEAF_APPLY(builder, "max", flat), SHEAF_FLOAT64);
     sheaf_node *step =
         sheaf_build_times(builder, 1 / top, SHEAF_APPLY(builder, "subtract", high, low));
     sheaf_node *offsets =
-        SHEAF_APPLY(builder, "subtract", sheaf_build_as(builder, flat, SHEAF_FLOAT64), low);
-    sheaf_node *chances = sheaf_build_as(
+        SHEAF_APPLY(builder, "subtract", sheaf_build_cast(builder, flat, SHEAF_FLOAT64), low);
+    sheaf_node *chances = sheaf_build_cast(
         builder, SHEAF_APPLY(builder, "random_uniform_like", seed, flat), SHEAF_FLOAT64);
     sheaf_node *nudged =
         SHEAF_APPLY(builder, "add", SHEAF_APPLY(builder, "divide_or_zero", offsets, step), chances);
@@ -95,7 +95,7 @@ static sheaf_node *decode_tensor(const layout *codes, sheaf_node *code, const sh
     sheaf_node *flat = SHEAF_APPLY(
         builder, "add", sheaf_build_field(builder, code, "low"),
         SHEAF_APPLY(builder, "multiply", levels, sheaf_build_field(builder, code, "step")));
-    return reshaped(builder, sheaf_build_as(builder, flat, type->tensor.dtype), type->tensor.rank,
+    return reshaped(builder, sheaf_build_cast(builder, flat, type->tensor.dtype), type->tensor.rank,
                     type->tensor.sizes);
 }
 
@@ -106,8 +106,7 @@ static sheaf_node *encode(sheaf_stage_step *step, sheaf_node *update) {
         return NULL;
     for (size_t i = 0; i < update->type->leaf_count; i++) {
         layout codes = layout_of(step, leaves[i]->type);
-        sheaf_node *seed = SHEAF_APPLY(builder, "random_split", step->seed,
-                                       sheaf_build_integer(builder, (int64_t)i));
+        sheaf_node *seed = sheaf_build_stream(builder, step->seed, (int64_t)i);
         if (codes.count)
             leaves[i] = encode_tensor(&codes, leaves[i], seed);
     }

@@ -47,7 +47,7 @@ static void pass_stage(const sheaf_aggregation *self, size_t index, sender *clie
 static sheaf_node *build_tally(const sheaf_aggregation *self, const sender *client) {
     sheaf_builder *builder = self->builder;
     if (self->is_private)
-        return sheaf_build_tuple(builder, 0, NULL);
+        return sheaf_build_nothing(builder);
     sheaf_node *kept = client->kept, *report = client->report;
     sheaf_node *statistics = sheaf_build_with_scalar(
         builder, "multiply", sheaf_build_field(builder, report, "statistics"), client->examples);
@@ -57,8 +57,8 @@ static sheaf_node *build_tally(const sheaf_aggregation *self, const sender *clie
         {"totals", if_kept(builder, kept, sheaf_build_field(builder, report, "totals"))},
         {"extra", if_kept(builder, kept, sheaf_build_field(builder, report, "extra"))},
         {"kept", sheaf_build_cast(builder, kept, SHEAF_INT64)},
-        {"clients", self->codec ? sheaf_build_scalar(builder, SHEAF_INT64, 1)
-                                : sheaf_build_tuple(builder, 0, NULL)},
+        {"clients",
+         self->codec ? sheaf_build_scalar(builder, SHEAF_INT64, 1) : sheaf_build_nothing(builder)},
         {"measures", if_kept(builder, kept, measures)});
 }
 
@@ -83,7 +83,7 @@ sheaf_node *sheaf_define_send(const sheaf_aggregation *self, const sheaf_type *s
         pass_stage(self, i, &client);
     sheaf_node *state =
         self->last ? sheaf_stage_step_of(self, self->last, client.server, client.round).state
-                   : sheaf_build_tuple(builder, 0, NULL);
+                   : sheaf_build_nothing(builder);
     sheaf_node *upload =
         SHEAF_RECORD(builder, {"update", client.update}, {"id", client.id},
                      {"examples", client.examples}, {"kept", client.kept}, {"state", state});

@@ -81,7 +81,4 @@ SHEAF_MUST_USE sheaf_status sheaf_read_trimmed_mean_stage(sheaf_aggregator_stage
 /* For readers: sets `kind`, and gives `size` zeroed bytes as `settings`. NULL without memory. */
 void *sheaf_stage_settle(sheaf_aggregator_stage *stage, const sheaf_stage_kind *kind, size_t size);
 
-/* For hooks: the rows of all the elements of a sequence, as tensors whose first size is `?`. */
-sheaf_node *sheaf_build_stacked(sheaf_builder *builder, sheaf_node *sequence);
-
 #endif

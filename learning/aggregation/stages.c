@@ -1,7 +1,7 @@
 /* Reading an aggregator's list of stages. */
 #include "learning/aggregation/parts.h"
+#include "learning/aggregation/program.h"
 #include "learning/privacy/gaussian.h"
-#include "learning/programs/stage.h"
 
 static const struct {
     sheaf_entry entry;

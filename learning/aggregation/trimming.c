@@ -2,16 +2,6 @@
 #include "learning/aggregation/stage.h"
 #include "learning/arithmetic.h"
 
-sheaf_node *sheaf_build_stacked(sheaf_builder *builder, sheaf_node *sequence) {
-    sheaf_node *batches =
-        SHEAF_APPLY(builder, "sequence_batch", sequence, sheaf_build_integer(builder, INT32_MAX));
-    const sheaf_type *rows = batches ? batches->type->element : NULL;
-    sheaf_node *none = sheaf_build_zeros(builder, rows), *pair[2];
-    sheaf_build_pair_parameter(builder, rows, rows, pair);
-    sheaf_node *take = sheaf_build_lambda(builder, pair[1]);
-    return SHEAF_APPLY(builder, "sequence_reduce", batches, none, take);
-}
-
 /* `middle` says which of the sorted rows count. Each is divided before the sum, which could
  * otherwise overflow. */
 static sheaf_node *mean_of_middle(sheaf_builder *builder, sheaf_node *rows, sheaf_node *middle,

@@ -1,7 +1,7 @@
 #include "learning/data/clients.h"
 
 #include "learning/formats/array.h"
-#include "learning/rounds/task.h"
+#include "learning/round_types.h"
 
 sheaf_status sheaf_clients_init(sheaf_clients *clients, const sheaf_type *batch_type,
                                 const sheaf_encoding *encoding, const sheaf_needs *needs) {

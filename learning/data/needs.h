@@ -2,7 +2,7 @@
 #ifndef SHEAF_LEARNING_DATA_NEEDS_H
 #define SHEAF_LEARNING_DATA_NEEDS_H
 
-#include "learning/models/network.h"
+#include "learning/networks/network.h"
 
 typedef struct sheaf_needs {
     sheaf_extent input, output;

@@ -7,7 +7,7 @@
 
 #include "base/options.h"
 #include "learning/data/json.h"
-#include "learning/override.h"
+#include "learning/jobs/override.h"
 #include "serialization/json_text.h"
 #include "serialization/utf8.h"
 

@@ -26,10 +26,6 @@ const sheaf_type *sheaf_input_type(const sheaf_model *network) {
     return x ? x : network->batch_type;
 }
 
-static sheaf_node *stream(sheaf_builder *builder, sheaf_node *seed, int number) {
-    return SHEAF_APPLY(builder, "random_split", seed, sheaf_build_integer(builder, number));
-}
-
 /* One pass of the two networks, while it is being built. */
 typedef struct contest {
     sheaf_builder *builder;
@@ -50,13 +46,13 @@ static sheaf_node *run(const contest *self, int who, sheaf_node *x) {
         builder, who == GENERATOR ? "generate" : "discriminate",
         sheaf_build_computation(builder, sheaf_model_forward(network, self->training)));
     return SHEAF_CALL(builder, forward, who == GENERATOR ? self->generator : self->discriminator, x,
-                      stream(builder, self->seed, who));
+                      sheaf_build_stream(builder, self->seed, who));
 }
 
 static sheaf_node *as_samples(sheaf_builder *builder, const sheaf_gan *gan, sheaf_node *x) {
     const sheaf_type *type = sheaf_input_type(gan->discriminator);
     x = sheaf_build_reshaped(builder, x, type->tensor.rank - 1, type->tensor.sizes + 1);
-    return sheaf_build_widened(builder, sheaf_build_as(builder, x, type->tensor.dtype), type);
+    return sheaf_build_widened(builder, sheaf_build_cast(builder, x, type->tensor.dtype), type);
 }
 
 static sheaf_gan_batch open_batch(const contest *self, sheaf_node *generated) {
@@ -68,7 +64,7 @@ static sheaf_gan_batch open_batch(const contest *self, sheaf_node *generated) {
     batch.fake = sheaf_build_let(
         builder, "fake",
         as_samples(builder, self->gan, sheaf_build_field(builder, generated, "predictions")));
-    batch.seed = stream(builder, self->seed, LOSS);
+    batch.seed = sheaf_build_stream(builder, self->seed, LOSS);
     return batch;
 }
 
@@ -115,16 +111,17 @@ static sheaf_status discriminator_pass(void *state, sheaf_pass *pass) {
                     pass->seed};
     const sheaf_type *input = sheaf_input_type(whole->gan->generator);
     sheaf_node *real = build_real(whole, pass);
-    sheaf_node *noise =
-        sheaf_build_draws(builder, "random_normal_like", stream(builder, pass->seed, NOISE), real,
-                          input->tensor.rank - 1, input->tensor.sizes + 1);
-    noise = sheaf_build_let(builder, "noise", sheaf_build_as(builder, noise, input->tensor.dtype));
+    sheaf_node *noise = sheaf_build_draws(builder, "random_normal_like",
+                                          sheaf_build_stream(builder, pass->seed, NOISE), real,
+                                          input->tensor.rank - 1, input->tensor.sizes + 1);
+    noise =
+        sheaf_build_let(builder, "noise", sheaf_build_cast(builder, noise, input->tensor.dtype));
     sheaf_gan_batch batch = open_batch(&self, run(&self, GENERATOR, noise));
     batch.real = real;
     pass->loss = build_loss(whole, &batch);
     if (pass->loss && whole->options.penalty > 0) {
         sheaf_node *penalty =
-            sheaf_build_gradient_penalty(&batch, stream(builder, pass->seed, PENALTY));
+            sheaf_build_gradient_penalty(&batch, sheaf_build_stream(builder, pass->seed, PENALTY));
         pass->loss =
             sheaf_build_with_scalar(builder, "add", pass->loss,
                                     sheaf_build_times(builder, whole->options.penalty, penalty));

@@ -1,5 +1,5 @@
 /* Dense layers, embeddings, and the layers that only reshape, activate or drop. */
-#include "learning/layers/layers.h"
+#include "learning/layers/kinds.h"
 
 sheaf_status sheaf_read_dense(const sheaf_layer_reader *reader) {
     sheaf_layer *layer = reader->layer;
@@ -90,5 +90,5 @@ sheaf_status sheaf_read_embedding(const sheaf_layer_reader *reader) {
 
 sheaf_node *sheaf_layer_embedding(const sheaf_layer_call *call, sheaf_node *x) {
     return SHEAF_APPLY(call->builder, "gather", *sheaf_layer_tensor(call, "embeddings"),
-                       sheaf_build_as(call->builder, x, SHEAF_INT32));
+                       sheaf_build_cast(call->builder, x, SHEAF_INT32));
 }

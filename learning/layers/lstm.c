@@ -1,7 +1,7 @@
 /* Long short-term memory, unrolled over time. One product serves the inputs of all steps. */
 #include <inttypes.h>
 
-#include "learning/layers/layers.h"
+#include "learning/layers/kinds.h"
 
 /* In the order of the kernels' columns. */
 enum {

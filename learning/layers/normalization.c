@@ -1,7 +1,7 @@
 /* Batch, group and layer normalization, which differ in the axes that they average over. */
 #include <inttypes.h>
 
-#include "learning/layers/layers.h"
+#include "learning/layers/kinds.h"
 
 /* Keras counts the batch's axis as 0. */
 static sheaf_status read_axis(sheaf_json place, sheaf_layer *layer) {

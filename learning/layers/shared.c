@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "learning/layers/layers.h"
+#include "learning/layers/kinds.h"
 
 sheaf_status sheaf_layer_declare(const sheaf_layer_reader *reader, const char *role,
                                  const char *key, const char *usual, sheaf_extent shape) {

@@ -1,7 +1,7 @@
 /* Convolution and pooling, on examples whose channels come last. */
 #include <inttypes.h>
 
-#include "learning/layers/layers.h"
+#include "learning/layers/kinds.h"
 
 #define IMAGE_AXES "height, width, channels"
 

@@ -72,13 +72,12 @@ static sheaf_node *define_evaluation(sheaf_builder *builder, const sheaf_model *
         sheaf_build_model_totals(&nodes, sheaf_build_field(builder, local, "weights"),
                                  sheaf_build_field(builder, local, "batches")));
 
-    sheaf_node *given = SHEAF_PARAMETERS(
-        builder, {"weights", sheaf_placed_type(builder, model->weights_type, SHEAF_AT_SERVER)},
-        {"batches", sheaf_placed_type(builder, batches_type, SHEAF_AT_CLIENTS)});
-    sheaf_node *totals = SHEAF_MAP(
-        builder, evaluate_locally,
-        SHEAF_APPLY(builder, "federated_broadcast", sheaf_build_field(builder, given, "weights")),
-        sheaf_build_field(builder, given, "batches"));
+    sheaf_node *given =
+        SHEAF_PARAMETERS(builder, {"weights", sheaf_at_server(builder, model->weights_type)},
+                         {"batches", sheaf_at_clients(builder, batches_type)});
+    sheaf_node *totals =
+        SHEAF_MAP(builder, evaluate_locally, sheaf_build_broadcast(builder, given, "weights"),
+                  sheaf_build_field(builder, given, "batches"));
     return sheaf_build_lambda(builder, SHEAF_MAP(builder, nodes.summarize,
                                                  SHEAF_APPLY(builder, "federated_sum", totals)));
 }

@@ -23,7 +23,7 @@ static sheaf_node *categorical_crossentropy(sheaf_builder *builder, sheaf_node *
 
 static sheaf_node *largest_output(sheaf_builder *builder, sheaf_node *logits) {
     sheaf_node *best = SHEAF_APPLY(builder, "argmax", logits, sheaf_build_integer(builder, -1));
-    return sheaf_build_as(builder, best, SHEAF_INT32);
+    return sheaf_build_cast(builder, best, SHEAF_INT32);
 }
 
 static sheaf_status check_probability(double label, int64_t outputs) {

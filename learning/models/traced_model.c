@@ -17,7 +17,7 @@ static sheaf_status trace_pass(void *state, sheaf_tracer *tracer, sheaf_node *ar
     sheaf_pass start = {.builder = builder, .tracer = tracer, .training = self->training};
     start.batch = sheaf_build_item(builder, argument, 0);
     start.seed = sheaf_build_item(builder, argument, 1);
-    start.trainable = sheaf_build_struct(builder, 0, NULL, NULL);
+    start.trainable = sheaf_build_nothing(builder);
     start.non_trainable = start.local = start.trainable;
     *out = sheaf_build_pass(&start, self->forward, self->state);
     return SHEAF_OK;

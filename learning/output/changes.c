@@ -6,7 +6,6 @@
 
 #include "learning/catalog.h"
 #include "learning/output/defaults.h"
-#include "learning/privacy/policy.h"
 #include "serialization/json_text.h"
 #include "serialization/utf8.h"
 

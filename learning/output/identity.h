@@ -3,7 +3,7 @@
 #ifndef SHEAF_LEARNING_OUTPUT_IDENTITY_H
 #define SHEAF_LEARNING_OUTPUT_IDENTITY_H
 
-#include "learning/training.h"
+#include "learning/training/training.h"
 
 /* What lies under this key is a program's own business: it names no files and has no defaults. */
 #define SHEAF_OPTIONS_KEY "options"

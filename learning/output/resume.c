@@ -5,7 +5,6 @@
 
 #include "learning/output/changes.h"
 #include "learning/output/encoding.h"
-#include "learning/privacy/policy.h"
 
 bool sheaf_has_fresh_noise(const sheaf_job *job) {
     const sheaf_gaussian *mechanism = sheaf_recipe_privacy(&job->recipe);

@@ -3,7 +3,7 @@
 #define SHEAF_LEARNING_OUTPUT_RESUME_H
 
 #include "learning/output/saver.h"
-#include "learning/training.h"
+#include "learning/training/training.h"
 
 /* Whether running a round again would release something new. */
 bool sheaf_has_fresh_noise(const sheaf_job *job);

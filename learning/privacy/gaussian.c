@@ -72,12 +72,13 @@ sheaf_node *sheaf_build_noisy_mean(sheaf_builder *builder, sheaf_node *sum, shea
         return NULL;
     for (size_t i = 0; i < sum->type->leaf_count; i++) {
         sheaf_dtype dtype = leaves[i]->type->tensor.dtype;
-        sheaf_node *exact = sheaf_build_as(builder, leaves[i], SHEAF_FLOAT64);
+        sheaf_node *exact = sheaf_build_cast(builder, leaves[i], SHEAF_FLOAT64);
         sheaf_node *noise = SHEAF_APPLY(builder, "secret_normal_like",
                                         sheaf_build_subkey(builder, key, (int64_t)i), exact);
         sheaf_node *noisy =
             SHEAF_APPLY(builder, "add", exact, SHEAF_APPLY(builder, "multiply", deviation, noise));
-        leaves[i] = sheaf_build_as(builder, SHEAF_APPLY(builder, "divide", noisy, divisor), dtype);
+        leaves[i] =
+            sheaf_build_cast(builder, SHEAF_APPLY(builder, "divide", noisy, divisor), dtype);
     }
     return sheaf_build_packed(builder, sum->type, leaves);
 }

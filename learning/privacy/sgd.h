@@ -17,10 +17,4 @@ typedef struct sheaf_private_sgd {
 SHEAF_MUST_USE sheaf_status sheaf_private_sgd_read(sheaf_json place, size_t epochs,
                                                    sheaf_private_sgd *out);
 
-struct sheaf_descent;
-
-/* sheaf_build_descent, with noisy gradients. Its totals are zeros, but for one example a step. */
-sheaf_node *sheaf_build_private_descent(const struct sheaf_descent *descent,
-                                        const sheaf_private_sgd *sgd);
-
 #endif

@@ -182,7 +182,7 @@ sheaf_node *sheaf_routine_first_state(const sheaf_routine *routine, sheaf_node *
     if (!sheaf_routine_check_tensors(routine, "state", type))
         return NULL;
     if (!start)
-        return type ? sheaf_build_zeros(builder, type) : sheaf_build_tuple(builder, 0, NULL);
+        return type ? sheaf_build_zeros(builder, type) : sheaf_build_nothing(builder);
     if (!type)
         return BLAME(routine, "expected the parameter state, since there is a start; found %s",
                      sheaf_label(routine->node->type).text);

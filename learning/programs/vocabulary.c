@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "learning/rounds/task.h"
+#include "learning/round_types.h"
 
 static void define(sheaf_vocabulary *vocabulary, sheaf_definition definition) {
     if ((definition.type || definition.node) &&
@@ -111,19 +111,20 @@ static void define_flat_types(sheaf_builder *builder, sheaf_vocabulary *vocabula
 sheaf_vocabulary sheaf_model_vocabulary(sheaf_builder *builder, const sheaf_model *model,
                                         const sheaf_type *part, sheaf_node *rest) {
     sheaf_vocabulary words = {0};
-    sheaf_task task = sheaf_task_open(builder, model, NULL);
+    const sheaf_type *client = sheaf_build_client_type(builder, model->batch_type);
+    sheaf_model_nodes nodes = sheaf_define_model(builder, model);
     if (sheaf_builder_status(builder))
         return words;
     view view = {builder, part ? part : model->weights_type, rest};
     sheaf_vocabulary_type(&words, "Weights", view.weights_type);
     define_flat_types(builder, &words, part ? part : sheaf_type_item(model->weights_type, 0));
-    sheaf_vocabulary_type(&words, "Row", sheaf_field_type(task.client_type, "examples")->element);
+    sheaf_vocabulary_type(&words, "Row", sheaf_field_type(client, "examples")->element);
     sheaf_vocabulary_type(&words, "Batch", model->batch_type);
-    sheaf_vocabulary_type(&words, "Round", task.round_type);
+    sheaf_vocabulary_type(&words, "Round", sheaf_build_round_type(builder));
     sheaf_vocabulary_type(&words, "Totals", model->totals_type);
-    sheaf_vocabulary_value(&words, "loss", define_pass(&view, &task.nodes, "loss", "loss"));
-    sheaf_vocabulary_value(&words, "measure", define_pass(&view, &task.nodes, "measure", "totals"));
+    sheaf_vocabulary_value(&words, "loss", define_pass(&view, &nodes, "loss", "loss"));
+    sheaf_vocabulary_value(&words, "measure", define_pass(&view, &nodes, "measure", "totals"));
     sheaf_vocabulary_value(&words, "predict", define_predict(&view, model));
-    sheaf_vocabulary_value(&words, "summarize", task.nodes.summarize);
+    sheaf_vocabulary_value(&words, "summarize", nodes.summarize);
     return words;
 }

@@ -1,6 +1,6 @@
 #include "learning/report/report.h"
 
-#include "learning/job.h"
+#include "learning/jobs/job.h"
 #include "learning/report/clients.h"
 #include "learning/report/sections.h"
 #include "learning/report/settings.h"

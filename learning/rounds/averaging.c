@@ -1,6 +1,5 @@
 #include "learning/rounds/averaging.h"
 
-#include "learning/privacy/policy.h"
 #include "learning/rounds/client.h"
 #include "learning/rounds/statistics.h"
 

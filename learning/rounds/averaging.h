@@ -49,10 +49,10 @@ typedef struct sheaf_variant {
     /* The WEIGHTS that a client makes of `weights` and `examples` before it is tested. */
     sheaf_node *(*adapt)(const sheaf_visit *visit);
 
-    bool
-        only_descends; /* it sees rows only through the gradients of one descent, as DP-SGD needs */
+    bool only_descends;    /* rows reach only the gradients of one descent, as DP-SGD needs */
     bool has_no_optimizer; /* at the clients */
     bool withholds_common; /* from the clients, whose `common` is then <> */
+    bool trains_generator; /* of a GAN, in `close` */
 } sheaf_variant;
 
 sheaf_node *sheaf_averaging_initialize(const sheaf_task *task);

@@ -83,8 +83,7 @@ sheaf_node *sheaf_build_descent_step(const sheaf_descent *descent, sheaf_node *p
 /* The streams from 0 up are those of the epochs' shuffles. */
 static sheaf_node *build_step_seed(const sheaf_descent *descent, sheaf_node *progress) {
     sheaf_builder *builder = descent->task->builder;
-    sheaf_node *steps =
-        SHEAF_APPLY(builder, "random_split", descent->seed, sheaf_build_integer(builder, -1));
+    sheaf_node *steps = sheaf_build_stream(builder, descent->seed, -1);
     return SHEAF_APPLY(builder, "random_split", steps,
                        sheaf_build_field(builder, progress, "steps"));
 }

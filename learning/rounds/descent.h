@@ -30,8 +30,10 @@ sheaf_descent sheaf_descent_of(const sheaf_visit *visit);
 /* The last PROGRESS. Each batch is measured before its step. */
 sheaf_node *sheaf_build_descent(const sheaf_descent *descent);
 
-/* The same, which also gives the visit its `trained` and its `totals`. Under `client.dp` its
- * steps are those of DP-SGD. */
+/* The same with noisy gradients. Its totals are zeros, but for one example a step. */
+sheaf_node *sheaf_build_private_descent(const sheaf_descent *descent, const sheaf_private_sgd *sgd);
+
+/* Whichever of the two the job asks for. It also gives the visit its `trained` and its `totals`. */
 sheaf_node *sheaf_visit_descend(sheaf_visit *visit, const sheaf_descent *descent);
 
 /* For loops of another kind: the first PROGRESS, and the next. `pass` is the result of a forward

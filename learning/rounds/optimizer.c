@@ -39,7 +39,7 @@ static sheaf_node *preconditioned(const step *step, sheaf_node *x, sheaf_node *s
 static sheaf_node *start_sgd(sheaf_builder *builder, const sheaf_optimizer *sgd,
                              sheaf_node *zeros) {
     if (sgd->momentum == 0)
-        return sheaf_build_struct(builder, 0, NULL, NULL);
+        return sheaf_build_nothing(builder);
     return SHEAF_RECORD(builder, {"velocity", zeros});
 }
 

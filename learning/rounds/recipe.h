@@ -14,7 +14,7 @@ typedef struct sheaf_practice {
     bool shuffle;
 } sheaf_practice;
 
-/* It borrows the document that it was read from. */
+/* It borrows the document that algorithms/settings.h read it from. */
 typedef struct sheaf_recipe {
     sheaf_json place;
     const struct sheaf_algorithm *algorithm;
@@ -42,16 +42,10 @@ typedef struct sheaf_recipe {
     } evaluation;
 } sheaf_recipe;
 
-#define SHEAF_RECIPE_KEYS                                                                          \
-    "algorithm", "client", "server", "aggregator", "evaluation", "client_metrics"
-
-/* Reads those keys of an object. The caller clears `out` even if this fails. */
-SHEAF_MUST_USE sheaf_status sheaf_recipe_read(sheaf_json object, sheaf_recipe *out);
 void sheaf_recipe_clear(sheaf_recipe *recipe);
 
-/* What can be checked only against a model's WEIGHTS. */
-SHEAF_MUST_USE sheaf_status sheaf_recipe_check(const sheaf_recipe *recipe,
-                                               const sheaf_type *weights);
+/* The mechanism of its stage `dp` or of its `client.dp`; NULL if it is not private. */
+const sheaf_gaussian *sheaf_recipe_privacy(const sheaf_recipe *recipe);
 
 #define SHEAF_PRACTICE_KEYS "optimizer", "batch_size", "epochs", "shuffle"
 

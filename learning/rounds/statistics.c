@@ -61,7 +61,7 @@ sheaf_node *sheaf_build_with_statistics(const sheaf_task *task, sheaf_node *weig
         sheaf_node *statistic = sheaf_build_item(builder, statistics, used++);
         if (sheaf_dtype_in(dtype, SHEAF_INTEGERS))
             statistic = SHEAF_APPLY(builder, "round", statistic);
-        leaves[i] = sheaf_build_as(builder, statistic, dtype);
+        leaves[i] = sheaf_build_cast(builder, statistic, dtype);
     }
     return sheaf_build_packed(builder, non_trainable_type(task), leaves);
 }

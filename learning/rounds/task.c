@@ -1,43 +1,36 @@
 #include "learning/rounds/task.h"
 
-#include "learning/gan/round.h"
+#include "learning/round_types.h"
+#include "learning/rounds/averaging.h"
 
-static sheaf_status without_rows(void *unused, sheaf_type *column, sheaf_type **out) {
-    (void)unused;
-    if (column->kind != SHEAF_TENSOR || !column->tensor.rank ||
-        column->tensor.sizes[0] != SHEAF_ANY_SIZE)
-        return sheaf_fail(SHEAF_INVALID, "a batch must hold tensors whose first size is ?, not %s",
-                          sheaf_label(column).text);
-    return sheaf_type_tensor(column->tensor.dtype, column->tensor.rank - 1,
-                             column->tensor.sizes + 1, out);
+/* A GAN and its algorithm need each other. */
+static sheaf_status check_generator(const sheaf_model *model, const sheaf_recipe *recipe) {
+    bool trains_generator = recipe->variant->trains_generator;
+    sheaf_json algorithm = sheaf_json_optional(recipe->place, "algorithm");
+    if (trains_generator && !model->gan)
+        return sheaf_json_fail(algorithm,
+                               "the model is no GAN: it needs a generator and a discriminator");
+    if (!trains_generator && model->gan && !recipe->round)
+        return sheaf_json_fail(
+            algorithm, "the model is a GAN, whose generator only {\"name\": \"gan\"} trains");
+    if (!trains_generator && recipe->generator.value)
+        return sheaf_json_fail(recipe->generator,
+                               "only the algorithm gan has a generator; leave this out");
+    return SHEAF_OK;
 }
 
-sheaf_status sheaf_client_type(const sheaf_type *batch, sheaf_type **out) {
-    sheaf_type *row, *id = NULL, *examples = NULL;
-    SHEAF_TRY(sheaf_type_map_leaves(batch, without_rows, NULL, &row));
-    sheaf_status status = sheaf_type_tensor(SHEAF_INT64, 0, NULL, &id);
-    if (!status)
-        status = sheaf_type_sequence(row, &examples);
-    if (!status)
-        status = sheaf_type_struct(2, SHEAF_WORDS("id", "examples"), (sheaf_type *[]){id, examples},
-                                   out);
-    sheaf_release(row);
-    sheaf_release(id);
-    sheaf_release(examples);
-    return status;
+sheaf_status sheaf_task_check(const sheaf_model *model, const sheaf_recipe *recipe) {
+    SHEAF_TRY(sheaf_subset_check(recipe->personal, model->weights_type));
+    SHEAF_TRY(sheaf_subset_check_fitted(recipe->rebuilt, model->weights_type));
+    SHEAF_TRY(sheaf_subset_check_fitted(recipe->evaluation.tuned, model->weights_type));
+    return check_generator(model, recipe);
 }
 
 sheaf_task sheaf_task_open(sheaf_builder *builder, const sheaf_model *model,
                            const sheaf_recipe *recipe) {
     sheaf_task task = {.builder = builder, .recipe = recipe, .model = model};
-    sheaf_type *client = NULL;
-    task.client_type =
-        sheaf_keep_type(builder, sheaf_client_type(model->batch_type, &client), &client);
-    const sheaf_type *count = sheaf_scalar_type(builder, SHEAF_INT64);
-    task.round_type = sheaf_record_type(
-        builder,
-        (sheaf_named_type[]){
-            {"number", count}, {"seed", count}, {"population", count}, {"cohort", count}, {0}});
+    task.client_type = sheaf_build_client_type(builder, model->batch_type);
+    task.round_type = sheaf_build_round_type(builder);
     task.nodes = sheaf_define_model(builder, model);
     return task;
 }
@@ -45,8 +38,7 @@ sheaf_task sheaf_task_open(sheaf_builder *builder, const sheaf_model *model,
 sheaf_status sheaf_task_compose(const sheaf_model *model, const sheaf_recipe *recipe,
                                 sheaf_task_program program, sheaf_computation **out) {
     sheaf_builder *builder;
-    SHEAF_TRY(sheaf_recipe_check(recipe, model->weights_type));
-    SHEAF_TRY(sheaf_gan_check(recipe, model));
+    SHEAF_TRY(sheaf_task_check(model, recipe));
     SHEAF_TRY(sheaf_builder_create(&builder));
     sheaf_task task = sheaf_task_open(builder, model, recipe);
     sheaf_status status =

@@ -10,9 +10,11 @@ typedef struct sheaf_task {
     const sheaf_recipe *recipe;
     const sheaf_model *model;
     sheaf_model_nodes nodes;
-    const sheaf_type *client_type;
-    const sheaf_type *round_type; /* ROUND: <number, seed, population, cohort>, all int64 */
+    const sheaf_type *client_type, *round_type; /* see round_types.h */
 } sheaf_task;
+
+/* Whether the two go together. */
+SHEAF_MUST_USE sheaf_status sheaf_task_check(const sheaf_model *model, const sheaf_recipe *recipe);
 
 /* Like the builder's own functions, this leaves its errors with the builder. */
 sheaf_task sheaf_task_open(sheaf_builder *builder, const sheaf_model *model,
@@ -23,8 +25,5 @@ typedef sheaf_node *(*sheaf_task_program)(const sheaf_task *task);
 /* The computation that `program` builds. */
 SHEAF_MUST_USE sheaf_status sheaf_task_compose(const sheaf_model *model, const sheaf_recipe *recipe,
                                                sheaf_task_program program, sheaf_computation **out);
-
-/* <id=int64, examples=ROW*>, where a ROW is a `batch` without the first axis of each tensor. */
-SHEAF_MUST_USE sheaf_status sheaf_client_type(const sheaf_type *batch, sheaf_type **out);
 
 #endif

@@ -136,7 +136,7 @@ sheaf_status sheaf_compose_test(const sheaf_model *trained, const sheaf_model *t
                                 const sheaf_recipe *recipe, bool by_client,
                                 sheaf_computation **out) {
     sheaf_builder *builder;
-    SHEAF_TRY(sheaf_recipe_check(recipe, tested->weights_type));
+    SHEAF_TRY(sheaf_task_check(tested, recipe));
     SHEAF_TRY(sheaf_builder_create(&builder));
     test test = {.tested = sheaf_task_open(builder, tested, recipe), .by_client = by_client};
     test.trained = trained == tested ? test.tested : sheaf_task_open(builder, trained, recipe);

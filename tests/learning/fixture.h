@@ -2,7 +2,7 @@
 #ifndef SHEAF_TESTS_LEARNING_FIXTURE_H
 #define SHEAF_TESTS_LEARNING_FIXTURE_H
 
-#include "learning/job.h"
+#include "learning/jobs/job.h"
 #include "tests/support/values.h"
 
 enum {

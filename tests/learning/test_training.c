@@ -1,5 +1,5 @@
 /* A training, on a real runtime. */
-#include "learning/training.h"
+#include "learning/training/training.h"
 #include "sheaf/stack.h"
 #include "tests/learning/fixture.h"
 

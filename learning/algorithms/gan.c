@@ -1,0 +1,284 @@
+/* COMMON = <rounds, generator=SIDE, discriminator=SIDE>, where SIDE = <examples, optimizer>. The
+ * discriminator's optimizer is <>, and COMMON stays at the server, unless the variant is fedadam.
+ */
+#include "learning/algorithms/gan.h"
+
+#include "learning/arithmetic.h"
+#include "learning/gan/gan.h"
+#include "learning/rounds/descent.h"
+
+/* A round's seed gives its streams from 0 up to the clients. */
+#define STREAM_OF_GENERATOR (-0x6A4)
+
+typedef struct settings {
+    sheaf_variant variant;
+    const sheaf_variant *inner; /* what clients would do without it */
+    sheaf_optimizer optimizer;  /* the generator's */
+    size_t steps, batch_size;
+    bool shares_optimizers;
+} settings;
+
+static const settings *settings_of(const sheaf_task *task) {
+    return task->recipe->options;
+}
+
+static sheaf_node *of_side(sheaf_builder *builder, sheaf_node *common, const char *side,
+                           const char *name) {
+    return sheaf_build_field(builder, sheaf_build_field(builder, common, side), name);
+}
+
+static sheaf_node *start_common(const sheaf_task *task, sheaf_node *weights) {
+    sheaf_builder *builder = task->builder;
+    sheaf_node *zero = sheaf_build_scalar(builder, SHEAF_INT64, 0);
+    sheaf_node *generator = sheaf_build_optimizer_state(
+        builder, &settings_of(task)->optimizer,
+        sheaf_build_field(builder,
+                          sheaf_build_generator_weights(builder, task->model->gan, weights),
+                          "trainable"));
+    sheaf_node *discriminator =
+        settings_of(task)->shares_optimizers
+            ? sheaf_build_optimizer_state(builder, &task->recipe->client.optimizer,
+                                          sheaf_build_field(builder, weights, "trainable"))
+            : sheaf_build_nothing(builder);
+    return SHEAF_RECORD(
+        builder, {"rounds", zero},
+        {"generator", SHEAF_RECORD(builder, {"examples", zero}, {"optimizer", generator})},
+        {"discriminator", SHEAF_RECORD(builder, {"examples", zero}, {"optimizer", discriminator})});
+}
+
+/* Counts of steps are averaged as floats. */
+static sheaf_node *as_floats(sheaf_builder *builder, sheaf_node *state) {
+    sheaf_node **leaves = sheaf_build_leaves(builder, state);
+    for (size_t i = 0; leaves && i < state->type->leaf_count; i++)
+        if (!sheaf_dtype_in(leaves[i]->type->tensor.dtype, SHEAF_FLOATS))
+            leaves[i] = sheaf_build_cast(builder, leaves[i], SHEAF_FLOAT64);
+    return leaves ? sheaf_build_packed(builder, state->type, leaves) : NULL;
+}
+
+/* The extra is the change in both optimizers, times the examples. No client moves the generator's.
+ */
+static void descend_from_shared_state(sheaf_visit *visit) {
+    sheaf_builder *builder = visit->task->builder;
+    sheaf_node *generator = of_side(builder, visit->common, "generator", "optimizer");
+    sheaf_descent descent = sheaf_descent_of(visit);
+    descent.optimizer = of_side(builder, visit->common, "discriminator", "optimizer");
+    sheaf_node *last =
+        sheaf_build_field(builder, sheaf_visit_descend(visit, &descent), "optimizer");
+    sheaf_node *change =
+        SHEAF_RECORD(builder, {"generator", SHEAF_APPLY(builder, "zeros_like", generator)},
+                     {"discriminator", SHEAF_APPLY(builder, "subtract", last, descent.optimizer)});
+    visit->extra = sheaf_build_with_scalar(builder, "multiply", as_floats(builder, change),
+                                           sheaf_build_field(builder, visit->totals, "examples"));
+}
+
+static sheaf_node *add_mean_change(const sheaf_closing *closing, sheaf_node *state) {
+    sheaf_builder *builder = closing->task->builder;
+    sheaf_node *change = sheaf_build_with_scalar(
+        builder, "divide", of_side(builder, closing->merged, "extra", "discriminator"),
+        of_side(builder, closing->merged, "totals", "examples"));
+    sheaf_node **before = sheaf_build_leaves(builder, state);
+    sheaf_node **sums =
+        sheaf_build_leaves(builder, SHEAF_APPLY(builder, "add", as_floats(builder, state), change));
+    if (!before || !sums)
+        return NULL;
+    for (size_t i = 0; i < state->type->leaf_count; i++)
+        if (!sheaf_dtype_in(before[i]->type->tensor.dtype, SHEAF_FLOATS))
+            sums[i] = sheaf_build_cast(builder, SHEAF_APPLY(builder, "round", sums[i]),
+                                       before[i]->type->tensor.dtype);
+    state = sheaf_build_packed(builder, state->type, sums);
+    if (!sheaf_field_type(sheaf_node_type(state), "squares"))
+        return state;
+    /* Where the squares have decayed to nothing, rounding could leave them below zero. */
+    return sheaf_build_with_field(builder, state, "squares",
+                                  SHEAF_APPLY(builder, "maximum",
+                                              sheaf_build_field(builder, state, "squares"),
+                                              sheaf_build_integer(builder, 0)));
+}
+
+static sheaf_node *build_noise(const sheaf_task *task, sheaf_node *seed) {
+    sheaf_builder *builder = task->builder;
+    const sheaf_type *type = sheaf_input_type(task->model->gan->generator);
+    int64_t sizes[SHEAF_MAX_RANK] = {(int64_t)settings_of(task)->batch_size};
+    for (size_t axis = 1; axis < type->tensor.rank; axis++)
+        sizes[axis] = type->tensor.sizes[axis];
+    sheaf_node *noise = SHEAF_APPLY(builder, "random_normal", seed,
+                                    sheaf_build_sizes(builder, type->tensor.rank, sizes));
+    return sheaf_build_let(builder, "noise", sheaf_build_cast(builder, noise, type->tensor.dtype));
+}
+
+/* (progress, step -> progress), where PROGRESS is <weights, optimizer, losses>. */
+static sheaf_node *define_train_generator(const sheaf_closing *closing, const sheaf_type *type,
+                                          sheaf_node *discriminator, sheaf_node *seed) {
+    const sheaf_task *task = closing->task;
+    sheaf_builder *builder = task->builder;
+    const sheaf_computation *contest = task->model->gan->generator_pass;
+    sheaf_node *forward =
+        sheaf_build_let(builder, "contest", sheaf_build_computation(builder, contest));
+    sheaf_node *pass = sheaf_build_call(
+        builder, forward, sheaf_build_parameter(builder, contest->type->function.parameter));
+    sheaf_node *loss =
+        sheaf_build_function(builder, "generator_loss", sheaf_build_field(builder, pass, "loss"));
+
+    sheaf_node *given = SHEAF_PARAMETERS(builder, {"progress", type},
+                                         {"step", sheaf_scalar_type(builder, SHEAF_INT32)});
+    sheaf_node *weights = of_side(builder, given, "progress", "weights");
+    sheaf_node *state = of_side(builder, given, "progress", "optimizer");
+    seed = SHEAF_APPLY(builder, "random_split", seed, sheaf_build_field(builder, given, "step"));
+    sheaf_node *noise = build_noise(task, sheaf_build_stream(builder, seed, -1));
+    sheaf_node *arguments = SHEAF_TUPLE(builder, weights, discriminator, noise, seed);
+    pass = sheaf_build_call(builder, forward, arguments);
+    sheaf_node *gradients =
+        sheaf_build_call(builder, SHEAF_APPLY(builder, "grad", loss), arguments);
+    sheaf_node *stepped =
+        sheaf_build_step(builder, &settings_of(task)->optimizer,
+                         sheaf_build_field(builder, closing->round, "number"),
+                         sheaf_build_field(builder, weights, "trainable"),
+                         of_side(builder, gradients, "generator", "trainable"), &state);
+    weights = sheaf_build_with_field(builder, weights, "non_trainable",
+                                     sheaf_build_field(builder, pass, "non_trainable"));
+    sheaf_node *losses =
+        sheaf_build_with_scalar(builder, "add", of_side(builder, given, "progress", "losses"),
+                                sheaf_build_field(builder, pass, "loss"));
+    return sheaf_build_function(
+        builder, "train_generator",
+        SHEAF_RECORD(builder, {"weights", sheaf_build_weights(builder, stepped, weights)},
+                     {"optimizer", state}, {"losses", losses}));
+}
+
+/* Against the discriminator that the round has just made. Gives the last PROGRESS. */
+static sheaf_node *train_generator(sheaf_closing *closing) {
+    const sheaf_task *task = closing->task;
+    sheaf_builder *builder = task->builder;
+    const sheaf_gan *gan = task->model->gan;
+    sheaf_node *discriminator = sheaf_build_discriminator_weights(builder, gan, closing->weights);
+    sheaf_node *seed = sheaf_build_stream(
+        builder, sheaf_build_field(builder, closing->round, "seed"), STREAM_OF_GENERATOR);
+    sheaf_node *start = SHEAF_RECORD(
+        builder, {"weights", sheaf_build_generator_weights(builder, gan, closing->weights)},
+        {"optimizer", of_side(builder, closing->common, "generator", "optimizer")},
+        {"losses", sheaf_build_scalar(builder, SHEAF_FLOAT64, 0)});
+    sheaf_node *step = define_train_generator(closing, sheaf_node_type(start), discriminator, seed);
+    sheaf_node *progress =
+        SHEAF_APPLY(builder, "iterate",
+                    sheaf_build_integer(builder, (int64_t)settings_of(task)->steps), start, step);
+    sheaf_node *held = sheaf_build_gan_non_trainable(
+        builder, sheaf_field_type(task->model->weights_type, "non_trainable"),
+        sheaf_build_field(builder, progress, "weights"), discriminator);
+    closing->weights = sheaf_build_with_field(builder, closing->weights, "non_trainable", held);
+    return progress;
+}
+
+static sheaf_node *counted(sheaf_builder *builder, sheaf_node *applied, sheaf_node *counter,
+                           sheaf_node *more) {
+    return SHEAF_APPLY(builder, "where", applied, SHEAF_APPLY(builder, "add", counter, more),
+                       counter);
+}
+
+/* The L2 norm of the change in the trainable tensors of two WEIGHTS. */
+static sheaf_node *weight_change(sheaf_builder *builder, sheaf_node *applied, sheaf_node *before,
+                                 sheaf_node *after) {
+    sheaf_node *change =
+        SHEAF_APPLY(builder, "subtract", sheaf_build_field(builder, after, "trainable"),
+                    sheaf_build_field(builder, before, "trainable"));
+    return SHEAF_APPLY(builder, "where", applied,
+                       sheaf_build_cast(builder, sheaf_build_norm(builder, change), SHEAF_FLOAT32),
+                       sheaf_build_integer(builder, 0));
+}
+
+/* Under privacy nobody knows how many examples the clients had. */
+static void report(sheaf_closing *closing, sheaf_node *applied, sheaf_node *progress) {
+    const sheaf_task *task = closing->task;
+    sheaf_builder *builder = task->builder;
+    sheaf_node *losses =
+        sheaf_build_cast(builder, sheaf_build_field(builder, progress, "losses"), SHEAF_FLOAT32);
+    sheaf_node *before = sheaf_build_generator_weights(builder, task->model->gan, closing->before);
+    sheaf_node *generator = SHEAF_RECORD(
+        builder, {"examples", of_side(builder, closing->common, "generator", "examples")},
+        {"loss", sheaf_build_times(builder, 1 / (double)settings_of(task)->steps, losses)},
+        {"weight_change",
+         weight_change(builder, applied, before, sheaf_build_field(builder, progress, "weights"))});
+    sheaf_node *discriminator = SHEAF_RECORD(
+        builder,
+        {sheaf_name_if(!sheaf_recipe_privacy(task->recipe), "examples"),
+         of_side(builder, closing->common, "discriminator", "examples")},
+        {"weight_change", weight_change(builder, applied, closing->before, closing->weights)});
+    closing->metrics = sheaf_build_joined(
+        builder, closing->metrics,
+        SHEAF_RECORD(builder, {"rounds", sheaf_build_field(builder, closing->common, "rounds")},
+                     {"generator", generator}, {"discriminator", discriminator}));
+}
+
+static void close_round(sheaf_closing *closing) {
+    const settings *gan = settings_of(closing->task);
+    sheaf_builder *builder = closing->task->builder;
+    if (gan->inner->close)
+        gan->inner->close(closing);
+    sheaf_node *progress = train_generator(closing), *common = closing->common;
+    sheaf_node *state = of_side(builder, common, "discriminator", "optimizer");
+    sheaf_node *made =
+        counted(builder, closing->applied, of_side(builder, common, "generator", "examples"),
+                sheaf_build_integer(builder, (int64_t)(gan->steps * gan->batch_size)));
+    sheaf_node *seen =
+        counted(builder, closing->applied, of_side(builder, common, "discriminator", "examples"),
+                of_side(builder, closing->merged, "totals", "examples"));
+    closing->common = SHEAF_RECORD(
+        builder,
+        {"rounds", counted(builder, closing->applied, sheaf_build_field(builder, common, "rounds"),
+                           sheaf_build_integer(builder, 1))},
+        {"generator",
+         SHEAF_RECORD(builder, {"examples", made},
+                      {"optimizer", sheaf_build_field(builder, progress, "optimizer")})},
+        {"discriminator",
+         SHEAF_RECORD(
+             builder, {"examples", seen},
+             {"optimizer", gan->shares_optimizers ? add_mean_change(closing, state) : state})});
+    report(closing, closing->applied, progress);
+}
+
+static sheaf_status read_settings(sheaf_recipe *recipe, bool shares_optimizers) {
+    settings *gan = recipe->options = sheaf_object_create(sizeof *gan, NULL);
+    if (!gan)
+        return sheaf_no_memory();
+    *gan = (settings){.variant = *recipe->variant,
+                      .inner = recipe->variant,
+                      .steps = 1,
+                      .batch_size = recipe->client.batch_size,
+                      .shares_optimizers = shares_optimizers};
+    gan->variant.work = shares_optimizers ? descend_from_shared_state : gan->inner->work;
+    gan->variant.close = close_round;
+    gan->variant.start_common = start_common;
+    gan->variant.trains_generator = true;
+    gan->variant.withholds_common = !shares_optimizers;
+    recipe->variant = &gan->variant;
+
+    sheaf_json place = recipe->generator;
+    if (!place.value)
+        return sheaf_json_fail(place, "a GAN needs this, with the generator's optimizer");
+    SHEAF_TRY(sheaf_json_object(place, SHEAF_WORDS("optimizer", "steps", "batch_size")));
+    SHEAF_TRY(sheaf_optimizer_read(sheaf_json_required(place, "optimizer"), &gan->optimizer));
+    SHEAF_TRY(sheaf_json_count(sheaf_json_optional(place, "steps"), 1, &gan->steps));
+    return sheaf_json_count(sheaf_json_optional(place, "batch_size"), 1, &gan->batch_size);
+}
+
+sheaf_status sheaf_read_gan(sheaf_json place, sheaf_recipe *recipe) {
+    static const char *const variants[] = {"fedavg", "fedadam"};
+    sheaf_json variant = sheaf_json_optional(place, "variant");
+    size_t is_fedadam = 0;
+    SHEAF_TRY(SHEAF_JSON_CHOICE(variant, variants, &is_fedadam));
+    if (recipe->personal.value)
+        return sheaf_json_fail(recipe->personal,
+                               "the server trains a GAN's generator against the "
+                               "whole discriminator, so no layer can be personal");
+    if (is_fedadam && recipe->update)
+        return sheaf_json_fail(variant, "fedadam shares the state of client.optimizer, which "
+                                        "client.update does not use; take the variant fedavg");
+    if (is_fedadam && sheaf_aggregator_is_private(&recipe->aggregator))
+        return sheaf_json_fail(variant,
+                               "under fedadam the changes in the optimizers would reach the "
+                               "server without noise; with dp, take the variant fedavg");
+    return read_settings(recipe, is_fedadam);
+}
+
+sheaf_status sheaf_read_gan_start(sheaf_recipe *recipe) {
+    return read_settings(recipe, true);
+}

@@ -1,0 +1,13 @@
+/* What a private recipe may be combined with. */
+#ifndef SHEAF_LEARNING_ALGORITHMS_POLICY_H
+#define SHEAF_LEARNING_ALGORITHMS_POLICY_H
+
+#include "learning/rounds/recipe.h"
+
+/* Refuses what would release more than the epsilon covers. */
+SHEAF_MUST_USE sheaf_status sheaf_privacy_check(const sheaf_recipe *recipe);
+
+/* The same for a job that is tested as it trains. */
+SHEAF_MUST_USE sheaf_status sheaf_privacy_check_tests(const sheaf_recipe *recipe);
+
+#endif

@@ -1,0 +1,214 @@
+/* The host trusts the types of a round, so a program's is wrapped in one that has been checked. */
+#include "learning/algorithms/round_program.h"
+
+#include "learning/algorithms/gan.h"
+#include "learning/algorithms/usual_start.h"
+#include "learning/programs/signature.h"
+#include "learning/programs/vocabulary.h"
+#include "learning/rounds/client.h"
+
+typedef struct process {
+    const sheaf_task *task;
+    sheaf_routine next, initialize;
+    const sheaf_type *state, *own; /* unplaced; `own` is NULL if clients keep nothing */
+} process;
+
+#define BLAME(self, ...)                                                                           \
+    SHEAF_BLAME((self)->task->builder, (self)->task->recipe->round, __VA_ARGS__)
+
+/* The member of a parameter that the round takes at `placement`, or NULL. */
+static const sheaf_type *placed_parameter(const process *self, const char *name,
+                                          sheaf_placement placement) {
+    const sheaf_type *type = sheaf_routine_parameter(&self->next, name);
+    if (!type)
+        return NULL;
+    if (type->kind == SHEAF_FEDERATED && type->federated.placement == placement)
+        return sheaf_routine_check_tensors(&self->next, name, type->federated.member)
+                   ? type->federated.member
+                   : NULL;
+    BLAME(self, "a round: the parameter %s: expected %s, found %s", name,
+          placement == SHEAF_AT_SERVER ? "T@SERVER" : "{T}@CLIENTS", sheaf_label(type).text);
+    return NULL;
+}
+
+/* The host reads some fields of the states: to evaluate, and to save the model. */
+static void expect_field(const process *self, const char *parameter, const sheaf_type *type,
+                         const char *name, const sheaf_type *wanted) {
+    const sheaf_type *found = sheaf_field_type(type, name);
+    if (wanted && (!found || !sheaf_type_equal(found, wanted)))
+        BLAME(self, "a round: expected the parameter %s with the field %s=%s, found %s", parameter,
+              name, sheaf_label(wanted).text,
+              sheaf_label(type ? type : self->next.node->type).text);
+}
+
+static bool parse(const sheaf_task *task, process *out) {
+    sheaf_builder *builder = task->builder;
+    const sheaf_program *program = task->recipe->round;
+    const sheaf_type *weights = task->model->weights_type;
+    sheaf_vocabulary words = sheaf_model_vocabulary(builder, task->model, NULL, NULL);
+    sheaf_vocabulary_type(&words, "Trainable", sheaf_field_type(weights, "trainable"));
+    sheaf_vocabulary_type(&words, "Client", task->client_type);
+    sheaf_vocabulary_value(&words, "forward", task->nodes.training);
+    sheaf_slot slots[] = {{"next", .required = true}, {.name = "initialize"}, {0}};
+    if (!sheaf_program_unpack(builder, program, words.definitions, slots))
+        return false;
+    *out = (process){task, .next = {builder, program, "a round", slots[0].node},
+                     .initialize = {builder, program, "initialize", slots[1].node}};
+    out->state = placed_parameter(out, "state", SHEAF_AT_SERVER);
+    out->own = placed_parameter(out, "client_states", SHEAF_AT_CLIENTS);
+    expect_field(out, "state", out->state, "weights", weights);
+    if (task->recipe->personal.value)
+        expect_field(
+            out, "client_states", out->own, "personal",
+            sheaf_node_type(sheaf_build_personal(task, sheaf_build_zeros(builder, weights))));
+    return !sheaf_builder_status(builder);
+}
+
+/* A struct of placed values for a placed struct, if it has the field `state`. */
+static sheaf_node *spread(sheaf_builder *builder, sheaf_node *result) {
+    const sheaf_type *member =
+        result && result->type->kind == SHEAF_FEDERATED ? result->type->federated.member : NULL;
+    if (!member || !sheaf_field_type(member, "state"))
+        return result;
+    sheaf_node **fields = sheaf_builder_allocate(builder, member->fields.count, sizeof *fields);
+    for (size_t i = 0; fields && i < member->fields.count; i++)
+        fields[i] = sheaf_build_item(builder, result, i);
+    return sheaf_build_struct_with(builder, member->fields.count, member->fields.names, fields);
+}
+
+static bool is_all_at(const sheaf_type *type, sheaf_placement placement) {
+    bool fits = type->kind == SHEAF_STRUCT && type->leaf_count;
+    for (size_t i = 0; fits && i < type->fields.count; i++)
+        fits = !type->fields.types[i]->leaf_count || is_all_at(type->fields.types[i], placement);
+    return fits || (type->kind == SHEAF_FEDERATED &&
+                    sheaf_placement_accepts(placement, type->federated.placement));
+}
+
+/* A field of a result as one placed value, of the type `member` unless that is NULL. */
+static sheaf_node *gathered(const process *self, const sheaf_slot *slot, sheaf_placement placement,
+                            const sheaf_type *member) {
+    sheaf_builder *builder = self->task->builder;
+    sheaf_node *node = slot->node;
+    if (!node || sheaf_builder_status(builder))
+        return NULL;
+    if (!is_all_at(node->type, placement))
+        return BLAME(self, "the result's %s: expected values at the %s, found %s", slot->name,
+                     placement == SHEAF_AT_SERVER ? "server" : "clients",
+                     sheaf_label(node->type).text);
+    if (node->type->kind == SHEAF_STRUCT)
+        node = SHEAF_APPLY(builder, "federated_zip", node);
+    if (!node)
+        return NULL;
+    const sheaf_type *wanted =
+        sheaf_placed_type(builder, member ? member : node->type->federated.member, placement);
+    if (wanted && !sheaf_type_accepts(wanted, node->type))
+        return BLAME(self, "the result's %s: expected %s, found %s", slot->name,
+                     sheaf_label(wanted).text, sheaf_label(node->type).text);
+    return wanted ? sheaf_build_widened(builder, node, wanted) : NULL;
+}
+
+/* `taken` are the names that the host adds. */
+static void check_metrics(const process *self, const sheaf_node *placed, const char *const *taken) {
+    const sheaf_type *type = placed ? placed->type->federated.member : NULL;
+    sheaf_routine_check_metrics(&self->next, type);
+    for (; *taken; taken++)
+        if (sheaf_field_type(type, *taken))
+            BLAME(self, "a round: metrics: \"%s\" is a key that Sheaf writes; choose another",
+                  *taken);
+}
+
+static void check_line(const process *self, const sheaf_node *metrics) {
+    check_metrics(self, metrics,
+                  SHEAF_WORDS("round", "seconds", "clients", "dropped", "test", "epsilon",
+                              "privacy", "lost", "per_client", "per_client_test"));
+    const sheaf_type *type = metrics ? metrics->type->federated.member : NULL;
+    const sheaf_type *kept = sheaf_field_type(type, "kept"),
+                     *train = sheaf_field_type(type, "train");
+    if (kept && !sheaf_type_accepts_tensor(kept, SHEAF_INT64, 0, NULL))
+        BLAME(self, "a round: metrics.kept: expected int64, found %s", sheaf_label(kept).text);
+    if (train && train->kind != SHEAF_STRUCT)
+        BLAME(self, "a round: metrics.train: expected a struct, found %s", sheaf_label(train).text);
+}
+
+static sheaf_node *define_next(const sheaf_task *task) {
+    sheaf_builder *builder = task->builder;
+    process self;
+    if (!parse(task, &self))
+        return NULL;
+    sheaf_node *given = SHEAF_PARAMETERS(builder, {"state", sheaf_at_server(builder, self.state)},
+                                         {"round", sheaf_at_server(builder, task->round_type)},
+                                         {"clients", sheaf_at_clients(builder, task->client_type)},
+                                         {sheaf_name_if(self.own, "client_states"),
+                                          self.own ? sheaf_at_clients(builder, self.own) : NULL});
+    const sheaf_named_node offers[] = {
+        {"state", sheaf_build_field(builder, given, "state")},
+        {"round", sheaf_build_field(builder, given, "round")},
+        {"clients", sheaf_build_field(builder, given, "clients")},
+        {"client_states", self.own ? sheaf_build_field(builder, given, "client_states") : given},
+        {0}};
+    sheaf_slot slots[] = {{"state", .required = true},
+                          {.name = "metrics"},
+                          {"client_states", .required = self.own},
+                          {.name = "client_metrics"},
+                          {0}};
+    if (!sheaf_routine_unpack(&self.next, spread(builder, sheaf_routine_call(&self.next, offers)),
+                              slots))
+        return NULL;
+    if (slots[2].node && !self.own)
+        return BLAME(&self, "a round that gives client_states must also take them");
+    sheaf_node *state = gathered(&self, &slots[0], SHEAF_AT_SERVER, self.state);
+    sheaf_node *metrics = gathered(&self, &slots[1], SHEAF_AT_SERVER, NULL);
+    sheaf_node *owns = gathered(&self, &slots[2], SHEAF_AT_CLIENTS, self.own);
+    sheaf_node *each = gathered(&self, &slots[3], SHEAF_AT_CLIENTS, NULL);
+    check_line(&self, metrics);
+    check_metrics(&self, each, SHEAF_WORDS("id", "name"));
+    return sheaf_build_lambda(builder, SHEAF_RECORD(builder, {"state", state},
+                                                    {sheaf_name_if(metrics, "metrics"), metrics},
+                                                    {sheaf_name_if(owns, "client_states"), owns},
+                                                    {sheaf_name_if(each, "client_metrics"), each}));
+}
+
+/* A program's own may take the weights placed or not. */
+static sheaf_node *call_initialize(const process *self, sheaf_node *weights) {
+    sheaf_builder *builder = self->task->builder;
+    const sheaf_type *taken = sheaf_type_parameter(self->initialize.node->type);
+    if (taken && !sheaf_type_is_plain(taken))
+        return sheaf_routine_call(&self->initialize,
+                                  (sheaf_named_node[]){{"weights", weights}, {0}});
+    sheaf_node *bare = sheaf_build_parameter(builder, self->task->model->weights_type);
+    sheaf_node *start =
+        sheaf_routine_call(&self->initialize, (sheaf_named_node[]){{"weights", bare}, {0}});
+    return SHEAF_MAP(builder, sheaf_build_lambda(builder, start), weights);
+}
+
+static sheaf_node *define_initialize(const sheaf_task *task) {
+    sheaf_builder *builder = task->builder;
+    process self;
+    if (!parse(task, &self))
+        return NULL;
+    const sheaf_type *own_type = self.own ? self.own : sheaf_tuple_type(builder, 0, NULL);
+    sheaf_node *given =
+        SHEAF_PARAMETERS(builder, {"weights", sheaf_at_server(builder, task->model->weights_type)});
+    sheaf_node *weights = sheaf_build_field(builder, given, "weights");
+    sheaf_slot slots[] = {{"state", .required = true}, {.name = "client_state"}, {0}};
+    if (self.initialize.node)
+        sheaf_routine_unpack(&self.initialize, spread(builder, call_initialize(&self, weights)),
+                             slots);
+    if (sheaf_builder_status(builder))
+        return NULL;
+    sheaf_node *state = slots[0].node ? gathered(&self, &slots[0], SHEAF_AT_SERVER, self.state)
+                                      : sheaf_build_usual_start(task, weights, "state", self.state);
+    sheaf_node *own = slots[1].node
+                          ? gathered(&self, &slots[1], SHEAF_AT_SERVER, own_type)
+                          : sheaf_build_usual_start(task, weights, "client_state", own_type);
+    return sheaf_build_lambda(builder,
+                              SHEAF_RECORD(builder, {"state", state}, {"client_state", own}));
+}
+
+sheaf_status sheaf_read_round_program(sheaf_json place, sheaf_recipe *recipe) {
+    static const sheaf_algorithm own = {
+        {"program", NULL}, define_initialize, define_next, NULL, NULL};
+    recipe->algorithm = &own;
+    SHEAF_TRY(sheaf_program_open(place, &recipe->round));
+    return recipe->generator.value ? sheaf_read_gan_start(recipe) : SHEAF_OK;
+}

@@ -1,0 +1,13 @@
+/* Reading a recipe, from a job or from the settings of sheaf_model_process. */
+#ifndef SHEAF_LEARNING_ALGORITHMS_SETTINGS_H
+#define SHEAF_LEARNING_ALGORITHMS_SETTINGS_H
+
+#include "learning/rounds/recipe.h"
+
+#define SHEAF_RECIPE_KEYS                                                                          \
+    "algorithm", "client", "server", "aggregator", "evaluation", "client_metrics"
+
+/* Reads those keys of an object. The caller clears `out` even if this fails. */
+SHEAF_MUST_USE sheaf_status sheaf_recipe_read(sheaf_json object, sheaf_recipe *out);
+
+#endif

@@ -1,0 +1,147 @@
+#include "learning/algorithms/update_program.h"
+
+#include "learning/programs/signature.h"
+#include "learning/programs/vocabulary.h"
+#include "learning/rounds/client.h"
+#include "learning/rounds/descent.h"
+
+/* (examples, seed -> the batches of one epoch) */
+static sheaf_node *define_batches(const sheaf_task *task) {
+    sheaf_builder *builder = task->builder;
+    const sheaf_practice *practice = &task->recipe->client;
+    sheaf_node *given =
+        SHEAF_PARAMETERS(builder, {"examples", sheaf_field_type(task->client_type, "examples")},
+                         {"seed", sheaf_scalar_type(builder, SHEAF_INT64)});
+    sheaf_node *examples = practice->shuffle ? SHEAF_APPLY(builder, "sequence_shuffle", given)
+                                             : sheaf_build_field(builder, given, "examples");
+    return sheaf_build_function(
+        builder, "batches",
+        SHEAF_APPLY(builder, "sequence_batch", examples,
+                    sheaf_build_integer(builder, (int64_t)practice->batch_size)));
+}
+
+/* (weights, examples, seed -> <weights, totals>): what a client of fedavg does. */
+static sheaf_node *define_train(sheaf_visit visit, const sheaf_type *trainable) {
+    sheaf_builder *builder = visit.task->builder;
+    sheaf_node *given =
+        SHEAF_PARAMETERS(builder, {"weights", trainable},
+                         {"examples", sheaf_field_type(visit.task->client_type, "examples")},
+                         {"seed", sheaf_scalar_type(builder, SHEAF_INT64)});
+    visit.weights =
+        sheaf_build_weights(builder, sheaf_build_field(builder, given, "weights"), visit.weights);
+    visit.examples = sheaf_build_field(builder, given, "examples");
+    visit.seed = sheaf_build_field(builder, given, "seed");
+    sheaf_descent descent = sheaf_descent_of(&visit);
+    sheaf_visit_descend(&visit, &descent);
+    return sheaf_build_function(
+        builder, "train",
+        SHEAF_RECORD(builder, {"weights", sheaf_build_field(builder, visit.trained, "trainable")},
+                     {"totals", visit.totals}));
+}
+
+/* The visit needs only its weights and its round. */
+static sheaf_routine parse(const sheaf_visit *visit, sheaf_node **start) {
+    const sheaf_task *task = visit->task;
+    sheaf_builder *builder = task->builder;
+    const sheaf_recipe *recipe = task->recipe;
+    const sheaf_type *trainable = sheaf_field_type(task->model->weights_type, "trainable");
+    sheaf_vocabulary words =
+        sheaf_model_vocabulary(builder, task->model, trainable, visit->weights);
+    sheaf_vocabulary_value(&words, "batches", define_batches(task));
+    sheaf_vocabulary_value(&words, "epochs",
+                           sheaf_build_integer(builder, (int64_t)recipe->client.epochs));
+    if (json_object_get(json_object_get(recipe->place.value, "client"), "optimizer"))
+        sheaf_vocabulary_value(&words, "train", define_train(*visit, trainable));
+    sheaf_slot slots[] = {{"next", .required = true}, {.name = "start"}, {0}};
+    sheaf_program_unpack(builder, recipe->update, words.definitions, slots);
+    *start = slots[1].node;
+    return (sheaf_routine){builder, recipe->update, "a client update", slots[0].node};
+}
+
+static sheaf_node *start_state(const sheaf_task *task, sheaf_node *weights) {
+    sheaf_node *start, *no_round = sheaf_build_zeros(task->builder, task->round_type);
+    sheaf_routine next =
+        parse(&(sheaf_visit){.task = task, .weights = weights, .round = no_round}, &start);
+    return sheaf_routine_first_state(&next, start,
+                                     sheaf_build_field(task->builder, weights, "trainable"));
+}
+
+static sheaf_node *stand_still(const sheaf_descent *descent, sheaf_node *pass,
+                               sheaf_node *trainable, sheaf_node *gradient, sheaf_node **state) {
+    (void)descent, (void)pass, (void)gradient, (void)state;
+    return trainable;
+}
+
+/* The PROGRESS of an epoch without steps, which finds the totals and moves the statistics. */
+static sheaf_node *observe(const sheaf_visit *visit, sheaf_node *trainable) {
+    sheaf_builder *builder = visit->task->builder;
+    sheaf_descent descent = sheaf_descent_of(visit);
+    sheaf_practice once = *descent.practice;
+    once.epochs = 1;
+    descent.practice = &once;
+    descent.weights = sheaf_build_weights(builder, trainable, visit->weights);
+    descent.optimizer = sheaf_build_nothing(builder);
+    descent.step = stand_still;
+    return sheaf_build_descent(&descent);
+}
+
+/* The terms of each metric's mean. One that is not finite must not get its client dropped. */
+static sheaf_node *terms_of(sheaf_builder *builder, sheaf_node *metrics) {
+    metrics = sheaf_build_cast(builder, metrics, SHEAF_FLOAT64);
+    sheaf_node *finite = SHEAF_APPLY(builder, "isfinite", metrics);
+    return SHEAF_RECORD(
+        builder,
+        {"sum", SHEAF_APPLY(builder, "where", finite, metrics, sheaf_build_integer(builder, 0))},
+        {"count", sheaf_build_cast(builder, finite, SHEAF_FLOAT64)});
+}
+
+static void report_means(sheaf_closing *closing) {
+    sheaf_builder *builder = closing->task->builder;
+    sheaf_node *terms = sheaf_build_field(builder, closing->merged, "extra");
+    if (!terms || !terms->type->leaf_count)
+        return;
+    sheaf_node *means =
+        sheaf_build_cast(builder, SHEAF_APPLY(builder, "divide", terms), SHEAF_FLOAT32);
+    closing->metrics = SHEAF_RECORD(builder, {"client", means});
+}
+
+static void work(sheaf_visit *visit) {
+    const sheaf_task *task = visit->task;
+    sheaf_builder *builder = task->builder;
+    sheaf_node *start, *weights = sheaf_build_field(builder, visit->weights, "trainable");
+    sheaf_routine next = parse(visit, &start);
+    const sheaf_named_node offers[] = {{"weights", weights},
+                                       {"examples", visit->examples},
+                                       {"id", visit->id},
+                                       {"round", visit->round},
+                                       {"seed", visit->seed},
+                                       {"state", visit->memory},
+                                       {0}};
+    sheaf_slot given[] = {{"update", sheaf_node_type(weights), .required = true},
+                          {"state", sheaf_node_type(visit->memory),
+                           .required = sheaf_routine_parameter(&next, "state")},
+                          {"totals", .type = task->model->totals_type},
+                          {.name = "metrics"},
+                          {0}};
+    if (!sheaf_routine_unpack(&next, sheaf_routine_call(&next, offers), given) ||
+        !sheaf_routine_check_metrics(&next, sheaf_node_type(given[3].node)))
+        return;
+    sheaf_node *update = given[0].node, *state = given[1].node, *totals = given[2].node;
+    sheaf_node *trained = SHEAF_APPLY(builder, "add", weights, update);
+    visit->update = sheaf_build_subset(builder, sheaf_shared_tensors(task->recipe), update);
+    visit->trained = sheaf_build_weights(
+        builder, trained, sheaf_build_field(builder, observe(visit, trained), "weights"));
+    visit->totals = totals ? totals : sheaf_build_field(builder, observe(visit, weights), "totals");
+    visit->memory = state ? state : visit->memory;
+    if (given[3].node && !sheaf_aggregator_is_private(&task->recipe->aggregator))
+        visit->extra = terms_of(builder, given[3].node);
+}
+
+sheaf_status sheaf_read_client_update(sheaf_json place, sheaf_recipe *recipe) {
+    static const sheaf_variant variant = {
+        .work = work, .close = report_means, .start_memory = start_state, .has_no_optimizer = true};
+    SHEAF_TRY(sheaf_program_open(place, &recipe->update));
+    if (recipe->update)
+        recipe->variant = &variant;
+    return SHEAF_OK;
+}

@@ -1,0 +1,44 @@
+/* The inside of a job: its file's settings, checked and with their defaults. */
+#ifndef SHEAF_LEARNING_JOBS_JOB_H
+#define SHEAF_LEARNING_JOBS_JOB_H
+
+#include "base/random.h"
+#include "learning/data/corpus.h"
+#include "learning/rounds/cohort.h"
+#include "learning/rounds/recipe.h"
+#include "sheaf/learning.h"
+
+struct sheaf_job {
+    json_t *document; /* the places in the parts below borrow these two */
+    char *file;
+    int64_t seed;
+    size_t rounds, evaluate_every;
+    sheaf_data_spec *data;
+    sheaf_network model;
+    sheaf_cohort cohort;
+    sheaf_recipe recipe;
+};
+
+SHEAF_MUST_USE sheaf_status sheaf_job_expect_test(const sheaf_job *job);
+
+/* How to open its data for training. The caller adds a runtime and a stack. */
+sheaf_corpus_options sheaf_job_corpus_options(const sheaf_job *job);
+
+/* The ROUND of this number, which counts from 1. */
+SHEAF_MUST_USE sheaf_status sheaf_job_round(const sheaf_job *job, size_t number,
+                                            const sheaf_cohort *cohort, sheaf_value **out);
+
+/* Each use of chance has its own stream, so that changing one part of a job disturbs no other. */
+typedef enum sheaf_chance {
+    SHEAF_CHANCE_OF_WEIGHTS,
+    SHEAF_CHANCE_OF_PARTITION,
+    SHEAF_CHANCE_OF_COHORTS,
+    SHEAF_CHANCE_OF_ROUNDS,
+    SHEAF_CHANCE_OF_DROPOUT,
+} sheaf_chance;
+
+static inline uint64_t sheaf_job_seed(const sheaf_job *job, sheaf_chance use) {
+    return sheaf_random((uint64_t)job->seed, use);
+}
+
+#endif

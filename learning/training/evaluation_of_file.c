@@ -1,0 +1,50 @@
+/* Testing the weights in a file, outside any training. */
+#include "learning/training/evaluation.h"
+#include "learning/training/personal.h"
+
+/* Everything that it makes goes into `held`, but for the file's `metadata`. */
+static sheaf_status test_file(const sheaf_job *job, sheaf_corpus_options *options,
+                              sheaf_value **metadata, sheaf_arena *held, sheaf_fields *line) {
+    sheaf_candidate candidate = {0};
+    sheaf_corpus *corpus;
+    sheaf_evaluation *evaluation = NULL;
+    SHEAF_TRY(sheaf_model_file_load(&job->model.weights, options->model_path, metadata,
+                                    &candidate.weights));
+    SHEAF_TRY(sheaf_arena_hold(held, candidate.weights));
+    options->model_metadata = *metadata;
+    SHEAF_TRY(sheaf_corpus_open(job->data, options, &corpus));
+    SHEAF_TRY(sheaf_arena_hold(held, corpus));
+    SHEAF_TRY(
+        sheaf_evaluation_of_test(job, corpus, candidate.weights, options->stack, &evaluation));
+    SHEAF_TRY(sheaf_arena_hold(held, evaluation));
+    size_t clients = corpus->train ? sheaf_population_count(corpus->train) : 0;
+    SHEAF_TRY(
+        sheaf_job_round(job, job->rounds, &(sheaf_cohort){.clients = clients}, &candidate.round));
+    SHEAF_TRY(sheaf_arena_hold(held, candidate.round));
+    if (job->recipe.personal.value) {
+        sheaf_roster *roster;
+        SHEAF_TRY(
+            sheaf_personal_load(job, candidate.weights, options->model_path, clients, &roster));
+        SHEAF_TRY(sheaf_arena_hold(held, candidate.roster = roster));
+    }
+    return sheaf_evaluation_run(evaluation, options->context, &candidate, line);
+}
+
+sheaf_status sheaf_job_evaluate(const sheaf_job *job, const char *weights_path,
+                                sheaf_runtime *runtime, sheaf_executor *stack,
+                                const sheaf_context *context, sheaf_value **out) {
+    SHEAF_TRY(sheaf_job_expect_test(job));
+    sheaf_corpus_options options = sheaf_job_corpus_options(job);
+    options.runtime = runtime;
+    options.stack = stack;
+    options.context = context;
+    options.model_path = weights_path;
+    options.only_test = !job->recipe.evaluation.by_client;
+    sheaf_arena held = {0};
+    sheaf_fields line = {0};
+    sheaf_value *metadata = NULL;
+    sheaf_status status = test_file(job, &options, &metadata, &held, &line);
+    sheaf_release(metadata);
+    sheaf_arena_clear(&held);
+    return sheaf_fields_pick(&line, status, "test", out);
+}

@@ -1,0 +1,166 @@
+/* The host's side of a round: it samples a cohort, calls the round, and keeps what comes back. */
+#include <string.h>
+#include <time.h>
+
+#include "learning/sites/lost.h"
+#include "learning/training/client_list.h"
+#include "learning/training/embedded.h"
+#include "learning/training/training.h"
+
+/* What a round gave, before the training moves on to it. */
+typedef struct outcome {
+    size_t number, sampled;
+    sheaf_rows *present;    /* those of the sampled that did not drop out, and were not lost */
+    sheaf_context *context; /* of the round alone, so that its losses are the round's */
+    sheaf_value *result;
+    double seconds;
+} outcome;
+
+static int64_t microseconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * 1000000 + now.tv_nsec / 1000;
+}
+
+static sheaf_status sample(const sheaf_training *training, outcome *out) {
+    const sheaf_job *job = training->job;
+    SHEAF_TRY(sheaf_ledger_sample(&training->ledger, &training->cohort,
+                                  sheaf_job_seed(job, SHEAF_CHANCE_OF_COHORTS), training->finished,
+                                  &out->present));
+    out->sampled = out->present->count;
+    sheaf_cohort_thin(&training->cohort, sheaf_job_seed(job, SHEAF_CHANCE_OF_DROPOUT),
+                      training->finished, out->present);
+    return SHEAF_OK;
+}
+
+static sheaf_status gather_arguments(const sheaf_training *training, const outcome *outcome,
+                                     sheaf_fields *arguments) {
+    sheaf_value *next;
+    SHEAF_TRY(sheaf_fields_take(arguments, "state", sheaf_retain(training->state)));
+    SHEAF_TRY(sheaf_training_round(training, outcome->number, &next));
+    SHEAF_TRY(sheaf_fields_take(arguments, "round", next));
+    SHEAF_TRY(sheaf_population_cohort(training->corpus->train, outcome->present, &next));
+    SHEAF_TRY(sheaf_fields_take(arguments, "clients", next));
+    if (!sheaf_training_parameter(training, "client_states"))
+        return SHEAF_OK;
+    SHEAF_TRY(sheaf_roster_cohort(training->roster, outcome->present, NULL, &next));
+    return sheaf_fields_take(arguments, "client_states", next);
+}
+
+static sheaf_status run_round(const sheaf_training *training, const sheaf_context *context,
+                              outcome *out) {
+    int64_t start = microseconds();
+    sheaf_fields arguments = {0};
+    SHEAF_TRY(sheaf_context_branch(context, &out->context));
+    SHEAF_TRY(sample(training, out));
+    sheaf_status status = gather_arguments(training, out, &arguments);
+    if (!status)
+        status = sheaf_embedded_call_named(training->stack, out->context, training->round,
+                                           &arguments, &out->result);
+    if (!status)
+        status = sheaf_leave_out_lost(out->context, out->present, &out->result);
+    sheaf_fields_clear(&arguments);
+    out->seconds = (double)(microseconds() - start) / 1e6;
+    return status;
+}
+
+/* A mean over no examples is left out. */
+static sheaf_status add_only_examples(sheaf_fields *line, const sheaf_value *train) {
+    sheaf_value *examples = sheaf_value_field(train, "examples"), *only;
+    SHEAF_TRY(sheaf_value_struct(examples != NULL, SHEAF_WORDS("examples"), &examples, &only));
+    return sheaf_fields_take(line, "train", only);
+}
+
+static sheaf_status add_metrics(const sheaf_training *training, const outcome *outcome,
+                                sheaf_fields *line) {
+    const sheaf_value *metrics = sheaf_server_part(outcome->result, "metrics");
+    const sheaf_value *counted = metrics ? sheaf_value_field(metrics, "kept") : NULL;
+    size_t kept = counted ? (size_t) * (const int64_t *)sheaf_tensor_elements(counted)
+                          : outcome->present->count;
+    if (kept > outcome->present->count)
+        return sheaf_fail(SHEAF_FAILED, "metrics.kept is %td, but %zu clients took part",
+                          (ptrdiff_t)kept, outcome->present->count);
+    if (training->ledger.unit) {
+        SHEAF_TRY(sheaf_ledger_describe(&training->ledger, training->releases + 1, line));
+    } else {
+        SHEAF_TRY(sheaf_fields_add_count(line, "clients", outcome->sampled));
+        SHEAF_TRY(sheaf_fields_add_count(line, "dropped", outcome->sampled - kept));
+    }
+    for (size_t i = 0; metrics && i < sheaf_value_count(metrics); i++) {
+        const char *name = sheaf_value_name(metrics, i);
+        sheaf_value *metric = sheaf_value_item(metrics, i);
+        if (!kept && !strcmp(name, "train"))
+            SHEAF_TRY(add_only_examples(line, metric));
+        else if (strcmp(name, "kept") != 0)
+            SHEAF_TRY(sheaf_fields_take(line, name, sheaf_retain(metric)));
+    }
+    return SHEAF_OK;
+}
+
+static sheaf_status add_client_metrics(const sheaf_training *training, const outcome *outcome,
+                                       sheaf_fields *line) {
+    sheaf_value *each = sheaf_value_field(outcome->result, "client_metrics"), *list;
+    if (!each || !training->job->recipe.client_metrics)
+        return SHEAF_OK;
+    SHEAF_TRY(sheaf_list_clients(training->corpus->train, outcome->present, each, &list));
+    return sheaf_fields_take(line, "per_client", list);
+}
+
+static sheaf_status describe(const sheaf_training *training, const sheaf_context *context,
+                             const outcome *outcome, sheaf_fields *line) {
+    size_t every = training->job->evaluate_every;
+    SHEAF_TRY(sheaf_fields_add_count(line, "round", outcome->number));
+    SHEAF_TRY(sheaf_fields_add_scalar(line, "seconds", SHEAF_FLOAT64, &outcome->seconds));
+    SHEAF_TRY(add_metrics(training, outcome, line));
+    SHEAF_TRY(sheaf_fields_add_lost(line, outcome->context));
+    if (training->evaluation && every && outcome->number % every == 0)
+        SHEAF_TRY(sheaf_training_test(
+            training, context, sheaf_server_part(outcome->result, "state"), outcome->number, line));
+    return add_client_metrics(training, outcome, line);
+}
+
+/* Gives the clients their new states, and `earlier` what they had. */
+static sheaf_status hand_out_states(sheaf_roster *roster, const outcome *outcome,
+                                    sheaf_list **earlier) {
+    const sheaf_value *states = sheaf_value_field(outcome->result, "client_states");
+    *earlier = sheaf_list_create(states ? outcome->present->count : 0);
+    if (!*earlier)
+        return sheaf_no_memory();
+    for (size_t i = 0; i < (*earlier)->count; i++) {
+        size_t id = outcome->present->numbers[i];
+        (*earlier)->items[i] = sheaf_retain(sheaf_roster_get(roster, id));
+        sheaf_roster_put(roster, id, sheaf_value_item(states, i));
+    }
+    return SHEAF_OK;
+}
+
+/* The test needs the clients' new states, so if it fails they are taken back. */
+static sheaf_status conclude(sheaf_training *training, const sheaf_context *context,
+                             const outcome *outcome, sheaf_value **out) {
+    sheaf_list *earlier;
+    sheaf_fields line = {0};
+    SHEAF_TRY(hand_out_states(training->roster, outcome, &earlier));
+    sheaf_status status =
+        sheaf_fields_finish(&line, describe(training, context, outcome, &line), out);
+    for (size_t i = 0; status && i < earlier->count; i++)
+        sheaf_roster_put(training->roster, outcome->present->numbers[i], earlier->items[i]);
+    sheaf_release(earlier);
+    SHEAF_TRY(status);
+    sheaf_release(training->state);
+    training->state = sheaf_retain(sheaf_server_part(outcome->result, "state"));
+    training->finished++;
+    training->releases++;
+    return SHEAF_OK;
+}
+
+sheaf_status sheaf_training_next(sheaf_training *training, const sheaf_context *context,
+                                 sheaf_value **out) {
+    outcome outcome = {.number = training->finished + 1};
+    sheaf_status status = run_round(training, context, &outcome);
+    if (!status)
+        status = conclude(training, context, &outcome, out);
+    sheaf_release(outcome.context);
+    sheaf_release(outcome.present);
+    sheaf_release(outcome.result);
+    return sheaf_annotate(status, "round %zu", outcome.number);
+}

@@ -1,0 +1,57 @@
+/* A training's progress as one value, and back. */
+#include "learning/building.h"
+#include "learning/training/training.h"
+
+static sheaf_status add_parts(const sheaf_training *training, sheaf_fields *parts) {
+    sheaf_value *client_states;
+    SHEAF_TRY(sheaf_fields_add_count(parts, "round", training->finished));
+    SHEAF_TRY(sheaf_fields_add_count(parts, "releases", training->releases));
+    SHEAF_TRY(sheaf_fields_take(parts, "state", sheaf_retain(training->state)));
+    SHEAF_TRY(sheaf_roster_list(training->roster, &client_states));
+    return sheaf_fields_take(parts, "client_states", client_states);
+}
+
+sheaf_status sheaf_training_snapshot(const sheaf_training *training, sheaf_value **out) {
+    sheaf_fields parts = {0};
+    return sheaf_fields_finish(&parts, add_parts(training, &parts), out);
+}
+
+static sheaf_status find_part(const sheaf_value *snapshot, const char *name, sheaf_value **out) {
+    *out = sheaf_value_field(snapshot, name);
+    return *out ? SHEAF_OK : sheaf_fail(SHEAF_INVALID, "%s: missing", name);
+}
+
+static sheaf_status read_count(const sheaf_value *snapshot, const char *name, size_t *out) {
+    sheaf_value *count;
+    SHEAF_TRY(find_part(snapshot, name, &count));
+    if (count->kind != SHEAF_TENSOR || count->tensor.dtype != SHEAF_INT64 || count->tensor.rank ||
+        *(const int64_t *)count->tensor.elements < 0)
+        return sheaf_fail(SHEAF_INVALID, "%s: expected a count", name);
+    *out = (size_t) * (const int64_t *)count->tensor.elements;
+    return SHEAF_OK;
+}
+
+sheaf_status sheaf_training_restore(sheaf_training *training, const sheaf_value *snapshot) {
+    size_t finished = 0, releases = 0;
+    sheaf_value *state, *client_states, *named;
+    sheaf_roster *roster = NULL;
+    const sheaf_type *type = sheaf_training_parameter(training, "state");
+    SHEAF_TRY(read_count(snapshot, "round", &finished));
+    SHEAF_TRY(read_count(snapshot, "releases", &releases));
+    SHEAF_TRY(find_part(snapshot, "state", &state));
+    SHEAF_TRY(find_part(snapshot, "client_states", &client_states));
+    SHEAF_TRY(sheaf_annotate(sheaf_value_check(state, type), "state"));
+    SHEAF_TRY(sheaf_value_named_as(state, type, &named));
+    sheaf_status status = sheaf_roster_from_list(training->roster, client_states, &roster);
+    if (status) {
+        sheaf_release(named);
+        return sheaf_annotate(status, "client_states");
+    }
+    sheaf_release(training->state);
+    sheaf_release(training->roster);
+    training->state = named;
+    training->roster = roster;
+    training->finished = finished;
+    training->releases = releases;
+    return SHEAF_OK;
+}

@@ -1,0 +1,53 @@
+/* The inside of a job in progress. */
+#ifndef SHEAF_LEARNING_TRAINING_TRAINING_H
+#define SHEAF_LEARNING_TRAINING_TRAINING_H
+
+#include "learning/training/evaluation.h"
+#include "learning/training/ledger.h"
+
+struct sheaf_training {
+    sheaf_job *job;
+    sheaf_executor *stack;
+    sheaf_corpus *corpus;
+    sheaf_model *model;
+    sheaf_cohort cohort;
+    sheaf_ledger ledger;
+    sheaf_handle *round;
+    sheaf_evaluation *evaluation; /* NULL without test data */
+
+    /* What changes. */
+    sheaf_value *state;
+    sheaf_roster *roster;
+    size_t finished; /* rounds */
+    size_t releases; /* the rounds that privacy is spent on: those, and any that were cut back */
+};
+
+/* All that changes, in a value that later rounds leave alone. Checkpoints keep its names:
+ *
+ *     <round=int64, releases=int64, state=STATE, client_states=<id=int64, state=OWN>*> */
+SHEAF_MUST_USE sheaf_status sheaf_training_snapshot(const sheaf_training *training,
+                                                    sheaf_value **out);
+
+/* Checks a snapshot against the job, and goes back to it. On failure nothing changes. */
+SHEAF_MUST_USE sheaf_status sheaf_training_restore(sheaf_training *training,
+                                                   const sheaf_value *snapshot);
+
+/* How the present model does on the training examples of up to 100 clients, spread evenly over the
+ * ids: a sequence as sheaf_list_clients gives. No epsilon covers it. Blocks. */
+SHEAF_MUST_USE sheaf_status sheaf_training_survey(const sheaf_training *training,
+                                                  const sheaf_context *context, sheaf_value **out);
+
+/* The type that the round's function takes for the parameter `name`, unplaced; or NULL. */
+const sheaf_type *sheaf_training_parameter(const sheaf_training *training, const char *name);
+
+/* The ROUND of this number, which counts from 1. */
+SHEAF_MUST_USE sheaf_status sheaf_training_round(const sheaf_training *training, size_t number,
+                                                 sheaf_value **out);
+
+/* Tests the weights of a STATE, and adds `test` and perhaps `per_client_test` to `line`. */
+SHEAF_MUST_USE sheaf_status sheaf_training_test(const sheaf_training *training,
+                                                const sheaf_context *context,
+                                                const sheaf_value *state, size_t number,
+                                                sheaf_fields *line);
+
+#endif
