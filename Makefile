@@ -1,13 +1,14 @@
 # make          build build/sheaf and the libraries
-# make setup    install the Debian packages that are missing
+# make setup    install the Debian packages that are missing; it may precede any other goal
+# make demo     train on Fashion-MNIST
 # make test     build and run the tests
 # make examples build the programs in examples/embedding
 # make install  install under PREFIX; docs/installing.md also has uninstall, dist and deb
 # make fuzz     fuzz the parsers with clang; see docs/limits.md
-# make demo     train on Fashion-MNIST
+# make bench    race against JAX and PyTorch; see docs/performance.md
 #
 # BUILD=DIR chooses the output folder, and SANITIZE=LIST builds with -fsanitize=LIST.
-# ONLY and EXCEPT choose test files by patterns, such as tests/actors/%.
+# ONLY and EXCEPT choose test files by patterns, such as tests/actors/%. V=1 shows whole commands.
 
 BUILD ?= build
 CFLAGS ?= -O2 -g
@@ -16,9 +17,12 @@ MAKEFLAGS += --no-builtin-rules $(if $(filter 0,$(MAKELEVEL)),--jobs=$(shell npr
 # The other goals wait for `setup`, in a make of their own: even reading this file needs a compiler.
 ifneq ($(filter setup,$(MAKECMDGOALS)),)
 LATER_GOALS := $(filter-out setup,$(MAKECMDGOALS))
+# The tests' packages, with a browser among them, are more than all that the demo needs.
+PACKAGE_GROUPS := build demo $(if $(filter-out demo,$(or $(LATER_GOALS),test)),test) \
+	$(filter fuzz bench,$(LATER_GOALS))
 .PHONY: $(MAKECMDGOALS)
 setup:
-	@scripts/setup
+	@scripts/setup $(PACKAGE_GROUPS)
 	$(if $(LATER_GOALS),@$(MAKE) --no-print-directory $(LATER_GOALS))
 $(LATER_GOALS): setup
 	@:
@@ -48,10 +52,12 @@ LEARNING_LIBS := -lcsv -lzip -lz
 REMOTE_LIBS := -lprotobuf-c -lnghttp2 -lssl -lcrypto
 ARCHIVES := $(BUILD)/libsheaf-learning.a $(BUILD)/libsheaf-remote.a $(BUILD)/libsheaf.a
 
-compile = $(CC) $(SHEAF_CPPFLAGS) $(CPPFLAGS) $(SHEAF_CFLAGS) $(CFLAGS) $(ISA_FLAGS) -MMD -MP -c \
-	-o $@ $<
-link = $(CC) $(SHEAF_CFLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) $(filter %.a,$^) \
-	$(LEARNING_LIBS) $(REMOTE_LIBS) $(CORE_LIBS)
+# Before a command, this prints the name of its target in its place.
+brief = $(if $(V),,@$(if $(findstring s,$(firstword -$(MAKEFLAGS))),,echo $@;))
+compile = $(brief) $(CC) $(SHEAF_CPPFLAGS) $(CPPFLAGS) $(SHEAF_CFLAGS) $(CFLAGS) $(ISA_FLAGS) \
+	-MMD -MP -c -o $@ $<
+link = $(brief) $(CC) $(SHEAF_CFLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) \
+	$(filter %.a,$^) $(LEARNING_LIBS) $(REMOTE_LIBS) $(CORE_LIBS)
 
 .PHONY: all test demo clean
 .SECONDARY:
@@ -70,7 +76,7 @@ $(BUILD)/libsheaf-learning.a: $(LEARNING)
 $(BUILD)/libsheaf-remote.a: $(REMOTE)
 $(ARCHIVES):
 	@$(RM) $@
-	$(AR) rcs $@ $^
+	$(brief) $(AR) rcs $@ $^
 
 $(BUILD)/sheaf: $(CLI) $(ARCHIVES)
 	$(link)
