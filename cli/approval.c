@@ -9,7 +9,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/command.h"
+#include "cli/files.h"
+#include "cli/print.h"
 
 enum {
     HASH_DIGITS = 64,
@@ -23,10 +24,6 @@ typedef struct subject {
 
 static subject subject_of(const char *text) {
     return *text == '{' ? (subject){"use of data", "json"} : (subject){"program", "sheaf"};
-}
-
-static sheaf_status file_error(sheaf_code code, const char *path) {
-    return sheaf_fail(code, "%s: %s", path, strerror(errno));
 }
 
 static sheaf_status read_line(const char *line, const char *hash, bool *found) {
@@ -43,14 +40,14 @@ static sheaf_status read_line(const char *line, const char *hash, bool *found) {
 static sheaf_status search(const char *path, const char *hash, bool *found) {
     FILE *file = fopen(path, "re");
     if (!file)
-        return file_error(SHEAF_INVALID, path);
+        return sheaf_system_error(SHEAF_INVALID, path, errno);
     char *line = NULL;
     size_t capacity = 0;
     sheaf_status status = SHEAF_OK;
     for (size_t number = 1; !status && getline(&line, &capacity, file) >= 0; number++)
         status = sheaf_annotate(read_line(line, hash, found), "%s:%zu", path, number);
     if (!status && ferror(file))
-        status = file_error(SHEAF_INVALID, path);
+        status = sheaf_system_error(SHEAF_INVALID, path, errno);
     free(line);
     fclose(file);
     return status;
@@ -61,51 +58,38 @@ sheaf_status sheaf_approval_prepare(const sheaf_approval *approval) {
     SHEAF_TRY(approval->list ? search(approval->list, "", &found) : SHEAF_OK);
     if (!approval->folder || !mkdir(approval->folder, 0777))
         return SHEAF_OK;
-    struct stat facts;
-    if (errno == EEXIST && !stat(approval->folder, &facts) && S_ISDIR(facts.st_mode))
-        return SHEAF_OK;
-    return file_error(SHEAF_INVALID, approval->folder);
+    int failure = errno;
+    return sheaf_is_folder(approval->folder)
+               ? SHEAF_OK
+               : sheaf_system_error(SHEAF_INVALID, approval->folder, failure);
 }
 
 static sheaf_status record(sheaf_approval *approval, const char *hash, const char *text) {
     char path[PATH_MAX];
     if (snprintf(path, sizeof path, "%s/%s.%s", approval->folder, hash, subject_of(text).suffix) >=
         (int)sizeof path)
-        return sheaf_fail(SHEAF_FAILED, "%s: %s", approval->folder, strerror(ENAMETOOLONG));
+        return sheaf_system_error(SHEAF_FAILED, approval->folder, ENAMETOOLONG);
     if (!access(path, F_OK))
         return SHEAF_OK;
     size_t size = strlen(text) + LEAST_FILE_BYTES;
     if (atomic_fetch_add(&approval->recorded_bytes, size) + size > MAX_RECORDED_BYTES)
         return sheaf_fail(SHEAF_FAILED, "%s is not written: the limit is %d bytes of records", path,
                           MAX_RECORDED_BYTES);
-    FILE *file = fopen(path, "wxe");
-    if (!file)
-        return errno == EEXIST ? SHEAF_OK : file_error(SHEAF_FAILED, path);
-    bool is_written = fputs(text, file) >= 0;
-    if (!fclose(file) && is_written)
-        return SHEAF_OK;
-    sheaf_status status = file_error(SHEAF_FAILED, path);
-    unlink(path);
-    return status;
+    int failure = sheaf_write_new_file(path, text);
+    return failure && failure != EEXIST ? sheaf_system_error(SHEAF_FAILED, path, failure)
+                                        : SHEAF_OK;
 }
 
-/* Takes `status`. What is wrong with the operator's files is not for callers to read. */
-static bool tell_operator(sheaf_status status) {
-    if (status)
-        sheaf_print_message("sheaf: ", sheaf_status_message(status));
-    sheaf_release(status);
-    return status != SHEAF_OK;
-}
-
+/* What is wrong with the operator's files is printed, for it is not for callers to read. */
 sheaf_status sheaf_approval_decide(void *approval, const char *hash, const char *text) {
     sheaf_approval *self = approval;
     bool found = false;
     if (self->folder)
-        tell_operator(record(self, hash, text));
-    if (!self->list || (!tell_operator(search(self->list, hash, &found)) && found))
+        sheaf_print_error(record(self, hash, text));
+    if (!self->list || (!sheaf_print_error(search(self->list, hash, &found)) && found))
         return SHEAF_OK;
     const char *noun = subject_of(text).noun;
-    tell_operator(sheaf_fail(SHEAF_INVALID, "refused the %s %s", noun, hash));
+    sheaf_print_error(sheaf_fail(SHEAF_INVALID, "refused the %s %s", noun, hash));
     return sheaf_fail(SHEAF_INVALID, "the worker's operator has not approved the %s %s", noun,
                       hash);
 }

@@ -6,6 +6,9 @@
 #include "sheaf/notation.h"
 #include "sheaf/tff.h"
 
+const sheaf_option sheaf_program_operand = {
+    .name = "PROGRAM", .help = "a .sheaf or .json file, or a .pb from TFF", .reads = true};
+
 static const sheaf_option emit_option = {
     .name = "--emit", .value = "json|text", .help = "print the program in this form, not its type"};
 
@@ -33,7 +36,7 @@ static sheaf_status check(const sheaf_arguments *arguments) {
 
 const sheaf_command sheaf_check_command = {
     .name = "check",
-    .operand = "PROGRAM",
+    .operand = &sheaf_program_operand,
     .summary = "Check a program and print its type.",
     .example = "examples/programs/mean_and_variance.sheaf",
     .options = (const sheaf_option *const[]){&emit_option, NULL},

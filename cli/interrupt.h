@@ -7,8 +7,6 @@
 /* Gives a context that those signals cancel. A process watches at most once. */
 SHEAF_MUST_USE sheaf_status sheaf_interrupt_watch(sheaf_context **out);
 
-bool sheaf_interrupted(void);
-
 /* Takes the context. Signals are ignored from here on, for the process is about to end. */
 void sheaf_interrupt_finish(sheaf_context *context);
 

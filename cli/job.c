@@ -1,21 +1,37 @@
 #include "cli/job.h"
 
-#include <stdlib.h>
+#include "cli/files.h"
+
+const sheaf_option sheaf_job_operand = {
+    .name = "JOB.json", .help = "a job file, such as `sheaf init` writes", .reads = true};
 
 const sheaf_option sheaf_set_option = {.name = "--set",
                                        .value = "PATH=JSON",
-                                       .help = "change the job, as in model.layers[0].units=64",
+                                       .help = "change the job, as in client.epochs=2",
                                        .repeats = true};
 
-sheaf_status sheaf_load_job(const sheaf_arguments *arguments, sheaf_job **out) {
-    const char **overrides = calloc(arguments->count + 1, sizeof *overrides);
-    if (!overrides)
-        return sheaf_fail(SHEAF_NO_MEMORY, "out of memory");
-    size_t count = 0;
-    for (size_t i = 0; i < arguments->count; i++)
-        if (arguments->options[i] == &sheaf_set_option)
-            overrides[count++] = arguments->values[i];
-    sheaf_status status = sheaf_job_load(arguments->operand, count, overrides, out);
-    free(overrides);
+const sheaf_option sheaf_weights_option = {.name = "--weights",
+                                           .value = "FILE",
+                                           .help = "the model's safetensors file",
+                                           .reads = true,
+                                           .required = true};
+
+static sheaf_status check_weights(const char *path) {
+    if (!path || !sheaf_is_folder(path))
+        return SHEAF_OK;
+    return sheaf_fail(SHEAF_INVALID,
+                      "--weights: %s is a folder; name the model.safetensors that is in it", path);
+}
+
+sheaf_status sheaf_with_job(const sheaf_arguments *arguments, sheaf_job_use use) {
+    SHEAF_TRY(check_weights(sheaf_argument(arguments, &sheaf_weights_option)));
+    sheaf_argument_list changes = sheaf_argument_values(arguments, &sheaf_set_option);
+    sheaf_job *job;
+    SHEAF_TRY(sheaf_job_load(arguments->operand, changes.count, changes.values, &job));
+    sheaf_session session;
+    sheaf_status status = sheaf_session_open(arguments, &session);
+    if (!status)
+        status = sheaf_session_close(&session, use(arguments, job, &session));
+    sheaf_release(job);
     return status;
 }

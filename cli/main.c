@@ -1,12 +1,13 @@
 /* `sheaf`: finds the command, runs it, and turns its status into a message and an exit status. */
-#include <errno.h>
 #include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "cli/command.h"
+#include "cli/help.h"
 #include "cli/launch.h"
+#include "cli/print.h"
 
 static const sheaf_command *const commands[] = {
     &sheaf_init_command,  &sheaf_inspect_command, &sheaf_train_command,
@@ -14,34 +15,28 @@ static const sheaf_command *const commands[] = {
     &sheaf_check_command, &sheaf_serve_command,   NULL,
 };
 
-static void print_overview(void) {
-    puts("Sheaf runs federated computations.\n\nusage: sheaf COMMAND [OPTION]...\n");
-    for (const sheaf_command *const *command = commands; *command; command++)
-        printf("  %-7s %s\n          sheaf %s %s\n", (*command)->name, (*command)->summary,
-               (*command)->name, (*command)->example);
-    puts("\n`sheaf COMMAND --help` lists a command's options; `sheaf --version` prints the "
-         "version.\nExit status: 0 done, 1 failed while running, 2 bad usage or bad input.");
+static const sheaf_command *find_command(const char *name) {
+    const sheaf_command *const *command = commands;
+    while (*command && strcmp(name, (*command)->name) != 0)
+        command++;
+    return *command;
 }
 
-static void print_help(const sheaf_command *command) {
-    enum {
-        HELP_COLUMN = 24
-    };
-    printf("usage: sheaf %s %s%s[OPTION]...\n\n%s\n\n", command->name,
-           command->operand ? command->operand : "", command->operand ? " " : "", command->summary);
-    for (const sheaf_option *const *option = command->options; *option; option++) {
-        int width = printf("  %s %s", (*option)->name, (*option)->value ? (*option)->value : "");
-        printf("%*s%s\n", width < HELP_COLUMN ? HELP_COLUMN - width : 1, "", (*option)->help);
+static sheaf_status refuse_command(const char *word) {
+    char known[128] = "";
+    for (const sheaf_command *const *command = commands; *command; command++) {
+        size_t used = strlen(known);
+        snprintf(known + used, sizeof known - used, "%s%s", used ? ", " : "", (*command)->name);
     }
-    printf("\nA file named - is standard input.\n\nexample: sheaf %s %s\n", command->name,
-           command->example);
+    return sheaf_fail(SHEAF_INVALID, "%s%s; start with one of %s, or see `sheaf --help`",
+                      word ? word : "no command given", word ? " is not a command" : "", known);
 }
 
 static sheaf_status run_command(const sheaf_command *command, size_t count, char *const *words) {
     sheaf_arguments arguments;
     sheaf_status status = sheaf_arguments_parse(command, count, words, &arguments);
     if (!status && arguments.wants_help)
-        print_help(command);
+        sheaf_help_command(command);
     else if (!status)
         status = command->run(&arguments);
     sheaf_arguments_clear(&arguments);
@@ -50,36 +45,23 @@ static sheaf_status run_command(const sheaf_command *command, size_t count, char
 
 static sheaf_status dispatch(int argc, char **argv) {
     if (argc < 2)
-        return sheaf_fail(SHEAF_INVALID, "no command given; see `sheaf --help`");
-    const char *name = argv[1];
-    for (const sheaf_command *const *command = commands; *command; command++)
-        if (!strcmp(name, (*command)->name))
-            return run_command(*command, (size_t)argc - 2, argv + 2);
-    if (!strcmp(name, "--help") || !strcmp(name, "-h") || !strcmp(name, "help"))
-        print_overview();
-    else if (!strcmp(name, "--version"))
+        return refuse_command(NULL);
+    const char *word = argv[1];
+    const sheaf_command *command = find_command(word);
+    if (command)
+        return run_command(command, (size_t)argc - 2, argv + 2);
+    if (!strcmp(word, "--version")) {
         puts("sheaf " SHEAF_VERSION);
-    else
-        return sheaf_unknown(name, strlen(name));
-    return SHEAF_OK;
-}
-
-static sheaf_status flush_results(void) {
-    if (fflush(stdout) == 0 && !ferror(stdout))
         return SHEAF_OK;
-    return sheaf_fail(SHEAF_FAILED, "standard output: %s", strerror(errno));
-}
-
-void sheaf_print_message(const char *prefix, const char *message) {
-    fputs(prefix, stderr);
-    for (const char *next = message; *next; next++) {
-        unsigned char byte = (unsigned char)*next;
-        if ((byte < ' ' && byte != '\n' && byte != '\t') || byte == 0x7f)
-            fprintf(stderr, "\\x%02x", byte);
-        else
-            fputc(byte, stderr);
     }
-    fputc('\n', stderr);
+    if (strcmp(word, "--help") != 0 && strcmp(word, "-h") != 0 && strcmp(word, "help") != 0)
+        return refuse_command(word);
+    const sheaf_command *topic = argc > 2 ? find_command(argv[2]) : NULL;
+    if (topic)
+        sheaf_help_command(topic);
+    else
+        sheaf_help_overview(commands);
+    return SHEAF_OK;
 }
 
 static int exit_status_of(sheaf_code code) {
@@ -102,11 +84,10 @@ int main(int argc, char **argv) {
     setvbuf(stderr, NULL, _IOLBF, 0);
     signal(SIGXFSZ, SIG_IGN); /* so that a limit on file size is an error like a full disk */
     sheaf_status status = sheaf_launch(dispatch, argc, argv);
+    fflush(stdout);
     if (!status)
-        status = flush_results();
-    if (status)
-        sheaf_print_message("sheaf: ", sheaf_status_message(status));
+        status = sheaf_print_check();
     int exit_status = exit_status_of(sheaf_status_code(status));
-    sheaf_release(status);
+    sheaf_print_error(status);
     return exit_status;
 }

@@ -1,9 +1,9 @@
 #include "cli/predictions.h"
 
-#include <errno.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "cli/print.h"
 #include "sheaf/json.h"
 
 static bool is_formula(const char *text, size_t size) {
@@ -17,8 +17,8 @@ static bool is_formula(const char *text, size_t size) {
 }
 
 static sheaf_status end_line(void) {
-    return putchar('\n') < 0 ? sheaf_fail(SHEAF_FAILED, "standard output: %s", strerror(errno))
-                             : SHEAF_OK;
+    putchar('\n');
+    return sheaf_print_check();
 }
 
 /* People send these lines to a .csv file too. An escape is the same JSON, and is not a formula. */

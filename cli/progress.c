@@ -9,8 +9,8 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "cli/command.h"
 #include "cli/metric.h"
+#include "cli/print.h"
 
 enum {
     PLAIN_LINES = 4, /* the parts of a run, between which a log gets a line */
@@ -111,11 +111,13 @@ static void note_clients(sheaf_progress *progress, const sheaf_value *line) {
         return;
     progress->dropped += (size_t)dropped;
     if (dropped == clients && !progress->idle++)
-        announce(progress, "round %zu changed nothing: no client %s", progress->finished,
-                 clients == 0     ? "was sampled"
-                 : progress->lost ? "was kept"
-                                  : "was kept; each dropped out, had no examples, had an update "
-                                    "that is not finite, or was turned away by a stage");
+        announce(
+            progress, "round %zu changed nothing: no client %s", progress->finished,
+            clients == 0 ? "was sampled"
+            : progress->lost
+                ? "was kept"
+                : "was kept; each dropped out, had no examples, had an update "
+                  "that is not finite (try a lower learning rate), or was turned away by a stage");
 }
 
 static int terminal_columns(void) {

@@ -1,13 +1,16 @@
 /* `sheaf run`: evaluates a program, and prints the result as JSON. */
 #include <stdio.h>
+#include <string.h>
+#include <unistd.h>
 
+#include "cli/print.h"
 #include "cli/session.h"
 #include "sheaf/json.h"
 #include "sheaf/tff.h"
 
 static const sheaf_option argument_option = {.name = "--arg",
                                              .value = "VALUE.json",
-                                             .help = "call the program with this value",
+                                             .help = "call the program with the value in this file",
                                              .reads = true};
 
 static const sheaf_option clients_option = {
@@ -22,27 +25,40 @@ typedef struct call {
     char *json;
 } call;
 
-static sheaf_status refuse_type(const char *complaint, const sheaf_type *type) {
+static sheaf_status refuse_type(const char *complaint, const sheaf_type *type, const char *advice) {
     char *printed;
     SHEAF_TRY(sheaf_type_print(type, &printed));
-    sheaf_status status = sheaf_fail(SHEAF_INVALID, "%s %.400s", complaint, printed);
+    sheaf_status status = sheaf_fail(SHEAF_INVALID, "%s %.400s; %s", complaint, printed, advice);
     sheaf_release(printed);
     return status;
 }
 
+/* For whoever types a program or a value where the name of its file belongs. */
+static sheaf_status refuse_text(const sheaf_option *option, const char *path) {
+    if (!path || !strpbrk(path, "([{\"+*") || access(path, F_OK) == 0)
+        return SHEAF_OK;
+    return sheaf_fail(SHEAF_INVALID,
+                      "%s: no such file; to give the text itself, pipe it in and write - for %s",
+                      path, option->name);
+}
+
 static sheaf_status load(const sheaf_arguments *arguments, call *call) {
+    const char *path = sheaf_argument(arguments, &argument_option);
+    SHEAF_TRY(refuse_text(&sheaf_program_operand, arguments->operand));
+    SHEAF_TRY(refuse_text(&argument_option, path));
     SHEAF_TRY(sheaf_tff_load(arguments->operand, &call->program));
     const sheaf_type *type = sheaf_computation_type(call->program);
     const sheaf_type *parameter = sheaf_type_parameter(type);
-    const char *path = sheaf_argument(arguments, &argument_option);
     call->result_type = sheaf_type_kind(type) == SHEAF_FUNCTION ? sheaf_type_result(type) : type;
     if (sheaf_type_kind(call->result_type) == SHEAF_FUNCTION)
         return refuse_type("a function cannot be printed, and the program's result has the type",
-                           call->result_type);
+                           call->result_type, "call that function in the program");
     if (parameter && !path)
-        return refuse_type("--arg is missing: the program takes a value of type", parameter);
+        return refuse_type("--arg is missing: the program takes a value of type", parameter,
+                           "give it as a JSON file");
     if (!parameter && path)
-        return refuse_type("--arg is given, but the program takes no argument: its type is", type);
+        return refuse_type("--arg is given, but the program takes no argument: its type is", type,
+                           "leave --arg out");
     return path ? sheaf_value_load(path, parameter, &call->argument) : SHEAF_OK;
 }
 
@@ -57,11 +73,8 @@ static sheaf_status create_context(const sheaf_arguments *arguments, sheaf_conte
 static void name_the_lost(const sheaf_context *context) {
     const char *child;
     sheaf_status error, next_error;
-    for (size_t i = 0; sheaf_context_lost(context, i, &child, &error); i++) {
-        sheaf_status notice = sheaf_annotate(sheaf_retain(error), "lost child %s", child);
-        sheaf_print_message("sheaf: ", sheaf_status_message(notice));
-        sheaf_release(notice);
-    }
+    for (size_t i = 0; sheaf_context_lost(context, i, &child, &error); i++)
+        sheaf_print_error(sheaf_annotate(sheaf_retain(error), "lost child %s", child));
     for (size_t i = 0, first, next; sheaf_context_failure(context, i, &first, &error);) {
         size_t last = first;
         while (sheaf_context_failure(context, ++i, &next, &next_error) && next == last + 1)
@@ -108,7 +121,7 @@ static sheaf_status run(const sheaf_arguments *arguments) {
 
 const sheaf_command sheaf_run_command = {
     .name = "run",
-    .operand = "PROGRAM",
+    .operand = &sheaf_program_operand,
     .summary = "Evaluate a program and print its result as JSON.",
     .example = "examples/programs/histogram.sheaf --arg examples/programs/histogram.argument.json",
     .options = (const sheaf_option *const[]){&argument_option, &clients_option,

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "cli/files.h"
 #include "cli/launch.h"
 #include "sheaf/data.h"
 #include "sheaf/remote.h"
@@ -14,7 +15,7 @@ enum {
 
 const sheaf_option sheaf_stack_option = {.name = "--stack",
                                          .value = "STACK.json",
-                                         .help = "run on the executors that this file lists",
+                                         .help = "run on the executors in this file",
                                          .reads = true};
 
 const sheaf_option sheaf_threads_option = {
@@ -52,6 +53,8 @@ sheaf_status sheaf_session_open_logging(const sheaf_arguments *arguments, sheaf_
     const char *path = sheaf_argument(arguments, &sheaf_stack_option);
     sheaf_stack_config *config = NULL;
     *out = (sheaf_session){.trace_path = sheaf_argument(arguments, &sheaf_trace_option)};
+    if (out->trace_path)
+        SHEAF_TRY(sheaf_check_destination(out->trace_path));
     if (path)
         SHEAF_TRY(sheaf_stack_config_load(path, &config));
     sheaf_status status = open_on(arguments, config, log, out);

@@ -1,10 +1,11 @@
-/* `sheaf train` */
+/* `sheaf train`: runs a job's rounds into a folder, or prints its round. */
 #include <stdio.h>
 
 #include "cli/interrupt.h"
 #include "cli/job.h"
+#include "cli/print.h"
 #include "cli/progress.h"
-#include "cli/session.h"
+#include "cli/signals.h"
 #include "sheaf/notation.h"
 #include "sheaf/output.h"
 
@@ -22,7 +23,9 @@ static const sheaf_option overwrite_option = {.name = "--overwrite",
 static const sheaf_option emit_option = {.name = "--emit",
                                          .help = "print the round's computation, and do not train"};
 
-static sheaf_status emit(const sheaf_session *session, const sheaf_job *job) {
+static sheaf_status emit(const sheaf_arguments *arguments, const sheaf_job *job,
+                         const sheaf_session *session) {
+    (void)arguments;
     sheaf_computation *round;
     char *text = NULL;
     SHEAF_TRY(sheaf_job_computation(job, session->stack, &round));
@@ -37,7 +40,7 @@ static sheaf_status emit(const sheaf_session *session, const sheaf_job *job) {
 static sheaf_status run_rounds(sheaf_output *output, const sheaf_context *context,
                                sheaf_progress *progress) {
     while (progress->finished < progress->rounds) {
-        if (sheaf_interrupted())
+        if (sheaf_signals_arrived())
             return sheaf_fail(SHEAF_CANCELLED, "interrupted");
         sheaf_value *line;
         SHEAF_TRY(sheaf_output_next(output, context, &line));
@@ -90,52 +93,45 @@ static sheaf_status train_into(sheaf_output *output, const sheaf_job *job, const
     return conclude(&progress, folder, rounds, writing);
 }
 
-static sheaf_status train_on(const sheaf_session *session, const sheaf_job *job,
-                             const sheaf_output_options *options) {
-    sheaf_training *training;
-    sheaf_output *output = NULL;
-    SHEAF_TRY(sheaf_training_create(job, session->runtime, session->stack, &training));
-    sheaf_status status = sheaf_output_open(training, options, &output);
-    if (!status)
-        status = train_into(output, job, options->folder);
-    sheaf_release(output);
-    sheaf_release(training);
-    return status;
-}
-
-static sheaf_status train(const sheaf_arguments *arguments, const sheaf_job *job) {
+static sheaf_status train(const sheaf_arguments *arguments, const sheaf_job *job,
+                          const sheaf_session *session) {
     sheaf_output_options options = {.size = sizeof options,
                                     .folder = sheaf_argument(arguments, &out_option)};
     if (sheaf_argument(arguments, &resume_option))
         options.earlier = SHEAF_EARLIER_RESUME;
     if (sheaf_argument(arguments, &overwrite_option))
         options.earlier = SHEAF_EARLIER_OVERWRITE;
-    sheaf_session session;
-    SHEAF_TRY(sheaf_session_open(arguments, &session));
-    return sheaf_session_close(&session, options.folder ? train_on(&session, job, &options)
-                                                        : emit(&session, job));
+    sheaf_training *training;
+    sheaf_output *output = NULL;
+    SHEAF_TRY(sheaf_training_create(job, session->runtime, session->stack, &training));
+    sheaf_status status = sheaf_output_open(training, &options, &output);
+    if (!status)
+        status = train_into(output, job, options.folder);
+    sheaf_release(output);
+    sheaf_release(training);
+    return status;
 }
 
 static sheaf_status run(const sheaf_arguments *arguments) {
     bool emits = sheaf_argument(arguments, &emit_option);
+    bool resumes = sheaf_argument(arguments, &resume_option);
+    bool overwrites = sheaf_argument(arguments, &overwrite_option);
     if (emits == (sheaf_argument(arguments, &out_option) != NULL))
-        return sheaf_fail(SHEAF_INVALID, "train needs either --out DIR or --emit");
-    if (sheaf_argument(arguments, &resume_option) && sheaf_argument(arguments, &overwrite_option))
-        return sheaf_fail(SHEAF_INVALID, "train takes either --resume or --overwrite, not both");
-    sheaf_job *job = NULL;
-    SHEAF_TRY(sheaf_load_job(arguments, &job));
-    sheaf_status status = train(arguments, job);
-    sheaf_release(job);
-    return status;
+        return sheaf_misuse(&sheaf_train_command, "needs either --out DIR or --emit");
+    if (resumes && overwrites)
+        return sheaf_misuse(&sheaf_train_command, "takes either --resume or --overwrite, not both");
+    if (emits && (resumes || overwrites))
+        return sheaf_misuse(&sheaf_train_command, "takes %s only with --out",
+                            resumes ? resume_option.name : overwrite_option.name);
+    return sheaf_with_job(arguments, emits ? emit : train);
 }
 
 const sheaf_command sheaf_train_command = {
     .name = "train",
-    .operand = "JOB.json",
+    .operand = &sheaf_job_operand,
     .summary = "Run a federated training job.",
-    .example = "examples/jobs/fashion-mnist.json --out runs/first --set rounds=50",
-    .options =
-        (const sheaf_option *const[]){&out_option, &resume_option, &overwrite_option,
-                                      &sheaf_set_option, &emit_option, SHEAF_SESSION_OPTIONS, NULL},
+    .example = "examples/jobs/reviews.json --out runs/reviews --resume",
+    .options = (const sheaf_option *const[]){&out_option, &resume_option, &overwrite_option,
+                                             &emit_option, SHEAF_JOB_OPTIONS, NULL},
     .run = run,
 };

@@ -38,9 +38,10 @@ class Run(CommandTest):
         self.assertIn("thread_name", self.traced())
 
     def test_a_trace_that_cannot_be_written_fails_the_command(self):
-        done = self.sheaf("run", "double.sheaf", "--arg", "seven.json", "--trace", "no/trace.json")
+        (self.folder / "taken").mkdir()
+        done = self.sheaf("run", "double.sheaf", "--arg", "seven.json", "--trace", "taken")
         self.assertEqual(done.returncode, 1)
-        self.assertIn("no/trace.json", done.stderr)
+        self.assertIn("taken", done.stderr)
 
     def test_standard_input_holds_any_one_file(self):
         stored = self.output("check double.sheaf --emit json")

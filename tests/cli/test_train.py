@@ -341,16 +341,9 @@ class UsageTest(TrainingTest):
         self.assert_refused(self.sheaf(*self.command(), "--stack", "stack.json"), "federating")
         self.assertFalse((self.folder / "out").exists())
 
-    def test_help_and_version(self):
-        self.assertIn("sheaf train examples/", self.succeed("--help").stdout)
-        self.assertIn("--overwrite", self.succeed("train", "--help").stdout)
-        self.assertRegex(self.succeed("--version").stdout, r"^sheaf \d+\.\d+\.\d+\n$")
-
     def test_bad_usage(self):
         self.write_job()
         for arguments, part in [
-            ([], "no command"),
-            (["trian"], "trian"),
             (["train"], "JOB.json"),
             (["train", "job.json"], "--out"),
             (["train", "job.json", "--out"], "--out needs a value"),

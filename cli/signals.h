@@ -1,0 +1,17 @@
+/* Waiting on a thread for Ctrl-C, or for a request to end that another program sends. */
+#ifndef SHEAF_CLI_SIGNALS_H
+#define SHEAF_CLI_SIGNALS_H
+
+#include <stdbool.h>
+
+/* From now on these signals end a wait, and not the process. The list ends with 0. Call it once,
+ * before the others. A signal that is ignored stays so, as `nohup` intends. */
+void sheaf_signals_catch(const int *numbers);
+
+/* Each signal, and each call of sheaf_signals_wake, ends one wait, even a later one. */
+void sheaf_signals_wait(void);
+void sheaf_signals_wake(void);
+
+bool sheaf_signals_arrived(void);
+
+#endif
