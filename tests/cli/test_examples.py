@@ -14,6 +14,10 @@ def pooled(clients, key):
     return [row for client in clients for row in client[key]]
 
 
+def mean(clients):
+    return np.concatenate(clients).mean()
+
+
 def mean_and_variance(clients):
     readings = np.concatenate(clients)
     return {"mean": readings.mean(), "variance": readings.var()}
@@ -78,7 +82,7 @@ def fedavg(argument):
 
 
 REFERENCES = {function.__name__: function for function in
-              [mean_and_variance, histogram, group_by, k_means, linear_regression, fedavg]}
+              [mean, mean_and_variance, histogram, group_by, k_means, linear_regression, fedavg]}
 
 
 class Examples(CommandTest):
