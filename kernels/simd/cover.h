@@ -5,7 +5,6 @@
 #include "kernels/simd/tile.h"
 
 #define TILE_COLUMNS ((size_t)2 * LANES)
-#define SHALLOW_DEPTH 64
 
 /* The width of the tile that starts `remaining` columns from the end. Only a panel that is narrower
  * than a vector gets a tile that is. */
@@ -15,21 +14,17 @@ INLINE size_t tile_width(size_t remaining) {
     return remaining < TILE_COLUMNS + LANES ? LANES : TILE_COLUMNS;
 }
 
-INLINE uint32_t tile_height(const panel *job) {
-    return job->depth < SHALLOW_DEPTH && is_gradient(job) ? SHALLOW_ROWS : DOUBLE_ROWS;
-}
-
 /* Covers `rows` with tiles whose heights differ by one at most, so that none is too low to keep the
  * multipliers busy. Gives the column after the last. */
-static size_t cover(panel *job, uint32_t rows, uint32_t most_rows, size_t left, size_t across,
-                    size_t width) {
+static size_t cover(panel *job, size_t top, uint32_t rows, uint32_t most_rows, size_t left,
+                    size_t across, size_t width) {
     if (across == 0)
         return left;
     uint32_t down = (rows + most_rows - 1) / most_rows, low = rows / down, higher = rows % down;
     if (higher)
-        multiply_tiles(low + 1, job, (grid){0, left, higher, across, width});
+        multiply_tiles(low + 1, job, (grid){top, left, higher, across, width});
     multiply_tiles(low, job,
-                   (grid){(size_t)higher * (low + 1), left, down - higher, across, width});
+                   (grid){top + (size_t)higher * (low + 1), left, down - higher, across, width});
     return left + across * width;
 }
 
@@ -39,16 +34,15 @@ INLINE size_t tiles_across(size_t columns, size_t width) {
     return columns / width - (columns > width && rest > 0 && rest < LANES);
 }
 
-static void cover_panel(panel *job, uint32_t rows) {
-    uint32_t most_rows = tile_height(job);
-    size_t left = 0, wide = (size_t)MOST_VECTORS * LANES;
+static void cover_panel(panel *job, size_t top, uint32_t rows) {
+    size_t left = 0, wide = (size_t)4 * LANES;
     if (rows <= QUADRUPLE_ROWS && !job->packed)
-        left = cover(job, rows, QUADRUPLE_ROWS, 0, tiles_across(job->columns, wide), wide);
-    left = cover(job, rows, most_rows, left, tiles_across(job->columns - left, TILE_COLUMNS),
+        left = cover(job, top, rows, QUADRUPLE_ROWS, 0, tiles_across(job->columns, wide), wide);
+    left = cover(job, top, rows, DOUBLE_ROWS, left, tiles_across(job->columns - left, TILE_COLUMNS),
                  TILE_COLUMNS);
     while (left < job->columns) {
         size_t width = tile_width(job->columns - left);
-        left = cover(job, rows, width > LANES ? most_rows : SINGLE_ROWS, left, 1, width);
+        left = cover(job, top, rows, width > LANES ? DOUBLE_ROWS : SINGLE_ROWS, left, 1, width);
     }
 }
 

@@ -4,21 +4,17 @@
 #define SHEAF_KERNELS_SIMD_DOT_H
 
 #include "kernels/kernels.h"
-#include "kernels/simd/transpose.h"
+#include "kernels/simd/quads.h"
 
 #define DOT_ROWS (REGISTERS == 32 ? 5 : 3)
 #define DOT_COLUMNS 4
 
 /* Lane j of the result is the sum of the lanes of x[j]. */
 INLINE quad sum_each(const floats x[DOT_COLUMNS]) {
-    quad sums[DOT_COLUMNS];
-    UNROLLED
-    for (size_t j = 0; j < DOT_COLUMNS; j++) {
-        floats joined = join_quads(add, x[j]);
-        sums[j] = __builtin_shufflevector(joined, joined, 0, 1, 2, 3);
-    }
-    transpose_quads(sums);
-    return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    floats low = IN_QUADS(x[0], x[1], 0, 4, 1, 5) + IN_QUADS(x[0], x[1], 2, 6, 3, 7);
+    floats high = IN_QUADS(x[2], x[3], 0, 4, 1, 5) + IN_QUADS(x[2], x[3], 2, 6, 3, 7);
+    floats sums = IN_QUADS(low, high, 0, 1, 4, 5) + IN_QUADS(low, high, 2, 3, 6, 7);
+    return quad_of(join_quads(add, sums), 0);
 }
 
 /* Takes in `count` elements of each row, from `k` on. */

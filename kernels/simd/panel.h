@@ -13,25 +13,31 @@
 #define STREAMED_FLOATS 16384
 #define LEAST_STREAMED_DEPTH 32
 
-/* Rows of `a` go in groups, whose height is a multiple of those of the gradient tiles. */
+/* Weights of this size stay in the second-level cache from step to step, and need no fetching. A
+ * processor with 16 lanes has a megabyte of it or more. */
+#define RESIDENT_FLOATS (LANES == 16 ? 196608 : 65536)
+#define RESIDENT_DEPTH 512
+
+/* Rows of `a` go in groups, which stay in the cache while the narrow tiles at the edge follow the
+ * others. The unit is a multiple of the usual tiles' heights. */
 #define GROUP_ROWS 120
 #define GROUP_UNIT 20
 
+INLINE bool is_resident(const sheaf_product_shape *shape) {
+    return shape->depth * shape->columns <= RESIDENT_FLOATS;
+}
+
 /* Few rows read `b` where it lies, since they would not repay a copy. */
 INLINE bool packs_b(const sheaf_product_shape *shape) {
-    return shape->transpose_b || shape->rows > 24;
+    return shape->transpose_b || shape->rows > (is_resident(shape) ? 128 : 64);
 }
 
-/* The rows of a wide, transposed `a` lie so far apart that they may all share one cache set. */
-INLINE bool packs_a(const sheaf_product_shape *shape) {
-    return shape->transpose_a && shape->rows > 64 && shape->depth > 16 &&
-           shape->columns > 2 * TILE_COLUMNS;
-}
-
-/* A tile of a transposed `a` holds a cache line for each step, so it gets fewer steps. */
+/* A tile of a wide, transposed `a` holds a cache line for each step, so it gets fewer steps. */
 INLINE size_t panel_depth(const sheaf_product_shape *shape) {
-    if (packs_b(shape))
-        return even_part(shape->depth, shape->transpose_a ? PACKED_DEPTH / 2 : PACKED_DEPTH);
+    if (shape->transpose_a && shape->rows > LANES)
+        return even_part(shape->depth, PACKED_DEPTH / 2);
+    if (packs_b(shape) || is_resident(shape))
+        return even_part(shape->depth, packs_b(shape) ? PACKED_DEPTH : RESIDENT_DEPTH);
     size_t depth = STREAMED_FLOATS / shape->columns;
     return even_part(shape->depth, depth < LEAST_STREAMED_DEPTH ? LEAST_STREAMED_DEPTH : depth);
 }
@@ -42,13 +48,9 @@ INLINE size_t panel_width(const sheaf_product_shape *shape, size_t depth) {
     return divide_up(even_part(shape->columns, PACKED_FLOATS / depth), TILE_COLUMNS) * TILE_COLUMNS;
 }
 
-INLINE size_t packed_b_size(const sheaf_product_shape *shape, size_t depth) {
-    return packs_b(shape) ? depth * (panel_width(shape, depth) + LANES) : 0;
-}
-
 static size_t panel_scratch(const sheaf_product_shape *shape) {
     size_t depth = panel_depth(shape);
-    return packed_b_size(shape, depth) + (packs_a(shape) ? depth * GROUP_ROWS + LANES : 0);
+    return packs_b(shape) ? depth * (panel_width(shape, depth) + LANES) : 0;
 }
 
 /* Copies up to a vector from each of `depth` rows of `b`, or from columns if it is transposed. */
@@ -65,8 +67,7 @@ static void pack_vectors(const sheaf_product_shape *shape, const panel *job, siz
     transpose_strided(count, job->depth, out, out_step, job->b + left * shape->depth, shape->depth);
 }
 
-/* Points `job` at a packed copy of its `b`. The copy takes in alpha where that comes free, which
- * spares each tile a multiplication: a tenth of its work at a depth of ten. */
+/* Points `job` at a packed copy of its `b`. The copy takes in alpha where that comes free. */
 static void pack_b(const sheaf_product_shape *shape, panel *job, float *packed) {
     for (size_t left = 0, width; left < job->columns; left += width) {
         width = tile_width(job->columns - left);
@@ -81,47 +82,20 @@ static void pack_b(const sheaf_product_shape *shape, panel *job, float *packed) 
     job->packed = true;
 }
 
-/* Points `job` at a dense copy of its transposed `a`. Each row spills into the next one's place. */
-static void pack_a(panel *job, size_t rows, float *packed) {
-    for (size_t k = 0; k < job->depth; k++)
-        for (size_t i = 0; i < rows; i += LANES)
-            store(packed + k * rows + i,
-                  load_part(job->a + k * job->a_step + i, least(LANES, rows - i)));
-    job->a = packed;
-    job->a_step = rows;
+/* Spreads the fetching of the next panel of an unpacked `b` over the steps of this one. */
+static void plan_fetching(panel *job, size_t rows) {
+    size_t steps = divide_up(rows, DOUBLE_ROWS) * divide_up(job->columns, TILE_COLUMNS);
+    job->ahead = (uintptr_t)(job->b + job->depth * job->b_step);
+    job->ahead_step = job->columns * sizeof(float) / steps;
 }
 
-/* Fetches the next panel of an unpacked `b`, or else the rows of the result that come next. */
-static void plan_fetching(panel *job, size_t rows, bool is_last) {
-    size_t turns = divide_up(rows, tile_height(job)) * divide_up(job->columns, TILE_COLUMNS) *
-                   divide_up(job->depth, TURN);
-    size_t row_bytes = job->columns * sizeof(float);
-    if (job->packed) {
-        job->ahead = (uintptr_t)(job->addend ? job->addend : job->out) + SHALLOW_ROWS * row_bytes;
-        job->ahead_step = job->columns == job->out_stride ? rows * row_bytes / turns : 0;
-    } else {
-        bool fetches = !is_last && job->columns == job->b_step;
-        job->ahead = (uintptr_t)job->b + (fetches ? job->depth * row_bytes : 0);
-        job->ahead_step = fetches ? job->depth * row_bytes / turns : 0;
-    }
-}
-
-/* Goes from the last group to the first. A product reads weights from first to last, so an update
- * then starts with those that are still in the cache, and ends with those that are needed next. */
-static void multiply_panel(sheaf_window window, const panel *whole, bool is_last, float *packed_a) {
-    size_t all_rows = window.bottom - window.top;
-    size_t height = divide_up(even_part(all_rows, GROUP_ROWS), GROUP_UNIT) * GROUP_UNIT;
-    for (size_t group = all_rows <= height ? 1 : divide_up(all_rows, height); group-- > 0;) {
-        size_t top = window.top + group * height, rows = least(height, window.bottom - top);
-        panel job = *whole;
-        job.a += top * job.a_row_stride;
-        job.out += top * job.out_stride;
-        job.addend = job.addend ? job.addend + top * job.out_stride : NULL;
-        if (packed_a)
-            pack_a(&job, rows, packed_a);
-        plan_fetching(&job, rows, is_last);
-        cover_panel(&job, (uint32_t)rows);
-    }
+static void multiply_panel(sheaf_window window, panel *job, bool fetches) {
+    size_t rows = window.bottom - window.top;
+    size_t height = divide_up(even_part(rows, GROUP_ROWS), GROUP_UNIT) * GROUP_UNIT;
+    if (fetches)
+        plan_fetching(job, rows);
+    for (size_t top = window.top; top < window.bottom; top += height)
+        cover_panel(job, top, (uint32_t)least(height, window.bottom - top));
 }
 
 /* The first panel down a column takes in the addend, and the last the bias and the relu. */
@@ -161,7 +135,8 @@ static void multiply_panels(const sheaf_product_shape *shape,
                             const sheaf_product_operands *operands, sheaf_window window, span steps,
                             float *scratch) {
     size_t depth = panel_depth(shape), width = panel_width(shape, depth);
-    float *packed_a = packs_a(shape) ? scratch + packed_b_size(shape, depth) : NULL;
+    bool streams =
+        !packs_b(shape) && !is_resident(shape) && window.right - window.left == shape->columns;
     for (size_t left = window.left, columns; left < window.right; left += columns) {
         /* A panel takes in a remainder that would be narrower than a vector. */
         columns = window.right - left < width + LANES ? window.right - left : width;
@@ -171,7 +146,7 @@ static void multiply_panels(const sheaf_product_shape *shape,
                 job.addend = NULL;
             if (packs_b(shape))
                 pack_b(shape, &job, scratch);
-            multiply_panel(window, &job, k + depth >= steps.back && !steps.continues, packed_a);
+            multiply_panel(window, &job, streams && (k + depth < steps.back || steps.continues));
         }
     }
 }

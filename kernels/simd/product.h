@@ -6,6 +6,7 @@
 #include "kernels/simd/finish.h"
 #include "kernels/simd/narrow.h"
 #include "kernels/simd/slabs.h"
+#include "kernels/simd/update.h"
 
 /* Each dot product ends with a sum across lanes, which only a long one repays. Packing costs as
  * much for each element of `b`, which only many rows repay. */
@@ -136,6 +137,9 @@ static void choose_product(sheaf_product *product) {
     } else if (suits_narrow(shape)) {
         product->run = run_narrow;
         product->scratch_size = shape->depth * sizeof(narrow_row);
+    } else if (suits_update(shape)) {
+        product->run = run_update;
+        product->scratch_size = update_scratch(shape) * sizeof(float);
     } else if (slab_count(shape) > 1) {
         product->run = run_slabs;
         product->scratch_size =

@@ -9,14 +9,11 @@
 #define SINGLE_ROWS 10
 #define DOUBLE_ROWS (REGISTERS == 32 ? 10 : 6)
 #define QUADRUPLE_ROWS (REGISTERS == 32 ? 4 : 2)
-#define MOST_VECTORS 4
+#define MOST_VECTORS 5 /* in an update */
 
-/* The rows of two vectors when there are few steps between stores: on Zen 3, a longer burst of
- * stores holds up the next tile. */
-#define SHALLOW_ROWS (REGISTERS == 32 ? 10 : 4)
-
-/* Steps in a turn of the inner loop. Small tiles take two, to dilute the loop's own work. */
-#define TURN (REGISTERS == 32 ? 1 : 2)
+/* Steps in a turn of the inner loop that fetches nothing. Small tiles take more, to dilute the
+ * loop's own work. */
+#define TURN (REGISTERS == 32 ? 2 : 4)
 
 /* out = relu(addend + alpha * a·b + bias), for a part of a product. */
 typedef struct panel {
@@ -31,7 +28,7 @@ typedef struct panel {
     size_t out_stride;
     float alpha;
     bool scales, relu;
-    uintptr_t ahead; /* memory that is needed soon, and is fetched a little at each turn */
+    uintptr_t ahead; /* memory that is needed soon, and is fetched a little at each step */
     size_t ahead_step;
 } panel;
 
@@ -109,37 +106,60 @@ INLINE void finish_tile(tile size, tile_sums sums, const panel *job, size_t at, 
     store_rows(size, sums, job->out + at, job->out_stride);
 }
 
-/* Five rows share a pointer, so that ten need few registers. */
-INLINE void multiply_step(tile size, tile_sums sums, const float *a, size_t row_stride,
-                          const float *b, tile b_size) {
-    OPAQUE(a);
-    size_t split = size.rows > 6 ? 5 : size.rows;
-    const float *lower = split < size.rows ? a + split * row_stride : a;
-    if (split < size.rows && !__builtin_constant_p(row_stride))
-        OPAQUE(lower);
+/* A place in the rows of `a`. Five rows share a pointer, and distances are in bytes, so that x86
+ * reaches ten rows from four registers. */
+typedef struct cursor {
+    const char *upper, *lower;
+    size_t stride, three_strides;
+} cursor;
+
+INLINE float element_at(const cursor *a, size_t row, size_t ahead) {
+    const char *first = row < 5 ? a->upper : a->lower;
+    return (
+        (const float *)(first + (row % 5 == 3 ? a->three_strides : row % 5 * a->stride)))[ahead];
+}
+
+INLINE void advance(cursor *a, size_t floats) {
+    a->upper += floats * sizeof(float);
+    a->lower += floats * sizeof(float);
+}
+
+INLINE void multiply_step(tile size, tile_sums sums, cursor *a, size_t ahead, const float *b,
+                          tile b_size) {
+    OPAQUE(a->upper);
+    OPAQUE(a->stride);
+    if (size.rows > 5)
+        OPAQUE(a->lower);
     EACH_SUM (size, i, v) {
-        float factor = i < split ? a[i * row_stride] : lower[(i - split) * row_stride];
-        sums[i][v] = multiply_add(splat(factor), load_in_tile(b_size, b, v), sums[i][v]);
+        floats factor = splat(element_at(a, i, ahead));
+        sums[i][v] = multiply_add(factor, load_in_tile(b_size, b, v), sums[i][v]);
+        IN_REGISTER(sums[i][v]);
     }
 }
 
-INLINE void multiply_tile(tile size, tile_sums sums, const panel *job, const float *a,
+INLINE void multiply_tile(tile size, tile_sums sums, const panel *job, const float *first_row,
                           const float *b, uintptr_t *ahead) {
     tile b_size = {1, size.vectors, job->packed ? size.vectors * LANES : size.width};
-    size_t b_step = job->packed ? b_size.width : job->b_step;
-    size_t a_step = job->a_step, row_stride = job->a_row_stride;
+    size_t b_step = job->packed ? b_size.width : job->b_step, steps = job->depth;
+    size_t a_step = job->a_step, stride = job->a_row_stride * sizeof(float);
+    cursor a = {(const char *)first_row, (const char *)first_row + 5 * stride, stride, 3 * stride};
+    OPAQUE(a.three_strides);
     EACH_SUM (size, i, v)
         sums[i][v] = splat(0);
-    if (__builtin_expect(job->depth % TURN != 0, false)) {
-        multiply_step(size, sums, a, row_stride, b, b_size);
-        a += a_step, b += b_step;
+    if (a_step == 1 && !job->ahead_step) {
+        for (size_t turns = steps / TURN; turns > 0; turns--, advance(&a, TURN)) {
+            UNROLLED
+            for (size_t k = 0; k < TURN; k++, b += b_step) {
+                OPAQUE(b);
+                multiply_step(size, sums, &a, k, b, b_size);
+            }
+        }
+        steps %= TURN;
     }
-    for (size_t turns = job->depth / TURN; turns > 0; turns--) {
+    for (; steps > 0; steps--, advance(&a, a_step), b += b_step) {
         __builtin_prefetch((const void *)*ahead); /* NOLINT(performance-no-int-to-ptr) */
         *ahead += job->ahead_step;
-        UNROLLED
-        for (size_t i = 0; i < TURN; i++, a += a_step, b += b_step)
-            multiply_step(size, sums, a, row_stride, b, b_size);
+        multiply_step(size, sums, &a, 0, b, b_size);
     }
 }
 
@@ -180,41 +200,10 @@ INLINE void multiply_grid(size_t rows, size_t vectors, panel *job, const grid *t
 
 EACH_TILE(DEFINE_GRID)
 
-/* A gradient of weights has a transposed `a`, a packed `b` and at most an addend, and is only as
- * deep as the batch. There the work around the steps counts, so it gets copies of the usual tiles
- * in which all that is constant. */
-INLINE bool is_gradient(const panel *job) {
-    return job->a_row_stride == 1 && job->packed && !job->scales && !job->bias && !job->relu;
-}
-
-INLINE void multiply_gradient(size_t rows, size_t vectors, panel *job, const grid *tiles) {
-    panel known = *job;
-    known.a_row_stride = 1;
-    known.packed = true;
-    known.scales = known.relu = false;
-    known.bias = NULL;
-    multiply_grid(rows, vectors, &known, tiles);
-    job->ahead = known.ahead;
-}
-
-static void multiply_single_gradient(panel *job, const grid *tiles) {
-    multiply_gradient(SINGLE_ROWS, 1, job, tiles);
-}
-
-static void multiply_double_gradient(panel *job, const grid *tiles) {
-    multiply_gradient(SHALLOW_ROWS, 2, job, tiles);
-}
-
 static void multiply_tiles(size_t rows, panel *job, grid tiles) {
-    static void (*const kernels[MOST_VECTORS + 1][SINGLE_ROWS + 1])(panel *, const grid *) = {
-        EACH_TILE(GRID_ENTRY)};
-    size_t vectors = divide_up(tiles.width, LANES);
-    if (vectors == 1 && rows == SINGLE_ROWS && is_gradient(job))
-        multiply_single_gradient(job, &tiles);
-    else if (vectors == 2 && rows == SHALLOW_ROWS && is_gradient(job))
-        multiply_double_gradient(job, &tiles);
-    else
-        kernels[vectors][rows](job, &tiles);
+    static void (*const kernels[][SINGLE_ROWS + 1])(panel *,
+                                                    const grid *) = {EACH_TILE(GRID_ENTRY)};
+    kernels[divide_up(tiles.width, LANES)][rows](job, &tiles);
 }
 
 #endif

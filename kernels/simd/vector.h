@@ -27,8 +27,9 @@ INLINE size_t even_part(size_t total, size_t most) {
  * own, and runs out of registers for them. */
 #define OPAQUE(pointer) __asm__("" : "+r"(pointer))
 
-/* Has a vector that is used twice loaded once. */
-#if defined(__AVX2__) && LANES == 8
+/* Has a vector made here and held in a register. GCC otherwise loads it for each use, or puts off
+ * making it until its operands have filled the registers. */
+#if (defined(__AVX2__) && LANES == 8) || (defined(__AVX512F__) && LANES == 16)
 #define IN_REGISTER(vector) __asm__("" : "+v"(vector))
 #else
 #define IN_REGISTER(vector) (void)(vector)
