@@ -48,6 +48,10 @@ INLINE floats repeat_quad(const float *from) {
     return _mm256_broadcast_ps((const void *)from);
 }
 
+INLINE floats pick_of_quad(const float *from, ints which) {
+    return _mm256_permutevar_ps(repeat_quad(from), (__m256i)which);
+}
+
 INLINE ints load_bytes(const uint8_t *from) {
     return (ints)_mm256_cvtepu8_epi32(_mm_loadu_si64(from));
 }

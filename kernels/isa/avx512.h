@@ -37,6 +37,10 @@ INLINE floats repeat_quad(const float *from) {
     return _mm512_broadcast_f32x4(x);
 }
 
+INLINE floats pick_of_quad(const float *from, ints which) {
+    return _mm512_permutevar_ps(repeat_quad(from), (__m512i)which);
+}
+
 INLINE ints load_bytes(const uint8_t *from) {
     __m128i bytes;
     memcpy(&bytes, from, LANES);

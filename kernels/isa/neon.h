@@ -19,4 +19,9 @@ INLINE floats square_root(floats x) {
     return vsqrtq_f32(x);
 }
 
+INLINE floats pick_of_quad(const float *from, ints which) {
+    ints bytes = which * 0x04040404 + 0x03020100;
+    return (floats)vqtbl1q_u8((uint8x16_t)vld1q_f32(from), (uint8x16_t)bytes);
+}
+
 #endif

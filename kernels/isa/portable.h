@@ -20,4 +20,8 @@ INLINE floats square_root(floats x) {
     return (floats){sqrtf(x[0]), sqrtf(x[1]), sqrtf(x[2]), sqrtf(x[3])};
 }
 
+INLINE floats pick_of_quad(const float *from, ints which) {
+    return (floats){from[which[0]], from[which[1]], from[which[2]], from[which[3]]};
+}
+
 #endif

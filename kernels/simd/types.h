@@ -31,6 +31,9 @@ INLINE void store_part(float *to, floats x, size_t count);
 /* Four floats, in every quad of a vector. */
 INLINE floats repeat_quad(const float *from);
 
+/* In each lane, the one of four floats that `which` numbers. */
+INLINE floats pick_of_quad(const float *from, ints which);
+
 /* LANES bytes, each to or from a lane. Stored lanes hold 0 or 1. */
 INLINE ints load_bytes(const uint8_t *from);
 INLINE void store_bytes(uint8_t *to, ints x);

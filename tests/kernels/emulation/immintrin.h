@@ -43,6 +43,13 @@ static inline __m512 _mm512_broadcast_f32x4(__m128 x) {
     return __builtin_shufflevector(x, x, 0, 1, 2, 3, 0, 1, 2, 3, 0, 1, 2, 3, 0, 1, 2, 3);
 }
 
+static inline __m512 _mm512_permutevar_ps(__m512 x, __m512i which) {
+    __m512 picked = {0};
+    for (int i = 0; i < 16; i++)
+        picked[i] = x[i / 4 * 4 + (which[i] & 3)];
+    return picked;
+}
+
 static inline __m512i _mm512_cvtepu8_epi32(__m128i bytes) {
     return __builtin_convertvector(bytes, __m512i);
 }
