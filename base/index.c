@@ -53,15 +53,28 @@ void sheaf_index_clear(sheaf_index *index) {
     *index = (sheaf_index){0};
 }
 
-uint64_t sheaf_hash_word(uint64_t hash, uint64_t word) {
-    return sheaf_random(hash, word);
+/* The loader puts this code at a random address, which makes a key that needs no state. */
+static uint64_t process_key(void) {
+    return (uintptr_t)process_key;
 }
 
-uint64_t sheaf_hash_bytes(uint64_t hash, const void *bytes, size_t size) {
+static uint64_t fold_bytes(uint64_t key, uint64_t hash, const void *bytes, size_t size) {
     for (size_t at = 0; at < size; at += sizeof(uint64_t)) {
         uint64_t word = 0;
         memcpy(&word, (const char *)bytes + at, size - at < sizeof word ? size - at : sizeof word);
-        hash = sheaf_hash_word(hash, word);
+        hash = sheaf_random(hash ^ key, word);
     }
-    return sheaf_hash_word(hash, size);
+    return sheaf_random(hash ^ key, size);
+}
+
+uint64_t sheaf_hash_word(uint64_t hash, uint64_t word) {
+    return sheaf_random(hash ^ process_key(), word);
+}
+
+uint64_t sheaf_hash_bytes(uint64_t hash, const void *bytes, size_t size) {
+    return fold_bytes(process_key(), hash, bytes, size);
+}
+
+uint64_t sheaf_seed_of_name(const char *name) {
+    return fold_bytes(0, 0, name, strlen(name));
 }

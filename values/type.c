@@ -172,6 +172,7 @@ sheaf_status sheaf_type_federated(const sheaf_type *member, sheaf_placement plac
         return sheaf_no_memory();
     type->federated.member = adopt(type, member);
     type->federated.placement = placement;
+    type->hash = sheaf_hash_word(type->hash, placement);
     return finish_type(type, out);
 }
 

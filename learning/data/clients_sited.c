@@ -4,7 +4,7 @@
  *      "test": the same, if there is one}
  *
  * Under differential privacy, a member's "examples" and "labels" stay at its site. */
-#include "base/index.h"
+#include "base/random.h"
 #include "learning/data/json.h"
 #include "learning/data/sited.h"
 #include "sheaf/notation.h"
@@ -126,8 +126,8 @@ static sheaf_status digest_as_described(const sheaf_clients *clients, uint64_t *
     const sited *self = (const sited *)clients;
     *out = 0;
     for (size_t i = 0; i < self->answers->count; i++)
-        *out = sheaf_hash_word(*out, (uint64_t)json_integer_value(
-                                         field_of(&self->answers->items[i], self->part, "digest")));
+        *out = sheaf_random(*out, (uint64_t)json_integer_value(
+                                      field_of(&self->answers->items[i], self->part, "digest")));
     return SHEAF_OK;
 }
 

@@ -54,7 +54,7 @@ static sheaf_status convert(const sheaf_value *stored, sheaf_value *tensor) {
 static sheaf_status fill(const sheaf_weight *weight, origin origin, sheaf_value *tensor) {
     if (origin.stored)
         return convert(sheaf_value_field(origin.stored, weight->name), tensor);
-    uint64_t stream = sheaf_hash_bytes(0, weight->name, strlen(weight->name));
+    uint64_t stream = sheaf_seed_of_name(weight->name);
     return sheaf_initialize(&weight->initializer, sheaf_random(origin.seed, stream), &weight->shape,
                             tensor->tensor.elements);
 }

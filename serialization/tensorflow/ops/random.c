@@ -138,7 +138,7 @@ static sheaf_node *lower_keyed(tf_call *call) {
 static sheaf_node *lower_first_draw(tf_call *call) {
     int64_t seeds[] = {sheaf_tf_integer(call, "seed", 0), sheaf_tf_integer(call, "seed2", 0)};
     if (!seeds[0] && !seeds[1])
-        seeds[0] = (int64_t)sheaf_hash_bytes(0, call->def->name, strlen(call->def->name));
+        seeds[0] = (int64_t)sheaf_seed_of_name(call->def->name);
     sheaf_node *counter = sheaf_build_sizes(call->builder, 2, (int64_t[]){0, seeds[1]});
     return draw(call, (stream){cast(call, int64(call, seeds[0]), SHEAF_UINT64),
                                cast(call, counter, SHEAF_UINT64)});
