@@ -44,6 +44,26 @@ sheaf_status sheaf_engine_grow_scratch(sheaf_engine *engine, size_t size) {
     return SHEAF_OK;
 }
 
+/* Only routines, here or on other lanes, hold its computation, so nobody can ask for it again. A
+ * race with one of those can only cost a compilation. */
+static bool is_orphan(const sheaf_routine *routine) {
+    sheaf_computation *computation = routine->computation;
+    return atomic_load(&sheaf_header_of(computation)->references) ==
+           atomic_load(&computation->routines);
+}
+
+/* Or a server would keep the programs of callers that have long gone, with all their constants. */
+static void evict_orphans(sheaf_routine **set) {
+    for (size_t way = 0, kept = 0; way < SHEAF_CACHE_WAYS && set[way]; way++) {
+        sheaf_routine *routine = set[way];
+        set[way] = NULL;
+        if (is_orphan(routine))
+            sheaf_release(routine);
+        else
+            set[kept++] = routine;
+    }
+}
+
 sheaf_status sheaf_engine_routine(sheaf_engine *engine, const sheaf_computation *computation,
                                   sheaf_routine **out) {
     sheaf_routine **set =
@@ -52,7 +72,8 @@ sheaf_status sheaf_engine_routine(sheaf_engine *engine, const sheaf_computation 
     while (way + 1 < SHEAF_CACHE_WAYS && set[way] && set[way]->computation != computation)
         way++;
     sheaf_routine *routine = set[way];
-    if (!routine || routine->computation != computation) {
+    bool is_new = !routine || routine->computation != computation;
+    if (is_new) {
         /* What is cached outlives this call, so it must not stay charged to it. */
         sheaf_account *account = sheaf_account_enter(NULL);
         sheaf_status status = sheaf_routine_compile(computation, &routine);
@@ -63,6 +84,8 @@ sheaf_status sheaf_engine_routine(sheaf_engine *engine, const sheaf_computation 
     for (; way > 0; way--)
         set[way] = set[way - 1];
     set[0] = routine;
+    for (size_t i = 0; is_new && i < SHEAF_CACHE_SETS; i++)
+        evict_orphans(engine->routines[i]);
     *out = sheaf_retain(routine);
     return SHEAF_OK;
 }

@@ -262,6 +262,7 @@ static void destroy_routine(void *object) {
     sheaf_free(routine->actions.items);
     sheaf_free(routine->literals.items);
     sheaf_arena_clear(&routine->arena);
+    atomic_fetch_sub(&routine->computation->routines, 1);
     sheaf_release(routine->computation);
 }
 
@@ -270,6 +271,7 @@ sheaf_status sheaf_routine_compile(const sheaf_computation *computation, sheaf_r
     if (!c.routine)
         return sheaf_no_memory();
     c.routine->computation = sheaf_retain(computation);
+    atomic_fetch_add(&c.routine->computation->routines, 1);
     sheaf_status status = compile(&c);
     sheaf_arena_clear(&c.arena);
     if (status)

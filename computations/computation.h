@@ -63,6 +63,7 @@ struct sheaf_computation {
     bool touches_placement; /* as it was written: a use that was pruned counts too */
     size_t count;
     sheaf_instruction *instructions; /* PARAMETER is absent if nothing uses it */
+    atomic_size_t routines;          /* how many of its references are its compiled forms' */
 };
 
 /* Equal instructions have equal digests, whatever their operands. Never 0. */

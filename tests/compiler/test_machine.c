@@ -233,6 +233,24 @@ static void the_cache_keeps_only_recent_routines(void **state) {
     sheaf_release(usual);
 }
 
+static void the_cache_lets_go_of_programs_that_nobody_holds(void **state) {
+    (void)state;
+    trial *lanes[] = {trial_of("(x: int32 -> x)"), trial_of("(x: int32 -> x)")};
+    sheaf_computation *program;
+    sheaf_routine *routines[SHEAF_COUNT(lanes)];
+    assert_ok(sheaf_computation_from_text("(x: int32 -> -x)", &program));
+    for (size_t i = 0; i < SHEAF_COUNT(lanes); i++)
+        assert_ok(sheaf_engine_routine(lanes[i]->machine.engine, program, &routines[i]));
+    sheaf_release(program);
+    for (size_t i = 0; i < SHEAF_COUNT(lanes); i++) {
+        assert_false(sheaf_object_is_unique(routines[i]));
+        trial_routine(lanes[i]);
+        assert_true(sheaf_object_is_unique(routines[i]));
+        sheaf_release(routines[i]);
+        sheaf_release(lanes[i]);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(structs_only_rename_registers),
@@ -251,6 +269,7 @@ int main(void) {
         cmocka_unit_test(a_missing_executor_is_named),
         cmocka_unit_test(closures_inherit_services),
         cmocka_unit_test(the_cache_keeps_only_recent_routines),
+        cmocka_unit_test(the_cache_lets_go_of_programs_that_nobody_holds),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
