@@ -146,8 +146,8 @@ static void multiply_update(const sheaf_product_chore *chore, sheaf_window windo
     const sheaf_product_shape *shape = chore->shape;
     const sheaf_product_operands *operands = chore->operands;
     size_t width = update_width(shape);
-    for (size_t left = 0, columns; left < shape->columns; left += columns) {
-        columns = shape->columns - left <= width + LANES ? shape->columns - left : width;
+    for (size_t left = window.left, columns; left < window.right; left += columns) {
+        columns = window.right - left <= width + LANES ? window.right - left : width;
         for (size_t k = 0; k < shape->depth; k += update_depth(shape)) {
             update job = update_at(shape, operands, left, columns, k);
             pack_update(job, scratch, (float)operands->alpha);
@@ -163,7 +163,8 @@ static void run_update(const sheaf_product *product, const sheaf_product_operand
     sheaf_product_chore_run(&(sheaf_product_chore){
         .shape = &product->shape,
         .operands = operands,
-        .height = GROUP_UNIT,
+        .height = product->shape.rows >= (size_t)2 * GROUP_UNIT ? GROUP_UNIT : 0,
+        .width = TILE_COLUMNS,
         .multiply = multiply_update,
         .scratch_size = product->scratch_size,
         .multiply_adds_per_cost = SHEAF_MULTIPLY_ADDS_PER_COST,
