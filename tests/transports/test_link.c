@@ -93,7 +93,7 @@ static int set_up(void **state) {
     (void)state;
     static const sheaf_executor_class wired = {"wired", .configure = configure,
                                                SHEAF_REMOTE_METHODS};
-    wire.link = (sheaf_link){"the wire", ask};
+    wire.link = (sheaf_link){.name = "the wire", .ask = ask};
     wire.calls = wire.bytes = 0;
     wire.near = runtime_with(1);
     wire.far = runtime_with(1);

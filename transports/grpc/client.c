@@ -287,7 +287,7 @@ static sheaf_status start(client_link *handle, sheaf_runtime *runtime,
     self->backoff = FIRST_BACKOFF_MILLISECONDS;
     sheaf_ring_init(&self->connections);
     sheaf_ring_init(&self->waiting);
-    handle->link = (sheaf_link){self->label.text, ask};
+    handle->link = (sheaf_link){.name = self->label.text, .ask = ask};
     return sheaf_network_admit(runtime->network, &self->dialler.resident);
 }
 

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "executors/stack.h"
-#include "transports/mpi/post.h"
+#include "transports/mpi/shift.h"
 
 enum {
     ORDERS = SHEAF_FAREWELL + 1,
@@ -144,7 +144,10 @@ static route *create_route(sheaf_links *links, int rank, uint64_t number) {
     route *self = sheaf_object_create(sizeof *self, destroy_route);
     if (!self)
         sheaf_post_abort(sheaf_no_memory());
-    *self = (route){{.name = self->name, .ask = ask}, sheaf_retain(links), rank, .number = number};
+    *self = (route){{.name = self->name, .ask = ask, .is_namesake = true},
+                    sheaf_retain(links),
+                    rank,
+                    .number = number};
     snprintf(self->name, sizeof self->name, "rank %d", rank);
     return self;
 }
@@ -160,10 +163,11 @@ static sheaf_status configure(sheaf_executor *executor, const sheaf_blueprint *b
     return status;
 }
 
-sheaf_status sheaf_links_add_executor(sheaf_links *links, sheaf_runtime *runtime) {
+sheaf_status sheaf_links_add_executors(sheaf_links *links, sheaf_runtime *runtime) {
     sheaf_executor_class methods = {
         .name = "rank", .configure = configure, SHEAF_REMOTE_METHODS, .definition.host = links};
-    return sheaf_runtime_add_class(runtime, &methods);
+    SHEAF_TRY(sheaf_runtime_add_class(runtime, &methods));
+    return sheaf_add_shift_executor(runtime, links->post);
 }
 
 void sheaf_links_send_orders(sheaf_links *links, const sheaf_bytes *orders) {

@@ -11,8 +11,8 @@ typedef struct sheaf_links sheaf_links;
 SHEAF_MUST_USE sheaf_status sheaf_links_open(const sheaf_tree *tree, sheaf_links **out);
 void sheaf_links_close(sheaf_links *links);
 
-/* Lets stacks name {"executor": "rank", "number": N}, where N is a branch. */
-SHEAF_MUST_USE sheaf_status sheaf_links_add_executor(sheaf_links *links, sheaf_runtime *runtime);
+/* Lets stacks name {"executor": "rank", "number": N}, where N is a branch, and "shift". */
+SHEAF_MUST_USE sheaf_status sheaf_links_add_executors(sheaf_links *links, sheaf_runtime *runtime);
 
 /* Sends each branch its orders, which come before any request. */
 void sheaf_links_send_orders(sheaf_links *links, const sheaf_bytes *orders);

@@ -1,5 +1,6 @@
 /* MPI has nothing to wait on, and its own waits spin on a core that a lane needs. So the thread
- * polls, and sleeps in between for a small part of the time that it has been idle. */
+ * polls, and sleeps in between for a small part of the time that it has been idle. Even those
+ * wake-ups would take a twentieth of a busy core, so they are rare while the rank is at work. */
 #include "transports/mpi/post.h"
 
 #include <mpi.h>
@@ -48,6 +49,7 @@ struct sheaf_post {
     uv_mutex_t lock;
     uv_cond_t wakeup;
     bool has_news, is_closing;
+    size_t calls; /* that the rank is working on */
     size_t count;
     neighbour neighbours[];
 };
@@ -151,14 +153,18 @@ static bool receive_more(sheaf_post *post, neighbour *peer) {
     return true;
 }
 
-static void doze(sheaf_post *post, uint64_t idle_time) {
+/* Returns whether there is news from this rank, after which more is likely to follow. */
+static bool doze(sheaf_post *post, uint64_t idle_time, bool is_moving) {
     uint64_t span = idle_time / IDLE_TIME_PER_SLEEP;
     span = span < SHORTEST_SLEEP ? SHORTEST_SLEEP : span > LONGEST_SLEEP ? LONGEST_SLEEP : span;
     uv_mutex_lock(&post->lock);
     if (!post->has_news)
-        uv_cond_timedwait(&post->wakeup, &post->lock, span);
+        uv_cond_timedwait(&post->wakeup, &post->lock,
+                          post->calls && !is_moving ? LONGEST_SLEEP : span);
+    bool has_news = post->has_news;
     post->has_news = false;
     uv_mutex_unlock(&post->lock);
+    return has_news;
 }
 
 static void carry_letters(void *argument) {
@@ -173,10 +179,8 @@ static void carry_letters(void *argument) {
             is_moving |= peer->out.letter || (peer->in.letter && peer->in.letter->body);
             is_open |= !peer->out.has_ended || !peer->in.has_ended;
         }
-        uint64_t now = uv_hrtime();
-        last_busy = has_moved || is_moving ? now : last_busy;
-        if (!has_moved)
-            doze(post, now - last_busy);
+        if (has_moved || doze(post, uv_hrtime() - last_busy, is_moving))
+            last_busy = uv_hrtime();
     }
 }
 /* NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker) */
@@ -208,14 +212,31 @@ sheaf_status sheaf_post_open(size_t count, const int *neighbours, sheaf_letter_h
     return SHEAF_OK;
 }
 
+static void wake(sheaf_post *post) {
+    post->has_news = true;
+    uv_cond_signal(&post->wakeup);
+}
+
+void sheaf_post_clock_in(sheaf_post *post) {
+    uv_mutex_lock(&post->lock);
+    post->calls++;
+    uv_mutex_unlock(&post->lock);
+}
+
+void sheaf_post_clock_out(sheaf_post *post) {
+    uv_mutex_lock(&post->lock);
+    if (!--post->calls)
+        wake(post);
+    uv_mutex_unlock(&post->lock);
+}
+
 static void enqueue(sheaf_post *post, neighbour *peer, sheaf_envelope envelope,
                     const sheaf_bytes *body) {
     letter *own = must_have(sheaf_allocate(1, sizeof *own));
     *own = (letter){.head = {envelope, body ? body->size : 0}, .body = sheaf_retain(body)};
     *peer->end = own;
     peer->end = &own->next;
-    post->has_news = true;
-    uv_cond_signal(&post->wakeup);
+    wake(post);
 }
 
 void sheaf_post_send(sheaf_post *post, int rank, sheaf_envelope envelope, const sheaf_bytes *body) {

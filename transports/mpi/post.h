@@ -26,6 +26,11 @@ SHEAF_MUST_USE sheaf_status sheaf_post_open(size_t count, const int *neighbours,
 /* Any thread. Retains `body`, which may be NULL. Once the post is closing it drops the letter. */
 void sheaf_post_send(sheaf_post *post, int rank, sheaf_envelope envelope, const sheaf_bytes *body);
 
+/* Any thread. Between these two, the rank works on its own clients, and letters for it can wait a
+ * millisecond. They nest. */
+void sheaf_post_clock_in(sheaf_post *post);
+void sheaf_post_clock_out(sheaf_post *post);
+
 /* Says farewell to every neighbour, and waits for theirs. */
 void sheaf_post_close(sheaf_post *post);
 

@@ -1,5 +1,6 @@
 /* Only rank 0 reads the command line. It sends the others their orders, a JSON object of the
- * threads and the stack, so that bad input is reported once and no rank is left waiting. */
+ * version, the threads and the stack, so that bad input is reported once and no rank is left
+ * waiting. */
 #include "transports/mpi/ranks.h"
 
 #include <mpi.h>
@@ -37,8 +38,8 @@ sheaf_ranks *sheaf_ranks_join(void) {
     int granted, rank, count;
     MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &granted);
     if (granted < MPI_THREAD_SERIALIZED)
-        sheaf_post_abort(
-            sheaf_fail(SHEAF_FAILED, "this MPI was built without support for threads"));
+        sheaf_post_abort(sheaf_fail(SHEAF_FAILED, "this MPI was built without support for threads: "
+                                                  "build sheaf-mpi against one that has it"));
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &count);
     sheaf_ranks *ranks = sheaf_allocate(1, sizeof *ranks);
@@ -72,7 +73,7 @@ size_t sheaf_ranks_threads(sheaf_ranks *ranks, size_t asked) {
 
 static sheaf_status spread(sheaf_ranks *ranks, sheaf_runtime *runtime, json_t *orders,
                            sheaf_executor **out) {
-    SHEAF_TRY(sheaf_links_add_executor(ranks->links, runtime));
+    SHEAF_TRY(sheaf_links_add_executors(ranks->links, runtime));
     json_t *document = sheaf_tree_stack(&ranks->tree, json_object_get(orders, "stack"));
     if (!document)
         return sheaf_no_memory();
@@ -103,9 +104,9 @@ sheaf_status sheaf_ranks_create_stack(sheaf_ranks *ranks, sheaf_runtime *runtime
     sheaf_executor *alone;
     SHEAF_TRY(sheaf_stack_create(runtime, config, &alone));
     sheaf_release(alone);
-    json_t *orders =
-        json_pack("{s:I, s:o, s:s?}", "threads", (json_int_t)ranks->threads, "stack",
-                  sheaf_stack_config_entries(config), "file", sheaf_stack_config_path(config));
+    json_t *orders = json_pack(
+        "{s:s, s:I, s:o, s:s?}", "version", SHEAF_VERSION, "threads", (json_int_t)ranks->threads,
+        "stack", sheaf_stack_config_entries(config), "file", sheaf_stack_config_path(config));
     sheaf_status status = send_orders(ranks, orders);
     if (!status)
         status = spread(ranks, runtime, orders, out);
@@ -113,12 +114,25 @@ sheaf_status sheaf_ranks_create_stack(sheaf_ranks *ranks, sheaf_runtime *runtime
     return status;
 }
 
+static sheaf_status read_orders(sheaf_ranks *ranks, const sheaf_bytes *bytes) {
+    const char *version;
+    SHEAF_TRY(sheaf_json_parse(bytes->data, bytes->size, "rank 0", &ranks->orders));
+    SHEAF_TRY(sheaf_json_string(
+        sheaf_json_required(sheaf_json_root(ranks->orders, "rank 0"), "version"), &version));
+    if (!strcmp(version, SHEAF_VERSION))
+        return SHEAF_OK;
+    return sheaf_fail(SHEAF_FAILED,
+                      "rank 0 runs Sheaf %s, and rank %d " SHEAF_VERSION
+                      ": install the same build on every machine",
+                      version, ranks->tree.rank);
+}
+
 bool sheaf_ranks_await_start(sheaf_ranks *ranks) {
     sheaf_bytes *bytes = sheaf_links_await_orders(ranks->links);
     if (!bytes)
         return false;
     sheaf_links_send_orders(ranks->links, bytes);
-    sheaf_status status = sheaf_json_parse(bytes->data, bytes->size, "rank 0", &ranks->orders);
+    sheaf_status status = read_orders(ranks, bytes);
     if (status)
         sheaf_post_abort(status);
     sheaf_release(bytes);

@@ -1,4 +1,6 @@
 /* A worker's answer to one request. It goes through the stack's public face, which checks types. */
+#include <inttypes.h>
+
 #include "executors/handle.h"
 #include "transports/service/holdings.h"
 #include "transports/service/protocol.h"
@@ -125,6 +127,12 @@ static sheaf_future *note_error(void *state, sheaf_status error) {
     return sheaf_future_ready(NULL);
 }
 
+static sheaf_future *send_reply(const job *self, Sheaf__Reply *reply) {
+    reply->revision = SHEAF_PROTOCOL_REVISION;
+    reply->room = self->caller->worker->options.memory_budget / CALLERS_WITH_ROOM;
+    return sheaf_caller_reply(self->caller, &reply->base);
+}
+
 static sheaf_future *reply_with(void *state, void *value) {
     job *self = state;
     sheaf_arena arena = {0};
@@ -143,10 +151,25 @@ static sheaf_future *reply_with(void *state, void *value) {
         reply.failure = &failure;
         reply.lacks_item = self->error == sheaf_lacks_item();
     }
-    reply.room = self->caller->worker->options.memory_budget / CALLERS_WITH_ROOM;
-    sheaf_future *bytes = sheaf_caller_reply(self->caller, &reply.base);
+    sheaf_future *bytes = send_reply(self, &reply);
     sheaf_arena_clear(&arena);
     return bytes;
+}
+
+/* The future value for the reply, or NULL if the request has no call. */
+static sheaf_future *obey(job *self, const Sheaf__Request *request) {
+    if (request->revision > SHEAF_PROTOCOL_REVISION)
+        return sheaf_future_failed(
+            sheaf_fail(SHEAF_FAILED,
+                       "the caller needs revision %" PRIu32
+                       " of the protocol, and this worker, of Sheaf " SHEAF_VERSION
+                       ", has revision %d: upgrade the worker",
+                       request->revision, SHEAF_PROTOCOL_REVISION));
+    self->number = request->call;
+    self->is_whole = request->whole;
+    for (size_t i = 0; i < request->n_forget; i++)
+        sheaf_forget(self->caller, request->forget[i]);
+    return request->call ? run(self, request) : NULL;
 }
 
 static sheaf_future *begin(void *state, void *unused) {
@@ -158,14 +181,10 @@ static sheaf_future *begin(void *state, void *unused) {
                                         self->request, &request));
     sheaf_release(self->request);
     self->request = NULL;
-    self->number = request->call;
-    self->is_whole = request->whole;
-    for (size_t i = 0; i < request->n_forget; i++)
-        sheaf_forget(self->caller, request->forget[i]);
-    sheaf_future *value = request->call ? run(self, request) : NULL;
+    sheaf_future *value = obey(self, request);
     sheaf_release(request);
     if (!value)
-        return sheaf_caller_reply(self->caller, &((Sheaf__Reply)SHEAF__REPLY__INIT).base);
+        return send_reply(self, &(Sheaf__Reply)SHEAF__REPLY__INIT);
     return sheaf_future_then(sheaf_future_catch(value, note_error, self), self->caller->actor,
                              reply_with, self);
 }

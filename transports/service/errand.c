@@ -2,68 +2,23 @@
  * on, as after a restart, the request goes once more with all that this end can supply. */
 #include "executors/items.h"
 #include "executors/leaves.h"
-#include "serialization/protobuf/convert.h"
 #include "transports/service/peer.h"
 #include "transports/service/protocol.h"
 #include "transports/service/terms.h"
 
-static const sheaf_function_class claim_class = {"remote value"};
-
-static void destroy_claim(void *object) {
-    sheaf_release(((sheaf_claim *)object)->errand);
-}
-
-const sheaf_claim *sheaf_claim_of(const sheaf_value *content) {
-    return sheaf_function_state(content, &claim_class);
-}
-
-/* A function value is the one kind that is opaque to every other executor. */
-static sheaf_status make_claims(const sheaf_errand *errand, const sheaf_type *type, size_t first,
-                                sheaf_value **out) {
-    sheaf_status status = SHEAF_OK;
-    if (type->kind == SHEAF_STRUCT) {
-        sheaf_value *fields;
-        SHEAF_TRY(sheaf_struct_begin(type->fields.count, type->fields.names, &fields));
-        for (size_t i = 0; i < type->fields.count && !status; i++)
-            status = make_claims(errand, type->fields.types[i], first + type->fields.first_leaf[i],
-                                 &fields->fields.values[i]);
-        return sheaf_struct_finish(fields, status, out);
-    }
-    sheaf_claim *claim = sheaf_object_create(sizeof *claim, destroy_claim);
-    if (!claim)
-        return sheaf_no_memory();
-    *claim = (sheaf_claim){sheaf_retain(errand), first};
-    status = sheaf_function_create(type, &claim_class, claim, out);
-    sheaf_release(claim);
-    return status;
-}
-
-sheaf_status sheaf_errand_claims(const sheaf_errand *errand, sheaf_value **out) {
-    return make_claims(errand, errand->type, 0, out);
-}
-
-/* Nobody waits for it. If it is lost, so is the link, and the worker forgets everything. */
-static void have_forgotten(const sheaf_peer *peer, size_t count, uint64_t *numbers) {
-    Sheaf__Request request = SHEAF__REQUEST__INIT;
-    request.n_forget = count;
-    request.forget = numbers;
-    sheaf_bytes *bytes = NULL;
-    sheaf_release(count ? sheaf_message_write(&request.base, 0, &bytes) : SHEAF_OK);
-    if (bytes)
-        sheaf_release(peer->link->ask(peer->link, bytes, false));
-    sheaf_release(bytes);
-}
-
 static sheaf_status sweep(sheaf_peer *peer, bool everything) {
     sheaf_numbers dropped = {0};
     SHEAF_TRY(sheaf_record_sweep(&peer->record, everything, &dropped));
-    have_forgotten(peer, dropped.count, dropped.items);
+    sheaf_peer_discard(peer, dropped.count, dropped.items);
     sheaf_free(dropped.items);
     return SHEAF_OK;
 }
 
 static sheaf_status write_request(const sheaf_errand *self, sheaf_arena *arena, sheaf_bytes **out) {
     Sheaf__Request request = SHEAF__REQUEST__INIT;
+    request.revision = SHEAF_PROTOCOL_REVISION;
+    request.n_forget = self->forgotten.count;
+    request.forget = self->forgotten.items;
     request.call = self->number;
     request.whole = self->is_whole;
     SHEAF_TRY(sheaf_terms_write(arena, self->context, &request.terms));
@@ -84,6 +39,8 @@ static sheaf_future *send_request(void *state, void *unused) {
     sheaf_peer *peer = self->peer;
     SHEAF_TRY_ASYNC(sheaf_context_check(self->context));
     SHEAF_TRY_ASYNC(self->is_repeat ? sweep(peer, true) : SHEAF_OK);
+    sheaf_free(self->forgotten.items);
+    self->forgotten = sheaf_peer_take_discarded(peer);
     sheaf_arena arena = {0};
     sheaf_bytes *request = NULL;
     sheaf_status status = write_request(self, &arena, &request);
@@ -119,52 +76,14 @@ static sheaf_future *repeat(sheaf_errand *self) {
                              send_request, self);
 }
 
-static sheaf_status check_leaves(sheaf_value *const *leaves, const sheaf_type *type) {
-    if (type->kind != SHEAF_STRUCT)
-        return sheaf_stays_at_worker(type) ? SHEAF_OK : sheaf_value_check(*leaves, type);
-    for (size_t i = 0; i < type->fields.count; i++)
-        SHEAF_TRY(check_leaves(leaves + type->fields.first_leaf[i], type->fields.types[i]));
-    return SHEAF_OK;
-}
-
-/* A worker is trusted no further than its answer's type. A reference would be followed here. */
-static sheaf_status check_result(const sheaf_errand *self, const sheaf_value *result) {
-    if (result->holds & SHEAF_HOLDS(SHEAF_DATA))
-        return sheaf_fail(SHEAF_FAILED, "it refers to data");
-    if (!self->is_whole) {
-        if (result->kind != SHEAF_STRUCT || result->fields.count != self->type->leaf_count)
-            return sheaf_fail(SHEAF_FAILED, "it lacks the leaves of %s",
-                              sheaf_label(self->type).text);
-        return check_leaves(result->fields.values, self->type);
-    }
-    SHEAF_TRY(sheaf_value_check(result, self->type));
-    sheaf_cohort cohort = self->context->cohort;
-    bool is_per_client =
-        self->type->kind == SHEAF_FEDERATED && self->type->federated.placement == SHEAF_AT_CLIENTS;
-    if (is_per_client && cohort.known && sheaf_value_count(result) != cohort.count)
-        return sheaf_fail(SHEAF_FAILED, "it has %zu members for %zu clients",
-                          sheaf_value_count(result), cohort.count);
-    return SHEAF_OK;
-}
-
-static sheaf_status read_result(const sheaf_errand *self, const Sheaf__Value *message,
-                                sheaf_value **out) {
-    sheaf_value *result;
-    SHEAF_TRY(sheaf_value_from_proto(NULL, message, &result));
-    return sheaf_value_finish(result, check_result(self, result), out);
-}
-
 static sheaf_future *accept_reply(sheaf_errand *self, const Sheaf__Reply *reply) {
-    const char *name = self->peer->link->name;
+    self->forgotten.count = 0;
     self->peer->record.room = reply->room;
     if (reply->lacks_item && !self->is_repeat)
         return repeat(self);
-    if (reply->failure)
-        return sheaf_future_failed(sheaf_annotate(sheaf_failure_read(reply->failure), "%s", name));
-    SHEAF_TRY_ASYNC(sheaf_losses_read(self->context, name, reply));
     sheaf_value *result = NULL;
-    sheaf_status status = sheaf_recode(read_result(self, reply->result, &result), SHEAF_FAILED);
-    return sheaf_future_of(sheaf_annotate(status, "%s: a bad result", name), result);
+    sheaf_status status = sheaf_errand_outcome(self, reply, &result);
+    return sheaf_future_of(status, result);
 }
 
 static sheaf_future *read_reply(void *state, void *result) {
@@ -194,11 +113,13 @@ static sheaf_future *conclude(void *state, void *result) {
     return sheaf_future_ready(NULL);
 }
 
+/* The request may not have arrived, so what it had the worker forget is said again. */
 static sheaf_future *call_off(void *state, void *unused) {
     (void)unused;
     sheaf_errand *self = state;
     drop_inputs(self);
-    have_forgotten(self->peer, 1, &self->number);
+    sheaf_peer_forget(self->peer, 1, &self->number);
+    sheaf_peer_discard(self->peer, self->forgotten.count, self->forgotten.items);
     return sheaf_future_ready(NULL);
 }
 
@@ -212,7 +133,8 @@ static sheaf_future *give_up(void *state, sheaf_status error) {
 static void destroy_errand(void *object) {
     sheaf_errand *self = object;
     if (!self->is_whole)
-        have_forgotten(self->peer, 1, &self->number);
+        sheaf_peer_discard(self->peer, 1, &self->number);
+    sheaf_free(self->forgotten.items);
     sheaf_release(self->peer);
     sheaf_release(self->context);
     sheaf_release(self->type);

@@ -2,6 +2,8 @@
  * functions, which are embedded once however often they are called, and the results of calls. */
 #include "transports/service/holdings.h"
 
+#include <string.h>
+
 #include "executors/items.h"
 #include "serialization/protobuf/convert.h"
 
@@ -13,8 +15,14 @@ typedef struct holding {
     sheaf_list *leaves;
 } holding;
 
+typedef struct speller {
+    SHEAF_VECTOR(char) uri; /* the last member's, without its NUL */
+    size_t repeated;        /* bytes that overlaps have stood for, which are charged meanwhile */
+} speller;
+
 typedef struct reader {
     sheaf_caller *caller;
+    speller *speller;
     bool is_argument, is_client_data;
     const sheaf_type *member; /* of the nearest federated value or list; or NULL */
 } reader;
@@ -91,11 +99,25 @@ static sheaf_status read_value(reader self, const Sheaf__Item *item, sheaf_value
     return status;
 }
 
+/* A short request can stand for long URIs, so they must fit in the budget as if they had come. */
+static sheaf_status spell_uri(speller *self, sheaf_account *account, const Sheaf__Item *item) {
+    size_t rest = strlen(item->member_uri);
+    if (item->uri_overlap > self->uri.count)
+        return MALFORMED("its URI overlaps more than the one before");
+    SHEAF_TRY(sheaf_account_charge(account, 0, item->uri_overlap));
+    self->repeated += self->uri.count = item->uri_overlap;
+    SHEAF_TRY(SHEAF_RESERVE(&self->uri, rest + 1));
+    memcpy(self->uri.items + self->uri.count, item->member_uri, rest + 1);
+    self->uri.count += rest;
+    return SHEAF_OK;
+}
+
 static sheaf_status read_member_uri(reader self, const Sheaf__Item *item, sheaf_value **out) {
     if (!self.member)
         return MALFORMED("a bare URI is not within a member or an element");
     sheaf_value *value;
-    SHEAF_TRY(sheaf_value_data(item->member_uri, self.member, &value));
+    SHEAF_TRY(spell_uri(self.speller, self.caller->worker->account, item));
+    SHEAF_TRY(sheaf_value_data(self.speller->uri.items, self.member, &value));
     return sheaf_value_finish(
         value, sheaf_worker_admit(self.caller->worker, value, self.is_client_data), out);
 }
@@ -289,8 +311,12 @@ sheaf_status sheaf_item_read(sheaf_caller *caller, const sheaf_context *context,
                              const Sheaf__Item *item, bool is_argument, sheaf_handle **out) {
     sheaf_value *value = NULL;
     sheaf_account *before = sheaf_account_enter(caller->worker->account);
-    sheaf_status status = read_item((reader){caller, is_argument, false, NULL}, item, &value);
+    speller uris = {0};
+    sheaf_status status =
+        read_item((reader){caller, &uris, .is_argument = is_argument}, item, &value);
     sheaf_account_enter(before);
+    sheaf_account_credit(caller->worker->account, 0, uris.repeated);
+    sheaf_free(uris.uri.items);
     if (value)
         status = handle_of(caller->worker->stack, context, value, out);
     sheaf_release(value);

@@ -9,6 +9,7 @@ typedef struct writer {
     sheaf_arena *arena;
     bool spells_claims, is_one_of_many;
     const sheaf_type *member; /* of the nearest federated value or list; or NULL */
+    const char **last_uri;    /* of a member */
 } writer;
 
 static sheaf_status write_item(writer self, const sheaf_value *value, Sheaf__Item *item);
@@ -109,12 +110,22 @@ static sheaf_status write_claim(writer self, const sheaf_value *value, Sheaf__It
     return SHEAF_OK;
 }
 
-/* For a small client, spelling out its data's type would cost as much as its training. */
+/* Of what two URIs start with, the part up to a slash. Those of a job's clients differ only after
+ * their last, so this is one comparison. */
+static size_t overlap_of(const char *uri, const char *before) {
+    const char *slash = strrchr(uri, '/');
+    size_t size = slash ? (size_t)(slash - uri) + 1 : 0;
+    return size <= UINT32_MAX && !strncmp(uri, before, size) ? size : 0;
+}
+
+/* For a small client, spelling out its data's type and URI would cost as much as its training. */
 static sheaf_status write_reference(writer self, const sheaf_value *value, Sheaf__Item *item) {
     if (!self.member || !sheaf_type_equal(value->data.type, self.member))
         return write_plain(self, value, item);
     item->kind_case = SHEAF__ITEM__KIND_MEMBER_URI;
-    item->member_uri = (char *)value->data.uri;
+    item->uri_overlap = (uint32_t)overlap_of(value->data.uri, *self.last_uri);
+    item->member_uri = (char *)value->data.uri + item->uri_overlap;
+    *self.last_uri = value->data.uri;
     return SHEAF_OK;
 }
 
@@ -147,5 +158,6 @@ static sheaf_status write_item(writer self, const sheaf_value *value, Sheaf__Ite
 sheaf_status sheaf_item_write(sheaf_peer *peer, sheaf_arena *arena, const sheaf_value *content,
                               bool spells_claims, Sheaf__Item **out) {
     SHEAF_TRY(SHEAF_NEW_MESSAGE(arena, *out, item));
-    return write_item((writer){peer, arena, spells_claims, false, NULL}, content, *out);
+    const char *last_uri = "";
+    return write_item((writer){peer, arena, spells_claims, .last_uri = &last_uri}, content, *out);
 }

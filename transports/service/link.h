@@ -16,6 +16,9 @@ struct sheaf_link {
      * and replies in any. A link that is down fails with SHEAF_UNAVAILABLE: at once, or for a
      * `patient` request only after it has had its time to come back. */
     sheaf_future *(*ask)(sheaf_link *link, const sheaf_bytes *request, bool patient);
+
+    /* It is a child of a `composing` that has a like name, and puts that before its errors. */
+    bool is_namesake;
 };
 
 /* Makes `executor`, whose class has SHEAF_REMOTE_METHODS, the near end of `link`. */

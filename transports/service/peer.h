@@ -37,7 +37,19 @@ typedef struct sheaf_peer {
     atomic_uint_least64_t numbers;
     sheaf_actor *actor;
     sheaf_record record; /* only the actor touches it */
+
+    pthread_mutex_t lock;
+    sheaf_numbers discarded; /* under the lock: what the worker has yet to be told to forget */
+    atomic_bool is_in_lull;  /* a timer will tell it, unless a call does first */
 } sheaf_peer;
+
+/* Any thread. Each has the worker forget items and calls: at once, which cancels a call that is
+ * running; or with the next request, and soon if there is none. */
+void sheaf_peer_forget(const sheaf_peer *peer, size_t count, const uint64_t *numbers);
+void sheaf_peer_discard(sheaf_peer *peer, size_t count, const uint64_t *numbers);
+
+/* For that request. The caller frees them. */
+sheaf_numbers sheaf_peer_take_discarded(sheaf_peer *peer);
 
 static inline uint64_t sheaf_peer_number(sheaf_peer *peer) {
     return atomic_fetch_add(&peer->numbers, 1) + 1;
@@ -55,6 +67,7 @@ typedef struct sheaf_errand {
     sheaf_future *answer; /* the reply's `result`, checked against the type */
 
     sheaf_value *function, *argument; /* until the answer; either may be NULL */
+    sheaf_numbers forgotten;          /* by its request, until that is known to have arrived */
     bool is_repeat;
 } sheaf_errand;
 
@@ -63,6 +76,10 @@ SHEAF_MUST_USE sheaf_status sheaf_errand_start(sheaf_peer *peer, const sheaf_con
                                                const sheaf_value *function,
                                                const sheaf_value *argument, const sheaf_type *type,
                                                bool is_whole, sheaf_errand **out);
+
+/* The result or the error that a reply gives the errand. */
+SHEAF_MUST_USE sheaf_status sheaf_errand_outcome(const sheaf_errand *errand,
+                                                 const Sheaf__Reply *reply, sheaf_value **out);
 
 /* A claim is content that stands for one leaf of an errand's result, which may not exist yet. */
 typedef struct sheaf_claim {

@@ -6,6 +6,9 @@
 
 #include "values/value.h"
 
+/* See worker.proto. */
+#define SHEAF_PROTOCOL_REVISION 1
+
 /* Whether a leaf of a result stays at the worker until it is asked for. A sequence may be lazy, and
  * so of any length. */
 static inline bool sheaf_stays_at_worker(const sheaf_type *leaf) {

@@ -3,8 +3,6 @@
  * result at once, so the next can follow it without waiting. */
 #include "executors/items.h"
 #include "executors/leaves.h"
-#include "executors/runtime.h"
-#include "sheaf/stack.h"
 #include "transports/service/peer.h"
 #include "transports/service/protocol.h"
 
@@ -140,26 +138,4 @@ static sheaf_status compute_leaf(sheaf_request *request, sheaf_value *leaf,
 
 sheaf_future *sheaf_remote_compute(sheaf_request *request) {
     return sheaf_gather_leaves(request, request->value, WHOLE_LEAVES, compute_leaf);
-}
-
-static void destroy_peer(void *object) {
-    sheaf_peer *peer = object;
-    sheaf_shelf_clear(&peer->record.entries);
-    sheaf_release(peer->link);
-    sheaf_release(peer->own);
-    sheaf_release(peer->actor);
-}
-
-sheaf_status sheaf_remote_attach(sheaf_executor *executor, sheaf_link *link) {
-    sheaf_peer *peer = executor->state = sheaf_object_create(sizeof *peer, destroy_peer);
-    if (!peer)
-        return sheaf_no_memory();
-    peer->link = sheaf_retain(link);
-    SHEAF_TRY(sheaf_actor_create(executor->actor->lane, &peer->actor));
-    sheaf_stack_config *config;
-    SHEAF_TRY(
-        sheaf_stack_config_parse("{\"stack\": [\"sequence\", \"data\", \"eager\"]}", &config));
-    sheaf_status status = sheaf_stack_create(executor->runtime, config, &peer->own);
-    sheaf_release(config);
-    return status;
 }
