@@ -2,7 +2,6 @@
 #ifndef SHEAF_CLI_COMMAND_H
 #define SHEAF_CLI_COMMAND_H
 
-#include "cli/print.h"
 #include "sheaf/base.h"
 
 /* An option, or a command's operand. */

@@ -1,12 +1,11 @@
 /* `sheaf serve`: serves a stack over gRPC until it is told to stop. */
-#include <errno.h>
-#include <semaphore.h>
 #include <signal.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "cli/approval.h"
+#include "cli/print.h"
 #include "cli/session.h"
+#include "cli/signals.h"
 #include "sheaf/remote.h"
 
 enum {
@@ -38,32 +37,9 @@ OPTION(call_option, "--call-seconds", "N", "that one call may take (default: 360
 OPTION(keepalive_option, "--keepalive-seconds", "N", "of silence end a connection (default: 60)");
 OPTION(drain_option, "--drain-seconds", "N", "for calls to finish after SIGTERM (default: 30)");
 
-/* Posted by a signal, and by the end of the drain. */
-static sem_t wakeup;
-
-static void wake(int number) {
-    (void)number;
-    int saved = errno;
-    sem_post(&wakeup);
-    errno = saved;
-}
-
-/* One that is ignored stays so, as `nohup` intends. */
-static void catch_signal(int number) {
-    struct sigaction before, action = {.sa_handler = wake, .sa_flags = SA_RESTART};
-    sigemptyset(&action.sa_mask);
-    if (sigaction(number, NULL, &before) == 0 && before.sa_handler != SIG_IGN)
-        sigaction(number, &action, NULL);
-}
-
-static void sleep_until_woken(void) {
-    while (sem_wait(&wakeup) != 0)
-        continue;
-}
-
 static sheaf_future *on_drained(void *state, void *result) {
     (void)state, (void)result;
-    wake(0);
+    sheaf_signals_wake();
     return sheaf_future_of(SHEAF_OK, NULL);
 }
 
@@ -75,11 +51,8 @@ static sheaf_future *on_overdue(void *state, sheaf_status error) {
 
 static void print_log(void *unused, sheaf_log_level level, const char *message) {
     (void)unused;
-    if (level == SHEAF_LOG_INFO)
-        return;
-    flockfile(stderr);
-    sheaf_print_message("sheaf: ", message);
-    funlockfile(stderr);
+    if (level != SHEAF_LOG_INFO)
+        sheaf_print_message("sheaf: ", message);
 }
 
 static sheaf_status read_seconds(const sheaf_arguments *arguments, const sheaf_option *option,
@@ -112,21 +85,19 @@ static sheaf_status read_limits(const sheaf_arguments *arguments, sheaf_server_o
 /* A second signal cuts the drain short. */
 static sheaf_status serve(const sheaf_session *session, const sheaf_server_options *options,
                           uint64_t drain_milliseconds) {
-    sem_init(&wakeup, 0, 0);
-    catch_signal(SIGINT);
-    catch_signal(SIGTERM);
+    sheaf_signals_catch((const int[]){SIGINT, SIGTERM, 0});
     sheaf_server *server;
     SHEAF_TRY(sheaf_server_start(session->stack, options, &server));
     if (options->tls_certificate && !options->tls_authority)
         fputs("sheaf: without --tls-authority, whoever can connect may call\n", stderr);
     printf("listening on %s\n", sheaf_server_address(server));
     fflush(stdout);
-    sleep_until_woken();
+    sheaf_signals_wait();
     sheaf_future *drained =
         sheaf_future_deadline(session->runtime, sheaf_server_drain(server), drain_milliseconds);
     drained = sheaf_future_then(drained, NULL, on_drained, NULL);
     sheaf_release(sheaf_future_catch(drained, on_overdue, NULL));
-    sleep_until_woken();
+    sheaf_signals_wait();
     sheaf_release(server);
     return SHEAF_OK;
 }

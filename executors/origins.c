@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "executors/builtin.h"
+#include "executors/federated/coordinator.h"
 #include "executors/functions.h"
 #include "executors/leaves.h"
 #include "executors/runtime.h"
@@ -115,18 +116,18 @@ static sheaf_future *take_no(void *unused, sheaf_status error) {
 }
 
 /* The probe's clients are not the call's, so it has neither their losses nor their tolerance. */
-static sheaf_future *probe(const sheaf_request *request, const char *origin) {
+static sheaf_future *probe(sheaf_executor *link, const char *origin, bool at_clients,
+                           bool is_dispensable) {
     sheaf_builder *builder;
     sheaf_value *function = NULL;
-    sheaf_context *context = NULL, model = {.dispensable = request->context->dispensable};
+    sheaf_context *context = NULL, model = {.dispensable = is_dispensable};
     SHEAF_TRY_ASYNC(sheaf_builder_create(&builder));
-    sheaf_status status = sheaf_finish_function(
-        builder, build_probe(builder, origin, !request->context->cohort.is_block), &function);
+    sheaf_status status =
+        sheaf_finish_function(builder, build_probe(builder, origin, at_clients), &function);
     sheaf_release(builder);
     if (!status)
         status = sheaf_context_derive(
             &model, (sheaf_cohort){.known = true, .count = PROBING_CLIENTS}, &context);
-    sheaf_executor *link = request->executor->below;
     sheaf_future *found =
         status
             ? sheaf_future_failed(status)
@@ -134,6 +135,24 @@ static sheaf_future *probe(const sheaf_request *request, const char *origin) {
     sheaf_release(context);
     sheaf_release(function);
     return sheaf_future_catch(sheaf_future_then(found, NULL, take_yes, origin), take_no, NULL);
+}
+
+/* The client stacks of `federating` are alike, and share their links. */
+static void announce(sheaf_executor *executor, const char *origin, bool at_clients) {
+    for (; executor; executor = executor->below) {
+        if (executor->methods.embed == sheaf_origins_executor.embed)
+            sheaf_release(probe(executor->below, origin, at_clients, true));
+        if (executor->methods.call != sheaf_coordinator_call)
+            continue;
+        const sheaf_coordinator *parent = executor->state;
+        for (size_t i = 0; i < (parent->brood ? parent->workers->count : 1); i++)
+            announce(parent->workers->items[i], origin, parent->brood);
+        return; /* what is below does the server's work */
+    }
+}
+
+void sheaf_stack_announce_origin(sheaf_executor *stack, const char *origin) {
+    announce(stack, origin, true);
 }
 
 static sheaf_future *ask_about(const sheaf_request *request, const char *origin) {
@@ -149,30 +168,38 @@ static sheaf_future *ask_about(const sheaf_request *request, const char *origin)
         return sheaf_retain(self->answers[index]);
     forget(self, index);
     self->origins[index] = sheaf_retain(origin);
-    self->answers[index] = probe(request, origin);
+    self->answers[index] = probe(request->executor->below, origin,
+                                 !request->context->cohort.is_block, request->context->dispensable);
     return sheaf_retain(self->answers[index]);
 }
 
-static sheaf_future *substitute(void *state, void *origin) {
-    const sheaf_value *reference = state;
-    if (!origin)
-        return sheaf_future_ready(reference);
+static sheaf_status substitute(const sheaf_value *reference, const char *origin,
+                               sheaf_value **out) {
+    if (origin)
+        return refer(origin, strchr(reference->data.uri, '/') + 1, reference->data.type, out);
+    *out = sheaf_retain(reference);
+    return SHEAF_OK;
+}
+
+static sheaf_future *substitute_later(void *reference, void *origin) {
     sheaf_value *other;
-    SHEAF_TRY_ASYNC(
-        refer(origin, strchr(reference->data.uri, '/') + 1, reference->data.type, &other));
+    SHEAF_TRY_ASYNC(substitute(reference, origin, &other));
     return sheaf_future_of(SHEAF_OK, other);
 }
 
 static sheaf_status embed_leaf(sheaf_request *request, sheaf_value *leaf, sheaf_leaf_outcome *out) {
     char *origin = find_origin(request->executor->runtime, leaf->data.uri);
-    if (!origin) {
-        out->ready = sheaf_retain(leaf);
-        return SHEAF_OK;
-    }
-    sheaf_future *answer = sheaf_context_guard(request->context, request->executor->runtime,
-                                               ask_about(request, origin));
-    out->later = sheaf_future_then(answer, NULL, substitute, leaf);
+    if (!origin)
+        return substitute(leaf, NULL, &out->ready);
+    sheaf_future *answer = ask_about(request, origin);
     sheaf_release(origin);
+    if (sheaf_future_is_settled(answer) && !answer->error) {
+        sheaf_status status = substitute(leaf, answer->result, &out->ready);
+        sheaf_release(answer);
+        return status;
+    }
+    answer = sheaf_context_guard(request->context, request->executor->runtime, answer);
+    out->later = sheaf_future_then(answer, NULL, substitute_later, leaf);
     return SHEAF_OK;
 }
 

@@ -14,6 +14,10 @@
 SHEAF_MUST_USE sheaf_status sheaf_runtime_publish_origin(sheaf_runtime *runtime, const char *name,
                                                          const char *origin);
 
+/* Has every far end fetch the "check" of `origin`, a counted text, and waits for none. So each
+ * can read its files while this process does. */
+void sheaf_stack_announce_origin(sheaf_executor *stack, const char *origin);
+
 /* Whether some of the stack is in another process. */
 bool sheaf_stack_reaches_out(const sheaf_executor *stack);
 

@@ -56,26 +56,49 @@ static sheaf_status fetch_part(const sheaf_corpus *corpus, const char *part, she
         clients, index, *end ? strtoll(end + 1, NULL, 10) : sheaf_clients_id(clients, index), out);
 }
 
+/* An object: what an order has come to. */
+typedef struct delivery {
+    sheaf_corpus *corpus;
+    uint64_t digest;
+} delivery;
+
+static void destroy_delivery(void *object) {
+    sheaf_release(((delivery *)object)->corpus);
+}
+
 static sheaf_status open_order(sheaf_cache_key key, const void *unused, void **out) {
     (void)unused;
-    sheaf_corpus *corpus = NULL;
-    SHEAF_TRY(sheaf_order_open(key.name, key.root, &corpus));
-    *out = corpus;
-    return SHEAF_OK;
+    delivery *self = sheaf_object_create(sizeof *self, destroy_delivery);
+    sheaf_status status = self ? sheaf_order_open(key.name, key.root, &self->digest, &self->corpus)
+                               : sheaf_no_memory();
+    if (status)
+        sheaf_release(self);
+    else
+        *out = self;
+    return status;
+}
+
+/* What follows the digest in `part`, if it has one; or NULL, if that is not the data's. */
+static const char *past_digest(const delivery *found, const char *part) {
+    char *end;
+    uint64_t wanted = strtoull(part, &end, 10);
+    return end == part || *end != ':' ? part : wanted == found->digest ? end + 1 : NULL;
 }
 
 static sheaf_future *read_examples(void *host, const sheaf_fetch *fetch) {
     const backend *self = host;
     const char *part;
     sheaf_cache_key key = key_of(self, fetch, &part);
-    void *corpus = NULL;
+    void *found = NULL;
     sheaf_value *value = NULL;
     sheaf_status status = strcmp(part, "survey") != 0
-                              ? sheaf_cache_get(self->cache, key, open_order, NULL, &corpus)
+                              ? sheaf_cache_get(self->cache, key, open_order, NULL, &found)
                               : sheaf_order_survey(key.name, key.root, &value);
-    if (corpus)
-        status = fetch_part(corpus, part, &value);
-    sheaf_release(corpus);
+    if (found)
+        status = (part = past_digest(found, part))
+                     ? fetch_part(((delivery *)found)->corpus, part, &value)
+                     : sheaf_fail(SHEAF_INVALID, "the files here hold other data than the job's");
+    sheaf_release(found);
     return sheaf_future_of(status, value);
 }
 
@@ -83,12 +106,13 @@ static sheaf_future *read_examples(void *host, const sheaf_fetch *fetch) {
 static sheaf_future *fetch_examples(void *host, const sheaf_fetch *fetch) {
     const backend *self = host;
     const char *part, *rest;
-    sheaf_corpus *corpus = sheaf_cache_peek(self->cache, key_of(self, fetch, &part));
-    const sheaf_clients *clients = corpus ? clients_of(corpus, part, &rest) : NULL;
+    delivery *found = sheaf_cache_peek(self->cache, key_of(self, fetch, &part));
+    part = found ? past_digest(found, part) : NULL;
+    const sheaf_clients *clients = part ? clients_of(found->corpus, part, &rest) : NULL;
     bool is_at_hand = clients && !clients->methods->blocks;
     sheaf_value *value = NULL;
-    sheaf_status status = is_at_hand ? fetch_part(corpus, part, &value) : SHEAF_OK;
-    sheaf_release(corpus);
+    sheaf_status status = is_at_hand ? fetch_part(found->corpus, part, &value) : SHEAF_OK;
+    sheaf_release(found);
     return is_at_hand ? sheaf_future_of(status, value)
                       : sheaf_fetch_blocking(fetch, &self->blocking->visible);
 }

@@ -99,7 +99,7 @@ static sheaf_status refer_to_site(const sheaf_clients *clients, size_t index, sh
                       clients->ids->numbers[index]);
     SHEAF_TRY(sheaf_text_finish(&text, &uri));
     sheaf_status status =
-        sites->refer(sites, member.site->spec->site, uri, clients->client_type, out);
+        sheaf_sites_refer(sites, member.site->spec->site, uri, clients->client_type, out);
     sheaf_release(uri);
     return status;
 }

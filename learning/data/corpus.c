@@ -2,8 +2,8 @@
 
 #include "executors/executor.h"
 #include "executors/origins.h"
+#include "learning/data/copies.h"
 #include "learning/data/local.h"
-#include "learning/data/order.h"
 #include "learning/data/sited.h"
 #include "serialization/safetensors.h"
 
@@ -63,12 +63,12 @@ static sheaf_status open_corpus(const sheaf_data_spec *spec, const sheaf_corpus_
     sheaf_encoding *guide = sheaf_retain(options->encoding);
     if (!guide)
         SHEAF_TRY(sheaf_corpus_guide(spec, options, &guide));
-    sheaf_status status =
-        (spec->sites ? sheaf_open_at_sites : sheaf_open_locally)(spec, options, guide, corpus);
+    sheaf_status status = (spec->sites ? sheaf_open_at_sites
+                           : sheaf_stack_reaches_out(options->stack)
+                               ? sheaf_open_with_copies
+                               : sheaf_open_locally)(spec, options, guide, corpus);
     sheaf_release(guide);
     SHEAF_TRY(status);
-    if (!spec->sites && options->stack && sheaf_stack_reaches_out(options->stack))
-        SHEAF_TRY(sheaf_publish_origins(spec, options, corpus));
     return sheaf_encoding_save(corpus->encoding, &corpus->metadata);
 }
 

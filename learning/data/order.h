@@ -2,9 +2,11 @@
  * process's files. It is the JSON in the URI `examples:ORDER#PART`, where PART is one of:
  *
  *     train/INDEX, test/INDEX   <id=int64, examples=ROW*>; `=ID` may follow, to give another id
- *     train/check, test/check   an int32, if the data has the digest that the order names
+ *     train/check, test/check   an int32, if the data is there
  *     survey                    a str: what the training data shows of the encoding, as JSON
- *     description               a str: the members, with their names, sizes and labels, as JSON */
+ *     description               a str: the members, with their names, sizes and labels, as JSON
+ *
+ * `DIGEST:` before a PART makes it fail unless the data has that digest. */
 #ifndef SHEAF_LEARNING_DATA_ORDER_H
 #define SHEAF_LEARNING_DATA_ORDER_H
 
@@ -15,19 +17,15 @@ SHEAF_MUST_USE sheaf_status sheaf_order_write(const sheaf_data_spec *spec,
                                               const sheaf_corpus_options *options,
                                               const sheaf_encoding *encoding, char **out);
 
-/* Lets every worker that has the files of this local corpus read them for itself. */
-SHEAF_MUST_USE sheaf_status sheaf_publish_origins(const sheaf_data_spec *spec,
-                                                  const sheaf_corpus_options *options,
-                                                  sheaf_corpus *corpus);
-
 /* The order in the `path` of such a URI, and its PART. */
 sheaf_string sheaf_order_split(const char *path, const char **part);
 
 /* The scheme's sheaf_describer. */
 SHEAF_MUST_USE sheaf_status sheaf_order_terms(const char *path, json_t **out);
 
-/* Carry out an order, with the files beneath `root`. They block. */
-SHEAF_MUST_USE sheaf_status sheaf_order_open(sheaf_string text, const char *root,
+/* Carry out an order, with the files beneath `root`. They block. Unless the order is for a site,
+ * `digest`, which may be NULL, gets the corpus's. */
+SHEAF_MUST_USE sheaf_status sheaf_order_open(sheaf_string text, const char *root, uint64_t *digest,
                                              sheaf_corpus **out);
 SHEAF_MUST_USE sheaf_status sheaf_order_survey(sheaf_string text, const char *root,
                                                sheaf_value **out);

@@ -1,24 +1,9 @@
 #include "learning/data/sited.h"
 
+#include "actors/future.h"
 #include "learning/data/json.h"
 #include "learning/data/moments.h"
 #include "learning/data/order.h"
-#include "learning/sites/routing.h"
-
-static sheaf_status ask(const sheaf_sites *sites, const char *site, const char *order,
-                        const char *part, json_t **out) {
-    sheaf_text text = {0};
-    char *uri;
-    sheaf_value *answer = NULL;
-    sheaf_text_printf(&text, "%s#%s", order, part);
-    SHEAF_TRY(sheaf_text_finish(&text, &uri));
-    sheaf_status status = sites->ask(sites, site, uri, &answer);
-    if (!status)
-        status = sheaf_json_from_str(answer, part, out);
-    sheaf_release(answer);
-    sheaf_release(uri);
-    return status;
-}
 
 /* Asking the sites, with the same options each time. */
 typedef struct inquiry {
@@ -26,34 +11,6 @@ typedef struct inquiry {
     sheaf_corpus_options options;
     sheaf_sites *sites;
 } inquiry;
-
-static sheaf_status survey_site(const inquiry *self, const sheaf_data_spec *site,
-                                const sheaf_encoding *guide, sheaf_encoding **out) {
-    char *order;
-    json_t *survey = NULL;
-    SHEAF_TRY(sheaf_order_write(site, &self->options, guide, &order));
-    sheaf_status status = ask(self->sites, site->site, order, "survey", &survey);
-    if (!status)
-        status = sheaf_encoding_read(sheaf_json_root(survey, "survey"), out);
-    json_decref(survey);
-    sheaf_release(order);
-    return status;
-}
-
-/* Leaves in `out` the features of the first site, with the words of all. */
-static sheaf_status survey_sites(const inquiry *self, const sheaf_encoding *guide,
-                                 sheaf_encoding **out) {
-    for (size_t i = 0; i < self->spec->sites->count; i++) {
-        const sheaf_data_spec *site = self->spec->sites->items[i];
-        sheaf_encoding *found = NULL;
-        sheaf_status status = survey_site(self, site, guide, i ? &found : out);
-        if (!status && i)
-            status = sheaf_encoding_unite(*out, found);
-        sheaf_release(found);
-        SHEAF_TRY(sheaf_json_annotate(site->place, status));
-    }
-    return sheaf_encoding_close(*out);
-}
 
 static void destroy_answers(void *object) {
     sheaf_site_answers *answers = object;
@@ -65,25 +22,73 @@ static void destroy_answers(void *object) {
     sheaf_release(answers->spec);
 }
 
-/* The caller releases `out` even if this fails. */
-static sheaf_status describe_sites(const inquiry *self, const sheaf_encoding *encoding,
-                                   sheaf_site_answers **out) {
+static sheaf_future *ask_site(const inquiry *self, const sheaf_encoding *encoding, const char *part,
+                              sheaf_site_answer *answer) {
+    sheaf_text text = {0};
+    char *uri;
+    SHEAF_TRY_ASYNC(sheaf_order_write(answer->spec, &self->options, encoding, &answer->order));
+    sheaf_text_printf(&text, "%s#%s", answer->order, part);
+    SHEAF_TRY_ASYNC(sheaf_text_finish(&text, &uri));
+    sheaf_future *reply = sheaf_sites_ask(self->sites, answer->spec->site, uri);
+    sheaf_release(uri);
+    return reply;
+}
+
+static sheaf_status await_site(const sheaf_future *reply, const char *part,
+                               sheaf_site_answer *answer) {
+    sheaf_value *text = NULL;
+    sheaf_status status = sheaf_future_wait(sheaf_retain(reply), &text);
+    if (!status)
+        status = sheaf_json_from_str(text, part, &answer->description);
+    sheaf_release(text);
+    return sheaf_json_annotate(answer->spec->place, status);
+}
+
+/* All at once, since each reads its files to answer. The caller releases `out` even if this fails.
+ */
+static sheaf_status ask_sites(const inquiry *self, const sheaf_encoding *encoding, const char *part,
+                              sheaf_site_answers **out) {
     const sheaf_list *sites = self->spec->sites;
     sheaf_site_answers *answers = *out = sheaf_object_create(
         sizeof *answers + sites->count * sizeof *answers->items, destroy_answers);
-    if (!answers)
+    sheaf_list *replies = answers ? sheaf_list_create(sites->count) : NULL;
+    if (!replies)
         return sheaf_no_memory();
     *answers =
         (sheaf_site_answers){sheaf_retain(self->spec), sheaf_retain(self->sites), sites->count};
     for (size_t i = 0; i < sites->count; i++) {
-        sheaf_site_answer *answer = &answers->items[i];
-        answer->spec = sites->items[i];
-        SHEAF_TRY(sheaf_order_write(answer->spec, &self->options, encoding, &answer->order));
-        SHEAF_TRY(sheaf_json_annotate(answer->spec->place,
-                                      ask(self->sites, answer->spec->site, answer->order,
-                                          "description", &answer->description)));
+        answers->items[i].spec = sites->items[i];
+        replies->items[i] = ask_site(self, encoding, part, &answers->items[i]);
     }
-    return SHEAF_OK;
+    sheaf_status status = SHEAF_OK;
+    for (size_t i = 0; i < sites->count && !status; i++)
+        status = await_site(replies->items[i], part, &answers->items[i]);
+    sheaf_release(replies);
+    return status;
+}
+
+/* Leaves in `out` the features of the first site, with the words of all. */
+static sheaf_status unite_surveys(const sheaf_site_answers *surveys, sheaf_encoding **out) {
+    for (size_t i = 0; i < surveys->count; i++) {
+        sheaf_encoding *found = NULL;
+        sheaf_status status = sheaf_encoding_read(
+            sheaf_json_root(surveys->items[i].description, "survey"), i ? &found : out);
+        if (!status && i)
+            status = sheaf_encoding_unite(*out, found);
+        sheaf_release(found);
+        SHEAF_TRY(sheaf_json_annotate(surveys->items[i].spec->place, status));
+    }
+    return sheaf_encoding_close(*out);
+}
+
+static sheaf_status survey_sites(const inquiry *self, const sheaf_encoding *guide,
+                                 sheaf_encoding **out) {
+    sheaf_site_answers *surveys = NULL;
+    sheaf_status status = ask_sites(self, guide, "survey", &surveys);
+    if (!status)
+        status = unite_surveys(surveys, out);
+    sheaf_release(surveys);
+    return status;
 }
 
 static sheaf_status standardize(inquiry self, sheaf_corpus *corpus) {
@@ -91,7 +96,7 @@ static sheaf_status standardize(inquiry self, sheaf_corpus *corpus) {
     sheaf_clients *clients = NULL;
     sheaf_encoding *measured = NULL;
     self.options.only_train = true;
-    sheaf_status status = describe_sites(&self, corpus->encoding, &answers);
+    sheaf_status status = ask_sites(&self, corpus->encoding, "description", &answers);
     if (!status)
         status = sheaf_clients_of_sites(answers, "train", corpus->encoding, &self.options.needs,
                                         &clients);
@@ -125,7 +130,7 @@ static sheaf_status inquire(const inquiry *self, const sheaf_encoding *guide,
     if (sheaf_encoding_unmeasured_feature(corpus->encoding))
         SHEAF_TRY(standardize(*self, corpus));
     sheaf_site_answers *answers = NULL;
-    sheaf_status status = describe_sites(self, corpus->encoding, &answers);
+    sheaf_status status = ask_sites(self, corpus->encoding, "description", &answers);
     if (!status)
         status = populate(self, answers, "train", corpus->encoding, &corpus->train);
     if (!status && self->spec->has_test && !self->options.only_train)

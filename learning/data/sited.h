@@ -3,7 +3,7 @@
 #define SHEAF_LEARNING_DATA_SITED_H
 
 #include "learning/data/corpus.h"
-#include "learning/data/sites.h"
+#include "learning/sites/routing.h"
 
 /* Fills in the populations and the encoding of `corpus`. */
 SHEAF_MUST_USE sheaf_status sheaf_open_at_sites(const sheaf_data_spec *spec,

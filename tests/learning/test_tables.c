@@ -104,7 +104,7 @@ static sheaf_status attempt_order(void *state) {
     sheaf_string order = sheaf_string_of(strchr(uri, ':') + 1);
     sheaf_status status = sheaf_order_survey(order, subject->root, &survey);
     if (!status)
-        status = sheaf_order_open(order, subject->root, &corpus);
+        status = sheaf_order_open(order, subject->root, NULL, &corpus);
     if (!status)
         status = sheaf_corpus_describe(corpus, &description);
     assert_that(status || sheaf_population_count(corpus->test) > 0);

@@ -1,0 +1,16 @@
+/* A corpus whose files this process reads, and of which its workers may have copies. */
+#ifndef SHEAF_LEARNING_DATA_COPIES_H
+#define SHEAF_LEARNING_DATA_COPIES_H
+
+#include "learning/data/corpus.h"
+
+/* sheaf_open_locally, and lets each worker that has the same files read them for itself. */
+SHEAF_MUST_USE sheaf_status sheaf_open_with_copies(const sheaf_data_spec *spec,
+                                                   const sheaf_corpus_options *options,
+                                                   const sheaf_encoding *guide,
+                                                   sheaf_corpus *corpus);
+
+/* What a copy must match. */
+SHEAF_MUST_USE sheaf_status sheaf_corpus_digest(const sheaf_corpus *corpus, uint64_t *out);
+
+#endif
