@@ -22,20 +22,19 @@ static const sheaf_option listen_option = {.name = "--listen",
                                            .required = true};
 OPTION(certificate_option, "--tls-certificate", "FILE", "speak TLS, with this certificate");
 OPTION(key_option, "--tls-key", "FILE", "the certificate's private key");
-OPTION(authority_option, "--tls-authority", "FILE", "admit only callers that it has certified");
+OPTION(authority_option, "--tls-authority", "FILE", "admit only callers that this CA certified");
 OPTION(insecure_option, "--insecure", NULL, "listen beyond loopback without TLS");
-OPTION(approved_option, "--approved", "FILE",
-       "allow only the programs and data whose hashes it lists");
+OPTION(approved_option, "--approved", "FILE", "allow only programs and data with these hashes");
 OPTION(record_option, "--record", "DIR", "write each program and use of data into DIR");
-OPTION(message_option, "--max-message-bytes", "N", "of a request (default: 1 GiB)");
-OPTION(memory_option, "--max-memory-bytes", "N", "for all callers (default: half the machine's)");
-OPTION(connections_option, "--max-connections", "N", "at once (default: 512)");
-OPTION(values_option, "--max-values", "N", "that one connection holds (default: 65536)");
-OPTION(clients_option, "--max-clients", "N", "of one call (default: 1048576)");
-OPTION(steps_option, "--max-loop-steps", "N", "of one loop (default: 100000000)");
-OPTION(call_option, "--call-seconds", "N", "that one call may take (default: 3600)");
-OPTION(keepalive_option, "--keepalive-seconds", "N", "of silence end a connection (default: 60)");
-OPTION(drain_option, "--drain-seconds", "N", "for calls to finish after SIGTERM (default: 30)");
+OPTION(message_option, "--max-message-bytes", "N", "the largest request (default: 1 GiB)");
+OPTION(memory_option, "--max-memory-bytes", "N", "memory for all callers (default: half of all)");
+OPTION(connections_option, "--max-connections", "N", "connections at once (default: 512)");
+OPTION(values_option, "--max-values", "N", "values that one connection holds (default: 65536)");
+OPTION(clients_option, "--max-clients", "N", "clients of one call (default: 1048576)");
+OPTION(steps_option, "--max-loop-steps", "N", "steps of one loop (default: 100000000)");
+OPTION(call_option, "--max-call-seconds", "N", "time for one call (default: 3600)");
+OPTION(keepalive_option, "--keepalive-seconds", "N", "drop a caller silent so long (default: 60)");
+OPTION(drain_option, "--drain-seconds", "N", "time to finish calls after SIGTERM (default: 30)");
 
 static sheaf_future *on_drained(void *state, void *result) {
     (void)state, (void)result;

@@ -142,7 +142,8 @@ class RanksTest(SpreadTest):
         checked = """(x: {int32}@CLIENTS -> federated_secure_sum(x, 5))"""
         for result, status, part in [
             (self.mpi(3, "train", "--wrong"), 2, "--wrong"),
-            (self.run_on(4, checked, [1, 1, 1, 1, 1, 1, 1, 9]), 1, "rank 3: client 7"),
+            (self.run_on(4, checked, [1, 1, 1, 1, 1, 1, 1, 9]), 1,
+             "sheaf: child ranks 2 to 3: child rank 3: client 7"),
         ]:
             self.assertEqual((result.returncode, result.stdout), (status, ""), result.stderr)
             self.assertEqual(result.stderr.count(part), 1, result.stderr)

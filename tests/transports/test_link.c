@@ -8,6 +8,7 @@
 #include "tests/support/programs.h"
 #include "tests/support/stacks.h"
 #include "tests/support/tracing.h"
+#include "transports/service/protocol.h"
 #include "transports/service/worker.h"
 #include "transports/service/worker.pb-c.h"
 
@@ -26,7 +27,7 @@ static struct {
     sheaf_caller *caller;
     sheaf_future *gate; /* if set, replies wait for it */
     sheaf_value *forged_result;
-    atomic_size_t calls, bytes;
+    atomic_size_t requests, calls, bytes;
 } wire = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static sheaf_future *pass_on(void *reply, void *unused) {
@@ -51,6 +52,7 @@ static sheaf_future *deliver(const sheaf_bytes *bytes) {
         sheaf_message_read(&sheaf__request__descriptor, bytes->data, bytes->size, &request));
     bool is_call = request->call;
     sheaf_release(request);
+    wire.requests++;
     wire.calls += is_call;
     wire.bytes += bytes->size;
     if (is_call && wire.forged_result)
@@ -94,7 +96,7 @@ static int set_up(void **state) {
     static const sheaf_executor_class wired = {"wired", .configure = configure,
                                                SHEAF_REMOTE_METHODS};
     wire.link = (sheaf_link){.name = "the wire", .ask = ask};
-    wire.calls = wire.bytes = 0;
+    wire.requests = wire.calls = wire.bytes = 0;
     wire.near = runtime_with(1);
     wire.far = runtime_with(1);
     sheaf_executor *served = stack_of(wire.far, DEFAULT_STACK);
@@ -284,6 +286,20 @@ static void test_memory_is_the_callers_own(void **state) {
                           "not open to its callers");
 }
 
+static void assert_request_refused(const Sheaf__Request *request, const char *part) {
+    sheaf_bytes *sent, *received;
+    Sheaf__Reply *reply;
+    assert_ok(sheaf_message_write(&request->base, 0, &sent));
+    assert_ok(sheaf_future_wait(sheaf_caller_answer(wire.caller, sent), &received));
+    assert_ok(
+        sheaf_message_read(&sheaf__reply__descriptor, received->data, received->size, &reply));
+    assert_that(reply->failure && strstr(reply->failure->message, part));
+    assert_int_equal(reply->revision, SHEAF_PROTOCOL_REVISION);
+    sheaf_release(reply);
+    sheaf_release(received);
+    sheaf_release(sent);
+}
+
 /* Asks for `argument` back, as no remote executor would. */
 static void assert_refused(Sheaf__Item *argument, const char *part) {
     Sheaf__Request request = SHEAF__REQUEST__INIT;
@@ -291,16 +307,39 @@ static void assert_refused(Sheaf__Item *argument, const char *part) {
     request.whole = true;
     request.terms = &(Sheaf__Terms)SHEAF__TERMS__INIT;
     request.argument = argument;
-    sheaf_bytes *sent, *received;
-    Sheaf__Reply *reply;
-    assert_ok(sheaf_message_write(&request.base, 0, &sent));
-    assert_ok(sheaf_future_wait(sheaf_caller_answer(wire.caller, sent), &received));
-    assert_ok(
-        sheaf_message_read(&sheaf__reply__descriptor, received->data, received->size, &reply));
-    assert_that(reply->failure && strstr(reply->failure->message, part));
-    sheaf_release(reply);
-    sheaf_release(received);
-    sheaf_release(sent);
+    assert_request_refused(&request, part);
+}
+
+static void test_a_caller_that_needs_a_later_worker_is_told(void **state) {
+    (void)state;
+    Sheaf__Request request = SHEAF__REQUEST__INIT;
+    request.revision = SHEAF_PROTOCOL_REVISION + 1;
+    assert_request_refused(&request, "upgrade the worker");
+}
+
+static void test_uris_overlap_only_within_the_one_before_and_the_budget(void **state) {
+    (void)state;
+    sheaf_arena arena = {0};
+    Sheaf__Item list = SHEAF__ITEM__INIT, first = SHEAF__ITEM__INIT;
+    sheaf_type *element = parsed_type("int32");
+    assert_ok(sheaf_arena_hold(&arena, element));
+    assert_ok(sheaf_type_to_proto(&arena, element, &list.sequence));
+    list.kind_case = SHEAF__ITEM__KIND_SEQUENCE;
+    char uri[1001] = {0};
+    first.kind_case = SHEAF__ITEM__KIND_MEMBER_URI;
+    first.member_uri = memset(uri, 'x', sizeof uri - 1);
+    Sheaf__Item next = first, *items[1000] = {&first};
+    next.member_uri = "";
+    for (size_t i = 1; i < SHEAF_COUNT(items); i++)
+        items[i] = &next;
+    list.n_items = SHEAF_COUNT(items);
+    list.items = items;
+    next.uri_overlap = sizeof uri;
+    assert_refused(&list, "overlaps more");
+    next.uri_overlap--;
+    wire.worker->account->limit = 500000;
+    assert_refused(&list, "budget is 500000");
+    sheaf_arena_clear(&arena);
 }
 
 /* Takes `value`. */
@@ -371,6 +410,15 @@ static sheaf_future *count_held(void *caller, void *unused) {
     return sheaf_future_of(SHEAF_OK, number((long)((sheaf_caller *)caller)->held));
 }
 
+static long values_held(void) {
+    long *held;
+    assert_ok(
+        sheaf_future_wait(sheaf_actor_run(wire.caller->actor, count_held, wire.caller), &held));
+    long count = *held;
+    sheaf_release(held);
+    return count;
+}
+
 static void test_the_worker_holds_a_bounded_amount(void **state) {
     (void)state;
     sheaf_handle *total = function_of("(x: float32[?] -> sum(x))");
@@ -379,13 +427,18 @@ static void test_the_worker_holds_a_bounded_amount(void **state) {
         assert_ok(sheaf_value_tensor(SHEAF_FLOAT32, 1, (int64_t[]){1000 + round}, NULL, &fresh));
         assert_ok(sheaf_future_wait(computed(called(total, embedded(fresh))), NULL));
     }
-    long *held;
-    assert_ok(
-        sheaf_future_wait(sheaf_actor_run(wire.caller->actor, count_held, wire.caller), &held));
-    assert_in_range(*held, 1, 6);
+    assert_in_range(values_held(), 1, 6);
     assert_in_range(wire.worker->account->bytes, 1, sizeof(float) * 1300 * 8);
-    sheaf_release(held);
+    assert_in_range(wire.requests, 300, 2 * 300 - 1); /* forgetting rides with the calls */
     sheaf_release(total);
+}
+
+static void test_the_worker_forgets_a_result_though_no_call_follows(void **state) {
+    (void)state;
+    assert_runs(wire.stack, "(x: int32 -> x + 1)", "1", "2");
+    while (values_held() > 1) /* the program stays */
+        sched_yield();
+    assert_int_equal(wire.requests, 2);
 }
 
 static sheaf_status call_through(void *state) {
@@ -419,8 +472,11 @@ int main(void) {
         WIRED(test_tolerated_failures_come_back),
         WIRED(test_memory_is_the_callers_own),
         WIRED(test_forged_requests),
+        WIRED(test_a_caller_that_needs_a_later_worker_is_told),
+        WIRED(test_uris_overlap_only_within_the_one_before_and_the_budget),
         WIRED(test_forged_results),
         WIRED(test_the_worker_holds_a_bounded_amount),
+        WIRED(test_the_worker_forgets_a_result_though_no_call_follows),
         WIRED(test_running_out_of_memory),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

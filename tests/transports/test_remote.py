@@ -187,7 +187,7 @@ class Limits(WorkerTest):
 
     def test_memory_clients_and_time(self):
         worker = self.worker("--max-memory-bytes", 1_000_000, "--max-clients", 10,
-                             "--call-seconds", 1)
+                             "--max-call-seconds", 1)
         stack = [remote(worker.address)]
         count = "federated_sum(federated_value_at_clients(1))"
         self.assert_fails(self.start_run(stack, "zeros(float32[1000000]) + 1.0"), 1,

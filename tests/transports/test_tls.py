@@ -62,7 +62,7 @@ class Tls(WorkerTest):
             (south.address, self.tls(caller, name="south.example",
                                      authority=str(self.theirs / "authority.pem")), "certificate"),
             (south.address, {"name": "south.example"}, "certificate"),
-            (self.worker().address, self.tls(caller), "TLS"),
+            (self.worker().address, self.tls(caller), "does not speak TLS"),
         ]:
             with self.subTest(cause=cause):
                 run = self.start_run([remote(address, tls=tls)], "1")
@@ -73,7 +73,7 @@ class Tls(WorkerTest):
     def test_bad_files(self):
         certificate = ["--tls-certificate", self.ours / "north.pem"]
         for options, complaint in [
-            (certificate, "together"),
+            (certificate, "together: add the key"),
             (["--tls-authority", self.ours / "authority.pem"], "of its own"),
             ([*certificate, "--tls-key", self.ours / "south.key"], "south.key"),
             ([*certificate, "--tls-key", "absent.key"], "No such file"),

@@ -99,11 +99,18 @@ static int give_up(int descriptor) {
     return -1;
 }
 
+/* Nothing congests loopback, and a system whose default is BBR would pace a model across it. */
+static void tune(int descriptor, const sheaf_endpoint *other) {
+    set_option(descriptor, IPPROTO_TCP, TCP_NODELAY, 1);
+    if (sheaf_endpoint_is_loopback(other))
+        setsockopt(descriptor, IPPROTO_TCP, TCP_CONGESTION, "reno", sizeof "reno" - 1);
+}
+
 int sheaf_endpoint_connect(const sheaf_endpoint *endpoint) {
     int descriptor = socket(endpoint->name.ss_family, SOCK_STREAM | SOCKET_FLAGS, 0);
     if (descriptor < 0)
         return -1;
-    set_option(descriptor, IPPROTO_TCP, TCP_NODELAY, 1);
+    tune(descriptor, endpoint);
     bool began = !connect(descriptor, (const struct sockaddr *)&endpoint->name, endpoint->size) ||
                  errno == EINPROGRESS;
     return began ? descriptor : give_up(descriptor);
@@ -132,7 +139,7 @@ int sheaf_accept(int listening, sheaf_address *caller) {
     int descriptor = accept4(listening, name, &other.size, SOCKET_FLAGS);
     if (descriptor < 0)
         return -1;
-    set_option(descriptor, IPPROTO_TCP, TCP_NODELAY, 1);
+    tune(descriptor, &other);
     *caller = (sheaf_address){"?", ntohs(*port_of(&other))};
     getnameinfo(name, other.size, caller->host, sizeof caller->host, NULL, 0, NI_NUMERICHOST);
     return descriptor;

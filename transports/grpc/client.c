@@ -154,9 +154,10 @@ static sheaf_status no_connection(const client *self, const sheaf_query *query) 
         return sheaf_fail(SHEAF_UNAVAILABLE, "%s", cause);
     bool may_want_tls = !self->has_been_up && !self->options.tls && self->cause &&
                         sheaf_socket_was_dropped(self->cause);
-    return sheaf_fail(SHEAF_UNAVAILABLE, "no connection within %g s: %s%s",
+    return sheaf_fail(SHEAF_UNAVAILABLE, "no connection within %g s: %s; %s",
                       (double)self->options.connect_milliseconds / 1000, cause,
-                      may_want_tls ? "; does the worker expect TLS, or is it full?" : "");
+                      may_want_tls ? "does the worker expect TLS, or is it full?"
+                                   : "is `sheaf serve` listening there?");
 }
 
 static void on_tick(uv_timer_t *tick) {
@@ -197,11 +198,18 @@ static void on_unanswered(sheaf_dialler *dialler, sheaf_query *query, sheaf_stat
     client *self = (client *)dialler;
     if (dialler->resident.has_departed)
         sheaf_query_settle(query, self->label.text, sheaf_shut_down(), NULL);
-    else if (query->is_patient && query->attempts < MAX_ATTEMPTS)
+    else if (!query->is_patient)
+        sheaf_query_settle(query, self->label.text,
+                           sheaf_recode(sheaf_retain(cause), SHEAF_UNAVAILABLE), NULL);
+    else if (query->attempts < MAX_ATTEMPTS)
         send_or_hold(self, query);
     else
         sheaf_query_settle(query, self->label.text,
-                           sheaf_recode(sheaf_retain(cause), SHEAF_UNAVAILABLE), NULL);
+                           sheaf_fail(SHEAF_UNAVAILABLE,
+                                      "%s, at each of %d attempts; see the worker's log, for this "
+                                      "call may be what ends it",
+                                      cause->message, MAX_ATTEMPTS),
+                           NULL);
 }
 
 static sheaf_future *take_query(void *state, void *unused) {

@@ -111,7 +111,8 @@ static void respond(sheaf_message *message) {
 static sheaf_status dispatch(exchange *self) {
     sheaf_inbound *inbound = self->inbound;
     if (inbound->unanswered >= (size_t)2 * SHEAF_MAX_STREAMS)
-        return sheaf_fail(SHEAF_BUSY, "%zu requests of this connection are in progress",
+        return sheaf_fail(SHEAF_BUSY,
+                          "%zu requests of this connection are in progress; wait for their replies",
                           inbound->unanswered);
     SHEAF_TRY(sheaf_inflow_finish(&self->inflow, &self->rpc.request));
     if (self->rpc.method->serve)
@@ -132,7 +133,9 @@ static sheaf_status check_headers(exchange *self) {
         return sheaf_fail(SHEAF_INVALID, "this is a gRPC server: POST application/grpc to it");
     if (!self->rpc.method) {
         self->rpc.code = SHEAF_GRPC_UNIMPLEMENTED;
-        return sheaf_fail(SHEAF_INVALID, "there is no such method");
+        return sheaf_fail(SHEAF_INVALID,
+                          "there is no such method; this server has " SHEAF_WORKER_SERVICE
+                          ", " SHEAF_GROUP_SERVICE " and gRPC's health service");
     }
     const sheaf_worker *worker = self->inbound->tenant->caller->worker;
     self->inflow = (sheaf_inflow){!self->rpc.method->serve, worker->options.max_message_bytes,

@@ -38,8 +38,10 @@ sheaf_status sheaf_inflow_announce(sheaf_inflow *inflow, uint64_t size) {
         return malformed("it has more than one message");
     if (size > inflow->limit)
         return sheaf_fail(SHEAF_OVER_BUDGET,
-                          "a message of %" PRIu64 " bytes is above the limit of %zu bytes", size,
-                          inflow->limit);
+                          "a message of %" PRIu64
+                          " bytes is above the limit of %zu bytes; send less at once, or raise the "
+                          "worker's --max-message-bytes",
+                          size, inflow->limit);
     inflow->is_announced = true;
     inflow->size = (size_t)size;
     return SHEAF_OK;

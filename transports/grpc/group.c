@@ -49,7 +49,9 @@ static sheaf_status find_value(sheaf_rpc *rpc, const sheaf_group_executor *execu
     if ((*out = sheaf_shelf_find(&executor->values, read_id(id))))
         return SHEAF_OK;
     rpc->code = SHEAF_GRPC_NOT_FOUND;
-    return sheaf_fail(SHEAF_INVALID, "the executor has no value \"%.64s\"", id);
+    return sheaf_fail(
+        SHEAF_INVALID,
+        "the executor has no value \"%.64s\"; it was disposed of, or is another executor's", id);
 }
 
 static sheaf_status read_cardinalities(const sheaf_worker *worker,

@@ -68,7 +68,8 @@ static sheaf_status call(const sheaf_group_executor *executor, const sheaf_handl
     const sheaf_worker *worker = worker_of(executor);
     if (atomic_load(&executor->caller->running) >= worker->options.max_values)
         return sheaf_fail(SHEAF_OVER_BUDGET,
-                          "the caller has the worker's limit of %zu calls in progress",
+                          "the caller has the worker's limit of %zu calls in progress; wait for "
+                          "some, or raise its --max-values",
                           worker->options.max_values);
     sheaf_context *context;
     SHEAF_TRY(sheaf_worker_context(worker, executor->terms, &context));

@@ -166,7 +166,9 @@ static sheaf_status outcome_of(sheaf_query *query, uint32_t reset_code, sheaf_by
                           query->message ? query->message : "the request failed");
     if (query->http_status && query->http_status != 200) /* from 502 on, a proxy's word */
         return sheaf_fail(query->http_status > 501 ? SHEAF_UNAVAILABLE : SHEAF_FAILED,
-                          "it answers with the HTTP status %" PRIu64, query->http_status);
+                          "it answers with the HTTP status %" PRIu64
+                          "; is this a worker's address, and does any proxy pass gRPC?",
+                          query->http_status);
     SHEAF_TRY(sheaf_retain(query->error));
     if (!query->has_grpc_status)
         return sheaf_fail(SHEAF_UNAVAILABLE, "the request was cut short (%s)",

@@ -36,7 +36,9 @@ static sheaf_status receive_caller(listener *self, int descriptor, const sheaf_a
     if (self->reception.count < most)
         return sheaf_inbound_open(&self->reception, descriptor, caller);
     close(descriptor);
-    return sheaf_fail(SHEAF_BUSY, "the server has its limit of %zu connections", most);
+    return sheaf_fail(SHEAF_BUSY,
+                      "the server has its limit of %zu connections; --max-connections raises it",
+                      most);
 }
 
 static void on_rested(uv_timer_t *rest);
@@ -138,6 +140,12 @@ sheaf_future *sheaf_server_drain(sheaf_server *server) {
                            server->listener);
 }
 
+static sheaf_status cannot_bind(int cause) {
+    return sheaf_fail(SHEAF_FAILED, "%s; choose %s", uv_strerror(uv_translate_sys_error(cause)),
+                      cause == EADDRINUSE || cause == EACCES ? "another port, or 0 for a free one"
+                                                             : "an address of this machine");
+}
+
 /* A name may have an address that this machine cannot use, such as ::1 without IPv6. */
 static sheaf_status bind_all(listener *self, const sheaf_endpoints *endpoints, unsigned *port) {
     int cause = 0;
@@ -146,9 +154,9 @@ static sheaf_status bind_all(listener *self, const sheaf_endpoints *endpoints, u
         if (descriptor >= 0)
             self->descriptors[self->count++] = descriptor;
         else if ((cause = errno) != EADDRNOTAVAIL && cause != EAFNOSUPPORT)
-            return sheaf_socket_error(cause);
+            return cannot_bind(cause);
     }
-    return self->count ? SHEAF_OK : sheaf_socket_error(cause);
+    return self->count ? SHEAF_OK : cannot_bind(cause);
 }
 
 static sheaf_status open_address(listener *self, const sheaf_server_options *options,
@@ -161,7 +169,7 @@ static sheaf_status open_address(listener *self, const sheaf_server_options *opt
                               "other machines could run programs here and read its data: turn on "
                               "TLS (--tls-certificate, --tls-key, --tls-authority), or say "
                               "--insecure");
-    return sheaf_recode(bind_all(self, &endpoints, &address->port), SHEAF_FAILED);
+    return bind_all(self, &endpoints, &address->port);
 }
 
 static void destroy_listener(void *object) {
@@ -183,7 +191,9 @@ static sheaf_status start(sheaf_server *server, sheaf_executor *stack,
         (sheaf_reception){{.arrive = arrive, .depart = depart}, .on_vacancy = check_drained};
     sheaf_ring_init(&reception->connections);
     sheaf_address address;
-    SHEAF_TRY(sheaf_address_parse(options->address ? options->address : "", &address));
+    SHEAF_TRY(
+        sheaf_annotate(sheaf_address_parse(options->address ? options->address : "", &address),
+                       "the address to listen on"));
     SHEAF_TRY(sheaf_worker_create(stack, options, &reception->worker));
     SHEAF_TRY(sheaf_promise_create(&self->drained));
     sheaf_tls_files files = {options->tls_certificate, options->tls_key, options->tls_authority};

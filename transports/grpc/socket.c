@@ -27,7 +27,7 @@ static sheaf_status tls_outcome(sheaf_socket *socket, int result) {
     if (kind == SSL_ERROR_NONE || kind == SSL_ERROR_WANT_READ || kind == SSL_ERROR_WANT_WRITE)
         return SHEAF_OK;
     if (kind == SSL_ERROR_SSL)
-        return sheaf_fail(SHEAF_FAILED, "TLS: %s", sheaf_tls_cause(socket->tls));
+        return sheaf_tls_failure(socket->tls);
     return sheaf_socket_error(kind == SSL_ERROR_SYSCALL ? number : 0);
 }
 

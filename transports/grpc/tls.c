@@ -21,22 +21,50 @@ static void destroy_tls(void *object) {
     sheaf_release(tls->server_name);
 }
 
-const char *sheaf_tls_cause(const SSL *session) {
-    unsigned long first = ERR_get_error();
+static const char *reason_for(unsigned long error) {
     ERR_clear_error();
-    long verdict = session ? SSL_get_verify_result(session) : X509_V_OK;
-    if (verdict != X509_V_OK)
-        return X509_verify_cert_error_string(verdict);
     const char *reason =
-        ERR_SYSTEM_ERROR(first) ? strerror(ERR_GET_REASON(first)) : ERR_reason_error_string(first);
+        ERR_SYSTEM_ERROR(error) ? strerror(ERR_GET_REASON(error)) : ERR_reason_error_string(error);
     return reason ? reason : "no cause is known";
+}
+
+static const char *advise_on_verdict(long verdict) {
+    if (verdict == X509_V_ERR_HOSTNAME_MISMATCH || verdict == X509_V_ERR_IP_ADDRESS_MISMATCH)
+        return "use an address that the certificate is for, or give that as \"name\"";
+    if (verdict == X509_V_ERR_CERT_HAS_EXPIRED || verdict == X509_V_ERR_CERT_NOT_YET_VALID)
+        return "check the clocks, or make a new certificate";
+    return "the other end needs a certificate for its role, from this end's authority";
+}
+
+/* An alert is the other end's refusal. */
+static const char *advise_on_reason(int reason, bool is_server) {
+    if (reason == SSL_R_WRONG_VERSION_NUMBER)
+        return is_server ? "the caller does not speak TLS, so give its `remote` \"tls\""
+                         : "the worker does not speak TLS, so give it --tls-certificate, or remove "
+                           "\"tls\"";
+    if (reason == SSL_R_PEER_DID_NOT_RETURN_A_CERTIFICATE ||
+        reason == SSL_R_TLSV13_ALERT_CERTIFICATE_REQUIRED)
+        return "the caller's \"tls\" needs a \"certificate\" and its \"key\"";
+    return is_server ? "the caller's own error may say more" : "the worker's log may say more";
+}
+
+sheaf_status sheaf_tls_failure(const SSL *session) {
+    unsigned long error = ERR_get_error();
+    const char *reason = reason_for(error);
+    long verdict = SSL_get_verify_result(session);
+    if (verdict != X509_V_OK)
+        return sheaf_fail(SHEAF_FAILED, "TLS: %s; %s", X509_verify_cert_error_string(verdict),
+                          advise_on_verdict(verdict));
+    return sheaf_fail(SHEAF_FAILED, "TLS: %s; %s", reason,
+                      advise_on_reason(ERR_GET_REASON(error), SSL_is_server(session)));
 }
 
 static sheaf_status expect_loaded(int result, const char *path, const char *role) {
     if (result == 1)
         return SHEAF_OK;
-    return sheaf_fail(SHEAF_INVALID, "%s: cannot be used as %s: %s", path, role,
-                      sheaf_tls_cause(NULL));
+    return sheaf_fail(SHEAF_INVALID,
+                      "%s: cannot be used as %s (%s); scripts/make-certificates makes such files",
+                      path, role, reason_for(ERR_get_error()));
 }
 
 /* Left to itself, OpenSSL would prompt on the terminal. */
@@ -47,7 +75,9 @@ static int refuse_passphrase(char *buffer, int size, int writing, void *unused) 
 
 static sheaf_status load_identity(SSL_CTX *context, sheaf_tls_files files) {
     if (!files.certificate != !files.key)
-        return sheaf_fail(SHEAF_INVALID, "a TLS certificate and its key must be given together");
+        return sheaf_fail(SHEAF_INVALID,
+                          "a TLS certificate and its key must be given together: add the %s",
+                          files.key ? "certificate" : "key");
     if (!files.certificate)
         return SHEAF_OK;
     SSL_CTX_set_default_passwd_cb(context, refuse_passphrase);
@@ -63,7 +93,7 @@ static sheaf_status open_context(sheaf_tls *tls, sheaf_tls_files files) {
     SSL_CTX *context = tls->context = SSL_CTX_new(TLS_method());
     if (!context || !SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION) ||
         !SSL_CTX_set_cipher_list(context, "ECDHE+AESGCM:ECDHE+CHACHA20"))
-        return sheaf_fail(SHEAF_FAILED, "cannot set up TLS: %s", sheaf_tls_cause(NULL));
+        return sheaf_fail(SHEAF_FAILED, "cannot set up TLS: %s", reason_for(ERR_get_error()));
     /* HTTP/2 notices by itself when it is cut short. */
     SSL_CTX_set_options(context,
                         SSL_OP_NO_RENEGOTIATION | SSL_OP_NO_TICKET | SSL_OP_IGNORE_UNEXPECTED_EOF);
@@ -88,7 +118,7 @@ static int choose_protocol(SSL *session, const unsigned char **chosen, unsigned 
 static sheaf_status set_up_server(sheaf_tls *tls, sheaf_tls_files files) {
     if (!files.certificate && !files.key)
         return sheaf_fail(SHEAF_INVALID, "a server with a TLS authority needs a certificate and a "
-                                         "key of its own");
+                                         "key of its own: add --tls-certificate and --tls-key");
     SHEAF_TRY(open_context(tls, files));
     tls->is_server = true;
     SSL_CTX_set_alpn_select_cb(tls->context, choose_protocol, NULL);
@@ -108,7 +138,9 @@ static sheaf_status set_up_client(sheaf_tls *tls, sheaf_tls_files files, const c
     if (X509_VERIFY_PARAM_set1_ip_asc(demands, host))
         return SHEAF_OK;
     if (!*host) /* OpenSSL would take it for "any" */
-        return sheaf_fail(SHEAF_INVALID, "the name to expect in a certificate is empty");
+        return sheaf_fail(
+            SHEAF_INVALID,
+            "the name to expect in a certificate is empty; give one, or leave it out");
     tls->server_name = sheaf_text_copy(host, strlen(host));
     return tls->server_name && X509_VERIFY_PARAM_set1_host(demands, host, 0) ? SHEAF_OK
                                                                              : sheaf_no_memory();

@@ -27,7 +27,7 @@ SHEAF_MUST_USE sheaf_status sheaf_tls_for_client(sheaf_tls_files files, const ch
  * and written. */
 SSL *sheaf_tls_begin(const sheaf_tls *tls, int descriptor);
 
-/* Why OpenSSL has just failed on this thread. `session` may be NULL. */
-const char *sheaf_tls_cause(const SSL *session);
+/* Why the session has just failed on this thread, and what to do about it. */
+SHEAF_MUST_USE sheaf_status sheaf_tls_failure(const SSL *session);
 
 #endif

@@ -57,8 +57,9 @@ static sheaf_status seek_approval(const sheaf_server_options *options, char *tex
 static sheaf_status approve_program(const sheaf_server_options *options,
                                     const sheaf_computation *program) {
     if (program->capture_count)
-        return sheaf_fail(SHEAF_INVALID, "this worker runs only approved programs, and a function "
-                                         "that has captured values cannot be one");
+        return sheaf_fail(SHEAF_INVALID,
+                          "this worker runs only approved programs, and a function "
+                          "that has captured values cannot be one; pass them as its argument");
     char *text;
     SHEAF_TRY(sheaf_computation_to_text(program, &text));
     return seek_approval(options, text);

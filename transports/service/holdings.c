@@ -66,7 +66,8 @@ sheaf_status sheaf_hold_call(sheaf_caller *caller, uint64_t number, const sheaf_
 
 sheaf_status sheaf_lacks_item(void) {
     static const sheaf_constant_error lack = {
-        .error = {SHEAF_UNAVAILABLE, "the worker no longer holds a value that the call needs"}};
+        .error = {SHEAF_UNAVAILABLE, "the worker no longer holds a value that the call needs, as "
+                                     "after a restart; make that value again"}};
     return (sheaf_status)&lack.error;
 }
 

@@ -79,8 +79,10 @@ static sheaf_status create_context(const sheaf_worker *worker, sheaf_context_opt
 sheaf_status sheaf_worker_expect_clients(const sheaf_worker *worker, size_t count) {
     if (count <= worker->options.max_clients)
         return SHEAF_OK;
-    return sheaf_fail(SHEAF_INVALID, "%zu clients are more than the worker's limit of %zu", count,
-                      worker->options.max_clients);
+    return sheaf_fail(SHEAF_INVALID,
+                      "%zu clients are more than the worker's limit of %zu; raise its "
+                      "--max-clients, or share them among more workers",
+                      count, worker->options.max_clients);
 }
 
 sheaf_status sheaf_worker_context(const sheaf_worker *worker, sheaf_context_options options,
@@ -143,8 +145,12 @@ static sheaf_future *call_off(void *context, sheaf_status error) {
 sheaf_status sheaf_worker_disclose(const sheaf_worker *worker, sheaf_status error) {
     uint64_t most = worker->options.call_milliseconds;
     if (error->code == SHEAF_DEADLINE_EXCEEDED && most)
-        return sheaf_fail(error->code, "%s (the worker's limit for a call is %g s)", error->message,
-                          (double)most / 1000);
+        return sheaf_fail(error->code,
+                          "%s (the worker's limit for a call is %g s: see its --max-call-seconds)",
+                          error->message, (double)most / 1000);
+    if (error->code == SHEAF_OVER_BUDGET && worker->account)
+        return sheaf_fail(error->code, "%s (the worker's limits are options of `sheaf serve`)",
+                          error->message);
     if (!worker->options.approve || (error->code != SHEAF_INVALID && error->code != SHEAF_FAILED))
         return sheaf_retain(error);
     sheaf_log(worker->stack->runtime, SHEAF_LOG_WARNING, "withheld from a caller: %s",
@@ -168,7 +174,10 @@ sheaf_status sheaf_caller_expect_room(const sheaf_caller *caller) {
     size_t most = caller->worker->options.max_values;
     if (caller->held < most)
         return SHEAF_OK;
-    return sheaf_fail(SHEAF_OVER_BUDGET, "the caller holds the worker's limit of %zu values", most);
+    return sheaf_fail(SHEAF_OVER_BUDGET,
+                      "the caller holds the worker's limit of %zu values; release some, or raise "
+                      "its --max-values",
+                      most);
 }
 
 sheaf_future *sheaf_caller_reply(const sheaf_caller *caller, const ProtobufCMessage *reply) {
