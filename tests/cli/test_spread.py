@@ -66,6 +66,17 @@ class WorkersTest(SpreadTest):
                           for name, relay in relays.items()},
                          {"same": False, "other": True, "none": True})
 
+    def test_a_worker_reads_while_the_coordinator_does_and_learns_the_same_encoding(self):
+        (self.folder / "rows.csv").write_text("size,colour,kind\n" + "".join(
+            f"{1000 + row},{self.rng.choice(['red', 'blue', 'grey'])},{'abc'[row % 3]}\n"
+            for row in range(70)))
+        source = {"format": "csv", "path": "rows.csv", "label": "kind"}
+        self.job["data"].update(train=source, test=source, divide_by=1024, categorical=["colour"])
+        relay = self.relay(self.serve("."))
+        self.assert_trains_alike(lambda: self.train(*self.composing([remote(relay.address)])))
+        self.assertIn(b"#train/check", relay.requests)  # before any digest is known
+        self.assertNotIn(np.float32(1001 / 1024).tobytes(), relay.requests)
+
     def test_other_shapes_of_stack(self):
         near, far = self.serve("."), self.serve()
         middle = self.serve("empty", stack=["resolving", {"executor": "composing", "children": [

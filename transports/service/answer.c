@@ -86,7 +86,7 @@ static sheaf_status choose_leaves(job *self, const sheaf_list *leaves) {
 static sheaf_status keep_result(job *self, const sheaf_handle *result) {
     if (self->is_whole) {
         self->wanted = sheaf_retain(result);
-        return sheaf_hold_call(self->caller, self->number, self->context, NULL);
+        return sheaf_hold(self->caller, self->number, (sheaf_kept){.context = self->context});
     }
     sheaf_list *leaves = sheaf_list_create(sheaf_handle_type(result)->leaf_count);
     sheaf_status status =
@@ -94,7 +94,8 @@ static sheaf_status keep_result(job *self, const sheaf_handle *result) {
     if (!status)
         status = choose_leaves(self, leaves);
     if (!status)
-        status = sheaf_hold_call(self->caller, self->number, self->context, leaves);
+        status = sheaf_hold(self->caller, self->number,
+                            (sheaf_kept){.context = self->context, .leaves = leaves});
     sheaf_release(leaves);
     return status;
 }

@@ -1,36 +1,7 @@
-/* An item is read as a value first. Within structs, some leaves of that stand in for handles: the
- * functions, which are embedded once however often they are called, and the results of calls. */
 #include "transports/service/holdings.h"
 
-#include <string.h>
-
-#include "executors/items.h"
-#include "serialization/protobuf/convert.h"
-
-/* An object: an item, or else a call. */
-typedef struct holding {
-    sheaf_value *item;
-    sheaf_parcel *receipt; /* for a program, whose memory is not in tensors */
-    sheaf_context *context;
-    sheaf_list *leaves;
-} holding;
-
-typedef struct speller {
-    SHEAF_VECTOR(char) uri; /* the last member's, without its NUL */
-    size_t repeated;        /* bytes that overlaps have stood for, which are charged meanwhile */
-} speller;
-
-typedef struct reader {
-    sheaf_caller *caller;
-    speller *speller;
-    bool is_argument, is_client_data;
-    const sheaf_type *member; /* of the nearest federated value or list; or NULL */
-} reader;
-
-static const sheaf_function_class stand_in_class = {"handle"};
-
 static void destroy_holding(void *object) {
-    holding *self = object;
+    sheaf_kept *self = object;
     sheaf_release(self->item);
     sheaf_release(self->receipt);
     sheaf_release(self->context);
@@ -38,30 +9,24 @@ static void destroy_holding(void *object) {
 }
 
 void sheaf_forget(sheaf_caller *caller, uint64_t number) {
-    const holding *found = sheaf_shelf_find(&caller->holdings, number);
+    const sheaf_kept *found = sheaf_shelf_find(&caller->holdings, number);
     if (found)
         sheaf_context_cancel(found->context);
     caller->held -= sheaf_shelf_remove(&caller->holdings, number);
 }
 
-static sheaf_status hold(sheaf_caller *caller, uint64_t number, holding parts) {
+sheaf_status sheaf_hold(sheaf_caller *caller, uint64_t number, sheaf_kept parts) {
     sheaf_forget(caller, number);
     SHEAF_TRY(sheaf_caller_expect_room(caller));
-    holding *self = sheaf_object_create(sizeof *self, destroy_holding);
+    sheaf_kept *self = sheaf_object_create(sizeof *self, destroy_holding);
     if (!self)
         return sheaf_no_memory();
-    *self = (holding){sheaf_retain(parts.item), sheaf_retain(parts.receipt),
-                      sheaf_retain(parts.context), sheaf_retain(parts.leaves)};
+    *self = (sheaf_kept){sheaf_retain(parts.item), sheaf_retain(parts.receipt),
+                         sheaf_retain(parts.context), sheaf_retain(parts.leaves)};
     sheaf_status status = sheaf_shelf_put(&caller->holdings, number, self);
     caller->held += !status;
     sheaf_release(self);
     return status;
-}
-
-sheaf_status sheaf_hold_call(sheaf_caller *caller, uint64_t number, const sheaf_context *context,
-                             const sheaf_list *leaves) {
-    return hold(caller, number,
-                (holding){.context = (sheaf_context *)context, .leaves = (sheaf_list *)leaves});
 }
 
 sheaf_status sheaf_lacks_item(void) {
@@ -69,257 +34,4 @@ sheaf_status sheaf_lacks_item(void) {
         .error = {SHEAF_UNAVAILABLE, "the worker no longer holds a value that the call needs, as "
                                      "after a restart; make that value again"}};
     return (sheaf_status)&lack.error;
-}
-
-#define MALFORMED(how) sheaf_fail(SHEAF_INVALID, "a request's item is malformed: " how)
-
-static sheaf_status stand_in_for(const sheaf_handle *handle, sheaf_value **out) {
-    return sheaf_function_create(sheaf_handle_type(handle), &stand_in_class, handle, out);
-}
-
-/* Under the caller's own context, since it may outlast this call. */
-static sheaf_status embed_function(const sheaf_caller *caller, const sheaf_value *function,
-                                   sheaf_value **out) {
-    sheaf_handle *handle;
-    SHEAF_TRY(sheaf_executor_create_value(caller->worker->stack, caller->context, function, NULL,
-                                          &handle));
-    sheaf_status status = stand_in_for(handle, out);
-    sheaf_release(handle);
-    return status;
-}
-
-static sheaf_status read_value(reader self, const Sheaf__Item *item, sheaf_value **out) {
-    const sheaf_worker *worker = self.caller->worker;
-    sheaf_value *value;
-    SHEAF_TRY(sheaf_value_from_proto(worker->options.library, item->value, &value));
-    sheaf_status status = sheaf_worker_admit(worker, value, self.is_client_data);
-    if (status || value->kind != SHEAF_FUNCTION)
-        return sheaf_value_finish(value, status, out);
-    status = embed_function(self.caller, value, out);
-    sheaf_release(value);
-    return status;
-}
-
-/* A short request can stand for long URIs, so they must fit in the budget as if they had come. */
-static sheaf_status spell_uri(speller *self, sheaf_account *account, const Sheaf__Item *item) {
-    size_t rest = strlen(item->member_uri);
-    if (item->uri_overlap > self->uri.count)
-        return MALFORMED("its URI overlaps more than the one before");
-    SHEAF_TRY(sheaf_account_charge(account, 0, item->uri_overlap));
-    self->repeated += self->uri.count = item->uri_overlap;
-    SHEAF_TRY(SHEAF_RESERVE(&self->uri, rest + 1));
-    memcpy(self->uri.items + self->uri.count, item->member_uri, rest + 1);
-    self->uri.count += rest;
-    return SHEAF_OK;
-}
-
-static sheaf_status read_member_uri(reader self, const Sheaf__Item *item, sheaf_value **out) {
-    if (!self.member)
-        return MALFORMED("a bare URI is not within a member or an element");
-    sheaf_value *value;
-    SHEAF_TRY(spell_uri(self.speller, self.caller->worker->account, item));
-    SHEAF_TRY(sheaf_value_data(self.speller->uri.items, self.member, &value));
-    return sheaf_value_finish(
-        value, sheaf_worker_admit(self.caller->worker, value, self.is_client_data), out);
-}
-
-static sheaf_status read_kept(reader self, const Sheaf__Item *item, sheaf_value **out) {
-    const holding *found = sheaf_shelf_find(&self.caller->holdings, item->kept);
-    if (!found || !found->item)
-        return sheaf_lacks_item();
-    *out = sheaf_retain(found->item);
-    return SHEAF_OK;
-}
-
-static sheaf_status read_leaf(reader self, const Sheaf__Item *item, sheaf_value **out) {
-    const holding *found = sheaf_shelf_find(&self.caller->holdings, item->leaf->call);
-    if (!found || !found->leaves)
-        return sheaf_lacks_item();
-    const sheaf_handle *leaf = sheaf_list_item(found->leaves, item->leaf->index);
-    return leaf ? stand_in_for(leaf, out) : MALFORMED("the call has no such leaf");
-}
-
-static sheaf_status make_struct(const Sheaf__Item__Struct *form, const sheaf_list *fields,
-                                sheaf_value **out) {
-    if (form->n_names && form->n_names != fields->count)
-        return MALFORMED("its names and its fields differ in number");
-    const char **names = sheaf_allocate(fields->count, sizeof *names);
-    if (!names)
-        return sheaf_no_memory();
-    for (size_t i = 0; i < form->n_names; i++)
-        names[i] = *form->names[i] ? form->names[i] : NULL;
-    sheaf_status status =
-        sheaf_value_struct(fields->count, names, (sheaf_value *const *)fields->items, out);
-    sheaf_free(names);
-    return status;
-}
-
-static bool gives(const Sheaf__Item__Table *table, const sheaf_value *column,
-                  const sheaf_type *leaf, uint64_t rows) {
-    int64_t sizes[SHEAF_MAX_RANK] = {(int64_t)rows};
-    for (size_t i = 1; i < column->tensor.rank; i++)
-        sizes[i] = column->tensor.sizes[i];
-    return !rows ||
-           sheaf_type_accepts_tensor(leaf, column->tensor.dtype,
-                                     column->tensor.rank - !table->batch, sizes + !table->batch);
-}
-
-/* Kernels trust a sequence's type, so every element that the table would give must fit it. */
-static bool fits(const Sheaf__Item__Table *table, const sheaf_value *columns,
-                 const sheaf_type *type) {
-    if (type->kind == SHEAF_STRUCT) {
-        for (size_t i = 0; i < type->fields.count; i++)
-            if (!fits(table, columns->fields.values[i], type->fields.types[i]))
-                return false;
-        return true;
-    }
-    uint64_t batch = table->batch ? table->batch : 1;
-    return type->kind == SHEAF_TENSOR && columns->kind == SHEAF_TENSOR && columns->tensor.rank &&
-           (uint64_t)columns->tensor.sizes[0] == table->rows &&
-           gives(table, columns, type, batch < table->rows ? batch : table->rows) &&
-           gives(table, columns, type, table->rows % batch);
-}
-
-static sheaf_status make_table(const Sheaf__Item__Table *form, const sheaf_type *element,
-                               const sheaf_list *leaves, sheaf_value **out) {
-    sheaf_table table = {.count = form->rows, .batch = form->batch};
-    SHEAF_TRY(
-        sheaf_pack(element, leaves->count, (sheaf_value *const *)leaves->items, &table.columns));
-    sheaf_status status = fits(form, table.columns, element)
-                              ? sheaf_sequence_table(element, &table, out)
-                              : MALFORMED("its columns do not fit its type");
-    sheaf_release(table.columns);
-    return status;
-}
-
-/* Of any container but a struct. */
-static sheaf_status make_typed(const Sheaf__Item *item, const sheaf_type *type,
-                               const sheaf_list *parts, sheaf_value **out) {
-    sheaf_value *const *values = (sheaf_value *const *)parts->items;
-    for (size_t i = 0; i < parts->count; i++)
-        if (values[i]->holds & SHEAF_HOLDS(SHEAF_FUNCTION))
-            return MALFORMED("only a struct can hold a function or a result");
-    if (item->kind_case == SHEAF__ITEM__KIND_TABLE)
-        return make_table(item->table, type, parts, out);
-    if (item->kind_case == SHEAF__ITEM__KIND_SEQUENCE)
-        return sheaf_value_sequence(type, parts->count, values, out);
-    if (type->kind != SHEAF_FEDERATED)
-        return MALFORMED("its type is not federated");
-    return sheaf_value_federated(type->federated.member, type->federated.placement, parts->count,
-                                 values, out);
-}
-
-static sheaf_status read_item(reader self, const Sheaf__Item *item, sheaf_value **out);
-
-/* `type` is NULL for a struct. */
-static sheaf_status read_container(reader self, const Sheaf__Item *item, const sheaf_type *type,
-                                   sheaf_value **out) {
-    sheaf_list *parts = sheaf_list_create(item->n_items);
-    sheaf_status status = parts ? SHEAF_OK : sheaf_no_memory();
-    for (size_t i = 0; i < item->n_items && !status; i++)
-        status = read_item(self, item->items[i], (sheaf_value **)&parts->items[i]);
-    if (!status)
-        status = type ? make_typed(item, type, parts, out) : make_struct(item->struct_, parts, out);
-    sheaf_release(parts);
-    return status;
-}
-
-static sheaf_status read_typed(reader self, const Sheaf__Item *item, const Sheaf__Type *message,
-                               sheaf_value **out) {
-    sheaf_type *type;
-    SHEAF_TRY(sheaf_type_from_proto(message, &type));
-    self.is_client_data |= self.is_argument && type->kind == SHEAF_FEDERATED &&
-                           type->federated.placement == SHEAF_AT_CLIENTS;
-    self.member = type->kind == SHEAF_FEDERATED ? type->federated.member : type;
-    sheaf_status status = read_container(self, item, type, out);
-    sheaf_release(type);
-    return status;
-}
-
-static sheaf_status read_kind(reader self, const Sheaf__Item *item, sheaf_value **out) {
-    switch (item->kind_case) {
-    case SHEAF__ITEM__KIND_VALUE:
-        return read_value(self, item, out);
-    case SHEAF__ITEM__KIND_MEMBER_URI:
-        return read_member_uri(self, item, out);
-    case SHEAF__ITEM__KIND_KEPT:
-        return read_kept(self, item, out);
-    case SHEAF__ITEM__KIND_LEAF:
-        return read_leaf(self, item, out);
-    case SHEAF__ITEM__KIND_STRUCT:
-        return read_container(self, item, NULL, out);
-    case SHEAF__ITEM__KIND_SEQUENCE:
-        return read_typed(self, item, item->sequence, out);
-    case SHEAF__ITEM__KIND_FEDERATED:
-        SHEAF_TRY(sheaf_worker_expect_clients(self.caller->worker, item->n_items));
-        return read_typed(self, item, item->federated, out);
-    case SHEAF__ITEM__KIND_TABLE:
-        return read_typed(self, item, item->table->element, out);
-    default:
-        return MALFORMED("it has no kind");
-    }
-}
-
-/* A kept reference could be taken out of its member, and kept lists nested without bound. */
-static sheaf_status keep(sheaf_caller *caller, const Sheaf__Item *item, sheaf_value *value) {
-    if (value->kind != SHEAF_TENSOR && value->kind != SHEAF_FUNCTION && !sheaf_table_of(value))
-        return MALFORMED("only a tensor, a table or a function can be kept");
-    sheaf_parcel *receipt = NULL;
-    if (value->kind == SHEAF_FUNCTION)
-        SHEAF_TRY(sheaf_parcel_declare(caller->worker->account,
-                                       protobuf_c_message_get_packed_size(&item->base), NULL,
-                                       &receipt));
-    sheaf_status status = hold(caller, item->keep_as, (holding){value, .receipt = receipt});
-    sheaf_release(receipt);
-    return status;
-}
-
-static sheaf_status read_item(reader self, const Sheaf__Item *item, sheaf_value **out) {
-    sheaf_value *value = NULL;
-    sheaf_status status = read_kind(self, item, &value);
-    if (value && item->keep_as)
-        status = keep(self.caller, item, value);
-    return sheaf_value_finish(value, status, out);
-}
-
-static sheaf_status handle_of(sheaf_executor *stack, const sheaf_context *context,
-                              const sheaf_value *value, sheaf_handle **out) {
-    const sheaf_handle *handle = sheaf_function_state(value, &stand_in_class);
-    if (handle) {
-        *out = sheaf_retain(handle);
-        return SHEAF_OK;
-    }
-    if (value->kind != SHEAF_STRUCT || !(value->holds & SHEAF_HOLDS(SHEAF_FUNCTION)))
-        return sheaf_executor_create_value(stack, context, value, NULL, out);
-    size_t count = value->fields.count;
-    const char **names = sheaf_allocate(count, sizeof *names);
-    sheaf_list *fields = sheaf_list_create(count);
-    sheaf_status status = names && fields ? SHEAF_OK : sheaf_no_memory();
-    for (size_t i = 0; i < count && !status; i++) {
-        names[i] = sheaf_value_name(value, i);
-        status =
-            handle_of(stack, context, value->fields.values[i], (sheaf_handle **)&fields->items[i]);
-    }
-    if (!status)
-        status = sheaf_executor_create_struct(stack, count, names,
-                                              (sheaf_handle *const *)fields->items, out);
-    sheaf_release(fields);
-    sheaf_free(names);
-    return status;
-}
-
-sheaf_status sheaf_item_read(sheaf_caller *caller, const sheaf_context *context,
-                             const Sheaf__Item *item, bool is_argument, sheaf_handle **out) {
-    sheaf_value *value = NULL;
-    sheaf_account *before = sheaf_account_enter(caller->worker->account);
-    speller uris = {0};
-    sheaf_status status =
-        read_item((reader){caller, &uris, .is_argument = is_argument}, item, &value);
-    sheaf_account_enter(before);
-    sheaf_account_credit(caller->worker->account, 0, uris.repeated);
-    sheaf_free(uris.uri.items);
-    if (value)
-        status = handle_of(caller->worker->stack, context, value, out);
-    sheaf_release(value);
-    return status;
 }

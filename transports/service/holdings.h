@@ -6,9 +6,17 @@
 #include "transports/service/worker.h"
 #include "transports/service/worker.pb-c.h"
 
-/* Keeps a call that runs under `context`, with a handle for each leaf of its result. */
-SHEAF_MUST_USE sheaf_status sheaf_hold_call(sheaf_caller *caller, uint64_t number,
-                                            const sheaf_context *context, const sheaf_list *leaves);
+/* An object: an item, or else a call. */
+typedef struct sheaf_kept {
+    sheaf_value *item;
+    sheaf_parcel *receipt; /* for a program, whose memory is not in tensors */
+
+    sheaf_context *context; /* that the call runs under */
+    sheaf_list *leaves;     /* a handle for each leaf of its result; NULL if none is kept */
+} sheaf_kept;
+
+/* Retains the parts, in place of what had the number. */
+SHEAF_MUST_USE sheaf_status sheaf_hold(sheaf_caller *caller, uint64_t number, sheaf_kept parts);
 
 /* Cancels it too, if it is a call. */
 void sheaf_forget(sheaf_caller *caller, uint64_t number);

@@ -34,6 +34,10 @@ SHEAF_MUST_USE sheaf_status sheaf_worker_context(const sheaf_worker *worker,
                                                  sheaf_context_options options,
                                                  sheaf_context **out);
 
+/* The same without the limit of time, for what lasts as long as a caller does. */
+SHEAF_MUST_USE sheaf_status sheaf_worker_untimed_context(const sheaf_worker *worker,
+                                                         sheaf_context **out);
+
 /* Takes the future of work under `context`, and cancels that if the caller goes first. An
  * error comes out as it may be disclosed. */
 sheaf_future *sheaf_caller_supervise(const sheaf_caller *caller, sheaf_context *context,
