@@ -41,6 +41,11 @@ INLINE floats pick_of_quad(const float *from, ints which) {
     return _mm512_permutevar_ps(repeat_quad(from), (__m512i)which);
 }
 
+/* Each lane is the one that `from` names, of `a` from 0 or of `b` from 16. For simd/thin.h. */
+INLINE floats pick(floats a, floats b, ints from) {
+    return _mm512_permutex2var_ps(a, (__m512i)from, b);
+}
+
 INLINE ints load_bytes(const uint8_t *from) {
     __m128i bytes;
     memcpy(&bytes, from, LANES);

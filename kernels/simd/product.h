@@ -6,6 +6,7 @@
 #include "kernels/simd/finish.h"
 #include "kernels/simd/narrow.h"
 #include "kernels/simd/slabs.h"
+#include "kernels/simd/thin.h"
 #include "kernels/simd/update.h"
 
 /* Each dot product ends with a sum across lanes, which only a long one repays. Packing costs as
@@ -127,6 +128,8 @@ static void run_swapped(const sheaf_product *product, const sheaf_product_operan
 }
 
 static void choose_product(sheaf_product *product) {
+    if (choose_thin(product))
+        return;
     const sheaf_product_shape *shape = &product->shape;
     size_t result = padded(shape->rows * shape->columns);
     if (suits_swapping(shape)) {

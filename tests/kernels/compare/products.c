@@ -82,6 +82,9 @@ bool products_agree(const sheaf_kernels *kernels) {
         if (!shape_agrees(kernels, 30 + draw(70), draw(70),
                           kernels->isa->lanes + 1 + draw(kernels->isa->lanes / 4), 1))
             return false;
+    for (size_t i = 0; i < 160; i++) /* up to three quads */
+        if (!shape_agrees(kernels, 1 + draw(100), 1 + draw(100), 4 + i / 2 % 10, i % 2))
+            return false;
     for (size_t i = 0; i < 4 * SHEAF_COUNT(shapes); i++)
         if (!shape_agrees(kernels, shapes[i / 4][0], shapes[i / 4][1], shapes[i / 4][2], i % 4))
             return false;

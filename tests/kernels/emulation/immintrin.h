@@ -50,6 +50,13 @@ static inline __m512 _mm512_permutevar_ps(__m512 x, __m512i which) {
     return picked;
 }
 
+static inline __m512 _mm512_permutex2var_ps(__m512 a, __m512i from, __m512 b) {
+    __m512 x;
+    for (int i = 0; i < 16; i++)
+        x[i] = (from[i] & 16 ? b : a)[from[i] & 15];
+    return x;
+}
+
 static inline __m512i _mm512_cvtepu8_epi32(__m128i bytes) {
     return __builtin_convertvector(bytes, __m512i);
 }
