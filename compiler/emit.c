@@ -35,9 +35,21 @@ static sheaf_port streaming_port(const sheaf_term *operand, const sheaf_group *l
     return port;
 }
 
+static void emit_reduction(const sheaf_term *term, sheaf_stage *stage) {
+    stage->map = term->fused ? term->map : NULL;
+    stage->reduce = term->fused ? NULL : term->reduce;
+    if (!term->workspace)
+        return;
+    stage->conclude = term->reduce;
+    stage->total = stage->out;
+    stage->out = (sheaf_port){.stride = (uint16_t)sheaf_element_size(term),
+                              .offset = term->workspace_offset};
+}
+
 static sheaf_status emit_stage(sheaf_plan *plan, const sheaf_term *term, sheaf_stage *stage) {
     const sheaf_group *loop = term->group;
     stage->out = streaming_port(term, loop);
+    stage->input_count = (unsigned)term->operand_count;
     for (size_t i = 0; i < term->operand_count; i++) {
         stage->in[i] = streaming_port(term->operands[i], loop);
         stage->scalar_mask |= (unsigned)(term->operands[i]->count == 1) << i;
@@ -45,11 +57,7 @@ static sheaf_status emit_stage(sheaf_plan *plan, const sheaf_term *term, sheaf_s
     if (term->role == SHEAF_ROLE_MAP) {
         stage->map = term->map;
     } else if (term->role == SHEAF_ROLE_REDUCTION) {
-        sheaf_port partials = {.stride = (uint16_t)sheaf_element_size(term),
-                               .offset = term->workspace_offset};
-        stage->reduce = term->reduce.of_chunk;
-        stage->conclude = term->reduce.of_chunks;
-        stage->in[1] = term->workspace ? partials : stage->out;
+        emit_reduction(term, stage);
     } else {
         sheaf_walk *walk = keep(plan, 1, sizeof *walk);
         if (!walk)

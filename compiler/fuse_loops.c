@@ -22,16 +22,16 @@ static bool can_stream(const sheaf_term *source, const sheaf_term *reader) {
            (reader->role == SHEAF_ROLE_MAP && reader->count == source->count);
 }
 
-static bool is_cheap(const sheaf_op *op) {
-    return op->kind == SHEAF_OP_CAST || op->operation == SHEAF_ADD ||
-           op->operation == SHEAF_SUBTRACT || op->operation == SHEAF_MULTIPLY ||
-           op->operation == SHEAF_NEGATIVE;
+static bool is_cheap(const sheaf_term *map) {
+    return map->fused || map->op->kind == SHEAF_OP_CAST || sheaf_is_map_of(map, SHEAF_ADD) ||
+           sheaf_is_map_of(map, SHEAF_SUBTRACT) || sheaf_is_map_of(map, SHEAF_MULTIPLY) ||
+           sheaf_is_map_of(map, SHEAF_NEGATIVE);
 }
 
 /* Whether computing a term twice, from what is in memory anyway, beats storing it. */
 static bool is_worth_repeating(const sheaf_term *term) {
     if (term->role != SHEAF_ROLE_MAP || term->outcome || term->count < LEAST_REPEATED ||
-        term->readers > MOST_READERS_OF_REPEATED || !is_cheap(term->op))
+        term->readers > MOST_READERS_OF_REPEATED || !is_cheap(term))
         return false;
     for (size_t i = 0; i < term->operand_count; i++) {
         const sheaf_term *source = sheaf_source(term, i);

@@ -1,87 +1,177 @@
-/* A multiplication by a scalar takes a loop as long as any other stage. So it joins the sum that is
- * its only reader, or the cast of bytes that only it reads. */
+/* A cheap elementwise op takes a loop as long as any other stage, since both only wait for memory.
+ * So the runs of them that kernels/fused.h knows become one term. */
 #include <math.h>
 #include <string.h>
 
 #include "compiler/graph.h"
-#include "kernels/fused.h"
+
+typedef struct sheaf_fusion {
+    sheaf_fused_map map;
+    size_t operand_count;
+
+    /* Its relative that reads a - b in place of operand `term`, or NULL. */
+    const struct sheaf_fusion *of_difference;
+    size_t term;
+} fusion;
+
+static const fusion fusions[SHEAF_FUSED_MAP_COUNT] = {
+#define FUSION(NAME, ...) [SHEAF_##NAME] = {SHEAF_##NAME, .operand_count = __VA_ARGS__}
+    FUSION(SCALE_BYTES, 2),
+    FUSION(SCALE_IF, 3, &fusions[SHEAF_SCALE_DIFFERENCE_IF], 0),
+    FUSION(SCALE_DIFFERENCE_IF, 4),
+    FUSION(SUBTRACT_SCALED, 3),
+    FUSION(ADD_SCALED, 3, &fusions[SHEAF_ADD_SCALED_DIFFERENCE], 1),
+    FUSION(ADD_SCALED_IF, 4, &fusions[SHEAF_ADD_SCALED_DIFFERENCE_IF], 1),
+    FUSION(ADD_SCALED_DIFFERENCE, 4),
+    FUSION(ADD_SCALED_DIFFERENCE_IF, 5),
+    FUSION(ALL_FINITE, 1, &fusions[SHEAF_ALL_FINITE_DIFFERENCE], 0),
+    FUSION(ALL_FINITE_DIFFERENCE, 2),
+};
+
+/* A term's operands have room for these. `dtype` is that of the arithmetic. */
+static bool become(const sheaf_graph *graph, sheaf_term *term, sheaf_fused_map map,
+                   sheaf_dtype dtype, sheaf_term *const *operands) {
+    sheaf_elementwise_kernel kernel = sheaf_fused_map_find(graph->kernels, map, dtype);
+    if (!kernel)
+        return false;
+    term->fused = &fusions[map];
+    term->map = kernel;
+    term->operand_count = term->fused->operand_count;
+    memcpy(term->operands, operands, term->operand_count * sizeof *operands);
+    return true;
+}
+
+/* The source of operand `index`, if it has `count` elements and no other reader. */
+static sheaf_term *own_source(const sheaf_term *term, size_t index, size_t count) {
+    sheaf_term *source = sheaf_source(term, index);
+    return source->readers == 1 && source->count == count ? source : NULL;
+}
 
 typedef struct scaling {
     sheaf_term *tensor, *factor;
 } scaling;
 
-/* `term` as a multiple of `count` elements by one; or else NULLs. */
-static scaling scaling_of(const sheaf_term *term, size_t count) {
-    for (size_t i = 0; sheaf_is_map_of(term, SHEAF_MULTIPLY) && i < 2; i++)
-        if (term->operands[i]->count == count && term->operands[1 - i]->count == 1)
+/* `term` as a multiple of all its elements by one; or else NULLs. */
+static scaling scaling_of(const sheaf_term *term) {
+    for (size_t i = 0; term && sheaf_is_map_of(term, SHEAF_MULTIPLY) && i < 2; i++)
+        if (term->operands[i]->count == term->count && term->operands[1 - i]->count == 1)
             return (scaling){term->operands[i], term->operands[1 - i]};
     return (scaling){0};
 }
 
-/* Whether it is where(t, x, 0), for a single `t`. */
-static bool is_gate(const sheaf_term *term) {
-    if (!sheaf_is_map_of(term, SHEAF_WHERE) || term->operands[0]->count != 1)
-        return false;
-    const sheaf_operand *other = &term->operands[2]->tensor;
-    if (term->operands[2]->count != 1 || !other->elements)
-        return false;
-    double value = sheaf_real_at(other->dtype, other->elements, 0);
-    return value == 0 && !signbit(value);
-}
-
-/* A term's operands have room for these. Its new op is as cheap as the old, but matches no pattern.
- */
-static bool become(const sheaf_graph *graph, sheaf_term *term, sheaf_fused_map map, size_t count,
-                   sheaf_term *const *operands) {
-    static const sheaf_op fused = {"multiply", SHEAF_OP_PLAIN, .operation = SHEAF_MULTIPLY};
-    sheaf_elementwise_kernel kernel = sheaf_fused_map_find(graph->kernels, map, term->tensor.dtype);
-    if (!kernel)
-        return false;
-    term->op = &fused;
-    term->map = kernel;
-    term->operand_count = count;
-    memcpy(term->operands, operands, count * sizeof *operands);
-    return true;
-}
-
-static bool absorb_scaling(const sheaf_graph *graph, sheaf_term *sum, size_t index) {
-    sheaf_term *base = sum->operands[1 - index], *outer = sheaf_source(sum, index);
-    bool adds = sheaf_is_map_of(sum, SHEAF_ADD), gated = adds && is_gate(outer);
-    sheaf_term *product = gated ? sheaf_source(outer, 1) : outer;
-    scaling found = scaling_of(product, sum->count);
-    sheaf_fused_map map = gated  ? SHEAF_ADD_SCALED_IF
-                          : adds ? SHEAF_ADD_SCALED
-                                 : SHEAF_SUBTRACT_SCALED;
-    if (!found.tensor || base->count != sum->count || outer->readers != 1 ||
-        product->readers != 1 ||
-        !become(graph, sum, map, 3 + gated,
-                (sheaf_term *[]){base, found.tensor, found.factor, outer->operands[0]}))
-        return false;
-    if (gated)
-        sheaf_source(outer, 2)->readers--;
-    outer->readers = product->readers = 0;
-    return true;
+static bool is_fused(const sheaf_term *term, sheaf_fused_map map) {
+    return term && term->fused == &fusions[map];
 }
 
 static void absorb_cast(const sheaf_graph *graph, sheaf_term *product) {
-    scaling found = scaling_of(product, product->count);
+    scaling found = scaling_of(product);
     sheaf_term *cast = found.tensor ? found.tensor->storage : NULL;
     if (cast && cast->role == SHEAF_ROLE_MAP && cast->op->kind == SHEAF_OP_CAST &&
         cast->readers == 1 && cast->operands[0]->tensor.dtype == SHEAF_UINT8 &&
         cast->operands[0]->count == cast->count &&
-        become(graph, product, SHEAF_SCALE_BYTES, 2,
+        become(graph, product, SHEAF_SCALE_BYTES, product->tensor.dtype,
                (sheaf_term *[]){cast->operands[0], found.factor}))
         cast->readers = 0;
 }
 
-void sheaf_graph_fuse_maps(sheaf_graph *graph) {
-    for (sheaf_term *term = graph->terms; term < graph->terms + graph->term_count; term++) {
-        if (!term->readers)
-            continue;
-        bool adds = sheaf_is_map_of(term, SHEAF_ADD);
-        if (!adds && !sheaf_is_map_of(term, SHEAF_SUBTRACT))
-            absorb_cast(graph, term);
-        else if (!absorb_scaling(graph, term, 1) && adds)
-            absorb_scaling(graph, term, 0);
+static void absorb_into_gate(const sheaf_graph *graph, sheaf_term *where) {
+    sheaf_term *product = own_source(where, 1, where->count), *zero = sheaf_source(where, 2);
+    scaling found = scaling_of(product);
+    if (!found.tensor || where->operands[0]->count != 1 || !sheaf_is_zero(zero) ||
+        signbit(sheaf_real_at(zero->tensor.dtype, zero->tensor.elements, 0)) ||
+        !become(graph, where, SHEAF_SCALE_IF, where->tensor.dtype,
+                (sheaf_term *[]){found.tensor, found.factor, where->operands[0]}))
+        return;
+    zero->readers--;
+    product->readers = 0;
+}
+
+static bool absorb_scaling(const sheaf_graph *graph, sheaf_term *sum, size_t index) {
+    sheaf_term *base = sum->operands[1 - index], *term = own_source(sum, index, sum->count);
+    bool adds = sheaf_is_map_of(sum, SHEAF_ADD), gated = adds && is_fused(term, SHEAF_SCALE_IF);
+    scaling found = gated ? (scaling){term->operands[0], term->operands[1]} : scaling_of(term);
+    sheaf_fused_map map = gated  ? SHEAF_ADD_SCALED_IF
+                          : adds ? SHEAF_ADD_SCALED
+                                 : SHEAF_SUBTRACT_SCALED;
+    if (!found.tensor || base->count != sum->count ||
+        !become(graph, sum, map, sum->tensor.dtype,
+                (sheaf_term *[]){base, found.tensor, found.factor, term->operands[2]}))
+        return false;
+    term->readers = 0;
+    return true;
+}
+
+/* The bools of all(isfinite(x)) cost more to store than to compute. */
+static void absorb_is_finite(const sheaf_graph *graph, sheaf_term *all) {
+    sheaf_term *test = sheaf_source(all, 0);
+    if (!sheaf_is_map_of(test, SHEAF_IS_FINITE) || test->operands[0]->count != test->count ||
+        !become(graph, all, SHEAF_ALL_FINITE, test->operands[0]->tensor.dtype, test->operands))
+        return;
+    if (--test->readers)
+        sheaf_source(test, 0)->readers++;
+}
+
+static void absorb_operands(const sheaf_graph *graph, sheaf_term *term) {
+    if (term->role == SHEAF_ROLE_REDUCTION && term->op->operation == SHEAF_REDUCE_ALL)
+        absorb_is_finite(graph, term);
+    else if (sheaf_is_map_of(term, SHEAF_MULTIPLY))
+        absorb_cast(graph, term);
+    else if (sheaf_is_map_of(term, SHEAF_WHERE))
+        absorb_into_gate(graph, term);
+    else if (sheaf_is_map_of(term, SHEAF_SUBTRACT))
+        absorb_scaling(graph, term, 1);
+    else if (sheaf_is_map_of(term, SHEAF_ADD) && !absorb_scaling(graph, term, 1))
+        absorb_scaling(graph, term, 0);
+}
+
+/* The difference that `reader` could take for itself, or NULL. One with several readers must be of
+ * tensors that are in memory anyway. */
+static sheaf_term *difference_in(const sheaf_term *reader) {
+    if (!reader->readers || !reader->fused || !reader->fused->of_difference)
+        return NULL;
+    sheaf_term *difference = sheaf_source(reader, reader->fused->term);
+    if (!sheaf_is_map_of(difference, SHEAF_SUBTRACT))
+        return NULL;
+    for (size_t i = 0; i < 2; i++) {
+        const sheaf_term *source = sheaf_source(difference, i);
+        if (source->count != difference->count ||
+            (difference->readers > 1 && sheaf_is_computed(source)))
+            return NULL;
     }
+    return difference;
+}
+
+static void absorb_difference(const sheaf_graph *graph, sheaf_term *reader,
+                              sheaf_term *difference) {
+    sheaf_term *operands[SHEAF_MOST_FUSED_INPUTS];
+    size_t at = reader->fused->term;
+    for (size_t i = 0; i < reader->operand_count; i++)
+        operands[i + (i > at)] = reader->operands[i];
+    operands[at] = difference->operands[0];
+    operands[at + 1] = difference->operands[1];
+    if (!become(graph, reader, reader->fused->of_difference->map, difference->tensor.dtype,
+                operands))
+        return;
+    difference->willing--;
+    if (--difference->readers)
+        for (size_t i = 0; i < 2; i++)
+            sheaf_source(difference, i)->readers++;
+}
+
+/* So a client's update is checked, weighed and added to a sum without ever being stored. */
+static void absorb_differences(const sheaf_graph *graph) {
+    sheaf_term *end = graph->terms + graph->term_count, *difference;
+    for (const sheaf_term *term = graph->terms; term < end; term++)
+        if ((difference = difference_in(term)))
+            difference->willing++;
+    for (sheaf_term *term = graph->terms; term < end; term++)
+        if ((difference = difference_in(term)) && difference->willing == difference->readers)
+            absorb_difference(graph, term, difference);
+}
+
+void sheaf_graph_fuse_maps(sheaf_graph *graph) {
+    for (sheaf_term *term = graph->terms; term < graph->terms + graph->term_count; term++)
+        if (term->readers)
+            absorb_operands(graph, term);
+    absorb_differences(graph);
 }

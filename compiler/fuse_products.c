@@ -80,9 +80,7 @@ static bool absorb_relu(const match *m) {
 }
 
 static bool absorb_maximum(const match *m) {
-    const sheaf_operand *floor = &m->other->tensor;
-    return m->other->count == 1 && floor->elements &&
-           sheaf_real_at(floor->dtype, floor->elements, 0) == 0 && absorb_relu(m);
+    return sheaf_is_zero(m->other) && absorb_relu(m);
 }
 
 /* Each changes the product only if it returns true. */

@@ -99,10 +99,7 @@ static bool is_only_for(const sheaf_term *reader, const sheaf_term *term, const 
 }
 
 static bool is_zeros(const sheaf_term *term) {
-    if (term->role != SHEAF_ROLE_EXPANSION || term->operands[0]->count != 1)
-        return false;
-    const sheaf_operand *element = &term->operands[0]->tensor;
-    return element->elements && sheaf_real_at(element->dtype, element->elements, 0) == 0;
+    return term->role == SHEAF_ROLE_EXPANSION && sheaf_is_zero(term->operands[0]);
 }
 
 /* Ends a term that has lost its last reader. */

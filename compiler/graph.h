@@ -13,7 +13,7 @@ typedef enum sheaf_role {
     /* These three can share a loop. */
     SHEAF_ROLE_MAP,       /* `map`, over its broadcast operands */
     SHEAF_ROLE_EXPANSION, /* its one operand, broadcast or just copied */
-    SHEAF_ROLE_REDUCTION, /* `reduce`, of the whole of its one operand */
+    SHEAF_ROLE_REDUCTION, /* `reduce` of its whole operand, or of what `map` makes of each chunk */
 
     SHEAF_ROLE_PRODUCT, /* its operands are those below; the last three may be NULL */
     SHEAF_ROLE_POOLED,  /* a pooled convolution or its gradient; see below, too */
@@ -57,10 +57,10 @@ struct sheaf_term {
             sheaf_term *older;            /* for donation: one of its shape that ended earlier */
         } input;
         sheaf_value *constant;
-        sheaf_elementwise_kernel map;
         struct {
-            sheaf_reduction_kernel of_chunk, of_chunks;
-        } reduce;
+            sheaf_elementwise_kernel map;
+            sheaf_reduction_kernel reduce;
+        };
         struct {
             sheaf_product kernel;
             bool negated, relu;
@@ -74,6 +74,10 @@ struct sheaf_term {
     size_t readers; /* terms and results that need its elements; with none, it is dead */
     size_t height;  /* of the longest path to it */
     struct sheaf_outcome *outcome; /* a result that holds its elements, or NULL */
+
+    /* Map fusion. */
+    const struct sheaf_fusion *fused; /* what `map` does, in place of `op`; or NULL */
+    size_t willing;                   /* readers that could compute it for themselves */
 
     /* Loop fusion. */
     size_t level;       /* how many tasks must follow its own, one after another */
@@ -134,7 +138,7 @@ void sheaf_graph_fuse_sparse(sheaf_graph *graph);
 /* Joins a convolution with the max pooling after it, and their gradients likewise. */
 SHEAF_MUST_USE sheaf_status sheaf_graph_fuse_poolings(sheaf_graph *graph);
 
-/* Moves a scalar factor into the sum after it, or into the cast before it. */
+/* Gives a few cheap elementwise ops in a row one kernel. */
 void sheaf_graph_fuse_maps(sheaf_graph *graph);
 
 /* Puts each live term that is computed into a group. In a loop, a map's operands then have either
@@ -172,8 +176,14 @@ static inline bool sheaf_is_looped(const sheaf_term *term) {
 }
 
 static inline bool sheaf_is_map_of(const sheaf_term *term, sheaf_elementwise operation) {
-    return term->role == SHEAF_ROLE_MAP && term->op->kind == SHEAF_OP_ELEMENTWISE &&
+    return term->role == SHEAF_ROLE_MAP && !term->fused && term->op->kind == SHEAF_OP_ELEMENTWISE &&
            term->op->operation == (int)operation;
+}
+
+/* Whether it is a single constant, and zero. */
+static inline bool sheaf_is_zero(const sheaf_term *term) {
+    return term->count == 1 && term->tensor.elements &&
+           sheaf_real_at(term->tensor.dtype, term->tensor.elements, 0) == 0;
 }
 
 static inline size_t sheaf_element_size(const sheaf_term *term) {

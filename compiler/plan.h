@@ -5,6 +5,7 @@
 #include "base/arena.h"
 #include "compiler/segment.h"
 #include "compiler/walk.h"
+#include "kernels/fused.h"
 #include "kernels/images.h"
 
 /* The elements that a loop takes at a time: few enough to stay in the first cache. It also fixes
@@ -20,14 +21,17 @@ typedef struct sheaf_port {
     size_t offset;
 } sheaf_port;
 
-/* One operation of a loop. Exactly one of the first three is set. */
+/* One operation of a loop, on each chunk in turn. Exactly one of the first three is set. */
 typedef struct sheaf_stage {
     sheaf_elementwise_kernel map;
-    sheaf_reduction_kernel reduce; /* of each chunk to in[1] */
+    sheaf_reduction_kernel reduce;
     const sheaf_walk *walk;
-    sheaf_reduction_kernel conclude; /* of what `reduce` gave, to `out` */
-    unsigned scalar_mask;
-    sheaf_port out, in[4];
+    unsigned scalar_mask, input_count;
+    sheaf_port out, in[SHEAF_MOST_FUSED_INPUTS];
+
+    /* If each of several chunks gives one element, this reduces those to `total`. */
+    sheaf_reduction_kernel conclude;
+    sheaf_port total;
 } sheaf_stage;
 
 typedef struct sheaf_loop_task {

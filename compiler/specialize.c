@@ -2,7 +2,6 @@
 #include <string.h>
 
 #include "compiler/graph.h"
-#include "kernels/fused.h"
 
 enum {
     MOST_FOLDED = 256 /* elements, in a folded result and in each of its operands */
@@ -104,28 +103,12 @@ static void become_product(const sheaf_graph *graph, sheaf_term *term) {
     term->workspace = term->product.kernel.scratch_size;
 }
 
-/* The bools of all(isfinite(x)) cost more to store than to compute. */
-static void absorb_is_finite(const sheaf_graph *graph, sheaf_term *all) {
-    const sheaf_term *test = sheaf_source(all, 0);
-    if (!sheaf_is_map_of(test, SHEAF_IS_FINITE) || test->operands[0]->count != test->count)
-        return;
-    sheaf_reduction_kernel kernel =
-        sheaf_all_finite_find(graph->kernels, test->operands[0]->tensor.dtype);
-    if (kernel) {
-        all->reduce.of_chunk = kernel;
-        all->operands[0] = test->operands[0];
-    }
-}
-
 static void become_reduction(const sheaf_graph *graph, sheaf_term *term) {
     size_t chunks = (term->operands[0]->count + SHEAF_CHUNK - 1) / SHEAF_CHUNK;
     term->role = SHEAF_ROLE_REDUCTION;
     term->operand_count = 1;
-    term->reduce.of_chunk = term->reduce.of_chunks =
-        sheaf_reduction_find(graph->kernels, term->op->operation, term->tensor.dtype);
+    term->reduce = sheaf_reduction_find(graph->kernels, term->op->operation, term->tensor.dtype);
     term->workspace = chunks > 1 ? chunks * sheaf_element_size(term) : 0;
-    if (term->op->operation == SHEAF_REDUCE_ALL)
-        absorb_is_finite(graph, term);
 }
 
 /* Some kernels are better run as what they are at these sizes. */

@@ -15,18 +15,17 @@ static inline char *locate_in_loop(char *const *addresses, char *locals, sheaf_p
 static inline void run_stage(const sheaf_stage *stage, char *const *addresses, char *locals,
                              size_t chunk, size_t count) {
     char *out = locate_in_loop(addresses, locals, stage->out, chunk);
-    char *first = locate_in_loop(addresses, locals, stage->in[0], chunk);
-    char *second = locate_in_loop(addresses, locals, stage->in[1], chunk);
-    if (stage->map) {
-        const void *inputs[] = {first, second,
-                                locate_in_loop(addresses, locals, stage->in[2], chunk),
-                                locate_in_loop(addresses, locals, stage->in[3], chunk)};
+    const void *inputs[SHEAF_MOST_FUSED_INPUTS];
+    inputs[0] = locate_in_loop(addresses, locals, stage->in[0], chunk);
+    inputs[1] = locate_in_loop(addresses, locals, stage->in[1], chunk);
+    for (size_t i = 2; i < stage->input_count; i++)
+        inputs[i] = locate_in_loop(addresses, locals, stage->in[i], chunk);
+    if (stage->map)
         stage->map(count, out, inputs, stage->scalar_mask);
-    } else if (stage->reduce) {
-        stage->reduce(1, count, 1, second, first);
-    } else {
-        sheaf_walk_copy(stage->walk, chunk * SHEAF_CHUNK, count, out, first);
-    }
+    else if (stage->reduce)
+        stage->reduce(1, count, 1, out, inputs[0]);
+    else
+        sheaf_walk_copy(stage->walk, chunk * SHEAF_CHUNK, count, out, inputs[0]);
 }
 
 sheaf_status sheaf_run_short_loop(sheaf_task *task, char *const *addresses, sheaf_crew *crew) {
@@ -70,9 +69,9 @@ sheaf_status sheaf_run_long_loop(sheaf_task *task, char *const *addresses, sheaf
     sheaf_chore chore = {run_chunks, &running, chunks, loop->locals_end, loop->cost};
     sheaf_crew_run(crew, &chore, addresses[0]);
     for (const sheaf_stage *stage = loop->stages; stage < loop->stages + loop->stage_count; stage++)
-        if (stage->reduce)
-            stage->conclude(1, chunks, 1, locate(addresses, stage->out, 0),
-                            locate(addresses, stage->in[1], 0));
+        if (stage->conclude)
+            stage->conclude(1, chunks, 1, locate(addresses, stage->total, 0),
+                            locate(addresses, stage->out, 0));
     return SHEAF_OK;
 }
 

@@ -1,5 +1,4 @@
-/* Kernels that do the work of several elementwise operations in one pass, with the same bits. Each
- * lookup gives NULL where the operations have to be run apart. */
+/* Kernels that do the work of several elementwise operations in one pass, with the same bits. */
 #ifndef SHEAF_KERNELS_FUSED_H
 #define SHEAF_KERNELS_FUSED_H
 
@@ -8,18 +7,25 @@
 /* The inputs are in the order of their names. `s` and `t` are single elements, and the rest whole,
  * whatever the mask says. */
 typedef enum sheaf_fused_map {
-    SHEAF_ADD_SCALED,      /* a + b * s */
-    SHEAF_SUBTRACT_SCALED, /* a - b * s */
-    SHEAF_ADD_SCALED_IF,   /* a + where(t, b * s, 0) */
-    SHEAF_SCALE_BYTES,     /* cast(a) * s, from uint8 */
+    SHEAF_SCALE_BYTES,              /* cast(a) * s, from uint8 */
+    SHEAF_SCALE_IF,                 /* where(t, a * s, 0) */
+    SHEAF_SCALE_DIFFERENCE_IF,      /* where(t, (a - b) * s, 0) */
+    SHEAF_SUBTRACT_SCALED,          /* a - b * s */
+    SHEAF_ADD_SCALED,               /* a + b * s */
+    SHEAF_ADD_SCALED_IF,            /* a + where(t, b * s, 0) */
+    SHEAF_ADD_SCALED_DIFFERENCE,    /* a + (b - c) * s */
+    SHEAF_ADD_SCALED_DIFFERENCE_IF, /* a + where(t, (b - c) * s, 0) */
+
+    /* These give one bool, whatever the count. */
+    SHEAF_ALL_FINITE,            /* all(isfinite(a)) */
+    SHEAF_ALL_FINITE_DIFFERENCE, /* all(isfinite(a - b)) */
     SHEAF_FUSED_MAP_COUNT
 } sheaf_fused_map;
 
-/* `dtype` is that of the result. */
+#define SHEAF_MOST_FUSED_INPUTS 5
+
+/* `dtype` is that of the arithmetic. NULL means that the operations have to be run apart. */
 sheaf_elementwise_kernel sheaf_fused_map_find(const sheaf_kernels *kernels, sheaf_fused_map map,
                                               sheaf_dtype dtype);
-
-/* all(isfinite(x)), which gives one bool: `outer` and `inner` must be 1. */
-sheaf_reduction_kernel sheaf_all_finite_find(const sheaf_kernels *kernels, sheaf_dtype dtype);
 
 #endif

@@ -13,7 +13,6 @@ typedef struct sheaf_isa {
     sheaf_elementwise_kernel cast_bytes; /* from uint8 or bool */
     sheaf_reduction_kernel reductions[SHEAF_REDUCTION_COUNT];
     sheaf_elementwise_kernel fused_maps[SHEAF_FUSED_MAP_COUNT];
-    sheaf_reduction_kernel all_finite;
     sheaf_matrix_kernel matrix_functions[SHEAF_MATRIX_FUNCTION_COUNT];
     const struct sheaf_image_isa *images;
 } sheaf_isa;

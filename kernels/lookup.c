@@ -69,7 +69,3 @@ sheaf_elementwise_kernel sheaf_fused_map_find(const sheaf_kernels *kernels, shea
                                               sheaf_dtype dtype) {
     return dtype == SHEAF_FLOAT32 ? kernels->isa->fused_maps[map] : NULL;
 }
-
-sheaf_reduction_kernel sheaf_all_finite_find(const sheaf_kernels *kernels, sheaf_dtype dtype) {
-    return dtype == SHEAF_FLOAT32 ? kernels->isa->all_finite : NULL;
-}

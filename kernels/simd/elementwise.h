@@ -4,7 +4,7 @@
 
 #include "kernels/simd/math.h"
 
-#define MOST_INPUTS 3
+#define MOST_INPUTS 4
 
 /* How an operation's inputs and its result are stored. Bytes travel as the bits of `ints`. */
 typedef struct form {
@@ -20,7 +20,7 @@ typedef struct form {
 #define FROM_BYTES ((form){1, true, false})
 #define CHOICE ((form){3, true, false})
 
-typedef floats (*lane_function)(floats a, floats b, floats c);
+typedef floats (*lane_function)(const floats inputs[MOST_INPUTS]);
 
 INLINE floats read_whole(bool bytes, const void *input, size_t at) {
     return bytes ? (floats)load_bytes((const uint8_t *)input + at)
@@ -67,7 +67,7 @@ INLINE floats apply_at(lane_function function, form kind, const void *const inpu
                : count < LANES      ? read_part(bytes, inputs[i], count)
                                     : read_whole(bytes, inputs[i], at);
     }
-    return function(x[0], x[1], x[2]);
+    return function(x);
 }
 
 INLINE void apply_along(lane_function function, form kind, size_t end, void *out,
@@ -103,7 +103,7 @@ INLINE void map(lane_function function, form kind, size_t count, void *out,
         apply_along(function, kind, last, out, inputs, repeated, 1);
     else if (kind.arity == 2 && scalar_mask == 2)
         apply_along(function, kind, last, out, inputs, repeated, 2);
-    else if (kind.arity == 3)
+    else if (kind.arity > 2)
         apply_along(function, kind, last, out, inputs, repeated, scalar_mask);
     else
         for (size_t at = 0; at < last; at += LANES)
@@ -141,7 +141,8 @@ INLINE void map(lane_function function, form kind, size_t count, void *out,
     X(IS_NAN, PREDICATE, is_nan(a))
 
 #define DEFINE_MAP(OPERATION, FORM, result)                                                        \
-    INLINE floats lanes_##OPERATION(floats a, floats b, floats c) {                                \
+    INLINE floats lanes_##OPERATION(const floats inputs[MOST_INPUTS]) {                            \
+        floats a = inputs[0], b = inputs[1], c = inputs[2];                                        \
         (void)b, (void)c;                                                                          \
         return (floats)(result);                                                                   \
     }                                                                                              \

@@ -33,11 +33,7 @@ INLINE void narrow_step(narrow_row sums[2], floats first, floats second, const n
 }
 
 INLINE void spread_columns(narrow_row out, const float *row, size_t columns, float alpha) {
-    floats x = load(row) * alpha;
-    out[0] = IN_QUADS(x, x, 0, 0, 0, 0);
-    out[1] = IN_QUADS(x, x, 1, 1, 1, 1);
-    out[2] = IN_QUADS(x, x, 2, 2, 2, 2);
-    out[3] = IN_QUADS(x, x, 3, 3, 3, 3);
+    spread_each(out, load(row) * alpha);
     UNROLLED
     for (size_t q = 0; q < QUADS; q++) {
         ((loose_quad *)&out[4])[q] = row[columns - QUADS + q] * alpha - (quad){0};

@@ -30,6 +30,21 @@ INLINE void transpose_in_quads(floats x[4]) {
     x[3] = IN_QUADS(high01, high23, 2, 3, 6, 7);
 }
 
+/* Joins the lanes of four vectors at once. Lane i of every quad of the result is for x[i]. */
+INLINE floats join_each(binary_function join, const floats x[4]) {
+    floats columns[4] = {x[0], x[1], x[2], x[3]};
+    transpose_in_quads(columns);
+    return join_quads(join, join(join(columns[0], columns[1]), join(columns[2], columns[3])));
+}
+
+/* Fills out[i] with lane i of the quads of `x`. */
+INLINE void spread_each(floats out[4], floats x) {
+    out[0] = IN_QUADS(x, x, 0, 0, 0, 0);
+    out[1] = IN_QUADS(x, x, 1, 1, 1, 1);
+    out[2] = IN_QUADS(x, x, 2, 2, 2, 2);
+    out[3] = IN_QUADS(x, x, 3, 3, 3, 3);
+}
+
 INLINE quad quad_of(floats x, size_t index) {
     return (quad){x[4 * index], x[4 * index + 1], x[4 * index + 2], x[4 * index + 3]};
 }

@@ -4,7 +4,7 @@
 
 #include "kernels/pairwise.h"
 #include "kernels/scalar/scalar.h"
-#include "kernels/simd/vector.h"
+#include "kernels/simd/quads.h"
 
 /* Vectors of partial results, so that no join waits for the one before. */
 #define CHAINS 4
@@ -13,8 +13,7 @@ INLINE floats load_padded(const float *from, size_t count, float padding) {
     return choose(first_lanes(count), load_part(from, count), splat(padding));
 }
 
-/* Leaves the result in every lane. */
-INLINE floats fold_run(binary_function join, float start, size_t count, const float *in) {
+INLINE float fold_run(binary_function join, float start, size_t count, const float *in) {
     floats result = splat(start);
     size_t at = 0, group = (size_t)CHAINS * LANES;
     if (count >= group) {
@@ -31,7 +30,41 @@ INLINE floats fold_run(binary_function join, float start, size_t count, const fl
         result = join(result, load(in + at));
     if (at < count)
         result = join(result, load_padded(in + at, count - at, start));
-    return join_lanes(join, result);
+    return join_lanes(join, result)[0];
+}
+
+/* Four rows from `top` on. The last of all stands in for those past the end. */
+typedef struct four_rows {
+    const float *at[4];
+    size_t count, columns;
+} four_rows;
+
+INLINE four_rows four_rows_at(size_t top, size_t rows, size_t columns, const float *in) {
+    four_rows four = {.count = least(4, rows - top), .columns = columns};
+    UNROLLED
+    for (size_t i = 0; i < 4; i++) {
+        four.at[i] = in + least(top + i, rows - 1) * columns;
+    }
+    return four;
+}
+
+/* Joining lanes is most of the work on a short row, and four rows can share it. Lane i of every
+ * quad of the result is for row i. */
+INLINE floats fold_rows(binary_function join, float start, const four_rows *four) {
+    floats folded[4] = {splat(start), splat(start), splat(start), splat(start)};
+    size_t at = 0;
+    for (; at + LANES < four->columns; at += LANES) {
+        UNROLLED
+        for (size_t i = 0; i < 4; i++) {
+            folded[i] = join(folded[i], load(four->at[i] + at));
+        }
+    }
+    UNROLLED
+    for (size_t i = 0; i < 4; i++) {
+        floats last = load_padded(four->at[i] + at, four->columns - at, start);
+        folded[i] = at ? join(folded[i], last) : last;
+    }
+    return join_each(join, folded);
 }
 
 INLINE void fold_columns(binary_function join, float start, size_t rows, size_t width,
@@ -62,7 +95,7 @@ INLINE void fold_columns(binary_function join, float start, size_t rows, size_t 
 #define DEFINE_REDUCTION(name, join, start)                                                        \
     static void fold_##name(size_t rows, size_t width, size_t stride, void *out, const void *in) { \
         if (stride == 1)                                                                           \
-            *(float *)out = fold_run(join, start, rows, in)[0];                                    \
+            *(float *)out = fold_run(join, start, rows, in);                                       \
         else                                                                                       \
             fold_columns(join, start, rows, width, stride, out, in);                               \
     }                                                                                              \
@@ -76,57 +109,51 @@ DEFINE_REDUCTION(sum, add, 0)
 DEFINE_REDUCTION(max, maximum, -INFINITY)
 DEFINE_REDUCTION(min, minimum, INFINITY)
 
-/* Zero times x is a zero if x is finite, and else NaN, whose bits survive an `or`. */
-static void reduce_all_finite(size_t outer, size_t count, size_t inner, void *out, const void *in) {
-    (void)outer, (void)inner;
-    const float *x = in;
-    ints found[CHAINS] = {0};
-    size_t at = 0, group = (size_t)CHAINS * LANES;
-    for (; at + group <= count; at += group) {
-        UNROLLED
-        for (size_t i = 0; i < CHAINS; i++) {
-            found[i] |= (ints)(load(x + at + i * LANES) * 0);
-        }
-    }
-    for (; at < count; at += LANES)
-        found[0] |= (ints)(load_part(x + at, least(LANES, count - at)) * 0);
-    *(uint8_t *)out = join_lanes(add, (floats)(found[0] | found[1] | found[2] | found[3]))[0] == 0;
-}
-
 INLINE floats lower_place(floats a, floats b) {
     return choose((ints)a < (ints)b, a, b);
 }
 
-/* The first place that holds `best` or NaN. There is one, so the padding never wins. */
-INLINE int32_t first_place(floats best, size_t count, const float *in) {
+/* In each lane, the first place that holds `best` or NaN. There is one, so the padding never wins.
+ */
+INLINE floats first_places(floats best, size_t count, const float *in) {
     floats nowhere = (floats)((ints){0} + INT32_MAX), found = nowhere;
     for (size_t at = 0; at < count; at += LANES) {
         floats x = load_part(in + at, least(LANES, count - at));
         floats places = (floats)((words)lane_numbers() + (uint32_t)at);
         found = lower_place(found, choose((x == best) | is_nan(x), places, nowhere));
     }
-    return ((ints)join_lanes(lower_place, found))[0];
+    return found;
 }
 
-INLINE void search(sheaf_reduction reduction, sheaf_fold fold, size_t outer, size_t reduced,
-                   size_t inner, int32_t *out, const float *in) {
-    if (inner != 1 || reduced == 0) {
-        sheaf_scalar_reductions[reduction][SHEAF_FLOAT32](outer, reduced, inner, out, in);
-        return;
+INLINE void search_rows(binary_function join, float start, const four_rows *four, int32_t *out) {
+    floats best[4], places[4];
+    spread_each(best, fold_rows(join, start, four));
+    UNROLLED
+    for (size_t i = 0; i < 4; i++) {
+        places[i] = first_places(best[i], i < four->count ? four->columns : 0, four->at[i]);
     }
-    for (size_t i = 0; i < outer; i++, in += reduced) {
-        float best;
-        fold(reduced, 1, 1, &best, in);
-        out[i] = first_place(splat(best), reduced, in);
+    ints first = (ints)join_each(lower_place, places);
+    UNROLLED
+    for (size_t i = 0; i < 4; i++) {
+        if (i < four->count)
+            out[i] = first[i];
     }
 }
 
-static void reduce_argmax(size_t outer, size_t reduced, size_t inner, void *out, const void *in) {
-    search(SHEAF_REDUCE_ARGMAX, fold_max, outer, reduced, inner, out, in);
-}
+#define DEFINE_SEARCH(name, REDUCTION, join, start)                                                \
+    static void reduce_##name(size_t outer, size_t reduced, size_t inner, void *out,               \
+                              const void *in) {                                                    \
+        if (inner != 1 || reduced == 0) {                                                          \
+            sheaf_scalar_reductions[REDUCTION][SHEAF_FLOAT32](outer, reduced, inner, out, in);     \
+            return;                                                                                \
+        }                                                                                          \
+        for (size_t top = 0; top < outer; top += 4) {                                              \
+            four_rows four = four_rows_at(top, outer, reduced, in);                                \
+            search_rows(join, start, &four, (int32_t *)out + top);                                 \
+        }                                                                                          \
+    }
 
-static void reduce_argmin(size_t outer, size_t reduced, size_t inner, void *out, const void *in) {
-    search(SHEAF_REDUCE_ARGMIN, fold_min, outer, reduced, inner, out, in);
-}
+DEFINE_SEARCH(argmax, SHEAF_REDUCE_ARGMAX, maximum, -INFINITY)
+DEFINE_SEARCH(argmin, SHEAF_REDUCE_ARGMIN, minimum, INFINITY)
 
 #endif

@@ -13,22 +13,35 @@ INLINE floats larger(floats a, floats b) {
     return choose(b > a, b, a);
 }
 
+/* A row's last vector spills into the next row of `out`, which is written after it. */
+INLINE void subtract_largest(const four_rows *four, float *out) {
+    size_t body = (four->columns - 1) / LANES * LANES;
+    floats largest[4];
+    spread_each(largest, fold_rows(larger, -INFINITY, four));
+    UNROLLED
+    for (size_t i = 0; i < 4; i++, out += four->columns) {
+        if (i == four->count)
+            break;
+        for (size_t at = 0; at < body; at += LANES)
+            store(out + at, load(four->at[i] + at) - largest[i]);
+        store(out + body, load_part(four->at[i] + body, four->columns - body) - largest[i]);
+    }
+}
+
 /* Rows that fit in a run go through each stage together. No row then waits on its own chain of
- * results, and no lane of the exponential is wasted. A row's last vector spills into the next row
- * of `shifted`, which is written after it. */
+ * results, and no lane of the exponential is wasted. */
 INLINE void softmax_short_rows(bool as_logarithm, size_t rows, size_t columns, float *out,
                                const float *in) {
     float shifted[SOFTMAX_RUN + LANES], powers[SOFTMAX_RUN + LANES], totals[SOFTMAX_RUN];
-    size_t count = rows * columns, body = (columns - 1) / LANES * LANES, rest = columns - body;
-    for (size_t row = 0; row < count; row += columns) {
-        floats largest = fold_run(larger, -INFINITY, columns, in + row);
-        for (size_t at = row; at < row + body; at += LANES)
-            store(shifted + at, load(in + at) - largest);
-        store(shifted + row + body, load_part(in + row + body, rest) - largest);
+    for (size_t top = 0; top < rows; top += 4) {
+        four_rows four = four_rows_at(top, rows, columns, in);
+        subtract_largest(&four, shifted + top * columns);
     }
-    map_EXP(count, powers, (const void *[]){shifted}, 0);
-    for (size_t i = 0; i < rows; i++)
-        totals[i] = fold_run(add, 0, columns, powers + i * columns)[0];
+    map_EXP(rows * columns, powers, (const void *[]){shifted}, 0);
+    for (size_t top = 0; top < rows; top += 4) {
+        four_rows four = four_rows_at(top, rows, columns, powers);
+        *(loose_quad *)(totals + top) = quad_of(fold_rows(add, 0, &four), 0);
+    }
     if (as_logarithm)
         map_LOG(rows, totals, (const void *[]){totals}, 0);
     for (size_t i = 0; i < rows; i++) {
@@ -42,14 +55,14 @@ INLINE void softmax_short_rows(bool as_logarithm, size_t rows, size_t columns, f
 }
 
 static void softmax_long_row(bool as_logarithm, size_t columns, float *out, const float *in) {
-    float largest = fold_run(larger, -INFINITY, columns, in)[0], run[SOFTMAX_RUN];
+    float largest = fold_run(larger, -INFINITY, columns, in), run[SOFTMAX_RUN];
     double total = 0;
     for (size_t at = 0; at < columns; at += SOFTMAX_RUN) {
         size_t count = least(SOFTMAX_RUN, columns - at);
         float *powers = as_logarithm ? run : out + at;
         map_SUBTRACT(count, out + at, (const void *[]){in + at, &largest}, 2);
         map_EXP(count, powers, (const void *[]){out + at}, 0);
-        total += fold_run(add, 0, count, powers)[0];
+        total += fold_run(add, 0, count, powers);
     }
     float norm = (float)(as_logarithm ? log(total) : total);
     (as_logarithm ? map_SUBTRACT : map_DIVIDE)(columns, out, (const void *[]){out, &norm}, 2);
@@ -57,7 +70,7 @@ static void softmax_long_row(bool as_logarithm, size_t columns, float *out, cons
 
 static void softmax_rows(bool as_logarithm, size_t rows, size_t columns, float *out,
                          const float *in) {
-    if (columns > SOFTMAX_RUN) {
+    if (columns > SOFTMAX_RUN / 4) {
         for (size_t i = 0; i < rows; i++)
             softmax_long_row(as_logarithm, columns, out + i * columns, in + i * columns);
     } else if (columns > 0) {

@@ -28,14 +28,7 @@ const sheaf_isa ISA = {
             [SHEAF_REDUCE_ARGMAX] = reduce_argmax,
             [SHEAF_REDUCE_ARGMIN] = reduce_argmin,
         },
-    .fused_maps =
-        {
-            [SHEAF_ADD_SCALED] = map_ADD_SCALED,
-            [SHEAF_SUBTRACT_SCALED] = map_SUBTRACT_SCALED,
-            [SHEAF_ADD_SCALED_IF] = map_ADD_SCALED_IF,
-            [SHEAF_SCALE_BYTES] = map_SCALE_BYTES,
-        },
-    .all_finite = reduce_all_finite,
+    .fused_maps = {FUSED_MAPS(MAP_ENTRY)},
     .matrix_functions =
         {
             [SHEAF_SOFTMAX] = softmax,

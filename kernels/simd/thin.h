@@ -151,6 +151,8 @@ INLINE void thin_gradient_tile(size_t rows, size_t quads, size_t vectors, const 
     const float *a = job->a + top;
     const floats *b = job->b;
     for (size_t k = 0; k < job->shape.depth; k++, a += job->shape.rows, b += vectors) {
+        /* NOLINTNEXTLINE(performance-no-int-to-ptr): the tile above, which comes next */
+        __builtin_prefetch((const void *)((uintptr_t)a - 4 * quads * sizeof *a));
         UNROLLED
         for (size_t q = 0; q < quads; q++) {
             floats factors = repeat_part(a + 4 * q, rows);
@@ -174,9 +176,10 @@ INLINE void thin_gradient_rest(size_t vectors, const thin_gradient *job, size_t 
         size_t rows = least(4, bottom - top);
         float sums[THIN_VECTORS * LANES];
         thin_gradient_tile(rows, 1, vectors, job, top, sums, NULL);
-        finish_sums((sheaf_window){0, 1, top * columns, (top + rows) * columns}, 0,
-                    &(sheaf_product_operands){operands->out, .addend = operands->addend, .alpha = 1},
-                    sums, 0);
+        finish_sums(
+            (sheaf_window){0, 1, top * columns, (top + rows) * columns}, 0,
+            &(sheaf_product_operands){operands->out, .addend = operands->addend, .alpha = 1}, sums,
+            0);
     }
 }
 
@@ -228,11 +231,18 @@ static void run_thin(const sheaf_product *product, const sheaf_product_operands 
     });
 }
 
-/* Only a long sum repays joining its steps, and a gradient's `b` must fit the first cache. */
+/* Only a long sum repays joining its steps, and a gradient's `b` must fit the first cache. With a
+ * second vector that is half empty, a large product is better swapped. */
+INLINE bool suits_thin(const sheaf_product_shape *shape) {
+    size_t fewest = least(shape->rows, shape->depth) < 48 ? QUADS + 1 : QUADS + 3;
+    if (shape->columns < fewest || shape->columns > THIN_VECTORS * QUADS || shape->transpose_b)
+        return false;
+    return shape->transpose_a ? shape->rows >= 32 && shape->depth <= 128 : shape->depth >= 64;
+}
+
 static bool choose_thin(sheaf_product *product) {
     const sheaf_product_shape *shape = &product->shape;
-    if (shape->columns <= QUADS || shape->columns > THIN_VECTORS * QUADS || shape->transpose_b ||
-        (shape->transpose_a ? shape->rows < 32 || shape->depth > 128 : shape->depth < 32))
+    if (!suits_thin(shape))
         return false;
     product->run = run_thin;
     product->scratch_size = shape->transpose_a ? shape->depth * sizeof(thin_row) : 0;

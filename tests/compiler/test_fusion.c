@@ -134,6 +134,29 @@ static void a_closed_gate_stops_nan(void **state) {
     sheaf_release(t);
 }
 
+#define UPDATE                                                                                     \
+    "w = " NUMBERS(2500, "[50, 50]") ", v = transpose(w), s = cast(n, float32), d = w * w - v"
+
+static void a_difference_is_taken_by_its_readers(void **state) {
+    (void)state;
+    static const char *const results[] = {"v + d * s", "v + where(greater(n, 0), s * d, 0)",
+                                          "v + where(less(n, 0), s * d, 0)",
+                                          "where(greater(n, 0), d * s, 0)", "all(isfinite(d))"};
+    for (size_t i = 0; i < SHEAF_COUNT(results); i++)
+        compare(UPDATE, results[i], "d");
+}
+
+static void an_update_is_checked_and_added_without_being_stored(void **state) {
+    (void)state;
+    trial *t = trial_of("(sum: float32[?], new: float32[?], old: float32[?] -> let d = new - old in"
+                        " sum + where(all(isfinite(d)), d * 2, 0))");
+    assert_that(trial_segment(t, 5000)->plans[0]->scratch_size < 1024);
+    assert_trial(t, "[[1, 2], [5, 7], [1, 2]]", "[9.0, 12.0]");
+    assert_trial(t, "[[1, 2], [5, 3e38], [1, -3e38]]", "[1.0, 2.0]");
+    assert_trial(t, "[[1, 2], [5, 7], [1]]", "[9.0, 14.0]");
+    sheaf_release(t);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_convolution_is_pooled_as_it_goes),
@@ -143,6 +166,8 @@ int main(void) {
         cmocka_unit_test(the_gradients_of_slices_share_one_tensor),
         cmocka_unit_test(a_closed_gate_stops_nan),
         cmocka_unit_test(finiteness_is_seen_in_any_chunk),
+        cmocka_unit_test(a_difference_is_taken_by_its_readers),
+        cmocka_unit_test(an_update_is_checked_and_added_without_being_stored),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -93,7 +93,7 @@ static void elementwise_ops_share_loops(void **state) {
 static void a_large_cheap_term_is_computed_twice(void **state) {
     (void)state;
     const char *text =
-        "(total: float32[?], w: float32[?], w0: float32[?], n: float32 -> let u = w - w0"
+        "(total: float32[?], w: float32[?], w0: float32[?], n: float32 -> let u = w + w0"
         " in total + where(all(isfinite(u)), u * n, 0))";
     assert_tasks(text, 90000, "22");
     assert_tasks(text, 9000, "21");

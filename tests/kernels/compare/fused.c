@@ -6,33 +6,57 @@
 #include "tests/kernels/compare/compare.h"
 
 enum {
-    A,
-    B,
-    FACTOR,
-    OUT
+    OUT = SHEAF_MOST_FUSED_INPUTS
 };
 
+/* A letter for each input: w is whole, s single, t a gate, and u whole bytes. */
+static const char *const inputs_of[SHEAF_ALL_FINITE] = {
+    [SHEAF_SCALE_BYTES] = "us",
+    [SHEAF_SCALE_IF] = "wst",
+    [SHEAF_SCALE_DIFFERENCE_IF] = "wwst",
+    [SHEAF_SUBTRACT_SCALED] = "wws",
+    [SHEAF_ADD_SCALED] = "wws",
+    [SHEAF_ADD_SCALED_IF] = "wwst",
+    [SHEAF_ADD_SCALED_DIFFERENCE] = "wwws",
+    [SHEAF_ADD_SCALED_DIFFERENCE_IF] = "wwwst",
+};
+
+static const void *draw_input(char letter, size_t slot, size_t count) {
+    if (letter == 'w' || letter == 's')
+        return letter == 'w' ? fenced_floats(slot, count, AWKWARD)
+                             : fenced_floats(slot, 1, FRACTIONS);
+    count = letter == 't' ? 1 : count;
+    uint8_t *bytes = fenced(slot, count);
+    for (size_t i = 0; i < count; i++)
+        bytes[i] = (uint8_t)draw(letter == 't' ? 2 : 256);
+    return bytes;
+}
+
 static float apart(sheaf_fused_map map, const void *const inputs[], size_t i) {
-    const float *a = inputs[0], *b = inputs[1];
-    if (map == SHEAF_SCALE_BYTES)
-        return (float)((const uint8_t *)inputs[0])[i] * *b;
-    float scaled = b[i] * *(const float *)inputs[2];
-    if (map == SHEAF_ADD_SCALED_IF && !*(const uint8_t *)inputs[3])
-        scaled = 0;
-    return map == SHEAF_SUBTRACT_SCALED ? a[i] - scaled : a[i] + scaled;
+    float x[SHEAF_MOST_FUSED_INPUTS] = {0};
+    for (size_t j = 0; inputs_of[map][j]; j++) {
+        char letter = inputs_of[map][j];
+        size_t at = letter == 'w' || letter == 'u' ? i : 0;
+        x[j] = letter == 'w' || letter == 's' ? ((const float *)inputs[j])[at]
+                                              : (float)((const uint8_t *)inputs[j])[at];
+    }
+    const float results[] = {
+        [SHEAF_SCALE_BYTES] = x[0] * x[1],
+        [SHEAF_SCALE_IF] = x[2] != 0 ? x[0] * x[1] : 0,
+        [SHEAF_SCALE_DIFFERENCE_IF] = x[3] != 0 ? (x[0] - x[1]) * x[2] : 0,
+        [SHEAF_SUBTRACT_SCALED] = x[0] - x[1] * x[2],
+        [SHEAF_ADD_SCALED] = x[0] + x[1] * x[2],
+        [SHEAF_ADD_SCALED_IF] = x[0] + (x[3] != 0 ? x[1] * x[2] : 0),
+        [SHEAF_ADD_SCALED_DIFFERENCE] = x[0] + (x[1] - x[2]) * x[3],
+        [SHEAF_ADD_SCALED_DIFFERENCE_IF] = x[0] + (x[4] != 0 ? (x[1] - x[2]) * x[3] : 0),
+    };
+    return results[map];
 }
 
 static bool map_agrees(const sheaf_kernels *kernels, sheaf_fused_map map, size_t count) {
-    const float *factor = fenced_floats(FACTOR, 1, FRACTIONS);
-    const void *inputs[] = {fenced_floats(A, count, AWKWARD), fenced_floats(B, count, AWKWARD),
-                            factor, &(uint8_t){(uint8_t)draw(2)}};
-    if (map == SHEAF_SCALE_BYTES) {
-        uint8_t *bytes = fenced(A, count);
-        for (size_t i = 0; i < count; i++)
-            bytes[i] = (uint8_t)draw(256);
-        inputs[0] = bytes;
-        inputs[1] = factor;
-    }
+    const void *inputs[SHEAF_MOST_FUSED_INPUTS];
+    for (size_t i = 0; inputs_of[map][i]; i++)
+        inputs[i] = draw_input(inputs_of[map][i], i, count);
     float *out = fenced(OUT, count * sizeof *out);
     sheaf_fused_map_find(kernels, map, SHEAF_FLOAT32)(count, out, inputs, 0);
     for (size_t i = 0; i < count; i++)
@@ -42,23 +66,23 @@ static bool map_agrees(const sheaf_kernels *kernels, sheaf_fused_map map, size_t
     return true;
 }
 
-static bool finiteness_is_seen(const sheaf_kernels *kernels, size_t count) {
-    static const float odd[] = {3e38F, -1e-45F, NAN, INFINITY, -INFINITY};
-    float *x = fenced_floats(A, count, FRACTIONS), put = odd[draw(SHEAF_COUNT(odd))];
-    x[draw(2) ? count - 1 : draw(count)] = put;
+static bool finiteness_is_seen(const sheaf_kernels *kernels, sheaf_fused_map map, size_t count) {
+    static const float odd[] = {3e38F, -3e38F, -1e-45F, 1, NAN, INFINITY, -INFINITY};
+    float *a = fenced_floats(0, count, FRACTIONS), *b = fenced_floats(1, count, FRACTIONS);
+    size_t at = draw(2) ? count - 1 : draw(count);
+    a[at] = odd[draw(SHEAF_COUNT(odd))];
+    b[at] = odd[draw(SHEAF_COUNT(odd))];
+    float tested = map == SHEAF_ALL_FINITE ? a[at] : a[at] - b[at];
     uint8_t found;
-    sheaf_all_finite_find(kernels, SHEAF_FLOAT32)(1, count, 1, &found, x);
-    return found == (isfinite(put) != 0) ||
-           differs(kernels, "all of %zu with %g are finite: %d", count, put, found);
+    sheaf_fused_map_find(kernels, map, SHEAF_FLOAT32)(count, &found, (const void *[]){a, b}, 0);
+    return found == (isfinite(tested) != 0) ||
+           differs(kernels, "all of %zu with %g are finite: %d", count, tested, found);
 }
 
 bool fused_kernels_agree(const sheaf_kernels *kernels) {
-    for (size_t count = 1; count < 150; count++) {
+    for (size_t count = 1; count < 150; count++)
         for (sheaf_fused_map map = 0; map < SHEAF_FUSED_MAP_COUNT; map++)
-            if (!map_agrees(kernels, map, count))
+            if (!(map < SHEAF_ALL_FINITE ? map_agrees : finiteness_is_seen)(kernels, map, count))
                 return false;
-        if (!finiteness_is_seen(kernels, count))
-            return false;
-    }
     return true;
 }
