@@ -1,5 +1,7 @@
 #include "computations/shorthand.h"
 
+#include <string.h>
+
 sheaf_type *sheaf_keep_type(sheaf_builder *builder, sheaf_status status, sheaf_type *const *type) {
     if (status)
         sheaf_builder_fail(builder, status);
@@ -24,6 +26,17 @@ sheaf_type *sheaf_placed_type(sheaf_builder *builder, const sheaf_type *member,
 sheaf_type *sheaf_sequence_type(sheaf_builder *builder, const sheaf_type *element) {
     sheaf_type *sequence = NULL;
     return sheaf_keep_type(builder, sheaf_type_sequence(element, &sequence), &sequence);
+}
+
+sheaf_node *sheaf_build_string(sheaf_builder *builder, const char *text) {
+    sheaf_value *string;
+    sheaf_status status =
+        sheaf_value_tensor(SHEAF_STR, 0, NULL, &(sheaf_string){text, strlen(text)}, &string);
+    if (status)
+        return sheaf_builder_fail(builder, status);
+    sheaf_node *literal = sheaf_build_literal(builder, string);
+    sheaf_release(string);
+    return literal;
 }
 
 sheaf_type *sheaf_tuple_type(sheaf_builder *builder, size_t count,

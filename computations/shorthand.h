@@ -1,5 +1,5 @@
-/* Types and tuples in one call, for those who build computations. Like the builder's own functions,
- * these give NULL if it fails. A type lasts as long as its builder. */
+/* Types, strings and tuples in one call, for those who build computations. Like the builder's own
+ * functions, these give NULL if it fails. A type lasts as long as its builder. */
 #ifndef SHEAF_COMPUTATIONS_SHORTHAND_H
 #define SHEAF_COMPUTATIONS_SHORTHAND_H
 
@@ -12,6 +12,9 @@ sheaf_type *sheaf_scalar_type(sheaf_builder *builder, sheaf_dtype dtype);
 sheaf_type *sheaf_sequence_type(sheaf_builder *builder, const sheaf_type *element);
 sheaf_type *sheaf_placed_type(sheaf_builder *builder, const sheaf_type *member,
                               sheaf_placement placement);
+
+/* A `str` literal. */
+sheaf_node *sheaf_build_string(sheaf_builder *builder, const char *text);
 
 /* A tuple is an unnamed struct. */
 sheaf_type *sheaf_tuple_type(sheaf_builder *builder, size_t count, const sheaf_type *const *fields);

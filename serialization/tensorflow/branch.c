@@ -2,18 +2,23 @@
 #include "computations/conform.h"
 #include "computations/shorthand.h"
 #include "serialization/tensorflow/flow.h"
+#include "serialization/tensorflow/seen.h"
 
 tf_values sheaf_tf_snapshot(tf_importer *importer) {
     tf_values snapshot = sheaf_tf_values(importer->builder, importer->resources.count);
-    for (size_t i = 0; i < snapshot.count; i++)
-        snapshot.items[i].node = importer->resources.items[i]->value;
+    for (size_t i = 0; i < snapshot.count; i++) {
+        const tf_resource *resource = importer->resources.items[i];
+        snapshot.items[i] = (tf_value){resource->value, .seen = resource->seen};
+    }
     return snapshot;
 }
 
 void sheaf_tf_restore(tf_importer *importer, tf_values snapshot) {
     importer->resources.count = snapshot.count;
-    for (size_t i = 0; i < snapshot.count; i++)
+    for (size_t i = 0; i < snapshot.count; i++) {
         importer->resources.items[i]->value = snapshot.items[i].node;
+        importer->resources.items[i]->seen = snapshot.items[i].seen;
+    }
 }
 
 const sheaf_type *sheaf_tf_common_type(sheaf_builder *builder, const sheaf_type *a,
@@ -53,7 +58,7 @@ static traced_arm trace_arm(tf_importer *importer, tf_values before, tf_arm arm,
     tf_values outputs = arm(importer, state, taken);
     for (size_t i = 0; i < outputs.count; i++)
         if (outputs.items[i].stage_count)
-            outputs.items[i] = (tf_value){.node = sheaf_tf_node_of(importer, outputs.items[i])};
+            outputs.items[i] = sheaf_tf_drained(importer, outputs.items[i]);
     traced_arm self = {.slots =
                            sheaf_tf_joined(builder, outputs,
                                            some_of(sheaf_tf_snapshot(importer), 0, before.count))};
@@ -121,11 +126,13 @@ tf_values sheaf_tf_branch(tf_importer *importer, sheaf_node *predicate, tf_arm a
     sheaf_node *chosen =
         SHEAF_APPLY(builder, "cond", predicate, if_true, fit_arm(builder, &arms[1], types));
     tf_values slots = arms[0].slots;
-    for (size_t i = 0, next = 0; i < slots.count; i++)
+    for (size_t i = 0, next = 0; i < slots.count; i++) {
+        tf_value a = slots.items[i], b = arms[1].slots.items[i];
         if (types[i])
-            slots.items[i] =
-                (tf_value){sheaf_build_item(builder, chosen, next++),
-                           .is_loose = slots.items[i].is_loose || arms[1].slots.items[i].is_loose};
+            slots.items[i] = (tf_value){sheaf_build_item(builder, chosen, next++),
+                                        .seen = sheaf_tf_seen_too(builder, a.seen, b.seen),
+                                        .is_loose = a.is_loose || b.is_loose};
+    }
     size_t output_count = slots.count - before.count;
     sheaf_tf_restore(importer, some_of(slots, output_count, SIZE_MAX));
     return builder->status ? (tf_values){0} : some_of(slots, 0, output_count);

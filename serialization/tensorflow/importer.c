@@ -4,6 +4,7 @@
 
 #include "computations/shorthand.h"
 #include "serialization/tensorflow/pipeline.h"
+#include "serialization/tensorflow/seen.h"
 
 void sheaf_tf_importer_begin(tf_importer *importer, sheaf_builder *builder, tf_graph *graph) {
     *importer = (tf_importer){
@@ -116,18 +117,19 @@ static void narrow_outputs(tf_call *call) {
     }
 }
 
-/* A dataset has seen what those that it is made of have. */
+/* A dataset has seen what those that it is made of have. Stages that still wait have seen nothing.
+ */
 static void inherit_seen(tf_call *call) {
     tf_value *made = call->outputs.items;
     if (call->outputs.count != 1 || !is_a(made->node, SHEAF_SEQUENCE) ||
         !strspn(call->op->inputs, "ds"))
         return;
-    tf_values seen = {0};
-    for (size_t i = 0; i < call->count; i++)
-        seen = sheaf_tf_joined(call->builder, seen,
-                               made->stage_count ? call->values[i].seen
-                                                 : sheaf_tf_seen(call->importer, call->values[i]));
-    made->seen = seen;
+    for (size_t i = 0; i < call->count; i++) {
+        tf_value source = call->values[i];
+        bool waits = i == 0 && made->stage_count;
+        made->seen = sheaf_tf_seen_too(call->builder, made->seen,
+                                       waits ? source.seen : sheaf_tf_seen(call->builder, source));
+    }
 }
 
 /* A body that is being run. */

@@ -41,7 +41,8 @@ typedef struct tf_value {
     /* Of a dataset: what has yet to be done to its elements. See pipeline.h. */
     size_t stage_count;
     const struct tf_stage *stages;
-    tf_values seen; /* the variables that its drained stages read, each with its value then */
+    tf_values
+        seen; /* the variables that its drained stages read, each with its value: see seen.h */
 
     /* Of the axes from BroadcastGradientArgs: the shape that a sum over them leaves of a tensor
      * that has the broadcast shape, and the rank of that. */

@@ -3,6 +3,7 @@
 
 #include "computations/shorthand.h"
 #include "serialization/tensorflow/flow.h"
+#include "serialization/tensorflow/seen.h"
 
 /* A loop's slots are its values, and then the resources. */
 typedef struct tracing {
@@ -29,7 +30,7 @@ static tracing begin(tf_importer *importer, const tf_loop *loop, const sheaf_nod
         tf_value *slot = &self.slots.items[i];
         if (slot->resource || (loop->is_fixed && loop->is_fixed[i]))
             continue;
-        *slot = (tf_value){.node = sheaf_tf_node_of(importer, *slot)};
+        *slot = sheaf_tf_drained(importer, *slot);
         self.types[i] = sheaf_node_type(slot->node);
     }
     if (!self.types)
@@ -53,9 +54,17 @@ static tf_values unpack_state(const tracing *self, sheaf_node *state) {
     tf_values slots = sheaf_tf_joined(builder, self->slots, (tf_values){0});
     for (size_t i = 0, next = 0; i < slots.count; i++)
         if (self->types[i])
-            slots.items[i] = (tf_value){.node = sheaf_build_item(builder, state, next++)};
+            slots.items[i] =
+                (tf_value){sheaf_build_item(builder, state, next++), .seen = slots.items[i].seen};
     sheaf_tf_restore(self->importer, resources_in(self, slots));
     return builder->status ? (tf_values){0} : slots;
+}
+
+/* A dataset in the state has also seen what the step's own have. */
+static void admit_seen(tracing *self, size_t index, tf_values more) {
+    tf_values *seen = &self->slots.items[index].seen, known = *seen;
+    *seen = sheaf_tf_seen_too(self->importer->builder, known, more);
+    self->has_grown |= seen->items != known.items;
 }
 
 /* Makes room in the state for what the step left in slot `index`. */
@@ -68,7 +77,8 @@ static void admit_change(tracing *self, size_t index, tf_value before, tf_value 
     if (self->is_lazy && index >= self->loop->initial.count)
         TF_UNSUPPORTED(builder, "a dataset that assigns to a resource, unless a reduce reads it "
                                 "through nothing but maps, scans, filters and take_while");
-    *after = (tf_value){.node = sheaf_tf_node_of(self->importer, *after)};
+    *after = sheaf_tf_drained(self->importer, *after);
+    admit_seen(self, index, after->seen);
     const sheaf_type *known = self->types[index];
     self->types[index] = sheaf_tf_common_type(builder, known ? known : sheaf_node_type(before.node),
                                               sheaf_node_type(after->node));

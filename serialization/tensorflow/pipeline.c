@@ -1,33 +1,12 @@
 #include "serialization/tensorflow/pipeline.h"
 
 #include "serialization/tensorflow/flow.h"
-
-tf_values sheaf_tf_seen(tf_importer *importer, tf_value dataset) {
-    tf_values seen = dataset.seen;
-    for (size_t i = 0; i < dataset.stage_count; i++) {
-        tf_values captured = dataset.stages[i].captured;
-        for (size_t j = 0; j < captured.count; j++) {
-            tf_resource *read = captured.items[j].resource;
-            if (read && read->kind == TF_VARIABLE)
-                seen = sheaf_tf_joined(importer->builder, seen,
-                                       (tf_values){1, &(tf_value){read->value, .resource = read}});
-        }
-    }
-    return seen;
-}
-
-void sheaf_tf_expect_unchanged(tf_importer *importer, tf_values seen) {
-    for (size_t i = 0; i < seen.count; i++)
-        if (seen.items[i].node != seen.items[i].resource->value)
-            TF_UNSUPPORTED(importer->builder,
-                           "a dataset that reads a variable which then changes, unless a reduce "
-                           "reads it through nothing but maps, scans, filters and take_while");
-}
+#include "serialization/tensorflow/seen.h"
 
 static tf_values call_stage(tf_importer *importer, const tf_stage *stage, tf_values state,
                             tf_values element) {
     sheaf_builder *builder = importer->builder;
-    sheaf_tf_expect_unchanged(importer, stage->seen);
+    sheaf_tf_expect_unchanged(builder, stage->seen);
     tf_values own = sheaf_tf_joined(builder, state, element);
     return sheaf_tf_call(importer, stage->function, sheaf_tf_joined(builder, own, stage->captured));
 }

@@ -2,8 +2,7 @@
  *
  * Such a function runs when an element is read, not when the dataset is made, and may assign. So
  * its stage waits, as do those after it, until a reduce takes them all into its own step. Any other
- * reader drains them into lazy sequences, which see the resources as they are then; so it is
- * refused that a variable changes between that and the reading of an element. */
+ * reader drains them into lazy sequences, which see the resources as they are then: see seen.h. */
 #ifndef SHEAF_SERIALIZATION_TENSORFLOW_PIPELINE_H
 #define SHEAF_SERIALIZATION_TENSORFLOW_PIPELINE_H
 
@@ -30,10 +29,6 @@ tf_value sheaf_tf_extend(tf_importer *importer, tf_value dataset, tf_stage stage
 
 /* The sequence of the dataset's elements. */
 sheaf_node *sheaf_tf_drain(tf_importer *importer, tf_value dataset);
-
-/* What the dataset will have seen once it is drained. */
-tf_values sheaf_tf_seen(tf_importer *importer, tf_value dataset);
-void sheaf_tf_expect_unchanged(tf_importer *importer, tf_values seen);
 
 /* The last state of a reduce. */
 tf_values sheaf_tf_consume(tf_importer *importer, tf_value dataset, tf_stage reduce);

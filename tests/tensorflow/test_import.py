@@ -106,9 +106,13 @@ def constant(name, values, *sizes):
                                            + field(7, values)))
 
 
-def function(name, nodes, result):
-    signature = field(1, name) + field(2, field(1, "a")) + field(3, field(1, "r"))
-    return field(1, signature) + field(3, nodes) + field(4, field(1, "r") + field(2, result))
+def function(name, nodes, *results, takes="a"):
+    """Each letter of `takes` is an argument."""
+    names = [f"r{i}" for i in range(len(results))]
+    signature = (field(1, name) + field(2, [field(1, letter) for letter in takes])
+                 + field(3, [field(1, each) for each in names]))
+    return field(1, signature) + field(3, nodes) + field(
+        4, [field(1, each) + field(2, result) for each, result in zip(names, results)])
 
 
 def program(*nodes, library=()):
@@ -116,6 +120,31 @@ def program(*nodes, library=()):
     graph = field(1, [node("x", "Placeholder"), *nodes]) + field(2, field(1, list(library)))
     return bound_graph(graph, (tensor_type("int32"), tensor_binding("x:0")),
                        (tensor_type("int32"), tensor_binding("y:0")))
+
+
+def reader_of_a_variable(*route, changes):
+    """`route` makes the dataset "e" of the dataset "d", which holds a 1, and the variable "v",
+    which is x. The result is 1 and the sum of "e", after "v" has perhaps become 1."""
+    def adding(dataset, variable):
+        return node("m", "MapDataset", dataset, variable, f=function_value("add"))
+
+    library = [
+        function("add", [node("n", "ReadVariableOp", "v"), node("s", "AddV2", "a", "n:value:0")],
+                 "s:z:0", takes="av"),
+        function("sum", [node("s", "AddV2", "a", "b")], "s:z:0", takes="ab"),
+        function("nest", [node("t", "TensorDataset", "a"), adding("t:handle:0", "v")], "m:handle:0",
+                 takes="av"),
+        function("mapped", [adding("d", "v")], "m:handle:0", takes="dv"),
+        function("plain", [], "d", takes="dv"),
+        function("test", [], "n", takes="ndv"),
+        function("step", [node("z", "ZerosLike", "n"), adding("d", "v")], "z:y:0", "m:handle:0",
+                 "v", takes="ndv")]
+    return program(
+        constant("one", [1]), node("v", "VarHandleOp"), node("set", "AssignVariableOp", "v", "x"),
+        node("d", "TensorDataset", "one", "^set"), *route,
+        node("change", "AssignVariableOp", "v", "one" if changes else "x", "^e"),
+        node("y", "ReduceDataset", "e", "one", "^change", f=function_value("sum"),
+             Tstate=field(1, field(6, DTYPES["int32"]))), library=library)
 
 
 class Written(CommandTest):
@@ -176,6 +205,35 @@ class Written(CommandTest):
         }.items():
             with self.subTest(complaint):
                 self.assert_refused(self.run_message(message), "p.pb", complaint)
+
+    def test_a_dataset_remembers_what_it_read_wherever_it_goes(self):
+        def chosen(first, second):
+            return node("e", "If", "x", "d", "v", then_branch=function_value(first),
+                        else_branch=function_value(second))
+
+        loop = node("w", "While", "x", "d", "v", cond=function_value("test"),
+                    body=function_value("step"))
+        for wanted, *route in [
+                (7, node("e", "FlatMapDataset", "d", "v", f=function_value("nest"))),
+                (7, chosen("mapped", "plain")), (2, chosen("plain", "mapped")),
+                (7, loop, node("e", "Identity", "w:1"))]:
+            result = self.run_message(reader_of_a_variable(*route, changes=False))
+            self.assertEqual(result.stdout, f"{wanted}\n", result.stderr)
+            result = self.run_message(reader_of_a_variable(*route, changes=True))
+            self.assertEqual(result.returncode, 2)
+            self.assertIn("reads a variable which then changes", result.stderr)
+
+    def test_an_infinite_gradient_is_not_lost_in_a_relu(self):
+        vector = tensor_type("float32", 3)
+        for op, last in ("ReluGrad", '"Infinity"'), ("Relu6Grad", '"NaN"'):
+            graph = field(1, [node("g", "Placeholder"), node("x", "Placeholder"),
+                              node("y", op, "g", "x")])
+            parameter = (struct_type([("", vector)] * 2),
+                         struct_binding(map(tensor_binding, ("g:0", "x:0"))))
+            result = self.run_message(
+                bound_graph(graph, parameter, (vector, tensor_binding("y:0"))),
+                '[["Infinity", 2, "Infinity"], [-1, 1, 7]]')
+            self.assertEqual(json.loads(result.stdout), ["NaN", 2, json.loads(last)])
 
     def test_a_long_chain_needs_no_deep_stack(self):
         chain = [node(f"n{i}", "Identity", f"n{i + 1}") for i in range(50000)]

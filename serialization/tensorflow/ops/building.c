@@ -102,14 +102,9 @@ sheaf_node *sheaf_tf_require(tf_call *call, sheaf_node *tensor, sheaf_node *cond
     sheaf_text text = {0};
     sheaf_text_printf(&text, "node \"%.200s\" (%s): %s", call->def->name, call->op->name, message);
     char *whole = NULL;
-    sheaf_value *string = NULL;
-    if (sheaf_builder_check(call->builder, sheaf_text_finish(&text, &whole)))
-        sheaf_builder_check(
-            call->builder,
-            sheaf_value_tensor(SHEAF_STR, 0, NULL, (sheaf_string[]){text_of(whole)}, &string));
-    tensor = SHEAF_APPLY(call->builder, "require", tensor, condition,
-                         sheaf_build_literal(call->builder, string));
-    sheaf_release(string);
+    if (!sheaf_builder_check(call->builder, sheaf_text_finish(&text, &whole)))
+        return NULL;
+    tensor = APPLY(call, "require", tensor, condition, sheaf_build_string(call->builder, whole));
     sheaf_release(whole);
     return tensor;
 }

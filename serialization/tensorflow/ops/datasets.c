@@ -3,6 +3,7 @@
 #include "serialization/tensorflow/flow.h"
 #include "serialization/tensorflow/ops/ops.h"
 #include "serialization/tensorflow/pipeline.h"
+#include "serialization/tensorflow/seen.h"
 
 static sheaf_node *lower_rows(tf_call *call) {
     return APPLY(call, "sequence_rows", sheaf_build_tuple(call->builder, call->count, call->in));
@@ -147,8 +148,9 @@ static sheaf_node *lower_parallel_map(tf_call *call) {
 }
 
 static sheaf_node *lower_flat_map(tf_call *call) {
-    sheaf_node *mapped = sheaf_tf_node_of(call->importer, extend(call, 0));
-    return APPLY(call, "sequence_flatten", take_field(call, mapped, 0));
+    tf_value dataset = sheaf_tf_drained(call->importer, extend(call, 0));
+    dataset.node = APPLY(call, "sequence_flatten", take_field(call, dataset.node, 0));
+    return sheaf_tf_return_one(call, dataset);
 }
 
 static sheaf_node *lower_reduce(tf_call *call) {

@@ -1,6 +1,6 @@
 /* Iterators, which hold what is left of a sequence, and the optionals that they give. */
 #include "serialization/tensorflow/ops/ops.h"
-#include "serialization/tensorflow/pipeline.h"
+#include "serialization/tensorflow/seen.h"
 
 static sheaf_node *lower_iterator(tf_call *call) {
     return sheaf_tf_return_one(call,
@@ -9,14 +9,14 @@ static sheaf_node *lower_iterator(tf_call *call) {
 
 static sheaf_node *lower_start(tf_call *call) {
     call->values[1].resource->value = call->in[0];
-    call->values[1].resource->seen = sheaf_tf_seen(call->importer, call->values[0]);
+    call->values[1].resource->seen = sheaf_tf_seen(call->builder, call->values[0]);
     return NULL;
 }
 
 static sheaf_node *lower_next_optional(tf_call *call) {
     sheaf_builder *builder = call->builder;
     tf_resource *iterator = call->values[0].resource;
-    sheaf_tf_expect_unchanged(call->importer, iterator->seen);
+    sheaf_tf_expect_unchanged(builder, iterator->seen);
     sheaf_node *next = APPLY(call, "sequence_next", sheaf_tf_read(call->importer, iterator));
     iterator->value = sheaf_build_field(builder, next, "rest");
     return SHEAF_TUPLE(builder, sheaf_build_field(builder, next, "found"),

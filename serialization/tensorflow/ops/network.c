@@ -121,8 +121,8 @@ const tf_op sheaf_tf_network_ops[] = {
     BUILTIN("LogSoftmax", "n", "log_softmax"),
     BUILTIN("Relu", "n", "relu"),
     WRITTEN("Relu6", "n", "x: clip(x, 0, 6)"),
-    WRITTEN("Relu6Grad", "nn", "dy, x: where(logical_and(greater(x, 0), less(x, 6)), dy, 0)"),
-    BUILTIN("ReluGrad", "nn", "relu_gradient"),
+    WRITTEN("Relu6Grad", "nn", "dy, x: dy * where(less(x, 6), relu_gradient(1, x), 0)"),
+    WRITTEN("ReluGrad", "nn", "dy, x: dy * relu_gradient(1, x)"), /* an infinity gives NaN */
     WRITTEN("Selu", "n", "x: where(less(x, 0), " SELU_FLOOR " * " EXPM1 ", " SELU_SCALE " * x)"),
     WRITTEN("SeluGrad", "nn", "dy, y: dy * where(less(y, 0), y + " SELU_FLOOR ", " SELU_SCALE ")"),
     BUILTIN("Softmax", "n", "softmax"),
