@@ -2,6 +2,7 @@
 #include "computations/gradient/sweep.h"
 
 #include "computations/ops/ops.h"
+#include "computations/shorthand.h"
 
 static bool is_float_tensor(const sheaf_type *type) {
     return type->kind == SHEAF_TENSOR &&
@@ -168,6 +169,34 @@ void sheaf_sweep_back(sweep *self) {
     }
 }
 
+static bool holds_floats(const sheaf_type *type) {
+    if (type->kind == SHEAF_SEQUENCE)
+        return holds_floats(type->element);
+    for (size_t i = 0; i < sheaf_type_count(type); i++)
+        if (holds_floats(type->fields.types[i]))
+            return true;
+    return is_float_tensor(type);
+}
+
+/* No gradient flows into a sequence, and zeros would be wrong. This one fails as it is read, so a
+ * caller who wants only the other parts of the gradient has them. */
+static sheaf_node *unreadable(sheaf_builder *builder, sheaf_node *sequence) {
+    sheaf_build_parameter(builder, sequence->type->element);
+    sheaf_node *never = sheaf_build_scalar(builder, SHEAF_BOOL, 0);
+    sheaf_node *message = sheaf_build_string(
+        builder, "grad: a sequence of floats has no gradient; select the parts that you need, as "
+                 "in grad(f)(w, s).w, or pass a tensor and read it with gather");
+    sheaf_node *test =
+        sheaf_build_lambda(builder, SHEAF_APPLY(builder, "require", never, never, message));
+    return SHEAF_APPLY(builder, "sequence_filter", test, sequence);
+}
+
+static sheaf_node *gradient_of_leaf(const sweep *self, sheaf_node *leaf) {
+    if (leaf->type->kind == SHEAF_SEQUENCE && holds_floats(leaf->type))
+        return unreadable(self->builder, leaf);
+    return sheaf_gradient_conformed(self->builder, sheaf_record_of(self, leaf)->gradient, leaf);
+}
+
 sheaf_node *sheaf_build_gradient(sheaf_builder *builder, sheaf_node *result,
                                  sheaf_node *parameter) {
     sweep self = {builder, .parameter = parameter};
@@ -177,8 +206,7 @@ sheaf_node *sheaf_build_gradient(sheaf_builder *builder, sheaf_node *result,
                                sheaf_build_scalar(builder, result->type->tensor.dtype, 1));
         sheaf_sweep_back(&self);
         for (size_t i = 0; i < parameter->type->leaf_count; i++)
-            leaves[i] = sheaf_gradient_conformed(
-                builder, sheaf_record_of(&self, leaves[i])->gradient, leaves[i]);
+            leaves[i] = gradient_of_leaf(&self, leaves[i]);
     }
     sheaf_free(self.records.items);
     return leaves ? sheaf_build_packed(builder, parameter->type, leaves) : NULL;
