@@ -61,6 +61,7 @@ struct sheaf_op {
     unsigned families;    /* the sheaf_family bits of the dtypes that operand 0 may have */
     unsigned shape_only;  /* a bit for each operand whose elements are never read: see below */
     unsigned transposes;  /* PRODUCT: a bit for each operand that is read transposed */
+    bool has_message;     /* its last operand, a str, takes the place of its name in an error */
     int operation;        /* which of its kernels it is, among ops that share their functions */
 
     /* Turns `result`, which starts with the dtype and shape of operand 0, into the op's own; a NULL
@@ -87,6 +88,10 @@ const sheaf_op *sheaf_op_at(size_t index);        /* NULL past the last */
 /* Checks the count of operands, applies the type rule, and names the op in an error. */
 SHEAF_MUST_USE sheaf_status sheaf_op_infer(const sheaf_op *op, size_t count,
                                            const sheaf_operand *operands, sheaf_operand *result);
+
+/* sheaf_operand_of_node for the op's operand `index`, which is refused if it is no tensor. */
+SHEAF_MUST_USE sheaf_status sheaf_describe_operand(const sheaf_op *op, size_t index,
+                                                   const sheaf_node *node, sheaf_operand *out);
 
 /* A function that is written in terms of ops, such as `mean`, and leaves no node of its own. */
 typedef struct sheaf_composite {

@@ -1,4 +1,5 @@
 /* Applying ops: to tensors, and leaf by leaf to structs and bare numbers. */
+#include "computations/advice.h"
 #include "computations/ops/ops.h"
 #include "computations/scope.h"
 
@@ -6,14 +7,19 @@ enum {
     MOST_LEAFWISE_OPERANDS = 4
 };
 
-static sheaf_status describe_operand(const sheaf_op *op, size_t index, const sheaf_node *node,
-                                     sheaf_operand *out) {
+sheaf_status sheaf_describe_operand(const sheaf_op *op, size_t index, const sheaf_node *node,
+                                    sheaf_operand *out) {
+    static const char *const advice[] = {
+        [SHEAF_FEDERATED] =
+            "compute on it with federated_map, or aggregate it, as federated_sum does",
+        [SHEAF_SEQUENCE] = "compute on it with sequence_map or sequence_reduce",
+    };
     const sheaf_type *type = node->type;
     if (type->kind != SHEAF_TENSOR)
-        return sheaf_fail(SHEAF_INVALID, "%s: operand %zu: expected a tensor, found %s%s", op->name,
-                          index + 1, sheaf_label(type).text,
-                          type->kind == SHEAF_FEDERATED ? "; compute on it with federated_map"
-                                                        : "");
+        return sheaf_advise(sheaf_fail(SHEAF_INVALID,
+                                       "%s: operand %zu: expected a tensor, found %s", op->name,
+                                       index + 1, sheaf_label(type).text),
+                            type->kind < SHEAF_COUNT(advice) ? advice[type->kind] : NULL);
     *out = sheaf_operand_of_node(node);
     return SHEAF_OK;
 }
@@ -30,7 +36,7 @@ static bool has_type(const sheaf_operand *tensor, const sheaf_type *type) {
 static sheaf_status infer_type(const sheaf_op *op, size_t count, sheaf_node *const *nodes,
                                sheaf_operand *operands, sheaf_type **out) {
     for (size_t i = 0; i < count; i++)
-        SHEAF_TRY(describe_operand(op, i, nodes[i], &operands[i]));
+        SHEAF_TRY(sheaf_describe_operand(op, i, nodes[i], &operands[i]));
     sheaf_operand result = {0};
     SHEAF_TRY(sheaf_op_infer(op, count, operands, &result));
     for (size_t i = 0; i < count; i++) {

@@ -72,8 +72,11 @@ static const sheaf_type *selectable_type(sheaf_builder *builder, sheaf_node *sou
         type = type->federated.member;
     if (type->kind == SHEAF_STRUCT)
         return type;
-    SHEAF_REFUSE(builder, "cannot select a field: expected a struct, found %s",
-                 sheaf_label(source->type).text);
+    SHEAF_REFUSE(builder, "cannot select a field: expected a struct, found %s%s",
+                 sheaf_label(source->type).text,
+                 type->kind == SHEAF_TENSOR && type->tensor.rank
+                     ? "; index a tensor with gather or slice"
+                     : "");
     return NULL;
 }
 

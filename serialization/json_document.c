@@ -52,11 +52,26 @@ sheaf_status sheaf_json_parse(const char *text, size_t size, const char *file, j
                                 sheaf_fail(SHEAF_INVALID, "%s%s", cause.text, explain(&scanner)));
 }
 
+/* Where a file of another kind goes wrong as JSON would help nobody. */
+static sheaf_status expect_document(const sheaf_bytes *text, const char *label) {
+    sheaf_scanner scanner = sheaf_scanner_start(text->data, text->size);
+    scanner.comments = true; /* which the parser explains */
+    int first = sheaf_scanner_peek(&scanner);
+    if (first == SHEAF_END_OF_TEXT)
+        return sheaf_fail(SHEAF_INVALID, "%s: the file is empty; expected a JSON object", label);
+    if (first == '{' || first == '[' || first == '/')
+        return SHEAF_OK;
+    return sheaf_scanner_locate(
+        &scanner, label, sheaf_scanner_expected(&scanner, "a JSON object, which starts with '{'"));
+}
+
 sheaf_status sheaf_json_load(const char *path, json_t **out) {
     const char *label = sheaf_file_label(path);
     sheaf_bytes *bytes, *text = NULL;
     SHEAF_TRY(sheaf_file_read(path, &bytes));
     sheaf_status status = sheaf_annotate(sheaf_text_decode(bytes, &text), "%s", label);
+    if (!status)
+        status = expect_document(text, label);
     if (!status)
         status = sheaf_json_parse(text->data, text->size, label, out);
     sheaf_release(text);
@@ -162,22 +177,22 @@ static bool find_word(word_table table, const char *word, size_t *out) {
     return false;
 }
 
-/* Suggests the nearest word if it is within `most_edits`, and otherwise lists them all. */
-static sheaf_status refuse_word(sheaf_json place, word_table table, const char *what,
-                                const char *word, size_t most_edits) {
+/* Suggests the nearest word if it is a key or a likely typo, and lists them all if it is not. */
+static sheaf_status refuse_word(sheaf_json place, word_table table, bool is_key, const char *word) {
     sheaf_suggestion suggestion = {.word = word};
     for (size_t i = 0; i < table.count; i++)
         sheaf_suggestion_consider(&suggestion, word_at(table, i));
     sheaf_text text = {0};
-    sheaf_text_printf(&text, "unknown %s \"%s\"; ", what,
+    sheaf_text_printf(&text, "unknown %s \"%s\"; ", is_key ? "key" : "name",
                       sheaf_excerpt_of(word, strlen(word)).text);
+    bool is_typo = suggestion.edits <= MOST_EDITS_OF_A_TYPO;
+    const char *heading = is_key ? " The keys here are: " : "the choices are: ";
     if (!suggestion.nearest)
         sheaf_text_put(&text, "none is allowed here");
-    else if (suggestion.edits <= most_edits)
+    else if (is_typo || is_key)
         sheaf_text_printf(&text, "did you mean \"%s\"?", suggestion.nearest);
-    else
-        for (size_t i = 0; i < table.count; i++)
-            sheaf_text_printf(&text, "%s%s", i ? ", " : "the choices are: ", word_at(table, i));
+    for (size_t i = 0; !is_typo && i < table.count; i++)
+        sheaf_text_printf(&text, "%s%s", i ? ", " : heading, word_at(table, i));
     return sheaf_json_annotate(place, sheaf_text_fail(&text, SHEAF_INVALID));
 }
 
@@ -196,7 +211,7 @@ sheaf_status sheaf_json_object(sheaf_json place, const char *const *keys) {
          entry = json_object_iter_next(place.value, entry)) {
         const char *key = json_object_iter_key(entry);
         if (!find_word(table, key, &index))
-            return refuse_word(place, table, "key", key, SIZE_MAX);
+            return refuse_word(place, table, true, key);
     }
     return SHEAF_OK;
 }
@@ -297,5 +312,5 @@ sheaf_status sheaf_json_choice(sheaf_json place, const void *rows, size_t count,
     word_table table = {rows, count, stride};
     if (!name || find_word(table, name, out))
         return SHEAF_OK;
-    return refuse_word(place, table, "name", name, MOST_EDITS_OF_A_TYPO);
+    return refuse_word(place, table, false, name);
 }

@@ -21,7 +21,7 @@
 SHEAF_MUST_USE sheaf_status sheaf_json_parse(const char *text, size_t size, const char *file,
                                              json_t **out);
 
-/* The same for a file, or standard input for "-". */
+/* The same for a file that should hold an object, or standard input for "-". */
 SHEAF_MUST_USE sheaf_status sheaf_json_load(const char *path, json_t **out);
 
 /* A place in a document. It borrows the document and the file's name, and is passed by value. */

@@ -170,11 +170,13 @@ sheaf_status sheaf_safetensors_read(const void *data, size_t size, sheaf_value *
     uint64_t length = 0;
     if (size >= LENGTH_SIZE)
         memcpy(&length, data, LENGTH_SIZE);
+    const char *text = (const char *)data + (size < LENGTH_SIZE ? size : LENGTH_SIZE);
+    if (length > LARGEST_HEADER && (size == LENGTH_SIZE || *text != '{'))
+        return sheaf_fail(SHEAF_INVALID, "this is not a safetensors file");
     SHEAF_TRY(check_header_length(length));
     if (size < LENGTH_SIZE + length)
         return sheaf_fail(SHEAF_INVALID, "cut off in the safetensors header, after %zu bytes",
                           size);
-    const char *text = (const char *)data + LENGTH_SIZE;
     json_t *header;
     SHEAF_TRY(sheaf_json_parse(text, length, "header", &header));
     sheaf_string rest = {text + length, size - LENGTH_SIZE - length};

@@ -85,8 +85,8 @@ bool sheaf_scanner_take_word(sheaf_scanner *scanner, const char *word) {
 
 /* How much of `next` a message shows: a string, a word or a number, or else one character. */
 static size_t token_length(const char *next, size_t left) {
-    if (*next == '"') {
-        const char *closing = memchr(next + 1, '"', left - 1);
+    if (*next == '"' || *next == '\'') {
+        const char *closing = memchr(next + 1, *next, left - 1);
         return closing ? (size_t)(closing - next) + 1 : left;
     }
     size_t length = *next == '-';
@@ -100,7 +100,8 @@ sheaf_status sheaf_scanner_expected(sheaf_scanner *scanner, const char *wanted) 
     int byte = sheaf_scanner_peek(scanner);
     if (byte == SHEAF_END_OF_TEXT)
         return sheaf_fail(SHEAF_INVALID, "expected %s, found the end of the text", wanted);
-    const char *next = scanner->text + scanner->offset, *quote = byte == '"' ? "" : "'";
+    const char *next = scanner->text + scanner->offset,
+               *quote = byte == '"' || byte == '\'' ? "" : "'";
     size_t length = token_length(next, scanner->size - scanner->offset);
     if (!length || byte < ' ' || byte == 0x7f)
         return sheaf_fail(SHEAF_INVALID, "expected %s, found the byte 0x%02x", wanted, byte);
@@ -119,7 +120,9 @@ sheaf_status sheaf_scanner_next_item(sheaf_scanner *scanner, size_t index, char 
     *more = index ? sheaf_scanner_take(scanner, ',') : sheaf_scanner_peek(scanner) != closing;
     if (*more || sheaf_scanner_take(scanner, closing))
         return SHEAF_OK;
-    return sheaf_scanner_expected(scanner, closing == ']' ? "',' or ']'" : "',' or '}'");
+    char wanted[] = "',' or '?'";
+    *strchr(wanted, '?') = closing;
+    return sheaf_scanner_expected(scanner, wanted);
 }
 
 enum {

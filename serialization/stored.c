@@ -18,13 +18,18 @@ sheaf_status sheaf_stored_read_header(sheaf_json document, const char *format,
     int64_t version;
     sheaf_json place = sheaf_json_required(document, "version");
     SHEAF_TRY(sheaf_json_object(document, NULL));
+    if (!json_object_get(document.value, "format"))
+        return sheaf_json_fail(
+            document, "this is no %s, for it has no \"format\"%s", format,
+            json_object_get(document.value, "model") ? "; a job runs with `sheaf train`" : "");
     SHEAF_TRY(sheaf_json_choice(sheaf_json_required(document, "format"), &format, 1, sizeof format,
                                 &row));
     SHEAF_TRY(sheaf_json_integer(place, 1, INT64_MAX, &version));
     if (version > VERSION)
-        return sheaf_json_fail(place,
-                               "this is version %lld of %s, but Sheaf %s reads up to version %d",
-                               (long long)version, format, SHEAF_VERSION, VERSION);
+        return sheaf_json_fail(
+            place,
+            "this is version %lld of %s, but Sheaf %s reads up to version %d; use a later release",
+            (long long)version, format, SHEAF_VERSION, VERSION);
     return sheaf_json_object(document, keys);
 }
 

@@ -1,29 +1,25 @@
 /* Functions that are written in terms of ops. */
 #include "computations/ops/ops.h"
 
-static sheaf_node *refuse(sheaf_builder *builder, const char *name, const char *wanted,
-                          const sheaf_node *found) {
-    return sheaf_builder_fail(builder, sheaf_fail(SHEAF_INVALID, "%s: expected %s, found %s", name,
-                                                  wanted, sheaf_label(found->type).text));
-}
-
-/* Checked by the rule of `sum` under its own name, so that an error names what the user wrote. */
-static sheaf_node *expand_mean(sheaf_builder *builder, size_t count, sheaf_node *const *operands) {
-    sheaf_operand tensors[2], result;
-    for (size_t i = 0; i < count; i++) {
-        if (operands[i]->type->kind != SHEAF_TENSOR)
-            return refuse(builder, "mean", "a tensor", operands[i]);
-        tensors[i] = sheaf_operand_of_node(operands[i]);
-    }
+/* By the rule of `sum` under another name, so that an error names what the user wrote. */
+static sheaf_status check_mean(size_t count, sheaf_node *const *operands) {
     sheaf_op rule = *sheaf_op_named("sum");
     rule.name = "mean";
     rule.families = SHEAF_FLOATS;
-    sheaf_status status = sheaf_op_infer(&rule, count, tensors, &result);
+    sheaf_operand tensors[2], result;
+    for (size_t i = 0; i < count; i++)
+        SHEAF_TRY(sheaf_describe_operand(&rule, i, operands[i], &tensors[i]));
+    return sheaf_op_infer(&rule, count, tensors, &result);
+}
+
+static sheaf_node *expand_mean(sheaf_builder *builder, size_t count, sheaf_node *const *operands) {
+    sheaf_status status = check_mean(count, operands);
     if (status)
         return sheaf_builder_fail(builder, status);
     sheaf_node *total = sheaf_build_apply(builder, "sum", count, operands);
     sheaf_node *size = sheaf_build_apply(builder, "size", count, operands);
-    return SHEAF_APPLY(builder, "divide", total, sheaf_build_cast(builder, size, result.dtype));
+    return SHEAF_APPLY(builder, "divide", total,
+                       sheaf_build_cast(builder, size, operands[0]->type->tensor.dtype));
 }
 
 static sheaf_node *expand_clip(sheaf_builder *builder, size_t count, sheaf_node *const *operands) {
@@ -39,7 +35,9 @@ static sheaf_node *filled_like(sheaf_builder *builder, const char *name, sheaf_n
         return NULL;
     for (size_t i = 0; i < model->type->leaf_count; i++) {
         if (leaves[i]->type->kind != SHEAF_TENSOR)
-            return refuse(builder, name, "tensors", model);
+            return sheaf_builder_fail(builder,
+                                      sheaf_fail(SHEAF_INVALID, "%s: expected tensors, found %s",
+                                                 name, sheaf_label(model->type).text));
         sheaf_node *filler = sheaf_build_scalar(builder, leaves[i]->type->tensor.dtype, number);
         leaves[i] =
             rank_of(leaves[i]) ? SHEAF_APPLY(builder, "broadcast_like", filler, leaves[i]) : filler;

@@ -37,6 +37,11 @@ static sheaf_status run_require(const sheaf_op_call *call) {
     return sheaf_text_fail(&text, SHEAF_FAILED);
 }
 
+static sheaf_status infer_require_shape(const sheaf_op_call *call, sheaf_operand *result) {
+    SHEAF_TRY(check_message(call));
+    return sheaf_merge_shape(result, &call->operands[1]);
+}
+
 /* A bound is one scalar for all the elements, or has their shape. */
 static sheaf_status infer_bounded(const sheaf_op_call *call, sheaf_operand *result) {
     for (size_t i = 1; i + 1 < call->count; i++) {
@@ -82,6 +87,8 @@ static sheaf_status run_require_bits(const sheaf_op_call *call) {
 const sheaf_op sheaf_require_ops[] = {
     {"require", SHEAF_OP_PLAIN, 3, 3, SHEAF_ANY_FAMILY, .infer = infer_require,
      .kernel = run_require, .gradient = sheaf_identity_gradient},
+    {"require_shape", SHEAF_OP_VIEW, 3, 3, SHEAF_ANY_FAMILY, .shape_only = OPERAND(1),
+     .has_message = true, .infer = infer_require_shape, .gradient = sheaf_identity_gradient},
     {"require_between", SHEAF_OP_PLAIN, 4, 4, SHEAF_INTEGERS, .infer = infer_bounded,
      .kernel = run_require_between},
     {"require_bits", SHEAF_OP_PLAIN, 3, 3, SHEAF_INTEGERS, .infer = infer_bounded,

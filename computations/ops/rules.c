@@ -1,4 +1,5 @@
 /* The checks and the shape arithmetic that type rules are made of. */
+#include "computations/advice.h"
 #include "computations/ops/ops.h"
 
 sheaf_status sheaf_unexpected(const char *wanted, const sheaf_operand *found) {
@@ -25,9 +26,12 @@ sheaf_status sheaf_check_family(const sheaf_operand *tensor, unsigned families) 
     };
     if (sheaf_dtype_in(tensor->dtype, families))
         return SHEAF_OK;
+    bool is_numeric = sheaf_dtype_in(tensor->dtype, SHEAF_BOOLEANS | SHEAF_INTEGERS | SHEAF_HALVES);
+    const char *advice =
+        is_numeric && families & SHEAF_FLOATS ? "convert it with cast(x, float32)" : NULL;
     for (size_t i = 0; i < SHEAF_COUNT(names); i++)
         if (names[i].families == families)
-            return sheaf_unexpected(names[i].name, tensor);
+            return sheaf_advise(sheaf_unexpected(names[i].name, tensor), advice);
     return sheaf_unexpected("another dtype", tensor);
 }
 

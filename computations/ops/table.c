@@ -42,8 +42,19 @@ static sheaf_status infer(const sheaf_op_call *call, sheaf_operand *result) {
     return call->op->infer ? call->op->infer(call, result) : SHEAF_OK;
 }
 
+/* NULL unless the op has one, and it is a constant. */
+static const sheaf_string *message_of(const sheaf_op_call *call) {
+    if (!call->op->has_message || call->count != call->op->most)
+        return NULL;
+    const sheaf_operand *last = &call->operands[call->count - 1];
+    return last->dtype == SHEAF_STR && !last->rank ? last->elements : NULL;
+}
+
 sheaf_status sheaf_op_infer(const sheaf_op *op, size_t count, const sheaf_operand *operands,
                             sheaf_operand *result) {
     sheaf_op_call call = {.op = op, .count = count, .operands = operands};
-    return sheaf_annotate(infer(&call, result), "%s", op->name);
+    sheaf_status status = infer(&call, result);
+    const sheaf_string *message = status ? message_of(&call) : NULL;
+    return message ? sheaf_annotate(status, "%.*s", (int)message->size, message->bytes)
+                   : sheaf_annotate(status, "%s", op->name);
 }

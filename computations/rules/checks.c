@@ -1,4 +1,5 @@
 /* The checks that the type rules share. */
+#include "computations/advice.h"
 #include "computations/rules/rules.h"
 
 static const char *const placed_values[] = {
@@ -65,10 +66,24 @@ static bool is_at(const sheaf_type *type, sheaf_placement placement) {
            sheaf_placement_accepts(placement, type->federated.placement);
 }
 
+static const char *how_to_move(const sheaf_type *type, sheaf_placement goal) {
+    bool to_server = goal == SHEAF_AT_SERVER;
+    if (sheaf_type_is_plain(type))
+        return to_server ? "place it with federated_value_at_server"
+                         : "place it with federated_value_at_clients";
+    if (type->kind != SHEAF_FEDERATED)
+        return type->kind == SHEAF_STRUCT ? "join a struct of placed values with federated_zip"
+                                          : NULL;
+    if (type->federated.placement == SHEAF_AT_SERVER)
+        return "send it with federated_broadcast";
+    return to_server ? "aggregate it first, as federated_sum does" : NULL;
+}
+
 sheaf_status sheaf_expect_member(sheaf_node *const *operands, size_t index,
                                  sheaf_placement placement, sheaf_type **out) {
     if (!is_at(operands[index]->type, placement))
-        return sheaf_misfit(operands, index, placed_values[placement]);
+        return sheaf_advise(sheaf_misfit(operands, index, placed_values[placement]),
+                            how_to_move(operands[index]->type, placement));
     *out = operands[index]->type->federated.member;
     return SHEAF_OK;
 }
@@ -153,7 +168,10 @@ sheaf_status sheaf_field_element(void *unused, sheaf_type *field, sheaf_type **o
 sheaf_status sheaf_field_member(void *placement, sheaf_type *field, sheaf_type **out) {
     sheaf_placement wanted = *(const sheaf_placement *)placement;
     if (!is_at(field, wanted))
-        return mismatch(placed_values[wanted], field);
+        return sheaf_advise(mismatch(placed_values[wanted], field),
+                            is_at(field, SHEAF_AT_CLIENTS) && wanted == SHEAF_AT_SERVER
+                                ? "to zip at the clients, federated_broadcast the server's values"
+                                : how_to_move(field, wanted));
     *out = sheaf_retain(field->federated.member);
     return SHEAF_OK;
 }

@@ -4,6 +4,8 @@
 static sheaf_status infer_map_at(sheaf_node *const *operands, sheaf_placement placement,
                                  sheaf_type **out) {
     sheaf_type *member, *result;
+    if (operands[0]->type->kind != SHEAF_FUNCTION)
+        return sheaf_misfit(operands, 0, "a function");
     SHEAF_TRY(sheaf_expect_member(operands, 1, placement, &member));
     SHEAF_TRY(sheaf_expect_function(operands, 0, member, &result));
     return sheaf_annotate(sheaf_type_federated(result, placement, out), "operand 1");

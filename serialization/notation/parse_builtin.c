@@ -1,5 +1,8 @@
 /* Names that a program has not bound: a library's ops, the forms that take a type, and the
  * builder's built-ins. */
+#include "computations/advice.h"
+#include "computations/op.h"
+#include "serialization/notation/habits.h"
 #include "serialization/notation/parser.h"
 #include "serialization/notation/words.h"
 #include "serialization/utf8.h"
@@ -87,38 +90,52 @@ static void suggest_name(const sheaf_parser *parser, sheaf_suggestion *suggestio
         sheaf_suggestion_consider(suggestion, sheaf_predefined_at(i));
 }
 
-/* Operands that have names are one struct, as they are in any call. */
-static sheaf_node *apply(sheaf_builder *builder, const sheaf_library *library, const char *name,
-                         sheaf_fields fields) {
+static const sheaf_namespace names = {"name", .suggest = suggest_name};
+
+static bool has_labels(sheaf_fields fields) {
     for (size_t i = 0; i < fields.count; i++)
         if (fields.labels[i])
-            return sheaf_build_apply_with(builder, library, name,
-                                          SHEAF_NODES(sheaf_build_argument(builder, fields)));
-    return sheaf_build_apply_with(builder, library, name, fields.count, fields.nodes);
+            return true;
+    return false;
+}
+
+/* Operands that have names are one struct, as they are in any call. */
+static sheaf_status parse_operands(sheaf_parser *parser, size_t place, const sheaf_library *library,
+                                   const char *name, sheaf_node **out) {
+    size_t count;
+    SHEAF_TRY(sheaf_parse_fields(parser, ')', &count));
+    sheaf_fields fields = sheaf_parser_pop_fields(parser, count);
+    const char *advice = NULL;
+    if (has_labels(fields)) {
+        *out = sheaf_build_argument(parser->builder, fields);
+        fields = (sheaf_fields){1, .nodes = out};
+        if (sheaf_op_named(name) || sheaf_composite_named(name))
+            advice = "give the operands in order, without names";
+    }
+    sheaf_node *node =
+        sheaf_build_apply_with(parser->builder, library, name, fields.count, fields.nodes);
+    return sheaf_advise(sheaf_parser_built(parser, place, node, out), advice);
 }
 
 /* `library` is the one that has this name, or NULL. */
 static sheaf_status parse_application(sheaf_parser *parser, const sheaf_library *library,
                                       sheaf_string word, sheaf_node **out) {
-    size_t place = parser->scanner.offset - word.size, count;
+    size_t place = parser->scanner.offset - word.size;
     sheaf_excerpt name = sheaf_excerpt_of(word.bytes, word.size);
     const struct typed_form *form = library ? NULL : typed_form_named(name.text);
     if (!library && !form && !sheaf_is_builtin(name.text))
-        return sheaf_parser_unknown(parser, "name", word, suggest_name);
+        return sheaf_parser_unknown(parser, &names, word,
+                                    sheaf_advice_on_name(parser->scanner, word));
     if (!sheaf_scanner_take(&parser->scanner, '('))
         return sheaf_parser_blame(
             parser, place,
             sheaf_fail(SHEAF_INVALID,
                        "%s is %s and can only be called; to pass it on, wrap it in a function",
                        name.text, library ? "an op" : "built in"));
-    if (form) {
-        SHEAF_TRY(form->parse(parser, out));
-        return sheaf_scanner_expect(&parser->scanner, ')');
-    }
-    SHEAF_TRY(sheaf_parse_fields(parser, ')', &count));
-    sheaf_node *node =
-        apply(parser->builder, library, name.text, sheaf_parser_pop_fields(parser, count));
-    return sheaf_parser_built(parser, place, node, out);
+    if (!form)
+        return parse_operands(parser, place, library, name.text, out);
+    SHEAF_TRY(form->parse(parser, out));
+    return sheaf_scanner_expect(&parser->scanner, ')');
 }
 
 sheaf_status sheaf_parse_builtin(sheaf_parser *parser, sheaf_string word, sheaf_node **out) {

@@ -7,6 +7,7 @@
 typedef struct sheaf_part_options {
     sheaf_json root;
     SHEAF_VECTOR(void *) mentioned; /* iterators, for jansson shares one value among all `true`s */
+    sheaf_index by_address;
 } sheaf_part_options;
 
 /* JSON that is no number is spelled as the notation spells its literals. */
@@ -44,6 +45,22 @@ static sheaf_status refuse_missing(sheaf_json object, const char *key) {
     return sheaf_fail(SHEAF_INVALID, "%s has no \"%s\"; give it a value there", object.path, key);
 }
 
+static bool is_entry(const void *item, const void *key) {
+    return item == key;
+}
+
+static bool is_mentioned(const sheaf_part_options *options, const void *entry) {
+    return sheaf_index_find(&options->by_address, sheaf_hash_word(0, (uintptr_t)entry), is_entry,
+                            entry);
+}
+
+static sheaf_status mention(sheaf_part_options *options, void *entry) {
+    if (is_mentioned(options, entry))
+        return SHEAF_OK;
+    SHEAF_TRY(SHEAF_PUSH(&options->mentioned, entry));
+    return sheaf_index_add(&options->by_address, sheaf_hash_word(0, (uintptr_t)entry), entry);
+}
+
 sheaf_status sheaf_parse_option(sheaf_parser *parser, sheaf_node **out) {
     sheaf_json option = parser->options->root;
     size_t place;
@@ -56,17 +73,10 @@ sheaf_status sheaf_parse_option(sheaf_parser *parser, sheaf_node **out) {
         void *entry = json_object_iter_at(option.value, key);
         if (!entry)
             return sheaf_parser_blame(parser, place, refuse_missing(option, key));
-        SHEAF_TRY(SHEAF_PUSH(&parser->options->mentioned, entry));
+        SHEAF_TRY(mention(parser->options, entry));
         option = sheaf_json_required(option, key);
     } while (json_is_object(option.value));
     return sheaf_parser_blame(parser, place, build_option(parser, option, out));
-}
-
-static bool is_mentioned(const sheaf_part_options *options, const void *entry) {
-    for (size_t i = 0; i < options->mentioned.count; i++)
-        if (options->mentioned.items[i] == entry)
-            return true;
-    return false;
 }
 
 /* An option that changes nothing is most likely misspelled. */
@@ -116,5 +126,6 @@ sheaf_status sheaf_parse_part(sheaf_builder *builder, const sheaf_part_source *s
     if (!status)
         status = check_mentioned(&options, options.root, source->file);
     sheaf_free(options.mentioned.items);
+    sheaf_index_clear(&options.by_address);
     return status;
 }

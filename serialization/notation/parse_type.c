@@ -2,6 +2,7 @@
  * base    = word [ "[" sizes "]" ] | "<" fields ">" | "(" [ type ] "->" type ")" | "(" type ")"
  *         | "{" type "}" "@" "CLIENTS" */
 #include "base/limits.h"
+#include "serialization/notation/habits.h"
 #include "serialization/notation/parser.h"
 #include "serialization/notation/words.h"
 
@@ -19,6 +20,10 @@ static void suggest_type(const sheaf_parser *parser, sheaf_suggestion *suggestio
     for (size_t i = 0; i < SHEAF_DTYPE_COUNT; i++)
         sheaf_suggestion_consider(suggestion, sheaf_dtypes[i].name);
 }
+
+static const sheaf_namespace types = {
+    "type", suggest_type,
+    "define it with `let type`, or if a job does, check this with `sheaf train JOB --emit`"};
 
 static sheaf_status parse_size(sheaf_parser *parser, int64_t *out) {
     *out = SHEAF_ANY_SIZE;
@@ -52,7 +57,8 @@ static sheaf_status parse_named(sheaf_parser *parser, sheaf_type **out) {
     if (!alias && sheaf_dtype_named(name.bytes, name.size, &dtype))
         return parse_shape(parser, dtype, out);
     *out = alias;
-    return alias ? SHEAF_OK : sheaf_parser_unknown(parser, "type", name, suggest_type);
+    return alias ? SHEAF_OK
+                 : sheaf_parser_unknown(parser, &types, name, sheaf_advice_on_type(name));
 }
 
 sheaf_status sheaf_parser_pop_struct(sheaf_parser *parser, size_t place, size_t count,

@@ -2,8 +2,10 @@
 #include "serialization/notation/parser.h"
 
 #include "base/limits.h"
+#include "computations/advice.h"
 #include "computations/intrinsic.h"
 #include "serialization/notation/caret.h"
+#include "serialization/notation/habits.h"
 #include "serialization/notation/words.h"
 #include "serialization/utf8.h"
 #include "sheaf/notation.h"
@@ -29,16 +31,18 @@ sheaf_status sheaf_parser_built(sheaf_parser *parser, size_t place, sheaf_node *
     return sheaf_parser_blame(parser, place, sheaf_retain(sheaf_builder_status(parser->builder)));
 }
 
-sheaf_status sheaf_parser_unknown(sheaf_parser *parser, const char *what, sheaf_string name,
-                                  void (*suggest)(const sheaf_parser *, sheaf_suggestion *)) {
+sheaf_status sheaf_parser_unknown(sheaf_parser *parser, const sheaf_namespace *space,
+                                  sheaf_string name, const char *advice) {
     sheaf_excerpt word = sheaf_excerpt_of(name.bytes, name.size);
     sheaf_suggestion suggestion = {.word = word.text};
-    suggest(parser, &suggestion);
+    space->suggest(parser, &suggestion);
     parser->scanner.offset = (size_t)(name.bytes - parser->scanner.text);
-    if (!suggestion.nearest || 2 * suggestion.edits > name.size + 1)
-        return sheaf_fail(SHEAF_INVALID, "unknown %s %s", what, word.text);
-    return sheaf_fail(SHEAF_INVALID, "unknown %s %s; did you mean %s?", what, word.text,
-                      suggestion.nearest);
+    if (!advice && suggestion.nearest && 2 * suggestion.edits <= name.size + 1)
+        return sheaf_fail(SHEAF_INVALID, "unknown %s %s; did you mean %s?", space->noun, word.text,
+                          suggestion.nearest);
+    if (!advice && parser->builder && !parser->options)
+        advice = space->advice;
+    return sheaf_advise(sheaf_fail(SHEAF_INVALID, "unknown %s %s", space->noun, word.text), advice);
 }
 
 sheaf_status sheaf_parser_too_deep(sheaf_parser *parser, const char *what) {
@@ -141,7 +145,17 @@ sheaf_status sheaf_parser_open(sheaf_parser *parser, const char *text, size_t si
     return SHEAF_RESERVE(&parser->nodes, 1);
 }
 
+/* An error at the end of the text is shown after its last word, and not on an empty line. */
+static void leave_trailing_space(sheaf_scanner *scanner) {
+    if (scanner->offset == scanner->size)
+        while (scanner->offset && strchr(" \t\r\n", scanner->text[scanner->offset - 1]))
+            scanner->offset--;
+}
+
 sheaf_status sheaf_parser_close(sheaf_parser *parser, const char *file, sheaf_status status) {
+    if (status && parser->builder && !sheaf_builder_status(parser->builder))
+        status = sheaf_advise(status, sheaf_advice_on_sign(parser->scanner));
+    leave_trailing_space(&parser->scanner);
     sheaf_release(parser->builder);
     sheaf_scope_clear(&parser->values);
     sheaf_scope_clear(&parser->aliases);

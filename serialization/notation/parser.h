@@ -52,11 +52,16 @@ SHEAF_MUST_USE sheaf_status sheaf_parser_blame(sheaf_parser *parser, size_t plac
 SHEAF_MUST_USE sheaf_status sheaf_parser_built(sheaf_parser *parser, size_t place, sheaf_node *node,
                                                sheaf_node **out);
 
-/* "unknown WHAT NAME" at `name`, with the suggestion if it is a likely one. */
-SHEAF_MUST_USE sheaf_status sheaf_parser_unknown(sheaf_parser *parser, const char *what,
-                                                 sheaf_string name,
-                                                 void (*suggest)(const sheaf_parser *,
-                                                                 sheaf_suggestion *));
+/* The names of values, or those of types. */
+typedef struct sheaf_namespace {
+    const char *noun;
+    void (*suggest)(const sheaf_parser *parser, sheaf_suggestion *suggestion);
+    const char *advice; /* for a whole program in which no name is near; or NULL */
+} sheaf_namespace;
+
+/* "unknown NOUN NAME" at `name`, with `advice`, or if that is NULL with a name that is near. */
+SHEAF_MUST_USE sheaf_status sheaf_parser_unknown(sheaf_parser *parser, const sheaf_namespace *space,
+                                                 sheaf_string name, const char *advice);
 
 /* The errors for passing SHEAF_MAX_DEPTH and SHEAF_MAX_RANK at the next token. */
 SHEAF_MUST_USE sheaf_status sheaf_parser_too_deep(sheaf_parser *parser, const char *what);

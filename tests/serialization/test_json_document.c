@@ -58,6 +58,8 @@ static void errors_name_the_file_the_path_and_the_cause(void **state) {
         {"{\"layers\": [{}]}", "layers[0].units: missing; expected a whole number"},
         {"{\"layers\": [{\"unit\": 1}]}",
          "layers[0]: unknown key \"unit\"; did you mean \"units\"?"},
+        {"{\"layers\": [{\"activate\": 1}]}",
+         "\"? The keys here are: type, units, rate, bias, name"},
         {"{\"layers\": [{\"type\": \"conv\"}]}", "unknown name \"conv\"; did you mean \"conv2d\"?"},
         {"{\"layers\": [{\"type\": \"gru\"}]}",
          "type: unknown name \"gru\"; the choices are: dense, conv2d"},
@@ -91,6 +93,10 @@ static void a_document_loads_from_a_file(void **state) {
     assert_ok(sheaf_json_load(path, &document));
     assert_int_equal(json_array_size(document), 2);
     json_decref(document);
+    sheaf_release(put_text(folder, "a.json", "visits,age\n1,2\n"));
+    assert_error(sheaf_json_load(path, &document), SHEAF_INVALID, "1:1: expected a JSON object");
+    sheaf_release(put_text(folder, "a.json", "\n"));
+    assert_error(sheaf_json_load(path, &document), SHEAF_INVALID, "the file is empty");
     sheaf_release(folder);
     assert_error(sheaf_json_load(path, &document), SHEAF_INVALID, "a.json: no such file");
     sheaf_release(path);

@@ -86,6 +86,33 @@ static void errors_name_the_place_and_the_cause(void **state) {
         {"cast(1, int32[2])", "column 9: cast: expected a dtype, found int32[2]"},
         {"data(3, int32)", "column 6: expected a URI"},
         {"1.e3", "column 3: expected a digit after the point"},
+        {"<1 2>", "column 4: expected ',' or '>'"},
+        {"sum(1 2)", "column 7: expected ',' or ')'"},
+        {"(1 +\n\n", "line 1, column 5: expected an expression"},
+    };
+    for (size_t i = 0; i < SHEAF_COUNT(cases); i++)
+        assert_refused(cases[i][0], cases[i][1]);
+}
+
+static void habits_from_elsewhere_get_advice(void **state) {
+    (void)state;
+    static const char *const cases[][2] = {
+        {"(x -> x)", "unknown name x; a function has parentheses and typed parameters"},
+        {"(x: float -> x)", "did you mean float32?"},
+        {"(x: Matrix -> x)", "unknown type Matrix; define it with `let type`"},
+        {"1 > 2", "; compare with less(a, b), greater"},
+        {"2 ** 3", "; use power"},
+        {"if true then 1 else 2", "; choose with cond"},
+        {"'a'", "found 'a'; strings are in double quotes"},
+        {"sum([1], axis=0)", "; give the operands in order"},
+        {"[1, 2][0]", "; index a tensor with gather"},
+        {"1 / 2", "; convert it with cast"},
+        {"(x: {float32}@CLIENTS -> mean(x))", "; compute on it with federated_map"},
+        {"(x: {bool}@CLIENTS -> federated_map(x, (y: bool -> y)))",
+         "operand 1: expected a function"},
+        {"(x: {bool}@CLIENTS, y: bool@SERVER -> federated_zip(x, y))",
+         "; send it with federated_broadcast"},
+        {"federated_sum(1)", "; place it with federated_value_at_clients"},
     };
     for (size_t i = 0; i < SHEAF_COUNT(cases); i++)
         assert_refused(cases[i][0], cases[i][1]);
@@ -231,6 +258,7 @@ int main(void) {
         cmocka_unit_test(words_are_reserved_only_where_they_must_be),
         cmocka_unit_test(literals_and_typed_forms_have_their_types),
         cmocka_unit_test(errors_name_the_place_and_the_cause),
+        cmocka_unit_test(habits_from_elsewhere_get_advice),
         cmocka_unit_test(the_caret_stands_under_the_fault),
         cmocka_unit_test(nesting_is_limited_by_name),
         cmocka_unit_test(long_chains_are_flat),

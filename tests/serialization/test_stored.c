@@ -74,6 +74,7 @@ static void faults_are_named_with_their_place(void **state) {
     static const char *const cases[][2] = {
         {"{'format': 'sheaf-computation', 'version': 2, 'new': 1}",
          "version 2 of sheaf-computation"},
+        {"{'model': {}}", "a job runs with `sheaf train`"},
         {"{'format': 'sheaf-type', 'version': 1}", "format: "},
         {"{'format': 'sheaf-computation', 'version': 1, 'types': [{'kind': 'sequence', 'element': "
          "0}]}",

@@ -170,7 +170,8 @@ static void bad_safetensors_files_are_refused(void **state) {
     };
     for (size_t i = 0; i < SHEAF_COUNT(cases); i++)
         is_refused(safetensors(cases[i][0], BYTES("\1\2")), cases[i][1]);
-    is_refused(framed(BYTES("\xff\xff\xff\xff\xff\xff\xff\xff"), 0, "", BYTES("")), "limit");
+    is_refused(framed(BYTES("\xff\xff\xff\xff\xff\xff\xff\xff"), 0, "", BYTES("{")), "limit");
+    is_refused(framed(BYTES("sheaf-checkpoint"), 0, "", BYTES("")), "not a safetensors file");
 }
 
 static sheaf_status write_and_read(void *state) {

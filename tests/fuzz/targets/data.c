@@ -3,7 +3,7 @@
 
 #include "learning/data/file_uri.h"
 #include "learning/data/inputs.h"
-#include "learning/job.h"
+#include "learning/jobs/job.h"
 #include "sheaf/notation.h"
 #include "tests/fuzz/targets/fuzz.h"
 
