@@ -124,6 +124,13 @@ static bool must_unroll(const sheaf_builder *builder, sheaf_node *const *operand
            (operands[2]->touches_placement || builder->scope->under_grad);
 }
 
+/* Such a loop is just a call. */
+static bool takes_one_step(sheaf_node *const *operands) {
+    const sheaf_value *count =
+        operands[0]->form == SHEAF_FORM_LITERAL ? operands[0]->detail.value : NULL;
+    return count && sheaf_integer_at(count->tensor.dtype, count->tensor.elements, 0) == 1;
+}
+
 static sheaf_node *unroll(sheaf_builder *builder, sheaf_node *const *operands) {
     const sheaf_value *literal = operands[0]->detail.value;
     sheaf_dtype dtype = literal->tensor.dtype;
@@ -150,7 +157,8 @@ static sheaf_node *resolve_instruction(sheaf_builder *builder, const sheaf_instr
     if (instruction->form != SHEAF_FORM_INTRINSIC ||
         instruction->detail.intrinsic->id == SHEAF_GRAD)
         return sheaf_build_copy(builder, instruction, operands);
-    if (instruction->detail.intrinsic->id == SHEAF_ITERATE && must_unroll(builder, operands))
+    if (instruction->detail.intrinsic->id == SHEAF_ITERATE &&
+        (must_unroll(builder, operands) || takes_one_step(operands)))
         return unroll(builder, operands);
     for (size_t i = 0; i < instruction->operand_count; i++)
         operands[i] = resolve_functions(builder, operands[i]);
