@@ -1,1 +1,0 @@
-#include "learning/jobs/job.h"
