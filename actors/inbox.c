@@ -68,15 +68,18 @@ static void destroy_watch(void *object) {
 }
 
 sheaf_status sheaf_inbox_watch(sheaf_inbox *inbox, sheaf_future *future,
-                               sheaf_completion completion, void *host) {
+                               sheaf_completion completion, void *user_data) {
     watch *self = completion ? sheaf_object_create(sizeof *self, destroy_watch) : NULL;
     if (!self) {
         sheaf_release(future);
         return completion ? sheaf_no_memory()
                           : sheaf_fail(SHEAF_INVALID, "a watch needs a completion");
     }
-    *self = (watch){
-        {.message.deliver = on_settled}, .inbox = sheaf_retain(inbox), future, completion, host};
+    *self = (watch){{.message.deliver = on_settled},
+                    .inbox = sheaf_retain(inbox),
+                    future,
+                    completion,
+                    user_data};
     pthread_mutex_lock(&inbox->lock);
     bool open = !inbox->closed;
     if (open)

@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/least.h"
+
 static bool make_room(sheaf_text *text, size_t size) {
     text->exhausted = text->exhausted || !SHEAF_HAS_ROOM(&text->bytes, size + 1);
     return !text->exhausted;
@@ -68,10 +70,6 @@ sheaf_status sheaf_text_fail(sheaf_text *text, sheaf_code code) {
 enum {
     LONGEST_WORD = 64
 };
-
-static size_t least(size_t a, size_t b) {
-    return a < b ? a : b;
-}
 
 /* Levenshtein's distance, between the first LONGEST_WORD bytes of each. */
 static size_t count_edits(const char *a, const char *b) {

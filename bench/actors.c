@@ -37,7 +37,7 @@ static void *create(size_t size) {
 static sheaf_actor *spawn(sheaf_runtime *runtime, size_t lane, sheaf_receive receive, void *state) {
     sheaf_actor_options options = {.size = sizeof options, .lane = lane};
     sheaf_actor *actor;
-    check(sheaf_actor_spawn(runtime, &options, receive, state, &actor));
+    check(sheaf_actor_spawn(runtime, receive, state, &options, &actor));
     return actor;
 }
 

@@ -34,7 +34,7 @@ int main(void) {
     }
     sheaf_value *metrics;
     must(sheaf_training_evaluate(job.training, NULL, &metrics));
-    double trained_loss = *(const float *)sheaf_tensor_elements(sheaf_value_field(metrics, "loss"));
+    double trained_loss = *(const float *)sheaf_value_elements(sheaf_value_field(metrics, "loss"));
     double written_loss = workload_test_loss(&job);
 
     printf("sheaf train:  %.1f ms a round, test loss %.4f\n", 1e3 * trained / ROUNDS, trained_loss);

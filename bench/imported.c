@@ -49,7 +49,7 @@ static sheaf_handle *embed_round(sheaf_executor *stack) {
     sheaf_computation *first, *imported, *last, *whole;
     sheaf_builder *builder;
     must(sheaf_computation_from_text(before, &first));
-    must(sheaf_tff_load("bench/fedavg_2nn_next.pb", &imported));
+    must(sheaf_computation_load_tff("bench/fedavg_2nn_next.pb", &imported));
     must(sheaf_computation_from_text(after, &last));
     must(sheaf_builder_create(&builder));
     sheaf_node *node =
@@ -93,7 +93,7 @@ static void add_cost(cost *total, void (*round)(workload *job), workload *job) {
 }
 
 static double report(const char *name, cost total, const sheaf_value *right) {
-    double share = *(const float *)sheaf_tensor_elements(right);
+    double share = *(const float *)sheaf_value_elements(right);
     printf("%-12s %.1f ms a round (%.1f ms of CPU), test accuracy %.4f\n", name,
            1e3 * total.wall / ROUNDS, 1e3 * total.cpu / ROUNDS, share);
     return share;

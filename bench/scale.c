@@ -30,7 +30,7 @@ static double time_sum(sheaf_executor *stack, const sheaf_handle *program,
     must(sheaf_future_wait(start_call(stack, program, argument), &result));
     double seconds = seconds_on(CLOCK_MONOTONIC) - start;
     const sheaf_value *sum = sheaf_value_count(result) ? sheaf_value_item(result, 0) : result;
-    if (*(const int64_t *)sheaf_tensor_elements(sum) != count * count)
+    if (*(const int64_t *)sheaf_value_elements(sum) != count * count)
         must(sheaf_fail(SHEAF_FAILED, "the sum is wrong"));
     sheaf_release(result);
     return seconds;
@@ -58,7 +58,7 @@ static sheaf_value *numbered_clients(size_t count) {
         abort();
     for (size_t i = 0; i < count; i++)
         members[i] = scalar((int64_t)i);
-    must(sheaf_type_parse("int64", &member));
+    must(sheaf_type_from_text("int64", &member));
     must(sheaf_value_federated(member, SHEAF_AT_CLIENTS, count, members, &clients));
     free(members);
     return clients;

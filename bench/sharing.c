@@ -33,7 +33,7 @@ static void start(runner *self, const sheaf_job *job, size_t threads) {
     self->milliseconds = INFINITY;
     must(sheaf_runtime_create(&options, &self->runtime));
     must(sheaf_stack_create(self->runtime, NULL, &self->stack));
-    must(sheaf_training_create(job, self->runtime, self->stack, &self->training));
+    must(sheaf_training_create(job, self->stack, NULL, &self->training));
 }
 
 static void time_round(runner *self) {

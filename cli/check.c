@@ -14,7 +14,7 @@ static const sheaf_option emit_option = {
 
 static sheaf_status describe(const sheaf_computation *program, const char *form, char **out) {
     if (!form)
-        return sheaf_type_print(sheaf_computation_type(program), out);
+        return sheaf_type_to_text(sheaf_computation_type(program), out);
     return (strcmp(form, "json") ? sheaf_computation_to_text : sheaf_computation_to_json)(program,
                                                                                           out);
 }
@@ -24,7 +24,7 @@ static sheaf_status check(const sheaf_arguments *arguments) {
     if (form && strcmp(form, "json") != 0 && strcmp(form, "text") != 0)
         return sheaf_fail(SHEAF_INVALID, "--emit: expected json or text, found %s", form);
     sheaf_computation *program;
-    SHEAF_TRY(sheaf_tff_load(arguments->operand, &program));
+    SHEAF_TRY(sheaf_computation_load_tff(arguments->operand, &program));
     char *text = NULL;
     sheaf_status status = describe(program, form, &text);
     if (!status)

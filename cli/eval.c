@@ -5,8 +5,8 @@
 static sheaf_status evaluate(const sheaf_arguments *arguments, const sheaf_job *job,
                              const sheaf_session *session) {
     sheaf_value *metrics;
-    SHEAF_TRY(sheaf_job_evaluate(job, sheaf_argument(arguments, &sheaf_weights_option),
-                                 session->runtime, session->stack, NULL, &metrics));
+    SHEAF_TRY(sheaf_job_evaluate(job, session->stack, NULL,
+                                 sheaf_argument(arguments, &sheaf_weights_option), &metrics));
     sheaf_status status = sheaf_print_json_line(NULL, metrics);
     sheaf_release(metrics);
     return status;

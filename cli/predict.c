@@ -27,10 +27,10 @@ static sheaf_status predict(const sheaf_arguments *arguments, const sheaf_job *j
         .input = sheaf_argument(arguments, &input_option),
         .probabilities = sheaf_argument(arguments, &probabilities_option) != NULL,
         .sink = is_csv ? sheaf_print_csv_row : sheaf_print_json_line,
-        .state = &table,
+        .user_data = &table,
         .client = sheaf_argument(arguments, &client_option),
     };
-    SHEAF_TRY(sheaf_job_predict(job, &options, session->stack, NULL));
+    SHEAF_TRY(sheaf_job_predict(job, session->stack, NULL, &options));
     if (is_csv)
         sheaf_finish_csv(&table);
     return SHEAF_OK;

@@ -28,7 +28,7 @@ sheaf_status sheaf_print_json_line(void *unused, const sheaf_value *value) {
     if (value)
         SHEAF_TRY(sheaf_value_to_json(value, NULL, &json));
     const char *rest = value ? json : "null";
-    if (*rest == '"' && sheaf_tensor_dtype(value) == SHEAF_STR &&
+    if (*rest == '"' && sheaf_value_dtype(value) == SHEAF_STR &&
         is_formula(rest + 1, strlen(rest) - 2)) {
         printf("\"\\u%04x", rest[1]);
         rest += 2;
@@ -52,8 +52,8 @@ static size_t count_cells(const sheaf_value *value) {
     if (sheaf_value_kind(value) == SHEAF_STRUCT)
         return sheaf_value_count(value);
     size_t count = 1;
-    for (size_t axis = 0; axis < sheaf_tensor_rank(value); axis++)
-        count *= (size_t)sheaf_tensor_sizes(value)[axis];
+    for (size_t axis = 0; axis < sheaf_value_rank(value); axis++)
+        count *= (size_t)sheaf_value_sizes(value)[axis];
     return count;
 }
 
@@ -76,8 +76,8 @@ static void print_header(sheaf_prediction_table *table, const sheaf_value *value
 
 /* Without their brackets, the numbers of JSON are cells. */
 static sheaf_status print_cells(const sheaf_value *tensor) {
-    if (sheaf_tensor_dtype(tensor) == SHEAF_STR) {
-        const sheaf_string *label = sheaf_tensor_elements(tensor);
+    if (sheaf_value_dtype(tensor) == SHEAF_STR) {
+        const sheaf_string *label = sheaf_value_elements(tensor);
         print_text(label->bytes, label->size);
         return SHEAF_OK;
     }

@@ -27,7 +27,7 @@ typedef struct call {
 
 static sheaf_status refuse_type(const char *complaint, const sheaf_type *type, const char *advice) {
     char *printed;
-    SHEAF_TRY(sheaf_type_print(type, &printed));
+    SHEAF_TRY(sheaf_type_to_text(type, &printed));
     sheaf_status status = sheaf_fail(SHEAF_INVALID, "%s %.400s; %s", complaint, printed, advice);
     sheaf_release(printed);
     return status;
@@ -46,7 +46,7 @@ static sheaf_status load(const sheaf_arguments *arguments, call *call) {
     const char *path = sheaf_argument(arguments, &argument_option);
     SHEAF_TRY(refuse_text(&sheaf_program_operand, arguments->operand));
     SHEAF_TRY(refuse_text(&argument_option, path));
-    SHEAF_TRY(sheaf_tff_load(arguments->operand, &call->program));
+    SHEAF_TRY(sheaf_computation_load_tff(arguments->operand, &call->program));
     const sheaf_type *type = sheaf_computation_type(call->program);
     const sheaf_type *parameter = sheaf_type_parameter(type);
     call->result_type = sheaf_type_kind(type) == SHEAF_FUNCTION ? sheaf_type_result(type) : type;

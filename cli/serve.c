@@ -77,7 +77,7 @@ static sheaf_status read_limits(const sheaf_arguments *arguments, sheaf_server_o
     for (size_t i = 0; i < sizeof limits / sizeof *limits; i++)
         SHEAF_TRY(
             sheaf_argument_count(arguments, limits[i].option, 1, limits[i].most, limits[i].field));
-    SHEAF_TRY(read_seconds(arguments, &call_option, 1, &options->call_milliseconds));
+    SHEAF_TRY(read_seconds(arguments, &call_option, 1, &options->max_call_milliseconds));
     return read_seconds(arguments, &keepalive_option, 1, &options->keepalive_milliseconds);
 }
 
@@ -112,7 +112,7 @@ static sheaf_status run(const sheaf_arguments *arguments) {
         .tls_authority = sheaf_argument(arguments, &authority_option),
         .insecure = sheaf_argument(arguments, &insecure_option) != NULL,
         .approve = approval.list || approval.folder ? sheaf_approval_decide : NULL,
-        .approve_host = &approval,
+        .user_data = &approval,
     };
     uint64_t drain_milliseconds = (uint64_t)1000 * DEFAULT_DRAIN_SECONDS;
     SHEAF_TRY(read_limits(arguments, &options));

@@ -28,7 +28,7 @@ static sheaf_status emit(const sheaf_arguments *arguments, const sheaf_job *job,
     (void)arguments;
     sheaf_computation *round;
     char *text = NULL;
-    SHEAF_TRY(sheaf_job_computation(job, session->stack, &round));
+    SHEAF_TRY(sheaf_job_computation(job, session->stack, NULL, &round));
     sheaf_status status = sheaf_computation_to_text(round, &text);
     if (!status)
         puts(text);
@@ -103,7 +103,7 @@ static sheaf_status train(const sheaf_arguments *arguments, const sheaf_job *job
         options.earlier = SHEAF_EARLIER_OVERWRITE;
     sheaf_training *training;
     sheaf_output *output = NULL;
-    SHEAF_TRY(sheaf_training_create(job, session->runtime, session->stack, &training));
+    SHEAF_TRY(sheaf_training_create(job, session->stack, NULL, &training));
     sheaf_status status = sheaf_output_open(training, &options, &output);
     if (!status)
         status = train_into(output, job, options.folder);

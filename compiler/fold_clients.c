@@ -136,7 +136,7 @@ static sheaf_status keep_results(fold *self) {
         const sheaf_type *type = element_of(self->kept, i);
         sheaf_value **item = &values_of(self->lists->items[i])[self->client];
         if (type->kind == SHEAF_STRUCT) {
-            SHEAF_TRY(sheaf_pack(type, type->leaf_count, leaves, item));
+            SHEAF_TRY(sheaf_value_pack(type, type->leaf_count, leaves, item));
             sheaf_values_clear(leaves, type->leaf_count);
         } else {
             sheaf_values_move(item, leaves, 1);

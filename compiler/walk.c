@@ -2,9 +2,7 @@
 
 #include <string.h>
 
-static size_t smaller(size_t a, size_t b) {
-    return a < b ? a : b;
-}
+#include "base/least.h"
 
 static size_t count_of(const sheaf_operand *tensor) {
     size_t count = 1;
@@ -35,7 +33,7 @@ sheaf_walk sheaf_walk_of(const sheaf_operand *source, const sheaf_operand *shape
 /* Continues the first `filled` bytes periodically, doubling them with each copy. */
 static void repeat(char *out, size_t filled, size_t total) {
     for (; filled < total; filled *= 2)
-        memcpy(out + filled, out, smaller(filled, total - filled));
+        memcpy(out + filled, out, least(filled, total - filled));
 }
 
 static void fill(char *out, const char *element, size_t size, size_t total) {
@@ -54,7 +52,7 @@ static void fill(char *out, const char *element, size_t size, size_t total) {
         memcpy(out, pattern, total);
         return;
     }
-    size_t seed = smaller(total, SHORT);
+    size_t seed = least(total, SHORT);
     for (size_t at = 0; at + PATTERN < seed; at += PATTERN)
         memcpy(out + at, pattern, PATTERN);
     memcpy(out + seed - PATTERN, pattern, PATTERN);
@@ -84,7 +82,7 @@ static void copy_runs(const sheaf_walk *walk, size_t first, size_t count, char *
         offset += position[i] * walk->axes[i].stride;
     }
     for (; count; skipped = 0) {
-        size_t length = smaller(run - skipped, count);
+        size_t length = least(run - skipped, count);
         if (walk->axes[0].stride)
             memcpy(out, source + offset + skipped * size, length * size);
         else
@@ -100,7 +98,7 @@ void sheaf_walk_copy(const sheaf_walk *walk, size_t first, size_t count, char *o
     if (!count)
         return;
     bool is_row = walk->rank == 2 && walk->axes[0].stride;
-    size_t period = is_row ? smaller(walk->axes[0].size, count) : count;
+    size_t period = is_row ? least(walk->axes[0].size, count) : count;
     copy_runs(walk, first, period, out, source);
     repeat(out, period * walk->element_size, count * walk->element_size);
 }

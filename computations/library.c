@@ -28,7 +28,7 @@ static const sheaf_op_definition *definition_of(const sheaf_op *row) {
 static sheaf_status infer(const sheaf_op_call *call, sheaf_operand *result) {
     const sheaf_op_definition *op = definition_of(call->op);
     if (op->infer)
-        SHEAF_TRY(op->infer(op->host, call->operands, result));
+        SHEAF_TRY(op->infer(op->user_data, call->operands, result));
     if ((unsigned)result->dtype >= SHEAF_DTYPE_COUNT || result->rank > SHEAF_MAX_RANK)
         return sheaf_fail(SHEAF_INVALID, "its type rule gave a dtype or a rank that cannot be");
     return SHEAF_OK;
@@ -36,7 +36,7 @@ static sheaf_status infer(const sheaf_op_call *call, sheaf_operand *result) {
 
 static sheaf_status kernel(const sheaf_op_call *call) {
     const sheaf_op_definition *op = definition_of(call->op);
-    return sheaf_annotate(op->kernel(op->host, call->operands, call->result), "%s", op->name);
+    return sheaf_annotate(op->kernel(op->user_data, call->operands, call->result), "%s", op->name);
 }
 
 /* Every row has this rule, for a row without one would pass for a constant. */
@@ -47,7 +47,7 @@ static sheaf_node *gradient(sheaf_backward *step) {
         return SHEAF_REFUSE(step->builder, "grad: %s has no gradient", op->name);
     sheaf_op_backward asked = {step->builder, row->library,   step->operands,
                                step->node,    step->gradient, step->index};
-    sheaf_node *share = op->gradient(op->host, &asked);
+    sheaf_node *share = op->gradient(op->user_data, &asked);
     if (!share || !sheaf_builder_admits(step->builder, 1, &share))
         return NULL;
     const sheaf_type *wanted = step->operands[step->index]->type;
@@ -124,7 +124,7 @@ static void destroy_library(void *object) {
     for (size_t i = 0; i < library->count; i++) {
         const sheaf_op_definition *op = &library->ops[i].definition;
         if (op->release)
-            op->release(op->host);
+            op->release(op->user_data);
     }
 }
 

@@ -1,5 +1,7 @@
 #include "executors/context.h"
 
+#include <string.h>
+
 #include "base/limits.h"
 #include "base/options.h"
 #include "executors/runtime.h"
@@ -18,7 +20,8 @@ const sheaf_context *sheaf_context_or_default(const sheaf_context *context) {
 
 static void destroy_terms(void *object) {
     sheaf_terms *terms = object;
-    sheaf_release(terms->host);
+    sheaf_release(terms->state);
+    sheaf_release(terms->schemes);
     sheaf_release(terms->cancellation);
     sheaf_release(terms->account);
 }
@@ -37,15 +40,33 @@ static uint64_t deadline_after(uint64_t milliseconds) {
     return uv_hrtime() + milliseconds * NANOSECONDS_PER_MILLISECOND;
 }
 
+static sheaf_status set_schemes(sheaf_terms *terms, size_t count, const char *const *schemes) {
+    if (!schemes)
+        return count ? sheaf_fail(SHEAF_INVALID, "`scheme_count` is set, so set `schemes` too")
+                     : SHEAF_OK;
+    if (!(terms->schemes = sheaf_list_create(count)))
+        return sheaf_no_memory();
+    for (size_t i = 0; i < count; i++) {
+        if (!schemes[i] || strchr(schemes[i], ':'))
+            return sheaf_fail(SHEAF_INVALID,
+                              "schemes[%zu]: expected a scheme without its colon, such as \"file\"",
+                              i);
+        if (!(terms->schemes->items[i] = sheaf_text_copy(schemes[i], strlen(schemes[i]))))
+            return sheaf_no_memory();
+    }
+    return SHEAF_OK;
+}
+
 static sheaf_status set_terms(sheaf_context *context, const sheaf_context_options *options) {
     sheaf_terms *terms = context->terms = sheaf_object_create(sizeof *terms, destroy_terms);
     if (!terms || !(context->record = sheaf_losses_create(NULL, SIZE_MAX)))
         return sheaf_no_memory();
-    terms->host = sheaf_retain(options->host);
+    terms->state = sheaf_retain(options->state);
     terms->deadline = deadline_after(options->timeout_milliseconds);
     terms->budget = options->memory_budget;
     terms->tolerated = options->tolerated_failures;
     terms->share = options->share ? options->share : SHEAF_DEFAULT_SHARE;
+    SHEAF_TRY(set_schemes(terms, options->scheme_count, options->schemes));
     return sheaf_signal_create(&terms->cancellation);
 }
 
@@ -116,8 +137,8 @@ void sheaf_context_cancel(sheaf_context *context) {
     sheaf_signal_fire(context->terms->cancellation, cancelled());
 }
 
-void *sheaf_context_host(const sheaf_context *context) {
-    return context && context->terms ? context->terms->host : NULL;
+void *sheaf_context_state(const sheaf_context *context) {
+    return context && context->terms ? context->terms->state : NULL;
 }
 
 sheaf_status sheaf_context_check(const sheaf_context *context) {
@@ -127,6 +148,24 @@ sheaf_status sheaf_context_check(const sheaf_context *context) {
     if (terms && terms->deadline && uv_hrtime() >= terms->deadline)
         return sheaf_fail(SHEAF_DEADLINE_EXCEEDED, "the call's deadline has passed");
     return SHEAF_OK;
+}
+
+sheaf_status sheaf_context_expect_scheme(const sheaf_context *context, sheaf_string scheme) {
+    const sheaf_list *allowed = context->terms ? context->terms->schemes : NULL;
+    if (!allowed)
+        return SHEAF_OK;
+    for (size_t i = 0; i < allowed->count; i++)
+        if (strlen(allowed->items[i]) == scheme.size &&
+            !memcmp(allowed->items[i], scheme.bytes, scheme.size))
+            return SHEAF_OK;
+    if (!allowed->count)
+        return sheaf_fail(SHEAF_INVALID, "this call may fetch no data: pass the value itself");
+    sheaf_text text = {0};
+    for (size_t i = 0; i < allowed->count; i++)
+        sheaf_text_printf(&text,
+                          "%s %s:", i ? " or" : "this call may fetch only URIs that start with",
+                          (const char *)allowed->items[i]);
+    return sheaf_text_fail(&text, SHEAF_INVALID);
 }
 
 sheaf_future *sheaf_context_guard(const sheaf_context *context, sheaf_runtime *runtime,

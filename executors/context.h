@@ -18,7 +18,8 @@ typedef struct sheaf_cohort {
 
 /* An object: what the host asked for, shared by all the contexts that derive from its own. */
 typedef struct sheaf_terms {
-    void *host;
+    void *state;
+    sheaf_list *schemes; /* the texts of those that may be fetched; NULL for all */
     uint64_t deadline;   /* by uv_hrtime; 0 if there is none */
     uint64_t step_limit; /* of any one loop, which a worker sets; 0 if there is none */
     size_t budget, tolerated;
@@ -52,6 +53,10 @@ SHEAF_MUST_USE sheaf_status sheaf_context_begin(const sheaf_context *context, sh
 static inline size_t sheaf_context_tolerated(const sheaf_context *context) {
     return context->terms ? context->terms->tolerated : 0;
 }
+
+/* SHEAF_OK if work under `context` may fetch URIs of this scheme. */
+SHEAF_MUST_USE sheaf_status sheaf_context_expect_scheme(const sheaf_context *context,
+                                                        sheaf_string scheme);
 
 /* Takes a future that something outside Sheaf settles. Gives one that also settles when the call is
  * cancelled, its deadline passes, or the runtime shuts down. */

@@ -6,6 +6,7 @@
 #include <sched.h>
 #include <time.h>
 
+#include "base/least.h"
 #include "compiler/engine.h"
 
 enum {
@@ -61,10 +62,6 @@ struct sheaf_crews {
     atomic_size_t working;
     member members[];
 };
-
-static size_t least(size_t a, size_t b) {
-    return a < b ? a : b;
-}
 
 /* One turn of a wait that began at `since`. False once it has gone on too long to stay awake. */
 static bool linger(uint64_t since) {

@@ -57,7 +57,7 @@ static sheaf_status enter(running_call *call, sheaf_machine *machine, sheaf_trac
 static sheaf_status leave(running_call *call, sheaf_trace *trace, sheaf_value **out) {
     uint64_t began = sheaf_trace_now(trace);
     const sheaf_type *type = result_type(call->request);
-    sheaf_status status = sheaf_pack(type, type->leaf_count, call->results, out);
+    sheaf_status status = sheaf_value_pack(type, type->leaf_count, call->results, out);
     sheaf_values_clear(call->results, type->leaf_count);
     sheaf_trace_span(trace, "eager", "result packing", began);
     return status;

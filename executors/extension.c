@@ -77,8 +77,8 @@ static sheaf_future *ask_host(sheaf_request *request) {
     const sheaf_executor_method methods[] = {[SHEAF_EMBED] = definition->embed,
                                              [SHEAF_CALL] = definition->call,
                                              [SHEAF_COMPUTE] = definition->compute};
-    sheaf_future *answer =
-        methods[request->verb](definition->create ? executor->state : definition->host, request);
+    sheaf_future *answer = methods[request->verb](
+        definition->create ? executor->state : definition->user_data, request);
     answer = sheaf_future_from_host(answer, "an executor");
     return sheaf_future_then(sheaf_context_guard(request->context, executor->runtime, answer), NULL,
                              expect_value, request);
@@ -98,7 +98,7 @@ static sheaf_status configure(sheaf_executor *executor, const sheaf_blueprint *b
         text.exhausted = true;
     char *entry;
     SHEAF_TRY(sheaf_text_finish(&text, &entry));
-    sheaf_status status = definition->create(definition->host, entry, &executor->state);
+    sheaf_status status = definition->create(definition->user_data, entry, &executor->state);
     sheaf_release(entry);
     return sheaf_json_annotate(blueprint->entry, status);
 }

@@ -164,14 +164,14 @@ static sheaf_future *pack_contents(void *unused, void *result) {
     return sheaf_future_of(SHEAF_OK, packed);
 }
 
-sheaf_status sheaf_executor_create_struct(sheaf_executor *executor, size_t count,
-                                          const char *const *names, sheaf_handle *const *fields,
-                                          sheaf_handle **out) {
+sheaf_status sheaf_executor_create_struct(sheaf_executor *executor, const sheaf_context *context,
+                                          size_t count, const char *const *names,
+                                          sheaf_handle *const *fields, sheaf_handle **out) {
     sheaf_type *type;
     SHEAF_TRY(type_of_fields(executor, count, names, fields, &type));
-    sheaf_future *contents = gather_contents(NULL, count, (const sheaf_handle *const *)fields);
+    sheaf_future *contents = gather_contents(context, count, (const sheaf_handle *const *)fields);
     sheaf_status status = create_handle(
-        executor, NULL, type, sheaf_future_then(contents, NULL, pack_contents, NULL), out);
+        executor, context, type, sheaf_future_then(contents, NULL, pack_contents, NULL), out);
     sheaf_release(type);
     return status;
 }
@@ -200,30 +200,31 @@ static sheaf_status embed_program(sheaf_executor *executor, const sheaf_context 
 }
 
 /* The members of a federated struct may be anywhere, so selecting from them takes a call. */
-static sheaf_status select_by_call(sheaf_executor *executor, const sheaf_handle *source,
-                                   size_t index, sheaf_handle **out) {
+static sheaf_status select_by_call(sheaf_executor *executor, const sheaf_context *context,
+                                   const sheaf_handle *source, size_t index, sheaf_handle **out) {
     sheaf_computation *selector;
     SHEAF_TRY(build_selector(source->type, index, &selector));
     sheaf_handle *function = NULL;
-    sheaf_status status = embed_program(executor, NULL, selector, &function);
+    sheaf_status status = embed_program(executor, context, selector, &function);
     if (!status)
-        status = sheaf_executor_create_call(executor, NULL, function, source, out);
+        status = sheaf_executor_create_call(executor, context, function, source, out);
     sheaf_release(function);
     sheaf_release(selector);
     return status;
 }
 
-sheaf_status sheaf_executor_create_selection(sheaf_executor *executor, const sheaf_handle *source,
-                                             size_t index, sheaf_handle **out) {
+sheaf_status sheaf_executor_create_selection(sheaf_executor *executor, const sheaf_context *context,
+                                             const sheaf_handle *source, size_t index,
+                                             sheaf_handle **out) {
     SHEAF_TRY(expect_own(executor, source));
     const sheaf_type *type = source->type;
     if (type->kind == SHEAF_FEDERATED)
-        return select_by_call(executor, source, index, out);
+        return select_by_call(executor, context, source, index, out);
     if (type->kind != SHEAF_STRUCT || index >= type->fields.count)
         return sheaf_fail(SHEAF_INVALID, "%s has no field %zu", sheaf_label(type).text, index);
     sheaf_future *field =
-        after(sheaf_retain(source->content), select_field, (operation){.index = index});
-    return create_handle(executor, NULL, type->fields.types[index], field, out);
+        after(await_content(context, source), select_field, (operation){.index = index});
+    return create_handle(executor, context, type->fields.types[index], field, out);
 }
 
 static sheaf_future *conform_result(void *state, void *value) {

@@ -76,7 +76,8 @@ static sheaf_future *embed_part(const sheaf_request *request, const sheaf_value 
 static sheaf_future *pack_parts(void *type, void *result) {
     const sheaf_list *parts = result;
     sheaf_value *packed;
-    SHEAF_TRY_ASYNC(sheaf_pack(type, parts->count, (sheaf_value *const *)parts->items, &packed));
+    SHEAF_TRY_ASYNC(
+        sheaf_value_pack(type, parts->count, (sheaf_value *const *)parts->items, &packed));
     return sheaf_future_of(SHEAF_OK, packed);
 }
 

@@ -149,8 +149,9 @@ sheaf_status sheaf_runtime_add_class(sheaf_runtime *runtime, const sheaf_executo
     return register_copy(&runtime->executors, methods->name, methods, sizeof *methods);
 }
 
-sheaf_status sheaf_runtime_add_backend(sheaf_runtime *runtime, const sheaf_backend *backend) {
-    sheaf_backend own;
+sheaf_status sheaf_runtime_add_backend(sheaf_runtime *runtime,
+                                       const sheaf_backend_definition *backend) {
+    sheaf_backend_definition own;
     SHEAF_TRY(SHEAF_READ_OPTIONS(backend, &own));
     if (!own.fetch || !own.scheme || !*own.scheme || strchr(own.scheme, ':'))
         return sheaf_fail(SHEAF_INVALID, "a backend needs `fetch`, and a scheme without a colon");
@@ -169,5 +170,5 @@ void sheaf_log(const sheaf_runtime *runtime, sheaf_log_level level, const char *
     for (char *byte = line; *byte; byte++)
         if ((unsigned char)*byte < ' ')
             *byte = ' ';
-    runtime->options.log(runtime->options.log_host, level, line);
+    runtime->options.log(runtime->options.user_data, level, line);
 }

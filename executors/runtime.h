@@ -20,7 +20,7 @@ struct sheaf_runtime {
     sheaf_signal *shutdown;
 
     sheaf_registry executors;  /* sheaf_executor_class objects */
-    sheaf_registry backends;   /* sheaf_backend objects, by URI scheme */
+    sheaf_registry backends;   /* sheaf_backend_definition objects, by URI scheme */
     sheaf_registry describers; /* sheaf_describer objects, likewise */
     sheaf_registry published;  /* values, for the `memory:` backend */
 

@@ -11,8 +11,8 @@ static void log_failure(void *runtime, sheaf_status error) {
     sheaf_log(runtime, SHEAF_LOG_ERROR, "an actor failed: %s", sheaf_status_message(error));
 }
 
-sheaf_status sheaf_actor_spawn(sheaf_runtime *runtime, const sheaf_actor_options *options,
-                               sheaf_receive receive, const void *state, sheaf_actor **out) {
+sheaf_status sheaf_actor_spawn(sheaf_runtime *runtime, sheaf_receive receive, const void *state,
+                               const sheaf_actor_options *options, sheaf_actor **out) {
     sheaf_actor_options chosen;
     SHEAF_TRY(SHEAF_READ_OPTIONS(options, &chosen));
     if (!receive)

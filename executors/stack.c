@@ -78,7 +78,7 @@ sheaf_status sheaf_stack_config_load(const char *path, sheaf_stack_config **out)
     return sheaf_stack_config_of(document, path, out);
 }
 
-sheaf_status sheaf_stack_config_parse(const char *text, sheaf_stack_config **out) {
+sheaf_status sheaf_stack_config_from_json(const char *text, sheaf_stack_config **out) {
     json_t *document;
     SHEAF_TRY(sheaf_json_parse(text, strlen(text), "<stack>", &document));
     return sheaf_stack_config_of(document, NULL, out);

@@ -57,8 +57,8 @@ sheaf_status sheaf_fields_pick(sheaf_fields *fields, sheaf_status status, const 
 sheaf_status sheaf_value_named_as(const sheaf_value *value, const sheaf_type *type,
                                   sheaf_value **out) {
     sheaf_value *leaves;
-    SHEAF_TRY(sheaf_flatten(value, &leaves));
-    sheaf_status status = sheaf_pack(type, leaves->fields.count, leaves->fields.values, out);
+    SHEAF_TRY(sheaf_value_flatten(value, &leaves));
+    sheaf_status status = sheaf_value_pack(type, leaves->fields.count, leaves->fields.values, out);
     sheaf_release(leaves);
     return status;
 }

@@ -54,7 +54,7 @@ sheaf_status sheaf_computation_load_with(const sheaf_library *library, const cha
     if (sheaf_file_has_extension(path, ".pb"))
         return sheaf_fail(SHEAF_INVALID,
                           "%s: TensorFlow Federated's computations are read by "
-                          "sheaf_tff_load, in libsheaf-remote",
+                          "sheaf_computation_load_tff, in libsheaf-remote",
                           path);
     sheaf_bytes *bytes;
     SHEAF_TRY(sheaf_file_read(path, &bytes));

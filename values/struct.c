@@ -96,7 +96,7 @@ void sheaf_value_leaves(const sheaf_value *value, sheaf_value **leaves) {
     }
 }
 
-sheaf_status sheaf_flatten(const sheaf_value *value, sheaf_value **out) {
+sheaf_status sheaf_value_flatten(const sheaf_value *value, sheaf_value **out) {
     sheaf_value *flat;
     SHEAF_TRY(sheaf_struct_begin(sheaf_value_leaf_count(value), NULL, &flat));
     sheaf_value_leaves(value, flat->fields.values);
@@ -120,8 +120,8 @@ static sheaf_status pack(const sheaf_type *type, sheaf_value *const *leaves, siz
     return sheaf_struct_finish(value, status, out);
 }
 
-sheaf_status sheaf_pack(const sheaf_type *type, size_t count, sheaf_value *const *leaves,
-                        sheaf_value **out) {
+sheaf_status sheaf_value_pack(const sheaf_type *type, size_t count, sheaf_value *const *leaves,
+                              sheaf_value **out) {
     if (count != type->leaf_count)
         return sheaf_fail(SHEAF_INVALID, "too %s leaves to pack as %s: expected %zu, found %zu",
                           count < type->leaf_count ? "few" : "many", sheaf_label(type).text,
@@ -143,9 +143,9 @@ static sheaf_status map_leaves(const sheaf_value *value, const sheaf_path *path,
     return sheaf_struct_finish(mapped, status, out);
 }
 
-sheaf_status sheaf_map_leaves(const sheaf_value *value, sheaf_leaf_map map, void *state,
-                              sheaf_value **out) {
-    return map_leaves(value, NULL, map, state, out);
+sheaf_status sheaf_value_map_leaves(const sheaf_value *value, sheaf_leaf_map map, void *user_data,
+                                    sheaf_value **out) {
+    return map_leaves(value, NULL, map, user_data, out);
 }
 
 static sheaf_status take_next_leaf(void *state, sheaf_value *replaced, sheaf_value **out) {
@@ -157,5 +157,5 @@ static sheaf_status take_next_leaf(void *state, sheaf_value *replaced, sheaf_val
 
 sheaf_status sheaf_pack_like(const sheaf_value *model, sheaf_value *const *leaves,
                              sheaf_value **out) {
-    return sheaf_map_leaves(model, take_next_leaf, &leaves, out);
+    return sheaf_value_map_leaves(model, take_next_leaf, &leaves, out);
 }

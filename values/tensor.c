@@ -166,18 +166,18 @@ sheaf_status sheaf_value_wrap(sheaf_dtype dtype, size_t rank, const int64_t *siz
     return sheaf_value_finish(tensor, status, out);
 }
 
-sheaf_dtype sheaf_tensor_dtype(const sheaf_value *tensor) {
+sheaf_dtype sheaf_value_dtype(const sheaf_value *tensor) {
     return tensor->tensor.dtype;
 }
 
-size_t sheaf_tensor_rank(const sheaf_value *tensor) {
+size_t sheaf_value_rank(const sheaf_value *tensor) {
     return tensor->tensor.rank;
 }
 
-const int64_t *sheaf_tensor_sizes(const sheaf_value *tensor) {
+const int64_t *sheaf_value_sizes(const sheaf_value *tensor) {
     return tensor->tensor.sizes;
 }
 
-const void *sheaf_tensor_elements(const sheaf_value *tensor) {
+const void *sheaf_value_elements(const sheaf_value *tensor) {
     return tensor->tensor.elements;
 }

@@ -70,7 +70,7 @@ SHEAF_MUST_USE sheaf_status sheaf_type_struct_with(size_t count, const sheaf_nam
 /* Writes the type's `leaf_count` leaves, borrowed. */
 void sheaf_type_leaves(const sheaf_type *type, sheaf_type **leaves);
 
-/* sheaf_map_leaves for types. */
+/* sheaf_value_map_leaves for types. */
 typedef sheaf_status (*sheaf_type_map)(void *state, sheaf_type *leaf, sheaf_type **out);
 SHEAF_MUST_USE sheaf_status sheaf_type_map_leaves(const sheaf_type *type, sheaf_type_map map,
                                                   void *state, sheaf_type **out);

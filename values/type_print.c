@@ -93,7 +93,7 @@ void sheaf_tensor_type_write(sheaf_text *text, sheaf_dtype dtype, size_t rank,
     print_tensor(&(printer){.text = text}, dtype, rank, sizes);
 }
 
-sheaf_status sheaf_type_print(const sheaf_type *type, char **out) {
+sheaf_status sheaf_type_to_text(const sheaf_type *type, char **out) {
     sheaf_text text = {0};
     sheaf_type_write(&text, type);
     return sheaf_text_finish(&text, out);

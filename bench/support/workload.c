@@ -105,7 +105,7 @@ static void embed_example(workload *self) {
 
 static sheaf_value *rows_of(const sheaf_value *images, const sheaf_value *labels, size_t first,
                             int64_t count) {
-    const uint8_t *x = sheaf_tensor_elements(images), *y = sheaf_tensor_elements(labels);
+    const uint8_t *x = sheaf_value_elements(images), *y = sheaf_value_elements(labels);
     sheaf_value *fields[2], *rows;
     must(sheaf_value_wrap(SHEAF_UINT8, 2, (int64_t[]){count, PIXELS}, x + first * PIXELS, images,
                           &fields[0]));
@@ -117,7 +117,7 @@ static sheaf_value *rows_of(const sheaf_value *images, const sheaf_value *labels
 static void load_examples(workload *self) {
     sheaf_value *images, *labels, *members[COHORT_SIZE];
     sheaf_type *type;
-    must(sheaf_type_parse(EXAMPLES, &type));
+    must(sheaf_type_from_text(EXAMPLES, &type));
     must(sheaf_idx_load(DATA "train-images-idx3-ubyte.gz", &images));
     must(sheaf_idx_load(DATA "train-labels-idx1-ubyte.gz", &labels));
     for (size_t cohort = 0; cohort < WORKLOAD_COHORTS; cohort++) {
@@ -129,7 +129,7 @@ static void load_examples(workload *self) {
     }
     must(sheaf_idx_load(DATA "t10k-images-idx3-ubyte.gz", &images));
     must(sheaf_idx_load(DATA "t10k-labels-idx1-ubyte.gz", &labels));
-    self->test_examples = rows_of(images, labels, 0, sheaf_tensor_sizes(labels)[0]);
+    self->test_examples = rows_of(images, labels, 0, sheaf_value_sizes(labels)[0]);
 }
 
 static void copy_first_weights(workload *self) {
@@ -138,8 +138,8 @@ static void copy_first_weights(workload *self) {
     must(sheaf_training_weights(self->training, &weights));
     for (size_t i = 0; i < 6; i++)
         tensors[i] = sheaf_value_item(weights, i);
-    must(sheaf_type_parse(MODEL, &type));
-    must(sheaf_pack(type, 6, tensors, &model));
+    must(sheaf_type_from_text(MODEL, &type));
+    must(sheaf_value_pack(type, 6, tensors, &model));
     must(sheaf_value_federated(type, SHEAF_AT_SERVER, 1, &model, &self->model));
 }
 
@@ -151,7 +151,7 @@ workload workload_create(void) {
     must(sheaf_stack_create(self.runtime, NULL, &self.stack));
     must(sheaf_job_load("examples/jobs/fashion-mnist.json", sizeof overrides / sizeof overrides[0],
                         overrides, &job));
-    must(sheaf_training_create(job, self.runtime, self.stack, &self.training));
+    must(sheaf_training_create(job, self.stack, NULL, &self.training));
     embed_example(&self);
     load_examples(&self);
     copy_first_weights(&self);
@@ -173,5 +173,5 @@ double workload_test_loss(const workload *self) {
     sheaf_value *weights = sheaf_value_item(self->model, 0), *loss;
     must(sheaf_future_wait(
         start_call_on_pair(self->stack, self->loss, weights, self->test_examples), &loss));
-    return *(const float *)sheaf_tensor_elements(loss);
+    return *(const float *)sheaf_value_elements(loss);
 }

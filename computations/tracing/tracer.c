@@ -116,9 +116,9 @@ static sheaf_node *define_whole(sheaf_slice *slice, void *state) {
 }
 
 sheaf_status sheaf_computation_trace(const sheaf_type *parameter, sheaf_trace_body body,
-                                     void *state, sheaf_computation **out) {
+                                     void *user_data, sheaf_computation **out) {
     sheaf_tracer *tracer;
-    SHEAF_TRY(sheaf_tracer_run(parameter, body, state, &tracer));
+    SHEAF_TRY(sheaf_tracer_run(parameter, body, user_data, &tracer));
     sheaf_status status = sheaf_slice_compose(tracer, define_whole, NULL, out);
     sheaf_release(tracer);
     return status;

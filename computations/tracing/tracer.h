@@ -12,7 +12,7 @@
 struct sheaf_variable {
     sheaf_tracer *tracer;
     const char *name;
-    sheaf_variable_kind kind;
+    sheaf_trainability kind;
     size_t index;                /* among the tracer's */
     sheaf_node *start, *current; /* marked */
     size_t slot; /* while a gradient is taken, its place among those asked for, from 1 */
@@ -60,8 +60,7 @@ const char *sheaf_tracer_qualify(sheaf_tracer *tracer, const char *name);
 
 /* SHEAF_OK if `variable` may be shared with one of its name that has this kind and type. */
 SHEAF_MUST_USE sheaf_status sheaf_variable_matches(const sheaf_variable *variable,
-                                                   sheaf_variable_kind kind,
-                                                   const sheaf_type *type);
+                                                   sheaf_trainability kind, const sheaf_type *type);
 
 /* The function ( -> the initial value of each variable, as an unnamed struct). */
 SHEAF_MUST_USE sheaf_status sheaf_tracer_initializer(const sheaf_tracer *tracer,

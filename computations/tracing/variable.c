@@ -68,7 +68,7 @@ sheaf_variable *sheaf_variable_named(const sheaf_tracer *tracer, const char *nam
     return sheaf_index_find(&tracer->variables_by_name, sheaf_hash_name(name), has_name, name);
 }
 
-sheaf_status sheaf_variable_matches(const sheaf_variable *variable, sheaf_variable_kind kind,
+sheaf_status sheaf_variable_matches(const sheaf_variable *variable, sheaf_trainability kind,
                                     const sheaf_type *type) {
     static const char *const kinds[] = {"trainable", "non-trainable", "local"};
     const sheaf_type *own = sheaf_variable_type(variable);
@@ -88,7 +88,7 @@ static sheaf_node *become(sheaf_variable *variable, sheaf_node *value) {
     return mark->node;
 }
 
-static sheaf_variable *create(sheaf_tracer *tracer, const char *name, sheaf_variable_kind kind,
+static sheaf_variable *create(sheaf_tracer *tracer, const char *name, sheaf_trainability kind,
                               sheaf_node *initial) {
     sheaf_builder *builder = tracer->builder;
     if (initial->type->kind != SHEAF_TENSOR)
@@ -107,18 +107,19 @@ static sheaf_variable *create(sheaf_tracer *tracer, const char *name, sheaf_vari
 }
 
 sheaf_variable *sheaf_tracer_variable(sheaf_tracer *tracer, const char *name,
-                                      sheaf_variable_kind kind, sheaf_node *initial) {
+                                      sheaf_trainability trainability, sheaf_node *initial) {
     sheaf_builder *builder = tracer->builder;
     name = sheaf_tracer_qualify(tracer, name);
-    if (name && (unsigned)kind > SHEAF_LOCAL)
-        SHEAF_REFUSE(builder, "variable \"%s\": there is no kind %d", name, (int)kind);
+    if (name && (unsigned)trainability > SHEAF_LOCAL)
+        SHEAF_REFUSE(builder, "variable \"%s\": there is no trainability %d", name,
+                     (int)trainability);
     initial = sheaf_build_settled(builder, initial);
     if (!name || !initial)
         return NULL;
     sheaf_variable *known = sheaf_variable_named(tracer, name);
     if (!known)
-        return create(tracer, name, kind, initial);
-    sheaf_status status = sheaf_variable_matches(known, kind, initial->type);
+        return create(tracer, name, trainability, initial);
+    sheaf_status status = sheaf_variable_matches(known, trainability, initial->type);
     return sheaf_builder_check(builder, status) ? known : NULL;
 }
 
@@ -130,7 +131,7 @@ sheaf_type *sheaf_variable_type(const sheaf_variable *variable) {
     return variable ? variable->start->type : NULL;
 }
 
-sheaf_variable_kind sheaf_variable_kind_of(const sheaf_variable *variable) {
+sheaf_trainability sheaf_variable_trainability(const sheaf_variable *variable) {
     return variable ? variable->kind : SHEAF_NON_TRAINABLE;
 }
 

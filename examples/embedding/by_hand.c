@@ -32,7 +32,7 @@ static sheaf_status parse(const char *json, const sheaf_type *type, sheaf_value 
 
 /* The sequence is only a URI, which the `memory:` backend will answer. */
 static sheaf_status make_values(walk *self, sheaf_runtime *runtime) {
-    SHEAF_TRY(sheaf_type_parse("int32*", &self->sequence_type));
+    SHEAF_TRY(sheaf_type_from_text("int32*", &self->sequence_type));
     SHEAF_TRY(parse("[1, 2, 3, 4]", self->sequence_type, &self->published));
     SHEAF_TRY(sheaf_runtime_publish(runtime, "numbers", self->published));
     SHEAF_TRY(sheaf_value_data("memory:numbers", self->sequence_type, &self->values[NUMBERS]));
@@ -50,7 +50,8 @@ static sheaf_status drive(walk *self) {
     for (size_t i = 0; i < OPERANDS; i++)
         SHEAF_TRY(
             sheaf_executor_create_value(stack, NULL, self->values[i], NULL, &self->operands[i]));
-    SHEAF_TRY(sheaf_executor_create_struct(stack, OPERANDS, NULL, self->operands, &self->argument));
+    SHEAF_TRY(
+        sheaf_executor_create_struct(stack, NULL, OPERANDS, NULL, self->operands, &self->argument));
 
     /* `sequence` implements the intrinsic. */
     const sheaf_type *parameter = sheaf_handle_type(self->argument);
@@ -60,12 +61,12 @@ static sheaf_status drive(walk *self) {
 
     SHEAF_TRY(
         sheaf_executor_create_call(stack, NULL, self->function, self->argument, &self->reduced));
-    SHEAF_TRY(sheaf_executor_create_selection(stack, self->reduced, 1, &self->total));
+    SHEAF_TRY(sheaf_executor_create_selection(stack, NULL, self->reduced, 1, &self->total));
     return sheaf_future_wait(sheaf_executor_compute(stack, NULL, self->total), &self->result);
 }
 
 static sheaf_status print_total(walk *self, sheaf_runtime *runtime) {
-    SHEAF_TRY(sheaf_stack_config_parse(stack_text, &self->config));
+    SHEAF_TRY(sheaf_stack_config_from_json(stack_text, &self->config));
     SHEAF_TRY(sheaf_stack_create(runtime, self->config, &self->stack));
     SHEAF_TRY(make_values(self, runtime));
     SHEAF_TRY(drive(self));

@@ -20,7 +20,7 @@ static void on_result(void *host, sheaf_status status, void *sum) {
     server *self = host;
     self->error = sheaf_retain(status);
     if (!status)
-        printf("%d\n", *(const int32_t *)sheaf_tensor_elements(sheaf_value_item(sum, 0)));
+        printf("%d\n", *(const int32_t *)sheaf_value_elements(sheaf_value_item(sum, 0)));
     sheaf_inbox_close(self->inbox); /* which lets the loop end; a server would go on */
 }
 

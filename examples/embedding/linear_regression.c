@@ -20,7 +20,7 @@ static const char clients_text[] = "[[0, [[[0, 0], 3], [[1, 0], 5], [[1, 2], 3]]
                                    " [1, [[[0, 1], 2], [[2, 1], 6]]],"
                                    " [2, [[[-1, 1], 0], [[1, -1], 6], [[-1, -1], 2]]]]";
 
-static sheaf_node *weight(sheaf_pass *pass, const char *name, sheaf_variable_kind kind,
+static sheaf_node *weight(sheaf_pass *pass, const char *name, sheaf_trainability kind,
                           sheaf_node *initial) {
     return sheaf_variable_read(sheaf_tracer_variable(pass->tracer, name, kind, initial));
 }
@@ -118,11 +118,11 @@ static sheaf_status regress(sheaf_runtime *runtime, char **arguments) {
     sheaf_model *model = NULL;
     sheaf_value *clients = NULL;
     SHEAF_TRY(sheaf_stack_create(runtime, NULL, &stack));
-    sheaf_status status = sheaf_type_parse("<x=float32[?,2], y=float32[?]>", &batch);
+    sheaf_status status = sheaf_type_from_text("<x=float32[?,2], y=float32[?]>", &batch);
     if (!status)
         status = sheaf_model_trace(stack, batch, forward, NULL, &model);
     if (!status)
-        status = sheaf_type_parse(CLIENTS_TYPE, &clients_type);
+        status = sheaf_type_from_text(CLIENTS_TYPE, &clients_type);
     if (!status)
         status = sheaf_value_from_json(clients_text, strlen(clients_text), clients_type, &clients);
     if (!status)

@@ -23,7 +23,7 @@ static sheaf_status print_mean(sheaf_runtime *runtime) {
     if (!status)
         status = sheaf_future_wait(sheaf_executor_run(stack, NULL, program, readings), &mean);
     if (!status) /* A value at the server has one member. */
-        printf("%g\n", *(const float *)sheaf_tensor_elements(sheaf_value_item(mean, 0)));
+        printf("%g\n", *(const float *)sheaf_value_elements(sheaf_value_item(mean, 0)));
 
     sheaf_release(mean);
     sheaf_release(readings);

@@ -163,7 +163,7 @@ static sheaf_status next_batch(void *object, sheaf_value **batch) {
     for (size_t i = 0; i < count && !status; i++)
         status = make_column(self, i, &columns[i]);
     if (!status)
-        status = sheaf_pack(self->table->batch, count, columns, batch);
+        status = sheaf_value_pack(self->table->batch, count, columns, batch);
     for (size_t i = 0; i < count; i++)
         sheaf_release(columns[i]);
     return status;
@@ -216,7 +216,7 @@ static sheaf_status describe_table(table *self, const sheaf_fetch *fetch) {
 static sheaf_future *fetch_table(void *host, const sheaf_fetch *fetch) {
     (void)host;
     table *self = sheaf_object_create(sizeof *self, destroy_table);
-    sheaf_stream stream = {
+    sheaf_stream_definition stream = {
         .size = sizeof stream, .source = self, .open = open_cursor, .next = next_batch};
     sheaf_value *batches = NULL;
     sheaf_status status = self ? describe_table(self, fetch) : no_memory();
@@ -226,5 +226,5 @@ static sheaf_future *fetch_table(void *host, const sheaf_fetch *fetch) {
     return sheaf_future_of(status, batches);
 }
 
-const sheaf_backend sqlite_backend = {
+const sheaf_backend_definition sqlite_backend = {
     .size = sizeof sqlite_backend, .scheme = "sqlite", .fetch = fetch_table};

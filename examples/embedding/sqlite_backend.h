@@ -8,6 +8,6 @@
 
 #include <sheaf/extension.h>
 
-extern const sheaf_backend sqlite_backend;
+extern const sheaf_backend_definition sqlite_backend;
 
 #endif

@@ -23,7 +23,7 @@ static sheaf_status call_worker(sheaf_runtime *runtime, const char *address) {
     sheaf_executor *stack = NULL;
     sheaf_computation *program = NULL;
     SHEAF_TRY(sheaf_runtime_add_remote(runtime));
-    sheaf_status status = sheaf_stack_config_parse(text, &config);
+    sheaf_status status = sheaf_stack_config_from_json(text, &config);
     if (!status)
         status = sheaf_stack_create(runtime, config, &stack);
     if (!status)

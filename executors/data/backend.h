@@ -14,18 +14,20 @@ typedef struct sheaf_whole_fetch {
 /* SHEAF_OK if a backend may give `value`, which may be NULL, for `type`. */
 SHEAF_MUST_USE sheaf_status sheaf_check_fetched(const sheaf_value *value, const sheaf_type *type);
 
-/* Registers an object that starts with its sheaf_backend, and lives as long as any fetch uses it.
+/* Registers an object that starts with its sheaf_backend_definition, and lives as long as any fetch
+ * uses it.
  */
 SHEAF_MUST_USE sheaf_status sheaf_runtime_hold_backend(sheaf_runtime *runtime,
-                                                       const sheaf_backend *backend);
+                                                       const sheaf_backend_definition *backend);
 
 /* Hands a fetch over to such an object, on an I/O thread. */
-sheaf_future *sheaf_fetch_blocking(const sheaf_fetch *fetch, const sheaf_backend *backend);
+sheaf_future *sheaf_fetch_blocking(const sheaf_fetch *fetch,
+                                   const sheaf_backend_definition *backend);
 
 /* Publishes data that is read when it is asked for: `memory:NAME/PATH` goes to such an object, on
  * an I/O thread. Publishing NULL under the name withdraws it. */
 SHEAF_MUST_USE sheaf_status sheaf_runtime_publish_backend(sheaf_runtime *runtime, const char *name,
-                                                          const sheaf_backend *backend);
+                                                          const sheaf_backend_definition *backend);
 
 /* What `file:` does until a host gives the scheme to another backend. */
 sheaf_future *sheaf_fetch_file(void *unused, const sheaf_fetch *fetch);

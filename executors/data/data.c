@@ -23,7 +23,7 @@ sheaf_status sheaf_check_fetched(const sheaf_value *value, const sheaf_type *typ
 /* An object: a fetch on its way to an I/O thread. */
 typedef struct errand {
     sheaf_request *request; /* its value is the data reference */
-    sheaf_backend *backend;
+    sheaf_backend_definition *backend;
 } errand;
 
 static void destroy_errand(void *object) {
@@ -32,7 +32,7 @@ static void destroy_errand(void *object) {
     sheaf_release(self->backend);
 }
 
-static sheaf_future *ask_backend(const sheaf_backend *backend, sheaf_executor *executor,
+static sheaf_future *ask_backend(const sheaf_backend_definition *backend, sheaf_executor *executor,
                                  const sheaf_context *context, const sheaf_value *reference) {
     SHEAF_TRY_ASYNC(sheaf_context_check(context));
     sheaf_account *account;
@@ -43,7 +43,7 @@ static sheaf_future *ask_backend(const sheaf_backend *backend, sheaf_executor *e
                                 executor,
                                 reference};
     sheaf_account *before = sheaf_account_enter(account);
-    sheaf_future *fetched = backend->fetch(backend->host, &wanted.visible);
+    sheaf_future *fetched = backend->fetch(backend->user_data, &wanted.visible);
     sheaf_account_enter(before);
     return sheaf_future_from_host(fetched, "the backend");
 }
@@ -56,7 +56,8 @@ static sheaf_future *ask_blocking_backend(void *state, void *unused) {
 }
 
 static sheaf_future *start_blocking(sheaf_executor *executor, const sheaf_context *context,
-                                    const sheaf_value *reference, const sheaf_backend *backend) {
+                                    const sheaf_value *reference,
+                                    const sheaf_backend_definition *backend) {
     errand *self = sheaf_object_create(sizeof *self, destroy_errand);
     if (self)
         *self = (errand){sheaf_request_create(executor, context, reference, NULL),
@@ -72,12 +73,14 @@ static sheaf_future *start_blocking(sheaf_executor *executor, const sheaf_contex
     return fetched;
 }
 
-sheaf_future *sheaf_fetch_blocking(const sheaf_fetch *fetch, const sheaf_backend *backend) {
+sheaf_future *sheaf_fetch_blocking(const sheaf_fetch *fetch,
+                                   const sheaf_backend_definition *backend) {
     const sheaf_whole_fetch *whole = (const sheaf_whole_fetch *)fetch;
     return start_blocking(whole->executor, fetch->context, whole->reference, backend);
 }
 
-sheaf_status sheaf_runtime_hold_backend(sheaf_runtime *runtime, const sheaf_backend *backend) {
+sheaf_status sheaf_runtime_hold_backend(sheaf_runtime *runtime,
+                                        const sheaf_backend_definition *backend) {
     return sheaf_registry_put(&runtime->backends, backend->scheme, backend);
 }
 
@@ -88,9 +91,11 @@ static sheaf_future *start_fetch(sheaf_executor *executor, const sheaf_context *
     if (!colon)
         return sheaf_future_failed(
             sheaf_fail(SHEAF_INVALID, "a URI starts with a scheme, as in file:%s", uri));
-    sheaf_backend *backend;
-    SHEAF_TRY_ASYNC(sheaf_registry_find(&executor->runtime->backends, "URI scheme",
-                                        (sheaf_string){uri, (size_t)(colon - uri)}, &backend));
+    sheaf_string scheme = {uri, (size_t)(colon - uri)};
+    SHEAF_TRY_ASYNC(sheaf_context_expect_scheme(context, scheme));
+    sheaf_backend_definition *backend;
+    SHEAF_TRY_ASYNC(
+        sheaf_registry_find(&executor->runtime->backends, "URI scheme", scheme, &backend));
     sheaf_future *fetched = backend->blocks ? start_blocking(executor, context, reference, backend)
                                             : ask_backend(backend, executor, context, reference);
     sheaf_release(backend);

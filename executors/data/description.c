@@ -49,7 +49,7 @@ sheaf_status sheaf_describe_reference(sheaf_runtime *runtime, const sheaf_value 
     char *type;
     json_t *reads = NULL, *document = NULL;
     json_error_t error;
-    SHEAF_TRY(sheaf_type_print(reference->data.type, &type));
+    SHEAF_TRY(sheaf_type_to_text(reference->data.type, &type));
     sheaf_status status = describe_path(runtime, uri, &end, &reads);
     if (!status)
         document = json_pack_ex(&error, 0, "{s:s%, s:O*, s:s}", "uri", uri, (size_t)(end - uri),

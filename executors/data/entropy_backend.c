@@ -18,6 +18,7 @@ static sheaf_future *fetch_key(void *unused, const sheaf_fetch *fetch) {
 }
 
 sheaf_status sheaf_add_entropy_backend(sheaf_runtime *runtime) {
-    sheaf_backend backend = {.size = sizeof backend, .scheme = "entropy", .fetch = fetch_key};
+    sheaf_backend_definition backend = {
+        .size = sizeof backend, .scheme = "entropy", .fetch = fetch_key};
     return sheaf_runtime_add_backend(runtime, &backend);
 }

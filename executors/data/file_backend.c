@@ -24,7 +24,7 @@ sheaf_future *sheaf_fetch_file(void *unused, const sheaf_fetch *fetch) {
 }
 
 sheaf_status sheaf_add_file_backend(sheaf_runtime *runtime) {
-    sheaf_backend backend = {
+    sheaf_backend_definition backend = {
         .size = sizeof backend, .scheme = "file", .blocks = true, .fetch = sheaf_fetch_file};
     return sheaf_runtime_add_backend(runtime, &backend);
 }

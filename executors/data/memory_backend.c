@@ -36,7 +36,7 @@ static sheaf_future *fetch_published(void *registry, const sheaf_fetch *fetch) {
     sheaf_string name = {fetch->path, strcspn(fetch->path, "/")};
     sheaf_value *whole, *part = NULL;
     SHEAF_TRY_ASYNC(sheaf_registry_find(registry, "name", name, &whole));
-    const sheaf_backend *backend = sheaf_function_state(whole, &published_backend);
+    const sheaf_backend_definition *backend = sheaf_function_state(whole, &published_backend);
     sheaf_status status = backend ? SHEAF_OK : follow(whole, fetch->path + name.size, &part);
     sheaf_future *fetched =
         backend ? sheaf_fetch_blocking(fetch, backend) : sheaf_future_of(status, part);
@@ -45,10 +45,10 @@ static sheaf_future *fetch_published(void *registry, const sheaf_fetch *fetch) {
 }
 
 sheaf_status sheaf_add_memory_backend(sheaf_runtime *runtime) {
-    sheaf_backend backend = {.size = sizeof backend,
-                             .scheme = "memory",
-                             .host = &runtime->published,
-                             .fetch = fetch_published};
+    sheaf_backend_definition backend = {.size = sizeof backend,
+                                        .scheme = "memory",
+                                        .user_data = &runtime->published,
+                                        .fetch = fetch_published};
     return sheaf_runtime_add_backend(runtime, &backend);
 }
 
@@ -61,7 +61,7 @@ sheaf_status sheaf_runtime_publish(sheaf_runtime *runtime, const char *name,
 }
 
 sheaf_status sheaf_runtime_publish_backend(sheaf_runtime *runtime, const char *name,
-                                           const sheaf_backend *backend) {
+                                           const sheaf_backend_definition *backend) {
     sheaf_type *nothing, *type = NULL;
     sheaf_value *function = NULL;
     SHEAF_TRY(sheaf_type_struct(0, NULL, NULL, &nothing));

@@ -13,7 +13,7 @@ enum {
 };
 
 typedef struct stream {
-    sheaf_stream host;
+    sheaf_stream_definition host;
     sheaf_runtime *runtime;
     sheaf_value *reference;
 } stream;
@@ -52,7 +52,7 @@ static void destroy_chunk(void *object) {
 }
 
 static sheaf_status fill(feed *self, chunk *into) {
-    const sheaf_stream *host = &self->stream->host;
+    const sheaf_stream_definition *host = &self->stream->host;
     SHEAF_TRY(sheaf_context_check(self->context));
     if (!self->opened)
         SHEAF_TRY(host->open((void *)host->source, self->context, &self->cursor));
@@ -181,11 +181,11 @@ static void destroy_stream(void *object) {
     sheaf_release(self->reference);
 }
 
-sheaf_status sheaf_fetch_stream(const sheaf_fetch *fetch, const sheaf_stream *definition,
+sheaf_status sheaf_fetch_stream(const sheaf_fetch *fetch, const sheaf_stream_definition *definition,
                                 sheaf_value **out) {
     static const sheaf_sequence_class methods = {open_reader};
     const sheaf_whole_fetch *whole = (const sheaf_whole_fetch *)fetch;
-    sheaf_stream host;
+    sheaf_stream_definition host;
     SHEAF_TRY(SHEAF_READ_OPTIONS(definition, &host));
     if (!host.open || !host.next)
         return sheaf_fail(SHEAF_INVALID, "a stream needs both `open` and `next`");

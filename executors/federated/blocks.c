@@ -6,6 +6,7 @@
  * Where clients may fail, each is a block, and a lost one's partial result is `nobody`. */
 #include "executors/federated/blocks.h"
 
+#include "base/least.h"
 #include "executors/items.h"
 #include "executors/runtime.h"
 
@@ -39,10 +40,6 @@ static const struct {
     sheaf_value value;
 } absence;
 static sheaf_value *const nobody = (sheaf_value *)&absence.value;
-
-static size_t least(size_t a, size_t b) {
-    return a < b ? a : b;
-}
 
 static sheaf_future *then(hand *self, sheaf_future *source, sheaf_continuation next) {
     return sheaf_future_then(source, self->stack->actor, next, self);

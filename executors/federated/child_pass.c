@@ -9,7 +9,7 @@ typedef struct assignment {
     sheaf_executor *stack;
     sheaf_context *context;
     sheaf_schedule *schedule;
-    const sheaf_pass *pass;
+    const sheaf_client_pass *pass;
     bool may_be_lost;
     sheaf_value *kept;   /* a struct of content at the child */
     sheaf_value *answer; /* <S@SERVER, for each kept value its copy or <>> */
@@ -25,7 +25,7 @@ static void destroy_assignment(void *object) {
     sheaf_release(self->answer);
 }
 
-static const sheaf_type *kept_type(const sheaf_schedule *schedule, const sheaf_pass *pass,
+static const sheaf_type *kept_type(const sheaf_schedule *schedule, const sheaf_client_pass *pass,
                                    size_t index) {
     return schedule->function->instructions[pass->kept.items[index]].type;
 }
@@ -34,8 +34,8 @@ static const sheaf_type *kept_type(const sheaf_schedule *schedule, const sheaf_p
  * which saves a round trip. So does a result where children may be lost, or it could go missing
  * after the aggregates have counted it. Sequences are data sets, and stay until they are asked for.
  */
-static bool is_copied(const sheaf_schedule *schedule, const sheaf_pass *pass, bool may_be_lost,
-                      size_t index) {
+static bool is_copied(const sheaf_schedule *schedule, const sheaf_client_pass *pass,
+                      bool may_be_lost, size_t index) {
     const sheaf_use *use = &schedule->uses[pass->kept.items[index]];
     bool is_data = kept_type(schedule, pass, index)->holds & SHEAF_HOLDS(SHEAF_SEQUENCE);
     return use->at_server || (use->is_result && may_be_lost && !is_data);
@@ -138,7 +138,7 @@ static sheaf_future *send_value(const sheaf_pass_call *call, size_t index, size_
 }
 
 static sheaf_future *send_all(const sheaf_pass_call *call, size_t index) {
-    const sheaf_pass *pass = call->pass;
+    const sheaf_client_pass *pass = call->pass;
     sheaf_list *parts = sheaf_list_create(1 + pass->shared.count + pass->members.count);
     if (parts) {
         void **next = parts->items;

@@ -14,7 +14,7 @@ typedef struct sheaf_pass_call {
     sheaf_context *context; /* its cohort is known */
     sheaf_schedule *schedule;
     size_t stage;
-    const sheaf_pass *pass;
+    const sheaf_client_pass *pass;
     sheaf_value *shared;  /* a struct, computed */
     sheaf_value *members; /* a struct of per-client content */
 

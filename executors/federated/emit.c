@@ -4,7 +4,7 @@
 typedef struct draft {
     const sheaf_emitter *emitter;
     sheaf_builder *builder;
-    const sheaf_pass *pass;
+    const sheaf_client_pass *pass;
 } draft;
 
 enum {
@@ -181,7 +181,7 @@ static sheaf_status emit(draft self, sheaf_node *(*build)(const draft *), sheaf_
     return finish(&self, build(&self), out);
 }
 
-sheaf_status sheaf_emit_pass(const sheaf_emitter *emitter, sheaf_pass *pass) {
+sheaf_status sheaf_emit_pass(const sheaf_emitter *emitter, sheaf_client_pass *pass) {
     draft self = {.emitter = emitter, .pass = pass};
     SHEAF_TRY(emit(self, build_share, &pass->share));
     SHEAF_TRY(emit(self, build_merge, &pass->merge));

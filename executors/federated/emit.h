@@ -14,6 +14,6 @@ typedef struct sheaf_emitter {
 /* Each sets the functions of a part whose indexes are filled in. */
 SHEAF_MUST_USE sheaf_status sheaf_emit_server_work(const sheaf_emitter *emitter,
                                                    sheaf_server_work *work);
-SHEAF_MUST_USE sheaf_status sheaf_emit_pass(const sheaf_emitter *emitter, sheaf_pass *pass);
+SHEAF_MUST_USE sheaf_status sheaf_emit_pass(const sheaf_emitter *emitter, sheaf_client_pass *pass);
 
 #endif

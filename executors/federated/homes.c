@@ -55,6 +55,6 @@ static sheaf_future *refuse(void *unused, const sheaf_fetch *fetch) {
 }
 
 sheaf_status sheaf_add_child_backend(sheaf_runtime *runtime) {
-    sheaf_backend backend = {.size = sizeof backend, .scheme = SCHEME, .fetch = refuse};
+    sheaf_backend_definition backend = {.size = sizeof backend, .scheme = SCHEME, .fetch = refuse};
     return sheaf_runtime_add_backend(runtime, &backend);
 }

@@ -98,5 +98,5 @@ static sheaf_status keep_survivors(void *context, sheaf_value *leaf, sheaf_value
 
 sheaf_status sheaf_context_survivors(const sheaf_context *context, const sheaf_value *result,
                                      sheaf_value **out) {
-    return sheaf_map_leaves(result, keep_survivors, (sheaf_context *)context, out);
+    return sheaf_value_map_leaves(result, keep_survivors, (sheaf_context *)context, out);
 }

@@ -88,7 +88,7 @@ static sheaf_future *finish(const run *self) {
     for (size_t i = 0; i < leaves->count && !status; i++)
         status = place_result(self, results->operands[i], &values[i]);
     if (!status)
-        status = sheaf_pack(self->result, leaves->count, values, &packed);
+        status = sheaf_value_pack(self->result, leaves->count, values, &packed);
     sheaf_release(leaves);
     return sheaf_future_of(status, packed);
 }
@@ -294,7 +294,7 @@ static sheaf_future *start(run *self, const sheaf_context *context, const sheaf_
 sheaf_future *sheaf_schedule_run(const sheaf_request *request, const sheaf_schedule *schedule) {
     sheaf_value *leaves = NULL;
     if (request->argument)
-        SHEAF_TRY_ASYNC(sheaf_flatten(request->argument, &leaves));
+        SHEAF_TRY_ASYNC(sheaf_value_flatten(request->argument, &leaves));
     run *self = sheaf_object_create(sizeof *self, destroy_run);
     if (self)
         *self = (run){.executor = sheaf_retain(request->executor),

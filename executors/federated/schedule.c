@@ -86,7 +86,7 @@ static sheaf_status cut(cutter *self, const part *where) {
 }
 
 static sheaf_status cut_stage(cutter *self, size_t number) {
-    sheaf_pass *pass = &self->schedule->stages[number].pass;
+    sheaf_client_pass *pass = &self->schedule->stages[number].pass;
     SHEAF_TRY(
         cut(self, &(part){number, true, &pass->shared, &pass->members, &pass->folds, &pass->kept}));
     if (self->emitter.body.count)
@@ -145,7 +145,7 @@ static sheaf_status fill(sheaf_schedule *schedule, const sheaf_share_form *form)
 }
 
 static void clear_stage(sheaf_stage *stage) {
-    sheaf_pass *pass = &stage->pass;
+    sheaf_client_pass *pass = &stage->pass;
     sheaf_indexes lists[] = {stage->server.inputs, stage->server.outputs, pass->shared,
                              pass->members,        pass->folds,           pass->kept,
                              stage->spent};

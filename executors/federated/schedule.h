@@ -16,7 +16,7 @@ typedef struct sheaf_server_work {
 } sheaf_server_work;
 
 /* S is a struct with a partial result for each fold. */
-typedef struct sheaf_pass {
+typedef struct sheaf_client_pass {
     sheaf_indexes shared;  /* from the server, the same for every client */
     sheaf_indexes members; /* from each client */
     sheaf_indexes folds, kept;
@@ -24,11 +24,11 @@ typedef struct sheaf_pass {
     sheaf_value *merge;   /* (<shared, <S, S>> -> S) */
     sheaf_value *empty;   /* (<shared, <>> -> S) for no clients */
     sheaf_list *embedded; /* for composing: the future content of `share` at each child; or NULL */
-} sheaf_pass;
+} sheaf_client_pass;
 
 typedef struct sheaf_stage {
     sheaf_server_work server;
-    sheaf_pass pass;
+    sheaf_client_pass pass;
     sheaf_indexes spent; /* that nothing reads afterwards */
 } sheaf_stage;
 

@@ -21,7 +21,7 @@ sheaf_status sheaf_sequence_rows(sheaf_step *step) {
         if ((size_t)step->inputs[i]->tensor.sizes[0] != table.count)
             return sheaf_fail(SHEAF_FAILED, "sequence_rows: one tensor has %zu rows, another %zu",
                               table.count, (size_t)step->inputs[i]->tensor.sizes[0]);
-    SHEAF_TRY(sheaf_pack(type, type->leaf_count, step->inputs, &table.columns));
+    SHEAF_TRY(sheaf_value_pack(type, type->leaf_count, step->inputs, &table.columns));
     sheaf_status status = give_table(step, &table);
     sheaf_release(table.columns);
     return status;

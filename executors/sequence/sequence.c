@@ -70,8 +70,8 @@ static sheaf_status read_to_end(void *state, sheaf_machine *machine, sheaf_value
         SHEAF_TRY(self->cursor->next(self->cursor, machine, self->leaves));
         if (self->cursor->ended)
             return sheaf_value_sequence(type, self->elements.count, self->elements.items, out);
-        sheaf_status status = sheaf_pack(type, type->leaf_count, self->leaves,
-                                         &self->elements.items[self->elements.count]);
+        sheaf_status status = sheaf_value_pack(type, type->leaf_count, self->leaves,
+                                               &self->elements.items[self->elements.count]);
         sheaf_values_clear(self->leaves, type->leaf_count);
         SHEAF_TRY(status);
     }

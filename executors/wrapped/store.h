@@ -10,7 +10,7 @@ typedef struct sheaf_store sheaf_store;
 
 /* An object: one variable of a store. Only the turn in progress touches `value` and `failure`. */
 typedef struct sheaf_cell {
-    sheaf_variable_kind kind;
+    sheaf_trainability kind;
     sheaf_type *type;
     sheaf_value *value;
     sheaf_status failure; /* why there is no value */

@@ -139,20 +139,21 @@ static sheaf_status create(sheaf_wrapped draft, const sheaf_pruning *pruning, sh
     return status;
 }
 
-sheaf_status sheaf_wrap_sharing(const sheaf_wrapped *other, const sheaf_type *parameter,
-                                sheaf_trace_body body, void *state, sheaf_wrapped **out) {
+sheaf_status sheaf_wrapped_trace_sharing(const sheaf_wrapped *other, const sheaf_type *parameter,
+                                         sheaf_trace_body body, void *user_data,
+                                         sheaf_wrapped **out) {
     sheaf_wrapped draft = {.stack = other->stack, .store = other->store};
-    SHEAF_TRY(sheaf_tracer_run(parameter, body, state, &draft.tracer));
+    SHEAF_TRY(sheaf_tracer_run(parameter, body, user_data, &draft.tracer));
     sheaf_status status = create(draft, NULL, out);
     sheaf_release(draft.tracer);
     return status;
 }
 
-sheaf_status sheaf_wrap(sheaf_executor *stack, const sheaf_type *parameter, sheaf_trace_body body,
-                        void *state, sheaf_wrapped **out) {
+sheaf_status sheaf_wrapped_trace(sheaf_executor *stack, const sheaf_type *parameter,
+                                 sheaf_trace_body body, void *user_data, sheaf_wrapped **out) {
     sheaf_wrapped empty = {.stack = stack};
     SHEAF_TRY(sheaf_store_create(&empty.store));
-    sheaf_status status = sheaf_wrap_sharing(&empty, parameter, body, state, out);
+    sheaf_status status = sheaf_wrapped_trace_sharing(&empty, parameter, body, user_data, out);
     sheaf_release(empty.store);
     return status;
 }

@@ -1,4 +1,5 @@
-/* Actors: state that only messages reach, one message at a time, on one of the runtime's lanes. */
+/* Actors: state that only messages reach, one message at a time, on one of the runtime's lanes.
+ * Any thread may use one. */
 #ifndef SHEAF_ACTOR_H
 #define SHEAF_ACTOR_H
 
@@ -16,11 +17,10 @@ typedef struct sheaf_actor_options {
     size_t capacity; /* messages that may wait; by default 65,536 */
 } sheaf_actor_options;
 
-/* `state` is an object or NULL, and is retained until the actor stops, fails or is freed. `options`
- * may be NULL. */
+/* `state` is retained until the actor stops, fails or is freed. `options` may be NULL. */
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_actor_spawn(sheaf_runtime *runtime,
-                                                        const sheaf_actor_options *options,
                                                         sheaf_receive receive, const void *state,
+                                                        const sheaf_actor_options *options,
                                                         sheaf_actor **out);
 
 /* One sender's messages arrive in order. A full mailbox gives SHEAF_BUSY at once, and an actor that

@@ -1,5 +1,6 @@
 /* What goes along with a request, all the way down a stack. Where a function takes a context, NULL
- * stands for the defaults. Calls that share a context share its deadline, budget and turns. */
+ * stands for the defaults. Calls that share a context share its deadline, budget and turns. Any
+ * thread may use one, while its calls run too. */
 #ifndef SHEAF_CONTEXT_H
 #define SHEAF_CONTEXT_H
 
@@ -7,13 +8,12 @@
 
 typedef struct sheaf_context sheaf_context;
 
-/* Zero is the default for every field but `size`. */
 typedef struct sheaf_context_options {
     size_t size;      /* sizeof(sheaf_context_options) */
     bool has_clients; /* if not, their number comes from a call's argument */
     size_t clients;
 
-    const void *host; /* an object, such as the tenant, for backends and executors to read */
+    const void *state; /* such as the tenant, for backends and executors to read */
 
     uint64_t timeout_milliseconds; /* from now; then work ends with SHEAF_DEADLINE_EXCEEDED */
 
@@ -26,16 +26,24 @@ typedef struct sheaf_context_options {
     /* Clients whose data or work may fail in a call. Such a client is left out of that pass and the
      * later ones, and its members in a per-client result are zeros. */
     size_t tolerated_failures;
+
+    /* Unless NULL, the only URI schemes that its calls may fetch in this process, such as "sqlite".
+     * `file:` and `memory:` know nothing of tenants, so set this where callers supply arguments or
+     * programs. With a count of 0, nothing is fetched. */
+    size_t scheme_count;
+    const char *const *schemes;
 } sheaf_context_options;
 
+/* `options` may be NULL. */
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_context_create(const sheaf_context_options *options,
                                                            sheaf_context **out);
 
-/* Ends the work done under `context` within a batch, with SHEAF_CANCELLED, and frees it. */
+/* Ends the work under `context` within a batch, with SHEAF_CANCELLED, and frees what that work
+ * held. Later calls under it are cancelled too. The caller keeps its reference. */
 SHEAF_API void sheaf_context_cancel(sheaf_context *context);
 
-/* The `host` of its options, borrowed. */
-SHEAF_API void *sheaf_context_host(const sheaf_context *context);
+/* The `state` of its options, borrowed. */
+SHEAF_API void *sheaf_context_state(const sheaf_context *context);
 
 /* SHEAF_OK while work under `context` should go on. A backend that works for long asks this. */
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_context_check(const sheaf_context *context);

@@ -22,12 +22,12 @@ typedef struct sheaf_draft_options {
     const char *job_path; /* where the job will be, which its paths are made relative to */
 
     /* More keys of the source, each as `KEY=JSON`. */
-    const char *const *settings;
     size_t setting_count;
+    const char *const *settings;
 
     /* If not NULL, gets a line for each guess that the user should check. */
-    void (*note)(void *state, const char *line);
-    void *state;
+    void (*note)(void *user_data, const char *line);
+    void *user_data;
 } sheaf_draft_options;
 
 /* Looks at the data, and gives the JSON of a job that trains on it. Blocks. */

@@ -9,7 +9,8 @@
 typedef struct sheaf_executor sheaf_executor;
 
 /* A value in an executor. Creation checks types and returns at once, so requests pipeline; what
- * fails later comes out of sheaf_executor_compute. Releasing a handle frees its content. */
+ * fails later comes out of sheaf_executor_compute. Releasing a handle frees its content. It is
+ * good only for the executor that made it. */
 typedef struct sheaf_handle sheaf_handle;
 
 SHEAF_API sheaf_type *sheaf_handle_type(const sheaf_handle *handle);
@@ -28,13 +29,14 @@ SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_executor_create_call(sheaf_executor 
                                                                  const sheaf_handle *argument,
                                                                  sheaf_handle **out);
 
-SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_executor_create_struct(sheaf_executor *executor,
-                                                                   size_t count,
-                                                                   const char *const *names,
-                                                                   sheaf_handle *const *fields,
-                                                                   sheaf_handle **out);
+/* `names` may be NULL, and so may any one of them. The others must differ. */
+SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_executor_create_struct(
+    sheaf_executor *executor, const sheaf_context *context, size_t count, const char *const *names,
+    sheaf_handle *const *fields, sheaf_handle **out);
 
+/* A field of a struct, or of each member of a federated struct. The latter counts as a call. */
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_executor_create_selection(sheaf_executor *executor,
+                                                                      const sheaf_context *context,
                                                                       const sheaf_handle *source,
                                                                       size_t index,
                                                                       sheaf_handle **out);

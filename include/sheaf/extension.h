@@ -1,7 +1,7 @@
 /* Executors and data backends of the host's own. For tensor ops, see sheaf/library.h.
  *
- * A definition is copied when it is added, in place of any that had its name. Its `host` is any
- * pointer, and like its name must last as long as the runtime. */
+ * A definition is copied when it is added, in place of any that had its name. Its name and its
+ * `user_data` must last as long as the runtime. Any thread may add one, while calls run too. */
 #ifndef SHEAF_EXTENSION_H
 #define SHEAF_EXTENSION_H
 
@@ -16,10 +16,13 @@
 typedef struct sheaf_request sheaf_request;
 
 SHEAF_API sheaf_context *sheaf_request_context(const sheaf_request *request);
-SHEAF_API sheaf_value *sheaf_request_value(const sheaf_request *request); /* or the function */
-SHEAF_API sheaf_value *
-sheaf_request_argument(const sheaf_request *request);                     /* of a call; or NULL */
-SHEAF_API sheaf_actor *sheaf_request_actor(const sheaf_request *request); /* for continuations */
+
+/* What is embedded, called or computed; and a call's argument, or NULL. */
+SHEAF_API sheaf_value *sheaf_request_value(const sheaf_request *request);
+SHEAF_API sheaf_value *sheaf_request_argument(const sheaf_request *request);
+
+/* The executor's actor. A continuation that sheaf_future_then runs there may use its state. */
+SHEAF_API sheaf_actor *sheaf_request_actor(const sheaf_request *request);
 
 /* Makes the same kind of request of the rest of the stack, about `value` and `argument`. */
 SHEAF_API sheaf_future *sheaf_request_forward(const sheaf_request *request,
@@ -32,12 +35,12 @@ typedef sheaf_future *(*sheaf_executor_method)(void *state, const sheaf_request 
 typedef struct sheaf_executor_definition {
     size_t size; /* sizeof(sheaf_executor_definition) */
     const char *name;
-    void *host;
+    void *user_data;
 
     /* Makes one instance's state, an object, from its entry in the stack file as a JSON object. A
-     * client stack has an instance on every lane. Without it, the state is `host`, and the entry
-     * may have no options. */
-    sheaf_status (*create)(void *host, const char *entry, void **state);
+     * client stack has an instance on every lane. Without it, the state is `user_data`, and the
+     * entry may have no options. */
+    sheaf_status (*create)(void *user_data, const char *entry, void **state);
 
     sheaf_executor_method embed, call, compute; /* each may be NULL, to forward the request */
 } sheaf_executor_definition;
@@ -45,7 +48,7 @@ typedef struct sheaf_executor_definition {
 SHEAF_API SHEAF_MUST_USE sheaf_status
 sheaf_runtime_add_executor(sheaf_runtime *runtime, const sheaf_executor_definition *definition);
 
-/* Borrowed until the backend's function returns. Later versions may add fields. */
+/* Only Sheaf makes one. It is borrowed until the backend's function returns. */
 typedef struct sheaf_fetch {
     const sheaf_context *context;
     const char *path; /* the URI after its scheme and colon */
@@ -53,23 +56,23 @@ typedef struct sheaf_fetch {
     const sheaf_type *type;
 } sheaf_fetch;
 
-typedef struct sheaf_backend {
-    size_t size; /* sizeof(sheaf_backend) */
+typedef struct sheaf_backend_definition {
+    size_t size; /* sizeof(sheaf_backend_definition) */
     const char *scheme;
-    void *host;
+    void *user_data;
     bool blocks; /* if so it is called on one of Sheaf's I/O threads, and else on a lane */
 
     /* A future value, which is then checked against the type. Many threads may call it at once. */
-    sheaf_future *(*fetch)(void *host, const sheaf_fetch *fetch);
-} sheaf_backend;
+    sheaf_future *(*fetch)(void *user_data, const sheaf_fetch *fetch);
+} sheaf_backend_definition;
 
-SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_runtime_add_backend(sheaf_runtime *runtime,
-                                                                const sheaf_backend *backend);
+SHEAF_API SHEAF_MUST_USE sheaf_status
+sheaf_runtime_add_backend(sheaf_runtime *runtime, const sheaf_backend_definition *backend);
 
 /* A sequence that a backend reads as it is needed, a few elements ahead of its reader. Both
  * functions run on the I/O threads and may block; calls for one cursor never overlap. */
-typedef struct sheaf_stream {
-    size_t size;        /* sizeof(sheaf_stream) */
+typedef struct sheaf_stream_definition {
+    size_t size;        /* sizeof(sheaf_stream_definition) */
     const void *source; /* an object, which is retained; or NULL */
 
     /* Makes a cursor, an object, at the start. Each reader of the sequence gets its own. */
@@ -77,11 +80,11 @@ typedef struct sheaf_stream {
 
     /* Gives the next element, or leaves `*element` NULL at the end. */
     sheaf_status (*next)(void *cursor, sheaf_value **element);
-} sheaf_stream;
+} sheaf_stream_definition;
 
 /* The sequence for `fetch`, whose type must be a sequence's. */
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_fetch_stream(const sheaf_fetch *fetch,
-                                                         const sheaf_stream *definition,
+                                                         const sheaf_stream_definition *definition,
                                                          sheaf_value **out);
 
 #endif

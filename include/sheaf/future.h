@@ -16,7 +16,8 @@ typedef struct sheaf_runtime sheaf_runtime;
  * to a pointer of the type that the future's maker names. See sheaf/inbox.h for not blocking. */
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_future_wait(sheaf_future *future, void *out);
 
-/* A future that has settled already. Takes both, and drops `result` if there is an error. */
+/* A future that has settled already. Takes both, and drops `result`, an object or NULL, if there is
+ * an error. */
 SHEAF_API sheaf_future *sheaf_future_of(sheaf_status status, void *result);
 
 /* The means to settle a future later, from any thread. The first outcome counts, and releasing a
@@ -25,13 +26,13 @@ typedef struct sheaf_promise sheaf_promise;
 
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_promise_create(sheaf_promise **out);
 SHEAF_API sheaf_future *sheaf_promise_future(const sheaf_promise *promise);
-SHEAF_API void sheaf_promise_settle(sheaf_promise *promise, sheaf_status status,
-                                    void *result); /* takes both */
+
+/* Takes `status` and `result`, as sheaf_future_of does. The caller keeps its promise. */
+SHEAF_API void sheaf_promise_settle(sheaf_promise *promise, sheaf_status status, void *result);
 
 /* Runs `next` on the result of `source`, which it borrows, and settles as the future that it
  * returns does. An error skips it. It runs as a message to `actor`, or without one on whichever
- * thread settles `source`, which suits only a moment's work. `state` is an object, which is
- * retained until then, or NULL. */
+ * thread settles `source`, which suits only a moment's work. `state` is retained until then. */
 typedef sheaf_future *(*sheaf_continuation)(void *state, void *result);
 SHEAF_API sheaf_future *sheaf_future_then(sheaf_future *source, sheaf_actor *actor,
                                           sheaf_continuation next, const void *state);

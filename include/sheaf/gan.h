@@ -15,7 +15,7 @@ typedef struct sheaf_gan_batch {
 } sheaf_gan_batch;
 
 /* Sets `loss` to a float scalar. It need not report an error that the builder holds back. */
-typedef sheaf_status (*sheaf_gan_loss)(void *state, const sheaf_gan_batch *batch,
+typedef sheaf_status (*sheaf_gan_loss)(void *user_data, const sheaf_gan_batch *batch,
                                        sheaf_node **loss);
 
 typedef struct sheaf_gan_options {
@@ -27,15 +27,15 @@ typedef struct sheaf_gan_options {
      */
     const sheaf_model *generator, *discriminator;
 
-    /* NULL for Wasserstein's. They are called with `state`, and only by sheaf_gan_create. */
+    /* NULL for Wasserstein's. They are called with `user_data`, and only by sheaf_gan_create. */
     sheaf_gan_loss generator_loss, discriminator_loss;
-    void *state;
+    void *user_data;
 
     double penalty; /* the gradient penalty's weight in the discriminator's loss; 10 is usual */
 } sheaf_gan_options;
 
 /* Both networks as one model, for sheaf_model_process with the algorithm `gan`. Its batch is the
- * discriminator's, and sheaf_model_predict gives samples for noise. Its weights are theirs, with
+ * discriminator's, and sheaf_model_prediction gives samples for noise. Its weights are theirs, with
  * `generator/` or `discriminator/` before each name; as only the server moves the generator's, they
  * are all among the non-trainable ones. */
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_gan_create(const sheaf_gan_options *options,

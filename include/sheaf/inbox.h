@@ -17,13 +17,14 @@ SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_inbox_create(sheaf_inbox **out);
 SHEAF_API int sheaf_inbox_descriptor(const sheaf_inbox *inbox);
 SHEAF_API void sheaf_inbox_drain(sheaf_inbox *inbox);
 
-/* Borrows `status` and `result`. `host` is any pointer. */
-typedef void (*sheaf_completion)(void *host, sheaf_status status, void *result);
+/* Borrows `status` and `result`. */
+typedef void (*sheaf_completion)(void *user_data, sheaf_status status, void *result);
 
 /* Any thread. Takes `future`. If it succeeds, `completion` is called exactly once, on the loop's
  * thread, and never from inside this call. */
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_inbox_watch(sheaf_inbox *inbox, sheaf_future *future,
-                                                        sheaf_completion completion, void *host);
+                                                        sheaf_completion completion,
+                                                        void *user_data);
 
 /* On the loop's thread, in a completion too. Completes all that is still watched, with
  * SHEAF_CANCELLED if it has not settled, refuses more, and takes the caller's reference. It closes

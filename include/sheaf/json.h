@@ -4,7 +4,8 @@
 
 #include "sheaf/value.h"
 
-/* An error gives the line, the column, the path inside the value and the cause. */
+/* `text` need not be terminated, so that it can be a request's body. An error gives the line, the
+ * column, the path inside the value and the cause. */
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_value_from_json(const char *text, size_t size,
                                                             const sheaf_type *type,
                                                             sheaf_value **out);

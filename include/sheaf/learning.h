@@ -19,19 +19,21 @@ SHEAF_API size_t sheaf_job_rounds(const sheaf_job *job);
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_job_summary(const sheaf_job *job, char **out);
 
 /* The computation that each round calls. Reads the training data, whose dtypes are in its type.
- * A job's sites are asked for theirs through `stack`, which may be NULL if it has none. */
+ * A job's sites are asked for theirs through `stack`, which may be NULL if it has none. Blocks. */
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_job_computation(const sheaf_job *job,
                                                             sheaf_executor *stack,
+                                                            const sheaf_context *context,
                                                             sheaf_computation **out);
 
 /* A job in progress. It belongs to one thread at a time, which is none of Sheaf's own, for these
  * functions block. Release it before destroying its runtime. */
 typedef struct sheaf_training sheaf_training;
 
-/* Reads and checks the job's data and weights, and hands its computations to `stack`. */
+/* Reads and checks the job's data and weights, and hands its computations to `stack`. `context`
+ * is for this start alone: each round has its own. */
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_training_create(const sheaf_job *job,
-                                                            sheaf_runtime *runtime,
                                                             sheaf_executor *stack,
+                                                            const sheaf_context *context,
                                                             sheaf_training **out);
 
 /* Runs one more round, and gives its line of metrics.jsonl as a struct of scalars:
@@ -59,31 +61,32 @@ SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_training_save(const sheaf_training *
                                                           const char *path);
 
 /* The METRICS of the weights in a safetensors file on the job's test data. Blocks. */
-SHEAF_API SHEAF_MUST_USE sheaf_status
-sheaf_job_evaluate(const sheaf_job *job, const char *weights_path, sheaf_runtime *runtime,
-                   sheaf_executor *stack, const sheaf_context *context, sheaf_value **out);
+SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_job_evaluate(const sheaf_job *job,
+                                                         sheaf_executor *stack,
+                                                         const sheaf_context *context,
+                                                         const char *weights_path,
+                                                         sheaf_value **out);
 
 /* Gets each prediction in turn, on the calling thread. It is NULL for a row that data.missing
  * drops. An error ends the predicting. */
-typedef sheaf_status (*sheaf_prediction_sink)(void *state, const sheaf_value *prediction);
+typedef sheaf_status (*sheaf_prediction_sink)(void *user_data, const sheaf_value *prediction);
 
 typedef struct sheaf_prediction_options {
     size_t size;         /* sizeof(sheaf_prediction_options) */
     const char *weights; /* the path of a safetensors file */
     const char *input;   /* that of CSV, npy, npz, IDX or JSON rows, which may be gzipped */
     bool probabilities;  /* a classifier gives these, and not classes */
+    const char *client;  /* with client.personal, the name or id of the client whose model it is */
     sheaf_prediction_sink sink;
-    void *state;
-    const char *client; /* with client.personal, the name or id of the client whose model it is */
+    void *user_data;
 } sheaf_prediction_options;
 
 /* Predicts for each row of the input, as it is read. A classifier gives the int32 class of each
  * label, and any other model its float32 outputs. If the data's classes have names, a class is its
  * name, and probabilities are a struct with those names. Blocks. */
-SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_job_predict(const sheaf_job *job,
-                                                        const sheaf_prediction_options *options,
-                                                        sheaf_executor *stack,
-                                                        const sheaf_context *context);
+SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_job_predict(const sheaf_job *job, sheaf_executor *stack,
+                                                        const sheaf_context *context,
+                                                        const sheaf_prediction_options *options);
 
 /* A process for a model of the caller's own, as a job would train it. `settings` is a JSON object
  * with a job's keys `client` and, if wanted, `server`, `aggregator`, `algorithm`, `evaluation` and

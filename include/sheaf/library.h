@@ -11,7 +11,8 @@
 
 typedef struct sheaf_library sheaf_library;
 
-/* A tensor as an op sees it. The elements are in row-major order. */
+/* A tensor as an op sees it, until the op's function returns. The elements are in row-major order.
+ */
 typedef struct sheaf_operand {
     sheaf_dtype dtype;
     size_t rank;
@@ -19,7 +20,8 @@ typedef struct sheaf_operand {
     void *elements;
 } sheaf_operand;
 
-/* What a gradient rule is asked: given the gradient of `result`, build that of operand `index`. */
+/* What a gradient rule is asked: given the gradient of `result`, build that of operand `index`.
+ * Only Sheaf makes one. */
 typedef struct sheaf_op_backward {
     sheaf_builder *builder;
     const sheaf_library *library; /* the op's own */
@@ -33,7 +35,7 @@ typedef struct sheaf_op_backward {
 typedef struct sheaf_op_definition {
     size_t size;          /* sizeof(sheaf_op_definition) */
     const char *name;     /* up to 32 letters, digits and `_`, no digit first; it is copied */
-    void *host;           /* passed to each function */
+    void *user_data;      /* passed to each function */
     size_t operand_count; /* at least 1 */
 
     /* The type rule: refuses operands with SHEAF_INVALID, or sets the dtype, rank and sizes of
@@ -41,18 +43,19 @@ typedef struct sheaf_op_definition {
      * when a program is checked, where a size may be SHEAF_ANY_SIZE, and again before the kernel
      * meets new sizes, where all are known. The second answer must fit the first. It must not
      * read elements. */
-    sheaf_status (*infer)(void *host, const sheaf_operand *operands, sheaf_operand *result);
+    sheaf_status (*infer)(void *user_data, const sheaf_operand *operands, sheaf_operand *result);
 
     /* Writes all of result->elements, which overlap no operand, and changes no operand. The bytes
      * of a `str` result must be an operand's, or last as long as the library. */
-    sheaf_status (*kernel)(void *host, const sheaf_operand *operands, const sheaf_operand *result);
+    sheaf_status (*kernel)(void *user_data, const sheaf_operand *operands,
+                           const sheaf_operand *result);
 
     /* Optional: without it, `grad` refuses to pass through the op. Asked about float operands only,
      * it answers in the operand's type, or with NULL if no gradient flows there. */
-    sheaf_node *(*gradient)(void *host, const sheaf_op_backward *step);
+    sheaf_node *(*gradient)(void *user_data, const sheaf_op_backward *step);
 
-    /* Optional: called with `host` when the library is freed, but not if creating it fails. */
-    void (*release)(void *host);
+    /* Optional: called with `user_data` when the library is freed, but not if creating it fails. */
+    void (*release)(void *user_data);
 } sheaf_op_definition;
 
 /* Refuses a name that is given twice, or that is a word of the notation such as `let` or `const`.

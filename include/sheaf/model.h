@@ -36,22 +36,22 @@ SHEAF_API void sheaf_pass_sum(sheaf_pass *pass, const char *name, sheaf_node *va
 SHEAF_API void sheaf_pass_mean(sheaf_pass *pass, const char *name, sheaf_node *value,
                                sheaf_node *weight);
 
-/* Is called for training and then for inference, and declares the same metrics both times. It
- * need not report an error that the builder holds back. */
-typedef sheaf_status (*sheaf_forward)(void *state, sheaf_pass *pass);
+/* Is called before the model is returned, for training and then for inference, and declares the
+ * same metrics both times. It need not report an error that the builder holds back. */
+typedef sheaf_status (*sheaf_forward)(void *user_data, sheaf_pass *pass);
 
 /* `weights` are the initial WEIGHTS, of which an empty part may be left out. */
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_model_create(const sheaf_value *weights,
                                                          const sheaf_type *batch,
-                                                         sheaf_forward forward, void *state,
+                                                         sheaf_forward forward, void *user_data,
                                                          sheaf_model **out);
 
 /* The same for a pass that keeps its weights in variables of its `tracer`. Each becomes the weight
- * of its name and kind, and assigning to one updates it. Training must name them all. Blocks while
- * `stack` computes their initial values. */
+ * of its name and trainability, and assigning to one updates it. Training must name them all.
+ * Blocks while `stack` computes their initial values. */
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_model_trace(sheaf_executor *stack,
                                                         const sheaf_type *batch,
-                                                        sheaf_forward forward, void *state,
+                                                        sheaf_forward forward, void *user_data,
                                                         sheaf_model **out);
 
 /* The initial WEIGHTS. */
@@ -59,7 +59,7 @@ SHEAF_API sheaf_value *sheaf_model_weights(const sheaf_model *model);
 
 /* (weights: WEIGHTS, x -> predictions), for inference. `x` is that field of a batch, or without
  * one the whole batch. */
-SHEAF_API sheaf_computation *sheaf_model_predict(const sheaf_model *model);
+SHEAF_API sheaf_computation *sheaf_model_prediction(const sheaf_model *model);
 
 /* (weights: WEIGHTS, batch, seed: int64
  *     -> <loss, predictions, examples=int64, non_trainable, local, totals>)

@@ -8,9 +8,9 @@
 
 /* What to do if the folder holds an earlier run. One that is still going is always refused. */
 typedef enum sheaf_earlier_run {
-    SHEAF_EARLIER_REFUSE,
-    SHEAF_EARLIER_OVERWRITE,
-    SHEAF_EARLIER_RESUME, /* from its checkpoint, or without one from round 1 */
+    SHEAF_EARLIER_REFUSE = 0,
+    SHEAF_EARLIER_OVERWRITE = 1,
+    SHEAF_EARLIER_RESUME = 2, /* from its checkpoint, or without one from round 1 */
 } sheaf_earlier_run;
 
 typedef struct sheaf_output_options {

@@ -8,10 +8,9 @@
 /* Lets the runtime's stacks name the `remote` executor. */
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_runtime_add_remote(sheaf_runtime *runtime);
 
-/* Zero is the default for every field but `size` and `address`. */
 typedef struct sheaf_server_options {
     size_t size;         /* sizeof(sheaf_server_options) */
-    const char *address; /* HOST:PORT, where port 0 picks a free one */
+    const char *address; /* required: HOST:PORT, where port 0 picks a free one */
 
     /* PEM files. The first two turn on TLS. With the third, a caller needs a certificate that one
      * of its authorities has signed. */
@@ -24,7 +23,7 @@ typedef struct sheaf_server_options {
     size_t max_values;               /* that one connection holds; by default 65,536 */
     size_t max_clients;              /* of one call; by default 1,048,576 */
     size_t max_loop_steps;           /* that one loop may take; by default 100,000,000 */
-    uint64_t call_milliseconds;      /* that one call may take; by default an hour */
+    uint64_t max_call_milliseconds;  /* that one call may take; by default an hour */
     uint64_t keepalive_milliseconds; /* of silence that end a connection; by default a minute */
 
     const sheaf_library *library; /* the host's ops that programs may use; retained */
@@ -33,14 +32,14 @@ typedef struct sheaf_server_options {
      * programs, and why one failed goes to the log instead of to them. `text` is the program in the
      * notation, and `hash` that text's SHA-256 in hex. It is asked about each data reference in an
      * argument too, and then `text` is a JSON object of what would be read. It is called on the I/O
-     * threads, perhaps on several at once, and may block. `approve_host` is any pointer, and must
-     * last as long as the runtime. */
-    sheaf_status (*approve)(void *approve_host, const char *hash, const char *text);
-    void *approve_host;
+     * threads, perhaps on several at once, and may block. `user_data` must last as long as the
+     * runtime. */
+    sheaf_status (*approve)(void *user_data, const char *hash, const char *text);
+    void *user_data;
 } sheaf_server_options;
 
 /* Serves a stack on its runtime's threads. Releasing it, or destroying the runtime, stops it and
- * cancels its calls. */
+ * cancels its calls. Any thread may use it. */
 typedef struct sheaf_server sheaf_server;
 
 /* Once this returns, callers can connect. It reads files and looks up names, so it may block. */

@@ -1,4 +1,5 @@
-/* The runtime: the threads that stacks run on, and the names that they can use. */
+/* The runtime: the threads that stacks run on, and the names that they can use. Any thread may use
+ * one. The child of a fork has none of its threads, and may not use or destroy it. */
 #ifndef SHEAF_RUNTIME_H
 #define SHEAF_RUNTIME_H
 
@@ -6,12 +7,11 @@
 #include "sheaf/value.h"
 
 typedef enum sheaf_log_level {
-    SHEAF_LOG_INFO,
-    SHEAF_LOG_WARNING, /* a call was refused, or a client's failure tolerated */
-    SHEAF_LOG_ERROR,   /* a call or an actor failed */
+    SHEAF_LOG_INFO = 0,
+    SHEAF_LOG_WARNING = 1, /* a call was refused, or a client's failure tolerated */
+    SHEAF_LOG_ERROR = 2,   /* a call or an actor failed */
 } sheaf_log_level;
 
-/* Zero is the default for every field but `size`, which lets later versions add more. */
 typedef struct sheaf_runtime_options {
     size_t size;    /* sizeof(sheaf_runtime_options) */
     size_t threads; /* lanes; by default one for each usable core */
@@ -21,9 +21,9 @@ typedef struct sheaf_runtime_options {
     bool count_memory;           /* keeps the counters of live values and bytes */
     bool trace;                  /* records spans for sheaf_runtime_write_trace */
 
-    /* Called on any thread, with one line; it must not block. `log_host` is any pointer. */
-    void (*log)(void *log_host, sheaf_log_level level, const char *message);
-    void *log_host;
+    /* Called on any thread, with one line; it must not block. */
+    void (*log)(void *user_data, sheaf_log_level level, const char *message);
+    void *user_data;
 } sheaf_runtime_options;
 
 /* `options` may be NULL. */
@@ -31,11 +31,12 @@ SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_runtime_create(const sheaf_runtime_o
                                                            sheaf_runtime **out);
 
 /* Cancels all work, settles every future and joins every thread, so never call it on one of them.
- * Stacks and values may outlive their runtime; what a stack is asked then is cancelled. */
+ * It takes the place of sheaf_release, and accepts NULL. Stacks and values may outlive their
+ * runtime; what a stack is asked then is cancelled. */
 SHEAF_API void sheaf_runtime_destroy(sheaf_runtime *runtime);
 
 /* Makes `value` the data at `memory:NAME`, or with NULL withdraws it. A path goes further in, by
- * index or by field name: `memory:NAME/17/x`. Any thread. */
+ * index or by field name: `memory:NAME/17/x`. */
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_runtime_publish(sheaf_runtime *runtime,
                                                             const char *name,
                                                             const sheaf_value *value);
@@ -47,6 +48,7 @@ typedef struct sheaf_counters {
     uint64_t live_values, live_bytes; /* tensors that calls made; only with `count_memory` */
 } sheaf_counters;
 
+/* Fills as much of `counters` as its `size` covers. The fields are read one after another. */
 SHEAF_API void sheaf_runtime_counters(const sheaf_runtime *runtime, sheaf_counters *counters);
 
 /* Writes the spans so far in Chrome's trace format, which Perfetto opens. Blocks. */

@@ -11,13 +11,14 @@ typedef struct sheaf_stack_config sheaf_stack_config;
  * the working directory. */
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_stack_config_load(const char *path,
                                                               sheaf_stack_config **out);
-SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_stack_config_parse(const char *text,
-                                                               sheaf_stack_config **out);
+SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_stack_config_from_json(const char *text,
+                                                                   sheaf_stack_config **out);
 
 /* The threads that it asks of the runtime; 0 if it does not say, or is NULL. */
 SHEAF_API size_t sheaf_stack_config_threads(const sheaf_stack_config *config);
 
-/* Gives the stack's top executor. A NULL `config` is the default stack. */
+/* Gives the stack's top executor. A NULL `config` is the default stack. It looks at the files and
+ * folders that `config` names. */
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_stack_create(sheaf_runtime *runtime,
                                                          const sheaf_stack_config *config,
                                                          sheaf_executor **out);

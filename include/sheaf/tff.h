@@ -12,7 +12,8 @@ SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_computation_from_tff(const void *byt
 
 /* sheaf_computation_load, which also reads such a message: from a file whose name ends in .pb, or
  * by its content. */
-SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_tff_load(const char *path, sheaf_computation **out);
+SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_computation_load_tff(const char *path,
+                                                                 sheaf_computation **out);
 
 /* Which function of a TensorFlow graph is wanted. Names are TensorFlow's, such as "logits:0". */
 typedef struct sheaf_graph_options {
@@ -38,9 +39,9 @@ typedef struct sheaf_graph_options {
 /* A function from a serialized `GraphDef`, whose variables persist between calls under their shared
  * names. It takes the struct of its inputs, or nothing if it has none, and gives that of its
  * outputs. */
-SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_wrap_graph(sheaf_executor *stack, const void *bytes,
-                                                       size_t size,
-                                                       const sheaf_graph_options *options,
-                                                       sheaf_wrapped **out);
+SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_wrapped_from_graph(sheaf_executor *stack,
+                                                               const void *bytes, size_t size,
+                                                               const sheaf_graph_options *options,
+                                                               sheaf_wrapped **out);
 
 #endif

@@ -13,31 +13,33 @@ typedef struct sheaf_variable sheaf_variable;
 
 /* Is called once, and gives the node of its result. `argument` is NULL if it takes nothing. It need
  * not report an error that the builder holds back. */
-typedef sheaf_status (*sheaf_trace_body)(void *state, sheaf_tracer *tracer, sheaf_node *argument,
-                                         sheaf_node **out);
+typedef sheaf_status (*sheaf_trace_body)(void *user_data, sheaf_tracer *tracer,
+                                         sheaf_node *argument, sheaf_node **out);
 
 /* The function that `body` describes, whose variables start from their initial values at every
  * call. `parameter` is NULL if it takes nothing. To keep variables, see sheaf/wrapped.h. */
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_computation_trace(const sheaf_type *parameter,
-                                                              sheaf_trace_body body, void *state,
+                                                              sheaf_trace_body body,
+                                                              void *user_data,
                                                               sheaf_computation **out);
 
 SHEAF_API sheaf_builder *sheaf_tracer_builder(const sheaf_tracer *tracer);
 
-typedef enum sheaf_variable_kind {
-    SHEAF_TRAINABLE,
-    SHEAF_NON_TRAINABLE,
-    SHEAF_LOCAL, /* not trained, and in a model never sent from a client */
-} sheaf_variable_kind;
+typedef enum sheaf_trainability {
+    SHEAF_TRAINABLE = 0,
+    SHEAF_NON_TRAINABLE = 1,
+    SHEAF_LOCAL = 2, /* not trained, and in a model never sent from a client */
+} sheaf_trainability;
 
-/* The variable `name`, which is created unless there is one: then it must have this kind, and the
- * type of `initial`, which is a tensor. */
+/* The variable `name`, which is created unless there is one: then it must have this trainability,
+ * and the type of `initial`, which is a tensor. */
 SHEAF_API sheaf_variable *sheaf_tracer_variable(sheaf_tracer *tracer, const char *name,
-                                                sheaf_variable_kind kind, sheaf_node *initial);
+                                                sheaf_trainability trainability,
+                                                sheaf_node *initial);
 
 SHEAF_API const char *sheaf_variable_name(const sheaf_variable *variable);
 SHEAF_API sheaf_type *sheaf_variable_type(const sheaf_variable *variable);
-SHEAF_API sheaf_variable_kind sheaf_variable_kind_of(const sheaf_variable *variable);
+SHEAF_API sheaf_trainability sheaf_variable_trainability(const sheaf_variable *variable);
 
 /* Its value at this point of the trace. An inner function may read it too, and keeps that value
  * whenever it is called. */

@@ -5,22 +5,22 @@
 #include "sheaf/base.h"
 
 typedef enum sheaf_dtype {
-    SHEAF_BOOL,
-    SHEAF_INT8,
-    SHEAF_INT16,
-    SHEAF_INT32,
-    SHEAF_INT64,
-    SHEAF_UINT8,
-    SHEAF_UINT16,
-    SHEAF_UINT32,
-    SHEAF_UINT64,
-    SHEAF_FLOAT16,
-    SHEAF_BFLOAT16,
-    SHEAF_FLOAT32,
-    SHEAF_FLOAT64,
-    SHEAF_COMPLEX64,
-    SHEAF_COMPLEX128,
-    SHEAF_STR,
+    SHEAF_BOOL = 0,
+    SHEAF_INT8 = 1,
+    SHEAF_INT16 = 2,
+    SHEAF_INT32 = 3,
+    SHEAF_INT64 = 4,
+    SHEAF_UINT8 = 5,
+    SHEAF_UINT16 = 6,
+    SHEAF_UINT32 = 7,
+    SHEAF_UINT64 = 8,
+    SHEAF_FLOAT16 = 9,
+    SHEAF_BFLOAT16 = 10,
+    SHEAF_FLOAT32 = 11,
+    SHEAF_FLOAT64 = 12,
+    SHEAF_COMPLEX64 = 13,
+    SHEAF_COMPLEX128 = 14,
+    SHEAF_STR = 15,
 } sheaf_dtype;
 
 /* An element of a `str` tensor: any bytes, not terminated. */
@@ -30,18 +30,18 @@ typedef struct sheaf_string {
 } sheaf_string;
 
 typedef enum sheaf_kind {
-    SHEAF_TENSOR,
-    SHEAF_STRUCT,
-    SHEAF_SEQUENCE,
-    SHEAF_FUNCTION,
-    SHEAF_FEDERATED,
-    SHEAF_DATA, /* values only: a URI that stands for a value of some type */
+    SHEAF_TENSOR = 0,
+    SHEAF_STRUCT = 1,
+    SHEAF_SEQUENCE = 2,
+    SHEAF_FUNCTION = 3,
+    SHEAF_FEDERATED = 4,
+    SHEAF_DATA = 5, /* values only: a URI that stands for a value of some type */
 } sheaf_kind;
 
 typedef enum sheaf_placement {
-    SHEAF_AT_SERVER,     /* T@SERVER */
-    SHEAF_AT_CLIENTS,    /* {T}@CLIENTS */
-    SHEAF_AT_ALL_CLIENTS /* T@CLIENTS: equal at every client */
+    SHEAF_AT_SERVER = 0,      /* T@SERVER */
+    SHEAF_AT_CLIENTS = 1,     /* {T}@CLIENTS */
+    SHEAF_AT_ALL_CLIENTS = 2, /* T@CLIENTS: equal at every client */
 } sheaf_placement;
 
 #define SHEAF_ANY_SIZE (-1) /* a `?` among a tensor type's sizes */
@@ -101,7 +101,7 @@ SHEAF_API bool sheaf_type_equal(const sheaf_type *a, const sheaf_type *b);
  * a named one, and an all-equal value fits a per-client type. */
 SHEAF_API bool sheaf_type_accepts(const sheaf_type *target, const sheaf_type *source);
 
-/* The type in TFF's notation. Like all text that Sheaf hands out, it is an object: release it. */
-SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_type_print(const sheaf_type *type, char **out);
+/* The type in TFF's notation. For the reverse, and for JSON, see sheaf/notation.h. */
+SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_type_to_text(const sheaf_type *type, char **out);
 
 #endif

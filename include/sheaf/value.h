@@ -25,10 +25,10 @@ SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_value_wrap(sheaf_dtype dtype, size_t
                                                        const void *owner, sheaf_value **out);
 
 /* These take a tensor. */
-SHEAF_API sheaf_dtype sheaf_tensor_dtype(const sheaf_value *tensor);
-SHEAF_API size_t sheaf_tensor_rank(const sheaf_value *tensor);
-SHEAF_API const int64_t *sheaf_tensor_sizes(const sheaf_value *tensor);
-SHEAF_API const void *sheaf_tensor_elements(const sheaf_value *tensor);
+SHEAF_API sheaf_dtype sheaf_value_dtype(const sheaf_value *tensor);
+SHEAF_API size_t sheaf_value_rank(const sheaf_value *tensor);
+SHEAF_API const int64_t *sheaf_value_sizes(const sheaf_value *tensor);
+SHEAF_API const void *sheaf_value_elements(const sheaf_value *tensor);
 
 /* `names` may be NULL, and so may any one of them. The others must differ. */
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_value_struct(size_t count, const char *const *names,
@@ -63,17 +63,20 @@ SHEAF_API const char *sheaf_value_name(const sheaf_value *value, size_t index);
 
 /* A leaf is whatever is not a struct. Flattening gives the leaves of `value`, depth first, as the
  * fields of one unnamed struct. */
-SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_flatten(const sheaf_value *value, sheaf_value **out);
+SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_value_flatten(const sheaf_value *value,
+                                                          sheaf_value **out);
 
 /* The reverse: arranges `leaves` in the shape of `type`, with its names. Fails, and says how many
  * were wanted, unless there is one for each leaf of the type. */
-SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_pack(const sheaf_type *type, size_t count,
-                                                 sheaf_value *const *leaves, sheaf_value **out);
+SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_value_pack(const sheaf_type *type, size_t count,
+                                                       sheaf_value *const *leaves,
+                                                       sheaf_value **out);
 
 /* Replaces each leaf with what `map` makes of it, and keeps the shape and the names. An error
  * names the path to its leaf. */
-typedef sheaf_status (*sheaf_leaf_map)(void *state, sheaf_value *leaf, sheaf_value **out);
-SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_map_leaves(const sheaf_value *value, sheaf_leaf_map map,
-                                                       void *state, sheaf_value **out);
+typedef sheaf_status (*sheaf_leaf_map)(void *user_data, sheaf_value *leaf, sheaf_value **out);
+SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_value_map_leaves(const sheaf_value *value,
+                                                             sheaf_leaf_map map, void *user_data,
+                                                             sheaf_value **out);
 
 #endif

@@ -14,16 +14,18 @@ typedef struct sheaf_wrapped sheaf_wrapped;
 /* Traces `body` as sheaf_computation_trace does, into a function that runs on `stack`. Initial
  * values are computed once, and may not depend on the argument. If that fails, so does whatever
  * uses those variables until they are written. */
-SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_wrap(sheaf_executor *stack, const sheaf_type *parameter,
-                                                 sheaf_trace_body body, void *state,
-                                                 sheaf_wrapped **out);
+SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_wrapped_trace(sheaf_executor *stack,
+                                                          const sheaf_type *parameter,
+                                                          sheaf_trace_body body, void *user_data,
+                                                          sheaf_wrapped **out);
 
 /* The same on the stack of `other`. A name means one variable to both functions, and to all that
  * either shares with; one that exists keeps its value. */
-SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_wrap_sharing(const sheaf_wrapped *other,
-                                                         const sheaf_type *parameter,
-                                                         sheaf_trace_body body, void *state,
-                                                         sheaf_wrapped **out);
+SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_wrapped_trace_sharing(const sheaf_wrapped *other,
+                                                                  const sheaf_type *parameter,
+                                                                  sheaf_trace_body body,
+                                                                  void *user_data,
+                                                                  sheaf_wrapped **out);
 
 /* A function over the same variables, from the struct of the tensors named in `feeds` to the struct
  * of those in `fetches`: see sheaf_tracer_name. Without feeds it takes nothing. An assignment runs

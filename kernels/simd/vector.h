@@ -4,15 +4,12 @@
 
 #include <math.h>
 
+#include "base/least.h"
 #include "kernels/simd/types.h"
 
 typedef floats loose_floats __attribute__((aligned(4)));
 typedef quad loose_quad __attribute__((aligned(4)));
 typedef floats (*binary_function)(floats a, floats b);
-
-INLINE size_t least(size_t a, size_t b) {
-    return a < b ? a : b;
-}
 
 INLINE size_t divide_up(size_t a, size_t b) {
     return (a + b - 1) / b;

@@ -14,7 +14,7 @@
 
 /* An object, which is its own host. */
 typedef struct backend {
-    sheaf_backend visible;
+    sheaf_backend_definition visible;
     sheaf_cache *cache;
     const char *root;         /* of `examples:`; NULL for the data executor's */
     struct backend *blocking; /* takes over what cannot be answered at once; or NULL */
@@ -127,11 +127,11 @@ static sheaf_future *read_file(void *host, const sheaf_fetch *fetch) {
 }
 
 /* NULL if there is no memory. */
-static backend *create_backend(sheaf_backend visible, const sheaf_cache *cache, const char *root,
-                               const backend *blocking) {
+static backend *create_backend(sheaf_backend_definition visible, const sheaf_cache *cache,
+                               const char *root, const backend *blocking) {
     backend *self = sheaf_object_create(sizeof *self, destroy_backend);
     visible.size = sizeof visible;
-    visible.host = self;
+    visible.user_data = self;
     if (self)
         *self = (backend){visible, sheaf_retain(cache), root, sheaf_retain(blocking)};
     return self;
@@ -141,11 +141,14 @@ sheaf_status sheaf_runtime_add_examples_beneath(sheaf_runtime *runtime, const ch
     sheaf_cache *cache;
     SHEAF_TRY(sheaf_runtime_add_describer(runtime, "examples", sheaf_order_terms));
     SHEAF_TRY(sheaf_cache_create(&cache));
-    backend *reader = create_backend((sheaf_backend){.fetch = read_examples}, cache, root, NULL);
-    backend *examples = create_backend(
-        (sheaf_backend){.scheme = "examples", .fetch = fetch_examples}, cache, root, reader);
+    backend *reader =
+        create_backend((sheaf_backend_definition){.fetch = read_examples}, cache, root, NULL);
+    backend *examples =
+        create_backend((sheaf_backend_definition){.scheme = "examples", .fetch = fetch_examples},
+                       cache, root, reader);
     backend *files = create_backend(
-        (sheaf_backend){.scheme = "file", .blocks = true, .fetch = read_file}, cache, root, NULL);
+        (sheaf_backend_definition){.scheme = "file", .blocks = true, .fetch = read_file}, cache,
+        root, NULL);
     sheaf_status status = reader && examples && files
                               ? sheaf_runtime_hold_backend(runtime, &examples->visible)
                               : sheaf_no_memory();

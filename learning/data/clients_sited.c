@@ -34,7 +34,7 @@ static sheaf_status describe_part(const sheaf_population *population, const char
     if (!population)
         return SHEAF_OK;
     SHEAF_TRY(sheaf_population_digest(population, &digest));
-    SHEAF_TRY(sheaf_type_print(sheaf_population_batch_type(population), &batch));
+    SHEAF_TRY(sheaf_type_to_text(sheaf_population_batch_type(population), &batch));
     json_t *part = json_pack("{sssI}", "batch", batch, "digest", (json_int_t)digest),
            *members = json_array();
     sheaf_release(batch);
@@ -154,7 +154,7 @@ static sheaf_status agree_on_type(const sheaf_site_answer *site, const char *par
                                   sheaf_type **batch) {
     const char *text = json_string_value(field_of(site, part, "batch"));
     sheaf_type *own = NULL;
-    SHEAF_TRY(sheaf_type_parse(text ? text : "", &own));
+    SHEAF_TRY(sheaf_type_from_text(text ? text : "", &own));
     if (!*batch)
         *batch = sheaf_retain(own);
     sheaf_status status = SHEAF_OK;

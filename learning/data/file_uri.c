@@ -151,7 +151,7 @@ static sheaf_status load_shared(const request *request, sheaf_cache *cache, void
     SHEAF_TRY(sheaf_location_open(location, sheaf_location_is_folder(location), &descriptor));
     fstat(descriptor, &facts);
     close(descriptor);
-    SHEAF_TRY(sheaf_type_print(fetch->type, &type));
+    SHEAF_TRY(sheaf_type_to_text(fetch->type, &type));
     sheaf_text text = {0};
     sheaf_text_printf(&text, "%.*s#%s %jd %jd.%ld", (int)strcspn(fetch->path, "#"), fetch->path,
                       type, (intmax_t)facts.st_size, (intmax_t)facts.st_ctim.tv_sec,
@@ -178,7 +178,7 @@ static sheaf_status take_batch(const request *request, const sheaf_value *sequen
         status = cursor->next(cursor, NULL, leaves);
     if (!status)
         status = cursor->ended ? sheaf_value_zeros(request->element, out)
-                               : sheaf_pack(request->element, count, leaves, out);
+                               : sheaf_value_pack(request->element, count, leaves, out);
     sheaf_values_clear(leaves, count);
     sheaf_free(leaves);
     sheaf_release(cursor);

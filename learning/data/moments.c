@@ -33,8 +33,8 @@ static const char program[] =
 static sheaf_status compose(const sheaf_clients *clients, sheaf_computation **out) {
     size_t width = sheaf_encoding_width(clients->encoding);
     char *batch, *client = NULL, *text = NULL;
-    SHEAF_TRY(sheaf_type_print(clients->batch_type, &batch));
-    sheaf_status status = sheaf_type_print(clients->client_type, &client);
+    SHEAF_TRY(sheaf_type_to_text(clients->batch_type, &batch));
+    sheaf_status status = sheaf_type_to_text(clients->client_type, &client);
     if (!status) {
         sheaf_text written = {0};
         sheaf_text_printf(&written, program, batch, client, width, width);
@@ -69,8 +69,8 @@ static sheaf_status compute(const sheaf_clients *clients, const sheaf_corpus_opt
 
 /* A feature that never changes is only centred. */
 static void record(const sheaf_value *moments, sheaf_encoding *encoding) {
-    const double *mean = sheaf_tensor_elements(sheaf_value_field(moments, "mean"));
-    const double *deviation = sheaf_tensor_elements(sheaf_value_field(moments, "deviation"));
+    const double *mean = sheaf_value_elements(sheaf_value_field(moments, "mean"));
+    const double *deviation = sheaf_value_elements(sheaf_value_field(moments, "deviation"));
     for (size_t i = 0, input = 0; i < encoding->features.count; i++) {
         sheaf_feature *feature = &encoding->features.items[i];
         if (!feature->categories.known && !feature->has_moments) {

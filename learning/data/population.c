@@ -69,7 +69,7 @@ static sheaf_status publish_members(sheaf_population *population, sheaf_runtime 
 
 /* An object, which outlives its population while a fetch is in progress. */
 typedef struct loader {
-    sheaf_backend backend;
+    sheaf_backend_definition backend;
     sheaf_clients *clients;
 } loader;
 
@@ -93,7 +93,7 @@ static sheaf_status publish_loader(sheaf_population *population, sheaf_runtime *
     loader *self = sheaf_object_create(sizeof *self, destroy_loader);
     if (!self)
         return sheaf_no_memory();
-    *self = (loader){{.host = population->clients, .fetch = load_member},
+    *self = (loader){{.user_data = population->clients, .fetch = load_member},
                      sheaf_retain(population->clients)};
     sheaf_status status = sheaf_runtime_publish_backend(runtime, population->name, &self->backend);
     sheaf_release(self);

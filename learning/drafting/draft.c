@@ -18,7 +18,7 @@ void sheaf_draft_note(const sheaf_draft *draft, const char *format, ...) {
     vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
     if (draft->options.note)
-        draft->options.note(draft->options.state, line);
+        draft->options.note(draft->options.user_data, line);
 }
 
 /* A file whose name says nothing is taken for a table. */

@@ -75,7 +75,7 @@ static sheaf_node *build_loss(const assembly *whole, const sheaf_gan_batch *batc
     sheaf_node *loss = NULL;
     if (sheaf_builder_status(builder) ||
         !sheaf_builder_check(
-            builder, (own ? own : sheaf_wasserstein_loss)(whole->options.state, batch, &loss)))
+            builder, (own ? own : sheaf_wasserstein_loss)(whole->options.user_data, batch, &loss)))
         return NULL;
     const sheaf_type *type = sheaf_node_type(loss);
     if (type && type->kind == SHEAF_TENSOR && !type->tensor.rank &&

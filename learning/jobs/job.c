@@ -79,8 +79,8 @@ sheaf_corpus_options sheaf_job_corpus_options(const sheaf_job *job) {
     };
 }
 
-static sheaf_status describe_round(const sheaf_job *job, size_t number, const sheaf_cohort *cohort,
-                                   sheaf_fields *round) {
+static sheaf_status describe_round(const sheaf_job *job, size_t number,
+                                   const sheaf_cohort_plan *cohort, sheaf_fields *round) {
     uint64_t seed = sheaf_random(sheaf_job_seed(job, SHEAF_CHANCE_OF_ROUNDS), number - 1);
     SHEAF_TRY(sheaf_fields_add_count(round, "number", number));
     SHEAF_TRY(sheaf_fields_add_scalar(round, "seed", SHEAF_INT64, &seed));
@@ -88,7 +88,7 @@ static sheaf_status describe_round(const sheaf_job *job, size_t number, const sh
     return sheaf_fields_add_count(round, "cohort", cohort->size);
 }
 
-sheaf_status sheaf_job_round(const sheaf_job *job, size_t number, const sheaf_cohort *cohort,
+sheaf_status sheaf_job_round(const sheaf_job *job, size_t number, const sheaf_cohort_plan *cohort,
                              sheaf_value **out) {
     sheaf_fields round = {0};
     return sheaf_fields_finish(&round, describe_round(job, number, cohort, &round), out);

@@ -15,7 +15,7 @@ struct sheaf_job {
     size_t rounds, evaluate_every;
     sheaf_data_spec *data;
     sheaf_network model;
-    sheaf_cohort cohort;
+    sheaf_cohort_plan cohort;
     sheaf_recipe recipe;
 };
 
@@ -26,7 +26,7 @@ sheaf_corpus_options sheaf_job_corpus_options(const sheaf_job *job);
 
 /* The ROUND of this number, which counts from 1. */
 SHEAF_MUST_USE sheaf_status sheaf_job_round(const sheaf_job *job, size_t number,
-                                            const sheaf_cohort *cohort, sheaf_value **out);
+                                            const sheaf_cohort_plan *cohort, sheaf_value **out);
 
 /* Each use of chance has its own stream, so that changing one part of a job disturbs no other. */
 typedef enum sheaf_chance {

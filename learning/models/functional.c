@@ -144,15 +144,15 @@ static sheaf_node *call_forward(void *state, const sheaf_pass *start) {
 }
 
 sheaf_status sheaf_model_create(const sheaf_value *weights, const sheaf_type *batch,
-                                sheaf_forward forward, void *state, sheaf_model **out) {
-    return sheaf_model_assemble(weights, batch, call_forward, &(callback){forward, state}, out);
+                                sheaf_forward forward, void *user_data, sheaf_model **out) {
+    return sheaf_model_assemble(weights, batch, call_forward, &(callback){forward, user_data}, out);
 }
 
 sheaf_value *sheaf_model_weights(const sheaf_model *model) {
     return model->weights;
 }
 
-sheaf_computation *sheaf_model_predict(const sheaf_model *model) {
+sheaf_computation *sheaf_model_prediction(const sheaf_model *model) {
     return model->predict;
 }
 

@@ -56,7 +56,7 @@ static sheaf_status trace_both(conversion *self, const sheaf_type *batch) {
 
 /* The values of the variables of one kind, under their names. */
 static sheaf_node *select_kind(sheaf_builder *builder, const sheaf_tracer *tracer,
-                               sheaf_node *values, sheaf_variable_kind kind) {
+                               sheaf_node *values, sheaf_trainability kind) {
     size_t count = 0, room = tracer->variables.count;
     const char **names = sheaf_builder_allocate(builder, room, sizeof *names);
     sheaf_node **fields = sheaf_builder_allocate(builder, room, sizeof *fields);
@@ -142,8 +142,8 @@ static sheaf_node *copy_pass(void *state, const sheaf_pass *start) {
 }
 
 sheaf_status sheaf_model_trace(sheaf_executor *stack, const sheaf_type *batch,
-                               sheaf_forward forward, void *state, sheaf_model **out) {
-    conversion self = {.forward = forward, .state = state};
+                               sheaf_forward forward, void *user_data, sheaf_model **out) {
+    conversion self = {.forward = forward, .state = user_data};
     sheaf_value *weights = NULL;
     sheaf_status status = trace_both(&self, batch);
     if (!status)

@@ -202,7 +202,7 @@ sheaf_status sheaf_gan_model(const sheaf_network *network, const sheaf_value *we
                                  .discriminator = discriminator,
                                  .generator_loss = pair->generator_loss ? own_loss : NULL,
                                  .discriminator_loss = pair->discriminator_loss ? own_loss : NULL,
-                                 .state = pair,
+                                 .user_data = pair,
                                  .penalty = pair->penalty};
     if (!status)
         status = sheaf_gan_assemble(&options, batch, network->scale, out);

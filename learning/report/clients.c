@@ -3,15 +3,13 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/least.h"
+
 enum {
     MOST_RANKED = 12,
     MOST_MIXED = 120,
     LONGEST_COLUMN = 20 /* more rows than this stand side by side, if there is room */
 };
-
-static size_t least(size_t a, size_t b) {
-    return a < b ? a : b;
-}
 
 /* Which of `count` things is the `index`th of `shown` that are evenly spaced from first to last. */
 static size_t spaced(size_t index, size_t shown, size_t count) {

@@ -5,14 +5,14 @@
 typedef struct sheaf_sampling {
     const char *name;
     /* `chosen` comes with the cohort's size, or with every client if it `thins` them out. */
-    sheaf_status (*sample)(const sheaf_cohort *cohort, uint64_t seed, size_t round,
+    sheaf_status (*sample)(const sheaf_cohort_plan *cohort, uint64_t seed, size_t round,
                            sheaf_rows *chosen);
     bool thins;
 } sheaf_sampling;
 
 /* Floyd's algorithm, which draws once for each client chosen. They come out in ascending order,
  * so that a round walks forward through memory. */
-static sheaf_status sample_uniform(const sheaf_cohort *cohort, uint64_t seed, size_t round,
+static sheaf_status sample_uniform(const sheaf_cohort_plan *cohort, uint64_t seed, size_t round,
                                    sheaf_rows *chosen) {
     size_t words = cohort->clients / 64 + 1, count = 0;
     uint64_t *taken = sheaf_allocate(words, sizeof *taken);
@@ -32,7 +32,7 @@ static sheaf_status sample_uniform(const sheaf_cohort *cohort, uint64_t seed, si
     return SHEAF_OK;
 }
 
-static sheaf_status sample_round_robin(const sheaf_cohort *cohort, uint64_t seed, size_t round,
+static sheaf_status sample_round_robin(const sheaf_cohort_plan *cohort, uint64_t seed, size_t round,
                                        sheaf_rows *chosen) {
     (void)seed;
     size_t first = round % cohort->clients * cohort->size;
@@ -41,7 +41,7 @@ static sheaf_status sample_round_robin(const sheaf_cohort *cohort, uint64_t seed
     return SHEAF_OK;
 }
 
-static sheaf_status sample_poisson(const sheaf_cohort *cohort, uint64_t seed, size_t round,
+static sheaf_status sample_poisson(const sheaf_cohort_plan *cohort, uint64_t seed, size_t round,
                                    sheaf_rows *chosen) {
     uint64_t round_seed = sheaf_random(seed, round);
     chosen->count = 0;
@@ -57,13 +57,13 @@ static const sheaf_sampling samplings[] = {
     {"round_robin", sample_round_robin, .thins = false},
 };
 
-sheaf_status sheaf_cohort_read(sheaf_json place, size_t clients, sheaf_cohort *out) {
+sheaf_status sheaf_cohort_read(sheaf_json place, size_t clients, sheaf_cohort_plan *out) {
     sheaf_json size = sheaf_json_optional(place, "size");
     sheaf_json sampling = sheaf_json_optional(place, "sampling");
     size_t row = 0;
     SHEAF_TRY(sheaf_json_object(place, SHEAF_WORDS("size", "sampling", "dropout")));
     SHEAF_TRY(SHEAF_JSON_CHOICE(sampling, samplings, &row));
-    *out = (sheaf_cohort){
+    *out = (sheaf_cohort_plan){
         .sampling = &samplings[row], .place = place, .size = clients, .clients = clients};
     SHEAF_TRY(sheaf_json_count(size, 1, &out->size));
     SHEAF_TRY(sheaf_json_real(sheaf_json_optional(place, "dropout"),
@@ -74,7 +74,7 @@ sheaf_status sheaf_cohort_read(sheaf_json place, size_t clients, sheaf_cohort *o
     return SHEAF_OK;
 }
 
-sheaf_status sheaf_cohort_sample(const sheaf_cohort *cohort, uint64_t seed, size_t round,
+sheaf_status sheaf_cohort_sample(const sheaf_cohort_plan *cohort, uint64_t seed, size_t round,
                                  sheaf_rows **out) {
     sheaf_rows *chosen =
         sheaf_rows_create(cohort->sampling->thins ? cohort->clients : cohort->size);
@@ -88,7 +88,7 @@ sheaf_status sheaf_cohort_sample(const sheaf_cohort *cohort, uint64_t seed, size
     return status;
 }
 
-void sheaf_cohort_thin(const sheaf_cohort *cohort, uint64_t seed, size_t round,
+void sheaf_cohort_thin(const sheaf_cohort_plan *cohort, uint64_t seed, size_t round,
                        sheaf_rows *chosen) {
     uint64_t round_seed = sheaf_random(seed, round);
     size_t count = 0;
@@ -99,6 +99,6 @@ void sheaf_cohort_thin(const sheaf_cohort *cohort, uint64_t seed, size_t round,
     chosen->count = count;
 }
 
-bool sheaf_cohort_is_poisson(const sheaf_cohort *cohort) {
+bool sheaf_cohort_is_poisson(const sheaf_cohort_plan *cohort) {
     return cohort->sampling->sample == sample_poisson;
 }

@@ -5,23 +5,25 @@
 #include "learning/catalog.h"
 #include "values/sequence.h"
 
-typedef struct sheaf_cohort {
+typedef struct sheaf_cohort_plan {
     const struct sheaf_sampling *sampling;
     sheaf_json place;     /* to read again, if only the data tells how many clients there are */
     size_t size, clients; /* under Poisson sampling, the size is what is expected */
     double dropout;
-} sheaf_cohort;
+} sheaf_cohort_plan;
 
-SHEAF_MUST_USE sheaf_status sheaf_cohort_read(sheaf_json place, size_t clients, sheaf_cohort *out);
+SHEAF_MUST_USE sheaf_status sheaf_cohort_read(sheaf_json place, size_t clients,
+                                              sheaf_cohort_plan *out);
 
 /* The clients of `round`, which counts from 0. No earlier round has a bearing on them. */
-SHEAF_MUST_USE sheaf_status sheaf_cohort_sample(const sheaf_cohort *cohort, uint64_t seed,
+SHEAF_MUST_USE sheaf_status sheaf_cohort_sample(const sheaf_cohort_plan *cohort, uint64_t seed,
                                                 size_t round, sheaf_rows **out);
 
 /* Takes out those of `chosen` that drop out of this round. */
-void sheaf_cohort_thin(const sheaf_cohort *cohort, uint64_t seed, size_t round, sheaf_rows *chosen);
+void sheaf_cohort_thin(const sheaf_cohort_plan *cohort, uint64_t seed, size_t round,
+                       sheaf_rows *chosen);
 
 /* Whether each client is sampled on its own, with the probability size / clients. */
-bool sheaf_cohort_is_poisson(const sheaf_cohort *cohort);
+bool sheaf_cohort_is_poisson(const sheaf_cohort_plan *cohort);
 
 #endif

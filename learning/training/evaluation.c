@@ -122,8 +122,8 @@ static sheaf_status gather_arguments(const sheaf_evaluation *evaluation,
 /* A mean over no examples is left out, as when all of them are with a lost child. */
 static sheaf_status add_metrics(sheaf_fields *fields, const sheaf_value *metrics) {
     const sheaf_value *examples = sheaf_value_field(metrics, "examples");
-    if (examples && sheaf_tensor_dtype(examples) == SHEAF_INT64 &&
-        !*(const int64_t *)sheaf_tensor_elements(examples))
+    if (examples && sheaf_value_dtype(examples) == SHEAF_INT64 &&
+        !*(const int64_t *)sheaf_value_elements(examples))
         return sheaf_fields_add_count(fields, "examples", 0);
     return sheaf_fields_add_all(fields, metrics);
 }

@@ -1,4 +1,5 @@
 /* Testing the weights in a file, outside any training. */
+#include "executors/executor.h"
 #include "learning/training/evaluation.h"
 #include "learning/training/personal.h"
 
@@ -18,8 +19,8 @@ static sheaf_status test_file(const sheaf_job *job, sheaf_corpus_options *option
         sheaf_evaluation_of_test(job, corpus, candidate.weights, options->stack, &evaluation));
     SHEAF_TRY(sheaf_arena_hold(held, evaluation));
     size_t clients = corpus->train ? sheaf_population_count(corpus->train) : 0;
-    SHEAF_TRY(
-        sheaf_job_round(job, job->rounds, &(sheaf_cohort){.clients = clients}, &candidate.round));
+    SHEAF_TRY(sheaf_job_round(job, job->rounds, &(sheaf_cohort_plan){.clients = clients},
+                              &candidate.round));
     SHEAF_TRY(sheaf_arena_hold(held, candidate.round));
     if (job->recipe.personal.value) {
         sheaf_roster *roster;
@@ -30,12 +31,12 @@ static sheaf_status test_file(const sheaf_job *job, sheaf_corpus_options *option
     return sheaf_evaluation_run(evaluation, options->context, &candidate, line);
 }
 
-sheaf_status sheaf_job_evaluate(const sheaf_job *job, const char *weights_path,
-                                sheaf_runtime *runtime, sheaf_executor *stack,
-                                const sheaf_context *context, sheaf_value **out) {
+sheaf_status sheaf_job_evaluate(const sheaf_job *job, sheaf_executor *stack,
+                                const sheaf_context *context, const char *weights_path,
+                                sheaf_value **out) {
     SHEAF_TRY(sheaf_job_expect_test(job));
     sheaf_corpus_options options = sheaf_job_corpus_options(job);
-    options.runtime = runtime;
+    options.runtime = stack->runtime;
     options.stack = stack;
     options.context = context;
     options.model_path = weights_path;

@@ -6,7 +6,7 @@
 #define NEEDS_POISSON "cohorts of a fixed size have no epsilon; set cohort.sampling to \"poisson\""
 
 /* To take every client is Poisson sampling too, at a rate of 1. */
-static void protect_clients(const sheaf_gaussian *gaussian, const sheaf_cohort *cohort,
+static void protect_clients(const sheaf_gaussian *gaussian, const sheaf_cohort_plan *cohort,
                             sheaf_ledger *out) {
     bool is_poisson = sheaf_cohort_is_poisson(cohort);
     *out = (sheaf_ledger){"client", *gaussian, .steps = 1,
@@ -28,7 +28,7 @@ static sheaf_status find_noise(sheaf_ledger *ledger, size_t rounds) {
 
 /* A row is charged for every round, as if its client were always sampled: the server knows when it
  * was, so that sampling hides nothing. */
-sheaf_status sheaf_ledger_open(const sheaf_recipe *recipe, const sheaf_cohort *cohort,
+sheaf_status sheaf_ledger_open(const sheaf_recipe *recipe, const sheaf_cohort_plan *cohort,
                                size_t rounds, sheaf_ledger *out) {
     const sheaf_gaussian *of_clients = sheaf_aggregator_mechanism(&recipe->aggregator);
     const sheaf_private_sgd *sgd = &recipe->private_sgd;
@@ -44,7 +44,7 @@ sheaf_status sheaf_ledger_open(const sheaf_recipe *recipe, const sheaf_cohort *c
     return SHEAF_OK;
 }
 
-sheaf_status sheaf_ledger_sample(const sheaf_ledger *ledger, const sheaf_cohort *cohort,
+sheaf_status sheaf_ledger_sample(const sheaf_ledger *ledger, const sheaf_cohort_plan *cohort,
                                  uint64_t seed, size_t round, sheaf_rows **out) {
     if (!ledger->hides_cohorts)
         return sheaf_cohort_sample(cohort, seed, round, out);

@@ -19,12 +19,12 @@ typedef struct sheaf_ledger {
 
 /* A target epsilon is for all of `rounds`. */
 SHEAF_MUST_USE sheaf_status sheaf_ledger_open(const sheaf_recipe *recipe,
-                                              const sheaf_cohort *cohort, size_t rounds,
+                                              const sheaf_cohort_plan *cohort, size_t rounds,
                                               sheaf_ledger *out);
 
 /* sheaf_cohort_sample, in secret where the epsilon relies on that. */
 SHEAF_MUST_USE sheaf_status sheaf_ledger_sample(const sheaf_ledger *ledger,
-                                                const sheaf_cohort *cohort, uint64_t seed,
+                                                const sheaf_cohort_plan *cohort, uint64_t seed,
                                                 size_t round, sheaf_rows **out);
 
 /* Adds `epsilon` after this many rounds, if one holds, and `privacy`, which says what it means. */

@@ -75,7 +75,7 @@ static sheaf_status add_metrics(const sheaf_training *training, const outcome *o
                                 sheaf_fields *line) {
     const sheaf_value *metrics = sheaf_server_part(outcome->result, "metrics");
     const sheaf_value *counted = metrics ? sheaf_value_field(metrics, "kept") : NULL;
-    size_t kept = counted ? (size_t) * (const int64_t *)sheaf_tensor_elements(counted)
+    size_t kept = counted ? (size_t) * (const int64_t *)sheaf_value_elements(counted)
                           : outcome->present->count;
     if (kept > outcome->present->count)
         return sheaf_fail(SHEAF_FAILED, "metrics.kept is %td, but %zu clients took part",

@@ -23,7 +23,7 @@ static sheaf_status name_for(size_t id, const char *tensor, char **out) {
 }
 
 static sheaf_status add_client(sheaf_fields *tensors, const sheaf_value *entry) {
-    int64_t id = *(const int64_t *)sheaf_tensor_elements(sheaf_value_item(entry, 0));
+    int64_t id = *(const int64_t *)sheaf_value_elements(sheaf_value_item(entry, 0));
     const sheaf_value *personal = sheaf_value_field(sheaf_value_item(entry, 1), "personal");
     for (size_t p = 0; personal && p < sheaf_value_count(personal); p++) {
         const sheaf_value *part = sheaf_value_item(personal, p);

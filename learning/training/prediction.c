@@ -117,14 +117,14 @@ static sheaf_status deliver_row(const predictor *predictor, const sheaf_value *a
                                 size_t row) {
     const sheaf_prediction_options *options = &predictor->options;
     if (predictor->dropped && *(const float *)row_at(predictor->dropped, predictor->delivered) != 0)
-        return options->sink(options->state, NULL);
+        return options->sink(options->user_data, NULL);
     sheaf_value *numbers, *prediction = NULL;
     SHEAF_TRY(sheaf_tensor_view(answers->tensor.dtype, answers->tensor.rank - 1,
                                 answers->tensor.sizes + 1, row_at(answers, row), answers,
                                 &numbers));
     sheaf_status status = sheaf_decode_prediction(predictor->encoding, numbers, &prediction);
     if (!status)
-        status = options->sink(options->state, prediction);
+        status = options->sink(options->user_data, prediction);
     sheaf_release(prediction);
     sheaf_release(numbers);
     return status;
@@ -272,8 +272,9 @@ static sheaf_status predict(predictor *predictor) {
     return status;
 }
 
-sheaf_status sheaf_job_predict(const sheaf_job *job, const sheaf_prediction_options *options,
-                               sheaf_executor *stack, const sheaf_context *context) {
+sheaf_status sheaf_job_predict(const sheaf_job *job, sheaf_executor *stack,
+                               const sheaf_context *context,
+                               const sheaf_prediction_options *options) {
     const sheaf_network *network = job->model.predictor ? job->model.predictor : &job->model;
     predictor predictor = {.job = job, .network = network, .stack = stack, .context = context};
     SHEAF_TRY(SHEAF_READ_OPTIONS(options, &predictor.options));

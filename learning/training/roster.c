@@ -104,7 +104,7 @@ sheaf_status sheaf_roster_list(const sheaf_roster *roster, sheaf_value **out) {
 
 static sheaf_status put_entry(sheaf_roster *roster, const sheaf_value *entry) {
     SHEAF_TRY(sheaf_value_check(entry, roster->entry_type));
-    int64_t id = *(const int64_t *)sheaf_tensor_elements(sheaf_value_item(entry, 0));
+    int64_t id = *(const int64_t *)sheaf_value_elements(sheaf_value_item(entry, 0));
     if ((uint64_t)id >= roster->states->count)
         return sheaf_fail(SHEAF_INVALID, "there is no client %" PRId64 " that keeps a state", id);
     sheaf_roster_put(roster, (size_t)id, sheaf_value_item(entry, 1));

@@ -1,6 +1,7 @@
 /* Starting a job. Its rounds are in next.c. */
 #include "learning/training/training.h"
 
+#include "executors/executor.h"
 #include "learning/algorithms/algorithm.h"
 #include "learning/algorithms/policy.h"
 #include "learning/training/embedded.h"
@@ -31,18 +32,19 @@ static sheaf_status start_model(const sheaf_job *job, const sheaf_corpus *corpus
 
 /* What depends on the number of clients, which only the data may tell. */
 static sheaf_status plan_rounds(const sheaf_job *job, const sheaf_corpus *corpus,
-                                sheaf_cohort *cohort, sheaf_ledger *ledger) {
+                                sheaf_cohort_plan *cohort, sheaf_ledger *ledger) {
     SHEAF_TRY(sheaf_cohort_read(job->cohort.place, sheaf_population_count(corpus->train), cohort));
     return sheaf_ledger_open(&job->recipe, cohort, job->rounds, ledger);
 }
 
 sheaf_status sheaf_job_computation(const sheaf_job *job, sheaf_executor *stack,
-                                   sheaf_computation **out) {
+                                   const sheaf_context *context, sheaf_computation **out) {
     sheaf_corpus_options options = sheaf_job_corpus_options(job);
     options.stack = job->data->sites ? stack : NULL;
+    options.context = context;
     sheaf_corpus *corpus;
     sheaf_model *model = NULL;
-    sheaf_cohort cohort;
+    sheaf_cohort_plan cohort;
     sheaf_ledger ledger;
     SHEAF_TRY(sheaf_corpus_open(job->data, &options, &corpus));
     sheaf_status status = plan_rounds(job, corpus, &cohort, &ledger);
@@ -72,14 +74,14 @@ static sheaf_status enrol_clients(sheaf_training *training, const sheaf_value *n
     return status;
 }
 
-static sheaf_status initialize(sheaf_training *training) {
+static sheaf_status initialize(sheaf_training *training, const sheaf_context *context) {
     const sheaf_recipe *recipe = &training->job->recipe;
     sheaf_handle *function;
     sheaf_value *start = NULL;
     SHEAF_TRY(sheaf_embed_task(training->stack, training->model, recipe,
                                recipe->algorithm->initialize, &function));
     sheaf_status status =
-        sheaf_embedded_call(training->stack, NULL, function, &training->model->weights, &start);
+        sheaf_embedded_call(training->stack, context, function, &training->model->weights, &start);
     if (!status) {
         training->state = sheaf_retain(sheaf_server_part(start, "state"));
         status = enrol_clients(training, sheaf_server_part(start, "client_state"));
@@ -98,10 +100,11 @@ static sheaf_status embed_round(sheaf_training *training) {
     return status;
 }
 
-static sheaf_status prepare(sheaf_training *training, sheaf_runtime *runtime) {
+static sheaf_status prepare(sheaf_training *training, const sheaf_context *context) {
     const sheaf_job *job = training->job;
     sheaf_corpus_options options = sheaf_job_corpus_options(job);
-    options.runtime = runtime;
+    options.runtime = training->stack->runtime;
+    options.context = context;
     options.stack = training->stack;
     SHEAF_TRY(sheaf_corpus_open(job->data, &options, &training->corpus));
     const sheaf_corpus *corpus = training->corpus;
@@ -113,16 +116,16 @@ static sheaf_status prepare(sheaf_training *training, sheaf_runtime *runtime) {
     if (corpus->test)
         SHEAF_TRY(sheaf_evaluation_of_test(job, corpus, training->model->weights, training->stack,
                                            &training->evaluation));
-    return initialize(training);
+    return initialize(training, context);
 }
 
-sheaf_status sheaf_training_create(const sheaf_job *job, sheaf_runtime *runtime,
-                                   sheaf_executor *stack, sheaf_training **out) {
+sheaf_status sheaf_training_create(const sheaf_job *job, sheaf_executor *stack,
+                                   const sheaf_context *context, sheaf_training **out) {
     sheaf_training *training = sheaf_object_create(sizeof *training, destroy_training);
     if (!training)
         return sheaf_no_memory();
     *training = (sheaf_training){.job = sheaf_retain(job), .stack = sheaf_retain(stack)};
-    sheaf_status status = prepare(training, runtime);
+    sheaf_status status = prepare(training, context);
     if (status)
         sheaf_release(training);
     else

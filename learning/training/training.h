@@ -10,7 +10,7 @@ struct sheaf_training {
     sheaf_executor *stack;
     sheaf_corpus *corpus;
     sheaf_model *model;
-    sheaf_cohort cohort;
+    sheaf_cohort_plan cohort;
     sheaf_ledger ledger;
     sheaf_handle *round;
     sheaf_evaluation *evaluation; /* NULL without test data */

@@ -226,7 +226,7 @@ static sheaf_status parse_lone_type(sheaf_parser *parser, sheaf_type **out) {
     return SHEAF_OK;
 }
 
-sheaf_status sheaf_type_parse(const char *text, sheaf_type **out) {
+sheaf_status sheaf_type_from_text(const char *text, sheaf_type **out) {
     sheaf_parser parser;
     sheaf_status status = sheaf_parser_open(&parser, text, strlen(text));
     return sheaf_parser_close(&parser, NULL, status ? status : parse_lone_type(&parser, out));

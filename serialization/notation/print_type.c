@@ -1,4 +1,5 @@
-/* Types within a program. Unlike sheaf_type_print, these use aliases and may break across lines. */
+/* Types within a program. Unlike sheaf_type_to_text, these use aliases and may break across lines.
+ */
 #include <stdio.h>
 
 #include "serialization/notation/printer.h"

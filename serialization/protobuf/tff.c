@@ -31,7 +31,7 @@ static bool is_message(const char *path, const sheaf_bytes *bytes) {
     return false;
 }
 
-sheaf_status sheaf_tff_load(const char *path, sheaf_computation **out) {
+sheaf_status sheaf_computation_load_tff(const char *path, sheaf_computation **out) {
     sheaf_bytes *bytes;
     SHEAF_TRY(sheaf_file_read(path, &bytes));
     sheaf_status status =

@@ -66,7 +66,7 @@ static sheaf_status read_element(const sheaf_library *library,
     for (size_t i = 0; !status && i < leaves->count; i++)
         status = sheaf_array_from_proto(message->flat_value[i], values_in(leaves) + i);
     if (!status)
-        status = sheaf_pack(type, leaves->count, values_in(leaves), out);
+        status = sheaf_value_pack(type, leaves->count, values_in(leaves), out);
     sheaf_release(leaves);
     return status;
 }

@@ -166,15 +166,15 @@ static sheaf_status trace(void *state, sheaf_tracer *tracer, sheaf_node *argumen
     return SHEAF_OK;
 }
 
-sheaf_status sheaf_wrap_graph(sheaf_executor *stack, const void *bytes, size_t size,
-                              const sheaf_graph_options *options, sheaf_wrapped **out) {
+sheaf_status sheaf_wrapped_from_graph(sheaf_executor *stack, const void *bytes, size_t size,
+                                      const sheaf_graph_options *options, sheaf_wrapped **out) {
     wrapping self = {0};
     SHEAF_TRY(SHEAF_READ_OPTIONS(options, &self.options));
     sheaf_gaps gaps = {0};
     sheaf_wrapped *wrapped = NULL;
     sheaf_status status = plan(&self, bytes, size, &gaps);
     for (bool goes_on = !status; goes_on; goes_on = sheaf_tf_try_again(self.graph, &gaps, &status))
-        status = sheaf_wrap(stack, self.parameter, trace, &self, &wrapped);
+        status = sheaf_wrapped_trace(stack, self.parameter, trace, &self, &wrapped);
     status = sheaf_gaps_finish(&gaps, status);
     if (!status)
         *out = sheaf_retain(wrapped);

@@ -54,13 +54,13 @@ static void keep_line(void *host, sheaf_log_level level, const char *message) {
 
 static int set_up(void **state) {
     fixture *f = *state = sheaf_allocate(1, sizeof *f);
-    sheaf_runtime_options options = {sizeof options, 2, .log = keep_line, .log_host = f};
+    sheaf_runtime_options options = {sizeof options, 2, .log = keep_line, .user_data = f};
     assert_ok(sheaf_runtime_create(&options, &f->runtime));
     f->adder = sheaf_object_create(sizeof *f->adder, NULL);
     f->adder->later = new_promise();
     pthread_barrier_init(&f->adder->barrier, NULL, 2);
     sheaf_actor_options small = {sizeof small, .lane = 5, .capacity = CAPACITY};
-    assert_ok(sheaf_actor_spawn(f->runtime, &small, add, f->adder, &f->actor));
+    assert_ok(sheaf_actor_spawn(f->runtime, add, f->adder, &small, &f->actor));
     return 0;
 }
 
@@ -183,7 +183,7 @@ static void counters_show_the_turns_that_wait(void **state) {
     fixture *f = *state;
     sheaf_actor *neighbor;
     sheaf_actor_options same_lane = {sizeof same_lane, .lane = 1};
-    assert_ok(sheaf_actor_spawn(f->runtime, &same_lane, add, f->adder, &neighbor));
+    assert_ok(sheaf_actor_spawn(f->runtime, add, f->adder, &same_lane, &neighbor));
     sheaf_release(hold(f));
     sheaf_future *waiting = ask(neighbor, 1);
     sheaf_counters counters = {.size = sizeof counters};
@@ -205,7 +205,7 @@ static void an_endless_talker_leaves_room_for_others(void **state) {
     fixture *f = *state;
     sheaf_actor *talker;
     sheaf_actor_options same_lane = {sizeof same_lane, .lane = 1};
-    assert_ok(sheaf_actor_spawn(f->runtime, &same_lane, talk_to_oneself, NULL, &talker));
+    assert_ok(sheaf_actor_spawn(f->runtime, talk_to_oneself, NULL, &same_lane, &talker));
     assert_ok(sheaf_actor_send(talker, talker));
     for (long i = 1; i <= 20; i++)
         assert_number(ask(f->actor, 1), i);
@@ -280,7 +280,7 @@ static void shut_down_under_mail(uint64_t seed) {
     post_office *office = sheaf_object_create(sizeof *office, NULL);
     sheaf_actor_options options = {sizeof options, .capacity = seed % 4 * 5};
     sheaf_actor *actor;
-    assert_ok(sheaf_actor_spawn(runtime, &options, file_letter, office, &actor));
+    assert_ok(sheaf_actor_spawn(runtime, file_letter, office, &options, &actor));
     sender senders[SENDERS];
     uv_thread_t threads[SENDERS];
     for (long i = 0; i < SENDERS; i++) {
@@ -310,7 +310,7 @@ static sheaf_status converse(void *state) {
     fixture *f = state;
     sheaf_actor *actor;
     sheaf_actor_options same_lane = {sizeof same_lane, .lane = 1};
-    SHEAF_TRY(sheaf_actor_spawn(f->runtime, &same_lane, add, f->adder, &actor));
+    SHEAF_TRY(sheaf_actor_spawn(f->runtime, add, f->adder, &same_lane, &actor));
     sheaf_status status = SHEAF_OK;
     for (int i = 0; i < 3 && !status; i++)
         status = tell(actor, 1);

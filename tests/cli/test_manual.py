@@ -19,7 +19,7 @@ int main(void) {
     sheaf_computation *program;
     sheaf_value *x, *mean;
     %s
-    return *(const float *)sheaf_tensor_elements(sheaf_value_item(mean, 0)) != 3;
+    return *(const float *)sheaf_value_elements(sheaf_value_item(mean, 0)) != 3;
 }
 """
 

@@ -42,7 +42,7 @@ static void assert_builds(sheaf_builder *builder, sheaf_node *result, const char
 
 static sheaf_node *open_function(sheaf_builder *builder, const char *parameter) {
     sheaf_type *type;
-    assert_ok(sheaf_type_parse(parameter, &type));
+    assert_ok(sheaf_type_from_text(parameter, &type));
     sheaf_node *node = sheaf_build_parameter(builder, type);
     sheaf_release(type);
     return node;

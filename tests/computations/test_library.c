@@ -75,7 +75,7 @@ static void count_release(void *state) {
 
 #define OP(word, count, ...)                                                                       \
     {                                                                                              \
-        .size = sizeof(sheaf_op_definition), .name = (word), .host = &three,                       \
+        .size = sizeof(sheaf_op_definition), .name = (word), .user_data = &three,                  \
         .operand_count = (count), __VA_ARGS__                                                      \
     }
 

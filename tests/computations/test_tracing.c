@@ -74,10 +74,10 @@ static sheaf_node *nest_scopes(sheaf_tracer *tracer, sheaf_builder *builder, she
     sheaf_variable *const *outer = sheaf_tracer_close_scope(tracer, &outer_count);
     assert_that(inner_count == 1 && outer_count == 3 && inner[0] == outer[1]);
     const char *names[] = {"net/w", "net/norm/w", "net/seen"};
-    sheaf_variable_kind kinds[] = {SHEAF_TRAINABLE, SHEAF_NON_TRAINABLE, SHEAF_LOCAL};
+    sheaf_trainability kinds[] = {SHEAF_TRAINABLE, SHEAF_NON_TRAINABLE, SHEAF_LOCAL};
     for (size_t i = 0; i < SHEAF_COUNT(names); i++) {
         assert_string_equal(sheaf_variable_name(outer[i]), names[i]);
-        assert_int_equal(sheaf_variable_kind_of(outer[i]), kinds[i]);
+        assert_int_equal(sheaf_variable_trainability(outer[i]), kinds[i]);
     }
     assert_type(sheaf_variable_type(inner[0]), "float32[1]");
     increase(builder, outer[0], x);

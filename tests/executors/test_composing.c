@@ -56,13 +56,14 @@ static sheaf_status equip(fixture *self) {
         self->wires[i] = (wire){.answers_left = -1, .failure = SHEAF_UNAVAILABLE};
         sheaf_executor_definition definition = {.size = sizeof definition,
                                                 .name = names[i],
-                                                .host = &self->wires[i],
+                                                .user_data = &self->wires[i],
                                                 .embed = count_bytes,
                                                 .call = count_call,
                                                 .compute = answer_or_fail};
         SHEAF_TRY(sheaf_runtime_add_executor(self->runtime, &definition));
     }
-    sheaf_backend backend = {.size = sizeof backend, .scheme = "at", .fetch = fetch_by_root};
+    sheaf_backend_definition backend = {
+        .size = sizeof backend, .scheme = "at", .fetch = fetch_by_root};
     return sheaf_runtime_add_backend(self->runtime, &backend);
 }
 
@@ -195,7 +196,7 @@ static void clients_stay_with_their_state_unless_their_data_is_elsewhere(void **
         {"[{\"$data\": \"child:a/at:0\"}, {\"$data\": \"at:0\"}]", "[201, 202]"}};
     for (size_t i = 0; i < SHEAF_COUNT(rows); i++) {
         sheaf_handle *pair[] = {kept, members_of(stack, rows[i][0])}, *both;
-        assert_ok(sheaf_executor_create_struct(stack, 2, NULL, pair, &both));
+        assert_ok(sheaf_executor_create_struct(stack, NULL, 2, NULL, pair, &both));
         sheaf_handle *sums = call_text(stack,
                                        "(a: {int32}@CLIENTS, b: {int32}@CLIENTS -> federated_map("
                                        "(a: int32, b: int32 -> a + b), federated_zip(<a, b>)))",

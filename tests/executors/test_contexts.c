@@ -32,7 +32,7 @@ static sheaf_future *never_answer(void *host, const sheaf_fetch *fetch) {
 static sheaf_future *count_turn(void *unused, const sheaf_fetch *fetch) {
     (void)unused;
     sheaf_value *count = NULL;
-    int32_t turns = atomic_fetch_add((atomic_int *)sheaf_context_host(fetch->context), 1);
+    int32_t turns = atomic_fetch_add((atomic_int *)sheaf_context_state(fetch->context), 1);
     sheaf_status status = sheaf_value_tensor(SHEAF_INT32, 0, NULL, &turns, &count);
     return sheaf_future_of(status, count);
 }
@@ -49,11 +49,12 @@ static int set_up(void **state) {
                                      .max_calls = 4,
                                      .count_memory = true,
                                      .log = count_line,
-                                     .log_host = &self};
+                                     .user_data = &self};
     assert_ok(sheaf_runtime_create(&options, &self.runtime));
     assert_ok(sheaf_promise_create(&self.never));
-    const sheaf_backend backends[] = {{sizeof(sheaf_backend), "never", &self, false, never_answer},
-                                      {sizeof(sheaf_backend), "turn", NULL, false, count_turn}};
+    const sheaf_backend_definition backends[] = {
+        {sizeof(sheaf_backend_definition), "never", &self, false, never_answer},
+        {sizeof(sheaf_backend_definition), "turn", NULL, false, count_turn}};
     for (size_t i = 0; i < SHEAF_COUNT(backends); i++)
         assert_ok(sheaf_runtime_add_backend(self.runtime, &backends[i]));
     self.stack = stack_of(self.runtime, DEFAULT_STACK);
@@ -175,7 +176,7 @@ static void shares_belong_to_contexts(void **state) {
     for (unsigned i = 0; i < 2; i++) {
         turns[i] = sheaf_object_create(sizeof *turns[i], NULL);
         tenants[i] =
-            context_with((sheaf_context_options){.host = turns[i], .share = i ? 10000 : 1});
+            context_with((sheaf_context_options){.state = turns[i], .share = i ? 10000 : 1});
     }
     sheaf_future *calls[4];
     for (size_t i = 0; i < SHEAF_COUNT(calls); i++)
@@ -274,7 +275,7 @@ static sheaf_status make_zeros(void *cursor, sheaf_value **out) {
 
 /* A tensor, or an endless stream of them. */
 static sheaf_future *fetch_zeros(void *unused, const sheaf_fetch *fetch) {
-    static const sheaf_stream endless = {sizeof endless, NULL, open_zeros, make_zeros};
+    static const sheaf_stream_definition endless = {sizeof endless, NULL, open_zeros, make_zeros};
     sheaf_value *value = NULL;
     sheaf_status status =
         *fetch->path ? sheaf_fetch_stream(fetch, &endless, &value) : make_zeros(unused, &value);
@@ -283,7 +284,7 @@ static sheaf_future *fetch_zeros(void *unused, const sheaf_fetch *fetch) {
 
 static void a_budget_counts_what_backends_make(void **state) {
     fixture *self = *state;
-    sheaf_backend backend = {sizeof backend, "zeros", NULL, true, fetch_zeros};
+    sheaf_backend_definition backend = {sizeof backend, "zeros", NULL, true, fetch_zeros};
     assert_ok(sheaf_runtime_add_backend(self->runtime, &backend));
     sheaf_context *small = context_with((sheaf_context_options){.memory_budget = 50000});
     sheaf_context *ample = context_with((sheaf_context_options){.memory_budget = 2000000});

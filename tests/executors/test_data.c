@@ -128,11 +128,11 @@ static void leaves_are_fetched_side_by_side_off_the_lanes(void **state) {
     const fixture *self = *state;
     pthread_barrier_t barrier;
     pthread_barrier_init(&barrier, NULL, 4);
-    sheaf_backend gate = {.scheme = "gate",
-                          .blocks = true,
-                          .size = sizeof(sheaf_backend),
-                          .host = &barrier,
-                          .fetch = answer_together};
+    sheaf_backend_definition gate = {.scheme = "gate",
+                                     .blocks = true,
+                                     .size = sizeof(sheaf_backend_definition),
+                                     .user_data = &barrier,
+                                     .fetch = answer_together};
     assert_ok(sheaf_runtime_add_backend(self->runtime, &gate));
     assert_runs(self->stack, "(x: <int32,<a=int32,b=int32*>> -> x)",
                 "[{'$data': 'gate:1'}, [{'$data': 'gate:2'}, [{'$data': 'gate:3'}, 9, "

@@ -14,8 +14,8 @@ static sheaf_future *integer(int32_t number) {
 
 static void add_backend(sheaf_runtime *runtime, const char *scheme, void *host,
                         sheaf_future *(*fetch)(void *, const sheaf_fetch *)) {
-    sheaf_backend backend = {
-        .size = sizeof backend, .scheme = scheme, .host = host, .fetch = fetch};
+    sheaf_backend_definition backend = {
+        .size = sizeof backend, .scheme = scheme, .user_data = host, .fetch = fetch};
     assert_ok(sheaf_runtime_add_backend(runtime, &backend));
 }
 
@@ -58,9 +58,9 @@ static void a_structs_leaves_are_all_requested_before_any_is_needed(void **state
     sheaf_handle *handle;
     assert_ok(sheaf_executor_create_value(stack, NULL, nested, NULL, &handle));
     assert_ok(sheaf_future_wait(sheaf_executor_compute(stack, NULL, handle), &result));
-    assert_ok(sheaf_flatten(result, &flat));
+    assert_ok(sheaf_value_flatten(result, &flat));
     for (size_t i = 0; i < LEAVES; i++)
-        assert_int_equal(*(const int32_t *)sheaf_tensor_elements(sheaf_value_item(flat, i)), i);
+        assert_int_equal(*(const int32_t *)sheaf_value_elements(sheaf_value_item(flat, i)), i);
     void *objects[] = {type, nested, leaf, result, flat, handle, stack};
     for (size_t i = 0; i < SHEAF_COUNT(objects); i++)
         sheaf_release(objects[i]);
@@ -122,7 +122,9 @@ static sheaf_future *fetch_scan(void *host, const sheaf_fetch *fetch) {
     *source = (scan){host, strtol(fetch->path, NULL, 10), strchr(fetch->path, '!')};
     sheaf_value *sequence = NULL;
     sheaf_status status = sheaf_fetch_stream(
-        fetch, &(sheaf_stream){sizeof(sheaf_stream), source, open_scan, next_batch}, &sequence);
+        fetch,
+        &(sheaf_stream_definition){sizeof(sheaf_stream_definition), source, open_scan, next_batch},
+        &sequence);
     sheaf_release(source);
     return sheaf_future_of(status, sequence);
 }

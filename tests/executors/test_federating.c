@@ -31,10 +31,10 @@ static void client_work_never_runs_twice(void **state) {
     for (size_t i = 0; i < SHEAF_COUNT(stacks); i++) {
         sheaf_runtime *runtime = runtime_with(3);
         atomic_int fetches = 0;
-        sheaf_backend counting = {.scheme = "count",
-                                  .size = sizeof(sheaf_backend),
-                                  .host = &fetches,
-                                  .fetch = count_fetch};
+        sheaf_backend_definition counting = {.scheme = "count",
+                                             .size = sizeof(sheaf_backend_definition),
+                                             .user_data = &fetches,
+                                             .fetch = count_fetch};
         assert_ok(sheaf_runtime_add_backend(runtime, &counting));
         sheaf_executor *stack = stack_of(runtime, stacks[i]);
         sheaf_context *five = context_for(5);
@@ -73,7 +73,7 @@ static void assert_passes(const char *body, const char *expected) {
     assert_ok(sheaf_schedule_create(resolved, &(sheaf_share_form){same_type, only_work, false},
                                     &schedule));
     for (size_t i = 0; i < schedule->stage_count; i++) {
-        const sheaf_pass *pass = &schedule->stages[i].pass;
+        const sheaf_client_pass *pass = &schedule->stages[i].pass;
         if (pass->share)
             sheaf_text_printf(&text, "%s%zu+%zu", text.bytes.count ? " " : "", pass->folds.count,
                               pass->kept.count);
@@ -142,7 +142,7 @@ static void threads_do_not_change_the_bits(void **state) {
         sheaf_value *members = uneven_members(cohorts[i]);
         sheaf_value *alone = run_on_threads(1, program, members);
         const sheaf_value *count = sheaf_value_item(sheaf_value_item(alone, 2), 0);
-        assert_int_equal(*(const int32_t *)sheaf_tensor_elements(count), cohorts[i]);
+        assert_int_equal(*(const int32_t *)sheaf_value_elements(count), cohorts[i]);
         assert_true(sheaf_value_equal(sheaf_value_item(alone, 3), members));
         for (size_t threads = 2; threads <= 7; threads += 5) {
             sheaf_value *together = run_on_threads(threads, program, members);

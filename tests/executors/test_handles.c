@@ -9,7 +9,7 @@ static const char *const stacks[] = {
 
 static sheaf_type *type_of(const char *text) {
     sheaf_type *type;
-    assert_ok(sheaf_type_parse(text, &type));
+    assert_ok(sheaf_type_from_text(text, &type));
     return type;
 }
 
@@ -45,7 +45,7 @@ static sheaf_handle *called(sheaf_executor *stack, sheaf_handle *callee, sheaf_h
 
 static sheaf_handle *paired(sheaf_executor *stack, sheaf_handle *a, sheaf_handle *b) {
     sheaf_handle *pair;
-    assert_ok(sheaf_executor_create_struct(stack, 2, (const char *[]){"a", "b"},
+    assert_ok(sheaf_executor_create_struct(stack, NULL, 2, (const char *[]){"a", "b"},
                                            (sheaf_handle *[]){a, b}, &pair));
     sheaf_release(a);
     sheaf_release(b);
@@ -54,7 +54,7 @@ static sheaf_handle *paired(sheaf_executor *stack, sheaf_handle *a, sheaf_handle
 
 static sheaf_handle *selected(sheaf_executor *stack, sheaf_handle *source, size_t index) {
     sheaf_handle *field;
-    assert_ok(sheaf_executor_create_selection(stack, source, index, &field));
+    assert_ok(sheaf_executor_create_selection(stack, NULL, source, index, &field));
     sheaf_release(source);
     return field;
 }
@@ -157,7 +157,8 @@ static void misuse_is_refused_at_once(sheaf_executor *stack) {
                  "cannot call");
     assert_error(sheaf_executor_create_call(stack, NULL, twice, foreign, &out), SHEAF_INVALID,
                  "another stack");
-    assert_error(sheaf_executor_create_selection(stack, real, 0, &out), SHEAF_INVALID, "no field");
+    assert_error(sheaf_executor_create_selection(stack, NULL, real, 0, &out), SHEAF_INVALID,
+                 "no field");
     assert_null(out);
     void *objects[] = {twice, real, foreign, other};
     for (size_t i = 0; i < SHEAF_COUNT(objects); i++)

@@ -51,7 +51,7 @@ static sheaf_status update(void *state, sheaf_tracer *tracer, sheaf_node *x, she
 
 static sheaf_wrapped *wrapped(sheaf_trace_body body, const char *text) {
     sheaf_wrapped *function;
-    assert_ok(sheaf_wrap(stack, int32, body, (void *)text, &function));
+    assert_ok(sheaf_wrapped_trace(stack, int32, body, (void *)text, &function));
     return function;
 }
 
@@ -85,14 +85,14 @@ static void test_each_wrap_keeps_its_own_variables(void **state) {
 static void test_shared_variables_change_in_order(void **state) {
     (void)state;
     sheaf_wrapped *add = wrapped(accumulate, "0"), *multiply, *clash;
-    assert_ok(sheaf_wrap_sharing(add, int32, update, MULTIPLY, &multiply));
+    assert_ok(sheaf_wrapped_trace_sharing(add, int32, update, MULTIPLY, &multiply));
     for (int i = 0; i < 20; i++) {
         sheaf_release(call(add, "1"));
         sheaf_release(call(multiply, "2"));
     }
     assert_gives(sheaf_wrapped_read(add, "total"), "2097150");
     assert_gives(sheaf_wrapped_read(multiply, "calls"), "20");
-    assert_error(sheaf_wrap_sharing(add, int32, accumulate, "[0]", &clash), SHEAF_INVALID,
+    assert_error(sheaf_wrapped_trace_sharing(add, int32, accumulate, "[0]", &clash), SHEAF_INVALID,
                  "variable \"total\" cannot be both");
     sheaf_release(multiply);
     sheaf_release(add);
@@ -194,7 +194,7 @@ static void test_initializers_that_fail(void **state) {
     assert_fails(call(add, "1"), SHEAF_FAILED, "no start");
     sheaf_release(sheaf_wrapped_write(add, "total", one));
     assert_gives(call(add, "1"), "2");
-    assert_error(sheaf_wrap(stack, int32, start_at_argument, "v", &other), SHEAF_INVALID,
+    assert_error(sheaf_wrapped_trace(stack, int32, start_at_argument, "v", &other), SHEAF_INVALID,
                  "the initial value of \"v\": it depends on the argument");
     sheaf_release(add);
 }
@@ -215,7 +215,7 @@ static void test_a_federated_body(void **state) {
     (void)state;
     sheaf_type *type = parsed_type("{int32}@CLIENTS");
     sheaf_wrapped *function;
-    assert_ok(sheaf_wrap(stack, type, offset_and_sum, "0", &function));
+    assert_ok(sheaf_wrapped_trace(stack, type, offset_and_sum, "0", &function));
     assert_gives(call(function, "[1, 2]"), "23");
     assert_gives(call(function, "[1, 2, 3]"), "66");
     sheaf_release(function);
@@ -249,7 +249,7 @@ static double train_for_a_pass(const sheaf_wrapped *step) {
     for (size_t i = 0; i < SHEAF_COUNT(examples); i++) {
         sheaf_value *loss;
         assert_ok(sheaf_future_wait(call(step, examples[i]), &loss));
-        total += *(const float *)sheaf_tensor_elements(loss);
+        total += *(const float *)sheaf_value_elements(loss);
         sheaf_release(loss);
     }
     return total / 3;
@@ -259,7 +259,7 @@ static void test_a_traced_step_trains_a_dense_unit(void **state) {
     (void)state;
     sheaf_type *type = parsed_type("<float32, float32>");
     sheaf_wrapped *step, *part;
-    assert_ok(sheaf_wrap(stack, type, train, "-0.01", &step));
+    assert_ok(sheaf_wrapped_trace(stack, type, train, "-0.01", &step));
     assert_true(train_for_a_pass(step) > 2);
     for (int pass = 2; pass < 30; pass++)
         train_for_a_pass(step);
@@ -273,7 +273,7 @@ static void test_a_traced_step_trains_a_dense_unit(void **state) {
 
 static sheaf_status attempt(void *state) {
     sheaf_wrapped *whole, *part = NULL;
-    SHEAF_TRY(sheaf_wrap(stack, int32, update, state, &whole));
+    SHEAF_TRY(sheaf_wrapped_trace(stack, int32, update, state, &whole));
     sheaf_status status = prune(whole, NULL, "count", &part);
     if (!status)
         status = sheaf_future_wait(sheaf_wrapped_write(whole, "total", one), NULL);

@@ -21,7 +21,7 @@ typedef struct fixture {
 
 static sheaf_value *parsed(const char *type_text, const char *json) {
     sheaf_type *type;
-    assert_ok(sheaf_type_parse(type_text, &type));
+    assert_ok(sheaf_type_from_text(type_text, &type));
     return value_of(type, json);
 }
 

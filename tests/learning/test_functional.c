@@ -92,7 +92,7 @@ static void test_metrics_aggregate_as_declared(void **state) {
     (void)state;
     sheaf_model *model;
     assert_ok(sheaf_model_create(zero_weights, batch, dense_unit, NULL, &model));
-    assert_gives(run(sheaf_model_predict(model), "[[[2, 1], [], []], [1, 3]]"), "[3.0, 7.0]");
+    assert_gives(run(sheaf_model_prediction(model), "[[[2, 1], [], []], [1, 3]]"), "[3.0, 7.0]");
     assert_evaluates(model,
                      "[[[1, 0], [], []], [[[[1, 2, 3], [1, 2, 5]], [[], []]], [], "
                      "[[[6], [2]], [[], []]]]]",
@@ -112,7 +112,7 @@ static void test_variables_become_weights(void **state) {
                  "{'loss': 2.0, 'predictions': [-9.0, 9.0], 'examples': 2, 'non_trainable': "
                  "{'moving_mean': 2.0}, 'local': {'steps': 8}, "
                  "'totals': {'examples': 2, 'loss': 4.0, 'steps': 8}}");
-    assert_gives(run(sheaf_model_predict(model), "[[[3], [1], [7]], [1, 3]]"), "[0.0, 18.0]");
+    assert_gives(run(sheaf_model_prediction(model), "[[[3], [1], [7]], [1, 3]]"), "[0.0, 18.0]");
     /* Local weights go on from batch to batch, but not from client to client: 1 + 2, and 1. */
     assert_evaluates(model, "[[[1], [1], [0]], [[[[1], [0]], [[2], [1]]], [[[3], [2]]]]]",
                      "{'examples': 3, 'loss': 0.0, 'steps': 4}");
@@ -160,7 +160,7 @@ static sheaf_value *train_metric(const sheaf_value *result, const char *name) {
 
 static float loss_after(const sheaf_model *model, int rounds) {
     sheaf_value *result = federate(model, "[[0, [[1, 3], [2, 5], [3, 7]]]]", rounds);
-    float loss = *(const float *)sheaf_tensor_elements(train_metric(result, "loss"));
+    float loss = *(const float *)sheaf_value_elements(train_metric(result, "loss"));
     sheaf_release(result);
     return loss;
 }

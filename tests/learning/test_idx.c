@@ -21,7 +21,7 @@ static void assert_loads(const char *folder, const void *bytes, size_t size, she
                          const char *json) {
     sheaf_value *tensor;
     assert_ok(load_bytes(folder, bytes, size, &tensor));
-    assert_int_equal(sheaf_tensor_dtype(tensor), dtype);
+    assert_int_equal(sheaf_value_dtype(tensor), dtype);
     assert_json(tensor, json);
     sheaf_release(tensor);
 }

@@ -94,7 +94,7 @@ static sheaf_status attempt_computation(void *folder) {
     sheaf_job *job;
     sheaf_computation *round = NULL;
     SHEAF_TRY(load_job(folder, SHEAF_WORDS("client.optimizer.momentum=0.5"), &job));
-    sheaf_status status = sheaf_job_computation(job, NULL, &round);
+    sheaf_status status = sheaf_job_computation(job, NULL, NULL, &round);
     sheaf_release(round);
     sheaf_release(job);
     return status;

@@ -37,7 +37,7 @@ static void tensors_have_the_names_and_shapes_of_keras(void **state) {
 static void kernels_start_glorot_uniform(void **state) {
     sheaf_value *weights =
         starting_weights(*state, SHEAF_WORDS("model.input=[400]", "model.layers[1].units=200"));
-    const float *kernel = sheaf_tensor_elements(sheaf_value_field(weights, "dense_1/kernel"));
+    const float *kernel = sheaf_value_elements(sheaf_value_field(weights, "dense_1/kernel"));
     double limit = sqrt(6.0 / (400 + 200)), largest = 0, mean = 0, variance = 0;
     size_t count = (size_t)400 * 200;
     for (size_t i = 0; i < count; i++) {

@@ -31,7 +31,7 @@ static void stop_host(host *host) {
 
 static sheaf_training *new_training(const host *host) {
     sheaf_training *training;
-    assert_ok(sheaf_training_create(host->job, host->runtime, host->stack, &training));
+    assert_ok(sheaf_training_create(host->job, host->stack, NULL, &training));
     return training;
 }
 

@@ -14,7 +14,7 @@
 
 static sheaf_type *parsed(const char *text) {
     sheaf_type *type;
-    assert_ok(sheaf_type_parse(text, &type));
+    assert_ok(sheaf_type_from_text(text, &type));
     return type;
 }
 
@@ -70,7 +70,7 @@ static sheaf_status scaled_loss(void *factor, const sheaf_gan_batch *batch, shea
 
 static double weight_in(const sheaf_value *state, const char *part, const char *name) {
     const sheaf_value *tensors = sheaf_value_field(sheaf_value_field(state, "weights"), part);
-    return *(const double *)sheaf_tensor_elements(sheaf_value_field(tensors, name));
+    return *(const double *)sheaf_value_elements(sheaf_value_field(tensors, name));
 }
 
 /* The discriminator's gradient is fake - real + 2 (w - 1), which is -2 and then 4. */
@@ -80,7 +80,7 @@ static void a_round_moves_both_networks(void **state) {
     sheaf_executor *stack = stack_of(runtime, DEFAULT_STACK);
     sheaf_gan_options options = both_networks("float64[?]");
     options.generator_loss = scaled_loss;
-    options.state = &(double){-3};
+    options.user_data = &(double){-3};
     sheaf_model *gan;
     sheaf_computation *initialize, *next;
     assert_ok(sheaf_gan_create(&options, &gan));
@@ -95,7 +95,7 @@ static void a_round_moves_both_networks(void **state) {
     assert_json(sheaf_value_field(after, "algorithm"),
                 "{\"rounds\": 1, \"generator\": {\"examples\": 2, \"optimizer\": []}, "
                 "\"discriminator\": {\"examples\": 3, \"optimizer\": []}}");
-    sheaf_value *samples = run(stack, sheaf_model_predict(gan), "[[[1], [4], []], [0.5, -1]]");
+    sheaf_value *samples = run(stack, sheaf_model_prediction(gan), "[[[1], [4], []], [0.5, -1]]");
     assert_json(samples, "[4.0, 4.0]");
     sheaf_release(samples);
     sheaf_release(round);

@@ -38,10 +38,10 @@ static sheaf_status forward(void *unused, sheaf_pass *pass) {
 static int set_up(void **state) {
     static fixture shared;
     sheaf_type *type, *batch;
-    assert_ok(sheaf_type_parse("<trainable=<shared=float64,own=float64>,"
-                               "non_trainable=<steps=int32,label=str>,local=<>>",
-                               &type));
-    assert_ok(sheaf_type_parse("float64[?]", &batch));
+    assert_ok(sheaf_type_from_text("<trainable=<shared=float64,own=float64>,"
+                                   "non_trainable=<steps=int32,label=str>,local=<>>",
+                                   &type));
+    assert_ok(sheaf_type_from_text("float64[?]", &batch));
     sheaf_value *weights = value_of(type, WEIGHTS);
     assert_ok(sheaf_model_create(weights, batch, forward, NULL, &shared.model));
     assert_ok(sheaf_runtime_create(NULL, &shared.runtime));

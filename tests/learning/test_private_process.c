@@ -31,7 +31,7 @@ static int make_model(void **state) {
     sheaf_type *batch;
     assert_ok(sheaf_value_tensor(SHEAF_FLOAT64, 2, (int64_t[]){1, WIDTH}, NULL, &kernel));
     assert_ok(sheaf_value_struct(1, (const char *[]){"trainable"}, &kernel, &weights));
-    assert_ok(sheaf_type_parse("float64[?]", &batch));
+    assert_ok(sheaf_type_from_text("float64[?]", &batch));
     assert_ok(sheaf_model_create(weights, batch, forward, NULL, (sheaf_model **)state));
     sheaf_release(batch);
     sheaf_release(weights);
@@ -77,7 +77,7 @@ static sheaf_value *run_round(const sheaf_model *model, const char *settings, co
 static void assert_only_noise(sheaf_value *result, double deviation) {
     const sheaf_value *state = sheaf_value_item(sheaf_value_field(result, "state"), 0);
     const double *kernel =
-        sheaf_tensor_elements(sheaf_value_field(sheaf_value_field(state, "weights"), "trainable"));
+        sheaf_value_elements(sheaf_value_field(sheaf_value_field(state, "weights"), "trainable"));
     double variance = 0;
     for (size_t i = 0; i < WIDTH; i++)
         variance += kernel[i] * kernel[i] / WIDTH;

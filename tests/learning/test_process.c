@@ -12,7 +12,7 @@
 
 static sheaf_type *parsed(const char *text) {
     sheaf_type *type;
-    assert_ok(sheaf_type_parse(text, &type));
+    assert_ok(sheaf_type_from_text(text, &type));
     return type;
 }
 

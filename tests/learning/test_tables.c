@@ -119,7 +119,7 @@ static sheaf_status fetch_file(const char *root, const char *path, const char *t
     sheaf_type *type;
     sheaf_cache *cache = NULL;
     sheaf_value *value = NULL;
-    SHEAF_TRY(sheaf_type_parse(type_text, &type));
+    SHEAF_TRY(sheaf_type_from_text(type_text, &type));
     sheaf_status status = sheaf_cache_create(&cache);
     if (!status)
         status = sheaf_read_data_file(&(sheaf_fetch){NULL, path, root, type}, cache, &value);

@@ -24,7 +24,7 @@ static int stop_runtime(void **state) {
 static sheaf_training *training_with(const char *folder, const char *const *overrides) {
     sheaf_job *job = job_with(folder, overrides);
     sheaf_training *training;
-    assert_ok(sheaf_training_create(job, runtime, stack, &training));
+    assert_ok(sheaf_training_create(job, stack, NULL, &training));
     sheaf_release(job);
     return training;
 }
@@ -109,7 +109,7 @@ static void saved_weights_start_another_training(void **state) {
 
 static sheaf_status attempt_creation(void *job) {
     sheaf_training *training = NULL;
-    sheaf_status status = sheaf_training_create(job, runtime, stack, &training);
+    sheaf_status status = sheaf_training_create(job, stack, NULL, &training);
     sheaf_release(training);
     return status;
 }
@@ -153,7 +153,7 @@ static void a_round_that_fails_leaves_the_clients_as_they_were(void **state) {
 
 static sheaf_status add_class(void *total, const sheaf_value *prediction) {
     int *digits = total;
-    *digits = *digits * 10 + *(const int32_t *)sheaf_tensor_elements(prediction);
+    *digits = *digits * 10 + *(const int32_t *)sheaf_value_elements(prediction);
     return SHEAF_OK;
 }
 
@@ -165,8 +165,8 @@ typedef struct request {
 static sheaf_status attempt_prediction(void *state) {
     request *request = state;
     int digits = 0;
-    request->options.state = &digits;
-    SHEAF_TRY(sheaf_job_predict(request->job, &request->options, stack, NULL));
+    request->options.user_data = &digits;
+    SHEAF_TRY(sheaf_job_predict(request->job, stack, NULL, &request->options));
     assert_int_equal(digits, 201);
     return SHEAF_OK;
 }

@@ -19,11 +19,11 @@ static sheaf_status print_result(sheaf_future *future) {
 }
 
 #ifdef LEARNING
-static sheaf_status train(sheaf_runtime *runtime, sheaf_executor *stack) {
+static sheaf_status train(sheaf_executor *stack) {
     sheaf_job *job;
     sheaf_training *training = NULL;
     SHEAF_TRY(sheaf_job_load("job.json", 0, NULL, &job));
-    sheaf_status status = sheaf_training_create(job, runtime, stack, &training);
+    sheaf_status status = sheaf_training_create(job, stack, NULL, &training);
     for (size_t round = 0; !status && round < sheaf_job_rounds(job); round++) {
         sheaf_value *metrics = NULL;
         status = sheaf_training_next(training, NULL, &metrics);
@@ -37,11 +37,10 @@ static sheaf_status train(sheaf_runtime *runtime, sheaf_executor *stack) {
 }
 #endif
 
-static sheaf_status run(sheaf_runtime *runtime, sheaf_executor *stack) {
+static sheaf_status run(sheaf_executor *stack) {
 #ifdef LEARNING
-    SHEAF_TRY(train(runtime, stack));
+    SHEAF_TRY(train(stack));
 #else
-    (void)runtime;
 #endif
     sheaf_computation *program;
 #ifdef REMOTE
@@ -62,7 +61,7 @@ int main(void) {
     if (!status)
         status = sheaf_stack_create(runtime, NULL, &stack);
     if (!status)
-        status = run(runtime, stack);
+        status = run(stack);
     if (status)
         fprintf(stderr, "%s\n", sheaf_status_message(status));
     sheaf_release(stack);

@@ -10,7 +10,7 @@
 static void assert_typed(const char *program, const char *expected) {
     sheaf_computation *computation = parsed(program);
     char *type;
-    assert_ok(sheaf_type_print(sheaf_computation_type(computation), &type));
+    assert_ok(sheaf_type_to_text(sheaf_computation_type(computation), &type));
     assert_string_equal(type, expected);
     sheaf_release(type);
     sheaf_release(computation);
@@ -165,7 +165,8 @@ static void nesting_is_limited_by_name(void **state) {
         sheaf_release(deeper);
     }
     char *type = repeated("(", "bool", ")", 100000), *tensor = repeated("[", "1", "]", 100000);
-    assert_error(sheaf_type_parse(type, &(sheaf_type *){0}), SHEAF_INVALID, "limit of 1024 levels");
+    assert_error(sheaf_type_from_text(type, &(sheaf_type *){0}), SHEAF_INVALID,
+                 "limit of 1024 levels");
     assert_refused(tensor, "more axes than the limit of 16");
     assert_refused("zeros(bool[1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1])",
                    "column 44: this tensor has more axes");
@@ -204,17 +205,17 @@ static void types_read_back_as_printed(void **state) {
     for (size_t i = 0; i < SHEAF_COUNT(types); i++) {
         sheaf_type *type, *again;
         char *printed, *json;
-        assert_ok(sheaf_type_parse(types[i], &type));
+        assert_ok(sheaf_type_from_text(types[i], &type));
         assert_ok(sheaf_type_to_json(type, &json));
         assert_ok(sheaf_type_from_json(json, &again));
-        assert_ok(sheaf_type_print(again, &printed));
+        assert_ok(sheaf_type_to_text(again, &printed));
         assert_string_equal(printed, types[i]);
         sheaf_release(type);
         sheaf_release(again);
         sheaf_release(printed);
         sheaf_release(json);
     }
-    assert_error(sheaf_type_parse("int32 bool", &(sheaf_type *){0}), SHEAF_INVALID,
+    assert_error(sheaf_type_from_text("int32 bool", &(sheaf_type *){0}), SHEAF_INVALID,
                  "the end of the type");
 }
 

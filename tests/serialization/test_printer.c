@@ -61,8 +61,8 @@ static void text_json_and_the_builder_give_one_computation(void **state) {
     sheaf_type *scalar, *placed;
     sheaf_builder *builder;
     sheaf_computation *built;
-    assert_ok(sheaf_type_parse("float64", &scalar));
-    assert_ok(sheaf_type_parse("{float64}@CLIENTS", &placed));
+    assert_ok(sheaf_type_from_text("float64", &scalar));
+    assert_ok(sheaf_type_from_text("{float64}@CLIENTS", &placed));
     assert_ok(sheaf_builder_create(&builder));
     sheaf_node *all = sheaf_build_named(builder, sheaf_build_parameter(builder, placed), "in", 2);
     sheaf_node *one = sheaf_build_named(builder, sheaf_build_parameter(builder, scalar), "0/x", 3);

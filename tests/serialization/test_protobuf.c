@@ -108,7 +108,7 @@ static sheaf_value *function_of(const char *text) {
 
 static sheaf_value *type_and_value(const char *type_text, const char *json) {
     sheaf_type *type;
-    assert_ok(sheaf_type_parse(type_text, &type));
+    assert_ok(sheaf_type_from_text(type_text, &type));
     return value_of(type, json);
 }
 
@@ -157,9 +157,9 @@ static void functions_without_types_take_them_from_the_argument(void **state) {
     const Sheaf__Computation *untyped[5] = {[4] = sheaf_untyped_function(identity)};
     sheaf_type *argument;
     sheaf_value *function;
-    assert_ok(sheaf_type_parse("<{int32}@CLIENTS, <int64>, (<<n=int64>,int32> -> <n=int64>),"
-                               " (<<n=int64>,<n=int64>> -> <n=int64>), <>>",
-                               &argument));
+    assert_ok(sheaf_type_from_text("<{int32}@CLIENTS, <int64>, (<<n=int64>,int32> -> <n=int64>),"
+                                   " (<<n=int64>,<n=int64>> -> <n=int64>), <>>",
+                                   &argument));
     assert_ok(sheaf_function_from_proto(NULL, sheaf_untyped_function(aggregate), argument, untyped,
                                         &function));
     assert_type(function->function.type->function.result, "<n=int64>@SERVER");

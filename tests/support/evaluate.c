@@ -30,7 +30,7 @@ static sheaf_status run_to_end(sheaf_frame *frame, sheaf_machine *machine, int64
         status = sheaf_frame_run(frame, machine, leaves);
     } while (status == sheaf_suspended());
     if (!status)
-        status = sheaf_pack(type, type->leaf_count, leaves, out);
+        status = sheaf_value_pack(type, type->leaf_count, leaves, out);
     sheaf_release(results);
     return status;
 }

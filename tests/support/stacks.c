@@ -24,7 +24,7 @@ sheaf_runtime *runtime_with(size_t threads) {
 sheaf_status create_stack(sheaf_runtime *runtime, const char *config, sheaf_executor **out) {
     char *json = with_double_quotes(config);
     sheaf_stack_config *parsed = NULL;
-    sheaf_status status = sheaf_stack_config_parse(json, &parsed);
+    sheaf_status status = sheaf_stack_config_from_json(json, &parsed);
     if (!status)
         status = sheaf_stack_create(runtime, parsed, out);
     sheaf_release(parsed);

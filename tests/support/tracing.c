@@ -17,7 +17,7 @@ sheaf_node *written(sheaf_builder *builder, const char *expression) {
     return node;
 }
 
-sheaf_variable *variable_of(sheaf_tracer *tracer, const char *name, sheaf_variable_kind kind,
+sheaf_variable *variable_of(sheaf_tracer *tracer, const char *name, sheaf_trainability kind,
                             const char *initial) {
     sheaf_node *node = written(sheaf_tracer_builder(tracer), initial);
     return sheaf_tracer_variable(tracer, name, kind, node);
@@ -30,7 +30,7 @@ sheaf_node *increase(sheaf_builder *builder, sheaf_variable *variable, sheaf_nod
 
 sheaf_type *parsed_type(const char *text) {
     sheaf_type *type;
-    assert_ok(sheaf_type_parse(text, &type));
+    assert_ok(sheaf_type_from_text(text, &type));
     return type;
 }
 

@@ -8,7 +8,7 @@
 sheaf_node *written(sheaf_builder *builder, const char *expression);
 
 /* A variable that starts as such an expression. */
-sheaf_variable *variable_of(sheaf_tracer *tracer, const char *name, sheaf_variable_kind kind,
+sheaf_variable *variable_of(sheaf_tracer *tracer, const char *name, sheaf_trainability kind,
                             const char *initial);
 
 /* Assigns the sum of a variable and `amount` to it. */

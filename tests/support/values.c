@@ -107,7 +107,7 @@ static void check_printed(char *printed, const char *expected, const char *file,
 
 void check_type(const sheaf_type *type, const char *expected, const char *file, int line) {
     char *printed;
-    check_ok(sheaf_type_print(type, &printed), file, line);
+    check_ok(sheaf_type_to_text(type, &printed), file, line);
     check_printed(printed, expected, file, line);
 }
 

@@ -39,7 +39,8 @@ static sheaf_graph_options between(size_t input_count, const char *const *inputs
 }
 
 static sheaf_status wrap(const fixture *shared, sheaf_graph_options options, sheaf_wrapped **out) {
-    return sheaf_wrap_graph(shared->stack, shared->graph->data, shared->graph->size, &options, out);
+    return sheaf_wrapped_from_graph(shared->stack, shared->graph->data, shared->graph->size,
+                                    &options, out);
 }
 
 /* Takes `future`, which gives a float32 or a struct that starts with one. */
@@ -47,7 +48,7 @@ static double number_from(sheaf_future *future) {
     sheaf_value *result;
     assert_ok(sheaf_future_wait(future, &result));
     const sheaf_value *first = sheaf_value_count(result) ? sheaf_value_item(result, 0) : result;
-    double number = *(const float *)sheaf_tensor_elements(first);
+    double number = *(const float *)sheaf_value_elements(first);
     sheaf_release(result);
     return number;
 }

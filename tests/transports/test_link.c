@@ -196,8 +196,8 @@ static void test_after_a_restart_only_what_stayed_behind_is_lost(void **state) {
         called(both, embedded(value_of(parsed_type("{int32}@CLIENTS"), "[1, 2]")));
     assert_gives(computed(sheaf_retain(result)), "[3, [1, 2]]");
     sheaf_handle *total, *members;
-    assert_ok(sheaf_executor_create_selection(wire.stack, result, 0, &total));
-    assert_ok(sheaf_executor_create_selection(wire.stack, result, 1, &members));
+    assert_ok(sheaf_executor_create_selection(wire.stack, NULL, result, 0, &total));
+    assert_ok(sheaf_executor_create_selection(wire.stack, NULL, result, 1, &members));
     restart();
     assert_gives(computed(called(twice, called(twice, total))), "12");
     assert_fails_with(computed(members), SHEAF_UNAVAILABLE, "the wire: the worker no longer holds");

@@ -36,7 +36,8 @@ static int set_up(void **state) {
     self->far = runtime_with(1);
     assert_ok(sheaf_runtime_add_remote(self->near));
     assert_ok(sheaf_runtime_add_backend(
-        self->far, &(sheaf_backend){sizeof(sheaf_backend), "stall", self, .fetch = stall}));
+        self->far, &(sheaf_backend_definition){sizeof(sheaf_backend_definition), "stall", self,
+                                               .fetch = stall}));
     self->served = stack_of(self->far, DEFAULT_STACK);
     serve(self, "127.0.0.1:0");
     snprintf(self->address, sizeof self->address, "%s", sheaf_server_address(self->server));

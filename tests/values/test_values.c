@@ -18,8 +18,8 @@ static void a_tensor_copies_what_it_is_given(void **state) {
     assert_ok(sheaf_value_tensor(SHEAF_STR, 2, (int64_t[]){1, 2}, strings, &tensor));
     memset(bytes, 'x', 4);
     assert_json(tensor, "[[\"ab\\u0000c\", \"\"]]");
-    assert_int_equal(sheaf_tensor_dtype(tensor), SHEAF_STR);
-    assert_int_equal(sheaf_tensor_sizes(tensor)[sheaf_tensor_rank(tensor) - 1], 2);
+    assert_int_equal(sheaf_value_dtype(tensor), SHEAF_STR);
+    assert_int_equal(sheaf_value_sizes(tensor)[sheaf_value_rank(tensor) - 1], 2);
     assert_int_equal(sheaf_value_bytes(tensor), 4);
     sheaf_release(tensor);
     assert_error(sheaf_value_tensor(SHEAF_BOOL, 0, NULL, "\2", &tensor), SHEAF_INVALID, "0 or 1");
@@ -34,7 +34,7 @@ static void only_an_unshared_tensor_is_reusable(void **state) {
     (void)state;
     sheaf_value *tensor, *view;
     assert_ok(sheaf_value_tensor(SHEAF_FLOAT32, 1, (int64_t[]){100}, NULL, &tensor));
-    assert_int_equal((uintptr_t)sheaf_tensor_elements(tensor) % 64, 0);
+    assert_int_equal((uintptr_t)sheaf_value_elements(tensor) % 64, 0);
     assert_true(sheaf_tensor_is_reusable(tensor));
     assert_ok(sheaf_tensor_view(SHEAF_FLOAT32, 0, NULL, tensor->tensor.elements, tensor, &view));
     assert_false(sheaf_tensor_is_reusable(tensor) || sheaf_tensor_is_reusable(view));
@@ -68,16 +68,16 @@ static void packing_undoes_flattening(void **state) {
     (void)state;
     sheaf_type *type = nested_type();
     sheaf_value *value = value_of(sheaf_retain(type), nested_json), *flat, *packed, *alike;
-    assert_ok(sheaf_flatten(value, &flat));
+    assert_ok(sheaf_value_flatten(value, &flat));
     assert_json(flat, "[1, [2.0, 3.0], \"text\"]");
-    assert_ok(sheaf_pack(type, 3, flat->fields.values, &packed));
+    assert_ok(sheaf_value_pack(type, 3, flat->fields.values, &packed));
     assert_ok(sheaf_pack_like(value, flat->fields.values, &alike));
     assert_true(sheaf_value_equal(packed, value) && sheaf_value_equal(alike, value));
     sheaf_value *four[] = {flat, flat, flat, flat};
-    assert_error(sheaf_pack(type, 2, four, &packed), SHEAF_INVALID,
+    assert_error(sheaf_value_pack(type, 2, four, &packed), SHEAF_INVALID,
                  "too few leaves to pack as <a=<int32,<>,<b=float32[?]>>,c=str>: expected 3, "
                  "found 2");
-    assert_error(sheaf_pack(type, 4, four, &packed), SHEAF_INVALID, "too many leaves");
+    assert_error(sheaf_value_pack(type, 4, four, &packed), SHEAF_INVALID, "too many leaves");
     sheaf_values_clear((sheaf_value *[]){value, flat, packed, alike}, 4);
     sheaf_release(type);
 }
@@ -91,9 +91,9 @@ static sheaf_status to_rank(void *refused_rank, sheaf_value *leaf, sheaf_value *
 static void mapping_keeps_the_shape_and_names_the_failing_leaf(void **state) {
     (void)state;
     sheaf_value *value = value_of(nested_type(), nested_json), *mapped;
-    assert_ok(sheaf_map_leaves(value, to_rank, &(unsigned){9}, &mapped));
+    assert_ok(sheaf_value_map_leaves(value, to_rank, &(unsigned){9}, &mapped));
     assert_json(mapped, "{\"a\": [0, [], {\"b\": 1}], \"c\": 0}");
-    assert_error(sheaf_map_leaves(value, to_rank, &(unsigned){1}, &mapped), SHEAF_FAILED,
+    assert_error(sheaf_value_map_leaves(value, to_rank, &(unsigned){1}, &mapped), SHEAF_FAILED,
                  "a[2].b: refused");
     sheaf_values_clear((sheaf_value *[]){value, mapped}, 2);
 }
@@ -169,9 +169,10 @@ static sheaf_status take_zeros_apart(void *type) {
     sheaf_type *found = NULL;
     sheaf_status status = sheaf_value_zeros(type, &values[0]);
     if (!status)
-        status = sheaf_flatten(values[0], &values[1]);
+        status = sheaf_value_flatten(values[0], &values[1]);
     if (!status)
-        status = sheaf_pack(type, values[1]->fields.count, values[1]->fields.values, &values[2]);
+        status =
+            sheaf_value_pack(type, values[1]->fields.count, values[1]->fields.values, &values[2]);
     if (!status)
         status = sheaf_value_type(values[2], &found);
     if (!status)

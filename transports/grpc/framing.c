@@ -3,16 +3,14 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/least.h"
+
 enum {
     GRPC_PREFIX_BYTES = 5,
     CHUNK_DATA_TAG = 1 << 3 | 2,
     FIRST_CAPACITY = 128 << 10,
     GROWTH = 8
 };
-
-static size_t least(size_t a, size_t b) {
-    return a < b ? a : b;
-}
 
 static sheaf_prefix prefix_for(size_t content, bool is_chunked) {
     sheaf_prefix prefix = {.size = GRPC_PREFIX_BYTES};

@@ -101,7 +101,7 @@ sheaf_status sheaf_group_embed(const sheaf_group_executor *executor,
         value->function = message->computation;
     }
     if ((value->is_untyped = sheaf_untyped_function(message)))
-        return sheaf_executor_create_struct(worker->stack, 0, NULL, NULL, &value->handle);
+        return sheaf_executor_create_struct(worker->stack, NULL, 0, NULL, NULL, &value->handle);
     sheaf_value *read;
     SHEAF_TRY(sheaf_value_from_proto(worker->options.library, message, &read));
     const Sheaf__Type *type = value->function ? value->function->type : NULL;
@@ -165,8 +165,8 @@ sheaf_status sheaf_group_struct(const sheaf_group_executor *executor,
         status = field->fields ? no_type() : SHEAF_OK;
     }
     if (!status)
-        status = sheaf_executor_create_struct(worker_of(executor)->stack, fields->count, names,
-                                              handles, &value->handle);
+        status = sheaf_executor_create_struct(worker_of(executor)->stack, NULL, fields->count,
+                                              names, handles, &value->handle);
     sheaf_arena_clear(&arena);
     return status;
 }
@@ -179,7 +179,7 @@ sheaf_status sheaf_group_select(const sheaf_group_executor *executor,
         *value = (sheaf_group_value){.source = sheaf_retain(field->source),
                                      .function = field->function,
                                      .is_untyped = field->is_untyped};
-    return sheaf_executor_create_selection(worker_of(executor)->stack, source->handle, index,
+    return sheaf_executor_create_selection(worker_of(executor)->stack, NULL, source->handle, index,
                                            &value->handle);
 }
 

@@ -153,7 +153,7 @@ static route *create_route(sheaf_links *links, int rank, uint64_t number) {
 }
 
 static sheaf_status configure(sheaf_executor *executor, const sheaf_blueprint *blueprint) {
-    sheaf_links *links = executor->methods.definition.host;
+    sheaf_links *links = executor->methods.definition.user_data;
     int64_t rank;
     SHEAF_TRY(sheaf_json_integer(sheaf_json_required(blueprint->entry, "number"), 1,
                                  links->tree.ranks - 1, &rank));
@@ -164,8 +164,10 @@ static sheaf_status configure(sheaf_executor *executor, const sheaf_blueprint *b
 }
 
 sheaf_status sheaf_links_add_executors(sheaf_links *links, sheaf_runtime *runtime) {
-    sheaf_executor_class methods = {
-        .name = "rank", .configure = configure, SHEAF_REMOTE_METHODS, .definition.host = links};
+    sheaf_executor_class methods = {.name = "rank",
+                                    .configure = configure,
+                                    SHEAF_REMOTE_METHODS,
+                                    .definition.user_data = links};
     SHEAF_TRY(sheaf_runtime_add_class(runtime, &methods));
     return sheaf_add_shift_executor(runtime, links->post);
 }

@@ -47,7 +47,7 @@ static sheaf_status seek_approval(const sheaf_server_options *options, char *tex
     for (size_t i = 0; hashed && i < sizeof digest; i++)
         snprintf(hash + 2 * i, sizeof "ff", "%02x", digest[i]);
     sheaf_status status =
-        hashed ? options->approve(options->approve_host, hash, text) : sheaf_no_memory();
+        hashed ? options->approve(options->user_data, hash, text) : sheaf_no_memory();
     sheaf_release(text);
     return status;
 }

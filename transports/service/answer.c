@@ -60,7 +60,7 @@ static sheaf_status select_leaves(sheaf_executor *stack, const sheaf_handle *who
     }
     for (size_t i = 0; i < type->fields.count; i++) {
         sheaf_handle *field;
-        SHEAF_TRY(sheaf_executor_create_selection(stack, whole, i, &field));
+        SHEAF_TRY(sheaf_executor_create_selection(stack, NULL, whole, i, &field));
         sheaf_status status = select_leaves(stack, field, leaves + type->fields.first_leaf[i]);
         sheaf_release(field);
         SHEAF_TRY(status);
@@ -70,13 +70,13 @@ static sheaf_status select_leaves(sheaf_executor *stack, const sheaf_handle *who
 
 static sheaf_status choose_leaves(job *self, const sheaf_list *leaves) {
     sheaf_handle *nothing;
-    SHEAF_TRY(sheaf_executor_create_struct(stack_of(self), 0, NULL, NULL, &nothing));
+    SHEAF_TRY(sheaf_executor_create_struct(stack_of(self), NULL, 0, NULL, NULL, &nothing));
     sheaf_handle **chosen = sheaf_allocate(leaves->count, sizeof *chosen);
     for (size_t i = 0; chosen && i < leaves->count; i++)
         chosen[i] =
             sheaf_stays_at_worker(sheaf_handle_type(leaves->items[i])) ? nothing : leaves->items[i];
-    sheaf_status status = chosen ? sheaf_executor_create_struct(stack_of(self), leaves->count, NULL,
-                                                                chosen, &self->wanted)
+    sheaf_status status = chosen ? sheaf_executor_create_struct(stack_of(self), NULL, leaves->count,
+                                                                NULL, chosen, &self->wanted)
                                  : sheaf_no_memory();
     sheaf_free(chosen);
     sheaf_release(nothing);

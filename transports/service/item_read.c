@@ -132,8 +132,8 @@ static bool fits(const Sheaf__Item__Table *table, const sheaf_value *columns,
 static sheaf_status make_table(const Sheaf__Item__Table *form, const sheaf_type *element,
                                const sheaf_list *leaves, sheaf_value **out) {
     sheaf_table table = {.count = form->rows, .batch = form->batch};
-    SHEAF_TRY(
-        sheaf_pack(element, leaves->count, (sheaf_value *const *)leaves->items, &table.columns));
+    SHEAF_TRY(sheaf_value_pack(element, leaves->count, (sheaf_value *const *)leaves->items,
+                               &table.columns));
     sheaf_status status = fits(form, table.columns, element)
                               ? sheaf_sequence_table(element, &table, out)
                               : MALFORMED("its columns do not fit its type");
@@ -251,7 +251,7 @@ static sheaf_status handle_of(sheaf_executor *stack, const sheaf_context *contex
             handle_of(stack, context, value->fields.values[i], (sheaf_handle **)&fields->items[i]);
     }
     if (!status)
-        status = sheaf_executor_create_struct(stack, count, names,
+        status = sheaf_executor_create_struct(stack, NULL, count, names,
                                               (sheaf_handle *const *)fields->items, out);
     sheaf_release(fields);
     sheaf_free(names);

@@ -106,7 +106,7 @@ sheaf_status sheaf_remote_attach(sheaf_executor *executor, sheaf_link *link) {
     SHEAF_TRY(sheaf_actor_create(executor->actor->lane, &peer->actor));
     sheaf_stack_config *config;
     SHEAF_TRY(
-        sheaf_stack_config_parse("{\"stack\": [\"sequence\", \"data\", \"eager\"]}", &config));
+        sheaf_stack_config_from_json("{\"stack\": [\"sequence\", \"data\", \"eager\"]}", &config));
     sheaf_status status = sheaf_stack_create(executor->runtime, config, &peer->own);
     sheaf_release(config);
     return status;

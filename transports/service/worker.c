@@ -34,7 +34,7 @@ static sheaf_status read_options(const sheaf_server_options *given, sheaf_server
     out->max_values = either(out->max_values, DEFAULT_VALUES);
     out->max_clients = either(out->max_clients, DEFAULT_CLIENTS);
     out->max_loop_steps = either(out->max_loop_steps, DEFAULT_LOOP_STEPS);
-    out->call_milliseconds = either(out->call_milliseconds, DEFAULT_CALL_MILLISECONDS);
+    out->max_call_milliseconds = either(out->max_call_milliseconds, DEFAULT_CALL_MILLISECONDS);
     out->keepalive_milliseconds =
         either(out->keepalive_milliseconds, DEFAULT_KEEPALIVE_MILLISECONDS);
     return SHEAF_OK;
@@ -92,7 +92,7 @@ sheaf_status sheaf_worker_expect_clients(const sheaf_worker *worker, size_t coun
 sheaf_status sheaf_worker_context(const sheaf_worker *worker, sheaf_context_options options,
                                   sheaf_context **out) {
     SHEAF_TRY(sheaf_worker_expect_clients(worker, options.has_clients ? options.clients : 0));
-    uint64_t most = worker->options.call_milliseconds;
+    uint64_t most = worker->options.max_call_milliseconds;
     if (most && (!options.timeout_milliseconds || options.timeout_milliseconds > most))
         options.timeout_milliseconds = most;
     return create_context(worker, options, out);
@@ -100,7 +100,7 @@ sheaf_status sheaf_worker_context(const sheaf_worker *worker, sheaf_context_opti
 
 /* An error can quote the data, and a caller can provoke one with any file and any type. */
 sheaf_status sheaf_worker_disclose(const sheaf_worker *worker, sheaf_status error) {
-    uint64_t most = worker->options.call_milliseconds;
+    uint64_t most = worker->options.max_call_milliseconds;
     if (error->code == SHEAF_DEADLINE_EXCEEDED && most)
         return sheaf_fail(error->code,
                           "%s (the worker's limit for a call is %g s: see its --max-call-seconds)",

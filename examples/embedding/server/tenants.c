@@ -29,7 +29,7 @@ typedef struct pass {
 
 static sheaf_future *refuse(void *host, const sheaf_fetch *fetch) {
     (void)host;
-    pass *bearer = sheaf_context_host(fetch->context);
+    pass *bearer = sheaf_context_state(fetch->context);
     bearer->trespassed = true;
     return sheaf_future_of(
         sheaf_fail(SHEAF_INVALID, "this tenant may read only sqlite:%s...", bearer->owner->folder),
@@ -40,17 +40,17 @@ static sheaf_future *refuse(void *host, const sheaf_fetch *fetch) {
  * precedes any look at the disk, so it does not tell which of another's files exist. The prefix is
  * enough, since the SQLite backend follows neither `..` nor links. */
 static sheaf_future *fetch_own_shard(void *host, const sheaf_fetch *fetch) {
-    const pass *bearer = sheaf_context_host(fetch->context);
+    const pass *bearer = sheaf_context_state(fetch->context);
     if (strncmp(fetch->path, bearer->owner->folder, strlen(bearer->owner->folder)) != 0)
         return refuse(host, fetch);
-    return sqlite_backend.fetch(sqlite_backend.host, fetch);
+    return sqlite_backend.fetch(sqlite_backend.user_data, fetch);
 }
 
 /* The built-in schemes know nothing of tenants, so they are replaced. */
-static const sheaf_backend backends[] = {
-    {.size = sizeof(sheaf_backend), .scheme = "sqlite", .fetch = fetch_own_shard},
-    {.size = sizeof(sheaf_backend), .scheme = "file", .fetch = refuse},
-    {.size = sizeof(sheaf_backend), .scheme = "memory", .fetch = refuse},
+static const sheaf_backend_definition backends[] = {
+    {.size = sizeof(sheaf_backend_definition), .scheme = "sqlite", .fetch = fetch_own_shard},
+    {.size = sizeof(sheaf_backend_definition), .scheme = "file", .fetch = refuse},
+    {.size = sizeof(sheaf_backend_definition), .scheme = "memory", .fetch = refuse},
 };
 
 /* Takes as long for a near miss as for a wild guess. */
@@ -94,7 +94,7 @@ sheaf_status tenant_context(const tenant *owner, uint64_t timeout_milliseconds,
     bearer->owner = owner;
     sheaf_context_options options = {
         .size = sizeof options,
-        .host = bearer,
+        .state = bearer,
         .timeout_milliseconds = timeout_milliseconds,
         .memory_budget = owner->memory_budget,
         .share = owner->share,
@@ -105,6 +105,6 @@ sheaf_status tenant_context(const tenant *owner, uint64_t timeout_milliseconds,
 }
 
 bool tenant_trespassed(const sheaf_context *context) {
-    const pass *bearer = sheaf_context_host(context);
+    const pass *bearer = sheaf_context_state(context);
     return bearer->trespassed;
 }

@@ -86,7 +86,7 @@ static bool for_a_program(way *way, const char *path) {
     sheaf_type *type;
     sheaf_cache *cache;
     sheaf_value *value = NULL;
-    fuzz_must(sheaf_type_parse(way->type, &type));
+    fuzz_must(sheaf_type_from_text(way->type, &type));
     fuzz_must(sheaf_cache_create(&cache));
     sheaf_fetch fetch = {.path = way->how, .root = fuzz_folder(), .type = type};
     bool accepted = fuzz_accepts(sheaf_read_data_file(&fetch, cache, &value));

@@ -53,8 +53,8 @@ bool fuzz_affords(sheaf_status status) {
 void fuzz_check_type(sheaf_type *type) {
     char *text, *json;
     sheaf_type *from_text, *from_json;
-    fuzz_must(sheaf_type_print(type, &text));
-    fuzz_must(sheaf_annotate(sheaf_type_parse(text, &from_text), "reading back %s", text));
+    fuzz_must(sheaf_type_to_text(type, &text));
+    fuzz_must(sheaf_annotate(sheaf_type_from_text(text, &from_text), "reading back %s", text));
     fuzz_must(sheaf_type_to_json(type, &json));
     fuzz_must(sheaf_annotate(sheaf_type_from_json(json, &from_json), "reading back %s", json));
     FUZZ_EXPECT(sheaf_type_equal(type, from_text) && sheaf_type_equal(type, from_json));

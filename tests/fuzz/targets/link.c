@@ -22,7 +22,7 @@ static sheaf_worker *worker(void) {
                                     .memory_budget = 1 << 22,
                                     .max_clients = 64,
                                     .max_loop_steps = 1000,
-                                    .call_milliseconds = 2000};
+                                    .max_call_milliseconds = 2000};
     sheaf_executor *stack;
     fuzz_must(fuzz_stack_create(
         "{\"stack\": [\"resolving\", \"federating\", \"resolving\", \"sequence\", \"eager\"]}",

@@ -55,7 +55,7 @@ bool fuzz_values(sheaf_string input) {
     sheaf_bytes *line = fuzz_copy(fuzz_take_line(&input)), *file = fuzz_copy(input);
     sheaf_type *type;
     sheaf_value *value = NULL;
-    if (fuzz_accepts(sheaf_type_parse(line->data, &type))) {
+    if (fuzz_accepts(sheaf_type_from_text(line->data, &type))) {
         if (fuzz_accepts(sheaf_value_decode(file, "input", type, &value)))
             check_value(value, type);
         fuzz_check_type(type);

@@ -37,7 +37,7 @@ bool fuzz_job(sheaf_string input) {
     char *summary = NULL;
     sheaf_computation *round = NULL;
     fuzz_affords(sheaf_job_summary(job, &summary));
-    bool accepted = fuzz_affords(sheaf_job_computation(job, NULL, &round));
+    bool accepted = fuzz_affords(sheaf_job_computation(job, NULL, NULL, &round));
     sheaf_release(round);
     sheaf_release(summary);
     sheaf_release(job);

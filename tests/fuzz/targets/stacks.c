@@ -52,7 +52,7 @@ sheaf_status fuzz_stack_create(const char *text, sheaf_executor **out) {
     if (!runtime)
         start_runtime();
     sheaf_stack_config *config;
-    SHEAF_TRY(sheaf_stack_config_parse(text, &config));
+    SHEAF_TRY(sheaf_stack_config_from_json(text, &config));
     sheaf_status status = sheaf_stack_create(runtime, config, out);
     sheaf_release(config);
     return status;

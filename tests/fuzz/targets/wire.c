@@ -72,7 +72,7 @@ static bool wrap_graph(sheaf_string graph, sheaf_string names) {
     sheaf_wrapped *wrapped = NULL;
     fuzz_must(fuzz_stack_create(FUZZ_REMOTE_STACK, &stack));
     bool accepted =
-        fuzz_affords(sheaf_wrap_graph(stack, graph.bytes, graph.size, &options, &wrapped));
+        fuzz_affords(sheaf_wrapped_from_graph(stack, graph.bytes, graph.size, &options, &wrapped));
     sheaf_release(wrapped);
     sheaf_release(stack);
     sheaf_arena_clear(&arena);
