@@ -53,3 +53,29 @@ sheaf_node *sheaf_build_columns(sheaf_builder *builder, sheaf_node *matrix, int6
                        sheaf_build_sizes(builder, 2, (int64_t[]){0, first}),
                        sheaf_build_sizes(builder, 2, (int64_t[]){-1, count}));
 }
+
+static bool is_float(const sheaf_node *tensor) {
+    return sheaf_dtype_in(tensor->type->tensor.dtype, SHEAF_FLOATS);
+}
+
+sheaf_node *sheaf_build_as_floats(sheaf_builder *builder, sheaf_node *x) {
+    sheaf_node **leaves = sheaf_build_leaves(builder, x);
+    if (!leaves)
+        return NULL;
+    for (size_t i = 0; i < x->type->leaf_count; i++)
+        if (!is_float(leaves[i]))
+            leaves[i] = sheaf_build_cast(builder, leaves[i], SHEAF_FLOAT64);
+    return sheaf_build_packed(builder, x->type, leaves);
+}
+
+sheaf_node *sheaf_build_rounded_like(sheaf_builder *builder, sheaf_node *x, sheaf_node *like) {
+    sheaf_node **leaves = sheaf_build_leaves(builder, x),
+               **models = sheaf_build_leaves(builder, like);
+    if (!leaves || !models)
+        return NULL;
+    for (size_t i = 0; i < like->type->leaf_count; i++)
+        if (!is_float(models[i]))
+            leaves[i] = sheaf_build_cast(builder, SHEAF_APPLY(builder, "round", leaves[i]),
+                                         models[i]->type->tensor.dtype);
+    return sheaf_build_packed(builder, like->type, leaves);
+}

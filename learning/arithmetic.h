@@ -29,4 +29,10 @@ sheaf_node *sheaf_build_columns(sheaf_builder *builder, sheaf_node *matrix, int6
 /* Of one tensor, in float64. */
 sheaf_node *sheaf_build_sum_of_squares(sheaf_builder *builder, sheaf_node *tensor);
 
+/* Integers as float64, so that they can be averaged; floats stay as they are. */
+sheaf_node *sheaf_build_as_floats(sheaf_builder *builder, sheaf_node *x);
+
+/* The reverse: `x` in the dtypes of `like`, rounded where those are integers. */
+sheaf_node *sheaf_build_rounded_like(sheaf_builder *builder, sheaf_node *x, sheaf_node *like);
+
 #endif

@@ -1,6 +1,7 @@
 #include "learning/catalog.h"
 
 #include <float.h>
+#include <stdio.h>
 
 #include "base/vector.h"
 #include "serialization/file.h"
@@ -26,8 +27,20 @@ static sheaf_status check_keys_of_any_row(sheaf_catalog catalog, sheaf_json obje
     return status;
 }
 
+/* A row's name alone is the likely mistake, so the example has that row if it can. */
+static sheaf_status refuse_bare(sheaf_catalog catalog, sheaf_json place) {
+    size_t row = 0;
+    sheaf_release(sheaf_json_choice(place, catalog.rows, catalog.count, catalog.stride, &row));
+    char wanted[128];
+    snprintf(wanted, sizeof wanted, "an object such as {\"%s\": \"%s\", ...}", catalog.key,
+             entry_at(catalog, row)->name);
+    return sheaf_json_expected(place, wanted);
+}
+
 sheaf_status sheaf_catalog_find(sheaf_catalog catalog, sheaf_json object, size_t *out) {
     *out = 0;
+    if (object.value && !json_is_object(object.value))
+        return refuse_bare(catalog, object);
     SHEAF_TRY(sheaf_json_object(object, NULL));
     if (!object.value)
         return SHEAF_OK;

@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "values/value.h"
-
 sheaf_status sheaf_fields_take(sheaf_fields *fields, const char *name, sheaf_value *value) {
     SHEAF_TRY(sheaf_arena_hold(&fields->held, value));
     SHEAF_TRY(SHEAF_PUSH(&fields->names, name));
@@ -51,15 +49,6 @@ sheaf_status sheaf_fields_pick(sheaf_fields *fields, sheaf_status status, const 
     if (!status)
         *out = sheaf_retain(sheaf_fields_find(fields, name));
     sheaf_fields_clear(fields);
-    return status;
-}
-
-sheaf_status sheaf_value_named_as(const sheaf_value *value, const sheaf_type *type,
-                                  sheaf_value **out) {
-    sheaf_value *leaves;
-    SHEAF_TRY(sheaf_value_flatten(value, &leaves));
-    sheaf_status status = sheaf_value_pack(type, leaves->fields.count, leaves->fields.values, out);
-    sheaf_release(leaves);
     return status;
 }
 

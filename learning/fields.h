@@ -39,10 +39,6 @@ void sheaf_fields_clear(sheaf_fields *fields);
 SHEAF_MUST_USE sheaf_status sheaf_fields_pick(sheaf_fields *fields, sheaf_status status,
                                               const char *name, sheaf_value **out);
 
-/* `value`, which fits `type`, with the names that its structs have there. */
-SHEAF_MUST_USE sheaf_status sheaf_value_named_as(const sheaf_value *value, const sheaf_type *type,
-                                                 sheaf_value **out);
-
 /* Takes the fields, and the `status` of making them. */
 SHEAF_MUST_USE sheaf_status sheaf_fields_finish(sheaf_fields *fields, sheaf_status status,
                                                 sheaf_value **out);

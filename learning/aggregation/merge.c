@@ -15,8 +15,8 @@ static sheaf_node *tallied(const merger *server, const char *name) {
 
 static sheaf_node *weighted_mean(const merger *server, sheaf_node *sum) {
     sheaf_builder *builder = server->self->builder;
-    return sheaf_build_with_scalar(
-        builder, "divide", sum, sheaf_build_field(builder, tallied(server, "totals"), "examples"));
+    sheaf_node *examples = sheaf_build_field(builder, tallied(server, "totals"), "examples");
+    return sheaf_build_with_scalar(builder, "divide", sum, sheaf_build_weight(builder, examples));
 }
 
 /* <id, examples, update>* for the kept ones of some uploads. */

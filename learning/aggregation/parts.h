@@ -32,6 +32,9 @@ sheaf_stage_step sheaf_stage_step_of(const sheaf_aggregation *self,
                                      const sheaf_aggregator_stage *stage, sheaf_node *server,
                                      sheaf_node *round);
 
+/* What a count of examples weighs in a mean, as float64. */
+sheaf_node *sheaf_build_weight(sheaf_builder *builder, sheaf_node *examples);
+
 /* (server, round, id, report -> MESSAGE) */
 sheaf_node *sheaf_define_send(const sheaf_aggregation *self, const sheaf_type *server_type);
 

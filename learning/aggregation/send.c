@@ -12,6 +12,12 @@ static sheaf_node *if_kept(sheaf_builder *builder, sheaf_node *kept, sheaf_node 
     return SHEAF_APPLY(builder, "where", kept, terms, sheaf_build_integer(builder, 0));
 }
 
+/* A power of two changes no bit of a mean. This one keeps the sum of finite terms finite for 2^24
+ * examples, and costs precision only in terms below 1e-31. */
+sheaf_node *sheaf_build_weight(sheaf_builder *builder, sheaf_node *examples) {
+    return sheaf_build_times(builder, 0x1p-24, sheaf_build_cast(builder, examples, SHEAF_FLOAT64));
+}
+
 /* One client on its way through the stages. */
 typedef struct sender {
     sheaf_node *server, *round, *id, *report;
@@ -50,7 +56,8 @@ static sheaf_node *build_tally(const sheaf_aggregation *self, const sender *clie
         return sheaf_build_nothing(builder);
     sheaf_node *kept = client->kept, *report = client->report;
     sheaf_node *statistics = sheaf_build_with_scalar(
-        builder, "multiply", sheaf_build_field(builder, report, "statistics"), client->examples);
+        builder, "multiply", sheaf_build_field(builder, report, "statistics"),
+        sheaf_build_weight(builder, client->examples));
     sheaf_node *measures = sheaf_build_tuple(builder, self->leading, client->measures);
     return SHEAF_RECORD(
         builder, {"statistics", if_kept(builder, kept, statistics)},
@@ -111,8 +118,9 @@ sheaf_node *sheaf_define_weigh(const sheaf_aggregation *self, const sheaf_type *
     if (self->is_private)
         update = self->last->kind->transform(&step, update);
     else
-        update = sheaf_build_with_scalar(builder, "multiply", update,
-                                         sheaf_build_field(builder, upload, "examples"));
+        update = sheaf_build_with_scalar(
+            builder, "multiply", update,
+            sheaf_build_weight(builder, sheaf_build_field(builder, upload, "examples")));
     sheaf_node *terms = SHEAF_RECORD(builder, {"update", update}, {"measures", measures_of(&step)});
     return sheaf_build_function(builder, "weigh", if_kept(builder, step.kept, terms));
 }

@@ -46,15 +46,6 @@ static sheaf_node *start_common(const sheaf_task *task, sheaf_node *weights) {
         {"discriminator", SHEAF_RECORD(builder, {"examples", zero}, {"optimizer", discriminator})});
 }
 
-/* Counts of steps are averaged as floats. */
-static sheaf_node *as_floats(sheaf_builder *builder, sheaf_node *state) {
-    sheaf_node **leaves = sheaf_build_leaves(builder, state);
-    for (size_t i = 0; leaves && i < state->type->leaf_count; i++)
-        if (!sheaf_dtype_in(leaves[i]->type->tensor.dtype, SHEAF_FLOATS))
-            leaves[i] = sheaf_build_cast(builder, leaves[i], SHEAF_FLOAT64);
-    return leaves ? sheaf_build_packed(builder, state->type, leaves) : NULL;
-}
-
 /* The extra is the change in both optimizers, times the examples. No client moves the generator's.
  */
 static void descend_from_shared_state(sheaf_visit *visit) {
@@ -67,8 +58,9 @@ static void descend_from_shared_state(sheaf_visit *visit) {
     sheaf_node *change =
         SHEAF_RECORD(builder, {"generator", SHEAF_APPLY(builder, "zeros_like", generator)},
                      {"discriminator", SHEAF_APPLY(builder, "subtract", last, descent.optimizer)});
-    visit->extra = sheaf_build_with_scalar(builder, "multiply", as_floats(builder, change),
-                                           sheaf_build_field(builder, visit->totals, "examples"));
+    visit->extra =
+        sheaf_build_with_scalar(builder, "multiply", sheaf_build_as_floats(builder, change),
+                                sheaf_build_field(builder, visit->totals, "examples"));
 }
 
 static sheaf_node *add_mean_change(const sheaf_closing *closing, sheaf_node *state) {
@@ -76,16 +68,8 @@ static sheaf_node *add_mean_change(const sheaf_closing *closing, sheaf_node *sta
     sheaf_node *change = sheaf_build_with_scalar(
         builder, "divide", of_side(builder, closing->merged, "extra", "discriminator"),
         of_side(builder, closing->merged, "totals", "examples"));
-    sheaf_node **before = sheaf_build_leaves(builder, state);
-    sheaf_node **sums =
-        sheaf_build_leaves(builder, SHEAF_APPLY(builder, "add", as_floats(builder, state), change));
-    if (!before || !sums)
-        return NULL;
-    for (size_t i = 0; i < state->type->leaf_count; i++)
-        if (!sheaf_dtype_in(before[i]->type->tensor.dtype, SHEAF_FLOATS))
-            sums[i] = sheaf_build_cast(builder, SHEAF_APPLY(builder, "round", sums[i]),
-                                       before[i]->type->tensor.dtype);
-    state = sheaf_build_packed(builder, state->type, sums);
+    state = sheaf_build_rounded_like(
+        builder, SHEAF_APPLY(builder, "add", sheaf_build_as_floats(builder, state), change), state);
     if (!sheaf_field_type(sheaf_node_type(state), "squares"))
         return state;
     /* Where the squares have decayed to nothing, rounding could leave them below zero. */
@@ -193,7 +177,8 @@ static void report(sheaf_closing *closing, sheaf_node *applied, sheaf_node *prog
         sheaf_build_cast(builder, sheaf_build_field(builder, progress, "losses"), SHEAF_FLOAT32);
     sheaf_node *before = sheaf_build_generator_weights(builder, task->model->gan, closing->before);
     sheaf_node *generator = SHEAF_RECORD(
-        builder, {"examples", of_side(builder, closing->common, "generator", "examples")},
+        builder, {"rounds", sheaf_build_field(builder, closing->common, "rounds")},
+        {"examples", of_side(builder, closing->common, "generator", "examples")},
         {"loss", sheaf_build_times(builder, 1 / (double)settings_of(task)->steps, losses)},
         {"weight_change",
          weight_change(builder, applied, before, sheaf_build_field(builder, progress, "weights"))});
@@ -204,8 +189,7 @@ static void report(sheaf_closing *closing, sheaf_node *applied, sheaf_node *prog
         {"weight_change", weight_change(builder, applied, closing->before, closing->weights)});
     closing->metrics = sheaf_build_joined(
         builder, closing->metrics,
-        SHEAF_RECORD(builder, {"rounds", sheaf_build_field(builder, closing->common, "rounds")},
-                     {"generator", generator}, {"discriminator", discriminator}));
+        SHEAF_RECORD(builder, {"generator", generator}, {"discriminator", discriminator}));
 }
 
 static void close_round(sheaf_closing *closing) {

@@ -21,8 +21,9 @@ sheaf_status sheaf_privacy_check(const sheaf_recipe *recipe) {
                                "the client's work would read rows without noise; this goes with "
                                "fedavg, fedprox, fedsgd, scaffold and gan, and no client.update");
     if (recipe->client_metrics)
-        return sheaf_json_fail(sheaf_json_required(recipe->place, "client_metrics"),
-                               "a private job reports nothing of single clients");
+        return sheaf_json_fail(
+            sheaf_json_required(recipe->place, "client_metrics"),
+            "a private job reports nothing of single clients; set this to false");
     return SHEAF_OK;
 }
 

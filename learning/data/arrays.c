@@ -121,9 +121,9 @@ static sheaf_status find_features(const sheaf_encoding *guide, sheaf_sheet *shee
     size_t count = sheaf_tensor_row_size(sheet->x), known = guide->features.count;
     for (size_t i = 0; i < known; i++)
         if (guide->features.items[i].categories.known)
-            return sheaf_fail(
-                SHEAF_INVALID,
-                "the model has categorical columns, which only a CSV or TSV file can give");
+            return sheaf_fail(SHEAF_INVALID,
+                              "the model has categorical columns, which only a CSV or TSV file can "
+                              "give; use one, with their names in its header");
     if (guide->is_whole && known && count && count != known)
         return sheaf_fail(SHEAF_INVALID,
                           "%s has %zu numbers an example, but the model has %zu features",

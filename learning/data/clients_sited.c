@@ -1,64 +1,9 @@
-/* Clients that are at sites, and the description that a site gives of them:
- *
- *     {"train": {"batch": TYPE, "digest": N, "members": [{"id", "name", "examples", "labels"}]},
- *      "test": the same, if there is one}
- *
- * Under differential privacy, a member's "examples" and "labels" stay at its site. */
-#include "base/random.h"
+/* Clients that are at sites, and known only by the descriptions of description.c. */
+#include <zlib.h>
+
 #include "learning/data/json.h"
 #include "learning/data/sited.h"
 #include "sheaf/notation.h"
-
-static sheaf_status count_member(const sheaf_population *population, size_t index,
-                                 json_t **member) {
-    size_t classes = sheaf_population_classes(population), examples = 0;
-    size_t *counts = sheaf_allocate(classes, sizeof *counts);
-    if (!counts)
-        return sheaf_no_memory();
-    sheaf_status status = sheaf_population_measure(population, index, &examples, counts);
-    json_t *labels = json_array();
-    for (size_t i = 0; i < classes; i++)
-        if (counts[i])
-            labels =
-                sheaf_json_append(labels, json_pack("[II]", (json_int_t)i, (json_int_t)counts[i]));
-    sheaf_free(counts);
-    *member = sheaf_json_put(*member, "examples", json_integer((json_int_t)examples));
-    *member = sheaf_json_put(*member, "labels", labels);
-    return status;
-}
-
-static sheaf_status describe_part(const sheaf_population *population, const char *key,
-                                  bool is_private, json_t **document) {
-    uint64_t digest;
-    char *batch;
-    if (!population)
-        return SHEAF_OK;
-    SHEAF_TRY(sheaf_population_digest(population, &digest));
-    SHEAF_TRY(sheaf_type_to_text(sheaf_population_batch_type(population), &batch));
-    json_t *part = json_pack("{sssI}", "batch", batch, "digest", (json_int_t)digest),
-           *members = json_array();
-    sheaf_release(batch);
-    sheaf_status status = SHEAF_OK;
-    for (size_t i = 0; i < sheaf_population_count(population) && !status; i++) {
-        json_t *member = json_pack("{sIss?}", "id", (json_int_t)sheaf_population_id(population, i),
-                                   "name", sheaf_population_name(population, i));
-        status = is_private ? SHEAF_OK : count_member(population, i, &member);
-        members = sheaf_json_append(members, member);
-    }
-    *document = sheaf_json_put(*document, key, sheaf_json_put(part, "members", members));
-    return status;
-}
-
-sheaf_status sheaf_corpus_describe(const sheaf_corpus *corpus, sheaf_value **out) {
-    json_t *document = json_object();
-    sheaf_status status = describe_part(corpus->train, "train", corpus->is_private, &document);
-    if (!status)
-        status = describe_part(corpus->test, "test", corpus->is_private, &document);
-    if (!status)
-        return sheaf_json_to_str(document, out);
-    json_decref(document);
-    return status;
-}
 
 typedef struct member {
     const sheaf_site_answer *site;
@@ -125,9 +70,10 @@ static sheaf_status measure_as_described(const sheaf_clients *clients, size_t in
 static sheaf_status digest_as_described(const sheaf_clients *clients, uint64_t *out) {
     const sited *self = (const sited *)clients;
     *out = 0;
-    for (size_t i = 0; i < self->answers->count; i++)
-        *out = sheaf_random(*out, (uint64_t)json_integer_value(
-                                      field_of(&self->answers->items[i], self->part, "digest")));
+    for (size_t i = 0; i < self->answers->count; i++) {
+        int64_t own = json_integer_value(field_of(&self->answers->items[i], self->part, "digest"));
+        *out = crc32_z(*out, (const void *)&own, sizeof own);
+    }
     return SHEAF_OK;
 }
 

@@ -5,7 +5,8 @@
 #include "learning/data/copies.h"
 #include "learning/data/local.h"
 #include "learning/data/sited.h"
-#include "serialization/safetensors.h"
+#include "learning/models/model_file.h"
+#include "serialization/file.h"
 
 static void destroy_corpus(void *object) {
     sheaf_corpus *corpus = object;
@@ -28,17 +29,12 @@ sheaf_status sheaf_check_privacy(const sheaf_data_spec *spec, const sheaf_corpus
 static sheaf_status load_saved(const sheaf_corpus_options *options, sheaf_encoding **out) {
     const char *path = options->model_path;
     sheaf_value *metadata = sheaf_retain(options->model_metadata), *tensors = NULL;
-    sheaf_bytes *bytes = NULL;
-    if (!metadata)
-        SHEAF_TRY(sheaf_file_read(path, &bytes));
-    sheaf_status status =
-        metadata ? SHEAF_OK : sheaf_safetensors_read(bytes->data, bytes->size, &metadata, &tensors);
+    sheaf_status status = metadata ? SHEAF_OK : sheaf_model_file_read(path, &metadata, &tensors);
     if (!status)
-        status = sheaf_encoding_load(metadata, out);
+        status = sheaf_annotate(sheaf_encoding_load(metadata, out), "%s", sheaf_file_label(path));
     sheaf_release(tensors);
     sheaf_release(metadata);
-    sheaf_release(bytes);
-    return sheaf_annotate(status, "%s", sheaf_file_label(path));
+    return status;
 }
 
 /* What to do with gaps and strangers is no part of the model, so the job has a say in it. */

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "learning/advice.h"
 #include "learning/data/encode.h"
 #include "learning/formats/array.h"
 #include "serialization/utf8.h"
@@ -14,26 +15,48 @@ static void destroy_dataset(void *object) {
     sheaf_release(dataset->batch_type);
 }
 
-/* `wanted_by` is what asks for rows of that shape. */
-static sheaf_status check_rows(const sheaf_value *stored, size_t wanted, const char *wanted_by) {
+static sheaf_status check_numbers(const sheaf_value *stored) {
     sheaf_type_label label = sheaf_label_of_tensor(stored);
     if (sheaf_dtype_in(stored->tensor.dtype, SHEAF_STRINGS | SHEAF_COMPLEXES))
         return sheaf_fail(SHEAF_INVALID, "expected real numbers, found %s", label.text);
-    if (!stored->tensor.rank)
-        return sheaf_fail(SHEAF_INVALID, "there are no examples in %s", label.text);
-    if (!sheaf_tensor_rows(stored) || sheaf_tensor_row_size(stored) == wanted)
-        return SHEAF_OK;
-    return sheaf_fail(SHEAF_INVALID,
-                      "the shape does not fit: %s has %zu numbers an example, but %s has %zu",
-                      label.text, sheaf_tensor_row_size(stored), wanted_by, wanted);
+    return stored->tensor.rank
+               ? SHEAF_OK
+               : sheaf_fail(SHEAF_INVALID, "there are no examples in %s", label.text);
 }
 
-static sheaf_status shape_rows(const sheaf_value *stored, const sheaf_extent *row,
-                               sheaf_value **out) {
-    int64_t sizes[SHEAF_MAX_RANK] = {stored->tensor.sizes[0]};
-    memcpy(sizes + 1, row->sizes, row->rank * sizeof *sizes);
-    return sheaf_tensor_view(stored->tensor.dtype, row->rank + 1, sizes, stored->tensor.elements,
-                             stored, out);
+static bool has_rows_of(const sheaf_value *stored, size_t wanted) {
+    return !sheaf_tensor_rows(stored) || sheaf_tensor_row_size(stored) == wanted;
+}
+
+static const char *plural(size_t count) {
+    return count == 1 ? "" : "s";
+}
+
+static sheaf_status check_inputs(const sheaf_value *x, size_t wanted) {
+    size_t found = sheaf_tensor_row_size(x);
+    SHEAF_TRY(check_numbers(x));
+    if (has_rows_of(x, wanted))
+        return SHEAF_OK;
+    return sheaf_fail(
+        SHEAF_INVALID,
+        "the shape does not fit: %s has %zu number%s an example, but model.input has %zu",
+        sheaf_label_of_tensor(x).text, found, plural(found), wanted);
+}
+
+static sheaf_status check_targets(const sheaf_value *y, const sheaf_needs *needs) {
+    sheaf_extent target = sheaf_needs_target(needs);
+    size_t found = sheaf_tensor_row_size(y), wanted = sheaf_extent_count(&target);
+    SHEAF_TRY(check_numbers(y));
+    if (has_rows_of(y, wanted))
+        return SHEAF_OK;
+    if (!needs->loss)
+        return sheaf_fail(SHEAF_INVALID, "an example has %zu labels, but may have only one", found);
+    return sheaf_fail(SHEAF_INVALID,
+                      "the shape does not fit: %s has %zu label%s an example, but %s needs %zu for "
+                      "the model's output, %s; change the last layer or the loss%s",
+                      sheaf_label_of_tensor(y).text, found, plural(found), needs->loss->name,
+                      wanted, sheaf_extent_label(&needs->output).text,
+                      needs->output.rank > 1 ? ", or add a flatten layer" : "");
 }
 
 static sheaf_decimal spell(sheaf_dtype dtype, double number) {
@@ -62,7 +85,8 @@ static sheaf_status check_index(double index, int64_t vocabulary) {
     if (index >= 0 && index < (double)vocabulary && index == floor(index))
         return SHEAF_OK;
     return sheaf_fail(SHEAF_INVALID,
-                      "out of range: the embedding takes whole numbers from 0 to %" PRId64,
+                      "out of range: the embedding takes whole numbers from 0 to %" PRId64
+                      ", as its input_dim says",
                       vocabulary - 1);
 }
 
@@ -79,8 +103,9 @@ static sheaf_status check_width(const sheaf_encoding *encoding, size_t wanted) {
     if (!width || width == wanted)
         return SHEAF_OK;
     if (!widest)
-        return sheaf_fail(SHEAF_INVALID, "there are %zu features, but model.input has %zu", width,
-                          wanted);
+        return sheaf_fail(SHEAF_INVALID,
+                          "there are %zu features, but model.input has %zu; set it to [%zu]", width,
+                          wanted, width);
     return sheaf_fail(SHEAF_INVALID,
                       "the %zu features give %zu numbers, but model.input has %zu. Each category "
                       "gives one, and column \"%s\" has %zu: %s",
@@ -95,12 +120,12 @@ sheaf_status sheaf_sheet_inputs(sheaf_sheet *sheet, const sheaf_encoding *encodi
     size_t wanted = sheaf_extent_count(&needs->input), features = encoding->features.count;
     sheaf_value *x;
     SHEAF_TRY(check_width(encoding, wanted));
-    SHEAF_TRY(check_rows(sheet->x, features ? features : wanted, "model.input"));
+    SHEAF_TRY(check_inputs(sheet->x, features ? features : wanted));
     SHEAF_TRY(sheaf_encode_features(sheet, encoding, &x));
     sheaf_status status =
         check_each(x, "index", needs->vocabulary ? check_index : NULL, needs->vocabulary);
     if (!status)
-        status = shape_rows(x, &needs->input, out);
+        status = sheaf_extent_view_rows(&needs->input, x, out);
     sheaf_release(x);
     return status;
 }
@@ -110,11 +135,21 @@ static sheaf_status check_classes(const sheaf_encoding *encoding, const sheaf_ne
     if (!encoding->classes.known || !needs->loss || (count <= most && count > 1))
         return SHEAF_OK;
     if (!most)
-        return sheaf_fail(SHEAF_INVALID, "the labels are classes, but the loss %s takes numbers",
-                          needs->loss->name);
-    return sheaf_fail(SHEAF_INVALID, "there %s %zu class%s, but the model tells %zu apart: %s",
-                      count == 1 ? "is" : "are", count, count == 1 ? "" : "es", most,
-                      sheaf_lexicon_list(encoding->classes.known).text);
+        return sheaf_fail(
+            SHEAF_INVALID,
+            "the labels are classes, but the loss %s takes numbers; choose a crossentropy",
+            needs->loss->name);
+    sheaf_word_list classes = sheaf_lexicon_list(encoding->classes.known);
+    if (count < 2)
+        return sheaf_fail(
+            SHEAF_INVALID,
+            "there %s, but the model tells %zu apart: %s; list them all in data.classes",
+            count ? "is 1 class" : "are no classes", most, classes.text);
+    return sheaf_fail(
+        SHEAF_INVALID,
+        "there are %zu classes, but the model tells %zu apart: %s; give its last layer %zu units%s",
+        count, most, classes.text, count,
+        needs->loss->sparse ? "" : ", and the loss sparse_categorical_crossentropy");
 }
 
 static sheaf_status make_labels(sheaf_sheet *sheet, const sheaf_encoding *encoding,
@@ -122,28 +157,23 @@ static sheaf_status make_labels(sheaf_sheet *sheet, const sheaf_encoding *encodi
     sheaf_extent target = sheaf_needs_target(needs);
     if (!sheet->y)
         return sheaf_value_tensor(SHEAF_UINT8, 1, sheet->x->tensor.sizes, NULL, out);
-    SHEAF_TRY(check_rows(sheet->y, sheaf_extent_count(&target), "the target of this model's loss"));
+    SHEAF_TRY(check_targets(sheet->y, needs));
     SHEAF_TRY(check_classes(encoding, needs));
     SHEAF_TRY(sheaf_encode_labels(sheet, encoding));
     if (needs->loss)
-        SHEAF_TRY(
-            check_each(sheet->y, "label", needs->loss->check, sheaf_extent_last(&needs->output)));
-    return shape_rows(sheet->y, &target, out);
-}
-
-static sheaf_status with_any_rows(sheaf_dtype dtype, const sheaf_extent *row, sheaf_type **out) {
-    int64_t sizes[SHEAF_MAX_RANK] = {SHEAF_ANY_SIZE};
-    memcpy(sizes + 1, row->sizes, row->rank * sizeof *sizes);
-    return sheaf_type_tensor(dtype, row->rank + 1, sizes, out);
+        SHEAF_TRY(sheaf_advise(
+            check_each(sheet->y, "label", needs->loss->check, sheaf_extent_last(&needs->output)),
+            "change the last layer or the loss, or list the labels in data.classes"));
+    return sheaf_extent_view_rows(&target, sheet->y, out);
 }
 
 static sheaf_status batch_type(const sheaf_needs *needs, sheaf_dtype x, sheaf_dtype y,
                                sheaf_type **out) {
     sheaf_extent target = sheaf_needs_target(needs);
     sheaf_type *columns[2] = {0};
-    sheaf_status status = with_any_rows(x, &needs->input, &columns[0]);
+    sheaf_status status = sheaf_extent_batch_type(&needs->input, x, &columns[0]);
     if (!status)
-        status = with_any_rows(y, &target, &columns[1]);
+        status = sheaf_extent_batch_type(&target, y, &columns[1]);
     if (!status)
         status = sheaf_type_struct(2, SHEAF_WORDS("x", "y"), columns, out);
     sheaf_release(columns[0]);

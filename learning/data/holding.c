@@ -20,8 +20,11 @@ sheaf_status sheaf_holding_open(const sheaf_reading *reading, sheaf_holding *out
     SHEAF_TRY(out->shelf ? load_first(out) : sheaf_source_load(reading, &out->sheet));
     if (sheaf_tensor_rows(out->sheet.x))
         return SHEAF_OK;
-    return sheaf_json_fail(source->place, "%s: there are no examples%s", source->x_path,
-                           out->sheet.dropped ? ", for every row has an empty cell" : "");
+    return sheaf_json_fail(
+        source->place, "%s: there are no examples%s", source->x_path,
+        out->sheet.dropped
+            ? ", for every row has an empty cell; leave the empty columns out of \"features\""
+            : "");
 }
 
 static sheaf_status survey_client(const sheaf_holding *holding, size_t client,

@@ -1,10 +1,10 @@
 #include "learning/data/holdout.h"
 
-#include "base/random.h"
+#include "learning/draws.h"
 
 /* Rounding goes by chance, so that clients with a few examples each still give the fraction. */
 static size_t count_held(sheaf_holdout side, size_t client, size_t count) {
-    double chance = (double)(sheaf_random(side.seed, 2 * client) >> 11) * 0x1p-53;
+    double chance = sheaf_draw_fraction(side.seed, 2 * client);
     size_t held = (size_t)(side.fraction * (double)count + chance);
     return held < count ? held : count;
 }

@@ -42,10 +42,15 @@ static sheaf_status read_npz(const char *path, sheaf_value **out) {
     return status;
 }
 
+static bool starts_with(sheaf_string head, char mark) {
+    sheaf_scanner scanner = sheaf_scanner_start(head.bytes, head.size);
+    return sheaf_scanner_peek(&scanner) == mark;
+}
+
 /* It starts with a bracket, or has nothing but bare numbers. */
 static bool is_json(sheaf_string head) {
     sheaf_scanner scanner = sheaf_scanner_start(head.bytes, head.size);
-    if (sheaf_scanner_peek(&scanner) == '[')
+    if (starts_with(head, '['))
         return true;
     for (size_t i = 0; i < scanner.size; i++)
         if (!scanner.text[i] || !strchr("0123456789.eE+- \r\n", scanner.text[i]))
@@ -62,6 +67,9 @@ static sheaf_status recognize(sheaf_inputs *inputs, sheaf_input *input) {
         return read_npz(inputs->path, &inputs->array);
     if (sheaf_npy_recognize(head.bytes, head.size))
         return sheaf_npy_input_read(input, &inputs->array);
+    if (starts_with(head, '{'))
+        return sheaf_fail(SHEAF_INVALID,
+                          "a row of JSON is an array of numbers; for named columns, use CSV");
     if (is_json(head))
         return sheaf_json_rows_open(input, sheaf_extent_count(&inputs->reading.needs->input),
                                     &inputs->json);

@@ -1,5 +1,7 @@
 #include "learning/data/json.h"
 
+#include "serialization/json_text.h"
+#include "serialization/utf8.h"
 #include "values/value.h"
 
 json_t *sheaf_json_append(json_t *array, json_t *item) {
@@ -23,15 +25,21 @@ json_t *sheaf_json_of_words(const sheaf_lexicon *words) {
     return list;
 }
 
-static int append_piece(const char *bytes, size_t size, void *text) {
-    sheaf_text_write(text, bytes, size);
-    return 0;
+bool sheaf_json_can_hold(sheaf_string text) {
+    for (size_t at = 0, length; at < text.size; at += length) {
+        length = sheaf_utf8_length(text.bytes + at, text.size - at);
+        if (!length)
+            return false;
+    }
+    return true;
 }
 
 sheaf_status sheaf_json_write(json_t *document, sheaf_text *text) {
-    bool failed = !document || json_dump_callback(document, append_piece, text, JSON_ENCODE_ANY);
+    if (!document)
+        return sheaf_no_memory();
+    sheaf_text_json(text, document, JSON_ENCODE_ANY);
     json_decref(document);
-    return failed || text->exhausted ? sheaf_no_memory() : SHEAF_OK;
+    return text->exhausted ? sheaf_no_memory() : SHEAF_OK;
 }
 
 sheaf_status sheaf_json_to_str(json_t *document, sheaf_value **out) {

@@ -13,6 +13,9 @@ json_t *sheaf_json_put(json_t *object, const char *key, json_t *value);
 
 json_t *sheaf_json_of_words(const sheaf_lexicon *words);
 
+/* Whether it is UTF-8. */
+bool sheaf_json_can_hold(sheaf_string text);
+
 /* Takes `document`, and appends it on one line. */
 SHEAF_MUST_USE sheaf_status sheaf_json_write(json_t *document, sheaf_text *text);
 

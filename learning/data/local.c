@@ -87,8 +87,9 @@ static sheaf_status open_train(opening *self, const sheaf_encoding *guide) {
         &(sheaf_reading){&spec->train, options->root, guide, &options->needs}, &self->train));
     SHEAF_TRY(sheaf_check_privacy(spec, options, self->train.sheet.found));
     if (self->train.shelf && spec->partition.kind)
-        return sheaf_json_fail(spec->partition.place,
-                               "not allowed, for data.train keeps each client's examples apart");
+        return sheaf_json_fail(
+            spec->partition.place,
+            "not allowed, for data.train keeps each client's examples apart; leave it out");
     SHEAF_TRY(sheaf_holding_survey(&self->train, &corpus->encoding));
     SHEAF_TRY(sheaf_encoding_close(corpus->encoding));
     SHEAF_TRY(sheaf_holding_encode(&self->train, corpus->encoding));
@@ -110,7 +111,7 @@ static sheaf_status open_shards(opening *self, const sheaf_holding *holding,
     sheaf_dataset rows = {.count = order ? order->count : holding->dataset->count};
     if (!rows.count && !self->options->is_site)
         return sheaf_json_fail(sheaf_json_required(self->spec->place, "test"),
-                               "this fraction of the %zu examples is none",
+                               "this fraction of the %zu examples is none; raise it",
                                holding->dataset->count);
     sheaf_partition shards = sheaf_partition_contiguous(
         rows.count ? (rows.count + SHEAF_TEST_SHARD_ROWS - 1) / SHEAF_TEST_SHARD_ROWS : 1);

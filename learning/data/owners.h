@@ -1,11 +1,15 @@
-/* Sharing examples among the clients that a column of the data names. */
+/* Sharing examples among clients, once the client of each is known. */
 #ifndef SHEAF_LEARNING_DATA_OWNERS_H
 #define SHEAF_LEARNING_DATA_OWNERS_H
 
 #include "learning/data/partition.h"
 
-/* `owners` has the int32 client of each example. A client's rows stay in order. The caller clears
- * `out` even if this fails. */
+/* `owners` has the client of each row. A client's rows stay in order. The caller clears `out` even
+ * if this fails. */
+SHEAF_MUST_USE sheaf_status sheaf_group_rows(const int32_t *owners, size_t rows, size_t clients,
+                                             sheaf_shares *out);
+
+/* The same for an int32 tensor, whose largest element is the last client. */
 SHEAF_MUST_USE sheaf_status sheaf_split_by_owner(const sheaf_value *owners, sheaf_shares *out);
 
 #endif

@@ -6,12 +6,16 @@
 
 #include "executors/data/backend.h"
 #include "executors/origins.h"
+#include "learning/values.h"
 
 struct sheaf_population {
     sheaf_clients *clients;
     sheaf_runtime *runtime; /* NULL unless the clients are published */
     char name[48];
-    sheaf_list *references; /* NULL if they are made for each cohort */
+
+    /* Both are NULL unless the clients are in memory. */
+    sheaf_list *references;
+    sheaf_value *everyone; /* the cohort of them all, in order */
 };
 
 static void destroy_population(void *object) {
@@ -22,10 +26,13 @@ static void destroy_population(void *object) {
     }
     sheaf_release(population->clients);
     sheaf_release(population->references);
+    sheaf_release(population->everyone);
 }
 
 static sheaf_status refer(const sheaf_population *population, size_t index, sheaf_value **out) {
     const sheaf_clients *clients = population->clients;
+    if (index >= clients->count)
+        return sheaf_value_zeros(clients->client_type, out);
     if (population->references && population->references->items[index]) {
         *out = sheaf_retain(population->references->items[index]);
         return SHEAF_OK;
@@ -62,6 +69,9 @@ static sheaf_status publish_members(sheaf_population *population, sheaf_runtime 
             sheaf_sequence_list(population->clients->client_type, members, 0, count, &published);
     if (!status)
         status = sheaf_runtime_publish(runtime, population->name, published);
+    if (!status)
+        status = sheaf_place_at_clients(population->clients->client_type, population->references,
+                                        &population->everyone);
     sheaf_release(published);
     sheaf_release(members);
     return status;
@@ -164,8 +174,19 @@ sheaf_status sheaf_population_digest(const sheaf_population *population, uint64_
     return population->clients->methods->digest(population->clients, out);
 }
 
+static bool is_everyone(const sheaf_population *population, const sheaf_rows *chosen) {
+    bool in_order = chosen->count == population->clients->count;
+    for (size_t i = 0; in_order && i < chosen->count; i++)
+        in_order = chosen->numbers[i] == i;
+    return in_order;
+}
+
 sheaf_status sheaf_population_cohort(const sheaf_population *population, const sheaf_rows *chosen,
                                      sheaf_value **out) {
+    if (population->everyone && (!chosen || is_everyone(population, chosen))) {
+        *out = sheaf_retain(population->everyone);
+        return SHEAF_OK;
+    }
     size_t count = chosen ? chosen->count : population->clients->count;
     sheaf_list *references = sheaf_list_create(count);
     sheaf_status status = references ? SHEAF_OK : sheaf_no_memory();
@@ -174,13 +195,8 @@ sheaf_status sheaf_population_cohort(const sheaf_population *population, const s
         status = refer(population, chosen ? chosen->numbers[i] : i, &reference);
         references->items[i] = reference;
     }
-    sheaf_value *members = NULL;
     if (!status)
-        status =
-            sheaf_sequence_list(population->clients->client_type, references, 0, count, &members);
-    if (!status)
-        status = sheaf_federated_of(SHEAF_AT_CLIENTS, members, out);
-    sheaf_release(members);
+        status = sheaf_place_at_clients(population->clients->client_type, references, out);
     sheaf_release(references);
     return status;
 }

@@ -49,7 +49,8 @@ SHEAF_MUST_USE sheaf_status sheaf_population_measure(const sheaf_population *pop
 SHEAF_MUST_USE sheaf_status sheaf_population_digest(const sheaf_population *population,
                                                     uint64_t *out);
 
-/* These clients, or with NULL all in order, as data references placed at CLIENTS. */
+/* These clients, or with NULL all in order, as data references placed at CLIENTS. An index past the
+ * last gives a client without examples, which no place holds. */
 SHEAF_MUST_USE sheaf_status sheaf_population_cohort(const sheaf_population *population,
                                                     const sheaf_rows *chosen, sheaf_value **out);
 

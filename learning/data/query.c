@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "learning/data/json.h"
-#include "serialization/utf8.h"
 
 const char *sheaf_query_format(const char *uri) {
     char path[PATH_MAX];
@@ -28,11 +27,8 @@ static sheaf_status take_decoded(const char **next, const char *ends, char **out
 }
 
 static sheaf_status to_json(const char *text, size_t size, json_t **out) {
-    for (size_t at = 0, length; at < size; at += length) {
-        length = sheaf_utf8_length(text + at, size - at);
-        if (!length)
-            return sheaf_fail(SHEAF_INVALID, "the URI is not UTF-8");
-    }
+    if (!sheaf_json_can_hold((sheaf_string){text, size}))
+        return sheaf_fail(SHEAF_INVALID, "the URI is not UTF-8");
     *out = json_stringn(text, size);
     return *out ? SHEAF_OK : sheaf_no_memory();
 }

@@ -1,9 +1,9 @@
 #include "learning/data/skew.h"
 
 #include <stdlib.h>
-#include <string.h>
 
-#include "base/random.h"
+#include "learning/data/owners.h"
+#include "learning/draws.h"
 
 /* A label's proportions take a draw for each client, so the product of the two is bounded. */
 #define MOST_DRAWS 1e9
@@ -24,7 +24,8 @@ static int by_label(const void *first, const void *second) {
 static sheaf_status list_examples(const sheaf_partition *partition, const sheaf_value *labels,
                                   uint64_t seed, example *examples, size_t count) {
     if (!labels || labels->tensor.count != count)
-        return sheaf_json_fail(partition->place, "needs exactly one label for each example");
+        return sheaf_json_fail(partition->place,
+                               "needs exactly one label for each example; \"iid\" takes any");
     for (size_t row = 0; row < count; row++) {
         double label = sheaf_real_at(labels->tensor.dtype, labels->tensor.elements, row);
         if (isnan(label))
@@ -35,28 +36,16 @@ static sheaf_status list_examples(const sheaf_partition *partition, const sheaf_
     return SHEAF_OK;
 }
 
-/* Each client's rows keep the order they are stored in. */
 static sheaf_status group_by_client(const example *examples, size_t count, size_t clients,
                                     sheaf_shares *out) {
-    sheaf_rows *owners = sheaf_rows_create(count);
-    out->order = sheaf_rows_create(count);
-    out->bounds = sheaf_rows_create(clients + 1);
-    if (!owners || !out->order || !out->bounds) {
-        sheaf_release(owners);
+    int32_t *owners = sheaf_allocate(count, sizeof *owners);
+    if (!owners)
         return sheaf_no_memory();
-    }
-    size_t *bounds = out->bounds->numbers;
-    memset(bounds, 0, (clients + 1) * sizeof *bounds);
-    for (size_t i = 0; i < count; i++) {
-        owners->numbers[examples[i].row] = examples[i].client;
-        bounds[examples[i].client]++;
-    }
-    for (size_t client = 0; client < clients; client++)
-        bounds[client + 1] += bounds[client];
-    for (size_t row = count; row--;)
-        out->order->numbers[--bounds[owners->numbers[row]]] = row;
-    sheaf_release(owners);
-    return SHEAF_OK;
+    for (size_t i = 0; i < count; i++)
+        owners[examples[i].row] = (int32_t)examples[i].client;
+    sheaf_status status = sheaf_group_rows(owners, count, clients, out);
+    sheaf_free(owners);
+    return status;
 }
 
 /* Gives a client to each of the examples, which are sorted by label. */
@@ -82,8 +71,10 @@ static sheaf_status deal_shards(const sheaf_partition *partition, uint64_t seed,
                                 size_t count) {
     size_t total = partition->clients * partition->shards_per_client;
     if (total > count)
-        return sheaf_json_fail(partition->place, "%zu examples are too few for %zu shards", count,
-                               total);
+        return sheaf_json_fail(
+            partition->place,
+            "%zu examples are too few for %zu shards; lower clients or shards_per_client", count,
+            total);
     sheaf_rows *places = sheaf_rows_create(total);
     if (!places)
         return sheaf_no_memory();
@@ -95,21 +86,17 @@ static sheaf_status deal_shards(const sheaf_partition *partition, uint64_t seed,
     return SHEAF_OK;
 }
 
-/* In (0, 1]. */
-static double uniform(uint64_t seed, uint64_t counter) {
-    return (double)((sheaf_random(seed, counter) >> 11) + 1) * 0x1p-53;
-}
-
 /* The logarithm of a draw from Gamma(shape), by the method of Marsaglia and Tsang for shape + 1.
  * The draw itself would underflow when the shape is small. */
 static double log_of_gamma_draw(uint64_t seed, double shape) {
     double d = shape + 2.0 / 3, c = 1 / sqrt(9 * d);
     for (uint64_t next = 1;; next += 3) {
-        double normal =
-            sqrt(-2 * log(uniform(seed, next))) * cos(2 * M_PI * uniform(seed, next + 1));
+        double normal = sqrt(-2 * log(sheaf_draw_positive(seed, next))) *
+                        cos(2 * M_PI * sheaf_draw_positive(seed, next + 1));
         double v = pow(1 + c * normal, 3);
-        if (v > 0 && log(uniform(seed, next + 2)) < normal * normal / 2 + d * (1 - v + log(v)))
-            return log(d * v) + log(uniform(seed, 0)) / shape;
+        if (v > 0 &&
+            log(sheaf_draw_positive(seed, next + 2)) < normal * normal / 2 + d * (1 - v + log(v)))
+            return log(d * v) + log(sheaf_draw_positive(seed, 0)) / shape;
     }
 }
 
@@ -183,7 +170,7 @@ static sheaf_status deal_dirichlet(const sheaf_partition *partition, uint64_t se
         uint64_t own_seed = sheaf_random(seed, (uint64_t)(int64_t)examples[first].label);
         double total = draw_weights(partition, own_seed, enough, takers);
         share_out(examples + first, end - first, takers, partition->clients, total,
-                  uniform(own_seed, partition->clients));
+                  sheaf_draw_positive(own_seed, partition->clients));
     }
     sheaf_free(takers);
     return SHEAF_OK;

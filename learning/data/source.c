@@ -14,17 +14,23 @@ static sheaf_status read_pair(sheaf_json place, sheaf_source *source) {
     return sheaf_json_path(sheaf_json_optional(place, "y"), &source->y_path);
 }
 
+sheaf_status sheaf_source_read_array(const sheaf_source *source, sheaf_location file,
+                                     sheaf_value **out) {
+    bool is_idx = !strcmp(source->format->entry.name, "idx");
+    sheaf_input *input;
+    SHEAF_TRY(sheaf_input_open(file, &input));
+    sheaf_status status = is_idx ? sheaf_idx_read(input, out) : sheaf_npy_input_read(input, out);
+    sheaf_release(input);
+    return status;
+}
+
 static sheaf_status load_array(const sheaf_reading *reading, const char *key, const char *path,
                                sheaf_value **out) {
     sheaf_json place = sheaf_json_required(reading->source->place, key);
     if (!path)
         return sheaf_json_expected(place, "the path of a file");
-    bool is_idx = !strcmp(reading->source->format->entry.name, "idx");
-    sheaf_input *input = NULL;
-    sheaf_status status = sheaf_input_open((sheaf_location){reading->root, path}, &input);
-    if (!status)
-        status = is_idx ? sheaf_idx_read(input, out) : sheaf_npy_input_read(input, out);
-    sheaf_release(input);
+    sheaf_status status =
+        sheaf_source_read_array(reading->source, (sheaf_location){reading->root, path}, out);
     return sheaf_json_annotate(place, sheaf_annotate(status, "%s", sheaf_file_label(path)));
 }
 
@@ -46,8 +52,10 @@ static sheaf_status read_path(sheaf_json place, sheaf_source *source) {
 static sheaf_status name_file(const sheaf_source *source, const char *path, sheaf_status status) {
     if (!status)
         return SHEAF_OK;
-    return sheaf_json_annotate(sheaf_json_required(source->place, "path"),
-                               sheaf_annotate(status, "%s", sheaf_file_label(path)));
+    status = sheaf_annotate(status, "%s", sheaf_file_label(path));
+    if (!*source->place.path) /* it is no part of a job, whose key would help to find it */
+        return status;
+    return sheaf_json_annotate(sheaf_json_required(source->place, "path"), status);
 }
 
 static sheaf_status load_npz(const sheaf_reading *reading, const sheaf_slot *file,
@@ -170,8 +178,9 @@ sheaf_status sheaf_source_list(const sheaf_source *source, const char *root, she
     if (!format->extension || !sheaf_location_is_folder(location))
         return SHEAF_OK;
     if (source->client)
-        return sheaf_json_fail(sheaf_json_required(source->place, "client"),
-                               "not allowed, for each file of a folder is one client");
+        return sheaf_json_fail(
+            sheaf_json_required(source->place, "client"),
+            "not allowed, for each file of a folder is one client; leave it out");
     return name_file(source, location.path,
                      sheaf_shelf_of_folder(location, format->extension, out));
 }
@@ -190,7 +199,8 @@ sheaf_status sheaf_source_load_client(const sheaf_reading *reading, const sheaf_
         return SHEAF_OK;
     return name_file(
         reading->source, file.path,
-        sheaf_fail(SHEAF_INVALID, "it names several clients, but each file of a folder is one"));
+        sheaf_fail(SHEAF_INVALID,
+                   "it names several clients, but each file of a folder is one; split the file"));
 }
 
 void sheaf_source_clear(sheaf_source *source) {

@@ -55,6 +55,10 @@ SHEAF_MUST_USE sheaf_status sheaf_source_load_client(const sheaf_reading *readin
                                                      const sheaf_shelf *shelf, size_t client,
                                                      sheaf_sheet *out);
 
+/* One file of a source whose format is npy or idx. The caller names it in errors. */
+SHEAF_MUST_USE sheaf_status sheaf_source_read_array(const sheaf_source *source, sheaf_location file,
+                                                    sheaf_value **out);
+
 /* The clients of a source that keeps each apart, to be read one at a time; else NULL. */
 SHEAF_MUST_USE sheaf_status sheaf_source_list(const sheaf_source *source, const char *root,
                                               sheaf_shelf **out);

@@ -56,16 +56,25 @@ static sheaf_status find_labels(sheaf_tabulator *self) {
     return find_role(self, source->client, &self->client);
 }
 
-static bool has_role(const sheaf_tabulator *self, size_t column) {
+static bool is_label(const sheaf_tabulator *self, size_t column) {
     for (size_t i = 0; i < self->labels.count; i++)
         if (self->labels.items[i] == column)
             return true;
-    return column == self->client;
+    return false;
+}
+
+static bool has_role(const sheaf_tabulator *self, size_t column) {
+    return is_label(self, column) || column == self->client;
 }
 
 static sheaf_status add_feature(sheaf_tabulator *self, const char *name) {
     size_t column;
     SHEAF_TRY(sheaf_csv_require(self->csv, name, &column));
+    if (self->use == SHEAF_READ_EXAMPLES && is_label(self, column))
+        return sheaf_fail(SHEAF_INVALID,
+                          "the column \"%s\" is both the label and a feature, so the model would "
+                          "be told the answer; take it out of \"features\"",
+                          sheaf_excerpt_of(name, strlen(name)).text);
     return SHEAF_PUSH(&self->features, column);
 }
 
@@ -95,7 +104,8 @@ static sheaf_status check_listed(const sheaf_tabulator *self, const size_t *feat
     if (agrees)
         return SHEAF_OK;
     return sheaf_fail(SHEAF_INVALID,
-                      "\"features\" differs from the %zu that the model is trained on",
+                      "\"features\" differs from the %zu that the model is trained on; leave it "
+                      "out, and the model's are used",
                       self->features.count);
 }
 
@@ -136,7 +146,7 @@ static sheaf_status choose_without_header(sheaf_tabulator *self) {
         return SHEAF_OK;
     return sheaf_fail(SHEAF_INVALID,
                       "the model takes %zu features, but there is no header to find them among "
-                      "the %zu columns",
+                      "the %zu columns; add one",
                       wanted, self->csv->names->count);
 }
 

@@ -1,4 +1,5 @@
 /* A table's cells become numbers, straight in the memory that its tensors will have. */
+#include "learning/advice.h"
 #include "learning/data/arrays.h"
 #include "learning/data/tabulator.h"
 #include "learning/formats/array.h"
@@ -89,11 +90,8 @@ static sheaf_status check_label(const sheaf_needs *needs, sheaf_string cell, flo
     sheaf_status status = needs->loss->check(label, sheaf_extent_last(&needs->output));
     if (!status)
         return SHEAF_OK;
-    sheaf_status advised =
-        sheaf_fail(SHEAF_INVALID, "label %s: %s; list other labels in data.classes",
-                   sheaf_excerpt_of(cell.bytes, cell.size).text, sheaf_status_message(status));
-    sheaf_release(status);
-    return advised;
+    status = sheaf_annotate(status, "label %s", sheaf_excerpt_of(cell.bytes, cell.size).text);
+    return sheaf_advise(status, "list other labels in data.classes");
 }
 
 static sheaf_status read_label(filling *self, sheaf_string cell, float *out) {

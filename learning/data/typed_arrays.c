@@ -4,7 +4,6 @@
 #include "learning/data/arrays.h"
 #include "learning/data/typed.h"
 #include "learning/formats/array.h"
-#include "learning/formats/idx.h"
 #include "learning/formats/leaf.h"
 #include "learning/formats/npz.h"
 
@@ -14,10 +13,7 @@ sheaf_status sheaf_typed_field_shape(sheaf_typed_field *field, const sheaf_value
         return sheaf_fail(SHEAF_INVALID, "expected rows of %s, found %s",
                           sheaf_tensor_label(field->dtype, field->row.rank, field->row.sizes).text,
                           sheaf_label_of_tensor(stored).text);
-    int64_t sizes[SHEAF_MAX_RANK] = {(int64_t)rows};
-    memcpy(sizes + 1, field->row.sizes, field->row.rank * sizeof *sizes);
-    return sheaf_tensor_view(field->dtype, field->row.rank + 1, sizes, stored->tensor.elements,
-                             stored, &field->rows);
+    return sheaf_extent_view_rows(&field->row, stored, &field->rows);
 }
 
 static sheaf_status convert(const sheaf_value *stored, sheaf_dtype dtype, sheaf_value **out) {
@@ -74,28 +70,24 @@ static sheaf_status read_archive(sheaf_npz *npz, sheaf_typed_rows *rows) {
     return status;
 }
 
-static sheaf_status read_lone_array(sheaf_location location, bool is_idx, sheaf_typed_rows *rows) {
+static sheaf_status read_lone_array(const sheaf_source *source, sheaf_location location,
+                                    sheaf_typed_rows *rows) {
     if (rows->count != 1)
         return sheaf_fail(SHEAF_INVALID, "the file holds one array, but the type has %zu tensors",
                           rows->count);
-    sheaf_input *input;
     sheaf_value *stored = NULL;
-    SHEAF_TRY(sheaf_input_open(location, &input));
-    sheaf_status status =
-        is_idx ? sheaf_idx_read(input, &stored) : sheaf_npy_input_read(input, &stored);
-    if (!status)
-        status = fill_field(rows->fields, stored);
+    SHEAF_TRY(sheaf_source_read_array(source, location, &stored));
+    sheaf_status status = fill_field(rows->fields, stored);
     sheaf_release(stored);
-    sheaf_release(input);
     return status;
 }
 
 sheaf_status sheaf_read_typed_arrays(const sheaf_source *source, const char *root,
                                      sheaf_typed_rows *rows) {
-    const char *format = source->format->entry.name;
+
     sheaf_location location = {root, source->x_path};
-    if (strcmp(format, "npz") != 0)
-        return read_lone_array(location, !strcmp(format, "idx"), rows);
+    if (strcmp(source->format->entry.name, "npz") != 0)
+        return read_lone_array(source, location, rows);
     sheaf_npz *npz;
     SHEAF_TRY(sheaf_npz_open(location, &npz));
     sheaf_status status = read_archive(npz, rows);

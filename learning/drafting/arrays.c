@@ -9,7 +9,9 @@
 static sheaf_status add_labels(sheaf_draft *draft, const sheaf_sheet *sheet) {
     sheaf_column_profile *label = draft->profile.columns.items;
     if (!sheet->y || sheaf_dtype_in(sheet->y->tensor.dtype, SHEAF_STRINGS | SHEAF_COMPLEXES))
-        return sheaf_fail(SHEAF_INVALID, "%s: there are no labels to predict", draft->options.data);
+        return sheaf_fail(SHEAF_INVALID,
+                          "%s: there are no labels to predict; they go in an array y",
+                          draft->options.data);
     draft->profile.rows += sheaf_tensor_rows(sheet->x);
     for (size_t i = 0; i < sheet->y->tensor.count; i++) {
         sheaf_number number = sheaf_number_at(sheet->y, i);

@@ -41,16 +41,32 @@ static const sheaf_column_profile *guess(const sheaf_profile *profile, const cha
     return NULL;
 }
 
+/* Suggests a name that is a slip of the hand away, and otherwise lists them. */
+static sheaf_status refuse_column(const sheaf_draft *draft, const char *name,
+                                  sheaf_lexicon *names) {
+    sheaf_suggestion suggestion = {.word = name};
+    for (size_t i = 0, number; i < draft->profile.columns.count; i++) {
+        const char *column = draft->profile.columns.items[i].name;
+        sheaf_suggestion_consider(&suggestion, column);
+        SHEAF_TRY(sheaf_lexicon_add(names, sheaf_string_of(column), &number));
+    }
+    if (suggestion.nearest && suggestion.edits <= 1 + strlen(name) / 4)
+        return sheaf_fail(SHEAF_INVALID, "there is no column \"%s\"; did you mean \"%s\"?", name,
+                          suggestion.nearest);
+    return sheaf_fail(SHEAF_INVALID, "there is no column \"%s\"; choose one of %s", name,
+                      sheaf_lexicon_list(names).text);
+}
+
 static sheaf_status find_named(const sheaf_draft *draft, const char *name,
                                const sheaf_column_profile **out) {
     *out = name ? sheaf_profile_find(&draft->profile, name) : NULL;
     if (*out || !name)
         return SHEAF_OK;
-    sheaf_suggestion suggestion = {.word = name};
-    for (size_t i = 0; i < draft->profile.columns.count; i++)
-        sheaf_suggestion_consider(&suggestion, draft->profile.columns.items[i].name);
-    return sheaf_fail(SHEAF_INVALID, "%s: there is no column \"%s\"; did you mean \"%s\"?",
-                      draft->options.data, name, suggestion.nearest ? suggestion.nearest : "");
+    sheaf_lexicon *names;
+    SHEAF_TRY(sheaf_lexicon_create(&names));
+    sheaf_status status = refuse_column(draft, name, names);
+    sheaf_release(names);
+    return sheaf_annotate(status, "%s", draft->options.data);
 }
 
 static bool is_capital(char byte) {
@@ -128,8 +144,14 @@ static sheaf_status choose_roles(sheaf_draft *draft, const sheaf_column_profile 
         if (&profile->columns.items[i] != *client &&
             may_be_label(&profile->columns.items[i], profile->rows))
             draft->label = &profile->columns.items[i];
-    if (!draft->label || draft->label == *client)
-        return sheaf_fail(SHEAF_INVALID, "%s: no column is left to predict", draft->options.data);
+    if (!draft->label)
+        return sheaf_fail(SHEAF_INVALID, "%s: no column is left to predict; name the label",
+                          draft->options.data);
+    if (draft->label == *client)
+        return sheaf_fail(
+            SHEAF_INVALID,
+            "%s: the label and the client are the same column; choose another for one",
+            draft->options.data);
     if (!draft->options.label)
         sheaf_draft_note(draft, "the column \"%s\" is taken as the label to predict",
                          name_of(draft->label).text);

@@ -9,7 +9,6 @@
 #include "learning/data/json.h"
 #include "learning/jobs/override.h"
 #include "serialization/json_text.h"
-#include "serialization/utf8.h"
 
 void sheaf_draft_note(const sheaf_draft *draft, const char *format, ...) {
     char line[512];
@@ -38,11 +37,9 @@ static const char *guess_format(const char *path) {
 }
 
 static sheaf_status put_text(sheaf_draft *draft, const char *key, const char *text) {
-    for (size_t at = 0, size = strlen(text), length; at < size; at += length) {
-        length = sheaf_utf8_length(text + at, size - at);
-        if (!length)
-            return sheaf_fail(SHEAF_INVALID, "%s: a job can only have names that are UTF-8", text);
-    }
+    if (!sheaf_json_can_hold(sheaf_string_of(text)))
+        return sheaf_fail(SHEAF_INVALID, "%s: a job can only have names that are UTF-8; rename it",
+                          text);
     draft->train = sheaf_json_put(draft->train, key, json_string(text));
     return draft->train ? SHEAF_OK : sheaf_no_memory();
 }
@@ -65,6 +62,11 @@ static sheaf_status start_source(sheaf_draft *draft) {
     const sheaf_draft_options *options = &draft->options;
     const char *format = guess_format(options->data);
     bool is_pair = !strcmp(format, "npy") || !strcmp(format, "idx");
+    bool is_table = !strcmp(format, "csv") || !strcmp(format, "tsv");
+    if (!is_table && (options->client || (options->label && !is_pair)))
+        return sheaf_fail(SHEAF_INVALID,
+                          "%s: the format %s has no columns to choose among; leave out the %s",
+                          options->data, format, options->client ? "client" : "label");
     SHEAF_TRY(put_text(draft, "format", format));
     SHEAF_TRY(put_text(draft, is_pair ? "x" : "path", options->data));
     if (is_pair)
@@ -134,7 +136,9 @@ static void lay_out(json_t *value, const char *key, int indent, sheaf_text *text
 static sheaf_status write_draft(sheaf_draft *draft, char **out) {
     json_t *job;
     if (!draft->options.data || !strcmp(draft->options.data, "-"))
-        return sheaf_fail(SHEAF_INVALID, "a job needs data in a file or a folder, to name it");
+        return sheaf_fail(
+            SHEAF_INVALID,
+            "a job must name its data, so that cannot come from standard input; save it to a file");
     SHEAF_TRY(start_source(draft));
     SHEAF_TRY(look(draft));
     SHEAF_TRY(move_path(draft, "path"));

@@ -66,7 +66,10 @@ size_t sheaf_job_rounds(const sheaf_job *job) {
 sheaf_status sheaf_job_expect_test(const sheaf_job *job) {
     if (job->data->has_test)
         return SHEAF_OK;
-    return sheaf_fail(SHEAF_INVALID, "%s: the job has no data.test", job->file);
+    return sheaf_fail(SHEAF_INVALID,
+                      "%s: the job has no data.test; name a source there, or hold some examples "
+                      "back with {\"fraction\": 0.2}",
+                      job->file);
 }
 
 sheaf_corpus_options sheaf_job_corpus_options(const sheaf_job *job) {

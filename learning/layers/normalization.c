@@ -137,8 +137,9 @@ sheaf_status sheaf_read_group_norm(const sheaf_layer_reader *reader) {
     int64_t channels = sheaf_extent_last(&layer->input), groups = 32;
     SHEAF_TRY(sheaf_json_integer(place, -1, INT32_MAX, &groups));
     if (!groups || channels % groups)
-        return sheaf_json_fail(place, "%" PRId64 " groups do not divide the %" PRId64 " channels",
-                               groups, channels);
+        return sheaf_json_fail(
+            place, "%" PRId64 " groups do not divide the %" PRId64 " channels; choose a divisor",
+            groups, channels);
     layer->normalization.groups = groups < 0 ? channels : groups;
     sheaf_json axis = sheaf_json_optional(reader->place, "axis");
     SHEAF_TRY(read_axis(axis, layer));

@@ -36,7 +36,9 @@ sheaf_status sheaf_layer_expect_rank(const sheaf_layer_reader *reader, size_t ra
     const sheaf_layer *layer = reader->layer;
     if (layer->input.rank == rank)
         return SHEAF_OK;
-    return sheaf_json_fail(reader->place, "%s takes examples of the shape [%s], but gets %s",
+    return sheaf_json_fail(reader->place,
+                           "%s takes examples of the shape [%s], but gets %s; change model.input, "
+                           "or put a reshape layer before it",
                            layer->kind->entry.name, axes, sheaf_extent_label(&layer->input).text);
 }
 

@@ -25,8 +25,9 @@ static sheaf_status slide(const sheaf_layer_reader *reader, size_t axis, bool sa
     int64_t span = (window->sizes[axis] - 1) * window->dilations[axis] + 1;
     if (span > (same ? INT32_MAX : size))
         return sheaf_json_fail(reader->place,
-                               "a window that spans %" PRId64 " does not fit the input, %s", span,
-                               sheaf_extent_label(&layer->input).text);
+                               "a window that spans %" PRId64
+                               " does not fit the input, %s; make it smaller",
+                               span, sheaf_extent_label(&layer->input).text);
     int64_t steps = (size - (same ? 1 : span)) / stride;
     int64_t missing = steps * stride + span > size ? steps * stride + span - size : 0;
     window->padding[2 * axis] = missing / 2;

@@ -32,3 +32,17 @@ sheaf_status sheaf_extent_check(sheaf_json place, const char *what, const sheaf_
     return sheaf_json_fail(place, "the %s, %s, is beyond the limit of %d numbers", what,
                            sheaf_extent_label(extent).text, INT32_MAX);
 }
+
+sheaf_status sheaf_extent_batch_type(const sheaf_extent *row, sheaf_dtype dtype, sheaf_type **out) {
+    int64_t sizes[SHEAF_MAX_RANK] = {SHEAF_ANY_SIZE};
+    memcpy(sizes + 1, row->sizes, row->rank * sizeof *sizes);
+    return sheaf_type_tensor(dtype, row->rank + 1, sizes, out);
+}
+
+sheaf_status sheaf_extent_view_rows(const sheaf_extent *row, const sheaf_value *tensor,
+                                    sheaf_value **out) {
+    int64_t sizes[SHEAF_MAX_RANK] = {tensor->tensor.sizes[0]};
+    memcpy(sizes + 1, row->sizes, row->rank * sizeof *sizes);
+    return sheaf_tensor_view(tensor->tensor.dtype, row->rank + 1, sizes, tensor->tensor.elements,
+                             tensor, out);
+}

@@ -3,7 +3,7 @@
 #define SHEAF_LEARNING_MODELS_EXTENT_H
 
 #include "learning/catalog.h"
-#include "values/type.h"
+#include "values/value.h"
 
 /* There is always room for a batch's axis before these. */
 typedef struct sheaf_extent {
@@ -29,5 +29,13 @@ SHEAF_MUST_USE sheaf_status sheaf_extent_check(sheaf_json place, const char *wha
 static inline int64_t sheaf_extent_last(const sheaf_extent *extent) {
     return extent->sizes[extent->rank - 1];
 }
+
+/* The type of a batch of such examples. */
+SHEAF_MUST_USE sheaf_status sheaf_extent_batch_type(const sheaf_extent *row, sheaf_dtype dtype,
+                                                    sheaf_type **out);
+
+/* A view of a tensor whose rows have as many elements, with rows of this shape. */
+SHEAF_MUST_USE sheaf_status sheaf_extent_view_rows(const sheaf_extent *row,
+                                                   const sheaf_value *tensor, sheaf_value **out);
 
 #endif

@@ -3,7 +3,7 @@
 #include <float.h>
 #include <string.h>
 
-#include "base/random.h"
+#include "learning/draws.h"
 
 typedef struct sheaf_initializer_kind {
     sheaf_entry entry;
@@ -22,8 +22,8 @@ static double uniform(uint64_t seed, size_t index) {
 
 /* The transform of Box and Muller. */
 static double normal(uint64_t seed, size_t index) {
-    double above_zero = (double)((sheaf_random(seed, 2 * index) >> 11) + 1) * 0x1p-53;
-    return sqrt(-2 * log(above_zero)) * cos(M_PI * uniform(seed, 2 * index + 1));
+    return sqrt(-2 * log(sheaf_draw_positive(seed, 2 * index))) *
+           cos(M_PI * uniform(seed, 2 * index + 1));
 }
 
 static double truncated(uint64_t seed, size_t index) {

@@ -4,8 +4,10 @@
 
 #include "base/index.h"
 #include "base/random.h"
+#include "learning/advice.h"
 #include "learning/fields.h"
-#include "serialization/safetensors.h"
+#include "learning/models/model_file.h"
+#include "serialization/file.h"
 
 const char *sheaf_weight_role(const sheaf_weight *weight) {
     const char *slash = strrchr(weight->name, '/');
@@ -105,39 +107,14 @@ static sheaf_status check_all_used(const sheaf_value *weights, const sheaf_value
     return SHEAF_OK;
 }
 
-sheaf_status sheaf_weights_save(const sheaf_value *tensors, const sheaf_value *metadata,
-                                const char *path) {
-    sheaf_bytes *bytes;
-    SHEAF_TRY(sheaf_safetensors_write(tensors, metadata, &bytes));
-    sheaf_status status = sheaf_file_write(path, bytes->data, bytes->size);
-    sheaf_release(bytes);
-    return status;
-}
-
-static sheaf_status read_file(const char *path, sheaf_value **metadata, sheaf_value **out) {
-    sheaf_bytes *bytes;
-    SHEAF_TRY(sheaf_file_read(path, &bytes));
-    sheaf_status status = sheaf_safetensors_read(bytes->data, bytes->size, metadata, out);
-    sheaf_release(bytes);
-    return sheaf_annotate(status, "%s", sheaf_file_label(path));
-}
-
-sheaf_status sheaf_weights_read(const char *path, sheaf_value **out) {
-    return read_file(path, NULL, out);
-}
-
 sheaf_status sheaf_weights_load(const sheaf_weight_list *list, const char *path,
-                                sheaf_value **out) {
-    return sheaf_model_file_load(list, path, NULL, out);
-}
-
-sheaf_status sheaf_model_file_load(const sheaf_weight_list *list, const char *path,
-                                   sheaf_value **metadata, sheaf_value **out) {
+                                sheaf_value **metadata, sheaf_value **out) {
     sheaf_value *stored = NULL, *weights = NULL;
-    SHEAF_TRY(read_file(path, metadata, &stored));
+    SHEAF_TRY(sheaf_model_file_read(path, metadata, &stored));
     sheaf_status status = make_weights(list, (origin){.stored = stored}, &weights);
     if (!status)
         status = check_all_used(weights, stored);
     sheaf_release(stored);
+    status = sheaf_advise(status, "use the job, and the --set, that trained these weights");
     return sheaf_value_finish(weights, sheaf_annotate(status, "%s", sheaf_file_label(path)), out);
 }

@@ -25,19 +25,12 @@ void sheaf_weights_truncate(sheaf_weight_list *list, size_t count);
 /* These give WEIGHTS whose parts are flat structs in the order of the list. */
 SHEAF_MUST_USE sheaf_status sheaf_weights_initialize(const sheaf_weight_list *list, uint64_t seed,
                                                      sheaf_value **out);
-SHEAF_MUST_USE sheaf_status sheaf_weights_load(const sheaf_weight_list *list, const char *path,
-                                               sheaf_value **out);
 
-/* The same from one reading of the file, with its metadata, which the caller always releases. */
-SHEAF_MUST_USE sheaf_status sheaf_model_file_load(const sheaf_weight_list *list, const char *path,
-                                                  sheaf_value **metadata, sheaf_value **out);
+/* For `metadata`, see sheaf_model_file_read. */
+SHEAF_MUST_USE sheaf_status sheaf_weights_load(const sheaf_weight_list *list, const char *path,
+                                               sheaf_value **metadata, sheaf_value **out);
 
 /* The tensors of all parts, as one struct. */
 SHEAF_MUST_USE sheaf_status sheaf_weights_flatten(const sheaf_value *weights, sheaf_value **out);
-
-/* Such a struct from and to a safetensors file, which is replaced all at once or not at all. */
-SHEAF_MUST_USE sheaf_status sheaf_weights_read(const char *path, sheaf_value **out);
-SHEAF_MUST_USE sheaf_status sheaf_weights_save(const sheaf_value *tensors,
-                                               const sheaf_value *metadata, const char *path);
 
 #endif

@@ -36,7 +36,7 @@ static sheaf_status read_half(sheaf_json place, sheaf_network *network, sheaf_pr
         return sheaf_json_fail(place,
                                "an embedding takes indexes, but a GAN's networks take reals");
     if (!network->weights.count)
-        return sheaf_json_fail(place, "no layer has weights to train");
+        return sheaf_json_fail(place, "no layer has weights to train; add one such as dense");
     return sheaf_program_open(sheaf_json_nullable(place, "loss"), loss);
 }
 
@@ -93,7 +93,9 @@ static sheaf_status read_pair(sheaf_json place, sheaf_gan_networks *pair) {
                         &pair->discriminator_loss));
     const sheaf_extent *made = &pair->generator.output, *judged = &pair->discriminator.input;
     if (sheaf_extent_count(made) != sheaf_extent_count(judged))
-        return sheaf_json_fail(place, "the generator gives %s, but the discriminator takes %s",
+        return sheaf_json_fail(place,
+                               "the generator gives %s, but the discriminator takes %s; change the "
+                               "generator's last layer",
                                sheaf_extent_label(made).text, sheaf_extent_label(judged).text);
     pair->penalty = pair->discriminator_loss ? 0 : USUAL_PENALTY;
     return sheaf_json_factor(sheaf_json_optional(place, "penalty"), &pair->penalty);
@@ -157,10 +159,8 @@ static sheaf_status take_part(const sheaf_network *half, bool trainable, const s
 }
 
 static sheaf_status batch_of(const sheaf_network *half, sheaf_type **out) {
-    int64_t sizes[SHEAF_MAX_RANK] = {SHEAF_ANY_SIZE};
-    memcpy(sizes + 1, half->input.sizes, half->input.rank * sizeof *sizes);
     sheaf_type *x;
-    SHEAF_TRY(sheaf_type_tensor(SHEAF_FLOAT32, half->input.rank + 1, sizes, &x));
+    SHEAF_TRY(sheaf_extent_batch_type(&half->input, SHEAF_FLOAT32, &x));
     sheaf_status status = sheaf_type_struct(2, SHEAF_WORDS("x", "y"), (sheaf_type *[]){x, x}, out);
     sheaf_release(x);
     return status;

@@ -20,7 +20,7 @@ sheaf_status sheaf_network_read(sheaf_json place, double scale, sheaf_network *o
     *out = (sheaf_network){.place = place, .scale = scale};
     SHEAF_TRY(sheaf_is_gan(place) ? sheaf_network_read_gan(out) : read_body(out));
     if (!out->weights.count)
-        return sheaf_json_fail(place, "no layer has weights to train");
+        return sheaf_json_fail(place, "no layer has weights to train; add one such as dense");
     return sheaf_json_path(sheaf_json_nullable(place, "weights"), &out->weights_path);
 }
 
@@ -39,8 +39,9 @@ void sheaf_network_clear(sheaf_network *network) {
 sheaf_status sheaf_network_start(const sheaf_network *network, uint64_t seed, sheaf_value **out) {
     if (!network->weights_path)
         return sheaf_weights_initialize(&network->weights, seed, out);
-    return sheaf_json_annotate(sheaf_json_required(network->place, "weights"),
-                               sheaf_weights_load(&network->weights, network->weights_path, out));
+    return sheaf_json_annotate(
+        sheaf_json_required(network->place, "weights"),
+        sheaf_weights_load(&network->weights, network->weights_path, NULL, out));
 }
 
 /* The batch is as it was stored, so only it is ever held as floats. */

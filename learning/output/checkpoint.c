@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "learning/models/model_file.h"
 #include "learning/output/encoding.h"
 #include "serialization/file.h"
 #include "sheaf/notation.h"
@@ -17,7 +18,7 @@ typedef struct __attribute__((packed)) trailer {
     uint32_t checksum; /* of the same */
 } trailer;
 
-static const header present = {"sheaf-checkpoint", 1};
+static const header present = {SHEAF_CHECKPOINT_MAGIC, 1};
 
 typedef struct content {
     const sheaf_value *value;

@@ -16,7 +16,9 @@ enum {
 };
 
 static sheaf_status taken(const sheaf_journal *journal) {
-    return sheaf_fail(SHEAF_INVALID, "%s: another run is writing it", journal->path);
+    return sheaf_fail(SHEAF_INVALID,
+                      "%s: another run is writing it; wait for it to end, or choose another --out",
+                      journal->path);
 }
 
 /* On a file system that has no locks, a run goes ahead without one. */
@@ -35,7 +37,7 @@ sheaf_status sheaf_journal_open(const char *path, sheaf_journal *out) {
 sheaf_status sheaf_journal_create(sheaf_journal *journal) {
     if (journal->descriptor >= 0)
         return SHEAF_OK;
-    SHEAF_TRY(sheaf_file_make_folders(journal->path));
+    SHEAF_TRY(sheaf_annotate(sheaf_file_make_folders(journal->path), "cannot make the folder"));
     journal->descriptor = open(journal->path, OPEN_FLAGS | O_CREAT | O_EXCL, DEFFILEMODE);
     if (journal->descriptor < 0 && errno == EEXIST)
         return taken(journal);

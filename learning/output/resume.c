@@ -3,47 +3,42 @@
 #include <errno.h>
 #include <sys/stat.h>
 
+#include "learning/advice.h"
 #include "learning/output/changes.h"
 #include "learning/output/encoding.h"
+
+#define OR_AFRESH ", or start afresh with --overwrite"
 
 bool sheaf_has_fresh_noise(const sheaf_job *job) {
     const sheaf_gaussian *mechanism = sheaf_recipe_privacy(&job->recipe);
     return mechanism && !mechanism->seeded;
 }
 
-/* Takes `status`, and if it blames the input, says what can be done about that. */
-static sheaf_status advise(sheaf_status status, const char *remedy) {
-    if (sheaf_status_code(status) != SHEAF_INVALID)
-        return status;
-    sheaf_status advised = sheaf_fail(SHEAF_INVALID, "%s; %s, or start afresh with --overwrite",
-                                      sheaf_status_message(status), remedy);
-    sheaf_release(status);
-    return advised;
-}
-
 static sheaf_status check_data(const sheaf_job *job, sheaf_saver *saver, const sheaf_saved *saved) {
-    SHEAF_TRY(sheaf_population_digest(saver->population, &saver->digest));
-    saver->has_digest = true;
+    SHEAF_TRY(sheaf_saver_take_digest(saver));
     if (saver->digest == saved->digest)
         return SHEAF_OK;
-    return advise(sheaf_fail(SHEAF_INVALID,
-                             "%s: data.train: the examples have changed since the checkpoint",
-                             job->file),
-                  "put the old ones back");
+    return sheaf_advise(sheaf_fail(SHEAF_INVALID,
+                                   "%s: data.train: the examples have changed since the checkpoint",
+                                   job->file),
+                        "put the old ones back" OR_AFRESH);
 }
 
 static sheaf_status restore(sheaf_training *training, sheaf_saver *saver, const char *model,
                             const sheaf_saved *saved) {
     const sheaf_job *job = training->job;
-    SHEAF_TRY(advise(sheaf_refuse_changes(training, saver->identity, saved->identity, model),
-                     "undo the change to resume"));
+    SHEAF_TRY(sheaf_advise(sheaf_refuse_changes(training, saver->identity, saved->identity, model),
+                           "undo the change to resume" OR_AFRESH));
     SHEAF_TRY(check_data(job, saver, saved));
-    SHEAF_TRY(sheaf_annotate(sheaf_training_restore(training, saved->snapshot), "%s", saver->path));
+    SHEAF_TRY(sheaf_advise(
+        sheaf_annotate(sheaf_training_restore(training, saved->snapshot), "%s", saver->path),
+        "put the checkpoint of this job in its place" OR_AFRESH));
     if (training->finished <= job->rounds)
         return SHEAF_OK;
-    return advise(sheaf_fail(SHEAF_INVALID, "%s: rounds: %zu, but the checkpoint is of round %zu",
-                             job->file, job->rounds, training->finished),
-                  "ask for at least as many");
+    return sheaf_advise(sheaf_fail(SHEAF_INVALID,
+                                   "%s: rounds: %zu, but the checkpoint is of round %zu", job->file,
+                                   job->rounds, training->finished),
+                        "ask for at least as many" OR_AFRESH);
 }
 
 typedef struct division {
@@ -73,10 +68,11 @@ static sheaf_status cut_back(sheaf_training *training, const sheaf_journal *jour
     division division = {.wanted = training->finished};
     SHEAF_TRY(sheaf_journal_read(journal, divide, &division));
     if (division.kept < division.wanted)
-        return advise(sheaf_fail(SHEAF_INVALID,
-                                 "%s: it has %zu whole lines, but the checkpoint is of round %zu",
-                                 journal->path, division.kept, division.wanted),
-                      "put the whole file back");
+        return sheaf_advise(
+            sheaf_fail(SHEAF_INVALID,
+                       "%s: it has %zu whole lines, but the checkpoint is of round %zu",
+                       journal->path, division.kept, division.wanted),
+            "put the whole file back" OR_AFRESH);
     *out = (sheaf_cut){division.kept_bytes,
                        (uint64_t)division.dropped << 32 | division.dropped_checksum};
     if (out->tail != counted && sheaf_has_fresh_noise(training->job))
@@ -90,7 +86,8 @@ sheaf_status sheaf_resume(sheaf_training *training, sheaf_saver *saver, const ch
     sheaf_saved saved = {0};
     if (lstat(saver->path, &facts) && errno == ENOENT)
         return cut_back(training, saver->journal, 0, out);
-    SHEAF_TRY(advise(sheaf_saved_read(saver->path, &saved), "put a copy that opens in its place"));
+    SHEAF_TRY(sheaf_advise(sheaf_saved_read(saver->path, &saved),
+                           "put a copy that opens in its place" OR_AFRESH));
     sheaf_status status = restore(training, saver, model, &saved);
     sheaf_release(saved.whole);
     return status ? status : cut_back(training, saver->journal, saved.counted, out);

@@ -5,7 +5,7 @@
 #include "actors/lane.h"
 #include "learning/fields.h"
 #include "learning/output/checkpoint.h"
-#include "values/value.h"
+#include "learning/values.h"
 
 static const uint64_t rest_nanoseconds = 1000000000;
 
@@ -17,10 +17,15 @@ static sheaf_status add_parts(const sheaf_saver *saver, sheaf_fields *parts) {
     return sheaf_fields_take(parts, "training", sheaf_retain(saver->snapshot));
 }
 
-static sheaf_status save(sheaf_saver *saver) {
+sheaf_status sheaf_saver_take_digest(sheaf_saver *saver) {
     if (!saver->has_digest)
         SHEAF_TRY(sheaf_population_digest(saver->population, &saver->digest));
     saver->has_digest = true;
+    return SHEAF_OK;
+}
+
+static sheaf_status save(sheaf_saver *saver) {
+    SHEAF_TRY(sheaf_saver_take_digest(saver));
     SHEAF_TRY(sheaf_journal_sync(saver->journal));
     sheaf_fields parts = {0};
     sheaf_value *whole = NULL;
@@ -62,24 +67,16 @@ sheaf_status sheaf_saver_wait(sheaf_saver *saver) {
     return saver->status;
 }
 
-static bool read_scalar(const sheaf_value *whole, const char *name, sheaf_dtype dtype, void *out) {
-    const sheaf_value *part = sheaf_value_field(whole, name);
-    if (!part || part->kind != SHEAF_TENSOR || part->tensor.dtype != dtype || part->tensor.rank)
-        return false;
-    memcpy(out, part->tensor.elements, sheaf_tensor_bytes(part));
-    return true;
-}
-
 sheaf_status sheaf_saved_read(const char *path, sheaf_saved *out) {
     sheaf_saved saved = {0};
     SHEAF_TRY(sheaf_checkpoint_read(path, &saved.whole));
     saved.snapshot = sheaf_value_field(saved.whole, "training");
-    if (saved.snapshot && read_scalar(saved.whole, "identity", SHEAF_STR, &saved.identity) &&
-        read_scalar(saved.whole, "data", SHEAF_UINT64, &saved.digest) &&
-        read_scalar(saved.whole, "counted", SHEAF_UINT64, &saved.counted)) {
+    if (saved.snapshot && sheaf_scalar_field(saved.whole, "identity", SHEAF_STR, &saved.identity) &&
+        sheaf_scalar_field(saved.whole, "data", SHEAF_UINT64, &saved.digest) &&
+        sheaf_scalar_field(saved.whole, "counted", SHEAF_UINT64, &saved.counted)) {
         *out = saved;
         return SHEAF_OK;
     }
     sheaf_release(saved.whole);
-    return sheaf_fail(SHEAF_INVALID, "%s: it holds something else than a training", path);
+    return sheaf_fail(SHEAF_INVALID, "%s: it is not the checkpoint of a training", path);
 }

@@ -26,6 +26,9 @@ typedef struct sheaf_saver {
     sheaf_status status;
 } sheaf_saver;
 
+/* Sets `digest`, once. No write may be in progress. */
+SHEAF_MUST_USE sheaf_status sheaf_saver_take_digest(sheaf_saver *saver);
+
 /* Starts to write a training's snapshot; see docs/checkpoints.md for `counted`. No other write may
  * have been started and not waited for. */
 SHEAF_MUST_USE sheaf_status sheaf_saver_start(sheaf_saver *saver, const sheaf_value *snapshot,

@@ -104,7 +104,8 @@ sheaf_status sheaf_privacy_noise(double sampling_rate, double epsilon, uint64_t 
     double least = epsilon_of(sampling_rate, MOST_NOISE, steps, delta);
     if (least > epsilon)
         return sheaf_fail(SHEAF_INVALID,
-                          "an epsilon of %g is out of reach: a noise multiplier of %g gives %g",
+                          "an epsilon of %g is out of reach: a noise multiplier of %g gives %g; "
+                          "raise epsilon or delta, or take fewer steps",
                           epsilon, MOST_NOISE, least);
     double too_little = 1 / MOST_NOISE, enough = steps ? MOST_NOISE : 0;
     while (enough > too_little * (1 + 1e-6)) {

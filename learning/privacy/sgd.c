@@ -17,8 +17,8 @@ sheaf_status sheaf_private_sgd_read(sheaf_json place, size_t epochs, sheaf_priva
     SHEAF_TRY(sheaf_json_real(rate, (sheaf_interval){0, 1, true, false}, &out->sampling_rate));
     double steps = round((double)epochs / out->sampling_rate);
     if (steps > INT32_MAX)
-        return sheaf_json_fail(rate, "a round would take %g steps, and the most is %d", steps,
-                               INT32_MAX);
+        return sheaf_json_fail(rate, "a round would take %g steps, and the most is %d; raise this",
+                               steps, INT32_MAX);
     out->steps = (size_t)steps;
     return SHEAF_OK;
 }

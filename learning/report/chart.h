@@ -3,6 +3,7 @@
 #ifndef SHEAF_LEARNING_REPORT_CHART_H
 #define SHEAF_LEARNING_REPORT_CHART_H
 
+#include "learning/report/figure.h"
 #include "learning/report/history.h"
 #include "learning/report/html.h"
 

@@ -38,16 +38,11 @@ static void close_row(sheaf_text *page, sheaf_figure figure) {
     sheaf_text_printf(page, "</span> <span>%s</span></li>\n", figure.text);
 }
 
-static size_t id_of(const sheaf_sample *sample) {
-    double id = json_number_value(json_object_get(sample->client, "id"));
-    return (size_t)fmin(fmax(id, 0), 0x1p53);
-}
-
 static const char *name_of(const sheaf_sample *sample, const sheaf_population *population) {
     const char *name = json_string_value(json_object_get(sample->client, "name"));
-    if (name || !population || id_of(sample) >= sheaf_population_count(population))
+    if (name || !population || sample->id >= sheaf_population_count(population))
         return name;
-    return sheaf_population_name(population, id_of(sample));
+    return sheaf_population_name(population, sample->id);
 }
 
 void sheaf_ranking_write(sheaf_text *page, const char *title, const sheaf_series *spread,
@@ -56,7 +51,7 @@ void sheaf_ranking_write(sheaf_text *page, const char *title, const sheaf_series
     size_t count = spread->samples.count, shown = least(count, MOST_RANKED);
     if (!count || !samples->client)
         return;
-    double floor = fmin(samples[0].value, 0);
+    double bottom = fmin(samples[0].value, 0);
     double top = fmax(samples[count - 1].value, unit == SHEAF_UNIT_FRACTION);
     sheaf_text_put(page, "<figure><figcaption><h3>");
     sheaf_html_put(page, title);
@@ -65,9 +60,9 @@ void sheaf_ranking_write(sheaf_text *page, const char *title, const sheaf_series
     open_rows(page, shown, name_of(samples, population) != NULL);
     for (size_t i = shown; i--;) {
         const sheaf_sample *sample = &samples[spaced(i, shown, count)];
-        open_row(page, name_of(sample, population), id_of(sample));
+        open_row(page, name_of(sample, population), sample->id);
         sheaf_text_printf(page, "<i class=c0 style='width:%s'></i>",
-                          sheaf_css_percent((sample->value - floor) / (top - floor)).text);
+                          sheaf_css_percent((sample->value - bottom) / (top - bottom)).text);
         close_row(page, sheaf_figure_of(sample->value, unit));
     }
     sheaf_text_printf(page, "</ul><p class=note>%s client%s measured in round %s",

@@ -3,6 +3,7 @@
 #define SHEAF_LEARNING_REPORT_CLIENTS_H
 
 #include "learning/data/population.h"
+#include "learning/report/figure.h"
 #include "learning/report/history.h"
 #include "learning/report/html.h"
 

@@ -94,6 +94,11 @@ static bool to_number(const json_t *leaf, double *out) {
     return json_is_number(leaf) || json_is_boolean(leaf);
 }
 
+static size_t id_of(const json_t *client) {
+    double id = json_number_value(json_object_get(client, "id"));
+    return (size_t)fmin(fmax(id, 0), 0x1p53);
+}
+
 static sheaf_status visit_leaf(const walk *walk, const json_t *leaf) {
     double number;
     bool is_number = to_number(leaf, &number);
@@ -109,7 +114,8 @@ static sheaf_status visit_leaf(const walk *walk, const json_t *leaf) {
         hold_line(walk, series);
         series->is_spread = true;
         if (fabs(number) <= largest_drawn)
-            return SHEAF_PUSH(&series->samples, ((sheaf_sample){number, walk->client}));
+            return SHEAF_PUSH(&series->samples,
+                              ((sheaf_sample){number, walk->client, id_of(walk->client)}));
     } else {
         record(walk, series, number, number, number);
     }
@@ -170,13 +176,9 @@ static sheaf_status visit(walk *walk, json_t *value) {
     return json_is_array(value) ? visit_items(walk, value) : visit_leaf(walk, value);
 }
 
-static double id_of(const sheaf_sample *sample) {
-    return json_number_value(json_object_get(sample->client, "id"));
-}
-
 static int compare_samples(const void *first, const void *second) {
     const sheaf_sample *a = first, *b = second;
-    double difference = a->value != b->value ? a->value - b->value : id_of(a) - id_of(b);
+    double difference = a->value != b->value ? a->value - b->value : (double)a->id - (double)b->id;
     return (difference > 0) - (difference < 0);
 }
 

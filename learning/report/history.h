@@ -21,6 +21,7 @@ typedef struct sheaf_point {
 typedef struct sheaf_sample {
     double value;
     const json_t *client; /* its item in a list of clients, or NULL */
+    size_t id;            /* of that client */
 } sheaf_sample;
 
 /* The leaf of the lines at one path. A leaf in a list has many values a round, and is a spread:

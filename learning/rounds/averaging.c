@@ -1,5 +1,6 @@
 #include "learning/rounds/averaging.h"
 
+#include "learning/aggregation/screening.h"
 #include "learning/rounds/client.h"
 #include "learning/rounds/statistics.h"
 
@@ -54,12 +55,33 @@ static sheaf_node *build_server_step(const sheaf_closing *closing, sheaf_node **
                         {"local", sheaf_build_field(builder, closing->before, "local")});
 }
 
-static sheaf_node *build_metrics(const sheaf_closing *closing, sheaf_node *aggregate) {
+/* Whether all that the round has replaced in a STATE is finite. A stage's state is its own affair.
+ */
+static sheaf_node *stays_finite(sheaf_builder *builder, sheaf_node *state, sheaf_node *next) {
+    next = sheaf_build_with_field(builder, next, "aggregator",
+                                  sheaf_build_field(builder, state, "aggregator"));
+    sheaf_node **before = sheaf_build_leaves(builder, state),
+               **after = sheaf_build_leaves(builder, next);
+    sheaf_node *finite = sheaf_build_scalar(builder, SHEAF_BOOL, true);
+    for (size_t i = 0; before && after && i < next->type->leaf_count; i++)
+        if (after[i] != before[i])
+            finite = sheaf_build_let(builder, "finite",
+                                     sheaf_build_all_finite(builder, after[i], finite));
+    return finite;
+}
+
+/* A step that is not `taken` has kept no client. */
+static sheaf_node *build_metrics(const sheaf_closing *closing, sheaf_node *aggregate,
+                                 sheaf_node *taken) {
     sheaf_builder *builder = closing->task->builder;
-    sheaf_node *train = sheaf_build_call(builder, closing->task->nodes.summarize,
-                                         sheaf_build_field(builder, closing->merged, "totals"));
-    sheaf_node *metrics = SHEAF_RECORD(
-        builder, {"kept", sheaf_build_field(builder, closing->merged, "kept")}, {"train", train});
+    sheaf_node *zero = sheaf_build_integer(builder, 0);
+    sheaf_node *kept = SHEAF_APPLY(builder, "where", taken,
+                                   sheaf_build_field(builder, closing->merged, "kept"), zero);
+    sheaf_node *totals = SHEAF_APPLY(builder, "where", taken,
+                                     sheaf_build_field(builder, closing->merged, "totals"), zero);
+    sheaf_node *metrics =
+        SHEAF_RECORD(builder, {"kept", kept},
+                     {"train", sheaf_build_call(builder, closing->task->nodes.summarize, totals)});
     if (sheaf_recipe_privacy(closing->task->recipe))
         metrics = sheaf_build_nothing(builder); /* no epsilon covers them */
     metrics =
@@ -67,7 +89,8 @@ static sheaf_node *build_metrics(const sheaf_closing *closing, sheaf_node *aggre
     return sheaf_build_joined(builder, metrics, closing->metrics);
 }
 
-/* (state, round, aggregate -> <state, metrics>), which changes nothing if no client was kept. */
+/* (state, round, aggregate -> <state, metrics>), which changes nothing if no client was kept, or if
+ * the step would overflow. */
 static sheaf_node *define_update_server(const sheaf_task *task, const sheaf_type *state_type,
                                         const sheaf_type *aggregate_type) {
     sheaf_builder *builder = task->builder;
@@ -89,10 +112,14 @@ static sheaf_node *define_update_server(const sheaf_task *task, const sheaf_type
     sheaf_node *next = SHEAF_RECORD(builder, {"weights", closing.weights}, {"optimizer", optimizer},
                                     {"aggregator", sheaf_build_field(builder, aggregate, "state")},
                                     {"algorithm", closing.common});
-    next = SHEAF_APPLY(builder, "where", closing.applied, next, state);
+    sheaf_node *taken = sheaf_build_let(
+        builder, "taken",
+        SHEAF_APPLY(builder, "logical_and", closing.applied, stays_finite(builder, state, next)));
+    next = SHEAF_APPLY(builder, "where", taken, next, state);
     return sheaf_build_function(
         builder, "update_server",
-        SHEAF_RECORD(builder, {"state", next}, {"metrics", build_metrics(&closing, aggregate)}));
+        SHEAF_RECORD(builder, {"state", next},
+                     {"metrics", build_metrics(&closing, aggregate, taken)}));
 }
 
 /* What each client's work gives. */

@@ -1,10 +1,10 @@
 #include "learning/rounds/cohort.h"
 
-#include "base/random.h"
+#include "learning/draws.h"
 
 typedef struct sheaf_sampling {
     const char *name;
-    /* `chosen` comes with the cohort's size, or with every client if it `thins` them out. */
+    /* `chosen` comes as 0, 1, 2...: the cohort's size, or every client if it `thins` them out. */
     sheaf_status (*sample)(const sheaf_cohort_plan *cohort, uint64_t seed, size_t round,
                            sheaf_rows *chosen);
     bool thins;
@@ -14,6 +14,8 @@ typedef struct sheaf_sampling {
  * so that a round walks forward through memory. */
 static sheaf_status sample_uniform(const sheaf_cohort_plan *cohort, uint64_t seed, size_t round,
                                    sheaf_rows *chosen) {
+    if (cohort->size == cohort->clients)
+        return SHEAF_OK;
     size_t words = cohort->clients / 64 + 1, count = 0;
     uint64_t *taken = sheaf_allocate(words, sizeof *taken);
     if (!taken)
@@ -69,7 +71,9 @@ sheaf_status sheaf_cohort_read(sheaf_json place, size_t clients, sheaf_cohort_pl
     SHEAF_TRY(sheaf_json_real(sheaf_json_optional(place, "dropout"),
                               (sheaf_interval){.least = 0, .most = 1}, &out->dropout));
     if (out->size > clients)
-        return sheaf_json_fail(size, "a cohort of %zu is larger than the %zu clients there are",
+        return sheaf_json_fail(size,
+                               "a cohort of %zu is larger than the %zu clients there are; lower "
+                               "it, or leave it out for all",
                                out->size, clients);
     return SHEAF_OK;
 }
@@ -90,11 +94,12 @@ sheaf_status sheaf_cohort_sample(const sheaf_cohort_plan *cohort, uint64_t seed,
 
 void sheaf_cohort_thin(const sheaf_cohort_plan *cohort, uint64_t seed, size_t round,
                        sheaf_rows *chosen) {
+    if (cohort->dropout == 0)
+        return;
     uint64_t round_seed = sheaf_random(seed, round);
     size_t count = 0;
     for (size_t i = 0; i < chosen->count; i++)
-        if ((double)(sheaf_random(round_seed, chosen->numbers[i]) >> 11) * 0x1p-53 >=
-            cohort->dropout)
+        if (sheaf_draw_fraction(round_seed, chosen->numbers[i]) >= cohort->dropout)
             chosen->numbers[count++] = chosen->numbers[i];
     chosen->count = count;
 }

@@ -1,5 +1,7 @@
 #include "learning/rounds/statistics.h"
 
+#include "learning/arithmetic.h"
+
 static sheaf_node **non_trainable_leaves(sheaf_builder *builder, sheaf_node *holder) {
     return sheaf_build_leaves(builder, sheaf_build_field(builder, holder, "non_trainable"));
 }
@@ -29,11 +31,6 @@ static bool *find_statistics(const sheaf_task *task) {
     return sheaf_build_lambda(builder, given) ? moves : NULL;
 }
 
-static sheaf_node *as_float(sheaf_builder *builder, sheaf_node *tensor) {
-    bool is_float = sheaf_dtype_in(tensor->type->tensor.dtype, SHEAF_FLOATS);
-    return is_float ? tensor : sheaf_build_cast(builder, tensor, SHEAF_FLOAT64);
-}
-
 sheaf_node *sheaf_build_statistics(const sheaf_task *task, sheaf_node *weights) {
     sheaf_builder *builder = task->builder;
     const bool *moves = find_statistics(task);
@@ -43,7 +40,7 @@ sheaf_node *sheaf_build_statistics(const sheaf_task *task, sheaf_node *weights) 
     size_t count = 0;
     for (size_t i = 0; i < non_trainable_type(task)->leaf_count; i++)
         if (moves[i])
-            leaves[count++] = as_float(builder, leaves[i]);
+            leaves[count++] = sheaf_build_as_floats(builder, leaves[i]);
     return sheaf_build_tuple(builder, count, leaves);
 }
 
@@ -54,14 +51,9 @@ sheaf_node *sheaf_build_with_statistics(const sheaf_task *task, sheaf_node *weig
     sheaf_node **leaves = non_trainable_leaves(builder, weights);
     if (!moves || !leaves)
         return NULL;
-    for (size_t i = 0, used = 0; i < non_trainable_type(task)->leaf_count; i++) {
-        if (!moves[i])
-            continue;
-        sheaf_dtype dtype = leaves[i]->type->tensor.dtype;
-        sheaf_node *statistic = sheaf_build_item(builder, statistics, used++);
-        if (sheaf_dtype_in(dtype, SHEAF_INTEGERS))
-            statistic = SHEAF_APPLY(builder, "round", statistic);
-        leaves[i] = sheaf_build_cast(builder, statistic, dtype);
-    }
+    for (size_t i = 0, used = 0; i < non_trainable_type(task)->leaf_count; i++)
+        if (moves[i])
+            leaves[i] = sheaf_build_rounded_like(
+                builder, sheaf_build_item(builder, statistics, used++), leaves[i]);
     return sheaf_build_packed(builder, non_trainable_type(task), leaves);
 }

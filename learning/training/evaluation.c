@@ -2,8 +2,8 @@
 
 #include "learning/rounds/testing.h"
 #include "learning/sites/lost.h"
-#include "learning/training/client_list.h"
 #include "learning/training/embedded.h"
+#include "learning/training/metrics.h"
 
 struct sheaf_evaluation {
     sheaf_job *job;
@@ -84,12 +84,12 @@ sheaf_status sheaf_evaluation_of_sample(const sheaf_job *job, const sheaf_corpus
     return create(parts, most, weights, true, out);
 }
 
-/* What the tested clients have besides their test examples. Takes `ids`. */
+/* What the tested clients have from training: their personal layers, and their examples. */
 static sheaf_status add_belongings(const sheaf_evaluation *evaluation, const sheaf_roster *roster,
-                                   sheaf_rows *ids, sheaf_fields *arguments) {
+                                   sheaf_fields *arguments) {
     const sheaf_recipe *recipe = &evaluation->job->recipe;
-    const sheaf_population *train = evaluation->corpus->train;
     sheaf_value *next;
+    sheaf_rows *ids = sheaf_rows_create(evaluation->members->count);
     SHEAF_TRY(ids ? sheaf_arena_hold(&arguments->held, ids) : sheaf_no_memory());
     for (size_t i = 0; i < ids->count; i++)
         ids->numbers[i] =
@@ -100,11 +100,7 @@ static sheaf_status add_belongings(const sheaf_evaluation *evaluation, const she
     }
     if (!sheaf_test_adapts(recipe))
         return SHEAF_OK;
-    /* For a client that training does not know, any member will do: it is not read. */
-    for (size_t i = 0; i < ids->count; i++)
-        if (ids->numbers[i] >= sheaf_population_count(train))
-            ids->numbers[i] = 0;
-    SHEAF_TRY(sheaf_population_cohort(train, ids, &next));
+    SHEAF_TRY(sheaf_population_cohort(evaluation->corpus->train, ids, &next));
     return sheaf_fields_take(arguments, "clients", next);
 }
 
@@ -115,24 +111,16 @@ static sheaf_status gather_arguments(const sheaf_evaluation *evaluation,
     SHEAF_TRY(sheaf_fields_take(arguments, "round", sheaf_retain(candidate->round)));
     SHEAF_TRY(sheaf_population_cohort(evaluation->tested, evaluation->members, &tests));
     SHEAF_TRY(sheaf_fields_take(arguments, "tests", tests));
-    return add_belongings(evaluation, candidate->roster,
-                          sheaf_rows_create(evaluation->members->count), arguments);
-}
-
-/* A mean over no examples is left out, as when all of them are with a lost child. */
-static sheaf_status add_metrics(sheaf_fields *fields, const sheaf_value *metrics) {
-    const sheaf_value *examples = sheaf_value_field(metrics, "examples");
-    if (examples && sheaf_value_dtype(examples) == SHEAF_INT64 &&
-        !*(const int64_t *)sheaf_value_elements(examples))
-        return sheaf_fields_add_count(fields, "examples", 0);
-    return sheaf_fields_add_all(fields, metrics);
+    const sheaf_recipe *recipe = &evaluation->job->recipe;
+    bool is_personalized = recipe->personal.value || sheaf_test_adapts(recipe);
+    return is_personalized ? add_belongings(evaluation, candidate->roster, arguments) : SHEAF_OK;
 }
 
 static sheaf_status add_test(const sheaf_context *context, const sheaf_value *result,
                              sheaf_fields *line) {
     sheaf_fields fields = {0};
     sheaf_value *test;
-    sheaf_status status = add_metrics(&fields, sheaf_server_part(result, "metrics"));
+    sheaf_status status = sheaf_fields_add_metrics(&fields, sheaf_server_part(result, "metrics"));
     if (!status)
         status = sheaf_fields_add_lost(&fields, context);
     SHEAF_TRY(sheaf_fields_finish(&fields, status, &test));

@@ -24,8 +24,7 @@ SHEAF_MUST_USE sheaf_status sheaf_evaluation_of_sample(const sheaf_job *job,
 /* What is to be tested. */
 typedef struct sheaf_candidate {
     sheaf_value *weights, *round;
-    const sheaf_roster
-        *roster; /* of states with the field `personal`, if the job has such layers */
+    const sheaf_roster *roster; /* only if the job has personal layers */
 } sheaf_candidate;
 
 /* Blocks. Adds `test`, and `per_client_test` for a sample or if the job asks for it. */

@@ -9,8 +9,8 @@ static sheaf_status test_file(const sheaf_job *job, sheaf_corpus_options *option
     sheaf_candidate candidate = {0};
     sheaf_corpus *corpus;
     sheaf_evaluation *evaluation = NULL;
-    SHEAF_TRY(sheaf_model_file_load(&job->model.weights, options->model_path, metadata,
-                                    &candidate.weights));
+    SHEAF_TRY(
+        sheaf_weights_load(&job->model.weights, options->model_path, metadata, &candidate.weights));
     SHEAF_TRY(sheaf_arena_hold(held, candidate.weights));
     options->model_metadata = *metadata;
     SHEAF_TRY(sheaf_corpus_open(job->data, options, &corpus));
@@ -24,8 +24,8 @@ static sheaf_status test_file(const sheaf_job *job, sheaf_corpus_options *option
     SHEAF_TRY(sheaf_arena_hold(held, candidate.round));
     if (job->recipe.personal.value) {
         sheaf_roster *roster;
-        SHEAF_TRY(
-            sheaf_personal_load(job, candidate.weights, options->model_path, clients, &roster));
+        SHEAF_TRY(sheaf_personal_load(job, candidate.weights, options->model_path, corpus->train,
+                                      &roster));
         SHEAF_TRY(sheaf_arena_hold(held, candidate.roster = roster));
     }
     return sheaf_evaluation_run(evaluation, options->context, &candidate, line);

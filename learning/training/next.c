@@ -1,11 +1,13 @@
 /* The host's side of a round: it samples a cohort, calls the round, and keeps what comes back. */
+#include <inttypes.h>
 #include <string.h>
-#include <time.h>
+#include <uv.h>
 
 #include "learning/sites/lost.h"
-#include "learning/training/client_list.h"
 #include "learning/training/embedded.h"
+#include "learning/training/metrics.h"
 #include "learning/training/training.h"
+#include "learning/values.h"
 
 /* What a round gave, before the training moves on to it. */
 typedef struct outcome {
@@ -15,12 +17,6 @@ typedef struct outcome {
     sheaf_value *result;
     double seconds;
 } outcome;
-
-static int64_t microseconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000000 + now.tv_nsec / 1000;
-}
 
 static sheaf_status sample(const sheaf_training *training, outcome *out) {
     const sheaf_job *job = training->job;
@@ -49,7 +45,7 @@ static sheaf_status gather_arguments(const sheaf_training *training, const outco
 
 static sheaf_status run_round(const sheaf_training *training, const sheaf_context *context,
                               outcome *out) {
-    int64_t start = microseconds();
+    uint64_t start = uv_hrtime();
     sheaf_fields arguments = {0};
     SHEAF_TRY(sheaf_context_branch(context, &out->context));
     SHEAF_TRY(sample(training, out));
@@ -60,37 +56,41 @@ static sheaf_status run_round(const sheaf_training *training, const sheaf_contex
     if (!status)
         status = sheaf_leave_out_lost(out->context, out->present, &out->result);
     sheaf_fields_clear(&arguments);
-    out->seconds = (double)(microseconds() - start) / 1e6;
+    uint64_t microseconds = (uv_hrtime() - start) / 1000;
+    out->seconds = (double)microseconds / 1e6;
     return status;
 }
 
-/* A mean over no examples is left out. */
-static sheaf_status add_only_examples(sheaf_fields *line, const sheaf_value *train) {
-    sheaf_value *examples = sheaf_value_field(train, "examples"), *only;
-    SHEAF_TRY(sheaf_value_struct(examples != NULL, SHEAF_WORDS("examples"), &examples, &only));
-    return sheaf_fields_take(line, "train", only);
+static sheaf_status add_train(sheaf_fields *line, const sheaf_value *metrics) {
+    sheaf_fields fields = {0};
+    sheaf_value *train = NULL;
+    SHEAF_TRY(sheaf_fields_finish(&fields, sheaf_fields_add_metrics(&fields, metrics), &train));
+    return sheaf_fields_take(line, "train", train);
+}
+
+/* The epsilon spent, or else what became of the cohort. */
+static sheaf_status add_attendance(const sheaf_training *training, const outcome *outcome,
+                                   const sheaf_value *metrics, sheaf_fields *line) {
+    int64_t present = (int64_t)outcome->present->count, kept = present;
+    if (sheaf_scalar_field(metrics, "kept", SHEAF_INT64, &kept) && (kept < 0 || kept > present))
+        return sheaf_fail(SHEAF_FAILED,
+                          "metrics.kept is %" PRId64 ", but %" PRId64 " clients took part", kept,
+                          present);
+    if (training->ledger.unit)
+        return sheaf_ledger_describe(&training->ledger, training->releases + 1, line);
+    SHEAF_TRY(sheaf_fields_add_count(line, "clients", outcome->sampled));
+    return sheaf_fields_add_count(line, "dropped", outcome->sampled - (size_t)kept);
 }
 
 static sheaf_status add_metrics(const sheaf_training *training, const outcome *outcome,
                                 sheaf_fields *line) {
     const sheaf_value *metrics = sheaf_server_part(outcome->result, "metrics");
-    const sheaf_value *counted = metrics ? sheaf_value_field(metrics, "kept") : NULL;
-    size_t kept = counted ? (size_t) * (const int64_t *)sheaf_value_elements(counted)
-                          : outcome->present->count;
-    if (kept > outcome->present->count)
-        return sheaf_fail(SHEAF_FAILED, "metrics.kept is %td, but %zu clients took part",
-                          (ptrdiff_t)kept, outcome->present->count);
-    if (training->ledger.unit) {
-        SHEAF_TRY(sheaf_ledger_describe(&training->ledger, training->releases + 1, line));
-    } else {
-        SHEAF_TRY(sheaf_fields_add_count(line, "clients", outcome->sampled));
-        SHEAF_TRY(sheaf_fields_add_count(line, "dropped", outcome->sampled - kept));
-    }
+    SHEAF_TRY(add_attendance(training, outcome, metrics, line));
     for (size_t i = 0; metrics && i < sheaf_value_count(metrics); i++) {
         const char *name = sheaf_value_name(metrics, i);
         sheaf_value *metric = sheaf_value_item(metrics, i);
-        if (!kept && !strcmp(name, "train"))
-            SHEAF_TRY(add_only_examples(line, metric));
+        if (!strcmp(name, "train"))
+            SHEAF_TRY(add_train(line, metric));
         else if (strcmp(name, "kept") != 0)
             SHEAF_TRY(sheaf_fields_take(line, name, sheaf_retain(metric)));
     }

@@ -1,83 +1,15 @@
 #include "learning/training/personal.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "learning/fields.h"
-
-#define SUFFIX ".safetensors"
-
-static sheaf_status path_beside(const char *model_path, char **out) {
-    size_t length = strlen(model_path), suffix = strlen(SUFFIX);
-    if (length > suffix && !strcmp(model_path + length - suffix, SUFFIX))
-        length -= suffix;
-    sheaf_text text = {0};
-    sheaf_text_printf(&text, "%.*s.personal" SUFFIX, (int)length, model_path);
-    return sheaf_text_finish(&text, out);
-}
-
-static sheaf_status name_for(size_t id, const char *tensor, char **out) {
-    sheaf_text text = {0};
-    sheaf_text_printf(&text, "%zu/%s", id, tensor);
-    return sheaf_text_finish(&text, out);
-}
-
-static sheaf_status add_client(sheaf_fields *tensors, const sheaf_value *entry) {
-    int64_t id = *(const int64_t *)sheaf_value_elements(sheaf_value_item(entry, 0));
-    const sheaf_value *personal = sheaf_value_field(sheaf_value_item(entry, 1), "personal");
-    for (size_t p = 0; personal && p < sheaf_value_count(personal); p++) {
-        const sheaf_value *part = sheaf_value_item(personal, p);
-        for (size_t i = 0; i < sheaf_value_count(part); i++) {
-            char *name;
-            SHEAF_TRY(name_for((size_t)id, sheaf_value_name(part, i), &name));
-            SHEAF_TRY(sheaf_arena_hold(&tensors->held, name));
-            SHEAF_TRY(sheaf_fields_take(tensors, name, sheaf_retain(sheaf_value_item(part, i))));
-        }
-    }
-    return SHEAF_OK;
-}
-
-sheaf_status sheaf_personal_save(const sheaf_roster *roster, const char *model_path) {
-    sheaf_value *list, *all = NULL;
-    sheaf_fields tensors = {0};
-    char *path = NULL;
-    SHEAF_TRY(sheaf_roster_list(roster, &list));
-    sheaf_status status = path_beside(model_path, &path);
-    for (size_t i = 0; i < sheaf_value_count(list) && !status; i++)
-        status = add_client(&tensors, sheaf_value_item(list, i));
-    status = sheaf_fields_finish(&tensors, status, &all);
-    if (!status)
-        status = sheaf_weights_save(all, NULL, path);
-    sheaf_release(all);
-    sheaf_release(list);
-    sheaf_release(path);
-    return status;
-}
+#include "learning/training/personal_file.h"
 
 /* One client's tensors in a file, or without a file the server's. */
 typedef struct source {
     sheaf_subset personal;
-    const sheaf_value *stored;
-    size_t id;
+    const sheaf_personal_file *file;
+    size_t id; /* there */
     bool with_shared;
 } source;
-
-static sheaf_status find_stored(const source *source, const char *tensor, const sheaf_value *like,
-                                sheaf_value **out) {
-    char *name;
-    sheaf_type *type = NULL;
-    SHEAF_TRY(name_for(source->id, tensor, &name));
-    *out = sheaf_value_field(source->stored, name);
-    sheaf_status status =
-        *out ? sheaf_value_type(like, &type)
-             : sheaf_fail(SHEAF_INVALID, "the job needs it, but the file lacks it");
-    if (!status)
-        status = sheaf_value_check(*out, type);
-    status = sheaf_annotate(status, "%s", name);
-    sheaf_release(type);
-    sheaf_release(name);
-    return status;
-}
 
 static sheaf_status choose_tensors(const source *source, const sheaf_value *part,
                                    sheaf_fields *chosen) {
@@ -85,8 +17,8 @@ static sheaf_status choose_tensors(const source *source, const sheaf_value *part
         const char *name = sheaf_value_name(part, i);
         sheaf_value *tensor = sheaf_value_item(part, i);
         bool is_personal = sheaf_subset_has(source->personal, name);
-        if (is_personal && source->stored)
-            SHEAF_TRY(find_stored(source, name, tensor, &tensor));
+        if (is_personal && source->file)
+            SHEAF_TRY(sheaf_personal_file_tensor(source->file, source->id, name, tensor, &tensor));
         if (is_personal || source->with_shared)
             SHEAF_TRY(sheaf_fields_take(chosen, name, sheaf_retain(tensor)));
     }
@@ -115,20 +47,32 @@ static sheaf_status make_state(const source *source, const sheaf_value *weights,
     return status;
 }
 
-static sheaf_status enrol(source source, const sheaf_value *weights, size_t clients,
+/* The id that the client of the file has now, or SIZE_MAX if it has left the data. */
+static size_t present_id(const source *source, const sheaf_clients *clients) {
+    sheaf_string name;
+    size_t id = source->id;
+    if (clients->names && sheaf_personal_file_name(source->file, id, &name))
+        return sheaf_lexicon_find(clients->names, name, &id) ? id : SIZE_MAX;
+    return id;
+}
+
+static sheaf_status enrol(source source, const sheaf_value *weights, const sheaf_clients *clients,
                           sheaf_roster *roster) {
-    const sheaf_value *newcomer = sheaf_roster_get(roster, clients);
-    for (size_t i = 0; i < sheaf_value_count(source.stored); i++) {
-        const char *name = sheaf_value_name(source.stored, i);
-        char *end;
+    const sheaf_value *newcomer = sheaf_roster_get(roster, SIZE_MAX);
+    for (size_t i = 0; i < sheaf_value_count(source.file->tensors); i++) {
+        const char *tensor = sheaf_personal_file_entry(source.file, i, &source.id);
+        size_t id = present_id(&source, clients);
         sheaf_value *state = NULL;
-        source.id = strtoull(name, &end, 10);
-        if (*end != '/' || source.id >= clients || !sheaf_subset_has(source.personal, end + 1))
-            return sheaf_fail(SHEAF_INVALID, "%s: the job has no such client and layer", name);
-        if (sheaf_roster_get(roster, source.id) != newcomer)
+        if (!tensor || !sheaf_subset_has(source.personal, tensor) ||
+            (id >= clients->count && id != SIZE_MAX))
+            return sheaf_fail(
+                SHEAF_INVALID,
+                "%s: %s: the job has no such client and layer; use the job that trained it",
+                source.file->path, sheaf_value_name(source.file->tensors, i));
+        if (id == SIZE_MAX || sheaf_roster_get(roster, id) != newcomer)
             continue;
         SHEAF_TRY(make_state(&source, weights, &state));
-        sheaf_roster_put(roster, source.id, state);
+        sheaf_roster_put(roster, id, state);
         sheaf_release(state);
     }
     return SHEAF_OK;
@@ -147,25 +91,18 @@ static sheaf_status start_roster(source source, const sheaf_value *weights, size
     return status;
 }
 
-/* The caller releases `path` even if this fails. */
-static sheaf_status read_beside(const char *model_path, char **path, sheaf_value **out) {
-    SHEAF_TRY(path_beside(model_path, path));
-    return sheaf_annotate(sheaf_weights_read(*path, out), "the clients' personal layers");
-}
-
 sheaf_status sheaf_personal_load(const sheaf_job *job, const sheaf_value *weights,
-                                 const char *model_path, size_t clients, sheaf_roster **out) {
+                                 const char *model_path, const sheaf_population *population,
+                                 sheaf_roster **out) {
     source source = {.personal = sheaf_personal_tensors(&job->recipe)};
     sheaf_roster *roster = NULL;
-    sheaf_value *stored = NULL;
-    char *path = NULL;
-    SHEAF_TRY(start_roster(source, weights, clients, &roster));
-    sheaf_status status = read_beside(model_path, &path, &stored);
-    source.stored = stored;
+    sheaf_personal_file *file = NULL;
+    SHEAF_TRY(start_roster(source, weights, sheaf_population_count(population), &roster));
+    sheaf_status status = sheaf_personal_file_read(model_path, &file);
+    source.file = file;
     if (!status)
-        status = sheaf_annotate(enrol(source, weights, clients, roster), "%s", path);
-    sheaf_release(stored);
-    sheaf_release(path);
+        status = enrol(source, weights, sheaf_population_clients(population), roster);
+    sheaf_release(file);
     if (status)
         sheaf_release(roster);
     else
@@ -174,15 +111,14 @@ sheaf_status sheaf_personal_load(const sheaf_job *job, const sheaf_value *weight
 }
 
 sheaf_status sheaf_personal_weights(const sheaf_job *job, const sheaf_value *weights,
-                                    const char *model_path, size_t id, sheaf_value **out) {
+                                    const char *model_path, const char *client, sheaf_value **out) {
     sheaf_fields parts = {0};
-    sheaf_value *stored = NULL;
-    char *path = NULL;
-    sheaf_status status = read_beside(model_path, &path, &stored);
-    source source = {sheaf_personal_tensors(&job->recipe), stored, id, .with_shared = true};
+    sheaf_personal_file *file = NULL;
+    SHEAF_TRY(sheaf_personal_file_read(model_path, &file));
+    source source = {sheaf_personal_tensors(&job->recipe), file, .with_shared = true};
+    sheaf_status status = sheaf_personal_file_find(file, client, &source.id);
     if (!status)
-        status = sheaf_annotate(choose_parts(&source, weights, &parts), "%s", path);
-    sheaf_release(stored);
-    sheaf_release(path);
+        status = choose_parts(&source, weights, &parts);
+    sheaf_release(file);
     return sheaf_fields_finish(&parts, status, out);
 }

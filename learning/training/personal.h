@@ -1,21 +1,20 @@
-/* The layers that clients keep, in a file beside the model's: MODEL.personal.safetensors, whose
- * tensors are called ID/LAYER/TENSOR. The model's own file can then be passed on without them. */
+/* A model's weights, put together with the layers that its clients keep in personal_file.h. */
 #ifndef SHEAF_LEARNING_TRAINING_PERSONAL_H
 #define SHEAF_LEARNING_TRAINING_PERSONAL_H
 
 #include "learning/jobs/job.h"
 #include "learning/training/roster.h"
 
-SHEAF_MUST_USE sheaf_status sheaf_personal_save(const sheaf_roster *roster, const char *model_path);
-
-/* A roster of <personal>, in which clients that the file lacks have the tensors of WEIGHTS. */
+/* A roster of <personal> for the training clients, in which those that the file lacks have the
+ * tensors of WEIGHTS. */
 SHEAF_MUST_USE sheaf_status sheaf_personal_load(const sheaf_job *job, const sheaf_value *weights,
-                                                const char *model_path, size_t clients,
+                                                const char *model_path,
+                                                const sheaf_population *population,
                                                 sheaf_roster **out);
 
-/* WEIGHTS, with the tensors that the client of this id keeps. Fails if the file has none. */
+/* WEIGHTS, with the tensors that the client of this name keeps. Fails if the file has none. */
 SHEAF_MUST_USE sheaf_status sheaf_personal_weights(const sheaf_job *job, const sheaf_value *weights,
-                                                   const char *model_path, size_t id,
+                                                   const char *model_path, const char *client,
                                                    sheaf_value **out);
 
 #endif

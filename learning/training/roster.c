@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "learning/building.h"
+#include "learning/values.h"
 #include "serialization/json_document.h"
 
 struct sheaf_roster {
@@ -63,13 +64,8 @@ sheaf_status sheaf_roster_cohort(const sheaf_roster *roster, const sheaf_rows *i
         sheaf_value *state = sheaf_roster_get(roster, ids->numbers[i]);
         states->items[i] = sheaf_retain(field ? sheaf_value_field(state, field) : state);
     }
-    sheaf_value *members = NULL;
-    sheaf_status status =
-        sheaf_sequence_list(field ? sheaf_field_type(roster->type, field) : roster->type, states, 0,
-                            ids->count, &members);
-    if (!status)
-        status = sheaf_federated_of(SHEAF_AT_CLIENTS, members, out);
-    sheaf_release(members);
+    sheaf_status status = sheaf_place_at_clients(
+        field ? sheaf_field_type(roster->type, field) : roster->type, states, out);
     sheaf_release(states);
     return status;
 }

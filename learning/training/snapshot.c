@@ -1,6 +1,6 @@
 /* A training's progress as one value, and back. */
-#include "learning/building.h"
 #include "learning/training/training.h"
+#include "learning/values.h"
 
 static sheaf_status add_parts(const sheaf_training *training, sheaf_fields *parts) {
     sheaf_value *client_states;
@@ -22,12 +22,10 @@ static sheaf_status find_part(const sheaf_value *snapshot, const char *name, she
 }
 
 static sheaf_status read_count(const sheaf_value *snapshot, const char *name, size_t *out) {
-    sheaf_value *count;
-    SHEAF_TRY(find_part(snapshot, name, &count));
-    if (count->kind != SHEAF_TENSOR || count->tensor.dtype != SHEAF_INT64 || count->tensor.rank ||
-        *(const int64_t *)count->tensor.elements < 0)
+    int64_t count;
+    if (!sheaf_scalar_field(snapshot, name, SHEAF_INT64, &count) || count < 0)
         return sheaf_fail(SHEAF_INVALID, "%s: expected a count", name);
-    *out = (size_t) * (const int64_t *)count->tensor.elements;
+    *out = (size_t)count;
     return SHEAF_OK;
 }
 

@@ -1,6 +1,7 @@
 /* Where a training stands: its weights, and how well they do. */
 #include "learning/models/functional.h"
-#include "learning/training/personal.h"
+#include "learning/models/model_file.h"
+#include "learning/training/personal_file.h"
 #include "learning/training/training.h"
 
 enum {
@@ -58,9 +59,9 @@ sheaf_status sheaf_training_weights(const sheaf_training *training, sheaf_value 
 sheaf_status sheaf_training_save(const sheaf_training *training, const char *path) {
     sheaf_value *weights;
     if (training->job->recipe.personal.value)
-        SHEAF_TRY(sheaf_personal_save(training->roster, path));
+        SHEAF_TRY(sheaf_personal_file_write(path, training->roster, training->corpus->train));
     SHEAF_TRY(sheaf_training_weights(training, &weights));
-    sheaf_status status = sheaf_weights_save(weights, training->corpus->metadata, path);
+    sheaf_status status = sheaf_model_file_write(path, training->corpus->metadata, weights);
     sheaf_release(weights);
     return status;
 }

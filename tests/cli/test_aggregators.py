@@ -34,6 +34,23 @@ class RobustTest(UpdatesTest):
         self.give_updates([[3e38], [3e38]])
         self.assert_close(self.aggregate({"name": "median"}), 3e38)
 
+    def test_the_weighted_mean_does_not_overflow(self):
+        self.give_updates([[3e38], [2e38], [1e38]])
+        self.write_data(x=np.repeat(self.updates, 8, axis=0), y=np.full(24, 0.5))
+        self.assert_close(self.aggregate(), 2e38)
+
+    def test_a_step_that_would_overflow_is_not_taken(self):
+        self.give_updates([[1e30, 1], [1, 1]])
+        self.job.update(rounds=2, cohort={"size": 1, "sampling": "round_robin"})
+        for optimizer, step in [({"name": "sgd", "learning_rate": 1e9}, 1e9),
+                                ({"name": "adam", "learning_rate": 1, "epsilon": 0}, 1)]:
+            self.job["server"] = {"optimizer": optimizer}
+            self.assert_close(self.aggregate(), [step, step])
+            first, second = self.metrics()
+            self.assertEqual((first["dropped"], first["train"], second["dropped"]),
+                             (1, {"examples": 0}, 0))
+            self.assertIn("round 1 changed nothing", self.result.stderr)
+
     def test_clip_follows_a_quantile(self):
         self.give_updates(np.diag(np.arange(1, 21)))
         self.job.update(rounds=60, server={"optimizer": {"name": "sgd", "learning_rate": 0}})

@@ -77,6 +77,7 @@ class LearningTest(TableTest):
             ({"test": {"fraction": 1}}, "data.test.fraction"),
             ({"test": {"fraction": 1e-9}}, "data.test", "none"),
             ({"test": self.source | {"features": ["kind"]}}, '"features" differs'),
+            ({"train": self.source | {"features": ["kind", "Sick"]}}, "the label and a feature"),
         ]:
             with self.subTest(change):
                 self.job["data"] = self.data | change
@@ -258,6 +259,17 @@ class PredictingTest(TableTest):
                               for name in ("Oslo", "Lima")))
         for options, part in [([], "name the client"), (["--client", "Rome"], '"Köln", "Oslo"')]:
             self.assert_refused(self.use_model("predict", "--input", "data.csv", *options), part)
+
+    def test_personal_layers_follow_their_names_when_the_rows_are_reordered(self):
+        self.model["layers"] = [layer("dense", units=3), layer("dense", units=2)]
+        self.job["client"]["personal"] = ["dense_1"]
+        self.data["test"] = self.source
+        self.train()
+        expected = self.predict(table(), "--probabilities", "--client", "Oslo")
+        self.write(table(ROWS[1:] + ROWS[:1]))
+        self.assertEqual(self.predict(table(), "--probabilities", "--client", "Oslo"), expected)
+        self.assertAlmostEqual(strict_json(self.use_model("eval").stdout)["loss"],
+                               self.metrics()[-1]["test"]["loss"], places=5)
 
 
 if __name__ == "__main__":

@@ -98,7 +98,8 @@ class Rounds(GanTest):
             loss = -kernel @ (centre + 0.05 * kernel)
             centre = centre + 2 * 0.1 * kernel
             generator, discriminator = line["generator"], line["discriminator"]
-            self.assertEqual((line["rounds"], generator["examples"], discriminator["examples"]),
+            self.assertEqual((generator["rounds"], generator["examples"],
+                              discriminator["examples"]),
                              (number, 10 * number, 11 * number))
             np.testing.assert_allclose(
                 [generator["loss"], generator["weight_change"], discriminator["weight_change"]],
@@ -165,7 +166,8 @@ class Rounds(GanTest):
         self.save(x=self.x * np.nan, client=self.owners)
         self.assert_weights(self.train(), self.first)
         line = self.metrics()[-1]
-        self.assertEqual((line["dropped"], line["rounds"], line["generator"]["examples"]),
+        self.assertEqual((line["dropped"], line["generator"]["rounds"],
+                          line["generator"]["examples"]),
                          (2, 0, 0))
         self.assertEqual(line["discriminator"], {"examples": 0, "weight_change": 0})
 
@@ -176,7 +178,7 @@ class Rounds(GanTest):
         for line in self.metrics():
             self.assertEqual(list(line["discriminator"]), ["weight_change"])
             self.assertTrue(0 < line["discriminator"]["weight_change"] < 0.02)
-        self.assertEqual(line["rounds"], 3)
+        self.assertEqual(line["generator"]["rounds"], 3)
         self.job["algorithm"]["variant"] = "fedadam"
         self.assert_refused(self.attempt(), "algorithm.variant", "without noise")
 

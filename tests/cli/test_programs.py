@@ -331,7 +331,7 @@ class Rounds(ProgramTest):
         expected, text = self.train(), self.emit()
         for old, new in [(r"type State = <", "calls=int32, "),
                          (r"state=<(?=\s*weights=<)", "calls=x.state.calls + 1, "),
-                         (r"metrics=<(?=kept=)", "calls=x.state.calls, ")]:
+                         (r"metrics=<(?=\s*kept=)", "calls=x.state.calls, ")]:
             text, count = re.subn(old, rf"\g<0>{new}", text)
             self.assertEqual(count, 1, old)
         self.job["algorithm"] = self.part(text)

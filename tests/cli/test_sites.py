@@ -62,6 +62,12 @@ class SitesTest(ClusterTest):
             for site in SITES}
         self.assert_as_if_pooled()
 
+    def test_a_client_that_is_only_tested_fine_tunes_at_its_own_site(self):
+        for path in self.folder / "west/test.csv", self.folder / "pooled/test.csv":
+            path.write_text(path.read_text().replace("west2", "stranger"))
+        self.job.update(rounds=1, evaluation={"fine_tune": {}})
+        self.assert_as_if_pooled(*self.local_sites())
+
     def test_no_row_crosses_a_link(self):
         relays = {site: self.relay(self.serve(site)) for site in SITES}
         self.assert_as_if_pooled(

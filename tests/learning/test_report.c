@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "learning/report/figure.h"
 #include "learning/report/html.h"
 #include "learning/report/report.h"
 #include "serialization/file.h"

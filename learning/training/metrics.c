@@ -1,6 +1,13 @@
-#include "learning/training/client_list.h"
+#include "learning/training/metrics.h"
 
-#include "learning/fields.h"
+#include "learning/values.h"
+
+sheaf_status sheaf_fields_add_metrics(sheaf_fields *fields, const sheaf_value *metrics) {
+    int64_t examples;
+    if (sheaf_scalar_field(metrics, "examples", SHEAF_INT64, &examples) && !examples)
+        return sheaf_fields_add_count(fields, "examples", 0);
+    return sheaf_fields_add_all(fields, metrics);
+}
 
 static sheaf_status add_entry(const sheaf_population *population, size_t member,
                               const sheaf_value *metrics, sheaf_fields *entry) {

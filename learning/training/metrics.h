@@ -1,8 +1,13 @@
-/* Metrics client by client, as metrics.jsonl lists them. */
-#ifndef SHEAF_LEARNING_TRAINING_CLIENT_LIST_H
-#define SHEAF_LEARNING_TRAINING_CLIENT_LIST_H
+/* What a computation has measured, as metrics.jsonl shows it. */
+#ifndef SHEAF_LEARNING_TRAINING_METRICS_H
+#define SHEAF_LEARNING_TRAINING_METRICS_H
 
 #include "learning/data/population.h"
+#include "learning/fields.h"
+
+/* Adds the fields of METRICS, but leaves out the means if they are over no examples. */
+SHEAF_MUST_USE sheaf_status sheaf_fields_add_metrics(sheaf_fields *fields,
+                                                     const sheaf_value *metrics);
 
 /* `metrics` has a named struct at CLIENTS for each of `members`. Gives the sequence of those, each
  * after the fields id=int64 and, if the data names its clients, name=str. */

@@ -1,0 +1,48 @@
+#include "learning/models/model_file.h"
+
+#include <string.h>
+
+#include "learning/values.h"
+#include "serialization/safetensors.h"
+#include "serialization/utf8.h"
+
+/* A file that does not say is of version 1, so that those of other programs open. A later Sheaf
+ * says so only where this one would misread it. */
+static sheaf_status check_version(const sheaf_value *metadata) {
+    sheaf_string version;
+    if (!sheaf_scalar_field(metadata, "sheaf.version", SHEAF_STR, &version) ||
+        (version.size == 1 && *version.bytes == '1'))
+        return SHEAF_OK;
+    return sheaf_fail(SHEAF_INVALID,
+                      "its sheaf.version is %s, which needs a newer Sheaf: %s reads version 1",
+                      sheaf_excerpt_of(version.bytes, version.size).text, SHEAF_VERSION);
+}
+
+static sheaf_status parse(const sheaf_bytes *bytes, sheaf_value **metadata, sheaf_value **out) {
+    size_t magic = strlen(SHEAF_CHECKPOINT_MAGIC);
+    if (bytes->size >= magic && !memcmp(bytes->data, SHEAF_CHECKPOINT_MAGIC, magic))
+        return sheaf_fail(SHEAF_INVALID,
+                          "it is a checkpoint; name the model.safetensors beside it");
+    sheaf_value *tensors;
+    SHEAF_TRY(sheaf_safetensors_read(bytes->data, bytes->size, metadata, &tensors));
+    return sheaf_value_finish(tensors, check_version(*metadata), out);
+}
+
+sheaf_status sheaf_model_file_read(const char *path, sheaf_value **metadata, sheaf_value **out) {
+    sheaf_bytes *bytes;
+    sheaf_value *unwanted = NULL;
+    SHEAF_TRY(sheaf_file_read(path, &bytes));
+    sheaf_status status = parse(bytes, metadata ? metadata : &unwanted, out);
+    sheaf_release(unwanted);
+    sheaf_release(bytes);
+    return sheaf_annotate(status, "%s", sheaf_file_label(path));
+}
+
+sheaf_status sheaf_model_file_write(const char *path, const sheaf_value *metadata,
+                                    const sheaf_value *tensors) {
+    sheaf_bytes *bytes;
+    SHEAF_TRY(sheaf_safetensors_write(tensors, metadata, &bytes));
+    sheaf_status status = sheaf_file_write(path, bytes->data, bytes->size);
+    sheaf_release(bytes);
+    return status;
+}

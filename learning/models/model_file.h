@@ -1,0 +1,19 @@
+/* The safetensors files of a model and of its clients' personal layers: see docs/formats.md. */
+#ifndef SHEAF_LEARNING_MODELS_MODEL_FILE_H
+#define SHEAF_LEARNING_MODELS_MODEL_FILE_H
+
+#include "sheaf/value.h"
+
+/* How a checkpoint starts, which people take for a model. */
+#define SHEAF_CHECKPOINT_MAGIC "sheaf-checkpoint"
+
+/* Gives a struct of tensors. `metadata` may be NULL; if not, the caller releases it even if this
+ * fails. Errors name the file. */
+SHEAF_MUST_USE sheaf_status sheaf_model_file_read(const char *path, sheaf_value **metadata,
+                                                  sheaf_value **out);
+
+/* Replaces the file all at once or not at all. `metadata` may be NULL. */
+SHEAF_MUST_USE sheaf_status sheaf_model_file_write(const char *path, const sheaf_value *metadata,
+                                                   const sheaf_value *tensors);
+
+#endif
