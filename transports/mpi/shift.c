@@ -33,7 +33,7 @@ static sheaf_future *call(sheaf_request *request) {
 
 static sheaf_status configure(sheaf_executor *executor, const sheaf_blueprint *unused) {
     (void)unused;
-    executor->state = sheaf_retain(executor->methods.definition.host);
+    executor->state = sheaf_retain(executor->methods.definition.user_data);
     return SHEAF_OK;
 }
 
@@ -41,6 +41,6 @@ sheaf_status sheaf_add_shift_executor(sheaf_runtime *runtime, sheaf_post *post) 
     sheaf_executor_class methods = {.name = SHEAF_SHIFT_EXECUTOR,
                                     .configure = configure,
                                     .call = call,
-                                    .definition.host = post};
+                                    .definition.user_data = post};
     return sheaf_runtime_add_class(runtime, &methods);
 }
