@@ -137,9 +137,11 @@ static sheaf_future *probe(sheaf_executor *link, const char *origin, bool at_cli
     return sheaf_future_catch(sheaf_future_then(found, NULL, take_yes, origin), take_no, NULL);
 }
 
-/* The client stacks of `federating` are alike, and share their links. */
+/* No reference gets past a `data` executor. The client stacks of `federating` are alike, and share
+ * their links. */
 static void announce(sheaf_executor *executor, const char *origin, bool at_clients) {
-    for (; executor; executor = executor->below) {
+    for (; executor && executor->methods.embed != sheaf_data_executor.embed;
+         executor = executor->below) {
         if (executor->methods.embed == sheaf_origins_executor.embed)
             sheaf_release(probe(executor->below, origin, at_clients, true));
         if (executor->methods.call != sheaf_coordinator_call)
