@@ -179,8 +179,11 @@ sheaf_status sheaf_group_select(const sheaf_group_executor *executor,
         *value = (sheaf_group_value){.source = sheaf_retain(field->source),
                                      .function = field->function,
                                      .is_untyped = field->is_untyped};
-    return sheaf_executor_create_selection(worker_of(executor)->stack, NULL, source->handle, index,
-                                           &value->handle);
+    sheaf_context *context; /* selecting from a federated value is a call */
+    SHEAF_TRY(sheaf_worker_context(worker_of(executor), executor->terms, &context));
+    sheaf_status status = sheaf_executor_create_selection(worker_of(executor)->stack, context,
+                                                          source->handle, index, &value->handle);
+    return leave_running(executor, context, status, &value->handle);
 }
 
 sheaf_future *sheaf_group_compute(const sheaf_group_executor *executor, sheaf_context *context,
