@@ -58,21 +58,48 @@ static bool lap(stopwatch *watch) {
     return now - watch->start < SECONDS_A_FIGURE;
 }
 
+static size_t depth_of(const sheaf_windows *shape) {
+    return shape->down.taps * shape->across.taps * shape->channels;
+}
+
+static double rate_of(const sheaf_convolution *convolution,
+                      const sheaf_convolution_operands *given) {
+    const sheaf_windows *shape = &convolution->shape;
+    sheaf_convolution_operands operands = *given;
+    operands.scratch = random_floats(convolution->scratch_size / sizeof(float), 1);
+    stopwatch watch = {0};
+    while (lap(&watch))
+        convolution->run(convolution, &operands, 0, convolution->parts);
+    return 2e-9 * (double)(shape->images * output_size(shape) * depth_of(shape)) / watch.best;
+}
+
+static sheaf_convolution_operands random_operands(const sheaf_windows *shape, uint64_t sparseness) {
+    return (sheaf_convolution_operands){
+        {random_floats(shape->images * input_size(shape), 1),
+         random_floats(depth_of(shape) * shape->filters, 1),
+         random_floats(shape->images * output_size(shape), sparseness)},
+        .bias = random_floats(shape->filters, 1),
+        .relu = true};
+}
+
 static double convolution_rate(const sheaf_kernels *kernels, const sheaf_windows *shape,
                                sheaf_convolution_tensor result, uint64_t sparseness) {
     sheaf_convolution convolution = sheaf_convolution_choose(kernels, shape, result);
-    size_t depth = shape->down.taps * shape->across.taps * shape->channels;
-    size_t outputs = shape->images * output_size(shape);
-    sheaf_convolution_operands operands = {
-        {random_floats(shape->images * input_size(shape), 1),
-         random_floats(depth * shape->filters, 1), random_floats(outputs, sparseness)},
-        .bias = random_floats(shape->filters, 1),
-        .relu = true,
-        .scratch = random_floats(convolution.scratch_size / sizeof(float), 1)};
-    stopwatch watch = {0};
-    while (lap(&watch))
-        convolution.run(&convolution, &operands, 0, convolution.parts);
-    return 2e-9 * (double)(outputs * depth) / watch.best;
+    sheaf_convolution_operands operands = random_operands(shape, sparseness);
+    return rate_of(&convolution, &operands);
+}
+
+/* The output comes first, and leaves the winners. Half of the pooled gradient is zero. */
+static void print_pooled_rates(const sheaf_kernels *kernels, const sheaf_windows *shape) {
+    static const sheaf_convolution_tensor results[] = {
+        SHEAF_CONVOLUTION_OUTPUT, SHEAF_CONVOLUTION_INPUT, SHEAF_CONVOLUTION_KERNEL};
+    float *winners = random_floats(shape->images * output_size(shape), 1);
+    for (size_t i = 0; i < SHEAF_COUNT(results); i++) {
+        sheaf_convolution pooled = sheaf_pooled_convolution_choose(kernels, shape, results[i]);
+        sheaf_convolution_operands operands = random_operands(shape, 2);
+        operands.winners = winners;
+        printf("%s %.0f", i ? "," : "", pooled.run ? rate_of(&pooled, &operands) : 0);
+    }
 }
 
 /* Of the layer's output, two by two, in microseconds. */
@@ -100,7 +127,8 @@ static void print_layer(const sheaf_kernels *kernels, layer sizes) {
         printf(" %.0f, %.0f, %.0f |", convolution_rate(kernels, &shape, result, 1),
                convolution_rate(kernels, &shape, result, 2),
                convolution_rate(kernels, &shape, result, 5));
-    printf(" %.0f, %.0f |\n", pooling_time(kernels, shape, SHEAF_POOL_WINNERS),
+    print_pooled_rates(kernels, &shape);
+    printf(" | %.0f, %.0f |\n", pooling_time(kernels, shape, SHEAF_POOL_WINNERS),
            pooling_time(kernels, shape, SHEAF_UNPOOL_WINNERS));
 }
 
@@ -111,8 +139,9 @@ int main(int count, char **arguments) {
         fprintf(stderr, "images: %s\n", sheaf_status_message(status));
         return 2;
     }
-    puts("| images | kernel | output | input's gradient | kernel's gradient | max pooling, µs |\n"
-         "| --- | --- | --- | --- | --- | --- |");
+    puts("| images | kernel | output | input's gradient | kernel's gradient | the three, pooled | "
+         "max pooling, µs |\n"
+         "| --- | --- | --- | --- | --- | --- | --- |");
     for (size_t i = 0; i < SHEAF_COUNT(layers); i++)
         print_layer(kernels, layers[i]);
     return 0;

@@ -22,8 +22,7 @@ sheaf_convolution sheaf_convolution_choose(const sheaf_kernels *kernels, const s
     return convolution;
 }
 
-/* Under a longer row of a window, the output's traffic no longer counts, and padding does. */
-#define MOST_POOLED_ROW 48
+#define MOST_SLICE 96 /* channels of a filter that a pooled gradient takes at once */
 
 static bool steps_by_one(const sheaf_sweep *axis) {
     return axis->stride == 1 && axis->dilation == 1 && axis->windows >= 2 &&
@@ -35,11 +34,11 @@ sheaf_convolution sheaf_pooled_convolution_choose(const sheaf_kernels *kernels,
                                                   sheaf_convolution_tensor result) {
     sheaf_convolution convolution = {.shape = *shape, .result = result};
     const sheaf_sweep *down = &shape->down, *across = &shape->across;
-    double padded = (double)(down->windows + down->taps) *
-                    (double)(across->windows + across->taps) * (double)shape->channels;
+    double pixels = (double)(down->windows + down->taps) * (double)(across->windows + across->taps);
+    double taps = (double)down->taps * (double)across->taps;
     if (suits_vectors(kernels, shape) && steps_by_one(down) && steps_by_one(across) &&
-        across->taps * shape->channels <= MOST_POOLED_ROW && padded <= MOST_ELEMENTS &&
-        (down->taps + 1) * shape->filters * 2 * MOST_POOLED_ROW <= (size_t)MOST_ELEMENTS)
+        pixels * (double)shape->channels <= MOST_ELEMENTS &&
+        taps * (double)shape->filters * MOST_SLICE <= MOST_ELEMENTS)
         kernels->isa->images->choose_pooled[result](&convolution);
     return convolution;
 }

@@ -29,8 +29,8 @@ typedef enum sheaf_convolution_tensor {
     SHEAF_CONVOLUTION_TENSORS
 } sheaf_convolution_tensor;
 
-/* A gradient may skip the products of zeros and of padding, or it may not: they are nothing unless
- * they meet an infinity or NaN. */
+/* A kernel may skip the products of padding, and a gradient those of zeros, or it may not: they are
+ * nothing unless they meet an infinity or NaN. A sum that meets an infinity may give NaN. */
 typedef struct sheaf_convolution_operands {
     void *tensors[SHEAF_CONVOLUTION_TENSORS]; /* the one that is computed overlaps nothing */
     const void *bias; /* [filters] or NULL; this and `relu` apply to an output alone */
@@ -42,9 +42,11 @@ typedef struct sheaf_convolution_operands {
 /* Plain data, which may be copied. The result is made of `parts` that share no element: images, or
  * slices of a kernel. `run` computes those in [first, end), with the same bits for any range. */
 typedef struct sheaf_convolution sheaf_convolution;
+typedef void (*sheaf_convolution_kernel)(const sheaf_convolution *convolution,
+                                         const sheaf_convolution_operands *operands, size_t first,
+                                         size_t end);
 struct sheaf_convolution {
-    void (*run)(const sheaf_convolution *convolution, const sheaf_convolution_operands *operands,
-                size_t first, size_t end);
+    sheaf_convolution_kernel run;
     size_t parts;
     size_t scratch_size; /* does not grow with the count of images */
     sheaf_windows shape;
@@ -57,7 +59,7 @@ sheaf_convolution sheaf_convolution_choose(const sheaf_kernels *kernels, const s
 /* A convolution whose output is max pooled at once, in cells of two by two windows. The pooled
  * output, or its gradient, takes the place of the output. Computing it also writes `winners`, with
  * SHEAF_WINNER_SIZE bytes for each of its elements, which the gradients read. They do not undo the
- * relu. `run` is NULL for a shape, or a dtype, that is better served by the separate kernels. */
+ * relu. `run` is NULL for a shape, or a dtype, that needs the separate kernels. */
 #define SHEAF_WINNER_SIZE 4
 sheaf_convolution sheaf_pooled_convolution_choose(const sheaf_kernels *kernels,
                                                   const sheaf_windows *shape,

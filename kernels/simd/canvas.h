@@ -1,42 +1,67 @@
-/* An image with its padding written out, as the pooled convolutions see it. */
+/* An image with its padding written out, as the pooled convolutions see it. A canvas may hold only
+ * a slice of the channels, so that it stays in the first-level cache. */
 #ifndef SHEAF_KERNELS_SIMD_CANVAS_H
 #define SHEAF_KERNELS_SIMD_CANVAS_H
 
 #include "kernels/simd/carve.h"
-#include "kernels/windows.h"
+#include "kernels/simd/cells.h"
 
-/* A cell is the two by two windows that are pooled. A winner is stored as the offset of its window
- * in the canvas. */
 typedef struct canvas {
     const sheaf_windows *shape;
-    size_t line, size; /* in floats */
-    size_t cells;
-    uint32_t *corners; /* the offset of each cell's first window */
+    size_t pixel, line, size; /* in floats; `pixel` is the channels of a slice */
+    size_t slices, cells;
+    uint32_t members[CELL_WINDOWS]; /* the offsets of a cell's windows from its first */
+    uint32_t *corners;              /* the offset of each cell's first window */
 } canvas;
 
-static canvas carve_canvas(const sheaf_windows *shape, carver *from) {
-    size_t across = shape->across.windows / 2;
-    canvas made = {shape, (shape->across.windows + shape->across.taps - 1) * shape->channels,
-                   .cells = shape->down.windows / 2 * across};
-    made.size = (shape->down.windows + shape->down.taps - 1) * made.line;
+static canvas carve_canvas(const sheaf_windows *shape, size_t pixel, carver *from) {
+    size_t line = (shape->across.windows + shape->across.taps - 1) * pixel;
+    canvas made = {shape,
+                   pixel,
+                   line,
+                   .size = (shape->down.windows + shape->down.taps - 1) * line,
+                   .slices = divide_up(shape->channels, pixel),
+                   .cells = cell_count(shape),
+                   .members = {0, (uint32_t)pixel, (uint32_t)line, (uint32_t)(line + pixel)}};
     uint32_t *corner = made.corners = carve(from, made.cells, sizeof(uint32_t));
     for (size_t row = 0; corner && row < shape->down.windows / 2; row++)
-        for (size_t column = 0; column < across; column++)
-            *corner++ = (uint32_t)(2 * (row * made.line + column * shape->channels));
+        for (size_t column = 0; column < shape->across.windows / 2; column++)
+            *corner++ = (uint32_t)(2 * (row * line + column * pixel));
     return made;
 }
 
-INLINE bool is_padded(const canvas *on) {
-    return on->size != input_size(on->shape);
+/* The last slice may be short. */
+INLINE size_t slice_channels(const canvas *on, size_t slice) {
+    return least(on->pixel, on->shape->channels - slice * on->pixel);
 }
 
-/* Copies an image onto a canvas, whose padding it leaves alone, or else back. */
-static void copy_image(const canvas *on, bool onto, float *padded, float *image) {
+/* A last, partial vector steps back to overlap the one before. */
+INLINE void copy_floats(float *to, const float *from, size_t count) {
+    if (count < LANES) {
+        store_part(to, load_part(from, count), count);
+        return;
+    }
+    for (size_t i = 0; i + LANES < count; i += LANES)
+        store(to + i, load(from + i));
+    store(to + count - LANES, load(from + count - LANES));
+}
+
+/* Copies a slice of an image onto a canvas, whose padding it leaves alone, or else back. */
+INLINE void copy_image(const canvas *on, size_t slice, bool onto, float *padded, float *image) {
     const sheaf_windows *shape = on->shape;
-    size_t rows = is_padded(on) ? shape->down.size : 1, width = input_size(shape) / rows;
-    padded += shape->down.padding * on->line + shape->across.padding * shape->channels;
-    for (size_t row = 0; row < rows; row++, padded += on->line, image += width)
-        memcpy(onto ? padded : image, onto ? image : padded, width * sizeof(float));
+    size_t pixel = on->pixel, channels = shape->channels, columns = shape->across.size;
+    size_t runs = pixel == channels ? 1 : columns;
+    size_t run = pixel == channels ? columns * channels : slice_channels(on, slice);
+    padded += shape->down.padding * on->line + shape->across.padding * pixel;
+    image += slice * pixel;
+    for (size_t row = 0; row < shape->down.size; row++) {
+        for (size_t i = 0; i < runs; i++) {
+            float *here = padded + i * pixel, *there = image + i * channels;
+            copy_floats(onto ? here : there, onto ? there : here, run);
+        }
+        padded += on->line;
+        image += columns * channels;
+    }
 }
 
 #endif

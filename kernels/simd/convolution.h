@@ -93,7 +93,7 @@ static void run_output(const sheaf_convolution *convolution,
     }
 }
 
-static void choose_output(sheaf_convolution *convolution) {
+static void choose_direct_output(sheaf_convolution *convolution) {
     carver measure = {0};
     carve_for_output(&convolution->shape, &measure);
     convolution->run = run_output;

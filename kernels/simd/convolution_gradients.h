@@ -124,7 +124,7 @@ static void run_kernel_gradient(const sheaf_convolution *convolution,
                      operands->tensors[SHEAF_CONVOLUTION_KERNEL], slice);
 }
 
-static void choose_input_gradient(sheaf_convolution *convolution) {
+static void choose_sparse_input_gradient(sheaf_convolution *convolution) {
     carver measure = {0};
     carve_for_gradient(convolution, &measure);
     convolution->run = run_input_gradient;

@@ -5,10 +5,29 @@
 #include "kernels/image_isa.h"
 #include "kernels/simd/convolution.h"
 #include "kernels/simd/convolution_gradients.h"
-#include "kernels/simd/pooled_gradients.h"
+#include "kernels/simd/picked_gradient.h"
+#include "kernels/simd/pooled_input_gradient.h"
+#include "kernels/simd/pooled_kernel_gradient.h"
 #include "kernels/simd/pooled_output.h"
 #include "kernels/simd/pooling.h"
 #include "kernels/simd/small_kernel_gradient.h"
+#include "kernels/simd/winograd.h"
+
+static void choose_output(sheaf_convolution *convolution) {
+    if (!choose_winograd(convolution, run_winograd_output))
+        choose_direct_output(convolution);
+}
+
+static void choose_pooled_output(sheaf_convolution *convolution) {
+    convolution->parts = convolution->shape.images;
+    if (!choose_winograd(convolution, run_winograd_pooled))
+        choose_direct_pooled_output(convolution);
+}
+
+static void choose_input_gradient(sheaf_convolution *convolution) {
+    if (!choose_winograd(convolution, run_winograd_input_gradient))
+        choose_sparse_input_gradient(convolution);
+}
 
 /* Where a filter's weights fit one sparse tile, finding the zeros costs more than it saves, unless
  * the filters are too few to fill a dense tile. */
@@ -19,6 +38,20 @@ static void choose_kernel_gradient(sheaf_convolution *convolution) {
         choose_small_kernel_gradient(convolution);
     else
         choose_sparse_kernel_gradient(convolution);
+}
+
+/* The costs are of a cell, in picks. Listing a term takes about four, and a vector of its patch
+ * half of one, given the terms that a relu leaves out. */
+static void choose_pooled_kernel_gradient(sheaf_convolution *convolution) {
+    const sheaf_windows *shape = &convolution->shape;
+    size_t row = shape->across.taps * shape->channels;
+    size_t picking =
+        shape->down.taps * row * divide_up(shape->filters, PICKED_FILTERS) * PICKED_VECTORS;
+    size_t listing = shape->filters * (4 + shape->down.taps * divide_up(row, LANES) / 2);
+    if (picking < listing)
+        choose_picked_gradient(convolution);
+    else
+        choose_listed_kernel_gradient(convolution);
 }
 
 const sheaf_image_isa ISA_IMAGES = {

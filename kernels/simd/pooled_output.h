@@ -1,98 +1,107 @@
-/* A convolution that pools each cell while its four sums are still in registers. */
+/* A convolution that pools each cell while its sums are still in registers. A filter takes four
+ * lanes, one for each window, so that one load serves a whole cell, and few filters waste little.
+ */
 #ifndef SHEAF_KERNELS_SIMD_POOLED_OUTPUT_H
 #define SHEAF_KERNELS_SIMD_POOLED_OUTPUT_H
 
-#include "kernels/simd/canvas.h"
-#include "kernels/simd/gather_tile.h"
-#include "kernels/simd/pooling.h"
+#include "kernels/simd/cell_quads.h"
 
-#define CELL_WINDOWS 4
-#define WIDE_CELLS (REGISTERS == 32 ? 2 : 1) /* in a tile of two vectors */
-#define NARROW_CELLS 2
+#define VECTOR_FILTERS (LANES / CELL_WINDOWS)
+#define CELL_VECTORS 4 /* the most in a tile, for LANES filters */
+#define MOST_CELLS 8
 
 typedef struct pooled_job {
-    canvas canvas;
-    size_t depth, panel_size;
-    float *panels;   /* as in a row_group */
-    uint32_t *steps; /* the offset of each weight's pixel from its window's start */
-    float *padded;
-    uint32_t members[CELL_WINDOWS]; /* the offsets of a cell's windows from its corner */
+    cell_quads pixels;
+    size_t panel_size;
+    float *panels; /* each has rows of LANES filters, of which the first is the bias */
     bool relu;
 
-    const float *image;
     float *out, *winners;
 } pooled_job;
 
 static pooled_job carve_for_pooled_output(const sheaf_windows *shape, carver *from) {
-    size_t depth = shape->down.taps * shape->across.taps * shape->channels;
-    pooled_job job = {carve_canvas(shape, from), depth, .panel_size = (1 + depth) * PANEL_WIDTH};
-    job.panels =
-        carve(from, divide_up(shape->filters, PANEL_WIDTH) * job.panel_size, sizeof(float));
-    job.steps = carve(from, depth, sizeof(uint32_t));
-    job.padded = carve(from, is_padded(&job.canvas) ? job.canvas.size : 0, sizeof(float));
-    for (size_t i = 0; i < CELL_WINDOWS; i++)
-        job.members[i] = (uint32_t)(i / 2 * job.canvas.line + i % 2 * shape->channels);
+    pooled_job job = {.pixels = carve_quads(shape, from)};
+    job.panel_size = (1 + job.pixels.depth) * CELL_VECTORS * LANES;
+    job.panels = carve(from, divide_up(shape->filters, LANES) * job.panel_size, sizeof(float));
     return job;
 }
 
-INLINE void pool_cell(const pooled_job *job, const floats sums[CELL_WINDOWS], size_t cell,
-                      size_t left, size_t count) {
-    floats best = sums[0];
-    words winner = {0};
-    UNROLLED
-    for (size_t i = 1; i < CELL_WINDOWS; i++) {
-        ints wins = beats(sums[i], best);
-        best = choose(wins, sums[i], best);
-        winner = (words)choose(wins, (floats)((words){0} + job->members[i]), (floats)winner);
+/* Repeats each weight for the four windows. NULL stands for zeros. */
+static void spread_row(const float *row, size_t filters, float *out, size_t panel_size) {
+    for (size_t f = 0; f < round_up(filters, VECTOR_FILTERS); f++) {
+        float weight = row && f < filters ? row[f] : 0;
+        *(loose_quad *)(out + f / LANES * panel_size + f % LANES * CELL_WINDOWS) =
+            (quad){weight, weight, weight, weight};
     }
-    size_t at = cell * job->canvas.shape->filters + left;
-    winner += job->canvas.corners[cell];
-    store_part(job->out + at, job->relu ? relu(best) : best, count);
-    store_part(job->winners + at, (floats)winner, count);
+}
+
+/* The even lanes, or the odd, of each quad of two vectors. These shuffles are the cheapest. */
+#define EVEN_LANE(i) ((i) / 4 * 4 + (i) % 2 * 2 + (i) % 4 / 2 * LANES)
+#define ODD_LANE(i) (EVEN_LANE(i) + 1)
+#define EVEN_LANES(a, b) __builtin_shufflevector(a, b, EACH_LANE(EVEN_LANE))
+#define ODD_LANES(a, b) __builtin_shufflevector(a, b, EACH_LANE(ODD_LANE))
+#define LANE_OF_FILTER(i) ((i) % VECTOR_FILTERS * 4 + (i) / VECTOR_FILTERS)
+#define IN_ORDER(x) __builtin_shufflevector(x, x, EACH_LANE(LANE_OF_FILTER))
+
+/* Turns quads for each filter into a vector for each window, and pools those. */
+INLINE void pool_quads(const pooled_job *job, const floats x[CELL_VECTORS], size_t at,
+                       size_t count) {
+    floats left[] = {EVEN_LANES(x[0], x[1]), EVEN_LANES(x[2], x[3])};
+    floats right[] = {ODD_LANES(x[0], x[1]), ODD_LANES(x[2], x[3])};
+    floats windows[] = {EVEN_LANES(left[0], left[1]), EVEN_LANES(right[0], right[1]),
+                        ODD_LANES(left[0], left[1]), ODD_LANES(right[0], right[1])};
+    pooled_cell pooled = pool_cell(windows, job->relu);
+    store_part(job->out + at, IN_ORDER(pooled.best), count);
+    store_part(job->winners + at, IN_ORDER(pooled.winner), count);
 }
 
 /* A last tile that is short of cells repeats one. */
 INLINE void pooled_tile(size_t cells, size_t vectors, const pooled_job *job, size_t first,
                         const float *panel, size_t left) {
-    floats sums[2][2 * CELL_WINDOWS];
-    const float *inputs[2 * CELL_WINDOWS];
-    size_t places[] = {first, least(first + 1, job->canvas.cells - 1)};
+    const canvas *on = &job->pixels.canvas;
+    floats sums[MOST_CELLS][CELL_VECTORS] = {0};
+    const float *quads[MOST_CELLS];
     UNROLLED
-    for (size_t i = 0; i < cells * CELL_WINDOWS; i++) {
-        inputs[i] = job->image + job->canvas.corners[places[i / CELL_WINDOWS]] +
-                    job->members[i % CELL_WINDOWS];
-        OPAQUE(inputs[i]);
-        sums[0][i] = load(panel);
-        sums[1][i] = load(panel + LANES);
-    }
-    for (const uint32_t *at = job->steps, *end = at + job->depth; at < end; at++) {
-        panel += PANEL_WIDTH;
-        floats weights[2] = {load(panel), load(panel + LANES)};
+    for (size_t i = 0; i < cells; i++) {
+        size_t corner = on->corners[least(first + i, on->cells - 1)];
+        quads[i] = job->pixels.quads + corner * CELL_WINDOWS;
+        OPAQUE(quads[i]);
         UNROLLED
-        for (size_t i = 0; i < cells * CELL_WINDOWS * vectors; i++) {
-            floats *sum = &sums[i % vectors][i / vectors];
-            *sum = multiply_add(splat(inputs[i / vectors][*at]), weights[i % vectors], *sum);
+        for (size_t v = 0; v < vectors; v++) {
+            sums[i][v] = load(panel + v * LANES);
         }
     }
-    size_t width = least(job->canvas.shape->filters - left, vectors * LANES);
+    for (const uint32_t *at = job->pixels.steps, *end = at + job->pixels.depth; at < end; at++) {
+        panel += (size_t)CELL_VECTORS * LANES;
+        UNROLLED
+        for (size_t i = 0; i < cells * vectors; i++) {
+            size_t cell = cells < vectors ? i % cells : i / vectors;
+            size_t v = cells < vectors ? i / cells : i % vectors;
+            sums[cell][v] = multiply_add(repeat_quad(quads[cell] + *at), load(panel + v * LANES),
+                                         sums[cell][v]);
+        }
+    }
+    size_t filters = on->shape->filters, count = least(filters - left, LANES);
     UNROLLED
-    for (size_t i = 0; i < cells * vectors; i++) {
-        size_t cell = i / vectors, v = i % vectors;
-        pool_cell(job, &sums[v][cell * CELL_WINDOWS], places[cell], left + v * LANES,
-                  v + 1 < vectors ? LANES : width - v * LANES);
+    for (size_t i = 0; i < cells; i++) {
+        pool_quads(job, sums[i], least(first + i, on->cells - 1) * filters + left, count);
     }
 }
 
+INLINE void pool_panel(size_t vectors, const pooled_job *job, size_t left) {
+    size_t cells = least(REGISTERS * 3 / 4 / vectors, MOST_CELLS);
+    for (size_t cell = 0; cell < job->pixels.canvas.cells; cell += cells)
+        pooled_tile(cells, vectors, job, cell, job->panels + left / LANES * job->panel_size, left);
+}
+
 static void pool_image(const pooled_job *restrict job) {
-    const float *panel = job->panels;
-    size_t filters = job->canvas.shape->filters, cells = job->canvas.cells;
-    for (size_t left = 0; left < filters; left += PANEL_WIDTH, panel += job->panel_size) {
-        if (filters - left > LANES)
-            for (size_t cell = 0; cell < cells; cell += WIDE_CELLS)
-                pooled_tile(WIDE_CELLS, 2, job, cell, panel, left);
-        else
-            for (size_t cell = 0; cell < cells; cell += NARROW_CELLS)
-                pooled_tile(NARROW_CELLS, 1, job, cell, panel, left);
+    size_t filters = job->pixels.canvas.shape->filters;
+    for (size_t left = 0; left < filters; left += LANES) {
+        UNROLLED
+        for (size_t vectors = 1; vectors <= CELL_VECTORS; vectors++) {
+            if (vectors == divide_up(least(filters - left, LANES), VECTOR_FILTERS))
+                pool_panel(vectors, job, left);
+        }
     }
 }
 
@@ -104,30 +113,23 @@ static void run_pooled_output(const sheaf_convolution *convolution,
     const float *kernel = operands->tensors[SHEAF_CONVOLUTION_KERNEL];
     pooled_job job = carve_for_pooled_output(shape, &(carver){operands->scratch, 0});
     job.relu = operands->relu;
-    for (size_t row = 0; row <= job.depth; row++)
-        pack_row(row ? kernel + (row - 1) * shape->filters : operands->bias, shape->filters,
-                 job.panels + row * PANEL_WIDTH, job.panel_size);
-    for (size_t row = 0, width = job.depth / shape->down.taps; row < shape->down.taps; row++)
-        for (size_t i = 0; i < width; i++)
-            job.steps[row * width + i] = (uint32_t)(row * job.canvas.line + i);
-    if (is_padded(&job.canvas))
-        memset(job.padded, 0, job.canvas.size * sizeof(float));
+    for (size_t row = 0; row <= job.pixels.depth; row++)
+        spread_row(row ? kernel + (row - 1) * shape->filters : operands->bias, shape->filters,
+                   job.panels + row * CELL_VECTORS * LANES, job.panel_size);
+    prepare_quads(&job.pixels);
     for (size_t image = first; image < end; image++) {
-        size_t at = image * job.canvas.cells * shape->filters;
-        job.image = is_padded(&job.canvas) ? job.padded : input + image * input_size(shape);
+        size_t at = image * cell_count(shape) * shape->filters;
         job.out = (float *)operands->tensors[SHEAF_CONVOLUTION_OUTPUT] + at;
         job.winners = (float *)operands->winners + at;
-        if (is_padded(&job.canvas))
-            copy_image(&job.canvas, true, job.padded, input + image * input_size(shape));
+        fill_quads(&job.pixels, input + image * input_size(shape));
         pool_image(&job);
     }
 }
 
-static void choose_pooled_output(sheaf_convolution *convolution) {
+static void choose_direct_pooled_output(sheaf_convolution *convolution) {
     carver measure = {0};
     carve_for_pooled_output(&convolution->shape, &measure);
     convolution->run = run_pooled_output;
-    convolution->parts = convolution->shape.images;
     convolution->scratch_size = measure.used;
 }
 

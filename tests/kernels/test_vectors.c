@@ -39,6 +39,7 @@ static void test_matrix_functions(void **state) {
 static void test_convolutions(void **state) {
     (void)state;
     assert_on_every_isa(convolutions_agree);
+    assert_on_every_isa(winograd_agrees);
     assert_on_every_isa(pooled_convolutions_agree);
 }
 

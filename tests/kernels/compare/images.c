@@ -64,12 +64,19 @@ static const float *convolve(const sheaf_kernels *kernels, const sheaf_windows *
     return operands.tensors[result];
 }
 
+/* Winograd's method multiplies the padding, so a weight that is NaN spoils more than it must. */
+static bool may_multiply_padding(const sheaf_windows *shape) {
+    return shape->down.taps == shape->across.taps &&
+           (shape->down.taps == 3 || shape->down.taps == 5) && shape->channels >= 6;
+}
+
 static bool convolution_matches(const sheaf_kernels *kernels, const sheaf_kernels *reference,
                                 const sheaf_windows *shape, filling kind) {
     static const char *const names[] = {"input gradient", "kernel gradient", "convolution"};
     sheaf_convolution_operands operands = draw_operands(shape, kind);
     for (sheaf_convolution_tensor result = 0; result < SHEAF_CONVOLUTION_TENSORS; result++) {
-        size_t spoiled = draw(SHEAF_CONVOLUTION_OUTPUT);
+        size_t spoiled =
+            may_multiply_padding(shape) ? SHEAF_CONVOLUTION_INPUT : draw(SHEAF_CONVOLUTION_OUTPUT);
         if (result == SHEAF_CONVOLUTION_OUTPUT && !draw(3))
             ((float *)operands.tensors[spoiled])[draw(count_of(shape, spoiled))] = NAN;
         if (!same_floats(
@@ -109,6 +116,48 @@ bool convolutions_agree(const sheaf_kernels *kernels) {
         sheaf_sweep across = sweep(shapes[i][1], taps, 1, 1, taps / 2, taps / 2);
         if (!convolution_agrees(kernels, (sheaf_windows){SHEAF_FLOAT32, 2, down, across,
                                                          shapes[i][3], shapes[i][4]}))
+            return false;
+    }
+    return true;
+}
+
+static sheaf_sweep draw_cell_sweep(size_t taps) {
+    return sweep(taps + 3 + draw(4), taps, 1, 1, draw(2) * draw(taps), draw(2) * draw(taps));
+}
+
+/* The right half of an image is blank, and the rest has fractions, which round. */
+static bool cells_round_well(const sheaf_kernels *kernels, size_t taps) {
+    sheaf_sweep axis = sweep(15, taps, 1, 1, taps / 2, taps / 2);
+    sheaf_windows shape = {SHEAF_FLOAT32, 1, axis, axis, 32, 16};
+    sheaf_convolution_operands operands = draw_operands(&shape, FRACTIONS);
+    operands.bias = NULL;
+    float *input = operands.tensors[SHEAF_CONVOLUTION_INPUT], largest = 0;
+    for (size_t i = 0; i < input_size(&shape); i++)
+        input[i] *= (float)(i / shape.channels % axis.size < 7);
+    const float *found = convolve(kernels, &shape, SHEAF_CONVOLUTION_OUTPUT, operands, true);
+    const float *expected =
+        convolve(&scalar_kernels, &shape, SHEAF_CONVOLUTION_OUTPUT, operands, false);
+    for (size_t i = 0; i < output_size(&shape); i++)
+        largest = fmaxf(largest, fabsf(expected[i]));
+    for (size_t i = 0; i < output_size(&shape); i++) {
+        bool blank = i / shape.filters % axis.windows >= 7 + axis.padding;
+        if (!(fabsf(found[i] - expected[i]) <= (blank ? 0 : 4e-6F * largest)))
+            return differs(kernels, "%zu taps: [%zu] is %.9g, not %.9g", taps, i, found[i],
+                           expected[i]);
+    }
+    return true;
+}
+
+/* Channels and filters that leave each count of vectors in a panel, and a part of one. */
+bool winograd_agrees(const sheaf_kernels *kernels) {
+    static const size_t depths[][2] = {{8, 16}, {17, 9}, {9, 32}, {33, 8}, {8, 41}, {10, 70}};
+    for (size_t taps = 3; taps <= 5; taps += 2) {
+        for (size_t i = 0; i < SHEAF_COUNT(depths); i++)
+            if (!convolution_agrees(
+                    kernels, (sheaf_windows){SHEAF_FLOAT32, 4, draw_cell_sweep(taps),
+                                             draw_cell_sweep(taps), depths[i][0], depths[i][1]}))
+                return false;
+        if (!cells_round_well(kernels, taps))
             return false;
     }
     return true;

@@ -22,6 +22,10 @@ enum {
 
 static sheaf_sweep draw_sweep(size_t taps) {
     size_t before = draw(2) * draw(taps), after = draw(2) * draw(taps);
+    if (!draw(8)) { /* leaves some windows wholly in the padding */
+        before = 2 * (taps - 1);
+        after = 0;
+    }
     size_t size = taps + 1 + draw(draw(8) ? 6 : 24);
     return (sheaf_sweep){size, size + before + after - taps + 1, taps, 1, 1, before};
 }
@@ -106,5 +110,13 @@ bool pooled_convolutions_agree(const sheaf_kernels *kernels) {
         if (!shape_agrees(kernels, &shape))
             return false;
     }
+    /* Taps, channels and filters for Winograd's method, and for canvases of several slices. */
+    static const size_t deep[][3] = {{3, 32, 17}, {3, 41, 6}, {5, 32, 9},  {5, 20, 3},
+                                     {5, 8, 18},  {3, 9, 67}, {1, 100, 5}, {7, 17, 2}};
+    for (size_t i = 0; i < SHEAF_COUNT(deep); i++)
+        if (!shape_agrees(kernels,
+                          &(sheaf_windows){SHEAF_FLOAT32, 5, draw_sweep(deep[i][0]),
+                                           draw_sweep(deep[i][0]), deep[i][1], deep[i][2]}))
+            return false;
     return true;
 }

@@ -10,7 +10,7 @@ int main(void) {
             !functions_are_accurate(&kernels) || !reductions_agree(&kernels) ||
             !matrix_functions_agree(&kernels) || !convolutions_agree(&kernels) ||
             !poolings_agree(&kernels) || !pooled_convolutions_agree(&kernels) ||
-            !fused_kernels_agree(&kernels))
+            !winograd_agrees(&kernels) || !fused_kernels_agree(&kernels))
             return 1;
         printf("%s agrees with the scalar kernels\n", sheaf_kernels_isa(&kernels));
     }

@@ -1,0 +1,88 @@
+/* The middle of Winograd's method: at each point, a block of cells by channels times channels by a
+ * panel of filters. */
+#ifndef SHEAF_KERNELS_SIMD_WINOGRAD_POINTS_H
+#define SHEAF_KERNELS_SIMD_WINOGRAD_POINTS_H
+
+#include "kernels/simd/carve.h"
+
+#define POINT_VECTORS (REGISTERS == 32 ? 4 : 2) /* in a panel */
+#define POINT_PANEL ((size_t)POINT_VECTORS * LANES)
+#define POINT_ROWS 12 /* in a narrow tile; a wide one has half */
+
+/* The steps are from point to point. Each has a spare vector, so that points fall in different sets
+ * of the cache. */
+typedef struct point_product {
+    size_t points, channels, block;
+    float *pixels;  /* [points, vectors of channels, block, LANES] */
+    float *weights; /* [panels, points, channels, POINT_PANEL] */
+    float *sums;    /* [block, points, POINT_PANEL] */
+    size_t pixel_step, weight_step, sums_size;
+} point_product;
+
+static point_product carve_points(size_t points, size_t channels, size_t filters, size_t block,
+                                  carver *from) {
+    point_product made = {points,
+                          channels,
+                          block,
+                          .pixel_step = round_up(channels, LANES) * block + LANES,
+                          .weight_step = channels * POINT_PANEL + LANES,
+                          .sums_size = points * POINT_PANEL + LANES};
+    size_t panels = divide_up(filters, POINT_PANEL);
+    made.pixels = carve(from, points * made.pixel_step, sizeof(float));
+    made.weights = carve(from, panels * points * made.weight_step, sizeof(float));
+    made.sums = carve(from, block * made.sums_size, sizeof(float));
+    return made;
+}
+
+INLINE void point_tile(size_t rows, size_t vectors, const point_product *job, const float *pixels,
+                       const float *weights, float *out) {
+    floats sums[POINT_ROWS][POINT_VECTORS] = {0};
+    for (size_t c = 0; c < job->channels; c += LANES, pixels += job->block * LANES) {
+        const float *at = pixels, *end = at + least(job->channels - c, LANES);
+        do {
+            floats row[POINT_VECTORS];
+            UNROLLED
+            for (size_t v = 0; v < vectors; v++) {
+                row[v] = load(weights + v * LANES);
+            }
+            UNROLLED
+            for (size_t i = 0; i < rows * vectors; i++) {
+                floats *sum = &sums[i / vectors][i % vectors];
+                *sum = multiply_add(splat(at[i / vectors * LANES]), row[i % vectors], *sum);
+            }
+            weights += POINT_PANEL;
+        } while (++at < end);
+    }
+    UNROLLED
+    for (size_t i = 0; i < rows; i++, out += job->sums_size) {
+        OPAQUE(out);
+        UNROLLED
+        for (size_t v = 0; v < vectors; v++) {
+            store(out + v * LANES, sums[i][v]);
+        }
+    }
+}
+
+INLINE void point_tiles(size_t vectors, point_product job, const float *panel, size_t cells) {
+    size_t rows = POINT_ROWS * vectors <= REGISTERS - 4 ? POINT_ROWS : POINT_ROWS / 2;
+    for (size_t point = 0; point < job.points; point++)
+        for (size_t top = 0; top < cells; top += rows)
+            point_tile(rows, vectors, &job, job.pixels + point * job.pixel_step + top * LANES,
+                       panel + point * job.weight_step,
+                       job.sums + top * job.sums_size + point * POINT_PANEL);
+}
+
+INLINE float *panel_at(const point_product *job, size_t filter) {
+    return job->weights + filter / POINT_PANEL * job->points * job->weight_step;
+}
+
+/* Fills the sums of the first `cells`, for `width` filters from `left`. */
+static void multiply_points(const point_product *job, size_t cells, size_t left, size_t width) {
+    UNROLLED
+    for (size_t vectors = 1; vectors <= POINT_VECTORS; vectors++) {
+        if (vectors == divide_up(width, LANES))
+            point_tiles(vectors, *job, panel_at(job, left), cells);
+    }
+}
+
+#endif
