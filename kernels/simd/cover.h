@@ -2,16 +2,20 @@
 #ifndef SHEAF_KERNELS_SIMD_COVER_H
 #define SHEAF_KERNELS_SIMD_COVER_H
 
-#include "kernels/simd/tile.h"
+#include "kernels/simd/grid.h"
 
 #define TILE_COLUMNS ((size_t)2 * LANES)
 
-/* The width of the tile that starts `remaining` columns from the end. Only a panel that is narrower
- * than a vector gets a tile that is. */
+/* A remainder of more than half a vector is cheapest as part of a tile that overlaps itself. */
+INLINE bool joins_last_tile(size_t remainder) {
+    return 2 * remainder > LANES && remainder < LANES;
+}
+
+/* The width of the tile that starts `remaining` columns from the end. */
 INLINE size_t tile_width(size_t remaining) {
     if (remaining <= TILE_COLUMNS)
         return remaining;
-    return remaining < TILE_COLUMNS + LANES ? LANES : TILE_COLUMNS;
+    return joins_last_tile(remaining - TILE_COLUMNS) ? LANES : TILE_COLUMNS;
 }
 
 /* Covers `rows` with tiles whose heights differ by one at most, so that none is too low to keep the
@@ -28,10 +32,9 @@ static size_t cover(panel *job, size_t top, uint32_t rows, uint32_t most_rows, s
     return left + across * width;
 }
 
-/* How many tiles of `width` fit in `columns`, and leave either nothing or at least a vector. */
+/* How many tiles of `width` fit in `columns`. */
 INLINE size_t tiles_across(size_t columns, size_t width) {
-    size_t rest = columns % width;
-    return columns / width - (columns > width && rest > 0 && rest < LANES);
+    return columns / width - (columns > width && joins_last_tile(columns % width));
 }
 
 static void cover_panel(panel *job, size_t top, uint32_t rows) {
