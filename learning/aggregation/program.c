@@ -19,7 +19,8 @@ static parsed parse(const sheaf_stage_step *step) {
         step->weights ? step->weights : sheaf_build_zeros(builder, step->model->weights_type);
     sheaf_vocabulary words =
         sheaf_model_vocabulary(builder, step->model, step->update_type, weights);
-    sheaf_slot slots[] = {{"next", .required = true}, {.name = "start"}, {.name = "conclude"}, {0}};
+    sheaf_result_slot slots[] = {
+        {"next", .required = true}, {.name = "start"}, {.name = "conclude"}, {0}};
     sheaf_program_unpack(builder, program, words.definitions, slots);
     return (parsed){
         .next = {builder, program, "a stage", slots[0].node},
@@ -53,10 +54,10 @@ static sheaf_node *transform(sheaf_stage_step *step, sheaf_node *update) {
                                        {"examples", step->examples},
                                        {"id", step->id},
                                        COMMON_OFFERS(step, stage)};
-    sheaf_slot given[] = {{"update", step->update_type, .required = true},
-                          {"keep", .type = sheaf_scalar_type(builder, SHEAF_BOOL)},
-                          {.name = "metrics"},
-                          {0}};
+    sheaf_result_slot given[] = {{"update", step->update_type, .required = true},
+                                 {"keep", .type = sheaf_scalar_type(builder, SHEAF_BOOL)},
+                                 {.name = "metrics"},
+                                 {0}};
     if (!sheaf_routine_unpack(&stage.next, sheaf_routine_call(&stage.next, offers), given) ||
         !sheaf_routine_check_metrics(&stage.next, sheaf_node_type(given[2].node)))
         return NULL;
@@ -68,13 +69,14 @@ static sheaf_node *transform(sheaf_stage_step *step, sheaf_node *update) {
     return given[0].node;
 }
 
-static sheaf_slot state_slot(const sheaf_stage_step *step, const sheaf_routine *routine) {
-    return (sheaf_slot){"state", sheaf_node_type(step->state),
-                        .required = sheaf_routine_parameter(routine, "state")};
+static sheaf_result_slot state_slot(const sheaf_stage_step *step, const sheaf_routine *routine) {
+    return (sheaf_result_slot){"state", sheaf_node_type(step->state),
+                               .required = sheaf_routine_parameter(routine, "state")};
 }
 
 static void take_state_and_metrics(sheaf_stage_step *step, const sheaf_routine *routine,
-                                   const sheaf_slot *state, const sheaf_slot *metrics) {
+                                   const sheaf_result_slot *state,
+                                   const sheaf_result_slot *metrics) {
     step->state = state->node ? state->node : step->state;
     if (sheaf_routine_check_metrics(routine, sheaf_node_type(metrics->node)))
         step->metrics = metrics->node;
@@ -90,7 +92,7 @@ static void conclude(sheaf_stage_step *step) {
         return;
     const sheaf_named_node offers[] = {
         {"metrics", step->metrics}, {"count", step->count}, COMMON_OFFERS(step, stage)};
-    sheaf_slot given[] = {state_slot(step, &stage.conclude), {.name = "metrics"}, {0}};
+    sheaf_result_slot given[] = {state_slot(step, &stage.conclude), {.name = "metrics"}, {0}};
     if (sheaf_routine_unpack(&stage.conclude, sheaf_routine_call(&stage.conclude, offers), given))
         take_state_and_metrics(step, &stage.conclude, &given[0], &given[1]);
 }
@@ -119,10 +121,10 @@ static sheaf_node *combine(sheaf_stage_step *step, sheaf_node *clients) {
         {"ids", sheaf_build_stacked(builder, column(builder, clients, "id", false))},
         {"count", step->count},
         COMMON_OFFERS(step, stage)};
-    sheaf_slot given[] = {{"update", step->update_type, .required = true},
-                          state_slot(step, &stage.next),
-                          {.name = "metrics"},
-                          {0}};
+    sheaf_result_slot given[] = {{"update", step->update_type, .required = true},
+                                 state_slot(step, &stage.next),
+                                 {.name = "metrics"},
+                                 {0}};
     if (sheaf_routine_unpack(&stage.next, sheaf_routine_call(&stage.next, offers), given))
         take_state_and_metrics(step, &stage.next, &given[1], &given[2]);
     return given[0].node;

@@ -49,7 +49,7 @@ static bool parse(const sheaf_task *task, process *out) {
     sheaf_vocabulary_type(&words, "Trainable", sheaf_field_type(weights, "trainable"));
     sheaf_vocabulary_type(&words, "Client", task->client_type);
     sheaf_vocabulary_value(&words, "forward", task->nodes.training);
-    sheaf_slot slots[] = {{"next", .required = true}, {.name = "initialize"}, {0}};
+    sheaf_result_slot slots[] = {{"next", .required = true}, {.name = "initialize"}, {0}};
     if (!sheaf_program_unpack(builder, program, words.definitions, slots))
         return false;
     *out = (process){task, .next = {builder, program, "a round", slots[0].node},
@@ -85,8 +85,8 @@ static bool is_all_at(const sheaf_type *type, sheaf_placement placement) {
 }
 
 /* A field of a result as one placed value, of the type `member` unless that is NULL. */
-static sheaf_node *gathered(const process *self, const sheaf_slot *slot, sheaf_placement placement,
-                            const sheaf_type *member) {
+static sheaf_node *gathered(const process *self, const sheaf_result_slot *slot,
+                            sheaf_placement placement, const sheaf_type *member) {
     sheaf_builder *builder = self->task->builder;
     sheaf_node *node = slot->node;
     if (!node || sheaf_builder_status(builder))
@@ -146,11 +146,11 @@ static sheaf_node *define_next(const sheaf_task *task) {
         {"clients", sheaf_build_field(builder, given, "clients")},
         {"client_states", self.own ? sheaf_build_field(builder, given, "client_states") : given},
         {0}};
-    sheaf_slot slots[] = {{"state", .required = true},
-                          {.name = "metrics"},
-                          {"client_states", .required = self.own},
-                          {.name = "client_metrics"},
-                          {0}};
+    sheaf_result_slot slots[] = {{"state", .required = true},
+                                 {.name = "metrics"},
+                                 {"client_states", .required = self.own},
+                                 {.name = "client_metrics"},
+                                 {0}};
     if (!sheaf_routine_unpack(&self.next, spread(builder, sheaf_routine_call(&self.next, offers)),
                               slots))
         return NULL;
@@ -190,7 +190,7 @@ static sheaf_node *define_initialize(const sheaf_task *task) {
     sheaf_node *given =
         SHEAF_PARAMETERS(builder, {"weights", sheaf_at_server(builder, task->model->weights_type)});
     sheaf_node *weights = sheaf_build_field(builder, given, "weights");
-    sheaf_slot slots[] = {{"state", .required = true}, {.name = "client_state"}, {0}};
+    sheaf_result_slot slots[] = {{"state", .required = true}, {.name = "client_state"}, {0}};
     if (self.initialize.node)
         sheaf_routine_unpack(&self.initialize, spread(builder, call_initialize(&self, weights)),
                              slots);

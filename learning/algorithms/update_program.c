@@ -52,7 +52,7 @@ static sheaf_routine parse(const sheaf_visit *visit, sheaf_node **start) {
                            sheaf_build_integer(builder, (int64_t)recipe->client.epochs));
     if (json_object_get(json_object_get(recipe->place.value, "client"), "optimizer"))
         sheaf_vocabulary_value(&words, "train", define_train(*visit, trainable));
-    sheaf_slot slots[] = {{"next", .required = true}, {.name = "start"}, {0}};
+    sheaf_result_slot slots[] = {{"next", .required = true}, {.name = "start"}, {0}};
     sheaf_program_unpack(builder, recipe->update, words.definitions, slots);
     *start = slots[1].node;
     return (sheaf_routine){builder, recipe->update, "a client update", slots[0].node};
@@ -117,12 +117,12 @@ static void work(sheaf_visit *visit) {
                                        {"seed", visit->seed},
                                        {"state", visit->memory},
                                        {0}};
-    sheaf_slot given[] = {{"update", sheaf_node_type(weights), .required = true},
-                          {"state", sheaf_node_type(visit->memory),
-                           .required = sheaf_routine_parameter(&next, "state")},
-                          {"totals", .type = task->model->totals_type},
-                          {.name = "metrics"},
-                          {0}};
+    sheaf_result_slot given[] = {{"update", sheaf_node_type(weights), .required = true},
+                                 {"state", sheaf_node_type(visit->memory),
+                                  .required = sheaf_routine_parameter(&next, "state")},
+                                 {"totals", .type = task->model->totals_type},
+                                 {.name = "metrics"},
+                                 {0}};
     if (!sheaf_routine_unpack(&next, sheaf_routine_call(&next, offers), given) ||
         !sheaf_routine_check_metrics(&next, sheaf_node_type(given[3].node)))
         return;

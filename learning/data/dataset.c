@@ -6,6 +6,7 @@
 #include "learning/advice.h"
 #include "learning/data/encode.h"
 #include "learning/formats/array.h"
+#include "learning/formats/twins.h"
 #include "serialization/utf8.h"
 
 static void destroy_dataset(void *object) {
@@ -106,13 +107,16 @@ static sheaf_status check_width(const sheaf_encoding *encoding, size_t wanted) {
         return sheaf_fail(SHEAF_INVALID,
                           "there are %zu features, but model.input has %zu; set it to [%zu]", width,
                           wanted, width);
+    sheaf_word_list twins;
+    SHEAF_TRY(sheaf_describe_twins(widest->categories.known, &twins));
     return sheaf_fail(SHEAF_INVALID,
                       "the %zu features give %zu numbers, but model.input has %zu. Each category "
-                      "gives one, and column \"%s\" has %zu: %s",
+                      "gives one, and column \"%s\" has %zu: %s; %s",
                       encoding->features.count, width, wanted,
                       sheaf_excerpt_of(widest->name, strlen(widest->name)).text,
                       sheaf_feature_width(widest),
-                      sheaf_lexicon_list(widest->categories.known).text);
+                      sheaf_lexicon_list(widest->categories.known).text,
+                      *twins.text ? twins.text : "if those are right, change model.input");
 }
 
 sheaf_status sheaf_sheet_inputs(sheaf_sheet *sheet, const sheaf_encoding *encoding,

@@ -122,9 +122,10 @@ static const char *objection_to(const sheaf_column_profile *column, size_t rows)
     return "it has too many different texts to be categories";
 }
 
-/* Exports often end in remarks or a date. */
+/* Exports often end in remarks, a date, or a column that is the same in every row. */
 static bool may_be_label(const sheaf_column_profile *column, size_t rows) {
-    if (column->gaps == rows || holds_mostly(column, column->dates))
+    if (column->gaps == rows || sheaf_lexicon_count(column->values) < 2 ||
+        holds_mostly(column, column->dates))
         return false;
     bool is_prose = holds_mostly(column, column->texts) &&
                     sheaf_lexicon_count(column->values) > (rows - column->gaps) / 2;

@@ -1,4 +1,5 @@
 /* A model and settings that are a fair start for the data that was seen. */
+#include <float.h>
 #include <stdlib.h>
 
 #include "learning/data/json.h"
@@ -135,6 +136,10 @@ static sheaf_status count_classes(sheaf_draft *draft, size_t *out) {
         SHEAF_TRY(count_named_classes(draft, out));
     else if (!label->numbers)
         return sheaf_fail(SHEAF_INVALID, "%s: \"%s\" is empty; name another label",
+                          draft->options.data, label->name);
+    else if (!(fabs(label->mean) <= FLT_MAX && sqrt(label->squares) <= FLT_MAX))
+        return sheaf_fail(SHEAF_INVALID,
+                          "%s: the numbers of \"%s\" are too large for float32; scale them down",
                           draft->options.data, label->name);
     else if (draft->labels == 1)
         *out = count_numbered_classes(draft);

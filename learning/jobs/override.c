@@ -2,6 +2,9 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
+
+#include "base/object.h"
 
 /* A key or an index, within the path that starts at `path`. */
 typedef struct step {
@@ -68,6 +71,11 @@ static sheaf_status parse_value(const char *text, json_t **out) {
     if (sheaf_status_code(status) != SHEAF_INVALID || strchr("\"[{", *text))
         return status;
     sheaf_release(status);
+    static const char *const spellings[][2] = {
+        {"true", "true"}, {"false", "false"}, {"null", "null"}, {"none", "null"}};
+    for (size_t i = 0; i < SHEAF_COUNT(spellings); i++)
+        if (!strcasecmp(text, spellings[i][0]))
+            return sheaf_fail(SHEAF_INVALID, "the value is not JSON; write %s", spellings[i][1]);
     return sheaf_fail(SHEAF_INVALID, "the value is not JSON; for a string, write '\"%s\"'", text);
 }
 

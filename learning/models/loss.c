@@ -7,6 +7,9 @@
 static sheaf_status check_class(double label, int64_t classes) {
     if (label != floor(label))
         return sheaf_fail(SHEAF_INVALID, "not a whole number");
+    if (classes == 1 && label != 0)
+        return sheaf_fail(SHEAF_INVALID,
+                          "out of range: a model with one output needs binary_crossentropy");
     if (label < 0 || label >= (double)classes)
         return sheaf_fail(SHEAF_INVALID,
                           "out of range: the model's %" PRId64 " outputs take 0 to %" PRId64,

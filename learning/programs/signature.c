@@ -87,7 +87,7 @@ sheaf_node *sheaf_routine_call(const sheaf_routine *routine, const sheaf_named_n
                             type->function.parameter ? build_argument(routine, offers) : NULL);
 }
 
-static void fill(const sheaf_routine *routine, sheaf_slot *slot, sheaf_node *node) {
+static void fill(const sheaf_routine *routine, sheaf_result_slot *slot, sheaf_node *node) {
     if (!node || !slot->type)
         slot->node = node;
     else if (sheaf_type_accepts(slot->type, node->type))
@@ -97,20 +97,20 @@ static void fill(const sheaf_routine *routine, sheaf_slot *slot, sheaf_node *nod
               sheaf_label(slot->type).text, sheaf_label(node->type).text);
 }
 
-static void fill_by_name(const sheaf_routine *routine, sheaf_slot *slots, const char *name,
+static void fill_by_name(const sheaf_routine *routine, sheaf_result_slot *slots, const char *name,
                          sheaf_node *node) {
     sheaf_text known = {0};
-    for (sheaf_slot *slot = slots; name && slot->name; slot++)
+    for (sheaf_result_slot *slot = slots; name && slot->name; slot++)
         if (!strcmp(slot->name, name)) {
             fill(routine, slot, node);
             return;
         }
-    for (const sheaf_slot *slot = slots; slot->name; slot++)
+    for (const sheaf_result_slot *slot = slots; slot->name; slot++)
         sheaf_text_printf(&known, "%s%s", slot > slots ? ", " : "", slot->name);
     refuse_name(routine, "to be given fields", name ? name : "one without a name", &known);
 }
 
-static bool is_first_alone(const sheaf_type *result, const sheaf_slot *slots) {
+static bool is_first_alone(const sheaf_type *result, const sheaf_result_slot *slots) {
     if (slots->type && sheaf_type_accepts(slots->type, result))
         return true;
     for (; slots->name; slots++)
@@ -119,7 +119,8 @@ static bool is_first_alone(const sheaf_type *result, const sheaf_slot *slots) {
     return true;
 }
 
-bool sheaf_routine_unpack(const sheaf_routine *routine, sheaf_node *result, sheaf_slot *slots) {
+bool sheaf_routine_unpack(const sheaf_routine *routine, sheaf_node *result,
+                          sheaf_result_slot *slots) {
     if (sheaf_builder_status(routine->builder))
         return false;
     const sheaf_type *type = result->type;
@@ -137,7 +138,7 @@ bool sheaf_routine_unpack(const sheaf_routine *routine, sheaf_node *result, shea
 }
 
 bool sheaf_program_unpack(sheaf_builder *builder, const sheaf_program *program,
-                          const sheaf_definition *definitions, sheaf_slot *slots) {
+                          const sheaf_definition *definitions, sheaf_result_slot *slots) {
     sheaf_routine whole = {builder, program, "the program", NULL};
     if (!sheaf_routine_unpack(&whole, sheaf_build_program(builder, program, definitions), slots))
         return false;

@@ -20,20 +20,21 @@ const sheaf_type *sheaf_routine_parameter(const sheaf_routine *routine, const ch
 sheaf_node *sheaf_routine_call(const sheaf_routine *routine, const sheaf_named_node *offers);
 
 /* A field of a struct that a program gives. */
-typedef struct sheaf_slot {
+typedef struct sheaf_result_slot {
     const char *name;
     const sheaf_type *type; /* or NULL for any */
     bool required;
     sheaf_node *node; /* is filled in, with exactly that type, if the field is there */
-} sheaf_slot;
+} sheaf_result_slot;
 
 /* Fills `slots`, which end with a NULL name, from the `result` of a call. The first may also be all
  * of the result. Says whether the builder is still free of errors. */
-bool sheaf_routine_unpack(const sheaf_routine *routine, sheaf_node *result, sheaf_slot *slots);
+bool sheaf_routine_unpack(const sheaf_routine *routine, sheaf_node *result,
+                          sheaf_result_slot *slots);
 
 /* The same for a whole program, which is its main function or a struct with that in `slots[0]`. */
 bool sheaf_program_unpack(sheaf_builder *builder, const sheaf_program *program,
-                          const sheaf_definition *definitions, sheaf_slot *slots);
+                          const sheaf_definition *definitions, sheaf_result_slot *slots);
 
 /* Whether `type`, which an error calls `what`, holds only tensors of known sizes. */
 bool sheaf_routine_check_tensors(const sheaf_routine *routine, const char *what,

@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "learning/advice.h"
-#include "learning/data/json.h"
 #include "learning/fields.h"
 #include "learning/models/model_file.h"
 #include "learning/values.h"
@@ -52,7 +51,7 @@ static sheaf_status add_tensors(sheaf_fields *tensors, size_t id, const sheaf_va
 }
 
 static sheaf_status add_name(sheaf_fields *names, size_t id, const char *name) {
-    if (!name || !sheaf_json_can_hold(sheaf_string_of(name)))
+    if (!name)
         return SHEAF_OK;
     name_key spelled = key_of(id);
     char *key = sheaf_text_copy(spelled.text, strlen(spelled.text));

@@ -84,10 +84,12 @@ class InitTest(TableTest):
         self.write_export(**{"Nr.": range(60), "VisitID": range(60), "LIPID": range(60)},
                           day=["01.03.2024", "02.03.2024"], share=["5%", "12%"],
                           band=["18-25", "65+", "<18"], sick=[10, 20, 30],
-                          remark=[f"seen\nby {i}" for i in range(60)], saved=["2024-03-01"])
+                          remark=[f"seen\nby {i}" for i in range(60)], saved=["2024-03-01"],
+                          state=["checked"])
         self.draft("data.csv")
         source = self.job["data"]["train"]
-        self.assertEqual((source["label"], source["features"]), ("sick", ["LIPID", "band"]))
+        self.assertEqual((source["label"], source["features"]),
+                         ("sick", ["LIPID", "band", "state"]))
         self.assertIn('"share" is left out: its numbers have a percent', self.notes)
 
     def test_prices_are_not_classes(self):
@@ -121,6 +123,10 @@ class InitTest(TableTest):
     def test_refusals(self):
         self.assert_refused(self.sheaf("init", "data.csv", "--label", "sik"), 'mean "sick"')
         self.assert_refused(self.sheaf("init", "absent.csv"), "absent.csv", "no such file")
+        self.assert_refused(self.sheaf("init", "data.csv", "--label", "nope"), 'one of "site", ')
+        self.assert_refused(self.sheaf("init", "data.npz", "--label", "y"), "leave out the label")
+        self.write("a,b\n1,0.5e308\n2,-1.5e308\n3,0.25\n")
+        self.assert_refused(self.sheaf("init", "data.csv", "--label", "b"), "too large for float32")
         self.write("a;b\n1.234;0\n7;1\n")
         self.assert_refused(self.sheaf("init", "data.csv"), "ambiguous")
         self.assertIn('"decimal": "."',

@@ -1,4 +1,4 @@
-"""What release 0.1 wrote opens, whole, in every later version.
+"""What release 1.0 wrote opens, whole, in every later version.
 
 Its samples were made once and must never be made again: a new format gets a folder of its own. Each
 run stopped after round 2, and its expected.json has what that release made of it, with rounds 3 and
@@ -10,7 +10,7 @@ import struct
 
 from support import ROOT, CommandTest, strict_json
 
-SAMPLES = ROOT / "tests/cli/release-0.1"
+SAMPLES = ROOT / "tests/cli/release-1.0"
 RUNS = ["personal", "private-clients", "private-rows", "gan", "programs", "sites"]
 
 

@@ -45,6 +45,7 @@ static void refuses_bad_overrides(void **state) {
         {"model.layers[0=1", "expected a path"},
         {"model.layers[0]x=1", "expected a path"},
         {"model.loss=mse", "write '\"mse\"'"},
+        {"client.shuffle=True", "write true"},
         {"model.input=[1,", "the value:1:"},
         {"model.layers[2].units=1", "model.layers[2]: expected an index below 2"},
         {"model.layers.units=1", "model.layers.units: expected an index"},
