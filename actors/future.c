@@ -138,6 +138,11 @@ static void wake_waiter(sheaf_message *message) {
  * waiter must not queue behind its own caller. */
 sheaf_status sheaf_future_wait(sheaf_future *future, void *out) {
     sheaf_queue_deliver(&on_the_spot.due);
+    if (sheaf_running_lane && !sheaf_future_is_settled(future)) {
+        sheaf_release(future);
+        return sheaf_fail(SHEAF_INVALID, "a lane may not wait for a future: use sheaf_future_then, "
+                                         "or set the backend's `blocks`");
+    }
     spot before = on_the_spot;
     on_the_spot.running = false;
     waiter self = {{.message.deliver = wake_waiter},

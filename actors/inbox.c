@@ -29,7 +29,7 @@ typedef struct watch {
     sheaf_inbox *inbox;
     sheaf_future *future;
     sheaf_completion completion;
-    void *host;
+    void *user_data;
 } watch;
 
 static sheaf_status closed_error(void) {
@@ -75,11 +75,11 @@ sheaf_status sheaf_inbox_watch(sheaf_inbox *inbox, sheaf_future *future,
         return completion ? sheaf_no_memory()
                           : sheaf_fail(SHEAF_INVALID, "a watch needs a completion");
     }
-    *self = (watch){{.message.deliver = on_settled},
+    *self = (watch){.listener.message.deliver = on_settled,
                     .inbox = sheaf_retain(inbox),
-                    future,
-                    completion,
-                    user_data};
+                    .future = future,
+                    .completion = completion,
+                    .user_data = user_data};
     pthread_mutex_lock(&inbox->lock);
     bool open = !inbox->closed;
     if (open)
@@ -103,9 +103,9 @@ static bool complete_oldest(sheaf_inbox *inbox, sheaf_ring *watches) {
         return false;
     watch *self = SHEAF_CONTAINER(link, watch, link);
     if (sheaf_future_is_settled(self->future))
-        self->completion(self->host, self->future->error, self->future->result);
+        self->completion(self->user_data, self->future->error, self->future->result);
     else
-        self->completion(self->host, closed_error(), NULL);
+        self->completion(self->user_data, closed_error(), NULL);
     sheaf_release(self);
     return true;
 }

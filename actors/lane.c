@@ -1,5 +1,6 @@
 #include "actors/lane.h"
 
+#include <fenv.h>
 #include <signal.h>
 
 /* Room for recursion to SHEAF_MAX_DEPTH, whatever stack limit the host runs under. */
@@ -55,16 +56,25 @@ void sheaf_lane_join(sheaf_lane *lane) {
     atomic_store(&lane->turn_count, 0);
 }
 
-/* A thread inherits its maker's mask. With all signals blocked, the host's handlers never run on
- * our threads, and a write to a closed peer is an error rather than SIGPIPE. */
+/* A thread inherits its maker's signal mask and floating-point modes. With all signals blocked, the
+ * host's handlers never run on our threads, and a write to a closed peer is an error rather than
+ * SIGPIPE. With the default modes, the host's rounding, traps and flushing to zero change no
+ * result. */
 sheaf_status sheaf_thread_start(uv_thread_t *thread, void (*run)(void *), void *argument) {
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
+    fenv_t modes;
+    fegetenv(&modes);
+    fesetenv(FE_DFL_ENV);
     uv_thread_options_t options = {.flags = UV_THREAD_HAS_STACK_SIZE, .stack_size = STACK_BYTES};
     int failure = uv_thread_create_ex(thread, &options, run, argument);
+    fesetenv(&modes);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (failure)
-        return sheaf_fail(SHEAF_FAILED, "cannot start a thread: %s", uv_strerror(failure));
+        return sheaf_fail(
+            SHEAF_FAILED,
+            "cannot start a thread: %s; use fewer threads, or raise `ulimit -u` or `-v`",
+            uv_strerror(failure));
     return SHEAF_OK;
 }

@@ -32,6 +32,9 @@ struct sheaf_lane {
 /* One thread with its own libuv loop, for work that never blocks. */
 SHEAF_MUST_USE sheaf_status sheaf_loop_lane_create(sheaf_lane **out);
 
+/* How many of them fit in half of the descriptors that the process may open. At least 1. */
+size_t sheaf_loop_lane_room(void);
+
 /* The loop of such a lane, for its own turns. They must close their handles before it can end. */
 uv_loop_t *sheaf_lane_loop(sheaf_lane *lane);
 

@@ -1,10 +1,21 @@
 /* A lane that is one thread running a libuv loop. */
 #include "actors/lane.h"
 
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
 /* A poll of the loop costs system calls, and even reading the time costs as much as a turn. */
 enum {
     NANOSECONDS_PER_POLL = 500000,
     TURNS_PER_READING = 32
+};
+
+/* Those of a loop, and the pipe that libuv opens along with the first loop of a process. */
+enum {
+    LOOP_DESCRIPTORS = 4,
+    FIRST_LOOP_DESCRIPTORS = LOOP_DESCRIPTORS + 2
 };
 
 typedef struct loop_lane {
@@ -81,8 +92,35 @@ static void join(sheaf_lane *lane) {
     uv_thread_join(&((loop_lane *)lane)->thread);
 }
 
+size_t sheaf_loop_lane_room(void) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit))
+        return SIZE_MAX;
+    size_t room = limit.rlim_cur / 2 / LOOP_DESCRIPTORS;
+    return room ? room : 1;
+}
+
+/* libuv aborts if it cannot open that pipe, and when it closes a descriptor below 3. So this tries
+ * for enough, and keeps those that land on a closed standard stream, where reading and writing go
+ * on failing as before. Returns 0, or an error of libuv's. */
+static int clear_the_way(void) {
+    int spare[FIRST_LOOP_DESCRIPTORS], count = 0, failure = 0;
+    while (count < FIRST_LOOP_DESCRIPTORS && !failure) {
+        int descriptor = open("/", O_PATH | O_CLOEXEC);
+        if (descriptor < 0)
+            failure = uv_translate_sys_error(errno);
+        else if (descriptor > STDERR_FILENO)
+            spare[count++] = descriptor;
+    }
+    while (count)
+        close(spare[--count]);
+    return failure;
+}
+
 static sheaf_status open_loop(loop_lane *self) {
-    int failure = uv_loop_init(&self->loop);
+    int failure = clear_the_way();
+    if (!failure)
+        failure = uv_loop_init(&self->loop);
     if (!failure) {
         failure = uv_async_init(&self->loop, &self->alarm, on_alarm);
         if (failure)
@@ -90,7 +128,8 @@ static sheaf_status open_loop(loop_lane *self) {
     }
     self->alarm.data = self;
     if (failure)
-        return sheaf_fail(SHEAF_FAILED, "cannot open an event loop: %s", uv_strerror(failure));
+        return sheaf_fail(SHEAF_FAILED, "cannot open an event loop: %s%s", uv_strerror(failure),
+                          failure == UV_EMFILE ? "; raise `ulimit -n`, or use fewer threads" : "");
     return SHEAF_OK;
 }
 

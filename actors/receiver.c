@@ -105,7 +105,9 @@ static sheaf_status admit(sheaf_actor *actor, size_t *ahead) {
         /* Even a refusal must show that nobody was admitted between the two readings. */
         if (!atomic_compare_exchange_weak(&self->admitted, &admitted, admitted + !full))
             continue;
-        return full ? sheaf_fail(SHEAF_BUSY, "the actor's mailbox is full, with %zu messages",
+        return full ? sheaf_fail(SHEAF_BUSY,
+                                 "the actor's mailbox is full, with %zu messages; try again later, "
+                                 "or raise its `capacity`",
                                  *ahead)
                     : SHEAF_OK;
     }

@@ -25,8 +25,8 @@ static sheaf_shift *merge(sheaf_shift *a, sheaf_shift *b) {
     return root;
 }
 
-static atomic_int_least64_t *service_of(sheaf_ledger *ledger, sheaf_terms *terms) {
-    return terms ? &terms->service : &ledger->default_service;
+static atomic_int_least64_t *service_of(sheaf_timeline *timeline, sheaf_terms *terms) {
+    return terms ? &terms->service : &timeline->default_service;
 }
 
 static int64_t weighted(const sheaf_terms *terms, int64_t nanoseconds) {
@@ -47,12 +47,12 @@ static void run_first(sheaf_rota *rota) {
     sheaf_shift *shift = rota->heap;
     rota->heap = merge(shift->children[0], shift->children[1]);
     atomic_fetch_sub_explicit(&rota->waiting, 1, memory_order_relaxed);
-    raise_and_add(&rota->ledger->now, shift->start, 0);
+    raise_and_add(&rota->timeline->now, shift->start, 0);
     sheaf_terms *terms = sheaf_retain(shift->terms);
     uint64_t began = uv_hrtime();
     shift->work(shift);
     int64_t correction = (int64_t)(uv_hrtime() - began) - SHEAF_SLICE_FUEL;
-    atomic_fetch_add_explicit(service_of(rota->ledger, terms), weighted(terms, correction),
+    atomic_fetch_add_explicit(service_of(rota->timeline, terms), weighted(terms, correction),
                               memory_order_relaxed);
     sheaf_release(terms);
 }
@@ -72,8 +72,8 @@ static void take_turn(sheaf_message *turn) {
 
 /* A whole slice is charged now, which spaces out a context's shifts, and corrected after it. */
 void sheaf_rota_sign_on(sheaf_rota *rota, sheaf_shift *shift) {
-    int64_t now = atomic_load_explicit(&rota->ledger->now, memory_order_relaxed);
-    shift->start = raise_and_add(service_of(rota->ledger, shift->terms), now,
+    int64_t now = atomic_load_explicit(&rota->timeline->now, memory_order_relaxed);
+    shift->start = raise_and_add(service_of(rota->timeline, shift->terms), now,
                                  weighted(shift->terms, SHEAF_SLICE_FUEL));
     shift->children[0] = shift->children[1] = NULL;
     rota->heap = merge(rota->heap, shift);
@@ -90,17 +90,17 @@ static void destroy_rota(void *object) {
     sheaf_release(rota->lane);
     sheaf_release(rota->actor);
     sheaf_release(rota->engine);
-    sheaf_release(rota->ledger);
+    sheaf_release(rota->timeline);
 }
 
-sheaf_status sheaf_rota_create(const sheaf_kernels *kernels, sheaf_lane *lane, sheaf_ledger *ledger,
-                               sheaf_rota **out) {
+sheaf_status sheaf_rota_create(const sheaf_kernels *kernels, sheaf_lane *lane,
+                               sheaf_timeline *timeline, sheaf_rota **out) {
     sheaf_rota *rota = sheaf_object_create(sizeof *rota, destroy_rota);
     if (!rota)
         return sheaf_no_memory();
     rota->turn.deliver = take_turn;
     rota->lane = sheaf_retain(lane);
-    rota->ledger = sheaf_retain(ledger);
+    rota->timeline = sheaf_retain(timeline);
     sheaf_status status = sheaf_actor_create(lane, &rota->actor);
     if (!status)
         status = sheaf_engine_create(kernels, &rota->engine);

@@ -4,7 +4,9 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "actors/cores.h"
 #include "actors/network.h"
+#include "base/least.h"
 #include "base/limits.h"
 #include "base/options.h"
 #include "executors/builtin.h"
@@ -60,30 +62,31 @@ void sheaf_runtime_destroy(sheaf_runtime *runtime) {
 }
 
 static sheaf_status start_lane(sheaf_runtime *runtime, size_t index, const sheaf_kernels *kernels,
-                               sheaf_ledger *ledger) {
+                               sheaf_timeline *timeline) {
     sheaf_lane *lane;
     SHEAF_TRY(sheaf_loop_lane_create(&lane));
     runtime->lanes->items[index] = lane;
     sheaf_rota *rota;
-    SHEAF_TRY(sheaf_rota_create(kernels, lane, ledger, &rota));
+    SHEAF_TRY(sheaf_rota_create(kernels, lane, timeline, &rota));
     runtime->rotas->items[index] = rota;
     return SHEAF_OK;
 }
 
-static sheaf_status start_lanes(sheaf_runtime *runtime) {
+static sheaf_status start_lanes(sheaf_runtime *runtime, size_t cores) {
     const sheaf_runtime_options *options = &runtime->options;
     sheaf_kernels *kernels;
     SHEAF_TRY(sheaf_kernels_create(options->instruction_set, options->use_blas, &kernels));
-    sheaf_ledger *ledger = sheaf_object_create(sizeof *ledger, NULL);
+    sheaf_timeline *timeline = sheaf_object_create(sizeof *timeline, NULL);
     runtime->lanes = sheaf_list_create(options->threads);
     runtime->rotas = sheaf_list_create(options->threads);
-    sheaf_status status = ledger && runtime->lanes && runtime->rotas ? SHEAF_OK : sheaf_no_memory();
+    sheaf_status status =
+        timeline && runtime->lanes && runtime->rotas ? SHEAF_OK : sheaf_no_memory();
     for (size_t i = 0; i < options->threads && !status; i++)
-        status = start_lane(runtime, i, kernels, ledger);
-    sheaf_release(ledger);
+        status = start_lane(runtime, i, kernels, timeline);
+    sheaf_release(timeline);
     sheaf_release(kernels);
     SHEAF_TRY(status);
-    return sheaf_crews_create(runtime->rotas, uv_available_parallelism(), &runtime->crews);
+    return sheaf_crews_create(runtime->rotas, cores, &runtime->crews);
 }
 
 static sheaf_status add_builtins(sheaf_runtime *runtime) {
@@ -106,7 +109,8 @@ static sheaf_status start(sheaf_runtime *runtime, const sheaf_runtime_options *g
     if (options->threads > SHEAF_MAX_THREADS)
         return sheaf_fail(SHEAF_INVALID, "%zu threads are more than the limit of %d",
                           options->threads, SHEAF_MAX_THREADS);
-    options->threads = options->threads ? options->threads : uv_available_parallelism();
+    size_t cores = least(sheaf_usable_cores(), SHEAF_MAX_THREADS);
+    options->threads = options->threads ? options->threads : least(cores, sheaf_loop_lane_room());
     options->max_calls = options->max_calls ? options->max_calls : DEFAULT_MAX_CALLS;
     SHEAF_TRY(add_builtins(runtime));
     SHEAF_TRY(sheaf_signal_create(&runtime->shutdown));
@@ -115,7 +119,7 @@ static sheaf_status start(sheaf_runtime *runtime, const sheaf_runtime_options *g
     SHEAF_TRY(options->trace ? sheaf_trace_create(SHEAF_TRACE_CAPACITY, &runtime->trace)
                              : SHEAF_OK);
     SHEAF_TRY(options->count_memory ? sheaf_account_create(0, NULL, &runtime->account) : SHEAF_OK);
-    SHEAF_TRY(start_lanes(runtime));
+    SHEAF_TRY(start_lanes(runtime, cores));
     return sheaf_pool_lane_create(IO_THREADS, &runtime->io);
 }
 

@@ -12,8 +12,9 @@ typedef struct sheaf_future sheaf_future;
 typedef struct sheaf_actor sheaf_actor;
 typedef struct sheaf_runtime sheaf_runtime;
 
-/* Blocks until `future` settles, so never call it on one of Sheaf's lanes. `out` is NULL, or points
- * to a pointer of the type that the future's maker names. See sheaf/inbox.h for not blocking. */
+/* Blocks until `future` settles, which one of Sheaf's lanes is refused with SHEAF_INVALID. `out` is
+ * NULL, or points to a pointer of the type that the future's maker names. See sheaf/inbox.h for not
+ * blocking. */
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_future_wait(sheaf_future *future, void *out);
 
 /* A future that has settled already. Takes both, and drops `result`, an object or NULL, if there is

@@ -8,7 +8,7 @@ typedef struct sheaf_inbox sheaf_inbox;
 struct uv_loop_s;
 
 /* For a libuv loop, on whose thread this is called. The inbox keeps the loop alive until it is
- * closed. */
+ * closed. Close it before a uv_walk that closes every handle, since one of them is its own. */
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_inbox_attach(struct uv_loop_s *loop, sheaf_inbox **out);
 
 /* For any other loop: whenever the descriptor is readable, call sheaf_inbox_drain. A drain makes a

@@ -26,7 +26,8 @@ typedef struct sheaf_runtime_options {
     void *user_data;
 } sheaf_runtime_options;
 
-/* `options` may be NULL. */
+/* `options` may be NULL. If a standard stream is closed, its number is given to a descriptor that
+ * can neither be read nor written, since libuv aborts on using it. */
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_runtime_create(const sheaf_runtime_options *options,
                                                            sheaf_runtime **out);
 

@@ -17,8 +17,9 @@ SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_value_tensor(sheaf_dtype dtype, size
                                                          const int64_t *sizes, const void *elements,
                                                          sheaf_value **out);
 
-/* The same without the copy. `owner` is an object that keeps `elements` alive and unchanged, and is
- * retained as long as they are used; or NULL, if the host sees to that. Sheaf never writes there.
+/* The same without the copy, so `elements` must be aligned to their size, or to 8 bytes if that is
+ * less. `owner` is an object that keeps `elements` alive and unchanged, and is retained as long as
+ * they are used; or NULL, if the host sees to that. Sheaf never writes there.
  */
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_value_wrap(sheaf_dtype dtype, size_t rank,
                                                        const int64_t *sizes, const void *elements,
