@@ -11,8 +11,6 @@ typedef struct sheaf_path {
     size_t index;
 } sheaf_path;
 
-void sheaf_path_write(sheaf_text *text, const sheaf_path *path);
-
 /* sheaf_annotate with the path as the place. The root adds nothing. */
 SHEAF_MUST_USE sheaf_status sheaf_annotate_path(sheaf_status status, const sheaf_path *path);
 

@@ -147,15 +147,3 @@ sheaf_status sheaf_value_map_leaves(const sheaf_value *value, sheaf_leaf_map map
                                     sheaf_value **out) {
     return map_leaves(value, NULL, map, user_data, out);
 }
-
-static sheaf_status take_next_leaf(void *state, sheaf_value *replaced, sheaf_value **out) {
-    (void)replaced;
-    sheaf_value *const **next = state;
-    *out = sheaf_retain(*(*next)++);
-    return SHEAF_OK;
-}
-
-sheaf_status sheaf_pack_like(const sheaf_value *model, sheaf_value *const *leaves,
-                             sheaf_value **out) {
-    return sheaf_value_map_leaves(model, take_next_leaf, &leaves, out);
-}

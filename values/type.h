@@ -76,8 +76,6 @@ SHEAF_MUST_USE sheaf_status sheaf_type_map_leaves(const sheaf_type *type, sheaf_
                                                   void *state, sheaf_type **out);
 
 void sheaf_type_write(sheaf_text *text, const sheaf_type *type);
-void sheaf_tensor_type_write(sheaf_text *text, sheaf_dtype dtype, size_t rank,
-                             const int64_t *sizes);
 
 /* A type for a message, cut short if it is long: sheaf_fail(..., "%s", sheaf_label(t).text). */
 typedef struct sheaf_type_label {

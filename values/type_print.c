@@ -88,11 +88,6 @@ void sheaf_type_write(sheaf_text *text, const sheaf_type *type) {
     print_type(&(printer){.text = text}, type);
 }
 
-void sheaf_tensor_type_write(sheaf_text *text, sheaf_dtype dtype, size_t rank,
-                             const int64_t *sizes) {
-    print_tensor(&(printer){.text = text}, dtype, rank, sizes);
-}
-
 sheaf_status sheaf_type_to_text(const sheaf_type *type, char **out) {
     sheaf_text text = {0};
     sheaf_type_write(&text, type);

@@ -147,10 +147,6 @@ static inline void sheaf_value_share_leaves(const sheaf_value *value, sheaf_valu
         sheaf_retain(leaves[i]);
 }
 
-/* Arranges as many `leaves` as `model` has in its shape, with its names. */
-SHEAF_MUST_USE sheaf_status sheaf_pack_like(const sheaf_value *model, sheaf_value *const *leaves,
-                                            sheaf_value **out);
-
 /* Moves references to where there are none, and leaves NULL behind. */
 static inline void sheaf_values_move(sheaf_value **to, sheaf_value **from, size_t count) {
     for (size_t i = 0; i < count; i++) {

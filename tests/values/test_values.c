@@ -67,18 +67,17 @@ static void fields_are_found_by_name_and_index(void **state) {
 static void packing_undoes_flattening(void **state) {
     (void)state;
     sheaf_type *type = nested_type();
-    sheaf_value *value = value_of(sheaf_retain(type), nested_json), *flat, *packed, *alike;
+    sheaf_value *value = value_of(sheaf_retain(type), nested_json), *flat, *packed;
     assert_ok(sheaf_value_flatten(value, &flat));
     assert_json(flat, "[1, [2.0, 3.0], \"text\"]");
     assert_ok(sheaf_value_pack(type, 3, flat->fields.values, &packed));
-    assert_ok(sheaf_pack_like(value, flat->fields.values, &alike));
-    assert_true(sheaf_value_equal(packed, value) && sheaf_value_equal(alike, value));
+    assert_true(sheaf_value_equal(packed, value));
     sheaf_value *four[] = {flat, flat, flat, flat};
     assert_error(sheaf_value_pack(type, 2, four, &packed), SHEAF_INVALID,
                  "too few leaves to pack as <a=<int32,<>,<b=float32[?]>>,c=str>: expected 3, "
                  "found 2");
     assert_error(sheaf_value_pack(type, 4, four, &packed), SHEAF_INVALID, "too many leaves");
-    sheaf_values_clear((sheaf_value *[]){value, flat, packed, alike}, 4);
+    sheaf_values_clear((sheaf_value *[]){value, flat, packed}, 3);
     sheaf_release(type);
 }
 
