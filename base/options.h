@@ -1,4 +1,7 @@
-/* Public structs that can grow: each starts with its size as its caller's compiler saw it. */
+/* Public structs that can grow: each starts with its size as its caller's compiler saw it.
+ *
+ * A new field must lie beyond the last release's sizeof, for what an older caller has in its
+ * padding is not zero. packaging/abi/layout has those sizes. */
 #ifndef SHEAF_BASE_OPTIONS_H
 #define SHEAF_BASE_OPTIONS_H
 
