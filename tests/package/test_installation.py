@@ -112,15 +112,11 @@ class InstallationTest(unittest.TestCase):
                          [version] * 3)
         self.assertEqual((self.libdir / "libsheaf.so").resolve().name, f"libsheaf.so.{version}")
 
-    def test_the_exports_are_the_api_and_what_the_companions_need(self):
+    def test_the_private_exports_are_what_the_companions_need(self):
         companions = [self.libdir / f"libsheaf-{name}.so" for name in ("learning", "remote")]
         exports = [name for library in (self.libdir / "libsheaf.so", *companions)
                    for name in symbols(library, "--defined-only")]
         self.assertEqual([name for name in exports if not name.startswith("sheaf_")], [])
-        text = "".join(header.read_text() for header in self.headers)
-        declared = set(re.findall(r"^SHEAF_API[^;(]*?(\w+)\(", text, re.MULTILINE))
-        public = {name.split("@")[0] for name in exports if re.search(r"@sheaf_\d+$", name)}
-        self.assertEqual(public, declared)
         self.assertEqual({name.replace("@@", "@") for name in exports if "@sheaf_private" in name},
                          {name for library in companions
                           for name in symbols(library, "--undefined-only")

@@ -8,7 +8,9 @@ ROOT = Path(__file__).resolve().parents[2]
 LAYERS = ["sheaf", "base", "actors", "values", "kernels", "computations", "compiler",
           "serialization", "executors", "transports", "learning", "cli"]
 REMOTE = ("serialization/protobuf/", "serialization/tensorflow/", "transports/")
-MPI_LAUNCHER = "cli/mpi/"  # No library has MPI, so no public header does.
+# No library has MPI, and no other host launches ranks, so what the launcher needs is not public.
+MPI_LAUNCHER = "cli/mpi/"
+LAUNCHERS_HEADERS = ("transports/mpi/ranks.h", "learning/data/backends.h")
 
 
 def includes(folder):
@@ -41,8 +43,8 @@ class LayoutTest(unittest.TestCase):
                                  or source.startswith((*REMOTE, MPI_LAUNCHER)))
 
     def test_the_command_and_the_examples_use_the_public_api(self):
-        self.assert_includes("cli", lambda source, header: source.startswith(MPI_LAUNCHER)
-                             or header.startswith(("sheaf/", "cli/")))
+        self.assert_includes("cli", lambda source, header: header.startswith(("sheaf/", "cli/"))
+                             or (source.startswith(MPI_LAUNCHER) and header in LAUNCHERS_HEADERS))
         self.assert_includes("examples", lambda _, header: header.startswith("sheaf/"))
 
     def test_links_in_the_docs_lead_somewhere(self):
