@@ -5,6 +5,7 @@
 #include "base/options.h"
 #include "executors/runtime.h"
 #include "executors/stack.h"
+#include "serialization/json_text.h"
 
 sheaf_context *sheaf_request_context(const sheaf_request *request) {
     return request->context;
@@ -84,18 +85,13 @@ static sheaf_future *ask_host(sheaf_request *request) {
                              expect_value, request);
 }
 
-static int append_json(const char *bytes, size_t size, void *text) {
-    sheaf_text_write(text, bytes, size);
-    return 0;
-}
-
 static sheaf_status configure(sheaf_executor *executor, const sheaf_blueprint *blueprint) {
     const sheaf_executor_definition *definition = &executor->methods.definition;
     sheaf_text text = {0};
-    if (!blueprint->entry.value)
+    if (blueprint->entry.value)
+        sheaf_text_json(&text, blueprint->entry.value, JSON_COMPACT);
+    else
         sheaf_text_put(&text, "{}");
-    else if (json_dump_callback(blueprint->entry.value, append_json, &text, JSON_COMPACT))
-        text.exhausted = true;
     char *entry;
     SHEAF_TRY(sheaf_text_finish(&text, &entry));
     sheaf_status status = definition->create(definition->user_data, entry, &executor->state);
@@ -108,7 +104,7 @@ sheaf_status sheaf_runtime_add_executor(sheaf_runtime *runtime,
     sheaf_executor_definition own;
     SHEAF_TRY(SHEAF_READ_OPTIONS(definition, &own));
     if (!own.name || !*own.name)
-        return sheaf_fail(SHEAF_INVALID, "an executor needs a name");
+        return sheaf_fail(SHEAF_INVALID, "an executor needs a name: set its definition's `name`");
     sheaf_executor_class methods = {
         .name = own.name,
         .configure = own.create ? configure : NULL,

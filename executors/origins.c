@@ -193,7 +193,9 @@ static sheaf_status embed_leaf(sheaf_request *request, sheaf_value *leaf, sheaf_
     char *origin = find_origin(request->executor->runtime, leaf->data.uri);
     if (!origin)
         return substitute(leaf, NULL, &out->ready);
-    sheaf_future *answer = ask_about(request, origin);
+    sheaf_status refusal =
+        sheaf_context_expect_scheme(request->context, (sheaf_string){"memory", strlen("memory")});
+    sheaf_future *answer = refusal ? sheaf_future_failed(refusal) : ask_about(request, origin);
     sheaf_release(origin);
     if (sheaf_future_is_settled(answer) && !answer->error) {
         sheaf_status status = substitute(leaf, answer->result, &out->ready);

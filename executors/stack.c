@@ -52,6 +52,8 @@ static sheaf_status read_config(sheaf_stack_config *config, const char *path) {
     if (path && !(config->path = sheaf_text_copy(path, strlen(path))))
         return sheaf_no_memory();
     sheaf_json root = root_of(config);
+    if (!json_is_object(root.value))
+        return sheaf_json_expected(root, "an object such as {\"stack\": [...]}");
     SHEAF_TRY(sheaf_json_object(root, SHEAF_WORDS("threads", "stack")));
     return sheaf_json_integer(sheaf_json_optional(root, "threads"), 1, SHEAF_MAX_THREADS,
                               &config->threads);
@@ -191,7 +193,9 @@ sheaf_status sheaf_stack_assemble(const sheaf_blueprint *parent, sheaf_json list
                                   size_t lane, sheaf_executor **out) {
     assembly *whole = parent->assembly;
     if (++whole->executors > MAX_EXECUTORS || whole->depth == SHEAF_MAX_DEPTH)
-        return sheaf_json_fail(list, "the stack is beyond the limits of %d executors and %d levels",
+        return sheaf_json_fail(list,
+                               "the stack is beyond the limits of %d executors and %d levels; nest "
+                               "fewer `federating`, or use fewer threads",
                                MAX_EXECUTORS, SHEAF_MAX_DEPTH);
     sheaf_blueprint blueprint = {whole, list, position, .file = whole->path,
                                  .child = parent->child};

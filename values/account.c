@@ -23,7 +23,7 @@ static sheaf_status charge_one(sheaf_account *account, size_t values, size_t byt
         if (account->limit && bytes > account->limit - held)
             return sheaf_fail(SHEAF_OVER_BUDGET,
                               "the memory budget is %zu bytes, of which %zu are in use, and %zu "
-                              "more are needed",
+                              "more are needed; raise it, or work on less at a time",
                               account->limit, held, bytes);
     } while (!atomic_compare_exchange_weak_explicit(&account->bytes, &held, held + bytes,
                                                     memory_order_relaxed, memory_order_relaxed));

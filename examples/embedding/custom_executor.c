@@ -11,8 +11,8 @@ typedef struct quota {
     int allowed, used;
 } quota;
 
-static sheaf_status create_quota(void *host, const char *entry, void **state) {
-    (void)host;
+static sheaf_status create_quota(void *user_data, const char *entry, void **state) {
+    (void)user_data;
     json_error_t error;
     const char *name;
     int allowed;

@@ -9,17 +9,17 @@ static const char program_text[] =
     "in (x: {float64[?]}@CLIENTS -> federated_sum(federated_map(measure, x)))";
 
 /* The result starts out with the operand's dtype and shape, which is what this op gives. */
-static sheaf_status infer(void *host, const sheaf_operand *operands, sheaf_operand *result) {
-    (void)host, (void)result;
+static sheaf_status infer(void *user_data, const sheaf_operand *operands, sheaf_operand *result) {
+    (void)user_data, (void)result;
     if (operands[0].dtype != SHEAF_FLOAT64 || operands[0].rank != 1)
         return sheaf_fail(SHEAF_INVALID, "expected a vector of float64");
     return SHEAF_OK;
 }
 
 /* log(1 + exp(x)), without overflow. */
-static sheaf_status softplus(void *host, const sheaf_operand *operands,
+static sheaf_status softplus(void *user_data, const sheaf_operand *operands,
                              const sheaf_operand *result) {
-    (void)host;
+    (void)user_data;
     const double *x = operands[0].elements;
     double *y = result->elements;
     for (int64_t i = 0; i < result->sizes[0]; i++)
@@ -28,8 +28,8 @@ static sheaf_status softplus(void *host, const sheaf_operand *operands,
 }
 
 /* A gradient is built of other ops. The builder holds back any error, so these calls can nest. */
-static sheaf_node *gradient(void *host, const sheaf_op_backward *step) {
-    (void)host;
+static sheaf_node *gradient(void *user_data, const sheaf_op_backward *step) {
+    (void)user_data;
     return SHEAF_APPLY(step->builder, "multiply", step->gradient,
                        SHEAF_APPLY(step->builder, "sigmoid", step->operands[0]));
 }

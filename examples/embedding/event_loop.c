@@ -16,8 +16,8 @@ typedef struct server {
 } server;
 
 /* On the loop's thread. `status` and `sum` are borrowed. */
-static void on_result(void *host, sheaf_status status, void *sum) {
-    server *self = host;
+static void on_result(void *user_data, sheaf_status status, void *sum) {
+    server *self = user_data;
     self->error = sheaf_retain(status);
     if (!status)
         printf("%d\n", *(const int32_t *)sheaf_value_elements(sheaf_value_item(sum, 0)));

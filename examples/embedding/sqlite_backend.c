@@ -213,8 +213,8 @@ static sheaf_status describe_table(table *self, const sheaf_fetch *fetch) {
 }
 
 /* This touches no file, so it can run on a lane: reading starts when the sequence is read. */
-static sheaf_future *fetch_table(void *host, const sheaf_fetch *fetch) {
-    (void)host;
+static sheaf_future *fetch_table(void *user_data, const sheaf_fetch *fetch) {
+    (void)user_data;
     table *self = sheaf_object_create(sizeof *self, destroy_table);
     sheaf_stream_definition stream = {
         .size = sizeof stream, .source = self, .open = open_cursor, .next = next_batch};

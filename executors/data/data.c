@@ -16,7 +16,9 @@ sheaf_status sheaf_check_fetched(const sheaf_value *value, const sheaf_type *typ
     if (!value)
         return sheaf_fail(SHEAF_FAILED, "the backend gave no value");
     if (value->holds & SHEAF_HOLDS(SHEAF_DATA))
-        return sheaf_fail(SHEAF_INVALID, "data may not refer to other data");
+        return sheaf_fail(
+            SHEAF_INVALID,
+            "data may not refer to other data; put the value itself in place of \"$data\"");
     return sheaf_value_check(value, type);
 }
 

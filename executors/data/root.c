@@ -11,11 +11,18 @@
 
 #include "serialization/file.h"
 
+#define THE_ROOT                                                                                   \
+    "the data root (a stack file's `root`, or with no stack file the working directory)"
+
 static sheaf_status leaves_root(void) {
-    return sheaf_fail(SHEAF_INVALID, "the path leaves the data root");
+    return sheaf_fail(SHEAF_INVALID,
+                      "the path leaves " THE_ROOT "; give one that stays beneath it");
 }
 
 static sheaf_status cannot_open(int number) {
+    if (number == ENOENT)
+        return sheaf_fail(SHEAF_INVALID,
+                          "cannot open the file: no such file or directory beneath " THE_ROOT);
     return sheaf_file_error(SHEAF_INVALID, "cannot open the file", number);
 }
 

@@ -13,7 +13,7 @@ enum {
 };
 
 typedef struct stream {
-    sheaf_stream_definition host;
+    sheaf_stream_definition definition;
     sheaf_runtime *runtime;
     sheaf_value *reference;
 } stream;
@@ -52,15 +52,15 @@ static void destroy_chunk(void *object) {
 }
 
 static sheaf_status fill(feed *self, chunk *into) {
-    const sheaf_stream_definition *host = &self->stream->host;
+    const sheaf_stream_definition *definition = &self->stream->definition;
     SHEAF_TRY(sheaf_context_check(self->context));
     if (!self->opened)
-        SHEAF_TRY(host->open((void *)host->source, self->context, &self->cursor));
+        SHEAF_TRY(definition->open((void *)definition->source, self->context, &self->cursor));
     self->opened = true;
     uint64_t until = uv_hrtime() + CHUNK_NANOSECONDS, bytes = 0;
     do {
         sheaf_value *element = NULL;
-        SHEAF_TRY(host->next(self->cursor, &element));
+        SHEAF_TRY(definition->next(self->cursor, &element));
         into->is_last = !element;
         if (!element)
             break;
@@ -176,7 +176,7 @@ static sheaf_status open_reader(const sheaf_value *sequence, sheaf_cursor **out)
 
 static void destroy_stream(void *object) {
     stream *self = object;
-    sheaf_release(self->host.source);
+    sheaf_release(self->definition.source);
     sheaf_release(self->runtime);
     sheaf_release(self->reference);
 }
@@ -185,9 +185,9 @@ sheaf_status sheaf_fetch_stream(const sheaf_fetch *fetch, const sheaf_stream_def
                                 sheaf_value **out) {
     static const sheaf_sequence_class methods = {open_reader};
     const sheaf_whole_fetch *whole = (const sheaf_whole_fetch *)fetch;
-    sheaf_stream_definition host;
-    SHEAF_TRY(SHEAF_READ_OPTIONS(definition, &host));
-    if (!host.open || !host.next)
+    sheaf_stream_definition own;
+    SHEAF_TRY(SHEAF_READ_OPTIONS(definition, &own));
+    if (!own.open || !own.next)
         return sheaf_fail(SHEAF_INVALID, "a stream needs both `open` and `next`");
     if (fetch->type->kind != SHEAF_SEQUENCE)
         return sheaf_fail(SHEAF_INVALID, "expected %s, found a sequence",
@@ -195,8 +195,8 @@ sheaf_status sheaf_fetch_stream(const sheaf_fetch *fetch, const sheaf_stream_def
     stream *self = sheaf_object_create(sizeof *self, destroy_stream);
     if (!self)
         return sheaf_no_memory();
-    *self = (stream){host, sheaf_retain(whole->runtime), sheaf_retain(whole->reference)};
-    sheaf_retain(host.source);
+    *self = (stream){own, sheaf_retain(whole->runtime), sheaf_retain(whole->reference)};
+    sheaf_retain(own.source);
     sheaf_status status = sheaf_sequence_create(fetch->type->element, &methods, self, 0, out);
     sheaf_release(self);
     return status;

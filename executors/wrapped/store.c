@@ -131,9 +131,10 @@ sheaf_future *sheaf_store_take_turn(sheaf_store *store, const sheaf_turn_class *
     if (store->turns++ >= SHEAF_MAX_TURNS) {
         store->turns--;
         sheaf_release(self);
-        return sheaf_future_of(
-            sheaf_fail(SHEAF_BUSY, "%d uses of these variables are waiting", SHEAF_MAX_TURNS),
-            state);
+        return sheaf_future_of(sheaf_fail(SHEAF_BUSY,
+                                          "%d uses of these variables are waiting; try again later",
+                                          SHEAF_MAX_TURNS),
+                               state);
     }
     self->store = sheaf_retain(store);
     self->methods = methods;

@@ -88,7 +88,7 @@ class Server(ExampleTest):
         (self.folder / "acme" / "link").symlink_to("../globex")
         (self.folder / "globex" / "rows.json").write_text("[]")
         for uri, status in [("sqlite:globex/east.db#sales", 403), ("sqlite:globex/none.db#x", 403),
-                            ("file:globex/rows.json", 403), ("memory:x", 403),
+                            ("file:globex/rows.json", 400), ("memory:x", 400),
                             ("sqlite:acme/../globex/east.db#sales", 400),
                             ("sqlite:acme/link/east.db#sales", 400)]:
             with self.subTest(uri):

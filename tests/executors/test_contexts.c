@@ -28,7 +28,7 @@ static sheaf_future *never_answer(void *host, const sheaf_fetch *fetch) {
     return sheaf_promise_future(self->never);
 }
 
-/* Adds one to the counter that is the context's host. */
+/* Adds one to the counter that is the context's state. */
 static sheaf_future *count_turn(void *unused, const sheaf_fetch *fetch) {
     (void)unused;
     sheaf_value *count = NULL;
@@ -301,6 +301,86 @@ static void a_budget_counts_what_backends_make(void **state) {
     sheaf_release(ample);
 }
 
+static void selecting_from_a_federated_handle_is_work_of_its_context(void **state) {
+    fixture *self = *state;
+    sheaf_context *dropped = context_with((sheaf_context_options){0});
+    sheaf_handle *make = embed_text(self->stack, "( -> federated_value_at_server(<1, 2>))");
+    sheaf_handle *pair, *second, *late, *wrapped;
+    assert_ok(sheaf_executor_create_call(self->stack, NULL, make, NULL, &pair));
+    assert_ok(sheaf_executor_create_selection(self->stack, dropped, pair, 1, &second));
+    assert_gives(sheaf_executor_compute(self->stack, NULL, second), "2");
+    sheaf_context_cancel(dropped);
+    assert_ok(sheaf_executor_create_selection(self->stack, dropped, pair, 1, &late));
+    assert_ok(sheaf_executor_create_struct(self->stack, NULL, 1, NULL, &late, &wrapped));
+    assert_error(sheaf_future_wait(sheaf_executor_compute(self->stack, NULL, wrapped), NULL),
+                 SHEAF_CANCELLED, "cancelled");
+    void *objects[] = {dropped, make, pair, second, late, wrapped};
+    for (size_t i = 0; i < SHEAF_COUNT(objects); i++)
+        sheaf_release(objects[i]);
+}
+
+static void a_context_ends_its_structs_and_selections(void **state) {
+    fixture *self = *state;
+    sheaf_context *dropped = context_with((sheaf_context_options){0});
+    sheaf_handle *stall = embed_text(self->stack, "( -> <data(\"never:\", int32)>)");
+    sheaf_handle *pending, *made[2];
+    assert_ok(sheaf_executor_create_call(self->stack, NULL, stall, NULL, &pending));
+    assert_ok(sheaf_executor_create_struct(self->stack, dropped, 1, NULL, &pending, &made[0]));
+    assert_ok(sheaf_executor_create_selection(self->stack, dropped, pending, 0, &made[1]));
+    sheaf_context_cancel(dropped);
+    for (size_t i = 0; i < SHEAF_COUNT(made); i++)
+        assert_error(sheaf_future_wait(sheaf_executor_compute(self->stack, NULL, made[i]), NULL),
+                     SHEAF_CANCELLED, "cancelled");
+    void *objects[] = {dropped, stall, pending, made[0], made[1]};
+    for (size_t i = 0; i < SHEAF_COUNT(objects); i++)
+        sheaf_release(objects[i]);
+}
+
+static void check_schemes(sheaf_executor *stack) {
+    static const char *const schemes[] = {"memory", "memor", "file"};
+    static const char *const calls[][2] = {
+        {"data(\"memory:seven\", int32)", NULL},
+        {"(x: <int32> -> x[0])", "[{'$data': 'memory:seven'}]"},
+        {"(x: {int32}@CLIENTS -> federated_sum(x))", "[0, {'$data': 'memory:seven'}]"},
+        {"(x: {int32}@CLIENTS -> federated_sum(federated_map((y: int32 -> y + "
+         "data(\"memory:seven\", int32)), x)))",
+         "[0]"}};
+    sheaf_context *all =
+        context_with((sheaf_context_options){.scheme_count = 3, .schemes = schemes});
+    sheaf_context *others =
+        context_with((sheaf_context_options){.scheme_count = 2, .schemes = schemes + 1});
+    sheaf_context *none = context_with((sheaf_context_options){.schemes = schemes});
+    for (size_t i = 0; i < SHEAF_COUNT(calls); i++) {
+        assert_gives(start_program(stack, all, calls[i][0], calls[i][1]), "7");
+        assert_error(
+            sheaf_future_wait(start_program(stack, others, calls[i][0], calls[i][1]), NULL),
+            SHEAF_INVALID, "only URIs that start with memor: or file:");
+        assert_error(sheaf_future_wait(start_program(stack, none, calls[i][0], calls[i][1]), NULL),
+                     SHEAF_INVALID, "may fetch no data");
+    }
+    sheaf_release(all);
+    sheaf_release(others);
+    sheaf_release(none);
+}
+
+static void a_context_fetches_only_its_schemes(void **state) {
+    fixture *self = *state;
+    sheaf_value *seven;
+    assert_ok(sheaf_value_tensor(SHEAF_INT32, 0, NULL, &(int32_t){7}, &seven));
+    assert_ok(sheaf_runtime_publish(self->runtime, "seven", seven));
+    sheaf_executor *composing = stack_of(self->runtime, COMPOSING_STACK);
+    check_schemes(self->stack);
+    check_schemes(composing);
+    sheaf_release(composing);
+    sheaf_release(seven);
+
+    sheaf_context *refused = NULL;
+    sheaf_context_options options = {.size = sizeof options, .scheme_count = 1};
+    assert_error(sheaf_context_create(&options, &refused), SHEAF_INVALID, "set `schemes`");
+    options.schemes = (const char *[]){"file:"};
+    assert_error(sheaf_context_create(&options, &refused), SHEAF_INVALID, "without its colon");
+}
+
 #define WITH_RUNTIME(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void) {
@@ -314,6 +394,9 @@ int main(void) {
         WITH_RUNTIME(a_call_can_go_on_without_some_clients),
         WITH_RUNTIME(a_context_ends_its_wait_for_the_work_of_another),
         WITH_RUNTIME(a_budget_counts_what_backends_make),
+        WITH_RUNTIME(selecting_from_a_federated_handle_is_work_of_its_context),
+        WITH_RUNTIME(a_context_ends_its_structs_and_selections),
+        WITH_RUNTIME(a_context_fetches_only_its_schemes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -70,7 +70,7 @@ static void parse_input(connection *self) {
     if (self->request.refusal)
         http_respond_error(self, self->request.refusal, http_status_str(self->request.refusal));
     else
-        self->server->handler(self->server->host, self, &self->request);
+        self->server->handler(self->server->user_data, self, &self->request);
 }
 
 static void on_allocate(uv_handle_t *socket, size_t suggested, uv_buf_t *buffer) {

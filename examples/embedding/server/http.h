@@ -12,17 +12,17 @@
 typedef struct connection connection;
 
 /* Must see to it that http_respond is called once, now or later. `request` lasts until then. */
-typedef void (*http_handler)(void *host, connection *caller, const request *request);
+typedef void (*http_handler)(void *user_data, connection *caller, const request *request);
 
 typedef struct http_server {
     http_handler handler;
-    void *host;
+    void *user_data;
     uv_tcp_t listener;
     LIST_HEAD(, connection) connections;
     size_t connection_count;
 } http_server;
 
-/* Given its handler and host. With a `*port` of 0, picks a free one and stores it there. Call
+/* Given its handler and user_data. With a `*port` of 0, picks a free one and stores it there. Call
  * http_stop afterwards, even if this fails. */
 sheaf_status http_listen(http_server *server, uv_loop_t *loop, int *port);
 

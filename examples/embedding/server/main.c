@@ -28,8 +28,8 @@ typedef struct server {
     uv_signal_t terminate, interrupt;
 } server;
 
-static void route(void *host, connection *caller, const request *request) {
-    const server *self = host;
+static void route(void *user_data, connection *caller, const request *request) {
+    const server *self = user_data;
     unsigned method = request->parser.method;
     const tenant *owner = tenant_find(request->authorization);
     if (method == HTTP_GET && !strcmp(request->url, "/metrics"))
@@ -64,7 +64,7 @@ static void stop_on_signal(server *self, uv_loop_t *loop, uv_signal_t *signal, i
 static sheaf_status start(server *self, uv_loop_t *loop) {
     stop_on_signal(self, loop, &self->terminate, SIGTERM);
     stop_on_signal(self, loop, &self->interrupt, SIGINT);
-    self->http = (http_server){.handler = route, .host = self};
+    self->http = (http_server){.handler = route, .user_data = self};
     SHEAF_TRY(http_listen(&self->http, loop, &self->port));
 
     sheaf_runtime_options options = {

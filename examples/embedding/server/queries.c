@@ -50,8 +50,8 @@ static enum http_status http_status_of(const call *self, sheaf_status error) {
 }
 
 /* Ends every call, whether or not it got to start. */
-static void finish(void *host, sheaf_status status, void *result) {
-    call *self = host;
+static void finish(void *user_data, sheaf_status status, void *result) {
+    call *self = user_data;
     char *json = NULL;
     sheaf_status error =
         status ? sheaf_retain(status) : sheaf_value_to_json(result, self->result_type, &json);

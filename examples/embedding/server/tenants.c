@@ -21,37 +21,28 @@ static const tenant tenants[TENANT_COUNT] = {
     {"globex/", "GLOBEX_TOKEN", 4 << 20, 100},
 };
 
-/* An object: the `host` of a call's context. */
+/* An object: the `state` of a call's context. */
 typedef struct pass {
     const tenant *owner;
     atomic_bool trespassed;
 } pass;
 
-static sheaf_future *refuse(void *host, const sheaf_fetch *fetch) {
-    (void)host;
-    pass *bearer = sheaf_context_state(fetch->context);
-    bearer->trespassed = true;
-    return sheaf_future_of(
-        sheaf_fail(SHEAF_INVALID, "this tenant may read only sqlite:%s...", bearer->owner->folder),
-        NULL);
-}
-
 /* The check is here, where every URI must pass, whichever argument or program it came from. It
  * precedes any look at the disk, so it does not tell which of another's files exist. The prefix is
  * enough, since the SQLite backend follows neither `..` nor links. */
-static sheaf_future *fetch_own_shard(void *host, const sheaf_fetch *fetch) {
-    const pass *bearer = sheaf_context_state(fetch->context);
-    if (strncmp(fetch->path, bearer->owner->folder, strlen(bearer->owner->folder)) != 0)
-        return refuse(host, fetch);
-    return sqlite_backend.fetch(sqlite_backend.user_data, fetch);
+static sheaf_future *fetch_own_shard(void *unused, const sheaf_fetch *fetch) {
+    (void)unused;
+    pass *bearer = sheaf_context_state(fetch->context);
+    const char *folder = bearer->owner->folder;
+    if (!strncmp(fetch->path, folder, strlen(folder)))
+        return sqlite_backend.fetch(sqlite_backend.user_data, fetch);
+    bearer->trespassed = true;
+    return sheaf_future_of(
+        sheaf_fail(SHEAF_INVALID, "this tenant may read only sqlite:%s...", folder), NULL);
 }
 
-/* The built-in schemes know nothing of tenants, so they are replaced. */
-static const sheaf_backend_definition backends[] = {
-    {.size = sizeof(sheaf_backend_definition), .scheme = "sqlite", .fetch = fetch_own_shard},
-    {.size = sizeof(sheaf_backend_definition), .scheme = "file", .fetch = refuse},
-    {.size = sizeof(sheaf_backend_definition), .scheme = "memory", .fetch = refuse},
-};
+static const sheaf_backend_definition shards = {
+    .size = sizeof shards, .scheme = "sqlite", .fetch = fetch_own_shard};
 
 /* Takes as long for a near miss as for a wild guess. */
 static bool is_token_of(const tenant *owner, const char *offered) {
@@ -71,9 +62,7 @@ sheaf_status tenants_install(sheaf_runtime *runtime) {
             return sheaf_fail(SHEAF_INVALID, "set %s to a secret of that tenant's own",
                               tenants[i].token_variable);
     }
-    for (size_t i = 0; i < sizeof backends / sizeof backends[0]; i++)
-        SHEAF_TRY(sheaf_runtime_add_backend(runtime, &backends[i]));
-    return SHEAF_OK;
+    return sheaf_runtime_add_backend(runtime, &shards);
 }
 
 const tenant *tenant_find(const char *authorization) {
@@ -98,6 +87,8 @@ sheaf_status tenant_context(const tenant *owner, uint64_t timeout_milliseconds,
         .timeout_milliseconds = timeout_milliseconds,
         .memory_budget = owner->memory_budget,
         .share = owner->share,
+        .scheme_count = 1, /* the built-in schemes know nothing of tenants */
+        .schemes = &shards.scheme,
     };
     sheaf_status status = sheaf_context_create(&options, out);
     sheaf_release(bearer);
