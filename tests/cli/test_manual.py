@@ -81,7 +81,7 @@ class NamesTest(CommandTest):
                  for option in re.findall(r"--[\w-]+", rest)]
         helps = {command: re.findall(r"--[\w-]+", self.succeed(command, "--help").stdout)
                  for command in {command for _, (command, _) in found}}
-        self.assert_all(found, lambda use: use[1] in helps[use[0]])
+        self.assert_all(found, lambda use: use[1] in ["--help", *helps[use[0]]])
 
     def test_code_to_copy(self):
         source = c_sources("computations/ops", "learning/algorithms")
