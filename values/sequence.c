@@ -59,7 +59,8 @@ static sheaf_status next_item(sheaf_cursor *cursor, sheaf_machine *machine, shea
     if (cursor->ended)
         return SHEAF_OK;
     const sheaf_value *item = *unread->values++;
-    unread->count--;
+    if (--unread->count)
+        sheaf_tables_warm(*unread->values);
     sheaf_value_leaves(item, leaves);
     for (size_t i = sheaf_value_leaf_count(item); i--;)
         sheaf_retain(leaves[i]);

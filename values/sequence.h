@@ -74,4 +74,12 @@ SHEAF_MUST_USE sheaf_status sheaf_sequence_table(const sheaf_type *element,
                                                  const sheaf_table *table, sheaf_value **out);
 const sheaf_table *sheaf_table_of(const sheaf_value *sequence); /* NULL for another kind */
 
+/* A table that has the columns of the table `source`, and some of its rows. */
+SHEAF_MUST_USE sheaf_status sheaf_table_rearrange(const sheaf_value *source,
+                                                  const sheaf_type *element,
+                                                  const sheaf_table *table, sheaf_value **out);
+
+/* Starts the first rows of the tables among the leaves of `value` on their way to the cache. */
+void sheaf_tables_warm(const sheaf_value *value);
+
 #endif

@@ -6,7 +6,9 @@
 /* Consecutive rows are lent rather than copied from this size on. Below it, a copy costs less than
  * a reference to a column that other threads are counting too. */
 enum {
-    LENT_BYTES = 256
+    LENT_BYTES = 256,
+    WARMED_BYTES = 16 << 10, /* of a column: a third of a first-level cache */
+    CACHE_LINE = 64
 };
 
 sheaf_rows *sheaf_rows_create(size_t count) {
@@ -23,10 +25,37 @@ sheaf_rows *sheaf_rows_create(size_t count) {
 
 typedef struct table_cursor {
     sheaf_cursor cursor;
-    sheaf_table unread;
+    sheaf_value *sequence;
+    sheaf_table unread; /* its parts are borrowed from that */
     size_t column_count;
     sheaf_value *columns[];
 } table_cursor;
+
+static size_t row_number(const sheaf_table *table, size_t index) {
+    return table->order ? table->order->numbers[table->first + index] : table->first + index;
+}
+
+static size_t row_bytes_of(const sheaf_value *column) {
+    size_t bytes = sheaf_dtypes[column->tensor.dtype].size;
+    for (size_t i = 1; i < column->tensor.rank; i++)
+        bytes *= (size_t)column->tensor.sizes[i];
+    return bytes;
+}
+
+/* Has the first of `count` rows fetched side by side, where a copy would wait for each in turn. */
+static void warm_rows(const sheaf_table *table, size_t count, const sheaf_value *columns) {
+    if (columns->kind == SHEAF_STRUCT) {
+        for (size_t i = 0; i < columns->fields.count; i++)
+            warm_rows(table, count, columns->fields.values[i]);
+        return;
+    }
+    size_t row_bytes = row_bytes_of(columns), lines = WARMED_BYTES / CACHE_LINE;
+    for (size_t i = 0; row_bytes && lines && i < count; i++) {
+        const char *row = (const char *)columns->tensor.elements + row_number(table, i) * row_bytes;
+        for (size_t at = 0; lines && at < row_bytes; at += CACHE_LINE, lines--)
+            __builtin_prefetch(row + at);
+    }
+}
 
 static void copy_rows(const sheaf_table *table, size_t count, const char *rows, size_t row_bytes,
                       char *target) {
@@ -46,18 +75,15 @@ static sheaf_status take_rows(const sheaf_table *table, size_t count, const shea
                               sheaf_value **out) {
     sheaf_dtype dtype = column->tensor.dtype;
     int64_t stacked[SHEAF_MAX_RANK] = {(int64_t)count};
-    size_t row_bytes = sheaf_dtypes[dtype].size;
-    for (size_t i = 1; i < column->tensor.rank; i++) {
+    size_t row_bytes = row_bytes_of(column);
+    for (size_t i = 1; i < column->tensor.rank; i++)
         stacked[i] = column->tensor.sizes[i];
-        row_bytes *= (size_t)stacked[i];
-    }
     size_t rank = column->tensor.rank - !table->batch;
     const int64_t *sizes = stacked + !table->batch;
     const char *rows = column->tensor.elements;
-    if ((!table->order || count == 1) && count * row_bytes >= LENT_BYTES) {
-        size_t row = table->order ? table->order->numbers[table->first] : table->first;
-        return sheaf_tensor_view(dtype, rank, sizes, rows + row * row_bytes, column, out);
-    }
+    if ((!table->order || count == 1) && count * row_bytes >= LENT_BYTES)
+        return sheaf_tensor_view(dtype, rank, sizes, rows + row_number(table, 0) * row_bytes,
+                                 column, out);
     SHEAF_TRY(sheaf_tensor_create(dtype, rank, sizes, out));
     copy_rows(table, count, rows, row_bytes, (*out)->tensor.elements);
     if (dtype == SHEAF_STR)
@@ -83,23 +109,13 @@ static sheaf_status next_rows(sheaf_cursor *cursor, sheaf_machine *machine, shea
     }
     unread->first += count;
     unread->count -= count;
+    if (unread->order)
+        warm_rows(unread, wanted < unread->count ? wanted : unread->count, unread->columns);
     return SHEAF_OK;
 }
 
-static sheaf_table retain_parts(const sheaf_table *table) {
-    sheaf_retain(table->columns);
-    sheaf_retain(table->order);
-    return *table;
-}
-
-static void release_parts(void *object) {
-    sheaf_table *table = object;
-    sheaf_release(table->columns);
-    sheaf_release(table->order);
-}
-
 static void destroy_cursor(void *object) {
-    release_parts(&((table_cursor *)object)->unread);
+    sheaf_release(((table_cursor *)object)->sequence);
 }
 
 static sheaf_status open_table(const sheaf_value *sequence, sheaf_cursor **out) {
@@ -109,7 +125,7 @@ static sheaf_status open_table(const sheaf_value *sequence, sheaf_cursor **out) 
         sheaf_object_create_raw(sizeof *cursor + count * sizeof(sheaf_value *), destroy_cursor);
     if (!cursor)
         return sheaf_no_memory();
-    *cursor = (table_cursor){{.next = next_rows}, retain_parts(table), count};
+    *cursor = (table_cursor){{.next = next_rows}, sheaf_retain(sequence), *table, count};
     sheaf_value_leaves(table->columns, cursor->columns);
     *out = &cursor->cursor;
     return SHEAF_OK;
@@ -140,16 +156,51 @@ static sheaf_status check_table(const sheaf_type *element, const sheaf_table *ta
     return SHEAF_OK;
 }
 
-sheaf_status sheaf_sequence_table(const sheaf_type *element, const sheaf_table *table,
-                                  sheaf_value **out) {
-    SHEAF_TRY(check_table(element, table));
-    sheaf_table *state = sheaf_object_create_raw(sizeof *state, release_parts);
+/* A sequence's state. */
+typedef struct kept_table {
+    sheaf_table table;
+    void *keeper; /* the columns, or another state that keeps them */
+} kept_table;
+
+static void release_parts(void *object) {
+    kept_table *kept = object;
+    sheaf_release(kept->keeper);
+    sheaf_release(kept->table.order);
+}
+
+static sheaf_status create_table(const sheaf_type *element, const sheaf_table *table,
+                                 const void *keeper, sheaf_value **out) {
+    kept_table *state = sheaf_object_create_raw(sizeof *state, release_parts);
     if (!state)
         return sheaf_no_memory();
-    *state = retain_parts(table);
+    *state = (kept_table){*table, sheaf_retain(keeper)};
+    sheaf_retain(table->order);
     sheaf_status status = sheaf_sequence_create(element, &table_class, state, 0, out);
     sheaf_release(state);
     return status;
+}
+
+sheaf_status sheaf_sequence_table(const sheaf_type *element, const sheaf_table *table,
+                                  sheaf_value **out) {
+    SHEAF_TRY(check_table(element, table));
+    return create_table(element, table, table->columns, out);
+}
+
+/* Every lane counts the columns of a data set, but only this one the table of its client. */
+sheaf_status sheaf_table_rearrange(const sheaf_value *source, const sheaf_type *element,
+                                   const sheaf_table *table, sheaf_value **out) {
+    const kept_table *kept = source->sequence.state;
+    return create_table(element, table, kept->keeper == table->columns ? kept : kept->keeper, out);
+}
+
+void sheaf_tables_warm(const sheaf_value *value) {
+    if (!(value->holds & SHEAF_HOLDS_LAZY))
+        return;
+    const sheaf_table *table = sheaf_table_of(value);
+    if (table)
+        warm_rows(table, table->count, table->columns);
+    for (size_t i = 0; value->kind == SHEAF_STRUCT && i < value->fields.count; i++)
+        sheaf_tables_warm(value->fields.values[i]);
 }
 
 const sheaf_table *sheaf_table_of(const sheaf_value *sequence) {
