@@ -178,7 +178,8 @@ static size_t register_of(const sheaf_graph *graph, const sheaf_term *input) {
 
 static sheaf_plan_result result_of(const sheaf_graph *graph, const sheaf_outcome *outcome) {
     const sheaf_term *term = outcome->term->storage;
-    sheaf_plan_result result = {sheaf_is_computed(term), .tensor = outcome->term->tensor};
+    sheaf_plan_result result = {sheaf_is_computed(term), .tensor = outcome->term->tensor,
+                                .count = term->count};
     if (term->role == SHEAF_ROLE_CONSTANT)
         result.constant = term->constant;
     if (term->role == SHEAF_ROLE_INPUT)

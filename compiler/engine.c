@@ -8,6 +8,7 @@ static void destroy_engine(void *object) {
     for (size_t set = 0; set < SHEAF_CACHE_SETS; set++)
         for (size_t way = 0; way < SHEAF_CACHE_WAYS; way++)
             sheaf_release(engine->routines[set][way]);
+    sheaf_spares_clear(&engine->spares);
     sheaf_free(engine->scratch_block);
     sheaf_release(engine->kernels);
 }
@@ -27,7 +28,14 @@ static void free_scratch(sheaf_engine *engine) {
     engine->scratch_size = 0;
 }
 
+void sheaf_machine_look_ahead(sheaf_machine *machine, const sheaf_cursor *cursor) {
+    if (cursor->foresee)
+        cursor->foresee(cursor, &machine->engine->forecast);
+}
+
 void sheaf_engine_trim(sheaf_engine *engine) {
+    sheaf_spares_clear(&engine->spares);
+    engine->forecast.count = 0;
     if (engine->scratch_size > SHEAF_KEPT_SCRATCH_BYTES)
         free_scratch(engine);
 }

@@ -3,6 +3,7 @@
 #define SHEAF_COMPILER_ENGINE_H
 
 #include "compiler/routine.h"
+#include "compiler/spares.h"
 
 enum {
     SHEAF_CACHE_SETS = 64,
@@ -19,6 +20,9 @@ struct sheaf_engine {
     size_t scratch_size;
     void *scratch_block;
 
+    sheaf_spares spares;
+    sheaf_forecast forecast;
+
     sheaf_routine *routines[SHEAF_CACHE_SETS][SHEAF_CACHE_WAYS]; /* most recently used first */
 };
 
@@ -30,7 +34,7 @@ SHEAF_MUST_USE sheaf_status sheaf_engine_routine(sheaf_engine *engine,
 /* Replaces the scratch with one of `size` bytes. */
 SHEAF_MUST_USE sheaf_status sheaf_engine_grow_scratch(sheaf_engine *engine, size_t size);
 
-/* Frees a scratch that is too large to keep between calls. */
+/* Frees what is not kept between calls: the spares, and a large scratch. */
 void sheaf_engine_trim(sheaf_engine *engine);
 
 #endif

@@ -125,6 +125,7 @@ static sheaf_status fetch_members(fold *self, sheaf_machine *machine) {
         SHEAF_TRY(cursor->next(cursor, machine, self->place));
         if (cursor->ended)
             return sheaf_fail(SHEAF_FAILED, "input %zu has no member for it", self->next_cursor);
+        sheaf_machine_look_ahead(machine, cursor);
         self->place += element_of(self->members, self->next_cursor)->leaf_count;
     }
     return SHEAF_OK;

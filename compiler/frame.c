@@ -112,9 +112,10 @@ static sheaf_status run_step(sheaf_frame *frame, const sheaf_action *action,
     sheaf_step *step = &frame->step;
     if (!step->instruction) {
         stage(frame, &action->wiring);
-        *step = (sheaf_step){action->instruction, .inputs = frame->staging,
-                             .starts = action->starts, .types = action->types,
-                             .outputs = frame->registers + action->wiring.first_output};
+        *step = (sheaf_step){
+            action->instruction,        .inputs = frame->staging,
+            .starts = action->starts,   .types = action->types,
+            .element = action->element, .outputs = frame->registers + action->wiring.first_output};
     }
     step->machine = machine;
     SHEAF_TRY(sheaf_step_run(step, frame->services));

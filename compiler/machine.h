@@ -45,6 +45,9 @@ static inline sheaf_status sheaf_machine_allow(const sheaf_machine *machine, con
     return is_within ? SHEAF_OK : sheaf_too_many_steps(machine, name);
 }
 
+/* Has the memory of the cursor's next element fetched while plans work on the present one. */
+void sheaf_machine_look_ahead(sheaf_machine *machine, const sheaf_cursor *cursor);
+
 /* An object that runs one closure, any number of times in turn. */
 typedef struct sheaf_frame sheaf_frame;
 
@@ -72,7 +75,8 @@ typedef struct sheaf_step {
     const size_t *starts;
     const sheaf_type *const *types; /* of the operands */
 
-    sheaf_value **outputs; /* a new reference for each leaf of the result, written on success */
+    const sheaf_type *element; /* if the result is a sequence: as a lane's proxy */
+    sheaf_value **outputs;     /* a new reference for each leaf of the result, written on success */
     void *progress; /* NULL at first; an object that lasts across suspensions, then is released */
 } sheaf_step;
 

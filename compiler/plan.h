@@ -89,6 +89,7 @@ typedef struct sheaf_plan_result {
     size_t donor_count;
     size_t donors[SHEAF_MAX_DONORS]; /* registers whose tensors could hold it, best first */
     sheaf_operand tensor;
+    size_t count; /* of its elements */
 } sheaf_plan_result;
 
 /* An object that belongs to one engine. */

@@ -17,6 +17,28 @@ sheaf_status sheaf_lane_proxy(const sheaf_value *shared, sheaf_value **out) {
     return SHEAF_OK;
 }
 
+typedef struct type_proxy {
+    sheaf_type copy;
+    sheaf_type *shared;
+} type_proxy;
+
+static void destroy_type_proxy(void *object) {
+    sheaf_release(((type_proxy *)object)->shared);
+}
+
+/* Every sequence retains the type of its elements, so that needs a proxy too. */
+static sheaf_status make_element_proxy(sheaf_routine *routine, sheaf_action *action) {
+    const sheaf_type *type = action->instruction->type;
+    if (type->kind != SHEAF_SEQUENCE)
+        return SHEAF_OK;
+    type_proxy *proxy = sheaf_object_create_raw(sizeof *proxy, destroy_type_proxy);
+    if (!proxy)
+        return sheaf_no_memory();
+    *proxy = (type_proxy){*type->element, sheaf_retain(type->element)};
+    action->element = &proxy->copy;
+    return sheaf_arena_hold(&routine->arena, proxy);
+}
+
 static void *keep(compilation *c, size_t count, size_t size) {
     return sheaf_arena_allocate(&c->routine->arena, count, size);
 }
@@ -113,6 +135,7 @@ static sheaf_status add_step(compilation *c, const sheaf_traced *traced) {
         SHEAF_TRY(wire(c, operand_of(c, traced, i), &action.wiring));
     action.wiring.first_output = c->routine->literals.count;
     action.wiring.output_count = instruction->type->leaf_count;
+    SHEAF_TRY(make_element_proxy(c->routine, &action));
     SHEAF_TRY(SHEAF_PUSH(&c->routine->actions, action));
     return receive(c, traced);
 }

@@ -19,7 +19,7 @@ typedef struct sheaf_action {
     sheaf_segment *segment;
     const sheaf_instruction *instruction; /* of a closure or a step */
     size_t *starts;                       /* as in sheaf_step */
-    const sheaf_type **types;
+    const sheaf_type **types, *element;
 } sheaf_action;
 
 /* An object that belongs to one engine. Its registers are the captured leaves, which are borrowed

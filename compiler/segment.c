@@ -48,8 +48,8 @@ static sheaf_status choose_plan(sheaf_segment *segment, sheaf_machine *machine,
     return SHEAF_OK;
 }
 
-static sheaf_status provide_result(const sheaf_plan_result *result, sheaf_value **registers,
-                                   sheaf_value **out) {
+static sheaf_status provide_result(const sheaf_plan_result *result, sheaf_spares *spares,
+                                   sheaf_value **registers, sheaf_value **out) {
     for (size_t i = 0; i < result->donor_count; i++) {
         sheaf_value **donor = &registers[result->donors[i]];
         if (*donor && sheaf_tensor_is_reusable(*donor)) {
@@ -59,27 +59,26 @@ static sheaf_status provide_result(const sheaf_plan_result *result, sheaf_value 
         }
     }
     if (result->computed)
-        return sheaf_tensor_create(result->tensor.dtype, result->tensor.rank, result->tensor.sizes,
-                                   out);
+        return sheaf_spares_take(spares, &result->tensor, result->count, out);
     *out = sheaf_retain(result->constant ? result->constant : registers[result->source]);
     return SHEAF_OK;
 }
 
-static sheaf_status bind(sheaf_plan *plan, const sheaf_wiring *wiring, char *scratch,
+static sheaf_status bind(sheaf_plan *plan, const sheaf_wiring *wiring, sheaf_engine *engine,
                          sheaf_value **registers) {
     char **address = plan->addresses.items;
-    *address++ = scratch;
+    *address++ = engine->scratch;
     for (size_t i = 0; i < wiring->input_count; i++)
         *address++ = registers[wiring->inputs[i].index]->tensor.elements;
     sheaf_value **outputs = registers + wiring->first_output;
     for (size_t i = 0; i < wiring->output_count; i++) {
-        SHEAF_TRY(provide_result(&plan->results[i], registers, &outputs[i]));
+        SHEAF_TRY(provide_result(&plan->results[i], &engine->spares, registers, &outputs[i]));
         *address++ = outputs[i]->tensor.elements;
     }
     return SHEAF_OK;
 }
 
-static sheaf_status finish(const sheaf_plan *plan, const sheaf_wiring *wiring,
+static sheaf_status finish(const sheaf_plan *plan, const sheaf_wiring *wiring, sheaf_engine *engine,
                            sheaf_value **registers) {
     for (size_t i = 0; plan->has_strings && i < wiring->output_count; i++)
         if (plan->results[i].computed)
@@ -87,7 +86,7 @@ static sheaf_status finish(const sheaf_plan *plan, const sheaf_wiring *wiring,
     for (size_t i = 0; i < wiring->input_count; i++) {
         sheaf_value **input = &registers[wiring->inputs[i].index];
         if (wiring->inputs[i].last && *input) {
-            sheaf_release(*input);
+            sheaf_spares_put(&engine->spares, *input);
             *input = NULL;
         }
     }
@@ -98,10 +97,12 @@ static sheaf_status run_plan(sheaf_plan *plan, const sheaf_wiring *wiring, sheaf
                              sheaf_value **registers) {
     if (!engine->scratch || plan->scratch_size > engine->scratch_size)
         SHEAF_TRY(sheaf_engine_grow_scratch(engine, plan->scratch_size));
-    SHEAF_TRY(bind(plan, wiring, engine->scratch, registers));
-    for (sheaf_task *task = plan->tasks; task < plan->tasks + plan->task_count; task++)
+    SHEAF_TRY(bind(plan, wiring, engine, registers));
+    for (sheaf_task *task = plan->tasks; task < plan->tasks + plan->task_count; task++) {
+        sheaf_forecast_advance(&engine->forecast);
         SHEAF_TRY(task->run(task, plan->addresses.items, engine->crew));
-    return finish(plan, wiring, registers);
+    }
+    return finish(plan, wiring, engine, registers);
 }
 
 /* The scratch is the engine's, but counts against a call for as long as the call uses it. */

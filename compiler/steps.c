@@ -34,6 +34,7 @@ sheaf_status sheaf_missing_executors(unsigned concerns) {
             sheaf_text_printf(&text, "%s no `%s` executor, which %s need",
                               text.bytes.count ? ", and" : "the stack has", rows[i].executor,
                               rows[i].subject);
+    sheaf_text_put(&text, "; add what is missing to the stack file's list");
     return sheaf_text_fail(&text, SHEAF_INVALID);
 }
 

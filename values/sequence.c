@@ -59,12 +59,17 @@ static sheaf_status next_item(sheaf_cursor *cursor, sheaf_machine *machine, shea
     if (cursor->ended)
         return SHEAF_OK;
     const sheaf_value *item = *unread->values++;
-    if (--unread->count)
-        sheaf_tables_warm(*unread->values);
+    unread->count--;
     sheaf_value_leaves(item, leaves);
     for (size_t i = sheaf_value_leaf_count(item); i--;)
         sheaf_retain(leaves[i]);
     return SHEAF_OK;
+}
+
+static void foresee_item(const sheaf_cursor *cursor, sheaf_forecast *forecast) {
+    sheaf_items unread = ((const list_cursor *)cursor)->unread;
+    for (size_t i = 0; i < unread.count && i < 2; i++)
+        sheaf_tables_foresee(unread.values[i], i ? NULL : forecast);
 }
 
 static void destroy_cursor(void *object) {
@@ -78,8 +83,9 @@ static sheaf_status open_list(const sheaf_value *list, sheaf_cursor **out) {
     list_cursor *cursor = sheaf_object_create_raw(sizeof *cursor, destroy_cursor);
     if (!cursor)
         return sheaf_no_memory();
-    *cursor = (list_cursor){
-        {.next = next_item}, sheaf_list_items(list), sheaf_retain(list->sequence.state)};
+    *cursor = (list_cursor){{.next = next_item, .foresee = foresee_item},
+                            sheaf_list_items(list),
+                            sheaf_retain(list->sequence.state)};
     *out = &cursor->cursor;
     return SHEAF_OK;
 }

@@ -3,6 +3,7 @@
 #ifndef SHEAF_VALUES_SEQUENCE_H
 #define SHEAF_VALUES_SEQUENCE_H
 
+#include "values/forecast.h"
 #include "values/value.h"
 
 /* Runs functions on the reader's lane: see compiler/machine.h. Lists and tables accept NULL. */
@@ -16,6 +17,9 @@ struct sheaf_cursor {
      * sheaf_suspended() it may be called again, and carries on. */
     sheaf_status (*next)(sheaf_cursor *cursor, sheaf_machine *machine, sheaf_value **leaves);
     bool ended;
+
+    /* Adds the memory that the next element is read from; or is NULL. */
+    void (*foresee)(const sheaf_cursor *cursor, sheaf_forecast *forecast);
 };
 
 typedef struct sheaf_sequence_class {
@@ -79,7 +83,8 @@ SHEAF_MUST_USE sheaf_status sheaf_table_rearrange(const sheaf_value *source,
                                                   const sheaf_type *element,
                                                   const sheaf_table *table, sheaf_value **out);
 
-/* Starts the first rows of the tables among the leaves of `value` on their way to the cache. */
-void sheaf_tables_warm(const sheaf_value *value);
+/* Adds the rows of the tables among the leaves of `value` to `forecast`. If that is NULL, it only
+ * fetches what tells where they are. */
+void sheaf_tables_foresee(const sheaf_value *value, sheaf_forecast *forecast);
 
 #endif

@@ -1,14 +1,13 @@
 /* Tables: sequences of the rows of tensors. */
 #include <string.h>
 
+#include "base/least.h"
 #include "values/sequence.h"
 
 /* Consecutive rows are lent rather than copied from this size on. Below it, a copy costs less than
  * a reference to a column that other threads are counting too. */
 enum {
-    LENT_BYTES = 256,
-    WARMED_BYTES = 16 << 10, /* of a column: a third of a first-level cache */
-    CACHE_LINE = 64
+    LENT_BYTES = 256
 };
 
 sheaf_rows *sheaf_rows_create(size_t count) {
@@ -42,19 +41,25 @@ static size_t row_bytes_of(const sheaf_value *column) {
     return bytes;
 }
 
-/* Has the first of `count` rows fetched side by side, where a copy would wait for each in turn. */
-static void warm_rows(const sheaf_table *table, size_t count, const sheaf_value *columns) {
-    if (columns->kind == SHEAF_STRUCT) {
-        for (size_t i = 0; i < columns->fields.count; i++)
-            warm_rows(table, count, columns->fields.values[i]);
-        return;
-    }
-    size_t row_bytes = row_bytes_of(columns), lines = WARMED_BYTES / CACHE_LINE;
-    for (size_t i = 0; row_bytes && lines && i < count; i++) {
-        const char *row = (const char *)columns->tensor.elements + row_number(table, i) * row_bytes;
-        for (size_t at = 0; lines && at < row_bytes; at += CACHE_LINE, lines--)
-            __builtin_prefetch(row + at);
-    }
+/* Scattered rows that are shorter than a cache line cost less to wait for than to list. */
+static void foresee_column(const sheaf_table *table, size_t count, const sheaf_value *column,
+                           sheaf_forecast *forecast) {
+    size_t row_bytes = row_bytes_of(column);
+    const char *rows = column->tensor.elements;
+    if (!table->order)
+        sheaf_forecast_add(forecast, rows + table->first * row_bytes, count * row_bytes);
+    else if (row_bytes >= SHEAF_CACHE_LINE)
+        for (size_t i = 0; i < count && !sheaf_forecast_is_full(forecast); i++)
+            sheaf_forecast_add(forecast, rows + row_number(table, i) * row_bytes, row_bytes);
+}
+
+/* The first `count` of the table's rows. */
+static void foresee_rows(const sheaf_table *table, size_t count, const sheaf_value *columns,
+                         sheaf_forecast *forecast) {
+    if (columns->kind != SHEAF_STRUCT)
+        foresee_column(table, count, columns, forecast);
+    for (size_t i = 0; columns->kind == SHEAF_STRUCT && i < columns->fields.count; i++)
+        foresee_rows(table, count, columns->fields.values[i], forecast);
 }
 
 static void copy_rows(const sheaf_table *table, size_t count, const char *rows, size_t row_bytes,
@@ -109,9 +114,13 @@ static sheaf_status next_rows(sheaf_cursor *cursor, sheaf_machine *machine, shea
     }
     unread->first += count;
     unread->count -= count;
-    if (unread->order)
-        warm_rows(unread, wanted < unread->count ? wanted : unread->count, unread->columns);
     return SHEAF_OK;
+}
+
+static void foresee_batch(const sheaf_cursor *cursor, sheaf_forecast *forecast) {
+    const sheaf_table *unread = &((const table_cursor *)cursor)->unread;
+    if (unread->batch && unread->count)
+        foresee_rows(unread, least(unread->batch, unread->count), unread->columns, forecast);
 }
 
 static void destroy_cursor(void *object) {
@@ -125,7 +134,8 @@ static sheaf_status open_table(const sheaf_value *sequence, sheaf_cursor **out) 
         sheaf_object_create_raw(sizeof *cursor + count * sizeof(sheaf_value *), destroy_cursor);
     if (!cursor)
         return sheaf_no_memory();
-    *cursor = (table_cursor){{.next = next_rows}, sheaf_retain(sequence), *table, count};
+    *cursor = (table_cursor){
+        {.next = next_rows, .foresee = foresee_batch}, sheaf_retain(sequence), *table, count};
     sheaf_value_leaves(table->columns, cursor->columns);
     *out = &cursor->cursor;
     return SHEAF_OK;
@@ -193,14 +203,16 @@ sheaf_status sheaf_table_rearrange(const sheaf_value *source, const sheaf_type *
     return create_table(element, table, kept->keeper == table->columns ? kept : kept->keeper, out);
 }
 
-void sheaf_tables_warm(const sheaf_value *value) {
+void sheaf_tables_foresee(const sheaf_value *value, sheaf_forecast *forecast) {
     if (!(value->holds & SHEAF_HOLDS_LAZY))
         return;
     const sheaf_table *table = sheaf_table_of(value);
-    if (table)
-        warm_rows(table, table->count, table->columns);
+    if (table && forecast)
+        foresee_rows(table, table->count, table->columns, forecast);
+    else if (table)
+        __builtin_prefetch(table);
     for (size_t i = 0; value->kind == SHEAF_STRUCT && i < value->fields.count; i++)
-        sheaf_tables_warm(value->fields.values[i]);
+        sheaf_tables_foresee(value->fields.values[i], forecast);
 }
 
 const sheaf_table *sheaf_table_of(const sheaf_value *sequence) {

@@ -1,12 +1,15 @@
 /* Every aggregation is a fold: each member is lifted to a partial result, partial results are
  * combined, and the server reports on the last. A fold starts from its first client, not from a
  * zero, whose shape a `?` would leave open. */
+#include <stdio.h>
+
 #include "executors/federated/lower.h"
 
 typedef struct site {
     sheaf_builder *builder;
     sheaf_node *const *operands;
     const sheaf_type *result; /* its member */
+    const char *name;         /* of the intrinsic */
 } site;
 
 typedef struct aggregation {
@@ -31,6 +34,12 @@ static sheaf_node *each_leaf(const site *at, sheaf_node *node, sheaf_node *other
     for (size_t i = 0; i < count && !sheaf_builder_status(at->builder); i++)
         results[i] = rule(at, leaves[i], paired ? others[i] : other);
     return sheaf_build_packed(at->builder, node->type, results);
+}
+
+static sheaf_node *build_complaint(const site *at, const char *complaint) {
+    char text[160];
+    snprintf(text, sizeof text, "%s: %s", at->name, complaint);
+    return sheaf_build_string(at->builder, text);
 }
 
 static bool is_integer(const sheaf_node *leaf) {
@@ -65,12 +74,12 @@ static sheaf_node *report_sum(const site *at, sheaf_node *partial) {
 
 static sheaf_node *check_bound(const site *at, sheaf_node *leaf, sheaf_node *bound) {
     return SHEAF_APPLY(at->builder, "require_between", leaf, sheaf_build_integer(at->builder, 0),
-                       bound, sheaf_build_message(at->builder, "a secure sum's input"));
+                       bound, sheaf_build_string(at->builder, "a secure sum's input"));
 }
 
 static sheaf_node *check_width(const site *at, sheaf_node *leaf, sheaf_node *width) {
     return SHEAF_APPLY(at->builder, "require_bits", leaf, width,
-                       sheaf_build_message(at->builder, "a secure sum's input"));
+                       sheaf_build_string(at->builder, "a secure sum's input"));
 }
 
 /* `bound` as a struct with a scalar for each leaf of `member`. */
@@ -126,7 +135,7 @@ static sheaf_node *report_mean(const site *at, sheaf_node *partial) {
     sheaf_node *weight = sheaf_build_item(builder, partial, 1);
     weight = SHEAF_APPLY(builder, "require", weight,
                          SHEAF_APPLY(builder, "not_equal", weight, sheaf_build_real(builder, 0)),
-                         sheaf_build_message(builder, "the weights of a mean add up to zero"));
+                         sheaf_build_string(builder, "the weights of a mean add up to zero"));
     return each_leaf(at, sheaf_build_item(builder, partial, 0), weight, divide_leaf);
 }
 
@@ -136,21 +145,22 @@ static sheaf_node *lift_keyed(const site *at, sheaf_node *pair) {
 }
 
 static sheaf_node *report_keyed(const site *at, sheaf_node *partial) {
-    site values = {at->builder, at->operands, at->result->fields.types[1]};
+    site values = {at->builder, at->operands, at->result->fields.types[1], at->name};
     return SHEAF_TUPLE(at->builder, sheaf_build_item(at->builder, partial, 0),
                        report_sum(&values, sheaf_build_item(at->builder, partial, 1)));
 }
+
+#define NO_CLIENTS(what) what " over no clients; pass at least one client"
 
 static const aggregation aggregations[SHEAF_INTRINSIC_COUNT] = {
     [SHEAF_FEDERATED_SUM] = {1, lift_sum, "add", report_sum, NULL},
     [SHEAF_FEDERATED_SECURE_SUM] = {1, lift_bounded, "add", report_sum, NULL},
     [SHEAF_FEDERATED_SECURE_SUM_BITWIDTH] = {1, lift_bits, "add", report_sum, NULL},
     [SHEAF_FEDERATED_SUM_BY_KEY] = {2, lift_keyed, NULL, report_keyed, NULL},
-    [SHEAF_FEDERATED_MEAN] = {1, lift_mean, "add", report_mean, "a mean over no clients"},
-    [SHEAF_FEDERATED_WEIGHTED_MEAN] = {2, lift_weighted, "add", report_mean,
-                                       "a mean over no clients"},
-    [SHEAF_FEDERATED_MIN] = {1, keep, "minimum", keep, "a minimum over no clients"},
-    [SHEAF_FEDERATED_MAX] = {1, keep, "maximum", keep, "a maximum over no clients"},
+    [SHEAF_FEDERATED_MEAN] = {1, lift_mean, "add", report_mean, NO_CLIENTS("a mean")},
+    [SHEAF_FEDERATED_WEIGHTED_MEAN] = {2, lift_weighted, "add", report_mean, NO_CLIENTS("a mean")},
+    [SHEAF_FEDERATED_MIN] = {1, keep, "minimum", keep, NO_CLIENTS("a minimum")},
+    [SHEAF_FEDERATED_MAX] = {1, keep, "maximum", keep, NO_CLIENTS("a maximum")},
 };
 
 bool sheaf_is_aggregation(sheaf_intrinsic_id id) {
@@ -159,7 +169,8 @@ bool sheaf_is_aggregation(sheaf_intrinsic_id id) {
 
 /* Members whose `?` sizes differ are an error, where the op alone would broadcast them. */
 static sheaf_node *match_leaf(const site *at, sheaf_node *leaf, sheaf_node *model) {
-    return SHEAF_APPLY(at->builder, "same_shape", leaf, model);
+    return SHEAF_APPLY(at->builder, "require_shape", leaf, model,
+                       build_complaint(at, "two clients' members"));
 }
 
 static sheaf_node *join_leaf(const site *at, sheaf_node *a, sheaf_node *b) {
@@ -183,8 +194,7 @@ static sheaf_node *build_empty(const site *at, const aggregation *row, const she
     sheaf_build_parameter(at->builder, NULL);
     sheaf_node *zeros = sheaf_build_zeros(at->builder, partial);
     if (row->without_clients)
-        zeros = each_leaf(at, zeros, sheaf_build_message(at->builder, row->without_clients),
-                          refuse_leaf);
+        zeros = each_leaf(at, zeros, build_complaint(at, row->without_clients), refuse_leaf);
     return sheaf_build_lambda(at->builder, sheaf_build_widened(at->builder, zeros, partial));
 }
 
@@ -232,6 +242,7 @@ sheaf_node *sheaf_build_aggregation(sheaf_builder *builder, const sheaf_instruct
     sheaf_intrinsic_id id = instruction->detail.intrinsic->id;
     if (id == SHEAF_FEDERATED_AGGREGATE)
         return build_aggregate(builder, operands);
-    return build_row(&(site){builder, operands, sheaf_unplaced(instruction->type)},
+    return build_row(&(site){builder, operands, sheaf_unplaced(instruction->type),
+                             instruction->detail.intrinsic->name},
                      &aggregations[id]);
 }

@@ -1,28 +1,15 @@
 #include "executors/federated/lower.h"
 
-#include <string.h>
-
 #include "compiler/machine.h"
 
 /* Bytes. A smaller table is cheaper to send than the keys are to wait for. */
 #define LARGE_TABLE 65536.0
 
-sheaf_node *sheaf_build_message(sheaf_builder *builder, const char *message) {
-    sheaf_value *text;
-    sheaf_status status =
-        sheaf_value_tensor(SHEAF_STR, 0, NULL, &(sheaf_string){message, strlen(message)}, &text);
-    if (status)
-        return sheaf_builder_fail(builder, status);
-    sheaf_node *literal = sheaf_build_literal(builder, text);
-    sheaf_release(text);
-    return literal;
-}
-
 sheaf_node *sheaf_build_entries(sheaf_builder *builder, sheaf_node *own, sheaf_node *select) {
     sheaf_node *checked =
         SHEAF_APPLY(builder, "require_between", sheaf_build_item(builder, own, 0),
                     sheaf_build_integer(builder, 0), sheaf_build_item(builder, own, 1),
-                    sheaf_build_message(builder, "a select key"));
+                    sheaf_build_string(builder, "a select key"));
     sheaf_node *keys = SHEAF_APPLY(builder, "sequence_rows", checked);
     sheaf_node *table = sheaf_build_item(builder, own, 2);
     sheaf_node *key = sheaf_build_parameter(builder, keys ? keys->type->element : NULL);
@@ -65,6 +52,15 @@ static bool sends_table(const sheaf_instruction *instruction, sheaf_node *const 
            bytes_of(sheaf_unplaced(operands[2]->type)) < LARGE_TABLE;
 }
 
+/* A value that all clients share is held once, which leaves nothing to collect. */
+static sheaf_node *one_for_each(sheaf_builder *builder, sheaf_node *value) {
+    if (!value)
+        return NULL;
+    const sheaf_type *member = sheaf_unplaced(value->type);
+    return sheaf_build_widened(builder, value,
+                               sheaf_placed_type(builder, member, SHEAF_AT_CLIENTS));
+}
+
 /* Whether a federated value is still made inside another function. */
 static bool is_unresolved(const sheaf_instruction *instruction) {
     if (instruction->form == SHEAF_FORM_LAMBDA)
@@ -82,6 +78,8 @@ static sheaf_node *lower(void *distant, sheaf_builder *builder,
     else if (instruction->form == SHEAF_FORM_INTRINSIC &&
              sheaf_is_aggregation(instruction->detail.intrinsic->id))
         lowered = sheaf_build_aggregation(builder, instruction, operands);
+    else if (sheaf_is_intrinsic(instruction, SHEAF_FEDERATED_COLLECT))
+        lowered = SHEAF_APPLY(builder, "federated_collect", one_for_each(builder, operands[0]));
     else
         return sheaf_build_copy(builder, instruction, operands);
     return sheaf_build_widened(builder, lowered, instruction->type);

@@ -38,7 +38,4 @@ static inline const sheaf_type *sheaf_unplaced(const sheaf_type *type) {
     return type && type->kind == SHEAF_FEDERATED ? type->federated.member : type;
 }
 
-/* A `str` scalar. */
-sheaf_node *sheaf_build_message(sheaf_builder *builder, const char *message);
-
 #endif

@@ -40,7 +40,7 @@ sheaf_status sheaf_count_clients(const sheaf_value *content, sheaf_cohort *cohor
     if (cohort->known && cohort->count != count)
         return sheaf_fail(SHEAF_INVALID,
                           "the numbers of clients disagree: a value has %zu members, but %zu "
-                          "clients were given before it",
+                          "clients were given before it, by --clients or an earlier value",
                           count, cohort->count);
     cohort->known = true;
     cohort->count = count;

@@ -12,8 +12,7 @@ static const sheaf_table *rows_of(const sheaf_value *sequence) {
 
 /* `table` comes from that of the step's first operand. */
 static sheaf_status give_table(sheaf_step *step, const sheaf_table *table) {
-    return sheaf_table_rearrange(step->inputs[0], step->instruction->type->element, table,
-                                 step->outputs);
+    return sheaf_table_rearrange(step->inputs[0], step->element, table, step->outputs);
 }
 
 sheaf_status sheaf_sequence_rows(sheaf_step *step) {
@@ -24,8 +23,7 @@ sheaf_status sheaf_sequence_rows(sheaf_step *step) {
             return sheaf_fail(SHEAF_FAILED, "sequence_rows: one tensor has %zu rows, another %zu",
                               table.count, (size_t)step->inputs[i]->tensor.sizes[0]);
     SHEAF_TRY(sheaf_value_pack(type, type->leaf_count, step->inputs, &table.columns));
-    sheaf_status status =
-        sheaf_sequence_table(step->instruction->type->element, &table, step->outputs);
+    sheaf_status status = sheaf_sequence_table(step->element, &table, step->outputs);
     sheaf_release(table.columns);
     return status;
 }

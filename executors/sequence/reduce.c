@@ -35,6 +35,7 @@ sheaf_status sheaf_sequence_reduce(sheaf_step *step) {
             SHEAF_TRY(self->cursor->next(self->cursor, step->machine, state + width));
             if (self->cursor->ended)
                 break;
+            sheaf_machine_look_ahead(step->machine, self->cursor);
             self->busy = true;
         }
         SHEAF_TRY(sheaf_frame_run(self->frame, step->machine, state));
