@@ -7,6 +7,8 @@
 #include <sched.h>
 #include <string.h>
 
+#include "actors/cores.h"
+#include "base/least.h"
 #include "executors/stack.h"
 #include "transports/mpi/links.h"
 #include "transports/mpi/post.h"
@@ -29,9 +31,8 @@ static size_t count_own_cores(void) {
     MPI_Comm_size(machine, &sharers);
     MPI_Allreduce(&own, &all, sizeof own, MPI_BYTE, MPI_BOR, machine);
     MPI_Comm_free(&machine);
-    int part = CPU_COUNT(&all) / sharers;
-    part = part < CPU_COUNT(&own) ? part : CPU_COUNT(&own);
-    return part ? (size_t)part : 1;
+    size_t part = (size_t)(CPU_COUNT(&all) / sharers);
+    return part ? least(part, sheaf_usable_cores()) : 1;
 }
 
 sheaf_ranks *sheaf_ranks_join(void) {
