@@ -28,8 +28,8 @@ sheaf_status sheaf_group_rows(const int32_t *owners, size_t rows, size_t clients
 
 sheaf_status sheaf_split_by_owner(const sheaf_value *owners, sheaf_shares *out) {
     const int32_t *ids = owners->tensor.elements;
-    int32_t last = -1;
+    size_t clients = 0;
     for (size_t row = 0; row < owners->tensor.count; row++)
-        last = ids[row] > last ? ids[row] : last;
-    return sheaf_group_rows(ids, owners->tensor.count, (size_t)(last + 1), out);
+        clients = (size_t)ids[row] < clients ? clients : (size_t)ids[row] + 1;
+    return sheaf_group_rows(ids, owners->tensor.count, clients, out);
 }

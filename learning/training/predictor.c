@@ -71,7 +71,7 @@ static sheaf_status embed(run *self) {
 
 static const void *row_at(const sheaf_value *tensor, size_t row) {
     return (const char *)tensor->tensor.elements +
-           row * (sheaf_tensor_bytes(tensor) / sheaf_tensor_rows(tensor));
+           row * sheaf_tensor_row_size(tensor) * sheaf_dtypes[tensor->tensor.dtype].size;
 }
 
 /* A view of the shard of `x` that starts at row `first`. */
