@@ -139,6 +139,19 @@ static void a_closure_brings_what_it_captured(void **state) {
     sheaf_values_clear((sheaf_value *[]){maker, captured, one, closure, again, result}, 6);
 }
 
+/* The sample has each of the fields that are Sheaf's own, and is never written again. */
+static void the_first_version_still_opens(void **state) {
+    (void)state;
+    sheaf_value *sample = load("tests/serialization/samples/version_1/value.pb");
+    sheaf_value *one = tensor_of(SHEAF_INT32, "1"), *negated, *raised;
+    assert_json(sheaf_value_item(sample, 0), "[[1, 2]]");
+    assert_ok(evaluate_function(sheaf_value_item(sample, 1), one, &negated));
+    assert_ok(evaluate_function(sheaf_value_item(sample, 2), one, &raised));
+    assert_json(negated, "-1");
+    assert_json(raised, "8");
+    sheaf_values_clear((sheaf_value *[]){sample, one, negated, raised}, 4);
+}
+
 #define BYTES(literal) literal, sizeof(literal) - 1
 
 static Sheaf__Value *message_of(const char *bytes, size_t size) {
@@ -260,6 +273,7 @@ int main(void) {
         cmocka_unit_test(values_read_as_tff_meant_them),
         cmocka_unit_test(what_only_sheaf_has_crosses_too),
         cmocka_unit_test(a_closure_brings_what_it_captured),
+        cmocka_unit_test(the_first_version_still_opens),
         cmocka_unit_test(functions_without_types_take_them_from_the_argument),
         cmocka_unit_test(a_member_type_may_be_left_out),
         cmocka_unit_test(bad_messages_are_refused),

@@ -1,8 +1,12 @@
 /* Computations as JSON. */
+#include <glob.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/random.h"
 #include "base/text.h"
+#include "computations/intrinsic.h"
+#include "computations/op.h"
 #include "serialization/file.h"
 #include "tests/support/programs.h"
 
@@ -16,6 +20,51 @@ static void the_first_version_still_opens(void **state) {
     assert_that(sheaf_computation_equal(stored, written));
     sheaf_release(stored);
     sheaf_release(written);
+}
+
+static void the_first_types_still_open(void **state) {
+    (void)state;
+    sheaf_bytes *bytes;
+    sheaf_type *stored, *written;
+    assert_ok(sheaf_file_read("tests/serialization/samples/version_1/type.json", &bytes));
+    assert_ok(sheaf_type_from_json(bytes->data, &stored));
+    assert_ok(sheaf_type_parse(
+        "(<bool,int8,int16,int32,int64,uint8,uint16,uint32,uint64,float16,bfloat16,float32,float64,"
+        "complex64,complex128,str> -> <a=float32[?,0,2]*@SERVER,{float32[?,0,2]*}@CLIENTS,"
+        "c=float32[?,0,2]*@CLIENTS,( -> <>)>)",
+        &written));
+    assert_that(sheaf_type_equal(stored, written));
+    sheaf_release(written);
+    sheaf_release(stored);
+    sheaf_release(bytes);
+    assert_error(sheaf_type_from_json("{\"format\": \"sheaf-type\", \"version\": 2}", &stored),
+                 SHEAF_INVALID, "version 2 of sheaf-type");
+}
+
+static void assert_sampled(const sheaf_text *samples, const char *name) {
+    char key[80];
+    snprintf(key, sizeof key, "\"builtin\": \"%s\"", name);
+    if (!memmem(samples->bytes.items, samples->bytes.count, key, strlen(key)))
+        fail_at(__FILE__, __LINE__, "%s is in no sample; add one for test_samples.py", name);
+}
+
+static void every_builtin_is_in_a_sample(void **state) {
+    (void)state;
+    glob_t files;
+    sheaf_text samples = {0};
+    assert_int_equal(glob("tests/serialization/samples/*/*.json", 0, NULL, &files), 0);
+    for (size_t i = 0; i < files.gl_pathc; i++) {
+        sheaf_bytes *bytes;
+        assert_ok(sheaf_file_read(files.gl_pathv[i], &bytes));
+        sheaf_text_write(&samples, bytes->data, bytes->size);
+        sheaf_release(bytes);
+    }
+    for (size_t i = 0; sheaf_op_at(i); i++)
+        assert_sampled(&samples, sheaf_op_at(i)->name);
+    for (size_t i = 0; i < SHEAF_INTRINSIC_COUNT; i++)
+        assert_sampled(&samples, sheaf_intrinsics[i].name);
+    sheaf_text_discard(&samples);
+    globfree(&files);
 }
 
 static sheaf_computation *literal_of(sheaf_dtype dtype, int64_t rows, const void *elements) {
@@ -86,6 +135,8 @@ static void faults_are_named_with_their_place(void **state) {
         {DOCUMENT("", ONE ", {'form': 'call', 'operands': [0]}"), "steps[1]: cannot call"},
         {DOCUMENT("", ONE ", {'form': 'apply', 'builtin': 'sqrt', 'operands': [0]}"),
          "steps[1]: sqrt"},
+        {DOCUMENT("", ONE ", {'form': 'apply', 'op': 'mine', 'operands': [0]}"),
+         "needs a library with the op \"mine\""},
         {DOCUMENT("", "{'form': 'literal', 'type': 0, 'value': '300'}"), "steps[0].value: "},
         {DOCUMENT("", "{'form': 'literal', 'type': 0, 'hex': ['0102']}"),
          "hex[0]: expected 1 bytes"},
@@ -154,6 +205,8 @@ static void storing_survives_exhaustion(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_first_version_still_opens),
+        cmocka_unit_test(the_first_types_still_open),
+        cmocka_unit_test(every_builtin_is_in_a_sample),
         cmocka_unit_test(literals_keep_every_bit),
         cmocka_unit_test(what_doubles_stays_small),
         cmocka_unit_test(faults_are_named_with_their_place),
