@@ -359,6 +359,79 @@ def deep_message(count):
     return ["check", "p.pb"], {"p.pb": nested_message([7, 1], count)}
 
 
+def block(values, result):
+    """A function of x whose locals are all called v, so that each hides the last."""
+    named = field(1, *(field(1, "v") + field(2, value) for value in values))
+    return serialized(field(4, field(1, "x") + field(2, field(5, named + field(2, result)))))
+
+
+def reference(name):
+    return field(6, field(1, name))
+
+
+def tuple_of(*values):
+    return field(8, field(1, *(field(2, value) for value in values)))
+
+
+def selection(source, index):
+    return field(9, field(1, source) + b"\x18" + varint(index))
+
+
+def chain_of_locals(count):
+    step = selection(tuple_of(reference("v")), 0)
+    return block([reference("x"), *[step] * count], reference("v"))
+
+
+def wide_local(count):
+    return block([tuple_of(*[reference("x")] * count)], selection(reference("v"), count - 1))
+
+
+def deep_locals(count):
+    return block([reference("x"), *[tuple_of(reference("v"))] * count], reference("x"))
+
+
+def doubling_locals(count):
+    return block([reference("x"), *[tuple_of(*[reference("v")] * 2)] * count], reference("x"))
+
+
+def chain_of_graph_nodes(count):
+    return graph([node("n0", "Identity", "x"), node("y", "Identity", f"n{count}"),
+                  *(node(f"n{i + 1}", "AddV2", f"n{i}", "x") for i in range(count))])
+
+
+def stored(types=(), functions=(), steps=()):
+    """Type 0 is int32, and step 0 a 1."""
+    document = {"format": "sheaf-computation", "version": 1, "functions": functions,
+                "types": [{"kind": "tensor", "dtype": "int32", "shape": []}, *types],
+                "steps": [{"form": "literal", "type": 0, "value": "1"}, *steps]}
+    return ["run", "p.json"], {"p.json": json.dumps(document)}
+
+
+def deep_stored_type(count):
+    return stored(types=[{"kind": "sequence", "element": i} for i in range(count)])
+
+
+def deep_stored_struct(count):
+    return stored(steps=[{"form": "struct", "operands": [i]} for i in range(count)])
+
+
+def deep_stored_functions(count):
+    def calling(function, at):
+        return [{"form": "lambda", "function": function}, {"form": "call", "operands": [at]}]
+
+    return stored(functions=[{"steps": [{"form": "literal", "type": 0, "value": "1"}]},
+                             *({"steps": calling(i, 0)} for i in range(count))],
+                  steps=calling(count, 1))
+
+
+def doubling_stored_type(count):
+    return stored(types=[{"kind": "struct", "fields": [i, i]} for i in range(count)])
+
+
+def doubling_stored_value(count):
+    return stored(steps=[{"form": "struct", "operands": [i, i]} for i in range(count)])
+
+
 def calls_on(parameter, argument, types, count):
     """Types that were written apart cannot be compared by their addresses."""
     steps = listed("n{after} = f(x, n{i})", count)

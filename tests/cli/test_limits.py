@@ -60,9 +60,24 @@ class LimitsTest(CommandTest):
         self.assert_results(SOME, SOME + 1, bulk.gradient_of_lets)
         self.assert_results(SOME, 1, bulk.deep_negation)
 
+    def test_large_programs_are_written_and_read_back(self):
+        for make, count in [(bulk.chain_of_lets, SOME), (bulk.long_sum, SOME),
+                            (bulk.struct_by_name, SOME), (bulk.many_functions, SOME),
+                            (bulk.many_captures, SOME), (bulk.deep_struct, DEEP),
+                            (bulk.deep_functions, 300), (bulk.deep_calls, DEEP)]:
+            wanted, options = self.output(make, count), make(count)[0][2:]
+            text, stored = (self.succeed("check", "p.sheaf", "--emit", form, preexec_fn=cap).stdout
+                            for form in ("text", "json"))
+            for name, content in [("q.sheaf", text), ("q.json", stored),
+                                  ("q.pb", bulk.field(1000, stored))]:
+                found = self.output(lambda _: (["run", name, *options], {name: content}), count)
+                self.assertTrue(found == wanted, f"{make.__name__} as {name}")
+
     def test_long_messages_run(self):
         self.assert_results(MANY, 1, bulk.many_locals)
-        self.assert_results(SOME, 1, bulk.many_graph_nodes, bulk.many_graph_functions)
+        self.assert_results(SOME, 1, bulk.many_graph_nodes, bulk.many_graph_functions,
+                            bulk.chain_of_locals, bulk.wide_local)
+        self.assert_results(SOME, SOME + 1, bulk.chain_of_graph_nodes)
         self.assert_results(60, 1, bulk.deep_graph_calls)
         self.assert_refusals(100, "the limit of 64", bulk.deep_graph_calls)
 
@@ -93,7 +108,8 @@ class LimitsTest(CommandTest):
     def test_nesting_up_to_the_limit_runs(self):
         for make in (bulk.deep_struct, bulk.deep_sequence, bulk.deep_by_lets, bulk.deep_sum):
             self.assertEqual(self.output(make, DEEP), "[" * DEEP + "1" + "]" * DEEP + "\n")
-        self.assert_results(DEEP, 1, bulk.deep_brackets, bulk.deep_functions, bulk.deep_stack)
+        self.assert_results(DEEP, 1, bulk.deep_brackets, bulk.deep_functions, bulk.deep_stack,
+                            bulk.deep_locals, bulk.deep_stored_functions)
         self.assert_results(DEEP, DEEP, bulk.deep_calls, bulk.deep_pipeline)
         self.assert_results(300, 300, bulk.deep_loops)
         self.assert_results(300, 1, bulk.deep_children)
@@ -103,7 +119,8 @@ class LimitsTest(CommandTest):
                              bulk.deep_struct, bulk.deep_sequence, bulk.deep_functions,
                              bulk.deep_message)
         self.assert_refusals(2000, "the limit of 1024 levels", bulk.deep_by_lets, bulk.deep_calls,
-                             bulk.deep_pipeline)
+                             bulk.deep_pipeline, bulk.deep_locals, bulk.deep_stored_type,
+                             bulk.deep_stored_struct, bulk.deep_stored_functions)
         self.assert_refusals(100_000, "the limit of 2048 levels", bulk.deep_job, bulk.deep_stored,
                              bulk.deep_children)
         self.assert_refusals(100_000, "the limit of 16", bulk.deep_tensor, bulk.deep_literal,
@@ -113,7 +130,8 @@ class LimitsTest(CommandTest):
 
     def test_what_doubles_at_each_step_is_refused(self):
         self.assert_refusals(60, "the limit of 4194304 parts", bulk.doubling_type,
-                             bulk.doubling_value)
+                             bulk.doubling_value, bulk.doubling_locals, bulk.doubling_stored_type,
+                             bulk.doubling_stored_value)
         self.assert_refusals(60, "the limit of 4194304 nodes", bulk.doubling_idle_calls,
                              *[bulk.doubling_calls, bulk.doubling_graph_calls] * FULL_SIZE)
 
