@@ -19,6 +19,9 @@ const char *sheaf_file_label(const char *path);
 /* Whether `path` ends in `extension`, such as ".npy". */
 bool sheaf_file_has_extension(const char *path, const char *extension);
 
+/* The bytes of `path` up to and including its last slash. */
+int sheaf_file_folder_length(const char *path);
+
 /* "PATH: CAUSE" for an errno value. */
 SHEAF_MUST_USE sheaf_status sheaf_file_error(sheaf_code code, const char *path, int number);
 

@@ -67,7 +67,9 @@ sheaf_status sheaf_cell_text(sheaf_string cell, sheaf_text *scratch, sheaf_strin
     if (plain == cell.size)
         return SHEAF_OK;
     if (memchr(cell.bytes, 0, cell.size))
-        return sheaf_fail(SHEAF_INVALID, "there is a NUL in the text");
+        return sheaf_fail(
+            SHEAF_INVALID,
+            "there is a NUL in the text; if the file is a table, name its \"encoding\"");
     scratch->bytes.count = 0;
     if (!sheaf_write_narrow_text(scratch, cell.bytes, cell.size))
         return sheaf_fail(SHEAF_INVALID, "the text is neither UTF-8 nor Windows-1252; name its "

@@ -188,11 +188,12 @@ sheaf_status sheaf_csv_require(const sheaf_csv *csv, const char *name, size_t *o
     for (size_t i = 0; i < csv->names->count && !status; i++)
         status = sheaf_lexicon_add(names, sheaf_string_of(csv->names->items[i]), &number);
     if (!status)
-        status = sheaf_fail(SHEAF_INVALID,
-                            "there is no column \"%s\": row %zu has %s. If that is not the header, "
-                            "set \"skip\", \"delimiter\" or \"header\"",
-                            sheaf_excerpt_of(name, strlen(name)).text, header_of(csv).number,
-                            sheaf_lexicon_list(names).text);
+        status =
+            sheaf_fail(SHEAF_INVALID,
+                       "there is no column \"%s\": row %zu has %s. If that is not the header, "
+                       "mend the file, or set its source's \"skip\", \"delimiter\" or \"header\"",
+                       sheaf_excerpt_of(name, strlen(name)).text, header_of(csv).number,
+                       sheaf_lexicon_list(names).text);
     sheaf_release(names);
     return status;
 }

@@ -34,7 +34,9 @@ static sheaf_status read_header(sheaf_input *input, idx *file) {
     while (row < SHEAF_COUNT(dtype_codes) && dtype_codes[row].code != word >> 8)
         row++;
     if (row == SHEAF_COUNT(dtype_codes))
-        return sheaf_fail(SHEAF_INVALID, "not an IDX file: it starts with the bytes %08x", word);
+        return sheaf_fail(SHEAF_INVALID,
+                          "not an IDX file: it starts with the bytes %08x; is \"format\" right?",
+                          word);
     file->dtype = dtype_codes[row].dtype;
     file->rank = word & 0xff;
     if (file->rank > SHEAF_MAX_RANK)

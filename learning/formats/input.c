@@ -164,7 +164,8 @@ static sheaf_status inflate_some(sheaf_input *input) {
     if (result == Z_MEM_ERROR)
         return sheaf_no_memory();
     if (result == Z_BUF_ERROR)
-        return sheaf_fail(SHEAF_INVALID, "cut off: the gzip data ends after %lu bytes",
+        return sheaf_fail(SHEAF_INVALID,
+                          "cut off: the gzip data ends after %lu bytes; fetch the file again",
                           zlib->total_in);
     return sheaf_fail(SHEAF_INVALID, "corrupt gzip data: %s", zlib->msg ? zlib->msg : "unreadable");
 }

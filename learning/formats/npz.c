@@ -40,7 +40,8 @@ static sheaf_status archive_error(zip_error_t *error) {
 static sheaf_status open_regular(sheaf_location location, sheaf_npz *npz, int *out) {
     struct stat file;
     if (!location.root && !stat(location.path, &file) && !S_ISREG(file.st_mode))
-        return sheaf_fail(SHEAF_INVALID, "an npz file must be a regular file");
+        return sheaf_fail(SHEAF_INVALID,
+                          "an npz file must be a regular file, not a pipe or a folder");
     SHEAF_TRY(sheaf_location_open(location, false, out));
     npz->size = fstat(*out, &file) ? 0 : (uint64_t)file.st_size;
     return SHEAF_OK;
@@ -86,7 +87,9 @@ bool sheaf_npz_has(const sheaf_npz *npz, const char *name) {
 /* Holds the directory to the file, so that a size that lies costs no memory. */
 static sheaf_status check_sizes(const sheaf_npz *npz, const zip_stat_t *member) {
     if (member->comp_method != ZIP_CM_STORE && member->comp_method != ZIP_CM_DEFLATE)
-        return sheaf_fail(SHEAF_INVALID, "it is neither stored nor deflated, as NumPy's are");
+        return sheaf_fail(
+            SHEAF_INVALID,
+            "it is neither stored nor deflated, as NumPy's are; save it again with numpy.savez");
     uint64_t ratio = member->comp_method == ZIP_CM_STORE ? 1 : DEFLATE_BEST_RATIO;
     if (member->comp_size <= npz->size && member->size / ratio <= member->comp_size)
         return SHEAF_OK;
@@ -150,6 +153,9 @@ static sheaf_status read_member(sheaf_npz *npz, const zip_stat_t *member, sheaf_
 sheaf_status sheaf_npz_read(sheaf_npz *npz, const char *name, sheaf_value **out) {
     zip_stat_t member;
     if (!find_member(npz, name, &member))
-        return sheaf_fail(SHEAF_INVALID, "there is no array \"%s\"", name);
+        return sheaf_fail(
+            SHEAF_INVALID,
+            "there is no array \"%s\"; name it when saving, as in numpy.savez(path, %s=...)", name,
+            name);
     return sheaf_annotate(read_member(npz, &member, out), "array \"%s\"", name);
 }

@@ -84,7 +84,7 @@ static const struct typed_form *typed_form_named(const char *name) {
 }
 
 static void suggest_name(const sheaf_parser *parser, sheaf_suggestion *suggestion) {
-    sheaf_scope_suggest(&parser->values, suggestion);
+    sheaf_symbols_suggest(&parser->values, suggestion);
     sheaf_library_suggest(parser->library, suggestion);
     for (size_t i = 0; sheaf_predefined_at(i); i++)
         sheaf_suggestion_consider(suggestion, sheaf_predefined_at(i));
@@ -92,7 +92,7 @@ static void suggest_name(const sheaf_parser *parser, sheaf_suggestion *suggestio
 
 static const sheaf_namespace names = {"name", .suggest = suggest_name};
 
-static bool has_labels(sheaf_fields fields) {
+static bool has_labels(sheaf_field_nodes fields) {
     for (size_t i = 0; i < fields.count; i++)
         if (fields.labels[i])
             return true;
@@ -104,11 +104,11 @@ static sheaf_status parse_operands(sheaf_parser *parser, size_t place, const she
                                    const char *name, sheaf_node **out) {
     size_t count;
     SHEAF_TRY(sheaf_parse_fields(parser, ')', &count));
-    sheaf_fields fields = sheaf_parser_pop_fields(parser, count);
+    sheaf_field_nodes fields = sheaf_parser_pop_fields(parser, count);
     const char *advice = NULL;
     if (has_labels(fields)) {
         *out = sheaf_build_argument(parser->builder, fields);
-        fields = (sheaf_fields){1, .nodes = out};
+        fields = (sheaf_field_nodes){1, .nodes = out};
         if (sheaf_op_named(name) || sheaf_composite_named(name))
             advice = "give the operands in order, without names";
     }

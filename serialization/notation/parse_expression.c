@@ -23,14 +23,14 @@ sheaf_status sheaf_parse_fields(sheaf_parser *parser, char closing, size_t *coun
     }
 }
 
-sheaf_fields sheaf_parser_pop_fields(sheaf_parser *parser, size_t count) {
+sheaf_field_nodes sheaf_parser_pop_fields(sheaf_parser *parser, size_t count) {
     parser->labels.count -= count;
     parser->nodes.count -= count;
-    return (sheaf_fields){count, parser->labels.items + parser->labels.count,
-                          parser->nodes.items + parser->nodes.count};
+    return (sheaf_field_nodes){count, parser->labels.items + parser->labels.count,
+                               parser->nodes.items + parser->nodes.count};
 }
 
-sheaf_node *sheaf_build_argument(sheaf_builder *builder, sheaf_fields fields) {
+sheaf_node *sheaf_build_argument(sheaf_builder *builder, sheaf_field_nodes fields) {
     if (fields.count == 1 && !fields.labels[0])
         return fields.nodes[0];
     return fields.count ? sheaf_build_struct(builder, fields.count, fields.labels, fields.nodes)
@@ -40,7 +40,7 @@ sheaf_node *sheaf_build_argument(sheaf_builder *builder, sheaf_fields fields) {
 static sheaf_status parse_struct(sheaf_parser *parser, size_t place, sheaf_node **out) {
     size_t count;
     SHEAF_TRY(sheaf_parse_fields(parser, '>', &count));
-    sheaf_fields fields = sheaf_parser_pop_fields(parser, count);
+    sheaf_field_nodes fields = sheaf_parser_pop_fields(parser, count);
     sheaf_node *node = sheaf_build_struct(parser->builder, count, fields.labels, fields.nodes);
     return sheaf_parser_built(parser, place, node, out);
 }
@@ -74,7 +74,7 @@ static sheaf_status parse_parameters(sheaf_parser *parser, size_t *count) {
 
 static sheaf_status bind(sheaf_parser *parser, size_t place, sheaf_string name, sheaf_node *node) {
     SHEAF_TRY(sheaf_parser_built(parser, place, node, &node));
-    return sheaf_scope_bind(&parser->values, name, node);
+    return sheaf_symbols_bind(&parser->values, name, node);
 }
 
 /* Pops the parameters, opens their function, and binds their names. */
@@ -110,7 +110,7 @@ static sheaf_status parse_function(sheaf_parser *parser, size_t place, sheaf_nod
     SHEAF_TRY(parse_parameters(parser, &count));
     SHEAF_TRY(open_function(parser, place, count));
     SHEAF_TRY(sheaf_parse_expression(parser, out));
-    sheaf_scope_unwind(&parser->values, outer);
+    sheaf_symbols_unwind(&parser->values, outer);
     return sheaf_parser_built(parser, place, sheaf_build_lambda(parser->builder, *out), out);
 }
 
@@ -123,7 +123,7 @@ static sheaf_status parse_parentheses(sheaf_parser *parser, size_t place, sheaf_
 static sheaf_status parse_word(sheaf_parser *parser, size_t place, sheaf_node **out) {
     sheaf_string word = sheaf_take_word(parser);
     if (word.size && !sheaf_is_keyword(word)) {
-        *out = sheaf_scope_find(&parser->values, word);
+        *out = sheaf_symbols_find(&parser->values, word);
         if (!*out && parser->options && sheaf_string_is(word, "options"))
             return sheaf_parse_option(parser, out);
         return *out ? SHEAF_OK : sheaf_parse_builtin(parser, word, out);
@@ -233,7 +233,7 @@ static sheaf_status parse_alias(sheaf_parser *parser) {
     sheaf_type *type;
     SHEAF_TRY(parse_new_name(parser, '=', &name));
     SHEAF_TRY(sheaf_parse_type(parser, &type));
-    return sheaf_scope_bind(&parser->aliases, name, type);
+    return sheaf_symbols_bind(&parser->aliases, name, type);
 }
 
 static sheaf_status parse_binding(sheaf_parser *parser) {
@@ -268,8 +268,8 @@ sheaf_status sheaf_parse_expression(sheaf_parser *parser, sheaf_node **out) {
     while (sheaf_scanner_take_word(&parser->scanner, "let"))
         SHEAF_TRY(parse_bindings(parser));
     SHEAF_TRY(parse_chain(parser, SHEAF_BINDS_AS_SUM, out));
-    sheaf_scope_unwind(&parser->values, values);
-    sheaf_scope_unwind(&parser->aliases, aliases);
+    sheaf_symbols_unwind(&parser->values, values);
+    sheaf_symbols_unwind(&parser->aliases, aliases);
     parser->depth--;
     return SHEAF_OK;
 }

@@ -104,8 +104,8 @@ static sheaf_status check_mentioned(const sheaf_part_options *options, sheaf_jso
 static sheaf_status define(sheaf_parser *parser, const sheaf_definition *definitions) {
     for (const sheaf_definition *each = definitions; each->name; each++) {
         sheaf_string name = sheaf_string_of(each->name);
-        SHEAF_TRY(each->type ? sheaf_scope_bind(&parser->aliases, name, (void *)each->type)
-                             : sheaf_scope_bind(&parser->values, name, each->node));
+        SHEAF_TRY(each->type ? sheaf_symbols_bind(&parser->aliases, name, (void *)each->type)
+                             : sheaf_symbols_bind(&parser->values, name, each->node));
     }
     return SHEAF_OK;
 }

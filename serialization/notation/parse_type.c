@@ -16,7 +16,7 @@ static sheaf_status keep(sheaf_parser *parser, size_t place, sheaf_status status
 }
 
 static void suggest_type(const sheaf_parser *parser, sheaf_suggestion *suggestion) {
-    sheaf_scope_suggest(&parser->aliases, suggestion);
+    sheaf_symbols_suggest(&parser->aliases, suggestion);
     for (size_t i = 0; i < SHEAF_DTYPE_COUNT; i++)
         sheaf_suggestion_consider(suggestion, sheaf_dtypes[i].name);
 }
@@ -50,7 +50,7 @@ static sheaf_status parse_named(sheaf_parser *parser, sheaf_type **out) {
     sheaf_string name = sheaf_take_word(parser);
     if (!name.size)
         return sheaf_scanner_expected(&parser->scanner, "a type");
-    sheaf_type *alias = sheaf_scope_find(&parser->aliases, name);
+    sheaf_type *alias = sheaf_symbols_find(&parser->aliases, name);
     sheaf_dtype dtype;
     if (alias && alias->kind == SHEAF_TENSOR && !alias->tensor.rank)
         return parse_shape(parser, alias->tensor.dtype, out);

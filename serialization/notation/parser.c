@@ -157,8 +157,8 @@ sheaf_status sheaf_parser_close(sheaf_parser *parser, const char *file, sheaf_st
         status = sheaf_advise(status, sheaf_advice_on_sign(parser->scanner));
     leave_trailing_space(&parser->scanner);
     sheaf_release(parser->builder);
-    sheaf_scope_clear(&parser->values);
-    sheaf_scope_clear(&parser->aliases);
+    sheaf_symbols_clear(&parser->values);
+    sheaf_symbols_clear(&parser->aliases);
     sheaf_arena_clear(&parser->arena);
     sheaf_free(parser->labels.items);
     sheaf_free(parser->types.items);

@@ -5,14 +5,14 @@
 #define SHEAF_SERIALIZATION_NOTATION_PARSER_H
 
 #include "computations/library.h"
-#include "serialization/notation/scope.h"
+#include "serialization/notation/symbols.h"
 #include "serialization/scanner.h"
 
 typedef struct sheaf_parser {
     sheaf_scanner scanner;
     const sheaf_library *library; /* or NULL */
     sheaf_builder *builder;
-    sheaf_scope values, aliases;        /* of nodes, and of types */
+    sheaf_symbols values, aliases;      /* of nodes, and of types */
     size_t depth;                       /* of the expression */
     bool inlines;                       /* as it reads, to find where inlining fails */
     struct sheaf_part_options *options; /* NULL unless the program is a part: see part.h */
@@ -117,16 +117,16 @@ SHEAF_MUST_USE sheaf_status sheaf_parse_option(sheaf_parser *parser, sheaf_node 
 SHEAF_MUST_USE sheaf_status sheaf_parse_fields(sheaf_parser *parser, char closing, size_t *count);
 
 /* Fields that have been popped. They last until the next push. */
-typedef struct sheaf_fields {
+typedef struct sheaf_field_nodes {
     size_t count;
     const char *const *labels;
     sheaf_node *const *nodes;
-} sheaf_fields;
+} sheaf_field_nodes;
 
-sheaf_fields sheaf_parser_pop_fields(sheaf_parser *parser, size_t count);
+sheaf_field_nodes sheaf_parser_pop_fields(sheaf_parser *parser, size_t count);
 
 /* What a call with these fields passes: nothing, the one that has no label, or their struct. */
-sheaf_node *sheaf_build_argument(sheaf_builder *builder, sheaf_fields fields);
+sheaf_node *sheaf_build_argument(sheaf_builder *builder, sheaf_field_nodes fields);
 
 /* The application of a built-in whose name has been taken, or the error for an unknown name. */
 SHEAF_MUST_USE sheaf_status sheaf_parse_builtin(sheaf_parser *parser, sheaf_string word,

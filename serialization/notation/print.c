@@ -30,7 +30,7 @@ static sheaf_status print_block(sheaf_printer *printer, sheaf_block block, size_
             block.slots[i].name = global_name(printer, &block.body->instructions[i]);
     sheaf_plan_block(printer, block);
     for (size_t i = 0; i < last; i++) {
-        sheaf_slot *slot = &block.slots[i];
+        sheaf_printed *slot = &block.slots[i];
         if (!slot->bound)
             continue;
         SHEAF_TRY(sheaf_printer_claim(printer, &printer->names, slot->hint, false, &slot->name));
@@ -122,7 +122,7 @@ sheaf_status sheaf_print_function(sheaf_printer *printer, const sheaf_computatio
         return sheaf_no_memory();
     size_t outer = printer->names.bindings.count;
     sheaf_status status = print_lambda(printer, block, captured);
-    sheaf_scope_unwind(&printer->names, outer);
+    sheaf_symbols_unwind(&printer->names, outer);
     sheaf_free(block.slots);
     return status;
 }
@@ -184,9 +184,9 @@ sheaf_status sheaf_computation_to_text(const sheaf_computation *computation, cha
     if (!status)
         status = sheaf_layout(printer.draft.bytes.items, out);
     sheaf_text_discard(&printer.draft);
-    sheaf_scope_clear(&printer.names);
-    sheaf_scope_clear(&printer.host_ops);
-    sheaf_scope_clear(&printer.alias_names);
+    sheaf_symbols_clear(&printer.names);
+    sheaf_symbols_clear(&printer.host_ops);
+    sheaf_symbols_clear(&printer.alias_names);
     sheaf_type_table_clear(&printer.types);
     sheaf_body_table_clear(&printer.bodies);
     sheaf_arena_clear(&printer.arena);

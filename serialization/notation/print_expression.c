@@ -133,7 +133,7 @@ static sheaf_status print_selection(site site) {
 }
 
 static sheaf_status print_application(site site, const char *name, bool is_builtin) {
-    if (is_builtin && sheaf_scope_find(&site.printer->host_ops, sheaf_string_of(name)))
+    if (is_builtin && sheaf_symbols_find(&site.printer->host_ops, sheaf_string_of(name)))
         put(site, SHEAF_BUILTIN_QUALIFIER ".");
     put(site, name);
     return print_list(site, "()", NULL);

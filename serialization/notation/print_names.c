@@ -15,19 +15,19 @@ typedef struct claim {
     size_t suffix; /* the last that was tried on it, so that no search starts over */
 } claim;
 
-static sheaf_status bind(sheaf_printer *printer, sheaf_scope *scope, const char *name,
+static sheaf_status bind(sheaf_printer *printer, sheaf_symbols *scope, const char *name,
                          bool global) {
     claim *claim = sheaf_arena_allocate(&printer->arena, 1, sizeof *claim);
     if (!claim)
         return sheaf_no_memory();
     *claim = (struct claim){global, 1};
-    return sheaf_scope_bind(scope, sheaf_string_of(name), claim);
+    return sheaf_symbols_bind(scope, sheaf_string_of(name), claim);
 }
 
 static sheaf_status reserve_library(sheaf_printer *printer, const sheaf_library *library) {
     const sheaf_op *op;
     for (size_t i = 0; (op = sheaf_library_op_at(library, i)); i++) {
-        SHEAF_TRY(sheaf_scope_bind(&printer->host_ops, sheaf_string_of(op->name), (void *)op));
+        SHEAF_TRY(sheaf_symbols_bind(&printer->host_ops, sheaf_string_of(op->name), (void *)op));
         SHEAF_TRY(bind(printer, &printer->names, op->name, true));
     }
     return bind(printer, &printer->names, SHEAF_BUILTIN_QUALIFIER, true);
@@ -37,7 +37,7 @@ static sheaf_status reserve_libraries(sheaf_printer *printer, const sheaf_comput
     for (size_t i = 0; i < body->count; i++) {
         const sheaf_instruction *instruction = &body->instructions[i];
         const sheaf_op *op = instruction->form == SHEAF_FORM_OP ? instruction->detail.op : NULL;
-        if (op && op->library && !sheaf_scope_find(&printer->host_ops, sheaf_string_of(op->name)))
+        if (op && op->library && !sheaf_symbols_find(&printer->host_ops, sheaf_string_of(op->name)))
             SHEAF_TRY(reserve_library(printer, op->library));
     }
     return SHEAF_OK;
@@ -67,22 +67,22 @@ static size_t write_stem(const char *hint, char *stem) {
     return length;
 }
 
-sheaf_status sheaf_printer_claim(sheaf_printer *printer, sheaf_scope *scope, const char *hint,
+sheaf_status sheaf_printer_claim(sheaf_printer *printer, sheaf_symbols *scope, const char *hint,
                                  bool global, const char **out) {
     char *name =
         sheaf_arena_allocate(&printer->arena, strnlen(hint, LONGEST_STEM) + LONGEST_SUFFIX, 1);
     if (!name)
         return sheaf_no_memory();
     size_t length = write_stem(hint, name);
-    claim *stem = sheaf_scope_find(scope, sheaf_string_of(name));
-    while (stem && sheaf_scope_find(scope, sheaf_string_of(name)))
+    claim *stem = sheaf_symbols_find(scope, sheaf_string_of(name));
+    while (stem && sheaf_symbols_find(scope, sheaf_string_of(name)))
         snprintf(name + length, LONGEST_SUFFIX - 1, "_%zu", ++stem->suffix);
     *out = name;
     return bind(printer, scope, name, global);
 }
 
 bool sheaf_printer_may_hide(const sheaf_printer *printer, const char *name) {
-    const claim *claim = sheaf_scope_find(&printer->names, sheaf_string_of(name));
+    const claim *claim = sheaf_symbols_find(&printer->names, sheaf_string_of(name));
     return sheaf_word_length(sheaf_string_of(name)) == strlen(name) && !(claim && claim->global);
 }
 

@@ -35,10 +35,10 @@ static bool is_repeatable(const sheaf_instruction *instruction) {
 static void count_uses(sheaf_block block) {
     for (size_t i = block.body->count; i-- > 0;) {
         const sheaf_instruction *user = &block.body->instructions[i];
-        const sheaf_slot *own = &block.slots[i];
+        const sheaf_printed *own = &block.slots[i];
         bool repeated = own->uses > 1 && is_repeatable(user) && !user->name && !own->captured;
         for (size_t j = 0; j < user->operand_count; j++) {
-            sheaf_slot *operand = &block.slots[user->operands[j]];
+            sheaf_printed *operand = &block.slots[user->operands[j]];
             operand->uses += repeated ? 2 : 1;
             operand->captured |= user->form == SHEAF_FORM_LAMBDA;
             if (!operand->hint && user->form == SHEAF_FORM_STRUCT)
@@ -64,7 +64,7 @@ const char *sheaf_selected_name(sheaf_block block, const sheaf_instruction *sele
     return sheaf_names_at(source->fields.names, selection->detail.index);
 }
 
-static bool needs_binding(const sheaf_instruction *instruction, const sheaf_slot *slot) {
+static bool needs_binding(const sheaf_instruction *instruction, const sheaf_printed *slot) {
     return slot->captured || instruction->name || (slot->uses > 1 && !is_repeatable(instruction)) ||
            (instruction->form == SHEAF_FORM_LAMBDA && sheaf_body_is_long(instruction->detail.body));
 }
@@ -73,7 +73,7 @@ void sheaf_plan_block(const sheaf_printer *printer, sheaf_block block) {
     count_uses(block);
     for (size_t i = 0; i + 1 < block.body->count; i++) {
         const sheaf_instruction *instruction = &block.body->instructions[i];
-        sheaf_slot *slot = &block.slots[i];
+        sheaf_printed *slot = &block.slots[i];
         if (slot->name)
             continue;
         size_t below = 0;

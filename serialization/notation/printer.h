@@ -8,15 +8,15 @@
 
 #include "serialization/body_table.h"
 #include "serialization/notation/layout.h"
-#include "serialization/notation/scope.h"
+#include "serialization/notation/symbols.h"
 #include "serialization/notation/words.h"
 #include "serialization/type_table.h"
 
 typedef struct sheaf_printer {
     sheaf_text draft;
     sheaf_arena arena;
-    sheaf_scope names, alias_names;
-    sheaf_scope host_ops; /* every op of the libraries that the program uses */
+    sheaf_symbols names, alias_names;
+    sheaf_symbols host_ops; /* every op of the libraries that the program uses */
     sheaf_type_table types;
     const char **aliases; /* for each of `types`, or NULL */
     sheaf_body_table bodies;
@@ -26,18 +26,18 @@ typedef struct sheaf_printer {
 } sheaf_printer;
 
 /* How an instruction is written. */
-typedef struct sheaf_slot {
+typedef struct sheaf_printed {
     const char *name; /* what stands for it; NULL if it is written out where it is used */
     const char *hint; /* at a name */
     bool bound;       /* by a `let` of its own function */
     bool captured;
     size_t uses, height;
-} sheaf_slot;
+} sheaf_printed;
 
 /* A function, or the program, that is being written. */
 typedef struct sheaf_block {
     const sheaf_computation *body;
-    sheaf_slot *slots;
+    sheaf_printed *slots;
 } sheaf_block;
 
 /* Makes every keyword, built-in and host's op unavailable as a name. Needs `bodies`. */
@@ -46,7 +46,7 @@ SHEAF_MUST_USE sheaf_status sheaf_printer_reserve_names(sheaf_printer *printer,
 
 /* Binds a name in `scope` that resembles `hint` and hides nothing. A global one may never be
  * hidden either. */
-SHEAF_MUST_USE sheaf_status sheaf_printer_claim(sheaf_printer *printer, sheaf_scope *scope,
+SHEAF_MUST_USE sheaf_status sheaf_printer_claim(sheaf_printer *printer, sheaf_symbols *scope,
                                                 const char *hint, bool global, const char **out);
 
 /* Whether a parameter can have exactly this name; and giving it that name. */

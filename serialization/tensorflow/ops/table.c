@@ -15,11 +15,3 @@ const tf_op *sheaf_tf_op_named(const char *name) {
                 return op;
     return NULL;
 }
-
-const tf_op *sheaf_tf_op_at(size_t index) {
-    for (size_t i = 0; i < SHEAF_COUNT(families); i++)
-        for (const tf_op *op = families[i]; op->name; op++)
-            if (index-- == 0)
-                return op;
-    return NULL;
-}

@@ -35,7 +35,6 @@ typedef struct tf_op {
 } tf_op;
 
 const tf_op *sheaf_tf_op_named(const char *name); /* NULL if there is none */
-const tf_op *sheaf_tf_op_at(size_t index);        /* NULL past the last */
 
 /* The row of a node whose op is a function of the library. */
 extern const tf_op sheaf_tf_direct_call;
