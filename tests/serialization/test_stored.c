@@ -28,7 +28,7 @@ static void the_first_types_still_open(void **state) {
     sheaf_type *stored, *written;
     assert_ok(sheaf_file_read("tests/serialization/samples/version_1/type.json", &bytes));
     assert_ok(sheaf_type_from_json(bytes->data, &stored));
-    assert_ok(sheaf_type_parse(
+    assert_ok(sheaf_type_from_text(
         "(<bool,int8,int16,int32,int64,uint8,uint16,uint32,uint64,float16,bfloat16,float32,float64,"
         "complex64,complex128,str> -> <a=float32[?,0,2]*@SERVER,{float32[?,0,2]*}@CLIENTS,"
         "c=float32[?,0,2]*@CLIENTS,( -> <>)>)",
