@@ -76,7 +76,7 @@ const char *fuzz_put(const char *name, sheaf_string content);
 /* Stacks. They share a runtime that lasts until the process exits. Its `remote` executor reads its
  * options as ever, but has no socket: whatever it asks is answered with the last reply set here. */
 SHEAF_MUST_USE sheaf_status fuzz_stack_create(const char *text, sheaf_executor **out);
-void fuzz_set_reply(sheaf_string reply);
+void fuzz_set_reply(sheaf_string content);
 
 #define FUZZ_REMOTE_STACK "{\"stack\": [{\"executor\": \"remote\", \"address\": \"localhost:1\"}]}"
 

@@ -32,7 +32,7 @@ sheaf_status __wrap_sheaf_client_create(sheaf_runtime *owner, const sheaf_client
     (void)owner, (void)options;
     *out = sheaf_object_create(sizeof **out, NULL);
     FUZZ_EXPECT(*out);
-    **out = (sheaf_link){"the fuzzer", ask};
+    **out = (sheaf_link){"the fuzzer", .ask = ask};
     return SHEAF_OK;
 }
 
