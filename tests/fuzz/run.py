@@ -91,7 +91,7 @@ def main():
     failed = False
     for name in options.targets or TARGETS:
         folder = options.build / "runs" / name
-        command = [options.build / "fuzzer", *prepare(name, options.sheaf, folder)]
+        command = [options.build / "fuzzer", *prepare(name, options.sheaf.resolve(), folder)]
         status, spent = fuzz(command, options.seconds, folder / "log")
         log = (folder / "log").read_text(errors="replace")
         runs, edges = last(r"executed_units: (\d+)", log), last(r" cov: (\d+)", log)
