@@ -1,6 +1,7 @@
 /* The public face of an executor. A handle is a type and future content. */
 #include "executors/handle.h"
 
+#include "computations/scope.h"
 #include "executors/admission.h"
 #include "executors/conform.h"
 #include "executors/executor.h"
@@ -103,19 +104,6 @@ sheaf_status sheaf_executor_create_value(sheaf_executor *executor, const sheaf_c
     return status;
 }
 
-static sheaf_status check_call(const sheaf_type *function, const sheaf_type *argument) {
-    if (function->kind != SHEAF_FUNCTION)
-        return sheaf_fail(SHEAF_INVALID, "cannot call a value of type %s",
-                          sheaf_label(function).text);
-    const sheaf_type *parameter = function->function.parameter;
-    if (parameter && argument)
-        return sheaf_annotate(sheaf_type_expect(parameter, argument), "the argument");
-    if (parameter)
-        return sheaf_fail(SHEAF_INVALID, "the function needs an argument of type %s",
-                          sheaf_label(parameter).text);
-    return argument ? sheaf_fail(SHEAF_INVALID, "the function takes no argument") : SHEAF_OK;
-}
-
 static sheaf_future *call_contents(void *state, void *result) {
     const operation *self = state;
     const sheaf_list *contents = result;
@@ -135,7 +123,7 @@ sheaf_status sheaf_executor_create_call(sheaf_executor *executor, const sheaf_co
                                         sheaf_handle **out) {
     SHEAF_TRY(expect_own(executor, function));
     SHEAF_TRY(argument ? expect_own(executor, argument) : SHEAF_OK);
-    SHEAF_TRY(check_call(function->type, argument ? argument->type : NULL));
+    SHEAF_TRY(sheaf_check_call(function->type, argument ? argument->type : NULL));
     sheaf_ticket *ticket = NULL;
     SHEAF_TRY(sheaf_admit(executor->runtime, &ticket));
     sheaf_future *content = sheaf_ticket_follow(ticket, start_call(context, function, argument));
@@ -253,7 +241,7 @@ static sheaf_status embed_call(sheaf_executor *executor, const sheaf_context *co
                  : SHEAF_OK;
     SHEAF_TRY(sheaf_annotate(status, "the argument"));
     SHEAF_TRY(embed_program(executor, context, program, &parts[0]));
-    return check_call(parts[0]->type, parts[1] ? parts[1]->type : NULL);
+    return sheaf_check_call(parts[0]->type, parts[1] ? parts[1]->type : NULL);
 }
 
 /* Admission comes first, so that a refused call fetches and compiles nothing. */

@@ -1,13 +1,5 @@
 #include "executors/items.h"
 
-sheaf_items sheaf_items_of(const sheaf_value *container) {
-    if (container->kind == SHEAF_STRUCT)
-        return (sheaf_items){container->fields.values, container->fields.count};
-    if (container->kind == SHEAF_FEDERATED)
-        return sheaf_list_items(container->federated.members);
-    return sheaf_sequence_is_list(container) ? sheaf_list_items(container) : (sheaf_items){0};
-}
-
 static sheaf_status contain(const sheaf_value *model, const sheaf_type *type,
                             const sheaf_list *items, sheaf_value **out) {
     if (model->kind == SHEAF_STRUCT)

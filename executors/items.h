@@ -1,11 +1,8 @@
-/* Structs, lists and federated values, as containers of other values. */
+/* Structs, lists and federated values, made of other values. */
 #ifndef SHEAF_EXECUTORS_ITEMS_H
 #define SHEAF_EXECUTORS_ITEMS_H
 
-#include "values/sequence.h"
-
-/* Borrowed. Other kinds of value have none. */
-sheaf_items sheaf_items_of(const sheaf_value *container);
+#include "values/items.h"
 
 /* A container of the same kind, of what `map` makes of each item. It takes its names or its
  * element type from `type`, or from `container` if that is NULL. */

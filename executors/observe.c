@@ -1,8 +1,14 @@
-/* What a host can see of a runtime: its counters and its trace. */
+/* What a host can see of a runtime: its counters, its trace and its log. */
+#include <stdarg.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "executors/runtime.h"
 #include "serialization/file.h"
+
+enum {
+    LOG_LINE_BYTES = 1024
+};
 
 static uint64_t queue_depth(const sheaf_runtime *runtime) {
     uint64_t depth = sheaf_lane_depth(runtime->io);
@@ -38,4 +44,19 @@ sheaf_status sheaf_runtime_write_trace(sheaf_runtime *runtime, const char *path)
     sheaf_status status = sheaf_file_write(path, text, strlen(text));
     sheaf_release(text);
     return status;
+}
+
+void sheaf_log(const sheaf_runtime *runtime, sheaf_log_level level, const char *format, ...) {
+    if (!runtime->options.log)
+        return;
+    char line[LOG_LINE_BYTES];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    /* A message can quote a caller's URI, which must not be able to forge a line. */
+    for (char *byte = line; *byte; byte++)
+        if ((unsigned char)*byte < ' ')
+            *byte = ' ';
+    runtime->options.log(runtime->options.user_data, level, line);
 }

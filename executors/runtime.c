@@ -1,7 +1,5 @@
 #include "executors/runtime.h"
 
-#include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "actors/cores.h"
@@ -16,8 +14,7 @@
 
 enum {
     IO_THREADS = 16,
-    DEFAULT_MAX_CALLS = 1 << 16,
-    LOG_LINE_BYTES = 1024
+    DEFAULT_MAX_CALLS = 1 << 16
 };
 
 static void destroy_runtime(void *object) {
@@ -160,19 +157,4 @@ sheaf_status sheaf_runtime_add_backend(sheaf_runtime *runtime,
     if (!own.fetch || !own.scheme || !*own.scheme || strchr(own.scheme, ':'))
         return sheaf_fail(SHEAF_INVALID, "a backend needs `fetch`, and a scheme without a colon");
     return register_copy(&runtime->backends, own.scheme, &own, sizeof own);
-}
-
-void sheaf_log(const sheaf_runtime *runtime, sheaf_log_level level, const char *format, ...) {
-    if (!runtime->options.log)
-        return;
-    char line[LOG_LINE_BYTES];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(line, sizeof line, format, arguments);
-    va_end(arguments);
-    /* A message can quote a caller's URI, which must not be able to forge a line. */
-    for (char *byte = line; *byte; byte++)
-        if ((unsigned char)*byte < ' ')
-            *byte = ' ';
-    runtime->options.log(runtime->options.user_data, level, line);
 }

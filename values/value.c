@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/limits.h"
-#include "values/sequence.h"
+#include "values/items.h"
 
 static void destroy_value(void *object) {
     sheaf_value *value = object;
@@ -88,21 +88,12 @@ sheaf_kind sheaf_value_kind(const sheaf_value *value) {
     return value->kind;
 }
 
-/* The items of a value, which always lie side by side. */
-static sheaf_items items_of(const sheaf_value *value) {
-    if (value->kind == SHEAF_STRUCT)
-        return (sheaf_items){value->fields.values, value->fields.count};
-    if (value->kind == SHEAF_FEDERATED)
-        return sheaf_list_items(value->federated.members);
-    return sheaf_sequence_is_list(value) ? sheaf_list_items(value) : (sheaf_items){0};
-}
-
 size_t sheaf_value_count(const sheaf_value *value) {
-    return items_of(value).count;
+    return sheaf_items_of(value).count;
 }
 
 sheaf_value *sheaf_value_item(const sheaf_value *value, size_t index) {
-    sheaf_items items = items_of(value);
+    sheaf_items items = sheaf_items_of(value);
     return index < items.count ? items.values[index] : NULL;
 }
 
@@ -141,14 +132,14 @@ bool sheaf_value_equal(const sheaf_value *a, const sheaf_value *b) {
     case SHEAF_TENSOR:
         return same_tensor(a, b);
     case SHEAF_STRUCT:
-        return same_items(items_of(a), items_of(b)) &&
+        return same_items(sheaf_items_of(a), sheaf_items_of(b)) &&
                sheaf_names_equal(a->fields.names, b->fields.names, a->fields.count);
     case SHEAF_SEQUENCE:
         return sheaf_sequence_is_list(a) && sheaf_sequence_is_list(b) &&
-               same_items(items_of(a), items_of(b));
+               same_items(sheaf_items_of(a), sheaf_items_of(b));
     case SHEAF_FEDERATED:
         return a->federated.placement == b->federated.placement &&
-               same_items(items_of(a), items_of(b));
+               same_items(sheaf_items_of(a), sheaf_items_of(b));
     case SHEAF_DATA:
         return !strcmp(a->data.uri, b->data.uri) && sheaf_type_equal(a->data.type, b->data.type);
     default:
@@ -169,7 +160,7 @@ static uint64_t content_bytes(const sheaf_value *tensor) {
 uint64_t sheaf_value_bytes(const sheaf_value *value) {
     if (value->kind == SHEAF_TENSOR)
         return content_bytes(value);
-    sheaf_items items = items_of(value);
+    sheaf_items items = sheaf_items_of(value);
     uint64_t bytes = 0;
     for (size_t i = 0; i < items.count; i++)
         bytes += sheaf_value_bytes(items.values[i]);

@@ -423,10 +423,21 @@ static sheaf_future *forward(void *unused, const sheaf_request *request) {
                                  sheaf_request_argument(request));
 }
 
+static sheaf_future *forward_now(void *request, void *unused) {
+    bool is_on_its_lane = sheaf_running_lane == sheaf_request_actor(request)->lane;
+    return is_on_its_lane ? forward(unused, request) : NULL;
+}
+
+static sheaf_future *forward_later(void *unused, const sheaf_request *request) {
+    (void)unused;
+    return sheaf_future_then(sheaf_future_of(SHEAF_OK, NULL), sheaf_request_actor(request),
+                             forward_now, request);
+}
+
 static void a_hosts_executor_may_forward_from_any_place(void **state) {
     (void)state;
     sheaf_runtime *runtime = runtime_with(2);
-    sheaf_executor_definition relay = {sizeof relay, "r", .embed = forward, .call = forward,
+    sheaf_executor_definition relay = {sizeof relay, "r", .embed = forward, .call = forward_later,
                                        .compute = forward};
     assert_ok(sheaf_runtime_add_executor(runtime, &relay));
     sheaf_executor *stack =

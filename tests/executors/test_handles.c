@@ -152,7 +152,7 @@ static void misuse_is_refused_at_once(sheaf_executor *stack) {
     assert_error(sheaf_executor_create_call(stack, NULL, twice, real, &out), SHEAF_INVALID,
                  "expected int32, found float32");
     assert_error(sheaf_executor_create_call(stack, NULL, twice, NULL, &out), SHEAF_INVALID,
-                 "needs an argument");
+                 "the argument is missing");
     assert_error(sheaf_executor_create_call(stack, NULL, real, real, &out), SHEAF_INVALID,
                  "cannot call");
     assert_error(sheaf_executor_create_call(stack, NULL, twice, foreign, &out), SHEAF_INVALID,

@@ -1,0 +1,75 @@
+/* Stack files. Their entries are checked as a stack is assembled, when the executors are known. */
+#include <string.h>
+
+#include "base/limits.h"
+#include "executors/stack.h"
+#include "serialization/file.h"
+
+struct sheaf_stack_config {
+    json_t *document;
+    char *path; /* or NULL */
+    int64_t threads;
+};
+
+static void destroy_config(void *object) {
+    sheaf_stack_config *config = object;
+    json_decref(config->document);
+    sheaf_release(config->path);
+}
+
+static sheaf_json root_of(const sheaf_stack_config *config) {
+    return sheaf_json_root(config->document, config->path ? sheaf_file_label(config->path) : NULL);
+}
+
+static sheaf_status read_config(sheaf_stack_config *config, const char *path) {
+    if (path && !(config->path = sheaf_text_copy(path, strlen(path))))
+        return sheaf_no_memory();
+    sheaf_json root = root_of(config);
+    if (!json_is_object(root.value))
+        return sheaf_json_expected(root, "an object such as {\"stack\": [...]}");
+    SHEAF_TRY(sheaf_json_object(root, SHEAF_WORDS("threads", "stack")));
+    return sheaf_json_integer(sheaf_json_optional(root, "threads"), 1, SHEAF_MAX_THREADS,
+                              &config->threads);
+}
+
+sheaf_status sheaf_stack_config_of(json_t *document, const char *path, sheaf_stack_config **out) {
+    sheaf_stack_config *config = sheaf_object_create(sizeof *config, destroy_config);
+    if (!config) {
+        json_decref(document);
+        return sheaf_no_memory();
+    }
+    config->document = document;
+    sheaf_status status = read_config(config, path);
+    if (status)
+        sheaf_release(config);
+    else
+        *out = config;
+    return status;
+}
+
+sheaf_status sheaf_stack_config_load(const char *path, sheaf_stack_config **out) {
+    json_t *document;
+    SHEAF_TRY(sheaf_json_load(path, &document));
+    return sheaf_stack_config_of(document, path, out);
+}
+
+sheaf_status sheaf_stack_config_from_json(const char *text, sheaf_stack_config **out) {
+    json_t *document;
+    SHEAF_TRY(sheaf_json_parse(text, strlen(text), "<stack>", &document));
+    return sheaf_stack_config_of(document, NULL, out);
+}
+
+size_t sheaf_stack_config_threads(const sheaf_stack_config *config) {
+    return config ? (size_t)config->threads : 0;
+}
+
+json_t *sheaf_stack_config_entries(const sheaf_stack_config *config) {
+    json_t *own = config ? json_object_get(config->document, "stack") : NULL;
+    return own ? json_incref(own)
+               : json_pack("[ssssss]", "resolving", "federating", "resolving", "sequence", "data",
+                           "eager");
+}
+
+const char *sheaf_stack_config_path(const sheaf_stack_config *config) {
+    return config ? config->path : NULL;
+}
