@@ -257,8 +257,11 @@ class OutputTest(TrainingTest):
         self.assertEqual(self.metrics(), [])
 
     def wait_for_rounds(self, process, rounds):
-        deadline = time.monotonic() + TIMEOUT
-        while len(self.metrics_lines()) < rounds:
+        """Fails if the run stalls, but not if a busy machine makes it slow."""
+        seen = None
+        while (finished := len(self.metrics_lines())) < rounds:
+            if finished != seen:
+                seen, deadline = finished, time.monotonic() + TIMEOUT
             self.assertIsNone(process.poll())
             self.assertLess(time.monotonic(), deadline)
             time.sleep(0.01)
