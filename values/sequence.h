@@ -84,7 +84,7 @@ SHEAF_MUST_USE sheaf_status sheaf_table_rearrange(const sheaf_value *source,
                                                   const sheaf_table *table, sheaf_value **out);
 
 /* Adds the rows of the tables among the leaves of `value` to `forecast`. If that is NULL, it only
- * fetches what tells where they are. */
+ * fetches the objects that tell where they are. */
 void sheaf_tables_foresee(const sheaf_value *value, sheaf_forecast *forecast);
 
 #endif

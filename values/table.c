@@ -62,6 +62,12 @@ static void foresee_rows(const sheaf_table *table, size_t count, const sheaf_val
         foresee_rows(table, count, columns->fields.values[i], forecast);
 }
 
+static inline void gather(const size_t *numbers, size_t count, const char *rows, size_t row_bytes,
+                          char *target) {
+    for (size_t i = 0; i < count; i++)
+        memcpy(target + i * row_bytes, rows + numbers[i] * row_bytes, row_bytes);
+}
+
 static void copy_rows(const sheaf_table *table, size_t count, const char *rows, size_t row_bytes,
                       char *target) {
     if (!row_bytes)
@@ -71,8 +77,13 @@ static void copy_rows(const sheaf_table *table, size_t count, const char *rows, 
         return;
     }
     const size_t *numbers = table->order->numbers + table->first;
-    for (size_t i = 0; i < count; i++)
-        memcpy(target + i * row_bytes, rows + numbers[i] * row_bytes, row_bytes);
+    /* Labels are not worth a call each, which a constant size spares them. */
+    if (row_bytes == sizeof(uint8_t))
+        gather(numbers, count, rows, sizeof(uint8_t), target);
+    else if (row_bytes == sizeof(int32_t))
+        gather(numbers, count, rows, sizeof(int32_t), target);
+    else
+        gather(numbers, count, rows, row_bytes, target);
 }
 
 /* The first `count` of the table's rows in one column: stacked, if the table has batches. */
@@ -204,13 +215,16 @@ sheaf_status sheaf_table_rearrange(const sheaf_value *source, const sheaf_type *
 }
 
 void sheaf_tables_foresee(const sheaf_value *value, sheaf_forecast *forecast) {
+    __builtin_prefetch(sheaf_header_of(value));
     if (!(value->holds & SHEAF_HOLDS_LAZY))
         return;
     const sheaf_table *table = sheaf_table_of(value);
     if (table && forecast)
         foresee_rows(table, table->count, table->columns, forecast);
-    else if (table)
-        __builtin_prefetch(table);
+    if (table && !forecast) {
+        __builtin_prefetch(sheaf_header_of(table));
+        __builtin_prefetch((const kept_table *)table + 1);
+    }
     for (size_t i = 0; value->kind == SHEAF_STRUCT && i < value->fields.count; i++)
         sheaf_tables_foresee(value->fields.values[i], forecast);
 }

@@ -125,9 +125,18 @@ INLINE floats first_places(floats best, size_t count, const float *in) {
     return found;
 }
 
-INLINE void search_rows(binary_function join, float start, const four_rows *four, int32_t *out) {
+/* `fold` is what `join` does to a whole row, which is the better way for long ones. */
+INLINE void search_rows(sheaf_fold fold, binary_function join, float start, const four_rows *four,
+                        int32_t *out) {
     floats best[4], places[4];
-    spread_each(best, fold_rows(join, start, four));
+    if (four->columns <= (size_t)CHAINS * LANES) {
+        spread_each(best, fold_rows(join, start, four));
+    } else {
+        float each[4] = {0};
+        for (size_t i = 0; i < four->count; i++)
+            fold(four->columns, 1, 1, &each[i], four->at[i]);
+        spread_each(best, repeat_quad(each));
+    }
     UNROLLED
     for (size_t i = 0; i < 4; i++) {
         places[i] = first_places(best[i], i < four->count ? four->columns : 0, four->at[i]);
@@ -140,7 +149,7 @@ INLINE void search_rows(binary_function join, float start, const four_rows *four
     }
 }
 
-#define DEFINE_SEARCH(name, REDUCTION, join, start)                                                \
+#define DEFINE_SEARCH(name, REDUCTION, fold, join, start)                                          \
     static void reduce_##name(size_t outer, size_t reduced, size_t inner, void *out,               \
                               const void *in) {                                                    \
         if (inner != 1 || reduced == 0) {                                                          \
@@ -149,11 +158,11 @@ INLINE void search_rows(binary_function join, float start, const four_rows *four
         }                                                                                          \
         for (size_t top = 0; top < outer; top += 4) {                                              \
             four_rows four = four_rows_at(top, outer, reduced, in);                                \
-            search_rows(join, start, &four, (int32_t *)out + top);                                 \
+            search_rows(fold, join, start, &four, (int32_t *)out + top);                           \
         }                                                                                          \
     }
 
-DEFINE_SEARCH(argmax, SHEAF_REDUCE_ARGMAX, maximum, -INFINITY)
-DEFINE_SEARCH(argmin, SHEAF_REDUCE_ARGMIN, minimum, INFINITY)
+DEFINE_SEARCH(argmax, SHEAF_REDUCE_ARGMAX, fold_max, maximum, -INFINITY)
+DEFINE_SEARCH(argmin, SHEAF_REDUCE_ARGMIN, fold_min, minimum, INFINITY)
 
 #endif
