@@ -114,7 +114,12 @@ static sheaf_status configure(sheaf_executor *executor, const sheaf_blueprint *b
                                 SHEAF_WORDS("executor", "children", "quorum", "shares")));
     sheaf_json children = sheaf_json_required(blueprint->entry, "children");
     size_t count = json_object_size(children.value);
-    if (!count || count > MAX_CHILDREN)
+    if (count > MAX_CHILDREN)
+        return sheaf_json_fail(children,
+                               "%zu children are more than the limit of %d; group them under "
+                               "further composing executors",
+                               count, MAX_CHILDREN);
+    if (!count)
         SHEAF_TRY(sheaf_json_array(children, 1, MAX_CHILDREN, &count));
     SHEAF_TRY(sheaf_coordinator_create(executor, &dispatch, count));
     sheaf_coordinator *self = executor->state;

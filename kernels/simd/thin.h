@@ -90,7 +90,7 @@ static void multiply_thin(const sheaf_product_chore *chore, sheaf_window window,
         height = even_part(window.bottom - top, THIN_ROWS);
         UNROLLED
         for (size_t rows = 1; rows <= THIN_ROWS; rows++) {
-            if (rows == height && shape.columns > 2 * QUADS)
+            if (rows == height && shape.columns > LANES / 2)
                 thin_tile(rows, 3, shape, a + top * shape.depth, b, sums);
             else if (rows == height)
                 thin_tile(rows, 2, shape, a + top * shape.depth, b, sums);
@@ -212,7 +212,7 @@ INLINE void thin_gradient_window(size_t vectors, const sheaf_product_chore *chor
 
 static void multiply_thin_gradient(const sheaf_product_chore *chore, sheaf_window window,
                                    void *scratch) {
-    if (chore->shape->columns > 2 * QUADS)
+    if (chore->shape->columns > LANES / 2)
         thin_gradient_window(3, chore, window, scratch);
     else
         thin_gradient_window(2, chore, window, scratch);
@@ -235,7 +235,8 @@ static void run_thin(const sheaf_product *product, const sheaf_product_operands 
  * second vector that is half empty, a large product is better swapped. */
 INLINE bool suits_thin(const sheaf_product_shape *shape) {
     size_t fewest = least(shape->rows, shape->depth) < 48 ? QUADS + 1 : QUADS + 3;
-    if (shape->columns < fewest || shape->columns > THIN_VECTORS * QUADS || shape->transpose_b)
+    if (shape->columns < fewest || shape->columns > (size_t)THIN_VECTORS * QUADS ||
+        shape->transpose_b)
         return false;
     return shape->transpose_a ? shape->rows >= 32 && shape->depth <= 128 : shape->depth >= 64;
 }
