@@ -185,7 +185,7 @@ def many_tensors(count):
 def many_children(count):
     child = ["resolving", "federating", "eager"]
     return stack(json.dumps(["resolving", {"executor": "composing", "children":
-                                           {f"c{i}": child for i in range(count // 10)}}, "eager"]))
+                                           {f"c{i}": child for i in range(count)}}, "eager"]))
 
 
 def doubling_type(count):

@@ -28,6 +28,15 @@ static sheaf_node *lower_leaky(tf_call *call) {
                    call->in[call->count - 1], alpha);
 }
 
+/* TensorFlow multiplies by 0 or 1, so an infinity becomes NaN. After a pooling's gradient that
+ * would keep the compiler from fusing the whole layer, which matters more. */
+static sheaf_node *lower_relu_gradient(tf_call *call) {
+    sheaf_node *dy = call->in[0], *x = call->in[1];
+    if (dy->form == SHEAF_FORM_OP && dy->detail.op == sheaf_op_named("max_pool2d_gradient"))
+        return APPLY(call, "relu_gradient", dy, x);
+    return APPLY(call, "multiply", dy, APPLY(call, "relu_gradient", number(call, 1), x));
+}
+
 /* Batch normalization sees images as float32 rows, with a column for each channel. */
 static sheaf_node *channels_last(tf_call *call, sheaf_node *images) {
     return sheaf_tf_move_axes(call, images, channel_axis(call, images), 1, rank_of(images) - 1);
@@ -122,7 +131,7 @@ const tf_op sheaf_tf_network_ops[] = {
     BUILTIN("Relu", "n", "relu"),
     WRITTEN("Relu6", "n", "x: clip(x, 0, 6)"),
     WRITTEN("Relu6Grad", "nn", "dy, x: dy * where(less(x, 6), relu_gradient(1, x), 0)"),
-    WRITTEN("ReluGrad", "nn", "dy, x: dy * relu_gradient(1, x)"), /* an infinity gives NaN */
+    {"ReluGrad", "nn", .lower = lower_relu_gradient},
     WRITTEN("Selu", "n", "x: where(less(x, 0), " SELU_FLOOR " * " EXPM1 ", " SELU_SCALE " * x)"),
     WRITTEN("SeluGrad", "nn", "dy, y: dy * where(less(y, 0), y + " SELU_FLOOR ", " SELU_SCALE ")"),
     BUILTIN("Softmax", "n", "softmax"),
