@@ -102,11 +102,10 @@ sheaf_node *sheaf_tf_require(tf_call *call, sheaf_node *tensor, sheaf_node *cond
     sheaf_text text = {0};
     sheaf_text_printf(&text, "node \"%.200s\" (%s): %s", call->def->name, call->op->name, message);
     char *whole = NULL;
-    if (!sheaf_builder_check(call->builder, sheaf_text_finish(&text, &whole)))
-        return NULL;
-    tensor = APPLY(call, "require", tensor, condition, sheaf_build_string(call->builder, whole));
+    sheaf_builder_check(call->builder, sheaf_text_finish(&text, &whole));
+    sheaf_node *string = whole ? sheaf_build_string(call->builder, whole) : NULL;
     sheaf_release(whole);
-    return tensor;
+    return APPLY(call, "require", tensor, condition, string);
 }
 
 sheaf_node *sheaf_tf_return(tf_call *call, tf_values outputs) {

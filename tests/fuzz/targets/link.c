@@ -32,10 +32,18 @@ static sheaf_worker *worker(void) {
     return made;
 }
 
-/* Takes `future`. Work may fail in any way, as long as it says how. */
+/* Work may fail with any code, as long as it says why. */
+static void note_failure(const char *message) {
+    fuzz_accepts(sheaf_fail(SHEAF_INVALID, "%s", message));
+}
+
+/* Takes `future`. */
 static bool succeeds(sheaf_future *future, void *out) {
     sheaf_status status = sheaf_future_wait(future, out);
-    return fuzz_accepts(status ? sheaf_recode(status, SHEAF_INVALID) : SHEAF_OK);
+    if (status)
+        note_failure(sheaf_status_message(status));
+    sheaf_release(status);
+    return status == SHEAF_OK;
 }
 
 static bool answer(sheaf_caller *caller, sheaf_string content) {
@@ -43,9 +51,9 @@ static bool answer(sheaf_caller *caller, sheaf_string content) {
     Sheaf__Reply *reply = NULL;
     if (succeeds(sheaf_caller_answer(caller, request), &bytes))
         fuzz_must(sheaf_message_read(&sheaf__reply__descriptor, bytes->data, bytes->size, &reply));
-    bool accepted =
-        reply &&
-        (!reply->failure || fuzz_accepts(sheaf_fail(SHEAF_INVALID, "%s", reply->failure->message)));
+    if (reply && reply->failure)
+        note_failure(reply->failure->message);
+    bool accepted = reply && !reply->failure;
     sheaf_release(reply);
     sheaf_release(bytes);
     sheaf_release(request);
