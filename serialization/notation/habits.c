@@ -3,7 +3,6 @@
 #include "serialization/notation/words.h"
 
 #define ON_FUNCTIONS "a function has parentheses and typed parameters: (x: float32 -> x + 1)"
-#define ON_CHOICES "choose with cond(test, ( -> a), ( -> b)) or where(test, a, b)"
 #define ON_COMPARING "compare with less(a, b), greater(a, b) or equal(a, b)"
 #define ON_LOGIC "use logical_and, logical_or or logical_not"
 #define ON_LOOPS "loop with iterate, while_loop or sequence_reduce"
@@ -13,9 +12,6 @@ typedef struct habit {
 } habit;
 
 static const habit signs[] = {
-    {"->", ON_FUNCTIONS},
-    {"< ", ON_COMPARING},
-    {"> ", ON_COMPARING},
     {"<=", ON_COMPARING},
     {">=", ON_COMPARING},
     {"==", ON_COMPARING},
@@ -27,12 +23,13 @@ static const habit signs[] = {
     {"%", "use remainder(a, b)"},
     {"@", "use matmul(a, b)"},
     {"'", "strings are in double quotes"},
-    {"if ", ON_CHOICES},
     {0},
 };
 
-/* A sign whose first half was taken for an operator. */
-static const habit doubled_signs[] = {
+/* These start a byte before the fault: with an operator, or with a space that no bracket has. */
+static const habit longer_signs[] = {
+    {" < ", ON_COMPARING},
+    {" > ", ON_COMPARING},
     {"**", "use power(a, b)"},
     {"//", "use floor_divide(a, b); a comment starts with #"},
     {0},
@@ -46,7 +43,7 @@ static const habit signs_after_names[] = {
 };
 
 static const habit names[] = {
-    {"if", ON_CHOICES},
+    {"if", "choose with cond(test, ( -> a), ( -> b)) or where(test, a, b)"},
     {"for", ON_LOOPS},
     {"while", ON_LOOPS},
     {"lambda", ON_FUNCTIONS},
@@ -79,9 +76,9 @@ static const char *advice_for(const habit *habits, sheaf_string word) {
 }
 
 const char *sheaf_advice_on_sign(sheaf_scanner scanner) {
-    const char *doubled =
-        scanner.offset ? advice_at(doubled_signs, &scanner, scanner.offset - 1) : NULL;
-    return doubled ? doubled : advice_at(signs, &scanner, scanner.offset);
+    const char *longer =
+        scanner.offset ? advice_at(longer_signs, &scanner, scanner.offset - 1) : NULL;
+    return longer ? longer : advice_at(signs, &scanner, scanner.offset);
 }
 
 const char *sheaf_advice_on_name(sheaf_scanner scanner, sheaf_string name) {

@@ -103,6 +103,7 @@ class LimitsTest(CommandTest):
         self.assert_refusals(4 * MANY, 'two columns are called "c"', bulk.columns_of_one_name)
         self.assert_refusals(1025, "at most 1024 items", bulk.many_personal_layers)
         self.assert_refusals(SOME, "the file lacks it", bulk.many_tensors)
+        self.assert_refusals(4097, "the limit of 4096", bulk.many_children)
         self.assert_results(4096 if FULL_SIZE else 50, 1, bulk.many_children)
 
     def test_nesting_up_to_the_limit_runs(self):
