@@ -6,6 +6,7 @@
 
 #include "executors/data/backend.h"
 #include "executors/data/description.h"
+#include "executors/runtime.h"
 #include "learning/data/cache.h"
 #include "learning/data/file_uri.h"
 #include "learning/data/order.h"
@@ -41,11 +42,17 @@ static const sheaf_clients *clients_of(const sheaf_corpus *corpus, const char *p
     return population ? sheaf_population_clients(population) : NULL;
 }
 
-static sheaf_status fetch_part(const sheaf_corpus *corpus, const char *part, sheaf_value **out) {
+/* An object: what an order has come to. */
+typedef struct delivery {
+    sheaf_corpus *corpus;
+    uint64_t digest;
+} delivery;
+
+static sheaf_status fetch_part(const delivery *found, const char *part, sheaf_value **out) {
     const char *rest;
-    const sheaf_clients *clients = clients_of(corpus, part, &rest);
+    const sheaf_clients *clients = clients_of(found->corpus, part, &rest);
     if (!strcmp(part, "description"))
-        return sheaf_corpus_describe(corpus, out);
+        return sheaf_corpus_describe(found->corpus, found->digest, out);
     if (clients && !strcmp(rest, "check"))
         return sheaf_value_tensor(SHEAF_INT32, 0, NULL, &(int32_t){1}, out);
     char *end;
@@ -55,12 +62,6 @@ static sheaf_status fetch_part(const sheaf_corpus *corpus, const char *part, she
     return sheaf_clients_value(
         clients, index, *end ? strtoll(end + 1, NULL, 10) : sheaf_clients_id(clients, index), out);
 }
-
-/* An object: what an order has come to. */
-typedef struct delivery {
-    sheaf_corpus *corpus;
-    uint64_t digest;
-} delivery;
 
 static void destroy_delivery(void *object) {
     sheaf_release(((delivery *)object)->corpus);
@@ -80,9 +81,9 @@ static sheaf_status open_order(sheaf_cache_key key, const void *unused, void **o
 
 /* What follows the digest in `part`, if it has one; or NULL, if that is not the data's. */
 static const char *past_digest(const delivery *found, const char *part) {
-    char *end;
-    uint64_t wanted = strtoull(part, &end, 10);
-    return end == part || *end != ':' ? part : wanted == found->digest ? end + 1 : NULL;
+    uint64_t wanted = found->digest;
+    part = sheaf_order_past_digest(part, &wanted);
+    return wanted == found->digest ? part : NULL;
 }
 
 static sheaf_future *read_examples(void *host, const sheaf_fetch *fetch) {
@@ -96,8 +97,9 @@ static sheaf_future *read_examples(void *host, const sheaf_fetch *fetch) {
                               : sheaf_order_survey(key.name, key.root, &value);
     if (found)
         status = (part = past_digest(found, part))
-                     ? fetch_part(((delivery *)found)->corpus, part, &value)
-                     : sheaf_fail(SHEAF_INVALID, "the files here hold other data than the job's");
+                     ? fetch_part(found, part, &value)
+                     : sheaf_fail(SHEAF_INVALID, "the files here hold other data than the job "
+                                                 "began with; put those back, or start it afresh");
     sheaf_release(found);
     return sheaf_future_of(status, value);
 }
@@ -111,7 +113,7 @@ static sheaf_future *fetch_examples(void *host, const sheaf_fetch *fetch) {
     const sheaf_clients *clients = part ? clients_of(found->corpus, part, &rest) : NULL;
     bool is_at_hand = clients && !clients->methods->blocks;
     sheaf_value *value = NULL;
-    sheaf_status status = is_at_hand ? fetch_part(found->corpus, part, &value) : SHEAF_OK;
+    sheaf_status status = is_at_hand ? fetch_part(found, part, &value) : SHEAF_OK;
     sheaf_release(found);
     return is_at_hand ? sheaf_future_of(status, value)
                       : sheaf_fetch_blocking(fetch, &self->blocking->visible);
@@ -158,6 +160,19 @@ sheaf_status sheaf_runtime_add_examples_beneath(sheaf_runtime *runtime, const ch
     sheaf_release(examples);
     sheaf_release(reader);
     sheaf_release(cache);
+    return status;
+}
+
+/* A coordinator need not have the scheme, and a host may have put its own in its place. */
+sheaf_status sheaf_runtime_keep_examples(sheaf_runtime *runtime, size_t count, void **out) {
+    backend *found = NULL;
+    sheaf_release(
+        sheaf_registry_find(&runtime->backends, "URI scheme", sheaf_string_of("examples"), &found));
+    *out = NULL;
+    sheaf_status status = found && found->visible.fetch == fetch_examples
+                              ? sheaf_cache_widen(found->cache, count, out)
+                              : SHEAF_OK;
+    sheaf_release(found);
     return status;
 }
 

@@ -4,10 +4,11 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "base/vector.h"
 #include "values/account.h"
 
 enum {
-    CAPACITY = 8
+    LEAST_CAPACITY = 8
 };
 
 /* An object, so that it can be pushed out while someone loads it. */
@@ -21,7 +22,8 @@ typedef struct entry {
 
 struct sheaf_cache {
     pthread_mutex_t lock;
-    entry *entries[CAPACITY]; /* the one used last comes first */
+    SHEAF_VECTOR(entry *) entries; /* the one used last comes first */
+    size_t extra;                  /* capacity, which its leases have asked for */
 };
 
 static void destroy_entry(void *object) {
@@ -36,8 +38,9 @@ static void destroy_entry(void *object) {
 static void destroy_cache(void *object) {
     sheaf_cache *cache = object;
     pthread_mutex_destroy(&cache->lock);
-    for (size_t i = 0; i < CAPACITY; i++)
-        sheaf_release(cache->entries[i]);
+    for (size_t i = 0; i < cache->entries.count; i++)
+        sheaf_release(cache->entries.items[i]);
+    sheaf_free(cache->entries.items);
 }
 
 sheaf_status sheaf_cache_create(sheaf_cache **out) {
@@ -62,26 +65,61 @@ static entry *create_entry(sheaf_cache_key key) {
 }
 
 static bool has_key(const entry *self, sheaf_cache_key key) {
-    return self && self->size == key.name.size && !strcmp(self->root, key.root) &&
+    return self->size == key.name.size && !strcmp(self->root, key.root) &&
            !memcmp(self->name, key.name.bytes, self->size);
+}
+
+/* Unlocks the cache, having dropped what it has no room for. Nothing is freed under the lock. */
+static void trim_and_unlock(sheaf_cache *cache) {
+    while (cache->entries.count > LEAST_CAPACITY + cache->extra) {
+        entry *oldest = cache->entries.items[--cache->entries.count];
+        pthread_mutex_unlock(&cache->lock);
+        sheaf_release(oldest);
+        pthread_mutex_lock(&cache->lock);
+    }
+    pthread_mutex_unlock(&cache->lock);
 }
 
 /* A new reference to the key's entry, which moves to the front; or NULL. */
 static entry *find(sheaf_cache *cache, sheaf_cache_key key, bool may_add) {
     pthread_mutex_lock(&cache->lock);
     size_t place = 0;
-    while (place < CAPACITY - 1 && !has_key(cache->entries[place], key))
+    while (place < cache->entries.count && !has_key(cache->entries.items[place], key))
         place++;
-    entry *last = cache->entries[place];
-    entry *found = has_key(last, key) ? last : may_add ? create_entry(key) : NULL;
+    entry *found = place < cache->entries.count ? cache->entries.items[place] : NULL;
+    if (!found && may_add && SHEAF_HAS_ROOM(&cache->entries, 1) && (found = create_entry(key)))
+        cache->entries.count++;
     if (found) {
-        memmove(cache->entries + 1, cache->entries, place * sizeof *cache->entries);
-        cache->entries[0] = sheaf_retain(found);
+        memmove(cache->entries.items + 1, cache->entries.items, place * sizeof(entry *));
+        cache->entries.items[0] = sheaf_retain(found);
     }
-    pthread_mutex_unlock(&cache->lock);
-    if (found && found != last)
-        sheaf_release(last);
+    trim_and_unlock(cache);
     return found;
+}
+
+typedef struct lease {
+    sheaf_cache *cache;
+    size_t count;
+} lease;
+
+static void end_lease(void *object) {
+    const lease *self = object;
+    pthread_mutex_lock(&self->cache->lock);
+    self->cache->extra -= self->count;
+    trim_and_unlock(self->cache);
+    sheaf_release(self->cache);
+}
+
+sheaf_status sheaf_cache_widen(sheaf_cache *cache, size_t count, void **out) {
+    lease *self = sheaf_object_create(sizeof *self, end_lease);
+    if (!self)
+        return sheaf_no_memory();
+    *self = (lease){sheaf_retain(cache), count};
+    pthread_mutex_lock(&cache->lock);
+    cache->extra += count;
+    pthread_mutex_unlock(&cache->lock);
+    *out = self;
+    return SHEAF_OK;
 }
 
 /* What outlives the call is not charged to it, and a lack of memory is not remembered. */

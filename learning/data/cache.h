@@ -22,7 +22,10 @@ typedef sheaf_status (*sheaf_cache_loader)(sheaf_cache_key key, const void *stat
 SHEAF_MUST_USE sheaf_status sheaf_cache_get(sheaf_cache *cache, sheaf_cache_key key,
                                             sheaf_cache_loader load, const void *state, void **out);
 
-/* The same without waiting or loading: a new reference, or NULL. */
+/* Makes room for `count` more, until the object `out` is released. */
+SHEAF_MUST_USE sheaf_status sheaf_cache_widen(sheaf_cache *cache, size_t count, void **out);
+
+/* sheaf_cache_get without waiting or loading: a new reference, or NULL. */
 void *sheaf_cache_peek(sheaf_cache *cache, sheaf_cache_key key);
 
 #endif

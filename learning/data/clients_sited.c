@@ -1,4 +1,5 @@
 /* Clients that are at sites, and known only by the descriptions of description.c. */
+#include <inttypes.h>
 #include <zlib.h>
 
 #include "learning/data/json.h"
@@ -34,14 +35,20 @@ static json_t *fact_of(const sited *self, size_t index, const char *key) {
         json_array_get(field_of(member.site, self->part, "members"), member.index), key);
 }
 
+static uint64_t digest_of(const sheaf_site_answer *site, const char *part) {
+    return (uint64_t)json_integer_value(field_of(site, part, "digest"));
+}
+
+/* A site that restarts reads its files again, so the digest makes sure that they are the same. */
 static sheaf_status refer_to_site(const sheaf_clients *clients, size_t index, sheaf_value **out) {
     const sited *self = (const sited *)clients;
     const sheaf_sites *sites = self->answers->sites;
     member member = self->members.items[index];
     sheaf_text text = {0};
     char *uri;
-    sheaf_text_printf(&text, "%s#%s/%zu=%zu", member.site->order, self->part, member.index,
-                      clients->ids->numbers[index]);
+    uint64_t digest = digest_of(member.site, "train") << 32 ^ digest_of(member.site, "test");
+    sheaf_text_printf(&text, "%s#%" PRIu64 ":%s/%zu=%zu", member.site->order, digest, self->part,
+                      member.index, clients->ids->numbers[index]);
     SHEAF_TRY(sheaf_text_finish(&text, &uri));
     sheaf_status status =
         sheaf_sites_refer(sites, member.site->spec->site, uri, clients->client_type, out);
@@ -71,7 +78,7 @@ static sheaf_status digest_as_described(const sheaf_clients *clients, uint64_t *
     const sited *self = (const sited *)clients;
     *out = 0;
     for (size_t i = 0; i < self->answers->count; i++) {
-        int64_t own = json_integer_value(field_of(&self->answers->items[i], self->part, "digest"));
+        uint64_t own = digest_of(&self->answers->items[i], self->part);
         *out = crc32_z(*out, (const void *)&own, sizeof own);
     }
     return SHEAF_OK;

@@ -10,7 +10,7 @@ SHEAF_MUST_USE sheaf_status sheaf_open_with_copies(const sheaf_data_spec *spec,
                                                    const sheaf_encoding *guide,
                                                    sheaf_corpus *corpus);
 
-/* What a copy must match. */
+/* What a copy must match: the training data's digest in the upper half, and the test data's. */
 SHEAF_MUST_USE sheaf_status sheaf_corpus_digest(const sheaf_corpus *corpus, uint64_t *out);
 
 #endif

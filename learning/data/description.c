@@ -27,12 +27,10 @@ static sheaf_status count_member(const sheaf_population *population, size_t inde
 }
 
 static sheaf_status describe_part(const sheaf_population *population, const char *key,
-                                  bool is_private, json_t **document) {
-    uint64_t digest;
+                                  uint32_t digest, bool is_private, json_t **document) {
     char *batch;
     if (!population)
         return SHEAF_OK;
-    SHEAF_TRY(sheaf_population_digest(population, &digest));
     SHEAF_TRY(sheaf_type_to_text(sheaf_population_batch_type(population), &batch));
     json_t *part = json_pack("{sssI}", "batch", batch, "digest", (json_int_t)digest),
            *members = json_array();
@@ -48,11 +46,13 @@ static sheaf_status describe_part(const sheaf_population *population, const char
     return status;
 }
 
-sheaf_status sheaf_corpus_describe(const sheaf_corpus *corpus, sheaf_value **out) {
+sheaf_status sheaf_corpus_describe(const sheaf_corpus *corpus, uint64_t digest, sheaf_value **out) {
     json_t *document = json_object();
-    sheaf_status status = describe_part(corpus->train, "train", corpus->is_private, &document);
+    sheaf_status status = describe_part(corpus->train, "train", (uint32_t)(digest >> 32),
+                                        corpus->is_private, &document);
     if (!status)
-        status = describe_part(corpus->test, "test", corpus->is_private, &document);
+        status =
+            describe_part(corpus->test, "test", (uint32_t)digest, corpus->is_private, &document);
     if (!status)
         return sheaf_json_to_str(document, out);
     json_decref(document);

@@ -20,11 +20,13 @@ SHEAF_MUST_USE sheaf_status sheaf_order_write(const sheaf_data_spec *spec,
 /* The order in the `path` of such a URI, and its PART. */
 sheaf_string sheaf_order_split(const char *path, const char **part);
 
+/* What follows the `DIGEST:` of `part`, which goes to `digest`; or all of it, if it has none. */
+const char *sheaf_order_past_digest(const char *part, uint64_t *digest);
+
 /* The scheme's sheaf_describer. */
 SHEAF_MUST_USE sheaf_status sheaf_order_terms(const char *path, json_t **out);
 
-/* Carry out an order, with the files beneath `root`. They block. Unless the order is for a site,
- * `digest`, which may be NULL, gets the corpus's. */
+/* Carry out an order, with the files beneath `root`. They block. `digest` gets the corpus's. */
 SHEAF_MUST_USE sheaf_status sheaf_order_open(sheaf_string text, const char *root, uint64_t *digest,
                                              sheaf_corpus **out);
 SHEAF_MUST_USE sheaf_status sheaf_order_survey(sheaf_string text, const char *root,

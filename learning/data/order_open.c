@@ -108,7 +108,7 @@ sheaf_status sheaf_order_open(sheaf_string text, const char *root, uint64_t *dig
     sheaf_status status = read_order(text, root, &order);
     if (!status)
         status = sheaf_corpus_open(order.spec, &order.options, &corpus);
-    if (!status && digest && !order.options.is_site)
+    if (!status)
         status = sheaf_corpus_digest(corpus, digest);
     clear_order(&order);
     if (status)

@@ -1,5 +1,6 @@
 /* The terms of an order are what a site's operator approves. They are the same in every run of a
  * job, for every client, and on any data that has the job's columns. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "learning/data/order.h"
@@ -38,9 +39,19 @@ sheaf_string sheaf_order_split(const char *path, const char **part) {
     return (sheaf_string){path, mark ? (size_t)(mark - path) : strlen(path)};
 }
 
+const char *sheaf_order_past_digest(const char *part, uint64_t *digest) {
+    char *end;
+    uint64_t number = strtoull(part, &end, 10);
+    if (end == part || *end != ':')
+        return part;
+    *digest = number;
+    return end + 1;
+}
+
 sheaf_status sheaf_order_terms(const char *path, json_t **out) {
     const char *part;
     sheaf_string text = sheaf_order_split(path, &part);
+    part = sheaf_order_past_digest(part, &(uint64_t){0});
     json_t *order;
     SHEAF_TRY(sheaf_json_parse(text.bytes, text.size, "an order", &order));
     json_object_del(order, "time");

@@ -1,6 +1,8 @@
 #include "learning/data/sited.h"
 
 #include "actors/future.h"
+#include "executors/executor.h"
+#include "learning/data/backends.h"
 #include "learning/data/json.h"
 #include "learning/data/moments.h"
 #include "learning/data/order.h"
@@ -19,6 +21,7 @@ static void destroy_answers(void *object) {
         json_decref(answers->items[i].description);
     }
     sheaf_release(answers->sites);
+    sheaf_release(answers->room);
     sheaf_release(answers->spec);
 }
 
@@ -51,11 +54,15 @@ static sheaf_status ask_sites(const inquiry *self, const sheaf_encoding *encodin
     const sheaf_list *sites = self->spec->sites;
     sheaf_site_answers *answers = *out = sheaf_object_create(
         sizeof *answers + sites->count * sizeof *answers->items, destroy_answers);
-    sheaf_list *replies = answers ? sheaf_list_create(sites->count) : NULL;
+    if (!answers)
+        return sheaf_no_memory();
+    *answers = (sheaf_site_answers){sheaf_retain(self->spec), sheaf_retain(self->sites),
+                                    .count = sites->count};
+    SHEAF_TRY(
+        sheaf_runtime_keep_examples(self->options.stack->runtime, sites->count, &answers->room));
+    sheaf_list *replies = sheaf_list_create(sites->count);
     if (!replies)
         return sheaf_no_memory();
-    *answers =
-        (sheaf_site_answers){sheaf_retain(self->spec), sheaf_retain(self->sites), sites->count};
     for (size_t i = 0; i < sites->count; i++) {
         answers->items[i].spec = sites->items[i];
         replies->items[i] = ask_site(self, encoding, part, &answers->items[i]);

@@ -10,8 +10,9 @@ SHEAF_MUST_USE sheaf_status sheaf_open_at_sites(const sheaf_data_spec *spec,
                                                 const sheaf_corpus_options *options,
                                                 const sheaf_encoding *guide, sheaf_corpus *corpus);
 
-/* What a site says of its own corpus, as a `str`. Blocks. */
-SHEAF_MUST_USE sheaf_status sheaf_corpus_describe(const sheaf_corpus *corpus, sheaf_value **out);
+/* What a site says of its own corpus, as a `str`. `digest` is the corpus's. Blocks. */
+SHEAF_MUST_USE sheaf_status sheaf_corpus_describe(const sheaf_corpus *corpus, uint64_t digest,
+                                                  sheaf_value **out);
 
 /* What one site was asked, and has answered. */
 typedef struct sheaf_site_answer {
@@ -24,6 +25,7 @@ typedef struct sheaf_site_answer {
 typedef struct sheaf_site_answers {
     sheaf_data_spec *spec;
     sheaf_sites *sites;
+    void *room; /* for the data sets of sites that are in this process */
     size_t count;
     sheaf_site_answer items[];
 } sheaf_site_answers;

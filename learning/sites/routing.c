@@ -50,7 +50,8 @@ static sheaf_future *take_answer(void *context, void *answers) {
         return sheaf_future_ready(sheaf_value_item(answers, 0));
     return sheaf_future_failed(sheaf_fail(
         error->code,
-        "%s; a quorum covers only the rounds, so start this site, or take it out of data.sites",
+        "%s; the sites together define the clients and the encoding, so all must be up to start or "
+        "resume, whatever the quorum: start this one, or begin a new run without it in data.sites",
         error->message));
 }
 

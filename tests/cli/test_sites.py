@@ -111,6 +111,43 @@ class SitesTest(ClusterTest):
                           for number in (lost, back)], [(2, 24), (0, 36)])
         self.assertEqual(lines[lost - 1]["test"]["examples"], 24)
 
+    def test_a_site_that_comes_back_with_other_data_ends_the_training(self):
+        worker = self.serve("south")
+        relay = self.relay(worker)
+        stack = self.composing({site: in_process(site) for site in SITES}
+                               | {"south": remote(relay.address)}, quorum=2)
+        self.job.update(rounds=10**6, cohort={"size": 7})
+        (self.folder / "job.json").write_text(json.dumps(self.job))
+        with open(self.folder / "log", "w") as log:
+            trainer = self.start("train", "job.json", "--out", "out", *stack, stderr=log)
+        self.await_line(trainer, lambda line: True)
+        path = self.folder / "south/train.csv"
+        path.write_text(path.read_text().replace("dog", "eel", 1))
+        relay.target = self.serve("south").address
+        worker.kill()
+        self.assertEqual(trainer.wait(TIMEOUT), 2)
+        self.assertRegex((self.folder / "log").read_text(), "south.*other data than the job began")
+
+    def test_every_site_must_be_up_at_the_start_whatever_the_quorum(self):
+        relay = self.relay(self.serve("south"))
+        relay.on_request = lambda chunk: False
+        children = {site: in_process(site) for site in SITES}
+        children["south"] = remote(relay.address, connect_seconds=0.1)
+        result = self.attempt(*self.composing(children, quorum=2))
+        self.assertEqual(result.returncode, 1)
+        self.assertRegex(result.stderr, "south.*all must be up to start or resume.*start this one")
+
+    def test_many_sites_in_one_process_read_their_files_once(self):
+        self.job["data"]["sites"] = {f"site{i}": {} for i in range(20)}
+        self.job["data"] |= self.data_in("pooled/")
+        self.job.update(rounds=10**6, cohort={"size": 140})
+        (self.folder / "job.json").write_text(json.dumps(self.job))
+        trainer = self.start("train", "job.json", "--out", "out", stderr=subprocess.DEVNULL)
+        self.await_line(trainer, lambda line: True)
+        (self.folder / "pooled").rename(self.folder / "gone")
+        written = (self.folder / "out/metrics.jsonl").read_text().count("\n")
+        self.await_line(trainer, lambda line: line["test"]["examples"] == 720, written + 2)
+
     def test_emit_asks_the_sites_for_their_types(self):
         emitted = self.command("train", "--emit", *self.local_sites())
         self.assertEqual(emitted.returncode, 0, emitted.stderr)

@@ -100,13 +100,14 @@ static sheaf_status attempt_order(void *state) {
     char *uri;
     sheaf_corpus *corpus = NULL;
     sheaf_value *survey = NULL, *description = NULL;
+    uint64_t digest = 0;
     SHEAF_TRY(sheaf_order_write(subject->job->data, &options, subject->job->data->encoding, &uri));
     sheaf_string order = sheaf_string_of(strchr(uri, ':') + 1);
     sheaf_status status = sheaf_order_survey(order, subject->root, &survey);
     if (!status)
-        status = sheaf_order_open(order, subject->root, NULL, &corpus);
+        status = sheaf_order_open(order, subject->root, &digest, &corpus);
     if (!status)
-        status = sheaf_corpus_describe(corpus, &description);
+        status = sheaf_corpus_describe(corpus, digest, &description);
     assert_that(status || sheaf_population_count(corpus->test) > 0);
     sheaf_release(description);
     sheaf_release(corpus);
