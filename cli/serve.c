@@ -31,7 +31,7 @@ OPTION(memory_option, "--max-memory-bytes", "N", "memory for all callers (defaul
 OPTION(connections_option, "--max-connections", "N", "connections at once (default: 512)");
 OPTION(values_option, "--max-values", "N", "values that one connection holds (default: 65536)");
 OPTION(clients_option, "--max-clients", "N", "clients of one call (default: 1048576)");
-OPTION(steps_option, "--max-loop-steps", "N", "steps of one loop (default: 100000000)");
+OPTION(steps_option, "--max-loop-steps", "N", "steps of a nest of loops (default: 100000000)");
 OPTION(call_option, "--max-call-seconds", "N", "time for one call (default: 3600)");
 OPTION(keepalive_option, "--keepalive-seconds", "N", "drop a caller silent so long (default: 60)");
 OPTION(drain_option, "--drain-seconds", "N", "time to finish calls after SIGTERM (default: 30)");

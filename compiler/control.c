@@ -33,7 +33,7 @@ sheaf_status sheaf_run_cond(sheaf_step *step) {
 sheaf_status sheaf_too_many_steps(const sheaf_machine *machine, const char *name) {
     return sheaf_fail(SHEAF_OVER_BUDGET,
                       "%s: goes beyond the limit of %" PRIu64
-                      " steps for a loop (--max-loop-steps)",
+                      " steps for a loop and those within it (--max-loop-steps)",
                       name, machine->step_limit);
 }
 
@@ -47,7 +47,7 @@ enum {
 typedef struct loop {
     sheaf_frame *test, *body;
     sheaf_frame *running; /* which of them has its arguments, if either */
-    uint64_t turn, limit;
+    uint64_t turn, limit, start;
 } loop;
 
 static void destroy_loop(void *object) {
@@ -106,10 +106,12 @@ sheaf_status sheaf_run_iterate(sheaf_step *step) {
     if (!step->progress)
         SHEAF_TRY(begin_loop(step, "iterate", false));
     loop *self = step->progress;
-    SHEAF_TRY(sheaf_machine_allow(step->machine, "iterate", self->limit));
+    if (step->machine->step_limit && self->limit > step->machine->step_limit)
+        return sheaf_too_many_steps(step->machine, "iterate");
     while (self->turn < self->limit) {
         if (!self->running) {
             SHEAF_TRY(sheaf_machine_tick(step->machine));
+            SHEAF_TRY(sheaf_machine_step(step->machine, "iterate", self->turn, &self->start));
             SHEAF_TRY(
                 number_turn(step, self, sheaf_frame_arguments(self->body) + state_count(step)));
             begin_turn(step, self);
@@ -149,7 +151,7 @@ sheaf_status sheaf_run_while_loop(sheaf_step *step) {
                                   "while_loop: the condition still holds at the limit of %" PRIu64
                                   " steps",
                                   self->limit);
-            SHEAF_TRY(sheaf_machine_allow(step->machine, "while_loop", self->turn + 1));
+            SHEAF_TRY(sheaf_machine_step(step->machine, "while_loop", self->turn, &self->start));
             begin_turn(step, self);
         }
         SHEAF_TRY(finish_turn(step, self));

@@ -60,15 +60,25 @@ static bool is_orphan(const sheaf_routine *routine) {
            atomic_load(&computation->routines);
 }
 
-/* Or a server would keep the programs of callers that have long gone, with all their constants. */
-static void evict_orphans(sheaf_routine **set) {
-    for (size_t way = 0, kept = 0; way < SHEAF_CACHE_WAYS && set[way]; way++) {
+static bool evict_orphans(sheaf_routine **set) {
+    size_t way = 0, kept = 0;
+    for (; way < SHEAF_CACHE_WAYS && set[way]; way++) {
         sheaf_routine *routine = set[way];
         set[way] = NULL;
         if (is_orphan(routine))
             sheaf_release(routine);
         else
             set[kept++] = routine;
+    }
+    return kept < way;
+}
+
+/* The bodies within an orphan become orphans as it goes. */
+void sheaf_engine_sweep(sheaf_engine *engine) {
+    for (bool has_evicted = true; has_evicted;) {
+        has_evicted = false;
+        for (size_t i = 0; i < SHEAF_CACHE_SETS; i++)
+            has_evicted |= evict_orphans(engine->routines[i]);
     }
 }
 
@@ -92,8 +102,8 @@ sheaf_status sheaf_engine_routine(sheaf_engine *engine, const sheaf_computation 
     for (; way > 0; way--)
         set[way] = set[way - 1];
     set[0] = routine;
-    for (size_t i = 0; is_new && i < SHEAF_CACHE_SETS; i++)
-        evict_orphans(engine->routines[i]);
+    if (is_new)
+        sheaf_engine_sweep(engine);
     *out = sheaf_retain(routine);
     return SHEAF_OK;
 }

@@ -14,6 +14,10 @@ typedef struct sheaf_engine sheaf_engine;
 
 SHEAF_MUST_USE sheaf_status sheaf_engine_create(const sheaf_kernels *kernels, sheaf_engine **out);
 
+/* Drops the compiled code of programs that nobody holds any more, and so their constants. Every
+ * compilation does this too. */
+void sheaf_engine_sweep(sheaf_engine *engine);
+
 /* Enough for about a millisecond. Fuel is an estimate of nanoseconds, never a reading of them. */
 #define SHEAF_SLICE_FUEL 1000000
 
@@ -23,7 +27,8 @@ struct sheaf_machine {
     int64_t fuel;
     size_t depth;                 /* of frames in progress */
     struct sheaf_future *awaited; /* set, with a reference, by whoever suspends to wait for it */
-    uint64_t step_limit;          /* of any one loop; 0 if there is none */
+    uint64_t step_limit;          /* of a loop with those within it; 0 if there is none */
+    uint64_t steps;               /* that loops have taken after their first, if there is a limit */
 };
 
 /* A constant, to be compared by address. It must not be annotated. */
@@ -37,11 +42,17 @@ static inline sheaf_status sheaf_machine_tick(sheaf_machine *machine) {
 
 SHEAF_MUST_USE sheaf_status sheaf_too_many_steps(const sheaf_machine *machine, const char *name);
 
-/* SHEAF_OK if the loop `name` may take `steps` in all. One that can end early asks as it goes,
- * since a huge bound is how a program says that it has none. */
-static inline sheaf_status sheaf_machine_allow(const sheaf_machine *machine, const char *name,
-                                               uint64_t steps) {
-    bool is_within = !machine->step_limit || steps <= machine->step_limit;
+/* SHEAF_OK if the loop `name` may take its step `turn`, counting from 0. `start` is the loop's to
+ * keep. It asks as it goes, since a huge bound is how a program says that it has none. A first step
+ * is part of the enclosing loop's, so that ten steps of ten make a hundred. */
+static inline sheaf_status sheaf_machine_step(sheaf_machine *machine, const char *name,
+                                              uint64_t turn, uint64_t *start) {
+    if (!machine->step_limit)
+        return SHEAF_OK;
+    machine->steps += turn > 0;
+    if (!turn || *start > machine->steps) /* a cursor may have begun on another machine */
+        *start = machine->steps;
+    bool is_within = machine->steps - *start < machine->step_limit;
     return is_within ? SHEAF_OK : sheaf_too_many_steps(machine, name);
 }
 

@@ -21,7 +21,7 @@ typedef struct sheaf_terms {
     void *state;
     sheaf_list *schemes; /* the texts of those that may be fetched; NULL for all */
     uint64_t deadline;   /* by uv_hrtime; 0 if there is none */
-    uint64_t step_limit; /* of any one loop, which a worker sets; 0 if there is none */
+    uint64_t step_limit; /* see compiler/machine.h; only a worker sets it */
     size_t budget, tolerated;
     unsigned share;
     atomic_bool cancelled;

@@ -122,7 +122,7 @@ sheaf_status sheaf_lend(const sheaf_value *function, sheaf_concern concern,
                         sheaf_status (*run)(sheaf_step *step), const void *state,
                         sheaf_value **out) {
     const sheaf_closure *closure = sheaf_closure_of(function);
-    if (!closure || !(closure->body->needs & concern)) {
+    if (!closure || (concern && !(closure->body->needs & concern))) {
         *out = sheaf_retain(function);
         return SHEAF_OK;
     }

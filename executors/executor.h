@@ -86,7 +86,8 @@ sheaf_future *sheaf_compute_when_ready(sheaf_executor *executor, const sheaf_con
 sheaf_request *sheaf_request_create(sheaf_executor *executor, const sheaf_context *context,
                                     const sheaf_value *value, const sheaf_value *argument);
 
-/* `function` with a service for `concern`, if it is a closure that needs one. */
+/* `function` with a service for `concern`, if it is a closure that needs one. With no concern, any
+ * closure just keeps `state` alive. */
 SHEAF_MUST_USE sheaf_status sheaf_lend(const sheaf_value *function, sheaf_concern concern,
                                        sheaf_status (*run)(sheaf_step *step), const void *state,
                                        sheaf_value **out);

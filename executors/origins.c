@@ -9,6 +9,7 @@
 #include "executors/functions.h"
 #include "executors/leaves.h"
 #include "executors/runtime.h"
+#include "values/reference.h"
 
 #define MEMORY "memory:"
 
@@ -60,6 +61,11 @@ typedef struct findings {
     sheaf_future *answers[KNOWN_ORIGINS];
     size_t oldest;
     atomic_bool is_stale; /* the link was lost, and another process may be there now */
+
+    /* Within one embedding, whose thousands of clients have one name: the last URI up to its slash,
+     * and what the far end has said of it. Both are borrowed. */
+    sheaf_string last_start;
+    const char *last_answer;
 } findings;
 
 static void forget(findings *self, size_t index) {
@@ -74,22 +80,10 @@ static void forget_all(void *object) {
         forget(object, i);
 }
 
-static sheaf_status refer(const char *origin, const char *path, const sheaf_type *type,
-                          sheaf_value **out) {
-    sheaf_text text = {0};
-    char *uri;
-    sheaf_text_put(&text, origin);
-    sheaf_text_put(&text, path);
-    SHEAF_TRY(sheaf_text_finish(&text, &uri));
-    sheaf_status status = sheaf_value_data(uri, type, out);
-    sheaf_release(uri);
-    return status;
-}
-
 static sheaf_node *build_probe(sheaf_builder *builder, const char *origin, bool at_clients) {
     const sheaf_type *type = sheaf_scalar_type(builder, SHEAF_INT32);
     sheaf_value *reference;
-    sheaf_status status = type ? refer(origin, "check", type, &reference) : SHEAF_OK;
+    sheaf_status status = type ? sheaf_data_joined(origin, "check", type, &reference) : SHEAF_OK;
     if (!type || status)
         return status ? sheaf_builder_fail(builder, status) : NULL;
     if (at_clients)
@@ -178,7 +172,8 @@ static sheaf_future *ask_about(const sheaf_request *request, const char *origin)
 static sheaf_status substitute(const sheaf_value *reference, const char *origin,
                                sheaf_value **out) {
     if (origin)
-        return refer(origin, strchr(reference->data.uri, '/') + 1, reference->data.type, out);
+        return sheaf_data_joined(origin, strchr(reference->data.uri, '/') + 1, reference->data.type,
+                                 out);
     *out = sheaf_retain(reference);
     return SHEAF_OK;
 }
@@ -190,7 +185,12 @@ static sheaf_future *substitute_later(void *reference, void *origin) {
 }
 
 static sheaf_status embed_leaf(sheaf_request *request, sheaf_value *leaf, sheaf_leaf_outcome *out) {
-    char *origin = find_origin(request->executor->runtime, leaf->data.uri);
+    findings *self = request->executor->state;
+    const char *uri = leaf->data.uri;
+    if (self->last_start.size && !strncmp(uri, self->last_start.bytes, self->last_start.size))
+        return substitute(leaf, self->last_answer, &out->ready);
+    self->last_start.size = 0;
+    char *origin = find_origin(request->executor->runtime, uri);
     if (!origin)
         return substitute(leaf, NULL, &out->ready);
     sheaf_status refusal =
@@ -198,6 +198,8 @@ static sheaf_status embed_leaf(sheaf_request *request, sheaf_value *leaf, sheaf_
     sheaf_future *answer = refusal ? sheaf_future_failed(refusal) : ask_about(request, origin);
     sheaf_release(origin);
     if (sheaf_future_is_settled(answer) && !answer->error) {
+        self->last_start = (sheaf_string){uri, strcspn(uri, "/") + 1};
+        self->last_answer = answer->result;
         sheaf_status status = substitute(leaf, answer->result, &out->ready);
         sheaf_release(answer);
         return status;
@@ -208,6 +210,7 @@ static sheaf_status embed_leaf(sheaf_request *request, sheaf_value *leaf, sheaf_
 }
 
 static sheaf_future *embed(sheaf_request *request) {
+    ((findings *)request->executor->state)->last_start.size = 0;
     return sheaf_embed_leaves(request, embed_leaf);
 }
 

@@ -4,6 +4,7 @@
  * A federated function that takes or gives functions cannot be flattened until it has its argument,
  * and is specialised at each call. */
 #include "executors/builtin.h"
+#include "executors/footprint.h"
 #include "executors/functions.h"
 #include "executors/leaves.h"
 
@@ -26,11 +27,14 @@ static sheaf_status resolve_closure(const sheaf_closure *closure, sheaf_value **
 
 static sheaf_status embed_function(sheaf_request *request, sheaf_value *leaf,
                                    sheaf_leaf_outcome *out) {
-    (void)request;
     const sheaf_closure *closure = sheaf_closure_of(leaf);
-    if (closure && !closure->body->capture_count && closure->body->needs & SHEAF_NEEDS_RESOLVING)
-        return resolve_closure(closure, &out->ready);
-    return allow_calls(leaf, &out->ready);
+    bool can_inline =
+        closure && !closure->body->capture_count && closure->body->needs & SHEAF_NEEDS_RESOLVING;
+    sheaf_value *flat;
+    SHEAF_TRY(can_inline ? resolve_closure(closure, &flat) : allow_calls(leaf, &flat));
+    sheaf_status status = sheaf_charge_function(request, flat, &out->ready);
+    sheaf_release(flat);
+    return status;
 }
 
 static sheaf_future *embed(sheaf_request *request) {

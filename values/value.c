@@ -1,4 +1,4 @@
-/* Federated values, functions and data references, and what all kinds of value have in common. */
+/* Federated values and functions, and what all kinds of value have in common. */
 #include "values/value.h"
 
 #include <string.h>
@@ -10,16 +10,14 @@ static void destroy_value(void *object) {
     sheaf_value *value = object;
     if (value->kind == SHEAF_FEDERATED) {
         sheaf_release(value->federated.members);
-    } else if (value->kind == SHEAF_FUNCTION) {
+    } else {
         sheaf_release(value->function.type);
         sheaf_release(value->function.state);
-    } else {
-        sheaf_release(value->data.type);
     }
 }
 
-static sheaf_value *create_value(sheaf_kind kind, size_t extra) {
-    sheaf_value *value = sheaf_object_create_raw(sizeof *value + extra, destroy_value);
+static sheaf_value *create_value(sheaf_kind kind) {
+    sheaf_value *value = sheaf_object_create_raw(sizeof *value, destroy_value);
     if (value)
         *value = (sheaf_value){.kind = kind, .holds = SHEAF_HOLDS(kind), .depth = 1};
     return value;
@@ -37,7 +35,7 @@ sheaf_status sheaf_federated_of(sheaf_placement placement, const sheaf_value *me
     if (count > SHEAF_MAX_CLIENTS)
         return sheaf_fail(SHEAF_INVALID, "%zu clients are more than the limit of %d", count,
                           SHEAF_MAX_CLIENTS);
-    sheaf_value *value = create_value(SHEAF_FEDERATED, 0);
+    sheaf_value *value = create_value(SHEAF_FEDERATED);
     if (!value)
         return sheaf_no_memory();
     /* That the members are kept in a list does not make this a value that holds a sequence. */
@@ -62,24 +60,12 @@ sheaf_status sheaf_value_federated(const sheaf_type *member, sheaf_placement pla
 
 sheaf_status sheaf_function_create(const sheaf_type *type, const sheaf_function_class *methods,
                                    const void *state, sheaf_value **out) {
-    sheaf_value *value = create_value(SHEAF_FUNCTION, 0);
+    sheaf_value *value = create_value(SHEAF_FUNCTION);
     if (!value)
         return sheaf_no_memory();
     value->function.type = sheaf_retain(type);
     value->function.methods = methods;
     value->function.state = sheaf_retain(state);
-    *out = value;
-    return SHEAF_OK;
-}
-
-sheaf_status sheaf_value_data(const char *uri, const sheaf_type *type, sheaf_value **out) {
-    SHEAF_TRY(sheaf_type_expect_plain(type, "the type of a data reference"));
-    size_t size = strlen(uri) + 1;
-    sheaf_value *value = create_value(SHEAF_DATA, size);
-    if (!value)
-        return sheaf_no_memory();
-    value->data.type = sheaf_retain(type);
-    value->data.uri = memcpy(value + 1, uri, size);
     *out = value;
     return SHEAF_OK;
 }

@@ -37,7 +37,8 @@ struct sheaf_reader {
     sheaf_tab tab;                    /* for those */
     void *helper;                     /* an object */
     uint64_t position;
-    bool busy; /* with an element, when it suspended */
+    uint64_t start; /* for sheaf_machine_step */
+    bool busy;      /* with an element, when it suspended */
 };
 
 /* Gives `step` its result: a sequence that follows a copy of `recipe`. */

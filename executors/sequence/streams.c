@@ -178,6 +178,9 @@ sheaf_status sheaf_sequence_take(sheaf_step *step) {
 static sheaf_status next_repeated(sheaf_reader *reader, sheaf_machine *machine,
                                   sheaf_value **leaves) {
     while (reader->position < reader->recipe->number) {
+        if (!reader->source)
+            SHEAF_TRY(
+                sheaf_machine_step(machine, "sequence_repeat", reader->position, &reader->start));
         SHEAF_TRY(sheaf_reader_pull(reader, machine, leaves));
         if (!reader->source->ended) {
             reader->busy = true;
@@ -185,7 +188,6 @@ static sheaf_status next_repeated(sheaf_reader *reader, sheaf_machine *machine,
         }
         if (!reader->busy || ++reader->position == reader->recipe->number)
             break;
-        SHEAF_TRY(sheaf_machine_allow(machine, "sequence_repeat", reader->position + 1));
         sheaf_release(reader->source);
         reader->source = NULL;
         reader->busy = false;
@@ -203,7 +205,7 @@ static sheaf_status next_number(sheaf_reader *reader, sheaf_machine *machine,
                                 sheaf_value **leaves) {
     if (reader->position == reader->recipe->number)
         return finish(reader);
-    SHEAF_TRY(sheaf_machine_allow(machine, "sequence_range", reader->position + 1));
+    SHEAF_TRY(sheaf_machine_step(machine, "sequence_range", reader->position, &reader->start));
     sheaf_dtype dtype = reader->sequence->sequence.element->tensor.dtype;
     sheaf_value *number;
     SHEAF_TRY(sheaf_tensor_create(dtype, 0, NULL, &number));

@@ -17,12 +17,12 @@ typedef struct sheaf_server_options {
     const char *tls_certificate, *tls_key, *tls_authority;
     bool insecure; /* allows an address beyond loopback without TLS */
 
-    size_t max_message_bytes; /* of a request; by default 1 GiB, and less than 2 */
-    size_t memory_budget; /* for all callers' tensors and messages; by default half the machine's */
+    size_t max_message_bytes;        /* of a request; by default 1 GiB, and less than 2 */
+    size_t memory_budget;            /* for all callers together; by default half the machine's */
     size_t max_connections;          /* by default 512 */
     size_t max_values;               /* that one connection holds; by default 65,536 */
     size_t max_clients;              /* of one call; by default 1,048,576 */
-    size_t max_loop_steps;           /* that one loop may take; by default 100,000,000 */
+    size_t max_loop_steps;           /* of a loop and those in it; by default 100,000,000 */
     uint64_t max_call_milliseconds;  /* that one call may take; by default an hour */
     uint64_t keepalive_milliseconds; /* of silence that end a connection; by default a minute */
 

@@ -2,6 +2,7 @@
 #include <sched.h>
 #include <string.h>
 
+#include "executors/origins.h"
 #include "executors/runtime.h"
 #include "serialization/protobuf/convert.h"
 #include "tests/support/futures.h"
@@ -101,7 +102,9 @@ static int set_up(void **state) {
     wire.far = runtime_with(1);
     sheaf_executor *served = stack_of(wire.far, DEFAULT_STACK);
     assert_ok(sheaf_worker_create(
-        served, &(sheaf_server_options){.size = sizeof(sheaf_server_options)}, &wire.worker));
+        served,
+        &(sheaf_server_options){.size = sizeof(sheaf_server_options), .max_loop_steps = SIZE_MAX},
+        &wire.worker));
     sheaf_release(served);
     restart();
     assert_ok(sheaf_runtime_add_class(wire.near, &wired));
@@ -286,6 +289,28 @@ static void test_memory_is_the_callers_own(void **state) {
                           "not open to its callers");
 }
 
+static void test_an_origin_is_no_way_past_a_contexts_schemes(void **state) {
+    (void)state;
+    assert_ok(sheaf_runtime_publish_origin(wire.near, "rows", "file:rows-"));
+    sheaf_context_options options = {
+        .size = sizeof options, .scheme_count = 1, .schemes = (const char *[]){"file"}};
+    sheaf_context *context;
+    assert_ok(sheaf_context_create(&options, &context));
+    assert_fails_with(
+        start_program(wire.stack, context, "(x: int32 -> x)", "{'$data': 'memory:rows/0'}"),
+        SHEAF_INVALID, "only URIs that start with file:");
+    assert_int_equal(wire.calls, 0);
+    sheaf_release(context);
+}
+
+static void test_a_programs_constants_go_with_its_caller(void **state) {
+    (void)state;
+    assert_runs(wire.stack, "(x: int32 -> sum(x * const(int32[3], [1, 2, 3])))", "2", "12");
+    assert_true(wire.worker->account->values > 0);
+    for (; wire.worker->account->values; sched_yield())
+        restart(); /* a sweep may come just too early, and then the next one sees to it */
+}
+
 static void assert_request_refused(const Sheaf__Request *request, const char *part) {
     sheaf_bytes *sent, *received;
     Sheaf__Reply *reply;
@@ -317,7 +342,7 @@ static void test_a_caller_that_needs_a_later_worker_is_told(void **state) {
     assert_request_refused(&request, "upgrade the worker");
 }
 
-static void test_uris_overlap_only_within_the_one_before_and_the_budget(void **state) {
+static void test_uris_stand_for_all_elements_and_are_charged_in_full(void **state) {
     (void)state;
     sheaf_arena arena = {0};
     Sheaf__Item list = SHEAF__ITEM__INIT, first = SHEAF__ITEM__INIT;
@@ -325,18 +350,16 @@ static void test_uris_overlap_only_within_the_one_before_and_the_budget(void **s
     assert_ok(sheaf_arena_hold(&arena, element));
     assert_ok(sheaf_type_to_proto(&arena, element, &list.sequence));
     list.kind_case = SHEAF__ITEM__KIND_SEQUENCE;
-    char uri[1001] = {0};
-    first.kind_case = SHEAF__ITEM__KIND_MEMBER_URI;
-    first.member_uri = memset(uri, 'x', sizeof uri - 1);
-    Sheaf__Item next = first, *items[1000] = {&first};
-    next.member_uri = "";
-    for (size_t i = 1; i < SHEAF_COUNT(items); i++)
-        items[i] = &next;
-    list.n_items = SHEAF_COUNT(items);
-    list.items = items;
-    next.uri_overlap = sizeof uri;
-    assert_refused(&list, "overlaps more");
-    next.uri_overlap--;
+    char uri[1001] = {0}, *ends[1000];
+    list.uri_start = memset(uri, 'x', sizeof uri - 1);
+    for (size_t i = 0; i < SHEAF_COUNT(ends); i++)
+        ends[i] = "";
+    list.n_uri_ends = SHEAF_COUNT(ends);
+    list.uri_ends = ends;
+    list.items = (Sheaf__Item *[]){&first};
+    list.n_items = 1;
+    assert_refused(&list, "can only stand for all");
+    list.n_items = 0;
     wire.worker->account->limit = 500000;
     assert_refused(&list, "budget is 500000");
     sheaf_arena_clear(&arena);
@@ -471,9 +494,11 @@ int main(void) {
         WIRED(test_cancelling_stops_the_workers_work),
         WIRED(test_tolerated_failures_come_back),
         WIRED(test_memory_is_the_callers_own),
+        WIRED(test_an_origin_is_no_way_past_a_contexts_schemes),
+        WIRED(test_a_programs_constants_go_with_its_caller),
         WIRED(test_forged_requests),
         WIRED(test_a_caller_that_needs_a_later_worker_is_told),
-        WIRED(test_uris_overlap_only_within_the_one_before_and_the_budget),
+        WIRED(test_uris_stand_for_all_elements_and_are_charged_in_full),
         WIRED(test_forged_results),
         WIRED(test_the_worker_holds_a_bounded_amount),
         WIRED(test_the_worker_forgets_a_result_though_no_call_follows),

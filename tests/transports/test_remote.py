@@ -213,6 +213,34 @@ class Limits(WorkerTest):
                 self.assert_fails(self.start_run(stack, program.replace("STEPS", "101")), 1,
                                   f"{name}: goes beyond the limit of 100 steps")
 
+    def test_a_loop_counts_the_steps_of_those_within_it_but_not_of_other_clients(self):
+        stack = [remote(self.worker("--max-loop-steps", 100).address)]
+        ten = "iterate(10, x, (y: int32, j: int32 -> y + 1))"
+        for program in (f"iterate(STEPS, 0, (x: int32, i: int32 -> {ten}))",
+                        f"while_loop(1000, 0, (x: int32 -> less(x, 10 * STEPS)), "
+                        f"(x: int32 -> {ten}))",
+                        f"sequence_reduce(sequence_range(STEPS), 0, (x: int32, i: int32 -> {ten}))",
+                        "sequence_sum(sequence_repeat(sequence_map((i: int32 -> 1), "
+                        "sequence_range(10)), STEPS))"):
+            with self.subTest(program):
+                self.assertEqual(self.result_of(stack, program.replace("STEPS", "10")), 100)
+                self.assert_fails(self.start_run(stack, program.replace("STEPS", "11")), 1,
+                                  "100 steps for a loop and those within it")
+        each = f"federated_sum(federated_map((x: int32 -> {ten}), federated_value_at_clients(0)))"
+        self.assertEqual(self.result_of(stack, each, None, "--clients", 5000), 50000)
+
+    def test_a_program_is_held_to_the_budget_as_it_is_inlined(self):
+        stack = [remote(self.worker("--max-memory-bytes", 1_000_000).address)]
+
+        def doubling(times):
+            steps = "".join(f"f{i + 1} = (x: int32 -> f{i}(f{i}(x))), " for i in range(times))
+            return f"let f0 = (x: int32 -> x + 1), {steps[:-2]} in (x: int32 -> f{times}(x))"
+
+        self.assert_fails(self.start_run(stack, doubling(14), 0), 1, "calls inlined",
+                          "budget is 1000000")
+        for _ in range(3):  # each takes half of it, and gives that back
+            self.assertEqual(self.result_of(stack, doubling(12), 0), 4096)
+
     def test_one_tensor_many_times_is_held_to_the_budget(self):
         stack = [remote(self.worker("--max-memory-bytes", 1_000_000).address)]
         many = "sequence_repeat(given, 20000)"

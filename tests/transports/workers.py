@@ -56,6 +56,8 @@ def can_isolate():
 class Worker:
     def __init__(self, folder, *options, listen="127.0.0.1:0", launcher=()):
         self.log = tempfile.TemporaryFile("a+")
+        if "--max-loop-steps" not in options:  # or ENDLESS would end by itself
+            options += "--max-loop-steps", 10**17
         self.process = subprocess.Popen(
             [*launcher, SHEAF, "serve", "--listen", listen, "--threads", "1", *map(str, options)],
             cwd=folder, stdout=subprocess.PIPE, stderr=self.log, text=True)

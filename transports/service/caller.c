@@ -1,9 +1,25 @@
 /* The far end of one link: the work and the values that a worker has for it. */
+#include "executors/rota.h"
 #include "executors/runtime.h"
 #include "transports/service/worker.h"
 
+static sheaf_future *sweep_lane(void *rota, void *unused) {
+    (void)unused;
+    sheaf_engine_sweep(((sheaf_rota *)rota)->engine);
+    return sheaf_future_ready(NULL);
+}
+
+/* Or the constants of its programs would stay in the budget until each lane compiles another. */
+static void sweep_lanes(const sheaf_runtime *runtime) {
+    for (size_t i = 0; i < runtime->rotas->count; i++) {
+        sheaf_rota *rota = runtime->rotas->items[i];
+        sheaf_release(sheaf_actor_run(rota->actor, sweep_lane, rota));
+    }
+}
+
 static void destroy_caller(void *object) {
     sheaf_caller *caller = object;
+    sweep_lanes(caller->worker->stack->runtime);
     sheaf_shelf_clear(&caller->holdings);
     sheaf_release(caller->context);
     sheaf_release(caller->actor);

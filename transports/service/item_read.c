@@ -1,21 +1,13 @@
 /* An item is read as a value first. Within structs, some leaves of that stand in for handles: the
  * functions, which are embedded once however often they are called, and the results of calls. */
-#include <string.h>
-
 #include "executors/items.h"
 #include "serialization/protobuf/convert.h"
 #include "transports/service/holdings.h"
-
-typedef struct speller {
-    SHEAF_VECTOR(char) uri; /* the last member's, without its NUL */
-    size_t repeated;        /* bytes that overlaps have stood for, which are charged meanwhile */
-} speller;
+#include "values/reference.h"
 
 typedef struct reader {
     sheaf_caller *caller;
-    speller *speller;
     bool is_argument, is_client_data;
-    const sheaf_type *member; /* of the nearest federated value or list; or NULL */
 } reader;
 
 static const sheaf_function_class stand_in_class = {"handle"};
@@ -49,25 +41,11 @@ static sheaf_status read_value(reader self, const Sheaf__Item *item, sheaf_value
     return status;
 }
 
-/* A short request can stand for long URIs, so they must fit in the budget as if they had come. */
-static sheaf_status spell_uri(speller *self, sheaf_account *account, const Sheaf__Item *item) {
-    size_t rest = strlen(item->member_uri);
-    if (item->uri_overlap > self->uri.count)
-        return MALFORMED("its URI overlaps more than the one before");
-    SHEAF_TRY(sheaf_account_charge(account, 0, item->uri_overlap));
-    self->repeated += self->uri.count = item->uri_overlap;
-    SHEAF_TRY(SHEAF_RESERVE(&self->uri, rest + 1));
-    memcpy(self->uri.items + self->uri.count, item->member_uri, rest + 1);
-    self->uri.count += rest;
-    return SHEAF_OK;
-}
-
-static sheaf_status read_member_uri(reader self, const Sheaf__Item *item, sheaf_value **out) {
-    if (!self.member)
-        return MALFORMED("a bare URI is not within a member or an element");
+static sheaf_status read_reference(reader self, const Sheaf__Item *item, size_t index,
+                                   const sheaf_type *type, sheaf_value **out) {
+    const sheaf_type *member = type->kind == SHEAF_FEDERATED ? type->federated.member : type;
     sheaf_value *value;
-    SHEAF_TRY(spell_uri(self.speller, self.caller->worker->account, item));
-    SHEAF_TRY(sheaf_value_data(self.speller->uri.items, self.member, &value));
+    SHEAF_TRY(sheaf_data_joined(item->uri_start, item->uri_ends[index], member, &value));
     return sheaf_value_finish(
         value, sheaf_worker_admit(self.caller->worker, value, self.is_client_data), out);
 }
@@ -163,10 +141,14 @@ static sheaf_status read_item(reader self, const Sheaf__Item *item, sheaf_value 
 /* `type` is NULL for a struct. */
 static sheaf_status read_container(reader self, const Sheaf__Item *item, const sheaf_type *type,
                                    sheaf_value **out) {
-    sheaf_list *parts = sheaf_list_create(item->n_items);
+    if (item->n_uri_ends && (item->n_items || !type))
+        return MALFORMED("URIs can only stand for all the members or elements");
+    sheaf_list *parts = sheaf_list_create(item->n_items + item->n_uri_ends);
     sheaf_status status = parts ? SHEAF_OK : sheaf_no_memory();
     for (size_t i = 0; i < item->n_items && !status; i++)
         status = read_item(self, item->items[i], (sheaf_value **)&parts->items[i]);
+    for (size_t i = 0; i < item->n_uri_ends && !status; i++)
+        status = read_reference(self, item, i, type, (sheaf_value **)&parts->items[i]);
     if (!status)
         status = type ? make_typed(item, type, parts, out) : make_struct(item->struct_, parts, out);
     sheaf_release(parts);
@@ -179,7 +161,6 @@ static sheaf_status read_typed(reader self, const Sheaf__Item *item, const Sheaf
     SHEAF_TRY(sheaf_type_from_proto(message, &type));
     self.is_client_data |= self.is_argument && type->kind == SHEAF_FEDERATED &&
                            type->federated.placement == SHEAF_AT_CLIENTS;
-    self.member = type->kind == SHEAF_FEDERATED ? type->federated.member : type;
     sheaf_status status = read_container(self, item, type, out);
     sheaf_release(type);
     return status;
@@ -189,8 +170,6 @@ static sheaf_status read_kind(reader self, const Sheaf__Item *item, sheaf_value 
     switch (item->kind_case) {
     case SHEAF__ITEM__KIND_VALUE:
         return read_value(self, item, out);
-    case SHEAF__ITEM__KIND_MEMBER_URI:
-        return read_member_uri(self, item, out);
     case SHEAF__ITEM__KIND_KEPT:
         return read_kept(self, item, out);
     case SHEAF__ITEM__KIND_LEAF:
@@ -200,7 +179,8 @@ static sheaf_status read_kind(reader self, const Sheaf__Item *item, sheaf_value 
     case SHEAF__ITEM__KIND_SEQUENCE:
         return read_typed(self, item, item->sequence, out);
     case SHEAF__ITEM__KIND_FEDERATED:
-        SHEAF_TRY(sheaf_worker_expect_clients(self.caller->worker, item->n_items));
+        SHEAF_TRY(
+            sheaf_worker_expect_clients(self.caller->worker, item->n_items + item->n_uri_ends));
         return read_typed(self, item, item->federated, out);
     case SHEAF__ITEM__KIND_TABLE:
         return read_typed(self, item, item->table->element, out);
@@ -262,12 +242,8 @@ sheaf_status sheaf_item_read(sheaf_caller *caller, const sheaf_context *context,
                              const Sheaf__Item *item, bool is_argument, sheaf_handle **out) {
     sheaf_value *value = NULL;
     sheaf_account *before = sheaf_account_enter(caller->worker->account);
-    speller uris = {0};
-    sheaf_status status =
-        read_item((reader){caller, &uris, .is_argument = is_argument}, item, &value);
+    sheaf_status status = read_item((reader){caller, .is_argument = is_argument}, item, &value);
     sheaf_account_enter(before);
-    sheaf_account_credit(caller->worker->account, 0, uris.repeated);
-    sheaf_free(uris.uri.items);
     if (value)
         status = handle_of(caller->worker->stack, context, value, out);
     sheaf_release(value);

@@ -8,8 +8,6 @@ typedef struct writer {
     sheaf_peer *peer;
     sheaf_arena *arena;
     bool spells_claims, is_one_of_many;
-    const sheaf_type *member; /* of the nearest federated value or list; or NULL */
-    const char **last_uri;    /* of a member */
 } writer;
 
 static sheaf_status write_item(writer self, const sheaf_value *value, Sheaf__Item *item);
@@ -42,12 +40,49 @@ static sheaf_status write_struct(writer self, const sheaf_value *value, Sheaf__I
     return write_parts(self, sheaf_items_of(value), write_item, item);
 }
 
+static bool are_references(sheaf_items members, const sheaf_type *type) {
+    for (size_t i = 0; i < members.count; i++)
+        if (members.values[i]->kind != SHEAF_DATA ||
+            !sheaf_type_equal(members.values[i]->data.type, type))
+            return false;
+    return members.count;
+}
+
+/* The bytes of the whole characters that all their URIs start with. */
+static size_t measure_start(sheaf_items references) {
+    const char *first = references.values[0]->data.uri;
+    size_t size = strlen(first);
+    for (size_t i = 1; i < references.count; i++) {
+        const char *uri = references.values[i]->data.uri;
+        if (!strncmp(uri, first, size))
+            continue;
+        for (size = 0; uri[size] == first[size];)
+            size++;
+    }
+    while (size && (first[size] & 0xc0) == 0x80)
+        size--;
+    return size;
+}
+
+/* For a small client, an item with its data's type and URI would cost as much as its training. */
+static sheaf_status write_members(writer self, sheaf_items members, const sheaf_type *type,
+                                  Sheaf__Item *item) {
+    if (!are_references(members, type))
+        return write_parts(self, members, write_item, item);
+    size_t size = measure_start(members);
+    item->uri_start = sheaf_text_copy(members.values[0]->data.uri, size);
+    SHEAF_TRY(item->uri_start ? sheaf_arena_hold(self.arena, item->uri_start) : sheaf_no_memory());
+    SHEAF_TRY(SHEAF_NEW_LIST(self.arena, item, uri_ends, members.count));
+    for (size_t i = 0; i < members.count; i++)
+        item->uri_ends[i] = (char *)members.values[i]->data.uri + size;
+    return SHEAF_OK;
+}
+
 static sheaf_status write_list(writer self, const sheaf_value *value, Sheaf__Item *item) {
     item->kind_case = SHEAF__ITEM__KIND_SEQUENCE;
     SHEAF_TRY(sheaf_type_to_proto(self.arena, value->sequence.element, &item->sequence));
     self.is_one_of_many = true;
-    self.member = value->sequence.element;
-    return write_parts(self, sheaf_items_of(value), write_item, item);
+    return write_members(self, sheaf_items_of(value), value->sequence.element, item);
 }
 
 static sheaf_status write_federated(writer self, const sheaf_value *value, Sheaf__Item *item) {
@@ -57,8 +92,7 @@ static sheaf_status write_federated(writer self, const sheaf_value *value, Sheaf
     item->kind_case = SHEAF__ITEM__KIND_FEDERATED;
     SHEAF_TRY(sheaf_type_to_proto(self.arena, type, &item->federated));
     self.is_one_of_many = value->federated.placement == SHEAF_AT_CLIENTS;
-    self.member = sheaf_member_type(value);
-    return write_parts(self, sheaf_items_of(value), write_item, item);
+    return write_members(self, sheaf_items_of(value), sheaf_member_type(value), item);
 }
 
 /* The table's own rows of each column, in its order: they are its one batch, if that is large. */
@@ -110,25 +144,6 @@ static sheaf_status write_claim(writer self, const sheaf_value *value, Sheaf__It
     return SHEAF_OK;
 }
 
-/* Of what two URIs start with, the part up to a slash. Those of a job's clients differ only after
- * their last, so this is one comparison. */
-static size_t overlap_of(const char *uri, const char *before) {
-    const char *slash = strrchr(uri, '/');
-    size_t size = slash ? (size_t)(slash - uri) + 1 : 0;
-    return size <= UINT32_MAX && !strncmp(uri, before, size) ? size : 0;
-}
-
-/* For a small client, spelling out its data's type and URI would cost as much as its training. */
-static sheaf_status write_reference(writer self, const sheaf_value *value, Sheaf__Item *item) {
-    if (!self.member || !sheaf_type_equal(value->data.type, self.member))
-        return write_plain(self, value, item);
-    item->kind_case = SHEAF__ITEM__KIND_MEMBER_URI;
-    item->uri_overlap = (uint32_t)overlap_of(value->data.uri, *self.last_uri);
-    item->member_uri = (char *)value->data.uri + item->uri_overlap;
-    *self.last_uri = value->data.uri;
-    return SHEAF_OK;
-}
-
 static sheaf_status write_leaf(writer self, const sheaf_value *value, Sheaf__Item *item) {
     sheaf_record *record = &self.peer->record;
     if ((item->kept = sheaf_record_find(record, value))) {
@@ -145,7 +160,7 @@ static sheaf_status write_leaf(writer self, const sheaf_value *value, Sheaf__Ite
 
 static sheaf_status write_item(writer self, const sheaf_value *value, Sheaf__Item *item) {
     if (value->kind == SHEAF_DATA)
-        return write_reference(self, value, item);
+        return write_plain(self, value, item);
     if (value->kind == SHEAF_STRUCT)
         return write_struct(self, value, item);
     if (value->kind == SHEAF_FEDERATED)
@@ -158,6 +173,5 @@ static sheaf_status write_item(writer self, const sheaf_value *value, Sheaf__Ite
 sheaf_status sheaf_item_write(sheaf_peer *peer, sheaf_arena *arena, const sheaf_value *content,
                               bool spells_claims, Sheaf__Item **out) {
     SHEAF_TRY(SHEAF_NEW_MESSAGE(arena, *out, item));
-    const char *last_uri = "";
-    return write_item((writer){peer, arena, spells_claims, .last_uri = &last_uri}, content, *out);
+    return write_item((writer){peer, arena, spells_claims, .is_one_of_many = false}, content, *out);
 }
