@@ -1,7 +1,7 @@
 /* The lane takes its turns in order: a resident arrives before it departs, and before the sweep. */
 #include "actors/network.h"
 
-struct sheaf_network {
+struct sheaf_network_lane {
     pthread_mutex_t lock;
     sheaf_lane *lane;
     bool stopped;
@@ -30,17 +30,17 @@ static void depart(sheaf_message *message) {
 }
 
 static void sweep(sheaf_message *message) {
-    sheaf_network *network = SHEAF_CONTAINER(message, sheaf_network, sweep);
+    sheaf_network_lane *network = SHEAF_CONTAINER(message, sheaf_network_lane, sweep);
     while (!sheaf_ring_is_alone(&network->residents))
         see_off(SHEAF_CONTAINER(network->residents.next, sheaf_resident, link));
 }
 
 static void destroy_network(void *object) {
-    sheaf_release(((sheaf_network *)object)->lane);
+    sheaf_release(((sheaf_network_lane *)object)->lane);
 }
 
-sheaf_status sheaf_network_create(sheaf_network **out) {
-    sheaf_network *network = sheaf_object_create(sizeof *network, destroy_network);
+sheaf_status sheaf_network_lane_create(sheaf_network_lane **out) {
+    sheaf_network_lane *network = sheaf_object_create(sizeof *network, destroy_network);
     if (!network)
         return sheaf_no_memory();
     pthread_mutex_init(&network->lock, NULL);
@@ -50,7 +50,7 @@ sheaf_status sheaf_network_create(sheaf_network **out) {
     return SHEAF_OK;
 }
 
-static sheaf_status admit_under_lock(sheaf_network *network, sheaf_resident *resident) {
+static sheaf_status admit_under_lock(sheaf_network_lane *network, sheaf_resident *resident) {
     if (network->stopped)
         return sheaf_shut_down();
     if (!network->lane)
@@ -64,7 +64,7 @@ static sheaf_status admit_under_lock(sheaf_network *network, sheaf_resident *res
     return SHEAF_OK;
 }
 
-sheaf_status sheaf_network_admit(sheaf_network *network, sheaf_resident *resident) {
+sheaf_status sheaf_network_lane_admit(sheaf_network_lane *network, sheaf_resident *resident) {
     pthread_mutex_lock(&network->lock);
     sheaf_status status = admit_under_lock(network, resident);
     pthread_mutex_unlock(&network->lock);
@@ -79,7 +79,7 @@ void sheaf_resident_dismiss(sheaf_resident *resident) {
         sheaf_release(resident); /* the sweep sees it off */
 }
 
-void sheaf_network_stop(sheaf_network *network) {
+void sheaf_network_lane_stop(sheaf_network_lane *network) {
     pthread_mutex_lock(&network->lock);
     network->stopped = true;
     pthread_mutex_unlock(&network->lock);

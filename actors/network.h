@@ -5,13 +5,13 @@
 #include "actors/future.h"
 #include "actors/ring.h"
 
-typedef struct sheaf_network sheaf_network;
+typedef struct sheaf_network_lane sheaf_network_lane;
 
 /* Stop it before releasing it. */
-SHEAF_MUST_USE sheaf_status sheaf_network_create(sheaf_network **out);
+SHEAF_MUST_USE sheaf_status sheaf_network_lane_create(sheaf_network_lane **out);
 
 /* Has every resident depart, refuses new ones, and joins the thread. Call it once. */
-void sheaf_network_stop(sheaf_network *network);
+void sheaf_network_lane_stop(sheaf_network_lane *network);
 
 /* Whatever has handles on the network's loop. It stands first in a larger zeroed object, whose
  * destructor releases `actor`. */
@@ -24,13 +24,14 @@ struct sheaf_resident {
     sheaf_actor *actor; /* on the lane, for continuations, which may come after the departure */
     bool has_departed;
 
-    sheaf_network *network;
+    sheaf_network_lane *network;
     sheaf_message arrival, departure;
     sheaf_ring link;
 };
 
 /* Any thread. Retains `resident` until it has departed. */
-SHEAF_MUST_USE sheaf_status sheaf_network_admit(sheaf_network *network, sheaf_resident *resident);
+SHEAF_MUST_USE sheaf_status sheaf_network_lane_admit(sheaf_network_lane *network,
+                                                     sheaf_resident *resident);
 
 /* Any thread, at most once. Does nothing to a resident that was not admitted. */
 void sheaf_resident_dismiss(sheaf_resident *resident);

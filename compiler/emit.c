@@ -69,7 +69,7 @@ static sheaf_status emit_stage(sheaf_plan *plan, const sheaf_term *term, sheaf_s
     return SHEAF_OK;
 }
 
-static sheaf_status emit_loop(sheaf_plan *plan, const sheaf_group *group, sheaf_task *task) {
+static sheaf_status emit_loop(sheaf_plan *plan, const sheaf_group *group, sheaf_plan_task *task) {
     sheaf_loop_task *loop = &task->loop;
     task->run = group->count > SHEAF_CHUNK ? sheaf_run_long_loop : sheaf_run_short_loop;
     loop->count = group->count;
@@ -89,7 +89,7 @@ static sheaf_status emit_loop(sheaf_plan *plan, const sheaf_group *group, sheaf_
     return SHEAF_OK;
 }
 
-static void emit_product(sheaf_plan *plan, const sheaf_term *term, sheaf_task *task) {
+static void emit_product(sheaf_plan *plan, const sheaf_term *term, sheaf_plan_task *task) {
     sheaf_term *const *operands = term->operands;
     task->run = sheaf_run_product;
     task->product = (sheaf_product_task){
@@ -111,7 +111,7 @@ static void emit_product(sheaf_plan *plan, const sheaf_term *term, sheaf_task *t
                      SHEAF_MULTIPLY_ADDS_PER_COST);
 }
 
-static void emit_pooled(sheaf_plan *plan, const sheaf_term *term, sheaf_task *task) {
+static void emit_pooled(sheaf_plan *plan, const sheaf_term *term, sheaf_plan_task *task) {
     sheaf_term *const *operands = term->operands;
     const sheaf_term *output =
         operands[SHEAF_POOLED_WINNERS] ? operands[SHEAF_POOLED_WINNERS] : term;
@@ -131,7 +131,7 @@ static void emit_pooled(sheaf_plan *plan, const sheaf_term *term, sheaf_task *ta
 }
 
 static sheaf_status emit_kernel(const sheaf_graph *graph, sheaf_plan *plan, const sheaf_term *term,
-                                sheaf_task *task) {
+                                sheaf_plan_task *task) {
     sheaf_operand *tensors = keep(plan, 1 + term->operand_count, sizeof *tensors);
     sheaf_port *ports = keep(plan, 1 + term->operand_count, sizeof *ports);
     if (!tensors || !ports)
@@ -159,7 +159,7 @@ static sheaf_status emit_tasks(const sheaf_graph *graph, sheaf_plan *plan) {
     if (!plan->tasks)
         return sheaf_no_memory();
     for (const sheaf_group *group = graph->schedule; group; group = group->next) {
-        sheaf_task *task = &plan->tasks[plan->task_count++];
+        sheaf_plan_task *task = &plan->tasks[plan->task_count++];
         if (sheaf_is_looped(group->first))
             SHEAF_TRY(emit_loop(plan, group, task));
         else if (group->first->role == SHEAF_ROLE_PRODUCT)

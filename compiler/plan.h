@@ -60,9 +60,9 @@ typedef struct sheaf_kernel_task {
     sheaf_port workspace;
 } sheaf_kernel_task;
 
-typedef struct sheaf_task sheaf_task;
-struct sheaf_task {
-    sheaf_status (*run)(sheaf_task *task, char *const *addresses, sheaf_crew *crew);
+typedef struct sheaf_plan_task sheaf_plan_task;
+struct sheaf_plan_task {
+    sheaf_status (*run)(sheaf_plan_task *task, char *const *addresses, sheaf_crew *crew);
     union {
         sheaf_loop_task loop;
         sheaf_product_task product;
@@ -71,12 +71,12 @@ struct sheaf_task {
     };
 };
 
-sheaf_status sheaf_run_short_loop(sheaf_task *task, char *const *addresses,
+sheaf_status sheaf_run_short_loop(sheaf_plan_task *task, char *const *addresses,
                                   sheaf_crew *crew); /* of one chunk */
-sheaf_status sheaf_run_long_loop(sheaf_task *task, char *const *addresses, sheaf_crew *crew);
-sheaf_status sheaf_run_product(sheaf_task *task, char *const *addresses, sheaf_crew *crew);
-sheaf_status sheaf_run_pooled(sheaf_task *task, char *const *addresses, sheaf_crew *crew);
-sheaf_status sheaf_run_kernel(sheaf_task *task, char *const *addresses, sheaf_crew *crew);
+sheaf_status sheaf_run_long_loop(sheaf_plan_task *task, char *const *addresses, sheaf_crew *crew);
+sheaf_status sheaf_run_product(sheaf_plan_task *task, char *const *addresses, sheaf_crew *crew);
+sheaf_status sheaf_run_pooled(sheaf_plan_task *task, char *const *addresses, sheaf_crew *crew);
+sheaf_status sheaf_run_kernel(sheaf_plan_task *task, char *const *addresses, sheaf_crew *crew);
 
 #define SHEAF_MAX_DONORS 3
 
@@ -96,7 +96,7 @@ typedef struct sheaf_plan_result {
 typedef struct sheaf_plan {
     int64_t *key; /* the sizes of the segment's varying inputs, end to end */
     size_t task_count;
-    sheaf_task *tasks;
+    sheaf_plan_task *tasks;
     sheaf_plan_result *results;
     bool has_strings; /* among its results */
     SHEAF_VECTOR(char *) addresses;

@@ -98,7 +98,7 @@ static sheaf_status run_plan(sheaf_plan *plan, const sheaf_wiring *wiring, sheaf
     if (!engine->scratch || plan->scratch_size > engine->scratch_size)
         SHEAF_TRY(sheaf_engine_grow_scratch(engine, plan->scratch_size));
     SHEAF_TRY(bind(plan, wiring, engine, registers));
-    for (sheaf_task *task = plan->tasks; task < plan->tasks + plan->task_count; task++) {
+    for (sheaf_plan_task *task = plan->tasks; task < plan->tasks + plan->task_count; task++) {
         sheaf_forecast_advance(&engine->forecast);
         SHEAF_TRY(task->run(task, plan->addresses.items, engine->crew));
     }

@@ -28,7 +28,7 @@ static inline void run_stage(const sheaf_stage *stage, char *const *addresses, c
         sheaf_walk_copy(stage->walk, chunk * SHEAF_CHUNK, count, out, inputs[0]);
 }
 
-sheaf_status sheaf_run_short_loop(sheaf_task *task, char *const *addresses, sheaf_crew *crew) {
+sheaf_status sheaf_run_short_loop(sheaf_plan_task *task, char *const *addresses, sheaf_crew *crew) {
     (void)crew;
     const sheaf_loop_task *loop = &task->loop;
     for (size_t i = 0; i < loop->stage_count; i++)
@@ -62,7 +62,7 @@ static void run_chunks(const void *state, size_t first, size_t end, void *scratc
         run_chunks_in(running, first, end, scratch);
 }
 
-sheaf_status sheaf_run_long_loop(sheaf_task *task, char *const *addresses, sheaf_crew *crew) {
+sheaf_status sheaf_run_long_loop(sheaf_plan_task *task, char *const *addresses, sheaf_crew *crew) {
     const sheaf_loop_task *loop = &task->loop;
     size_t chunks = (loop->count + SHEAF_CHUNK - 1) / SHEAF_CHUNK;
     running_loop running = {loop, addresses};
@@ -75,7 +75,7 @@ sheaf_status sheaf_run_long_loop(sheaf_task *task, char *const *addresses, sheaf
     return SHEAF_OK;
 }
 
-sheaf_status sheaf_run_product(sheaf_task *task, char *const *addresses, sheaf_crew *crew) {
+sheaf_status sheaf_run_product(sheaf_plan_task *task, char *const *addresses, sheaf_crew *crew) {
     const sheaf_product_task *product = &task->product;
     double factor = 1;
     if (product->has_factor)
@@ -96,7 +96,7 @@ sheaf_status sheaf_run_product(sheaf_task *task, char *const *addresses, sheaf_c
     return SHEAF_OK;
 }
 
-sheaf_status sheaf_run_pooled(sheaf_task *task, char *const *addresses, sheaf_crew *crew) {
+sheaf_status sheaf_run_pooled(sheaf_plan_task *task, char *const *addresses, sheaf_crew *crew) {
     const sheaf_pooled_task *pooled = &task->pooled;
     sheaf_convolution_operands operands = {
         .bias = pooled->has_bias ? locate(addresses, pooled->bias, 0) : NULL,
@@ -110,7 +110,7 @@ sheaf_status sheaf_run_pooled(sheaf_task *task, char *const *addresses, sheaf_cr
     return SHEAF_OK;
 }
 
-sheaf_status sheaf_run_kernel(sheaf_task *task, char *const *addresses, sheaf_crew *crew) {
+sheaf_status sheaf_run_kernel(sheaf_plan_task *task, char *const *addresses, sheaf_crew *crew) {
     sheaf_kernel_task *kernel = &task->kernel;
     for (size_t i = 0; i <= kernel->call.count; i++)
         kernel->tensors[i].elements = locate(addresses, kernel->ports[i], 0);

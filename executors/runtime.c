@@ -49,7 +49,7 @@ void sheaf_runtime_destroy(sheaf_runtime *runtime) {
     if (runtime->shutdown)
         sheaf_signal_fire(runtime->shutdown, sheaf_shut_down());
     if (runtime->network)
-        sheaf_network_stop(runtime->network);
+        sheaf_network_lane_stop(runtime->network);
     if (runtime->clock)
         sheaf_clock_stop(runtime->clock);
     for_each_lane(runtime, sheaf_lane_join);
@@ -112,7 +112,7 @@ static sheaf_status start(sheaf_runtime *runtime, const sheaf_runtime_options *g
     SHEAF_TRY(add_builtins(runtime));
     SHEAF_TRY(sheaf_signal_create(&runtime->shutdown));
     SHEAF_TRY(sheaf_clock_create(&runtime->clock));
-    SHEAF_TRY(sheaf_network_create(&runtime->network));
+    SHEAF_TRY(sheaf_network_lane_create(&runtime->network));
     SHEAF_TRY(options->trace ? sheaf_trace_create(SHEAF_TRACE_CAPACITY, &runtime->trace)
                              : SHEAF_OK);
     SHEAF_TRY(options->count_memory ? sheaf_account_create(0, NULL, &runtime->account) : SHEAF_OK);

@@ -16,7 +16,7 @@ struct sheaf_runtime {
     sheaf_crews *crews;
     sheaf_lane *io; /* for reads that block */
     sheaf_clock *clock;
-    struct sheaf_network *network;
+    struct sheaf_network_lane *network;
     sheaf_signal *shutdown;
 
     sheaf_registry executors;  /* sheaf_executor_class objects */

@@ -56,7 +56,7 @@ static void replay(const draft *self, bool in_pass) {
     const sheaf_emitter *emitter = self->emitter;
     for (size_t i = 0; i < emitter->body.count; i++) {
         size_t index = emitter->body.items[i];
-        sheaf_slot slot = emitter->schedule->slots[index];
+        sheaf_timetable_slot slot = emitter->schedule->slots[index];
         if (slot.role != SHEAF_ROLE_FOLD && sheaf_runs_in_pass(slot) == in_pass)
             emitter->nodes[index] =
                 sheaf_apply_rule(self->builder, &emitter->schedule->function->instructions[index],

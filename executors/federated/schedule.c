@@ -28,12 +28,12 @@ typedef struct part {
     sheaf_indexes *from_server, *from_clients, *to_server, *to_clients;
 } part;
 
-static bool belongs(sheaf_slot slot, const part *where) {
+static bool belongs(sheaf_timetable_slot slot, const part *where) {
     return slot.role != SHEAF_ROLE_SOURCE && slot.stage == where->stage &&
            sheaf_runs_in_pass(slot) == where->is_pass;
 }
 
-static bool is_replayed(sheaf_slot slot, const part *where) {
+static bool is_replayed(sheaf_timetable_slot slot, const part *where) {
     if (slot.role == SHEAF_ROLE_FLOATING)
         return where->is_pass || !slot.at_clients;
     return belongs(slot, where);
@@ -41,7 +41,7 @@ static bool is_replayed(sheaf_slot slot, const part *where) {
 
 static sheaf_status reach(cutter *self, const part *where, size_t index) {
     mark *own = &self->marks[index];
-    sheaf_slot slot = self->schedule->slots[index];
+    sheaf_timetable_slot slot = self->schedule->slots[index];
     if (own->visit == self->visit)
         return SHEAF_OK;
     own->visit = self->visit;
@@ -67,7 +67,7 @@ static sheaf_status cut(cutter *self, const part *where) {
     body->count = 0;
     self->visit++;
     for (size_t i = self->highest[where->stage]; i != NONE; i = self->marks[i].next_below) {
-        sheaf_slot slot = self->schedule->slots[i];
+        sheaf_timetable_slot slot = self->schedule->slots[i];
         if (!self->marks[i].wanted || !belongs(slot, where))
             continue;
         sheaf_indexes *outputs = slot.at_clients ? where->to_clients : where->to_server;

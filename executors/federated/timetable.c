@@ -6,7 +6,7 @@
 typedef struct timetable {
     const sheaf_instruction *instructions;
     size_t count; /* without the struct of results, which is no work */
-    sheaf_slot *slots;
+    sheaf_timetable_slot *slots;
 } timetable;
 
 static sheaf_role role_of(const timetable *table, const sheaf_instruction *instruction) {
@@ -54,14 +54,14 @@ static size_t earliest(const timetable *table, size_t index) {
 
 static void postpone(const timetable *table, size_t last) {
     for (size_t i = 0; i < table->count; i++) {
-        sheaf_slot *slot = &table->slots[i];
+        sheaf_timetable_slot *slot = &table->slots[i];
         bool fits_last_pass = sheaf_runs_in_pass(*slot) && slot->stage < last;
         slot->stage = fits_last_pass ? last - 1 : last;
     }
     for (size_t i = table->count; i--;) {
         const sheaf_instruction *instruction = &table->instructions[i];
         for (size_t j = 0; j < instruction->operand_count; j++) {
-            sheaf_slot *operand = &table->slots[instruction->operands[j]];
+            sheaf_timetable_slot *operand = &table->slots[instruction->operands[j]];
             size_t due = table->slots[i].stage - lag(table, i, instruction->operands[j]);
             operand->stage = due < operand->stage ? due : operand->stage;
         }
@@ -73,7 +73,7 @@ static void postpone(const timetable *table, size_t last) {
 static bool follows_client_work(const timetable *table, size_t index) {
     const sheaf_instruction *instruction = &table->instructions[index];
     for (size_t i = 0; i < instruction->operand_count; i++) {
-        sheaf_slot operand = table->slots[instruction->operands[i]];
+        sheaf_timetable_slot operand = table->slots[instruction->operands[i]];
         if (operand.at_clients && (operand.role == SHEAF_ROLE_WORK ||
                                    (operand.role == SHEAF_ROLE_FLOATING &&
                                     follows_client_work(table, instruction->operands[i]))))
@@ -82,11 +82,12 @@ static bool follows_client_work(const timetable *table, size_t index) {
     return false;
 }
 
-size_t sheaf_fill_timetable(const sheaf_computation *function, sheaf_slot *slots) {
+size_t sheaf_fill_timetable(const sheaf_computation *function, sheaf_timetable_slot *slots) {
     const timetable table = {function->instructions, function->count - 1, slots};
     for (size_t i = 0; i < table.count; i++)
-        slots[i] = (sheaf_slot){role_of(&table, &table.instructions[i]),
-                                is_at_clients(&table, &table.instructions[i]), earliest(&table, i)};
+        slots[i] = (sheaf_timetable_slot){role_of(&table, &table.instructions[i]),
+                                          is_at_clients(&table, &table.instructions[i]),
+                                          earliest(&table, i)};
     size_t last = earliest(&table, table.count);
     postpone(&table, last);
     for (size_t i = 0; i < table.count; i++) {

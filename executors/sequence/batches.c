@@ -82,7 +82,7 @@ static sheaf_status next_batch(sheaf_reader *reader, sheaf_machine *machine, she
 }
 
 sheaf_status sheaf_sequence_batch(sheaf_step *step) {
-    sheaf_recipe recipe = {.next = next_batch, .source = step->inputs[0]};
+    sheaf_lazy_recipe recipe = {.next = next_batch, .source = step->inputs[0]};
     SHEAF_TRY(sheaf_read_count(step, 1, 1, &recipe.number));
     const sheaf_table *rows = rows_of(recipe.source);
     if (!rows)
@@ -104,7 +104,7 @@ static sheaf_status next_reversed(sheaf_reader *reader, sheaf_machine *machine,
 
 sheaf_status sheaf_sequence_reverse(sheaf_step *step) {
     return sheaf_give_recipe(step,
-                             (sheaf_recipe){.next = next_reversed, .source = step->inputs[0]});
+                             (sheaf_lazy_recipe){.next = next_reversed, .source = step->inputs[0]});
 }
 
 static sheaf_rows *shuffled_rows(uint64_t seed, size_t count) {
@@ -150,5 +150,6 @@ sheaf_status sheaf_sequence_shuffle(sheaf_step *step) {
     const sheaf_table *rows = rows_of(step->inputs[0]);
     if (rows)
         return shuffle_table(step, rows, seed);
-    return sheaf_give_recipe(step, (sheaf_recipe){next_shuffled, step->inputs[0], .number = seed});
+    return sheaf_give_recipe(step,
+                             (sheaf_lazy_recipe){next_shuffled, step->inputs[0], .number = seed});
 }

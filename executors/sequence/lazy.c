@@ -24,7 +24,7 @@ void sheaf_tab_settle(sheaf_tab *tab) {
 }
 
 static void destroy_recipe(void *object) {
-    sheaf_recipe *recipe = object;
+    sheaf_lazy_recipe *recipe = object;
     sheaf_release(recipe->source);
     sheaf_release(recipe->function);
     sheaf_release(recipe->initial);
@@ -57,9 +57,9 @@ static sheaf_status open_reader(const sheaf_value *sequence, sheaf_cursor **out)
     return SHEAF_OK;
 }
 
-sheaf_status sheaf_give_recipe(sheaf_step *step, sheaf_recipe recipe) {
+sheaf_status sheaf_give_recipe(sheaf_step *step, sheaf_lazy_recipe recipe) {
     static const sheaf_sequence_class methods = {open_reader};
-    sheaf_recipe *state = sheaf_object_create_raw(sizeof *state, destroy_recipe);
+    sheaf_lazy_recipe *state = sheaf_object_create_raw(sizeof *state, destroy_recipe);
     if (!state)
         return sheaf_no_memory();
     *state = recipe;

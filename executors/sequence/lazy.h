@@ -18,19 +18,19 @@ void sheaf_tab_settle(sheaf_tab *tab);
 
 typedef struct sheaf_reader sheaf_reader;
 
-typedef struct sheaf_recipe {
+typedef struct sheaf_lazy_recipe {
     /* As sheaf_cursor's `next`. */
     sheaf_status (*next)(sheaf_reader *reader, sheaf_machine *machine, sheaf_value **leaves);
     sheaf_value *source; /* a sequence, a struct of them, or NULL */
     sheaf_value *function;
     uint64_t number;      /* a count or a seed */
     sheaf_value *initial; /* a struct of the leaves of a first state, or NULL */
-} sheaf_recipe;
+} sheaf_lazy_recipe;
 
 struct sheaf_reader {
     sheaf_cursor cursor;
     sheaf_value *sequence;
-    const sheaf_recipe *recipe;
+    const sheaf_lazy_recipe *recipe;
     size_t width;                     /* the leaves of an element */
     sheaf_cursor *source;             /* opened by the first sheaf_reader_pull */
     SHEAF_VECTOR(sheaf_value *) held; /* leaves that were read and not yet given; NULL is fine */
@@ -42,7 +42,7 @@ struct sheaf_reader {
 };
 
 /* Gives `step` its result: a sequence that follows a copy of `recipe`. */
-SHEAF_MUST_USE sheaf_status sheaf_give_recipe(sheaf_step *step, sheaf_recipe recipe);
+SHEAF_MUST_USE sheaf_status sheaf_give_recipe(sheaf_step *step, sheaf_lazy_recipe recipe);
 
 /* The next element of the recipe's source, unless that sets reader->source->ended. */
 SHEAF_MUST_USE sheaf_status sheaf_reader_pull(sheaf_reader *reader, sheaf_machine *machine,

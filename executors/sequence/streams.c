@@ -37,7 +37,7 @@ static sheaf_status next_mapped(sheaf_reader *reader, sheaf_machine *machine,
 
 sheaf_status sheaf_sequence_map(sheaf_step *step) {
     return sheaf_give_recipe(
-        step, (sheaf_recipe){next_mapped, step->inputs[1], .function = step->inputs[0]});
+        step, (sheaf_lazy_recipe){next_mapped, step->inputs[1], .function = step->inputs[0]});
 }
 
 /* The state waits in the frame's arguments, and what the function gives passes through `held`. */
@@ -60,8 +60,8 @@ static sheaf_status next_scanned(sheaf_reader *reader, sheaf_machine *machine,
 }
 
 sheaf_status sheaf_sequence_scan(sheaf_step *step) {
-    sheaf_recipe recipe = {next_scanned, step->inputs[0],
-                           .function = step->inputs[step->starts[2]]};
+    sheaf_lazy_recipe recipe = {next_scanned, step->inputs[0],
+                                .function = step->inputs[step->starts[2]]};
     SHEAF_TRY(sheaf_value_struct_with(step->types[1]->leaf_count, NULL, step->inputs + 1,
                                       &recipe.initial));
     sheaf_status status = sheaf_give_recipe(step, recipe);
@@ -101,7 +101,7 @@ static sheaf_status next_kept(sheaf_reader *reader, sheaf_machine *machine, shea
 
 sheaf_status sheaf_sequence_filter(sheaf_step *step) {
     return sheaf_give_recipe(
-        step, (sheaf_recipe){next_kept, step->inputs[1], .function = step->inputs[0]});
+        step, (sheaf_lazy_recipe){next_kept, step->inputs[1], .function = step->inputs[0]});
 }
 
 static sheaf_status next_passing(sheaf_reader *reader, sheaf_machine *machine,
@@ -122,7 +122,7 @@ static sheaf_status next_passing(sheaf_reader *reader, sheaf_machine *machine,
 
 sheaf_status sheaf_sequence_take_while(sheaf_step *step) {
     return sheaf_give_recipe(
-        step, (sheaf_recipe){next_passing, step->inputs[1], .function = step->inputs[0]});
+        step, (sheaf_lazy_recipe){next_passing, step->inputs[1], .function = step->inputs[0]});
 }
 
 /* The helper is the cursor of the part that is being read. */
@@ -156,8 +156,8 @@ static sheaf_status next_flattened(sheaf_reader *reader, sheaf_machine *machine,
 }
 
 sheaf_status sheaf_sequence_flatten(sheaf_step *step) {
-    return sheaf_give_recipe(step,
-                             (sheaf_recipe){.next = next_flattened, .source = step->inputs[0]});
+    return sheaf_give_recipe(
+        step, (sheaf_lazy_recipe){.next = next_flattened, .source = step->inputs[0]});
 }
 
 static sheaf_status next_taken(sheaf_reader *reader, sheaf_machine *machine, sheaf_value **leaves) {
@@ -169,7 +169,7 @@ static sheaf_status next_taken(sheaf_reader *reader, sheaf_machine *machine, she
 }
 
 sheaf_status sheaf_sequence_take(sheaf_step *step) {
-    sheaf_recipe recipe = {.next = next_taken, .source = step->inputs[0]};
+    sheaf_lazy_recipe recipe = {.next = next_taken, .source = step->inputs[0]};
     SHEAF_TRY(sheaf_read_count(step, 1, 0, &recipe.number));
     return sheaf_give_recipe(step, recipe);
 }
@@ -196,7 +196,7 @@ static sheaf_status next_repeated(sheaf_reader *reader, sheaf_machine *machine,
 }
 
 sheaf_status sheaf_sequence_repeat(sheaf_step *step) {
-    sheaf_recipe recipe = {.next = next_repeated, .source = step->inputs[0]};
+    sheaf_lazy_recipe recipe = {.next = next_repeated, .source = step->inputs[0]};
     SHEAF_TRY(sheaf_read_count(step, 1, 0, &recipe.number));
     return sheaf_give_recipe(step, recipe);
 }
@@ -215,7 +215,7 @@ static sheaf_status next_number(sheaf_reader *reader, sheaf_machine *machine,
 }
 
 sheaf_status sheaf_sequence_range(sheaf_step *step) {
-    sheaf_recipe recipe = {.next = next_number};
+    sheaf_lazy_recipe recipe = {.next = next_number};
     SHEAF_TRY(sheaf_read_count(step, 0, 0, &recipe.number));
     return sheaf_give_recipe(step, recipe);
 }
@@ -254,7 +254,7 @@ static sheaf_status next_zipped(sheaf_reader *reader, sheaf_machine *machine,
 }
 
 sheaf_status sheaf_sequence_zip(sheaf_step *step) {
-    sheaf_recipe recipe = {.next = next_zipped};
+    sheaf_lazy_recipe recipe = {.next = next_zipped};
     SHEAF_TRY(
         sheaf_value_struct_with(step->types[0]->leaf_count, NULL, step->inputs, &recipe.source));
     sheaf_status status = sheaf_give_recipe(step, recipe);

@@ -6,7 +6,7 @@
 #include "learning/programs/vocabulary.h"
 
 typedef struct parsed {
-    sheaf_routine next, conclude;
+    sheaf_user_routine next, conclude;
     sheaf_node *start;
     sheaf_node *weights; /* the server's, of the tensors that updates have */
     const sheaf_type *matrix_type;
@@ -34,10 +34,10 @@ static parsed parse(const sheaf_stage_step *step) {
 
 static sheaf_node *start(sheaf_stage_step *step) {
     parsed stage = parse(step);
-    bool only_at_server = !sheaf_routine_parameter(&stage.next, "state") &&
-                          sheaf_routine_parameter(&stage.conclude, "state");
-    return sheaf_routine_first_state(only_at_server ? &stage.conclude : &stage.next, stage.start,
-                                     stage.weights);
+    bool only_at_server = !sheaf_user_routine_parameter(&stage.next, "state") &&
+                          sheaf_user_routine_parameter(&stage.conclude, "state");
+    return sheaf_user_routine_first_state(only_at_server ? &stage.conclude : &stage.next,
+                                          stage.start, stage.weights);
 }
 
 /* What every function of a stage may take, after its own parameters. */
@@ -58,8 +58,9 @@ static sheaf_node *transform(sheaf_stage_step *step, sheaf_node *update) {
                                  {"keep", .type = sheaf_scalar_type(builder, SHEAF_BOOL)},
                                  {.name = "metrics"},
                                  {0}};
-    if (!sheaf_routine_unpack(&stage.next, sheaf_routine_call(&stage.next, offers), given) ||
-        !sheaf_routine_check_metrics(&stage.next, sheaf_node_type(given[2].node)))
+    if (!sheaf_user_routine_unpack(&stage.next, sheaf_user_routine_call(&stage.next, offers),
+                                   given) ||
+        !sheaf_user_routine_check_metrics(&stage.next, sheaf_node_type(given[2].node)))
         return NULL;
     if (given[1].node)
         step->kept = SHEAF_APPLY(builder, "logical_and", step->kept, given[1].node);
@@ -69,16 +70,17 @@ static sheaf_node *transform(sheaf_stage_step *step, sheaf_node *update) {
     return given[0].node;
 }
 
-static sheaf_result_slot state_slot(const sheaf_stage_step *step, const sheaf_routine *routine) {
+static sheaf_result_slot state_slot(const sheaf_stage_step *step,
+                                    const sheaf_user_routine *routine) {
     return (sheaf_result_slot){"state", sheaf_node_type(step->state),
-                               .required = sheaf_routine_parameter(routine, "state")};
+                               .required = sheaf_user_routine_parameter(routine, "state")};
 }
 
-static void take_state_and_metrics(sheaf_stage_step *step, const sheaf_routine *routine,
+static void take_state_and_metrics(sheaf_stage_step *step, const sheaf_user_routine *routine,
                                    const sheaf_result_slot *state,
                                    const sheaf_result_slot *metrics) {
     step->state = state->node ? state->node : step->state;
-    if (sheaf_routine_check_metrics(routine, sheaf_node_type(metrics->node)))
+    if (sheaf_user_routine_check_metrics(routine, sheaf_node_type(metrics->node)))
         step->metrics = metrics->node;
 }
 
@@ -93,7 +95,8 @@ static void conclude(sheaf_stage_step *step) {
     const sheaf_named_node offers[] = {
         {"metrics", step->metrics}, {"count", step->count}, COMMON_OFFERS(step, stage)};
     sheaf_result_slot given[] = {state_slot(step, &stage.conclude), {.name = "metrics"}, {0}};
-    if (sheaf_routine_unpack(&stage.conclude, sheaf_routine_call(&stage.conclude, offers), given))
+    if (sheaf_user_routine_unpack(&stage.conclude, sheaf_user_routine_call(&stage.conclude, offers),
+                                  given))
         take_state_and_metrics(step, &stage.conclude, &given[0], &given[1]);
 }
 
@@ -112,8 +115,8 @@ static sheaf_node *combine(sheaf_stage_step *step, sheaf_node *clients) {
     parsed stage = parse(step);
     if (sheaf_builder_status(builder))
         return NULL;
-    bool flat =
-        stage.matrix_type && sheaf_routine_parameter(&stage.next, "updates")->kind == SHEAF_TENSOR;
+    bool flat = stage.matrix_type &&
+                sheaf_user_routine_parameter(&stage.next, "updates")->kind == SHEAF_TENSOR;
     sheaf_node *updates = column(builder, clients, "update", flat);
     const sheaf_named_node offers[] = {
         {"updates", flat ? sheaf_build_stacked(builder, updates) : updates},
@@ -125,7 +128,7 @@ static sheaf_node *combine(sheaf_stage_step *step, sheaf_node *clients) {
                                  state_slot(step, &stage.next),
                                  {.name = "metrics"},
                                  {0}};
-    if (sheaf_routine_unpack(&stage.next, sheaf_routine_call(&stage.next, offers), given))
+    if (sheaf_user_routine_unpack(&stage.next, sheaf_user_routine_call(&stage.next, offers), given))
         take_state_and_metrics(step, &stage.next, &given[1], &given[2]);
     return given[0].node;
 }
@@ -136,7 +139,7 @@ static const sheaf_stage_kind *choose(sheaf_stage_step *step) {
     static const sheaf_stage_kind last = {
         .start = start, .combine = combine, .reads_weights = true};
     parsed stage = parse(step);
-    bool is_last = sheaf_routine_parameter(&stage.next, "updates");
+    bool is_last = sheaf_user_routine_parameter(&stage.next, "updates");
     if (is_last && stage.conclude.node)
         SHEAF_BLAME(step->builder, stage.next.program,
                     "a stage that takes updates has no conclude: next gives its state and metrics");

@@ -9,7 +9,7 @@
 
 typedef struct process {
     const sheaf_task *task;
-    sheaf_routine next, initialize;
+    sheaf_user_routine next, initialize;
     const sheaf_type *state, *own; /* unplaced; `own` is NULL if clients keep nothing */
 } process;
 
@@ -19,11 +19,11 @@ typedef struct process {
 /* The member of a parameter that the round takes at `placement`, or NULL. */
 static const sheaf_type *placed_parameter(const process *self, const char *name,
                                           sheaf_placement placement) {
-    const sheaf_type *type = sheaf_routine_parameter(&self->next, name);
+    const sheaf_type *type = sheaf_user_routine_parameter(&self->next, name);
     if (!type)
         return NULL;
     if (type->kind == SHEAF_FEDERATED && type->federated.placement == placement)
-        return sheaf_routine_check_tensors(&self->next, name, type->federated.member)
+        return sheaf_user_routine_check_tensors(&self->next, name, type->federated.member)
                    ? type->federated.member
                    : NULL;
     BLAME(self, "a round: the parameter %s: expected %s, found %s", name,
@@ -110,7 +110,7 @@ static sheaf_node *gathered(const process *self, const sheaf_result_slot *slot,
 /* `taken` are the names that the host adds. */
 static void check_metrics(const process *self, const sheaf_node *placed, const char *const *taken) {
     const sheaf_type *type = placed ? placed->type->federated.member : NULL;
-    sheaf_routine_check_metrics(&self->next, type);
+    sheaf_user_routine_check_metrics(&self->next, type);
     for (; *taken; taken++)
         if (sheaf_field_type(type, *taken))
             BLAME(self, "a round: metrics: \"%s\" is a key that Sheaf writes; choose another",
@@ -151,8 +151,8 @@ static sheaf_node *define_next(const sheaf_task *task) {
                                  {"client_states", .required = self.own},
                                  {.name = "client_metrics"},
                                  {0}};
-    if (!sheaf_routine_unpack(&self.next, spread(builder, sheaf_routine_call(&self.next, offers)),
-                              slots))
+    if (!sheaf_user_routine_unpack(
+            &self.next, spread(builder, sheaf_user_routine_call(&self.next, offers)), slots))
         return NULL;
     if (slots[2].node && !self.own)
         return BLAME(&self, "a round that gives client_states must also take them");
@@ -173,11 +173,11 @@ static sheaf_node *call_initialize(const process *self, sheaf_node *weights) {
     sheaf_builder *builder = self->task->builder;
     const sheaf_type *taken = sheaf_type_parameter(self->initialize.node->type);
     if (taken && !sheaf_type_is_plain(taken))
-        return sheaf_routine_call(&self->initialize,
-                                  (sheaf_named_node[]){{"weights", weights}, {0}});
+        return sheaf_user_routine_call(&self->initialize,
+                                       (sheaf_named_node[]){{"weights", weights}, {0}});
     sheaf_node *bare = sheaf_build_parameter(builder, self->task->model->weights_type);
     sheaf_node *start =
-        sheaf_routine_call(&self->initialize, (sheaf_named_node[]){{"weights", bare}, {0}});
+        sheaf_user_routine_call(&self->initialize, (sheaf_named_node[]){{"weights", bare}, {0}});
     return SHEAF_MAP(builder, sheaf_build_lambda(builder, start), weights);
 }
 
@@ -192,8 +192,8 @@ static sheaf_node *define_initialize(const sheaf_task *task) {
     sheaf_node *weights = sheaf_build_field(builder, given, "weights");
     sheaf_result_slot slots[] = {{"state", .required = true}, {.name = "client_state"}, {0}};
     if (self.initialize.node)
-        sheaf_routine_unpack(&self.initialize, spread(builder, call_initialize(&self, weights)),
-                             slots);
+        sheaf_user_routine_unpack(&self.initialize,
+                                  spread(builder, call_initialize(&self, weights)), slots);
     if (sheaf_builder_status(builder))
         return NULL;
     sheaf_node *state = slots[0].node ? gathered(&self, &slots[0], SHEAF_AT_SERVER, self.state)

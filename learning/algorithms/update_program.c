@@ -40,7 +40,7 @@ static sheaf_node *define_train(sheaf_visit visit, const sheaf_type *trainable) 
 }
 
 /* The visit needs only its weights and its round. */
-static sheaf_routine parse(const sheaf_visit *visit, sheaf_node **start) {
+static sheaf_user_routine parse(const sheaf_visit *visit, sheaf_node **start) {
     const sheaf_task *task = visit->task;
     sheaf_builder *builder = task->builder;
     const sheaf_recipe *recipe = task->recipe;
@@ -55,15 +55,15 @@ static sheaf_routine parse(const sheaf_visit *visit, sheaf_node **start) {
     sheaf_result_slot slots[] = {{"next", .required = true}, {.name = "start"}, {0}};
     sheaf_program_unpack(builder, recipe->update, words.definitions, slots);
     *start = slots[1].node;
-    return (sheaf_routine){builder, recipe->update, "a client update", slots[0].node};
+    return (sheaf_user_routine){builder, recipe->update, "a client update", slots[0].node};
 }
 
 static sheaf_node *start_state(const sheaf_task *task, sheaf_node *weights) {
     sheaf_node *start, *no_round = sheaf_build_zeros(task->builder, task->round_type);
-    sheaf_routine next =
+    sheaf_user_routine next =
         parse(&(sheaf_visit){.task = task, .weights = weights, .round = no_round}, &start);
-    return sheaf_routine_first_state(&next, start,
-                                     sheaf_build_field(task->builder, weights, "trainable"));
+    return sheaf_user_routine_first_state(&next, start,
+                                          sheaf_build_field(task->builder, weights, "trainable"));
 }
 
 static sheaf_node *stand_still(const sheaf_descent *descent, sheaf_node *pass,
@@ -109,7 +109,7 @@ static void work(sheaf_visit *visit) {
     const sheaf_task *task = visit->task;
     sheaf_builder *builder = task->builder;
     sheaf_node *start, *weights = sheaf_build_field(builder, visit->weights, "trainable");
-    sheaf_routine next = parse(visit, &start);
+    sheaf_user_routine next = parse(visit, &start);
     const sheaf_named_node offers[] = {{"weights", weights},
                                        {"examples", visit->examples},
                                        {"id", visit->id},
@@ -119,12 +119,12 @@ static void work(sheaf_visit *visit) {
                                        {0}};
     sheaf_result_slot given[] = {{"update", sheaf_node_type(weights), .required = true},
                                  {"state", sheaf_node_type(visit->memory),
-                                  .required = sheaf_routine_parameter(&next, "state")},
+                                  .required = sheaf_user_routine_parameter(&next, "state")},
                                  {"totals", .type = task->model->totals_type},
                                  {.name = "metrics"},
                                  {0}};
-    if (!sheaf_routine_unpack(&next, sheaf_routine_call(&next, offers), given) ||
-        !sheaf_routine_check_metrics(&next, sheaf_node_type(given[3].node)))
+    if (!sheaf_user_routine_unpack(&next, sheaf_user_routine_call(&next, offers), given) ||
+        !sheaf_user_routine_check_metrics(&next, sheaf_node_type(given[3].node)))
         return;
     sheaf_node *update = given[0].node, *state = given[1].node, *totals = given[2].node;
     sheaf_node *trained = SHEAF_APPLY(builder, "add", weights, update);

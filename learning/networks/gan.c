@@ -137,11 +137,11 @@ static sheaf_status own_loss(void *state, const sheaf_gan_batch *batch, sheaf_no
                                        {"seed", batch->seed},
                                        {batch->real ? "real" : NULL, batch->real},
                                        {0}};
-    sheaf_routine routine = {builder, program, "a loss",
-                             sheaf_build_program(builder, program, words)};
+    sheaf_user_routine routine = {builder, program, "a loss",
+                                  sheaf_build_program(builder, program, words)};
     sheaf_result_slot given[] = {
         {"loss", sheaf_scalar_type(builder, SHEAF_FLOAT32), .required = true}, {0}};
-    sheaf_routine_unpack(&routine, sheaf_routine_call(&routine, offers), given);
+    sheaf_user_routine_unpack(&routine, sheaf_user_routine_call(&routine, offers), given);
     *loss = given->node;
     return SHEAF_OK;
 }

@@ -16,7 +16,8 @@ static const char *lone_name(sheaf_node *function) {
     return NULL;
 }
 
-const sheaf_type *sheaf_routine_parameter(const sheaf_routine *routine, const char *name) {
+const sheaf_type *sheaf_user_routine_parameter(const sheaf_user_routine *routine,
+                                               const char *name) {
     if (!routine->node)
         return NULL;
     const sheaf_type *all = sheaf_type_parameter(routine->node->type);
@@ -25,8 +26,8 @@ const sheaf_type *sheaf_routine_parameter(const sheaf_routine *routine, const ch
 }
 
 /* Takes `known`, which lists the names that would have done. */
-static sheaf_node *refuse_name(const sheaf_routine *routine, const char *what, const char *found,
-                               sheaf_text *known) {
+static sheaf_node *refuse_name(const sheaf_user_routine *routine, const char *what,
+                               const char *found, sheaf_text *known) {
     char *list;
     sheaf_status status = sheaf_text_finish(known, &list);
     if (status)
@@ -43,7 +44,7 @@ static sheaf_node *offered(const sheaf_named_node *offers, const char *name) {
     return NULL;
 }
 
-static sheaf_node *supply(const sheaf_routine *routine, const sheaf_named_node *offers,
+static sheaf_node *supply(const sheaf_user_routine *routine, const sheaf_named_node *offers,
                           const char *name, const sheaf_type *declared) {
     sheaf_node *node = offered(offers, name);
     if (!node) {
@@ -59,7 +60,8 @@ static sheaf_node *supply(const sheaf_routine *routine, const sheaf_named_node *
     return node;
 }
 
-static sheaf_node *build_argument(const sheaf_routine *routine, const sheaf_named_node *offers) {
+static sheaf_node *build_argument(const sheaf_user_routine *routine,
+                                  const sheaf_named_node *offers) {
     const sheaf_type *all = sheaf_type_parameter(routine->node->type);
     const char *lone = lone_name(routine->node);
     bool has_several = false;
@@ -77,7 +79,8 @@ static sheaf_node *build_argument(const sheaf_routine *routine, const sheaf_name
     return sheaf_build_struct_with(routine->builder, count, all->fields.names, fields);
 }
 
-sheaf_node *sheaf_routine_call(const sheaf_routine *routine, const sheaf_named_node *offers) {
+sheaf_node *sheaf_user_routine_call(const sheaf_user_routine *routine,
+                                    const sheaf_named_node *offers) {
     if (sheaf_builder_status(routine->builder))
         return NULL;
     const sheaf_type *type = routine->node->type;
@@ -87,7 +90,7 @@ sheaf_node *sheaf_routine_call(const sheaf_routine *routine, const sheaf_named_n
                             type->function.parameter ? build_argument(routine, offers) : NULL);
 }
 
-static void fill(const sheaf_routine *routine, sheaf_result_slot *slot, sheaf_node *node) {
+static void fill(const sheaf_user_routine *routine, sheaf_result_slot *slot, sheaf_node *node) {
     if (!node || !slot->type)
         slot->node = node;
     else if (sheaf_type_accepts(slot->type, node->type))
@@ -97,8 +100,8 @@ static void fill(const sheaf_routine *routine, sheaf_result_slot *slot, sheaf_no
               sheaf_label(slot->type).text, sheaf_label(node->type).text);
 }
 
-static void fill_by_name(const sheaf_routine *routine, sheaf_result_slot *slots, const char *name,
-                         sheaf_node *node) {
+static void fill_by_name(const sheaf_user_routine *routine, sheaf_result_slot *slots,
+                         const char *name, sheaf_node *node) {
     sheaf_text known = {0};
     for (sheaf_result_slot *slot = slots; name && slot->name; slot++)
         if (!strcmp(slot->name, name)) {
@@ -119,8 +122,8 @@ static bool is_first_alone(const sheaf_type *result, const sheaf_result_slot *sl
     return true;
 }
 
-bool sheaf_routine_unpack(const sheaf_routine *routine, sheaf_node *result,
-                          sheaf_result_slot *slots) {
+bool sheaf_user_routine_unpack(const sheaf_user_routine *routine, sheaf_node *result,
+                               sheaf_result_slot *slots) {
     if (sheaf_builder_status(routine->builder))
         return false;
     const sheaf_type *type = result->type;
@@ -139,8 +142,9 @@ bool sheaf_routine_unpack(const sheaf_routine *routine, sheaf_node *result,
 
 bool sheaf_program_unpack(sheaf_builder *builder, const sheaf_program *program,
                           const sheaf_definition *definitions, sheaf_result_slot *slots) {
-    sheaf_routine whole = {builder, program, "the program", NULL};
-    if (!sheaf_routine_unpack(&whole, sheaf_build_program(builder, program, definitions), slots))
+    sheaf_user_routine whole = {builder, program, "the program", NULL};
+    if (!sheaf_user_routine_unpack(&whole, sheaf_build_program(builder, program, definitions),
+                                   slots))
         return false;
     if (slots->node->type->kind != SHEAF_FUNCTION)
         BLAME(&whole, "expected a function, or a struct with one as %s, found %s", slots->name,
@@ -161,35 +165,35 @@ static bool is_fixed(const sheaf_type *type, bool for_metrics) {
            !(for_metrics && sheaf_dtype_in(type->tensor.dtype, SHEAF_STRINGS | SHEAF_COMPLEXES));
 }
 
-bool sheaf_routine_check_tensors(const sheaf_routine *routine, const char *what,
-                                 const sheaf_type *type) {
+bool sheaf_user_routine_check_tensors(const sheaf_user_routine *routine, const char *what,
+                                      const sheaf_type *type) {
     if (type && !is_fixed(type, false))
         BLAME(routine, "%s: expected tensors of known sizes, found %s", what,
               sheaf_label(type).text);
     return !sheaf_builder_status(routine->builder);
 }
 
-bool sheaf_routine_check_metrics(const sheaf_routine *routine, const sheaf_type *type) {
+bool sheaf_user_routine_check_metrics(const sheaf_user_routine *routine, const sheaf_type *type) {
     if (type && (type->kind != SHEAF_STRUCT || !is_fixed(type, true)))
         BLAME(routine, "metrics: expected a struct of named numbers of known sizes, found %s",
               sheaf_label(type).text);
     return !sheaf_builder_status(routine->builder);
 }
 
-sheaf_node *sheaf_routine_first_state(const sheaf_routine *routine, sheaf_node *start,
-                                      sheaf_node *weights) {
+sheaf_node *sheaf_user_routine_first_state(const sheaf_user_routine *routine, sheaf_node *start,
+                                           sheaf_node *weights) {
     sheaf_builder *builder = routine->builder;
-    const sheaf_type *type = sheaf_routine_parameter(routine, "state");
-    if (!sheaf_routine_check_tensors(routine, "state", type))
+    const sheaf_type *type = sheaf_user_routine_parameter(routine, "state");
+    if (!sheaf_user_routine_check_tensors(routine, "state", type))
         return NULL;
     if (!start)
         return type ? sheaf_build_zeros(builder, type) : sheaf_build_nothing(builder);
     if (!type)
         return BLAME(routine, "expected the parameter state, since there is a start; found %s",
                      sheaf_label(routine->node->type).text);
-    sheaf_routine starter = {builder, routine->program, "start", start};
+    sheaf_user_routine starter = {builder, routine->program, "start", start};
     if (start->type->kind == SHEAF_FUNCTION)
-        start = sheaf_routine_call(&starter, (sheaf_named_node[]){{"weights", weights}, {0}});
+        start = sheaf_user_routine_call(&starter, (sheaf_named_node[]){{"weights", weights}, {0}});
     if (start && !sheaf_type_accepts(type, start->type))
         return BLAME(&starter, "expected %s, found %s", sheaf_label(type).text,
                      sheaf_label(start->type).text);

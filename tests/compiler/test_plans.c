@@ -17,7 +17,7 @@ static void check_tasks(const char *text, int64_t rows, const char *expected, in
     const sheaf_plan *plan = trial_segment(t, rows)->plans[0];
     char found[64] = {0};
     for (size_t i = 0; i < plan->task_count && i + 1 < sizeof found; i++) {
-        const sheaf_task *task = &plan->tasks[i];
+        const sheaf_plan_task *task = &plan->tasks[i];
         found[i] = (char)(task->run == sheaf_run_product  ? 'P'
                           : task->run == sheaf_run_kernel ? 'K'
                                                           : '0' + (int)task->loop.stage_count);

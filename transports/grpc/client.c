@@ -45,15 +45,15 @@ static uint64_t now(const client *self) {
     return uv_now(self->tick.loop);
 }
 
-static sheaf_query *first_waiting(const client *self) {
+static sheaf_grpc_query *first_waiting(const client *self) {
     return sheaf_ring_is_alone(&self->waiting)
                ? NULL
-               : SHEAF_CONTAINER(self->waiting.next, sheaf_query, link);
+               : SHEAF_CONTAINER(self->waiting.next, sheaf_grpc_query, link);
 }
 
 static void fail_waiting(client *self, sheaf_status error) {
-    for (sheaf_query *query; (query = first_waiting(self));)
-        sheaf_query_settle(query, self->label.text, sheaf_retain(error), NULL);
+    for (sheaf_grpc_query *query; (query = first_waiting(self));)
+        sheaf_grpc_query_settle(query, self->label.text, sheaf_retain(error), NULL);
 }
 
 static void on_tick(uv_timer_t *tick);
@@ -89,7 +89,7 @@ static void on_established(sheaf_dialler *dialler) {
     self->backoff = FIRST_BACKOFF_MILLISECONDS;
     self->untried = 0;
     uv_timer_stop(&self->tick);
-    for (sheaf_query *query; (query = first_waiting(self));) {
+    for (sheaf_grpc_query *query; (query = first_waiting(self));) {
         sheaf_ring_leave(&query->link);
         sheaf_outbound_submit(self->current, query);
     }
@@ -148,7 +148,7 @@ static void look_up(client *self) {
     sheaf_release(reader);
 }
 
-static sheaf_status no_connection(const client *self, const sheaf_query *query) {
+static sheaf_status no_connection(const client *self, const sheaf_grpc_query *query) {
     const char *cause = self->cause ? self->cause->message : "no answer";
     if (!query->is_patient && self->has_been_up)
         return sheaf_fail(SHEAF_UNAVAILABLE, "%s", cause);
@@ -164,9 +164,9 @@ static void on_tick(uv_timer_t *tick) {
     client *self = tick->data;
     for (sheaf_ring *link = self->waiting.next, *next; link != &self->waiting; link = next) {
         next = link->next;
-        sheaf_query *query = SHEAF_CONTAINER(link, sheaf_query, link);
+        sheaf_grpc_query *query = SHEAF_CONTAINER(link, sheaf_grpc_query, link);
         if (now(self) >= query->deadline)
-            sheaf_query_settle(query, self->label.text, no_connection(self, query), NULL);
+            sheaf_grpc_query_settle(query, self->label.text, no_connection(self, query), NULL);
     }
     if (self->current || self->lookup)
         return;
@@ -177,7 +177,7 @@ static void on_tick(uv_timer_t *tick) {
 }
 
 /* Takes `query`. Even one that is not patient waits for the first connection. */
-static void send_or_hold(client *self, sheaf_query *query) {
+static void send_or_hold(client *self, sheaf_grpc_query *query) {
     if (self->is_up) {
         sheaf_outbound_submit(self->current, query);
         return;
@@ -189,32 +189,33 @@ static void send_or_hold(client *self, sheaf_query *query) {
     }
     query->deadline = query->is_patient ? deadline : self->has_been_up ? 0 : self->first_deadline;
     if (now(self) >= query->deadline)
-        sheaf_query_settle(query, self->label.text, no_connection(self, query), NULL);
+        sheaf_grpc_query_settle(query, self->label.text, no_connection(self, query), NULL);
     else
         sheaf_ring_append(&self->waiting, &query->link);
 }
 
-static void on_unanswered(sheaf_dialler *dialler, sheaf_query *query, sheaf_status cause) {
+static void on_unanswered(sheaf_dialler *dialler, sheaf_grpc_query *query, sheaf_status cause) {
     client *self = (client *)dialler;
     if (dialler->resident.has_departed)
-        sheaf_query_settle(query, self->label.text, sheaf_shut_down(), NULL);
+        sheaf_grpc_query_settle(query, self->label.text, sheaf_shut_down(), NULL);
     else if (!query->is_patient)
-        sheaf_query_settle(query, self->label.text,
-                           sheaf_recode(sheaf_retain(cause), SHEAF_UNAVAILABLE), NULL);
+        sheaf_grpc_query_settle(query, self->label.text,
+                                sheaf_recode(sheaf_retain(cause), SHEAF_UNAVAILABLE), NULL);
     else if (query->attempts < MAX_ATTEMPTS)
         send_or_hold(self, query);
     else
-        sheaf_query_settle(query, self->label.text,
-                           sheaf_fail(SHEAF_UNAVAILABLE,
-                                      "%s, at each of %d attempts; see the worker's log, for this "
-                                      "call may be what ends it",
-                                      cause->message, MAX_ATTEMPTS),
-                           NULL);
+        sheaf_grpc_query_settle(
+            query, self->label.text,
+            sheaf_fail(SHEAF_UNAVAILABLE,
+                       "%s, at each of %d attempts; see the worker's log, for this "
+                       "call may be what ends it",
+                       cause->message, MAX_ATTEMPTS),
+            NULL);
 }
 
 static sheaf_future *take_query(void *state, void *unused) {
     (void)unused;
-    sheaf_query *query = state;
+    sheaf_grpc_query *query = state;
     client *self = (client *)query->dialler;
     if (self->dialler.resident.has_departed)
         return sheaf_future_failed(sheaf_shut_down());
@@ -226,7 +227,7 @@ static sheaf_future *take_query(void *state, void *unused) {
 }
 
 static void destroy_query(void *object) {
-    sheaf_query *query = object;
+    sheaf_grpc_query *query = object;
     sheaf_release(query->dialler);
     sheaf_release(query->request);
     sheaf_release(query->promise);
@@ -234,10 +235,10 @@ static void destroy_query(void *object) {
 
 static sheaf_future *ask(sheaf_link *link, const sheaf_bytes *request, bool patient) {
     client *self = ((client_link *)link)->client;
-    sheaf_query *query = sheaf_object_create(sizeof *query, destroy_query);
+    sheaf_grpc_query *query = sheaf_object_create(sizeof *query, destroy_query);
     if (!query)
         return sheaf_future_failed(sheaf_no_memory());
-    *query = (sheaf_query){sheaf_retain(self), sheaf_retain(request), .is_patient = patient};
+    *query = (sheaf_grpc_query){sheaf_retain(self), sheaf_retain(request), .is_patient = patient};
     sheaf_ring_init(&query->link);
     sheaf_status status = sheaf_promise_create(&query->promise);
     sheaf_future *reply = status ? sheaf_future_failed(status)
@@ -296,7 +297,7 @@ static sheaf_status start(client_link *handle, sheaf_runtime *runtime,
     sheaf_ring_init(&self->connections);
     sheaf_ring_init(&self->waiting);
     handle->link = (sheaf_link){.name = self->label.text, .ask = ask};
-    return sheaf_network_admit(runtime->network, &self->dialler.resident);
+    return sheaf_network_lane_admit(runtime->network, &self->dialler.resident);
 }
 
 sheaf_status sheaf_client_create(sheaf_runtime *runtime, const sheaf_client_options *options,

@@ -16,24 +16,24 @@ typedef struct outbound {
     bool is_secure, is_lost;
 } outbound;
 
-static void end_attempt(sheaf_query *query) {
+static void end_attempt(sheaf_grpc_query *query) {
     sheaf_ring_leave(&query->link);
     sheaf_release(query->inflow.parcel);
     sheaf_release(query->message);
     sheaf_release(query->error);
-    *query = (sheaf_query){query->dialler, query->request, query->promise, query->is_patient,
-                           .attempts = query->attempts};
+    *query = (sheaf_grpc_query){query->dialler, query->request, query->promise, query->is_patient,
+                                .attempts = query->attempts};
     sheaf_ring_init(&query->link);
 }
 
-void sheaf_query_settle(sheaf_query *query, const char *name, sheaf_status status,
-                        sheaf_bytes *reply) {
+void sheaf_grpc_query_settle(sheaf_grpc_query *query, const char *name, sheaf_status status,
+                             sheaf_bytes *reply) {
     end_attempt(query);
     sheaf_promise_settle(query->promise, sheaf_annotate(status, "%s", name), reply);
     sheaf_release(query);
 }
 
-static sheaf_query *query_at(nghttp2_session *session, int32_t stream) {
+static sheaf_grpc_query *query_at(nghttp2_session *session, int32_t stream) {
     return nghttp2_session_get_stream_user_data(session, stream);
 }
 
@@ -41,7 +41,7 @@ static ssize_t give_request(nghttp2_session *session, int32_t stream, uint8_t *b
                             uint32_t *flags, nghttp2_data_source *source, void *state) {
     (void)session, (void)stream;
     const outbound *self = state;
-    sheaf_query *query = source->ptr;
+    sheaf_grpc_query *query = source->ptr;
     if (self->turns.next != &query->turn)
         return NGHTTP2_ERR_DEFERRED;
     size_t size = sheaf_outflow_give(&query->outflow, bytes, room);
@@ -50,14 +50,15 @@ static ssize_t give_request(nghttp2_session *session, int32_t stream, uint8_t *b
     return (ssize_t)size;
 }
 
-static void end_turn(outbound *self, sheaf_query *query) {
+static void end_turn(outbound *self, sheaf_grpc_query *query) {
     sheaf_ring_leave(&query->turn);
     if (!sheaf_ring_is_alone(&self->turns))
-        nghttp2_session_resume_data(self->connection.session,
-                                    SHEAF_CONTAINER(self->turns.next, sheaf_query, turn)->stream);
+        nghttp2_session_resume_data(
+            self->connection.session,
+            SHEAF_CONTAINER(self->turns.next, sheaf_grpc_query, turn)->stream);
 }
 
-void sheaf_outbound_submit(sheaf_connection *connection, sheaf_query *query) {
+void sheaf_outbound_submit(sheaf_connection *connection, sheaf_grpc_query *query) {
     outbound *self = (outbound *)connection;
     sheaf_header_value size = sheaf_header_number(query->request->size);
     nghttp2_nv headers[] = {
@@ -84,7 +85,7 @@ void sheaf_outbound_submit(sheaf_connection *connection, sheaf_query *query) {
     sheaf_ring_append(&self->turns, &query->turn);
 }
 
-static void note_error(sheaf_query *query, sheaf_status error) {
+static void note_error(sheaf_grpc_query *query, sheaf_status error) {
     if (query->error)
         sheaf_release(error);
     else
@@ -95,7 +96,7 @@ static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const
                      size_t name_size, const uint8_t *value, size_t size, uint8_t flags,
                      void *unused) {
     (void)flags, (void)unused;
-    sheaf_query *query = query_at(session, frame->hd.stream_id);
+    sheaf_grpc_query *query = query_at(session, frame->hd.stream_id);
     uint64_t number;
     bool is_number = sheaf_header_read_number(value, size, &number);
     if (!query)
@@ -117,7 +118,7 @@ static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const
 static int on_data(nghttp2_session *session, uint8_t flags, int32_t stream, const uint8_t *bytes,
                    size_t size, void *unused) {
     (void)flags, (void)unused;
-    sheaf_query *query = query_at(session, stream);
+    sheaf_grpc_query *query = query_at(session, stream);
     if (!query || query->error)
         return 0;
     note_error(query, sheaf_inflow_take(&query->inflow, bytes, size));
@@ -148,13 +149,13 @@ static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *
 }
 
 static int on_frame_sent(nghttp2_session *session, const nghttp2_frame *frame, void *state) {
-    sheaf_query *query = query_at(session, frame->hd.stream_id);
+    sheaf_grpc_query *query = query_at(session, frame->hd.stream_id);
     if (query && frame->hd.type == NGHTTP2_DATA && frame->hd.flags & NGHTTP2_FLAG_END_STREAM)
         end_turn(state, query);
     return 0;
 }
 
-static sheaf_status outcome_of(sheaf_query *query, uint32_t reset_code, sheaf_bytes **reply) {
+static sheaf_status outcome_of(sheaf_grpc_query *query, uint32_t reset_code, sheaf_bytes **reply) {
     if (query->has_grpc_status && query->grpc_status == SHEAF_GRPC_UNIMPLEMENTED)
         return sheaf_fail(SHEAF_FAILED,
                           "it is a gRPC server, but not a Sheaf worker: `remote` cannot call "
@@ -176,14 +177,14 @@ static sheaf_status outcome_of(sheaf_query *query, uint32_t reset_code, sheaf_by
     return sheaf_recode(sheaf_inflow_finish(&query->inflow, reply), SHEAF_FAILED);
 }
 
-static void hand_back(const outbound *self, sheaf_query *query, sheaf_status cause) {
+static void hand_back(const outbound *self, sheaf_grpc_query *query, sheaf_status cause) {
     end_attempt(query);
     self->dialler->on_unanswered(self->dialler, query, cause);
 }
 
 static int on_stream_close(nghttp2_session *session, int32_t stream, uint32_t code, void *state) {
     outbound *self = state;
-    sheaf_query *query = query_at(session, stream);
+    sheaf_grpc_query *query = query_at(session, stream);
     if (!query)
         return 0;
     end_turn(self, query);
@@ -192,7 +193,7 @@ static int on_stream_close(nghttp2_session *session, int32_t stream, uint32_t co
     if (sheaf_status_code(status) == SHEAF_UNAVAILABLE)
         hand_back(self, query, status);
     else
-        sheaf_query_settle(query, self->dialler->name, sheaf_retain(status), reply);
+        sheaf_grpc_query_settle(query, self->dialler->name, sheaf_retain(status), reply);
     sheaf_release(status);
     return 0;
 }
@@ -209,7 +210,7 @@ static void on_close(sheaf_connection *connection, sheaf_status cause) {
     outbound *self = (outbound *)connection;
     lose(self, cause);
     while (!sheaf_ring_is_alone(&self->queries))
-        hand_back(self, SHEAF_CONTAINER(self->queries.next, sheaf_query, link), cause);
+        hand_back(self, SHEAF_CONTAINER(self->queries.next, sheaf_grpc_query, link), cause);
 }
 
 static void destroy_outbound(void *object) {

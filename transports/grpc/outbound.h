@@ -6,7 +6,7 @@
 #include "transports/grpc/framing.h"
 
 /* An object: a request, until it has its reply. Whichever list it is on holds it. */
-typedef struct sheaf_query {
+typedef struct sheaf_grpc_query {
     struct sheaf_dialler *dialler;
     sheaf_bytes *request;
     sheaf_promise *promise;
@@ -24,11 +24,11 @@ typedef struct sheaf_query {
     bool has_grpc_status;
     char *message;
     sheaf_status error;
-} sheaf_query;
+} sheaf_grpc_query;
 
 /* Takes all three. An error gets the worker's `name`. */
-void sheaf_query_settle(sheaf_query *query, const char *name, sheaf_status status,
-                        sheaf_bytes *reply);
+void sheaf_grpc_query_settle(sheaf_grpc_query *query, const char *name, sheaf_status status,
+                             sheaf_bytes *reply);
 
 /* Whoever opens connections. It stands first in a larger object. */
 typedef struct sheaf_dialler sheaf_dialler;
@@ -40,7 +40,7 @@ struct sheaf_dialler {
      * two come at most once for a connection, and the last takes `query`. Causes are borrowed. */
     void (*on_established)(sheaf_dialler *dialler);
     void (*on_lost)(sheaf_dialler *dialler, sheaf_status cause); /* it takes no more requests */
-    void (*on_unanswered)(sheaf_dialler *dialler, sheaf_query *query, sheaf_status cause);
+    void (*on_unanswered)(sheaf_dialler *dialler, sheaf_grpc_query *query, sheaf_status cause);
 };
 
 /* Fills in the setup's `methods`, and takes its descriptor. `*out` is borrowed until `on_lost`. */
@@ -49,6 +49,6 @@ SHEAF_MUST_USE sheaf_status sheaf_outbound_open(sheaf_dialler *dialler,
                                                 sheaf_connection **out);
 
 /* Takes `query`, which goes out with the next flush. */
-void sheaf_outbound_submit(sheaf_connection *connection, sheaf_query *query);
+void sheaf_outbound_submit(sheaf_connection *connection, sheaf_grpc_query *query);
 
 #endif

@@ -202,7 +202,7 @@ static sheaf_status start(sheaf_server *server, sheaf_executor *stack,
     SHEAF_TRY(sheaf_annotate(open_address(self, options, &address), "cannot listen on %s",
                              options->address));
     server->address = sheaf_label_address(&address);
-    return sheaf_network_admit(stack->runtime->network, &reception->resident);
+    return sheaf_network_lane_admit(stack->runtime->network, &reception->resident);
 }
 
 static void destroy_server(void *object) {
