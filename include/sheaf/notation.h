@@ -23,7 +23,7 @@ sheaf_computation_to_json(const sheaf_computation *computation, char **out);
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_computation_load(const char *path,
                                                              sheaf_computation **out);
 
-/* The reverse of sheaf_type_to_text. */
+/* The reverse of sheaf_type_to_text, except that a name which is no word must be in quotes. */
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_type_from_text(const char *text, sheaf_type **out);
 
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_type_from_json(const char *json, sheaf_type **out);

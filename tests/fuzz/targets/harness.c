@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "serialization/notation/words.h"
+#include "serialization/type_table.h"
 #include "sheaf/notation.h"
 #include "tests/fuzz/targets/fuzz.h"
 
@@ -50,14 +52,32 @@ bool fuzz_affords(sheaf_status status) {
     return false;
 }
 
+/* A type prints its names bare, as TensorFlow Federated does, so no other name reads back. */
+static bool has_only_words(const sheaf_type *type) {
+    sheaf_type_table table = {0};
+    bool only_words = true;
+    fuzz_must(sheaf_type_table_add(&table, type, &(sheaf_type_entry *){0}));
+    for (size_t i = 0; i < table.entries.count; i++) {
+        const sheaf_type *part = table.entries.items[i]->type;
+        for (size_t field = 0; field < sheaf_type_count(part); field++) {
+            const char *name = sheaf_type_name(part, field);
+            only_words &= !name || sheaf_word_length(sheaf_string_of(name)) == strlen(name);
+        }
+    }
+    sheaf_type_table_clear(&table);
+    return only_words;
+}
+
 void fuzz_check_type(sheaf_type *type) {
     char *text, *json;
-    sheaf_type *from_text, *from_json;
+    sheaf_type *from_text = NULL, *from_json;
     fuzz_must(sheaf_type_to_text(type, &text));
-    fuzz_must(sheaf_annotate(sheaf_type_from_text(text, &from_text), "reading back %s", text));
+    if (has_only_words(type))
+        fuzz_must(sheaf_annotate(sheaf_type_from_text(text, &from_text), "reading back %s", text));
     fuzz_must(sheaf_type_to_json(type, &json));
     fuzz_must(sheaf_annotate(sheaf_type_from_json(json, &from_json), "reading back %s", json));
-    FUZZ_EXPECT(sheaf_type_equal(type, from_text) && sheaf_type_equal(type, from_json));
+    FUZZ_EXPECT((!from_text || sheaf_type_equal(type, from_text)) &&
+                sheaf_type_equal(type, from_json));
     void *const made[] = {type, text, json, from_text, from_json};
     for (size_t i = 0; i < SHEAF_COUNT(made); i++)
         sheaf_release(made[i]);
