@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "serialization/body_table.h"
 #include "serialization/notation/words.h"
 #include "serialization/type_table.h"
 #include "sheaf/notation.h"
@@ -83,8 +84,31 @@ void fuzz_check_type(sheaf_type *type) {
         sheaf_release(made[i]);
 }
 
+static bool hands_over_constant(const sheaf_computation *body) {
+    const sheaf_instruction *all = body->instructions;
+    for (const sheaf_instruction *user = all; user < all + body->count; user++)
+        for (size_t i = 0; user->form == SHEAF_FORM_LAMBDA && i < user->operand_count; i++) {
+            const sheaf_instruction *captured = &all[user->operands[i]];
+            if (captured->form == SHEAF_FORM_LITERAL ||
+                (captured->form == SHEAF_FORM_LAMBDA && !captured->operand_count))
+                return true;
+        }
+    return false;
+}
+
+/* As text, a function that captures a constant gets it in its body: see docs/formats.md. */
+static bool captures_constant(const sheaf_computation *computation) {
+    sheaf_body_table bodies = {0};
+    bool found = hands_over_constant(computation);
+    fuzz_must(sheaf_body_table_fill(&bodies, computation));
+    for (size_t i = 0; i < bodies.entries.count; i++)
+        found |= hands_over_constant(bodies.entries.items[i]->body);
+    sheaf_body_table_clear(&bodies);
+    return found;
+}
+
 /* Writing may be refused, as it is for a string that is not UTF-8 in a constant sequence. */
-static void check_form(const sheaf_computation *computation,
+static void check_form(const sheaf_computation *computation, bool is_exact,
                        sheaf_status (*write)(const sheaf_computation *, char **),
                        sheaf_status (*read)(const char *, sheaf_computation **)) {
     char *text;
@@ -92,15 +116,17 @@ static void check_form(const sheaf_computation *computation,
     if (!fuzz_affords(write(computation, &text)))
         return;
     fuzz_must(sheaf_annotate(read(text, &again), "reading back %s", text));
-    if (!sheaf_computation_equal(computation, again))
+    if (!(is_exact ? sheaf_computation_equal(computation, again)
+                   : sheaf_type_equal(computation->type, again->type)))
         fuzz_fault("this reads back as another computation: %s", text);
     sheaf_release(again);
     sheaf_release(text);
 }
 
 void fuzz_check_computation(sheaf_computation *computation) {
-    check_form(computation, sheaf_computation_to_text, sheaf_computation_from_text);
-    check_form(computation, sheaf_computation_to_json, sheaf_computation_from_json);
+    check_form(computation, !captures_constant(computation), sheaf_computation_to_text,
+               sheaf_computation_from_text);
+    check_form(computation, true, sheaf_computation_to_json, sheaf_computation_from_json);
     sheaf_release(computation);
 }
 
