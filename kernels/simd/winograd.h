@@ -16,6 +16,10 @@
 #define LEAST_FILTERS 3
 #define LEAST_CELLS 8
 
+/* With fewer, five taps round up to four times worse than a direct sum. In an output, that would
+ * more often tip a relu or a pooling the wrong way. */
+#define LEAST_CHANNELS_OF_FIVE_TAPS 16
+
 /* An input's gradient is the convolution of the output's with the kernel turned about. */
 static sheaf_sweep turned_sweep(const sheaf_sweep *axis) {
     return (sheaf_sweep){
@@ -133,9 +137,10 @@ static void run_winograd_input_gradient(const sheaf_convolution *convolution,
     convolve_cells(&job, operands->tensors[SHEAF_CONVOLUTION_OUTPUT], job.turned, first, end);
 }
 
+/* Every window must meet the image, or else the turned sweep would need padding below zero. */
 static bool has_cells(const sheaf_sweep *axis, size_t taps) {
     return axis->taps == taps && axis->stride == 1 && axis->dilation == 1 && axis->padding < taps &&
-           axis->windows + taps > axis->size + axis->padding;
+           axis->windows <= axis->padding + axis->size;
 }
 
 /* Says whether the method suits the shape, and if so takes `run`. */
@@ -145,8 +150,9 @@ static bool choose_winograd(sheaf_convolution *convolution, sheaf_convolution_ke
         !has_cells(&convolution->shape.across, taps))
         return false;
     sheaf_windows shape = forward_shape(convolution);
-    if (shape.channels < LEAST_CHANNELS || shape.filters < LEAST_FILTERS ||
-        shape.images * cell_count(&shape) < LEAST_CELLS)
+    bool is_delicate = taps == 5 && convolution->result == SHEAF_CONVOLUTION_OUTPUT;
+    if (shape.channels < (is_delicate ? LEAST_CHANNELS_OF_FIVE_TAPS : LEAST_CHANNELS) ||
+        shape.filters < LEAST_FILTERS || shape.images * cell_count(&shape) < LEAST_CELLS)
         return false;
     carver measure = {0};
     carve_for_winograd(convolution, &measure);

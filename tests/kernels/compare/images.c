@@ -150,17 +150,20 @@ static bool cells_round_well(const sheaf_kernels *kernels, size_t taps) {
 
 /* Channels and filters that leave each count of vectors in a panel, and a part of one. */
 bool winograd_agrees(const sheaf_kernels *kernels) {
-    static const size_t depths[][2] = {{8, 16}, {17, 9}, {9, 32}, {33, 8}, {8, 41}, {10, 70}};
+    static const size_t depths[][2] = {{8, 16}, {17, 9}, {16, 32}, {33, 8}, {16, 41}, {17, 70}};
     for (size_t taps = 3; taps <= 5; taps += 2) {
         for (size_t i = 0; i < SHEAF_COUNT(depths); i++)
             if (!convolution_agrees(
                     kernels, (sheaf_windows){SHEAF_FLOAT32, 4, draw_cell_sweep(taps),
                                              draw_cell_sweep(taps), depths[i][0], depths[i][1]}))
                 return false;
-        if (!cells_round_well(kernels, taps))
+        sheaf_sweep overhanging = sweep(7, taps, 1, 1, 1, 2 * taps); /* does not suit the method */
+        sheaf_windows shape = {SHEAF_FLOAT32, 1, draw_cell_sweep(taps), overhanging, 8, 33};
+        if (!convolution_agrees(kernels, shape) || !cells_round_well(kernels, taps))
             return false;
     }
-    return true;
+    sheaf_sweep axis = sweep(6, 5, 1, 1, 2, 2); /* with weights enough for a large block of cells */
+    return convolution_agrees(kernels, (sheaf_windows){SHEAF_FLOAT32, 6, axis, axis, 61, 61});
 }
 
 static bool pooling_agrees(const sheaf_kernels *kernels, const sheaf_windows *shape,
