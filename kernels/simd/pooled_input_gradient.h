@@ -1,57 +1,99 @@
 /* The gradient of a pooled convolution's input. Each window adds to what it covers a multiple of
- * each filter for which it won. */
+ * each filter for which it won.
+ *
+ * A small filter does not repay a visit to the canvas for each window. A cell's windows then share
+ * one list of terms, and one patch, which is a row and a pixel larger. Each filter is framed by
+ * zeros, so that a term can start that much early, to put the filter under its winner. */
 #ifndef SHEAF_KERNELS_SIMD_POOLED_INPUT_GRADIENT_H
 #define SHEAF_KERNELS_SIMD_POOLED_INPUT_GRADIENT_H
 
 #include "kernels/simd/patches.h"
 
-/* The part of a window's patch that lies inside the image. */
-typedef struct clipped_window {
+/* What a list of terms is added to. */
+typedef struct target {
     patch_shape patch;
     size_t weights, place; /* where it starts in a filter, and on the canvas */
-} clipped_window;
+} target;
 
 typedef struct input_job {
     canvas canvas;
-    size_t line, filter_size, slice_size; /* in `filters` */
+    bool framed;
+    size_t margin, line, filter_size, slice_size; /* in `filters`; the margin is the first frame */
     float *filters, *padded;
-    clipped_window *windows; /* cell by cell */
-    term *terms;             /* `capacity` for each window */
+    size_t lists, capacity;
+    target *targets;
+    term *terms; /* `capacity` for each list */
     term **ends;
-    size_t capacity;
 } input_job;
 
+/* The visits that a cell saves are worth this many vectors in the frames of all its filters. */
+#define MOST_FRAME_VECTORS 256
+
+INLINE size_t patch_vectors(const sheaf_windows *shape, size_t frame) {
+    size_t row = (shape->across.taps + frame) * shape->channels;
+    return (shape->down.taps + frame) * divide_up(row, LANES);
+}
+
+INLINE bool suits_frames(const sheaf_windows *shape) {
+    size_t frame = patch_vectors(shape, 1) - patch_vectors(shape, 0);
+    return shape->channels < LANES && shape->filters * frame <= MOST_FRAME_VECTORS;
+}
+
 static input_job carve_for_pooled_input(const sheaf_windows *shape, carver *from) {
-    input_job job = {carve_canvas(shape, patch_pixel(shape), from), .capacity = shape->filters | 8};
-    size_t windows = job.canvas.cells * CELL_WINDOWS;
-    job.line = round_up(shape->across.taps * job.canvas.pixel, LANES);
-    job.filter_size = shape->down.taps * job.line;
-    job.slice_size = shape->filters * job.filter_size;
+    input_job job = {carve_canvas(shape, patch_pixel(shape), from), .framed = suits_frames(shape),
+                     .capacity = list_capacity(shape->filters)};
+    job.line = round_up((shape->across.taps + job.framed) * job.canvas.pixel, LANES);
+    job.margin = job.framed ? 2 * job.line : 0;
+    job.filter_size = (shape->down.taps + job.framed) * job.line;
+    job.slice_size = job.margin + shape->filters * job.filter_size;
+    job.lists = job.canvas.cells * (job.framed ? 1 : CELL_WINDOWS);
     job.filters = carve(from, job.canvas.slices * job.slice_size, sizeof(float));
     job.padded = carve(from, job.canvas.size + LANES, sizeof(float));
-    job.windows = carve(from, windows, sizeof(clipped_window));
-    job.terms = carve(from, windows * job.capacity, sizeof(term));
-    job.ends = carve(from, windows, sizeof(term *));
+    job.targets = carve(from, job.lists, sizeof(target));
+    job.terms = carve(from, job.lists * job.capacity, sizeof(term));
+    job.ends = carve(from, job.lists, sizeof(term *));
     return job;
 }
 
-static void clip_windows(const input_job *job) {
+static void aim_at_cells(const input_job *job) {
+    patch_shape patch = shape_patch(job->canvas.shape->down.taps + 1, job->line);
+    for (size_t cell = 0; cell < job->lists; cell++)
+        job->targets[cell] = (target){patch, 0, job->canvas.corners[cell]};
+}
+
+/* Leaves out the rows, and the whole vectors, that lie in the padding. */
+static void aim_at_windows(const input_job *job) {
     const canvas *on = &job->canvas;
     size_t cells_across = on->shape->across.windows / 2;
-    for (size_t i = 0; i < on->cells * CELL_WINDOWS; i++) {
+    for (size_t i = 0; i < job->lists; i++) {
         size_t cell = i / CELL_WINDOWS, member = i % CELL_WINDOWS;
         tap_range down = taps_inside(&on->shape->down, cell / cells_across * 2 + member / 2);
         tap_range across = taps_inside(&on->shape->across, cell % cells_across * 2 + member % 2);
         size_t left = across.first * on->pixel / LANES * LANES;
         size_t width = (across.first + across.count) * on->pixel - left;
-        job->windows[i] = (clipped_window){
-            width ? shape_patch(down.count, width) : (patch_shape){0},
-            down.first * job->line + left,
-            on->corners[cell] + on->members[member] + down.first * on->line + left};
+        job->targets[i] =
+            (target){width ? shape_patch(down.count, width) : (patch_shape){0},
+                     down.first * job->line + left,
+                     on->corners[cell] + on->members[member] + down.first * on->line + left};
     }
 }
 
-static void list_windows(const input_job *job, const float *gradient, const float *winners) {
+static void list_for_cells(const input_job *job, const float *gradient, const float *winners) {
+    size_t filters = job->canvas.shape->filters;
+    uint32_t filter_size = (uint32_t)job->filter_size, starts[CELL_WINDOWS];
+    for (size_t i = 0; i < CELL_WINDOWS; i++)
+        starts[i] = (uint32_t)(job->margin - i / 2 * job->line - i % 2 * job->canvas.pixel);
+    for (size_t cell = 0; cell < job->lists; cell++, gradient += filters, winners += filters) {
+        term *next = job->terms + cell * job->capacity;
+        for (uint32_t filter = 0; filter < filters; filter++) {
+            uint32_t offset = filter * filter_size + starts[winner_at(winners, filter)];
+            next = append_term(next, (term){gradient[filter], offset});
+        }
+        job->ends[cell] = next;
+    }
+}
+
+static void list_for_windows(const input_job *job, const float *gradient, const float *winners) {
     size_t filters = job->canvas.shape->filters, capacity = job->capacity;
     uint32_t filter_size = (uint32_t)job->filter_size;
     for (size_t cell = 0; cell < job->canvas.cells;
@@ -67,10 +109,10 @@ static void list_windows(const input_job *job, const float *gradient, const floa
     }
 }
 
-static void add_windows_to_slice(const input_job *job, size_t slice) {
+static void add_lists_to_slice(const input_job *job, size_t slice) {
     const float *filters = job->filters + slice * job->slice_size;
-    for (size_t i = 0; i < job->canvas.cells * CELL_WINDOWS; i++) {
-        const clipped_window *at = &job->windows[i];
+    for (size_t i = 0; i < job->lists; i++) {
+        const target *at = &job->targets[i];
         add_patches(&at->patch,
                     (patch_sum){job->terms + i * job->capacity, job->ends[i], filters + at->weights,
                                 job->line, job->padded + at->place, job->canvas.line});
@@ -83,18 +125,21 @@ static void run_pooled_input_gradient(const sheaf_convolution *convolution,
     const sheaf_windows *shape = &convolution->shape;
     float *input = operands->tensors[SHEAF_CONVOLUTION_INPUT];
     const float *gradient = operands->tensors[SHEAF_CONVOLUTION_OUTPUT];
+    const float *winners = operands->winners;
     input_job job = carve_for_pooled_input(shape, &(carver){operands->scratch, 0});
     size_t size = job.canvas.cells * shape->filters;
-    clip_windows(&job);
+    (job.framed ? aim_at_cells : aim_at_windows)(&job);
     memset(job.filters, 0, job.canvas.slices * job.slice_size * sizeof(float));
     for (size_t slice = 0; slice < job.canvas.slices; slice++)
-        move_filters(&job.canvas, slice, true, shape->filters, job.filters + slice * job.slice_size,
-                     job.line, job.filter_size, operands->tensors[SHEAF_CONVOLUTION_KERNEL]);
+        move_filters(&job.canvas, slice, true, shape->filters,
+                     job.filters + slice * job.slice_size + job.margin, job.line, job.filter_size,
+                     operands->tensors[SHEAF_CONVOLUTION_KERNEL]);
     for (size_t image = first; image < end; image++) {
-        list_windows(&job, gradient + image * size, (float *)operands->winners + image * size);
+        size_t at = image * size;
+        (job.framed ? list_for_cells : list_for_windows)(&job, gradient + at, winners + at);
         for (size_t slice = 0; slice < job.canvas.slices; slice++) {
             memset(job.padded, 0, (job.canvas.size + LANES) * sizeof(float));
-            add_windows_to_slice(&job, slice);
+            add_lists_to_slice(&job, slice);
             copy_image(&job.canvas, slice, false, job.padded, input + image * input_size(shape));
         }
     }

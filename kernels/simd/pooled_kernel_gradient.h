@@ -4,7 +4,6 @@
 #define SHEAF_KERNELS_SIMD_POOLED_KERNEL_GRADIENT_H
 
 #include "kernels/simd/patches.h"
-#include "kernels/simd/transpose.h"
 
 #define BLOCK_FLOATS 6144 /* half of a first-level cache, or more */
 
@@ -27,7 +26,7 @@ static kernel_job carve_for_pooled_kernel(const sheaf_windows *shape, carver *fr
     job.block = job.canvas.size < BLOCK_FLOATS ? BLOCK_FLOATS / job.canvas.size : 1;
     job.line = job.patch.vectors * LANES;
     job.filter_size = job.patch.rows * job.line;
-    job.capacity = job.block * job.canvas.cells | 8; /* so that lists fall in different sets */
+    job.capacity = list_capacity(job.block * job.canvas.cells);
     job.padded = carve(from, job.block * job.canvas.size + LANES, sizeof(float));
     job.sums = carve(from, job.canvas.slices * shape->filters * job.filter_size, sizeof(float));
     job.terms = carve(from, shape->filters * job.capacity, sizeof(term));

@@ -13,6 +13,11 @@ typedef struct term {
     uint32_t offset; /* of the dense row */
 } term;
 
+/* Room for `count` terms, and so much more that lists fall in different sets of the cache. */
+INLINE size_t list_capacity(size_t count) {
+    return count | 8;
+}
+
 typedef struct sparse_matrix {
     term *terms;       /* `capacity` for each row */
     uint32_t *lengths; /* of each row */
@@ -21,7 +26,7 @@ typedef struct sparse_matrix {
 } sparse_matrix;
 
 static sparse_matrix carve_sparse(carver *from, size_t rows, size_t columns) {
-    sparse_matrix matrix = {.capacity = columns | 8}; /* so that rows fall in different sets */
+    sparse_matrix matrix = {.capacity = list_capacity(columns)};
     matrix.terms = carve(from, rows * matrix.capacity, sizeof(term));
     matrix.lengths = carve(from, rows, sizeof(uint32_t));
     matrix.offsets = carve(from, columns, sizeof(uint32_t));

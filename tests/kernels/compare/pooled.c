@@ -110,9 +110,10 @@ bool pooled_convolutions_agree(const sheaf_kernels *kernels) {
         if (!shape_agrees(kernels, &shape))
             return false;
     }
-    /* Taps, channels and filters for Winograd's method, and for canvases of several slices. */
-    static const size_t deep[][3] = {{3, 32, 17}, {3, 41, 6}, {5, 32, 9},  {5, 20, 3},
-                                     {5, 8, 18},  {3, 9, 67}, {1, 100, 5}, {7, 17, 2}};
+    /* Taps, channels and filters for Winograd's method, for canvases of several slices, and for
+     * filters that are too many to frame. */
+    static const size_t deep[][3] = {{3, 32, 17}, {3, 41, 6},  {5, 32, 9}, {5, 20, 3}, {5, 16, 18},
+                                     {3, 9, 67},  {1, 100, 5}, {7, 17, 2}, {5, 3, 70}};
     for (size_t i = 0; i < SHEAF_COUNT(deep); i++)
         if (!shape_agrees(kernels,
                           &(sheaf_windows){SHEAF_FLOAT32, 5, draw_sweep(deep[i][0]),
