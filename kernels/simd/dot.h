@@ -45,7 +45,7 @@ INLINE void dot_tile(size_t rows, size_t depth, float *out, size_t out_stride, c
     }
     size_t rest = depth % LANES;
     for (size_t k = 0; k < depth - rest; k += LANES, ahead += ahead_step) {
-        __builtin_prefetch((const void *)ahead); /* NOLINT(performance-no-int-to-ptr) */
+        fetch(ahead);
         dot_step(rows, sums, a, b, depth, k, LANES);
     }
     if (rest)

@@ -66,7 +66,7 @@ INLINE const float *row_at(const cursor *a, size_t row) {
     return (const float *)(first + (row % 5 == 3 ? a->three_strides : row % 5 * a->stride));
 }
 
-INLINE void hide(cursor *a, size_t rows) {
+INLINE void make_opaque(cursor *a, size_t rows) {
     OPAQUE(a->upper);
     OPAQUE(a->stride);
     if (rows > 5)
@@ -80,7 +80,7 @@ INLINE void advance(cursor *a, size_t floats) {
 
 INLINE void multiply_step(tile size, tile_sums sums, cursor *a, size_t ahead, const float *b,
                           tile b_size) {
-    hide(a, size.rows);
+    make_opaque(a, size.rows);
     EACH_SUM (size, i, v) {
         floats factor = splat(row_at(a, i)[ahead]);
         sums[i][v] = multiply_add(factor, load_in_tile(b_size, b, v), sums[i][v]);
@@ -93,7 +93,7 @@ INLINE void multiply_in_pairs(tile size, tile_sums sums, cursor *a, const float 
                               size_t count) {
     for (; count > 0; count--, advance(a, 2), b += 2 * b_step) {
         floats both = interleave(load_part(b, size.width), load_part(b + b_step, size.width));
-        hide(a, size.rows);
+        make_opaque(a, size.rows);
         EACH_SUM (size, i, v)
             sums[i][v] = multiply_add(repeat_pair(row_at(a, i)), both, sums[i][v]);
     }
@@ -109,6 +109,19 @@ INLINE void multiply_in_turns(tile size, tile_sums sums, cursor *a, const float 
             OPAQUE(b);
             multiply_step(size, sums, a, k, b, b_size);
         }
+    }
+}
+
+/* Fetches `lines` at each step. They must cover `ahead_step`, for a line that is passed over is
+ * later waited for. */
+INLINE void multiply_fetching(size_t lines, tile size, tile_sums sums, const panel *job, cursor *a,
+                              const float *b, tile b_size, size_t b_step, size_t steps,
+                              uintptr_t *ahead) {
+    for (; steps > 0; steps--, advance(a, job->a_step), b += b_step) {
+        for (size_t line = 0; line < lines; line++)
+            fetch(*ahead + line * LINE_BYTES);
+        *ahead += job->ahead_step;
+        multiply_step(size, sums, a, 0, b, b_size);
     }
 }
 
@@ -129,11 +142,10 @@ INLINE void multiply_tile(tile size, tile_sums sums, const panel *job, const flo
         steps %= TURN;
     }
     b += (job->depth - steps) * b_step;
-    for (; steps > 0; steps--, advance(&a, a_step), b += b_step) {
-        __builtin_prefetch((const void *)*ahead); /* NOLINT(performance-no-int-to-ptr) */
-        *ahead += job->ahead_step;
-        multiply_step(size, sums, &a, 0, b, b_size);
-    }
+    if (size.vectors * sizeof(floats) == 2 * LINE_BYTES && job->ahead_step > LINE_BYTES)
+        multiply_fetching(2, size, sums, job, &a, b, b_size, b_step, steps, ahead);
+    else
+        multiply_fetching(1, size, sums, job, &a, b, b_size, b_step, steps, ahead);
 }
 
 INLINE void multiply_grid(size_t rows, size_t vectors, panel *job, const grid *tiles) {

@@ -151,8 +151,7 @@ INLINE void thin_gradient_tile(size_t rows, size_t quads, size_t vectors, const 
     const float *a = job->a + top;
     const floats *b = job->b;
     for (size_t k = 0; k < job->shape.depth; k++, a += job->shape.rows, b += vectors) {
-        /* NOLINTNEXTLINE(performance-no-int-to-ptr): the tile above, which comes next */
-        __builtin_prefetch((const void *)((uintptr_t)a - 4 * quads * sizeof *a));
+        fetch((uintptr_t)a - 4 * quads * sizeof *a); /* the tile above, which comes next */
         UNROLLED
         for (size_t q = 0; q < quads; q++) {
             floats factors = repeat_part(a + 4 * q, rows);
@@ -183,7 +182,7 @@ INLINE void thin_gradient_rest(size_t vectors, const thin_gradient *job, size_t 
     }
 }
 
-/* Goes from the last rows to the first, for the reason in panel.h. */
+/* Goes from the last rows to the first, for the reason in update.h. */
 INLINE void thin_gradient_window(size_t vectors, const sheaf_product_chore *chore,
                                  sheaf_window window, floats *packed) {
     const sheaf_product_operands *operands = chore->operands;

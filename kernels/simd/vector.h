@@ -45,6 +45,13 @@ INLINE void store(float *to, floats x) {
     *(loose_floats *)to = x;
 }
 
+#define LINE_BYTES ((size_t)64)
+
+/* Asks for a cache line. The address is a number, since it may lie outside any buffer. */
+INLINE void fetch(uintptr_t address) {
+    __builtin_prefetch((const void *)address); /* NOLINT(performance-no-int-to-ptr) */
+}
+
 INLINE floats splat(float x) {
     return x - (floats){0};
 }
