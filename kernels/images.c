@@ -22,7 +22,8 @@ sheaf_convolution sheaf_convolution_choose(const sheaf_kernels *kernels, const s
     return convolution;
 }
 
-#define MOST_SLICE 96 /* channels of a filter that a pooled gradient takes at once */
+/* The most channels that a pooled gradient takes at once: see patch_pixel in simd/patches.h. */
+#define MOST_SLICE 96
 
 static bool steps_by_one(const sheaf_sweep *axis) {
     return axis->stride == 1 && axis->dilation == 1 && axis->windows >= 2 &&

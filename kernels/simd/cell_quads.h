@@ -3,6 +3,7 @@
 #define SHEAF_KERNELS_SIMD_CELL_QUADS_H
 
 #include "kernels/simd/canvas.h"
+#include "kernels/simd/pairs.h"
 
 typedef struct cell_quads {
     canvas canvas;
@@ -30,30 +31,14 @@ static void prepare_quads(const cell_quads *job) {
     memset(job->padded, 0, (on->size + LANES) * sizeof(float));
 }
 
-/* Lists X(0), X(1) and so on, one for each lane. */
-#define FOUR_LANES(X, first) X(first), X((first) + 1), X((first) + 2), X((first) + 3)
-#if LANES == 4
-#define EACH_LANE(X) FOUR_LANES(X, 0)
-#elif LANES == 8
-#define EACH_LANE(X) FOUR_LANES(X, 0), FOUR_LANES(X, 4)
-#else
-#define EACH_LANE(X) FOUR_LANES(X, 0), FOUR_LANES(X, 4), FOUR_LANES(X, 8), FOUR_LANES(X, 12)
-#endif
-
-/* The first halves of two vectors, or the second, with their lanes taken in turn. */
-#define LOW_PAIR(i) ((i) / 2 + (i) % 2 * LANES)
-#define HIGH_PAIR(i) (LOW_PAIR(i) + LANES / 2)
-#define LOW_PAIRS(a, b) __builtin_shufflevector(a, b, EACH_LANE(LOW_PAIR))
-#define HIGH_PAIRS(a, b) __builtin_shufflevector(a, b, EACH_LANE(HIGH_PAIR))
-
 /* From a vector for each window to a quad for each of their lanes. */
 INLINE void join_windows(const floats windows[CELL_WINDOWS], floats x[CELL_WINDOWS]) {
-    floats left[] = {LOW_PAIRS(windows[0], windows[2]), HIGH_PAIRS(windows[0], windows[2])};
-    floats right[] = {LOW_PAIRS(windows[1], windows[3]), HIGH_PAIRS(windows[1], windows[3])};
-    x[0] = LOW_PAIRS(left[0], right[0]);
-    x[1] = HIGH_PAIRS(left[0], right[0]);
-    x[2] = LOW_PAIRS(left[1], right[1]);
-    x[3] = HIGH_PAIRS(left[1], right[1]);
+    floats left[] = {interleave(windows[0], windows[2]), interleave_rest(windows[0], windows[2])};
+    floats right[] = {interleave(windows[1], windows[3]), interleave_rest(windows[1], windows[3])};
+    x[0] = interleave(left[0], right[0]);
+    x[1] = interleave_rest(left[0], right[0]);
+    x[2] = interleave(left[1], right[1]);
+    x[3] = interleave_rest(left[1], right[1]);
 }
 
 static void fill_quads(const cell_quads *job, float *image) {

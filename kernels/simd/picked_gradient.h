@@ -20,7 +20,7 @@ INLINE void picked_tile(size_t vectors, const picked_job *job, size_t top, size_
                         size_t rest) {
     const canvas *on = &job->pixels.canvas;
     size_t filters = on->shape->filters, weights = least(job->pixels.depth - top, PICKED_WEIGHTS);
-    floats sums[PICKED_WEIGHTS][2] = {0};
+    floats sums[PICKED_WEIGHTS][PICKED_VECTORS] = {0};
     const float *quads[PICKED_WEIGHTS];
     UNROLLED
     for (size_t i = 0; i < PICKED_WEIGHTS; i++) {

@@ -5,8 +5,8 @@
 #define SHEAF_KERNELS_SIMD_POOLED_OUTPUT_H
 
 #include "kernels/simd/cell_quads.h"
+#include "kernels/simd/quads.h"
 
-#define VECTOR_FILTERS (LANES / CELL_WINDOWS)
 #define CELL_VECTORS 4 /* the most in a tile, for LANES filters */
 #define MOST_CELLS 8
 
@@ -28,7 +28,7 @@ static pooled_job carve_for_pooled_output(const sheaf_windows *shape, carver *fr
 
 /* Repeats each weight for the four windows. NULL stands for zeros. */
 static void spread_row(const float *row, size_t filters, float *out, size_t panel_size) {
-    for (size_t f = 0; f < round_up(filters, VECTOR_FILTERS); f++) {
+    for (size_t f = 0; f < round_up(filters, QUADS); f++) {
         float weight = row && f < filters ? row[f] : 0;
         *(loose_quad *)(out + f / LANES * panel_size + f % LANES * CELL_WINDOWS) =
             (quad){weight, weight, weight, weight};
@@ -36,12 +36,13 @@ static void spread_row(const float *row, size_t filters, float *out, size_t pane
 }
 
 /* The even lanes, or the odd, of each quad of two vectors. These shuffles are the cheapest. */
-#define EVEN_LANE(i) ((i) / 4 * 4 + (i) % 2 * 2 + (i) % 4 / 2 * LANES)
-#define ODD_LANE(i) (EVEN_LANE(i) + 1)
-#define EVEN_LANES(a, b) __builtin_shufflevector(a, b, EACH_LANE(EVEN_LANE))
-#define ODD_LANES(a, b) __builtin_shufflevector(a, b, EACH_LANE(ODD_LANE))
-#define LANE_OF_FILTER(i) ((i) % VECTOR_FILTERS * 4 + (i) / VECTOR_FILTERS)
-#define IN_ORDER(x) __builtin_shufflevector(x, x, EACH_LANE(LANE_OF_FILTER))
+#define EVEN_LANES(a, b) IN_QUADS(a, b, 0, 2, 4, 6)
+#define ODD_LANES(a, b) IN_QUADS(a, b, 1, 3, 5, 7)
+
+/* They leave the filters out of order, which one shuffle across quads mends. */
+#define LANE_OF_FILTER(i) ((i) % QUADS * 4 + (i) / QUADS)
+#define LANES_OF_PAIR(i) LANE_OF_FILTER(2 * (i)), LANE_OF_FILTER(2 * (i) + 1)
+#define IN_ORDER(x) __builtin_shufflevector(x, x, EACH_PAIR(LANES_OF_PAIR))
 
 /* Turns quads for each filter into a vector for each window, and pools those. */
 INLINE void pool_quads(const pooled_job *job, const floats x[CELL_VECTORS], size_t at,
@@ -99,7 +100,7 @@ static void pool_image(const pooled_job *restrict job) {
     for (size_t left = 0; left < filters; left += LANES) {
         UNROLLED
         for (size_t vectors = 1; vectors <= CELL_VECTORS; vectors++) {
-            if (vectors == divide_up(least(filters - left, LANES), VECTOR_FILTERS))
+            if (vectors == divide_up(least(filters - left, LANES), QUADS))
                 pool_panel(vectors, job, left);
         }
     }

@@ -17,7 +17,7 @@
 
 INLINE bool suits_update(const sheaf_product_shape *shape) {
     return shape->transpose_a && !shape->transpose_b && shape->rows >= GROUP_UNIT &&
-           shape->columns > LANES && shape->depth > 0;
+           shape->columns > LANES;
 }
 
 /* A range of the columns and of the steps. */

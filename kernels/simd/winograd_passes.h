@@ -61,7 +61,7 @@ INLINE void transform_kernel(size_t taps, const winograd_job *job, const float *
         for (size_t f = 0; f < filters; f += LANES)
             transform_weights(taps, kernel + c * filters + f, channels * filters,
                               least(filters - f, LANES),
-                              panel_at(&job->product, f) + c * POINT_PANEL + f % POINT_PANEL,
+                              weights_of(&job->product, f) + c * POINT_PANEL + f % POINT_PANEL,
                               job->product.weight_step);
 }
 

@@ -72,7 +72,8 @@ INLINE void point_tiles(size_t vectors, point_product job, const float *panel, s
                        job.sums + top * job.sums_size + point * POINT_PANEL);
 }
 
-INLINE float *panel_at(const point_product *job, size_t filter) {
+/* The start of the panel that has `filter`. */
+INLINE float *weights_of(const point_product *job, size_t filter) {
     return job->weights + filter / POINT_PANEL * job->points * job->weight_step;
 }
 
@@ -81,7 +82,7 @@ static void multiply_points(const point_product *job, size_t cells, size_t left,
     UNROLLED
     for (size_t vectors = 1; vectors <= POINT_VECTORS; vectors++) {
         if (vectors == divide_up(width, LANES))
-            point_tiles(vectors, *job, panel_at(job, left), cells);
+            point_tiles(vectors, *job, weights_of(job, left), cells);
     }
 }
 
