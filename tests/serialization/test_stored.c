@@ -41,29 +41,31 @@ static void the_first_types_still_open(void **state) {
                  SHEAF_INVALID, "version 2 of sheaf-type");
 }
 
-static void assert_sampled(const sheaf_text *samples, const char *name) {
+static void assert_sampled(const char *samples, const char *name) {
     char key[80];
     snprintf(key, sizeof key, "\"builtin\": \"%s\"", name);
-    if (!memmem(samples->bytes.items, samples->bytes.count, key, strlen(key)))
+    if (!strstr(samples, key))
         fail_at(__FILE__, __LINE__, "%s is in no sample; add one for test_samples.py", name);
 }
 
 static void every_builtin_is_in_a_sample(void **state) {
     (void)state;
     glob_t files;
-    sheaf_text samples = {0};
+    sheaf_text text = {0};
     assert_int_equal(glob("tests/serialization/samples/*/*.json", 0, NULL, &files), 0);
     for (size_t i = 0; i < files.gl_pathc; i++) {
         sheaf_bytes *bytes;
         assert_ok(sheaf_file_read(files.gl_pathv[i], &bytes));
-        sheaf_text_write(&samples, bytes->data, bytes->size);
+        sheaf_text_write(&text, bytes->data, bytes->size);
         sheaf_release(bytes);
     }
+    char *samples;
+    assert_ok(sheaf_text_finish(&text, &samples));
     for (size_t i = 0; sheaf_op_at(i); i++)
-        assert_sampled(&samples, sheaf_op_at(i)->name);
+        assert_sampled(samples, sheaf_op_at(i)->name);
     for (size_t i = 0; i < SHEAF_INTRINSIC_COUNT; i++)
-        assert_sampled(&samples, sheaf_intrinsics[i].name);
-    sheaf_text_discard(&samples);
+        assert_sampled(samples, sheaf_intrinsics[i].name);
+    sheaf_release(samples);
     globfree(&files);
 }
 
