@@ -1,3 +1,4 @@
+#!/usr/bin/python3
 """Measures the loading of data files. Run it from the repository's root, after `make`.
 
     python3 bench/data.py csv [--megabytes 1000]     a CSV file against pandas, and a tenth of it

@@ -1,3 +1,4 @@
+#!/usr/bin/python3
 """Loads the HTTP example with wrk on loopback. Run `make examples` first."""
 
 import argparse

@@ -19,8 +19,8 @@ from race import CONTENDERS, median_round, race, run_sheaf
 from task import CORES
 from variety import JOBS, VARIANTS, write_job
 
-SCALING_ROUNDS = {"2nn": 30, "cnn": 3, "many": 30}
-REPEATS = 3
+SCALING_ROUNDS = {"2nn": 30, "cnn": 5, "many": 30}
+REPEATS = 5
 LOSS_TOLERANCE = 0.25  # relative; the two start from different weights
 
 
