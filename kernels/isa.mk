@@ -14,13 +14,16 @@ $(BUILD)/kernels/isa/avx2.o $(BUILD)/kernels/isa/avx2_images.o: ISA_FLAGS += -ma
 $(BUILD)/kernels/isa/avx512.o $(BUILD)/kernels/isa/avx512_images.o: \
 	ISA_FLAGS += -mavx512f -mavx512dq -mavx512vl -mfma
 
-# The same source once more, on intrinsics written in plain C.
+# The same source once more, on intrinsics written in plain C. Too slow to compile with sanitizers.
+ifeq ($(SANITIZE),)
+$(BUILD)/tests/kernels/test_vectors.o: SHEAF_CPPFLAGS += -DHAS_EMULATED_AVX512
 EMULATED := $(BUILD)/tests/kernels/emulated_avx512.o $(BUILD)/tests/kernels/emulated_avx512_images.o
 $(EMULATED): $(BUILD)/tests/kernels/emulated_%.o: kernels/isa/%.c Makefile
 	@mkdir -p $(@D)
 	$(CC) -Itests/kernels/emulation -Dsheaf_avx512=sheaf_emulated_avx512 \
 		-Dsheaf_avx512_images=sheaf_emulated_avx512_images $(SHEAF_CPPFLAGS) \
-		$(SHEAF_CFLAGS) $(CFLAGS) -O1 -g0 -fno-sanitize=all -Wno-psabi -MMD -MP -c -o $@ $<
+		$(SHEAF_CFLAGS) $(CFLAGS) -O1 -g0 -Wno-psabi -MMD -MP -c -o $@ $<
+endif
 endif
 
 COMPARISON := $(call objects,$(wildcard tests/kernels/compare/*.c))

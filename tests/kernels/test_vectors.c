@@ -4,7 +4,7 @@
 static void assert_on_every_isa(bool (*holds)(const sheaf_kernels *kernels)) {
     for (size_t i = 0; sheaf_isa_at(i); i++)
         assert_that(holds(&(sheaf_kernels){.isa = sheaf_isa_at(i)}));
-#if defined(__x86_64__)
+#ifdef HAS_EMULATED_AVX512
     extern const sheaf_isa sheaf_emulated_avx512;
     assert_that(holds(&(sheaf_kernels){.isa = &sheaf_emulated_avx512}));
 #endif
