@@ -35,7 +35,7 @@ static sheaf_port streaming_port(const sheaf_term *operand, const sheaf_group *l
     return port;
 }
 
-static void emit_reduction(const sheaf_term *term, sheaf_stage *stage) {
+static void emit_reduction(const sheaf_term *term, sheaf_loop_stage *stage) {
     stage->map = term->fused ? term->map : NULL;
     stage->reduce = term->fused ? NULL : term->reduce;
     if (!term->workspace)
@@ -46,7 +46,7 @@ static void emit_reduction(const sheaf_term *term, sheaf_stage *stage) {
                               .offset = term->workspace_offset};
 }
 
-static sheaf_status emit_stage(sheaf_plan *plan, const sheaf_term *term, sheaf_stage *stage) {
+static sheaf_status emit_stage(sheaf_plan *plan, const sheaf_term *term, sheaf_loop_stage *stage) {
     const sheaf_group *loop = term->group;
     stage->out = streaming_port(term, loop);
     stage->input_count = (unsigned)term->operand_count;
@@ -75,7 +75,7 @@ static sheaf_status emit_loop(sheaf_plan *plan, const sheaf_group *group, sheaf_
     loop->count = group->count;
     for (const sheaf_term *term = group->first; term; term = term->next)
         loop->stage_count++;
-    sheaf_stage *stage = loop->stages = keep(plan, loop->stage_count, sizeof *stage);
+    sheaf_loop_stage *stage = loop->stages = keep(plan, loop->stage_count, sizeof *stage);
     if (!stage)
         return sheaf_no_memory();
     for (const sheaf_term *term = group->first; term; term = term->next, stage++) {

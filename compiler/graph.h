@@ -53,8 +53,8 @@ struct sheaf_term {
     union {
         struct {
             size_t index;
-            struct sheaf_reader *readers; /* for the schedule */
-            sheaf_term *older;            /* for donation: one of its shape that ended earlier */
+            struct sheaf_term_reader *readers; /* for the schedule */
+            sheaf_term *older; /* for donation: one of its shape that ended earlier */
         } input;
         sheaf_value *constant;
         struct {
@@ -90,7 +90,7 @@ struct sheaf_term {
 
     /* Layout. */
     const sheaf_term *last_reader;
-    struct sheaf_block *block;
+    struct sheaf_scratch_block *block;
     sheaf_port port;
     size_t workspace_offset;
 };

@@ -8,15 +8,15 @@ enum {
     SLACK = 2 * CLASSES_PER_DOUBLING /* a block may be up to four times too large */
 };
 
-typedef struct sheaf_block {
+typedef struct sheaf_scratch_block {
     size_t offset, size_class;
-    struct sheaf_block *next; /* that is free, or that is held until the group ends */
-} sheaf_block;
+    struct sheaf_scratch_block *next; /* that is free, or that is held until the group ends */
+} sheaf_scratch_block;
 
 typedef struct layout {
     sheaf_graph *graph;
-    sheaf_block *free[CLASS_COUNT];
-    sheaf_block *held;
+    sheaf_scratch_block *free[CLASS_COUNT];
+    sheaf_scratch_block *held;
 } layout;
 
 static size_t bytes_in(size_t size_class) {
@@ -25,28 +25,29 @@ static size_t bytes_in(size_t size_class) {
     return lines * SHEAF_SCRATCH_ALIGNMENT;
 }
 
-static sheaf_status take_block(layout *l, size_t bytes, sheaf_block **out) {
+static sheaf_status take_block(layout *l, size_t bytes, sheaf_scratch_block **out) {
     size_t size_class = 0;
     if (bytes > PTRDIFF_MAX / 2 || l->graph->scratch_size > PTRDIFF_MAX / 2)
         return sheaf_no_memory();
     while (bytes_in(size_class) < bytes)
         size_class++;
-    for (sheaf_block **list = &l->free[size_class]; list <= &l->free[size_class + SLACK]; list++)
+    for (sheaf_scratch_block **list = &l->free[size_class]; list <= &l->free[size_class + SLACK];
+         list++)
         if (*list) {
             *out = *list;
             *list = (*list)->next;
             return SHEAF_OK;
         }
-    sheaf_block *block = sheaf_arena_allocate(&l->graph->arena, 1, sizeof *block);
+    sheaf_scratch_block *block = sheaf_arena_allocate(&l->graph->arena, 1, sizeof *block);
     if (!block)
         return sheaf_no_memory();
-    *block = (sheaf_block){l->graph->scratch_size, size_class, NULL};
+    *block = (sheaf_scratch_block){l->graph->scratch_size, size_class, NULL};
     l->graph->scratch_size += bytes_in(size_class);
     *out = block;
     return SHEAF_OK;
 }
 
-static void push(sheaf_block **list, sheaf_block *block) {
+static void push(sheaf_scratch_block **list, sheaf_scratch_block *block) {
     block->next = *list;
     *list = block;
 }
@@ -84,7 +85,7 @@ static sheaf_status place_lasting(layout *l, sheaf_term *term) {
     }
     if (!term->workspace)
         return SHEAF_OK;
-    sheaf_block *workspace;
+    sheaf_scratch_block *workspace;
     SHEAF_TRY(take_block(l, term->workspace, &workspace));
     term->workspace_offset = workspace->offset;
     push(&l->held, workspace);
@@ -122,7 +123,7 @@ static sheaf_status lay_out_group(layout *l, const sheaf_group *group) {
         end_sources(l, term);
     }
     while (l->held) {
-        sheaf_block *block = l->held;
+        sheaf_scratch_block *block = l->held;
         l->held = block->next;
         push(&l->free[block->size_class], block);
     }

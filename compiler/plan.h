@@ -22,7 +22,7 @@ typedef struct sheaf_port {
 } sheaf_port;
 
 /* One operation of a loop, on each chunk in turn. Exactly one of the first three is set. */
-typedef struct sheaf_stage {
+typedef struct sheaf_loop_stage {
     sheaf_elementwise_kernel map;
     sheaf_reduction_kernel reduce;
     const sheaf_walk *walk;
@@ -32,11 +32,11 @@ typedef struct sheaf_stage {
     /* If each of several chunks gives one element, this reduces those to `total`. */
     sheaf_reduction_kernel conclude;
     sheaf_port total;
-} sheaf_stage;
+} sheaf_loop_stage;
 
 typedef struct sheaf_loop_task {
     size_t count, stage_count;
-    sheaf_stage *stages;
+    sheaf_loop_stage *stages;
     size_t locals_end; /* the offset after its last local port */
     size_t cost;
 } sheaf_loop_task;

@@ -61,7 +61,8 @@ static sheaf_status give_register(compilation *c, sheaf_leaf *leaf) {
 /* Gives each leaf of a value a register, and drops those that nothing reads. */
 static sheaf_status receive(compilation *c, const sheaf_traced *traced) {
     size_t count = traced->instruction->type->leaf_count;
-    sheaf_action drop = {SHEAF_ACTION_DROP, .wiring.inputs = keep(c, count, sizeof(sheaf_use))};
+    sheaf_action drop = {SHEAF_ACTION_DROP,
+                         .wiring.inputs = keep(c, count, sizeof(sheaf_register_use))};
     if (!drop.wiring.inputs)
         return sheaf_no_memory();
     for (size_t i = 0; i < count; i++) {
@@ -128,7 +129,7 @@ static sheaf_status add_step(compilation *c, const sheaf_traced *traced) {
         action.types[i] = operand_of(c, traced, i)->instruction->type;
         action.starts[i + 1] = action.starts[i] + action.types[i]->leaf_count;
     }
-    action.wiring.inputs = keep(c, action.starts[count], sizeof(sheaf_use));
+    action.wiring.inputs = keep(c, action.starts[count], sizeof(sheaf_register_use));
     if (!action.wiring.inputs)
         return sheaf_no_memory();
     for (size_t i = 0; i < count; i++)
@@ -199,7 +200,7 @@ static sheaf_segment *allocate_segment(compilation *c, const sheaf_traced *first
     segment->nodes = keep(c, ops + outside, sizeof *segment->nodes);
     segment->results = keep(c, ops, sizeof *segment->results);
     segment->varying = keep(c, outside, sizeof *segment->varying);
-    segment->wiring.inputs = keep(c, outside, sizeof(sheaf_use));
+    segment->wiring.inputs = keep(c, outside, sizeof(sheaf_register_use));
     segment->wiring.first_output = c->routine->literals.count;
     bool complete =
         segment->nodes && segment->results && segment->varying && segment->wiring.inputs;
@@ -227,7 +228,7 @@ static sheaf_status add_moment(compilation *c, const sheaf_traced *first) {
 static sheaf_status add_result(compilation *c) {
     const sheaf_traced *result = &c->timeline.traced[c->routine->computation->count - 1];
     sheaf_wiring *wiring = &c->routine->result;
-    wiring->inputs = keep(c, result->instruction->type->leaf_count, sizeof(sheaf_use));
+    wiring->inputs = keep(c, result->instruction->type->leaf_count, sizeof(sheaf_register_use));
     return wiring->inputs ? wire(c, result, wiring) : sheaf_no_memory();
 }
 
@@ -249,7 +250,7 @@ static void find_lasting(const sheaf_routine *routine, bool *lasting) {
 
 static void mark_last_uses(const sheaf_wiring *wiring, bool *needed_later) {
     for (size_t i = wiring->input_count; i-- > 0;) {
-        sheaf_use *use = &wiring->inputs[i];
+        sheaf_register_use *use = &wiring->inputs[i];
         use->last = !needed_later[use->index];
         needed_later[use->index] = true;
     }

@@ -5,10 +5,10 @@
 
 #include "compiler/graph.h"
 
-typedef struct sheaf_reader {
+typedef struct sheaf_term_reader {
     sheaf_group *group;
-    struct sheaf_reader *next;
-} sheaf_reader;
+    struct sheaf_term_reader *next;
+} sheaf_term_reader;
 
 typedef struct scheduler {
     sheaf_graph *graph;
@@ -23,10 +23,10 @@ static sheaf_status note_reads(sheaf_graph *graph, sheaf_group *group) {
             sheaf_term *source = sheaf_source(term, i);
             if (!source || !sheaf_ends_here(graph, source))
                 continue;
-            sheaf_reader *reader = sheaf_arena_allocate(&graph->arena, 1, sizeof *reader);
+            sheaf_term_reader *reader = sheaf_arena_allocate(&graph->arena, 1, sizeof *reader);
             if (!reader)
                 return sheaf_no_memory();
-            *reader = (sheaf_reader){group, source->input.readers};
+            *reader = (sheaf_term_reader){group, source->input.readers};
             source->input.readers = reader;
         }
     return SHEAF_OK;

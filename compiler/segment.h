@@ -6,15 +6,15 @@
 #include "computations/op.h"
 
 /* A read of a register. The last one takes the register's reference, and leaves NULL. */
-typedef struct sheaf_use {
+typedef struct sheaf_register_use {
     size_t index;
     bool last;
-} sheaf_use;
+} sheaf_register_use;
 
 /* The registers that something reads, and the consecutive ones that it writes. */
 typedef struct sheaf_wiring {
     size_t input_count;
-    sheaf_use *inputs;
+    sheaf_register_use *inputs;
     size_t first_output, output_count;
 } sheaf_wiring;
 

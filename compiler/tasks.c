@@ -12,7 +12,7 @@ static inline char *locate_in_loop(char *const *addresses, char *locals, sheaf_p
     return locals && port.is_local ? locals + port.offset : locate(addresses, port, chunk);
 }
 
-static inline void run_stage(const sheaf_stage *stage, char *const *addresses, char *locals,
+static inline void run_stage(const sheaf_loop_stage *stage, char *const *addresses, char *locals,
                              size_t chunk, size_t count) {
     char *out = locate_in_loop(addresses, locals, stage->out, chunk);
     const void *inputs[SHEAF_MOST_FUSED_INPUTS];
@@ -45,10 +45,10 @@ static inline void run_chunks_in(const running_loop *running, size_t first, size
                                  char *locals) {
     const sheaf_loop_task *loop = running->loop;
     char *const *addresses = running->addresses;
-    const sheaf_stage *last = loop->stages + loop->stage_count;
+    const sheaf_loop_stage *last = loop->stages + loop->stage_count;
     for (size_t chunk = first; chunk < end; chunk++) {
         size_t left = loop->count - chunk * SHEAF_CHUNK;
-        for (const sheaf_stage *stage = loop->stages; stage < last; stage++)
+        for (const sheaf_loop_stage *stage = loop->stages; stage < last; stage++)
             run_stage(stage, addresses, locals, chunk, left < SHEAF_CHUNK ? left : SHEAF_CHUNK);
     }
 }
@@ -68,7 +68,8 @@ sheaf_status sheaf_run_long_loop(sheaf_plan_task *task, char *const *addresses, 
     running_loop running = {loop, addresses};
     sheaf_chore chore = {run_chunks, &running, chunks, loop->locals_end, loop->cost};
     sheaf_crew_run(crew, &chore, addresses[0]);
-    for (const sheaf_stage *stage = loop->stages; stage < loop->stages + loop->stage_count; stage++)
+    for (const sheaf_loop_stage *stage = loop->stages; stage < loop->stages + loop->stage_count;
+         stage++)
         if (stage->conclude)
             stage->conclude(1, chunks, 1, locate(addresses, stage->total, 0),
                             locate(addresses, stage->out, 0));

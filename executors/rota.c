@@ -25,7 +25,7 @@ static sheaf_shift *merge(sheaf_shift *a, sheaf_shift *b) {
     return root;
 }
 
-static atomic_int_least64_t *service_of(sheaf_timeline *timeline, sheaf_terms *terms) {
+static atomic_int_least64_t *service_of(sheaf_shared_timeline *timeline, sheaf_terms *terms) {
     return terms ? &terms->service : &timeline->default_service;
 }
 
@@ -94,7 +94,7 @@ static void destroy_rota(void *object) {
 }
 
 sheaf_status sheaf_rota_create(const sheaf_kernels *kernels, sheaf_lane *lane,
-                               sheaf_timeline *timeline, sheaf_rota **out) {
+                               sheaf_shared_timeline *timeline, sheaf_rota **out) {
     sheaf_rota *rota = sheaf_object_create(sizeof *rota, destroy_rota);
     if (!rota)
         return sheaf_no_memory();

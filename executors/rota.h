@@ -16,9 +16,9 @@ struct sheaf_shift {
 };
 
 /* An object that the rotas of a runtime share. It starts zeroed. */
-typedef struct sheaf_timeline {
+typedef struct sheaf_shared_timeline {
     atomic_int_least64_t now, default_service;
-} sheaf_timeline;
+} sheaf_shared_timeline;
 
 /* An object. But for `waiting`, only its actor touches what changes. */
 typedef struct sheaf_rota {
@@ -26,7 +26,7 @@ typedef struct sheaf_rota {
     sheaf_lane *lane;
     sheaf_actor *actor;
     sheaf_engine *engine;
-    sheaf_timeline *timeline;
+    sheaf_shared_timeline *timeline;
     sheaf_shift *heap;
     atomic_size_t waiting;
     bool has_turn;
@@ -34,7 +34,7 @@ typedef struct sheaf_rota {
 } sheaf_rota;
 
 SHEAF_MUST_USE sheaf_status sheaf_rota_create(const sheaf_kernels *kernels, sheaf_lane *lane,
-                                              sheaf_timeline *timeline, sheaf_rota **out);
+                                              sheaf_shared_timeline *timeline, sheaf_rota **out);
 
 /* On the rota's actor. The shift's work is called once, even if the lane closes first. */
 void sheaf_rota_sign_on(sheaf_rota *rota, sheaf_shift *shift);

@@ -59,7 +59,7 @@ void sheaf_runtime_destroy(sheaf_runtime *runtime) {
 }
 
 static sheaf_status start_lane(sheaf_runtime *runtime, size_t index, const sheaf_kernels *kernels,
-                               sheaf_timeline *timeline) {
+                               sheaf_shared_timeline *timeline) {
     sheaf_lane *lane;
     SHEAF_TRY(sheaf_loop_lane_create(&lane));
     runtime->lanes->items[index] = lane;
@@ -73,7 +73,7 @@ static sheaf_status start_lanes(sheaf_runtime *runtime, size_t cores) {
     const sheaf_runtime_options *options = &runtime->options;
     sheaf_kernels *kernels;
     SHEAF_TRY(sheaf_kernels_create(options->instruction_set, options->use_blas, &kernels));
-    sheaf_timeline *timeline = sheaf_object_create(sizeof *timeline, NULL);
+    sheaf_shared_timeline *timeline = sheaf_object_create(sizeof *timeline, NULL);
     runtime->lanes = sheaf_list_create(options->threads);
     runtime->rotas = sheaf_list_create(options->threads);
     sheaf_status status =

@@ -133,7 +133,7 @@ static sheaf_future *send_value(const sheaf_pass_call *call, size_t index, size_
     SHEAF_TRY_ASYNC(SHEAF_RESERVE(&child->sent, 1));
     sheaf_future *content = send_part(call, index, instruction, value);
     child->sent.items[child->sent.count++] =
-        (sheaf_parcel){instruction, sheaf_retain(value), sheaf_retain(content)};
+        (sheaf_muster_parcel){instruction, sheaf_retain(value), sheaf_retain(content)};
     return content;
 }
 

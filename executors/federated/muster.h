@@ -6,17 +6,17 @@
 #include "executors/federated/coordinator.h"
 #include "executors/federated/layout.h"
 
-typedef struct sheaf_parcel {
+typedef struct sheaf_muster_parcel {
     size_t instruction;
     sheaf_value *value;
     sheaf_future *content; /* at the child */
-} sheaf_parcel;
+} sheaf_muster_parcel;
 
 typedef struct sheaf_child {
     sheaf_executor *stack;
     sheaf_context *context; /* about its own clients; NULL if it has none */
     sheaf_status loss;      /* why it was lost, if it was */
-    SHEAF_VECTOR(sheaf_parcel) sent;
+    SHEAF_VECTOR(sheaf_muster_parcel) sent;
 } sheaf_child;
 
 /* An object. */

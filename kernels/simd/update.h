@@ -96,8 +96,12 @@ INLINE float *pack_tile(const update *job, float *packed, size_t left, size_t wi
     for (size_t k = 0; k < job->depth; k++) {
         const float *row = job->b + k * job->out_stride + left;
         UNROLLED
-        for (size_t j = 0; j < width && j <= UPDATE_COLUMNS; j += LANES, packed += LANES)
+        for (size_t j = 0; j <= UPDATE_COLUMNS; j += LANES) {
+            if (j >= width)
+                break;
             store(packed, load(row + least(j, width - LANES)) * alpha);
+            packed += LANES;
+        }
     }
     return packed;
 }

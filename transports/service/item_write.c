@@ -145,7 +145,7 @@ static sheaf_status write_claim(writer self, const sheaf_value *value, Sheaf__It
 }
 
 static sheaf_status write_leaf(writer self, const sheaf_value *value, Sheaf__Item *item) {
-    sheaf_record *record = &self.peer->record;
+    sheaf_peer_record *record = &self.peer->record;
     if ((item->kept = sheaf_record_find(record, value))) {
         item->kind_case = SHEAF__ITEM__KIND_KEPT;
         return SHEAF_OK;

@@ -11,23 +11,23 @@ typedef SHEAF_VECTOR(uint64_t) sheaf_numbers;
 
 /* What the worker is believed to keep, so that it need not be sent again. A wrong belief costs a
  * round trip, and nothing else. Starts as {0}. */
-typedef struct sheaf_record {
+typedef struct sheaf_peer_record {
     sheaf_shelf entries;
     uint64_t requests;        /* so far: its clock */
     size_t table_bytes, room; /* the worker's limit on those, or 0 */
-} sheaf_record;
+} sheaf_peer_record;
 
 /* The number under which the worker keeps `value`, or 0. */
-uint64_t sheaf_record_find(sheaf_record *record, const sheaf_value *value);
+uint64_t sheaf_record_find(sheaf_peer_record *record, const sheaf_value *value);
 
 /* Whether `value`, which takes `bytes` on the wire, is worth keeping; if so, it is now recorded.
  * `is_one_of_many`: it is an element or a client's member. */
-bool sheaf_record_add(sheaf_record *record, const sheaf_value *value, size_t bytes,
+bool sheaf_record_add(sheaf_peer_record *record, const sheaf_value *value, size_t bytes,
                       bool is_one_of_many, uint64_t number);
 
 /* Ends a request. Drops what has gone unused for long enough, or `everything`, and adds its numbers
  * to `dropped`. */
-SHEAF_MUST_USE sheaf_status sheaf_record_sweep(sheaf_record *record, bool everything,
+SHEAF_MUST_USE sheaf_status sheaf_record_sweep(sheaf_peer_record *record, bool everything,
                                                sheaf_numbers *dropped);
 
 /* An object, which several executors may share. */
@@ -36,7 +36,7 @@ typedef struct sheaf_peer {
     sheaf_executor *own; /* a stack in this process, for what only that can read */
     atomic_uint_least64_t numbers;
     sheaf_actor *actor;
-    sheaf_record record; /* only the actor touches it */
+    sheaf_peer_record record; /* only the actor touches it */
 
     pthread_mutex_t lock;
     sheaf_numbers discarded; /* under the lock: what the worker has yet to be told to forget */

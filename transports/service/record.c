@@ -41,7 +41,7 @@ static bool is_same(const sheaf_value *a, const sheaf_value *b) {
                       sheaf_computation_equal(program_of(a), program_of(b)));
 }
 
-uint64_t sheaf_record_find(sheaf_record *record, const sheaf_value *value) {
+uint64_t sheaf_record_find(sheaf_peer_record *record, const sheaf_value *value) {
     entry *found = sheaf_shelf_find(&record->entries, key_of(value));
     if (!found || !is_same(found->value, value))
         return 0;
@@ -51,14 +51,14 @@ uint64_t sheaf_record_find(sheaf_record *record, const sheaf_value *value) {
 
 /* When tables fill their room, the newcomer is the one left out. Evicting would gain nothing on
  * random cohorts, and lose everything on cohorts that come in turn. */
-static bool has_room(const sheaf_record *record, size_t table_bytes) {
+static bool has_room(const sheaf_peer_record *record, size_t table_bytes) {
     size_t room = record->room && record->room < MAX_TABLE_BYTES ? record->room : MAX_TABLE_BYTES;
     if (!table_bytes)
         return record->entries.count < MAX_ENTRIES;
     return record->entries.count < MAX_ENTRIES / 2 && record->table_bytes + table_bytes <= room;
 }
 
-bool sheaf_record_add(sheaf_record *record, const sheaf_value *value, size_t bytes,
+bool sheaf_record_add(sheaf_peer_record *record, const sheaf_value *value, size_t bytes,
                       bool is_one_of_many, uint64_t number) {
     entry fresh = {.number = number, .last_use = record->requests, .life = PROGRAM_LIFE};
     if (sheaf_table_of(value)) {
@@ -83,12 +83,13 @@ bool sheaf_record_add(sheaf_record *record, const sheaf_value *value, size_t byt
     return !status;
 }
 
-static bool is_stale(const sheaf_record *record, const entry *kept) {
+static bool is_stale(const sheaf_peer_record *record, const entry *kept) {
     return record->requests - kept->last_use >= kept->life ||
            (!program_of(kept->value) && sheaf_object_is_unique(kept->value));
 }
 
-sheaf_status sheaf_record_sweep(sheaf_record *record, bool everything, sheaf_numbers *dropped) {
+sheaf_status sheaf_record_sweep(sheaf_peer_record *record, bool everything,
+                                sheaf_numbers *dropped) {
     sheaf_shelf *entries = &record->entries;
     SHEAF_TRY(SHEAF_RESERVE(dropped, entries->count));
     size_t left = 0;
