@@ -1,4 +1,5 @@
 /* `sheaf train`: runs a job's rounds into a folder, or prints its round. */
+#include <signal.h>
 #include <stdio.h>
 
 #include "cli/interrupt.h"
@@ -101,6 +102,7 @@ static sheaf_status train(const sheaf_arguments *arguments, const sheaf_job *job
         options.earlier = SHEAF_EARLIER_RESUME;
     if (sheaf_argument(arguments, &overwrite_option))
         options.earlier = SHEAF_EARLIER_OVERWRITE;
+    signal(SIGPIPE, SIG_IGN); /* the rounds go on when nobody reads their progress any more */
     sheaf_training *training;
     sheaf_output *output = NULL;
     SHEAF_TRY(sheaf_training_create(job, session->stack, NULL, &training));

@@ -41,7 +41,7 @@ sheaf_status sheaf_runtime_write_trace(sheaf_runtime *runtime, const char *path)
         return sheaf_fail(SHEAF_INVALID, "there is no trace: set the runtime's `trace` option");
     char *text;
     SHEAF_TRY(sheaf_trace_render(runtime->trace, &text));
-    sheaf_status status = sheaf_file_write(path, text, strlen(text));
+    sheaf_status status = sheaf_file_write(sheaf_destination_of(path), text, strlen(text));
     sheaf_release(text);
     return status;
 }

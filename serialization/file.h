@@ -2,6 +2,8 @@
 #ifndef SHEAF_SERIALIZATION_FILE_H
 #define SHEAF_SERIALIZATION_FILE_H
 
+#include <fcntl.h>
+
 #include "base/status.h"
 
 /* An object. `data` is aligned for any dtype, and a NUL follows its `size` bytes. */
@@ -32,22 +34,35 @@ SHEAF_MUST_USE sheaf_status sheaf_file_read(const char *path, sheaf_bytes **out)
 SHEAF_MUST_USE sheaf_status sheaf_file_read_descriptor(int descriptor, const char *label,
                                                        sheaf_bytes **out);
 
+/* A file to write. Past its first `start` bytes, `path` is relative to the open `folder`, and so
+ * follows that folder if it is moved. Errors name the whole path. */
+typedef struct sheaf_destination {
+    const char *path;
+    int folder;
+    size_t start;
+    bool is_private; /* only its owner may read it */
+} sheaf_destination;
+
+static inline sheaf_destination sheaf_destination_of(const char *path) {
+    return (sheaf_destination){path, .folder = AT_FDCWD};
+}
+
 /* Replaces the file all at once and durably. After a crash or an error (SHEAF_FAILED), such as a
- * full disk, `path` holds either all of the old bytes or all of the new. */
-SHEAF_MUST_USE sheaf_status sheaf_file_write(const char *path, const void *data, size_t size);
+ * full disk, it holds either all of the old bytes or all of the new. */
+SHEAF_MUST_USE sheaf_status sheaf_file_write(sheaf_destination file, const void *data, size_t size);
 
 /* The same for content that is made as it is written. `fill` hands it to sheaf_file_put, and each
  * of them returns an errno value, or 0. */
 typedef int (*sheaf_file_filler)(const void *state, int descriptor);
-SHEAF_MUST_USE sheaf_status sheaf_file_write_with(const char *path, sheaf_file_filler fill,
+SHEAF_MUST_USE sheaf_status sheaf_file_write_with(sheaf_destination file, sheaf_file_filler fill,
                                                   const void *state);
 SHEAF_MUST_USE int sheaf_file_put(int descriptor, const void *data, size_t size);
 
-/* Removes what killed processes left half written of `path`. Nobody may be writing it now. */
-void sheaf_file_sweep(const char *path);
+/* Removes what killed processes left half written of `file`. Nobody may be writing it now. */
+void sheaf_file_sweep(sheaf_destination file);
 
 /* Removes a file durably, if it is there. */
-SHEAF_MUST_USE sheaf_status sheaf_file_remove(const char *path);
+SHEAF_MUST_USE sheaf_status sheaf_file_remove(sheaf_destination file);
 
 /* Makes the folders that lead to the file `path`, where they are missing. */
 SHEAF_MUST_USE sheaf_status sheaf_file_make_folders(const char *path);

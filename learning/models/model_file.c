@@ -38,11 +38,11 @@ sheaf_status sheaf_model_file_read(const char *path, sheaf_value **metadata, she
     return sheaf_annotate(status, "%s", sheaf_file_label(path));
 }
 
-sheaf_status sheaf_model_file_write(const char *path, const sheaf_value *metadata,
+sheaf_status sheaf_model_file_write(sheaf_destination file, const sheaf_value *metadata,
                                     const sheaf_value *tensors) {
     sheaf_bytes *bytes;
     SHEAF_TRY(sheaf_safetensors_write(tensors, metadata, &bytes));
-    sheaf_status status = sheaf_file_write(path, bytes->data, bytes->size);
+    sheaf_status status = sheaf_file_write(file, bytes->data, bytes->size);
     sheaf_release(bytes);
     return status;
 }

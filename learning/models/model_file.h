@@ -2,6 +2,7 @@
 #ifndef SHEAF_LEARNING_MODELS_MODEL_FILE_H
 #define SHEAF_LEARNING_MODELS_MODEL_FILE_H
 
+#include "serialization/file.h"
 #include "sheaf/value.h"
 
 /* How a checkpoint starts, which people take for a model. */
@@ -13,7 +14,8 @@ SHEAF_MUST_USE sheaf_status sheaf_model_file_read(const char *path, sheaf_value 
                                                   sheaf_value **out);
 
 /* Replaces the file all at once or not at all. `metadata` may be NULL. */
-SHEAF_MUST_USE sheaf_status sheaf_model_file_write(const char *path, const sheaf_value *metadata,
+SHEAF_MUST_USE sheaf_status sheaf_model_file_write(sheaf_destination file,
+                                                   const sheaf_value *metadata,
                                                    const sheaf_value *tensors);
 
 #endif

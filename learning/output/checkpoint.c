@@ -5,7 +5,6 @@
 
 #include "learning/models/model_file.h"
 #include "learning/output/encoding.h"
-#include "serialization/file.h"
 #include "sheaf/notation.h"
 
 typedef struct header {
@@ -18,7 +17,7 @@ typedef struct __attribute__((packed)) trailer {
     uint32_t checksum; /* of the same */
 } trailer;
 
-static const header present = {SHEAF_CHECKPOINT_MAGIC, 1};
+static const header present = {SHEAF_CHECKPOINT_MAGIC, 2};
 
 typedef struct content {
     const sheaf_value *value;
@@ -36,24 +35,25 @@ static int fill(const void *state, int descriptor) {
     return sheaf_encoder_flush(&encoder);
 }
 
-sheaf_status sheaf_checkpoint_write(const char *path, const sheaf_value *value) {
+sheaf_status sheaf_checkpoint_write(sheaf_destination file, const sheaf_value *value) {
     unsigned storable =
         SHEAF_HOLDS(SHEAF_TENSOR) | SHEAF_HOLDS(SHEAF_STRUCT) | SHEAF_HOLDS(SHEAF_SEQUENCE);
     if (value->holds & ~storable)
         return sheaf_fail(SHEAF_FAILED,
-                          "%s: only tensors, structs and sequences in memory can be stored", path);
+                          "%s: only tensors, structs and sequences in memory can be stored",
+                          file.path);
     content content = {.value = value};
     SHEAF_TRY(sheaf_value_type(value, &content.type));
     sheaf_status status = sheaf_type_to_json(content.type, &content.type_json);
     if (!status)
-        status = sheaf_file_write_with(path, fill, &content);
+        status = sheaf_file_write_with(file, fill, &content);
     sheaf_release(content.type_json);
     sheaf_release(content.type);
     return status;
 }
 
 /* Gives what lies between the header and the trailer. */
-static sheaf_status unwrap(const sheaf_bytes *file, sheaf_string *out) {
+static sheaf_status unwrap(const sheaf_bytes *file, uint32_t *format, sheaf_string *out) {
     header head;
     trailer tail;
     size_t compared = file->size < sizeof head.magic ? file->size : sizeof head.magic;
@@ -73,6 +73,7 @@ static sheaf_status unwrap(const sheaf_bytes *file, sheaf_string *out) {
         return sheaf_fail(SHEAF_INVALID, "cut off or corrupt: it does not end with its size");
     if (tail.checksum != sheaf_checksum(0, file->data, covered))
         return sheaf_fail(SHEAF_INVALID, "corrupt: its checksum does not match");
+    *format = head.version;
     *out = (sheaf_string){file->data + sizeof head, covered - sizeof head};
     return SHEAF_OK;
 }
@@ -97,11 +98,11 @@ static sheaf_status decode(sheaf_string unread, sheaf_value **out) {
     return sheaf_value_finish(value, status, out);
 }
 
-sheaf_status sheaf_checkpoint_read(const char *path, sheaf_value **out) {
+sheaf_status sheaf_checkpoint_read(const char *path, uint32_t *format, sheaf_value **out) {
     sheaf_bytes *file;
     sheaf_string body = {0};
     SHEAF_TRY(sheaf_file_read(path, &file));
-    sheaf_status status = unwrap(file, &body);
+    sheaf_status status = unwrap(file, format, &body);
     if (!status)
         status = decode(body, out);
     sheaf_release(file);

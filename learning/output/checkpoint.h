@@ -2,13 +2,16 @@
 #ifndef SHEAF_LEARNING_OUTPUT_CHECKPOINT_H
 #define SHEAF_LEARNING_OUTPUT_CHECKPOINT_H
 
+#include "serialization/file.h"
 #include "sheaf/value.h"
 
 /* Replaces the file all at once and durably. `value` is made of tensors, structs and lists, and is
  * not copied on its way. */
-SHEAF_MUST_USE sheaf_status sheaf_checkpoint_write(const char *path, const sheaf_value *value);
+SHEAF_MUST_USE sheaf_status sheaf_checkpoint_write(sheaf_destination file,
+                                                   const sheaf_value *value);
 
 /* A file that is not whole, or is of a newer format, is SHEAF_INVALID. */
-SHEAF_MUST_USE sheaf_status sheaf_checkpoint_read(const char *path, sheaf_value **out);
+SHEAF_MUST_USE sheaf_status sheaf_checkpoint_read(const char *path, uint32_t *format,
+                                                  sheaf_value **out);
 
 #endif

@@ -7,7 +7,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "serialization/file.h"
 #include "serialization/value_json.h"
 
 enum {
@@ -34,11 +33,10 @@ sheaf_status sheaf_journal_open(const char *path, sheaf_journal *out) {
     return errno == ENOENT ? SHEAF_OK : sheaf_file_error(SHEAF_INVALID, path, errno);
 }
 
-sheaf_status sheaf_journal_create(sheaf_journal *journal) {
-    if (journal->descriptor >= 0)
-        return SHEAF_OK;
-    SHEAF_TRY(sheaf_annotate(sheaf_file_make_folders(journal->path), "cannot make the folder"));
-    journal->descriptor = open(journal->path, OPEN_FLAGS | O_CREAT | O_EXCL, DEFFILEMODE);
+sheaf_status sheaf_journal_create(sheaf_journal *journal, sheaf_destination file) {
+    sheaf_journal_close(journal);
+    journal->descriptor =
+        openat(file.folder, file.path + file.start, OPEN_FLAGS | O_CREAT | O_EXCL, DEFFILEMODE);
     if (journal->descriptor < 0 && errno == EEXIST)
         return taken(journal);
     if (journal->descriptor < 0)

@@ -2,6 +2,7 @@
 #ifndef SHEAF_LEARNING_OUTPUT_JOURNAL_H
 #define SHEAF_LEARNING_OUTPUT_JOURNAL_H
 
+#include "serialization/file.h"
 #include "sheaf/value.h"
 
 typedef struct sheaf_journal {
@@ -13,8 +14,8 @@ typedef struct sheaf_journal {
 /* Locks the file if it is there, and changes nothing. Close `out` even if this fails. */
 SHEAF_MUST_USE sheaf_status sheaf_journal_open(const char *path, sheaf_journal *out);
 
-/* Makes the file and its folders, if opening found none. Fails if another run has done so since. */
-SHEAF_MUST_USE sheaf_status sheaf_journal_create(sheaf_journal *journal);
+/* Makes the file, and lets go of any other. Fails if another run has made it first. */
+SHEAF_MUST_USE sheaf_status sheaf_journal_create(sheaf_journal *journal, sheaf_destination file);
 
 /* Visits each line, with its newline. Only the last can lack one. */
 typedef sheaf_status (*sheaf_line_visitor)(void *state, sheaf_string line);

@@ -9,11 +9,6 @@
 
 #define OR_AFRESH ", or start afresh with --overwrite"
 
-bool sheaf_has_fresh_noise(const sheaf_job *job) {
-    const sheaf_gaussian *mechanism = sheaf_recipe_privacy(&job->recipe);
-    return mechanism && !mechanism->seeded;
-}
-
 static sheaf_status check_data(const sheaf_job *job, sheaf_saver *saver, const sheaf_saved *saved) {
     SHEAF_TRY(sheaf_saver_take_digest(saver));
     if (saver->digest == saved->digest)
@@ -24,15 +19,16 @@ static sheaf_status check_data(const sheaf_job *job, sheaf_saver *saver, const s
                         "put the old ones back" OR_AFRESH);
 }
 
-static sheaf_status restore(sheaf_training *training, sheaf_saver *saver, const char *model,
+static sheaf_status restore(sheaf_training *training, sheaf_saver *saver,
                             const sheaf_saved *saved) {
     const sheaf_job *job = training->job;
+    const char *model = saver->folder->paths[SHEAF_RUN_MODEL];
     SHEAF_TRY(sheaf_advise(sheaf_refuse_changes(training, saver->identity, saved->identity, model),
                            "undo the change to resume" OR_AFRESH));
     SHEAF_TRY(check_data(job, saver, saved));
-    SHEAF_TRY(sheaf_advise(
-        sheaf_annotate(sheaf_training_restore(training, saved->snapshot), "%s", saver->path),
-        "put the checkpoint of this job in its place" OR_AFRESH));
+    SHEAF_TRY(sheaf_advise(sheaf_annotate(sheaf_training_restore(training, saved->snapshot), "%s",
+                                          saver->folder->paths[SHEAF_RUN_CHECKPOINT]),
+                           "put the checkpoint of this job in its place" OR_AFRESH));
     if (training->finished <= job->rounds)
         return SHEAF_OK;
     return sheaf_advise(sheaf_fail(SHEAF_INVALID,
@@ -61,34 +57,46 @@ static sheaf_status divide(void *state, sheaf_string line) {
     return SHEAF_OK;
 }
 
-/* A run that resumes notes the tail in a checkpoint before it cuts it off. If it is killed between
- * the two, the next one finds a tail that has been `counted` already. */
-static sheaf_status cut_back(sheaf_training *training, const sheaf_journal *journal,
-                             uint64_t counted, sheaf_cut *out) {
+/* The file `releases` has every round that was started. Where it is missing, as after version 1.0,
+ * the lines past the checkpoint tell of those that were finished. */
+static sheaf_status count_releases(sheaf_training *training, const sheaf_run_folder *folder,
+                                   const sheaf_saved *saved, const division *division) {
+    size_t started;
+    SHEAF_TRY(sheaf_advise(sheaf_run_folder_read_releases(folder, &started),
+                           "put a copy that opens in its place" OR_AFRESH));
+    uint64_t tail = (uint64_t)division->dropped << 32 | division->dropped_checksum;
+    if (!started && tail != saved->counted)
+        training->releases += division->dropped;
+    if (started > training->releases)
+        training->releases = started;
+    return SHEAF_OK;
+}
+
+static sheaf_status cut_back(sheaf_training *training, const sheaf_run_folder *folder,
+                             const sheaf_saved *saved, uint64_t *kept_bytes) {
     division division = {.wanted = training->finished};
-    SHEAF_TRY(sheaf_journal_read(journal, divide, &division));
+    SHEAF_TRY(sheaf_journal_read(&folder->journal, divide, &division));
     if (division.kept < division.wanted)
         return sheaf_advise(
             sheaf_fail(SHEAF_INVALID,
                        "%s: it has %zu whole lines, but the checkpoint is of round %zu",
-                       journal->path, division.kept, division.wanted),
+                       folder->journal.path, division.kept, division.wanted),
             "put the whole file back" OR_AFRESH);
-    *out = (sheaf_cut){division.kept_bytes,
-                       (uint64_t)division.dropped << 32 | division.dropped_checksum};
-    if (out->tail != counted && sheaf_has_fresh_noise(training->job))
-        training->releases += division.dropped;
-    return SHEAF_OK;
+    *kept_bytes = division.kept_bytes;
+    return sheaf_ledger_has_fresh_noise(&training->ledger)
+               ? count_releases(training, folder, saved, &division)
+               : SHEAF_OK;
 }
 
-sheaf_status sheaf_resume(sheaf_training *training, sheaf_saver *saver, const char *model,
-                          sheaf_cut *out) {
+sheaf_status sheaf_resume(sheaf_training *training, sheaf_saver *saver, uint64_t *kept_bytes) {
+    const char *path = saver->folder->paths[SHEAF_RUN_CHECKPOINT];
     struct stat facts;
     sheaf_saved saved = {0};
-    if (lstat(saver->path, &facts) && errno == ENOENT)
-        return cut_back(training, saver->journal, 0, out);
-    SHEAF_TRY(sheaf_advise(sheaf_saved_read(saver->path, &saved),
+    if (lstat(path, &facts) && errno == ENOENT)
+        return cut_back(training, saver->folder, &saved, kept_bytes);
+    SHEAF_TRY(sheaf_advise(sheaf_saved_read(path, &saved),
                            "put a copy that opens in its place" OR_AFRESH));
-    sheaf_status status = restore(training, saver, model, &saved);
+    sheaf_status status = restore(training, saver, &saved);
     sheaf_release(saved.whole);
-    return status ? status : cut_back(training, saver->journal, saved.counted, out);
+    return status ? status : cut_back(training, saver->folder, &saved, kept_bytes);
 }

@@ -13,7 +13,6 @@ static sheaf_status add_parts(const sheaf_saver *saver, sheaf_fields *parts) {
     sheaf_string identity = {saver->identity, strlen(saver->identity)};
     SHEAF_TRY(sheaf_fields_add_scalar(parts, "identity", SHEAF_STR, &identity));
     SHEAF_TRY(sheaf_fields_add_scalar(parts, "data", SHEAF_UINT64, &saver->digest));
-    SHEAF_TRY(sheaf_fields_add_scalar(parts, "counted", SHEAF_UINT64, &saver->counted));
     return sheaf_fields_take(parts, "training", sheaf_retain(saver->snapshot));
 }
 
@@ -24,13 +23,16 @@ sheaf_status sheaf_saver_take_digest(sheaf_saver *saver) {
     return SHEAF_OK;
 }
 
+/* The metrics are made durable first, so that no checkpoint is ahead of them. */
 static sheaf_status save(sheaf_saver *saver) {
+    sheaf_destination file;
     SHEAF_TRY(sheaf_saver_take_digest(saver));
-    SHEAF_TRY(sheaf_journal_sync(saver->journal));
+    SHEAF_TRY(sheaf_journal_sync(&saver->folder->journal));
+    SHEAF_TRY(sheaf_run_folder_file(saver->folder, SHEAF_RUN_CHECKPOINT, &file));
     sheaf_fields parts = {0};
     sheaf_value *whole = NULL;
     SHEAF_TRY(sheaf_fields_finish(&parts, add_parts(saver, &parts), &whole));
-    sheaf_status status = sheaf_checkpoint_write(saver->path, whole);
+    sheaf_status status = sheaf_checkpoint_write(file, whole);
     sheaf_release(whole);
     return status;
 }
@@ -44,9 +46,8 @@ static void run(void *argument) {
     atomic_store(&saver->done, true);
 }
 
-sheaf_status sheaf_saver_start(sheaf_saver *saver, const sheaf_value *snapshot, uint64_t counted) {
+sheaf_status sheaf_saver_start(sheaf_saver *saver, const sheaf_value *snapshot) {
     saver->snapshot = sheaf_retain(snapshot);
-    saver->counted = counted;
     atomic_store(&saver->done, false);
     sheaf_status status = sheaf_thread_start(&saver->thread, run, saver);
     saver->started = !status;
@@ -69,11 +70,11 @@ sheaf_status sheaf_saver_wait(sheaf_saver *saver) {
 
 sheaf_status sheaf_saved_read(const char *path, sheaf_saved *out) {
     sheaf_saved saved = {0};
-    SHEAF_TRY(sheaf_checkpoint_read(path, &saved.whole));
+    SHEAF_TRY(sheaf_checkpoint_read(path, &saved.format, &saved.whole));
     saved.snapshot = sheaf_value_field(saved.whole, "training");
     if (saved.snapshot && sheaf_scalar_field(saved.whole, "identity", SHEAF_STR, &saved.identity) &&
-        sheaf_scalar_field(saved.whole, "data", SHEAF_UINT64, &saved.digest) &&
-        sheaf_scalar_field(saved.whole, "counted", SHEAF_UINT64, &saved.counted)) {
+        sheaf_scalar_field(saved.whole, "data", SHEAF_UINT64, &saved.digest)) {
+        sheaf_scalar_field(saved.whole, "counted", SHEAF_UINT64, &saved.counted);
         *out = saved;
         return SHEAF_OK;
     }

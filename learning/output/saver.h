@@ -6,20 +6,18 @@
 #include <uv.h>
 
 #include "learning/data/population.h"
-#include "learning/output/journal.h"
+#include "learning/output/folder.h"
 
-/* It borrows the first four, which its maker sets; the rest starts as zeros. */
+/* It borrows the first three, which its maker sets; the rest starts as zeros. */
 typedef struct sheaf_saver {
-    const char *path;
+    const sheaf_run_folder *folder;
     const char *identity;
     const sheaf_population *population;
-    const sheaf_journal *journal; /* made durable first, so that no checkpoint is ahead of it */
 
     bool started; /* `thread` has yet to be joined; it owns all below until it sets `done` */
     uv_thread_t thread;
     atomic_bool done;
     sheaf_value *snapshot;
-    uint64_t counted;
     bool has_digest;
     uint64_t digest; /* of the population, which is slow to take and never changes */
     uint64_t rested; /* the uv_hrtime from which the next one is due */
@@ -29,10 +27,9 @@ typedef struct sheaf_saver {
 /* Sets `digest`, once. No write may be in progress. */
 SHEAF_MUST_USE sheaf_status sheaf_saver_take_digest(sheaf_saver *saver);
 
-/* Starts to write a training's snapshot; see docs/checkpoints.md for `counted`. No other write may
- * have been started and not waited for. */
-SHEAF_MUST_USE sheaf_status sheaf_saver_start(sheaf_saver *saver, const sheaf_value *snapshot,
-                                              uint64_t counted);
+/* Starts to write a training's snapshot. No other write may have been started and not waited for.
+ */
+SHEAF_MUST_USE sheaf_status sheaf_saver_start(sheaf_saver *saver, const sheaf_value *snapshot);
 
 /* Whether no write is in progress, and the last one failed or ended at least a second ago. */
 bool sheaf_saver_is_due(const sheaf_saver *saver);
@@ -44,7 +41,9 @@ SHEAF_MUST_USE sheaf_status sheaf_saver_wait(sheaf_saver *saver);
 typedef struct sheaf_saved {
     sheaf_value *whole;
     sheaf_string identity;
-    uint64_t digest, counted;
+    uint32_t format;
+    uint64_t digest;
+    uint64_t counted; /* 0 but in format 1: see docs/checkpoints.md */
     const sheaf_value *snapshot;
 } sheaf_saved;
 

@@ -4,7 +4,6 @@
 #include "learning/report/clients.h"
 #include "learning/report/sections.h"
 #include "learning/report/settings.h"
-#include "serialization/file.h"
 #include "serialization/value_json.h"
 
 sheaf_status sheaf_report_add_survey(sheaf_report *report, const sheaf_value *list) {
@@ -155,7 +154,7 @@ static void write_label_mix(sheaf_text *page, const sheaf_population *population
     sheaf_release(status);
 }
 
-sheaf_status sheaf_report_write(const sheaf_report *report, const char *path) {
+sheaf_status sheaf_report_write(const sheaf_report *report, sheaf_destination file) {
     sheaf_text page = {0};
     write_head(&page, report->job);
     write_header(&page, report);
@@ -170,7 +169,7 @@ sheaf_status sheaf_report_write(const sheaf_report *report, const char *path) {
                           "</body></html>\n");
     if (!status)
         status = page.exhausted ? sheaf_no_memory()
-                                : sheaf_file_write(path, page.bytes.items, page.bytes.count);
+                                : sheaf_file_write(file, page.bytes.items, page.bytes.count);
     sheaf_text_discard(&page);
     return status;
 }

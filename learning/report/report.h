@@ -4,6 +4,7 @@
 
 #include "learning/data/population.h"
 #include "learning/report/history.h"
+#include "serialization/file.h"
 #include "sheaf/learning.h"
 
 typedef struct sheaf_report {
@@ -16,6 +17,6 @@ typedef struct sheaf_report {
 /* Adds a list of <id, METRICS...> that is about the last round's model. */
 SHEAF_MUST_USE sheaf_status sheaf_report_add_survey(sheaf_report *report, const sheaf_value *list);
 
-SHEAF_MUST_USE sheaf_status sheaf_report_write(const sheaf_report *report, const char *path);
+SHEAF_MUST_USE sheaf_status sheaf_report_write(const sheaf_report *report, sheaf_destination file);
 
 #endif

@@ -22,6 +22,11 @@ SHEAF_MUST_USE sheaf_status sheaf_ledger_open(const sheaf_recipe *recipe,
                                               const sheaf_cohort_plan *cohort, size_t rounds,
                                               sheaf_ledger *out);
 
+/* Whether running a round again would release something new. */
+static inline bool sheaf_ledger_has_fresh_noise(const sheaf_ledger *ledger) {
+    return ledger->unit && !ledger->gaussian.seeded;
+}
+
 /* sheaf_cohort_sample, in secret where the epsilon relies on that. */
 SHEAF_MUST_USE sheaf_status sheaf_ledger_sample(const sheaf_ledger *ledger,
                                                 const sheaf_cohort_plan *cohort, uint64_t seed,

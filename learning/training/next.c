@@ -77,7 +77,7 @@ static sheaf_status add_attendance(const sheaf_training *training, const outcome
                           "metrics.kept is %" PRId64 ", but %" PRId64 " clients took part", kept,
                           present);
     if (training->ledger.unit)
-        return sheaf_ledger_describe(&training->ledger, training->releases + 1, line);
+        return sheaf_ledger_describe(&training->ledger, training->releases, line);
     SHEAF_TRY(sheaf_fields_add_count(line, "clients", outcome->sampled));
     return sheaf_fields_add_count(line, "dropped", outcome->sampled - (size_t)kept);
 }
@@ -149,18 +149,34 @@ static sheaf_status conclude(sheaf_training *training, const sheaf_context *cont
     sheaf_release(training->state);
     training->state = sheaf_retain(sheaf_server_part(outcome->result, "state"));
     training->finished++;
-    training->releases++;
     return SHEAF_OK;
 }
 
-sheaf_status sheaf_training_next(sheaf_training *training, const sheaf_context *context,
-                                 sheaf_value **out) {
+/* With fresh noise, each attempt at a round releases something new. */
+static sheaf_status count_release(sheaf_training *training, const sheaf_release_counter *counter) {
+    bool is_fresh = sheaf_ledger_has_fresh_noise(&training->ledger);
+    size_t releases = (is_fresh ? training->releases : training->finished) + 1;
+    if (is_fresh && counter)
+        SHEAF_TRY(counter->count(counter->state, releases));
+    training->releases = releases;
+    return SHEAF_OK;
+}
+
+sheaf_status sheaf_training_advance(sheaf_training *training, const sheaf_context *context,
+                                    const sheaf_release_counter *counter, sheaf_value **out) {
     outcome outcome = {.number = training->finished + 1};
-    sheaf_status status = run_round(training, context, &outcome);
+    sheaf_status status = count_release(training, counter);
+    if (!status)
+        status = run_round(training, context, &outcome);
     if (!status)
         status = conclude(training, context, &outcome, out);
     sheaf_release(outcome.context);
     sheaf_release(outcome.present);
     sheaf_release(outcome.result);
     return sheaf_annotate(status, "round %zu", outcome.number);
+}
+
+sheaf_status sheaf_training_next(sheaf_training *training, const sheaf_context *context,
+                                 sheaf_value **out) {
+    return sheaf_training_advance(training, context, NULL, out);
 }

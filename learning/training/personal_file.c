@@ -79,7 +79,7 @@ static void clear_file(void *object) {
     sheaf_release(file->metadata);
 }
 
-sheaf_status sheaf_personal_file_write(const char *model_path, const sheaf_roster *roster,
+sheaf_status sheaf_personal_file_write(sheaf_destination model, const sheaf_roster *roster,
                                        const sheaf_population *population) {
     sheaf_value *list;
     sheaf_fields tensors = {0}, names = {0};
@@ -89,9 +89,10 @@ sheaf_status sheaf_personal_file_write(const char *model_path, const sheaf_roste
     status = sheaf_fields_finish(&tensors, status, &file.tensors);
     status = sheaf_fields_finish(&names, status, &file.metadata);
     if (!status)
-        status = path_beside(model_path, &file.path);
+        status = path_beside(model.path, &file.path);
+    sheaf_destination beside = {file.path, model.folder, model.start, .is_private = true};
     if (!status)
-        status = sheaf_model_file_write(file.path, file.metadata, file.tensors);
+        status = sheaf_model_file_write(beside, file.metadata, file.tensors);
     clear_file(&file);
     sheaf_release(list);
     return status;

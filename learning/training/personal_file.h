@@ -7,6 +7,7 @@
 
 #include "learning/data/population.h"
 #include "learning/training/roster.h"
+#include "serialization/file.h"
 
 /* An object. */
 typedef struct sheaf_personal_file {
@@ -14,8 +15,8 @@ typedef struct sheaf_personal_file {
     sheaf_value *tensors, *metadata;
 } sheaf_personal_file;
 
-/* Both take the path of the model's own file. */
-SHEAF_MUST_USE sheaf_status sheaf_personal_file_write(const char *model_path,
+/* Both take the model's own file. Only its owner may read what is written. */
+SHEAF_MUST_USE sheaf_status sheaf_personal_file_write(sheaf_destination model,
                                                       const sheaf_roster *roster,
                                                       const sheaf_population *population);
 SHEAF_MUST_USE sheaf_status sheaf_personal_file_read(const char *model_path,

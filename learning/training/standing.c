@@ -56,12 +56,16 @@ sheaf_status sheaf_training_weights(const sheaf_training *training, sheaf_value 
     return sheaf_weights_flatten(sheaf_value_field(training->state, "weights"), out);
 }
 
-sheaf_status sheaf_training_save(const sheaf_training *training, const char *path) {
+sheaf_status sheaf_training_write(const sheaf_training *training, sheaf_destination file) {
     sheaf_value *weights;
     if (training->job->recipe.personal.value)
-        SHEAF_TRY(sheaf_personal_file_write(path, training->roster, training->corpus->train));
+        SHEAF_TRY(sheaf_personal_file_write(file, training->roster, training->corpus->train));
     SHEAF_TRY(sheaf_training_weights(training, &weights));
-    sheaf_status status = sheaf_model_file_write(path, training->corpus->metadata, weights);
+    sheaf_status status = sheaf_model_file_write(file, training->corpus->metadata, weights);
     sheaf_release(weights);
     return status;
+}
+
+sheaf_status sheaf_training_save(const sheaf_training *training, const char *path) {
+    return sheaf_training_write(training, sheaf_destination_of(path));
 }

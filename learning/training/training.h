@@ -4,6 +4,7 @@
 
 #include "learning/training/evaluation.h"
 #include "learning/training/ledger.h"
+#include "serialization/file.h"
 
 struct sheaf_training {
     sheaf_job *job;
@@ -19,8 +20,21 @@ struct sheaf_training {
     sheaf_value *state;
     sheaf_roster *roster;
     size_t finished; /* rounds */
-    size_t releases; /* the rounds that privacy is spent on: those, and any that were cut back */
+    size_t
+        releases; /* the rounds that privacy is spent on: those, and any abandoned or run again */
 };
+
+/* Makes the count of releases durable. A private round is not started unless that succeeds. */
+typedef struct sheaf_release_counter {
+    sheaf_status (*count)(void *state, size_t releases);
+    void *state;
+} sheaf_release_counter;
+
+/* sheaf_training_next, with a `counter` or NULL. */
+SHEAF_MUST_USE sheaf_status sheaf_training_advance(sheaf_training *training,
+                                                   const sheaf_context *context,
+                                                   const sheaf_release_counter *counter,
+                                                   sheaf_value **out);
 
 /* All that changes, in a value that later rounds leave alone. Checkpoints keep its names:
  *
@@ -36,6 +50,9 @@ SHEAF_MUST_USE sheaf_status sheaf_training_restore(sheaf_training *training,
  * ids: a sequence as sheaf_list_clients gives. No epsilon covers it. Blocks. */
 SHEAF_MUST_USE sheaf_status sheaf_training_survey(const sheaf_training *training,
                                                   const sheaf_context *context, sheaf_value **out);
+
+SHEAF_MUST_USE sheaf_status sheaf_training_write(const sheaf_training *training,
+                                                 sheaf_destination model);
 
 /* The type that the round's function takes for the parameter `name`, unplaced; or NULL. */
 const sheaf_type *sheaf_training_parameter(const sheaf_training *training, const char *name);

@@ -334,13 +334,13 @@ class DamageTest(ResumeTest):
     def test_a_bad_checkpoint_loses_nothing(self):
         self.run_past_the_checkpoint(2, 4)
         whole = (self.out / "checkpoint").read_bytes()
-        self.assertEqual(whole[:20], b"sheaf-checkpoint\1\0\0\0")
+        self.assertEqual(whole[:20], b"sheaf-checkpoint\2\0\0\0")
         self.assertEqual(whole[-12:], struct.pack("<QI", len(whole) - 12, zlib.crc32(whole[:-12])))
         for content, cause in [
             (b"", "cut off"),
             (whole[:-40], "cut off"),
             (whole[:-40] + bytes([whole[-40] ^ 1]) + whole[-39:], "checksum"),
-            (whole[:16] + b"\2" + whole[17:], "newer Sheaf"),
+            (whole[:16] + b"\3" + whole[17:], "newer Sheaf"),
             (b"{}", "not a checkpoint"),
         ]:
             with self.subTest(cause):
@@ -399,6 +399,73 @@ class DamageTest(ResumeTest):
         self.assert_survived(result, before, "file too large")
 
 
+class FolderTest(ResumeTest):
+    def start_paused(self):
+        """A run that is stopped after its first checkpoint."""
+        process = self.start(*self.words(ENDLESS), stderr=subprocess.PIPE, text=True)
+        self.addCleanup(process.stderr.close)
+        while not (self.out / "checkpoint").exists():
+            self.assertIsNone(process.poll())
+            time.sleep(0.001)
+        process.send_signal(signal.SIGSTOP)
+        return process
+
+    def end_after_a_later_run(self, process):
+        self.succeed(*self.words(2, "--set", "seed=5"))
+        later = self.files()
+        process.send_signal(signal.SIGTERM)
+        process.send_signal(signal.SIGCONT)
+        complaint = process.communicate(timeout=TIMEOUT)[1]
+        self.assertEqual(self.files(), later)
+        return complaint
+
+    def test_a_run_follows_its_folder_when_that_is_moved(self):
+        process = self.start_paused()
+        self.out.rename(self.folder / "moved")
+        self.end_after_a_later_run(process)
+        self.assertEqual(process.returncode, 130)
+        moved = self.results("moved")
+        self.assertEqual(moved, self.unbroken(len(moved[0])))
+
+    def test_a_run_whose_files_are_removed_leaves_the_next_alone(self):
+        for remove in shutil.rmtree, lambda out: [path.unlink() for path in out.iterdir()]:
+            process = self.start_paused()
+            remove(self.out)
+            self.assertIn("out/metrics.jsonl was removed", self.end_after_a_later_run(process))
+            self.assertEqual(process.returncode, 1)
+            shutil.rmtree(self.out)
+
+    def test_training_goes_on_when_nobody_reads_its_progress(self):
+        unread, progress = os.pipe()
+        os.close(unread)
+        self.addCleanup(os.close, progress)
+        self.assertEqual(self.start(*self.words(9), stderr=progress).wait(TIMEOUT), 0)
+        self.assert_as_unbroken(9)
+
+    def test_bad_input_after_the_first_round_is_a_failure_and_keeps_the_model(self):
+        (self.folder / "clients").mkdir()
+        for name, cell in ("a", 1), ("b", 2), ("c", "many"):
+            (self.folder / f"clients/{name}.csv").write_text(f"p,q,r,s,y\n1,2,3,{cell},1\n")
+        self.job["data"] = {"train": {"format": "csv", "path": "clients", "label": "y"}}
+        self.job["cohort"] = {"size": 1, "sampling": "round_robin"}
+        result = self.sheaf(*self.words(3))
+        self.assertEqual(result.returncode, 1, result.stderr)
+        self.assertIn("c.csv", result.stderr)
+        self.assert_as_unbroken(2)
+
+    def test_only_the_owner_can_read_the_clients_states(self):
+        self.job["client"]["personal"] = ["dense_2"]
+        self.addCleanup(os.umask, os.umask(0o022))
+        for rounds in 1, 2:
+            self.resume(rounds)
+            self.assertEqual({path.name: path.stat().st_mode & 0o777 for path in self.out.iterdir()},
+                             {"checkpoint": 0o600, "model.personal.safetensors": 0o600,
+                              "model.safetensors": 0o644, "metrics.jsonl": 0o644,
+                              "report.html": 0o644})
+            for path in self.out.iterdir():
+                path.chmod(0o644)
+
+
 class PrivacyTest(ResumeTest):
     def setUp(self):
         super().setUp()
@@ -410,10 +477,12 @@ class PrivacyTest(ResumeTest):
     def assert_spent(self, releases):
         self.assertEqual(self.metrics()[-1]["epsilon"], self.unbroken(releases)[0][-1]["epsilon"])
 
-    def test_each_line_that_was_ever_written_counts(self):
+    def test_each_round_that_was_ever_started_counts(self):
         rounds, seen = self.finish_despite(kills=12)
         self.assertEqual(len(self.lines()), rounds)
-        self.assert_spent(len(seen))
+        started = int((self.out / "releases").read_text())
+        self.assertIn(started, range(len(seen), len(seen) + 12 + 1))
+        self.assert_spent(started)
 
     def test_rounds_that_are_cut_back_count_twice(self):
         self.run_past_the_checkpoint(3, 5)

@@ -47,8 +47,8 @@ static int tear_down(void **state) {
 static void assert_comes_back(const fixture *f, const sheaf_value *value) {
     sheaf_value *back;
     sheaf_type *types[2];
-    assert_ok(sheaf_checkpoint_write(f->path, value));
-    assert_ok(sheaf_checkpoint_read(f->path, &back));
+    assert_ok(sheaf_checkpoint_write(sheaf_destination_of(f->path), value));
+    assert_ok(sheaf_checkpoint_read(f->path, &(uint32_t){0}, &back));
     assert_ok(sheaf_value_type(value, &types[0]));
     assert_ok(sheaf_value_type(back, &types[1]));
     assert_true(sheaf_value_equal(value, back) && sheaf_type_equal(types[0], types[1]));
@@ -86,13 +86,14 @@ static void every_dtype_keeps_its_bits(void **state) {
 static void what_is_not_in_memory_is_refused(void **state) {
     const fixture *f = *state;
     sheaf_value *reference = parsed("int32", "{\"$data\": \"file:a.json\"}");
-    assert_error(sheaf_checkpoint_write(f->path, reference), SHEAF_FAILED, "can be stored");
+    assert_error(sheaf_checkpoint_write(sheaf_destination_of(f->path), reference), SHEAF_FAILED,
+                 "can be stored");
     sheaf_release(reference);
 }
 
 static sheaf_bytes *written(const fixture *f) {
     sheaf_bytes *file;
-    assert_ok(sheaf_checkpoint_write(f->path, f->value));
+    assert_ok(sheaf_checkpoint_write(sheaf_destination_of(f->path), f->value));
     assert_ok(sheaf_file_read(f->path, &file));
     return file;
 }
@@ -101,7 +102,7 @@ static sheaf_status read_from(const fixture *f, const char *bytes, size_t size) 
     sheaf_value *value = NULL;
     FILE *stream = remove(f->path) ? NULL : fopen(f->path, "wb");
     assert_that(stream && fwrite(bytes, 1, size, stream) == size && !fclose(stream));
-    sheaf_status status = sheaf_checkpoint_read(f->path, &value);
+    sheaf_status status = sheaf_checkpoint_read(f->path, &(uint32_t){0}, &value);
     sheaf_release(value);
     return status;
 }
@@ -116,7 +117,7 @@ static void every_cut_and_every_changed_byte_is_noticed(void **state) {
     }
     assert_error(read_from(*state, file->data, file->size + 1), SHEAF_INVALID, "corrupt");
     assert_ok(read_from(*state, file->data, file->size));
-    file->data[HEADER_BYTES - sizeof(uint32_t)] = 2;
+    file->data[HEADER_BYTES - sizeof(uint32_t)] = 3;
     assert_error(read_from(*state, file->data, file->size), SHEAF_INVALID, "newer Sheaf");
     sheaf_release(file);
 }
@@ -142,8 +143,8 @@ static void a_checksum_is_no_reason_to_trust_the_content(void **state) {
 static sheaf_status write_and_read(void *state) {
     const fixture *f = state;
     sheaf_value *back;
-    SHEAF_TRY(sheaf_checkpoint_write(f->path, f->value));
-    SHEAF_TRY(sheaf_checkpoint_read(f->path, &back));
+    SHEAF_TRY(sheaf_checkpoint_write(sheaf_destination_of(f->path), f->value));
+    SHEAF_TRY(sheaf_checkpoint_read(f->path, &(uint32_t){0}, &back));
     assert_true(sheaf_value_equal(f->value, back));
     sheaf_release(back);
     return SHEAF_OK;

@@ -18,7 +18,7 @@ static sheaf_bytes *page_of(const char *folder, sheaf_history history) {
     sheaf_report report = {.job = job_with(folder, NULL), .history = history};
     char *path = path_in(folder, "report.html");
     sheaf_bytes *page;
-    assert_ok(sheaf_report_write(&report, path));
+    assert_ok(sheaf_report_write(&report, sheaf_destination_of(path)));
     assert_ok(sheaf_file_read(path, &page));
     sheaf_history_clear(&report.history);
     sheaf_release(report.job);
@@ -122,7 +122,7 @@ static sheaf_status gather_and_write(void *state) {
     for (size_t i = 0; !status && i < SHEAF_COUNT(odd_lines); i++)
         status = add(&report.history, odd_lines[i]);
     if (!status)
-        status = sheaf_report_write(&report, target->path);
+        status = sheaf_report_write(&report, sheaf_destination_of(target->path));
     sheaf_history_clear(&report.history);
     return status;
 }

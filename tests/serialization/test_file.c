@@ -39,7 +39,7 @@ static void a_file_is_replaced_whole(void **state) {
     char *folder = temporary_folder(), *path = put_text(folder, "a", "the old text");
     holds(path, "the old text");
     assert_survives_exhaustion(read_once, path);
-    assert_ok(sheaf_file_write(path, NULL, 0));
+    assert_ok(sheaf_file_write(sheaf_destination_of(path), NULL, 0));
     holds(path, "");
     assert_int_equal(count_files(folder), 1);
     sheaf_release(path);
@@ -51,7 +51,7 @@ static void links_and_permissions_outlast_a_write(void **state) {
     char *folder = temporary_folder(), *path = put_text(folder, "a", "old");
     char *alias = path_in(folder, "alias");
     assert_true(!chmod(path, 0600) && !symlink("a", alias));
-    assert_ok(sheaf_file_write(alias, "new", 3));
+    assert_ok(sheaf_file_write(sheaf_destination_of(alias), "new", 3));
     holds(path, "new");
     struct stat facts;
     assert_true(!stat(path, &facts) && (facts.st_mode & ACCESSPERMS) == 0600);
@@ -68,7 +68,7 @@ static void a_failed_write_keeps_the_old_file(void **state) {
     assert_int_equal(getrlimit(RLIMIT_FSIZE, &before), 0);
     signal(SIGXFSZ, SIG_IGN);
     assert_int_equal(setrlimit(RLIMIT_FSIZE, &(struct rlimit){4, before.rlim_max}), 0);
-    sheaf_status status = sheaf_file_write(path, "much too long", 13);
+    sheaf_status status = sheaf_file_write(sheaf_destination_of(path), "much too long", 13);
     setrlimit(RLIMIT_FSIZE, &before);
     assert_error(status, SHEAF_FAILED, "/a: file too large");
     holds(path, "old");
@@ -82,8 +82,10 @@ static void errors_name_the_path_and_the_cause(void **state) {
     char *folder = temporary_folder(), *absent = path_in(folder, "no/file");
     assert_error(read_once(absent), SHEAF_INVALID, "no/file: no such file or directory");
     assert_error(read_once(folder), SHEAF_INVALID, "is a directory");
-    assert_error(sheaf_file_write(absent, "", 0), SHEAF_FAILED, "no/file: no such file");
-    assert_error(sheaf_file_write(folder, "", 0), SHEAF_FAILED, "is a directory");
+    assert_error(sheaf_file_write(sheaf_destination_of(absent), "", 0), SHEAF_FAILED,
+                 "no/file: no such file");
+    assert_error(sheaf_file_write(sheaf_destination_of(folder), "", 0), SHEAF_FAILED,
+                 "is a directory");
     sheaf_release(absent);
     sheaf_release(folder);
 }

@@ -147,7 +147,7 @@ char *path_in(const char *folder, const char *name) {
 
 char *put_file(const char *folder, const char *name, const void *data, size_t size) {
     char *path = path_in(folder, name);
-    assert_ok(sheaf_file_write(path, data, size));
+    assert_ok(sheaf_file_write(sheaf_destination_of(path), data, size));
     return path;
 }
 

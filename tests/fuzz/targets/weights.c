@@ -35,7 +35,8 @@ static bool read_safetensors(sheaf_string file) {
 
 static bool read_checkpoint(sheaf_string file) {
     sheaf_value *value = NULL;
-    bool accepted = fuzz_accepts(sheaf_checkpoint_read(fuzz_put("input", file), &value));
+    bool accepted =
+        fuzz_accepts(sheaf_checkpoint_read(fuzz_put("input", file), &(uint32_t){0}, &value));
     sheaf_release(value);
     return accepted;
 }
