@@ -40,9 +40,9 @@ static void close_timer(timer *self) {
 
 static void expire(uv_timer_t *handle) {
     timer *self = (timer *)handle;
-    sheaf_signal_fire(self->expiry, sheaf_fail(SHEAF_DEADLINE_EXCEEDED,
-                                               "the deadline has passed after %" PRIu64 " ms",
-                                               self->milliseconds));
+    sheaf_signal_fire(self->expiry, SHEAF_FAIL_SAFE(SHEAF_DEADLINE_EXCEEDED,
+                                                    "the deadline has passed after %" PRIu64 " ms",
+                                                    self->milliseconds));
 }
 
 static void start_timer(sheaf_message *message) {

@@ -6,31 +6,87 @@
 
 const sheaf_constant_error sheaf_no_memory_error = {.error = {SHEAF_NO_MEMORY, "out of memory"}};
 
-static sheaf_status create_error(sheaf_code code, const char *cause, const char *format,
+#define SEE_THE_LOG                                                                                \
+    " (the details may quote the worker's data, so its operator has them in its log)"
+
+/* One of an error's messages: the formatted text if there is a `joint`, that, and then `rest`. */
+typedef struct wording {
+    const char *joint, *rest; /* without `rest` there is no message */
+} wording;
+
+static size_t size_of(wording text, size_t head) {
+    return text.rest ? (text.joint ? head + strlen(text.joint) : 0) + strlen(text.rest) + 1 : 0;
+}
+
+static const char *spell(char *out, wording text, size_t head, const char *format,
+                         va_list arguments) {
+    if (!text.rest)
+        return NULL;
+    char *end = out;
+    if (text.joint) {
+        va_list again;
+        va_copy(again, arguments);
+        vsnprintf(out, head + 1, format, again);
+        va_end(again);
+        end = stpcpy(out + head, text.joint);
+    }
+    memcpy(end, text.rest, strlen(text.rest) + 1);
+    return out;
+}
+
+static sheaf_status create_error(sheaf_code code, wording message, wording safe, const char *format,
                                  va_list arguments) {
     va_list again;
     va_copy(again, arguments);
     int length = vsnprintf(NULL, 0, format, again);
     va_end(again);
-    size_t head = length < 0 ? 0 : (size_t)length;
-    size_t tail = cause ? strlen(": ") + strlen(cause) : 0;
-    struct sheaf_error *error = sheaf_object_create(sizeof *error + head + tail + 1, NULL);
+    size_t head = length < 0 ? 0 : (size_t)length, size = size_of(message, head);
+    struct sheaf_error *error =
+        sheaf_object_create(sizeof *error + size + size_of(safe, head), NULL);
     if (!error)
         return sheaf_no_memory();
-    char *message = (char *)(error + 1);
-    vsnprintf(message, head + 1, format, arguments);
-    if (cause)
-        snprintf(message + head, tail + 1, ": %s", cause);
-    *error = (struct sheaf_error){code, message};
+    char *text = (char *)(error + 1);
+    *error = (struct sheaf_error){code, spell(text, message, head, format, arguments),
+                                  spell(text + size, safe, head, format, arguments)};
     return error;
+}
+
+/* Takes `status`, which the wordings may point into. */
+static sheaf_status reword(sheaf_status status, wording message, wording safe, const char *format,
+                           va_list arguments) {
+    sheaf_status reworded = create_error(status->code, message, safe, format, arguments);
+    sheaf_release(status);
+    return reworded;
+}
+
+static const char *own_safe_message(sheaf_status error) {
+    bool is_constant =
+        !atomic_load_explicit(&sheaf_header_of(error)->references, memory_order_relaxed);
+    return is_constant ? error->message : error->safe;
+}
+
+const char *sheaf_safe_message(sheaf_status error) {
+    const char *safe = own_safe_message(error);
+    return safe ? safe : "the call failed" SEE_THE_LOG;
 }
 
 sheaf_status sheaf_fail(sheaf_code code, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    sheaf_status status = create_error(code, NULL, format, arguments);
+    sheaf_status status = create_error(code, (wording){"", ""}, (wording){0}, format, arguments);
     va_end(arguments);
     return status;
+}
+
+sheaf_status sheaf_error_create(sheaf_code code, const char *message, const char *safe) {
+    size_t size = strlen(message) + 1, safe_size = safe ? strlen(safe) + 1 : 0;
+    struct sheaf_error *error = sheaf_object_create(sizeof *error + size + safe_size, NULL);
+    if (!error)
+        return sheaf_no_memory();
+    char *text = (char *)(error + 1);
+    *error = (struct sheaf_error){code, memcpy(text, message, size),
+                                  safe ? memcpy(text + size, safe, safe_size) : NULL};
+    return error;
 }
 
 sheaf_status sheaf_annotate(sheaf_status status, const char *format, ...) {
@@ -38,17 +94,47 @@ sheaf_status sheaf_annotate(sheaf_status status, const char *format, ...) {
         return SHEAF_OK;
     va_list arguments;
     va_start(arguments, format);
-    sheaf_status annotated = create_error(status->code, status->message, format, arguments);
+    status = reword(status, (wording){": ", status->message},
+                    (wording){.rest = own_safe_message(status)}, format, arguments);
     va_end(arguments);
+    return status;
+}
+
+sheaf_status sheaf_annotate_safe(sheaf_status status, const char *format, ...) {
+    if (!status)
+        return SHEAF_OK;
+    va_list arguments;
+    va_start(arguments, format);
+    status = reword(status, (wording){": ", status->message},
+                    (wording){": ", sheaf_safe_message(status)}, format, arguments);
+    va_end(arguments);
+    return status;
+}
+
+sheaf_status sheaf_with_safe_message(sheaf_status status, const char *format, ...) {
+    if (!status)
+        return SHEAF_OK;
+    va_list arguments;
+    va_start(arguments, format);
+    status = reword(status, (wording){.rest = status->message}, (wording){"", SEE_THE_LOG}, format,
+                    arguments);
+    va_end(arguments);
+    return status;
+}
+
+sheaf_status sheaf_mark_safe(sheaf_status status) {
+    if (!status || status == sheaf_no_memory())
+        return status;
+    sheaf_status marked = sheaf_error_create(status->code, status->message, status->message);
     sheaf_release(status);
-    return annotated;
+    return marked;
 }
 
 sheaf_status sheaf_recode(sheaf_status status, sheaf_code code) {
     if (!status || status->code == code || status->code == SHEAF_NO_MEMORY ||
         status->code == SHEAF_OVER_BUDGET)
         return status;
-    sheaf_status recoded = sheaf_fail(code, "%s", status->message);
+    sheaf_status recoded = sheaf_error_create(code, status->message, own_safe_message(status));
     sheaf_release(status);
     return recoded;
 }

@@ -31,10 +31,10 @@ sheaf_status sheaf_run_cond(sheaf_step *step) {
 
 /* It leaves out the count, which may come from data that the caller must not see. */
 sheaf_status sheaf_too_many_steps(const sheaf_machine *machine, const char *name) {
-    return sheaf_fail(SHEAF_OVER_BUDGET,
-                      "%s: goes beyond the limit of %" PRIu64
-                      " steps for a loop and those within it (--max-loop-steps)",
-                      name, machine->step_limit);
+    return SHEAF_FAIL_SAFE(SHEAF_OVER_BUDGET,
+                           "%s: goes beyond the limit of %" PRIu64
+                           " steps for a loop and those within it (--max-loop-steps)",
+                           name, machine->step_limit);
 }
 
 /* The operands of both loops. Between turns, the state rests among the step's inputs. */

@@ -173,8 +173,9 @@ sheaf_status sheaf_run_fold_clients(sheaf_step *step) {
         if (status == sheaf_suspended())
             return status;
         if (status)
-            return sheaf_annotate(status, "client %" PRIu64,
-                                  (uint64_t)integer_operand(step, FIRST_CLIENT) + self->client);
+            return sheaf_annotate_safe(status, "client %" PRIu64,
+                                       (uint64_t)integer_operand(step, FIRST_CLIENT) +
+                                           self->client);
     }
     sheaf_values_move(step->outputs, values_of(self->results), self->state_count);
     for (size_t i = 0; i < self->lists->count; i++)

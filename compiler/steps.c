@@ -35,7 +35,7 @@ sheaf_status sheaf_missing_executors(unsigned concerns) {
                               text.bytes.count ? ", and" : "the stack has", rows[i].executor,
                               rows[i].subject);
     sheaf_text_put(&text, "; add what is missing to the stack file's list");
-    return sheaf_text_fail(&text, SHEAF_INVALID);
+    return sheaf_mark_safe(sheaf_text_fail(&text, SHEAF_INVALID));
 }
 
 static sheaf_status delegate(sheaf_step *step, const sheaf_service *services, unsigned concern) {

@@ -22,10 +22,11 @@ sheaf_status sheaf_admit(sheaf_runtime *runtime, sheaf_ticket **out) {
     if (!take_place(runtime)) {
         runtime->calls.refused++;
         sheaf_log(runtime, SHEAF_LOG_WARNING, "refused a call: the runtime is full");
-        return sheaf_fail(SHEAF_BUSY,
-                          "the runtime is full, with %zu calls in progress; try again later, or "
-                          "raise `max_calls`",
-                          runtime->options.max_calls);
+        return SHEAF_FAIL_SAFE(
+            SHEAF_BUSY,
+            "the runtime is full, with %zu calls in progress; try again later, or "
+            "raise `max_calls`",
+            runtime->options.max_calls);
     }
     sheaf_ticket *ticket = sheaf_object_create(sizeof *ticket, destroy_ticket);
     if (!ticket) {

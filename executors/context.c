@@ -146,7 +146,7 @@ sheaf_status sheaf_context_check(const sheaf_context *context) {
     if (terms && atomic_load_explicit(&terms->cancelled, memory_order_relaxed))
         return cancelled();
     if (terms && terms->deadline && uv_hrtime() >= terms->deadline)
-        return sheaf_fail(SHEAF_DEADLINE_EXCEEDED, "the call's deadline has passed");
+        return SHEAF_FAIL_SAFE(SHEAF_DEADLINE_EXCEEDED, "the call's deadline has passed");
     return SHEAF_OK;
 }
 
@@ -220,6 +220,7 @@ bool sheaf_context_lost(const sheaf_context *context, size_t index, const char *
 sheaf_status sheaf_cohort_expect_known(sheaf_cohort cohort) {
     if (cohort.known)
         return SHEAF_OK;
-    return sheaf_fail(SHEAF_INVALID, "the number of clients is unknown: pass an argument that has "
-                                     "a member for each client, or give the number (--clients)");
+    return SHEAF_FAIL_SAFE(SHEAF_INVALID,
+                           "the number of clients is unknown: pass an argument that has "
+                           "a member for each client, or give the number (--clients)");
 }

@@ -84,9 +84,9 @@ static sheaf_future *call(sheaf_request *request) {
 
 static sheaf_future *refuse_call(sheaf_request *request) {
     (void)request;
-    return sheaf_future_failed(
-        sheaf_fail(SHEAF_INVALID, "the stack has no `eager` executor, which runs functions; add it "
-                                  "last to the stack file's list"));
+    return sheaf_future_failed(SHEAF_FAIL_SAFE(
+        SHEAF_INVALID, "the stack has no `eager` executor, which runs functions; add it "
+                       "last to the stack file's list"));
 }
 
 #define OTHERS_CONCERNS                                                                            \

@@ -102,8 +102,8 @@ sheaf_status sheaf_losses_part(sheaf_losses *whole, size_t first, const sheaf_ro
 /* Failures come nearly in order, so inserting moves few. */
 static sheaf_status insert(sheaf_losses *losses, size_t client, sheaf_status error) {
     if (losses->failed == losses->limit)
-        return sheaf_annotate(sheaf_retain(error), "more clients failed than the %zu allowed",
-                              losses->limit);
+        return sheaf_annotate_safe(sheaf_retain(error), "more clients failed than the %zu allowed",
+                                   losses->limit);
     SHEAF_TRY(SHEAF_RESERVE(&losses->sorted, 1));
     size_t place = count_below(losses, losses->sorted.count, client + 1);
     loss *slot = &losses->sorted.items[place];

@@ -71,7 +71,7 @@ static sheaf_status unknown_name(const sheaf_registry *registry, const char *wha
     for (size_t i = 0; i < registry->entries.count; i++)
         sheaf_text_printf(&text, "%s%s", i ? ", " : "; the known ones are ",
                           registry->entries.items[i].name);
-    return sheaf_text_fail(&text, SHEAF_INVALID);
+    return sheaf_mark_safe(sheaf_text_fail(&text, SHEAF_INVALID));
 }
 
 sheaf_status sheaf_registry_find(sheaf_registry *registry, const char *what, sheaf_string name,

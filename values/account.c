@@ -16,15 +16,23 @@ sheaf_status sheaf_account_create(size_t limit, const sheaf_account *parent, she
     return SHEAF_OK;
 }
 
+/* The size that is needed may have been computed from data. */
+static sheaf_status over_budget(const sheaf_account *account, size_t held, size_t bytes) {
+    return sheaf_with_safe_message(
+        sheaf_fail(SHEAF_OVER_BUDGET,
+                   "the memory budget is %zu bytes, of which %zu are in use, and %zu more are "
+                   "needed; raise it, or work on less at a time",
+                   account->limit, held, bytes),
+        "the memory budget is %zu bytes, and more are needed; raise it, or work on less at a time",
+        account->limit);
+}
+
 /* Adding first and undoing later would let a request that fails make a modest one fail too. */
 static sheaf_status charge_one(sheaf_account *account, size_t values, size_t bytes) {
     size_t held = atomic_load_explicit(&account->bytes, memory_order_relaxed);
     do {
         if (account->limit && bytes > account->limit - held)
-            return sheaf_fail(SHEAF_OVER_BUDGET,
-                              "the memory budget is %zu bytes, of which %zu are in use, and %zu "
-                              "more are needed; raise it, or work on less at a time",
-                              account->limit, held, bytes);
+            return over_budget(account, held, bytes);
     } while (!atomic_compare_exchange_weak_explicit(&account->bytes, &held, held + bytes,
                                                     memory_order_relaxed, memory_order_relaxed));
     atomic_fetch_add_explicit(&account->values, values, memory_order_relaxed);

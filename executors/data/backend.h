@@ -14,6 +14,10 @@ typedef struct sheaf_whole_fetch {
 /* SHEAF_OK if a backend may give `value`, which may be NULL, for `type`. */
 SHEAF_MUST_USE sheaf_status sheaf_check_fetched(const sheaf_value *value, const sheaf_type *type);
 
+/* Takes the `status` of reading data as `type`. A refusal gets a safe message that names the type.
+ */
+SHEAF_MUST_USE sheaf_status sheaf_blame_type(sheaf_status status, const sheaf_type *type);
+
 /* Registers an object that starts with its sheaf_backend_definition, and lives as long as any fetch
  * uses it.
  */

@@ -14,12 +14,19 @@
 
 sheaf_status sheaf_check_fetched(const sheaf_value *value, const sheaf_type *type) {
     if (!value)
-        return sheaf_fail(SHEAF_FAILED, "the backend gave no value");
+        return SHEAF_FAIL_SAFE(SHEAF_FAILED, "the backend gave no value");
     if (value->holds & SHEAF_HOLDS(SHEAF_DATA))
-        return sheaf_fail(
+        return SHEAF_FAIL_SAFE(
             SHEAF_INVALID,
             "data may not refer to other data; put the value itself in place of \"$data\"");
-    return sheaf_value_check(value, type);
+    return sheaf_blame_type(sheaf_value_check(value, type), type);
+}
+
+sheaf_status sheaf_blame_type(sheaf_status status, const sheaf_type *type) {
+    if (sheaf_status_code(status) != SHEAF_INVALID || status->safe)
+        return status;
+    return sheaf_with_safe_message(status, "expected %s, found something else",
+                                   sheaf_label(type).text);
 }
 
 /* An object: a fetch on its way to an I/O thread. */
@@ -92,7 +99,7 @@ static sheaf_future *start_fetch(sheaf_executor *executor, const sheaf_context *
     const char *uri = reference->data.uri, *colon = strchr(uri, ':');
     if (!colon)
         return sheaf_future_failed(
-            sheaf_fail(SHEAF_INVALID, "a URI starts with a scheme, as in file:%s", uri));
+            SHEAF_FAIL_SAFE(SHEAF_INVALID, "a URI starts with a scheme, as in file:%s", uri));
     sheaf_string scheme = {uri, (size_t)(colon - uri)};
     SHEAF_TRY_ASYNC(sheaf_context_expect_scheme(context, scheme));
     sheaf_backend_definition *backend;
@@ -115,9 +122,9 @@ static sheaf_future *name_uri(void *state, sheaf_status error) {
     const char *uri = ((const sheaf_value *)state)->data.uri;
     const char *colon = strchr(uri, ':'), *fragment = strrchr(uri, '#');
     if (colon && colon[1] == '{' && fragment)
-        return sheaf_future_failed(
-            sheaf_annotate(sheaf_retain(error), "%.*s:{...}%s", (int)(colon - uri), uri, fragment));
-    return sheaf_future_failed(sheaf_annotate(sheaf_retain(error), "%s", uri));
+        return sheaf_future_failed(sheaf_annotate_safe(sheaf_retain(error), "%.*s:{...}%s",
+                                                       (int)(colon - uri), uri, fragment));
+    return sheaf_future_failed(sheaf_annotate_safe(sheaf_retain(error), "%s", uri));
 }
 
 static bool is_good_already(const sheaf_value *reference, const sheaf_future *fetched) {

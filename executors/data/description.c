@@ -22,8 +22,7 @@ sheaf_status sheaf_runtime_add_describer(sheaf_runtime *runtime, const char *sch
 /* If the scheme has a describer, gives what that says and moves `end` back to the path. */
 static sheaf_status describe_path(sheaf_runtime *runtime, const char *uri, const char **end,
                                   json_t **out) {
-    for (sheaf_string child; sheaf_home_of(uri, &child);)
-        uri = child.bytes + child.size + 1;
+    uri = sheaf_uri_at_child(uri);
     sheaf_string scheme = {uri, strcspn(uri, ":")};
     sheaf_describer *describer = NULL;
     if (uri[scheme.size])

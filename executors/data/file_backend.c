@@ -20,7 +20,7 @@ sheaf_future *sheaf_fetch_file(void *unused, const sheaf_fetch *fetch) {
     sheaf_value *value = NULL;
     sheaf_status status = sheaf_value_decode(bytes, fetch->path, fetch->type, &value);
     sheaf_release(bytes);
-    return sheaf_future_of(status, value);
+    return sheaf_future_of(sheaf_blame_type(status, fetch->type), value);
 }
 
 sheaf_status sheaf_add_file_backend(sheaf_runtime *runtime) {

@@ -15,15 +15,15 @@
     "the data root (a stack file's `root`, or with no stack file the working directory)"
 
 static sheaf_status leaves_root(void) {
-    return sheaf_fail(SHEAF_INVALID,
-                      "the path leaves " THE_ROOT "; give one that stays beneath it");
+    return SHEAF_FAIL_SAFE(SHEAF_INVALID,
+                           "the path leaves " THE_ROOT "; give one that stays beneath it");
 }
 
 static sheaf_status cannot_open(int number) {
     if (number == ENOENT)
-        return sheaf_fail(SHEAF_INVALID,
-                          "cannot open the file: no such file or directory beneath " THE_ROOT);
-    return sheaf_file_error(SHEAF_INVALID, "cannot open the file", number);
+        return SHEAF_FAIL_SAFE(SHEAF_INVALID,
+                               "cannot open the file: no such file or directory beneath " THE_ROOT);
+    return sheaf_mark_safe(sheaf_file_error(SHEAF_INVALID, "cannot open the file", number));
 }
 
 /* Judged by its spelling alone, so that the answer tells nothing of what exists outside. */
@@ -88,7 +88,7 @@ sheaf_status sheaf_open_beneath(const char *root, const char *path, bool wants_f
     if (fstat(descriptor, &facts) ||
         (facts.st_mode & S_IFMT) != (wants_folder ? S_IFDIR : S_IFREG)) {
         close(descriptor);
-        return sheaf_fail(SHEAF_INVALID, "not a %s", wants_folder ? "folder" : "regular file");
+        return SHEAF_FAIL_SAFE(SHEAF_INVALID, "not a %s", wants_folder ? "folder" : "regular file");
     }
     *out = descriptor;
     return SHEAF_OK;

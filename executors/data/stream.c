@@ -81,7 +81,7 @@ static sheaf_future *read_chunk(void *state, void *unused) {
     if (!fresh)
         return sheaf_future_failed(sheaf_no_memory());
     sheaf_account *before = sheaf_account_enter(account);
-    fresh->error = sheaf_annotate(fill(self, fresh), "%s", self->stream->reference->data.uri);
+    fresh->error = sheaf_annotate_safe(fill(self, fresh), "%s", self->stream->reference->data.uri);
     sheaf_account_enter(before);
     fresh->is_last = fresh->is_last || fresh->error;
     return sheaf_future_of(SHEAF_OK, fresh);
@@ -190,8 +190,8 @@ sheaf_status sheaf_fetch_stream(const sheaf_fetch *fetch, const sheaf_stream_def
     if (!own.open || !own.next)
         return sheaf_fail(SHEAF_INVALID, "a stream needs both `open` and `next`");
     if (fetch->type->kind != SHEAF_SEQUENCE)
-        return sheaf_fail(SHEAF_INVALID, "expected %s, found a sequence",
-                          sheaf_label(fetch->type).text);
+        return SHEAF_FAIL_SAFE(SHEAF_INVALID, "expected %s, found a sequence",
+                               sheaf_label(fetch->type).text);
     stream *self = sheaf_object_create(sizeof *self, destroy_stream);
     if (!self)
         return sheaf_no_memory();

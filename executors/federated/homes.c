@@ -15,6 +15,12 @@ bool sheaf_home_of(const char *uri, sheaf_string *name) {
     return name->bytes[name->size];
 }
 
+const char *sheaf_uri_at_child(const char *uri) {
+    for (sheaf_string name; sheaf_home_of(uri, &name);)
+        uri = name.bytes + name.size + 1;
+    return uri;
+}
+
 sheaf_status sheaf_refer_to_child(const char *child, const char *uri, const sheaf_type *type,
                                   sheaf_value **out) {
     sheaf_text text = {0};
@@ -49,7 +55,7 @@ sheaf_status sheaf_arrive_home(const sheaf_value *member, sheaf_value **out) {
 static sheaf_future *refuse(void *unused, const sheaf_fetch *fetch) {
     (void)unused;
     (void)fetch;
-    return sheaf_future_failed(sheaf_fail(
+    return sheaf_future_failed(SHEAF_FAIL_SAFE(
         SHEAF_INVALID, SCHEME ":NAME/URI can stand only in a client's member of an argument, on a "
                               "stack whose `composing` has a child of that name"));
 }

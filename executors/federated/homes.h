@@ -8,6 +8,9 @@
 /* The name of the child, borrowed from `uri`. False if it names none. */
 bool sheaf_home_of(const char *uri, sheaf_string *name);
 
+/* What is left of `uri` without any `child:NAME/` before it. */
+const char *sheaf_uri_at_child(const char *uri);
+
 /* A reference to what `child` knows as `uri`. "a/b" is child b of child a. */
 SHEAF_MUST_USE sheaf_status sheaf_refer_to_child(const char *child, const char *uri,
                                                  const sheaf_type *type, sheaf_value **out);

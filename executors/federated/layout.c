@@ -41,7 +41,7 @@ static sheaf_status find_child(seating *self, sheaf_string name) {
                       name.bytes);
     for (size_t i = 0; i < names->count; i++)
         sheaf_text_printf(&text, "%s \"%s\"", i ? "," : "", (const char *)names->items[i]);
-    return sheaf_text_fail(&text, SHEAF_INVALID);
+    return sheaf_mark_safe(sheaf_text_fail(&text, SHEAF_INVALID));
 }
 
 static sheaf_status seat_by_data(seating *self, size_t client, const sheaf_value *value) {
@@ -57,11 +57,11 @@ static sheaf_status seat_by_data(seating *self, size_t client, const sheaf_value
     SHEAF_TRY(create_seats(self));
     size_t *seat = &self->seats->numbers[client];
     if (*seat != ANYWHERE && *seat != self->last_named)
-        return sheaf_fail(SHEAF_INVALID,
-                          "client %zu has data at two children, \"%s\" and \"%.*s\", but can run "
-                          "at only one",
-                          client, (const char *)self->brood->names->items[*seat], (int)name.size,
-                          name.bytes);
+        return SHEAF_FAIL_SAFE(
+            SHEAF_INVALID,
+            "client %zu has data at two children, \"%s\" and \"%.*s\", but can run "
+            "at only one",
+            client, (const char *)self->brood->names->items[*seat], (int)name.size, name.bytes);
     *seat = self->last_named;
     return SHEAF_OK;
 }

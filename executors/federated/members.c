@@ -38,10 +38,10 @@ sheaf_status sheaf_count_clients(const sheaf_value *content, sheaf_cohort *cohor
         return SHEAF_OK;
     size_t count = shards ? shards->layout->clients : sheaf_value_count(content);
     if (cohort->known && cohort->count != count)
-        return sheaf_fail(SHEAF_INVALID,
-                          "the numbers of clients disagree: a value has %zu members, but %zu "
-                          "clients were given before it, by --clients or an earlier value",
-                          count, cohort->count);
+        return SHEAF_FAIL_SAFE(SHEAF_INVALID,
+                               "the numbers of clients disagree: a value has %zu members, but %zu "
+                               "clients were given before it, by --clients or an earlier value",
+                               count, cohort->count);
     cohort->known = true;
     cohort->count = count;
     return SHEAF_OK;

@@ -145,8 +145,22 @@ static sheaf_status blame(const sheaf_muster *muster, size_t child, sheaf_status
     sheaf_code code = sheaf_status_code(error);
     if (code != SHEAF_INVALID && code != SHEAF_FAILED)
         return error;
-    return sheaf_annotate(error, "child %s%s", (const char *)muster->brood->names->items[child],
-                          muster->layout->positions ? ", counting its own clients" : "");
+    return sheaf_annotate_safe(error, "child %s%s",
+                               (const char *)muster->brood->names->items[child],
+                               muster->layout->positions ? ", counting its own clients" : "");
+}
+
+static sheaf_status list_losses(const sheaf_muster *muster, size_t left, size_t quorum,
+                                const char *(*message_of)(sheaf_status), char **out) {
+    sheaf_text text = {0};
+    for (size_t i = 0; i < muster->brood->count; i++)
+        if (muster->children[i].loss)
+            sheaf_text_printf(&text, "lost child %s: %s; ",
+                              (const char *)muster->brood->names->items[i],
+                              message_of(muster->children[i].loss));
+    sheaf_text_printf(&text, "that leaves %zu of %zu children, and the quorum is %zu", left,
+                      muster->brood->count, quorum);
+    return sheaf_text_finish(&text, out);
 }
 
 static sheaf_status check_quorum(const sheaf_muster *muster, size_t quorum) {
@@ -155,15 +169,14 @@ static sheaf_status check_quorum(const sheaf_muster *muster, size_t quorum) {
         left -= muster->children[i].loss != SHEAF_OK;
     if (left >= quorum)
         return SHEAF_OK;
-    sheaf_text text = {0};
-    for (size_t i = 0; i < muster->brood->count; i++)
-        if (muster->children[i].loss)
-            sheaf_text_printf(&text, "lost child %s: %s; ",
-                              (const char *)muster->brood->names->items[i],
-                              sheaf_status_message(muster->children[i].loss));
-    sheaf_text_printf(&text, "that leaves %zu of %zu children, and the quorum is %zu", left,
-                      muster->brood->count, quorum);
-    return sheaf_text_fail(&text, SHEAF_UNAVAILABLE);
+    char *message, *safe = NULL;
+    SHEAF_TRY(list_losses(muster, left, quorum, sheaf_status_message, &message));
+    sheaf_status status = list_losses(muster, left, quorum, sheaf_safe_message, &safe);
+    if (!status)
+        status = sheaf_error_create(SHEAF_UNAVAILABLE, message, safe);
+    sheaf_release(message);
+    sheaf_release(safe);
+    return status;
 }
 
 static sheaf_status abandon(const sheaf_muster *muster, size_t index) {

@@ -96,9 +96,10 @@ static sheaf_future *read_examples(void *host, const sheaf_fetch *fetch) {
                               ? sheaf_cache_get(self->cache, key, open_order, NULL, &found)
                               : sheaf_order_survey(key.name, key.root, &value);
     if (found)
-        status = (part = past_digest(found, part))
-                     ? fetch_part(found, part, &value)
-                     : sheaf_fail(SHEAF_INVALID, "the files here hold other data than the job "
+        status =
+            (part = past_digest(found, part))
+                ? fetch_part(found, part, &value)
+                : SHEAF_FAIL_SAFE(SHEAF_INVALID, "the files here hold other data than the job "
                                                  "began with; put those back, or start it afresh");
     sheaf_release(found);
     return sheaf_future_of(status, value);

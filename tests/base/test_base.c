@@ -91,6 +91,21 @@ static void errors_gather_places_and_keep_their_code(void **state) {
     assert_int_equal(sheaf_status_code(SHEAF_OK), SHEAF_SUCCESS);
 }
 
+static void only_what_is_marked_is_safe(void **state) {
+    (void)state;
+    sheaf_status status = sheaf_annotate(sheaf_fail(SHEAF_INVALID, "Ada"), "Bob");
+    assert_int_equal(strncmp(sheaf_safe_message(status), "the call failed (", 17), 0);
+    status = sheaf_with_safe_message(status, "row %d", 7);
+    status =
+        sheaf_recode(sheaf_annotate_safe(sheaf_annotate(status, "Eve"), "a.csv"), SHEAF_FAILED);
+    assert_int_equal(strncmp(sheaf_safe_message(status), "a.csv: row 7 (", 14), 0);
+    assert_error(status, SHEAF_FAILED, "a.csv: Eve: Bob: Ada");
+    status = sheaf_annotate(SHEAF_FAIL_SAFE(SHEAF_INVALID, "no file"), "Eve");
+    assert_string_equal(sheaf_safe_message(status), "no file");
+    assert_error(status, SHEAF_INVALID, "Eve: no file");
+    assert_string_equal(sheaf_safe_message(sheaf_no_memory()), "out of memory");
+}
+
 static sheaf_status write_long_text(void *state) {
     (void)state;
     sheaf_text text = {0};
@@ -189,6 +204,7 @@ int main(void) {
         cmocka_unit_test(threads_share_an_object),
         cmocka_unit_test(sizes_that_overflow_are_refused),
         cmocka_unit_test(errors_gather_places_and_keep_their_code),
+        cmocka_unit_test(only_what_is_marked_is_safe),
         cmocka_unit_test(text_is_whole_or_an_error),
         cmocka_unit_test(the_nearest_word_is_suggested),
         cmocka_unit_test(an_index_finds_what_was_added),

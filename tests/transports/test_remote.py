@@ -310,8 +310,6 @@ class Approval(WorkerTest):
     def test_errors_do_not_quote_the_data(self):
         (self.site / "secret.json").write_text("1e999")
         argument = {"start": 1, "x": [self.SECRET]}
-        self.assert_fails(self.start_run([remote(self.worker().address)], self.PROGRAM, argument),
-                          2, "1e999")
         for subject in "program", "use of data":
             self.assert_fails(self.start_run(self.stack, self.PROGRAM, argument), 2, subject)
             self.approve_all()

@@ -1,5 +1,6 @@
 /* A server and its callers inside one process, over loopback. */
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "sheaf/remote.h"
@@ -122,6 +123,57 @@ static void test_destroying_the_runtime_cancels_its_calls(void **state) {
     assert_fails_with(start_program(self->stack, NULL, "1", NULL), SHEAF_CANCELLED, "shut down");
 }
 
+static void assert_withheld(sheaf_status error) {
+    assert_non_null(strstr(sheaf_status_message(error), "in its log"));
+    assert_null(strstr(sheaf_status_message(error), "index 7"));
+}
+
+#define PICK "(x: {int32}@CLIENTS -> federated_map((i: int32 -> gather([1, 2], i)), x))"
+
+static void test_a_tolerated_failure_does_not_quote_the_data(void **state) {
+    pair *self = *state;
+    self->may_go_on = true;
+    sheaf_context *context;
+    sheaf_context_options tolerant = {.size = sizeof tolerant, .tolerated_failures = 1};
+    assert_ok(sheaf_context_create(&tolerant, &context));
+    assert_gives(start_program(self->stack, context, PICK, "[1, {'$data': 'stall:'}]"), "[2, 0]");
+    size_t client;
+    sheaf_status error;
+    assert_true(sheaf_context_failure(context, 0, &client, &error));
+    assert_withheld(error);
+    sheaf_release(context);
+    assert_fails_with(start_program(self->stack, NULL, PICK, "[7]"), SHEAF_FAILED, "index 7");
+}
+
+static sheaf_handle *call_text(sheaf_executor *stack, const char *text, sheaf_handle *argument) {
+    sheaf_computation *program;
+    sheaf_value *value;
+    sheaf_handle *function, *result;
+    assert_ok(sheaf_computation_from_text(text, &program));
+    assert_ok(sheaf_value_function(program, &value));
+    assert_ok(sheaf_executor_create_value(stack, NULL, value, NULL, &function));
+    assert_ok(sheaf_executor_create_call(stack, NULL, function, argument, &result));
+    sheaf_release(function);
+    sheaf_release(value);
+    sheaf_release(program);
+    sheaf_release(argument);
+    return result;
+}
+
+static void test_a_later_call_does_not_quote_what_an_earlier_one_read(void **state) {
+    pair *self = *state;
+    self->may_go_on = true;
+    sheaf_handle *kept =
+        call_text(self->stack, "sequence_range(data(\"stall:\", int32) + 1)", NULL);
+    kept = call_text(self->stack, "(x: int32* -> sequence_reverse(x))", kept);
+    kept = call_text(self->stack, "(x: int32* -> sequence_map((i: int32 -> gather([1, 2], i)), x))",
+                     kept);
+    sheaf_status error = sheaf_future_wait(sheaf_executor_compute(self->stack, NULL, kept), NULL);
+    assert_withheld(error);
+    sheaf_release(error);
+    sheaf_release(kept);
+}
+
 static sheaf_status start_and_stop(void *served) {
     sheaf_server *server;
     sheaf_server_options options = {.size = sizeof options, .address = "127.0.0.1:0"};
@@ -168,6 +220,8 @@ int main(void) {
         SERVED(test_more_calls_than_streams),
         SERVED(test_a_deadline_ends_the_wait_for_a_connection),
         SERVED(test_destroying_the_runtime_cancels_its_calls),
+        SERVED(test_a_tolerated_failure_does_not_quote_the_data),
+        SERVED(test_a_later_call_does_not_quote_what_an_earlier_one_read),
         SERVED(test_bad_options_and_no_memory),
         SERVED(test_calls_without_memory),
     };

@@ -384,6 +384,21 @@ class StockClient(WorkerTest):
         executor.close()
         worker.wait_until_idle()
 
+    def test_errors_do_not_quote_the_data(self):
+        (self.site / "secret.json").write_text("730519")
+        worker = self.worker()
+        executor = Executor(self.channel(worker))
+        read = executor.value(self.program('( -> data("file:secret.json", int32))'))
+        secret = executor.create("Selection", source_ref=executor.struct(executor.call(read)))
+        pick = executor.value(self.program("(i: int32 -> gather([1, 2], i))"))
+        with self.assertRaises(grpc.RpcError) as caught:
+            executor.compute(executor.call(pick, secret))
+        self.assertIn("in its log", caught.exception.details())
+        self.assertNotIn("730519", caught.exception.details())
+        self.assertIn("730519", worker.messages())
+        own = executor.value(Value(array={"dtype": 3, "int32_list": {"value": [99]}}))
+        self.assert_status(Code.INTERNAL, "99", executor.compute, executor.call(pick, own))
+
     def test_approval_applies_here_too(self):
         (self.site / "approved").touch()
         (self.site / "secret.json").write_text("1")

@@ -13,33 +13,33 @@ static sheaf_cohort cohort_of(const sheaf_group_executor *executor) {
 }
 
 static sheaf_future *supervise(const sheaf_group_executor *executor, sheaf_context *context,
-                               sheaf_future *work) {
-    return sheaf_caller_supervise(executor->caller, context,
+                               const sheaf_group_value *value, sheaf_future *work) {
+    return sheaf_caller_supervise(executor->caller, context, value->has_data,
                                   sheaf_signal_guard(executor->disposal, work));
 }
 
-/* Takes `context` and the `status` of making `*handle` under it. */
+/* Takes `context` and the `status` of making the value's handle under it. */
 static sheaf_status leave_running(const sheaf_group_executor *executor, sheaf_context *context,
-                                  sheaf_status status, sheaf_handle *const *handle) {
+                                  sheaf_status status, const sheaf_group_value *value) {
     if (!status)
-        sheaf_release(supervise(executor, context, sheaf_handle_content(*handle)));
+        sheaf_release(supervise(executor, context, value, sheaf_handle_content(value->handle)));
     sheaf_release(context);
     return status;
 }
 
 /* Takes `value`. */
 static sheaf_status embed(const sheaf_group_executor *executor, sheaf_value *value,
-                          sheaf_handle **out) {
+                          sheaf_group_value *out) {
     const sheaf_worker *worker = worker_of(executor);
     sheaf_cohort cohort = cohort_of(executor);
     sheaf_context *context = NULL;
-    sheaf_status status = sheaf_worker_admit(worker, value, false);
+    sheaf_status status = sheaf_worker_admit(worker, value, false, &out->has_data);
     if (!status)
         status = sheaf_count_clients(value, &cohort);
     if (!status)
         status = sheaf_worker_context(worker, executor->terms, &context);
     if (!status)
-        status = sheaf_executor_create_value(worker->stack, context, value, NULL, out);
+        status = sheaf_executor_create_value(worker->stack, context, value, NULL, &out->handle);
     sheaf_release(value);
     return leave_running(executor, context, status, out);
 }
@@ -63,8 +63,8 @@ static void count_in(sheaf_caller *caller, const sheaf_handle *result) {
     sheaf_release(sheaf_future_then(end, NULL, count_out, caller));
 }
 
-static sheaf_status call(const sheaf_group_executor *executor, const sheaf_handle *function,
-                         const sheaf_handle *argument, sheaf_handle **out) {
+static sheaf_status call(const sheaf_group_executor *executor, const sheaf_group_value *function,
+                         const sheaf_group_value *argument, sheaf_group_value *out) {
     const sheaf_worker *worker = worker_of(executor);
     if (atomic_load(&executor->caller->running) >= worker->options.max_values)
         return sheaf_fail(SHEAF_OVER_BUDGET,
@@ -73,20 +73,21 @@ static sheaf_status call(const sheaf_group_executor *executor, const sheaf_handl
                           worker->options.max_values);
     sheaf_context *context;
     SHEAF_TRY(sheaf_worker_context(worker, executor->terms, &context));
-    sheaf_status status =
-        sheaf_executor_create_call(worker->stack, context, function, argument, out);
+    out->has_data = function->has_data || (argument && argument->has_data);
+    sheaf_status status = sheaf_executor_create_call(
+        worker->stack, context, function->handle, argument ? argument->handle : NULL, &out->handle);
     if (!status)
-        count_in(executor->caller, *out);
+        count_in(executor->caller, out->handle);
     return leave_running(executor, context, status, out);
 }
 
 /* Takes `function`. */
 static sheaf_status invoke(const sheaf_group_executor *executor, sheaf_value *function,
-                           const sheaf_handle *argument, sheaf_handle **out) {
-    sheaf_handle *embedded = NULL;
+                           const sheaf_group_value *argument, sheaf_group_value *out) {
+    sheaf_group_value embedded = {0};
     SHEAF_TRY(embed(executor, function, &embedded));
-    sheaf_status status = call(executor, embedded, argument, out);
-    sheaf_release(embedded);
+    sheaf_status status = call(executor, &embedded, argument, out);
+    sheaf_release(embedded.handle);
     return status;
 }
 
@@ -107,9 +108,9 @@ sheaf_status sheaf_group_embed(const sheaf_group_executor *executor,
     const Sheaf__Type *type = value->function ? value->function->type : NULL;
     if (type && type->kind_case != SHEAF__TYPE__KIND_FUNCTION && read->kind == SHEAF_FUNCTION) {
         value->function = NULL; /* it was an expression, which is read as a function of nothing */
-        return invoke(executor, read, NULL, &value->handle);
+        return invoke(executor, read, NULL, value);
     }
-    return embed(executor, read, &value->handle);
+    return embed(executor, read, value);
 }
 
 static sheaf_status no_type(void) {
@@ -139,14 +140,13 @@ static sheaf_status specialise(const sheaf_group_executor *executor,
 sheaf_status sheaf_group_call(const sheaf_group_executor *executor,
                               const sheaf_group_value *function, const sheaf_group_value *argument,
                               sheaf_group_value *value) {
-    const sheaf_handle *given = argument ? argument->handle : NULL;
     if (argument && (argument->is_untyped || (argument->fields && !function->function)))
         return no_type();
     if (!function->is_untyped && !(argument && argument->fields))
-        return call(executor, function->handle, given, &value->handle);
+        return call(executor, function, argument, value);
     sheaf_value *typed;
     SHEAF_TRY(specialise(executor, function, argument, &typed));
-    return invoke(executor, typed, given, &value->handle);
+    return invoke(executor, typed, argument, value);
 }
 
 sheaf_status sheaf_group_struct(const sheaf_group_executor *executor,
@@ -160,6 +160,7 @@ sheaf_status sheaf_group_struct(const sheaf_group_executor *executor,
         const sheaf_group_value *field = fields->items[i];
         names[i] = *request->element[i]->name ? request->element[i]->name : NULL;
         handles[i] = field->handle;
+        value->has_data |= field->has_data;
         if (field->is_untyped && !value->fields)
             value->fields = sheaf_retain(fields);
         status = field->fields ? no_type() : SHEAF_OK;
@@ -179,11 +180,12 @@ sheaf_status sheaf_group_select(const sheaf_group_executor *executor,
         *value = (sheaf_group_value){.source = sheaf_retain(field->source),
                                      .function = field->function,
                                      .is_untyped = field->is_untyped};
+    value->has_data = source->has_data;
     sheaf_context *context; /* selecting from a federated value is a call */
     SHEAF_TRY(sheaf_worker_context(worker_of(executor), executor->terms, &context));
     sheaf_status status = sheaf_executor_create_selection(worker_of(executor)->stack, context,
                                                           source->handle, index, &value->handle);
-    return leave_running(executor, context, status, &value->handle);
+    return leave_running(executor, context, status, value);
 }
 
 sheaf_future *sheaf_group_compute(const sheaf_group_executor *executor, sheaf_context *context,
@@ -193,5 +195,5 @@ sheaf_future *sheaf_group_compute(const sheaf_group_executor *executor, sheaf_co
     SHEAF_TRY_ASYNC(sheaf_context_derive(context, cohort_of(executor), &own));
     sheaf_future *result = sheaf_executor_compute(worker_of(executor)->stack, own, value->handle);
     sheaf_release(own);
-    return supervise(executor, context, result);
+    return supervise(executor, context, value, result);
 }

@@ -20,6 +20,7 @@ typedef struct sheaf_group_value {
     sheaf_parcel *source; /* keeps `function` alive */
     const Sheaf__Computation *function;
     bool is_untyped;
+    bool has_data;      /* see sheaf_worker_disclose */
     sheaf_list *fields; /* of a struct that has untyped ones: sheaf_group_values */
 } sheaf_group_value;
 

@@ -5,14 +5,17 @@
 
 #include "computations/closure.h"
 #include "executors/data/description.h"
+#include "executors/federated/homes.h"
 #include "executors/items.h"
 #include "serialization/body_table.h"
 #include "sheaf/notation.h"
-#include "transports/service/protocol.h"
 #include "transports/service/worker.h"
+#include "values/reference.h"
 
-static sheaf_status check_scheme(const sheaf_value *reference) {
-    if (!sheaf_is_in_memory(reference))
+static sheaf_status check_scheme(const sheaf_value *reference, bool *has_data) {
+    const char *uri = sheaf_uri_at_child(reference->data.uri);
+    *has_data |= !sheaf_uri_has_scheme(uri, "entropy");
+    if (!sheaf_uri_has_scheme(uri, "memory"))
         return SHEAF_OK;
     return sheaf_fail(SHEAF_INVALID,
                       "%s: a worker's memory is not open to its callers; pass the value as an "
@@ -20,21 +23,21 @@ static sheaf_status check_scheme(const sheaf_value *reference) {
                       reference->data.uri);
 }
 
-static sheaf_status check_body(const sheaf_computation *body) {
+static sheaf_status check_body(const sheaf_computation *body, bool *has_data) {
     for (size_t i = 0; i < body->count; i++)
         if (body->instructions[i].form == SHEAF_FORM_DATA)
-            SHEAF_TRY(check_scheme(body->instructions[i].detail.value));
+            SHEAF_TRY(check_scheme(body->instructions[i].detail.value, has_data));
     return SHEAF_OK;
 }
 
-static sheaf_status check_program(const sheaf_computation *program) {
+static sheaf_status check_program(const sheaf_computation *program, bool *has_data) {
     if (!(program->needs & SHEAF_NEEDS_DATA))
         return SHEAF_OK;
-    SHEAF_TRY(check_body(program));
+    SHEAF_TRY(check_body(program, has_data));
     sheaf_body_table bodies = {0};
     sheaf_status status = sheaf_body_table_fill(&bodies, program);
     for (size_t i = 0; i < bodies.entries.count && !status; i++)
-        status = check_body(bodies.entries.items[i]->body);
+        status = check_body(bodies.entries.items[i]->body, has_data);
     sheaf_body_table_clear(&bodies);
     return status;
 }
@@ -65,20 +68,21 @@ static sheaf_status approve_program(const sheaf_server_options *options,
     return seek_approval(options, text);
 }
 
-static sheaf_status admit_function(const sheaf_worker *worker, const sheaf_closure *closure) {
-    SHEAF_TRY(check_program(closure->body));
+static sheaf_status admit_function(const sheaf_worker *worker, const sheaf_closure *closure,
+                                   bool *has_data) {
+    SHEAF_TRY(check_program(closure->body, has_data));
     if (worker->options.approve)
         SHEAF_TRY(approve_program(&worker->options, closure->body));
     for (size_t i = 0; i < closure->count; i++)
-        SHEAF_TRY(sheaf_worker_admit(worker, closure->captured[i], false));
+        SHEAF_TRY(sheaf_worker_admit(worker, closure->captured[i], false, has_data));
     return SHEAF_OK;
 }
 
 /* Anywhere but in a client's member, an approved program would hand back as it is what it takes for
  * the caller's own. */
 static sheaf_status admit_reference(const sheaf_worker *worker, const sheaf_value *reference,
-                                    bool is_client_data) {
-    SHEAF_TRY(check_scheme(reference));
+                                    bool is_client_data, bool *has_data) {
+    SHEAF_TRY(check_scheme(reference, has_data));
     if (!worker->options.approve)
         return SHEAF_OK;
     if (!is_client_data)
@@ -104,18 +108,18 @@ static sheaf_status charge(sheaf_account *account, sheaf_value *tensor) {
     return SHEAF_OK;
 }
 
-sheaf_status sheaf_worker_admit(const sheaf_worker *worker, sheaf_value *value,
-                                bool is_client_data) {
+sheaf_status sheaf_worker_admit(const sheaf_worker *worker, sheaf_value *value, bool is_client_data,
+                                bool *has_data) {
     if (value->kind == SHEAF_TENSOR)
         return charge(worker->account, value);
     if (value->kind == SHEAF_DATA)
-        return admit_reference(worker, value, is_client_data);
+        return admit_reference(worker, value, is_client_data, has_data);
     if (value->kind == SHEAF_FUNCTION)
-        return admit_function(worker, sheaf_closure_of(value));
+        return admit_function(worker, sheaf_closure_of(value), has_data);
     sheaf_items items = sheaf_items_of(value);
     if (value->kind == SHEAF_FEDERATED)
         SHEAF_TRY(sheaf_worker_expect_clients(worker, items.count));
     for (size_t i = 0; i < items.count; i++)
-        SHEAF_TRY(sheaf_worker_admit(worker, items.values[i], is_client_data));
+        SHEAF_TRY(sheaf_worker_admit(worker, items.values[i], is_client_data, has_data));
     return SHEAF_OK;
 }

@@ -16,7 +16,7 @@ typedef struct job {
     sheaf_caller *caller;
     sheaf_bytes *request; /* until it has been read */
     uint64_t number;
-    bool is_whole;
+    bool is_whole, has_data;
     sheaf_context *context;
     sheaf_handle *wanted; /* what the reply will hold */
     sheaf_status error;
@@ -35,16 +35,19 @@ static sheaf_executor *stack_of(const job *self) {
     return self->caller->worker->stack;
 }
 
-static sheaf_status start_call(const job *self, const Sheaf__Request *request, sheaf_handle **out) {
+static sheaf_status start_call(job *self, const Sheaf__Request *request, sheaf_handle **out) {
     if (!request->function && !request->argument)
         return sheaf_fail(SHEAF_INVALID, "a call has neither a function nor an argument");
     if (!request->function)
-        return sheaf_item_read(self->caller, self->context, request->argument, false, out);
+        return sheaf_item_read(self->caller, self->context, request->argument, false,
+                               &self->has_data, out);
     sheaf_handle *function, *argument = NULL;
-    SHEAF_TRY(sheaf_item_read(self->caller, self->context, request->function, false, &function));
-    sheaf_status status = request->argument ? sheaf_item_read(self->caller, self->context,
-                                                              request->argument, true, &argument)
-                                            : SHEAF_OK;
+    SHEAF_TRY(sheaf_item_read(self->caller, self->context, request->function, false,
+                              &self->has_data, &function));
+    sheaf_status status = request->argument
+                              ? sheaf_item_read(self->caller, self->context, request->argument,
+                                                true, &self->has_data, &argument)
+                              : SHEAF_OK;
     if (!status)
         status = sheaf_executor_create_call(stack_of(self), self->context, function, argument, out);
     sheaf_release(function);
@@ -94,8 +97,9 @@ static sheaf_status keep_result(job *self, const sheaf_handle *result) {
     if (!status)
         status = choose_leaves(self, leaves);
     if (!status)
-        status = sheaf_hold(self->caller, self->number,
-                            (sheaf_kept){.context = self->context, .leaves = leaves});
+        status = sheaf_hold(
+            self->caller, self->number,
+            (sheaf_kept){.context = self->context, .leaves = leaves, .has_data = self->has_data});
     sheaf_release(leaves);
     return status;
 }
@@ -120,7 +124,7 @@ static sheaf_future *run(job *self, const Sheaf__Request *request) {
     sheaf_future *value =
         sheaf_future_then(sheaf_handle_content(result), NULL, compute_wanted, self);
     sheaf_release(result);
-    return sheaf_caller_supervise(self->caller, self->context, value);
+    return sheaf_caller_supervise(self->caller, self->context, self->has_data, value);
 }
 
 static sheaf_future *note_error(void *state, sheaf_status error) {
@@ -142,7 +146,8 @@ static sheaf_future *reply_with(void *state, void *value) {
     if (self->is_whole)
         sheaf_forget(self->caller, self->number);
     if (!self->error)
-        self->error = sheaf_losses_write(&arena, self->caller->worker, self->context, &reply);
+        self->error =
+            sheaf_losses_write(&arena, self->caller->worker, self->has_data, self->context, &reply);
     if (!self->error)
         self->error =
             sheaf_result_write(self->caller->worker->account, &arena, value, &reply.result);

@@ -66,14 +66,18 @@ static sheaf_future *call_off(void *context, sheaf_status error) {
 }
 
 static sheaf_future *disclose(void *worker, sheaf_status error) {
-    return sheaf_future_failed(sheaf_worker_disclose(worker, error));
+    return sheaf_future_failed(sheaf_worker_disclose(worker, false, error));
+}
+
+static sheaf_future *disclose_with_data(void *worker, sheaf_status error) {
+    return sheaf_future_failed(sheaf_worker_disclose(worker, true, error));
 }
 
 sheaf_future *sheaf_caller_supervise(const sheaf_caller *caller, sheaf_context *context,
-                                     sheaf_future *work) {
+                                     bool has_data, sheaf_future *work) {
     work = sheaf_signal_guard(caller->context->terms->cancellation, work);
-    return sheaf_future_catch(sheaf_future_catch(work, call_off, context), disclose,
-                              caller->worker);
+    return sheaf_future_catch(sheaf_future_catch(work, call_off, context),
+                              has_data ? disclose_with_data : disclose, caller->worker);
 }
 
 sheaf_status sheaf_caller_expect_room(const sheaf_caller *caller) {

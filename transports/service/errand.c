@@ -33,6 +33,12 @@ static sheaf_status write_request(const sheaf_errand *self, sheaf_arena *arena, 
 
 static sheaf_future *read_reply(void *state, void *result);
 
+/* A link never looks inside what it carries, so its own errors quote no data. */
+static sheaf_future *mark_safe(void *unused, sheaf_status error) {
+    (void)unused;
+    return sheaf_future_failed(sheaf_mark_safe(sheaf_retain(error)));
+}
+
 static sheaf_future *send_request(void *state, void *unused) {
     (void)unused;
     sheaf_errand *self = state;
@@ -45,9 +51,11 @@ static sheaf_future *send_request(void *state, void *unused) {
     sheaf_bytes *request = NULL;
     sheaf_status status = write_request(self, &arena, &request);
     sheaf_arena_clear(&arena);
-    sheaf_future *reply = status
-                              ? sheaf_future_failed(status)
-                              : peer->link->ask(peer->link, request, !self->context->dispensable);
+    sheaf_future *reply =
+        status
+            ? sheaf_future_failed(status)
+            : sheaf_future_catch(peer->link->ask(peer->link, request, !self->context->dispensable),
+                                 mark_safe, NULL);
     sheaf_release(request);
     sheaf_release(sweep(peer, false)); /* without memory, the next one sees to it */
     return sheaf_future_then(reply, peer->actor, read_reply, self);

@@ -22,7 +22,7 @@ sheaf_status sheaf_hold(sheaf_caller *caller, uint64_t number, sheaf_kept parts)
     if (!self)
         return sheaf_no_memory();
     *self = (sheaf_kept){sheaf_retain(parts.item), sheaf_retain(parts.receipt),
-                         sheaf_retain(parts.context), sheaf_retain(parts.leaves)};
+                         sheaf_retain(parts.context), sheaf_retain(parts.leaves), parts.has_data};
     sheaf_status status = sheaf_shelf_put(&caller->holdings, number, self);
     caller->held += !status;
     sheaf_release(self);

@@ -13,6 +13,8 @@ typedef struct sheaf_kept {
 
     sheaf_context *context; /* that the call runs under */
     sheaf_list *leaves;     /* a handle for each leaf of its result; NULL if none is kept */
+
+    bool has_data; /* see sheaf_worker_disclose */
 } sheaf_kept;
 
 /* Retains the parts, in place of what had the number. */
@@ -24,9 +26,10 @@ void sheaf_forget(sheaf_caller *caller, uint64_t number);
 /* A constant, to be compared by address: an item refers to something that is not kept. */
 sheaf_status sheaf_lacks_item(void);
 
-/* `is_argument`: of a function, rather than something to be handed back. */
+/* `is_argument`: of a function, rather than something to be handed back. Sets `has_data` if the
+ * item has any. */
 SHEAF_MUST_USE sheaf_status sheaf_item_read(sheaf_caller *caller, const sheaf_context *context,
                                             const Sheaf__Item *item, bool is_argument,
-                                            sheaf_handle **out);
+                                            bool *has_data, sheaf_handle **out);
 
 #endif

@@ -8,6 +8,7 @@
 typedef struct reader {
     sheaf_caller *caller;
     bool is_argument, is_client_data;
+    bool *has_data;
 } reader;
 
 static const sheaf_function_class stand_in_class = {"handle"};
@@ -33,7 +34,7 @@ static sheaf_status read_value(reader self, const Sheaf__Item *item, sheaf_value
     const sheaf_worker *worker = self.caller->worker;
     sheaf_value *value;
     SHEAF_TRY(sheaf_value_from_proto(worker->options.library, item->value, &value));
-    sheaf_status status = sheaf_worker_admit(worker, value, self.is_client_data);
+    sheaf_status status = sheaf_worker_admit(worker, value, self.is_client_data, self.has_data);
     if (status || value->kind != SHEAF_FUNCTION)
         return sheaf_value_finish(value, status, out);
     status = embed_function(self.caller, value, out);
@@ -47,13 +48,15 @@ static sheaf_status read_reference(reader self, const Sheaf__Item *item, size_t 
     sheaf_value *value;
     SHEAF_TRY(sheaf_data_joined(item->uri_start, item->uri_ends[index], member, &value));
     return sheaf_value_finish(
-        value, sheaf_worker_admit(self.caller->worker, value, self.is_client_data), out);
+        value, sheaf_worker_admit(self.caller->worker, value, self.is_client_data, self.has_data),
+        out);
 }
 
 static sheaf_status read_kept(reader self, const Sheaf__Item *item, sheaf_value **out) {
     const sheaf_kept *found = sheaf_shelf_find(&self.caller->holdings, item->kept);
     if (!found || !found->item)
         return sheaf_lacks_item();
+    *self.has_data |= found->has_data;
     *out = sheaf_retain(found->item);
     return SHEAF_OK;
 }
@@ -62,6 +65,7 @@ static sheaf_status read_leaf(reader self, const Sheaf__Item *item, sheaf_value 
     const sheaf_kept *found = sheaf_shelf_find(&self.caller->holdings, item->leaf->call);
     if (!found || !found->leaves)
         return sheaf_lacks_item();
+    *self.has_data |= found->has_data;
     const sheaf_handle *leaf = sheaf_list_item(found->leaves, item->leaf->index);
     return leaf ? stand_in_for(leaf, out) : MALFORMED("the call has no such leaf");
 }
@@ -190,7 +194,8 @@ static sheaf_status read_kind(reader self, const Sheaf__Item *item, sheaf_value 
 }
 
 /* A kept reference could be taken out of its member, and kept lists nested without bound. */
-static sheaf_status keep(sheaf_caller *caller, const Sheaf__Item *item, sheaf_value *value) {
+static sheaf_status keep(sheaf_caller *caller, const Sheaf__Item *item, sheaf_value *value,
+                         bool has_data) {
     if (value->kind != SHEAF_TENSOR && value->kind != SHEAF_FUNCTION && !sheaf_table_of(value))
         return MALFORMED("only a tensor, a table or a function can be kept");
     sheaf_parcel *receipt = NULL;
@@ -198,17 +203,20 @@ static sheaf_status keep(sheaf_caller *caller, const Sheaf__Item *item, sheaf_va
         SHEAF_TRY(sheaf_parcel_declare(caller->worker->account,
                                        protobuf_c_message_get_packed_size(&item->base), NULL,
                                        &receipt));
-    sheaf_status status =
-        sheaf_hold(caller, item->keep_as, (sheaf_kept){value, .receipt = receipt});
+    sheaf_status status = sheaf_hold(caller, item->keep_as,
+                                     (sheaf_kept){value, .receipt = receipt, .has_data = has_data});
     sheaf_release(receipt);
     return status;
 }
 
 static sheaf_status read_item(reader self, const Sheaf__Item *item, sheaf_value **out) {
     sheaf_value *value = NULL;
+    bool has_data = false, *whole_has_data = self.has_data;
+    self.has_data = &has_data;
     sheaf_status status = read_kind(self, item, &value);
+    *whole_has_data |= has_data;
     if (value && item->keep_as)
-        status = keep(self.caller, item, value);
+        status = keep(self.caller, item, value, has_data);
     return sheaf_value_finish(value, status, out);
 }
 
@@ -239,10 +247,12 @@ static sheaf_status handle_of(sheaf_executor *stack, const sheaf_context *contex
 }
 
 sheaf_status sheaf_item_read(sheaf_caller *caller, const sheaf_context *context,
-                             const Sheaf__Item *item, bool is_argument, sheaf_handle **out) {
+                             const Sheaf__Item *item, bool is_argument, bool *has_data,
+                             sheaf_handle **out) {
     sheaf_value *value = NULL;
     sheaf_account *before = sheaf_account_enter(caller->worker->account);
-    sheaf_status status = read_item((reader){caller, .is_argument = is_argument}, item, &value);
+    sheaf_status status =
+        read_item((reader){caller, .is_argument = is_argument, .has_data = has_data}, item, &value);
     sheaf_account_enter(before);
     if (value)
         status = handle_of(caller->worker->stack, context, value, out);

@@ -43,7 +43,7 @@ static sheaf_status read_failure(const sheaf_link *link, const Sheaf__Failure *f
     sheaf_status error = sheaf_failure_read(failure);
     bool is_named_above =
         link->is_namesake && (error->code == SHEAF_INVALID || error->code == SHEAF_FAILED);
-    return is_named_above ? error : sheaf_annotate(error, "%s", link->name);
+    return is_named_above ? error : sheaf_annotate_safe(error, "%s", link->name);
 }
 
 sheaf_status sheaf_errand_outcome(const sheaf_errand *errand, const Sheaf__Reply *reply,

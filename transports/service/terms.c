@@ -90,37 +90,39 @@ Sheaf__Failure sheaf_failure_of(sheaf_status error) {
     Sheaf__Failure failure = SHEAF__FAILURE__INIT;
     failure.code = error->code;
     failure.message = (char *)error->message;
+    failure.safe_message = (char *)(error->safe ? error->safe : "");
     return failure;
 }
 
 sheaf_status sheaf_failure_read(const Sheaf__Failure *failure) {
     bool is_known = failure->code > SHEAF_SUCCESS && failure->code <= SHEAF_UNAVAILABLE;
-    return sheaf_fail(is_known ? (sheaf_code)failure->code : SHEAF_FAILED, "%s", failure->message);
+    return sheaf_error_create(is_known ? (sheaf_code)failure->code : SHEAF_FAILED, failure->message,
+                              *failure->safe_message ? failure->safe_message : NULL);
 }
 
-static sheaf_status write_failure(sheaf_arena *arena, const sheaf_worker *worker,
+static sheaf_status write_failure(sheaf_arena *arena, const sheaf_worker *worker, bool has_data,
                                   sheaf_status error, Sheaf__Failure **out) {
     SHEAF_TRY(SHEAF_NEW_MESSAGE(arena, *out, failure));
-    sheaf_status told = sheaf_worker_disclose(worker, error);
+    sheaf_status told = sheaf_worker_disclose(worker, has_data, error);
     **out = sheaf_failure_of(told);
     return sheaf_arena_hold(arena, told);
 }
 
-sheaf_status sheaf_losses_write(sheaf_arena *arena, const sheaf_worker *worker,
+sheaf_status sheaf_losses_write(sheaf_arena *arena, const sheaf_worker *worker, bool has_data,
                                 const sheaf_context *context, Sheaf__Reply *reply) {
     size_t clients = sheaf_losses_among(context->record, 0, SIZE_MAX), children = 0, client;
     const char *child;
     sheaf_status error;
     SHEAF_TRY(SHEAF_NEW_LIST(arena, reply, lost_clients, clients));
     for (size_t i = 0; i < clients && sheaf_context_failure(context, i, &client, &error); i++) {
-        SHEAF_TRY(write_failure(arena, worker, error, &reply->lost_clients[i]));
+        SHEAF_TRY(write_failure(arena, worker, has_data, error, &reply->lost_clients[i]));
         reply->lost_clients[i]->client = client;
     }
     while (sheaf_context_lost(context, children, &child, &error))
         children++;
     SHEAF_TRY(SHEAF_NEW_LIST(arena, reply, lost_children, children));
     for (size_t i = 0; i < children && sheaf_context_lost(context, i, &child, &error); i++) {
-        SHEAF_TRY(write_failure(arena, worker, error, &reply->lost_children[i]));
+        SHEAF_TRY(write_failure(arena, worker, has_data, error, &reply->lost_children[i]));
         reply->lost_children[i]->child = (char *)child;
     }
     return SHEAF_OK;
@@ -136,7 +138,7 @@ static sheaf_status read_lost_client(const sheaf_context *context, const char *w
         return sheaf_fail(SHEAF_FAILED, "%s: it reports a client that is not its own", worker);
     if (sheaf_losses_among(context->losses, failure->client, 1))
         return SHEAF_OK;
-    sheaf_status error = sheaf_annotate(sheaf_failure_read(failure), "%s", worker);
+    sheaf_status error = sheaf_annotate_safe(sheaf_failure_read(failure), "%s", worker);
     sheaf_status status =
         error->code == SHEAF_UNAVAILABLE || error->code == SHEAF_DEADLINE_EXCEEDED
             ? sheaf_losses_abandon(losses_of(context), failure->client, 1, NULL, error)
@@ -150,7 +152,7 @@ static sheaf_status read_lost_child(const sheaf_context *context, const char *wo
     char *name = sheaf_text_copy(failure->child, strlen(failure->child));
     if (!name)
         return sheaf_no_memory();
-    sheaf_status error = sheaf_annotate(sheaf_failure_read(failure), "%s", worker);
+    sheaf_status error = sheaf_annotate_safe(sheaf_failure_read(failure), "%s", worker);
     sheaf_status status = sheaf_losses_abandon(losses_of(context), 0, 0, name, error);
     sheaf_release(error);
     sheaf_release(name);

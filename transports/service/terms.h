@@ -17,6 +17,7 @@ SHEAF_MUST_USE sheaf_status sheaf_terms_read(const sheaf_worker *worker, const S
                                              sheaf_context **out);
 Sheaf__Failure sheaf_failure_of(sheaf_status error);
 SHEAF_MUST_USE sheaf_status sheaf_losses_write(sheaf_arena *arena, const sheaf_worker *worker,
-                                               const sheaf_context *context, Sheaf__Reply *reply);
+                                               bool has_data, const sheaf_context *context,
+                                               Sheaf__Reply *reply);
 
 #endif

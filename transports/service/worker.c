@@ -1,5 +1,7 @@
 #include "transports/service/worker.h"
 
+#include <string.h>
+
 #include "base/options.h"
 #include "executors/runtime.h"
 #include "transports/service/memory.h"
@@ -60,7 +62,8 @@ sheaf_status sheaf_worker_create(sheaf_executor *stack, const sheaf_server_optio
         return sheaf_no_memory();
     }
     sheaf_retain(chosen.library);
-    *worker = (sheaf_worker){sheaf_retain(stack), chosen, .account = account};
+    *worker =
+        (sheaf_worker){sheaf_retain(stack), chosen, .trusts_callers = !options, .account = account};
     *out = worker;
     return SHEAF_OK;
 }
@@ -98,20 +101,34 @@ sheaf_status sheaf_worker_context(const sheaf_worker *worker, sheaf_context_opti
     return create_context(worker, options, out);
 }
 
-/* An error can quote the data, and a caller can provoke one with any file and any type. */
-sheaf_status sheaf_worker_disclose(const sheaf_worker *worker, sheaf_status error) {
+/* Takes `error`. One that is about a limit goes on to say where that is set. */
+static sheaf_status name_option(const sheaf_worker *worker, sheaf_status error) {
     uint64_t most = worker->options.max_call_milliseconds;
+    sheaf_status named;
     if (error->code == SHEAF_DEADLINE_EXCEEDED && most)
-        return sheaf_fail(error->code,
-                          "%s (the worker's limit for a call is %g s: see its --max-call-seconds)",
-                          error->message, (double)most / 1000);
-    if (error->code == SHEAF_OVER_BUDGET && worker->account)
-        return sheaf_fail(error->code, "%s (the worker's limits are options of `sheaf serve`)",
-                          error->message);
-    if (!worker->options.approve || (error->code != SHEAF_INVALID && error->code != SHEAF_FAILED))
-        return sheaf_retain(error);
-    sheaf_log(worker->stack->runtime, SHEAF_LOG_WARNING, "withheld from a caller: %s",
-              error->message);
-    return sheaf_fail(error->code, "the program failed; this worker runs only approved programs, "
-                                   "and gives the cause only to its operator");
+        named = sheaf_fail(error->code,
+                           "%s (the worker's limit for a call is %g s: see its --max-call-seconds)",
+                           error->message, (double)most / 1000);
+    else if (error->code == SHEAF_OVER_BUDGET && worker->account)
+        named = sheaf_fail(error->code, "%s (the worker's limits are options of `sheaf serve`)",
+                           error->message);
+    else
+        return error;
+    sheaf_status told = sheaf_error_create(
+        named->code, named->message,
+        error->safe && !strcmp(error->safe, error->message) ? named->message : error->safe);
+    sheaf_release(named);
+    sheaf_release(error);
+    return told;
+}
+
+/* Under approval a caller is not meant to learn even the random keys that a program draws. */
+sheaf_status sheaf_worker_disclose(const sheaf_worker *worker, bool has_data, sheaf_status error) {
+    if (worker->trusts_callers || !(has_data || worker->options.approve))
+        return name_option(worker, sheaf_retain(error));
+    const char *safe = sheaf_safe_message(error);
+    if (strcmp(safe, error->message) != 0)
+        sheaf_log(worker->stack->runtime, SHEAF_LOG_WARNING, "withheld from a caller: %s",
+                  error->message);
+    return name_option(worker, sheaf_error_create(error->code, safe, safe));
 }

@@ -11,6 +11,7 @@
 struct sheaf_worker {
     sheaf_executor *stack;
     sheaf_server_options options; /* with the defaults filled in, and without its strings */
+    bool trusts_callers;
     sheaf_account *account;       /* NULL if memory has no limit */
     atomic_uint_least64_t serial; /* numbers what needs a number, across callers */
 };
@@ -41,10 +42,12 @@ SHEAF_MUST_USE sheaf_status sheaf_worker_untimed_context(const sheaf_worker *wor
 /* Takes the future of work under `context`, and cancels that if the caller goes first. An
  * error comes out as it may be disclosed. */
 sheaf_future *sheaf_caller_supervise(const sheaf_caller *caller, sheaf_context *context,
-                                     sheaf_future *work);
+                                     bool has_data, sheaf_future *work);
 
-/* What a caller is told of an `error` of its work, which is borrowed. */
-SHEAF_MUST_USE sheaf_status sheaf_worker_disclose(const sheaf_worker *worker, sheaf_status error);
+/* What a caller is told of an `error` of its work, which is borrowed. `has_data`: the work refers
+ * to the worker's data, or uses the result of work that does. Then only the safe message goes. */
+SHEAF_MUST_USE sheaf_status sheaf_worker_disclose(const sheaf_worker *worker, bool has_data,
+                                                  sheaf_status error);
 
 /* SHEAF_OK if the caller may hold one more value. */
 SHEAF_MUST_USE sheaf_status sheaf_caller_expect_room(const sheaf_caller *caller);
@@ -54,8 +57,9 @@ sheaf_future *sheaf_caller_reply(const sheaf_caller *caller, const ProtobufCMess
 
 /* Whether the worker will have `value`, which has just been read from a caller's message and is not
  * shared yet. Charges its tensors to the budget. `is_client_data`: it is within a client's member
- * of a call's argument. Blocks if the host approves programs. */
+ * of a call's argument. Sets `has_data` if it refers to the worker's data. Blocks if the host
+ * approves programs. */
 SHEAF_MUST_USE sheaf_status sheaf_worker_admit(const sheaf_worker *worker, sheaf_value *value,
-                                               bool is_client_data);
+                                               bool is_client_data, bool *has_data);
 
 #endif
