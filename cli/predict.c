@@ -8,6 +8,9 @@ static const sheaf_option input_option = {.name = "--input",
                                           .reads = true,
                                           .required = true};
 
+static const sheaf_option encoding_option = {
+    .name = "--encoding", .value = "NAME", .help = "that of a table, if it is not data.train's"};
+
 static const sheaf_option probabilities_option = {
     .name = "--probabilities", .help = "print a classifier's probabilities, and not its class"};
 
@@ -29,6 +32,7 @@ static sheaf_status predict(const sheaf_arguments *arguments, const sheaf_job *j
         .sink = is_csv ? sheaf_print_csv_row : sheaf_print_json_line,
         .user_data = &table,
         .client = sheaf_argument(arguments, &client_option),
+        .encoding = sheaf_argument(arguments, &encoding_option),
     };
     SHEAF_TRY(sheaf_job_predict(job, session->stack, NULL, &options));
     if (is_csv)
@@ -47,8 +51,8 @@ const sheaf_command sheaf_predict_command = {
     .example = "examples/jobs/reviews.json --weights runs/reviews/model.safetensors \\\n"
                "        --input examples/jobs/reviews-test.npz",
     .follows = &sheaf_train_command,
-    .options =
-        (const sheaf_option *const[]){&sheaf_weights_option, &input_option, &probabilities_option,
-                                      &csv_option, &client_option, SHEAF_JOB_OPTIONS, NULL},
+    .options = (const sheaf_option *const[]){&sheaf_weights_option, &input_option, &encoding_option,
+                                             &probabilities_option, &csv_option, &client_option,
+                                             SHEAF_JOB_OPTIONS, NULL},
     .run = run,
 };

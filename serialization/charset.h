@@ -5,9 +5,11 @@
 #include "base/text.h"
 #include "serialization/file.h"
 
-/* The UTF-16 or UTF-32 that text with this start is in, with or without a byte-order mark; or NULL
- * if its characters are made of single bytes. */
-const char *sheaf_wide_charset(const char *bytes, size_t size);
+/* The charset whose byte-order mark text starts with, or NULL. */
+const char *sheaf_marked_charset(const char *bytes, size_t size);
+
+/* Whether it starts as UTF-16 or UTF-32 does without a mark. Their NULs would pass for UTF-8. */
+bool sheaf_is_wide_text(const char *bytes, size_t size);
 
 /* An object that belongs to one reader. */
 typedef struct sheaf_decoder sheaf_decoder;
@@ -15,14 +17,14 @@ typedef struct sheaf_decoder sheaf_decoder;
 /* `charset` is any name that iconv knows. */
 SHEAF_MUST_USE sheaf_status sheaf_decoder_create(const char *charset, sheaf_decoder **out);
 
-/* Appends the next piece to `text`. A piece may end within a character, unless it is the last. */
+/* Appends the next piece to `text`. A piece may end within a character, unless it is the last.
+ * Bytes that are no character are SHEAF_INVALID, and `text` then ends just before them. */
 SHEAF_MUST_USE sheaf_status sheaf_decoder_feed(sheaf_decoder *decoder, const char *bytes,
                                                size_t size, bool is_last, sheaf_text *text);
 
-/* Appends text that is UTF-8 or else Windows-1252. False if it looks like neither. */
-bool sheaf_write_narrow_text(sheaf_text *text, const char *bytes, size_t size);
-
-/* A whole text file as UTF-8. One in a charset that cannot be told is given as it is. */
-SHEAF_MUST_USE sheaf_status sheaf_text_decode(const sheaf_bytes *bytes, sheaf_bytes **out);
+/* A whole file as UTF-8, which it must be unless it has a byte-order mark. An error has the line
+ * and the column, after `label` if that is not NULL. */
+SHEAF_MUST_USE sheaf_status sheaf_text_decode(const sheaf_bytes *bytes, const char *label,
+                                              sheaf_bytes **out);
 
 #endif

@@ -38,7 +38,7 @@ sheaf_status sheaf_program_read(const sheaf_library *library, const char *path,
                                 const sheaf_bytes *bytes, sheaf_computation **out) {
     sheaf_computation *program = NULL;
     sheaf_bytes *text;
-    SHEAF_TRY(sheaf_annotate(sheaf_text_decode(bytes, &text), "%s", sheaf_file_label(path)));
+    SHEAF_TRY(sheaf_text_decode(bytes, sheaf_file_label(path), &text));
     sheaf_status status = (is_json(path, text) ? read_stored : read_text)(
         library, text, sheaf_file_label(path), &program);
     sheaf_release(text);

@@ -62,7 +62,7 @@ sheaf_status sheaf_json_load(const char *path, json_t **out) {
     const char *label = sheaf_file_label(path);
     sheaf_bytes *bytes, *text = NULL;
     SHEAF_TRY(sheaf_file_read(path, &bytes));
-    sheaf_status status = sheaf_annotate(sheaf_text_decode(bytes, &text), "%s", label);
+    sheaf_status status = sheaf_text_decode(bytes, label, &text);
     if (!status)
         status = expect_document(text, label);
     if (!status)

@@ -30,6 +30,21 @@ size_t sheaf_utf8_length(const char *bytes, size_t size) {
     return encoded_length(code_point) == length ? length : 0;
 }
 
+size_t sheaf_utf8_valid_run(const char *bytes, size_t size) {
+    size_t at = 0;
+    for (size_t length = 1; length && at < size; at += length) {
+        for (uint64_t words[2]; size - at > sizeof words; at += sizeof words) {
+            memcpy(words, bytes + at, sizeof words);
+            if ((words[0] | words[1]) & 0x8080808080808080)
+                break;
+        }
+        while (size - at > 1 && (uint8_t)bytes[at] < 0x80)
+            at++;
+        length = sheaf_utf8_length(bytes + at, size - at);
+    }
+    return at;
+}
+
 uint32_t sheaf_utf8_take(sheaf_string *text) {
     size_t length = sheaf_utf8_length(text->bytes, text->size);
     uint32_t character = (uint8_t)*text->bytes & (length > 1 ? 0x7fU >> length : 0xff);

@@ -8,6 +8,9 @@
 /* The bytes in the character that starts `bytes`, or 0 if none does. `size` is at least 1. */
 size_t sheaf_utf8_length(const char *bytes, size_t size);
 
+/* How many of the first bytes are whole characters. */
+size_t sheaf_utf8_valid_run(const char *bytes, size_t size);
+
 /* Takes a character from the front of text that is not empty. A stray byte stands for itself. */
 uint32_t sheaf_utf8_take(sheaf_string *text);
 

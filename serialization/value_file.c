@@ -44,7 +44,7 @@ sheaf_status sheaf_value_decode(const sheaf_bytes *bytes, const char *label, con
     if (sheaf_file_has_extension(label, ".npy") || sheaf_npy_recognize(bytes->data, bytes->size))
         return sheaf_annotate(decode_npy(bytes, type, out), "%s", label);
     sheaf_bytes *text;
-    SHEAF_TRY(sheaf_annotate(sheaf_text_decode(bytes, &text), "%s", label));
+    SHEAF_TRY(sheaf_text_decode(bytes, label, &text));
     sheaf_status status = decode_json(text->data, text->size, label, type, out);
     sheaf_release(text);
     return status;

@@ -79,6 +79,7 @@ typedef struct sheaf_prediction_options {
     const char *client;  /* with client.personal, the name or id of the client whose model it is */
     sheaf_prediction_sink sink;
     void *user_data;
+    const char *encoding; /* of a table, as iconv names it; NULL for that of data.train */
 } sheaf_prediction_options;
 
 /* Predicts for each row of the input, as it is read. A classifier gives the int32 class of each

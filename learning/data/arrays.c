@@ -9,9 +9,10 @@
 /* An element as a word, which lasts until `scratch` is used again. */
 static sheaf_status word_at(const sheaf_value *tensor, size_t index, sheaf_text *scratch,
                             sheaf_string *out) {
-    if (tensor->tensor.dtype == SHEAF_STR)
-        return sheaf_cell_text(((const sheaf_string *)tensor->tensor.elements)[index], scratch,
-                               out);
+    if (tensor->tensor.dtype == SHEAF_STR) {
+        *out = ((const sheaf_string *)tensor->tensor.elements)[index];
+        return sheaf_check_word(*out);
+    }
     sheaf_number number = sheaf_number_at(tensor, index);
     if (isnan(number.real))
         return sheaf_fail(SHEAF_INVALID, "NaN: not a number");

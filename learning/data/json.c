@@ -26,12 +26,7 @@ json_t *sheaf_json_of_words(const sheaf_lexicon *words) {
 }
 
 bool sheaf_json_can_hold(sheaf_string text) {
-    for (size_t at = 0, length; at < text.size; at += length) {
-        length = sheaf_utf8_length(text.bytes + at, text.size - at);
-        if (!length)
-            return false;
-    }
-    return true;
+    return sheaf_utf8_valid_run(text.bytes, text.size) == text.size;
 }
 
 sheaf_status sheaf_json_write(json_t *document, sheaf_text *text) {

@@ -101,7 +101,9 @@ sheaf_status sheaf_query_read(const char *uri, sheaf_query *out) {
     sheaf_json root = sheaf_json_root(out->document, NULL);
     SHEAF_TRY(sheaf_json_count(sheaf_json_optional(root, "batch"), 1, &out->batch));
     json_object_del(out->document, "batch");
-    return sheaf_source_read(root, &out->source);
+    SHEAF_TRY(sheaf_source_read(root, &out->source));
+    sheaf_dialect_set_charset_option(&out->source.dialect, "?encoding=NAME");
+    return SHEAF_OK;
 }
 
 void sheaf_query_clear(sheaf_query *query) {

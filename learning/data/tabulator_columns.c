@@ -254,12 +254,11 @@ static sheaf_status start(sheaf_tabulator *self, sheaf_input *input) {
     sheaf_hints hints = hints_of(&self->reading, self->use);
     sheaf_dialect dialect = self->reading.source->dialect;
     /* An input is another file, from perhaps another program. */
-    if (self->use == SHEAF_READ_INPUTS)
-        dialect =
-            (sheaf_dialect){.decimal = dialect.decimal,
-                            .charset = dialect.charset,
-                            .delimiter = (char)(dialect.delimiter == '\t' ? 0 : dialect.delimiter),
-                            .has_no_header = dialect.has_no_header};
+    if (self->use == SHEAF_READ_INPUTS) {
+        dialect.delimiter = (char)(dialect.delimiter == '\t' ? 0 : dialect.delimiter);
+        dialect.first_row = dialect.rows = 0;
+        sheaf_dialect_set_charset_option(&dialect, "--encoding NAME");
+    }
     SHEAF_TRY(sheaf_csv_open(input, &dialect, &hints, &self->csv));
     if (self->use == SHEAF_READ_INPUTS)
         SHEAF_TRY(sheaf_csv_allow_no_header(self->csv, &hints));

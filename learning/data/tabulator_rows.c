@@ -33,11 +33,10 @@ static sheaf_status read_missing(filling *self, sheaf_string cell, float *out) {
                       sheaf_excerpt_of(cell.bytes, cell.size).text, choices);
 }
 
-static sheaf_status read_word(filling *self, sheaf_string *cell, const sheaf_words *words,
+static sheaf_status read_word(const filling *self, sheaf_string cell, const sheaf_words *words,
                               size_t *out) {
-    sheaf_csv *csv = self->table->csv;
-    SHEAF_TRY(sheaf_cell_text(*cell, &csv->scratch, cell));
-    return sheaf_words_number(words, *cell, csv->numerals, out);
+    SHEAF_TRY(sheaf_check_word(cell));
+    return sheaf_words_number(words, cell, self->table->csv->numerals, out);
 }
 
 static sheaf_status read_category(filling *self, sheaf_string cell, const sheaf_words *categories,
@@ -45,7 +44,7 @@ static sheaf_status read_category(filling *self, sheaf_string cell, const sheaf_
     size_t number;
     if (!cell.size)
         return read_missing(self, cell, out);
-    SHEAF_TRY(read_word(self, &cell, categories, &number));
+    SHEAF_TRY(read_word(self, cell, categories, &number));
     *out = number == SIZE_MAX ? NAN : (float)number;
     if (number != SIZE_MAX || self->table->found->policy.allows_unknown)
         return SHEAF_OK;
@@ -99,7 +98,7 @@ static sheaf_status read_label(filling *self, sheaf_string cell, float *out) {
     const sheaf_needs *needs = table->reading.needs;
     size_t number = SIZE_MAX;
     if (table->found->classes.known && cell.size)
-        SHEAF_TRY(read_word(self, &cell, &table->found->classes, &number));
+        SHEAF_TRY(read_word(self, cell, &table->found->classes, &number));
     *out = (float)number;
     if (number != SIZE_MAX)
         return SHEAF_OK;
@@ -122,7 +121,7 @@ static sheaf_status read_owner(filling *self, sheaf_string cell) {
         return read_missing(self, cell, NULL);
     if (self->drops_record)
         return SHEAF_OK;
-    SHEAF_TRY(read_word(self, &cell, &(sheaf_words){self->sheet->clients, true}, &number));
+    SHEAF_TRY(read_word(self, cell, &(sheaf_words){self->sheet->clients, true}, &number));
     return SHEAF_PUSH(&self->owners, (int32_t)number);
 }
 

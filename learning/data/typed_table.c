@@ -114,13 +114,13 @@ static sheaf_status read_truth(sheaf_string cell, char *out) {
     return sheaf_fail(SHEAF_INVALID, "expected true or false");
 }
 
-static sheaf_status read_cell(sheaf_csv *csv, sheaf_string cell, sheaf_dtype dtype,
+static sheaf_status read_cell(const sheaf_csv *csv, sheaf_string cell, sheaf_dtype dtype,
                               destination *to) {
     SHEAF_TRY(SHEAF_RESERVE(&to->elements, sheaf_dtypes[dtype].size));
     void *element = to->elements.items + to->elements.count;
     to->elements.count += sheaf_dtypes[dtype].size;
     if (dtype == SHEAF_STR) {
-        SHEAF_TRY(sheaf_cell_text(cell, &csv->scratch, &cell));
+        SHEAF_TRY(sheaf_check_word(cell));
         sheaf_text_write(&to->text, cell.bytes, cell.size);
         *(sheaf_string *)element = (sheaf_string){.size = cell.size};
         return to->text.exhausted ? sheaf_no_memory() : SHEAF_OK;
@@ -141,7 +141,7 @@ static sheaf_status read_owner(reader *self, sheaf_string cell) {
     size_t number;
     if (!cell.size)
         return sheaf_fail(SHEAF_INVALID, "the cell is empty");
-    SHEAF_TRY(sheaf_cell_text(cell, &self->csv->scratch, &cell));
+    SHEAF_TRY(sheaf_check_word(cell));
     SHEAF_TRY(sheaf_lexicon_add(self->rows->clients, cell, &number));
     return SHEAF_PUSH(&self->owners, (int32_t)number);
 }

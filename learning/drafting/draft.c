@@ -86,6 +86,7 @@ static sheaf_status look(sheaf_draft *draft) {
     sheaf_source source = {0};
     sheaf_status status =
         copy ? sheaf_source_read(sheaf_json_root(copy, NULL), &source) : sheaf_no_memory();
+    sheaf_dialect_set_charset_option(&source.dialect, "--source 'encoding=\"NAME\"'");
     if (!status)
         status = (sheaf_source_is_table(&source) ? sheaf_draft_table : sheaf_draft_arrays)(draft,
                                                                                            &source);

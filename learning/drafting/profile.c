@@ -55,10 +55,11 @@ static size_t *tally_of(sheaf_column_profile *column, sheaf_string cell) {
     return dashes || count_marks(cell, "./:") > 1 ? &column->dates : &column->texts;
 }
 
-static sheaf_status add_cell(sheaf_csv *csv, sheaf_string cell, sheaf_column_profile *column) {
+static sheaf_status add_cell(const sheaf_csv *csv, sheaf_string cell,
+                             sheaf_column_profile *column) {
     sheaf_number number;
     bool is_number = sheaf_cell_number(cell, csv->numerals, &number);
-    SHEAF_TRY(sheaf_cell_text(cell, &csv->scratch, &cell));
+    SHEAF_TRY(sheaf_check_word(cell));
     if (is_number)
         SHEAF_TRY(sheaf_column_add_number(column, number));
     else

@@ -4,7 +4,6 @@
 #include <strings.h>
 
 #include "base/index.h"
-#include "serialization/charset.h"
 #include "serialization/utf8.h"
 
 static bool is_blank(char byte) {
@@ -25,8 +24,7 @@ static size_t blank_at(sheaf_string cell, bool at_end) {
         if (size <= cell.size && !memcmp(at_end ? edge + 1 - size : edge, wide_blanks[i], size))
             return size;
     }
-    /* The no-break space of Windows-1252, unless it could end a character of UTF-8. */
-    return *edge == '\xa0' && (!at_end || cell.size == 1 || (uint8_t)edge[-1] < 0x80);
+    return 0;
 }
 
 sheaf_string sheaf_cell_trim(sheaf_string cell) {
@@ -59,23 +57,17 @@ bool sheaf_cell_looks_numeric(sheaf_string cell) {
     return has_digit;
 }
 
-sheaf_status sheaf_cell_text(sheaf_string cell, sheaf_text *scratch, sheaf_string *out) {
+sheaf_status sheaf_check_word(sheaf_string word) {
     size_t plain = 0;
-    while (plain < cell.size && (uint8_t)(cell.bytes[plain] - 1) < 0x7f)
+    while (plain < word.size && (uint8_t)(word.bytes[plain] - 1) < 0x7f)
         plain++;
-    *out = cell;
-    if (plain == cell.size)
+    if (plain == word.size)
         return SHEAF_OK;
-    if (memchr(cell.bytes, 0, cell.size))
-        return sheaf_fail(
-            SHEAF_INVALID,
-            "there is a NUL in the text; if the file is a table, name its \"encoding\"");
-    scratch->bytes.count = 0;
-    if (!sheaf_write_narrow_text(scratch, cell.bytes, cell.size))
-        return sheaf_fail(SHEAF_INVALID, "the text is neither UTF-8 nor Windows-1252; name its "
-                                         "\"encoding\", such as \"windows-1251\" or \"shift_jis\"");
-    *out = (sheaf_string){scratch->bytes.items, scratch->bytes.count};
-    return scratch->exhausted ? sheaf_no_memory() : SHEAF_OK;
+    if (memchr(word.bytes, 0, word.size))
+        return sheaf_fail(SHEAF_INVALID, "there is a NUL in the text");
+    if (sheaf_utf8_valid_run(word.bytes, word.size) < word.size)
+        return sheaf_fail(SHEAF_INVALID, "the text is not UTF-8; save it as UTF-8");
+    return SHEAF_OK;
 }
 
 /* For the Latin, Greek and Cyrillic alphabets, without a locale. */

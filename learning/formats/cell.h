@@ -26,9 +26,8 @@ bool sheaf_cell_is_missing(sheaf_string cell);
  */
 bool sheaf_cell_looks_numeric(sheaf_string cell);
 
-/* The cell as UTF-8 without NULs. The result is in the cell or in `scratch`, until its next use. */
-SHEAF_MUST_USE sheaf_status sheaf_cell_text(sheaf_string cell, sheaf_text *scratch,
-                                            sheaf_string *out);
+/* A name, a class or a category must be UTF-8 without NULs. */
+SHEAF_MUST_USE sheaf_status sheaf_check_word(sheaf_string word);
 
 /* One spelling for each number, in which a whole one has no point. */
 sheaf_decimal sheaf_number_word(sheaf_number number);

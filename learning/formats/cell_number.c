@@ -45,7 +45,7 @@ static size_t copy_digits(rewriting *self) {
 }
 
 static bool take_grouping(rewriting *self, char grouping) {
-    static const char *const marks[] = {" ", "'", "\u2019", "\u00a0", "\u202f", "\u2009", "\xa0"};
+    static const char *const marks[] = {" ", "'", "\u2019", "\u00a0", "\u202f", "\u2009"};
     for (size_t i = 0; i < SHEAF_COUNT(marks); i++)
         if (take(self, marks[i]))
             return true;

@@ -1,7 +1,9 @@
 #include "learning/formats/csv.h"
 
+#include <stdio.h>
 #include <string.h>
 
+#include "learning/advice.h"
 #include "learning/formats/lexicon.h"
 #include "serialization/utf8.h"
 
@@ -17,25 +19,42 @@ static void destroy_csv(void *object) {
     sheaf_release(csv->input);
     sheaf_release(csv->decoder);
     sheaf_release(csv->sample.records);
-    sheaf_text_discard(&csv->scratch);
+    sheaf_release(csv->undecodable);
+    sheaf_text_discard(&csv->stored);
     sheaf_text_discard(&csv->piece);
     sheaf_index_clear(&csv->columns);
 }
 
+/* Takes `status`. No charset is ever guessed, for one passes for another without a sign. */
+static sheaf_status ask_for_charset(const sheaf_csv *csv, sheaf_status status) {
+    char advice[sizeof csv->dialect.charset_option + 128];
+    snprintf(advice, sizeof advice,
+             "save it as UTF-8, or name its encoding, such as \"windows-1252\", \"windows-1250\" "
+             "or \"utf-16le\", with %s",
+             csv->dialect.charset_option);
+    return sheaf_advise(status, csv->has_mark ? "its byte-order mark says that it is" : advice);
+}
+
 /* Adds more of the file to `piece`. */
 static sheaf_status read_more(sheaf_csv *csv) {
-    sheaf_text *stored = csv->decoder ? &csv->scratch : &csv->piece;
     size_t size;
-    csv->scratch.bytes.count = 0;
     SHEAF_TRY(SHEAF_RESERVE(&csv->piece.bytes, PIECE_BYTES));
-    SHEAF_TRY(SHEAF_RESERVE(&stored->bytes, PIECE_BYTES));
-    SHEAF_TRY(sheaf_input_read(csv->input, stored->bytes.items + stored->bytes.count, PIECE_BYTES,
-                               &size));
-    stored->bytes.count += size;
+    SHEAF_TRY(SHEAF_RESERVE(&csv->stored.bytes, PIECE_BYTES));
+    SHEAF_TRY(sheaf_input_read(csv->input, csv->stored.bytes.items, PIECE_BYTES, &size));
     csv->has_ended = size < PIECE_BYTES;
-    if (!csv->decoder)
-        return SHEAF_OK;
-    return sheaf_decoder_feed(csv->decoder, stored->bytes.items, size, csv->has_ended, &csv->piece);
+    sheaf_status status = sheaf_decoder_feed(csv->decoder, csv->stored.bytes.items, size,
+                                             csv->has_ended, &csv->piece);
+    if (sheaf_status_code(status) != SHEAF_INVALID)
+        return status;
+    csv->has_ended = false;
+    csv->undecodable = ask_for_charset(csv, status);
+    return SHEAF_OK;
+}
+
+/* Once the records have been fed all that could be decoded, they stand at the place. */
+static sheaf_status check_decoded(const sheaf_csv *csv) {
+    sheaf_record unfinished = sheaf_records_unfinished(csv->sample.records);
+    return sheaf_csv_locate(csv, &unfinished, unfinished.count, sheaf_retain(csv->undecodable));
 }
 
 static bool starts_with(sheaf_string text, const char *start) {
@@ -47,15 +66,17 @@ static sheaf_status choose_charset(sheaf_csv *csv) {
     SHEAF_TRY(sheaf_input_peek(csv->input, &head));
     if (starts_with(head, "PK\3\4") || starts_with(head, "\xd0\xcf\x11\xe0"))
         return sheaf_fail(SHEAF_INVALID, "this is a workbook or an archive; save its table as CSV");
-    const char *charset = csv->dialect.charset;
-    if (!charset)
-        charset = sheaf_wide_charset(head.bytes, head.size);
-    return charset ? sheaf_decoder_create(charset, &csv->decoder) : SHEAF_OK;
+    const char *charset = sheaf_marked_charset(head.bytes, head.size);
+    csv->has_mark = charset;
+    charset = charset ? charset : csv->dialect.charset;
+    if (!charset && sheaf_is_wide_text(head.bytes, head.size))
+        return ask_for_charset(csv, sheaf_fail(SHEAF_INVALID, "row 1: the text is not UTF-8"));
+    return sheaf_decoder_create(charset ? charset : "UTF-8", &csv->decoder);
 }
 
 static sheaf_status take_sample(sheaf_csv *csv, const sheaf_hints *hints) {
     size_t lines = 0, seen = 0, wanted = 2 * (SAMPLE_LINES + csv->dialect.first_row);
-    while (!csv->has_ended && lines < wanted && seen < MOST_SAMPLE_BYTES) {
+    while (!csv->has_ended && !csv->undecodable && lines < wanted && seen < MOST_SAMPLE_BYTES) {
         SHEAF_TRY(read_more(csv));
         for (const char *bytes = csv->piece.bytes.items; seen < csv->piece.bytes.count; seen++)
             lines += bytes[seen] == '\n' || bytes[seen] == '\r';
@@ -66,6 +87,7 @@ static sheaf_status take_sample(sheaf_csv *csv, const sheaf_hints *hints) {
     SHEAF_TRY(sheaf_sniff(text, csv->has_ended, &csv->dialect, hints, &csv->sample));
     if (csv->sample.header < sheaf_records_count(csv->sample.records))
         return SHEAF_OK;
+    SHEAF_TRY(check_decoded(csv));
     SHEAF_TRY(sheaf_records_error(csv->sample.records));
     if (!csv->has_ended)
         return sheaf_fail(SHEAF_INVALID, "there is no header within the limit of 16 MiB");
@@ -102,10 +124,10 @@ static bool is_there_twice(const sheaf_csv *csv, sheaf_string name, uint64_t has
 static sheaf_status name_column(sheaf_csv *csv, size_t column) {
     sheaf_record header = header_of(csv);
     sheaf_decimal position = sheaf_decimal_of_whole(false, column + 1);
-    sheaf_string name = {position.text, position.length};
-    if (!csv->dialect.has_no_header)
-        SHEAF_TRY(sheaf_annotate(sheaf_cell_text(header.cells[column], &csv->scratch, &name),
-                                 "row %zu, column %zu", header.number, column + 1));
+    sheaf_string name = csv->dialect.has_no_header ? (sheaf_string){position.text, position.length}
+                                                   : header.cells[column];
+    SHEAF_TRY(
+        sheaf_annotate(sheaf_check_word(name), "row %zu, column %zu", header.number, column + 1));
     csv->names->items[column] = sheaf_text_copy(name.bytes, name.size);
     if (!csv->names->items[column])
         return sheaf_no_memory();
@@ -135,7 +157,10 @@ static sheaf_status read_header(sheaf_csv *csv) {
 static sheaf_status start(sheaf_csv *csv, const sheaf_hints *hints) {
     SHEAF_TRY(choose_charset(csv));
     SHEAF_TRY(take_sample(csv, hints));
-    return read_header(csv);
+    SHEAF_TRY(read_header(csv));
+    /* A sample that is cut short would mislead, unless the table ends within it. */
+    size_t sampled = sheaf_records_count(csv->sample.records) - csv->next;
+    return csv->dialect.rows && csv->dialect.rows <= sampled ? SHEAF_OK : check_decoded(csv);
 }
 
 sheaf_status sheaf_csv_open(sheaf_input *input, const sheaf_dialect *dialect,
@@ -202,7 +227,7 @@ sheaf_status sheaf_csv_locate(const sheaf_csv *csv, const sheaf_record *record, 
                               sheaf_status status) {
     if (!status)
         return SHEAF_OK;
-    const char *name = sheaf_list_item(csv->names, column);
+    const char *name = csv->names ? sheaf_list_item(csv->names, column) : NULL;
     if (!name || !*name || csv->dialect.has_no_header)
         return sheaf_annotate(status, "row %zu, column %zu", record->number, column + 1);
     return sheaf_annotate(status, "row %zu, column \"%s\"", record->number,
@@ -257,6 +282,7 @@ sheaf_status sheaf_csv_next(sheaf_csv *csv, sheaf_record *out) {
         return SHEAF_OK;
     while (csv->next == sheaf_records_count(records)) {
         SHEAF_TRY(sheaf_records_error(records));
+        SHEAF_TRY(check_decoded(csv));
         if (csv->has_ended)
             return SHEAF_OK;
         csv->piece.bytes.count = 0;

@@ -15,11 +15,12 @@ typedef struct sheaf_csv {
     sheaf_dialect dialect;
     sheaf_list *names; /* of the columns; "" for one that has none. Without a header, "1", "2"... */
     sheaf_numerals numerals; /* once they are settled */
-    sheaf_text scratch;
 
     sheaf_input *input;
-    sheaf_decoder *decoder; /* NULL for UTF-8 and Windows-1252, which go cell by cell */
-    sheaf_text piece;
+    sheaf_decoder *decoder;
+    bool has_mark;            /* of byte order */
+    sheaf_text stored, piece; /* before and after decoding */
+    sheaf_status undecodable; /* why the text ends after `piece`, if the file does not */
     bool has_ended;
     sheaf_sniffed sample;
     size_t next; /* among the sample's records */

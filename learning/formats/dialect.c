@@ -1,5 +1,6 @@
 #include "learning/formats/dialect.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "learning/formats/cell.h"
@@ -32,10 +33,15 @@ sheaf_status sheaf_dialect_read(sheaf_json place, sheaf_dialect *out) {
     SHEAF_TRY(sheaf_json_integer(sheaf_json_optional(place, "skip"), 0, INT32_MAX, &skip));
     SHEAF_TRY(sheaf_json_integer(sheaf_json_optional(place, "rows"), 1, INT64_MAX, &rows));
     SHEAF_TRY(sheaf_json_boolean(sheaf_json_optional(place, "header"), &has_header));
+    snprintf(out->charset_option, sizeof out->charset_option, "%s.encoding", place.path);
     out->first_row = (size_t)(skip + 1);
     out->rows = (size_t)rows;
     out->has_no_header = !has_header;
     return SHEAF_OK;
+}
+
+void sheaf_dialect_set_charset_option(sheaf_dialect *dialect, const char *option) {
+    snprintf(dialect->charset_option, sizeof dialect->charset_option, "%s", option);
 }
 
 void sheaf_hints_add(sheaf_hints *hints, const char *name) {

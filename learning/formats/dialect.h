@@ -8,9 +8,10 @@
 /* What is zero is found out from the file. */
 typedef struct sheaf_dialect {
     char delimiter, decimal;
-    const char *charset;
-    size_t first_row; /* the header's, or without one the data's */
-    size_t rows;      /* of data, after which nothing is read */
+    const char *charset;      /* unless there is a byte-order mark; NULL for UTF-8 */
+    char charset_option[176]; /* where the user names that, for a message */
+    size_t first_row;         /* the header's, or without one the data's */
+    size_t rows;              /* of data, after which nothing is read */
     bool has_no_header;
 } sheaf_dialect;
 
@@ -18,6 +19,9 @@ typedef struct sheaf_dialect {
 
 /* Reads those keys of an object, which `out` borrows from. */
 SHEAF_MUST_USE sheaf_status sheaf_dialect_read(sheaf_json place, sheaf_dialect *out);
+
+/* For a source that is no part of a job. */
+void sheaf_dialect_set_charset_option(sheaf_dialect *dialect, const char *option);
 
 /* A few names that the header is expected to have. They tell it from a title. */
 typedef struct sheaf_hints {

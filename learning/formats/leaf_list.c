@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "learning/formats/leaf.h"
+#include "serialization/charset.h"
 #include "serialization/utf8.h"
 
 typedef struct lister {
@@ -155,13 +156,17 @@ static sheaf_status list_file(sheaf_shelf *shelf, size_t index) {
     char path[PATH_MAX];
     sheaf_location file = {shelf->root, sheaf_shelf_path(shelf, index, path)};
     sheaf_input *input = NULL;
-    sheaf_bytes *text = NULL;
+    sheaf_bytes *stored = NULL, *text = NULL;
     sheaf_status status = sheaf_input_open(file, &input);
     if (!status)
-        status = sheaf_input_rest(input, SIZE_MAX, &text);
+        status = sheaf_input_rest(input, SIZE_MAX, &stored);
     if (!status)
-        status = list_text(
-            text, (sheaf_stretch){index, .kept = sheaf_input_can_seek(input) ? NULL : text}, shelf);
+        status = sheaf_text_decode(stored, NULL, &text);
+    bool can_read_again = !status && text == stored && sheaf_input_can_seek(input);
+    if (!status)
+        status =
+            list_text(text, (sheaf_stretch){index, .kept = can_read_again ? NULL : text}, shelf);
+    sheaf_release(stored);
     sheaf_release(text);
     sheaf_release(input);
     return shelf->folder ? sheaf_annotate(status, "%s", shelf->files.items[index]) : status;

@@ -158,6 +158,11 @@ sheaf_record sheaf_records_at(const sheaf_records *records, size_t index) {
     return (sheaf_record){found.number, found.count, records->cells.items + found.first};
 }
 
+sheaf_record sheaf_records_unfinished(const sheaf_records *records) {
+    return (sheaf_record){records->ended_rows + 1, records->cells.count - records->ended_cells,
+                          NULL};
+}
+
 sheaf_status sheaf_records_error(const sheaf_records *records) {
     return sheaf_retain(records->error);
 }

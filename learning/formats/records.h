@@ -28,6 +28,9 @@ void sheaf_records_feed(sheaf_records *records, sheaf_string piece, bool is_last
 size_t sheaf_records_count(const sheaf_records *records);
 sheaf_record sheaf_records_at(const sheaf_records *records, size_t index);
 
+/* The number of the row in progress, and the count of its cells that have ended; but no cells. */
+sheaf_record sheaf_records_unfinished(const sheaf_records *records);
+
 /* What went wrong after the last of the records, if anything did. Nothing more is read then. */
 SHEAF_MUST_USE sheaf_status sheaf_records_error(const sheaf_records *records);
 

@@ -103,14 +103,11 @@ sheaf_status sheaf_shelf_create(sheaf_location location, const char *extension, 
 
 sheaf_status sheaf_shelf_add_client(sheaf_shelf *shelf, sheaf_string name) {
     size_t before = sheaf_lexicon_count(shelf->clients), number = before;
-    sheaf_text scratch = {0};
-    sheaf_string text;
-    sheaf_status status = sheaf_cell_text(name, &scratch, &text);
+    sheaf_status status = sheaf_check_word(name);
     if (!status)
-        status = sheaf_lexicon_add(shelf->clients, text, &number);
+        status = sheaf_lexicon_add(shelf->clients, name, &number);
     if (!status && number < before)
         status = sheaf_fail(SHEAF_INVALID, "is there twice");
-    sheaf_text_discard(&scratch);
     if (!status)
         return SHEAF_OK;
     return sheaf_annotate(status, "client \"%s\"", sheaf_excerpt_of(name.bytes, name.size).text);
@@ -123,7 +120,11 @@ sheaf_status sheaf_shelf_of_folder(sheaf_location location, const char *extensio
     for (size_t i = 0; !status && i < shelf->files.count; i++) {
         sheaf_string name = {.bytes = shelf->files.items[i]};
         sheaf_path_ends_in(name.bytes, extension, &name.size);
-        status = sheaf_shelf_add_client(shelf, name);
+        status =
+            sheaf_utf8_valid_run(name.bytes, name.size) == name.size
+                ? sheaf_shelf_add_client(shelf, name)
+                : sheaf_fail(SHEAF_INVALID, "the name of the file \"%s\" is not UTF-8; rename it",
+                             sheaf_excerpt_of(name.bytes, strlen(name.bytes)).text);
     }
     if (status)
         sheaf_release(shelf);

@@ -1,11 +1,15 @@
 #include "learning/output/changes.h"
 
 #include <float.h>
+#include <iconv.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "learning/catalog.h"
 #include "learning/output/defaults.h"
+#include "learning/output/encoding.h"
+#include "learning/output/respelling.h"
+#include "serialization/file.h"
 #include "serialization/json_text.h"
 #include "serialization/utf8.h"
 
@@ -63,10 +67,32 @@ static sheaf_status file_changed(sheaf_json place) {
                            sheaf_excerpt_of(path, strlen(path)).text);
 }
 
+/* 1.0 took programs in Windows-1252, which have had to be saved as UTF-8 since. */
+static bool was_windows_1252(sheaf_json place, const json_t *checksum) {
+    char *path = NULL;
+    sheaf_bytes *text = NULL;
+    sheaf_release(sheaf_json_path(place, &path));
+    sheaf_release(path ? sheaf_file_read(path, &text) : SHEAF_OK);
+    sheaf_release(path);
+    iconv_t converter = iconv_open("WINDOWS-1252", "UTF-8");
+    char *next = text ? text->data : NULL;
+    size_t left = text ? text->size : 0, room = left;
+    sheaf_bytes *old = text && (intptr_t)converter != -1 ? sheaf_bytes_create(room) : NULL;
+    char *end = old ? old->data : NULL;
+    bool same = old && !iconv(converter, &next, &left, &end, &room) &&
+                sheaf_checksum(0, old->data, old->size - room) == json_integer_value(checksum);
+    if ((intptr_t)converter != -1)
+        iconv_close(converter);
+    sheaf_release(old);
+    sheaf_release(text);
+    return same;
+}
+
 static sheaf_status compare_program(const comparison *comparison, sheaf_json now) {
     const char *path = json_string_value(now.value);
-    if (!path || same_leaf(json_object_get(comparison->programs, path),
-                           json_object_get(comparison->programs_before, path)))
+    const json_t *before = path ? json_object_get(comparison->programs_before, path) : NULL;
+    if (!path || same_leaf(json_object_get(comparison->programs, path), before) ||
+        was_windows_1252(now, before))
         return SHEAF_OK;
     return file_changed(now);
 }
@@ -112,9 +138,14 @@ static sheaf_status compare(const comparison *comparison, const char *scope, she
     return SHEAF_OK;
 }
 
-static sheaf_status compare_jobs(const comparison *comparison, const sheaf_job *job,
-                                 json_t *before) {
-    sheaf_json now = sheaf_json_root(job->document, job->file);
+static sheaf_status compare_jobs(const comparison *comparison, const sheaf_training *training,
+                                 json_t *document, json_t *before) {
+    const sheaf_job *job = training->job;
+    const sheaf_clients_class *clients = sheaf_population_clients(training->corpus->train)->methods;
+    sheaf_json now = sheaf_json_root(document, job->file);
+    SHEAF_TRY(sheaf_drop_respellings(json_object_get(document, "data"),
+                                     json_object_get(before, "data"),
+                                     clients->take && !clients->blocks));
     SHEAF_TRY(compare(comparison, "job", now, before));
     const sheaf_gaussian *mechanism = sheaf_recipe_privacy(&job->recipe);
     double rounds = json_number_value(json_object_get(before, "rounds"));
@@ -156,7 +187,8 @@ sheaf_status sheaf_refuse_changes(const sheaf_training *training, const char *id
     comparison comparison = {json_object_get(now, "programs"), json_object_get(earlier, "programs"),
                              sheaf_population_count(training->corpus->train)};
     if (!status)
-        status = compare_jobs(&comparison, job, json_object_get(earlier, "job"));
+        status = compare_jobs(&comparison, training, json_object_get(now, "job"),
+                              json_object_get(earlier, "job"));
     if (!status)
         status = compare_weights(&job->model, now, earlier, model);
     json_decref(now);

@@ -76,8 +76,10 @@ static sheaf_status predict(sheaf_predictor *predictor) {
     spec = spec->sites ? spec->sites->items[0] : spec;
     bool is_data = predictor->network == &predictor->job->model;
     sheaf_needs needs = sheaf_needs_of(predictor->network);
-    sheaf_reading reading = {is_data ? &spec->train : &(sheaf_source){0}, NULL, predictor->encoding,
-                             &needs};
+    sheaf_source source = is_data ? spec->train : (sheaf_source){0};
+    if (predictor->options.encoding)
+        source.dialect.charset = predictor->options.encoding;
+    sheaf_reading reading = {&source, NULL, predictor->encoding, &needs};
     sheaf_inputs *inputs;
     SHEAF_TRY(sheaf_inputs_open(predictor->options.input, &reading, &inputs));
     sheaf_status status = sheaf_predictor_run(predictor, inputs);

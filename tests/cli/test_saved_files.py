@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import unittest
 
 import numpy as np
@@ -25,9 +26,8 @@ GERMAN = numbers_as(lambda number: f"{number:,}".translate({ord(","): ".", ord("
 SAME = {
     "byte-order mark": "\ufeff" + table(cell=lambda cell: f'"{cell}"'),
     "UTF-16": CLEAN.encode("utf-16"),
-    "UTF-16, big-endian, without a mark": CLEAN.encode("utf-16-be"),
+    "UTF-16, big-endian": ("\ufeff" + CLEAN).encode("utf-16-be"),
     "UTF-32": CLEAN.encode("utf-32"),
-    "Windows-1252": CLEAN.encode("cp1252"),
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
     "no last line end": CLEAN.rstrip(),
@@ -68,7 +68,11 @@ class SavedTablesTest(TableTest):
             (CLEAN + "Total,1,a,2,no\n", {"rows": 6}, "row 8", "total", '"rows" to 6'),
             (CLEAN + "\nSource: us\n", {"rows": 6}, "row 9 has 1 cell", '"rows"'),
             (CLEAN.replace("Köln", "Москва").replace("größe", "x").encode("cp1251"),
-             {"encoding": "windows-1251"}, 'row 2, column "site"', '"encoding"'),
+             {"encoding": "windows-1251"}, 'row 2, column "site"', "data.train.encoding"),
+            (CLEAN.encode("cp1252"), {"encoding": "windows-1252"}, "row 1, column 2", "not UTF-8"),
+            (CLEAN.encode("utf-16-be"), {"encoding": "utf-16be"}, "data.train.encoding"),
+            (CLEAN.encode("utf-16-le"), {"encoding": "utf-16le"}, "data.train.encoding"),
+            (CLEAN.encode() + b"\xa9 us\n", {"rows": 6}, 'row 8, column "site"', "not UTF-8"),
             (table([[i, *row] for i, row in enumerate(ROWS)], ["", *HEADER]), features,
              "row 2, column 1", '"features"'),
             (table([[*row, "5'10\""] for row in ROWS], [*HEADER, "height"]), features, "5'10"),
@@ -155,6 +159,79 @@ class SavedTablesTest(TableTest):
         self.assert_refused(self.attempt(), "row 5402 has 5 cells")
 
 
+class EncodingsTest(TableTest):
+    """Every byte of these words is a letter in Windows-1252 too."""
+
+    TEXT = "site,x,sick\n" + "a,-1,Łódź\nb,1,Śląsk\n" * 5
+    BYTES = TEXT.encode("cp1250")
+
+    def setUp(self):
+        super().setUp()
+        self.model["input"] = [1]
+        self.write(self.BYTES)
+
+    def test_a_job_is_told_the_key_of_each_source(self):
+        self.data["test"] = dict(self.source)
+        self.assert_refused(self.attempt(), 'row 2, column "sick"', "data.train.encoding")
+        self.source["encoding"] = "windows-1250"
+        self.assert_refused(self.attempt(), "data.test.encoding")
+        self.data["test"] = self.source
+        self.train()
+        self.assertEqual(self.saved_encoding()["classes"], ["Łódź", "Śląsk"])
+
+    def test_a_byte_far_down_is_found_in_a_column_that_is_not_used(self):
+        self.source["features"] = ["x"]
+        self.write(("site,x,sick,note\n" + "a,1,no,é\nb,2,yes,é\n" * 9000).encode() + b"a,1,no,\xe9")
+        self.assert_refused(self.attempt(), 'row 18002, column "note"', "data.train.encoding")
+
+    def test_a_mark_outranks_the_key(self):
+        self.source["encoding"] = "windows-1250"
+        for encoding in "utf-8-sig", "utf-16":
+            self.write(self.TEXT.encode(encoding))
+            self.train()
+            self.assertEqual(self.saved_encoding()["classes"], ["Łódź", "Śląsk"])
+
+    def test_the_last_letter_of_a_charset_with_accents_is_kept(self):
+        self.source["encoding"] = "windows-1258"
+        self.write(b"site,x,sick\na,1,no\nb,2,yes")
+        self.train()
+        self.assertEqual(self.saved_encoding()["classes"], ["no", "yes"])
+
+    def test_init_is_told_its_option(self):
+        self.assert_refused(self.sheaf("init", "data.csv"), """--source 'encoding="NAME"'""")
+        job = json.loads(self.succeed("init", "data.csv", "--source", 'encoding="cp1250"').stdout)
+        self.assertEqual(job["data"]["classes"], ["Łódź", "Śląsk"])
+        self.assertEqual(job["data"]["train"]["encoding"], "cp1250")
+
+    def test_a_uri_is_told_its_option(self):
+        def run(options):
+            self.write("(t: <sick=str[?]> -> t.sick)", "program.sheaf")
+            self.write(json.dumps({"$data": f"file:data.csv?rows=2{options}"}), "value.json")
+            return self.sheaf("run", "program.sheaf", "--arg", "value.json")
+        self.assertIn("?encoding=NAME", run("").stderr)
+        self.assertEqual(json.loads(run("&encoding=windows-1250").stdout), ["Łódź", "Śląsk"])
+
+    def test_predict_is_told_its_option(self):
+        self.write("site,town,sick\n" + "a,Łódź,no\nb,Śląsk,yes\n" * 5)
+        self.model["input"] = [2]
+        self.train()
+        self.write("town\nŚląsk\nŁódź\n".encode("cp1250"), "new.csv")
+        self.assert_refused(self.use_model("predict", "--input", "new.csv"), "--encoding NAME")
+        result = self.use_model("predict", "--input", "new.csv", "--encoding", "windows-1250")
+        self.assertEqual(result.stdout, '"yes"\n"no"\n')
+
+    def test_leaf_and_the_names_of_files(self):
+        users = '{"user_data": {"Łódź": {"x": [[1], [2]], "y": [0, 1]}}}'
+        self.data["train"] = {"format": "leaf", "path": "leaf.json"}
+        self.write(users.encode("cp1250"), "leaf.json")
+        self.assert_refused(self.attempt(), "line 1, column 17", "save it as UTF-8")
+        self.write(users.encode("utf-16"), "leaf.json")
+        self.assertIn("Łódź 2", self.inspect())
+        self.data["train"] = {"format": "csv", "path": "clients", "label": "sick"}
+        self.write(self.TEXT, "clients/" + os.fsdecode(b"\xa3\xf3d\x9f.csv"))
+        self.assert_refused(self.attempt(), "is not UTF-8; rename it")
+
+
 class SavedDocumentsTest(TableTest):
     FILES = {"stack.json": '{\n"stack": ["resolving", "eager"]\n}\n', "value.json": '[\n"é"\n]\n',
              "program.sheaf": '# café\n(x: str[1] ->\n<x, "ü">)\n'}
@@ -166,13 +243,23 @@ class SavedDocumentsTest(TableTest):
         self.source["features"] = HEADER[1:4]
         expected = self.inspect()
         job = json.dumps(self.job, indent=1, ensure_ascii=False)
-        for encoding, end in [("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("cp1252", "\r")]:
+        for encoding, end in [("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("utf-8", "\r")]:
             with self.subTest(encoding):
                 for name, text in (self.FILES | {"job.json": job}).items():
                     self.write(text.replace("\n", end).encode(encoding), name)
                 self.assertEqual(self.run_program().stdout, '[["é"], "ü"]\n')
                 self.assertEqual(" ".join(self.succeed("inspect", "job.json").stdout.split()),
                                  expected)
+
+    def test_no_encoding_is_guessed(self):
+        files = self.FILES | {"stack.json": '{\n"é": 1}'}
+        for name, place in ("stack.json", "2:2"), ("value.json", "2:2"), ("program.sheaf", "1:6"):
+            for encoding, at in ("cp1252", place), ("utf-16-le", "1:1"):
+                for other, text in self.FILES.items():
+                    self.write(files[name].encode(encoding) if other == name else text, other)
+                self.assert_refused(self.run_program(), f"{name}:{at}", "save it as UTF-8")
+        self.write('{"data": "Łódź"}'.encode("cp1250"), "job.json")
+        self.assert_refused(self.sheaf("inspect", "job.json"), "job.json:1:11", "save it as UTF-8")
 
     def test_a_mistake_has_its_line_and_column(self):
         for text, *parts in [('{\r\n "a": 1,\r\n}', ":3:1", "no comma after the last"),
