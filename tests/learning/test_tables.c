@@ -11,7 +11,7 @@
 #include "tests/learning/fixture.h"
 
 #define TABLE                                                                                      \
-    "Title\r\nsite;x;kind;y\r\nK\xf6ln;1,5;a;no\r\n\"O;slo\";;b;yes\r\n\r\nK\xf6ln;-2e3;a;yes\r\n"
+    "Title\r\nsite;x;kind;y\r\nKöln;1,5;a;no\r\n\"O;slo\";;b;yes\r\n\r\nKöln;-2e3;a;yes\r\n"
 #define LEAF                                                                                       \
     "{\"users\": [\"a\", \"b\"], \"user_data\": {\"b\": {\"x\": [\"abc\"], \"y\": [\"no\"]},"      \
     " \"a\": {\"x\": [[1, [2], 3]], \"y\": [\"yes\"]}}}"
