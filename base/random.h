@@ -18,9 +18,13 @@ static inline uint64_t sheaf_random(uint64_t seed, uint64_t counter) {
     return sheaf_scramble(sheaf_scramble(seed) + (counter + 1) * 0x9e3779b97f4a7c15U);
 }
 
-/* In [0, bound), with a bias of at most bound / 2^64. */
+/* A draw as a number in [0, bound), with a bias of at most bound / 2^64. */
+static inline uint64_t sheaf_scale_draw(uint64_t draw, uint64_t bound) {
+    return (uint64_t)(((__uint128_t)draw * bound) >> 64);
+}
+
 static inline uint64_t sheaf_random_below(uint64_t seed, uint64_t counter, uint64_t bound) {
-    return (uint64_t)(((__uint128_t)sheaf_random(seed, counter) * bound) >> 64);
+    return sheaf_scale_draw(sheaf_random(seed, counter), bound);
 }
 
 /* Moves a uniform sample of `chosen` items, in uniform order, to the front of `items`. */

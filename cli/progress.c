@@ -77,18 +77,19 @@ static void note_privacy(sheaf_progress *progress, const sheaf_value *line) {
     const sheaf_value *privacy = sheaf_value_field(line, "privacy");
     sheaf_string unit = sheaf_metric_text(privacy, "unit"),
                  warning = sheaf_metric_text(privacy, "warning");
-    double epsilon;
-    if (unit.size && sheaf_metric_number(line, "epsilon", &epsilon))
-        snprintf(progress->privacy, sizeof progress->privacy, ", epsilon %.4g per %.*s", epsilon,
-                 (int)unit.size, unit.bytes);
+    double epsilon, delta;
+    if (sheaf_metric_number(line, "epsilon", &epsilon) &&
+        sheaf_metric_number(privacy, "delta", &delta))
+        snprintf(progress->privacy, sizeof progress->privacy, ", epsilon %.4g per %.*s at delta %g",
+                 epsilon, (int)unit.size, unit.bytes, delta);
     if (warning.size && !progress->warned)
         announce(progress, "warning: %.*s", (int)warning.size, warning.bytes);
     progress->warned |= warning.size != 0;
 }
 
 /* Says when a child of `composing` is lost, and when it is back. */
-static void note_children(sheaf_progress *progress, const sheaf_value *line) {
-    sheaf_value *before = progress->lost, *lost = sheaf_value_field(line, "lost");
+static void note_children(sheaf_progress *progress, const sheaf_value *lost) {
+    sheaf_value *before = progress->lost;
     for (size_t i = 0; lost && i < sheaf_value_count(lost); i++) {
         const char *child = sheaf_value_name(lost, i);
         sheaf_string cause = sheaf_metric_text(lost, child);
@@ -164,11 +165,12 @@ sheaf_progress sheaf_progress_start(size_t resumed, size_t rounds) {
     };
 }
 
-void sheaf_progress_advance(sheaf_progress *progress, const sheaf_value *line) {
+void sheaf_progress_advance(sheaf_progress *progress, const sheaf_value *line,
+                            const sheaf_value *lost) {
     progress->finished++;
     note_metrics(progress, line);
     note_privacy(progress, line);
-    note_children(progress, line);
+    note_children(progress, lost);
     note_clients(progress, line);
     if (is_due(progress))
         show(progress);
@@ -186,6 +188,14 @@ static const char *plural(size_t count) {
 
 void sheaf_progress_summarize(const sheaf_progress *progress, const char *folder) {
     size_t trained = progress->finished - progress->resumed;
+    bool is_short = progress->finished < progress->rounds;
+    if (is_short)
+        fprintf(stderr,
+                "stopped after round %zu of %zu: another would pass the target epsilon, since "
+                "rounds that were abandoned or run again count too\n",
+                progress->finished, progress->rounds);
+    if (is_short && !trained)
+        return;
     if (progress->resumed && !trained) {
         fprintf(stderr,
                 "no round is left to train, unless --set rounds=N asks for more; wrote %s\n",

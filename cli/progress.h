@@ -12,15 +12,16 @@ typedef struct sheaf_progress {
     size_t dropped;    /* clients, over all rounds */
     size_t tested;     /* the round that `test` is of */
     sheaf_value *lost; /* the children that the last round did without, or NULL */
-    char train[64], test[64], privacy[64];
+    char train[64], test[64], privacy[80];
     double started, shown;
     bool on_terminal, warned;
 } sheaf_progress;
 
 sheaf_progress sheaf_progress_start(size_t resumed, size_t rounds);
 
-/* `line` is what sheaf_output_next gave. */
-void sheaf_progress_advance(sheaf_progress *progress, const sheaf_value *line);
+/* `line` is what sheaf_output_next gave, and `lost` what sheaf_training_lost did. */
+void sheaf_progress_advance(sheaf_progress *progress, const sheaf_value *line,
+                            const sheaf_value *lost);
 
 /* Call it after the last round. It leaves a terminal's line empty for whatever is printed next. */
 void sheaf_progress_stop(sheaf_progress *progress);

@@ -38,14 +38,14 @@ static sheaf_status emit(const sheaf_arguments *arguments, const sheaf_job *job,
     return status;
 }
 
-static sheaf_status run_rounds(sheaf_output *output, const sheaf_context *context,
-                               sheaf_progress *progress) {
-    while (progress->finished < progress->rounds) {
+static sheaf_status run_rounds(const sheaf_training *training, sheaf_output *output,
+                               const sheaf_context *context, sheaf_progress *progress) {
+    while (sheaf_training_rounds_left(training)) {
         if (sheaf_signals_arrived())
             return sheaf_fail(SHEAF_CANCELLED, "interrupted");
         sheaf_value *line;
         SHEAF_TRY(sheaf_output_next(output, context, &line));
-        sheaf_progress_advance(progress, line);
+        sheaf_progress_advance(progress, line, sheaf_training_lost(training));
         sheaf_release(line);
     }
     return SHEAF_OK;
@@ -79,13 +79,14 @@ static sheaf_status print_summary(const sheaf_job *job) {
     return SHEAF_OK;
 }
 
-static sheaf_status train_into(sheaf_output *output, const sheaf_job *job, const char *folder) {
+static sheaf_status train_into(const sheaf_training *training, sheaf_output *output,
+                               const sheaf_job *job, const char *folder) {
     sheaf_context *context;
     SHEAF_TRY(print_summary(job));
     SHEAF_TRY(sheaf_interrupt_watch(&context));
     sheaf_progress progress =
         sheaf_progress_start(sheaf_output_rounds(output), sheaf_job_rounds(job));
-    sheaf_status rounds = run_rounds(output, context, &progress);
+    sheaf_status rounds = run_rounds(training, output, context, &progress);
     sheaf_progress_stop(&progress);
     if (rounds) /* the stack may be what failed, so the report is not to wait for it */
         sheaf_context_cancel(context);
@@ -108,7 +109,7 @@ static sheaf_status train(const sheaf_arguments *arguments, const sheaf_job *job
     SHEAF_TRY(sheaf_training_create(job, session->stack, NULL, &training));
     sheaf_status status = sheaf_output_open(training, &options, &output);
     if (!status)
-        status = train_into(output, job, options.folder);
+        status = train_into(training, output, job, options.folder);
     sheaf_release(output);
     sheaf_release(training);
     return status;

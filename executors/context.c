@@ -31,6 +31,7 @@ static void destroy_context(void *object) {
     sheaf_release(context->terms);
     sheaf_release(context->losses);
     sheaf_release(context->record);
+    sheaf_release(context->privacy.keys);
 }
 
 /* A timeout of centuries is none. */
@@ -98,8 +99,10 @@ static sheaf_status derive(const sheaf_context *context, sheaf_cohort cohort, bo
     sheaf_context *derived = sheaf_object_create(sizeof *derived, destroy_context);
     if (!derived)
         return sheaf_no_memory();
-    *derived = (sheaf_context){sheaf_retain(context->terms), cohort, sheaf_retain(context->losses),
-                               sheaf_retain(context->record), context->dispensable};
+    *derived = (sheaf_context){sheaf_retain(context->terms),  cohort,
+                               sheaf_retain(context->losses), sheaf_retain(context->record),
+                               context->dispensable,          context->privacy};
+    sheaf_retain(derived->privacy.keys);
     if (needs_losses && !derived->losses)
         derived->losses = sheaf_losses_create(context->record, sheaf_context_tolerated(context));
     return finish(derived, needs_losses && !derived->losses ? sheaf_no_memory() : SHEAF_OK, out);

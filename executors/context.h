@@ -30,12 +30,23 @@ typedef struct sheaf_terms {
     atomic_int_least64_t service;     /* see executors/rota.c */
 } sheaf_terms;
 
+/* What a round with differential privacy asks of the stack. */
+typedef struct sheaf_call_privacy {
+    bool sends_once; /* a request that was resent would draw new noise that nobody counts */
+
+    /* Whether a client is lost with a child must not depend on the rest of the cohort. So clients
+     * go to children by their `keys`, and a `composing` that lacks those needs all its children. */
+    bool hides_cohort;
+    struct sheaf_rows *keys; /* a hash of each client; or NULL */
+} sheaf_call_privacy;
+
 struct sheaf_context {
     sheaf_terms *terms; /* NULL for the defaults */
     sheaf_cohort cohort;
     sheaf_losses *losses; /* of this call, once it has begun; NULL if there can be none */
     sheaf_losses *record; /* of all calls, for the host to read; NULL for the defaults */
     bool dispensable;     /* a quorum can do without this work, so do not wait for a lost link */
+    sheaf_call_privacy privacy;
 };
 
 const sheaf_context *sheaf_context_or_default(const sheaf_context *context);

@@ -5,8 +5,12 @@
 #include "base/random.h"
 
 /* In [0, 1). */
+static inline double sheaf_fraction_of_draw(uint64_t draw) {
+    return (double)(draw >> 11) * 0x1p-53;
+}
+
 static inline double sheaf_draw_fraction(uint64_t seed, uint64_t counter) {
-    return (double)(sheaf_random(seed, counter) >> 11) * 0x1p-53;
+    return sheaf_fraction_of_draw(sheaf_random(seed, counter));
 }
 
 /* In (0, 1], so that it has a logarithm. */

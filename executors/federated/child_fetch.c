@@ -66,7 +66,7 @@ static sheaf_future *fetch_alone(sheaf_executor *executor, const sheaf_context *
     SHEAF_TRY_ASYNC(status);
     const sheaf_brood *brood = muster->brood;
     sheaf_future *members =
-        fetch(muster, sheaf_shards_of(content) ? brood->count : brood->quorum, content);
+        fetch(muster, sheaf_shards_of(content) ? brood->count : muster->quorum, content);
     sheaf_release(muster);
     return members;
 }
@@ -78,6 +78,6 @@ sheaf_future *sheaf_fetch_from_children(sheaf_executor *executor, const sheaf_co
         return sheaf_future_ready(shards->copy);
     if (!shards && !(content->holds & (SHEAF_HOLDS(SHEAF_DATA) | SHEAF_HOLDS_LAZY)))
         return sheaf_future_ready(content);
-    return muster ? fetch(muster, muster->brood->quorum, content)
+    return muster ? fetch(muster, muster->quorum, content)
                   : fetch_alone(executor, context, content);
 }

@@ -42,7 +42,7 @@ static bool is_copied(const sheaf_schedule *schedule, const sheaf_client_pass *p
 }
 
 static bool may_lose(const sheaf_muster *muster) {
-    return muster->brood->quorum < muster->brood->count;
+    return muster->quorum < muster->brood->count;
 }
 
 static sheaf_status choose_copy(void *state, size_t index, sheaf_value *kept, sheaf_value **out) {
@@ -251,6 +251,6 @@ sheaf_future *sheaf_run_children(sheaf_pass_call *call) {
     sheaf_list *questions = sheaf_list_create(brood->count);
     for (size_t i = 0; questions && i < questions->count; i++)
         questions->items[i] = ask(call, i);
-    return sheaf_future_then(sheaf_muster_gather(call->muster, brood->quorum, questions),
+    return sheaf_future_then(sheaf_muster_gather(call->muster, call->muster->quorum, questions),
                              call->executor->actor, merge_answers, call);
 }

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/random.h"
 #include "executors/federated/homes.h"
 #include "executors/federated/members.h"
 #include "executors/items.h"
@@ -89,6 +90,26 @@ static sheaf_status seat_by_state(seating *self, const sheaf_value *value) {
     return SHEAF_OK;
 }
 
+static uint64_t sum_shares(const sheaf_brood *brood) {
+    uint64_t total = 0;
+    for (size_t i = 0; i < brood->count; i++)
+        total += brood->shares->numbers[i];
+    return total;
+}
+
+static sheaf_status seat_by_keys(seating *self, const sheaf_rows *keys) {
+    const size_t *shares = self->brood->shares->numbers;
+    uint64_t total = sum_shares(self->brood);
+    SHEAF_TRY(create_seats(self));
+    for (size_t i = 0; i < self->clients; i++) {
+        size_t child = 0, *seat = &self->seats->numbers[i];
+        for (uint64_t place = sheaf_scale_draw(keys->numbers[i], total); place >= shares[child];)
+            place -= shares[child++];
+        *seat = *seat == ANYWHERE ? child : *seat;
+    }
+    return SHEAF_OK;
+}
+
 /* Each client that has no seat goes where it leaves the least load for the share. */
 static void seat_the_rest(const seating *self, size_t *loads) {
     size_t *seats = self->seats->numbers;
@@ -137,23 +158,25 @@ static sheaf_status follow_seats(const seating *self, sheaf_layout *layout) {
 }
 
 static void follow_shares(const sheaf_brood *brood, sheaf_layout *layout) {
-    uint64_t total = 0, before = 0;
-    for (size_t i = 0; i < brood->count; i++)
-        total += brood->shares->numbers[i];
+    uint64_t total = sum_shares(brood), before = 0;
     for (size_t i = 0; total && i < brood->count; i++) {
         before += brood->shares->numbers[i];
         layout->bounds->numbers[i + 1] = (size_t)(before * layout->clients / total);
     }
 }
 
-static sheaf_status arrange(seating *self, size_t count, sheaf_value *const *values,
-                            sheaf_layout *layout) {
+static sheaf_status arrange(seating *self, const sheaf_rows *keys, size_t count,
+                            sheaf_value *const *values, sheaf_layout *layout) {
     if (!(layout->bounds = sheaf_rows_create(self->brood->count + 1)))
         return sheaf_no_memory();
     for (size_t i = 0; i < count; i++)
         SHEAF_TRY(seat_members(self, values[i]));
     for (size_t i = 0; i < count; i++)
         SHEAF_TRY(seat_by_state(self, values[i]));
+    if (keys)
+        SHEAF_TRY(seat_by_keys(self, keys));
+    for (size_t i = 0; i < self->clients && !layout->is_balanced; i++)
+        layout->is_balanced = !self->seats || self->seats->numbers[i] == ANYWHERE;
     if (self->seats)
         return follow_seats(self, layout);
     follow_shares(self->brood, layout);
@@ -166,14 +189,14 @@ static void destroy_layout(void *object) {
     sheaf_release(layout->positions);
 }
 
-sheaf_status sheaf_layout_create(const sheaf_brood *brood, size_t clients, size_t count,
-                                 sheaf_value *const *values, sheaf_layout **out) {
+sheaf_status sheaf_layout_create(const sheaf_brood *brood, size_t clients, const sheaf_rows *keys,
+                                 size_t count, sheaf_value *const *values, sheaf_layout **out) {
     sheaf_layout *layout = sheaf_object_create(sizeof *layout, destroy_layout);
     if (!layout)
         return sheaf_no_memory();
     layout->clients = clients;
     seating self = {.brood = brood, .clients = clients};
-    sheaf_status status = arrange(&self, count, values, layout);
+    sheaf_status status = arrange(&self, keys, count, values, layout);
     sheaf_release(self.seats);
     if (status)
         sheaf_release(layout);

@@ -18,13 +18,15 @@ typedef struct sheaf_layout {
     size_t clients;
     sheaf_rows *bounds;
     sheaf_list *positions; /* of sheaf_rows, which ascend; or NULL */
+    bool is_balanced;      /* some client's child depends on the other clients */
 } sheaf_layout;
 
 /* A client runs at the child that its data references name, or else where it has state. The rest
- * are balanced. `values` are the per-client content of a call, with NULLs and others between. */
+ * are balanced, unless there are `keys`, one for each, to place them by. `values` are the
+ * per-client content of a call, with NULLs and others between. */
 SHEAF_MUST_USE sheaf_status sheaf_layout_create(const sheaf_brood *brood, size_t clients,
-                                                size_t count, sheaf_value *const *values,
-                                                sheaf_layout **out);
+                                                const sheaf_rows *keys, size_t count,
+                                                sheaf_value *const *values, sheaf_layout **out);
 
 bool sheaf_layouts_equal(const sheaf_layout *a, const sheaf_layout *b);
 

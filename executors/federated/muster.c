@@ -31,7 +31,9 @@ static sheaf_status enrol(sheaf_muster *muster, const sheaf_context *whole, size
     if (!layout->positions)
         cohort.first = whole->cohort.first + layout->bounds->numbers[index];
     SHEAF_TRY(sheaf_context_derive(whole, cohort, &child->context));
-    child->context->dispensable |= muster->brood->quorum < muster->brood->count;
+    child->context->dispensable |= muster->quorum < muster->brood->count;
+    sheaf_release(child->context->privacy.keys);
+    child->context->privacy.keys = NULL;
     if (!layout->positions)
         return SHEAF_OK;
     sheaf_release(child->context->losses);
@@ -49,8 +51,11 @@ sheaf_status sheaf_muster_create(sheaf_executor *executor, const sheaf_context *
         return sheaf_no_memory();
     muster->executor = sheaf_retain(executor);
     muster->brood = brood;
+    const sheaf_rows *keys = brood->quorum < brood->count ? context->privacy.keys : NULL;
     sheaf_status status =
-        sheaf_layout_create(brood, context->cohort.count, count, values, &muster->layout);
+        sheaf_layout_create(brood, context->cohort.count, keys, count, values, &muster->layout);
+    bool needs_all = !status && context->privacy.hides_cohort && muster->layout->is_balanced;
+    muster->quorum = needs_all ? brood->count : brood->quorum;
     for (size_t i = 0; i < brood->count && !status; i++)
         status = enrol(muster, context, i);
     if (status)

@@ -24,6 +24,7 @@ struct sheaf_muster {
     sheaf_executor *executor;
     const sheaf_brood *brood;
     sheaf_layout *layout;
+    size_t quorum; /* for this call */
     sheaf_child children[];
 };
 

@@ -42,12 +42,23 @@ SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_training_create(const sheaf_job *job
  *
  * `test` is there if an evaluation was due. METRICS is <examples=int64, loss=float32,
  * accuracy=float32>, without an accuracy for a regression, and without either if there were no
- * examples. If this fails, or `context` is cancelled, the training is as it was before. */
+ * examples. If this fails, or `context` is cancelled, the training is as it was before, except
+ * that a private job has spent the round. A private job's line is in docs/privacy.md; a round that
+ * would pass its target epsilon is refused with SHEAF_OVER_BUDGET. */
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_training_next(sheaf_training *training,
                                                           const sheaf_context *context,
                                                           sheaf_value **out);
 
-/* The METRICS of the present weights on the job's test data. Fails if it has none. */
+/* The job's rounds that have yet to run, or as many of them as its target epsilon still allows. */
+SHEAF_API size_t sheaf_training_rounds_left(const sheaf_training *training);
+
+/* The children of `composing` that the last round went on without: a struct of causes, named for
+ * the children and borrowed until the next round; or NULL. In a private job it is not for
+ * publication, since it shows where the cohort was. */
+SHEAF_API const sheaf_value *sheaf_training_lost(const sheaf_training *training);
+
+/* The METRICS of the present weights on the job's test data. Fails if it has none. They have no
+ * noise, so no epsilon covers them. */
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_training_evaluate(sheaf_training *training,
                                                               const sheaf_context *context,
                                                               sheaf_value **out);

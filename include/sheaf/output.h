@@ -24,7 +24,8 @@ typedef struct sheaf_output_options {
 typedef struct sheaf_output sheaf_output;
 
 /* Takes charge of a training that has run no round, and restores it if a run is resumed. A refusal
- * changes no file. A new run writes nothing until its first round is over. */
+ * changes no file. A new run writes nothing until its first round is over, but for the count of a
+ * private job's rounds. After any write, an error is no longer SHEAF_INVALID. */
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_output_open(sheaf_training *training,
                                                         const sheaf_output_options *options,
                                                         sheaf_output **out);

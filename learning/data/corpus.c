@@ -1,12 +1,57 @@
 #include "learning/data/corpus.h"
 
+#include <string.h>
+
 #include "executors/executor.h"
 #include "executors/origins.h"
 #include "learning/data/copies.h"
 #include "learning/data/local.h"
 #include "learning/data/sited.h"
+#include "learning/fields.h"
 #include "learning/models/model_file.h"
-#include "serialization/file.h"
+#include "learning/values.h"
+#include "serialization/utf8.h"
+
+static const char *const split_names[] = {"position", "clients", "rows"};
+
+const char *sheaf_split_name(sheaf_split split) {
+    return split_names[split];
+}
+
+sheaf_status sheaf_split_find(sheaf_string name, sheaf_split *out) {
+    for (*out = 0; *out < SHEAF_COUNT(split_names); ++*out)
+        if (strlen(split_names[*out]) == name.size &&
+            !memcmp(split_names[*out], name.bytes, name.size))
+            return SHEAF_OK;
+    return sheaf_fail(SHEAF_INVALID, "the split \"%s\" needs a newer Sheaf",
+                      sheaf_excerpt_of(name.bytes, name.size).text);
+}
+
+sheaf_status sheaf_split_read(const sheaf_value *record, const char *field, sheaf_split *out) {
+    sheaf_string name = sheaf_string_of(split_names[SHEAF_SPLIT_BY_POSITION]);
+    sheaf_scalar_field(record, field, SHEAF_STR, &name);
+    return sheaf_split_find(name, out);
+}
+
+bool sheaf_split_moves_rows(sheaf_split split, const sheaf_data_spec *spec) {
+    for (size_t i = 0; spec->sites && i < spec->sites->count; i++)
+        if (sheaf_split_moves_rows(split, spec->sites->items[i]))
+            return true;
+    return (split != SHEAF_SPLIT_BY_POSITION && spec->test_fraction > 0) ||
+           (split == SHEAF_SPLIT_FOR_ROWS && spec->partition.clients > 1);
+}
+
+static sheaf_status note_split(sheaf_corpus *corpus) {
+    sheaf_fields fields = {0};
+    sheaf_value *before = corpus->metadata;
+    corpus->metadata = NULL;
+    sheaf_status status = before ? sheaf_fields_add_all(&fields, before) : SHEAF_OK;
+    if (!status)
+        status = sheaf_fields_add_text(&fields, SHEAF_SPLIT_METADATA, split_names[corpus->split]);
+    status = sheaf_fields_finish(&fields, status, &corpus->metadata);
+    sheaf_release(before);
+    return status;
+}
 
 static void destroy_corpus(void *object) {
     sheaf_corpus *corpus = object;
@@ -65,7 +110,8 @@ static sheaf_status open_corpus(const sheaf_data_spec *spec, const sheaf_corpus_
                                : sheaf_open_locally)(spec, options, guide, corpus);
     sheaf_release(guide);
     SHEAF_TRY(status);
-    return sheaf_encoding_save(corpus->encoding, &corpus->metadata);
+    SHEAF_TRY(sheaf_encoding_save(corpus->encoding, &corpus->metadata));
+    return sheaf_split_moves_rows(corpus->split, spec) ? note_split(corpus) : SHEAF_OK;
 }
 
 sheaf_status sheaf_corpus_open(const sheaf_data_spec *spec, const sheaf_corpus_options *options,
@@ -73,7 +119,9 @@ sheaf_status sheaf_corpus_open(const sheaf_data_spec *spec, const sheaf_corpus_o
     sheaf_corpus *corpus = sheaf_object_create(sizeof *corpus, destroy_corpus);
     if (!corpus)
         return sheaf_no_memory();
+    corpus->split = options->split;
     corpus->is_private = options->is_private;
+    corpus->needs_names = options->needs_names;
     sheaf_corpus_options own = *options;
     own.runtime = own.stack && !own.runtime ? own.stack->runtime : own.runtime;
     sheaf_status status = open_corpus(spec, &own, corpus);

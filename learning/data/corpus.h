@@ -9,9 +9,32 @@
 /* Enough for products to run at full speed, and few enough to share a small set among lanes. */
 #define SHEAF_TEST_SHARD_ROWS 128
 
+/* How rows are dealt to clients and held out. In a private job, no unit's presence may move
+ * another, as it would if positions decided. */
+typedef enum sheaf_split {
+    SHEAF_SPLIT_BY_POSITION,
+    SHEAF_SPLIT_FOR_CLIENTS, /* clients are in the order of their names; rows are held out by value
+                              */
+    SHEAF_SPLIT_FOR_ROWS,    /* and a partition goes by value too */
+} sheaf_split;
+
+const char *sheaf_split_name(sheaf_split split);
+SHEAF_MUST_USE sheaf_status sheaf_split_find(sheaf_string name, sheaf_split *out);
+
+/* The split that is named in a field of a struct, or without that field the one by position. */
+SHEAF_MUST_USE sheaf_status sheaf_split_read(const sheaf_value *record, const char *field,
+                                             sheaf_split *out);
+
+/* Whether any row may land elsewhere under `split` than it does by position. */
+bool sheaf_split_moves_rows(sheaf_split split, const sheaf_data_spec *spec);
+
+/* The key of a model file's metadata, by which a later test finds the same rows held out. */
+#define SHEAF_SPLIT_METADATA "sheaf.split"
+
 typedef struct sheaf_corpus_options {
     sheaf_needs needs;
     uint64_t seed; /* of the partition, and of a test split */
+    sheaf_split split;
 
     /* Standardizing is a computation on `stack`. Without one, only the types are of use. */
     sheaf_runtime *runtime; /* by default, the stack's */
@@ -33,6 +56,7 @@ typedef struct sheaf_corpus_options {
     const char *root;
     const sheaf_encoding *encoding; /* in place of the job's, and of the model file's */
     bool is_site;
+    bool needs_names; /* of a site's clients, which otherwise stay there */
 } sheaf_corpus_options;
 
 /* An object. Release it before its runtime is destroyed. */
@@ -45,7 +69,8 @@ typedef struct sheaf_corpus {
 
     sheaf_encoding *encoding;
     size_t dropped; /* rows with an empty cell, in the files that are read whole */
-    bool is_private;
+    sheaf_split split;
+    bool is_private, needs_names;
 
     /* For the model file, as sheaf_safetensors_write takes it: what was learned from the data. NULL
      * if there is nothing to keep. */

@@ -3,7 +3,8 @@
  *     {"train": {"batch": TYPE, "digest": N, "members": [{"id", "name", "examples", "labels"}]},
  *      "test": the same, if there is one}
  *
- * Under differential privacy, a member's "examples" and "labels" stay at its site. */
+ * A member's "name" stays at its site unless the job needs it, and so does a label that few of its
+ * rows have. Under differential privacy, all its "examples" and "labels" do. */
 #include "learning/data/json.h"
 #include "learning/data/sited.h"
 #include "sheaf/notation.h"
@@ -17,7 +18,7 @@ static sheaf_status count_member(const sheaf_population *population, size_t inde
     sheaf_status status = sheaf_population_measure(population, index, &examples, counts);
     json_t *labels = json_array();
     for (size_t i = 0; i < classes; i++)
-        if (counts[i])
+        if (counts[i] >= SHEAF_LEAST_ROWS_TOLD)
             labels =
                 sheaf_json_append(labels, json_pack("[II]", (json_int_t)i, (json_int_t)counts[i]));
     sheaf_free(counts);
@@ -26,8 +27,8 @@ static sheaf_status count_member(const sheaf_population *population, size_t inde
     return status;
 }
 
-static sheaf_status describe_part(const sheaf_population *population, const char *key,
-                                  uint32_t digest, bool is_private, json_t **document) {
+static sheaf_status describe_part(const sheaf_corpus *corpus, const sheaf_population *population,
+                                  const char *key, uint32_t digest, json_t **document) {
     char *batch;
     if (!population)
         return SHEAF_OK;
@@ -37,9 +38,10 @@ static sheaf_status describe_part(const sheaf_population *population, const char
     sheaf_release(batch);
     sheaf_status status = SHEAF_OK;
     for (size_t i = 0; i < sheaf_population_count(population) && !status; i++) {
-        json_t *member = json_pack("{sIss?}", "id", (json_int_t)sheaf_population_id(population, i),
-                                   "name", sheaf_population_name(population, i));
-        status = is_private ? SHEAF_OK : count_member(population, i, &member);
+        json_t *member =
+            json_pack("{sIss?}", "id", (json_int_t)sheaf_population_id(population, i), "name",
+                      corpus->needs_names ? sheaf_population_name(population, i) : NULL);
+        status = corpus->is_private ? SHEAF_OK : count_member(population, i, &member);
         members = sheaf_json_append(members, member);
     }
     *document = sheaf_json_put(*document, key, sheaf_json_put(part, "members", members));
@@ -48,11 +50,10 @@ static sheaf_status describe_part(const sheaf_population *population, const char
 
 sheaf_status sheaf_corpus_describe(const sheaf_corpus *corpus, uint64_t digest, sheaf_value **out) {
     json_t *document = json_object();
-    sheaf_status status = describe_part(corpus->train, "train", (uint32_t)(digest >> 32),
-                                        corpus->is_private, &document);
+    sheaf_status status =
+        describe_part(corpus, corpus->train, "train", (uint32_t)(digest >> 32), &document);
     if (!status)
-        status =
-            describe_part(corpus->test, "test", (uint32_t)digest, corpus->is_private, &document);
+        status = describe_part(corpus, corpus->test, "test", (uint32_t)digest, &document);
     if (!status)
         return sheaf_json_to_str(document, out);
     json_decref(document);

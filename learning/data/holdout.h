@@ -4,11 +4,16 @@
 
 #include "learning/data/partition.h"
 
-/* One side of the split. It depends on a client's own index and count, and on no other's. */
+/* One side of the split. It depends on the client alone. */
 typedef struct sheaf_holdout {
     double fraction; /* 0 keeps nothing back */
     uint64_t seed;
     bool is_test;
+
+    /* Each row is then held by chance, as its values and its client's name decide. Otherwise a
+     * client holds its exact share, as its index and its count of rows decide. */
+    bool by_value;
+    const sheaf_lexicon *names; /* borrowed; or NULL */
 } sheaf_holdout;
 
 /* Narrows a client's table to that side. The table owns its `order`. */
@@ -16,7 +21,7 @@ SHEAF_MUST_USE sheaf_status sheaf_holdout_table(sheaf_holdout side, size_t clien
                                                 sheaf_table *table);
 
 /* The same for all clients. The caller clears `out` even if this fails. */
-SHEAF_MUST_USE sheaf_status sheaf_holdout_shares(sheaf_holdout side, const sheaf_shares *shares,
-                                                 sheaf_shares *out);
+SHEAF_MUST_USE sheaf_status sheaf_holdout_shares(sheaf_holdout side, const sheaf_dataset *dataset,
+                                                 const sheaf_shares *shares, sheaf_shares *out);
 
 #endif

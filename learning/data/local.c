@@ -6,6 +6,7 @@
 #include "learning/data/encode.h"
 #include "learning/data/holding.h"
 #include "learning/data/moments.h"
+#include "learning/data/owners.h"
 
 typedef struct opening {
     const sheaf_data_spec *spec;
@@ -23,7 +24,17 @@ bool sheaf_may_learn(const sheaf_data_spec *spec, const sheaf_encoding *guide) {
 
 static sheaf_holdout side_of(const opening *self, bool is_test) {
     return (sheaf_holdout){self->spec->test_fraction, sheaf_random(~self->options->seed, 0),
-                           is_test};
+                           is_test, self->options->split != SHEAF_SPLIT_BY_POSITION,
+                           sheaf_holding_names(&self->train)};
+}
+
+/* The order in which clients first appear would tell of single rows. */
+static sheaf_status encode(const opening *self, sheaf_holding *holding) {
+    SHEAF_TRY(sheaf_holding_encode(holding, self->corpus->encoding));
+    if (self->options->split == SHEAF_SPLIT_BY_POSITION || holding->shelf ||
+        !holding->sheet.clients)
+        return SHEAF_OK;
+    return sheaf_sort_owners(&holding->dataset->owners, &holding->sheet.clients);
 }
 
 /* One side of a holding: the clients of its shelf, or else these shares of its rows. */
@@ -36,7 +47,7 @@ static sheaf_status make_clients(const opening *self, const sheaf_holding *holdi
         return sheaf_clients_of_shelf(holding->shelf, &reading, self->spec,
                                       holding->dataset->batch_type, side, out);
     sheaf_shares chosen = {0};
-    sheaf_status status = sheaf_holdout_shares(side, shares, &chosen);
+    sheaf_status status = sheaf_holdout_shares(side, holding->dataset, shares, &chosen);
     if (!status)
         status =
             sheaf_clients_of_shares(holding->dataset, &chosen, reading.guide, reading.needs, out);
@@ -61,6 +72,8 @@ static sheaf_status share_out(const opening *self, const sheaf_dataset *dataset,
     sheaf_partition partition = self->spec->partition;
     if (self->options->is_site && !partition.kind && !dataset->owners)
         partition = sheaf_partition_contiguous(1);
+    partition.by_value = self->options->split == SHEAF_SPLIT_FOR_ROWS;
+    partition.classes = sheaf_needs_classes(&self->options->needs);
     return sheaf_partition_split(&partition, dataset, self->options->seed, out);
 }
 
@@ -92,7 +105,7 @@ static sheaf_status open_train(opening *self, const sheaf_encoding *guide) {
             "not allowed, for data.train keeps each client's examples apart; leave it out");
     SHEAF_TRY(sheaf_holding_survey(&self->train, &corpus->encoding));
     SHEAF_TRY(sheaf_encoding_close(corpus->encoding));
-    SHEAF_TRY(sheaf_holding_encode(&self->train, corpus->encoding));
+    SHEAF_TRY(encode(self, &self->train));
     if (!self->train.shelf) {
         corpus->dropped += self->train.sheet.dropped;
         SHEAF_TRY(share_out(self, self->train.dataset, &self->shares));
@@ -133,7 +146,8 @@ static sheaf_status open_held_out(opening *self) {
         return populate(self, clients, status, sheaf_holding_names(train), &self->corpus->test);
     }
     sheaf_shares held = {0};
-    sheaf_status status = sheaf_holdout_shares(side_of(self, true), &self->shares, &held);
+    sheaf_status status =
+        sheaf_holdout_shares(side_of(self, true), train->dataset, &self->shares, &held);
     if (!status)
         status = open_shards(self, train, held.order);
     sheaf_shares_clear(&held);
@@ -189,7 +203,7 @@ static sheaf_status open_test(opening *self, const sheaf_encoding *guide) {
             sheaf_encoding_expect_declared(corpus->encoding,
                                            "the model file does not say how the data is encoded")));
     }
-    SHEAF_TRY(sheaf_holding_encode(&self->test, corpus->encoding));
+    SHEAF_TRY(encode(self, &self->test));
     if (self->test.shelf)
         return open_test_clients(self);
     corpus->dropped += self->test.sheet.dropped;

@@ -29,6 +29,10 @@ static sheaf_status write_order(const sheaf_data_spec *spec, const sheaf_corpus_
         "by_client", options->test_by_client);
     order = sheaf_json_put(order, "input", write_extent(&needs->input));
     order = sheaf_json_put(order, "output", write_extent(&needs->output));
+    if (options->split != SHEAF_SPLIT_BY_POSITION)
+        order = sheaf_json_put(order, "split", json_string(sheaf_split_name(options->split)));
+    if (options->needs_names && spec->site)
+        order = sheaf_json_put(order, "client_names", json_true());
     *out = written ? sheaf_json_put(order, "encoding", written) : order;
     return *out ? SHEAF_OK : sheaf_no_memory();
 }

@@ -6,6 +6,7 @@
 #include "learning/data/json.h"
 #include "learning/data/local.h"
 #include "learning/data/order.h"
+#include "learning/data/site_key.h"
 
 static const char *const parts[] = {"train", "test"}, *const path_keys[] = {"path", "x", "y"};
 
@@ -67,6 +68,10 @@ static sheaf_status read_options(sheaf_json root, sheaf_corpus_options *out) {
                                  &out->needs.vocabulary));
     SHEAF_TRY(sheaf_json_integer(sheaf_json_optional(root, "seed"), INT64_MIN, INT64_MAX, &seed));
     out->seed = (uint64_t)seed;
+    const char *split = json_string_value(sheaf_json_optional(root, "split").value);
+    if (split)
+        SHEAF_TRY(sheaf_split_find(sheaf_string_of(split), &out->split));
+    SHEAF_TRY(sheaf_json_boolean(sheaf_json_optional(root, "client_names"), &out->needs_names));
     SHEAF_TRY(sheaf_json_boolean(sheaf_json_optional(root, "site"), &out->is_site));
     SHEAF_TRY(sheaf_json_boolean(sheaf_json_optional(root, "private"), &out->is_private));
     SHEAF_TRY(sheaf_json_boolean(sheaf_json_optional(root, "only_train"), &out->only_train));
@@ -82,7 +87,8 @@ static sheaf_status read_order(sheaf_string text, const char *root, order *out) 
     SHEAF_TRY(sheaf_annotate(
         sheaf_json_object(top, SHEAF_WORDS("data", "encoding", "places", "time", "seed", "input",
                                            "output", "vocabulary", "loss", "site", "private",
-                                           "only_train", "only_test", "by_client")),
+                                           "only_train", "only_test", "by_client", "split",
+                                           "client_names")),
         "this worker, of Sheaf " SHEAF_VERSION ", may be older than its caller"));
     SHEAF_TRY(read_options(top, &out->options));
     SHEAF_TRY(guess_paths(out->document, root));
@@ -110,6 +116,8 @@ sheaf_status sheaf_order_open(sheaf_string text, const char *root, uint64_t *dig
         status = sheaf_corpus_open(order.spec, &order.options, &corpus);
     if (!status)
         status = sheaf_corpus_digest(corpus, digest);
+    if (!status && order.options.is_site)
+        status = sheaf_key_digest(corpus, digest);
     clear_order(&order);
     if (status)
         sheaf_release(corpus);

@@ -33,3 +33,27 @@ sheaf_status sheaf_split_by_owner(const sheaf_value *owners, sheaf_shares *out) 
         clients = (size_t)ids[row] < clients ? clients : (size_t)ids[row] + 1;
     return sheaf_group_rows(ids, owners->tensor.count, clients, out);
 }
+
+sheaf_status sheaf_sort_owners(sheaf_value **owners, sheaf_lexicon **names) {
+    sheaf_lexicon *sorted;
+    sheaf_value *renumbered = NULL;
+    SHEAF_TRY(sheaf_lexicon_sorted(*names, &sorted));
+    sheaf_status status =
+        sheaf_value_tensor(SHEAF_INT32, 1, (*owners)->tensor.sizes, NULL, &renumbered);
+    if (status) {
+        sheaf_release(sorted);
+        return status;
+    }
+    const int32_t *before = (*owners)->tensor.elements;
+    int32_t *after = (int32_t *)renumbered->tensor.elements;
+    for (size_t row = 0, id = 0; row < renumbered->tensor.count; row++) {
+        if (!row || before[row] != before[row - 1])
+            sheaf_lexicon_find(sorted, sheaf_lexicon_word(*names, (size_t)before[row]), &id);
+        after[row] = (int32_t)id;
+    }
+    sheaf_release(*owners);
+    sheaf_release(*names);
+    *owners = renumbered;
+    *names = sorted;
+    return SHEAF_OK;
+}

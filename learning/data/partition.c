@@ -2,6 +2,7 @@
 
 #include "base/limits.h"
 #include "base/random.h"
+#include "learning/data/hashes.h"
 #include "learning/data/owners.h"
 #include "learning/data/skew.h"
 
@@ -17,9 +18,25 @@ typedef struct sheaf_partition_kind {
     sheaf_status (*read)(sheaf_json place, sheaf_partition *partition); /* or NULL */
 } sheaf_partition_kind;
 
+static sheaf_status split_by_value(const sheaf_partition *partition, const sheaf_dataset *dataset,
+                                   uint64_t seed, sheaf_shares *out) {
+    uint64_t *draws;
+    SHEAF_TRY(
+        sheaf_hash_rows(&(sheaf_table){dataset->columns, .count = dataset->count}, seed, &draws));
+    int32_t *owners = sheaf_allocate(dataset->count, sizeof *owners);
+    for (size_t row = 0; owners && row < dataset->count; row++)
+        owners[row] = (int32_t)sheaf_scale_draw(draws[row], partition->clients);
+    sheaf_status status = owners ? sheaf_group_rows(owners, dataset->count, partition->clients, out)
+                                 : sheaf_no_memory();
+    sheaf_free(owners);
+    sheaf_free(draws);
+    return status;
+}
+
 static sheaf_status split_contiguous(const sheaf_partition *partition, const sheaf_dataset *dataset,
                                      uint64_t seed, sheaf_shares *out) {
-    (void)seed;
+    if (partition->by_value && partition->clients > 1)
+        return split_by_value(partition, dataset, seed, out);
     out->bounds = sheaf_rows_create(partition->clients + 1);
     if (!out->bounds)
         return sheaf_no_memory();
@@ -30,6 +47,8 @@ static sheaf_status split_contiguous(const sheaf_partition *partition, const she
 
 static sheaf_status split_iid(const sheaf_partition *partition, const sheaf_dataset *dataset,
                               uint64_t seed, sheaf_shares *out) {
+    if (partition->by_value)
+        return split_by_value(partition, dataset, seed, out);
     out->order = sheaf_rows_create(dataset->count);
     if (!out->order)
         return sheaf_no_memory();
@@ -74,6 +93,10 @@ sheaf_status sheaf_partition_read(sheaf_json place, sheaf_partition *out) {
 
 sheaf_partition sheaf_partition_contiguous(size_t clients) {
     return (sheaf_partition){.kind = &kinds[0], .clients = clients};
+}
+
+bool sheaf_partition_needs_positions(const sheaf_partition *partition) {
+    return partition->kind && partition->kind->split == split_contiguous && partition->clients > 1;
 }
 
 sheaf_status sheaf_partition_split(const sheaf_partition *partition, const sheaf_dataset *dataset,

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "learning/data/hashes.h"
 #include "learning/data/owners.h"
 #include "learning/draws.h"
 
@@ -21,8 +22,10 @@ static int by_label(const void *first, const void *second) {
     return (a->luck > b->luck) - (a->luck < b->luck);
 }
 
+/* `draws` has the rows' luck if that goes by their values, and is otherwise NULL. */
 static sheaf_status list_examples(const sheaf_partition *partition, const sheaf_value *labels,
-                                  uint64_t seed, example *examples, size_t count) {
+                                  uint64_t seed, const uint64_t *draws, example *examples,
+                                  size_t count) {
     if (!labels || labels->tensor.count != count)
         return sheaf_json_fail(partition->place,
                                "needs exactly one label for each example; \"iid\" takes any");
@@ -30,7 +33,7 @@ static sheaf_status list_examples(const sheaf_partition *partition, const sheaf_
         double label = sheaf_real_at(labels->tensor.dtype, labels->tensor.elements, row);
         if (isnan(label))
             return sheaf_json_fail(partition->place, "the label of row %zu is not a number", row);
-        examples[row] = (example){label, sheaf_random(seed, row), row, 0};
+        examples[row] = (example){label, draws ? draws[row] : sheaf_random(seed, row), row, 0};
     }
     qsort(examples, count, sizeof *examples, by_label);
     return SHEAF_OK;
@@ -57,14 +60,28 @@ static sheaf_status split(const sheaf_partition *partition, const sheaf_dataset 
     example *examples = sheaf_allocate(dataset->count, sizeof *examples);
     if (!examples)
         return sheaf_no_memory();
-    sheaf_status status = list_examples(partition, sheaf_value_field(dataset->columns, "y"),
-                                        sheaf_random(seed, 0), examples, dataset->count);
+    uint64_t *draws = NULL;
+    sheaf_table table = {dataset->columns, .count = dataset->count};
+    sheaf_status status = partition->by_value ? sheaf_hash_rows(&table, seed, &draws) : SHEAF_OK;
+    if (!status)
+        status = list_examples(partition, sheaf_value_field(dataset->columns, "y"),
+                               sheaf_random(seed, 0), draws, examples, dataset->count);
+    sheaf_free(draws);
     if (!status)
         status = deal(partition, sheaf_random(seed, 1), examples, dataset->count);
     if (!status)
         status = group_by_client(examples, dataset->count, partition->clients, out);
     sheaf_free(examples);
     return status;
+}
+
+/* Where an example would be among all of them sorted by label, if the classes were equally common.
+ */
+static size_t shard_by_value(const sheaf_partition *partition, const example *example,
+                             size_t total) {
+    size_t classes = partition->classes ? partition->classes : 1;
+    size_t class = (size_t)fmin(fmax(0, round(example->label)), (double)(classes - 1));
+    return (class * total + sheaf_scale_draw(example->luck, total)) / classes;
 }
 
 static sheaf_status deal_shards(const sheaf_partition *partition, uint64_t seed, example *examples,
@@ -79,9 +96,11 @@ static sheaf_status deal_shards(const sheaf_partition *partition, uint64_t seed,
     if (!places)
         return sheaf_no_memory();
     sheaf_shuffle(seed, places->numbers, total, total);
-    for (size_t shard = 0, i = 0; shard < total; shard++)
-        for (; i < (size_t)((__uint128_t)(shard + 1) * count / total); i++)
-            examples[i].client = places->numbers[shard] / partition->shards_per_client;
+    for (size_t i = 0; i < count; i++) {
+        size_t shard = partition->by_value ? shard_by_value(partition, &examples[i], total)
+                                           : (size_t)(((__uint128_t)(i + 1) * total - 1) / count);
+        examples[i].client = places->numbers[shard] / partition->shards_per_client;
+    }
     sheaf_release(places);
     return SHEAF_OK;
 }
@@ -101,8 +120,7 @@ static double log_of_gamma_draw(uint64_t seed, double shape) {
 }
 
 typedef struct taker {
-    double weight;
-    size_t held;
+    double weight, held;
 } taker;
 
 /* Returns the sum of the weights. A client that holds `enough` examples gets none. */
@@ -110,7 +128,7 @@ static double draw_weights(const sheaf_partition *partition, uint64_t seed, doub
                            taker *takers) {
     double largest = -INFINITY, total = 0;
     for (size_t i = 0; i < partition->clients; i++) {
-        takers[i].weight = (double)takers[i].held >= enough
+        takers[i].weight = takers[i].held >= enough
                                ? -INFINITY
                                : log_of_gamma_draw(sheaf_random(seed, i), partition->alpha);
         largest = fmax(largest, takers[i].weight);
@@ -121,17 +139,22 @@ static double draw_weights(const sheaf_partition *partition, uint64_t seed, doub
 }
 
 /* The examples lie evenly along the clients' weights, from a random `offset` in (0, 1]. With a
- * fixed one, every small class would go to the same few clients. */
-static void share_out(example *examples, size_t count, taker *takers, size_t clients, double total,
-                      double offset) {
+ * fixed one, every small class would go to the same few clients. By value, each lies where its own
+ * luck puts it, and what a client holds is what it expects. */
+static void share_out(const sheaf_partition *partition, example *examples, size_t count,
+                      taker *takers, double total, double offset) {
     size_t client = 0;
     double reach = takers[0].weight;
     for (size_t i = 0; i < count; i++) {
-        while (client + 1 < clients && reach < total * (((double)i + offset) / (double)count))
+        double place = partition->by_value ? sheaf_fraction_of_draw(examples[i].luck)
+                                           : ((double)i + offset) / (double)count;
+        while (client + 1 < partition->clients && reach < total * place)
             reach += takers[++client].weight;
         examples[i].client = client;
-        takers[client].held++;
+        takers[client].held += !partition->by_value;
     }
+    for (size_t i = 0; partition->by_value && i < partition->clients; i++)
+        takers[i].held += takers[i].weight / total;
 }
 
 static size_t end_of_label(const example *examples, size_t first, size_t count) {
@@ -164,13 +187,19 @@ static sheaf_status deal_dirichlet(const sheaf_partition *partition, uint64_t se
     taker *takers = sheaf_allocate(partition->clients, sizeof *takers);
     if (!takers)
         return sheaf_no_memory();
-    double enough = partition->balanced ? (double)count / (double)partition->clients : INFINITY;
-    for (size_t first = 0, end; first < count; first = end) {
-        end = end_of_label(examples, first, count);
-        uint64_t own_seed = sheaf_random(seed, (uint64_t)(int64_t)examples[first].label);
+    /* To balance by value, every class has its turn, whether or not any row has it. */
+    size_t classes = partition->by_value && partition->balanced ? partition->classes : 0;
+    double all = (double)(partition->by_value ? classes : count);
+    double enough = partition->balanced && all ? all / (double)partition->clients : INFINITY;
+    for (size_t first = 0, class = 0; first < count; class ++) {
+        double label =
+            class < classes ? fmin((double)class, examples[first].label) : examples[first].label;
+        size_t end = label == examples[first].label ? end_of_label(examples, first, count) : first;
+        uint64_t own_seed = sheaf_random(seed, (uint64_t)(int64_t)label);
         double total = draw_weights(partition, own_seed, enough, takers);
-        share_out(examples + first, end - first, takers, partition->clients, total,
+        share_out(partition, examples + first, end - first, takers, total,
                   sheaf_draw_positive(own_seed, partition->clients));
+        first = end;
     }
     sheaf_free(takers);
     return SHEAF_OK;

@@ -73,10 +73,11 @@ static sheaf_status read_sites(sheaf_json place, sheaf_data_spec *spec) {
 
 static sheaf_status read_keys(sheaf_data_spec *spec) {
     sheaf_json place = spec->place, sites = sheaf_json_nullable(place, "sites");
-    SHEAF_TRY(sheaf_json_object(place,
-                                SHEAF_WORDS(SITE_KEYS, "divide_by", SHEAF_ENCODING_KEYS, "sites")));
+    SHEAF_TRY(sheaf_json_object(
+        place, SHEAF_WORDS(SITE_KEYS, "public_test", "divide_by", SHEAF_ENCODING_KEYS, "sites")));
     SHEAF_TRY(sheaf_encoding_read(place, &spec->encoding));
     SHEAF_TRY(read_scale(sheaf_json_optional(place, "divide_by"), spec));
+    SHEAF_TRY(sheaf_json_boolean(sheaf_json_optional(place, "public_test"), &spec->is_test_public));
     spec->most_clients = SHEAF_MAX_CLIENTS;
     if (sites.value)
         return read_sites(sites, spec);

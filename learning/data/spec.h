@@ -11,6 +11,7 @@ typedef struct sheaf_data_spec {
     double scale;        /* of x, which the model applies: 1 / divide_by */
     size_t most_clients; /* the count, if a partition fixes it; else SHEAF_MAX_CLIENTS */
     bool has_test;
+    bool is_test_public; /* so that a private job may report its metrics */
 
     sheaf_source train, test;
     double test_fraction; /* if there is a test, but it has no source */

@@ -71,10 +71,11 @@ static size_t percent(size_t part, size_t whole) {
     return whole ? (200 * part + whole) / (2 * whole) : 0;
 }
 
-/* The commonest classes first. Uses up the counts. */
-static void write_mix(sheaf_text *text, const census *census) {
-    size_t all = sum_of(census->mix, census->classes), left = all;
-    for (size_t shown = 0; left && shown < CLASSES_IN_A_MIX; shown++) {
+/* The commonest classes first. Uses up the counts. Labels that a site has withheld are "others". */
+static void write_mix(sheaf_text *text, const census *census, size_t examples) {
+    size_t told = sum_of(census->mix, census->classes), all = told < examples ? examples : told;
+    size_t left = all;
+    for (size_t shown = 0; left > all - told && shown < CLASSES_IN_A_MIX; shown++) {
         size_t best = 0;
         for (size_t i = 0; i < census->classes; i++)
             best = census->mix[i] > census->mix[best] ? i : best;
@@ -83,7 +84,7 @@ static void write_mix(sheaf_text *text, const census *census) {
         left -= census->mix[best];
         census->mix[best] = 0;
     }
-    if (left)
+    if (left && told)
         sheaf_text_printf(text, ", others %zu%%", percent(left, all));
 }
 
@@ -95,7 +96,7 @@ static sheaf_status write_clients(sheaf_text *text, const census *train) {
         SHEAF_TRY(sheaf_population_measure(train->population, i, &size, train->mix));
         start_line(text, name_or_index(sheaf_population_name(train->population, i), i));
         sheaf_text_printf(text, "%8zu", size);
-        write_mix(text, train);
+        write_mix(text, train, size);
         sheaf_text_put(text, "\n");
     }
     end_table(text, train->members);
@@ -134,6 +135,11 @@ static void write_classes(sheaf_text *text, const census *train, const census *t
         sheaf_text_put(text, "\n");
     }
     end_table(text, train->classes);
+    if (trained < train->examples)
+        sheaf_text_printf(text,
+                          "%zu training examples are not counted here: a site withholds a label "
+                          "that few rows of a client have\n",
+                          train->examples - trained);
 }
 
 static sheaf_status write_twins(sheaf_text *text, const char *what, const sheaf_lexicon *words) {

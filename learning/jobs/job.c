@@ -72,19 +72,33 @@ sheaf_status sheaf_job_expect_test(const sheaf_job *job) {
                       job->file);
 }
 
+bool sheaf_job_hides_test(const sheaf_job *job) {
+    return sheaf_recipe_privacy(&job->recipe) && job->data->has_test && !job->data->is_test_public;
+}
+
+static sheaf_split split_of(const sheaf_recipe *recipe) {
+    if (recipe->private_sgd.steps)
+        return SHEAF_SPLIT_FOR_ROWS;
+    return sheaf_recipe_privacy(recipe) ? SHEAF_SPLIT_FOR_CLIENTS : SHEAF_SPLIT_BY_POSITION;
+}
+
 sheaf_corpus_options sheaf_job_corpus_options(const sheaf_job *job) {
     return (sheaf_corpus_options){
         .needs = sheaf_needs_of(&job->model),
         .seed = sheaf_job_seed(job, SHEAF_CHANCE_OF_PARTITION),
         .is_private = sheaf_recipe_privacy(&job->recipe),
+        .split = split_of(&job->recipe),
+        .needs_names = job->recipe.personal.value || job->recipe.client_metrics,
         .model_path = job->model.weights_path,
         .test_by_client = job->recipe.evaluation.by_client,
     };
 }
 
 static sheaf_status describe_round(const sheaf_job *job, size_t number,
-                                   const sheaf_cohort_plan *cohort, sheaf_fields *round) {
-    uint64_t seed = sheaf_random(sheaf_job_seed(job, SHEAF_CHANCE_OF_ROUNDS), number - 1);
+                                   const sheaf_cohort_plan *cohort, sheaf_secret_stream *secret,
+                                   sheaf_fields *round) {
+    uint64_t seed = secret ? sheaf_secret_draw(secret)
+                           : sheaf_random(sheaf_job_seed(job, SHEAF_CHANCE_OF_ROUNDS), number - 1);
     SHEAF_TRY(sheaf_fields_add_count(round, "number", number));
     SHEAF_TRY(sheaf_fields_add_scalar(round, "seed", SHEAF_INT64, &seed));
     SHEAF_TRY(sheaf_fields_add_count(round, "population", cohort->clients));
@@ -92,7 +106,7 @@ static sheaf_status describe_round(const sheaf_job *job, size_t number,
 }
 
 sheaf_status sheaf_job_round(const sheaf_job *job, size_t number, const sheaf_cohort_plan *cohort,
-                             sheaf_value **out) {
+                             sheaf_secret_stream *secret, sheaf_value **out) {
     sheaf_fields round = {0};
-    return sheaf_fields_finish(&round, describe_round(job, number, cohort, &round), out);
+    return sheaf_fields_finish(&round, describe_round(job, number, cohort, secret, &round), out);
 }

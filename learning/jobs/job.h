@@ -21,12 +21,17 @@ struct sheaf_job {
 
 SHEAF_MUST_USE sheaf_status sheaf_job_expect_test(const sheaf_job *job);
 
+/* Whether it is private, and has test data that it does not declare public. */
+bool sheaf_job_hides_test(const sheaf_job *job);
+
 /* How to open its data for training. The caller adds a runtime and a stack. */
 sheaf_corpus_options sheaf_job_corpus_options(const sheaf_job *job);
 
-/* The ROUND of this number, which counts from 1. */
+/* The ROUND of this number, which counts from 1. Its seed is drawn from `secret`, unless that is
+ * NULL. */
 SHEAF_MUST_USE sheaf_status sheaf_job_round(const sheaf_job *job, size_t number,
-                                            const sheaf_cohort_plan *cohort, sheaf_value **out);
+                                            const sheaf_cohort_plan *cohort,
+                                            sheaf_secret_stream *secret, sheaf_value **out);
 
 /* Each use of chance has its own stream, so that changing one part of a job disturbs no other. */
 typedef enum sheaf_chance {

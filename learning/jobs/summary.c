@@ -76,5 +76,11 @@ sheaf_status sheaf_job_summary(const sheaf_job *job, char **out) {
     if (job->recipe.round)
         sheaf_text_put(&text, "\nthe round is algorithm.program alone: the keys client, server and "
                               "aggregator only start its state");
+    if (sheaf_job_hides_test(job) && job->evaluate_every)
+        sheaf_text_put(&text, "\ntest metrics are left out, since they have no noise; if the test "
+                              "data needs no protection, set data.public_test to true");
+    if (job->recipe.private_sgd.steps && sheaf_partition_needs_positions(&job->data->partition))
+        sheaf_text_put(&text, "\nthe contiguous partition is dealt as iid, since under client.dp "
+                              "one row must not decide where another goes");
     return sheaf_text_finish(&text, out);
 }

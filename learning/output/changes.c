@@ -105,6 +105,8 @@ static sheaf_status compare_member(const comparison *comparison, const char *sco
         return same_leaf(inner.value, earlier) ? SHEAF_OK : changed(inner, earlier);
     if (!*now.path && !strcmp(key, "rounds"))
         return SHEAF_OK;
+    if (!strcmp(inner.path, "data.public_test"))
+        return SHEAF_OK;
     SHEAF_TRY(meaning_of(comparison, scope, now.value, key, &inner.value));
     earlier = NULL;
     sheaf_status status = meaning_of(comparison, scope, before, key, &earlier);

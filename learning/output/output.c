@@ -179,7 +179,12 @@ static sheaf_status write_report(sheaf_output *output, const sheaf_context *cont
     sheaf_report report = {.job = training->job,
                            .history = {.rounds = output->rounds},
                            .population = is_private ? NULL : output->saver.population,
-                           .releases = is_private ? training->releases : 0};
+                           .is_spent = !sheaf_training_rounds_left(training)};
+    if (is_private) {
+        sheaf_spending spent = sheaf_training_spending(training, 0);
+        report.releases = spent.releases;
+        report.epsilon = sheaf_ledger_epsilon(&training->ledger, spent);
+    }
     sheaf_status status =
         sheaf_journal_read(&output->folder.journal, add_to_history, &report.history);
     if (!status && !is_private && output->rounds)

@@ -9,14 +9,29 @@
 
 #define OR_AFRESH ", or start afresh with --overwrite"
 
+/* A run keeps the split that it began with. */
+static sheaf_status match_split(sheaf_training *training, sheaf_saver *saver,
+                                const sheaf_saved *saved) {
+    sheaf_split split;
+    SHEAF_TRY(sheaf_split_read(saved->snapshot, "split", &split));
+    if (split == SHEAF_SPLIT_BY_POSITION)
+        SHEAF_TRY(sheaf_training_split_by_position(training));
+    saver->population = training->corpus->train;
+    return SHEAF_OK;
+}
+
+/* Format 1 has the sites' plain checksums, which they no longer give out. */
 static sheaf_status check_data(const sheaf_job *job, sheaf_saver *saver, const sheaf_saved *saved) {
+    if (saved->format == 1 && job->data->sites)
+        return SHEAF_OK;
     SHEAF_TRY(sheaf_saver_take_digest(saver));
     if (saver->digest == saved->digest)
         return SHEAF_OK;
-    return sheaf_advise(sheaf_fail(SHEAF_INVALID,
-                                   "%s: data.train: the examples have changed since the checkpoint",
-                                   job->file),
-                        "put the old ones back" OR_AFRESH);
+    return sheaf_advise(
+        sheaf_fail(SHEAF_INVALID,
+                   "%s: data.train: the examples have changed since the checkpoint%s", job->file,
+                   job->data->sites ? ", or a site has lost its site.key" : ""),
+        "put the old ones back" OR_AFRESH);
 }
 
 static sheaf_status restore(sheaf_training *training, sheaf_saver *saver,
@@ -25,6 +40,7 @@ static sheaf_status restore(sheaf_training *training, sheaf_saver *saver,
     const char *model = saver->folder->paths[SHEAF_RUN_MODEL];
     SHEAF_TRY(sheaf_advise(sheaf_refuse_changes(training, saver->identity, saved->identity, model),
                            "undo the change to resume" OR_AFRESH));
+    SHEAF_TRY(match_split(training, saver, saved));
     SHEAF_TRY(check_data(job, saver, saved));
     SHEAF_TRY(sheaf_advise(sheaf_annotate(sheaf_training_restore(training, saved->snapshot), "%s",
                                           saver->folder->paths[SHEAF_RUN_CHECKPOINT]),
@@ -69,6 +85,8 @@ static sheaf_status count_releases(sheaf_training *training, const sheaf_run_fol
         training->releases += division->dropped;
     if (started > training->releases)
         training->releases = started;
+    if (saved->format == 1 && training->ledger.sampling.is_fixed_size)
+        training->unsampled = training->releases; /* the seed chose those cohorts */
     return SHEAF_OK;
 }
 

@@ -108,7 +108,7 @@ static void write_legend(const mix *mix) {
 }
 
 static sheaf_status write_client(const mix *mix, size_t client) {
-    size_t examples;
+    size_t examples, told = 0;
     memset(mix->labels, 0, mix->classes * sizeof *mix->labels);
     SHEAF_TRY(sheaf_population_measure(mix->population, client, &examples, mix->labels));
     open_row(mix->page, sheaf_population_name(mix->population, client), client);
@@ -116,10 +116,13 @@ static sheaf_status write_client(const mix *mix, size_t client) {
         size_t labels = 0;
         for (size_t i = first; i < end_of_run(mix, first); i++)
             labels += mix->labels[i];
+        told += labels;
         if (labels)
             sheaf_text_printf(mix->page, "<i class=c%zu style='flex:%zu' title='%s'></i>",
                               first / mix->per_colour, labels, sheaf_figure_of_count(labels).text);
     }
+    if (told < examples) /* a site withholds rare labels */
+        sheaf_text_printf(mix->page, "<i style='flex:%zu;background:none'></i>", examples - told);
     close_row(mix->page, sheaf_figure_of_count(examples));
     return SHEAF_OK;
 }

@@ -1,5 +1,7 @@
 #include "learning/report/report.h"
 
+#include <math.h>
+
 #include "learning/jobs/job.h"
 #include "learning/report/clients.h"
 #include "learning/report/sections.h"
@@ -58,7 +60,8 @@ static void write_privacy_tile(sheaf_text *page, const sheaf_report *report) {
     const sheaf_series *delta = sheaf_history_find(&report->history, "privacy.delta");
     if (!epsilon)
         return;
-    open_tile(page, "Epsilon", sheaf_figure_of(epsilon->last, SHEAF_UNIT_NONE));
+    open_tile(page, "Epsilon",
+              sheaf_figure_of(fmax(epsilon->last, report->epsilon), SHEAF_UNIT_NONE));
     if (unit && unit->text) {
         sheaf_text_put(page, "for each ");
         sheaf_html_put(page, unit->text);
@@ -101,7 +104,8 @@ static void write_header(sheaf_text *page, const sheaf_report *report) {
     sheaf_html_put(page, report->job->file);
     sheaf_text_put(page, "</bdi>");
     if (history->rounds < sheaf_job_rounds(report->job))
-        sheaf_text_put(page, " · stopped early, and can be resumed");
+        sheaf_text_put(page, report->is_spent ? " · stopped at its target epsilon"
+                                              : " · stopped early, and can be resumed");
     sheaf_text_put(page, "</p>");
     if (!history->rounds)
         sheaf_text_put(page, "<p>No round has run, so there are no curves.</p>");
@@ -110,8 +114,8 @@ static void write_header(sheaf_text *page, const sheaf_report *report) {
                              "the lowest of them to the highest.</p>");
     if (report->releases > history->rounds)
         sheaf_text_printf(page,
-                          "<p>Privacy is counted over %s releases, for some rounds were run again "
-                          "with fresh noise.</p>",
+                          "<p>Privacy is counted over %s releases, for some rounds were abandoned "
+                          "or run again.</p>",
                           sheaf_figure_of_count(report->releases).text);
     const sheaf_series *warning = sheaf_history_find(history, "privacy.warning");
     if (warning && warning->text) {

@@ -11,7 +11,11 @@ typedef struct sheaf_report {
     const sheaf_job *job;
     sheaf_history history;
     const sheaf_population *population; /* NULL if nothing may be said of the clients */
-    size_t releases;                    /* that the last epsilon counts */
+    bool is_spent;                      /* no round is left, or the target epsilon allows none */
+
+    /* Of a private job. A round that was abandoned after the last line counts in these. */
+    size_t releases;
+    double epsilon;
 } sheaf_report;
 
 /* Adds a list of <id, METRICS...> that is about the last round's model. */

@@ -5,24 +5,28 @@
 typedef struct sheaf_sampling {
     const char *name;
     /* `chosen` comes as 0, 1, 2...: the cohort's size, or every client if it `thins` them out. */
-    sheaf_status (*sample)(const sheaf_cohort_plan *cohort, uint64_t seed, size_t round,
-                           sheaf_rows *chosen);
+    sheaf_status (*sample)(const sheaf_cohort_plan *cohort, sheaf_cohort_chance chance,
+                           size_t round, sheaf_rows *chosen);
     bool thins;
 } sheaf_sampling;
 
+static uint64_t draw(sheaf_cohort_chance chance, size_t round, size_t client) {
+    return chance.secret ? sheaf_secret_draw(chance.secret)
+                         : sheaf_random(sheaf_random(chance.seed, round), client);
+}
+
 /* Floyd's algorithm, which draws once for each client chosen. They come out in ascending order,
  * so that a round walks forward through memory. */
-static sheaf_status sample_uniform(const sheaf_cohort_plan *cohort, uint64_t seed, size_t round,
-                                   sheaf_rows *chosen) {
+static sheaf_status sample_uniform(const sheaf_cohort_plan *cohort, sheaf_cohort_chance chance,
+                                   size_t round, sheaf_rows *chosen) {
     if (cohort->size == cohort->clients)
         return SHEAF_OK;
     size_t words = cohort->clients / 64 + 1, count = 0;
     uint64_t *taken = sheaf_allocate(words, sizeof *taken);
     if (!taken)
         return sheaf_no_memory();
-    uint64_t round_seed = sheaf_random(seed, round);
     for (size_t last = cohort->clients - cohort->size; last < cohort->clients; last++) {
-        size_t client = sheaf_random_below(round_seed, last, last + 1);
+        size_t client = sheaf_scale_draw(draw(chance, round, last), last + 1);
         if (taken[client / 64] >> client % 64 & 1)
             client = last;
         taken[client / 64] |= UINT64_C(1) << client % 64;
@@ -34,21 +38,20 @@ static sheaf_status sample_uniform(const sheaf_cohort_plan *cohort, uint64_t see
     return SHEAF_OK;
 }
 
-static sheaf_status sample_round_robin(const sheaf_cohort_plan *cohort, uint64_t seed, size_t round,
-                                       sheaf_rows *chosen) {
-    (void)seed;
+static sheaf_status sample_round_robin(const sheaf_cohort_plan *cohort, sheaf_cohort_chance chance,
+                                       size_t round, sheaf_rows *chosen) {
+    (void)chance;
     size_t first = round % cohort->clients * cohort->size;
     for (size_t j = 0; j < cohort->size; j++)
         chosen->numbers[j] = (first + j) % cohort->clients;
     return SHEAF_OK;
 }
 
-static sheaf_status sample_poisson(const sheaf_cohort_plan *cohort, uint64_t seed, size_t round,
-                                   sheaf_rows *chosen) {
-    uint64_t round_seed = sheaf_random(seed, round);
+static sheaf_status sample_poisson(const sheaf_cohort_plan *cohort, sheaf_cohort_chance chance,
+                                   size_t round, sheaf_rows *chosen) {
     chosen->count = 0;
     for (size_t client = 0; client < cohort->clients; client++)
-        if (sheaf_random_below(round_seed, client, cohort->clients) < cohort->size)
+        if (sheaf_scale_draw(draw(chance, round, client), cohort->clients) < cohort->size)
             chosen->numbers[chosen->count++] = client;
     return SHEAF_OK;
 }
@@ -78,13 +81,13 @@ sheaf_status sheaf_cohort_read(sheaf_json place, size_t clients, sheaf_cohort_pl
     return SHEAF_OK;
 }
 
-sheaf_status sheaf_cohort_sample(const sheaf_cohort_plan *cohort, uint64_t seed, size_t round,
-                                 sheaf_rows **out) {
+sheaf_status sheaf_cohort_sample(const sheaf_cohort_plan *cohort, sheaf_cohort_chance chance,
+                                 size_t round, sheaf_rows **out) {
     sheaf_rows *chosen =
         sheaf_rows_create(cohort->sampling->thins ? cohort->clients : cohort->size);
     if (!chosen)
         return sheaf_no_memory();
-    sheaf_status status = cohort->sampling->sample(cohort, seed, round, chosen);
+    sheaf_status status = cohort->sampling->sample(cohort, chance, round, chosen);
     if (status)
         sheaf_release(chosen);
     else
@@ -92,18 +95,21 @@ sheaf_status sheaf_cohort_sample(const sheaf_cohort_plan *cohort, uint64_t seed,
     return status;
 }
 
-void sheaf_cohort_thin(const sheaf_cohort_plan *cohort, uint64_t seed, size_t round,
+void sheaf_cohort_thin(const sheaf_cohort_plan *cohort, sheaf_cohort_chance chance, size_t round,
                        sheaf_rows *chosen) {
     if (cohort->dropout == 0)
         return;
-    uint64_t round_seed = sheaf_random(seed, round);
     size_t count = 0;
     for (size_t i = 0; i < chosen->count; i++)
-        if (sheaf_draw_fraction(round_seed, chosen->numbers[i]) >= cohort->dropout)
+        if (sheaf_fraction_of_draw(draw(chance, round, chosen->numbers[i])) >= cohort->dropout)
             chosen->numbers[count++] = chosen->numbers[i];
     chosen->count = count;
 }
 
 bool sheaf_cohort_is_poisson(const sheaf_cohort_plan *cohort) {
     return cohort->sampling->sample == sample_poisson;
+}
+
+bool sheaf_cohort_is_round_robin(const sheaf_cohort_plan *cohort) {
+    return cohort->sampling->sample == sample_round_robin;
 }

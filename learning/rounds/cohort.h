@@ -2,6 +2,7 @@
 #ifndef SHEAF_LEARNING_ROUNDS_COHORT_H
 #define SHEAF_LEARNING_ROUNDS_COHORT_H
 
+#include "base/secret.h"
 #include "learning/catalog.h"
 #include "values/sequence.h"
 
@@ -15,15 +16,25 @@ typedef struct sheaf_cohort_plan {
 SHEAF_MUST_USE sheaf_status sheaf_cohort_read(sheaf_json place, size_t clients,
                                               sheaf_cohort_plan *out);
 
+/* Where a cohort's chance comes from: `secret` if there is one, and else the seed. */
+typedef struct sheaf_cohort_chance {
+    uint64_t seed;
+    sheaf_secret_stream *secret;
+} sheaf_cohort_chance;
+
 /* The clients of `round`, which counts from 0. No earlier round has a bearing on them. */
-SHEAF_MUST_USE sheaf_status sheaf_cohort_sample(const sheaf_cohort_plan *cohort, uint64_t seed,
-                                                size_t round, sheaf_rows **out);
+SHEAF_MUST_USE sheaf_status sheaf_cohort_sample(const sheaf_cohort_plan *cohort,
+                                                sheaf_cohort_chance chance, size_t round,
+                                                sheaf_rows **out);
 
 /* Takes out those of `chosen` that drop out of this round. */
-void sheaf_cohort_thin(const sheaf_cohort_plan *cohort, uint64_t seed, size_t round,
+void sheaf_cohort_thin(const sheaf_cohort_plan *cohort, sheaf_cohort_chance chance, size_t round,
                        sheaf_rows *chosen);
 
 /* Whether each client is sampled on its own, with the probability size / clients. */
 bool sheaf_cohort_is_poisson(const sheaf_cohort_plan *cohort);
+
+/* Whether the clients take turns, so that anyone can tell who is in a round. */
+bool sheaf_cohort_is_round_robin(const sheaf_cohort_plan *cohort);
 
 #endif

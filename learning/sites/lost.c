@@ -20,7 +20,7 @@ sheaf_status sheaf_leave_out_lost(const sheaf_context *context, sheaf_rows *clie
     return SHEAF_OK;
 }
 
-sheaf_status sheaf_fields_add_lost(sheaf_fields *fields, const sheaf_context *context) {
+sheaf_status sheaf_list_lost(const sheaf_context *context, sheaf_value **out) {
     sheaf_fields causes = {0};
     sheaf_status status = SHEAF_OK, error;
     const char *child;
@@ -30,9 +30,6 @@ sheaf_status sheaf_fields_add_lost(sheaf_fields *fields, const sheaf_context *co
         status = sheaf_fields_add_scalar(&causes, child, SHEAF_STR,
                                          &(sheaf_string){cause, strlen(cause)});
     }
-    if (!count)
-        return SHEAF_OK;
-    sheaf_value *lost;
-    SHEAF_TRY(sheaf_fields_finish(&causes, status, &lost));
-    return sheaf_fields_take(fields, "lost", lost);
+    *out = NULL;
+    return count ? sheaf_fields_finish(&causes, status, out) : SHEAF_OK;
 }

@@ -10,8 +10,7 @@
 SHEAF_MUST_USE sheaf_status sheaf_leave_out_lost(const sheaf_context *context, sheaf_rows *clients,
                                                  sheaf_value **result);
 
-/* If children were lost, adds the field `lost`: a struct with the cause under each one's name. */
-SHEAF_MUST_USE sheaf_status sheaf_fields_add_lost(sheaf_fields *fields,
-                                                  const sheaf_context *context);
+/* A struct with the cause under each lost child's name; NULL if none was lost. */
+SHEAF_MUST_USE sheaf_status sheaf_list_lost(const sheaf_context *context, sheaf_value **out);
 
 #endif

@@ -119,10 +119,12 @@ static sheaf_status gather_arguments(const sheaf_evaluation *evaluation,
 static sheaf_status add_test(const sheaf_context *context, const sheaf_value *result,
                              sheaf_fields *line) {
     sheaf_fields fields = {0};
-    sheaf_value *test;
+    sheaf_value *test, *lost = NULL;
     sheaf_status status = sheaf_fields_add_metrics(&fields, sheaf_server_part(result, "metrics"));
     if (!status)
-        status = sheaf_fields_add_lost(&fields, context);
+        status = sheaf_list_lost(context, &lost);
+    if (lost)
+        status = sheaf_fields_take(&fields, "lost", lost);
     SHEAF_TRY(sheaf_fields_finish(&fields, status, &test));
     return sheaf_fields_take(line, "test", test);
 }

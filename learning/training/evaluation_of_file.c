@@ -13,13 +13,17 @@ static sheaf_status test_file(const sheaf_job *job, sheaf_corpus_options *option
         sheaf_weights_load(&job->model.weights, options->model_path, metadata, &candidate.weights));
     SHEAF_TRY(sheaf_arena_hold(held, candidate.weights));
     options->model_metadata = *metadata;
+    if (sheaf_split_moves_rows(options->split, job->data) ||
+        sheaf_value_field(*metadata, SHEAF_SPLIT_METADATA)) /* as the model was trained */
+        SHEAF_TRY(sheaf_annotate(sheaf_split_read(*metadata, SHEAF_SPLIT_METADATA, &options->split),
+                                 "%s", options->model_path));
     SHEAF_TRY(sheaf_corpus_open(job->data, options, &corpus));
     SHEAF_TRY(sheaf_arena_hold(held, corpus));
     SHEAF_TRY(
         sheaf_evaluation_of_test(job, corpus, candidate.weights, options->stack, &evaluation));
     SHEAF_TRY(sheaf_arena_hold(held, evaluation));
     size_t clients = corpus->train ? sheaf_population_count(corpus->train) : 0;
-    SHEAF_TRY(sheaf_job_round(job, job->rounds, &(sheaf_cohort_plan){.clients = clients},
+    SHEAF_TRY(sheaf_job_round(job, job->rounds, &(sheaf_cohort_plan){.clients = clients}, NULL,
                               &candidate.round));
     SHEAF_TRY(sheaf_arena_hold(held, candidate.round));
     if (job->recipe.personal.value) {

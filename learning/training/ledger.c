@@ -3,61 +3,70 @@
 #include "learning/algorithms/algorithm.h"
 #include "learning/algorithms/settings.h"
 
-#define NEEDS_POISSON "cohorts of a fixed size have no epsilon; set cohort.sampling to \"poisson\""
-
-/* To take every client is Poisson sampling too, at a rate of 1. */
-static void protect_clients(const sheaf_gaussian *gaussian, const sheaf_cohort_plan *cohort,
-                            sheaf_ledger *out) {
-    bool is_poisson = sheaf_cohort_is_poisson(cohort);
-    *out = (sheaf_ledger){"client", *gaussian, .steps = 1,
-                          .hides_cohorts = is_poisson && !gaussian->seeded};
-    if (is_poisson || cohort->size == cohort->clients)
-        out->sampling_rate = (double)cohort->size / (double)cohort->clients;
-}
-
-static sheaf_status find_noise(sheaf_ledger *ledger, size_t rounds) {
-    sheaf_gaussian *gaussian = &ledger->gaussian;
-    sheaf_json place = sheaf_json_required(gaussian->place, "epsilon");
-    if (ledger->sampling_rate == 0)
-        return sheaf_json_fail(place, NEEDS_POISSON);
-    return sheaf_json_annotate(place,
-                               sheaf_privacy_noise(ledger->sampling_rate, gaussian->target,
-                                                   (uint64_t)rounds * ledger->steps,
-                                                   gaussian->delta, &gaussian->noise_multiplier));
+/* Turns are no secret, so they amplify nothing; but a client is charged only for its own. */
+static void protect_clients(const sheaf_cohort_plan *cohort, sheaf_ledger *ledger) {
+    ledger->unit = "client";
+    ledger->protects_clients = true;
+    if (sheaf_cohort_is_round_robin(cohort)) {
+        ledger->turn = cohort->size;
+        ledger->clients = cohort->clients;
+    } else {
+        ledger->sampling = (sheaf_subsampling){(double)cohort->size / (double)cohort->clients,
+                                               .is_fixed_size = !sheaf_cohort_is_poisson(cohort)};
+    }
 }
 
 /* A row is charged for every round, as if its client were always sampled: the server knows when it
  * was, so that sampling hides nothing. */
+static void protect_rows(const sheaf_private_sgd *sgd, sheaf_ledger *ledger) {
+    ledger->unit = "row";
+    ledger->sampling.rate = sgd->sampling_rate;
+    ledger->steps = sgd->steps;
+}
+
+/* The most of these rounds that any one unit takes part in. */
+static size_t turns_in(const sheaf_ledger *ledger, size_t rounds) {
+    return (size_t)(((__uint128_t)rounds * ledger->turn + ledger->clients - 1) / ledger->clients);
+}
+
 sheaf_status sheaf_ledger_open(const sheaf_recipe *recipe, const sheaf_cohort_plan *cohort,
                                size_t rounds, sheaf_ledger *out) {
-    const sheaf_gaussian *of_clients = sheaf_aggregator_mechanism(&recipe->aggregator);
-    const sheaf_private_sgd *sgd = &recipe->private_sgd;
+    const sheaf_gaussian *mechanism = sheaf_recipe_privacy(recipe);
     *out = (sheaf_ledger){0};
-    if (of_clients)
-        protect_clients(of_clients, cohort, out);
-    else if (sgd->steps)
-        *out = (sheaf_ledger){"row", sgd->gaussian, sgd->sampling_rate, .steps = sgd->steps};
-    if (out->gaussian.target > 0)
-        SHEAF_TRY(find_noise(out, rounds));
-    if (out->sampling_rate > 0)
-        sheaf_renyi_curve_fill(&out->curve, out->sampling_rate, out->gaussian.noise_multiplier);
+    if (!mechanism)
+        return SHEAF_OK;
+    *out = (sheaf_ledger){
+        .gaussian = *mechanism, .sampling.rate = 1, .steps = 1, .turn = 1, .clients = 1};
+    if (recipe->private_sgd.steps)
+        protect_rows(&recipe->private_sgd, out);
+    else
+        protect_clients(cohort, out);
+    sheaf_gaussian *gaussian = &out->gaussian;
+    if (gaussian->seeded)
+        out->warning = "the noise is seeded, so it hides nothing from whoever has the seed";
+    if (gaussian->target > 0)
+        SHEAF_TRY(sheaf_json_annotate(
+            sheaf_json_required(gaussian->place, "epsilon"),
+            sheaf_renyi_noise(out->sampling, gaussian->target, turns_in(out, rounds) * out->steps,
+                              gaussian->delta, &gaussian->noise_multiplier)));
+    sheaf_renyi_curve_fill(&out->step, out->sampling, gaussian->noise_multiplier);
+    sheaf_renyi_curve_fill(&out->unsampled_step, (sheaf_subsampling){.rate = 1},
+                           gaussian->noise_multiplier);
     return SHEAF_OK;
 }
 
-sheaf_status sheaf_ledger_sample(const sheaf_ledger *ledger, const sheaf_cohort_plan *cohort,
-                                 uint64_t seed, size_t round, sheaf_rows **out) {
-    if (!ledger->hides_cohorts)
-        return sheaf_cohort_sample(cohort, seed, round, out);
-    sheaf_rows *chosen = sheaf_rows_create(cohort->clients);
-    if (!chosen)
-        return sheaf_no_memory();
-    sheaf_status status = sheaf_privacy_sample(ledger->sampling_rate, cohort->clients,
-                                               chosen->numbers, &chosen->count);
-    if (status)
-        sheaf_release(chosen);
-    else
-        *out = chosen;
-    return status;
+double sheaf_ledger_epsilon(const sheaf_ledger *ledger, sheaf_spending spent) {
+    size_t charged = turns_in(ledger, spent.rounds) + spent.releases - spent.rounds;
+    sheaf_renyi_curve total = {0};
+    sheaf_renyi_curve_add(&total, &ledger->step,
+                          (double)(charged - spent.unsampled) * (double)ledger->steps);
+    sheaf_renyi_curve_add(&total, &ledger->unsampled_step, (double)spent.unsampled);
+    return sheaf_renyi_epsilon(&total, ledger->gaussian.delta);
+}
+
+bool sheaf_ledger_allows(const sheaf_ledger *ledger, sheaf_spending spent) {
+    double target = ledger->gaussian.target;
+    return target == 0 || sheaf_ledger_epsilon(ledger, spent) <= target;
 }
 
 static sheaf_status add_terms(const sheaf_ledger *ledger, sheaf_fields *terms) {
@@ -66,21 +75,13 @@ static sheaf_status add_terms(const sheaf_ledger *ledger, sheaf_fields *terms) {
     SHEAF_TRY(sheaf_fields_add_scalar(terms, "delta", SHEAF_FLOAT64, &gaussian->delta));
     SHEAF_TRY(sheaf_fields_add_scalar(terms, "noise_multiplier", SHEAF_FLOAT64,
                                       &gaussian->noise_multiplier));
-    if (ledger->sampling_rate == 0)
-        return sheaf_fields_add_text(terms, "warning", NEEDS_POISSON);
-    if (gaussian->seeded)
-        return sheaf_fields_add_text(
-            terms, "warning", "the noise is seeded, so it hides nothing from whoever has the seed");
-    return SHEAF_OK;
+    return ledger->warning ? sheaf_fields_add_text(terms, "warning", ledger->warning) : SHEAF_OK;
 }
 
-sheaf_status sheaf_ledger_describe(const sheaf_ledger *ledger, size_t releases,
+sheaf_status sheaf_ledger_describe(const sheaf_ledger *ledger, sheaf_spending spent,
                                    sheaf_fields *line) {
-    if (ledger->sampling_rate > 0) {
-        double epsilon = sheaf_renyi_epsilon(
-            &ledger->curve, (double)releases * (double)ledger->steps, ledger->gaussian.delta);
-        SHEAF_TRY(sheaf_fields_add_scalar(line, "epsilon", SHEAF_FLOAT64, &epsilon));
-    }
+    double epsilon = sheaf_ledger_epsilon(ledger, spent);
+    SHEAF_TRY(sheaf_fields_add_scalar(line, "epsilon", SHEAF_FLOAT64, &epsilon));
     sheaf_fields terms = {0};
     sheaf_value *privacy = NULL;
     SHEAF_TRY(sheaf_fields_finish(&terms, add_terms(ledger, &terms), &privacy));

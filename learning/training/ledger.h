@@ -11,11 +11,20 @@
 typedef struct sheaf_ledger {
     const char *unit;        /* "client" or "row" */
     sheaf_gaussian gaussian; /* with its noise multiplier, even for a target */
-    double sampling_rate;    /* 0 if no epsilon holds */
-    size_t steps;            /* in each round */
-    bool hides_cohorts;      /* they are sampled by the system's key, and not by the seed */
-    sheaf_renyi_curve curve;
+    sheaf_subsampling sampling;
+    size_t steps;          /* in each round */
+    size_t turn, clients;  /* a unit takes part in `turn` of every `clients` rounds */
+    bool protects_clients; /* so who is in a cohort must not show */
+    const char *warning;   /* for each line; or NULL */
+    sheaf_renyi_curve step, unsampled_step;
 } sheaf_ledger;
+
+/* What a run has spent. */
+typedef struct sheaf_spending {
+    size_t rounds;    /* that were finished */
+    size_t releases;  /* those, and any that were abandoned or run again */
+    size_t unsampled; /* those of the releases whose cohorts were no secret */
+} sheaf_spending;
 
 /* A target epsilon is for all of `rounds`. */
 SHEAF_MUST_USE sheaf_status sheaf_ledger_open(const sheaf_recipe *recipe,
@@ -27,13 +36,13 @@ static inline bool sheaf_ledger_has_fresh_noise(const sheaf_ledger *ledger) {
     return ledger->unit && !ledger->gaussian.seeded;
 }
 
-/* sheaf_cohort_sample, in secret where the epsilon relies on that. */
-SHEAF_MUST_USE sheaf_status sheaf_ledger_sample(const sheaf_ledger *ledger,
-                                                const sheaf_cohort_plan *cohort, uint64_t seed,
-                                                size_t round, sheaf_rows **out);
+double sheaf_ledger_epsilon(const sheaf_ledger *ledger, sheaf_spending spent);
 
-/* Adds `epsilon` after this many rounds, if one holds, and `privacy`, which says what it means. */
-SHEAF_MUST_USE sheaf_status sheaf_ledger_describe(const sheaf_ledger *ledger, size_t releases,
+/* Whether that is within the target, or there is none. */
+bool sheaf_ledger_allows(const sheaf_ledger *ledger, sheaf_spending spent);
+
+/* Adds `epsilon`, and `privacy`, which says what it means. */
+SHEAF_MUST_USE sheaf_status sheaf_ledger_describe(const sheaf_ledger *ledger, sheaf_spending spent,
                                                   sheaf_fields *line);
 
 /* The recipe's round, with the ledger's noise. */

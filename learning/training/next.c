@@ -3,6 +3,8 @@
 #include <string.h>
 #include <uv.h>
 
+#include "executors/context.h"
+#include "learning/data/hashes.h"
 #include "learning/sites/lost.h"
 #include "learning/training/embedded.h"
 #include "learning/training/metrics.h"
@@ -12,20 +14,36 @@
 /* What a round gave, before the training moves on to it. */
 typedef struct outcome {
     size_t number, sampled;
-    sheaf_rows *present;    /* those of the sampled that did not drop out, and were not lost */
-    sheaf_context *context; /* of the round alone, so that its losses are the round's */
-    sheaf_value *result;
+    sheaf_spending spent;        /* with this round */
+    sheaf_secret_stream *secret; /* decides in the place of the job's seed; or NULL */
+    sheaf_rows *present;         /* those of the sampled that did not drop out, and were not lost */
+    sheaf_context *context;      /* of the round alone, so that its losses are the round's */
+    sheaf_value *result, *lost;
     double seconds;
 } outcome;
 
 static sheaf_status sample(const sheaf_training *training, outcome *out) {
     const sheaf_job *job = training->job;
-    SHEAF_TRY(sheaf_ledger_sample(&training->ledger, &training->cohort,
-                                  sheaf_job_seed(job, SHEAF_CHANCE_OF_COHORTS), training->finished,
-                                  &out->present));
+    sheaf_cohort_chance chance = {sheaf_job_seed(job, SHEAF_CHANCE_OF_COHORTS), out->secret};
+    SHEAF_TRY(sheaf_cohort_sample(&training->cohort, chance, training->finished, &out->present));
     out->sampled = out->present->count;
-    sheaf_cohort_thin(&training->cohort, sheaf_job_seed(job, SHEAF_CHANCE_OF_DROPOUT),
-                      training->finished, out->present);
+    chance.seed = sheaf_job_seed(job, SHEAF_CHANCE_OF_DROPOUT);
+    sheaf_cohort_thin(&training->cohort, chance, training->finished, out->present);
+    return SHEAF_OK;
+}
+
+static sheaf_status keep_private(const sheaf_training *training, const outcome *outcome) {
+    sheaf_call_privacy *privacy = &outcome->context->privacy;
+    privacy->sends_once = sheaf_ledger_has_fresh_noise(&training->ledger);
+    privacy->hides_cohort = training->ledger.protects_clients;
+    if (!privacy->hides_cohort)
+        return SHEAF_OK;
+    privacy->keys = sheaf_rows_create(outcome->present->count);
+    if (!privacy->keys)
+        return sheaf_no_memory();
+    const sheaf_lexicon *names = sheaf_population_clients(training->corpus->train)->names;
+    for (size_t i = 0; i < outcome->present->count; i++)
+        privacy->keys->numbers[i] = sheaf_hash_client(names, outcome->present->numbers[i]);
     return SHEAF_OK;
 }
 
@@ -33,7 +51,8 @@ static sheaf_status gather_arguments(const sheaf_training *training, const outco
                                      sheaf_fields *arguments) {
     sheaf_value *next;
     SHEAF_TRY(sheaf_fields_take(arguments, "state", sheaf_retain(training->state)));
-    SHEAF_TRY(sheaf_training_round(training, outcome->number, &next));
+    SHEAF_TRY(
+        sheaf_job_round(training->job, outcome->number, &training->cohort, outcome->secret, &next));
     SHEAF_TRY(sheaf_fields_take(arguments, "round", next));
     SHEAF_TRY(sheaf_population_cohort(training->corpus->train, outcome->present, &next));
     SHEAF_TRY(sheaf_fields_take(arguments, "clients", next));
@@ -49,12 +68,15 @@ static sheaf_status run_round(const sheaf_training *training, const sheaf_contex
     sheaf_fields arguments = {0};
     SHEAF_TRY(sheaf_context_branch(context, &out->context));
     SHEAF_TRY(sample(training, out));
+    SHEAF_TRY(keep_private(training, out));
     sheaf_status status = gather_arguments(training, out, &arguments);
     if (!status)
         status = sheaf_embedded_call_named(training->stack, out->context, training->round,
                                            &arguments, &out->result);
     if (!status)
         status = sheaf_leave_out_lost(out->context, out->present, &out->result);
+    if (!status)
+        status = sheaf_list_lost(out->context, &out->lost);
     sheaf_fields_clear(&arguments);
     uint64_t microseconds = (uv_hrtime() - start) / 1000;
     out->seconds = (double)microseconds / 1e6;
@@ -77,7 +99,7 @@ static sheaf_status add_attendance(const sheaf_training *training, const outcome
                           "metrics.kept is %" PRId64 ", but %" PRId64 " clients took part", kept,
                           present);
     if (training->ledger.unit)
-        return sheaf_ledger_describe(&training->ledger, training->releases, line);
+        return sheaf_ledger_describe(&training->ledger, outcome->spent, line);
     SHEAF_TRY(sheaf_fields_add_count(line, "clients", outcome->sampled));
     return sheaf_fields_add_count(line, "dropped", outcome->sampled - (size_t)kept);
 }
@@ -106,13 +128,16 @@ static sheaf_status add_client_metrics(const sheaf_training *training, const out
     return sheaf_fields_take(line, "per_client", list);
 }
 
+/* A round's time and its lost workers would show who was sampled, and how many rows they have. */
 static sheaf_status describe(const sheaf_training *training, const sheaf_context *context,
                              const outcome *outcome, sheaf_fields *line) {
-    size_t every = training->job->evaluate_every;
+    size_t every = sheaf_job_hides_test(training->job) ? 0 : training->job->evaluate_every;
     SHEAF_TRY(sheaf_fields_add_count(line, "round", outcome->number));
-    SHEAF_TRY(sheaf_fields_add_scalar(line, "seconds", SHEAF_FLOAT64, &outcome->seconds));
+    if (!training->ledger.unit)
+        SHEAF_TRY(sheaf_fields_add_scalar(line, "seconds", SHEAF_FLOAT64, &outcome->seconds));
     SHEAF_TRY(add_metrics(training, outcome, line));
-    SHEAF_TRY(sheaf_fields_add_lost(line, outcome->context));
+    if (!training->ledger.unit && outcome->lost)
+        SHEAF_TRY(sheaf_fields_take(line, "lost", sheaf_retain(outcome->lost)));
     if (training->evaluation && every && outcome->number % every == 0)
         SHEAF_TRY(sheaf_training_test(
             training, context, sheaf_server_part(outcome->result, "state"), outcome->number, line));
@@ -148,32 +173,70 @@ static sheaf_status conclude(sheaf_training *training, const sheaf_context *cont
     SHEAF_TRY(status);
     sheaf_release(training->state);
     training->state = sheaf_retain(sheaf_server_part(outcome->result, "state"));
+    sheaf_release(training->lost);
+    training->lost = sheaf_retain(outcome->lost);
     training->finished++;
     return SHEAF_OK;
 }
 
-/* With fresh noise, each attempt at a round releases something new. */
-static sheaf_status count_release(sheaf_training *training, const sheaf_release_counter *counter) {
-    bool is_fresh = sheaf_ledger_has_fresh_noise(&training->ledger);
-    size_t releases = (is_fresh ? training->releases : training->finished) + 1;
-    if (is_fresh && counter)
-        SHEAF_TRY(counter->count(counter->state, releases));
-    training->releases = releases;
+/* A round is counted before anything is sent, since whatever becomes of it may have been seen. */
+static sheaf_status spend(sheaf_training *training, const sheaf_release_counter *counter,
+                          sheaf_spending spent) {
+    const sheaf_ledger *ledger = &training->ledger;
+    if (!sheaf_ledger_allows(ledger, spent))
+        return sheaf_fail(SHEAF_OVER_BUDGET,
+                          "it would pass the target epsilon of %g at delta %g, for %zu rounds "
+                          "have been started",
+                          ledger->gaussian.target, ledger->gaussian.delta, training->releases);
+    if (counter && sheaf_ledger_has_fresh_noise(ledger))
+        SHEAF_TRY(counter->count(counter->state, spent.releases));
+    training->releases = spent.releases;
     return SHEAF_OK;
 }
 
-sheaf_status sheaf_training_advance(sheaf_training *training, const sheaf_context *context,
-                                    const sheaf_release_counter *counter, sheaf_value **out) {
-    outcome outcome = {.number = training->finished + 1};
-    sheaf_status status = count_release(training, counter);
-    if (!status)
-        status = run_round(training, context, &outcome);
+/* To protect clients, nothing may follow from a client's id and a seed that others know. Ids move
+ * up when a client leaves, so its presence would change what the others do. */
+static sheaf_status open_secret(const sheaf_ledger *ledger, sheaf_secret_stream *stream,
+                                outcome *outcome) {
+    uint8_t key[SHEAF_KEY_SIZE];
+    if (!ledger->protects_clients || !sheaf_ledger_has_fresh_noise(ledger))
+        return SHEAF_OK;
+    SHEAF_TRY(sheaf_secret_key(key));
+    sheaf_secret_open(stream, key, 0, 0);
+    outcome->secret = stream;
+    return SHEAF_OK;
+}
+
+static sheaf_status attempt(sheaf_training *training, const sheaf_context *context,
+                            const sheaf_release_counter *counter, sheaf_value **out) {
+    outcome outcome = {training->finished + 1, .spent = sheaf_training_spending(training, 1)};
+    sheaf_secret_stream stream;
+    SHEAF_TRY(sheaf_context_check(context));
+    SHEAF_TRY(open_secret(&training->ledger, &stream, &outcome));
+    SHEAF_TRY(spend(training, counter, outcome.spent));
+    sheaf_status status = run_round(training, context, &outcome);
     if (!status)
         status = conclude(training, context, &outcome, out);
     sheaf_release(outcome.context);
     sheaf_release(outcome.present);
     sheaf_release(outcome.result);
-    return sheaf_annotate(status, "round %zu", outcome.number);
+    sheaf_release(outcome.lost);
+    return status;
+}
+
+/* A link does not resend a private round's requests, so after a broken connection the round is run
+ * once more from here, and counted. */
+sheaf_status sheaf_training_advance(sheaf_training *training, const sheaf_context *context,
+                                    const sheaf_release_counter *counter, sheaf_value **out) {
+    size_t number = training->finished + 1;
+    sheaf_status status = attempt(training, context, counter, out);
+    if (sheaf_status_code(status) == SHEAF_UNAVAILABLE &&
+        sheaf_ledger_has_fresh_noise(&training->ledger) &&
+        sheaf_ledger_allows(&training->ledger, sheaf_training_spending(training, 1))) {
+        sheaf_release(status);
+        status = attempt(training, context, counter, out);
+    }
+    return sheaf_annotate(status, "round %zu", number);
 }
 
 sheaf_status sheaf_training_next(sheaf_training *training, const sheaf_context *context,

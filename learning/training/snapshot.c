@@ -6,6 +6,8 @@ static sheaf_status add_parts(const sheaf_training *training, sheaf_fields *part
     sheaf_value *client_states;
     SHEAF_TRY(sheaf_fields_add_count(parts, "round", training->finished));
     SHEAF_TRY(sheaf_fields_add_count(parts, "releases", training->releases));
+    SHEAF_TRY(sheaf_fields_add_count(parts, "unsampled", training->unsampled));
+    SHEAF_TRY(sheaf_fields_add_text(parts, "split", sheaf_split_name(training->corpus->split)));
     SHEAF_TRY(sheaf_fields_take(parts, "state", sheaf_retain(training->state)));
     SHEAF_TRY(sheaf_roster_list(training->roster, &client_states));
     return sheaf_fields_take(parts, "client_states", client_states);
@@ -30,12 +32,16 @@ static sheaf_status read_count(const sheaf_value *snapshot, const char *name, si
 }
 
 sheaf_status sheaf_training_restore(sheaf_training *training, const sheaf_value *snapshot) {
-    size_t finished = 0, releases = 0;
+    size_t finished = 0, releases = 0, unsampled = 0;
     sheaf_value *state, *client_states, *named;
     sheaf_roster *roster = NULL;
     const sheaf_type *type = sheaf_training_parameter(training, "state");
     SHEAF_TRY(read_count(snapshot, "round", &finished));
     SHEAF_TRY(read_count(snapshot, "releases", &releases));
+    if (sheaf_value_field(snapshot, "unsampled"))
+        SHEAF_TRY(read_count(snapshot, "unsampled", &unsampled));
+    if (releases < finished || releases < unsampled)
+        return sheaf_fail(SHEAF_INVALID, "releases: %zu is fewer than the rounds", releases);
     SHEAF_TRY(find_part(snapshot, "state", &state));
     SHEAF_TRY(find_part(snapshot, "client_states", &client_states));
     SHEAF_TRY(sheaf_annotate(sheaf_value_check(state, type), "state"));
@@ -51,5 +57,6 @@ sheaf_status sheaf_training_restore(sheaf_training *training, const sheaf_value 
     training->roster = roster;
     training->finished = finished;
     training->releases = releases;
+    training->unsampled = unsampled;
     return SHEAF_OK;
 }

@@ -14,7 +14,7 @@ static sheaf_status examine(const sheaf_training *training, const sheaf_evaluati
                             sheaf_fields *line) {
     sheaf_candidate candidate = {.weights = sheaf_value_field(state, "weights"),
                                  .roster = training->roster};
-    SHEAF_TRY(sheaf_training_round(training, number, &candidate.round));
+    SHEAF_TRY(sheaf_job_round(training->job, number, &training->cohort, NULL, &candidate.round));
     sheaf_status status = sheaf_evaluation_run(evaluation, context, &candidate, line);
     sheaf_release(candidate.round);
     return status;
@@ -29,6 +29,7 @@ sheaf_status sheaf_training_evaluate(sheaf_training *training, const sheaf_conte
                                      sheaf_value **out) {
     sheaf_fields line = {0};
     SHEAF_TRY(sheaf_job_expect_test(training->job));
+    SHEAF_TRY(sheaf_training_open_test(training, context));
     return sheaf_fields_pick(
         &line, sheaf_training_test(training, context, training->state, training->finished, &line),
         "test", out);

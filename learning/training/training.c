@@ -8,6 +8,7 @@
 
 static void destroy_training(void *object) {
     sheaf_training *training = object;
+    sheaf_release(training->lost);
     sheaf_release(training->state);
     sheaf_release(training->roster);
     sheaf_release(training->round);
@@ -40,6 +41,7 @@ static sheaf_status plan_rounds(const sheaf_job *job, const sheaf_corpus *corpus
 sheaf_status sheaf_job_computation(const sheaf_job *job, sheaf_executor *stack,
                                    const sheaf_context *context, sheaf_computation **out) {
     sheaf_corpus_options options = sheaf_job_corpus_options(job);
+    options.only_train = sheaf_job_hides_test(job);
     options.stack = job->data->sites ? stack : NULL;
     options.context = context;
     sheaf_corpus *corpus;
@@ -100,22 +102,46 @@ static sheaf_status embed_round(sheaf_training *training) {
     return status;
 }
 
-static sheaf_status prepare(sheaf_training *training, const sheaf_context *context) {
-    const sheaf_job *job = training->job;
-    sheaf_corpus_options options = sheaf_job_corpus_options(job);
-    options.runtime = training->stack->runtime;
+static sheaf_status open_corpus(const sheaf_training *training, const sheaf_context *context,
+                                sheaf_split split, bool only_train, sheaf_corpus **out) {
+    sheaf_corpus_options options = sheaf_job_corpus_options(training->job);
     options.context = context;
     options.stack = training->stack;
-    SHEAF_TRY(sheaf_corpus_open(job->data, &options, &training->corpus));
+    options.split = split;
+    options.only_train = only_train;
+    return sheaf_corpus_open(training->job->data, &options, out);
+}
+
+/* Test metrics have no noise, so a private job leaves its test data unread unless that is public.
+ */
+static sheaf_status open_data(sheaf_training *training, const sheaf_context *context,
+                              sheaf_split split) {
+    sheaf_corpus *corpus;
+    SHEAF_TRY(open_corpus(training, context, split, sheaf_job_hides_test(training->job), &corpus));
+    sheaf_release(training->corpus);
+    training->corpus = corpus;
+    return SHEAF_OK;
+}
+
+static sheaf_status embed_evaluation(sheaf_training *training, const sheaf_corpus *corpus) {
+    sheaf_release(training->evaluation);
+    training->evaluation = NULL;
+    if (!corpus->test)
+        return SHEAF_OK;
+    return sheaf_evaluation_of_test(training->job, corpus, training->model->weights,
+                                    training->stack, &training->evaluation);
+}
+
+static sheaf_status prepare(sheaf_training *training, const sheaf_context *context) {
+    const sheaf_job *job = training->job;
+    SHEAF_TRY(open_data(training, context, sheaf_job_corpus_options(job).split));
     const sheaf_corpus *corpus = training->corpus;
     if (corpus->test && job->evaluate_every)
         SHEAF_TRY(sheaf_privacy_check_tests(&job->recipe));
     SHEAF_TRY(plan_rounds(job, corpus, &training->cohort, &training->ledger));
     SHEAF_TRY(start_model(job, corpus, &training->model));
     SHEAF_TRY(embed_round(training));
-    if (corpus->test)
-        SHEAF_TRY(sheaf_evaluation_of_test(job, corpus, training->model->weights, training->stack,
-                                           &training->evaluation));
+    SHEAF_TRY(embed_evaluation(training, corpus));
     return initialize(training, context);
 }
 
@@ -133,7 +159,39 @@ sheaf_status sheaf_training_create(const sheaf_job *job, sheaf_executor *stack,
     return status;
 }
 
-sheaf_status sheaf_training_round(const sheaf_training *training, size_t number,
-                                  sheaf_value **out) {
-    return sheaf_job_round(training->job, number, &training->cohort, out);
+sheaf_status sheaf_training_split_by_position(sheaf_training *training) {
+    sheaf_split split = training->corpus->split;
+    if (split == SHEAF_SPLIT_BY_POSITION)
+        return SHEAF_OK;
+    if (split == SHEAF_SPLIT_FOR_ROWS && !training->ledger.warning &&
+        sheaf_split_moves_rows(split, training->job->data))
+        training->ledger.warning = "Sheaf 1.0 began this run and split its rows by position, so "
+                                   "epsilon is about a row of a client's share, not of the file";
+    SHEAF_TRY(open_data(training, NULL, SHEAF_SPLIT_BY_POSITION));
+    return embed_evaluation(training, training->corpus);
+}
+
+sheaf_status sheaf_training_open_test(sheaf_training *training, const sheaf_context *context) {
+    sheaf_corpus *corpus;
+    if (training->evaluation)
+        return SHEAF_OK;
+    SHEAF_TRY(open_corpus(training, context, training->corpus->split, false, &corpus));
+    sheaf_status status = embed_evaluation(training, corpus);
+    sheaf_release(corpus);
+    return status;
+}
+
+size_t sheaf_training_rounds_left(const sheaf_training *training) {
+    size_t rounds = training->job->rounds, allowed = 0;
+    size_t refused = rounds > training->finished ? rounds - training->finished + 1 : 1;
+    for (size_t more = refused - 1; allowed + 1 < refused; more = allowed + (refused - allowed) / 2)
+        if (sheaf_ledger_allows(&training->ledger, sheaf_training_spending(training, more)))
+            allowed = more;
+        else
+            refused = more;
+    return allowed;
+}
+
+const sheaf_value *sheaf_training_lost(const sheaf_training *training) {
+    return training->lost;
 }

@@ -14,15 +14,30 @@ struct sheaf_training {
     sheaf_cohort_plan cohort;
     sheaf_ledger ledger;
     sheaf_handle *round;
-    sheaf_evaluation *evaluation; /* NULL without test data */
+    sheaf_evaluation *evaluation; /* NULL while no test data has been read */
 
     /* What changes. */
     sheaf_value *state;
     sheaf_roster *roster;
-    size_t finished; /* rounds */
-    size_t
-        releases; /* the rounds that privacy is spent on: those, and any abandoned or run again */
+    size_t finished;            /* rounds */
+    size_t releases, unsampled; /* see sheaf_spending */
+    sheaf_value *lost;          /* see sheaf_training_lost */
 };
+
+/* What the training will have spent after `more` rounds. */
+static inline sheaf_spending sheaf_training_spending(const sheaf_training *training, size_t more) {
+    size_t before =
+        sheaf_ledger_has_fresh_noise(&training->ledger) ? training->releases : training->finished;
+    return (sheaf_spending){training->finished + more, before + more, training->unsampled};
+}
+
+/* Reads the test data, if the rounds had no use for it. */
+SHEAF_MUST_USE sheaf_status sheaf_training_open_test(sheaf_training *training,
+                                                     const sheaf_context *context);
+
+/* Reads the data again, and splits it as version 1.0 did, so that no row of a run that began there
+ * changes sides. */
+SHEAF_MUST_USE sheaf_status sheaf_training_split_by_position(sheaf_training *training);
 
 /* Makes the count of releases durable. A private round is not started unless that succeeds. */
 typedef struct sheaf_release_counter {
@@ -38,7 +53,8 @@ SHEAF_MUST_USE sheaf_status sheaf_training_advance(sheaf_training *training,
 
 /* All that changes, in a value that later rounds leave alone. Checkpoints keep its names:
  *
- *     <round=int64, releases=int64, state=STATE, client_states=<id=int64, state=OWN>*> */
+ *     <round=int64, releases=int64, unsampled=int64, split=str, state=STATE,
+ *      client_states=<id=int64, state=OWN>*> */
 SHEAF_MUST_USE sheaf_status sheaf_training_snapshot(const sheaf_training *training,
                                                     sheaf_value **out);
 
@@ -56,10 +72,6 @@ SHEAF_MUST_USE sheaf_status sheaf_training_write(const sheaf_training *training,
 
 /* The type that the round's function takes for the parameter `name`, unplaced; or NULL. */
 const sheaf_type *sheaf_training_parameter(const sheaf_training *training, const char *name);
-
-/* The ROUND of this number, which counts from 1. */
-SHEAF_MUST_USE sheaf_status sheaf_training_round(const sheaf_training *training, size_t number,
-                                                 sheaf_value **out);
 
 /* Tests the weights of a STATE, and adds `test` and perhaps `per_client_test` to `line`. */
 SHEAF_MUST_USE sheaf_status sheaf_training_test(const sheaf_training *training,

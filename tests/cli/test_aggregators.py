@@ -122,7 +122,7 @@ class QuantizeTest(UpdatesTest):
         leaf = ["resolving", "federating", "resolving", "sequence", "data", "eager"]
         tree = self.write_stack(["resolving", {"executor": "composing", "children": [leaf, leaf]},
                                  *leaf[2:]])
-        silent = {"name": "dp", "clip": 1, "noise_multiplier": 0, "delta": 0.1}
+        silent = {"name": "dp", "clip": 1, "noise_multiplier": 0, "delta": 0.1, "seeded": True}
         for last, expected in [([], self.updates.mean(axis=0)),
                                ([{"name": "median"}], np.median(self.updates, axis=0)),
                                ([silent], clipped(self.updates, 1).mean(axis=0))]:

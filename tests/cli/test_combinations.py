@@ -23,7 +23,7 @@ class CombinationTest(JobTest):
         np.savez(self.folder / "test.npz", x=self.x, y=self.y)
         self.x[3] = np.nan
         self.write_data()
-        self.job["data"] |= {"test": {"format": "npz", "path": "test.npz"},
+        self.job["data"] |= {"test": {"format": "npz", "path": "test.npz"}, "public_test": True,
                              "partition": {"kind": "dirichlet", "clients": 9, "alpha": 0.1}}
         optimizer = {"name": "adamw", "global_clipnorm": 1, "learning_rate": {
             "schedule": "cosine", "initial": 0.1, "decay_rounds": 9}}

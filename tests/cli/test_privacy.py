@@ -106,7 +106,7 @@ class ClientUnitTest(PrivacyTest):
         self.aggregate(stage(noise_multiplier=1.5, clip=1e-3))
         last = self.metrics()[-1]
         self.assertAlmostEqual(last["epsilon"], 7.32911, places=4)
-        self.assertEqual(set(last), {"round", "seconds", "epsilon", "privacy"})
+        self.assertEqual(set(last), {"round", "epsilon", "privacy"})
         self.assertEqual(last["privacy"],
                          {"unit": "client", "delta": 1e-5, "noise_multiplier": 1.5})
 
@@ -119,23 +119,44 @@ class ClientUnitTest(PrivacyTest):
         self.assert_gaussian(found, math.sqrt(4) * last["privacy"]["noise_multiplier"] / 2)
         self.assertIn("entropy:", self.command("train", "--emit").stdout)
 
-    def test_cohorts_of_a_fixed_size_have_no_epsilon(self):
-        self.give_updates(np.zeros((4, 2)))
+    def spent(self, rounds, cohort, **options):
+        self.job.update(rounds=rounds, cohort=cohort)
+        self.aggregate(stage(**options))
+        return self.metrics()[-1]["epsilon"]
+
+    def test_a_cohort_of_a_fixed_size_costs_a_little_more_than_poisson_with_half_the_noise(self):
+        self.give_updates(np.zeros((100, 1)))
+        halved = self.spent(50, {"size": 2, "sampling": "poisson"}, noise_multiplier=1)
+        self.assertTrue(halved < self.spent(50, {"size": 2}, noise_multiplier=2) < 1.2 * halved)
+        self.assertIn("at delta 1e-05", self.result.stderr)
+
+    def test_clients_that_take_turns_are_charged_for_their_own(self):
+        self.give_updates(np.zeros((10, 1)))
+        for rounds, turns in (1, 1), (3, 1), (4, 2), (10, 3):
+            self.assertEqual(self.spent(rounds, {"size": 3, "sampling": "round_robin"}),
+                             self.spent(turns, {}))
+
+    def test_every_way_of_sampling_meets_a_target(self):
+        self.give_updates(np.zeros((40, 1)))
         for sampling in "uniform", "round_robin":
-            self.job["cohort"] = {"size": 2, "sampling": sampling}
-            self.assertTrue(self.aggregate(stage()).all())
-            self.assertNotIn("epsilon", self.metrics()[0])
-            self.assertIn("poisson", self.metrics()[0]["privacy"]["warning"])
-        self.job["aggregator"] = [stage(noise_multiplier=None, epsilon=1)]
-        self.assert_refused(self.attempt(), "aggregator[0].epsilon", "poisson")
+            spent = self.spent(30, {"size": 2, "sampling": sampling}, noise_multiplier=None, epsilon=2)
+            self.assertEqual(len(self.metrics()), 30)
+            self.assertTrue(1.9999 < spent <= 2)
+
+    def test_test_metrics_need_public_data(self):
+        self.job["aggregator"] = [stage()]
+        self.train()
+        self.assertNotIn("test", self.metrics()[0])
+        self.assertIn("data.public_test", self.result.stderr)
+        self.train("--set", "data.public_test=true")
+        self.assertEqual(self.metrics()[0]["test"]["examples"], 6)
 
     def test_the_seed_gives_away_neither_cohorts_nor_noise(self):
         self.give_updates(np.eye(200))
-        self.job["cohort"] = {"size": 100, "sampling": "poisson"}
-        for noise in 0, 1:
+        for noise, cohort in (0, {"size": 100, "sampling": "poisson"}), (0, {"size": 100}), (1, {}):
+            self.job["cohort"] = cohort
             self.job["aggregator"] = [stage(noise_multiplier=noise)]
             self.assert_only_the_seed_repeats(self.job["aggregator"][0])
-            self.job["cohort"] = {}
 
     def test_a_program_before_it_can_neither_pass_the_clip_nor_report(self):
         self.give_updates([[3, 4]])
@@ -163,6 +184,7 @@ class ClientUnitTest(PrivacyTest):
 
     def test_refuses_what_would_escape(self):
         self.job["aggregator"] = [stage()]
+        self.job["data"]["public_test"] = True
         self.model["layers"].insert(0, layer("batch_normalization", name="norm"))
         self.assert_refused(self.attempt(), "aggregator[0]", "batch_normalization")
         self.job["client"]["personal"] = ["norm"]
@@ -252,7 +274,7 @@ class RowUnitTest(PrivacyTest):
         self.train()
         last = self.metrics()[-1]
         self.assertAlmostEqual(last["epsilon"], 7.32911, places=4)
-        self.assertEqual(set(last), {"round", "seconds", "epsilon", "privacy", "test"})
+        self.assertEqual(set(last), {"round", "epsilon", "privacy"})
         self.assertEqual(last["privacy"]["unit"], "row")
         settings.update(noise_multiplier=None, epsilon=7.32911)
         self.train()
@@ -272,6 +294,7 @@ class RowUnitTest(PrivacyTest):
 
     def test_refuses_what_would_escape(self):
         self.protect()
+        self.job["data"]["public_test"] = True
         self.write_program("(weights: Weights -> weights)")
         for change, *parts in [
             ('aggregator=[{"name": "dp", "clip": 1, "noise_multiplier": 1, "delta": 0.1}]',

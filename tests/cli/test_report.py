@@ -81,13 +81,14 @@ class ReportTest(JobTest):
         for word in ("ward-", "Label mix", "Spread across"):
             self.assertNotIn(word, page)
 
-    def test_it_says_where_no_epsilon_holds(self):
+    def test_it_says_when_the_noise_is_seeded(self):
         self.job["data"]["partition"]["clients"] = 3
         self.job |= {"rounds": 3, "cohort": {"size": 2}}
-        self.job["aggregator"] = [{"name": "dp", "clip": 1, "noise_multiplier": 1, "delta": 1e-5}]
+        self.job["aggregator"] = [
+            {"name": "dp", "clip": 1, "noise_multiplier": 1, "delta": 1e-5, "seeded": True}]
         page, warning = html.unescape(self.page()), self.metrics()[0]["privacy"]["warning"]
         self.assertIn(f"Privacy: {warning}", page)
-        self.assertNotIn("Privacy spent", page)
+        self.assertNotIn("Time per round", page)
         self.assertEqual(self.result.stderr.count(warning), 1)
 
     @unittest.skipUnless(shutil.which("chromedriver"), "there is no chromedriver")

@@ -513,6 +513,20 @@ class PrivacyTest(ResumeTest):
         self.resume(6)
         self.assert_as_unbroken(6)
 
+    def test_a_resumed_run_stops_at_its_target(self):
+        del self.dp["noise_multiplier"]
+        self.dp["epsilon"] = 3
+        self.resume(6)
+        (self.out / "checkpoint").unlink()
+        (self.out / "releases").write_text(f"{2:018}\n")
+        for _ in range(2):
+            self.assertIn("stopped after round 4 of 6", self.resume(6).stderr)
+            self.assertEqual(len(self.lines()), 4)
+            self.assertTrue(2.9999 < self.metrics()[-1]["epsilon"] <= 3)
+        self.assertIn("stopped at its target", (self.out / "report.html").read_text())
+        (self.out / "releases").write_text("many")
+        self.assert_resume_refused("out/releases", "corrupt", rounds=6)
+
     def test_a_target_fixes_the_rounds(self):
         del self.dp["noise_multiplier"]
         self.dp["epsilon"] = 3

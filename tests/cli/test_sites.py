@@ -125,7 +125,7 @@ class SitesTest(ClusterTest):
         path.write_text(path.read_text().replace("dog", "eel", 1))
         relay.target = self.serve("south").address
         worker.kill()
-        self.assertEqual(trainer.wait(TIMEOUT), 2)
+        self.assertEqual(trainer.wait(TIMEOUT), 1)
         self.assertRegex((self.folder / "log").read_text(), "south.*other data than the job began")
 
     def test_every_site_must_be_up_at_the_start_whatever_the_quorum(self):

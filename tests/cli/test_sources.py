@@ -59,8 +59,8 @@ class JobSourcesTest(TableTest):
         self.job["evaluate_every"] = 0
         self.attempt()
         self.assertEqual([line["train"]["examples"] for line in self.metrics()], [3, 1])
-        for result in (self.attempt("--set", "rounds=4"), self.command("inspect")):
-            self.assertEqual(result.returncode, 2)
+        for result, status in (self.attempt("--set", "rounds=4"), 1), (self.command("inspect"), 2):
+            self.assertEqual(result.returncode, status)
             self.assertIn('clients/Rome.csv: row 2, column "größe"', result.stderr)
 
     def test_the_other_formats_agree(self):
@@ -119,7 +119,7 @@ class JobSourcesTest(TableTest):
         self.data["sites"] = {"west": {"train": self.source | {"path": "west.csv"}},
                               "north": {"train": north}}
         self.assert_weights(self.train(), expected)
-        self.assertIn("west/Lima 1 no 100% north 2 no 50%, yes 50%", self.inspect())
+        self.assertIn("west/0 3 west/1 1 north 2 column", self.inspect())
         self.write(table([[1, 2, 3, "no"]], HEADER[1:]), "north.csv")
         self.assert_refused(self.attempt(), "data.sites.north", '"kind"', "numbers here")
         north["path"] = "../north.csv"

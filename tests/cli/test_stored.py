@@ -11,7 +11,8 @@ import struct
 from support import ROOT, CommandTest, strict_json
 
 SAMPLES = ROOT / "tests/cli/release-1.0"
-RUNS = ["personal", "private-clients", "private-rows", "gan", "programs", "sites"]
+RUNS = ["personal", "private-clients", "private-rows", "gan", "programs", "sites", "held-out",
+        "dealt"]
 
 
 class StoredTest(CommandTest):
@@ -46,7 +47,7 @@ class StoredTest(CommandTest):
 
     def resume(self, run, rounds):
         result = self.succeed("train", f"{run}.json", "--out", run, "--resume",
-                              "--set", f"rounds={rounds}")
+                              "--set", f"rounds={rounds}", "--set", "data.public_test=true")
         self.assertIn("resuming after round 2\n", result.stderr)
         lines = (self.folder / run / "metrics.jsonl").read_text().splitlines()
         return list(map(strict_json, lines))
@@ -58,6 +59,27 @@ class StoredTest(CommandTest):
     def test_a_round_that_was_released_and_cut_back_still_counts(self):
         four_releases = 3.5365620688888635
         self.assert_has(self.resume("recounted", 3)[2]["epsilon"], four_releases)
+
+    def test_a_run_keeps_its_split_when_it_is_resumed_again(self):
+        self.resume("dealt", 3)
+        self.succeed("train", "dealt.json", "--out", "dealt", "--resume", "--set", "rounds=4")
+        expected = json.loads((self.folder / "dealt/expected.json").read_text())
+        self.assert_has(self.printed(self.use_model("eval", "dealt")),
+                        [expected["rounds"][-1]["test"]])
+
+    def test_cohorts_that_the_seed_chose_are_charged_in_full(self):
+        """Two rounds without sampling cost a little less, and three much more."""
+        def unsampled(rounds):
+            self.succeed("train", "uniform.json", "--out", "all", "--overwrite",
+                         "--set", "cohort={}", "--set", f"rounds={rounds}")
+            return strict_json(
+                (self.folder / "all/metrics.jsonl").read_text().splitlines()[-1])["epsilon"]
+
+        third = self.resume("uniform", 3)[2]["epsilon"]
+        self.assertTrue(unsampled(2) < third < (unsampled(2) + unsampled(3)) / 2)
+        self.succeed("train", "uniform.json", "--out", "uniform", "--resume", "--set", "rounds=4")
+        last = (self.folder / "uniform/metrics.jsonl").read_text().splitlines()[-1]
+        self.assertGreater(strict_json(last)["epsilon"], third)
 
     def test_models_evaluate(self):
         self.each_run(lambda run, expected: self.assert_has(

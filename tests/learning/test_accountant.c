@@ -33,12 +33,39 @@ static void whole_orders_match_their_closed_form(void **state) {
     const int orders[][2] = {{9, 2}, {59, 7}, {99, 11}, {128, 40}}; /* an index, and its order */
     for (size_t i = 0; i < 16; i++) {
         sheaf_renyi_curve curve;
-        sheaf_renyi_curve_fill(&curve, rates[i / 4], noises[i % 4]);
+        sheaf_renyi_curve_fill(&curve, (sheaf_subsampling){.rate = rates[i / 4]}, noises[i % 4]);
         for (size_t j = 0; j < 4; j++) {
             double exact = binomial_divergence(rates[i / 4], noises[i % 4], orders[j][1]);
             double found = curve.divergences[orders[j][0]];
             assert_that(found >= exact * (1 - 1e-12));
             assert_that(found <= exact * (1 + 1e-9) + 1e-13);
+        }
+    }
+}
+
+/* The definition, by the midpoint rule on a fine grid: each privacy loss of the Poisson pair with
+ * half the noise, and its mirror image. */
+static double symmetric_divergence(double rate, double noise, double order) {
+    const double spacing = 2e-4;
+    double s = noise / 2, moment = 1;
+    for (int i = 0; i < (int)((order / s + 12) / spacing); i++) {
+        double t = 1 / (2 * s) + (i + 0.5) * spacing;
+        double r = 1 - rate + rate * exp(t / s - 1 / (2 * s * s));
+        moment += (pow(r, order) + pow(r, 1 - order) - 1 - r) * exp(-t * t / 2) * spacing /
+                  sqrt(2 * M_PI);
+    }
+    return fmin(log(moment) / (order - 1), order / (2 * noise * noise));
+}
+
+static void a_sample_of_fixed_size_costs_its_symmetric_pair(void **state) {
+    (void)state;
+    const double rates[] = {0.001, 0.05, 0.4}, noises[] = {1.5, 4, 30};
+    for (size_t i = 0; i < 9; i++) {
+        sheaf_renyi_curve curve;
+        sheaf_renyi_curve_fill(&curve, (sheaf_subsampling){rates[i / 3], true}, noises[i % 3]);
+        for (int index = 4; index < 80; index += 35) {
+            double exact = symmetric_divergence(rates[i / 3], noises[i % 3], 1.1 + index / 10.0);
+            assert_near(curve.divergences[index] / exact, 1, 1e-3);
         }
     }
 }
@@ -103,6 +130,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(matches_the_reference_values),
         cmocka_unit_test(whole_orders_match_their_closed_form),
+        cmocka_unit_test(a_sample_of_fixed_size_costs_its_symmetric_pair),
         cmocka_unit_test(more_noise_never_costs_more),
         cmocka_unit_test(finds_the_least_noise_for_a_target),
         cmocka_unit_test(refuses_what_is_out_of_range),

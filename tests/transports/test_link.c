@@ -66,8 +66,8 @@ static sheaf_future *deliver(const sheaf_bytes *bytes) {
     return held;
 }
 
-static sheaf_future *ask(sheaf_link *link, const sheaf_bytes *request, bool patient) {
-    (void)link, (void)patient;
+static sheaf_future *ask(sheaf_link *link, const sheaf_bytes *request, sheaf_patience patience) {
+    (void)link, (void)patience;
     pthread_mutex_lock(&wire.lock);
     sheaf_future *reply = deliver(request);
     pthread_mutex_unlock(&wire.lock);

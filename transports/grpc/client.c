@@ -150,7 +150,7 @@ static void look_up(client *self) {
 
 static sheaf_status no_connection(const client *self, const sheaf_grpc_query *query) {
     const char *cause = self->cause ? self->cause->message : "no answer";
-    if (!query->is_patient && self->has_been_up)
+    if (query->patience == SHEAF_FAILS_AT_ONCE && self->has_been_up)
         return sheaf_fail(SHEAF_UNAVAILABLE, "%s", cause);
     bool may_want_tls = !self->has_been_up && !self->options.tls && self->cause &&
                         sheaf_socket_was_dropped(self->cause);
@@ -187,7 +187,9 @@ static void send_or_hold(client *self, sheaf_grpc_query *query) {
         self->first_deadline = deadline;
         start_ticking(self);
     }
-    query->deadline = query->is_patient ? deadline : self->has_been_up ? 0 : self->first_deadline;
+    query->deadline = query->patience != SHEAF_FAILS_AT_ONCE ? deadline
+                      : self->has_been_up                    ? 0
+                                                             : self->first_deadline;
     if (now(self) >= query->deadline)
         sheaf_grpc_query_settle(query, self->label.text, no_connection(self, query), NULL);
     else
@@ -198,7 +200,7 @@ static void on_unanswered(sheaf_dialler *dialler, sheaf_grpc_query *query, sheaf
     client *self = (client *)dialler;
     if (dialler->resident.has_departed)
         sheaf_grpc_query_settle(query, self->label.text, sheaf_shut_down(), NULL);
-    else if (!query->is_patient)
+    else if (query->patience != SHEAF_WAITS_AND_RESENDS)
         sheaf_grpc_query_settle(query, self->label.text,
                                 sheaf_recode(sheaf_retain(cause), SHEAF_UNAVAILABLE), NULL);
     else if (query->attempts < MAX_ATTEMPTS)
@@ -233,12 +235,12 @@ static void destroy_query(void *object) {
     sheaf_release(query->promise);
 }
 
-static sheaf_future *ask(sheaf_link *link, const sheaf_bytes *request, bool patient) {
+static sheaf_future *ask(sheaf_link *link, const sheaf_bytes *request, sheaf_patience patience) {
     client *self = ((client_link *)link)->client;
     sheaf_grpc_query *query = sheaf_object_create(sizeof *query, destroy_query);
     if (!query)
         return sheaf_future_failed(sheaf_no_memory());
-    *query = (sheaf_grpc_query){sheaf_retain(self), sheaf_retain(request), .is_patient = patient};
+    *query = (sheaf_grpc_query){sheaf_retain(self), sheaf_retain(request), .patience = patience};
     sheaf_ring_init(&query->link);
     sheaf_status status = sheaf_promise_create(&query->promise);
     sheaf_future *reply = status ? sheaf_future_failed(status)

@@ -21,7 +21,7 @@ static void end_attempt(sheaf_grpc_query *query) {
     sheaf_release(query->inflow.parcel);
     sheaf_release(query->message);
     sheaf_release(query->error);
-    *query = (sheaf_grpc_query){query->dialler, query->request, query->promise, query->is_patient,
+    *query = (sheaf_grpc_query){query->dialler, query->request, query->promise, query->patience,
                                 .attempts = query->attempts};
     sheaf_ring_init(&query->link);
 }

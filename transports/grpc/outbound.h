@@ -4,13 +4,14 @@
 
 #include "transports/grpc/connection.h"
 #include "transports/grpc/framing.h"
+#include "transports/service/link.h"
 
 /* An object: a request, until it has its reply. Whichever list it is on holds it. */
 typedef struct sheaf_grpc_query {
     struct sheaf_dialler *dialler;
     sheaf_bytes *request;
     sheaf_promise *promise;
-    bool is_patient;
+    sheaf_patience patience;
     unsigned attempts;
     uint64_t deadline; /* of its wait for a connection, by the loop's clock */
     sheaf_ring link;

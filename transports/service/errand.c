@@ -16,7 +16,8 @@ static sheaf_status sweep(sheaf_peer *peer, bool everything) {
 
 static sheaf_status write_request(const sheaf_errand *self, sheaf_arena *arena, sheaf_bytes **out) {
     Sheaf__Request request = SHEAF__REQUEST__INIT;
-    request.revision = SHEAF_PROTOCOL_REVISION;
+    const sheaf_call_privacy *privacy = &self->context->privacy;
+    request.revision = privacy->sends_once || privacy->hides_cohort ? 2 : 1;
     request.n_forget = self->forgotten.count;
     request.forget = self->forgotten.items;
     request.call = self->number;
@@ -29,6 +30,12 @@ static sheaf_status write_request(const sheaf_errand *self, sheaf_arena *arena, 
         SHEAF_TRY(sheaf_item_write(self->peer, arena, self->argument, self->is_repeat,
                                    &request.argument));
     return sheaf_annotate(sheaf_message_write(&request.base, 0, out), "%s", self->peer->link->name);
+}
+
+static sheaf_patience patience_of(const sheaf_context *context) {
+    if (context->dispensable)
+        return SHEAF_FAILS_AT_ONCE;
+    return context->privacy.sends_once ? SHEAF_WAITS_TO_SEND : SHEAF_WAITS_AND_RESENDS;
 }
 
 static sheaf_future *read_reply(void *state, void *result);
@@ -54,7 +61,7 @@ static sheaf_future *send_request(void *state, void *unused) {
     sheaf_future *reply =
         status
             ? sheaf_future_failed(status)
-            : sheaf_future_catch(peer->link->ask(peer->link, request, !self->context->dispensable),
+            : sheaf_future_catch(peer->link->ask(peer->link, request, patience_of(self->context)),
                                  mark_safe, NULL);
     sheaf_release(request);
     sheaf_release(sweep(peer, false)); /* without memory, the next one sees to it */

@@ -14,13 +14,13 @@ enum {
 /* Nobody waits for it. If it is lost, so is the link, and the worker forgets everything. */
 void sheaf_peer_forget(const sheaf_peer *peer, size_t count, const uint64_t *numbers) {
     Sheaf__Request request = SHEAF__REQUEST__INIT;
-    request.revision = SHEAF_PROTOCOL_REVISION;
+    request.revision = 1;
     request.n_forget = count;
     request.forget = (uint64_t *)numbers;
     sheaf_bytes *bytes = NULL;
     sheaf_release(count ? sheaf_message_write(&request.base, 0, &bytes) : SHEAF_OK);
     if (bytes)
-        sheaf_release(peer->link->ask(peer->link, bytes, false));
+        sheaf_release(peer->link->ask(peer->link, bytes, SHEAF_FAILS_AT_ONCE));
     sheaf_release(bytes);
 }
 

@@ -7,7 +7,7 @@
 #include "values/value.h"
 
 /* See worker.proto. */
-#define SHEAF_PROTOCOL_REVISION 1
+#define SHEAF_PROTOCOL_REVISION 2
 
 /* Whether a leaf of a result stays at the worker until it is asked for. A sequence may be lazy, and
  * so of any length. */

@@ -39,6 +39,8 @@ sheaf_status sheaf_terms_write(sheaf_arena *arena, const sheaf_context *context,
     terms->first_client = context->cohort.first;
     terms->is_block = context->cohort.is_block;
     terms->timeout_milliseconds = milliseconds_left(context->terms);
+    terms->sends_once = context->privacy.sends_once;
+    terms->hides_cohort = context->privacy.hides_cohort;
     if (context->cohort.is_block) /* whoever hands out the blocks sees to their failures */
         return SHEAF_OK;
     terms->tolerated_failures = sheaf_context_tolerated(context);
@@ -74,6 +76,7 @@ sheaf_status sheaf_terms_read(const sheaf_worker *worker, const Sheaf__Terms *te
                            .is_block = terms->is_block};
     sheaf_context *whole, *share = NULL;
     SHEAF_TRY(sheaf_worker_context(worker, options, &whole));
+    whole->privacy = (sheaf_call_privacy){terms->sends_once, terms->hides_cohort, NULL};
     sheaf_status status =
         (terms->n_lost_clients ? sheaf_context_begin : sheaf_context_derive)(whole, cohort, &share);
     sheaf_release(whole);
