@@ -64,7 +64,10 @@ static sheaf_status load(const sheaf_arguments *arguments, call *call) {
 
 static sheaf_status create_context(const sheaf_arguments *arguments, sheaf_context **out) {
     sheaf_context_options options = {
-        .size = sizeof options, .has_clients = sheaf_argument(arguments, &clients_option) != NULL};
+        .size = sizeof options,
+        .scheme_count = 1,
+        .schemes = (const char *const[]){"*"}, /* the argument is the user's own */
+        .has_clients = sheaf_argument(arguments, &clients_option) != NULL};
     SHEAF_TRY(sheaf_argument_count(arguments, &clients_option, 0, UINT32_MAX, &options.clients));
     return sheaf_context_create(&options, out);
 }

@@ -22,6 +22,7 @@ static void destroy_terms(void *object) {
     sheaf_terms *terms = object;
     sheaf_release(terms->state);
     sheaf_release(terms->schemes);
+    sheaf_release(terms->served_root);
     sheaf_release(terms->cancellation);
     sheaf_release(terms->account);
 }
@@ -153,14 +154,20 @@ sheaf_status sheaf_context_check(const sheaf_context *context) {
     return SHEAF_OK;
 }
 
+bool sheaf_context_lists_scheme(const sheaf_context *context, sheaf_string scheme) {
+    const sheaf_list *allowed = context->terms ? context->terms->schemes : NULL;
+    for (size_t i = 0; allowed && i < allowed->count; i++)
+        if (!strcmp(allowed->items[i], "*") ||
+            (strlen(allowed->items[i]) == scheme.size &&
+             !memcmp(allowed->items[i], scheme.bytes, scheme.size)))
+            return true;
+    return false;
+}
+
 sheaf_status sheaf_context_expect_scheme(const sheaf_context *context, sheaf_string scheme) {
     const sheaf_list *allowed = context->terms ? context->terms->schemes : NULL;
-    if (!allowed)
+    if (!allowed || sheaf_context_lists_scheme(context, scheme))
         return SHEAF_OK;
-    for (size_t i = 0; i < allowed->count; i++)
-        if (strlen(allowed->items[i]) == scheme.size &&
-            !memcmp(allowed->items[i], scheme.bytes, scheme.size))
-            return SHEAF_OK;
     if (!allowed->count)
         return sheaf_fail(SHEAF_INVALID, "this call may fetch no data: pass the value itself");
     sheaf_text text = {0};

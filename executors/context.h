@@ -22,6 +22,10 @@ typedef struct sheaf_terms {
     sheaf_list *schemes; /* the texts of those that may be fetched; NULL for all */
     uint64_t deadline;   /* by uv_hrtime; 0 if there is none */
     uint64_t step_limit; /* see compiler/machine.h; only a worker sets it */
+
+    /* In a worker's calls, the root of each `data` executor that names none: see
+     * executors/data/root.h. NULL in the host's own. */
+    char *served_root;
     size_t budget, tolerated;
     unsigned share;
     atomic_bool cancelled;
@@ -64,6 +68,13 @@ SHEAF_MUST_USE sheaf_status sheaf_context_begin(const sheaf_context *context, sh
 static inline size_t sheaf_context_tolerated(const sheaf_context *context) {
     return context->terms ? context->terms->tolerated : 0;
 }
+
+static inline const char *sheaf_context_served_root(const sheaf_context *context) {
+    return context->terms ? context->terms->served_root : NULL;
+}
+
+/* Whether it has a list of schemes that allows this one. */
+bool sheaf_context_lists_scheme(const sheaf_context *context, sheaf_string scheme);
 
 /* SHEAF_OK if work under `context` may fetch URIs of this scheme. */
 SHEAF_MUST_USE sheaf_status sheaf_context_expect_scheme(const sheaf_context *context,

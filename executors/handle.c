@@ -6,6 +6,7 @@
 #include "executors/conform.h"
 #include "executors/executor.h"
 #include "executors/items.h"
+#include "executors/references.h"
 
 struct sheaf_handle {
     sheaf_type *type;
@@ -97,6 +98,7 @@ sheaf_status sheaf_executor_create_value(sheaf_executor *executor, const sheaf_c
                                          const sheaf_value *value, const sheaf_type *type,
                                          sheaf_handle **out) {
     sheaf_type *own = NULL;
+    SHEAF_TRY(sheaf_check_parsed_references(sheaf_context_or_default(context), value));
     SHEAF_TRY(type ? sheaf_value_check(value, type) : sheaf_value_type(value, &own));
     sheaf_future *content = sheaf_embed(executor, sheaf_context_or_default(context), value);
     sheaf_status status = create_handle(executor, context, type ? type : own, content, out);

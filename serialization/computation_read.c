@@ -5,9 +5,11 @@
 #include "serialization/literal_json.h"
 #include "serialization/stored.h"
 #include "sheaf/notation.h"
+#include "values/reference.h"
 
 typedef struct reader {
     const sheaf_library *library;
+    bool is_callers; /* see sheaf_data_parsed */
     sheaf_builder *builder;
     sheaf_arena arena;
     sheaf_list *types;
@@ -71,7 +73,8 @@ static sheaf_status read_data(reader *reader, const step *step, sheaf_node **out
     sheaf_value *value;
     SHEAF_TRY(read_own_type(reader, step, &type));
     SHEAF_TRY(sheaf_json_string(sheaf_json_required(step->row, "uri"), &uri));
-    SHEAF_TRY(sheaf_json_annotate(step->row, sheaf_value_data(uri, type, &value)));
+    SHEAF_TRY(
+        sheaf_json_annotate(step->row, sheaf_data_parsed(uri, type, reader->is_callers, &value)));
     *out = sheaf_build_literal(reader->builder, value);
     sheaf_release(value);
     return SHEAF_OK;
@@ -276,11 +279,10 @@ static sheaf_status read_document(reader *reader, sheaf_json document, sheaf_com
     return sheaf_json_annotate(document, sheaf_builder_finish(reader->builder, result, out));
 }
 
-sheaf_status sheaf_stored_read_computation(const sheaf_library *library, const char *json,
-                                           size_t size, const char *file, sheaf_computation **out) {
+static sheaf_status read_computation(reader reader, const char *json, size_t size, const char *file,
+                                     sheaf_computation **out) {
     json_t *document;
     SHEAF_TRY(sheaf_json_parse(json, size, file, &document));
-    reader reader = {.library = library};
     sheaf_status status = read_document(&reader, sheaf_json_root(document, file), out);
     sheaf_release(reader.builder);
     sheaf_arena_clear(&reader.arena);
@@ -289,9 +291,14 @@ sheaf_status sheaf_stored_read_computation(const sheaf_library *library, const c
     return status;
 }
 
+sheaf_status sheaf_stored_read_computation(const sheaf_library *library, const char *json,
+                                           size_t size, const char *file, sheaf_computation **out) {
+    return read_computation((reader){.library = library}, json, size, file, out);
+}
+
 sheaf_status sheaf_computation_from_json_with(const sheaf_library *library, const char *json,
                                               sheaf_computation **out) {
-    return sheaf_stored_read_computation(library, json, strlen(json), NULL, out);
+    return read_computation((reader){library, .is_callers = true}, json, strlen(json), NULL, out);
 }
 
 sheaf_status sheaf_computation_from_json(const char *json, sheaf_computation **out) {

@@ -7,7 +7,7 @@
 
 static sheaf_status read_to_end(sheaf_scanner *scanner, const sheaf_type *type, sheaf_value **out) {
     sheaf_value *value;
-    SHEAF_TRY(sheaf_value_read_json(scanner, type, &value));
+    SHEAF_TRY(sheaf_value_read_json(scanner, type, true, &value));
     bool ended = sheaf_scanner_peek(scanner) == SHEAF_END_OF_TEXT;
     return sheaf_value_finish(
         value, ended ? SHEAF_OK : sheaf_scanner_expected(scanner, "nothing after the value"), out);

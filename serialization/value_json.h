@@ -8,9 +8,9 @@
 #define SHEAF_DATA_KEY "$data"
 
 /* Reads one value of `type`, and stops after it. An error holds the path inside the value and the
- * cause, and leaves the scanner at the fault. */
+ * cause, and leaves the scanner at the fault. For `is_callers`, see sheaf_data_parsed. */
 SHEAF_MUST_USE sheaf_status sheaf_value_read_json(sheaf_scanner *scanner, const sheaf_type *type,
-                                                  sheaf_value **out);
+                                                  bool is_callers, sheaf_value **out);
 
 /* Appends `value` on one line. If `type` is not NULL the value must fit it, and takes its names.
  * Refuses functions, lazy sequences, and strings that are not UTF-8. */

@@ -7,12 +7,14 @@
 #include "serialization/utf8.h"
 #include "serialization/value_json.h"
 #include "values/path.h"
+#include "values/reference.h"
 
 typedef struct reader {
     sheaf_scanner *scanner;
     SHEAF_VECTOR(char) elements; /* of the tensor being read; it grows with the text alone */
     sheaf_text strings;          /* that tensor's strings end to end, or the latest key */
-    bool blamed;                 /* the error on its way up has its path */
+    bool is_callers;
+    bool blamed; /* the error on its way up has its path */
 } reader;
 
 static sheaf_status blame(reader *reader, const sheaf_path *path, sheaf_status status) {
@@ -317,7 +319,7 @@ static sheaf_status read_data(reader *reader, const sheaf_type *type, sheaf_valu
     if (strlen(uri.bytes) != uri.size)
         return fault_at(reader, start, sheaf_fail(SHEAF_INVALID, "a URI cannot hold a NUL"));
     SHEAF_TRY(sheaf_scanner_expect(reader->scanner, '}'));
-    return fault_at(reader, start, sheaf_value_data(uri.bytes, type, out));
+    return fault_at(reader, start, sheaf_data_parsed(uri.bytes, type, reader->is_callers, out));
 }
 
 static sheaf_status read_kind(reader *reader, const sheaf_type *type, const sheaf_path *path,
@@ -341,9 +343,9 @@ static sheaf_status read_value(reader *reader, const sheaf_type *type, const she
     return blame(reader, path, read_kind(reader, type, path, out));
 }
 
-sheaf_status sheaf_value_read_json(sheaf_scanner *scanner, const sheaf_type *type,
+sheaf_status sheaf_value_read_json(sheaf_scanner *scanner, const sheaf_type *type, bool is_callers,
                                    sheaf_value **out) {
-    reader reader = {.scanner = scanner};
+    reader reader = {.scanner = scanner, .is_callers = is_callers};
     sheaf_status status = read_value(&reader, type, NULL, out);
     sheaf_free(reader.elements.items);
     sheaf_text_discard(&reader.strings);

@@ -43,3 +43,10 @@ sheaf_status sheaf_data_joined(const char *start, const char *end, const sheaf_t
 sheaf_status sheaf_value_data(const char *uri, const sheaf_type *type, sheaf_value **out) {
     return sheaf_data_joined(uri, "", type, out);
 }
+
+sheaf_status sheaf_data_parsed(const char *uri, const sheaf_type *type, bool is_callers,
+                               sheaf_value **out) {
+    SHEAF_TRY(sheaf_value_data(uri, type, out));
+    (*out)->holds |= is_callers ? SHEAF_HOLDS_PARSED : 0;
+    return SHEAF_OK;
+}

@@ -10,6 +10,11 @@
 SHEAF_MUST_USE sheaf_status sheaf_data_joined(const char *start, const char *end,
                                               const sheaf_type *type, sheaf_value **out);
 
+/* sheaf_value_data, for a URI that has been read from a text. `is_callers`: that is JSON which the
+ * host may have been sent, so the reference gets SHEAF_HOLDS_PARSED. */
+SHEAF_MUST_USE sheaf_status sheaf_data_parsed(const char *uri, const sheaf_type *type,
+                                              bool is_callers, sheaf_value **out);
+
 static inline bool sheaf_uri_has_scheme(const char *uri, const char *scheme) {
     return !strncmp(uri, scheme, strlen(scheme)) && uri[strlen(scheme)] == ':';
 }

@@ -28,8 +28,9 @@ typedef struct sheaf_context_options {
     size_t tolerated_failures;
 
     /* Unless NULL, the only URI schemes that its calls may fetch in this process, such as "sqlite".
-     * `file:` and `memory:` know nothing of tenants, so set this where callers supply arguments or
-     * programs. With a count of 0, nothing is fetched. */
+     * "*" stands for all, and with a count of 0 nothing is fetched. `file:`, `examples:` and
+     * `memory:` know nothing of tenants, so a reference to them that was read from JSON is refused
+     * unless it is listed here. A program in the notation counts as the host's own code. */
     size_t scheme_count;
     const char *const *schemes;
 } sheaf_context_options;

@@ -1,4 +1,5 @@
-/* Values as JSON, and from files. The type says how the JSON is read: see docs/values.md. */
+/* Values as JSON, and from files. The type says how the JSON is read: see docs/values.md.
+ * A reference in it to files or to `memory:` needs leave: see `schemes` in sheaf/context.h. */
 #ifndef SHEAF_JSON_H
 #define SHEAF_JSON_H
 

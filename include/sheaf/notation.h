@@ -12,6 +12,7 @@ SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_computation_from_text(const char *te
 SHEAF_API SHEAF_MUST_USE sheaf_status
 sheaf_computation_to_text(const sheaf_computation *computation, char **out);
 
+/* Its references to files or to `memory:` need leave: see `schemes` in sheaf/context.h. */
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_computation_from_json(const char *json,
                                                                   sheaf_computation **out);
 SHEAF_API SHEAF_MUST_USE sheaf_status

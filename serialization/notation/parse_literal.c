@@ -63,7 +63,7 @@ static sheaf_dtype dtype_of(survey survey) {
 static sheaf_status parse_value(sheaf_parser *parser, const sheaf_type *type, sheaf_node **out) {
     size_t place = sheaf_parser_place(parser);
     sheaf_value *value;
-    SHEAF_TRY(sheaf_value_read_json(&parser->scanner, type, &value));
+    SHEAF_TRY(sheaf_value_read_json(&parser->scanner, type, false, &value));
     sheaf_node *node = sheaf_build_literal(parser->builder, value);
     sheaf_release(value);
     return sheaf_parser_built(parser, place, node, out);

@@ -210,7 +210,8 @@ static void check_tolerance(sheaf_executor *stack) {
         "federated_sum(federated_broadcast(m)), "
         "federated_collect(y), y>)";
     const char *argument = "[-1, {'$data': 'memory:gone'}, 2, -5, 4, 6]";
-    sheaf_context *three = context_with((sheaf_context_options){.tolerated_failures = 3});
+    sheaf_context *three = context_with((sheaf_context_options){
+        .tolerated_failures = 3, .scheme_count = 1, .schemes = EVERY_SCHEME});
     assert_gives(start_program(stack, three, program, argument),
                  "[4.0, 12.0, [2.0, 4.0, 6.0], [0.0, 0.0, 2.0, 0.0, 4.0, 6.0]]");
     assert_lost(three, 0, 0, "not positive");

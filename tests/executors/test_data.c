@@ -108,6 +108,67 @@ static void published_values_have_paths(void **state) {
     sheaf_release(three);
 }
 
+static sheaf_context *context_for(size_t count, const char *scheme) {
+    sheaf_context *context;
+    sheaf_context_options options = {sizeof options, .scheme_count = count,
+                                     .schemes = count ? &scheme : NULL};
+    assert_ok(sheaf_context_create(&options, &context));
+    return context;
+}
+
+static void references_in_json_need_leave(void **state) {
+    const fixture *self = *state;
+    static const char *const sum = "(x: {int32}@CLIENTS -> federated_sum(x))";
+    static const char *const calls[][3] = {
+        {"file", "(x: int32 -> x)", "{'$data': 'file:seven.json'}"},
+        {"memory", "(x: <a=<int32>> -> x.a[0])", "{'a': [{'$data': 'memory:seven'}]}"},
+        {"file", "(x: int32* -> sequence_sum(x))", "[0, {'$data': 'file:seven.json'}]"},
+        {"memory", sum, "[0, {'$data': 'memory:seven'}]"},
+        {"memory", sum, "[0, {'$data': 'child:1/memory:seven'}]"},
+    };
+    sheaf_value *seven = tensor_of(SHEAF_INT32, "7");
+    assert_ok(sheaf_runtime_publish(self->runtime, "seven", seven));
+    sheaf_executor *composing = stack_of(self->runtime, COMPOSING_STACK);
+    sheaf_context *plain = context_for(0, NULL);
+    for (size_t i = 0; i < SHEAF_COUNT(calls); i++) {
+        sheaf_executor *stack = calls[i][1] == sum ? composing : self->stack;
+        sheaf_context *leave = context_for(1, calls[i][0]);
+        assert_error(sheaf_future_wait(start_program(stack, plain, calls[i][1], calls[i][2]), NULL),
+                     SHEAF_INVALID, "`schemes` list");
+        assert_gives(start_program(stack, leave, calls[i][1], calls[i][2]), "7");
+        sheaf_release(leave);
+    }
+    sheaf_future *order =
+        start_program(composing, plain, sum, "[{'$data': 'examples:{}#train/0'}]");
+    assert_error(sheaf_future_wait(order, NULL), SHEAF_INVALID, "list \"examples\"");
+    sheaf_release(plain);
+    sheaf_release(composing);
+    sheaf_release(seven);
+}
+
+static void the_hosts_own_references_need_none(void **state) {
+    const fixture *self = *state;
+    sheaf_computation *own, *sent;
+    sheaf_value *reference;
+    char *json;
+    assert_ok(sheaf_computation_from_text(
+        "(x: int32 -> cond(greater(x, 0), ( -> x + data(\"file:seven.json\", int32)), ( -> 0)))",
+        &own));
+    assert_ok(sheaf_value_data("file:seven.json", sheaf_type_parameter(sheaf_computation_type(own)),
+                               &reference));
+    assert_gives(sheaf_executor_run(self->stack, NULL, own, reference), "14");
+
+    assert_ok(sheaf_computation_to_json(own, &json));
+    assert_ok(sheaf_computation_from_json(json, &sent));
+    assert_error(sheaf_future_wait(sheaf_executor_run(self->stack, NULL, sent, reference), NULL),
+                 SHEAF_INVALID, "file:seven.json: a reference that came from JSON");
+    sheaf_context *leave = context_for(1, "file");
+    assert_gives(sheaf_executor_run(self->stack, leave, sent, reference), "14");
+    void *objects[] = {leave, sent, json, reference, own};
+    for (size_t i = 0; i < SHEAF_COUNT(objects); i++)
+        sheaf_release(objects[i]);
+}
+
 static void only_the_branch_taken_is_read(void **state) {
     const fixture *self = *state;
     assert_runs(self->stack,
@@ -145,6 +206,8 @@ int main(void) {
         cmocka_unit_test_setup_teardown(no_uri_leaves_the_root, set_up, tear_down),
         cmocka_unit_test_setup_teardown(bad_data_is_named, set_up, tear_down),
         cmocka_unit_test_setup_teardown(published_values_have_paths, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(references_in_json_need_leave, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(the_hosts_own_references_need_none, set_up, tear_down),
         cmocka_unit_test_setup_teardown(only_the_branch_taken_is_read, set_up, tear_down),
         cmocka_unit_test_setup_teardown(leaves_are_fetched_side_by_side_off_the_lanes, set_up,
                                         tear_down),

@@ -111,9 +111,14 @@ static sheaf_status run_from_scratch(void *state) {
     sheaf_status status = sheaf_runtime_publish(runtime, "rows", self->published);
     if (!status)
         status = create_stack(runtime, self->config, &stack);
+    sheaf_context *context = NULL;
+    sheaf_context_options leave = {sizeof leave, .scheme_count = 1, .schemes = EVERY_SCHEME};
     if (!status)
-        status =
-            sheaf_future_wait(sheaf_executor_run(stack, NULL, self->program, self->argument), NULL);
+        status = sheaf_context_create(&leave, &context);
+    if (!status)
+        status = sheaf_future_wait(
+            sheaf_executor_run(stack, context, self->program, self->argument), NULL);
+    sheaf_release(context);
     sheaf_release(stack);
     sheaf_runtime_destroy(runtime);
     return status;

@@ -126,7 +126,7 @@ static void a_value_is_read_from_the_middle_of_a_text(void **state) {
     sheaf_scanner scanner = {.text = text, .size = strlen(text), .offset = 1, .comments = true};
     sheaf_type *type = point();
     sheaf_value *value;
-    assert_ok(sheaf_value_read_json(&scanner, type, &value));
+    assert_ok(sheaf_value_read_json(&scanner, type, false, &value));
     assert_json(sheaf_value_field(value, "north"), "2");
     assert_int_equal(sheaf_scanner_peek(&scanner), ')');
     sheaf_release(value);

@@ -50,8 +50,14 @@ sheaf_future *start_program(sheaf_executor *stack, const sheaf_context *context,
         status = sheaf_value_from_json(json, strlen(json), type, &value);
         free(json);
     }
-    sheaf_future *result = status ? sheaf_future_failed(status)
-                                  : sheaf_executor_run(stack, context, computation, value);
+    sheaf_context *open = NULL;
+    sheaf_context_options leave = {sizeof leave, .scheme_count = 1, .schemes = EVERY_SCHEME};
+    if (!status && !context && argument && strstr(argument, "$data"))
+        status = sheaf_context_create(&leave, &open);
+    sheaf_future *result =
+        status ? sheaf_future_failed(status)
+               : sheaf_executor_run(stack, open ? open : context, computation, value);
+    sheaf_release(open);
     sheaf_release(value);
     sheaf_release(computation);
     return result;

@@ -20,7 +20,10 @@ SHEAF_MUST_USE sheaf_status create_stack(sheaf_runtime *runtime, const char *con
                                          sheaf_executor **out);
 sheaf_executor *stack_of(sheaf_runtime *runtime, const char *config);
 
-/* Runs a program in the notation. `argument` is JSON with single quotes, or NULL. */
+#define EVERY_SCHEME ((const char *const[]){"*"})
+
+/* Runs a program in the notation. `argument` is JSON with single quotes, or NULL. Without a
+ * `context`, its references have leave. */
 sheaf_future *start_program(sheaf_executor *stack, const sheaf_context *context,
                             const char *program, const char *argument);
 SHEAF_MUST_USE sheaf_status run_program(sheaf_executor *stack, const char *program,

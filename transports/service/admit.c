@@ -7,39 +7,20 @@
 #include "executors/data/description.h"
 #include "executors/federated/homes.h"
 #include "executors/items.h"
-#include "serialization/body_table.h"
+#include "executors/references.h"
 #include "sheaf/notation.h"
 #include "transports/service/worker.h"
 #include "values/reference.h"
 
-static sheaf_status check_scheme(const sheaf_value *reference, bool *has_data) {
+static sheaf_status check_scheme(void *has_data, const sheaf_value *reference) {
     const char *uri = sheaf_uri_at_child(reference->data.uri);
-    *has_data |= !sheaf_uri_has_scheme(uri, "entropy");
+    *(bool *)has_data |= !sheaf_uri_has_scheme(uri, "entropy");
     if (!sheaf_uri_has_scheme(uri, "memory"))
         return SHEAF_OK;
     return sheaf_fail(SHEAF_INVALID,
                       "%s: a worker's memory is not open to its callers; pass the value as an "
                       "argument",
                       reference->data.uri);
-}
-
-static sheaf_status check_body(const sheaf_computation *body, bool *has_data) {
-    for (size_t i = 0; i < body->count; i++)
-        if (body->instructions[i].form == SHEAF_FORM_DATA)
-            SHEAF_TRY(check_scheme(body->instructions[i].detail.value, has_data));
-    return SHEAF_OK;
-}
-
-static sheaf_status check_program(const sheaf_computation *program, bool *has_data) {
-    if (!(program->needs & SHEAF_NEEDS_DATA))
-        return SHEAF_OK;
-    SHEAF_TRY(check_body(program, has_data));
-    sheaf_body_table bodies = {0};
-    sheaf_status status = sheaf_body_table_fill(&bodies, program);
-    for (size_t i = 0; i < bodies.entries.count && !status; i++)
-        status = check_body(bodies.entries.items[i]->body, has_data);
-    sheaf_body_table_clear(&bodies);
-    return status;
 }
 
 /* Takes `text`. */
@@ -70,7 +51,7 @@ static sheaf_status approve_program(const sheaf_server_options *options,
 
 static sheaf_status admit_function(const sheaf_worker *worker, const sheaf_closure *closure,
                                    bool *has_data) {
-    SHEAF_TRY(check_program(closure->body, has_data));
+    SHEAF_TRY(sheaf_visit_references(closure->body, check_scheme, has_data));
     if (worker->options.approve)
         SHEAF_TRY(approve_program(&worker->options, closure->body));
     for (size_t i = 0; i < closure->count; i++)
@@ -82,7 +63,7 @@ static sheaf_status admit_function(const sheaf_worker *worker, const sheaf_closu
  * the caller's own. */
 static sheaf_status admit_reference(const sheaf_worker *worker, const sheaf_value *reference,
                                     bool is_client_data, bool *has_data) {
-    SHEAF_TRY(check_scheme(reference, has_data));
+    SHEAF_TRY(check_scheme(has_data, reference));
     if (!worker->options.approve)
         return SHEAF_OK;
     if (!is_client_data)
