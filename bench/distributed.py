@@ -45,7 +45,7 @@ class Worker:
 @contextmanager
 def serving() -> Iterator[Worker]:
     """A one-thread worker whose data root holds the job's files."""
-    command = [SHEAF, "serve", "--listen", "127.0.0.1:0", "--threads", "1"]
+    command = [SHEAF, "serve", "--listen", "127.0.0.1:0", "--root", ".", "--threads", "1"]
     with subprocess.Popen(command, cwd=DATA, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL,
                           text=True) as process:
         try:

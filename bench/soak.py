@@ -81,7 +81,7 @@ class Worker:
                "--tls-authority", "authority.pem"] if is_secure else []
         self.process = subprocess.Popen(
             [SHEAF, "serve", "--listen", "127.0.0.1:0", "--threads", "2", "--keepalive-seconds",
-             "20", "--max-message-bytes", str(MESSAGE_LIMIT), *tls],
+             "20", "--root", ".", "--max-message-bytes", str(MESSAGE_LIMIT), *tls],
             cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
         assert self.process.stdout
         self.address = self.process.stdout.readline().split()[-1]

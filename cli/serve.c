@@ -20,10 +20,11 @@ static const sheaf_option listen_option = {.name = "--listen",
                                            .value = "HOST:PORT",
                                            .help = "where callers connect; port 0 picks a free one",
                                            .required = true};
+OPTION(root_option, "--root", "DIR", "let callers read the files beneath DIR (default: none)");
 OPTION(certificate_option, "--tls-certificate", "FILE", "speak TLS, with this certificate");
 OPTION(key_option, "--tls-key", "FILE", "the certificate's private key");
 OPTION(authority_option, "--tls-authority", "FILE", "admit only callers that this CA certified");
-OPTION(insecure_option, "--insecure", NULL, "listen beyond loopback without TLS");
+OPTION(insecure_option, "--insecure", NULL, "listen beyond loopback without mutual TLS");
 OPTION(approved_option, "--approved", "FILE", "allow only programs and data with these hashes");
 OPTION(record_option, "--record", "DIR", "write each program and use of data into DIR");
 OPTION(message_option, "--max-message-bytes", "N", "the largest request (default: 1 GiB)");
@@ -113,6 +114,7 @@ static sheaf_status run(const sheaf_arguments *arguments) {
         .insecure = sheaf_argument(arguments, &insecure_option) != NULL,
         .approve = approval.list || approval.folder ? sheaf_approval_decide : NULL,
         .user_data = &approval,
+        .root = sheaf_argument(arguments, &root_option),
     };
     uint64_t drain_milliseconds = (uint64_t)1000 * DEFAULT_DRAIN_SECONDS;
     SHEAF_TRY(read_limits(arguments, &options));
@@ -127,11 +129,11 @@ const sheaf_command sheaf_serve_command = {
     .name = "serve",
     .summary = "Serve a stack over gRPC, as a worker for `remote` executors.",
     .example = "--listen localhost:7000",
-    .options = (const sheaf_option *const[]){&listen_option, &certificate_option, &key_option,
-                                             &authority_option, &insecure_option, &approved_option,
-                                             &record_option, &message_option, &memory_option,
-                                             &connections_option, &values_option, &clients_option,
-                                             &steps_option, &call_option, &keepalive_option,
-                                             &drain_option, SHEAF_SESSION_OPTIONS, NULL},
+    .options =
+        (const sheaf_option *const[]){
+            &listen_option, &root_option, &certificate_option, &key_option, &authority_option,
+            &insecure_option, &approved_option, &record_option, &message_option, &memory_option,
+            &connections_option, &values_option, &clients_option, &steps_option, &call_option,
+            &keepalive_option, &drain_option, SHEAF_SESSION_OPTIONS, NULL},
     .run = run,
 };

@@ -1,5 +1,7 @@
 #include "executors/admission.h"
 
+#include "executors/data/root.h"
+
 struct sheaf_ticket {
     sheaf_runtime *runtime;
 };
@@ -53,8 +55,10 @@ static void end_call(sheaf_message *message) {
     runtime->calls.finished++;
     if (status) {
         runtime->calls.failed++;
-        sheaf_log(runtime, status->code == SHEAF_CANCELLED ? SHEAF_LOG_INFO : SHEAF_LOG_ERROR,
-                  "a call failed: %s", status->message);
+        /* A coordinator asks each of its workers for a job's files before it sends the rows. */
+        bool is_routine = status->code == SHEAF_CANCELLED || sheaf_is_for_lack_of_root(status);
+        sheaf_log(runtime, is_routine ? SHEAF_LOG_INFO : SHEAF_LOG_ERROR, "a call failed: %s",
+                  status->message);
     }
     sheaf_release(self->call);
     sheaf_release(self->ticket);

@@ -15,11 +15,11 @@ workers= children=
 trap 'kill $workers; wait' EXIT
 trap 'exit 130' INT TERM
 
-# open_site NAME TYPICAL_AGE: a worker's data root is the folder that it starts in.
+# open_site NAME TYPICAL_AGE: its worker serves the folder of that name.
 open_site() {
     "$here/make_records.py" "$1" "$2"
     mkfifo "$1/ready"
-    (cd "$1" && exec "$sheaf" serve --listen 127.0.0.1:0 --threads 1 >ready 2>log \
+    (cd "$1" && exec "$sheaf" serve --listen 127.0.0.1:0 --root . --threads 1 >ready 2>log \
         --tls-certificate "../keys/$1.pem" --tls-key "../keys/$1.key" \
         --tls-authority ../keys/authority.pem) &
     workers="$workers $!"

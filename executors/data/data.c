@@ -1,13 +1,12 @@
 /* The data executor: fetches the URIs in values as they are embedded, and lends functions the means
  * to fetch theirs as they run. */
-#include <errno.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "executors/builtin.h"
 #include "executors/data/backend.h"
+#include "executors/data/root.h"
 #include "executors/leaves.h"
+#include "executors/references.h"
 #include "executors/runtime.h"
 #include "executors/stack.h"
 #include "serialization/file.h"
@@ -29,6 +28,18 @@ sheaf_status sheaf_blame_type(sheaf_status status, const sheaf_type *type) {
                                    sheaf_label(type).text);
 }
 
+/* An object: the executor's state. */
+typedef struct data_root {
+    char *path;
+    bool is_named; /* by the stack file; a default is not for a worker's callers */
+} data_root;
+
+static const char *root_for(const sheaf_executor *executor, const sheaf_context *context) {
+    const data_root *own = executor->state;
+    const char *served = sheaf_context_served_root(context);
+    return served && !own->is_named ? served : own->path;
+}
+
 /* An object: a fetch on its way to an I/O thread. */
 typedef struct errand {
     sheaf_request *request; /* its value is the data reference */
@@ -47,7 +58,7 @@ static sheaf_future *ask_backend(const sheaf_backend_definition *backend, sheaf_
     sheaf_account *account;
     SHEAF_TRY_ASYNC(sheaf_context_account(context, executor->runtime, &account));
     const char *path = strchr(reference->data.uri, ':') + 1;
-    sheaf_whole_fetch wanted = {{context, path, executor->state, reference->data.type},
+    sheaf_whole_fetch wanted = {{context, path, root_for(executor, context), reference->data.type},
                                 executor->runtime,
                                 executor,
                                 reference};
@@ -102,6 +113,8 @@ static sheaf_future *start_fetch(sheaf_executor *executor, const sheaf_context *
             SHEAF_FAIL_SAFE(SHEAF_INVALID, "a URI starts with a scheme, as in file:%s", uri));
     sheaf_string scheme = {uri, (size_t)(colon - uri)};
     SHEAF_TRY_ASYNC(sheaf_context_expect_scheme(context, scheme));
+    if (!strcmp(root_for(executor, context), SHEAF_NO_ROOT) && sheaf_uri_reads_files(uri))
+        return sheaf_future_failed(sheaf_serves_no_files());
     sheaf_backend_definition *backend;
     SHEAF_TRY_ASYNC(
         sheaf_registry_find(&executor->runtime->backends, "URI scheme", scheme, &backend));
@@ -172,27 +185,22 @@ static sheaf_future *embed(sheaf_request *request) {
     return sheaf_embed_leaves(request, embed_leaf);
 }
 
-static sheaf_status find_root(const char *path, char **out) {
-    char real[PATH_MAX];
-    struct stat facts;
-    if (!realpath(path, real) || stat(real, &facts))
-        return sheaf_file_error(SHEAF_INVALID, path, errno);
-    if (!S_ISDIR(facts.st_mode))
-        return sheaf_file_error(SHEAF_INVALID, path, ENOTDIR);
-    *out = sheaf_text_copy(real, strlen(real));
-    return *out ? SHEAF_OK : sheaf_no_memory();
+static void destroy_root(void *object) {
+    sheaf_release(((data_root *)object)->path);
 }
 
-/* The executor's state is its root. */
 static sheaf_status configure(sheaf_executor *executor, const sheaf_blueprint *blueprint) {
     SHEAF_TRY(sheaf_json_object(blueprint->entry, SHEAF_WORDS("executor", "root")));
     sheaf_json place = sheaf_json_optional(blueprint->entry, "root");
     const char *written = ".";
     SHEAF_TRY(sheaf_json_string(place, &written));
-    char *path, *root = NULL;
+    data_root *root = executor->state = sheaf_object_create(sizeof *root, destroy_root);
+    if (!root)
+        return sheaf_no_memory();
+    root->is_named = place.value;
+    char *path;
     SHEAF_TRY(sheaf_file_resolve(blueprint->file, written, &path));
-    sheaf_status status = sheaf_json_annotate(place, find_root(path, &root));
-    executor->state = root;
+    sheaf_status status = sheaf_json_annotate(place, sheaf_find_root(path, &root->path));
     sheaf_release(path);
     return status;
 }

@@ -9,10 +9,42 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "serialization/file.h"
 
 #define THE_ROOT                                                                                   \
-    "the data root (a stack file's `root`, or with no stack file the working directory)"
+    "the data root (a stack file's `root`, a worker's --root, or else the working directory)"
+#define NO_FILES "this worker serves no files"
+
+sheaf_status sheaf_serves_no_files(void) {
+    return SHEAF_FAIL_SAFE(
+        SHEAF_INVALID,
+        NO_FILES ": start it with --root DIR, or with a stack whose `data` names a `root`");
+}
+
+/* By its words, since it may have come through a link. */
+bool sheaf_is_for_lack_of_root(sheaf_status error) {
+    return error->code == SHEAF_INVALID && strstr(sheaf_safe_message(error), NO_FILES);
+}
+
+sheaf_status sheaf_find_root(const char *path, char **out) {
+    char real[PATH_MAX];
+    struct stat facts;
+    if (!realpath(path, real) || stat(real, &facts))
+        return sheaf_file_error(SHEAF_INVALID, path, errno);
+    if (!S_ISDIR(facts.st_mode))
+        return sheaf_file_error(SHEAF_INVALID, path, ENOTDIR);
+    *out = sheaf_text_copy(real, strlen(real));
+    return *out ? SHEAF_OK : sheaf_no_memory();
+}
+
+/* TLS takes only PEM, where every kind of private key has a label that ends so. */
+static bool is_key_file(int descriptor, size_t size) {
+    static const char label[] = "PRIVATE KEY-----";
+    char bytes[SHEAF_MAX_KEY_FILE_BYTES];
+    ssize_t count = size <= sizeof bytes ? pread(descriptor, bytes, size, 0) : 0;
+    return count > 0 && memmem(bytes, (size_t)count, label, strlen(label));
+}
 
 static sheaf_status leaves_root(void) {
     return SHEAF_FAIL_SAFE(SHEAF_INVALID,
@@ -89,6 +121,10 @@ sheaf_status sheaf_open_beneath(const char *root, const char *path, bool wants_f
         (facts.st_mode & S_IFMT) != (wants_folder ? S_IFDIR : S_IFREG)) {
         close(descriptor);
         return SHEAF_FAIL_SAFE(SHEAF_INVALID, "not a %s", wants_folder ? "folder" : "regular file");
+    }
+    if (!wants_folder && is_key_file(descriptor, (size_t)facts.st_size)) {
+        close(descriptor);
+        return SHEAF_FAIL_SAFE(SHEAF_INVALID, "the file holds a private key, which is never data");
     }
     *out = descriptor;
     return SHEAF_OK;

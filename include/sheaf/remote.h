@@ -15,7 +15,7 @@ typedef struct sheaf_server_options {
     /* PEM files. The first two turn on TLS. With the third, a caller needs a certificate that one
      * of its authorities has signed. */
     const char *tls_certificate, *tls_key, *tls_authority;
-    bool insecure; /* allows an address beyond loopback without TLS */
+    bool insecure; /* allows an address beyond loopback without all three */
 
     size_t max_message_bytes;        /* of a request; by default 1 GiB, and less than 2 */
     size_t memory_budget;            /* for all callers together; by default half the machine's */
@@ -36,6 +36,10 @@ typedef struct sheaf_server_options {
      * runtime. */
     sheaf_status (*approve)(void *user_data, const char *hash, const char *text);
     void *user_data;
+
+    /* The folder whose files callers may read, through each `data` executor that names no `root`.
+     * By default those serve none. */
+    const char *root;
 } sheaf_server_options;
 
 /* Serves a stack on its runtime's threads. Releasing it, or destroying the runtime, stops it and

@@ -28,7 +28,8 @@ static void destroy_backend(void *object) {
 }
 
 static sheaf_cache_key key_of(const backend *self, const sheaf_fetch *fetch, const char **part) {
-    return (sheaf_cache_key){self->root ? self->root : fetch->root,
+    bool has_own_root = self->root && !sheaf_context_served_root(fetch->context);
+    return (sheaf_cache_key){has_own_root ? self->root : fetch->root,
                              sheaf_order_split(fetch->path, part)};
 }
 

@@ -71,7 +71,8 @@ class ClusterTest(JobTest):
         (self.folder / root).mkdir(exist_ok=True)
         path = self.folder / root / "worker.json"
         path.write_text(json.dumps({"threads": 1, **config}))
-        worker = self.start("serve", "--listen", "127.0.0.1:0", "--stack", path, *options,
+        worker = self.start("serve", "--listen", "127.0.0.1:0", "--stack", path,
+                            "--root", path.parent, *options,
                             stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
         self.addCleanup(worker.stdout.close)
         worker.address = worker.stdout.readline().split()[-1]

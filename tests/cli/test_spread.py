@@ -139,6 +139,32 @@ class RanksTest(SpreadTest):
             self.assertEqual(result.returncode, 0, result.stderr)
         self.assert_weights(read_safetensors(self.folder / "out/model.safetensors"), expected)
 
+    def test_the_ranks_of_a_worker_serve_only_its_root(self):
+        (self.folder / "served").mkdir()
+        (self.folder / "n.json").write_text("1")
+        (self.folder / "served/n.json").write_text("2")
+        order = json.dumps({"input": [4], "output": [3], "data": {
+            "train": {"format": "npz", "path": str(self.folder / "data.npz")},
+            "partition": {"kind": "iid", "clients": 1}}})
+        worker = subprocess.Popen(
+            [MPIRUN, "-n", "2", SHEAF + "-mpi", "serve", "--listen", "127.0.0.1:0", "--root",
+             "served"], cwd=self.folder, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL, text=True)
+        self.addCleanup(worker.communicate)
+        self.addCleanup(worker.terminate)
+        stack = self.stack(remote(worker.stdout.readline().split()[-1]))
+        (self.folder / "sum.sheaf").write_text("(x: {int32}@CLIENTS -> federated_sum(x))")
+
+        def at_second_rank(uri):
+            return subprocess.run(
+                ["nsenter", "-t", str(worker.pid), "-U", "-n", "--preserve-credentials", SHEAF,
+                 "run", "sum.sheaf", "--arg", "-", *stack], input=json.dumps([0, {"$data": uri}]),
+                cwd=self.folder, capture_output=True, text=True, timeout=TIMEOUT)
+
+        self.assertEqual(at_second_rank("file:n.json").stdout, "2\n")
+        self.assertRegex(at_second_rank(f"examples:{order}#train/check").stderr,
+                         "rank 1.*leaves the data root")
+
     def test_a_message_of_several_chunks(self):
         numbers = np.arange(2_500_000, dtype=np.float32)
         np.save(self.folder / "big.npy", numbers)

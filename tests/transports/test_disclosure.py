@@ -1,9 +1,11 @@
-"""What a caller is told when a call fails on a worker's own data."""
+"""What a worker keeps from its callers: the data that an error would quote, and its other files."""
 
 import json
+import os
+import shutil
 import unittest
 
-from workers import LOCAL, WorkerTest, composing, remote
+from workers import LOCAL, WorkerTest, composing, make_certificates, remote
 
 SECRET = "730519"
 MEMBERS = [{"$data": "file:secret.json"}]
@@ -77,6 +79,68 @@ class Disclosure(WorkerTest):
             ["resolving", "federating", *LOCAL]]}, *LOCAL])
         self.assert_fails(self.start_run([remote(worker.address)], FAULTS["a range"][0],
                                          [{"$data": "child:0/memory:rows"}]), 2, "not open")
+
+
+class Files(WorkerTest):
+    READ = 'data("file:seven.json", int32)'
+
+    def setUp(self):
+        super().setUp()
+        for folder, number in (self.site, 7), (self.site / "a", 8), (self.site / "b", 9):
+            folder.mkdir(exist_ok=True)
+            (folder / "seven.json").write_text(str(number))
+
+    def stack_with(self, **data):
+        entries = ["resolving", "federating", {"executor": "data", **data}, "eager"]
+        (self.site / "stack.json").write_text(json.dumps({"stack": entries}))
+        return "--stack", "stack.json"
+
+    def test_only_a_root_that_is_named_is_served(self):
+        for options in (), self.stack_with():
+            stack = [remote(self.worker(*options, root=None).address)]
+            for program in self.READ, 'data("examples:{}#survey", str)':
+                self.assert_fails(self.start_run(stack, program), 2, "serves no files", "--root")
+        for data, root, expected in ({}, "a", 8), ({"root": "b"}, None, 9), ({"root": "b"}, "a", 9):
+            worker = self.worker(*self.stack_with(**data), root=root)
+            self.assertEqual(self.result_of([remote(worker.address)], self.READ), expected)
+
+    def test_workers_without_a_root_are_sent_the_rows_and_say_nothing(self):
+        (self.folder / "rows.csv").write_text("x,y\n" + "".join(f"{i},{i % 2}\n" for i in range(20)))
+        shutil.copy(self.folder / "rows.csv", self.site)
+        (self.folder / "job.json").write_text(json.dumps({
+            "rounds": 2, "client": {"optimizer": {"name": "sgd"}, "batch_size": 5},
+            "data": {"train": {"format": "csv", "path": "rows.csv", "label": "y"},
+                     "partition": {"kind": "iid", "clients": 4}},
+            "model": {"input": [1], "layers": [{"type": "dense", "units": 1}],
+                      "loss": "binary_crossentropy"}}))
+        inner = self.worker(root=None)
+        (self.site / "tree.json").write_text(json.dumps({"stack": composing(remote(inner.address))}))
+        outer = self.worker("--stack", "tree.json", root=None)
+        self.output_of(self.start("train", "job.json", "--out", "out",
+                                  stack=composing(remote(inner.address), remote(outer.address))))
+        self.assertEqual((inner.messages(), outer.messages()), ("", ""))
+
+    def test_keys_are_not_served_by_any_name(self):
+        make_certificates(self.site, "worker=127.0.0.1", "caller")
+        key = self.site / "worker.key"
+        os.link(key, self.site / "hard.csv")
+        os.symlink(key, self.site / "soft.csv")
+        (self.site / "both.csv").write_text((self.site / "worker.pem").read_text() + key.read_text())
+        worker = self.worker("--tls-certificate", "worker.pem", "--tls-key", "worker.key")
+        stack = [remote(worker.address, tls={"authority": str(self.site / "authority.pem")})]
+        read = 'data("file:{}?format=csv", str*)'.format
+        self.assertIn("-----END CERTIFICATE-----", self.result_of(stack, read("worker.pem")))
+        for name in "worker.key", "caller.key", "hard.csv", "soft.csv", "both.csv":
+            order = json.dumps({"input": [1], "output": [1], "data": {
+                "train": {"format": "csv", "path": name, "label": "y"},
+                "partition": {"kind": "iid", "clients": 1}}})
+            for program in read(name), f'data({json.dumps(f"examples:{order}#survey")}, str)':
+                with self.subTest(program):
+                    self.assert_fails(self.start_run(stack, program), 2, "holds a private key")
+        (self.site / "long.key").write_text("#\n" * 40000 + key.read_text())
+        self.assert_fails(self.start("serve", "--listen", "127.0.0.1:0", "--tls-certificate",
+                                     self.site / "worker.pem", "--tls-key", self.site / "long.key"),
+                          2, "a file of its own")
 
 
 if __name__ == "__main__":

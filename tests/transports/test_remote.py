@@ -140,7 +140,10 @@ class Addresses(WorkerTest):
     def test_beyond_loopback_by_request(self):
         make_certificates(self.site, "worker=localhost")
         secure = ["--tls-certificate", "worker.pem", "--tls-key", "worker.key"]
-        for options in ["--insecure"], secure:
+        with self.assertRaisesRegex(AssertionError, "did not start.*--tls-authority.*--insecure"):
+            self.worker(*secure, listen="0.0.0.0:0", launcher=ISOLATED)
+        for options in (["--insecure"], [*secure, "--insecure"],
+                        [*secure, "--tls-authority", "authority.pem"]):
             worker = self.worker(*options, listen="0.0.0.0:0", launcher=ISOLATED)
             self.assertEqual(worker.address, f"0.0.0.0:{worker.port}")
 
@@ -164,6 +167,7 @@ class Addresses(WorkerTest):
             ([], 2, "--listen"),
             (["--listen", "7000"], 2, "HOST:PORT"),
             (["--listen", "127.0.0.1:0", "stray"], 2, "stray"),
+            (["--listen", "127.0.0.1:0", "--root", "absent"], 2, "absent: no such"),
             (["--listen", "0.0.0.0:0"], 2, "--insecure"),
             (["--listen", "[::]:0"], 2, "--insecure"),
             (["--listen", self.worker().address], 1, "address already in use"),

@@ -174,6 +174,14 @@ static void test_a_later_call_does_not_quote_what_an_earlier_one_read(void **sta
     sheaf_release(kept);
 }
 
+static void test_the_default_stack_serves_no_file(void **state) {
+    pair *self = *state;
+    const char *program = "data(\"file:absent.json\", int32)";
+    assert_fails_with(start_program(self->stack, NULL, program, NULL), SHEAF_INVALID, "--root");
+    assert_fails_with(start_program(self->served, NULL, program, NULL), SHEAF_INVALID,
+                      "no such file");
+}
+
 static sheaf_status start_and_stop(void *served) {
     sheaf_server *server;
     sheaf_server_options options = {.size = sizeof options, .address = "127.0.0.1:0"};
@@ -222,6 +230,7 @@ int main(void) {
         SERVED(test_destroying_the_runtime_cancels_its_calls),
         SERVED(test_a_tolerated_failure_does_not_quote_the_data),
         SERVED(test_a_later_call_does_not_quote_what_an_earlier_one_read),
+        SERVED(test_the_default_stack_serves_no_file),
         SERVED(test_bad_options_and_no_memory),
         SERVED(test_calls_without_memory),
     };

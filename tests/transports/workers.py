@@ -54,17 +54,21 @@ def can_isolate():
 
 
 class Worker:
-    def __init__(self, folder, *options, listen="127.0.0.1:0", launcher=()):
+    def __init__(self, folder, *options, listen="127.0.0.1:0", launcher=(), root="."):
         self.log = tempfile.TemporaryFile("a+")
         if "--max-loop-steps" not in options:  # or ENDLESS would end by itself
             options += "--max-loop-steps", 10**17
+        if root:
+            options += "--root", root
         self.process = subprocess.Popen(
             [*launcher, SHEAF, "serve", "--listen", listen, "--threads", "1", *map(str, options)],
             cwd=folder, stdout=subprocess.PIPE, stderr=self.log, text=True)
         with self.process.stdout as output:
             line = output.readline()
         if not line.startswith("listening on "):
-            raise AssertionError(f"the worker did not start: {self.messages()}")
+            self.process.wait()
+            with self.log:
+                raise AssertionError(f"the worker did not start: {self.messages()}")
         self.address = line.split()[-1]
         self.port = int(self.address.rpartition(":")[2])
 

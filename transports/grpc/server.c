@@ -163,12 +163,14 @@ static sheaf_status open_address(listener *self, const sheaf_server_options *opt
                                  sheaf_address *address) {
     sheaf_endpoints endpoints;
     SHEAF_TRY(sheaf_recode(sheaf_address_resolve(address, &endpoints), SHEAF_INVALID));
-    for (size_t i = 0; i < endpoints.count && !self->reception.tls && !options->insecure; i++)
+    for (size_t i = 0; i < endpoints.count && !options->tls_authority && !options->insecure; i++)
         if (!sheaf_endpoint_is_loopback(&endpoints.items[i]))
-            return sheaf_fail(SHEAF_INVALID,
-                              "other machines could run programs here and read its data: turn on "
-                              "TLS (--tls-certificate, --tls-key, --tls-authority), or say "
-                              "--insecure");
+            return sheaf_fail(
+                SHEAF_INVALID,
+                "other machines could run programs here and read its data: %s, or say --insecure",
+                self->reception.tls
+                    ? "admit callers by certificate (--tls-authority)"
+                    : "turn on TLS (--tls-certificate, --tls-key, --tls-authority)");
     return bind_all(self, &endpoints, &address->port);
 }
 

@@ -4,8 +4,10 @@
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/text.h"
+#include "executors/data/root.h"
 
 static const unsigned char protocols[] = {2, 'h', '2'};
 
@@ -73,6 +75,16 @@ static int refuse_passphrase(char *buffer, int size, int writing, void *unused) 
     return -1;
 }
 
+/* A key that the data executor would not know for one could be served. */
+static sheaf_status expect_recognizable(const char *key) {
+    struct stat facts;
+    if (stat(key, &facts) || facts.st_size <= SHEAF_MAX_KEY_FILE_BYTES)
+        return SHEAF_OK;
+    return sheaf_fail(SHEAF_INVALID,
+                      "%s: a key's file has at most %d bytes; put the key in a file of its own",
+                      key, SHEAF_MAX_KEY_FILE_BYTES);
+}
+
 static sheaf_status load_identity(SSL_CTX *context, sheaf_tls_files files) {
     if (!files.certificate != !files.key)
         return sheaf_fail(SHEAF_INVALID,
@@ -80,6 +92,7 @@ static sheaf_status load_identity(SSL_CTX *context, sheaf_tls_files files) {
                           files.key ? "certificate" : "key");
     if (!files.certificate)
         return SHEAF_OK;
+    SHEAF_TRY(expect_recognizable(files.key));
     SSL_CTX_set_default_passwd_cb(context, refuse_passphrase);
     SHEAF_TRY(expect_loaded(SSL_CTX_use_certificate_chain_file(context, files.certificate),
                             files.certificate, "a certificate in PEM form"));

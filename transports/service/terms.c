@@ -41,6 +41,8 @@ sheaf_status sheaf_terms_write(sheaf_arena *arena, const sheaf_context *context,
     terms->timeout_milliseconds = milliseconds_left(context->terms);
     terms->sends_once = context->privacy.sends_once;
     terms->hides_cohort = context->privacy.hides_cohort;
+    if (sheaf_context_served_root(context))
+        terms->served_root = context->terms->served_root;
     if (context->cohort.is_block) /* whoever hands out the blocks sees to their failures */
         return SHEAF_OK;
     terms->tolerated_failures = sheaf_context_tolerated(context);
@@ -59,6 +61,14 @@ static sheaf_status read_lost(const Sheaf__Terms *terms, const sheaf_context *co
             sheaf_losses_abandon(context->losses, client, 1, NULL, (sheaf_status)&earlier.error));
     }
     return SHEAF_OK;
+}
+
+static sheaf_status read_root(const sheaf_worker *worker, const Sheaf__Terms *terms,
+                              sheaf_terms *own) {
+    if (!worker->trusts_callers || !*terms->served_root)
+        return SHEAF_OK;
+    own->served_root = sheaf_text_copy(terms->served_root, strlen(terms->served_root));
+    return own->served_root ? SHEAF_OK : sheaf_no_memory();
 }
 
 sheaf_status sheaf_terms_read(const sheaf_worker *worker, const Sheaf__Terms *terms,
@@ -80,6 +90,8 @@ sheaf_status sheaf_terms_read(const sheaf_worker *worker, const Sheaf__Terms *te
     sheaf_status status =
         (terms->n_lost_clients ? sheaf_context_begin : sheaf_context_derive)(whole, cohort, &share);
     sheaf_release(whole);
+    if (!status)
+        status = read_root(worker, terms, share->terms);
     if (!status)
         status = read_lost(terms, share);
     if (status)

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/options.h"
+#include "executors/data/root.h"
 #include "executors/runtime.h"
 #include "transports/service/memory.h"
 
@@ -47,25 +48,39 @@ static void destroy_worker(void *object) {
     sheaf_release(worker->stack);
     sheaf_release(worker->options.library);
     sheaf_release(worker->account);
+    sheaf_release(worker->root);
+}
+
+static sheaf_status set_up(sheaf_worker *worker, const sheaf_server_options *given) {
+    sheaf_server_options chosen;
+    SHEAF_TRY(read_options(given, &chosen));
+    const char *root = chosen.root;
+    chosen.root = NULL;
+    worker->options = chosen;
+    sheaf_retain(chosen.library);
+    worker->trusts_callers = !given;
+    if (chosen.memory_budget)
+        SHEAF_TRY(sheaf_account_create(chosen.memory_budget, worker->stack->runtime->account,
+                                       &worker->account));
+    if (root)
+        return sheaf_annotate(sheaf_find_root(root, &worker->root), "the root to serve");
+    if (given && !(worker->root = sheaf_text_copy(SHEAF_NO_ROOT, strlen(SHEAF_NO_ROOT))))
+        return sheaf_no_memory();
+    return SHEAF_OK;
 }
 
 sheaf_status sheaf_worker_create(sheaf_executor *stack, const sheaf_server_options *options,
                                  sheaf_worker **out) {
-    sheaf_server_options chosen;
-    sheaf_account *account = NULL;
-    SHEAF_TRY(read_options(options, &chosen));
-    if (chosen.memory_budget)
-        SHEAF_TRY(sheaf_account_create(chosen.memory_budget, stack->runtime->account, &account));
     sheaf_worker *worker = sheaf_object_create(sizeof *worker, destroy_worker);
-    if (!worker) {
-        sheaf_release(account);
+    if (!worker)
         return sheaf_no_memory();
-    }
-    sheaf_retain(chosen.library);
-    *worker =
-        (sheaf_worker){sheaf_retain(stack), chosen, .trusts_callers = !options, .account = account};
-    *out = worker;
-    return SHEAF_OK;
+    worker->stack = sheaf_retain(stack);
+    sheaf_status status = set_up(worker, options);
+    if (status)
+        sheaf_release(worker);
+    else
+        *out = worker;
+    return status;
 }
 
 /* All of a worker's contexts draw on its one account. */
@@ -75,6 +90,7 @@ static sheaf_status create_context(const sheaf_worker *worker, sheaf_context_opt
     options.memory_budget = worker->options.memory_budget;
     SHEAF_TRY(sheaf_context_create(&options, out));
     (*out)->terms->step_limit = worker->options.max_loop_steps;
+    (*out)->terms->served_root = sheaf_retain(worker->root);
     atomic_store(&(*out)->terms->account, sheaf_retain(worker->account));
     return SHEAF_OK;
 }

@@ -12,7 +12,8 @@ struct sheaf_worker {
     sheaf_executor *stack;
     sheaf_server_options options; /* with the defaults filled in, and without its strings */
     bool trusts_callers;
-    sheaf_account *account;       /* NULL if memory has no limit */
+    char *root;             /* the `served_root` of its contexts; NULL if it trusts its callers */
+    sheaf_account *account; /* NULL if memory has no limit */
     atomic_uint_least64_t serial; /* numbers what needs a number, across callers */
 };
 
