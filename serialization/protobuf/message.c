@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "serialization/protobuf/unknown.h"
 #include "values/account.h"
 
 /* protobuf-c recurses and allocates as its input tells it to, so the input is surveyed first. */
@@ -49,12 +50,10 @@ static sheaf_status malformed(const ProtobufCMessageDescriptor *descriptor) {
 
 /* Merging a message that is given twice takes protobuf-c quadratic time, and no writer does it. */
 static sheaf_status check_single(const ProtobufCMessageDescriptor *descriptor,
-                                 const ProtobufCFieldDescriptor *field, uint64_t *seen) {
-    uint64_t bit = (uint64_t)1 << (field - descriptor->fields) % 64;
-    if (field->label != PROTOBUF_C_LABEL_REPEATED && *seen & bit)
+                                 const ProtobufCFieldDescriptor *field, uint64_t seen) {
+    if (field->label != PROTOBUF_C_LABEL_REPEATED && seen & sheaf_field_bit(descriptor, field))
         return sheaf_fail(SHEAF_INVALID, "a %s message has the field %s twice",
                           descriptor->short_name, field->name);
-    *seen |= bit;
     return SHEAF_OK;
 }
 
@@ -63,7 +62,8 @@ static sheaf_status survey(const ProtobufCMessageDescriptor *descriptor, span by
     if (depth > SHEAF_MAX_MESSAGE_DEPTH)
         return sheaf_fail(SHEAF_INVALID, "messages nest deeper than the limit of %d levels",
                           SHEAF_MAX_MESSAGE_DEPTH);
-    for (uint64_t seen = 0; bytes.at < bytes.end;) {
+    uint64_t seen = 0, unknown = 0;
+    while (bytes.at < bytes.end) {
         uint64_t number;
         span payload;
         if (!take_field(&bytes, &number, &payload))
@@ -74,15 +74,21 @@ static sheaf_status survey(const ProtobufCMessageDescriptor *descriptor, span by
         const ProtobufCFieldDescriptor *field =
             protobuf_c_message_descriptor_get_field(descriptor, (unsigned)number);
         if (field && field->type == PROTOBUF_C_TYPE_MESSAGE) {
-            SHEAF_TRY(check_single(descriptor, field, &seen));
+            SHEAF_TRY(check_single(descriptor, field, seen));
             SHEAF_TRY(survey(field->descriptor, payload, depth + 1, fields));
         } else if (field && field->type == PROTOBUF_C_TYPE_STRING &&
                    memchr(payload.at, 0, (size_t)(payload.end - payload.at))) {
             return sheaf_fail(SHEAF_INVALID, "the %s of a %s message holds a NUL", field->name,
                               descriptor->short_name);
         }
+        if (field) {
+            seen |= sheaf_field_bit(descriptor, field);
+        } else {
+            SHEAF_TRY(sheaf_check_retired_field(descriptor, number));
+            unknown = number;
+        }
     }
-    return SHEAF_OK;
+    return unknown ? sheaf_check_unknown_field(descriptor, unknown, seen) : SHEAF_OK;
 }
 
 typedef struct expenses {

@@ -15,10 +15,11 @@
  * wire and fifty times that in memory, so the size alone is no bound. */
 #define SHEAF_MAX_MESSAGE_FIELDS (1 << 24)
 
-/* Checks the bytes against the limits before it allocates anything, and then unpacks them. `out`
- * points to a pointer of the descriptor's type. The message is an object, and so are its `bytes`
- * fields and its lists, which tensors retain in place of a copy. It must fit in what is left of
- * this thread's account, if there is one, but is not charged to it. */
+/* Checks the bytes against the limits before it allocates anything, refuses a field that it does
+ * not know if that may hold the content (see unknown.h), and then unpacks them. `out` points to a
+ * pointer of the descriptor's type. The message is an object, and so are its `bytes` fields and its
+ * lists, which tensors retain in place of a copy. It must fit in what is left of this thread's
+ * account, if there is one, but is not charged to it. */
 SHEAF_MUST_USE sheaf_status sheaf_message_read(const ProtobufCMessageDescriptor *descriptor,
                                                const void *bytes, size_t size, void *out);
 

@@ -71,6 +71,23 @@ static void every_message_of_tff_reads_and_writes_back(void **state) {
     globfree(&files);
 }
 
+static void an_unknown_variant_is_not_an_empty_value(void **state) {
+    (void)state;
+#define INT32_ELEMENTS "\x12\x04\x22\x02\x08\x03"
+    static const char *const cases[][2] = {
+        {"\x22\x09" INT32_ELEMENTS "\x1a\x01g", "Value.Sequence.serialized_graph_def, field 3"},
+        {"\x22\x09" INT32_ELEMENTS "\x2a\x01g", "field 5 of the message Value.Sequence"},
+        {"\x1a\x03\x12\x01g", "field 2 of the message Value.Struct"},
+        {"\x0a\x01g", "Value.tensor, field 1"},
+    };
+    for (size_t i = 0; i < SHEAF_COUNT(cases); i++) {
+        sheaf_value *value;
+        sheaf_status status = decode(cases[i][0], strlen(cases[i][0]), &value);
+        assert_non_null(strstr(sheaf_status_message(status), cases[i][1]));
+        sheaf_release(status);
+    }
+}
+
 static void values_read_as_tff_meant_them(void **state) {
     (void)state;
     static const char *const cases[][2] = {
@@ -270,6 +287,7 @@ static void running_out_of_memory_is_an_error(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_message_of_tff_reads_and_writes_back),
+        cmocka_unit_test(an_unknown_variant_is_not_an_empty_value),
         cmocka_unit_test(values_read_as_tff_meant_them),
         cmocka_unit_test(what_only_sheaf_has_crosses_too),
         cmocka_unit_test(a_closure_brings_what_it_captured),

@@ -152,6 +152,36 @@ class Written(CommandTest):
         (self.folder / "p.pb").write_bytes(message)
         return self.sheaf("run", "p.pb", "--arg", "-", stdin=argument)
 
+    def test_truncated_remainders_are_exact(self):
+        pairs = [(-2.39, 1e9), (2.39, -1e9), (-1e-30, 1), (-7.5, 2), (7.5, -2), (-4, 2), (-0.0, 3),
+                 (-2.5, math.inf)]
+        vector = tensor_type("float64", -1)
+        for op in "Mod", "TruncateMod":
+            graph = field(1, [node("x", "Placeholder"), node("y", "Placeholder"),
+                              node("z", op, "x", "y")])
+            both = (struct_type([("", vector)] * 2),
+                    struct_binding(map(tensor_binding, ["x:0", "y:0"])))
+            result = self.run_message(bound_graph(graph, both, (vector, tensor_binding("z:0"))),
+                                      json.dumps([*zip(*pairs)]).replace("Infinity", '"Infinity"'))
+            self.assertEqual(repr(json.loads(result.stdout)), repr([math.fmod(*p) for p in pairs]))
+
+    def test_an_unknown_variant_is_not_read_as_an_empty_one(self):
+        def adding(tensor):
+            return program(node("c", "Const", value=field(8, field(1, DTYPES["int32"]) + tensor)),
+                           node("y", "AddV2", "x", "c"))
+
+        new = field(99, "new")
+        for message, words in [
+                (adding(new), "field 99 of the message TensorProto"),
+                (program(node("y", "Squeeze", "x", squeeze_dims=field(1, new))), "AttrList"),
+                (field(8, new), "field 99 of the message Struct"),
+                (field(9, field(1, field(8, b"")) + field(2, "a")), "Selection.name"),
+                (field(1, field(1, field(1, new))), "field 99 of the message Type")]:
+            result = self.run_message(message)
+            self.assertEqual((result.returncode, result.stdout), (2, ""))
+            self.assertIn(words, result.stderr)
+        self.assertEqual(self.run_message(adding(field(7, 2) + new) + new).stdout, "7\n")
+
     def test_one_message_lists_all_that_is_missing(self):
         first = program(
             node("a", "FFT", "x"), node("b", "FFT", "a"), node("unneeded", "Cholesky", "x"),

@@ -65,7 +65,14 @@ static sheaf_node *lower_floored_remainder(tf_call *call) {
     return APPLY(call, "remainder", call->in[0], divisor(call));
 }
 
+/* The floored remainder of floats with different signs is rounded, and that of their magnitudes is
+ * exact. The magnitude of an integer may overflow. */
 static sheaf_node *lower_truncated_remainder(tf_call *call) {
+    if (is_in(call->in[0], SHEAF_FLOATS))
+        return FORMULA(call,
+                       "x, y: let r = remainder(abs(x), abs(y)) in "
+                       "where(less(x, 0), -r, where(equal(x, 0), x * r, r))",
+                       call->in[0], call->in[1]);
     return FORMULA(
         call,
         "x, y: let r = remainder(x, y) in "
