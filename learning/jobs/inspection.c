@@ -190,6 +190,7 @@ static sheaf_status describe(const sheaf_corpus *corpus, census *train, census *
 
 sheaf_status sheaf_job_inspect(const sheaf_job *job, sheaf_executor *stack,
                                const sheaf_context *context, char **out) {
+    SHEAF_TRY(sheaf_job_expect_learnable(job));
     sheaf_corpus_options options = sheaf_job_corpus_options(job);
     options.stack = stack;
     options.context = context;

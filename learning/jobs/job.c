@@ -5,6 +5,7 @@
 #include "learning/algorithms/settings.h"
 #include "learning/fields.h"
 #include "learning/jobs/override.h"
+#include "learning/networks/learnable.h"
 #include "serialization/file.h"
 
 static void destroy_job(void *object) {
@@ -80,6 +81,12 @@ static sheaf_split split_of(const sheaf_recipe *recipe) {
     if (recipe->private_sgd.steps)
         return SHEAF_SPLIT_FOR_ROWS;
     return sheaf_recipe_privacy(recipe) ? SHEAF_SPLIT_FOR_CLIENTS : SHEAF_SPLIT_BY_POSITION;
+}
+
+sheaf_status sheaf_job_expect_learnable(const sheaf_job *job) {
+    const sheaf_recipe *recipe = &job->recipe;
+    return sheaf_network_expect_learnable(
+        &job->model, recipe->round || recipe->update ? 0 : recipe->client.batch_size);
 }
 
 sheaf_corpus_options sheaf_job_corpus_options(const sheaf_job *job) {

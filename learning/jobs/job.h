@@ -24,6 +24,9 @@ SHEAF_MUST_USE sheaf_status sheaf_job_expect_test(const sheaf_job *job);
 /* Whether it is private, and has test data that it does not declare public. */
 bool sheaf_job_hides_test(const sheaf_job *job);
 
+/* Refuses a model that cannot learn. A run that has begun goes on, and its weights can be used. */
+SHEAF_MUST_USE sheaf_status sheaf_job_expect_learnable(const sheaf_job *job);
+
 /* How to open its data for training. The caller adds a runtime and a stack. */
 sheaf_corpus_options sheaf_job_corpus_options(const sheaf_job *job);
 

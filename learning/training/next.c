@@ -228,6 +228,8 @@ static sheaf_status attempt(sheaf_training *training, const sheaf_context *conte
  * once more from here, and counted. */
 sheaf_status sheaf_training_advance(sheaf_training *training, const sheaf_context *context,
                                     const sheaf_release_counter *counter, sheaf_value **out) {
+    if (!training->finished)
+        SHEAF_TRY(sheaf_job_expect_learnable(training->job));
     size_t number = training->finished + 1;
     sheaf_status status = attempt(training, context, counter, out);
     if (sheaf_status_code(status) == SHEAF_UNAVAILABLE &&

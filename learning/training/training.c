@@ -40,6 +40,7 @@ static sheaf_status plan_rounds(const sheaf_job *job, const sheaf_corpus *corpus
 
 sheaf_status sheaf_job_computation(const sheaf_job *job, sheaf_executor *stack,
                                    const sheaf_context *context, sheaf_computation **out) {
+    SHEAF_TRY(sheaf_job_expect_learnable(job));
     sheaf_corpus_options options = sheaf_job_corpus_options(job);
     options.only_train = sheaf_job_hides_test(job);
     options.stack = job->data->sites ? stack : NULL;

@@ -81,6 +81,15 @@ class StoredTest(CommandTest):
         last = (self.folder / "uniform/metrics.jsonl").read_text().splitlines()[-1]
         self.assertGreater(strict_json(last)["epsilon"], third)
 
+    def test_a_model_that_cannot_learn_still_opens(self):
+        loss = {"examples": 24, "loss": 0.6666667}
+        self.assert_has(self.printed(self.use_model("eval", "constant")), [loss])
+        self.assert_has(self.printed(self.use_model("predict", "constant", "--input", "rows.json")),
+                        [[1.0], [1.0]])
+        self.assert_has(self.resume("constant", 3)[2]["test"], loss)
+        self.assertIn("softmax over one unit",
+                      self.sheaf("train", "constant.json", "--out", "new", "--resume").stderr)
+
     def test_models_evaluate(self):
         self.each_run(lambda run, expected: self.assert_has(
             self.printed(self.use_model("eval", run)), [expected["eval"]]))
