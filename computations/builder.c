@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/limits.h"
+#include "computations/keys.h"
 #include "computations/scope.h"
 
 enum {
@@ -139,6 +140,29 @@ static bool touches_placement(const sheaf_node *node) {
     return false;
 }
 
+static bool gives_function(const sheaf_node *node) {
+    return node->type->holds & SHEAF_HOLDS(SHEAF_FUNCTION);
+}
+
+static bool may_read_keys(const sheaf_node *node) {
+    if (node->form == SHEAF_FORM_PARAMETER)
+        return gives_function(node);
+    if (node->form == SHEAF_FORM_CAPTURE)
+        return node->outer->may_read_keys;
+    if (node->form == SHEAF_FORM_LAMBDA && node->detail.body->reads_keys)
+        return true;
+    for (size_t i = 0; i < node->operand_count; i++)
+        if (node->operands[i]->may_read_keys && gives_function(node->operands[i]))
+            return true;
+    return sheaf_is_new_key(node->form, node->detail);
+}
+
+/* Two releases that shared their noise would give away their difference. */
+static bool is_new_each_time(const sheaf_node *node) {
+    return node->may_read_keys && (node->form == SHEAF_FORM_DATA || node->form == SHEAF_FORM_CALL ||
+                                   node->form == SHEAF_FORM_INTRINSIC);
+}
+
 bool sheaf_builder_hold(sheaf_builder *builder, const void *object) {
     return !object ||
            sheaf_builder_check(builder, sheaf_arena_hold(&builder->arena, sheaf_retain(object)));
@@ -167,7 +191,10 @@ static sheaf_node *intern(sheaf_scope *scope, sheaf_node draft) {
         draft.digest = sheaf_digest(draft.form, draft.type, draft.detail);
     draft.touches_placement = touches_placement(&draft);
     scope->touches_placement |= draft.touches_placement;
+    draft.may_read_keys = may_read_keys(&draft);
     uint64_t hash = hash_node(&draft);
+    if (is_new_each_time(&draft))
+        return append(scope, &draft, sheaf_hash_word(hash, scope->nodes.count));
     sheaf_node *node = sheaf_index_find(&scope->unique, hash, is_same_node, &draft);
     if (!node)
         return append(scope, &draft, hash);

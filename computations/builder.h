@@ -5,8 +5,10 @@
 #include "computations/computation.h"
 
 /* An instruction under construction. Building the same thing twice in one function gives the same
- * node. A selection from a STRUCT node is that field's node. A literal, and a lambda that captures
- * nothing, is made again in each function that uses it; other outer nodes are captured. */
+ * node, unless it may read a new key: `entropy:` itself, or whatever runs a function that reads it
+ * or that is not known yet. A selection from a STRUCT node is that field's node. A literal, and a
+ * lambda that captures nothing, is made again in each function that uses it; other outer nodes are
+ * captured. */
 struct sheaf_node {
     sheaf_form form;
     sheaf_type *type;
@@ -23,6 +25,7 @@ struct sheaf_node {
     sheaf_node *resolved; /* of a function: the same with its calls inlined, once that is made */
     uint64_t digest;
     bool touches_placement; /* it is federated, or a function that captures or makes what is */
+    bool may_read_keys;     /* as it runs, or as a function that it gives does */
 };
 
 /* The node itself, or what it stands for if it is a CAPTURE, through any number of functions. */

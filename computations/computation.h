@@ -5,7 +5,8 @@
  * listing what it captures, so it can be cached, sent and run without its surroundings.
  *
  * Only the builder makes computations. Their instructions are all needed, free of repeats, and in
- * the order of a depth-first walk from the result, so equal programs have equal forms. */
+ * the order of a depth-first walk from the result, so equal programs have equal forms. Only what
+ * may read a new key can be repeated, since each repeat reads its own. */
 #ifndef SHEAF_COMPUTATIONS_COMPUTATION_H
 #define SHEAF_COMPUTATIONS_COMPUTATION_H
 
@@ -61,6 +62,7 @@ struct sheaf_computation {
     size_t capture_count; /* each has one CAPTURE instruction, and they come in order */
     sheaf_type **capture_types;
     bool touches_placement; /* as it was written: a use that was pruned counts too */
+    bool reads_keys;        /* from `entropy:`, here or in one of its lambdas */
     size_t count;
     sheaf_instruction *instructions; /* PARAMETER is absent if nothing uses it */
     atomic_size_t routines;          /* how many of its references are its compiled forms' */

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/limits.h"
+#include "computations/keys.h"
 #include "computations/scope.h"
 
 /* What the walk knows of a node. The `user` links are its stack. */
@@ -104,6 +105,9 @@ static void write_instruction(writer *to, const ordering *order, const sheaf_nod
     if (node->form == SHEAF_FORM_LAMBDA && computation->depth <= node->detail.body->depth)
         computation->depth = node->detail.body->depth + 1;
     computation->needs |= sheaf_node_needs(node);
+    computation->reads_keys |= node->form == SHEAF_FORM_LAMBDA
+                                   ? node->detail.body->reads_keys
+                                   : sheaf_is_new_key(node->form, node->detail);
     computation->hash = sheaf_hash_word(computation->hash, instruction->digest);
     for (size_t i = 0; i < node->operand_count; i++) {
         *to->operands = order->visits[node->operands[i]->position].number;

@@ -4,7 +4,7 @@
  * that it needs. Only one that escapes, into an intrinsic, an unknown call or the result, is traced
  * again as a function of its own. */
 #include "base/limits.h"
-#include "computations/intrinsic.h"
+#include "computations/keys.h"
 #include "computations/replay.h"
 #include "computations/scope.h"
 
@@ -83,9 +83,13 @@ static sheaf_node *retrace(sheaf_builder *builder, sheaf_node *function) {
     return sheaf_build_lambda(builder, sheaf_build_inlined(builder, function, parameter));
 }
 
+static bool is_plain(const sheaf_computation *body) {
+    return !(body->needs & SHEAF_NEEDS_RESOLVING) && !body->reads_keys;
+}
+
 static bool is_plain_lambda(const sheaf_builder *builder, const sheaf_node *function) {
     return function->form == SHEAF_FORM_LAMBDA && !function->operand_count &&
-           !(function->detail.body->needs & SHEAF_NEEDS_RESOLVING) && !builder->scope->under_grad;
+           is_plain(function->detail.body) && !builder->scope->under_grad;
 }
 
 static sheaf_node *resolve_function(sheaf_builder *builder, sheaf_node *function) {
@@ -162,7 +166,7 @@ static sheaf_node *resolve_instruction(sheaf_builder *builder, const sheaf_instr
         return unroll(builder, operands);
     for (size_t i = 0; i < instruction->operand_count; i++)
         operands[i] = resolve_functions(builder, operands[i]);
-    return sheaf_build_copy(builder, instruction, operands);
+    return sheaf_build_with_derived_keys(builder, instruction, operands);
 }
 
 static sheaf_node *enter(sheaf_builder *builder, sheaf_node *function, sheaf_node *argument) {
@@ -216,7 +220,7 @@ sheaf_node *sheaf_build_expanded(sheaf_builder *builder, sheaf_node *node) {
 }
 
 sheaf_status sheaf_resolve(const sheaf_computation *computation, sheaf_computation **out) {
-    if (!(computation->needs & SHEAF_NEEDS_RESOLVING)) {
+    if (is_plain(computation)) {
         *out = sheaf_retain(computation);
         return SHEAF_OK;
     }

@@ -16,6 +16,7 @@ typedef struct sheaf_scope {
     sheaf_index unique;     /* the same nodes, by content */
     bool touches_placement; /* one of its nodes does, needed or not */
     bool under_grad;        /* the resolver is tracing it in order to differentiate it */
+    sheaf_node *key;        /* from which keys.c derives those that it reads */
 } sheaf_scope;
 
 struct sheaf_builder {

@@ -1,5 +1,5 @@
-/* `entropy:LABEL`: a new key from the system that runs this part of the program. The label only
- * tells two keys of one function apart, for equal nodes are one node. */
+/* `entropy:`: a new key from the system that runs this part of the program. Whatever follows the
+ * colon is ignored. */
 #ifndef SHEAF_EXECUTORS_DATA_ENTROPY_BACKEND_H
 #define SHEAF_EXECUTORS_DATA_ENTROPY_BACKEND_H
 
