@@ -34,6 +34,12 @@ static void spread_nan(const sheaf_op_call *call, const void *factor) {
     apply(call, SHEAF_ADD, element_count(result), result->elements, result->elements, nan, 2);
 }
 
+/* The scratch has the scaled updates, and after them that of scatter_add. */
+static size_t updates_scratch(const sheaf_operand *updates) {
+    size_t size = element_count(updates) * element_size(updates);
+    return (size + SHEAF_SCRATCH_ALIGNMENT - 1) / SHEAF_SCRATCH_ALIGNMENT * SHEAF_SCRATCH_ALIGNMENT;
+}
+
 /* The operands are those of scatter_add, and then the factor if there is one. */
 static sheaf_status run_scaled_scatter(const sheaf_op_call *call) {
     sheaf_operand operands[4];
@@ -44,6 +50,8 @@ static sheaf_status run_scaled_scatter(const sheaf_op_call *call) {
     start_from_base(call);
     operands[0] = *call->result;
     sheaf_operand *updates = &operands[2];
+    if (call->scratch)
+        plain.scratch = (char *)call->scratch + updates_scratch(updates);
     if (call->op->operation & SCALED) {
         const void *factor = call->operands[plain.count].elements;
         apply(call, SHEAF_MULTIPLY, element_count(updates), call->scratch, updates->elements,
@@ -123,7 +131,7 @@ static bool absorb_scatter(sheaf_term *sum, size_t index) {
     sum->op = &scatters[(factor ? SCALED : 0) | (sheaf_is_map_of(sum, SHEAF_ADD) ? 0 : NEGATED)];
     sum->operands = scatter->operands;
     sum->operand_count = scatter->operand_count + (factor != NULL);
-    sum->workspace = scatter->operands[2]->count * sheaf_element_size(sum);
+    sum->workspace = updates_scratch(&scatter->operands[2]->tensor) + scatter->workspace;
     scaled->readers = scatter->readers = 0;
     return true;
 }

@@ -59,6 +59,7 @@ static void choose_role(const sheaf_graph *graph, sheaf_term *term) {
         bypass_expansions(term);
     } else {
         term->role = SHEAF_ROLE_KERNEL;
+        term->accumulates = op->accumulates;
     }
 }
 

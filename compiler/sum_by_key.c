@@ -5,6 +5,7 @@
 
 #include "compiler/engine.h"
 #include "compiler/steps.h"
+#include "kernels/totals.h"
 
 typedef struct entry {
     uint64_t number; /* an integer key, shifted so that unsigned order is its order */
@@ -62,9 +63,22 @@ static grouping *group_rows(const sheaf_value *keys) {
     return groups;
 }
 
-/* A row for each key: the first of its run, plus the others if there is an `add`. */
-static sheaf_status merge_rows(const grouping *groups, const sheaf_value *rows,
-                               sheaf_elementwise_kernel add, sheaf_value **out) {
+/* Fills `out` with the sum of the rows of entries [first, end). `totals` has room for a row. */
+static sheaf_status sum_run(const entry *first, const entry *end, const sheaf_value *rows,
+                            size_t width, sheaf_total *totals, void *out) {
+    sheaf_dtype dtype = rows->tensor.dtype;
+    for (const entry *each = first; each < end; each++)
+        (each == first ? sheaf_totals_start : sheaf_totals_add)(
+            dtype, width, totals,
+            (const char *)rows->tensor.elements + each->row * width * sheaf_dtypes[dtype].size);
+    if (sheaf_totals_read(dtype, width, totals, out))
+        return SHEAF_OK;
+    return sheaf_fail(SHEAF_FAILED, "sum_by_key: the sum overflows %s", sheaf_dtypes[dtype].name);
+}
+
+/* A row for each key: the sum of its run, or else the first. */
+static sheaf_status merge_rows(const grouping *groups, const sheaf_value *rows, bool adds,
+                               sheaf_value **out) {
     int64_t sizes[SHEAF_MAX_RANK];
     memcpy(sizes, rows->tensor.sizes, rows->tensor.rank * sizeof *sizes);
     if ((size_t)sizes[0] != groups->row_count)
@@ -76,17 +90,21 @@ static sheaf_status merge_rows(const grouping *groups, const sheaf_value *rows,
     SHEAF_TRY(sheaf_tensor_create(rows->tensor.dtype, rows->tensor.rank, sizes, &merged));
     size_t width = groups->row_count ? rows->tensor.count / groups->row_count : 0;
     size_t bytes = width * sheaf_dtypes[rows->tensor.dtype].size;
-    char *end = merged->tensor.elements;
-    for (size_t i = 0; i < groups->row_count; i++) {
-        const char *row = (const char *)rows->tensor.elements + groups->entries[i].row * bytes;
-        if (groups->entries[i].opens_run) {
-            memcpy(end, row, bytes);
-            end += bytes;
-        } else if (add) {
-            add(width, end - bytes, (const void *[]){end - bytes, row}, 0);
-        }
+    sheaf_total *totals = sheaf_allocate(width, sizeof *totals);
+    sheaf_status status = totals ? SHEAF_OK : sheaf_no_memory();
+    char *row = merged->tensor.elements;
+    const entry *last = groups->entries + groups->row_count;
+    for (const entry *first = groups->entries, *end; !status && first < last; first = end) {
+        for (end = first + 1; end < last && !end->opens_run;)
+            end++;
+        if (adds && end > first + 1)
+            status = sum_run(first, end, rows, width, totals, row);
+        else
+            memcpy(row, (const char *)rows->tensor.elements + first->row * bytes, bytes);
+        row += bytes;
     }
-    return sheaf_value_finish(merged, sheaf_tensor_own_strings(merged), out);
+    sheaf_free(totals);
+    return sheaf_value_finish(merged, status ? status : sheaf_tensor_own_strings(merged), out);
 }
 
 sheaf_status sheaf_run_sum_by_key(sheaf_step *step) {
@@ -97,12 +115,12 @@ sheaf_status sheaf_run_sum_by_key(sheaf_step *step) {
     if (!groups)
         return sheaf_no_memory();
     step->machine->fuel -= (int64_t)groups->row_count * FUEL_PER_ROW;
-    SHEAF_TRY(merge_rows(groups, step->inputs[0], NULL, &step->outputs[0]));
-    for (size_t i = 1; i <= step->types[1]->leaf_count; i++) {
-        const sheaf_value *rows = step->inputs[i];
-        sheaf_elementwise_kernel add =
-            sheaf_elementwise_find(step->machine->engine->kernels, SHEAF_ADD, rows->tensor.dtype);
-        SHEAF_TRY(merge_rows(groups, rows, add, &step->outputs[i]));
+    for (size_t i = 0; i <= step->types[1]->leaf_count; i++) {
+        sheaf_status status = merge_rows(groups, step->inputs[i], i > 0, &step->outputs[i]);
+        if (status) {
+            sheaf_values_clear(step->outputs, i);
+            return status;
+        }
     }
     return SHEAF_OK;
 }

@@ -62,6 +62,7 @@ struct sheaf_op {
     unsigned shape_only;  /* a bit for each operand whose elements are never read: see below */
     unsigned transposes;  /* PRODUCT: a bit for each operand that is read transposed */
     bool has_message;     /* its last operand, a str, takes the place of its name in an error */
+    bool accumulates;     /* its kernel also works if the result is operand 0, and no other */
     int operation;        /* which of its kernels it is, among ops that share their functions */
 
     /* Turns `result`, which starts with the dtype and shape of operand 0, into the op's own; a NULL

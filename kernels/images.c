@@ -14,8 +14,15 @@ static bool suits_vectors(const sheaf_kernels *kernels, const sheaf_windows *sha
            taps * (double)(shape->channels + shape->filters + across->windows) <= MOST_ELEMENTS;
 }
 
+/* Whether a sum over a window would drift. No layer of a usual network has such a window. */
+static bool has_long_sums(const sheaf_windows *shape) {
+    return shape->dtype == SHEAF_FLOAT32 && shape->down.taps * shape->across.taps > 4096;
+}
+
 sheaf_convolution sheaf_convolution_choose(const sheaf_kernels *kernels, const sheaf_windows *shape,
                                            sheaf_convolution_tensor result) {
+    if (has_long_sums(shape) && result != SHEAF_CONVOLUTION_KERNEL)
+        return sheaf_convolution_in_float64(shape, result);
     sheaf_convolution convolution = sheaf_scalar_convolution(shape, result);
     if (suits_vectors(kernels, shape))
         kernels->isa->images->choose_convolution[result](&convolution);
@@ -37,8 +44,8 @@ sheaf_convolution sheaf_pooled_convolution_choose(const sheaf_kernels *kernels,
     const sheaf_sweep *down = &shape->down, *across = &shape->across;
     double pixels = (double)(down->windows + down->taps) * (double)(across->windows + across->taps);
     double taps = (double)down->taps * (double)across->taps;
-    if (suits_vectors(kernels, shape) && steps_by_one(down) && steps_by_one(across) &&
-        pixels * (double)shape->channels <= MOST_ELEMENTS &&
+    if (suits_vectors(kernels, shape) && !has_long_sums(shape) && steps_by_one(down) &&
+        steps_by_one(across) && pixels * (double)shape->channels <= MOST_ELEMENTS &&
         taps * (double)shape->filters * MOST_SLICE <= MOST_ELEMENTS)
         kernels->isa->images->choose_pooled[result](&convolution);
     return convolution;

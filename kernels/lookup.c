@@ -1,5 +1,6 @@
 /* Finds what this CPU can run, and the best kernel for each operation. */
 #include "base/object.h"
+#include "kernels/deep_product.h"
 #include "kernels/isa.h"
 #include "kernels/scalar/scalar.h"
 
@@ -31,7 +32,7 @@ const char *sheaf_kernels_isa(const sheaf_kernels *kernels) {
 
 sheaf_product sheaf_product_choose(const sheaf_kernels *kernels, sheaf_product_shape shape) {
     sheaf_product product = {sheaf_scalar_products[shape.dtype], 0, shape, kernels};
-    if (!shape.rows || !shape.columns || !shape.depth)
+    if (!shape.rows || !shape.columns || !shape.depth || sheaf_take_deep_product(&product))
         return product;
     if (kernels->library && kernels->library->take(&product))
         return product;

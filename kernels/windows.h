@@ -74,6 +74,13 @@ static inline void next_window(const sheaf_windows *shape, window *at) {
     for (size_t i = 0; (i) < (at).down.count; (i)++)                                               \
         for (size_t j = 0; (j) < (at).across.count; (j)++)
 
+/* The sum of so many taps would drift in float32, so runs of them are added up in float64. */
+static inline bool has_large_windows(const sheaf_windows *shape) {
+    return shape->down.taps * shape->across.taps > 256;
+}
+
+#define TAPS_IN_A_RUN 64
+
 /* Elements from one tap to that `i` rows down and `j` columns across. */
 static inline size_t tap_offset(const sheaf_windows *shape, size_t i, size_t j) {
     return (i * shape->down.dilation * shape->across.size + j * shape->across.dilation) *

@@ -5,6 +5,8 @@
 #include "computations/gradient/pullback.h"
 #include "computations/shorthand.h"
 
+#define MOST_IN_FLOAT64 4096 /* elements */
+
 typedef struct loop {
     sweep *sweep;
     sheaf_builder *builder;
@@ -92,6 +94,15 @@ static pullback pull_back(const loop *self, const sheaf_type *entry_type) {
     return made;
 }
 
+/* sequence_sum adds up in float64, and so does its gradient. That of a large tensor does not: it
+ * would lose the kernels that add in place, and touch only the rows that a step reads. */
+static bool adds_in_float64(const loop *self, const sheaf_type *target) {
+    double count = 1;
+    for (size_t i = 0; i < target->tensor.rank; i++)
+        count *= target->tensor.sizes[i] == SHEAF_ANY_SIZE ? 1 : (double)target->tensor.sizes[i];
+    return !self->step && count <= MOST_IN_FLOAT64;
+}
+
 /* Widens each of `totals`, or zeros in its place, to its target's type. */
 static sheaf_node *pack_totals(sheaf_builder *builder, size_t count, sheaf_node *const *targets,
                                sheaf_node **totals) {
@@ -100,15 +111,30 @@ static sheaf_node *pack_totals(sheaf_builder *builder, size_t count, sheaf_node 
     return sheaf_build_struct(builder, count, NULL, totals);
 }
 
+/* Each field of `totals` in the dtype of its target. */
+static sheaf_node *narrowed(sheaf_builder *builder, size_t count, sheaf_node *const *targets,
+                            sheaf_node *totals) {
+    sheaf_node **fields = sheaf_builder_allocate(builder, count, sizeof *fields);
+    for (size_t i = 0; fields && i < count; i++)
+        fields[i] = sheaf_build_cast(builder, sheaf_build_item(builder, totals, i),
+                                     targets[i]->type->tensor.dtype);
+    return sheaf_build_struct(builder, count, NULL, fields);
+}
+
 /* The last carry: <the initial state's gradient, a total for each target>. */
 static sheaf_node *run_back(const loop *self, sheaf_node *tape, const pullback *made, size_t count,
                             sheaf_node *const *targets) {
     sheaf_builder *builder = self->builder;
     sheaf_node **totals = sheaf_builder_allocate(builder, count, sizeof *totals);
-    if (!totals)
+    sheaf_node **likes = sheaf_builder_allocate(builder, count, sizeof *likes);
+    for (size_t i = 0; likes && i < count; i++)
+        likes[i] = adds_in_float64(self, targets[i]->type)
+                       ? sheaf_build_cast(builder, targets[i], SHEAF_FLOAT64)
+                       : targets[i];
+    if (!totals || !likes || sheaf_builder_status(builder))
         return NULL;
     sheaf_node *last = state_gradient(self, self->sweep, self->node);
-    sheaf_node *first = SHEAF_TUPLE(builder, last, pack_totals(builder, count, targets, totals));
+    sheaf_node *first = SHEAF_TUPLE(builder, last, pack_totals(builder, count, likes, totals));
     sheaf_node *given = sheaf_open_pair(builder, sheaf_node_type(first), tape->type->element);
     sheaf_node *carry = sheaf_build_item(builder, given, 0);
     sheaf_node *pulled =
@@ -119,7 +145,7 @@ static sheaf_node *run_back(const loop *self, sheaf_node *tape, const pullback *
         totals[i] = sheaf_build_item(builder, sheaf_build_item(builder, carry, 1), i);
     sheaf_pullback_add(self->sweep, made, sheaf_build_item(builder, pulled, 1), totals);
     sheaf_node *next = SHEAF_TUPLE(builder, sheaf_build_item(builder, pulled, 0),
-                                   pack_totals(builder, count, targets, totals));
+                                   pack_totals(builder, count, likes, totals));
     return SHEAF_APPLY(builder, "sequence_reduce", tape, first, sheaf_build_lambda(builder, next));
 }
 
@@ -136,7 +162,9 @@ static void sweep_loop(sweep *outer, sheaf_node *node, sheaf_node *elements, she
         return;
     size_t count = sheaf_pullback_targets(outer, &made, 0, targets);
     sheaf_node *carry = run_back(&self, tape, &made, count, targets);
-    sheaf_pullback_deliver(outer, count, targets, sheaf_build_item(self.builder, carry, 1));
+    sheaf_pullback_deliver(
+        outer, count, targets,
+        narrowed(self.builder, count, targets, sheaf_build_item(self.builder, carry, 1)));
     sheaf_node **gradients =
         sheaf_build_leaves(self.builder, sheaf_build_item(self.builder, carry, 0));
     sheaf_node **leaves = initial ? sheaf_sweep_leaves(outer, initial) : NULL;

@@ -78,8 +78,10 @@ void sheaf_pullback_add(const sweep *self, const pullback *made, sheaf_node *sha
                         sheaf_node **totals) {
     for (size_t i = 0; i < made->count; i++) {
         sheaf_node **total = &totals[sheaf_record_of(self, made->sources[i].node)->slot - 1];
-        *total =
-            sheaf_gradient_plus(self->builder, *total, sheaf_build_item(self->builder, shares, i));
+        sheaf_node *share = sheaf_build_item(self->builder, shares, i);
+        if (*total)
+            share = sheaf_build_cast(self->builder, share, (*total)->type->tensor.dtype);
+        *total = sheaf_gradient_plus(self->builder, *total, share);
     }
 }
 

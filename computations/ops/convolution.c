@@ -2,6 +2,7 @@
  * input, kernel and output from the other two, are all one another's gradients. */
 #include "computations/fused_ops.h"
 #include "computations/ops/sweep.h"
+#include "kernels/deep_gradient.h"
 #include "kernels/image_chores.h"
 
 #define INPUT SHEAF_CONVOLUTION_INPUT
@@ -80,7 +81,12 @@ static sheaf_convolution choose(const sheaf_op_call *call, const arguments *give
 
 static size_t convolution_scratch(const sheaf_op_call *call) {
     arguments given = arguments_of(call);
-    return is_empty(&given) ? 0 : choose(call, &given).scratch_size;
+    if (is_empty(&given))
+        return 0;
+    sheaf_convolution convolution = choose(call, &given);
+    return sheaf_is_deep_gradient(&convolution.shape, convolution.result)
+               ? sheaf_deep_gradient_scratch(call->kernels, &convolution.shape)
+               : convolution.scratch_size;
 }
 
 static sheaf_status convolve(const sheaf_op_call *call, const void *bias, bool relu) {
@@ -94,7 +100,10 @@ static sheaf_status convolve(const sheaf_op_call *call, const void *bias, bool r
     given.tensors[convolution.result] = call->result;
     for (size_t i = 0; i < SHEAF_CONVOLUTION_TENSORS; i++)
         operands.tensors[i] = given.tensors[i]->elements;
-    sheaf_convolve(call->crew, &convolution, &operands);
+    if (sheaf_is_deep_gradient(&convolution.shape, convolution.result))
+        sheaf_deep_gradient(call->crew, call->kernels, &convolution.shape, &operands);
+    else
+        sheaf_convolve(call->crew, &convolution, &operands);
     return SHEAF_OK;
 }
 

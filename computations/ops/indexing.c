@@ -1,5 +1,6 @@
 /* Ops that read or write at indexes which are known only while running. */
 #include "computations/ops/ops.h"
+#include "kernels/totals.h"
 
 static sheaf_status check_index_dtype(const sheaf_operand *indices) {
     return sheaf_dtype_in(indices->dtype, SHEAF_INTEGERS)
@@ -72,22 +73,86 @@ static sheaf_status infer_scatter_add(const sheaf_op_call *call, sheaf_operand *
     return sheaf_annotate(sheaf_merge_shape(&gathered, &call->operands[2]), "the updates");
 }
 
+/* A row that gets more updates than this would drift, so it gets running totals. */
+#define MOST_DIRECT 256
+
+static axis_split scatter_split(const sheaf_op_call *call) {
+    const sheaf_operand *x = call->operands;
+    return split_at(x, sheaf_axis_at(optional_operand(call, 3), 0, x->rank));
+}
+
+/* How many rows can have totals. */
+static size_t most_totalled(const sheaf_op_call *call, axis_split split) {
+    size_t most = element_count(&call->operands[1]) / (MOST_DIRECT + 1);
+    if (!split.outer || !sheaf_dtype_in(call->operands->dtype, SHEAF_FLOATS))
+        return 0;
+    return most < split.size ? most : split.size;
+}
+
+/* The totals, the index of each row that has them, and a count for each row of the table. Only the
+ * counts of the rows that are named are touched, so the table's size costs no time. */
+static size_t scatter_scratch(const sheaf_op_call *call) {
+    axis_split split = scatter_split(call);
+    size_t most = most_totalled(call, split);
+    return most * (split.inner * sizeof(sheaf_total) + sizeof(size_t)) +
+           (most ? split.size * sizeof(uint32_t) : 0);
+}
+
+typedef struct totalled {
+    size_t count;
+    sheaf_total *totals;
+    size_t *rows;
+    uint32_t *updates; /* of each row; above MOST_DIRECT, the rest is its place in `rows` plus 1 */
+} totalled;
+
+static totalled find_totalled(const sheaf_op_call *call, axis_split split) {
+    const sheaf_operand *indices = &call->operands[1];
+    size_t most = most_totalled(call, split), count = element_count(indices);
+    totalled found = {.totals = call->scratch};
+    if (!most)
+        return found;
+    found.rows = (size_t *)(found.totals + most * split.inner);
+    found.updates = (uint32_t *)(found.rows + most);
+    for (size_t i = 0; i < count; i++)
+        found.updates[(size_t)integer_at(indices, i)] = 0;
+    for (size_t i = 0; i < count; i++) {
+        size_t row = (size_t)integer_at(indices, i);
+        if (found.updates[row] < MOST_DIRECT) {
+            found.updates[row]++;
+        } else if (found.updates[row] == MOST_DIRECT) {
+            found.rows[found.count++] = row;
+            found.updates[row] += (uint32_t)found.count;
+        }
+    }
+    return found;
+}
+
 static sheaf_status run_scatter_add(const sheaf_op_call *call) {
     const sheaf_operand *x = call->operands, *indices = x + 1;
-    size_t axis = sheaf_axis_at(optional_operand(call, 3), 0, x->rank);
-    SHEAF_TRY(check_range(call, indices, "index", x->sizes[axis]));
+    axis_split split = scatter_split(call);
+    SHEAF_TRY(check_range(call, indices, "index", (int64_t)split.size));
     sheaf_elementwise_kernel add = sheaf_elementwise_find(call->kernels, SHEAF_ADD, x->dtype);
-    axis_split split = split_at(x, axis);
-    size_t width = split.inner * element_size(x), count = element_count(indices);
+    size_t inner = split.inner, width = inner * element_size(x), count = element_count(indices);
     const char *update = call->operands[2].elements;
     char *out = call->result->elements;
     if (out != x->elements) /* the compiler can have it work in place */
         copy_bytes(out, x->elements, split.outer * split.size * width);
+    totalled busy = find_totalled(call, split);
     for (size_t outer = 0; outer < split.outer; outer++, out += split.size * width) {
+        for (size_t i = 0; i < busy.count; i++)
+            sheaf_totals_start(x->dtype, inner, busy.totals + i * inner,
+                               out + busy.rows[i] * width);
         for (size_t i = 0; i < count; i++, update += width) {
-            char *target = out + (size_t)integer_at(indices, i) * width;
-            add(split.inner, target, (const void *[]){target, update}, 0);
+            size_t row = (size_t)integer_at(indices, i);
+            if (busy.count && busy.updates[row] > MOST_DIRECT)
+                sheaf_totals_add(x->dtype, inner,
+                                 busy.totals + (busy.updates[row] - MOST_DIRECT - 1) * inner,
+                                 update);
+            else
+                add(inner, out + row * width, (const void *[]){out + row * width, update}, 0);
         }
+        for (size_t i = 0; i < busy.count; i++)
+            sheaf_totals_read(x->dtype, inner, busy.totals + i * inner, out + busy.rows[i] * width);
     }
     return SHEAF_OK;
 }
@@ -196,7 +261,7 @@ const sheaf_op sheaf_indexing_ops[] = {
     {"gather", SHEAF_OP_PLAIN, 2, 3, SHEAF_ANY_FAMILY, .infer = infer_gather, .kernel = run_gather,
      .gradient = gather_gradient},
     {"scatter_add", SHEAF_OP_PLAIN, 3, 4, SHEAF_NUMBERS, .infer = infer_scatter_add,
-     .kernel = run_scatter_add, .gradient = scatter_add_gradient},
+     .scratch = scatter_scratch, .kernel = run_scatter_add, .gradient = scatter_add_gradient},
     {"pick", SHEAF_OP_PLAIN, 2, 2, SHEAF_ANY_FAMILY, .operation = PICK, .infer = infer_pick,
      .kernel = run_pick, .gradient = pick_gradient},
     {"unpick", SHEAF_OP_PLAIN, 3, 3, SHEAF_ANY_FAMILY, .shape_only = OPERAND(2),

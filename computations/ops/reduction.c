@@ -1,5 +1,6 @@
 /* Reductions over any set of axes, and running sums. */
 #include "computations/ops/ops.h"
+#include "kernels/totals.h"
 
 static sheaf_status infer_reduction(const sheaf_op_call *call, sheaf_operand *result) {
     const sheaf_operand *x = call->operands, *axes = optional_operand(call, 1);
@@ -171,18 +172,26 @@ static sheaf_status infer_cumsum(const sheaf_op_call *call, sheaf_operand *resul
     return sheaf_op_infer(sheaf_op_named("reshape"), SHEAF_COUNT(flatten), flatten, result);
 }
 
+static axis_split cumsum_split(const sheaf_op_call *call) {
+    return split_at(call->result, sheaf_axis_at(optional_operand(call, 1), 0, call->result->rank));
+}
+
+static size_t cumsum_scratch(const sheaf_op_call *call) {
+    axis_split split = cumsum_split(call);
+    return split.outer ? split.inner * sizeof(sheaf_total) : 0;
+}
+
 static sheaf_status run_cumsum(const sheaf_op_call *call) {
-    const sheaf_operand *result = call->result;
-    sheaf_elementwise_kernel add = sheaf_elementwise_find(call->kernels, SHEAF_ADD, result->dtype);
-    axis_split split = split_at(result, sheaf_axis_at(optional_operand(call, 1), 0, result->rank));
-    size_t width = split.inner * element_size(result);
+    sheaf_dtype dtype = call->result->dtype;
+    axis_split split = cumsum_split(call);
+    size_t width = split.inner * element_size(call->result);
     const char *in = call->operands->elements;
-    char *out = result->elements;
-    for (size_t row = 0; row < split.outer * split.size; row++, in += width, out += width) {
-        if (row % split.size == 0)
-            copy_bytes(out, in, width);
-        else
-            add(split.inner, out, (const void *[]){out - width, in}, 0);
+    char *out = call->result->elements;
+    for (size_t outer = 0; outer < split.outer; outer++) {
+        for (size_t row = 0; row < split.size; row++, in += width, out += width) {
+            (row ? sheaf_totals_add : sheaf_totals_start)(dtype, split.inner, call->scratch, in);
+            sheaf_totals_read(dtype, split.inner, call->scratch, out);
+        }
     }
     return SHEAF_OK;
 }
@@ -213,7 +222,7 @@ const sheaf_op sheaf_reduction_ops[] = {
     {"sum_like", SHEAF_OP_SHRINK, 2, 2, SHEAF_NUMBERS, .shape_only = OPERAND(1),
      .operation = SHEAF_REDUCE_SUM, .infer = infer_sum_like, .scratch = reduction_scratch,
      .kernel = run_reduction, .gradient = sum_like_gradient},
-    {"cumsum", SHEAF_OP_PLAIN, 1, 2, SHEAF_NUMBERS, .infer = infer_cumsum, .kernel = run_cumsum,
-     .gradient = cumsum_gradient},
+    {"cumsum", SHEAF_OP_PLAIN, 1, 2, SHEAF_NUMBERS, .infer = infer_cumsum,
+     .scratch = cumsum_scratch, .kernel = run_cumsum, .gradient = cumsum_gradient},
     {0},
 };

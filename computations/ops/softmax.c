@@ -17,15 +17,23 @@ static sheaf_status run_softmax(const sheaf_op_call *call) {
     return SHEAF_OK;
 }
 
+/* A row that is longer is summed pairwise, or its sum would drift. */
+#define SHORT_ROW 128
+
 /* Turns each row of probabilities into gradient - probabilities * sum(gradient). */
 #define DEFINE_SUBTRACT_SHARES(name, real)                                                         \
-    static void name(axis_split rows, real out[], const real gradient[]) {                         \
+    static void name(sheaf_reduction_kernel sum, axis_split rows, real out[],                      \
+                     const real gradient[]) {                                                      \
         for (size_t row = 0; row < rows.outer; row++, out += rows.size, gradient += rows.size) {   \
             real total = 0;                                                                        \
+            if (rows.size > SHORT_ROW)                                                             \
+                sum(1, rows.size, 1, &total, gradient);                                            \
+            else                                                                                   \
+                for (size_t i = 0; i < rows.size; i++)                                             \
+                    total += gradient[i];                                                          \
+            const real share = total;                                                              \
             for (size_t i = 0; i < rows.size; i++)                                                 \
-                total += gradient[i];                                                              \
-            for (size_t i = 0; i < rows.size; i++)                                                 \
-                out[i] = gradient[i] - out[i] * total;                                             \
+                out[i] = gradient[i] - out[i] * share;                                             \
         }                                                                                          \
     }
 
@@ -40,10 +48,11 @@ static sheaf_status run_log_softmax_gradient(const sheaf_op_call *call) {
     sheaf_elementwise_kernel exponentiate =
         sheaf_elementwise_find(call->kernels, SHEAF_EXP, y->dtype);
     exponentiate(rows.outer * rows.size, out, (const void *[]){y->elements}, 0);
+    sheaf_reduction_kernel sum = sheaf_reduction_find(call->kernels, SHEAF_REDUCE_SUM, y->dtype);
     if (y->dtype == SHEAF_FLOAT32)
-        subtract_float_shares(rows, out, gradient->elements);
+        subtract_float_shares(sum, rows, out, gradient->elements);
     else
-        subtract_double_shares(rows, out, gradient->elements);
+        subtract_double_shares(sum, rows, out, gradient->elements);
     return SHEAF_OK;
 }
 

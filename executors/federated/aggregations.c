@@ -1,6 +1,7 @@
 /* Every aggregation is a fold: each member is lifted to a partial result, partial results are
  * combined, and the server reports on the last. A fold starts from its first client, not from a
  * zero, whose shape a `?` would leave open. */
+#include <float.h>
 #include <stdio.h>
 
 #include "executors/federated/lower.h"
@@ -15,9 +16,10 @@ typedef struct site {
 typedef struct aggregation {
     size_t inputs; /* how many of the first operands are at the clients */
     sheaf_node *(*lift)(const site *at, sheaf_node *member);
-    const char *combine; /* the op that combines two leaves; NULL to sum by key */
+    sheaf_node *(*combine)(const site *at, sheaf_node *partial, sheaf_node *lifted);
     sheaf_node *(*report)(const site *at, sheaf_node *partial);
     const char *without_clients; /* the error; NULL if the result is then zero */
+    sheaf_node *(*start)(const site *at, sheaf_node *lifted); /* NULL if that is a partial result */
 } aggregation;
 
 typedef sheaf_node *(*leaf_rule)(const site *at, sheaf_node *leaf, sheaf_node *other);
@@ -108,35 +110,98 @@ static sheaf_node *lift_bits(const site *at, sheaf_node *member) {
     return lift_checked(at, member, check_width);
 }
 
-static sheaf_node *multiply_leaf(const site *at, sheaf_node *leaf, sheaf_node *factor) {
-    return SHEAF_APPLY(at->builder, "multiply", leaf,
-                       sheaf_build_cast(at->builder, factor, leaf->type->tensor.dtype));
+/* Members whose `?` sizes differ are an error, where an op alone would broadcast them. */
+static sheaf_node *match_leaf(const site *at, sheaf_node *leaf, sheaf_node *model) {
+    return SHEAF_APPLY(at->builder, "require_shape", leaf, model,
+                       build_complaint(at, "two clients' members"));
 }
 
-static sheaf_node *divide_leaf(const site *at, sheaf_node *leaf, sheaf_node *divisor) {
-    return SHEAF_APPLY(at->builder, "divide", leaf,
-                       sheaf_build_cast(at->builder, divisor, leaf->type->tensor.dtype));
+static sheaf_node *combine_sums(const site *at, sheaf_node *a, sheaf_node *b) {
+    return SHEAF_APPLY(at->builder, "add", a, each_leaf(at, b, a, match_leaf));
 }
 
-/* A mean's partial result is the weighted total, and the total weight as a float64. */
+static sheaf_node *combine_minima(const site *at, sheaf_node *a, sheaf_node *b) {
+    return SHEAF_APPLY(at->builder, "minimum", a, each_leaf(at, b, a, match_leaf));
+}
+
+static sheaf_node *combine_maxima(const site *at, sheaf_node *a, sheaf_node *b) {
+    return SHEAF_APPLY(at->builder, "maximum", a, each_leaf(at, b, a, match_leaf));
+}
+
+/* A mean's member is lifted to itself and its weight. A partial result has the scaled sums of both.
+ */
 static sheaf_node *lift_mean(const site *at, sheaf_node *member) {
     return SHEAF_TUPLE(at->builder, member, sheaf_build_scalar(at->builder, SHEAF_FLOAT64, 1));
 }
 
 static sheaf_node *lift_weighted(const site *at, sheaf_node *pair) {
     sheaf_node *weight = sheaf_build_item(at->builder, pair, 1);
-    return SHEAF_TUPLE(at->builder,
-                       each_leaf(at, sheaf_build_item(at->builder, pair, 0), weight, multiply_leaf),
+    return SHEAF_TUPLE(at->builder, sheaf_build_item(at->builder, pair, 0),
                        sheaf_build_cast(at->builder, weight, SHEAF_FLOAT64));
+}
+
+static sheaf_node *weigh_leaf(const site *at, sheaf_node *leaf, sheaf_node *weight) {
+    return SHEAF_APPLY(at->builder, "add_weighted", leaf, weight);
+}
+
+static sheaf_node *start_mean(const site *at, sheaf_node *lifted) {
+    sheaf_node *weight = sheaf_build_item(at->builder, lifted, 1);
+    return SHEAF_TUPLE(at->builder,
+                       each_leaf(at, sheaf_build_item(at->builder, lifted, 0), weight, weigh_leaf),
+                       SHEAF_APPLY(at->builder, "add_weights", weight));
+}
+
+static sheaf_node *combine_means(const site *at, sheaf_node *a, sheaf_node *b) {
+    sheaf_builder *builder = at->builder;
+    sheaf_node *sums = sheaf_build_item(builder, a, 0);
+    sheaf_node *of_a = sheaf_build_item(builder, a, 1), *of_b = sheaf_build_item(builder, b, 1);
+    sheaf_node **leaves = sheaf_build_leaves(builder, sums);
+    sheaf_node **terms = sheaf_build_leaves(builder, sheaf_build_item(builder, b, 0));
+    if (!leaves || !terms)
+        return NULL;
+    for (size_t i = 0; i < sums->type->leaf_count; i++)
+        leaves[i] = SHEAF_APPLY(builder, "add_weighted", leaves[i], of_a,
+                                match_leaf(at, terms[i], leaves[i]), of_b);
+    return SHEAF_TUPLE(builder, sheaf_build_packed(builder, sums->type, leaves),
+                       SHEAF_APPLY(builder, "add_weights", of_a, of_b));
+}
+
+/* With weights of one sign, only rounding takes a mean of finite terms past the largest float. */
+static sheaf_node *divide_leaf(const site *at, sheaf_node *sum, sheaf_node *weights) {
+    sheaf_builder *builder = at->builder;
+    sheaf_dtype dtype = sum->type->tensor.dtype;
+    sheaf_node *weight = SHEAF_APPLY(builder, "gather", weights, sheaf_build_integer(builder, 0));
+    sheaf_node *magnitude =
+        SHEAF_APPLY(builder, "gather", weights, sheaf_build_integer(builder, 1));
+    sheaf_node *mean =
+        SHEAF_APPLY(builder, "divide", sum, sheaf_build_cast(builder, weight, dtype));
+    sheaf_node *fits =
+        SHEAF_APPLY(builder, "logical_and", SHEAF_APPLY(builder, "isfinite", sum),
+                    SHEAF_APPLY(builder, "equal", SHEAF_APPLY(builder, "abs", weight), magnitude));
+    double most = dtype == SHEAF_FLOAT32 ? FLT_MAX : DBL_MAX;
+    sheaf_node *clipped = SHEAF_APPLY(builder, "clip", mean, sheaf_build_real(builder, -most),
+                                      sheaf_build_real(builder, most));
+    return SHEAF_APPLY(builder, "where", fits, clipped, mean);
 }
 
 static sheaf_node *report_mean(const site *at, sheaf_node *partial) {
     sheaf_builder *builder = at->builder;
-    sheaf_node *weight = sheaf_build_item(builder, partial, 1);
-    weight = SHEAF_APPLY(builder, "require", weight,
-                         SHEAF_APPLY(builder, "not_equal", weight, sheaf_build_real(builder, 0)),
-                         sheaf_build_string(builder, "the weights of a mean add up to zero"));
-    return each_leaf(at, sheaf_build_item(builder, partial, 0), weight, divide_leaf);
+    sheaf_node *weights = sheaf_build_item(builder, partial, 1);
+    sheaf_node *weight = SHEAF_APPLY(builder, "gather", weights, sheaf_build_integer(builder, 0));
+    weights = SHEAF_APPLY(builder, "require", weights,
+                          SHEAF_APPLY(builder, "not_equal", weight, sheaf_build_real(builder, 0)),
+                          sheaf_build_string(builder, "the weights of a mean add up to zero"));
+    return each_leaf(at, sheaf_build_item(builder, partial, 0), weights, divide_leaf);
+}
+
+static sheaf_node *join_leaf(const site *at, sheaf_node *a, sheaf_node *b) {
+    return SHEAF_APPLY(at->builder, "concatenate", a, b, sheaf_build_integer(at->builder, 0));
+}
+
+static sheaf_node *combine_keyed(const site *at, sheaf_node *a, sheaf_node *b) {
+    sheaf_node *both = each_leaf(at, a, b, join_leaf);
+    return SHEAF_APPLY(at->builder, "sum_by_key", sheaf_build_item(at->builder, both, 0),
+                       sheaf_build_item(at->builder, both, 1));
 }
 
 static sheaf_node *lift_keyed(const site *at, sheaf_node *pair) {
@@ -153,36 +218,20 @@ static sheaf_node *report_keyed(const site *at, sheaf_node *partial) {
 #define NO_CLIENTS(what) what " over no clients; pass at least one client"
 
 static const aggregation aggregations[SHEAF_INTRINSIC_COUNT] = {
-    [SHEAF_FEDERATED_SUM] = {1, lift_sum, "add", report_sum, NULL},
-    [SHEAF_FEDERATED_SECURE_SUM] = {1, lift_bounded, "add", report_sum, NULL},
-    [SHEAF_FEDERATED_SECURE_SUM_BITWIDTH] = {1, lift_bits, "add", report_sum, NULL},
-    [SHEAF_FEDERATED_SUM_BY_KEY] = {2, lift_keyed, NULL, report_keyed, NULL},
-    [SHEAF_FEDERATED_MEAN] = {1, lift_mean, "add", report_mean, NO_CLIENTS("a mean")},
-    [SHEAF_FEDERATED_WEIGHTED_MEAN] = {2, lift_weighted, "add", report_mean, NO_CLIENTS("a mean")},
-    [SHEAF_FEDERATED_MIN] = {1, keep, "minimum", keep, NO_CLIENTS("a minimum")},
-    [SHEAF_FEDERATED_MAX] = {1, keep, "maximum", keep, NO_CLIENTS("a maximum")},
+    [SHEAF_FEDERATED_SUM] = {1, lift_sum, combine_sums, report_sum, NULL},
+    [SHEAF_FEDERATED_SECURE_SUM] = {1, lift_bounded, combine_sums, report_sum, NULL},
+    [SHEAF_FEDERATED_SECURE_SUM_BITWIDTH] = {1, lift_bits, combine_sums, report_sum, NULL},
+    [SHEAF_FEDERATED_SUM_BY_KEY] = {2, lift_keyed, combine_keyed, report_keyed, NULL},
+    [SHEAF_FEDERATED_MEAN] = {1, lift_mean, combine_means, report_mean, NO_CLIENTS("a mean"),
+                              start_mean},
+    [SHEAF_FEDERATED_WEIGHTED_MEAN] = {2, lift_weighted, combine_means, report_mean,
+                                       NO_CLIENTS("a mean"), start_mean},
+    [SHEAF_FEDERATED_MIN] = {1, keep, combine_minima, keep, NO_CLIENTS("a minimum")},
+    [SHEAF_FEDERATED_MAX] = {1, keep, combine_maxima, keep, NO_CLIENTS("a maximum")},
 };
 
 bool sheaf_is_aggregation(sheaf_intrinsic_id id) {
     return aggregations[id].lift || id == SHEAF_FEDERATED_AGGREGATE;
-}
-
-/* Members whose `?` sizes differ are an error, where the op alone would broadcast them. */
-static sheaf_node *match_leaf(const site *at, sheaf_node *leaf, sheaf_node *model) {
-    return SHEAF_APPLY(at->builder, "require_shape", leaf, model,
-                       build_complaint(at, "two clients' members"));
-}
-
-static sheaf_node *join_leaf(const site *at, sheaf_node *a, sheaf_node *b) {
-    return SHEAF_APPLY(at->builder, "concatenate", a, b, sheaf_build_integer(at->builder, 0));
-}
-
-static sheaf_node *combine(const site *at, const aggregation *row, sheaf_node *a, sheaf_node *b) {
-    if (row->combine)
-        return SHEAF_APPLY(at->builder, row->combine, a, each_leaf(at, b, a, match_leaf));
-    sheaf_node *both = each_leaf(at, a, b, join_leaf);
-    return SHEAF_APPLY(at->builder, "sum_by_key", sheaf_build_item(at->builder, both, 0),
-                       sheaf_build_item(at->builder, both, 1));
 }
 
 static sheaf_node *refuse_leaf(const site *at, sheaf_node *leaf, sheaf_node *message) {
@@ -205,16 +254,16 @@ static sheaf_node *build_row(const site *at, const aggregation *row) {
         members = SHEAF_APPLY(builder, "federated_zip_at_clients",
                               SHEAF_TUPLE(builder, members, at->operands[1]));
     const sheaf_type *member = sheaf_unplaced(sheaf_node_type(members));
-    sheaf_node *start =
-        sheaf_build_lambda(builder, row->lift(at, sheaf_build_parameter(builder, member)));
+    sheaf_node *first = row->lift(at, sheaf_build_parameter(builder, member));
+    sheaf_node *start = sheaf_build_lambda(builder, row->start ? row->start(at, first) : first);
     if (!start)
         return NULL;
     const sheaf_type *partial = start->type->function.result;
     sheaf_build_pair_parameter(builder, partial, member, pair);
     sheaf_node *add =
-        sheaf_build_lambda(builder, combine(at, row, pair[0], row->lift(at, pair[1])));
+        sheaf_build_lambda(builder, row->combine(at, pair[0], row->lift(at, pair[1])));
     sheaf_build_pair_parameter(builder, partial, partial, pair);
-    sheaf_node *merge = sheaf_build_lambda(builder, combine(at, row, pair[0], pair[1]));
+    sheaf_node *merge = sheaf_build_lambda(builder, row->combine(at, pair[0], pair[1]));
     sheaf_node *total = SHEAF_APPLY(builder, "federated_fold", members,
                                     build_empty(at, row, partial), start, add, merge);
     sheaf_node *report =

@@ -1,17 +1,12 @@
-/* sequence_sum. Integers add up exactly in 128 bits, so only the total must fit its dtype. Floats
- * add up in float64, since a float32 total stops growing after 2^24 like terms. */
+/* sequence_sum. Only the total of integers must fit their dtype. */
 #include <string.h>
 
 #include "executors/sequence/steps.h"
-
-typedef union cell {
-    __int128_t whole;
-    double real;
-} cell;
+#include "kernels/totals.h"
 
 typedef struct total {
     sheaf_value *first; /* which gives the shape */
-    cell *cells;
+    sheaf_total *cells;
 } total;
 
 typedef struct summation {
@@ -57,49 +52,20 @@ static sheaf_status admit(total *sum, sheaf_value *term) {
                       sheaf_tensor_label(term->tensor.dtype, rank, sizes).text);
 }
 
-static void add(cell *cells, const sheaf_value *term) {
-    sheaf_dtype dtype = term->tensor.dtype;
-    const void *elements = term->tensor.elements;
-    for (size_t i = 0; i < term->tensor.count; i++) {
-        if (dtype == SHEAF_FLOAT32)
-            cells[i].real += ((const float *)elements)[i];
-        else if (dtype == SHEAF_FLOAT64)
-            cells[i].real += ((const double *)elements)[i];
-        else if (dtype == SHEAF_UINT64)
-            cells[i].whole += ((const uint64_t *)elements)[i];
-        else
-            cells[i].whole += sheaf_integer_at(dtype, elements, i);
-    }
-}
-
 static sheaf_status add_element(summation *self, sheaf_machine *machine) {
     sheaf_status status = SHEAF_OK;
     for (size_t i = 0; i < self->width && !status; i++) {
-        status = admit(&self->totals[i], self->element[i]);
+        sheaf_value *term = self->element[i];
+        status = admit(&self->totals[i], term);
         if (!status)
-            add(self->totals[i].cells, self->element[i]);
-        machine->fuel -= (int64_t)self->element[i]->tensor.count;
+            (self->begun ? sheaf_totals_add
+                         : sheaf_totals_start)(term->tensor.dtype, term->tensor.count,
+                                               self->totals[i].cells, term->tensor.elements);
+        machine->fuel -= (int64_t)term->tensor.count;
     }
     sheaf_values_clear(self->element, self->width);
     self->begun = true;
     return status;
-}
-
-static sheaf_status store(cell sum, sheaf_dtype dtype, void *element) {
-    if (dtype == SHEAF_FLOAT32)
-        *(float *)element = (float)sum.real;
-    else if (dtype == SHEAF_FLOAT64)
-        *(double *)element = sum.real;
-    if (sheaf_dtype_in(dtype, SHEAF_FLOATS))
-        return SHEAF_OK;
-    __int128_t bound = (__int128_t)1 << 8 * sheaf_dtypes[dtype].size;
-    __int128_t least = sheaf_dtype_in(dtype, SHEAF_SIGNED) ? -bound / 2 : 0;
-    if (sum.whole < least || sum.whole >= least + bound)
-        return sheaf_fail(SHEAF_FAILED, "sequence_sum: the sum overflows %s",
-                          sheaf_dtypes[dtype].name);
-    sheaf_number number = {.written_whole = true, .exact = true, .negative = sum.whole < 0};
-    number.magnitude = (uint64_t)(number.negative ? -sum.whole : sum.whole);
-    return sheaf_number_store(number, dtype, element);
 }
 
 static sheaf_status report(const total *sum, sheaf_value **out) {
@@ -108,9 +74,9 @@ static sheaf_status report(const total *sum, sheaf_value **out) {
     sheaf_value *result;
     SHEAF_TRY(sheaf_tensor_create(dtype, model->tensor.rank, model->tensor.sizes, &result));
     sheaf_status status = SHEAF_OK;
-    char *element = result->tensor.elements;
-    for (size_t i = 0; i < result->tensor.count && !status; i++)
-        status = store(sum->cells[i], dtype, element + i * sheaf_dtypes[dtype].size);
+    if (!sheaf_totals_read(dtype, result->tensor.count, sum->cells, result->tensor.elements))
+        status = sheaf_fail(SHEAF_FAILED, "sequence_sum: the sum overflows %s",
+                            sheaf_dtypes[dtype].name);
     return sheaf_value_finish(result, status, out);
 }
 

@@ -74,3 +74,52 @@ sheaf_convolution sheaf_scalar_convolution(const sheaf_windows *shape,
     size_t parts = result == SHEAF_CONVOLUTION_KERNEL ? 1 : shape->images;
     return (sheaf_convolution){convolve, parts, 0, *shape, result};
 }
+
+static void add_tap(const sheaf_convolution *convolution, const float *x, const float *w,
+                    const float *y, double *sums) {
+    const sheaf_windows *shape = &convolution->shape;
+    for (size_t c = 0; c < shape->channels; c++, w += shape->filters) {
+        for (size_t f = 0; f < shape->filters; f++) {
+            if (convolution->result == SHEAF_CONVOLUTION_OUTPUT)
+                sums[f] += (double)x[c] * w[f];
+            else
+                sums[c] += (double)y[f] * w[f];
+        }
+    }
+}
+
+/* One image of the result is added up in the scratch. */
+static void convolve_in_float64(const sheaf_convolution *convolution,
+                                const sheaf_convolution_operands *operands, size_t first,
+                                size_t end) {
+    const sheaf_windows *shape = &convolution->shape;
+    bool is_output = convolution->result == SHEAF_CONVOLUTION_OUTPUT;
+    size_t count = convolution->scratch_size / sizeof(double);
+    const float *x = operands->tensors[SHEAF_CONVOLUTION_INPUT];
+    const float *w = operands->tensors[SHEAF_CONVOLUTION_KERNEL];
+    const float *y = operands->tensors[SHEAF_CONVOLUTION_OUTPUT];
+    double *sums = operands->scratch;
+    for (size_t image = first; image < end; image++) {
+        memset(sums, 0, convolution->scratch_size);
+        EACH_WINDOW (at, shape, image, image + 1) {
+            EACH_TAP (at, i, j) {
+                size_t tap = (at.down.first + i) * shape->across.taps + at.across.first + j;
+                size_t pixel = at.input + tap_offset(shape, i, j);
+                add_tap(convolution, x + pixel, w + tap * shape->channels * shape->filters,
+                        y + at.output, sums + ((is_output ? at.output : pixel) - image * count));
+            }
+        }
+        float *out = (float *)operands->tensors[convolution->result] + image * count;
+        for (size_t i = 0; i < count; i++)
+            out[i] = (float)sums[i];
+        for (size_t i = 0; is_output && i < count; i += shape->filters)
+            finish_FLOAT32(shape->filters, out + i, operands);
+    }
+}
+
+sheaf_convolution sheaf_convolution_in_float64(const sheaf_windows *shape,
+                                               sheaf_convolution_tensor result) {
+    size_t count = result == SHEAF_CONVOLUTION_OUTPUT ? output_size(shape) : input_size(shape);
+    return (sheaf_convolution){convolve_in_float64, shape->images, count * sizeof(double), *shape,
+                               result};
+}

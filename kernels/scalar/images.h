@@ -9,4 +9,8 @@ sheaf_convolution sheaf_scalar_convolution(const sheaf_windows *shape,
 
 extern const sheaf_pooling_kernel sheaf_scalar_poolings[SHEAF_POOLING_COUNT][SHEAF_DTYPE_COUNT];
 
+/* A float32 output, or input's gradient, whose sums are made in float64. */
+sheaf_convolution sheaf_convolution_in_float64(const sheaf_windows *shape,
+                                               sheaf_convolution_tensor result);
+
 #endif

@@ -42,10 +42,17 @@
     }                                                                                              \
     CHANNEL_KERNEL(pool_average, DTYPE) {                                                          \
         (void)x;                                                                                   \
+        size_t taps = at->down.count * at->across.count, left = taps;                              \
         element_##DTYPE sum = 0;                                                                   \
-        EACH_TAP (*at, i, j)                                                                       \
+        double total = 0;                                                                          \
+        EACH_TAP (*at, i, j) {                                                                     \
             sum += in[at->input + tap_offset(shape, i, j) + c];                                    \
-        out[at->output + c] = sum / (element_##DTYPE)(at->down.count * at->across.count);          \
+            if (--left % TAPS_IN_A_RUN == 0 && (!left || has_large_windows(shape))) {              \
+                total += sum;                                                                      \
+                sum = 0;                                                                           \
+            }                                                                                      \
+        }                                                                                          \
+        out[at->output + c] = (element_##DTYPE)(total / (double)taps);                             \
     }                                                                                              \
     CHANNEL_KERNEL(unpool_average, DTYPE) {                                                        \
         (void)x;                                                                                   \

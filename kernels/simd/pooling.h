@@ -59,6 +59,24 @@ INLINE void unpool_positive_at(const sheaf_windows *shape, window at, size_t cou
     add_at_winners(true, shape, at, count, out, in, x);
 }
 
+INLINE void pool_large_average_at(const sheaf_windows *shape, window at, size_t count, float *out,
+                                  const float *in, const float *x) {
+    (void)x;
+    double totals[LANES] = {0};
+    size_t taps = at.down.count * at.across.count, left = taps;
+    floats sum = {0};
+    EACH_TAP (at, i, j) {
+        sum += load_some(in + tap_offset(shape, i, j), count);
+        if (--left % TAPS_IN_A_RUN)
+            continue;
+        for (size_t lane = 0; lane < LANES; lane++)
+            totals[lane] += sum[lane];
+        sum = (floats){0};
+    }
+    for (size_t lane = 0; lane < count; lane++)
+        out[lane] = (float)(totals[lane] / (double)taps);
+}
+
 INLINE void pool_average_at(const sheaf_windows *shape, window at, size_t count, float *out,
                             const float *in, const float *x) {
     (void)x;
@@ -120,7 +138,10 @@ static void unpool_positive(const sheaf_windows *shape, void *out, const void *i
 
 static void pool_average(const sheaf_windows *shape, void *out, const void *in, const void *x) {
     (void)x;
-    pool(pool_average_at, false, *shape, out, in, in);
+    if (has_large_windows(shape))
+        pool(pool_large_average_at, false, *shape, out, in, in);
+    else
+        pool(pool_average_at, false, *shape, out, in, in);
 }
 
 static void unpool_average(const sheaf_windows *shape, void *out, const void *in, const void *x) {

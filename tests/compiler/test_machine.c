@@ -136,16 +136,17 @@ static void grad_must_have_been_resolved(void **state) {
     sheaf_release(t);
 }
 
-static void sum_by_key_sorts_and_wraps(void **state) {
+static void sum_by_key_sorts_and_adds(void **state) {
     (void)state;
     assert_program("(k: str[?], a: int8[?], b: float32[?,2] -> sum_by_key(k, <a, b>))",
-                   "[[\"b\", \"\\u00e9\", \"ab\", \"b\", \"a\"], [100, 1, 2, 100, 3], [[1, 2], [3, "
+                   "[[\"b\", \"\\u00e9\", \"ab\", \"b\", \"a\"], [100, 1, 2, 27, 3], [[1, 2], [3, "
                    "4], [5, 6], [7, 8], [9, 0]]]",
-                   "{\"keys\": [\"a\", \"ab\", \"b\", \"\xc3\xa9\"], \"values\": [[3, 2, -56, 1],"
+                   "{\"keys\": [\"a\", \"ab\", \"b\", \"\xc3\xa9\"], \"values\": [[3, 2, 127, 1],"
                    " [[9.0, 0.0], [5.0, 6.0], [8.0, 10.0], [3.0, 4.0]]]}");
     const char *text = "(k: int64[?], v: int32[?] -> sum_by_key(k, v))";
     assert_program(text, "[[3, -5, 3], [1, 2, 4]]", "{\"keys\": [-5, 3], \"values\": [2, 5]}");
     assert_program(text, "[[], []]", "{\"keys\": [], \"values\": []}");
+    assert_program_fails(text, "[[1, 1], [2147483647, 1]]", SHEAF_FAILED, "overflows int32");
     assert_program_fails(text, "[[1, 2], [1]]", SHEAF_FAILED, "2 keys, but 1 rows");
 }
 
@@ -264,7 +265,7 @@ int main(void) {
         cmocka_unit_test(a_frame_runs_again_after_an_error),
         cmocka_unit_test(calls_nest_to_a_limit),
         cmocka_unit_test(grad_must_have_been_resolved),
-        cmocka_unit_test(sum_by_key_sorts_and_wraps),
+        cmocka_unit_test(sum_by_key_sorts_and_adds),
         cmocka_unit_test(fold_clients_aggregates_and_keeps),
         cmocka_unit_test(a_missing_executor_is_named),
         cmocka_unit_test(closures_inherit_services),

@@ -211,6 +211,11 @@ static const struct {
      "[[4194303, -1], [65535]]"},
     {"<from_limbs(to_limbs(top), top), from_limbs(to_limbs(bottom), bottom)>", "<uint64,int64>",
      "[18446744073709551615, -9223372036854775808]"},
+    {"add_weights(add_weights(const(float64, 1)), const(float64, -2))", "float64[3]",
+     "[-0.25, 0.75, 0.25]"},
+    {"let one = const(float64, 1) in add_weighted(add_weighted([4.0, 8.0], one), add_weights(one), "
+     "[2.0, 6.0], one + one)",
+     "float32[2]", "[2, 5]"},
     {"from_limbs(sum(to_limbs([2147483647, 5, -6]), 0), 0)", "int32", "2147483646"},
 };
 
@@ -345,6 +350,8 @@ static const failure type_errors[] = {
     {"require(m, true, words)", "a str as the message"},
     {"require_between(m, 0, [1, 2], \"x\")", "differ in shape"},
     {"require_bits(m, 1.0, \"x\")", "expected integers"},
+    {"add_weights(1.0)", "expected a float64 weight"},
+    {"add_weighted(v, const(float64, 1), v)", "expected 2 or 4 operands"},
     {"from_limbs(to_limbs(1), top)", "expected int64[...,3], found int64[2]"},
 };
 

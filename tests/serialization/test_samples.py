@@ -36,5 +36,8 @@ class SamplesTest(CommandTest):
                      "constants.sheaf", "constants.json", "bytes.json"):
             self.assert_result(FIRST / name)
 
+    def test_later_builtins_give_what_they_gave(self):
+        self.assert_result(FOLDER / "samples/later/weighted_sums.json")
+
     def test_values_and_stacks_mean_what_they_meant(self):
         self.assert_result(FIRST / "values.sheaf", "--stack", FIRST / "stack.json")
