@@ -32,6 +32,7 @@ static void destroy_context(void *object) {
     sheaf_release(context->terms);
     sheaf_release(context->losses);
     sheaf_release(context->record);
+    sheaf_release(context->privacy.log);
     sheaf_release(context->privacy.keys);
 }
 
@@ -103,6 +104,7 @@ static sheaf_status derive(const sheaf_context *context, sheaf_cohort cohort, bo
     *derived = (sheaf_context){sheaf_retain(context->terms),  cohort,
                                sheaf_retain(context->losses), sheaf_retain(context->record),
                                context->dispensable,          context->privacy};
+    sheaf_retain(derived->privacy.log);
     sheaf_retain(derived->privacy.keys);
     if (needs_losses && !derived->losses)
         derived->losses = sheaf_losses_create(context->record, sheaf_context_tolerated(context));

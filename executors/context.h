@@ -34,9 +34,16 @@ typedef struct sheaf_terms {
     atomic_int_least64_t service;     /* see executors/rota.c */
 } sheaf_terms;
 
+/* An object: what became of the requests that a call had for other processes. Any thread. */
+typedef struct sheaf_send_log {
+    atomic_bool was_sent; /* any of them */
+    atomic_bool was_cut;  /* any that was sent lost its connection before the reply */
+} sheaf_send_log;
+
 /* What a round with differential privacy asks of the stack. */
 typedef struct sheaf_call_privacy {
-    bool sends_once; /* a request that was resent would draw new noise that nobody counts */
+    bool sends_once;     /* a request that was resent would draw new noise that nobody counts */
+    sheaf_send_log *log; /* or NULL */
 
     /* Whether a client is lost with a child must not depend on the rest of the cohort. So clients
      * go to children by their `keys`, and a `composing` that lacks those needs all its children. */

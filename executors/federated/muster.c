@@ -55,6 +55,10 @@ sheaf_status sheaf_muster_create(sheaf_executor *executor, const sheaf_context *
     sheaf_status status =
         sheaf_layout_create(brood, context->cohort.count, keys, count, values, &muster->layout);
     bool needs_all = !status && context->privacy.hides_cohort && muster->layout->is_balanced;
+    /* Only a child that has clients is missed. If a parent went on without this subtree, one
+     * client's presence would decide whether the others in it count. */
+    bool is_nested = context->privacy.hides_cohort && !context->privacy.keys;
+    muster->shortfall = is_nested ? SHEAF_FAILED : SHEAF_UNAVAILABLE;
     muster->quorum = needs_all ? brood->count : brood->quorum;
     for (size_t i = 0; i < brood->count && !status; i++)
         status = enrol(muster, context, i);
@@ -178,7 +182,7 @@ static sheaf_status check_quorum(const sheaf_muster *muster, size_t quorum) {
     SHEAF_TRY(list_losses(muster, left, quorum, sheaf_status_message, &message));
     sheaf_status status = list_losses(muster, left, quorum, sheaf_safe_message, &safe);
     if (!status)
-        status = sheaf_error_create(SHEAF_UNAVAILABLE, message, safe);
+        status = sheaf_error_create(muster->shortfall, message, safe);
     sheaf_release(message);
     sheaf_release(safe);
     return status;

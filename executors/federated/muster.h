@@ -24,7 +24,8 @@ struct sheaf_muster {
     sheaf_executor *executor;
     const sheaf_brood *brood;
     sheaf_layout *layout;
-    size_t quorum; /* for this call */
+    size_t quorum;        /* for this call */
+    sheaf_code shortfall; /* the error when fewer are left */
     sheaf_child children[];
 };
 

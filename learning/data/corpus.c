@@ -41,6 +41,18 @@ bool sheaf_split_moves_rows(sheaf_split split, const sheaf_data_spec *spec) {
            (split == SHEAF_SPLIT_FOR_ROWS && spec->partition.clients > 1);
 }
 
+sheaf_status sheaf_split_check(sheaf_split split, const sheaf_data_spec *spec) {
+    if (split == SHEAF_SPLIT_BY_POSITION)
+        return SHEAF_OK;
+    for (size_t i = 0; spec->sites && i < spec->sites->count; i++)
+        SHEAF_TRY(sheaf_split_check(split, spec->sites->items[i]));
+    if (!spec->train.dialect.rows)
+        return SHEAF_OK;
+    return sheaf_json_fail(sheaf_json_required(spec->train.place, "rows"),
+                           "not allowed in a private job, where one row must not decide whether "
+                           "another is read; take the unwanted rows out of the file");
+}
+
 static sheaf_status note_split(sheaf_corpus *corpus) {
     sheaf_fields fields = {0};
     sheaf_value *before = corpus->metadata;

@@ -28,6 +28,9 @@ SHEAF_MUST_USE sheaf_status sheaf_split_read(const sheaf_value *record, const ch
 /* Whether any row may land elsewhere under `split` than it does by position. */
 bool sheaf_split_moves_rows(sheaf_split split, const sheaf_data_spec *spec);
 
+/* Fails if the job chooses training rows by position in a way that `split` cannot mend. */
+SHEAF_MUST_USE sheaf_status sheaf_split_check(sheaf_split split, const sheaf_data_spec *spec);
+
 /* The key of a model file's metadata, by which a later test finds the same rows held out. */
 #define SHEAF_SPLIT_METADATA "sheaf.split"
 

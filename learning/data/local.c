@@ -12,6 +12,7 @@ typedef struct opening {
     const sheaf_data_spec *spec;
     const sheaf_corpus_options *options;
     sheaf_corpus *corpus;
+    sheaf_needs train_needs;
     sheaf_holding train, test;
     sheaf_shares shares; /* of the training data, before any is held out */
 } opening;
@@ -97,7 +98,7 @@ static sheaf_status open_train(opening *self, const sheaf_encoding *guide) {
     const sheaf_corpus_options *options = self->options;
     sheaf_corpus *corpus = self->corpus;
     SHEAF_TRY(sheaf_holding_open(
-        &(sheaf_reading){&spec->train, options->root, guide, &options->needs}, &self->train));
+        &(sheaf_reading){&spec->train, options->root, guide, &self->train_needs}, &self->train));
     SHEAF_TRY(sheaf_check_privacy(spec, options, self->train.sheet.found));
     if (self->train.shelf && spec->partition.kind)
         return sheaf_json_fail(
@@ -212,7 +213,9 @@ static sheaf_status open_test(opening *self, const sheaf_encoding *guide) {
 
 sheaf_status sheaf_open_locally(const sheaf_data_spec *spec, const sheaf_corpus_options *options,
                                 const sheaf_encoding *guide, sheaf_corpus *corpus) {
-    opening self = {.spec = spec, .options = options, .corpus = corpus};
+    opening self = {
+        .spec = spec, .options = options, .corpus = corpus, .train_needs = options->needs};
+    self.train_needs.is_private = options->is_private;
     bool needs_train = !options->only_test || options->test_by_client || !spec->test.format ||
                        sheaf_may_learn(spec, guide);
     sheaf_status status = needs_train ? open_train(&self, guide) : SHEAF_OK;

@@ -8,11 +8,12 @@ typedef struct sheaf_needs {
     sheaf_extent input, output;
     int64_t vocabulary;     /* if x holds indexes, what they must stay below; else 0 */
     const sheaf_loss *loss; /* NULL if any labels will do, or none: y is then a scalar, or zero */
+    bool is_private;        /* the examples are those that an epsilon is about */
 } sheaf_needs;
 
 static inline sheaf_needs sheaf_needs_of(const sheaf_network *model) {
     return (sheaf_needs){model->input, model->output, model->vocabulary,
-                         model->labels_optional ? NULL : model->loss};
+                         model->labels_optional ? NULL : model->loss, false};
 }
 
 /* The shape of one example's labels. */

@@ -259,6 +259,7 @@ static sheaf_status start(sheaf_tabulator *self, sheaf_input *input) {
         dialect.first_row = dialect.rows = 0;
         sheaf_dialect_set_charset_option(&dialect, "--encoding NAME");
     }
+    dialect.is_private = self->reading.needs->is_private;
     SHEAF_TRY(sheaf_csv_open(input, &dialect, &hints, &self->csv));
     if (self->use == SHEAF_READ_INPUTS)
         SHEAF_TRY(sheaf_csv_allow_no_header(self->csv, &hints));

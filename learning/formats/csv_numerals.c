@@ -69,7 +69,9 @@ static void doubt_padding(const sheaf_csv *csv, size_t column, char usual, ballo
 sheaf_status sheaf_csv_settle_numerals(sheaf_csv *csv, const size_t *columns, size_t count) {
     sheaf_numerals usual = csv->sample.delimiter == ';' ? with_comma : with_point;
     ballot ballot = {.points = csv->dialect.decimal == '.', .commas = csv->dialect.decimal == ','};
-    size_t rows = csv->dialect.decimal ? 0 : sheaf_records_count(csv->sample.records);
+    size_t rows = csv->dialect.decimal || csv->dialect.is_private
+                      ? 0
+                      : sheaf_records_count(csv->sample.records);
     for (size_t i = csv->next; i < rows && ballot.points + ballot.commas < ENOUGH_VOTES; i++) {
         sheaf_record record = sheaf_records_at(csv->sample.records, i);
         for (size_t j = 0; j < count; j++)

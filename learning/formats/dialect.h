@@ -13,6 +13,7 @@ typedef struct sheaf_dialect {
     size_t first_row;         /* the header's, or without one the data's */
     size_t rows;              /* of data, after which nothing is read */
     bool has_no_header;
+    bool is_private; /* no row may decide how the others are read */
 } sheaf_dialect;
 
 #define SHEAF_DIALECT_KEYS "delimiter", "decimal", "encoding", "skip", "rows", "header"

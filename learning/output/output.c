@@ -68,14 +68,19 @@ static sheaf_status claim_afresh(sheaf_output *output) {
 
 static sheaf_status resume(sheaf_output *output) {
     sheaf_training *training = output->training;
-    bool is_counted = sheaf_ledger_has_fresh_noise(&training->ledger);
     uint64_t kept_bytes = 0;
     SHEAF_TRY(sheaf_resume(training, &output->saver, &kept_bytes));
-    if (!training->finished && !(is_counted && training->releases))
-        return SHEAF_OK; /* with nothing to go on from, it is a new run */
+    if (!training->finished && training->job->rounds && !sheaf_training_rounds_left(training))
+        return sheaf_fail(
+            SHEAF_INVALID,
+            "%s: there is no checkpoint to go on from, and %zu rounds have spent the "
+            "target epsilon; keep what is there, or start a new count with --overwrite",
+            output->folder.paths[SHEAF_RUN_CHECKPOINT], training->releases);
+    if (!training->finished) /* it is a new run, but for the privacy that has been spent */
+        return SHEAF_OK;
     output->rounds = training->finished;
     SHEAF_TRY(sheaf_run_folder_take(&output->folder));
-    if (is_counted)
+    if (sheaf_ledger_has_fresh_noise(&training->ledger))
         SHEAF_TRY(count_releases(output, training->releases));
     SHEAF_TRY(sheaf_journal_cut(&output->folder.journal, kept_bytes));
     output->claimed = true;
@@ -182,6 +187,9 @@ static sheaf_status write_report(sheaf_output *output, const sheaf_context *cont
                            .is_spent = !sheaf_training_rounds_left(training)};
     if (is_private) {
         sheaf_spending spent = sheaf_training_spending(training, 0);
+        /* The lines that version 1.0 wrote have these. */
+        static const char *const withheld[] = {"test", "seconds", "lost", NULL};
+        report.history.ignored = withheld + !sheaf_job_hides_test(training->job);
         report.releases = spent.releases;
         report.epsilon = sheaf_ledger_epsilon(&training->ledger, spent);
     }

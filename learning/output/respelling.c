@@ -7,16 +7,21 @@
 
 static const char *const sources[] = {"train", "test"};
 
+static void drop_notation(json_t *source) {
+    json_object_del(source, "encoding");
+    json_object_del(source, "decimal");
+}
+
 /* A site names its own encoding in a whole source of its own. */
 static void drop_charsets(json_t *data) {
     json_t *sites = json_object_get(data, "sites");
     for (size_t i = 0; i < SHEAF_COUNT(sources); i++) {
         json_t *shared = json_object_get(data, sources[i]);
-        json_object_del(shared, "encoding");
+        drop_notation(shared);
         for (void *entry = json_object_iter(sites); entry;
              entry = json_object_iter_next(sites, entry)) {
             json_t *site = json_object_iter_value(entry), *own = json_object_get(site, sources[i]);
-            json_object_del(own, "encoding");
+            drop_notation(own);
             if (json_equal(own, shared))
                 json_object_del(site, sources[i]);
         }

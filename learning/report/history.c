@@ -209,6 +209,8 @@ sheaf_status sheaf_history_add(sheaf_history *history, sheaf_string line) {
         .line = json_loadb(line.bytes, line.size, JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, NULL),
         .round = history->lines,
     };
+    for (const char *const *key = history->ignored; key && *key; key++)
+        json_object_del(walk.line, *key);
     history->unreadable += !json_is_object(walk.line);
     sheaf_status status = json_is_object(walk.line) ? visit_members(&walk, walk.line) : SHEAF_OK;
     if (!status && walk.line)

@@ -37,11 +37,12 @@ typedef struct sheaf_series {
     sheaf_point points[];
 } sheaf_series;
 
-/* Starts with `rounds` alone set. */
+/* Starts with `rounds` set, and perhaps `ignored`. */
 typedef struct sheaf_history {
     size_t rounds, lines;
-    size_t unreadable; /* lines */
-    bool overflowed;   /* there were more than SHEAF_MAX_SERIES */
+    const char *const *ignored; /* keys of a line, ending with NULL */
+    size_t unreadable;          /* lines */
+    bool overflowed;            /* there were more than SHEAF_MAX_SERIES */
     SHEAF_VECTOR(sheaf_series *) series;
 } sheaf_history;
 

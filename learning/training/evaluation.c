@@ -116,12 +116,12 @@ static sheaf_status gather_arguments(const sheaf_evaluation *evaluation,
     return is_personalized ? add_belongings(evaluation, candidate->roster, arguments) : SHEAF_OK;
 }
 
-static sheaf_status add_test(const sheaf_context *context, const sheaf_value *result,
-                             sheaf_fields *line) {
+static sheaf_status add_test(const sheaf_job *job, const sheaf_context *context,
+                             const sheaf_value *result, sheaf_fields *line) {
     sheaf_fields fields = {0};
     sheaf_value *test, *lost = NULL;
     sheaf_status status = sheaf_fields_add_metrics(&fields, sheaf_server_part(result, "metrics"));
-    if (!status)
+    if (!status && !sheaf_recipe_privacy(&job->recipe))
         status = sheaf_list_lost(context, &lost);
     if (lost)
         status = sheaf_fields_take(&fields, "lost", lost);
@@ -132,7 +132,7 @@ static sheaf_status add_test(const sheaf_context *context, const sheaf_value *re
 /* `context` is that of this call alone. */
 static sheaf_status add_results(const sheaf_evaluation *evaluation, const sheaf_context *context,
                                 sheaf_value **result, sheaf_fields *line) {
-    SHEAF_TRY(add_test(context, *result, line));
+    SHEAF_TRY(add_test(evaluation->job, context, *result, line));
     if (!sheaf_value_field(*result, "client_metrics"))
         return SHEAF_OK;
     sheaf_value *list;

@@ -2,15 +2,19 @@
 
 #include "learning/algorithms/algorithm.h"
 #include "learning/algorithms/settings.h"
+#include "learning/rounds/averaging.h"
 
-/* Turns are no secret, so they amplify nothing; but a client is charged only for its own. */
-static void protect_clients(const sheaf_cohort_plan *cohort, sheaf_ledger *ledger) {
+/* Turns are no secret, so they amplify nothing; but a client is charged only for its own. Nor
+ * does a cohort of fixed size, if clients keep a state: theirs then tell of earlier cohorts. */
+static void protect_clients(const sheaf_recipe *recipe, const sheaf_cohort_plan *cohort,
+                            sheaf_ledger *ledger) {
     ledger->unit = "client";
     ledger->protects_clients = true;
     if (sheaf_cohort_is_round_robin(cohort)) {
         ledger->turn = cohort->size;
         ledger->clients = cohort->clients;
-    } else {
+    } else if (sheaf_cohort_is_poisson(cohort) ||
+               !(recipe->personal.value || recipe->variant->start_memory)) {
         ledger->sampling = (sheaf_subsampling){(double)cohort->size / (double)cohort->clients,
                                                .is_fixed_size = !sheaf_cohort_is_poisson(cohort)};
     }
@@ -40,7 +44,7 @@ sheaf_status sheaf_ledger_open(const sheaf_recipe *recipe, const sheaf_cohort_pl
     if (recipe->private_sgd.steps)
         protect_rows(&recipe->private_sgd, out);
     else
-        protect_clients(cohort, out);
+        protect_clients(recipe, cohort, out);
     sheaf_gaussian *gaussian = &out->gaussian;
     if (gaussian->seeded)
         out->warning = "the noise is seeded, so it hides nothing from whoever has the seed";

@@ -15,6 +15,7 @@
 typedef struct outcome {
     size_t number, sampled;
     sheaf_spending spent;        /* with this round */
+    sheaf_send_log *log;         /* or NULL, if nothing is counted */
     sheaf_secret_stream *secret; /* decides in the place of the job's seed; or NULL */
     sheaf_rows *present;         /* those of the sampled that did not drop out, and were not lost */
     sheaf_context *context;      /* of the round alone, so that its losses are the round's */
@@ -35,6 +36,7 @@ static sheaf_status sample(const sheaf_training *training, outcome *out) {
 static sheaf_status keep_private(const sheaf_training *training, const outcome *outcome) {
     sheaf_call_privacy *privacy = &outcome->context->privacy;
     privacy->sends_once = sheaf_ledger_has_fresh_noise(&training->ledger);
+    privacy->log = sheaf_retain(outcome->log);
     privacy->hides_cohort = training->ledger.protects_clients;
     if (!privacy->hides_cohort)
         return SHEAF_OK;
@@ -194,27 +196,36 @@ static sheaf_status spend(sheaf_training *training, const sheaf_release_counter 
     return SHEAF_OK;
 }
 
-/* To protect clients, nothing may follow from a client's id and a seed that others know. Ids move
- * up when a client leaves, so its presence would change what the others do. */
-static sheaf_status open_secret(const sheaf_ledger *ledger, sheaf_secret_stream *stream,
-                                outcome *outcome) {
+/* In a private job, nothing may follow from a client's id and a seed that others know. Ids move up
+ * when a client leaves, so its presence would change what the others do. */
+static sheaf_status open_secret(sheaf_secret_stream *stream, outcome *outcome) {
     uint8_t key[SHEAF_KEY_SIZE];
-    if (!ledger->protects_clients || !sheaf_ledger_has_fresh_noise(ledger))
-        return SHEAF_OK;
     SHEAF_TRY(sheaf_secret_key(key));
     sheaf_secret_open(stream, key, 0, 0);
     outcome->secret = stream;
     return SHEAF_OK;
 }
 
+/* If the count cannot be written, the file keeps the higher one. */
+static void refund(sheaf_training *training, const sheaf_release_counter *counter) {
+    training->releases--;
+    if (counter)
+        sheaf_release(counter->count(counter->state, training->releases));
+}
+
 static sheaf_status attempt(sheaf_training *training, const sheaf_context *context,
-                            const sheaf_release_counter *counter, sheaf_value **out) {
-    outcome outcome = {training->finished + 1, .spent = sheaf_training_spending(training, 1)};
+                            const sheaf_release_counter *counter, sheaf_send_log *log,
+                            sheaf_value **out) {
+    outcome outcome = {training->finished + 1, .spent = sheaf_training_spending(training, 1),
+                       .log = log};
     sheaf_secret_stream stream;
     SHEAF_TRY(sheaf_context_check(context));
-    SHEAF_TRY(open_secret(&training->ledger, &stream, &outcome));
+    if (log)
+        SHEAF_TRY(open_secret(&stream, &outcome));
     SHEAF_TRY(spend(training, counter, outcome.spent));
     sheaf_status status = run_round(training, context, &outcome);
+    if (log && sheaf_status_code(status) == SHEAF_UNAVAILABLE && !atomic_load(&log->was_sent))
+        refund(training, counter); /* no worker could be reached */
     if (!status)
         status = conclude(training, context, &outcome, out);
     sheaf_release(outcome.context);
@@ -224,21 +235,35 @@ static sheaf_status attempt(sheaf_training *training, const sheaf_context *conte
     return status;
 }
 
-/* A link does not resend a private round's requests, so after a broken connection the round is run
- * once more from here, and counted. */
-sheaf_status sheaf_training_advance(sheaf_training *training, const sheaf_context *context,
-                                    const sheaf_release_counter *counter, sheaf_value **out) {
-    if (!training->finished)
-        SHEAF_TRY(sheaf_job_expect_learnable(training->job));
-    size_t number = training->finished + 1;
-    sheaf_status status = attempt(training, context, counter, out);
-    if (sheaf_status_code(status) == SHEAF_UNAVAILABLE &&
-        sheaf_ledger_has_fresh_noise(&training->ledger) &&
+/* A link does not resend a request that draws fresh noise, so after a broken connection the round
+ * is run once more from here, and counted. */
+static sheaf_status attempt_with_fresh_noise(sheaf_training *training, const sheaf_context *context,
+                                             const sheaf_release_counter *counter,
+                                             sheaf_value **out) {
+    sheaf_send_log *log = sheaf_object_create(sizeof *log, NULL);
+    if (!log)
+        return sheaf_no_memory();
+    sheaf_status status = attempt(training, context, counter, log, out);
+    if (sheaf_status_code(status) == SHEAF_UNAVAILABLE && atomic_load(&log->was_cut) &&
         sheaf_ledger_allows(&training->ledger, sheaf_training_spending(training, 1))) {
         sheaf_release(status);
-        status = attempt(training, context, counter, out);
+        atomic_store(&log->was_sent, false);
+        status = attempt(training, context, counter, log, out);
     }
-    return sheaf_annotate(status, "round %zu", number);
+    sheaf_release(log);
+    return status;
+}
+
+sheaf_status sheaf_training_advance(sheaf_training *training, const sheaf_context *context,
+                                    const sheaf_release_counter *counter, sheaf_value **out) {
+    size_t number = training->finished + 1;
+    if (!training->finished)
+        SHEAF_TRY(sheaf_job_expect_learnable(training->job));
+    SHEAF_TRY(sheaf_split_check(training->corpus->split, training->job->data));
+    return sheaf_annotate(sheaf_ledger_has_fresh_noise(&training->ledger)
+                              ? attempt_with_fresh_noise(training, context, counter, out)
+                              : attempt(training, context, counter, NULL, out),
+                          "round %zu", number);
 }
 
 sheaf_status sheaf_training_next(sheaf_training *training, const sheaf_context *context,

@@ -145,6 +145,14 @@ class ClientTest(AuditTest):
         self.job["data"]["test"] = {"fraction": 0.5}
         self.assertFalse(self.beats_epsilon(self.worlds))
 
+    def test_no_attack_beats_the_epsilon_of_a_sampled_cohort(self):
+        """Rows of zeros give no update, as a client without rows does."""
+        self.job["rounds"] = 2
+        self.all["client"] //= 100
+        emptied = self.all | {"x": self.all["x"] * (self.all["client"] > 0)[:, None]}
+        self.job["cohort"] = {"size": 3}
+        self.assertFalse(self.beats_epsilon([self.all, emptied]))
+
     def test_the_audit_catches_less_noise_than_was_counted(self):
         self.assertTrue(self.beats_epsilon(self.worlds, epsilon=None, noise_multiplier=0.1))
 

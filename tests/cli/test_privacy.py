@@ -130,6 +130,12 @@ class ClientUnitTest(PrivacyTest):
         self.assertTrue(halved < self.spent(50, {"size": 2}, noise_multiplier=2) < 1.2 * halved)
         self.assertIn("at delta 1e-05", self.result.stderr)
 
+    def test_a_cohort_of_a_fixed_size_amplifies_nothing_if_clients_keep_a_state(self):
+        self.job["data"]["partition"]["clients"] = 6
+        self.job["client"]["personal"] = ["dense_0/bias"]
+        self.assertEqual(self.spent(3, {"size": 1}, noise_multiplier=9),
+                         self.spent(3, {}, noise_multiplier=9))
+
     def test_clients_that_take_turns_are_charged_for_their_own(self):
         self.give_updates(np.zeros((10, 1)))
         for rounds, turns in (1, 1), (3, 1), (4, 2), (10, 3):
@@ -285,6 +291,21 @@ class RowUnitTest(PrivacyTest):
         self.job["data"]["partition"]["clients"] = 2
         self.assert_only_the_seed_repeats(self.protect(noise_multiplier=0, sampling_rate=0.5))
         self.assert_only_the_seed_repeats(self.protect())
+
+    def test_no_row_decides_how_another_is_read(self):
+        self.give_updates([[0]])
+        self.protect(clip=1e4, noise_multiplier=0)
+        self.job["data"]["train"] = source = {"format": "csv", "path": "rows.csv", "label": "y"}
+        (self.folder / "rows.csv").write_text("x;y\n1,101;1\n")
+        self.assert_close(self.aggregate(), 2 * 1.101)
+        (self.folder / "rows.csv").write_text("x;y\n1,101;1\n0.5;0\n")
+        self.assert_refused(self.attempt(), '"decimal"')
+        source["decimal"] = "."
+        self.assert_close(self.aggregate(), 2 * 1101)
+        source["rows"] = 1
+        result = self.attempt()
+        self.assertEqual(result.returncode, 2)
+        self.assertIn("data.train.rows: not allowed", result.stderr)
 
     def test_each_worker_adds_its_own_noise(self):
         self.give_updates(np.zeros((4, WIDTH)))

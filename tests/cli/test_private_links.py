@@ -40,11 +40,17 @@ class LostWorkerTest(ClusterTest, UpdatesTest):
     def test_a_tree_below_the_coordinator_needs_all_its_children(self):
         inner = self.serve(stack=["resolving", {"executor": "composing", "quorum": 1,
                                                 "children": self.children}, *LOCAL])
-        stack = self.composing([remote(inner.address)])
+        stack = self.composing([remote(inner.address), self.children["up"]], quorum=1)
         self.train(*stack, "--set", "aggregator=[]")
         result = self.attempt(*stack)
         self.assertEqual(result.returncode, 1)
         self.assertIn("the quorum is 2", result.stderr)
+
+    def test_a_round_that_reaches_no_worker_costs_nothing(self):
+        self.assertEqual(self.attempt(*self.composing([self.children["down"]])).returncode, 1)
+        self.assertEqual(int((self.folder / "out/releases").read_text()), 0)
+        self.assertEqual(self.attempt(*self.composing(self.children)).returncode, 1)
+        self.assertEqual(int((self.folder / "out/releases").read_text()), 1)
 
 
 class SiteTest(ClusterTest):

@@ -527,6 +527,13 @@ class PrivacyTest(ResumeTest):
         (self.out / "releases").write_text("many")
         self.assert_resume_refused("out/releases", "corrupt", rounds=6)
 
+    def test_a_spent_run_without_its_checkpoint_keeps_its_model(self):
+        del self.dp["noise_multiplier"]
+        self.dp["epsilon"] = 3
+        self.resume(3)
+        (self.out / "checkpoint").unlink()
+        self.assert_resume_refused("no checkpoint", "spent", rounds=3)
+
     def test_a_target_fixes_the_rounds(self):
         del self.dp["noise_multiplier"]
         self.dp["epsilon"] = 3

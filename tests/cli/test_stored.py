@@ -90,6 +90,13 @@ class StoredTest(CommandTest):
         self.assertIn("softmax over one unit",
                       self.sheaf("train", "constant.json", "--out", "new", "--resume").stderr)
 
+    def test_a_new_report_of_a_private_run_has_no_exact_metrics_or_times(self):
+        self.succeed("train", "private-rows.json", "--out", "private-rows", "--resume")
+        page = (self.folder / "private-rows/report.html").read_text()
+        self.assertIn("Privacy spent", page)
+        for title in "Test loss", "Time":
+            self.assertNotIn(title, page)
+
     def test_models_evaluate(self):
         self.each_run(lambda run, expected: self.assert_has(
             self.printed(self.use_model("eval", run)), [expected["eval"]]))

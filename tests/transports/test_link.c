@@ -66,8 +66,9 @@ static sheaf_future *deliver(const sheaf_bytes *bytes) {
     return held;
 }
 
-static sheaf_future *ask(sheaf_link *link, const sheaf_bytes *request, sheaf_patience patience) {
-    (void)link, (void)patience;
+static sheaf_future *ask(sheaf_link *link, const sheaf_bytes *request,
+                         const sheaf_context *context) {
+    (void)link, (void)context;
     pthread_mutex_lock(&wire.lock);
     sheaf_future *reply = deliver(request);
     pthread_mutex_unlock(&wire.lock);

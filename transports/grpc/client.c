@@ -150,7 +150,7 @@ static void look_up(client *self) {
 
 static sheaf_status no_connection(const client *self, const sheaf_grpc_query *query) {
     const char *cause = self->cause ? self->cause->message : "no answer";
-    if (query->patience == SHEAF_FAILS_AT_ONCE && self->has_been_up)
+    if (!query->is_patient && self->has_been_up)
         return sheaf_fail(SHEAF_UNAVAILABLE, "%s", cause);
     bool may_want_tls = !self->has_been_up && !self->options.tls && self->cause &&
                         sheaf_socket_was_dropped(self->cause);
@@ -187,9 +187,7 @@ static void send_or_hold(client *self, sheaf_grpc_query *query) {
         self->first_deadline = deadline;
         start_ticking(self);
     }
-    query->deadline = query->patience != SHEAF_FAILS_AT_ONCE ? deadline
-                      : self->has_been_up                    ? 0
-                                                             : self->first_deadline;
+    query->deadline = query->is_patient ? deadline : self->has_been_up ? 0 : self->first_deadline;
     if (now(self) >= query->deadline)
         sheaf_grpc_query_settle(query, self->label.text, no_connection(self, query), NULL);
     else
@@ -198,9 +196,11 @@ static void send_or_hold(client *self, sheaf_grpc_query *query) {
 
 static void on_unanswered(sheaf_dialler *dialler, sheaf_grpc_query *query, sheaf_status cause) {
     client *self = (client *)dialler;
+    if (query->log)
+        atomic_store(&query->log->was_cut, true);
     if (dialler->resident.has_departed)
         sheaf_grpc_query_settle(query, self->label.text, sheaf_shut_down(), NULL);
-    else if (query->patience != SHEAF_WAITS_AND_RESENDS)
+    else if (!query->is_patient || query->sends_once)
         sheaf_grpc_query_settle(query, self->label.text,
                                 sheaf_recode(sheaf_retain(cause), SHEAF_UNAVAILABLE), NULL);
     else if (query->attempts < MAX_ATTEMPTS)
@@ -233,14 +233,21 @@ static void destroy_query(void *object) {
     sheaf_release(query->dialler);
     sheaf_release(query->request);
     sheaf_release(query->promise);
+    sheaf_release(query->log);
 }
 
-static sheaf_future *ask(sheaf_link *link, const sheaf_bytes *request, sheaf_patience patience) {
+static sheaf_future *ask(sheaf_link *link, const sheaf_bytes *request,
+                         const sheaf_context *context) {
     client *self = ((client_link *)link)->client;
     sheaf_grpc_query *query = sheaf_object_create(sizeof *query, destroy_query);
     if (!query)
         return sheaf_future_failed(sheaf_no_memory());
-    *query = (sheaf_grpc_query){sheaf_retain(self), sheaf_retain(request), .patience = patience};
+    *query = (sheaf_grpc_query){sheaf_retain(self), sheaf_retain(request),
+                                .is_patient = context && !context->dispensable};
+    if (context) {
+        query->sends_once = context->privacy.sends_once;
+        query->log = sheaf_retain(context->privacy.log);
+    }
     sheaf_ring_init(&query->link);
     sheaf_status status = sheaf_promise_create(&query->promise);
     sheaf_future *reply = status ? sheaf_future_failed(status)

@@ -21,7 +21,12 @@ static void end_attempt(sheaf_grpc_query *query) {
     sheaf_release(query->inflow.parcel);
     sheaf_release(query->message);
     sheaf_release(query->error);
-    *query = (sheaf_grpc_query){query->dialler, query->request, query->promise, query->patience,
+    *query = (sheaf_grpc_query){query->dialler,
+                                query->request,
+                                query->promise,
+                                query->is_patient,
+                                query->sends_once,
+                                query->log,
                                 .attempts = query->attempts};
     sheaf_ring_init(&query->link);
 }
@@ -71,6 +76,8 @@ void sheaf_outbound_submit(sheaf_connection *connection, sheaf_grpc_query *query
         sheaf_header(SHEAF_SIZE_HEADER, size.text),
     };
     query->attempts++;
+    if (query->log)
+        atomic_store(&query->log->was_sent, true);
     query->outflow = (sheaf_outflow){.is_chunked = true, .message = query->request};
     query->inflow = (sheaf_inflow){.is_chunked = true, .limit = SHEAF_MAX_MESSAGE_BYTES};
     nghttp2_data_provider body = {{.ptr = query}, give_request};

@@ -2,16 +2,17 @@
 #ifndef SHEAF_TRANSPORTS_GRPC_OUTBOUND_H
 #define SHEAF_TRANSPORTS_GRPC_OUTBOUND_H
 
+#include "executors/context.h"
 #include "transports/grpc/connection.h"
 #include "transports/grpc/framing.h"
-#include "transports/service/link.h"
 
 /* An object: a request, until it has its reply. Whichever list it is on holds it. */
 typedef struct sheaf_grpc_query {
     struct sheaf_dialler *dialler;
     sheaf_bytes *request;
     sheaf_promise *promise;
-    sheaf_patience patience;
+    bool is_patient, sends_once;
+    sheaf_send_log *log; /* or NULL */
     unsigned attempts;
     uint64_t deadline; /* of its wait for a connection, by the loop's clock */
     sheaf_ring link;

@@ -126,8 +126,9 @@ static void destroy_route(void *object) {
 }
 
 /* A rank that dies takes the others with it, so there is never a lost link to be patient with. */
-static sheaf_future *ask(sheaf_link *link, const sheaf_bytes *request, sheaf_patience patience) {
-    (void)patience;
+static sheaf_future *ask(sheaf_link *link, const sheaf_bytes *request,
+                         const sheaf_context *context) {
+    (void)context;
     const route *self = (route *)link;
     sheaf_links *links = self->links;
     sheaf_promise *reply;

@@ -32,12 +32,6 @@ static sheaf_status write_request(const sheaf_errand *self, sheaf_arena *arena, 
     return sheaf_annotate(sheaf_message_write(&request.base, 0, out), "%s", self->peer->link->name);
 }
 
-static sheaf_patience patience_of(const sheaf_context *context) {
-    if (context->dispensable)
-        return SHEAF_FAILS_AT_ONCE;
-    return context->privacy.sends_once ? SHEAF_WAITS_TO_SEND : SHEAF_WAITS_AND_RESENDS;
-}
-
 static sheaf_future *read_reply(void *state, void *result);
 
 /* A link never looks inside what it carries, so its own errors quote no data. */
@@ -59,10 +53,9 @@ static sheaf_future *send_request(void *state, void *unused) {
     sheaf_status status = write_request(self, &arena, &request);
     sheaf_arena_clear(&arena);
     sheaf_future *reply =
-        status
-            ? sheaf_future_failed(status)
-            : sheaf_future_catch(peer->link->ask(peer->link, request, patience_of(self->context)),
-                                 mark_safe, NULL);
+        status ? sheaf_future_failed(status)
+               : sheaf_future_catch(peer->link->ask(peer->link, request, self->context), mark_safe,
+                                    NULL);
     sheaf_release(request);
     sheaf_release(sweep(peer, false)); /* without memory, the next one sees to it */
     return sheaf_future_then(reply, peer->actor, read_reply, self);

@@ -7,22 +7,17 @@
 #include "executors/executor.h"
 #include "serialization/file.h"
 
-/* What a request does when its link is down. */
-typedef enum sheaf_patience {
-    SHEAF_FAILS_AT_ONCE,
-    SHEAF_WAITS_TO_SEND, /* but fails if the link breaks once it has been sent */
-    SHEAF_WAITS_AND_RESENDS
-} sheaf_patience;
-
 /* An object. A transport puts this first in a larger struct. */
 typedef struct sheaf_link sheaf_link;
 struct sheaf_link {
     const char *name; /* of the other end, for errors: "10.0.0.7:7000", "rank 3" */
 
     /* Any thread. The future sheaf_bytes of the reply. Requests arrive in the order they were made,
-     * and replies in any. A link that is down fails with SHEAF_UNAVAILABLE: at once, or
-     * only after it has had its time to come back. */
-    sheaf_future *(*ask)(sheaf_link *link, const sheaf_bytes *request, sheaf_patience patience);
+     * and replies in any. A link that is down fails with SHEAF_UNAVAILABLE once it has had
+     * its time to come back; or at once if the call is dispensable, or `context` is NULL. The link
+     * keeps to the context's `privacy`. */
+    sheaf_future *(*ask)(sheaf_link *link, const sheaf_bytes *request,
+                         const sheaf_context *context);
 
     /* It is a child of a `composing` that has a like name, and puts that before its errors. */
     bool is_namesake;

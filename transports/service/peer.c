@@ -20,7 +20,7 @@ void sheaf_peer_forget(const sheaf_peer *peer, size_t count, const uint64_t *num
     sheaf_bytes *bytes = NULL;
     sheaf_release(count ? sheaf_message_write(&request.base, 0, &bytes) : SHEAF_OK);
     if (bytes)
-        sheaf_release(peer->link->ask(peer->link, bytes, SHEAF_FAILS_AT_ONCE));
+        sheaf_release(peer->link->ask(peer->link, bytes, NULL));
     sheaf_release(bytes);
 }
 

@@ -86,7 +86,8 @@ sheaf_status sheaf_terms_read(const sheaf_worker *worker, const Sheaf__Terms *te
                            .is_block = terms->is_block};
     sheaf_context *whole, *share = NULL;
     SHEAF_TRY(sheaf_worker_context(worker, options, &whole));
-    whole->privacy = (sheaf_call_privacy){terms->sends_once, terms->hides_cohort, NULL};
+    whole->privacy =
+        (sheaf_call_privacy){.sends_once = terms->sends_once, .hides_cohort = terms->hides_cohort};
     sheaf_status status =
         (terms->n_lost_clients ? sheaf_context_begin : sheaf_context_derive)(whole, cohort, &share);
     sheaf_release(whole);

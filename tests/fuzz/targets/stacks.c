@@ -17,8 +17,9 @@ void fuzz_set_reply(sheaf_string content) {
     pthread_mutex_unlock(&reply_lock);
 }
 
-static sheaf_future *ask(sheaf_link *link, const sheaf_bytes *request, sheaf_patience patience) {
-    (void)link, (void)request, (void)patience;
+static sheaf_future *ask(sheaf_link *link, const sheaf_bytes *request,
+                         const sheaf_context *context) {
+    (void)link, (void)request, (void)context;
     pthread_mutex_lock(&reply_lock);
     sheaf_bytes *answer = sheaf_retain(reply);
     pthread_mutex_unlock(&reply_lock);
