@@ -86,7 +86,8 @@ static sheaf_split split_of(const sheaf_recipe *recipe) {
 sheaf_status sheaf_job_expect_learnable(const sheaf_job *job) {
     const sheaf_recipe *recipe = &job->recipe;
     return sheaf_network_expect_learnable(
-        &job->model, recipe->round || recipe->update ? 0 : recipe->client.batch_size);
+        &job->model, recipe->round || recipe->update ? 0 : recipe->client.batch_size,
+        sheaf_recipe_privacy(recipe));
 }
 
 sheaf_corpus_options sheaf_job_corpus_options(const sheaf_job *job) {

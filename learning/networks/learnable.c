@@ -126,7 +126,7 @@ static sheaf_status check_logits(sheaf_json place, const char *function, const s
                            loss->name, function, is_negative ? "above" : "below");
 }
 
-static sheaf_status check_layers(const sheaf_network *network, bool is_initialized,
+static sheaf_status check_layers(const sheaf_network *network, bool may_stay_zero,
                                  size_t batch_size) {
     const sheaf_layer *last = NULL; /* whose activation reaches the output */
     for (size_t i = 0; i < network->layer_count; i++) {
@@ -138,11 +138,11 @@ static sheaf_status check_layers(const sheaf_network *network, bool is_initializ
             last = layer;
         else if (layer->weight_count || strstr(layer->kind->entry.name, "normalization"))
             last = NULL;
-        is_initialized &= !layer->shares; /* another use may move a shared tensor */
+        may_stay_zero &= !layer->shares; /* another use may move a shared tensor */
     }
     if (last)
         SHEAF_TRY(check_logits(place_of(network, last), last->activation, network->loss));
-    return is_initialized ? check_zeros(network) : SHEAF_OK;
+    return may_stay_zero ? check_zeros(network) : SHEAF_OK;
 }
 
 /* Only a program's last step is judged: it may have ways round any other. */
@@ -160,14 +160,14 @@ static sheaf_status check_program(const sheaf_network *network) {
     return check_logits(place, last->detail.op->name, network->loss);
 }
 
-static sheaf_status check_network(const sheaf_network *network, bool is_initialized,
+static sheaf_status check_network(const sheaf_network *network, bool may_stay_zero,
                                   size_t batch_size) {
     if (network->loss->folds && network->loss->sparse && sheaf_extent_last(&network->output) == 1)
         return sheaf_json_fail(sheaf_json_required(network->place, "loss"),
                                "its softmax over one output is constant, so the model cannot "
                                "learn; a model with one output needs binary_crossentropy");
     return network->program ? check_program(network)
-                            : check_layers(network, is_initialized, batch_size);
+                            : check_layers(network, may_stay_zero, batch_size);
 }
 
 /* A program that gives weights back may learn its statistics. */
@@ -178,14 +178,15 @@ static bool can_change(const sheaf_network *network) {
     return network->program && network->program->type->function.result->kind == SHEAF_STRUCT;
 }
 
-sheaf_status sheaf_network_expect_learnable(const sheaf_network *network, size_t batch_size) {
+sheaf_status sheaf_network_expect_learnable(const sheaf_network *network, size_t batch_size,
+                                            bool has_noise) {
     const sheaf_gan_networks *pair = network->gan;
-    bool is_initialized = batch_size && !network->weights_path;
+    bool may_stay_zero = batch_size && !has_noise && !network->weights_path;
     if (batch_size && !can_change(network) && !(pair && can_change(&pair->generator)))
         return sheaf_json_fail(network->place, "no tensor is trainable, so the model cannot learn; "
                                                "remove a \"trainable\": false");
     if (!pair)
-        return check_network(network, is_initialized, batch_size);
-    SHEAF_TRY(check_network(&pair->generator, is_initialized, 0));
-    return check_network(&pair->discriminator, is_initialized, 0);
+        return check_network(network, may_stay_zero, batch_size);
+    SHEAF_TRY(check_network(&pair->generator, may_stay_zero, 0));
+    return check_network(&pair->discriminator, may_stay_zero, 0);
 }
