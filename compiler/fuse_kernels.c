@@ -1,5 +1,5 @@
 /* An elementwise op that is a kernel's only reader becomes that kernel, if the kernel's op has a
- * form that does the work of both. */
+ * form that does the work of both. So does a difference that only a weighted sum reads. */
 #include <string.h>
 
 #include "compiler/graph.h"
@@ -61,8 +61,27 @@ static void try_to_absorb(sheaf_term *term) {
     }
 }
 
+/* So a client's update is added to a mean without being stored. */
+static void absorb_difference(sheaf_term *sum) {
+    const sheaf_op *fused = sheaf_op_with_difference(sum->op);
+    if (!fused || sum->operand_count != 4 || sum->tensor.dtype != SHEAF_FLOAT32)
+        return;
+    sheaf_term *difference = sheaf_source(sum, 2);
+    if (!sheaf_is_map_of(difference, SHEAF_SUBTRACT) || difference->readers != 1 ||
+        difference->operands[0]->count != sum->count ||
+        difference->operands[1]->count != sum->count)
+        return;
+    sum->op = fused;
+    sum->operands[2] = difference->operands[0];
+    sum->operands[sum->operand_count++] = difference->operands[1];
+    difference->readers = 0;
+}
+
 void sheaf_graph_fuse_kernels(sheaf_graph *graph) {
     for (sheaf_term *term = graph->terms; term < graph->terms + graph->term_count; term++)
-        if (term->readers && term->role == SHEAF_ROLE_MAP && term->op->kind == SHEAF_OP_ELEMENTWISE)
+        if (term->readers && term->role == SHEAF_ROLE_KERNEL)
+            absorb_difference(term);
+        else if (term->readers && term->role == SHEAF_ROLE_MAP &&
+                 term->op->kind == SHEAF_OP_ELEMENTWISE)
             try_to_absorb(term);
 }

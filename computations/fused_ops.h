@@ -14,4 +14,7 @@ const sheaf_op *sheaf_op_with_relu(const sheaf_op *op);
 /* relu_gradient(op(g, x, ...), x). */
 const sheaf_op *sheaf_op_with_relu_gradient(const sheaf_op *op);
 
+/* op(x, a, y - z, b) on float32, where `z` becomes the last operand. */
+const sheaf_op *sheaf_op_with_difference(const sheaf_op *op);
+
 #endif

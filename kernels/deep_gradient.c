@@ -46,7 +46,8 @@ static slice next_slice(const sheaf_windows *whole, slice last) {
         next = (slice){last.image + last.shape.images, .shape = *whole};
     size_t rows = clamped(SLICE / whole->across.windows, 1, SLICE);
     if (rows >= down->windows) {
-        next.shape.images = clamped(rows / down->windows, 0, whole->images - next.image);
+        size_t images = rows / clamped(down->windows, 1, rows);
+        next.shape.images = clamped(images, 0, whole->images - next.image);
         return next;
     }
     rows = clamped(rows, 1, down->windows - next.row);

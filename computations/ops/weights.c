@@ -4,6 +4,7 @@
 #include <float.h>
 #include <math.h>
 
+#include "computations/fused_ops.h"
 #include "computations/ops/ops.h"
 #include "kernels/fused.h"
 
@@ -85,14 +86,17 @@ static factor factor_of(const sheaf_operand *weight, double scale) {
     return weight->rank ? (factor){1, elements[2], scale} : (factor){*elements, 1, scale};
 }
 
-static void scale_by_exponent(const sheaf_operand *x, factor by, bool adds, void *out) {
+static void scale_by_exponent(const sheaf_operand *x, const float *less, factor by, bool adds,
+                              void *out) {
     int exponent, from, to;
     double fraction = frexp(by.weight, &exponent);
     frexp(by.from, &from);
     frexp(by.to, &to);
     exponent += to - from;
     for (size_t i = 0, count = element_count(x); i < count; i++) {
-        double term = ldexp(sheaf_real_at(x->dtype, x->elements, i) * fraction, exponent);
+        double element = less ? ((const float *)x->elements)[i] - less[i]
+                              : sheaf_real_at(x->dtype, x->elements, i);
+        double term = ldexp(element * fraction, exponent);
         if (x->dtype == SHEAF_FLOAT32)
             ((float *)out)[i] = (float)(adds ? ((float *)out)[i] + term : term);
         else
@@ -107,13 +111,17 @@ static void put_term(const sheaf_op_call *call, const sheaf_operand *x, factor b
     double real = by.weight * (by.to / by.from);
     float single = (float)real;
     bool is_single = x->dtype == SHEAF_FLOAT32;
+    const float *less = adds && call->count > 4 ? call->operands[4].elements : NULL;
     if (!adds && real == 1 && out == x->elements)
         return;
     if (by.weight != 0 && !(is_single ? isnormal(single) : isnormal(real))) {
-        scale_by_exponent(x, by, adds, out);
+        scale_by_exponent(x, less, by, adds, out);
     } else if (!adds) {
         sheaf_elementwise_find(call->kernels, SHEAF_MULTIPLY, x->dtype)(
             count, out, (const void *[]){x->elements, is_single ? (void *)&single : &real}, 2);
+    } else if (less) {
+        sheaf_fused_map_find(call->kernels, SHEAF_ADD_SCALED_DIFFERENCE, x->dtype)(
+            count, out, (const void *[]){out, x->elements, less, &single}, 8);
     } else if (is_single) {
         sheaf_elementwise_kernel add_scaled =
             sheaf_fused_map_find(call->kernels, SHEAF_ADD_SCALED, x->dtype);
@@ -126,9 +134,14 @@ static void put_term(const sheaf_op_call *call, const sheaf_operand *x, factor b
 
 static sheaf_status run_add_weighted(const sheaf_op_call *call) {
     double scale = joined(&call->operands[1], optional_operand(call, 3)).scale;
-    for (size_t i = 0; i < call->count; i += 2)
+    for (size_t i = 0; i + 1 < call->count; i += 2)
         put_term(call, &call->operands[i], factor_of(&call->operands[i + 1], scale), i > 0);
     return SHEAF_OK;
+}
+
+const sheaf_op *sheaf_op_with_difference(const sheaf_op *op) {
+    static const sheaf_op fused = {"add_weighted", .kernel = run_add_weighted};
+    return op->kernel == run_add_weighted ? &fused : NULL;
 }
 
 const sheaf_op sheaf_weight_ops[] = {

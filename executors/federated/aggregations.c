@@ -218,16 +218,16 @@ static sheaf_node *report_keyed(const site *at, sheaf_node *partial) {
 #define NO_CLIENTS(what) what " over no clients; pass at least one client"
 
 static const aggregation aggregations[SHEAF_INTRINSIC_COUNT] = {
-    [SHEAF_FEDERATED_SUM] = {1, lift_sum, combine_sums, report_sum, NULL},
-    [SHEAF_FEDERATED_SECURE_SUM] = {1, lift_bounded, combine_sums, report_sum, NULL},
-    [SHEAF_FEDERATED_SECURE_SUM_BITWIDTH] = {1, lift_bits, combine_sums, report_sum, NULL},
-    [SHEAF_FEDERATED_SUM_BY_KEY] = {2, lift_keyed, combine_keyed, report_keyed, NULL},
+    [SHEAF_FEDERATED_SUM] = {1, lift_sum, combine_sums, report_sum, NULL, NULL},
+    [SHEAF_FEDERATED_SECURE_SUM] = {1, lift_bounded, combine_sums, report_sum, NULL, NULL},
+    [SHEAF_FEDERATED_SECURE_SUM_BITWIDTH] = {1, lift_bits, combine_sums, report_sum, NULL, NULL},
+    [SHEAF_FEDERATED_SUM_BY_KEY] = {2, lift_keyed, combine_keyed, report_keyed, NULL, NULL},
     [SHEAF_FEDERATED_MEAN] = {1, lift_mean, combine_means, report_mean, NO_CLIENTS("a mean"),
                               start_mean},
     [SHEAF_FEDERATED_WEIGHTED_MEAN] = {2, lift_weighted, combine_means, report_mean,
                                        NO_CLIENTS("a mean"), start_mean},
-    [SHEAF_FEDERATED_MIN] = {1, keep, combine_minima, keep, NO_CLIENTS("a minimum")},
-    [SHEAF_FEDERATED_MAX] = {1, keep, combine_maxima, keep, NO_CLIENTS("a maximum")},
+    [SHEAF_FEDERATED_MIN] = {1, keep, combine_minima, keep, NO_CLIENTS("a minimum"), NULL},
+    [SHEAF_FEDERATED_MAX] = {1, keep, combine_maxima, keep, NO_CLIENTS("a maximum"), NULL},
 };
 
 bool sheaf_is_aggregation(sheaf_intrinsic_id id) {

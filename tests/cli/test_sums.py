@@ -109,8 +109,9 @@ class SumsTest(Running):
                 for dtype in ("float32", "float64"))
             self.assertEqual(found, wanted)
         tenths = self.result_of(
-            f"conv2d_kernel_gradient({filled(1, 502, 502, 1)}, {filled(1, 500, 500, 32, value=1.0)},"
-            " zeros(float32[3,3,1,32]), [1, 1], [0, 0, 0, 0])")
+            f"conv2d_kernel_gradient({filled(1, 502, 502, 1)}, "
+            f"{filled(1, 500, 500, 32, value=1.0)}, zeros(float32[3,3,1,32]), "
+            "[1, 1], [0, 0, 0, 0])")
         np.testing.assert_allclose(tenths, 250000 * TENTH, rtol=5e-5)
 
     def test_only_the_total_of_a_key_has_to_fit(self):
@@ -130,8 +131,8 @@ class SumsTest(Running):
 
 class MeansTest(Running, ClusterTest):
     def assert_mean(self, dtype, pairs, *options, weight_dtype=None):
-        rounded = [[float(np.dtype(kind).type(number))
-                    for kind, number in zip((dtype, weight_dtype or dtype), pair)] for pair in pairs]
+        kinds = np.dtype(dtype).type, np.dtype(weight_dtype or dtype).type
+        rounded = [[float(kind(number)) for kind, number in zip(kinds, pair)] for pair in pairs]
         exact = (sum(Fraction(x) * Fraction(w) for x, w in rounded)
                  / sum(Fraction(w) for _, w in rounded))
         found = self.result_of(MEAN.format(dtype, weight_dtype or dtype), rounded, *options)
@@ -161,6 +162,19 @@ class MeansTest(Running, ClusterTest):
         found = self.result_of(MEAN.format("float32[50]", "float32"),
                                [[row.tolist(), float(weight)] for row, weight in zip(x, w)])
         np.testing.assert_array_equal(np.float32(found), (x[0] * w[0] + x[1] * w[1]) / w.sum())
+
+    def test_a_mean_of_differences(self):
+        """Enough clients for blocks, in which a difference is taken as it is added."""
+        program = ("(x: {<float32[3],float32[3],float32>}@CLIENTS -> federated_mean(federated_map("
+                   "(c: <float32[3],float32[3],float32> -> c[0] - c[1]), x), x[2]))")
+        a, b = self.rng.integers(99, size=(2, 600, 3)).astype(float)
+        weights = self.rng.integers(1, 9, size=600) * 2.0**80
+        a[1], b[1], weights[1] = 2.0**127, -2.0**126, 2.0**-40
+        found = self.result_of(program, list(zip(a.tolist(), b.tolist(), weights.tolist())))
+        np.testing.assert_allclose(found, weights @ (a - b) / weights.sum(), rtol=1e-5)
+        a[0], b[0], weights[0], weights[2:] = 0, 0, 2.0**100, 0
+        found = self.result_of(program, list(zip(a.tolist(), b.tolist(), weights.tolist())))
+        np.testing.assert_allclose(found, weights @ (a - b) / weights.sum(), rtol=1e-5)
 
     def test_what_is_not_finite_shows(self):
         program = MEAN.format("float32", "float32")
