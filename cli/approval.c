@@ -23,7 +23,14 @@ typedef struct subject {
 } subject;
 
 static subject subject_of(const char *text) {
-    return *text == '{' ? (subject){"use of data", "json"} : (subject){"program", "sheaf"};
+    return *text == '{' ? (subject){"use of data", "use.json"} : (subject){"program", "sheaf"};
+}
+
+/* As HASH.json, where it would now be HASH.use.json. */
+static bool names_old_record(const char *line) {
+    char name[HASH_DIGITS + sizeof ".json"];
+    snprintf(name, sizeof name, "%.*s.json", HASH_DIGITS, line);
+    return strstr(line + HASH_DIGITS, name);
 }
 
 static sheaf_status read_line(const char *line, const char *hash, bool *found) {
@@ -33,6 +40,11 @@ static sheaf_status read_line(const char *line, const char *hash, bool *found) {
     if (strspn(line, "0123456789abcdefABCDEF") != HASH_DIGITS ||
         !strchr(" \t\r\n", line[HASH_DIGITS]))
         return sheaf_fail(SHEAF_INVALID, "expected a SHA-256 hash, as sha256sum prints it");
+    if (names_old_record(line))
+        return sheaf_fail(
+            SHEAF_INVALID,
+            "Sheaf 1.0 recorded this use of data, and approved it for every program; "
+            "record again, with --record and an empty folder, and approve those files");
     *found |= !strncasecmp(line, hash, HASH_DIGITS);
     return SHEAF_OK;
 }
@@ -56,7 +68,7 @@ static sheaf_status search(const char *path, const char *hash, bool *found) {
 sheaf_status sheaf_approval_prepare(const sheaf_approval *approval) {
     bool found = false;
     SHEAF_TRY(approval->list ? search(approval->list, "", &found) : SHEAF_OK);
-    if (!approval->folder || !mkdir(approval->folder, 0777))
+    if (!approval->folder || !mkdir(approval->folder, 0700))
         return SHEAF_OK;
     int failure = errno;
     return sheaf_is_folder(approval->folder)
@@ -90,6 +102,6 @@ sheaf_status sheaf_approval_decide(void *approval, const char *hash, const char 
         return SHEAF_OK;
     const char *noun = subject_of(text).noun;
     sheaf_print_error(sheaf_fail(SHEAF_INVALID, "refused the %s %s", noun, hash));
-    return sheaf_fail(SHEAF_INVALID, "the worker's operator has not approved the %s %s", noun,
-                      hash);
+    return sheaf_fail(SHEAF_INVALID, "the worker's operator has not approved the %s %s%s", noun,
+                      hash, *text == '{' ? ", which gives this data to this program" : "");
 }

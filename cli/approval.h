@@ -9,7 +9,7 @@
 
 typedef struct sheaf_approval {
     const char *list;   /* a file with a hash at the start of each line; NULL approves all */
-    const char *folder; /* gets HASH.sheaf or HASH.json for each; or NULL */
+    const char *folder; /* gets HASH.sheaf or HASH.use.json for each; or NULL */
     atomic_size_t recorded_bytes;
 } sheaf_approval;
 

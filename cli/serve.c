@@ -25,7 +25,8 @@ OPTION(certificate_option, "--tls-certificate", "FILE", "speak TLS, with this ce
 OPTION(key_option, "--tls-key", "FILE", "the certificate's private key");
 OPTION(authority_option, "--tls-authority", "FILE", "admit only callers that this CA certified");
 OPTION(insecure_option, "--insecure", NULL, "listen beyond loopback without mutual TLS");
-OPTION(approved_option, "--approved", "FILE", "allow only programs and data with these hashes");
+OPTION(approved_option, "--approved", "FILE",
+       "allow only the programs and uses of data with these hashes");
 OPTION(record_option, "--record", "DIR", "write each program and use of data into DIR");
 OPTION(message_option, "--max-message-bytes", "N", "the largest request (default: 1 GiB)");
 OPTION(memory_option, "--max-memory-bytes", "N", "memory for all callers (default: half of all)");

@@ -13,7 +13,7 @@ typedef sheaf_status (*sheaf_describer)(const char *path, json_t **out);
 SHEAF_MUST_USE sheaf_status sheaf_runtime_add_describer(sheaf_runtime *runtime, const char *scheme,
                                                         sheaf_describer describer);
 
-/* A JSON object in ASCII, which is no program's text. It has the `uri` and the `type`, which can
+/* A JSON object in ASCII. It has the `uri` and the `type`, which can
  * choose the columns. Where the scheme has a describer, `reads` takes the place of the path. */
 SHEAF_MUST_USE sheaf_status sheaf_describe_reference(sheaf_runtime *runtime,
                                                      const sheaf_value *reference, char **out);

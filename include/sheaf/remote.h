@@ -30,10 +30,10 @@ typedef struct sheaf_server_options {
 
     /* If set, a program runs only if this returns SHEAF_OK, callers reach data only through such
      * programs, and why one failed goes to the log instead of to them. `text` is the program in the
-     * notation, and `hash` that text's SHA-256 in hex. It is asked about each data reference in an
-     * argument too, and then `text` is a JSON object of what would be read. It is called on the I/O
-     * threads, perhaps on several at once, and may block. `user_data` must last as long as the
-     * runtime. */
+     * notation, and `hash` that text's SHA-256 in hex. At each call it is also asked about each
+     * use of data, and then `text` is a JSON object of the program, the data, and how the one
+     * reaches the other. It is called on the I/O threads, perhaps on several at once, and may
+     * block. `user_data` must last as long as the runtime. */
     sheaf_status (*approve)(void *user_data, const char *hash, const char *text);
     void *user_data;
 

@@ -289,12 +289,13 @@ class Approval(WorkerTest):
             self.assertIn(program.stem, self.served.messages())
             self.assertIn("@CLIENTS", self.output_of(self.start("check", program)))
             self.approve_all()
+            self.assert_fails(self.start_run(stack, self.PROGRAM, argument), 2, "use of data")
             if stack is self.stack:
-                self.assert_fails(self.start_run(stack, self.PROGRAM, argument), 2, "use of data")
                 [use] = (self.site / "programs").glob("*.json")
                 self.assertEqual(json.loads(use.read_text()),
-                                 {"uri": "file:secret.json", "type": "float32"})
-                self.approve_all()
+                                 {"program": program.stem, "as": "argument.x",
+                                  "uri": "file:secret.json", "type": "float32"})
+            self.approve_all()
             self.assertEqual(self.result_of(stack, self.PROGRAM, argument), [1, 1235])
         self.assert_fails(self.start_run(self.stack, self.PROGRAM.replace("sum", "max"), argument),
                           2, "has not approved")
@@ -320,6 +321,51 @@ class Approval(WorkerTest):
         told = self.assert_fails(self.start_run(self.stack, self.PROGRAM, argument), 2, "operator")
         self.assertNotIn("1e999", told)
         self.assertIn("1e999", self.served.messages())
+
+    def rehearse(self, runs, shape=lambda entry: [entry]):
+        stack = shape(remote(self.worker("--record", "programs").address))
+        for run in runs:
+            self.result_of(stack, *run)
+        self.approve_all()
+
+    def test_a_program_gets_only_the_data_that_it_was_approved_with(self):
+        (self.site / "public.json").write_text("2")
+        public = {"$data": "file:public.json"}
+        exact = "(x: {float32}@CLIENTS -> federated_sum(x))"
+        coarse = "(x: {float32}@CLIENTS -> federated_sum(federated_map((v: float32 -> sign(v)), x)))"
+        second = "(a: {float32}@CLIENTS, b: {float32}@CLIENTS -> federated_sum(b))"
+        inner = "(x: {<a=float32, b=float32>}@CLIENTS -> federated_sum(x.b))"
+        allowed = [(exact, [public]), (second, [[self.SECRET], [public]]),
+                   (inner, [[self.SECRET, public]]), (coarse, [self.SECRET, self.SECRET])]
+        self.rehearse(allowed)
+        for run in allowed:
+            self.assertEqual(self.result_of(self.stack, *run), 2)
+        for run in [(exact, [self.SECRET]), (exact, [public, self.SECRET]),
+                    (second, [[public], [self.SECRET]]), (inner, [[public, self.SECRET]])]:
+            with self.subTest(run):
+                self.assert_fails(self.start_run(self.stack, *run), 2, "not approved the use")
+
+    def test_data_that_an_earlier_pass_left_needs_approval_too(self):
+        (self.site / "public.json").write_text("2")
+        public = {"$data": "file:public.json"}
+        first = """(x: {float32}@CLIENTS -> let y = federated_map((v: float32 -> v * v), x) in
+                   federated_sum(federated_map((own: float32, all: float32 -> %s),
+                   federated_zip(<y, federated_broadcast(federated_sum(y))>))))"""
+        exact, coarse = first % "own + all", first % "sign(own + all)"
+        self.rehearse([(exact, [public]), (coarse, [self.SECRET])], composing)
+        stack = composing(*self.stack)
+        self.assertEqual(self.result_of(stack, exact, [public]), 8)
+        self.assertEqual(self.result_of(stack, coarse, [self.SECRET]), 1)
+        before = set((self.site / "programs").iterdir())
+        self.assert_fails(self.start_run(stack, exact, [self.SECRET]), 2, "not approved the use")
+        [use] = set((self.site / "programs").iterdir()) - before
+        self.assertRegex(json.loads(use.read_text())["through"], r"^result\S* of [0-9a-f]{64}$")
+
+    def test_a_list_from_the_first_release_must_be_recorded_again(self):
+        digest = "0123456789abcdef" * 4
+        (self.site / "approved").write_text(f"{digest}  programs/{digest}.json\n")
+        self.assert_fails(self.start("serve", "--listen", "127.0.0.1:0", "--approved",
+                                     self.site / "approved"), 2, "approved:1", "record again")
 
     def test_a_broken_list_approves_nothing(self):
         self.assert_fails(self.start_run(self.stack, "1 + 2"), 2)

@@ -220,6 +220,9 @@ class StockClient(WorkerTest):
     def test_fixtures(self):
         self.check_fixtures(self.channel(self.worker()))
 
+    def test_fixtures_under_approval(self):
+        self.check_fixtures(self.channel(self.worker("--record", "programs")))
+
     def test_programs_with_graphs(self):
         channel, folder = self.channel(self.worker()), ROOT / "tests" / "tensorflow" / "tff"
         for case in map(json.loads, (folder / "cases.jsonl").read_text().splitlines()):
@@ -411,6 +414,47 @@ class StockClient(WorkerTest):
         members.federated.value[0].CopyFrom(Value(computation=data))
         for value in fixture("25_sum.pb"), Value(computation=data), members:
             self.assert_status(Code.INVALID_ARGUMENT, "approved", executor.value, value)
+
+    def test_results_carry_their_data_to_the_next_program(self):
+        (self.site / "secret.json").write_text("1234")
+        (self.site / "public.json").write_text("2")
+        pair = '<data("file:{0}.json", int32), 0>'
+        texts = {"exact": "(x: int32 -> x + 1)", "coarse": "(x: int32 -> sign(x))",
+                 "apply": "(f: (int32 -> int32), x: int32 -> f(x))",
+                 "server": "(x: int32@SERVER -> x)",
+                 "feed": '(f: (int32 -> int32) -> f(data("file:secret.json", int32)))',
+                 "placed": f"( -> federated_value_at_server({pair.format('secret')}))",
+                 **{name: f"( -> {pair.format(name)})" for name in ("secret", "public")}}
+        programs = {name: self.program(text) for name, text in texts.items()}
+
+        def calls(worker):
+            executor = Executor(self.channel(worker))
+            known = {name: executor.value(program) for name, program in programs.items()}
+
+            def select(source, index):
+                return executor.create("Selection", source_ref=source, index=index)
+
+            def run(name, argument):
+                return lambda: plain(executor.compute(executor.call(known[name], argument)))
+
+            both = executor.struct(executor.call(known["secret"]), executor.call(known["public"]))
+            secret, public = (select(select(both, index), 0) for index in (0, 1))
+            placed = executor.call(known["placed"])
+            return [(run("exact", public), run("exact", secret)),
+                    (run("apply", executor.struct(known["coarse"], secret)),
+                     run("apply", executor.struct(known["exact"], secret))),
+                    (run("feed", known["coarse"]), run("feed", known["exact"])),
+                    (run("server", select(placed, 1)), run("server", select(placed, 0)))]
+
+        for allowed, _ in calls(self.worker("--record", "programs")):
+            allowed()
+        (self.site / "approved").write_bytes(
+            subprocess.check_output(["sha256sum", *(self.site / "programs").iterdir()]))
+        results = []
+        for allowed, refused in calls(self.worker("--approved", "approved")):
+            results.append(allowed())
+            self.assert_status(Code.INVALID_ARGUMENT, "not approved the use of data", refused)
+        self.assertEqual(results, [3, 1, 1, 0])
 
     def test_health(self):
         worker = self.worker()

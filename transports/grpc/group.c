@@ -112,6 +112,7 @@ static void destroy_value(void *object) {
     sheaf_release(value->handle);
     sheaf_release(value->source);
     sheaf_release(value->fields);
+    sheaf_release(value->lineages);
 }
 
 typedef sheaf_status (*value_maker)(sheaf_rpc *rpc, const sheaf_group_executor *executor,

@@ -35,6 +35,8 @@ static sheaf_status embed(const sheaf_group_executor *executor, sheaf_value *val
     sheaf_context *context = NULL;
     sheaf_status status = sheaf_worker_admit(worker, value, false, &out->has_data);
     if (!status)
+        status = sheaf_approve_value(worker, value, NULL, &out->lineages);
+    if (!status)
         status = sheaf_count_clients(value, &cohort);
     if (!status)
         status = sheaf_worker_context(worker, executor->terms, &context);
@@ -71,6 +73,8 @@ static sheaf_status call(const sheaf_group_executor *executor, const sheaf_group
                           "the caller has the worker's limit of %zu calls in progress; wait for "
                           "some, or raise its --max-values",
                           worker->options.max_values);
+    SHEAF_TRY(sheaf_approve_call(worker, sheaf_handle_type(function->handle), function->lineages,
+                                 argument ? argument->lineages : NULL, &out->lineages));
     sheaf_context *context;
     SHEAF_TRY(sheaf_worker_context(worker, executor->terms, &context));
     out->has_data = function->has_data || (argument && argument->has_data);
@@ -85,8 +89,10 @@ static sheaf_status call(const sheaf_group_executor *executor, const sheaf_group
 static sheaf_status invoke(const sheaf_group_executor *executor, sheaf_value *function,
                            const sheaf_group_value *argument, sheaf_group_value *out) {
     sheaf_group_value embedded = {0};
-    SHEAF_TRY(embed(executor, function, &embedded));
-    sheaf_status status = call(executor, &embedded, argument, out);
+    sheaf_status status = embed(executor, function, &embedded);
+    if (!status)
+        status = call(executor, &embedded, argument, out);
+    sheaf_release(embedded.lineages);
     sheaf_release(embedded.handle);
     return status;
 }
@@ -149,6 +155,17 @@ sheaf_status sheaf_group_call(const sheaf_group_executor *executor,
     return invoke(executor, typed, argument, value);
 }
 
+static sheaf_status join_lineages(const sheaf_list *fields, sheaf_group_value *whole) {
+    if (!(whole->lineages = sheaf_list_create(sheaf_handle_type(whole->handle)->leaf_count)))
+        return sheaf_no_memory();
+    for (size_t i = 0, next = 0; i < fields->count; i++) {
+        const sheaf_list *part = ((const sheaf_group_value *)fields->items[i])->lineages;
+        for (size_t j = 0; part && j < part->count; j++)
+            whole->lineages->items[next++] = sheaf_retain(part->items[j]);
+    }
+    return SHEAF_OK;
+}
+
 sheaf_status sheaf_group_struct(const sheaf_group_executor *executor,
                                 const Sheaf__CreateStructRequest *request, const sheaf_list *fields,
                                 sheaf_group_value *value) {
@@ -169,7 +186,7 @@ sheaf_status sheaf_group_struct(const sheaf_group_executor *executor,
         status = sheaf_executor_create_struct(worker_of(executor)->stack, NULL, fields->count,
                                               names, handles, &value->handle);
     sheaf_arena_clear(&arena);
-    return status;
+    return status || !worker_of(executor)->options.approve ? status : join_lineages(fields, value);
 }
 
 sheaf_status sheaf_group_select(const sheaf_group_executor *executor,
@@ -185,7 +202,9 @@ sheaf_status sheaf_group_select(const sheaf_group_executor *executor,
     SHEAF_TRY(sheaf_worker_context(worker_of(executor), executor->terms, &context));
     sheaf_status status = sheaf_executor_create_selection(worker_of(executor)->stack, context,
                                                           source->handle, index, &value->handle);
-    return leave_running(executor, context, status, value);
+    SHEAF_TRY(leave_running(executor, context, status, value));
+    return sheaf_select_lineages(source->lineages, sheaf_handle_type(source->handle), index,
+                                 &value->lineages);
 }
 
 sheaf_future *sheaf_group_compute(const sheaf_group_executor *executor, sheaf_context *context,

@@ -3,7 +3,7 @@
 #define SHEAF_TRANSPORTS_GRPC_GROUP_VALUES_H
 
 #include "transports/grpc/executor.pb-c.h"
-#include "transports/service/worker.h"
+#include "transports/service/approval.h"
 
 /* An object, which belongs to its caller's actor. */
 typedef struct sheaf_group_executor {
@@ -20,7 +20,8 @@ typedef struct sheaf_group_value {
     sheaf_parcel *source; /* keeps `function` alive */
     const Sheaf__Computation *function;
     bool is_untyped;
-    bool has_data;      /* see sheaf_worker_disclose */
+    bool has_data; /* see sheaf_worker_disclose */
+    sheaf_list *lineages;
     sheaf_list *fields; /* of a struct that has untyped ones: sheaf_group_values */
 } sheaf_group_value;
 

@@ -18,6 +18,7 @@ typedef struct job {
     uint64_t number;
     bool is_whole, has_data;
     sheaf_context *context;
+    sheaf_list *lineages; /* of its result */
     sheaf_handle *wanted; /* what the reply will hold */
     sheaf_status error;
 } job;
@@ -27,6 +28,7 @@ static void destroy_job(void *object) {
     sheaf_release(self->caller);
     sheaf_release(self->request);
     sheaf_release(self->context);
+    sheaf_release(self->lineages);
     sheaf_release(self->wanted);
     sheaf_release(self->error);
 }
@@ -35,23 +37,45 @@ static sheaf_executor *stack_of(const job *self) {
     return self->caller->worker->stack;
 }
 
+/* The argument is embedded last, for that may read its data. */
+static sheaf_status call_items(job *self, const sheaf_item *function, const sheaf_item *argument,
+                               sheaf_handle **out) {
+    sheaf_handle *callee, *given = NULL;
+    SHEAF_TRY(sheaf_item_embed(stack_of(self), self->context, function->value, &callee));
+    sheaf_status status =
+        sheaf_approve_call(self->caller->worker, sheaf_handle_type(callee), function->lineages,
+                           argument->lineages, &self->lineages);
+    if (!status && argument->value)
+        status = sheaf_item_embed(stack_of(self), self->context, argument->value, &given);
+    if (!status)
+        status = sheaf_executor_create_call(stack_of(self), self->context, callee, given, out);
+    sheaf_release(callee);
+    sheaf_release(given);
+    return status;
+}
+
+static sheaf_status start_items(job *self, const Sheaf__Request *request, sheaf_item *function,
+                                sheaf_item *argument, sheaf_handle **out) {
+    if (request->function)
+        SHEAF_TRY(sheaf_item_read(self->caller, request->function, false, function));
+    if (request->argument)
+        SHEAF_TRY(sheaf_item_read(self->caller, request->argument, request->function, argument));
+    self->has_data = function->has_data || argument->has_data;
+    if (request->function)
+        return call_items(self, function, argument, out);
+    self->lineages = sheaf_retain(argument->lineages);
+    return sheaf_item_embed(stack_of(self), self->context, argument->value, out);
+}
+
 static sheaf_status start_call(job *self, const Sheaf__Request *request, sheaf_handle **out) {
     if (!request->function && !request->argument)
         return sheaf_fail(SHEAF_INVALID, "a call has neither a function nor an argument");
-    if (!request->function)
-        return sheaf_item_read(self->caller, self->context, request->argument, false,
-                               &self->has_data, out);
-    sheaf_handle *function, *argument = NULL;
-    SHEAF_TRY(sheaf_item_read(self->caller, self->context, request->function, false,
-                              &self->has_data, &function));
-    sheaf_status status = request->argument
-                              ? sheaf_item_read(self->caller, self->context, request->argument,
-                                                true, &self->has_data, &argument)
-                              : SHEAF_OK;
-    if (!status)
-        status = sheaf_executor_create_call(stack_of(self), self->context, function, argument, out);
-    sheaf_release(function);
-    sheaf_release(argument);
+    sheaf_item items[2] = {0};
+    sheaf_status status = start_items(self, request, &items[0], &items[1], out);
+    for (size_t i = 0; i < SHEAF_COUNT(items); i++) {
+        sheaf_release(items[i].value);
+        sheaf_release(items[i].lineages);
+    }
     return status;
 }
 
@@ -97,9 +121,11 @@ static sheaf_status keep_result(job *self, const sheaf_handle *result) {
     if (!status)
         status = choose_leaves(self, leaves);
     if (!status)
-        status = sheaf_hold(
-            self->caller, self->number,
-            (sheaf_kept){.context = self->context, .leaves = leaves, .has_data = self->has_data});
+        status = sheaf_hold(self->caller, self->number,
+                            (sheaf_kept){.context = self->context,
+                                         .leaves = leaves,
+                                         .lineages = self->lineages,
+                                         .has_data = self->has_data});
     sheaf_release(leaves);
     return status;
 }

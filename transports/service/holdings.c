@@ -6,6 +6,7 @@ static void destroy_holding(void *object) {
     sheaf_release(self->receipt);
     sheaf_release(self->context);
     sheaf_release(self->leaves);
+    sheaf_release(self->lineages);
 }
 
 void sheaf_forget(sheaf_caller *caller, uint64_t number) {
@@ -21,8 +22,9 @@ sheaf_status sheaf_hold(sheaf_caller *caller, uint64_t number, sheaf_kept parts)
     sheaf_kept *self = sheaf_object_create(sizeof *self, destroy_holding);
     if (!self)
         return sheaf_no_memory();
-    *self = (sheaf_kept){sheaf_retain(parts.item), sheaf_retain(parts.receipt),
-                         sheaf_retain(parts.context), sheaf_retain(parts.leaves), parts.has_data};
+    *self = (sheaf_kept){sheaf_retain(parts.item),     sheaf_retain(parts.receipt),
+                         sheaf_retain(parts.context),  sheaf_retain(parts.leaves),
+                         sheaf_retain(parts.lineages), parts.has_data};
     sheaf_status status = sheaf_shelf_put(&caller->holdings, number, self);
     caller->held += !status;
     sheaf_release(self);

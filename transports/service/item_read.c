@@ -15,18 +15,48 @@ static const sheaf_function_class stand_in_class = {"handle"};
 
 #define MALFORMED(how) sheaf_fail(SHEAF_INVALID, "a request's item is malformed: " how)
 
-static sheaf_status stand_in_for(const sheaf_handle *handle, sheaf_value **out) {
-    return sheaf_function_create(sheaf_handle_type(handle), &stand_in_class, handle, out);
+/* An object: the state of a stand-in. */
+typedef struct stand_in {
+    sheaf_handle *handle;
+    sheaf_lineage *lineage;
+} stand_in;
+
+static void destroy_stand_in(void *object) {
+    stand_in *self = object;
+    sheaf_release(self->handle);
+    sheaf_release(self->lineage);
+}
+
+static sheaf_status stand_in_for(const sheaf_handle *handle, const sheaf_list *lineages,
+                                 size_t index, sheaf_value **out) {
+    stand_in *self = sheaf_object_create(sizeof *self, destroy_stand_in);
+    if (!self)
+        return sheaf_no_memory();
+    *self =
+        (stand_in){sheaf_retain(handle), lineages ? sheaf_retain(lineages->items[index]) : NULL};
+    sheaf_status status =
+        sheaf_function_create(sheaf_handle_type(handle), &stand_in_class, self, out);
+    sheaf_release(self);
+    return status;
+}
+
+static sheaf_lineage *lineage_of(const sheaf_value *leaf) {
+    const stand_in *self = sheaf_function_state(leaf, &stand_in_class);
+    return self ? self->lineage : NULL;
 }
 
 /* Under the caller's own context, since it may outlast this call. */
 static sheaf_status embed_function(const sheaf_caller *caller, const sheaf_value *function,
                                    sheaf_value **out) {
-    sheaf_handle *handle;
-    SHEAF_TRY(sheaf_executor_create_value(caller->worker->stack, caller->context, function, NULL,
-                                          &handle));
-    sheaf_status status = stand_in_for(handle, out);
+    sheaf_list *lineages;
+    sheaf_handle *handle = NULL;
+    SHEAF_TRY(sheaf_approve_value(caller->worker, function, NULL, &lineages));
+    sheaf_status status = sheaf_executor_create_value(caller->worker->stack, caller->context,
+                                                      function, NULL, &handle);
+    if (!status)
+        status = stand_in_for(handle, lineages, 0, out);
     sheaf_release(handle);
+    sheaf_release(lineages);
     return status;
 }
 
@@ -67,7 +97,8 @@ static sheaf_status read_leaf(reader self, const Sheaf__Item *item, sheaf_value 
         return sheaf_lacks_item();
     *self.has_data |= found->has_data;
     const sheaf_handle *leaf = sheaf_list_item(found->leaves, item->leaf->index);
-    return leaf ? stand_in_for(leaf, out) : MALFORMED("the call has no such leaf");
+    return leaf ? stand_in_for(leaf, found->lineages, item->leaf->index, out)
+                : MALFORMED("the call has no such leaf");
 }
 
 static sheaf_status make_struct(const Sheaf__Item__Struct *form, const sheaf_list *fields,
@@ -220,11 +251,11 @@ static sheaf_status read_item(reader self, const Sheaf__Item *item, sheaf_value 
     return sheaf_value_finish(value, status, out);
 }
 
-static sheaf_status handle_of(sheaf_executor *stack, const sheaf_context *context,
+sheaf_status sheaf_item_embed(sheaf_executor *stack, const sheaf_context *context,
                               const sheaf_value *value, sheaf_handle **out) {
-    const sheaf_handle *handle = sheaf_function_state(value, &stand_in_class);
-    if (handle) {
-        *out = sheaf_retain(handle);
+    const stand_in *held = sheaf_function_state(value, &stand_in_class);
+    if (held) {
+        *out = sheaf_retain(held->handle);
         return SHEAF_OK;
     }
     if (value->kind != SHEAF_STRUCT || !(value->holds & SHEAF_HOLDS(SHEAF_FUNCTION)))
@@ -235,8 +266,8 @@ static sheaf_status handle_of(sheaf_executor *stack, const sheaf_context *contex
     sheaf_status status = names && fields ? SHEAF_OK : sheaf_no_memory();
     for (size_t i = 0; i < count && !status; i++) {
         names[i] = sheaf_value_name(value, i);
-        status =
-            handle_of(stack, context, value->fields.values[i], (sheaf_handle **)&fields->items[i]);
+        status = sheaf_item_embed(stack, context, value->fields.values[i],
+                                  (sheaf_handle **)&fields->items[i]);
     }
     if (!status)
         status = sheaf_executor_create_struct(stack, NULL, count, names,
@@ -246,16 +277,13 @@ static sheaf_status handle_of(sheaf_executor *stack, const sheaf_context *contex
     return status;
 }
 
-sheaf_status sheaf_item_read(sheaf_caller *caller, const sheaf_context *context,
-                             const Sheaf__Item *item, bool is_argument, bool *has_data,
-                             sheaf_handle **out) {
-    sheaf_value *value = NULL;
+sheaf_status sheaf_item_read(sheaf_caller *caller, const Sheaf__Item *item, bool is_argument,
+                             sheaf_item *out) {
     sheaf_account *before = sheaf_account_enter(caller->worker->account);
     sheaf_status status =
-        read_item((reader){caller, .is_argument = is_argument, .has_data = has_data}, item, &value);
+        read_item((reader){caller, .is_argument = is_argument, .has_data = &out->has_data}, item,
+                  &out->value);
     sheaf_account_enter(before);
-    if (value)
-        status = handle_of(caller->worker->stack, context, value, out);
-    sheaf_release(value);
-    return status;
+    SHEAF_TRY(status);
+    return sheaf_approve_value(caller->worker, out->value, lineage_of, &out->lineages);
 }

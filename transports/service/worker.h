@@ -58,8 +58,7 @@ sheaf_future *sheaf_caller_reply(const sheaf_caller *caller, const ProtobufCMess
 
 /* Whether the worker will have `value`, which has just been read from a caller's message and is not
  * shared yet. Charges its tensors to the budget. `is_client_data`: it is within a client's member
- * of a call's argument. Sets `has_data` if it refers to the worker's data. Blocks if the host
- * approves programs. */
+ * of a call's argument. Sets `has_data` if it refers to the worker's data. */
 SHEAF_MUST_USE sheaf_status sheaf_worker_admit(const sheaf_worker *worker, sheaf_value *value,
                                                bool is_client_data, bool *has_data);
 
