@@ -32,7 +32,11 @@ static sheaf_status read_or_make(int descriptor, const char *path, uint8_t *key)
     if (read(descriptor, key, SHEAF_KEY_SIZE) == SHEAF_KEY_SIZE)
         return SHEAF_OK;
     SHEAF_TRY(sheaf_secret_key(key));
-    if (pwrite(descriptor, key, SHEAF_KEY_SIZE, 0) != SHEAF_KEY_SIZE || fsync(descriptor))
+    /* By these words a worker knows not to serve the file: see executors/data/root.h. */
+    static const char label[] = "\n-----END SHEAF SITE PRIVATE KEY-----\n";
+    if (pwrite(descriptor, key, SHEAF_KEY_SIZE, 0) != SHEAF_KEY_SIZE ||
+        pwrite(descriptor, label, sizeof label - 1, SHEAF_KEY_SIZE) != sizeof label - 1 ||
+        fsync(descriptor))
         return sheaf_file_error(SHEAF_FAILED, path, errno);
     return SHEAF_OK;
 }

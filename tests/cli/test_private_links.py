@@ -141,6 +141,9 @@ class SiteTest(ClusterTest):
         self.assertEqual((self.folder / "first/sheaf/site.key").stat().st_mode & 0o777, 0o600)
         restart("site/rows.csv")
         self.assertIn("XDG_STATE_HOME", self.attempt(*self.options).stderr)
+        asked = self.sheaf("run", "-", *self.stack(remote(self.serve("first").address)),
+                           stdin='data("file:sheaf/site.key?format=csv", str*)')
+        self.assertIn("holds a private key", asked.stderr)
 
     def test_without_privacy_a_rare_label_is_still_withheld(self):
         del self.job["client"]["dp"], self.job["data"]["test"]
