@@ -147,6 +147,26 @@ class Addresses(WorkerTest):
             worker = self.worker(*options, listen="0.0.0.0:0", launcher=ISOLATED)
             self.assertEqual(worker.address, f"0.0.0.0:{worker.port}")
 
+    @unittest.skipUnless(can_isolate(), "this machine gives no network namespace")
+    def test_a_caller_sends_nothing_in_the_clear_beyond_loopback_unless_told_to(self):
+        setup = ("PATH=$PATH:/usr/sbin:/sbin; ip link set lo up && "
+                 'ip address add 192.0.2.1 dev lo && exec "$@"')
+        worker = self.worker("--insecure", listen="0.0.0.0:0",
+                             launcher=[*ISOLATED, "sh", "-c", setup, "-"])
+
+        def call(host, **options):
+            stack = {"stack": [remote(f"{host}:{worker.port}", **options)]}
+            (self.folder / "stack.json").write_text(json.dumps(stack))
+            return subprocess.run(
+                ["nsenter", "-t", str(worker.process.pid), "-U", "-n", "--preserve-credentials",
+                 SHEAF, "run", "-", "--stack", self.folder / "stack.json"],
+                input="1 + 2", capture_output=True, text=True)
+
+        self.assertIn('unencrypted: give this `remote` "tls", or "insecure"',
+                      call("192.0.2.1").stderr)
+        self.assertEqual(call("192.0.2.1", insecure=True).stdout, "3\n")
+        self.assertEqual(call("0.0.0.0").stdout, "3\n")
+
     def test_bad_entries(self):
         for entry, complaint in [
             ("remote", '"address"'),

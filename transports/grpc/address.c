@@ -73,6 +73,12 @@ sheaf_status sheaf_address_resolve(const sheaf_address *address, sheaf_endpoints
     return SHEAF_OK;
 }
 
+bool sheaf_endpoint_is_wildcard(const sheaf_endpoint *endpoint) {
+    if (endpoint->name.ss_family == AF_INET)
+        return ((const struct sockaddr_in *)&endpoint->name)->sin_addr.s_addr == INADDR_ANY;
+    return IN6_IS_ADDR_UNSPECIFIED(&((const struct sockaddr_in6 *)&endpoint->name)->sin6_addr);
+}
+
 bool sheaf_endpoint_is_loopback(const sheaf_endpoint *endpoint) {
     if (endpoint->name.ss_family == AF_INET)
         return ntohl(((const struct sockaddr_in *)&endpoint->name)->sin_addr.s_addr) >> 24 ==

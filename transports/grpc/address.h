@@ -39,6 +39,9 @@ SHEAF_MUST_USE sheaf_status sheaf_address_resolve(const sheaf_address *address,
 
 bool sheaf_endpoint_is_loopback(const sheaf_endpoint *endpoint);
 
+/* 0.0.0.0 or [::], which to a caller mean its own machine. */
+bool sheaf_endpoint_is_wildcard(const sheaf_endpoint *endpoint);
+
 /* These give a descriptor that does not block, or -1 and errno. Connecting goes on afterwards. A
  * `*port` of 0 is replaced by the one that was picked. */
 int sheaf_endpoint_connect(const sheaf_endpoint *endpoint);

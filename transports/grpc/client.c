@@ -111,11 +111,24 @@ static void dial(client *self) {
     sheaf_release(status);
 }
 
+/* A call carries its arguments, which may be a job's rows. */
+static sheaf_status check_endpoints(const client *self) {
+    for (size_t i = 0; i < self->endpoints.count && !self->options.tls && !self->options.insecure;
+         i++)
+        if (!sheaf_endpoint_is_loopback(&self->endpoints.items[i]) &&
+            !sheaf_endpoint_is_wildcard(&self->endpoints.items[i]))
+            return sheaf_fail(SHEAF_FAILED,
+                              "calls and their data would cross the network unencrypted: "
+                              "give this `remote` \"tls\", or \"insecure\": true");
+    return SHEAF_OK;
+}
+
 /* On an I/O thread. The lane leaves the endpoints alone meanwhile. */
 static sheaf_future *resolve(void *state, void *unused) {
     (void)unused;
     client *self = state;
-    return sheaf_future_of(sheaf_address_resolve(&self->options.address, &self->endpoints), NULL);
+    SHEAF_TRY_ASYNC(sheaf_address_resolve(&self->options.address, &self->endpoints));
+    return sheaf_future_of(check_endpoints(self), NULL);
 }
 
 static void on_resolved(sheaf_message *message) {

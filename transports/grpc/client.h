@@ -9,6 +9,7 @@
 typedef struct sheaf_client_options {
     sheaf_address address;
     sheaf_tls *tls;                  /* or NULL */
+    bool insecure;                   /* allows an address beyond this machine without TLS */
     uint64_t connect_milliseconds;   /* that a request waits for a connection */
     uint64_t keepalive_milliseconds; /* of silence that end one */
 } sheaf_client_options;

@@ -48,8 +48,8 @@ static sheaf_status read_tls(const sheaf_blueprint *blueprint, sheaf_client_opti
 static sheaf_status read_entry(const sheaf_blueprint *blueprint, sheaf_client_options *options) {
     sheaf_json entry = blueprint->entry, place = sheaf_json_required(entry, "address");
     const char *address;
-    SHEAF_TRY(sheaf_json_object(
-        entry, SHEAF_WORDS("executor", "address", "tls", "connect_seconds", "keepalive_seconds")));
+    SHEAF_TRY(sheaf_json_object(entry, SHEAF_WORDS("executor", "address", "tls", "insecure",
+                                                   "connect_seconds", "keepalive_seconds")));
     SHEAF_TRY(sheaf_json_string(place, &address));
     SHEAF_TRY(sheaf_json_annotate(place, sheaf_address_parse(address, &options->address)));
     if (!options->address.port)
@@ -58,6 +58,7 @@ static sheaf_status read_entry(const sheaf_blueprint *blueprint, sheaf_client_op
                            0.1, &options->connect_milliseconds));
     SHEAF_TRY(read_seconds(sheaf_json_optional(entry, "keepalive_seconds"),
                            DEFAULT_KEEPALIVE_SECONDS, 1, &options->keepalive_milliseconds));
+    SHEAF_TRY(sheaf_json_boolean(sheaf_json_optional(entry, "insecure"), &options->insecure));
     return read_tls(blueprint, options);
 }
 
