@@ -57,7 +57,8 @@ class RunTest(QuorumTest):
         mean_of_all = np.float32(31).tobytes()
         self.shaky.on_request = lambda chunk: mean_of_all not in chunk or self.kill_south()
         self.assert_without_south(self.sheaf(*self.call(CENTRED, [1, 3, 50, 70]), *self.both()))
-        self.assertIn(np.float32(120).tobytes(), self.shaky.replies)
+        scaled_sum = np.float32((50 + 70) / 4)
+        self.assertIn(scaled_sum.tobytes(), self.shaky.replies)
 
     def test_an_error_is_not_a_loss(self):
         result = self.sheaf(*self.call(CENTRED, [1, {"$data": "file:gone.json"}]), *self.both())
