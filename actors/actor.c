@@ -47,7 +47,7 @@ void sheaf_actor_post(sheaf_actor *actor, sheaf_message *message) {
 
 sheaf_status sheaf_shut_down(void) {
     static const sheaf_constant_error closed = {
-        .error = {SHEAF_CANCELLED, "the runtime has shut down"}};
+        .error = {.code = SHEAF_CANCELLED, .message = "the runtime has shut down"}};
     return (sheaf_status)&closed.error;
 }
 

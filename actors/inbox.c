@@ -33,7 +33,8 @@ typedef struct watch {
 } watch;
 
 static sheaf_status closed_error(void) {
-    static const sheaf_constant_error closed = {.error = {SHEAF_CANCELLED, "the inbox has closed"}};
+    static const sheaf_constant_error closed = {
+        .error = {.code = SHEAF_CANCELLED, .message = "the inbox has closed"}};
     return (sheaf_status)&closed.error;
 }
 

@@ -17,7 +17,7 @@ void sheaf_promise_settle(sheaf_promise *promise, sheaf_status status, void *res
 
 static void destroy_promise(void *object) {
     static const sheaf_constant_error broken = {
-        .error = {SHEAF_CANCELLED, "a promise was released without an outcome"}};
+        .error = {.code = SHEAF_CANCELLED, .message = "a promise was released without an outcome"}};
     sheaf_promise *promise = object;
     sheaf_promise_settle(promise, (sheaf_status)&broken.error, NULL);
     sheaf_release(promise->future);

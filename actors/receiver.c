@@ -146,7 +146,7 @@ sheaf_future *sheaf_actor_ask(sheaf_actor *actor, const void *message) {
 
 void sheaf_actor_stop(sheaf_actor *actor) {
     static const sheaf_constant_error stopped = {
-        .error = {SHEAF_CANCELLED, "the actor has stopped"}};
+        .error = {.code = SHEAF_CANCELLED, .message = "the actor has stopped"}};
     receiver *self = (receiver *)actor;
     if (is_receiver(actor) && end(self, (sheaf_status)&stopped.error))
         sheaf_actor_post(actor, &self->farewell);

@@ -4,7 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
-const sheaf_constant_error sheaf_no_memory_error = {.error = {SHEAF_NO_MEMORY, "out of memory"}};
+const sheaf_constant_error sheaf_no_memory_error = {
+    .error = {.code = SHEAF_NO_MEMORY, .message = "out of memory"}};
 
 #define SEE_THE_LOG                                                                                \
     " (the details may quote the worker's data, so its operator has them in its log)"

@@ -14,7 +14,8 @@ struct sheaf_frame {
 };
 
 sheaf_status sheaf_suspended(void) {
-    static const sheaf_constant_error suspended = {.error = {SHEAF_FAILED, "suspended"}};
+    static const sheaf_constant_error suspended = {
+        .error = {.code = SHEAF_FAILED, .message = "suspended"}};
     return (sheaf_status)&suspended.error;
 }
 

@@ -132,7 +132,7 @@ sheaf_status sheaf_context_branch(const sheaf_context *context, sheaf_context **
 
 static sheaf_status cancelled(void) {
     static const sheaf_constant_error error = {
-        .error = {SHEAF_CANCELLED, "the call was cancelled"}};
+        .error = {.code = SHEAF_CANCELLED, .message = "the call was cancelled"}};
     return (sheaf_status)&error.error;
 }
 

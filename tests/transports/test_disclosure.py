@@ -105,7 +105,8 @@ class Files(WorkerTest):
             self.assertEqual(self.result_of([remote(worker.address)], self.READ), expected)
 
     def test_workers_without_a_root_are_sent_the_rows_and_say_nothing(self):
-        (self.folder / "rows.csv").write_text("x,y\n" + "".join(f"{i},{i % 2}\n" for i in range(20)))
+        rows = "".join(f"{i},{i % 2}\n" for i in range(20))
+        (self.folder / "rows.csv").write_text("x,y\n" + rows)
         shutil.copy(self.folder / "rows.csv", self.site)
         (self.folder / "job.json").write_text(json.dumps({
             "rounds": 2, "client": {"optimizer": {"name": "sgd"}, "batch_size": 5},
@@ -114,7 +115,8 @@ class Files(WorkerTest):
             "model": {"input": [1], "layers": [{"type": "dense", "units": 1}],
                       "loss": "binary_crossentropy"}}))
         inner = self.worker(root=None)
-        (self.site / "tree.json").write_text(json.dumps({"stack": composing(remote(inner.address))}))
+        tree = {"stack": composing(remote(inner.address))}
+        (self.site / "tree.json").write_text(json.dumps(tree))
         outer = self.worker("--stack", "tree.json", root=None)
         self.output_of(self.start("train", "job.json", "--out", "out",
                                   stack=composing(remote(inner.address), remote(outer.address))))
@@ -125,7 +127,8 @@ class Files(WorkerTest):
         key = self.site / "worker.key"
         os.link(key, self.site / "hard.csv")
         os.symlink(key, self.site / "soft.csv")
-        (self.site / "both.csv").write_text((self.site / "worker.pem").read_text() + key.read_text())
+        certificate = (self.site / "worker.pem").read_text()
+        (self.site / "both.csv").write_text(certificate + key.read_text())
         worker = self.worker("--tls-certificate", "worker.pem", "--tls-key", "worker.key")
         stack = [remote(worker.address, tls={"authority": str(self.site / "authority.pem")})]
         read = 'data("file:{}?format=csv", str*)'.format

@@ -352,7 +352,7 @@ class Approval(WorkerTest):
         (self.site / "public.json").write_text("2")
         public = {"$data": "file:public.json"}
         exact = "(x: {float32}@CLIENTS -> federated_sum(x))"
-        coarse = "(x: {float32}@CLIENTS -> federated_sum(federated_map((v: float32 -> sign(v)), x)))"
+        coarse = exact.replace("(x))", "(federated_map((v: float32 -> sign(v)), x)))")
         second = "(a: {float32}@CLIENTS, b: {float32}@CLIENTS -> federated_sum(b))"
         inner = "(x: {<a=float32, b=float32>}@CLIENTS -> federated_sum(x.b))"
         allowed = [(exact, [public]), (second, [[self.SECRET], [public]]),

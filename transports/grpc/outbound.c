@@ -142,7 +142,7 @@ static void lose(outbound *self, sheaf_status cause) {
 
 static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *state) {
     static const sheaf_constant_error leaving = {
-        .error = {SHEAF_UNAVAILABLE, "the worker is shutting down"}};
+        .error = {.code = SHEAF_UNAVAILABLE, .message = "the worker is shutting down"}};
     (void)session;
     outbound *self = state;
     if (frame->hd.type == NGHTTP2_GOAWAY)

@@ -112,7 +112,7 @@ static void stop_listening(listener *self) {
 
 static void depart(sheaf_resident *resident) {
     static const sheaf_constant_error stopped = {
-        .error = {SHEAF_CANCELLED, "the server has stopped"}};
+        .error = {.code = SHEAF_CANCELLED, .message = "the server has stopped"}};
     listener *self = (listener *)resident;
     sheaf_ring *connections = &self->reception.connections;
     if (!sheaf_ring_is_alone(connections))

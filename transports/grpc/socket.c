@@ -9,7 +9,7 @@
 #include <uv.h>
 
 static const sheaf_constant_error dropped = {
-    .error = {SHEAF_UNAVAILABLE, "the other end closed the connection"}};
+    .error = {.code = SHEAF_UNAVAILABLE, .message = "the other end closed the connection"}};
 
 sheaf_status sheaf_socket_error(int number) {
     if (!number || number == ECONNRESET || number == EPIPE)

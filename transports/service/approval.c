@@ -208,6 +208,7 @@ typedef struct call {
     const sheaf_worker *worker;
     const sheaf_type *parameter;
     char *name;
+    bool takes_functions;
     text_set *uses, *approved;
 
     sheaf_text place; /* in the argument; empty for the function itself */
@@ -222,6 +223,7 @@ static sheaf_status name_call(call *self, const sheaf_lineage *function,
         const sheaf_lineage *leaf = argument->items[i];
         if (!leaf || !leaf->is_function)
             continue;
+        self->takes_functions = true;
         write_path(&text, ", with argument", self->parameter, i);
         sheaf_text_put(&text, " = ");
         write_source(&text, leaf);
@@ -287,7 +289,7 @@ static sheaf_status approve_leaf(call *self, const sheaf_lineage *leaf) {
 static sheaf_status approve_uses(call *self, const sheaf_lineage *function,
                                  const sheaf_list *argument) {
     SHEAF_TRY(name_call(self, function, argument));
-    bool is_one_program = strlen(self->name) == HASH_DIGITS; /* approved with what it names */
+    bool is_one_program = !function->path && !self->takes_functions; /* approved with its data */
     for (size_t i = 0; is_one_program && i < function->uses->texts.count; i++)
         SHEAF_TRY(add_text(self->uses, function->uses->texts.items[i]));
     SHEAF_TRY(is_one_program ? SHEAF_OK : approve_leaf(self, function));

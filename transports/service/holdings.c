@@ -33,7 +33,8 @@ sheaf_status sheaf_hold(sheaf_caller *caller, uint64_t number, sheaf_kept parts)
 
 sheaf_status sheaf_lacks_item(void) {
     static const sheaf_constant_error lack = {
-        .error = {SHEAF_UNAVAILABLE, "the worker no longer holds a value that the call needs, as "
-                                     "after a restart; make that value again"}};
+        .error = {.code = SHEAF_UNAVAILABLE,
+                  .message = "the worker no longer holds a value that the call needs, as "
+                             "after a restart; make that value again"}};
     return (sheaf_status)&lack.error;
 }

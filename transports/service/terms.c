@@ -51,7 +51,7 @@ sheaf_status sheaf_terms_write(sheaf_arena *arena, const sheaf_context *context,
 
 static sheaf_status read_lost(const Sheaf__Terms *terms, const sheaf_context *context) {
     static const sheaf_constant_error earlier = {
-        .error = {SHEAF_FAILED, "the client was lost in an earlier pass"}};
+        .error = {.code = SHEAF_FAILED, .message = "the client was lost in an earlier pass"}};
     for (size_t i = 0; i < terms->n_lost_clients; i++) {
         uint64_t client = terms->lost_clients[i];
         if (!terms->has_clients || !is_among(context->cohort, client) ||
