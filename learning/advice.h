@@ -2,9 +2,17 @@
 #ifndef SHEAF_LEARNING_ADVICE_H
 #define SHEAF_LEARNING_ADVICE_H
 
-#include "sheaf/base.h"
+#include "serialization/json_document.h"
 
-/* Takes `status`. If that blames the input, returns it with "; REMEDY" after its message. */
+/* Takes `status`. If that blames the input, returns it with "; REMEDY" after its message, and
+ * after its safe one. So the remedy quotes no data. */
 SHEAF_MUST_USE sheaf_status sheaf_advise(sheaf_status status, const char *remedy);
+
+/* sheaf_json_annotate for a key of a job, which a worker may send back to whoever gave it. */
+SHEAF_MUST_USE sheaf_status sheaf_annotate_key(sheaf_json place, sheaf_status status);
+
+/* sheaf_annotate_safe, where the safe message has a place of its own. */
+SHEAF_MUST_USE sheaf_status sheaf_annotate_apart(sheaf_status status, const char *place,
+                                                 const char *safe_place);
 
 #endif

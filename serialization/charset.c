@@ -96,7 +96,7 @@ static sheaf_status refuse(sheaf_string text, const char *label, const char *cha
     scanner.offset = scanner.size;
     return sheaf_scanner_locate(
         &scanner, label,
-        sheaf_fail(SHEAF_INVALID, "the text is not %s; save it as UTF-8", charset));
+        SHEAF_FAIL_SAFE(SHEAF_INVALID, "the text is not %s; save it as UTF-8", charset));
 }
 
 static sheaf_status transcode(const sheaf_bytes *bytes, const char *label, const char *charset,

@@ -5,7 +5,7 @@
 #include "learning/data/source.h"
 
 /* Completes a sheet that has only `x`, and perhaps `y` and `owners`, as they were stored. */
-SHEAF_MUST_USE sheaf_status sheaf_sheet_of_arrays(const sheaf_encoding *guide, sheaf_sheet *sheet);
+SHEAF_MUST_USE sheaf_status sheaf_sheet_of_arrays(const sheaf_reading *reading, sheaf_sheet *sheet);
 
 /* Numbers the clients in order of first appearance. `stored` has a number or a text for each of
  * `rows`. The caller releases `names` even if this fails. */

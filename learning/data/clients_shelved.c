@@ -1,4 +1,6 @@
 /* Clients whose examples stay in their files, so that memory follows the cohort. */
+#include <zlib.h>
+
 #include "learning/data/clients.h"
 
 typedef struct shelved {
@@ -15,6 +17,7 @@ static void destroy_shelved(void *object) {
     sheaf_clients_clear(&self->clients);
     sheaf_release(self->shelf);
     sheaf_release(self->owner);
+    sheaf_release(self->needs.dtypes);
 }
 
 static sheaf_status load_dataset(const shelved *self, size_t index, sheaf_dataset **out) {
@@ -25,12 +28,14 @@ static sheaf_status load_dataset(const shelved *self, size_t index, sheaf_datase
     sheaf_sheet sheet = {0};
     sheaf_status status = sheaf_source_load_client(&reading, self->shelf, index, &sheet);
     if (!status)
-        status = sheaf_dataset_create(&sheet, clients->encoding, &self->needs, path, path, out);
+        status = sheaf_dataset_create(&sheet, clients->encoding, &reading, path, out);
     sheaf_sheet_clear(&sheet);
     if (!status && (*out)->count && !sheaf_type_equal((*out)->batch_type, clients->batch_type))
-        status = sheaf_fail(SHEAF_INVALID, "%s: client \"%s\" has %s, but the first has %s", path,
-                            file.client, sheaf_label((*out)->batch_type).text,
-                            sheaf_label(clients->batch_type).text);
+        status = sheaf_with_safe_message(
+            sheaf_fail(SHEAF_INVALID, "%s: client \"%s\" has %s, but the first has %s", path,
+                       file.client, sheaf_label((*out)->batch_type).text,
+                       sheaf_label(clients->batch_type).text),
+            "%s: its files differ in dtype; save them all alike", self->source->x_path);
     return status;
 }
 
@@ -46,8 +51,25 @@ static sheaf_status take_file(const sheaf_clients *clients, size_t index, sheaf_
     return status;
 }
 
+static uint64_t add_words(uint64_t digest, const sheaf_lexicon *words) {
+    for (size_t i = 0; i < sheaf_lexicon_count(words); i++) {
+        sheaf_string word = sheaf_lexicon_word(words, i);
+        digest = crc32_z(digest, (const void *)word.bytes, word.size + 1);
+    }
+    return digest;
+}
+
+/* The same bytes give other words, in another order, if the source's `encoding` changes. */
 static sheaf_status digest_files(const sheaf_clients *clients, uint64_t *out) {
-    return sheaf_shelf_digest(((const shelved *)clients)->shelf, out);
+    const shelved *self = (const shelved *)clients;
+    const sheaf_encoding *encoding = clients->encoding;
+    SHEAF_TRY(sheaf_shelf_digest(self->shelf, out));
+    if (self->needs.as_in_format_1)
+        return SHEAF_OK;
+    *out = add_words(*out, encoding->classes.known);
+    for (size_t i = 0; i < encoding->features.count; i++)
+        *out = add_words(*out, encoding->features.items[i].categories.known);
+    return SHEAF_OK;
 }
 
 sheaf_status sheaf_clients_of_shelf(const sheaf_shelf *shelf, const sheaf_reading *reading,
@@ -64,6 +86,7 @@ sheaf_status sheaf_clients_of_shelf(const sheaf_shelf *shelf, const sheaf_readin
                       sheaf_retain(owner),
                       *reading->needs,
                       side};
+    sheaf_retain(self->needs.dtypes);
     sheaf_status status =
         sheaf_clients_init(&self->clients, batch_type, reading->guide, reading->needs);
     if (status)

@@ -1,6 +1,6 @@
 #include "learning/data/dataset.h"
 
-#include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "learning/advice.h"
@@ -19,10 +19,14 @@ static void destroy_dataset(void *object) {
 static sheaf_status check_numbers(const sheaf_value *stored) {
     sheaf_type_label label = sheaf_label_of_tensor(stored);
     if (sheaf_dtype_in(stored->tensor.dtype, SHEAF_STRINGS | SHEAF_COMPLEXES))
-        return sheaf_fail(SHEAF_INVALID, "expected real numbers, found %s", label.text);
+        return sheaf_with_safe_message(
+            sheaf_fail(SHEAF_INVALID, "expected real numbers, found %s", label.text),
+            "expected real numbers");
     return stored->tensor.rank
                ? SHEAF_OK
-               : sheaf_fail(SHEAF_INVALID, "there are no examples in %s", label.text);
+               : sheaf_with_safe_message(
+                     sheaf_fail(SHEAF_INVALID, "there are no examples in %s", label.text),
+                     "there are no examples");
 }
 
 static bool has_rows_of(const sheaf_value *stored, size_t wanted) {
@@ -38,10 +42,12 @@ static sheaf_status check_inputs(const sheaf_value *x, size_t wanted) {
     SHEAF_TRY(check_numbers(x));
     if (has_rows_of(x, wanted))
         return SHEAF_OK;
-    return sheaf_fail(
-        SHEAF_INVALID,
-        "the shape does not fit: %s has %zu number%s an example, but model.input has %zu",
-        sheaf_label_of_tensor(x).text, found, plural(found), wanted);
+    return sheaf_with_safe_message(
+        sheaf_fail(
+            SHEAF_INVALID,
+            "the shape does not fit: %s has %zu number%s an example, but model.input has %zu",
+            sheaf_label_of_tensor(x).text, found, plural(found), wanted),
+        "the shape does not fit: model.input has %zu numbers", wanted);
 }
 
 static sheaf_status check_targets(const sheaf_value *y, const sheaf_needs *needs) {
@@ -51,13 +57,17 @@ static sheaf_status check_targets(const sheaf_value *y, const sheaf_needs *needs
     if (has_rows_of(y, wanted))
         return SHEAF_OK;
     if (!needs->loss)
-        return sheaf_fail(SHEAF_INVALID, "an example has %zu labels, but may have only one", found);
-    return sheaf_fail(SHEAF_INVALID,
-                      "the shape does not fit: %s has %zu label%s an example, but %s needs %zu for "
-                      "the model's output, %s; change the last layer or the loss%s",
-                      sheaf_label_of_tensor(y).text, found, plural(found), needs->loss->name,
-                      wanted, sheaf_extent_label(&needs->output).text,
-                      needs->output.rank > 1 ? ", or add a flatten layer" : "");
+        return SHEAF_FAIL_SAFE(SHEAF_INVALID, "an example has %zu labels, but may have only one",
+                               found);
+    return sheaf_with_safe_message(
+        sheaf_fail(SHEAF_INVALID,
+                   "the shape does not fit: %s has %zu label%s an example, but %s needs %zu for "
+                   "the model's output, %s; change the last layer or the loss%s",
+                   sheaf_label_of_tensor(y).text, found, plural(found), needs->loss->name, wanted,
+                   sheaf_extent_label(&needs->output).text,
+                   needs->output.rank > 1 ? ", or add a flatten layer" : ""),
+        "the labels do not have the shape of the model's output; change the last layer or the "
+        "loss");
 }
 
 static sheaf_decimal spell(sheaf_dtype dtype, double number) {
@@ -67,28 +77,16 @@ static sheaf_decimal spell(sheaf_dtype dtype, double number) {
                                   fabs(number) < 0x1p64 ? (uint64_t)fabs(number) : UINT64_MAX);
 }
 
-/* Gives each element and `bound` to `check`. An error calls the first bad one `what`. */
-static sheaf_status check_each(const sheaf_value *column, const char *what,
-                               sheaf_status (*check)(double element, int64_t bound),
-                               int64_t bound) {
-    sheaf_dtype dtype = column->tensor.dtype;
-    for (size_t i = 0; check && i < column->tensor.count; i++) {
-        double element = sheaf_real_at(dtype, column->tensor.elements, i);
-        sheaf_status status = check(element, bound);
+static sheaf_status check_labels(const sheaf_value *y, const sheaf_needs *needs) {
+    sheaf_dtype dtype = y->tensor.dtype;
+    for (size_t i = 0; needs->loss && needs->loss->check && i < y->tensor.count; i++) {
+        double label = sheaf_real_at(dtype, y->tensor.elements, i);
+        sheaf_status status = needs->loss->check(label, sheaf_extent_last(&needs->output));
         if (status)
-            return sheaf_annotate(status, "row %zu: %s %s", sheaf_tensor_row_of(column, i), what,
-                                  spell(dtype, element).text);
+            return sheaf_annotate(sheaf_mark_safe(status), "row %zu: label %s",
+                                  sheaf_tensor_row_of(y, i), spell(dtype, label).text);
     }
     return SHEAF_OK;
-}
-
-static sheaf_status check_index(double index, int64_t vocabulary) {
-    if (index >= 0 && index < (double)vocabulary && index == floor(index))
-        return SHEAF_OK;
-    return sheaf_fail(SHEAF_INVALID,
-                      "out of range: the embedding takes whole numbers from 0 to %" PRId64
-                      ", as its input_dim says",
-                      vocabulary - 1);
 }
 
 /* A column that was taken for categories by mistake shows here, before it costs memory. */
@@ -101,7 +99,7 @@ static sheaf_status check_width(const sheaf_encoding *encoding, size_t wanted) {
             (!widest || sheaf_feature_width(feature) > sheaf_feature_width(widest)))
             widest = feature;
     }
-    if (!width || width == wanted)
+    if (!encoding->features.count || width == wanted)
         return SHEAF_OK;
     if (!widest)
         return sheaf_fail(SHEAF_INVALID,
@@ -119,19 +117,21 @@ static sheaf_status check_width(const sheaf_encoding *encoding, size_t wanted) {
                       *twins.text ? twins.text : "if those are right, change model.input");
 }
 
+/* For an error that lists words of the encoding, which are the job's unless the sheet gave them. */
+static sheaf_status blame_encoding(const sheaf_sheet *sheet, sheaf_status status) {
+    if (sheaf_encoding_is_open(sheet->found) || sheet->has_unsure_names)
+        return sheaf_with_safe_message(status, "the columns or the classes do not fit the model");
+    return sheaf_mark_safe(status);
+}
+
 sheaf_status sheaf_sheet_inputs(sheaf_sheet *sheet, const sheaf_encoding *encoding,
                                 const sheaf_needs *needs, sheaf_value **out) {
     size_t wanted = sheaf_extent_count(&needs->input), features = encoding->features.count;
-    sheaf_value *x;
-    SHEAF_TRY(check_width(encoding, wanted));
+    SHEAF_TRY(blame_encoding(sheet, check_width(encoding, wanted)));
     SHEAF_TRY(check_inputs(sheet->x, features ? features : wanted));
-    SHEAF_TRY(sheaf_encode_features(sheet, encoding, &x));
-    sheaf_status status =
-        check_each(x, "index", needs->vocabulary ? check_index : NULL, needs->vocabulary);
-    if (!status)
-        status = sheaf_extent_view_rows(&needs->input, x, out);
-    sheaf_release(x);
-    return status;
+    if (sheaf_encoding_unmeasured_feature(encoding))
+        return sheaf_raw_features(sheet, encoding, needs, out);
+    return sheaf_encode_features(sheet, encoding, needs, out);
 }
 
 static sheaf_status check_classes(const sheaf_encoding *encoding, const sheaf_needs *needs) {
@@ -162,20 +162,20 @@ static sheaf_status make_labels(sheaf_sheet *sheet, const sheaf_encoding *encodi
     if (!sheet->y)
         return sheaf_value_tensor(SHEAF_UINT8, 1, sheet->x->tensor.sizes, NULL, out);
     SHEAF_TRY(check_targets(sheet->y, needs));
-    SHEAF_TRY(check_classes(encoding, needs));
+    SHEAF_TRY(blame_encoding(sheet, check_classes(encoding, needs)));
     SHEAF_TRY(sheaf_encode_labels(sheet, encoding));
-    if (needs->loss)
-        SHEAF_TRY(sheaf_advise(
-            check_each(sheet->y, "label", needs->loss->check, sheaf_extent_last(&needs->output)),
-            "change the last layer or the loss, or list the labels in data.classes"));
+    SHEAF_TRY(
+        sheaf_advise(check_labels(sheet->y, needs),
+                     "change the last layer or the loss, or list the labels in data.classes"));
     return sheaf_extent_view_rows(&target, sheet->y, out);
 }
 
-static sheaf_status batch_type(const sheaf_needs *needs, sheaf_dtype x, sheaf_dtype y,
-                               sheaf_type **out) {
-    sheaf_extent target = sheaf_needs_target(needs);
+sheaf_status sheaf_batch_type(const sheaf_needs *needs, const sheaf_value *x, sheaf_dtype y,
+                              sheaf_type **out) {
+    sheaf_extent row = {.rank = x->tensor.rank - 1}, target = sheaf_needs_target(needs);
+    memcpy(row.sizes, x->tensor.sizes + 1, row.rank * sizeof *row.sizes);
     sheaf_type *columns[2] = {0};
-    sheaf_status status = sheaf_extent_batch_type(&needs->input, x, &columns[0]);
+    sheaf_status status = sheaf_extent_batch_type(&row, x->tensor.dtype, &columns[0]);
     if (!status)
         status = sheaf_extent_batch_type(&target, y, &columns[1]);
     if (!status)
@@ -183,12 +183,6 @@ static sheaf_status batch_type(const sheaf_needs *needs, sheaf_dtype x, sheaf_dt
     sheaf_release(columns[0]);
     sheaf_release(columns[1]);
     return status;
-}
-
-sheaf_status sheaf_batch_type(const sheaf_network *model, sheaf_dtype x, sheaf_dtype y,
-                              sheaf_type **out) {
-    sheaf_needs needs = sheaf_needs_of(model);
-    return batch_type(&needs, x, y, out);
 }
 
 static sheaf_status assemble(const sheaf_needs *needs, sheaf_value *columns[2],
@@ -200,8 +194,8 @@ static sheaf_status assemble(const sheaf_needs *needs, sheaf_value *columns[2],
     dataset->owners = sheaf_retain(owners);
     sheaf_status status = sheaf_value_struct(2, SHEAF_WORDS("x", "y"), columns, &dataset->columns);
     if (!status)
-        status = batch_type(needs, columns[0]->tensor.dtype, columns[1]->tensor.dtype,
-                            &dataset->batch_type);
+        status =
+            sheaf_batch_type(needs, columns[0], columns[1]->tensor.dtype, &dataset->batch_type);
     if (status)
         sheaf_release(dataset);
     else
@@ -209,21 +203,34 @@ static sheaf_status assemble(const sheaf_needs *needs, sheaf_value *columns[2],
     return status;
 }
 
+static sheaf_status name_part(sheaf_status status, const char *part, const char *path,
+                              const char *named) {
+    char place[PATH_MAX + 8], safe_place[PATH_MAX + 8];
+    snprintf(place, sizeof place, "%s (%s)", part, path);
+    snprintf(safe_place, sizeof safe_place, "%s (%s)", part, named);
+    return sheaf_annotate_apart(status, place, safe_place);
+}
+
 sheaf_status sheaf_dataset_create(sheaf_sheet *sheet, const sheaf_encoding *encoding,
-                                  const sheaf_needs *needs, const char *x_path, const char *y_path,
+                                  const sheaf_reading *reading, const char *path,
                                   sheaf_dataset **out) {
+    const sheaf_source *source = reading->source;
+    const sheaf_needs *needs = reading->needs;
+    const char *x_path = path ? path : source->x_path, *y_path = path ? path : source->y_path;
     sheaf_value *columns[2] = {0};
     sheaf_status status = sheaf_sheet_inputs(sheet, encoding, needs, &columns[0]);
     if (status)
-        return sheaf_annotate(status, "x (%s)", x_path);
+        return name_part(status, "x", x_path, source->x_path);
     status = make_labels(sheet, encoding, needs, &columns[1]);
     if (status) {
         sheaf_release(columns[0]);
-        return sheaf_annotate(status, "y (%s)", y_path);
+        return name_part(status, "y", y_path, source->y_path);
     }
     if (sheaf_tensor_rows(columns[0]) != sheaf_tensor_rows(columns[1]))
-        status = sheaf_fail(SHEAF_INVALID, "x (%s) has %zu examples, but y (%s) has %zu", x_path,
-                            sheaf_tensor_rows(columns[0]), y_path, sheaf_tensor_rows(columns[1]));
+        status = sheaf_with_safe_message(
+            sheaf_fail(SHEAF_INVALID, "x (%s) has %zu examples, but y (%s) has %zu", x_path,
+                       sheaf_tensor_rows(columns[0]), y_path, sheaf_tensor_rows(columns[1])),
+            "x and y differ in their count of examples");
     if (!status)
         status = assemble(needs, columns, sheet->owners, out);
     sheaf_values_clear(columns, 2);

@@ -48,6 +48,12 @@ typedef struct sheaf_encoding {
     SHEAF_VECTOR(sheaf_feature) features;
 } sheaf_encoding;
 
+/* A site tells of no class or category that fewer of its rows hold, for it could be a name. The
+ * advice about such a word starts by saying so, and goes on with a key. */
+#define SHEAF_LEAST_ROWS_TOLD 5
+#define SHEAF_UNLISTED_WORD                                                                        \
+    "A site lists only words that at least 5 of its rows hold, so declare them all in "
+
 #define SHEAF_ENCODING_KEYS "classes", "categorical", "unknown", "missing", "standardize", "moments"
 
 /* The key of a model file's metadata. */

@@ -66,7 +66,7 @@ static sheaf_status plan_field(const request *request, size_t index, sheaf_typed
         out->row.sizes[out->row.rank++] = type->tensor.sizes[axis];
     }
     if (!fits)
-        return sheaf_fail(
+        return SHEAF_FAIL_SAFE(
             SHEAF_INVALID,
             "a data file cannot give %s: it gives a sequence of rows such as "
             "<a=int32,b=float32[2]>*, "
@@ -188,8 +188,8 @@ static sheaf_status take_batch(const request *request, const sheaf_value *sequen
 static sheaf_status present(const request *request, sheaf_table table, sheaf_value **out) {
     bool is_sequence = request->fetch->type->kind == SHEAF_SEQUENCE;
     if (request->query.batch && !(is_sequence && request->has_row_axis))
-        return sheaf_fail(SHEAF_INVALID,
-                          "\"batch\" needs a sequence of tensors whose first size is ?");
+        return SHEAF_FAIL_SAFE(SHEAF_INVALID,
+                               "\"batch\" needs a sequence of tensors whose first size is ?");
     if (request->has_row_axis)
         table.batch = request->query.batch ? request->query.batch : table.count + 1;
     if (is_sequence)
@@ -212,11 +212,13 @@ static sheaf_status choose(const request *request, const contents *self, sheaf_v
     if (!name && !self->users)
         return present(request, all_rows(self), out);
     if (!names)
-        return sheaf_fail(SHEAF_INVALID,
-                          "the file names no clients; for a table, add ?client=COLUMN");
+        return SHEAF_FAIL_SAFE(SHEAF_INVALID,
+                               "the file names no clients; for a table, add ?client=COLUMN");
     if (!name || !sheaf_lexicon_find(names, sheaf_string_of(name), &client))
-        return sheaf_fail(SHEAF_INVALID, "expected one of the clients after a #: %s",
-                          sheaf_lexicon_list(names).text);
+        return sheaf_with_safe_message(sheaf_fail(SHEAF_INVALID,
+                                                  "expected one of the clients after a #: %s",
+                                                  sheaf_lexicon_list(names).text),
+                                       "expected one of the file's clients after a #");
     if (!self->users) {
         const size_t *bounds = self->shares.bounds->numbers + client;
         return present(
@@ -241,7 +243,7 @@ sheaf_status sheaf_read_data_file(const sheaf_fetch *fetch, sheaf_cache *cache, 
     request.has_row_axis = !is_sequence || (first->kind == SHEAF_TENSOR && first->tensor.rank &&
                                             first->tensor.sizes[0] == SHEAF_ANY_SIZE);
     void *file = NULL;
-    sheaf_status status = sheaf_query_read(fetch->path, &request.query);
+    sheaf_status status = sheaf_mark_safe(sheaf_query_read(fetch->path, &request.query));
     if (!status)
         status = request.query.client ? load_shared(&request, cache, &file)
                                       : load(&request, NULL, &file);

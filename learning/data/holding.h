@@ -17,11 +17,12 @@ typedef struct sheaf_holding {
 
 SHEAF_MUST_USE sheaf_status sheaf_holding_open(const sheaf_reading *reading, sheaf_holding *out);
 
-/* The whole encoding, whose open columns have every word of the source. That takes a pass over a
- * shelf, but only if any column is open. */
-SHEAF_MUST_USE sheaf_status sheaf_holding_survey(const sheaf_holding *holding,
+/* The whole encoding, whose open columns have every word of the source that `least_rows` hold. That
+ * takes a pass over a shelf, but only if any column is open. */
+SHEAF_MUST_USE sheaf_status sheaf_holding_survey(const sheaf_holding *holding, size_t least_rows,
                                                  sheaf_encoding **out);
 
+/* If `encoding` lacks moments, this is done again once it has them. */
 SHEAF_MUST_USE sheaf_status sheaf_holding_encode(sheaf_holding *holding,
                                                  const sheaf_encoding *encoding);
 

@@ -72,7 +72,7 @@ static sheaf_status recognize(sheaf_inputs *inputs, sheaf_input *input) {
                           "a row of JSON is an array of numbers; for named columns, use CSV");
     if (is_json(head))
         return sheaf_json_rows_open(input, sheaf_extent_count(&inputs->reading.needs->input),
-                                    &inputs->json);
+                                    sheaf_feature_precision(&inputs->reading), &inputs->json);
     return sheaf_tabulator_open(&inputs->reading, input, SHEAF_READ_INPUTS, &inputs->table);
 }
 
@@ -99,14 +99,14 @@ static sheaf_status read_sheet(sheaf_inputs *inputs, sheaf_sheet *sheet) {
         size_t most = 1 + NUMBERS_AT_A_TIME / sheaf_extent_count(&inputs->reading.needs->input);
         SHEAF_TRY(sheaf_tabulator_read(inputs->table, most, sheet));
     } else if (inputs->json) {
-        SHEAF_TRY(sheaf_json_rows_next(inputs->json, &sheet->x));
+        SHEAF_TRY(sheaf_json_rows_next(inputs->json, &sheet->x, &sheet->x_remainders));
+        sheet->x_is_text = true;
     } else {
         sheaf_values_move(&sheet->x, &inputs->array, 1);
     }
     if (sheet->x && sheet->x->tensor.rank && !sheaf_tensor_rows(sheet->x))
         sheaf_values_clear(&sheet->x, 1);
-    return sheet->x && !sheet->found ? sheaf_sheet_of_arrays(inputs->reading.guide, sheet)
-                                     : SHEAF_OK;
+    return sheet->x && !sheet->found ? sheaf_sheet_of_arrays(&inputs->reading, sheet) : SHEAF_OK;
 }
 
 static sheaf_status encode(const sheaf_inputs *inputs, sheaf_sheet *sheet, sheaf_value **out) {

@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include "base/random.h"
-#include "learning/data/encode.h"
 #include "learning/data/holding.h"
 #include "learning/data/moments.h"
 #include "learning/data/owners.h"
@@ -89,8 +88,7 @@ static sheaf_status standardize(opening *self) {
     SHEAF_TRY(status);
     sheaf_release(self->corpus->encoding);
     self->corpus->encoding = measured;
-    sheaf_normalize(measured, sheaf_value_field(self->train.dataset->columns, "x"));
-    return SHEAF_OK;
+    return sheaf_holding_encode(&self->train, measured);
 }
 
 static sheaf_status open_train(opening *self, const sheaf_encoding *guide) {
@@ -101,17 +99,17 @@ static sheaf_status open_train(opening *self, const sheaf_encoding *guide) {
         &(sheaf_reading){&spec->train, options->root, guide, &self->train_needs}, &self->train));
     SHEAF_TRY(sheaf_check_privacy(spec, options, self->train.sheet.found));
     if (self->train.shelf && spec->partition.kind)
-        return sheaf_json_fail(
+        return sheaf_mark_safe(sheaf_json_fail(
             spec->partition.place,
-            "not allowed, for data.train keeps each client's examples apart; leave it out");
-    SHEAF_TRY(sheaf_holding_survey(&self->train, &corpus->encoding));
+            "not allowed, for data.train keeps each client's examples apart; leave it out"));
+    SHEAF_TRY(sheaf_holding_survey(&self->train, 0, &corpus->encoding));
     SHEAF_TRY(sheaf_encoding_close(corpus->encoding));
     SHEAF_TRY(encode(self, &self->train));
     if (!self->train.shelf) {
         corpus->dropped += self->train.sheet.dropped;
         SHEAF_TRY(share_out(self, self->train.dataset, &self->shares));
     }
-    if (options->stack && sheaf_encoding_unmeasured_feature(corpus->encoding))
+    if (!options->is_site && sheaf_encoding_unmeasured_feature(corpus->encoding))
         SHEAF_TRY(standardize(self));
     sheaf_clients *clients = NULL;
     sheaf_status status =
@@ -175,9 +173,9 @@ static sheaf_status open_test_clients(opening *self) {
     const sheaf_lexicon *names =
         trained || self->test.shelf ? sheaf_holding_names(&self->test) : NULL;
     if (trained && !names)
-        return sheaf_json_fail(
+        return sheaf_mark_safe(sheaf_json_fail(
             self->spec->test.place,
-            "it must name its clients, as data.train does, to be tested by client");
+            "it must name its clients, as data.train does, to be tested by client"));
     sheaf_dataset rows = *self->test.dataset;
     rows.owners = names ? rows.owners : NULL;
     sheaf_shares shares = {0};
@@ -232,10 +230,16 @@ sheaf_status sheaf_survey_locally(const sheaf_data_spec *spec, const sheaf_corpu
     sheaf_holding train = {0};
     sheaf_status status = sheaf_holding_open(
         &(sheaf_reading){&spec->train, options->root, guide, &options->needs}, &train);
+    if (!status && train.sheet.has_unsure_names)
+        status = sheaf_mark_safe(
+            sheaf_json_fail(spec->train.place,
+                            "%s: its header may be a row of data, which stays at the site; list "
+                            "the \"features\", or set \"header\" or \"skip\"",
+                            spec->train.x_path));
     if (!status)
-        status = sheaf_check_privacy(spec, options, train.sheet.found);
+        status = sheaf_mark_safe(sheaf_check_privacy(spec, options, train.sheet.found));
     if (!status)
-        status = sheaf_holding_survey(&train, out);
+        status = sheaf_holding_survey(&train, SHEAF_LEAST_ROWS_TOLD, out);
     sheaf_holding_clear(&train);
     return status;
 }

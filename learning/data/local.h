@@ -9,7 +9,8 @@ SHEAF_MUST_USE sheaf_status sheaf_open_locally(const sheaf_data_spec *spec,
                                                const sheaf_corpus_options *options,
                                                const sheaf_encoding *guide, sheaf_corpus *corpus);
 
-/* What the training data shows of the encoding, whose open columns stay open. */
+/* What the training data shows of the encoding, for a site to send: open columns stay open, and
+ * have only the words that enough rows hold. */
 SHEAF_MUST_USE sheaf_status sheaf_survey_locally(const sheaf_data_spec *spec,
                                                  const sheaf_corpus_options *options,
                                                  const sheaf_encoding *guide, sheaf_encoding **out);

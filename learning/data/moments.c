@@ -1,5 +1,9 @@
 #include "learning/data/moments.h"
 
+#include <string.h>
+
+#include "learning/data/encode.h"
+#include "serialization/utf8.h"
 #include "sheaf/notation.h"
 #include "values/value.h"
 
@@ -31,7 +35,7 @@ static const char program[] =
     "  federated_aggregate(clients, zeros(Summary), add_client, merge, report))\n";
 
 static sheaf_status compose(const sheaf_clients *clients, sheaf_computation **out) {
-    size_t width = sheaf_encoding_width(clients->encoding);
+    size_t width = clients->encoding->features.count;
     char *batch, *client = NULL, *text = NULL;
     SHEAF_TRY(sheaf_type_to_text(clients->batch_type, &batch));
     sheaf_status status = sheaf_type_to_text(clients->client_type, &client);
@@ -67,29 +71,46 @@ static sheaf_status compute(const sheaf_clients *clients, const sheaf_corpus_opt
     return status;
 }
 
-/* A feature that never changes is only centred. */
-static void record(const sheaf_value *moments, sheaf_encoding *encoding) {
-    const double *mean = sheaf_value_elements(sheaf_value_field(moments, "mean"));
-    const double *deviation = sheaf_value_elements(sheaf_value_field(moments, "deviation"));
-    for (size_t i = 0, input = 0; i < encoding->features.count; i++) {
+/* A feature that never changes, but for the rounding of its sums, is only centred. */
+static sheaf_status record(const sheaf_value *moments, size_t index, sheaf_feature *feature) {
+    const double *means = sheaf_value_elements(sheaf_value_field(moments, "mean"));
+    const double *deviations = sheaf_value_elements(sheaf_value_field(moments, "deviation"));
+    feature->mean = means[index];
+    feature->deviation = deviations[index] > 1e-14 * fabs(means[index]) ? deviations[index] : 1;
+    if (isfinite(means[index]) && isfinite(deviations[index]))
+        return SHEAF_OK;
+    return sheaf_fail(SHEAF_INVALID,
+                      "the numbers of the feature \"%s\" are too large to measure; scale them down",
+                      sheaf_excerpt_of(feature->name, strlen(feature->name)).text);
+}
+
+static sheaf_status complete(const sheaf_value *result, const sheaf_needs *needs,
+                             sheaf_encoding *encoding) {
+    sheaf_exempt_integers(encoding, needs);
+    for (size_t i = 0; i < encoding->features.count; i++) {
         sheaf_feature *feature = &encoding->features.items[i];
-        if (!feature->categories.known && !feature->has_moments) {
-            feature->has_moments = true;
-            feature->mean = mean[input];
-            feature->deviation =
-                deviation[input] > 1e-12 * fabs(mean[input]) ? deviation[input] : 1;
-        }
-        input += sheaf_feature_width(feature);
+        if (feature->categories.known || feature->has_moments)
+            continue;
+        feature->has_moments = true;
+        if (result)
+            SHEAF_TRY(record(sheaf_value_item(result, 0), i, feature));
     }
+    return SHEAF_OK;
 }
 
 sheaf_status sheaf_measure_moments(const sheaf_clients *clients,
                                    const sheaf_corpus_options *options, sheaf_encoding **out) {
     sheaf_value *result = NULL;
-    SHEAF_TRY(sheaf_annotate(compute(clients, options, &result), "measuring the features"));
-    sheaf_status status = sheaf_encoding_fork(clients->encoding, out);
+    sheaf_encoding *encoding = NULL;
+    if (options->stack)
+        SHEAF_TRY(sheaf_annotate(compute(clients, options, &result), "measuring the features"));
+    sheaf_status status = sheaf_encoding_fork(clients->encoding, &encoding);
     if (!status)
-        record(sheaf_value_item(result, 0), *out);
+        status = complete(result, &options->needs, encoding);
     sheaf_release(result);
+    if (status)
+        sheaf_release(encoding);
+    else
+        *out = encoding;
     return status;
 }

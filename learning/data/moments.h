@@ -5,7 +5,8 @@
 
 #include "learning/data/corpus.h"
 
-/* Gives the encoding of `clients`, with the moments that it lacks. Blocks. */
+/* Gives the encoding of `clients`, with the moments that it lacks. Their examples are raw: see
+ * sheaf_raw_features. Without a stack, a mean is 0 and a deviation 1. Blocks. */
 SHEAF_MUST_USE sheaf_status sheaf_measure_moments(const sheaf_clients *clients,
                                                   const sheaf_corpus_options *options,
                                                   sheaf_encoding **out);

@@ -2,6 +2,7 @@
 #ifndef SHEAF_LEARNING_DATA_NEEDS_H
 #define SHEAF_LEARNING_DATA_NEEDS_H
 
+#include "learning/formats/numbers.h"
 #include "learning/networks/network.h"
 
 typedef struct sheaf_needs {
@@ -9,11 +10,19 @@ typedef struct sheaf_needs {
     int64_t vocabulary;     /* if x holds indexes, what they must stay below; else 0 */
     const sheaf_loss *loss; /* NULL if any labels will do, or none: y is then a scalar, or zero */
     bool is_private;        /* the examples are those that an epsilon is about */
+    const sheaf_input_dtypes *dtypes; /* borrowed */
+
+    /* Numbers are rounded to float32 before they are encoded, as they were for the checksums in
+     * the checkpoints of 1.0. Nothing trains on such examples. */
+    bool as_in_format_1;
 } sheaf_needs;
+
+/* float32 holds every whole number up to this. */
+#define SHEAF_EXACT_IN_FLOAT32 (1 << 24)
 
 static inline sheaf_needs sheaf_needs_of(const sheaf_network *model) {
     return (sheaf_needs){model->input, model->output, model->vocabulary,
-                         model->labels_optional ? NULL : model->loss, false};
+                         model->labels_optional ? NULL : model->loss, .dtypes = model->dtypes};
 }
 
 /* The shape of one example's labels. */
@@ -26,6 +35,12 @@ static inline size_t sheaf_needs_classes(const sheaf_needs *needs) {
     if (!needs->loss || !needs->loss->decide)
         return 0;
     return needs->loss->sparse ? (size_t)sheaf_extent_last(&needs->output) : 2;
+}
+
+/* The dtype of x, once it has been read from text or encoded. */
+static inline sheaf_dtype sheaf_needs_dtype(const sheaf_needs *needs) {
+    return needs->vocabulary > SHEAF_EXACT_IN_FLOAT32 ? SHEAF_INT32
+                                                      : sheaf_stored_dtype(needs->dtypes);
 }
 
 #endif

@@ -13,6 +13,14 @@ static json_t *write_extent(const sheaf_extent *extent) {
     return sizes;
 }
 
+static json_t *write_dtypes(const sheaf_input_dtypes *dtypes) {
+    json_t *runs = json_array();
+    for (size_t i = 0; i < dtypes->count; i++)
+        runs = sheaf_json_append(runs, json_pack("[sI]", sheaf_dtypes[dtypes->runs[i].dtype].name,
+                                                 (json_int_t)dtypes->runs[i].length));
+    return runs;
+}
+
 /* Files may have changed since an earlier order, so no two are alike, and none finds the other's
  * examples in a cache. */
 static sheaf_status write_order(const sheaf_data_spec *spec, const sheaf_corpus_options *options,
@@ -33,6 +41,8 @@ static sheaf_status write_order(const sheaf_data_spec *spec, const sheaf_corpus_
         order = sheaf_json_put(order, "split", json_string(sheaf_split_name(options->split)));
     if (options->needs_names && spec->site)
         order = sheaf_json_put(order, "client_names", json_true());
+    if (needs->dtypes)
+        order = sheaf_json_put(order, "dtypes", write_dtypes(needs->dtypes));
     *out = written ? sheaf_json_put(order, "encoding", written) : order;
     return *out ? SHEAF_OK : sheaf_no_memory();
 }

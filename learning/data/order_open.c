@@ -54,6 +54,32 @@ static sheaf_status read_extent(sheaf_json place, sheaf_extent *out) {
     return sheaf_extent_check(place, "example", out);
 }
 
+/* [[DTYPE, LENGTH], ...] */
+static sheaf_status read_dtypes(sheaf_json place, sheaf_needs *needs) {
+    size_t count = 0, left = sheaf_extent_count(&needs->input);
+    SHEAF_TRY(sheaf_json_array(place, 1, left, &count));
+    if (!count)
+        return SHEAF_OK;
+    sheaf_input_dtypes *dtypes = sheaf_input_dtypes_create(count);
+    needs->dtypes = dtypes;
+    if (!dtypes)
+        return sheaf_no_memory();
+    for (size_t i = 0; i < count; i++) {
+        sheaf_json run = sheaf_json_item(place, i), dtype = sheaf_json_item(run, 0);
+        const char *name = "";
+        int64_t length = 0;
+        SHEAF_TRY(sheaf_json_string(dtype, &name));
+        if (!sheaf_dtype_named(name, strlen(name), &dtypes->runs[i].dtype) ||
+            !sheaf_dtype_in(dtypes->runs[i].dtype, SHEAF_NUMBERS))
+            return sheaf_json_expected(dtype, "a dtype of numbers");
+        SHEAF_TRY(sheaf_json_integer(sheaf_json_item(run, 1), 1, (int64_t)left, &length));
+        left -= dtypes->runs[i].length = (size_t)length;
+    }
+    return left || needs->vocabulary
+               ? sheaf_json_expected(place, "a dtype for each input, and no vocabulary")
+               : SHEAF_OK;
+}
+
 static sheaf_status read_options(sheaf_json root, sheaf_corpus_options *out) {
     sheaf_json loss = sheaf_json_nullable(root, "loss"),
                output = sheaf_json_required(root, "output");
@@ -66,6 +92,7 @@ static sheaf_status read_options(sheaf_json root, sheaf_corpus_options *out) {
         SHEAF_TRY(sheaf_loss_read(loss, &out->needs.loss));
     SHEAF_TRY(sheaf_json_integer(sheaf_json_optional(root, "vocabulary"), 0, INT64_MAX,
                                  &out->needs.vocabulary));
+    SHEAF_TRY(read_dtypes(sheaf_json_optional(root, "dtypes"), &out->needs));
     SHEAF_TRY(sheaf_json_integer(sheaf_json_optional(root, "seed"), INT64_MIN, INT64_MAX, &seed));
     out->seed = (uint64_t)seed;
     const char *split = json_string_value(sheaf_json_optional(root, "split").value);
@@ -88,7 +115,7 @@ static sheaf_status read_order(sheaf_string text, const char *root, order *out) 
         sheaf_json_object(top, SHEAF_WORDS("data", "encoding", "places", "time", "seed", "input",
                                            "output", "vocabulary", "loss", "site", "private",
                                            "only_train", "only_test", "by_client", "split",
-                                           "client_names")),
+                                           "client_names", "dtypes")),
         "this worker, of Sheaf " SHEAF_VERSION ", may be older than its caller"));
     SHEAF_TRY(read_options(top, &out->options));
     SHEAF_TRY(guess_paths(out->document, root));
@@ -104,6 +131,7 @@ static sheaf_status read_order(sheaf_string text, const char *root, order *out) 
 static void clear_order(order *order) {
     sheaf_release(order->encoding);
     sheaf_release(order->spec);
+    sheaf_release(order->options.needs.dtypes);
     json_decref(order->document);
 }
 
@@ -111,7 +139,7 @@ sheaf_status sheaf_order_open(sheaf_string text, const char *root, uint64_t *dig
                               sheaf_corpus **out) {
     order order = {0};
     sheaf_corpus *corpus = NULL;
-    sheaf_status status = read_order(text, root, &order);
+    sheaf_status status = sheaf_mark_safe(read_order(text, root, &order));
     if (!status)
         status = sheaf_corpus_open(order.spec, &order.options, &corpus);
     if (!status)
@@ -130,7 +158,7 @@ sheaf_status sheaf_order_survey(sheaf_string text, const char *root, sheaf_value
     order order = {0};
     sheaf_encoding *found = NULL;
     json_t *written = NULL;
-    sheaf_status status = read_order(text, root, &order);
+    sheaf_status status = sheaf_mark_safe(read_order(text, root, &order));
     if (!status)
         status = sheaf_survey_locally(order.spec, &order.options, order.encoding, &found);
     if (!status)

@@ -104,12 +104,13 @@ sheaf_status sheaf_partition_split(const sheaf_partition *partition, const sheaf
     if (!partition->kind && dataset->owners)
         return sheaf_split_by_owner(dataset->owners, out);
     if (!partition->kind)
-        return sheaf_json_fail(partition->place,
-                               "missing, and data.train names no clients; add one such as "
-                               "{\"kind\": \"iid\", \"clients\": 10}");
+        return sheaf_mark_safe(sheaf_json_fail(
+            partition->place, "missing, and data.train names no clients; add one such as "
+                              "{\"kind\": \"iid\", \"clients\": 10}"));
     if (partition->place.value && dataset->owners)
-        return sheaf_json_fail(partition->place, "not allowed, for data.train names the client of "
-                                                 "each example; leave one of the two out");
+        return sheaf_mark_safe(sheaf_json_fail(partition->place,
+                                               "not allowed, for data.train names the client of "
+                                               "each example; leave one of the two out"));
     if (partition->clients > dataset->count + MOST_EMPTY_CLIENTS)
         return sheaf_json_fail(sheaf_json_required(partition->place, "clients"),
                                "%zu clients share %zu examples, but at most %d may have none",

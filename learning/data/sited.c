@@ -1,5 +1,7 @@
 #include "learning/data/sited.h"
 
+#include <string.h>
+
 #include "actors/future.h"
 #include "executors/executor.h"
 #include "learning/data/backends.h"
@@ -37,14 +39,38 @@ static sheaf_future *ask_site(const inquiry *self, const sheaf_encoding *encodin
     return reply;
 }
 
-static sheaf_status await_site(const sheaf_future *reply, const char *part,
+/* A site calls its sources data.train and data.test, even where the job gives it its own. Takes
+ * `status`. A site in this process withholds nothing, but says no more of a word than any other. */
+static sheaf_status reword(const inquiry *self, const sheaf_data_spec *site, sheaf_status status) {
+    if (sheaf_status_code(status) != SHEAF_INVALID)
+        return status;
+    const json_t *own =
+        json_object_get(json_object_get(self->spec->place.value, "sites"), site->site);
+    const char *next =
+        status->safe && strstr(status->safe, SHEAF_UNLISTED_WORD) ? status->safe : status->message;
+    sheaf_text text = {0};
+    static const char *const keys[][2] = {{"train", "data.train.encoding"},
+                                          {"test", "data.test.encoding"}};
+    for (size_t i = 0; i < SHEAF_COUNT(keys); i++) {
+        const char *key = json_object_get(own, keys[i][0]) ? strstr(next, keys[i][1]) : NULL;
+        if (!key)
+            continue;
+        sheaf_text_printf(&text, "%.*s%s", (int)(key - next), next, site->place.path);
+        next = key + strlen("data");
+    }
+    sheaf_text_put(&text, next);
+    sheaf_release(status);
+    return sheaf_text_fail(&text, SHEAF_INVALID);
+}
+
+static sheaf_status await_site(const inquiry *self, const sheaf_future *reply, const char *part,
                                sheaf_site_answer *answer) {
     sheaf_value *text = NULL;
     sheaf_status status = sheaf_future_wait(sheaf_retain(reply), &text);
     if (!status)
         status = sheaf_json_from_str(text, part, &answer->description);
     sheaf_release(text);
-    return sheaf_json_annotate(answer->spec->place, status);
+    return sheaf_json_annotate(answer->spec->place, reword(self, answer->spec, status));
 }
 
 /* All at once, since each reads its files to answer. The caller releases `out` even if this fails.
@@ -69,7 +95,7 @@ static sheaf_status ask_sites(const inquiry *self, const sheaf_encoding *encodin
     }
     sheaf_status status = SHEAF_OK;
     for (size_t i = 0; i < sites->count && !status; i++)
-        status = await_site(replies->items[i], part, &answers->items[i]);
+        status = await_site(self, replies->items[i], part, &answers->items[i]);
     sheaf_release(replies);
     return status;
 }

@@ -5,9 +5,6 @@
 #include "learning/data/corpus.h"
 #include "learning/sites/routing.h"
 
-/* A site tells of no class that fewer of its rows hold. */
-#define SHEAF_LEAST_ROWS_TOLD 5
-
 /* Fills in the populations and the encoding of `corpus`. */
 SHEAF_MUST_USE sheaf_status sheaf_open_at_sites(const sheaf_data_spec *spec,
                                                 const sheaf_corpus_options *options,

@@ -2,12 +2,28 @@
 
 #include <string.h>
 
+#include "learning/advice.h"
 #include "learning/data/arrays.h"
 #include "learning/data/tabulator.h"
 #include "learning/formats/array.h"
 #include "learning/formats/idx.h"
 #include "learning/formats/leaf.h"
 #include "learning/formats/npz.h"
+
+sheaf_precision sheaf_feature_precision(const sheaf_reading *reading) {
+    const sheaf_needs *needs = reading->needs;
+    if (needs->as_in_format_1)
+        return SHEAF_SINGLE;
+    if (needs->dtypes)
+        return SHEAF_EXACT;
+    return needs->vocabulary || sheaf_encoding_uses_moments(reading->guide) ? SHEAF_DOUBLE
+                                                                            : SHEAF_SINGLE;
+}
+
+sheaf_precision sheaf_label_precision(const sheaf_reading *reading) {
+    bool has_many = sheaf_needs_classes(reading->needs) > SHEAF_EXACT_IN_FLOAT32;
+    return has_many && !reading->needs->as_in_format_1 ? SHEAF_DOUBLE : SHEAF_SINGLE;
+}
 
 static sheaf_status read_pair(sheaf_json place, sheaf_source *source) {
     SHEAF_TRY(sheaf_json_path(sheaf_json_required(place, "x"), &source->x_path));
@@ -24,14 +40,33 @@ sheaf_status sheaf_source_read_array(const sheaf_source *source, sheaf_location 
     return status;
 }
 
+/* `named` is the path that the job gives. A file in such a folder has its client's name, which
+ * stays at a site, as does the cause of any error that has not been given a safe one. */
+static sheaf_status name_path(const sheaf_source *source, const char *named, const char *path,
+                              sheaf_status status) {
+    if (sheaf_status_code(status) == SHEAF_INVALID && !status->safe)
+        status =
+            sheaf_with_safe_message(status, "it cannot be read as %s", source->format->entry.name);
+    return sheaf_annotate_apart(status, sheaf_file_label(path), named);
+}
+
+static sheaf_status name_file(const sheaf_source *source, const char *path, sheaf_status status) {
+    if (!status)
+        return SHEAF_OK;
+    status = name_path(source, source->x_path, path, status);
+    if (!*source->place.path) /* it is no part of a job, whose key would help to find it */
+        return status;
+    return sheaf_annotate_key(sheaf_json_required(source->place, "path"), status);
+}
+
 static sheaf_status load_array(const sheaf_reading *reading, const char *key, const char *path,
                                sheaf_value **out) {
     sheaf_json place = sheaf_json_required(reading->source->place, key);
     if (!path)
-        return sheaf_json_expected(place, "the path of a file");
+        return sheaf_mark_safe(sheaf_json_expected(place, "the path of a file"));
     sheaf_status status =
         sheaf_source_read_array(reading->source, (sheaf_location){reading->root, path}, out);
-    return sheaf_json_annotate(place, sheaf_annotate(status, "%s", sheaf_file_label(path)));
+    return sheaf_annotate_key(place, name_path(reading->source, path, path, status));
 }
 
 static sheaf_status load_pair(const sheaf_reading *reading, const sheaf_slot *file,
@@ -40,22 +75,13 @@ static sheaf_status load_pair(const sheaf_reading *reading, const sheaf_slot *fi
     SHEAF_TRY(load_array(reading, "x", file->path, &out->x));
     if (y_path || reading->needs->loss)
         SHEAF_TRY(load_array(reading, "y", y_path, &out->y));
-    return sheaf_json_annotate(reading->source->place, sheaf_sheet_of_arrays(reading->guide, out));
+    return sheaf_annotate_key(reading->source->place, sheaf_sheet_of_arrays(reading, out));
 }
 
 static sheaf_status read_path(sheaf_json place, sheaf_source *source) {
     SHEAF_TRY(sheaf_json_path(sheaf_json_required(place, "path"), &source->x_path));
     source->y_path = sheaf_retain(source->x_path);
     return SHEAF_OK;
-}
-
-static sheaf_status name_file(const sheaf_source *source, const char *path, sheaf_status status) {
-    if (!status)
-        return SHEAF_OK;
-    status = sheaf_annotate(status, "%s", sheaf_file_label(path));
-    if (!*source->place.path) /* it is no part of a job, whose key would help to find it */
-        return status;
-    return sheaf_json_annotate(sheaf_json_required(source->place, "path"), status);
 }
 
 static sheaf_status load_npz(const sheaf_reading *reading, const sheaf_slot *file,
@@ -69,17 +95,21 @@ static sheaf_status load_npz(const sheaf_reading *reading, const sheaf_slot *fil
     if (!status && sheaf_npz_has(npz, "client"))
         status = sheaf_npz_read(npz, "client", &out->owners);
     if (!status)
-        status = sheaf_sheet_of_arrays(reading->guide, out);
+        status = sheaf_sheet_of_arrays(reading, out);
     sheaf_release(npz);
     return name_file(reading->source, file->path, status);
 }
 
 static sheaf_status load_leaf(const sheaf_reading *reading, const sheaf_slot *file,
                               sheaf_sheet *out) {
-    sheaf_status status = sheaf_leaf_read(reading->root, file, &out->x, &out->y);
-    out->x_is_scratch = true;
+    /* Numbers may be the names of classes, as they may for a draft, which has no model yet. */
+    bool may_be_names = reading->guide->classes_are_numbers || !reading->needs->input.rank;
+    sheaf_leaf_array x = {.precision = sheaf_feature_precision(reading)},
+                     y = {.precision = may_be_names ? SHEAF_EXACT : sheaf_label_precision(reading)};
+    sheaf_status status = sheaf_leaf_read(reading->root, file, &x, &y);
+    *out = (sheaf_sheet){x.values, y.values, x.remainders, y.remainders, .x_is_text = true};
     if (!status)
-        status = sheaf_sheet_of_arrays(reading->guide, out);
+        status = sheaf_sheet_of_arrays(reading, out);
     return name_file(reading->source, file->path,
                      sheaf_annotate(status, "user \"%s\"", file->client));
 }
@@ -119,8 +149,9 @@ static sheaf_status read_tsv(sheaf_json place, sheaf_source *source) {
 static sheaf_status load_table(const sheaf_reading *reading, const sheaf_slot *file,
                                sheaf_sheet *out) {
     if (reading->needs->loss && !reading->source->labels)
-        return sheaf_json_expected(sheaf_json_required(reading->source->place, "label"),
-                                   "the name of the column to predict");
+        return sheaf_mark_safe(
+            sheaf_json_expected(sheaf_json_required(reading->source->place, "label"),
+                                "the name of the column to predict"));
     sheaf_input *input = NULL;
     sheaf_tabulator *tabulator = NULL;
     sheaf_status status = sheaf_input_open((sheaf_location){reading->root, file->path}, &input);
@@ -178,9 +209,9 @@ sheaf_status sheaf_source_list(const sheaf_source *source, const char *root, she
     if (!format->extension || !sheaf_location_is_folder(location))
         return SHEAF_OK;
     if (source->client)
-        return sheaf_json_fail(
-            sheaf_json_required(source->place, "client"),
-            "not allowed, for each file of a folder is one client; leave it out");
+        return sheaf_mark_safe(
+            sheaf_json_fail(sheaf_json_required(source->place, "client"),
+                            "not allowed, for each file of a folder is one client; leave it out"));
     return name_file(source, location.path,
                      sheaf_shelf_of_folder(location, format->extension, out));
 }
@@ -199,8 +230,9 @@ sheaf_status sheaf_source_load_client(const sheaf_reading *reading, const sheaf_
         return SHEAF_OK;
     return name_file(
         reading->source, file.path,
-        sheaf_fail(SHEAF_INVALID,
-                   "it names several clients, but each file of a folder is one; split the file"));
+        SHEAF_FAIL_SAFE(
+            SHEAF_INVALID,
+            "it names several clients, but each file of a folder is one; split the file"));
 }
 
 void sheaf_source_clear(sheaf_source *source) {
@@ -214,6 +246,9 @@ void sheaf_source_clear(sheaf_source *source) {
 void sheaf_sheet_clear(sheaf_sheet *sheet) {
     sheaf_release(sheet->x);
     sheaf_release(sheet->y);
+    sheaf_release(sheet->x_remainders);
+    sheaf_release(sheet->y_remainders);
+    sheaf_release(sheet->row_numbers);
     sheaf_release(sheet->found);
     sheaf_release(sheet->owners);
     sheaf_release(sheet->clients);

@@ -27,15 +27,23 @@ typedef struct sheaf_reading {
     const sheaf_needs *needs;
 } sheaf_reading;
 
+/* How text must be read, so that nothing is rounded before the model gets it. */
+sheaf_precision sheaf_feature_precision(const sheaf_reading *reading);
+sheaf_precision sheaf_label_precision(const sheaf_reading *reading);
+
 /* Examples as they were stored, but with each word replaced by its number in `found`. */
 typedef struct sheaf_sheet {
-    sheaf_value *x, *y;     /* y is NULL without labels */
-    sheaf_encoding *found;  /* a whole fork of the guide */
-    bool x_is_scratch;      /* float32 that nobody else has, so it may be encoded in place */
-    bool y_is_words;        /* if so, it is such scratch too */
-    sheaf_value *owners;    /* the int32 client of each example; or NULL */
-    sheaf_lexicon *clients; /* their names */
-    size_t dropped;         /* rows that had an empty cell */
+    sheaf_value *x, *y;                       /* y is NULL without labels */
+    sheaf_value *x_remainders, *y_remainders; /* see numbers.h; or NULL */
+    sheaf_value *row_numbers; /* the int64 of each row in its table, if a later check may need it */
+    sheaf_encoding *found;    /* a whole fork of the guide */
+    bool x_is_text;           /* so it has no dtype of its own, and nobody else has its memory */
+    bool y_is_words;          /* if so, it is float32 that may be renumbered in place */
+    bool has_unsure_names;    /* its features may be called after the cells of a row of data */
+    bool is_alone;            /* no other file's examples need to have the same type */
+    sheaf_value *owners;      /* the int32 client of each example; or NULL */
+    sheaf_lexicon *clients;   /* their names */
+    size_t dropped;           /* rows that had an empty cell */
 } sheaf_sheet;
 
 typedef struct sheaf_format {

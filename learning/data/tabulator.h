@@ -30,7 +30,7 @@ typedef struct sheaf_tabulator {
 SHEAF_MUST_USE sheaf_status sheaf_tabulator_open(const sheaf_reading *reading, sheaf_input *input,
                                                  sheaf_table_use use, sheaf_tabulator **out);
 
-/* Up to `most` more rows, as float32; fewer only at the end. The caller clears `out` even if this
+/* Up to `most` more rows; fewer only at the end. The caller clears `out` even if this
  * fails. */
 SHEAF_MUST_USE sheaf_status sheaf_tabulator_read(sheaf_tabulator *tabulator, size_t most,
                                                  sheaf_sheet *out);

@@ -1,6 +1,7 @@
 /* Which column of a table has which role. */
 #include <string.h>
 
+#include "learning/data/encode.h"
 #include "learning/data/tabulator.h"
 #include "serialization/utf8.h"
 
@@ -71,10 +72,11 @@ static sheaf_status add_feature(sheaf_tabulator *self, const char *name) {
     size_t column;
     SHEAF_TRY(sheaf_csv_require(self->csv, name, &column));
     if (self->use == SHEAF_READ_EXAMPLES && is_label(self, column))
-        return sheaf_fail(SHEAF_INVALID,
-                          "the column \"%s\" is both the label and a feature, so the model would "
-                          "be told the answer; take it out of \"features\"",
-                          sheaf_excerpt_of(name, strlen(name)).text);
+        return SHEAF_FAIL_SAFE(
+            SHEAF_INVALID,
+            "the column \"%s\" is both the label and a feature, so the model would "
+            "be told the answer; take it out of \"features\"",
+            sheaf_excerpt_of(name, strlen(name)).text);
     return SHEAF_PUSH(&self->features, column);
 }
 
@@ -89,8 +91,9 @@ static sheaf_status choose_as_source(sheaf_tabulator *self) {
         if (!has_role(self, column))
             SHEAF_TRY(*name ? add_feature(self, name) : SHEAF_PUSH(&self->unnamed, column));
     }
-    return self->features.count ? SHEAF_OK
-                                : sheaf_fail(SHEAF_INVALID, "no column is left to be a feature");
+    return self->features.count
+               ? SHEAF_OK
+               : SHEAF_FAIL_SAFE(SHEAF_INVALID, "no column is left to be a feature");
 }
 
 /* A source that lists its features must mean the same ones. */
@@ -103,10 +106,11 @@ static sheaf_status check_listed(const sheaf_tabulator *self, const size_t *feat
     }
     if (agrees)
         return SHEAF_OK;
-    return sheaf_fail(SHEAF_INVALID,
-                      "\"features\" differs from the %zu that the model is trained on; leave it "
-                      "out, and the model's are used",
-                      self->features.count);
+    return SHEAF_FAIL_SAFE(
+        SHEAF_INVALID,
+        "\"features\" differs from the %zu that the model is trained on; leave it "
+        "out, and the model's are used",
+        self->features.count);
 }
 
 static sheaf_status choose_as_guide(sheaf_tabulator *self) {
@@ -144,10 +148,11 @@ static sheaf_status choose_without_header(sheaf_tabulator *self) {
         SHEAF_TRY(choose_as_source(self));
     if (self->features.count == wanted)
         return SHEAF_OK;
-    return sheaf_fail(SHEAF_INVALID,
-                      "the model takes %zu features, but there is no header to find them among "
-                      "the %zu columns; add one",
-                      wanted, self->csv->names->count);
+    return SHEAF_FAIL_SAFE(
+        SHEAF_INVALID,
+        "the model takes %zu features, but there is no header to find them among "
+        "the %zu columns; add one",
+        wanted, self->csv->names->count);
 }
 
 static sheaf_status open_words(sheaf_words *words) {
@@ -172,9 +177,9 @@ static sheaf_status describe_features(sheaf_tabulator *self, const size_t *featu
         sheaf_feature *feature =
             feature_of[column] ? &self->found->features.items[feature_of[column] - 1] : NULL;
         if (!feature || feature->has_moments || feature->categories.known)
-            return sheaf_fail(SHEAF_INVALID, "the job describes the column \"%s\"%s",
-                              sheaf_excerpt_of(rule->name, strlen(rule->name)).text,
-                              feature ? " twice" : ", which is not a feature");
+            return SHEAF_FAIL_SAFE(SHEAF_INVALID, "the job describes the column \"%s\"%s",
+                                   sheaf_excerpt_of(rule->name, strlen(rule->name)).text,
+                                   feature ? " twice" : ", which is not a feature");
         *feature = (sheaf_feature){feature->name, rule->categories, rule->has_moments, rule->mean,
                                    rule->deviation};
         rule->categories.known = NULL;
@@ -221,8 +226,9 @@ static sheaf_status find_features(sheaf_tabulator *self) {
                                                    : choose_as_guide(self));
     size_t known = guide->features.count;
     if (guide->is_whole && known && known != self->features.count)
-        return sheaf_fail(SHEAF_INVALID, "there are %zu columns, but the model has %zu features",
-                          self->features.count, known);
+        return SHEAF_FAIL_SAFE(SHEAF_INVALID,
+                               "there are %zu columns, but the model has %zu features",
+                               self->features.count, known);
     if (guide->is_whole && !known)
         SHEAF_TRY(name_features(self));
     size_t *feature_of = sheaf_allocate(self->csv->names->count, sizeof *feature_of); /* from 1 */
@@ -265,6 +271,7 @@ static sheaf_status start(sheaf_tabulator *self, sheaf_input *input) {
         SHEAF_TRY(sheaf_csv_allow_no_header(self->csv, &hints));
     SHEAF_TRY(find_labels(self));
     SHEAF_TRY(find_features(self));
+    sheaf_exempt_integers(self->found, self->reading.needs);
     if (self->use == SHEAF_READ_INPUTS) {
         self->labels.count = 0;
         self->client = SHEAF_NO_COLUMN;

@@ -10,13 +10,17 @@
 sheaf_status sheaf_typed_field_shape(sheaf_typed_field *field, const sheaf_value *stored) {
     size_t each = sheaf_extent_count(&field->row), rows = sheaf_tensor_rows(stored);
     if (!stored->tensor.rank || (rows && sheaf_tensor_row_size(stored) != each))
-        return sheaf_fail(SHEAF_INVALID, "expected rows of %s, found %s",
-                          sheaf_tensor_label(field->dtype, field->row.rank, field->row.sizes).text,
-                          sheaf_label_of_tensor(stored).text);
+        return sheaf_with_safe_message(
+            sheaf_fail(SHEAF_INVALID, "expected rows of %s, found %s",
+                       sheaf_tensor_label(field->dtype, field->row.rank, field->row.sizes).text,
+                       sheaf_label_of_tensor(stored).text),
+            "expected rows of %s",
+            sheaf_tensor_label(field->dtype, field->row.rank, field->row.sizes).text);
     return sheaf_extent_view_rows(&field->row, stored, &field->rows);
 }
 
-static sheaf_status convert(const sheaf_value *stored, sheaf_dtype dtype, sheaf_value **out) {
+static sheaf_status convert(const sheaf_value *stored, const sheaf_value *remainders,
+                            sheaf_dtype dtype, sheaf_value **out) {
     if (stored->tensor.dtype == dtype) {
         *out = sheaf_retain(stored);
         return SHEAF_OK;
@@ -29,15 +33,16 @@ static sheaf_status convert(const sheaf_value *stored, sheaf_dtype dtype, sheaf_
     SHEAF_TRY(sheaf_value_tensor(dtype, stored->tensor.rank, stored->tensor.sizes, NULL, out));
     char *elements = (*out)->tensor.elements;
     for (size_t i = 0; i < stored->tensor.count; i++)
-        SHEAF_TRY(sheaf_annotate(sheaf_number_store(sheaf_number_at(stored, i), dtype,
+        SHEAF_TRY(sheaf_annotate(sheaf_number_store(sheaf_number_at(stored, remainders, i), dtype,
                                                     elements + i * sheaf_dtypes[dtype].size),
                                  "element %zu", i));
     return SHEAF_OK;
 }
 
-static sheaf_status fill_field(sheaf_typed_field *field, const sheaf_value *stored) {
+static sheaf_status fill_field(sheaf_typed_field *field, const sheaf_value *stored,
+                               const sheaf_value *remainders) {
     sheaf_value *converted = NULL;
-    sheaf_status status = convert(stored, field->dtype, &converted);
+    sheaf_status status = convert(stored, remainders, field->dtype, &converted);
     if (!status && converted)
         status = sheaf_typed_field_shape(field, converted);
     sheaf_release(converted);
@@ -58,7 +63,7 @@ static sheaf_status read_archive(sheaf_npz *npz, sheaf_typed_rows *rows) {
     for (size_t i = 0; i < rows->count && !status; i++) {
         status = sheaf_npz_read(npz, array_name(rows, i), &stored);
         if (!status)
-            status = fill_field(&rows->fields[i], stored);
+            status = fill_field(&rows->fields[i], stored, NULL);
         sheaf_values_clear(&stored, 1);
     }
     if (status || !sheaf_npz_has(npz, "client"))
@@ -73,11 +78,11 @@ static sheaf_status read_archive(sheaf_npz *npz, sheaf_typed_rows *rows) {
 static sheaf_status read_lone_array(const sheaf_source *source, sheaf_location location,
                                     sheaf_typed_rows *rows) {
     if (rows->count != 1)
-        return sheaf_fail(SHEAF_INVALID, "the file holds one array, but the type has %zu tensors",
-                          rows->count);
+        return SHEAF_FAIL_SAFE(
+            SHEAF_INVALID, "the file holds one array, but the type has %zu tensors", rows->count);
     sheaf_value *stored = NULL;
     SHEAF_TRY(sheaf_source_read_array(source, location, &stored));
-    sheaf_status status = fill_field(rows->fields, stored);
+    sheaf_status status = fill_field(rows->fields, stored, NULL);
     sheaf_release(stored);
     return status;
 }
@@ -97,14 +102,22 @@ sheaf_status sheaf_read_typed_arrays(const sheaf_source *source, const char *roo
 
 sheaf_status sheaf_read_typed_user(const char *root, const sheaf_slot *user,
                                    sheaf_typed_rows *rows) {
-    sheaf_value *arrays[2] = {0};
+    sheaf_leaf_array arrays[2] = {0};
+    for (size_t i = 0; i < rows->count; i++) {
+        const char *name = array_name(rows, i);
+        if (strcmp(name, "x") != 0 && strcmp(name, "y") != 0)
+            return SHEAF_FAIL_SAFE(SHEAF_INVALID, "a user of LEAF has only the fields x and y");
+        if (rows->fields[i].dtype != SHEAF_FLOAT32)
+            arrays[*name == 'y'].precision = SHEAF_EXACT;
+    }
     sheaf_status status = sheaf_leaf_read(root, user, &arrays[0], &arrays[1]);
     for (size_t i = 0; i < rows->count && !status; i++) {
-        const char *name = array_name(rows, i);
-        status = strcmp(name, "x") != 0 && strcmp(name, "y") != 0
-                     ? sheaf_fail(SHEAF_INVALID, "a user of LEAF has only the fields x and y")
-                     : fill_field(&rows->fields[i], arrays[*name == 'y']);
+        const sheaf_leaf_array *array = &arrays[*array_name(rows, i) == 'y'];
+        status = fill_field(&rows->fields[i], array->values, array->remainders);
     }
-    sheaf_values_clear(arrays, 2);
+    for (size_t i = 0; i < SHEAF_COUNT(arrays); i++) {
+        sheaf_release(arrays[i].values);
+        sheaf_release(arrays[i].remainders);
+    }
     return status;
 }

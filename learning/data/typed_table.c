@@ -68,8 +68,8 @@ static sheaf_status assign_others(reader *self) {
         destination *to = &self->destinations[i];
         size_t each = sheaf_extent_count(&self->rows->fields[i].row);
         if (to->columns.count && to->columns.count != each)
-            return sheaf_fail(SHEAF_INVALID, "y takes %zu columns, but \"label\" names %zu", each,
-                              to->columns.count);
+            return SHEAF_FAIL_SAFE(SHEAF_INVALID, "y takes %zu columns, but \"label\" names %zu",
+                                   each, to->columns.count);
         if (to->columns.count)
             continue;
         for (size_t j = wanted; j - wanted < each && j < self->others.count; j++)
@@ -79,10 +79,11 @@ static sheaf_status assign_others(reader *self) {
     }
     if (!wanted || wanted == self->others.count)
         return SHEAF_OK;
-    return sheaf_fail(SHEAF_INVALID,
-                      "the type takes %zu columns in order, but %zu are left for that; choose them "
-                      "with \"features\"",
-                      wanted, self->others.count);
+    return SHEAF_FAIL_SAFE(
+        SHEAF_INVALID,
+        "the type takes %zu columns in order, but %zu are left for that; choose them "
+        "with \"features\"",
+        wanted, self->others.count);
 }
 
 static sheaf_status assign_columns(reader *self) {
@@ -111,7 +112,7 @@ static sheaf_status read_truth(sheaf_string cell, char *out) {
             *out = (char)(i % 2);
             return SHEAF_OK;
         }
-    return sheaf_fail(SHEAF_INVALID, "expected true or false");
+    return SHEAF_FAIL_SAFE(SHEAF_INVALID, "expected true or false");
 }
 
 static sheaf_status read_cell(const sheaf_csv *csv, sheaf_string cell, sheaf_dtype dtype,
@@ -127,20 +128,21 @@ static sheaf_status read_cell(const sheaf_csv *csv, sheaf_string cell, sheaf_dty
     }
     sheaf_number number;
     if (!cell.size)
-        return sheaf_fail(SHEAF_INVALID, "the cell is empty");
+        return SHEAF_FAIL_SAFE(SHEAF_INVALID, "the cell is empty");
     if (dtype == SHEAF_BOOL)
         return read_truth(cell, element);
     if (dtype == SHEAF_FLOAT32 && sheaf_cell_float(cell, csv->numerals, element))
         return SHEAF_OK;
     return sheaf_cell_number(cell, csv->numerals, &number)
-               ? sheaf_number_store(number, dtype, element)
+               ? sheaf_with_safe_message(sheaf_number_store(number, dtype, element),
+                                         "a number does not fit %s", sheaf_dtypes[dtype].name)
                : sheaf_csv_not_a_number(csv, cell, NULL);
 }
 
 static sheaf_status read_owner(reader *self, sheaf_string cell) {
     size_t number;
     if (!cell.size)
-        return sheaf_fail(SHEAF_INVALID, "the cell is empty");
+        return SHEAF_FAIL_SAFE(SHEAF_INVALID, "the cell is empty");
     SHEAF_TRY(sheaf_check_word(cell));
     SHEAF_TRY(sheaf_lexicon_add(self->rows->clients, cell, &number));
     return SHEAF_PUSH(&self->owners, (int32_t)number);

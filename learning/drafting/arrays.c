@@ -14,7 +14,7 @@ static sheaf_status add_labels(sheaf_draft *draft, const sheaf_sheet *sheet) {
                           draft->options.data);
     draft->profile.rows += sheaf_tensor_rows(sheet->x);
     for (size_t i = 0; i < sheet->y->tensor.count; i++) {
-        sheaf_number number = sheaf_number_at(sheet->y, i);
+        sheaf_number number = sheaf_number_at(sheet->y, sheet->y_remainders, i);
         label->texts += sheet->y_is_words;
         if (!isfinite(number.real))
             return sheaf_fail(SHEAF_INVALID, "%s: a label is not a finite number",

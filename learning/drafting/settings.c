@@ -36,8 +36,11 @@ static size_t count_numbered_classes(sheaf_draft *draft) {
         return count;
     if (count > MOST_NUMBERED_CLASSES)
         return 0;
-    json_t *classes = json_array();
-    for (size_t i = 0; i < count; i++)
+    /* A job's integers are int64, so a larger one goes as the text that spells it. */
+    json_t *classes = numbers[0] == INT64_MIN || numbers[count - 1] == INT64_MAX
+                          ? sheaf_json_of_words(draft->label->wholes)
+                          : json_array();
+    for (size_t i = json_array_size(classes); i < count; i++)
         classes = sheaf_json_append(classes, json_integer(numbers[i]));
     draft->data = sheaf_json_put(draft->data, "classes", classes);
     return count;
@@ -86,9 +89,13 @@ static json_t *last_layer(const sheaf_draft *draft, size_t classes, json_int_t h
     if (classes)
         return json_pack("{sssI}", "type", "dense", "units", units);
     double deviation = sqrt(label->squares / (double)label->numbers / (double)hidden);
-    return json_pack("{sssIs{sssf}s{sssf}}", "type", "dense", "units", units, "kernel_initializer",
+    /* A real is written with four digits, too few for a mean such as a Unix time. */
+    json_t *mean = fabs(label->mean) >= 1e3 && fabs(label->mean) < 0x1p62
+                       ? json_integer(llround(label->mean))
+                       : json_real(label->mean);
+    return json_pack("{sssIs{sssf}s{ssso}}", "type", "dense", "units", units, "kernel_initializer",
                      "name", "normal", "stddev", deviation > 0 ? deviation : 1, "bias_initializer",
-                     "name", "constant", "value", label->mean);
+                     "name", "constant", "value", mean);
 }
 
 static json_t *draft_model(const sheaf_draft *draft, size_t classes) {

@@ -39,14 +39,3 @@ sheaf_status sheaf_npy_input_read(sheaf_input *input, sheaf_value **out) {
     sheaf_release(bytes);
     return status;
 }
-
-sheaf_number sheaf_number_at(const sheaf_value *tensor, size_t index) {
-    sheaf_dtype dtype = tensor->tensor.dtype;
-    double real = sheaf_real_at(dtype, tensor->tensor.elements, index);
-    if (sheaf_dtype_in(dtype, SHEAF_FLOATS | SHEAF_HALVES))
-        return sheaf_number_of_real(real);
-    int64_t bits = sheaf_integer_at(dtype, tensor->tensor.elements, index);
-    if (dtype != SHEAF_UINT64)
-        return sheaf_number_of_integer(bits);
-    return (sheaf_number){true, true, false, (uint64_t)bits, real, (float)real};
-}

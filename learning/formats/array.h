@@ -33,7 +33,4 @@ static inline sheaf_type_label sheaf_label_of_tensor(const sheaf_value *tensor) 
     return sheaf_tensor_label(tensor->tensor.dtype, tensor->tensor.rank, tensor->tensor.sizes);
 }
 
-/* Element `index` of a tensor of real numbers, with every digit of an integer. */
-sheaf_number sheaf_number_at(const sheaf_value *tensor, size_t index);
-
 #endif

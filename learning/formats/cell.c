@@ -1,9 +1,11 @@
 #include "learning/formats/cell.h"
 
+#include <stdio.h>
 #include <string.h>
 #include <strings.h>
 
 #include "base/index.h"
+#include "learning/advice.h"
 #include "serialization/utf8.h"
 
 static bool is_blank(char byte) {
@@ -64,10 +66,22 @@ sheaf_status sheaf_check_word(sheaf_string word) {
     if (plain == word.size)
         return SHEAF_OK;
     if (memchr(word.bytes, 0, word.size))
-        return sheaf_fail(SHEAF_INVALID, "there is a NUL in the text");
+        return SHEAF_FAIL_SAFE(SHEAF_INVALID, "there is a NUL in the text");
     if (sheaf_utf8_valid_run(word.bytes, word.size) < word.size)
-        return sheaf_fail(SHEAF_INVALID, "the text is not UTF-8; save it as UTF-8");
+        return SHEAF_FAIL_SAFE(SHEAF_INVALID, "the text is not UTF-8; save it as UTF-8");
     return SHEAF_OK;
+}
+
+sheaf_status sheaf_locate_cell(sheaf_status status, size_t row, size_t column, const char *name,
+                               bool is_sure) {
+    char by_number[32], by_name[sizeof(sheaf_excerpt) + 16];
+    snprintf(by_number, sizeof by_number, "column %zu", column + 1);
+    snprintf(by_name, sizeof by_name, "column \"%s\"",
+             sheaf_excerpt_of(name, name ? strlen(name) : 0).text);
+    const char *own = name && *name ? by_name : by_number;
+    char place[sizeof by_name + 32];
+    snprintf(place, sizeof place, "row %zu, %s", row, own);
+    return sheaf_annotate_apart(status, place, is_sure ? own : by_number);
 }
 
 /* For the Latin, Greek and Cyrillic alphabets, without a locale. */

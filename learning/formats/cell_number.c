@@ -118,12 +118,14 @@ static const char *add_exponent(const char *next, const char *end, int *exponent
     return next;
 }
 
+/* Exact up to 1e22. */
+static const double tens[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,  1e8,  1e9,
+                              1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18, 1e19,
+                              1e20, 1e21, 1e22, 1e23, 1e24, 1e25, 1e26, 1e27, 1e28, 1e29};
+
 /* The product in float64 is off by a few of its last bits at most. That decides the float32, unless
  * it lies about half way between two. */
 static bool scale_to_float(uint64_t integer, int exponent, float *out) {
-    static const double tens[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,  1e8,  1e9,
-                                  1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18, 1e19,
-                                  1e20, 1e21, 1e22, 1e23, 1e24, 1e25, 1e26, 1e27, 1e28, 1e29};
     size_t power = (size_t)(exponent < 0 ? -exponent : exponent);
     if (power >= SHEAF_COUNT(tens))
         return false;
@@ -136,8 +138,33 @@ static bool scale_to_float(uint64_t integer, int exponent, float *out) {
     return true;
 }
 
+/* A long double holds both operands, so the result is rounded once to that. Rounding it again goes
+ * wrong only if it lies half way between two float64s. */
+static bool scale_to_double(uint64_t integer, int exponent, double *out) {
+    size_t power = (size_t)(exponent < 0 ? -exponent : exponent);
+    if (power > 22)
+        return false;
+    if (!(integer >> DBL_MANT_DIG)) {
+        *out = exponent < 0 ? (double)integer / tens[power] : (double)integer * tens[power];
+        return true;
+    }
+    long double wide =
+        exponent < 0 ? (long double)integer / tens[power] : (long double)integer * tens[power];
+    *out = (double)wide;
+    long double mirrored = wide + (wide - *out);
+    return LDBL_MANT_DIG >= 64 && (wide == *out || (double)mirrored != mirrored);
+}
+
+/* integer * 10^exponent */
+typedef struct plain_number {
+    uint64_t integer;
+    int exponent;
+    bool negative;
+} plain_number;
+
 /* False may also mean that the number needs more care. */
-static bool read_plain(sheaf_string cell, char decimal, float *out) {
+__attribute__((always_inline)) static inline bool read_plain(sheaf_string cell, char decimal,
+                                                             plain_number *out) {
     const char *end = cell.bytes + cell.size;
     bool negative = cell.size && *cell.bytes == '-';
     const char *first = cell.bytes + negative;
@@ -157,20 +184,37 @@ static bool read_plain(sheaf_string cell, char decimal, float *out) {
     int exponent = -(int)places;
     if (next < end && (*next == 'e' || *next == 'E'))
         next = add_exponent(next + 1, end, &exponent);
-    if (next != end || !scale_to_float(integer, exponent, out))
-        return false;
-    *out = negative ? -*out : *out;
-    return true;
+    *out = (plain_number){integer, exponent, negative};
+    return next == end;
 }
 
 bool sheaf_cell_float(sheaf_string cell, sheaf_numerals numerals, float *out) {
-    if (read_plain(cell, numerals.decimal, out))
+    plain_number plain;
+    if (read_plain(cell, numerals.decimal, &plain) &&
+        scale_to_float(plain.integer, plain.exponent, out)) {
+        *out = plain.negative ? -*out : *out;
         return true;
+    }
     sheaf_number number;
     if (!sheaf_cell_number(cell, numerals, &number) || isinf(number.single))
         return false;
     *out = number.single;
     return true;
+}
+
+bool sheaf_cell_store_double(sheaf_string cell, sheaf_numerals numerals, sheaf_numbers *numbers,
+                             size_t index) {
+    plain_number plain;
+    double real;
+    if (read_plain(cell, numerals.decimal, &plain) &&
+        scale_to_double(plain.integer, plain.exponent, &real) &&
+        (numbers->precision == SHEAF_EXACT ? plain.integer < 1000000000000000 && real < 0x1p53
+                                           : real <= FLT_MAX)) {
+        sheaf_numbers_set_real(numbers, index, plain.negative ? -real : real);
+        return true;
+    }
+    sheaf_number number;
+    return sheaf_cell_number(cell, numerals, &number) && sheaf_numbers_set(numbers, index, &number);
 }
 
 sheaf_decimal sheaf_number_word(sheaf_number number) {

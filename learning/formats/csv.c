@@ -13,6 +13,10 @@ enum {
     MOST_SAMPLE_BYTES = 1 << 24
 };
 
+#define NOT_THE_HEADER                                                                             \
+    "If that is not the header, mend the file, or set its source's \"skip\", \"delimiter\" or "    \
+    "\"header\""
+
 static void destroy_csv(void *object) {
     sheaf_csv *csv = object;
     sheaf_release(csv->names);
@@ -32,7 +36,8 @@ static sheaf_status ask_for_charset(const sheaf_csv *csv, sheaf_status status) {
              "save it as UTF-8, or name its encoding, such as \"windows-1252\", \"windows-1250\" "
              "or \"utf-16le\", with %s",
              csv->dialect.charset_option);
-    return sheaf_advise(status, csv->has_mark ? "its byte-order mark says that it is" : advice);
+    return sheaf_advise(sheaf_mark_safe(status),
+                        csv->has_mark ? "its byte-order mark says that it is" : advice);
 }
 
 /* Adds more of the file to `piece`. */
@@ -65,13 +70,14 @@ static sheaf_status choose_charset(sheaf_csv *csv) {
     sheaf_string head;
     SHEAF_TRY(sheaf_input_peek(csv->input, &head));
     if (starts_with(head, "PK\3\4") || starts_with(head, "\xd0\xcf\x11\xe0"))
-        return sheaf_fail(SHEAF_INVALID, "this is a workbook or an archive; save its table as CSV");
+        return SHEAF_FAIL_SAFE(SHEAF_INVALID,
+                               "this is a workbook or an archive; save its table as CSV");
     const char *charset = sheaf_marked_charset(head.bytes, head.size);
     csv->has_mark = charset;
     charset = charset ? charset : csv->dialect.charset;
     if (!charset && sheaf_is_wide_text(head.bytes, head.size))
-        return ask_for_charset(csv, sheaf_fail(SHEAF_INVALID, "row 1: the text is not UTF-8"));
-    return sheaf_decoder_create(charset ? charset : "UTF-8", &csv->decoder);
+        return ask_for_charset(csv, sheaf_fail(SHEAF_INVALID, "the text is not UTF-8"));
+    return sheaf_mark_safe(sheaf_decoder_create(charset ? charset : "UTF-8", &csv->decoder));
 }
 
 static sheaf_status take_sample(sheaf_csv *csv, const sheaf_hints *hints) {
@@ -90,9 +96,9 @@ static sheaf_status take_sample(sheaf_csv *csv, const sheaf_hints *hints) {
     SHEAF_TRY(check_decoded(csv));
     SHEAF_TRY(sheaf_records_error(csv->sample.records));
     if (!csv->has_ended)
-        return sheaf_fail(SHEAF_INVALID, "there is no header within the limit of 16 MiB");
-    return sheaf_fail(SHEAF_INVALID,
-                      csv->dialect.first_row > 1 ? "\"skip\" leaves no rows" : "the file is empty");
+        return SHEAF_FAIL_SAFE(SHEAF_INVALID, "there is no header within the limit of 16 MiB");
+    return SHEAF_FAIL_SAFE(SHEAF_INVALID, csv->dialect.first_row > 1 ? "\"skip\" leaves no rows"
+                                                                     : "the file is empty");
 }
 
 static sheaf_record header_of(const sheaf_csv *csv) {
@@ -158,6 +164,8 @@ static sheaf_status start(sheaf_csv *csv, const sheaf_hints *hints) {
     SHEAF_TRY(choose_charset(csv));
     SHEAF_TRY(take_sample(csv, hints));
     SHEAF_TRY(read_header(csv));
+    csv->has_sure_names =
+        csv->dialect.has_no_header || sheaf_header_is_sure(&csv->sample, &csv->dialect, hints);
     /* A sample that is cut short would mislead, unless the table ends within it. */
     size_t sampled = sheaf_records_count(csv->sample.records) - csv->next;
     return csv->dialect.rows && csv->dialect.rows <= sampled ? SHEAF_OK : check_decoded(csv);
@@ -198,14 +206,13 @@ sheaf_status sheaf_csv_find(const sheaf_csv *csv, const char *name, size_t *out)
     search.except = found;
     if (!found || !sheaf_index_find(&csv->columns, hash, has_name, &search))
         return SHEAF_OK;
-    return sheaf_fail(SHEAF_INVALID, "row %zu: two columns are called \"%s\"; rename one",
-                      header_of(csv).number, sheaf_excerpt_of(name, strlen(name)).text);
+    return sheaf_with_safe_message(
+        sheaf_fail(SHEAF_INVALID, "row %zu: two columns are called \"%s\"; rename one",
+                   header_of(csv).number, sheaf_excerpt_of(name, strlen(name)).text),
+        "two columns have one name; rename one, or if the file has no header, set \"header\"");
 }
 
-sheaf_status sheaf_csv_require(const sheaf_csv *csv, const char *name, size_t *out) {
-    SHEAF_TRY(sheaf_csv_find(csv, name, out));
-    if (*out != SHEAF_NO_COLUMN)
-        return SHEAF_OK;
+static sheaf_status refuse_column(const sheaf_csv *csv, const char *name) {
     sheaf_lexicon *names;
     size_t number;
     SHEAF_TRY(sheaf_lexicon_create(&names));
@@ -214,24 +221,31 @@ sheaf_status sheaf_csv_require(const sheaf_csv *csv, const char *name, size_t *o
         status = sheaf_lexicon_add(names, sheaf_string_of(csv->names->items[i]), &number);
     if (!status)
         status =
-            sheaf_fail(SHEAF_INVALID,
-                       "there is no column \"%s\": row %zu has %s. If that is not the header, "
-                       "mend the file, or set its source's \"skip\", \"delimiter\" or \"header\"",
+            sheaf_fail(SHEAF_INVALID, "there is no column \"%s\": row %zu has %s. " NOT_THE_HEADER,
                        sheaf_excerpt_of(name, strlen(name)).text, header_of(csv).number,
                        sheaf_lexicon_list(names).text);
     sheaf_release(names);
     return status;
 }
 
+sheaf_status sheaf_csv_require(const sheaf_csv *csv, const char *name, size_t *out) {
+    SHEAF_TRY(sheaf_csv_find(csv, name, out));
+    if (*out != SHEAF_NO_COLUMN)
+        return SHEAF_OK;
+    /* The name is the job's, or one that this header has. */
+    return sheaf_with_safe_message(
+        refuse_column(csv, name),
+        "there is no column \"%s\" in the first row of the table. " NOT_THE_HEADER,
+        sheaf_excerpt_of(name, strlen(name)).text);
+}
+
 sheaf_status sheaf_csv_locate(const sheaf_csv *csv, const sheaf_record *record, size_t column,
                               sheaf_status status) {
     if (!status)
         return SHEAF_OK;
-    const char *name = csv->names ? sheaf_list_item(csv->names, column) : NULL;
-    if (!name || !*name || csv->dialect.has_no_header)
-        return sheaf_annotate(status, "row %zu, column %zu", record->number, column + 1);
-    return sheaf_annotate(status, "row %zu, column \"%s\"", record->number,
-                          sheaf_excerpt_of(name, strlen(name)).text);
+    const char *name =
+        csv->names && !csv->dialect.has_no_header ? sheaf_list_item(csv->names, column) : NULL;
+    return sheaf_locate_cell(status, record->number, column, name, csv->has_sure_names);
 }
 
 /* A row of another width than the header's may have its cells in the wrong columns. */
@@ -241,11 +255,15 @@ static sheaf_status check_width(const sheaf_csv *csv, const sheaf_record *record
         count--;
     if (count == wanted)
         return SHEAF_OK;
-    return sheaf_fail(
-        SHEAF_INVALID, "row %zu has %zu cell%s, but the %s has %zu%s", record->number, count,
-        count == 1 ? "" : "s", csv->dialect.has_no_header ? "first" : "header", wanted,
-        count > wanted ? "; a cell that holds the delimiter needs quotes"
-                       : "; is the file cut off? If the table ends above, set \"rows\"");
+    const char *advice = count > wanted
+                             ? "a cell that holds the delimiter needs quotes"
+                             : "is the file cut off? If the table ends above, set \"rows\"";
+    const char *first = csv->dialect.has_no_header ? "first" : "header";
+    sheaf_status status =
+        sheaf_fail(SHEAF_INVALID, "row %zu has %zu cell%s, but the %s has %zu; %s", record->number,
+                   count, count == 1 ? "" : "s", first, wanted, advice);
+    return sheaf_with_safe_message(status, "a row has %s cells than the %s; %s",
+                                   count > wanted ? "more" : "fewer", first, advice);
 }
 
 static bool says_total(sheaf_string cell) {
@@ -267,10 +285,12 @@ static sheaf_status check_last_row(const sheaf_csv *csv, const sheaf_record *las
             is_unique = !says_total(sheaf_record_cell(&earlier, column));
         }
         if (is_unique)
-            return sheaf_fail(SHEAF_INVALID,
-                              "row %zu looks like the table's total; delete it, or set \"rows\" to "
-                              "%zu to stop above it, or to %zu to read it",
-                              last->number, csv->rows - 1, csv->rows);
+            return sheaf_with_safe_message(
+                sheaf_fail(SHEAF_INVALID,
+                           "row %zu looks like the table's total; delete it, or set \"rows\" to "
+                           "%zu to stop above it, or to %zu to read it",
+                           last->number, csv->rows - 1, csv->rows),
+                "the last row looks like a sum of the others; delete it, or set \"rows\"");
     }
     return SHEAF_OK;
 }

@@ -14,6 +14,7 @@
 typedef struct sheaf_csv {
     sheaf_dialect dialect;
     sheaf_list *names; /* of the columns; "" for one that has none. Without a header, "1", "2"... */
+    bool has_sure_names;     /* they are not the cells of a row that was taken for the header */
     sheaf_numerals numerals; /* once they are settled */
 
     sheaf_input *input;
@@ -51,7 +52,7 @@ SHEAF_MUST_USE sheaf_status sheaf_csv_settle_numerals(sheaf_csv *csv, const size
 /* The next row, which lasts until the one after it is read. At the end, it has no cells. */
 SHEAF_MUST_USE sheaf_status sheaf_csv_next(sheaf_csv *csv, sheaf_record *out);
 
-/* sheaf_annotate with a cell's row and column. */
+/* sheaf_locate_cell for a cell of this table. */
 SHEAF_MUST_USE sheaf_status sheaf_csv_locate(const sheaf_csv *csv, const sheaf_record *record,
                                              size_t column, sheaf_status status);
 

@@ -92,23 +92,34 @@ sheaf_status sheaf_csv_settle_numerals(sheaf_csv *csv, const size_t *columns, si
     sheaf_string cell = ballot.doubtful.cells[ballot.doubtful_column];
     return sheaf_csv_locate(
         csv, &ballot.doubtful, ballot.doubtful_column,
-        sheaf_fail(SHEAF_INVALID,
-                   "\"%s\" is ambiguous, for its mark may be a decimal one or group thousands; set "
-                   "\"decimal\" to \".\" or \",\"",
-                   sheaf_excerpt_of(cell.bytes, cell.size).text));
+        sheaf_with_safe_message(
+            sheaf_fail(
+                SHEAF_INVALID,
+                "\"%s\" is ambiguous, for its mark may be a decimal one or group thousands; set "
+                "\"decimal\" to \".\" or \",\"",
+                sheaf_excerpt_of(cell.bytes, cell.size).text),
+            "a number is ambiguous, for its mark may be a decimal one or group thousands; set "
+            "\"decimal\" to \".\" or \",\""));
 }
 
 sheaf_status sheaf_csv_not_a_number(const sheaf_csv *csv, sheaf_string cell, const char *advice) {
     sheaf_excerpt text = sheaf_excerpt_of(cell.bytes, cell.size);
     sheaf_number number;
     if (sheaf_cell_number(cell, csv->numerals, &number))
-        return sheaf_fail(SHEAF_INVALID, "%s is too large for float32", text.text);
+        return sheaf_with_safe_message(
+            sheaf_fail(SHEAF_INVALID, "%s is too large for float32", text.text),
+            "a number is too large for float32");
     if (sheaf_cell_number(cell, with_point, &number) ||
         sheaf_cell_number(cell, with_comma, &number))
-        return sheaf_fail(SHEAF_INVALID,
-                          "\"%s\" is not a number with the decimal mark \"%c\"; use one mark "
-                          "throughout, and name it as \"decimal\"",
-                          text.text, csv->numerals.decimal);
-    return sheaf_fail(SHEAF_INVALID, "\"%s\" is not a number%s%s", text.text, advice ? "; " : "",
-                      advice ? advice : "");
+        return sheaf_with_safe_message(
+            sheaf_fail(SHEAF_INVALID,
+                       "\"%s\" is not a number with the decimal mark \"%c\"; use one mark "
+                       "throughout, and name it as \"decimal\"",
+                       text.text, csv->numerals.decimal),
+            "a number has another decimal mark; use one mark throughout, and name it as "
+            "\"decimal\"");
+    return sheaf_with_safe_message(sheaf_fail(SHEAF_INVALID, "\"%s\" is not a number%s%s",
+                                              text.text, advice ? "; " : "", advice ? advice : ""),
+                                   "a cell is not a number%s%s", advice ? "; " : "",
+                                   advice ? advice : "");
 }

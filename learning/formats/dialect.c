@@ -199,3 +199,35 @@ bool sheaf_header_is_data(const sheaf_sniffed *sample, const sheaf_dialect *dial
     return header_looks_like_data(sample) &&
            (!has_names || (!dialect->first_row && header_follows_data(sample)));
 }
+
+static bool is_repeated_soon(const sheaf_sniffed *sample) {
+    sheaf_record header = header_of(sample);
+    size_t count = sheaf_records_count(sample->records);
+    for (size_t i = sample->header + 1; i < count && i <= sample->header + ROWS_LOOKED_AT; i++) {
+        sheaf_record record = sheaf_records_at(sample->records, i);
+        for (size_t j = 0; j < header.count && j < record.count; j++) {
+            sheaf_string name = header.cells[j], cell = record.cells[j];
+            if (name.size && name.size == cell.size && *name.bytes == *cell.bytes &&
+                !memcmp(name.bytes, cell.bytes, name.size))
+                return true;
+        }
+    }
+    return false;
+}
+
+bool sheaf_header_is_sure(const sheaf_sniffed *sample, const sheaf_dialect *dialect,
+                          const sheaf_hints *hints) {
+    sheaf_record header = header_of(sample);
+    sheaf_hints words = {0};
+    for (size_t i = 0; i < hints->count; i++)
+        if (!sheaf_cell_looks_numeric(sheaf_string_of(hints->names[i])))
+            sheaf_hints_add(&words, hints->names[i]);
+    bool has_number = false;
+    for (size_t i = 0; i < header.count; i++)
+        has_number = has_number || sheaf_cell_looks_numeric(header.cells[i]);
+    if (is_repeated_soon(sample) || (hints->count ? !hints_found(&words, header) : has_number))
+        return false;
+    return !has_number ||
+           !(header_looks_like_data(sample) ||
+             sample->header != find_header(sample->records, dialect, &(sheaf_hints){0}));
+}

@@ -48,4 +48,8 @@ SHEAF_MUST_USE sheaf_status sheaf_sniff(sheaf_string text, bool is_all,
 bool sheaf_header_is_data(const sheaf_sniffed *sample, const sheaf_dialect *dialect,
                           const sheaf_hints *hints);
 
+/* Whether nothing suggests that the header is a row of data, so that a site may send its names. */
+bool sheaf_header_is_sure(const sheaf_sniffed *sample, const sheaf_dialect *dialect,
+                          const sheaf_hints *hints);
+
 #endif

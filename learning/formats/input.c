@@ -44,7 +44,7 @@ static void destroy_input(void *object) {
 }
 
 static sheaf_status system_error(void) {
-    return sheaf_file_error(SHEAF_INVALID, "cannot be read", errno);
+    return sheaf_mark_safe(sheaf_file_error(SHEAF_INVALID, "cannot be read", errno));
 }
 
 /* Afterwards, no input means that the file has ended. */
@@ -138,10 +138,11 @@ static void copy_some(z_stream *zlib) {
 sheaf_status sheaf_check_inflation(uint64_t compressed, uint64_t inflated) {
     if (inflated <= SHEAF_FREELY_INFLATED_BYTES || inflated / SHEAF_MAX_INFLATION <= compressed)
         return SHEAF_OK;
-    return sheaf_fail(SHEAF_INVALID,
-                      "it inflates past %d MiB, and past the limit of %d times its size; if it is "
-                      "real data, store it uncompressed",
-                      SHEAF_FREELY_INFLATED_BYTES >> 20, SHEAF_MAX_INFLATION);
+    return SHEAF_FAIL_SAFE(
+        SHEAF_INVALID,
+        "it inflates past %d MiB, and past the limit of %d times its size; if it is "
+        "real data, store it uncompressed",
+        SHEAF_FREELY_INFLATED_BYTES >> 20, SHEAF_MAX_INFLATION);
 }
 
 /* A gzip file is any number of members, which zeros may pad. */
@@ -164,10 +165,13 @@ static sheaf_status inflate_some(sheaf_input *input) {
     if (result == Z_MEM_ERROR)
         return sheaf_no_memory();
     if (result == Z_BUF_ERROR)
-        return sheaf_fail(SHEAF_INVALID,
-                          "cut off: the gzip data ends after %lu bytes; fetch the file again",
-                          zlib->total_in);
-    return sheaf_fail(SHEAF_INVALID, "corrupt gzip data: %s", zlib->msg ? zlib->msg : "unreadable");
+        return sheaf_with_safe_message(
+            sheaf_fail(SHEAF_INVALID,
+                       "cut off: the gzip data ends after %lu bytes; fetch the file again",
+                       zlib->total_in),
+            "cut off: the gzip data ends early; fetch the file again");
+    return SHEAF_FAIL_SAFE(SHEAF_INVALID, "corrupt gzip data: %s",
+                           zlib->msg ? zlib->msg : "unreadable");
 }
 
 sheaf_status sheaf_input_read(sheaf_input *input, void *bytes, size_t size, size_t *out) {

@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "learning/formats/array.h"
 #include "serialization/scanner.h"
 
 enum {
@@ -18,21 +17,22 @@ typedef struct sheaf_json_rows {
     bool has_ended;
 
     sheaf_scanner scanner;
-    SHEAF_VECTOR(double) numbers;
+    sheaf_numbers numbers;
 } reader;
 
 static void destroy_reader(void *object) {
     reader *self = object;
     sheaf_release(self->input);
     sheaf_free(self->text.items);
-    sheaf_free(self->numbers.items);
+    sheaf_numbers_clear(&self->numbers);
 }
 
-sheaf_status sheaf_json_rows_open(sheaf_input *input, size_t each, sheaf_json_rows **out) {
+sheaf_status sheaf_json_rows_open(sheaf_input *input, size_t each, sheaf_precision precision,
+                                  sheaf_json_rows **out) {
     *out = sheaf_object_create(sizeof **out, destroy_reader);
     if (!*out)
         return sheaf_no_memory();
-    **out = (reader){.input = sheaf_retain(input), .each = each};
+    **out = (reader){.input = sheaf_retain(input), .each = each, .numbers = {precision}};
     return SHEAF_OK;
 }
 
@@ -48,7 +48,7 @@ static sheaf_status read_nested(reader *reader, size_t depth, misfit *out) {
     if (sheaf_scanner_peek(scanner) != '[') {
         sheaf_number number;
         SHEAF_TRY(sheaf_scanner_number(scanner, &number));
-        return SHEAF_PUSH(&reader->numbers, number.real);
+        return sheaf_numbers_push(&reader->numbers, &number);
     }
     if (depth == SHEAF_MAX_RANK)
         return sheaf_fail(SHEAF_INVALID, "arrays nest beyond the limit of %d", SHEAF_MAX_RANK);
@@ -118,7 +118,8 @@ static sheaf_status parse_lines(reader *self, size_t size) {
     return SHEAF_OK;
 }
 
-sheaf_status sheaf_json_rows_next(sheaf_json_rows *rows, sheaf_value **out) {
+sheaf_status sheaf_json_rows_next(sheaf_json_rows *rows, sheaf_value **out,
+                                  sheaf_value **remainders) {
     *out = NULL;
     while (!rows->numbers.count) {
         size_t size;
@@ -127,7 +128,6 @@ sheaf_status sheaf_json_rows_next(sheaf_json_rows *rows, sheaf_value **out) {
             return SHEAF_OK;
         SHEAF_TRY(parse_lines(rows, size));
     }
-    size_t count = rows->numbers.count / rows->each;
-    rows->numbers.count = rows->numbers.capacity = 0;
-    return sheaf_tensor_adopt(SHEAF_FLOAT64, count, rows->each, &rows->numbers.items, out);
+    return sheaf_numbers_finish(&rows->numbers, rows->numbers.count / rows->each, rows->each, out,
+                                remainders);
 }

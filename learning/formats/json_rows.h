@@ -3,17 +3,18 @@
 #define SHEAF_LEARNING_FORMATS_JSON_ROWS_H
 
 #include "learning/formats/input.h"
-#include "sheaf/value.h"
+#include "learning/formats/numbers.h"
 
 /* An object that belongs to one reader. Its errors leave naming the file to that reader. */
 typedef struct sheaf_json_rows sheaf_json_rows;
 
 /* A row has `each` numbers. */
 SHEAF_MUST_USE sheaf_status sheaf_json_rows_open(sheaf_input *input, size_t each,
-                                                 sheaf_json_rows **out);
+                                                 sheaf_precision precision, sheaf_json_rows **out);
 
-/* The next megabyte or so, as float64[?,each]; NULL at the end. It stops only at the end of a line
- * that is inside no array. */
-SHEAF_MUST_USE sheaf_status sheaf_json_rows_next(sheaf_json_rows *rows, sheaf_value **out);
+/* The next megabyte or so, as sheaf_numbers_finish gives it; NULL at the end. It stops only at the
+ * end of a line that is inside no array. */
+SHEAF_MUST_USE sheaf_status sheaf_json_rows_next(sheaf_json_rows *rows, sheaf_value **out,
+                                                 sheaf_value **remainders);
 
 #endif

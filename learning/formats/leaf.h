@@ -3,18 +3,24 @@
 #ifndef SHEAF_LEARNING_FORMATS_LEAF_H
 #define SHEAF_LEARNING_FORMATS_LEAF_H
 
+#include "learning/formats/numbers.h"
 #include "learning/formats/shelf.h"
 #include "serialization/scanner.h"
-#include "sheaf/value.h"
 
 /* Finds where each user's examples are in a file, or in the files of a folder. The users of a file
  * come in the order of its "users", if it has that. */
 SHEAF_MUST_USE sheaf_status sheaf_leaf_list(sheaf_location location, sheaf_shelf **out);
 
-/* One user's examples. `x` is float32[?,?], where a string gives the code points of its characters;
- * `y` is the same, or str[?]. The caller releases both, even if this fails. */
+/* The "x" or the "y" of a user. The caller sets the precision. */
+typedef struct sheaf_leaf_array {
+    sheaf_precision precision;
+    sheaf_value *values, *remainders;
+} sheaf_leaf_array;
+
+/* One user's examples. `x` is a matrix, where a string gives the code points of its characters; `y`
+ * is the same, or str[?]. The caller releases their parts, even if this fails. */
 SHEAF_MUST_USE sheaf_status sheaf_leaf_read(const char *root, const sheaf_slot *user,
-                                            sheaf_value **x, sheaf_value **y);
+                                            sheaf_leaf_array *x, sheaf_leaf_array *y);
 
 /* What those two share. This steps through an object, as sheaf_scanner_next_item does, but takes
  * the opening brace too, and each key with its colon. */

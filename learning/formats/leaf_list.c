@@ -48,7 +48,7 @@ sheaf_status sheaf_leaf_skip_value(sheaf_scanner *scanner) {
         in_string ^= byte == '"';
     }
     scanner->offset = at < scanner->size ? at : scanner->size;
-    return depth ? sheaf_fail(SHEAF_INVALID, "cut off: a bracket is never closed") : SHEAF_OK;
+    return depth ? SHEAF_FAIL_SAFE(SHEAF_INVALID, "cut off: a bracket is never closed") : SHEAF_OK;
 }
 
 static sheaf_status add_new(lister *self, sheaf_lexicon *names) {
@@ -111,7 +111,8 @@ static sheaf_status scan_file(lister *self) {
     if (sheaf_scanner_peek(&self->scanner) != SHEAF_END_OF_TEXT)
         return sheaf_scanner_expected(&self->scanner, "nothing after the object");
     if (!self->stretches.count)
-        return sheaf_fail(SHEAF_INVALID, "not LEAF's JSON: there are no users in \"user_data\"");
+        return SHEAF_FAIL_SAFE(SHEAF_INVALID,
+                               "not LEAF's JSON: there are no users in \"user_data\"");
     return SHEAF_OK;
 }
 

@@ -1,13 +1,10 @@
 /* The examples of one user of a LEAF file. */
-#include <math.h>
-
-#include "learning/formats/array.h"
 #include "learning/formats/leaf.h"
 #include "serialization/utf8.h"
 
 /* "x" or "y": examples that each have as many numbers as the first, or else words. */
 typedef struct column {
-    SHEAF_VECTOR(float) numbers;
+    sheaf_numbers numbers;
     SHEAF_VECTOR(sheaf_string) words; /* which have only their sizes */
     sheaf_text text;
     size_t rows, each;
@@ -17,8 +14,8 @@ static sheaf_status scan_characters(sheaf_scanner *scanner, column *self) {
     self->text.bytes.count = 0;
     SHEAF_TRY(sheaf_scanner_string(scanner, &self->text));
     for (sheaf_string rest = {self->text.bytes.items, self->text.bytes.count}; rest.size;) {
-        float character = (float)sheaf_utf8_take(&rest);
-        SHEAF_TRY(SHEAF_PUSH(&self->numbers, character));
+        SHEAF_TRY(sheaf_numbers_reserve(&self->numbers, 1));
+        sheaf_numbers_set_real(&self->numbers, self->numbers.count++, sheaf_utf8_take(&rest));
     }
     return SHEAF_OK;
 }
@@ -29,9 +26,7 @@ static sheaf_status scan_numbers(sheaf_scanner *scanner, size_t depth, column *s
     if (!sheaf_scanner_take(scanner, '[')) {
         sheaf_number number;
         SHEAF_TRY(sheaf_scanner_number(scanner, &number));
-        if (isinf(number.single))
-            return sheaf_fail(SHEAF_INVALID, "%g is too large for float32", number.real);
-        return SHEAF_PUSH(&self->numbers, number.single);
+        return sheaf_numbers_push(&self->numbers, &number);
     }
     if (depth == SHEAF_MAX_RANK)
         return sheaf_fail(SHEAF_INVALID, "arrays nest beyond the limit of %d", SHEAF_MAX_RANK);
@@ -57,26 +52,29 @@ static sheaf_status scan_example(sheaf_scanner *scanner, bool allows_words, colu
     self->each = self->rows ? self->each : found;
     if (found && found == self->each)
         return SHEAF_OK;
-    return found ? sheaf_fail(SHEAF_INVALID, "it has %zu numbers, but the first has %zu", found,
-                              self->each)
-                 : sheaf_fail(SHEAF_INVALID, "it is empty");
+    return found ? sheaf_with_safe_message(sheaf_fail(SHEAF_INVALID,
+                                                      "it has %zu numbers, but the first has %zu",
+                                                      found, self->each),
+                                           "the examples differ in length")
+                 : SHEAF_FAIL_SAFE(SHEAF_INVALID, "it is empty");
 }
 
-static sheaf_status make_tensor(column *self, sheaf_value **out) {
+static sheaf_status make_tensor(column *self, sheaf_leaf_array *out) {
     if (self->text.exhausted)
         return sheaf_no_memory();
     if (!self->words.count)
-        return sheaf_tensor_adopt(SHEAF_FLOAT32, self->rows, self->each, &self->numbers.items, out);
+        return sheaf_numbers_finish(&self->numbers, self->rows, self->each, &out->values,
+                                    &out->remainders);
     sheaf_strings_locate(self->words.items, self->rows, self->text.bytes.items);
     return sheaf_value_tensor(SHEAF_STR, 1, &(int64_t){(int64_t)self->rows}, self->words.items,
-                              out);
+                              &out->values);
 }
 
-static sheaf_status scan_column(sheaf_scanner *scanner, const char *name, sheaf_value **out) {
-    column self = {0};
+static sheaf_status scan_column(sheaf_scanner *scanner, const char *name, sheaf_leaf_array *out) {
+    column self = {.numbers = {out->precision}};
     bool more = true;
-    sheaf_status status =
-        *out ? sheaf_fail(SHEAF_INVALID, "is there twice") : sheaf_scanner_expect(scanner, '[');
+    sheaf_status status = out->values ? sheaf_fail(SHEAF_INVALID, "is there twice")
+                                      : sheaf_scanner_expect(scanner, '[');
     while (!status && more) {
         status = sheaf_scanner_next_item(scanner, self.rows, ']', &more);
         if (!status && more)
@@ -86,20 +84,21 @@ static sheaf_status scan_column(sheaf_scanner *scanner, const char *name, sheaf_
     }
     if (!status)
         status = make_tensor(&self, out);
-    sheaf_free(self.numbers.items);
+    sheaf_numbers_clear(&self.numbers);
     sheaf_free(self.words.items);
     sheaf_text_discard(&self.text);
     return sheaf_annotate(status, "%s", name);
 }
 
-static sheaf_status scan_user(sheaf_scanner *scanner, sheaf_text *key, sheaf_value **x,
-                              sheaf_value **y) {
+static sheaf_status scan_user(sheaf_scanner *scanner, sheaf_text *key, sheaf_leaf_array *x,
+                              sheaf_leaf_array *y) {
     for (size_t index = 0;; index++) {
         bool more;
         SHEAF_TRY(sheaf_leaf_next_key(scanner, index, key, &more));
         if (!more)
-            return *x && *y ? SHEAF_OK
-                            : sheaf_fail(SHEAF_INVALID, "there is no \"%s\"", *x ? "y" : "x");
+            return x->values && y->values ? SHEAF_OK
+                                          : SHEAF_FAIL_SAFE(SHEAF_INVALID, "there is no \"%s\"",
+                                                            x->values ? "y" : "x");
         if (sheaf_leaf_key_is(key, "x"))
             SHEAF_TRY(scan_column(scanner, "x", x));
         else if (sheaf_leaf_key_is(key, "y"))
@@ -120,8 +119,8 @@ static sheaf_status read_stretch(sheaf_location location, const sheaf_stretch *s
     return status;
 }
 
-sheaf_status sheaf_leaf_read(const char *root, const sheaf_slot *user, sheaf_value **x,
-                             sheaf_value **y) {
+sheaf_status sheaf_leaf_read(const char *root, const sheaf_slot *user, sheaf_leaf_array *x,
+                             sheaf_leaf_array *y) {
     const sheaf_stretch *stretch = user->stretch;
     sheaf_bytes *text = sheaf_retain(stretch->kept);
     size_t start = text ? stretch->offset : 0;

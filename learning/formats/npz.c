@@ -31,17 +31,18 @@ static sheaf_status archive_error(zip_error_t *error) {
     if (code == ZIP_ER_MEMORY)
         return sheaf_no_memory();
     if (code == ZIP_ER_NOZIP)
-        return sheaf_fail(SHEAF_INVALID, "not an npz file, or cut off: it has no ZIP directory");
-    return sheaf_fail(SHEAF_INVALID, "corrupt or unreadable ZIP data: %s",
-                      zip_error_strerror(error));
+        return SHEAF_FAIL_SAFE(SHEAF_INVALID,
+                               "not an npz file, or cut off: it has no ZIP directory");
+    return SHEAF_FAIL_SAFE(SHEAF_INVALID, "corrupt or unreadable ZIP data: %s",
+                           zip_error_strerror(error));
 }
 
 /* Asking first keeps a FIFO from holding the thread. */
 static sheaf_status open_regular(sheaf_location location, sheaf_npz *npz, int *out) {
     struct stat file;
     if (!location.root && !stat(location.path, &file) && !S_ISREG(file.st_mode))
-        return sheaf_fail(SHEAF_INVALID,
-                          "an npz file must be a regular file, not a pipe or a folder");
+        return SHEAF_FAIL_SAFE(SHEAF_INVALID,
+                               "an npz file must be a regular file, not a pipe or a folder");
     SHEAF_TRY(sheaf_location_open(location, false, out));
     npz->size = fstat(*out, &file) ? 0 : (uint64_t)file.st_size;
     return SHEAF_OK;
@@ -87,7 +88,7 @@ bool sheaf_npz_has(const sheaf_npz *npz, const char *name) {
 /* Holds the directory to the file, so that a size that lies costs no memory. */
 static sheaf_status check_sizes(const sheaf_npz *npz, const zip_stat_t *member) {
     if (member->comp_method != ZIP_CM_STORE && member->comp_method != ZIP_CM_DEFLATE)
-        return sheaf_fail(
+        return SHEAF_FAIL_SAFE(
             SHEAF_INVALID,
             "it is neither stored nor deflated, as NumPy's are; save it again with numpy.savez");
     uint64_t ratio = member->comp_method == ZIP_CM_STORE ? 1 : DEFLATE_BEST_RATIO;
@@ -104,7 +105,8 @@ static sheaf_status read_exactly(zip_file_t *file, char *bytes, size_t size) {
         if (more < 0)
             return archive_error(zip_file_get_error(file));
         if (!more)
-            return sheaf_fail(SHEAF_INVALID, "cut off: it is shorter than the directory declares");
+            return SHEAF_FAIL_SAFE(SHEAF_INVALID,
+                                   "cut off: it is shorter than the directory declares");
         done += (size_t)more;
     }
     return SHEAF_OK;
@@ -116,7 +118,8 @@ static sheaf_status read_end(zip_file_t *file) {
     zip_int64_t more = zip_fread(file, &extra, 1);
     if (more < 0)
         return archive_error(zip_file_get_error(file));
-    return more ? sheaf_fail(SHEAF_INVALID, "too long: it is longer than the directory declares")
+    return more ? SHEAF_FAIL_SAFE(SHEAF_INVALID,
+                                  "too long: it is longer than the directory declares")
                 : SHEAF_OK;
 }
 
@@ -153,7 +156,7 @@ static sheaf_status read_member(sheaf_npz *npz, const zip_stat_t *member, sheaf_
 sheaf_status sheaf_npz_read(sheaf_npz *npz, const char *name, sheaf_value **out) {
     zip_stat_t member;
     if (!find_member(npz, name, &member))
-        return sheaf_fail(
+        return SHEAF_FAIL_SAFE(
             SHEAF_INVALID,
             "there is no array \"%s\"; name it when saving, as in numpy.savez(path, %s=...)", name,
             name);

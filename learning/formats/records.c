@@ -61,8 +61,9 @@ static void fail(sheaf_records *self, sheaf_status error) {
 }
 
 static void refuse(sheaf_records *self, const char *cause) {
-    fail(self, sheaf_fail(SHEAF_INVALID, "row %zu, column %zu: %s", self->ended_rows + 1,
-                          self->cells.count - self->ended_cells + 1, cause));
+    sheaf_record at = sheaf_records_unfinished(self);
+    fail(self, sheaf_locate_cell(SHEAF_FAIL_SAFE(SHEAF_INVALID, "%s", cause), at.number, at.count,
+                                 NULL, false));
 }
 
 static bool is_visible_ascii(char byte) {

@@ -67,7 +67,7 @@ static sheaf_status list_folder(sheaf_location location, const char *extension,
     sheaf_status status = add_entries(folder, extension, shelf);
     closedir(folder);
     if (!status && !shelf->files.count)
-        return sheaf_fail(SHEAF_INVALID, "the folder has no %s files", extension);
+        return SHEAF_FAIL_SAFE(SHEAF_INVALID, "the folder has no %s files", extension);
     return status;
 }
 
@@ -107,7 +107,8 @@ sheaf_status sheaf_shelf_add_client(sheaf_shelf *shelf, sheaf_string name) {
     if (!status)
         status = sheaf_lexicon_add(shelf->clients, name, &number);
     if (!status && number < before)
-        status = sheaf_fail(SHEAF_INVALID, "is there twice");
+        status = sheaf_with_safe_message(sheaf_fail(SHEAF_INVALID, "is there twice"),
+                                         "two clients have one name");
     if (!status)
         return SHEAF_OK;
     return sheaf_annotate(status, "client \"%s\"", sheaf_excerpt_of(name.bytes, name.size).text);
@@ -120,11 +121,13 @@ sheaf_status sheaf_shelf_of_folder(sheaf_location location, const char *extensio
     for (size_t i = 0; !status && i < shelf->files.count; i++) {
         sheaf_string name = {.bytes = shelf->files.items[i]};
         sheaf_path_ends_in(name.bytes, extension, &name.size);
-        status =
-            sheaf_utf8_valid_run(name.bytes, name.size) == name.size
-                ? sheaf_shelf_add_client(shelf, name)
-                : sheaf_fail(SHEAF_INVALID, "the name of the file \"%s\" is not UTF-8; rename it",
-                             sheaf_excerpt_of(name.bytes, strlen(name.bytes)).text);
+        status = sheaf_utf8_valid_run(name.bytes, name.size) == name.size
+                     ? sheaf_shelf_add_client(shelf, name)
+                     : sheaf_with_safe_message(
+                           sheaf_fail(SHEAF_INVALID,
+                                      "the name of the file \"%s\" is not UTF-8; rename it",
+                                      sheaf_excerpt_of(name.bytes, strlen(name.bytes)).text),
+                           "the name of a file is not UTF-8; rename it");
     }
     if (status)
         sheaf_release(shelf);

@@ -29,6 +29,7 @@ void sheaf_network_clear(sheaf_network *network) {
         sheaf_release(network->layers[i].name);
     sheaf_free(network->layers);
     sheaf_release(network->program);
+    sheaf_release(network->dtypes);
     sheaf_release(network->gan);
     sheaf_weights_truncate(&network->weights, 0);
     sheaf_free(network->weights.items);
@@ -48,7 +49,7 @@ sheaf_status sheaf_network_start(const sheaf_network *network, uint64_t seed, sh
 static sheaf_node *build_input(const sheaf_network *network, const sheaf_pass *pass) {
     sheaf_builder *builder = pass->builder;
     sheaf_node *x = sheaf_build_field(builder, pass->batch, "x");
-    if (network->scale != 1)
+    if (network->scale != 1 && !network->dtypes)
         x = SHEAF_APPLY(builder, "multiply", sheaf_build_cast(builder, x, SHEAF_FLOAT32),
                         sheaf_build_real(builder, network->scale));
     return sheaf_build_let(builder, "x", x);

@@ -3,6 +3,7 @@
 #define SHEAF_LEARNING_NETWORKS_NETWORK_H
 
 #include "learning/layers/layer.h"
+#include "learning/models/input_dtypes.h"
 #include "learning/models/loss.h"
 #include "sheaf/model.h"
 
@@ -10,7 +11,8 @@ typedef struct sheaf_network {
     sheaf_json place;
     double scale; /* of x */
     sheaf_extent input, output;
-    int64_t vocabulary; /* if x holds indexes, what they must stay below; else 0 */
+    int64_t vocabulary;         /* if x holds indexes, what they must stay below; else 0 */
+    sheaf_input_dtypes *dtypes; /* of x; NULL unless a program takes others than float32 */
     sheaf_weight_list weights;
     char *weights_path; /* NULL to start from the initializers */
     const sheaf_loss *loss;
@@ -24,8 +26,9 @@ typedef struct sheaf_network {
     struct sheaf_gan_networks *gan;
     const struct sheaf_network *predictor;
 
-    /* The output for the batch `x`, which is scaled, and may have any dtype. `tensors` has a node
-     * for each of `weights`, and those of statistics are replaced. */
+    /* The output for the batch `x`, which may have any dtype, and is scaled unless there are
+     * `dtypes`. `tensors` has a node for each of `weights`, and those of statistics are replaced.
+     */
     sheaf_node *(*build)(const struct sheaf_network *network, const sheaf_pass *pass,
                          sheaf_node **tensors, sheaf_node *x);
 } sheaf_network;

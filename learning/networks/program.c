@@ -66,6 +66,26 @@ static sheaf_status count_inputs(const sheaf_type *type, size_t *total) {
     return SHEAF_OK;
 }
 
+static sheaf_status note_dtypes(const sheaf_type *x, sheaf_network *network) {
+    sheaf_type **leaves = sheaf_allocate(x->leaf_count, sizeof *leaves);
+    sheaf_input_dtypes *dtypes = sheaf_input_dtypes_create(x->leaf_count);
+    sheaf_status status = leaves && dtypes ? SHEAF_OK : sheaf_no_memory();
+    if (!status)
+        sheaf_type_leaves(x, leaves);
+    for (size_t i = 0; !status && i < x->leaf_count; i++) {
+        dtypes->runs[i].dtype = leaves[i]->tensor.dtype;
+        status = count_inputs(leaves[i], &dtypes->runs[i].length);
+        if (!network->dtypes && dtypes->runs[i].dtype != SHEAF_FLOAT32)
+            network->dtypes = sheaf_retain(dtypes);
+    }
+    sheaf_release(dtypes);
+    sheaf_free(leaves);
+    if (status || network->scale == 1 || sheaf_input_dtypes_have(network->dtypes, SHEAF_FLOATS))
+        return status;
+    return sheaf_fail(SHEAF_INVALID, "x has only integers, which data.divide_by does not scale; "
+                                     "leave it out, and divide in the program");
+}
+
 static sheaf_status check_parameters(const sheaf_type *function, sheaf_network *network) {
     const sheaf_type *all = sheaf_type_parameter(function), *x = sheaf_field_type(all, "x");
     const sheaf_type *weights = sheaf_field_type(all, "weights");
@@ -80,7 +100,7 @@ static sheaf_status check_parameters(const sheaf_type *function, sheaf_network *
     if (inputs != sheaf_extent_count(&network->input))
         return sheaf_fail(SHEAF_INVALID, "x has %zu numbers an example, but model.input has %zu",
                           inputs, sheaf_extent_count(&network->input));
-    return SHEAF_OK;
+    return note_dtypes(x, network);
 }
 
 static sheaf_status check_signature(sheaf_network *network) {
@@ -125,24 +145,36 @@ static sheaf_status read_tensors(sheaf_json place, const sheaf_weight_list *weig
     return status;
 }
 
+static sheaf_node *take_columns(sheaf_builder *builder, sheaf_node *x, int64_t *next,
+                                const sheaf_type *type) {
+    sheaf_extent extent = {0};
+    has_extent(type, true, &extent);
+    int64_t first = *next, count = (int64_t)sheaf_extent_count(&extent);
+    *next += count;
+    sheaf_node *own = sheaf_build_reshaped(builder, sheaf_build_columns(builder, x, first, count),
+                                           extent.rank, extent.sizes);
+    return sheaf_build_cast(builder, own, type->tensor.dtype);
+}
+
 /* The leaves of `type` take an example's numbers in turn. */
 static sheaf_node *build_inputs(sheaf_builder *builder, const sheaf_network *network,
                                 const sheaf_type *type, sheaf_node *x) {
     sheaf_type **types = sheaf_builder_allocate(builder, type->leaf_count, sizeof *types);
     sheaf_node **inputs = sheaf_builder_allocate(builder, type->leaf_count, sizeof *inputs);
-    if (!types || !inputs)
+    if (!types || !inputs || !x)
         return NULL;
     sheaf_type_leaves(type, types);
-    int64_t first = 0, total = (int64_t)sheaf_extent_count(&network->input);
-    x = sheaf_build_reshaped(builder, x, 1, &total);
+    int64_t next = 0, total = (int64_t)sheaf_extent_count(&network->input), next_low = total;
+    bool has_low_bits = x->type->tensor.rank == 2 && x->type->tensor.sizes[1] > total;
+    x = has_low_bits ? x : sheaf_build_reshaped(builder, x, 1, &total);
     for (size_t i = 0; i < type->leaf_count; i++) {
-        sheaf_extent extent = {0};
-        has_extent(types[i], true, &extent);
-        int64_t count = (int64_t)sheaf_extent_count(&extent);
-        sheaf_node *own = sheaf_build_reshaped(
-            builder, sheaf_build_columns(builder, x, first, count), extent.rank, extent.sizes);
-        inputs[i] = sheaf_build_cast(builder, own, types[i]->tensor.dtype);
-        first += count;
+        sheaf_dtype dtype = types[i]->tensor.dtype;
+        inputs[i] = take_columns(builder, x, &next, types[i]);
+        if (has_low_bits && sheaf_is_long_integer(dtype))
+            inputs[i] = SHEAF_APPLY(builder, "add", inputs[i],
+                                    take_columns(builder, x, &next_low, types[i]));
+        if (network->dtypes && network->scale != 1 && sheaf_dtype_in(dtype, SHEAF_FLOATS))
+            inputs[i] = sheaf_build_times(builder, network->scale, inputs[i]);
     }
     return sheaf_build_packed(builder, type, inputs);
 }

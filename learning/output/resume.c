@@ -20,12 +20,32 @@ static sheaf_status match_split(sheaf_training *training, sheaf_saver *saver,
     return SHEAF_OK;
 }
 
+/* 1.0 rounded the examples before it encoded them, so its checksum takes another reading. */
+static sheaf_status digest_as_in_format_1(const sheaf_training *training, uint64_t *out) {
+    sheaf_corpus_options options = sheaf_job_corpus_options(training->job);
+    options.stack = training->stack;
+    options.split = training->corpus->split;
+    options.only_train = options.needs.as_in_format_1 = true;
+    options.needs.dtypes = NULL;
+    options.needs.vocabulary = 0;
+    sheaf_corpus *corpus;
+    SHEAF_TRY(sheaf_corpus_open(training->job->data, &options, &corpus));
+    sheaf_status status = sheaf_population_digest(corpus->train, out);
+    sheaf_release(corpus);
+    return status;
+}
+
 /* Format 1 has the sites' plain checksums, which they no longer give out. */
-static sheaf_status check_data(const sheaf_job *job, sheaf_saver *saver, const sheaf_saved *saved) {
+static sheaf_status check_data(const sheaf_training *training, sheaf_saver *saver,
+                               const sheaf_saved *saved) {
+    const sheaf_job *job = training->job;
     if (saved->format == 1 && job->data->sites)
         return SHEAF_OK;
     SHEAF_TRY(sheaf_saver_take_digest(saver));
-    if (saver->digest == saved->digest)
+    uint64_t digest = saver->digest;
+    if (digest != saved->digest && saved->format == 1)
+        SHEAF_TRY(digest_as_in_format_1(training, &digest));
+    if (digest == saved->digest)
         return SHEAF_OK;
     return sheaf_advise(
         sheaf_fail(SHEAF_INVALID,
@@ -41,7 +61,7 @@ static sheaf_status restore(sheaf_training *training, sheaf_saver *saver,
     SHEAF_TRY(sheaf_advise(sheaf_refuse_changes(training, saver->identity, saved->identity, model),
                            "undo the change to resume" OR_AFRESH));
     SHEAF_TRY(match_split(training, saver, saved));
-    SHEAF_TRY(check_data(job, saver, saved));
+    SHEAF_TRY(check_data(training, saver, saved));
     SHEAF_TRY(sheaf_advise(sheaf_annotate(sheaf_training_restore(training, saved->snapshot), "%s",
                                           saver->folder->paths[SHEAF_RUN_CHECKPOINT]),
                            "put the checkpoint of this job in its place" OR_AFRESH));

@@ -53,8 +53,8 @@ static sheaf_status embed(run *self) {
     sheaf_type *batch;
     sheaf_builder *builder = NULL;
     sheaf_computation *computation = NULL;
-    SHEAF_TRY(
-        sheaf_batch_type(self->predictor->network, self->x->tensor.dtype, SHEAF_FLOAT32, &batch));
+    sheaf_needs needs = sheaf_needs_of(self->predictor->network);
+    SHEAF_TRY(sheaf_batch_type(&needs, self->x, SHEAF_FLOAT32, &batch));
     sheaf_status status = sheaf_network_model(self->predictor->network, self->predictor->weights,
                                               batch, &self->model);
     if (!status)

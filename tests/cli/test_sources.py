@@ -111,15 +111,15 @@ class JobSourcesTest(TableTest):
         self.assert_refused(self.attempt(), "x.npy", "pickles")
 
     def test_sites_agree_on_one_encoding(self):
-        self.write(table(BY_SITE))
+        self.write(table(BY_SITE * 5))
         expected = self.train()
-        self.write(table(rows_of("Köln") + rows_of("Lima")), "west.csv")
-        self.write(table([row[:0:-1] for row in rows_of("Oslo")], HEADER[:0:-1]), "north.csv")
+        self.write(table((rows_of("Köln") + rows_of("Lima")) * 5), "west.csv")
+        self.write(table([row[:0:-1] for row in rows_of("Oslo") * 5], HEADER[:0:-1]), "north.csv")
         north = {"format": "csv", "path": "north.csv", "label": "sick"}
         self.data["sites"] = {"west": {"train": self.source | {"path": "west.csv"}},
                               "north": {"train": north}}
         self.assert_weights(self.train(), expected)
-        self.assertIn("west/0 3 west/1 1 north 2 column", self.inspect())
+        self.assertIn("west/0 15 west/1 5 north 10", self.inspect())
         self.write(table([[1, 2, 3, "no"]], HEADER[1:]), "north.csv")
         self.assert_refused(self.attempt(), "data.sites.north", '"kind"', "numbers here")
         north["path"] = "../north.csv"

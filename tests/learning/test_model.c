@@ -85,7 +85,14 @@ static sheaf_status attempt_model(void *loaded) {
     sheaf_type *batch = NULL;
     sheaf_model *model = NULL;
     SHEAF_TRY(sheaf_network_start(&job->model, 0, &weights));
-    sheaf_status status = sheaf_batch_type(&job->model, SHEAF_UINT8, SHEAF_UINT8, &batch);
+    sheaf_needs needs = sheaf_needs_of(&job->model);
+    int64_t sizes[SHEAF_MAX_RANK] = {0};
+    memcpy(sizes + 1, needs.input.sizes, needs.input.rank * sizeof *sizes);
+    sheaf_value *x = NULL;
+    sheaf_status status = sheaf_value_tensor(SHEAF_UINT8, needs.input.rank + 1, sizes, NULL, &x);
+    if (!status)
+        status = sheaf_batch_type(&needs, x, SHEAF_UINT8, &batch);
+    sheaf_release(x);
     if (!status)
         status = sheaf_network_model(&job->model, weights, batch, &model);
     sheaf_release(model);

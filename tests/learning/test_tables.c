@@ -59,6 +59,25 @@ static void a_number_is_the_nearest_float(void **state) {
         assert_reads_as_strtof(edges[i]);
 }
 
+/* The same for float64, whose hard ones have more digits than it holds. */
+static void a_number_is_the_nearest_double(void **state) {
+    (void)state;
+    sheaf_numbers numbers = {.precision = SHEAF_DOUBLE};
+    assert_ok(sheaf_numbers_reserve(&numbers, 1));
+    for (uint64_t i = 0; i < 100000; i++) {
+        uint64_t bits = sheaf_random(2, i);
+        double near = ldexp((double)(int64_t)bits, (int)(bits & 0x7f) - 110);
+        long double middle = ((long double)near + nextafter(near, 0)) / 2;
+        char text[128];
+        snprintf(text, sizeof text, "%.*Le", i % 2 ? 18 : (int)(bits >> 8 & 0xff) % 21, middle);
+        if (!sheaf_cell_store_double(sheaf_string_of(text), (sheaf_numerals){'.', 0}, &numbers,
+                                     0) ||
+            *(double *)numbers.nearest != strtod(text, NULL))
+            fail_at(__FILE__, __LINE__, "%s is misread", text);
+    }
+    sheaf_numbers_clear(&numbers);
+}
+
 static void nothing_else_is_a_number(void **state) {
     (void)state;
     const char *others[] = {"",      "-",    ".",     "e5",       "1e",     "1e+",
@@ -196,6 +215,7 @@ static void damage_is_bad_input(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_number_is_the_nearest_float),
+        cmocka_unit_test(a_number_is_the_nearest_double),
         cmocka_unit_test(nothing_else_is_a_number),
         cmocka_unit_test(reading_survives_exhaustion),
         cmocka_unit_test(damage_is_bad_input),
