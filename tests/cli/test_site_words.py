@@ -119,7 +119,7 @@ class ErrorsTest(SiteTest):
         for row, kept, *parts in [
             (f"{SECRET},Oslo,no", SECRET, 'column "age"', "not a number", "data.categorical"),
             ("7305e39,Oslo,no", "7305e39", 'column "age"', "too large"),
-            ('"7305,19",Oslo,no', "7305,19", 'column "age"', '"decimal"'),
+            ('1.5,Oslo,no\n"7305,19",Oslo,no', "7305,19", 'column "age"', '"decimal"'),
             ("#N/A,Oslo,no", "#N/A", 'column "age"', "data.missing"),
             (",Oslo,no", "row 78", 'column "age"', "empty", "data.missing"),
             (f"1,{SECRET},no", SECRET, 'column "town"', "none of the categories"),

@@ -119,7 +119,7 @@ class JobSourcesTest(TableTest):
         self.data["sites"] = {"west": {"train": self.source | {"path": "west.csv"}},
                               "north": {"train": north}}
         self.assert_weights(self.train(), expected)
-        self.assertIn("west/0 15 west/1 5 north 10", self.inspect())
+        self.assertIn("west/0 15 yes 67%, no 33% west/1 5 no 100% north 10 no", self.inspect())
         self.write(table([[1, 2, 3, "no"]], HEADER[1:]), "north.csv")
         self.assert_refused(self.attempt(), "data.sites.north", '"kind"', "numbers here")
         north["path"] = "../north.csv"

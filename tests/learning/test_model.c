@@ -1,4 +1,6 @@
 #include "learning/models/weights.h"
+#include <string.h>
+
 #include "tests/learning/fixture.h"
 
 static sheaf_value *starting_weights(const char *folder, const char *const *overrides) {
