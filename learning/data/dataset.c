@@ -1,6 +1,7 @@
 #include "learning/data/dataset.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "learning/advice.h"
@@ -48,6 +49,37 @@ static sheaf_status check_inputs(const sheaf_value *x, size_t wanted) {
             "the shape does not fit: %s has %zu number%s an example, but model.input has %zu",
             sheaf_label_of_tensor(x).text, found, plural(found), wanted),
         "the shape does not fit: model.input has %zu numbers", wanted);
+}
+
+/* Those above 1, which alone order an example's numbers. */
+static sheaf_extent long_axes(size_t rank, const int64_t *sizes) {
+    sheaf_extent axes = {0};
+    for (size_t i = 0; i < rank; i++)
+        if (sizes[i] > 1)
+            axes.sizes[axes.rank++] = sizes[i];
+    return axes;
+}
+
+static int compare_sizes(const void *a, const void *b) {
+    return (*(const int64_t *)a > *(const int64_t *)b) -
+           (*(const int64_t *)a < *(const int64_t *)b);
+}
+
+/* Reshaping would scramble an image that has its channels first. */
+static sheaf_status check_axes(const sheaf_value *x, const sheaf_extent *input) {
+    sheaf_extent found = long_axes(x->tensor.rank - 1, x->tensor.sizes + 1),
+                 wanted = long_axes(input->rank, input->sizes);
+    if (sheaf_extent_equal(&found, &wanted))
+        return SHEAF_OK;
+    qsort(found.sizes, found.rank, sizeof *found.sizes, compare_sizes);
+    qsort(wanted.sizes, wanted.rank, sizeof *wanted.sizes, compare_sizes);
+    if (!sheaf_extent_equal(&found, &wanted))
+        return SHEAF_OK;
+    return SHEAF_FAIL_SAFE(
+        SHEAF_INVALID,
+        "an example has the axes of model.input, %s, in another order; transpose the array, or if "
+        "its numbers are in order, save it in that shape",
+        sheaf_extent_label(input).text);
 }
 
 static sheaf_status check_targets(const sheaf_value *y, const sheaf_needs *needs) {
@@ -129,6 +161,7 @@ sheaf_status sheaf_sheet_inputs(sheaf_sheet *sheet, const sheaf_encoding *encodi
     size_t wanted = sheaf_extent_count(&needs->input), features = encoding->features.count;
     SHEAF_TRY(blame_encoding(sheet, check_width(encoding, wanted)));
     SHEAF_TRY(check_inputs(sheet->x, features ? features : wanted));
+    SHEAF_TRY(check_axes(sheet->x, &needs->input));
     if (sheaf_encoding_unmeasured_feature(encoding))
         return sheaf_raw_features(sheet, encoding, needs, out);
     return sheaf_encode_features(sheet, encoding, needs, out);

@@ -147,7 +147,7 @@ static sheaf_status name_column(sheaf_csv *csv, size_t column) {
 static sheaf_status read_header(sheaf_csv *csv) {
     sheaf_record header = header_of(csv);
     size_t count = header.count;
-    while (!header.cells[count - 1].size)
+    while (count > 1 && !header.cells[count - 1].size)
         count--;
     sheaf_release(csv->names);
     sheaf_index_clear(&csv->columns);

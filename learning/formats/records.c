@@ -23,6 +23,7 @@ struct sheaf_records {
     SHEAF_VECTOR(row) rows;
     size_t ended_rows;
     size_t ended_cells, ended_bytes; /* what follows them is the row in progress */
+    size_t widest;                   /* of the rows that are not blank */
     bool after_return;
     sheaf_status error;
 };
@@ -96,7 +97,10 @@ static void end_row(int terminator, void *state) {
     size_t count = self->cells.count - self->ended_cells;
     self->ended_rows += count || terminator != '\n' || !self->after_return;
     self->after_return = terminator == '\r';
-    if (self->error || self->text.count == self->ended_bytes)
+    bool has_text = self->text.count > self->ended_bytes;
+    self->widest = has_text && count > self->widest ? count : self->widest;
+    /* A table of one column writes an empty cell as "", to tell it from a blank line. */
+    if (self->error || !(has_text || (count == 1 && self->widest == 1)))
         self->cells.count = self->ended_cells;
     else
         fail(self, SHEAF_PUSH(&self->rows, ((row){self->ended_rows, self->ended_cells, count})));

@@ -5,7 +5,8 @@
 #include "base/status.h"
 #include "sheaf/type.h"
 
-/* A row that is not blank. It is borrowed until more is fed. */
+/* A row that is not blank, or the "" of a table with one column. It is borrowed until more is fed.
+ */
 typedef struct sheaf_record {
     size_t number; /* from 1, counting blank rows too, as a spreadsheet does */
     size_t count;  /* of its cells, which are trimmed */

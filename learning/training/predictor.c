@@ -16,6 +16,7 @@ typedef struct run {
     const sheaf_predictor *predictor;
     sheaf_value *x, *dropped; /* the rows in hand: see sheaf_inputs_next */
     size_t delivered;         /* of those */
+    size_t earlier;           /* rows before those */
     sheaf_model *model;       /* made once the first rows show their dtype */
     sheaf_handle *function;
 } run;
@@ -24,13 +25,23 @@ static const sheaf_type *shard_type(const run *self) {
     return self->model->batch_type->fields.types[0];
 }
 
+/* A class is chosen even among NaNs, so it is marked as none, which is -1. */
+static sheaf_node *build_classes(sheaf_builder *builder, const sheaf_loss *loss,
+                                 sheaf_node *output) {
+    sheaf_node *is_nan = SHEAF_APPLY(builder, "isnan", output);
+    if (loss->sparse)
+        is_nan = SHEAF_APPLY(builder, "any", is_nan, sheaf_build_integer(builder, -1));
+    return SHEAF_APPLY(builder, "where", is_nan, sheaf_build_integer(builder, -1),
+                       loss->decide(builder, output));
+}
+
 /* A lone label gets its class as a scalar. */
 static sheaf_node *build_answer(sheaf_builder *builder, const run *self, sheaf_node *output) {
     const sheaf_loss *loss = self->predictor->network->loss;
     if (!loss->decide || self->predictor->options.probabilities)
         return sheaf_build_activation(builder, loss->folds, output);
     sheaf_extent target = sheaf_loss_target(loss, &self->predictor->network->output);
-    return sheaf_build_reshaped(builder, loss->decide(builder, output),
+    return sheaf_build_reshaped(builder, build_classes(builder, loss, output),
                                 sheaf_extent_count(&target) > 1 ? target.rank : 0, target.sizes);
 }
 
@@ -97,11 +108,25 @@ static sheaf_status make_wave(const run *self, size_t most, size_t *next, sheaf_
     return status;
 }
 
+static sheaf_status check_classes(const run *self, const sheaf_value *answers, size_t row) {
+    const int32_t *classes = row_at(answers, row);
+    for (size_t i = 0; answers->tensor.dtype == SHEAF_INT32 && i < sheaf_tensor_row_size(answers);
+         i++)
+        if (classes[i] < 0)
+            return sheaf_fail(SHEAF_INVALID,
+                              "%s: example %zu has no class, for the model's output is NaN; look "
+                              "for a NaN or an infinity in the example or the weights",
+                              sheaf_file_label(self->predictor->options.input),
+                              self->earlier + self->delivered);
+    return SHEAF_OK;
+}
+
 static sheaf_status deliver_row(const run *self, const sheaf_value *answers, size_t row) {
     const sheaf_prediction_options *options = &self->predictor->options;
     if (self->dropped && *(const float *)row_at(self->dropped, self->delivered) != 0)
         return options->sink(options->user_data, NULL);
     sheaf_value *numbers, *prediction = NULL;
+    SHEAF_TRY(check_classes(self, answers, row));
     SHEAF_TRY(sheaf_tensor_view(answers->tensor.dtype, answers->tensor.rank - 1,
                                 answers->tensor.sizes + 1, row_at(answers, row), answers,
                                 &numbers));
@@ -143,6 +168,7 @@ static sheaf_status predict_all(run *self, sheaf_inputs *inputs) {
             return SHEAF_OK;
         if (!self->function)
             SHEAF_TRY(embed(self));
+        self->earlier += self->delivered;
         self->delivered = 0;
         for (size_t next = 0; next < sheaf_tensor_rows(self->x);)
             SHEAF_TRY(predict_wave(self, &next));

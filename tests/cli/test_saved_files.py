@@ -159,6 +159,40 @@ class SavedTablesTest(TableTest):
         self.assert_refused(self.attempt(), "row 5402 has 5 cells")
 
 
+class SilentMistakesTest(TableTest):
+    def test_an_empty_cell_in_a_table_of_one_column_keeps_its_line(self):
+        self.write("site,x,sick\n" + "a,-1,no\nb,1,yes\n" * 5)
+        self.model["input"] = [1]
+        self.train()
+        text = 'x\n-1\n""\n\n  \n1\n""\n'
+        self.assert_refused(self.use_model("predict", "--input", "-", stdin=text), "row 3", "empty")
+        self.data["missing"] = "drop"
+        self.assertEqual(self.predict(text), ["no", None, "yes", None])
+
+    def test_an_output_that_is_not_a_number_has_no_class(self):
+        self.data |= {"train": {"format": "npz", "path": "data.npz"}, "standardize": False}
+        self.write_data(x=self.normal(6, 5), y=[0, 1] * 3, client=[0] * 6)
+        np.save(self.folder / "new.npy", np.float32([[0] * 5, [0, np.nan, 0, 0, 0]]))
+        for loss, units in ("sparse_categorical_crossentropy", 2), ("binary_crossentropy", 1):
+            self.model["loss"], self.model["layers"][0]["units"] = loss, units
+            self.train()
+            result = self.use_model("predict", "--input", "new.npy")
+            self.assertEqual((result.returncode, len(result.stdout.splitlines())), (2, 1))
+            self.assertIn("new.npy: example 1 has no class", result.stderr)
+
+    def test_channels_first_are_not_reshaped_to_channels_last(self):
+        self.data["train"] = {"format": "npz", "path": "data.npz"}
+        self.model |= {"input": [4, 4, 3], "layers": [{"type": "flatten"}, *self.model["layers"]]}
+        x = self.normal(6, 4, 4, 3)
+        self.write_data(x=x.transpose(0, 3, 1, 2), y=[0, 1] * 3, client=[0] * 6)
+        self.assert_refused(self.attempt(), "data.npz", "another order", "transpose")
+        self.write_data(x=x, y=[0, 1] * 3, client=[0] * 6)
+        expected = self.train()
+        for shape in (48,), (16, 3), (1, 4, 4, 3):
+            self.write_data(x=x.reshape(6, *shape), y=[0, 1] * 3, client=[0] * 6)
+            np.testing.assert_equal(self.train(), expected)
+
+
 class EncodingsTest(TableTest):
     """Every byte of these words is a letter in Windows-1252 too."""
 
@@ -181,7 +215,8 @@ class EncodingsTest(TableTest):
 
     def test_a_byte_far_down_is_found_in_a_column_that_is_not_used(self):
         self.source["features"] = ["x"]
-        self.write(("site,x,sick,note\n" + "a,1,no,é\nb,2,yes,é\n" * 9000).encode() + b"a,1,no,\xe9")
+        text = "site,x,sick,note\n" + "a,1,no,é\nb,2,yes,é\n" * 9000
+        self.write(text.encode() + b"a,1,no,\xe9")
         self.assert_refused(self.attempt(), 'row 18002, column "note"', "data.train.encoding")
 
     def test_a_mark_outranks_the_key(self):
