@@ -213,8 +213,9 @@ static sheaf_status finish(filling *self) {
 }
 
 sheaf_status sheaf_tabulator_read(sheaf_tabulator *tabulator, size_t most, sheaf_sheet *out) {
-    filling self = {
-        .table = tabulator, .x = {sheaf_feature_precision(&tabulator->reading)}, .sheet = out};
+    filling self = {.table = tabulator,
+                    .x = {.precision = sheaf_feature_precision(&tabulator->reading)},
+                    .sheet = out};
     if (tabulator->labels.count && !tabulator->found->classes.known)
         self.y.precision = sheaf_label_precision(&tabulator->reading);
     out->found = sheaf_retain(tabulator->found);

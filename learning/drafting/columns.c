@@ -36,6 +36,7 @@ static const sheaf_column_profile *guess(const sheaf_profile *profile, const cha
     for (; *words; words++)
         for (size_t i = 0; i < profile->columns.count; i++)
             if (&profile->columns.items[i] != taken &&
+                profile->columns.items[i].gaps < profile->rows &&
                 is_called(&profile->columns.items[i], *words))
                 return &profile->columns.items[i];
     return NULL;

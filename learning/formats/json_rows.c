@@ -32,7 +32,8 @@ sheaf_status sheaf_json_rows_open(sheaf_input *input, size_t each, sheaf_precisi
     *out = sheaf_object_create(sizeof **out, destroy_reader);
     if (!*out)
         return sheaf_no_memory();
-    **out = (reader){.input = sheaf_retain(input), .each = each, .numbers = {precision}};
+    **out =
+        (reader){.input = sheaf_retain(input), .each = each, .numbers = {.precision = precision}};
     return SHEAF_OK;
 }
 

@@ -71,7 +71,7 @@ static sheaf_status make_tensor(column *self, sheaf_leaf_array *out) {
 }
 
 static sheaf_status scan_column(sheaf_scanner *scanner, const char *name, sheaf_leaf_array *out) {
-    column self = {.numbers = {out->precision}};
+    column self = {.numbers = {.precision = out->precision}};
     bool more = true;
     sheaf_status status = out->values ? sheaf_fail(SHEAF_INVALID, "is there twice")
                                       : sheaf_scanner_expect(scanner, '[');

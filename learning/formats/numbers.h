@@ -13,7 +13,7 @@ typedef enum sheaf_precision {
     SHEAF_EXACT,
 } sheaf_precision;
 
-/* Starts as {precision}, and is cleared whatever fails. */
+/* Starts with only its precision, and is cleared whatever fails. */
 typedef struct sheaf_numbers {
     sheaf_precision precision;
     size_t count, capacity;

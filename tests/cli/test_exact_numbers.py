@@ -128,8 +128,8 @@ class IntegerInputsTest(ExactTest):
         self.assert_fits()
         self.write("(user: <x=int64[?,1]> -> user.x)", "program.sheaf")
         self.write('{"$data": "file:leaf.json#a"}', "value.json")
-        self.assertEqual(
-            json.loads(self.succeed("run", "program.sheaf", "--arg", "value.json").stdout), user["x"])
+        result = self.succeed("run", "program.sheaf", "--arg", "value.json")
+        self.assertEqual(json.loads(result.stdout), user["x"])
         self.data["train"] = self.data["test"] = {"format": "npz", "path": "data.npz"}
         self.write_data(**user, client=[0] * len(BIG))
         self.assert_fits()

@@ -169,6 +169,11 @@ class SilentMistakesTest(TableTest):
         self.data["missing"] = "drop"
         self.assertEqual(self.predict(text), ["no", None, "yes", None])
 
+    def test_init_takes_no_empty_column_for_the_clients(self):
+        self.write("site,x,sick\n" + ",-1,no\n,1,yes\n" * 5)
+        self.job = json.loads(self.succeed("init", "data.csv").stdout)
+        self.assertIn("train: 10 examples", self.inspect())
+
     def test_an_output_that_is_not_a_number_has_no_class(self):
         self.data |= {"train": {"format": "npz", "path": "data.npz"}, "standardize": False}
         self.write_data(x=self.normal(6, 5), y=[0, 1] * 3, client=[0] * 6)

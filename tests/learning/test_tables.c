@@ -181,6 +181,23 @@ static void reading_survives_exhaustion(void **state) {
     }
 }
 
+/* The categories go to 64-bit integers beside a float, so the reading is exact. */
+static void exact_reading_survives_exhaustion(void **state) {
+    sheaf_release(put_text(
+        *state, "mixed.sheaf",
+        "(weights: <w=float32[1]>, x: <f=float32[?,1], k=int64[?,2]> -> x.f * weights.w)"));
+    for (size_t i = 0; i < SHEAF_COUNT(data_keys); i++) {
+        subject subject = {
+            .job =
+                job_with(*state, SHEAF_WORDS(data_keys[i], "data.standardize=true",
+                                             "model={\"input\": [3], \"program\": \"mixed.sheaf\", "
+                                             "\"loss\": \"binary_crossentropy\"}"))};
+        assert_non_null(realpath(*state, subject.root));
+        assert_survives_exhaustion(attempt_order, &subject);
+        sheaf_release(subject.job);
+    }
+}
+
 static void put_damaged(const char *folder, const char *name, const char *text, uint64_t seed) {
     static const char bytes[] = "\"\r\n;,.\\[]{}:e-0 \xff\xc3";
     char damaged[256];
@@ -218,6 +235,7 @@ int main(void) {
         cmocka_unit_test(a_number_is_the_nearest_double),
         cmocka_unit_test(nothing_else_is_a_number),
         cmocka_unit_test(reading_survives_exhaustion),
+        cmocka_unit_test(exact_reading_survives_exhaustion),
         cmocka_unit_test(damage_is_bad_input),
     };
     return cmocka_run_group_tests(tests, write_files, remove_job);
