@@ -23,6 +23,8 @@ typedef struct rewriting {
 } rewriting;
 
 static bool take(rewriting *self, const char *mark) {
+    if (self->next == self->end || *self->next != *mark)
+        return false;
     size_t size = strlen(mark);
     bool found =
         size && size <= (size_t)(self->end - self->next) && !memcmp(self->next, mark, size);
