@@ -140,6 +140,22 @@ sheaf_status sheaf_recode(sheaf_status status, sheaf_code code) {
     return recoded;
 }
 
+sheaf_status sheaf_advise(sheaf_status status, const char *advice) {
+    if (!status || status->code != SHEAF_INVALID || !advice)
+        return status;
+    const char *safe = own_safe_message(status);
+    sheaf_status whole = sheaf_fail(SHEAF_INVALID, "%s; %s", status->message, advice);
+    sheaf_status part = safe ? sheaf_fail(SHEAF_INVALID, "%s; %s", safe, advice) : SHEAF_OK;
+    sheaf_status advised =
+        whole == sheaf_no_memory() || part == sheaf_no_memory()
+            ? sheaf_no_memory()
+            : sheaf_error_create(SHEAF_INVALID, whole->message, part ? part->message : NULL);
+    sheaf_release(part);
+    sheaf_release(whole);
+    sheaf_release(status);
+    return advised;
+}
+
 sheaf_code sheaf_status_code(sheaf_status status) {
     return status ? status->code : SHEAF_SUCCESS;
 }

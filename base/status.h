@@ -26,6 +26,10 @@ static inline sheaf_status sheaf_no_memory(void) {
  */
 SHEAF_MUST_USE sheaf_status sheaf_recode(sheaf_status status, sheaf_code code);
 
+/* Takes `status`, and if it refuses an input returns it with "; ADVICE" after its message, and
+ * after its safe one. So the advice quotes no data. It may be NULL. */
+SHEAF_MUST_USE sheaf_status sheaf_advise(sheaf_status status, const char *advice);
+
 /* Safe messages. An error can quote data, so a worker keeps the message of any call that has its
  * data. It logs that, and sends the code and the safe message, which has only the text that the
  * functions below were given. Give them nothing from a file's contents or from a computed value.

@@ -1,5 +1,4 @@
 /* Applying ops: to tensors, and leaf by leaf to structs and bare numbers. */
-#include "computations/advice.h"
 #include "computations/ops/ops.h"
 #include "computations/scope.h"
 

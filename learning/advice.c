@@ -11,16 +11,6 @@ static sheaf_status join(sheaf_status whole, sheaf_status safe) {
     return joined;
 }
 
-sheaf_status sheaf_advise(sheaf_status status, const char *remedy) {
-    if (sheaf_status_code(status) != SHEAF_INVALID)
-        return status;
-    sheaf_status advised = join(
-        sheaf_fail(SHEAF_INVALID, "%s; %s", status->message, remedy),
-        status->safe ? SHEAF_FAIL_SAFE(SHEAF_INVALID, "%s; %s", status->safe, remedy) : SHEAF_OK);
-    sheaf_release(status);
-    return advised;
-}
-
 sheaf_status sheaf_annotate_apart(sheaf_status status, const char *place, const char *safe_place) {
     if (!status)
         return SHEAF_OK;

@@ -1,12 +1,8 @@
-/* Saying what to do about an error, where only a caller knows. */
+/* The places in errors about a job and its data, which a worker may send to its caller. */
 #ifndef SHEAF_LEARNING_ADVICE_H
 #define SHEAF_LEARNING_ADVICE_H
 
 #include "serialization/json_document.h"
-
-/* Takes `status`. If that blames the input, returns it with "; REMEDY" after its message, and
- * after its safe one. So the remedy quotes no data. */
-SHEAF_MUST_USE sheaf_status sheaf_advise(sheaf_status status, const char *remedy);
 
 /* sheaf_json_annotate for a key of a job, which a worker may send back to whoever gave it. */
 SHEAF_MUST_USE sheaf_status sheaf_annotate_key(sheaf_json place, sheaf_status status);

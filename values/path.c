@@ -15,8 +15,13 @@ sheaf_status sheaf_annotate_path(sheaf_status status, const sheaf_path *path) {
         return status;
     sheaf_text text = {0};
     write_path(&text, path);
-    sheaf_text_printf(&text, ": %s", status->message);
-    sheaf_code code = status->code;
-    sheaf_release(status);
-    return sheaf_text_fail(&text, code);
+    char *place = NULL;
+    sheaf_status failure = sheaf_text_finish(&text, &place);
+    if (failure) {
+        sheaf_release(status);
+        return failure;
+    }
+    status = sheaf_annotate(status, "%s", place);
+    sheaf_release(place);
+    return status;
 }

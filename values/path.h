@@ -11,7 +11,8 @@ typedef struct sheaf_path {
     size_t index;
 } sheaf_path;
 
-/* sheaf_annotate with the path as the place. The root adds nothing. */
+/* sheaf_annotate with the path as the place. The root adds nothing. A name may be a key from
+ * a file, so the safe message stays as it is. */
 SHEAF_MUST_USE sheaf_status sheaf_annotate_path(sheaf_status status, const sheaf_path *path);
 
 #endif

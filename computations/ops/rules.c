@@ -1,5 +1,4 @@
 /* The checks and the shape arithmetic that type rules are made of. */
-#include "computations/advice.h"
 #include "computations/ops/ops.h"
 
 sheaf_status sheaf_unexpected(const char *wanted, const sheaf_operand *found) {

@@ -1,5 +1,4 @@
 /* The checks that the type rules share. */
-#include "computations/advice.h"
 #include "computations/rules/rules.h"
 
 static const char *const placed_values[] = {

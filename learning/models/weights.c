@@ -4,7 +4,6 @@
 
 #include "base/index.h"
 #include "base/random.h"
-#include "learning/advice.h"
 #include "learning/fields.h"
 #include "learning/models/model_file.h"
 #include "serialization/file.h"

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <sys/stat.h>
 
-#include "learning/advice.h"
 #include "learning/output/changes.h"
 #include "learning/output/encoding.h"
 

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "learning/advice.h"
 #include "learning/fields.h"
 #include "learning/models/model_file.h"
 #include "learning/values.h"

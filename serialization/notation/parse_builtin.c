@@ -1,6 +1,5 @@
 /* Names that a program has not bound: a library's ops, the forms that take a type, and the
  * builder's built-ins. */
-#include "computations/advice.h"
 #include "computations/op.h"
 #include "serialization/notation/habits.h"
 #include "serialization/notation/parser.h"

@@ -2,7 +2,6 @@
 #include "serialization/notation/parser.h"
 
 #include "base/limits.h"
-#include "computations/advice.h"
 #include "computations/intrinsic.h"
 #include "serialization/notation/caret.h"
 #include "serialization/notation/habits.h"

@@ -6,6 +6,7 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "tests/support/check.h"
+#include "values/path.h"
 
 /* An object that counts its own death, and may hold another. */
 typedef struct link {
@@ -104,6 +105,25 @@ static void only_what_is_marked_is_safe(void **state) {
     assert_string_equal(sheaf_safe_message(status), "no file");
     assert_error(status, SHEAF_INVALID, "Eve: no file");
     assert_string_equal(sheaf_safe_message(sheaf_no_memory()), "out of memory");
+}
+
+static void advice_follows_both_messages(void **state) {
+    (void)state;
+    sheaf_status status = sheaf_annotate(SHEAF_FAIL_SAFE(SHEAF_INVALID, "no file"), "Eve");
+    status = sheaf_advise(status, "make one");
+    assert_string_equal(sheaf_safe_message(status), "no file; make one");
+    assert_error(status, SHEAF_INVALID, "Eve: no file; make one");
+    status = sheaf_advise(sheaf_fail(SHEAF_INVALID, "Ada"), "ask her");
+    assert_null(status->safe);
+    assert_error(status, SHEAF_INVALID, "Ada; ask her");
+}
+
+static void a_path_keeps_the_safe_message_and_stays_out_of_it(void **state) {
+    (void)state;
+    sheaf_path name = {.name = "Ada"}, item = {&name, .index = 2};
+    sheaf_status status = sheaf_annotate_path(SHEAF_FAIL_SAFE(SHEAF_INVALID, "too long"), &item);
+    assert_string_equal(sheaf_safe_message(status), "too long");
+    assert_error(status, SHEAF_INVALID, "Ada[2]: too long");
 }
 
 static sheaf_status write_long_text(void *state) {
@@ -205,6 +225,8 @@ int main(void) {
         cmocka_unit_test(sizes_that_overflow_are_refused),
         cmocka_unit_test(errors_gather_places_and_keep_their_code),
         cmocka_unit_test(only_what_is_marked_is_safe),
+        cmocka_unit_test(advice_follows_both_messages),
+        cmocka_unit_test(a_path_keeps_the_safe_message_and_stays_out_of_it),
         cmocka_unit_test(text_is_whole_or_an_error),
         cmocka_unit_test(the_nearest_word_is_suggested),
         cmocka_unit_test(an_index_finds_what_was_added),
