@@ -69,6 +69,14 @@ class Disclosure(WorkerTest):
                     self.assert_fails(self.start_run([remote(worker.address)], *arguments), status,
                                       part)
 
+    def test_a_refusal_is_told_through_two_workers(self):
+        (self.site / "approved").write_text("")
+        for options, part in [(("--approved", "approved"), "has not approved the program"),
+                              (("--max-clients", 1), "raise its --max-clients")]:
+            outer = self.worker_on(composing(remote(self.worker(*options).address)))
+            run = self.start_run([remote(outer.address)], FAULTS["a range"][0], MEMBERS * 2)
+            self.assert_fails(run, 2, part)
+
     def test_a_worker_withholds_what_its_own_worker_quotes_back(self):
         inner = self.worker()
         outer = self.worker_on(["data", remote(inner.address)])

@@ -12,10 +12,10 @@ static sheaf_status check_scheme(void *has_data, const sheaf_value *reference) {
     *(bool *)has_data |= !sheaf_uri_has_scheme(uri, "entropy");
     if (!sheaf_uri_has_scheme(uri, "memory"))
         return SHEAF_OK;
-    return sheaf_fail(SHEAF_INVALID,
-                      "%s: a worker's memory is not open to its callers; pass the value as an "
-                      "argument",
-                      reference->data.uri);
+    return SHEAF_FAIL_SAFE(SHEAF_INVALID,
+                           "%s: a worker's memory is not open to its callers; pass the value as an "
+                           "argument",
+                           reference->data.uri);
 }
 
 static sheaf_status admit_function(const sheaf_worker *worker, const sheaf_closure *closure,
@@ -33,10 +33,11 @@ static sheaf_status admit_reference(const sheaf_worker *worker, const sheaf_valu
     SHEAF_TRY(check_scheme(has_data, reference));
     if (!worker->options.approve || is_client_data)
         return SHEAF_OK;
-    return sheaf_fail(SHEAF_INVALID,
-                      "%s: this worker reads data only for approved programs, as a client's member "
-                      "of their argument",
-                      reference->data.uri);
+    return SHEAF_FAIL_SAFE(
+        SHEAF_INVALID,
+        "%s: this worker reads data only for approved programs, as a client's member "
+        "of their argument",
+        reference->data.uri);
 }
 
 /* A tensor that points into its message was not counted as it was made. */

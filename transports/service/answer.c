@@ -192,11 +192,11 @@ static sheaf_future *reply_with(void *state, void *value) {
 static sheaf_future *obey(job *self, const Sheaf__Request *request) {
     if (request->revision > SHEAF_PROTOCOL_REVISION)
         return sheaf_future_failed(
-            sheaf_fail(SHEAF_FAILED,
-                       "the caller needs revision %" PRIu32
-                       " of the protocol, and this worker, of Sheaf " SHEAF_VERSION
-                       ", has revision %d: upgrade the worker",
-                       request->revision, SHEAF_PROTOCOL_REVISION));
+            SHEAF_FAIL_SAFE(SHEAF_FAILED,
+                            "the caller needs revision %" PRIu32
+                            " of the protocol, and this worker, of Sheaf " SHEAF_VERSION
+                            ", has revision %d: upgrade the worker",
+                            request->revision, SHEAF_PROTOCOL_REVISION));
     self->number = request->call;
     self->is_whole = request->whole;
     for (size_t i = 0; i < request->n_forget; i++)

@@ -93,7 +93,8 @@ static sheaf_status ask_operator(const sheaf_worker *worker, const char *text,
         return sheaf_no_memory();
     for (size_t i = 0; i < sizeof digest; i++)
         snprintf(hash + 2 * i, sizeof "ff", "%02x", digest[i]);
-    return worker->options.approve(worker->options.user_data, hash, text);
+    /* No data has been read, and a worker in between must be able to pass the refusal on. */
+    return sheaf_mark_safe(worker->options.approve(worker->options.user_data, hash, text));
 }
 
 typedef struct scan {
@@ -117,9 +118,9 @@ static sheaf_status note_use(void *state, const sheaf_value *reference) {
 static sheaf_status approve_program(const sheaf_worker *worker, const sheaf_computation *program,
                                     void **out) {
     if (program->capture_count)
-        return sheaf_fail(SHEAF_INVALID,
-                          "this worker runs only approved programs, and a function "
-                          "that has captured values cannot be one; pass them as its argument");
+        return SHEAF_FAIL_SAFE(SHEAF_INVALID,
+                               "this worker runs only approved programs, and a function "
+                               "that has captured values cannot be one; pass them as its argument");
     char *text, hash[HASH_DIGITS + 1];
     SHEAF_TRY(sheaf_computation_to_text(program, &text));
     sheaf_status status = ask_operator(worker, text, hash);
@@ -231,7 +232,7 @@ static sheaf_status name_call(call *self, const sheaf_lineage *function,
     if (text.bytes.count <= MAX_CALL_BYTES)
         return sheaf_text_finish(&text, &self->name);
     sheaf_text_discard(&text);
-    return sheaf_fail(
+    return SHEAF_FAIL_SAFE(
         SHEAF_INVALID,
         "the call combines too many functions to be approved; make one program of them");
 }
@@ -335,8 +336,8 @@ sheaf_status sheaf_approve_call(const sheaf_worker *worker, const sheaf_type *ty
         return sheaf_check_call(type, NULL);
     const sheaf_type *parameter = type->function.parameter;
     if (count_of(argument) != (parameter ? parameter->leaf_count : 0))
-        return sheaf_fail(SHEAF_INVALID, "the argument does not fit a function of the type %s",
-                          sheaf_label(type).text);
+        return SHEAF_FAIL_SAFE(SHEAF_INVALID, "the argument does not fit a function of the type %s",
+                               sheaf_label(type).text);
     call self = {worker, parameter, .uses = sheaf_object_create(sizeof(text_set), destroy_set),
                  .approved = sheaf_object_create(sizeof(text_set), destroy_set)};
     sheaf_status status = self.uses && self.approved

@@ -84,10 +84,11 @@ sheaf_status sheaf_caller_expect_room(const sheaf_caller *caller) {
     size_t most = caller->worker->options.max_values;
     if (caller->held < most)
         return SHEAF_OK;
-    return sheaf_fail(SHEAF_OVER_BUDGET,
-                      "the caller holds the worker's limit of %zu values; release some, or raise "
-                      "its --max-values",
-                      most);
+    return SHEAF_FAIL_SAFE(
+        SHEAF_OVER_BUDGET,
+        "the caller holds the worker's limit of %zu values; release some, or raise "
+        "its --max-values",
+        most);
 }
 
 sheaf_future *sheaf_caller_reply(const sheaf_caller *caller, const ProtobufCMessage *reply) {

@@ -102,10 +102,10 @@ sheaf_status sheaf_worker_untimed_context(const sheaf_worker *worker, sheaf_cont
 sheaf_status sheaf_worker_expect_clients(const sheaf_worker *worker, size_t count) {
     if (count <= worker->options.max_clients)
         return SHEAF_OK;
-    return sheaf_fail(SHEAF_INVALID,
-                      "%zu clients are more than the worker's limit of %zu; raise its "
-                      "--max-clients, or share them among more workers",
-                      count, worker->options.max_clients);
+    return SHEAF_FAIL_SAFE(SHEAF_INVALID,
+                           "%zu clients are more than the worker's limit of %zu; raise its "
+                           "--max-clients, or share them among more workers",
+                           count, worker->options.max_clients);
 }
 
 sheaf_status sheaf_worker_context(const sheaf_worker *worker, sheaf_context_options options,
