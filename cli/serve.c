@@ -87,12 +87,14 @@ static sheaf_status read_limits(const sheaf_arguments *arguments, sheaf_server_o
 static sheaf_status serve(const sheaf_session *session, const sheaf_server_options *options,
                           uint64_t drain_milliseconds) {
     sheaf_signals_catch((const int[]){SIGINT, SIGTERM, 0});
+    signal(SIGPIPE, SIG_IGN); /* it serves on when nobody reads its messages any more */
     sheaf_server *server;
     SHEAF_TRY(sheaf_server_start(session->stack, options, &server));
     if (options->tls_certificate && !options->tls_authority)
         fputs("sheaf: without --tls-authority, whoever can connect may call\n", stderr);
     printf("listening on %s\n", sheaf_server_address(server));
     fflush(stdout);
+    clearerr(stdout); /* that nobody read the line is no failure of the worker */
     sheaf_signals_wait();
     sheaf_future *drained =
         sheaf_future_deadline(session->runtime, sheaf_server_drain(server), drain_milliseconds);

@@ -1,15 +1,17 @@
 """Workers that come late, hang, die and drain, and links that crawl or break."""
 
 import json
+import os
 import signal
 import socket
+import subprocess
 import threading
 import time
 import unittest
 
 import numpy as np
 
-from workers import ENDLESS, TIMEOUT, WorkerTest, composing, remote, wait_until
+from workers import ENDLESS, SHEAF, TIMEOUT, WorkerTest, composing, remote, wait_until
 
 SIZE = 800_000
 PROGRAM = """(w: float32[200000]@SERVER, x: {float32}@CLIENTS -> federated_sum(
@@ -132,6 +134,21 @@ class Faults(WorkerTest):
         worker.wait_until_busy()
         run.kill()
         worker.wait_until_idle()
+
+    def test_a_worker_whose_messages_nobody_reads(self):
+        address = f"127.0.0.1:{self.closed_port()}"
+        reader, writer = os.pipe()
+        os.close(reader)
+        with open(writer, "w") as pipe:
+            worker = subprocess.Popen([SHEAF, "serve", "--listen", address], stdout=pipe,
+                                      stderr=pipe)
+        self.addCleanup(worker.wait)
+        self.addCleanup(worker.kill)
+        stack, pick = [remote(address)], "(i: int32 -> gather([7], i))"
+        self.assert_fails(self.start_run(stack, pick, 5), 1, "index 5")
+        self.assertEqual(self.result_of(stack, pick, 0), 7)
+        worker.terminate()
+        self.assertEqual(worker.wait(TIMEOUT), 0)
 
     def test_a_server_that_is_no_worker(self):
         with socket.create_server(("127.0.0.1", 0)) as server:
