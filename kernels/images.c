@@ -2,6 +2,7 @@
 #include "kernels/scalar/images.h"
 #include "kernels/image_isa.h"
 #include "kernels/isa.h"
+#include "kernels/windows.h"
 
 /* The vector kernels keep offsets in 32 bits, some of them into padded copies. */
 #define MOST_ELEMENTS 0x1p27
@@ -12,11 +13,6 @@ static bool suits_vectors(const sheaf_kernels *kernels, const sheaf_windows *sha
     double taps = (double)down->taps * (double)across->taps;
     return kernels->isa->images && shape->dtype == SHEAF_FLOAT32 && image <= MOST_ELEMENTS &&
            taps * (double)(shape->channels + shape->filters + across->windows) <= MOST_ELEMENTS;
-}
-
-/* Whether a sum over a window would drift. No layer of a usual network has such a window. */
-static bool has_long_sums(const sheaf_windows *shape) {
-    return shape->dtype == SHEAF_FLOAT32 && shape->down.taps * shape->across.taps > 4096;
 }
 
 sheaf_convolution sheaf_convolution_choose(const sheaf_kernels *kernels, const sheaf_windows *shape,

@@ -74,6 +74,11 @@ static inline void next_window(const sheaf_windows *shape, window *at) {
     for (size_t i = 0; (i) < (at).down.count; (i)++)                                               \
         for (size_t j = 0; (j) < (at).across.count; (j)++)
 
+/* Whether a sum over a window would drift. No layer of a usual network has such a window. */
+static inline bool has_long_sums(const sheaf_windows *shape) {
+    return shape->dtype == SHEAF_FLOAT32 && shape->down.taps * shape->across.taps > 4096;
+}
+
 /* The sum of so many taps would drift in float32, so runs of them are added up in float64. */
 static inline bool has_large_windows(const sheaf_windows *shape) {
     return shape->down.taps * shape->across.taps > 256;

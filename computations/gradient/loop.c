@@ -6,6 +6,7 @@
 #include "computations/shorthand.h"
 
 #define MOST_IN_FLOAT64 4096 /* elements */
+#define UNKNOWN_SIZE 256     /* what a `?` counts as, so that a matrix of any size is large */
 
 typedef struct loop {
     sweep *sweep;
@@ -95,11 +96,12 @@ static pullback pull_back(const loop *self, const sheaf_type *entry_type) {
 }
 
 /* sequence_sum adds up in float64, and so does its gradient. That of a large tensor does not: it
- * would lose the kernels that add in place, and touch only the rows that a step reads. */
+ * would lose the products that add in place. */
 static bool adds_in_float64(const loop *self, const sheaf_type *target) {
     double count = 1;
     for (size_t i = 0; i < target->tensor.rank; i++)
-        count *= target->tensor.sizes[i] == SHEAF_ANY_SIZE ? 1 : (double)target->tensor.sizes[i];
+        count *= target->tensor.sizes[i] == SHEAF_ANY_SIZE ? UNKNOWN_SIZE
+                                                           : (double)target->tensor.sizes[i];
     return !self->step && count <= MOST_IN_FLOAT64;
 }
 

@@ -1,5 +1,8 @@
 #include "computations/gradient/pullback.h"
 
+#include "computations/op.h"
+#include "computations/shorthand.h"
+
 static void seed(sweep *self, sheaf_node *result, sheaf_node *const *gradients) {
     sheaf_node **leaves = sheaf_build_leaves(self->builder, result);
     for (size_t i = 0; leaves && i < result->type->leaf_count; i++) {
@@ -74,13 +77,36 @@ size_t sheaf_pullback_targets(sweep *self, const pullback *made, size_t count,
     return count;
 }
 
+static bool is_op(const sheaf_node *node, const char *name) {
+    return node->form == SHEAF_FORM_OP && node->detail.op == sheaf_op_named(name);
+}
+
+/* The gradient of a gather or a slice is cast before it is spread over zeros, so that the compiler
+ * can still add it only where it is not zero. */
+static sheaf_node *cast_share(sheaf_builder *builder, sheaf_node *share, sheaf_node *total) {
+    sheaf_dtype dtype = total->type->tensor.dtype;
+    if (!share || share->type->tensor.dtype == dtype)
+        return share;
+    sheaf_node *const *of = share->operands;
+    if (is_op(share, "pad_like"))
+        return SHEAF_APPLY(builder, "pad_like", sheaf_build_cast(builder, of[0], dtype), of[1],
+                           of[2]);
+    if (!is_op(share, "scatter_add") || !is_op(of[0], "broadcast_like"))
+        return sheaf_build_cast(builder, share, dtype);
+    sheaf_node *base =
+        SHEAF_APPLY(builder, "broadcast_like", sheaf_build_cast(builder, of[0]->operands[0], dtype),
+                    of[0]->operands[1]);
+    return SHEAF_APPLY(builder, "scatter_add", base, of[1], sheaf_build_cast(builder, of[2], dtype),
+                       share->operand_count > 3 ? of[3] : sheaf_build_integer(builder, 0));
+}
+
 void sheaf_pullback_add(const sweep *self, const pullback *made, sheaf_node *shares,
                         sheaf_node **totals) {
     for (size_t i = 0; i < made->count; i++) {
         sheaf_node **total = &totals[sheaf_record_of(self, made->sources[i].node)->slot - 1];
         sheaf_node *share = sheaf_build_item(self->builder, shares, i);
         if (*total)
-            share = sheaf_build_cast(self->builder, share, (*total)->type->tensor.dtype);
+            share = cast_share(self->builder, share, *total);
         *total = sheaf_gradient_plus(self->builder, *total, share);
     }
 }

@@ -2,7 +2,7 @@
  * input, kernel and output from the other two, are all one another's gradients. */
 #include "computations/fused_ops.h"
 #include "computations/ops/sweep.h"
-#include "kernels/deep_gradient.h"
+#include "kernels/deep_convolution.h"
 #include "kernels/image_chores.h"
 
 #define INPUT SHEAF_CONVOLUTION_INPUT
@@ -84,9 +84,8 @@ static size_t convolution_scratch(const sheaf_op_call *call) {
     if (is_empty(&given))
         return 0;
     sheaf_convolution convolution = choose(call, &given);
-    return sheaf_is_deep_gradient(&convolution.shape, convolution.result)
-               ? sheaf_deep_gradient_scratch(call->kernels, &convolution.shape)
-               : convolution.scratch_size;
+    return sheaf_is_deep(&convolution) ? sheaf_deep_scratch(call->kernels, &convolution)
+                                       : convolution.scratch_size;
 }
 
 static sheaf_status convolve(const sheaf_op_call *call, const void *bias, bool relu) {
@@ -100,8 +99,8 @@ static sheaf_status convolve(const sheaf_op_call *call, const void *bias, bool r
     given.tensors[convolution.result] = call->result;
     for (size_t i = 0; i < SHEAF_CONVOLUTION_TENSORS; i++)
         operands.tensors[i] = given.tensors[i]->elements;
-    if (sheaf_is_deep_gradient(&convolution.shape, convolution.result))
-        sheaf_deep_gradient(call->crew, call->kernels, &convolution.shape, &operands);
+    if (sheaf_is_deep(&convolution))
+        sheaf_convolve_deep(call->crew, call->kernels, &convolution, &operands);
     else
         sheaf_convolve(call->crew, &convolution, &operands);
     return SHEAF_OK;

@@ -96,6 +96,30 @@ class SumsTest(Running):
         np.testing.assert_array_equal(found[0], np.maximum(y + [1, 2, 3], 0)[:, None])
         np.testing.assert_array_equal(found[1], dx[:, None])
 
+    def test_large_windows_with_strides_and_padding(self):
+        """Whole numbers, so that float32 has to agree with float64 in every bit."""
+        for x, kernel, options in [
+                ([2, 70, 68, 2], [65, 65, 2, 3], "[2, 1], [0, 0, 0, 0]"),
+                ([2, 200, 16, 1], [300, 15, 1, 17], "[3, 1], [250, 160, 1, 0], [2, 1]"),
+                ([3, 1, 3000, 2], [1, 4100, 2, 1], "[1, 2], [0, 0, 700, 420]"),
+                ([1, 3, 4203, 1], [2, 4200, 1, 2], "[1, 1], [1, 0, 0, 0]")]:
+            found, wanted = (self.result_of(
+                f"let x = cast(random_integers(1, {x}, 5) - 2, {dtype}), "
+                f"w = cast(random_integers(2, {kernel}, 5) - 2, {dtype}), "
+                f"y = conv2d(x, w, {options}) in "
+                f"<y, conv2d_input_gradient(clip(y, -2, 2), w, x, {options})>")
+                for dtype in ("float32", "float64"))
+            self.assertEqual(found, wanted)
+
+    def test_the_gradient_of_a_long_sum_of_parts(self):
+        for part, wanted in [("gather(w, 1)", [[0, 0], [1, 1]]),
+                             ("gather(w, [0, 0], 1)", [[2, 0], [2, 0]]),
+                             ("slice(w, [1, 0], [1, 1])", [[0, 0], [1, 0]])]:
+            found = self.result_of(
+                f"grad((w: float32[?,2] -> sequence_sum(sequence_map((x: float32 -> "
+                f"x * sum({part})), sequence_rows({filled(90000)})))))", [[1, 2], [3, 4]])
+            np.testing.assert_allclose(found, 90000 * TENTH * np.array(wanted), rtol=1e-6)
+
     def test_a_kernels_gradient_over_many_windows(self):
         """Whole numbers, so that float32 has to agree with float64 in every bit."""
         for x, g, kernel, options in [
