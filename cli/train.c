@@ -56,6 +56,9 @@ static sheaf_status conclude(const sheaf_progress *progress, const char *folder,
                              sheaf_status rounds, sheaf_status writing) {
     bool interrupted = sheaf_status_code(rounds) == SHEAF_CANCELLED;
     if (rounds && !interrupted) {
+        if (!writing && progress->finished)
+            fprintf(stderr, "%s holds the model of round %zu, from which --resume continues\n",
+                    folder, progress->finished);
         sheaf_release(writing);
         return rounds;
     }

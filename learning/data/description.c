@@ -9,6 +9,20 @@
 #include "learning/data/sited.h"
 #include "sheaf/notation.h"
 
+/* A few rows could be told from the total by subtraction, so the next rarest label goes too. */
+static void withhold_rare(size_t *counts, size_t classes) {
+    size_t withheld = 0, *rarest = NULL;
+    for (size_t *count = counts; count < counts + classes; count++)
+        if (*count < SHEAF_LEAST_ROWS_TOLD) {
+            withheld += *count;
+            *count = 0;
+        } else if (!rarest || *count < *rarest) {
+            rarest = count;
+        }
+    if (rarest && withheld && withheld < SHEAF_LEAST_ROWS_TOLD)
+        *rarest = 0;
+}
+
 static sheaf_status count_member(const sheaf_population *population, size_t index,
                                  json_t **member) {
     size_t classes = sheaf_population_classes(population), examples = 0;
@@ -16,9 +30,10 @@ static sheaf_status count_member(const sheaf_population *population, size_t inde
     if (!counts)
         return sheaf_no_memory();
     sheaf_status status = sheaf_population_measure(population, index, &examples, counts);
+    withhold_rare(counts, classes);
     json_t *labels = json_array();
     for (size_t i = 0; i < classes; i++)
-        if (counts[i] >= SHEAF_LEAST_ROWS_TOLD)
+        if (counts[i])
             labels =
                 sheaf_json_append(labels, json_pack("[II]", (json_int_t)i, (json_int_t)counts[i]));
     sheaf_free(counts);

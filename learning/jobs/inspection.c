@@ -137,8 +137,8 @@ static void write_classes(sheaf_text *text, const census *train, const census *t
     end_table(text, train->classes);
     if (trained < train->examples)
         sheaf_text_printf(text,
-                          "%zu training examples are not counted here: a site withholds a label "
-                          "that few rows of a client have\n",
+                          "%zu training examples are not counted here: a site withholds the counts "
+                          "that would show a few rows' labels\n",
                           train->examples - trained);
 }
 

@@ -65,6 +65,11 @@ size_t sheaf_job_rounds(const sheaf_job *job) {
 }
 
 sheaf_status sheaf_job_expect_test(const sheaf_job *job) {
+    if (job->data->sites && sheaf_job_hides_test(job))
+        return sheaf_fail(SHEAF_INVALID,
+                          "%s: data.test: the sites would send its metrics without noise; if it "
+                          "needs no protection, set data.public_test to true",
+                          job->file);
     if (job->data->has_test)
         return SHEAF_OK;
     return sheaf_fail(SHEAF_INVALID,

@@ -19,6 +19,7 @@ struct sheaf_job {
     sheaf_recipe recipe;
 };
 
+/* Fails unless it has test data whose metrics may be asked for. */
 SHEAF_MUST_USE sheaf_status sheaf_job_expect_test(const sheaf_job *job);
 
 /* Whether it is private, and has test data that it does not declare public. */

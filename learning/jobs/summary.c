@@ -79,6 +79,10 @@ sheaf_status sheaf_job_summary(const sheaf_job *job, char **out) {
     if (sheaf_job_hides_test(job) && job->evaluate_every)
         sheaf_text_put(&text, "\ntest metrics are left out, since they have no noise; if the test "
                               "data needs no protection, set data.public_test to true");
+    if (sheaf_recipe_privacy(&job->recipe) && job->model.weights_path)
+        sheaf_text_put(&text,
+                       "\nmodel.weights and the encoding in that file count as public: epsilon "
+                       "does not cover what they were learned from");
     if (job->recipe.private_sgd.steps && sheaf_partition_needs_positions(&job->data->partition))
         sheaf_text_put(&text, "\nthe contiguous partition is dealt as iid, since under client.dp "
                               "one row must not decide where another goes");

@@ -110,6 +110,12 @@ class SiteTest(ClusterTest):
         self.train(*self.options, "--set", 'client.personal=["dense_0/bias"]')
         self.assertIn(b"Person", self.link.replies)
 
+    def test_eval_asks_a_site_only_for_public_test_data(self):
+        self.train(*self.options)
+        words = "eval", "--weights", "out/model.safetensors", *self.options
+        self.assert_refused(self.command(*words), "data.public_test")
+        self.assertIn('"accuracy"', self.command(*words, "--set", "data.public_test=true").stdout)
+
     def digest(self):
         self.link.replies.clear()
         self.train(*self.options)
@@ -149,7 +155,7 @@ class SiteTest(ClusterTest):
         del self.job["client"]["dp"], self.job["data"]["test"]
         self.write_rows(changed=3)
         shown = " ".join(self.command("inspect", *self.options).stdout.split())
-        self.assertIn("site/0 200 0 100%, others 1% site/1 200 0 100% site/2", shown)
-        self.assertIn("1 training examples are not counted", shown)
+        self.assertIn("site/0 200 site/1 200 0 100% site/2", shown)
+        self.assertIn("200 training examples are not counted", shown)
         self.assertNotIn(b"[1, 1]", self.link.replies)
         self.assertNotIn(b"[1,1]", self.link.replies)
