@@ -162,6 +162,15 @@ static sheaf_status read_record(filling *self) {
                             read_owner(self, record->cells[table->client]));
 }
 
+/* A dropped input is still encoded, so its numbers must come to 0, which any dtype holds. */
+static void blank_numbers(filling *self) {
+    const sheaf_encoding *found = self->table->found;
+    for (size_t i = 0; i < self->table->features.count; i++)
+        if (!found->features.items[i].categories.known)
+            sheaf_numbers_set_real(&self->x, self->x.count + i,
+                                   found->policy.standardizes ? found->features.items[i].mean : 0);
+}
+
 static sheaf_status fill(filling *self, size_t most) {
     const sheaf_tabulator *table = self->table;
     const sheaf_needs *needs = table->reading.needs;
@@ -175,9 +184,8 @@ static sheaf_status fill(filling *self, size_t most) {
         SHEAF_TRY(read_record(self));
         if (table->use == SHEAF_READ_INPUTS) {
             sheaf_numbers_set_real(&self->y, self->y.count++, self->drops_record);
-            for (size_t i = 0; self->drops_record && i < table->features.count; i++)
-                if (!table->found->features.items[i].categories.known) /* no integer is NaN */
-                    sheaf_numbers_set_real(&self->x, self->x.count + i, 0);
+            if (self->drops_record)
+                blank_numbers(self);
         } else if (self->drops_record) {
             self->sheet->dropped++;
             continue;

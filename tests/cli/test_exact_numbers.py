@@ -55,6 +55,14 @@ class IntegerInputsTest(ExactTest):
                     self.assertEqual(self.predict(header + "".join(f"{id}\n" for id in ids)),
                                      [[id % 10000] for id in ids])
 
+    def test_a_dropped_input_is_no_error_where_integers_are_standardized(self):
+        self.use_program("uint8[?,1]", "cast(x, float32)")
+        self.data.update(standardize=True, missing="drop",
+                         moments={"id": {"mean": 1, "deviation": 0.5}})
+        self.write_rows([[2]], [2])
+        self.assert_fits()
+        self.assertEqual(self.predict("id\n2\nNA\n3\n"), [[2], None, [4]])
+
     def use_mixed_program(self):
         self.use_program("<f=float32[?,3], id=int64[?,1], g=float64[?,1], u=uint64[?,1]>",
                          f"{digits('int64', 'x.id')} + {digits('uint64', 'x.u')} + "
