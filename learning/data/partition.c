@@ -2,6 +2,7 @@
 
 #include "base/limits.h"
 #include "base/random.h"
+#include "learning/advice.h"
 #include "learning/data/hashes.h"
 #include "learning/data/owners.h"
 #include "learning/data/skew.h"
@@ -112,9 +113,13 @@ sheaf_status sheaf_partition_split(const sheaf_partition *partition, const sheaf
                                                "not allowed, for data.train names the client of "
                                                "each example; leave one of the two out"));
     if (partition->clients > dataset->count + MOST_EMPTY_CLIENTS)
-        return sheaf_json_fail(sheaf_json_required(partition->place, "clients"),
-                               "%zu clients share %zu examples, but at most %d may have none",
-                               partition->clients, dataset->count, MOST_EMPTY_CLIENTS);
+        return sheaf_annotate_key(
+            sheaf_json_required(partition->place, "clients"),
+            sheaf_with_safe_message(
+                sheaf_fail(SHEAF_INVALID,
+                           "%zu clients share %zu examples, but at most %d may have none",
+                           partition->clients, dataset->count, MOST_EMPTY_CLIENTS),
+                "at most %d clients may have no examples", MOST_EMPTY_CLIENTS));
     return partition->kind->split(partition, dataset, seed, out);
 }
 

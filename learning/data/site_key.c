@@ -63,7 +63,7 @@ sheaf_status sheaf_key_digest(const sheaf_corpus *corpus, uint64_t *digest) {
     uint8_t key[SHEAF_KEY_SIZE];
     char *path = NULL;
     sheaf_status status = find_path(&path);
-    if (!status)
+    if (path)
         status = load(path, key);
     sheaf_release(path);
     SHEAF_TRY(sheaf_mark_safe(sheaf_annotate(

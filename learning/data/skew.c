@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "learning/advice.h"
 #include "learning/data/hashes.h"
 #include "learning/data/owners.h"
 #include "learning/draws.h"
@@ -22,17 +23,25 @@ static int by_label(const void *first, const void *second) {
     return (a->luck > b->luck) - (a->luck < b->luck);
 }
 
+/* Takes `status`, which tells of the rows, so a site sends only `safe`. */
+static sheaf_status refuse(const sheaf_partition *partition, sheaf_status status,
+                           const char *safe) {
+    return sheaf_annotate_key(partition->place, sheaf_with_safe_message(status, "%s", safe));
+}
+
 /* `draws` has the rows' luck if that goes by their values, and is otherwise NULL. */
 static sheaf_status list_examples(const sheaf_partition *partition, const sheaf_value *labels,
                                   uint64_t seed, const uint64_t *draws, example *examples,
                                   size_t count) {
     if (!labels || labels->tensor.count != count)
-        return sheaf_json_fail(partition->place,
-                               "needs exactly one label for each example; \"iid\" takes any");
+        return sheaf_mark_safe(sheaf_json_fail(
+            partition->place, "needs exactly one label for each example; \"iid\" takes any"));
     for (size_t row = 0; row < count; row++) {
         double label = sheaf_real_at(labels->tensor.dtype, labels->tensor.elements, row);
         if (isnan(label))
-            return sheaf_json_fail(partition->place, "the label of row %zu is not a number", row);
+            return refuse(partition,
+                          sheaf_fail(SHEAF_INVALID, "the label of row %zu is not a number", row),
+                          "a label is not a number");
         examples[row] = (example){label, draws ? draws[row] : sheaf_random(seed, row), row, 0};
     }
     qsort(examples, count, sizeof *examples, by_label);
@@ -88,10 +97,13 @@ static sheaf_status deal_shards(const sheaf_partition *partition, uint64_t seed,
                                 size_t count) {
     size_t total = partition->clients * partition->shards_per_client;
     if (total > count)
-        return sheaf_json_fail(
-            partition->place,
-            "%zu examples are too few for %zu shards; lower clients or shards_per_client", count,
-            total);
+        return refuse(
+            partition,
+            sheaf_fail(
+                SHEAF_INVALID,
+                "%zu examples are too few for %zu shards; lower clients or shards_per_client",
+                count, total),
+            "the examples are fewer than the shards; lower clients or shards_per_client");
     sheaf_rows *places = sheaf_rows_create(total);
     if (!places)
         return sheaf_no_memory();
@@ -170,14 +182,19 @@ static sheaf_status check_classes(const sheaf_partition *partition, const exampl
     for (size_t first = 0; first < count; first = end_of_label(examples, first, count), classes++)
         if (examples[first].label != floor(examples[first].label) ||
             fabs(examples[first].label) > 0x1p53)
-            return sheaf_json_fail(partition->place,
-                                   "needs classes, but row %zu has the label %g; \"shards\" takes "
-                                   "any numbers",
-                                   examples[first].row, examples[first].label);
+            return refuse(
+                partition,
+                sheaf_fail(SHEAF_INVALID,
+                           "needs classes, but row %zu has the label %g; \"shards\" takes "
+                           "any numbers",
+                           examples[first].row, examples[first].label),
+                "needs classes, but a label is no whole number; \"shards\" takes any numbers");
     if ((double)classes * (double)partition->clients > MOST_DRAWS)
-        return sheaf_json_fail(partition->place,
-                               "%zu classes times %zu clients is above the limit of %.0f", classes,
-                               partition->clients, MOST_DRAWS);
+        return refuse(partition,
+                      sheaf_fail(SHEAF_INVALID,
+                                 "%zu classes times %zu clients is above the limit of %.0f",
+                                 classes, partition->clients, MOST_DRAWS),
+                      "there are too many classes for so many clients");
     return SHEAF_OK;
 }
 
