@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "learning/data/encode.h"
+#include "learning/data/gaps.h"
 #include "learning/formats/array.h"
 #include "serialization/utf8.h"
 
@@ -147,6 +148,8 @@ static sheaf_status find_features(const sheaf_encoding *guide, sheaf_sheet *shee
 
 sheaf_status sheaf_sheet_of_arrays(const sheaf_reading *reading, sheaf_sheet *sheet) {
     SHEAF_TRY(find_features(reading->guide, sheet));
+    if (!reading->needs->as_in_format_1)
+        SHEAF_TRY(sheaf_apply_missing(reading->guide->policy.missing, sheet));
     sheaf_exempt_integers(sheet->found, reading->needs);
     if (sheet->y)
         SHEAF_TRY(number_labels(sheet));

@@ -1,4 +1,5 @@
 /* Clients whose examples stay in their files, so that memory follows the cohort. */
+#include <string.h>
 #include <zlib.h>
 
 #include "learning/data/clients.h"
@@ -59,7 +60,7 @@ static uint64_t add_words(uint64_t digest, const sheaf_lexicon *words) {
     return digest;
 }
 
-/* The same bytes give other words, in another order, if the source's `encoding` changes. */
+/* The same bytes give other words, in another order, if `encoding` or `features` changes. */
 static sheaf_status digest_files(const sheaf_clients *clients, uint64_t *out) {
     const shelved *self = (const shelved *)clients;
     const sheaf_encoding *encoding = clients->encoding;
@@ -67,8 +68,11 @@ static sheaf_status digest_files(const sheaf_clients *clients, uint64_t *out) {
     if (self->needs.as_in_format_1)
         return SHEAF_OK;
     *out = add_words(*out, encoding->classes.known);
-    for (size_t i = 0; i < encoding->features.count; i++)
-        *out = add_words(*out, encoding->features.items[i].categories.known);
+    for (size_t i = 0; i < encoding->features.count; i++) {
+        const sheaf_feature *feature = &encoding->features.items[i];
+        *out = crc32_z(*out, (const void *)feature->name, strlen(feature->name) + 1);
+        *out = add_words(*out, feature->categories.known);
+    }
     return SHEAF_OK;
 }
 

@@ -33,6 +33,25 @@ sheaf_status sheaf_split_read(const sheaf_value *record, const char *field, shea
     return sheaf_split_find(name, out);
 }
 
+sheaf_status sheaf_split_read_seed(const sheaf_value *metadata, uint64_t *out) {
+    sheaf_string text;
+    sheaf_number number;
+    if (!sheaf_scalar_field(metadata, SHEAF_SPLIT_SEED_METADATA, SHEAF_STR, &text))
+        return SHEAF_OK;
+    if (!sheaf_cell_number(text, (sheaf_numerals){'.', 0}, &number))
+        return sheaf_fail(SHEAF_INVALID, SHEAF_SPLIT_SEED_METADATA ": \"%s\" is not a number",
+                          sheaf_excerpt_of(text.bytes, text.size).text);
+    return sheaf_annotate(sheaf_number_store(number, SHEAF_UINT64, out), SHEAF_SPLIT_SEED_METADATA);
+}
+
+/* Whether the seed decides which rows are tested, or whose they are. */
+static bool seed_decides_test(const sheaf_data_spec *spec, bool by_client) {
+    for (size_t i = 0; spec->sites && i < spec->sites->count; i++)
+        if (seed_decides_test(spec->sites->items[i], by_client))
+            return true;
+    return spec->test_fraction > 0 || (by_client && spec->partition.clients > 1);
+}
+
 bool sheaf_split_moves_rows(sheaf_split split, const sheaf_data_spec *spec) {
     for (size_t i = 0; spec->sites && i < spec->sites->count; i++)
         if (sheaf_split_moves_rows(split, spec->sites->items[i]))
@@ -53,13 +72,13 @@ sheaf_status sheaf_split_check(sheaf_split split, const sheaf_data_spec *spec) {
                            "another is read; take the unwanted rows out of the file");
 }
 
-static sheaf_status note_split(sheaf_corpus *corpus) {
+static sheaf_status add_metadata(sheaf_corpus *corpus, const char *key, const char *text) {
     sheaf_fields fields = {0};
     sheaf_value *before = corpus->metadata;
     corpus->metadata = NULL;
     sheaf_status status = before ? sheaf_fields_add_all(&fields, before) : SHEAF_OK;
     if (!status)
-        status = sheaf_fields_add_text(&fields, SHEAF_SPLIT_METADATA, split_names[corpus->split]);
+        status = sheaf_fields_add_text(&fields, key, text);
     status = sheaf_fields_finish(&fields, status, &corpus->metadata);
     sheaf_release(before);
     return status;
@@ -123,7 +142,12 @@ static sheaf_status open_corpus(const sheaf_data_spec *spec, const sheaf_corpus_
     sheaf_release(guide);
     SHEAF_TRY(status);
     SHEAF_TRY(sheaf_encoding_save(corpus->encoding, &corpus->metadata));
-    return sheaf_split_moves_rows(corpus->split, spec) ? note_split(corpus) : SHEAF_OK;
+    if (sheaf_split_moves_rows(corpus->split, spec))
+        SHEAF_TRY(add_metadata(corpus, SHEAF_SPLIT_METADATA, split_names[corpus->split]));
+    if (options->hides_seed || !seed_decides_test(spec, options->test_by_client))
+        return SHEAF_OK;
+    return add_metadata(corpus, SHEAF_SPLIT_SEED_METADATA,
+                        sheaf_decimal_of_whole(false, options->seed).text);
 }
 
 sheaf_status sheaf_corpus_open(const sheaf_data_spec *spec, const sheaf_corpus_options *options,

@@ -31,12 +31,17 @@ bool sheaf_split_moves_rows(sheaf_split split, const sheaf_data_spec *spec);
 /* Fails if the job chooses training rows by position in a way that `split` cannot mend. */
 SHEAF_MUST_USE sheaf_status sheaf_split_check(sheaf_split split, const sheaf_data_spec *spec);
 
-/* The key of a model file's metadata, by which a later test finds the same rows held out. */
+/* The keys of a model file's metadata, by which a later test finds the same rows held out. */
 #define SHEAF_SPLIT_METADATA "sheaf.split"
+#define SHEAF_SPLIT_SEED_METADATA "sheaf.split_seed"
+
+/* Leaves `out` alone unless a model file's metadata has a seed. */
+SHEAF_MUST_USE sheaf_status sheaf_split_read_seed(const sheaf_value *metadata, uint64_t *out);
 
 typedef struct sheaf_corpus_options {
     sheaf_needs needs;
-    uint64_t seed; /* of the partition, and of a test split */
+    uint64_t seed;   /* of the partition, and of a test split */
+    bool hides_seed; /* from the model file, since it would give away seeded noise */
     sheaf_split split;
 
     /* Standardizing is a computation on `stack`. Without one, only the types are of use. */

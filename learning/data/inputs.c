@@ -4,6 +4,7 @@
 
 #include "learning/data/arrays.h"
 #include "learning/data/dataset.h"
+#include "learning/data/gaps.h"
 #include "learning/data/tabulator.h"
 #include "learning/formats/array.h"
 #include "learning/formats/idx.h"
@@ -106,7 +107,15 @@ static sheaf_status read_sheet(sheaf_inputs *inputs, sheaf_sheet *sheet) {
     }
     if (sheet->x && sheet->x->tensor.rank && !sheaf_tensor_rows(sheet->x))
         sheaf_values_clear(&sheet->x, 1);
-    return sheet->x && !sheet->found ? sheaf_sheet_of_arrays(&inputs->reading, sheet) : SHEAF_OK;
+    if (!sheet->x || sheet->found)
+        return SHEAF_OK;
+    sheaf_value *dropped = NULL;
+    sheaf_status status =
+        sheaf_mark_missing(inputs->reading.guide->policy.missing, sheet, &dropped);
+    if (!status)
+        status = sheaf_sheet_of_arrays(&inputs->reading, sheet);
+    sheet->y = dropped;
+    return status;
 }
 
 static sheaf_status encode(const sheaf_inputs *inputs, sheaf_sheet *sheet, sheaf_value **out) {

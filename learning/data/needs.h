@@ -12,8 +12,8 @@ typedef struct sheaf_needs {
     bool is_private;        /* the examples are those that an epsilon is about */
     const sheaf_input_dtypes *dtypes; /* borrowed */
 
-    /* Numbers are rounded to float32 before they are encoded, as they were for the checksums in
-     * the checkpoints of 1.0. Nothing trains on such examples. */
+    /* Numbers are rounded to float32 before they are encoded, and arrays keep their NaNs, as for
+     * the checksums in the checkpoints of 1.0. Nothing trains on such examples. */
     bool as_in_format_1;
 } sheaf_needs;
 

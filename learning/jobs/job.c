@@ -96,10 +96,12 @@ sheaf_status sheaf_job_expect_learnable(const sheaf_job *job) {
 }
 
 sheaf_corpus_options sheaf_job_corpus_options(const sheaf_job *job) {
+    const sheaf_gaussian *mechanism = sheaf_recipe_privacy(&job->recipe);
     return (sheaf_corpus_options){
         .needs = sheaf_needs_of(&job->model),
         .seed = sheaf_job_seed(job, SHEAF_CHANCE_OF_PARTITION),
-        .is_private = sheaf_recipe_privacy(&job->recipe),
+        .hides_seed = mechanism && mechanism->seeded,
+        .is_private = mechanism,
         .split = split_of(&job->recipe),
         .needs_names = job->recipe.personal.value || job->recipe.client_metrics,
         .model_path = job->model.weights_path,

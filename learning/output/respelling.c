@@ -28,6 +28,29 @@ static void drop_charsets(json_t *data) {
     }
 }
 
+/* Gives a source of `before` the features that `now` lists, if it left them to its header. */
+static sheaf_status adopt_features(const json_t *now, json_t *before) {
+    for (size_t i = 0; i < SHEAF_COUNT(sources); i++) {
+        json_t *listed = json_object_get(json_object_get(now, sources[i]), "features");
+        json_t *source = json_object_get(before, sources[i]);
+        if (json_is_array(listed) && json_is_object(source) &&
+            !json_is_array(json_object_get(source, "features")) &&
+            json_object_set(source, "features", listed))
+            return sheaf_no_memory();
+    }
+    return SHEAF_OK;
+}
+
+/* A site that keeps its header to itself needs them listed. Its checksum covers them. */
+static sheaf_status adopt_features_of_sites(const json_t *now, json_t *before) {
+    json_t *sites = json_object_get(now, "sites");
+    for (void *entry = json_object_iter(sites); entry; entry = json_object_iter_next(sites, entry))
+        SHEAF_TRY(adopt_features(
+            json_object_iter_value(entry),
+            json_object_get(json_object_get(before, "sites"), json_object_iter_key(entry))));
+    return json_is_object(sites) ? adopt_features(now, before) : SHEAF_OK;
+}
+
 /* Learned words are in sorted order, and learned classes are not all numbers. */
 static bool could_be_learned(const json_t *words, bool are_classes) {
     const char *last = NULL;
@@ -81,6 +104,7 @@ static sheaf_status adopt_categories(const json_t *now, json_t *before, bool see
 sheaf_status sheaf_drop_respellings(json_t *now, json_t *before, bool sees_order) {
     if (!json_is_object(now) || !json_is_object(before))
         return SHEAF_OK;
+    SHEAF_TRY(adopt_features_of_sites(now, before));
     drop_charsets(now);
     drop_charsets(before);
     SHEAF_TRY(adopt_words(now, before, "classes", true, sees_order));

@@ -17,6 +17,8 @@ static sheaf_status test_file(const sheaf_job *job, sheaf_corpus_options *option
         sheaf_value_field(*metadata, SHEAF_SPLIT_METADATA)) /* as the model was trained */
         SHEAF_TRY(sheaf_annotate(sheaf_split_read(*metadata, SHEAF_SPLIT_METADATA, &options->split),
                                  "%s", options->model_path));
+    SHEAF_TRY(sheaf_annotate(sheaf_split_read_seed(*metadata, &options->seed), "%s",
+                             options->model_path));
     SHEAF_TRY(sheaf_corpus_open(job->data, options, &corpus));
     SHEAF_TRY(sheaf_arena_hold(held, corpus));
     SHEAF_TRY(

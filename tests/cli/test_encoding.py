@@ -96,10 +96,21 @@ class LearningTest(TableTest):
             self.assertEqual((moved[::2].sum(), moved[1::2].sum()), (15, 15))
             self.assertAlmostEqual(self.saved_encoding()["moments"]["x"]["mean"],
                                    np.flatnonzero(moved).mean())
-            tested = strict_json(self.use_model("eval", "--set", f"seed={seed}").stdout)
+            tested = strict_json(self.use_model("eval", "--set", "seed=2").stdout)
             self.assertEqual((tested, tested["examples"]), (self.metrics()[-1]["test"], 10))
             held.append(moved.tolist())
         self.assertNotEqual(*held)
+
+    def test_a_model_does_not_give_away_the_seed_of_its_noise(self):
+        self.write_data(x=self.normal(40, 5), y=np.arange(40) % 2)
+        self.job["data"] = {"train": {"format": "npz", "path": "data.npz"},
+                            "test": {"fraction": 0.25}, "partition": {"kind": "iid", "clients": 2}}
+        for seeded in False, True:
+            self.job["client"]["dp"] = {"clip": 1, "sampling_rate": 0.1, "epsilon": 3,
+                                        "delta": 1e-5, "seeded": seeded}
+            self.train()
+            model = (self.folder / "out/model.safetensors").read_bytes()
+            self.assertEqual(b"sheaf.split_seed" in model, not seeded)
 
     def test_test_clients_are_matched_by_name(self):
         self.write(table([ROWS[3], ["Rome", *ROWS[0][1:]], ROWS[0], ROWS[3]]), "test.csv")

@@ -181,6 +181,27 @@ class ErrorsTest(SiteTest):
             self.write(f"id,sick\n{row}\n", "a/data.csv")
             self.assert_told("data.csv", *parts, kept=("730519",))
 
+    def test_a_partition_that_the_rows_do_not_allow(self):
+        del self.data["classes"]
+        self.model |= {"layers": [layer("dense", units=1)], "loss": "mean_squared_error"}
+        self.write(table([[1, "Oslo", 7305.5]] * 7305, HEADER), "a/data.csv")
+        for partition, cause in [
+            ({"kind": "dirichlet", "clients": 2, "alpha": 1}, "needs classes"),
+            ({"kind": "shards", "clients": 2, "shards_per_client": 4000}, "shards_per_client"),
+        ]:
+            self.data["partition"] = partition
+            self.assert_told("data.partition", cause, kept=("7305",))
+
+    def test_other_features_of_a_folder_are_a_change(self):
+        self.source["path"] = "clients"
+        self.write(table(COMMON, HEADER), "a/clients/A.csv")
+        self.train(*self.sites)
+        resume = "train", "--out", "out", "--resume", "--set", "rounds=2", *self.sites
+        self.source["features"] = ["town", "age"]
+        self.assert_refused(self.command(*resume), "examples have changed")
+        self.source["features"] = ["age", "town"]
+        self.assertIn("resuming after round 1", self.command(*resume).stderr)
+
     def test_leaf_and_a_file_of_another_format(self):
         del self.data["categorical"]
         for form, content in [

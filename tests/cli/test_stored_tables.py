@@ -60,6 +60,19 @@ class StoredTablesTest(CommandTest):
         result = self.resume("rare", f"data.sites.north.train={own}", *RARE)
         self.assertEqual(result.returncode, 0, result.stderr)
 
+    def test_a_site_that_now_keeps_its_header_resumes_with_its_features(self):
+        self.assert_refused(self.resume("smokers"), '"features"')
+        result = self.resume("smokers", 'data.train.features=["age", "smoker"]')
+        self.assertEqual(result.returncode, 0, result.stderr)
+        self.assertIn("resuming after round 2\n", result.stderr)
+
+    def test_arrays_whose_gaps_are_now_dropped(self):
+        result = self.resume("gaps")
+        self.assertEqual(result.returncode, 0, result.stderr)
+        self.assertIn("resuming after round 2\n", result.stderr)
+        last = (self.folder / "gaps/metrics.jsonl").read_text().splitlines()[-1]
+        self.assertEqual(strict_json(last)["train"]["examples"], 11)
+
     def test_words_in_another_order_are_a_change(self):
         classes = 'data.classes=["über", "égal"]'
         self.assert_refused(self.resume("western", WESTERN, classes), "examples have changed")
