@@ -102,6 +102,10 @@ sheaf_status sheaf_approval_decide(void *approval, const char *hash, const char 
         return SHEAF_OK;
     const char *noun = subject_of(text).noun;
     sheaf_print_error(sheaf_fail(SHEAF_INVALID, "refused the %s %s", noun, hash));
-    return sheaf_fail(SHEAF_INVALID, "the worker's operator has not approved the %s %s%s", noun,
-                      hash, *text == '{' ? ", which gives this data to this program" : "");
+    return sheaf_fail(SHEAF_INVALID,
+                      "the worker's operator has not approved the %s %s%s; "
+                      "the operator can record it with `sheaf serve --record DIR`, read "
+                      "DIR/HASH.%s, and add its hash to the file of --approved",
+                      noun, hash, *text == '{' ? ", which gives this data to this program" : "",
+                      subject_of(text).suffix);
 }

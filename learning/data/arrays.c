@@ -148,7 +148,7 @@ static sheaf_status find_features(const sheaf_encoding *guide, sheaf_sheet *shee
 
 sheaf_status sheaf_sheet_of_arrays(const sheaf_reading *reading, sheaf_sheet *sheet) {
     SHEAF_TRY(find_features(reading->guide, sheet));
-    if (!reading->needs->as_in_format_1)
+    if (!reading->needs->keeps_gaps)
         SHEAF_TRY(sheaf_apply_missing(reading->guide->policy.missing, sheet));
     sheaf_exempt_integers(sheet->found, reading->needs);
     if (sheet->y)

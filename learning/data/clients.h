@@ -63,4 +63,7 @@ SHEAF_MUST_USE sheaf_status sheaf_clients_of_shelf(const sheaf_shelf *shelf,
                                                    const sheaf_type *batch_type, sheaf_holdout side,
                                                    sheaf_clients **out);
 
+/* NULL unless sheaf_clients_of_shelf made them. */
+const sheaf_shelf *sheaf_clients_shelf(const sheaf_clients *clients);
+
 #endif

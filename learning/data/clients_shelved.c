@@ -65,8 +65,6 @@ static sheaf_status digest_files(const sheaf_clients *clients, uint64_t *out) {
     const shelved *self = (const shelved *)clients;
     const sheaf_encoding *encoding = clients->encoding;
     SHEAF_TRY(sheaf_shelf_digest(self->shelf, out));
-    if (self->needs.as_in_format_1)
-        return SHEAF_OK;
     *out = add_words(*out, encoding->classes.known);
     for (size_t i = 0; i < encoding->features.count; i++) {
         const sheaf_feature *feature = &encoding->features.items[i];
@@ -74,6 +72,10 @@ static sheaf_status digest_files(const sheaf_clients *clients, uint64_t *out) {
         *out = add_words(*out, feature->categories.known);
     }
     return SHEAF_OK;
+}
+
+const sheaf_shelf *sheaf_clients_shelf(const sheaf_clients *clients) {
+    return clients->methods->digest == digest_files ? ((const shelved *)clients)->shelf : NULL;
 }
 
 sheaf_status sheaf_clients_of_shelf(const sheaf_shelf *shelf, const sheaf_reading *reading,

@@ -6,6 +6,7 @@
 #include "executors/origins.h"
 #include "learning/data/copies.h"
 #include "learning/data/local.h"
+#include "learning/data/rounding.h"
 #include "learning/data/sited.h"
 #include "learning/fields.h"
 #include "learning/models/model_file.h"
@@ -102,19 +103,33 @@ sheaf_status sheaf_check_privacy(const sheaf_data_spec *spec, const sheaf_corpus
             found, "under differential privacy nothing else may be learned from the data"));
 }
 
-static sheaf_status load_saved(const sheaf_corpus_options *options, sheaf_encoding **out) {
+/* Only 1.0 saved an encoding and did not name a rounding that matters. */
+static sheaf_status read_saved(const sheaf_value *metadata, sheaf_needs *needs,
+                               sheaf_encoding **out) {
+    bool is_rounded = false;
+    SHEAF_TRY(sheaf_rounding_read(metadata, SHEAF_ROUNDING_METADATA, &is_rounded));
+    SHEAF_TRY(sheaf_encoding_load(metadata, out));
+    if (*out && !sheaf_value_field(metadata, SHEAF_ROUNDING_METADATA))
+        is_rounded = sheaf_rounding_matters(needs, *out);
+    if (is_rounded)
+        sheaf_needs_round(needs);
+    return SHEAF_OK;
+}
+
+static sheaf_status load_saved(sheaf_corpus_options *options, sheaf_encoding **out) {
     const char *path = options->model_path;
     sheaf_value *metadata = sheaf_retain(options->model_metadata), *tensors = NULL;
     sheaf_status status = metadata ? SHEAF_OK : sheaf_model_file_read(path, &metadata, &tensors);
     if (!status)
-        status = sheaf_annotate(sheaf_encoding_load(metadata, out), "%s", sheaf_file_label(path));
+        status = sheaf_annotate(read_saved(metadata, &options->needs, out), "%s",
+                                sheaf_file_label(path));
     sheaf_release(tensors);
     sheaf_release(metadata);
     return status;
 }
 
 /* What to do with gaps and strangers is no part of the model, so the job has a say in it. */
-sheaf_status sheaf_corpus_guide(const sheaf_data_spec *spec, const sheaf_corpus_options *options,
+sheaf_status sheaf_corpus_guide(const sheaf_data_spec *spec, sheaf_corpus_options *options,
                                 sheaf_encoding **out) {
     sheaf_encoding *saved = NULL;
     sheaf_status status = options->model_path ? load_saved(options, &saved) : SHEAF_OK;
@@ -130,7 +145,7 @@ sheaf_status sheaf_corpus_guide(const sheaf_data_spec *spec, const sheaf_corpus_
     return SHEAF_OK;
 }
 
-static sheaf_status open_corpus(const sheaf_data_spec *spec, const sheaf_corpus_options *options,
+static sheaf_status open_corpus(const sheaf_data_spec *spec, sheaf_corpus_options *options,
                                 sheaf_corpus *corpus) {
     sheaf_encoding *guide = sheaf_retain(options->encoding);
     if (!guide)
@@ -142,6 +157,11 @@ static sheaf_status open_corpus(const sheaf_data_spec *spec, const sheaf_corpus_
     sheaf_release(guide);
     SHEAF_TRY(status);
     SHEAF_TRY(sheaf_encoding_save(corpus->encoding, &corpus->metadata));
+    corpus->is_rounded = options->needs.is_rounded;
+    if (corpus->is_rounded ||
+        (corpus->metadata && sheaf_rounding_matters(&options->needs, corpus->encoding)))
+        SHEAF_TRY(
+            add_metadata(corpus, SHEAF_ROUNDING_METADATA, sheaf_rounding_name(corpus->is_rounded)));
     if (sheaf_split_moves_rows(corpus->split, spec))
         SHEAF_TRY(add_metadata(corpus, SHEAF_SPLIT_METADATA, split_names[corpus->split]));
     if (options->hides_seed || !seed_decides_test(spec, options->test_by_client))

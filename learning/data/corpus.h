@@ -78,7 +78,7 @@ typedef struct sheaf_corpus {
     sheaf_encoding *encoding;
     size_t dropped; /* rows with an empty cell, in the files that are read whole */
     sheaf_split split;
-    bool is_private, needs_names;
+    bool is_private, needs_names, is_rounded;
 
     /* For the model file, as sheaf_safetensors_write takes it: what was learned from the data. NULL
      * if there is nothing to keep. */
@@ -90,10 +90,10 @@ SHEAF_MUST_USE sheaf_status sheaf_corpus_open(const sheaf_data_spec *spec,
                                               const sheaf_corpus_options *options,
                                               sheaf_corpus **out);
 
-/* What is known of the encoding before any data is read: the model file's, or else the job's. */
+/* What is known of the encoding before any data is read: the model file's, or else the job's.
+ * The `needs` of `options` get that file's rounding. */
 SHEAF_MUST_USE sheaf_status sheaf_corpus_guide(const sheaf_data_spec *spec,
-                                               const sheaf_corpus_options *options,
-                                               sheaf_encoding **out);
+                                               sheaf_corpus_options *options, sheaf_encoding **out);
 
 /* Under differential privacy, fails if `found` leaves anything to be learned. */
 SHEAF_MUST_USE sheaf_status sheaf_check_privacy(const sheaf_data_spec *spec,

@@ -60,7 +60,8 @@ static sheaf_dtype seek_input(input_cursor *cursor, size_t input) {
 
 void sheaf_exempt_integers(sheaf_encoding *encoding, const sheaf_needs *needs) {
     input_cursor cursor = {.needs = needs};
-    if (!(needs->dtypes || needs->vocabulary) || !sheaf_encoding_uses_moments(encoding))
+    if (needs->is_rounded || !(needs->dtypes || needs->vocabulary) ||
+        !sheaf_encoding_uses_moments(encoding))
         return;
     for (size_t i = 0, input = 0; i < encoding->features.count; i++) {
         sheaf_feature *feature = &encoding->features.items[i];
@@ -287,9 +288,9 @@ static sheaf_status convert(const sheaf_value *x, sheaf_dtype dtype, sheaf_value
 
 sheaf_status sheaf_raw_features(const sheaf_sheet *sheet, const sheaf_encoding *encoding,
                                 const sheaf_needs *needs, sheaf_value **out) {
-    sheaf_dtype dtype = needs->as_in_format_1 ? SHEAF_FLOAT32
-                        : sheet->is_alone     ? sheet->x->tensor.dtype
-                                              : SHEAF_FLOAT64;
+    sheaf_dtype dtype = needs->is_rounded ? SHEAF_FLOAT32
+                        : sheet->is_alone ? sheet->x->tensor.dtype
+                                          : SHEAF_FLOAT64;
     sheaf_value *x;
     SHEAF_TRY(convert(sheet->x, dtype, &x));
     sheaf_status status =
@@ -317,7 +318,7 @@ sheaf_status sheaf_encode_features(sheaf_sheet *sheet, const sheaf_encoding *enc
         return sheaf_extent_view_rows(&needs->input, sheet->x, out);
     }
     sheaf_value *x;
-    if (needs->as_in_format_1) {
+    if (needs->is_rounded) {
         SHEAF_TRY(convert(sheet->x, SHEAF_FLOAT32, &x));
         sheaf_release(sheet->x);
         sheet->x = x;

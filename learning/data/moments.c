@@ -72,11 +72,13 @@ static sheaf_status compute(const sheaf_clients *clients, const sheaf_corpus_opt
 }
 
 /* A feature that never changes, but for the rounding of its sums, is only centred. */
-static sheaf_status record(const sheaf_value *moments, size_t index, sheaf_feature *feature) {
+static sheaf_status record(const sheaf_value *moments, size_t index, bool is_rounded,
+                           sheaf_feature *feature) {
     const double *means = sheaf_value_elements(sheaf_value_field(moments, "mean"));
     const double *deviations = sheaf_value_elements(sheaf_value_field(moments, "deviation"));
+    double least = (is_rounded ? 1e-12 : 1e-14) * fabs(means[index]);
     feature->mean = means[index];
-    feature->deviation = deviations[index] > 1e-14 * fabs(means[index]) ? deviations[index] : 1;
+    feature->deviation = deviations[index] > least ? deviations[index] : 1;
     if (isfinite(means[index]) && isfinite(deviations[index]))
         return SHEAF_OK;
     return sheaf_fail(SHEAF_INVALID,
@@ -93,7 +95,7 @@ static sheaf_status complete(const sheaf_value *result, const sheaf_needs *needs
             continue;
         feature->has_moments = true;
         if (result)
-            SHEAF_TRY(record(sheaf_value_item(result, 0), i, feature));
+            SHEAF_TRY(record(sheaf_value_item(result, 0), i, needs->is_rounded, feature));
     }
     return SHEAF_OK;
 }

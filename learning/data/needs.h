@@ -12,9 +12,8 @@ typedef struct sheaf_needs {
     bool is_private;        /* the examples are those that an epsilon is about */
     const sheaf_input_dtypes *dtypes; /* borrowed */
 
-    /* Numbers are rounded to float32 before they are encoded, and arrays keep their NaNs, as for
-     * the checksums in the checkpoints of 1.0. Nothing trains on such examples. */
-    bool as_in_format_1;
+    bool is_rounded; /* see sheaf_needs_round */
+    bool keeps_gaps; /* of arrays, as for the checksums of 1.0. Nothing trains on such examples */
 } sheaf_needs;
 
 /* float32 holds every whole number up to this. */
@@ -23,6 +22,13 @@ typedef struct sheaf_needs {
 static inline sheaf_needs sheaf_needs_of(const sheaf_network *model) {
     return (sheaf_needs){model->input, model->output, model->vocabulary,
                          model->labels_optional ? NULL : model->loss, .dtypes = model->dtypes};
+}
+
+/* A model that 1.0 trained has learned from numbers that were rounded to float32 before they were
+ * encoded, and that it cast to its own dtypes by itself. So it must always get them that way. */
+static inline void sheaf_needs_round(sheaf_needs *needs) {
+    needs->is_rounded = true;
+    needs->dtypes = NULL;
 }
 
 /* The shape of one example's labels. */
@@ -39,8 +45,9 @@ static inline size_t sheaf_needs_classes(const sheaf_needs *needs) {
 
 /* The dtype of x, once it has been read from text or encoded. */
 static inline sheaf_dtype sheaf_needs_dtype(const sheaf_needs *needs) {
-    return needs->vocabulary > SHEAF_EXACT_IN_FLOAT32 ? SHEAF_INT32
-                                                      : sheaf_stored_dtype(needs->dtypes);
+    return needs->vocabulary > SHEAF_EXACT_IN_FLOAT32 && !needs->is_rounded
+               ? SHEAF_INT32
+               : sheaf_stored_dtype(needs->dtypes);
 }
 
 #endif

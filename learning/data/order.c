@@ -41,6 +41,8 @@ static sheaf_status write_order(const sheaf_data_spec *spec, const sheaf_corpus_
         order = sheaf_json_put(order, "split", json_string(sheaf_split_name(options->split)));
     if (options->needs_names && spec->site)
         order = sheaf_json_put(order, "client_names", json_true());
+    if (needs->is_rounded)
+        order = sheaf_json_put(order, "rounded", json_true());
     if (needs->dtypes)
         order = sheaf_json_put(order, "dtypes", write_dtypes(needs->dtypes));
     *out = written ? sheaf_json_put(order, "encoding", written) : order;

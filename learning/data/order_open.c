@@ -92,7 +92,9 @@ static sheaf_status read_options(sheaf_json root, sheaf_corpus_options *out) {
         SHEAF_TRY(sheaf_loss_read(loss, &out->needs.loss));
     SHEAF_TRY(sheaf_json_integer(sheaf_json_optional(root, "vocabulary"), 0, INT64_MAX,
                                  &out->needs.vocabulary));
-    SHEAF_TRY(read_dtypes(sheaf_json_optional(root, "dtypes"), &out->needs));
+    SHEAF_TRY(sheaf_json_boolean(sheaf_json_optional(root, "rounded"), &out->needs.is_rounded));
+    if (!out->needs.is_rounded)
+        SHEAF_TRY(read_dtypes(sheaf_json_optional(root, "dtypes"), &out->needs));
     SHEAF_TRY(sheaf_json_integer(sheaf_json_optional(root, "seed"), INT64_MIN, INT64_MAX, &seed));
     out->seed = (uint64_t)seed;
     const char *split = json_string_value(sheaf_json_optional(root, "split").value);
@@ -115,7 +117,7 @@ static sheaf_status read_order(sheaf_string text, const char *root, order *out) 
         sheaf_json_object(top, SHEAF_WORDS("data", "encoding", "places", "time", "seed", "input",
                                            "output", "vocabulary", "loss", "site", "private",
                                            "only_train", "only_test", "by_client", "split",
-                                           "client_names", "dtypes")),
+                                           "client_names", "dtypes", "rounded")),
         "this worker, of Sheaf " SHEAF_VERSION ", may be older than its caller"));
     SHEAF_TRY(read_options(top, &out->options));
     SHEAF_TRY(guess_paths(out->document, root));

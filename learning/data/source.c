@@ -12,7 +12,7 @@
 
 sheaf_precision sheaf_feature_precision(const sheaf_reading *reading) {
     const sheaf_needs *needs = reading->needs;
-    if (needs->as_in_format_1)
+    if (needs->is_rounded)
         return SHEAF_SINGLE;
     if (needs->dtypes)
         return SHEAF_EXACT;
@@ -22,7 +22,7 @@ sheaf_precision sheaf_feature_precision(const sheaf_reading *reading) {
 
 sheaf_precision sheaf_label_precision(const sheaf_reading *reading) {
     bool has_many = sheaf_needs_classes(reading->needs) > SHEAF_EXACT_IN_FLOAT32;
-    return has_many && !reading->needs->as_in_format_1 ? SHEAF_DOUBLE : SHEAF_SINGLE;
+    return has_many && !reading->needs->is_rounded ? SHEAF_DOUBLE : SHEAF_SINGLE;
 }
 
 static sheaf_status read_pair(sheaf_json place, sheaf_source *source) {

@@ -263,6 +263,7 @@ static sheaf_status start(sheaf_tabulator *self, sheaf_input *input) {
     if (self->use == SHEAF_READ_INPUTS) {
         dialect.delimiter = (char)(dialect.delimiter == '\t' ? 0 : dialect.delimiter);
         dialect.first_row = dialect.rows = 0;
+        dialect.is_input = true;
         sheaf_dialect_set_charset_option(&dialect, "--encoding NAME");
     }
     dialect.is_private = self->reading.needs->is_private;

@@ -40,6 +40,30 @@ static sheaf_status read_word(const filling *self, sheaf_string cell, const shea
     return sheaf_words_number(words, cell, self->table->csv->numerals, out);
 }
 
+static bool is_ascii(sheaf_string word) {
+    for (size_t i = 0; i < word.size; i++)
+        if (word.bytes[i] & 0x80)
+            return false;
+    return true;
+}
+
+/* Takes the `status` of an unknown word, which the wrong charset may have spelled. A site's advice
+ * goes by the known words alone, so that it tells nothing of the cell. */
+static sheaf_status suspect_charset(const filling *self, sheaf_string cell,
+                                    const sheaf_words *words, sheaf_status status) {
+    const sheaf_dialect *dialect = &self->table->csv->dialect;
+    if (dialect->is_input)
+        return is_ascii(cell)
+                   ? status
+                   : sheaf_advise(status, "if the word looks garbled, name the input's encoding "
+                                          "with --encoding NAME, such as \"utf-8\"");
+    for (size_t i = 0;
+         sheaf_dialect_differs_from_1_0(dialect) && i < sheaf_lexicon_count(words->known); i++)
+        if (!is_ascii(sheaf_lexicon_word(words->known, i)))
+            return sheaf_advise(status, SHEAF_CHARSET_OF_1_0);
+    return status;
+}
+
 static sheaf_status read_category(filling *self, sheaf_string cell, const sheaf_words *categories,
                                   size_t index) {
     size_t number = SIZE_MAX;
@@ -50,7 +74,7 @@ static sheaf_status read_category(filling *self, sheaf_string cell, const sheaf_
         return read_missing(self, cell, true);
     if (number != SIZE_MAX || self->table->found->policy.allows_unknown)
         return SHEAF_OK;
-    return sheaf_with_safe_message(
+    sheaf_status status = sheaf_with_safe_message(
         sheaf_fail(SHEAF_INVALID,
                    "\"%s\" is none of the column's categories, which are %s; set data.unknown to "
                    "\"ignore\" to read it as no category",
@@ -58,7 +82,8 @@ static sheaf_status read_category(filling *self, sheaf_string cell, const sheaf_
                    sheaf_lexicon_list(categories->known).text),
         "a word is none of the categories. " SHEAF_UNLISTED_WORD
         "data.categorical, leave the column out of \"features\", or set \"unknown\": \"ignore\" in "
-        "data");
+        "data. It lists none of a column in which most rows hold rarer words");
+    return suspect_charset(self, cell, categories, status);
 }
 
 static inline bool read_number(const sheaf_csv *csv, sheaf_string cell, sheaf_numbers *numbers,
@@ -119,7 +144,8 @@ static sheaf_status read_label(filling *self, sheaf_string cell, size_t index) {
     if (sheaf_cell_is_missing(cell))
         return read_missing(self, cell, false);
     if (table->found->classes.known)
-        return sheaf_unknown_class(table->found, cell);
+        return suspect_charset(self, cell, &table->found->classes,
+                               sheaf_unknown_class(table->found, cell));
     sheaf_dtype dtype = self->y.precision == SHEAF_SINGLE ? SHEAF_FLOAT32 : SHEAF_FLOAT64;
     if (read_number(table->csv, cell, &self->y, index))
         return check_label(needs, cell, sheaf_real_at(dtype, self->y.nearest, index));

@@ -72,12 +72,21 @@ static sheaf_status keep_common(const sheaf_word_counts *counts, size_t least_ro
     return SHEAF_OK;
 }
 
+/* A column whose words are mostly rare names people or things, even where one has many rows. */
+static bool is_identifier(const sheaf_word_counts *counts, size_t least_rows) {
+    size_t rare = 0, common = 0;
+    for (size_t i = 0; i < counts->count; i++)
+        *(counts->items[i] < least_rows ? &rare : &common) += counts->items[i];
+    return rare > common;
+}
+
 sheaf_status sheaf_tally_drop_rare_words(const sheaf_tally *tally, size_t least_rows,
                                          sheaf_encoding *encoding) {
     size_t features = encoding->features.count;
-    for (size_t i = 0; i < features; i++)
-        SHEAF_TRY(
-            keep_common(&tally->items[i], least_rows, &encoding->features.items[i].categories));
+    for (size_t i = 0; i < features; i++) {
+        size_t least = is_identifier(&tally->items[i], least_rows) ? SIZE_MAX : least_rows;
+        SHEAF_TRY(keep_common(&tally->items[i], least, &encoding->features.items[i].categories));
+    }
     return keep_common(&tally->items[features], least_rows, &encoding->classes);
 }
 

@@ -87,6 +87,8 @@ static sheaf_status look(sheaf_draft *draft) {
     sheaf_status status =
         copy ? sheaf_source_read(sheaf_json_root(copy, NULL), &source) : sheaf_no_memory();
     sheaf_dialect_set_charset_option(&source.dialect, "--source 'encoding=\"NAME\"'");
+    source.dialect.decimal_advice =
+        "write that as --source 'decimal=\".\"' or --source 'decimal=\",\"'";
     if (!status)
         status = (sheaf_source_is_table(&source) ? sheaf_draft_table : sheaf_draft_arrays)(draft,
                                                                                            &source);

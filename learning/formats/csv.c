@@ -32,10 +32,12 @@ static void destroy_csv(void *object) {
 /* Takes `status`. No charset is ever guessed, for one passes for another without a sign. */
 static sheaf_status ask_for_charset(const sheaf_csv *csv, sheaf_status status) {
     char advice[sizeof csv->dialect.charset_option + 128];
-    snprintf(advice, sizeof advice,
-             "save it as UTF-8, or name its encoding, such as \"windows-1252\", \"windows-1250\" "
-             "or \"utf-16le\", with %s",
-             csv->dialect.charset_option);
+    const char *action =
+        !csv->dialect.charset ? "save it as UTF-8, or name its encoding, such as \"windows-1252\", "
+                                "\"windows-1250\" or \"utf-16le\", with"
+        : csv->dialect.is_input ? "name its encoding, such as \"utf-8\", with"
+                                : "correct the encoding, or for UTF-8 remove it, at";
+    snprintf(advice, sizeof advice, "%s %s", action, csv->dialect.charset_option);
     return sheaf_advise(sheaf_mark_safe(status),
                         csv->has_mark ? "its byte-order mark says that it is" : advice);
 }

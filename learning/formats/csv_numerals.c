@@ -90,7 +90,7 @@ sheaf_status sheaf_csv_settle_numerals(sheaf_csv *csv, const size_t *columns, si
     if (!ballot.doubtful.count)
         return SHEAF_OK;
     sheaf_string cell = ballot.doubtful.cells[ballot.doubtful_column];
-    return sheaf_csv_locate(
+    sheaf_status status = sheaf_csv_locate(
         csv, &ballot.doubtful, ballot.doubtful_column,
         sheaf_with_safe_message(
             sheaf_fail(
@@ -100,6 +100,7 @@ sheaf_status sheaf_csv_settle_numerals(sheaf_csv *csv, const size_t *columns, si
                 sheaf_excerpt_of(cell.bytes, cell.size).text),
             "a number is ambiguous, for its mark may be a decimal one or group thousands; set "
             "\"decimal\" to \".\" or \",\""));
+    return sheaf_advise(status, csv->dialect.decimal_advice);
 }
 
 sheaf_status sheaf_csv_not_a_number(const sheaf_csv *csv, sheaf_string cell, const char *advice) {
@@ -111,13 +112,15 @@ sheaf_status sheaf_csv_not_a_number(const sheaf_csv *csv, sheaf_string cell, con
             "a number is too large for float32");
     if (sheaf_cell_number(cell, with_point, &number) ||
         sheaf_cell_number(cell, with_comma, &number))
-        return sheaf_with_safe_message(
-            sheaf_fail(SHEAF_INVALID,
-                       "\"%s\" is not a number with the decimal mark \"%c\"; use one mark "
-                       "throughout, and name it as \"decimal\"",
-                       text.text, csv->numerals.decimal),
-            "a number has another decimal mark; use one mark throughout, and name it as "
-            "\"decimal\"");
+        return sheaf_advise(
+            sheaf_with_safe_message(
+                sheaf_fail(SHEAF_INVALID,
+                           "\"%s\" is not a number with the decimal mark \"%c\"; use one mark "
+                           "throughout, and name it as \"decimal\"",
+                           text.text, csv->numerals.decimal),
+                "a number has another decimal mark; use one mark throughout, and name it as "
+                "\"decimal\""),
+            csv->dialect.decimal_advice);
     return sheaf_with_safe_message(sheaf_fail(SHEAF_INVALID, "\"%s\" is not a number%s%s",
                                               text.text, advice ? "; " : "", advice ? advice : ""),
                                    "a cell is not a number%s%s", advice ? "; " : "",

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <strings.h>
 
 #include "learning/formats/cell.h"
 #include "learning/formats/lexicon.h"
@@ -38,6 +39,11 @@ sheaf_status sheaf_dialect_read(sheaf_json place, sheaf_dialect *out) {
     out->rows = (size_t)rows;
     out->has_no_header = !has_header;
     return SHEAF_OK;
+}
+
+bool sheaf_dialect_differs_from_1_0(const sheaf_dialect *dialect) {
+    return dialect->charset && !strstr(dialect->charset, "1252") &&
+           strncasecmp(dialect->charset, "utf", strlen("utf")) != 0;
 }
 
 void sheaf_dialect_set_charset_option(sheaf_dialect *dialect, const char *option) {

@@ -8,11 +8,13 @@
 /* What is zero is found out from the file. */
 typedef struct sheaf_dialect {
     char delimiter, decimal;
-    const char *charset;      /* unless there is a byte-order mark; NULL for UTF-8 */
-    char charset_option[176]; /* where the user names that, for a message */
-    size_t first_row;         /* the header's, or without one the data's */
-    size_t rows;              /* of data, after which nothing is read */
+    const char *charset;        /* unless there is a byte-order mark; NULL for UTF-8 */
+    char charset_option[176];   /* where the user names that, for a message */
+    const char *decimal_advice; /* how the user sets `decimal`, if not as a key; or NULL */
+    size_t first_row;           /* the header's, or without one the data's */
+    size_t rows;                /* of data, after which nothing is read */
     bool has_no_header;
+    bool is_input;   /* of a prediction, which has the charset of the job unless it is given one */
     bool is_private; /* no row may decide how the others are read */
 } sheaf_dialect;
 
@@ -23,6 +25,12 @@ SHEAF_MUST_USE sheaf_status sheaf_dialect_read(sheaf_json place, sheaf_dialect *
 
 /* For a source that is no part of a job. */
 void sheaf_dialect_set_charset_option(sheaf_dialect *dialect, const char *option);
+
+/* Whether it names a charset other than the one that 1.0 took all single-byte text for. */
+bool sheaf_dialect_differs_from_1_0(const sheaf_dialect *dialect);
+#define SHEAF_CHARSET_OF_1_0                                                                       \
+    "Sheaf 1.0 read single-byte text as Windows-1252, so to resume a run that it began, set "      \
+    "\"encoding\" to \"windows-1252\""
 
 /* A few names that the header is expected to have. They tell it from a title. */
 typedef struct sheaf_hints {

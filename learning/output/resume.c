@@ -3,32 +3,42 @@
 #include <errno.h>
 #include <sys/stat.h>
 
+#include "learning/data/rounding.h"
 #include "learning/output/changes.h"
 #include "learning/output/encoding.h"
 
 #define OR_AFRESH ", or start afresh with --overwrite"
 
-/* A run keeps the split that it began with. */
-static sheaf_status match_split(sheaf_training *training, sheaf_saver *saver,
-                                const sheaf_saved *saved) {
+/* A run keeps the split and the rounding that it began with. */
+static sheaf_status match_reading(sheaf_training *training, sheaf_saver *saver,
+                                  const sheaf_saved *saved) {
     sheaf_split split;
+    bool is_rounded = saved->format == 1;
     SHEAF_TRY(sheaf_split_read(saved->snapshot, "split", &split));
-    if (split == SHEAF_SPLIT_BY_POSITION)
-        SHEAF_TRY(sheaf_training_split_by_position(training));
+    SHEAF_TRY(sheaf_rounding_read(saved->snapshot, "rounding", &is_rounded));
+    SHEAF_TRY(sheaf_training_read_as_before(training, split, is_rounded));
     saver->population = training->corpus->train;
     return SHEAF_OK;
 }
 
-/* 1.0 rounded the examples before it encoded them, so its checksum takes another reading. */
+/* 1.0's checksum has a folder's files without their words, and arrays with the NaNs that
+ * data.missing now takes out. For other data, `out` is left alone. */
 static sheaf_status digest_as_in_format_1(const sheaf_training *training, uint64_t *out) {
+    const sheaf_data_spec *spec = training->job->data;
+    const sheaf_shelf *shelf =
+        sheaf_clients_shelf(sheaf_population_clients(training->corpus->train));
+    if (shelf)
+        return sheaf_shelf_digest(shelf, out);
+    if (sheaf_source_is_table(&spec->train) ||
+        training->corpus->encoding->policy.missing == SHEAF_MISSING_IS_ERROR)
+        return SHEAF_OK;
     sheaf_corpus_options options = sheaf_job_corpus_options(training->job);
     options.stack = training->stack;
     options.split = training->corpus->split;
-    options.only_train = options.needs.as_in_format_1 = true;
-    options.needs.dtypes = NULL;
-    options.needs.vocabulary = 0;
+    options.only_train = options.needs.keeps_gaps = true;
+    sheaf_needs_round(&options.needs);
     sheaf_corpus *corpus;
-    SHEAF_TRY(sheaf_corpus_open(training->job->data, &options, &corpus));
+    SHEAF_TRY(sheaf_corpus_open(spec, &options, &corpus));
     sheaf_status status = sheaf_population_digest(corpus->train, out);
     sheaf_release(corpus);
     return status;
@@ -46,11 +56,13 @@ static sheaf_status check_data(const sheaf_training *training, sheaf_saver *save
         SHEAF_TRY(digest_as_in_format_1(training, &digest));
     if (digest == saved->digest)
         return SHEAF_OK;
+    bool blames_charset =
+        saved->format == 1 && sheaf_dialect_differs_from_1_0(&job->data->train.dialect);
     return sheaf_advise(
         sheaf_fail(SHEAF_INVALID,
                    "%s: data.train: the examples have changed since the checkpoint%s", job->file,
                    job->data->sites ? ", or a site has lost its site.key" : ""),
-        "put the old ones back" OR_AFRESH);
+        blames_charset ? SHEAF_CHARSET_OF_1_0 OR_AFRESH : "put the old ones back" OR_AFRESH);
 }
 
 static sheaf_status restore(sheaf_training *training, sheaf_saver *saver,
@@ -59,7 +71,7 @@ static sheaf_status restore(sheaf_training *training, sheaf_saver *saver,
     const char *model = saver->folder->paths[SHEAF_RUN_MODEL];
     SHEAF_TRY(sheaf_advise(sheaf_refuse_changes(training, saver->identity, saved->identity, model),
                            "undo the change to resume" OR_AFRESH));
-    SHEAF_TRY(match_split(training, saver, saved));
+    SHEAF_TRY(match_reading(training, saver, saved));
     SHEAF_TRY(check_data(training, saver, saved));
     SHEAF_TRY(sheaf_advise(sheaf_annotate(sheaf_training_restore(training, saved->snapshot), "%s",
                                           saver->folder->paths[SHEAF_RUN_CHECKPOINT]),

@@ -7,7 +7,8 @@
 
 /* A model that was trained elsewhere has none, so it is learned as training would learn it. The
  * input of a generator is not data at all. */
-static sheaf_status find_encoding(sheaf_predictor *predictor, const sheaf_value *metadata) {
+static sheaf_status find_encoding(sheaf_predictor *predictor, const sheaf_value *metadata,
+                                  sheaf_needs *needs) {
     const sheaf_data_spec *spec = predictor->job->data;
     if (predictor->network != &predictor->job->model)
         return sheaf_encoding_create(&predictor->encoding);
@@ -18,6 +19,7 @@ static sheaf_status find_encoding(sheaf_predictor *predictor, const sheaf_value 
     options.model_path = predictor->options.weights;
     options.model_metadata = metadata;
     SHEAF_TRY(sheaf_corpus_guide(spec, &options, &predictor->encoding));
+    *needs = options.needs;
     if (!sheaf_may_learn(spec, predictor->encoding))
         return SHEAF_OK;
     sheaf_corpus *corpus;
@@ -59,23 +61,23 @@ static sheaf_status check_request(const sheaf_predictor *predictor) {
     return SHEAF_OK;
 }
 
-static sheaf_status load_model(sheaf_predictor *predictor) {
+static sheaf_status load_model(sheaf_predictor *predictor, sheaf_needs *needs) {
     sheaf_value *metadata = NULL;
     sheaf_status status = sheaf_weights_load(
         &predictor->network->weights, predictor->options.weights, &metadata, &predictor->weights);
     if (!status)
-        status = find_encoding(predictor, metadata);
+        status = find_encoding(predictor, metadata, needs);
     sheaf_release(metadata);
     return status || !predictor->options.client ? status : personalize(predictor);
 }
 
 static sheaf_status predict(sheaf_predictor *predictor) {
     SHEAF_TRY(check_request(predictor));
-    SHEAF_TRY(load_model(predictor));
+    sheaf_needs needs = sheaf_needs_of(predictor->network);
+    SHEAF_TRY(load_model(predictor, &needs));
     const sheaf_data_spec *spec = predictor->job->data;
     spec = spec->sites ? spec->sites->items[0] : spec;
     bool is_data = predictor->network == &predictor->job->model;
-    sheaf_needs needs = sheaf_needs_of(predictor->network);
     sheaf_source source = is_data ? spec->train : (sheaf_source){0};
     if (predictor->options.encoding)
         source.dialect.charset = predictor->options.encoding;

@@ -1,4 +1,5 @@
 /* A training's progress as one value, and back. */
+#include "learning/data/rounding.h"
 #include "learning/training/training.h"
 #include "learning/values.h"
 
@@ -8,6 +9,8 @@ static sheaf_status add_parts(const sheaf_training *training, sheaf_fields *part
     SHEAF_TRY(sheaf_fields_add_count(parts, "releases", training->releases));
     SHEAF_TRY(sheaf_fields_add_count(parts, "unsampled", training->unsampled));
     SHEAF_TRY(sheaf_fields_add_text(parts, "split", sheaf_split_name(training->corpus->split)));
+    if (training->corpus->is_rounded)
+        SHEAF_TRY(sheaf_fields_add_text(parts, "rounding", sheaf_rounding_name(true)));
     SHEAF_TRY(sheaf_fields_take(parts, "state", sheaf_retain(training->state)));
     SHEAF_TRY(sheaf_roster_list(training->roster, &client_states));
     return sheaf_fields_take(parts, "client_states", client_states);

@@ -4,6 +4,7 @@
 #include "executors/executor.h"
 #include "learning/algorithms/algorithm.h"
 #include "learning/algorithms/policy.h"
+#include "learning/data/rounding.h"
 #include "learning/training/embedded.h"
 
 static void destroy_training(void *object) {
@@ -104,21 +105,25 @@ static sheaf_status embed_round(sheaf_training *training) {
 }
 
 static sheaf_status open_corpus(const sheaf_training *training, const sheaf_context *context,
-                                sheaf_split split, bool only_train, sheaf_corpus **out) {
+                                sheaf_split split, bool is_rounded, bool only_train,
+                                sheaf_corpus **out) {
     sheaf_corpus_options options = sheaf_job_corpus_options(training->job);
     options.context = context;
     options.stack = training->stack;
     options.split = split;
     options.only_train = only_train;
+    if (is_rounded)
+        sheaf_needs_round(&options.needs);
     return sheaf_corpus_open(training->job->data, &options, out);
 }
 
 /* Test metrics have no noise, so a private job leaves its test data unread unless that is public.
  */
 static sheaf_status open_data(sheaf_training *training, const sheaf_context *context,
-                              sheaf_split split) {
+                              sheaf_split split, bool is_rounded) {
     sheaf_corpus *corpus;
-    SHEAF_TRY(open_corpus(training, context, split, sheaf_job_hides_test(training->job), &corpus));
+    SHEAF_TRY(open_corpus(training, context, split, is_rounded, sheaf_job_hides_test(training->job),
+                          &corpus));
     sheaf_release(training->corpus);
     training->corpus = corpus;
     return SHEAF_OK;
@@ -135,7 +140,7 @@ static sheaf_status embed_evaluation(sheaf_training *training, const sheaf_corpu
 
 static sheaf_status prepare(sheaf_training *training, const sheaf_context *context) {
     const sheaf_job *job = training->job;
-    SHEAF_TRY(open_data(training, context, sheaf_job_corpus_options(job).split));
+    SHEAF_TRY(open_data(training, context, sheaf_job_corpus_options(job).split, false));
     const sheaf_corpus *corpus = training->corpus;
     if (corpus->test && job->evaluate_every)
         SHEAF_TRY(sheaf_privacy_check_tests(&job->recipe));
@@ -160,15 +165,31 @@ sheaf_status sheaf_training_create(const sheaf_job *job, sheaf_executor *stack,
     return status;
 }
 
-sheaf_status sheaf_training_split_by_position(sheaf_training *training) {
-    sheaf_split split = training->corpus->split;
-    if (split == SHEAF_SPLIT_BY_POSITION)
+/* Rounded examples may be of another dtype. */
+static sheaf_status rebuild_round(sheaf_training *training) {
+    sheaf_release(training->round);
+    sheaf_release(training->model);
+    training->round = NULL;
+    training->model = NULL;
+    SHEAF_TRY(start_model(training->job, training->corpus, &training->model));
+    return embed_round(training);
+}
+
+sheaf_status sheaf_training_read_as_before(sheaf_training *training, sheaf_split split,
+                                           bool is_rounded) {
+    const sheaf_corpus *now = training->corpus;
+    sheaf_needs needs = sheaf_needs_of(&training->job->model);
+    bool moves = split == SHEAF_SPLIT_BY_POSITION && now->split != split;
+    bool rounds = is_rounded && !now->is_rounded && sheaf_rounding_matters(&needs, now->encoding);
+    if (!moves && !rounds)
         return SHEAF_OK;
-    if (split == SHEAF_SPLIT_FOR_ROWS && !training->ledger.warning &&
-        sheaf_split_moves_rows(split, training->job->data))
+    if (moves && now->split == SHEAF_SPLIT_FOR_ROWS && !training->ledger.warning &&
+        sheaf_split_moves_rows(now->split, training->job->data))
         training->ledger.warning = "Sheaf 1.0 began this run and split its rows by position, so "
                                    "epsilon is about a row of a client's share, not of the file";
-    SHEAF_TRY(open_data(training, NULL, SHEAF_SPLIT_BY_POSITION));
+    SHEAF_TRY(open_data(training, NULL, moves ? split : now->split, rounds || now->is_rounded));
+    if (rounds)
+        SHEAF_TRY(rebuild_round(training));
     return embed_evaluation(training, training->corpus);
 }
 
@@ -176,7 +197,8 @@ sheaf_status sheaf_training_open_test(sheaf_training *training, const sheaf_cont
     sheaf_corpus *corpus;
     if (training->evaluation)
         return SHEAF_OK;
-    SHEAF_TRY(open_corpus(training, context, training->corpus->split, false, &corpus));
+    SHEAF_TRY(open_corpus(training, context, training->corpus->split, training->corpus->is_rounded,
+                          false, &corpus));
     sheaf_status status = embed_evaluation(training, corpus);
     sheaf_release(corpus);
     return status;

@@ -35,9 +35,10 @@ static inline sheaf_spending sheaf_training_spending(const sheaf_training *train
 SHEAF_MUST_USE sheaf_status sheaf_training_open_test(sheaf_training *training,
                                                      const sheaf_context *context);
 
-/* Reads the data again, and splits it as version 1.0 did, so that no row of a run that began there
- * changes sides. */
-SHEAF_MUST_USE sheaf_status sheaf_training_split_by_position(sheaf_training *training);
+/* Reads the data again if a run began with another split, or with rounded numbers, so that none of
+ * its rows changes or changes sides. */
+SHEAF_MUST_USE sheaf_status sheaf_training_read_as_before(sheaf_training *training,
+                                                          sheaf_split split, bool is_rounded);
 
 /* Makes the count of releases durable. A private round is not started unless that succeeds. */
 typedef struct sheaf_release_counter {
@@ -54,7 +55,9 @@ SHEAF_MUST_USE sheaf_status sheaf_training_advance(sheaf_training *training,
 /* All that changes, in a value that later rounds leave alone. Checkpoints keep its names:
  *
  *     <round=int64, releases=int64, unsampled=int64, split=str, state=STATE,
- *      client_states=<id=int64, state=OWN>*> */
+ *      client_states=<id=int64, state=OWN>*>
+ *
+ * A run whose numbers are rounded also has rounding=str. */
 SHEAF_MUST_USE sheaf_status sheaf_training_snapshot(const sheaf_training *training,
                                                     sheaf_value **out);
 

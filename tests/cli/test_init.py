@@ -128,7 +128,7 @@ class InitTest(TableTest):
         self.write("a,b\n1,0.5e308\n2,-1.5e308\n3,0.25\n")
         self.assert_refused(self.sheaf("init", "data.csv", "--label", "b"), "too large for float32")
         self.write("a;b\n1.234;0\n7;1\n")
-        self.assert_refused(self.sheaf("init", "data.csv"), "ambiguous")
+        self.assert_refused(self.sheaf("init", "data.csv"), "ambiguous", "--source 'decimal=")
         self.assertIn('"decimal": "."',
                       self.succeed("init", "data.csv", "--source", 'decimal="."').stdout)
 

@@ -89,6 +89,20 @@ class SavedTablesTest(TableTest):
                 self.data["train"] = self.source | options
                 np.testing.assert_equal(self.train(), expected)
 
+    def test_utf_8_is_not_what_the_job_says(self):
+        self.source["encoding"] = "windows-1250"
+        self.model["input"] = [2]
+        text = "site,town,sick\na,Łódź,no\nb,Żary,yes\n"
+        self.write(text)
+        self.assert_refused(self.attempt(), "for UTF-8 remove it, at data.train.encoding")
+        self.write(text.encode("cp1250"))
+        self.train()
+        for town in "Łódź", "Żary":  # the first cannot be decoded, and the second is garbled
+            self.write(f"town\n{town}\n", "new.csv")
+            self.assert_refused(self.use_model("predict", "--input", "new.csv"), "--encoding NAME")
+            result = self.use_model("predict", "--input", "new.csv", "--encoding", "utf-8")
+            self.assertEqual(result.returncode, 0, result.stderr)
+
     def test_an_ambiguous_number_is_not_guessed(self):
         self.model["input"] = [1]
         for text in ('site,x,sick\na,"1,234",no\na,7,yes\n', "site;x;sick\na;1.234;no\na;7;yes\n"):

@@ -85,6 +85,16 @@ class RareWordsTest(SiteTest):
         self.assertEqual(self.saved_encoding()["categorical"]["name"], [])
         self.assertNotIn(SECRET.encode(), self.link.replies)
 
+    def test_a_column_of_names_keeps_even_a_name_with_many_rows(self):
+        self.data["unknown"] = "ignore"
+        for rows, listed in (37, []), (38, [SECRET]):
+            self.model["input"] = [3 + len(listed)]
+            self.write(table([[SECRET if i < rows else f"name {i}", *row]
+                              for i, row in enumerate(COMMON)], ["name", *HEADER]), "a/data.csv")
+            self.train(*self.sites)
+            self.assertEqual(self.saved_encoding()["categorical"]["name"], listed)
+            self.assertEqual(SECRET.encode() in self.link.replies, bool(listed))
+
     def test_the_files_of_a_folder_count_together(self):
         self.source["path"] = "clients"
         self.model["input"] = [4]
