@@ -164,7 +164,8 @@ static sheaf_status open_corpus(const sheaf_data_spec *spec, sheaf_corpus_option
             add_metadata(corpus, SHEAF_ROUNDING_METADATA, sheaf_rounding_name(corpus->is_rounded)));
     if (sheaf_split_moves_rows(corpus->split, spec))
         SHEAF_TRY(add_metadata(corpus, SHEAF_SPLIT_METADATA, split_names[corpus->split]));
-    if (options->hides_seed || !seed_decides_test(spec, options->test_by_client))
+    bool tells_clients_apart = options->test_by_client && options->needs_names;
+    if (options->hides_seed || !seed_decides_test(spec, tells_clients_apart))
         return SHEAF_OK;
     return add_metadata(corpus, SHEAF_SPLIT_SEED_METADATA,
                         sheaf_decimal_of_whole(false, options->seed).text);

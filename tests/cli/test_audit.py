@@ -80,7 +80,7 @@ class RowTest(AuditTest):
         self.assertFalse(self.beats_epsilon([self.all, without(self.all, 0)]))
 
     def test_the_audit_catches_a_holdout_by_position(self):
-        worlds = [without(world, slice(None, None, 3)) for world in (self.all, without(self.all, 0))]
+        worlds = [without(rows, slice(None, None, 3)) for rows in (self.all, without(self.all, 0))]
         self.assertTrue(self.beats_epsilon(worlds))
 
     def test_the_audit_catches_exact_metrics(self):
@@ -158,5 +158,5 @@ class ClientTest(AuditTest):
 
     def test_a_client_that_leaves_moves_no_other(self):
         self.job["data"]["test"] = {"fraction": 0.5}
-        sums = [self.without_noise(world) * clients for world, clients in zip(self.worlds, (500, 499))]
+        sums = [self.without_noise(world) * size for world, size in zip(self.worlds, (500, 499))]
         self.assertLess(np.linalg.norm(sums[0] - sums[1]), 1.001)

@@ -145,7 +145,8 @@ class ClientUnitTest(PrivacyTest):
     def test_every_way_of_sampling_meets_a_target(self):
         self.give_updates(np.zeros((40, 1)))
         for sampling in "uniform", "round_robin":
-            spent = self.spent(30, {"size": 2, "sampling": sampling}, noise_multiplier=None, epsilon=2)
+            cohort = {"size": 2, "sampling": sampling}
+            spent = self.spent(30, cohort, noise_multiplier=None, epsilon=2)
             self.assertEqual(len(self.metrics()), 30)
             self.assertTrue(1.9999 < spent <= 2)
 

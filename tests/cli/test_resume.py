@@ -458,7 +458,7 @@ class FolderTest(ResumeTest):
         self.addCleanup(os.umask, os.umask(0o022))
         for rounds in 1, 2:
             self.resume(rounds)
-            self.assertEqual({path.name: path.stat().st_mode & 0o777 for path in self.out.iterdir()},
+            self.assertEqual({at.name: at.stat().st_mode & 0o777 for at in self.out.iterdir()},
                              {"checkpoint": 0o600, "model.personal.safetensors": 0o600,
                               "model.safetensors": 0o644, "metrics.jsonl": 0o644,
                               "report.html": 0o644})
