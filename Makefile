@@ -29,14 +29,15 @@ $(LATER_GOALS): setup
 else
 
 CORE_FOLDERS := base actors values kernels computations compiler serialization executors
-REMOTE_FOLDERS := serialization/protobuf serialization/tensorflow transports
+REMOTE_FOLDERS := serialization/protobuf importers transports
+LEARNING_FOLDERS := datasets learning jobs
 
 objects = $(patsubst %.c,$(BUILD)/%.o,$(1))
-sources = $(wildcard $(addsuffix /*.c,$(1)) $(addsuffix /*/*.c,$(1)))
+sources = $(wildcard $(addsuffix /*.c,$(1)) $(addsuffix /*/*.c,$(1)) $(addsuffix /*/*/*.c,$(1)))
 
 REMOTE := $(call objects,$(filter-out transports/mpi/%,$(call sources,$(REMOTE_FOLDERS))))
 CORE := $(filter-out $(REMOTE),$(call objects,$(call sources,$(CORE_FOLDERS))))
-LEARNING := $(call objects,$(call sources,learning))
+LEARNING := $(call objects,$(call sources,$(LEARNING_FOLDERS)))
 CLI := $(call objects,$(filter-out cli/mpi/%,$(call sources,cli)))
 SUPPORT := $(call objects,$(call sources,tests/support))
 ONLY ?= %

@@ -4,7 +4,7 @@
 
 #include <inttypes.h>
 
-#include "actors/signal.h"
+#include "actors/cancellation.h"
 
 struct sheaf_clock {
     pthread_mutex_t lock;

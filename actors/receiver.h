@@ -2,7 +2,7 @@
 #ifndef SHEAF_ACTORS_RECEIVER_H
 #define SHEAF_ACTORS_RECEIVER_H
 
-#include "actors/signal.h"
+#include "actors/cancellation.h"
 #include "sheaf/actor.h"
 
 typedef struct sheaf_receiver_options {

@@ -1,6 +1,6 @@
 /* Writes the finished graph down as a plan. */
 #include "compiler/graph.h"
-#include "kernels/image_chores.h"
+#include "kernels/parallel_images.h"
 
 /* Rough rates, for the cost in fuel. */
 enum {

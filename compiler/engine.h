@@ -3,7 +3,7 @@
 #define SHEAF_COMPILER_ENGINE_H
 
 #include "compiler/routine.h"
-#include "compiler/spares.h"
+#include "compiler/tensor_pool.h"
 
 enum {
     SHEAF_CACHE_SETS = 64,

@@ -1,6 +1,6 @@
 /* Runs each kind of task. */
 #include "compiler/plan.h"
-#include "kernels/image_chores.h"
+#include "kernels/parallel_images.h"
 
 static char *locate(char *const *addresses, sheaf_port port, size_t chunk) {
     return addresses[port.address] + port.offset + chunk * port.stride;

@@ -8,7 +8,7 @@ extern const sheaf_executor_class sheaf_resolving_executor, sheaf_federating_exe
     sheaf_composing_executor, sheaf_sizing_executor, sheaf_sequence_executor, sheaf_data_executor,
     sheaf_eager_executor;
 
-/* Stands before every executor that `is_elsewhere`: see executors/origins.h. */
+/* Stands before every executor that `is_elsewhere`: see executors/data/replicas.h. */
 extern const sheaf_executor_class sheaf_origins_executor;
 
 /* Ends a stack that nothing else ends, by refusing what gets that far. */

@@ -2,8 +2,8 @@
  * whatever an executor above it should have seen to. */
 #include "executors/builtin.h"
 #include "executors/leaves.h"
-#include "executors/runtime.h"
-#include "executors/task.h"
+#include "executors/runtime/runtime.h"
+#include "executors/runtime/task.h"
 
 static unsigned unmet_needs(const sheaf_value *leaf) {
     const sheaf_closure *closure = sheaf_closure_of(leaf);

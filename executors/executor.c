@@ -1,7 +1,7 @@
 /* Sending requests down a stack. */
 #include "executors/executor.h"
 
-#include "executors/runtime.h"
+#include "executors/runtime/runtime.h"
 
 static void destroy_request(void *object) {
     sheaf_request *request = object;

@@ -9,7 +9,7 @@
 
 #include "actors/future.h"
 #include "compiler/machine.h"
-#include "executors/context.h"
+#include "executors/runtime/context.h"
 #include "sheaf/extension.h"
 
 typedef enum sheaf_verb {

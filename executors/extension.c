@@ -3,9 +3,9 @@
 #include "sheaf/extension.h"
 
 #include "base/options.h"
-#include "executors/runtime.h"
+#include "executors/runtime/runtime.h"
 #include "executors/stack.h"
-#include "serialization/json_text.h"
+#include "serialization/json/text.h"
 
 sheaf_context *sheaf_request_context(const sheaf_request *request) {
     return request->context;

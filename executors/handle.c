@@ -2,11 +2,11 @@
 #include "executors/handle.h"
 
 #include "computations/scope.h"
-#include "executors/admission.h"
 #include "executors/conform.h"
 #include "executors/executor.h"
 #include "executors/items.h"
 #include "executors/references.h"
+#include "executors/runtime/admission.h"
 
 struct sheaf_handle {
     sheaf_type *type;

@@ -1,9 +1,9 @@
 #include "executors/references.h"
 
 #include "computations/closure.h"
-#include "executors/federated/homes.h"
+#include "executors/composing/child_uri.h"
 #include "executors/items.h"
-#include "serialization/body_table.h"
+#include "serialization/json/body_table.h"
 #include "values/reference.h"
 
 static sheaf_status visit_body(const sheaf_computation *body, sheaf_reference_visitor visit,

@@ -3,7 +3,7 @@
 #define SHEAF_EXECUTORS_REFERENCES_H
 
 #include "computations/computation.h"
-#include "executors/context.h"
+#include "executors/runtime/context.h"
 
 /* Calls `visit` on the references in `program` and in its lambdas, until one fails. */
 typedef sheaf_status (*sheaf_reference_visitor)(void *state, const sheaf_value *reference);

@@ -4,9 +4,9 @@
  * A federated function that takes or gives functions cannot be flattened until it has its argument,
  * and is specialised at each call. */
 #include "executors/builtin.h"
-#include "executors/footprint.h"
 #include "executors/functions.h"
 #include "executors/leaves.h"
+#include "executors/runtime/footprint.h"
 
 /* The only calls that inlining leaves are of functions that are chosen while the program runs. */
 static sheaf_status allow_calls(const sheaf_value *function, sheaf_value **out) {

@@ -7,8 +7,8 @@
 #include "base/index.h"
 #include "base/limits.h"
 #include "executors/builtin.h"
-#include "executors/origins.h"
-#include "executors/runtime.h"
+#include "executors/data/replicas.h"
+#include "executors/runtime/runtime.h"
 #include "executors/stack.h"
 #include "serialization/file.h"
 

@@ -3,7 +3,7 @@
 #define SHEAF_EXECUTORS_STACK_H
 
 #include "executors/executor.h"
-#include "serialization/json_document.h"
+#include "serialization/json/document.h"
 #include "sheaf/stack.h"
 
 /* A config from a stack file's document, which it takes. `path` may be NULL. */

@@ -9,7 +9,7 @@
 #include <sys/resource.h>
 
 #include "base/status.h"
-#include "kernels/product_chore.h"
+#include "kernels/parallel_product.h"
 #include "kernels/scalar/scalar.h"
 
 /* OpenBLAS has a fixed table of buffers. Callers beyond this wait, rather than take another kernel

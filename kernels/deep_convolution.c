@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-#include "kernels/image_chores.h"
+#include "kernels/parallel_images.h"
 #include "kernels/totals.h"
 #include "kernels/windows.h"
 

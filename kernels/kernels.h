@@ -10,7 +10,7 @@
 #ifndef SHEAF_KERNELS_KERNELS_H
 #define SHEAF_KERNELS_KERNELS_H
 
-#include "kernels/crew.h"
+#include "kernels/parallel.h"
 #include "values/dtype.h"
 
 /* The kernels for one instruction set. */

@@ -4,7 +4,7 @@
 #include <iconv.h>
 #include <string.h>
 
-#include "serialization/scanner.h"
+#include "serialization/json/scanner.h"
 #include "serialization/utf8.h"
 
 const char *sheaf_marked_charset(const char *bytes, size_t size) {

@@ -2,8 +2,8 @@
 
 #include "computations/builder.h"
 #include "serialization/charset.h"
+#include "serialization/json/stored.h"
 #include "serialization/notation/parser.h"
-#include "serialization/stored.h"
 #include "sheaf/notation.h"
 
 /* No expression of the notation starts with a brace. */

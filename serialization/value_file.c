@@ -1,8 +1,8 @@
 #include "serialization/value_file.h"
 
 #include "serialization/charset.h"
-#include "serialization/npy.h"
-#include "serialization/value_json.h"
+#include "serialization/json/value_json.h"
+#include "serialization/tensors/npy.h"
 #include "sheaf/json.h"
 
 static sheaf_status read_to_end(sheaf_scanner *scanner, const sheaf_type *type, sheaf_value **out) {

@@ -3,7 +3,7 @@
 #ifndef SHEAF_VALUES_SEQUENCE_H
 #define SHEAF_VALUES_SEQUENCE_H
 
-#include "values/forecast.h"
+#include "values/prefetch.h"
 #include "values/value.h"
 
 /* Runs functions on the reader's lane: see compiler/machine.h. Lists and tables accept NULL. */

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "learning/formats/idx.h"
+#include "datasets/formats/idx.h"
 
 #define DATA "/usr/share/datasets/fashion-mnist/"
 #define PIXELS 784

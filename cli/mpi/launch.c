@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "cli/session.h"
-#include "learning/data/backends.h"
+#include "datasets/remote/backends.h"
 #include "transports/mpi/ranks.h"
 
 enum {

@@ -3,7 +3,7 @@
 #include "computations/fused_ops.h"
 #include "computations/ops/sweep.h"
 #include "kernels/deep_convolution.h"
-#include "kernels/image_chores.h"
+#include "kernels/parallel_images.h"
 
 #define INPUT SHEAF_CONVOLUTION_INPUT
 #define KERNEL SHEAF_CONVOLUTION_KERNEL

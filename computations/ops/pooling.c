@@ -2,7 +2,7 @@
  * each are the images, the window's size, the strides and the padding. */
 #include "computations/fused_ops.h"
 #include "computations/ops/sweep.h"
-#include "kernels/image_chores.h"
+#include "kernels/parallel_images.h"
 
 #define OPTIONS 3
 

@@ -7,7 +7,7 @@
 #include "executors/data/root.h"
 #include "executors/leaves.h"
 #include "executors/references.h"
-#include "executors/runtime.h"
+#include "executors/runtime/runtime.h"
 #include "executors/stack.h"
 #include "serialization/file.h"
 

@@ -2,9 +2,9 @@
 
 #include <string.h>
 
-#include "executors/federated/homes.h"
-#include "executors/runtime.h"
-#include "serialization/json_text.h"
+#include "executors/composing/child_uri.h"
+#include "executors/runtime/runtime.h"
+#include "serialization/json/text.h"
 #include "sheaf/notation.h"
 #include "values/value.h"
 

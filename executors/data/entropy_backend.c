@@ -2,7 +2,7 @@
 
 #include "base/secret.h"
 #include "executors/data/backend.h"
-#include "executors/runtime.h"
+#include "executors/runtime/runtime.h"
 
 static sheaf_future *fetch_key(void *unused, const sheaf_fetch *fetch) {
     (void)unused;

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "executors/data/backend.h"
-#include "executors/runtime.h"
+#include "executors/runtime/runtime.h"
 
 static bool read_index(sheaf_string step, size_t *index) {
     *index = 0;

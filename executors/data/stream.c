@@ -2,7 +2,7 @@
  * through the one before, and reads no further until it is asked: that is the backpressure. */
 #include "base/options.h"
 #include "executors/data/backend.h"
-#include "executors/runtime.h"
+#include "executors/runtime/runtime.h"
 
 /* A chunk ends at whichever of these comes first, so small elements share a trip between threads,
  * and large or slow ones do not wait for each other. */

@@ -8,7 +8,7 @@
 
 #include "base/least.h"
 #include "executors/items.h"
-#include "executors/runtime.h"
+#include "executors/runtime/runtime.h"
 
 enum {
     ENOUGH_BLOCKS = 128, /* to keep many lanes busy; beyond it, blocks grow instead */

@@ -6,7 +6,7 @@
 #include "executors/executor.h"
 #include "executors/federated/schedule.h"
 
-typedef struct sheaf_muster sheaf_muster; /* see executors/federated/muster.h */
+typedef struct sheaf_muster sheaf_muster; /* see executors/composing/fanout.h */
 
 /* An object: one pass. A dispatch sees only those that have clients. */
 typedef struct sheaf_pass_call {

@@ -3,7 +3,7 @@
 #include "executors/builtin.h"
 #include "executors/federated/blocks.h"
 #include "executors/items.h"
-#include "executors/runtime.h"
+#include "executors/runtime/runtime.h"
 #include "executors/stack.h"
 
 static const sheaf_type *block_inputs(sheaf_builder *builder, const sheaf_type *members) {

@@ -3,8 +3,8 @@
 #ifndef SHEAF_EXECUTORS_FEDERATED_MEMBERS_H
 #define SHEAF_EXECUTORS_FEDERATED_MEMBERS_H
 
-#include "executors/context.h"
-#include "executors/federated/layout.h"
+#include "executors/composing/client_assignment.h"
+#include "executors/runtime/context.h"
 
 typedef struct sheaf_shards {
     sheaf_layout *layout;

@@ -2,8 +2,8 @@
  *
  * Once a child is lost, whatever its clients went into is wrong. So the call goes back to its first
  * contact with the clients. If that was a pass, the survivors' answers to it still stand. */
+#include "executors/federated/call_setup.h"
 #include "executors/federated/members.h"
-#include "executors/federated/opening.h"
 #include "executors/items.h"
 
 typedef struct run {

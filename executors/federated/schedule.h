@@ -4,7 +4,7 @@
 #define SHEAF_EXECUTORS_FEDERATED_SCHEDULE_H
 
 #include "base/vector.h"
-#include "executors/federated/timetable.h"
+#include "executors/federated/stage_assignment.h"
 
 typedef SHEAF_VECTOR(size_t) sheaf_indexes;
 

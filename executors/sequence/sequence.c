@@ -4,8 +4,8 @@
 #include "computations/intrinsic.h"
 #include "executors/builtin.h"
 #include "executors/leaves.h"
+#include "executors/runtime/task.h"
 #include "executors/sequence/lazy.h"
-#include "executors/task.h"
 
 static sheaf_status run_intrinsic(sheaf_step *step) {
     static sheaf_status (*const steps[SHEAF_INTRINSIC_COUNT])(sheaf_step *) = {

@@ -1,6 +1,6 @@
 /* Products in tiles of two rows by four columns, which read any layout through strides. */
 #include "base/object.h"
-#include "kernels/product_chore.h"
+#include "kernels/parallel_product.h"
 #include "kernels/scalar/elements.h"
 
 #define TILE_ROWS 2

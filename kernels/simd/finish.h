@@ -2,7 +2,7 @@
 #ifndef SHEAF_KERNELS_SIMD_FINISH_H
 #define SHEAF_KERNELS_SIMD_FINISH_H
 
-#include "kernels/product_chore.h"
+#include "kernels/parallel_product.h"
 #include "kernels/simd/vector.h"
 
 /* Floats that keep the next part of the scratch aligned. */

@@ -2,7 +2,7 @@
 #ifndef SHEAF_KERNELS_SIMD_PANEL_H
 #define SHEAF_KERNELS_SIMD_PANEL_H
 
-#include "kernels/product_chore.h"
+#include "kernels/parallel_product.h"
 #include "kernels/simd/cover.h"
 #include "kernels/simd/transpose.h"
 

@@ -2,7 +2,7 @@
 #ifndef SHEAF_LEARNING_ALGORITHMS_ALGORITHM_H
 #define SHEAF_LEARNING_ALGORITHMS_ALGORITHM_H
 
-#include "learning/rounds/task.h"
+#include "learning/algorithms/task.h"
 
 typedef struct sheaf_algorithm {
     sheaf_entry entry;

@@ -3,9 +3,9 @@
  */
 #include "learning/algorithms/gan.h"
 
+#include "learning/algorithms/local_training.h"
 #include "learning/arithmetic.h"
-#include "learning/gan/gan.h"
-#include "learning/rounds/descent.h"
+#include "learning/models/gan.h"
 
 /* A round's seed gives its streams from 0 up to the clients. */
 #define STREAM_OF_GENERATOR (-0x6A4)

@@ -3,7 +3,7 @@
 #ifndef SHEAF_LEARNING_ALGORITHMS_GAN_H
 #define SHEAF_LEARNING_ALGORITHMS_GAN_H
 
-#include "learning/rounds/averaging.h"
+#include "learning/algorithms/averaging.h"
 
 /* Reads `variant` and the job's server.generator. It builds on the variant that the recipe has. */
 SHEAF_MUST_USE sheaf_status sheaf_read_gan(sheaf_json place, sheaf_recipe *recipe);

@@ -1,7 +1,7 @@
 #include "learning/algorithms/policy.h"
 
-#include "learning/rounds/averaging.h"
-#include "learning/rounds/testing.h"
+#include "learning/algorithms/averaging.h"
+#include "learning/algorithms/testing.h"
 
 sheaf_status sheaf_privacy_check(const sheaf_recipe *recipe) {
     if (!sheaf_recipe_privacy(recipe))

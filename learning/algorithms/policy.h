@@ -2,7 +2,7 @@
 #ifndef SHEAF_LEARNING_ALGORITHMS_POLICY_H
 #define SHEAF_LEARNING_ALGORITHMS_POLICY_H
 
-#include "learning/rounds/recipe.h"
+#include "learning/algorithms/train_config.h"
 
 /* Refuses what would release more than the epsilon covers. */
 SHEAF_MUST_USE sheaf_status sheaf_privacy_check(const sheaf_recipe *recipe);

@@ -3,7 +3,7 @@
 
 #include "learning/algorithms/algorithm.h"
 #include "learning/algorithms/settings.h"
-#include "learning/rounds/testing.h"
+#include "learning/algorithms/testing.h"
 #include "sheaf/learning.h"
 
 /* Settings, read. */

@@ -1,8 +1,8 @@
 /* Federated reconstruction, after Singhal et al. (2021). A client first fits the local layers, from
  * their initial values, and then trains the others with those held still. It keeps nothing. */
+#include "learning/algorithms/halves.h"
+#include "learning/algorithms/local_training.h"
 #include "learning/algorithms/variants.h"
-#include "learning/rounds/descent.h"
-#include "learning/rounds/halves.h"
 
 typedef struct options {
     sheaf_practice practice;

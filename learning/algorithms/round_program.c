@@ -1,11 +1,11 @@
 /* The host trusts the types of a round, so a program's is wrapped in one that has been checked. */
 #include "learning/algorithms/round_program.h"
 
+#include "learning/algorithms/client.h"
 #include "learning/algorithms/gan.h"
 #include "learning/algorithms/usual_start.h"
 #include "learning/programs/signature.h"
 #include "learning/programs/vocabulary.h"
-#include "learning/rounds/client.h"
 
 typedef struct process {
     const sheaf_task *task;

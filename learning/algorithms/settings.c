@@ -1,10 +1,10 @@
 #include "learning/algorithms/settings.h"
 
 #include "learning/algorithms/algorithm.h"
+#include "learning/algorithms/averaging.h"
 #include "learning/algorithms/policy.h"
 #include "learning/algorithms/update_program.h"
 #include "learning/programs/program.h"
-#include "learning/rounds/averaging.h"
 
 static sheaf_status read_client(sheaf_json place, sheaf_recipe *recipe) {
     recipe->client = (sheaf_practice){.batch_size = 32, .epochs = 1, .shuffle = true};

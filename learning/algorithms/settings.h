@@ -2,7 +2,7 @@
 #ifndef SHEAF_LEARNING_ALGORITHMS_SETTINGS_H
 #define SHEAF_LEARNING_ALGORITHMS_SETTINGS_H
 
-#include "learning/rounds/recipe.h"
+#include "learning/algorithms/train_config.h"
 
 #define SHEAF_RECIPE_KEYS                                                                          \
     "algorithm", "client", "server", "aggregator", "evaluation", "client_metrics"

@@ -1,9 +1,9 @@
 #include "learning/algorithms/update_program.h"
 
+#include "learning/algorithms/client.h"
+#include "learning/algorithms/local_training.h"
 #include "learning/programs/signature.h"
 #include "learning/programs/vocabulary.h"
-#include "learning/rounds/client.h"
-#include "learning/rounds/descent.h"
 
 /* (examples, seed -> the batches of one epoch) */
 static sheaf_node *define_batches(const sheaf_task *task) {

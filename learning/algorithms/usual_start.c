@@ -1,7 +1,7 @@
 #include "learning/algorithms/usual_start.h"
 
+#include "learning/algorithms/averaging.h"
 #include "learning/programs/program.h"
-#include "learning/rounds/averaging.h"
 
 /* The fields that the job's own settings start, where zeros might be wrong. */
 static const struct {

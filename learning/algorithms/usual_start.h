@@ -2,7 +2,7 @@
 #ifndef SHEAF_LEARNING_ALGORITHMS_USUAL_START_H
 #define SHEAF_LEARNING_ALGORITHMS_USUAL_START_H
 
-#include "learning/rounds/task.h"
+#include "learning/algorithms/task.h"
 
 /* A value of `type` at the server: whatever fits of the field `name` of what a built-in algorithm
  * makes of the placed `weights`, and elsewhere zeros. */

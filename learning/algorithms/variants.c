@@ -1,8 +1,8 @@
 #include "learning/algorithms/variants.h"
 
+#include "learning/algorithms/client.h"
+#include "learning/algorithms/local_training.h"
 #include "learning/arithmetic.h"
-#include "learning/rounds/client.h"
-#include "learning/rounds/descent.h"
 
 static void descend(sheaf_visit *visit) {
     sheaf_descent descent = sheaf_descent_of(visit);

@@ -2,7 +2,7 @@
 #ifndef SHEAF_LEARNING_ALGORITHMS_VARIANTS_H
 #define SHEAF_LEARNING_ALGORITHMS_VARIANTS_H
 
-#include "learning/rounds/averaging.h"
+#include "learning/algorithms/averaging.h"
 
 extern const sheaf_variant sheaf_fedavg, sheaf_fedprox, sheaf_fedsgd, sheaf_scaffold,
     sheaf_fedrecon;

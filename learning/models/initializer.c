@@ -3,7 +3,7 @@
 #include <float.h>
 #include <string.h>
 
-#include "learning/draws.h"
+#include "datasets/draws.h"
 
 typedef struct sheaf_initializer_kind {
     sheaf_entry entry;

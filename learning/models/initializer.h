@@ -3,7 +3,7 @@
 #ifndef SHEAF_LEARNING_MODELS_INITIALIZER_H
 #define SHEAF_LEARNING_MODELS_INITIALIZER_H
 
-#include "learning/models/extent.h"
+#include "datasets/shape.h"
 
 /* An element is `center` plus `spread` times a draw from the kind's distribution. */
 typedef struct sheaf_initializer {

@@ -2,7 +2,7 @@
 #ifndef SHEAF_LEARNING_MODELS_LOSS_H
 #define SHEAF_LEARNING_MODELS_LOSS_H
 
-#include "learning/models/extent.h"
+#include "datasets/shape.h"
 #include "sheaf/computation.h"
 
 typedef struct sheaf_loss {

@@ -2,9 +2,9 @@
 
 #include <string.h>
 
-#include "learning/values.h"
-#include "serialization/safetensors.h"
+#include "serialization/tensors/safetensors.h"
 #include "serialization/utf8.h"
+#include "values/shorthand.h"
 
 /* A file that does not say is of version 1, so that those of other programs open. A later Sheaf
  * says so only where this one would misread it. */

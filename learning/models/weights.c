@@ -4,9 +4,9 @@
 
 #include "base/index.h"
 #include "base/random.h"
-#include "learning/fields.h"
 #include "learning/models/model_file.h"
 #include "serialization/file.h"
+#include "values/fields.h"
 
 const char *sheaf_weight_role(const sheaf_weight *weight) {
     const char *slash = strrchr(weight->name, '/');

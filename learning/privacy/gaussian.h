@@ -4,7 +4,7 @@
 #define SHEAF_LEARNING_PRIVACY_GAUSSIAN_H
 
 #include "learning/building.h"
-#include "learning/catalog.h"
+#include "serialization/json/catalog.h"
 
 typedef struct sheaf_gaussian {
     sheaf_json place;

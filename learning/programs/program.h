@@ -5,8 +5,8 @@
 #define SHEAF_LEARNING_PROGRAMS_PROGRAM_H
 
 #include "learning/building.h"
-#include "learning/catalog.h"
 #include "serialization/file.h"
+#include "serialization/json/catalog.h"
 #include "serialization/notation/part.h"
 
 /* An object. It borrows the document that it was read from. */

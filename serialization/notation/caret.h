@@ -2,7 +2,7 @@
 #ifndef SHEAF_SERIALIZATION_NOTATION_CARET_H
 #define SHEAF_SERIALIZATION_NOTATION_CARET_H
 
-#include "serialization/scanner.h"
+#include "serialization/json/scanner.h"
 
 /* sheaf_scanner_locate, followed by two indented lines: the one that the scanner stands in, and a
  * caret under its place. SHEAF_OK and running out of memory pass through. */

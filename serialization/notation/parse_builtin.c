@@ -1,8 +1,8 @@
 /* Names that a program has not bound: a library's ops, the forms that take a type, and the
  * builder's built-ins. */
 #include "computations/op.h"
-#include "serialization/notation/habits.h"
 #include "serialization/notation/parser.h"
+#include "serialization/notation/syntax_hints.h"
 #include "serialization/notation/words.h"
 #include "serialization/utf8.h"
 

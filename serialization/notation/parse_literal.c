@@ -1,7 +1,7 @@
 /* The JSON inside a program. */
+#include "serialization/json/value_json.h"
 #include "serialization/notation/parser.h"
 #include "serialization/notation/words.h"
-#include "serialization/value_json.h"
 
 static bool starts_number(int byte) {
     return byte == '-' || (byte >= '0' && byte <= '9');

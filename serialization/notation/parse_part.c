@@ -1,5 +1,5 @@
 /* A program among definitions and options: see part.h. */
-#include "serialization/json_text.h"
+#include "serialization/json/text.h"
 #include "serialization/notation/parser.h"
 #include "serialization/notation/part.h"
 #include "serialization/notation/words.h"

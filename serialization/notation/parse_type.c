@@ -2,8 +2,8 @@
  * base    = word [ "[" sizes "]" ] | "<" fields ">" | "(" [ type ] "->" type ")" | "(" type ")"
  *         | "{" type "}" "@" "CLIENTS" */
 #include "base/limits.h"
-#include "serialization/notation/habits.h"
 #include "serialization/notation/parser.h"
+#include "serialization/notation/syntax_hints.h"
 #include "serialization/notation/words.h"
 
 static sheaf_status parse_type(sheaf_parser *parser, size_t depth, sheaf_type **out);

@@ -4,7 +4,7 @@
 #include "base/limits.h"
 #include "computations/intrinsic.h"
 #include "serialization/notation/caret.h"
-#include "serialization/notation/habits.h"
+#include "serialization/notation/syntax_hints.h"
 #include "serialization/notation/words.h"
 #include "serialization/utf8.h"
 #include "sheaf/notation.h"

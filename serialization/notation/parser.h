@@ -5,8 +5,8 @@
 #define SHEAF_SERIALIZATION_NOTATION_PARSER_H
 
 #include "computations/library.h"
+#include "serialization/json/scanner.h"
 #include "serialization/notation/symbols.h"
-#include "serialization/scanner.h"
 
 typedef struct sheaf_parser {
     sheaf_scanner scanner;

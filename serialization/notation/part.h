@@ -4,7 +4,7 @@
 #define SHEAF_SERIALIZATION_NOTATION_PART_H
 
 #include "computations/builder.h"
-#include "serialization/json_document.h"
+#include "serialization/json/document.h"
 
 /* A name for a type or for a node. */
 typedef struct sheaf_definition {

@@ -1,8 +1,8 @@
 /* One instruction, with those of its operands that have no name. */
 #include "computations/intrinsic.h"
 #include "computations/op.h"
+#include "serialization/json/value_json.h"
 #include "serialization/notation/printer.h"
-#include "serialization/value_json.h"
 
 /* An instruction where it is being written. */
 typedef struct site {

@@ -2,8 +2,8 @@
  */
 #include <stdio.h>
 
+#include "serialization/json/value_json.h"
 #include "serialization/notation/printer.h"
-#include "serialization/value_json.h"
 
 enum {
     WIDEST_REPEATED = 24, /* characters, roughly, in a type that is repeated rather than named */

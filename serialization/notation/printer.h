@@ -6,11 +6,11 @@
 #ifndef SHEAF_SERIALIZATION_NOTATION_PRINTER_H
 #define SHEAF_SERIALIZATION_NOTATION_PRINTER_H
 
-#include "serialization/body_table.h"
-#include "serialization/notation/layout.h"
+#include "serialization/json/body_table.h"
+#include "serialization/json/type_table.h"
+#include "serialization/notation/line_breaks.h"
 #include "serialization/notation/symbols.h"
 #include "serialization/notation/words.h"
-#include "serialization/type_table.h"
 
 typedef struct sheaf_printer {
     sheaf_text draft;

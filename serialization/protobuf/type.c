@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "serialization/protobuf/array.h"
-#include "serialization/protobuf/convert.h"
+#include "serialization/protobuf/type.h"
 
 static sheaf_status read_tensor(const Sheaf__TensorType *message, sheaf_type **out) {
     sheaf_dtype dtype;

@@ -1,6 +1,6 @@
 /* Promises, the combinators, signals and deadlines. */
+#include "actors/cancellation.h"
 #include "actors/clock.h"
-#include "actors/signal.h"
 #include "base/random.h"
 #include "tests/support/futures.h"
 #include "tests/support/stacks.h"

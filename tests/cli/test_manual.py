@@ -9,8 +9,8 @@ from support import ROOT, SANITIZED, SHEAF, TIMEOUT, CommandTest
 
 PAGES = {str(page.relative_to(ROOT)): page.read_text().replace("\\\n", " ")
          for pattern in ("*.md", "docs/*.md", "examples/**/*.md") for page in ROOT.glob(pattern)}
-FOLDERS = ("include|base|actors|values|kernels|computations|compiler|serialization|executors|"
-           "transports|learning|cli|tests|examples|bench|docs|scripts|packaging")
+FOLDERS = ("include|base|actors|values|kernels|computations|compiler|serialization|importers|"
+           "executors|transports|datasets|learning|jobs|cli|tests|examples|bench|docs|scripts|packaging")
 HOST = """
 #include <sheaf/sheaf.h>
 int main(void) {
@@ -72,7 +72,8 @@ class NamesTest(CommandTest):
                         lambda name: (ROOT / name).exists() or placeholder.search(name))
 
     def test_functions_and_types(self):
-        known = set(re.findall(r"\w+", c_sources("include", "executors", "learning")))
+        known = set(re.findall(r"\w+", c_sources("include", "executors", "datasets", "learning",
+                                                 "jobs")))
         self.assert_all(mentions(r"(?<![\w/])sheaf_[a-z_]*[a-z]\b"), known.__contains__)
 
     def test_options(self):

@@ -5,8 +5,8 @@
 #include "base/random.h"
 #include "compiler/engine.h"
 #include "computations/op.h"
-#include "tests/support/crew.h"
 #include "tests/support/evaluate.h"
+#include "tests/support/parallel_pool.h"
 #include "tests/support/values.h"
 
 enum {

@@ -19,7 +19,7 @@ sys.dont_write_bytecode = True
 import seeds  # noqa: E402
 
 PROGRAMS = ("serialization/notation/*.c", "computations/**/*.c", "values/dtype.c")
-FORMATS = ("learning/formats/*.c", "serialization/npy.c")
+FORMATS = ("datasets/formats/*.c", "serialization/tensors/npy.c")
 
 # For each target, the longest input and the sources of its dictionary.
 TARGETS = {
@@ -28,12 +28,12 @@ TARGETS = {
     "stored": (4096, ("serialization/*.c", *PROGRAMS)),
     "job": (3072, ("learning/**/*.[ch]",)),
     "stack": (1024, ("executors/**/*.c", "transports/grpc/entry.c")),
-    "weights": (4096, ("serialization/*.c", "learning/data/encoding*.c", "values/dtype.c")),
+    "weights": (4096, ("serialization/*.c", "datasets/encoding*.c", "values/dtype.c")),
     "arrays": (1024, FORMATS),
     "csv": (512, FORMATS),
     "leaf": (512, FORMATS),
     "protobuf": (4096, ("serialization/protobuf/*.c", *PROGRAMS)),
-    "graph": (13312, ("serialization/tensorflow/**/*.[ch]",)),
+    "graph": (13312, ("importers/tensorflow/**/*.[ch]",)),
     "grpc": (8192, ("transports/grpc/*.c",)),
     "link": (4096, PROGRAMS),
 }

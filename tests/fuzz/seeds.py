@@ -108,7 +108,7 @@ def stack(sheaf):
 
 
 def weights(sheaf):
-    for path in files("tests/cli/**/*.safetensors", "tests/cli/**/checkpoint"):
+    for path in files("tests/jobs/**/*.safetensors", "tests/jobs/**/checkpoint"):
         whole = path.read_bytes()
         content = whole[20:-12] if path.name == "checkpoint" else whole
         end = 8 + struct.unpack_from("<Q", content)[0]
@@ -149,7 +149,7 @@ def arrays(sheaf):
     for labels in (y, np.array(["no", "yes"])):
         contents += [npz(method, x=x, y=labels, client=labels)
                      for method in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)]
-    return read_every_way(8, contents + [(ROOT / "tests/cli/format-1/data.npz").read_bytes()])
+    return read_every_way(8, contents + [(ROOT / "tests/jobs/format-1/data.npz").read_bytes()])
 
 
 def csv(sheaf):
@@ -176,10 +176,10 @@ def protobuf(sheaf):
 
 
 def graph(sheaf):
-    yield from (path.read_bytes() for path in files("tests/tensorflow/tff/*.pb"))
-    for path in files("tests/tensorflow/ops/*.pb"):
+    yield from (path.read_bytes() for path in files("tests/importers/tff/*.pb"))
+    for path in files("tests/importers/ops/*.pb"):
         yield from slices(path.read_bytes())
-    bare = wrap(15, (ROOT / "tests/tensorflow/ops/training.graphdef").read_bytes())
+    bare = wrap(15, (ROOT / "tests/importers/ops/training.graphdef").read_bytes())
     for names in (wrap(1, b"x", b"y:0") + wrap(2, b"loss") + wrap(3, b"step"), wrap(2, b"w"),
                   wrap(1, b"x") + wrap(2, b"Sum") + wrap(4, b"w/Assign")):
         yield bare + names

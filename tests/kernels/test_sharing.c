@@ -1,10 +1,10 @@
 /* A kernel has the same bits whether or not a crew shares it. */
 #include <string.h>
 
-#include "kernels/image_chores.h"
+#include "kernels/parallel_images.h"
 #include "tests/kernels/compare/compare.h"
 #include "tests/support/check.h"
-#include "tests/support/crew.h"
+#include "tests/support/parallel_pool.h"
 
 enum {
     A,

@@ -1,7 +1,7 @@
 #include "learning/models/weights.h"
 #include <string.h>
 
-#include "tests/learning/fixture.h"
+#include "tests/support/job_fixture.h"
 
 static sheaf_value *starting_weights(const char *folder, const char *const *overrides) {
     sheaf_job *job = job_with(folder, overrides);

@@ -2,15 +2,18 @@
 
 import re
 import unittest
+from collections import defaultdict
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 LAYERS = ["sheaf", "base", "actors", "values", "kernels", "computations", "compiler",
-          "serialization", "executors", "transports", "learning", "cli"]
-REMOTE = ("serialization/protobuf/", "serialization/tensorflow/", "transports/")
+          "serialization", "importers", "executors", "transports", "datasets", "learning", "jobs",
+          "cli"]
+REMOTE = ("serialization/protobuf/", "importers/", "transports/")
 # No library has MPI, and no other host launches ranks, so what the launcher needs is not public.
 MPI_LAUNCHER = "cli/mpi/"
-LAUNCHERS_HEADERS = ("transports/mpi/ranks.h", "learning/data/backends.h")
+LAUNCHERS_HEADERS = ("transports/mpi/ranks.h", "datasets/remote/backends.h")
+DECLARATION = r"^(?:typedef )?(?:struct|enum|union) (sheaf_\w+) \{|^\w[\w *]*?\b(sheaf_\w+)\("
 
 
 def includes(folder):
@@ -46,6 +49,16 @@ class LayoutTest(unittest.TestCase):
         self.assert_includes("cli", lambda source, header: header.startswith(("sheaf/", "cli/"))
                              or (source.startswith(MPI_LAUNCHER) and header in LAUNCHERS_HEADERS))
         self.assert_includes("examples", lambda _, header: header.startswith("sheaf/"))
+
+    def test_no_two_headers_give_one_name_to_different_things(self):
+        """A struct may be named ahead of its body, so only bodies and functions count."""
+        declared = defaultdict(set)
+        for layer in "include", *LAYERS[1:]:
+            for header in (ROOT / layer).rglob("*.h"):
+                for names in re.findall(DECLARATION, header.read_text(), re.MULTILINE):
+                    declared["".join(names)].add(str(header.relative_to(ROOT)))
+        self.assertIn("sheaf_runtime_create", declared)
+        self.assertEqual({name: where for name, where in declared.items() if len(where) > 1}, {})
 
     def test_links_in_the_docs_lead_somewhere(self):
         broken, count = [], 0

@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "serialization/json_document.h"
+#include "serialization/json/document.h"
 #include "tests/support/values.h"
 
 typedef struct layer {

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "computations/closure.h"
-#include "serialization/protobuf/convert.h"
+#include "importers/tff/convert.h"
 #include "sheaf/notation.h"
 #include "tests/support/evaluate.h"
 #include "tests/support/values.h"

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/random.h"
-#include "serialization/scanner.h"
+#include "serialization/json/scanner.h"
 #include "tests/support/check.h"
 
 static sheaf_scanner over(const char *text) {

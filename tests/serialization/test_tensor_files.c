@@ -2,8 +2,8 @@
 #include <string.h>
 
 #include "base/random.h"
-#include "serialization/npy.h"
-#include "serialization/safetensors.h"
+#include "serialization/tensors/npy.h"
+#include "serialization/tensors/safetensors.h"
 #include "serialization/value_file.h"
 #include "tests/support/values.h"
 

@@ -3,7 +3,7 @@
 
 #include "base/limits.h"
 #include "base/random.h"
-#include "serialization/value_json.h"
+#include "serialization/json/value_json.h"
 #include "sheaf/json.h"
 #include "tests/support/values.h"
 

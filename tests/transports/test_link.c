@@ -2,9 +2,9 @@
 #include <sched.h>
 #include <string.h>
 
-#include "executors/origins.h"
-#include "executors/runtime.h"
-#include "serialization/protobuf/convert.h"
+#include "executors/data/replicas.h"
+#include "executors/runtime/runtime.h"
+#include "importers/tff/convert.h"
 #include "tests/support/futures.h"
 #include "tests/support/programs.h"
 #include "tests/support/stacks.h"

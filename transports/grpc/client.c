@@ -4,7 +4,7 @@
 
 #include <errno.h>
 
-#include "executors/runtime.h"
+#include "executors/runtime/runtime.h"
 #include "transports/grpc/outbound.h"
 
 enum {

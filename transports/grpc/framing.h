@@ -5,7 +5,7 @@
 #ifndef SHEAF_TRANSPORTS_GRPC_FRAMING_H
 #define SHEAF_TRANSPORTS_GRPC_FRAMING_H
 
-#include "transports/service/parcel.h"
+#include "transports/service/charged_buffer.h"
 
 #define SHEAF_CHUNK_BYTES (1 << 20)
 

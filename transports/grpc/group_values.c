@@ -2,7 +2,7 @@
 
 #include "executors/federated/members.h"
 #include "executors/handle.h"
-#include "serialization/protobuf/convert.h"
+#include "importers/tff/convert.h"
 
 static sheaf_worker *worker_of(const sheaf_group_executor *executor) {
     return executor->caller->worker;

@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "executors/runtime.h"
+#include "executors/runtime/runtime.h"
 #include "transports/grpc/exchange.h"
 
 typedef struct guest {

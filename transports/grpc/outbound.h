@@ -2,7 +2,7 @@
 #ifndef SHEAF_TRANSPORTS_GRPC_OUTBOUND_H
 #define SHEAF_TRANSPORTS_GRPC_OUTBOUND_H
 
-#include "executors/context.h"
+#include "executors/runtime/context.h"
 #include "transports/grpc/connection.h"
 #include "transports/grpc/framing.h"
 

@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "base/options.h"
-#include "executors/runtime.h"
+#include "executors/runtime/runtime.h"
 #include "transports/grpc/inbound.h"
 
 enum {

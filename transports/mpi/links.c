@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "executors/stack.h"
-#include "transports/mpi/shift.h"
+#include "transports/mpi/busy_marker.h"
 
 enum {
     ORDERS = SHEAF_FAREWELL + 1,

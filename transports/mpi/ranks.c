@@ -11,7 +11,7 @@
 #include "base/least.h"
 #include "executors/stack.h"
 #include "transports/mpi/links.h"
-#include "transports/mpi/post.h"
+#include "transports/mpi/progress_thread.h"
 
 struct sheaf_ranks {
     sheaf_tree tree;

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "transports/mpi/shift.h"
+#include "transports/mpi/busy_marker.h"
 
 sheaf_tree sheaf_tree_at(int rank, int ranks) {
     int reach = rank ? rank & -rank : ranks;

@@ -1,7 +1,7 @@
 /* What a worker accepts from a caller. Every value and program passes through here, and then
  * through approval.h. */
 #include "computations/closure.h"
-#include "executors/federated/homes.h"
+#include "executors/composing/child_uri.h"
 #include "executors/items.h"
 #include "executors/references.h"
 #include "transports/service/worker.h"

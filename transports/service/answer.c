@@ -2,10 +2,10 @@
 #include <inttypes.h>
 
 #include "executors/handle.h"
-#include "transports/service/holdings.h"
 #include "transports/service/protocol.h"
 #include "transports/service/result.h"
-#include "transports/service/terms.h"
+#include "transports/service/value_store.h"
+#include "transports/service/wire_context.h"
 
 enum {
     CALLERS_WITH_ROOM = 4 /* each may leave this fraction of the budget in data */

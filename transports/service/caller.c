@@ -1,6 +1,6 @@
 /* The far end of one link: the work and the values that a worker has for it. */
-#include "executors/rota.h"
-#include "executors/runtime.h"
+#include "executors/runtime/runtime.h"
+#include "executors/runtime/scheduler.h"
 #include "transports/service/worker.h"
 
 static sheaf_future *sweep_lane(void *rota, void *unused) {

@@ -1,8 +1,8 @@
 /* An item is read as a value first. Within structs, some leaves of that stand in for handles: the
  * functions, which are embedded once however often they are called, and the results of calls. */
 #include "executors/items.h"
-#include "serialization/protobuf/convert.h"
-#include "transports/service/holdings.h"
+#include "importers/tff/convert.h"
+#include "transports/service/value_store.h"
 #include "values/reference.h"
 
 typedef struct reader {

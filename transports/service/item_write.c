@@ -1,6 +1,6 @@
 /* Content, as the items of a request. */
 #include "executors/items.h"
-#include "serialization/protobuf/convert.h"
+#include "importers/tff/convert.h"
 #include "transports/service/peer.h"
 #include "transports/service/protocol.h"
 

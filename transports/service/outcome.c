@@ -1,8 +1,8 @@
 /* What a reply says of a call: its result, which is checked, or its error. */
-#include "serialization/protobuf/convert.h"
+#include "importers/tff/convert.h"
 #include "transports/service/peer.h"
 #include "transports/service/protocol.h"
-#include "transports/service/terms.h"
+#include "transports/service/wire_context.h"
 
 static sheaf_status check_leaves(sheaf_value *const *leaves, const sheaf_type *type) {
     if (type->kind != SHEAF_STRUCT)

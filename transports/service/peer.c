@@ -2,7 +2,7 @@
  * two threads at each end, just when the next round wants them, so it rides with the next call. */
 #include "transports/service/peer.h"
 
-#include "executors/runtime.h"
+#include "executors/runtime/runtime.h"
 #include "serialization/protobuf/message.h"
 #include "sheaf/stack.h"
 #include "transports/service/protocol.h"

@@ -3,8 +3,8 @@
 #define SHEAF_TRANSPORTS_SERVICE_PEER_H
 
 #include "base/arena.h"
+#include "transports/service/id_map.h"
 #include "transports/service/link.h"
-#include "transports/service/shelf.h"
 #include "transports/service/worker.pb-c.h"
 
 typedef SHEAF_VECTOR(uint64_t) sheaf_numbers;

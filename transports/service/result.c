@@ -3,7 +3,7 @@
 #include "base/limits.h"
 #include "computations/closure.h"
 #include "executors/items.h"
-#include "transports/service/parcel.h"
+#include "transports/service/charged_buffer.h"
 
 enum {
     PART_BYTES = 256 /* about what protobuf-c's structs for one tensor take */

@@ -2,7 +2,7 @@
 #ifndef SHEAF_TRANSPORTS_SERVICE_RESULT_H
 #define SHEAF_TRANSPORTS_SERVICE_RESULT_H
 
-#include "serialization/protobuf/convert.h"
+#include "importers/tff/convert.h"
 #include "values/account.h"
 
 /* sheaf_value_to_proto, having charged `account`, which may be NULL, for as long as the arena

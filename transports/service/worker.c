@@ -4,7 +4,7 @@
 
 #include "base/options.h"
 #include "executors/data/root.h"
-#include "executors/runtime.h"
+#include "executors/runtime/runtime.h"
 #include "transports/service/memory.h"
 
 enum {

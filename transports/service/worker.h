@@ -2,11 +2,11 @@
 #ifndef SHEAF_TRANSPORTS_SERVICE_WORKER_H
 #define SHEAF_TRANSPORTS_SERVICE_WORKER_H
 
-#include "actors/signal.h"
+#include "actors/cancellation.h"
 #include "sheaf/remote.h"
+#include "transports/service/charged_buffer.h"
+#include "transports/service/id_map.h"
 #include "transports/service/link.h"
-#include "transports/service/parcel.h"
-#include "transports/service/shelf.h"
 
 struct sheaf_worker {
     sheaf_executor *stack;
@@ -23,7 +23,7 @@ struct sheaf_caller {
     sheaf_context *context; /* has no deadline, and is cancelled when the caller goes */
 
     /* Only the actor touches these. */
-    sheaf_shelf holdings; /* see transports/service/holdings.h */
+    sheaf_shelf holdings; /* see transports/service/value_store.h */
     size_t held;          /* those, and the values that other services keep for it */
 
     atomic_size_t running; /* calls that go on even if it holds nothing of them */

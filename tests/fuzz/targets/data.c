@@ -1,9 +1,9 @@
 /* Users' data files. An input is a letter that picks a way of reading, and then the file. */
 #include <string.h>
 
-#include "learning/data/file_uri.h"
-#include "learning/data/inputs.h"
-#include "learning/jobs/job.h"
+#include "datasets/remote/file_uri.h"
+#include "datasets/tables/inputs.h"
+#include "jobs/job.h"
 #include "sheaf/notation.h"
 #include "tests/fuzz/targets/fuzz.h"
 

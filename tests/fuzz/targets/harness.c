@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "serialization/body_table.h"
+#include "serialization/json/body_table.h"
+#include "serialization/json/type_table.h"
 #include "serialization/notation/words.h"
-#include "serialization/type_table.h"
 #include "sheaf/notation.h"
 #include "tests/fuzz/targets/fuzz.h"
 

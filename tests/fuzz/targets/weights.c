@@ -2,10 +2,10 @@
  * of JSON gets the lengths and the checksum that it needs, and any other is read as it is. */
 #include <string.h>
 
-#include "learning/data/encoding.h"
-#include "learning/output/checkpoint.h"
-#include "learning/output/encoding.h"
-#include "serialization/safetensors.h"
+#include "datasets/tables/encoding.h"
+#include "jobs/output/checkpoint.h"
+#include "jobs/output/encoding.h"
+#include "serialization/tensors/safetensors.h"
 #include "tests/fuzz/targets/fuzz.h"
 
 static void check_tensors(const sheaf_value *tensors, const sheaf_value *metadata) {

@@ -1,7 +1,7 @@
 /* Protobuf messages, and gRPC's frames and headers. */
 #include <string.h>
 
-#include "serialization/protobuf/convert.h"
+#include "importers/tff/convert.h"
 #include "sheaf/tff.h"
 #include "tests/fuzz/targets/fields.h"
 #include "tests/fuzz/targets/fuzz.h"

@@ -1,0 +1,64 @@
+#include "datasets/clients.h"
+
+#include "datasets/formats/array.h"
+#include "datasets/round_types.h"
+
+sheaf_status sheaf_clients_init(sheaf_clients *clients, const sheaf_type *batch_type,
+                                const sheaf_encoding *encoding, const sheaf_needs *needs) {
+    clients->batch_type = sheaf_retain(batch_type);
+    clients->encoding = sheaf_retain(encoding);
+    clients->classes =
+        needs->loss ? sheaf_needs_classes(needs) : sheaf_lexicon_count(encoding->classes.known);
+    return sheaf_client_type(batch_type, &clients->client_type);
+}
+
+void sheaf_clients_clear(sheaf_clients *clients) {
+    sheaf_release(clients->names);
+    sheaf_release(clients->ids);
+    sheaf_release(clients->batch_type);
+    sheaf_release(clients->client_type);
+    sheaf_release(clients->encoding);
+}
+
+/* A label between 0 and 1 counts for the class that it is nearer to. */
+static void count_labels(const sheaf_table *table, size_t classes, size_t *counts) {
+    const sheaf_value *y = sheaf_value_field(table->columns, "y");
+    size_t each = sheaf_tensor_row_size(y);
+    for (size_t i = table->first; i < table->first + table->count; i++)
+        for (size_t j = 0, row = table->order ? table->order->numbers[i] : i; j < each; j++) {
+            double label =
+                ceil(sheaf_real_at(y->tensor.dtype, y->tensor.elements, row * each + j) - 0.5);
+            if (label >= 0 && label < (double)classes)
+                counts[(size_t)label]++;
+        }
+}
+
+sheaf_status sheaf_clients_measure_rows(const sheaf_clients *clients, size_t index,
+                                        size_t *examples, size_t *labels) {
+    sheaf_table table = {0};
+    sheaf_status status = clients->methods->take(clients, index, &table);
+    *examples = table.count;
+    if (!status && labels)
+        count_labels(&table, clients->classes, labels);
+    sheaf_release(table.columns);
+    sheaf_release(table.order);
+    return status;
+}
+
+sheaf_status sheaf_clients_value(const sheaf_clients *clients, size_t index, int64_t id,
+                                 sheaf_value **out) {
+    const sheaf_type *type = clients->client_type;
+    sheaf_table table = {0};
+    sheaf_value *fields[2] = {0};
+    sheaf_status status = clients->methods->take(clients, index, &table);
+    if (!status)
+        status = sheaf_value_tensor(SHEAF_INT64, 0, NULL, &id, &fields[0]);
+    if (!status)
+        status = sheaf_sequence_table(type->fields.types[1]->element, &table, &fields[1]);
+    if (!status)
+        status = sheaf_value_struct_with(2, type->fields.names, fields, out);
+    sheaf_values_clear(fields, 2);
+    sheaf_release(table.columns);
+    sheaf_release(table.order);
+    return status;
+}

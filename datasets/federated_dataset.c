@@ -1,0 +1,190 @@
+#include "datasets/federated_dataset.h"
+
+#include <string.h>
+
+#include "datasets/local.h"
+#include "datasets/remote/sites.h"
+#include "datasets/remote/worker_copies.h"
+#include "datasets/rounding.h"
+#include "executors/data/replicas.h"
+#include "executors/executor.h"
+#include "learning/models/model_file.h"
+#include "serialization/utf8.h"
+#include "values/fields.h"
+#include "values/shorthand.h"
+
+static const char *const split_names[] = {"position", "clients", "rows"};
+
+const char *sheaf_split_name(sheaf_split split) {
+    return split_names[split];
+}
+
+sheaf_status sheaf_split_find(sheaf_string name, sheaf_split *out) {
+    for (*out = 0; *out < SHEAF_COUNT(split_names); ++*out)
+        if (strlen(split_names[*out]) == name.size &&
+            !memcmp(split_names[*out], name.bytes, name.size))
+            return SHEAF_OK;
+    return sheaf_fail(SHEAF_INVALID, "the split \"%s\" needs a newer Sheaf",
+                      sheaf_excerpt_of(name.bytes, name.size).text);
+}
+
+sheaf_status sheaf_split_read(const sheaf_value *record, const char *field, sheaf_split *out) {
+    sheaf_string name = sheaf_string_of(split_names[SHEAF_SPLIT_BY_POSITION]);
+    sheaf_scalar_field(record, field, SHEAF_STR, &name);
+    return sheaf_split_find(name, out);
+}
+
+sheaf_status sheaf_split_read_seed(const sheaf_value *metadata, uint64_t *out) {
+    sheaf_string text;
+    sheaf_number number;
+    if (!sheaf_scalar_field(metadata, SHEAF_SPLIT_SEED_METADATA, SHEAF_STR, &text))
+        return SHEAF_OK;
+    if (!sheaf_cell_number(text, (sheaf_numerals){'.', 0}, &number))
+        return sheaf_fail(SHEAF_INVALID, SHEAF_SPLIT_SEED_METADATA ": \"%s\" is not a number",
+                          sheaf_excerpt_of(text.bytes, text.size).text);
+    return sheaf_annotate(sheaf_number_store(number, SHEAF_UINT64, out), SHEAF_SPLIT_SEED_METADATA);
+}
+
+/* Whether the seed decides which rows are tested, or whose they are. */
+static bool seed_decides_test(const sheaf_data_spec *spec, bool by_client) {
+    for (size_t i = 0; spec->sites && i < spec->sites->count; i++)
+        if (seed_decides_test(spec->sites->items[i], by_client))
+            return true;
+    return spec->test_fraction > 0 || (by_client && spec->partition.clients > 1);
+}
+
+bool sheaf_split_moves_rows(sheaf_split split, const sheaf_data_spec *spec) {
+    for (size_t i = 0; spec->sites && i < spec->sites->count; i++)
+        if (sheaf_split_moves_rows(split, spec->sites->items[i]))
+            return true;
+    return (split != SHEAF_SPLIT_BY_POSITION && spec->test_fraction > 0) ||
+           (split == SHEAF_SPLIT_FOR_ROWS && spec->partition.clients > 1);
+}
+
+sheaf_status sheaf_split_check(sheaf_split split, const sheaf_data_spec *spec) {
+    if (split == SHEAF_SPLIT_BY_POSITION)
+        return SHEAF_OK;
+    for (size_t i = 0; spec->sites && i < spec->sites->count; i++)
+        SHEAF_TRY(sheaf_split_check(split, spec->sites->items[i]));
+    if (!spec->train.dialect.rows)
+        return SHEAF_OK;
+    return sheaf_json_fail(sheaf_json_required(spec->train.place, "rows"),
+                           "not allowed in a private job, where one row must not decide whether "
+                           "another is read; take the unwanted rows out of the file");
+}
+
+static sheaf_status add_metadata(sheaf_corpus *corpus, const char *key, const char *text) {
+    sheaf_fields fields = {0};
+    sheaf_value *before = corpus->metadata;
+    corpus->metadata = NULL;
+    sheaf_status status = before ? sheaf_fields_add_all(&fields, before) : SHEAF_OK;
+    if (!status)
+        status = sheaf_fields_add_text(&fields, key, text);
+    status = sheaf_fields_finish(&fields, status, &corpus->metadata);
+    sheaf_release(before);
+    return status;
+}
+
+static void destroy_corpus(void *object) {
+    sheaf_corpus *corpus = object;
+    sheaf_release(corpus->train);
+    sheaf_release(corpus->test);
+    sheaf_release(corpus->encoding);
+    sheaf_release(corpus->metadata);
+}
+
+sheaf_status sheaf_check_privacy(const sheaf_data_spec *spec, const sheaf_corpus_options *options,
+                                 const sheaf_encoding *found) {
+    if (!options->is_private)
+        return SHEAF_OK;
+    return sheaf_json_annotate(
+        spec->place,
+        sheaf_encoding_expect_declared(
+            found, "under differential privacy nothing else may be learned from the data"));
+}
+
+/* Only 1.0 saved an encoding and did not name a rounding that matters. */
+static sheaf_status read_saved(const sheaf_value *metadata, sheaf_needs *needs,
+                               sheaf_encoding **out) {
+    bool is_rounded = false;
+    SHEAF_TRY(sheaf_rounding_read(metadata, SHEAF_ROUNDING_METADATA, &is_rounded));
+    SHEAF_TRY(sheaf_encoding_load(metadata, out));
+    if (*out && !sheaf_value_field(metadata, SHEAF_ROUNDING_METADATA))
+        is_rounded = sheaf_rounding_matters(needs, *out);
+    if (is_rounded)
+        sheaf_needs_round(needs);
+    return SHEAF_OK;
+}
+
+static sheaf_status load_saved(sheaf_corpus_options *options, sheaf_encoding **out) {
+    const char *path = options->model_path;
+    sheaf_value *metadata = sheaf_retain(options->model_metadata), *tensors = NULL;
+    sheaf_status status = metadata ? SHEAF_OK : sheaf_model_file_read(path, &metadata, &tensors);
+    if (!status)
+        status = sheaf_annotate(read_saved(metadata, &options->needs, out), "%s",
+                                sheaf_file_label(path));
+    sheaf_release(tensors);
+    sheaf_release(metadata);
+    return status;
+}
+
+/* What to do with gaps and strangers is no part of the model, so the job has a say in it. */
+sheaf_status sheaf_corpus_guide(const sheaf_data_spec *spec, sheaf_corpus_options *options,
+                                sheaf_encoding **out) {
+    sheaf_encoding *saved = NULL;
+    sheaf_status status = options->model_path ? load_saved(options, &saved) : SHEAF_OK;
+    if (status && !options->only_test && !options->model_metadata)
+        status = sheaf_json_annotate(sheaf_json_root(NULL, spec->file),
+                                     sheaf_annotate(status, "model.weights"));
+    SHEAF_TRY(status);
+    if (saved && json_object_get(spec->place.value, "missing"))
+        saved->policy.missing = spec->encoding->policy.missing;
+    if (saved && json_object_get(spec->place.value, "unknown"))
+        saved->policy.allows_unknown = spec->encoding->policy.allows_unknown;
+    *out = saved ? saved : sheaf_retain(spec->encoding);
+    return SHEAF_OK;
+}
+
+static sheaf_status open_corpus(const sheaf_data_spec *spec, sheaf_corpus_options *options,
+                                sheaf_corpus *corpus) {
+    sheaf_encoding *guide = sheaf_retain(options->encoding);
+    if (!guide)
+        SHEAF_TRY(sheaf_corpus_guide(spec, options, &guide));
+    sheaf_status status = (spec->sites ? sheaf_open_at_sites
+                           : sheaf_stack_reaches_out(options->stack)
+                               ? sheaf_open_with_copies
+                               : sheaf_open_locally)(spec, options, guide, corpus);
+    sheaf_release(guide);
+    SHEAF_TRY(status);
+    SHEAF_TRY(sheaf_encoding_save(corpus->encoding, &corpus->metadata));
+    corpus->is_rounded = options->needs.is_rounded;
+    if (corpus->is_rounded ||
+        (corpus->metadata && sheaf_rounding_matters(&options->needs, corpus->encoding)))
+        SHEAF_TRY(
+            add_metadata(corpus, SHEAF_ROUNDING_METADATA, sheaf_rounding_name(corpus->is_rounded)));
+    if (sheaf_split_moves_rows(corpus->split, spec))
+        SHEAF_TRY(add_metadata(corpus, SHEAF_SPLIT_METADATA, split_names[corpus->split]));
+    bool tells_clients_apart = options->test_by_client && options->needs_names;
+    if (options->hides_seed || !seed_decides_test(spec, tells_clients_apart))
+        return SHEAF_OK;
+    return add_metadata(corpus, SHEAF_SPLIT_SEED_METADATA,
+                        sheaf_decimal_of_whole(false, options->seed).text);
+}
+
+sheaf_status sheaf_corpus_open(const sheaf_data_spec *spec, const sheaf_corpus_options *options,
+                               sheaf_corpus **out) {
+    sheaf_corpus *corpus = sheaf_object_create(sizeof *corpus, destroy_corpus);
+    if (!corpus)
+        return sheaf_no_memory();
+    corpus->split = options->split;
+    corpus->is_private = options->is_private;
+    corpus->needs_names = options->needs_names;
+    sheaf_corpus_options own = *options;
+    own.runtime = own.stack && !own.runtime ? own.stack->runtime : own.runtime;
+    sheaf_status status = open_corpus(spec, &own, corpus);
+    if (status)
+        sheaf_release(corpus);
+    else
+        *out = corpus;
+    return status;
+}

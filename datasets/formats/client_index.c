@@ -1,0 +1,178 @@
+#include "datasets/formats/client_index.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+#include <zlib.h>
+
+#include "datasets/formats/cell.h"
+#include "serialization/utf8.h"
+
+enum {
+    PIECE_BYTES = 1 << 16
+};
+
+static void destroy_shelf(void *object) {
+    sheaf_shelf *shelf = object;
+    for (size_t i = 0; i < shelf->stretches.count; i++)
+        sheaf_release(shelf->stretches.items[i].kept);
+    sheaf_free(shelf->stretches.items);
+    sheaf_release(shelf->root);
+    sheaf_release(shelf->folder);
+    sheaf_free(shelf->files.items);
+    sheaf_arena_clear(&shelf->file_names);
+    sheaf_release(shelf->clients);
+}
+
+/* Hidden files and an office suite's locks are not data. */
+static bool is_data(const struct dirent *entry, const char *extension) {
+    size_t stem;
+    return entry->d_name[0] != '.' && strncmp(entry->d_name, "~$", 2) != 0 &&
+           entry->d_type != DT_DIR && sheaf_path_ends_in(entry->d_name, extension, &stem);
+}
+
+static sheaf_status add_file(sheaf_shelf *shelf, const char *name) {
+    char *copy = sheaf_arena_allocate(&shelf->file_names, strlen(name) + 1, 1);
+    return copy ? SHEAF_PUSH(&shelf->files, memcpy(copy, name, strlen(name) + 1))
+                : sheaf_no_memory();
+}
+
+static int compare_names(const void *a, const void *b) {
+    return strverscmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+static sheaf_status add_entries(DIR *folder, const char *extension, sheaf_shelf *shelf) {
+    for (;;) {
+        errno = 0;
+        const struct dirent *entry = readdir(folder);
+        if (!entry)
+            return errno ? sheaf_file_error(SHEAF_INVALID, "cannot be read", errno) : SHEAF_OK;
+        if (is_data(entry, extension))
+            SHEAF_TRY(add_file(shelf, entry->d_name));
+    }
+}
+
+static sheaf_status list_folder(sheaf_location location, const char *extension,
+                                sheaf_shelf *shelf) {
+    int descriptor;
+    SHEAF_TRY(sheaf_location_open(location, true, &descriptor));
+    DIR *folder = fdopendir(descriptor);
+    if (!folder) {
+        close(descriptor);
+        return sheaf_no_memory();
+    }
+    sheaf_status status = add_entries(folder, extension, shelf);
+    closedir(folder);
+    if (!status && !shelf->files.count)
+        return SHEAF_FAIL_SAFE(SHEAF_INVALID, "the folder has no %s files", extension);
+    return status;
+}
+
+static sheaf_status copy_path(const char *path, char **out) {
+    *out = path ? sheaf_text_copy(path, strlen(path)) : NULL;
+    return path && !*out ? sheaf_no_memory() : SHEAF_OK;
+}
+
+static sheaf_status find_files(sheaf_location location, const char *extension, sheaf_shelf *shelf) {
+    if (strlen(location.path) + NAME_MAX + 2 > PATH_MAX)
+        return sheaf_file_error(SHEAF_INVALID, "cannot be read", ENAMETOOLONG);
+    SHEAF_TRY(copy_path(location.root, &shelf->root));
+    SHEAF_TRY(sheaf_lexicon_create(&shelf->clients));
+    if (!sheaf_location_is_folder(location))
+        return add_file(shelf, location.path);
+    SHEAF_TRY(copy_path(location.path, &shelf->folder));
+    SHEAF_TRY(list_folder(location, extension, shelf));
+    qsort(shelf->files.items, shelf->files.count, sizeof *shelf->files.items, compare_names);
+    return SHEAF_OK;
+}
+
+sheaf_status sheaf_shelf_create(sheaf_location location, const char *extension, sheaf_shelf **out) {
+    sheaf_shelf *shelf = sheaf_object_create(sizeof *shelf, destroy_shelf);
+    if (!shelf)
+        return sheaf_no_memory();
+    sheaf_status status = find_files(location, extension, shelf);
+    if (status)
+        sheaf_release(shelf);
+    else
+        *out = shelf;
+    return status;
+}
+
+sheaf_status sheaf_shelf_add_client(sheaf_shelf *shelf, sheaf_string name) {
+    size_t before = sheaf_lexicon_count(shelf->clients), number = before;
+    sheaf_status status = sheaf_check_word(name);
+    if (!status)
+        status = sheaf_lexicon_add(shelf->clients, name, &number);
+    if (!status && number < before)
+        status = sheaf_with_safe_message(sheaf_fail(SHEAF_INVALID, "is there twice"),
+                                         "two clients have one name");
+    if (!status)
+        return SHEAF_OK;
+    return sheaf_annotate(status, "client \"%s\"", sheaf_excerpt_of(name.bytes, name.size).text);
+}
+
+sheaf_status sheaf_shelf_of_folder(sheaf_location location, const char *extension,
+                                   sheaf_shelf **out) {
+    sheaf_shelf *shelf = NULL;
+    sheaf_status status = sheaf_shelf_create(location, extension, &shelf);
+    for (size_t i = 0; !status && i < shelf->files.count; i++) {
+        sheaf_string name = {.bytes = shelf->files.items[i]};
+        sheaf_path_ends_in(name.bytes, extension, &name.size);
+        status = sheaf_utf8_valid_run(name.bytes, name.size) == name.size
+                     ? sheaf_shelf_add_client(shelf, name)
+                     : sheaf_with_safe_message(
+                           sheaf_fail(SHEAF_INVALID,
+                                      "the name of the file \"%s\" is not UTF-8; rename it",
+                                      sheaf_excerpt_of(name.bytes, strlen(name.bytes)).text),
+                           "the name of a file is not UTF-8; rename it");
+    }
+    if (status)
+        sheaf_release(shelf);
+    else
+        *out = shelf;
+    return status;
+}
+
+const char *sheaf_shelf_path(const sheaf_shelf *shelf, size_t file, char path[PATH_MAX]) {
+    const char *folder = shelf->folder ? shelf->folder : "";
+    bool needs_slash = *folder && folder[strlen(folder) - 1] != '/';
+    snprintf(path, PATH_MAX, "%s%s%s", folder, needs_slash ? "/" : "", shelf->files.items[file]);
+    return path;
+}
+
+sheaf_slot sheaf_shelf_slot(const sheaf_shelf *shelf, size_t client, char path[PATH_MAX]) {
+    const sheaf_stretch *stretch = shelf->stretches.count ? &shelf->stretches.items[client] : NULL;
+    return (sheaf_slot){sheaf_lexicon_word(shelf->clients, client).bytes, stretch,
+                        sheaf_shelf_path(shelf, stretch ? stretch->file : client, path)};
+}
+
+static sheaf_status digest_file(sheaf_location location, unsigned char *piece, uint64_t *digest) {
+    int descriptor;
+    SHEAF_TRY(sheaf_location_open(location, false, &descriptor));
+    ssize_t size;
+    while ((size = read(descriptor, piece, PIECE_BYTES)) > 0)
+        *digest = crc32_z(*digest, piece, (size_t)size);
+    int cause = errno;
+    close(descriptor);
+    return size < 0 ? sheaf_file_error(SHEAF_INVALID, "cannot be read", cause) : SHEAF_OK;
+}
+
+sheaf_status sheaf_shelf_digest(const sheaf_shelf *shelf, uint64_t *out) {
+    unsigned char *piece = sheaf_allocate(PIECE_BYTES, 1);
+    sheaf_status status = piece ? SHEAF_OK : sheaf_no_memory();
+    *out = 0;
+    for (size_t i = 0; i < sheaf_lexicon_count(shelf->clients); i++) {
+        sheaf_string name = sheaf_lexicon_word(shelf->clients, i);
+        *out = crc32_z(*out, (const void *)name.bytes, name.size + 1);
+    }
+    for (size_t i = 0; i < shelf->files.count && !status; i++) {
+        char path[PATH_MAX];
+        sheaf_location file = {shelf->root, sheaf_shelf_path(shelf, i, path)};
+        status = sheaf_annotate(digest_file(file, piece, out), "%s", file.path);
+    }
+    sheaf_free(piece);
+    return status;
+}

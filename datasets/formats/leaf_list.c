@@ -1,0 +1,186 @@
+/* One pass over a LEAF file that parses no example, and notes where each user's are. */
+#include <string.h>
+
+#include "datasets/formats/leaf.h"
+#include "serialization/charset.h"
+#include "serialization/utf8.h"
+
+typedef struct lister {
+    sheaf_scanner scanner;
+    sheaf_text key;
+    sheaf_lexicon *listed, *stored; /* the names in "users", and those in "user_data" */
+    SHEAF_VECTOR(sheaf_stretch) stretches;
+} lister;
+
+static sheaf_string key_of(const sheaf_text *key) {
+    return (sheaf_string){key->bytes.count ? key->bytes.items : "", key->bytes.count};
+}
+
+sheaf_status sheaf_leaf_next_key(sheaf_scanner *scanner, size_t index, sheaf_text *key,
+                                 bool *more) {
+    if (!index)
+        SHEAF_TRY(sheaf_scanner_expect(scanner, '{'));
+    SHEAF_TRY(sheaf_scanner_next_item(scanner, index, '}', more));
+    key->bytes.count = 0;
+    if (!*more)
+        return SHEAF_OK;
+    SHEAF_TRY(sheaf_scanner_string(scanner, key));
+    return key->exhausted ? sheaf_no_memory() : sheaf_scanner_expect(scanner, ':');
+}
+
+bool sheaf_leaf_key_is(const sheaf_text *key, const char *name) {
+    return key->bytes.count == strlen(name) && !memcmp(key->bytes.items, name, strlen(name));
+}
+
+sheaf_status sheaf_leaf_skip_value(sheaf_scanner *scanner) {
+    const char *text = scanner->text;
+    size_t depth = 0, at = scanner->offset;
+    for (bool in_string = false; at < scanner->size; at++) {
+        char byte = text[at];
+        if (in_string)
+            at += byte == '\\';
+        else if (byte == '[' || byte == '{')
+            depth++;
+        else if (!depth && (byte == ',' || byte == ']' || byte == '}'))
+            break;
+        else
+            depth -= byte == ']' || byte == '}';
+        in_string ^= byte == '"';
+    }
+    scanner->offset = at < scanner->size ? at : scanner->size;
+    return depth ? SHEAF_FAIL_SAFE(SHEAF_INVALID, "cut off: a bracket is never closed") : SHEAF_OK;
+}
+
+static sheaf_status add_new(lister *self, sheaf_lexicon *names) {
+    size_t before = sheaf_lexicon_count(names), number;
+    sheaf_string name = key_of(&self->key);
+    SHEAF_TRY(self->key.exhausted ? sheaf_no_memory() : sheaf_lexicon_add(names, name, &number));
+    if (number == before)
+        return SHEAF_OK;
+    return sheaf_fail(SHEAF_INVALID, "user \"%s\" is there twice",
+                      sheaf_excerpt_of(name.bytes, name.size).text);
+}
+
+/* Some generators list numbers, which JSON turns into strings only where they are keys. */
+static sheaf_status scan_users(lister *self) {
+    sheaf_scanner *scanner = &self->scanner;
+    SHEAF_TRY(sheaf_scanner_expect(scanner, '['));
+    for (size_t index = 0;; index++) {
+        bool more;
+        SHEAF_TRY(sheaf_scanner_next_item(scanner, index, ']', &more));
+        if (!more)
+            return SHEAF_OK;
+        bool is_string = sheaf_scanner_peek(scanner) == '"';
+        size_t start = scanner->offset;
+        self->key.bytes.count = 0;
+        SHEAF_TRY(is_string ? sheaf_scanner_string(scanner, &self->key)
+                            : sheaf_scanner_number(scanner, &(sheaf_number){0}));
+        if (!is_string)
+            sheaf_text_write(&self->key, scanner->text + start, scanner->offset - start);
+        SHEAF_TRY(add_new(self, self->listed));
+    }
+}
+
+static sheaf_status scan_user_data(lister *self) {
+    for (size_t index = 0;; index++) {
+        bool more;
+        SHEAF_TRY(sheaf_leaf_next_key(&self->scanner, index, &self->key, &more));
+        if (!more)
+            return SHEAF_OK;
+        SHEAF_TRY(add_new(self, self->stored));
+        sheaf_stretch stretch = {.offset = self->scanner.offset};
+        SHEAF_TRY(sheaf_leaf_skip_value(&self->scanner));
+        stretch.size = self->scanner.offset - stretch.offset;
+        SHEAF_TRY(SHEAF_PUSH(&self->stretches, stretch));
+    }
+}
+
+static sheaf_status scan_file(lister *self) {
+    for (size_t index = 0;; index++) {
+        bool more;
+        SHEAF_TRY(sheaf_leaf_next_key(&self->scanner, index, &self->key, &more));
+        if (!more)
+            break;
+        if (sheaf_leaf_key_is(&self->key, "users"))
+            SHEAF_TRY(scan_users(self));
+        else if (sheaf_leaf_key_is(&self->key, "user_data"))
+            SHEAF_TRY(scan_user_data(self));
+        else
+            SHEAF_TRY(sheaf_leaf_skip_value(&self->scanner));
+    }
+    if (sheaf_scanner_peek(&self->scanner) != SHEAF_END_OF_TEXT)
+        return sheaf_scanner_expected(&self->scanner, "nothing after the object");
+    if (!self->stretches.count)
+        return SHEAF_FAIL_SAFE(SHEAF_INVALID,
+                               "not LEAF's JSON: there are no users in \"user_data\"");
+    return SHEAF_OK;
+}
+
+/* `origin` has what all of the file's stretches share, and the offset of the scanner's text. */
+static sheaf_status shelve(const lister *self, sheaf_stretch origin, sheaf_shelf *shelf) {
+    const sheaf_lexicon *order = sheaf_lexicon_count(self->listed) ? self->listed : self->stored;
+    if (sheaf_lexicon_count(order) != self->stretches.count)
+        return sheaf_fail(SHEAF_INVALID, "\"users\" has %zu names, but \"user_data\" has %zu",
+                          sheaf_lexicon_count(order), self->stretches.count);
+    for (size_t i = 0, stored; i < self->stretches.count; i++) {
+        sheaf_string name = sheaf_lexicon_word(order, i);
+        if (!sheaf_lexicon_find(self->stored, name, &stored))
+            return sheaf_fail(SHEAF_INVALID, "user \"%s\" is not in \"user_data\"",
+                              sheaf_excerpt_of(name.bytes, name.size).text);
+        SHEAF_TRY(sheaf_shelf_add_client(shelf, name));
+        SHEAF_TRY(SHEAF_RESERVE(&shelf->stretches, 1));
+        sheaf_stretch found = self->stretches.items[stored];
+        shelf->stretches.items[shelf->stretches.count++] = (sheaf_stretch){
+            origin.file, origin.offset + found.offset, found.size, sheaf_retain(origin.kept)};
+    }
+    return SHEAF_OK;
+}
+
+static sheaf_status list_text(const sheaf_bytes *text, sheaf_stretch origin, sheaf_shelf *shelf) {
+    lister self = {.scanner = sheaf_scanner_start(text->data, text->size)};
+    origin.offset = text->size - self.scanner.size;
+    sheaf_status status = sheaf_lexicon_create(&self.listed);
+    if (!status)
+        status = sheaf_lexicon_create(&self.stored);
+    if (!status)
+        status = sheaf_scanner_locate(&self.scanner, NULL, scan_file(&self));
+    if (!status)
+        status = shelve(&self, origin, shelf);
+    sheaf_text_discard(&self.key);
+    sheaf_release(self.listed);
+    sheaf_release(self.stored);
+    sheaf_free(self.stretches.items);
+    return status;
+}
+
+static sheaf_status list_file(sheaf_shelf *shelf, size_t index) {
+    char path[PATH_MAX];
+    sheaf_location file = {shelf->root, sheaf_shelf_path(shelf, index, path)};
+    sheaf_input *input = NULL;
+    sheaf_bytes *stored = NULL, *text = NULL;
+    sheaf_status status = sheaf_input_open(file, &input);
+    if (!status)
+        status = sheaf_input_rest(input, SIZE_MAX, &stored);
+    if (!status)
+        status = sheaf_text_decode(stored, NULL, &text);
+    bool can_read_again = !status && text == stored && sheaf_input_can_seek(input);
+    if (!status)
+        status =
+            list_text(text, (sheaf_stretch){index, .kept = can_read_again ? NULL : text}, shelf);
+    sheaf_release(stored);
+    sheaf_release(text);
+    sheaf_release(input);
+    return shelf->folder ? sheaf_annotate(status, "%s", shelf->files.items[index]) : status;
+}
+
+sheaf_status sheaf_leaf_list(sheaf_location location, sheaf_shelf **out) {
+    sheaf_shelf *shelf = NULL;
+    sheaf_status status = sheaf_shelf_create(location, ".json", &shelf);
+    for (size_t i = 0; !status && i < shelf->files.count; i++)
+        status = list_file(shelf, i);
+    if (status)
+        sheaf_release(shelf);
+    else
+        *out = shelf;
+    return status;
+}

@@ -1,0 +1,43 @@
+#include "datasets/formats/near_duplicates.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "base/index.h"
+#include "datasets/formats/cell.h"
+#include "serialization/utf8.h"
+
+/* The word itself, or the one spelling of its number, which is then in `room`. */
+static sheaf_string plainly(const char *word, sheaf_decimal *room) {
+    sheaf_number number;
+    if (!sheaf_cell_number(sheaf_string_of(word), (sheaf_numerals){'.', 0}, &number))
+        return sheaf_string_of(word);
+    *room = sheaf_number_word(number);
+    return sheaf_string_of(room->text);
+}
+
+static bool is_twin(const void *word, const void *other) {
+    sheaf_decimal rooms[2];
+    return sheaf_same_name(plainly(word, &rooms[0]), plainly(other, &rooms[1]));
+}
+
+sheaf_status sheaf_describe_twins(const sheaf_lexicon *words, sheaf_word_list *out) {
+    sheaf_index seen = {0};
+    sheaf_status status = SHEAF_OK;
+    *out->text = 0;
+    for (size_t i = 0; i < sheaf_lexicon_count(words) && !status && !*out->text; i++) {
+        sheaf_string word = sheaf_lexicon_word(words, i);
+        sheaf_decimal room;
+        uint64_t hash = sheaf_name_hash(plainly(word.bytes, &room));
+        const char *twin = sheaf_index_find(&seen, hash, is_twin, word.bytes);
+        if (twin)
+            snprintf(out->text, sizeof out->text,
+                     "\"%s\" and \"%s\" count as two; if they are one, spell them alike",
+                     sheaf_excerpt_of(twin, strlen(twin)).text,
+                     sheaf_excerpt_of(word.bytes, word.size).text);
+        else
+            status = sheaf_index_add(&seen, hash, word.bytes);
+    }
+    sheaf_index_clear(&seen);
+    return status;
+}

@@ -1,0 +1,35 @@
+/* Distinct words, numbered in the order they were added: clients, classes, categories. */
+#ifndef SHEAF_DATASETS_FORMATS_STRING_TABLE_H
+#define SHEAF_DATASETS_FORMATS_STRING_TABLE_H
+
+#include "base/status.h"
+#include "sheaf/type.h"
+
+/* An object. Once nothing more is added, any thread may read it. */
+typedef struct sheaf_lexicon sheaf_lexicon;
+
+SHEAF_MUST_USE sheaf_status sheaf_lexicon_create(sheaf_lexicon **out);
+
+/* Gives the word's number, which is the next one if it is new. */
+SHEAF_MUST_USE sheaf_status sheaf_lexicon_add(sheaf_lexicon *lexicon, sheaf_string word,
+                                              size_t *out);
+bool sheaf_lexicon_find(const sheaf_lexicon *lexicon, sheaf_string word, size_t *out);
+
+size_t sheaf_lexicon_count(const sheaf_lexicon *lexicon); /* 0 for NULL */
+
+/* A NUL follows its bytes. */
+sheaf_string sheaf_lexicon_word(const sheaf_lexicon *lexicon, size_t number);
+
+/* The same words in the order of their bytes, but with runs of digits compared as numbers. */
+SHEAF_MUST_USE sheaf_status sheaf_lexicon_sorted(const sheaf_lexicon *lexicon, sheaf_lexicon **out);
+
+/* The first few words in quotes, for a message. */
+typedef struct sheaf_word_list {
+    char text[400];
+} sheaf_word_list;
+
+sheaf_word_list sheaf_lexicon_list(const sheaf_lexicon *lexicon);
+
+sheaf_string sheaf_string_of(const char *terminated);
+
+#endif

@@ -1,0 +1,173 @@
+/* Carrying out an order. */
+#include <string.h>
+#include <unistd.h>
+
+#include "datasets/json.h"
+#include "datasets/local.h"
+#include "datasets/remote/data_request.h"
+#include "datasets/remote/site_key.h"
+#include "datasets/remote/worker_copies.h"
+
+static const char *const parts[] = {"train", "test"}, *const path_keys[] = {"path", "x", "y"};
+
+/* An order that has been read. */
+typedef struct order {
+    json_t *document;
+    sheaf_data_spec *spec;
+    sheaf_encoding *encoding;
+    sheaf_corpus_options options;
+} order;
+
+static bool exists(const char *root, const char *path) {
+    int descriptor = -1;
+    sheaf_status status = sheaf_location_open((sheaf_location){root, path}, false, &descriptor);
+    if (!status)
+        close(descriptor);
+    sheaf_release(status);
+    return descriptor >= 0 || sheaf_location_is_folder((sheaf_location){root, path});
+}
+
+/* The same file may be where the sender has it, where the job says, or simply in the root. The
+ * digest makes it safe to guess. */
+static sheaf_status guess_paths(const json_t *document, const char *root) {
+    for (size_t i = 0; i < SHEAF_COUNT(parts) * SHEAF_COUNT(path_keys); i++) {
+        json_t *source = json_object_get(json_object_get(document, "data"), parts[i % 2]);
+        const char *written = json_string_value(json_object_get(source, path_keys[i / 2]));
+        const char *there =
+            written
+                ? json_string_value(json_object_get(json_object_get(document, "places"), written))
+                : NULL;
+        if (!there)
+            continue;
+        const char *last = strrchr(there, '/'), *guess = last ? last + 1 : there;
+        guess = exists(root, there) ? there : exists(root, written) ? written : guess;
+        if (json_object_set_new(source, path_keys[i / 2], json_string(guess)))
+            return sheaf_no_memory();
+    }
+    return SHEAF_OK;
+}
+
+static sheaf_status read_extent(sheaf_json place, sheaf_extent *out) {
+    if (json_is_array(place.value) && !json_array_size(place.value))
+        return SHEAF_OK;
+    SHEAF_TRY(sheaf_extent_read(place, 1, out));
+    return sheaf_extent_check(place, "example", out);
+}
+
+/* [[DTYPE, LENGTH], ...] */
+static sheaf_status read_dtypes(sheaf_json place, sheaf_needs *needs) {
+    size_t count = 0, left = sheaf_extent_count(&needs->input);
+    SHEAF_TRY(sheaf_json_array(place, 1, left, &count));
+    if (!count)
+        return SHEAF_OK;
+    sheaf_input_dtypes *dtypes = sheaf_input_dtypes_create(count);
+    needs->dtypes = dtypes;
+    if (!dtypes)
+        return sheaf_no_memory();
+    for (size_t i = 0; i < count; i++) {
+        sheaf_json run = sheaf_json_item(place, i), dtype = sheaf_json_item(run, 0);
+        const char *name = "";
+        int64_t length = 0;
+        SHEAF_TRY(sheaf_json_string(dtype, &name));
+        if (!sheaf_dtype_named(name, strlen(name), &dtypes->runs[i].dtype) ||
+            !sheaf_dtype_in(dtypes->runs[i].dtype, SHEAF_NUMBERS))
+            return sheaf_json_expected(dtype, "a dtype of numbers");
+        SHEAF_TRY(sheaf_json_integer(sheaf_json_item(run, 1), 1, (int64_t)left, &length));
+        left -= dtypes->runs[i].length = (size_t)length;
+    }
+    return left || needs->vocabulary
+               ? sheaf_json_expected(place, "a dtype for each input, and no vocabulary")
+               : SHEAF_OK;
+}
+
+static sheaf_status read_options(sheaf_json root, sheaf_corpus_options *out) {
+    sheaf_json loss = sheaf_json_nullable(root, "loss"),
+               output = sheaf_json_required(root, "output");
+    int64_t seed = 0;
+    SHEAF_TRY(read_extent(sheaf_json_required(root, "input"), &out->needs.input));
+    SHEAF_TRY(read_extent(output, &out->needs.output));
+    if (loss.value && !out->needs.output.rank)
+        return sheaf_json_expected(output, "at least one size");
+    if (loss.value)
+        SHEAF_TRY(sheaf_loss_read(loss, &out->needs.loss));
+    SHEAF_TRY(sheaf_json_integer(sheaf_json_optional(root, "vocabulary"), 0, INT64_MAX,
+                                 &out->needs.vocabulary));
+    SHEAF_TRY(sheaf_json_boolean(sheaf_json_optional(root, "rounded"), &out->needs.is_rounded));
+    if (!out->needs.is_rounded)
+        SHEAF_TRY(read_dtypes(sheaf_json_optional(root, "dtypes"), &out->needs));
+    SHEAF_TRY(sheaf_json_integer(sheaf_json_optional(root, "seed"), INT64_MIN, INT64_MAX, &seed));
+    out->seed = (uint64_t)seed;
+    const char *split = json_string_value(sheaf_json_optional(root, "split").value);
+    if (split)
+        SHEAF_TRY(sheaf_split_find(sheaf_string_of(split), &out->split));
+    SHEAF_TRY(sheaf_json_boolean(sheaf_json_optional(root, "client_names"), &out->needs_names));
+    SHEAF_TRY(sheaf_json_boolean(sheaf_json_optional(root, "site"), &out->is_site));
+    SHEAF_TRY(sheaf_json_boolean(sheaf_json_optional(root, "private"), &out->is_private));
+    SHEAF_TRY(sheaf_json_boolean(sheaf_json_optional(root, "only_train"), &out->only_train));
+    SHEAF_TRY(sheaf_json_boolean(sheaf_json_optional(root, "only_test"), &out->only_test));
+    return sheaf_json_boolean(sheaf_json_optional(root, "by_client"), &out->test_by_client);
+}
+
+static sheaf_status read_order(sheaf_string text, const char *root, order *out) {
+    SHEAF_TRY(sheaf_json_parse(text.bytes, text.size, NULL, &out->document));
+    sheaf_json top = sheaf_json_root(out->document, NULL);
+    sheaf_json data = sheaf_json_required(top, "data"),
+               encoding = sheaf_json_optional(top, "encoding");
+    SHEAF_TRY(sheaf_annotate(
+        sheaf_json_object(top, SHEAF_WORDS("data", "encoding", "places", "time", "seed", "input",
+                                           "output", "vocabulary", "loss", "site", "private",
+                                           "only_train", "only_test", "by_client", "split",
+                                           "client_names", "dtypes", "rounded")),
+        "this worker, of Sheaf " SHEAF_VERSION ", may be older than its caller"));
+    SHEAF_TRY(read_options(top, &out->options));
+    SHEAF_TRY(guess_paths(out->document, root));
+    SHEAF_TRY(sheaf_data_spec_read(data, &out->spec));
+    if (out->spec->sites)
+        return sheaf_json_fail(data, "an order is for one site");
+    SHEAF_TRY(sheaf_encoding_read(encoding.value ? encoding : data, &out->encoding));
+    out->options.root = root;
+    out->options.encoding = out->encoding;
+    return SHEAF_OK;
+}
+
+static void clear_order(order *order) {
+    sheaf_release(order->encoding);
+    sheaf_release(order->spec);
+    sheaf_release(order->options.needs.dtypes);
+    json_decref(order->document);
+}
+
+sheaf_status sheaf_order_open(sheaf_string text, const char *root, uint64_t *digest,
+                              sheaf_corpus **out) {
+    order order = {0};
+    sheaf_corpus *corpus = NULL;
+    sheaf_status status = sheaf_mark_safe(read_order(text, root, &order));
+    if (!status)
+        status = sheaf_corpus_open(order.spec, &order.options, &corpus);
+    if (!status)
+        status = sheaf_corpus_digest(corpus, digest);
+    if (!status && order.options.is_site)
+        status = sheaf_key_digest(corpus, digest);
+    clear_order(&order);
+    if (status)
+        sheaf_release(corpus);
+    else
+        *out = corpus;
+    return status;
+}
+
+sheaf_status sheaf_order_survey(sheaf_string text, const char *root, sheaf_value **out) {
+    order order = {0};
+    sheaf_encoding *found = NULL;
+    json_t *written = NULL;
+    sheaf_status status = sheaf_mark_safe(read_order(text, root, &order));
+    if (!status)
+        status = sheaf_survey_locally(order.spec, &order.options, order.encoding, &found);
+    if (!status)
+        status = sheaf_encoding_write(found, &written);
+    if (!status)
+        status = sheaf_json_to_str(written, out);
+    sheaf_release(found);
+    clear_order(&order);
+    return status;
+}

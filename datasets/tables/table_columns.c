@@ -1,0 +1,295 @@
+/* Which column of a table has which role. */
+#include <string.h>
+
+#include "datasets/tables/encode.h"
+#include "datasets/tables/table_reader.h"
+#include "serialization/utf8.h"
+
+static void destroy_tabulator(void *object) {
+    sheaf_tabulator *self = object;
+    sheaf_release(self->csv);
+    sheaf_release(self->found);
+    sheaf_free(self->features.items);
+    sheaf_free(self->labels.items);
+    sheaf_free(self->unnamed.items);
+}
+
+static const char *name_at(const sheaf_lexicon *names, size_t index) {
+    return index < sheaf_lexicon_count(names) ? sheaf_lexicon_word(names, index).bytes : NULL;
+}
+
+/* The features of an array have numbers for names, which mean nothing in a table. */
+static bool goes_by_names(const sheaf_reading *reading) {
+    const sheaf_encoding *guide = reading->guide;
+    return guide->features.count && (sheaf_source_is_table(reading->source) ||
+                                     strcmp(guide->features.items[0].name, "1") != 0);
+}
+
+static sheaf_hints hints_of(const sheaf_reading *reading, sheaf_table_use use) {
+    const sheaf_source *source = reading->source;
+    sheaf_hints hints = {0};
+    if (use == SHEAF_READ_EXAMPLES) {
+        sheaf_hints_add(&hints, name_at(source->labels, 0));
+        sheaf_hints_add(&hints, source->client);
+    }
+    for (size_t i = 0; goes_by_names(reading) && i < reading->guide->features.count; i++)
+        sheaf_hints_add(&hints, reading->guide->features.items[i].name);
+    for (size_t i = 0; !reading->guide->is_whole && i < SHEAF_COUNT(hints.names); i++)
+        sheaf_hints_add(&hints, name_at(source->features, i));
+    return hints;
+}
+
+/* Inputs may have the label and the client, or not. */
+static sheaf_status find_role(const sheaf_tabulator *self, const char *name, size_t *out) {
+    *out = SHEAF_NO_COLUMN;
+    if (!name)
+        return SHEAF_OK;
+    return (self->use == SHEAF_READ_EXAMPLES ? sheaf_csv_require : sheaf_csv_find)(self->csv, name,
+                                                                                   out);
+}
+
+static sheaf_status find_labels(sheaf_tabulator *self) {
+    const sheaf_source *source = self->reading.source;
+    for (size_t i = 0, column; name_at(source->labels, i); i++) {
+        SHEAF_TRY(find_role(self, name_at(source->labels, i), &column));
+        SHEAF_TRY(SHEAF_PUSH(&self->labels, column));
+    }
+    return find_role(self, source->client, &self->client);
+}
+
+static bool is_label(const sheaf_tabulator *self, size_t column) {
+    for (size_t i = 0; i < self->labels.count; i++)
+        if (self->labels.items[i] == column)
+            return true;
+    return false;
+}
+
+static bool has_role(const sheaf_tabulator *self, size_t column) {
+    return is_label(self, column) || column == self->client;
+}
+
+static sheaf_status add_feature(sheaf_tabulator *self, const char *name) {
+    size_t column;
+    SHEAF_TRY(sheaf_csv_require(self->csv, name, &column));
+    if (self->use == SHEAF_READ_EXAMPLES && is_label(self, column))
+        return SHEAF_FAIL_SAFE(
+            SHEAF_INVALID,
+            "the column \"%s\" is both the label and a feature, so the model would "
+            "be told the answer; take it out of \"features\"",
+            sheaf_excerpt_of(name, strlen(name)).text);
+    return SHEAF_PUSH(&self->features, column);
+}
+
+/* The ones that the source lists, or else every other column. */
+static sheaf_status choose_as_source(sheaf_tabulator *self) {
+    const sheaf_lexicon *listed = self->reading.source->features;
+    const sheaf_list *names = self->csv->names;
+    for (size_t i = 0; name_at(listed, i); i++)
+        SHEAF_TRY(add_feature(self, name_at(listed, i)));
+    for (size_t column = 0; !listed && column < names->count; column++) {
+        const char *name = names->items[column];
+        if (!has_role(self, column))
+            SHEAF_TRY(*name ? add_feature(self, name) : SHEAF_PUSH(&self->unnamed, column));
+    }
+    return self->features.count
+               ? SHEAF_OK
+               : SHEAF_FAIL_SAFE(SHEAF_INVALID, "no column is left to be a feature");
+}
+
+/* A source that lists its features must mean the same ones. */
+static sheaf_status check_listed(const sheaf_tabulator *self, const size_t *feature_of) {
+    const sheaf_lexicon *listed = self->reading.source->features;
+    bool agrees = !listed || sheaf_lexicon_count(listed) == self->features.count;
+    for (size_t i = 0, column; agrees && name_at(listed, i); i++) {
+        SHEAF_TRY(sheaf_csv_require(self->csv, name_at(listed, i), &column));
+        agrees = feature_of[column];
+    }
+    if (agrees)
+        return SHEAF_OK;
+    return SHEAF_FAIL_SAFE(
+        SHEAF_INVALID,
+        "\"features\" differs from the %zu that the model is trained on; leave it "
+        "out, and the model's are used",
+        self->features.count);
+}
+
+static sheaf_status choose_as_guide(sheaf_tabulator *self) {
+    const sheaf_encoding *guide = self->reading.guide;
+    for (size_t i = 0; i < guide->features.count; i++)
+        SHEAF_TRY(add_feature(self, guide->features.items[i].name));
+    return SHEAF_OK;
+}
+
+/* Whether each of the model's features is a column here, and not the label or the client. */
+static sheaf_status has_features_of_guide(const sheaf_tabulator *self, bool *out) {
+    const sheaf_encoding *guide = self->reading.guide;
+    *out = true;
+    for (size_t i = 0, column; *out && i < guide->features.count; i++) {
+        SHEAF_TRY(sheaf_csv_find(self->csv, guide->features.items[i].name, &column));
+        *out = column != SHEAF_NO_COLUMN && !has_role(self, column);
+    }
+    return SHEAF_OK;
+}
+
+/* An input with nothing but the features has them in the model's order. In any other file they have
+ * the numbers that they had in training, or else are the columns that the source means. */
+static sheaf_status choose_without_header(sheaf_tabulator *self) {
+    size_t wanted = self->reading.guide->features.count;
+    if (self->use == SHEAF_READ_INPUTS && self->csv->names->count == wanted) {
+        for (size_t column = 0; column < wanted; column++)
+            SHEAF_TRY(SHEAF_PUSH(&self->features, column));
+        return SHEAF_OK;
+    }
+    bool has_them;
+    SHEAF_TRY(has_features_of_guide(self, &has_them));
+    if (has_them)
+        return choose_as_guide(self);
+    if (self->reading.source->dialect.has_no_header)
+        SHEAF_TRY(choose_as_source(self));
+    if (self->features.count == wanted)
+        return SHEAF_OK;
+    return SHEAF_FAIL_SAFE(
+        SHEAF_INVALID,
+        "the model takes %zu features, but there is no header to find them among "
+        "the %zu columns; add one",
+        wanted, self->csv->names->count);
+}
+
+static sheaf_status open_words(sheaf_words *words) {
+    words->is_open = true;
+    return sheaf_lexicon_create(&words->known);
+}
+
+static sheaf_status name_features(sheaf_tabulator *self) {
+    for (size_t i = 0; i < self->features.count; i++)
+        SHEAF_TRY(
+            sheaf_encoding_add(self->found, self->csv->names->items[self->features.items[i]]));
+    return SHEAF_OK;
+}
+
+/* Gives each feature what the job declares of it. `declared` loses its words. */
+static sheaf_status describe_features(sheaf_tabulator *self, const size_t *feature_of,
+                                      sheaf_encoding *declared) {
+    SHEAF_TRY(name_features(self));
+    for (size_t i = 0, column; i < declared->features.count; i++) {
+        sheaf_feature *rule = &declared->features.items[i];
+        SHEAF_TRY(sheaf_csv_require(self->csv, rule->name, &column));
+        sheaf_feature *feature =
+            feature_of[column] ? &self->found->features.items[feature_of[column] - 1] : NULL;
+        if (!feature || feature->has_moments || feature->categories.known)
+            return SHEAF_FAIL_SAFE(SHEAF_INVALID, "the job describes the column \"%s\"%s",
+                                   sheaf_excerpt_of(rule->name, strlen(rule->name)).text,
+                                   feature ? " twice" : ", which is not a feature");
+        *feature = (sheaf_feature){feature->name, rule->categories, rule->has_moments, rule->mean,
+                                   rule->deviation};
+        rule->categories.known = NULL;
+    }
+    return SHEAF_OK;
+}
+
+static sheaf_status find_text_columns(sheaf_tabulator *self) {
+    sheaf_encoding *found = self->found;
+    for (size_t i = 0; i < self->features.count; i++) {
+        sheaf_feature *feature = &found->features.items[i];
+        if (!feature->categories.known && !feature->has_moments &&
+            sheaf_csv_holds_text(self->csv, self->features.items[i]))
+            SHEAF_TRY(open_words(&feature->categories));
+    }
+    const sheaf_loss *loss = self->reading.needs->loss;
+    bool may_be_text = self->use == SHEAF_READ_EXAMPLES && self->labels.count == 1 &&
+                       !found->classes.known && (!loss || loss->decide);
+    if (may_be_text && sheaf_csv_holds_text(self->csv, self->labels.items[0]))
+        return open_words(&found->classes);
+    return SHEAF_OK;
+}
+
+static sheaf_status complete_encoding(sheaf_tabulator *self, const size_t *feature_of) {
+    const sheaf_encoding *guide = self->reading.guide;
+    if (guide->is_whole)
+        return self->csv->dialect.has_no_header ? SHEAF_OK : check_listed(self, feature_of);
+    sheaf_encoding *declared;
+    SHEAF_TRY(sheaf_encoding_fork(guide, &declared));
+    sheaf_encoding_clear_features(self->found);
+    self->found->is_whole = true;
+    sheaf_status status = describe_features(self, feature_of, declared);
+    sheaf_release(declared);
+    return status ? status : find_text_columns(self);
+}
+
+static sheaf_status find_features(sheaf_tabulator *self) {
+    const sheaf_encoding *guide = self->reading.guide;
+    SHEAF_TRY(sheaf_encoding_fork(guide, &self->found));
+    if (!guide->is_whole || !goes_by_names(&self->reading))
+        SHEAF_TRY(choose_as_source(self));
+    else
+        SHEAF_TRY(self->csv->dialect.has_no_header ? choose_without_header(self)
+                                                   : choose_as_guide(self));
+    size_t known = guide->features.count;
+    if (guide->is_whole && known && known != self->features.count)
+        return SHEAF_FAIL_SAFE(SHEAF_INVALID,
+                               "there are %zu columns, but the model has %zu features",
+                               self->features.count, known);
+    if (guide->is_whole && !known)
+        SHEAF_TRY(name_features(self));
+    size_t *feature_of = sheaf_allocate(self->csv->names->count, sizeof *feature_of); /* from 1 */
+    if (!feature_of)
+        return sheaf_no_memory();
+    for (size_t i = 0; i < self->features.count; i++)
+        feature_of[self->features.items[i]] = i + 1;
+    sheaf_status status = complete_encoding(self, feature_of);
+    sheaf_free(feature_of);
+    return status;
+}
+
+static sheaf_status settle_numerals(sheaf_tabulator *self) {
+    size_t *columns = sheaf_allocate(self->features.count + self->labels.count, sizeof *columns);
+    size_t count = 0;
+    if (!columns)
+        return sheaf_no_memory();
+    for (size_t i = 0; i < self->features.count; i++)
+        if (!self->found->features.items[i].categories.known)
+            columns[count++] = self->features.items[i];
+    for (size_t i = 0; !self->found->classes.known && i < self->labels.count; i++)
+        columns[count++] = self->labels.items[i];
+    sheaf_status status = sheaf_csv_settle_numerals(self->csv, columns, count);
+    sheaf_free(columns);
+    return status;
+}
+
+static sheaf_status start(sheaf_tabulator *self, sheaf_input *input) {
+    sheaf_hints hints = hints_of(&self->reading, self->use);
+    sheaf_dialect dialect = self->reading.source->dialect;
+    /* An input is another file, from perhaps another program. */
+    if (self->use == SHEAF_READ_INPUTS) {
+        dialect.delimiter = (char)(dialect.delimiter == '\t' ? 0 : dialect.delimiter);
+        dialect.first_row = dialect.rows = 0;
+        dialect.is_input = true;
+        sheaf_dialect_set_charset_option(&dialect, "--encoding NAME");
+    }
+    dialect.is_private = self->reading.needs->is_private;
+    SHEAF_TRY(sheaf_csv_open(input, &dialect, &hints, &self->csv));
+    if (self->use == SHEAF_READ_INPUTS)
+        SHEAF_TRY(sheaf_csv_allow_no_header(self->csv, &hints));
+    SHEAF_TRY(find_labels(self));
+    SHEAF_TRY(find_features(self));
+    sheaf_exempt_integers(self->found, self->reading.needs);
+    if (self->use == SHEAF_READ_INPUTS) {
+        self->labels.count = 0;
+        self->client = SHEAF_NO_COLUMN;
+    }
+    return settle_numerals(self);
+}
+
+sheaf_status sheaf_tabulator_open(const sheaf_reading *reading, sheaf_input *input,
+                                  sheaf_table_use use, sheaf_tabulator **out) {
+    sheaf_tabulator *self = sheaf_object_create(sizeof *self, destroy_tabulator);
+    if (!self)
+        return sheaf_no_memory();
+    *self = (sheaf_tabulator){.reading = *reading, .use = use};
+    sheaf_status status = start(self, input);
+    if (status)
+        sheaf_release(self);
+    else
+        *out = self;
+    return status;
+}

@@ -1,0 +1,256 @@
+/* A pass over the children of a composing executor. Each gets its clients as one call, all at once,
+ * and answers with its partial results, which merge as a binary tree. */
+#include "executors/composing/fanout.h"
+#include "executors/federated/members.h"
+#include "executors/items.h"
+
+/* An object: one child's part in a pass. */
+typedef struct assignment {
+    sheaf_executor *stack;
+    sheaf_context *context;
+    sheaf_schedule *schedule;
+    const sheaf_client_pass *pass;
+    bool may_be_lost;
+    sheaf_value *kept;   /* a struct of content at the child */
+    sheaf_value *answer; /* <S@SERVER, for each kept value its copy or <>> */
+    size_t losses;       /* among its clients, when it answered */
+} assignment;
+
+static void destroy_assignment(void *object) {
+    assignment *self = object;
+    sheaf_release(self->stack);
+    sheaf_release(self->context);
+    sheaf_release(self->schedule);
+    sheaf_release(self->kept);
+    sheaf_release(self->answer);
+}
+
+static const sheaf_type *kept_type(const sheaf_schedule *schedule, const sheaf_client_pass *pass,
+                                   size_t index) {
+    return schedule->function->instructions[pass->kept.items[index]].type;
+}
+
+/* Whether a kept value comes back with the partial results. One that the server collects does,
+ * which saves a round trip. So does a result where children may be lost, or it could go missing
+ * after the aggregates have counted it. Sequences are data sets, and stay until they are asked for.
+ */
+static bool is_copied(const sheaf_schedule *schedule, const sheaf_client_pass *pass,
+                      bool may_be_lost, size_t index) {
+    const sheaf_use *use = &schedule->uses[pass->kept.items[index]];
+    bool is_data = kept_type(schedule, pass, index)->holds & SHEAF_HOLDS(SHEAF_SEQUENCE);
+    return use->at_server || (use->is_result && may_be_lost && !is_data);
+}
+
+static bool may_lose(const sheaf_muster *muster) {
+    return muster->quorum < muster->brood->count;
+}
+
+static sheaf_status choose_copy(void *state, size_t index, sheaf_value *kept, sheaf_value **out) {
+    const assignment *self = state;
+    if (!is_copied(self->schedule, self->pass, self->may_be_lost, index))
+        return sheaf_value_struct_with(0, NULL, NULL, out);
+    *out = sheaf_retain(kept);
+    return SHEAF_OK;
+}
+
+static sheaf_future *take_answer(void *state, void *answer) {
+    assignment *self = state;
+    const sheaf_cohort *cohort = &self->context->cohort;
+    self->answer = sheaf_retain(answer);
+    self->losses = sheaf_losses_among(self->context->losses, cohort->first, cohort->count);
+    return sheaf_future_ready(self);
+}
+
+static sheaf_future *ask_for_answer(void *state, void *content) {
+    assignment *self = state;
+    self->kept = sheaf_retain(sheaf_value_item(content, 1));
+    sheaf_value *parts[2] = {sheaf_value_item(content, 0)}, *wanted;
+    SHEAF_TRY_ASYNC(sheaf_map_items(self->kept, NULL, choose_copy, self, &parts[1]));
+    sheaf_status status = sheaf_value_struct_with(2, NULL, parts, &wanted);
+    sheaf_release(parts[1]);
+    SHEAF_TRY_ASYNC(status);
+    sheaf_future *answer = sheaf_compute(self->stack, self->context, wanted);
+    sheaf_release(wanted);
+    return sheaf_future_then(answer, NULL, take_answer, self);
+}
+
+/* `result` has the function, then each shared value, then each input. */
+static sheaf_future *call_child(void *state, void *result) {
+    assignment *self = state;
+    const sheaf_list *list = result;
+    sheaf_value *const *parts = (sheaf_value *const *)list->items;
+    size_t shared = self->pass->shared.count;
+    sheaf_value *pair[2] = {0}, *argument = NULL;
+    sheaf_status status = sheaf_value_struct_with(shared, NULL, parts + 1, &pair[0]);
+    if (!status)
+        status =
+            sheaf_value_struct_with(self->pass->members.count, NULL, parts + 1 + shared, &pair[1]);
+    if (!status)
+        status = sheaf_value_struct_with(2, NULL, pair, &argument);
+    sheaf_values_clear(pair, 2);
+    SHEAF_TRY_ASYNC(status);
+    sheaf_future *content = sheaf_call(self->stack, self->context, parts[0], argument);
+    sheaf_release(argument);
+    return sheaf_future_then(content, NULL, ask_for_answer, self);
+}
+
+/* A pass's function stays with each child, which then schedules and compiles it only once. */
+static sheaf_future *send_function(const sheaf_pass_call *call, size_t index) {
+    const sheaf_child *child = &call->muster->children[index];
+    sheaf_list **all = &call->schedule->stages[call->stage].pass.embedded;
+    if (!*all && !(*all = sheaf_list_create(call->muster->brood->count)))
+        return sheaf_future_failed(sheaf_no_memory());
+    sheaf_future *known = (*all)->items[index];
+    if (!known || !sheaf_future_is_settled(known) || known->error) {
+        sheaf_release(known);
+        known = (*all)->items[index] = sheaf_embed(child->stack, child->context, call->pass->share);
+    }
+    return sheaf_retain(known);
+}
+
+static sheaf_future *send_part(const sheaf_pass_call *call, size_t index, size_t instruction,
+                               const sheaf_value *value) {
+    const sheaf_child *child = &call->muster->children[index];
+    if (!call->schedule->slots[instruction].at_clients)
+        return sheaf_embed(child->stack, child->context, value);
+    sheaf_value *part;
+    SHEAF_TRY_ASYNC(sheaf_muster_cut(call->muster, index, value, &part));
+    sheaf_future *content = sheaf_embed(child->stack, child->context, part);
+    sheaf_release(part);
+    return content;
+}
+
+/* What several passes read is embedded in a child once. */
+static sheaf_future *send_value(const sheaf_pass_call *call, size_t index, size_t instruction,
+                                const sheaf_value *value) {
+    if (call->schedule->uses[instruction].passes < 2)
+        return send_part(call, index, instruction, value);
+    sheaf_child *child = &call->muster->children[index];
+    for (size_t i = 0; i < child->sent.count; i++)
+        if (child->sent.items[i].instruction == instruction &&
+            sheaf_value_equal(child->sent.items[i].value, value))
+            return sheaf_retain(child->sent.items[i].content);
+    SHEAF_TRY_ASYNC(SHEAF_RESERVE(&child->sent, 1));
+    sheaf_future *content = send_part(call, index, instruction, value);
+    child->sent.items[child->sent.count++] =
+        (sheaf_muster_parcel){instruction, sheaf_retain(value), sheaf_retain(content)};
+    return content;
+}
+
+static sheaf_future *send_all(const sheaf_pass_call *call, size_t index) {
+    const sheaf_client_pass *pass = call->pass;
+    sheaf_list *parts = sheaf_list_create(1 + pass->shared.count + pass->members.count);
+    if (parts) {
+        void **next = parts->items;
+        *next++ = send_function(call, index);
+        for (size_t i = 0; i < pass->shared.count; i++)
+            *next++ =
+                send_value(call, index, pass->shared.items[i], sheaf_value_item(call->shared, i));
+        for (size_t i = 0; i < pass->members.count; i++)
+            *next++ =
+                send_value(call, index, pass->members.items[i], sheaf_value_item(call->members, i));
+    }
+    return sheaf_future_gather_list(parts);
+}
+
+/* The future assignment, answered. A pass that is made again asks only those whose answer would
+ * differ. */
+static sheaf_future *ask(const sheaf_pass_call *call, size_t index) {
+    const sheaf_child *child = &call->muster->children[index];
+    if (!sheaf_child_takes_part(child))
+        return NULL;
+    const assignment *earlier = call->answers ? call->answers->items[index] : NULL;
+    if (earlier && earlier->losses == sheaf_child_losses(child))
+        return sheaf_future_ready(earlier);
+    assignment *self = sheaf_object_create(sizeof *self, destroy_assignment);
+    if (!self)
+        return sheaf_future_failed(sheaf_no_memory());
+    *self = (assignment){sheaf_retain(child->stack), sheaf_retain(child->context),
+                         sheaf_retain(call->schedule), call->pass,
+                         .may_be_lost = may_lose(call->muster)};
+    sheaf_future *answered = sheaf_future_then(send_all(call, index), NULL, call_child, self);
+    sheaf_release(self);
+    return answered;
+}
+
+static sheaf_future *merge_pair(void *state, void *result) {
+    const sheaf_pass_call *call = state;
+    sheaf_value *const *pair = (sheaf_value *const *)((const sheaf_list *)result)->items;
+    if (!pair[0] || !pair[1])
+        return sheaf_future_ready(pair[0] ? pair[0] : pair[1]);
+    return sheaf_pass_invoke(call, call->executor->below, call->context, call->pass->merge, 2,
+                             pair);
+}
+
+/* The future partial results of some children, which are NULL if they have no clients left. */
+static sheaf_future *merge(sheaf_pass_call *call, size_t first, size_t count) {
+    if (count > 1) {
+        size_t left = (count + 1) / 2;
+        sheaf_future *halves[] = {merge(call, first, left),
+                                  merge(call, first + left, count - left)};
+        return sheaf_future_then(sheaf_future_gather(2, halves), NULL, merge_pair, call);
+    }
+    const assignment *own = call->answers->items[first];
+    bool counts = own && sheaf_child_takes_part(&call->muster->children[first]);
+    return sheaf_future_ready(counts ? sheaf_value_item(sheaf_value_item(own->answer, 0), 0)
+                                     : NULL);
+}
+
+/* Kept value `index` of each child: its content, or its copy. NULL if there is no memory. */
+static sheaf_list *list_kept(const sheaf_list *answers, size_t index, bool copies) {
+    sheaf_list *parts = sheaf_list_create(answers->count);
+    for (size_t i = 0; parts && i < answers->count; i++) {
+        const assignment *own = answers->items[i];
+        if (own)
+            parts->items[i] = sheaf_retain(
+                sheaf_value_item(copies ? sheaf_value_item(own->answer, 1) : own->kept, index));
+    }
+    return parts;
+}
+
+static sheaf_status shard_kept(const sheaf_pass_call *call, size_t index, sheaf_value **out) {
+    const sheaf_type *type = kept_type(call->schedule, call->pass, index);
+    sheaf_shards shards = {call->muster->layout, list_kept(call->answers, index, false), NULL};
+    sheaf_status status = shards.contents ? SHEAF_OK : sheaf_no_memory();
+    if (!status && is_copied(call->schedule, call->pass, may_lose(call->muster), index)) {
+        sheaf_list *copies = list_kept(call->answers, index, true);
+        status = copies
+                     ? sheaf_join_members(shards.layout, sheaf_unplaced(type), copies, &shards.copy)
+                     : sheaf_no_memory();
+        sheaf_release(copies);
+    }
+    if (!status)
+        status = sheaf_shards_create(type, shards, out);
+    sheaf_release(shards.copy);
+    sheaf_release(shards.contents);
+    return status;
+}
+
+static sheaf_future *finish(void *state, void *partials) {
+    const sheaf_pass_call *call = state;
+    sheaf_value *kept;
+    SHEAF_TRY_ASYNC(sheaf_struct_begin(call->pass->kept.count, NULL, &kept));
+    sheaf_status status = SHEAF_OK;
+    for (size_t i = 0; i < kept->fields.count && !status; i++)
+        status = shard_kept(call, i, &kept->fields.values[i]);
+    SHEAF_TRY_ASYNC(sheaf_struct_finish(kept, status, &kept));
+    sheaf_future *outputs = sheaf_pass_finish(call, partials, kept);
+    sheaf_release(kept);
+    return outputs;
+}
+
+static sheaf_future *merge_answers(void *state, void *answers) {
+    sheaf_pass_call *call = state;
+    sheaf_release(call->answers);
+    call->answers = sheaf_retain(answers);
+    return sheaf_future_then(merge(call, 0, call->answers->count), NULL, finish, call);
+}
+
+sheaf_future *sheaf_run_children(sheaf_pass_call *call) {
+    const sheaf_brood *brood = call->muster->brood;
+    sheaf_list *questions = sheaf_list_create(brood->count);
+    for (size_t i = 0; questions && i < questions->count; i++)
+        questions->items[i] = ask(call, i);
+    return sheaf_future_then(sheaf_muster_gather(call->muster, call->muster->quorum, questions),
+                             call->executor->actor, merge_answers, call);
+}

@@ -1,0 +1,243 @@
+/* The executor that stands, unnamed in the stack file, before each one whose work is elsewhere. */
+#include "executors/data/replicas.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "executors/builtin.h"
+#include "executors/federated/coordinator.h"
+#include "executors/functions.h"
+#include "executors/leaves.h"
+#include "executors/runtime/runtime.h"
+#include "values/reference.h"
+
+#define MEMORY "memory:"
+
+enum {
+    KNOWN_ORIGINS = 8,
+    LONGEST_NAME = 96,
+    PROBING_CLIENTS = 256 /* so that the question reaches all of a tree of workers */
+};
+
+/* An origin is published beside its data, under a name that no host can choose. */
+typedef struct key {
+    char text[LONGEST_NAME + sizeof "/origin"];
+} key;
+
+static key key_of(sheaf_string name) {
+    key own = {{0}};
+    if (name.size <= LONGEST_NAME)
+        snprintf(own.text, sizeof own.text, "%.*s/origin", (int)name.size, name.bytes);
+    return own;
+}
+
+sheaf_status sheaf_runtime_publish_origin(sheaf_runtime *runtime, const char *name,
+                                          const char *origin) {
+    key own = key_of((sheaf_string){name, strlen(name)});
+    char *copy = origin ? sheaf_text_copy(origin, strlen(origin)) : NULL;
+    if (origin && !copy)
+        return sheaf_no_memory();
+    sheaf_status status =
+        *own.text ? sheaf_registry_put(&runtime->published, own.text, copy) : SHEAF_OK;
+    sheaf_release(copy);
+    return status;
+}
+
+/* A new reference to the origin of `uri`, or NULL if it has none. */
+static char *find_origin(sheaf_runtime *runtime, const char *uri) {
+    const char *slash = strchr(uri, '/'), *name = uri + strlen(MEMORY);
+    if (strncmp(uri, MEMORY, strlen(MEMORY)) != 0 || !slash)
+        return NULL;
+    key own = key_of((sheaf_string){name, (size_t)(slash - name)});
+    char *origin = NULL;
+    sheaf_release(sheaf_registry_find(&runtime->published, "origin",
+                                      (sheaf_string){own.text, strlen(own.text)}, &origin));
+    return origin;
+}
+
+/* The executor's state: what the far end has said, as futures of the origin or of NULL. */
+typedef struct findings {
+    char *origins[KNOWN_ORIGINS];
+    sheaf_future *answers[KNOWN_ORIGINS];
+    size_t oldest;
+    atomic_bool is_stale; /* the link was lost, and another process may be there now */
+
+    /* Within one embedding, whose thousands of clients have one name: the last URI up to its slash,
+     * and what the far end has said of it. Both are borrowed. */
+    sheaf_string last_start;
+    const char *last_answer;
+} findings;
+
+static void forget(findings *self, size_t index) {
+    sheaf_release(self->origins[index]);
+    sheaf_release(self->answers[index]);
+    self->origins[index] = NULL;
+    self->answers[index] = NULL;
+}
+
+static void forget_all(void *object) {
+    for (size_t i = 0; i < KNOWN_ORIGINS; i++)
+        forget(object, i);
+}
+
+static sheaf_node *build_probe(sheaf_builder *builder, const char *origin, bool at_clients) {
+    const sheaf_type *type = sheaf_scalar_type(builder, SHEAF_INT32);
+    sheaf_value *reference;
+    sheaf_status status = type ? sheaf_data_joined(origin, "check", type, &reference) : SHEAF_OK;
+    if (!type || status)
+        return status ? sheaf_builder_fail(builder, status) : NULL;
+    if (at_clients)
+        sheaf_build_parameter(builder, NULL);
+    sheaf_build_parameter(builder, NULL);
+    sheaf_node *check = sheaf_build_lambda(builder, sheaf_build_literal(builder, reference));
+    sheaf_release(reference);
+    if (!at_clients)
+        return check;
+    sheaf_node *each = SHEAF_APPLY(builder, "federated_eval_at_clients", check);
+    return sheaf_build_lambda(builder, SHEAF_APPLY(builder, "federated_sum", each));
+}
+
+static sheaf_future *take_yes(void *origin, void *unused) {
+    (void)unused;
+    return sheaf_future_ready(origin);
+}
+
+static sheaf_future *take_no(void *unused, sheaf_status error) {
+    (void)unused;
+    sheaf_code code = sheaf_status_code(error);
+    bool is_answer = code == SHEAF_INVALID || code == SHEAF_FAILED;
+    return is_answer ? sheaf_future_ready(NULL) : sheaf_future_failed(sheaf_retain(error));
+}
+
+/* The probe's clients are not the call's, so it has neither their losses nor their tolerance. */
+static sheaf_future *probe(sheaf_executor *link, const char *origin, bool at_clients,
+                           bool is_dispensable) {
+    sheaf_builder *builder;
+    sheaf_value *function = NULL;
+    sheaf_context *context = NULL, model = {.dispensable = is_dispensable};
+    SHEAF_TRY_ASYNC(sheaf_builder_create(&builder));
+    sheaf_status status =
+        sheaf_finish_function(builder, build_probe(builder, origin, at_clients), &function);
+    sheaf_release(builder);
+    if (!status)
+        status = sheaf_context_derive(
+            &model, (sheaf_cohort){.known = true, .count = PROBING_CLIENTS}, &context);
+    sheaf_future *found =
+        status
+            ? sheaf_future_failed(status)
+            : sheaf_compute_when_ready(link, context, sheaf_invoke(link, context, function, NULL));
+    sheaf_release(context);
+    sheaf_release(function);
+    return sheaf_future_catch(sheaf_future_then(found, NULL, take_yes, origin), take_no, NULL);
+}
+
+/* No reference gets past a `data` executor. The client stacks of `federating` are alike, and share
+ * their links. */
+static void announce(sheaf_executor *executor, const char *origin, bool at_clients) {
+    for (; executor && executor->methods.embed != sheaf_data_executor.embed;
+         executor = executor->below) {
+        if (executor->methods.embed == sheaf_origins_executor.embed)
+            sheaf_release(probe(executor->below, origin, at_clients, true));
+        if (executor->methods.call != sheaf_coordinator_call)
+            continue;
+        const sheaf_coordinator *parent = executor->state;
+        for (size_t i = 0; i < (parent->brood ? parent->workers->count : 1); i++)
+            announce(parent->workers->items[i], origin, parent->brood);
+        return; /* what is below does the server's work */
+    }
+}
+
+void sheaf_stack_announce_origin(sheaf_executor *stack, const char *origin) {
+    announce(stack, origin, true);
+}
+
+static sheaf_future *ask_about(const sheaf_request *request, const char *origin) {
+    findings *self = request->executor->state;
+    if (atomic_exchange(&self->is_stale, false))
+        forget_all(self);
+    size_t index = 0;
+    while (index < KNOWN_ORIGINS && self->origins[index] != origin)
+        index++;
+    if (index == KNOWN_ORIGINS)
+        index = self->oldest++ % KNOWN_ORIGINS;
+    else if (!sheaf_future_is_settled(self->answers[index]) || !self->answers[index]->error)
+        return sheaf_retain(self->answers[index]);
+    forget(self, index);
+    self->origins[index] = sheaf_retain(origin);
+    self->answers[index] = probe(request->executor->below, origin,
+                                 !request->context->cohort.is_block, request->context->dispensable);
+    return sheaf_retain(self->answers[index]);
+}
+
+static sheaf_status substitute(const sheaf_value *reference, const char *origin,
+                               sheaf_value **out) {
+    if (origin)
+        return sheaf_data_joined(origin, strchr(reference->data.uri, '/') + 1, reference->data.type,
+                                 out);
+    *out = sheaf_retain(reference);
+    return SHEAF_OK;
+}
+
+static sheaf_future *substitute_later(void *reference, void *origin) {
+    sheaf_value *other;
+    SHEAF_TRY_ASYNC(substitute(reference, origin, &other));
+    return sheaf_future_of(SHEAF_OK, other);
+}
+
+static sheaf_status embed_leaf(sheaf_request *request, sheaf_value *leaf, sheaf_leaf_outcome *out) {
+    findings *self = request->executor->state;
+    const char *uri = leaf->data.uri;
+    if (self->last_start.size && !strncmp(uri, self->last_start.bytes, self->last_start.size))
+        return substitute(leaf, self->last_answer, &out->ready);
+    self->last_start.size = 0;
+    char *origin = find_origin(request->executor->runtime, uri);
+    if (!origin)
+        return substitute(leaf, NULL, &out->ready);
+    sheaf_status refusal =
+        sheaf_context_expect_scheme(request->context, (sheaf_string){"memory", strlen("memory")});
+    sheaf_future *answer = refusal ? sheaf_future_failed(refusal) : ask_about(request, origin);
+    sheaf_release(origin);
+    if (sheaf_future_is_settled(answer) && !answer->error) {
+        self->last_start = (sheaf_string){uri, strcspn(uri, "/") + 1};
+        self->last_answer = answer->result;
+        sheaf_status status = substitute(leaf, answer->result, &out->ready);
+        sheaf_release(answer);
+        return status;
+    }
+    answer = sheaf_context_guard(request->context, request->executor->runtime, answer);
+    out->later = sheaf_future_then(answer, NULL, substitute_later, leaf);
+    return SHEAF_OK;
+}
+
+static sheaf_future *embed(sheaf_request *request) {
+    ((findings *)request->executor->state)->last_start.size = 0;
+    return sheaf_embed_leaves(request, embed_leaf);
+}
+
+static sheaf_future *note_loss(void *state, sheaf_status error) {
+    findings *self = state;
+    if (sheaf_status_code(error) == SHEAF_UNAVAILABLE)
+        atomic_store(&self->is_stale, true);
+    return sheaf_future_failed(sheaf_retain(error));
+}
+
+static sheaf_future *compute(sheaf_request *request) {
+    return sheaf_future_catch(
+        sheaf_compute(request->executor->below, request->context, request->value), note_loss,
+        request->executor->state);
+}
+
+static sheaf_status configure(sheaf_executor *executor, const sheaf_blueprint *unused) {
+    (void)unused;
+    executor->state = sheaf_object_create(sizeof(findings), forget_all);
+    return executor->state ? SHEAF_OK : sheaf_no_memory();
+}
+
+const sheaf_executor_class sheaf_origins_executor = {
+    .name = "origins",
+    .configure = configure,
+    .embed = embed,
+    .embeds = SHEAF_HOLDS(SHEAF_DATA),
+    .compute = compute,
+    .computes = SHEAF_HOLDS(SHEAF_DATA) | SHEAF_HOLDS(SHEAF_FUNCTION),
+};

@@ -1,0 +1,238 @@
+#include "executors/runtime/context.h"
+
+#include <string.h>
+
+#include "base/limits.h"
+#include "base/options.h"
+#include "executors/runtime/runtime.h"
+
+enum {
+    NANOSECONDS_PER_MILLISECOND = 1000000
+};
+
+const sheaf_context *sheaf_context_or_default(const sheaf_context *context) {
+    static const struct {
+        sheaf_object_header header;
+        sheaf_context context;
+    } defaults;
+    return context ? context : &defaults.context;
+}
+
+static void destroy_terms(void *object) {
+    sheaf_terms *terms = object;
+    sheaf_release(terms->state);
+    sheaf_release(terms->schemes);
+    sheaf_release(terms->served_root);
+    sheaf_release(terms->cancellation);
+    sheaf_release(terms->account);
+}
+
+static void destroy_context(void *object) {
+    sheaf_context *context = object;
+    sheaf_release(context->terms);
+    sheaf_release(context->losses);
+    sheaf_release(context->record);
+    sheaf_release(context->privacy.log);
+    sheaf_release(context->privacy.keys);
+}
+
+/* A timeout of centuries is none. */
+static uint64_t deadline_after(uint64_t milliseconds) {
+    if (!milliseconds || milliseconds > INT64_MAX / NANOSECONDS_PER_MILLISECOND)
+        return 0;
+    return uv_hrtime() + milliseconds * NANOSECONDS_PER_MILLISECOND;
+}
+
+static sheaf_status set_schemes(sheaf_terms *terms, size_t count, const char *const *schemes) {
+    if (!schemes)
+        return count ? sheaf_fail(SHEAF_INVALID, "`scheme_count` is set, so set `schemes` too")
+                     : SHEAF_OK;
+    if (!(terms->schemes = sheaf_list_create(count)))
+        return sheaf_no_memory();
+    for (size_t i = 0; i < count; i++) {
+        if (!schemes[i] || strchr(schemes[i], ':'))
+            return sheaf_fail(SHEAF_INVALID,
+                              "schemes[%zu]: expected a scheme without its colon, such as \"file\"",
+                              i);
+        if (!(terms->schemes->items[i] = sheaf_text_copy(schemes[i], strlen(schemes[i]))))
+            return sheaf_no_memory();
+    }
+    return SHEAF_OK;
+}
+
+static sheaf_status set_terms(sheaf_context *context, const sheaf_context_options *options) {
+    sheaf_terms *terms = context->terms = sheaf_object_create(sizeof *terms, destroy_terms);
+    if (!terms || !(context->record = sheaf_losses_create(NULL, SIZE_MAX)))
+        return sheaf_no_memory();
+    terms->state = sheaf_retain(options->state);
+    terms->deadline = deadline_after(options->timeout_milliseconds);
+    terms->budget = options->memory_budget;
+    terms->tolerated = options->tolerated_failures;
+    terms->share = options->share ? options->share : SHEAF_DEFAULT_SHARE;
+    SHEAF_TRY(set_schemes(terms, options->scheme_count, options->schemes));
+    return sheaf_signal_create(&terms->cancellation);
+}
+
+/* Takes `context` and the `status` of filling it in. */
+static sheaf_status finish(sheaf_context *context, sheaf_status status, sheaf_context **out) {
+    if (status)
+        sheaf_release(context);
+    else
+        *out = context;
+    return status;
+}
+
+sheaf_status sheaf_context_create(const sheaf_context_options *options, sheaf_context **out) {
+    sheaf_context_options chosen;
+    SHEAF_TRY(SHEAF_READ_OPTIONS(options, &chosen));
+    if (chosen.has_clients && chosen.clients > SHEAF_MAX_CLIENTS)
+        return sheaf_fail(SHEAF_INVALID, "%zu clients are more than the limit of %d",
+                          chosen.clients, SHEAF_MAX_CLIENTS);
+    sheaf_context *context = sheaf_object_create(sizeof *context, destroy_context);
+    if (!context)
+        return sheaf_no_memory();
+    if (chosen.has_clients)
+        context->cohort = (sheaf_cohort){.known = true, .count = chosen.clients};
+    return finish(context, set_terms(context, &chosen), out);
+}
+
+static sheaf_status derive(const sheaf_context *context, sheaf_cohort cohort, bool needs_losses,
+                           sheaf_context **out) {
+    sheaf_context *derived = sheaf_object_create(sizeof *derived, destroy_context);
+    if (!derived)
+        return sheaf_no_memory();
+    *derived = (sheaf_context){sheaf_retain(context->terms),  cohort,
+                               sheaf_retain(context->losses), sheaf_retain(context->record),
+                               context->dispensable,          context->privacy};
+    sheaf_retain(derived->privacy.log);
+    sheaf_retain(derived->privacy.keys);
+    if (needs_losses && !derived->losses)
+        derived->losses = sheaf_losses_create(context->record, sheaf_context_tolerated(context));
+    return finish(derived, needs_losses && !derived->losses ? sheaf_no_memory() : SHEAF_OK, out);
+}
+
+sheaf_status sheaf_context_derive(const sheaf_context *context, sheaf_cohort cohort,
+                                  sheaf_context **out) {
+    return derive(context, cohort, sheaf_context_tolerated(context), out);
+}
+
+sheaf_status sheaf_context_begin(const sheaf_context *context, sheaf_cohort cohort,
+                                 sheaf_context **out) {
+    return derive(context, cohort, true, out);
+}
+
+sheaf_status sheaf_context_branch(const sheaf_context *context, sheaf_context **out) {
+    sheaf_context model = *sheaf_context_or_default(context);
+    if (!(model.record = sheaf_losses_create(NULL, SIZE_MAX)))
+        return sheaf_no_memory();
+    sheaf_status status = derive(&model, model.cohort, false, out);
+    sheaf_release(model.record);
+    return status;
+}
+
+static sheaf_status cancelled(void) {
+    static const sheaf_constant_error error = {
+        .error = {.code = SHEAF_CANCELLED, .message = "the call was cancelled"}};
+    return (sheaf_status)&error.error;
+}
+
+void sheaf_context_cancel(sheaf_context *context) {
+    if (!context || !context->terms) /* the defaults belong to no one call */
+        return;
+    atomic_store(&context->terms->cancelled, true);
+    sheaf_signal_fire(context->terms->cancellation, cancelled());
+}
+
+void *sheaf_context_state(const sheaf_context *context) {
+    return context && context->terms ? context->terms->state : NULL;
+}
+
+sheaf_status sheaf_context_check(const sheaf_context *context) {
+    const sheaf_terms *terms = context ? context->terms : NULL;
+    if (terms && atomic_load_explicit(&terms->cancelled, memory_order_relaxed))
+        return cancelled();
+    if (terms && terms->deadline && uv_hrtime() >= terms->deadline)
+        return SHEAF_FAIL_SAFE(SHEAF_DEADLINE_EXCEEDED, "the call's deadline has passed");
+    return SHEAF_OK;
+}
+
+bool sheaf_context_lists_scheme(const sheaf_context *context, sheaf_string scheme) {
+    const sheaf_list *allowed = context->terms ? context->terms->schemes : NULL;
+    for (size_t i = 0; allowed && i < allowed->count; i++)
+        if (!strcmp(allowed->items[i], "*") ||
+            (strlen(allowed->items[i]) == scheme.size &&
+             !memcmp(allowed->items[i], scheme.bytes, scheme.size)))
+            return true;
+    return false;
+}
+
+sheaf_status sheaf_context_expect_scheme(const sheaf_context *context, sheaf_string scheme) {
+    const sheaf_list *allowed = context->terms ? context->terms->schemes : NULL;
+    if (!allowed || sheaf_context_lists_scheme(context, scheme))
+        return SHEAF_OK;
+    if (!allowed->count)
+        return sheaf_fail(SHEAF_INVALID, "this call may fetch no data: pass the value itself");
+    sheaf_text text = {0};
+    for (size_t i = 0; i < allowed->count; i++)
+        sheaf_text_printf(&text,
+                          "%s %s:", i ? " or" : "this call may fetch only URIs that start with",
+                          (const char *)allowed->items[i]);
+    return sheaf_text_fail(&text, SHEAF_INVALID);
+}
+
+sheaf_future *sheaf_context_guard(const sheaf_context *context, sheaf_runtime *runtime,
+                                  sheaf_future *future) {
+    const sheaf_terms *terms = context->terms;
+    if (sheaf_future_is_settled(future))
+        return future;
+    future = sheaf_signal_guard(runtime->shutdown, future);
+    if (!terms)
+        return future;
+    future = sheaf_signal_guard(terms->cancellation, future);
+    if (!terms->deadline)
+        return future;
+    uint64_t now = uv_hrtime(), left = terms->deadline > now ? terms->deadline - now : 0;
+    return sheaf_clock_deadline(runtime->clock, future, left / NANOSECONDS_PER_MILLISECOND + 1);
+}
+
+sheaf_status sheaf_context_account(const sheaf_context *context, const sheaf_runtime *runtime,
+                                   sheaf_account **out) {
+    sheaf_terms *terms = context->terms;
+    *out = terms && terms->budget ? atomic_load(&terms->account) : runtime->account;
+    if (*out || !terms || !terms->budget)
+        return SHEAF_OK;
+    sheaf_account *fresh;
+    SHEAF_TRY(sheaf_account_create(terms->budget, runtime->account, &fresh));
+    if (atomic_compare_exchange_strong(&terms->account, out, fresh))
+        *out = fresh;
+    else
+        sheaf_release(fresh);
+    return SHEAF_OK;
+}
+
+sheaf_status sheaf_context_tolerate(const sheaf_context *context, size_t client,
+                                    sheaf_status error) {
+    sheaf_code code = sheaf_status_code(error);
+    if (!context->losses || !sheaf_context_tolerated(context) ||
+        (code != SHEAF_INVALID && code != SHEAF_FAILED))
+        return sheaf_retain(error);
+    return sheaf_losses_add(context->losses, client, error);
+}
+
+bool sheaf_context_failure(const sheaf_context *context, size_t index, size_t *client,
+                           sheaf_status *error) {
+    return context && sheaf_losses_at(context->record, index, client, error);
+}
+
+bool sheaf_context_lost(const sheaf_context *context, size_t index, const char **child,
+                        sheaf_status *error) {
+    return context && sheaf_losses_child(context->record, index, child, error);
+}
+
+sheaf_status sheaf_cohort_expect_known(sheaf_cohort cohort) {
+    if (cohort.known)
+        return SHEAF_OK;
+    return SHEAF_FAIL_SAFE(SHEAF_INVALID,
+                           "the number of clients is unknown: pass an argument that has "
+                           "a member for each client, or give the number (--clients)");
+}

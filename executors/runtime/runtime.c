@@ -1,0 +1,160 @@
+#include "executors/runtime/runtime.h"
+
+#include <string.h>
+
+#include "actors/cores.h"
+#include "actors/network.h"
+#include "base/least.h"
+#include "base/limits.h"
+#include "base/options.h"
+#include "executors/builtin.h"
+#include "executors/composing/child_uri.h"
+#include "executors/data/backend.h"
+#include "executors/data/entropy_backend.h"
+
+enum {
+    IO_THREADS = 16,
+    DEFAULT_MAX_CALLS = 1 << 16
+};
+
+static void destroy_runtime(void *object) {
+    sheaf_runtime *runtime = object;
+    sheaf_registry_clear(&runtime->executors);
+    sheaf_registry_clear(&runtime->backends);
+    sheaf_registry_clear(&runtime->describers);
+    sheaf_registry_clear(&runtime->published);
+    sheaf_release(runtime->lanes);
+    sheaf_release(runtime->rotas);
+    sheaf_release(runtime->crews);
+    sheaf_release(runtime->io);
+    sheaf_release(runtime->clock);
+    sheaf_release(runtime->network);
+    sheaf_release(runtime->shutdown);
+    sheaf_release(runtime->trace);
+    sheaf_release(runtime->account);
+}
+
+static void for_each_lane(sheaf_runtime *runtime, void (*visit)(sheaf_lane *lane)) {
+    for (size_t i = 0; runtime->lanes && i < runtime->lanes->count; i++)
+        if (runtime->lanes->items[i])
+            visit(runtime->lanes->items[i]);
+    if (runtime->io)
+        visit(runtime->io);
+}
+
+void sheaf_runtime_destroy(sheaf_runtime *runtime) {
+    if (!runtime)
+        return;
+    for_each_lane(runtime, sheaf_lane_close);
+    if (runtime->shutdown)
+        sheaf_signal_fire(runtime->shutdown, sheaf_shut_down());
+    if (runtime->network)
+        sheaf_network_lane_stop(runtime->network);
+    if (runtime->clock)
+        sheaf_clock_stop(runtime->clock);
+    for_each_lane(runtime, sheaf_lane_join);
+    /* A lazy sequence can hold a stack, and so the runtime that it was published on. */
+    sheaf_registry_clear(&runtime->published);
+    sheaf_release(runtime);
+}
+
+static sheaf_status start_lane(sheaf_runtime *runtime, size_t index, const sheaf_kernels *kernels,
+                               sheaf_shared_timeline *timeline) {
+    sheaf_lane *lane;
+    SHEAF_TRY(sheaf_loop_lane_create(&lane));
+    runtime->lanes->items[index] = lane;
+    sheaf_rota *rota;
+    SHEAF_TRY(sheaf_rota_create(kernels, lane, timeline, &rota));
+    runtime->rotas->items[index] = rota;
+    return SHEAF_OK;
+}
+
+static sheaf_status start_lanes(sheaf_runtime *runtime, size_t cores) {
+    const sheaf_runtime_options *options = &runtime->options;
+    sheaf_kernels *kernels;
+    SHEAF_TRY(sheaf_kernels_create(options->instruction_set, options->use_blas, &kernels));
+    sheaf_shared_timeline *timeline = sheaf_object_create(sizeof *timeline, NULL);
+    runtime->lanes = sheaf_list_create(options->threads);
+    runtime->rotas = sheaf_list_create(options->threads);
+    sheaf_status status =
+        timeline && runtime->lanes && runtime->rotas ? SHEAF_OK : sheaf_no_memory();
+    for (size_t i = 0; i < options->threads && !status; i++)
+        status = start_lane(runtime, i, kernels, timeline);
+    sheaf_release(timeline);
+    sheaf_release(kernels);
+    SHEAF_TRY(status);
+    return sheaf_crews_create(runtime->rotas, cores, &runtime->crews);
+}
+
+static sheaf_status add_builtins(sheaf_runtime *runtime) {
+    static const sheaf_executor_class *const executors[] = {
+        &sheaf_resolving_executor, &sheaf_federating_executor, &sheaf_composing_executor,
+        &sheaf_sizing_executor,    &sheaf_sequence_executor,   &sheaf_data_executor,
+        &sheaf_eager_executor,
+    };
+    for (size_t i = 0; i < SHEAF_COUNT(executors); i++)
+        SHEAF_TRY(sheaf_runtime_add_class(runtime, executors[i]));
+    SHEAF_TRY(sheaf_add_file_backend(runtime));
+    SHEAF_TRY(sheaf_add_child_backend(runtime));
+    SHEAF_TRY(sheaf_add_entropy_backend(runtime));
+    return sheaf_add_memory_backend(runtime);
+}
+
+static sheaf_status start(sheaf_runtime *runtime, const sheaf_runtime_options *given) {
+    sheaf_runtime_options *options = &runtime->options;
+    SHEAF_TRY(SHEAF_READ_OPTIONS(given, options));
+    if (options->threads > SHEAF_MAX_THREADS)
+        return sheaf_fail(SHEAF_INVALID, "%zu threads are more than the limit of %d",
+                          options->threads, SHEAF_MAX_THREADS);
+    size_t cores = least(sheaf_usable_cores(), SHEAF_MAX_THREADS);
+    options->threads = options->threads ? options->threads : least(cores, sheaf_loop_lane_room());
+    options->max_calls = options->max_calls ? options->max_calls : DEFAULT_MAX_CALLS;
+    SHEAF_TRY(add_builtins(runtime));
+    SHEAF_TRY(sheaf_signal_create(&runtime->shutdown));
+    SHEAF_TRY(sheaf_clock_create(&runtime->clock));
+    SHEAF_TRY(sheaf_network_lane_create(&runtime->network));
+    SHEAF_TRY(options->trace ? sheaf_trace_create(SHEAF_TRACE_CAPACITY, &runtime->trace)
+                             : SHEAF_OK);
+    SHEAF_TRY(options->count_memory ? sheaf_account_create(0, NULL, &runtime->account) : SHEAF_OK);
+    SHEAF_TRY(start_lanes(runtime, cores));
+    return sheaf_pool_lane_create(IO_THREADS, &runtime->io);
+}
+
+sheaf_status sheaf_runtime_create(const sheaf_runtime_options *options, sheaf_runtime **out) {
+    sheaf_runtime *runtime = sheaf_object_create(sizeof *runtime, destroy_runtime);
+    if (!runtime)
+        return sheaf_no_memory();
+    sheaf_registry_init(&runtime->executors);
+    sheaf_registry_init(&runtime->backends);
+    sheaf_registry_init(&runtime->describers);
+    sheaf_registry_init(&runtime->published);
+    sheaf_status status = start(runtime, options);
+    if (status)
+        sheaf_runtime_destroy(runtime);
+    else
+        *out = runtime;
+    return status;
+}
+
+static sheaf_status register_copy(sheaf_registry *registry, const char *name, const void *row,
+                                  size_t size) {
+    void *copy = sheaf_object_create_raw(size, NULL);
+    if (!copy)
+        return sheaf_no_memory();
+    sheaf_status status = sheaf_registry_put(registry, name, memcpy(copy, row, size));
+    sheaf_release(copy);
+    return status;
+}
+
+sheaf_status sheaf_runtime_add_class(sheaf_runtime *runtime, const sheaf_executor_class *methods) {
+    return register_copy(&runtime->executors, methods->name, methods, sizeof *methods);
+}
+
+sheaf_status sheaf_runtime_add_backend(sheaf_runtime *runtime,
+                                       const sheaf_backend_definition *backend) {
+    sheaf_backend_definition own;
+    SHEAF_TRY(SHEAF_READ_OPTIONS(backend, &own));
+    if (!own.fetch || !own.scheme || !*own.scheme || strchr(own.scheme, ':'))
+        return sheaf_fail(SHEAF_INVALID, "a backend needs `fetch`, and a scheme without a colon");
+    return register_copy(&runtime->backends, own.scheme, &own, sizeof own);
+}

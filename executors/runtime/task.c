@@ -1,0 +1,74 @@
+#include "executors/runtime/task.h"
+
+#include "executors/runtime/runtime.h"
+
+typedef struct task {
+    sheaf_future future;
+    sheaf_listener listener; /* one of these two holds a reference to the whole between slices */
+    sheaf_shift shift;
+    sheaf_executor *executor;
+    sheaf_rota *rota;
+    sheaf_machine machine;
+    sheaf_task_slice slice;
+    void *state;
+} task;
+
+static sheaf_status run_slice(task *self, sheaf_value **out) {
+    const sheaf_runtime *runtime = self->executor->runtime;
+    sheaf_release(self->machine.awaited);
+    self->machine.awaited = NULL;
+    SHEAF_TRY(sheaf_actor_refusal(self->rota->actor));
+    SHEAF_TRY(sheaf_context_check(self->machine.context));
+    sheaf_account *account;
+    SHEAF_TRY(sheaf_context_account(self->machine.context, runtime, &account));
+    self->machine.fuel = SHEAF_SLICE_FUEL;
+    sheaf_account *before = sheaf_account_enter(account);
+    sheaf_crews_clock_in(runtime->crews, self->executor->lane);
+    sheaf_status status = self->slice(self->state, &self->machine, out);
+    sheaf_crews_clock_out(runtime->crews, self->executor->lane);
+    sheaf_account_enter(before);
+    return status;
+}
+
+static void finish(task *self, sheaf_status status, sheaf_value *result) {
+    sheaf_release(self->state);
+    sheaf_release(self->machine.context);
+    sheaf_release(self->executor);
+    sheaf_future_settle(&self->future, status, result);
+    sheaf_release(self);
+}
+
+static void advance(sheaf_shift *shift) {
+    task *self = SHEAF_CONTAINER(shift, task, shift);
+    sheaf_value *result = NULL;
+    sheaf_status status = run_slice(self, &result);
+    if (status != sheaf_suspended())
+        finish(self, status, result);
+    else if (self->machine.awaited)
+        sheaf_future_listen(self->machine.awaited, &self->listener);
+    else /* by message, so that it signs on after this slice has been charged */
+        sheaf_actor_post(self->rota->actor, &self->listener.message);
+}
+
+static void sign_on(sheaf_message *message) {
+    task *self = SHEAF_CONTAINER(message, task, listener);
+    sheaf_rota_sign_on(self->rota, &self->shift);
+}
+
+sheaf_future *sheaf_task_start(const sheaf_request *request, sheaf_task_slice slice, void *state) {
+    task *self = state ? (task *)sheaf_future_create(sizeof *self) : NULL;
+    if (!self)
+        return sheaf_future_of(sheaf_no_memory(), state);
+    sheaf_executor *executor = self->executor = sheaf_retain(request->executor);
+    self->rota = executor->runtime->rotas->items[executor->lane];
+    self->listener = (sheaf_listener){{.deliver = sign_on}, self->rota->actor};
+    self->shift = (sheaf_shift){.work = advance, .terms = request->context->terms};
+    self->machine.engine = self->rota->engine;
+    self->machine.context = sheaf_retain(request->context);
+    self->machine.step_limit = request->context->terms ? request->context->terms->step_limit : 0;
+    self->slice = slice;
+    self->state = state;
+    sheaf_retain(self);
+    sheaf_actor_post(self->rota->actor, &self->listener.message);
+    return &self->future;
+}

@@ -1,0 +1,31 @@
+/* The attributes of the node that is being translated. One that is missing has the default that the
+ * caller gives, and one of the wrong kind fails the builder. */
+#ifndef SHEAF_IMPORTERS_TENSORFLOW_ATTRIBUTES_H
+#define SHEAF_IMPORTERS_TENSORFLOW_ATTRIBUTES_H
+
+#include "importers/tensorflow/importer.h"
+
+bool sheaf_tf_flag(tf_call *call, const char *name, bool fallback);
+int64_t sheaf_tf_integer(tf_call *call, const char *name, int64_t fallback);
+double sheaf_tf_real(tf_call *call, const char *name, double fallback);
+sheaf_dtype sheaf_tf_dtype(tf_call *call, const char *name, sheaf_dtype fallback);
+
+/* These are empty if they are missing. */
+sheaf_string sheaf_tf_string(tf_call *call, const char *name);
+const Sheaf__AttrList *sheaf_tf_list(tf_call *call, const char *name);
+
+/* These must be there. */
+const tf_body *sheaf_tf_function(tf_call *call, const char *name);
+const Sheaf__TensorProto *sheaf_tf_tensor(tf_call *call, const char *name);
+
+/* Writes a shape's sizes, and gives its rank. */
+SHEAF_MUST_USE sheaf_status sheaf_tf_shape_read(const Sheaf__TensorShapeProto *shape,
+                                                int64_t sizes[SHEAF_MAX_RANK], size_t *rank);
+
+/* The attribute `shape`, unless it is missing or its rank is unknown. */
+const Sheaf__TensorShapeProto *sheaf_tf_declared_shape(const Sheaf__NodeDef *def);
+
+/* That with the attribute `dtype`, as a placeholder or a variable has them. */
+SHEAF_MUST_USE sheaf_status sheaf_tf_declared_type(const Sheaf__NodeDef *def, sheaf_type **out);
+
+#endif

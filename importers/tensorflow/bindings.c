@@ -1,0 +1,186 @@
+#include "importers/tensorflow/bindings.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "computations/conform.h"
+#include "computations/shorthand.h"
+#include "importers/tensorflow/importer.h"
+
+typedef Sheaf__TensorFlow__Binding binding;
+typedef SHEAF_VECTOR(const char *) names;
+
+/* Adds the name of the tensor for each leaf of `type`. */
+static sheaf_status list_tensors(const binding *bound, const sheaf_type *type, names *list) {
+    Sheaf__TensorFlow__Binding__KindCase kind = bound ? bound->kind_case : 0;
+    if (kind == SHEAF__TENSOR_FLOW__BINDING__KIND_TENSOR && type->kind == SHEAF_TENSOR)
+        return SHEAF_PUSH(list, bound->tensor->tensor_name);
+    if (kind == SHEAF__TENSOR_FLOW__BINDING__KIND_SEQUENCE && type->kind == SHEAF_SEQUENCE)
+        return *bound->sequence->graph_def_tensor_name
+                   ? sheaf_unsupported("a sequence that is bound to a serialized dataset")
+                   : SHEAF_PUSH(list, bound->sequence->variant_tensor_name);
+    size_t count = kind == SHEAF__TENSOR_FLOW__BINDING__KIND_STRUCT ? bound->struct_->n_element : 0;
+    if (type->kind != SHEAF_STRUCT || type->fields.count != count ||
+        kind > SHEAF__TENSOR_FLOW__BINDING__KIND_STRUCT)
+        return sheaf_fail(SHEAF_INVALID, "a binding does not fit %s", sheaf_label(type).text);
+    for (size_t i = 0; i < count; i++)
+        SHEAF_TRY(list_tensors(bound->struct_->element[i], type->fields.types[i], list));
+    return SHEAF_OK;
+}
+
+static int compare_names(const void *a, const void *b, void *type) {
+    return strcmp(sheaf_type_name(type, *(const size_t *)a),
+                  sheaf_type_name(type, *(const size_t *)b));
+}
+
+/* Inside a graph, an element is a flat tuple, in which named fields stand in alphabetical order.
+ * Writes which leaf of `type` each of its components is, counting from `first`. */
+static size_t *order_leaves(sheaf_builder *builder, const sheaf_type *type, size_t first,
+                            size_t *out) {
+    if (type->kind != SHEAF_STRUCT) {
+        *out = first;
+        return out + 1;
+    }
+    size_t count = type->fields.count;
+    size_t *fields = sheaf_builder_allocate(builder, count, sizeof *fields);
+    for (size_t i = 0; fields && i < count; i++)
+        fields[i] = i;
+    if (fields && sheaf_names_complete(type->fields.names))
+        qsort_r(fields, count, sizeof *fields, compare_names, (void *)type);
+    for (size_t i = 0; fields && i < count; i++)
+        out = order_leaves(builder, type->fields.types[fields[i]],
+                           first + type->fields.first_leaf[fields[i]], out);
+    return out;
+}
+
+static size_t *component_order(sheaf_builder *builder, const sheaf_type *element) {
+    size_t *order = sheaf_builder_allocate(builder, element->leaf_count, sizeof *order);
+    if (order)
+        order_leaves(builder, element, 0, order);
+    return builder->status ? NULL : order;
+}
+
+/* A leaf of the parameter, as the graph has it. */
+static sheaf_node *enter(sheaf_builder *builder, sheaf_node *leaf) {
+    const sheaf_type *element = leaf ? sheaf_type_element(leaf->type) : NULL;
+    if (!element)
+        return leaf;
+    sheaf_node **leaves = sheaf_build_leaves(builder, sheaf_build_parameter(builder, element));
+    sheaf_node **components = sheaf_builder_allocate(builder, element->leaf_count, sizeof *leaves);
+    const size_t *order = component_order(builder, element);
+    for (size_t i = 0; order && i < element->leaf_count; i++)
+        components[i] = enter(builder, leaves[order[i]]);
+    sheaf_node *tuple = sheaf_build_tuple(builder, element->leaf_count, components);
+    return SHEAF_APPLY(builder, "sequence_map", sheaf_build_lambda(builder, tuple), leaf);
+}
+
+static sheaf_node *leave(sheaf_builder *builder, sheaf_node *tuple, const sheaf_type *type,
+                         const size_t *order);
+
+static sheaf_node *leave_leaf(sheaf_builder *builder, sheaf_node *node, const sheaf_type *type) {
+    if (!node || node->type->kind != SHEAF_SEQUENCE || type->kind != SHEAF_SEQUENCE)
+        return sheaf_build_conformed(builder, node, type);
+    sheaf_node *tuple = sheaf_build_parameter(builder, node->type->element);
+    sheaf_node *element =
+        leave(builder, tuple, type->element, component_order(builder, type->element));
+    return SHEAF_APPLY(builder, "sequence_map", sheaf_build_lambda(builder, element), node);
+}
+
+/* A value of `type` from a tuple of its leaves, which stand in `order` unless that is NULL. */
+static sheaf_node *leave(sheaf_builder *builder, sheaf_node *tuple, const sheaf_type *type,
+                         const size_t *order) {
+    size_t count = type->leaf_count;
+    if (tuple && sheaf_type_count(tuple->type) != count)
+        SHEAF_REFUSE(builder, "the components %s do not fit %s", sheaf_label(tuple->type).text,
+                     sheaf_label(type).text);
+    sheaf_type **types = sheaf_builder_allocate(builder, count, sizeof *types);
+    sheaf_node **leaves = sheaf_builder_allocate(builder, count, sizeof *leaves);
+    if (!leaves)
+        return NULL;
+    sheaf_type_leaves(type, types);
+    for (size_t i = 0; i < count; i++) {
+        size_t leaf = order ? order[i] : i;
+        leaves[leaf] = leave_leaf(builder, sheaf_build_item(builder, tuple, i), types[leaf]);
+    }
+    return sheaf_build_packed(builder, type, leaves);
+}
+
+typedef struct bound_graph {
+    const Sheaf__TensorFlow *message;
+    const sheaf_type *type;
+    names feeds, fetches;
+    tf_graph *graph;
+    tf_edge *results;
+    tf_schedule initializing, computing;
+} bound_graph;
+
+static sheaf_status read_graph(bound_graph *self) {
+    const Sheaf__TensorFlow *message = self->message;
+    if (self->type->kind != SHEAF_FUNCTION || !message->graph_def)
+        return sheaf_fail(SHEAF_INVALID, "expected a GraphDef and a function's type");
+    if (self->type->function.parameter)
+        SHEAF_TRY(list_tensors(message->parameter, self->type->function.parameter, &self->feeds));
+    if (*message->session_token_tensor_name)
+        SHEAF_TRY(SHEAF_PUSH(&self->feeds, message->session_token_tensor_name));
+    SHEAF_TRY(list_tensors(message->result, self->type->function.result, &self->fetches));
+    return sheaf_tf_graph_read(message->graph_def->value.data, message->graph_def->value.len,
+                               self->feeds.count, self->feeds.items, &self->graph);
+}
+
+static sheaf_status plan(bound_graph *self, sheaf_gaps *gaps) {
+    SHEAF_TRY(read_graph(self));
+    tf_graph *graph = self->graph;
+    size_t count = *self->message->initialize_op ? 1 : 0;
+    SHEAF_TRY(sheaf_tf_fetch(graph, count, (const char *const *)&self->message->initialize_op,
+                             &(tf_edge *){NULL}, &self->initializing));
+    SHEAF_TRY(sheaf_tf_fetch(graph, self->fetches.count, self->fetches.items, &self->results,
+                             &self->computing));
+    SHEAF_TRY(sheaf_tf_survey(graph, self->initializing, false, gaps));
+    return sheaf_tf_survey(graph, self->computing, false, gaps);
+}
+
+static sheaf_node *build_function(const bound_graph *self, tf_importer *importer) {
+    sheaf_builder *builder = importer->builder;
+    const sheaf_type *parameter = self->type->function.parameter;
+    sheaf_node *argument = sheaf_build_parameter(builder, parameter);
+    sheaf_node **leaves = argument ? sheaf_build_leaves(builder, argument) : NULL;
+    tf_values fed = sheaf_tf_values(builder, self->feeds.count);
+    /* The session's token keeps concurrent calls apart, which pure functions are anyway. */
+    for (size_t i = 0; i < fed.count; i++)
+        fed.items[i].node = leaves && i < parameter->leaf_count
+                                ? enter(builder, leaves[i])
+                                : sheaf_build_scalar(builder, SHEAF_STR, 0);
+    const tf_body *body = &self->graph->main;
+    sheaf_tf_run(importer, body, self->initializing, fed, 0, NULL);
+    tf_values results =
+        sheaf_tf_run(importer, body, self->computing, fed, self->fetches.count, self->results);
+    sheaf_node *tuple = sheaf_tf_checked(importer, sheaf_tf_tuple(importer, results));
+    return sheaf_build_lambda(builder, leave(builder, tuple, self->type->function.result, NULL));
+}
+
+static sheaf_status translate(const bound_graph *self, sheaf_computation **out) {
+    sheaf_builder *builder;
+    SHEAF_TRY(sheaf_builder_create(&builder));
+    tf_importer importer;
+    sheaf_tf_importer_begin(&importer, builder, self->graph);
+    sheaf_status status = sheaf_builder_finish(builder, build_function(self, &importer), out);
+    sheaf_tf_importer_clear(&importer);
+    sheaf_release(builder);
+    return status;
+}
+
+sheaf_status sheaf_import_bound_graph(const Sheaf__TensorFlow *message, const sheaf_type *type,
+                                      sheaf_gaps *gaps, sheaf_computation **out) {
+    bound_graph self = {.message = message, .type = type};
+    sheaf_computation *computation = NULL;
+    sheaf_status status = plan(&self, gaps);
+    for (bool goes_on = !status; goes_on; goes_on = sheaf_tf_try_again(self.graph, gaps, &status))
+        status = translate(&self, &computation);
+    if (!status && !self.graph->has_gaps)
+        *out = sheaf_retain(computation);
+    sheaf_release(computation);
+    sheaf_release(self.graph);
+    sheaf_free(self.feeds.items);
+    sheaf_free(self.fetches.items);
+    return status;
+}

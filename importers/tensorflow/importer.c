@@ -1,0 +1,259 @@
+#include "importers/tensorflow/importer.h"
+
+#include <string.h>
+
+#include "computations/shorthand.h"
+#include "importers/tensorflow/pipeline.h"
+#include "importers/tensorflow/seen.h"
+
+void sheaf_tf_importer_begin(tf_importer *importer, sheaf_builder *builder, tf_graph *graph) {
+    *importer = (tf_importer){
+        builder, graph, .checks = {TF_CHECKS, .value = sheaf_build_scalar(builder, SHEAF_BOOL, 1)}};
+    sheaf_builder_check(builder, SHEAF_PUSH(&importer->resources, &importer->checks));
+}
+
+void sheaf_tf_importer_clear(tf_importer *importer) {
+    sheaf_free(importer->resources.items);
+    sheaf_release(importer->engine);
+}
+
+sheaf_node *sheaf_tf_read(tf_importer *importer, const tf_resource *resource) {
+    if (resource->value)
+        return resource->value;
+    return SHEAF_REFUSE(importer->builder, "\"%.200s\" is read before it is initialized",
+                        resource->name ? resource->name : "a resource");
+}
+
+static bool is_a(const sheaf_node *node, sheaf_kind kind) {
+    return node && node->type->kind == kind;
+}
+
+static bool is_tensor_in(const sheaf_node *node, unsigned families) {
+    return is_a(node, SHEAF_TENSOR) && sheaf_dtype_in(node->type->tensor.dtype, families);
+}
+
+/* NULL if `value` is what the letter asks for. */
+static const char *misfit(char letter, const tf_value *value) {
+    switch (letter) {
+    case 'a':
+        return NULL;
+    case 'd':
+    case 's':
+        return is_a(value->node, SHEAF_SEQUENCE) ? NULL : "a dataset";
+    case 'i':
+        return is_tensor_in(value->node, SHEAF_INTEGERS) ? NULL : "integers";
+    case 'm':
+        return is_a(value->node, SHEAF_STRUCT) ? NULL : misfit('t', value);
+    case 'o':
+        return !value->resource && (!value->node || is_a(value->node, SHEAF_STRUCT))
+                   ? NULL
+                   : "an optional or a list";
+    case TF_VARIABLE:
+    case TF_TABLE:
+    case TF_ITERATOR:
+        return value->resource && value->resource->kind == (tf_resource_kind)letter
+                   ? NULL
+                   : "a resource of the op's own kind";
+    default:
+        return is_a(value->node, SHEAF_TENSOR) ? NULL : "a tensor";
+    }
+}
+
+static void dereference(tf_importer *importer, tf_value *value) {
+    if (value->resource && value->resource->is_reference)
+        *value = (tf_value){.node = sheaf_tf_read(importer, value->resource)};
+}
+
+sheaf_node *sheaf_tf_node_of(tf_importer *importer, tf_value value) {
+    dereference(importer, &value);
+    if (value.is_loose)
+        return TF_UNSUPPORTED(importer->builder, "a tensor whose rank is computed");
+    if (!value.node)
+        return TF_UNSUPPORTED(importer->builder,
+                              "a resource or an empty optional as a result, an element or a state");
+    return value.stage_count ? sheaf_tf_drain(importer, value) : value.node;
+}
+
+static void admit(tf_call *call, size_t index, char letter) {
+    tf_value *value = &call->values[index];
+    if (letter != TF_VARIABLE)
+        dereference(call->importer, value);
+    const char *expected = misfit(letter, value);
+    if (expected)
+        SHEAF_REFUSE(call->builder, "input %zu: expected %s", index + 1, expected);
+    else if (strchr("dimnt", letter))
+        value->node = sheaf_tf_node_of(call->importer, *value);
+    if (letter == 'n' && is_tensor_in(value->node, SHEAF_COMPLEXES | SHEAF_STRINGS))
+        TF_UNSUPPORTED(call->builder, "%s of %s", call->op->name,
+                       sheaf_dtypes[value->node->type->tensor.dtype].name);
+    call->in[index] = value->node;
+    if (strchr("mn", letter) && is_tensor_in(value->node, SHEAF_HALVES))
+        call->in[index] = sheaf_build_cast(call->builder, value->node, SHEAF_FLOAT32);
+}
+
+static bool admit_inputs(tf_call *call) {
+    const char *letters = call->op->inputs;
+    size_t count = strcspn(letters, "*");
+    bool repeats = letters[count];
+    if (repeats ? call->count < count - 1 : call->count != count)
+        SHEAF_REFUSE(call->builder, "expected %s%zu inputs, found %zu", repeats ? "at least " : "",
+                     count - repeats, call->count);
+    for (size_t i = 0; i < call->count && !call->builder->status; i++)
+        admit(call, i, letters[i < count ? i : count - 1]);
+    return !call->builder->status;
+}
+
+/* What was computed as float32 in place of a narrower float goes back to that. */
+static void narrow_outputs(tf_call *call) {
+    for (size_t i = 0; i < call->count; i++) {
+        const sheaf_node *given = call->values[i].node;
+        if (given == call->in[i] || !is_tensor_in(given, SHEAF_HALVES))
+            continue;
+        for (size_t j = 0; j < call->outputs.count; j++) {
+            sheaf_node **output = &call->outputs.items[j].node;
+            if (is_tensor_in(*output, SHEAF_FLOATS))
+                *output = sheaf_build_cast(call->builder, *output, given->type->tensor.dtype);
+        }
+    }
+}
+
+/* A dataset has seen what those that it is made of have. Stages that still wait have seen nothing.
+ */
+static void inherit_seen(tf_call *call) {
+    tf_value *made = call->outputs.items;
+    if (call->outputs.count != 1 || !is_a(made->node, SHEAF_SEQUENCE) ||
+        !strspn(call->op->inputs, "ds"))
+        return;
+    for (size_t i = 0; i < call->count; i++) {
+        tf_value source = call->values[i];
+        bool waits = i == 0 && made->stage_count;
+        made->seen = sheaf_tf_seen_too(call->builder, made->seen,
+                                       waits ? source.seen : sheaf_tf_seen(call->builder, source));
+    }
+}
+
+/* A body that is being run. */
+typedef struct activation {
+    tf_importer *importer;
+    const tf_body *body;
+    tf_values *outputs; /* of each vertex */
+} activation;
+
+static tf_values follow(const activation *self, size_t count, const tf_edge *edges) {
+    sheaf_builder *builder = self->importer->builder;
+    tf_values values = sheaf_tf_values(builder, count);
+    for (size_t i = 0; i < values.count; i++) {
+        tf_values given = self->outputs[edges[i].source - self->body->vertices];
+        if (edges[i].output >= given.count) {
+            SHEAF_REFUSE(builder, "node \"%.200s\" has no output %zu", edges[i].source->name,
+                         edges[i].output);
+            return (tf_values){0};
+        }
+        values.items[i] = given.items[edges[i].output];
+    }
+    return values;
+}
+
+static tf_values translate(const activation *self, const tf_vertex *node) {
+    sheaf_builder *builder = self->importer->builder;
+    tf_values inputs = follow(self, node->input_count, node->edges);
+    tf_call call = {self->importer,
+                    builder,
+                    node->op,
+                    node->def,
+                    inputs.count,
+                    inputs.items,
+                    .in = sheaf_builder_allocate(builder, inputs.count, sizeof *call.in)};
+    if (!call.in || !admit_inputs(&call))
+        return (tf_values){0};
+    sheaf_node *only = node->op->lower(&call);
+    if (only && (call.outputs = sheaf_tf_values(builder, 1)).count)
+        call.outputs.items->node = sheaf_build_settled(builder, only);
+    narrow_outputs(&call);
+    inherit_seen(&call);
+    return call.outputs;
+}
+
+tf_values sheaf_tf_run(tf_importer *importer, const tf_body *body, tf_schedule nodes,
+                       tf_values arguments, size_t count, const tf_edge *results) {
+    sheaf_builder *builder = importer->builder;
+    if (arguments.count != body->argument_count)
+        SHEAF_REFUSE(builder, "its function takes %zu arguments, but is given %zu",
+                     body->argument_count, arguments.count);
+    sheaf_builder_spend(builder, body->count + 1);
+    activation self = {importer, body,
+                       sheaf_builder_allocate(builder, body->count, sizeof *self.outputs)};
+    if (!self.outputs)
+        return (tf_values){0};
+    for (size_t i = 0; i < arguments.count; i++)
+        self.outputs[i] = some_of(arguments, i, 1);
+    for (size_t i = 0; i < nodes.count && !builder->status; i++) {
+        tf_vertex *node = nodes.nodes[i];
+        for (size_t j = 0; j < node->input_count; j++)
+            node->is_refused |= node->edges[j].source->is_refused;
+        if (node->is_refused)
+            continue;
+        self.outputs[node - body->vertices] = translate(&self, node);
+        if (builder->status && !importer->graph->culprit)
+            importer->graph->culprit = node;
+        /* A runaway recursion would fill its message with places. */
+        if (builder->status && importer->depth < SHEAF_TF_MAX_DEPTH / 8)
+            builder->status = sheaf_annotate(builder->status, "node \"%.200s\" (%.200s)",
+                                             node->name, node->def->op);
+    }
+    return follow(&self, count, results);
+}
+
+tf_values sheaf_tf_call(tf_importer *importer, const tf_body *function, tf_values arguments) {
+    if (!function || importer->depth == SHEAF_TF_MAX_DEPTH) {
+        SHEAF_REFUSE(importer->builder,
+                     "a function calls itself, or calls are nested deeper than the limit of %d",
+                     SHEAF_TF_MAX_DEPTH);
+        return (tf_values){0};
+    }
+    importer->depth++;
+    tf_values results = sheaf_tf_run(importer, function, function->needed, arguments,
+                                     function->result_count, function->results);
+    importer->depth--;
+    return results;
+}
+
+sheaf_node *sheaf_tf_checked(tf_importer *importer, sheaf_node *node) {
+    sheaf_builder *builder = importer->builder;
+    sheaf_node *checks = importer->checks.value;
+    if (!checks || checks->form == SHEAF_FORM_LITERAL)
+        return node;
+    sheaf_node **leaves = sheaf_build_leaves(builder, node);
+    sheaf_node *unseen = sheaf_build_scalar(builder, SHEAF_STR, 0); /* `checks` fails first */
+    for (size_t i = 0; leaves && i < node->type->leaf_count; i++)
+        if (is_a(leaves[i], SHEAF_TENSOR))
+            leaves[i] = SHEAF_APPLY(builder, "require", leaves[i], checks, unseen);
+    return leaves ? sheaf_build_packed(builder, node->type, leaves) : NULL;
+}
+
+tf_values sheaf_tf_values(sheaf_builder *builder, size_t count) {
+    sheaf_builder_spend(builder, count);
+    tf_value *items = sheaf_builder_allocate(builder, count, sizeof *items);
+    return (tf_values){items ? count : 0, items};
+}
+
+tf_values sheaf_tf_joined(sheaf_builder *builder, tf_values first, tf_values second) {
+    tf_values both = sheaf_tf_values(builder, first.count + second.count);
+    for (size_t i = 0; i < both.count; i++)
+        both.items[i] = i < first.count ? first.items[i] : second.items[i - first.count];
+    return both;
+}
+
+tf_values sheaf_tf_fields(sheaf_builder *builder, sheaf_node *tuple) {
+    tf_values fields = sheaf_tf_values(builder, tuple ? sheaf_type_count(tuple->type) : 0);
+    for (size_t i = 0; i < fields.count; i++)
+        fields.items[i].node = sheaf_build_item(builder, tuple, i);
+    return fields;
+}
+
+sheaf_node *sheaf_tf_tuple(tf_importer *importer, tf_values values) {
+    sheaf_node **fields = sheaf_builder_allocate(importer->builder, values.count, sizeof *fields);
+    for (size_t i = 0; fields && i < values.count; i++)
+        fields[i] = sheaf_tf_node_of(importer, values.items[i]);
+    return sheaf_build_tuple(importer->builder, values.count, fields);
+}

@@ -1,0 +1,188 @@
+/* Datasets, which are sequences of flat tuples. */
+#include "importers/tensorflow/flow.h"
+#include "importers/tensorflow/ops/ops.h"
+#include "importers/tensorflow/pipeline.h"
+#include "importers/tensorflow/seen.h"
+#include "serialization/protobuf/array.h"
+
+static sheaf_node *lower_rows(tf_call *call) {
+    return APPLY(call, "sequence_rows", sheaf_build_tuple(call->builder, call->count, call->in));
+}
+
+static sheaf_node *lower_single(tf_call *call) {
+    return FORMULA(call, "element: sequence_map((i: int32 -> element), sequence_range(1))",
+                   sheaf_tf_tuple(call->importer, inputs_from(call, 0)));
+}
+
+static sheaf_node *lower_range(tf_call *call) {
+    sheaf_node *step =
+        sheaf_tf_require(call, call->in[2], APPLY(call, "not_equal", call->in[2], number(call, 0)),
+                         "the step is zero");
+    sheaf_node *numbers = FORMULA(call,
+                                  "start, stop, step: sequence_map((i: int64 -> start + i * step), "
+                                  "sequence_range(maximum(-floor_divide(start - stop, step), 0)))",
+                                  call->in[0], call->in[1], step);
+    const Sheaf__AttrList *types = sheaf_tf_list(call, "output_types");
+    sheaf_dtype dtype = SHEAF_INT64;
+    if (types->n_type)
+        sheaf_builder_check(call->builder, sheaf_dtype_from_proto(types->type[0], &dtype));
+    sheaf_node *each =
+        sheaf_build_parameter(call->builder, sheaf_scalar_type(call->builder, SHEAF_INT64));
+    sheaf_node *element = SHEAF_TUPLE(call->builder, cast(call, each, dtype));
+    return APPLY(call, "sequence_map", sheaf_build_lambda(call->builder, element), numbers);
+}
+
+/* A negative count has no end. */
+static sheaf_node *count_of(tf_call *call) {
+    sheaf_node *count = cast(call, call->in[1], SHEAF_INT64);
+    return APPLY(call, "where", APPLY(call, "less", count, number(call, 0)), int64(call, INT64_MAX),
+                 count);
+}
+
+static sheaf_node *lower_counted(tf_call *call) {
+    return APPLY(call, call->op->text, call->in[0], count_of(call));
+}
+
+/* Opens a function of the elements of `sequence`, and gives its parameter. */
+static sheaf_node *open_element(tf_call *call, const sheaf_node *sequence) {
+    return sheaf_build_parameter(call->builder, sequence ? sequence->type->element : NULL);
+}
+
+/* Closes that function, and applies `intrinsic` to it and to the sequence. */
+static sheaf_node *close_over(tf_call *call, const char *intrinsic, sheaf_node *result,
+                              sheaf_node *sequence) {
+    return APPLY(call, intrinsic, sheaf_build_lambda(call->builder, result), sequence);
+}
+
+static sheaf_node *take_field(tf_call *call, sheaf_node *sequence, size_t index) {
+    sheaf_node *field = sheaf_build_item(call->builder, open_element(call, sequence), index);
+    return close_over(call, "sequence_map", field, sequence);
+}
+
+static sheaf_node *lower_skip(tf_call *call) {
+    sheaf_node *count = count_of(call);
+    sheaf_node *numbered = APPLY(call, "sequence_zip", call->in[0],
+                                 APPLY(call, "sequence_range", int64(call, INT64_MAX)));
+    sheaf_node *position = sheaf_build_item(call->builder, open_element(call, numbered), 1);
+    sheaf_node *is_kept = APPLY(call, "greater_equal", position, count);
+    return take_field(call, close_over(call, "sequence_filter", is_kept, numbered), 0);
+}
+
+/* Only full batches, whose size then shows in their type if it is a constant. */
+static sheaf_node *drop_remainder(tf_call *call, sheaf_node *batches) {
+    sheaf_node *size = call->in[1];
+    sheaf_node *first = sheaf_build_item(call->builder, open_element(call, batches), 0);
+    sheaf_node *is_full =
+        APPLY(call, "equal", sheaf_tf_size(call, first, 0), cast(call, size, SHEAF_INT64));
+    sheaf_node *is_kept =
+        APPLY(call, "logical_or", is_full, APPLY(call, "logical_not", call->in[2]));
+    batches = close_over(call, "sequence_filter", is_kept, batches);
+    if (!is_literal(size) || !is_literal(call->in[2]))
+        return batches;
+    tf_values columns = sheaf_tf_fields(call->builder, open_element(call, batches));
+    for (size_t i = 0; i < columns.count; i++) {
+        sheaf_node **column = &columns.items[i].node;
+        sheaf_node *rest = number(call, (int64_t)rank_of(*column) - 1);
+        *column = APPLY(call, "ensure_shape", *column,
+                        SHAPE(call, size, APPLY(call, "broadcast_to", int64(call, -1), rest)));
+    }
+    return close_over(call, "sequence_map", sheaf_tf_tuple(call->importer, columns), batches);
+}
+
+static sheaf_node *lower_batch(tf_call *call) {
+    sheaf_node *batches = APPLY(call, "sequence_batch", call->in[0], call->in[1]);
+    const sheaf_node *drops = call->count > 2 ? call->in[2] : NULL;
+    if (!drops ||
+        (is_literal(drops) && sheaf_type_accepts_tensor(drops->type, SHEAF_BOOL, 0, NULL) &&
+         !*(const bool *)drops->detail.value->tensor.elements))
+        return batches;
+    return drop_remainder(call, batches);
+}
+
+static sheaf_node *lower_unbatch(tf_call *call) {
+    sheaf_node *rows = APPLY(call, "sequence_rows", open_element(call, call->in[0]));
+    return APPLY(call, "sequence_flatten", close_over(call, "sequence_map", rows, call->in[0]));
+}
+
+static sheaf_node *lower_zip(tf_call *call) {
+    sheaf_builder *builder = call->builder;
+    sheaf_node *zipped =
+        APPLY(call, "sequence_zip", sheaf_build_tuple(builder, call->count, call->in));
+    sheaf_node *nested = open_element(call, zipped), **leaves = sheaf_build_leaves(builder, nested);
+    return close_over(call, "sequence_map",
+                      sheaf_build_tuple(builder, leaves ? nested->type->leaf_count : 0, leaves),
+                      zipped);
+}
+
+static sheaf_node *lower_concatenate(tf_call *call) {
+    sheaf_builder *builder = call->builder;
+    const sheaf_type *type = sheaf_tf_common_type(builder, call->in[0]->type, call->in[1]->type);
+    return FORMULA(call,
+                   "a, b: sequence_flatten(sequence_map("
+                   "(i: int32 -> cond(equal(i, 0), ( -> a), ( -> b))), sequence_range(2)))",
+                   sheaf_tf_fitted(builder, call->in[0], type),
+                   sheaf_tf_fitted(builder, call->in[1], type));
+}
+
+/* The row's text names the function. After the dataset come the state and what it captures, and
+ * then `hints` more. */
+static tf_stage read_stage(tf_call *call, tf_stage_kind kind, size_t hints) {
+    size_t carried =
+        kind == TF_SCAN || kind == TF_REDUCE ? sheaf_tf_list(call, "Tstate")->n_type : 0;
+    tf_values given = some_of(inputs_from(call, 1), 0, call->count - 1 - hints);
+    return (tf_stage){kind, sheaf_tf_function(call, call->op->text), some_of(given, 0, carried),
+                      .captured = some_of(given, carried, SIZE_MAX)};
+}
+
+static tf_value extend(tf_call *call, size_t hints) {
+    return sheaf_tf_extend(call->importer, call->values[0],
+                           read_stage(call, call->op->variant, hints));
+}
+
+static sheaf_node *lower_stage(tf_call *call) {
+    return sheaf_tf_return_one(call, extend(call, 0));
+}
+
+static sheaf_node *lower_parallel_map(tf_call *call) {
+    return sheaf_tf_return_one(call, extend(call, 1));
+}
+
+static sheaf_node *lower_flat_map(tf_call *call) {
+    tf_value dataset = sheaf_tf_drained(call->importer, extend(call, 0));
+    dataset.node = APPLY(call, "sequence_flatten", take_field(call, dataset.node, 0));
+    return sheaf_tf_return_one(call, dataset);
+}
+
+static sheaf_node *lower_reduce(tf_call *call) {
+    return sheaf_tf_return(
+        call, sheaf_tf_consume(call->importer, call->values[0], read_stage(call, TF_REDUCE, 0)));
+}
+
+#define STAGE(name, inputs, lower, function, kind)                                                 \
+    { name, inputs, lower, function, function, .variant = (kind) }
+
+const tf_op sheaf_tf_dataset_ops[] = {
+    {"BatchDataset", "di", .lower = lower_batch},
+    {"BatchDatasetV2", "dit", .lower = lower_batch},
+    {"ConcatenateDataset", "dd", .lower = lower_concatenate},
+    STAGE("FilterDataset", "sa*", lower_stage, "predicate", TF_FILTER),
+    STAGE("FlatMapDataset", "sa*", lower_flat_map, "f", TF_MAP),
+    STAGE("MapDataset", "sa*", lower_stage, "f", TF_MAP),
+    {"OptionsDataset", "s", sheaf_tf_lower_identity, .attributes = "serialized_options"},
+    STAGE("ParallelMapDatasetV2", "saa*", lower_parallel_map, "f", TF_MAP),
+    {"PrefetchDataset", "si", sheaf_tf_lower_identity,
+     .attributes = "buffer_size_min legacy_autotune slack_period"},
+    {"RangeDataset", "iii", .lower = lower_range},
+    STAGE("ReduceDataset", "sa*", lower_reduce, "f", TF_REDUCE),
+    {"RepeatDataset", "di", lower_counted, .text = "sequence_repeat"},
+    {"RewriteDataset", "st", .lower = sheaf_tf_lower_identity},
+    STAGE("ScanDataset", "sa*", lower_stage, "f", TF_SCAN),
+    {"SkipDataset", "di", .lower = lower_skip},
+    {"TakeDataset", "di", lower_counted, .text = "sequence_take"},
+    STAGE("TakeWhileDataset", "sa*", lower_stage, "predicate", TF_TAKE_WHILE),
+    {"TensorDataset", "a*", .lower = lower_single},
+    {"TensorSliceDataset", "tt*", lower_rows, .attributes = "is_files"},
+    {"UnbatchDataset", "d", .lower = lower_unbatch},
+    {"ZipDataset", "dd*", .lower = lower_zip},
+    {0},
+};

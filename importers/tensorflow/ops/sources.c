@@ -1,0 +1,128 @@
+/* Constants, placeholders, and the ops that pass a value on. */
+#include "importers/tensorflow/ops/ops.h"
+#include "serialization/protobuf/array.h"
+
+#define LIST(field)                                                                                \
+    { true, tensor->n_##field, tensor->field }
+
+static sheaf_proto_elements elements_of(const Sheaf__TensorProto *tensor, sheaf_dtype dtype) {
+    if (tensor->tensor_content.len)
+        return (sheaf_proto_elements){false, tensor->tensor_content.len,
+                                      tensor->tensor_content.data};
+    const sheaf_proto_elements lists[SHEAF_DTYPE_COUNT] = {
+        [SHEAF_BOOL] = LIST(bool_val),           [SHEAF_INT8] = LIST(int_val),
+        [SHEAF_INT16] = LIST(int_val),           [SHEAF_INT32] = LIST(int_val),
+        [SHEAF_INT64] = LIST(int64_val),         [SHEAF_UINT8] = LIST(int_val),
+        [SHEAF_UINT16] = LIST(int_val),          [SHEAF_UINT32] = LIST(uint32_val),
+        [SHEAF_UINT64] = LIST(uint64_val),       [SHEAF_FLOAT16] = LIST(half_val),
+        [SHEAF_BFLOAT16] = LIST(half_val),       [SHEAF_FLOAT32] = LIST(float_val),
+        [SHEAF_FLOAT64] = LIST(double_val),      [SHEAF_COMPLEX64] = LIST(scomplex_val),
+        [SHEAF_COMPLEX128] = LIST(dcomplex_val), [SHEAF_STR] = LIST(string_val),
+    };
+    return lists[dtype];
+}
+
+static sheaf_node *build_tensor(tf_call *call, sheaf_dtype dtype, size_t rank, const int64_t *sizes,
+                                sheaf_proto_elements elements) {
+    sheaf_value *tensor;
+    if (!sheaf_builder_check(call->builder,
+                             sheaf_tensor_from_proto(dtype, rank, sizes, elements, &tensor)))
+        return NULL;
+    sheaf_node *node = sheaf_build_literal(call->builder, tensor);
+    sheaf_release(tensor);
+    return node;
+}
+
+/* A list that is too short goes on with its last element, or is zeros. That is left to ops, so a
+ * few bytes cannot ask for much memory before the program runs. */
+static sheaf_node *lower_constant(tf_call *call) {
+    sheaf_builder *builder = call->builder;
+    const Sheaf__TensorProto *tensor = sheaf_tf_tensor(call, "value");
+    sheaf_dtype dtype = SHEAF_BOOL;
+    int64_t sizes[SHEAF_MAX_RANK];
+    size_t rank = 0, count = 0;
+    if (!tensor || !sheaf_builder_check(builder, sheaf_dtype_from_proto(tensor->dtype, &dtype)) ||
+        !sheaf_builder_check(builder, sheaf_tf_shape_read(tensor->tensor_shape, sizes, &rank)) ||
+        !sheaf_builder_check(builder, sheaf_shape_count(dtype, rank, sizes, &count)))
+        return NULL;
+    sheaf_proto_elements elements = elements_of(tensor, dtype);
+    int64_t given = (int64_t)elements.count / (sheaf_dtype_in(dtype, SHEAF_COMPLEXES) ? 2 : 1);
+    if (!count)
+        return build_tensor(call, dtype, rank, sizes, (sheaf_proto_elements){.is_list = true});
+    if (!elements.is_list || (size_t)given >= count)
+        return build_tensor(call, dtype, rank, sizes, elements);
+    sheaf_node *shape = sheaf_build_sizes(builder, rank, sizes);
+    if (given <= 1)
+        return APPLY(call, "broadcast_to",
+                     given ? build_tensor(call, dtype, 0, NULL, elements)
+                           : sheaf_build_scalar(builder, dtype, 0),
+                     shape);
+    sheaf_node *places = APPLY(call, "minimum", APPLY(call, "arange", int64(call, (int64_t)count)),
+                               number(call, given - 1));
+    return APPLY(call, "reshape",
+                 APPLY(call, "gather", build_tensor(call, dtype, 1, &given, elements), places),
+                 shape);
+}
+
+static sheaf_node *lower_placeholder(tf_call *call) {
+    return SHEAF_REFUSE(call->builder, "it is needed, but nothing is fed to it");
+}
+
+static sheaf_node *lower_all_inputs(tf_call *call) {
+    return sheaf_tf_return(call, inputs_from(call, 0));
+}
+
+static sheaf_node *lower_nothing(tf_call *call) {
+    (void)call;
+    return NULL;
+}
+
+static sheaf_node *lower_ensure_shape(tf_call *call) {
+    const Sheaf__TensorShapeProto *shape = sheaf_tf_declared_shape(call->def);
+    int64_t sizes[SHEAF_MAX_RANK];
+    size_t rank = 0;
+    if (!shape || !sheaf_builder_check(call->builder, sheaf_tf_shape_read(shape, sizes, &rank)))
+        return call->in[0];
+    return APPLY(call, "ensure_shape", call->in[0], sheaf_build_sizes(call->builder, rank, sizes));
+}
+
+static sheaf_node *lower_check_numerics(tf_call *call) {
+    return sheaf_tf_require(call, call->in[0], APPLY(call, "isfinite", call->in[0]),
+                            "a tensor has NaN or infinite values");
+}
+
+/* Its message is the constant strings among its data. */
+static sheaf_node *lower_assert(tf_call *call) {
+    sheaf_text text = {0};
+    sheaf_text_put(&text, "an assertion failed");
+    for (size_t i = 1; i < call->count; i++) {
+        const sheaf_node *datum = call->in[i];
+        if (!is_literal(datum) || !sheaf_type_accepts_tensor(datum->type, SHEAF_STR, 0, NULL))
+            continue;
+        const sheaf_string *string = datum->detail.value->tensor.elements;
+        sheaf_text_put(&text, string->size ? " | " : "");
+        sheaf_text_write(&text, string->bytes, string->size);
+    }
+    char *message = NULL;
+    tf_resource *checks = &call->importer->checks;
+    if (sheaf_builder_check(call->builder, sheaf_text_finish(&text, &message)))
+        checks->value = sheaf_tf_require(call, checks->value, call->in[0], message);
+    sheaf_release(message);
+    return NULL;
+}
+
+const tf_op sheaf_tf_source_ops[] = {
+    {"Assert", "ta*", .lower = lower_assert},
+    {"CheckNumerics", "n", lower_check_numerics, .attributes = "message"},
+    {"Const", "", lower_constant, .attributes = "value"},
+    {"EnsureShape", "t", lower_ensure_shape, .attributes = "shape"},
+    {"Identity", "a", .lower = sheaf_tf_lower_identity},
+    {"IdentityN", "a*", .lower = lower_all_inputs},
+    {"NoOp", "", .lower = lower_nothing},
+    {"Placeholder", "", lower_placeholder, .attributes = "shape"},
+    {"PlaceholderWithDefault", "a", sheaf_tf_lower_identity, .attributes = "shape"},
+    {"PreventGradient", "a", sheaf_tf_lower_identity, .attributes = "message"},
+    {"Snapshot", "a", .lower = sheaf_tf_lower_identity},
+    {"StopGradient", "a", .lower = sheaf_tf_lower_identity},
+    {0},
+};

@@ -1,0 +1,127 @@
+#include "jobs/job.h"
+
+#include <string.h>
+
+#include "jobs/override.h"
+#include "learning/algorithms/settings.h"
+#include "learning/models/learnable.h"
+#include "serialization/file.h"
+#include "values/fields.h"
+
+static void destroy_job(void *object) {
+    sheaf_job *job = object;
+    sheaf_release(job->data);
+    sheaf_network_clear(&job->model);
+    sheaf_recipe_clear(&job->recipe);
+    sheaf_release(job->file);
+    json_decref(job->document);
+}
+
+static sheaf_status read_job(sheaf_json root, sheaf_job *job) {
+    job->evaluate_every = 1;
+    SHEAF_TRY(sheaf_json_object(root, SHEAF_WORDS("seed", "rounds", "data", "model", "cohort",
+                                                  SHEAF_RECIPE_KEYS, "evaluate_every")));
+    SHEAF_TRY(
+        sheaf_json_integer(sheaf_json_optional(root, "seed"), INT64_MIN, INT64_MAX, &job->seed));
+    SHEAF_TRY(sheaf_json_count(sheaf_json_required(root, "rounds"), 0, &job->rounds));
+    SHEAF_TRY(sheaf_data_spec_read(sheaf_json_required(root, "data"), &job->data));
+    SHEAF_TRY(
+        sheaf_network_read(sheaf_json_required(root, "model"), job->data->scale, &job->model));
+    SHEAF_TRY(sheaf_cohort_read(sheaf_json_optional(root, "cohort"), job->data->most_clients,
+                                &job->cohort));
+    SHEAF_TRY(sheaf_recipe_read(root, &job->recipe));
+    return sheaf_json_count(sheaf_json_optional(root, "evaluate_every"), 0, &job->evaluate_every);
+}
+
+static sheaf_status load(sheaf_job *job, const char *path, size_t count,
+                         const char *const *overrides) {
+    const char *label = sheaf_file_label(path);
+    job->file = sheaf_text_copy(label, strlen(label));
+    if (!job->file)
+        return sheaf_no_memory();
+    SHEAF_TRY(sheaf_json_load(path, &job->document));
+    sheaf_json root = sheaf_json_root(job->document, job->file);
+    SHEAF_TRY(sheaf_json_object(root, NULL));
+    for (size_t i = 0; i < count; i++)
+        SHEAF_TRY(sheaf_json_annotate(root, sheaf_override(job->document, overrides[i])));
+    return read_job(root, job);
+}
+
+sheaf_status sheaf_job_load(const char *path, size_t count, const char *const *overrides,
+                            sheaf_job **out) {
+    sheaf_job *job = sheaf_object_create(sizeof *job, destroy_job);
+    if (!job)
+        return sheaf_no_memory();
+    sheaf_status status = load(job, path, count, overrides);
+    if (status)
+        sheaf_release(job);
+    else
+        *out = job;
+    return status;
+}
+
+size_t sheaf_job_rounds(const sheaf_job *job) {
+    return job->rounds;
+}
+
+sheaf_status sheaf_job_expect_test(const sheaf_job *job) {
+    if (job->data->sites && sheaf_job_hides_test(job))
+        return sheaf_fail(SHEAF_INVALID,
+                          "%s: data.test: the sites would send its metrics without noise; if it "
+                          "needs no protection, set data.public_test to true",
+                          job->file);
+    if (job->data->has_test)
+        return SHEAF_OK;
+    return sheaf_fail(SHEAF_INVALID,
+                      "%s: the job has no data.test; name a source there, or hold some examples "
+                      "back with {\"fraction\": 0.2}",
+                      job->file);
+}
+
+bool sheaf_job_hides_test(const sheaf_job *job) {
+    return sheaf_recipe_privacy(&job->recipe) && job->data->has_test && !job->data->is_test_public;
+}
+
+static sheaf_split split_of(const sheaf_recipe *recipe) {
+    if (recipe->private_sgd.steps)
+        return SHEAF_SPLIT_FOR_ROWS;
+    return sheaf_recipe_privacy(recipe) ? SHEAF_SPLIT_FOR_CLIENTS : SHEAF_SPLIT_BY_POSITION;
+}
+
+sheaf_status sheaf_job_expect_learnable(const sheaf_job *job) {
+    const sheaf_recipe *recipe = &job->recipe;
+    return sheaf_network_expect_learnable(
+        &job->model, recipe->round || recipe->update ? 0 : recipe->client.batch_size,
+        sheaf_recipe_privacy(recipe));
+}
+
+sheaf_corpus_options sheaf_job_corpus_options(const sheaf_job *job) {
+    const sheaf_gaussian *mechanism = sheaf_recipe_privacy(&job->recipe);
+    return (sheaf_corpus_options){
+        .needs = sheaf_needs_of(&job->model),
+        .seed = sheaf_job_seed(job, SHEAF_CHANCE_OF_PARTITION),
+        .hides_seed = mechanism && mechanism->seeded,
+        .is_private = mechanism,
+        .split = split_of(&job->recipe),
+        .needs_names = job->recipe.personal.value || job->recipe.client_metrics,
+        .model_path = job->model.weights_path,
+        .test_by_client = job->recipe.evaluation.by_client,
+    };
+}
+
+static sheaf_status describe_round(const sheaf_job *job, size_t number,
+                                   const sheaf_cohort_plan *cohort, sheaf_secret_stream *secret,
+                                   sheaf_fields *round) {
+    uint64_t seed = secret ? sheaf_secret_draw(secret)
+                           : sheaf_random(sheaf_job_seed(job, SHEAF_CHANCE_OF_ROUNDS), number - 1);
+    SHEAF_TRY(sheaf_fields_add_count(round, "number", number));
+    SHEAF_TRY(sheaf_fields_add_scalar(round, "seed", SHEAF_INT64, &seed));
+    SHEAF_TRY(sheaf_fields_add_count(round, "population", cohort->clients));
+    return sheaf_fields_add_count(round, "cohort", cohort->size);
+}
+
+sheaf_status sheaf_job_round(const sheaf_job *job, size_t number, const sheaf_cohort_plan *cohort,
+                             sheaf_secret_stream *secret, sheaf_value **out) {
+    sheaf_fields round = {0};
+    return sheaf_fields_finish(&round, describe_round(job, number, cohort, secret, &round), out);
+}

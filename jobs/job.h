@@ -1,0 +1,53 @@
+/* The inside of a job: its file's settings, checked and with their defaults. */
+#ifndef SHEAF_JOBS_JOB_H
+#define SHEAF_JOBS_JOB_H
+
+#include "base/random.h"
+#include "datasets/federated_dataset.h"
+#include "learning/algorithms/cohort.h"
+#include "learning/algorithms/train_config.h"
+#include "sheaf/learning.h"
+
+struct sheaf_job {
+    json_t *document; /* the places in the parts below borrow these two */
+    char *file;
+    int64_t seed;
+    size_t rounds, evaluate_every;
+    sheaf_data_spec *data;
+    sheaf_network model;
+    sheaf_cohort_plan cohort;
+    sheaf_recipe recipe;
+};
+
+/* Fails unless it has test data whose metrics may be asked for. */
+SHEAF_MUST_USE sheaf_status sheaf_job_expect_test(const sheaf_job *job);
+
+/* Whether it is private, and has test data that it does not declare public. */
+bool sheaf_job_hides_test(const sheaf_job *job);
+
+/* Refuses a model that cannot learn. A run that has begun goes on, and its weights can be used. */
+SHEAF_MUST_USE sheaf_status sheaf_job_expect_learnable(const sheaf_job *job);
+
+/* How to open its data for training. The caller adds a runtime and a stack. */
+sheaf_corpus_options sheaf_job_corpus_options(const sheaf_job *job);
+
+/* The ROUND of this number, which counts from 1. Its seed is drawn from `secret`, unless that is
+ * NULL. */
+SHEAF_MUST_USE sheaf_status sheaf_job_round(const sheaf_job *job, size_t number,
+                                            const sheaf_cohort_plan *cohort,
+                                            sheaf_secret_stream *secret, sheaf_value **out);
+
+/* Each use of chance has its own stream, so that changing one part of a job disturbs no other. */
+typedef enum sheaf_chance {
+    SHEAF_CHANCE_OF_WEIGHTS,
+    SHEAF_CHANCE_OF_PARTITION,
+    SHEAF_CHANCE_OF_COHORTS,
+    SHEAF_CHANCE_OF_ROUNDS,
+    SHEAF_CHANCE_OF_DROPOUT,
+} sheaf_chance;
+
+static inline uint64_t sheaf_job_seed(const sheaf_job *job, sheaf_chance use) {
+    return sheaf_random((uint64_t)job->seed, use);
+}
+
+#endif

@@ -1,0 +1,151 @@
+#include "jobs/output/resume.h"
+
+#include <errno.h>
+#include <sys/stat.h>
+
+#include "datasets/rounding.h"
+#include "jobs/output/changes.h"
+#include "jobs/output/encoding.h"
+
+#define OR_AFRESH ", or start afresh with --overwrite"
+
+/* A run keeps the split and the rounding that it began with. */
+static sheaf_status match_reading(sheaf_training *training, sheaf_saver *saver,
+                                  const sheaf_saved *saved) {
+    sheaf_split split;
+    bool is_rounded = saved->format == 1;
+    SHEAF_TRY(sheaf_split_read(saved->snapshot, "split", &split));
+    SHEAF_TRY(sheaf_rounding_read(saved->snapshot, "rounding", &is_rounded));
+    SHEAF_TRY(sheaf_training_read_as_before(training, split, is_rounded));
+    saver->population = training->corpus->train;
+    return SHEAF_OK;
+}
+
+/* 1.0's checksum has a folder's files without their words, and arrays with the NaNs that
+ * data.missing now takes out. For other data, `out` is left alone. */
+static sheaf_status digest_as_in_format_1(const sheaf_training *training, uint64_t *out) {
+    const sheaf_data_spec *spec = training->job->data;
+    const sheaf_shelf *shelf =
+        sheaf_clients_shelf(sheaf_population_clients(training->corpus->train));
+    if (shelf)
+        return sheaf_shelf_digest(shelf, out);
+    if (sheaf_source_is_table(&spec->train) ||
+        training->corpus->encoding->policy.missing == SHEAF_MISSING_IS_ERROR)
+        return SHEAF_OK;
+    sheaf_corpus_options options = sheaf_job_corpus_options(training->job);
+    options.stack = training->stack;
+    options.split = training->corpus->split;
+    options.only_train = options.needs.keeps_gaps = true;
+    sheaf_needs_round(&options.needs);
+    sheaf_corpus *corpus;
+    SHEAF_TRY(sheaf_corpus_open(spec, &options, &corpus));
+    sheaf_status status = sheaf_population_digest(corpus->train, out);
+    sheaf_release(corpus);
+    return status;
+}
+
+/* Format 1 has the sites' plain checksums, which they no longer give out. */
+static sheaf_status check_data(const sheaf_training *training, sheaf_saver *saver,
+                               const sheaf_saved *saved) {
+    const sheaf_job *job = training->job;
+    if (saved->format == 1 && job->data->sites)
+        return SHEAF_OK;
+    SHEAF_TRY(sheaf_saver_take_digest(saver));
+    uint64_t digest = saver->digest;
+    if (digest != saved->digest && saved->format == 1)
+        SHEAF_TRY(digest_as_in_format_1(training, &digest));
+    if (digest == saved->digest)
+        return SHEAF_OK;
+    bool blames_charset =
+        saved->format == 1 && sheaf_dialect_differs_from_1_0(&job->data->train.dialect);
+    return sheaf_advise(
+        sheaf_fail(SHEAF_INVALID,
+                   "%s: data.train: the examples have changed since the checkpoint%s", job->file,
+                   job->data->sites ? ", or a site has lost its site.key" : ""),
+        blames_charset ? SHEAF_CHARSET_OF_1_0 OR_AFRESH : "put the old ones back" OR_AFRESH);
+}
+
+static sheaf_status restore(sheaf_training *training, sheaf_saver *saver,
+                            const sheaf_saved *saved) {
+    const sheaf_job *job = training->job;
+    const char *model = saver->folder->paths[SHEAF_RUN_MODEL];
+    SHEAF_TRY(sheaf_advise(sheaf_refuse_changes(training, saver->identity, saved->identity, model),
+                           "undo the change to resume" OR_AFRESH));
+    SHEAF_TRY(match_reading(training, saver, saved));
+    SHEAF_TRY(check_data(training, saver, saved));
+    SHEAF_TRY(sheaf_advise(sheaf_annotate(sheaf_training_restore(training, saved->snapshot), "%s",
+                                          saver->folder->paths[SHEAF_RUN_CHECKPOINT]),
+                           "put the checkpoint of this job in its place" OR_AFRESH));
+    if (training->finished <= job->rounds)
+        return SHEAF_OK;
+    return sheaf_advise(sheaf_fail(SHEAF_INVALID,
+                                   "%s: rounds: %zu, but the checkpoint is of round %zu", job->file,
+                                   job->rounds, training->finished),
+                        "ask for at least as many" OR_AFRESH);
+}
+
+typedef struct division {
+    size_t wanted, kept, dropped; /* lines */
+    uint64_t kept_bytes;
+    uint32_t dropped_checksum;
+} division;
+
+/* Even part of a line counts as dropped, for it may have told something of its round. */
+static sheaf_status divide(void *state, sheaf_string line) {
+    division *division = state;
+    if (division->kept < division->wanted && line.bytes[line.size - 1] == '\n') {
+        division->kept++;
+        division->kept_bytes += line.size;
+    } else {
+        division->dropped++;
+        division->dropped_checksum =
+            sheaf_checksum(division->dropped_checksum, line.bytes, line.size);
+    }
+    return SHEAF_OK;
+}
+
+/* The file `releases` has every round that was started. Where it is missing, as after version 1.0,
+ * the lines past the checkpoint tell of those that were finished. */
+static sheaf_status count_releases(sheaf_training *training, const sheaf_run_folder *folder,
+                                   const sheaf_saved *saved, const division *division) {
+    size_t started;
+    SHEAF_TRY(sheaf_advise(sheaf_run_folder_read_releases(folder, &started),
+                           "put a copy that opens in its place" OR_AFRESH));
+    uint64_t tail = (uint64_t)division->dropped << 32 | division->dropped_checksum;
+    if (!started && tail != saved->counted)
+        training->releases += division->dropped;
+    if (started > training->releases)
+        training->releases = started;
+    if (saved->format == 1 && training->ledger.sampling.is_fixed_size)
+        training->unsampled = training->releases; /* the seed chose those cohorts */
+    return SHEAF_OK;
+}
+
+static sheaf_status cut_back(sheaf_training *training, const sheaf_run_folder *folder,
+                             const sheaf_saved *saved, uint64_t *kept_bytes) {
+    division division = {.wanted = training->finished};
+    SHEAF_TRY(sheaf_journal_read(&folder->journal, divide, &division));
+    if (division.kept < division.wanted)
+        return sheaf_advise(
+            sheaf_fail(SHEAF_INVALID,
+                       "%s: it has %zu whole lines, but the checkpoint is of round %zu",
+                       folder->journal.path, division.kept, division.wanted),
+            "put the whole file back" OR_AFRESH);
+    *kept_bytes = division.kept_bytes;
+    return sheaf_ledger_has_fresh_noise(&training->ledger)
+               ? count_releases(training, folder, saved, &division)
+               : SHEAF_OK;
+}
+
+sheaf_status sheaf_resume(sheaf_training *training, sheaf_saver *saver, uint64_t *kept_bytes) {
+    const char *path = saver->folder->paths[SHEAF_RUN_CHECKPOINT];
+    struct stat facts;
+    sheaf_saved saved = {0};
+    if (lstat(path, &facts) && errno == ENOENT)
+        return cut_back(training, saver->folder, &saved, kept_bytes);
+    SHEAF_TRY(sheaf_advise(sheaf_saved_read(path, &saved),
+                           "put a copy that opens in its place" OR_AFRESH));
+    sheaf_status status = restore(training, saver, &saved);
+    sheaf_release(saved.whole);
+    return status ? status : cut_back(training, saver->folder, &saved, kept_bytes);
+}

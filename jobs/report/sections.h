@@ -1,0 +1,15 @@
+/* The report's sections of metrics. Each series is shown by exactly one of them. */
+#ifndef SHEAF_JOBS_REPORT_SECTIONS_H
+#define SHEAF_JOBS_REPORT_SECTIONS_H
+
+#include "datasets/population.h"
+#include "jobs/report/history.h"
+
+/* The key under which a last look at the clients is added to a history. */
+#define SHEAF_SURVEY_KEY "final model"
+
+/* `population` may be NULL. */
+void sheaf_sections_write(sheaf_text *page, const sheaf_history *history,
+                          const sheaf_population *population);
+
+#endif

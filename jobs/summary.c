@@ -1,0 +1,90 @@
+/* A job's model as a table, for people. */
+#include <string.h>
+
+#include "jobs/job.h"
+#include "learning/models/gan_networks.h"
+
+static size_t count_parameters(const sheaf_weight *weights, size_t count, bool only_trainable) {
+    size_t total = 0;
+    for (size_t i = 0; i < count; i++)
+        if (weights[i].trainable || !only_trainable)
+            total += sheaf_extent_count(&weights[i].shape);
+    return total;
+}
+
+static int name_width(const sheaf_network *network) {
+    size_t width = strlen("tensor");
+    for (size_t i = 0; i < (network->program ? network->weights.count : network->layer_count);
+         i++) {
+        size_t length =
+            strlen(network->program ? network->weights.items[i].name : network->layers[i].name);
+        width = length > width ? length : width;
+    }
+    return width < 40 ? (int)width : 40;
+}
+
+static void write_row(sheaf_text *text, int width, const char *name, const sheaf_extent *shape,
+                      size_t parameters) {
+    sheaf_type_label label = sheaf_extent_label(shape);
+    const char *sizes = strchr(label.text, '[');
+    sheaf_text_printf(text, "%-*s  %-18s %10zu", width, name, sizes ? sizes : "[]", parameters);
+}
+
+static void write_layers(sheaf_text *text, int width, const sheaf_network *network) {
+    for (size_t i = 0; i < network->layer_count; i++) {
+        const sheaf_layer *layer = &network->layers[i];
+        size_t own = layer->shares ? 0 : layer->weight_count;
+        write_row(text, width, layer->name, &layer->output,
+                  count_parameters(network->weights.items + layer->first_weight, own, false));
+        if (layer->shares)
+            sheaf_text_printf(text, "  shares %s", layer->shares->name);
+        sheaf_text_put(text, layer->trainable || !own ? "\n" : "  frozen\n");
+    }
+}
+
+static void write_tensors(sheaf_text *text, int width, const sheaf_weight_list *weights) {
+    for (size_t i = 0; i < weights->count; i++) {
+        const sheaf_weight *weight = &weights->items[i];
+        write_row(text, width, weight->name, &weight->shape, sheaf_extent_count(&weight->shape));
+        sheaf_text_put(text, weight->trainable ? "\n" : "  not trainable\n");
+    }
+}
+
+static void write_network(sheaf_text *text, const sheaf_network *network) {
+    const sheaf_weight_list *weights = &network->weights;
+    int width = name_width(network);
+    sheaf_text_printf(text, "%-*s  %-18s %10s\n", width, network->program ? "tensor" : "layer",
+                      network->program ? "shape" : "output", "parameters");
+    if (network->program)
+        write_tensors(text, width, weights);
+    else
+        write_layers(text, width, network);
+    sheaf_text_printf(text, "%zu parameters, of which %zu are trainable",
+                      count_parameters(weights->items, weights->count, false),
+                      count_parameters(weights->items, weights->count, true));
+}
+
+sheaf_status sheaf_job_summary(const sheaf_job *job, char **out) {
+    const sheaf_gan_networks *gan = job->model.gan;
+    sheaf_text text = {0};
+    if (gan) {
+        sheaf_text_put(&text, "generator\n");
+        write_network(&text, &gan->generator);
+        sheaf_text_put(&text, "\n\ndiscriminator\n");
+    }
+    write_network(&text, gan ? &gan->discriminator : &job->model);
+    if (job->recipe.round)
+        sheaf_text_put(&text, "\nthe round is algorithm.program alone: the keys client, server and "
+                              "aggregator only start its state");
+    if (sheaf_job_hides_test(job) && job->evaluate_every)
+        sheaf_text_put(&text, "\ntest metrics are left out, since they have no noise; if the test "
+                              "data needs no protection, set data.public_test to true");
+    if (sheaf_recipe_privacy(&job->recipe) && job->model.weights_path)
+        sheaf_text_put(&text,
+                       "\nmodel.weights and the encoding in that file count as public: epsilon "
+                       "does not cover what they were learned from");
+    if (job->recipe.private_sgd.steps && sheaf_partition_needs_positions(&job->data->partition))
+        sheaf_text_put(&text, "\nthe contiguous partition is dealt as iid, since under client.dp "
+                              "one row must not decide where another goes");
+    return sheaf_text_finish(&text, out);
+}

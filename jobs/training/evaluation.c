@@ -1,0 +1,165 @@
+#include "jobs/training/evaluation.h"
+
+#include "datasets/remote/lost.h"
+#include "jobs/training/embedded.h"
+#include "jobs/training/metrics.h"
+#include "learning/algorithms/testing.h"
+
+struct sheaf_evaluation {
+    sheaf_job *job;
+    sheaf_corpus *corpus;
+    sheaf_executor *stack;
+    const sheaf_population *tested; /* one of the corpus's */
+    sheaf_rows *members;            /* of that */
+    sheaf_handle *function;
+};
+
+static void destroy_evaluation(void *object) {
+    sheaf_evaluation *evaluation = object;
+    sheaf_release(evaluation->function);
+    sheaf_release(evaluation->members);
+    sheaf_release(evaluation->stack);
+    sheaf_release(evaluation->corpus);
+    sheaf_release(evaluation->job);
+}
+
+static sheaf_status embed(sheaf_evaluation *evaluation, const sheaf_value *weights,
+                          bool by_client) {
+    const sheaf_job *job = evaluation->job;
+    sheaf_model *tested, *trained = NULL;
+    sheaf_computation *function = NULL;
+    SHEAF_TRY(sheaf_network_model(&job->model, weights,
+                                  sheaf_population_batch_type(evaluation->tested), &tested));
+    sheaf_status status = SHEAF_OK;
+    if (sheaf_test_adapts(&job->recipe))
+        status = sheaf_network_model(
+            &job->model, weights, sheaf_population_batch_type(evaluation->corpus->train), &trained);
+    if (!status)
+        status = sheaf_compose_test(trained ? trained : tested, tested, &job->recipe, by_client,
+                                    &function);
+    if (!status)
+        status = sheaf_embed_computation(evaluation->stack, function, &evaluation->function);
+    sheaf_release(function);
+    sheaf_release(trained);
+    sheaf_release(tested);
+    return status;
+}
+
+static sheaf_status create(sheaf_evaluation parts, size_t most, const sheaf_value *weights,
+                           bool by_client, sheaf_evaluation **out) {
+    sheaf_evaluation *evaluation = sheaf_object_create(sizeof *evaluation, destroy_evaluation);
+    if (!evaluation)
+        return sheaf_no_memory();
+    size_t all = sheaf_population_count(parts.tested), count = all < most ? all : most;
+    *evaluation = (sheaf_evaluation){.job = sheaf_retain(parts.job),
+                                     .corpus = sheaf_retain(parts.corpus),
+                                     .stack = sheaf_retain(parts.stack),
+                                     .tested = parts.tested,
+                                     .members = sheaf_rows_create(count)};
+    for (size_t i = 0; evaluation->members && i < count; i++)
+        evaluation->members->numbers[i] = (size_t)((__uint128_t)i * all / count);
+    sheaf_status status =
+        evaluation->members ? embed(evaluation, weights, by_client) : sheaf_no_memory();
+    if (status)
+        sheaf_release(evaluation);
+    else
+        *out = evaluation;
+    return status;
+}
+
+sheaf_status sheaf_evaluation_of_test(const sheaf_job *job, const sheaf_corpus *corpus,
+                                      const sheaf_value *weights, sheaf_executor *stack,
+                                      sheaf_evaluation **out) {
+    sheaf_evaluation parts = {(sheaf_job *)job, (sheaf_corpus *)corpus, stack,
+                              .tested = corpus->test};
+    return create(parts, SIZE_MAX, weights,
+                  job->recipe.evaluation.by_client && job->recipe.client_metrics, out);
+}
+
+sheaf_status sheaf_evaluation_of_sample(const sheaf_job *job, const sheaf_corpus *corpus,
+                                        const sheaf_value *weights, sheaf_executor *stack,
+                                        size_t most, sheaf_evaluation **out) {
+    sheaf_evaluation parts = {(sheaf_job *)job, (sheaf_corpus *)corpus, stack,
+                              .tested = corpus->train};
+    return create(parts, most, weights, true, out);
+}
+
+/* What the tested clients have from training: their personal layers, and their examples. */
+static sheaf_status add_belongings(const sheaf_evaluation *evaluation, const sheaf_roster *roster,
+                                   sheaf_fields *arguments) {
+    const sheaf_recipe *recipe = &evaluation->job->recipe;
+    sheaf_value *next;
+    sheaf_rows *ids = sheaf_rows_create(evaluation->members->count);
+    SHEAF_TRY(ids ? sheaf_arena_hold(&arguments->held, ids) : sheaf_no_memory());
+    for (size_t i = 0; i < ids->count; i++)
+        ids->numbers[i] =
+            (size_t)sheaf_population_id(evaluation->tested, evaluation->members->numbers[i]);
+    if (recipe->personal.value) {
+        SHEAF_TRY(sheaf_roster_cohort(roster, ids, "personal", &next));
+        SHEAF_TRY(sheaf_fields_take(arguments, "personal", next));
+    }
+    if (!sheaf_test_adapts(recipe))
+        return SHEAF_OK;
+    SHEAF_TRY(sheaf_population_cohort(evaluation->corpus->train, ids, &next));
+    return sheaf_fields_take(arguments, "clients", next);
+}
+
+static sheaf_status gather_arguments(const sheaf_evaluation *evaluation,
+                                     const sheaf_candidate *candidate, sheaf_fields *arguments) {
+    sheaf_value *tests;
+    SHEAF_TRY(sheaf_fields_take(arguments, "weights", sheaf_retain(candidate->weights)));
+    SHEAF_TRY(sheaf_fields_take(arguments, "round", sheaf_retain(candidate->round)));
+    SHEAF_TRY(sheaf_population_cohort(evaluation->tested, evaluation->members, &tests));
+    SHEAF_TRY(sheaf_fields_take(arguments, "tests", tests));
+    const sheaf_recipe *recipe = &evaluation->job->recipe;
+    bool is_personalized = recipe->personal.value || sheaf_test_adapts(recipe);
+    return is_personalized ? add_belongings(evaluation, candidate->roster, arguments) : SHEAF_OK;
+}
+
+static sheaf_status add_test(const sheaf_job *job, const sheaf_context *context,
+                             const sheaf_value *result, sheaf_fields *line) {
+    sheaf_fields fields = {0};
+    sheaf_value *test, *lost = NULL;
+    sheaf_status status = sheaf_fields_add_metrics(&fields, sheaf_server_part(result, "metrics"));
+    if (!status && !sheaf_recipe_privacy(&job->recipe))
+        status = sheaf_list_lost(context, &lost);
+    if (lost)
+        status = sheaf_fields_take(&fields, "lost", lost);
+    SHEAF_TRY(sheaf_fields_finish(&fields, status, &test));
+    return sheaf_fields_take(line, "test", test);
+}
+
+/* `context` is that of this call alone. */
+static sheaf_status add_results(const sheaf_evaluation *evaluation, const sheaf_context *context,
+                                sheaf_value **result, sheaf_fields *line) {
+    SHEAF_TRY(add_test(evaluation->job, context, *result, line));
+    if (!sheaf_value_field(*result, "client_metrics"))
+        return SHEAF_OK;
+    sheaf_value *list;
+    sheaf_rows *left = sheaf_rows_create(evaluation->members->count);
+    SHEAF_TRY(left ? sheaf_arena_hold(&line->held, left) : sheaf_no_memory());
+    for (size_t i = 0; i < left->count; i++)
+        left->numbers[i] = evaluation->members->numbers[i];
+    SHEAF_TRY(sheaf_leave_out_lost(context, left, result));
+    SHEAF_TRY(sheaf_list_clients(evaluation->tested, left,
+                                 sheaf_value_field(*result, "client_metrics"), &list));
+    return sheaf_fields_take(line, "per_client_test", list);
+}
+
+sheaf_status sheaf_evaluation_run(const sheaf_evaluation *evaluation, const sheaf_context *context,
+                                  const sheaf_candidate *candidate, sheaf_fields *line) {
+    sheaf_fields arguments = {0};
+    sheaf_value *result = NULL;
+    sheaf_context *own;
+    SHEAF_TRY(sheaf_context_branch(context, &own));
+    sheaf_status status = gather_arguments(evaluation, candidate, &arguments);
+    if (!status)
+        status = sheaf_embedded_call_named(evaluation->stack, own, evaluation->function, &arguments,
+                                           &result);
+    if (!status)
+        status = add_results(evaluation, own, &result, line);
+    sheaf_fields_clear(&arguments);
+    sheaf_release(result);
+    sheaf_release(own);
+    return status;
+}

@@ -1,0 +1,36 @@
+/* The host's side of evaluation. Unless it goes by client, shards of the test set stand as clients,
+ * so that it uses every lane. */
+#ifndef SHEAF_JOBS_TRAINING_EVALUATION_H
+#define SHEAF_JOBS_TRAINING_EVALUATION_H
+
+#include "jobs/job.h"
+#include "jobs/training/client_states.h"
+#include "values/fields.h"
+
+/* An object: some examples and the function that measures them, in a stack. */
+typedef struct sheaf_evaluation sheaf_evaluation;
+
+/* Of the test data, and of at most `most` training clients. `weights` give only their type. */
+SHEAF_MUST_USE sheaf_status sheaf_evaluation_of_test(const sheaf_job *job,
+                                                     const sheaf_corpus *corpus,
+                                                     const sheaf_value *weights,
+                                                     sheaf_executor *stack, sheaf_evaluation **out);
+SHEAF_MUST_USE sheaf_status sheaf_evaluation_of_sample(const sheaf_job *job,
+                                                       const sheaf_corpus *corpus,
+                                                       const sheaf_value *weights,
+                                                       sheaf_executor *stack, size_t most,
+                                                       sheaf_evaluation **out);
+
+/* What is to be tested. */
+typedef struct sheaf_candidate {
+    sheaf_value *weights, *round;
+    const sheaf_roster *roster; /* only if the job has personal layers */
+} sheaf_candidate;
+
+/* Blocks. Adds `test`, and `per_client_test` for a sample or if the job asks for it. */
+SHEAF_MUST_USE sheaf_status sheaf_evaluation_run(const sheaf_evaluation *evaluation,
+                                                 const sheaf_context *context,
+                                                 const sheaf_candidate *candidate,
+                                                 sheaf_fields *line);
+
+#endif

@@ -1,0 +1,72 @@
+/* Where a training stands: its weights, and how well they do. */
+#include "jobs/training/personal_file.h"
+#include "jobs/training/training.h"
+#include "learning/models/functional.h"
+#include "learning/models/model_file.h"
+
+enum {
+    LEAST_SURVEYED = 10,
+    MOST_SURVEYED = 100
+};
+
+static sheaf_status examine(const sheaf_training *training, const sheaf_evaluation *evaluation,
+                            const sheaf_context *context, const sheaf_value *state, size_t number,
+                            sheaf_fields *line) {
+    sheaf_candidate candidate = {.weights = sheaf_value_field(state, "weights"),
+                                 .roster = training->roster};
+    SHEAF_TRY(sheaf_job_round(training->job, number, &training->cohort, NULL, &candidate.round));
+    sheaf_status status = sheaf_evaluation_run(evaluation, context, &candidate, line);
+    sheaf_release(candidate.round);
+    return status;
+}
+
+sheaf_status sheaf_training_test(const sheaf_training *training, const sheaf_context *context,
+                                 const sheaf_value *state, size_t number, sheaf_fields *line) {
+    return examine(training, training->evaluation, context, state, number, line);
+}
+
+sheaf_status sheaf_training_evaluate(sheaf_training *training, const sheaf_context *context,
+                                     sheaf_value **out) {
+    sheaf_fields line = {0};
+    SHEAF_TRY(sheaf_job_expect_test(training->job));
+    SHEAF_TRY(sheaf_training_open_test(training, context));
+    return sheaf_fields_pick(
+        &line, sheaf_training_test(training, context, training->state, training->finished, &line),
+        "test", out);
+}
+
+/* A tenth of the clients that have trained, so that a short run is not slowed by its report. */
+static size_t count_surveyed(const sheaf_training *training) {
+    size_t tenth = training->finished * training->cohort.size / 10;
+    return tenth < LEAST_SURVEYED ? LEAST_SURVEYED : tenth < MOST_SURVEYED ? tenth : MOST_SURVEYED;
+}
+
+sheaf_status sheaf_training_survey(const sheaf_training *training, const sheaf_context *context,
+                                   sheaf_value **out) {
+    sheaf_evaluation *survey;
+    sheaf_fields line = {0};
+    SHEAF_TRY(sheaf_evaluation_of_sample(training->job, training->corpus, training->model->weights,
+                                         training->stack, count_surveyed(training), &survey));
+    sheaf_status status =
+        examine(training, survey, context, training->state, training->finished, &line);
+    sheaf_release(survey);
+    return sheaf_fields_pick(&line, status, "per_client_test", out);
+}
+
+sheaf_status sheaf_training_weights(const sheaf_training *training, sheaf_value **out) {
+    return sheaf_weights_flatten(sheaf_value_field(training->state, "weights"), out);
+}
+
+sheaf_status sheaf_training_write(const sheaf_training *training, sheaf_destination file) {
+    sheaf_value *weights;
+    if (training->job->recipe.personal.value)
+        SHEAF_TRY(sheaf_personal_file_write(file, training->roster, training->corpus->train));
+    SHEAF_TRY(sheaf_training_weights(training, &weights));
+    sheaf_status status = sheaf_model_file_write(file, training->corpus->metadata, weights);
+    sheaf_release(weights);
+    return status;
+}
+
+sheaf_status sheaf_training_save(const sheaf_training *training, const char *path) {
+    return sheaf_training_write(training, sheaf_destination_of(path));
+}

@@ -1,0 +1,220 @@
+/* Starting a job. Its rounds are in next.c. */
+#include "jobs/training/training.h"
+
+#include "datasets/rounding.h"
+#include "executors/executor.h"
+#include "jobs/training/embedded.h"
+#include "learning/algorithms/algorithm.h"
+#include "learning/algorithms/policy.h"
+
+static void destroy_training(void *object) {
+    sheaf_training *training = object;
+    sheaf_release(training->lost);
+    sheaf_release(training->state);
+    sheaf_release(training->roster);
+    sheaf_release(training->round);
+    sheaf_release(training->evaluation);
+    sheaf_release(training->model);
+    sheaf_release(training->corpus);
+    sheaf_release(training->stack);
+    sheaf_release(training->job);
+}
+
+/* The job's model with its first weights, for the training examples of `corpus`. */
+static sheaf_status start_model(const sheaf_job *job, const sheaf_corpus *corpus,
+                                sheaf_model **out) {
+    sheaf_value *weights;
+    SHEAF_TRY(
+        sheaf_network_start(&job->model, sheaf_job_seed(job, SHEAF_CHANCE_OF_WEIGHTS), &weights));
+    sheaf_status status =
+        sheaf_network_model(&job->model, weights, sheaf_population_batch_type(corpus->train), out);
+    sheaf_release(weights);
+    return status;
+}
+
+/* What depends on the number of clients, which only the data may tell. */
+static sheaf_status plan_rounds(const sheaf_job *job, const sheaf_corpus *corpus,
+                                sheaf_cohort_plan *cohort, sheaf_ledger *ledger) {
+    SHEAF_TRY(sheaf_cohort_read(job->cohort.place, sheaf_population_count(corpus->train), cohort));
+    return sheaf_ledger_open(&job->recipe, cohort, job->rounds, ledger);
+}
+
+sheaf_status sheaf_job_computation(const sheaf_job *job, sheaf_executor *stack,
+                                   const sheaf_context *context, sheaf_computation **out) {
+    SHEAF_TRY(sheaf_job_expect_learnable(job));
+    sheaf_corpus_options options = sheaf_job_corpus_options(job);
+    options.only_train = sheaf_job_hides_test(job);
+    options.stack = job->data->sites ? stack : NULL;
+    options.context = context;
+    sheaf_corpus *corpus;
+    sheaf_model *model = NULL;
+    sheaf_cohort_plan cohort;
+    sheaf_ledger ledger;
+    SHEAF_TRY(sheaf_corpus_open(job->data, &options, &corpus));
+    sheaf_status status = plan_rounds(job, corpus, &cohort, &ledger);
+    if (!status)
+        status = start_model(job, corpus, &model);
+    if (!status)
+        status = sheaf_ledger_compose(&ledger, model, &job->recipe, out);
+    sheaf_release(model);
+    sheaf_release(corpus);
+    return status;
+}
+
+const sheaf_type *sheaf_training_parameter(const sheaf_training *training, const char *name) {
+    const sheaf_type *placed =
+        sheaf_field_type(sheaf_type_parameter(sheaf_handle_type(training->round)), name);
+    return placed ? placed->federated.member : NULL;
+}
+
+static sheaf_status enrol_clients(sheaf_training *training, const sheaf_value *newcomer) {
+    const sheaf_type *declared = sheaf_training_parameter(training, "client_states");
+    sheaf_type *type = sheaf_retain(declared);
+    if (!type)
+        SHEAF_TRY(sheaf_value_type(newcomer, &type));
+    sheaf_status status = sheaf_roster_create(
+        type, newcomer, sheaf_population_count(training->corpus->train), &training->roster);
+    sheaf_release(type);
+    return status;
+}
+
+static sheaf_status initialize(sheaf_training *training, const sheaf_context *context) {
+    const sheaf_recipe *recipe = &training->job->recipe;
+    sheaf_handle *function;
+    sheaf_value *start = NULL;
+    SHEAF_TRY(sheaf_embed_task(training->stack, training->model, recipe,
+                               recipe->algorithm->initialize, &function));
+    sheaf_status status =
+        sheaf_embedded_call(training->stack, context, function, &training->model->weights, &start);
+    if (!status) {
+        training->state = sheaf_retain(sheaf_server_part(start, "state"));
+        status = enrol_clients(training, sheaf_server_part(start, "client_state"));
+    }
+    sheaf_release(start);
+    sheaf_release(function);
+    return status;
+}
+
+static sheaf_status embed_round(sheaf_training *training) {
+    sheaf_computation *round;
+    SHEAF_TRY(
+        sheaf_ledger_compose(&training->ledger, training->model, &training->job->recipe, &round));
+    sheaf_status status = sheaf_embed_computation(training->stack, round, &training->round);
+    sheaf_release(round);
+    return status;
+}
+
+static sheaf_status open_corpus(const sheaf_training *training, const sheaf_context *context,
+                                sheaf_split split, bool is_rounded, bool only_train,
+                                sheaf_corpus **out) {
+    sheaf_corpus_options options = sheaf_job_corpus_options(training->job);
+    options.context = context;
+    options.stack = training->stack;
+    options.split = split;
+    options.only_train = only_train;
+    if (is_rounded)
+        sheaf_needs_round(&options.needs);
+    return sheaf_corpus_open(training->job->data, &options, out);
+}
+
+/* Test metrics have no noise, so a private job leaves its test data unread unless that is public.
+ */
+static sheaf_status open_data(sheaf_training *training, const sheaf_context *context,
+                              sheaf_split split, bool is_rounded) {
+    sheaf_corpus *corpus;
+    SHEAF_TRY(open_corpus(training, context, split, is_rounded, sheaf_job_hides_test(training->job),
+                          &corpus));
+    sheaf_release(training->corpus);
+    training->corpus = corpus;
+    return SHEAF_OK;
+}
+
+static sheaf_status embed_evaluation(sheaf_training *training, const sheaf_corpus *corpus) {
+    sheaf_release(training->evaluation);
+    training->evaluation = NULL;
+    if (!corpus->test)
+        return SHEAF_OK;
+    return sheaf_evaluation_of_test(training->job, corpus, training->model->weights,
+                                    training->stack, &training->evaluation);
+}
+
+static sheaf_status prepare(sheaf_training *training, const sheaf_context *context) {
+    const sheaf_job *job = training->job;
+    SHEAF_TRY(open_data(training, context, sheaf_job_corpus_options(job).split, false));
+    const sheaf_corpus *corpus = training->corpus;
+    if (corpus->test && job->evaluate_every)
+        SHEAF_TRY(sheaf_privacy_check_tests(&job->recipe));
+    SHEAF_TRY(plan_rounds(job, corpus, &training->cohort, &training->ledger));
+    SHEAF_TRY(start_model(job, corpus, &training->model));
+    SHEAF_TRY(embed_round(training));
+    SHEAF_TRY(embed_evaluation(training, corpus));
+    return initialize(training, context);
+}
+
+sheaf_status sheaf_training_create(const sheaf_job *job, sheaf_executor *stack,
+                                   const sheaf_context *context, sheaf_training **out) {
+    sheaf_training *training = sheaf_object_create(sizeof *training, destroy_training);
+    if (!training)
+        return sheaf_no_memory();
+    *training = (sheaf_training){.job = sheaf_retain(job), .stack = sheaf_retain(stack)};
+    sheaf_status status = prepare(training, context);
+    if (status)
+        sheaf_release(training);
+    else
+        *out = training;
+    return status;
+}
+
+/* Rounded examples may be of another dtype. */
+static sheaf_status rebuild_round(sheaf_training *training) {
+    sheaf_release(training->round);
+    sheaf_release(training->model);
+    training->round = NULL;
+    training->model = NULL;
+    SHEAF_TRY(start_model(training->job, training->corpus, &training->model));
+    return embed_round(training);
+}
+
+sheaf_status sheaf_training_read_as_before(sheaf_training *training, sheaf_split split,
+                                           bool is_rounded) {
+    const sheaf_corpus *now = training->corpus;
+    sheaf_needs needs = sheaf_needs_of(&training->job->model);
+    bool moves = split == SHEAF_SPLIT_BY_POSITION && now->split != split;
+    bool rounds = is_rounded && !now->is_rounded && sheaf_rounding_matters(&needs, now->encoding);
+    if (!moves && !rounds)
+        return SHEAF_OK;
+    if (moves && now->split == SHEAF_SPLIT_FOR_ROWS && !training->ledger.warning &&
+        sheaf_split_moves_rows(now->split, training->job->data))
+        training->ledger.warning = "Sheaf 1.0 began this run and split its rows by position, so "
+                                   "epsilon is about a row of a client's share, not of the file";
+    SHEAF_TRY(open_data(training, NULL, moves ? split : now->split, rounds || now->is_rounded));
+    if (rounds)
+        SHEAF_TRY(rebuild_round(training));
+    return embed_evaluation(training, training->corpus);
+}
+
+sheaf_status sheaf_training_open_test(sheaf_training *training, const sheaf_context *context) {
+    sheaf_corpus *corpus;
+    if (training->evaluation)
+        return SHEAF_OK;
+    SHEAF_TRY(open_corpus(training, context, training->corpus->split, training->corpus->is_rounded,
+                          false, &corpus));
+    sheaf_status status = embed_evaluation(training, corpus);
+    sheaf_release(corpus);
+    return status;
+}
+
+size_t sheaf_training_rounds_left(const sheaf_training *training) {
+    size_t rounds = training->job->rounds, allowed = 0;
+    size_t refused = rounds > training->finished ? rounds - training->finished + 1 : 1;
+    for (size_t more = refused - 1; allowed + 1 < refused; more = allowed + (refused - allowed) / 2)
+        if (sheaf_ledger_allows(&training->ledger, sheaf_training_spending(training, more)))
+            allowed = more;
+        else
+            refused = more;
+    return allowed;
+}
+
+const sheaf_value *sheaf_training_lost(const sheaf_training *training) {
+    return training->lost;
+}

@@ -1,0 +1,85 @@
+/* The inside of a job in progress. */
+#ifndef SHEAF_JOBS_TRAINING_TRAINING_H
+#define SHEAF_JOBS_TRAINING_TRAINING_H
+
+#include "jobs/training/evaluation.h"
+#include "jobs/training/privacy_budget.h"
+#include "serialization/file.h"
+
+struct sheaf_training {
+    sheaf_job *job;
+    sheaf_executor *stack;
+    sheaf_corpus *corpus;
+    sheaf_model *model;
+    sheaf_cohort_plan cohort;
+    sheaf_ledger ledger;
+    sheaf_handle *round;
+    sheaf_evaluation *evaluation; /* NULL while no test data has been read */
+
+    /* What changes. */
+    sheaf_value *state;
+    sheaf_roster *roster;
+    size_t finished;            /* rounds */
+    size_t releases, unsampled; /* see sheaf_spending */
+    sheaf_value *lost;          /* see sheaf_training_lost */
+};
+
+/* What the training will have spent after `more` rounds. */
+static inline sheaf_spending sheaf_training_spending(const sheaf_training *training, size_t more) {
+    size_t before =
+        sheaf_ledger_has_fresh_noise(&training->ledger) ? training->releases : training->finished;
+    return (sheaf_spending){training->finished + more, before + more, training->unsampled};
+}
+
+/* Reads the test data, if the rounds had no use for it. */
+SHEAF_MUST_USE sheaf_status sheaf_training_open_test(sheaf_training *training,
+                                                     const sheaf_context *context);
+
+/* Reads the data again if a run began with another split, or with rounded numbers, so that none of
+ * its rows changes or changes sides. */
+SHEAF_MUST_USE sheaf_status sheaf_training_read_as_before(sheaf_training *training,
+                                                          sheaf_split split, bool is_rounded);
+
+/* Makes the count of releases durable. A private round is not started unless that succeeds. */
+typedef struct sheaf_release_counter {
+    sheaf_status (*count)(void *state, size_t releases);
+    void *state;
+} sheaf_release_counter;
+
+/* sheaf_training_next, with a `counter` or NULL. */
+SHEAF_MUST_USE sheaf_status sheaf_training_advance(sheaf_training *training,
+                                                   const sheaf_context *context,
+                                                   const sheaf_release_counter *counter,
+                                                   sheaf_value **out);
+
+/* All that changes, in a value that later rounds leave alone. Checkpoints keep its names:
+ *
+ *     <round=int64, releases=int64, unsampled=int64, split=str, state=STATE,
+ *      client_states=<id=int64, state=OWN>*>
+ *
+ * A run whose numbers are rounded also has rounding=str. */
+SHEAF_MUST_USE sheaf_status sheaf_training_snapshot(const sheaf_training *training,
+                                                    sheaf_value **out);
+
+/* Checks a snapshot against the job, and goes back to it. On failure nothing changes. */
+SHEAF_MUST_USE sheaf_status sheaf_training_restore(sheaf_training *training,
+                                                   const sheaf_value *snapshot);
+
+/* How the present model does on the training examples of up to 100 clients, spread evenly over the
+ * ids: a sequence as sheaf_list_clients gives. No epsilon covers it. Blocks. */
+SHEAF_MUST_USE sheaf_status sheaf_training_survey(const sheaf_training *training,
+                                                  const sheaf_context *context, sheaf_value **out);
+
+SHEAF_MUST_USE sheaf_status sheaf_training_write(const sheaf_training *training,
+                                                 sheaf_destination model);
+
+/* The type that the round's function takes for the parameter `name`, unplaced; or NULL. */
+const sheaf_type *sheaf_training_parameter(const sheaf_training *training, const char *name);
+
+/* Tests the weights of a STATE, and adds `test` and perhaps `per_client_test` to `line`. */
+SHEAF_MUST_USE sheaf_status sheaf_training_test(const sheaf_training *training,
+                                                const sheaf_context *context,
+                                                const sheaf_value *state, size_t number,
+                                                sheaf_fields *line);
+
+#endif

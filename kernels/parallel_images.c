@@ -1,0 +1,55 @@
+#include "kernels/parallel_images.h"
+
+#define POOLED_TAPS_PER_COST 4
+
+/* How many times a window meets an element of the images. */
+static size_t tap_count(const sheaf_windows *shape) {
+    return shape->images * shape->down.windows * shape->across.windows * shape->down.taps *
+           shape->across.taps * shape->channels;
+}
+
+size_t sheaf_convolution_cost(const sheaf_convolution *convolution) {
+    return tap_count(&convolution->shape) * convolution->shape.filters /
+           SHEAF_MULTIPLY_ADDS_PER_COST;
+}
+
+typedef struct running_convolution {
+    const sheaf_convolution *convolution;
+    const sheaf_convolution_operands *operands;
+} running_convolution;
+
+static void convolve_parts(const void *state, size_t first, size_t end, void *scratch) {
+    const running_convolution *running = state;
+    sheaf_convolution_operands operands = *running->operands;
+    operands.scratch = scratch;
+    running->convolution->run(running->convolution, &operands, first, end);
+}
+
+void sheaf_convolve(sheaf_crew *crew, const sheaf_convolution *convolution,
+                    const sheaf_convolution_operands *operands) {
+    running_convolution running = {convolution, operands};
+    sheaf_chore chore = {convolve_parts, &running, convolution->parts, convolution->scratch_size,
+                         sheaf_convolution_cost(convolution)};
+    sheaf_crew_run(crew, &chore, operands->scratch);
+}
+
+static void pool_images(const void *state, size_t first, size_t end, void *scratch) {
+    (void)scratch;
+    const sheaf_pooling_call *call = state;
+    sheaf_windows shape = call->shape;
+    size_t step = first * shape.channels * sheaf_dtypes[shape.dtype].size;
+    size_t in_images = step * shape.down.size * shape.across.size;
+    size_t in_windows = step * shape.down.windows * shape.across.windows;
+    bool unpools = sheaf_unpools(call->pooling);
+    shape.images = end - first;
+    sheaf_pooling_find(call->kernels, &call->shape, call->pooling)(
+        &shape, (char *)call->out + (unpools ? in_images : in_windows),
+        (const char *)call->in + (unpools ? in_windows : in_images),
+        call->x ? (const char *)call->x + in_images : NULL);
+}
+
+void sheaf_pool(sheaf_crew *crew, const sheaf_pooling_call *call) {
+    sheaf_chore chore = {pool_images, call, call->shape.images, 0,
+                         tap_count(&call->shape) / POOLED_TAPS_PER_COST};
+    sheaf_crew_run(crew, &chore, NULL);
+}

@@ -1,0 +1,197 @@
+#include "learning/algorithms/averaging.h"
+
+#include "learning/aggregation/screening.h"
+#include "learning/algorithms/client.h"
+#include "learning/algorithms/statistics.h"
+
+/* (weights -> <state=STATE, client_state=OWN>) */
+static sheaf_node *define_start(const sheaf_task *task) {
+    sheaf_builder *builder = task->builder;
+    const sheaf_recipe *recipe = task->recipe;
+    sheaf_node *weights = sheaf_build_parameter(builder, task->model->weights_type);
+    sheaf_node *shared = sheaf_build_shared(task, weights);
+    sheaf_node *common = recipe->variant->start_common
+                             ? recipe->variant->start_common(task, weights)
+                             : sheaf_build_nothing(builder);
+    sheaf_node *state = SHEAF_RECORD(
+        builder, {"weights", weights},
+        {"optimizer", sheaf_build_optimizer_state(builder, &recipe->server_optimizer, shared)},
+        {"aggregator", sheaf_build_aggregator_state(builder, &recipe->aggregator,
+                                                    sheaf_node_type(shared), task->model, weights)},
+        {"algorithm", common});
+    return sheaf_build_function(
+        builder, "start",
+        SHEAF_RECORD(builder, {"state", state},
+                     {"client_state", sheaf_build_newcomer(task, weights)}));
+}
+
+sheaf_node *sheaf_averaging_initialize(const sheaf_task *task) {
+    sheaf_builder *builder = task->builder;
+    sheaf_node *start = define_start(task);
+    sheaf_node *given =
+        SHEAF_PARAMETERS(builder, {"weights", sheaf_at_server(builder, task->model->weights_type)});
+    sheaf_node *both = SHEAF_MAP(builder, start, sheaf_build_field(builder, given, "weights"));
+    return sheaf_build_lambda(
+        builder, SHEAF_RECORD(builder, {"state", sheaf_build_field(builder, both, "state")},
+                              {"client_state", sheaf_build_field(builder, both, "client_state")}));
+}
+
+/* The weights after a step against the update, with the statistics' mean. Replaces `optimizer`. */
+static sheaf_node *build_server_step(const sheaf_closing *closing, sheaf_node **optimizer) {
+    const sheaf_task *task = closing->task;
+    sheaf_builder *builder = task->builder;
+    sheaf_node *gradient =
+        SHEAF_APPLY(builder, "negative", sheaf_build_field(builder, closing->merged, "update"));
+    sheaf_node *shared =
+        sheaf_build_step(builder, &task->recipe->server_optimizer,
+                         sheaf_build_field(builder, closing->round, "number"),
+                         sheaf_build_shared(task, closing->before), gradient, optimizer);
+    sheaf_node *trainable =
+        sheaf_build_replaced(builder, sheaf_shared_tensors(task->recipe),
+                             sheaf_build_field(builder, closing->before, "trainable"), shared);
+    sheaf_node *non_trainable = sheaf_build_with_statistics(
+        task, closing->before, sheaf_build_field(builder, closing->merged, "statistics"));
+    return SHEAF_RECORD(builder, {"trainable", trainable}, {"non_trainable", non_trainable},
+                        {"local", sheaf_build_field(builder, closing->before, "local")});
+}
+
+/* Whether all that the round has replaced in a STATE is finite. A stage's state is its own affair.
+ */
+static sheaf_node *stays_finite(sheaf_builder *builder, sheaf_node *state, sheaf_node *next) {
+    next = sheaf_build_with_field(builder, next, "aggregator",
+                                  sheaf_build_field(builder, state, "aggregator"));
+    sheaf_node **before = sheaf_build_leaves(builder, state),
+               **after = sheaf_build_leaves(builder, next);
+    sheaf_node *finite = sheaf_build_scalar(builder, SHEAF_BOOL, true);
+    for (size_t i = 0; before && after && i < next->type->leaf_count; i++)
+        if (after[i] != before[i])
+            finite = sheaf_build_let(builder, "finite",
+                                     sheaf_build_all_finite(builder, after[i], finite));
+    return finite;
+}
+
+/* A step that is not `taken` has kept no client. */
+static sheaf_node *build_metrics(const sheaf_closing *closing, sheaf_node *aggregate,
+                                 sheaf_node *taken) {
+    sheaf_builder *builder = closing->task->builder;
+    sheaf_node *zero = sheaf_build_integer(builder, 0);
+    sheaf_node *kept = SHEAF_APPLY(builder, "where", taken,
+                                   sheaf_build_field(builder, closing->merged, "kept"), zero);
+    sheaf_node *totals = SHEAF_APPLY(builder, "where", taken,
+                                     sheaf_build_field(builder, closing->merged, "totals"), zero);
+    sheaf_node *metrics =
+        SHEAF_RECORD(builder, {"kept", kept},
+                     {"train", sheaf_build_call(builder, closing->task->nodes.summarize, totals)});
+    if (sheaf_recipe_privacy(closing->task->recipe))
+        metrics = sheaf_build_nothing(builder); /* no epsilon covers them */
+    metrics =
+        sheaf_build_joined(builder, metrics, sheaf_build_field(builder, aggregate, "metrics"));
+    return sheaf_build_joined(builder, metrics, closing->metrics);
+}
+
+/* (state, round, aggregate -> <state, metrics>), which changes nothing if no client was kept, or if
+ * the step would overflow. */
+static sheaf_node *define_update_server(const sheaf_task *task, const sheaf_type *state_type,
+                                        const sheaf_type *aggregate_type) {
+    sheaf_builder *builder = task->builder;
+    sheaf_node *given = SHEAF_PARAMETERS(
+        builder, {"state", state_type}, {"round", task->round_type}, {"aggregate", aggregate_type});
+    sheaf_node *state = sheaf_build_field(builder, given, "state");
+    sheaf_node *aggregate = sheaf_build_field(builder, given, "aggregate");
+    sheaf_node *optimizer = sheaf_build_field(builder, state, "optimizer");
+    sheaf_closing closing = {.task = task};
+    closing.round = sheaf_build_field(builder, given, "round");
+    closing.before = sheaf_build_field(builder, state, "weights");
+    closing.merged = sheaf_build_field(builder, aggregate, "merged");
+    closing.applied = sheaf_build_field(builder, aggregate, "apply");
+    closing.weights = build_server_step(&closing, &optimizer);
+    closing.common = sheaf_build_field(builder, state, "algorithm");
+    closing.metrics = sheaf_build_nothing(builder);
+    if (task->recipe->variant->close)
+        task->recipe->variant->close(&closing);
+    sheaf_node *next = SHEAF_RECORD(builder, {"weights", closing.weights}, {"optimizer", optimizer},
+                                    {"aggregator", sheaf_build_field(builder, aggregate, "state")},
+                                    {"algorithm", closing.common});
+    sheaf_node *taken = sheaf_build_let(
+        builder, "taken",
+        SHEAF_APPLY(builder, "logical_and", closing.applied, stays_finite(builder, state, next)));
+    next = SHEAF_APPLY(builder, "where", taken, next, state);
+    return sheaf_build_function(
+        builder, "update_server",
+        SHEAF_RECORD(builder, {"state", next},
+                     {"metrics", build_metrics(&closing, aggregate, taken)}));
+}
+
+/* What each client's work gives. */
+static sheaf_node *build_visits(const sheaf_task *task, sheaf_node *work, sheaf_node *given,
+                                const sheaf_type *own_type) {
+    sheaf_builder *builder = task->builder;
+    sheaf_node *state = sheaf_build_field(builder, given, "state");
+    sheaf_node *weights = sheaf_build_broadcast(builder, state, "weights");
+    sheaf_node *common =
+        task->recipe->variant->withholds_common
+            ? sheaf_build_empty_at_clients(builder, sheaf_tuple_type(builder, 0, NULL))
+            : sheaf_build_broadcast(builder, state, "algorithm");
+    sheaf_node *round = sheaf_build_broadcast(builder, given, "round");
+    sheaf_node *own = own_type->leaf_count ? sheaf_build_field(builder, given, "client_states")
+                                           : sheaf_build_empty_at_clients(builder, own_type);
+    return sheaf_build_let(builder, "visits",
+                           SHEAF_MAP(builder, work, weights, common, round,
+                                     sheaf_build_field(builder, given, "clients"), own));
+}
+
+static sheaf_node *build_aggregate(const sheaf_task *task, sheaf_node *given, sheaf_node *visits,
+                                   const sheaf_type *common_type, sheaf_node **kept) {
+    sheaf_builder *builder = task->builder;
+    sheaf_node *state = sheaf_build_field(builder, given, "state");
+    sheaf_aggregator_inputs inputs = {.model = task->model};
+    inputs.weights = sheaf_build_field(builder, state, "weights");
+    inputs.state = sheaf_build_field(builder, state, "aggregator");
+    inputs.round = sheaf_build_field(builder, given, "round");
+    inputs.ids = sheaf_build_field(builder, sheaf_build_field(builder, given, "clients"), "id");
+    inputs.reports = sheaf_build_field(builder, visits, "report");
+    inputs.sent = sheaf_tuple_type(builder, 2,
+                                   (const sheaf_type *[]){task->model->weights_type, common_type});
+    return sheaf_build_let(
+        builder, "aggregate",
+        sheaf_build_aggregate(builder, &task->recipe->aggregator, &inputs, kept));
+}
+
+sheaf_node *sheaf_averaging_next(const sheaf_task *task) {
+    sheaf_builder *builder = task->builder;
+    const sheaf_type *start = sheaf_result_type(define_start(task));
+    if (!start)
+        return NULL;
+    const sheaf_type *state_type = sheaf_field_type(start, "state");
+    const sheaf_type *own_type = sheaf_field_type(start, "client_state");
+    const sheaf_type *common_type = task->recipe->variant->withholds_common
+                                        ? sheaf_tuple_type(builder, 0, NULL)
+                                        : sheaf_field_type(state_type, "algorithm");
+    sheaf_node *work = sheaf_define_client_work(task, common_type, own_type);
+    const char *states = sheaf_name_if(own_type->leaf_count, "client_states");
+    sheaf_node *given = SHEAF_PARAMETERS(builder, {"state", sheaf_at_server(builder, state_type)},
+                                         {"round", sheaf_at_server(builder, task->round_type)},
+                                         {"clients", sheaf_at_clients(builder, task->client_type)},
+                                         {states, sheaf_at_clients(builder, own_type)});
+    sheaf_node *visits = build_visits(task, work, given, own_type);
+    sheaf_node *kept = NULL, *aggregate = build_aggregate(task, given, visits, common_type, &kept);
+    if (!aggregate)
+        return NULL;
+    sheaf_node *update_server =
+        define_update_server(task, state_type, aggregate->type->federated.member);
+    sheaf_node *updated = sheaf_build_let(
+        builder, "updated",
+        SHEAF_MAP(builder, update_server, sheaf_build_field(builder, given, "state"),
+                  sheaf_build_field(builder, given, "round"), aggregate));
+    sheaf_node *own = NULL, *each = NULL;
+    if (own_type->leaf_count)
+        own = sheaf_build_settled_states(builder, kept, sheaf_build_field(builder, visits, "own"),
+                                         sheaf_build_field(builder, given, "client_states"));
+    if (task->recipe->client_metrics)
+        each = sheaf_build_marked_metrics(builder, kept,
+                                          sheaf_build_field(builder, visits, "metrics"));
+    return sheaf_build_lambda(
+        builder, SHEAF_RECORD(builder, {"state", sheaf_build_field(builder, updated, "state")},
+                              {"metrics", sheaf_build_field(builder, updated, "metrics")},
+                              {states, own}, {sheaf_name_if(each, "client_metrics"), each}));
+}

@@ -1,0 +1,45 @@
+/* A client's steps through its examples, while they are being built. What goes from each to the
+ * next is PROGRESS: <weights, optimizer, totals, steps=int64>. */
+#ifndef SHEAF_LEARNING_ALGORITHMS_LOCAL_TRAINING_H
+#define SHEAF_LEARNING_ALGORITHMS_LOCAL_TRAINING_H
+
+#include "learning/algorithms/averaging.h"
+
+typedef struct sheaf_descent sheaf_descent;
+
+struct sheaf_descent {
+    const sheaf_task *task;
+    const sheaf_practice *practice;
+    sheaf_subset moving; /* of the trainable tensors */
+    sheaf_node *weights, *examples, *seed;
+    sheaf_node *number; /* of the round */
+
+    /* The rest is optional. The first two concern the shared tensors. */
+    double mu;             /* times the distance from `weights`, is added to each gradient */
+    sheaf_node *drift;     /* times the rate, is subtracted after each step */
+    sheaf_node *optimizer; /* the state to start from, in place of a fresh one */
+
+    /* Stands in for the optimizer: gives the next trainable tensors, and replaces `state`. */
+    sheaf_node *(*step)(const sheaf_descent *descent, sheaf_node *pass, sheaf_node *trainable,
+                        sheaf_node *gradient, sheaf_node **state);
+};
+
+/* A visit's descent, as the job's `client` describes it. */
+sheaf_descent sheaf_descent_of(const sheaf_visit *visit);
+
+/* The last PROGRESS. Each batch is measured before its step. */
+sheaf_node *sheaf_build_descent(const sheaf_descent *descent);
+
+/* The same with noisy gradients. Its totals are zeros, but for one example a step. */
+sheaf_node *sheaf_build_private_descent(const sheaf_descent *descent, const sheaf_private_sgd *sgd);
+
+/* Whichever of the two the job asks for. It also gives the visit its `trained` and its `totals`. */
+sheaf_node *sheaf_visit_descend(sheaf_visit *visit, const sheaf_descent *descent);
+
+/* For loops of another kind: the first PROGRESS, and the next. `pass` is the result of a forward
+ * pass, and `gradient` has every trainable tensor. */
+sheaf_node *sheaf_build_descent_start(const sheaf_descent *descent);
+sheaf_node *sheaf_build_descent_step(const sheaf_descent *descent, sheaf_node *progress,
+                                     sheaf_node *pass, sheaf_node *gradient);
+
+#endif

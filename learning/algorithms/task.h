@@ -1,0 +1,29 @@
+/* A model and a recipe in one builder, from which algorithms and evaluation are put together. */
+#ifndef SHEAF_LEARNING_ALGORITHMS_TASK_H
+#define SHEAF_LEARNING_ALGORITHMS_TASK_H
+
+#include "learning/algorithms/train_config.h"
+#include "learning/models/functional.h"
+
+typedef struct sheaf_task {
+    sheaf_builder *builder;
+    const sheaf_recipe *recipe;
+    const sheaf_model *model;
+    sheaf_model_nodes nodes;
+    const sheaf_type *client_type, *round_type; /* see round_types.h */
+} sheaf_task;
+
+/* Whether the two go together. */
+SHEAF_MUST_USE sheaf_status sheaf_task_check(const sheaf_model *model, const sheaf_recipe *recipe);
+
+/* Like the builder's own functions, this leaves its errors with the builder. */
+sheaf_task sheaf_task_open(sheaf_builder *builder, const sheaf_model *model,
+                           const sheaf_recipe *recipe);
+
+typedef sheaf_node *(*sheaf_task_program)(const sheaf_task *task);
+
+/* The computation that `program` builds. */
+SHEAF_MUST_USE sheaf_status sheaf_task_compose(const sheaf_model *model, const sheaf_recipe *recipe,
+                                               sheaf_task_program program, sheaf_computation **out);
+
+#endif

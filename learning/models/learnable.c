@@ -1,0 +1,192 @@
+#include "learning/models/learnable.h"
+
+#include <string.h>
+
+#include "computations/op.h"
+#include "learning/models/gan_networks.h"
+
+static bool is_among(const char *name, const char *const *names) {
+    for (; name && *names; names++)
+        if (!strcmp(name, *names))
+            return true;
+    return false;
+}
+
+#define IS(name, ...) is_among(name, SHEAF_WORDS(__VA_ARGS__))
+
+static sheaf_json place_of(const sheaf_network *network, const sheaf_layer *layer) {
+    return sheaf_json_item(sheaf_json_required(network->place, "layers"),
+                           (size_t)(layer - network->layers));
+}
+
+static sheaf_status check_softmax(sheaf_json place, const char *function, int64_t size) {
+    if (!IS(function, "softmax", "log_softmax") || size != 1)
+        return SHEAF_OK;
+    return sheaf_json_fail(place,
+                           "a %s over one unit is constant, so the model cannot learn; give it a "
+                           "unit for each class, or use sigmoid with binary_crossentropy",
+                           function);
+}
+
+/* The numbers of one example that share a mean. */
+static size_t normalized_count(const sheaf_layer *layer, bool over_axes_of_weights) {
+    size_t count = 1;
+    for (size_t axis = 0; axis < layer->input.rank; axis++)
+        if ((layer->normalization.axes >> axis & 1) == over_axes_of_weights)
+            count *= (size_t)layer->input.sizes[axis];
+    return count;
+}
+
+static sheaf_status check_normalization(sheaf_json place, const sheaf_layer *layer,
+                                        size_t batch_size) {
+    const char *kind = layer->kind->entry.name, *fix = NULL;
+    if (IS(kind, "layer_normalization") && normalized_count(layer, true) == 1)
+        fix = "choose a longer axis";
+    if (IS(kind, "group_normalization") &&
+        sheaf_extent_count(&layer->input) == (size_t)layer->normalization.groups)
+        fix = "choose fewer groups";
+    if (IS(kind, "batch_normalization") && layer->trainable && batch_size == 1 &&
+        normalized_count(layer, false) == 1)
+        fix = "raise client.batch_size";
+    if (!fix)
+        return SHEAF_OK;
+    return sheaf_json_fail(place,
+                           "%s over one number gives zero whatever it is, so the model cannot "
+                           "learn; %s, or remove the layer",
+                           kind, fix);
+}
+
+/* The first of the layer's tensors that has one of these roles, or NULL. */
+static const sheaf_weight *weight_of(const sheaf_network *network, const sheaf_layer *layer,
+                                     const char *const *roles) {
+    const sheaf_weight *own = network->weights.items + layer->first_weight;
+    for (size_t i = 0; i < layer->weight_count; i++)
+        if (is_among(sheaf_weight_role(&own[i]), roles))
+            return &own[i];
+    return NULL;
+}
+
+static bool starts_at_zero(const sheaf_weight *weight) {
+    return weight->initializer.center == 0 && weight->initializer.spread == 0 &&
+           !weight->initializer.ones;
+}
+
+static sheaf_status refuse_zeros(const sheaf_network *network, const sheaf_layer *layer,
+                                 const char *reason) {
+    const char *role =
+        sheaf_weight_role(weight_of(network, layer, SHEAF_WORDS("kernel", "gamma", "embeddings")));
+    return sheaf_json_fail(place_of(network, layer),
+                           "its %s starts as zeros and %s, so the model cannot learn; choose "
+                           "another %s_initializer",
+                           role, reason, role);
+}
+
+/* A factor of zeros passes no gradient back, so nothing before it moves until it does. It never
+ * does if it is frozen, if its input is zeros too, or if a relu gets its zeros. */
+static sheaf_status check_zeros(const sheaf_network *network) {
+    const sheaf_layer *zeros = NULL; /* the layer from which on all is zero */
+    for (size_t i = 0; i < network->layer_count; i++) {
+        const sheaf_layer *layer = &network->layers[i];
+        const sheaf_weight *factor =
+            weight_of(network, layer, SHEAF_WORDS("kernel", "gamma", "embeddings"));
+        const sheaf_weight *shift = weight_of(network, layer, SHEAF_WORDS("bias", "beta"));
+        const sheaf_weight *mean = weight_of(network, layer, SHEAF_WORDS("moving_mean"));
+        if (mean && !layer->trainable && !starts_at_zero(mean))
+            zeros = NULL;
+        if (factor && starts_at_zero(factor)) {
+            if (!factor->trainable)
+                return refuse_zeros(network, layer, "is not trainable");
+            if (zeros && !IS(layer->kind->entry.name, "embedding"))
+                return refuse_zeros(network, zeros, "so does that of a later layer");
+            zeros = layer;
+        }
+        if ((shift && !starts_at_zero(shift)) || IS(layer->kind->entry.name, "lstm") ||
+            IS(layer->activation, "sigmoid", "softmax", "log_softmax", "softplus", "exponential"))
+            zeros = NULL;
+        if (zeros && IS(layer->activation, "relu", "relu6"))
+            return refuse_zeros(network, zeros, "a relu has no gradient there");
+    }
+    return SHEAF_OK;
+}
+
+/* `function` gives the output, which a cross-entropy takes for logits. */
+static sheaf_status check_logits(sheaf_json place, const char *function, const sheaf_loss *loss) {
+    if (!loss->folds)
+        return SHEAF_OK;
+    if (IS(function, loss->folds))
+        return sheaf_json_fail(place, "%s would apply this %s again; remove it", loss->name,
+                               function);
+    bool is_negative = IS(function, "log_softmax");
+    if (loss->sparse ||
+        !(is_negative || IS(function, "relu", "relu6", "softplus", "exponential", "softmax")))
+        return SHEAF_OK;
+    return sheaf_json_fail(place,
+                           "%s takes logits, and after %s no probability could be %s 0.5; remove "
+                           "this activation",
+                           loss->name, function, is_negative ? "above" : "below");
+}
+
+static sheaf_status check_layers(const sheaf_network *network, bool may_stay_zero,
+                                 size_t batch_size) {
+    const sheaf_layer *last = NULL; /* whose activation reaches the output */
+    for (size_t i = 0; i < network->layer_count; i++) {
+        const sheaf_layer *layer = &network->layers[i];
+        sheaf_json place = place_of(network, layer);
+        SHEAF_TRY(check_softmax(place, layer->activation, sheaf_extent_last(&layer->output)));
+        SHEAF_TRY(check_normalization(place, layer, batch_size));
+        if (layer->activation && !IS(layer->activation, "linear"))
+            last = layer;
+        else if (layer->weight_count || strstr(layer->kind->entry.name, "normalization"))
+            last = NULL;
+        may_stay_zero &= !layer->shares; /* another use may move a shared tensor */
+    }
+    if (last)
+        SHEAF_TRY(check_logits(place_of(network, last), last->activation, network->loss));
+    return may_stay_zero ? check_zeros(network) : SHEAF_OK;
+}
+
+/* Only a program's last step is judged: it may have ways round any other. */
+static sheaf_status check_program(const sheaf_network *network) {
+    const sheaf_instruction *steps = network->program->instructions;
+    const sheaf_instruction *last = &steps[network->program->count - 1];
+    size_t field;
+    if (last->form == SHEAF_FORM_STRUCT &&
+        sheaf_names_find(last->type->fields.names, "output", strlen("output"), &field))
+        last = &steps[last->operands[field]];
+    if (last->form != SHEAF_FORM_OP)
+        return SHEAF_OK;
+    sheaf_json place = sheaf_json_required(network->place, "program");
+    SHEAF_TRY(check_softmax(place, last->detail.op->name, sheaf_extent_last(&network->output)));
+    return check_logits(place, last->detail.op->name, network->loss);
+}
+
+static sheaf_status check_network(const sheaf_network *network, bool may_stay_zero,
+                                  size_t batch_size) {
+    if (network->loss->folds && network->loss->sparse && sheaf_extent_last(&network->output) == 1)
+        return sheaf_json_fail(sheaf_json_required(network->place, "loss"),
+                               "its softmax over one output is constant, so the model cannot "
+                               "learn; a model with one output needs binary_crossentropy");
+    return network->program ? check_program(network)
+                            : check_layers(network, may_stay_zero, batch_size);
+}
+
+/* A program that gives weights back may learn its statistics. */
+static bool can_change(const sheaf_network *network) {
+    for (size_t i = 0; i < network->weights.count; i++)
+        if (network->weights.items[i].trainable)
+            return true;
+    return network->program && network->program->type->function.result->kind == SHEAF_STRUCT;
+}
+
+sheaf_status sheaf_network_expect_learnable(const sheaf_network *network, size_t batch_size,
+                                            bool has_noise) {
+    const sheaf_gan_networks *pair = network->gan;
+    bool may_stay_zero = batch_size && !has_noise && !network->weights_path;
+    if (batch_size && !can_change(network) && !(pair && can_change(&pair->generator)))
+        return sheaf_json_fail(network->place, "no tensor is trainable, so the model cannot learn; "
+                                               "remove a \"trainable\": false");
+    if (!pair)
+        return check_network(network, may_stay_zero, batch_size);
+    SHEAF_TRY(check_network(&pair->generator, may_stay_zero, 0));
+    return check_network(&pair->discriminator, may_stay_zero, 0);
+}

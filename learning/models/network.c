@@ -1,0 +1,101 @@
+#include "learning/models/network.h"
+
+#include "learning/arithmetic.h"
+#include "learning/models/gan_networks.h"
+
+static sheaf_status read_body(sheaf_network *network) {
+    bool has_program = json_object_get(network->place.value, "program");
+    SHEAF_TRY(sheaf_json_object(
+        network->place, has_program
+                            ? SHEAF_WORDS("input", "loss", "weights", "program", "tensors")
+                            : SHEAF_WORDS("input", "loss", "weights", "program", "layers")));
+    sheaf_json input = sheaf_json_required(network->place, "input");
+    SHEAF_TRY(sheaf_extent_read(input, 1, &network->input));
+    SHEAF_TRY(sheaf_extent_check(input, "input", &network->input));
+    SHEAF_TRY(sheaf_loss_read(sheaf_json_required(network->place, "loss"), &network->loss));
+    return has_program ? sheaf_network_read_program(network) : sheaf_network_read_layers(network);
+}
+
+sheaf_status sheaf_network_read(sheaf_json place, double scale, sheaf_network *out) {
+    *out = (sheaf_network){.place = place, .scale = scale};
+    SHEAF_TRY(sheaf_is_gan(place) ? sheaf_network_read_gan(out) : read_body(out));
+    if (!out->weights.count)
+        return sheaf_json_fail(place, "no layer has weights to train; add one such as dense");
+    return sheaf_json_path(sheaf_json_nullable(place, "weights"), &out->weights_path);
+}
+
+void sheaf_network_clear(sheaf_network *network) {
+    for (size_t i = 0; i < network->layer_count; i++)
+        sheaf_release(network->layers[i].name);
+    sheaf_free(network->layers);
+    sheaf_release(network->program);
+    sheaf_release(network->dtypes);
+    sheaf_release(network->gan);
+    sheaf_weights_truncate(&network->weights, 0);
+    sheaf_free(network->weights.items);
+    sheaf_release(network->weights_path);
+    *network = (sheaf_network){0};
+}
+
+sheaf_status sheaf_network_start(const sheaf_network *network, uint64_t seed, sheaf_value **out) {
+    if (!network->weights_path)
+        return sheaf_weights_initialize(&network->weights, seed, out);
+    return sheaf_json_annotate(
+        sheaf_json_required(network->place, "weights"),
+        sheaf_weights_load(&network->weights, network->weights_path, NULL, out));
+}
+
+/* The batch is as it was stored, so only it is ever held as floats. */
+static sheaf_node *build_input(const sheaf_network *network, const sheaf_pass *pass) {
+    sheaf_builder *builder = pass->builder;
+    sheaf_node *x = sheaf_build_field(builder, pass->batch, "x");
+    if (network->scale != 1 && !network->dtypes)
+        x = SHEAF_APPLY(builder, "multiply", sheaf_build_cast(builder, x, SHEAF_FLOAT32),
+                        sheaf_build_real(builder, network->scale));
+    return sheaf_build_let(builder, "x", x);
+}
+
+/* Also replaces the pass's non-trainable weights. */
+static sheaf_node *build_output(const sheaf_network *network, sheaf_pass *pass) {
+    sheaf_builder *builder = pass->builder;
+    const sheaf_weight *weights = network->weights.items;
+    size_t count = network->weights.count, untrained = 0;
+    sheaf_node **tensors = sheaf_builder_allocate(builder, count, sizeof *tensors);
+    if (!tensors || !pass->non_trainable)
+        return NULL;
+    for (size_t i = 0; i < count; i++)
+        tensors[i] = sheaf_build_field(
+            builder, weights[i].trainable ? pass->trainable : pass->non_trainable, weights[i].name);
+    sheaf_node *output = network->build(network, pass, tensors, build_input(network, pass));
+    for (size_t i = 0; i < count; i++)
+        if (!weights[i].trainable)
+            tensors[untrained++] = tensors[i];
+    pass->non_trainable = sheaf_build_packed(builder, pass->non_trainable->type, tensors);
+    return output;
+}
+
+static sheaf_status forward(void *state, sheaf_pass *pass) {
+    const sheaf_network *network = state;
+    const sheaf_loss *loss = network->loss;
+    sheaf_builder *builder = pass->builder;
+    sheaf_node *y = sheaf_build_cast(builder, sheaf_build_field(builder, pass->batch, "y"),
+                                     loss->sparse ? SHEAF_INT32 : SHEAF_FLOAT32);
+    pass->predictions = build_output(network, pass);
+    pass->loss = loss->mean(builder, pass->predictions, sheaf_build_let(builder, "y", y));
+    if (loss->decide) {
+        sheaf_node *hits = SHEAF_APPLY(builder, "equal", loss->decide(builder, pass->predictions),
+                                       sheaf_build_classes(builder, loss, y));
+        sheaf_node *share =
+            SHEAF_APPLY(builder, "mean", sheaf_build_cast(builder, hits, SHEAF_FLOAT64));
+        sheaf_pass_mean(pass, "accuracy", share, NULL);
+    }
+    return SHEAF_OK;
+}
+
+sheaf_status sheaf_network_model(const sheaf_network *network, const sheaf_value *weights,
+                                 const sheaf_type *batch, sheaf_model **out) {
+    if (network->gan)
+        return sheaf_gan_model(network, weights, batch, out);
+    return sheaf_json_annotate(network->place,
+                               sheaf_model_create(weights, batch, forward, (void *)network, out));
+}

@@ -1,0 +1,54 @@
+/* The `model` of a job: layers in order or a program, and a loss. */
+#ifndef SHEAF_LEARNING_MODELS_NETWORK_H
+#define SHEAF_LEARNING_MODELS_NETWORK_H
+
+#include "learning/layers/layer.h"
+#include "learning/models/input_dtypes.h"
+#include "learning/models/loss.h"
+#include "sheaf/model.h"
+
+typedef struct sheaf_network {
+    sheaf_json place;
+    double scale; /* of x */
+    sheaf_extent input, output;
+    int64_t vocabulary;         /* if x holds indexes, what they must stay below; else 0 */
+    sheaf_input_dtypes *dtypes; /* of x; NULL unless a program takes others than float32 */
+    sheaf_weight_list weights;
+    char *weights_path; /* NULL to start from the initializers */
+    const sheaf_loss *loss;
+    bool labels_optional; /* its examples need none */
+
+    size_t layer_count;
+    sheaf_layer *layers;        /* the last lacks the activation that the loss folds in */
+    sheaf_computation *program; /* or NULL */
+
+    /* NULL, but for a GAN: its two networks, and what stands in for it in a prediction. */
+    struct sheaf_gan_networks *gan;
+    const struct sheaf_network *predictor;
+
+    /* The output for the batch `x`, which may have any dtype, and is scaled unless there are
+     * `dtypes`. `tensors` has a node for each of `weights`, and those of statistics are replaced.
+     */
+    sheaf_node *(*build)(const struct sheaf_network *network, const sheaf_pass *pass,
+                         sheaf_node **tensors, sheaf_node *x);
+} sheaf_network;
+
+/* The caller clears `out` even if this fails. */
+SHEAF_MUST_USE sheaf_status sheaf_network_read(sheaf_json place, double scale, sheaf_network *out);
+void sheaf_network_clear(sheaf_network *network);
+
+/* The two kinds. Each adds to a network that has its input and its loss. */
+SHEAF_MUST_USE sheaf_status sheaf_network_read_layers(sheaf_network *network);
+SHEAF_MUST_USE sheaf_status sheaf_network_read_program(sheaf_network *network);
+
+/* Its first weights: from its file if it names one, and else from its initializers. */
+SHEAF_MUST_USE sheaf_status sheaf_network_start(const sheaf_network *network, uint64_t seed,
+                                                sheaf_value **out);
+
+/* The network as a model of batches <x, y>, in the dtypes that they are stored in. Its predictions
+ * are logits, if the loss folds an activation in. */
+SHEAF_MUST_USE sheaf_status sheaf_network_model(const sheaf_network *network,
+                                                const sheaf_value *weights, const sheaf_type *batch,
+                                                sheaf_model **out);
+
+#endif
