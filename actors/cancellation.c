@@ -2,7 +2,7 @@
 
 #include "actors/ring.h"
 
-struct sheaf_signal {
+struct sheaf_cancellation {
     pthread_mutex_t lock;
     sheaf_status error;
     sheaf_ring guards;
@@ -11,74 +11,75 @@ struct sheaf_signal {
 /* Whoever takes it off the signal's ring settles it. */
 typedef struct guard {
     sheaf_relay relay;
-    sheaf_signal *signal;
+    sheaf_cancellation *cancellation;
     sheaf_ring link;
 } guard;
 
-static void destroy_signal(void *object) {
-    sheaf_release(((sheaf_signal *)object)->error);
+static void destroy_cancellation(void *object) {
+    sheaf_release(((sheaf_cancellation *)object)->error);
 }
 
-sheaf_status sheaf_signal_create(sheaf_signal **out) {
-    sheaf_signal *signal = sheaf_object_create(sizeof *signal, destroy_signal);
-    if (!signal)
+sheaf_status sheaf_cancellation_create(sheaf_cancellation **out) {
+    sheaf_cancellation *cancellation =
+        sheaf_object_create(sizeof *cancellation, destroy_cancellation);
+    if (!cancellation)
         return sheaf_no_memory();
-    pthread_mutex_init(&signal->lock, NULL);
-    sheaf_ring_init(&signal->guards);
-    *out = signal;
+    pthread_mutex_init(&cancellation->lock, NULL);
+    sheaf_ring_init(&cancellation->guards);
+    *out = cancellation;
     return SHEAF_OK;
 }
 
-void sheaf_signal_fire(sheaf_signal *signal, sheaf_status error) {
-    sheaf_retain(signal); /* a listener may drop the caller's reference */
-    pthread_mutex_lock(&signal->lock);
-    if (!signal->error)
-        signal->error = sheaf_retain(error);
-    while (!sheaf_ring_is_alone(&signal->guards)) {
-        guard *oldest = sheaf_retain(SHEAF_CONTAINER(signal->guards.next, guard, link));
+void sheaf_cancellation_fire(sheaf_cancellation *cancellation, sheaf_status error) {
+    sheaf_retain(cancellation); /* a listener may drop the caller's reference */
+    pthread_mutex_lock(&cancellation->lock);
+    if (!cancellation->error)
+        cancellation->error = sheaf_retain(error);
+    while (!sheaf_ring_is_alone(&cancellation->guards)) {
+        guard *oldest = sheaf_retain(SHEAF_CONTAINER(cancellation->guards.next, guard, link));
         sheaf_ring_leave(&oldest->link);
-        pthread_mutex_unlock(&signal->lock);
-        sheaf_future_settle(&oldest->relay.future, sheaf_retain(signal->error), NULL);
+        pthread_mutex_unlock(&cancellation->lock);
+        sheaf_future_settle(&oldest->relay.future, sheaf_retain(cancellation->error), NULL);
         sheaf_release(oldest);
-        pthread_mutex_lock(&signal->lock);
+        pthread_mutex_lock(&cancellation->lock);
     }
-    pthread_mutex_unlock(&signal->lock);
-    sheaf_release(signal);
+    pthread_mutex_unlock(&cancellation->lock);
+    sheaf_release(cancellation);
     sheaf_release(error);
 }
 
 static void stand_down(sheaf_message *message) {
     guard *self = SHEAF_CONTAINER(message, guard, relay.listener);
-    pthread_mutex_lock(&self->signal->lock);
+    pthread_mutex_lock(&self->cancellation->lock);
     bool first = !sheaf_ring_is_alone(&self->link);
     sheaf_ring_leave(&self->link);
-    pthread_mutex_unlock(&self->signal->lock);
-    sheaf_release(self->signal);
+    pthread_mutex_unlock(&self->cancellation->lock);
+    sheaf_release(self->cancellation);
     if (first)
         sheaf_future_settle_as(&self->relay.future, self->relay.source);
     sheaf_release(self->relay.source);
     sheaf_release(self);
 }
 
-static sheaf_status enlist(sheaf_signal *signal, guard *self) {
-    pthread_mutex_lock(&signal->lock);
-    sheaf_status fired = sheaf_retain(signal->error);
+static sheaf_status enlist(sheaf_cancellation *cancellation, guard *self) {
+    pthread_mutex_lock(&cancellation->lock);
+    sheaf_status fired = sheaf_retain(cancellation->error);
     if (!fired)
-        sheaf_ring_append(&signal->guards, &self->link);
-    pthread_mutex_unlock(&signal->lock);
+        sheaf_ring_append(&cancellation->guards, &self->link);
+    pthread_mutex_unlock(&cancellation->lock);
     return fired;
 }
 
-sheaf_future *sheaf_signal_guard(sheaf_signal *signal, sheaf_future *future) {
+sheaf_future *sheaf_cancellation_guard(sheaf_cancellation *cancellation, sheaf_future *future) {
     if (sheaf_future_is_settled(future))
         return future;
     guard *self = (guard *)sheaf_future_create(sizeof *self);
-    sheaf_status status = self ? enlist(signal, self) : sheaf_no_memory();
+    sheaf_status status = self ? enlist(cancellation, self) : sheaf_no_memory();
     if (status) {
         sheaf_release(self);
         return sheaf_future_of(status, future);
     }
-    self->signal = sheaf_retain(signal);
+    self->cancellation = sheaf_retain(cancellation);
     self->relay.source = future;
     self->relay.listener.message.deliver = stand_down;
     sheaf_retain(self);

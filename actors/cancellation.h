@@ -4,15 +4,15 @@
 
 #include "actors/future.h"
 
-typedef struct sheaf_signal sheaf_signal;
+typedef struct sheaf_cancellation sheaf_cancellation;
 
-SHEAF_MUST_USE sheaf_status sheaf_signal_create(sheaf_signal **out);
+SHEAF_MUST_USE sheaf_status sheaf_cancellation_create(sheaf_cancellation **out);
 
 /* Takes `error`. Only the first counts. */
-void sheaf_signal_fire(sheaf_signal *signal, sheaf_status error);
+void sheaf_cancellation_fire(sheaf_cancellation *cancellation, sheaf_status error);
 
 /* Settles as `future` does, or with the signal's error if that comes first. The signal keeps
  * nothing of it afterwards. A future that has settled already is returned as it is. */
-sheaf_future *sheaf_signal_guard(sheaf_signal *signal, sheaf_future *future);
+sheaf_future *sheaf_cancellation_guard(sheaf_cancellation *cancellation, sheaf_future *future);
 
 #endif

@@ -19,7 +19,7 @@ typedef struct timer {
     sheaf_message start;
     sheaf_listener listener;
     sheaf_lane *lane;
-    sheaf_signal *expiry;
+    sheaf_cancellation *expiry;
     uint64_t milliseconds;
 } timer;
 
@@ -40,9 +40,10 @@ static void close_timer(timer *self) {
 
 static void expire(uv_timer_t *handle) {
     timer *self = (timer *)handle;
-    sheaf_signal_fire(self->expiry, SHEAF_FAIL_SAFE(SHEAF_DEADLINE_EXCEEDED,
-                                                    "the deadline has passed after %" PRIu64 " ms",
-                                                    self->milliseconds));
+    sheaf_cancellation_fire(self->expiry,
+                            SHEAF_FAIL_SAFE(SHEAF_DEADLINE_EXCEEDED,
+                                            "the deadline has passed after %" PRIu64 " ms",
+                                            self->milliseconds));
 }
 
 static void start_timer(sheaf_message *message) {
@@ -72,7 +73,7 @@ static void cancel_timer(uv_handle_t *handle, void *unused) {
     (void)unused;
     if (handle->type != UV_TIMER)
         return;
-    sheaf_signal_fire(((timer *)handle)->expiry, sheaf_shut_down());
+    sheaf_cancellation_fire(((timer *)handle)->expiry, sheaf_shut_down());
     close_timer((timer *)handle);
 }
 
@@ -111,7 +112,7 @@ static sheaf_status wind(sheaf_clock *clock, timer *self, uint64_t milliseconds)
     self->start.deliver = start_timer;
     self->listener.message.deliver = on_settled;
     self->milliseconds = milliseconds;
-    SHEAF_TRY(sheaf_signal_create(&self->expiry));
+    SHEAF_TRY(sheaf_cancellation_create(&self->expiry));
     pthread_mutex_lock(&clock->lock);
     sheaf_status status = schedule(clock, self);
     pthread_mutex_unlock(&clock->lock);
@@ -129,7 +130,7 @@ sheaf_future *sheaf_clock_deadline(sheaf_clock *clock, sheaf_future *future,
         return sheaf_future_of(status, future);
     }
     /* A guard keeps itself alive until it has settled. */
-    sheaf_future *guarded = sheaf_signal_guard(self->expiry, future);
+    sheaf_future *guarded = sheaf_cancellation_guard(self->expiry, future);
     sheaf_future_listen(guarded, &self->listener);
     return guarded;
 }

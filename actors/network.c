@@ -1,4 +1,5 @@
-/* The lane takes its turns in order: a resident arrives before it departs, and before the sweep. */
+/* The lane takes its turns in order: a loop handle arrives before it departs, and before the sweep.
+ */
 #include "actors/network.h"
 
 struct sheaf_network_lane {
@@ -6,33 +7,33 @@ struct sheaf_network_lane {
     sheaf_lane *lane;
     bool stopped;
     sheaf_message sweep;
-    sheaf_ring residents; /* only the lane touches it */
+    sheaf_ring loop_handles; /* only the lane touches it */
 };
 
 static void arrive(sheaf_message *message) {
-    sheaf_resident *resident = SHEAF_CONTAINER(message, sheaf_resident, arrival);
-    sheaf_ring_append(&resident->network->residents, &resident->link);
-    resident->arrive(resident);
+    sheaf_loop_handle *loop_handle = SHEAF_CONTAINER(message, sheaf_loop_handle, arrival);
+    sheaf_ring_append(&loop_handle->network->loop_handles, &loop_handle->link);
+    loop_handle->arrive(loop_handle);
 }
 
-static void see_off(sheaf_resident *resident) {
-    resident->has_departed = true;
-    sheaf_ring_leave(&resident->link);
-    resident->depart(resident);
-    sheaf_release(resident);
+static void see_off(sheaf_loop_handle *loop_handle) {
+    loop_handle->has_departed = true;
+    sheaf_ring_leave(&loop_handle->link);
+    loop_handle->depart(loop_handle);
+    sheaf_release(loop_handle);
 }
 
 static void depart(sheaf_message *message) {
-    sheaf_resident *resident = SHEAF_CONTAINER(message, sheaf_resident, departure);
-    if (!resident->has_departed)
-        see_off(resident);
-    sheaf_release(resident);
+    sheaf_loop_handle *loop_handle = SHEAF_CONTAINER(message, sheaf_loop_handle, departure);
+    if (!loop_handle->has_departed)
+        see_off(loop_handle);
+    sheaf_release(loop_handle);
 }
 
 static void sweep(sheaf_message *message) {
     sheaf_network_lane *network = SHEAF_CONTAINER(message, sheaf_network_lane, sweep);
-    while (!sheaf_ring_is_alone(&network->residents))
-        see_off(SHEAF_CONTAINER(network->residents.next, sheaf_resident, link));
+    while (!sheaf_ring_is_alone(&network->loop_handles))
+        see_off(SHEAF_CONTAINER(network->loop_handles.next, sheaf_loop_handle, link));
 }
 
 static void destroy_network(void *object) {
@@ -45,38 +46,38 @@ sheaf_status sheaf_network_lane_create(sheaf_network_lane **out) {
         return sheaf_no_memory();
     pthread_mutex_init(&network->lock, NULL);
     network->sweep.deliver = sweep;
-    sheaf_ring_init(&network->residents);
+    sheaf_ring_init(&network->loop_handles);
     *out = network;
     return SHEAF_OK;
 }
 
-static sheaf_status admit_under_lock(sheaf_network_lane *network, sheaf_resident *resident) {
+static sheaf_status admit_under_lock(sheaf_network_lane *network, sheaf_loop_handle *loop_handle) {
     if (network->stopped)
         return sheaf_shut_down();
     if (!network->lane)
         SHEAF_TRY(sheaf_loop_lane_create(&network->lane));
-    SHEAF_TRY(sheaf_actor_create(network->lane, &resident->actor));
-    resident->network = network;
-    resident->arrival.deliver = arrive;
-    resident->departure.deliver = depart;
-    sheaf_retain(resident);
-    sheaf_lane_offer(network->lane, &resident->arrival);
+    SHEAF_TRY(sheaf_actor_create(network->lane, &loop_handle->actor));
+    loop_handle->network = network;
+    loop_handle->arrival.deliver = arrive;
+    loop_handle->departure.deliver = depart;
+    sheaf_retain(loop_handle);
+    sheaf_lane_offer(network->lane, &loop_handle->arrival);
     return SHEAF_OK;
 }
 
-sheaf_status sheaf_network_lane_admit(sheaf_network_lane *network, sheaf_resident *resident) {
+sheaf_status sheaf_network_lane_admit(sheaf_network_lane *network, sheaf_loop_handle *loop_handle) {
     pthread_mutex_lock(&network->lock);
-    sheaf_status status = admit_under_lock(network, resident);
+    sheaf_status status = admit_under_lock(network, loop_handle);
     pthread_mutex_unlock(&network->lock);
     return status;
 }
 
-void sheaf_resident_dismiss(sheaf_resident *resident) {
-    if (!resident->actor)
+void sheaf_loop_handle_dismiss(sheaf_loop_handle *loop_handle) {
+    if (!loop_handle->actor)
         return;
-    sheaf_retain(resident);
-    if (!sheaf_lane_offer(resident->actor->lane, &resident->departure))
-        sheaf_release(resident); /* the sweep sees it off */
+    sheaf_retain(loop_handle);
+    if (!sheaf_lane_offer(loop_handle->actor->lane, &loop_handle->departure))
+        sheaf_release(loop_handle); /* the sweep sees it off */
 }
 
 void sheaf_network_lane_stop(sheaf_network_lane *network) {

@@ -1,4 +1,4 @@
-/* A lane for sockets, which runs no kernels. Its thread starts with its first resident. */
+/* A lane for sockets, which runs no kernels. Its thread starts with its first loop handle. */
 #ifndef SHEAF_ACTORS_NETWORK_H
 #define SHEAF_ACTORS_NETWORK_H
 
@@ -10,16 +10,16 @@ typedef struct sheaf_network_lane sheaf_network_lane;
 /* Stop it before releasing it. */
 SHEAF_MUST_USE sheaf_status sheaf_network_lane_create(sheaf_network_lane **out);
 
-/* Has every resident depart, refuses new ones, and joins the thread. Call it once. */
+/* Has every loop handle depart, refuses new ones, and joins the thread. Call it once. */
 void sheaf_network_lane_stop(sheaf_network_lane *network);
 
 /* Whatever has handles on the network's loop. It stands first in a larger zeroed object, whose
  * destructor releases `actor`. */
-typedef struct sheaf_resident sheaf_resident;
-struct sheaf_resident {
+typedef struct sheaf_loop_handle sheaf_loop_handle;
+struct sheaf_loop_handle {
     /* Each runs once, on the lane: the first opens the handles, and the second closes them. */
-    void (*arrive)(sheaf_resident *resident);
-    void (*depart)(sheaf_resident *resident);
+    void (*arrive)(sheaf_loop_handle *loop_handle);
+    void (*depart)(sheaf_loop_handle *loop_handle);
 
     sheaf_actor *actor; /* on the lane, for continuations, which may come after the departure */
     bool has_departed;
@@ -29,21 +29,21 @@ struct sheaf_resident {
     sheaf_ring link;
 };
 
-/* Any thread. Retains `resident` until it has departed. */
+/* Any thread. Retains `loop_handle` until it has departed. */
 SHEAF_MUST_USE sheaf_status sheaf_network_lane_admit(sheaf_network_lane *network,
-                                                     sheaf_resident *resident);
+                                                     sheaf_loop_handle *loop_handle);
 
-/* Any thread, at most once. Does nothing to a resident that was not admitted. */
-void sheaf_resident_dismiss(sheaf_resident *resident);
+/* Any thread, at most once. Does nothing to a loop handle that was not admitted. */
+void sheaf_loop_handle_dismiss(sheaf_loop_handle *loop_handle);
 
-static inline uv_loop_t *sheaf_resident_loop(const sheaf_resident *resident) {
-    return sheaf_lane_loop(resident->actor->lane);
+static inline uv_loop_t *sheaf_loop_handle_loop(const sheaf_loop_handle *loop_handle) {
+    return sheaf_lane_loop(loop_handle->actor->lane);
 }
 
-/* Whether a listener may touch the resident's handles. Once the lane has closed, its actors'
+/* Whether a listener may touch the loop handle's handles. Once the lane has closed, its actors'
  * messages are delivered on their senders' threads. */
-static inline bool sheaf_resident_is_in(const sheaf_resident *resident) {
-    return sheaf_running_lane == resident->actor->lane && !resident->has_departed;
+static inline bool sheaf_loop_handle_is_in(const sheaf_loop_handle *loop_handle) {
+    return sheaf_running_lane == loop_handle->actor->lane && !loop_handle->has_departed;
 }
 
 /* Closes a handle whose `data` is a reference to the object that it is part of. */

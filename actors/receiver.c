@@ -21,7 +21,7 @@ struct receiver {
     atomic_size_t admitted, opened; /* mail so far; only the actor's turns write the second */
     envelope spare;                 /* for the sender who finds no mail waiting */
     sheaf_message farewell;
-    sheaf_signal *failure; /* ends the replies that are still to come */
+    sheaf_cancellation *failure; /* ends the replies that are still to come */
 };
 
 static void destroy_receiver(void *object) {
@@ -60,7 +60,7 @@ static sheaf_status open_mail(receiver *self, void *content, void **reply) {
     if (!status && (status = self->options.receive(self->options.state, content, reply))) {
         end(self, status);
         self->options.report(self->options.supervisor, status);
-        sheaf_signal_fire(self->failure, sheaf_retain(status));
+        sheaf_cancellation_fire(self->failure, sheaf_retain(status));
         drop_state(&self->farewell);
     }
     sheaf_release(content);
@@ -84,8 +84,9 @@ static void answer(sheaf_message *message) {
     void *reply = NULL;
     sheaf_status status = open_mail(self->to, self->content, &reply);
     if (!status && sheaf_is_future(reply)) {
-        sheaf_future *later = sheaf_signal_guard(self->to->failure, reply);
-        sheaf_relay_follow(&self->relay, sheaf_signal_guard(self->to->options.shutdown, later));
+        sheaf_future *later = sheaf_cancellation_guard(self->to->failure, reply);
+        sheaf_relay_follow(&self->relay,
+                           sheaf_cancellation_guard(self->to->options.shutdown, later));
         return;
     }
     sheaf_future_settle(&self->relay.future, status, reply);
@@ -154,8 +155,8 @@ void sheaf_actor_stop(sheaf_actor *actor) {
 
 sheaf_status sheaf_receiver_create(sheaf_lane *lane, const sheaf_receiver_options *options,
                                    sheaf_actor **out) {
-    sheaf_signal *failure;
-    SHEAF_TRY(sheaf_signal_create(&failure));
+    sheaf_cancellation *failure;
+    SHEAF_TRY(sheaf_cancellation_create(&failure));
     receiver *self = sheaf_object_create(sizeof *self, destroy_receiver);
     if (!self) {
         sheaf_release(failure);

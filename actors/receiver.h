@@ -9,7 +9,7 @@ typedef struct sheaf_receiver_options {
     sheaf_receive receive;
     void *state; /* an object, or NULL */
     size_t capacity;
-    sheaf_signal *shutdown; /* ends the replies that are still to come */
+    sheaf_cancellation *shutdown; /* ends the replies that are still to come */
 
     /* Told of the error that fails the actor, which it borrows. `supervisor` is an object. */
     void (*report)(void *supervisor, sheaf_status error);

@@ -3,6 +3,7 @@
 #define SHEAF_BASE_OBJECT_H
 
 #include <stdatomic.h>
+#include <string.h>
 
 #include "sheaf/base.h"
 
@@ -14,6 +15,33 @@
 void *sheaf_reallocate(void *block, size_t count, size_t size);
 void *sheaf_allocate(size_t count, size_t size); /* zeroed */
 void sheaf_free(void *block);
+
+/* Marks a local that is cleaned up wherever its scope ends. It needs an initial value.
+ *
+ *     SHEAF_SCOPED sheaf_type *type = NULL;                       an object, which is released
+ *     SHEAF_SCOPED_MEMORY size_t *counts = sheaf_allocate(...);   plain memory, which is freed
+ *     SHEAF_SCOPED_WITH(sheaf_arena_clear) sheaf_arena arena = {0};
+ *     *out = SHEAF_TAKE(type);                                    hands it over, and leaves NULL */
+#define SHEAF_SCOPED_WITH(clear) __attribute__((cleanup(clear), unused))
+#define SHEAF_SCOPED SHEAF_SCOPED_WITH(sheaf_release_local)
+#define SHEAF_SCOPED_MEMORY SHEAF_SCOPED_WITH(sheaf_free_local)
+#define SHEAF_TAKE(local) ((__typeof__(local))sheaf_take_local(&(local)))
+
+/* `local` points to a pointer of any type. */
+static inline void *sheaf_take_local(void *local) {
+    void *taken, *none = NULL;
+    memcpy(&taken, local, sizeof taken);
+    memcpy(local, &none, sizeof none);
+    return taken;
+}
+
+static inline void sheaf_release_local(void *local) {
+    sheaf_release(sheaf_take_local(local));
+}
+
+static inline void sheaf_free_local(void *local) {
+    sheaf_free(sheaf_take_local(local));
+}
 
 /* Stands just before each object. A count of zero marks a constant, which is never freed. */
 typedef struct sheaf_object_header {

@@ -61,7 +61,7 @@ static sheaf_status place(layout *l, sheaf_term *term, size_t count) {
 
 /* The source of operand `index`, if `term` is the last to read its block. */
 static sheaf_term *ending_source(const sheaf_term *term, size_t index) {
-    sheaf_term *source = sheaf_source(term, index);
+    sheaf_term *source = sheaf_term_source(term, index);
     return source && source->last_reader == term && source->block ? source : NULL;
 }
 

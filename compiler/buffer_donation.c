@@ -39,7 +39,7 @@ static sheaf_status offer(sheaf_graph *graph, sheaf_index *pools, sheaf_term *in
 static sheaf_status offer_sources(sheaf_graph *graph, sheaf_index *pools, const sheaf_term *term,
                                   bool written) {
     for (size_t i = term->operand_count; i-- > 0;) {
-        sheaf_term *source = sheaf_source(term, i);
+        sheaf_term *source = sheaf_term_source(term, i);
         if (source && source->last_reader == term && sheaf_ends_here(graph, source) &&
             (written || sheaf_can_overwrite(term, source)))
             SHEAF_TRY(offer(graph, pools, source));

@@ -140,7 +140,7 @@ static sheaf_status emit_kernel(const sheaf_graph *graph, sheaf_plan *plan, cons
     ports[0] = term->port;
     charge(plan, (double)term->count);
     for (size_t i = 0; i < term->operand_count; i++) {
-        const sheaf_term *source = sheaf_source(term, i);
+        const sheaf_term *source = sheaf_term_source(term, i);
         tensors[1 + i] = term->operands[i]->tensor;
         ports[1 + i] = port_of(source);
         charge(plan, source ? (double)source->count : 0);

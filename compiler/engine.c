@@ -8,7 +8,7 @@ static void destroy_engine(void *object) {
     for (size_t set = 0; set < SHEAF_CACHE_SETS; set++)
         for (size_t way = 0; way < SHEAF_CACHE_WAYS; way++)
             sheaf_release(engine->routines[set][way]);
-    sheaf_spares_clear(&engine->spares);
+    sheaf_tensor_pool_clear(&engine->tensor_pool);
     sheaf_free(engine->scratch_block);
     sheaf_release(engine->kernels);
 }
@@ -30,12 +30,12 @@ static void free_scratch(sheaf_engine *engine) {
 
 void sheaf_machine_look_ahead(sheaf_machine *machine, const sheaf_cursor *cursor) {
     if (cursor->foresee)
-        cursor->foresee(cursor, &machine->engine->forecast);
+        cursor->foresee(cursor, &machine->engine->prefetch);
 }
 
 void sheaf_engine_trim(sheaf_engine *engine) {
-    sheaf_spares_clear(&engine->spares);
-    engine->forecast.count = 0;
+    sheaf_tensor_pool_clear(&engine->tensor_pool);
+    engine->prefetch.count = 0;
     if (engine->scratch_size > SHEAF_KEPT_SCRATCH_BYTES)
         free_scratch(engine);
 }

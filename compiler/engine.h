@@ -13,15 +13,15 @@ enum {
 
 struct sheaf_engine {
     sheaf_kernels *kernels;
-    sheaf_crew *crew; /* borrowed from whoever made the engine, or NULL */
+    sheaf_parallel_pool *pool; /* borrowed from whoever made the engine, or NULL */
 
     /* Plans run one at a time and keep nothing there, so they all share the scratch. */
     char *scratch;
     size_t scratch_size;
     void *scratch_block;
 
-    sheaf_spares spares;
-    sheaf_forecast forecast;
+    sheaf_tensor_pool tensor_pool;
+    sheaf_prefetch prefetch;
 
     sheaf_routine *routines[SHEAF_CACHE_SETS][SHEAF_CACHE_WAYS]; /* most recently used first */
 };

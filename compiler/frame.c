@@ -5,7 +5,7 @@
 
 struct sheaf_frame {
     sheaf_value *function;
-    sheaf_service *services; /* the function's */
+    sheaf_handler *handlers; /* the function's */
     sheaf_routine *routine;
     size_t next_action;
     sheaf_step step;       /* its `instruction` is NULL unless it has begun and not ended */
@@ -55,7 +55,7 @@ sheaf_status sheaf_frame_create(sheaf_machine *machine, const sheaf_value *funct
         sheaf_release(routine);
         return sheaf_no_memory();
     }
-    *frame = (sheaf_frame){sheaf_retain(function), closure->services, routine,
+    *frame = (sheaf_frame){sheaf_retain(function), closure->handlers, routine,
                            .staging = frame->registers + count};
     for (size_t i = 0; i < count; i++)
         frame->registers[i] =
@@ -102,7 +102,7 @@ static sheaf_status run_closure(sheaf_frame *frame, const sheaf_action *action,
         return SHEAF_OK;
     for (size_t i = 0; i < wiring->input_count; i++)
         frame->staging[i] = frame->registers[wiring->inputs[i].index];
-    sheaf_closure closure = {action->instruction->detail.body, frame->services, wiring->input_count,
+    sheaf_closure closure = {action->instruction->detail.body, frame->handlers, wiring->input_count,
                              frame->staging};
     SHEAF_TRY(sheaf_closure_create(&closure, output));
     return run_drop(frame, action, machine);
@@ -119,7 +119,7 @@ static sheaf_status run_step(sheaf_frame *frame, const sheaf_action *action,
             .element = action->element, .outputs = frame->registers + action->wiring.first_output};
     }
     step->machine = machine;
-    SHEAF_TRY(sheaf_step_run(step, frame->services));
+    SHEAF_TRY(sheaf_step_run(step, frame->handlers));
     sheaf_values_clear(frame->staging, action->wiring.input_count);
     sheaf_release(step->progress);
     step->instruction = NULL;

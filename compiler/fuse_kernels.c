@@ -30,7 +30,7 @@ static const sheaf_op *absorb_relu_gradient(const sheaf_term *reader, size_t ind
     const sheaf_op *fused = sheaf_op_with_relu_gradient(kernel->op);
     if (!fused || index != 0 || kernel->operands[1] != reader->operands[1])
         return NULL;
-    sheaf_source(reader, 1)->readers--;
+    sheaf_term_source(reader, 1)->readers--;
     return fused;
 }
 
@@ -66,7 +66,7 @@ static void absorb_difference(sheaf_term *sum) {
     const sheaf_op *fused = sheaf_op_with_difference(sum->op);
     if (!fused || sum->operand_count != 4 || sum->tensor.dtype != SHEAF_FLOAT32)
         return;
-    sheaf_term *difference = sheaf_source(sum, 2);
+    sheaf_term *difference = sheaf_term_source(sum, 2);
     if (!sheaf_is_map_of(difference, SHEAF_SUBTRACT) || difference->readers != 1 ||
         difference->operands[0]->count != sum->count ||
         difference->operands[1]->count != sum->count)

@@ -34,7 +34,7 @@ static bool is_worth_repeating(const sheaf_term *term) {
         term->readers > MOST_READERS_OF_REPEATED || !is_cheap(term))
         return false;
     for (size_t i = 0; i < term->operand_count; i++) {
-        const sheaf_term *source = sheaf_source(term, i);
+        const sheaf_term *source = sheaf_term_source(term, i);
         if (source->count != 1 && (source->count != term->count || sheaf_is_computed(source)))
             return false;
     }
@@ -47,7 +47,7 @@ static void assign_levels(sheaf_graph *graph) {
     for (size_t i = graph->term_count; i-- > 0;) {
         const sheaf_term *term = &graph->terms[i];
         for (size_t j = 0; is_live(term) && j < term->operand_count; j++) {
-            sheaf_term *source = sheaf_source(term, j);
+            sheaf_term *source = sheaf_term_source(term, j);
             if (!source)
                 continue;
             bool streams = can_stream(source, term);
@@ -69,7 +69,7 @@ static sheaf_term *leader_of(sheaf_term *term) {
 
 static void join_sources(sheaf_term *term) {
     for (size_t i = 0; i < term->operand_count; i++) {
-        sheaf_term *source = sheaf_source(term, i);
+        sheaf_term *source = sheaf_term_source(term, i);
         if (!source || !can_stream(source, term) || source->level != term->level)
             continue;
         sheaf_term *mine = leader_of(term), *theirs = leader_of(source);
@@ -85,7 +85,7 @@ static void append(sheaf_group *group, sheaf_term *term) {
     *(group->last ? &group->last->next : &group->first) = term;
     group->last = term;
     for (size_t i = 0; i < term->operand_count; i++) {
-        sheaf_term *source = sheaf_source(term, i);
+        sheaf_term *source = sheaf_term_source(term, i);
         if (source && source->group && source->group != group)
             source->stored = source->group->feeds_others = true;
     }

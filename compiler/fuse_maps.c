@@ -43,7 +43,7 @@ static bool become(const sheaf_graph *graph, sheaf_term *term, sheaf_fused_map m
 
 /* The source of operand `index`, if it has `count` elements and no other reader. */
 static sheaf_term *own_source(const sheaf_term *term, size_t index, size_t count) {
-    sheaf_term *source = sheaf_source(term, index);
+    sheaf_term *source = sheaf_term_source(term, index);
     return source->readers == 1 && source->count == count ? source : NULL;
 }
 
@@ -75,7 +75,7 @@ static void absorb_cast(const sheaf_graph *graph, sheaf_term *product) {
 }
 
 static void absorb_into_gate(const sheaf_graph *graph, sheaf_term *where) {
-    sheaf_term *product = own_source(where, 1, where->count), *zero = sheaf_source(where, 2);
+    sheaf_term *product = own_source(where, 1, where->count), *zero = sheaf_term_source(where, 2);
     scaling found = scaling_of(product);
     if (!found.tensor || where->operands[0]->count != 1 || !sheaf_is_zero(zero) ||
         signbit(sheaf_real_at(zero->tensor.dtype, zero->tensor.elements, 0)) ||
@@ -103,12 +103,12 @@ static bool absorb_scaling(const sheaf_graph *graph, sheaf_term *sum, size_t ind
 
 /* The bools of all(isfinite(x)) cost more to store than to compute. */
 static void absorb_is_finite(const sheaf_graph *graph, sheaf_term *all) {
-    sheaf_term *test = sheaf_source(all, 0);
+    sheaf_term *test = sheaf_term_source(all, 0);
     if (!sheaf_is_map_of(test, SHEAF_IS_FINITE) || test->operands[0]->count != test->count ||
         !become(graph, all, SHEAF_ALL_FINITE, test->operands[0]->tensor.dtype, test->operands))
         return;
     if (--test->readers)
-        sheaf_source(test, 0)->readers++;
+        sheaf_term_source(test, 0)->readers++;
 }
 
 static void absorb_operands(const sheaf_graph *graph, sheaf_term *term) {
@@ -129,11 +129,11 @@ static void absorb_operands(const sheaf_graph *graph, sheaf_term *term) {
 static sheaf_term *difference_in(const sheaf_term *reader) {
     if (!reader->readers || !reader->fused || !reader->fused->of_difference)
         return NULL;
-    sheaf_term *difference = sheaf_source(reader, reader->fused->term);
+    sheaf_term *difference = sheaf_term_source(reader, reader->fused->term);
     if (!sheaf_is_map_of(difference, SHEAF_SUBTRACT))
         return NULL;
     for (size_t i = 0; i < 2; i++) {
-        const sheaf_term *source = sheaf_source(difference, i);
+        const sheaf_term *source = sheaf_term_source(difference, i);
         if (source->count != difference->count ||
             (difference->readers > 1 && sheaf_is_computed(source)))
             return NULL;
@@ -155,7 +155,7 @@ static void absorb_difference(const sheaf_graph *graph, sheaf_term *reader,
     difference->willing--;
     if (--difference->readers)
         for (size_t i = 0; i < 2; i++)
-            sheaf_source(difference, i)->readers++;
+            sheaf_term_source(difference, i)->readers++;
 }
 
 /* So a client's update is checked, weighed and added to a sum without ever being stored. */

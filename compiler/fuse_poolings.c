@@ -99,7 +99,7 @@ static void follow_operands(const sheaf_graph *graph, chain **chains, sheaf_term
     for (size_t i = 0; i < term->operand_count; i++) {
         const sheaf_term *operand = term->operands[i];
         chain *at = operand ? chains[operand->storage - graph->terms] : NULL;
-        if (!at || (operand->storage == at->convolution && !sheaf_source(term, i)))
+        if (!at || (operand->storage == at->convolution && !sheaf_term_source(term, i)))
             continue;
         bool joins =
             term->role == SHEAF_ROLE_KERNEL && operand == operand->storage &&
@@ -115,13 +115,13 @@ static void become_pooled(const sheaf_graph *graph, sheaf_term *term, const chai
                           sheaf_convolution_tensor result,
                           sheaf_term *const operands[SHEAF_POOLED_OPERANDS]) {
     for (size_t i = 0; i < term->operand_count; i++)
-        if (sheaf_source(term, i))
-            sheaf_source(term, i)->readers--;
+        if (sheaf_term_source(term, i))
+            sheaf_term_source(term, i)->readers--;
     term->role = SHEAF_ROLE_POOLED;
     term->operand_count = SHEAF_POOLED_OPERANDS;
     for (size_t i = 0; i < term->operand_count; i++)
         if ((term->operands[i] = operands[i]))
-            sheaf_source(term, i)->readers++;
+            sheaf_term_source(term, i)->readers++;
     term->pooled.kernel = sheaf_pooled_convolution_choose(graph->kernels, &of->shape, result);
     term->pooled.relu = of->relu;
     term->workspace = term->pooled.kernel.scratch_size;
@@ -134,7 +134,7 @@ static void fuse_pooling(const sheaf_graph *graph, const chain *of) {
                       given[0], given[1], [SHEAF_POOLED_BIAS] = of->biased ? given[-1] : NULL});
     of->pooling->annex = of->pooling->count * SHEAF_WINNER_SIZE;
     for (size_t i = 0; i < of->convolution->operand_count; i++)
-        sheaf_source(of->convolution, i)->readers--;
+        sheaf_term_source(of->convolution, i)->readers--;
     of->convolution->readers = 0;
 }
 
@@ -167,7 +167,7 @@ static void redirect_gradient(const sheaf_graph *graph, const chain *of, sheaf_t
 
 static void rewrite(const sheaf_graph *graph, chain *const *chains, sheaf_term *term) {
     for (size_t i = 0; i < term->operand_count; i++) {
-        const sheaf_term *source = sheaf_source(term, i);
+        const sheaf_term *source = sheaf_term_source(term, i);
         const chain *of = source ? chains[source - graph->terms] : NULL;
         if (!of || of->spoiled)
             continue;

@@ -8,8 +8,8 @@ static void count_readers(sheaf_graph *graph) {
     for (size_t i = graph->term_count; i-- > 0;) {
         const sheaf_term *term = &graph->terms[i];
         for (size_t j = 0; term->readers && j < term->operand_count; j++)
-            if (sheaf_source(term, j))
-                sheaf_source(term, j)->readers++;
+            if (sheaf_term_source(term, j))
+                sheaf_term_source(term, j)->readers++;
     }
 }
 
@@ -102,7 +102,7 @@ static void replace_by_product(sheaf_term *term, sheaf_term *product) {
 static void try_to_absorb(sheaf_term *term) {
     bool (*absorb)(const match *m) = absorbers[term->op->operation];
     for (size_t i = 0; absorb && i < term->operand_count; i++) {
-        sheaf_term *product = sheaf_source(term, i);
+        sheaf_term *product = sheaf_term_source(term, i);
         match m = {term, product, term->operand_count > 1 ? term->operands[1 - i] : NULL, i == 0};
         if (product->role == SHEAF_ROLE_PRODUCT && product->readers == 1 &&
             product->count == term->count && !product->product.relu && absorb(&m)) {

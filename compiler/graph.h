@@ -5,7 +5,7 @@
 #include "base/arena.h"
 #include "compiler/plan.h"
 
-typedef enum sheaf_role {
+typedef enum sheaf_term_role {
     SHEAF_ROLE_INPUT,
     SHEAF_ROLE_CONSTANT,
     SHEAF_ROLE_VIEW, /* the elements of its `storage`, under another shape */
@@ -18,7 +18,7 @@ typedef enum sheaf_role {
     SHEAF_ROLE_PRODUCT, /* its operands are those below; the last three may be NULL */
     SHEAF_ROLE_POOLED,  /* a pooled convolution or its gradient; see below, too */
     SHEAF_ROLE_KERNEL,  /* the kernel of `op` */
-} sheaf_role;
+} sheaf_term_role;
 
 enum {
     SHEAF_PRODUCT_A,
@@ -40,7 +40,7 @@ typedef struct sheaf_term sheaf_term;
 typedef struct sheaf_group sheaf_group;
 
 struct sheaf_term {
-    sheaf_role role;
+    sheaf_term_role role;
     const sheaf_op *op; /* NULL for one that a pass has added */
     size_t operand_count;
     sheaf_term **operands;
@@ -162,7 +162,7 @@ SHEAF_MUST_USE sheaf_status sheaf_graph_fold(sheaf_graph *graph, sheaf_term *ter
                                              const sheaf_operand *operands);
 
 /* The term whose elements operand `index` reads, or NULL if it reads none. */
-static inline sheaf_term *sheaf_source(const sheaf_term *term, size_t index) {
+static inline sheaf_term *sheaf_term_source(const sheaf_term *term, size_t index) {
     bool shape_only = term->role == SHEAF_ROLE_KERNEL && !sheaf_op_reads(term->op, index);
     return shape_only || !term->operands[index] ? NULL : term->operands[index]->storage;
 }
@@ -207,7 +207,7 @@ static inline bool sheaf_can_overwrite(const sheaf_term *term, const sheaf_term 
     if (term->role == SHEAF_ROLE_KERNEL && !term->accumulates)
         return false;
     for (size_t i = 0; i < term->operand_count; i++)
-        if (sheaf_source(term, i) == source && !sheaf_works_in_place(term, i))
+        if (sheaf_term_source(term, i) == source && !sheaf_works_in_place(term, i))
             return false;
     return true;
 }

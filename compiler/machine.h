@@ -78,7 +78,7 @@ SHEAF_MUST_USE sheaf_status sheaf_frame_run(sheaf_frame *frame, sheaf_machine *m
 typedef struct sheaf_step {
     const sheaf_instruction *instruction;
     sheaf_machine *machine;
-    void *service; /* the state of the service that runs it */
+    void *handler; /* the state of the service that runs it */
 
     /* The leaves of operand i start at inputs + starts[i]. They last across suspensions and are
      * released afterwards; to take one, set it to NULL. */
@@ -93,14 +93,14 @@ typedef struct sheaf_step {
 
 /* An object by which an executor lends its concern to the functions that pass through it. Closures
  * that a function makes inherit its services. */
-struct sheaf_service {
-    sheaf_concern concern;
+struct sheaf_handler {
+    sheaf_capability capability;
     sheaf_status (*run)(sheaf_step *step); /* NULL for resolving: the machine makes calls itself */
     void *state;                           /* an object, or NULL */
-    sheaf_service *next;
+    sheaf_handler *next;
 };
 
-/* The error for a stack without the executors for `concerns`, which names them. */
-SHEAF_MUST_USE sheaf_status sheaf_missing_executors(unsigned concerns);
+/* The error for a stack without the executors for `capabilities`, which names them. */
+SHEAF_MUST_USE sheaf_status sheaf_missing_executors(unsigned capabilities);
 
 #endif

@@ -62,7 +62,7 @@ typedef struct sheaf_kernel_task {
 
 typedef struct sheaf_plan_task sheaf_plan_task;
 struct sheaf_plan_task {
-    sheaf_status (*run)(sheaf_plan_task *task, char *const *addresses, sheaf_crew *crew);
+    sheaf_status (*run)(sheaf_plan_task *task, char *const *addresses, sheaf_parallel_pool *pool);
     union {
         sheaf_loop_task loop;
         sheaf_product_task product;
@@ -72,11 +72,15 @@ struct sheaf_plan_task {
 };
 
 sheaf_status sheaf_run_short_loop(sheaf_plan_task *task, char *const *addresses,
-                                  sheaf_crew *crew); /* of one chunk */
-sheaf_status sheaf_run_long_loop(sheaf_plan_task *task, char *const *addresses, sheaf_crew *crew);
-sheaf_status sheaf_run_product(sheaf_plan_task *task, char *const *addresses, sheaf_crew *crew);
-sheaf_status sheaf_run_pooled(sheaf_plan_task *task, char *const *addresses, sheaf_crew *crew);
-sheaf_status sheaf_run_kernel(sheaf_plan_task *task, char *const *addresses, sheaf_crew *crew);
+                                  sheaf_parallel_pool *pool); /* of one chunk */
+sheaf_status sheaf_run_long_loop(sheaf_plan_task *task, char *const *addresses,
+                                 sheaf_parallel_pool *pool);
+sheaf_status sheaf_run_product(sheaf_plan_task *task, char *const *addresses,
+                               sheaf_parallel_pool *pool);
+sheaf_status sheaf_run_pooled(sheaf_plan_task *task, char *const *addresses,
+                              sheaf_parallel_pool *pool);
+sheaf_status sheaf_run_kernel(sheaf_plan_task *task, char *const *addresses,
+                              sheaf_parallel_pool *pool);
 
 #define SHEAF_MAX_DONORS 3
 

@@ -20,7 +20,7 @@ typedef struct scheduler {
 static sheaf_status note_reads(sheaf_graph *graph, sheaf_group *group) {
     for (const sheaf_term *term = group->first; term; term = term->next)
         for (size_t i = 0; i < term->operand_count; i++) {
-            sheaf_term *source = sheaf_source(term, i);
+            sheaf_term *source = sheaf_term_source(term, i);
             if (!source || !sheaf_ends_here(graph, source))
                 continue;
             sheaf_term_reader *reader = sheaf_arena_allocate(&graph->arena, 1, sizeof *reader);
@@ -55,7 +55,7 @@ static sheaf_status open_group(scheduler *s, sheaf_group *group) {
     group->opened = true;
     for (const sheaf_term *term = group->first; term; term = term->next)
         for (size_t i = term->operand_count; i-- > 0;) {
-            sheaf_term *source = sheaf_source(term, i);
+            sheaf_term *source = sheaf_term_source(term, i);
             if (!source)
                 continue;
             SHEAF_TRY(push(s, source->group));
@@ -72,8 +72,8 @@ static void close_group(scheduler *s, sheaf_group *group) {
     s->end = &group->next;
     for (const sheaf_term *term = group->first; term; term = term->next)
         for (size_t i = 0; i < term->operand_count; i++)
-            if (sheaf_source(term, i))
-                sheaf_source(term, i)->last_reader = term;
+            if (sheaf_term_source(term, i))
+                sheaf_term_source(term, i)->last_reader = term;
 }
 
 static int compare_heights(const void *left, const void *right) {

@@ -48,7 +48,7 @@ static sheaf_status choose_plan(sheaf_segment *segment, sheaf_machine *machine,
     return SHEAF_OK;
 }
 
-static sheaf_status provide_result(const sheaf_plan_result *result, sheaf_spares *spares,
+static sheaf_status provide_result(const sheaf_plan_result *result, sheaf_tensor_pool *tensor_pool,
                                    sheaf_value **registers, sheaf_value **out) {
     for (size_t i = 0; i < result->donor_count; i++) {
         sheaf_value **donor = &registers[result->donors[i]];
@@ -59,7 +59,7 @@ static sheaf_status provide_result(const sheaf_plan_result *result, sheaf_spares
         }
     }
     if (result->computed)
-        return sheaf_spares_take(spares, &result->tensor, result->count, out);
+        return sheaf_tensor_pool_take(tensor_pool, &result->tensor, result->count, out);
     *out = sheaf_retain(result->constant ? result->constant : registers[result->source]);
     return SHEAF_OK;
 }
@@ -72,7 +72,7 @@ static sheaf_status bind(sheaf_plan *plan, const sheaf_wiring *wiring, sheaf_eng
         *address++ = registers[wiring->inputs[i].index]->tensor.elements;
     sheaf_value **outputs = registers + wiring->first_output;
     for (size_t i = 0; i < wiring->output_count; i++) {
-        SHEAF_TRY(provide_result(&plan->results[i], &engine->spares, registers, &outputs[i]));
+        SHEAF_TRY(provide_result(&plan->results[i], &engine->tensor_pool, registers, &outputs[i]));
         *address++ = outputs[i]->tensor.elements;
     }
     return SHEAF_OK;
@@ -86,7 +86,7 @@ static sheaf_status finish(const sheaf_plan *plan, const sheaf_wiring *wiring, s
     for (size_t i = 0; i < wiring->input_count; i++) {
         sheaf_value **input = &registers[wiring->inputs[i].index];
         if (wiring->inputs[i].last && *input) {
-            sheaf_spares_put(&engine->spares, *input);
+            sheaf_tensor_pool_put(&engine->tensor_pool, *input);
             *input = NULL;
         }
     }
@@ -99,8 +99,8 @@ static sheaf_status run_plan(sheaf_plan *plan, const sheaf_wiring *wiring, sheaf
         SHEAF_TRY(sheaf_engine_grow_scratch(engine, plan->scratch_size));
     SHEAF_TRY(bind(plan, wiring, engine, registers));
     for (sheaf_plan_task *task = plan->tasks; task < plan->tasks + plan->task_count; task++) {
-        sheaf_forecast_advance(&engine->forecast);
-        SHEAF_TRY(task->run(task, plan->addresses.items, engine->crew));
+        sheaf_prefetch_advance(&engine->prefetch);
+        SHEAF_TRY(task->run(task, plan->addresses.items, engine->pool));
     }
     return finish(plan, wiring, engine, registers);
 }

@@ -27,7 +27,7 @@ static void become_view(sheaf_term *term) {
 /* Maps and expansions broadcast their operands anyway, so they need nobody to do it for them. */
 static void bypass_expansions(sheaf_term *term) {
     for (size_t i = 0; i < term->operand_count; i++) {
-        const sheaf_term *source = sheaf_source(term, i);
+        const sheaf_term *source = sheaf_term_source(term, i);
         if (source->role == SHEAF_ROLE_EXPANSION &&
             (source == term->operands[i] || source->operands[0]->count == 1))
             term->operands[i] = source->operands[0];
@@ -68,7 +68,7 @@ static bool is_foldable(const sheaf_term *term) {
     if (!term->count && term->role != SHEAF_ROLE_KERNEL)
         return true;
     for (size_t i = 0; i < term->operand_count; i++) {
-        const sheaf_term *source = sheaf_source(term, i);
+        const sheaf_term *source = sheaf_term_source(term, i);
         if (source && (source->role != SHEAF_ROLE_CONSTANT || source->count > MOST_FOLDED))
             return false;
     }

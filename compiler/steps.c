@@ -18,9 +18,9 @@ static sheaf_status (*const unaided[SHEAF_INTRINSIC_COUNT])(sheaf_step *step) = 
     [SHEAF_FOLD_CLIENTS] = sheaf_run_fold_clients,
 };
 
-sheaf_status sheaf_missing_executors(unsigned concerns) {
+sheaf_status sheaf_missing_executors(unsigned capabilities) {
     static const struct {
-        sheaf_concern concern;
+        sheaf_capability capability;
         const char *executor, *subject;
     } rows[] = {
         {SHEAF_NEEDS_RESOLVING, "resolving", "calls and gradients"},
@@ -30,7 +30,7 @@ sheaf_status sheaf_missing_executors(unsigned concerns) {
     };
     sheaf_text text = {0};
     for (size_t i = 0; i < SHEAF_COUNT(rows); i++)
-        if (concerns & rows[i].concern)
+        if (capabilities & rows[i].capability)
             sheaf_text_printf(&text, "%s no `%s` executor, which %s need",
                               text.bytes.count ? ", and" : "the stack has", rows[i].executor,
                               rows[i].subject);
@@ -38,25 +38,25 @@ sheaf_status sheaf_missing_executors(unsigned concerns) {
     return sheaf_mark_safe(sheaf_text_fail(&text, SHEAF_INVALID));
 }
 
-static sheaf_status delegate(sheaf_step *step, const sheaf_service *services, unsigned concern) {
-    for (const sheaf_service *service = services; service; service = service->next)
-        if (service->concern == concern) {
-            step->service = service->state;
-            return service->run(step);
+static sheaf_status delegate(sheaf_step *step, const sheaf_handler *handlers, unsigned capability) {
+    for (const sheaf_handler *handler = handlers; handler; handler = handler->next)
+        if (handler->capability == capability) {
+            step->handler = handler->state;
+            return handler->run(step);
         }
-    return sheaf_missing_executors(concern);
+    return sheaf_missing_executors(capability);
 }
 
-sheaf_status sheaf_step_run(sheaf_step *step, const sheaf_service *services) {
+sheaf_status sheaf_step_run(sheaf_step *step, const sheaf_handler *handlers) {
     const sheaf_instruction *instruction = step->instruction;
     if (instruction->form == SHEAF_FORM_CALL)
         return sheaf_run_call(step);
     if (instruction->form == SHEAF_FORM_DATA)
-        return delegate(step, services, SHEAF_NEEDS_DATA);
+        return delegate(step, handlers, SHEAF_NEEDS_DATA);
     if (instruction->form != SHEAF_FORM_INTRINSIC)
         return sheaf_missing_executors(SHEAF_NEEDS_FEDERATING);
     const sheaf_intrinsic *intrinsic = instruction->detail.intrinsic;
     if (unaided[intrinsic->id])
         return unaided[intrinsic->id](step);
-    return delegate(step, services, intrinsic->needs);
+    return delegate(step, handlers, intrinsic->needs);
 }

@@ -4,8 +4,8 @@
 
 #include "compiler/machine.h"
 
-/* Runs a call or an intrinsic, here or through whichever of `services` has its concern. */
-SHEAF_MUST_USE sheaf_status sheaf_step_run(sheaf_step *step, const sheaf_service *services);
+/* Runs a call or an intrinsic, here or through whichever of `handlers` has its concern. */
+SHEAF_MUST_USE sheaf_status sheaf_step_run(sheaf_step *step, const sheaf_handler *handlers);
 
 SHEAF_MUST_USE sheaf_status sheaf_run_call(sheaf_step *step);
 SHEAF_MUST_USE sheaf_status sheaf_run_cond(sheaf_step *step);

@@ -28,8 +28,9 @@ static inline void run_stage(const sheaf_loop_stage *stage, char *const *address
         sheaf_walk_copy(stage->walk, chunk * SHEAF_CHUNK, count, out, inputs[0]);
 }
 
-sheaf_status sheaf_run_short_loop(sheaf_plan_task *task, char *const *addresses, sheaf_crew *crew) {
-    (void)crew;
+sheaf_status sheaf_run_short_loop(sheaf_plan_task *task, char *const *addresses,
+                                  sheaf_parallel_pool *pool) {
+    (void)pool;
     const sheaf_loop_task *loop = &task->loop;
     for (size_t i = 0; i < loop->stage_count; i++)
         run_stage(&loop->stages[i], addresses, NULL, 0, loop->count);
@@ -62,12 +63,13 @@ static void run_chunks(const void *state, size_t first, size_t end, void *scratc
         run_chunks_in(running, first, end, scratch);
 }
 
-sheaf_status sheaf_run_long_loop(sheaf_plan_task *task, char *const *addresses, sheaf_crew *crew) {
+sheaf_status sheaf_run_long_loop(sheaf_plan_task *task, char *const *addresses,
+                                 sheaf_parallel_pool *pool) {
     const sheaf_loop_task *loop = &task->loop;
     size_t chunks = (loop->count + SHEAF_CHUNK - 1) / SHEAF_CHUNK;
     running_loop running = {loop, addresses};
-    sheaf_chore chore = {run_chunks, &running, chunks, loop->locals_end, loop->cost};
-    sheaf_crew_run(crew, &chore, addresses[0]);
+    sheaf_parallel_for parallel = {run_chunks, &running, chunks, loop->locals_end, loop->cost};
+    sheaf_parallel_for_run(pool, &parallel, addresses[0]);
     for (const sheaf_loop_stage *stage = loop->stages; stage < loop->stages + loop->stage_count;
          stage++)
         if (stage->conclude)
@@ -76,7 +78,8 @@ sheaf_status sheaf_run_long_loop(sheaf_plan_task *task, char *const *addresses, 
     return SHEAF_OK;
 }
 
-sheaf_status sheaf_run_product(sheaf_plan_task *task, char *const *addresses, sheaf_crew *crew) {
+sheaf_status sheaf_run_product(sheaf_plan_task *task, char *const *addresses,
+                               sheaf_parallel_pool *pool) {
     const sheaf_product_task *product = &task->product;
     double factor = 1;
     if (product->has_factor)
@@ -91,13 +94,14 @@ sheaf_status sheaf_run_product(sheaf_plan_task *task, char *const *addresses, sh
         .alpha = product->negated ? -factor : factor,
         .relu = product->relu,
         .scratch = locate(addresses, product->workspace, 0),
-        .crew = crew,
+        .pool = pool,
     };
     product->kernel.run(&product->kernel, &operands);
     return SHEAF_OK;
 }
 
-sheaf_status sheaf_run_pooled(sheaf_plan_task *task, char *const *addresses, sheaf_crew *crew) {
+sheaf_status sheaf_run_pooled(sheaf_plan_task *task, char *const *addresses,
+                              sheaf_parallel_pool *pool) {
     const sheaf_pooled_task *pooled = &task->pooled;
     sheaf_convolution_operands operands = {
         .bias = pooled->has_bias ? locate(addresses, pooled->bias, 0) : NULL,
@@ -107,15 +111,16 @@ sheaf_status sheaf_run_pooled(sheaf_plan_task *task, char *const *addresses, she
     };
     for (size_t i = 0; i < SHEAF_CONVOLUTION_TENSORS; i++)
         operands.tensors[i] = locate(addresses, pooled->tensors[i], 0);
-    sheaf_convolve(crew, &pooled->kernel, &operands);
+    sheaf_convolve(pool, &pooled->kernel, &operands);
     return SHEAF_OK;
 }
 
-sheaf_status sheaf_run_kernel(sheaf_plan_task *task, char *const *addresses, sheaf_crew *crew) {
+sheaf_status sheaf_run_kernel(sheaf_plan_task *task, char *const *addresses,
+                              sheaf_parallel_pool *pool) {
     sheaf_kernel_task *kernel = &task->kernel;
     for (size_t i = 0; i <= kernel->call.count; i++)
         kernel->tensors[i].elements = locate(addresses, kernel->ports[i], 0);
     kernel->call.scratch = locate(addresses, kernel->workspace, 0);
-    kernel->call.crew = crew;
+    kernel->call.pool = pool;
     return kernel->call.op->kernel(&kernel->call);
 }

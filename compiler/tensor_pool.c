@@ -7,20 +7,22 @@ enum {
     MOST_SPARE_BYTES = 64 << 10 /* allocating more takes no time beside filling it */
 };
 
-static struct sheaf_spare_bin *bin_for(sheaf_spares *spares, sheaf_dtype dtype, size_t count) {
-    return &spares->bins[sheaf_scramble(count * SHEAF_DTYPE_COUNT + dtype) % SHEAF_SPARE_BINS];
+static struct sheaf_tensor_bin *bin_for(sheaf_tensor_pool *tensor_pool, sheaf_dtype dtype,
+                                        size_t count) {
+    return &tensor_pool
+                ->bins[sheaf_scramble(count * SHEAF_DTYPE_COUNT + dtype) % SHEAF_TENSOR_BINS];
 }
 
 /* Views, strings and tensors that are charged to an account all have destructors. */
-void sheaf_spares_put(sheaf_spares *spares, sheaf_value *tensor) {
-    struct sheaf_spare_bin *bin = bin_for(spares, tensor->tensor.dtype, tensor->tensor.count);
-    if (bin->count == SHEAF_SPARES_IN_BIN || sheaf_header_of(tensor)->destroy ||
+void sheaf_tensor_pool_put(sheaf_tensor_pool *tensor_pool, sheaf_value *tensor) {
+    struct sheaf_tensor_bin *bin = bin_for(tensor_pool, tensor->tensor.dtype, tensor->tensor.count);
+    if (bin->count == SHEAF_TENSORS_IN_BIN || sheaf_header_of(tensor)->destroy ||
         !sheaf_tensor_is_reusable(tensor) || sheaf_tensor_bytes(tensor) > MOST_SPARE_BYTES) {
         sheaf_release(tensor);
         return;
     }
     bin->tensors[bin->count++] = tensor;
-    spares->count++;
+    tensor_pool->count++;
 }
 
 static bool is_like(const sheaf_value *tensor, const sheaf_operand *model) {
@@ -32,31 +34,32 @@ static bool is_like(const sheaf_value *tensor, const sheaf_operand *model) {
     return true;
 }
 
-static sheaf_value *remove_from(sheaf_spares *spares, struct sheaf_spare_bin *bin, size_t index) {
+static sheaf_value *remove_from(sheaf_tensor_pool *tensor_pool, struct sheaf_tensor_bin *bin,
+                                size_t index) {
     sheaf_value *spare = bin->tensors[index];
     bin->tensors[index] = bin->tensors[--bin->count];
-    spares->count--;
+    tensor_pool->count--;
     return spare;
 }
 
 /* A spare is charged to nobody, so a call with an account gets none. */
-sheaf_status sheaf_spares_take(sheaf_spares *spares, const sheaf_operand *model, size_t count,
-                               sheaf_value **out) {
-    struct sheaf_spare_bin *bin = bin_for(spares, model->dtype, count);
+sheaf_status sheaf_tensor_pool_take(sheaf_tensor_pool *tensor_pool, const sheaf_operand *model,
+                                    size_t count, sheaf_value **out) {
+    struct sheaf_tensor_bin *bin = bin_for(tensor_pool, model->dtype, count);
     for (size_t i = sheaf_entered_account ? 0 : bin->count; i-- > 0;)
         if (is_like(bin->tensors[i], model)) {
-            *out = remove_from(spares, bin, i);
+            *out = remove_from(tensor_pool, bin, i);
             return SHEAF_OK;
         }
-    if (bin->count == SHEAF_SPARES_IN_BIN) /* make room for one that is wanted */
-        sheaf_release(remove_from(spares, bin, 0));
+    if (bin->count == SHEAF_TENSORS_IN_BIN) /* make room for one that is wanted */
+        sheaf_release(remove_from(tensor_pool, bin, 0));
     return sheaf_tensor_create(model->dtype, model->rank, model->sizes, out);
 }
 
-void sheaf_spares_clear(sheaf_spares *spares) {
-    for (struct sheaf_spare_bin *bin = spares->bins; spares->count; bin++) {
+void sheaf_tensor_pool_clear(sheaf_tensor_pool *tensor_pool) {
+    for (struct sheaf_tensor_bin *bin = tensor_pool->bins; tensor_pool->count; bin++) {
         sheaf_values_clear(bin->tensors, bin->count);
-        spares->count -= bin->count;
+        tensor_pool->count -= bin->count;
         bin->count = 0;
     }
 }

@@ -6,25 +6,26 @@
 #include "computations/op.h"
 
 enum {
-    SHEAF_SPARE_BINS = 16,
-    SHEAF_SPARES_IN_BIN = 8
+    SHEAF_TENSOR_BINS = 16,
+    SHEAF_TENSORS_IN_BIN = 8
 };
 
-typedef struct sheaf_spares {
+typedef struct sheaf_tensor_pool {
     size_t count;
-    struct sheaf_spare_bin {
+    struct sheaf_tensor_bin {
         size_t count;
-        sheaf_value *tensors[SHEAF_SPARES_IN_BIN];
-    } bins[SHEAF_SPARE_BINS];
-} sheaf_spares;
+        sheaf_value *tensors[SHEAF_TENSORS_IN_BIN];
+    } bins[SHEAF_TENSOR_BINS];
+} sheaf_tensor_pool;
 
 /* Takes the reference. */
-void sheaf_spares_put(sheaf_spares *spares, sheaf_value *tensor);
+void sheaf_tensor_pool_put(sheaf_tensor_pool *tensor_pool, sheaf_value *tensor);
 
 /* As sheaf_tensor_create, for a tensor like `model`, which has `count` elements. */
-SHEAF_MUST_USE sheaf_status sheaf_spares_take(sheaf_spares *spares, const sheaf_operand *model,
-                                              size_t count, sheaf_value **out);
+SHEAF_MUST_USE sheaf_status sheaf_tensor_pool_take(sheaf_tensor_pool *tensor_pool,
+                                                   const sheaf_operand *model, size_t count,
+                                                   sheaf_value **out);
 
-void sheaf_spares_clear(sheaf_spares *spares);
+void sheaf_tensor_pool_clear(sheaf_tensor_pool *tensor_pool);
 
 #endif

@@ -7,7 +7,7 @@ static const sheaf_function_class closure_class = {"closure"};
 static void destroy_closure(void *object) {
     sheaf_closure *closure = object;
     sheaf_values_clear(closure->captured, closure->count);
-    sheaf_release(closure->services);
+    sheaf_release(closure->handlers);
     sheaf_release(closure->body);
 }
 
@@ -17,7 +17,7 @@ sheaf_status sheaf_closure_create(const sheaf_closure *closure, sheaf_value **ou
     if (!copy)
         return sheaf_no_memory();
     *copy = (sheaf_closure){.body = sheaf_retain(closure->body),
-                            .services = sheaf_retain(closure->services),
+                            .handlers = sheaf_retain(closure->handlers),
                             .count = closure->count,
                             .captured = (sheaf_value **)(copy + 1)};
     for (size_t i = 0; i < copy->count; i++)

@@ -4,11 +4,11 @@
 
 #include "computations/computation.h"
 
-typedef struct sheaf_service sheaf_service; /* an object: see compiler/machine.h */
+typedef struct sheaf_handler sheaf_handler; /* an object: see compiler/machine.h */
 
 typedef struct sheaf_closure {
     sheaf_computation *body; /* never an expression */
-    sheaf_service *services; /* lent by the executors it has passed through; or NULL */
+    sheaf_handler *handlers; /* lent by the executors it has passed through; or NULL */
     size_t count;
     sheaf_value **captured; /* the leaves of its captures, in order */
 } sheaf_closure;

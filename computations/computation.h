@@ -28,12 +28,12 @@ typedef enum sheaf_form {
 } sheaf_form;
 
 /* Which executor must take part for an instruction to run. Bits. */
-typedef enum sheaf_concern {
+typedef enum sheaf_capability {
     SHEAF_NEEDS_RESOLVING = 1 << 0,  /* calls and `grad` */
     SHEAF_NEEDS_FEDERATING = 1 << 1, /* anything whose type has a placement */
     SHEAF_NEEDS_SEQUENCE = 1 << 2,
     SHEAF_NEEDS_DATA = 1 << 3,
-} sheaf_concern;
+} sheaf_capability;
 
 typedef union sheaf_detail {
     size_t index;
@@ -56,7 +56,7 @@ typedef struct sheaf_instruction {
 struct sheaf_computation {
     sheaf_type *type; /* a function type, or for an expression the type of its value */
     bool is_expression;
-    unsigned needs;       /* sheaf_concern bits, of its lambdas' bodies too */
+    unsigned needs;       /* sheaf_capability bits, of its lambdas' bodies too */
     size_t depth;         /* of bodies within bodies: at most SHEAF_MAX_DEPTH */
     uint64_t hash;        /* equal computations have equal hashes */
     size_t capture_count; /* each has one CAPTURE instruction, and they come in order */

@@ -77,7 +77,7 @@ typedef enum sheaf_intrinsic_id {
 typedef struct sheaf_intrinsic {
     const char *name;
     sheaf_intrinsic_id id;
-    unsigned needs; /* a sheaf_concern, or 0 if the machine runs it unaided */
+    unsigned needs; /* a sheaf_capability, or 0 if the machine runs it unaided */
     size_t operand_count;
     sheaf_status (*infer)(sheaf_node *const *operands, sheaf_type **out);
 } sheaf_intrinsic;

@@ -27,8 +27,8 @@ typedef struct sheaf_op_call {
     size_t count;
     const sheaf_operand *operands;
     const sheaf_operand *result;
-    void *scratch;    /* at SHEAF_SCRATCH_ALIGNMENT */
-    sheaf_crew *crew; /* or NULL */
+    void *scratch;             /* at SHEAF_SCRATCH_ALIGNMENT */
+    sheaf_parallel_pool *pool; /* or NULL */
 } sheaf_op_call;
 
 /* What a gradient rule is asked: given the gradient of `node`, build that of operand `index`. */

@@ -4,11 +4,12 @@
 #include "datasets/round_types.h"
 
 sheaf_status sheaf_clients_init(sheaf_clients *clients, const sheaf_type *batch_type,
-                                const sheaf_encoding *encoding, const sheaf_needs *needs) {
+                                const sheaf_encoding *encoding,
+                                const sheaf_input_spec *input_spec) {
     clients->batch_type = sheaf_retain(batch_type);
     clients->encoding = sheaf_retain(encoding);
-    clients->classes =
-        needs->loss ? sheaf_needs_classes(needs) : sheaf_lexicon_count(encoding->classes.known);
+    clients->classes = input_spec->loss ? sheaf_input_spec_classes(input_spec)
+                                        : sheaf_string_table_count(encoding->classes.known);
     return sheaf_client_type(batch_type, &clients->client_type);
 }
 

@@ -25,8 +25,8 @@ typedef struct sheaf_clients_class {
 struct sheaf_clients {
     const sheaf_clients_class *methods;
     size_t count;
-    sheaf_lexicon *names; /* or NULL */
-    sheaf_rows *ids;      /* NULL if they are the indexes */
+    sheaf_string_table *names; /* or NULL */
+    sheaf_rows *ids;           /* NULL if they are the indexes */
     sheaf_type *batch_type, *client_type;
     sheaf_encoding *encoding;
     size_t classes;
@@ -35,7 +35,7 @@ struct sheaf_clients {
 /* For the kinds: fills in what follows from the type of a batch; and releases all of the above. */
 SHEAF_MUST_USE sheaf_status sheaf_clients_init(sheaf_clients *clients, const sheaf_type *batch_type,
                                                const sheaf_encoding *encoding,
-                                               const sheaf_needs *needs);
+                                               const sheaf_input_spec *input_spec);
 void sheaf_clients_clear(sheaf_clients *clients);
 
 /* A `measure` for the kinds that have `take`. */
@@ -51,19 +51,20 @@ SHEAF_MUST_USE sheaf_status sheaf_clients_value(const sheaf_clients *clients, si
                                                 int64_t id, sheaf_value **out);
 
 /* Shares of one data set in memory. */
-SHEAF_MUST_USE sheaf_status sheaf_clients_of_shares(const sheaf_dataset *dataset,
+SHEAF_MUST_USE sheaf_status sheaf_clients_of_shares(const sheaf_examples *encoded,
                                                     const sheaf_shares *shares,
                                                     const sheaf_encoding *encoding,
-                                                    const sheaf_needs *needs, sheaf_clients **out);
+                                                    const sheaf_input_spec *input_spec,
+                                                    sheaf_clients **out);
 
-/* Clients that are read and encoded each time they are taken. The reading's guide is closed, and
- * the object `owner` keeps its source alive. */
-SHEAF_MUST_USE sheaf_status sheaf_clients_of_shelf(const sheaf_shelf *shelf,
+/* Clients that are read and encoded each time they are taken. The reading's known encoding is
+ * closed, and the object `owner` keeps its source alive. */
+SHEAF_MUST_USE sheaf_status sheaf_clients_of_files(const sheaf_client_index *client_index,
                                                    const sheaf_reading *reading, const void *owner,
                                                    const sheaf_type *batch_type, sheaf_holdout side,
                                                    sheaf_clients **out);
 
-/* NULL unless sheaf_clients_of_shelf made them. */
-const sheaf_shelf *sheaf_clients_shelf(const sheaf_clients *clients);
+/* NULL unless sheaf_clients_of_files made them. */
+const sheaf_client_index *sheaf_clients_client_index(const sheaf_clients *clients);
 
 #endif

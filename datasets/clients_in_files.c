@@ -6,31 +6,32 @@
 
 typedef struct shelved {
     sheaf_clients clients;
-    sheaf_shelf *shelf;
+    sheaf_client_index *client_index;
     const sheaf_source *source;
     void *owner;
-    sheaf_needs needs;
+    sheaf_input_spec input_spec;
     sheaf_holdout side;
 } shelved;
 
 static void destroy_shelved(void *object) {
     shelved *self = object;
     sheaf_clients_clear(&self->clients);
-    sheaf_release(self->shelf);
+    sheaf_release(self->client_index);
     sheaf_release(self->owner);
-    sheaf_release(self->needs.dtypes);
+    sheaf_release(self->input_spec.dtypes);
 }
 
-static sheaf_status load_dataset(const shelved *self, size_t index, sheaf_dataset **out) {
+static sheaf_status load_examples(const shelved *self, size_t index, sheaf_examples **out) {
     const sheaf_clients *clients = &self->clients;
-    sheaf_reading reading = {self->source, self->shelf->root, clients->encoding, &self->needs};
+    sheaf_reading reading = {self->source, self->client_index->root, clients->encoding,
+                             &self->input_spec};
     char path[PATH_MAX];
-    sheaf_slot file = sheaf_shelf_slot(self->shelf, index, path);
-    sheaf_sheet sheet = {0};
-    sheaf_status status = sheaf_source_load_client(&reading, self->shelf, index, &sheet);
+    sheaf_slot file = sheaf_client_index_slot(self->client_index, index, path);
+    sheaf_raw_examples raw = {0};
+    sheaf_status status = sheaf_source_load_client(&reading, self->client_index, index, &raw);
     if (!status)
-        status = sheaf_dataset_create(&sheet, clients->encoding, &reading, path, out);
-    sheaf_sheet_clear(&sheet);
+        status = sheaf_examples_create(&raw, clients->encoding, &reading, path, out);
+    sheaf_raw_examples_clear(&raw);
     if (!status && (*out)->count && !sheaf_type_equal((*out)->batch_type, clients->batch_type))
         status = sheaf_with_safe_message(
             sheaf_fail(SHEAF_INVALID, "%s: client \"%s\" has %s, but the first has %s", path,
@@ -42,19 +43,19 @@ static sheaf_status load_dataset(const shelved *self, size_t index, sheaf_datase
 
 static sheaf_status take_file(const sheaf_clients *clients, size_t index, sheaf_table *out) {
     const shelved *self = (const shelved *)clients;
-    sheaf_dataset *dataset = NULL;
-    sheaf_status status = load_dataset(self, index, &dataset);
+    sheaf_examples *encoded = NULL;
+    sheaf_status status = load_examples(self, index, &encoded);
     if (!status) {
-        *out = (sheaf_table){sheaf_retain(dataset->columns), .count = dataset->count};
+        *out = (sheaf_table){sheaf_retain(encoded->columns), .count = encoded->count};
         status = sheaf_holdout_table(self->side, index, out);
     }
-    sheaf_release(dataset);
+    sheaf_release(encoded);
     return status;
 }
 
-static uint64_t add_words(uint64_t digest, const sheaf_lexicon *words) {
-    for (size_t i = 0; i < sheaf_lexicon_count(words); i++) {
-        sheaf_string word = sheaf_lexicon_word(words, i);
+static uint64_t add_words(uint64_t digest, const sheaf_string_table *words) {
+    for (size_t i = 0; i < sheaf_string_table_count(words); i++) {
+        sheaf_string word = sheaf_string_table_word(words, i);
         digest = crc32_z(digest, (const void *)word.bytes, word.size + 1);
     }
     return digest;
@@ -64,7 +65,7 @@ static uint64_t add_words(uint64_t digest, const sheaf_lexicon *words) {
 static sheaf_status digest_files(const sheaf_clients *clients, uint64_t *out) {
     const shelved *self = (const shelved *)clients;
     const sheaf_encoding *encoding = clients->encoding;
-    SHEAF_TRY(sheaf_shelf_digest(self->shelf, out));
+    SHEAF_TRY(sheaf_client_index_digest(self->client_index, out));
     *out = add_words(*out, encoding->classes.known);
     for (size_t i = 0; i < encoding->features.count; i++) {
         const sheaf_feature *feature = &encoding->features.items[i];
@@ -74,27 +75,29 @@ static sheaf_status digest_files(const sheaf_clients *clients, uint64_t *out) {
     return SHEAF_OK;
 }
 
-const sheaf_shelf *sheaf_clients_shelf(const sheaf_clients *clients) {
-    return clients->methods->digest == digest_files ? ((const shelved *)clients)->shelf : NULL;
+const sheaf_client_index *sheaf_clients_client_index(const sheaf_clients *clients) {
+    return clients->methods->digest == digest_files ? ((const shelved *)clients)->client_index
+                                                    : NULL;
 }
 
-sheaf_status sheaf_clients_of_shelf(const sheaf_shelf *shelf, const sheaf_reading *reading,
-                                    const void *owner, const sheaf_type *batch_type,
-                                    sheaf_holdout side, sheaf_clients **out) {
+sheaf_status sheaf_clients_of_files(const sheaf_client_index *client_index,
+                                    const sheaf_reading *reading, const void *owner,
+                                    const sheaf_type *batch_type, sheaf_holdout side,
+                                    sheaf_clients **out) {
     static const sheaf_clients_class methods = {
         take_file, .blocks = true, .measure = sheaf_clients_measure_rows, .digest = digest_files};
     shelved *self = sheaf_object_create(sizeof *self, destroy_shelved);
     if (!self)
         return sheaf_no_memory();
-    *self = (shelved){{&methods, .count = sheaf_lexicon_count(shelf->clients)},
-                      sheaf_retain(shelf),
+    *self = (shelved){{&methods, .count = sheaf_string_table_count(client_index->clients)},
+                      sheaf_retain(client_index),
                       reading->source,
                       sheaf_retain(owner),
-                      *reading->needs,
+                      *reading->input_spec,
                       side};
-    sheaf_retain(self->needs.dtypes);
-    sheaf_status status =
-        sheaf_clients_init(&self->clients, batch_type, reading->guide, reading->needs);
+    sheaf_retain(self->input_spec.dtypes);
+    sheaf_status status = sheaf_clients_init(&self->clients, batch_type, reading->known_encoding,
+                                             reading->input_spec);
     if (status)
         sheaf_release(self);
     else

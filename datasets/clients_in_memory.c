@@ -39,18 +39,19 @@ static sheaf_status digest_shares(const sheaf_clients *clients, uint64_t *out) {
     return SHEAF_OK;
 }
 
-sheaf_status sheaf_clients_of_shares(const sheaf_dataset *dataset, const sheaf_shares *shares,
-                                     const sheaf_encoding *encoding, const sheaf_needs *needs,
-                                     sheaf_clients **out) {
+sheaf_status sheaf_clients_of_shares(const sheaf_examples *encoded, const sheaf_shares *shares,
+                                     const sheaf_encoding *encoding,
+                                     const sheaf_input_spec *input_spec, sheaf_clients **out) {
     static const sheaf_clients_class methods = {take_share, .measure = sheaf_clients_measure_rows,
                                                 .digest = digest_shares};
     held *self = sheaf_object_create(sizeof *self, destroy_held);
     if (!self)
         return sheaf_no_memory();
     *self = (held){{&methods, .count = shares->bounds->count - 1},
-                   sheaf_retain(dataset->columns),
+                   sheaf_retain(encoded->columns),
                    {sheaf_retain(shares->order), sheaf_retain(shares->bounds)}};
-    sheaf_status status = sheaf_clients_init(&self->clients, dataset->batch_type, encoding, needs);
+    sheaf_status status =
+        sheaf_clients_init(&self->clients, encoded->batch_type, encoding, input_spec);
     if (status)
         sheaf_release(self);
     else

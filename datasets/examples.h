@@ -5,26 +5,29 @@
 #include "datasets/source.h"
 
 /* An object. */
-typedef struct sheaf_dataset {
+typedef struct sheaf_examples {
     size_t count;
     sheaf_value *columns; /* <x, y>, with a row for each example */
     sheaf_value *owners;  /* the int32 client of each example; or NULL */
     sheaf_type *batch_type;
-} sheaf_dataset;
+} sheaf_examples;
 
 /* Uses up the sheet's x, unless `encoding` lacks moments: then x is left raw, for measuring them.
  * `encoding` is closed, and has every word that the sheet does. Arrays
  * that need no encoding keep their dtypes. `path` is a client's file, or NULL. */
-SHEAF_MUST_USE sheaf_status sheaf_dataset_create(sheaf_sheet *sheet, const sheaf_encoding *encoding,
-                                                 const sheaf_reading *reading, const char *path,
-                                                 sheaf_dataset **out);
+SHEAF_MUST_USE sheaf_status sheaf_examples_create(sheaf_raw_examples *raw,
+                                                  const sheaf_encoding *encoding,
+                                                  const sheaf_reading *reading, const char *path,
+                                                  sheaf_examples **out);
 
 /* The same for x alone. */
-SHEAF_MUST_USE sheaf_status sheaf_sheet_inputs(sheaf_sheet *sheet, const sheaf_encoding *encoding,
-                                               const sheaf_needs *needs, sheaf_value **out);
+SHEAF_MUST_USE sheaf_status sheaf_raw_examples_inputs(sheaf_raw_examples *raw,
+                                                      const sheaf_encoding *encoding,
+                                                      const sheaf_input_spec *input_spec,
+                                                      sheaf_value **out);
 
 /* The type <x, y> of batches whose inputs are rows of `x`, and whose labels have the dtype `y`. */
-SHEAF_MUST_USE sheaf_status sheaf_batch_type(const sheaf_needs *needs, const sheaf_value *x,
-                                             sheaf_dtype y, sheaf_type **out);
+SHEAF_MUST_USE sheaf_status sheaf_batch_type(const sheaf_input_spec *input_spec,
+                                             const sheaf_value *x, sheaf_dtype y, sheaf_type **out);
 
 #endif

@@ -73,27 +73,28 @@ sheaf_status sheaf_split_check(sheaf_split split, const sheaf_data_spec *spec) {
                            "another is read; take the unwanted rows out of the file");
 }
 
-static sheaf_status add_metadata(sheaf_corpus *corpus, const char *key, const char *text) {
+static sheaf_status add_metadata(sheaf_federated_dataset *dataset, const char *key,
+                                 const char *text) {
     sheaf_fields fields = {0};
-    sheaf_value *before = corpus->metadata;
-    corpus->metadata = NULL;
+    sheaf_value *before = dataset->metadata;
+    dataset->metadata = NULL;
     sheaf_status status = before ? sheaf_fields_add_all(&fields, before) : SHEAF_OK;
     if (!status)
         status = sheaf_fields_add_text(&fields, key, text);
-    status = sheaf_fields_finish(&fields, status, &corpus->metadata);
+    status = sheaf_fields_finish(&fields, status, &dataset->metadata);
     sheaf_release(before);
     return status;
 }
 
-static void destroy_corpus(void *object) {
-    sheaf_corpus *corpus = object;
-    sheaf_release(corpus->train);
-    sheaf_release(corpus->test);
-    sheaf_release(corpus->encoding);
-    sheaf_release(corpus->metadata);
+static void destroy_federated_dataset(void *object) {
+    sheaf_federated_dataset *dataset = object;
+    sheaf_release(dataset->train);
+    sheaf_release(dataset->test);
+    sheaf_release(dataset->encoding);
+    sheaf_release(dataset->metadata);
 }
 
-sheaf_status sheaf_check_privacy(const sheaf_data_spec *spec, const sheaf_corpus_options *options,
+sheaf_status sheaf_check_privacy(const sheaf_data_spec *spec, const sheaf_dataset_options *options,
                                  const sheaf_encoding *found) {
     if (!options->is_private)
         return SHEAF_OK;
@@ -104,24 +105,24 @@ sheaf_status sheaf_check_privacy(const sheaf_data_spec *spec, const sheaf_corpus
 }
 
 /* Only 1.0 saved an encoding and did not name a rounding that matters. */
-static sheaf_status read_saved(const sheaf_value *metadata, sheaf_needs *needs,
+static sheaf_status read_saved(const sheaf_value *metadata, sheaf_input_spec *input_spec,
                                sheaf_encoding **out) {
     bool is_rounded = false;
     SHEAF_TRY(sheaf_rounding_read(metadata, SHEAF_ROUNDING_METADATA, &is_rounded));
     SHEAF_TRY(sheaf_encoding_load(metadata, out));
     if (*out && !sheaf_value_field(metadata, SHEAF_ROUNDING_METADATA))
-        is_rounded = sheaf_rounding_matters(needs, *out);
+        is_rounded = sheaf_rounding_matters(input_spec, *out);
     if (is_rounded)
-        sheaf_needs_round(needs);
+        sheaf_needs_round(input_spec);
     return SHEAF_OK;
 }
 
-static sheaf_status load_saved(sheaf_corpus_options *options, sheaf_encoding **out) {
+static sheaf_status load_saved(sheaf_dataset_options *options, sheaf_encoding **out) {
     const char *path = options->model_path;
     sheaf_value *metadata = sheaf_retain(options->model_metadata), *tensors = NULL;
     sheaf_status status = metadata ? SHEAF_OK : sheaf_model_file_read(path, &metadata, &tensors);
     if (!status)
-        status = sheaf_annotate(read_saved(metadata, &options->needs, out), "%s",
+        status = sheaf_annotate(read_saved(metadata, &options->input_spec, out), "%s",
                                 sheaf_file_label(path));
     sheaf_release(tensors);
     sheaf_release(metadata);
@@ -129,8 +130,8 @@ static sheaf_status load_saved(sheaf_corpus_options *options, sheaf_encoding **o
 }
 
 /* What to do with gaps and strangers is no part of the model, so the job has a say in it. */
-sheaf_status sheaf_corpus_guide(const sheaf_data_spec *spec, sheaf_corpus_options *options,
-                                sheaf_encoding **out) {
+sheaf_status sheaf_known_encoding(const sheaf_data_spec *spec, sheaf_dataset_options *options,
+                                  sheaf_encoding **out) {
     sheaf_encoding *saved = NULL;
     sheaf_status status = options->model_path ? load_saved(options, &saved) : SHEAF_OK;
     if (status && !options->only_test && !options->model_metadata)
@@ -145,46 +146,48 @@ sheaf_status sheaf_corpus_guide(const sheaf_data_spec *spec, sheaf_corpus_option
     return SHEAF_OK;
 }
 
-static sheaf_status open_corpus(const sheaf_data_spec *spec, sheaf_corpus_options *options,
-                                sheaf_corpus *corpus) {
-    sheaf_encoding *guide = sheaf_retain(options->encoding);
-    if (!guide)
-        SHEAF_TRY(sheaf_corpus_guide(spec, options, &guide));
+static sheaf_status open_dataset(const sheaf_data_spec *spec, sheaf_dataset_options *options,
+                                 sheaf_federated_dataset *dataset) {
+    sheaf_encoding *known_encoding = sheaf_retain(options->encoding);
+    if (!known_encoding)
+        SHEAF_TRY(sheaf_known_encoding(spec, options, &known_encoding));
     sheaf_status status = (spec->sites ? sheaf_open_at_sites
                            : sheaf_stack_reaches_out(options->stack)
                                ? sheaf_open_with_copies
-                               : sheaf_open_locally)(spec, options, guide, corpus);
-    sheaf_release(guide);
+                               : sheaf_open_locally)(spec, options, known_encoding, dataset);
+    sheaf_release(known_encoding);
     SHEAF_TRY(status);
-    SHEAF_TRY(sheaf_encoding_save(corpus->encoding, &corpus->metadata));
-    corpus->is_rounded = options->needs.is_rounded;
-    if (corpus->is_rounded ||
-        (corpus->metadata && sheaf_rounding_matters(&options->needs, corpus->encoding)))
-        SHEAF_TRY(
-            add_metadata(corpus, SHEAF_ROUNDING_METADATA, sheaf_rounding_name(corpus->is_rounded)));
-    if (sheaf_split_moves_rows(corpus->split, spec))
-        SHEAF_TRY(add_metadata(corpus, SHEAF_SPLIT_METADATA, split_names[corpus->split]));
+    SHEAF_TRY(sheaf_encoding_save(dataset->encoding, &dataset->metadata));
+    dataset->is_rounded = options->input_spec.is_rounded;
+    if (dataset->is_rounded ||
+        (dataset->metadata && sheaf_rounding_matters(&options->input_spec, dataset->encoding)))
+        SHEAF_TRY(add_metadata(dataset, SHEAF_ROUNDING_METADATA,
+                               sheaf_rounding_name(dataset->is_rounded)));
+    if (sheaf_split_moves_rows(dataset->split, spec))
+        SHEAF_TRY(add_metadata(dataset, SHEAF_SPLIT_METADATA, split_names[dataset->split]));
     bool tells_clients_apart = options->test_by_client && options->needs_names;
     if (options->hides_seed || !seed_decides_test(spec, tells_clients_apart))
         return SHEAF_OK;
-    return add_metadata(corpus, SHEAF_SPLIT_SEED_METADATA,
+    return add_metadata(dataset, SHEAF_SPLIT_SEED_METADATA,
                         sheaf_decimal_of_whole(false, options->seed).text);
 }
 
-sheaf_status sheaf_corpus_open(const sheaf_data_spec *spec, const sheaf_corpus_options *options,
-                               sheaf_corpus **out) {
-    sheaf_corpus *corpus = sheaf_object_create(sizeof *corpus, destroy_corpus);
-    if (!corpus)
+sheaf_status sheaf_federated_dataset_open(const sheaf_data_spec *spec,
+                                          const sheaf_dataset_options *options,
+                                          sheaf_federated_dataset **out) {
+    sheaf_federated_dataset *dataset =
+        sheaf_object_create(sizeof *dataset, destroy_federated_dataset);
+    if (!dataset)
         return sheaf_no_memory();
-    corpus->split = options->split;
-    corpus->is_private = options->is_private;
-    corpus->needs_names = options->needs_names;
-    sheaf_corpus_options own = *options;
+    dataset->split = options->split;
+    dataset->is_private = options->is_private;
+    dataset->needs_names = options->needs_names;
+    sheaf_dataset_options own = *options;
     own.runtime = own.stack && !own.runtime ? own.stack->runtime : own.runtime;
-    sheaf_status status = open_corpus(spec, &own, corpus);
+    sheaf_status status = open_dataset(spec, &own, dataset);
     if (status)
-        sheaf_release(corpus);
+        sheaf_release(dataset);
     else
-        *out = corpus;
+        *out = dataset;
     return status;
 }

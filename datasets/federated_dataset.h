@@ -38,8 +38,8 @@ SHEAF_MUST_USE sheaf_status sheaf_split_check(sheaf_split split, const sheaf_dat
 /* Leaves `out` alone unless a model file's metadata has a seed. */
 SHEAF_MUST_USE sheaf_status sheaf_split_read_seed(const sheaf_value *metadata, uint64_t *out);
 
-typedef struct sheaf_corpus_options {
-    sheaf_needs needs;
+typedef struct sheaf_dataset_options {
+    sheaf_input_spec input_spec;
     uint64_t seed;   /* of the partition, and of a test split */
     bool hides_seed; /* from the model file, since it would give away seeded noise */
     sheaf_split split;
@@ -65,10 +65,10 @@ typedef struct sheaf_corpus_options {
     const sheaf_encoding *encoding; /* in place of the job's, and of the model file's */
     bool is_site;
     bool needs_names; /* of a site's clients, which otherwise stay there */
-} sheaf_corpus_options;
+} sheaf_dataset_options;
 
 /* An object. Release it before its runtime is destroyed. */
-typedef struct sheaf_corpus {
+typedef struct sheaf_federated_dataset {
     sheaf_population *train; /* may be NULL with `only_test` */
 
     /* NULL without test data. Its members are shards, whose ids mean nothing. With `test_by_client`
@@ -83,21 +83,22 @@ typedef struct sheaf_corpus {
     /* For the model file, as sheaf_safetensors_write takes it: what was learned from the data. NULL
      * if there is nothing to keep. */
     sheaf_value *metadata;
-} sheaf_corpus;
+} sheaf_federated_dataset;
 
 /* Blocks. */
-SHEAF_MUST_USE sheaf_status sheaf_corpus_open(const sheaf_data_spec *spec,
-                                              const sheaf_corpus_options *options,
-                                              sheaf_corpus **out);
+SHEAF_MUST_USE sheaf_status sheaf_federated_dataset_open(const sheaf_data_spec *spec,
+                                                         const sheaf_dataset_options *options,
+                                                         sheaf_federated_dataset **out);
 
 /* What is known of the encoding before any data is read: the model file's, or else the job's.
- * The `needs` of `options` get that file's rounding. */
-SHEAF_MUST_USE sheaf_status sheaf_corpus_guide(const sheaf_data_spec *spec,
-                                               sheaf_corpus_options *options, sheaf_encoding **out);
+ * The `input_spec` of `options` get that file's rounding. */
+SHEAF_MUST_USE sheaf_status sheaf_known_encoding(const sheaf_data_spec *spec,
+                                                 sheaf_dataset_options *options,
+                                                 sheaf_encoding **out);
 
 /* Under differential privacy, fails if `found` leaves anything to be learned. */
 SHEAF_MUST_USE sheaf_status sheaf_check_privacy(const sheaf_data_spec *spec,
-                                                const sheaf_corpus_options *options,
+                                                const sheaf_dataset_options *options,
                                                 const sheaf_encoding *found);
 
 #endif

@@ -16,8 +16,8 @@ static uint64_t hash_bytes(uint64_t hash, sheaf_string text) {
     return sheaf_random(hash + word, text.size);
 }
 
-uint64_t sheaf_hash_client(const sheaf_lexicon *names, size_t index) {
-    return names ? hash_bytes(0, sheaf_lexicon_word(names, index)) : sheaf_random(0, index);
+uint64_t sheaf_hash_client(const sheaf_string_table *names, size_t index) {
+    return names ? hash_bytes(0, sheaf_string_table_word(names, index)) : sheaf_random(0, index);
 }
 
 static sheaf_string cell_of(const sheaf_table *table, size_t index, size_t field) {

@@ -7,7 +7,7 @@
 #include "values/sequence.h"
 
 /* By its name, or without `names` by its index. */
-uint64_t sheaf_hash_client(const sheaf_lexicon *names, size_t index);
+uint64_t sheaf_hash_client(const sheaf_string_table *names, size_t index);
 
 /* A uniform draw for each row of a table of named columns, in an array for the caller to free.
  * Equal rows get one draw after another, so one more copy adds one draw and changes none. */

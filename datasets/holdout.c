@@ -52,7 +52,7 @@ sheaf_status sheaf_holdout_table(sheaf_holdout side, size_t client, sheaf_table 
     return status;
 }
 
-sheaf_status sheaf_holdout_shares(sheaf_holdout side, const sheaf_dataset *dataset,
+sheaf_status sheaf_holdout_shares(sheaf_holdout side, const sheaf_examples *encoded,
                                   const sheaf_shares *shares, sheaf_shares *out) {
     if (!side.fraction) {
         *out = (sheaf_shares){sheaf_retain(shares->order), sheaf_retain(shares->bounds)};
@@ -65,7 +65,7 @@ sheaf_status sheaf_holdout_shares(sheaf_holdout side, const sheaf_dataset *datas
         return sheaf_no_memory();
     out->order->count = 0;
     for (size_t i = 0; i < clients; i++) {
-        sheaf_table table = {dataset->columns, shares->order, whole[i], whole[i + 1] - whole[i], 0};
+        sheaf_table table = {encoded->columns, shares->order, whole[i], whole[i + 1] - whole[i], 0};
         SHEAF_TRY(choose(side, i, &table, out->order));
         out->bounds->numbers[i + 1] = out->order->count;
     }

@@ -13,7 +13,7 @@ typedef struct sheaf_holdout {
     /* Each row is then held by chance, as its values and its client's name decide. Otherwise a
      * client holds its exact share, as its index and its count of rows decide. */
     bool by_value;
-    const sheaf_lexicon *names; /* borrowed; or NULL */
+    const sheaf_string_table *names; /* borrowed; or NULL */
 } sheaf_holdout;
 
 /* Narrows a client's table to that side. The table owns its `order`. */
@@ -21,7 +21,7 @@ SHEAF_MUST_USE sheaf_status sheaf_holdout_table(sheaf_holdout side, size_t clien
                                                 sheaf_table *table);
 
 /* The same for all clients. The caller clears `out` even if this fails. */
-SHEAF_MUST_USE sheaf_status sheaf_holdout_shares(sheaf_holdout side, const sheaf_dataset *dataset,
+SHEAF_MUST_USE sheaf_status sheaf_holdout_shares(sheaf_holdout side, const sheaf_examples *encoded,
                                                  const sheaf_shares *shares, sheaf_shares *out);
 
 #endif

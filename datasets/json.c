@@ -18,10 +18,10 @@ json_t *sheaf_json_put(json_t *object, const char *key, json_t *value) {
     return NULL;
 }
 
-json_t *sheaf_json_of_words(const sheaf_lexicon *words) {
+json_t *sheaf_json_of_words(const sheaf_string_table *words) {
     json_t *list = json_array();
-    for (size_t i = 0; i < sheaf_lexicon_count(words); i++)
-        list = sheaf_json_append(list, json_string(sheaf_lexicon_word(words, i).bytes));
+    for (size_t i = 0; i < sheaf_string_table_count(words); i++)
+        list = sheaf_json_append(list, json_string(sheaf_string_table_word(words, i).bytes));
     return list;
 }
 

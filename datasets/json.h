@@ -11,7 +11,7 @@
 json_t *sheaf_json_append(json_t *array, json_t *item);
 json_t *sheaf_json_put(json_t *object, const char *key, json_t *value);
 
-json_t *sheaf_json_of_words(const sheaf_lexicon *words);
+json_t *sheaf_json_of_words(const sheaf_string_table *words);
 
 /* Whether it is UTF-8. */
 bool sheaf_json_can_hold(sheaf_string text);

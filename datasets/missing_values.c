@@ -63,38 +63,39 @@ static sheaf_status drop_rows(const float *marks, sheaf_value **array) {
 }
 
 /* Arrays that differ in length are left for the error that says so. */
-static sheaf_status drop_gaps(sheaf_missing policy, sheaf_sheet *sheet, sheaf_value **marks) {
-    sheaf_value **arrays[] = {&sheet->x, &sheet->y, &sheet->owners, &sheet->x_remainders,
-                              &sheet->y_remainders};
-    size_t rows = sheaf_tensor_rows(sheet->x);
+static sheaf_status drop_gaps(sheaf_missing policy, sheaf_raw_examples *raw, sheaf_value **marks) {
+    sheaf_value **arrays[] = {&raw->x, &raw->y, &raw->owners, &raw->x_remainders,
+                              &raw->y_remainders};
+    size_t rows = sheaf_tensor_rows(raw->x);
     for (size_t i = 0; i < SHEAF_COUNT(arrays); i++)
         if (*arrays[i] && sheaf_tensor_rows(*arrays[i]) != rows)
             return SHEAF_OK;
     if (policy == SHEAF_MISSING_DROPS_ROW)
-        SHEAF_TRY(mark_rows(sheet->x, marks));
-    if (sheet->y)
-        SHEAF_TRY(mark_rows(sheet->y, marks));
-    if (sheet->owners)
-        SHEAF_TRY(mark_rows(sheet->owners, marks));
+        SHEAF_TRY(mark_rows(raw->x, marks));
+    if (raw->y)
+        SHEAF_TRY(mark_rows(raw->y, marks));
+    if (raw->owners)
+        SHEAF_TRY(mark_rows(raw->owners, marks));
     for (size_t i = 0; *marks && i < SHEAF_COUNT(arrays); i++)
         if (*arrays[i])
             SHEAF_TRY(drop_rows((*marks)->tensor.elements, arrays[i]));
-    sheet->dropped += rows - sheaf_tensor_rows(sheet->x);
+    raw->dropped += rows - sheaf_tensor_rows(raw->x);
     return SHEAF_OK;
 }
 
-sheaf_status sheaf_apply_missing(sheaf_missing policy, sheaf_sheet *sheet) {
+sheaf_status sheaf_apply_missing(sheaf_missing policy, sheaf_raw_examples *raw) {
     if (policy == SHEAF_MISSING_IS_ERROR)
         return SHEAF_OK;
     sheaf_value *marks = NULL;
-    sheaf_status status = drop_gaps(policy, sheet, &marks);
+    sheaf_status status = drop_gaps(policy, raw, &marks);
     sheaf_release(marks);
-    return status || policy != SHEAF_MISSING_IS_ZERO ? status : zero_nans(&sheet->x);
+    return status || policy != SHEAF_MISSING_IS_ZERO ? status : zero_nans(&raw->x);
 }
 
-sheaf_status sheaf_mark_missing(sheaf_missing policy, sheaf_sheet *sheet, sheaf_value **dropped) {
+sheaf_status sheaf_mark_missing(sheaf_missing policy, sheaf_raw_examples *raw,
+                                sheaf_value **dropped) {
     if (policy != SHEAF_MISSING_DROPS_ROW)
         return SHEAF_OK;
-    SHEAF_TRY(mark_rows(sheet->x, dropped));
-    return zero_nans(&sheet->x);
+    SHEAF_TRY(mark_rows(raw->x, dropped));
+    return zero_nans(&raw->x);
 }

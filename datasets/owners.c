@@ -34,10 +34,10 @@ sheaf_status sheaf_split_by_owner(const sheaf_value *owners, sheaf_shares *out) 
     return sheaf_group_rows(ids, owners->tensor.count, clients, out);
 }
 
-sheaf_status sheaf_sort_owners(sheaf_value **owners, sheaf_lexicon **names) {
-    sheaf_lexicon *sorted;
+sheaf_status sheaf_sort_owners(sheaf_value **owners, sheaf_string_table **names) {
+    sheaf_string_table *sorted;
     sheaf_value *renumbered = NULL;
-    SHEAF_TRY(sheaf_lexicon_sorted(*names, &sorted));
+    SHEAF_TRY(sheaf_string_table_sorted(*names, &sorted));
     sheaf_status status =
         sheaf_value_tensor(SHEAF_INT32, 1, (*owners)->tensor.sizes, NULL, &renumbered);
     if (status) {
@@ -48,7 +48,8 @@ sheaf_status sheaf_sort_owners(sheaf_value **owners, sheaf_lexicon **names) {
     int32_t *after = (int32_t *)renumbered->tensor.elements;
     for (size_t row = 0, id = 0; row < renumbered->tensor.count; row++) {
         if (!row || before[row] != before[row - 1])
-            sheaf_lexicon_find(sorted, sheaf_lexicon_word(*names, (size_t)before[row]), &id);
+            sheaf_string_table_find(sorted, sheaf_string_table_word(*names, (size_t)before[row]),
+                                    &id);
         after[row] = (int32_t)id;
     }
     sheaf_release(*owners);

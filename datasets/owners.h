@@ -13,6 +13,6 @@ SHEAF_MUST_USE sheaf_status sheaf_group_rows(const int32_t *owners, size_t rows,
 SHEAF_MUST_USE sheaf_status sheaf_split_by_owner(const sheaf_value *owners, sheaf_shares *out);
 
 /* Renumbers the clients in the order of their names. */
-SHEAF_MUST_USE sheaf_status sheaf_sort_owners(sheaf_value **owners, sheaf_lexicon **names);
+SHEAF_MUST_USE sheaf_status sheaf_sort_owners(sheaf_value **owners, sheaf_string_table **names);
 
 #endif

@@ -14,47 +14,48 @@ enum {
 
 typedef struct sheaf_partition_kind {
     sheaf_entry entry;
-    sheaf_status (*split)(const sheaf_partition *partition, const sheaf_dataset *dataset,
+    sheaf_status (*split)(const sheaf_partition *partition, const sheaf_examples *encoded,
                           uint64_t seed, sheaf_shares *out);
     sheaf_status (*read)(sheaf_json place, sheaf_partition *partition); /* or NULL */
 } sheaf_partition_kind;
 
-static sheaf_status split_by_value(const sheaf_partition *partition, const sheaf_dataset *dataset,
+static sheaf_status split_by_value(const sheaf_partition *partition, const sheaf_examples *encoded,
                                    uint64_t seed, sheaf_shares *out) {
     uint64_t *draws;
     SHEAF_TRY(
-        sheaf_hash_rows(&(sheaf_table){dataset->columns, .count = dataset->count}, seed, &draws));
-    int32_t *owners = sheaf_allocate(dataset->count, sizeof *owners);
-    for (size_t row = 0; owners && row < dataset->count; row++)
+        sheaf_hash_rows(&(sheaf_table){encoded->columns, .count = encoded->count}, seed, &draws));
+    int32_t *owners = sheaf_allocate(encoded->count, sizeof *owners);
+    for (size_t row = 0; owners && row < encoded->count; row++)
         owners[row] = (int32_t)sheaf_scale_draw(draws[row], partition->clients);
-    sheaf_status status = owners ? sheaf_group_rows(owners, dataset->count, partition->clients, out)
+    sheaf_status status = owners ? sheaf_group_rows(owners, encoded->count, partition->clients, out)
                                  : sheaf_no_memory();
     sheaf_free(owners);
     sheaf_free(draws);
     return status;
 }
 
-static sheaf_status split_contiguous(const sheaf_partition *partition, const sheaf_dataset *dataset,
-                                     uint64_t seed, sheaf_shares *out) {
+static sheaf_status split_contiguous(const sheaf_partition *partition,
+                                     const sheaf_examples *encoded, uint64_t seed,
+                                     sheaf_shares *out) {
     if (partition->by_value && partition->clients > 1)
-        return split_by_value(partition, dataset, seed, out);
+        return split_by_value(partition, encoded, seed, out);
     out->bounds = sheaf_rows_create(partition->clients + 1);
     if (!out->bounds)
         return sheaf_no_memory();
     for (size_t i = 0; i <= partition->clients; i++)
-        out->bounds->numbers[i] = (size_t)((__uint128_t)i * dataset->count / partition->clients);
+        out->bounds->numbers[i] = (size_t)((__uint128_t)i * encoded->count / partition->clients);
     return SHEAF_OK;
 }
 
-static sheaf_status split_iid(const sheaf_partition *partition, const sheaf_dataset *dataset,
+static sheaf_status split_iid(const sheaf_partition *partition, const sheaf_examples *encoded,
                               uint64_t seed, sheaf_shares *out) {
     if (partition->by_value)
-        return split_by_value(partition, dataset, seed, out);
-    out->order = sheaf_rows_create(dataset->count);
+        return split_by_value(partition, encoded, seed, out);
+    out->order = sheaf_rows_create(encoded->count);
     if (!out->order)
         return sheaf_no_memory();
-    sheaf_shuffle(seed, out->order->numbers, dataset->count, dataset->count);
-    return split_contiguous(partition, dataset, seed, out);
+    sheaf_shuffle(seed, out->order->numbers, encoded->count, encoded->count);
+    return split_contiguous(partition, encoded, seed, out);
 }
 
 static sheaf_status read_dirichlet(sheaf_json place, sheaf_partition *partition) {
@@ -100,27 +101,27 @@ bool sheaf_partition_needs_positions(const sheaf_partition *partition) {
     return partition->kind && partition->kind->split == split_contiguous && partition->clients > 1;
 }
 
-sheaf_status sheaf_partition_split(const sheaf_partition *partition, const sheaf_dataset *dataset,
+sheaf_status sheaf_partition_split(const sheaf_partition *partition, const sheaf_examples *encoded,
                                    uint64_t seed, sheaf_shares *out) {
-    if (!partition->kind && dataset->owners)
-        return sheaf_split_by_owner(dataset->owners, out);
+    if (!partition->kind && encoded->owners)
+        return sheaf_split_by_owner(encoded->owners, out);
     if (!partition->kind)
         return sheaf_mark_safe(sheaf_json_fail(
             partition->place, "missing, and data.train names no clients; add one such as "
                               "{\"kind\": \"iid\", \"clients\": 10}"));
-    if (partition->place.value && dataset->owners)
+    if (partition->place.value && encoded->owners)
         return sheaf_mark_safe(sheaf_json_fail(partition->place,
                                                "not allowed, for data.train names the client of "
                                                "each example; leave one of the two out"));
-    if (partition->clients > dataset->count + MOST_EMPTY_CLIENTS)
+    if (partition->clients > encoded->count + MOST_EMPTY_CLIENTS)
         return sheaf_annotate_key(
             sheaf_json_required(partition->place, "clients"),
             sheaf_with_safe_message(
                 sheaf_fail(SHEAF_INVALID,
                            "%zu clients share %zu examples, but at most %d may have none",
-                           partition->clients, dataset->count, MOST_EMPTY_CLIENTS),
+                           partition->clients, encoded->count, MOST_EMPTY_CLIENTS),
                 "at most %d clients may have no examples", MOST_EMPTY_CLIENTS));
-    return partition->kind->split(partition, dataset, seed, out);
+    return partition->kind->split(partition, encoded, seed, out);
 }
 
 void sheaf_shares_clear(sheaf_shares *shares) {

@@ -33,7 +33,7 @@ bool sheaf_partition_needs_positions(const sheaf_partition *partition);
 
 /* The caller clears `out` even if this fails. */
 SHEAF_MUST_USE sheaf_status sheaf_partition_split(const sheaf_partition *partition,
-                                                  const sheaf_dataset *dataset, uint64_t seed,
+                                                  const sheaf_examples *encoded, uint64_t seed,
                                                   sheaf_shares *out);
 void sheaf_shares_clear(sheaf_shares *shares);
 

@@ -21,7 +21,7 @@ struct sheaf_population {
 static void destroy_population(void *object) {
     sheaf_population *population = object;
     if (population->runtime) {
-        sheaf_release(sheaf_runtime_publish_origin(population->runtime, population->name, NULL));
+        sheaf_release(sheaf_runtime_publish_replica(population->runtime, population->name, NULL));
         sheaf_release(sheaf_runtime_publish(population->runtime, population->name, NULL));
     }
     sheaf_release(population->clients);
@@ -129,8 +129,8 @@ sheaf_status sheaf_population_create(sheaf_runtime *runtime, const sheaf_clients
     return status;
 }
 
-sheaf_status sheaf_population_set_origin(sheaf_population *population, const char *origin) {
-    return sheaf_runtime_publish_origin(population->runtime, population->name, origin);
+sheaf_status sheaf_population_set_replica(sheaf_population *population, const char *replica) {
+    return sheaf_runtime_publish_replica(population->runtime, population->name, replica);
 }
 
 const sheaf_clients *sheaf_population_clients(const sheaf_population *population) {
@@ -149,8 +149,9 @@ int64_t sheaf_population_id(const sheaf_population *population, size_t index) {
     return sheaf_clients_id(population->clients, index);
 }
 
-static const char *word_at(const sheaf_lexicon *words, size_t index) {
-    return index < sheaf_lexicon_count(words) ? sheaf_lexicon_word(words, index).bytes : NULL;
+static const char *word_at(const sheaf_string_table *words, size_t index) {
+    return index < sheaf_string_table_count(words) ? sheaf_string_table_word(words, index).bytes
+                                                   : NULL;
 }
 
 const char *sheaf_population_name(const sheaf_population *population, size_t index) {

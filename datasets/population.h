@@ -13,9 +13,9 @@ SHEAF_MUST_USE sheaf_status sheaf_population_create(sheaf_runtime *runtime,
                                                     const sheaf_clients *clients,
                                                     sheaf_population **out);
 
-/* See sheaf_runtime_publish_origin. */
-SHEAF_MUST_USE sheaf_status sheaf_population_set_origin(sheaf_population *population,
-                                                        const char *origin);
+/* See sheaf_runtime_publish_replica. */
+SHEAF_MUST_USE sheaf_status sheaf_population_set_replica(sheaf_population *population,
+                                                         const char *replica);
 
 const sheaf_clients *sheaf_population_clients(const sheaf_population *population);
 

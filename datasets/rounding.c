@@ -5,10 +5,10 @@
 #include "serialization/utf8.h"
 #include "values/shorthand.h"
 
-bool sheaf_rounding_matters(const sheaf_needs *needs, const sheaf_encoding *encoding) {
-    return sheaf_encoding_uses_moments(encoding) || needs->dtypes ||
-           needs->vocabulary > SHEAF_EXACT_IN_FLOAT32 ||
-           sheaf_needs_classes(needs) > SHEAF_EXACT_IN_FLOAT32;
+bool sheaf_rounding_matters(const sheaf_input_spec *input_spec, const sheaf_encoding *encoding) {
+    return sheaf_encoding_uses_moments(encoding) || input_spec->dtypes ||
+           input_spec->vocabulary > SHEAF_EXACT_IN_FLOAT32 ||
+           sheaf_input_spec_classes(input_spec) > SHEAF_EXACT_IN_FLOAT32;
 }
 
 const char *sheaf_rounding_name(bool is_rounded) {

@@ -8,7 +8,7 @@
 #define SHEAF_ROUNDING_METADATA "sheaf.rounding"
 
 /* Whether rounding could change an example. */
-bool sheaf_rounding_matters(const sheaf_needs *needs, const sheaf_encoding *encoding);
+bool sheaf_rounding_matters(const sheaf_input_spec *input_spec, const sheaf_encoding *encoding);
 
 const char *sheaf_rounding_name(bool is_rounded);
 

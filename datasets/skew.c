@@ -64,22 +64,22 @@ static sheaf_status group_by_client(const example *examples, size_t count, size_
 typedef sheaf_status (*dealer)(const sheaf_partition *partition, uint64_t seed, example *examples,
                                size_t count);
 
-static sheaf_status split(const sheaf_partition *partition, const sheaf_dataset *dataset,
+static sheaf_status split(const sheaf_partition *partition, const sheaf_examples *encoded,
                           uint64_t seed, dealer deal, sheaf_shares *out) {
-    example *examples = sheaf_allocate(dataset->count, sizeof *examples);
+    example *examples = sheaf_allocate(encoded->count, sizeof *examples);
     if (!examples)
         return sheaf_no_memory();
     uint64_t *draws = NULL;
-    sheaf_table table = {dataset->columns, .count = dataset->count};
+    sheaf_table table = {encoded->columns, .count = encoded->count};
     sheaf_status status = partition->by_value ? sheaf_hash_rows(&table, seed, &draws) : SHEAF_OK;
     if (!status)
-        status = list_examples(partition, sheaf_value_field(dataset->columns, "y"),
-                               sheaf_random(seed, 0), draws, examples, dataset->count);
+        status = list_examples(partition, sheaf_value_field(encoded->columns, "y"),
+                               sheaf_random(seed, 0), draws, examples, encoded->count);
     sheaf_free(draws);
     if (!status)
-        status = deal(partition, sheaf_random(seed, 1), examples, dataset->count);
+        status = deal(partition, sheaf_random(seed, 1), examples, encoded->count);
     if (!status)
-        status = group_by_client(examples, dataset->count, partition->clients, out);
+        status = group_by_client(examples, encoded->count, partition->clients, out);
     sheaf_free(examples);
     return status;
 }
@@ -222,12 +222,12 @@ static sheaf_status deal_dirichlet(const sheaf_partition *partition, uint64_t se
     return SHEAF_OK;
 }
 
-sheaf_status sheaf_split_dirichlet(const sheaf_partition *partition, const sheaf_dataset *dataset,
+sheaf_status sheaf_split_dirichlet(const sheaf_partition *partition, const sheaf_examples *encoded,
                                    uint64_t seed, sheaf_shares *out) {
-    return split(partition, dataset, seed, deal_dirichlet, out);
+    return split(partition, encoded, seed, deal_dirichlet, out);
 }
 
-sheaf_status sheaf_split_shards(const sheaf_partition *partition, const sheaf_dataset *dataset,
+sheaf_status sheaf_split_shards(const sheaf_partition *partition, const sheaf_examples *encoded,
                                 uint64_t seed, sheaf_shares *out) {
-    return split(partition, dataset, seed, deal_shards, out);
+    return split(partition, encoded, seed, deal_shards, out);
 }

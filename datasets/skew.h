@@ -7,12 +7,12 @@
 
 /* Each label's examples are shared out in proportions drawn from a Dirichlet distribution. */
 SHEAF_MUST_USE sheaf_status sheaf_split_dirichlet(const sheaf_partition *partition,
-                                                  const sheaf_dataset *dataset, uint64_t seed,
+                                                  const sheaf_examples *encoded, uint64_t seed,
                                                   sheaf_shares *out);
 
 /* The examples are sorted by label and cut into shards, which are dealt at random. */
 SHEAF_MUST_USE sheaf_status sheaf_split_shards(const sheaf_partition *partition,
-                                               const sheaf_dataset *dataset, uint64_t seed,
+                                               const sheaf_examples *encoded, uint64_t seed,
                                                sheaf_shares *out);
 
 #endif

@@ -11,18 +11,19 @@
 #include "datasets/tables/table_reader.h"
 
 sheaf_precision sheaf_feature_precision(const sheaf_reading *reading) {
-    const sheaf_needs *needs = reading->needs;
-    if (needs->is_rounded)
+    const sheaf_input_spec *input_spec = reading->input_spec;
+    if (input_spec->is_rounded)
         return SHEAF_SINGLE;
-    if (needs->dtypes)
+    if (input_spec->dtypes)
         return SHEAF_EXACT;
-    return needs->vocabulary || sheaf_encoding_uses_moments(reading->guide) ? SHEAF_DOUBLE
-                                                                            : SHEAF_SINGLE;
+    return input_spec->vocabulary || sheaf_encoding_uses_moments(reading->known_encoding)
+               ? SHEAF_DOUBLE
+               : SHEAF_SINGLE;
 }
 
 sheaf_precision sheaf_label_precision(const sheaf_reading *reading) {
-    bool has_many = sheaf_needs_classes(reading->needs) > SHEAF_EXACT_IN_FLOAT32;
-    return has_many && !reading->needs->is_rounded ? SHEAF_DOUBLE : SHEAF_SINGLE;
+    bool has_many = sheaf_input_spec_classes(reading->input_spec) > SHEAF_EXACT_IN_FLOAT32;
+    return has_many && !reading->input_spec->is_rounded ? SHEAF_DOUBLE : SHEAF_SINGLE;
 }
 
 static sheaf_status read_pair(sheaf_json place, sheaf_source *source) {
@@ -70,12 +71,12 @@ static sheaf_status load_array(const sheaf_reading *reading, const char *key, co
 }
 
 static sheaf_status load_pair(const sheaf_reading *reading, const sheaf_slot *file,
-                              sheaf_sheet *out) {
+                              sheaf_raw_examples *out) {
     const char *y_path = reading->source->y_path;
     SHEAF_TRY(load_array(reading, "x", file->path, &out->x));
-    if (y_path || reading->needs->loss)
+    if (y_path || reading->input_spec->loss)
         SHEAF_TRY(load_array(reading, "y", y_path, &out->y));
-    return sheaf_annotate_key(reading->source->place, sheaf_sheet_of_arrays(reading, out));
+    return sheaf_annotate_key(reading->source->place, sheaf_raw_examples_of_arrays(reading, out));
 }
 
 static sheaf_status read_path(sheaf_json place, sheaf_source *source) {
@@ -85,48 +86,49 @@ static sheaf_status read_path(sheaf_json place, sheaf_source *source) {
 }
 
 static sheaf_status load_npz(const sheaf_reading *reading, const sheaf_slot *file,
-                             sheaf_sheet *out) {
+                             sheaf_raw_examples *out) {
     sheaf_npz *npz = NULL;
     sheaf_status status = sheaf_npz_open((sheaf_location){reading->root, file->path}, &npz);
     if (!status)
         status = sheaf_npz_read(npz, "x", &out->x);
-    if (!status && (reading->needs->loss || sheaf_npz_has(npz, "y")))
+    if (!status && (reading->input_spec->loss || sheaf_npz_has(npz, "y")))
         status = sheaf_npz_read(npz, "y", &out->y);
     if (!status && sheaf_npz_has(npz, "client"))
         status = sheaf_npz_read(npz, "client", &out->owners);
     if (!status)
-        status = sheaf_sheet_of_arrays(reading, out);
+        status = sheaf_raw_examples_of_arrays(reading, out);
     sheaf_release(npz);
     return name_file(reading->source, file->path, status);
 }
 
 static sheaf_status load_leaf(const sheaf_reading *reading, const sheaf_slot *file,
-                              sheaf_sheet *out) {
+                              sheaf_raw_examples *out) {
     /* Numbers may be the names of classes, as they may for a draft, which has no model yet. */
-    bool may_be_names = reading->guide->classes_are_numbers || !reading->needs->input.rank;
+    bool may_be_names =
+        reading->known_encoding->classes_are_numbers || !reading->input_spec->input.rank;
     sheaf_leaf_array x = {.precision = sheaf_feature_precision(reading)},
                      y = {.precision = may_be_names ? SHEAF_EXACT : sheaf_label_precision(reading)};
     sheaf_status status = sheaf_leaf_read(reading->root, file, &x, &y);
-    *out = (sheaf_sheet){x.values, y.values, x.remainders, y.remainders, .x_is_text = true};
+    *out = (sheaf_raw_examples){x.values, y.values, x.remainders, y.remainders, .x_is_text = true};
     if (!status)
-        status = sheaf_sheet_of_arrays(reading, out);
+        status = sheaf_raw_examples_of_arrays(reading, out);
     return name_file(reading->source, file->path,
                      sheaf_annotate(status, "user \"%s\"", file->client));
 }
 
 /* One name, or a list of them. */
-static sheaf_status read_columns(sheaf_json place, sheaf_lexicon **out) {
+static sheaf_status read_columns(sheaf_json place, sheaf_string_table **out) {
     size_t count = 1, number;
     if (!place.value)
         return SHEAF_OK;
-    SHEAF_TRY(sheaf_lexicon_create(out));
+    SHEAF_TRY(sheaf_string_table_create(out));
     if (json_is_array(place.value))
         SHEAF_TRY(sheaf_json_array(place, 1, SIZE_MAX, &count));
     for (size_t i = 0; i < count; i++) {
         sheaf_json item = json_is_array(place.value) ? sheaf_json_item(place, i) : place;
         const char *name = NULL;
         SHEAF_TRY(sheaf_json_string(item, &name));
-        SHEAF_TRY(sheaf_lexicon_add(*out, sheaf_string_of(name), &number));
+        SHEAF_TRY(sheaf_string_table_add(*out, sheaf_string_of(name), &number));
         if (number < i)
             return sheaf_json_fail(item, "this is listed twice");
     }
@@ -147,19 +149,19 @@ static sheaf_status read_tsv(sheaf_json place, sheaf_source *source) {
 }
 
 static sheaf_status load_table(const sheaf_reading *reading, const sheaf_slot *file,
-                               sheaf_sheet *out) {
-    if (reading->needs->loss && !reading->source->labels)
+                               sheaf_raw_examples *out) {
+    if (reading->input_spec->loss && !reading->source->labels)
         return sheaf_mark_safe(
             sheaf_json_expected(sheaf_json_required(reading->source->place, "label"),
                                 "the name of the column to predict"));
     sheaf_input *input = NULL;
-    sheaf_tabulator *tabulator = NULL;
+    sheaf_table_reader *table_reader = NULL;
     sheaf_status status = sheaf_input_open((sheaf_location){reading->root, file->path}, &input);
     if (!status)
-        status = sheaf_tabulator_open(reading, input, SHEAF_READ_EXAMPLES, &tabulator);
+        status = sheaf_table_reader_open(reading, input, SHEAF_READ_EXAMPLES, &table_reader);
     if (!status)
-        status = sheaf_tabulator_read(tabulator, SIZE_MAX, out);
-    sheaf_release(tabulator);
+        status = sheaf_table_reader_read(table_reader, SIZE_MAX, out);
+    sheaf_release(table_reader);
     sheaf_release(input);
     return name_file(reading->source, file->path, status);
 }
@@ -200,7 +202,8 @@ sheaf_status sheaf_source_read(sheaf_json place, sheaf_source *out) {
     return out->format->read(place, out);
 }
 
-sheaf_status sheaf_source_list(const sheaf_source *source, const char *root, sheaf_shelf **out) {
+sheaf_status sheaf_source_list(const sheaf_source *source, const char *root,
+                               sheaf_client_index **out) {
     const sheaf_format *format = source->format;
     sheaf_location location = {root, source->x_path};
     *out = NULL;
@@ -213,20 +216,21 @@ sheaf_status sheaf_source_list(const sheaf_source *source, const char *root, she
             sheaf_json_fail(sheaf_json_required(source->place, "client"),
                             "not allowed, for each file of a folder is one client; leave it out"));
     return name_file(source, location.path,
-                     sheaf_shelf_of_folder(location, format->extension, out));
+                     sheaf_client_index_of_folder(location, format->extension, out));
 }
 
-sheaf_status sheaf_source_load(const sheaf_reading *reading, sheaf_sheet *out) {
+sheaf_status sheaf_source_load(const sheaf_reading *reading, sheaf_raw_examples *out) {
     const sheaf_source *source = reading->source;
     return source->format->load(reading, &(sheaf_slot){.path = source->x_path}, out);
 }
 
-sheaf_status sheaf_source_load_client(const sheaf_reading *reading, const sheaf_shelf *shelf,
-                                      size_t client, sheaf_sheet *out) {
+sheaf_status sheaf_source_load_client(const sheaf_reading *reading,
+                                      const sheaf_client_index *client_index, size_t client,
+                                      sheaf_raw_examples *out) {
     char path[PATH_MAX];
-    sheaf_slot file = sheaf_shelf_slot(shelf, client, path);
+    sheaf_slot file = sheaf_client_index_slot(client_index, client, path);
     SHEAF_TRY(reading->source->format->load(reading, &file, out));
-    if (sheaf_lexicon_count(out->clients) <= 1)
+    if (sheaf_string_table_count(out->clients) <= 1)
         return SHEAF_OK;
     return name_file(
         reading->source, file.path,
@@ -243,14 +247,14 @@ void sheaf_source_clear(sheaf_source *source) {
     *source = (sheaf_source){0};
 }
 
-void sheaf_sheet_clear(sheaf_sheet *sheet) {
-    sheaf_release(sheet->x);
-    sheaf_release(sheet->y);
-    sheaf_release(sheet->x_remainders);
-    sheaf_release(sheet->y_remainders);
-    sheaf_release(sheet->row_numbers);
-    sheaf_release(sheet->found);
-    sheaf_release(sheet->owners);
-    sheaf_release(sheet->clients);
-    *sheet = (sheaf_sheet){0};
+void sheaf_raw_examples_clear(sheaf_raw_examples *raw) {
+    sheaf_release(raw->x);
+    sheaf_release(raw->y);
+    sheaf_release(raw->x_remainders);
+    sheaf_release(raw->y_remainders);
+    sheaf_release(raw->row_numbers);
+    sheaf_release(raw->found);
+    sheaf_release(raw->owners);
+    sheaf_release(raw->clients);
+    *raw = (sheaf_raw_examples){0};
 }

@@ -9,7 +9,7 @@ extern const sheaf_executor_class sheaf_resolving_executor, sheaf_federating_exe
     sheaf_eager_executor;
 
 /* Stands before every executor that `is_elsewhere`: see executors/data/replicas.h. */
-extern const sheaf_executor_class sheaf_origins_executor;
+extern const sheaf_executor_class sheaf_replicas_executor;
 
 /* Ends a stack that nothing else ends, by refusing what gets that far. */
 extern const sheaf_executor_class sheaf_floor_executor;

@@ -10,8 +10,8 @@ static unsigned unmet_needs(const sheaf_value *leaf) {
     if (!closure)
         return leaf->kind == SHEAF_DATA ? SHEAF_NEEDS_DATA : SHEAF_NEEDS_FEDERATING;
     unsigned needs = closure->body->needs;
-    for (const sheaf_service *service = closure->services; service; service = service->next)
-        needs &= ~service->concern;
+    for (const sheaf_handler *handler = closure->handlers; handler; handler = handler->next)
+        needs &= ~handler->capability;
     return needs;
 }
 
@@ -89,14 +89,14 @@ static sheaf_future *refuse_call(sheaf_request *request) {
                        "last to the stack file's list"));
 }
 
-#define OTHERS_CONCERNS                                                                            \
+#define OTHERS_CAPABILITIES                                                                        \
     (SHEAF_HOLDS(SHEAF_FUNCTION) | SHEAF_HOLDS(SHEAF_FEDERATED) | SHEAF_HOLDS(SHEAF_DATA))
 
 const sheaf_executor_class sheaf_eager_executor = {
     .name = "eager",
     .ends_stack = true,
     .embed = embed,
-    .embeds = OTHERS_CONCERNS,
+    .embeds = OTHERS_CAPABILITIES,
     .call = call,
 };
 
@@ -104,6 +104,6 @@ const sheaf_executor_class sheaf_floor_executor = {
     .name = "floor",
     .ends_stack = true,
     .embed = embed,
-    .embeds = OTHERS_CONCERNS,
+    .embeds = OTHERS_CAPABILITIES,
     .call = refuse_call,
 };

@@ -113,26 +113,26 @@ sheaf_future *sheaf_invoke(sheaf_executor *executor, const sheaf_context *contex
 }
 
 static void destroy_service(void *object) {
-    sheaf_service *service = object;
-    sheaf_release(service->state);
-    sheaf_release(service->next);
+    sheaf_handler *handler = object;
+    sheaf_release(handler->state);
+    sheaf_release(handler->next);
 }
 
-sheaf_status sheaf_lend(const sheaf_value *function, sheaf_concern concern,
-                        sheaf_status (*run)(sheaf_step *step), const void *state,
-                        sheaf_value **out) {
+sheaf_status sheaf_attach_handler(const sheaf_value *function, sheaf_capability capability,
+                                  sheaf_status (*run)(sheaf_step *step), const void *state,
+                                  sheaf_value **out) {
     const sheaf_closure *closure = sheaf_closure_of(function);
-    if (!closure || (concern && !(closure->body->needs & concern))) {
+    if (!closure || (capability && !(closure->body->needs & capability))) {
         *out = sheaf_retain(function);
         return SHEAF_OK;
     }
     sheaf_closure served = *closure;
-    served.services = sheaf_object_create(sizeof(sheaf_service), destroy_service);
-    if (!served.services)
+    served.handlers = sheaf_object_create(sizeof(sheaf_handler), destroy_service);
+    if (!served.handlers)
         return sheaf_no_memory();
-    *served.services =
-        (sheaf_service){concern, run, sheaf_retain(state), sheaf_retain(closure->services)};
+    *served.handlers =
+        (sheaf_handler){capability, run, sheaf_retain(state), sheaf_retain(closure->handlers)};
     sheaf_status status = sheaf_closure_create(&served, out);
-    sheaf_release(served.services);
+    sheaf_release(served.handlers);
     return status;
 }

@@ -29,7 +29,7 @@ struct sheaf_request {
 /* Runs on the executor's actor. Gives a future value. */
 typedef sheaf_future *(*sheaf_method)(sheaf_request *request);
 
-typedef struct sheaf_blueprint sheaf_blueprint; /* see executors/stack.h */
+typedef struct sheaf_executor_config sheaf_executor_config; /* see executors/stack.h */
 
 /* A request goes straight past an executor that has no method for it. */
 typedef struct sheaf_executor_class {
@@ -38,7 +38,8 @@ typedef struct sheaf_executor_class {
     bool is_elsewhere; /* another process does its work */
 
     /* Reads the options, and sets the executor's state. Without it there are no options. */
-    sheaf_status (*configure)(sheaf_executor *executor, const sheaf_blueprint *blueprint);
+    sheaf_status (*configure)(sheaf_executor *executor,
+                              const sheaf_executor_config *executor_config);
 
     sheaf_method embed;   /* a value becomes content */
     sheaf_method call;    /* content is called on content, and gives content */
@@ -86,10 +87,11 @@ sheaf_future *sheaf_compute_when_ready(sheaf_executor *executor, const sheaf_con
 sheaf_request *sheaf_request_create(sheaf_executor *executor, const sheaf_context *context,
                                     const sheaf_value *value, const sheaf_value *argument);
 
-/* `function` with a service for `concern`, if it is a closure that needs one. With no concern, any
- * closure just keeps `state` alive. */
-SHEAF_MUST_USE sheaf_status sheaf_lend(const sheaf_value *function, sheaf_concern concern,
-                                       sheaf_status (*run)(sheaf_step *step), const void *state,
-                                       sheaf_value **out);
+/* `function` with a service for `capability`, if it is a closure that needs one. With no concern,
+ * any closure just keeps `state` alive. */
+SHEAF_MUST_USE sheaf_status sheaf_attach_handler(const sheaf_value *function,
+                                                 sheaf_capability capability,
+                                                 sheaf_status (*run)(sheaf_step *step),
+                                                 const void *state, sheaf_value **out);
 
 #endif

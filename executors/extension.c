@@ -85,18 +85,19 @@ static sheaf_future *ask_host(sheaf_request *request) {
                              expect_value, request);
 }
 
-static sheaf_status configure(sheaf_executor *executor, const sheaf_blueprint *blueprint) {
+static sheaf_status configure(sheaf_executor *executor,
+                              const sheaf_executor_config *executor_config) {
     const sheaf_executor_definition *definition = &executor->methods.definition;
     sheaf_text text = {0};
-    if (blueprint->entry.value)
-        sheaf_text_json(&text, blueprint->entry.value, JSON_COMPACT);
+    if (executor_config->entry.value)
+        sheaf_text_json(&text, executor_config->entry.value, JSON_COMPACT);
     else
         sheaf_text_put(&text, "{}");
     char *entry;
     SHEAF_TRY(sheaf_text_finish(&text, &entry));
     sheaf_status status = definition->create(definition->user_data, entry, &executor->state);
     sheaf_release(entry);
-    return sheaf_json_annotate(blueprint->entry, status);
+    return sheaf_json_annotate(executor_config->entry, status);
 }
 
 sheaf_status sheaf_runtime_add_executor(sheaf_runtime *runtime,

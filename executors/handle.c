@@ -12,7 +12,8 @@ struct sheaf_handle {
     sheaf_type *type;
     sheaf_executor *executor;
     sheaf_future *content;
-    const sheaf_terms *terms; /* that end its work, or NULL; only compared, so not retained */
+    const sheaf_call_options
+        *call_options; /* that end its work, or NULL; only compared, so not retained */
 };
 
 /* An object: what an operation needs once the content that it waits for is there. */
@@ -59,7 +60,7 @@ static sheaf_status create_handle(sheaf_executor *executor, const sheaf_context 
         return sheaf_no_memory();
     }
     *handle = (sheaf_handle){sheaf_retain(type), sheaf_retain(executor), content,
-                             sheaf_context_or_default(context)->terms};
+                             sheaf_context_or_default(context)->call_options};
     *out = handle;
     return SHEAF_OK;
 }
@@ -73,7 +74,7 @@ static sheaf_status expect_own(const sheaf_executor *executor, const sheaf_handl
 /* Work under another context does not end with this one, so the wait for it must. */
 static sheaf_future *await_content(const sheaf_context *context, const sheaf_handle *handle) {
     sheaf_future *content = sheaf_retain(handle->content);
-    if (!context || context->terms == handle->terms)
+    if (!context || context->call_options == handle->call_options)
         return content;
     return sheaf_context_guard(context, handle->executor->runtime, content);
 }
@@ -126,9 +127,9 @@ sheaf_status sheaf_executor_create_call(sheaf_executor *executor, const sheaf_co
     SHEAF_TRY(expect_own(executor, function));
     SHEAF_TRY(argument ? expect_own(executor, argument) : SHEAF_OK);
     SHEAF_TRY(sheaf_check_call(function->type, argument ? argument->type : NULL));
-    sheaf_ticket *ticket = NULL;
-    SHEAF_TRY(sheaf_admit(executor->runtime, &ticket));
-    sheaf_future *content = sheaf_ticket_follow(ticket, start_call(context, function, argument));
+    sheaf_permit *permit = NULL;
+    SHEAF_TRY(sheaf_admit(executor->runtime, &permit));
+    sheaf_future *content = sheaf_permit_follow(permit, start_call(context, function, argument));
     return create_handle(executor, context, function->type->function.result, content, out);
 }
 
@@ -249,8 +250,8 @@ static sheaf_status embed_call(sheaf_executor *executor, const sheaf_context *co
 /* Admission comes first, so that a refused call fetches and compiles nothing. */
 sheaf_future *sheaf_executor_run(sheaf_executor *executor, const sheaf_context *context,
                                  const sheaf_computation *program, const sheaf_value *argument) {
-    sheaf_ticket *ticket = NULL;
-    SHEAF_TRY_ASYNC(sheaf_admit(executor->runtime, &ticket));
+    sheaf_permit *permit = NULL;
+    SHEAF_TRY_ASYNC(sheaf_admit(executor->runtime, &permit));
     sheaf_handle *parts[2] = {0}, *result = NULL;
     sheaf_status status = embed_call(executor, context, program, argument, parts);
     if (!status)
@@ -261,5 +262,5 @@ sheaf_future *sheaf_executor_run(sheaf_executor *executor, const sheaf_context *
     sheaf_release(result);
     sheaf_release(parts[0]);
     sheaf_release(parts[1]);
-    return sheaf_ticket_follow(ticket, value);
+    return sheaf_permit_follow(permit, value);
 }

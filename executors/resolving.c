@@ -10,11 +10,11 @@
 
 /* The only calls that inlining leaves are of functions that are chosen while the program runs. */
 static sheaf_status allow_calls(const sheaf_value *function, sheaf_value **out) {
-    return sheaf_lend(function, SHEAF_NEEDS_RESOLVING, NULL, NULL, out);
+    return sheaf_attach_handler(function, SHEAF_NEEDS_RESOLVING, NULL, NULL, out);
 }
 
 static sheaf_status resolve_closure(const sheaf_closure *closure, sheaf_value **out) {
-    sheaf_closure resolved = {.services = closure->services};
+    sheaf_closure resolved = {.handlers = closure->handlers};
     SHEAF_TRY(sheaf_resolve(closure->body, &resolved.body));
     sheaf_value *function = NULL;
     sheaf_status status = sheaf_closure_create(&resolved, &function);

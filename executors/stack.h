@@ -22,7 +22,7 @@ typedef struct sheaf_traffic {
 } sheaf_traffic;
 
 /* Where an executor stands in the description of its stack. */
-struct sheaf_blueprint {
+struct sheaf_executor_config {
     struct sheaf_assembly *assembly;
     sheaf_json list; /* of entries */
     size_t position;
@@ -31,13 +31,14 @@ struct sheaf_blueprint {
     const char *child; /* the label of the child of `composing` that it is part of; or NULL */
 };
 
-/* A slot for one object, the same for every instance of the blueprint's entry, as `federating`
- * makes one on each lane. It is released when the assembly ends. NULL if there is no memory. */
-void **sheaf_blueprint_shared(const sheaf_blueprint *blueprint);
+/* A slot for one object, the same for every instance of the executor config's entry, as
+ * `federating` makes one on each lane. It is released when the assembly ends. NULL if there is no
+ * memory. */
+void **sheaf_executor_config_shared(const sheaf_executor_config *executor_config);
 
 /* The stack that `list` describes from `position` on, with its actors on `lane`. */
-SHEAF_MUST_USE sheaf_status sheaf_stack_assemble(const sheaf_blueprint *parent, sheaf_json list,
-                                                 size_t position, size_t lane,
+SHEAF_MUST_USE sheaf_status sheaf_stack_assemble(const sheaf_executor_config *parent,
+                                                 sheaf_json list, size_t position, size_t lane,
                                                  sheaf_executor **out);
 
 #endif

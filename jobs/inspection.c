@@ -110,7 +110,7 @@ static void write_columns(sheaf_text *text, const sheaf_encoding *encoding) {
         start_line(text, name_or_index(feature->name, i));
         if (feature->categories.known)
             sheaf_text_printf(text, "%zu categories: %s\n", sheaf_feature_width(feature),
-                              sheaf_lexicon_list(feature->categories.known).text);
+                              sheaf_string_table_list(feature->categories.known).text);
         else if (feature->has_moments)
             sheaf_text_printf(text, "numbers, mean %.5g, deviation %.5g\n", feature->mean,
                               feature->deviation);
@@ -142,47 +142,50 @@ static void write_classes(sheaf_text *text, const census *train, const census *t
                           train->examples - trained);
 }
 
-static sheaf_status write_twins(sheaf_text *text, const char *what, const sheaf_lexicon *words) {
-    sheaf_word_list twins;
-    SHEAF_TRY(sheaf_describe_twins(words, &twins));
-    if (*twins.text)
-        sheaf_text_printf(text, "note: %s: %s\n", name_or_index(what, 0).text, twins.text);
+static sheaf_status write_near_duplicates(sheaf_text *text, const char *what,
+                                          const sheaf_string_table *words) {
+    sheaf_word_list near_duplicates;
+    SHEAF_TRY(sheaf_describe_near_duplicates(words, &near_duplicates));
+    if (*near_duplicates.text)
+        sheaf_text_printf(text, "note: %s: %s\n", name_or_index(what, 0).text,
+                          near_duplicates.text);
     return SHEAF_OK;
 }
 
-static sheaf_status write_notes(sheaf_text *text, const sheaf_corpus *corpus) {
-    const sheaf_encoding *encoding = corpus->encoding;
-    SHEAF_TRY(write_twins(text, "clients", sheaf_population_clients(corpus->train)->names));
+static sheaf_status write_notes(sheaf_text *text, const sheaf_federated_dataset *dataset) {
+    const sheaf_encoding *encoding = dataset->encoding;
+    SHEAF_TRY(
+        write_near_duplicates(text, "clients", sheaf_population_clients(dataset->train)->names));
     for (size_t i = 0; i < encoding->features.count; i++)
-        SHEAF_TRY(write_twins(text, encoding->features.items[i].name,
-                              encoding->features.items[i].categories.known));
-    return write_twins(text, "classes", encoding->classes.known);
+        SHEAF_TRY(write_near_duplicates(text, encoding->features.items[i].name,
+                                        encoding->features.items[i].categories.known));
+    return write_near_duplicates(text, "classes", encoding->classes.known);
 }
 
 static int compare_sizes(const void *a, const void *b) {
     return (*(const size_t *)a > *(const size_t *)b) - (*(const size_t *)a < *(const size_t *)b);
 }
 
-static sheaf_status describe(const sheaf_corpus *corpus, census *train, census *test,
+static sheaf_status describe(const sheaf_federated_dataset *dataset, census *train, census *test,
                              sheaf_text *text) {
-    SHEAF_TRY(take_census(corpus->train, train));
-    if (corpus->test)
-        SHEAF_TRY(take_census(corpus->test, test));
+    SHEAF_TRY(take_census(dataset->train, train));
+    if (dataset->test)
+        SHEAF_TRY(take_census(dataset->test, test));
     qsort(train->sizes, train->members, sizeof *train->sizes, compare_sizes);
     sheaf_text_printf(
         text, "train: %zu examples at %zu client%s (least %zu, median %zu, most %zu)\n",
         train->examples, train->members, train->members == 1 ? "" : "s", train->sizes[0],
         train->sizes[train->members / 2], train->sizes[train->members - 1]);
-    if (corpus->test)
+    if (dataset->test)
         sheaf_text_printf(text, "test: %zu examples\n", test->examples);
-    if (corpus->dropped)
-        sheaf_text_printf(text, "dropped for an empty cell: %zu\n", corpus->dropped);
+    if (dataset->dropped)
+        sheaf_text_printf(text, "dropped for an empty cell: %zu\n", dataset->dropped);
     sheaf_text_printf(text, "batch: %s\n",
-                      sheaf_label(sheaf_population_batch_type(corpus->train)).text);
-    SHEAF_TRY(write_notes(text, corpus));
+                      sheaf_label(sheaf_population_batch_type(dataset->train)).text);
+    SHEAF_TRY(write_notes(text, dataset));
     SHEAF_TRY(write_clients(text, train));
-    if (corpus->encoding->features.count)
-        write_columns(text, corpus->encoding);
+    if (dataset->encoding->features.count)
+        write_columns(text, dataset->encoding);
     if (train->classes)
         write_classes(text, train, test);
     return SHEAF_OK;
@@ -191,19 +194,19 @@ static sheaf_status describe(const sheaf_corpus *corpus, census *train, census *
 sheaf_status sheaf_job_inspect(const sheaf_job *job, sheaf_executor *stack,
                                const sheaf_context *context, char **out) {
     SHEAF_TRY(sheaf_job_expect_learnable(job));
-    sheaf_corpus_options options = sheaf_job_corpus_options(job);
+    sheaf_dataset_options options = sheaf_job_dataset_options(job);
     options.stack = stack;
     options.context = context;
-    sheaf_corpus *corpus;
-    SHEAF_TRY(sheaf_corpus_open(job->data, &options, &corpus));
+    sheaf_federated_dataset *dataset;
+    SHEAF_TRY(sheaf_federated_dataset_open(job->data, &options, &dataset));
     census train = {0}, test = {0};
     sheaf_text text = {0};
-    sheaf_status status = describe(corpus, &train, &test, &text);
+    sheaf_status status = describe(dataset, &train, &test, &text);
     if (!status)
         status = sheaf_text_finish(&text, out);
     sheaf_text_discard(&text);
     sheaf_free(train.sizes);
     sheaf_free(test.sizes);
-    sheaf_release(corpus);
+    sheaf_release(dataset);
     return status;
 }

@@ -12,7 +12,7 @@ static void destroy_job(void *object) {
     sheaf_job *job = object;
     sheaf_release(job->data);
     sheaf_network_clear(&job->model);
-    sheaf_recipe_clear(&job->recipe);
+    sheaf_train_config_clear(&job->config);
     sheaf_release(job->file);
     json_decref(job->document);
 }
@@ -20,7 +20,7 @@ static void destroy_job(void *object) {
 static sheaf_status read_job(sheaf_json root, sheaf_job *job) {
     job->evaluate_every = 1;
     SHEAF_TRY(sheaf_json_object(root, SHEAF_WORDS("seed", "rounds", "data", "model", "cohort",
-                                                  SHEAF_RECIPE_KEYS, "evaluate_every")));
+                                                  SHEAF_TRAIN_CONFIG_KEYS, "evaluate_every")));
     SHEAF_TRY(
         sheaf_json_integer(sheaf_json_optional(root, "seed"), INT64_MIN, INT64_MAX, &job->seed));
     SHEAF_TRY(sheaf_json_count(sheaf_json_required(root, "rounds"), 0, &job->rounds));
@@ -29,7 +29,7 @@ static sheaf_status read_job(sheaf_json root, sheaf_job *job) {
         sheaf_network_read(sheaf_json_required(root, "model"), job->data->scale, &job->model));
     SHEAF_TRY(sheaf_cohort_read(sheaf_json_optional(root, "cohort"), job->data->most_clients,
                                 &job->cohort));
-    SHEAF_TRY(sheaf_recipe_read(root, &job->recipe));
+    SHEAF_TRY(sheaf_train_config_read(root, &job->config));
     return sheaf_json_count(sheaf_json_optional(root, "evaluate_every"), 0, &job->evaluate_every);
 }
 
@@ -79,33 +79,34 @@ sheaf_status sheaf_job_expect_test(const sheaf_job *job) {
 }
 
 bool sheaf_job_hides_test(const sheaf_job *job) {
-    return sheaf_recipe_privacy(&job->recipe) && job->data->has_test && !job->data->is_test_public;
+    return sheaf_train_config_privacy(&job->config) && job->data->has_test &&
+           !job->data->is_test_public;
 }
 
-static sheaf_split split_of(const sheaf_recipe *recipe) {
-    if (recipe->private_sgd.steps)
+static sheaf_split split_of(const sheaf_train_config *config) {
+    if (config->private_sgd.steps)
         return SHEAF_SPLIT_FOR_ROWS;
-    return sheaf_recipe_privacy(recipe) ? SHEAF_SPLIT_FOR_CLIENTS : SHEAF_SPLIT_BY_POSITION;
+    return sheaf_train_config_privacy(config) ? SHEAF_SPLIT_FOR_CLIENTS : SHEAF_SPLIT_BY_POSITION;
 }
 
 sheaf_status sheaf_job_expect_learnable(const sheaf_job *job) {
-    const sheaf_recipe *recipe = &job->recipe;
+    const sheaf_train_config *config = &job->config;
     return sheaf_network_expect_learnable(
-        &job->model, recipe->round || recipe->update ? 0 : recipe->client.batch_size,
-        sheaf_recipe_privacy(recipe));
+        &job->model, config->round || config->update ? 0 : config->client.batch_size,
+        sheaf_train_config_privacy(config));
 }
 
-sheaf_corpus_options sheaf_job_corpus_options(const sheaf_job *job) {
-    const sheaf_gaussian *mechanism = sheaf_recipe_privacy(&job->recipe);
-    return (sheaf_corpus_options){
-        .needs = sheaf_needs_of(&job->model),
+sheaf_dataset_options sheaf_job_dataset_options(const sheaf_job *job) {
+    const sheaf_gaussian *mechanism = sheaf_train_config_privacy(&job->config);
+    return (sheaf_dataset_options){
+        .input_spec = sheaf_input_spec_of(&job->model),
         .seed = sheaf_job_seed(job, SHEAF_CHANCE_OF_PARTITION),
         .hides_seed = mechanism && mechanism->seeded,
         .is_private = mechanism,
-        .split = split_of(&job->recipe),
-        .needs_names = job->recipe.personal.value || job->recipe.client_metrics,
+        .split = split_of(&job->config),
+        .needs_names = job->config.personal.value || job->config.client_metrics,
         .model_path = job->model.weights_path,
-        .test_by_client = job->recipe.evaluation.by_client,
+        .test_by_client = job->config.evaluation.by_client,
     };
 }
 

@@ -16,7 +16,7 @@ struct sheaf_job {
     sheaf_data_spec *data;
     sheaf_network model;
     sheaf_cohort_plan cohort;
-    sheaf_recipe recipe;
+    sheaf_train_config config;
 };
 
 /* Fails unless it has test data whose metrics may be asked for. */
@@ -29,7 +29,7 @@ bool sheaf_job_hides_test(const sheaf_job *job);
 SHEAF_MUST_USE sheaf_status sheaf_job_expect_learnable(const sheaf_job *job);
 
 /* How to open its data for training. The caller adds a runtime and a stack. */
-sheaf_corpus_options sheaf_job_corpus_options(const sheaf_job *job);
+sheaf_dataset_options sheaf_job_dataset_options(const sheaf_job *job);
 
 /* The ROUND of this number, which counts from 1. Its seed is drawn from `secret`, unless that is
  * NULL. */

@@ -8,7 +8,7 @@ static size_t count_parameters(const sheaf_weight *weights, size_t count, bool o
     size_t total = 0;
     for (size_t i = 0; i < count; i++)
         if (weights[i].trainable || !only_trainable)
-            total += sheaf_extent_count(&weights[i].shape);
+            total += sheaf_shape_elements(&weights[i].shape);
     return total;
 }
 
@@ -23,9 +23,9 @@ static int name_width(const sheaf_network *network) {
     return width < 40 ? (int)width : 40;
 }
 
-static void write_row(sheaf_text *text, int width, const char *name, const sheaf_extent *shape,
+static void write_row(sheaf_text *text, int width, const char *name, const sheaf_shape *shape,
                       size_t parameters) {
-    sheaf_type_label label = sheaf_extent_label(shape);
+    sheaf_type_label label = sheaf_shape_label(shape);
     const char *sizes = strchr(label.text, '[');
     sheaf_text_printf(text, "%-*s  %-18s %10zu", width, name, sizes ? sizes : "[]", parameters);
 }
@@ -45,7 +45,7 @@ static void write_layers(sheaf_text *text, int width, const sheaf_network *netwo
 static void write_tensors(sheaf_text *text, int width, const sheaf_weight_list *weights) {
     for (size_t i = 0; i < weights->count; i++) {
         const sheaf_weight *weight = &weights->items[i];
-        write_row(text, width, weight->name, &weight->shape, sheaf_extent_count(&weight->shape));
+        write_row(text, width, weight->name, &weight->shape, sheaf_shape_elements(&weight->shape));
         sheaf_text_put(text, weight->trainable ? "\n" : "  not trainable\n");
     }
 }
@@ -73,17 +73,17 @@ sheaf_status sheaf_job_summary(const sheaf_job *job, char **out) {
         sheaf_text_put(&text, "\n\ndiscriminator\n");
     }
     write_network(&text, gan ? &gan->discriminator : &job->model);
-    if (job->recipe.round)
+    if (job->config.round)
         sheaf_text_put(&text, "\nthe round is algorithm.program alone: the keys client, server and "
                               "aggregator only start its state");
     if (sheaf_job_hides_test(job) && job->evaluate_every)
         sheaf_text_put(&text, "\ntest metrics are left out, since they have no noise; if the test "
                               "data needs no protection, set data.public_test to true");
-    if (sheaf_recipe_privacy(&job->recipe) && job->model.weights_path)
+    if (sheaf_train_config_privacy(&job->config) && job->model.weights_path)
         sheaf_text_put(&text,
                        "\nmodel.weights and the encoding in that file count as public: epsilon "
                        "does not cover what they were learned from");
-    if (job->recipe.private_sgd.steps && sheaf_partition_needs_positions(&job->data->partition))
+    if (job->config.private_sgd.steps && sheaf_partition_needs_positions(&job->data->partition))
         sheaf_text_put(&text, "\nthe contiguous partition is dealt as iid, since under client.dp "
                               "one row must not decide where another goes");
     return sheaf_text_finish(&text, out);

@@ -94,17 +94,19 @@ static void multiply_rows(const sheaf_product *product, const sheaf_product_oper
     finish_rows(product, operands, rows, out);
 }
 
-typedef struct blas_chore {
-    sheaf_product_chore chore;
+typedef struct blas_parallel_for {
+    sheaf_parallel_product parallel;
     const sheaf_product *product;
-} blas_chore;
+} blas_parallel_for;
 
 /* OpenBLAS rounds as the sizes of a call lead it to, so each strip is a call, shared or not. */
-static void multiply_window(const sheaf_product_chore *chore, sheaf_window window, void *scratch) {
+static void multiply_window(const sheaf_parallel_product *parallel, sheaf_window window,
+                            void *scratch) {
     (void)scratch;
     for (size_t top = window.top, rows; top < window.bottom; top += rows) {
-        rows = window.bottom - top < 2 * chore->height ? window.bottom - top : chore->height;
-        multiply_rows(((const blas_chore *)chore)->product, chore->operands, top, rows);
+        rows = window.bottom - top < 2 * parallel->height ? window.bottom - top : parallel->height;
+        multiply_rows(((const blas_parallel_for *)parallel)->product, parallel->operands, top,
+                      rows);
     }
 }
 
@@ -118,13 +120,13 @@ static void run(const sheaf_product *product, const sheaf_product_operands *oper
     size_t height = shape->rows;
     while (height / 2 >= LEAST_STRIP_ROWS)
         height /= 2;
-    blas_chore whole = {{.shape = shape,
-                         .operands = operands,
-                         .height = height,
-                         .multiply = multiply_window,
-                         .multiply_adds_per_cost = SHEAF_MULTIPLY_ADDS_PER_COST},
-                        product};
-    sheaf_product_chore_run(&whole.chore);
+    blas_parallel_for whole = {{.shape = shape,
+                                .operands = operands,
+                                .height = height,
+                                .multiply = multiply_window,
+                                .multiply_adds_per_cost = SHEAF_MULTIPLY_ADDS_PER_COST},
+                               product};
+    sheaf_parallel_product_run(&whole.parallel);
 }
 
 static bool sides_within(const sheaf_product_shape *shape, size_t least, size_t most) {

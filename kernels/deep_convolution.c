@@ -131,7 +131,7 @@ static void finish(const sheaf_windows *shape, const sheaf_convolution_operands 
     }
 }
 
-void sheaf_convolve_deep(sheaf_crew *crew, const sheaf_kernels *kernels,
+void sheaf_convolve_deep(sheaf_parallel_pool *pool, const sheaf_kernels *kernels,
                          const sheaf_convolution *convolution,
                          const sheaf_convolution_operands *operands) {
     sheaf_windows whole = upright(&convolution->shape);
@@ -145,7 +145,7 @@ void sheaf_convolve_deep(sheaf_crew *crew, const sheaf_kernels *kernels,
             sheaf_convolution own = sheaf_convolution_choose(kernels, &at.shape, result);
             sheaf_convolution_operands part = parts_of(&whole, &at, operands->tensors);
             part.scratch = (char *)totals + totals_size(convolution);
-            sheaf_convolve(crew, &own, &part);
+            sheaf_convolve(pool, &own, &part);
             const float *sums = part.tensors[result];
             sheaf_totals_add(SHEAF_FLOAT32, count_of(&at.shape, result), totals + (sums - out),
                              sums);

@@ -9,7 +9,7 @@ bool sheaf_is_deep(const sheaf_convolution *convolution);
 
 size_t sheaf_deep_scratch(const sheaf_kernels *kernels, const sheaf_convolution *convolution);
 
-void sheaf_convolve_deep(sheaf_crew *crew, const sheaf_kernels *kernels,
+void sheaf_convolve_deep(sheaf_parallel_pool *pool, const sheaf_kernels *kernels,
                          const sheaf_convolution *convolution,
                          const sheaf_convolution_operands *operands);
 

@@ -64,7 +64,7 @@ static void multiply(const sheaf_product *product, const sheaf_product_operands 
     layout at = layout_of(shape);
     char *scratch = operands->scratch;
     sheaf_product_operands part = {scratch + at.partial, .alpha = 1, .scratch = scratch + at.inner,
-                                   .crew = operands->crew};
+                                   .pool = operands->pool};
     sheaf_product slice = slice_product(product, SLICE);
     for (size_t first = 0; first < depth; first += SLICE) {
         if (depth - first < SLICE)

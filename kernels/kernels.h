@@ -44,7 +44,7 @@ typedef struct sheaf_product_operands {
     double alpha;       /* rounded to the dtype; integer products ignore it */
     bool relu;          /* NaN passes through */
     void *scratch;      /* `scratch_size` bytes at SHEAF_SCRATCH_ALIGNMENT, for this call alone */
-    sheaf_crew *crew;   /* or NULL; the bits are the same */
+    sheaf_parallel_pool *pool; /* or NULL; the bits are the same */
 } sheaf_product_operands;
 
 /* Plain data, which may be copied. It is good for as long as its kernels live. */

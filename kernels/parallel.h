@@ -10,29 +10,30 @@
 
 /* Work in pieces, which its shape alone fixes. They are done in runs, of any length, in any order
  * and on any thread. So no piece may touch what another writes, nor depend on the run it is in. */
-typedef struct sheaf_chore {
+typedef struct sheaf_parallel_for {
     /* Does the pieces from `first` up to `end`. `scratch` is for this call alone. */
     void (*run)(const void *state, size_t first, size_t end, void *scratch);
     const void *state;
     size_t pieces;
     size_t scratch_size; /* in bytes, at SHEAF_SCRATCH_ALIGNMENT */
     size_t cost;         /* of all the pieces */
-} sheaf_chore;
+} sheaf_parallel_for;
 
-/* Its implementation puts this first in a larger struct. One thread uses it, for one chore at a
- * time. */
-typedef struct sheaf_crew sheaf_crew;
-struct sheaf_crew {
-    void (*share)(sheaf_crew *crew, const sheaf_chore *chore, void *scratch);
+/* Its implementation puts this first in a larger struct. One thread uses it, for one parallel loop
+ * at a time. */
+typedef struct sheaf_parallel_pool sheaf_parallel_pool;
+struct sheaf_parallel_pool {
+    void (*share)(sheaf_parallel_pool *pool, const sheaf_parallel_for *parallel, void *scratch);
 };
 
 /* Returns when every piece is done. `scratch` serves the calling thread, which does them all if
- * `crew` is NULL. */
-static inline void sheaf_crew_run(sheaf_crew *crew, const sheaf_chore *chore, void *scratch) {
-    if (crew && chore->cost >= SHEAF_LEAST_SHARED_COST && chore->pieces > 1)
-        crew->share(crew, chore, scratch);
+ * `pool` is NULL. */
+static inline void sheaf_parallel_for_run(sheaf_parallel_pool *pool,
+                                          const sheaf_parallel_for *parallel, void *scratch) {
+    if (pool && parallel->cost >= SHEAF_LEAST_SHARED_COST && parallel->pieces > 1)
+        pool->share(pool, parallel, scratch);
     else
-        chore->run(chore->state, 0, chore->pieces, scratch);
+        parallel->run(parallel->state, 0, parallel->pieces, scratch);
 }
 
 #endif

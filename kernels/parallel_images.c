@@ -25,12 +25,12 @@ static void convolve_parts(const void *state, size_t first, size_t end, void *sc
     running->convolution->run(running->convolution, &operands, first, end);
 }
 
-void sheaf_convolve(sheaf_crew *crew, const sheaf_convolution *convolution,
+void sheaf_convolve(sheaf_parallel_pool *pool, const sheaf_convolution *convolution,
                     const sheaf_convolution_operands *operands) {
     running_convolution running = {convolution, operands};
-    sheaf_chore chore = {convolve_parts, &running, convolution->parts, convolution->scratch_size,
-                         sheaf_convolution_cost(convolution)};
-    sheaf_crew_run(crew, &chore, operands->scratch);
+    sheaf_parallel_for parallel = {convolve_parts, &running, convolution->parts,
+                                   convolution->scratch_size, sheaf_convolution_cost(convolution)};
+    sheaf_parallel_for_run(pool, &parallel, operands->scratch);
 }
 
 static void pool_images(const void *state, size_t first, size_t end, void *scratch) {
@@ -48,8 +48,8 @@ static void pool_images(const void *state, size_t first, size_t end, void *scrat
         call->x ? (const char *)call->x + in_images : NULL);
 }
 
-void sheaf_pool(sheaf_crew *crew, const sheaf_pooling_call *call) {
-    sheaf_chore chore = {pool_images, call, call->shape.images, 0,
-                         tap_count(&call->shape) / POOLED_TAPS_PER_COST};
-    sheaf_crew_run(crew, &chore, NULL);
+void sheaf_pool(sheaf_parallel_pool *pool, const sheaf_pooling_call *call) {
+    sheaf_parallel_for parallel = {pool_images, call, call->shape.images, 0,
+                                   tap_count(&call->shape) / POOLED_TAPS_PER_COST};
+    sheaf_parallel_for_run(pool, &parallel, NULL);
 }

@@ -1,4 +1,4 @@
-/* Convolutions and poolings on a crew, which may be NULL. */
+/* Convolutions and poolings on a parallel pool, which may be NULL. */
 #ifndef SHEAF_KERNELS_PARALLEL_IMAGES_H
 #define SHEAF_KERNELS_PARALLEL_IMAGES_H
 
@@ -6,7 +6,7 @@
 
 size_t sheaf_convolution_cost(const sheaf_convolution *convolution);
 
-void sheaf_convolve(sheaf_crew *crew, const sheaf_convolution *convolution,
+void sheaf_convolve(sheaf_parallel_pool *pool, const sheaf_convolution *convolution,
                     const sheaf_convolution_operands *operands);
 
 /* `out`, `in` and `x` are those of a sheaf_pooling_kernel. */
@@ -18,6 +18,6 @@ typedef struct sheaf_pooling_call {
     const void *in, *x;
 } sheaf_pooling_call;
 
-void sheaf_pool(sheaf_crew *crew, const sheaf_pooling_call *call);
+void sheaf_pool(sheaf_parallel_pool *pool, const sheaf_pooling_call *call);
 
 #endif

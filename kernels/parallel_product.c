@@ -1,27 +1,28 @@
 #include "kernels/parallel_product.h"
 
-static size_t strip_count(const sheaf_product_chore *chore) {
-    size_t count =
-        chore->height ? chore->shape->rows / chore->height : chore->shape->columns / chore->width;
+static size_t strip_count(const sheaf_parallel_product *parallel) {
+    size_t count = parallel->height ? parallel->shape->rows / parallel->height
+                                    : parallel->shape->columns / parallel->width;
     return count ? count : 1;
 }
 
 static void run_strips(const void *state, size_t first, size_t end, void *scratch) {
-    const sheaf_product_chore *chore = state;
-    sheaf_window window = {0, chore->shape->rows, 0, chore->shape->columns};
-    bool is_last = end == strip_count(chore);
-    if (chore->height) {
-        window.top = first * chore->height;
-        window.bottom = is_last ? window.bottom : end * chore->height;
+    const sheaf_parallel_product *parallel = state;
+    sheaf_window window = {0, parallel->shape->rows, 0, parallel->shape->columns};
+    bool is_last = end == strip_count(parallel);
+    if (parallel->height) {
+        window.top = first * parallel->height;
+        window.bottom = is_last ? window.bottom : end * parallel->height;
     } else {
-        window.left = first * chore->width;
-        window.right = is_last ? window.right : end * chore->width;
+        window.left = first * parallel->width;
+        window.right = is_last ? window.right : end * parallel->width;
     }
-    chore->multiply(chore, window, scratch);
+    parallel->multiply(parallel, window, scratch);
 }
 
-void sheaf_product_chore_run(const sheaf_product_chore *chore) {
-    sheaf_chore strips = {run_strips, chore, strip_count(chore), chore->scratch_size,
-                          sheaf_product_work(chore->shape) / chore->multiply_adds_per_cost};
-    sheaf_crew_run(chore->operands->crew, &strips, chore->operands->scratch);
+void sheaf_parallel_product_run(const sheaf_parallel_product *parallel) {
+    sheaf_parallel_for strips = {
+        run_strips, parallel, strip_count(parallel), parallel->scratch_size,
+        sheaf_product_work(parallel->shape) / parallel->multiply_adds_per_cost};
+    sheaf_parallel_for_run(parallel->operands->pool, &strips, parallel->operands->scratch);
 }

@@ -1,4 +1,4 @@
-/* A product as a chore, whose pieces are strips of the result. */
+/* A product as a parallel loop, whose pieces are strips of the result. */
 #ifndef SHEAF_KERNELS_PARALLEL_PRODUCT_H
 #define SHEAF_KERNELS_PARALLEL_PRODUCT_H
 
@@ -11,21 +11,22 @@ typedef struct sheaf_window {
 
 /* Strips have `height` rows, or if that is zero, `width` columns. The last takes in the remainder.
  * An implementation may put this first in a larger struct. */
-typedef struct sheaf_product_chore {
+typedef struct sheaf_parallel_product {
     const sheaf_product_shape *shape;
     const sheaf_product_operands *operands;
     size_t height, width;
-    void (*multiply)(const struct sheaf_product_chore *chore, sheaf_window window, void *scratch);
+    void (*multiply)(const struct sheaf_parallel_product *parallel, sheaf_window window,
+                     void *scratch);
     size_t scratch_size;
     size_t multiply_adds_per_cost;
-} sheaf_product_chore;
+} sheaf_parallel_product;
 
 /* Multiply-adds, and a few more: few rows are bound by reading `b`, little depth by writing. */
 static inline size_t sheaf_product_work(const sheaf_product_shape *shape) {
     return (shape->rows + 2) * (shape->depth + 2) * shape->columns;
 }
 
-/* Covers the result with windows of whole strips, on the operands' crew. */
-void sheaf_product_chore_run(const sheaf_product_chore *chore);
+/* Covers the result with windows of whole strips, on the operands' parallel pool. */
+void sheaf_parallel_product_run(const sheaf_parallel_product *parallel);
 
 #endif

@@ -66,10 +66,10 @@ static sheaf_status next_item(sheaf_cursor *cursor, sheaf_machine *machine, shea
     return SHEAF_OK;
 }
 
-static void foresee_item(const sheaf_cursor *cursor, sheaf_forecast *forecast) {
+static void foresee_item(const sheaf_cursor *cursor, sheaf_prefetch *prefetch) {
     sheaf_items unread = ((const list_cursor *)cursor)->unread;
     for (size_t i = 0; i < unread.count && i < 2; i++)
-        sheaf_tables_foresee(unread.values[i], i ? NULL : forecast);
+        sheaf_tables_foresee(unread.values[i], i ? NULL : prefetch);
 }
 
 static void destroy_cursor(void *object) {

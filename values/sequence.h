@@ -19,7 +19,7 @@ struct sheaf_cursor {
     bool ended;
 
     /* Adds the memory that the next element is read from; or is NULL. */
-    void (*foresee)(const sheaf_cursor *cursor, sheaf_forecast *forecast);
+    void (*foresee)(const sheaf_cursor *cursor, sheaf_prefetch *prefetch);
 };
 
 typedef struct sheaf_sequence_class {
@@ -83,8 +83,8 @@ SHEAF_MUST_USE sheaf_status sheaf_table_rearrange(const sheaf_value *source,
                                                   const sheaf_type *element,
                                                   const sheaf_table *table, sheaf_value **out);
 
-/* Adds the rows of the tables among the leaves of `value` to `forecast`. If that is NULL, it only
+/* Adds the rows of the tables among the leaves of `value` to `prefetch`. If that is NULL, it only
  * fetches the objects that tell where they are. */
-void sheaf_tables_foresee(const sheaf_value *value, sheaf_forecast *forecast);
+void sheaf_tables_foresee(const sheaf_value *value, sheaf_prefetch *prefetch);
 
 #endif

@@ -43,23 +43,23 @@ static size_t row_bytes_of(const sheaf_value *column) {
 
 /* Scattered rows that are shorter than a cache line cost less to wait for than to list. */
 static void foresee_column(const sheaf_table *table, size_t count, const sheaf_value *column,
-                           sheaf_forecast *forecast) {
+                           sheaf_prefetch *prefetch) {
     size_t row_bytes = row_bytes_of(column);
     const char *rows = column->tensor.elements;
     if (!table->order)
-        sheaf_forecast_add(forecast, rows + table->first * row_bytes, count * row_bytes);
+        sheaf_prefetch_add(prefetch, rows + table->first * row_bytes, count * row_bytes);
     else if (row_bytes >= SHEAF_CACHE_LINE)
-        for (size_t i = 0; i < count && !sheaf_forecast_is_full(forecast); i++)
-            sheaf_forecast_add(forecast, rows + row_number(table, i) * row_bytes, row_bytes);
+        for (size_t i = 0; i < count && !sheaf_prefetch_is_full(prefetch); i++)
+            sheaf_prefetch_add(prefetch, rows + row_number(table, i) * row_bytes, row_bytes);
 }
 
 /* The first `count` of the table's rows. */
 static void foresee_rows(const sheaf_table *table, size_t count, const sheaf_value *columns,
-                         sheaf_forecast *forecast) {
+                         sheaf_prefetch *prefetch) {
     if (columns->kind != SHEAF_STRUCT)
-        foresee_column(table, count, columns, forecast);
+        foresee_column(table, count, columns, prefetch);
     for (size_t i = 0; columns->kind == SHEAF_STRUCT && i < columns->fields.count; i++)
-        foresee_rows(table, count, columns->fields.values[i], forecast);
+        foresee_rows(table, count, columns->fields.values[i], prefetch);
 }
 
 static inline void gather(const size_t *numbers, size_t count, const char *rows, size_t row_bytes,
@@ -128,10 +128,10 @@ static sheaf_status next_rows(sheaf_cursor *cursor, sheaf_machine *machine, shea
     return SHEAF_OK;
 }
 
-static void foresee_batch(const sheaf_cursor *cursor, sheaf_forecast *forecast) {
+static void foresee_batch(const sheaf_cursor *cursor, sheaf_prefetch *prefetch) {
     const sheaf_table *unread = &((const table_cursor *)cursor)->unread;
     if (unread->batch && unread->count)
-        foresee_rows(unread, least(unread->batch, unread->count), unread->columns, forecast);
+        foresee_rows(unread, least(unread->batch, unread->count), unread->columns, prefetch);
 }
 
 static void destroy_cursor(void *object) {
@@ -214,19 +214,19 @@ sheaf_status sheaf_table_rearrange(const sheaf_value *source, const sheaf_type *
     return create_table(element, table, kept->keeper == table->columns ? kept : kept->keeper, out);
 }
 
-void sheaf_tables_foresee(const sheaf_value *value, sheaf_forecast *forecast) {
+void sheaf_tables_foresee(const sheaf_value *value, sheaf_prefetch *prefetch) {
     __builtin_prefetch(sheaf_header_of(value));
     if (!(value->holds & SHEAF_HOLDS_LAZY))
         return;
     const sheaf_table *table = sheaf_table_of(value);
-    if (table && forecast)
-        foresee_rows(table, table->count, table->columns, forecast);
-    if (table && !forecast) {
+    if (table && prefetch)
+        foresee_rows(table, table->count, table->columns, prefetch);
+    if (table && !prefetch) {
         __builtin_prefetch(sheaf_header_of(table));
         __builtin_prefetch((const kept_table *)table + 1);
     }
     for (size_t i = 0; value->kind == SHEAF_STRUCT && i < value->fields.count; i++)
-        sheaf_tables_foresee(value->fields.values[i], forecast);
+        sheaf_tables_foresee(value->fields.values[i], prefetch);
 }
 
 const sheaf_table *sheaf_table_of(const sheaf_value *sequence) {

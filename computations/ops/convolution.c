@@ -100,9 +100,9 @@ static sheaf_status convolve(const sheaf_op_call *call, const void *bias, bool r
     for (size_t i = 0; i < SHEAF_CONVOLUTION_TENSORS; i++)
         operands.tensors[i] = given.tensors[i]->elements;
     if (sheaf_is_deep(&convolution))
-        sheaf_convolve_deep(call->crew, call->kernels, &convolution, &operands);
+        sheaf_convolve_deep(call->pool, call->kernels, &convolution, &operands);
     else
-        sheaf_convolve(call->crew, &convolution, &operands);
+        sheaf_convolve(call->pool, &convolution, &operands);
     return SHEAF_OK;
 }
 

@@ -48,7 +48,7 @@ static sheaf_status run_pooling(const sheaf_op_call *call) {
         return SHEAF_OK;
     sheaf_sweep_options options = options_of(call);
     sheaf_windows shape = sheaf_windows_of(&options, images, images->sizes[CHANNEL]);
-    sheaf_pool(call->crew, &(sheaf_pooling_call){call->kernels, call->op->operation, shape,
+    sheaf_pool(call->pool, &(sheaf_pooling_call){call->kernels, call->op->operation, shape,
                                                  call->result->elements, call->operands->elements,
                                                  images->elements});
     return SHEAF_OK;

@@ -93,7 +93,7 @@ static sheaf_status run_product(const sheaf_op_call *call) {
             .b = b + source_of(&plan.b, &plan.out, i) * shape->depth * shape->columns * size,
             .alpha = 1,
             .scratch = call->scratch,
-            .crew = call->crew,
+            .pool = call->pool,
         };
         plan.product.run(&plan.product, &operands);
     }

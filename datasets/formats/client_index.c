@@ -15,16 +15,16 @@ enum {
     PIECE_BYTES = 1 << 16
 };
 
-static void destroy_shelf(void *object) {
-    sheaf_shelf *shelf = object;
-    for (size_t i = 0; i < shelf->stretches.count; i++)
-        sheaf_release(shelf->stretches.items[i].kept);
-    sheaf_free(shelf->stretches.items);
-    sheaf_release(shelf->root);
-    sheaf_release(shelf->folder);
-    sheaf_free(shelf->files.items);
-    sheaf_arena_clear(&shelf->file_names);
-    sheaf_release(shelf->clients);
+static void destroy_client_index(void *object) {
+    sheaf_client_index *client_index = object;
+    for (size_t i = 0; i < client_index->stretches.count; i++)
+        sheaf_release(client_index->stretches.items[i].kept);
+    sheaf_free(client_index->stretches.items);
+    sheaf_release(client_index->root);
+    sheaf_release(client_index->folder);
+    sheaf_free(client_index->files.items);
+    sheaf_arena_clear(&client_index->file_names);
+    sheaf_release(client_index->clients);
 }
 
 /* Hidden files and an office suite's locks are not data. */
@@ -34,9 +34,9 @@ static bool is_data(const struct dirent *entry, const char *extension) {
            entry->d_type != DT_DIR && sheaf_path_ends_in(entry->d_name, extension, &stem);
 }
 
-static sheaf_status add_file(sheaf_shelf *shelf, const char *name) {
-    char *copy = sheaf_arena_allocate(&shelf->file_names, strlen(name) + 1, 1);
-    return copy ? SHEAF_PUSH(&shelf->files, memcpy(copy, name, strlen(name) + 1))
+static sheaf_status add_file(sheaf_client_index *client_index, const char *name) {
+    char *copy = sheaf_arena_allocate(&client_index->file_names, strlen(name) + 1, 1);
+    return copy ? SHEAF_PUSH(&client_index->files, memcpy(copy, name, strlen(name) + 1))
                 : sheaf_no_memory();
 }
 
@@ -44,19 +44,20 @@ static int compare_names(const void *a, const void *b) {
     return strverscmp(*(const char *const *)a, *(const char *const *)b);
 }
 
-static sheaf_status add_entries(DIR *folder, const char *extension, sheaf_shelf *shelf) {
+static sheaf_status add_entries(DIR *folder, const char *extension,
+                                sheaf_client_index *client_index) {
     for (;;) {
         errno = 0;
         const struct dirent *entry = readdir(folder);
         if (!entry)
             return errno ? sheaf_file_error(SHEAF_INVALID, "cannot be read", errno) : SHEAF_OK;
         if (is_data(entry, extension))
-            SHEAF_TRY(add_file(shelf, entry->d_name));
+            SHEAF_TRY(add_file(client_index, entry->d_name));
     }
 }
 
 static sheaf_status list_folder(sheaf_location location, const char *extension,
-                                sheaf_shelf *shelf) {
+                                sheaf_client_index *client_index) {
     int descriptor;
     SHEAF_TRY(sheaf_location_open(location, true, &descriptor));
     DIR *folder = fdopendir(descriptor);
@@ -64,9 +65,9 @@ static sheaf_status list_folder(sheaf_location location, const char *extension,
         close(descriptor);
         return sheaf_no_memory();
     }
-    sheaf_status status = add_entries(folder, extension, shelf);
+    sheaf_status status = add_entries(folder, extension, client_index);
     closedir(folder);
-    if (!status && !shelf->files.count)
+    if (!status && !client_index->files.count)
         return SHEAF_FAIL_SAFE(SHEAF_INVALID, "the folder has no %s files", extension);
     return status;
 }
@@ -76,36 +77,40 @@ static sheaf_status copy_path(const char *path, char **out) {
     return path && !*out ? sheaf_no_memory() : SHEAF_OK;
 }
 
-static sheaf_status find_files(sheaf_location location, const char *extension, sheaf_shelf *shelf) {
+static sheaf_status find_files(sheaf_location location, const char *extension,
+                               sheaf_client_index *client_index) {
     if (strlen(location.path) + NAME_MAX + 2 > PATH_MAX)
         return sheaf_file_error(SHEAF_INVALID, "cannot be read", ENAMETOOLONG);
-    SHEAF_TRY(copy_path(location.root, &shelf->root));
-    SHEAF_TRY(sheaf_lexicon_create(&shelf->clients));
+    SHEAF_TRY(copy_path(location.root, &client_index->root));
+    SHEAF_TRY(sheaf_string_table_create(&client_index->clients));
     if (!sheaf_location_is_folder(location))
-        return add_file(shelf, location.path);
-    SHEAF_TRY(copy_path(location.path, &shelf->folder));
-    SHEAF_TRY(list_folder(location, extension, shelf));
-    qsort(shelf->files.items, shelf->files.count, sizeof *shelf->files.items, compare_names);
+        return add_file(client_index, location.path);
+    SHEAF_TRY(copy_path(location.path, &client_index->folder));
+    SHEAF_TRY(list_folder(location, extension, client_index));
+    qsort(client_index->files.items, client_index->files.count, sizeof *client_index->files.items,
+          compare_names);
     return SHEAF_OK;
 }
 
-sheaf_status sheaf_shelf_create(sheaf_location location, const char *extension, sheaf_shelf **out) {
-    sheaf_shelf *shelf = sheaf_object_create(sizeof *shelf, destroy_shelf);
-    if (!shelf)
+sheaf_status sheaf_client_index_create(sheaf_location location, const char *extension,
+                                       sheaf_client_index **out) {
+    sheaf_client_index *client_index =
+        sheaf_object_create(sizeof *client_index, destroy_client_index);
+    if (!client_index)
         return sheaf_no_memory();
-    sheaf_status status = find_files(location, extension, shelf);
+    sheaf_status status = find_files(location, extension, client_index);
     if (status)
-        sheaf_release(shelf);
+        sheaf_release(client_index);
     else
-        *out = shelf;
+        *out = client_index;
     return status;
 }
 
-sheaf_status sheaf_shelf_add_client(sheaf_shelf *shelf, sheaf_string name) {
-    size_t before = sheaf_lexicon_count(shelf->clients), number = before;
+sheaf_status sheaf_client_index_add_client(sheaf_client_index *client_index, sheaf_string name) {
+    size_t before = sheaf_string_table_count(client_index->clients), number = before;
     sheaf_status status = sheaf_check_word(name);
     if (!status)
-        status = sheaf_lexicon_add(shelf->clients, name, &number);
+        status = sheaf_string_table_add(client_index->clients, name, &number);
     if (!status && number < before)
         status = sheaf_with_safe_message(sheaf_fail(SHEAF_INVALID, "is there twice"),
                                          "two clients have one name");
@@ -114,15 +119,15 @@ sheaf_status sheaf_shelf_add_client(sheaf_shelf *shelf, sheaf_string name) {
     return sheaf_annotate(status, "client \"%s\"", sheaf_excerpt_of(name.bytes, name.size).text);
 }
 
-sheaf_status sheaf_shelf_of_folder(sheaf_location location, const char *extension,
-                                   sheaf_shelf **out) {
-    sheaf_shelf *shelf = NULL;
-    sheaf_status status = sheaf_shelf_create(location, extension, &shelf);
-    for (size_t i = 0; !status && i < shelf->files.count; i++) {
-        sheaf_string name = {.bytes = shelf->files.items[i]};
+sheaf_status sheaf_client_index_of_folder(sheaf_location location, const char *extension,
+                                          sheaf_client_index **out) {
+    sheaf_client_index *client_index = NULL;
+    sheaf_status status = sheaf_client_index_create(location, extension, &client_index);
+    for (size_t i = 0; !status && i < client_index->files.count; i++) {
+        sheaf_string name = {.bytes = client_index->files.items[i]};
         sheaf_path_ends_in(name.bytes, extension, &name.size);
         status = sheaf_utf8_valid_run(name.bytes, name.size) == name.size
-                     ? sheaf_shelf_add_client(shelf, name)
+                     ? sheaf_client_index_add_client(client_index, name)
                      : sheaf_with_safe_message(
                            sheaf_fail(SHEAF_INVALID,
                                       "the name of the file \"%s\" is not UTF-8; rename it",
@@ -130,23 +135,28 @@ sheaf_status sheaf_shelf_of_folder(sheaf_location location, const char *extensio
                            "the name of a file is not UTF-8; rename it");
     }
     if (status)
-        sheaf_release(shelf);
+        sheaf_release(client_index);
     else
-        *out = shelf;
+        *out = client_index;
     return status;
 }
 
-const char *sheaf_shelf_path(const sheaf_shelf *shelf, size_t file, char path[PATH_MAX]) {
-    const char *folder = shelf->folder ? shelf->folder : "";
+const char *sheaf_client_index_path(const sheaf_client_index *client_index, size_t file,
+                                    char path[PATH_MAX]) {
+    const char *folder = client_index->folder ? client_index->folder : "";
     bool needs_slash = *folder && folder[strlen(folder) - 1] != '/';
-    snprintf(path, PATH_MAX, "%s%s%s", folder, needs_slash ? "/" : "", shelf->files.items[file]);
+    snprintf(path, PATH_MAX, "%s%s%s", folder, needs_slash ? "/" : "",
+             client_index->files.items[file]);
     return path;
 }
 
-sheaf_slot sheaf_shelf_slot(const sheaf_shelf *shelf, size_t client, char path[PATH_MAX]) {
-    const sheaf_stretch *stretch = shelf->stretches.count ? &shelf->stretches.items[client] : NULL;
-    return (sheaf_slot){sheaf_lexicon_word(shelf->clients, client).bytes, stretch,
-                        sheaf_shelf_path(shelf, stretch ? stretch->file : client, path)};
+sheaf_slot sheaf_client_index_slot(const sheaf_client_index *client_index, size_t client,
+                                   char path[PATH_MAX]) {
+    const sheaf_stretch *stretch =
+        client_index->stretches.count ? &client_index->stretches.items[client] : NULL;
+    return (sheaf_slot){
+        sheaf_string_table_word(client_index->clients, client).bytes, stretch,
+        sheaf_client_index_path(client_index, stretch ? stretch->file : client, path)};
 }
 
 static sheaf_status digest_file(sheaf_location location, unsigned char *piece, uint64_t *digest) {
@@ -160,17 +170,17 @@ static sheaf_status digest_file(sheaf_location location, unsigned char *piece, u
     return size < 0 ? sheaf_file_error(SHEAF_INVALID, "cannot be read", cause) : SHEAF_OK;
 }
 
-sheaf_status sheaf_shelf_digest(const sheaf_shelf *shelf, uint64_t *out) {
+sheaf_status sheaf_client_index_digest(const sheaf_client_index *client_index, uint64_t *out) {
     unsigned char *piece = sheaf_allocate(PIECE_BYTES, 1);
     sheaf_status status = piece ? SHEAF_OK : sheaf_no_memory();
     *out = 0;
-    for (size_t i = 0; i < sheaf_lexicon_count(shelf->clients); i++) {
-        sheaf_string name = sheaf_lexicon_word(shelf->clients, i);
+    for (size_t i = 0; i < sheaf_string_table_count(client_index->clients); i++) {
+        sheaf_string name = sheaf_string_table_word(client_index->clients, i);
         *out = crc32_z(*out, (const void *)name.bytes, name.size + 1);
     }
-    for (size_t i = 0; i < shelf->files.count && !status; i++) {
+    for (size_t i = 0; i < client_index->files.count && !status; i++) {
         char path[PATH_MAX];
-        sheaf_location file = {shelf->root, sheaf_shelf_path(shelf, i, path)};
+        sheaf_location file = {client_index->root, sheaf_client_index_path(client_index, i, path)};
         status = sheaf_annotate(digest_file(file, piece, out), "%s", file.path);
     }
     sheaf_free(piece);

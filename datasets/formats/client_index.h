@@ -15,13 +15,13 @@ typedef struct sheaf_stretch {
 } sheaf_stretch;
 
 /* An object. */
-typedef struct sheaf_shelf {
+typedef struct sheaf_client_index {
     char *root, *folder;              /* each may be NULL */
     SHEAF_VECTOR(const char *) files; /* in the folder */
     sheaf_arena file_names;
-    sheaf_lexicon *clients;
+    sheaf_string_table *clients;
     SHEAF_VECTOR(sheaf_stretch) stretches; /* without any, client i has file i */
-} sheaf_shelf;
+} sheaf_client_index;
 
 typedef struct sheaf_slot {
     const char *client;
@@ -31,21 +31,27 @@ typedef struct sheaf_slot {
 
 /* No clients yet. Its files are those of a folder that end in `extension`, in the order of their
  * names; or the one at `location`, if that is no folder. */
-SHEAF_MUST_USE sheaf_status sheaf_shelf_create(sheaf_location location, const char *extension,
-                                               sheaf_shelf **out);
+SHEAF_MUST_USE sheaf_status sheaf_client_index_create(sheaf_location location,
+                                                      const char *extension,
+                                                      sheaf_client_index **out);
 
 /* Fails if there is one of that name already. */
-SHEAF_MUST_USE sheaf_status sheaf_shelf_add_client(sheaf_shelf *shelf, sheaf_string name);
+SHEAF_MUST_USE sheaf_status sheaf_client_index_add_client(sheaf_client_index *client_index,
+                                                          sheaf_string name);
 
 /* With a client for each file, which has its name without the extension. */
-SHEAF_MUST_USE sheaf_status sheaf_shelf_of_folder(sheaf_location location, const char *extension,
-                                                  sheaf_shelf **out);
+SHEAF_MUST_USE sheaf_status sheaf_client_index_of_folder(sheaf_location location,
+                                                         const char *extension,
+                                                         sheaf_client_index **out);
 
 /* These write into `path`, and what they return points there. */
-const char *sheaf_shelf_path(const sheaf_shelf *shelf, size_t file, char path[PATH_MAX]);
-sheaf_slot sheaf_shelf_slot(const sheaf_shelf *shelf, size_t client, char path[PATH_MAX]);
+const char *sheaf_client_index_path(const sheaf_client_index *client_index, size_t file,
+                                    char path[PATH_MAX]);
+sheaf_slot sheaf_client_index_slot(const sheaf_client_index *client_index, size_t client,
+                                   char path[PATH_MAX]);
 
 /* A checksum of the clients' names, and of the files as they are stored. */
-SHEAF_MUST_USE sheaf_status sheaf_shelf_digest(const sheaf_shelf *shelf, uint64_t *out);
+SHEAF_MUST_USE sheaf_status sheaf_client_index_digest(const sheaf_client_index *client_index,
+                                                      uint64_t *out);
 
 #endif

@@ -215,17 +215,17 @@ sheaf_status sheaf_csv_find(const sheaf_csv *csv, const char *name, size_t *out)
 }
 
 static sheaf_status refuse_column(const sheaf_csv *csv, const char *name) {
-    sheaf_lexicon *names;
+    sheaf_string_table *names;
     size_t number;
-    SHEAF_TRY(sheaf_lexicon_create(&names));
+    SHEAF_TRY(sheaf_string_table_create(&names));
     sheaf_status status = SHEAF_OK;
     for (size_t i = 0; i < csv->names->count && !status; i++)
-        status = sheaf_lexicon_add(names, sheaf_string_of(csv->names->items[i]), &number);
+        status = sheaf_string_table_add(names, sheaf_string_of(csv->names->items[i]), &number);
     if (!status)
         status =
             sheaf_fail(SHEAF_INVALID, "there is no column \"%s\": row %zu has %s. " NOT_THE_HEADER,
                        sheaf_excerpt_of(name, strlen(name)).text, header_of(csv).number,
-                       sheaf_lexicon_list(names).text);
+                       sheaf_string_table_list(names).text);
     sheaf_release(names);
     return status;
 }

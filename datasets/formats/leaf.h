@@ -9,7 +9,7 @@
 
 /* Finds where each user's examples are in a file, or in the files of a folder. The users of a file
  * come in the order of its "users", if it has that. */
-SHEAF_MUST_USE sheaf_status sheaf_leaf_list(sheaf_location location, sheaf_shelf **out);
+SHEAF_MUST_USE sheaf_status sheaf_leaf_list(sheaf_location location, sheaf_client_index **out);
 
 /* The "x" or the "y" of a user. The caller sets the precision. */
 typedef struct sheaf_leaf_array {

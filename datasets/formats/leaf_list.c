@@ -8,7 +8,7 @@
 typedef struct lister {
     sheaf_scanner scanner;
     sheaf_text key;
-    sheaf_lexicon *listed, *stored; /* the names in "users", and those in "user_data" */
+    sheaf_string_table *listed, *stored; /* the names in "users", and those in "user_data" */
     SHEAF_VECTOR(sheaf_stretch) stretches;
 } lister;
 
@@ -51,10 +51,11 @@ sheaf_status sheaf_leaf_skip_value(sheaf_scanner *scanner) {
     return depth ? SHEAF_FAIL_SAFE(SHEAF_INVALID, "cut off: a bracket is never closed") : SHEAF_OK;
 }
 
-static sheaf_status add_new(lister *self, sheaf_lexicon *names) {
-    size_t before = sheaf_lexicon_count(names), number;
+static sheaf_status add_new(lister *self, sheaf_string_table *names) {
+    size_t before = sheaf_string_table_count(names), number;
     sheaf_string name = key_of(&self->key);
-    SHEAF_TRY(self->key.exhausted ? sheaf_no_memory() : sheaf_lexicon_add(names, name, &number));
+    SHEAF_TRY(self->key.exhausted ? sheaf_no_memory()
+                                  : sheaf_string_table_add(names, name, &number));
     if (number == before)
         return SHEAF_OK;
     return sheaf_fail(SHEAF_INVALID, "user \"%s\" is there twice",
@@ -116,36 +117,39 @@ static sheaf_status scan_file(lister *self) {
     return SHEAF_OK;
 }
 
-/* `origin` has what all of the file's stretches share, and the offset of the scanner's text. */
-static sheaf_status shelve(const lister *self, sheaf_stretch origin, sheaf_shelf *shelf) {
-    const sheaf_lexicon *order = sheaf_lexicon_count(self->listed) ? self->listed : self->stored;
-    if (sheaf_lexicon_count(order) != self->stretches.count)
+/* `replica` has what all of the file's stretches share, and the offset of the scanner's text. */
+static sheaf_status shelve(const lister *self, sheaf_stretch replica,
+                           sheaf_client_index *client_index) {
+    const sheaf_string_table *order =
+        sheaf_string_table_count(self->listed) ? self->listed : self->stored;
+    if (sheaf_string_table_count(order) != self->stretches.count)
         return sheaf_fail(SHEAF_INVALID, "\"users\" has %zu names, but \"user_data\" has %zu",
-                          sheaf_lexicon_count(order), self->stretches.count);
+                          sheaf_string_table_count(order), self->stretches.count);
     for (size_t i = 0, stored; i < self->stretches.count; i++) {
-        sheaf_string name = sheaf_lexicon_word(order, i);
-        if (!sheaf_lexicon_find(self->stored, name, &stored))
+        sheaf_string name = sheaf_string_table_word(order, i);
+        if (!sheaf_string_table_find(self->stored, name, &stored))
             return sheaf_fail(SHEAF_INVALID, "user \"%s\" is not in \"user_data\"",
                               sheaf_excerpt_of(name.bytes, name.size).text);
-        SHEAF_TRY(sheaf_shelf_add_client(shelf, name));
-        SHEAF_TRY(SHEAF_RESERVE(&shelf->stretches, 1));
+        SHEAF_TRY(sheaf_client_index_add_client(client_index, name));
+        SHEAF_TRY(SHEAF_RESERVE(&client_index->stretches, 1));
         sheaf_stretch found = self->stretches.items[stored];
-        shelf->stretches.items[shelf->stretches.count++] = (sheaf_stretch){
-            origin.file, origin.offset + found.offset, found.size, sheaf_retain(origin.kept)};
+        client_index->stretches.items[client_index->stretches.count++] = (sheaf_stretch){
+            replica.file, replica.offset + found.offset, found.size, sheaf_retain(replica.kept)};
     }
     return SHEAF_OK;
 }
 
-static sheaf_status list_text(const sheaf_bytes *text, sheaf_stretch origin, sheaf_shelf *shelf) {
+static sheaf_status list_text(const sheaf_bytes *text, sheaf_stretch replica,
+                              sheaf_client_index *client_index) {
     lister self = {.scanner = sheaf_scanner_start(text->data, text->size)};
-    origin.offset = text->size - self.scanner.size;
-    sheaf_status status = sheaf_lexicon_create(&self.listed);
+    replica.offset = text->size - self.scanner.size;
+    sheaf_status status = sheaf_string_table_create(&self.listed);
     if (!status)
-        status = sheaf_lexicon_create(&self.stored);
+        status = sheaf_string_table_create(&self.stored);
     if (!status)
         status = sheaf_scanner_locate(&self.scanner, NULL, scan_file(&self));
     if (!status)
-        status = shelve(&self, origin, shelf);
+        status = shelve(&self, replica, client_index);
     sheaf_text_discard(&self.key);
     sheaf_release(self.listed);
     sheaf_release(self.stored);
@@ -153,9 +157,9 @@ static sheaf_status list_text(const sheaf_bytes *text, sheaf_stretch origin, she
     return status;
 }
 
-static sheaf_status list_file(sheaf_shelf *shelf, size_t index) {
+static sheaf_status list_file(sheaf_client_index *client_index, size_t index) {
     char path[PATH_MAX];
-    sheaf_location file = {shelf->root, sheaf_shelf_path(shelf, index, path)};
+    sheaf_location file = {client_index->root, sheaf_client_index_path(client_index, index, path)};
     sheaf_input *input = NULL;
     sheaf_bytes *stored = NULL, *text = NULL;
     sheaf_status status = sheaf_input_open(file, &input);
@@ -165,22 +169,23 @@ static sheaf_status list_file(sheaf_shelf *shelf, size_t index) {
         status = sheaf_text_decode(stored, NULL, &text);
     bool can_read_again = !status && text == stored && sheaf_input_can_seek(input);
     if (!status)
-        status =
-            list_text(text, (sheaf_stretch){index, .kept = can_read_again ? NULL : text}, shelf);
+        status = list_text(text, (sheaf_stretch){index, .kept = can_read_again ? NULL : text},
+                           client_index);
     sheaf_release(stored);
     sheaf_release(text);
     sheaf_release(input);
-    return shelf->folder ? sheaf_annotate(status, "%s", shelf->files.items[index]) : status;
+    return client_index->folder ? sheaf_annotate(status, "%s", client_index->files.items[index])
+                                : status;
 }
 
-sheaf_status sheaf_leaf_list(sheaf_location location, sheaf_shelf **out) {
-    sheaf_shelf *shelf = NULL;
-    sheaf_status status = sheaf_shelf_create(location, ".json", &shelf);
-    for (size_t i = 0; !status && i < shelf->files.count; i++)
-        status = list_file(shelf, i);
+sheaf_status sheaf_leaf_list(sheaf_location location, sheaf_client_index **out) {
+    sheaf_client_index *client_index = NULL;
+    sheaf_status status = sheaf_client_index_create(location, ".json", &client_index);
+    for (size_t i = 0; !status && i < client_index->files.count; i++)
+        status = list_file(client_index, i);
     if (status)
-        sheaf_release(shelf);
+        sheaf_release(client_index);
     else
-        *out = shelf;
+        *out = client_index;
     return status;
 }

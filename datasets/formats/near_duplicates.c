@@ -21,12 +21,12 @@ static bool is_twin(const void *word, const void *other) {
     return sheaf_same_name(plainly(word, &rooms[0]), plainly(other, &rooms[1]));
 }
 
-sheaf_status sheaf_describe_twins(const sheaf_lexicon *words, sheaf_word_list *out) {
+sheaf_status sheaf_describe_near_duplicates(const sheaf_string_table *words, sheaf_word_list *out) {
     sheaf_index seen = {0};
     sheaf_status status = SHEAF_OK;
     *out->text = 0;
-    for (size_t i = 0; i < sheaf_lexicon_count(words) && !status && !*out->text; i++) {
-        sheaf_string word = sheaf_lexicon_word(words, i);
+    for (size_t i = 0; i < sheaf_string_table_count(words) && !status && !*out->text; i++) {
+        sheaf_string word = sheaf_string_table_word(words, i);
         sheaf_decimal room;
         uint64_t hash = sheaf_name_hash(plainly(word.bytes, &room));
         const char *twin = sheaf_index_find(&seen, hash, is_twin, word.bytes);

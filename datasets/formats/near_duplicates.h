@@ -6,6 +6,7 @@
 
 /* Describes the first two that differ only in case or spacing, such as Oslo and oslo, or that are
  * one number, such as 007 and 7. The text is empty if there are none. `words` may be NULL. */
-SHEAF_MUST_USE sheaf_status sheaf_describe_twins(const sheaf_lexicon *words, sheaf_word_list *out);
+SHEAF_MUST_USE sheaf_status sheaf_describe_near_duplicates(const sheaf_string_table *words,
+                                                           sheaf_word_list *out);
 
 #endif

@@ -13,7 +13,7 @@ typedef struct entry {
     char bytes[];
 } entry;
 
-struct sheaf_lexicon {
+struct sheaf_string_table {
     SHEAF_VECTOR(entry *) entries;
     sheaf_index index;
     sheaf_arena memory;
@@ -23,15 +23,15 @@ sheaf_string sheaf_string_of(const char *terminated) {
     return (sheaf_string){terminated, strlen(terminated)};
 }
 
-static void destroy_lexicon(void *object) {
-    sheaf_lexicon *lexicon = object;
-    sheaf_free(lexicon->entries.items);
-    sheaf_index_clear(&lexicon->index);
-    sheaf_arena_clear(&lexicon->memory);
+static void destroy_string_table(void *object) {
+    sheaf_string_table *strings = object;
+    sheaf_free(strings->entries.items);
+    sheaf_index_clear(&strings->index);
+    sheaf_arena_clear(&strings->memory);
 }
 
-sheaf_status sheaf_lexicon_create(sheaf_lexicon **out) {
-    *out = sheaf_object_create(sizeof **out, destroy_lexicon);
+sheaf_status sheaf_string_table_create(sheaf_string_table **out) {
+    *out = sheaf_object_create(sizeof **out, destroy_string_table);
     return *out ? SHEAF_OK : sheaf_no_memory();
 }
 
@@ -46,33 +46,33 @@ static uint64_t hash_of(sheaf_string word) {
     return sheaf_hash_bytes(0, word.bytes, word.size);
 }
 
-bool sheaf_lexicon_find(const sheaf_lexicon *lexicon, sheaf_string word, size_t *out) {
-    const entry *known = sheaf_index_find(&lexicon->index, hash_of(word), spells, &word);
+bool sheaf_string_table_find(const sheaf_string_table *strings, sheaf_string word, size_t *out) {
+    const entry *known = sheaf_index_find(&strings->index, hash_of(word), spells, &word);
     if (known)
         *out = known->number;
     return known;
 }
 
-sheaf_status sheaf_lexicon_add(sheaf_lexicon *lexicon, sheaf_string word, size_t *out) {
-    if (sheaf_lexicon_find(lexicon, word, out))
+sheaf_status sheaf_string_table_add(sheaf_string_table *strings, sheaf_string word, size_t *out) {
+    if (sheaf_string_table_find(strings, word, out))
         return SHEAF_OK;
-    entry *fresh = sheaf_arena_allocate(&lexicon->memory, 1, sizeof *fresh + word.size + 1);
+    entry *fresh = sheaf_arena_allocate(&strings->memory, 1, sizeof *fresh + word.size + 1);
     if (!fresh)
         return sheaf_no_memory();
-    *out = fresh->number = lexicon->entries.count;
+    *out = fresh->number = strings->entries.count;
     fresh->size = word.size;
     if (word.size)
         memcpy(fresh->bytes, word.bytes, word.size);
-    SHEAF_TRY(SHEAF_PUSH(&lexicon->entries, fresh));
-    return sheaf_index_add(&lexicon->index, hash_of(word), fresh);
+    SHEAF_TRY(SHEAF_PUSH(&strings->entries, fresh));
+    return sheaf_index_add(&strings->index, hash_of(word), fresh);
 }
 
-size_t sheaf_lexicon_count(const sheaf_lexicon *lexicon) {
-    return lexicon ? lexicon->entries.count : 0;
+size_t sheaf_string_table_count(const sheaf_string_table *strings) {
+    return strings ? strings->entries.count : 0;
 }
 
-sheaf_string sheaf_lexicon_word(const sheaf_lexicon *lexicon, size_t number) {
-    const entry *known = lexicon->entries.items[number];
+sheaf_string sheaf_string_table_word(const sheaf_string_table *strings, size_t number) {
+    const entry *known = strings->entries.items[number];
     return (sheaf_string){known->bytes, known->size};
 }
 
@@ -80,19 +80,20 @@ static int compare_entries(const void *a, const void *b) {
     return strverscmp((*(entry *const *)a)->bytes, (*(entry *const *)b)->bytes);
 }
 
-sheaf_status sheaf_lexicon_sorted(const sheaf_lexicon *lexicon, sheaf_lexicon **out) {
-    size_t count = lexicon->entries.count, number;
+sheaf_status sheaf_string_table_sorted(const sheaf_string_table *strings,
+                                       sheaf_string_table **out) {
+    size_t count = strings->entries.count, number;
     entry **order = sheaf_allocate(count, sizeof *order);
     if (!order)
         return sheaf_no_memory();
     for (size_t i = 0; i < count; i++)
-        order[i] = lexicon->entries.items[i];
+        order[i] = strings->entries.items[i];
     qsort(order, count, sizeof *order, compare_entries);
-    sheaf_lexicon *sorted = NULL;
-    sheaf_status status = sheaf_lexicon_create(&sorted);
+    sheaf_string_table *sorted = NULL;
+    sheaf_status status = sheaf_string_table_create(&sorted);
     for (size_t i = 0; i < count && !status; i++)
-        status =
-            sheaf_lexicon_add(sorted, (sheaf_string){order[i]->bytes, order[i]->size}, &number);
+        status = sheaf_string_table_add(sorted, (sheaf_string){order[i]->bytes, order[i]->size},
+                                        &number);
     sheaf_free(order);
     if (status)
         sheaf_release(sorted);
@@ -101,11 +102,11 @@ sheaf_status sheaf_lexicon_sorted(const sheaf_lexicon *lexicon, sheaf_lexicon **
     return status;
 }
 
-sheaf_word_list sheaf_lexicon_list(const sheaf_lexicon *lexicon) {
+sheaf_word_list sheaf_string_table_list(const sheaf_string_table *strings) {
     sheaf_word_list list = {0};
-    size_t count = sheaf_lexicon_count(lexicon), length = 0, listed = 0;
+    size_t count = sheaf_string_table_count(strings), length = 0, listed = 0;
     for (; listed < count && length < sizeof list.text - 2 * sizeof(sheaf_excerpt); listed++) {
-        sheaf_string word = sheaf_lexicon_word(lexicon, listed);
+        sheaf_string word = sheaf_string_table_word(strings, listed);
         length +=
             (size_t)snprintf(list.text + length, sizeof list.text - length, "%s\"%s\"",
                              listed ? ", " : "", sheaf_excerpt_of(word.bytes, word.size).text);

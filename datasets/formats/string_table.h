@@ -6,29 +6,30 @@
 #include "sheaf/type.h"
 
 /* An object. Once nothing more is added, any thread may read it. */
-typedef struct sheaf_lexicon sheaf_lexicon;
+typedef struct sheaf_string_table sheaf_string_table;
 
-SHEAF_MUST_USE sheaf_status sheaf_lexicon_create(sheaf_lexicon **out);
+SHEAF_MUST_USE sheaf_status sheaf_string_table_create(sheaf_string_table **out);
 
 /* Gives the word's number, which is the next one if it is new. */
-SHEAF_MUST_USE sheaf_status sheaf_lexicon_add(sheaf_lexicon *lexicon, sheaf_string word,
-                                              size_t *out);
-bool sheaf_lexicon_find(const sheaf_lexicon *lexicon, sheaf_string word, size_t *out);
+SHEAF_MUST_USE sheaf_status sheaf_string_table_add(sheaf_string_table *strings, sheaf_string word,
+                                                   size_t *out);
+bool sheaf_string_table_find(const sheaf_string_table *strings, sheaf_string word, size_t *out);
 
-size_t sheaf_lexicon_count(const sheaf_lexicon *lexicon); /* 0 for NULL */
+size_t sheaf_string_table_count(const sheaf_string_table *strings); /* 0 for NULL */
 
 /* A NUL follows its bytes. */
-sheaf_string sheaf_lexicon_word(const sheaf_lexicon *lexicon, size_t number);
+sheaf_string sheaf_string_table_word(const sheaf_string_table *strings, size_t number);
 
 /* The same words in the order of their bytes, but with runs of digits compared as numbers. */
-SHEAF_MUST_USE sheaf_status sheaf_lexicon_sorted(const sheaf_lexicon *lexicon, sheaf_lexicon **out);
+SHEAF_MUST_USE sheaf_status sheaf_string_table_sorted(const sheaf_string_table *strings,
+                                                      sheaf_string_table **out);
 
 /* The first few words in quotes, for a message. */
 typedef struct sheaf_word_list {
     char text[400];
 } sheaf_word_list;
 
-sheaf_word_list sheaf_lexicon_list(const sheaf_lexicon *lexicon);
+sheaf_word_list sheaf_string_table_list(const sheaf_string_table *strings);
 
 sheaf_string sheaf_string_of(const char *terminated);
 

@@ -26,20 +26,21 @@ static void blank_columns(json_t *encoding, const json_t *data, const char *key,
 }
 
 /* It depends on the other sites' rows, so nobody can approve it ahead. */
-static void blank_what_was_learned(json_t *order) {
-    json_t *encoding = json_object_get(order, "encoding"), *data = json_object_get(order, "data");
+static void blank_what_was_learned(json_t *request) {
+    json_t *encoding = json_object_get(request, "encoding"),
+           *data = json_object_get(request, "data");
     blank(json_object_get(encoding, "classes"), JSON_ARRAY, json_object_get(data, "classes"));
     blank_columns(encoding, data, "categorical", JSON_ARRAY);
     blank_columns(encoding, data, "moments", JSON_OBJECT);
 }
 
-sheaf_string sheaf_order_split(const char *path, const char **part) {
+sheaf_string sheaf_data_request_split(const char *path, const char **part) {
     const char *mark = strrchr(path, '#');
     *part = mark ? mark + 1 : "";
     return (sheaf_string){path, mark ? (size_t)(mark - path) : strlen(path)};
 }
 
-const char *sheaf_order_past_digest(const char *part, uint64_t *digest) {
+const char *sheaf_data_request_past_digest(const char *part, uint64_t *digest) {
     char *end;
     uint64_t number = strtoull(part, &end, 10);
     if (end == part || *end != ':')
@@ -48,15 +49,15 @@ const char *sheaf_order_past_digest(const char *part, uint64_t *digest) {
     return end + 1;
 }
 
-sheaf_status sheaf_order_terms(const char *path, json_t **out) {
+sheaf_status sheaf_approval_record(const char *path, json_t **out) {
     const char *part;
-    sheaf_string text = sheaf_order_split(path, &part);
-    part = sheaf_order_past_digest(part, &(uint64_t){0});
-    json_t *order;
-    SHEAF_TRY(sheaf_json_parse(text.bytes, text.size, "an order", &order));
-    json_object_del(order, "time");
-    if (!json_is_true(json_object_get(order, "private")))
-        blank_what_was_learned(order);
-    *out = json_pack("{s:s%, s:o}", "part", part, strcspn(part, "/"), "order", order);
+    sheaf_string text = sheaf_data_request_split(path, &part);
+    part = sheaf_data_request_past_digest(part, &(uint64_t){0});
+    json_t *request;
+    SHEAF_TRY(sheaf_json_parse(text.bytes, text.size, "an order", &request));
+    json_object_del(request, "time");
+    if (!json_is_true(json_object_get(request, "private")))
+        blank_what_was_learned(request);
+    *out = json_pack("{s:s%, s:o}", "part", part, strcspn(part, "/"), "order", request);
     return *out ? SHEAF_OK : sheaf_no_memory();
 }

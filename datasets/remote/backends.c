@@ -30,14 +30,14 @@ static void destroy_backend(void *object) {
 static sheaf_cache_key key_of(const backend *self, const sheaf_fetch *fetch, const char **part) {
     bool has_own_root = self->root && !sheaf_context_served_root(fetch->context);
     return (sheaf_cache_key){has_own_root ? self->root : fetch->root,
-                             sheaf_order_split(fetch->path, part)};
+                             sheaf_data_request_split(fetch->path, part)};
 }
 
 /* The members that `part` asks for one of, or NULL; and the rest of it. */
-static const sheaf_clients *clients_of(const sheaf_corpus *corpus, const char *part,
+static const sheaf_clients *clients_of(const sheaf_federated_dataset *dataset, const char *part,
                                        const char **rest) {
-    const sheaf_population *population = !strncmp(part, "train/", strlen("train/")) ? corpus->train
-                                         : !strncmp(part, "test/", strlen("test/")) ? corpus->test
+    const sheaf_population *population = !strncmp(part, "train/", strlen("train/")) ? dataset->train
+                                         : !strncmp(part, "test/", strlen("test/")) ? dataset->test
                                                                                     : NULL;
     *rest = population ? strchr(part, '/') + 1 : part;
     return population ? sheaf_population_clients(population) : NULL;
@@ -45,15 +45,15 @@ static const sheaf_clients *clients_of(const sheaf_corpus *corpus, const char *p
 
 /* An object: what an order has come to. */
 typedef struct delivery {
-    sheaf_corpus *corpus;
+    sheaf_federated_dataset *dataset;
     uint64_t digest;
 } delivery;
 
 static sheaf_status fetch_part(const delivery *found, const char *part, sheaf_value **out) {
     const char *rest;
-    const sheaf_clients *clients = clients_of(found->corpus, part, &rest);
+    const sheaf_clients *clients = clients_of(found->dataset, part, &rest);
     if (!strcmp(part, "description"))
-        return sheaf_corpus_describe(found->corpus, found->digest, out);
+        return sheaf_federated_dataset_describe(found->dataset, found->digest, out);
     if (clients && !strcmp(rest, "check"))
         return sheaf_value_tensor(SHEAF_INT32, 0, NULL, &(int32_t){1}, out);
     char *end;
@@ -65,14 +65,15 @@ static sheaf_status fetch_part(const delivery *found, const char *part, sheaf_va
 }
 
 static void destroy_delivery(void *object) {
-    sheaf_release(((delivery *)object)->corpus);
+    sheaf_release(((delivery *)object)->dataset);
 }
 
-static sheaf_status open_order(sheaf_cache_key key, const void *unused, void **out) {
+static sheaf_status open_request(sheaf_cache_key key, const void *unused, void **out) {
     (void)unused;
     delivery *self = sheaf_object_create(sizeof *self, destroy_delivery);
-    sheaf_status status = self ? sheaf_order_open(key.name, key.root, &self->digest, &self->corpus)
-                               : sheaf_no_memory();
+    sheaf_status status =
+        self ? sheaf_data_request_open(key.name, key.root, &self->digest, &self->dataset)
+             : sheaf_no_memory();
     if (status)
         sheaf_release(self);
     else
@@ -83,7 +84,7 @@ static sheaf_status open_order(sheaf_cache_key key, const void *unused, void **o
 /* What follows the digest in `part`, if it has one; or NULL, if that is not the data's. */
 static const char *past_digest(const delivery *found, const char *part) {
     uint64_t wanted = found->digest;
-    part = sheaf_order_past_digest(part, &wanted);
+    part = sheaf_data_request_past_digest(part, &wanted);
     return wanted == found->digest ? part : NULL;
 }
 
@@ -94,8 +95,8 @@ static sheaf_future *read_examples(void *host, const sheaf_fetch *fetch) {
     void *found = NULL;
     sheaf_value *value = NULL;
     sheaf_status status = strcmp(part, "survey") != 0
-                              ? sheaf_cache_get(self->cache, key, open_order, NULL, &found)
-                              : sheaf_order_survey(key.name, key.root, &value);
+                              ? sheaf_cache_get(self->cache, key, open_request, NULL, &found)
+                              : sheaf_data_request_survey(key.name, key.root, &value);
     if (found)
         status =
             (part = past_digest(found, part))
@@ -112,7 +113,7 @@ static sheaf_future *fetch_examples(void *host, const sheaf_fetch *fetch) {
     const char *part, *rest;
     delivery *found = sheaf_cache_peek(self->cache, key_of(self, fetch, &part));
     part = found ? past_digest(found, part) : NULL;
-    const sheaf_clients *clients = part ? clients_of(found->corpus, part, &rest) : NULL;
+    const sheaf_clients *clients = part ? clients_of(found->dataset, part, &rest) : NULL;
     bool is_at_hand = clients && !clients->methods->blocks;
     sheaf_value *value = NULL;
     sheaf_status status = is_at_hand ? fetch_part(found, part, &value) : SHEAF_OK;
@@ -143,7 +144,7 @@ static backend *create_backend(sheaf_backend_definition visible, const sheaf_cac
 
 sheaf_status sheaf_runtime_add_examples_beneath(sheaf_runtime *runtime, const char *root) {
     sheaf_cache *cache;
-    SHEAF_TRY(sheaf_runtime_add_describer(runtime, "examples", sheaf_order_terms));
+    SHEAF_TRY(sheaf_runtime_add_describer(runtime, "examples", sheaf_approval_record));
     SHEAF_TRY(sheaf_cache_create(&cache));
     backend *reader =
         create_backend((sheaf_backend_definition){.fetch = read_examples}, cache, root, NULL);

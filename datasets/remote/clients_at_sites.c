@@ -47,7 +47,7 @@ static sheaf_status refer_to_site(const sheaf_clients *clients, size_t index, sh
     sheaf_text text = {0};
     char *uri;
     uint64_t digest = digest_of(member.site, "train") << 32 ^ digest_of(member.site, "test");
-    sheaf_text_printf(&text, "%s#%" PRIu64 ":%s/%zu=%zu", member.site->order, digest, self->part,
+    sheaf_text_printf(&text, "%s#%" PRIu64 ":%s/%zu=%zu", member.site->request, digest, self->part,
                       member.index, clients->ids->numbers[index]);
     SHEAF_TRY(sheaf_text_finish(&text, &uri));
     sheaf_status status =
@@ -96,7 +96,8 @@ static sheaf_status name_member(sited *self, size_t index, bool is_alone) {
         sheaf_text_printf(&text, "/%s",
                           own ? own : sheaf_decimal_of_whole(false, member.index).text);
     SHEAF_TRY(sheaf_text_finish(&text, &name));
-    sheaf_status status = sheaf_lexicon_add(self->clients.names, sheaf_string_of(name), &number);
+    sheaf_status status =
+        sheaf_string_table_add(self->clients.names, sheaf_string_of(name), &number);
     if (!status && number != index)
         status = sheaf_json_fail(member.site->spec->place, "two clients are called \"%s\"", name);
     sheaf_release(name);
@@ -120,7 +121,7 @@ static sheaf_status agree_on_type(const sheaf_site_answer *site, const char *par
 }
 
 static sheaf_status list_members(sited *self, sheaf_type **batch) {
-    SHEAF_TRY(sheaf_lexicon_create(&self->clients.names));
+    SHEAF_TRY(sheaf_string_table_create(&self->clients.names));
     for (size_t i = 0; i < self->answers->count; i++) {
         const sheaf_site_answer *site = &self->answers->items[i];
         size_t count = json_array_size(field_of(site, self->part, "members"));
@@ -159,8 +160,8 @@ static sheaf_status number_members(sited *self) {
 }
 
 sheaf_status sheaf_clients_of_sites(const sheaf_site_answers *answers, const char *part,
-                                    const sheaf_encoding *encoding, const sheaf_needs *needs,
-                                    sheaf_clients **out) {
+                                    const sheaf_encoding *encoding,
+                                    const sheaf_input_spec *input_spec, sheaf_clients **out) {
     static const sheaf_clients_class methods = {
         .refer = refer_to_site, .measure = measure_as_described, .digest = digest_as_described};
     sited *self = sheaf_object_create(sizeof *self, destroy_sited);
@@ -172,7 +173,7 @@ sheaf_status sheaf_clients_of_sites(const sheaf_site_answers *answers, const cha
     if (!status)
         status = number_members(self);
     if (!status)
-        status = sheaf_clients_init(&self->clients, batch, encoding, needs);
+        status = sheaf_clients_init(&self->clients, batch, encoding, input_spec);
     sheaf_release(batch);
     if (status)
         sheaf_release(self);

@@ -6,10 +6,10 @@
 
 #include "datasets/json.h"
 
-static json_t *write_extent(const sheaf_extent *extent) {
+static json_t *write_shape(const sheaf_shape *shape) {
     json_t *sizes = json_array();
-    for (size_t i = 0; i < extent->rank; i++)
-        sizes = sheaf_json_append(sizes, json_integer(extent->sizes[i]));
+    for (size_t i = 0; i < shape->rank; i++)
+        sizes = sheaf_json_append(sizes, json_integer(shape->sizes[i]));
     return sizes;
 }
 
@@ -23,37 +23,37 @@ static json_t *write_dtypes(const sheaf_input_dtypes *dtypes) {
 
 /* Files may have changed since an earlier order, so no two are alike, and none finds the other's
  * examples in a cache. */
-static sheaf_status write_order(const sheaf_data_spec *spec, const sheaf_corpus_options *options,
-                                const sheaf_encoding *encoding, json_t **out) {
-    const sheaf_needs *needs = &options->needs;
+static sheaf_status write_request(const sheaf_data_spec *spec, const sheaf_dataset_options *options,
+                                  const sheaf_encoding *encoding, json_t **out) {
+    const sheaf_input_spec *input_spec = &options->input_spec;
     json_t *written = NULL;
     if (encoding->is_whole)
         SHEAF_TRY(sheaf_encoding_write(encoding, &written));
-    json_t *order = json_pack(
+    json_t *request = json_pack(
         "{sOsIsIsIss?sbsbsbsbsb}", "data", spec->place.value, "time", (json_int_t)uv_hrtime(),
-        "seed", (json_int_t)options->seed, "vocabulary", (json_int_t)needs->vocabulary, "loss",
-        needs->loss ? needs->loss->name : NULL, "site", spec->site != NULL, "private",
+        "seed", (json_int_t)options->seed, "vocabulary", (json_int_t)input_spec->vocabulary, "loss",
+        input_spec->loss ? input_spec->loss->name : NULL, "site", spec->site != NULL, "private",
         options->is_private, "only_train", options->only_train, "only_test", options->only_test,
         "by_client", options->test_by_client);
-    order = sheaf_json_put(order, "input", write_extent(&needs->input));
-    order = sheaf_json_put(order, "output", write_extent(&needs->output));
+    request = sheaf_json_put(request, "input", write_shape(&input_spec->input));
+    request = sheaf_json_put(request, "output", write_shape(&input_spec->output));
     if (options->split != SHEAF_SPLIT_BY_POSITION)
-        order = sheaf_json_put(order, "split", json_string(sheaf_split_name(options->split)));
+        request = sheaf_json_put(request, "split", json_string(sheaf_split_name(options->split)));
     if (options->needs_names && spec->site)
-        order = sheaf_json_put(order, "client_names", json_true());
-    if (needs->is_rounded)
-        order = sheaf_json_put(order, "rounded", json_true());
-    if (needs->dtypes)
-        order = sheaf_json_put(order, "dtypes", write_dtypes(needs->dtypes));
-    *out = written ? sheaf_json_put(order, "encoding", written) : order;
+        request = sheaf_json_put(request, "client_names", json_true());
+    if (input_spec->is_rounded)
+        request = sheaf_json_put(request, "rounded", json_true());
+    if (input_spec->dtypes)
+        request = sheaf_json_put(request, "dtypes", write_dtypes(input_spec->dtypes));
+    *out = written ? sheaf_json_put(request, "encoding", written) : request;
     return *out ? SHEAF_OK : sheaf_no_memory();
 }
 
-/* Takes `order`. */
-static sheaf_status spell(json_t *order, char **out) {
+/* Takes `request`. */
+static sheaf_status spell(json_t *request, char **out) {
     sheaf_text text = {0};
     sheaf_text_put(&text, "examples:");
-    sheaf_status status = sheaf_json_write(order, &text);
+    sheaf_status status = sheaf_json_write(request, &text);
     if (!status)
         return sheaf_text_finish(&text, out);
     sheaf_text_discard(&text);
@@ -75,12 +75,13 @@ static json_t *add_places(json_t *places, const sheaf_source *source) {
     return add_place(places, source, "y", source->y_path);
 }
 
-sheaf_status sheaf_order_write(const sheaf_data_spec *spec, const sheaf_corpus_options *options,
-                               const sheaf_encoding *encoding, char **out) {
-    json_t *order;
-    SHEAF_TRY(write_order(spec, options, encoding, &order));
+sheaf_status sheaf_data_request_write(const sheaf_data_spec *spec,
+                                      const sheaf_dataset_options *options,
+                                      const sheaf_encoding *encoding, char **out) {
+    json_t *request;
+    SHEAF_TRY(write_request(spec, options, encoding, &request));
     if (!spec->site)
-        order = sheaf_json_put(order, "places",
-                               add_places(add_places(json_object(), &spec->train), &spec->test));
-    return spell(order, out);
+        request = sheaf_json_put(request, "places",
+                                 add_places(add_places(json_object(), &spec->train), &spec->test));
+    return spell(request, out);
 }

@@ -13,23 +13,24 @@
 #include "datasets/federated_dataset.h"
 
 /* The URI up to its `#`. `encoding` is left out unless it is whole. */
-SHEAF_MUST_USE sheaf_status sheaf_order_write(const sheaf_data_spec *spec,
-                                              const sheaf_corpus_options *options,
-                                              const sheaf_encoding *encoding, char **out);
+SHEAF_MUST_USE sheaf_status sheaf_data_request_write(const sheaf_data_spec *spec,
+                                                     const sheaf_dataset_options *options,
+                                                     const sheaf_encoding *encoding, char **out);
 
 /* The order in the `path` of such a URI, and its PART. */
-sheaf_string sheaf_order_split(const char *path, const char **part);
+sheaf_string sheaf_data_request_split(const char *path, const char **part);
 
 /* What follows the `DIGEST:` of `part`, which goes to `digest`; or all of it, if it has none. */
-const char *sheaf_order_past_digest(const char *part, uint64_t *digest);
+const char *sheaf_data_request_past_digest(const char *part, uint64_t *digest);
 
 /* The scheme's sheaf_describer. */
-SHEAF_MUST_USE sheaf_status sheaf_order_terms(const char *path, json_t **out);
+SHEAF_MUST_USE sheaf_status sheaf_approval_record(const char *path, json_t **out);
 
 /* Carry out an order, with the files beneath `root`. They block. `digest` gets the corpus's. */
-SHEAF_MUST_USE sheaf_status sheaf_order_open(sheaf_string text, const char *root, uint64_t *digest,
-                                             sheaf_corpus **out);
-SHEAF_MUST_USE sheaf_status sheaf_order_survey(sheaf_string text, const char *root,
-                                               sheaf_value **out);
+SHEAF_MUST_USE sheaf_status sheaf_data_request_open(sheaf_string text, const char *root,
+                                                    uint64_t *digest,
+                                                    sheaf_federated_dataset **out);
+SHEAF_MUST_USE sheaf_status sheaf_data_request_survey(sheaf_string text, const char *root,
+                                                      sheaf_value **out);
 
 #endif

@@ -42,8 +42,9 @@ static sheaf_status count_member(const sheaf_population *population, size_t inde
     return status;
 }
 
-static sheaf_status describe_part(const sheaf_corpus *corpus, const sheaf_population *population,
-                                  const char *key, uint32_t digest, json_t **document) {
+static sheaf_status describe_part(const sheaf_federated_dataset *dataset,
+                                  const sheaf_population *population, const char *key,
+                                  uint32_t digest, json_t **document) {
     char *batch;
     if (!population)
         return SHEAF_OK;
@@ -55,20 +56,21 @@ static sheaf_status describe_part(const sheaf_corpus *corpus, const sheaf_popula
     for (size_t i = 0; i < sheaf_population_count(population) && !status; i++) {
         json_t *member =
             json_pack("{sIss?}", "id", (json_int_t)sheaf_population_id(population, i), "name",
-                      corpus->needs_names ? sheaf_population_name(population, i) : NULL);
-        status = corpus->is_private ? SHEAF_OK : count_member(population, i, &member);
+                      dataset->needs_names ? sheaf_population_name(population, i) : NULL);
+        status = dataset->is_private ? SHEAF_OK : count_member(population, i, &member);
         members = sheaf_json_append(members, member);
     }
     *document = sheaf_json_put(*document, key, sheaf_json_put(part, "members", members));
     return status;
 }
 
-sheaf_status sheaf_corpus_describe(const sheaf_corpus *corpus, uint64_t digest, sheaf_value **out) {
+sheaf_status sheaf_federated_dataset_describe(const sheaf_federated_dataset *dataset,
+                                              uint64_t digest, sheaf_value **out) {
     json_t *document = json_object();
     sheaf_status status =
-        describe_part(corpus, corpus->train, "train", (uint32_t)(digest >> 32), &document);
+        describe_part(dataset, dataset->train, "train", (uint32_t)(digest >> 32), &document);
     if (!status)
-        status = describe_part(corpus, corpus->test, "test", (uint32_t)digest, &document);
+        status = describe_part(dataset, dataset->test, "test", (uint32_t)digest, &document);
     if (!status)
         return sheaf_json_to_str(document, out);
     json_decref(document);

@@ -34,7 +34,7 @@ typedef struct contents {
     sheaf_typed_rows rows;
     sheaf_value *columns; /* the fields' rows, in the shape of the element */
     sheaf_shares shares;
-    sheaf_shelf *users; /* of LEAF, whose rows are not read yet */
+    sheaf_client_index *users; /* of LEAF, whose rows are not read yet */
 } contents;
 
 static void destroy_contents(void *object) {
@@ -207,17 +207,17 @@ static sheaf_table all_rows(const contents *self) {
 
 static sheaf_status choose(const request *request, const contents *self, sheaf_value **out) {
     const char *name = request->query.client;
-    const sheaf_lexicon *names = self->users ? self->users->clients : self->rows.clients;
+    const sheaf_string_table *names = self->users ? self->users->clients : self->rows.clients;
     size_t client;
     if (!name && !self->users)
         return present(request, all_rows(self), out);
     if (!names)
         return SHEAF_FAIL_SAFE(SHEAF_INVALID,
                                "the file names no clients; for a table, add ?client=COLUMN");
-    if (!name || !sheaf_lexicon_find(names, sheaf_string_of(name), &client))
+    if (!name || !sheaf_string_table_find(names, sheaf_string_of(name), &client))
         return sheaf_with_safe_message(sheaf_fail(SHEAF_INVALID,
                                                   "expected one of the clients after a #: %s",
-                                                  sheaf_lexicon_list(names).text),
+                                                  sheaf_string_table_list(names).text),
                                        "expected one of the file's clients after a #");
     if (!self->users) {
         const size_t *bounds = self->shares.bounds->numbers + client;
@@ -227,7 +227,7 @@ static sheaf_status choose(const request *request, const contents *self, sheaf_v
             out);
     }
     char path[PATH_MAX];
-    sheaf_slot slot = sheaf_shelf_slot(self->users, client, path);
+    sheaf_slot slot = sheaf_client_index_slot(self->users, client, path);
     void *user = NULL;
     sheaf_status status = load(request, &slot, &user);
     if (user)

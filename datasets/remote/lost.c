@@ -6,7 +6,7 @@
 
 sheaf_status sheaf_leave_out_lost(const sheaf_context *context, sheaf_rows *clients,
                                   sheaf_value **result) {
-    if (!sheaf_losses_among(context->record, 0, clients->count))
+    if (!sheaf_client_failures_among(context->record, 0, clients->count))
         return SHEAF_OK;
     sheaf_value *left;
     SHEAF_TRY(sheaf_context_survivors(context, *result, &left));
@@ -14,7 +14,7 @@ sheaf_status sheaf_leave_out_lost(const sheaf_context *context, sheaf_rows *clie
     *result = left;
     size_t count = 0;
     for (size_t i = 0; i < clients->count; i++)
-        if (!sheaf_losses_among(context->record, i, 1))
+        if (!sheaf_client_failures_among(context->record, i, 1))
             clients->numbers[count++] = clients->numbers[i];
     clients->count = count;
     return SHEAF_OK;

@@ -11,12 +11,12 @@
 static const char *const parts[] = {"train", "test"}, *const path_keys[] = {"path", "x", "y"};
 
 /* An order that has been read. */
-typedef struct order {
+typedef struct request {
     json_t *document;
     sheaf_data_spec *spec;
     sheaf_encoding *encoding;
-    sheaf_corpus_options options;
-} order;
+    sheaf_dataset_options options;
+} request;
 
 static bool exists(const char *root, const char *path) {
     int descriptor = -1;
@@ -47,21 +47,21 @@ static sheaf_status guess_paths(const json_t *document, const char *root) {
     return SHEAF_OK;
 }
 
-static sheaf_status read_extent(sheaf_json place, sheaf_extent *out) {
+static sheaf_status read_shape(sheaf_json place, sheaf_shape *out) {
     if (json_is_array(place.value) && !json_array_size(place.value))
         return SHEAF_OK;
-    SHEAF_TRY(sheaf_extent_read(place, 1, out));
-    return sheaf_extent_check(place, "example", out);
+    SHEAF_TRY(sheaf_shape_read(place, 1, out));
+    return sheaf_shape_check_size(place, "example", out);
 }
 
 /* [[DTYPE, LENGTH], ...] */
-static sheaf_status read_dtypes(sheaf_json place, sheaf_needs *needs) {
-    size_t count = 0, left = sheaf_extent_count(&needs->input);
+static sheaf_status read_dtypes(sheaf_json place, sheaf_input_spec *input_spec) {
+    size_t count = 0, left = sheaf_shape_elements(&input_spec->input);
     SHEAF_TRY(sheaf_json_array(place, 1, left, &count));
     if (!count)
         return SHEAF_OK;
     sheaf_input_dtypes *dtypes = sheaf_input_dtypes_create(count);
-    needs->dtypes = dtypes;
+    input_spec->dtypes = dtypes;
     if (!dtypes)
         return sheaf_no_memory();
     for (size_t i = 0; i < count; i++) {
@@ -75,26 +75,27 @@ static sheaf_status read_dtypes(sheaf_json place, sheaf_needs *needs) {
         SHEAF_TRY(sheaf_json_integer(sheaf_json_item(run, 1), 1, (int64_t)left, &length));
         left -= dtypes->runs[i].length = (size_t)length;
     }
-    return left || needs->vocabulary
+    return left || input_spec->vocabulary
                ? sheaf_json_expected(place, "a dtype for each input, and no vocabulary")
                : SHEAF_OK;
 }
 
-static sheaf_status read_options(sheaf_json root, sheaf_corpus_options *out) {
+static sheaf_status read_options(sheaf_json root, sheaf_dataset_options *out) {
     sheaf_json loss = sheaf_json_nullable(root, "loss"),
                output = sheaf_json_required(root, "output");
     int64_t seed = 0;
-    SHEAF_TRY(read_extent(sheaf_json_required(root, "input"), &out->needs.input));
-    SHEAF_TRY(read_extent(output, &out->needs.output));
-    if (loss.value && !out->needs.output.rank)
+    SHEAF_TRY(read_shape(sheaf_json_required(root, "input"), &out->input_spec.input));
+    SHEAF_TRY(read_shape(output, &out->input_spec.output));
+    if (loss.value && !out->input_spec.output.rank)
         return sheaf_json_expected(output, "at least one size");
     if (loss.value)
-        SHEAF_TRY(sheaf_loss_read(loss, &out->needs.loss));
+        SHEAF_TRY(sheaf_loss_read(loss, &out->input_spec.loss));
     SHEAF_TRY(sheaf_json_integer(sheaf_json_optional(root, "vocabulary"), 0, INT64_MAX,
-                                 &out->needs.vocabulary));
-    SHEAF_TRY(sheaf_json_boolean(sheaf_json_optional(root, "rounded"), &out->needs.is_rounded));
-    if (!out->needs.is_rounded)
-        SHEAF_TRY(read_dtypes(sheaf_json_optional(root, "dtypes"), &out->needs));
+                                 &out->input_spec.vocabulary));
+    SHEAF_TRY(
+        sheaf_json_boolean(sheaf_json_optional(root, "rounded"), &out->input_spec.is_rounded));
+    if (!out->input_spec.is_rounded)
+        SHEAF_TRY(read_dtypes(sheaf_json_optional(root, "dtypes"), &out->input_spec));
     SHEAF_TRY(sheaf_json_integer(sheaf_json_optional(root, "seed"), INT64_MIN, INT64_MAX, &seed));
     out->seed = (uint64_t)seed;
     const char *split = json_string_value(sheaf_json_optional(root, "split").value);
@@ -108,7 +109,7 @@ static sheaf_status read_options(sheaf_json root, sheaf_corpus_options *out) {
     return sheaf_json_boolean(sheaf_json_optional(root, "by_client"), &out->test_by_client);
 }
 
-static sheaf_status read_order(sheaf_string text, const char *root, order *out) {
+static sheaf_status read_request(sheaf_string text, const char *root, request *out) {
     SHEAF_TRY(sheaf_json_parse(text.bytes, text.size, NULL, &out->document));
     sheaf_json top = sheaf_json_root(out->document, NULL);
     sheaf_json data = sheaf_json_required(top, "data"),
@@ -130,44 +131,44 @@ static sheaf_status read_order(sheaf_string text, const char *root, order *out) 
     return SHEAF_OK;
 }
 
-static void clear_order(order *order) {
-    sheaf_release(order->encoding);
-    sheaf_release(order->spec);
-    sheaf_release(order->options.needs.dtypes);
-    json_decref(order->document);
+static void clear_request(request *request) {
+    sheaf_release(request->encoding);
+    sheaf_release(request->spec);
+    sheaf_release(request->options.input_spec.dtypes);
+    json_decref(request->document);
 }
 
-sheaf_status sheaf_order_open(sheaf_string text, const char *root, uint64_t *digest,
-                              sheaf_corpus **out) {
-    order order = {0};
-    sheaf_corpus *corpus = NULL;
-    sheaf_status status = sheaf_mark_safe(read_order(text, root, &order));
+sheaf_status sheaf_data_request_open(sheaf_string text, const char *root, uint64_t *digest,
+                                     sheaf_federated_dataset **out) {
+    request request = {0};
+    sheaf_federated_dataset *dataset = NULL;
+    sheaf_status status = sheaf_mark_safe(read_request(text, root, &request));
     if (!status)
-        status = sheaf_corpus_open(order.spec, &order.options, &corpus);
+        status = sheaf_federated_dataset_open(request.spec, &request.options, &dataset);
     if (!status)
-        status = sheaf_corpus_digest(corpus, digest);
-    if (!status && order.options.is_site)
-        status = sheaf_key_digest(corpus, digest);
-    clear_order(&order);
+        status = sheaf_federated_dataset_digest(dataset, digest);
+    if (!status && request.options.is_site)
+        status = sheaf_key_digest(dataset, digest);
+    clear_request(&request);
     if (status)
-        sheaf_release(corpus);
+        sheaf_release(dataset);
     else
-        *out = corpus;
+        *out = dataset;
     return status;
 }
 
-sheaf_status sheaf_order_survey(sheaf_string text, const char *root, sheaf_value **out) {
-    order order = {0};
+sheaf_status sheaf_data_request_survey(sheaf_string text, const char *root, sheaf_value **out) {
+    request request = {0};
     sheaf_encoding *found = NULL;
     json_t *written = NULL;
-    sheaf_status status = sheaf_mark_safe(read_order(text, root, &order));
+    sheaf_status status = sheaf_mark_safe(read_request(text, root, &request));
     if (!status)
-        status = sheaf_survey_locally(order.spec, &order.options, order.encoding, &found);
+        status = sheaf_survey_locally(request.spec, &request.options, request.encoding, &found);
     if (!status)
         status = sheaf_encoding_write(found, &written);
     if (!status)
         status = sheaf_json_to_str(written, out);
     sheaf_release(found);
-    clear_order(&order);
+    clear_request(&request);
     return status;
 }

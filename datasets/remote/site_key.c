@@ -59,7 +59,7 @@ static uint64_t keyed(const uint8_t *key, uint32_t checksum) {
     return (uint32_t)sheaf_secret_draw(&stream);
 }
 
-sheaf_status sheaf_key_digest(const sheaf_corpus *corpus, uint64_t *digest) {
+sheaf_status sheaf_key_digest(const sheaf_federated_dataset *dataset, uint64_t *digest) {
     uint8_t key[SHEAF_KEY_SIZE];
     char *path = NULL;
     sheaf_status status = find_path(&path);
@@ -69,7 +69,7 @@ sheaf_status sheaf_key_digest(const sheaf_corpus *corpus, uint64_t *digest) {
     SHEAF_TRY(sheaf_mark_safe(sheaf_annotate(
         status,
         "start the site with XDG_STATE_HOME set to a folder in which it can keep its key")));
-    *digest = (corpus->train ? keyed(key, (uint32_t)(*digest >> 32)) << 32 : 0) |
-              (corpus->test ? keyed(key, (uint32_t)*digest) : 0);
+    *digest = (dataset->train ? keyed(key, (uint32_t)(*digest >> 32)) << 32 : 0) |
+              (dataset->test ? keyed(key, (uint32_t)*digest) : 0);
     return SHEAF_OK;
 }

@@ -4,8 +4,10 @@
 
 #include "datasets/federated_dataset.h"
 
-/* Replaces each half of a sheaf_corpus_digest by a pseudorandom function of it, so that it shows
- * whether the rows have changed, and nothing of what they are. Makes the key if there is none. */
-SHEAF_MUST_USE sheaf_status sheaf_key_digest(const sheaf_corpus *corpus, uint64_t *digest);
+/* Replaces each half of a sheaf_federated_dataset_digest by a pseudorandom function of it, so that
+ * it shows whether the rows have changed, and nothing of what they are. Makes the key if there is
+ * none. */
+SHEAF_MUST_USE sheaf_status sheaf_key_digest(const sheaf_federated_dataset *dataset,
+                                             uint64_t *digest);
 
 #endif

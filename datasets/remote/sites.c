@@ -12,14 +12,14 @@
 /* Asking the sites, with the same options each time. */
 typedef struct inquiry {
     const sheaf_data_spec *spec;
-    sheaf_corpus_options options;
+    sheaf_dataset_options options;
     sheaf_sites *sites;
 } inquiry;
 
 static void destroy_answers(void *object) {
     sheaf_site_answers *answers = object;
     for (size_t i = 0; i < answers->count; i++) {
-        sheaf_release(answers->items[i].order);
+        sheaf_release(answers->items[i].request);
         json_decref(answers->items[i].description);
     }
     sheaf_release(answers->sites);
@@ -31,8 +31,9 @@ static sheaf_future *ask_site(const inquiry *self, const sheaf_encoding *encodin
                               sheaf_site_answer *answer) {
     sheaf_text text = {0};
     char *uri;
-    SHEAF_TRY_ASYNC(sheaf_order_write(answer->spec, &self->options, encoding, &answer->order));
-    sheaf_text_printf(&text, "%s#%s", answer->order, part);
+    SHEAF_TRY_ASYNC(
+        sheaf_data_request_write(answer->spec, &self->options, encoding, &answer->request));
+    sheaf_text_printf(&text, "%s#%s", answer->request, part);
     SHEAF_TRY_ASYNC(sheaf_text_finish(&text, &uri));
     sheaf_future *reply = sheaf_sites_ask(self->sites, answer->spec->site, uri);
     sheaf_release(uri);
@@ -114,32 +115,32 @@ static sheaf_status unite_surveys(const sheaf_site_answers *surveys, sheaf_encod
     return sheaf_encoding_close(*out);
 }
 
-static sheaf_status survey_sites(const inquiry *self, const sheaf_encoding *guide,
+static sheaf_status survey_sites(const inquiry *self, const sheaf_encoding *known_encoding,
                                  sheaf_encoding **out) {
     sheaf_site_answers *surveys = NULL;
-    sheaf_status status = ask_sites(self, guide, "survey", &surveys);
+    sheaf_status status = ask_sites(self, known_encoding, "survey", &surveys);
     if (!status)
         status = unite_surveys(surveys, out);
     sheaf_release(surveys);
     return status;
 }
 
-static sheaf_status standardize(inquiry self, sheaf_corpus *corpus) {
+static sheaf_status standardize(inquiry self, sheaf_federated_dataset *dataset) {
     sheaf_site_answers *answers = NULL;
     sheaf_clients *clients = NULL;
     sheaf_encoding *measured = NULL;
     self.options.only_train = true;
-    sheaf_status status = ask_sites(&self, corpus->encoding, "description", &answers);
+    sheaf_status status = ask_sites(&self, dataset->encoding, "description", &answers);
     if (!status)
-        status = sheaf_clients_of_sites(answers, "train", corpus->encoding, &self.options.needs,
-                                        &clients);
+        status = sheaf_clients_of_sites(answers, "train", dataset->encoding,
+                                        &self.options.input_spec, &clients);
     if (!status)
         status = sheaf_measure_moments(clients, &self.options, &measured);
     sheaf_release(clients);
     sheaf_release(answers);
     SHEAF_TRY(status);
-    sheaf_release(corpus->encoding);
-    corpus->encoding = measured;
+    sheaf_release(dataset->encoding);
+    dataset->encoding = measured;
     return SHEAF_OK;
 }
 
@@ -147,33 +148,34 @@ static sheaf_status populate(const inquiry *self, const sheaf_site_answers *answ
                              const char *part, const sheaf_encoding *encoding,
                              sheaf_population **out) {
     sheaf_clients *clients = NULL;
-    SHEAF_TRY(sheaf_clients_of_sites(answers, part, encoding, &self->options.needs, &clients));
+    SHEAF_TRY(sheaf_clients_of_sites(answers, part, encoding, &self->options.input_spec, &clients));
     sheaf_status status = sheaf_population_create(NULL, clients, out);
     sheaf_release(clients);
     return status;
 }
 
-static sheaf_status inquire(const inquiry *self, const sheaf_encoding *guide,
-                            sheaf_corpus *corpus) {
-    if (guide->is_whole)
-        corpus->encoding = sheaf_retain(guide);
+static sheaf_status inquire(const inquiry *self, const sheaf_encoding *known_encoding,
+                            sheaf_federated_dataset *dataset) {
+    if (known_encoding->is_whole)
+        dataset->encoding = sheaf_retain(known_encoding);
     else
-        SHEAF_TRY(survey_sites(self, guide, &corpus->encoding));
-    SHEAF_TRY(sheaf_check_privacy(self->spec, &self->options, corpus->encoding));
-    if (sheaf_encoding_unmeasured_feature(corpus->encoding))
-        SHEAF_TRY(standardize(*self, corpus));
+        SHEAF_TRY(survey_sites(self, known_encoding, &dataset->encoding));
+    SHEAF_TRY(sheaf_check_privacy(self->spec, &self->options, dataset->encoding));
+    if (sheaf_encoding_unmeasured_feature(dataset->encoding))
+        SHEAF_TRY(standardize(*self, dataset));
     sheaf_site_answers *answers = NULL;
-    sheaf_status status = ask_sites(self, corpus->encoding, "description", &answers);
+    sheaf_status status = ask_sites(self, dataset->encoding, "description", &answers);
     if (!status)
-        status = populate(self, answers, "train", corpus->encoding, &corpus->train);
+        status = populate(self, answers, "train", dataset->encoding, &dataset->train);
     if (!status && self->spec->has_test && !self->options.only_train)
-        status = populate(self, answers, "test", corpus->encoding, &corpus->test);
+        status = populate(self, answers, "test", dataset->encoding, &dataset->test);
     sheaf_release(answers);
     return status;
 }
 
-sheaf_status sheaf_open_at_sites(const sheaf_data_spec *spec, const sheaf_corpus_options *options,
-                                 const sheaf_encoding *guide, sheaf_corpus *corpus) {
+sheaf_status sheaf_open_at_sites(const sheaf_data_spec *spec, const sheaf_dataset_options *options,
+                                 const sheaf_encoding *known_encoding,
+                                 sheaf_federated_dataset *dataset) {
     if (!options->stack)
         return sheaf_json_fail(
             sheaf_json_required(spec->place, "sites"),
@@ -181,7 +183,7 @@ sheaf_status sheaf_open_at_sites(const sheaf_data_spec *spec, const sheaf_corpus
     inquiry self = {.spec = spec, .options = *options};
     self.options.only_test = false;
     SHEAF_TRY(sheaf_sites_of(options->stack, options->context, &self.sites));
-    sheaf_status status = inquire(&self, guide, corpus);
+    sheaf_status status = inquire(&self, known_encoding, dataset);
     sheaf_release(self.sites);
     return status;
 }

@@ -5,19 +5,20 @@
 #include "datasets/federated_dataset.h"
 #include "datasets/remote/routing.h"
 
-/* Fills in the populations and the encoding of `corpus`. */
+/* Fills in the populations and the encoding of `dataset`. */
 SHEAF_MUST_USE sheaf_status sheaf_open_at_sites(const sheaf_data_spec *spec,
-                                                const sheaf_corpus_options *options,
-                                                const sheaf_encoding *guide, sheaf_corpus *corpus);
+                                                const sheaf_dataset_options *options,
+                                                const sheaf_encoding *known_encoding,
+                                                sheaf_federated_dataset *dataset);
 
 /* What a site says of its own corpus, as a `str`. `digest` is the corpus's. Blocks. */
-SHEAF_MUST_USE sheaf_status sheaf_corpus_describe(const sheaf_corpus *corpus, uint64_t digest,
-                                                  sheaf_value **out);
+SHEAF_MUST_USE sheaf_status sheaf_federated_dataset_describe(const sheaf_federated_dataset *dataset,
+                                                             uint64_t digest, sheaf_value **out);
 
 /* What one site was asked, and has answered. */
 typedef struct sheaf_site_answer {
     const sheaf_data_spec *spec;
-    char *order;
+    char *request;
     json_t *description;
 } sheaf_site_answer;
 
@@ -33,6 +34,7 @@ typedef struct sheaf_site_answers {
 /* The members of the part "train" or "test" of every site, one site after another. */
 SHEAF_MUST_USE sheaf_status sheaf_clients_of_sites(const sheaf_site_answers *answers,
                                                    const char *part, const sheaf_encoding *encoding,
-                                                   const sheaf_needs *needs, sheaf_clients **out);
+                                                   const sheaf_input_spec *input_spec,
+                                                   sheaf_clients **out);
 
 #endif

@@ -6,70 +6,72 @@
 #include "datasets/remote/data_request.h"
 #include "executors/data/replicas.h"
 
-sheaf_status sheaf_corpus_digest(const sheaf_corpus *corpus, uint64_t *out) {
+sheaf_status sheaf_federated_dataset_digest(const sheaf_federated_dataset *dataset, uint64_t *out) {
     uint64_t train = 0, test = 0;
-    if (corpus->test)
-        SHEAF_TRY(sheaf_population_digest(corpus->test, &test));
-    if (corpus->train)
-        SHEAF_TRY(sheaf_population_digest(corpus->train, &train));
+    if (dataset->test)
+        SHEAF_TRY(sheaf_population_digest(dataset->test, &test));
+    if (dataset->train)
+        SHEAF_TRY(sheaf_population_digest(dataset->train, &train));
     *out = train << 32 ^ test;
     return SHEAF_OK;
 }
 
-static sheaf_status set_origin(sheaf_population *population, const char *order, uint64_t digest,
-                               const char *part) {
+static sheaf_status set_replica(sheaf_population *population, const char *request, uint64_t digest,
+                                const char *part) {
     sheaf_text text = {0};
-    char *origin;
+    char *replica;
     if (!population)
         return SHEAF_OK;
-    sheaf_text_printf(&text, "%s#%" PRIu64 ":%s/", order, digest, part);
-    SHEAF_TRY(sheaf_text_finish(&text, &origin));
-    sheaf_status status = sheaf_population_set_origin(population, origin);
-    sheaf_release(origin);
+    sheaf_text_printf(&text, "%s#%" PRIu64 ":%s/", request, digest, part);
+    SHEAF_TRY(sheaf_text_finish(&text, &replica));
+    sheaf_status status = sheaf_population_set_replica(population, replica);
+    sheaf_release(replica);
     return status;
 }
 
-static sheaf_status announce(sheaf_executor *stack, const char *order) {
+static sheaf_status announce(sheaf_executor *stack, const char *request) {
     sheaf_text text = {0};
-    char *origin;
-    sheaf_text_printf(&text, "%s#train/", order);
-    SHEAF_TRY(sheaf_text_finish(&text, &origin));
-    sheaf_stack_announce_origin(stack, origin);
-    sheaf_release(origin);
+    char *replica;
+    sheaf_text_printf(&text, "%s#train/", request);
+    SHEAF_TRY(sheaf_text_finish(&text, &replica));
+    sheaf_stack_announce_replica(stack, replica);
+    sheaf_release(replica);
     return SHEAF_OK;
 }
 
 /* The workers read their files while this process does, if they can come to the same encoding by
  * themselves. Moments take a stack, and what a test needs shows only as it is opened. The caller
- * releases `order` even if this fails. */
-static sheaf_status open_and_order(const sheaf_data_spec *spec, const sheaf_corpus_options *options,
-                                   const sheaf_encoding *guide, sheaf_corpus *corpus,
-                                   char **order) {
-    if (!options->only_test && !sheaf_encoding_uses_moments(guide)) {
-        SHEAF_TRY(sheaf_order_write(spec, options, guide, order));
-        SHEAF_TRY(announce(options->stack, *order));
-        return sheaf_open_locally(spec, options, guide, corpus);
+ * releases `request` even if this fails. */
+static sheaf_status open_and_request(const sheaf_data_spec *spec,
+                                     const sheaf_dataset_options *options,
+                                     const sheaf_encoding *known_encoding,
+                                     sheaf_federated_dataset *dataset, char **request) {
+    if (!options->only_test && !sheaf_encoding_uses_moments(known_encoding)) {
+        SHEAF_TRY(sheaf_data_request_write(spec, options, known_encoding, request));
+        SHEAF_TRY(announce(options->stack, *request));
+        return sheaf_open_locally(spec, options, known_encoding, dataset);
     }
-    SHEAF_TRY(sheaf_open_locally(spec, options, guide, corpus));
-    sheaf_corpus_options same = *options;
-    same.only_test = !corpus->train;
-    return sheaf_order_write(spec, &same, corpus->encoding, order);
+    SHEAF_TRY(sheaf_open_locally(spec, options, known_encoding, dataset));
+    sheaf_dataset_options same = *options;
+    same.only_test = !dataset->train;
+    return sheaf_data_request_write(spec, &same, dataset->encoding, request);
 }
 
-static sheaf_status publish(sheaf_corpus *corpus, const char *order) {
+static sheaf_status publish(sheaf_federated_dataset *dataset, const char *request) {
     uint64_t digest;
-    SHEAF_TRY(sheaf_corpus_digest(corpus, &digest));
-    SHEAF_TRY(set_origin(corpus->train, order, digest, "train"));
-    return set_origin(corpus->test, order, digest, "test");
+    SHEAF_TRY(sheaf_federated_dataset_digest(dataset, &digest));
+    SHEAF_TRY(set_replica(dataset->train, request, digest, "train"));
+    return set_replica(dataset->test, request, digest, "test");
 }
 
 sheaf_status sheaf_open_with_copies(const sheaf_data_spec *spec,
-                                    const sheaf_corpus_options *options,
-                                    const sheaf_encoding *guide, sheaf_corpus *corpus) {
-    char *order = NULL;
-    sheaf_status status = open_and_order(spec, options, guide, corpus, &order);
+                                    const sheaf_dataset_options *options,
+                                    const sheaf_encoding *known_encoding,
+                                    sheaf_federated_dataset *dataset) {
+    char *request = NULL;
+    sheaf_status status = open_and_request(spec, options, known_encoding, dataset, &request);
     if (!status)
-        status = publish(corpus, order);
-    sheaf_release(order);
+        status = publish(dataset, request);
+    sheaf_release(request);
     return status;
 }

@@ -4,7 +4,7 @@
 #include "values/value.h"
 
 static sheaf_status decode_class(const sheaf_encoding *encoding, size_t index, sheaf_value **out) {
-    sheaf_string word = sheaf_lexicon_word(encoding->classes.known, index);
+    sheaf_string word = sheaf_string_table_word(encoding->classes.known, index);
     sheaf_number number;
     if (!encoding->classes_are_numbers ||
         !sheaf_cell_number(word, (sheaf_numerals){'.', 0}, &number))
@@ -16,11 +16,11 @@ static sheaf_status decode_class(const sheaf_encoding *encoding, size_t index, s
 }
 
 /* A lone probability is that of the second class of two. */
-static sheaf_status add_probabilities(const sheaf_lexicon *classes, const sheaf_value *prediction,
-                                      sheaf_fields *fields) {
+static sheaf_status add_probabilities(const sheaf_string_table *classes,
+                                      const sheaf_value *prediction, sheaf_fields *fields) {
     const float *given = prediction->tensor.elements, pair[] = {1 - *given, *given};
-    for (size_t i = 0; i < sheaf_lexicon_count(classes); i++)
-        SHEAF_TRY(sheaf_fields_add_scalar(fields, sheaf_lexicon_word(classes, i).bytes,
+    for (size_t i = 0; i < sheaf_string_table_count(classes); i++)
+        SHEAF_TRY(sheaf_fields_add_scalar(fields, sheaf_string_table_word(classes, i).bytes,
                                           SHEAF_FLOAT32,
                                           prediction->tensor.count == 1 ? &pair[i] : &given[i]));
     return SHEAF_OK;
@@ -28,8 +28,8 @@ static sheaf_status add_probabilities(const sheaf_lexicon *classes, const sheaf_
 
 sheaf_status sheaf_decode_prediction(const sheaf_encoding *encoding, const sheaf_value *prediction,
                                      sheaf_value **out) {
-    const sheaf_lexicon *classes = encoding->classes.known;
-    size_t count = sheaf_lexicon_count(classes), outputs = prediction->tensor.count, unnamed;
+    const sheaf_string_table *classes = encoding->classes.known;
+    size_t count = sheaf_string_table_count(classes), outputs = prediction->tensor.count, unnamed;
     bool is_class = prediction->tensor.dtype == SHEAF_INT32;
     size_t index = is_class && !prediction->tensor.rank
                        ? (size_t) * (const int32_t *)prediction->tensor.elements
@@ -37,7 +37,7 @@ sheaf_status sheaf_decode_prediction(const sheaf_encoding *encoding, const sheaf
     if (index < count)
         return decode_class(encoding, index, out);
     if (is_class || count < 2 || count != (outputs == 1 ? 2 : outputs) ||
-        sheaf_lexicon_find(classes, sheaf_string_of(""), &unnamed)) {
+        sheaf_string_table_find(classes, sheaf_string_of(""), &unnamed)) {
         *out = sheaf_retain(prediction);
         return SHEAF_OK;
     }

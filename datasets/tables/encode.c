@@ -12,25 +12,26 @@ enum {
 };
 
 /* For each word of `from`, its number in `to`; left NULL if they are one. */
-static sheaf_status translate(const sheaf_lexicon *from, const sheaf_lexicon *to, size_t **out) {
+static sheaf_status translate(const sheaf_string_table *from, const sheaf_string_table *to,
+                              size_t **out) {
     if (from == to)
         return SHEAF_OK;
-    *out = sheaf_allocate(sheaf_lexicon_count(from), sizeof **out);
+    *out = sheaf_allocate(sheaf_string_table_count(from), sizeof **out);
     if (!*out)
         return sheaf_no_memory();
-    for (size_t i = 0; i < sheaf_lexicon_count(from); i++)
-        sheaf_lexicon_find(to, sheaf_lexicon_word(from, i), &(*out)[i]);
+    for (size_t i = 0; i < sheaf_string_table_count(from); i++)
+        sheaf_string_table_find(to, sheaf_string_table_word(from, i), &(*out)[i]);
     return SHEAF_OK;
 }
 
-sheaf_status sheaf_encode_labels(sheaf_sheet *sheet, const sheaf_encoding *encoding) {
-    if (!sheet->y_is_words)
+sheaf_status sheaf_encode_labels(sheaf_raw_examples *raw, const sheaf_encoding *encoding) {
+    if (!raw->y_is_words)
         return SHEAF_OK;
-    sheet->y_is_words = false;
+    raw->y_is_words = false;
     size_t *translated = NULL;
-    float *labels = sheet->y->tensor.elements;
-    SHEAF_TRY(translate(sheet->found->classes.known, encoding->classes.known, &translated));
-    for (size_t i = 0; translated && i < sheet->y->tensor.count; i++)
+    float *labels = raw->y->tensor.elements;
+    SHEAF_TRY(translate(raw->found->classes.known, encoding->classes.known, &translated));
+    for (size_t i = 0; translated && i < raw->y->tensor.count; i++)
         labels[i] = (float)translated[(size_t)labels[i]];
     sheaf_free(translated);
     return SHEAF_OK;
@@ -38,15 +39,15 @@ sheaf_status sheaf_encode_labels(sheaf_sheet *sheet, const sheaf_encoding *encod
 
 /* Goes through a model's inputs in order. It starts as {needs}. */
 typedef struct input_cursor {
-    const sheaf_needs *needs;
+    const sheaf_input_spec *input_spec;
     size_t run, first;    /* the first input of that run */
     size_t long_integers; /* inputs before that */
 } input_cursor;
 
 static sheaf_dtype seek_input(input_cursor *cursor, size_t input) {
-    const sheaf_input_dtypes *dtypes = cursor->needs->dtypes;
+    const sheaf_input_dtypes *dtypes = cursor->input_spec->dtypes;
     if (!dtypes)
-        return cursor->needs->vocabulary ? SHEAF_INT32 : SHEAF_FLOAT32;
+        return cursor->input_spec->vocabulary ? SHEAF_INT32 : SHEAF_FLOAT32;
     for (; cursor->run < dtypes->count; cursor->run++) {
         size_t length = dtypes->runs[cursor->run].length;
         if (input - cursor->first < length)
@@ -58,9 +59,9 @@ static sheaf_dtype seek_input(input_cursor *cursor, size_t input) {
     return SHEAF_FLOAT32;
 }
 
-void sheaf_exempt_integers(sheaf_encoding *encoding, const sheaf_needs *needs) {
-    input_cursor cursor = {.needs = needs};
-    if (needs->is_rounded || !(needs->dtypes || needs->vocabulary) ||
+void sheaf_exempt_integers(sheaf_encoding *encoding, const sheaf_input_spec *input_spec) {
+    input_cursor cursor = {.input_spec = input_spec};
+    if (input_spec->is_rounded || !(input_spec->dtypes || input_spec->vocabulary) ||
         !sheaf_encoding_uses_moments(encoding))
         return;
     for (size_t i = 0, input = 0; i < encoding->features.count; i++) {
@@ -85,9 +86,9 @@ typedef struct column_plan {
 } column_plan;
 
 typedef struct encoder {
-    const sheaf_sheet *sheet;
+    const sheaf_raw_examples *raw;
     const sheaf_encoding *encoding;
-    const sheaf_needs *needs;
+    const sheaf_input_spec *input_spec;
     size_t count, width; /* of a row, before and after */
     column_plan *plans;
     sheaf_dtype stored;
@@ -96,8 +97,8 @@ typedef struct encoder {
 
 static sheaf_status plan_columns(encoder *self) {
     sheaf_encoding_policy policy = self->encoding->policy;
-    input_cursor cursor = {.needs = self->needs};
-    size_t inputs = sheaf_extent_count(&self->needs->input);
+    input_cursor cursor = {.input_spec = self->input_spec};
+    size_t inputs = sheaf_shape_elements(&self->input_spec->input);
     for (size_t i = 0, input = 0; i < self->count; i++) {
         column_plan *plan = &self->plans[i];
         sheaf_dtype dtype = seek_input(&cursor, input);
@@ -113,7 +114,7 @@ static sheaf_status plan_columns(encoder *self) {
             continue;
         plan->is_categorical = feature->categories.known;
         if (plan->is_categorical)
-            SHEAF_TRY(translate(self->sheet->found->features.items[i].categories.known,
+            SHEAF_TRY(translate(self->raw->found->features.items[i].categories.known,
                                 feature->categories.known, &plan->translated));
         if (policy.missing == SHEAF_MISSING_IS_MEAN && !plan->is_integer)
             plan->gap = feature->mean;
@@ -138,37 +139,36 @@ static inline void put(const encoder *self, size_t input, double value) {
 }
 
 static sheaf_status refuse_index(const encoder *self, double value) {
-    sheaf_dtype dtype = self->sheet->x->tensor.dtype;
-    bool is_float = !self->sheet->x_is_text && sheaf_dtype_in(dtype, SHEAF_FLOATS | SHEAF_HALVES);
+    sheaf_dtype dtype = self->raw->x->tensor.dtype;
+    bool is_float = !self->raw->x_is_text && sheaf_dtype_in(dtype, SHEAF_FLOATS | SHEAF_HALVES);
     sheaf_decimal index = is_float ? sheaf_decimal_of_real(dtype, value)
                                    : sheaf_number_word(sheaf_number_of_real(value));
     return sheaf_with_safe_message(
         sheaf_fail(SHEAF_INVALID,
                    "index %s: out of range: the embedding takes whole numbers from 0 to %" PRId64
                    ", as its input_dim says",
-                   index.text, self->needs->vocabulary - 1),
+                   index.text, self->input_spec->vocabulary - 1),
         "an index is out of range: the embedding takes whole numbers from 0 to %" PRId64
         ", as its input_dim says",
-        self->needs->vocabulary - 1);
+        self->input_spec->vocabulary - 1);
 }
 
 static sheaf_status put_integer(const encoder *self, const column_plan *plan, size_t index,
                                 double value) {
-    int64_t vocabulary = self->needs->vocabulary;
+    int64_t vocabulary = self->input_spec->vocabulary;
     if (vocabulary && value >= 0 && value < (double)vocabulary && value == floor(value)) {
         put(self, plan->input, value);
         return SHEAF_OK;
     }
-    if (isnan(value) && self->sheet->row_numbers)
+    if (isnan(value) && self->raw->row_numbers)
         return SHEAF_FAIL_SAFE(SHEAF_INVALID,
                                "the cell is empty, and no mean stands in for an integer "
                                "input; fill it, or set data.missing to \"drop\" or \"zero\"");
     if (vocabulary)
         return refuse_index(self, value);
     bool is_as_read = plan->mean == 0 && plan->deviation == 1;
-    sheaf_number number = is_as_read
-                              ? sheaf_number_at(self->sheet->x, self->sheet->x_remainders, index)
-                              : sheaf_number_of_real(value);
+    sheaf_number number = is_as_read ? sheaf_number_at(self->raw->x, self->raw->x_remainders, index)
+                                     : sheaf_number_of_real(value);
     uint64_t bits = 0;
     sheaf_status status = sheaf_number_store(number, plan->dtype, &bits);
     if (status || !self->row) {
@@ -189,20 +189,20 @@ static sheaf_status put_integer(const encoder *self, const column_plan *plan, si
 }
 
 static sheaf_status locate(const encoder *self, size_t row, size_t column, sheaf_status status) {
-    const sheaf_value *numbers = self->sheet->row_numbers;
-    if (!numbers && self->needs->vocabulary)
+    const sheaf_value *numbers = self->raw->row_numbers;
+    if (!numbers && self->input_spec->vocabulary)
         return sheaf_annotate(status, "row %zu", row);
     if (!numbers)
         return sheaf_annotate(sheaf_annotate_safe(status, "feature %zu", column + 1), "row %zu",
                               row);
     return sheaf_locate_cell(status, (size_t)((const int64_t *)numbers->tensor.elements)[row],
                              column, self->encoding->features.items[column].name,
-                             !self->sheet->has_unsure_names);
+                             !self->raw->has_unsure_names);
 }
 
 static sheaf_status encode_row(const encoder *self, size_t row) {
-    sheaf_dtype dtype = self->sheet->x->tensor.dtype;
-    const void *cells = self->sheet->x->tensor.elements;
+    sheaf_dtype dtype = self->raw->x->tensor.dtype;
+    const void *cells = self->raw->x->tensor.elements;
     for (size_t i = 0, index = row * self->count; i < self->count; i++, index++) {
         const column_plan *plan = &self->plans[i];
         double cell = dtype == SHEAF_FLOAT64   ? ((const double *)cells)[index]
@@ -245,7 +245,7 @@ static char *discard_pages(char *start, char *end) {
 }
 
 static sheaf_status encode_rows(encoder *self) {
-    const sheaf_value *x = self->sheet->x;
+    const sheaf_value *x = self->raw->x;
     size_t bytes = self->width * sheaf_dtypes[self->stored].size;
     char *read = x->tensor.elements, *kept = read;
     SHEAF_TRY(plan_columns(self));
@@ -257,7 +257,7 @@ static sheaf_status encode_rows(encoder *self) {
             continue;
         self->row += bytes;
         read += self->count * sheaf_dtypes[x->tensor.dtype].size;
-        if (self->sheet->x_is_text && read - kept > BYTES_AT_A_TIME)
+        if (self->raw->x_is_text && read - kept > BYTES_AT_A_TIME)
             kept = discard_pages(kept, read);
     }
     return SHEAF_OK;
@@ -286,15 +286,15 @@ static sheaf_status convert(const sheaf_value *x, sheaf_dtype dtype, sheaf_value
     return SHEAF_OK;
 }
 
-sheaf_status sheaf_raw_features(const sheaf_sheet *sheet, const sheaf_encoding *encoding,
-                                const sheaf_needs *needs, sheaf_value **out) {
-    sheaf_dtype dtype = needs->is_rounded ? SHEAF_FLOAT32
-                        : sheet->is_alone ? sheet->x->tensor.dtype
-                                          : SHEAF_FLOAT64;
+sheaf_status sheaf_raw_features(const sheaf_raw_examples *raw, const sheaf_encoding *encoding,
+                                const sheaf_input_spec *input_spec, sheaf_value **out) {
+    sheaf_dtype dtype = input_spec->is_rounded ? SHEAF_FLOAT32
+                        : raw->is_alone        ? raw->x->tensor.dtype
+                                               : SHEAF_FLOAT64;
     sheaf_value *x;
-    SHEAF_TRY(convert(sheet->x, dtype, &x));
+    SHEAF_TRY(convert(raw->x, dtype, &x));
     sheaf_status status =
-        sheaf_extent_view_rows(&(sheaf_extent){1, {(int64_t)encoding->features.count}}, x, out);
+        sheaf_shape_view_rows(&(sheaf_shape){1, {(int64_t)encoding->features.count}}, x, out);
     sheaf_release(x);
     return status;
 }
@@ -306,25 +306,26 @@ static bool changes_numbers(const sheaf_encoding *encoding) {
     return sheaf_encoding_uses_moments(encoding);
 }
 
-sheaf_status sheaf_encode_features(sheaf_sheet *sheet, const sheaf_encoding *encoding,
-                                   const sheaf_needs *needs, sheaf_value **out) {
-    size_t inputs = sheaf_extent_count(&needs->input), low = sheaf_low_columns(needs->dtypes);
-    encoder self = {sheet,        encoding,
-                    needs,        sheaf_tensor_row_size(sheet->x),
-                    inputs + low, .stored = sheaf_needs_dtype(needs)};
+sheaf_status sheaf_encode_features(sheaf_raw_examples *raw, const sheaf_encoding *encoding,
+                                   const sheaf_input_spec *input_spec, sheaf_value **out) {
+    size_t inputs = sheaf_shape_elements(&input_spec->input),
+           low = sheaf_low_columns(input_spec->dtypes);
+    encoder self = {raw,          encoding,
+                    input_spec,   sheaf_tensor_row_size(raw->x),
+                    inputs + low, .stored = sheaf_needs_dtype(input_spec)};
     if (!changes_numbers(encoding) &&
-        (!sheet->x_is_text || (sheet->x->tensor.dtype == self.stored && !low))) {
-        SHEAF_TRY(needs->dtypes || needs->vocabulary ? run(&self) : SHEAF_OK);
-        return sheaf_extent_view_rows(&needs->input, sheet->x, out);
+        (!raw->x_is_text || (raw->x->tensor.dtype == self.stored && !low))) {
+        SHEAF_TRY(input_spec->dtypes || input_spec->vocabulary ? run(&self) : SHEAF_OK);
+        return sheaf_shape_view_rows(&input_spec->input, raw->x, out);
     }
     sheaf_value *x;
-    if (needs->is_rounded) {
-        SHEAF_TRY(convert(sheet->x, SHEAF_FLOAT32, &x));
-        sheaf_release(sheet->x);
-        sheet->x = x;
+    if (input_spec->is_rounded) {
+        SHEAF_TRY(convert(raw->x, SHEAF_FLOAT32, &x));
+        sheaf_release(raw->x);
+        raw->x = x;
     }
-    sheaf_extent row = low ? (sheaf_extent){1, {(int64_t)self.width}} : needs->input;
-    int64_t sizes[SHEAF_MAX_RANK] = {(int64_t)sheaf_tensor_rows(sheet->x)};
+    sheaf_shape row = low ? (sheaf_shape){1, {(int64_t)self.width}} : input_spec->input;
+    int64_t sizes[SHEAF_MAX_RANK] = {(int64_t)sheaf_tensor_rows(raw->x)};
     memcpy(sizes + 1, row.sizes, row.rank * sizeof *sizes);
     SHEAF_TRY(sheaf_tensor_create(self.stored, row.rank + 1, sizes, &x));
     self.row = x->tensor.elements;

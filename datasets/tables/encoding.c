@@ -39,7 +39,7 @@ sheaf_status sheaf_encoding_add(sheaf_encoding *encoding, const char *name) {
 
 static sheaf_status fork_words(const sheaf_words *words, sheaf_words *out) {
     *out = (sheaf_words){words->is_open ? NULL : sheaf_retain(words->known), words->is_open};
-    return words->is_open ? sheaf_lexicon_create(&out->known) : SHEAF_OK;
+    return words->is_open ? sheaf_string_table_create(&out->known) : SHEAF_OK;
 }
 
 static sheaf_status fill_fork(const sheaf_encoding *encoding, sheaf_encoding *fork) {
@@ -67,8 +67,8 @@ sheaf_status sheaf_encoding_fork(const sheaf_encoding *encoding, sheaf_encoding 
     return status;
 }
 
-static sheaf_status add_word(sheaf_lexicon *known, sheaf_string word, size_t *out) {
-    SHEAF_TRY(sheaf_lexicon_add(known, word, out));
+static sheaf_status add_word(sheaf_string_table *known, sheaf_string word, size_t *out) {
+    SHEAF_TRY(sheaf_string_table_add(known, word, out));
     if (*out < MOST_WORDS)
         return SHEAF_OK;
     return sheaf_fail(SHEAF_INVALID, "more different values than the limit of %d", MOST_WORDS);
@@ -79,8 +79,8 @@ static sheaf_status unite_words(sheaf_words *words, const sheaf_words *more) {
         return sheaf_fail(SHEAF_INVALID, "holds %s here, but %s elsewhere",
                           more->known ? "text" : "numbers", more->known ? "numbers" : "text");
     size_t number;
-    for (size_t i = 0; words->is_open && i < sheaf_lexicon_count(more->known); i++)
-        SHEAF_TRY(add_word(words->known, sheaf_lexicon_word(more->known, i), &number));
+    for (size_t i = 0; words->is_open && i < sheaf_string_table_count(more->known); i++)
+        SHEAF_TRY(add_word(words->known, sheaf_string_table_word(more->known, i), &number));
     return SHEAF_OK;
 }
 
@@ -109,10 +109,10 @@ sheaf_status sheaf_encoding_unite(sheaf_encoding *encoding, const sheaf_encoding
 }
 
 static sheaf_status close_words(sheaf_words *words) {
-    sheaf_lexicon *sorted = NULL;
+    sheaf_string_table *sorted = NULL;
     if (!words->is_open)
         return SHEAF_OK;
-    SHEAF_TRY(sheaf_lexicon_sorted(words->known, &sorted));
+    SHEAF_TRY(sheaf_string_table_sorted(words->known, &sorted));
     sheaf_release(words->known);
     *words = (sheaf_words){.known = sorted};
     return SHEAF_OK;
@@ -174,7 +174,8 @@ sheaf_status sheaf_words_number(const sheaf_words *words, sheaf_string word,
         return add_word(words->known, word, out);
     sheaf_number number;
     *out = SIZE_MAX;
-    if (!sheaf_lexicon_find(words->known, word, out) && sheaf_cell_number(word, numerals, &number))
-        sheaf_lexicon_find(words->known, sheaf_string_of(sheaf_number_word(number).text), out);
+    if (!sheaf_string_table_find(words->known, word, out) &&
+        sheaf_cell_number(word, numerals, &number))
+        sheaf_string_table_find(words->known, sheaf_string_of(sheaf_number_word(number).text), out);
     return SHEAF_OK;
 }

@@ -11,8 +11,8 @@
 
 /* The values of a column that is not a quantity. Each stands for its number. */
 typedef struct sheaf_words {
-    sheaf_lexicon *known; /* NULL for a column of quantities */
-    bool is_open;         /* to words that the data has yet to show */
+    sheaf_string_table *known; /* NULL for a column of quantities */
+    bool is_open;              /* to words that the data has yet to show */
 } sheaf_words;
 
 typedef struct sheaf_feature {
@@ -101,7 +101,7 @@ static inline bool sheaf_encoding_uses_moments(const sheaf_encoding *encoding) {
 
 /* How many of the model's inputs it takes: one for each category, or else one. */
 static inline size_t sheaf_feature_width(const sheaf_feature *feature) {
-    return feature->categories.known ? sheaf_lexicon_count(feature->categories.known) : 1;
+    return feature->categories.known ? sheaf_string_table_count(feature->categories.known) : 1;
 }
 
 size_t sheaf_encoding_width(const sheaf_encoding *encoding);

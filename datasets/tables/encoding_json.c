@@ -16,7 +16,7 @@ static sheaf_status read_policy(sheaf_json place, sheaf_encoding_policy *out) {
     return sheaf_json_boolean(sheaf_json_optional(place, "standardize"), &out->standardizes);
 }
 
-static sheaf_status read_word(sheaf_json place, sheaf_lexicon *known) {
+static sheaf_status read_word(sheaf_json place, sheaf_string_table *known) {
     const json_t *value = place.value;
     sheaf_decimal spelled =
         sheaf_number_word(json_is_real(value) ? sheaf_number_of_real(json_real_value(value))
@@ -26,8 +26,8 @@ static sheaf_status read_word(sheaf_json place, sheaf_lexicon *known) {
         return sheaf_json_expected(place, "a string or a number");
     if (json_is_string(value))
         SHEAF_TRY(sheaf_json_string(place, &word));
-    size_t before = sheaf_lexicon_count(known), number;
-    SHEAF_TRY(sheaf_lexicon_add(known, sheaf_string_of(word), &number));
+    size_t before = sheaf_string_table_count(known), number;
+    SHEAF_TRY(sheaf_string_table_add(known, sheaf_string_of(word), &number));
     return number == before ? SHEAF_OK : sheaf_json_fail(place, "this is listed twice");
 }
 
@@ -36,7 +36,7 @@ static sheaf_status read_words(sheaf_json place, sheaf_words *out) {
     size_t count = 0;
     if (out->known)
         return sheaf_json_fail(place, "this is listed twice");
-    SHEAF_TRY(sheaf_lexicon_create(&out->known));
+    SHEAF_TRY(sheaf_string_table_create(&out->known));
     out->is_open = json_is_null(place.value) || json_object_get(place.value, "seen");
     if (out->is_open)
         place = sheaf_json_optional(place, "seen");
@@ -59,12 +59,12 @@ static sheaf_status read_classes(sheaf_json place, sheaf_encoding *encoding) {
 /* An encoding that is being read. `names` numbers its features. */
 typedef struct reader {
     sheaf_encoding *encoding;
-    sheaf_lexicon *names;
+    sheaf_string_table *names;
 } reader;
 
 static sheaf_status feature_named(reader *reader, const char *name, sheaf_feature **out) {
     size_t index;
-    SHEAF_TRY(sheaf_lexicon_add(reader->names, sheaf_string_of(name), &index));
+    SHEAF_TRY(sheaf_string_table_add(reader->names, sheaf_string_of(name), &index));
     if (index == reader->encoding->features.count)
         SHEAF_TRY(sheaf_encoding_add(reader->encoding, name));
     *out = &reader->encoding->features.items[index];
@@ -129,7 +129,7 @@ static sheaf_status read_keys(reader *reader, sheaf_json place) {
 sheaf_status sheaf_encoding_read(sheaf_json place, sheaf_encoding **out) {
     reader reader = {0};
     SHEAF_TRY(sheaf_encoding_create(&reader.encoding));
-    sheaf_status status = sheaf_lexicon_create(&reader.names);
+    sheaf_status status = sheaf_string_table_create(&reader.names);
     if (!status)
         status = read_keys(&reader, place);
     sheaf_release(reader.names);
@@ -149,10 +149,10 @@ static json_t *write_classes(const sheaf_encoding *encoding) {
     if (!encoding->classes_are_numbers)
         return write_words(&encoding->classes);
     json_t *list = json_array();
-    for (size_t i = 0; i < sheaf_lexicon_count(encoding->classes.known); i++)
-        list =
-            sheaf_json_append(list, json_loads(sheaf_lexicon_word(encoding->classes.known, i).bytes,
-                                               JSON_DECODE_ANY, NULL));
+    for (size_t i = 0; i < sheaf_string_table_count(encoding->classes.known); i++)
+        list = sheaf_json_append(
+            list, json_loads(sheaf_string_table_word(encoding->classes.known, i).bytes,
+                             JSON_DECODE_ANY, NULL));
     return list;
 }
 

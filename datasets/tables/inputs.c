@@ -23,7 +23,7 @@ struct sheaf_inputs {
     sheaf_reading reading;
     sheaf_value *array;
     sheaf_json_rows *json;
-    sheaf_tabulator *table;
+    sheaf_table_reader *table;
 };
 
 static void destroy_inputs(void *object) {
@@ -72,9 +72,9 @@ static sheaf_status recognize(sheaf_inputs *inputs, sheaf_input *input) {
         return sheaf_fail(SHEAF_INVALID,
                           "a row of JSON is an array of numbers; for named columns, use CSV");
     if (is_json(head))
-        return sheaf_json_rows_open(input, sheaf_extent_count(&inputs->reading.needs->input),
+        return sheaf_json_rows_open(input, sheaf_shape_elements(&inputs->reading.input_spec->input),
                                     sheaf_feature_precision(&inputs->reading), &inputs->json);
-    return sheaf_tabulator_open(&inputs->reading, input, SHEAF_READ_INPUTS, &inputs->table);
+    return sheaf_table_reader_open(&inputs->reading, input, SHEAF_READ_INPUTS, &inputs->table);
 }
 
 sheaf_status sheaf_inputs_open(const char *path, const sheaf_reading *reading, sheaf_inputs **out) {
@@ -95,42 +95,43 @@ sheaf_status sheaf_inputs_open(const char *path, const sheaf_reading *reading, s
 }
 
 /* Leaves the sheet without `x` at the end. */
-static sheaf_status read_sheet(sheaf_inputs *inputs, sheaf_sheet *sheet) {
+static sheaf_status read_raw_examples(sheaf_inputs *inputs, sheaf_raw_examples *raw) {
     if (inputs->table) {
-        size_t most = 1 + NUMBERS_AT_A_TIME / sheaf_extent_count(&inputs->reading.needs->input);
-        SHEAF_TRY(sheaf_tabulator_read(inputs->table, most, sheet));
+        size_t most =
+            1 + NUMBERS_AT_A_TIME / sheaf_shape_elements(&inputs->reading.input_spec->input);
+        SHEAF_TRY(sheaf_table_reader_read(inputs->table, most, raw));
     } else if (inputs->json) {
-        SHEAF_TRY(sheaf_json_rows_next(inputs->json, &sheet->x, &sheet->x_remainders));
-        sheet->x_is_text = true;
+        SHEAF_TRY(sheaf_json_rows_next(inputs->json, &raw->x, &raw->x_remainders));
+        raw->x_is_text = true;
     } else {
-        sheaf_values_move(&sheet->x, &inputs->array, 1);
+        sheaf_values_move(&raw->x, &inputs->array, 1);
     }
-    if (sheet->x && sheet->x->tensor.rank && !sheaf_tensor_rows(sheet->x))
-        sheaf_values_clear(&sheet->x, 1);
-    if (!sheet->x || sheet->found)
+    if (raw->x && raw->x->tensor.rank && !sheaf_tensor_rows(raw->x))
+        sheaf_values_clear(&raw->x, 1);
+    if (!raw->x || raw->found)
         return SHEAF_OK;
     sheaf_value *dropped = NULL;
     sheaf_status status =
-        sheaf_mark_missing(inputs->reading.guide->policy.missing, sheet, &dropped);
+        sheaf_mark_missing(inputs->reading.known_encoding->policy.missing, raw, &dropped);
     if (!status)
-        status = sheaf_sheet_of_arrays(&inputs->reading, sheet);
-    sheet->y = dropped;
+        status = sheaf_raw_examples_of_arrays(&inputs->reading, raw);
+    raw->y = dropped;
     return status;
 }
 
-static sheaf_status encode(const sheaf_inputs *inputs, sheaf_sheet *sheet, sheaf_value **out) {
+static sheaf_status encode(const sheaf_inputs *inputs, sheaf_raw_examples *raw, sheaf_value **out) {
     SHEAF_TRY(sheaf_encoding_expect_declared(
-        sheet->found, "the model file does not say how the data is encoded"));
-    return sheaf_sheet_inputs(sheet, sheet->found, inputs->reading.needs, out);
+        raw->found, "the model file does not say how the data is encoded"));
+    return sheaf_raw_examples_inputs(raw, raw->found, inputs->reading.input_spec, out);
 }
 
 sheaf_status sheaf_inputs_next(sheaf_inputs *inputs, sheaf_value **x, sheaf_value **dropped) {
-    sheaf_sheet sheet = {0};
+    sheaf_raw_examples raw = {0};
     *x = NULL;
-    sheaf_status status = read_sheet(inputs, &sheet);
-    if (!status && sheet.x)
-        status = encode(inputs, &sheet, x);
-    *dropped = *x ? sheaf_retain(sheet.y) : NULL;
-    sheaf_sheet_clear(&sheet);
+    sheaf_status status = read_raw_examples(inputs, &raw);
+    if (!status && raw.x)
+        status = encode(inputs, &raw, x);
+    *dropped = *x ? sheaf_retain(raw.y) : NULL;
+    sheaf_raw_examples_clear(&raw);
     return sheaf_annotate(status, "%s", sheaf_file_label(inputs->path));
 }

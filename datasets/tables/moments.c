@@ -52,7 +52,7 @@ static sheaf_status compose(const sheaf_clients *clients, sheaf_computation **ou
     return status;
 }
 
-static sheaf_status compute(const sheaf_clients *clients, const sheaf_corpus_options *options,
+static sheaf_status compute(const sheaf_clients *clients, const sheaf_dataset_options *options,
                             sheaf_value **out) {
     sheaf_computation *computation = NULL;
     sheaf_population *population = NULL;
@@ -86,29 +86,29 @@ static sheaf_status record(const sheaf_value *moments, size_t index, bool is_rou
                       sheaf_excerpt_of(feature->name, strlen(feature->name)).text);
 }
 
-static sheaf_status complete(const sheaf_value *result, const sheaf_needs *needs,
+static sheaf_status complete(const sheaf_value *result, const sheaf_input_spec *input_spec,
                              sheaf_encoding *encoding) {
-    sheaf_exempt_integers(encoding, needs);
+    sheaf_exempt_integers(encoding, input_spec);
     for (size_t i = 0; i < encoding->features.count; i++) {
         sheaf_feature *feature = &encoding->features.items[i];
         if (feature->categories.known || feature->has_moments)
             continue;
         feature->has_moments = true;
         if (result)
-            SHEAF_TRY(record(sheaf_value_item(result, 0), i, needs->is_rounded, feature));
+            SHEAF_TRY(record(sheaf_value_item(result, 0), i, input_spec->is_rounded, feature));
     }
     return SHEAF_OK;
 }
 
 sheaf_status sheaf_measure_moments(const sheaf_clients *clients,
-                                   const sheaf_corpus_options *options, sheaf_encoding **out) {
+                                   const sheaf_dataset_options *options, sheaf_encoding **out) {
     sheaf_value *result = NULL;
     sheaf_encoding *encoding = NULL;
     if (options->stack)
         SHEAF_TRY(sheaf_annotate(compute(clients, options, &result), "measuring the features"));
     sheaf_status status = sheaf_encoding_fork(clients->encoding, &encoding);
     if (!status)
-        status = complete(result, &options->needs, encoding);
+        status = complete(result, &options->input_spec, encoding);
     sheaf_release(result);
     if (status)
         sheaf_release(encoding);

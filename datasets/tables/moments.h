@@ -8,7 +8,7 @@
 /* Gives the encoding of `clients`, with the moments that it lacks. Their examples are raw: see
  * sheaf_raw_features. Without a stack, a mean is 0 and a deviation 1. Blocks. */
 SHEAF_MUST_USE sheaf_status sheaf_measure_moments(const sheaf_clients *clients,
-                                                  const sheaf_corpus_options *options,
+                                                  const sheaf_dataset_options *options,
                                                   sheaf_encoding **out);
 
 #endif

@@ -5,8 +5,8 @@
 #include "datasets/tables/table_reader.h"
 #include "serialization/utf8.h"
 
-static void destroy_tabulator(void *object) {
-    sheaf_tabulator *self = object;
+static void destroy_table_reader(void *object) {
+    sheaf_table_reader *self = object;
     sheaf_release(self->csv);
     sheaf_release(self->found);
     sheaf_free(self->features.items);
@@ -14,15 +14,17 @@ static void destroy_tabulator(void *object) {
     sheaf_free(self->unnamed.items);
 }
 
-static const char *name_at(const sheaf_lexicon *names, size_t index) {
-    return index < sheaf_lexicon_count(names) ? sheaf_lexicon_word(names, index).bytes : NULL;
+static const char *name_at(const sheaf_string_table *names, size_t index) {
+    return index < sheaf_string_table_count(names) ? sheaf_string_table_word(names, index).bytes
+                                                   : NULL;
 }
 
 /* The features of an array have numbers for names, which mean nothing in a table. */
 static bool goes_by_names(const sheaf_reading *reading) {
-    const sheaf_encoding *guide = reading->guide;
-    return guide->features.count && (sheaf_source_is_table(reading->source) ||
-                                     strcmp(guide->features.items[0].name, "1") != 0);
+    const sheaf_encoding *known_encoding = reading->known_encoding;
+    return known_encoding->features.count &&
+           (sheaf_source_is_table(reading->source) ||
+            strcmp(known_encoding->features.items[0].name, "1") != 0);
 }
 
 static sheaf_hints hints_of(const sheaf_reading *reading, sheaf_table_use use) {
@@ -32,15 +34,15 @@ static sheaf_hints hints_of(const sheaf_reading *reading, sheaf_table_use use) {
         sheaf_hints_add(&hints, name_at(source->labels, 0));
         sheaf_hints_add(&hints, source->client);
     }
-    for (size_t i = 0; goes_by_names(reading) && i < reading->guide->features.count; i++)
-        sheaf_hints_add(&hints, reading->guide->features.items[i].name);
-    for (size_t i = 0; !reading->guide->is_whole && i < SHEAF_COUNT(hints.names); i++)
+    for (size_t i = 0; goes_by_names(reading) && i < reading->known_encoding->features.count; i++)
+        sheaf_hints_add(&hints, reading->known_encoding->features.items[i].name);
+    for (size_t i = 0; !reading->known_encoding->is_whole && i < SHEAF_COUNT(hints.names); i++)
         sheaf_hints_add(&hints, name_at(source->features, i));
     return hints;
 }
 
 /* Inputs may have the label and the client, or not. */
-static sheaf_status find_role(const sheaf_tabulator *self, const char *name, size_t *out) {
+static sheaf_status find_role(const sheaf_table_reader *self, const char *name, size_t *out) {
     *out = SHEAF_NO_COLUMN;
     if (!name)
         return SHEAF_OK;
@@ -48,7 +50,7 @@ static sheaf_status find_role(const sheaf_tabulator *self, const char *name, siz
                                                                                    out);
 }
 
-static sheaf_status find_labels(sheaf_tabulator *self) {
+static sheaf_status find_labels(sheaf_table_reader *self) {
     const sheaf_source *source = self->reading.source;
     for (size_t i = 0, column; name_at(source->labels, i); i++) {
         SHEAF_TRY(find_role(self, name_at(source->labels, i), &column));
@@ -57,18 +59,18 @@ static sheaf_status find_labels(sheaf_tabulator *self) {
     return find_role(self, source->client, &self->client);
 }
 
-static bool is_label(const sheaf_tabulator *self, size_t column) {
+static bool is_label(const sheaf_table_reader *self, size_t column) {
     for (size_t i = 0; i < self->labels.count; i++)
         if (self->labels.items[i] == column)
             return true;
     return false;
 }
 
-static bool has_role(const sheaf_tabulator *self, size_t column) {
+static bool has_role(const sheaf_table_reader *self, size_t column) {
     return is_label(self, column) || column == self->client;
 }
 
-static sheaf_status add_feature(sheaf_tabulator *self, const char *name) {
+static sheaf_status add_feature(sheaf_table_reader *self, const char *name) {
     size_t column;
     SHEAF_TRY(sheaf_csv_require(self->csv, name, &column));
     if (self->use == SHEAF_READ_EXAMPLES && is_label(self, column))
@@ -81,8 +83,8 @@ static sheaf_status add_feature(sheaf_tabulator *self, const char *name) {
 }
 
 /* The ones that the source lists, or else every other column. */
-static sheaf_status choose_as_source(sheaf_tabulator *self) {
-    const sheaf_lexicon *listed = self->reading.source->features;
+static sheaf_status choose_as_source(sheaf_table_reader *self) {
+    const sheaf_string_table *listed = self->reading.source->features;
     const sheaf_list *names = self->csv->names;
     for (size_t i = 0; name_at(listed, i); i++)
         SHEAF_TRY(add_feature(self, name_at(listed, i)));
@@ -97,9 +99,9 @@ static sheaf_status choose_as_source(sheaf_tabulator *self) {
 }
 
 /* A source that lists its features must mean the same ones. */
-static sheaf_status check_listed(const sheaf_tabulator *self, const size_t *feature_of) {
-    const sheaf_lexicon *listed = self->reading.source->features;
-    bool agrees = !listed || sheaf_lexicon_count(listed) == self->features.count;
+static sheaf_status check_listed(const sheaf_table_reader *self, const size_t *feature_of) {
+    const sheaf_string_table *listed = self->reading.source->features;
+    bool agrees = !listed || sheaf_string_table_count(listed) == self->features.count;
     for (size_t i = 0, column; agrees && name_at(listed, i); i++) {
         SHEAF_TRY(sheaf_csv_require(self->csv, name_at(listed, i), &column));
         agrees = feature_of[column];
@@ -113,19 +115,19 @@ static sheaf_status check_listed(const sheaf_tabulator *self, const size_t *feat
         self->features.count);
 }
 
-static sheaf_status choose_as_guide(sheaf_tabulator *self) {
-    const sheaf_encoding *guide = self->reading.guide;
-    for (size_t i = 0; i < guide->features.count; i++)
-        SHEAF_TRY(add_feature(self, guide->features.items[i].name));
+static sheaf_status choose_as_known_encoding(sheaf_table_reader *self) {
+    const sheaf_encoding *known_encoding = self->reading.known_encoding;
+    for (size_t i = 0; i < known_encoding->features.count; i++)
+        SHEAF_TRY(add_feature(self, known_encoding->features.items[i].name));
     return SHEAF_OK;
 }
 
 /* Whether each of the model's features is a column here, and not the label or the client. */
-static sheaf_status has_features_of_guide(const sheaf_tabulator *self, bool *out) {
-    const sheaf_encoding *guide = self->reading.guide;
+static sheaf_status has_features_of_known_encoding(const sheaf_table_reader *self, bool *out) {
+    const sheaf_encoding *known_encoding = self->reading.known_encoding;
     *out = true;
-    for (size_t i = 0, column; *out && i < guide->features.count; i++) {
-        SHEAF_TRY(sheaf_csv_find(self->csv, guide->features.items[i].name, &column));
+    for (size_t i = 0, column; *out && i < known_encoding->features.count; i++) {
+        SHEAF_TRY(sheaf_csv_find(self->csv, known_encoding->features.items[i].name, &column));
         *out = column != SHEAF_NO_COLUMN && !has_role(self, column);
     }
     return SHEAF_OK;
@@ -133,17 +135,17 @@ static sheaf_status has_features_of_guide(const sheaf_tabulator *self, bool *out
 
 /* An input with nothing but the features has them in the model's order. In any other file they have
  * the numbers that they had in training, or else are the columns that the source means. */
-static sheaf_status choose_without_header(sheaf_tabulator *self) {
-    size_t wanted = self->reading.guide->features.count;
+static sheaf_status choose_without_header(sheaf_table_reader *self) {
+    size_t wanted = self->reading.known_encoding->features.count;
     if (self->use == SHEAF_READ_INPUTS && self->csv->names->count == wanted) {
         for (size_t column = 0; column < wanted; column++)
             SHEAF_TRY(SHEAF_PUSH(&self->features, column));
         return SHEAF_OK;
     }
     bool has_them;
-    SHEAF_TRY(has_features_of_guide(self, &has_them));
+    SHEAF_TRY(has_features_of_known_encoding(self, &has_them));
     if (has_them)
-        return choose_as_guide(self);
+        return choose_as_known_encoding(self);
     if (self->reading.source->dialect.has_no_header)
         SHEAF_TRY(choose_as_source(self));
     if (self->features.count == wanted)
@@ -157,10 +159,10 @@ static sheaf_status choose_without_header(sheaf_tabulator *self) {
 
 static sheaf_status open_words(sheaf_words *words) {
     words->is_open = true;
-    return sheaf_lexicon_create(&words->known);
+    return sheaf_string_table_create(&words->known);
 }
 
-static sheaf_status name_features(sheaf_tabulator *self) {
+static sheaf_status name_features(sheaf_table_reader *self) {
     for (size_t i = 0; i < self->features.count; i++)
         SHEAF_TRY(
             sheaf_encoding_add(self->found, self->csv->names->items[self->features.items[i]]));
@@ -168,7 +170,7 @@ static sheaf_status name_features(sheaf_tabulator *self) {
 }
 
 /* Gives each feature what the job declares of it. `declared` loses its words. */
-static sheaf_status describe_features(sheaf_tabulator *self, const size_t *feature_of,
+static sheaf_status describe_features(sheaf_table_reader *self, const size_t *feature_of,
                                       sheaf_encoding *declared) {
     SHEAF_TRY(name_features(self));
     for (size_t i = 0, column; i < declared->features.count; i++) {
@@ -187,7 +189,7 @@ static sheaf_status describe_features(sheaf_tabulator *self, const size_t *featu
     return SHEAF_OK;
 }
 
-static sheaf_status find_text_columns(sheaf_tabulator *self) {
+static sheaf_status find_text_columns(sheaf_table_reader *self) {
     sheaf_encoding *found = self->found;
     for (size_t i = 0; i < self->features.count; i++) {
         sheaf_feature *feature = &found->features.items[i];
@@ -195,7 +197,7 @@ static sheaf_status find_text_columns(sheaf_tabulator *self) {
             sheaf_csv_holds_text(self->csv, self->features.items[i]))
             SHEAF_TRY(open_words(&feature->categories));
     }
-    const sheaf_loss *loss = self->reading.needs->loss;
+    const sheaf_loss *loss = self->reading.input_spec->loss;
     bool may_be_text = self->use == SHEAF_READ_EXAMPLES && self->labels.count == 1 &&
                        !found->classes.known && (!loss || loss->decide);
     if (may_be_text && sheaf_csv_holds_text(self->csv, self->labels.items[0]))
@@ -203,12 +205,12 @@ static sheaf_status find_text_columns(sheaf_tabulator *self) {
     return SHEAF_OK;
 }
 
-static sheaf_status complete_encoding(sheaf_tabulator *self, const size_t *feature_of) {
-    const sheaf_encoding *guide = self->reading.guide;
-    if (guide->is_whole)
+static sheaf_status complete_encoding(sheaf_table_reader *self, const size_t *feature_of) {
+    const sheaf_encoding *known_encoding = self->reading.known_encoding;
+    if (known_encoding->is_whole)
         return self->csv->dialect.has_no_header ? SHEAF_OK : check_listed(self, feature_of);
     sheaf_encoding *declared;
-    SHEAF_TRY(sheaf_encoding_fork(guide, &declared));
+    SHEAF_TRY(sheaf_encoding_fork(known_encoding, &declared));
     sheaf_encoding_clear_features(self->found);
     self->found->is_whole = true;
     sheaf_status status = describe_features(self, feature_of, declared);
@@ -216,20 +218,20 @@ static sheaf_status complete_encoding(sheaf_tabulator *self, const size_t *featu
     return status ? status : find_text_columns(self);
 }
 
-static sheaf_status find_features(sheaf_tabulator *self) {
-    const sheaf_encoding *guide = self->reading.guide;
-    SHEAF_TRY(sheaf_encoding_fork(guide, &self->found));
-    if (!guide->is_whole || !goes_by_names(&self->reading))
+static sheaf_status find_features(sheaf_table_reader *self) {
+    const sheaf_encoding *known_encoding = self->reading.known_encoding;
+    SHEAF_TRY(sheaf_encoding_fork(known_encoding, &self->found));
+    if (!known_encoding->is_whole || !goes_by_names(&self->reading))
         SHEAF_TRY(choose_as_source(self));
     else
         SHEAF_TRY(self->csv->dialect.has_no_header ? choose_without_header(self)
-                                                   : choose_as_guide(self));
-    size_t known = guide->features.count;
-    if (guide->is_whole && known && known != self->features.count)
+                                                   : choose_as_known_encoding(self));
+    size_t known = known_encoding->features.count;
+    if (known_encoding->is_whole && known && known != self->features.count)
         return SHEAF_FAIL_SAFE(SHEAF_INVALID,
                                "there are %zu columns, but the model has %zu features",
                                self->features.count, known);
-    if (guide->is_whole && !known)
+    if (known_encoding->is_whole && !known)
         SHEAF_TRY(name_features(self));
     size_t *feature_of = sheaf_allocate(self->csv->names->count, sizeof *feature_of); /* from 1 */
     if (!feature_of)
@@ -241,7 +243,7 @@ static sheaf_status find_features(sheaf_tabulator *self) {
     return status;
 }
 
-static sheaf_status settle_numerals(sheaf_tabulator *self) {
+static sheaf_status settle_numerals(sheaf_table_reader *self) {
     size_t *columns = sheaf_allocate(self->features.count + self->labels.count, sizeof *columns);
     size_t count = 0;
     if (!columns)
@@ -256,7 +258,7 @@ static sheaf_status settle_numerals(sheaf_tabulator *self) {
     return status;
 }
 
-static sheaf_status start(sheaf_tabulator *self, sheaf_input *input) {
+static sheaf_status start(sheaf_table_reader *self, sheaf_input *input) {
     sheaf_hints hints = hints_of(&self->reading, self->use);
     sheaf_dialect dialect = self->reading.source->dialect;
     /* An input is another file, from perhaps another program. */
@@ -266,13 +268,13 @@ static sheaf_status start(sheaf_tabulator *self, sheaf_input *input) {
         dialect.is_input = true;
         sheaf_dialect_set_charset_option(&dialect, "--encoding NAME");
     }
-    dialect.is_private = self->reading.needs->is_private;
+    dialect.is_private = self->reading.input_spec->is_private;
     SHEAF_TRY(sheaf_csv_open(input, &dialect, &hints, &self->csv));
     if (self->use == SHEAF_READ_INPUTS)
         SHEAF_TRY(sheaf_csv_allow_no_header(self->csv, &hints));
     SHEAF_TRY(find_labels(self));
     SHEAF_TRY(find_features(self));
-    sheaf_exempt_integers(self->found, self->reading.needs);
+    sheaf_exempt_integers(self->found, self->reading.input_spec);
     if (self->use == SHEAF_READ_INPUTS) {
         self->labels.count = 0;
         self->client = SHEAF_NO_COLUMN;
@@ -280,12 +282,12 @@ static sheaf_status start(sheaf_tabulator *self, sheaf_input *input) {
     return settle_numerals(self);
 }
 
-sheaf_status sheaf_tabulator_open(const sheaf_reading *reading, sheaf_input *input,
-                                  sheaf_table_use use, sheaf_tabulator **out) {
-    sheaf_tabulator *self = sheaf_object_create(sizeof *self, destroy_tabulator);
+sheaf_status sheaf_table_reader_open(const sheaf_reading *reading, sheaf_input *input,
+                                     sheaf_table_use use, sheaf_table_reader **out) {
+    sheaf_table_reader *self = sheaf_object_create(sizeof *self, destroy_table_reader);
     if (!self)
         return sheaf_no_memory();
-    *self = (sheaf_tabulator){.reading = *reading, .use = use};
+    *self = (sheaf_table_reader){.reading = *reading, .use = use};
     sheaf_status status = start(self, input);
     if (status)
         sheaf_release(self);

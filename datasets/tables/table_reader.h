@@ -15,7 +15,7 @@ typedef enum sheaf_table_use {
 
 /* An object that belongs to one reader. It borrows the parts of its reading. Its errors leave
  * naming the file to that reader. */
-typedef struct sheaf_tabulator {
+typedef struct sheaf_table_reader {
     sheaf_reading reading;
     sheaf_table_use use;
     sheaf_csv *csv;
@@ -25,14 +25,15 @@ typedef struct sheaf_tabulator {
     SHEAF_VECTOR(size_t) features, labels;
     SHEAF_VECTOR(size_t) unnamed; /* which would be features, and so must be empty */
     size_t client;                /* or SHEAF_NO_COLUMN */
-} sheaf_tabulator;
+} sheaf_table_reader;
 
-SHEAF_MUST_USE sheaf_status sheaf_tabulator_open(const sheaf_reading *reading, sheaf_input *input,
-                                                 sheaf_table_use use, sheaf_tabulator **out);
+SHEAF_MUST_USE sheaf_status sheaf_table_reader_open(const sheaf_reading *reading,
+                                                    sheaf_input *input, sheaf_table_use use,
+                                                    sheaf_table_reader **out);
 
 /* Up to `most` more rows; fewer only at the end. The caller clears `out` even if this
  * fails. */
-SHEAF_MUST_USE sheaf_status sheaf_tabulator_read(sheaf_tabulator *tabulator, size_t most,
-                                                 sheaf_sheet *out);
+SHEAF_MUST_USE sheaf_status sheaf_table_reader_read(sheaf_table_reader *table_reader, size_t most,
+                                                    sheaf_raw_examples *out);
 
 #endif

@@ -7,14 +7,14 @@
 
 /* A sheet in the making. */
 typedef struct filling {
-    sheaf_tabulator *table;
+    sheaf_table_reader *table;
     sheaf_record record;
     bool drops_record;
     sheaf_numbers x, y;
     SHEAF_VECTOR(int64_t) row_numbers;
     SHEAF_VECTOR(int32_t) owners;
     size_t rows;
-    sheaf_sheet *sheet;
+    sheaf_raw_examples *raw;
 } filling;
 
 /* Nothing can stand in for a label or a client. */
@@ -58,8 +58,8 @@ static sheaf_status suspect_charset(const filling *self, sheaf_string cell,
                    : sheaf_advise(status, "if the word looks garbled, name the input's encoding "
                                           "with --encoding NAME, such as \"utf-8\"");
     for (size_t i = 0;
-         sheaf_dialect_differs_from_1_0(dialect) && i < sheaf_lexicon_count(words->known); i++)
-        if (!is_ascii(sheaf_lexicon_word(words->known, i)))
+         sheaf_dialect_differs_from_1_0(dialect) && i < sheaf_string_table_count(words->known); i++)
+        if (!is_ascii(sheaf_string_table_word(words->known, i)))
             return sheaf_advise(status, SHEAF_CHARSET_OF_1_0);
     return status;
 }
@@ -79,7 +79,7 @@ static sheaf_status read_category(filling *self, sheaf_string cell, const sheaf_
                    "\"%s\" is none of the column's categories, which are %s; set data.unknown to "
                    "\"ignore\" to read it as no category",
                    sheaf_excerpt_of(cell.bytes, cell.size).text,
-                   sheaf_lexicon_list(categories->known).text),
+                   sheaf_string_table_list(categories->known).text),
         "a word is none of the categories. " SHEAF_UNLISTED_WORD
         "data.categorical, leave the column out of \"features\", or set \"unknown\": \"ignore\" in "
         "data. It lists none of a column in which most rows hold rarer words");
@@ -108,7 +108,7 @@ static sheaf_status read_quantity(filling *self, sheaf_string cell, size_t index
 }
 
 static sheaf_status read_features(filling *self, size_t first) {
-    const sheaf_tabulator *table = self->table;
+    const sheaf_table_reader *table = self->table;
     for (size_t i = 0; i < table->features.count; i++) {
         size_t column = table->features.items[i];
         const sheaf_words *categories = &table->found->features.items[i].categories;
@@ -121,10 +121,11 @@ static sheaf_status read_features(filling *self, size_t first) {
     return SHEAF_OK;
 }
 
-static sheaf_status check_label(const sheaf_needs *needs, sheaf_string cell, double label) {
-    if (!needs->loss || !needs->loss->check)
+static sheaf_status check_label(const sheaf_input_spec *input_spec, sheaf_string cell,
+                                double label) {
+    if (!input_spec->loss || !input_spec->loss->check)
         return SHEAF_OK;
-    sheaf_status status = needs->loss->check(label, sheaf_extent_last(&needs->output));
+    sheaf_status status = input_spec->loss->check(label, sheaf_shape_last(&input_spec->output));
     if (!status)
         return SHEAF_OK;
     status = sheaf_annotate(sheaf_mark_safe(status), "label %s",
@@ -133,8 +134,8 @@ static sheaf_status check_label(const sheaf_needs *needs, sheaf_string cell, dou
 }
 
 static sheaf_status read_label(filling *self, sheaf_string cell, size_t index) {
-    const sheaf_tabulator *table = self->table;
-    const sheaf_needs *needs = table->reading.needs;
+    const sheaf_table_reader *table = self->table;
+    const sheaf_input_spec *input_spec = table->reading.input_spec;
     size_t number = SIZE_MAX;
     if (table->found->classes.known && cell.size)
         SHEAF_TRY(read_word(self, cell, &table->found->classes, &number));
@@ -148,9 +149,9 @@ static sheaf_status read_label(filling *self, sheaf_string cell, size_t index) {
                                sheaf_unknown_class(table->found, cell));
     sheaf_dtype dtype = self->y.precision == SHEAF_SINGLE ? SHEAF_FLOAT32 : SHEAF_FLOAT64;
     if (read_number(table->csv, cell, &self->y, index))
-        return check_label(needs, cell, sheaf_real_at(dtype, self->y.nearest, index));
+        return check_label(input_spec, cell, sheaf_real_at(dtype, self->y.nearest, index));
     return sheaf_csv_not_a_number(table->csv, cell,
-                                  sheaf_needs_classes(needs)
+                                  sheaf_input_spec_classes(input_spec)
                                       ? "if the labels are names, list them in data.classes"
                                       : "a label that is text needs a classifier's loss");
 }
@@ -162,12 +163,12 @@ static sheaf_status read_owner(filling *self, sheaf_string cell) {
         return read_missing(self, cell, false);
     if (self->drops_record)
         return SHEAF_OK;
-    SHEAF_TRY(read_word(self, cell, &(sheaf_words){self->sheet->clients, true}, &number));
+    SHEAF_TRY(read_word(self, cell, &(sheaf_words){self->raw->clients, true}, &number));
     return SHEAF_PUSH(&self->owners, (int32_t)number);
 }
 
 static sheaf_status read_record(filling *self) {
-    const sheaf_tabulator *table = self->table;
+    const sheaf_table_reader *table = self->table;
     const sheaf_record *record = &self->record;
     for (size_t i = 0; i < table->unnamed.count; i++)
         if (record->cells[table->unnamed.items[i]].size)
@@ -198,8 +199,8 @@ static void blank_numbers(filling *self) {
 }
 
 static sheaf_status fill(filling *self, size_t most) {
-    const sheaf_tabulator *table = self->table;
-    const sheaf_needs *needs = table->reading.needs;
+    const sheaf_table_reader *table = self->table;
+    const sheaf_input_spec *input_spec = table->reading.input_spec;
     while (self->rows < most) {
         SHEAF_TRY(sheaf_csv_next(table->csv, &self->record));
         if (!self->record.count)
@@ -213,10 +214,10 @@ static sheaf_status fill(filling *self, size_t most) {
             if (self->drops_record)
                 blank_numbers(self);
         } else if (self->drops_record) {
-            self->sheet->dropped++;
+            self->raw->dropped++;
             continue;
         }
-        if (needs->dtypes || needs->vocabulary)
+        if (input_spec->dtypes || input_spec->vocabulary)
             SHEAF_TRY(SHEAF_PUSH(&self->row_numbers, (int64_t)self->record.number));
         self->x.count += table->features.count;
         self->y.count += table->labels.count;
@@ -226,35 +227,37 @@ static sheaf_status fill(filling *self, size_t most) {
 }
 
 static sheaf_status finish(filling *self) {
-    const sheaf_tabulator *table = self->table;
-    sheaf_sheet *sheet = self->sheet;
+    const sheaf_table_reader *table = self->table;
+    sheaf_raw_examples *raw = self->raw;
     const sheaf_reading *reading = &table->reading;
-    sheet->has_unsure_names = !table->csv->has_sure_names && !reading->source->features &&
-                              !(reading->guide->is_whole && reading->guide->features.count);
-    sheet->x_is_text = true;
-    sheet->y_is_words = table->labels.count && table->found->classes.known;
-    SHEAF_TRY(sheaf_numbers_finish(&self->x, self->rows, table->features.count, &sheet->x,
-                                   &sheet->x_remainders));
+    raw->has_unsure_names =
+        !table->csv->has_sure_names && !reading->source->features &&
+        !(reading->known_encoding->is_whole && reading->known_encoding->features.count);
+    raw->x_is_text = true;
+    raw->y_is_words = table->labels.count && table->found->classes.known;
+    SHEAF_TRY(sheaf_numbers_finish(&self->x, self->rows, table->features.count, &raw->x,
+                                   &raw->x_remainders));
     if (table->labels.count || table->use == SHEAF_READ_INPUTS)
-        SHEAF_TRY(sheaf_numbers_finish(&self->y, self->rows, table->labels.count, &sheet->y,
-                                       &sheet->y_remainders));
+        SHEAF_TRY(sheaf_numbers_finish(&self->y, self->rows, table->labels.count, &raw->y,
+                                       &raw->y_remainders));
     if (self->row_numbers.count)
         SHEAF_TRY(sheaf_tensor_adopt(SHEAF_INT64, self->rows, 0, &self->row_numbers.items,
-                                     &sheet->row_numbers));
-    if (!sheet->clients)
+                                     &raw->row_numbers));
+    if (!raw->clients)
         return SHEAF_OK;
-    return sheaf_tensor_adopt(SHEAF_INT32, self->rows, 0, &self->owners.items, &sheet->owners);
+    return sheaf_tensor_adopt(SHEAF_INT32, self->rows, 0, &self->owners.items, &raw->owners);
 }
 
-sheaf_status sheaf_tabulator_read(sheaf_tabulator *tabulator, size_t most, sheaf_sheet *out) {
-    filling self = {.table = tabulator,
-                    .x = {.precision = sheaf_feature_precision(&tabulator->reading)},
-                    .sheet = out};
-    if (tabulator->labels.count && !tabulator->found->classes.known)
-        self.y.precision = sheaf_label_precision(&tabulator->reading);
-    out->found = sheaf_retain(tabulator->found);
-    if (tabulator->client != SHEAF_NO_COLUMN)
-        SHEAF_TRY(sheaf_lexicon_create(&out->clients));
+sheaf_status sheaf_table_reader_read(sheaf_table_reader *table_reader, size_t most,
+                                     sheaf_raw_examples *out) {
+    filling self = {.table = table_reader,
+                    .x = {.precision = sheaf_feature_precision(&table_reader->reading)},
+                    .raw = out};
+    if (table_reader->labels.count && !table_reader->found->classes.known)
+        self.y.precision = sheaf_label_precision(&table_reader->reading);
+    out->found = sheaf_retain(table_reader->found);
+    if (table_reader->client != SHEAF_NO_COLUMN)
+        SHEAF_TRY(sheaf_string_table_create(&out->clients));
     sheaf_status status = fill(&self, most);
     if (!status)
         status = finish(&self);

@@ -8,7 +8,7 @@
 typedef struct sheaf_typed_field {
     const char *name; /* or NULL */
     sheaf_dtype dtype;
-    sheaf_extent row;
+    sheaf_shape row;
     sheaf_value *rows; /* once they are read, with one more axis than `row` */
 } sheaf_typed_field;
 
@@ -16,7 +16,7 @@ typedef struct sheaf_typed_rows {
     size_t count;
     sheaf_typed_field *fields;
     sheaf_value *owners; /* as in a sheet */
-    sheaf_lexicon *clients;
+    sheaf_string_table *clients;
 } sheaf_typed_rows;
 
 /* Each fills in the `rows` of every field. The caller names the file in errors. */

@@ -8,7 +8,7 @@
 #include "datasets/tables/typed.h"
 
 sheaf_status sheaf_typed_field_shape(sheaf_typed_field *field, const sheaf_value *stored) {
-    size_t each = sheaf_extent_count(&field->row), rows = sheaf_tensor_rows(stored);
+    size_t each = sheaf_shape_elements(&field->row), rows = sheaf_tensor_rows(stored);
     if (!stored->tensor.rank || (rows && sheaf_tensor_row_size(stored) != each))
         return sheaf_with_safe_message(
             sheaf_fail(SHEAF_INVALID, "expected rows of %s, found %s",
@@ -16,7 +16,7 @@ sheaf_status sheaf_typed_field_shape(sheaf_typed_field *field, const sheaf_value
                        sheaf_label_of_tensor(stored).text),
             "expected rows of %s",
             sheaf_tensor_label(field->dtype, field->row.rank, field->row.sizes).text);
-    return sheaf_extent_view_rows(&field->row, stored, &field->rows);
+    return sheaf_shape_view_rows(&field->row, stored, &field->rows);
 }
 
 static sheaf_status convert(const sheaf_value *stored, const sheaf_value *remainders,

@@ -31,15 +31,15 @@ static sheaf_status take_column(reader *self, const char *name, size_t *out) {
 
 /* `y` takes the label, and a scalar takes the column of its name. The others are left for later. */
 static sheaf_status assign_by_name(reader *self, const sheaf_typed_field *field, destination *to) {
-    const sheaf_lexicon *labels = self->source->labels;
+    const sheaf_string_table *labels = self->source->labels;
     bool is_label = labels && field->name && !strcmp(field->name, "y");
     size_t column = SHEAF_NO_COLUMN;
-    for (size_t i = 0; i < sheaf_lexicon_count(labels); i++) {
-        SHEAF_TRY(take_column(self, sheaf_lexicon_word(labels, i).bytes, &column));
+    for (size_t i = 0; i < sheaf_string_table_count(labels); i++) {
+        SHEAF_TRY(take_column(self, sheaf_string_table_word(labels, i).bytes, &column));
         if (is_label)
             SHEAF_TRY(SHEAF_PUSH(&to->columns, column));
     }
-    if (is_label || !field->name || sheaf_extent_count(&field->row) != 1)
+    if (is_label || !field->name || sheaf_shape_elements(&field->row) != 1)
         return SHEAF_OK;
     SHEAF_TRY(sheaf_csv_find(self->csv, field->name, &column));
     if (column == SHEAF_NO_COLUMN && field->row.rank)
@@ -49,9 +49,9 @@ static sheaf_status assign_by_name(reader *self, const sheaf_typed_field *field,
 }
 
 static sheaf_status list_others(reader *self) {
-    const sheaf_lexicon *listed = self->source->features;
-    for (size_t i = 0, column; i < sheaf_lexicon_count(listed); i++) {
-        SHEAF_TRY(take_column(self, sheaf_lexicon_word(listed, i).bytes, &column));
+    const sheaf_string_table *listed = self->source->features;
+    for (size_t i = 0, column; i < sheaf_string_table_count(listed); i++) {
+        SHEAF_TRY(take_column(self, sheaf_string_table_word(listed, i).bytes, &column));
         SHEAF_TRY(SHEAF_PUSH(&self->others, column));
     }
     for (size_t column = 0; !listed && column < self->csv->names->count; column++)
@@ -66,7 +66,7 @@ static sheaf_status assign_others(reader *self) {
     SHEAF_TRY(list_others(self));
     for (size_t i = 0; i < self->rows->count; i++) {
         destination *to = &self->destinations[i];
-        size_t each = sheaf_extent_count(&self->rows->fields[i].row);
+        size_t each = sheaf_shape_elements(&self->rows->fields[i].row);
         if (to->columns.count && to->columns.count != each)
             return SHEAF_FAIL_SAFE(SHEAF_INVALID, "y takes %zu columns, but \"label\" names %zu",
                                    each, to->columns.count);
@@ -92,7 +92,7 @@ static sheaf_status assign_columns(reader *self) {
         return sheaf_no_memory();
     if (self->source->client) {
         SHEAF_TRY(take_column(self, self->source->client, &self->client));
-        SHEAF_TRY(sheaf_lexicon_create(&self->rows->clients));
+        SHEAF_TRY(sheaf_string_table_create(&self->rows->clients));
     }
     for (size_t i = 0; i < self->rows->count; i++)
         SHEAF_TRY(assign_by_name(self, &self->rows->fields[i], &self->destinations[i]));
@@ -144,7 +144,7 @@ static sheaf_status read_owner(reader *self, sheaf_string cell) {
     if (!cell.size)
         return SHEAF_FAIL_SAFE(SHEAF_INVALID, "the cell is empty");
     SHEAF_TRY(sheaf_check_word(cell));
-    SHEAF_TRY(sheaf_lexicon_add(self->rows->clients, cell, &number));
+    SHEAF_TRY(sheaf_string_table_add(self->rows->clients, cell, &number));
     return SHEAF_PUSH(&self->owners, (int32_t)number);
 }
 
@@ -183,7 +183,8 @@ static sheaf_status read_table(reader *self, sheaf_input *input) {
     const sheaf_source *source = self->source;
     sheaf_hints hints = {0};
     sheaf_hints_add(&hints, source->client);
-    sheaf_hints_add(&hints, source->labels ? sheaf_lexicon_word(source->labels, 0).bytes : NULL);
+    sheaf_hints_add(&hints,
+                    source->labels ? sheaf_string_table_word(source->labels, 0).bytes : NULL);
     for (size_t i = 0; i < self->rows->count; i++)
         sheaf_hints_add(&hints, self->rows->fields[i].name);
     SHEAF_TRY(sheaf_csv_open(input, &source->dialect, &hints, &self->csv));

@@ -4,16 +4,16 @@
 
 /* Each row of `numbers` has `each` words of `own` from column `first` on. A NaN is none. */
 typedef struct word_columns {
-    const sheaf_lexicon *own;
+    const sheaf_string_table *own;
     const sheaf_value *numbers;
     size_t first, each;
 } word_columns;
 
-static sheaf_status count_rows(word_columns from, const sheaf_lexicon *all,
+static sheaf_status count_rows(word_columns from, const sheaf_string_table *all,
                                sheaf_word_counts *counts) {
-    while (counts->count < sheaf_lexicon_count(all))
+    while (counts->count < sheaf_string_table_count(all))
         SHEAF_TRY(SHEAF_PUSH(counts, 0));
-    size_t words = sheaf_lexicon_count(from.own), width = sheaf_tensor_row_size(from.numbers);
+    size_t words = sheaf_string_table_count(from.own), width = sheaf_tensor_row_size(from.numbers);
     struct {
         size_t rows, last; /* from 1 */
     } *seen = sheaf_allocate(words, sizeof *seen);
@@ -29,42 +29,43 @@ static sheaf_status count_rows(word_columns from, const sheaf_lexicon *all,
             seen[(size_t)word].last = row + 1;
         }
     for (size_t i = 0, number; i < words; i++)
-        if (sheaf_lexicon_find(all, sheaf_lexicon_word(from.own, i), &number))
+        if (sheaf_string_table_find(all, sheaf_string_table_word(from.own, i), &number))
             counts->items[number] += seen[i].rows;
     sheaf_free(seen);
     return SHEAF_OK;
 }
 
 sheaf_status sheaf_tally_add(sheaf_tally *tally, const sheaf_encoding *encoding,
-                             const sheaf_sheet *sheet) {
+                             const sheaf_raw_examples *raw) {
     size_t features = encoding->features.count;
     while (tally->count <= features)
         SHEAF_TRY(SHEAF_PUSH(tally, (sheaf_word_counts){0}));
     for (size_t i = 0; i < features; i++) {
         const sheaf_words *all = &encoding->features.items[i].categories;
-        word_columns from = {sheet->found->features.items[i].categories.known, sheet->x, i, 1};
+        word_columns from = {raw->found->features.items[i].categories.known, raw->x, i, 1};
         if (all->is_open)
             SHEAF_TRY(count_rows(from, all->known, &tally->items[i]));
     }
-    if (!encoding->classes.is_open || !sheet->y_is_words)
+    if (!encoding->classes.is_open || !raw->y_is_words)
         return SHEAF_OK;
-    word_columns from = {sheet->found->classes.known, sheet->y, 0, sheaf_tensor_row_size(sheet->y)};
+    word_columns from = {raw->found->classes.known, raw->y, 0, sheaf_tensor_row_size(raw->y)};
     return count_rows(from, encoding->classes.known, &tally->items[features]);
 }
 
 /* The rest are sorted, for the order in which they were seen would tell of the first rows. */
 static sheaf_status keep_common(const sheaf_word_counts *counts, size_t least_rows,
                                 sheaf_words *words) {
-    sheaf_lexicon *common, *sorted = NULL;
+    sheaf_string_table *common, *sorted = NULL;
     if (!words->is_open)
         return SHEAF_OK;
-    SHEAF_TRY(sheaf_lexicon_create(&common));
+    SHEAF_TRY(sheaf_string_table_create(&common));
     sheaf_status status = SHEAF_OK;
     for (size_t i = 0, number; i < counts->count && !status; i++)
         if (counts->items[i] >= least_rows)
-            status = sheaf_lexicon_add(common, sheaf_lexicon_word(words->known, i), &number);
+            status =
+                sheaf_string_table_add(common, sheaf_string_table_word(words->known, i), &number);
     if (!status)
-        status = sheaf_lexicon_sorted(common, &sorted);
+        status = sheaf_string_table_sorted(common, &sorted);
     sheaf_release(common);
     SHEAF_TRY(status);
     sheaf_release(words->known);

@@ -11,7 +11,7 @@ typedef SHEAF_VECTOR(sheaf_word_counts) sheaf_tally;
 
 /* `encoding` has the sheet's features in their order, and all its words. */
 SHEAF_MUST_USE sheaf_status sheaf_tally_add(sheaf_tally *tally, const sheaf_encoding *encoding,
-                                            const sheaf_sheet *sheet);
+                                            const sheaf_raw_examples *raw);
 
 SHEAF_MUST_USE sheaf_status sheaf_tally_drop_rare_words(const sheaf_tally *tally, size_t least_rows,
                                                         sheaf_encoding *encoding);

@@ -4,49 +4,50 @@
 #include "executors/items.h"
 
 /* An object. */
-typedef struct errand {
-    sheaf_muster *muster;
+typedef struct blocking_fetch {
+    sheaf_fanout *fanout;
     sheaf_type *member;
-} errand;
+} blocking_fetch;
 
-static void destroy_errand(void *object) {
-    errand *self = object;
-    sheaf_release(self->muster);
+static void destroy_blocking_fetch(void *object) {
+    blocking_fetch *self = object;
+    sheaf_release(self->fanout);
     sheaf_release(self->member);
 }
 
 static sheaf_future *join(void *state, void *parts) {
-    const errand *self = state;
+    const blocking_fetch *self = state;
     sheaf_value *joined;
-    SHEAF_TRY_ASYNC(sheaf_join_members(self->muster->layout, self->member, parts, &joined));
+    SHEAF_TRY_ASYNC(sheaf_join_members(self->fanout->assigned, self->member, parts, &joined));
     return sheaf_future_of(SHEAF_OK, joined);
 }
 
-static sheaf_future *fetch_part(const sheaf_muster *muster, size_t index,
+static sheaf_future *fetch_part(const sheaf_fanout *fanout, size_t index,
                                 const sheaf_value *content) {
-    const sheaf_child *child = &muster->children[index];
+    const sheaf_child *child = &fanout->children[index];
     const sheaf_shards *shards = sheaf_shards_of(content);
     if (!sheaf_child_takes_part(child) || (shards && !shards->contents->items[index]))
         return NULL;
     sheaf_value *part;
-    SHEAF_TRY_ASYNC(sheaf_muster_cut(muster, index, content, &part));
+    SHEAF_TRY_ASYNC(sheaf_fanout_cut(fanout, index, content, &part));
     sheaf_future *embedded = sheaf_embed(child->stack, child->context, part);
     sheaf_release(part);
     return sheaf_compute_when_ready(child->stack, child->context, embedded);
 }
 
-static sheaf_future *fetch(sheaf_muster *muster, size_t quorum, const sheaf_value *content) {
-    errand *self = sheaf_object_create(sizeof *self, destroy_errand);
+static sheaf_future *fetch(sheaf_fanout *fanout, size_t quorum, const sheaf_value *content) {
+    blocking_fetch *self = sheaf_object_create(sizeof *self, destroy_blocking_fetch);
     if (!self)
         return sheaf_future_failed(sheaf_no_memory());
-    *self = (errand){sheaf_retain(muster),
-                     sheaf_retain(sheaf_shards_of(content) ? sheaf_unplaced(content->function.type)
-                                                           : sheaf_member_type(content))};
-    sheaf_list *parts = sheaf_list_create(muster->brood->count);
+    *self = (blocking_fetch){sheaf_retain(fanout),
+                             sheaf_retain(sheaf_shards_of(content)
+                                              ? sheaf_unplaced(content->function.type)
+                                              : sheaf_member_type(content))};
+    sheaf_list *parts = sheaf_list_create(fanout->config->count);
     for (size_t i = 0; parts && i < parts->count; i++)
-        parts->items[i] = fetch_part(muster, i, content);
+        parts->items[i] = fetch_part(fanout, i, content);
     sheaf_future *joined =
-        sheaf_future_then(sheaf_muster_gather(muster, quorum, parts), NULL, join, self);
+        sheaf_future_then(sheaf_fanout_gather(fanout, quorum, parts), NULL, join, self);
     sheaf_release(self);
     return joined;
 }
@@ -59,25 +60,25 @@ static sheaf_future *fetch_alone(sheaf_executor *executor, const sheaf_context *
     SHEAF_TRY_ASYNC(sheaf_count_clients(content, &cohort));
     sheaf_context *own;
     SHEAF_TRY_ASYNC(sheaf_context_begin(context, cohort, &own));
-    sheaf_muster *muster = NULL;
+    sheaf_fanout *fanout = NULL;
     sheaf_status status =
-        sheaf_muster_create(executor, own, 1, (sheaf_value *const *)&content, &muster);
+        sheaf_fanout_create(executor, own, 1, (sheaf_value *const *)&content, &fanout);
     sheaf_release(own);
     SHEAF_TRY_ASYNC(status);
-    const sheaf_brood *brood = muster->brood;
+    const sheaf_children_config *config = fanout->config;
     sheaf_future *members =
-        fetch(muster, sheaf_shards_of(content) ? brood->count : muster->quorum, content);
-    sheaf_release(muster);
+        fetch(fanout, sheaf_shards_of(content) ? config->count : fanout->quorum, content);
+    sheaf_release(fanout);
     return members;
 }
 
 sheaf_future *sheaf_fetch_from_children(sheaf_executor *executor, const sheaf_context *context,
-                                        sheaf_muster *muster, const sheaf_value *content) {
+                                        sheaf_fanout *fanout, const sheaf_value *content) {
     const sheaf_shards *shards = sheaf_shards_of(content);
     if (shards && shards->copy)
         return sheaf_future_ready(shards->copy);
     if (!shards && !(content->holds & (SHEAF_HOLDS(SHEAF_DATA) | SHEAF_HOLDS_LAZY)))
         return sheaf_future_ready(content);
-    return muster ? fetch(muster, muster->quorum, content)
+    return fanout ? fetch(fanout, fanout->quorum, content)
                   : fetch_alone(executor, context, content);
 }

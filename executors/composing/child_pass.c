@@ -13,7 +13,7 @@ typedef struct assignment {
     bool may_be_lost;
     sheaf_value *kept;   /* a struct of content at the child */
     sheaf_value *answer; /* <S@SERVER, for each kept value its copy or <>> */
-    size_t losses;       /* among its clients, when it answered */
+    size_t failures;     /* among its clients, when it answered */
 } assignment;
 
 static void destroy_assignment(void *object) {
@@ -41,8 +41,8 @@ static bool is_copied(const sheaf_schedule *schedule, const sheaf_client_pass *p
     return use->at_server || (use->is_result && may_be_lost && !is_data);
 }
 
-static bool may_lose(const sheaf_muster *muster) {
-    return muster->quorum < muster->brood->count;
+static bool may_lose(const sheaf_fanout *fanout) {
+    return fanout->quorum < fanout->config->count;
 }
 
 static sheaf_status choose_copy(void *state, size_t index, sheaf_value *kept, sheaf_value **out) {
@@ -57,7 +57,8 @@ static sheaf_future *take_answer(void *state, void *answer) {
     assignment *self = state;
     const sheaf_cohort *cohort = &self->context->cohort;
     self->answer = sheaf_retain(answer);
-    self->losses = sheaf_losses_among(self->context->losses, cohort->first, cohort->count);
+    self->failures =
+        sheaf_client_failures_among(self->context->failures, cohort->first, cohort->count);
     return sheaf_future_ready(self);
 }
 
@@ -96,9 +97,9 @@ static sheaf_future *call_child(void *state, void *result) {
 
 /* A pass's function stays with each child, which then schedules and compiles it only once. */
 static sheaf_future *send_function(const sheaf_pass_call *call, size_t index) {
-    const sheaf_child *child = &call->muster->children[index];
+    const sheaf_child *child = &call->fanout->children[index];
     sheaf_list **all = &call->schedule->stages[call->stage].pass.embedded;
-    if (!*all && !(*all = sheaf_list_create(call->muster->brood->count)))
+    if (!*all && !(*all = sheaf_list_create(call->fanout->config->count)))
         return sheaf_future_failed(sheaf_no_memory());
     sheaf_future *known = (*all)->items[index];
     if (!known || !sheaf_future_is_settled(known) || known->error) {
@@ -110,11 +111,11 @@ static sheaf_future *send_function(const sheaf_pass_call *call, size_t index) {
 
 static sheaf_future *send_part(const sheaf_pass_call *call, size_t index, size_t instruction,
                                const sheaf_value *value) {
-    const sheaf_child *child = &call->muster->children[index];
+    const sheaf_child *child = &call->fanout->children[index];
     if (!call->schedule->slots[instruction].at_clients)
         return sheaf_embed(child->stack, child->context, value);
     sheaf_value *part;
-    SHEAF_TRY_ASYNC(sheaf_muster_cut(call->muster, index, value, &part));
+    SHEAF_TRY_ASYNC(sheaf_fanout_cut(call->fanout, index, value, &part));
     sheaf_future *content = sheaf_embed(child->stack, child->context, part);
     sheaf_release(part);
     return content;
@@ -125,7 +126,7 @@ static sheaf_future *send_value(const sheaf_pass_call *call, size_t index, size_
                                 const sheaf_value *value) {
     if (call->schedule->uses[instruction].passes < 2)
         return send_part(call, index, instruction, value);
-    sheaf_child *child = &call->muster->children[index];
+    sheaf_child *child = &call->fanout->children[index];
     for (size_t i = 0; i < child->sent.count; i++)
         if (child->sent.items[i].instruction == instruction &&
             sheaf_value_equal(child->sent.items[i].value, value))
@@ -133,7 +134,7 @@ static sheaf_future *send_value(const sheaf_pass_call *call, size_t index, size_
     SHEAF_TRY_ASYNC(SHEAF_RESERVE(&child->sent, 1));
     sheaf_future *content = send_part(call, index, instruction, value);
     child->sent.items[child->sent.count++] =
-        (sheaf_muster_parcel){instruction, sheaf_retain(value), sheaf_retain(content)};
+        (sheaf_sent_value){instruction, sheaf_retain(value), sheaf_retain(content)};
     return content;
 }
 
@@ -156,18 +157,18 @@ static sheaf_future *send_all(const sheaf_pass_call *call, size_t index) {
 /* The future assignment, answered. A pass that is made again asks only those whose answer would
  * differ. */
 static sheaf_future *ask(const sheaf_pass_call *call, size_t index) {
-    const sheaf_child *child = &call->muster->children[index];
+    const sheaf_child *child = &call->fanout->children[index];
     if (!sheaf_child_takes_part(child))
         return NULL;
     const assignment *earlier = call->answers ? call->answers->items[index] : NULL;
-    if (earlier && earlier->losses == sheaf_child_losses(child))
+    if (earlier && earlier->failures == sheaf_child_client_failures(child))
         return sheaf_future_ready(earlier);
     assignment *self = sheaf_object_create(sizeof *self, destroy_assignment);
     if (!self)
         return sheaf_future_failed(sheaf_no_memory());
     *self = (assignment){sheaf_retain(child->stack), sheaf_retain(child->context),
                          sheaf_retain(call->schedule), call->pass,
-                         .may_be_lost = may_lose(call->muster)};
+                         .may_be_lost = may_lose(call->fanout)};
     sheaf_future *answered = sheaf_future_then(send_all(call, index), NULL, call_child, self);
     sheaf_release(self);
     return answered;
@@ -191,7 +192,7 @@ static sheaf_future *merge(sheaf_pass_call *call, size_t first, size_t count) {
         return sheaf_future_then(sheaf_future_gather(2, halves), NULL, merge_pair, call);
     }
     const assignment *own = call->answers->items[first];
-    bool counts = own && sheaf_child_takes_part(&call->muster->children[first]);
+    bool counts = own && sheaf_child_takes_part(&call->fanout->children[first]);
     return sheaf_future_ready(counts ? sheaf_value_item(sheaf_value_item(own->answer, 0), 0)
                                      : NULL);
 }
@@ -210,13 +211,13 @@ static sheaf_list *list_kept(const sheaf_list *answers, size_t index, bool copie
 
 static sheaf_status shard_kept(const sheaf_pass_call *call, size_t index, sheaf_value **out) {
     const sheaf_type *type = kept_type(call->schedule, call->pass, index);
-    sheaf_shards shards = {call->muster->layout, list_kept(call->answers, index, false), NULL};
+    sheaf_shards shards = {call->fanout->assigned, list_kept(call->answers, index, false), NULL};
     sheaf_status status = shards.contents ? SHEAF_OK : sheaf_no_memory();
-    if (!status && is_copied(call->schedule, call->pass, may_lose(call->muster), index)) {
+    if (!status && is_copied(call->schedule, call->pass, may_lose(call->fanout), index)) {
         sheaf_list *copies = list_kept(call->answers, index, true);
-        status = copies
-                     ? sheaf_join_members(shards.layout, sheaf_unplaced(type), copies, &shards.copy)
-                     : sheaf_no_memory();
+        status =
+            copies ? sheaf_join_members(shards.assigned, sheaf_unplaced(type), copies, &shards.copy)
+                   : sheaf_no_memory();
         sheaf_release(copies);
     }
     if (!status)
@@ -247,10 +248,10 @@ static sheaf_future *merge_answers(void *state, void *answers) {
 }
 
 sheaf_future *sheaf_run_children(sheaf_pass_call *call) {
-    const sheaf_brood *brood = call->muster->brood;
-    sheaf_list *questions = sheaf_list_create(brood->count);
+    const sheaf_children_config *config = call->fanout->config;
+    sheaf_list *questions = sheaf_list_create(config->count);
     for (size_t i = 0; questions && i < questions->count; i++)
         questions->items[i] = ask(call, i);
-    return sheaf_future_then(sheaf_muster_gather(call->muster, call->muster->quorum, questions),
+    return sheaf_future_then(sheaf_fanout_gather(call->fanout, call->fanout->quorum, questions),
                              call->executor->actor, merge_answers, call);
 }

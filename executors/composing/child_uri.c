@@ -8,7 +8,7 @@
 
 #define SCHEME "child"
 
-bool sheaf_home_of(const char *uri, sheaf_string *name) {
+bool sheaf_child_of_uri(const char *uri, sheaf_string *name) {
     if (strncmp(uri, SCHEME ":", sizeof SCHEME) != 0)
         return false;
     *name = (sheaf_string){uri + sizeof SCHEME, strcspn(uri + sizeof SCHEME, "/")};
@@ -16,7 +16,7 @@ bool sheaf_home_of(const char *uri, sheaf_string *name) {
 }
 
 const char *sheaf_uri_at_child(const char *uri) {
-    for (sheaf_string name; sheaf_home_of(uri, &name);)
+    for (sheaf_string name; sheaf_child_of_uri(uri, &name);)
         uri = name.bytes + name.size + 1;
     return uri;
 }
@@ -39,12 +39,12 @@ sheaf_status sheaf_refer_to_child(const char *child, const char *uri, const shea
 static sheaf_status arrive(void *unused, size_t index, sheaf_value *value, sheaf_value **out) {
     (void)unused;
     (void)index;
-    return sheaf_arrive_home(value, out);
+    return sheaf_strip_child_uris(value, out);
 }
 
-sheaf_status sheaf_arrive_home(const sheaf_value *member, sheaf_value **out) {
+sheaf_status sheaf_strip_child_uris(const sheaf_value *member, sheaf_value **out) {
     sheaf_string name;
-    if (member->kind == SHEAF_DATA && sheaf_home_of(member->data.uri, &name))
+    if (member->kind == SHEAF_DATA && sheaf_child_of_uri(member->data.uri, &name))
         return sheaf_value_data(name.bytes + name.size + 1, member->data.type, out);
     if (member->kind != SHEAF_DATA && member->holds & SHEAF_HOLDS(SHEAF_DATA))
         return sheaf_map_items(member, NULL, arrive, NULL, out);

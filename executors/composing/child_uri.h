@@ -6,7 +6,7 @@
 #include "sheaf/runtime.h"
 
 /* The name of the child, borrowed from `uri`. False if it names none. */
-bool sheaf_home_of(const char *uri, sheaf_string *name);
+bool sheaf_child_of_uri(const char *uri, sheaf_string *name);
 
 /* What is left of `uri` without any `child:NAME/` before it. */
 const char *sheaf_uri_at_child(const char *uri);
@@ -16,7 +16,7 @@ SHEAF_MUST_USE sheaf_status sheaf_refer_to_child(const char *child, const char *
                                                  const sheaf_type *type, sheaf_value **out);
 
 /* `member` with the child's name taken off each reference that has one. */
-SHEAF_MUST_USE sheaf_status sheaf_arrive_home(const sheaf_value *member, sheaf_value **out);
+SHEAF_MUST_USE sheaf_status sheaf_strip_child_uris(const sheaf_value *member, sheaf_value **out);
 
 /* A backend that explains what is wrong with a reference that gets as far as a data executor. */
 SHEAF_MUST_USE sheaf_status sheaf_add_child_backend(sheaf_runtime *runtime);

@@ -11,7 +11,7 @@
 
 /* Finds the child of each client. */
 typedef struct seating {
-    const sheaf_brood *brood;
+    const sheaf_children_config *config;
     size_t clients;
     sheaf_rows *seats; /* NULL while every client may run anywhere */
     size_t last_named; /* neighbours mostly share a child */
@@ -28,7 +28,7 @@ static sheaf_status create_seats(seating *self) {
 }
 
 static sheaf_status find_child(seating *self, sheaf_string name) {
-    const sheaf_list *names = self->brood->names;
+    const sheaf_list *names = self->config->names;
     for (size_t i = 0; i < names->count; i++) {
         size_t child = (self->last_named + i) % names->count;
         const char *candidate = names->items[child];
@@ -52,7 +52,7 @@ static sheaf_status seat_by_data(seating *self, size_t client, const sheaf_value
     for (size_t i = 0; i < items.count; i++)
         SHEAF_TRY(seat_by_data(self, client, items.values[i]));
     sheaf_string name;
-    if (value->kind != SHEAF_DATA || !sheaf_home_of(value->data.uri, &name))
+    if (value->kind != SHEAF_DATA || !sheaf_child_of_uri(value->data.uri, &name))
         return SHEAF_OK;
     SHEAF_TRY(find_child(self, name));
     SHEAF_TRY(create_seats(self));
@@ -62,7 +62,7 @@ static sheaf_status seat_by_data(seating *self, size_t client, const sheaf_value
             SHEAF_INVALID,
             "client %zu has data at two children, \"%s\" and \"%.*s\", but can run "
             "at only one",
-            client, (const char *)self->brood->names->items[*seat], (int)name.size, name.bytes);
+            client, (const char *)self->config->names->items[*seat], (int)name.size, name.bytes);
     *seat = self->last_named;
     return SHEAF_OK;
 }
@@ -82,24 +82,25 @@ static sheaf_status seat_by_state(seating *self, const sheaf_value *value) {
     if (!shards)
         return SHEAF_OK;
     SHEAF_TRY(create_seats(self));
-    for (size_t child = 0; child < self->brood->count; child++)
-        for (size_t i = sheaf_layout_count(shards->layout, child); i--;) {
-            size_t *seat = &self->seats->numbers[sheaf_layout_client(shards->layout, child, i)];
+    for (size_t child = 0; child < self->config->count; child++)
+        for (size_t i = sheaf_client_assignment_count(shards->assigned, child); i--;) {
+            size_t *seat =
+                &self->seats->numbers[sheaf_client_assignment_client(shards->assigned, child, i)];
             *seat = *seat == ANYWHERE ? child : *seat;
         }
     return SHEAF_OK;
 }
 
-static uint64_t sum_shares(const sheaf_brood *brood) {
+static uint64_t sum_shares(const sheaf_children_config *config) {
     uint64_t total = 0;
-    for (size_t i = 0; i < brood->count; i++)
-        total += brood->shares->numbers[i];
+    for (size_t i = 0; i < config->count; i++)
+        total += config->shares->numbers[i];
     return total;
 }
 
 static sheaf_status seat_by_keys(seating *self, const sheaf_rows *keys) {
-    const size_t *shares = self->brood->shares->numbers;
-    uint64_t total = sum_shares(self->brood);
+    const size_t *shares = self->config->shares->numbers;
+    uint64_t total = sum_shares(self->config);
     SHEAF_TRY(create_seats(self));
     for (size_t i = 0; i < self->clients; i++) {
         size_t child = 0, *seat = &self->seats->numbers[i];
@@ -113,7 +114,7 @@ static sheaf_status seat_by_keys(seating *self, const sheaf_rows *keys) {
 /* Each client that has no seat goes where it leaves the least load for the share. */
 static void seat_the_rest(const seating *self, size_t *loads) {
     size_t *seats = self->seats->numbers;
-    const size_t *shares = self->brood->shares->numbers;
+    const size_t *shares = self->config->shares->numbers;
     for (size_t i = 0; i < self->clients; i++)
         if (seats[i] != ANYWHERE)
             loads[seats[i]]++;
@@ -121,7 +122,7 @@ static void seat_the_rest(const seating *self, size_t *loads) {
         if (seats[i] != ANYWHERE)
             continue;
         size_t best = 0;
-        for (size_t child = 1; child < self->brood->count; child++)
+        for (size_t child = 1; child < self->config->count; child++)
             if ((uint64_t)(loads[child] + 1) * shares[best] <
                 (uint64_t)(loads[best] + 1) * shares[child])
                 best = child;
@@ -129,45 +130,45 @@ static void seat_the_rest(const seating *self, size_t *loads) {
     }
 }
 
-static sheaf_status list_positions(const seating *self, sheaf_layout *layout) {
-    if (!(layout->positions = sheaf_list_create(self->brood->count)))
+static sheaf_status list_positions(const seating *self, sheaf_client_assignment *assigned) {
+    if (!(assigned->positions = sheaf_list_create(self->config->count)))
         return sheaf_no_memory();
-    for (size_t child = 0; child < self->brood->count; child++) {
-        sheaf_rows *positions = sheaf_rows_create(sheaf_layout_count(layout, child));
-        if (!(layout->positions->items[child] = positions))
+    for (size_t child = 0; child < self->config->count; child++) {
+        sheaf_rows *positions = sheaf_rows_create(sheaf_client_assignment_count(assigned, child));
+        if (!(assigned->positions->items[child] = positions))
             return sheaf_no_memory();
         positions->count = 0;
     }
     for (size_t i = 0; i < self->clients; i++) {
-        sheaf_rows *positions = layout->positions->items[self->seats->numbers[i]];
+        sheaf_rows *positions = assigned->positions->items[self->seats->numbers[i]];
         positions->numbers[positions->count++] = i;
     }
     return SHEAF_OK;
 }
 
-static sheaf_status follow_seats(const seating *self, sheaf_layout *layout) {
-    size_t *bounds = layout->bounds->numbers;
-    memset(bounds, 0, layout->bounds->count * sizeof *bounds);
+static sheaf_status follow_seats(const seating *self, sheaf_client_assignment *assigned) {
+    size_t *bounds = assigned->bounds->numbers;
+    memset(bounds, 0, assigned->bounds->count * sizeof *bounds);
     seat_the_rest(self, bounds + 1);
-    for (size_t child = 0; child < self->brood->count; child++)
+    for (size_t child = 0; child < self->config->count; child++)
         bounds[child + 1] += bounds[child];
     for (size_t i = 1; i < self->clients; i++)
         if (self->seats->numbers[i] < self->seats->numbers[i - 1])
-            return list_positions(self, layout);
+            return list_positions(self, assigned);
     return SHEAF_OK;
 }
 
-static void follow_shares(const sheaf_brood *brood, sheaf_layout *layout) {
-    uint64_t total = sum_shares(brood), before = 0;
-    for (size_t i = 0; total && i < brood->count; i++) {
-        before += brood->shares->numbers[i];
-        layout->bounds->numbers[i + 1] = (size_t)(before * layout->clients / total);
+static void follow_shares(const sheaf_children_config *config, sheaf_client_assignment *assigned) {
+    uint64_t total = sum_shares(config), before = 0;
+    for (size_t i = 0; total && i < config->count; i++) {
+        before += config->shares->numbers[i];
+        assigned->bounds->numbers[i + 1] = (size_t)(before * assigned->clients / total);
     }
 }
 
 static sheaf_status arrange(seating *self, const sheaf_rows *keys, size_t count,
-                            sheaf_value *const *values, sheaf_layout *layout) {
-    if (!(layout->bounds = sheaf_rows_create(self->brood->count + 1)))
+                            sheaf_value *const *values, sheaf_client_assignment *assigned) {
+    if (!(assigned->bounds = sheaf_rows_create(self->config->count + 1)))
         return sheaf_no_memory();
     for (size_t i = 0; i < count; i++)
         SHEAF_TRY(seat_members(self, values[i]));
@@ -175,33 +176,36 @@ static sheaf_status arrange(seating *self, const sheaf_rows *keys, size_t count,
         SHEAF_TRY(seat_by_state(self, values[i]));
     if (keys)
         SHEAF_TRY(seat_by_keys(self, keys));
-    for (size_t i = 0; i < self->clients && !layout->is_balanced; i++)
-        layout->is_balanced = !self->seats || self->seats->numbers[i] == ANYWHERE;
+    for (size_t i = 0; i < self->clients && !assigned->is_balanced; i++)
+        assigned->is_balanced = !self->seats || self->seats->numbers[i] == ANYWHERE;
     if (self->seats)
-        return follow_seats(self, layout);
-    follow_shares(self->brood, layout);
+        return follow_seats(self, assigned);
+    follow_shares(self->config, assigned);
     return SHEAF_OK;
 }
 
-static void destroy_layout(void *object) {
-    sheaf_layout *layout = object;
-    sheaf_release(layout->bounds);
-    sheaf_release(layout->positions);
+static void destroy_client_assignment(void *object) {
+    sheaf_client_assignment *assigned = object;
+    sheaf_release(assigned->bounds);
+    sheaf_release(assigned->positions);
 }
 
-sheaf_status sheaf_layout_create(const sheaf_brood *brood, size_t clients, const sheaf_rows *keys,
-                                 size_t count, sheaf_value *const *values, sheaf_layout **out) {
-    sheaf_layout *layout = sheaf_object_create(sizeof *layout, destroy_layout);
-    if (!layout)
+sheaf_status sheaf_client_assignment_create(const sheaf_children_config *config, size_t clients,
+                                            const sheaf_rows *keys, size_t count,
+                                            sheaf_value *const *values,
+                                            sheaf_client_assignment **out) {
+    sheaf_client_assignment *assigned =
+        sheaf_object_create(sizeof *assigned, destroy_client_assignment);
+    if (!assigned)
         return sheaf_no_memory();
-    layout->clients = clients;
-    seating self = {.brood = brood, .clients = clients};
-    sheaf_status status = arrange(&self, keys, count, values, layout);
+    assigned->clients = clients;
+    seating self = {.config = config, .clients = clients};
+    sheaf_status status = arrange(&self, keys, count, values, assigned);
     sheaf_release(self.seats);
     if (status)
-        sheaf_release(layout);
+        sheaf_release(assigned);
     else
-        *out = layout;
+        *out = assigned;
     return status;
 }
 
@@ -209,7 +213,8 @@ static bool same_rows(const sheaf_rows *a, const sheaf_rows *b) {
     return a->count == b->count && !memcmp(a->numbers, b->numbers, a->count * sizeof(size_t));
 }
 
-bool sheaf_layouts_equal(const sheaf_layout *a, const sheaf_layout *b) {
+bool sheaf_client_assignments_equal(const sheaf_client_assignment *a,
+                                    const sheaf_client_assignment *b) {
     if (!same_rows(a->bounds, b->bounds) || !a->positions != !b->positions)
         return false;
     for (size_t i = 0; a->positions && b->positions && i < a->positions->count; i++)
@@ -218,15 +223,16 @@ bool sheaf_layouts_equal(const sheaf_layout *a, const sheaf_layout *b) {
     return true;
 }
 
-sheaf_status sheaf_layout_cut(const sheaf_layout *layout, size_t child,
-                              const sheaf_value *federated, sheaf_value **out) {
+sheaf_status sheaf_client_assignment_cut(const sheaf_client_assignment *assigned, size_t child,
+                                         const sheaf_value *federated, sheaf_value **out) {
     sheaf_items all = sheaf_items_of(federated);
-    sheaf_list *own = sheaf_list_create(sheaf_layout_count(layout, child));
+    sheaf_list *own = sheaf_list_create(sheaf_client_assignment_count(assigned, child));
     if (!own)
         return sheaf_no_memory();
     sheaf_status status = SHEAF_OK;
     for (size_t i = 0; i < own->count && !status; i++)
-        status = sheaf_arrive_home(all.values[sheaf_layout_client(layout, child, i)],
+        status =
+            sheaf_strip_child_uris(all.values[sheaf_client_assignment_client(assigned, child, i)],
                                    (sheaf_value **)&own->items[i]);
     if (!status)
         status = sheaf_place(sheaf_member_type(federated), SHEAF_AT_CLIENTS, own, out);

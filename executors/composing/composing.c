@@ -45,74 +45,77 @@ static sheaf_node *build_child_pass(sheaf_builder *builder, sheaf_node *inputs,
     return SHEAF_TUPLE(builder, partials, sheaf_build_tuple(builder, count, kept));
 }
 
-static void destroy_brood(void *object) {
-    sheaf_brood *brood = object;
-    sheaf_release(brood->names);
-    sheaf_release(brood->labels);
-    sheaf_release(brood->shares);
+static void destroy_children_config(void *object) {
+    sheaf_children_config *config = object;
+    sheaf_release(config->names);
+    sheaf_release(config->labels);
+    sheaf_release(config->shares);
 }
 
-static sheaf_status name_child(const sheaf_blueprint *blueprint, const char *name, size_t index,
-                               sheaf_brood *brood) {
-    if (!(brood->names->items[index] = sheaf_text_copy(name, strlen(name))))
+static sheaf_status name_child(const sheaf_executor_config *executor_config, const char *name,
+                               size_t index, sheaf_children_config *config) {
+    if (!(config->names->items[index] = sheaf_text_copy(name, strlen(name))))
         return sheaf_no_memory();
     sheaf_text label = {0};
-    if (blueprint->child)
-        sheaf_text_printf(&label, "%s/", blueprint->child);
+    if (executor_config->child)
+        sheaf_text_printf(&label, "%s/", executor_config->child);
     sheaf_text_put(&label, name);
-    return sheaf_text_finish(&label, (char **)&brood->labels->items[index]);
+    return sheaf_text_finish(&label, (char **)&config->labels->items[index]);
 }
 
 /* The children of a list are named by their index. */
-static sheaf_status read_names(const sheaf_blueprint *blueprint, sheaf_json children,
-                               sheaf_brood *brood) {
+static sheaf_status read_names(const sheaf_executor_config *executor_config, sheaf_json children,
+                               sheaf_children_config *config) {
     void *named = json_object_iter(children.value);
-    for (size_t i = 0; i < brood->count; i++) {
+    for (size_t i = 0; i < config->count; i++) {
         char number[24];
         snprintf(number, sizeof number, "%zu", i);
         const char *name = named ? json_object_iter_key(named) : number;
         if (!*name || strchr(name, '/'))
             return sheaf_json_fail(children, "\"%s\": a child's name is not empty, and has no /",
                                    name);
-        SHEAF_TRY(name_child(blueprint, name, i, brood));
+        SHEAF_TRY(name_child(executor_config, name, i, config));
         named = json_object_iter_next(children.value, named);
     }
     return SHEAF_OK;
 }
 
-static sheaf_status read_shares(sheaf_json place, sheaf_brood *brood) {
+static sheaf_status read_shares(sheaf_json place, sheaf_children_config *config) {
     size_t given;
-    SHEAF_TRY(sheaf_json_array(place, brood->count, brood->count, &given));
-    for (size_t i = 0; i < brood->count; i++) {
+    SHEAF_TRY(sheaf_json_array(place, config->count, config->count, &given));
+    for (size_t i = 0; i < config->count; i++) {
         int64_t share = 1;
         if (place.value)
             SHEAF_TRY(sheaf_json_integer(sheaf_json_item(place, i), 1, MAX_SHARE, &share));
-        brood->shares->numbers[i] = (size_t)share;
+        config->shares->numbers[i] = (size_t)share;
     }
     return SHEAF_OK;
 }
 
-static sheaf_status read_brood(const sheaf_blueprint *blueprint, sheaf_json children, size_t count,
-                               sheaf_coordinator *self) {
+static sheaf_status read_children_config(const sheaf_executor_config *executor_config,
+                                         sheaf_json children, size_t count,
+                                         sheaf_coordinator *self) {
     int64_t quorum = (int64_t)count;
-    SHEAF_TRY(
-        sheaf_json_integer(sheaf_json_optional(blueprint->entry, "quorum"), 1, quorum, &quorum));
-    sheaf_brood *brood = self->brood = sheaf_object_create(sizeof *brood, destroy_brood);
-    if (brood)
-        *brood = (sheaf_brood){count, (size_t)quorum, sheaf_list_create(count),
-                               sheaf_list_create(count), sheaf_rows_create(count)};
-    if (!brood || !brood->names || !brood->labels || !brood->shares)
+    SHEAF_TRY(sheaf_json_integer(sheaf_json_optional(executor_config->entry, "quorum"), 1, quorum,
+                                 &quorum));
+    sheaf_children_config *config = self->config =
+        sheaf_object_create(sizeof *config, destroy_children_config);
+    if (config)
+        *config = (sheaf_children_config){count, (size_t)quorum, sheaf_list_create(count),
+                                          sheaf_list_create(count), sheaf_rows_create(count)};
+    if (!config || !config->names || !config->labels || !config->shares)
         return sheaf_no_memory();
-    SHEAF_TRY(read_names(blueprint, children, brood));
-    return read_shares(sheaf_json_optional(blueprint->entry, "shares"), brood);
+    SHEAF_TRY(read_names(executor_config, children, config));
+    return read_shares(sheaf_json_optional(executor_config->entry, "shares"), config);
 }
 
-static sheaf_status configure(sheaf_executor *executor, const sheaf_blueprint *blueprint) {
+static sheaf_status configure(sheaf_executor *executor,
+                              const sheaf_executor_config *executor_config) {
     static const sheaf_dispatch dispatch = {
         {child_inputs, build_child_pass, true}, sheaf_run_children, sheaf_fetch_from_children};
-    SHEAF_TRY(sheaf_json_object(blueprint->entry,
+    SHEAF_TRY(sheaf_json_object(executor_config->entry,
                                 SHEAF_WORDS("executor", "children", "quorum", "shares")));
-    sheaf_json children = sheaf_json_required(blueprint->entry, "children");
+    sheaf_json children = sheaf_json_required(executor_config->entry, "children");
     size_t count = json_object_size(children.value);
     if (count > MAX_CHILDREN)
         return sheaf_json_fail(children,
@@ -124,13 +127,13 @@ static sheaf_status configure(sheaf_executor *executor, const sheaf_blueprint *b
     SHEAF_TRY(sheaf_coordinator_create(executor, &dispatch, count));
     sheaf_coordinator *self = executor->state;
     executor->traffic->has_children = true;
-    SHEAF_TRY(read_brood(blueprint, children, count, self));
+    SHEAF_TRY(read_children_config(executor_config, children, count, self));
     for (size_t i = 0; i < count; i++) {
         sheaf_json list = json_is_object(children.value)
-                              ? sheaf_json_required(children, self->brood->names->items[i])
+                              ? sheaf_json_required(children, self->config->names->items[i])
                               : sheaf_json_item(children, i);
-        sheaf_blueprint own = *blueprint;
-        own.child = self->brood->labels->items[i];
+        sheaf_executor_config own = *executor_config;
+        own.child = self->config->labels->items[i];
         SHEAF_TRY(sheaf_stack_assemble(&own, list, 0,
                                        (executor->lane + i) % executor->runtime->lanes->count,
                                        (sheaf_executor **)&self->workers->items[i]));

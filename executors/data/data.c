@@ -41,13 +41,13 @@ static const char *root_for(const sheaf_executor *executor, const sheaf_context 
 }
 
 /* An object: a fetch on its way to an I/O thread. */
-typedef struct errand {
+typedef struct blocking_fetch {
     sheaf_request *request; /* its value is the data reference */
     sheaf_backend_definition *backend;
-} errand;
+} blocking_fetch;
 
-static void destroy_errand(void *object) {
-    errand *self = object;
+static void destroy_blocking_fetch(void *object) {
+    blocking_fetch *self = object;
     sheaf_release(self->request);
     sheaf_release(self->backend);
 }
@@ -70,7 +70,7 @@ static sheaf_future *ask_backend(const sheaf_backend_definition *backend, sheaf_
 
 static sheaf_future *ask_blocking_backend(void *state, void *unused) {
     (void)unused;
-    const errand *self = state;
+    const blocking_fetch *self = state;
     const sheaf_request *request = self->request;
     return ask_backend(self->backend, request->executor, request->context, request->value);
 }
@@ -78,10 +78,10 @@ static sheaf_future *ask_blocking_backend(void *state, void *unused) {
 static sheaf_future *start_blocking(sheaf_executor *executor, const sheaf_context *context,
                                     const sheaf_value *reference,
                                     const sheaf_backend_definition *backend) {
-    errand *self = sheaf_object_create(sizeof *self, destroy_errand);
+    blocking_fetch *self = sheaf_object_create(sizeof *self, destroy_blocking_fetch);
     if (self)
-        *self = (errand){sheaf_request_create(executor, context, reference, NULL),
-                         sheaf_retain(backend)};
+        *self = (blocking_fetch){sheaf_request_create(executor, context, reference, NULL),
+                                 sheaf_retain(backend)};
     /* An actor of its own lets each read run beside the others. */
     sheaf_actor *reader = NULL;
     sheaf_status status = self && self->request ? sheaf_actor_create(executor->runtime->io, &reader)
@@ -163,7 +163,7 @@ static sheaf_future *fetch(sheaf_executor *executor, const sheaf_context *contex
 static sheaf_status run_data(sheaf_step *step) {
     const sheaf_value *reference = step->instruction->detail.value;
     if (!step->progress)
-        step->progress = fetch(step->service, step->machine->context, reference);
+        step->progress = fetch(step->handler, step->machine->context, reference);
     sheaf_future *fetched = step->progress;
     if (!sheaf_future_is_settled(fetched)) {
         step->machine->awaited = sheaf_retain(fetched);
@@ -176,7 +176,8 @@ static sheaf_status run_data(sheaf_step *step) {
 
 static sheaf_status embed_leaf(sheaf_request *request, sheaf_value *leaf, sheaf_leaf_outcome *out) {
     if (leaf->kind == SHEAF_FUNCTION)
-        return sheaf_lend(leaf, SHEAF_NEEDS_DATA, run_data, request->executor, &out->ready);
+        return sheaf_attach_handler(leaf, SHEAF_NEEDS_DATA, run_data, request->executor,
+                                    &out->ready);
     out->later = fetch(request->executor, request->context, leaf);
     return SHEAF_OK;
 }
@@ -189,9 +190,10 @@ static void destroy_root(void *object) {
     sheaf_release(((data_root *)object)->path);
 }
 
-static sheaf_status configure(sheaf_executor *executor, const sheaf_blueprint *blueprint) {
-    SHEAF_TRY(sheaf_json_object(blueprint->entry, SHEAF_WORDS("executor", "root")));
-    sheaf_json place = sheaf_json_optional(blueprint->entry, "root");
+static sheaf_status configure(sheaf_executor *executor,
+                              const sheaf_executor_config *executor_config) {
+    SHEAF_TRY(sheaf_json_object(executor_config->entry, SHEAF_WORDS("executor", "root")));
+    sheaf_json place = sheaf_json_optional(executor_config->entry, "root");
     const char *written = ".";
     SHEAF_TRY(sheaf_json_string(place, &written));
     data_root *root = executor->state = sheaf_object_create(sizeof *root, destroy_root);
@@ -199,7 +201,7 @@ static sheaf_status configure(sheaf_executor *executor, const sheaf_blueprint *b
         return sheaf_no_memory();
     root->is_named = place.value;
     char *path;
-    SHEAF_TRY(sheaf_file_resolve(blueprint->file, written, &path));
+    SHEAF_TRY(sheaf_file_resolve(executor_config->file, written, &path));
     sheaf_status status = sheaf_json_annotate(place, sheaf_find_root(path, &root->path));
     sheaf_release(path);
     return status;

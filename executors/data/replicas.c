@@ -14,7 +14,7 @@
 #define MEMORY "memory:"
 
 enum {
-    KNOWN_ORIGINS = 8,
+    KNOWN_REPLICAS = 8,
     LONGEST_NAME = 96,
     PROBING_CLIENTS = 256 /* so that the question reaches all of a tree of workers */
 };
@@ -31,11 +31,11 @@ static key key_of(sheaf_string name) {
     return own;
 }
 
-sheaf_status sheaf_runtime_publish_origin(sheaf_runtime *runtime, const char *name,
-                                          const char *origin) {
+sheaf_status sheaf_runtime_publish_replica(sheaf_runtime *runtime, const char *name,
+                                           const char *replica) {
     key own = key_of((sheaf_string){name, strlen(name)});
-    char *copy = origin ? sheaf_text_copy(origin, strlen(origin)) : NULL;
-    if (origin && !copy)
+    char *copy = replica ? sheaf_text_copy(replica, strlen(replica)) : NULL;
+    if (replica && !copy)
         return sheaf_no_memory();
     sheaf_status status =
         *own.text ? sheaf_registry_put(&runtime->published, own.text, copy) : SHEAF_OK;
@@ -44,21 +44,21 @@ sheaf_status sheaf_runtime_publish_origin(sheaf_runtime *runtime, const char *na
 }
 
 /* A new reference to the origin of `uri`, or NULL if it has none. */
-static char *find_origin(sheaf_runtime *runtime, const char *uri) {
+static char *find_replica(sheaf_runtime *runtime, const char *uri) {
     const char *slash = strchr(uri, '/'), *name = uri + strlen(MEMORY);
     if (strncmp(uri, MEMORY, strlen(MEMORY)) != 0 || !slash)
         return NULL;
     key own = key_of((sheaf_string){name, (size_t)(slash - name)});
-    char *origin = NULL;
+    char *replica = NULL;
     sheaf_release(sheaf_registry_find(&runtime->published, "origin",
-                                      (sheaf_string){own.text, strlen(own.text)}, &origin));
-    return origin;
+                                      (sheaf_string){own.text, strlen(own.text)}, &replica));
+    return replica;
 }
 
 /* The executor's state: what the far end has said, as futures of the origin or of NULL. */
 typedef struct findings {
-    char *origins[KNOWN_ORIGINS];
-    sheaf_future *answers[KNOWN_ORIGINS];
+    char *replicas[KNOWN_REPLICAS];
+    sheaf_future *answers[KNOWN_REPLICAS];
     size_t oldest;
     atomic_bool is_stale; /* the link was lost, and another process may be there now */
 
@@ -69,21 +69,21 @@ typedef struct findings {
 } findings;
 
 static void forget(findings *self, size_t index) {
-    sheaf_release(self->origins[index]);
+    sheaf_release(self->replicas[index]);
     sheaf_release(self->answers[index]);
-    self->origins[index] = NULL;
+    self->replicas[index] = NULL;
     self->answers[index] = NULL;
 }
 
 static void forget_all(void *object) {
-    for (size_t i = 0; i < KNOWN_ORIGINS; i++)
+    for (size_t i = 0; i < KNOWN_REPLICAS; i++)
         forget(object, i);
 }
 
-static sheaf_node *build_probe(sheaf_builder *builder, const char *origin, bool at_clients) {
+static sheaf_node *build_probe(sheaf_builder *builder, const char *replica, bool at_clients) {
     const sheaf_type *type = sheaf_scalar_type(builder, SHEAF_INT32);
     sheaf_value *reference;
-    sheaf_status status = type ? sheaf_data_joined(origin, "check", type, &reference) : SHEAF_OK;
+    sheaf_status status = type ? sheaf_data_joined(replica, "check", type, &reference) : SHEAF_OK;
     if (!type || status)
         return status ? sheaf_builder_fail(builder, status) : NULL;
     if (at_clients)
@@ -97,9 +97,9 @@ static sheaf_node *build_probe(sheaf_builder *builder, const char *origin, bool 
     return sheaf_build_lambda(builder, SHEAF_APPLY(builder, "federated_sum", each));
 }
 
-static sheaf_future *take_yes(void *origin, void *unused) {
+static sheaf_future *take_yes(void *replica, void *unused) {
     (void)unused;
-    return sheaf_future_ready(origin);
+    return sheaf_future_ready(replica);
 }
 
 static sheaf_future *take_no(void *unused, sheaf_status error) {
@@ -110,14 +110,14 @@ static sheaf_future *take_no(void *unused, sheaf_status error) {
 }
 
 /* The probe's clients are not the call's, so it has neither their losses nor their tolerance. */
-static sheaf_future *probe(sheaf_executor *link, const char *origin, bool at_clients,
+static sheaf_future *probe(sheaf_executor *link, const char *replica, bool at_clients,
                            bool is_dispensable) {
     sheaf_builder *builder;
     sheaf_value *function = NULL;
     sheaf_context *context = NULL, model = {.dispensable = is_dispensable};
     SHEAF_TRY_ASYNC(sheaf_builder_create(&builder));
     sheaf_status status =
-        sheaf_finish_function(builder, build_probe(builder, origin, at_clients), &function);
+        sheaf_finish_function(builder, build_probe(builder, replica, at_clients), &function);
     sheaf_release(builder);
     if (!status)
         status = sheaf_context_derive(
@@ -128,59 +128,59 @@ static sheaf_future *probe(sheaf_executor *link, const char *origin, bool at_cli
             : sheaf_compute_when_ready(link, context, sheaf_invoke(link, context, function, NULL));
     sheaf_release(context);
     sheaf_release(function);
-    return sheaf_future_catch(sheaf_future_then(found, NULL, take_yes, origin), take_no, NULL);
+    return sheaf_future_catch(sheaf_future_then(found, NULL, take_yes, replica), take_no, NULL);
 }
 
 /* No reference gets past a `data` executor. The client stacks of `federating` are alike, and share
  * their links. */
-static void announce(sheaf_executor *executor, const char *origin, bool at_clients) {
+static void announce(sheaf_executor *executor, const char *replica, bool at_clients) {
     for (; executor && executor->methods.embed != sheaf_data_executor.embed;
          executor = executor->below) {
-        if (executor->methods.embed == sheaf_origins_executor.embed)
-            sheaf_release(probe(executor->below, origin, at_clients, true));
+        if (executor->methods.embed == sheaf_replicas_executor.embed)
+            sheaf_release(probe(executor->below, replica, at_clients, true));
         if (executor->methods.call != sheaf_coordinator_call)
             continue;
         const sheaf_coordinator *parent = executor->state;
-        for (size_t i = 0; i < (parent->brood ? parent->workers->count : 1); i++)
-            announce(parent->workers->items[i], origin, parent->brood);
+        for (size_t i = 0; i < (parent->config ? parent->workers->count : 1); i++)
+            announce(parent->workers->items[i], replica, parent->config);
         return; /* what is below does the server's work */
     }
 }
 
-void sheaf_stack_announce_origin(sheaf_executor *stack, const char *origin) {
-    announce(stack, origin, true);
+void sheaf_stack_announce_replica(sheaf_executor *stack, const char *replica) {
+    announce(stack, replica, true);
 }
 
-static sheaf_future *ask_about(const sheaf_request *request, const char *origin) {
+static sheaf_future *ask_about(const sheaf_request *request, const char *replica) {
     findings *self = request->executor->state;
     if (atomic_exchange(&self->is_stale, false))
         forget_all(self);
     size_t index = 0;
-    while (index < KNOWN_ORIGINS && self->origins[index] != origin)
+    while (index < KNOWN_REPLICAS && self->replicas[index] != replica)
         index++;
-    if (index == KNOWN_ORIGINS)
-        index = self->oldest++ % KNOWN_ORIGINS;
+    if (index == KNOWN_REPLICAS)
+        index = self->oldest++ % KNOWN_REPLICAS;
     else if (!sheaf_future_is_settled(self->answers[index]) || !self->answers[index]->error)
         return sheaf_retain(self->answers[index]);
     forget(self, index);
-    self->origins[index] = sheaf_retain(origin);
-    self->answers[index] = probe(request->executor->below, origin,
+    self->replicas[index] = sheaf_retain(replica);
+    self->answers[index] = probe(request->executor->below, replica,
                                  !request->context->cohort.is_block, request->context->dispensable);
     return sheaf_retain(self->answers[index]);
 }
 
-static sheaf_status substitute(const sheaf_value *reference, const char *origin,
+static sheaf_status substitute(const sheaf_value *reference, const char *replica,
                                sheaf_value **out) {
-    if (origin)
-        return sheaf_data_joined(origin, strchr(reference->data.uri, '/') + 1, reference->data.type,
-                                 out);
+    if (replica)
+        return sheaf_data_joined(replica, strchr(reference->data.uri, '/') + 1,
+                                 reference->data.type, out);
     *out = sheaf_retain(reference);
     return SHEAF_OK;
 }
 
-static sheaf_future *substitute_later(void *reference, void *origin) {
+static sheaf_future *substitute_later(void *reference, void *replica) {
     sheaf_value *other;
-    SHEAF_TRY_ASYNC(substitute(reference, origin, &other));
+    SHEAF_TRY_ASYNC(substitute(reference, replica, &other));
     return sheaf_future_of(SHEAF_OK, other);
 }
 
@@ -190,13 +190,13 @@ static sheaf_status embed_leaf(sheaf_request *request, sheaf_value *leaf, sheaf_
     if (self->last_start.size && !strncmp(uri, self->last_start.bytes, self->last_start.size))
         return substitute(leaf, self->last_answer, &out->ready);
     self->last_start.size = 0;
-    char *origin = find_origin(request->executor->runtime, uri);
-    if (!origin)
+    char *replica = find_replica(request->executor->runtime, uri);
+    if (!replica)
         return substitute(leaf, NULL, &out->ready);
     sheaf_status refusal =
         sheaf_context_expect_scheme(request->context, (sheaf_string){"memory", strlen("memory")});
-    sheaf_future *answer = refusal ? sheaf_future_failed(refusal) : ask_about(request, origin);
-    sheaf_release(origin);
+    sheaf_future *answer = refusal ? sheaf_future_failed(refusal) : ask_about(request, replica);
+    sheaf_release(replica);
     if (sheaf_future_is_settled(answer) && !answer->error) {
         self->last_start = (sheaf_string){uri, strcspn(uri, "/") + 1};
         self->last_answer = answer->result;
@@ -227,13 +227,13 @@ static sheaf_future *compute(sheaf_request *request) {
         request->executor->state);
 }
 
-static sheaf_status configure(sheaf_executor *executor, const sheaf_blueprint *unused) {
+static sheaf_status configure(sheaf_executor *executor, const sheaf_executor_config *unused) {
     (void)unused;
     executor->state = sheaf_object_create(sizeof(findings), forget_all);
     return executor->state ? SHEAF_OK : sheaf_no_memory();
 }
 
-const sheaf_executor_class sheaf_origins_executor = {
+const sheaf_executor_class sheaf_replicas_executor = {
     .name = "origins",
     .configure = configure,
     .embed = embed,

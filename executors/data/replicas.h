@@ -9,14 +9,14 @@
 #include "sheaf/executor.h"
 #include "sheaf/runtime.h"
 
-/* Says that `memory:NAME/PATH` is also the URI that is `origin` and then PATH, wherever the int32
- * at `origin` and then "check" can be fetched. NULL withdraws that. Any thread. */
-SHEAF_MUST_USE sheaf_status sheaf_runtime_publish_origin(sheaf_runtime *runtime, const char *name,
-                                                         const char *origin);
+/* Says that `memory:NAME/PATH` is also the URI that is `replica` and then PATH, wherever the int32
+ * at `replica` and then "check" can be fetched. NULL withdraws that. Any thread. */
+SHEAF_MUST_USE sheaf_status sheaf_runtime_publish_replica(sheaf_runtime *runtime, const char *name,
+                                                          const char *replica);
 
-/* Has every far end fetch the "check" of `origin`, a counted text, and waits for none. So each
+/* Has every far end fetch the "check" of `replica`, a counted text, and waits for none. So each
  * can read its files while this process does. */
-void sheaf_stack_announce_origin(sheaf_executor *stack, const char *origin);
+void sheaf_stack_announce_replica(sheaf_executor *stack, const char *replica);
 
 /* Whether some of the stack is in another process. */
 bool sheaf_stack_reaches_out(const sheaf_executor *stack);

@@ -156,12 +156,12 @@ static sheaf_node *combine_means(const site *at, sheaf_node *a, sheaf_node *b) {
     sheaf_node *sums = sheaf_build_item(builder, a, 0);
     sheaf_node *of_a = sheaf_build_item(builder, a, 1), *of_b = sheaf_build_item(builder, b, 1);
     sheaf_node **leaves = sheaf_build_leaves(builder, sums);
-    sheaf_node **terms = sheaf_build_leaves(builder, sheaf_build_item(builder, b, 0));
-    if (!leaves || !terms)
+    sheaf_node **call_options = sheaf_build_leaves(builder, sheaf_build_item(builder, b, 0));
+    if (!leaves || !call_options)
         return NULL;
     for (size_t i = 0; i < sums->type->leaf_count; i++)
         leaves[i] = SHEAF_APPLY(builder, "add_weighted", leaves[i], of_a,
-                                match_leaf(at, terms[i], leaves[i]), of_b);
+                                match_leaf(at, call_options[i], leaves[i]), of_b);
     return SHEAF_TUPLE(builder, sheaf_build_packed(builder, sums->type, leaves),
                        SHEAF_APPLY(builder, "add_weights", of_a, of_b));
 }

@@ -15,7 +15,7 @@ enum {
     LARGEST_BLOCK = 1024 /* bounds the data that a lane holds at once */
 };
 
-typedef struct sweep {
+typedef struct pass_state {
     sheaf_pass_call *call;
     size_t clients, block_size, blocks;
     bool may_lose;
@@ -26,14 +26,14 @@ typedef struct sweep {
     sheaf_list *waiting; /* partial results, at the block that starts the right sibling; 0: root */
     sheaf_status error;
     size_t failed_block;
-} sweep;
+} pass_state;
 
 /* One lane's share in a sweep. */
-typedef struct hand {
-    sweep *sweep;
+typedef struct pass_worker {
+    pass_state *pass_state;
     sheaf_executor *stack;
     size_t first, width; /* the blocks that its partial result covers */
-} hand;
+} pass_worker;
 
 static const struct {
     sheaf_object_header header;
@@ -41,18 +41,18 @@ static const struct {
 } absence;
 static sheaf_value *const nobody = (sheaf_value *)&absence.value;
 
-static sheaf_future *then(hand *self, sheaf_future *source, sheaf_continuation next) {
+static sheaf_future *then(pass_worker *self, sheaf_future *source, sheaf_continuation next) {
     return sheaf_future_then(source, self->stack->actor, next, self);
 }
 
-static const sheaf_type *kept_type(const sweep *all, size_t index) {
+static const sheaf_type *kept_type(const pass_state *all, size_t index) {
     return sheaf_member_of(all->call->schedule, all->call->pass->kept.items[index]);
 }
 
 static sheaf_future *take_block(void *state, void *unused);
 
 /* Leaves `partial` at `meeting`, unless its sibling is there already: then gives that. */
-static sheaf_value *meet(sweep *all, size_t meeting, const sheaf_value *partial) {
+static sheaf_value *meet(pass_state *all, size_t meeting, const sheaf_value *partial) {
     pthread_mutex_lock(&all->lock);
     sheaf_value *sibling = all->waiting->items[meeting];
     all->waiting->items[meeting] = sibling ? NULL : sheaf_retain(partial);
@@ -60,18 +60,18 @@ static sheaf_value *meet(sweep *all, size_t meeting, const sheaf_value *partial)
     return sibling;
 }
 
-static sheaf_future *merge(const hand *self, sheaf_value *left, sheaf_value *right) {
+static sheaf_future *merge(const pass_worker *self, sheaf_value *left, sheaf_value *right) {
     if (left == nobody || right == nobody)
         return sheaf_future_ready(left == nobody ? right : left);
-    const sheaf_pass_call *call = self->sweep->call;
+    const sheaf_pass_call *call = self->pass_state->call;
     sheaf_future *merged = sheaf_pass_invoke(call, self->stack, call->context, call->pass->merge, 2,
                                              (sheaf_value *[]){left, right});
     return sheaf_compute_when_ready(self->stack, call->context, merged);
 }
 
 static sheaf_future *climb(void *state, void *partial) {
-    hand *self = state;
-    sweep *all = self->sweep;
+    pass_worker *self = state;
+    pass_state *all = self->pass_state;
     bool is_left;
     while ((is_left = self->first / self->width % 2 == 0) && self->width < all->blocks &&
            self->first + self->width >= all->blocks)
@@ -89,8 +89,8 @@ static sheaf_future *climb(void *state, void *partial) {
 }
 
 /* Fills the place of a lost client. */
-static sheaf_future *skip_block(hand *self) {
-    const sweep *all = self->sweep;
+static sheaf_future *skip_block(pass_worker *self) {
+    const pass_state *all = self->pass_state;
     for (size_t i = 0; i < all->kept->count; i++) {
         sheaf_value *zeros;
         SHEAF_TRY_ASYNC(sheaf_value_zeros(kept_type(all, i), &zeros));
@@ -100,8 +100,8 @@ static sheaf_future *skip_block(hand *self) {
 }
 
 static sheaf_future *end_block(void *state, void *result) {
-    hand *self = state;
-    const sweep *all = self->sweep;
+    pass_worker *self = state;
+    const pass_state *all = self->pass_state;
     if (!result)
         return skip_block(self);
     for (size_t i = 0; i < all->kept->count; i++) {
@@ -128,8 +128,8 @@ static sheaf_status make_inputs(const sheaf_pass_call *call, sheaf_cohort block,
     return sheaf_map_items(call->members, NULL, slice_members, range, &inputs[2]);
 }
 
-static sheaf_future *run_block(const hand *self) {
-    const sweep *all = self->sweep;
+static sheaf_future *run_block(const pass_worker *self) {
+    const pass_state *all = self->pass_state;
     const sheaf_pass_call *call = all->call;
     size_t first = self->first * all->block_size;
     sheaf_cohort block = {true, least(all->block_size, all->clients - first),
@@ -148,8 +148,8 @@ static sheaf_future *run_block(const hand *self) {
 }
 
 static sheaf_future *tolerate(void *state, sheaf_status error) {
-    const hand *self = state;
-    const sheaf_context *context = self->sweep->call->context;
+    const pass_worker *self = state;
+    const sheaf_context *context = self->pass_state->call->context;
     size_t client = context->cohort.first + self->first;
     SHEAF_TRY_ASYNC(sheaf_context_tolerate(context, client, error));
     sheaf_log(self->stack->runtime, SHEAF_LOG_WARNING, "going on without client %zu: %s", client,
@@ -158,19 +158,19 @@ static sheaf_future *tolerate(void *state, sheaf_status error) {
 }
 
 /* The future result of the block, which is NULL if its client is lost. */
-static sheaf_future *try_block(const hand *self) {
-    const sheaf_context *context = self->sweep->call->context;
-    if (!self->sweep->may_lose)
+static sheaf_future *try_block(const pass_worker *self) {
+    const sheaf_context *context = self->pass_state->call->context;
+    if (!self->pass_state->may_lose)
         return run_block(self);
-    if (sheaf_losses_among(context->losses, context->cohort.first + self->first, 1))
+    if (sheaf_client_failures_among(context->failures, context->cohort.first + self->first, 1))
         return sheaf_future_ready(NULL);
     return sheaf_future_catch(run_block(self), tolerate, self);
 }
 
 static sheaf_future *take_block(void *state, void *unused) {
     (void)unused;
-    hand *self = state;
-    sweep *all = self->sweep;
+    pass_worker *self = state;
+    pass_state *all = self->pass_state;
     pthread_mutex_lock(&all->lock);
     self->first = all->error ? all->blocks : all->next_block++;
     pthread_mutex_unlock(&all->lock);
@@ -181,8 +181,8 @@ static sheaf_future *take_block(void *state, void *unused) {
 
 /* Blocks are taken in order and those begun are finished, so the lowest to fail is always seen. */
 static sheaf_future *note_failure(void *state, sheaf_status error) {
-    const hand *self = state;
-    sweep *all = self->sweep;
+    const pass_worker *self = state;
+    pass_state *all = self->pass_state;
     sheaf_status dropped = sheaf_retain(error);
     pthread_mutex_lock(&all->lock);
     if (!all->error || self->first < all->failed_block) {
@@ -195,7 +195,7 @@ static sheaf_future *note_failure(void *state, sheaf_status error) {
     return sheaf_future_ready(NULL);
 }
 
-static sheaf_status place_kept(const sweep *all, sheaf_value **out) {
+static sheaf_status place_kept(const pass_state *all, sheaf_value **out) {
     sheaf_value *kept;
     SHEAF_TRY(sheaf_struct_begin(all->kept->count, NULL, &kept));
     sheaf_status status = SHEAF_OK;
@@ -205,9 +205,9 @@ static sheaf_status place_kept(const sweep *all, sheaf_value **out) {
     return sheaf_struct_finish(kept, status, out);
 }
 
-static sheaf_future *end_sweep(void *state, void *unused) {
+static sheaf_future *end_pass_state(void *state, void *unused) {
     (void)unused;
-    const sweep *all = state;
+    const pass_state *all = state;
     SHEAF_TRY_ASYNC(sheaf_retain(all->error));
     sheaf_value *root = all->waiting->items[0], *kept = NULL;
     SHEAF_TRY_ASYNC(place_kept(all, &kept));
@@ -216,37 +216,37 @@ static sheaf_future *end_sweep(void *state, void *unused) {
     return outputs;
 }
 
-static void destroy_hand(void *object) {
-    hand *self = object;
-    sheaf_release(self->sweep);
+static void destroy_pass_worker(void *object) {
+    pass_worker *self = object;
+    sheaf_release(self->pass_state);
 }
 
-static sheaf_future *lend_hand(sweep *all, sheaf_executor *stack) {
-    hand *self = sheaf_object_create(sizeof *self, destroy_hand);
+static sheaf_future *lend_pass_worker(pass_state *all, sheaf_executor *stack) {
+    pass_worker *self = sheaf_object_create(sizeof *self, destroy_pass_worker);
     if (!self)
         return sheaf_future_failed(sheaf_no_memory());
-    *self = (hand){.sweep = sheaf_retain(all), .stack = stack};
+    *self = (pass_worker){.pass_state = sheaf_retain(all), .stack = stack};
     sheaf_future *done =
         sheaf_future_catch(sheaf_actor_run(stack->actor, take_block, self), note_failure, self);
     sheaf_release(self);
     return done;
 }
 
-static sheaf_future *start_sweep(sweep *all) {
+static sheaf_future *start_pass_state(pass_state *all) {
     all->waiting = sheaf_list_create(all->blocks);
     all->kept = sheaf_list_create(all->call->pass->kept.count);
     bool fits = all->waiting && all->kept;
     for (size_t i = 0; fits && i < all->kept->count; i++)
         fits = (all->kept->items[i] = sheaf_list_create(all->clients)) != NULL;
     const sheaf_list *workers = sheaf_workers_of(all->call->executor);
-    sheaf_list *hands = fits ? sheaf_list_create(least(workers->count, all->blocks)) : NULL;
-    for (size_t i = 0; hands && i < hands->count; i++)
-        hands->items[i] = lend_hand(all, workers->items[i]);
-    return sheaf_future_then(sheaf_future_gather_list(hands), NULL, end_sweep, all);
+    sheaf_list *pass_workers = fits ? sheaf_list_create(least(workers->count, all->blocks)) : NULL;
+    for (size_t i = 0; pass_workers && i < pass_workers->count; i++)
+        pass_workers->items[i] = lend_pass_worker(all, workers->items[i]);
+    return sheaf_future_then(sheaf_future_gather_list(pass_workers), NULL, end_pass_state, all);
 }
 
-static void destroy_sweep(void *object) {
-    sweep *all = object;
+static void destroy_pass_state(void *object) {
+    pass_state *all = object;
     sheaf_release(all->call);
     sheaf_release(all->kept);
     sheaf_release(all->waiting);
@@ -254,17 +254,18 @@ static void destroy_sweep(void *object) {
 }
 
 sheaf_future *sheaf_run_blocks(sheaf_pass_call *call) {
-    sweep *all = sheaf_object_create(sizeof *all, destroy_sweep);
+    pass_state *all = sheaf_object_create(sizeof *all, destroy_pass_state);
     if (!all)
         return sheaf_future_failed(sheaf_no_memory());
     size_t clients = call->context->cohort.count;
-    bool may_lose = sheaf_context_tolerated(call->context) ||
-                    sheaf_losses_among(call->context->losses, call->context->cohort.first, clients);
+    bool may_lose =
+        sheaf_context_tolerated(call->context) ||
+        sheaf_client_failures_among(call->context->failures, call->context->cohort.first, clients);
     bool one_by_one = clients < ENOUGH_BLOCKS || may_lose;
     size_t size = one_by_one ? 1 : least(clients / ENOUGH_BLOCKS, LARGEST_BLOCK);
-    *all = (sweep){sheaf_retain(call),          clients,  size,
-                   (clients + size - 1) / size, may_lose, .lock = PTHREAD_MUTEX_INITIALIZER};
-    sheaf_future *outputs = start_sweep(all);
+    *all = (pass_state){sheaf_retain(call),          clients,  size,
+                        (clients + size - 1) / size, may_lose, .lock = PTHREAD_MUTEX_INITIALIZER};
+    sheaf_future *outputs = start_pass_state(all);
     sheaf_release(all);
     return outputs;
 }

@@ -5,7 +5,7 @@
 #include "executors/items.h"
 
 /* NULL unless instruction `index` is a source with a value of its own. */
-static const sheaf_value *source_at(const sheaf_opening *self, size_t index) {
+static const sheaf_value *source_at(const sheaf_call_setup *self, size_t index) {
     const sheaf_instruction *instruction = &self->schedule->function->instructions[index];
     if (self->schedule->slots[index].role != SHEAF_ROLE_SOURCE ||
         instruction->form == SHEAF_FORM_PARAMETER)
@@ -17,7 +17,7 @@ static const sheaf_value *source_at(const sheaf_opening *self, size_t index) {
 
 /* All the argument's leaves, for one that nothing reads still says who the clients are; and the
  * literal sources. NULL if there is no memory. */
-static sheaf_list *list_given(const sheaf_opening *self) {
+static sheaf_list *list_given(const sheaf_call_setup *self) {
     const sheaf_computation *function = self->schedule->function;
     size_t leaves = self->leaves ? self->leaves->fields.count : 0;
     sheaf_list *all = sheaf_list_create(leaves + function->count - 1);
@@ -30,22 +30,23 @@ static sheaf_list *list_given(const sheaf_opening *self) {
 }
 
 static sheaf_status meet(sheaf_executor *executor, const sheaf_list *given,
-                         const sheaf_context *context, sheaf_context **own, sheaf_muster **muster) {
+                         const sheaf_context *context, sheaf_context **own, sheaf_fanout **fanout) {
     sheaf_value *const *values = (sheaf_value *const *)given->items;
     sheaf_cohort cohort = context->cohort;
     for (size_t i = 0; i < given->count; i++)
         SHEAF_TRY(sheaf_count_clients(values[i], &cohort));
-    if (!((const sheaf_coordinator *)executor->state)->brood)
+    if (!((const sheaf_coordinator *)executor->state)->config)
         return sheaf_context_derive(context, cohort, own);
     SHEAF_TRY(sheaf_context_begin(context, cohort, own));
-    return sheaf_muster_create(executor, *own, given->count, values, muster);
+    return sheaf_fanout_create(executor, *own, given->count, values, fanout);
 }
 
-sheaf_status sheaf_opening_meet_clients(const sheaf_opening *opening, const sheaf_context *context,
-                                        sheaf_context **own, sheaf_muster **muster) {
-    sheaf_list *given = list_given(opening);
+sheaf_status sheaf_call_setup_meet_clients(const sheaf_call_setup *setup,
+                                           const sheaf_context *context, sheaf_context **own,
+                                           sheaf_fanout **fanout) {
+    sheaf_list *given = list_given(setup);
     sheaf_status status =
-        given ? meet(opening->executor, given, context, own, muster) : sheaf_no_memory();
+        given ? meet(setup->executor, given, context, own, fanout) : sheaf_no_memory();
     sheaf_release(given);
     return status;
 }
@@ -61,11 +62,11 @@ static sheaf_future *copy_to_clients(void *state, void *all_equal) {
 }
 
 /* A new reference to the value, or to the future value, of source `index`; or NULL. */
-static void *admit(const sheaf_opening *self, const sheaf_context *context,
-                   const sheaf_muster *muster, size_t index) {
+static void *admit(const sheaf_call_setup *self, const sheaf_context *context,
+                   const sheaf_fanout *fanout, size_t index) {
     const sheaf_value *leaf = source_at(self, index);
     const sheaf_shards *shards = leaf ? sheaf_shards_of(leaf) : NULL;
-    if (shards && !sheaf_layouts_equal(shards->layout, muster->layout))
+    if (shards && !sheaf_client_assignments_equal(shards->assigned, fanout->assigned))
         return sheaf_compute(self->executor, context, leaf); /* state moves to its data */
     if (!leaf || leaf->kind != SHEAF_FEDERATED || leaf->federated.placement == SHEAF_AT_CLIENTS)
         return sheaf_retain(leaf);
@@ -75,10 +76,10 @@ static void *admit(const sheaf_opening *self, const sheaf_context *context,
                              context);
 }
 
-sheaf_future *sheaf_opening_sources(const sheaf_opening *opening, const sheaf_context *context,
-                                    const sheaf_muster *muster) {
-    sheaf_list *sources = sheaf_list_create(opening->schedule->function->count - 1);
+sheaf_future *sheaf_call_setup_sources(const sheaf_call_setup *setup, const sheaf_context *context,
+                                       const sheaf_fanout *fanout) {
+    sheaf_list *sources = sheaf_list_create(setup->schedule->function->count - 1);
     for (size_t i = 0; sources && i < sources->count; i++)
-        sources->items[i] = admit(opening, context, muster, i);
+        sources->items[i] = admit(setup, context, fanout, i);
     return sheaf_future_gather_list(sources);
 }

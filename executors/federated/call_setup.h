@@ -4,20 +4,21 @@
 
 #include "executors/federated/coordinator.h"
 
-typedef struct sheaf_opening {
+typedef struct sheaf_call_setup {
     sheaf_executor *executor;
     const sheaf_schedule *schedule;
     const sheaf_value *leaves; /* of the argument, as a struct; or NULL */
-} sheaf_opening;
+} sheaf_call_setup;
 
-/* Gives the call's own context, and its muster if the workers are children. The caller releases
+/* Gives the call's own context, and its fanout if the workers are children. The caller releases
  * both even if this fails. */
-SHEAF_MUST_USE sheaf_status sheaf_opening_meet_clients(const sheaf_opening *opening,
-                                                       const sheaf_context *context,
-                                                       sheaf_context **own, sheaf_muster **muster);
+SHEAF_MUST_USE sheaf_status sheaf_call_setup_meet_clients(const sheaf_call_setup *setup,
+                                                          const sheaf_context *context,
+                                                          sheaf_context **own,
+                                                          sheaf_fanout **fanout);
 
 /* A future list with an item for each instruction, which is NULL unless that is a source. */
-sheaf_future *sheaf_opening_sources(const sheaf_opening *opening, const sheaf_context *context,
-                                    const sheaf_muster *muster);
+sheaf_future *sheaf_call_setup_sources(const sheaf_call_setup *setup, const sheaf_context *context,
+                                       const sheaf_fanout *fanout);
 
 #endif

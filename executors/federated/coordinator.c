@@ -108,7 +108,7 @@ sheaf_future *sheaf_coordinator_call(sheaf_request *request) {
 static void destroy_coordinator(void *object) {
     sheaf_coordinator *self = object;
     sheaf_release(self->workers);
-    sheaf_release(self->brood);
+    sheaf_release(self->config);
 }
 
 sheaf_status sheaf_coordinator_create(sheaf_executor *executor, const sheaf_dispatch *dispatch,

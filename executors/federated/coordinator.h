@@ -6,7 +6,7 @@
 #include "executors/executor.h"
 #include "executors/federated/schedule.h"
 
-typedef struct sheaf_muster sheaf_muster; /* see executors/composing/fanout.h */
+typedef struct sheaf_fanout sheaf_fanout; /* see executors/composing/fanout.h */
 
 /* An object: one pass. A dispatch sees only those that have clients. */
 typedef struct sheaf_pass_call {
@@ -19,7 +19,7 @@ typedef struct sheaf_pass_call {
     sheaf_value *members; /* a struct of per-client content */
 
     /* Only where the workers are children. */
-    sheaf_muster *muster;
+    sheaf_fanout *fanout;
     sheaf_list *answers; /* theirs, in case the pass is made again without one of them */
 } sheaf_pass_call;
 
@@ -29,16 +29,16 @@ typedef struct sheaf_dispatch {
     /* The future <S, kept>: the merged partial results, and a struct of per-client content. */
     sheaf_future *(*run_pass)(sheaf_pass_call *call);
 
-    /* The future value of per-client content. `muster` is the call's, if there is one. */
+    /* The future value of per-client content. `fanout` is the call's, if there is one. */
     sheaf_future *(*fetch)(sheaf_executor *executor, const sheaf_context *context,
-                           sheaf_muster *muster, const sheaf_value *content);
+                           sheaf_fanout *fanout, const sheaf_value *content);
 } sheaf_dispatch;
 
 /* The executor's state. */
 typedef struct sheaf_coordinator {
     const sheaf_dispatch *dispatch;
-    sheaf_list *workers;       /* stacks, which the executor's `configure` fills in */
-    struct sheaf_brood *brood; /* likewise; NULL unless the workers are children */
+    sheaf_list *workers;                  /* stacks, which the executor's `configure` fills in */
+    struct sheaf_children_config *config; /* likewise; NULL unless the workers are children */
 } sheaf_coordinator;
 
 SHEAF_MUST_USE sheaf_status sheaf_coordinator_create(sheaf_executor *executor,

@@ -56,7 +56,7 @@ static void replay(const draft *self, bool in_pass) {
     const sheaf_emitter *emitter = self->emitter;
     for (size_t i = 0; i < emitter->body.count; i++) {
         size_t index = emitter->body.items[i];
-        sheaf_timetable_slot slot = emitter->schedule->slots[index];
+        sheaf_stage_slot slot = emitter->schedule->slots[index];
         if (slot.role != SHEAF_ROLE_FOLD && sheaf_runs_in_pass(slot) == in_pass)
             emitter->nodes[index] =
                 sheaf_apply_rule(self->builder, &emitter->schedule->function->instructions[index],
@@ -153,12 +153,12 @@ static sheaf_node *build_share(const draft *self) {
     sheaf_node *inputs = open_with_shared(self, members ? form->inputs(builder, members) : NULL);
     bind(self, self->pass->members, sheaf_build_parameter(builder, members));
     replay(self, true);
-    sheaf_node *terms = each_fold(self, FOLD_INPUT, NULL, NULL);
+    sheaf_node *call_options = each_fold(self, FOLD_INPUT, NULL, NULL);
     sheaf_pass_parts parts;
-    parts.work =
-        sheaf_build_lambda(builder, SHEAF_TUPLE(builder, terms, tuple_of(self, self->pass->kept)));
-    parts.start = build_part(self, FOLD_START, sheaf_node_type(terms), NULL);
-    parts.add = build_part(self, FOLD_ADD, partials, sheaf_node_type(terms));
+    parts.work = sheaf_build_lambda(
+        builder, SHEAF_TUPLE(builder, call_options, tuple_of(self, self->pass->kept)));
+    parts.start = build_part(self, FOLD_START, sheaf_node_type(call_options), NULL);
+    parts.add = build_part(self, FOLD_ADD, partials, sheaf_node_type(call_options));
     parts.merge = build_part(self, FOLD_MERGE, partials, partials);
     return sheaf_builder_status(builder) ? NULL : form->body(builder, inputs, &parts);
 }

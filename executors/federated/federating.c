@@ -21,10 +21,10 @@ static const sheaf_type *block_inputs(sheaf_builder *builder, const sheaf_type *
 static sheaf_node *build_visit(sheaf_builder *builder, const sheaf_pass_parts *parts,
                                sheaf_node *partials, sheaf_node *members) {
     sheaf_node *done = sheaf_build_inlined(builder, parts->work, members);
-    sheaf_node *terms = sheaf_build_item(builder, done, 0);
-    partials = partials
-                   ? sheaf_build_inlined(builder, parts->add, SHEAF_TUPLE(builder, partials, terms))
-                   : sheaf_build_inlined(builder, parts->start, terms);
+    sheaf_node *call_options = sheaf_build_item(builder, done, 0);
+    partials = partials ? sheaf_build_inlined(builder, parts->add,
+                                              SHEAF_TUPLE(builder, partials, call_options))
+                        : sheaf_build_inlined(builder, parts->start, call_options);
     return sheaf_build_lambda(builder,
                               SHEAF_TUPLE(builder, partials, sheaf_build_item(builder, done, 1)));
 }
@@ -49,7 +49,7 @@ static sheaf_future *place_at_clients(void *unused, void *members) {
 }
 
 static sheaf_future *fetch(sheaf_executor *executor, const sheaf_context *context,
-                           sheaf_muster *unused, const sheaf_value *content) {
+                           sheaf_fanout *unused, const sheaf_value *content) {
     (void)unused;
     sheaf_executor *stack = sheaf_workers_of(executor)->items[0];
     sheaf_future *embedded = sheaf_embed(stack, context, content->federated.members);
@@ -57,17 +57,18 @@ static sheaf_future *fetch(sheaf_executor *executor, const sheaf_context *contex
                              place_at_clients, NULL);
 }
 
-static sheaf_status configure(sheaf_executor *executor, const sheaf_blueprint *blueprint) {
+static sheaf_status configure(sheaf_executor *executor,
+                              const sheaf_executor_config *executor_config) {
     static const sheaf_dispatch dispatch = {
         {block_inputs, build_block, false}, sheaf_run_blocks, fetch};
-    SHEAF_TRY(sheaf_json_object(blueprint->entry, SHEAF_WORDS("executor", "clients")));
-    sheaf_json own = sheaf_json_optional(blueprint->entry, "clients");
+    SHEAF_TRY(sheaf_json_object(executor_config->entry, SHEAF_WORDS("executor", "clients")));
+    sheaf_json own = sheaf_json_optional(executor_config->entry, "clients");
     size_t lanes = executor->runtime->lanes->count;
     SHEAF_TRY(sheaf_coordinator_create(executor, &dispatch, lanes));
     for (size_t i = 0; i < lanes; i++) {
         sheaf_executor *stack;
-        SHEAF_TRY(sheaf_stack_assemble(blueprint, own.value ? own : blueprint->list,
-                                       own.value ? 0 : blueprint->position + 1,
+        SHEAF_TRY(sheaf_stack_assemble(executor_config, own.value ? own : executor_config->list,
+                                       own.value ? 0 : executor_config->position + 1,
                                        (executor->lane + i) % lanes, &stack));
         sheaf_workers_of(executor)->items[i] = stack;
     }

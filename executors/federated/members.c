@@ -6,7 +6,7 @@ static const sheaf_function_class shards_class = {"shards"};
 
 static void destroy_shards(void *object) {
     sheaf_shards *shards = object;
-    sheaf_release(shards->layout);
+    sheaf_release(shards->assigned);
     sheaf_release(shards->contents);
     sheaf_release(shards->copy);
 }
@@ -16,7 +16,7 @@ sheaf_status sheaf_shards_create(const sheaf_type *type, sheaf_shards shards, sh
     sheaf_shards *state = sheaf_object_create(sizeof *state, destroy_shards);
     if (!state)
         return sheaf_no_memory();
-    *state = (sheaf_shards){sheaf_retain(shards.layout), sheaf_retain(shards.contents),
+    *state = (sheaf_shards){sheaf_retain(shards.assigned), sheaf_retain(shards.contents),
                             sheaf_retain(shards.copy)};
     sheaf_status status = sheaf_function_create(type, &shards_class, state, out);
     sheaf_release(state);
@@ -36,7 +36,7 @@ sheaf_status sheaf_count_clients(const sheaf_value *content, sheaf_cohort *cohor
     if (!shards &&
         (content->kind != SHEAF_FEDERATED || content->federated.placement != SHEAF_AT_CLIENTS))
         return SHEAF_OK;
-    size_t count = shards ? shards->layout->clients : sheaf_value_count(content);
+    size_t count = shards ? shards->assigned->clients : sheaf_value_count(content);
     if (cohort->known && cohort->count != count)
         return SHEAF_FAIL_SAFE(SHEAF_INVALID,
                                "the numbers of clients disagree: a value has %zu members, but %zu "
@@ -48,7 +48,7 @@ sheaf_status sheaf_count_clients(const sheaf_value *content, sheaf_cohort *cohor
 }
 
 static bool is_lost(const sheaf_context *context, size_t client) {
-    return sheaf_losses_among(context->losses, context->cohort.first + client, 1);
+    return sheaf_client_failures_among(context->failures, context->cohort.first + client, 1);
 }
 
 sheaf_status sheaf_collect_members(const sheaf_context *context, const sheaf_value *federated,
@@ -88,7 +88,7 @@ static sheaf_status keep_survivors(void *context, sheaf_value *leaf, sheaf_value
         *out = sheaf_retain(leaf);
         return SHEAF_OK;
     }
-    sheaf_context whole = {.losses = ((const sheaf_context *)context)->record};
+    sheaf_context whole = {.failures = ((const sheaf_context *)context)->record};
     sheaf_value *left = NULL;
     SHEAF_TRY(sheaf_collect_members(&whole, leaf, &left));
     sheaf_status status = sheaf_federated_of(SHEAF_AT_CLIENTS, left, out);

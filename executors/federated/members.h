@@ -7,7 +7,7 @@
 #include "executors/runtime/context.h"
 
 typedef struct sheaf_shards {
-    sheaf_layout *layout;
+    sheaf_client_assignment *assigned;
     sheaf_list *contents; /* one for each child; NULL where it has no clients, or was lost */
     sheaf_value *copy;    /* the same members as a federated value, if they have come back too */
 } sheaf_shards;

@@ -14,7 +14,7 @@ typedef struct run {
     sheaf_list *values; /* per-client content, or the content of a member below */
     size_t stage;
 
-    sheaf_muster *muster; /* NULL unless the workers are children */
+    sheaf_fanout *fanout; /* NULL unless the workers are children */
     size_t contacts;      /* since the call began, or began again */
     size_t abandoned;     /* clients, as of the last contact */
     struct {
@@ -31,7 +31,7 @@ static void destroy_run(void *object) {
     sheaf_release(self->schedule);
     sheaf_release(self->result);
     sheaf_release(self->values);
-    sheaf_release(self->muster);
+    sheaf_release(self->fanout);
     sheaf_release(self->first_contact.values);
     sheaf_release(self->first_contact.pass);
 }
@@ -105,7 +105,7 @@ static sheaf_list *copy_list(const sheaf_list *list) {
 }
 
 static sheaf_status begin_contact(run *self, const sheaf_pass_call *pass) {
-    if (self->contacts++ || !self->muster || self->first_contact.values ||
+    if (self->contacts++ || !self->fanout || self->first_contact.values ||
         self->schedule->contacts < 2)
         return SHEAF_OK;
     self->first_contact.stage = self->stage;
@@ -117,7 +117,7 @@ static sheaf_status begin_contact(run *self, const sheaf_pass_call *pass) {
 /* Whether the contact that has just ended lost clients who took part in an earlier one. */
 static bool end_contact(run *self) {
     size_t before = self->abandoned;
-    self->abandoned = self->muster ? sheaf_losses_abandoned(self->context->losses) : 0;
+    self->abandoned = self->fanout ? sheaf_client_failures_abandoned(self->context->failures) : 0;
     return self->contacts > 1 && self->abandoned != before;
 }
 
@@ -152,7 +152,7 @@ static void destroy_pass_call(void *object) {
     sheaf_release(call->schedule);
     sheaf_release(call->shared);
     sheaf_release(call->members);
-    sheaf_release(call->muster);
+    sheaf_release(call->fanout);
     sheaf_release(call->answers);
 }
 
@@ -187,7 +187,7 @@ static sheaf_future *run_pass(void *state, void *shared) {
                               self->stage,
                               &stage_of(self)->pass,
                               .shared = sheaf_retain(shared),
-                              .muster = sheaf_retain(self->muster)};
+                              .fanout = sheaf_retain(self->fanout)};
     sheaf_status status = load_struct(self, call->pass->members, &call->members);
     sheaf_future *rest = status ? sheaf_future_failed(status) : dispatch_pass(self, call);
     sheaf_release(call);
@@ -272,7 +272,7 @@ static sheaf_future *begin_stage(run *self) {
         if (!self->schedule->slots[work->inputs.items[i]].at_clients)
             continue;
         sheaf_future *members =
-            dispatch_of(self)->fetch(self->executor, self->context, self->muster, inputs->items[i]);
+            dispatch_of(self)->fetch(self->executor, self->context, self->fanout, inputs->items[i]);
         sheaf_release(inputs->items[i]);
         inputs->items[i] = members;
     }
@@ -286,9 +286,9 @@ static sheaf_future *begin_run(void *state, void *sources) {
 }
 
 static sheaf_future *start(run *self, const sheaf_context *context, const sheaf_value *leaves) {
-    sheaf_opening opening = {self->executor, self->schedule, leaves};
-    SHEAF_TRY_ASYNC(sheaf_opening_meet_clients(&opening, context, &self->context, &self->muster));
-    return then(self, sheaf_opening_sources(&opening, self->context, self->muster), begin_run);
+    sheaf_call_setup setup = {self->executor, self->schedule, leaves};
+    SHEAF_TRY_ASYNC(sheaf_call_setup_meet_clients(&setup, context, &self->context, &self->fanout));
+    return then(self, sheaf_call_setup_sources(&setup, self->context, self->fanout), begin_run);
 }
 
 sheaf_future *sheaf_schedule_run(const sheaf_request *request, const sheaf_schedule *schedule) {

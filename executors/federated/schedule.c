@@ -28,12 +28,12 @@ typedef struct part {
     sheaf_indexes *from_server, *from_clients, *to_server, *to_clients;
 } part;
 
-static bool belongs(sheaf_timetable_slot slot, const part *where) {
+static bool belongs(sheaf_stage_slot slot, const part *where) {
     return slot.role != SHEAF_ROLE_SOURCE && slot.stage == where->stage &&
            sheaf_runs_in_pass(slot) == where->is_pass;
 }
 
-static bool is_replayed(sheaf_timetable_slot slot, const part *where) {
+static bool is_replayed(sheaf_stage_slot slot, const part *where) {
     if (slot.role == SHEAF_ROLE_FLOATING)
         return where->is_pass || !slot.at_clients;
     return belongs(slot, where);
@@ -41,7 +41,7 @@ static bool is_replayed(sheaf_timetable_slot slot, const part *where) {
 
 static sheaf_status reach(cutter *self, const part *where, size_t index) {
     mark *own = &self->marks[index];
-    sheaf_timetable_slot slot = self->schedule->slots[index];
+    sheaf_stage_slot slot = self->schedule->slots[index];
     if (own->visit == self->visit)
         return SHEAF_OK;
     own->visit = self->visit;
@@ -67,7 +67,7 @@ static sheaf_status cut(cutter *self, const part *where) {
     body->count = 0;
     self->visit++;
     for (size_t i = self->highest[where->stage]; i != NONE; i = self->marks[i].next_below) {
-        sheaf_timetable_slot slot = self->schedule->slots[i];
+        sheaf_stage_slot slot = self->schedule->slots[i];
         if (!self->marks[i].wanted || !belongs(slot, where))
             continue;
         sheaf_indexes *outputs = slot.at_clients ? where->to_clients : where->to_server;
@@ -125,7 +125,7 @@ static sheaf_status fill(sheaf_schedule *schedule, const sheaf_share_form *form)
     schedule->uses = sheaf_allocate(count, sizeof *schedule->uses);
     if (!schedule->slots || !schedule->uses)
         return sheaf_no_memory();
-    size_t stages = sheaf_fill_timetable(schedule->function, schedule->slots);
+    size_t stages = sheaf_assign_stages(schedule->function, schedule->slots);
     if (!(schedule->stages = sheaf_allocate(stages, sizeof *schedule->stages)))
         return sheaf_no_memory();
     schedule->stage_count = stages;

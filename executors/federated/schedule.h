@@ -41,7 +41,7 @@ typedef struct sheaf_use {
 /* An object. */
 typedef struct sheaf_schedule {
     sheaf_computation *function; /* lowered */
-    sheaf_timetable_slot *slots;
+    sheaf_stage_slot *slots;
     sheaf_use *uses;
     size_t stage_count;
     size_t contacts; /* with the clients: passes, and server work that collects */

@@ -221,9 +221,10 @@ static sheaf_future *call(sheaf_request *request) {
     return content;
 }
 
-static sheaf_status configure(sheaf_executor *executor, const sheaf_blueprint *blueprint) {
+static sheaf_status configure(sheaf_executor *executor,
+                              const sheaf_executor_config *executor_config) {
     executor->traffic->measured = true;
-    return sheaf_json_object(blueprint->entry, SHEAF_WORDS("executor"));
+    return sheaf_json_object(executor_config->entry, SHEAF_WORDS("executor"));
 }
 
 const sheaf_executor_class sheaf_sizing_executor = {

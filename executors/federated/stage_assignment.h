@@ -14,16 +14,16 @@ typedef enum sheaf_role {
     SHEAF_ROLE_SELECT, /* runs at the server on the clients' keys, and is at the clients after it */
 } sheaf_role;
 
-typedef struct sheaf_timetable_slot {
+typedef struct sheaf_stage_slot {
     sheaf_role role;
     bool at_clients; /* it has a value for each client */
     size_t stage;
-} sheaf_timetable_slot;
+} sheaf_stage_slot;
 
 /* Fills a slot for each instruction, and returns the number of stages. */
-size_t sheaf_fill_timetable(const sheaf_computation *function, sheaf_timetable_slot *slots);
+size_t sheaf_assign_stages(const sheaf_computation *function, sheaf_stage_slot *slots);
 
-static inline bool sheaf_runs_in_pass(sheaf_timetable_slot slot) {
+static inline bool sheaf_runs_in_pass(sheaf_stage_slot slot) {
     return (slot.at_clients && slot.role != SHEAF_ROLE_SELECT) || slot.role == SHEAF_ROLE_FOLD;
 }
 

@@ -2,14 +2,14 @@
 
 #include "executors/data/root.h"
 
-struct sheaf_ticket {
+struct sheaf_permit {
     sheaf_runtime *runtime;
 };
 
-static void destroy_ticket(void *object) {
-    sheaf_ticket *ticket = object;
-    ticket->runtime->calls.in_progress--;
-    sheaf_release(ticket->runtime);
+static void destroy_permit(void *object) {
+    sheaf_permit *permit = object;
+    permit->runtime->calls.in_progress--;
+    sheaf_release(permit->runtime);
 }
 
 static bool take_place(sheaf_runtime *runtime) {
@@ -20,7 +20,7 @@ static bool take_place(sheaf_runtime *runtime) {
     return false;
 }
 
-sheaf_status sheaf_admit(sheaf_runtime *runtime, sheaf_ticket **out) {
+sheaf_status sheaf_admit(sheaf_runtime *runtime, sheaf_permit **out) {
     if (!take_place(runtime)) {
         runtime->calls.refused++;
         sheaf_log(runtime, SHEAF_LOG_WARNING, "refused a call: the runtime is full");
@@ -30,13 +30,13 @@ sheaf_status sheaf_admit(sheaf_runtime *runtime, sheaf_ticket **out) {
             "raise `max_calls`",
             runtime->options.max_calls);
     }
-    sheaf_ticket *ticket = sheaf_object_create(sizeof *ticket, destroy_ticket);
-    if (!ticket) {
+    sheaf_permit *permit = sheaf_object_create(sizeof *permit, destroy_permit);
+    if (!permit) {
         runtime->calls.in_progress--;
         return sheaf_no_memory();
     }
-    ticket->runtime = sheaf_retain(runtime);
-    *out = ticket;
+    permit->runtime = sheaf_retain(runtime);
+    *out = permit;
     return SHEAF_OK;
 }
 
@@ -44,12 +44,12 @@ typedef struct follower {
     sheaf_future future;
     sheaf_listener listener; /* holds a reference to the whole while it waits */
     sheaf_future *call;
-    sheaf_ticket *ticket;
+    sheaf_permit *permit;
 } follower;
 
 static void end_call(sheaf_message *message) {
     follower *self = SHEAF_CONTAINER(message, follower, listener);
-    sheaf_runtime *runtime = self->ticket->runtime;
+    sheaf_runtime *runtime = self->permit->runtime;
     void *result = NULL;
     sheaf_status status = sheaf_future_outcome(self->call, &result);
     runtime->calls.finished++;
@@ -61,20 +61,20 @@ static void end_call(sheaf_message *message) {
                   status->message);
     }
     sheaf_release(self->call);
-    sheaf_release(self->ticket);
+    sheaf_release(self->permit);
     sheaf_future_settle(&self->future, status, result);
     sheaf_release(self);
 }
 
-sheaf_future *sheaf_ticket_follow(sheaf_ticket *ticket, sheaf_future *call) {
+sheaf_future *sheaf_permit_follow(sheaf_permit *permit, sheaf_future *call) {
     follower *self = (follower *)sheaf_future_create(sizeof *self);
     if (!self) {
-        sheaf_release(ticket);
+        sheaf_release(permit);
         return sheaf_future_of(sheaf_no_memory(), call);
     }
     self->listener.message.deliver = end_call;
     self->call = call;
-    self->ticket = ticket;
+    self->permit = permit;
     sheaf_retain(self);
     sheaf_future_listen(call, &self->listener);
     return &self->future;

@@ -5,12 +5,12 @@
 #include "executors/runtime/runtime.h"
 
 /* An object: a place among the calls in progress, until it is released. */
-typedef struct sheaf_ticket sheaf_ticket;
+typedef struct sheaf_permit sheaf_permit;
 
 /* SHEAF_BUSY if the runtime is full. */
-SHEAF_MUST_USE sheaf_status sheaf_admit(sheaf_runtime *runtime, sheaf_ticket **out);
+SHEAF_MUST_USE sheaf_status sheaf_admit(sheaf_runtime *runtime, sheaf_permit **out);
 
 /* Takes both, and gives the call's outcome once its place is free again. */
-sheaf_future *sheaf_ticket_follow(sheaf_ticket *ticket, sheaf_future *call);
+sheaf_future *sheaf_permit_follow(sheaf_permit *permit, sheaf_future *call);
 
 #endif

@@ -16,8 +16,8 @@ typedef struct lost_child {
     sheaf_status error;
 } lost_child;
 
-struct sheaf_losses {
-    sheaf_losses *whole; /* or NULL */
+struct sheaf_client_failures {
+    sheaf_client_failures *whole; /* or NULL */
     size_t first, limit;
     sheaf_rows *positions; /* NULL if clients have the same numbers in `whole` */
 
@@ -27,38 +27,39 @@ struct sheaf_losses {
     size_t failed, abandoned;
 };
 
-static void destroy_losses(void *object) {
-    sheaf_losses *losses = object;
-    for (size_t i = 0; i < losses->sorted.count; i++)
-        sheaf_release(losses->sorted.items[i].error);
-    for (size_t i = 0; i < losses->children.count; i++) {
-        sheaf_release(losses->children.items[i].name);
-        sheaf_release(losses->children.items[i].error);
+static void destroy_client_failures(void *object) {
+    sheaf_client_failures *failures = object;
+    for (size_t i = 0; i < failures->sorted.count; i++)
+        sheaf_release(failures->sorted.items[i].error);
+    for (size_t i = 0; i < failures->children.count; i++) {
+        sheaf_release(failures->children.items[i].name);
+        sheaf_release(failures->children.items[i].error);
     }
-    sheaf_free(losses->sorted.items);
-    sheaf_free(losses->children.items);
-    sheaf_release(losses->positions);
-    sheaf_release(losses->whole);
+    sheaf_free(failures->sorted.items);
+    sheaf_free(failures->children.items);
+    sheaf_release(failures->positions);
+    sheaf_release(failures->whole);
 }
 
-sheaf_losses *sheaf_losses_create(sheaf_losses *whole, size_t limit) {
-    sheaf_losses *losses = sheaf_object_create(sizeof *losses, destroy_losses);
-    if (losses)
-        *losses =
-            (sheaf_losses){sheaf_retain(whole), .limit = limit, .lock = PTHREAD_MUTEX_INITIALIZER};
-    return losses;
+sheaf_client_failures *sheaf_client_failures_create(sheaf_client_failures *whole, size_t limit) {
+    sheaf_client_failures *failures =
+        sheaf_object_create(sizeof *failures, destroy_client_failures);
+    if (failures)
+        *failures = (sheaf_client_failures){sheaf_retain(whole), .limit = limit,
+                                            .lock = PTHREAD_MUTEX_INITIALIZER};
+    return failures;
 }
 
-static size_t number_in_whole(const sheaf_losses *losses, size_t client) {
-    return losses->positions ? losses->first + losses->positions->numbers[client] : client;
+static size_t number_in_whole(const sheaf_client_failures *failures, size_t client) {
+    return failures->positions ? failures->first + failures->positions->numbers[client] : client;
 }
 
 /* How many of the first `high` losses come before `client`. */
-static size_t count_below(const sheaf_losses *losses, size_t high, size_t client) {
+static size_t count_below(const sheaf_client_failures *failures, size_t high, size_t client) {
     size_t low = 0;
     while (low < high) {
         size_t middle = low + (high - low) / 2;
-        if (losses->sorted.items[middle].client < client)
+        if (failures->sorted.items[middle].client < client)
             low = middle + 1;
         else
             high = middle;
@@ -66,14 +67,14 @@ static size_t count_below(const sheaf_losses *losses, size_t high, size_t client
     return low;
 }
 
-static sheaf_status error_of(const sheaf_losses *losses, size_t high, size_t client) {
-    size_t place = count_below(losses, high, client);
-    bool found = place < high && losses->sorted.items[place].client == client;
-    return found ? losses->sorted.items[place].error : SHEAF_OK;
+static sheaf_status error_of(const sheaf_client_failures *failures, size_t high, size_t client) {
+    size_t place = count_below(failures, high, client);
+    bool found = place < high && failures->sorted.items[place].client == client;
+    return found ? failures->sorted.items[place].error : SHEAF_OK;
 }
 
-static sheaf_status inherit(sheaf_losses *part) {
-    const sheaf_losses *whole = part->whole;
+static sheaf_status inherit(sheaf_client_failures *part) {
+    const sheaf_client_failures *whole = part->whole;
     for (size_t i = 0; whole->sorted.count && i < part->positions->count; i++) {
         sheaf_status error = error_of(whole, whole->sorted.count, number_in_whole(part, i));
         if (error)
@@ -82,9 +83,9 @@ static sheaf_status inherit(sheaf_losses *part) {
     return SHEAF_OK;
 }
 
-sheaf_status sheaf_losses_part(sheaf_losses *whole, size_t first, const sheaf_rows *positions,
-                               sheaf_losses **out) {
-    sheaf_losses *part = sheaf_losses_create(whole, SIZE_MAX);
+sheaf_status sheaf_client_failures_part(sheaf_client_failures *whole, size_t first,
+                                        const sheaf_rows *positions, sheaf_client_failures **out) {
+    sheaf_client_failures *part = sheaf_client_failures_create(whole, SIZE_MAX);
     if (!part)
         return sheaf_no_memory();
     part->first = first;
@@ -100,116 +101,119 @@ sheaf_status sheaf_losses_part(sheaf_losses *whole, size_t first, const sheaf_ro
 }
 
 /* Failures come nearly in order, so inserting moves few. */
-static sheaf_status insert(sheaf_losses *losses, size_t client, sheaf_status error) {
-    if (losses->failed == losses->limit)
+static sheaf_status insert(sheaf_client_failures *failures, size_t client, sheaf_status error) {
+    if (failures->failed == failures->limit)
         return sheaf_annotate_safe(sheaf_retain(error), "more clients failed than the %zu allowed",
-                                   losses->limit);
-    SHEAF_TRY(SHEAF_RESERVE(&losses->sorted, 1));
-    size_t place = count_below(losses, losses->sorted.count, client + 1);
-    loss *slot = &losses->sorted.items[place];
-    memmove(slot + 1, slot, (losses->sorted.count++ - place) * sizeof *slot);
+                                   failures->limit);
+    SHEAF_TRY(SHEAF_RESERVE(&failures->sorted, 1));
+    size_t place = count_below(failures, failures->sorted.count, client + 1);
+    loss *slot = &failures->sorted.items[place];
+    memmove(slot + 1, slot, (failures->sorted.count++ - place) * sizeof *slot);
     *slot = (loss){client, sheaf_retain(error)};
-    losses->failed++;
+    failures->failed++;
     return SHEAF_OK;
 }
 
-sheaf_status sheaf_losses_add(sheaf_losses *losses, size_t client, sheaf_status error) {
-    for (; losses; client = number_in_whole(losses, client), losses = losses->whole) {
-        pthread_mutex_lock(&losses->lock);
-        sheaf_status status = insert(losses, client, error);
-        pthread_mutex_unlock(&losses->lock);
+sheaf_status sheaf_client_failures_add(sheaf_client_failures *failures, size_t client,
+                                       sheaf_status error) {
+    for (; failures; client = number_in_whole(failures, client), failures = failures->whole) {
+        pthread_mutex_lock(&failures->lock);
+        sheaf_status status = insert(failures, client, error);
+        pthread_mutex_unlock(&failures->lock);
         SHEAF_TRY(status);
     }
     return SHEAF_OK;
 }
 
-static sheaf_status name_child(sheaf_losses *losses, const char *name, sheaf_status error) {
-    for (size_t i = 0; i < losses->children.count; i++)
-        if (!strcmp(losses->children.items[i].name, name))
+static sheaf_status name_child(sheaf_client_failures *failures, const char *name,
+                               sheaf_status error) {
+    for (size_t i = 0; i < failures->children.count; i++)
+        if (!strcmp(failures->children.items[i].name, name))
             return SHEAF_OK;
-    return SHEAF_PUSH(&losses->children, ((lost_child){sheaf_retain(name), sheaf_retain(error)}));
+    return SHEAF_PUSH(&failures->children, ((lost_child){sheaf_retain(name), sheaf_retain(error)}));
 }
 
-static int compare_losses(const void *a, const void *b) {
+static int compare_client_failures(const void *a, const void *b) {
     size_t x = ((const loss *)a)->client, y = ((const loss *)b)->client;
     return (x > y) - (x < y);
 }
 
-static sheaf_status insert_all(sheaf_losses *losses, const sheaf_rows *clients, const char *child,
-                               sheaf_status error) {
-    SHEAF_TRY(child ? name_child(losses, child, error) : SHEAF_OK);
-    SHEAF_TRY(SHEAF_RESERVE(&losses->sorted, clients->count));
-    size_t before = losses->sorted.count;
+static sheaf_status insert_all(sheaf_client_failures *failures, const sheaf_rows *clients,
+                               const char *child, sheaf_status error) {
+    SHEAF_TRY(child ? name_child(failures, child, error) : SHEAF_OK);
+    SHEAF_TRY(SHEAF_RESERVE(&failures->sorted, clients->count));
+    size_t before = failures->sorted.count;
     for (size_t i = 0; i < clients->count; i++)
-        if (!error_of(losses, before, clients->numbers[i]))
-            losses->sorted.items[losses->sorted.count++] =
+        if (!error_of(failures, before, clients->numbers[i]))
+            failures->sorted.items[failures->sorted.count++] =
                 (loss){clients->numbers[i], sheaf_retain(error)};
-    losses->abandoned += losses->sorted.count - before;
-    loss *all = losses->sorted.items;
-    if (before && losses->sorted.count > before && all[before].client < all[before - 1].client)
-        qsort(all, losses->sorted.count, sizeof *all, compare_losses);
+    failures->abandoned += failures->sorted.count - before;
+    loss *all = failures->sorted.items;
+    if (before && failures->sorted.count > before && all[before].client < all[before - 1].client)
+        qsort(all, failures->sorted.count, sizeof *all, compare_client_failures);
     return SHEAF_OK;
 }
 
-sheaf_status sheaf_losses_abandon(sheaf_losses *losses, size_t first, size_t count,
-                                  const char *child, sheaf_status error) {
+sheaf_status sheaf_client_failures_abandon(sheaf_client_failures *failures, size_t first,
+                                           size_t count, const char *child, sheaf_status error) {
     sheaf_rows *clients = sheaf_rows_create(count);
     sheaf_status status = clients ? SHEAF_OK : sheaf_no_memory();
     for (size_t i = 0; clients && i < count; i++)
         clients->numbers[i] += first;
-    for (; clients && losses && !status; losses = losses->whole) {
-        pthread_mutex_lock(&losses->lock);
-        status = insert_all(losses, clients, child, error);
-        pthread_mutex_unlock(&losses->lock);
+    for (; clients && failures && !status; failures = failures->whole) {
+        pthread_mutex_lock(&failures->lock);
+        status = insert_all(failures, clients, child, error);
+        pthread_mutex_unlock(&failures->lock);
         for (size_t i = 0; i < count; i++)
-            clients->numbers[i] = number_in_whole(losses, clients->numbers[i]);
+            clients->numbers[i] = number_in_whole(failures, clients->numbers[i]);
     }
     sheaf_release(clients);
     return status;
 }
 
-size_t sheaf_losses_among(sheaf_losses *losses, size_t first, size_t count) {
-    if (!losses)
+size_t sheaf_client_failures_among(sheaf_client_failures *failures, size_t first, size_t count) {
+    if (!failures)
         return 0;
-    pthread_mutex_lock(&losses->lock);
-    size_t all = losses->sorted.count;
-    size_t found = count_below(losses, all, first + count) - count_below(losses, all, first);
-    pthread_mutex_unlock(&losses->lock);
+    pthread_mutex_lock(&failures->lock);
+    size_t all = failures->sorted.count;
+    size_t found = count_below(failures, all, first + count) - count_below(failures, all, first);
+    pthread_mutex_unlock(&failures->lock);
     return found;
 }
 
-size_t sheaf_losses_abandoned(sheaf_losses *losses) {
-    if (!losses)
+size_t sheaf_client_failures_abandoned(sheaf_client_failures *failures) {
+    if (!failures)
         return 0;
-    pthread_mutex_lock(&losses->lock);
-    size_t abandoned = losses->abandoned;
-    pthread_mutex_unlock(&losses->lock);
+    pthread_mutex_lock(&failures->lock);
+    size_t abandoned = failures->abandoned;
+    pthread_mutex_unlock(&failures->lock);
     return abandoned;
 }
 
-bool sheaf_losses_at(sheaf_losses *losses, size_t index, size_t *client, sheaf_status *error) {
-    if (!losses)
+bool sheaf_client_failures_at(sheaf_client_failures *failures, size_t index, size_t *client,
+                              sheaf_status *error) {
+    if (!failures)
         return false;
-    pthread_mutex_lock(&losses->lock);
-    bool found = index < losses->sorted.count;
+    pthread_mutex_lock(&failures->lock);
+    bool found = index < failures->sorted.count;
     if (found) {
-        *client = losses->sorted.items[index].client;
-        *error = losses->sorted.items[index].error;
+        *client = failures->sorted.items[index].client;
+        *error = failures->sorted.items[index].error;
     }
-    pthread_mutex_unlock(&losses->lock);
+    pthread_mutex_unlock(&failures->lock);
     return found;
 }
 
-bool sheaf_losses_child(sheaf_losses *losses, size_t index, const char **name,
-                        sheaf_status *error) {
-    if (!losses)
+bool sheaf_client_failures_child(sheaf_client_failures *failures, size_t index, const char **name,
+                                 sheaf_status *error) {
+    if (!failures)
         return false;
-    pthread_mutex_lock(&losses->lock);
-    bool found = index < losses->children.count;
+    pthread_mutex_lock(&failures->lock);
+    bool found = index < failures->children.count;
     if (found) {
-        *name = losses->children.items[index].name;
-        *error = losses->children.items[index].error;
+        *name = failures->children.items[index].name;
+        *error = failures->children.items[index].error;
     }
-    pthread_mutex_unlock(&losses->lock);
+    pthread_mutex_unlock(&failures->lock);
     return found;
 }

@@ -18,19 +18,19 @@ const sheaf_context *sheaf_context_or_default(const sheaf_context *context) {
     return context ? context : &defaults.context;
 }
 
-static void destroy_terms(void *object) {
-    sheaf_terms *terms = object;
-    sheaf_release(terms->state);
-    sheaf_release(terms->schemes);
-    sheaf_release(terms->served_root);
-    sheaf_release(terms->cancellation);
-    sheaf_release(terms->account);
+static void destroy_call_options(void *object) {
+    sheaf_call_options *call_options = object;
+    sheaf_release(call_options->state);
+    sheaf_release(call_options->schemes);
+    sheaf_release(call_options->served_root);
+    sheaf_release(call_options->cancellation);
+    sheaf_release(call_options->account);
 }
 
 static void destroy_context(void *object) {
     sheaf_context *context = object;
-    sheaf_release(context->terms);
-    sheaf_release(context->losses);
+    sheaf_release(context->call_options);
+    sheaf_release(context->failures);
     sheaf_release(context->record);
     sheaf_release(context->privacy.log);
     sheaf_release(context->privacy.keys);
@@ -43,34 +43,36 @@ static uint64_t deadline_after(uint64_t milliseconds) {
     return uv_hrtime() + milliseconds * NANOSECONDS_PER_MILLISECOND;
 }
 
-static sheaf_status set_schemes(sheaf_terms *terms, size_t count, const char *const *schemes) {
+static sheaf_status set_schemes(sheaf_call_options *call_options, size_t count,
+                                const char *const *schemes) {
     if (!schemes)
         return count ? sheaf_fail(SHEAF_INVALID, "`scheme_count` is set, so set `schemes` too")
                      : SHEAF_OK;
-    if (!(terms->schemes = sheaf_list_create(count)))
+    if (!(call_options->schemes = sheaf_list_create(count)))
         return sheaf_no_memory();
     for (size_t i = 0; i < count; i++) {
         if (!schemes[i] || strchr(schemes[i], ':'))
             return sheaf_fail(SHEAF_INVALID,
                               "schemes[%zu]: expected a scheme without its colon, such as \"file\"",
                               i);
-        if (!(terms->schemes->items[i] = sheaf_text_copy(schemes[i], strlen(schemes[i]))))
+        if (!(call_options->schemes->items[i] = sheaf_text_copy(schemes[i], strlen(schemes[i]))))
             return sheaf_no_memory();
     }
     return SHEAF_OK;
 }
 
-static sheaf_status set_terms(sheaf_context *context, const sheaf_context_options *options) {
-    sheaf_terms *terms = context->terms = sheaf_object_create(sizeof *terms, destroy_terms);
-    if (!terms || !(context->record = sheaf_losses_create(NULL, SIZE_MAX)))
+static sheaf_status set_call_options(sheaf_context *context, const sheaf_context_options *options) {
+    sheaf_call_options *call_options = context->call_options =
+        sheaf_object_create(sizeof *call_options, destroy_call_options);
+    if (!call_options || !(context->record = sheaf_client_failures_create(NULL, SIZE_MAX)))
         return sheaf_no_memory();
-    terms->state = sheaf_retain(options->state);
-    terms->deadline = deadline_after(options->timeout_milliseconds);
-    terms->budget = options->memory_budget;
-    terms->tolerated = options->tolerated_failures;
-    terms->share = options->share ? options->share : SHEAF_DEFAULT_SHARE;
-    SHEAF_TRY(set_schemes(terms, options->scheme_count, options->schemes));
-    return sheaf_signal_create(&terms->cancellation);
+    call_options->state = sheaf_retain(options->state);
+    call_options->deadline = deadline_after(options->timeout_milliseconds);
+    call_options->budget = options->memory_budget;
+    call_options->tolerated = options->tolerated_failures;
+    call_options->share = options->share ? options->share : SHEAF_DEFAULT_SHARE;
+    SHEAF_TRY(set_schemes(call_options, options->scheme_count, options->schemes));
+    return sheaf_cancellation_create(&call_options->cancellation);
 }
 
 /* Takes `context` and the `status` of filling it in. */
@@ -93,22 +95,27 @@ sheaf_status sheaf_context_create(const sheaf_context_options *options, sheaf_co
         return sheaf_no_memory();
     if (chosen.has_clients)
         context->cohort = (sheaf_cohort){.known = true, .count = chosen.clients};
-    return finish(context, set_terms(context, &chosen), out);
+    return finish(context, set_call_options(context, &chosen), out);
 }
 
-static sheaf_status derive(const sheaf_context *context, sheaf_cohort cohort, bool needs_losses,
-                           sheaf_context **out) {
+static sheaf_status derive(const sheaf_context *context, sheaf_cohort cohort,
+                           bool needs_client_failures, sheaf_context **out) {
     sheaf_context *derived = sheaf_object_create(sizeof *derived, destroy_context);
     if (!derived)
         return sheaf_no_memory();
-    *derived = (sheaf_context){sheaf_retain(context->terms),  cohort,
-                               sheaf_retain(context->losses), sheaf_retain(context->record),
-                               context->dispensable,          context->privacy};
+    *derived = (sheaf_context){sheaf_retain(context->call_options),
+                               cohort,
+                               sheaf_retain(context->failures),
+                               sheaf_retain(context->record),
+                               context->dispensable,
+                               context->privacy};
     sheaf_retain(derived->privacy.log);
     sheaf_retain(derived->privacy.keys);
-    if (needs_losses && !derived->losses)
-        derived->losses = sheaf_losses_create(context->record, sheaf_context_tolerated(context));
-    return finish(derived, needs_losses && !derived->losses ? sheaf_no_memory() : SHEAF_OK, out);
+    if (needs_client_failures && !derived->failures)
+        derived->failures =
+            sheaf_client_failures_create(context->record, sheaf_context_tolerated(context));
+    return finish(derived,
+                  needs_client_failures && !derived->failures ? sheaf_no_memory() : SHEAF_OK, out);
 }
 
 sheaf_status sheaf_context_derive(const sheaf_context *context, sheaf_cohort cohort,
@@ -123,7 +130,7 @@ sheaf_status sheaf_context_begin(const sheaf_context *context, sheaf_cohort coho
 
 sheaf_status sheaf_context_branch(const sheaf_context *context, sheaf_context **out) {
     sheaf_context model = *sheaf_context_or_default(context);
-    if (!(model.record = sheaf_losses_create(NULL, SIZE_MAX)))
+    if (!(model.record = sheaf_client_failures_create(NULL, SIZE_MAX)))
         return sheaf_no_memory();
     sheaf_status status = derive(&model, model.cohort, false, out);
     sheaf_release(model.record);
@@ -137,27 +144,27 @@ static sheaf_status cancelled(void) {
 }
 
 void sheaf_context_cancel(sheaf_context *context) {
-    if (!context || !context->terms) /* the defaults belong to no one call */
+    if (!context || !context->call_options) /* the defaults belong to no one call */
         return;
-    atomic_store(&context->terms->cancelled, true);
-    sheaf_signal_fire(context->terms->cancellation, cancelled());
+    atomic_store(&context->call_options->cancelled, true);
+    sheaf_cancellation_fire(context->call_options->cancellation, cancelled());
 }
 
 void *sheaf_context_state(const sheaf_context *context) {
-    return context && context->terms ? context->terms->state : NULL;
+    return context && context->call_options ? context->call_options->state : NULL;
 }
 
 sheaf_status sheaf_context_check(const sheaf_context *context) {
-    const sheaf_terms *terms = context ? context->terms : NULL;
-    if (terms && atomic_load_explicit(&terms->cancelled, memory_order_relaxed))
+    const sheaf_call_options *call_options = context ? context->call_options : NULL;
+    if (call_options && atomic_load_explicit(&call_options->cancelled, memory_order_relaxed))
         return cancelled();
-    if (terms && terms->deadline && uv_hrtime() >= terms->deadline)
+    if (call_options && call_options->deadline && uv_hrtime() >= call_options->deadline)
         return SHEAF_FAIL_SAFE(SHEAF_DEADLINE_EXCEEDED, "the call's deadline has passed");
     return SHEAF_OK;
 }
 
 bool sheaf_context_lists_scheme(const sheaf_context *context, sheaf_string scheme) {
-    const sheaf_list *allowed = context->terms ? context->terms->schemes : NULL;
+    const sheaf_list *allowed = context->call_options ? context->call_options->schemes : NULL;
     for (size_t i = 0; allowed && i < allowed->count; i++)
         if (!strcmp(allowed->items[i], "*") ||
             (strlen(allowed->items[i]) == scheme.size &&
@@ -167,7 +174,7 @@ bool sheaf_context_lists_scheme(const sheaf_context *context, sheaf_string schem
 }
 
 sheaf_status sheaf_context_expect_scheme(const sheaf_context *context, sheaf_string scheme) {
-    const sheaf_list *allowed = context->terms ? context->terms->schemes : NULL;
+    const sheaf_list *allowed = context->call_options ? context->call_options->schemes : NULL;
     if (!allowed || sheaf_context_lists_scheme(context, scheme))
         return SHEAF_OK;
     if (!allowed->count)
@@ -182,28 +189,30 @@ sheaf_status sheaf_context_expect_scheme(const sheaf_context *context, sheaf_str
 
 sheaf_future *sheaf_context_guard(const sheaf_context *context, sheaf_runtime *runtime,
                                   sheaf_future *future) {
-    const sheaf_terms *terms = context->terms;
+    const sheaf_call_options *call_options = context->call_options;
     if (sheaf_future_is_settled(future))
         return future;
-    future = sheaf_signal_guard(runtime->shutdown, future);
-    if (!terms)
+    future = sheaf_cancellation_guard(runtime->shutdown, future);
+    if (!call_options)
         return future;
-    future = sheaf_signal_guard(terms->cancellation, future);
-    if (!terms->deadline)
+    future = sheaf_cancellation_guard(call_options->cancellation, future);
+    if (!call_options->deadline)
         return future;
-    uint64_t now = uv_hrtime(), left = terms->deadline > now ? terms->deadline - now : 0;
+    uint64_t now = uv_hrtime(),
+             left = call_options->deadline > now ? call_options->deadline - now : 0;
     return sheaf_clock_deadline(runtime->clock, future, left / NANOSECONDS_PER_MILLISECOND + 1);
 }
 
 sheaf_status sheaf_context_account(const sheaf_context *context, const sheaf_runtime *runtime,
                                    sheaf_account **out) {
-    sheaf_terms *terms = context->terms;
-    *out = terms && terms->budget ? atomic_load(&terms->account) : runtime->account;
-    if (*out || !terms || !terms->budget)
+    sheaf_call_options *call_options = context->call_options;
+    *out = call_options && call_options->budget ? atomic_load(&call_options->account)
+                                                : runtime->account;
+    if (*out || !call_options || !call_options->budget)
         return SHEAF_OK;
     sheaf_account *fresh;
-    SHEAF_TRY(sheaf_account_create(terms->budget, runtime->account, &fresh));
-    if (atomic_compare_exchange_strong(&terms->account, out, fresh))
+    SHEAF_TRY(sheaf_account_create(call_options->budget, runtime->account, &fresh));
+    if (atomic_compare_exchange_strong(&call_options->account, out, fresh))
         *out = fresh;
     else
         sheaf_release(fresh);
@@ -213,20 +222,20 @@ sheaf_status sheaf_context_account(const sheaf_context *context, const sheaf_run
 sheaf_status sheaf_context_tolerate(const sheaf_context *context, size_t client,
                                     sheaf_status error) {
     sheaf_code code = sheaf_status_code(error);
-    if (!context->losses || !sheaf_context_tolerated(context) ||
+    if (!context->failures || !sheaf_context_tolerated(context) ||
         (code != SHEAF_INVALID && code != SHEAF_FAILED))
         return sheaf_retain(error);
-    return sheaf_losses_add(context->losses, client, error);
+    return sheaf_client_failures_add(context->failures, client, error);
 }
 
 bool sheaf_context_failure(const sheaf_context *context, size_t index, size_t *client,
                            sheaf_status *error) {
-    return context && sheaf_losses_at(context->record, index, client, error);
+    return context && sheaf_client_failures_at(context->record, index, client, error);
 }
 
 bool sheaf_context_lost(const sheaf_context *context, size_t index, const char **child,
                         sheaf_status *error) {
-    return context && sheaf_losses_child(context->record, index, child, error);
+    return context && sheaf_client_failures_child(context->record, index, child, error);
 }
 
 sheaf_status sheaf_cohort_expect_known(sheaf_cohort cohort) {

@@ -17,7 +17,7 @@ typedef struct sheaf_cohort {
 } sheaf_cohort;
 
 /* An object: what the host asked for, shared by all the contexts that derive from its own. */
-typedef struct sheaf_terms {
+typedef struct sheaf_call_options {
     void *state;
     sheaf_list *schemes; /* the texts of those that may be fetched; NULL for all */
     uint64_t deadline;   /* by uv_hrtime; 0 if there is none */
@@ -29,10 +29,10 @@ typedef struct sheaf_terms {
     size_t budget, tolerated;
     unsigned share;
     atomic_bool cancelled;
-    struct sheaf_signal *cancellation;
+    struct sheaf_cancellation *cancellation;
     _Atomic(sheaf_account *) account; /* made by its first work, which knows the runtime */
-    atomic_int_least64_t service;     /* see executors/runtime/scheduler.c */
-} sheaf_terms;
+    atomic_int_least64_t used_time;   /* see executors/runtime/scheduler.c */
+} sheaf_call_options;
 
 /* An object: what became of the requests that a call had for other processes. Any thread. */
 typedef struct sheaf_send_log {
@@ -52,11 +52,12 @@ typedef struct sheaf_call_privacy {
 } sheaf_call_privacy;
 
 struct sheaf_context {
-    sheaf_terms *terms; /* NULL for the defaults */
+    sheaf_call_options *call_options; /* NULL for the defaults */
     sheaf_cohort cohort;
-    sheaf_losses *losses; /* of this call, once it has begun; NULL if there can be none */
-    sheaf_losses *record; /* of all calls, for the host to read; NULL for the defaults */
-    bool dispensable;     /* a quorum can do without this work, so do not wait for a lost link */
+    sheaf_client_failures
+        *failures;                 /* of this call, once it has begun; NULL if there can be none */
+    sheaf_client_failures *record; /* of all calls, for the host to read; NULL for the defaults */
+    bool dispensable; /* a quorum can do without this work, so do not wait for a lost link */
     sheaf_call_privacy privacy;
 };
 
@@ -73,11 +74,11 @@ SHEAF_MUST_USE sheaf_status sheaf_context_begin(const sheaf_context *context, sh
 
 /* The clients whose own failure a call can go on after. */
 static inline size_t sheaf_context_tolerated(const sheaf_context *context) {
-    return context->terms ? context->terms->tolerated : 0;
+    return context->call_options ? context->call_options->tolerated : 0;
 }
 
 static inline const char *sheaf_context_served_root(const sheaf_context *context) {
-    return context->terms ? context->terms->served_root : NULL;
+    return context->call_options ? context->call_options->served_root : NULL;
 }
 
 /* Whether it has a list of schemes that allows this one. */

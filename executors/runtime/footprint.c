@@ -21,8 +21,8 @@ static void refund(void *object) {
 
 /* A stack resolves more than once. A receipt is the one service that has no concern. */
 static bool is_charged(const sheaf_closure *closure) {
-    for (const sheaf_service *service = closure->services; service; service = service->next)
-        if (!service->concern)
+    for (const sheaf_handler *used_time = closure->handlers; used_time; used_time = used_time->next)
+        if (!used_time->capability)
             return true;
     return false;
 }
@@ -49,9 +49,9 @@ static sheaf_status charge_nodes(const sheaf_request *request, size_t nodes, rec
 sheaf_status sheaf_charge_function(const sheaf_request *request, const sheaf_value *function,
                                    sheaf_value **out) {
     const sheaf_closure *closure = sheaf_closure_of(function);
-    const sheaf_terms *terms = request->context->terms;
+    const sheaf_call_options *call_options = request->context->call_options;
     size_t nodes = 0;
-    if (closure && terms && terms->budget && !is_charged(closure))
+    if (closure && call_options && call_options->budget && !is_charged(closure))
         SHEAF_TRY(count_nodes(closure->body, &nodes));
     if (nodes <= FREE_NODES) {
         *out = sheaf_retain(function);
@@ -60,7 +60,7 @@ sheaf_status sheaf_charge_function(const sheaf_request *request, const sheaf_val
     receipt *paid = sheaf_object_create(sizeof *paid, refund);
     sheaf_status status = paid ? charge_nodes(request, nodes, paid) : sheaf_no_memory();
     if (!status)
-        status = sheaf_lend(function, 0, NULL, paid, out);
+        status = sheaf_attach_handler(function, 0, NULL, paid, out);
     sheaf_release(paid);
     return status;
 }

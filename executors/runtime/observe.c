@@ -13,8 +13,8 @@ enum {
 static uint64_t queue_depth(const sheaf_runtime *runtime) {
     uint64_t depth = sheaf_lane_depth(runtime->io);
     for (size_t i = 0; i < runtime->lanes->count; i++) {
-        const sheaf_rota *rota = runtime->rotas->items[i];
-        depth += sheaf_lane_depth(runtime->lanes->items[i]) + rota->waiting;
+        const sheaf_scheduler *scheduler = runtime->schedulers->items[i];
+        depth += sheaf_lane_depth(runtime->lanes->items[i]) + scheduler->waiting;
     }
     return depth;
 }

@@ -1,6 +1,7 @@
-/* The owner of a chore deals its pieces into parts, invites idle lanes, and starts on the parts
- * itself. When none is left it withdraws the invitations, and waits only for lanes that are inside
- * the chore. A lane that is busy, asleep, descheduled or closed simply never accepts. */
+/* The owner of a parallel loop deals its pieces into parts, invites idle lanes, and starts on the
+ * parts itself. When none is left it withdraws the invitations, and waits only for lanes that are
+ * inside the parallel loop. A lane that is busy, asleep, descheduled or closed simply never
+ * accepts. */
 #include "executors/runtime/parallel_pool.h"
 
 #include <sched.h>
@@ -26,12 +27,12 @@ enum {
 typedef struct member member;
 
 /* On the owner's stack. */
-typedef struct shared_chore {
-    sheaf_chore chore;
+typedef struct shared_parallel_for {
+    sheaf_parallel_for parallel;
     size_t parts, seats; /* the owner has seat 0 */
     atomic_uint_least64_t unclaimed;
     member *helpers;
-} shared_chore;
+} shared_parallel_for;
 
 /* Only an owner leaves FREE or returns to it, and only the helper enters or leaves HELPING. */
 typedef enum invitation {
@@ -42,14 +43,14 @@ typedef enum invitation {
 } invitation;
 
 struct member {
-    sheaf_crew crew;
+    sheaf_parallel_pool pool;
     sheaf_message summons;
-    sheaf_crews *all;
-    sheaf_rota *rota;
+    sheaf_parallel_pools *all;
+    sheaf_scheduler *scheduler;
     atomic_bool is_working;  /* on something of its own */
     atomic_bool is_summoned; /* the summons is in the lane's queue, or being served */
     _Atomic invitation state;
-    shared_chore *shared; /* these three belong to the owner that reserved it */
+    shared_parallel_for *shared; /* these three belong to the owner that reserved it */
     size_t seat;
     member *next_helper;
     char gap[CACHE_LINE];
@@ -57,7 +58,7 @@ struct member {
     char last_gap[CACHE_LINE];
 };
 
-struct sheaf_crews {
+struct sheaf_parallel_pools {
     size_t count, cores; /* no more cores than lanes */
     atomic_size_t working;
     member members[];
@@ -71,9 +72,9 @@ static bool linger(uint64_t since) {
     return waited < LINGER_TIME;
 }
 
-/* Each seat starts at its own place, so it meets the same memory in one chore after another. Then
- * it takes from the end, where the others come last. */
-static bool claim(shared_chore *shared, size_t seat, size_t *part) {
+/* Each seat starts at its own place, so it meets the same memory in one parallel loop after
+ * another. Then it takes from the end, where the others come last. */
+static bool claim(shared_parallel_for *shared, size_t seat, size_t *part) {
     size_t first = seat * shared->parts / shared->seats;
     size_t end = (seat + 1) * shared->parts / shared->seats;
     uint64_t left = atomic_load_explicit(&shared->unclaimed, memory_order_relaxed);
@@ -89,23 +90,23 @@ static bool claim(shared_chore *shared, size_t seat, size_t *part) {
     return false;
 }
 
-static void run_part(const shared_chore *shared, size_t part, void *scratch) {
-    const sheaf_chore *chore = &shared->chore;
-    chore->run(chore->state, part * chore->pieces / shared->parts,
-               (part + 1) * chore->pieces / shared->parts, scratch);
+static void run_part(const shared_parallel_for *shared, size_t part, void *scratch) {
+    const sheaf_parallel_for *parallel = &shared->parallel;
+    parallel->run(parallel->state, part * parallel->pieces / shared->parts,
+                  (part + 1) * parallel->pieces / shared->parts, scratch);
 }
 
 static bool has_own_work(const member *self) {
-    sheaf_lane *lane = self->rota->lane;
-    return atomic_load_explicit(&self->rota->waiting, memory_order_relaxed) ||
+    sheaf_lane *lane = self->scheduler->lane;
+    return atomic_load_explicit(&self->scheduler->waiting, memory_order_relaxed) ||
            sheaf_lane_depth(lane) || atomic_load_explicit(&lane->closed, memory_order_relaxed);
 }
 
 /* No plan is running on this lane, so its engine's scratch is free. Without memory for more, the
  * work is left to the owner. Gives the state to go to. */
 static invitation help(member *self) {
-    sheaf_engine *engine = self->rota->engine;
-    size_t size = self->shared->chore.scratch_size;
+    sheaf_engine *engine = self->scheduler->engine;
+    size_t size = self->shared->parallel.scratch_size;
     sheaf_status refusal = engine->scratch && size <= engine->scratch_size
                                ? SHEAF_OK
                                : sheaf_engine_grow_scratch(engine, size);
@@ -135,7 +136,7 @@ static void serve(sheaf_message *summons) {
             break;
         }
     }
-    sheaf_engine_trim(self->rota->engine);
+    sheaf_engine_trim(self->scheduler->engine);
     atomic_store_explicit(&self->is_summoned, false, memory_order_release);
 }
 
@@ -150,15 +151,15 @@ static void summon(member *helpers) {
         if (!atomic_load_explicit(&helper->is_summoned, memory_order_relaxed) &&
             !is_working(helper) &&
             !atomic_exchange_explicit(&helper->is_summoned, true, memory_order_acquire))
-            sheaf_lane_offer(helper->rota->lane, &helper->summons);
+            sheaf_lane_offer(helper->scheduler->lane, &helper->summons);
 }
 
 /* The first idle lanes, one for each spare core, are dealt in turn to those at work. So an owner
  * keeps its helpers, and lanes beyond the cores stay asleep. */
-static void reserve_helpers(member *owner, size_t working, shared_chore *shared) {
-    sheaf_crews *all = owner->all;
+static void reserve_helpers(member *owner, size_t working, shared_parallel_for *shared) {
+    sheaf_parallel_pools *all = owner->all;
     size_t most_seats =
-        least(least(shared->chore.pieces, MOST_PARTS), shared->chore.cost / LEAST_PART_COST);
+        least(least(shared->parallel.pieces, MOST_PARTS), shared->parallel.cost / LEAST_PART_COST);
     size_t turn = 0, idle = 0;
     for (const member *other = all->members; other < owner; other++)
         turn += is_working(other);
@@ -174,9 +175,9 @@ static void reserve_helpers(member *owner, size_t working, shared_chore *shared)
     }
 }
 
-static void invite(shared_chore *shared) {
-    size_t each = 1 + shared->chore.cost / shared->seats / MOST_PART_COST;
-    each = least(each, least(shared->chore.pieces, MOST_PARTS) / shared->seats);
+static void invite(shared_parallel_for *shared) {
+    size_t each = 1 + shared->parallel.cost / shared->seats / MOST_PART_COST;
+    each = least(each, least(shared->parallel.pieces, MOST_PARTS) / shared->seats);
     shared->parts = each * shared->seats;
     atomic_init(&shared->unclaimed, UINT64_MAX >> (MOST_PARTS - shared->parts));
     for (member *helper = shared->helpers; helper; helper = helper->next_helper)
@@ -191,14 +192,14 @@ static void dismiss(member *helper) {
             nanosleep(&(struct timespec){.tv_nsec = NAP_TIME}, NULL);
 }
 
-static void share(sheaf_crew *crew, const sheaf_chore *chore, void *scratch) {
-    member *owner = (member *)crew;
-    shared_chore shared = {.chore = *chore, .seats = 1};
+static void share(sheaf_parallel_pool *pool, const sheaf_parallel_for *parallel, void *scratch) {
+    member *owner = (member *)pool;
+    shared_parallel_for shared = {.parallel = *parallel, .seats = 1};
     size_t working = atomic_load_explicit(&owner->all->working, memory_order_relaxed);
     if (working < owner->all->cores)
         reserve_helpers(owner, working, &shared);
     if (!shared.helpers) {
-        chore->run(chore->state, 0, chore->pieces, scratch);
+        parallel->run(parallel->state, 0, parallel->pieces, scratch);
         return;
     }
     invite(&shared);
@@ -212,44 +213,45 @@ static void share(sheaf_crew *crew, const sheaf_chore *chore, void *scratch) {
     }
 }
 
-void sheaf_crews_clock_in(sheaf_crews *crews, size_t lane) {
-    atomic_store_explicit(&crews->members[lane].is_working, true, memory_order_relaxed);
-    atomic_fetch_add_explicit(&crews->working, 1, memory_order_relaxed);
+void sheaf_parallel_pools_begin_work(sheaf_parallel_pools *pools, size_t lane) {
+    atomic_store_explicit(&pools->members[lane].is_working, true, memory_order_relaxed);
+    atomic_fetch_add_explicit(&pools->working, 1, memory_order_relaxed);
 }
 
-void sheaf_crews_clock_out(sheaf_crews *crews, size_t lane) {
-    atomic_fetch_sub_explicit(&crews->working, 1, memory_order_relaxed);
-    atomic_store_explicit(&crews->members[lane].is_working, false, memory_order_relaxed);
+void sheaf_parallel_pools_end_work(sheaf_parallel_pools *pools, size_t lane) {
+    atomic_fetch_sub_explicit(&pools->working, 1, memory_order_relaxed);
+    atomic_store_explicit(&pools->members[lane].is_working, false, memory_order_relaxed);
 }
 
-uint64_t sheaf_crews_favours(const sheaf_crews *crews) {
+uint64_t sheaf_parallel_pools_shared_runs(const sheaf_parallel_pools *pools) {
     uint64_t total = 0;
-    for (size_t i = 0; i < crews->count; i++)
-        total += atomic_load_explicit(&crews->members[i].favours, memory_order_relaxed);
+    for (size_t i = 0; i < pools->count; i++)
+        total += atomic_load_explicit(&pools->members[i].favours, memory_order_relaxed);
     return total;
 }
 
-static void destroy_crews(void *object) {
-    sheaf_crews *crews = object;
-    for (size_t i = 0; i < crews->count; i++)
-        sheaf_release(crews->members[i].rota);
+static void destroy_parallel_pools(void *object) {
+    sheaf_parallel_pools *pools = object;
+    for (size_t i = 0; i < pools->count; i++)
+        sheaf_release(pools->members[i].scheduler);
 }
 
-sheaf_status sheaf_crews_create(const sheaf_list *rotas, size_t cores, sheaf_crews **out) {
-    sheaf_crews *crews =
-        sheaf_object_create(sizeof *crews + rotas->count * sizeof(member), destroy_crews);
-    if (!crews)
+sheaf_status sheaf_parallel_pools_create(const sheaf_list *schedulers, size_t cores,
+                                         sheaf_parallel_pools **out) {
+    sheaf_parallel_pools *pools = sheaf_object_create(
+        sizeof *pools + schedulers->count * sizeof(member), destroy_parallel_pools);
+    if (!pools)
         return sheaf_no_memory();
-    crews->count = rotas->count;
-    crews->cores = least(cores, rotas->count);
-    for (size_t i = 0; i < rotas->count; i++) {
-        member *self = &crews->members[i];
-        self->crew.share = share;
+    pools->count = schedulers->count;
+    pools->cores = least(cores, schedulers->count);
+    for (size_t i = 0; i < schedulers->count; i++) {
+        member *self = &pools->members[i];
+        self->pool.share = share;
         self->summons.deliver = serve;
-        self->all = crews;
-        self->rota = sheaf_retain(rotas->items[i]);
-        self->rota->engine->crew = &self->crew;
+        self->all = pools;
+        self->scheduler = sheaf_retain(schedulers->items[i]);
+        self->scheduler->engine->pool = &self->pool;
     }
-    *out = crews;
+    *out = pools;
     return SHEAF_OK;
 }

@@ -24,8 +24,8 @@ static void destroy_runtime(void *object) {
     sheaf_registry_clear(&runtime->describers);
     sheaf_registry_clear(&runtime->published);
     sheaf_release(runtime->lanes);
-    sheaf_release(runtime->rotas);
-    sheaf_release(runtime->crews);
+    sheaf_release(runtime->schedulers);
+    sheaf_release(runtime->pools);
     sheaf_release(runtime->io);
     sheaf_release(runtime->clock);
     sheaf_release(runtime->network);
@@ -47,7 +47,7 @@ void sheaf_runtime_destroy(sheaf_runtime *runtime) {
         return;
     for_each_lane(runtime, sheaf_lane_close);
     if (runtime->shutdown)
-        sheaf_signal_fire(runtime->shutdown, sheaf_shut_down());
+        sheaf_cancellation_fire(runtime->shutdown, sheaf_shut_down());
     if (runtime->network)
         sheaf_network_lane_stop(runtime->network);
     if (runtime->clock)
@@ -63,9 +63,9 @@ static sheaf_status start_lane(sheaf_runtime *runtime, size_t index, const sheaf
     sheaf_lane *lane;
     SHEAF_TRY(sheaf_loop_lane_create(&lane));
     runtime->lanes->items[index] = lane;
-    sheaf_rota *rota;
-    SHEAF_TRY(sheaf_rota_create(kernels, lane, timeline, &rota));
-    runtime->rotas->items[index] = rota;
+    sheaf_scheduler *scheduler;
+    SHEAF_TRY(sheaf_scheduler_create(kernels, lane, timeline, &scheduler));
+    runtime->schedulers->items[index] = scheduler;
     return SHEAF_OK;
 }
 
@@ -75,15 +75,15 @@ static sheaf_status start_lanes(sheaf_runtime *runtime, size_t cores) {
     SHEAF_TRY(sheaf_kernels_create(options->instruction_set, options->use_blas, &kernels));
     sheaf_shared_timeline *timeline = sheaf_object_create(sizeof *timeline, NULL);
     runtime->lanes = sheaf_list_create(options->threads);
-    runtime->rotas = sheaf_list_create(options->threads);
+    runtime->schedulers = sheaf_list_create(options->threads);
     sheaf_status status =
-        timeline && runtime->lanes && runtime->rotas ? SHEAF_OK : sheaf_no_memory();
+        timeline && runtime->lanes && runtime->schedulers ? SHEAF_OK : sheaf_no_memory();
     for (size_t i = 0; i < options->threads && !status; i++)
         status = start_lane(runtime, i, kernels, timeline);
     sheaf_release(timeline);
     sheaf_release(kernels);
     SHEAF_TRY(status);
-    return sheaf_crews_create(runtime->rotas, cores, &runtime->crews);
+    return sheaf_parallel_pools_create(runtime->schedulers, cores, &runtime->pools);
 }
 
 static sheaf_status add_builtins(sheaf_runtime *runtime) {
@@ -110,7 +110,7 @@ static sheaf_status start(sheaf_runtime *runtime, const sheaf_runtime_options *g
     options->threads = options->threads ? options->threads : least(cores, sheaf_loop_lane_room());
     options->max_calls = options->max_calls ? options->max_calls : DEFAULT_MAX_CALLS;
     SHEAF_TRY(add_builtins(runtime));
-    SHEAF_TRY(sheaf_signal_create(&runtime->shutdown));
+    SHEAF_TRY(sheaf_cancellation_create(&runtime->shutdown));
     SHEAF_TRY(sheaf_clock_create(&runtime->clock));
     SHEAF_TRY(sheaf_network_lane_create(&runtime->network));
     SHEAF_TRY(options->trace ? sheaf_trace_create(SHEAF_TRACE_CAPACITY, &runtime->trace)

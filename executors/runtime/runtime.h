@@ -12,12 +12,12 @@
 struct sheaf_runtime {
     sheaf_runtime_options options; /* with the defaults filled in */
     sheaf_list *lanes;
-    sheaf_list *rotas; /* one for each lane */
-    sheaf_crews *crews;
+    sheaf_list *schedulers; /* one for each lane */
+    sheaf_parallel_pools *pools;
     sheaf_lane *io; /* for reads that block */
     sheaf_clock *clock;
     struct sheaf_network_lane *network;
-    sheaf_signal *shutdown;
+    sheaf_cancellation *shutdown;
 
     sheaf_registry executors;  /* sheaf_executor_class objects */
     sheaf_registry backends;   /* sheaf_backend_definition objects, by URI scheme */

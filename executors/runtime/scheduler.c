@@ -1,5 +1,5 @@
-/* Start-time fair queueing. A context's `service` is the time it has had, divided by its share, on
- * a scale whose `now` is the start of the latest slice. The slice with the earliest start goes
+/* Start-time fair queueing. A context's `used_time` is the time it has had, divided by its share,
+ * on a scale whose `now` is the start of the latest slice. The slice with the earliest start goes
  * next, and a context that was idle starts at `now`: it has earned no credit, but waits for no
  * backlog. The clock chooses only the order of slices, which no result depends on. */
 #include "executors/runtime/scheduler.h"
@@ -11,10 +11,10 @@ enum {
 };
 
 /* Merges two skew heaps. */
-static sheaf_shift *merge(sheaf_shift *a, sheaf_shift *b) {
-    sheaf_shift *root = NULL, **place = &root;
+static sheaf_slice *merge(sheaf_slice *a, sheaf_slice *b) {
+    sheaf_slice *root = NULL, **place = &root;
     while (a && b) {
-        sheaf_shift *earlier = b->start < a->start ? b : a;
+        sheaf_slice *earlier = b->start < a->start ? b : a;
         b = earlier == a ? b : a;
         a = earlier->children[1];
         *place = earlier;
@@ -25,12 +25,14 @@ static sheaf_shift *merge(sheaf_shift *a, sheaf_shift *b) {
     return root;
 }
 
-static atomic_int_least64_t *service_of(sheaf_shared_timeline *timeline, sheaf_terms *terms) {
-    return terms ? &terms->service : &timeline->default_service;
+static atomic_int_least64_t *service_of(sheaf_shared_timeline *timeline,
+                                        sheaf_call_options *call_options) {
+    return call_options ? &call_options->used_time : &timeline->default_used_time;
 }
 
-static int64_t weighted(const sheaf_terms *terms, int64_t nanoseconds) {
-    return terms ? nanoseconds * SHEAF_DEFAULT_SHARE / (int64_t)terms->share : nanoseconds;
+static int64_t weighted(const sheaf_call_options *call_options, int64_t nanoseconds) {
+    return call_options ? nanoseconds * SHEAF_DEFAULT_SHARE / (int64_t)call_options->share
+                        : nanoseconds;
 }
 
 /* Raises `*cell` to at least `least`, then adds `more`. Returns it as it was between the two. */
@@ -43,70 +45,70 @@ static int64_t raise_and_add(atomic_int_least64_t *cell, int64_t least, int64_t 
     return raised;
 }
 
-static void run_first(sheaf_rota *rota) {
-    sheaf_shift *shift = rota->heap;
-    rota->heap = merge(shift->children[0], shift->children[1]);
-    atomic_fetch_sub_explicit(&rota->waiting, 1, memory_order_relaxed);
-    raise_and_add(&rota->timeline->now, shift->start, 0);
-    sheaf_terms *terms = sheaf_retain(shift->terms);
+static void run_first(sheaf_scheduler *scheduler) {
+    sheaf_slice *slice = scheduler->heap;
+    scheduler->heap = merge(slice->children[0], slice->children[1]);
+    atomic_fetch_sub_explicit(&scheduler->waiting, 1, memory_order_relaxed);
+    raise_and_add(&scheduler->timeline->now, slice->start, 0);
+    sheaf_call_options *call_options = sheaf_retain(slice->call_options);
     uint64_t began = uv_hrtime();
-    shift->work(shift);
+    slice->work(slice);
     int64_t correction = (int64_t)(uv_hrtime() - began) - SHEAF_SLICE_FUEL;
-    atomic_fetch_add_explicit(service_of(rota->timeline, terms), weighted(terms, correction),
-                              memory_order_relaxed);
-    sheaf_release(terms);
+    atomic_fetch_add_explicit(service_of(scheduler->timeline, call_options),
+                              weighted(call_options, correction), memory_order_relaxed);
+    sheaf_release(call_options);
 }
 
 static void take_turn(sheaf_message *turn) {
-    sheaf_rota *rota = (sheaf_rota *)turn;
-    if (!sheaf_lane_depth(rota->lane) || ++rota->deferrals > MOST_DEFERRALS) {
-        rota->deferrals = 0;
-        run_first(rota);
+    sheaf_scheduler *scheduler = (sheaf_scheduler *)turn;
+    if (!sheaf_lane_depth(scheduler->lane) || ++scheduler->deferrals > MOST_DEFERRALS) {
+        scheduler->deferrals = 0;
+        run_first(scheduler);
     }
-    rota->has_turn = rota->heap != NULL;
-    if (rota->has_turn)
-        sheaf_actor_post(rota->actor, turn);
+    scheduler->has_turn = scheduler->heap != NULL;
+    if (scheduler->has_turn)
+        sheaf_actor_post(scheduler->actor, turn);
     else
-        sheaf_release(rota);
+        sheaf_release(scheduler);
 }
 
 /* A whole slice is charged now, which spaces out a context's shifts, and corrected after it. */
-void sheaf_rota_sign_on(sheaf_rota *rota, sheaf_shift *shift) {
-    int64_t now = atomic_load_explicit(&rota->timeline->now, memory_order_relaxed);
-    shift->start = raise_and_add(service_of(rota->timeline, shift->terms), now,
-                                 weighted(shift->terms, SHEAF_SLICE_FUEL));
-    shift->children[0] = shift->children[1] = NULL;
-    rota->heap = merge(rota->heap, shift);
-    atomic_fetch_add_explicit(&rota->waiting, 1, memory_order_relaxed);
-    if (rota->has_turn)
+void sheaf_scheduler_add(sheaf_scheduler *scheduler, sheaf_slice *slice) {
+    int64_t now = atomic_load_explicit(&scheduler->timeline->now, memory_order_relaxed);
+    slice->start = raise_and_add(service_of(scheduler->timeline, slice->call_options), now,
+                                 weighted(slice->call_options, SHEAF_SLICE_FUEL));
+    slice->children[0] = slice->children[1] = NULL;
+    scheduler->heap = merge(scheduler->heap, slice);
+    atomic_fetch_add_explicit(&scheduler->waiting, 1, memory_order_relaxed);
+    if (scheduler->has_turn)
         return;
-    rota->has_turn = true;
-    sheaf_retain(rota);
-    sheaf_actor_post(rota->actor, &rota->turn);
+    scheduler->has_turn = true;
+    sheaf_retain(scheduler);
+    sheaf_actor_post(scheduler->actor, &scheduler->turn);
 }
 
-static void destroy_rota(void *object) {
-    sheaf_rota *rota = object;
-    sheaf_release(rota->lane);
-    sheaf_release(rota->actor);
-    sheaf_release(rota->engine);
-    sheaf_release(rota->timeline);
+static void destroy_scheduler(void *object) {
+    sheaf_scheduler *scheduler = object;
+    sheaf_release(scheduler->lane);
+    sheaf_release(scheduler->actor);
+    sheaf_release(scheduler->engine);
+    sheaf_release(scheduler->timeline);
 }
 
-sheaf_status sheaf_rota_create(const sheaf_kernels *kernels, sheaf_lane *lane,
-                               sheaf_shared_timeline *timeline, sheaf_rota **out) {
-    sheaf_rota *rota = sheaf_object_create(sizeof *rota, destroy_rota);
-    if (!rota)
+sheaf_status sheaf_scheduler_create(const sheaf_kernels *kernels, sheaf_lane *lane,
+                                    sheaf_shared_timeline *timeline, sheaf_scheduler **out) {
+    sheaf_scheduler *scheduler = sheaf_object_create(sizeof *scheduler, destroy_scheduler);
+    if (!scheduler)
         return sheaf_no_memory();
-    rota->turn.deliver = take_turn;
-    rota->lane = sheaf_retain(lane);
-    rota->timeline = sheaf_retain(timeline);
-    sheaf_status status = sheaf_actor_create(lane, &rota->actor);
+    scheduler->turn.deliver = take_turn;
+    scheduler->lane = sheaf_retain(lane);
+    scheduler->timeline = sheaf_retain(timeline);
+    sheaf_status status = sheaf_actor_create(lane, &scheduler->actor);
     if (!status)
-        status = sheaf_engine_create(kernels, &rota->engine);
+        status = sheaf_engine_create(kernels, &scheduler->engine);
     if (status)
-        sheaf_release(rota);
+        sheaf_release(scheduler);
     else
-        *out = rota;
+        *out = scheduler;
     return status;
 }

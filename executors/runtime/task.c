@@ -5,9 +5,9 @@
 typedef struct task {
     sheaf_future future;
     sheaf_listener listener; /* one of these two holds a reference to the whole between slices */
-    sheaf_shift shift;
+    sheaf_slice scheduled;
     sheaf_executor *executor;
-    sheaf_rota *rota;
+    sheaf_scheduler *scheduler;
     sheaf_machine machine;
     sheaf_task_slice slice;
     void *state;
@@ -17,15 +17,15 @@ static sheaf_status run_slice(task *self, sheaf_value **out) {
     const sheaf_runtime *runtime = self->executor->runtime;
     sheaf_release(self->machine.awaited);
     self->machine.awaited = NULL;
-    SHEAF_TRY(sheaf_actor_refusal(self->rota->actor));
+    SHEAF_TRY(sheaf_actor_refusal(self->scheduler->actor));
     SHEAF_TRY(sheaf_context_check(self->machine.context));
     sheaf_account *account;
     SHEAF_TRY(sheaf_context_account(self->machine.context, runtime, &account));
     self->machine.fuel = SHEAF_SLICE_FUEL;
     sheaf_account *before = sheaf_account_enter(account);
-    sheaf_crews_clock_in(runtime->crews, self->executor->lane);
+    sheaf_parallel_pools_begin_work(runtime->pools, self->executor->lane);
     sheaf_status status = self->slice(self->state, &self->machine, out);
-    sheaf_crews_clock_out(runtime->crews, self->executor->lane);
+    sheaf_parallel_pools_end_work(runtime->pools, self->executor->lane);
     sheaf_account_enter(before);
     return status;
 }
@@ -38,8 +38,8 @@ static void finish(task *self, sheaf_status status, sheaf_value *result) {
     sheaf_release(self);
 }
 
-static void advance(sheaf_shift *shift) {
-    task *self = SHEAF_CONTAINER(shift, task, shift);
+static void advance(sheaf_slice *scheduled) {
+    task *self = SHEAF_CONTAINER(scheduled, task, scheduled);
     sheaf_value *result = NULL;
     sheaf_status status = run_slice(self, &result);
     if (status != sheaf_suspended())
@@ -47,12 +47,12 @@ static void advance(sheaf_shift *shift) {
     else if (self->machine.awaited)
         sheaf_future_listen(self->machine.awaited, &self->listener);
     else /* by message, so that it signs on after this slice has been charged */
-        sheaf_actor_post(self->rota->actor, &self->listener.message);
+        sheaf_actor_post(self->scheduler->actor, &self->listener.message);
 }
 
 static void sign_on(sheaf_message *message) {
     task *self = SHEAF_CONTAINER(message, task, listener);
-    sheaf_rota_sign_on(self->rota, &self->shift);
+    sheaf_scheduler_add(self->scheduler, &self->scheduled);
 }
 
 sheaf_future *sheaf_task_start(const sheaf_request *request, sheaf_task_slice slice, void *state) {
@@ -60,15 +60,17 @@ sheaf_future *sheaf_task_start(const sheaf_request *request, sheaf_task_slice sl
     if (!self)
         return sheaf_future_of(sheaf_no_memory(), state);
     sheaf_executor *executor = self->executor = sheaf_retain(request->executor);
-    self->rota = executor->runtime->rotas->items[executor->lane];
-    self->listener = (sheaf_listener){{.deliver = sign_on}, self->rota->actor};
-    self->shift = (sheaf_shift){.work = advance, .terms = request->context->terms};
-    self->machine.engine = self->rota->engine;
+    self->scheduler = executor->runtime->schedulers->items[executor->lane];
+    self->listener = (sheaf_listener){{.deliver = sign_on}, self->scheduler->actor};
+    self->scheduled =
+        (sheaf_slice){.work = advance, .call_options = request->context->call_options};
+    self->machine.engine = self->scheduler->engine;
     self->machine.context = sheaf_retain(request->context);
-    self->machine.step_limit = request->context->terms ? request->context->terms->step_limit : 0;
+    self->machine.step_limit =
+        request->context->call_options ? request->context->call_options->step_limit : 0;
     self->slice = slice;
     self->state = state;
     sheaf_retain(self);
-    sheaf_actor_post(self->rota->actor, &self->listener.message);
+    sheaf_actor_post(self->scheduler->actor, &self->listener.message);
     return &self->future;
 }

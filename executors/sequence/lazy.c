@@ -5,22 +5,22 @@
 #include "computations/intrinsic.h"
 
 enum {
-    TAB_STEP_BYTES = 4096 /* a short list costs no trip to the account */
+    CHARGE_STEP_BYTES = 4096 /* a short list costs no trip to the account */
 };
 
-sheaf_status sheaf_tab_raise(sheaf_tab *tab, size_t bytes) {
-    if (bytes < tab->bytes + TAB_STEP_BYTES)
+sheaf_status sheaf_memory_charge_add(sheaf_memory_charge *charge, size_t bytes) {
+    if (bytes < charge->bytes + CHARGE_STEP_BYTES)
         return SHEAF_OK;
-    if (!tab->bytes && !tab->account)
-        tab->account = sheaf_retain(sheaf_entered_account);
-    SHEAF_TRY(sheaf_account_charge(tab->account, 0, bytes - tab->bytes));
-    tab->bytes = bytes;
+    if (!charge->bytes && !charge->account)
+        charge->account = sheaf_retain(sheaf_entered_account);
+    SHEAF_TRY(sheaf_account_charge(charge->account, 0, bytes - charge->bytes));
+    charge->bytes = bytes;
     return SHEAF_OK;
 }
 
-void sheaf_tab_settle(sheaf_tab *tab) {
-    sheaf_account_credit(tab->account, 0, tab->bytes);
-    sheaf_release(tab->account);
+void sheaf_memory_charge_release(sheaf_memory_charge *charge) {
+    sheaf_account_credit(charge->account, 0, charge->bytes);
+    sheaf_release(charge->account);
 }
 
 static void destroy_recipe(void *object) {
@@ -34,7 +34,7 @@ static void destroy_reader(void *object) {
     sheaf_reader *reader = object;
     sheaf_values_clear(reader->held.items, reader->held.count);
     sheaf_free(reader->held.items);
-    sheaf_tab_settle(&reader->tab);
+    sheaf_memory_charge_release(&reader->charge);
     sheaf_release(reader->helper);
     sheaf_release(reader->source);
     sheaf_release(reader->sequence);
@@ -81,7 +81,7 @@ sheaf_status sheaf_reader_pull(sheaf_reader *reader, sheaf_machine *machine, she
 
 sheaf_status sheaf_reader_hold(sheaf_reader *reader, sheaf_machine *machine) {
     SHEAF_TRY(sheaf_machine_tick(machine));
-    SHEAF_TRY(sheaf_tab_raise(&reader->tab, reader->held.count * sizeof(sheaf_value *)));
+    SHEAF_TRY(sheaf_memory_charge_add(&reader->charge, reader->held.count * sizeof(sheaf_value *)));
     SHEAF_TRY(SHEAF_RESERVE(&reader->held, reader->width + 1));
     SHEAF_TRY(sheaf_reader_pull(reader, machine, reader->held.items + reader->held.count));
     if (!reader->source->ended)

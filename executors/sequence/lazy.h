@@ -7,14 +7,14 @@
 
 /* What the budget has been charged for a growing list. Its elements may all be one tensor, and so
  * cost nothing themselves. Starts as {0}. */
-typedef struct sheaf_tab {
+typedef struct sheaf_memory_charge {
     sheaf_account *account;
     size_t bytes;
-} sheaf_tab;
+} sheaf_memory_charge;
 
 /* Brings the charge up to about `bytes`, if it is less. */
-SHEAF_MUST_USE sheaf_status sheaf_tab_raise(sheaf_tab *tab, size_t bytes);
-void sheaf_tab_settle(sheaf_tab *tab);
+SHEAF_MUST_USE sheaf_status sheaf_memory_charge_add(sheaf_memory_charge *charge, size_t bytes);
+void sheaf_memory_charge_release(sheaf_memory_charge *charge);
 
 typedef struct sheaf_reader sheaf_reader;
 
@@ -34,7 +34,7 @@ struct sheaf_reader {
     size_t width;                     /* the leaves of an element */
     sheaf_cursor *source;             /* opened by the first sheaf_reader_pull */
     SHEAF_VECTOR(sheaf_value *) held; /* leaves that were read and not yet given; NULL is fine */
-    sheaf_tab tab;                    /* for those */
+    sheaf_memory_charge charge;       /* for those */
     void *helper;                     /* an object */
     uint64_t position;
     uint64_t start; /* for sheaf_machine_step */

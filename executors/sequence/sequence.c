@@ -32,7 +32,7 @@ static sheaf_status run_intrinsic(sheaf_step *step) {
 static sheaf_status embed_function(sheaf_request *request, sheaf_value *leaf,
                                    sheaf_leaf_outcome *out) {
     (void)request;
-    return sheaf_lend(leaf, SHEAF_NEEDS_SEQUENCE, run_intrinsic, NULL, &out->ready);
+    return sheaf_attach_handler(leaf, SHEAF_NEEDS_SEQUENCE, run_intrinsic, NULL, &out->ready);
 }
 
 static sheaf_future *embed(sheaf_request *request) {
@@ -43,7 +43,7 @@ typedef struct reading {
     sheaf_value *sequence;
     sheaf_cursor *cursor;
     SHEAF_VECTOR(sheaf_value *) elements;
-    sheaf_tab tab;
+    sheaf_memory_charge charge;
     sheaf_value *leaves[];
 } reading;
 
@@ -51,7 +51,7 @@ static void destroy_reading(void *object) {
     reading *self = object;
     sheaf_values_clear(self->elements.items, self->elements.count);
     sheaf_free(self->elements.items);
-    sheaf_tab_settle(&self->tab);
+    sheaf_memory_charge_release(&self->charge);
     sheaf_release(self->cursor);
     sheaf_release(self->sequence);
 }
@@ -65,7 +65,7 @@ static sheaf_status read_to_end(void *state, sheaf_machine *machine, sheaf_value
                            (type->kind == SHEAF_STRUCT ? sizeof(sheaf_value) : 0);
     for (;; self->elements.count++) {
         SHEAF_TRY(sheaf_machine_tick(machine));
-        SHEAF_TRY(sheaf_tab_raise(&self->tab, self->elements.count * element_bytes));
+        SHEAF_TRY(sheaf_memory_charge_add(&self->charge, self->elements.count * element_bytes));
         SHEAF_TRY(SHEAF_RESERVE(&self->elements, 1));
         SHEAF_TRY(self->cursor->next(self->cursor, machine, self->leaves));
         if (self->cursor->ended)

@@ -44,18 +44,18 @@ static const sheaf_column_profile *guess(const sheaf_profile *profile, const cha
 
 /* Suggests a name that is a slip of the hand away, and otherwise lists them. */
 static sheaf_status refuse_column(const sheaf_draft *draft, const char *name,
-                                  sheaf_lexicon *names) {
+                                  sheaf_string_table *names) {
     sheaf_suggestion suggestion = {.word = name};
     for (size_t i = 0, number; i < draft->profile.columns.count; i++) {
         const char *column = draft->profile.columns.items[i].name;
         sheaf_suggestion_consider(&suggestion, column);
-        SHEAF_TRY(sheaf_lexicon_add(names, sheaf_string_of(column), &number));
+        SHEAF_TRY(sheaf_string_table_add(names, sheaf_string_of(column), &number));
     }
     if (suggestion.nearest && suggestion.edits <= 1 + strlen(name) / 4)
         return sheaf_fail(SHEAF_INVALID, "there is no column \"%s\"; did you mean \"%s\"?", name,
                           suggestion.nearest);
     return sheaf_fail(SHEAF_INVALID, "there is no column \"%s\"; choose one of %s", name,
-                      sheaf_lexicon_list(names).text);
+                      sheaf_string_table_list(names).text);
 }
 
 static sheaf_status find_named(const sheaf_draft *draft, const char *name,
@@ -63,8 +63,8 @@ static sheaf_status find_named(const sheaf_draft *draft, const char *name,
     *out = name ? sheaf_profile_find(&draft->profile, name) : NULL;
     if (*out || !name)
         return SHEAF_OK;
-    sheaf_lexicon *names;
-    SHEAF_TRY(sheaf_lexicon_create(&names));
+    sheaf_string_table *names;
+    SHEAF_TRY(sheaf_string_table_create(&names));
     sheaf_status status = refuse_column(draft, name, names);
     sheaf_release(names);
     return sheaf_annotate(status, "%s", draft->options.data);
@@ -85,7 +85,7 @@ static bool ends_in(const char *name, const char *word) {
 
 static bool is_identifier(const sheaf_column_profile *column, size_t rows) {
     static const char *const endings[] = {"id", "nr", "nr.", "no", "no.", "#", "unnamed: 0"};
-    size_t values = sheaf_lexicon_count(column->values);
+    size_t values = sheaf_string_table_count(column->values);
     bool is_named = is_called(column, "index") || is_called(column, "row");
     for (size_t i = 0; i < SHEAF_COUNT(endings); i++)
         is_named = is_named || ends_in(column->name, endings[i]);
@@ -93,7 +93,7 @@ static bool is_identifier(const sheaf_column_profile *column, size_t rows) {
 }
 
 static bool has_few_values(const sheaf_column_profile *column) {
-    return sheaf_lexicon_count(column->values) <= FEW_VALUES;
+    return sheaf_string_table_count(column->values) <= FEW_VALUES;
 }
 
 /* A few stray cells among numbers are mistakes, which training names, and not categories. */
@@ -109,7 +109,7 @@ static bool holds_mostly(const sheaf_column_profile *column, size_t cells) {
 
 /* Why the column is of no use as a feature, or NULL. */
 static const char *objection_to(const sheaf_column_profile *column, size_t rows) {
-    size_t values = sheaf_lexicon_count(column->values);
+    size_t values = sheaf_string_table_count(column->values);
     if (column->gaps == rows)
         return "it is empty";
     if (is_identifier(column, rows))
@@ -125,11 +125,11 @@ static const char *objection_to(const sheaf_column_profile *column, size_t rows)
 
 /* Exports often end in remarks, a date, or a column that is the same in every row. */
 static bool may_be_label(const sheaf_column_profile *column, size_t rows) {
-    if (column->gaps == rows || sheaf_lexicon_count(column->values) < 2 ||
+    if (column->gaps == rows || sheaf_string_table_count(column->values) < 2 ||
         holds_mostly(column, column->dates))
         return false;
     bool is_prose = holds_mostly(column, column->texts) &&
-                    sheaf_lexicon_count(column->values) > (rows - column->gaps) / 2;
+                    sheaf_string_table_count(column->values) > (rows - column->gaps) / 2;
     return has_few_values(column) || !(is_prose || is_identifier(column, rows));
 }
 
@@ -178,11 +178,13 @@ static void note_mixture(const sheaf_draft *draft, const sheaf_column_profile *c
                                              : "so each of its values is taken as a category");
 }
 
-static sheaf_status note_twins(const sheaf_draft *draft, const sheaf_column_profile *column) {
-    sheaf_word_list twins;
-    SHEAF_TRY(sheaf_describe_twins(column->values, &twins));
-    if (*twins.text)
-        sheaf_draft_note(draft, "in the column \"%s\", %s", name_of(column).text, twins.text);
+static sheaf_status note_near_duplicates(const sheaf_draft *draft,
+                                         const sheaf_column_profile *column) {
+    sheaf_word_list near_duplicates;
+    SHEAF_TRY(sheaf_describe_near_duplicates(column->values, &near_duplicates));
+    if (*near_duplicates.text)
+        sheaf_draft_note(draft, "in the column \"%s\", %s", name_of(column).text,
+                         near_duplicates.text);
     return SHEAF_OK;
 }
 
@@ -192,9 +194,9 @@ static sheaf_status check_spellings(const sheaf_draft *draft, const sheaf_column
         bool has_words = !is_quantity(column) &&
                          (!objection_to(column, draft->profile.rows) || column == draft->label);
         if (has_words && column != client)
-            SHEAF_TRY(note_twins(draft, column));
+            SHEAF_TRY(note_near_duplicates(draft, column));
     }
-    return client ? note_twins(draft, client) : SHEAF_OK;
+    return client ? note_near_duplicates(draft, client) : SHEAF_OK;
 }
 
 /* Returns whether any of them has gaps. */
@@ -216,7 +218,7 @@ static bool choose_features(sheaf_draft *draft, const sheaf_column_profile *clie
             categorical = sheaf_json_append(categorical, json_string(column->name));
         note_mixture(draft, column);
         draft->input.sizes[0] +=
-            is_quantity(column) ? 1 : (int64_t)sheaf_lexicon_count(column->values);
+            is_quantity(column) ? 1 : (int64_t)sheaf_string_table_count(column->values);
         any_gaps = any_gaps || has_gaps(column);
     }
     draft->train = sheaf_json_put(draft->train, "features", features);
@@ -234,7 +236,7 @@ sheaf_status sheaf_draft_table(sheaf_draft *draft, const sheaf_source *source) {
         return sheaf_fail(SHEAF_INVALID, "%s: there are no examples", draft->options.data);
     SHEAF_TRY(choose_roles(draft, &client));
     draft->labels = draft->input.rank = 1;
-    draft->clients = client ? sheaf_lexicon_count(client->values) : draft->profile.files;
+    draft->clients = client ? sheaf_string_table_count(client->values) : draft->profile.files;
     if (draft->profile.has_no_header) {
         draft->train = sheaf_json_put(draft->train, "header", json_false());
         sheaf_draft_note(draft, "there is no header, so the columns go by their numbers");

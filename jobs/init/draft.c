@@ -27,10 +27,10 @@ static const char *guess_format(const char *path) {
     if (!sheaf_location_is_folder(location))
         return sheaf_format_of_path(path) ? sheaf_format_of_path(path) : "csv";
     for (size_t i = 0; i < SHEAF_COUNT(extensions); i++) {
-        sheaf_shelf *shelf = NULL;
-        sheaf_release(sheaf_shelf_create(location, extensions[i], &shelf));
-        sheaf_release(shelf);
-        if (shelf)
+        sheaf_client_index *client_index = NULL;
+        sheaf_release(sheaf_client_index_create(location, extensions[i], &client_index));
+        sheaf_release(client_index);
+        if (client_index)
             return sheaf_format_of_path(extensions[i]);
     }
     return "csv";

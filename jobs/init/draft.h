@@ -14,7 +14,7 @@ typedef struct sheaf_draft {
     sheaf_profile profile;
     const sheaf_column_profile *label;
     size_t labels; /* of each example */
-    sheaf_extent input;
+    sheaf_shape input;
     size_t clients; /* 0 if the data names none */
 } sheaf_draft;
 

@@ -8,17 +8,18 @@ sheaf_status sheaf_profile_add_column(sheaf_profile *profile, const char *name) 
     SHEAF_TRY(SHEAF_PUSH(&profile->columns, (sheaf_column_profile){0}));
     sheaf_column_profile *column = &profile->columns.items[profile->columns.count - 1];
     column->name = sheaf_text_copy(name, strlen(name));
-    SHEAF_TRY(sheaf_lexicon_create(&column->wholes));
-    return column->name ? sheaf_lexicon_create(&column->values) : sheaf_no_memory();
+    SHEAF_TRY(sheaf_string_table_create(&column->wholes));
+    return column->name ? sheaf_string_table_create(&column->values) : sheaf_no_memory();
 }
 
-static bool has_many(const sheaf_lexicon *values) {
-    return sheaf_lexicon_count(values) >= SHEAF_MANY_VALUES;
+static bool has_many(const sheaf_string_table *values) {
+    return sheaf_string_table_count(values) >= SHEAF_MANY_VALUES;
 }
 
 sheaf_status sheaf_column_add_value(sheaf_column_profile *column, sheaf_string value) {
     size_t number;
-    return has_many(column->values) ? SHEAF_OK : sheaf_lexicon_add(column->values, value, &number);
+    return has_many(column->values) ? SHEAF_OK
+                                    : sheaf_string_table_add(column->values, value, &number);
 }
 
 sheaf_status sheaf_column_add_number(sheaf_column_profile *column, sheaf_number number) {
@@ -28,8 +29,8 @@ sheaf_status sheaf_column_add_number(sheaf_column_profile *column, sheaf_number 
     column->has_fractions |= !number.exact;
     if (column->has_fractions || has_many(column->wholes))
         return SHEAF_OK;
-    return sheaf_lexicon_add(column->wholes, sheaf_string_of(sheaf_number_word(number).text),
-                             &(size_t){0});
+    return sheaf_string_table_add(column->wholes, sheaf_string_of(sheaf_number_word(number).text),
+                                  &(size_t){0});
 }
 
 static size_t count_marks(sheaf_string cell, const char *marks) {
@@ -100,7 +101,8 @@ static sheaf_status add_table(sheaf_csv *csv, const sheaf_hints *hints, sheaf_pr
 
 static sheaf_status add_file(const sheaf_source *source, const char *path, sheaf_profile *profile) {
     sheaf_hints hints = {0};
-    sheaf_hints_add(&hints, source->labels ? sheaf_lexicon_word(source->labels, 0).bytes : NULL);
+    sheaf_hints_add(&hints,
+                    source->labels ? sheaf_string_table_word(source->labels, 0).bytes : NULL);
     sheaf_hints_add(&hints, source->client);
     sheaf_input *input = NULL;
     sheaf_csv *csv = NULL;
@@ -115,14 +117,14 @@ static sheaf_status add_file(const sheaf_source *source, const char *path, sheaf
 }
 
 sheaf_status sheaf_profile_table(const sheaf_source *source, sheaf_profile *out) {
-    sheaf_shelf *shelf;
-    SHEAF_TRY(sheaf_source_list(source, NULL, &shelf));
-    if (!shelf)
+    sheaf_client_index *client_index;
+    SHEAF_TRY(sheaf_source_list(source, NULL, &client_index));
+    if (!client_index)
         return add_file(source, source->x_path, out);
     sheaf_status status = SHEAF_OK;
-    for (char path[PATH_MAX]; !status && out->files < shelf->files.count; out->files++)
-        status = add_file(source, sheaf_shelf_path(shelf, out->files, path), out);
-    sheaf_release(shelf);
+    for (char path[PATH_MAX]; !status && out->files < client_index->files.count; out->files++)
+        status = add_file(source, sheaf_client_index_path(client_index, out->files, path), out);
+    sheaf_release(client_index);
     return status;
 }
 

@@ -15,9 +15,9 @@ typedef struct sheaf_column_profile {
     size_t amounts; /* cells such as 12% and $5 */
     size_t texts;   /* the other cells */
     bool has_fractions, has_empty_cells;
-    double mean, squares;  /* of the numbers, and of their distances from that */
-    sheaf_lexicon *values; /* as they are spelled, which is how categories go */
-    sheaf_lexicon *wholes; /* the numbers, until one has a fraction */
+    double mean, squares;       /* of the numbers, and of their distances from that */
+    sheaf_string_table *values; /* as they are spelled, which is how categories go */
+    sheaf_string_table *wholes; /* the numbers, until one has a fraction */
 } sheaf_column_profile;
 
 /* The cells that are neither numbers nor gaps. */

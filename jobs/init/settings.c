@@ -19,9 +19,9 @@ static int compare_integers(const void *a, const void *b) {
 
 /* The label's whole numbers in order, and their count. */
 static size_t sort_numbers(const sheaf_column_profile *label, json_int_t *numbers) {
-    size_t count = sheaf_lexicon_count(label->wholes);
+    size_t count = sheaf_string_table_count(label->wholes);
     for (size_t i = 0; i < count; i++)
-        numbers[i] = strtoll(sheaf_lexicon_word(label->wholes, i).bytes, NULL, 10);
+        numbers[i] = strtoll(sheaf_string_table_word(label->wholes, i).bytes, NULL, 10);
     qsort(numbers, count, sizeof *numbers, compare_integers);
     return count;
 }
@@ -66,13 +66,13 @@ static void drop_gaps(sheaf_draft *draft, json_t *classes) {
 
 static sheaf_status count_named_classes(sheaf_draft *draft, size_t *out) {
     const sheaf_column_profile *label = draft->label;
-    sheaf_lexicon *sorted;
-    *out = sheaf_lexicon_count(label->values);
+    sheaf_string_table *sorted;
+    *out = sheaf_string_table_count(label->values);
     if (*out < 2 || *out == SHEAF_MANY_VALUES)
         return sheaf_fail(SHEAF_INVALID,
                           "%s: \"%s\" has too %s different texts to be a label; name another",
                           draft->options.data, label->name, *out < 2 ? "few" : "many");
-    SHEAF_TRY(sheaf_lexicon_sorted(label->values, &sorted));
+    SHEAF_TRY(sheaf_string_table_sorted(label->values, &sorted));
     json_t *classes = sheaf_json_of_words(sorted);
     sheaf_release(sorted);
     if (label->gaps)
@@ -99,7 +99,7 @@ static json_t *last_layer(const sheaf_draft *draft, size_t classes, json_int_t h
 }
 
 static json_t *draft_model(const sheaf_draft *draft, size_t classes) {
-    json_int_t hidden = sheaf_extent_count(&draft->input) > 100 ? 128 : 32;
+    json_int_t hidden = sheaf_shape_elements(&draft->input) > 100 ? 128 : 32;
     json_t *input = json_array(), *layers = json_array();
     for (size_t i = 0; i < draft->input.rank; i++)
         input = sheaf_json_append(input, json_integer(draft->input.sizes[i]));
@@ -119,7 +119,7 @@ static json_t *draft_model(const sheaf_draft *draft, size_t classes) {
 static json_t *draft_client(const sheaf_draft *draft) {
     size_t steps = 1 + draft->profile.rows / draft->clients / BATCH_SIZE;
     return json_pack("{s{sssf}sisi}", "optimizer", "name", "adam", "learning_rate",
-                     sheaf_extent_count(&draft->input) > 100 ? 0.001 : 0.005, "batch_size",
+                     sheaf_shape_elements(&draft->input) > 100 ? 0.001 : 0.005, "batch_size",
                      BATCH_SIZE, "epochs",
                      steps > 5   ? 1
                      : steps > 2 ? 2

@@ -143,13 +143,14 @@ static sheaf_status compare(const comparison *comparison, const char *scope, she
 static sheaf_status compare_jobs(const comparison *comparison, const sheaf_training *training,
                                  json_t *document, json_t *before) {
     const sheaf_job *job = training->job;
-    const sheaf_clients_class *clients = sheaf_population_clients(training->corpus->train)->methods;
+    const sheaf_clients_class *clients =
+        sheaf_population_clients(training->dataset->train)->methods;
     sheaf_json now = sheaf_json_root(document, job->file);
     SHEAF_TRY(sheaf_drop_respellings(json_object_get(document, "data"),
                                      json_object_get(before, "data"),
                                      clients->take && !clients->blocks));
     SHEAF_TRY(compare(comparison, "job", now, before));
-    const sheaf_gaussian *mechanism = sheaf_recipe_privacy(&job->recipe);
+    const sheaf_gaussian *mechanism = sheaf_train_config_privacy(&job->config);
     double rounds = json_number_value(json_object_get(before, "rounds"));
     if (!mechanism || mechanism->target == 0 || rounds == (double)job->rounds)
         return SHEAF_OK;
@@ -187,7 +188,7 @@ sheaf_status sheaf_refuse_changes(const sheaf_training *training, const char *id
     if (!status)
         status = sheaf_json_parse(before.bytes, before.size, "the checkpoint's job", &earlier);
     comparison comparison = {json_object_get(now, "programs"), json_object_get(earlier, "programs"),
-                             sheaf_population_count(training->corpus->train)};
+                             sheaf_population_count(training->dataset->train)};
     if (!status)
         status = compare_jobs(&comparison, training, json_object_get(now, "job"),
                               json_object_get(earlier, "job"));

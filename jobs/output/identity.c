@@ -70,7 +70,8 @@ static sheaf_status add_parts(const sheaf_training *training, json_t *identity) 
     if (!job->model.weights_path)
         return SHEAF_OK;
     SHEAF_TRY(add_checksum(identity, "weights", training->model->weights));
-    return add_checksum(identity, "newcomer", sheaf_roster_get(training->roster, SIZE_MAX));
+    return add_checksum(identity, "newcomer",
+                        sheaf_client_states_get(training->client_states, SIZE_MAX));
 }
 
 sheaf_status sheaf_identity_of(const sheaf_training *training, char **out) {

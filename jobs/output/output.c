@@ -59,7 +59,7 @@ static sheaf_status claim_afresh(sheaf_output *output) {
     SHEAF_TRY(sheaf_run_folder_remove(folder, SHEAF_RUN_REPORT));
     SHEAF_TRY(sheaf_journal_cut(&folder->journal, 0));
     output->earlier_releases = 0;
-    SHEAF_TRY(sheaf_ledger_has_fresh_noise(&output->training->ledger)
+    SHEAF_TRY(sheaf_privacy_budget_has_fresh_noise(&output->training->budget)
                   ? count_releases(output, output->training->releases)
                   : sheaf_run_folder_remove(folder, SHEAF_RUN_RELEASES));
     output->claimed = true;
@@ -80,7 +80,7 @@ static sheaf_status resume(sheaf_output *output) {
         return SHEAF_OK;
     output->rounds = training->finished;
     SHEAF_TRY(sheaf_run_folder_take(&output->folder));
-    if (sheaf_ledger_has_fresh_noise(&training->ledger))
+    if (sheaf_privacy_budget_has_fresh_noise(&training->budget))
         SHEAF_TRY(count_releases(output, training->releases));
     SHEAF_TRY(sheaf_journal_cut(&output->folder.journal, kept_bytes));
     output->claimed = true;
@@ -92,7 +92,7 @@ static sheaf_status open_folder(sheaf_output *output, const sheaf_output_options
     SHEAF_TRY(sheaf_identity_of(output->training, &output->identity));
     output->saver.folder = &output->folder;
     output->saver.identity = output->identity;
-    output->saver.population = output->training->corpus->train;
+    output->saver.population = output->training->dataset->train;
     if (options->earlier == SHEAF_EARLIER_RESUME)
         return resume(output);
     /* A count that is corrupt belongs to a run that cannot be resumed. */
@@ -180,7 +180,7 @@ static sheaf_status survey(sheaf_output *output, const sheaf_context *context,
 
 static sheaf_status write_report(sheaf_output *output, const sheaf_context *context) {
     const sheaf_training *training = output->training;
-    bool is_private = sheaf_job_corpus_options(training->job).is_private;
+    bool is_private = sheaf_job_dataset_options(training->job).is_private;
     sheaf_report report = {.job = training->job,
                            .history = {.rounds = output->rounds},
                            .population = is_private ? NULL : output->saver.population,
@@ -191,7 +191,7 @@ static sheaf_status write_report(sheaf_output *output, const sheaf_context *cont
         static const char *const withheld[] = {"test", "seconds", "lost", NULL};
         report.history.ignored = withheld + !sheaf_job_hides_test(training->job);
         report.releases = spent.releases;
-        report.epsilon = sheaf_ledger_epsilon(&training->ledger, spent);
+        report.epsilon = sheaf_privacy_budget_epsilon(&training->budget, spent);
     }
     sheaf_status status =
         sheaf_journal_read(&output->folder.journal, add_to_history, &report.history);
@@ -224,7 +224,7 @@ static sheaf_status save_model(const sheaf_output *output) {
     sheaf_destination file;
     SHEAF_TRY(sheaf_run_folder_file(&output->folder, SHEAF_RUN_MODEL, &file));
     SHEAF_TRY(sheaf_training_write(output->training, file));
-    bool is_personal = output->training->job->recipe.personal.value;
+    bool is_personal = output->training->job->config.personal.value;
     return is_personal ? SHEAF_OK : sheaf_run_folder_remove(&output->folder, SHEAF_RUN_PERSONAL);
 }
 

@@ -17,7 +17,7 @@ static sheaf_status match_reading(sheaf_training *training, sheaf_saver *saver,
     SHEAF_TRY(sheaf_split_read(saved->snapshot, "split", &split));
     SHEAF_TRY(sheaf_rounding_read(saved->snapshot, "rounding", &is_rounded));
     SHEAF_TRY(sheaf_training_read_as_before(training, split, is_rounded));
-    saver->population = training->corpus->train;
+    saver->population = training->dataset->train;
     return SHEAF_OK;
 }
 
@@ -25,22 +25,22 @@ static sheaf_status match_reading(sheaf_training *training, sheaf_saver *saver,
  * data.missing now takes out. For other data, `out` is left alone. */
 static sheaf_status digest_as_in_format_1(const sheaf_training *training, uint64_t *out) {
     const sheaf_data_spec *spec = training->job->data;
-    const sheaf_shelf *shelf =
-        sheaf_clients_shelf(sheaf_population_clients(training->corpus->train));
-    if (shelf)
-        return sheaf_shelf_digest(shelf, out);
+    const sheaf_client_index *client_index =
+        sheaf_clients_client_index(sheaf_population_clients(training->dataset->train));
+    if (client_index)
+        return sheaf_client_index_digest(client_index, out);
     if (sheaf_source_is_table(&spec->train) ||
-        training->corpus->encoding->policy.missing == SHEAF_MISSING_IS_ERROR)
+        training->dataset->encoding->policy.missing == SHEAF_MISSING_IS_ERROR)
         return SHEAF_OK;
-    sheaf_corpus_options options = sheaf_job_corpus_options(training->job);
+    sheaf_dataset_options options = sheaf_job_dataset_options(training->job);
     options.stack = training->stack;
-    options.split = training->corpus->split;
-    options.only_train = options.needs.keeps_gaps = true;
-    sheaf_needs_round(&options.needs);
-    sheaf_corpus *corpus;
-    SHEAF_TRY(sheaf_corpus_open(spec, &options, &corpus));
-    sheaf_status status = sheaf_population_digest(corpus->train, out);
-    sheaf_release(corpus);
+    options.split = training->dataset->split;
+    options.only_train = options.input_spec.keeps_gaps = true;
+    sheaf_needs_round(&options.input_spec);
+    sheaf_federated_dataset *dataset;
+    SHEAF_TRY(sheaf_federated_dataset_open(spec, &options, &dataset));
+    sheaf_status status = sheaf_population_digest(dataset->train, out);
+    sheaf_release(dataset);
     return status;
 }
 
@@ -116,7 +116,7 @@ static sheaf_status count_releases(sheaf_training *training, const sheaf_run_fol
         training->releases += division->dropped;
     if (started > training->releases)
         training->releases = started;
-    if (saved->format == 1 && training->ledger.sampling.is_fixed_size)
+    if (saved->format == 1 && training->budget.sampling.is_fixed_size)
         training->unsampled = training->releases; /* the seed chose those cohorts */
     return SHEAF_OK;
 }
@@ -132,7 +132,7 @@ static sheaf_status cut_back(sheaf_training *training, const sheaf_run_folder *f
                        folder->journal.path, division.kept, division.wanted),
             "put the whole file back" OR_AFRESH);
     *kept_bytes = division.kept_bytes;
-    return sheaf_ledger_has_fresh_noise(&training->ledger)
+    return sheaf_privacy_budget_has_fresh_noise(&training->budget)
                ? count_releases(training, folder, saved, &division)
                : SHEAF_OK;
 }

@@ -12,10 +12,10 @@ sheaf_status sheaf_embed_computation(sheaf_executor *stack, const sheaf_computat
 }
 
 sheaf_status sheaf_embed_task(sheaf_executor *stack, const sheaf_model *model,
-                              const sheaf_recipe *recipe, sheaf_task_program program,
+                              const sheaf_train_config *config, sheaf_task_program program,
                               sheaf_handle **out) {
     sheaf_computation *computation;
-    SHEAF_TRY(sheaf_task_compose(model, recipe, program, &computation));
+    SHEAF_TRY(sheaf_task_compose(model, config, program, &computation));
     sheaf_status status = sheaf_embed_computation(stack, computation, out);
     sheaf_release(computation);
     return status;

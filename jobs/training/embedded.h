@@ -12,8 +12,8 @@ SHEAF_MUST_USE sheaf_status sheaf_embed_computation(sheaf_executor *stack,
 
 /* The same for what sheaf_task_compose gives. */
 SHEAF_MUST_USE sheaf_status sheaf_embed_task(sheaf_executor *stack, const sheaf_model *model,
-                                             const sheaf_recipe *recipe, sheaf_task_program program,
-                                             sheaf_handle **out);
+                                             const sheaf_train_config *config,
+                                             sheaf_task_program program, sheaf_handle **out);
 
 /* Blocks until the result is there. The function takes a struct of placed values, and there is an
  * argument for each; for one at the server, it is the bare member. */

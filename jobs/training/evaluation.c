@@ -7,7 +7,7 @@
 
 struct sheaf_evaluation {
     sheaf_job *job;
-    sheaf_corpus *corpus;
+    sheaf_federated_dataset *dataset;
     sheaf_executor *stack;
     const sheaf_population *tested; /* one of the corpus's */
     sheaf_rows *members;            /* of that */
@@ -19,7 +19,7 @@ static void destroy_evaluation(void *object) {
     sheaf_release(evaluation->function);
     sheaf_release(evaluation->members);
     sheaf_release(evaluation->stack);
-    sheaf_release(evaluation->corpus);
+    sheaf_release(evaluation->dataset);
     sheaf_release(evaluation->job);
 }
 
@@ -31,11 +31,12 @@ static sheaf_status embed(sheaf_evaluation *evaluation, const sheaf_value *weigh
     SHEAF_TRY(sheaf_network_model(&job->model, weights,
                                   sheaf_population_batch_type(evaluation->tested), &tested));
     sheaf_status status = SHEAF_OK;
-    if (sheaf_test_adapts(&job->recipe))
-        status = sheaf_network_model(
-            &job->model, weights, sheaf_population_batch_type(evaluation->corpus->train), &trained);
+    if (sheaf_test_adapts(&job->config))
+        status =
+            sheaf_network_model(&job->model, weights,
+                                sheaf_population_batch_type(evaluation->dataset->train), &trained);
     if (!status)
-        status = sheaf_compose_test(trained ? trained : tested, tested, &job->recipe, by_client,
+        status = sheaf_compose_test(trained ? trained : tested, tested, &job->config, by_client,
                                     &function);
     if (!status)
         status = sheaf_embed_computation(evaluation->stack, function, &evaluation->function);
@@ -52,7 +53,7 @@ static sheaf_status create(sheaf_evaluation parts, size_t most, const sheaf_valu
         return sheaf_no_memory();
     size_t all = sheaf_population_count(parts.tested), count = all < most ? all : most;
     *evaluation = (sheaf_evaluation){.job = sheaf_retain(parts.job),
-                                     .corpus = sheaf_retain(parts.corpus),
+                                     .dataset = sheaf_retain(parts.dataset),
                                      .stack = sheaf_retain(parts.stack),
                                      .tested = parts.tested,
                                      .members = sheaf_rows_create(count)};
@@ -67,40 +68,42 @@ static sheaf_status create(sheaf_evaluation parts, size_t most, const sheaf_valu
     return status;
 }
 
-sheaf_status sheaf_evaluation_of_test(const sheaf_job *job, const sheaf_corpus *corpus,
+sheaf_status sheaf_evaluation_of_test(const sheaf_job *job, const sheaf_federated_dataset *dataset,
                                       const sheaf_value *weights, sheaf_executor *stack,
                                       sheaf_evaluation **out) {
-    sheaf_evaluation parts = {(sheaf_job *)job, (sheaf_corpus *)corpus, stack,
-                              .tested = corpus->test};
+    sheaf_evaluation parts = {(sheaf_job *)job, (sheaf_federated_dataset *)dataset, stack,
+                              .tested = dataset->test};
     return create(parts, SIZE_MAX, weights,
-                  job->recipe.evaluation.by_client && job->recipe.client_metrics, out);
+                  job->config.evaluation.by_client && job->config.client_metrics, out);
 }
 
-sheaf_status sheaf_evaluation_of_sample(const sheaf_job *job, const sheaf_corpus *corpus,
+sheaf_status sheaf_evaluation_of_sample(const sheaf_job *job,
+                                        const sheaf_federated_dataset *dataset,
                                         const sheaf_value *weights, sheaf_executor *stack,
                                         size_t most, sheaf_evaluation **out) {
-    sheaf_evaluation parts = {(sheaf_job *)job, (sheaf_corpus *)corpus, stack,
-                              .tested = corpus->train};
+    sheaf_evaluation parts = {(sheaf_job *)job, (sheaf_federated_dataset *)dataset, stack,
+                              .tested = dataset->train};
     return create(parts, most, weights, true, out);
 }
 
 /* What the tested clients have from training: their personal layers, and their examples. */
-static sheaf_status add_belongings(const sheaf_evaluation *evaluation, const sheaf_roster *roster,
+static sheaf_status add_belongings(const sheaf_evaluation *evaluation,
+                                   const sheaf_client_states *client_states,
                                    sheaf_fields *arguments) {
-    const sheaf_recipe *recipe = &evaluation->job->recipe;
+    const sheaf_train_config *config = &evaluation->job->config;
     sheaf_value *next;
     sheaf_rows *ids = sheaf_rows_create(evaluation->members->count);
     SHEAF_TRY(ids ? sheaf_arena_hold(&arguments->held, ids) : sheaf_no_memory());
     for (size_t i = 0; i < ids->count; i++)
         ids->numbers[i] =
             (size_t)sheaf_population_id(evaluation->tested, evaluation->members->numbers[i]);
-    if (recipe->personal.value) {
-        SHEAF_TRY(sheaf_roster_cohort(roster, ids, "personal", &next));
+    if (config->personal.value) {
+        SHEAF_TRY(sheaf_client_states_cohort(client_states, ids, "personal", &next));
         SHEAF_TRY(sheaf_fields_take(arguments, "personal", next));
     }
-    if (!sheaf_test_adapts(recipe))
+    if (!sheaf_test_adapts(config))
         return SHEAF_OK;
-    SHEAF_TRY(sheaf_population_cohort(evaluation->corpus->train, ids, &next));
+    SHEAF_TRY(sheaf_population_cohort(evaluation->dataset->train, ids, &next));
     return sheaf_fields_take(arguments, "clients", next);
 }
 
@@ -111,9 +114,10 @@ static sheaf_status gather_arguments(const sheaf_evaluation *evaluation,
     SHEAF_TRY(sheaf_fields_take(arguments, "round", sheaf_retain(candidate->round)));
     SHEAF_TRY(sheaf_population_cohort(evaluation->tested, evaluation->members, &tests));
     SHEAF_TRY(sheaf_fields_take(arguments, "tests", tests));
-    const sheaf_recipe *recipe = &evaluation->job->recipe;
-    bool is_personalized = recipe->personal.value || sheaf_test_adapts(recipe);
-    return is_personalized ? add_belongings(evaluation, candidate->roster, arguments) : SHEAF_OK;
+    const sheaf_train_config *config = &evaluation->job->config;
+    bool is_personalized = config->personal.value || sheaf_test_adapts(config);
+    return is_personalized ? add_belongings(evaluation, candidate->client_states, arguments)
+                           : SHEAF_OK;
 }
 
 static sheaf_status add_test(const sheaf_job *job, const sheaf_context *context,
@@ -121,7 +125,7 @@ static sheaf_status add_test(const sheaf_job *job, const sheaf_context *context,
     sheaf_fields fields = {0};
     sheaf_value *test, *lost = NULL;
     sheaf_status status = sheaf_fields_add_metrics(&fields, sheaf_server_part(result, "metrics"));
-    if (!status && !sheaf_recipe_privacy(&job->recipe))
+    if (!status && !sheaf_train_config_privacy(&job->config))
         status = sheaf_list_lost(context, &lost);
     if (lost)
         status = sheaf_fields_take(&fields, "lost", lost);

@@ -12,11 +12,11 @@ typedef struct sheaf_evaluation sheaf_evaluation;
 
 /* Of the test data, and of at most `most` training clients. `weights` give only their type. */
 SHEAF_MUST_USE sheaf_status sheaf_evaluation_of_test(const sheaf_job *job,
-                                                     const sheaf_corpus *corpus,
+                                                     const sheaf_federated_dataset *dataset,
                                                      const sheaf_value *weights,
                                                      sheaf_executor *stack, sheaf_evaluation **out);
 SHEAF_MUST_USE sheaf_status sheaf_evaluation_of_sample(const sheaf_job *job,
-                                                       const sheaf_corpus *corpus,
+                                                       const sheaf_federated_dataset *dataset,
                                                        const sheaf_value *weights,
                                                        sheaf_executor *stack, size_t most,
                                                        sheaf_evaluation **out);
@@ -24,7 +24,7 @@ SHEAF_MUST_USE sheaf_status sheaf_evaluation_of_sample(const sheaf_job *job,
 /* What is to be tested. */
 typedef struct sheaf_candidate {
     sheaf_value *weights, *round;
-    const sheaf_roster *roster; /* only if the job has personal layers */
+    const sheaf_client_states *client_states; /* only if the job has personal layers */
 } sheaf_candidate;
 
 /* Blocks. Adds `test`, and `per_client_test` for a sample or if the job asks for it. */

@@ -4,10 +4,10 @@
 #include "jobs/training/personal.h"
 
 /* Everything that it makes goes into `held`, but for the file's `metadata`. */
-static sheaf_status test_file(const sheaf_job *job, sheaf_corpus_options *options,
+static sheaf_status test_file(const sheaf_job *job, sheaf_dataset_options *options,
                               sheaf_value **metadata, sheaf_arena *held, sheaf_fields *line) {
     sheaf_candidate candidate = {0};
-    sheaf_corpus *corpus;
+    sheaf_federated_dataset *dataset;
     sheaf_evaluation *evaluation = NULL;
     SHEAF_TRY(
         sheaf_weights_load(&job->model.weights, options->model_path, metadata, &candidate.weights));
@@ -19,20 +19,20 @@ static sheaf_status test_file(const sheaf_job *job, sheaf_corpus_options *option
                                  "%s", options->model_path));
     SHEAF_TRY(sheaf_annotate(sheaf_split_read_seed(*metadata, &options->seed), "%s",
                              options->model_path));
-    SHEAF_TRY(sheaf_corpus_open(job->data, options, &corpus));
-    SHEAF_TRY(sheaf_arena_hold(held, corpus));
+    SHEAF_TRY(sheaf_federated_dataset_open(job->data, options, &dataset));
+    SHEAF_TRY(sheaf_arena_hold(held, dataset));
     SHEAF_TRY(
-        sheaf_evaluation_of_test(job, corpus, candidate.weights, options->stack, &evaluation));
+        sheaf_evaluation_of_test(job, dataset, candidate.weights, options->stack, &evaluation));
     SHEAF_TRY(sheaf_arena_hold(held, evaluation));
-    size_t clients = corpus->train ? sheaf_population_count(corpus->train) : 0;
+    size_t clients = dataset->train ? sheaf_population_count(dataset->train) : 0;
     SHEAF_TRY(sheaf_job_round(job, job->rounds, &(sheaf_cohort_plan){.clients = clients}, NULL,
                               &candidate.round));
     SHEAF_TRY(sheaf_arena_hold(held, candidate.round));
-    if (job->recipe.personal.value) {
-        sheaf_roster *roster;
-        SHEAF_TRY(sheaf_personal_load(job, candidate.weights, options->model_path, corpus->train,
-                                      &roster));
-        SHEAF_TRY(sheaf_arena_hold(held, candidate.roster = roster));
+    if (job->config.personal.value) {
+        sheaf_client_states *client_states;
+        SHEAF_TRY(sheaf_personal_load(job, candidate.weights, options->model_path, dataset->train,
+                                      &client_states));
+        SHEAF_TRY(sheaf_arena_hold(held, candidate.client_states = client_states));
     }
     return sheaf_evaluation_run(evaluation, options->context, &candidate, line);
 }
@@ -41,12 +41,12 @@ sheaf_status sheaf_job_evaluate(const sheaf_job *job, sheaf_executor *stack,
                                 const sheaf_context *context, const char *weights_path,
                                 sheaf_value **out) {
     SHEAF_TRY(sheaf_job_expect_test(job));
-    sheaf_corpus_options options = sheaf_job_corpus_options(job);
+    sheaf_dataset_options options = sheaf_job_dataset_options(job);
     options.runtime = stack->runtime;
     options.stack = stack;
     options.context = context;
     options.model_path = weights_path;
-    options.only_test = !job->recipe.evaluation.by_client;
+    options.only_test = !job->config.evaluation.by_client;
     sheaf_arena held = {0};
     sheaf_fields line = {0};
     sheaf_value *metadata = NULL;

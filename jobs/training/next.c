@@ -35,15 +35,15 @@ static sheaf_status sample(const sheaf_training *training, outcome *out) {
 
 static sheaf_status keep_private(const sheaf_training *training, const outcome *outcome) {
     sheaf_call_privacy *privacy = &outcome->context->privacy;
-    privacy->sends_once = sheaf_ledger_has_fresh_noise(&training->ledger);
+    privacy->sends_once = sheaf_privacy_budget_has_fresh_noise(&training->budget);
     privacy->log = sheaf_retain(outcome->log);
-    privacy->hides_cohort = training->ledger.protects_clients;
+    privacy->hides_cohort = training->budget.protects_clients;
     if (!privacy->hides_cohort)
         return SHEAF_OK;
     privacy->keys = sheaf_rows_create(outcome->present->count);
     if (!privacy->keys)
         return sheaf_no_memory();
-    const sheaf_lexicon *names = sheaf_population_clients(training->corpus->train)->names;
+    const sheaf_string_table *names = sheaf_population_clients(training->dataset->train)->names;
     for (size_t i = 0; i < outcome->present->count; i++)
         privacy->keys->numbers[i] = sheaf_hash_client(names, outcome->present->numbers[i]);
     return SHEAF_OK;
@@ -56,11 +56,11 @@ static sheaf_status gather_arguments(const sheaf_training *training, const outco
     SHEAF_TRY(
         sheaf_job_round(training->job, outcome->number, &training->cohort, outcome->secret, &next));
     SHEAF_TRY(sheaf_fields_take(arguments, "round", next));
-    SHEAF_TRY(sheaf_population_cohort(training->corpus->train, outcome->present, &next));
+    SHEAF_TRY(sheaf_population_cohort(training->dataset->train, outcome->present, &next));
     SHEAF_TRY(sheaf_fields_take(arguments, "clients", next));
     if (!sheaf_training_parameter(training, "client_states"))
         return SHEAF_OK;
-    SHEAF_TRY(sheaf_roster_cohort(training->roster, outcome->present, NULL, &next));
+    SHEAF_TRY(sheaf_client_states_cohort(training->client_states, outcome->present, NULL, &next));
     return sheaf_fields_take(arguments, "client_states", next);
 }
 
@@ -100,8 +100,8 @@ static sheaf_status add_attendance(const sheaf_training *training, const outcome
         return sheaf_fail(SHEAF_FAILED,
                           "metrics.kept is %" PRId64 ", but %" PRId64 " clients took part", kept,
                           present);
-    if (training->ledger.unit)
-        return sheaf_ledger_describe(&training->ledger, outcome->spent, line);
+    if (training->budget.unit)
+        return sheaf_privacy_budget_describe(&training->budget, outcome->spent, line);
     SHEAF_TRY(sheaf_fields_add_count(line, "clients", outcome->sampled));
     return sheaf_fields_add_count(line, "dropped", outcome->sampled - (size_t)kept);
 }
@@ -124,9 +124,9 @@ static sheaf_status add_metrics(const sheaf_training *training, const outcome *o
 static sheaf_status add_client_metrics(const sheaf_training *training, const outcome *outcome,
                                        sheaf_fields *line) {
     sheaf_value *each = sheaf_value_field(outcome->result, "client_metrics"), *list;
-    if (!each || !training->job->recipe.client_metrics)
+    if (!each || !training->job->config.client_metrics)
         return SHEAF_OK;
-    SHEAF_TRY(sheaf_list_clients(training->corpus->train, outcome->present, each, &list));
+    SHEAF_TRY(sheaf_list_clients(training->dataset->train, outcome->present, each, &list));
     return sheaf_fields_take(line, "per_client", list);
 }
 
@@ -135,10 +135,10 @@ static sheaf_status describe(const sheaf_training *training, const sheaf_context
                              const outcome *outcome, sheaf_fields *line) {
     size_t every = sheaf_job_hides_test(training->job) ? 0 : training->job->evaluate_every;
     SHEAF_TRY(sheaf_fields_add_count(line, "round", outcome->number));
-    if (!training->ledger.unit)
+    if (!training->budget.unit)
         SHEAF_TRY(sheaf_fields_add_scalar(line, "seconds", SHEAF_FLOAT64, &outcome->seconds));
     SHEAF_TRY(add_metrics(training, outcome, line));
-    if (!training->ledger.unit && outcome->lost)
+    if (!training->budget.unit && outcome->lost)
         SHEAF_TRY(sheaf_fields_take(line, "lost", sheaf_retain(outcome->lost)));
     if (training->evaluation && every && outcome->number % every == 0)
         SHEAF_TRY(sheaf_training_test(
@@ -147,7 +147,7 @@ static sheaf_status describe(const sheaf_training *training, const sheaf_context
 }
 
 /* Gives the clients their new states, and `earlier` what they had. */
-static sheaf_status hand_out_states(sheaf_roster *roster, const outcome *outcome,
+static sheaf_status hand_out_states(sheaf_client_states *client_states, const outcome *outcome,
                                     sheaf_list **earlier) {
     const sheaf_value *states = sheaf_value_field(outcome->result, "client_states");
     *earlier = sheaf_list_create(states ? outcome->present->count : 0);
@@ -155,8 +155,8 @@ static sheaf_status hand_out_states(sheaf_roster *roster, const outcome *outcome
         return sheaf_no_memory();
     for (size_t i = 0; i < (*earlier)->count; i++) {
         size_t id = outcome->present->numbers[i];
-        (*earlier)->items[i] = sheaf_retain(sheaf_roster_get(roster, id));
-        sheaf_roster_put(roster, id, sheaf_value_item(states, i));
+        (*earlier)->items[i] = sheaf_retain(sheaf_client_states_get(client_states, id));
+        sheaf_client_states_put(client_states, id, sheaf_value_item(states, i));
     }
     return SHEAF_OK;
 }
@@ -166,11 +166,12 @@ static sheaf_status conclude(sheaf_training *training, const sheaf_context *cont
                              const outcome *outcome, sheaf_value **out) {
     sheaf_list *earlier;
     sheaf_fields line = {0};
-    SHEAF_TRY(hand_out_states(training->roster, outcome, &earlier));
+    SHEAF_TRY(hand_out_states(training->client_states, outcome, &earlier));
     sheaf_status status =
         sheaf_fields_finish(&line, describe(training, context, outcome, &line), out);
     for (size_t i = 0; status && i < earlier->count; i++)
-        sheaf_roster_put(training->roster, outcome->present->numbers[i], earlier->items[i]);
+        sheaf_client_states_put(training->client_states, outcome->present->numbers[i],
+                                earlier->items[i]);
     sheaf_release(earlier);
     SHEAF_TRY(status);
     sheaf_release(training->state);
@@ -184,13 +185,13 @@ static sheaf_status conclude(sheaf_training *training, const sheaf_context *cont
 /* A round is counted before anything is sent, since whatever becomes of it may have been seen. */
 static sheaf_status spend(sheaf_training *training, const sheaf_release_counter *counter,
                           sheaf_spending spent) {
-    const sheaf_ledger *ledger = &training->ledger;
-    if (!sheaf_ledger_allows(ledger, spent))
+    const sheaf_privacy_budget *budget = &training->budget;
+    if (!sheaf_privacy_budget_allows(budget, spent))
         return sheaf_fail(SHEAF_OVER_BUDGET,
                           "it would pass the target epsilon of %g at delta %g, for %zu rounds "
                           "have been started",
-                          ledger->gaussian.target, ledger->gaussian.delta, training->releases);
-    if (counter && sheaf_ledger_has_fresh_noise(ledger))
+                          budget->gaussian.target, budget->gaussian.delta, training->releases);
+    if (counter && sheaf_privacy_budget_has_fresh_noise(budget))
         SHEAF_TRY(counter->count(counter->state, spent.releases));
     training->releases = spent.releases;
     return SHEAF_OK;
@@ -245,7 +246,7 @@ static sheaf_status attempt_with_fresh_noise(sheaf_training *training, const she
         return sheaf_no_memory();
     sheaf_status status = attempt(training, context, counter, log, out);
     if (sheaf_status_code(status) == SHEAF_UNAVAILABLE && atomic_load(&log->was_cut) &&
-        sheaf_ledger_allows(&training->ledger, sheaf_training_spending(training, 1))) {
+        sheaf_privacy_budget_allows(&training->budget, sheaf_training_spending(training, 1))) {
         sheaf_release(status);
         atomic_store(&log->was_sent, false);
         status = attempt(training, context, counter, log, out);
@@ -259,8 +260,8 @@ sheaf_status sheaf_training_advance(sheaf_training *training, const sheaf_contex
     size_t number = training->finished + 1;
     if (!training->finished)
         SHEAF_TRY(sheaf_job_expect_learnable(training->job));
-    SHEAF_TRY(sheaf_split_check(training->corpus->split, training->job->data));
-    return sheaf_annotate(sheaf_ledger_has_fresh_noise(&training->ledger)
+    SHEAF_TRY(sheaf_split_check(training->dataset->split, training->job->data));
+    return sheaf_annotate(sheaf_privacy_budget_has_fresh_noise(&training->budget)
                               ? attempt_with_fresh_noise(training, context, counter, out)
                               : attempt(training, context, counter, NULL, out),
                           "round %zu", number);

@@ -52,13 +52,13 @@ static size_t present_id(const source *source, const sheaf_clients *clients) {
     sheaf_string name;
     size_t id = source->id;
     if (clients->names && sheaf_personal_file_name(source->file, id, &name))
-        return sheaf_lexicon_find(clients->names, name, &id) ? id : SIZE_MAX;
+        return sheaf_string_table_find(clients->names, name, &id) ? id : SIZE_MAX;
     return id;
 }
 
 static sheaf_status enrol(source source, const sheaf_value *weights, const sheaf_clients *clients,
-                          sheaf_roster *roster) {
-    const sheaf_value *newcomer = sheaf_roster_get(roster, SIZE_MAX);
+                          sheaf_client_states *client_states) {
+    const sheaf_value *newcomer = sheaf_client_states_get(client_states, SIZE_MAX);
     for (size_t i = 0; i < sheaf_value_count(source.file->tensors); i++) {
         const char *tensor = sheaf_personal_file_entry(source.file, i, &source.id);
         size_t id = present_id(&source, clients);
@@ -69,23 +69,23 @@ static sheaf_status enrol(source source, const sheaf_value *weights, const sheaf
                 SHEAF_INVALID,
                 "%s: %s: the job has no such client and layer; use the job that trained it",
                 source.file->path, sheaf_value_name(source.file->tensors, i));
-        if (id == SIZE_MAX || sheaf_roster_get(roster, id) != newcomer)
+        if (id == SIZE_MAX || sheaf_client_states_get(client_states, id) != newcomer)
             continue;
         SHEAF_TRY(make_state(&source, weights, &state));
-        sheaf_roster_put(roster, id, state);
+        sheaf_client_states_put(client_states, id, state);
         sheaf_release(state);
     }
     return SHEAF_OK;
 }
 
-static sheaf_status start_roster(source source, const sheaf_value *weights, size_t clients,
-                                 sheaf_roster **out) {
+static sheaf_status start_client_states(source source, const sheaf_value *weights, size_t clients,
+                                        sheaf_client_states **out) {
     sheaf_value *newcomer = NULL;
     sheaf_type *type = NULL;
     SHEAF_TRY(make_state(&source, weights, &newcomer));
     sheaf_status status = sheaf_value_type(newcomer, &type);
     if (!status)
-        status = sheaf_roster_create(type, newcomer, clients, out);
+        status = sheaf_client_states_create(type, newcomer, clients, out);
     sheaf_release(type);
     sheaf_release(newcomer);
     return status;
@@ -93,20 +93,21 @@ static sheaf_status start_roster(source source, const sheaf_value *weights, size
 
 sheaf_status sheaf_personal_load(const sheaf_job *job, const sheaf_value *weights,
                                  const char *model_path, const sheaf_population *population,
-                                 sheaf_roster **out) {
-    source source = {.personal = sheaf_personal_tensors(&job->recipe)};
-    sheaf_roster *roster = NULL;
+                                 sheaf_client_states **out) {
+    source source = {.personal = sheaf_personal_tensors(&job->config)};
+    sheaf_client_states *client_states = NULL;
     sheaf_personal_file *file = NULL;
-    SHEAF_TRY(start_roster(source, weights, sheaf_population_count(population), &roster));
+    SHEAF_TRY(
+        start_client_states(source, weights, sheaf_population_count(population), &client_states));
     sheaf_status status = sheaf_personal_file_read(model_path, &file);
     source.file = file;
     if (!status)
-        status = enrol(source, weights, sheaf_population_clients(population), roster);
+        status = enrol(source, weights, sheaf_population_clients(population), client_states);
     sheaf_release(file);
     if (status)
-        sheaf_release(roster);
+        sheaf_release(client_states);
     else
-        *out = roster;
+        *out = client_states;
     return status;
 }
 
@@ -115,7 +116,7 @@ sheaf_status sheaf_personal_weights(const sheaf_job *job, const sheaf_value *wei
     sheaf_fields parts = {0};
     sheaf_personal_file *file = NULL;
     SHEAF_TRY(sheaf_personal_file_read(model_path, &file));
-    source source = {sheaf_personal_tensors(&job->recipe), file, .with_shared = true};
+    source source = {sheaf_personal_tensors(&job->config), file, .with_shared = true};
     sheaf_status status = sheaf_personal_file_find(file, client, &source.id);
     if (!status)
         status = choose_parts(&source, weights, &parts);

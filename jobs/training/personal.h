@@ -5,12 +5,12 @@
 #include "jobs/job.h"
 #include "jobs/training/client_states.h"
 
-/* A roster of <personal> for the training clients, in which those that the file lacks have the
- * tensors of WEIGHTS. */
+/* A client states of <personal> for the training clients, in which those that the file lacks have
+ * the tensors of WEIGHTS. */
 SHEAF_MUST_USE sheaf_status sheaf_personal_load(const sheaf_job *job, const sheaf_value *weights,
                                                 const char *model_path,
                                                 const sheaf_population *population,
-                                                sheaf_roster **out);
+                                                sheaf_client_states **out);
 
 /* WEIGHTS, with the tensors that the client of this name keeps. Fails if the file has none. */
 SHEAF_MUST_USE sheaf_status sheaf_personal_weights(const sheaf_job *job, const sheaf_value *weights,

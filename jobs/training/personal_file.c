@@ -78,12 +78,13 @@ static void clear_file(void *object) {
     sheaf_release(file->metadata);
 }
 
-sheaf_status sheaf_personal_file_write(sheaf_destination model, const sheaf_roster *roster,
+sheaf_status sheaf_personal_file_write(sheaf_destination model,
+                                       const sheaf_client_states *client_states,
                                        const sheaf_population *population) {
     sheaf_value *list;
     sheaf_fields tensors = {0}, names = {0};
     sheaf_personal_file file = {0};
-    SHEAF_TRY(sheaf_roster_list(roster, &list));
+    SHEAF_TRY(sheaf_client_states_list(client_states, &list));
     sheaf_status status = add_clients(list, population, &tensors, &names);
     status = sheaf_fields_finish(&tensors, status, &file.tensors);
     status = sheaf_fields_finish(&names, status, &file.metadata);
@@ -143,7 +144,7 @@ bool sheaf_personal_file_name(const sheaf_personal_file *file, size_t id, sheaf_
 
 /* `passed` collects the other clients, for the error. */
 static sheaf_status search(const sheaf_personal_file *file, const char *client,
-                           sheaf_lexicon *passed, size_t *out) {
+                           sheaf_string_table *passed, size_t *out) {
     for (size_t i = 0, number; i < sheaf_value_count(file->tensors); i++) {
         if (!sheaf_personal_file_entry(file, i, out))
             continue;
@@ -152,17 +153,18 @@ static sheaf_status search(const sheaf_personal_file *file, const char *client,
         sheaf_personal_file_name(file, *out, &name);
         if (name.size == strlen(client) && !memcmp(name.bytes, client, name.size))
             return SHEAF_OK;
-        SHEAF_TRY(sheaf_lexicon_add(passed, name, &number));
+        SHEAF_TRY(sheaf_string_table_add(passed, name, &number));
     }
     return sheaf_fail(
         SHEAF_INVALID, "%s: no client \"%s\" has taken part in training; those that have are %s",
-        file->path, client, sheaf_lexicon_count(passed) ? sheaf_lexicon_list(passed).text : "none");
+        file->path, client,
+        sheaf_string_table_count(passed) ? sheaf_string_table_list(passed).text : "none");
 }
 
 sheaf_status sheaf_personal_file_find(const sheaf_personal_file *file, const char *client,
                                       size_t *out) {
-    sheaf_lexicon *passed;
-    SHEAF_TRY(sheaf_lexicon_create(&passed));
+    sheaf_string_table *passed;
+    SHEAF_TRY(sheaf_string_table_create(&passed));
     sheaf_status status = search(file, client, passed, out);
     sheaf_release(passed);
     return status;

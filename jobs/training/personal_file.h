@@ -17,7 +17,7 @@ typedef struct sheaf_personal_file {
 
 /* Both take the model's own file. Only its owner may read what is written. */
 SHEAF_MUST_USE sheaf_status sheaf_personal_file_write(sheaf_destination model,
-                                                      const sheaf_roster *roster,
+                                                      const sheaf_client_states *client_states,
                                                       const sheaf_population *population);
 SHEAF_MUST_USE sheaf_status sheaf_personal_file_read(const char *model_path,
                                                      sheaf_personal_file **out);

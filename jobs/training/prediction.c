@@ -8,25 +8,25 @@
 /* A model that was trained elsewhere has none, so it is learned as training would learn it. The
  * input of a generator is not data at all. */
 static sheaf_status find_encoding(sheaf_predictor *predictor, const sheaf_value *metadata,
-                                  sheaf_needs *needs) {
+                                  sheaf_input_spec *input_spec) {
     const sheaf_data_spec *spec = predictor->job->data;
     if (predictor->network != &predictor->job->model)
         return sheaf_encoding_create(&predictor->encoding);
-    sheaf_corpus_options options = sheaf_job_corpus_options(predictor->job);
+    sheaf_dataset_options options = sheaf_job_dataset_options(predictor->job);
     options.stack = predictor->stack;
     options.context = predictor->context;
     options.only_train = true;
     options.model_path = predictor->options.weights;
     options.model_metadata = metadata;
-    SHEAF_TRY(sheaf_corpus_guide(spec, &options, &predictor->encoding));
-    *needs = options.needs;
+    SHEAF_TRY(sheaf_known_encoding(spec, &options, &predictor->encoding));
+    *input_spec = options.input_spec;
     if (!sheaf_may_learn(spec, predictor->encoding))
         return SHEAF_OK;
-    sheaf_corpus *corpus;
-    SHEAF_TRY(sheaf_corpus_open(spec, &options, &corpus));
+    sheaf_federated_dataset *dataset;
+    SHEAF_TRY(sheaf_federated_dataset_open(spec, &options, &dataset));
     sheaf_release(predictor->encoding);
-    predictor->encoding = sheaf_retain(corpus->encoding);
-    sheaf_release(corpus);
+    predictor->encoding = sheaf_retain(dataset->encoding);
+    sheaf_release(dataset);
     return SHEAF_OK;
 }
 
@@ -41,47 +41,47 @@ static sheaf_status personalize(sheaf_predictor *predictor) {
 
 static sheaf_status check_request(const sheaf_predictor *predictor) {
     const sheaf_prediction_options *options = &predictor->options;
-    const sheaf_recipe *recipe = &predictor->job->recipe;
+    const sheaf_train_config *config = &predictor->job->config;
     if (!options->weights || !options->input || !options->sink)
         return sheaf_fail(SHEAF_INVALID, "predicting needs weights, an input and a sink");
     if (options->probabilities && !predictor->network->loss->decide)
         return sheaf_json_fail(sheaf_json_required(predictor->network->place, "loss"),
                                "only a classifier gives probabilities; predict without them");
-    if (recipe->rebuilt.value)
+    if (config->rebuilt.value)
         return sheaf_json_fail(
-            recipe->rebuilt,
+            config->rebuilt,
             "these layers are rebuilt from a client's labelled "
             "examples, so rows alone cannot be predicted for; `sheaf eval` tests such a model");
-    if (recipe->personal.value && !options->client)
-        return sheaf_json_fail(recipe->personal,
+    if (config->personal.value && !options->client)
+        return sheaf_json_fail(config->personal,
                                "each client has its own model; name the client to predict for");
-    if (!recipe->personal.value && options->client)
+    if (!config->personal.value && options->client)
         return sheaf_fail(SHEAF_INVALID, "a client is named, but the job has no client.personal, "
                                          "so all have one model; name none");
     return SHEAF_OK;
 }
 
-static sheaf_status load_model(sheaf_predictor *predictor, sheaf_needs *needs) {
+static sheaf_status load_model(sheaf_predictor *predictor, sheaf_input_spec *input_spec) {
     sheaf_value *metadata = NULL;
     sheaf_status status = sheaf_weights_load(
         &predictor->network->weights, predictor->options.weights, &metadata, &predictor->weights);
     if (!status)
-        status = find_encoding(predictor, metadata, needs);
+        status = find_encoding(predictor, metadata, input_spec);
     sheaf_release(metadata);
     return status || !predictor->options.client ? status : personalize(predictor);
 }
 
 static sheaf_status predict(sheaf_predictor *predictor) {
     SHEAF_TRY(check_request(predictor));
-    sheaf_needs needs = sheaf_needs_of(predictor->network);
-    SHEAF_TRY(load_model(predictor, &needs));
+    sheaf_input_spec input_spec = sheaf_input_spec_of(predictor->network);
+    SHEAF_TRY(load_model(predictor, &input_spec));
     const sheaf_data_spec *spec = predictor->job->data;
     spec = spec->sites ? spec->sites->items[0] : spec;
     bool is_data = predictor->network == &predictor->job->model;
     sheaf_source source = is_data ? spec->train : (sheaf_source){0};
     if (predictor->options.encoding)
         source.dialect.charset = predictor->options.encoding;
-    sheaf_reading reading = {&source, NULL, predictor->encoding, &needs};
+    sheaf_reading reading = {&source, NULL, predictor->encoding, &input_spec};
     sheaf_inputs *inputs;
     SHEAF_TRY(sheaf_inputs_open(predictor->options.input, &reading, &inputs));
     sheaf_status status = sheaf_predictor_run(predictor, inputs);

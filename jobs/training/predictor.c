@@ -40,9 +40,9 @@ static sheaf_node *build_answer(sheaf_builder *builder, const run *self, sheaf_n
     const sheaf_loss *loss = self->predictor->network->loss;
     if (!loss->decide || self->predictor->options.probabilities)
         return sheaf_build_activation(builder, loss->folds, output);
-    sheaf_extent target = sheaf_loss_target(loss, &self->predictor->network->output);
+    sheaf_shape target = sheaf_loss_target(loss, &self->predictor->network->output);
     return sheaf_build_reshaped(builder, build_classes(builder, loss, output),
-                                sheaf_extent_count(&target) > 1 ? target.rank : 0, target.sizes);
+                                sheaf_shape_elements(&target) > 1 ? target.rank : 0, target.sizes);
 }
 
 /* (weights: WEIGHTS@SERVER, shards: {x}@CLIENTS -> {predictions}@CLIENTS) */
@@ -64,8 +64,8 @@ static sheaf_status embed(run *self) {
     sheaf_type *batch;
     sheaf_builder *builder = NULL;
     sheaf_computation *computation = NULL;
-    sheaf_needs needs = sheaf_needs_of(self->predictor->network);
-    SHEAF_TRY(sheaf_batch_type(&needs, self->x, SHEAF_FLOAT32, &batch));
+    sheaf_input_spec input_spec = sheaf_input_spec_of(self->predictor->network);
+    SHEAF_TRY(sheaf_batch_type(&input_spec, self->x, SHEAF_FLOAT32, &batch));
     sheaf_status status = sheaf_network_model(self->predictor->network, self->predictor->weights,
                                               batch, &self->model);
     if (!status)
@@ -146,7 +146,7 @@ static sheaf_status deliver(run *self, const sheaf_value *answers) {
 
 static sheaf_status predict_wave(run *self, size_t *next) {
     size_t most = MOST_OUTPUTS / SHEAF_TEST_SHARD_ROWS /
-                  sheaf_extent_count(&self->predictor->network->output);
+                  sheaf_shape_elements(&self->predictor->network->output);
     sheaf_value *shards = NULL, *answers = NULL;
     SHEAF_TRY(make_wave(self, most < MOST_SHARDS ? most + 1 : MOST_SHARDS, next, &shards));
     sheaf_status status =

@@ -8,7 +8,7 @@
 #include "values/fields.h"
 
 /* All zeros for a job that is not private. */
-typedef struct sheaf_ledger {
+typedef struct sheaf_privacy_budget {
     const char *unit;        /* "client" or "row" */
     sheaf_gaussian gaussian; /* with its noise multiplier, even for a target */
     sheaf_subsampling sampling;
@@ -17,7 +17,7 @@ typedef struct sheaf_ledger {
     bool protects_clients; /* so who is in a cohort must not show */
     const char *warning;   /* for each line; or NULL */
     sheaf_renyi_curve step, unsampled_step;
-} sheaf_ledger;
+} sheaf_privacy_budget;
 
 /* What a run has spent. */
 typedef struct sheaf_spending {
@@ -27,28 +27,28 @@ typedef struct sheaf_spending {
 } sheaf_spending;
 
 /* A target epsilon is for all of `rounds`. */
-SHEAF_MUST_USE sheaf_status sheaf_ledger_open(const sheaf_recipe *recipe,
-                                              const sheaf_cohort_plan *cohort, size_t rounds,
-                                              sheaf_ledger *out);
+SHEAF_MUST_USE sheaf_status sheaf_privacy_budget_open(const sheaf_train_config *config,
+                                                      const sheaf_cohort_plan *cohort,
+                                                      size_t rounds, sheaf_privacy_budget *out);
 
 /* Whether running a round again would release something new. */
-static inline bool sheaf_ledger_has_fresh_noise(const sheaf_ledger *ledger) {
-    return ledger->unit && !ledger->gaussian.seeded;
+static inline bool sheaf_privacy_budget_has_fresh_noise(const sheaf_privacy_budget *budget) {
+    return budget->unit && !budget->gaussian.seeded;
 }
 
-double sheaf_ledger_epsilon(const sheaf_ledger *ledger, sheaf_spending spent);
+double sheaf_privacy_budget_epsilon(const sheaf_privacy_budget *budget, sheaf_spending spent);
 
 /* Whether that is within the target, or there is none. */
-bool sheaf_ledger_allows(const sheaf_ledger *ledger, sheaf_spending spent);
+bool sheaf_privacy_budget_allows(const sheaf_privacy_budget *budget, sheaf_spending spent);
 
 /* Adds `epsilon`, and `privacy`, which says what it means. */
-SHEAF_MUST_USE sheaf_status sheaf_ledger_describe(const sheaf_ledger *ledger, sheaf_spending spent,
-                                                  sheaf_fields *line);
+SHEAF_MUST_USE sheaf_status sheaf_privacy_budget_describe(const sheaf_privacy_budget *budget,
+                                                          sheaf_spending spent, sheaf_fields *line);
 
-/* The recipe's round, with the ledger's noise. */
-SHEAF_MUST_USE sheaf_status sheaf_ledger_compose(const sheaf_ledger *ledger,
-                                                 const sheaf_model *model,
-                                                 const sheaf_recipe *recipe,
-                                                 sheaf_computation **out);
+/* The recipe's round, with the privacy budget's noise. */
+SHEAF_MUST_USE sheaf_status sheaf_privacy_budget_compose(const sheaf_privacy_budget *budget,
+                                                         const sheaf_model *model,
+                                                         const sheaf_train_config *config,
+                                                         sheaf_computation **out);
 
 #endif

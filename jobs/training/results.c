@@ -13,7 +13,7 @@ static sheaf_status examine(const sheaf_training *training, const sheaf_evaluati
                             const sheaf_context *context, const sheaf_value *state, size_t number,
                             sheaf_fields *line) {
     sheaf_candidate candidate = {.weights = sheaf_value_field(state, "weights"),
-                                 .roster = training->roster};
+                                 .client_states = training->client_states};
     SHEAF_TRY(sheaf_job_round(training->job, number, &training->cohort, NULL, &candidate.round));
     sheaf_status status = sheaf_evaluation_run(evaluation, context, &candidate, line);
     sheaf_release(candidate.round);
@@ -45,7 +45,7 @@ sheaf_status sheaf_training_survey(const sheaf_training *training, const sheaf_c
                                    sheaf_value **out) {
     sheaf_evaluation *survey;
     sheaf_fields line = {0};
-    SHEAF_TRY(sheaf_evaluation_of_sample(training->job, training->corpus, training->model->weights,
+    SHEAF_TRY(sheaf_evaluation_of_sample(training->job, training->dataset, training->model->weights,
                                          training->stack, count_surveyed(training), &survey));
     sheaf_status status =
         examine(training, survey, context, training->state, training->finished, &line);
@@ -59,10 +59,11 @@ sheaf_status sheaf_training_weights(const sheaf_training *training, sheaf_value 
 
 sheaf_status sheaf_training_write(const sheaf_training *training, sheaf_destination file) {
     sheaf_value *weights;
-    if (training->job->recipe.personal.value)
-        SHEAF_TRY(sheaf_personal_file_write(file, training->roster, training->corpus->train));
+    if (training->job->config.personal.value)
+        SHEAF_TRY(
+            sheaf_personal_file_write(file, training->client_states, training->dataset->train));
     SHEAF_TRY(sheaf_training_weights(training, &weights));
-    sheaf_status status = sheaf_model_file_write(file, training->corpus->metadata, weights);
+    sheaf_status status = sheaf_model_file_write(file, training->dataset->metadata, weights);
     sheaf_release(weights);
     return status;
 }

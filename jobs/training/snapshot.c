@@ -4,16 +4,16 @@
 #include "values/shorthand.h"
 
 static sheaf_status add_parts(const sheaf_training *training, sheaf_fields *parts) {
-    sheaf_value *client_states;
+    sheaf_value *listed;
     SHEAF_TRY(sheaf_fields_add_count(parts, "round", training->finished));
     SHEAF_TRY(sheaf_fields_add_count(parts, "releases", training->releases));
     SHEAF_TRY(sheaf_fields_add_count(parts, "unsampled", training->unsampled));
-    SHEAF_TRY(sheaf_fields_add_text(parts, "split", sheaf_split_name(training->corpus->split)));
-    if (training->corpus->is_rounded)
+    SHEAF_TRY(sheaf_fields_add_text(parts, "split", sheaf_split_name(training->dataset->split)));
+    if (training->dataset->is_rounded)
         SHEAF_TRY(sheaf_fields_add_text(parts, "rounding", sheaf_rounding_name(true)));
     SHEAF_TRY(sheaf_fields_take(parts, "state", sheaf_retain(training->state)));
-    SHEAF_TRY(sheaf_roster_list(training->roster, &client_states));
-    return sheaf_fields_take(parts, "client_states", client_states);
+    SHEAF_TRY(sheaf_client_states_list(training->client_states, &listed));
+    return sheaf_fields_take(parts, "client_states", listed);
 }
 
 sheaf_status sheaf_training_snapshot(const sheaf_training *training, sheaf_value **out) {
@@ -36,8 +36,8 @@ static sheaf_status read_count(const sheaf_value *snapshot, const char *name, si
 
 sheaf_status sheaf_training_restore(sheaf_training *training, const sheaf_value *snapshot) {
     size_t finished = 0, releases = 0, unsampled = 0;
-    sheaf_value *state, *client_states, *named;
-    sheaf_roster *roster = NULL;
+    sheaf_value *state, *listed, *named;
+    sheaf_client_states *client_states = NULL;
     const sheaf_type *type = sheaf_training_parameter(training, "state");
     SHEAF_TRY(read_count(snapshot, "round", &finished));
     SHEAF_TRY(read_count(snapshot, "releases", &releases));
@@ -46,18 +46,19 @@ sheaf_status sheaf_training_restore(sheaf_training *training, const sheaf_value 
     if (releases < finished || releases < unsampled)
         return sheaf_fail(SHEAF_INVALID, "releases: %zu is fewer than the rounds", releases);
     SHEAF_TRY(find_part(snapshot, "state", &state));
-    SHEAF_TRY(find_part(snapshot, "client_states", &client_states));
+    SHEAF_TRY(find_part(snapshot, "client_states", &listed));
     SHEAF_TRY(sheaf_annotate(sheaf_value_check(state, type), "state"));
     SHEAF_TRY(sheaf_value_named_as(state, type, &named));
-    sheaf_status status = sheaf_roster_from_list(training->roster, client_states, &roster);
+    sheaf_status status =
+        sheaf_client_states_from_list(training->client_states, listed, &client_states);
     if (status) {
         sheaf_release(named);
         return sheaf_annotate(status, "client_states");
     }
     sheaf_release(training->state);
-    sheaf_release(training->roster);
+    sheaf_release(training->client_states);
     training->state = named;
-    training->roster = roster;
+    training->client_states = client_states;
     training->finished = finished;
     training->releases = releases;
     training->unsampled = unsampled;

@@ -11,53 +11,53 @@ static void destroy_training(void *object) {
     sheaf_training *training = object;
     sheaf_release(training->lost);
     sheaf_release(training->state);
-    sheaf_release(training->roster);
+    sheaf_release(training->client_states);
     sheaf_release(training->round);
     sheaf_release(training->evaluation);
     sheaf_release(training->model);
-    sheaf_release(training->corpus);
+    sheaf_release(training->dataset);
     sheaf_release(training->stack);
     sheaf_release(training->job);
 }
 
-/* The job's model with its first weights, for the training examples of `corpus`. */
-static sheaf_status start_model(const sheaf_job *job, const sheaf_corpus *corpus,
+/* The job's model with its first weights, for the training examples of `dataset`. */
+static sheaf_status start_model(const sheaf_job *job, const sheaf_federated_dataset *dataset,
                                 sheaf_model **out) {
     sheaf_value *weights;
     SHEAF_TRY(
         sheaf_network_start(&job->model, sheaf_job_seed(job, SHEAF_CHANCE_OF_WEIGHTS), &weights));
     sheaf_status status =
-        sheaf_network_model(&job->model, weights, sheaf_population_batch_type(corpus->train), out);
+        sheaf_network_model(&job->model, weights, sheaf_population_batch_type(dataset->train), out);
     sheaf_release(weights);
     return status;
 }
 
 /* What depends on the number of clients, which only the data may tell. */
-static sheaf_status plan_rounds(const sheaf_job *job, const sheaf_corpus *corpus,
-                                sheaf_cohort_plan *cohort, sheaf_ledger *ledger) {
-    SHEAF_TRY(sheaf_cohort_read(job->cohort.place, sheaf_population_count(corpus->train), cohort));
-    return sheaf_ledger_open(&job->recipe, cohort, job->rounds, ledger);
+static sheaf_status plan_rounds(const sheaf_job *job, const sheaf_federated_dataset *dataset,
+                                sheaf_cohort_plan *cohort, sheaf_privacy_budget *budget) {
+    SHEAF_TRY(sheaf_cohort_read(job->cohort.place, sheaf_population_count(dataset->train), cohort));
+    return sheaf_privacy_budget_open(&job->config, cohort, job->rounds, budget);
 }
 
 sheaf_status sheaf_job_computation(const sheaf_job *job, sheaf_executor *stack,
                                    const sheaf_context *context, sheaf_computation **out) {
     SHEAF_TRY(sheaf_job_expect_learnable(job));
-    sheaf_corpus_options options = sheaf_job_corpus_options(job);
+    sheaf_dataset_options options = sheaf_job_dataset_options(job);
     options.only_train = sheaf_job_hides_test(job);
     options.stack = job->data->sites ? stack : NULL;
     options.context = context;
-    sheaf_corpus *corpus;
+    sheaf_federated_dataset *dataset;
     sheaf_model *model = NULL;
     sheaf_cohort_plan cohort;
-    sheaf_ledger ledger;
-    SHEAF_TRY(sheaf_corpus_open(job->data, &options, &corpus));
-    sheaf_status status = plan_rounds(job, corpus, &cohort, &ledger);
+    sheaf_privacy_budget budget;
+    SHEAF_TRY(sheaf_federated_dataset_open(job->data, &options, &dataset));
+    sheaf_status status = plan_rounds(job, dataset, &cohort, &budget);
     if (!status)
-        status = start_model(job, corpus, &model);
+        status = start_model(job, dataset, &model);
     if (!status)
-        status = sheaf_ledger_compose(&ledger, model, &job->recipe, out);
+        status = sheaf_privacy_budget_compose(&budget, model, &job->config, out);
     sheaf_release(model);
-    sheaf_release(corpus);
+    sheaf_release(dataset);
     return status;
 }
 
@@ -72,18 +72,18 @@ static sheaf_status enrol_clients(sheaf_training *training, const sheaf_value *n
     sheaf_type *type = sheaf_retain(declared);
     if (!type)
         SHEAF_TRY(sheaf_value_type(newcomer, &type));
-    sheaf_status status = sheaf_roster_create(
-        type, newcomer, sheaf_population_count(training->corpus->train), &training->roster);
+    sheaf_status status = sheaf_client_states_create(
+        type, newcomer, sheaf_population_count(training->dataset->train), &training->client_states);
     sheaf_release(type);
     return status;
 }
 
 static sheaf_status initialize(sheaf_training *training, const sheaf_context *context) {
-    const sheaf_recipe *recipe = &training->job->recipe;
+    const sheaf_train_config *config = &training->job->config;
     sheaf_handle *function;
     sheaf_value *start = NULL;
-    SHEAF_TRY(sheaf_embed_task(training->stack, training->model, recipe,
-                               recipe->algorithm->initialize, &function));
+    SHEAF_TRY(sheaf_embed_task(training->stack, training->model, config,
+                               config->algorithm->initialize, &function));
     sheaf_status status =
         sheaf_embedded_call(training->stack, context, function, &training->model->weights, &start);
     if (!status) {
@@ -97,57 +97,58 @@ static sheaf_status initialize(sheaf_training *training, const sheaf_context *co
 
 static sheaf_status embed_round(sheaf_training *training) {
     sheaf_computation *round;
-    SHEAF_TRY(
-        sheaf_ledger_compose(&training->ledger, training->model, &training->job->recipe, &round));
+    SHEAF_TRY(sheaf_privacy_budget_compose(&training->budget, training->model,
+                                           &training->job->config, &round));
     sheaf_status status = sheaf_embed_computation(training->stack, round, &training->round);
     sheaf_release(round);
     return status;
 }
 
-static sheaf_status open_corpus(const sheaf_training *training, const sheaf_context *context,
-                                sheaf_split split, bool is_rounded, bool only_train,
-                                sheaf_corpus **out) {
-    sheaf_corpus_options options = sheaf_job_corpus_options(training->job);
+static sheaf_status open_dataset(const sheaf_training *training, const sheaf_context *context,
+                                 sheaf_split split, bool is_rounded, bool only_train,
+                                 sheaf_federated_dataset **out) {
+    sheaf_dataset_options options = sheaf_job_dataset_options(training->job);
     options.context = context;
     options.stack = training->stack;
     options.split = split;
     options.only_train = only_train;
     if (is_rounded)
-        sheaf_needs_round(&options.needs);
-    return sheaf_corpus_open(training->job->data, &options, out);
+        sheaf_needs_round(&options.input_spec);
+    return sheaf_federated_dataset_open(training->job->data, &options, out);
 }
 
 /* Test metrics have no noise, so a private job leaves its test data unread unless that is public.
  */
 static sheaf_status open_data(sheaf_training *training, const sheaf_context *context,
                               sheaf_split split, bool is_rounded) {
-    sheaf_corpus *corpus;
-    SHEAF_TRY(open_corpus(training, context, split, is_rounded, sheaf_job_hides_test(training->job),
-                          &corpus));
-    sheaf_release(training->corpus);
-    training->corpus = corpus;
+    sheaf_federated_dataset *dataset;
+    SHEAF_TRY(open_dataset(training, context, split, is_rounded,
+                           sheaf_job_hides_test(training->job), &dataset));
+    sheaf_release(training->dataset);
+    training->dataset = dataset;
     return SHEAF_OK;
 }
 
-static sheaf_status embed_evaluation(sheaf_training *training, const sheaf_corpus *corpus) {
+static sheaf_status embed_evaluation(sheaf_training *training,
+                                     const sheaf_federated_dataset *dataset) {
     sheaf_release(training->evaluation);
     training->evaluation = NULL;
-    if (!corpus->test)
+    if (!dataset->test)
         return SHEAF_OK;
-    return sheaf_evaluation_of_test(training->job, corpus, training->model->weights,
+    return sheaf_evaluation_of_test(training->job, dataset, training->model->weights,
                                     training->stack, &training->evaluation);
 }
 
 static sheaf_status prepare(sheaf_training *training, const sheaf_context *context) {
     const sheaf_job *job = training->job;
-    SHEAF_TRY(open_data(training, context, sheaf_job_corpus_options(job).split, false));
-    const sheaf_corpus *corpus = training->corpus;
-    if (corpus->test && job->evaluate_every)
-        SHEAF_TRY(sheaf_privacy_check_tests(&job->recipe));
-    SHEAF_TRY(plan_rounds(job, corpus, &training->cohort, &training->ledger));
-    SHEAF_TRY(start_model(job, corpus, &training->model));
+    SHEAF_TRY(open_data(training, context, sheaf_job_dataset_options(job).split, false));
+    const sheaf_federated_dataset *dataset = training->dataset;
+    if (dataset->test && job->evaluate_every)
+        SHEAF_TRY(sheaf_privacy_check_tests(&job->config));
+    SHEAF_TRY(plan_rounds(job, dataset, &training->cohort, &training->budget));
+    SHEAF_TRY(start_model(job, dataset, &training->model));
     SHEAF_TRY(embed_round(training));
-    SHEAF_TRY(embed_evaluation(training, corpus));
+    SHEAF_TRY(embed_evaluation(training, dataset));
     return initialize(training, context);
 }
 
@@ -171,36 +172,37 @@ static sheaf_status rebuild_round(sheaf_training *training) {
     sheaf_release(training->model);
     training->round = NULL;
     training->model = NULL;
-    SHEAF_TRY(start_model(training->job, training->corpus, &training->model));
+    SHEAF_TRY(start_model(training->job, training->dataset, &training->model));
     return embed_round(training);
 }
 
 sheaf_status sheaf_training_read_as_before(sheaf_training *training, sheaf_split split,
                                            bool is_rounded) {
-    const sheaf_corpus *now = training->corpus;
-    sheaf_needs needs = sheaf_needs_of(&training->job->model);
+    const sheaf_federated_dataset *now = training->dataset;
+    sheaf_input_spec input_spec = sheaf_input_spec_of(&training->job->model);
     bool moves = split == SHEAF_SPLIT_BY_POSITION && now->split != split;
-    bool rounds = is_rounded && !now->is_rounded && sheaf_rounding_matters(&needs, now->encoding);
+    bool rounds =
+        is_rounded && !now->is_rounded && sheaf_rounding_matters(&input_spec, now->encoding);
     if (!moves && !rounds)
         return SHEAF_OK;
-    if (moves && now->split == SHEAF_SPLIT_FOR_ROWS && !training->ledger.warning &&
+    if (moves && now->split == SHEAF_SPLIT_FOR_ROWS && !training->budget.warning &&
         sheaf_split_moves_rows(now->split, training->job->data))
-        training->ledger.warning = "Sheaf 1.0 began this run and split its rows by position, so "
+        training->budget.warning = "Sheaf 1.0 began this run and split its rows by position, so "
                                    "epsilon is about a row of a client's share, not of the file";
     SHEAF_TRY(open_data(training, NULL, moves ? split : now->split, rounds || now->is_rounded));
     if (rounds)
         SHEAF_TRY(rebuild_round(training));
-    return embed_evaluation(training, training->corpus);
+    return embed_evaluation(training, training->dataset);
 }
 
 sheaf_status sheaf_training_open_test(sheaf_training *training, const sheaf_context *context) {
-    sheaf_corpus *corpus;
+    sheaf_federated_dataset *dataset;
     if (training->evaluation)
         return SHEAF_OK;
-    SHEAF_TRY(open_corpus(training, context, training->corpus->split, training->corpus->is_rounded,
-                          false, &corpus));
-    sheaf_status status = embed_evaluation(training, corpus);
-    sheaf_release(corpus);
+    SHEAF_TRY(open_dataset(training, context, training->dataset->split,
+                           training->dataset->is_rounded, false, &dataset));
+    sheaf_status status = embed_evaluation(training, dataset);
+    sheaf_release(dataset);
     return status;
 }
 
@@ -208,7 +210,7 @@ size_t sheaf_training_rounds_left(const sheaf_training *training) {
     size_t rounds = training->job->rounds, allowed = 0;
     size_t refused = rounds > training->finished ? rounds - training->finished + 1 : 1;
     for (size_t more = refused - 1; allowed + 1 < refused; more = allowed + (refused - allowed) / 2)
-        if (sheaf_ledger_allows(&training->ledger, sheaf_training_spending(training, more)))
+        if (sheaf_privacy_budget_allows(&training->budget, sheaf_training_spending(training, more)))
             allowed = more;
         else
             refused = more;

@@ -9,16 +9,16 @@
 struct sheaf_training {
     sheaf_job *job;
     sheaf_executor *stack;
-    sheaf_corpus *corpus;
+    sheaf_federated_dataset *dataset;
     sheaf_model *model;
     sheaf_cohort_plan cohort;
-    sheaf_ledger ledger;
+    sheaf_privacy_budget budget;
     sheaf_handle *round;
     sheaf_evaluation *evaluation; /* NULL while no test data has been read */
 
     /* What changes. */
     sheaf_value *state;
-    sheaf_roster *roster;
+    sheaf_client_states *client_states;
     size_t finished;            /* rounds */
     size_t releases, unsampled; /* see sheaf_spending */
     sheaf_value *lost;          /* see sheaf_training_lost */
@@ -26,8 +26,8 @@ struct sheaf_training {
 
 /* What the training will have spent after `more` rounds. */
 static inline sheaf_spending sheaf_training_spending(const sheaf_training *training, size_t more) {
-    size_t before =
-        sheaf_ledger_has_fresh_noise(&training->ledger) ? training->releases : training->finished;
+    size_t before = sheaf_privacy_budget_has_fresh_noise(&training->budget) ? training->releases
+                                                                            : training->finished;
     return (sheaf_spending){training->finished + more, before + more, training->unsampled};
 }
 

@@ -16,14 +16,15 @@ typedef void (*tile_kernel)(const sheaf_product_shape *shape,
                             const sheaf_product_operands *operands, const tile *at);
 
 typedef struct tiling {
-    sheaf_product_chore chore;
+    sheaf_parallel_product parallel;
     tile_kernel kernel;
 } tiling;
 
 /* A tile that hangs over an edge repeats its first row or column there, and drops the results. */
-static void multiply_window(const sheaf_product_chore *chore, sheaf_window window, void *scratch) {
+static void multiply_window(const sheaf_parallel_product *parallel, sheaf_window window,
+                            void *scratch) {
     (void)scratch;
-    const sheaf_product_shape *shape = chore->shape;
+    const sheaf_product_shape *shape = parallel->shape;
     size_t row_stride = shape->transpose_a ? 1 : shape->depth;
     size_t column_stride = shape->transpose_b ? shape->depth : 1;
     tile at = {.a_step = shape->transpose_a ? shape->rows : 1,
@@ -34,7 +35,7 @@ static void multiply_window(const sheaf_product_chore *chore, sheaf_window windo
         for (at.top = window.top; at.top < window.bottom; at.top += TILE_ROWS) {
             for (size_t i = 0; i < TILE_ROWS; i++)
                 at.a_starts[i] = (at.top + (at.top + i < shape->rows ? i : 0)) * row_stride;
-            ((const tiling *)chore)->kernel(shape, chore->operands, &at);
+            ((const tiling *)parallel)->kernel(shape, parallel->operands, &at);
         }
     }
 }
@@ -48,7 +49,7 @@ static void multiply(const sheaf_product_shape *shape, const sheaf_product_opera
                      .multiply = multiply_window,
                      .multiply_adds_per_cost = 4},
                     kernel};
-    sheaf_product_chore_run(&whole.chore);
+    sheaf_parallel_product_run(&whole.parallel);
 }
 
 #define DEFINE(DTYPE, sum_type, scale)                                                             \

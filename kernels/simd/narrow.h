@@ -79,9 +79,10 @@ INLINE void narrow_tile(sheaf_product_shape shape, const sheaf_product_operands 
     }
 }
 
-static void multiply_narrow(const sheaf_product_chore *chore, sheaf_window window, void *scratch) {
-    sheaf_product_shape shape = *chore->shape;
-    sheaf_product_operands operands = *chore->operands;
+static void multiply_narrow(const sheaf_parallel_product *parallel, sheaf_window window,
+                            void *scratch) {
+    sheaf_product_shape shape = *parallel->shape;
+    sheaf_product_operands operands = *parallel->operands;
     narrow_row *packed = scratch;
     for (size_t k = 0; k < shape.depth; k++)
         spread_columns(packed[k], (const float *)operands.b + k * shape.columns, shape.columns,
@@ -92,11 +93,11 @@ static void multiply_narrow(const sheaf_product_chore *chore, sheaf_window windo
     if (top < window.bottom)
         narrow_tile(shape, &operands, *packed, top, window.bottom - top);
     if (operands.bias || operands.relu)
-        finish_in_place(window, shape.columns, chore->operands);
+        finish_in_place(window, shape.columns, parallel->operands);
 }
 
 static void run_narrow(const sheaf_product *product, const sheaf_product_operands *operands) {
-    sheaf_product_chore_run(&(sheaf_product_chore){
+    sheaf_parallel_product_run(&(sheaf_parallel_product){
         .shape = &product->shape,
         .operands = operands,
         .height = NARROW_STRIP,

@@ -37,12 +37,13 @@ static size_t direct_scratch(const sheaf_product_shape *shape) {
            (shape->transpose_a ? shape->rows * shape->depth : 0);
 }
 
-static void multiply_window(const sheaf_product_chore *chore, sheaf_window window, void *scratch) {
-    const sheaf_product_shape *shape = chore->shape;
+static void multiply_window(const sheaf_parallel_product *parallel, sheaf_window window,
+                            void *scratch) {
+    const sheaf_product_shape *shape = parallel->shape;
     if (suits_dots(shape))
-        multiply_by_dots(shape, chore->operands, window, scratch);
+        multiply_by_dots(shape, parallel->operands, window, scratch);
     else
-        multiply_panels(shape, chore->operands, window, (span){.back = shape->depth}, scratch);
+        multiply_panels(shape, parallel->operands, window, (span){.back = shape->depth}, scratch);
 }
 
 #define STRIP_COLUMNS 32
@@ -57,7 +58,7 @@ INLINE bool suits_row_strips(const sheaf_product_shape *shape) {
 
 static void multiply_directly(const sheaf_product_shape *shape,
                               const sheaf_product_operands *operands, size_t scratch_size) {
-    sheaf_product_chore_run(&(sheaf_product_chore){
+    sheaf_parallel_product_run(&(sheaf_parallel_product){
         .shape = shape,
         .operands = operands,
         .height = suits_row_strips(shape) ? GROUP_UNIT : 0,
@@ -77,9 +78,9 @@ static void run_slabs(const sheaf_product *product, const sheaf_product_operands
     size_t own = padded(panel_scratch(shape));
     slabs all = {shape, operands, slab_count(shape), padded(shape->rows * shape->columns),
                  (float *)operands->scratch + own};
-    sheaf_chore chore = {multiply_slabs, &all, all.count, own * sizeof(float),
-                         sheaf_product_work(shape) / SHEAF_MULTIPLY_ADDS_PER_COST};
-    sheaf_crew_run(operands->crew, &chore, operands->scratch);
+    sheaf_parallel_for parallel = {multiply_slabs, &all, all.count, own * sizeof(float),
+                                   sheaf_product_work(shape) / SHEAF_MULTIPLY_ADDS_PER_COST};
+    sheaf_parallel_for_run(operands->pool, &parallel, operands->scratch);
     for (size_t slab = 1; slab < all.count; slab++) {
         bool is_last = slab + 1 == all.count;
         sheaf_product_operands joined = {.out = operands->out,
@@ -115,7 +116,7 @@ static void run_swapped(const sheaf_product *product, const sheaf_product_operan
                                                 .b = operands->a,
                                                 .alpha = 1,
                                                 .scratch = sums,
-                                                .crew = operands->crew},
+                                                .pool = operands->pool},
                       product->scratch_size);
     if (columns > 1)
         transpose(columns, rows, sums, turned);

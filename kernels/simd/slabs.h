@@ -1,8 +1,9 @@
 /* A deep product of few rows, as a sum of products over slabs: ranges of the rows of `b`.
  *
- * The shape fixes the slabs, and they are summed apart whether or not a crew shares them. A thread
- * then reads the same rows of a layer's weights that it updates, so they stay in its cache. Strips
- * of columns would not: each core's prefetcher keeps taking the lines of the other. */
+ * The shape fixes the slabs, and they are summed apart whether or not a parallel pool shares them.
+ * A thread then reads the same rows of a layer's weights that it updates, so they stay in its
+ * cache. Strips of columns would not: each core's prefetcher keeps taking the lines of the other.
+ */
 #ifndef SHEAF_KERNELS_SIMD_SLABS_H
 #define SHEAF_KERNELS_SIMD_SLABS_H
 

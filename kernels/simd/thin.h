@@ -81,10 +81,11 @@ INLINE void thin_tile(size_t rows, size_t vectors, sheaf_product_shape shape, co
     }
 }
 
-static void multiply_thin(const sheaf_product_chore *chore, sheaf_window window, void *scratch) {
+static void multiply_thin(const sheaf_parallel_product *parallel, sheaf_window window,
+                          void *scratch) {
     (void)scratch;
-    sheaf_product_shape shape = *chore->shape;
-    const float *a = chore->operands->a, *b = chore->operands->b;
+    sheaf_product_shape shape = *parallel->shape;
+    const float *a = parallel->operands->a, *b = parallel->operands->b;
     for (size_t top = window.top, height; top < window.bottom; top += height) {
         floats sums[THIN_ROWS];
         height = even_part(window.bottom - top, THIN_ROWS);
@@ -96,7 +97,7 @@ static void multiply_thin(const sheaf_product_chore *chore, sheaf_window window,
                 thin_tile(rows, 2, shape, a + top * shape.depth, b, sums);
         }
         finish_sums((sheaf_window){top, top + height, 0, shape.columns}, shape.columns,
-                    chore->operands, (const float *)sums, LANES);
+                    parallel->operands, (const float *)sums, LANES);
     }
 }
 
@@ -183,10 +184,10 @@ INLINE void thin_gradient_rest(size_t vectors, const thin_gradient *job, size_t 
 }
 
 /* Goes from the last rows to the first, for the reason in update.h. */
-INLINE void thin_gradient_window(size_t vectors, const sheaf_product_chore *chore,
+INLINE void thin_gradient_window(size_t vectors, const sheaf_parallel_product *parallel,
                                  sheaf_window window, floats *packed) {
-    const sheaf_product_operands *operands = chore->operands;
-    thin_gradient job = {*chore->shape, operands->a, .b = packed};
+    const sheaf_product_operands *operands = parallel->operands;
+    thin_gradient job = {*parallel->shape, operands->a, .b = packed};
     size_t columns = job.shape.columns, height = (size_t)4 * THIN_QUADS;
     const float *b = operands->b, *addend = operands->addend;
     float *out = operands->out;
@@ -209,18 +210,18 @@ INLINE void thin_gradient_window(size_t vectors, const sheaf_product_chore *chor
     }
 }
 
-static void multiply_thin_gradient(const sheaf_product_chore *chore, sheaf_window window,
+static void multiply_thin_gradient(const sheaf_parallel_product *parallel, sheaf_window window,
                                    void *scratch) {
-    if (chore->shape->columns > LANES / 2)
-        thin_gradient_window(3, chore, window, scratch);
+    if (parallel->shape->columns > LANES / 2)
+        thin_gradient_window(3, parallel, window, scratch);
     else
-        thin_gradient_window(2, chore, window, scratch);
-    if (chore->operands->bias || chore->operands->relu)
-        finish_in_place(window, chore->shape->columns, chore->operands);
+        thin_gradient_window(2, parallel, window, scratch);
+    if (parallel->operands->bias || parallel->operands->relu)
+        finish_in_place(window, parallel->shape->columns, parallel->operands);
 }
 
 static void run_thin(const sheaf_product *product, const sheaf_product_operands *operands) {
-    sheaf_product_chore_run(&(sheaf_product_chore){
+    sheaf_parallel_product_run(&(sheaf_parallel_product){
         .shape = &product->shape,
         .operands = operands,
         .height = THIN_STRIP,

@@ -146,9 +146,10 @@ static update update_at(const sheaf_product_shape *shape, const sheaf_product_op
     };
 }
 
-static void multiply_update(const sheaf_product_chore *chore, sheaf_window window, void *scratch) {
-    const sheaf_product_shape *shape = chore->shape;
-    const sheaf_product_operands *operands = chore->operands;
+static void multiply_update(const sheaf_parallel_product *parallel, sheaf_window window,
+                            void *scratch) {
+    const sheaf_product_shape *shape = parallel->shape;
+    const sheaf_product_operands *operands = parallel->operands;
     size_t width = update_width(shape);
     for (size_t left = window.left, columns; left < window.right; left += columns) {
         columns = window.right - left <= width + LANES ? window.right - left : width;
@@ -164,7 +165,7 @@ static void multiply_update(const sheaf_product_chore *chore, sheaf_window windo
 }
 
 static void run_update(const sheaf_product *product, const sheaf_product_operands *operands) {
-    sheaf_product_chore_run(&(sheaf_product_chore){
+    sheaf_parallel_product_run(&(sheaf_parallel_product){
         .shape = &product->shape,
         .operands = operands,
         .height = product->shape.rows >= (size_t)2 * GROUP_UNIT ? GROUP_UNIT : 0,

@@ -12,29 +12,29 @@ static const sheaf_algorithm algorithms[] = {
     {{"fedprox", SHEAF_WORDS("name", "mu")}, AVERAGING, &sheaf_fedprox, sheaf_read_fedprox},
     {{"fedsgd", SHEAF_WORDS("name")}, AVERAGING, &sheaf_fedsgd, sheaf_read_fedsgd},
     {{"scaffold", SHEAF_WORDS("name")}, AVERAGING, &sheaf_scaffold, NULL},
-    {{"fedrecon", SHEAF_WORDS("name", "local", "split", SHEAF_PRACTICE_KEYS)},
+    {{"fedrecon", SHEAF_WORDS("name", "local", "split", SHEAF_LOCAL_CONFIG_KEYS)},
      AVERAGING,
      &sheaf_fedrecon,
      sheaf_read_fedrecon},
     {{"gan", SHEAF_WORDS("name", "variant")}, AVERAGING, &sheaf_fedavg, sheaf_read_gan},
 };
 
-sheaf_status sheaf_algorithm_read(sheaf_json place, sheaf_recipe *recipe) {
+sheaf_status sheaf_algorithm_read(sheaf_json place, sheaf_train_config *config) {
     size_t row;
-    if (!recipe->variant)
-        recipe->variant = &sheaf_fedavg;
+    if (!config->variant)
+        config->variant = &sheaf_fedavg;
     if (sheaf_is_program(place))
-        return sheaf_read_round_program(place, recipe);
+        return sheaf_read_round_program(place, config);
     sheaf_catalog catalog = SHEAF_CATALOG("name", algorithms);
     catalog.other_key = "program";
     SHEAF_TRY(sheaf_catalog_find(catalog, place, &row));
-    recipe->algorithm = &algorithms[row];
-    if (recipe->algorithm->variant != &sheaf_fedavg) {
-        if (recipe->update)
+    config->algorithm = &algorithms[row];
+    if (config->algorithm->variant != &sheaf_fedavg) {
+        if (config->update)
             return sheaf_json_fail(
                 place, "%s has a client update of its own; with client.update, take fedavg",
-                recipe->algorithm->entry.name);
-        recipe->variant = recipe->algorithm->variant;
+                config->algorithm->entry.name);
+        config->variant = config->algorithm->variant;
     }
-    return recipe->algorithm->read ? recipe->algorithm->read(place, recipe) : SHEAF_OK;
+    return config->algorithm->read ? config->algorithm->read(place, config) : SHEAF_OK;
 }

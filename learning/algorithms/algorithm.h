@@ -13,10 +13,10 @@ typedef struct sheaf_algorithm {
     const struct sheaf_variant *variant;
 
     /* Reads its options into a recipe that has its client, server and aggregator; or NULL. */
-    sheaf_status (*read)(sheaf_json place, sheaf_recipe *recipe);
+    sheaf_status (*read)(sheaf_json place, sheaf_train_config *config);
 } sheaf_algorithm;
 
 /* Sets the recipe's algorithm, and its variant unless it has one. */
-SHEAF_MUST_USE sheaf_status sheaf_algorithm_read(sheaf_json place, sheaf_recipe *recipe);
+SHEAF_MUST_USE sheaf_status sheaf_algorithm_read(sheaf_json place, sheaf_train_config *config);
 
 #endif

@@ -7,16 +7,16 @@
 /* (weights -> <state=STATE, client_state=OWN>) */
 static sheaf_node *define_start(const sheaf_task *task) {
     sheaf_builder *builder = task->builder;
-    const sheaf_recipe *recipe = task->recipe;
+    const sheaf_train_config *config = task->config;
     sheaf_node *weights = sheaf_build_parameter(builder, task->model->weights_type);
     sheaf_node *shared = sheaf_build_shared(task, weights);
-    sheaf_node *common = recipe->variant->start_common
-                             ? recipe->variant->start_common(task, weights)
+    sheaf_node *common = config->variant->start_common
+                             ? config->variant->start_common(task, weights)
                              : sheaf_build_nothing(builder);
     sheaf_node *state = SHEAF_RECORD(
         builder, {"weights", weights},
-        {"optimizer", sheaf_build_optimizer_state(builder, &recipe->server_optimizer, shared)},
-        {"aggregator", sheaf_build_aggregator_state(builder, &recipe->aggregator,
+        {"optimizer", sheaf_build_optimizer_state(builder, &config->server_optimizer, shared)},
+        {"aggregator", sheaf_build_aggregator_state(builder, &config->aggregator,
                                                     sheaf_node_type(shared), task->model, weights)},
         {"algorithm", common});
     return sheaf_build_function(
@@ -37,22 +37,22 @@ sheaf_node *sheaf_averaging_initialize(const sheaf_task *task) {
 }
 
 /* The weights after a step against the update, with the statistics' mean. Replaces `optimizer`. */
-static sheaf_node *build_server_step(const sheaf_closing *closing, sheaf_node **optimizer) {
-    const sheaf_task *task = closing->task;
+static sheaf_node *build_server_step(const sheaf_server_update *server, sheaf_node **optimizer) {
+    const sheaf_task *task = server->task;
     sheaf_builder *builder = task->builder;
     sheaf_node *gradient =
-        SHEAF_APPLY(builder, "negative", sheaf_build_field(builder, closing->merged, "update"));
+        SHEAF_APPLY(builder, "negative", sheaf_build_field(builder, server->merged, "update"));
     sheaf_node *shared =
-        sheaf_build_step(builder, &task->recipe->server_optimizer,
-                         sheaf_build_field(builder, closing->round, "number"),
-                         sheaf_build_shared(task, closing->before), gradient, optimizer);
+        sheaf_build_step(builder, &task->config->server_optimizer,
+                         sheaf_build_field(builder, server->round, "number"),
+                         sheaf_build_shared(task, server->before), gradient, optimizer);
     sheaf_node *trainable =
-        sheaf_build_replaced(builder, sheaf_shared_tensors(task->recipe),
-                             sheaf_build_field(builder, closing->before, "trainable"), shared);
+        sheaf_build_replaced(builder, sheaf_shared_tensors(task->config),
+                             sheaf_build_field(builder, server->before, "trainable"), shared);
     sheaf_node *non_trainable = sheaf_build_with_statistics(
-        task, closing->before, sheaf_build_field(builder, closing->merged, "statistics"));
+        task, server->before, sheaf_build_field(builder, server->merged, "statistics"));
     return SHEAF_RECORD(builder, {"trainable", trainable}, {"non_trainable", non_trainable},
-                        {"local", sheaf_build_field(builder, closing->before, "local")});
+                        {"local", sheaf_build_field(builder, server->before, "local")});
 }
 
 /* Whether all that the round has replaced in a STATE is finite. A stage's state is its own affair.
@@ -71,22 +71,22 @@ static sheaf_node *stays_finite(sheaf_builder *builder, sheaf_node *state, sheaf
 }
 
 /* A step that is not `taken` has kept no client. */
-static sheaf_node *build_metrics(const sheaf_closing *closing, sheaf_node *aggregate,
+static sheaf_node *build_metrics(const sheaf_server_update *server, sheaf_node *aggregate,
                                  sheaf_node *taken) {
-    sheaf_builder *builder = closing->task->builder;
+    sheaf_builder *builder = server->task->builder;
     sheaf_node *zero = sheaf_build_integer(builder, 0);
     sheaf_node *kept = SHEAF_APPLY(builder, "where", taken,
-                                   sheaf_build_field(builder, closing->merged, "kept"), zero);
+                                   sheaf_build_field(builder, server->merged, "kept"), zero);
     sheaf_node *totals = SHEAF_APPLY(builder, "where", taken,
-                                     sheaf_build_field(builder, closing->merged, "totals"), zero);
+                                     sheaf_build_field(builder, server->merged, "totals"), zero);
     sheaf_node *metrics =
         SHEAF_RECORD(builder, {"kept", kept},
-                     {"train", sheaf_build_call(builder, closing->task->nodes.summarize, totals)});
-    if (sheaf_recipe_privacy(closing->task->recipe))
+                     {"train", sheaf_build_call(builder, server->task->nodes.summarize, totals)});
+    if (sheaf_train_config_privacy(server->task->config))
         metrics = sheaf_build_nothing(builder); /* no epsilon covers them */
     metrics =
         sheaf_build_joined(builder, metrics, sheaf_build_field(builder, aggregate, "metrics"));
-    return sheaf_build_joined(builder, metrics, closing->metrics);
+    return sheaf_build_joined(builder, metrics, server->metrics);
 }
 
 /* (state, round, aggregate -> <state, metrics>), which changes nothing if no client was kept, or if
@@ -99,27 +99,27 @@ static sheaf_node *define_update_server(const sheaf_task *task, const sheaf_type
     sheaf_node *state = sheaf_build_field(builder, given, "state");
     sheaf_node *aggregate = sheaf_build_field(builder, given, "aggregate");
     sheaf_node *optimizer = sheaf_build_field(builder, state, "optimizer");
-    sheaf_closing closing = {.task = task};
-    closing.round = sheaf_build_field(builder, given, "round");
-    closing.before = sheaf_build_field(builder, state, "weights");
-    closing.merged = sheaf_build_field(builder, aggregate, "merged");
-    closing.applied = sheaf_build_field(builder, aggregate, "apply");
-    closing.weights = build_server_step(&closing, &optimizer);
-    closing.common = sheaf_build_field(builder, state, "algorithm");
-    closing.metrics = sheaf_build_nothing(builder);
-    if (task->recipe->variant->close)
-        task->recipe->variant->close(&closing);
-    sheaf_node *next = SHEAF_RECORD(builder, {"weights", closing.weights}, {"optimizer", optimizer},
+    sheaf_server_update server = {.task = task};
+    server.round = sheaf_build_field(builder, given, "round");
+    server.before = sheaf_build_field(builder, state, "weights");
+    server.merged = sheaf_build_field(builder, aggregate, "merged");
+    server.applied = sheaf_build_field(builder, aggregate, "apply");
+    server.weights = build_server_step(&server, &optimizer);
+    server.common = sheaf_build_field(builder, state, "algorithm");
+    server.metrics = sheaf_build_nothing(builder);
+    if (task->config->variant->close)
+        task->config->variant->close(&server);
+    sheaf_node *next = SHEAF_RECORD(builder, {"weights", server.weights}, {"optimizer", optimizer},
                                     {"aggregator", sheaf_build_field(builder, aggregate, "state")},
-                                    {"algorithm", closing.common});
+                                    {"algorithm", server.common});
     sheaf_node *taken = sheaf_build_let(
         builder, "taken",
-        SHEAF_APPLY(builder, "logical_and", closing.applied, stays_finite(builder, state, next)));
+        SHEAF_APPLY(builder, "logical_and", server.applied, stays_finite(builder, state, next)));
     next = SHEAF_APPLY(builder, "where", taken, next, state);
     return sheaf_build_function(
         builder, "update_server",
         SHEAF_RECORD(builder, {"state", next},
-                     {"metrics", build_metrics(&closing, aggregate, taken)}));
+                     {"metrics", build_metrics(&server, aggregate, taken)}));
 }
 
 /* What each client's work gives. */
@@ -129,7 +129,7 @@ static sheaf_node *build_visits(const sheaf_task *task, sheaf_node *work, sheaf_
     sheaf_node *state = sheaf_build_field(builder, given, "state");
     sheaf_node *weights = sheaf_build_broadcast(builder, state, "weights");
     sheaf_node *common =
-        task->recipe->variant->withholds_common
+        task->config->variant->withholds_common
             ? sheaf_build_empty_at_clients(builder, sheaf_tuple_type(builder, 0, NULL))
             : sheaf_build_broadcast(builder, state, "algorithm");
     sheaf_node *round = sheaf_build_broadcast(builder, given, "round");
@@ -154,7 +154,7 @@ static sheaf_node *build_aggregate(const sheaf_task *task, sheaf_node *given, sh
                                    (const sheaf_type *[]){task->model->weights_type, common_type});
     return sheaf_build_let(
         builder, "aggregate",
-        sheaf_build_aggregate(builder, &task->recipe->aggregator, &inputs, kept));
+        sheaf_build_aggregate(builder, &task->config->aggregator, &inputs, kept));
 }
 
 sheaf_node *sheaf_averaging_next(const sheaf_task *task) {
@@ -164,7 +164,7 @@ sheaf_node *sheaf_averaging_next(const sheaf_task *task) {
         return NULL;
     const sheaf_type *state_type = sheaf_field_type(start, "state");
     const sheaf_type *own_type = sheaf_field_type(start, "client_state");
-    const sheaf_type *common_type = task->recipe->variant->withholds_common
+    const sheaf_type *common_type = task->config->variant->withholds_common
                                         ? sheaf_tuple_type(builder, 0, NULL)
                                         : sheaf_field_type(state_type, "algorithm");
     sheaf_node *work = sheaf_define_client_work(task, common_type, own_type);
@@ -187,7 +187,7 @@ sheaf_node *sheaf_averaging_next(const sheaf_task *task) {
     if (own_type->leaf_count)
         own = sheaf_build_settled_states(builder, kept, sheaf_build_field(builder, visits, "own"),
                                          sheaf_build_field(builder, given, "client_states"));
-    if (task->recipe->client_metrics)
+    if (task->config->client_metrics)
         each = sheaf_build_marked_metrics(builder, kept,
                                           sheaf_build_field(builder, visits, "metrics"));
     return sheaf_build_lambda(

@@ -9,7 +9,7 @@
 #include "learning/algorithms/task.h"
 
 /* One client's work, while it is being built. */
-typedef struct sheaf_visit {
+typedef struct sheaf_client_update {
     const sheaf_task *task;
     sheaf_node *weights; /* the server's, with the client's personal tensors in their place */
     sheaf_node *common, *round;
@@ -22,10 +22,10 @@ typedef struct sheaf_visit {
     sheaf_node *update;  /* of the shared trainable tensors; by default their change */
     sheaf_node *extra;   /* is summed over the kept clients, and bypasses the stages */
     sheaf_node *memory;  /* starts as the client left it, and stays so unless the client is kept */
-} sheaf_visit;
+} sheaf_client_update;
 
 /* The server's work once its optimizer has stepped, while it is being built. */
-typedef struct sheaf_closing {
+typedef struct sheaf_server_update {
     const sheaf_task *task;
     sheaf_node *round;
     sheaf_node *before;  /* WEIGHTS */
@@ -35,19 +35,19 @@ typedef struct sheaf_closing {
     /* What a variant may replace. If the update is not applied, only `metrics` counts. */
     sheaf_node *weights, *common;
     sheaf_node *metrics; /* more named fields of METRICS */
-} sheaf_closing;
+} sheaf_server_update;
 
 /* Only `work` is required. */
 typedef struct sheaf_variant {
-    void (*work)(sheaf_visit *visit);
-    void (*close)(sheaf_closing *closing);
+    void (*work)(sheaf_client_update *work);
+    void (*close)(sheaf_server_update *server);
 
     /* The first COMMON and MEMORY, from the first WEIGHTS. */
     sheaf_node *(*start_common)(const sheaf_task *task, sheaf_node *weights);
     sheaf_node *(*start_memory)(const sheaf_task *task, sheaf_node *weights);
 
     /* The WEIGHTS that a client makes of `weights` and `examples` before it is tested. */
-    sheaf_node *(*adapt)(const sheaf_visit *visit);
+    sheaf_node *(*adapt)(const sheaf_client_update *work);
 
     bool only_descends;    /* rows reach only the gradients of one descent, as DP-SGD needs */
     bool has_no_optimizer; /* at the clients */

@@ -4,7 +4,7 @@
 #include "learning/algorithms/statistics.h"
 
 static sheaf_node *personal_part(const sheaf_task *task, sheaf_node *weights, const char *part) {
-    return sheaf_build_subset(task->builder, sheaf_personal_tensors(task->recipe),
+    return sheaf_build_subset(task->builder, sheaf_personal_tensors(task->config),
                               sheaf_build_field(task->builder, weights, part));
 }
 
@@ -19,7 +19,7 @@ static sheaf_node *build_own(const sheaf_task *task, sheaf_node *weights, sheaf_
 }
 
 sheaf_node *sheaf_build_newcomer(const sheaf_task *task, sheaf_node *weights) {
-    const sheaf_variant *variant = task->recipe->variant;
+    const sheaf_variant *variant = task->config->variant;
     return build_own(task, weights,
                      variant->start_memory ? variant->start_memory(task, weights)
                                            : sheaf_build_nothing(task->builder));
@@ -31,55 +31,56 @@ static sheaf_node *personalize(const sheaf_task *task, sheaf_node *weights, shea
     sheaf_node *whole = sheaf_build_field(builder, weights, part);
     return sheaf_build_with_field(builder, weights, part,
                                   sheaf_build_replaced(builder,
-                                                       sheaf_personal_tensors(task->recipe), whole,
+                                                       sheaf_personal_tensors(task->config), whole,
                                                        sheaf_build_field(builder, personal, part)));
 }
 
-sheaf_visit sheaf_visit_open(const sheaf_task *task, sheaf_node *weights, sheaf_node *personal,
-                             sheaf_node *round, sheaf_node *client) {
+sheaf_client_update sheaf_client_update_open(const sheaf_task *task, sheaf_node *weights,
+                                             sheaf_node *personal, sheaf_node *round,
+                                             sheaf_node *client) {
     sheaf_builder *builder = task->builder;
-    sheaf_visit visit = {.task = task, .round = round, .weights = weights};
-    if (task->recipe->personal.value)
-        visit.weights = personalize(task, personalize(task, weights, personal, "trainable"),
-                                    personal, "non_trainable");
-    visit.trained = visit.weights;
-    visit.id = sheaf_build_field(builder, client, "id");
-    visit.examples = sheaf_build_field(builder, client, "examples");
-    visit.seed = sheaf_build_let(
+    sheaf_client_update work = {.task = task, .round = round, .weights = weights};
+    if (task->config->personal.value)
+        work.weights = personalize(task, personalize(task, weights, personal, "trainable"),
+                                   personal, "non_trainable");
+    work.trained = work.weights;
+    work.id = sheaf_build_field(builder, client, "id");
+    work.examples = sheaf_build_field(builder, client, "examples");
+    work.seed = sheaf_build_let(
         builder, "own_seed",
-        SHEAF_APPLY(builder, "random_split", sheaf_build_field(builder, round, "seed"), visit.id));
-    visit.extra = sheaf_build_nothing(builder);
-    return visit;
+        SHEAF_APPLY(builder, "random_split", sheaf_build_field(builder, round, "seed"), work.id));
+    work.extra = sheaf_build_nothing(builder);
+    return work;
 }
 
 sheaf_node *sheaf_build_shared(const sheaf_task *task, sheaf_node *weights) {
-    return sheaf_build_subset(task->builder, sheaf_shared_tensors(task->recipe),
+    return sheaf_build_subset(task->builder, sheaf_shared_tensors(task->config),
                               sheaf_build_field(task->builder, weights, "trainable"));
 }
 
-sheaf_node *sheaf_build_update(const sheaf_visit *visit) {
-    const sheaf_task *task = visit->task;
-    return SHEAF_APPLY(task->builder, "subtract", sheaf_build_shared(task, visit->trained),
-                       sheaf_build_shared(task, visit->weights));
+sheaf_node *sheaf_build_update(const sheaf_client_update *work) {
+    const sheaf_task *task = work->task;
+    return SHEAF_APPLY(task->builder, "subtract", sheaf_build_shared(task, work->trained),
+                       sheaf_build_shared(task, work->weights));
 }
 
 /* No report shows personal tensors, so a client that has spoilt its own reports no examples. */
-static sheaf_node *reported_totals(const sheaf_visit *visit) {
-    sheaf_builder *builder = visit->task->builder;
-    if (!visit->task->recipe->personal.value)
-        return visit->totals;
+static sheaf_node *reported_totals(const sheaf_client_update *work) {
+    sheaf_builder *builder = work->task->builder;
+    if (!work->task->config->personal.value)
+        return work->totals;
     sheaf_node *is_sound =
-        sheaf_build_all_finite(builder, sheaf_build_personal(visit->task, visit->trained),
+        sheaf_build_all_finite(builder, sheaf_build_personal(work->task, work->trained),
                                sheaf_build_scalar(builder, SHEAF_BOOL, true));
-    return SHEAF_APPLY(builder, "where", is_sound, visit->totals, sheaf_build_integer(builder, 0));
+    return SHEAF_APPLY(builder, "where", is_sound, work->totals, sheaf_build_integer(builder, 0));
 }
 
-static sheaf_node *build_report(const sheaf_visit *visit) {
-    const sheaf_task *task = visit->task;
+static sheaf_node *build_report(const sheaf_client_update *work) {
+    const sheaf_task *task = work->task;
     return SHEAF_RECORD(task->builder,
-                        {"update", visit->update ? visit->update : sheaf_build_update(visit)},
-                        {"statistics", sheaf_build_statistics(task, visit->trained)},
-                        {"totals", reported_totals(visit)}, {"extra", visit->extra});
+                        {"update", work->update ? work->update : sheaf_build_update(work)},
+                        {"statistics", sheaf_build_statistics(task, work->trained)},
+                        {"totals", reported_totals(work)}, {"extra", work->extra});
 }
 
 sheaf_node *sheaf_define_client_work(const sheaf_task *task, const sheaf_type *common_type,
@@ -89,17 +90,17 @@ sheaf_node *sheaf_define_client_work(const sheaf_task *task, const sheaf_type *c
                                          {"common", common_type}, {"round", task->round_type},
                                          {"client", task->client_type}, {"own", own_type});
     sheaf_node *own = sheaf_build_field(builder, given, "own");
-    sheaf_visit visit = sheaf_visit_open(task, sheaf_build_field(builder, given, "weights"),
-                                         sheaf_build_field(builder, own, "personal"),
-                                         sheaf_build_field(builder, given, "round"),
-                                         sheaf_build_field(builder, given, "client"));
-    visit.common = sheaf_build_field(builder, given, "common");
-    visit.memory = sheaf_build_field(builder, own, "algorithm");
-    task->recipe->variant->work(&visit);
+    sheaf_client_update work = sheaf_client_update_open(
+        task, sheaf_build_field(builder, given, "weights"),
+        sheaf_build_field(builder, own, "personal"), sheaf_build_field(builder, given, "round"),
+        sheaf_build_field(builder, given, "client"));
+    work.common = sheaf_build_field(builder, given, "common");
+    work.memory = sheaf_build_field(builder, own, "algorithm");
+    task->config->variant->work(&work);
 
-    sheaf_node *report = sheaf_build_let(builder, "report", build_report(&visit));
-    own = build_own(task, visit.trained, visit.memory);
-    sheaf_node *metrics = sheaf_build_call(builder, task->nodes.summarize, visit.totals);
+    sheaf_node *report = sheaf_build_let(builder, "report", build_report(&work));
+    own = build_own(task, work.trained, work.memory);
+    sheaf_node *metrics = sheaf_build_call(builder, task->nodes.summarize, work.totals);
     return sheaf_build_function(
         builder, "train_locally",
         SHEAF_RECORD(builder, {"report", report}, {"own", own}, {"metrics", metrics}));

@@ -11,12 +11,13 @@ sheaf_node *sheaf_build_newcomer(const sheaf_task *task, sheaf_node *weights);
 sheaf_node *sheaf_build_personal(const sheaf_task *task, sheaf_node *weights);
 
 /* A visit of `client` to the server's `weights`, which has neither `common` nor `memory` yet. */
-sheaf_visit sheaf_visit_open(const sheaf_task *task, sheaf_node *weights, sheaf_node *personal,
-                             sheaf_node *round, sheaf_node *client);
+sheaf_client_update sheaf_client_update_open(const sheaf_task *task, sheaf_node *weights,
+                                             sheaf_node *personal, sheaf_node *round,
+                                             sheaf_node *client);
 
 /* The shared trainable tensors of WEIGHTS, and the change in them over a visit. */
 sheaf_node *sheaf_build_shared(const sheaf_task *task, sheaf_node *weights);
-sheaf_node *sheaf_build_update(const sheaf_visit *visit);
+sheaf_node *sheaf_build_update(const sheaf_client_update *work);
 
 /* (weights, common, round, client, own
  *     -> <report=<update, statistics, totals, extra>, own, metrics=METRICS>) */

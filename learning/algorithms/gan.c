@@ -19,7 +19,7 @@ typedef struct settings {
 } settings;
 
 static const settings *settings_of(const sheaf_task *task) {
-    return task->recipe->options;
+    return task->config->options;
 }
 
 static sheaf_node *of_side(sheaf_builder *builder, sheaf_node *common, const char *side,
@@ -37,7 +37,7 @@ static sheaf_node *start_common(const sheaf_task *task, sheaf_node *weights) {
                           "trainable"));
     sheaf_node *discriminator =
         settings_of(task)->shares_optimizers
-            ? sheaf_build_optimizer_state(builder, &task->recipe->client.optimizer,
+            ? sheaf_build_optimizer_state(builder, &task->config->client.optimizer,
                                           sheaf_build_field(builder, weights, "trainable"))
             : sheaf_build_nothing(builder);
     return SHEAF_RECORD(
@@ -48,26 +48,26 @@ static sheaf_node *start_common(const sheaf_task *task, sheaf_node *weights) {
 
 /* The extra is the change in both optimizers, times the examples. No client moves the generator's.
  */
-static void descend_from_shared_state(sheaf_visit *visit) {
-    sheaf_builder *builder = visit->task->builder;
-    sheaf_node *generator = of_side(builder, visit->common, "generator", "optimizer");
-    sheaf_descent descent = sheaf_descent_of(visit);
-    descent.optimizer = of_side(builder, visit->common, "discriminator", "optimizer");
+static void descend_from_shared_state(sheaf_client_update *work) {
+    sheaf_builder *builder = work->task->builder;
+    sheaf_node *generator = of_side(builder, work->common, "generator", "optimizer");
+    sheaf_local_training training = sheaf_local_training_of(work);
+    training.optimizer = of_side(builder, work->common, "discriminator", "optimizer");
     sheaf_node *last =
-        sheaf_build_field(builder, sheaf_visit_descend(visit, &descent), "optimizer");
+        sheaf_build_field(builder, sheaf_client_update_train(work, &training), "optimizer");
     sheaf_node *change =
         SHEAF_RECORD(builder, {"generator", SHEAF_APPLY(builder, "zeros_like", generator)},
-                     {"discriminator", SHEAF_APPLY(builder, "subtract", last, descent.optimizer)});
-    visit->extra =
+                     {"discriminator", SHEAF_APPLY(builder, "subtract", last, training.optimizer)});
+    work->extra =
         sheaf_build_with_scalar(builder, "multiply", sheaf_build_as_floats(builder, change),
-                                sheaf_build_field(builder, visit->totals, "examples"));
+                                sheaf_build_field(builder, work->totals, "examples"));
 }
 
-static sheaf_node *add_mean_change(const sheaf_closing *closing, sheaf_node *state) {
-    sheaf_builder *builder = closing->task->builder;
+static sheaf_node *add_mean_change(const sheaf_server_update *server, sheaf_node *state) {
+    sheaf_builder *builder = server->task->builder;
     sheaf_node *change = sheaf_build_with_scalar(
-        builder, "divide", of_side(builder, closing->merged, "extra", "discriminator"),
-        of_side(builder, closing->merged, "totals", "examples"));
+        builder, "divide", of_side(builder, server->merged, "extra", "discriminator"),
+        of_side(builder, server->merged, "totals", "examples"));
     state = sheaf_build_rounded_like(
         builder, SHEAF_APPLY(builder, "add", sheaf_build_as_floats(builder, state), change), state);
     if (!sheaf_field_type(sheaf_node_type(state), "squares"))
@@ -91,9 +91,9 @@ static sheaf_node *build_noise(const sheaf_task *task, sheaf_node *seed) {
 }
 
 /* (progress, step -> progress), where PROGRESS is <weights, optimizer, losses>. */
-static sheaf_node *define_train_generator(const sheaf_closing *closing, const sheaf_type *type,
+static sheaf_node *define_train_generator(const sheaf_server_update *server, const sheaf_type *type,
                                           sheaf_node *discriminator, sheaf_node *seed) {
-    const sheaf_task *task = closing->task;
+    const sheaf_task *task = server->task;
     sheaf_builder *builder = task->builder;
     const sheaf_computation *contest = task->model->gan->generator_pass;
     sheaf_node *forward =
@@ -113,11 +113,10 @@ static sheaf_node *define_train_generator(const sheaf_closing *closing, const sh
     pass = sheaf_build_call(builder, forward, arguments);
     sheaf_node *gradients =
         sheaf_build_call(builder, SHEAF_APPLY(builder, "grad", loss), arguments);
-    sheaf_node *stepped =
-        sheaf_build_step(builder, &settings_of(task)->optimizer,
-                         sheaf_build_field(builder, closing->round, "number"),
-                         sheaf_build_field(builder, weights, "trainable"),
-                         of_side(builder, gradients, "generator", "trainable"), &state);
+    sheaf_node *stepped = sheaf_build_step(
+        builder, &settings_of(task)->optimizer, sheaf_build_field(builder, server->round, "number"),
+        sheaf_build_field(builder, weights, "trainable"),
+        of_side(builder, gradients, "generator", "trainable"), &state);
     weights = sheaf_build_with_field(builder, weights, "non_trainable",
                                      sheaf_build_field(builder, pass, "non_trainable"));
     sheaf_node *losses =
@@ -130,25 +129,25 @@ static sheaf_node *define_train_generator(const sheaf_closing *closing, const sh
 }
 
 /* Against the discriminator that the round has just made. Gives the last PROGRESS. */
-static sheaf_node *train_generator(sheaf_closing *closing) {
-    const sheaf_task *task = closing->task;
+static sheaf_node *train_generator(sheaf_server_update *server) {
+    const sheaf_task *task = server->task;
     sheaf_builder *builder = task->builder;
     const sheaf_gan *gan = task->model->gan;
-    sheaf_node *discriminator = sheaf_build_discriminator_weights(builder, gan, closing->weights);
+    sheaf_node *discriminator = sheaf_build_discriminator_weights(builder, gan, server->weights);
     sheaf_node *seed = sheaf_build_stream(
-        builder, sheaf_build_field(builder, closing->round, "seed"), STREAM_OF_GENERATOR);
+        builder, sheaf_build_field(builder, server->round, "seed"), STREAM_OF_GENERATOR);
     sheaf_node *start = SHEAF_RECORD(
-        builder, {"weights", sheaf_build_generator_weights(builder, gan, closing->weights)},
-        {"optimizer", of_side(builder, closing->common, "generator", "optimizer")},
+        builder, {"weights", sheaf_build_generator_weights(builder, gan, server->weights)},
+        {"optimizer", of_side(builder, server->common, "generator", "optimizer")},
         {"losses", sheaf_build_scalar(builder, SHEAF_FLOAT64, 0)});
-    sheaf_node *step = define_train_generator(closing, sheaf_node_type(start), discriminator, seed);
+    sheaf_node *step = define_train_generator(server, sheaf_node_type(start), discriminator, seed);
     sheaf_node *progress =
         SHEAF_APPLY(builder, "iterate",
                     sheaf_build_integer(builder, (int64_t)settings_of(task)->steps), start, step);
     sheaf_node *held = sheaf_build_gan_non_trainable(
         builder, sheaf_field_type(task->model->weights_type, "non_trainable"),
         sheaf_build_field(builder, progress, "weights"), discriminator);
-    closing->weights = sheaf_build_with_field(builder, closing->weights, "non_trainable", held);
+    server->weights = sheaf_build_with_field(builder, server->weights, "non_trainable", held);
     return progress;
 }
 
@@ -170,44 +169,44 @@ static sheaf_node *weight_change(sheaf_builder *builder, sheaf_node *applied, sh
 }
 
 /* Under privacy nobody knows how many examples the clients had. */
-static void report(sheaf_closing *closing, sheaf_node *applied, sheaf_node *progress) {
-    const sheaf_task *task = closing->task;
+static void report(sheaf_server_update *server, sheaf_node *applied, sheaf_node *progress) {
+    const sheaf_task *task = server->task;
     sheaf_builder *builder = task->builder;
     sheaf_node *losses =
         sheaf_build_cast(builder, sheaf_build_field(builder, progress, "losses"), SHEAF_FLOAT32);
-    sheaf_node *before = sheaf_build_generator_weights(builder, task->model->gan, closing->before);
+    sheaf_node *before = sheaf_build_generator_weights(builder, task->model->gan, server->before);
     sheaf_node *generator = SHEAF_RECORD(
-        builder, {"rounds", sheaf_build_field(builder, closing->common, "rounds")},
-        {"examples", of_side(builder, closing->common, "generator", "examples")},
+        builder, {"rounds", sheaf_build_field(builder, server->common, "rounds")},
+        {"examples", of_side(builder, server->common, "generator", "examples")},
         {"loss", sheaf_build_times(builder, 1 / (double)settings_of(task)->steps, losses)},
         {"weight_change",
          weight_change(builder, applied, before, sheaf_build_field(builder, progress, "weights"))});
     sheaf_node *discriminator = SHEAF_RECORD(
         builder,
-        {sheaf_name_if(!sheaf_recipe_privacy(task->recipe), "examples"),
-         of_side(builder, closing->common, "discriminator", "examples")},
-        {"weight_change", weight_change(builder, applied, closing->before, closing->weights)});
-    closing->metrics = sheaf_build_joined(
-        builder, closing->metrics,
+        {sheaf_name_if(!sheaf_train_config_privacy(task->config), "examples"),
+         of_side(builder, server->common, "discriminator", "examples")},
+        {"weight_change", weight_change(builder, applied, server->before, server->weights)});
+    server->metrics = sheaf_build_joined(
+        builder, server->metrics,
         SHEAF_RECORD(builder, {"generator", generator}, {"discriminator", discriminator}));
 }
 
-static void close_round(sheaf_closing *closing) {
-    const settings *gan = settings_of(closing->task);
-    sheaf_builder *builder = closing->task->builder;
+static void close_round(sheaf_server_update *server) {
+    const settings *gan = settings_of(server->task);
+    sheaf_builder *builder = server->task->builder;
     if (gan->inner->close)
-        gan->inner->close(closing);
-    sheaf_node *progress = train_generator(closing), *common = closing->common;
+        gan->inner->close(server);
+    sheaf_node *progress = train_generator(server), *common = server->common;
     sheaf_node *state = of_side(builder, common, "discriminator", "optimizer");
     sheaf_node *made =
-        counted(builder, closing->applied, of_side(builder, common, "generator", "examples"),
+        counted(builder, server->applied, of_side(builder, common, "generator", "examples"),
                 sheaf_build_integer(builder, (int64_t)(gan->steps * gan->batch_size)));
     sheaf_node *seen =
-        counted(builder, closing->applied, of_side(builder, common, "discriminator", "examples"),
-                of_side(builder, closing->merged, "totals", "examples"));
-    closing->common = SHEAF_RECORD(
+        counted(builder, server->applied, of_side(builder, common, "discriminator", "examples"),
+                of_side(builder, server->merged, "totals", "examples"));
+    server->common = SHEAF_RECORD(
         builder,
-        {"rounds", counted(builder, closing->applied, sheaf_build_field(builder, common, "rounds"),
+        {"rounds", counted(builder, server->applied, sheaf_build_field(builder, common, "rounds"),
                            sheaf_build_integer(builder, 1))},
         {"generator",
          SHEAF_RECORD(builder, {"examples", made},
@@ -215,27 +214,27 @@ static void close_round(sheaf_closing *closing) {
         {"discriminator",
          SHEAF_RECORD(
              builder, {"examples", seen},
-             {"optimizer", gan->shares_optimizers ? add_mean_change(closing, state) : state})});
-    report(closing, closing->applied, progress);
+             {"optimizer", gan->shares_optimizers ? add_mean_change(server, state) : state})});
+    report(server, server->applied, progress);
 }
 
-static sheaf_status read_settings(sheaf_recipe *recipe, bool shares_optimizers) {
-    settings *gan = recipe->options = sheaf_object_create(sizeof *gan, NULL);
+static sheaf_status read_settings(sheaf_train_config *config, bool shares_optimizers) {
+    settings *gan = config->options = sheaf_object_create(sizeof *gan, NULL);
     if (!gan)
         return sheaf_no_memory();
-    *gan = (settings){.variant = *recipe->variant,
-                      .inner = recipe->variant,
+    *gan = (settings){.variant = *config->variant,
+                      .inner = config->variant,
                       .steps = 1,
-                      .batch_size = recipe->client.batch_size,
+                      .batch_size = config->client.batch_size,
                       .shares_optimizers = shares_optimizers};
     gan->variant.work = shares_optimizers ? descend_from_shared_state : gan->inner->work;
     gan->variant.close = close_round;
     gan->variant.start_common = start_common;
     gan->variant.trains_generator = true;
     gan->variant.withholds_common = !shares_optimizers;
-    recipe->variant = &gan->variant;
+    config->variant = &gan->variant;
 
-    sheaf_json place = recipe->generator;
+    sheaf_json place = config->generator;
     if (!place.value)
         return sheaf_json_fail(place, "a GAN needs this, with the generator's optimizer");
     SHEAF_TRY(sheaf_json_object(place, SHEAF_WORDS("optimizer", "steps", "batch_size")));
@@ -244,25 +243,25 @@ static sheaf_status read_settings(sheaf_recipe *recipe, bool shares_optimizers) 
     return sheaf_json_count(sheaf_json_optional(place, "batch_size"), 1, &gan->batch_size);
 }
 
-sheaf_status sheaf_read_gan(sheaf_json place, sheaf_recipe *recipe) {
+sheaf_status sheaf_read_gan(sheaf_json place, sheaf_train_config *config) {
     static const char *const variants[] = {"fedavg", "fedadam"};
     sheaf_json variant = sheaf_json_optional(place, "variant");
     size_t is_fedadam = 0;
     SHEAF_TRY(SHEAF_JSON_CHOICE(variant, variants, &is_fedadam));
-    if (recipe->personal.value)
-        return sheaf_json_fail(recipe->personal,
+    if (config->personal.value)
+        return sheaf_json_fail(config->personal,
                                "the server trains a GAN's generator against the "
                                "whole discriminator, so no layer can be personal");
-    if (is_fedadam && recipe->update)
+    if (is_fedadam && config->update)
         return sheaf_json_fail(variant, "fedadam shares the state of client.optimizer, which "
                                         "client.update does not use; take the variant fedavg");
-    if (is_fedadam && sheaf_aggregator_is_private(&recipe->aggregator))
+    if (is_fedadam && sheaf_aggregator_is_private(&config->aggregator))
         return sheaf_json_fail(variant,
                                "under fedadam the changes in the optimizers would reach the "
                                "server without noise; with dp, take the variant fedavg");
-    return read_settings(recipe, is_fedadam);
+    return read_settings(config, is_fedadam);
 }
 
-sheaf_status sheaf_read_gan_start(sheaf_recipe *recipe) {
-    return read_settings(recipe, true);
+sheaf_status sheaf_read_gan_start(sheaf_train_config *config) {
+    return read_settings(config, true);
 }

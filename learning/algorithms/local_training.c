@@ -3,28 +3,28 @@
 #include "learning/algorithms/client.h"
 #include "learning/arithmetic.h"
 
-sheaf_descent sheaf_descent_of(const sheaf_visit *visit) {
-    return (sheaf_descent){
-        .task = visit->task,
-        .practice = &visit->task->recipe->client,
+sheaf_local_training sheaf_local_training_of(const sheaf_client_update *work) {
+    return (sheaf_local_training){
+        .task = work->task,
+        .local_config = &work->task->config->client,
         .moving = SHEAF_EVERY_TENSOR,
-        .weights = visit->weights,
-        .examples = visit->examples,
-        .seed = visit->seed,
-        .number = sheaf_build_field(visit->task->builder, visit->round, "number"),
+        .weights = work->weights,
+        .examples = work->examples,
+        .seed = work->seed,
+        .number = sheaf_build_field(work->task->builder, work->round, "number"),
     };
 }
 
-sheaf_node *sheaf_build_descent_start(const sheaf_descent *descent) {
-    sheaf_builder *builder = descent->task->builder;
-    sheaf_node *state = descent->optimizer;
+sheaf_node *sheaf_build_local_training_start(const sheaf_local_training *training) {
+    sheaf_builder *builder = training->task->builder;
+    sheaf_node *state = training->optimizer;
     if (!state)
         state = sheaf_build_optimizer_state(
-            builder, &descent->practice->optimizer,
-            sheaf_build_subset(builder, descent->moving,
-                               sheaf_build_field(builder, descent->weights, "trainable")));
-    return SHEAF_RECORD(builder, {"weights", descent->weights}, {"optimizer", state},
-                        {"totals", sheaf_build_zeros(builder, descent->task->model->totals_type)},
+            builder, &training->local_config->optimizer,
+            sheaf_build_subset(builder, training->moving,
+                               sheaf_build_field(builder, training->weights, "trainable")));
+    return SHEAF_RECORD(builder, {"weights", training->weights}, {"optimizer", state},
+                        {"totals", sheaf_build_zeros(builder, training->task->model->totals_type)},
                         {"steps", sheaf_build_scalar(builder, SHEAF_INT64, 0)});
 }
 
@@ -32,46 +32,47 @@ sheaf_node *sheaf_build_descent_start(const sheaf_descent *descent) {
 static sheaf_node *amend_shared(const sheaf_task *task, const char *name, sheaf_node *whole,
                                 sheaf_node *term) {
     sheaf_builder *builder = task->builder;
-    sheaf_subset shared = sheaf_shared_tensors(task->recipe);
+    sheaf_subset shared = sheaf_shared_tensors(task->config);
     return sheaf_build_replaced(
         builder, shared, whole,
         SHEAF_APPLY(builder, name, sheaf_build_subset(builder, shared, whole), term));
 }
 
-static sheaf_node *optimize(const sheaf_descent *descent, sheaf_node *weights, sheaf_node *gradient,
-                            sheaf_node **state) {
-    const sheaf_task *task = descent->task;
-    const sheaf_optimizer *optimizer = &descent->practice->optimizer;
+static sheaf_node *optimize(const sheaf_local_training *training, sheaf_node *weights,
+                            sheaf_node *gradient, sheaf_node **state) {
+    const sheaf_task *task = training->task;
+    const sheaf_optimizer *optimizer = &training->local_config->optimizer;
     sheaf_builder *builder = task->builder;
-    if (descent->mu > 0) {
+    if (training->mu > 0) {
         sheaf_node *distance = SHEAF_APPLY(builder, "subtract", sheaf_build_shared(task, weights),
-                                           sheaf_build_shared(task, descent->weights));
+                                           sheaf_build_shared(task, training->weights));
         gradient =
-            amend_shared(task, "add", gradient, sheaf_build_times(builder, descent->mu, distance));
+            amend_shared(task, "add", gradient, sheaf_build_times(builder, training->mu, distance));
     }
     sheaf_node *trainable = sheaf_build_field(builder, weights, "trainable");
     sheaf_node *moved =
-        sheaf_build_step(builder, optimizer, descent->number,
-                         sheaf_build_subset(builder, descent->moving, trainable),
-                         sheaf_build_subset(builder, descent->moving, gradient), state);
-    trainable = sheaf_build_replaced(builder, descent->moving, trainable, moved);
-    if (!descent->drift)
+        sheaf_build_step(builder, optimizer, training->number,
+                         sheaf_build_subset(builder, training->moving, trainable),
+                         sheaf_build_subset(builder, training->moving, gradient), state);
+    trainable = sheaf_build_replaced(builder, training->moving, trainable, moved);
+    if (!training->drift)
         return trainable;
     return amend_shared(
         task, "subtract", trainable,
-        sheaf_build_times_rate(builder, optimizer, descent->number, descent->drift));
+        sheaf_build_times_rate(builder, optimizer, training->number, training->drift));
 }
 
-sheaf_node *sheaf_build_descent_step(const sheaf_descent *descent, sheaf_node *progress,
-                                     sheaf_node *pass, sheaf_node *gradient) {
-    sheaf_builder *builder = descent->task->builder;
+sheaf_node *sheaf_build_local_training_step(const sheaf_local_training *training,
+                                            sheaf_node *progress, sheaf_node *pass,
+                                            sheaf_node *gradient) {
+    sheaf_builder *builder = training->task->builder;
     sheaf_node *weights = sheaf_build_field(builder, progress, "weights");
     sheaf_node *state = sheaf_build_field(builder, progress, "optimizer");
     sheaf_node *trainable =
-        descent->step
-            ? descent->step(descent, pass, sheaf_build_field(builder, weights, "trainable"),
-                            gradient, &state)
-            : optimize(descent, weights, gradient, &state);
+        training->step
+            ? training->step(training, pass, sheaf_build_field(builder, weights, "trainable"),
+                             gradient, &state)
+            : optimize(training, weights, gradient, &state);
     sheaf_node *totals = SHEAF_APPLY(builder, "add", sheaf_build_field(builder, progress, "totals"),
                                      sheaf_build_field(builder, pass, "totals"));
     sheaf_node *steps = SHEAF_APPLY(builder, "add", sheaf_build_field(builder, progress, "steps"),
@@ -81,16 +82,17 @@ sheaf_node *sheaf_build_descent_step(const sheaf_descent *descent, sheaf_node *p
 }
 
 /* The streams from 0 up are those of the epochs' shuffles. */
-static sheaf_node *build_step_seed(const sheaf_descent *descent, sheaf_node *progress) {
-    sheaf_builder *builder = descent->task->builder;
-    sheaf_node *steps = sheaf_build_stream(builder, descent->seed, -1);
+static sheaf_node *build_step_seed(const sheaf_local_training *training, sheaf_node *progress) {
+    sheaf_builder *builder = training->task->builder;
+    sheaf_node *steps = sheaf_build_stream(builder, training->seed, -1);
     return SHEAF_APPLY(builder, "random_split", steps,
                        sheaf_build_field(builder, progress, "steps"));
 }
 
 /* (progress, batch -> progress) */
-static sheaf_node *define_train_on_batch(const sheaf_descent *descent, const sheaf_type *type) {
-    const sheaf_task *task = descent->task;
+static sheaf_node *define_train_on_batch(const sheaf_local_training *training,
+                                         const sheaf_type *type) {
+    const sheaf_task *task = training->task;
     sheaf_builder *builder = task->builder;
     sheaf_node *given =
         SHEAF_PARAMETERS(builder, {"progress", type}, {"batch", task->model->batch_type});
@@ -98,50 +100,54 @@ static sheaf_node *define_train_on_batch(const sheaf_descent *descent, const she
     sheaf_node *batch = sheaf_build_field(builder, given, "batch");
     sheaf_node *weights =
         sheaf_build_let(builder, "weights", sheaf_build_field(builder, progress, "weights"));
-    sheaf_node *seed = sheaf_build_let(builder, "seed", build_step_seed(descent, progress));
+    sheaf_node *seed = sheaf_build_let(builder, "seed", build_step_seed(training, progress));
     sheaf_node *pass = sheaf_build_let(
         builder, "pass", SHEAF_CALL(builder, task->nodes.training, weights, batch, seed));
     sheaf_node *gradient = sheaf_build_let(
         builder, "gradient", sheaf_build_model_gradient(&task->nodes, weights, batch, seed));
-    return sheaf_build_function(builder, "train_on_batch",
-                                sheaf_build_descent_step(descent, progress, pass, gradient));
+    return sheaf_build_function(
+        builder, "train_on_batch",
+        sheaf_build_local_training_step(training, progress, pass, gradient));
 }
 
 /* (progress, epoch -> progress) */
-static sheaf_node *define_train_for_epoch(const sheaf_descent *descent, const sheaf_type *type) {
-    sheaf_builder *builder = descent->task->builder;
-    sheaf_node *examples = descent->examples;
-    sheaf_node *train_on_batch = define_train_on_batch(descent, type);
+static sheaf_node *define_train_for_epoch(const sheaf_local_training *training,
+                                          const sheaf_type *type) {
+    sheaf_builder *builder = training->task->builder;
+    sheaf_node *examples = training->examples;
+    sheaf_node *train_on_batch = define_train_on_batch(training, type);
     sheaf_node *given = SHEAF_PARAMETERS(builder, {"progress", type},
                                          {"epoch", sheaf_scalar_type(builder, SHEAF_INT32)});
-    if (descent->practice->shuffle)
+    if (training->local_config->shuffle)
         examples = SHEAF_APPLY(builder, "sequence_shuffle", examples,
-                               SHEAF_APPLY(builder, "random_split", descent->seed,
+                               SHEAF_APPLY(builder, "random_split", training->seed,
                                            sheaf_build_field(builder, given, "epoch")));
     sheaf_node *batches =
         SHEAF_APPLY(builder, "sequence_batch", examples,
-                    sheaf_build_integer(builder, (int64_t)descent->practice->batch_size));
+                    sheaf_build_integer(builder, (int64_t)training->local_config->batch_size));
     return sheaf_build_function(
         builder, "train_for_epoch",
         SHEAF_APPLY(builder, "sequence_reduce", sheaf_build_let(builder, "batches", batches),
                     sheaf_build_field(builder, given, "progress"), train_on_batch));
 }
 
-sheaf_node *sheaf_build_descent(const sheaf_descent *descent) {
-    sheaf_builder *builder = descent->task->builder;
-    sheaf_node *start = sheaf_build_let(builder, "start", sheaf_build_descent_start(descent));
-    sheaf_node *train_for_epoch = define_train_for_epoch(descent, sheaf_node_type(start));
-    sheaf_node *epochs = sheaf_build_integer(builder, (int64_t)descent->practice->epochs);
+sheaf_node *sheaf_build_local_training(const sheaf_local_training *training) {
+    sheaf_builder *builder = training->task->builder;
+    sheaf_node *start =
+        sheaf_build_let(builder, "start", sheaf_build_local_training_start(training));
+    sheaf_node *train_for_epoch = define_train_for_epoch(training, sheaf_node_type(start));
+    sheaf_node *epochs = sheaf_build_integer(builder, (int64_t)training->local_config->epochs);
     return sheaf_build_let(builder, "progress",
                            SHEAF_APPLY(builder, "iterate", epochs, start, train_for_epoch));
 }
 
-sheaf_node *sheaf_visit_descend(sheaf_visit *visit, const sheaf_descent *descent) {
-    sheaf_builder *builder = visit->task->builder;
-    const sheaf_private_sgd *sgd = &visit->task->recipe->private_sgd;
-    sheaf_node *progress =
-        sgd->steps ? sheaf_build_private_descent(descent, sgd) : sheaf_build_descent(descent);
-    visit->trained = sheaf_build_field(builder, progress, "weights");
-    visit->totals = sheaf_build_field(builder, progress, "totals");
+sheaf_node *sheaf_client_update_train(sheaf_client_update *work,
+                                      const sheaf_local_training *training) {
+    sheaf_builder *builder = work->task->builder;
+    const sheaf_private_sgd *sgd = &work->task->config->private_sgd;
+    sheaf_node *progress = sgd->steps ? sheaf_build_private_local_training(training, sgd)
+                                      : sheaf_build_local_training(training);
+    work->trained = sheaf_build_field(builder, progress, "weights");
+    work->totals = sheaf_build_field(builder, progress, "totals");
     return progress;
 }

@@ -5,11 +5,11 @@
 
 #include "learning/algorithms/averaging.h"
 
-typedef struct sheaf_descent sheaf_descent;
+typedef struct sheaf_local_training sheaf_local_training;
 
-struct sheaf_descent {
+struct sheaf_local_training {
     const sheaf_task *task;
-    const sheaf_practice *practice;
+    const sheaf_local_config *local_config;
     sheaf_subset moving; /* of the trainable tensors */
     sheaf_node *weights, *examples, *seed;
     sheaf_node *number; /* of the round */
@@ -20,26 +20,29 @@ struct sheaf_descent {
     sheaf_node *optimizer; /* the state to start from, in place of a fresh one */
 
     /* Stands in for the optimizer: gives the next trainable tensors, and replaces `state`. */
-    sheaf_node *(*step)(const sheaf_descent *descent, sheaf_node *pass, sheaf_node *trainable,
-                        sheaf_node *gradient, sheaf_node **state);
+    sheaf_node *(*step)(const sheaf_local_training *training, sheaf_node *pass,
+                        sheaf_node *trainable, sheaf_node *gradient, sheaf_node **state);
 };
 
 /* A visit's descent, as the job's `client` describes it. */
-sheaf_descent sheaf_descent_of(const sheaf_visit *visit);
+sheaf_local_training sheaf_local_training_of(const sheaf_client_update *work);
 
 /* The last PROGRESS. Each batch is measured before its step. */
-sheaf_node *sheaf_build_descent(const sheaf_descent *descent);
+sheaf_node *sheaf_build_local_training(const sheaf_local_training *training);
 
 /* The same with noisy gradients. Its totals are zeros, but for one example a step. */
-sheaf_node *sheaf_build_private_descent(const sheaf_descent *descent, const sheaf_private_sgd *sgd);
+sheaf_node *sheaf_build_private_local_training(const sheaf_local_training *training,
+                                               const sheaf_private_sgd *sgd);
 
 /* Whichever of the two the job asks for. It also gives the visit its `trained` and its `totals`. */
-sheaf_node *sheaf_visit_descend(sheaf_visit *visit, const sheaf_descent *descent);
+sheaf_node *sheaf_client_update_train(sheaf_client_update *work,
+                                      const sheaf_local_training *training);
 
 /* For loops of another kind: the first PROGRESS, and the next. `pass` is the result of a forward
  * pass, and `gradient` has every trainable tensor. */
-sheaf_node *sheaf_build_descent_start(const sheaf_descent *descent);
-sheaf_node *sheaf_build_descent_step(const sheaf_descent *descent, sheaf_node *progress,
-                                     sheaf_node *pass, sheaf_node *gradient);
+sheaf_node *sheaf_build_local_training_start(const sheaf_local_training *training);
+sheaf_node *sheaf_build_local_training_step(const sheaf_local_training *training,
+                                            sheaf_node *progress, sheaf_node *pass,
+                                            sheaf_node *gradient);
 
 #endif

@@ -96,7 +96,8 @@ static sheaf_node *blank_pass(const sheaf_task *task, sheaf_node *weights) {
 }
 
 /* (progress, step -> progress). The sample comes with the key of all the client's steps. */
-static sheaf_node *define_step(const sheaf_descent *descent, sample self, const sheaf_type *type) {
+static sheaf_node *define_step(const sheaf_local_training *training, sample self,
+                               const sheaf_type *type) {
     sheaf_builder *builder = self.builder;
     sheaf_node *given = SHEAF_PARAMETERS(builder, {"progress", type},
                                          {"step", sheaf_scalar_type(builder, SHEAF_INT32)});
@@ -111,32 +112,33 @@ static sheaf_node *define_step(const sheaf_descent *descent, sample self, const 
     sheaf_node *gradient = sheaf_build_noisy_mean(
         builder, sum, sheaf_build_subkey(builder, key, OF_NOISE),
         sheaf_build_scalar(builder, SHEAF_FLOAT64, deviation),
-        sheaf_build_scalar(builder, SHEAF_FLOAT64, (double)descent->practice->batch_size));
-    return sheaf_build_function(
-        builder, "step_privately",
-        sheaf_build_descent_step(descent, progress, blank_pass(descent->task, weights), gradient));
+        sheaf_build_scalar(builder, SHEAF_FLOAT64, (double)training->local_config->batch_size));
+    return sheaf_build_function(builder, "step_privately",
+                                sheaf_build_local_training_step(training, progress,
+                                                                blank_pass(training->task, weights),
+                                                                gradient));
 }
 
 /* Those of personal layers count too. */
-static bool has_statistics(const sheaf_descent *descent) {
-    sheaf_task task = *descent->task;
-    task.recipe = &(sheaf_recipe){0};
-    sheaf_node *statistics = sheaf_build_statistics(&task, descent->weights);
+static bool has_statistics(const sheaf_local_training *training) {
+    sheaf_task task = *training->task;
+    task.config = &(sheaf_train_config){0};
+    sheaf_node *statistics = sheaf_build_statistics(&task, training->weights);
     return statistics && statistics->type->leaf_count;
 }
 
-sheaf_node *sheaf_build_private_descent(const sheaf_descent *descent,
-                                        const sheaf_private_sgd *sgd) {
-    const sheaf_task *task = descent->task;
+sheaf_node *sheaf_build_private_local_training(const sheaf_local_training *training,
+                                               const sheaf_private_sgd *sgd) {
+    const sheaf_task *task = training->task;
     sheaf_builder *builder = task->builder;
-    if (has_statistics(descent))
+    if (has_statistics(training))
         return sheaf_builder_fail(
             builder, sheaf_json_fail(sgd->gaussian.place,
                                      "the model's statistics, such as those of "
                                      "batch_normalization, would learn from rows without noise; "
                                      "use group_normalization or layer_normalization"));
     sheaf_node *rows =
-        sheaf_build_let(builder, "all_rows", sheaf_build_stacked(builder, descent->examples));
+        sheaf_build_let(builder, "all_rows", sheaf_build_stacked(builder, training->examples));
     sheaf_node **columns = sheaf_build_leaves(builder, rows);
     if (!columns)
         return NULL;
@@ -146,10 +148,11 @@ sheaf_node *sheaf_build_private_descent(const sheaf_descent *descent,
         .sgd = sgd,
         .gradients = {&task->nodes, .rows = rows, .clip = sgd->clip},
         .count = sheaf_build_cast(builder, count, SHEAF_FLOAT64),
-        .key = sheaf_build_key(builder, &sgd->gaussian, descent->seed),
+        .key = sheaf_build_key(builder, &sgd->gaussian, training->seed),
     };
-    sheaf_node *start = sheaf_build_let(builder, "start", sheaf_build_descent_start(descent));
-    sheaf_node *step = define_step(descent, self, sheaf_node_type(start));
+    sheaf_node *start =
+        sheaf_build_let(builder, "start", sheaf_build_local_training_start(training));
+    sheaf_node *step = define_step(training, self, sheaf_node_type(start));
     return sheaf_build_let(builder, "progress",
                            SHEAF_APPLY(builder, "iterate",
                                        sheaf_build_integer(builder, (int64_t)sgd->steps), start,

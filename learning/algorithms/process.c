@@ -9,18 +9,18 @@
 /* Settings, read. */
 typedef struct settings {
     json_t *document;
-    sheaf_recipe recipe;
+    sheaf_train_config config;
 } settings;
 
 static sheaf_status read_settings(const char *text, settings *out) {
     SHEAF_TRY(sheaf_json_parse(text, strlen(text), "settings", &out->document));
     sheaf_json root = sheaf_json_root(out->document, "settings");
-    SHEAF_TRY(sheaf_json_object(root, SHEAF_WORDS(SHEAF_RECIPE_KEYS)));
-    return sheaf_recipe_read(root, &out->recipe);
+    SHEAF_TRY(sheaf_json_object(root, SHEAF_WORDS(SHEAF_TRAIN_CONFIG_KEYS)));
+    return sheaf_train_config_read(root, &out->config);
 }
 
 static void clear_settings(settings *settings) {
-    sheaf_recipe_clear(&settings->recipe);
+    sheaf_train_config_clear(&settings->config);
     json_decref(settings->document);
 }
 
@@ -30,9 +30,9 @@ sheaf_status sheaf_model_process(const sheaf_model *model, const char *text,
     sheaf_computation *first = NULL;
     sheaf_status status = read_settings(text, &read);
     if (!status)
-        status = sheaf_task_compose(model, &read.recipe, read.recipe.algorithm->initialize, &first);
+        status = sheaf_task_compose(model, &read.config, read.config.algorithm->initialize, &first);
     if (!status)
-        status = sheaf_task_compose(model, &read.recipe, read.recipe.algorithm->next, next);
+        status = sheaf_task_compose(model, &read.config, read.config.algorithm->next, next);
     clear_settings(&read);
     if (status)
         sheaf_release(first);
@@ -46,7 +46,7 @@ sheaf_status sheaf_model_personal_evaluation(const sheaf_model *model, const cha
     settings read = {0};
     sheaf_status status = read_settings(text, &read);
     if (!status)
-        status = sheaf_compose_test(model, model, &read.recipe, true, out);
+        status = sheaf_compose_test(model, model, &read.config, true, out);
     clear_settings(&read);
     return status;
 }

@@ -14,7 +14,7 @@ typedef struct process {
 } process;
 
 #define BLAME(self, ...)                                                                           \
-    SHEAF_BLAME((self)->task->builder, (self)->task->recipe->round, __VA_ARGS__)
+    SHEAF_BLAME((self)->task->builder, (self)->task->config->round, __VA_ARGS__)
 
 /* The member of a parameter that the round takes at `placement`, or NULL. */
 static const sheaf_type *placed_parameter(const process *self, const char *name,
@@ -43,7 +43,7 @@ static void expect_field(const process *self, const char *parameter, const sheaf
 
 static bool parse(const sheaf_task *task, process *out) {
     sheaf_builder *builder = task->builder;
-    const sheaf_program *program = task->recipe->round;
+    const sheaf_program *program = task->config->round;
     const sheaf_type *weights = task->model->weights_type;
     sheaf_vocabulary words = sheaf_model_vocabulary(builder, task->model, NULL, NULL);
     sheaf_vocabulary_type(&words, "Trainable", sheaf_field_type(weights, "trainable"));
@@ -57,7 +57,7 @@ static bool parse(const sheaf_task *task, process *out) {
     out->state = placed_parameter(out, "state", SHEAF_AT_SERVER);
     out->own = placed_parameter(out, "client_states", SHEAF_AT_CLIENTS);
     expect_field(out, "state", out->state, "weights", weights);
-    if (task->recipe->personal.value)
+    if (task->config->personal.value)
         expect_field(
             out, "client_states", out->own, "personal",
             sheaf_node_type(sheaf_build_personal(task, sheaf_build_zeros(builder, weights))));
@@ -205,10 +205,10 @@ static sheaf_node *define_initialize(const sheaf_task *task) {
                               SHEAF_RECORD(builder, {"state", state}, {"client_state", own}));
 }
 
-sheaf_status sheaf_read_round_program(sheaf_json place, sheaf_recipe *recipe) {
+sheaf_status sheaf_read_round_program(sheaf_json place, sheaf_train_config *config) {
     static const sheaf_algorithm own = {
         {"program", NULL}, define_initialize, define_next, NULL, NULL};
-    recipe->algorithm = &own;
-    SHEAF_TRY(sheaf_program_open(place, &recipe->round));
-    return recipe->generator.value ? sheaf_read_gan_start(recipe) : SHEAF_OK;
+    config->algorithm = &own;
+    SHEAF_TRY(sheaf_program_open(place, &config->round));
+    return config->generator.value ? sheaf_read_gan_start(config) : SHEAF_OK;
 }

@@ -5,6 +5,6 @@
 #include "learning/algorithms/algorithm.h"
 
 /* Gives the recipe its algorithm and its `round`. It must have a variant, to start as. */
-SHEAF_MUST_USE sheaf_status sheaf_read_round_program(sheaf_json place, sheaf_recipe *recipe);
+SHEAF_MUST_USE sheaf_status sheaf_read_round_program(sheaf_json place, sheaf_train_config *config);
 
 #endif

@@ -4,10 +4,10 @@
 
 #include "learning/algorithms/train_config.h"
 
-#define SHEAF_RECIPE_KEYS                                                                          \
+#define SHEAF_TRAIN_CONFIG_KEYS                                                                    \
     "algorithm", "client", "server", "aggregator", "evaluation", "client_metrics"
 
 /* Reads those keys of an object. The caller clears `out` even if this fails. */
-SHEAF_MUST_USE sheaf_status sheaf_recipe_read(sheaf_json object, sheaf_recipe *out);
+SHEAF_MUST_USE sheaf_status sheaf_train_config_read(sheaf_json object, sheaf_train_config *out);
 
 #endif

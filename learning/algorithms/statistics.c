@@ -25,7 +25,7 @@ static bool *find_statistics(const sheaf_task *task) {
         non_trainable_leaves(builder, sheaf_build_inlined(builder, task->nodes.training, given));
     for (size_t i = 0; before && after && i < count; i++)
         moves[i] = before[i] != after[i] &&
-                   sheaf_subset_has_leaf(sheaf_shared_tensors(task->recipe),
+                   sheaf_subset_has_leaf(sheaf_shared_tensors(task->config),
                                          non_trainable_type(task), i) &&
                    sheaf_dtype_in(before[i]->type->tensor.dtype, SHEAF_NUMBERS);
     return sheaf_build_lambda(builder, given) ? moves : NULL;

@@ -7,23 +7,25 @@
 
 typedef struct sheaf_task {
     sheaf_builder *builder;
-    const sheaf_recipe *recipe;
+    const sheaf_train_config *config;
     const sheaf_model *model;
     sheaf_model_nodes nodes;
     const sheaf_type *client_type, *round_type; /* see round_types.h */
 } sheaf_task;
 
 /* Whether the two go together. */
-SHEAF_MUST_USE sheaf_status sheaf_task_check(const sheaf_model *model, const sheaf_recipe *recipe);
+SHEAF_MUST_USE sheaf_status sheaf_task_check(const sheaf_model *model,
+                                             const sheaf_train_config *config);
 
 /* Like the builder's own functions, this leaves its errors with the builder. */
 sheaf_task sheaf_task_open(sheaf_builder *builder, const sheaf_model *model,
-                           const sheaf_recipe *recipe);
+                           const sheaf_train_config *config);
 
 typedef sheaf_node *(*sheaf_task_program)(const sheaf_task *task);
 
 /* The computation that `program` builds. */
-SHEAF_MUST_USE sheaf_status sheaf_task_compose(const sheaf_model *model, const sheaf_recipe *recipe,
+SHEAF_MUST_USE sheaf_status sheaf_task_compose(const sheaf_model *model,
+                                               const sheaf_train_config *config,
                                                sheaf_task_program program, sheaf_computation **out);
 
 #endif

@@ -14,8 +14,8 @@ typedef struct test {
     bool by_client;
 } test;
 
-bool sheaf_test_adapts(const sheaf_recipe *recipe) {
-    return recipe->variant->adapt || recipe->evaluation.fine_tunes;
+bool sheaf_test_adapts(const sheaf_train_config *config) {
+    return config->variant->adapt || config->evaluation.fine_tunes;
 }
 
 static sheaf_node *measure(const sheaf_task *task, sheaf_node *weights, sheaf_node *examples) {
@@ -24,44 +24,46 @@ static sheaf_node *measure(const sheaf_task *task, sheaf_node *weights, sheaf_no
     return sheaf_build_model_totals(&task->nodes, weights, batches);
 }
 
-static sheaf_node *fine_tune(const sheaf_visit *visit) {
-    const sheaf_recipe *recipe = visit->task->recipe;
-    sheaf_descent descent = sheaf_descent_of(visit);
-    descent.practice = &recipe->evaluation.fine_tuning;
-    if (recipe->evaluation.tuned.value)
-        descent.moving = (sheaf_subset){.lists = {recipe->evaluation.tuned.value}};
-    return sheaf_build_field(visit->task->builder, sheaf_build_descent(&descent), "weights");
+static sheaf_node *fine_tune(const sheaf_client_update *work) {
+    const sheaf_train_config *config = work->task->config;
+    sheaf_local_training training = sheaf_local_training_of(work);
+    training.local_config = &config->evaluation.fine_tuning;
+    if (config->evaluation.tuned.value)
+        training.moving = (sheaf_subset){.lists = {config->evaluation.tuned.value}};
+    return sheaf_build_field(work->task->builder, sheaf_build_local_training(&training), "weights");
 }
 
 /* <totals, baseline>: on `query`, once the client has adapted to the visit's examples. The baseline
  * is before fine-tuning, and is there only if there is any. */
-static sheaf_node *adapt_and_measure(const test *test, sheaf_visit visit, sheaf_node *query) {
-    sheaf_builder *builder = visit.task->builder;
-    const sheaf_recipe *recipe = visit.task->recipe;
-    if (recipe->variant->adapt)
-        visit.weights = recipe->variant->adapt(&visit);
-    sheaf_node *totals = measure(&test->tested, visit.weights, query);
-    if (!recipe->evaluation.fine_tunes)
+static sheaf_node *adapt_and_measure(const test *test, sheaf_client_update work,
+                                     sheaf_node *query) {
+    sheaf_builder *builder = work.task->builder;
+    const sheaf_train_config *config = work.task->config;
+    if (config->variant->adapt)
+        work.weights = config->variant->adapt(&work);
+    sheaf_node *totals = measure(&test->tested, work.weights, query);
+    if (!config->evaluation.fine_tunes)
         return SHEAF_RECORD(builder, {"totals", totals});
-    return SHEAF_RECORD(builder, {"totals", measure(&test->tested, fine_tune(&visit), query)},
+    return SHEAF_RECORD(builder, {"totals", measure(&test->tested, fine_tune(&work), query)},
                         {"baseline", totals});
 }
 
 /* A client that training does not know adapts to half of its test examples instead. */
-static sheaf_node *adapt_either_way(const test *test, sheaf_visit visit, sheaf_node *client) {
-    sheaf_builder *builder = visit.task->builder;
-    sheaf_node *examples = visit.examples;
-    sheaf_node *is_known = SHEAF_APPLY(builder, "less", visit.id,
-                                       sheaf_build_field(builder, visit.round, "population"));
+static sheaf_node *adapt_either_way(const test *test, sheaf_client_update work,
+                                    sheaf_node *client) {
+    sheaf_builder *builder = work.task->builder;
+    sheaf_node *examples = work.examples;
+    sheaf_node *is_known =
+        SHEAF_APPLY(builder, "less", work.id, sheaf_build_field(builder, work.round, "population"));
     sheaf_build_parameter(builder, NULL);
-    visit.examples = sheaf_build_half(builder, examples, SHEAF_SUPPORT);
+    work.examples = sheaf_build_half(builder, examples, SHEAF_SUPPORT);
     sheaf_node *stranger = sheaf_build_lambda(
-        builder, adapt_and_measure(test, visit, sheaf_build_half(builder, examples, SHEAF_QUERY)));
+        builder, adapt_and_measure(test, work, sheaf_build_half(builder, examples, SHEAF_QUERY)));
 
     sheaf_build_parameter(builder, NULL);
-    visit.task = &test->trained;
-    visit.examples = sheaf_build_field(builder, client, "examples");
-    sheaf_node *known = sheaf_build_lambda(builder, adapt_and_measure(test, visit, examples));
+    work.task = &test->trained;
+    work.examples = sheaf_build_field(builder, client, "examples");
+    sheaf_node *known = sheaf_build_lambda(builder, adapt_and_measure(test, work, examples));
     return SHEAF_APPLY(builder, "cond", is_known, known, stranger);
 }
 
@@ -69,19 +71,19 @@ static sheaf_node *adapt_either_way(const test *test, sheaf_visit visit, sheaf_n
 static sheaf_node *define_test_locally(const test *test) {
     const sheaf_task *task = &test->tested;
     sheaf_builder *builder = task->builder;
-    bool adapts = sheaf_test_adapts(task->recipe);
+    bool adapts = sheaf_test_adapts(task->config);
     sheaf_node *given = SHEAF_PARAMETERS(
         builder, {"weights", task->model->weights_type}, {"round", task->round_type},
         {"test", task->client_type}, {"personal", test->personal_type},
         {sheaf_name_if(adapts, "client"), test->trained.client_type});
-    sheaf_visit visit = sheaf_visit_open(task, sheaf_build_field(builder, given, "weights"),
-                                         sheaf_build_field(builder, given, "personal"),
-                                         sheaf_build_field(builder, given, "round"),
-                                         sheaf_build_field(builder, given, "test"));
+    sheaf_client_update work = sheaf_client_update_open(
+        task, sheaf_build_field(builder, given, "weights"),
+        sheaf_build_field(builder, given, "personal"), sheaf_build_field(builder, given, "round"),
+        sheaf_build_field(builder, given, "test"));
     return sheaf_build_function(
         builder, "test_locally",
-        adapts ? adapt_either_way(test, visit, sheaf_build_field(builder, given, "client"))
-               : adapt_and_measure(test, visit, visit.examples));
+        adapts ? adapt_either_way(test, work, sheaf_build_field(builder, given, "client"))
+               : adapt_and_measure(test, work, work.examples));
 }
 
 /* (<totals[, baseline]> -> METRICS) */
@@ -90,7 +92,7 @@ static sheaf_node *define_conclude(const sheaf_task *task, const sheaf_type *typ
     sheaf_node *given = sheaf_build_parameter(builder, type);
     sheaf_node *metrics = sheaf_build_call(builder, task->nodes.summarize,
                                            sheaf_build_field(builder, given, "totals"));
-    if (task->recipe->evaluation.fine_tunes) {
+    if (task->config->evaluation.fine_tunes) {
         sheaf_node *baseline = sheaf_build_call(builder, task->nodes.summarize,
                                                 sheaf_build_field(builder, given, "baseline"));
         metrics =
@@ -102,7 +104,7 @@ static sheaf_node *define_conclude(const sheaf_task *task, const sheaf_type *typ
 static sheaf_node *define_test(const test *test) {
     const sheaf_task *task = &test->tested;
     sheaf_builder *builder = task->builder;
-    bool adapts = sheaf_test_adapts(task->recipe), personal = task->recipe->personal.value;
+    bool adapts = sheaf_test_adapts(task->config), personal = task->config->personal.value;
     sheaf_node *test_locally = define_test_locally(test);
     sheaf_node *conclude = define_conclude(task, sheaf_result_type(test_locally));
     sheaf_node *given = SHEAF_PARAMETERS(
@@ -133,13 +135,13 @@ static const sheaf_type *type_of_personal(const sheaf_task *task) {
 }
 
 sheaf_status sheaf_compose_test(const sheaf_model *trained, const sheaf_model *tested,
-                                const sheaf_recipe *recipe, bool by_client,
+                                const sheaf_train_config *config, bool by_client,
                                 sheaf_computation **out) {
     sheaf_builder *builder;
-    SHEAF_TRY(sheaf_task_check(tested, recipe));
+    SHEAF_TRY(sheaf_task_check(tested, config));
     SHEAF_TRY(sheaf_builder_create(&builder));
-    test test = {.tested = sheaf_task_open(builder, tested, recipe), .by_client = by_client};
-    test.trained = trained == tested ? test.tested : sheaf_task_open(builder, trained, recipe);
+    test test = {.tested = sheaf_task_open(builder, tested, config), .by_client = by_client};
+    test.trained = trained == tested ? test.tested : sheaf_task_open(builder, trained, config);
     test.personal_type = type_of_personal(&test.tested);
     sheaf_status status =
         sheaf_builder_finish(builder, test.personal_type ? define_test(&test) : NULL, out);

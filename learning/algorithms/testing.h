@@ -9,10 +9,10 @@
  * `client_metrics` only if `by_client`. */
 SHEAF_MUST_USE sheaf_status sheaf_compose_test(const sheaf_model *trained,
                                                const sheaf_model *tested,
-                                               const sheaf_recipe *recipe, bool by_client,
+                                               const sheaf_train_config *config, bool by_client,
                                                sheaf_computation **out);
 
 /* Whether clients learn from their training examples before they are tested. */
-bool sheaf_test_adapts(const sheaf_recipe *recipe);
+bool sheaf_test_adapts(const sheaf_train_config *config);
 
 #endif

@@ -8,14 +8,14 @@
 #include "learning/privacy/sgd.h"
 
 /* How a client goes through its examples. */
-typedef struct sheaf_practice {
+typedef struct sheaf_local_config {
     sheaf_optimizer optimizer;
     size_t batch_size, epochs;
     bool shuffle;
-} sheaf_practice;
+} sheaf_local_config;
 
 /* It borrows the document that algorithms/settings.h read it from. */
-typedef struct sheaf_recipe {
+typedef struct sheaf_train_config {
     sheaf_json place;
     const struct sheaf_algorithm *algorithm;
     const struct sheaf_variant *variant; /* of federated averaging: see rounds/averaging.h */
@@ -24,7 +24,7 @@ typedef struct sheaf_recipe {
     /* The programs that are `algorithm` and `client.update`, or NULL. */
     struct sheaf_program *round, *update;
 
-    sheaf_practice client;
+    sheaf_local_config client;
     sheaf_private_sgd private_sgd;
     sheaf_optimizer server_optimizer;
     sheaf_json generator; /* how the server trains a GAN's */
@@ -37,28 +37,29 @@ typedef struct sheaf_recipe {
 
     struct {
         bool by_client, fine_tunes;
-        sheaf_practice fine_tuning;
+        sheaf_local_config fine_tuning;
         sheaf_json tuned; /* the layers that it moves, or nothing for all */
     } evaluation;
-} sheaf_recipe;
+} sheaf_train_config;
 
-void sheaf_recipe_clear(sheaf_recipe *recipe);
+void sheaf_train_config_clear(sheaf_train_config *config);
 
 /* The mechanism of its stage `dp` or of its `client.dp`; NULL if it is not private. */
-const sheaf_gaussian *sheaf_recipe_privacy(const sheaf_recipe *recipe);
+const sheaf_gaussian *sheaf_train_config_privacy(const sheaf_train_config *config);
 
-#define SHEAF_PRACTICE_KEYS "optimizer", "batch_size", "epochs", "shuffle"
+#define SHEAF_LOCAL_CONFIG_KEYS "optimizer", "batch_size", "epochs", "shuffle"
 
-/* Changes `practice` by those of these keys that the object has. */
-SHEAF_MUST_USE sheaf_status sheaf_practice_read(sheaf_json object, sheaf_practice *practice);
+/* Changes `local_config` by those of these keys that the object has. */
+SHEAF_MUST_USE sheaf_status sheaf_local_config_read(sheaf_json object,
+                                                    sheaf_local_config *local_config);
 
-static inline sheaf_subset sheaf_personal_tensors(const sheaf_recipe *recipe) {
-    return (sheaf_subset){.lists = {recipe->personal.value}};
+static inline sheaf_subset sheaf_personal_tensors(const sheaf_train_config *config) {
+    return (sheaf_subset){.lists = {config->personal.value}};
 }
 
 /* Those that clients report, and the server keeps up. */
-static inline sheaf_subset sheaf_shared_tensors(const sheaf_recipe *recipe) {
-    return (sheaf_subset){{recipe->personal.value, recipe->rebuilt.value}, .inverted = true};
+static inline sheaf_subset sheaf_shared_tensors(const sheaf_train_config *config) {
+    return (sheaf_subset){{config->personal.value, config->rebuilt.value}, .inverted = true};
 }
 
 #endif

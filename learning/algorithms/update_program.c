@@ -8,81 +8,80 @@
 /* (examples, seed -> the batches of one epoch) */
 static sheaf_node *define_batches(const sheaf_task *task) {
     sheaf_builder *builder = task->builder;
-    const sheaf_practice *practice = &task->recipe->client;
+    const sheaf_local_config *local_config = &task->config->client;
     sheaf_node *given =
         SHEAF_PARAMETERS(builder, {"examples", sheaf_field_type(task->client_type, "examples")},
                          {"seed", sheaf_scalar_type(builder, SHEAF_INT64)});
-    sheaf_node *examples = practice->shuffle ? SHEAF_APPLY(builder, "sequence_shuffle", given)
-                                             : sheaf_build_field(builder, given, "examples");
+    sheaf_node *examples = local_config->shuffle ? SHEAF_APPLY(builder, "sequence_shuffle", given)
+                                                 : sheaf_build_field(builder, given, "examples");
     return sheaf_build_function(
         builder, "batches",
         SHEAF_APPLY(builder, "sequence_batch", examples,
-                    sheaf_build_integer(builder, (int64_t)practice->batch_size)));
+                    sheaf_build_integer(builder, (int64_t)local_config->batch_size)));
 }
 
 /* (weights, examples, seed -> <weights, totals>): what a client of fedavg does. */
-static sheaf_node *define_train(sheaf_visit visit, const sheaf_type *trainable) {
-    sheaf_builder *builder = visit.task->builder;
+static sheaf_node *define_train(sheaf_client_update work, const sheaf_type *trainable) {
+    sheaf_builder *builder = work.task->builder;
     sheaf_node *given =
         SHEAF_PARAMETERS(builder, {"weights", trainable},
-                         {"examples", sheaf_field_type(visit.task->client_type, "examples")},
+                         {"examples", sheaf_field_type(work.task->client_type, "examples")},
                          {"seed", sheaf_scalar_type(builder, SHEAF_INT64)});
-    visit.weights =
-        sheaf_build_weights(builder, sheaf_build_field(builder, given, "weights"), visit.weights);
-    visit.examples = sheaf_build_field(builder, given, "examples");
-    visit.seed = sheaf_build_field(builder, given, "seed");
-    sheaf_descent descent = sheaf_descent_of(&visit);
-    sheaf_visit_descend(&visit, &descent);
+    work.weights =
+        sheaf_build_weights(builder, sheaf_build_field(builder, given, "weights"), work.weights);
+    work.examples = sheaf_build_field(builder, given, "examples");
+    work.seed = sheaf_build_field(builder, given, "seed");
+    sheaf_local_training training = sheaf_local_training_of(&work);
+    sheaf_client_update_train(&work, &training);
     return sheaf_build_function(
         builder, "train",
-        SHEAF_RECORD(builder, {"weights", sheaf_build_field(builder, visit.trained, "trainable")},
-                     {"totals", visit.totals}));
+        SHEAF_RECORD(builder, {"weights", sheaf_build_field(builder, work.trained, "trainable")},
+                     {"totals", work.totals}));
 }
 
 /* The visit needs only its weights and its round. */
-static sheaf_user_routine parse(const sheaf_visit *visit, sheaf_node **start) {
-    const sheaf_task *task = visit->task;
+static sheaf_user_routine parse(const sheaf_client_update *work, sheaf_node **start) {
+    const sheaf_task *task = work->task;
     sheaf_builder *builder = task->builder;
-    const sheaf_recipe *recipe = task->recipe;
+    const sheaf_train_config *config = task->config;
     const sheaf_type *trainable = sheaf_field_type(task->model->weights_type, "trainable");
-    sheaf_vocabulary words =
-        sheaf_model_vocabulary(builder, task->model, trainable, visit->weights);
+    sheaf_vocabulary words = sheaf_model_vocabulary(builder, task->model, trainable, work->weights);
     sheaf_vocabulary_value(&words, "batches", define_batches(task));
     sheaf_vocabulary_value(&words, "epochs",
-                           sheaf_build_integer(builder, (int64_t)recipe->client.epochs));
-    if (json_object_get(json_object_get(recipe->place.value, "client"), "optimizer"))
-        sheaf_vocabulary_value(&words, "train", define_train(*visit, trainable));
+                           sheaf_build_integer(builder, (int64_t)config->client.epochs));
+    if (json_object_get(json_object_get(config->place.value, "client"), "optimizer"))
+        sheaf_vocabulary_value(&words, "train", define_train(*work, trainable));
     sheaf_result_slot slots[] = {{"next", .required = true}, {.name = "start"}, {0}};
-    sheaf_program_unpack(builder, recipe->update, words.definitions, slots);
+    sheaf_program_unpack(builder, config->update, words.definitions, slots);
     *start = slots[1].node;
-    return (sheaf_user_routine){builder, recipe->update, "a client update", slots[0].node};
+    return (sheaf_user_routine){builder, config->update, "a client update", slots[0].node};
 }
 
 static sheaf_node *start_state(const sheaf_task *task, sheaf_node *weights) {
     sheaf_node *start, *no_round = sheaf_build_zeros(task->builder, task->round_type);
     sheaf_user_routine next =
-        parse(&(sheaf_visit){.task = task, .weights = weights, .round = no_round}, &start);
+        parse(&(sheaf_client_update){.task = task, .weights = weights, .round = no_round}, &start);
     return sheaf_user_routine_first_state(&next, start,
                                           sheaf_build_field(task->builder, weights, "trainable"));
 }
 
-static sheaf_node *stand_still(const sheaf_descent *descent, sheaf_node *pass,
+static sheaf_node *stand_still(const sheaf_local_training *training, sheaf_node *pass,
                                sheaf_node *trainable, sheaf_node *gradient, sheaf_node **state) {
-    (void)descent, (void)pass, (void)gradient, (void)state;
+    (void)training, (void)pass, (void)gradient, (void)state;
     return trainable;
 }
 
 /* The PROGRESS of an epoch without steps, which finds the totals and moves the statistics. */
-static sheaf_node *observe(const sheaf_visit *visit, sheaf_node *trainable) {
-    sheaf_builder *builder = visit->task->builder;
-    sheaf_descent descent = sheaf_descent_of(visit);
-    sheaf_practice once = *descent.practice;
+static sheaf_node *observe(const sheaf_client_update *work, sheaf_node *trainable) {
+    sheaf_builder *builder = work->task->builder;
+    sheaf_local_training training = sheaf_local_training_of(work);
+    sheaf_local_config once = *training.local_config;
     once.epochs = 1;
-    descent.practice = &once;
-    descent.weights = sheaf_build_weights(builder, trainable, visit->weights);
-    descent.optimizer = sheaf_build_nothing(builder);
-    descent.step = stand_still;
-    return sheaf_build_descent(&descent);
+    training.local_config = &once;
+    training.weights = sheaf_build_weights(builder, trainable, work->weights);
+    training.optimizer = sheaf_build_nothing(builder);
+    training.step = stand_still;
+    return sheaf_build_local_training(&training);
 }
 
 /* The terms of each metric's mean. One that is not finite must not get its client dropped. */
@@ -95,30 +94,30 @@ static sheaf_node *terms_of(sheaf_builder *builder, sheaf_node *metrics) {
         {"count", sheaf_build_cast(builder, finite, SHEAF_FLOAT64)});
 }
 
-static void report_means(sheaf_closing *closing) {
-    sheaf_builder *builder = closing->task->builder;
-    sheaf_node *terms = sheaf_build_field(builder, closing->merged, "extra");
+static void report_means(sheaf_server_update *server) {
+    sheaf_builder *builder = server->task->builder;
+    sheaf_node *terms = sheaf_build_field(builder, server->merged, "extra");
     if (!terms || !terms->type->leaf_count)
         return;
     sheaf_node *means =
         sheaf_build_cast(builder, SHEAF_APPLY(builder, "divide", terms), SHEAF_FLOAT32);
-    closing->metrics = SHEAF_RECORD(builder, {"client", means});
+    server->metrics = SHEAF_RECORD(builder, {"client", means});
 }
 
-static void work(sheaf_visit *visit) {
-    const sheaf_task *task = visit->task;
+static void work(sheaf_client_update *work) {
+    const sheaf_task *task = work->task;
     sheaf_builder *builder = task->builder;
-    sheaf_node *start, *weights = sheaf_build_field(builder, visit->weights, "trainable");
-    sheaf_user_routine next = parse(visit, &start);
+    sheaf_node *start, *weights = sheaf_build_field(builder, work->weights, "trainable");
+    sheaf_user_routine next = parse(work, &start);
     const sheaf_named_node offers[] = {{"weights", weights},
-                                       {"examples", visit->examples},
-                                       {"id", visit->id},
-                                       {"round", visit->round},
-                                       {"seed", visit->seed},
-                                       {"state", visit->memory},
+                                       {"examples", work->examples},
+                                       {"id", work->id},
+                                       {"round", work->round},
+                                       {"seed", work->seed},
+                                       {"state", work->memory},
                                        {0}};
     sheaf_result_slot given[] = {{"update", sheaf_node_type(weights), .required = true},
-                                 {"state", sheaf_node_type(visit->memory),
+                                 {"state", sheaf_node_type(work->memory),
                                   .required = sheaf_user_routine_parameter(&next, "state")},
                                  {"totals", .type = task->model->totals_type},
                                  {.name = "metrics"},
@@ -128,20 +127,20 @@ static void work(sheaf_visit *visit) {
         return;
     sheaf_node *update = given[0].node, *state = given[1].node, *totals = given[2].node;
     sheaf_node *trained = SHEAF_APPLY(builder, "add", weights, update);
-    visit->update = sheaf_build_subset(builder, sheaf_shared_tensors(task->recipe), update);
-    visit->trained = sheaf_build_weights(
-        builder, trained, sheaf_build_field(builder, observe(visit, trained), "weights"));
-    visit->totals = totals ? totals : sheaf_build_field(builder, observe(visit, weights), "totals");
-    visit->memory = state ? state : visit->memory;
-    if (given[3].node && !sheaf_aggregator_is_private(&task->recipe->aggregator))
-        visit->extra = terms_of(builder, given[3].node);
+    work->update = sheaf_build_subset(builder, sheaf_shared_tensors(task->config), update);
+    work->trained = sheaf_build_weights(
+        builder, trained, sheaf_build_field(builder, observe(work, trained), "weights"));
+    work->totals = totals ? totals : sheaf_build_field(builder, observe(work, weights), "totals");
+    work->memory = state ? state : work->memory;
+    if (given[3].node && !sheaf_aggregator_is_private(&task->config->aggregator))
+        work->extra = terms_of(builder, given[3].node);
 }
 
-sheaf_status sheaf_read_client_update(sheaf_json place, sheaf_recipe *recipe) {
+sheaf_status sheaf_read_client_update(sheaf_json place, sheaf_train_config *config) {
     static const sheaf_variant variant = {
         .work = work, .close = report_means, .start_memory = start_state, .has_no_optimizer = true};
-    SHEAF_TRY(sheaf_program_open(place, &recipe->update));
-    if (recipe->update)
-        recipe->variant = &variant;
+    SHEAF_TRY(sheaf_program_open(place, &config->update));
+    if (config->update)
+        config->variant = &variant;
     return SHEAF_OK;
 }

@@ -5,6 +5,6 @@
 #include "learning/algorithms/averaging.h"
 
 /* If there is anything at `place`, gives the recipe its `update` and its variant. */
-SHEAF_MUST_USE sheaf_status sheaf_read_client_update(sheaf_json place, sheaf_recipe *recipe);
+SHEAF_MUST_USE sheaf_status sheaf_read_client_update(sheaf_json place, sheaf_train_config *config);
 
 #endif

@@ -7,8 +7,8 @@
 extern const sheaf_variant sheaf_fedavg, sheaf_fedprox, sheaf_fedsgd, sheaf_scaffold,
     sheaf_fedrecon;
 
-SHEAF_MUST_USE sheaf_status sheaf_read_fedprox(sheaf_json place, sheaf_recipe *recipe);
-SHEAF_MUST_USE sheaf_status sheaf_read_fedsgd(sheaf_json place, sheaf_recipe *recipe);
-SHEAF_MUST_USE sheaf_status sheaf_read_fedrecon(sheaf_json place, sheaf_recipe *recipe);
+SHEAF_MUST_USE sheaf_status sheaf_read_fedprox(sheaf_json place, sheaf_train_config *config);
+SHEAF_MUST_USE sheaf_status sheaf_read_fedsgd(sheaf_json place, sheaf_train_config *config);
+SHEAF_MUST_USE sheaf_status sheaf_read_fedrecon(sheaf_json place, sheaf_train_config *config);
 
 #endif

@@ -6,7 +6,7 @@ sheaf_status sheaf_read_dense(const sheaf_layer_reader *reader) {
     int64_t *units = &layer->output.sizes[layer->output.rank - 1];
     SHEAF_TRY(sheaf_layer_size(reader, "units", units));
     SHEAF_TRY(sheaf_layer_declare_kernel(
-        reader, (sheaf_extent){2, {sheaf_extent_last(&layer->input), *units}}));
+        reader, (sheaf_shape){2, {sheaf_shape_last(&layer->input), *units}}));
     return sheaf_activation_read(sheaf_json_optional(reader->place, "activation"),
                                  &layer->activation);
 }
@@ -17,15 +17,15 @@ sheaf_node *sheaf_layer_dense(const sheaf_layer_call *call, sheaf_node *x) {
 
 sheaf_status sheaf_read_flatten(const sheaf_layer_reader *reader) {
     sheaf_layer *layer = reader->layer;
-    layer->output = (sheaf_extent){1, {(int64_t)sheaf_extent_count(&layer->input)}};
+    layer->output = (sheaf_shape){1, {(int64_t)sheaf_shape_elements(&layer->input)}};
     return SHEAF_OK;
 }
 
 sheaf_status sheaf_read_reshape(const sheaf_layer_reader *reader) {
     sheaf_json target = sheaf_json_required(reader->place, "target_shape");
-    sheaf_extent *input = &reader->layer->input, *output = &reader->layer->output;
+    sheaf_shape *input = &reader->layer->input, *output = &reader->layer->output;
     int64_t *inferred = NULL;
-    SHEAF_TRY(sheaf_extent_read(target, -1, output));
+    SHEAF_TRY(sheaf_shape_read(target, -1, output));
     for (int64_t *size = output->sizes; size < output->sizes + output->rank; size++) {
         if (*size > 0)
             continue;
@@ -34,18 +34,18 @@ sheaf_status sheaf_read_reshape(const sheaf_layer_reader *reader) {
         inferred = size;
         *inferred = 1;
     }
-    size_t count = sheaf_extent_count(input);
+    size_t count = sheaf_shape_elements(input);
     if (inferred)
-        *inferred = (int64_t)(count / sheaf_extent_count(output));
-    if (sheaf_extent_count(output) != count)
+        *inferred = (int64_t)(count / sheaf_shape_elements(output));
+    if (sheaf_shape_elements(output) != count)
         return sheaf_json_fail(
             target, "the shape does not fit the layer's input, %s, which has %zu numbers",
-            sheaf_extent_label(input).text, count);
+            sheaf_shape_label(input).text, count);
     return SHEAF_OK;
 }
 
 sheaf_node *sheaf_layer_reshape(const sheaf_layer_call *call, sheaf_node *x) {
-    const sheaf_extent *output = &call->layer->output;
+    const sheaf_shape *output = &call->layer->output;
     return sheaf_build_reshaped(call->builder, x, output->rank, output->sizes);
 }
 
@@ -85,7 +85,7 @@ sheaf_status sheaf_read_embedding(const sheaf_layer_reader *reader) {
                                layer->output.rank);
     layer->output.sizes[layer->output.rank++] = width;
     return sheaf_layer_declare(reader, "embeddings", "embeddings_initializer", "uniform",
-                               (sheaf_extent){2, {layer->vocabulary, width}});
+                               (sheaf_shape){2, {layer->vocabulary, width}});
 }
 
 sheaf_node *sheaf_layer_embedding(const sheaf_layer_call *call, sheaf_node *x) {

@@ -32,7 +32,7 @@ sheaf_layer_building sheaf_layer_lstm;
 /* Adds the weight `LAYER/role`. The option `key` names its initializer, or else `usual` does. */
 SHEAF_MUST_USE sheaf_status sheaf_layer_declare(const sheaf_layer_reader *reader, const char *role,
                                                 const char *key, const char *usual,
-                                                sheaf_extent shape);
+                                                sheaf_shape shape);
 
 /* The weight that was declared last. */
 static inline sheaf_weight *sheaf_layer_newest(const sheaf_layer_reader *reader) {
@@ -41,7 +41,7 @@ static inline sheaf_weight *sheaf_layer_newest(const sheaf_layer_reader *reader)
 
 /* Declares a kernel of this shape and, unless `use_bias` is false, a bias for its last axis. */
 SHEAF_MUST_USE sheaf_status sheaf_layer_declare_kernel(const sheaf_layer_reader *reader,
-                                                       sheaf_extent shape);
+                                                       sheaf_shape shape);
 
 /* A required option that is a positive size. */
 SHEAF_MUST_USE sheaf_status sheaf_layer_size(const sheaf_layer_reader *reader, const char *key,

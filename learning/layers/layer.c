@@ -64,7 +64,7 @@ static sheaf_status read_name(sheaf_json place, size_t index, sheaf_layer *layer
     return sheaf_text_finish(&text, &layer->name);
 }
 
-sheaf_status sheaf_layer_read(sheaf_json place, size_t index, const sheaf_extent *input,
+sheaf_status sheaf_layer_read(sheaf_json place, size_t index, const sheaf_shape *input,
                               sheaf_weight_list *weights, sheaf_layer *out) {
     size_t row;
     SHEAF_TRY(sheaf_catalog_find(SHEAF_CATALOG("type", kinds), place, &row));
@@ -75,7 +75,7 @@ sheaf_status sheaf_layer_read(sheaf_json place, size_t index, const sheaf_extent
     SHEAF_TRY(read_name(sheaf_json_optional(place, "name"), index, out));
     SHEAF_TRY(sheaf_json_boolean(sheaf_json_optional(place, "trainable"), &out->trainable));
     SHEAF_TRY(out->kind->read(&(sheaf_layer_reader){place, out, weights}));
-    return sheaf_extent_check(place, "output", &out->output);
+    return sheaf_shape_check_size(place, "output", &out->output);
 }
 
 sheaf_node *sheaf_build_layer(const sheaf_layer_call *call, sheaf_node *x) {

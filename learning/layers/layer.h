@@ -15,7 +15,7 @@ typedef struct sheaf_layer_window {
 typedef struct sheaf_layer {
     const struct sheaf_layer_kind *kind;
     char *name;
-    sheaf_extent input, output;
+    sheaf_shape input, output;
     const char *activation; /* what is applied last, or NULL */
     bool trainable;
 
@@ -42,7 +42,7 @@ typedef struct sheaf_layer {
 /* Reads the layer at `index` of its model, and adds what it declares to `weights`. The caller
  * releases `name` even if this fails. */
 SHEAF_MUST_USE sheaf_status sheaf_layer_read(sheaf_json place, size_t index,
-                                             const sheaf_extent *input, sheaf_weight_list *weights,
+                                             const sheaf_shape *input, sheaf_weight_list *weights,
                                              sheaf_layer *out);
 
 /* What a kind of layer does with an index, for a model whose examples are indexes. */

@@ -21,14 +21,14 @@ static sheaf_status declare_weights(const sheaf_layer_reader *reader, int64_t un
     SHEAF_TRY(sheaf_json_boolean(sheaf_json_optional(reader->place, "unit_forget_bias"),
                                  &unit_forget_bias));
     SHEAF_TRY(sheaf_layer_declare_kernel(
-        reader, (sheaf_extent){2, {reader->layer->input.sizes[1], GATES * units}}));
+        reader, (sheaf_shape){2, {reader->layer->input.sizes[1], GATES * units}}));
     sheaf_weight *last = sheaf_layer_newest(reader);
     if (unit_forget_bias && last->shape.rank == 1) {
         last->initializer.first_one = FORGET_GATE * (size_t)units;
         last->initializer.ones = (size_t)units;
     }
     return sheaf_layer_declare(reader, "recurrent_kernel", "recurrent_initializer", "orthogonal",
-                               (sheaf_extent){2, {units, GATES * units}});
+                               (sheaf_shape){2, {units, GATES * units}});
 }
 
 sheaf_status sheaf_read_lstm(const sheaf_layer_reader *reader) {
@@ -50,8 +50,8 @@ sheaf_status sheaf_read_lstm(const sheaf_layer_reader *reader) {
                                  &layer->lstm.return_sequences));
     SHEAF_TRY(
         sheaf_json_boolean(sheaf_json_optional(place, "go_backwards"), &layer->lstm.go_backwards));
-    layer->output = layer->lstm.return_sequences ? (sheaf_extent){2, {steps, units}}
-                                                 : (sheaf_extent){1, {units}};
+    layer->output =
+        layer->lstm.return_sequences ? (sheaf_shape){2, {steps, units}} : (sheaf_shape){1, {units}};
     return declare_weights(reader, units);
 }
 
@@ -67,7 +67,7 @@ static memory step(const sheaf_layer_call *call, memory before, sheaf_node *inpu
     if (before.hidden)
         input = SHEAF_APPLY(builder, "add", SHEAF_APPLY(builder, "matmul", before.hidden, kernel),
                             input);
-    int64_t units = sheaf_extent_last(&layer->output);
+    int64_t units = sheaf_shape_last(&layer->output);
     for (int i = 0; i < GATES; i++)
         gates[i] = sheaf_build_activation(
             builder, i == CANDIDATE ? layer->lstm.activation : layer->lstm.recurrent_activation,
@@ -83,7 +83,7 @@ static memory step(const sheaf_layer_call *call, memory before, sheaf_node *inpu
 sheaf_node *sheaf_layer_lstm(const sheaf_layer_call *call, sheaf_node *x) {
     sheaf_builder *builder = call->builder;
     const sheaf_layer *layer = call->layer;
-    int64_t steps = layer->input.sizes[0], width = GATES * sheaf_extent_last(&layer->output);
+    int64_t steps = layer->input.sizes[0], width = GATES * sheaf_shape_last(&layer->output);
     sheaf_node **outputs = sheaf_builder_allocate(builder, (size_t)steps + 1, sizeof *outputs);
     if (!outputs)
         return NULL;

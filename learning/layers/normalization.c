@@ -17,8 +17,8 @@ static bool has_axis(const sheaf_layer *layer, size_t axis) {
     return layer->normalization.axes >> axis & 1;
 }
 
-static sheaf_extent weight_shape(const sheaf_layer *layer) {
-    sheaf_extent shape = {0};
+static sheaf_shape weight_shape(const sheaf_layer *layer) {
+    sheaf_shape shape = {0};
     for (size_t axis = 0; axis < layer->input.rank; axis++)
         if (has_axis(layer, axis))
             shape.sizes[shape.rank++] = layer->input.sizes[axis];
@@ -29,7 +29,7 @@ static sheaf_extent weight_shape(const sheaf_layer *layer) {
 static sheaf_status read_affine(const sheaf_layer_reader *reader) {
     sheaf_json place = reader->place;
     sheaf_layer *layer = reader->layer;
-    sheaf_extent shape = weight_shape(layer);
+    sheaf_shape shape = weight_shape(layer);
     bool center = true, scale = true;
     layer->normalization.epsilon = 1e-3;
     SHEAF_TRY(
@@ -134,7 +134,7 @@ static sheaf_node *normalize(const sheaf_layer_call *call, sheaf_node *x, sheaf_
 sheaf_status sheaf_read_group_norm(const sheaf_layer_reader *reader) {
     sheaf_layer *layer = reader->layer;
     sheaf_json place = sheaf_json_optional(reader->place, "groups");
-    int64_t channels = sheaf_extent_last(&layer->input), groups = 32;
+    int64_t channels = sheaf_shape_last(&layer->input), groups = 32;
     SHEAF_TRY(sheaf_json_integer(place, -1, INT32_MAX, &groups));
     if (!groups || channels % groups)
         return sheaf_json_fail(
@@ -150,8 +150,8 @@ sheaf_status sheaf_read_group_norm(const sheaf_layer_reader *reader) {
 
 sheaf_node *sheaf_layer_group_norm(const sheaf_layer_call *call, sheaf_node *x) {
     const sheaf_layer *layer = call->layer;
-    int64_t channels = sheaf_extent_last(&layer->input), groups = layer->normalization.groups;
-    int64_t sizes[] = {(int64_t)sheaf_extent_count(&layer->input) / channels, groups,
+    int64_t channels = sheaf_shape_last(&layer->input), groups = layer->normalization.groups;
+    int64_t sizes[] = {(int64_t)sheaf_shape_elements(&layer->input) / channels, groups,
                        channels / groups};
     return normalize(call, sheaf_build_reshaped(call->builder, x, 3, sizes),
                      sheaf_build_sizes(call->builder, 2, (int64_t[]){1, 3}));

@@ -27,7 +27,7 @@ static sheaf_status slide(const sheaf_layer_reader *reader, size_t axis, bool sa
         return sheaf_json_fail(reader->place,
                                "a window that spans %" PRId64
                                " does not fit the input, %s; make it smaller",
-                               span, sheaf_extent_label(&layer->input).text);
+                               span, sheaf_shape_label(&layer->input).text);
     int64_t steps = (size - (same ? 1 : span)) / stride;
     int64_t missing = steps * stride + span > size ? steps * stride + span - size : 0;
     window->padding[2 * axis] = missing / 2;
@@ -58,7 +58,7 @@ sheaf_status sheaf_read_conv2d(const sheaf_layer_reader *reader) {
     SHEAF_TRY(read_pair(sheaf_json_required(reader->place, "kernel_size"), sizes));
     SHEAF_TRY(read_sliding(reader));
     SHEAF_TRY(sheaf_layer_declare_kernel(
-        reader, (sheaf_extent){4, {sizes[0], sizes[1], layer->input.sizes[2], *filters}}));
+        reader, (sheaf_shape){4, {sizes[0], sizes[1], layer->input.sizes[2], *filters}}));
     return sheaf_activation_read(sheaf_json_optional(reader->place, "activation"),
                                  &layer->activation);
 }
@@ -100,12 +100,12 @@ sheaf_node *sheaf_layer_average_pooling(const sheaf_layer_call *call, sheaf_node
 
 static sheaf_status read_global_pooling(const sheaf_layer_reader *reader, size_t rank,
                                         const char *axes) {
-    sheaf_extent *output = &reader->layer->output;
+    sheaf_shape *output = &reader->layer->output;
     bool keepdims = false;
     SHEAF_TRY(sheaf_layer_expect_rank(reader, rank, axes));
     SHEAF_TRY(sheaf_json_boolean(sheaf_json_optional(reader->place, "keepdims"), &keepdims));
-    *output = (sheaf_extent){keepdims ? rank : 1, {1, 1}};
-    output->sizes[output->rank - 1] = sheaf_extent_last(&reader->layer->input);
+    *output = (sheaf_shape){keepdims ? rank : 1, {1, 1}};
+    output->sizes[output->rank - 1] = sheaf_shape_last(&reader->layer->input);
     return SHEAF_OK;
 }
 

@@ -28,8 +28,8 @@ static sheaf_status read_half(sheaf_json place, sheaf_network *network, sheaf_pr
     SHEAF_TRY(sheaf_json_object(
         place, SHEAF_WORDS("input", "loss", "program", has_program ? "tensors" : "layers")));
     sheaf_json input = sheaf_json_required(place, "input");
-    SHEAF_TRY(sheaf_extent_read(input, 1, &network->input));
-    SHEAF_TRY(sheaf_extent_check(input, "input", &network->input));
+    SHEAF_TRY(sheaf_shape_read(input, 1, &network->input));
+    SHEAF_TRY(sheaf_shape_check_size(input, "input", &network->input));
     SHEAF_TRY(has_program ? sheaf_network_read_program(network)
                           : sheaf_network_read_layers(network));
     if (network->vocabulary)
@@ -91,12 +91,12 @@ static sheaf_status read_pair(sheaf_json place, sheaf_gan_networks *pair) {
                         &pair->generator_loss));
     SHEAF_TRY(read_half(sheaf_json_required(place, "discriminator"), &pair->discriminator,
                         &pair->discriminator_loss));
-    const sheaf_extent *made = &pair->generator.output, *judged = &pair->discriminator.input;
-    if (sheaf_extent_count(made) != sheaf_extent_count(judged))
+    const sheaf_shape *made = &pair->generator.output, *judged = &pair->discriminator.input;
+    if (sheaf_shape_elements(made) != sheaf_shape_elements(judged))
         return sheaf_json_fail(place,
                                "the generator gives %s, but the discriminator takes %s; change the "
                                "generator's last layer",
-                               sheaf_extent_label(made).text, sheaf_extent_label(judged).text);
+                               sheaf_shape_label(made).text, sheaf_shape_label(judged).text);
     pair->penalty = pair->discriminator_loss ? 0 : USUAL_PENALTY;
     return sheaf_json_factor(sheaf_json_optional(place, "penalty"), &pair->penalty);
 }
@@ -111,7 +111,7 @@ sheaf_status sheaf_network_read_gan(sheaf_network *network) {
     SHEAF_TRY(adopt(&network->weights, SHEAF_DISCRIMINATOR_PREFIX, &pair->discriminator, true));
     SHEAF_TRY(adopt(&network->weights, SHEAF_DISCRIMINATOR_PREFIX, &pair->discriminator, false));
     network->input = pair->discriminator.input;
-    network->output = (sheaf_extent){1, {1}};
+    network->output = (sheaf_shape){1, {1}};
     network->loss = &unlabelled;
     network->labels_optional = true;
     network->predictor = &pair->sampler;
@@ -160,7 +160,7 @@ static sheaf_status take_part(const sheaf_network *half, bool trainable, const s
 
 static sheaf_status batch_of(const sheaf_network *half, sheaf_type **out) {
     sheaf_type *x;
-    SHEAF_TRY(sheaf_extent_batch_type(&half->input, SHEAF_FLOAT32, &x));
+    SHEAF_TRY(sheaf_shape_batch_type(&half->input, SHEAF_FLOAT32, &x));
     sheaf_status status = sheaf_type_struct(2, SHEAF_WORDS("x", "y"), (sheaf_type *[]){x, x}, out);
     sheaf_release(x);
     return status;

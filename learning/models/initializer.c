@@ -91,8 +91,8 @@ static sheaf_status read_options(sheaf_json place, sheaf_initializer *out) {
 }
 
 /* The last two axes are inputs and outputs, and any before them are a window. */
-static double weighted_fan(const sheaf_initializer_kind *kind, const sheaf_extent *shape) {
-    double fan_in = (double)sheaf_extent_count(shape), fan_out = fan_in;
+static double weighted_fan(const sheaf_initializer_kind *kind, const sheaf_shape *shape) {
+    double fan_in = (double)sheaf_shape_elements(shape), fan_out = fan_in;
     if (shape->rank >= 2) {
         fan_in /= (double)shape->sizes[shape->rank - 1];
         fan_out /= (double)shape->sizes[shape->rank - 2];
@@ -100,7 +100,7 @@ static double weighted_fan(const sheaf_initializer_kind *kind, const sheaf_exten
     return kind->per_input * fan_in + kind->per_output * fan_out;
 }
 
-sheaf_status sheaf_initializer_read(sheaf_json place, const char *usual, const sheaf_extent *shape,
+sheaf_status sheaf_initializer_read(sheaf_json place, const char *usual, const sheaf_shape *shape,
                                     sheaf_initializer *out) {
     size_t row;
     SHEAF_TRY(choose(place, usual, &row));
@@ -137,9 +137,9 @@ static void orthonormalize(double *vectors, size_t count, size_t length) {
 /* Seen as a matrix whose columns are its last axis, the fewer of rows and columns are orthogonal.
  */
 static sheaf_status fill_orthogonal(const sheaf_initializer *initializer, uint64_t seed,
-                                    const sheaf_extent *shape, float *elements) {
-    size_t count = sheaf_extent_count(shape);
-    size_t columns = (size_t)sheaf_extent_last(shape), rows = count / columns;
+                                    const sheaf_shape *shape, float *elements) {
+    size_t count = sheaf_shape_elements(shape);
+    size_t columns = (size_t)sheaf_shape_last(shape), rows = count / columns;
     double *vectors = sheaf_allocate(count, sizeof *vectors);
     if (!vectors)
         return sheaf_no_memory();
@@ -155,11 +155,11 @@ static sheaf_status fill_orthogonal(const sheaf_initializer *initializer, uint64
 }
 
 sheaf_status sheaf_initialize(const sheaf_initializer *initializer, uint64_t seed,
-                              const sheaf_extent *shape, float *elements) {
+                              const sheaf_shape *shape, float *elements) {
     const sheaf_initializer_kind *kind = initializer->kind;
     if (kind->orthogonal)
         return fill_orthogonal(initializer, seed, shape, elements);
-    size_t count = sheaf_extent_count(shape);
+    size_t count = sheaf_shape_elements(shape);
     for (size_t i = 0; i < count; i++) {
         double draw = kind->draw ? kind->draw(seed, i) : 0;
         elements[i] = (float)(initializer->center + initializer->spread * draw);

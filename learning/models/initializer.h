@@ -14,10 +14,10 @@ typedef struct sheaf_initializer {
 
 /* A name, or an object of a name and options. `usual` names the one for an empty place. */
 SHEAF_MUST_USE sheaf_status sheaf_initializer_read(sheaf_json place, const char *usual,
-                                                   const sheaf_extent *shape,
+                                                   const sheaf_shape *shape,
                                                    sheaf_initializer *out);
 
 SHEAF_MUST_USE sheaf_status sheaf_initialize(const sheaf_initializer *initializer, uint64_t seed,
-                                             const sheaf_extent *shape, float *elements);
+                                             const sheaf_shape *shape, float *elements);
 
 #endif

@@ -43,7 +43,7 @@ static sheaf_status check_normalization(sheaf_json place, const sheaf_layer *lay
     if (IS(kind, "layer_normalization") && normalized_count(layer, true) == 1)
         fix = "choose a longer axis";
     if (IS(kind, "group_normalization") &&
-        sheaf_extent_count(&layer->input) == (size_t)layer->normalization.groups)
+        sheaf_shape_elements(&layer->input) == (size_t)layer->normalization.groups)
         fix = "choose fewer groups";
     if (IS(kind, "batch_normalization") && layer->trainable && batch_size == 1 &&
         normalized_count(layer, false) == 1)
@@ -132,7 +132,7 @@ static sheaf_status check_layers(const sheaf_network *network, bool may_stay_zer
     for (size_t i = 0; i < network->layer_count; i++) {
         const sheaf_layer *layer = &network->layers[i];
         sheaf_json place = place_of(network, layer);
-        SHEAF_TRY(check_softmax(place, layer->activation, sheaf_extent_last(&layer->output)));
+        SHEAF_TRY(check_softmax(place, layer->activation, sheaf_shape_last(&layer->output)));
         SHEAF_TRY(check_normalization(place, layer, batch_size));
         if (layer->activation && !IS(layer->activation, "linear"))
             last = layer;
@@ -156,13 +156,13 @@ static sheaf_status check_program(const sheaf_network *network) {
     if (last->form != SHEAF_FORM_OP)
         return SHEAF_OK;
     sheaf_json place = sheaf_json_required(network->place, "program");
-    SHEAF_TRY(check_softmax(place, last->detail.op->name, sheaf_extent_last(&network->output)));
+    SHEAF_TRY(check_softmax(place, last->detail.op->name, sheaf_shape_last(&network->output)));
     return check_logits(place, last->detail.op->name, network->loss);
 }
 
 static sheaf_status check_network(const sheaf_network *network, bool may_stay_zero,
                                   size_t batch_size) {
-    if (network->loss->folds && network->loss->sparse && sheaf_extent_last(&network->output) == 1)
+    if (network->loss->folds && network->loss->sparse && sheaf_shape_last(&network->output) == 1)
         return sheaf_json_fail(sheaf_json_required(network->place, "loss"),
                                "its softmax over one output is constant, so the model cannot "
                                "learn; a model with one output needs binary_crossentropy");

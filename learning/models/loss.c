@@ -78,8 +78,8 @@ sheaf_status sheaf_loss_read(sheaf_json place, const sheaf_loss **out) {
     return SHEAF_OK;
 }
 
-sheaf_extent sheaf_loss_target(const sheaf_loss *loss, const sheaf_extent *output) {
-    sheaf_extent target = *output;
+sheaf_shape sheaf_loss_target(const sheaf_loss *loss, const sheaf_shape *output) {
+    sheaf_shape target = *output;
     target.rank -= loss->sparse;
     return target;
 }

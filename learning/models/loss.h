@@ -23,7 +23,7 @@ typedef struct sheaf_loss {
 SHEAF_MUST_USE sheaf_status sheaf_loss_read(sheaf_json place, const sheaf_loss **out);
 
 /* The shape of one example's labels. */
-sheaf_extent sheaf_loss_target(const sheaf_loss *loss, const sheaf_extent *output);
+sheaf_shape sheaf_loss_target(const sheaf_loss *loss, const sheaf_shape *output);
 
 /* The classes that labels stand for, as int32. */
 sheaf_node *sheaf_build_classes(sheaf_builder *builder, const sheaf_loss *loss, sheaf_node *y);

@@ -10,8 +10,8 @@ static sheaf_status read_body(sheaf_network *network) {
                             ? SHEAF_WORDS("input", "loss", "weights", "program", "tensors")
                             : SHEAF_WORDS("input", "loss", "weights", "program", "layers")));
     sheaf_json input = sheaf_json_required(network->place, "input");
-    SHEAF_TRY(sheaf_extent_read(input, 1, &network->input));
-    SHEAF_TRY(sheaf_extent_check(input, "input", &network->input));
+    SHEAF_TRY(sheaf_shape_read(input, 1, &network->input));
+    SHEAF_TRY(sheaf_shape_check_size(input, "input", &network->input));
     SHEAF_TRY(sheaf_loss_read(sheaf_json_required(network->place, "loss"), &network->loss));
     return has_program ? sheaf_network_read_program(network) : sheaf_network_read_layers(network);
 }

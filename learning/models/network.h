@@ -10,7 +10,7 @@
 typedef struct sheaf_network {
     sheaf_json place;
     double scale; /* of x */
-    sheaf_extent input, output;
+    sheaf_shape input, output;
     int64_t vocabulary;         /* if x holds indexes, what they must stay below; else 0 */
     sheaf_input_dtypes *dtypes; /* of x; NULL unless a program takes others than float32 */
     sheaf_weight_list weights;

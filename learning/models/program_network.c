@@ -7,7 +7,7 @@
 
 /* Whether `type` is a tensor whose sizes are known and positive, after a batch's `?` if it has one.
  */
-static bool has_extent(const sheaf_type *type, bool batched, sheaf_extent *out) {
+static bool has_shape(const sheaf_type *type, bool batched, sheaf_shape *out) {
     if (type->kind != SHEAF_TENSOR || type->tensor.rank - batched > SHEAF_COUNT(out->sizes) ||
         (batched && type->tensor.sizes[0] != SHEAF_ANY_SIZE))
         return false;
@@ -17,7 +17,7 @@ static bool has_extent(const sheaf_type *type, bool batched, sheaf_extent *out) 
         if (out->sizes[axis] < 1)
             return false;
     }
-    return sheaf_extent_count(out) <= INT32_MAX;
+    return sheaf_shape_elements(out) <= INT32_MAX;
 }
 
 static sheaf_status refuse(const char *what, const char *wanted, const sheaf_type *found) {
@@ -44,7 +44,7 @@ static sheaf_status declare(const sheaf_type *type, const char *path, sheaf_weig
     sheaf_weight weight = {.trainable = true};
     if (!path)
         return refuse("weights", "a struct", type);
-    if (!has_extent(type, false, &weight.shape) || type->tensor.dtype != SHEAF_FLOAT32)
+    if (!has_shape(type, false, &weight.shape) || type->tensor.dtype != SHEAF_FLOAT32)
         return refuse(path, "a float32 tensor of known sizes", type);
     SHEAF_TRY(SHEAF_RESERVE(weights, 1));
     weight.name = sheaf_retain(path);
@@ -54,15 +54,15 @@ static sheaf_status declare(const sheaf_type *type, const char *path, sheaf_weig
 
 /* Adds up the numbers that each leaf takes from an example. */
 static sheaf_status count_inputs(const sheaf_type *type, size_t *total) {
-    sheaf_extent extent;
+    sheaf_shape shape;
     if (type->kind == SHEAF_STRUCT) {
         for (size_t i = 0; i < type->fields.count; i++)
             SHEAF_TRY(count_inputs(type->fields.types[i], total));
         return SHEAF_OK;
     }
-    if (!has_extent(type, true, &extent) || !sheaf_dtype_in(type->tensor.dtype, SHEAF_NUMBERS))
+    if (!has_shape(type, true, &shape) || !sheaf_dtype_in(type->tensor.dtype, SHEAF_NUMBERS))
         return refuse("x", "numbers whose first size alone is ?", type);
-    *total += sheaf_extent_count(&extent);
+    *total += sheaf_shape_elements(&shape);
     return SHEAF_OK;
 }
 
@@ -97,9 +97,9 @@ static sheaf_status check_parameters(const sheaf_type *function, sheaf_network *
                       function);
     SHEAF_TRY(declare(weights, NULL, &network->weights));
     SHEAF_TRY(count_inputs(x, &inputs));
-    if (inputs != sheaf_extent_count(&network->input))
+    if (inputs != sheaf_shape_elements(&network->input))
         return sheaf_fail(SHEAF_INVALID, "x has %zu numbers an example, but model.input has %zu",
-                          inputs, sheaf_extent_count(&network->input));
+                          inputs, sheaf_shape_elements(&network->input));
     return note_dtypes(x, network);
 }
 
@@ -113,7 +113,7 @@ static sheaf_status check_signature(sheaf_network *network) {
         SHEAF_TRY(sheaf_annotate(sheaf_type_expect(weights, moved), "the result's weights"));
         output = sheaf_field_type(output, "output");
     }
-    if (!has_extent(output, true, &network->output) || !network->output.rank ||
+    if (!has_shape(output, true, &network->output) || !network->output.rank ||
         output->tensor.dtype != SHEAF_FLOAT32)
         return refuse("the result", "float32[?,N,...] of known sizes, or <output, weights>",
                       output);
@@ -147,12 +147,12 @@ static sheaf_status read_tensors(sheaf_json place, const sheaf_weight_list *weig
 
 static sheaf_node *take_columns(sheaf_builder *builder, sheaf_node *x, int64_t *next,
                                 const sheaf_type *type) {
-    sheaf_extent extent = {0};
-    has_extent(type, true, &extent);
-    int64_t first = *next, count = (int64_t)sheaf_extent_count(&extent);
+    sheaf_shape shape = {0};
+    has_shape(type, true, &shape);
+    int64_t first = *next, count = (int64_t)sheaf_shape_elements(&shape);
     *next += count;
     sheaf_node *own = sheaf_build_reshaped(builder, sheaf_build_columns(builder, x, first, count),
-                                           extent.rank, extent.sizes);
+                                           shape.rank, shape.sizes);
     return sheaf_build_cast(builder, own, type->tensor.dtype);
 }
 
@@ -164,7 +164,7 @@ static sheaf_node *build_inputs(sheaf_builder *builder, const sheaf_network *net
     if (!types || !inputs || !x)
         return NULL;
     sheaf_type_leaves(type, types);
-    int64_t next = 0, total = (int64_t)sheaf_extent_count(&network->input), next_low = total;
+    int64_t next = 0, total = (int64_t)sheaf_shape_elements(&network->input), next_low = total;
     bool has_low_bits = x->type->tensor.rank == 2 && x->type->tensor.sizes[1] > total;
     x = has_low_bits ? x : sheaf_build_reshaped(builder, x, 1, &total);
     for (size_t i = 0; i < type->leaf_count; i++) {

@@ -19,7 +19,7 @@ static bool declare_alike(const sheaf_weight *weights, const sheaf_layer *a, con
         const sheaf_weight *ours = &weights[a->first_weight + i];
         const sheaf_weight *theirs = &weights[b->first_weight + i];
         alike = !strcmp(sheaf_weight_role(ours), sheaf_weight_role(theirs)) &&
-                sheaf_extent_equal(&ours->shape, &theirs->shape);
+                sheaf_shape_equal(&ours->shape, &theirs->shape);
     }
     return alike;
 }

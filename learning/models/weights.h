@@ -9,7 +9,7 @@
 /* A float32 tensor. */
 typedef struct sheaf_weight {
     char *name; /* such as `LAYER/kernel` */
-    sheaf_extent shape;
+    sheaf_shape shape;
     sheaf_initializer initializer;
     bool trainable;
 } sheaf_weight;

@@ -8,7 +8,7 @@
 
 typedef struct sheaf_gaussian {
     sheaf_json place;
-    double noise_multiplier; /* for a target, NaN until a ledger has found it */
+    double noise_multiplier; /* for a target, NaN until a privacy budget has found it */
     double target;           /* an epsilon, or 0 */
     double delta;
     bool seeded;

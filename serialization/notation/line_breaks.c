@@ -73,7 +73,7 @@ static sheaf_status write_draft(page *page, const char *next) {
     return SHEAF_OK;
 }
 
-sheaf_status sheaf_layout(const char *draft, char **out) {
+sheaf_status sheaf_break_lines(const char *draft, char **out) {
     page page = {0};
     sheaf_status status = write_draft(&page, draft);
     sheaf_free(page.groups.items);

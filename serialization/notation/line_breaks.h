@@ -16,6 +16,6 @@
 #define SHEAF_BREAK "\006" /* a new line, which breaks every group around it */
 #define SHEAF_LEAVE "\007" /* the same, back at the indentation on which the group began */
 
-SHEAF_MUST_USE sheaf_status sheaf_layout(const char *draft, char **out);
+SHEAF_MUST_USE sheaf_status sheaf_break_lines(const char *draft, char **out);
 
 #endif

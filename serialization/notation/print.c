@@ -182,7 +182,7 @@ sheaf_status sheaf_computation_to_text(const sheaf_computation *computation, cha
     sheaf_printer printer = {.tallest = share < TALLEST_EXPRESSION ? share : TALLEST_EXPRESSION};
     sheaf_status status = print_program(&printer, &program);
     if (!status)
-        status = sheaf_layout(printer.draft.bytes.items, out);
+        status = sheaf_break_lines(printer.draft.bytes.items, out);
     sheaf_text_discard(&printer.draft);
     sheaf_symbols_clear(&printer.names);
     sheaf_symbols_clear(&printer.host_ops);

@@ -1,4 +1,4 @@
-/* The printer writes a draft for sheaf_layout.
+/* The printer writes a draft for sheaf_break_lines.
  *
  * The builder merges what is built twice, and copies constants into the functions that use them.
  * So the printer may repeat a selection or a number, and may bind a function that captures nothing

@@ -61,18 +61,18 @@ static const habit types[] = {
     {0},
 };
 
-static const char *advice_at(const habit *habits, const sheaf_scanner *scanner, size_t offset) {
-    for (; habits->text; habits++)
-        if (strlen(habits->text) <= scanner->size - offset &&
-            !memcmp(scanner->text + offset, habits->text, strlen(habits->text)))
+static const char *advice_at(const habit *hints, const sheaf_scanner *scanner, size_t offset) {
+    for (; hints->text; hints++)
+        if (strlen(hints->text) <= scanner->size - offset &&
+            !memcmp(scanner->text + offset, hints->text, strlen(hints->text)))
             break;
-    return habits->advice;
+    return hints->advice;
 }
 
-static const char *advice_for(const habit *habits, sheaf_string word) {
-    while (habits->text && !sheaf_string_is(word, habits->text))
-        habits++;
-    return habits->advice;
+static const char *advice_for(const habit *hints, sheaf_string word) {
+    while (hints->text && !sheaf_string_is(word, hints->text))
+        hints++;
+    return hints->advice;
 }
 
 const char *sheaf_advice_on_sign(sheaf_scanner scanner) {

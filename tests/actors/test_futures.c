@@ -63,19 +63,19 @@ static void a_race_goes_to_the_first_outcome(void **state) {
 
 static void a_signal_ends_only_what_is_pending(void **state) {
     (void)state;
-    sheaf_signal *signal;
-    assert_ok(sheaf_signal_create(&signal));
+    sheaf_cancellation *signal;
+    assert_ok(sheaf_cancellation_create(&signal));
     sheaf_promise *early = new_promise(), *late = new_promise();
-    sheaf_future *finished = sheaf_signal_guard(signal, sheaf_promise_future(early));
-    sheaf_future *pending = sheaf_signal_guard(signal, sheaf_promise_future(late));
+    sheaf_future *finished = sheaf_cancellation_guard(signal, sheaf_promise_future(early));
+    sheaf_future *pending = sheaf_cancellation_guard(signal, sheaf_promise_future(late));
     keep_promise(early, 1);
     assert_true(sheaf_object_is_unique(finished));
-    sheaf_signal_fire(signal, sheaf_fail(SHEAF_CANCELLED, "enough"));
-    sheaf_signal_fire(signal, sheaf_fail(SHEAF_FAILED, "again"));
+    sheaf_cancellation_fire(signal, sheaf_fail(SHEAF_CANCELLED, "enough"));
+    sheaf_cancellation_fire(signal, sheaf_fail(SHEAF_FAILED, "again"));
     assert_fails_with(pending, SHEAF_CANCELLED, "enough");
-    assert_fails_with(sheaf_signal_guard(signal, sheaf_promise_future(late)), SHEAF_CANCELLED,
+    assert_fails_with(sheaf_cancellation_guard(signal, sheaf_promise_future(late)), SHEAF_CANCELLED,
                       "enough");
-    assert_number(sheaf_signal_guard(signal, finished), 1);
+    assert_number(sheaf_cancellation_guard(signal, finished), 1);
     sheaf_release(signal);
     keep_promise(late, 2);
 }
@@ -119,9 +119,9 @@ static void keep_promises(void *promises) {
 
 static void contend(uint64_t seed) {
     sheaf_clock *clock;
-    sheaf_signal *signal;
+    sheaf_cancellation *signal;
     assert_ok(sheaf_clock_create(&clock));
-    assert_ok(sheaf_signal_create(&signal));
+    assert_ok(sheaf_cancellation_create(&signal));
     sheaf_promise *promises[CONTENDERS];
     sheaf_future *futures[CONTENDERS];
     for (size_t i = 0; i < CONTENDERS; i++)
@@ -130,10 +130,10 @@ static void contend(uint64_t seed) {
     assert_ok(sheaf_thread_start(&keeper, keep_promises, promises));
     for (size_t i = 0; i < CONTENDERS; i++) {
         uint64_t dice = sheaf_scramble(seed * CONTENDERS + i);
-        futures[i] =
-            sheaf_clock_deadline(clock, sheaf_signal_guard(signal, futures[i]), dice % 2 * HOUR);
+        futures[i] = sheaf_clock_deadline(clock, sheaf_cancellation_guard(signal, futures[i]),
+                                          dice % 2 * HOUR);
         if (dice / 2 % CONTENDERS == 0)
-            sheaf_signal_fire(signal, sheaf_shut_down());
+            sheaf_cancellation_fire(signal, sheaf_shut_down());
     }
     sheaf_clock_stop(clock);
     uv_thread_join(&keeper);

@@ -182,9 +182,9 @@ static void a_missing_executor_is_named(void **state) {
 }
 
 /* Suspends once, and then gives the service's state as the data. */
-static sheaf_status lend_data(sheaf_step *step) {
+static sheaf_status attach_data(sheaf_step *step) {
     if (step->progress) {
-        step->outputs[0] = sheaf_retain(step->service);
+        step->outputs[0] = sheaf_retain(step->handler);
         return SHEAF_OK;
     }
     step->progress = sheaf_object_create(1, NULL);
@@ -196,15 +196,15 @@ static void closures_inherit_services(void **state) {
     trial *t = trial_of(
         "(n: int32 -> iterate(n, 1, (s: int32, i: int32 -> s * data(\"file:a\", int32))))");
     sheaf_value *three = tensor_of(SHEAF_INT32, "3"), *plain = t->function;
-    sheaf_service data = {SHEAF_NEEDS_DATA, lend_data, three, NULL};
+    sheaf_handler data = {SHEAF_NEEDS_DATA, attach_data, three, NULL};
     sheaf_closure closure = *sheaf_closure_of(plain);
-    closure.services = sheaf_object_create(sizeof data, NULL);
-    assert_that(closure.services);
-    *closure.services = (sheaf_service){SHEAF_NEEDS_RESOLVING, .next = &data};
+    closure.handlers = sheaf_object_create(sizeof data, NULL);
+    assert_that(closure.handlers);
+    *closure.handlers = (sheaf_handler){SHEAF_NEEDS_RESOLVING, .next = &data};
     assert_ok(sheaf_closure_create(&closure, &t->function));
     assert_trial(t, "4", "81");
     sheaf_release(t);
-    sheaf_release(closure.services);
+    sheaf_release(closure.handlers);
     sheaf_release(plain);
     sheaf_release(three);
 }

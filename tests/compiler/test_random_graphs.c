@@ -295,19 +295,19 @@ static void check_graph(graph *g) {
         sheaf_release(g->tensors[i].value);
 }
 
-/* Gives the number of chores that were large enough to share. */
+/* Gives the number of parallel loops that were large enough to share. */
 static size_t check_graphs(const recipe *kind, uint64_t count) {
     sheaf_kernels *kernels;
     sheaf_machine machine = {0};
     assert_ok(sheaf_kernels_create(NULL, false, &kernels));
     assert_ok(sheaf_engine_create(kernels, &machine.engine));
-    contrary_crew contrary = make_contrary_crew();
-    machine.engine->crew = &contrary.crew;
+    reversing_pool contrary = make_reversing_pool();
+    machine.engine->pool = &contrary.pool;
     for (uint64_t seed = 0; seed < count; seed++)
         check_graph(&(graph){kind, seed, .kernels = kernels, .machine = &machine});
     sheaf_release(machine.engine);
     sheaf_release(kernels);
-    return contrary.chores;
+    return contrary.parallels;
 }
 
 static void fused_loops_give_the_same_bits(void **state) {

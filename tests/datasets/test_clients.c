@@ -10,13 +10,13 @@
 
 static sheaf_shares split(const char *folder, const char *partition, uint64_t seed) {
     sheaf_job *job = job_with(folder, SHEAF_WORDS(partition));
-    sheaf_needs needs = sheaf_needs_of(&job->model);
+    sheaf_input_spec input_spec = sheaf_input_spec_of(&job->model);
     sheaf_holding train = {0};
     sheaf_shares shares = {0};
     assert_ok(sheaf_holding_open(
-        &(sheaf_reading){&job->data->train, NULL, job->data->encoding, &needs}, &train));
-    assert_ok(sheaf_holding_encode(&train, train.sheet.found));
-    assert_ok(sheaf_partition_split(&job->data->partition, train.dataset, seed, &shares));
+        &(sheaf_reading){&job->data->train, NULL, job->data->encoding, &input_spec}, &train));
+    assert_ok(sheaf_holding_encode(&train, train.raw.found));
+    assert_ok(sheaf_partition_split(&job->data->partition, train.encoded, seed, &shares));
     sheaf_holding_clear(&train);
     sheaf_release(job);
     return shares;
@@ -99,7 +99,7 @@ static sheaf_status attempt_arrays(void *unused) {
     (void)unused;
     sheaf_npz *npz;
     sheaf_value *stored = NULL, *owners = NULL;
-    sheaf_lexicon *names = NULL;
+    sheaf_string_table *names = NULL;
     sheaf_shares shares = {0};
     SHEAF_TRY(sheaf_npz_open((sheaf_location){.path = "examples/jobs/reviews-test.npz"}, &npz));
     sheaf_status status = sheaf_npz_read(npz, "client", &stored);

@@ -114,22 +114,23 @@ static subject subject_with(const char *folder, const char *data) {
 /* As a worker does, which takes in all that a local corpus does. */
 static sheaf_status attempt_order(void *state) {
     const subject *subject = state;
-    sheaf_corpus_options options = sheaf_job_corpus_options(subject->job);
+    sheaf_dataset_options options = sheaf_job_dataset_options(subject->job);
     options.test_by_client = true;
     char *uri;
-    sheaf_corpus *corpus = NULL;
+    sheaf_federated_dataset *dataset = NULL;
     sheaf_value *survey = NULL, *description = NULL;
     uint64_t digest = 0;
-    SHEAF_TRY(sheaf_order_write(subject->job->data, &options, subject->job->data->encoding, &uri));
+    SHEAF_TRY(
+        sheaf_data_request_write(subject->job->data, &options, subject->job->data->encoding, &uri));
     sheaf_string order = sheaf_string_of(strchr(uri, ':') + 1);
-    sheaf_status status = sheaf_order_survey(order, subject->root, &survey);
+    sheaf_status status = sheaf_data_request_survey(order, subject->root, &survey);
     if (!status)
-        status = sheaf_order_open(order, subject->root, &digest, &corpus);
+        status = sheaf_data_request_open(order, subject->root, &digest, &dataset);
     if (!status)
-        status = sheaf_corpus_describe(corpus, digest, &description);
-    assert_that(status || sheaf_population_count(corpus->test) > 0);
+        status = sheaf_federated_dataset_describe(dataset, digest, &description);
+    assert_that(status || sheaf_population_count(dataset->test) > 0);
     sheaf_release(description);
-    sheaf_release(corpus);
+    sheaf_release(dataset);
     sheaf_release(survey);
     sheaf_release(uri);
     return status;

@@ -107,7 +107,7 @@ static sheaf_context *new_context(void) {
 }
 
 /* Takes `context`. `expected` has the lost children and then their clients, as in "b 2 3". */
-static void assert_losses(sheaf_context *context, const char *expected) {
+static void assert_client_failures(sheaf_context *context, const char *expected) {
     sheaf_text text = {0};
     const char *name;
     size_t client;
@@ -126,10 +126,10 @@ static void assert_losses(sheaf_context *context, const char *expected) {
 }
 
 static void assert_survivors_give(sheaf_executor *stack, const char *program, const char *argument,
-                                  const char *result, const char *losses) {
+                                  const char *result, const char *failures) {
     sheaf_context *context = new_context();
     assert_gives(start_program(stack, context, program, argument), result);
-    assert_losses(context, losses);
+    assert_client_failures(context, failures);
 }
 
 static void clients_run_where_their_data_is(void **state) {

@@ -21,17 +21,17 @@ static void older_options_and_tables_get_defaults(void **state) {
     (void)state;
     int calls = 0;
     sheaf_runtime_options options = {.threads = 1};
-    sheaf_context_options terms = {.has_clients = true, .clients = 3};
+    sheaf_context_options call_options = {.has_clients = true, .clients = 3};
     sheaf_executor_definition counter = {
         .name = "counter", .user_data = &calls, .call = count_call};
     END_BEFORE(sheaf_runtime_options, &options, use_blas);
-    END_BEFORE(sheaf_context_options, &terms, state);
+    END_BEFORE(sheaf_context_options, &call_options, state);
     END_BEFORE(sheaf_executor_definition, &counter, compute);
 
     sheaf_runtime *runtime;
     sheaf_context *context;
     assert_ok(sheaf_runtime_create(&options, &runtime));
-    assert_ok(sheaf_context_create(&terms, &context));
+    assert_ok(sheaf_context_create(&call_options, &context));
     assert_ok(sheaf_runtime_add_executor(runtime, &counter));
     sheaf_executor *stack =
         stack_of(runtime, "{'stack': ['counter', 'resolving', 'federating', " LOCAL_ENTRIES "]}");

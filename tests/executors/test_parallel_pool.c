@@ -22,12 +22,12 @@ enum {
 /* A runtime that acts as if it had `cores`, whatever the machine has. */
 static sheaf_runtime *runtime_on(size_t threads, size_t cores) {
     sheaf_runtime *runtime = runtime_with(threads);
-    sheaf_release(runtime->crews);
-    assert_ok(sheaf_crews_create(runtime->rotas, cores, &runtime->crews));
+    sheaf_release(runtime->pools);
+    assert_ok(sheaf_parallel_pools_create(runtime->schedulers, cores, &runtime->pools));
     return runtime;
 }
 
-/* A chore that counts. Each of its runs waits until `company` runs have begun. */
+/* A parallel loop that counts. Each of its runs waits until `company` runs have begun. */
 typedef struct tally {
     size_t pieces, company, scratch_size;
     atomic_size_t runs;
@@ -47,11 +47,12 @@ static void count_pieces(const void *state, size_t first, size_t end, void *scra
 
 /* The calling thread stands in for `lane`. Gives whether each piece was done once. */
 static bool share_as(sheaf_runtime *runtime, size_t lane, tally *counts, size_t cost) {
-    const sheaf_rota *rota = runtime->rotas->items[lane];
-    sheaf_chore chore = {count_pieces, counts, counts->pieces, counts->scratch_size, cost};
-    sheaf_crews_clock_in(runtime->crews, lane);
-    sheaf_crew_run(rota->engine->crew, &chore, NULL);
-    sheaf_crews_clock_out(runtime->crews, lane);
+    const sheaf_scheduler *scheduler = runtime->schedulers->items[lane];
+    sheaf_parallel_for parallel = {count_pieces, counts, counts->pieces, counts->scratch_size,
+                                   cost};
+    sheaf_parallel_pools_begin_work(runtime->pools, lane);
+    sheaf_parallel_for_run(scheduler->engine->pool, &parallel, NULL);
+    sheaf_parallel_pools_end_work(runtime->pools, lane);
     for (size_t i = 0; i < MOST_PIECES; i++)
         if (counts->visits[i] != (i < counts->pieces))
             return false;
@@ -68,7 +69,7 @@ static void each_spare_core_takes_a_part(void **state) {
         tally counts = {.pieces = 13, .company = rows[i].hands, .scratch_size = 5000};
         assert_that(share_as(runtime, rows[i].threads / 2, &counts, SHEAF_SLICE_FUEL));
         assert_int_equal(counts.runs, rows[i].hands);
-        assert_int_equal(sheaf_crews_favours(runtime->crews), rows[i].hands - 1);
+        assert_int_equal(sheaf_parallel_pools_shared_runs(runtime->pools), rows[i].hands - 1);
         sheaf_runtime_destroy(runtime);
     }
 }
@@ -79,7 +80,7 @@ static void assert_works_alone(sheaf_runtime *runtime, size_t scratch_size) {
         assert_that(share_as(runtime, 0, &counts, (size_t)100 * SHEAF_SLICE_FUEL));
         sched_yield();
     }
-    assert_int_equal(sheaf_crews_favours(runtime->crews), 0);
+    assert_int_equal(sheaf_parallel_pools_shared_runs(runtime->pools), 0);
 }
 
 typedef struct obstacle {
@@ -145,7 +146,7 @@ static sheaf_value *descend_on(size_t threads) {
     do {
         sheaf_release(weights);
         assert_ok(run_program(stack, DESCENT, "10", &weights));
-    } while (threads > 1 && !sheaf_crews_favours(runtime->crews));
+    } while (threads > 1 && !sheaf_parallel_pools_shared_runs(runtime->pools));
     sheaf_release(stack);
     sheaf_runtime_destroy(runtime);
     return weights;
@@ -164,8 +165,8 @@ static void any_number_of_lanes_give_the_same_bits(void **state) {
 }
 
 static void await_a_favour(const sheaf_runtime *runtime) {
-    for (uint64_t before = sheaf_crews_favours(runtime->crews);
-         sheaf_crews_favours(runtime->crews) == before;)
+    for (uint64_t before = sheaf_parallel_pools_shared_runs(runtime->pools);
+         sheaf_parallel_pools_shared_runs(runtime->pools) == before;)
         uv_sleep(1);
 }
 

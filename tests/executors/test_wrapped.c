@@ -205,9 +205,9 @@ static sheaf_status offset_and_sum(void *state, sheaf_tracer *tracer, sheaf_node
     sheaf_variable *offset = variable_of(tracer, "offset", SHEAF_LOCAL, state);
     increase(builder, offset, sheaf_build_integer(builder, 10));
     sheaf_node *x = sheaf_build_parameter(builder, int32);
-    sheaf_node *shift =
+    sheaf_node *slice =
         sheaf_build_lambda(builder, SHEAF_APPLY(builder, "add", x, sheaf_variable_read(offset)));
-    *out = SHEAF_APPLY(builder, "federated_sum", SHEAF_APPLY(builder, "federated_map", shift, xs));
+    *out = SHEAF_APPLY(builder, "federated_sum", SHEAF_APPLY(builder, "federated_map", slice, xs));
     return SHEAF_OK;
 }
 

@@ -16,10 +16,10 @@ static void fills_in_defaults(void **state) {
     sheaf_job *job = job_with(*state, NULL);
     assert_int_equal(sheaf_job_rounds(job), 3);
     assert_that(job->seed == 0 && job->evaluate_every == 1 && job->cohort.size == 5);
-    assert_that(job->recipe.client.epochs == 1 && job->recipe.client.shuffle);
+    assert_that(job->config.client.epochs == 1 && job->config.client.shuffle);
     assert_near(job->data->scale, 1, 0);
-    assert_near(job->recipe.client.optimizer.rate.initial, 0.01, 0);
-    assert_near(job->recipe.server_optimizer.rate.initial, 1, 0);
+    assert_near(job->config.client.optimizer.rate.initial, 0.01, 0);
+    assert_near(job->config.server_optimizer.rate.initial, 1, 0);
     sheaf_release(job);
 }
 
@@ -32,7 +32,7 @@ static void applies_overrides_in_order(void **state) {
     assert_that(job->rounds == 1000 && job->cohort.size == 2 && !job->data->test.format);
     assert_string_equal(job->model.layers[0].name, "a=b");
     assert_int_equal(job->model.layers[1].input.sizes[0], 6);
-    assert_near(job->recipe.server_optimizer.rate.initial, 0.01, 0);
+    assert_near(job->config.server_optimizer.rate.initial, 0.01, 0);
     sheaf_release(job);
 }
 

@@ -1,4 +1,4 @@
-/* A kernel has the same bits whether or not a crew shares it. */
+/* A kernel has the same bits whether or not a parallel pool shares it. */
 #include <string.h>
 
 #include "kernels/parallel_images.h"
@@ -40,17 +40,17 @@ static void check_shape(const sheaf_kernels *kernels, sheaf_product_shape shape)
                                         SHEAF_SCRATCH_ALIGNMENT);
     product.run(&product, &alone);
 
-    contrary_crew contrary = make_contrary_crew();
+    reversing_pool contrary = make_reversing_pool();
     sheaf_product_operands shared = alone;
     shared.out = memset(fenced(SHARED, size), 0xff, size);
-    shared.crew = &contrary.crew;
+    shared.pool = &contrary.pool;
     if (shared.addend && draw(2))
         shared.addend = memcpy(shared.out, shared.addend, size);
     product.run(&product, &shared);
-    if (contrary.chores != 1 || memcmp(alone.out, shared.out, size) != 0)
+    if (contrary.parallels != 1 || memcmp(alone.out, shared.out, size) != 0)
         fail_at(__FILE__, __LINE__, "%s: %zux%zux%zu, transposes %d %d, in %zu chores",
                 sheaf_kernels_isa(kernels), shape.rows, shape.depth, shape.columns,
-                shape.transpose_a, shape.transpose_b, contrary.chores);
+                shape.transpose_a, shape.transpose_b, contrary.parallels);
 }
 
 /* Each of `sizes` is rows, depth and columns. */
@@ -112,10 +112,10 @@ static void check_convolution(const sheaf_kernels *kernels, sheaf_dtype dtype,
     size_t size = counts[result] * sheaf_dtypes[dtype].size;
     const void *alone = operands.tensors[result];
     sheaf_convolve(NULL, &convolution, &operands);
-    contrary_crew contrary = make_contrary_crew();
+    reversing_pool contrary = make_reversing_pool();
     operands.tensors[result] = memset(fenced(SHARED, size), 0xff, size);
-    sheaf_convolve(&contrary.crew, &convolution, &operands);
-    assert_int_equal(contrary.chores, convolution.parts > 1);
+    sheaf_convolve(&contrary.pool, &convolution, &operands);
+    assert_int_equal(contrary.parallels, convolution.parts > 1);
     assert_memory_equal(operands.tensors[result], alone, size);
 }
 
@@ -130,9 +130,9 @@ static void check_pooling(const sheaf_kernels *kernels, sheaf_dtype dtype, sheaf
                                .x = filled(B, dtype, IMAGES_COUNT)};
     void *alone = fenced(ALONE, size);
     sheaf_pooling_find(kernels, &call.shape, pooling)(&call.shape, alone, call.in, call.x);
-    contrary_crew contrary = make_contrary_crew();
-    sheaf_pool(&contrary.crew, &call);
-    assert_int_equal(contrary.chores, 1);
+    reversing_pool contrary = make_reversing_pool();
+    sheaf_pool(&contrary.pool, &call);
+    assert_int_equal(contrary.parallels, 1);
     assert_memory_equal(call.out, alone, size);
 }
 
@@ -156,16 +156,16 @@ static void small_products_are_not_shared(void **state) {
     assert_ok(sheaf_kernels_create(NULL, false, &kernels));
     sheaf_product product = sheaf_product_choose(
         kernels, (sheaf_product_shape){SHEAF_FLOAT32, 4, 128, 4, false, false});
-    contrary_crew contrary = make_contrary_crew();
+    reversing_pool contrary = make_reversing_pool();
     sheaf_product_operands operands = {
         .out = fenced_floats(SHARED, 512, WHOLE),
         .a = fenced_floats(A, 16, WHOLE),
         .b = fenced_floats(B, 512, WHOLE),
         .scratch = fenced(SCRATCH, product.scratch_size),
-        .crew = &contrary.crew,
+        .pool = &contrary.pool,
     };
     product.run(&product, &operands);
-    assert_that(contrary.chores == 0);
+    assert_that(contrary.parallels == 0);
     sheaf_release(kernels);
 }
 

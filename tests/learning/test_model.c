@@ -87,7 +87,7 @@ static sheaf_status attempt_model(void *loaded) {
     sheaf_type *batch = NULL;
     sheaf_model *model = NULL;
     SHEAF_TRY(sheaf_network_start(&job->model, 0, &weights));
-    sheaf_needs needs = sheaf_needs_of(&job->model);
+    sheaf_input_spec needs = sheaf_input_spec_of(&job->model);
     int64_t sizes[SHEAF_MAX_RANK] = {0};
     memcpy(sizes + 1, needs.input.sizes, needs.input.rank * sizeof *sizes);
     sheaf_value *x = NULL;

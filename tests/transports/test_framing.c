@@ -46,7 +46,7 @@ static void test_memory_follows_what_has_arrived(void **state) {
     inflow = (sheaf_inflow){.limit = 1 << 30, .account = account};
     assert_ok(sheaf_inflow_take(&inflow, (const uint8_t *)"\0\x40\0\0\0x", 6));
     assert_in_range(account->bytes, 1, 128 << 10);
-    sheaf_release(inflow.parcel);
+    sheaf_release(inflow.charged);
     assert_int_equal(account->bytes, 0);
     sheaf_release(account);
 }
@@ -60,7 +60,7 @@ static void test_chunks_that_lie(void **state) {
         assert_ok(sheaf_inflow_announce(&inflow, 10));
         assert_error(sheaf_inflow_take(&inflow, (const uint8_t *)bodies[i], sizeof bodies[i]),
                      SHEAF_INVALID, "malformed");
-        assert_null(inflow.parcel);
+        assert_null(inflow.charged);
     }
 }
 

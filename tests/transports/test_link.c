@@ -75,8 +75,9 @@ static sheaf_future *ask(sheaf_link *link, const sheaf_bytes *request,
     return reply;
 }
 
-static sheaf_status configure(sheaf_executor *executor, const sheaf_blueprint *blueprint) {
-    (void)blueprint;
+static sheaf_status configure(sheaf_executor *executor,
+                              const sheaf_executor_config *executor_config) {
+    (void)executor_config;
     return sheaf_remote_attach(executor, &wire.link);
 }
 
@@ -292,7 +293,7 @@ static void test_memory_is_the_callers_own(void **state) {
 
 static void test_an_origin_is_no_way_past_a_contexts_schemes(void **state) {
     (void)state;
-    assert_ok(sheaf_runtime_publish_origin(wire.near, "rows", "file:rows-"));
+    assert_ok(sheaf_runtime_publish_replica(wire.near, "rows", "file:rows-"));
     sheaf_context_options options = {
         .size = sizeof options, .scheme_count = 1, .schemes = (const char *[]){"file"}};
     sheaf_context *context;

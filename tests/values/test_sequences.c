@@ -122,15 +122,15 @@ static void a_rearranged_table_outlives_its_sources(void **state) {
     gives(sequence, "[4, 5] \"c\";");
 }
 
-static void a_forecast_lists_a_tables_rows(void **state) {
+static void a_prefetch_lists_a_tables_rows(void **state) {
     (void)state;
     sheaf_value *sequence = table_of(NULL, 1, 2, 0);
     const sheaf_value *x = sheaf_value_item(sheaf_table_of(sequence)->columns, 0);
-    sheaf_forecast forecast = {0};
-    sheaf_tables_foresee(sequence, &forecast);
-    assert_int_equal(forecast.count, 2);
-    assert_int_equal(forecast.ranges[0].next, (uintptr_t)x->tensor.elements + 2);
-    assert_int_equal(forecast.ranges[0].end, (uintptr_t)x->tensor.elements + 6);
+    sheaf_prefetch prefetch = {0};
+    sheaf_tables_foresee(sequence, &prefetch);
+    assert_int_equal(prefetch.count, 2);
+    assert_int_equal(prefetch.ranges[0].next, (uintptr_t)x->tensor.elements + 2);
+    assert_int_equal(prefetch.ranges[0].end, (uintptr_t)x->tensor.elements + 6);
     sheaf_release(sequence);
 }
 
@@ -174,7 +174,7 @@ int main(void) {
         cmocka_unit_test(a_list_knows_whether_it_holds_data),
         cmocka_unit_test(a_table_gives_rows_and_batches),
         cmocka_unit_test(a_rearranged_table_outlives_its_sources),
-        cmocka_unit_test(a_forecast_lists_a_tables_rows),
+        cmocka_unit_test(a_prefetch_lists_a_tables_rows),
         cmocka_unit_test(large_consecutive_rows_are_not_copied),
         cmocka_unit_test(chains_of_lazy_sequences_are_limited),
     };

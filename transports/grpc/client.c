@@ -16,7 +16,7 @@ enum {
 
 /* An object that belongs to the network's lane. */
 typedef struct client {
-    sheaf_dialler dialler;
+    sheaf_connector connector;
     sheaf_runtime *runtime;
     sheaf_client_options options;
     sheaf_address_label label;
@@ -59,13 +59,13 @@ static void fail_waiting(client *self, sheaf_status error) {
 static void on_tick(uv_timer_t *tick);
 
 static void start_ticking(client *self) {
-    if (!self->dialler.resident.has_departed)
+    if (!self->connector.loop_handle.has_departed)
         uv_timer_start(&self->tick, on_tick, 0, TICK_MILLISECONDS);
 }
 
 /* A certificate that is refused from the start will not improve with waiting. */
-static void on_lost(sheaf_dialler *dialler, sheaf_status cause) {
-    client *self = (client *)dialler;
+static void on_lost(sheaf_connector *connector, sheaf_status cause) {
+    client *self = (client *)connector;
     if (self->is_up)
         sheaf_log(self->runtime, SHEAF_LOG_INFO, "%s: %s", self->label.text, cause->message);
     if (!self->has_been_up && cause->code == SHEAF_FAILED)
@@ -83,8 +83,8 @@ static void on_lost(sheaf_dialler *dialler, sheaf_status cause) {
     start_ticking(self);
 }
 
-static void on_established(sheaf_dialler *dialler) {
-    client *self = (client *)dialler;
+static void on_established(sheaf_connector *connector) {
+    client *self = (client *)connector;
     self->is_up = self->has_been_up = true;
     self->backoff = FIRST_BACKOFF_MILLISECONDS;
     self->untried = 0;
@@ -105,9 +105,9 @@ static void dial(client *self) {
                                     .list = &self->connections};
     sheaf_status status = descriptor < 0
                               ? sheaf_socket_error(errno)
-                              : sheaf_outbound_open(&self->dialler, setup, &self->current);
+                              : sheaf_outbound_open(&self->connector, setup, &self->current);
     if (status)
-        on_lost(&self->dialler, status);
+        on_lost(&self->connector, status);
     sheaf_release(status);
 }
 
@@ -133,9 +133,9 @@ static sheaf_future *resolve(void *state, void *unused) {
 
 static void on_resolved(sheaf_message *message) {
     client *self = SHEAF_CONTAINER(message, client, listener);
-    if (sheaf_resident_is_in(&self->dialler.resident)) {
+    if (sheaf_loop_handle_is_in(&self->connector.loop_handle)) {
         if (self->lookup->error) {
-            on_lost(&self->dialler, self->lookup->error);
+            on_lost(&self->connector, self->lookup->error);
         } else {
             self->untried = self->endpoints.count;
             dial(self);
@@ -155,7 +155,7 @@ static void look_up(client *self) {
         return;
     }
     self->lookup = sheaf_actor_run(reader, resolve, self);
-    self->listener = (sheaf_listener){{.deliver = on_resolved}, self->dialler.resident.actor};
+    self->listener = (sheaf_listener){{.deliver = on_resolved}, self->connector.loop_handle.actor};
     sheaf_retain(self);
     sheaf_future_listen(self->lookup, &self->listener);
     sheaf_release(reader);
@@ -207,11 +207,11 @@ static void send_or_hold(client *self, sheaf_grpc_query *query) {
         sheaf_ring_append(&self->waiting, &query->link);
 }
 
-static void on_unanswered(sheaf_dialler *dialler, sheaf_grpc_query *query, sheaf_status cause) {
-    client *self = (client *)dialler;
+static void on_unanswered(sheaf_connector *connector, sheaf_grpc_query *query, sheaf_status cause) {
+    client *self = (client *)connector;
     if (query->log)
         atomic_store(&query->log->was_cut, true);
-    if (dialler->resident.has_departed)
+    if (connector->loop_handle.has_departed)
         sheaf_grpc_query_settle(query, self->label.text, sheaf_shut_down(), NULL);
     else if (!query->is_patient || query->sends_once)
         sheaf_grpc_query_settle(query, self->label.text,
@@ -231,8 +231,8 @@ static void on_unanswered(sheaf_dialler *dialler, sheaf_grpc_query *query, sheaf
 static sheaf_future *take_query(void *state, void *unused) {
     (void)unused;
     sheaf_grpc_query *query = state;
-    client *self = (client *)query->dialler;
-    if (self->dialler.resident.has_departed)
+    client *self = (client *)query->connector;
+    if (self->connector.loop_handle.has_departed)
         return sheaf_future_failed(sheaf_shut_down());
     uv_update_time(self->tick.loop);
     send_or_hold(self, sheaf_retain(query));
@@ -243,7 +243,7 @@ static sheaf_future *take_query(void *state, void *unused) {
 
 static void destroy_query(void *object) {
     sheaf_grpc_query *query = object;
-    sheaf_release(query->dialler);
+    sheaf_release(query->connector);
     sheaf_release(query->request);
     sheaf_release(query->promise);
     sheaf_release(query->log);
@@ -263,20 +263,21 @@ static sheaf_future *ask(sheaf_link *link, const sheaf_bytes *request,
     }
     sheaf_ring_init(&query->link);
     sheaf_status status = sheaf_promise_create(&query->promise);
-    sheaf_future *reply = status ? sheaf_future_failed(status)
-                                 : sheaf_actor_run(self->dialler.resident.actor, take_query, query);
+    sheaf_future *reply =
+        status ? sheaf_future_failed(status)
+               : sheaf_actor_run(self->connector.loop_handle.actor, take_query, query);
     sheaf_release(query);
     return reply;
 }
 
-static void arrive(sheaf_resident *resident) {
-    client *self = (client *)resident;
-    uv_timer_init(sheaf_resident_loop(resident), &self->tick);
+static void arrive(sheaf_loop_handle *loop_handle) {
+    client *self = (client *)loop_handle;
+    uv_timer_init(sheaf_loop_handle_loop(loop_handle), &self->tick);
     self->tick.data = sheaf_retain(self);
 }
 
-static void depart(sheaf_resident *resident) {
-    client *self = (client *)resident;
+static void depart(sheaf_loop_handle *loop_handle) {
+    client *self = (client *)loop_handle;
     self->is_up = false;
     while (!sheaf_ring_is_alone(&self->connections))
         sheaf_connection_close(SHEAF_CONTAINER(self->connections.next, sheaf_connection, link),
@@ -287,7 +288,7 @@ static void depart(sheaf_resident *resident) {
 
 static void destroy_client(void *object) {
     client *self = object;
-    sheaf_release(self->dialler.resident.actor);
+    sheaf_release(self->connector.loop_handle.actor);
     sheaf_release(self->runtime);
     sheaf_release(self->options.tls);
     sheaf_release(self->cause);
@@ -297,7 +298,7 @@ static void destroy_client(void *object) {
 static void destroy_link(void *object) {
     client *self = ((client_link *)object)->client;
     if (self)
-        sheaf_resident_dismiss(&self->dialler.resident);
+        sheaf_loop_handle_dismiss(&self->connector.loop_handle);
     sheaf_release(self);
 }
 
@@ -306,11 +307,11 @@ static sheaf_status start(client_link *handle, sheaf_runtime *runtime,
     client *self = handle->client = sheaf_object_create(sizeof *self, destroy_client);
     if (!self)
         return sheaf_no_memory();
-    self->dialler = (sheaf_dialler){{.arrive = arrive, .depart = depart},
-                                    self->label.text,
-                                    on_established,
-                                    on_lost,
-                                    on_unanswered};
+    self->connector = (sheaf_connector){{.arrive = arrive, .depart = depart},
+                                        self->label.text,
+                                        on_established,
+                                        on_lost,
+                                        on_unanswered};
     self->runtime = sheaf_retain(runtime);
     self->options = *options;
     sheaf_retain(options->tls);
@@ -319,7 +320,7 @@ static sheaf_status start(client_link *handle, sheaf_runtime *runtime,
     sheaf_ring_init(&self->connections);
     sheaf_ring_init(&self->waiting);
     handle->link = (sheaf_link){.name = self->label.text, .ask = ask};
-    return sheaf_network_lane_admit(runtime->network, &self->dialler.resident);
+    return sheaf_network_lane_admit(runtime->network, &self->connector.loop_handle);
 }
 
 sheaf_status sheaf_client_create(sheaf_runtime *runtime, const sheaf_client_options *options,

@@ -19,15 +19,17 @@ static sheaf_status read_seconds(sheaf_json place, double seconds, double least,
     return SHEAF_OK;
 }
 
-static sheaf_status read_path(const sheaf_blueprint *blueprint, sheaf_json place, char **out) {
+static sheaf_status read_path(const sheaf_executor_config *executor_config, sheaf_json place,
+                              char **out) {
     const char *written = NULL;
     SHEAF_TRY(sheaf_json_string(place, &written));
-    return written ? sheaf_file_resolve(blueprint->file, written, out) : SHEAF_OK;
+    return written ? sheaf_file_resolve(executor_config->file, written, out) : SHEAF_OK;
 }
 
-static sheaf_status read_tls(const sheaf_blueprint *blueprint, sheaf_client_options *options) {
+static sheaf_status read_tls(const sheaf_executor_config *executor_config,
+                             sheaf_client_options *options) {
     static const char *const keys[] = {"certificate", "key", "authority", "name", NULL};
-    sheaf_json place = sheaf_json_optional(blueprint->entry, "tls");
+    sheaf_json place = sheaf_json_optional(executor_config->entry, "tls");
     if (!place.value)
         return SHEAF_OK;
     const char *host = options->address.host;
@@ -36,7 +38,7 @@ static sheaf_status read_tls(const sheaf_blueprint *blueprint, sheaf_client_opti
     char *paths[3] = {0};
     sheaf_status status = SHEAF_OK;
     for (size_t i = 0; i < SHEAF_COUNT(paths) && !status; i++)
-        status = read_path(blueprint, sheaf_json_optional(place, keys[i]), &paths[i]);
+        status = read_path(executor_config, sheaf_json_optional(place, keys[i]), &paths[i]);
     sheaf_tls_files files = {paths[0], paths[1], paths[2]};
     if (!status)
         status = sheaf_json_annotate(place, sheaf_tls_for_client(files, host, &options->tls));
@@ -45,8 +47,9 @@ static sheaf_status read_tls(const sheaf_blueprint *blueprint, sheaf_client_opti
     return status;
 }
 
-static sheaf_status read_entry(const sheaf_blueprint *blueprint, sheaf_client_options *options) {
-    sheaf_json entry = blueprint->entry, place = sheaf_json_required(entry, "address");
+static sheaf_status read_entry(const sheaf_executor_config *executor_config,
+                               sheaf_client_options *options) {
+    sheaf_json entry = executor_config->entry, place = sheaf_json_required(entry, "address");
     const char *address;
     SHEAF_TRY(sheaf_json_object(entry, SHEAF_WORDS("executor", "address", "tls", "insecure",
                                                    "connect_seconds", "keepalive_seconds")));
@@ -59,13 +62,14 @@ static sheaf_status read_entry(const sheaf_blueprint *blueprint, sheaf_client_op
     SHEAF_TRY(read_seconds(sheaf_json_optional(entry, "keepalive_seconds"),
                            DEFAULT_KEEPALIVE_SECONDS, 1, &options->keepalive_milliseconds));
     SHEAF_TRY(sheaf_json_boolean(sheaf_json_optional(entry, "insecure"), &options->insecure));
-    return read_tls(blueprint, options);
+    return read_tls(executor_config, options);
 }
 
-static sheaf_status connect_entry(sheaf_executor *executor, const sheaf_blueprint *blueprint) {
+static sheaf_status connect_entry(sheaf_executor *executor,
+                                  const sheaf_executor_config *executor_config) {
     sheaf_client_options options = {0};
     sheaf_link *link = NULL;
-    SHEAF_TRY(read_entry(blueprint, &options));
+    SHEAF_TRY(read_entry(executor_config, &options));
     sheaf_status status = sheaf_client_create(executor->runtime, &options, &link);
     if (!status)
         status = sheaf_remote_attach(executor, link);
@@ -75,18 +79,19 @@ static sheaf_status connect_entry(sheaf_executor *executor, const sheaf_blueprin
 }
 
 /* The instances of one entry share a link, so that what they all send crosses it once. */
-static sheaf_status configure(sheaf_executor *executor, const sheaf_blueprint *blueprint) {
-    if (!blueprint->entry.value)
-        return sheaf_json_fail(blueprint->entry,
+static sheaf_status configure(sheaf_executor *executor,
+                              const sheaf_executor_config *executor_config) {
+    if (!executor_config->entry.value)
+        return sheaf_json_fail(executor_config->entry,
                                "write {\"executor\": \"remote\", \"address\": \"HOST:PORT\"}");
-    void **shared = sheaf_blueprint_shared(blueprint);
+    void **shared = sheaf_executor_config_shared(executor_config);
     if (!shared)
         return sheaf_no_memory();
     if (*shared) {
         executor->state = sheaf_retain(*shared);
         return SHEAF_OK;
     }
-    SHEAF_TRY(connect_entry(executor, blueprint));
+    SHEAF_TRY(connect_entry(executor, executor_config));
     *shared = sheaf_retain(executor->state);
     return SHEAF_OK;
 }

@@ -24,7 +24,7 @@ static void destroy_exchange(void *object) {
     exchange *self = object;
     sheaf_rpc_clear(&self->rpc);
     sheaf_release(self->inbound);
-    sheaf_release(self->inflow.parcel);
+    sheaf_release(self->inflow.charged);
     sheaf_release(self->outcome);
 }
 
@@ -49,8 +49,8 @@ static void refuse(exchange *self, sheaf_status error) {
         sheaf_header("grpc-message", message.text),
     };
     self->is_answered = true;
-    sheaf_release(self->inflow.parcel);
-    self->inflow.parcel = NULL;
+    sheaf_release(self->inflow.charged);
+    self->inflow.charged = NULL;
     if (nghttp2_submit_response(session_of(self), self->stream, headers, SHEAF_COUNT(headers),
                                 NULL))
         reset(self, NGHTTP2_INTERNAL_ERROR);
@@ -97,7 +97,7 @@ static void respond(sheaf_message *message) {
     exchange *self = SHEAF_CONTAINER(message, exchange, listener);
     sheaf_inbound *inbound = self->inbound;
     const sheaf_future *outcome = self->outcome;
-    if (sheaf_resident_is_in(inbound->server)) {
+    if (sheaf_loop_handle_is_in(inbound->server)) {
         inbound->unanswered--;
         if (self->stream && outcome->error)
             refuse(self, sheaf_retain(outcome->error));
@@ -117,9 +117,9 @@ static sheaf_status dispatch(exchange *self) {
     SHEAF_TRY(sheaf_inflow_finish(&self->inflow, &self->rpc.request));
     if (self->rpc.method->serve)
         SHEAF_TRY(sheaf_worker_context(
-            inbound->tenant->caller->worker,
+            inbound->caller_session->caller->worker,
             (sheaf_context_options){.timeout_milliseconds = self->timeout}, &self->rpc.context));
-    self->rpc.tenant = sheaf_retain(inbound->tenant);
+    self->rpc.caller_session = sheaf_retain(inbound->caller_session);
     self->outcome = sheaf_rpc_start(&self->rpc);
     self->listener = (sheaf_listener){{.deliver = respond}, inbound->server->actor};
     inbound->unanswered++;
@@ -137,7 +137,7 @@ static sheaf_status check_headers(exchange *self) {
                           "there is no such method; this server has " SHEAF_WORKER_SERVICE
                           ", " SHEAF_GROUP_SERVICE " and gRPC's health service");
     }
-    const sheaf_worker *worker = self->inbound->tenant->caller->worker;
+    const sheaf_worker *worker = self->inbound->caller_session->caller->worker;
     self->inflow = (sheaf_inflow){!self->rpc.method->serve, worker->options.max_message_bytes,
                                   .account = worker->account};
     if (!self->inflow.is_chunked)

@@ -8,8 +8,8 @@
 /* An object: the connection that exchanges are on. */
 typedef struct sheaf_inbound {
     sheaf_connection connection;
-    const sheaf_resident *server;
-    sheaf_tenant *tenant;
+    const sheaf_loop_handle *server;
+    sheaf_caller_session *caller_session;
     sheaf_ring exchanges; /* whose streams are open */
     size_t unanswered;    /* RPCs at work, even if their streams are not */
     bool is_draining;

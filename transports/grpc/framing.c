@@ -71,19 +71,20 @@ static sheaf_status read_prefix(sheaf_inflow *inflow) {
                                                            : SHEAF_OK;
 }
 
-/* An announcement alone claims little memory, and growing copies a seventh of the message. */
+/* An announcement alone remote references little memory, and growing copies a seventh of the
+ * message. */
 static sheaf_status make_room(sheaf_inflow *inflow, size_t wanted) {
-    if (inflow->parcel && wanted <= inflow->parcel->bytes.size)
+    if (inflow->charged && wanted <= inflow->charged->bytes.size)
         return SHEAF_OK;
     size_t capacity = inflow->size;
     while (capacity > FIRST_CAPACITY && capacity / GROWTH >= wanted)
         capacity /= GROWTH;
-    sheaf_parcel *larger;
-    SHEAF_TRY(sheaf_parcel_create(inflow->account, capacity, &larger));
-    if (inflow->parcel)
-        memcpy(larger->bytes.data, inflow->parcel->bytes.data, inflow->received);
-    sheaf_release(inflow->parcel);
-    inflow->parcel = larger;
+    sheaf_charged_buffer *larger;
+    SHEAF_TRY(sheaf_charged_buffer_create(inflow->account, capacity, &larger));
+    if (inflow->charged)
+        memcpy(larger->bytes.data, inflow->charged->bytes.data, inflow->received);
+    sheaf_release(inflow->charged);
+    inflow->charged = larger;
     return SHEAF_OK;
 }
 
@@ -97,7 +98,7 @@ sheaf_status sheaf_inflow_take(sheaf_inflow *inflow, const uint8_t *bytes, size_
         }
         size_t count = least(inflow->pending, (size_t)(end - bytes));
         SHEAF_TRY(make_room(inflow, inflow->received + count));
-        memcpy(inflow->parcel->bytes.data + inflow->received, bytes, count);
+        memcpy(inflow->charged->bytes.data + inflow->received, bytes, count);
         inflow->received += count;
         inflow->pending -= count;
         bytes += count;
@@ -109,8 +110,8 @@ sheaf_status sheaf_inflow_finish(sheaf_inflow *inflow, sheaf_bytes **out) {
     if (!inflow->is_announced || inflow->prefix.size || inflow->received < inflow->size)
         return malformed("it ends before its message does");
     SHEAF_TRY(make_room(inflow, inflow->size));
-    *out = &inflow->parcel->bytes;
-    inflow->parcel = NULL;
+    *out = &inflow->charged->bytes;
+    inflow->charged = NULL;
     return SHEAF_OK;
 }
 

@@ -15,7 +15,7 @@ typedef struct sheaf_prefix {
     size_t size;
 } sheaf_prefix;
 
-/* Starts with the first three set, and ends with sheaf_release(parcel). */
+/* Starts with the first three set, and ends with sheaf_release(charged buffer). */
 typedef struct sheaf_inflow {
     bool is_chunked;
     size_t limit;
@@ -23,7 +23,7 @@ typedef struct sheaf_inflow {
 
     bool is_announced, is_compressed;
     size_t size, received;
-    sheaf_parcel *parcel; /* grows with what has really come */
+    sheaf_charged_buffer *charged; /* grows with what has really come */
     sheaf_prefix prefix;
     size_t pending; /* bytes of content before the next prefix */
 } sheaf_inflow;

@@ -31,7 +31,7 @@ static uint64_t read_id(const char *text) {
 }
 
 static sheaf_group_executor *executor_at(const sheaf_rpc *rpc, const Sheaf__ExecutorId *id) {
-    return id ? sheaf_shelf_find(&rpc->tenant->executors, read_id(id->id)) : NULL;
+    return id ? sheaf_id_map_find(&rpc->caller_session->executors, read_id(id->id)) : NULL;
 }
 
 static sheaf_status find_executor(sheaf_rpc *rpc, const Sheaf__ExecutorId *id,
@@ -46,7 +46,7 @@ static sheaf_status find_executor(sheaf_rpc *rpc, const Sheaf__ExecutorId *id,
 static sheaf_status find_value(sheaf_rpc *rpc, const sheaf_group_executor *executor,
                                const Sheaf__ValueRef *reference, sheaf_group_value **out) {
     const char *id = reference ? reference->id : "";
-    if ((*out = sheaf_shelf_find(&executor->values, read_id(id))))
+    if ((*out = sheaf_id_map_find(&executor->values, read_id(id))))
         return SHEAF_OK;
     rpc->code = SHEAF_GRPC_NOT_FOUND;
     return sheaf_fail(
@@ -56,7 +56,7 @@ static sheaf_status find_value(sheaf_rpc *rpc, const sheaf_group_executor *execu
 
 static sheaf_status read_cardinalities(const sheaf_worker *worker,
                                        const Sheaf__GetExecutorRequest *request,
-                                       sheaf_context_options *terms) {
+                                       sheaf_context_options *call_options) {
     for (size_t i = 0; i < request->n_cardinalities; i++) {
         const Sheaf__Cardinality *entry = request->cardinalities[i];
         const char *uri = entry->placement ? entry->placement->uri : "";
@@ -65,30 +65,31 @@ static sheaf_status read_cardinalities(const sheaf_worker *worker,
             return sheaf_fail(SHEAF_INVALID, "\"%.64s\" cannot have the cardinality %d", uri,
                               entry->cardinality);
         if (is_clients)
-            *terms =
+            *call_options =
                 (sheaf_context_options){.has_clients = true, .clients = (size_t)entry->cardinality};
     }
-    return sheaf_worker_expect_clients(worker, terms->clients);
+    return sheaf_worker_expect_clients(worker, call_options->clients);
 }
 
 static void destroy_executor(void *object) {
     sheaf_group_executor *executor = object;
-    sheaf_shelf_clear(&executor->values);
+    sheaf_id_map_clear(&executor->values);
     sheaf_release(executor->disposal);
     sheaf_release(executor->caller);
 }
 
-static sheaf_status open_executor(sheaf_tenant *tenant, const Sheaf__GetExecutorRequest *request,
+static sheaf_status open_executor(sheaf_caller_session *caller_session,
+                                  const Sheaf__GetExecutorRequest *request,
                                   sheaf_group_executor *executor, uint64_t *id) {
-    executor->caller = sheaf_retain(tenant->caller);
-    SHEAF_TRY(sheaf_caller_expect_room(tenant->caller));
-    SHEAF_TRY(read_cardinalities(tenant->caller->worker, request, &executor->terms));
-    SHEAF_TRY(sheaf_signal_create(&executor->disposal));
-    while (!*id || sheaf_shelf_find(&tenant->executors, *id))
+    executor->caller = sheaf_retain(caller_session->caller);
+    SHEAF_TRY(sheaf_caller_expect_room(caller_session->caller));
+    SHEAF_TRY(read_cardinalities(caller_session->caller->worker, request, &executor->call_options));
+    SHEAF_TRY(sheaf_cancellation_create(&executor->disposal));
+    while (!*id || sheaf_id_map_find(&caller_session->executors, *id))
         if (RAND_bytes((unsigned char *)id, sizeof *id) != 1)
             return sheaf_fail(SHEAF_FAILED, "the system gives no random numbers");
-    SHEAF_TRY(sheaf_shelf_put(&tenant->executors, *id, executor));
-    tenant->caller->held++;
+    SHEAF_TRY(sheaf_id_map_put(&caller_session->executors, *id, executor));
+    caller_session->caller->held++;
     return SHEAF_OK;
 }
 
@@ -96,7 +97,7 @@ static sheaf_future *get_executor(sheaf_rpc *rpc, void *request) {
     sheaf_group_executor *executor = sheaf_object_create(sizeof *executor, destroy_executor);
     uint64_t id = 0;
     sheaf_status status =
-        executor ? open_executor(rpc->tenant, request, executor, &id) : sheaf_no_memory();
+        executor ? open_executor(rpc->caller_session, request, executor, &id) : sheaf_no_memory();
     sheaf_release(executor);
     SHEAF_TRY_ASYNC(status);
     id_text spelled = spell(id);
@@ -104,7 +105,7 @@ static sheaf_future *get_executor(sheaf_rpc *rpc, void *request) {
     Sheaf__GetExecutorResponse response = SHEAF__GET_EXECUTOR_RESPONSE__INIT;
     reference.id = spelled.text;
     response.executor = &reference;
-    return sheaf_caller_reply(rpc->tenant->caller, &response.base);
+    return sheaf_caller_reply(rpc->caller_session->caller, &response.base);
 }
 
 static void destroy_value(void *object) {
@@ -121,7 +122,7 @@ typedef sheaf_status (*value_maker)(sheaf_rpc *rpc, const sheaf_group_executor *
 /* Ids are never used twice, so another executor's is unknown rather than mistaken. */
 static sheaf_future *create(sheaf_rpc *rpc, const Sheaf__ExecutorId *owner, value_maker make,
                             const void *request) {
-    sheaf_caller *caller = rpc->tenant->caller;
+    sheaf_caller *caller = rpc->caller_session->caller;
     sheaf_group_executor *executor;
     SHEAF_TRY_ASYNC(find_executor(rpc, owner, &executor));
     SHEAF_TRY_ASYNC(sheaf_caller_expect_room(caller));
@@ -129,7 +130,7 @@ static sheaf_future *create(sheaf_rpc *rpc, const Sheaf__ExecutorId *owner, valu
     sheaf_group_value *value = sheaf_object_create(sizeof *value, destroy_value);
     sheaf_status status = value ? make(rpc, executor, request, value) : sheaf_no_memory();
     if (!status)
-        status = sheaf_shelf_put(&executor->values, id, value);
+        status = sheaf_id_map_put(&executor->values, id, value);
     sheaf_release(value);
     if (status && sheaf_status_is_unsupported(status))
         rpc->code = SHEAF_GRPC_UNIMPLEMENTED;
@@ -226,7 +227,7 @@ static sheaf_future *compute(sheaf_rpc *rpc, void *message) {
 
 static sheaf_future *reply_empty(const sheaf_rpc *rpc) {
     Sheaf__DisposeResponse response = SHEAF__DISPOSE_RESPONSE__INIT;
-    return sheaf_caller_reply(rpc->tenant->caller, &response.base);
+    return sheaf_caller_reply(rpc->caller_session->caller, &response.base);
 }
 
 /* Disposing of what is gone already is no error. */
@@ -235,7 +236,7 @@ static sheaf_future *dispose(sheaf_rpc *rpc, void *message) {
     sheaf_group_executor *executor = executor_at(rpc, request->executor);
     for (size_t i = 0; executor && i < request->n_value_ref; i++)
         executor->caller->held -=
-            sheaf_shelf_remove(&executor->values, read_id(request->value_ref[i]->id));
+            sheaf_id_map_remove(&executor->values, read_id(request->value_ref[i]->id));
     return reply_empty(rpc);
 }
 
@@ -243,10 +244,10 @@ static sheaf_future *dispose_executor(sheaf_rpc *rpc, void *message) {
     const Sheaf__DisposeExecutorRequest *request = message;
     sheaf_group_executor *executor = executor_at(rpc, request->executor);
     if (executor) {
-        sheaf_signal_fire(executor->disposal,
-                          sheaf_fail(SHEAF_CANCELLED, "the executor was disposed of"));
+        sheaf_cancellation_fire(executor->disposal,
+                                sheaf_fail(SHEAF_CANCELLED, "the executor was disposed of"));
         executor->caller->held -= executor->values.count + 1;
-        sheaf_shelf_remove(&rpc->tenant->executors, read_id(request->executor->id));
+        sheaf_id_map_remove(&rpc->caller_session->executors, read_id(request->executor->id));
     }
     return reply_empty(rpc);
 }

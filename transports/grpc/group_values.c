@@ -9,13 +9,14 @@ static sheaf_worker *worker_of(const sheaf_group_executor *executor) {
 }
 
 static sheaf_cohort cohort_of(const sheaf_group_executor *executor) {
-    return (sheaf_cohort){.known = executor->terms.has_clients, .count = executor->terms.clients};
+    return (sheaf_cohort){.known = executor->call_options.has_clients,
+                          .count = executor->call_options.clients};
 }
 
 static sheaf_future *supervise(const sheaf_group_executor *executor, sheaf_context *context,
                                const sheaf_group_value *value, sheaf_future *work) {
     return sheaf_caller_supervise(executor->caller, context, value->has_data,
-                                  sheaf_signal_guard(executor->disposal, work));
+                                  sheaf_cancellation_guard(executor->disposal, work));
 }
 
 /* Takes `context` and the `status` of making the value's handle under it. */
@@ -39,7 +40,7 @@ static sheaf_status embed(const sheaf_group_executor *executor, sheaf_value *val
     if (!status)
         status = sheaf_count_clients(value, &cohort);
     if (!status)
-        status = sheaf_worker_context(worker, executor->terms, &context);
+        status = sheaf_worker_context(worker, executor->call_options, &context);
     if (!status)
         status = sheaf_executor_create_value(worker->stack, context, value, NULL, &out->handle);
     sheaf_release(value);
@@ -76,7 +77,7 @@ static sheaf_status call(const sheaf_group_executor *executor, const sheaf_group
     SHEAF_TRY(sheaf_approve_call(worker, sheaf_handle_type(function->handle), function->lineages,
                                  argument ? argument->lineages : NULL, &out->lineages));
     sheaf_context *context;
-    SHEAF_TRY(sheaf_worker_context(worker, executor->terms, &context));
+    SHEAF_TRY(sheaf_worker_context(worker, executor->call_options, &context));
     out->has_data = function->has_data || (argument && argument->has_data);
     sheaf_status status = sheaf_executor_create_call(
         worker->stack, context, function->handle, argument ? argument->handle : NULL, &out->handle);
@@ -102,9 +103,9 @@ sheaf_status sheaf_group_embed(const sheaf_group_executor *executor,
     const sheaf_worker *worker = worker_of(executor);
     const Sheaf__Value *message = request->value;
     if (message && message->kind_case == SHEAF__VALUE__KIND_COMPUTATION) {
-        SHEAF_TRY(sheaf_parcel_declare(worker->account,
-                                       protobuf_c_message_get_packed_size(&request->base), request,
-                                       &value->source));
+        SHEAF_TRY(sheaf_charged_buffer_declare(worker->account,
+                                               protobuf_c_message_get_packed_size(&request->base),
+                                               request, &value->source));
         value->function = message->computation;
     }
     if ((value->is_untyped = sheaf_untyped_function(message)))
@@ -199,7 +200,7 @@ sheaf_status sheaf_group_select(const sheaf_group_executor *executor,
                                      .is_untyped = field->is_untyped};
     value->has_data = source->has_data;
     sheaf_context *context; /* selecting from a federated value is a call */
-    SHEAF_TRY(sheaf_worker_context(worker_of(executor), executor->terms, &context));
+    SHEAF_TRY(sheaf_worker_context(worker_of(executor), executor->call_options, &context));
     sheaf_status status = sheaf_executor_create_selection(worker_of(executor)->stack, context,
                                                           source->handle, index, &value->handle);
     SHEAF_TRY(leave_running(executor, context, status, value));

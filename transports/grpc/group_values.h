@@ -8,16 +8,16 @@
 /* An object, which belongs to its caller's actor. */
 typedef struct sheaf_group_executor {
     sheaf_caller *caller;
-    sheaf_context_options terms; /* its number of clients */
-    sheaf_signal *disposal;
-    sheaf_shelf values;
+    sheaf_context_options call_options; /* its number of clients */
+    sheaf_cancellation *disposal;
+    sheaf_id_map values;
 } sheaf_group_executor;
 
 /* An object. TFF's C++ executors send functions whose type shows only when they are called, so a
  * value also keeps the messages that it was made of. */
 typedef struct sheaf_group_value {
-    sheaf_handle *handle; /* with `<>` in place of each such function */
-    sheaf_parcel *source; /* keeps `function` alive */
+    sheaf_handle *handle;         /* with `<>` in place of each such function */
+    sheaf_charged_buffer *source; /* keeps `function` alive */
     const Sheaf__Computation *function;
     bool is_untyped;
     bool has_data; /* see sheaf_worker_disclose */

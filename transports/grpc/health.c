@@ -21,7 +21,7 @@ static sheaf_future *watch(sheaf_rpc *rpc, void *message) {
     Sheaf__HealthResponse response = SHEAF__HEALTH_RESPONSE__INIT;
     response.status = is_served(request->service) ? SHEAF__HEALTH_RESPONSE__STATUS__SERVING
                                                   : SHEAF__HEALTH_RESPONSE__STATUS__SERVICE_UNKNOWN;
-    return sheaf_caller_reply(rpc->tenant->caller, &response.base);
+    return sheaf_caller_reply(rpc->caller_session->caller, &response.base);
 }
 
 static sheaf_future *check(sheaf_rpc *rpc, void *message) {

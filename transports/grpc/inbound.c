@@ -5,23 +5,23 @@
 #include "executors/runtime/runtime.h"
 #include "transports/grpc/exchange.h"
 
-typedef struct guest {
+typedef struct server_connection {
     sheaf_inbound inbound;
-    sheaf_reception *reception;
+    sheaf_acceptor *acceptor;
     sheaf_address_label label;
-} guest;
+} server_connection;
 
-static void destroy_guest(void *object) {
-    guest *self = object;
-    sheaf_release(self->inbound.tenant);
+static void destroy_server_connection(void *object) {
+    server_connection *self = object;
+    sheaf_release(self->inbound.caller_session);
     sheaf_release(self->inbound.breach);
-    sheaf_release(self->reception);
+    sheaf_release(self->acceptor);
 }
 
 static void on_close(sheaf_connection *connection, sheaf_status cause) {
-    guest *self = (guest *)connection;
-    sheaf_reception *reception = self->reception;
-    const sheaf_runtime *runtime = reception->worker->stack->runtime;
+    server_connection *self = (server_connection *)connection;
+    sheaf_acceptor *acceptor = self->acceptor;
+    const sheaf_runtime *runtime = acceptor->worker->stack->runtime;
     cause = self->inbound.breach ? self->inbound.breach : cause;
     /* One that connects and leaves, as a load balancer's probe does, is no news. */
     if (cause->code == SHEAF_FAILED)
@@ -29,31 +29,32 @@ static void on_close(sheaf_connection *connection, sheaf_status cause) {
     else if (connection->is_established)
         sheaf_log(runtime, SHEAF_LOG_INFO, "%s has left: %s", self->label.text, cause->message);
     sheaf_exchanges_abandon(&self->inbound);
-    sheaf_caller_dismiss(self->inbound.tenant->caller);
-    reception->count--;
-    reception->on_vacancy(reception);
+    sheaf_caller_dismiss(self->inbound.caller_session->caller);
+    acceptor->count--;
+    acceptor->on_vacancy(acceptor);
 }
 
-sheaf_status sheaf_inbound_open(sheaf_reception *reception, int descriptor,
+sheaf_status sheaf_inbound_open(sheaf_acceptor *acceptor, int descriptor,
                                 const sheaf_address *caller) {
     static const sheaf_connection_class methods = {true, sheaf_exchange_add_callbacks, on_close};
-    guest *self = sheaf_object_create(sizeof *self, destroy_guest);
+    server_connection *self = sheaf_object_create(sizeof *self, destroy_server_connection);
     sheaf_status status =
-        self ? sheaf_tenant_create(reception->worker, &self->inbound.tenant) : sheaf_no_memory();
+        self ? sheaf_caller_session_create(acceptor->worker, &self->inbound.caller_session)
+             : sheaf_no_memory();
     if (status) {
         close(descriptor);
         sheaf_release(self);
         return status;
     }
-    self->reception = sheaf_retain(reception);
+    self->acceptor = sheaf_retain(acceptor);
     self->label = sheaf_label_address(caller);
-    self->inbound.server = &reception->resident;
+    self->inbound.server = &acceptor->loop_handle;
     sheaf_ring_init(&self->inbound.exchanges);
     sheaf_connection_setup setup = {
-        &methods,       sheaf_resident_loop(&reception->resident),         descriptor,
-        reception->tls, reception->worker->options.keepalive_milliseconds, &reception->connections};
+        &methods,      sheaf_loop_handle_loop(&acceptor->loop_handle),   descriptor,
+        acceptor->tls, acceptor->worker->options.keepalive_milliseconds, &acceptor->connections};
     status = sheaf_connection_open(&self->inbound.connection, &setup);
-    reception->count += !status;
+    acceptor->count += !status;
     sheaf_release(self);
     return status;
 }

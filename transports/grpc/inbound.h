@@ -7,18 +7,18 @@
 #include "transports/service/worker.h"
 
 /* What a server's connections share. It stands first in a larger object. */
-typedef struct sheaf_reception sheaf_reception;
-struct sheaf_reception {
-    sheaf_resident resident;
+typedef struct sheaf_acceptor sheaf_acceptor;
+struct sheaf_acceptor {
+    sheaf_loop_handle loop_handle;
     sheaf_worker *worker;
     sheaf_tls *tls;         /* or NULL */
     sheaf_ring connections; /* by sheaf_connection's link */
     size_t count;
-    void (*on_vacancy)(sheaf_reception *reception); /* after one has closed */
+    void (*on_vacancy)(sheaf_acceptor *acceptor); /* after one has closed */
 };
 
 /* Takes the descriptor, even if it fails. */
-SHEAF_MUST_USE sheaf_status sheaf_inbound_open(sheaf_reception *reception, int descriptor,
+SHEAF_MUST_USE sheaf_status sheaf_inbound_open(sheaf_acceptor *acceptor, int descriptor,
                                                const sheaf_address *caller);
 
 /* Refuses new RPCs, and closes the connection once those in progress have been answered. */

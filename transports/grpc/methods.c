@@ -1,23 +1,25 @@
 #include "transports/grpc/methods.h"
 
-static void destroy_tenant(void *object) {
-    sheaf_tenant *tenant = object;
-    sheaf_shelf_clear(&tenant->executors);
-    sheaf_release(tenant->caller);
+static void destroy_caller_session(void *object) {
+    sheaf_caller_session *caller_session = object;
+    sheaf_id_map_clear(&caller_session->executors);
+    sheaf_release(caller_session->caller);
 }
 
-sheaf_status sheaf_tenant_create(sheaf_worker *worker, sheaf_tenant **out) {
-    sheaf_tenant *tenant = sheaf_object_create(sizeof *tenant, destroy_tenant);
-    sheaf_status status = tenant ? sheaf_caller_create(worker, &tenant->caller) : sheaf_no_memory();
+sheaf_status sheaf_caller_session_create(sheaf_worker *worker, sheaf_caller_session **out) {
+    sheaf_caller_session *caller_session =
+        sheaf_object_create(sizeof *caller_session, destroy_caller_session);
+    sheaf_status status =
+        caller_session ? sheaf_caller_create(worker, &caller_session->caller) : sheaf_no_memory();
     if (status)
-        sheaf_release(tenant);
+        sheaf_release(caller_session);
     else
-        *out = tenant;
+        *out = caller_session;
     return status;
 }
 
 void sheaf_rpc_clear(sheaf_rpc *rpc) {
-    sheaf_release(rpc->tenant);
+    sheaf_release(rpc->caller_session);
     sheaf_release(rpc->context);
     sheaf_release(rpc->request);
 }
@@ -43,8 +45,9 @@ static sheaf_future *serve(void *state, void *unused) {
     sheaf_rpc *rpc = state;
     void *request;
     SHEAF_TRY_ASYNC(sheaf_context_check(rpc->context));
-    sheaf_account *account = rpc->tenant->caller->worker->account;
-    SHEAF_TRY_ASYNC(sheaf_parcel_unpack(account, rpc->method->descriptor, rpc->request, &request));
+    sheaf_account *account = rpc->caller_session->caller->worker->account;
+    SHEAF_TRY_ASYNC(
+        sheaf_charged_buffer_unpack(account, rpc->method->descriptor, rpc->request, &request));
     drop_request(rpc);
     sheaf_account *before = sheaf_account_enter(account);
     sheaf_future *reply = rpc->method->serve(rpc, request);
@@ -55,8 +58,8 @@ static sheaf_future *serve(void *state, void *unused) {
 
 sheaf_future *sheaf_rpc_start(sheaf_rpc *rpc) {
     if (rpc->method->serve)
-        return sheaf_actor_run(rpc->tenant->caller->actor, serve, rpc);
-    sheaf_future *reply = sheaf_caller_answer(rpc->tenant->caller, rpc->request);
+        return sheaf_actor_run(rpc->caller_session->caller->actor, serve, rpc);
+    sheaf_future *reply = sheaf_caller_answer(rpc->caller_session->caller, rpc->request);
     drop_request(rpc);
     return reply;
 }

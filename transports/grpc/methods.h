@@ -6,12 +6,13 @@
 #include "transports/service/worker.h"
 
 /* An object: what one connection's RPCs share. */
-typedef struct sheaf_tenant {
+typedef struct sheaf_caller_session {
     sheaf_caller *caller;
-    sheaf_shelf executors; /* TensorFlow Federated's; only the caller's actor touches them */
-} sheaf_tenant;
+    sheaf_id_map executors; /* TensorFlow Federated's; only the caller's actor touches them */
+} sheaf_caller_session;
 
-SHEAF_MUST_USE sheaf_status sheaf_tenant_create(sheaf_worker *worker, sheaf_tenant **out);
+SHEAF_MUST_USE sheaf_status sheaf_caller_session_create(sheaf_worker *worker,
+                                                        sheaf_caller_session **out);
 
 typedef struct sheaf_rpc sheaf_rpc;
 
@@ -30,7 +31,7 @@ typedef struct sheaf_rpc_method {
 /* It stands first in a larger object. */
 struct sheaf_rpc {
     const sheaf_rpc_method *method;
-    sheaf_tenant *tenant;
+    sheaf_caller_session *caller_session;
     sheaf_context *context; /* has the RPC's deadline, and is cancelled if nobody waits for it */
     sheaf_bytes *request;
     sheaf_grpc_code code; /* for an error, if set; else that follows from the error's own */

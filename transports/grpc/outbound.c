@@ -11,22 +11,18 @@
 
 typedef struct outbound {
     sheaf_connection connection;
-    sheaf_dialler *dialler;
+    sheaf_connector *connector;
     sheaf_ring queries, turns;
     bool is_secure, is_lost;
 } outbound;
 
 static void end_attempt(sheaf_grpc_query *query) {
     sheaf_ring_leave(&query->link);
-    sheaf_release(query->inflow.parcel);
+    sheaf_release(query->inflow.charged);
     sheaf_release(query->message);
     sheaf_release(query->error);
-    *query = (sheaf_grpc_query){query->dialler,
-                                query->request,
-                                query->promise,
-                                query->is_patient,
-                                query->sends_once,
-                                query->log,
+    *query = (sheaf_grpc_query){query->connector,           query->request,    query->promise,
+                                query->is_patient,          query->sends_once, query->log,
                                 .attempts = query->attempts};
     sheaf_ring_init(&query->link);
 }
@@ -70,7 +66,7 @@ void sheaf_outbound_submit(sheaf_connection *connection, sheaf_grpc_query *query
         sheaf_header(":method", "POST"),
         sheaf_header(":scheme", self->is_secure ? "https" : "http"),
         sheaf_header(":path", SHEAF_WORKER_PATH),
-        sheaf_header(":authority", self->dialler->name),
+        sheaf_header(":authority", self->connector->name),
         sheaf_header("content-type", "application/grpc"),
         sheaf_header("te", "trailers"),
         sheaf_header(SHEAF_SIZE_HEADER, size.text),
@@ -136,7 +132,7 @@ static int on_data(nghttp2_session *session, uint8_t flags, int32_t stream, cons
 
 static void lose(outbound *self, sheaf_status cause) {
     if (!self->is_lost)
-        self->dialler->on_lost(self->dialler, cause);
+        self->connector->on_lost(self->connector, cause);
     self->is_lost = true;
 }
 
@@ -151,7 +147,7 @@ static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *
         return 0;
     self->connection.is_established = true;
     if (!self->is_lost)
-        self->dialler->on_established(self->dialler);
+        self->connector->on_established(self->connector);
     return 0;
 }
 
@@ -186,7 +182,7 @@ static sheaf_status outcome_of(sheaf_grpc_query *query, uint32_t reset_code, she
 
 static void hand_back(const outbound *self, sheaf_grpc_query *query, sheaf_status cause) {
     end_attempt(query);
-    self->dialler->on_unanswered(self->dialler, query, cause);
+    self->connector->on_unanswered(self->connector, query, cause);
 }
 
 static int on_stream_close(nghttp2_session *session, int32_t stream, uint32_t code, void *state) {
@@ -200,7 +196,7 @@ static int on_stream_close(nghttp2_session *session, int32_t stream, uint32_t co
     if (sheaf_status_code(status) == SHEAF_UNAVAILABLE)
         hand_back(self, query, status);
     else
-        sheaf_grpc_query_settle(query, self->dialler->name, sheaf_retain(status), reply);
+        sheaf_grpc_query_settle(query, self->connector->name, sheaf_retain(status), reply);
     sheaf_release(status);
     return 0;
 }
@@ -221,10 +217,10 @@ static void on_close(sheaf_connection *connection, sheaf_status cause) {
 }
 
 static void destroy_outbound(void *object) {
-    sheaf_release(((outbound *)object)->dialler);
+    sheaf_release(((outbound *)object)->connector);
 }
 
-sheaf_status sheaf_outbound_open(sheaf_dialler *dialler, sheaf_connection_setup setup,
+sheaf_status sheaf_outbound_open(sheaf_connector *connector, sheaf_connection_setup setup,
                                  sheaf_connection **out) {
     static const sheaf_connection_class methods = {false, add_callbacks, on_close};
     outbound *self = sheaf_object_create(sizeof *self, destroy_outbound);
@@ -232,7 +228,7 @@ sheaf_status sheaf_outbound_open(sheaf_dialler *dialler, sheaf_connection_setup 
         close(setup.descriptor);
         return sheaf_no_memory();
     }
-    self->dialler = sheaf_retain(dialler);
+    self->connector = sheaf_retain(connector);
     self->is_secure = setup.tls;
     sheaf_ring_init(&self->queries);
     sheaf_ring_init(&self->turns);

@@ -8,7 +8,7 @@
 
 /* An object: a request, until it has its reply. Whichever list it is on holds it. */
 typedef struct sheaf_grpc_query {
-    struct sheaf_dialler *dialler;
+    struct sheaf_connector *connector;
     sheaf_bytes *request;
     sheaf_promise *promise;
     bool is_patient, sends_once;
@@ -33,20 +33,20 @@ void sheaf_grpc_query_settle(sheaf_grpc_query *query, const char *name, sheaf_st
                              sheaf_bytes *reply);
 
 /* Whoever opens connections. It stands first in a larger object. */
-typedef struct sheaf_dialler sheaf_dialler;
-struct sheaf_dialler {
-    sheaf_resident resident;
+typedef struct sheaf_connector sheaf_connector;
+struct sheaf_connector {
+    sheaf_loop_handle loop_handle;
     const char *name; /* HOST:PORT */
 
     /* These may be called from nghttp2's callbacks, so they must neither flush nor close. The first
      * two come at most once for a connection, and the last takes `query`. Causes are borrowed. */
-    void (*on_established)(sheaf_dialler *dialler);
-    void (*on_lost)(sheaf_dialler *dialler, sheaf_status cause); /* it takes no more requests */
-    void (*on_unanswered)(sheaf_dialler *dialler, sheaf_grpc_query *query, sheaf_status cause);
+    void (*on_established)(sheaf_connector *connector);
+    void (*on_lost)(sheaf_connector *connector, sheaf_status cause); /* it takes no more requests */
+    void (*on_unanswered)(sheaf_connector *connector, sheaf_grpc_query *query, sheaf_status cause);
 };
 
 /* Fills in the setup's `methods`, and takes its descriptor. `*out` is borrowed until `on_lost`. */
-SHEAF_MUST_USE sheaf_status sheaf_outbound_open(sheaf_dialler *dialler,
+SHEAF_MUST_USE sheaf_status sheaf_outbound_open(sheaf_connector *connector,
                                                 sheaf_connection_setup setup,
                                                 sheaf_connection **out);
 

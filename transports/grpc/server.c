@@ -13,7 +13,7 @@ enum {
 
 /* An object, which lasts until its last connection has closed. */
 typedef struct listener {
-    sheaf_reception reception;
+    sheaf_acceptor acceptor;
     size_t count;
     int descriptors[SHEAF_MAX_ENDPOINTS]; /* a name can stand for several addresses */
     uv_poll_t polls[SHEAF_MAX_ENDPOINTS];
@@ -28,13 +28,13 @@ struct sheaf_server {
 };
 
 static const sheaf_runtime *runtime_of(const listener *self) {
-    return self->reception.worker->stack->runtime;
+    return self->acceptor.worker->stack->runtime;
 }
 
 static sheaf_status receive_caller(listener *self, int descriptor, const sheaf_address *caller) {
-    size_t most = self->reception.worker->options.max_connections;
-    if (self->reception.count < most)
-        return sheaf_inbound_open(&self->reception, descriptor, caller);
+    size_t most = self->acceptor.worker->options.max_connections;
+    if (self->acceptor.count < most)
+        return sheaf_inbound_open(&self->acceptor, descriptor, caller);
     close(descriptor);
     return sheaf_fail(SHEAF_BUSY,
                       "the server has its limit of %zu connections; --max-connections raises it",
@@ -70,9 +70,9 @@ static void on_rested(uv_timer_t *rest) {
             uv_poll_start(&self->polls[i], UV_READABLE, on_knock);
 }
 
-static void arrive(sheaf_resident *resident) {
-    listener *self = (listener *)resident;
-    uv_loop_t *loop = sheaf_resident_loop(resident);
+static void arrive(sheaf_loop_handle *loop_handle) {
+    listener *self = (listener *)loop_handle;
+    uv_loop_t *loop = sheaf_loop_handle_loop(loop_handle);
     for (size_t i = 0; i < self->count; i++) {
         int failure = uv_poll_init(loop, &self->polls[i], self->descriptors[i]);
         if (failure)
@@ -92,9 +92,9 @@ static void close_descriptors(listener *self) {
         close(self->descriptors[--self->count]);
 }
 
-static void check_drained(sheaf_reception *reception) {
-    listener *self = (listener *)reception;
-    if (!self->is_listening && !reception->count)
+static void check_drained(sheaf_acceptor *acceptor) {
+    listener *self = (listener *)acceptor;
+    if (!self->is_listening && !acceptor->count)
         sheaf_promise_settle(self->drained, SHEAF_OK, NULL);
 }
 
@@ -107,14 +107,14 @@ static void stop_listening(listener *self) {
     sheaf_close_handle(&self->rest);
     close_descriptors(self);
     self->is_listening = false;
-    check_drained(&self->reception);
+    check_drained(&self->acceptor);
 }
 
-static void depart(sheaf_resident *resident) {
+static void depart(sheaf_loop_handle *loop_handle) {
     static const sheaf_constant_error stopped = {
         .error = {.code = SHEAF_CANCELLED, .message = "the server has stopped"}};
-    listener *self = (listener *)resident;
-    sheaf_ring *connections = &self->reception.connections;
+    listener *self = (listener *)loop_handle;
+    sheaf_ring *connections = &self->acceptor.connections;
     if (!sheaf_ring_is_alone(connections))
         sheaf_promise_settle(self->drained, (sheaf_status)&stopped.error, NULL);
     stop_listening(self);
@@ -126,7 +126,7 @@ static void depart(sheaf_resident *resident) {
 static sheaf_future *begin_draining(void *state, void *unused) {
     (void)unused;
     listener *self = state;
-    sheaf_ring *connections = &self->reception.connections;
+    sheaf_ring *connections = &self->acceptor.connections;
     stop_listening(self);
     for (sheaf_ring *link = connections->next, *next; link != connections; link = next) {
         next = link->next;
@@ -136,7 +136,7 @@ static sheaf_future *begin_draining(void *state, void *unused) {
 }
 
 sheaf_future *sheaf_server_drain(sheaf_server *server) {
-    return sheaf_actor_run(server->listener->reception.resident.actor, begin_draining,
+    return sheaf_actor_run(server->listener->acceptor.loop_handle.actor, begin_draining,
                            server->listener);
 }
 
@@ -168,18 +168,17 @@ static sheaf_status open_address(listener *self, const sheaf_server_options *opt
             return sheaf_fail(
                 SHEAF_INVALID,
                 "other machines could run programs here and read its data: %s, or say --insecure",
-                self->reception.tls
-                    ? "admit callers by certificate (--tls-authority)"
-                    : "turn on TLS (--tls-certificate, --tls-key, --tls-authority)");
+                self->acceptor.tls ? "admit callers by certificate (--tls-authority)"
+                                   : "turn on TLS (--tls-certificate, --tls-key, --tls-authority)");
     return bind_all(self, &endpoints, &address->port);
 }
 
 static void destroy_listener(void *object) {
     listener *self = object;
     close_descriptors(self);
-    sheaf_release(self->reception.resident.actor);
-    sheaf_release(self->reception.worker);
-    sheaf_release(self->reception.tls);
+    sheaf_release(self->acceptor.loop_handle.actor);
+    sheaf_release(self->acceptor.worker);
+    sheaf_release(self->acceptor.tls);
     sheaf_release(self->drained);
 }
 
@@ -188,29 +187,28 @@ static sheaf_status start(sheaf_server *server, sheaf_executor *stack,
     listener *self = server->listener = sheaf_object_create(sizeof *self, destroy_listener);
     if (!self)
         return sheaf_no_memory();
-    sheaf_reception *reception = &self->reception;
-    *reception =
-        (sheaf_reception){{.arrive = arrive, .depart = depart}, .on_vacancy = check_drained};
-    sheaf_ring_init(&reception->connections);
+    sheaf_acceptor *acceptor = &self->acceptor;
+    *acceptor = (sheaf_acceptor){{.arrive = arrive, .depart = depart}, .on_vacancy = check_drained};
+    sheaf_ring_init(&acceptor->connections);
     sheaf_address address;
     SHEAF_TRY(
         sheaf_annotate(sheaf_address_parse(options->address ? options->address : "", &address),
                        "the address to listen on"));
-    SHEAF_TRY(sheaf_worker_create(stack, options, &reception->worker));
+    SHEAF_TRY(sheaf_worker_create(stack, options, &acceptor->worker));
     SHEAF_TRY(sheaf_promise_create(&self->drained));
     sheaf_tls_files files = {options->tls_certificate, options->tls_key, options->tls_authority};
     if (files.certificate || files.key || files.authority)
-        SHEAF_TRY(sheaf_tls_for_server(files, &reception->tls));
+        SHEAF_TRY(sheaf_tls_for_server(files, &acceptor->tls));
     SHEAF_TRY(sheaf_annotate(open_address(self, options, &address), "cannot listen on %s",
                              options->address));
     server->address = sheaf_label_address(&address);
-    return sheaf_network_lane_admit(stack->runtime->network, &reception->resident);
+    return sheaf_network_lane_admit(stack->runtime->network, &acceptor->loop_handle);
 }
 
 static void destroy_server(void *object) {
     sheaf_server *server = object;
     if (server->listener)
-        sheaf_resident_dismiss(&server->listener->reception.resident);
+        sheaf_loop_handle_dismiss(&server->listener->acceptor.loop_handle);
     sheaf_release(server->listener);
 }
 

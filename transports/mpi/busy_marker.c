@@ -3,14 +3,14 @@
 #include "executors/executor.h"
 
 /* An object, which lasts as long as a call does. */
-typedef struct shift {
-    sheaf_post *post;
-} shift;
+typedef struct marker {
+    sheaf_progress_thread *progress;
+} marker;
 
-static void destroy_shift(void *object) {
-    shift *self = object;
-    sheaf_post_clock_out(self->post);
-    sheaf_release(self->post);
+static void destroy_busy_marker(void *object) {
+    marker *self = object;
+    sheaf_progress_thread_end_work(self->progress);
+    sheaf_release(self->progress);
 }
 
 static sheaf_future *pass_on(void *unused, void *content) {
@@ -19,11 +19,11 @@ static sheaf_future *pass_on(void *unused, void *content) {
 }
 
 static sheaf_future *call(sheaf_request *request) {
-    shift *self = sheaf_object_create(sizeof *self, destroy_shift);
+    marker *self = sheaf_object_create(sizeof *self, destroy_busy_marker);
     if (!self)
         return sheaf_future_failed(sheaf_no_memory());
-    self->post = sheaf_retain(request->executor->state);
-    sheaf_post_clock_in(self->post);
+    self->progress = sheaf_retain(request->executor->state);
+    sheaf_progress_thread_begin_work(self->progress);
     sheaf_future *content = sheaf_future_then(
         sheaf_call(request->executor->below, request->context, request->value, request->argument),
         NULL, pass_on, self);
@@ -31,16 +31,17 @@ static sheaf_future *call(sheaf_request *request) {
     return content;
 }
 
-static sheaf_status configure(sheaf_executor *executor, const sheaf_blueprint *unused) {
+static sheaf_status configure(sheaf_executor *executor, const sheaf_executor_config *unused) {
     (void)unused;
     executor->state = sheaf_retain(executor->methods.definition.user_data);
     return SHEAF_OK;
 }
 
-sheaf_status sheaf_add_shift_executor(sheaf_runtime *runtime, sheaf_post *post) {
-    sheaf_executor_class methods = {.name = SHEAF_SHIFT_EXECUTOR,
+sheaf_status sheaf_add_busy_marker_executor(sheaf_runtime *runtime,
+                                            sheaf_progress_thread *progress) {
+    sheaf_executor_class methods = {.name = SHEAF_BUSY_MARKER_EXECUTOR,
                                     .configure = configure,
                                     .call = call,
-                                    .definition.user_data = post};
+                                    .definition.user_data = progress};
     return sheaf_runtime_add_class(runtime, &methods);
 }

@@ -5,9 +5,10 @@
 #include "sheaf/runtime.h"
 #include "transports/mpi/progress_thread.h"
 
-#define SHEAF_SHIFT_EXECUTOR "shift"
+#define SHEAF_BUSY_MARKER_EXECUTOR "shift"
 
-/* Lets stacks name it. `post` is borrowed until they have been made. */
-SHEAF_MUST_USE sheaf_status sheaf_add_shift_executor(sheaf_runtime *runtime, sheaf_post *post);
+/* Lets stacks name it. `progress` is borrowed until they have been made. */
+SHEAF_MUST_USE sheaf_status sheaf_add_busy_marker_executor(sheaf_runtime *runtime,
+                                                           sheaf_progress_thread *progress);
 
 #endif

@@ -24,7 +24,7 @@ typedef struct question {
 
 struct sheaf_links {
     sheaf_tree tree;
-    sheaf_post *post;
+    sheaf_progress_thread *progress;
 
     pthread_mutex_t lock; /* for the rest */
     pthread_cond_t has_arrived;
@@ -35,7 +35,7 @@ struct sheaf_links {
 
 static void must(sheaf_status status) {
     if (status)
-        sheaf_post_abort(status);
+        sheaf_progress_thread_abort(status);
 }
 
 static void take_reply(sheaf_links *links, int sender, sheaf_envelope envelope, sheaf_bytes *body) {
@@ -55,7 +55,7 @@ static void take_reply(sheaf_links *links, int sender, sheaf_envelope envelope, 
     sheaf_release(reply);
 }
 
-static void take_letter(void *state, int sender, sheaf_envelope envelope, sheaf_bytes *body) {
+static void take_mpi_message(void *state, int sender, sheaf_envelope envelope, sheaf_bytes *body) {
     sheaf_links *links = state;
     if (envelope.kind == REPLY)
         take_reply(links, sender, envelope, body);
@@ -67,7 +67,7 @@ static void take_letter(void *state, int sender, sheaf_envelope envelope, sheaf_
     pthread_mutex_unlock(&links->lock);
 }
 
-static arrival await_letter(sheaf_links *links) {
+static arrival await_mpi_message(sheaf_links *links) {
     pthread_mutex_lock(&links->lock);
     while (!links->from_above.count)
         pthread_cond_wait(&links->has_arrived, &links->lock);
@@ -83,7 +83,7 @@ static void destroy_links(void *object) {
         sheaf_release(links->unanswered.items[i].reply);
     sheaf_free(links->unanswered.items);
     sheaf_free(links->from_above.items);
-    sheaf_release(links->post);
+    sheaf_release(links->progress);
 }
 
 sheaf_status sheaf_links_open(const sheaf_tree *tree, sheaf_links **out) {
@@ -95,8 +95,8 @@ sheaf_status sheaf_links_open(const sheaf_tree *tree, sheaf_links **out) {
     int neighbours[SHEAF_MAX_BRANCHES + 1];
     memcpy(neighbours, tree->branches, sizeof tree->branches);
     neighbours[tree->count] = tree->parent;
-    sheaf_status status = sheaf_post_open(tree->count + (tree->rank > 0), neighbours, take_letter,
-                                          links, &links->post);
+    sheaf_status status = sheaf_progress_thread_open(tree->count + (tree->rank > 0), neighbours,
+                                                     take_mpi_message, links, &links->progress);
     if (status)
         sheaf_release(links);
     else
@@ -106,7 +106,7 @@ sheaf_status sheaf_links_open(const sheaf_tree *tree, sheaf_links **out) {
 
 /* Whoever waits for a reply that never came may hold a link, and so these links. */
 void sheaf_links_close(sheaf_links *links) {
-    sheaf_post_close(links->post);
+    sheaf_progress_thread_close(links->progress);
     while (links->unanswered.count)
         sheaf_release(links->unanswered.items[--links->unanswered.count].reply);
 }
@@ -136,7 +136,8 @@ static sheaf_future *ask(sheaf_link *link, const sheaf_bytes *request,
     sheaf_future *future = sheaf_promise_future(reply);
     pthread_mutex_lock(&links->lock);
     must(SHEAF_PUSH(&links->unanswered, ((question){++links->asked, reply})));
-    sheaf_post_send(links->post, self->rank, (sheaf_envelope){REQUEST, links->asked, 0}, request);
+    sheaf_progress_thread_send(links->progress, self->rank,
+                               (sheaf_envelope){REQUEST, links->asked, 0}, request);
     pthread_mutex_unlock(&links->lock);
     return future;
 }
@@ -144,7 +145,7 @@ static sheaf_future *ask(sheaf_link *link, const sheaf_bytes *request,
 static route *create_route(sheaf_links *links, int rank, uint64_t number) {
     route *self = sheaf_object_create(sizeof *self, destroy_route);
     if (!self)
-        sheaf_post_abort(sheaf_no_memory());
+        sheaf_progress_thread_abort(sheaf_no_memory());
     *self = (route){{.name = self->name, .ask = ask, .is_namesake = true},
                     sheaf_retain(links),
                     rank,
@@ -153,10 +154,11 @@ static route *create_route(sheaf_links *links, int rank, uint64_t number) {
     return self;
 }
 
-static sheaf_status configure(sheaf_executor *executor, const sheaf_blueprint *blueprint) {
+static sheaf_status configure(sheaf_executor *executor,
+                              const sheaf_executor_config *executor_config) {
     sheaf_links *links = executor->methods.definition.user_data;
     int64_t rank;
-    SHEAF_TRY(sheaf_json_integer(sheaf_json_required(blueprint->entry, "number"), 1,
+    SHEAF_TRY(sheaf_json_integer(sheaf_json_required(executor_config->entry, "number"), 1,
                                  links->tree.ranks - 1, &rank));
     route *way = create_route(links, (int)rank, 0);
     sheaf_status status = sheaf_remote_attach(executor, &way->link);
@@ -170,17 +172,17 @@ sheaf_status sheaf_links_add_executors(sheaf_links *links, sheaf_runtime *runtim
                                     SHEAF_REMOTE_METHODS,
                                     .definition.user_data = links};
     SHEAF_TRY(sheaf_runtime_add_class(runtime, &methods));
-    return sheaf_add_shift_executor(runtime, links->post);
+    return sheaf_add_busy_marker_executor(runtime, links->progress);
 }
 
 void sheaf_links_send_orders(sheaf_links *links, const sheaf_bytes *orders) {
     for (size_t i = 0; i < links->tree.count; i++)
-        sheaf_post_send(links->post, links->tree.branches[i], (sheaf_envelope){.kind = ORDERS},
-                        orders);
+        sheaf_progress_thread_send(links->progress, links->tree.branches[i],
+                                   (sheaf_envelope){.kind = ORDERS}, orders);
 }
 
 sheaf_bytes *sheaf_links_await_orders(sheaf_links *links) {
-    arrival first = await_letter(links);
+    arrival first = await_mpi_message(links);
     if (first.envelope.kind == ORDERS)
         return first.body;
     sheaf_release(first.body);
@@ -189,7 +191,8 @@ sheaf_bytes *sheaf_links_await_orders(sheaf_links *links) {
 
 static sheaf_future *send_reply(void *state, void *reply) {
     const route *back = state;
-    sheaf_post_send(back->links->post, back->rank, (sheaf_envelope){REPLY, back->number, 0}, reply);
+    sheaf_progress_thread_send(back->links->progress, back->rank,
+                               (sheaf_envelope){REPLY, back->number, 0}, reply);
     return sheaf_future_ready(NULL);
 }
 
@@ -198,15 +201,15 @@ static sheaf_future *send_error(void *state, sheaf_status error) {
     sheaf_bytes *message = sheaf_bytes_create(strlen(error->message));
     if (message)
         memcpy(message->data, error->message, message->size);
-    sheaf_post_send(back->links->post, back->rank,
-                    (sheaf_envelope){REPLY, back->number, error->code}, message);
+    sheaf_progress_thread_send(back->links->progress, back->rank,
+                               (sheaf_envelope){REPLY, back->number, error->code}, message);
     sheaf_release(message);
     return sheaf_future_ready(NULL);
 }
 
 void sheaf_links_serve(sheaf_links *links, sheaf_caller *caller, sheaf_status trouble) {
     arrival next;
-    while ((next = await_letter(links)).envelope.kind == REQUEST) {
+    while ((next = await_mpi_message(links)).envelope.kind == REQUEST) {
         route *back = create_route(links, links->tree.parent, next.envelope.number);
         sheaf_future *reply = caller ? sheaf_caller_answer(caller, next.body)
                                      : sheaf_future_failed(sheaf_retain(trouble));

@@ -22,28 +22,28 @@ typedef struct head {
 } head;
 
 /* It travels as its head, and then its body in chunks. */
-typedef struct letter {
-    struct letter *next;
+typedef struct mpi_message {
+    struct mpi_message *next;
     head head;
     sheaf_bytes *body;
     bool has_begun;
     size_t moved; /* bytes of the body that MPI has been given */
-} letter;
+} mpi_message;
 
 typedef struct direction {
     MPI_Request request;
-    letter *letter; /* on its way; or NULL */
+    mpi_message *mpi_message; /* on its way; or NULL */
     bool has_ended;
 } direction;
 
 typedef struct neighbour {
     int rank;
     direction out, in;
-    letter *queue, **end; /* under the post's lock */
+    mpi_message *queue, **end; /* under the post's lock */
 } neighbour;
 
-struct sheaf_post {
-    sheaf_letter_handler handler;
+struct sheaf_progress_thread {
+    sheaf_mpi_handler handler;
     void *state;
     uv_thread_t thread;
     uv_mutex_t lock;
@@ -58,7 +58,7 @@ struct sheaf_post {
  */
 static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
 
-void sheaf_post_abort(sheaf_status cause) {
+void sheaf_progress_thread_abort(sheaf_status cause) {
     fprintf(stderr, "sheaf: %s\n", sheaf_status_message(cause));
     pthread_mutex_lock(&turn);
     MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
@@ -67,15 +67,15 @@ void sheaf_post_abort(sheaf_status cause) {
 
 static void *must_have(void *memory) {
     if (!memory)
-        sheaf_post_abort(sheaf_no_memory());
+        sheaf_progress_thread_abort(sheaf_no_memory());
     return memory;
 }
 
 static void discard(direction *way) {
-    way->has_ended = way->letter->head.envelope.kind == SHEAF_FAREWELL;
-    sheaf_release(way->letter->body);
-    sheaf_free(way->letter);
-    way->letter = NULL;
+    way->has_ended = way->mpi_message->head.envelope.kind == SHEAF_FAREWELL;
+    sheaf_release(way->mpi_message->body);
+    sheaf_free(way->mpi_message);
+    way->mpi_message = NULL;
 }
 
 static bool is_ready(direction *way) {
@@ -98,8 +98,8 @@ static void start(neighbour *peer, direction *way, void *part, int size) {
     pthread_mutex_unlock(&turn);
 }
 
-/* The letter's next part, whose size is 0 if there is none. */
-static void *next_part(letter *self, int *size) {
+/* The message's next part, whose size is 0 if there is none. */
+static void *next_part(mpi_message *self, int *size) {
     if (!self->has_begun) {
         self->has_begun = true;
         *size = sizeof self->head;
@@ -111,22 +111,22 @@ static void *next_part(letter *self, int *size) {
     return left ? self->body->data + first : NULL;
 }
 
-static letter *dequeue(sheaf_post *post, neighbour *peer) {
-    uv_mutex_lock(&post->lock);
-    letter *first = peer->queue;
+static mpi_message *dequeue(sheaf_progress_thread *progress, neighbour *peer) {
+    uv_mutex_lock(&progress->lock);
+    mpi_message *first = peer->queue;
     if (first && !(peer->queue = first->next))
         peer->end = &peer->queue;
-    uv_mutex_unlock(&post->lock);
+    uv_mutex_unlock(&progress->lock);
     return first;
 }
 
 /* Each of these two takes one step, if it can. */
-static bool send_more(sheaf_post *post, neighbour *peer) {
+static bool send_more(sheaf_progress_thread *progress, neighbour *peer) {
     direction *way = &peer->out;
-    if (!is_ready(way) || (!way->letter && !(way->letter = dequeue(post, peer))))
+    if (!is_ready(way) || (!way->mpi_message && !(way->mpi_message = dequeue(progress, peer))))
         return false;
     int size;
-    void *part = next_part(way->letter, &size);
+    void *part = next_part(way->mpi_message, &size);
     if (size)
         start(peer, way, part, size);
     else
@@ -134,124 +134,130 @@ static bool send_more(sheaf_post *post, neighbour *peer) {
     return true;
 }
 
-static bool receive_more(sheaf_post *post, neighbour *peer) {
+static bool receive_more(sheaf_progress_thread *progress, neighbour *peer) {
     direction *way = &peer->in;
     if (way->has_ended || !is_ready(way))
         return false;
-    if (!way->letter)
-        way->letter = must_have(sheaf_allocate(1, sizeof(letter)));
-    else if (!way->letter->body)
-        way->letter->body = must_have(sheaf_bytes_create(way->letter->head.size));
+    if (!way->mpi_message)
+        way->mpi_message = must_have(sheaf_allocate(1, sizeof(mpi_message)));
+    else if (!way->mpi_message->body)
+        way->mpi_message->body = must_have(sheaf_bytes_create(way->mpi_message->head.size));
     int size;
-    void *part = next_part(way->letter, &size);
+    void *part = next_part(way->mpi_message, &size);
     if (size) {
         start(peer, way, part, size);
     } else {
-        post->handler(post->state, peer->rank, way->letter->head.envelope, way->letter->body);
+        progress->handler(progress->state, peer->rank, way->mpi_message->head.envelope,
+                          way->mpi_message->body);
         discard(way);
     }
     return true;
 }
 
 /* Returns whether there is news from this rank, after which more is likely to follow. */
-static bool doze(sheaf_post *post, uint64_t idle_time, bool is_moving) {
+static bool doze(sheaf_progress_thread *progress, uint64_t idle_time, bool is_moving) {
     uint64_t span = idle_time / IDLE_TIME_PER_SLEEP;
     span = span < SHORTEST_SLEEP ? SHORTEST_SLEEP : span > LONGEST_SLEEP ? LONGEST_SLEEP : span;
-    uv_mutex_lock(&post->lock);
-    if (!post->has_news)
-        uv_cond_timedwait(&post->wakeup, &post->lock,
-                          post->calls && !is_moving ? LONGEST_SLEEP : span);
-    bool has_news = post->has_news;
-    post->has_news = false;
-    uv_mutex_unlock(&post->lock);
+    uv_mutex_lock(&progress->lock);
+    if (!progress->has_news)
+        uv_cond_timedwait(&progress->wakeup, &progress->lock,
+                          progress->calls && !is_moving ? LONGEST_SLEEP : span);
+    bool has_news = progress->has_news;
+    progress->has_news = false;
+    uv_mutex_unlock(&progress->lock);
     return has_news;
 }
 
-static void carry_letters(void *argument) {
-    sheaf_post *post = argument;
+static void carry_messages(void *argument) {
+    sheaf_progress_thread *progress = argument;
     uint64_t last_busy = uv_hrtime();
     for (bool is_open = true; is_open;) {
         bool has_moved = false, is_moving = false;
         is_open = false;
-        for (neighbour *peer = post->neighbours; peer < post->neighbours + post->count; peer++) {
-            has_moved |= send_more(post, peer);
-            has_moved |= receive_more(post, peer);
-            is_moving |= peer->out.letter || (peer->in.letter && peer->in.letter->body);
+        for (neighbour *peer = progress->neighbours; peer < progress->neighbours + progress->count;
+             peer++) {
+            has_moved |= send_more(progress, peer);
+            has_moved |= receive_more(progress, peer);
+            is_moving |=
+                peer->out.mpi_message || (peer->in.mpi_message && peer->in.mpi_message->body);
             is_open |= !peer->out.has_ended || !peer->in.has_ended;
         }
-        if (has_moved || doze(post, uv_hrtime() - last_busy, is_moving))
+        if (has_moved || doze(progress, uv_hrtime() - last_busy, is_moving))
             last_busy = uv_hrtime();
     }
 }
 /* NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker) */
 
-static void destroy_post(void *object) {
-    sheaf_post *post = object;
-    uv_cond_destroy(&post->wakeup);
-    uv_mutex_destroy(&post->lock);
+static void destroy_progress_thread(void *object) {
+    sheaf_progress_thread *progress = object;
+    uv_cond_destroy(&progress->wakeup);
+    uv_mutex_destroy(&progress->lock);
 }
 
-sheaf_status sheaf_post_open(size_t count, const int *neighbours, sheaf_letter_handler handler,
-                             void *state, sheaf_post **out) {
-    sheaf_post *post = sheaf_object_create(sizeof *post + count * sizeof(neighbour), destroy_post);
-    if (!post)
+sheaf_status sheaf_progress_thread_open(size_t count, const int *neighbours,
+                                        sheaf_mpi_handler handler, void *state,
+                                        sheaf_progress_thread **out) {
+    sheaf_progress_thread *progress =
+        sheaf_object_create(sizeof *progress + count * sizeof(neighbour), destroy_progress_thread);
+    if (!progress)
         return sheaf_no_memory();
-    *post = (sheaf_post){handler, state, .count = count};
+    *progress = (sheaf_progress_thread){handler, state, .count = count};
     for (size_t i = 0; i < count; i++)
-        post->neighbours[i] =
+        progress->neighbours[i] =
             (neighbour){neighbours[i], .out.request = MPI_REQUEST_NULL,
-                        .in.request = MPI_REQUEST_NULL, .end = &post->neighbours[i].queue};
-    int error = uv_mutex_init(&post->lock);
-    error = error ? error : uv_cond_init(&post->wakeup);
-    error = error ? error : uv_thread_create(&post->thread, carry_letters, post);
+                        .in.request = MPI_REQUEST_NULL, .end = &progress->neighbours[i].queue};
+    int error = uv_mutex_init(&progress->lock);
+    error = error ? error : uv_cond_init(&progress->wakeup);
+    error = error ? error : uv_thread_create(&progress->thread, carry_messages, progress);
     if (error) {
-        sheaf_release(post);
+        sheaf_release(progress);
         return sheaf_fail(SHEAF_FAILED, "cannot start a thread: %s", uv_strerror(error));
     }
-    *out = post;
+    *out = progress;
     return SHEAF_OK;
 }
 
-static void wake(sheaf_post *post) {
-    post->has_news = true;
-    uv_cond_signal(&post->wakeup);
+static void wake(sheaf_progress_thread *progress) {
+    progress->has_news = true;
+    uv_cond_signal(&progress->wakeup);
 }
 
-void sheaf_post_clock_in(sheaf_post *post) {
-    uv_mutex_lock(&post->lock);
-    post->calls++;
-    uv_mutex_unlock(&post->lock);
+void sheaf_progress_thread_begin_work(sheaf_progress_thread *progress) {
+    uv_mutex_lock(&progress->lock);
+    progress->calls++;
+    uv_mutex_unlock(&progress->lock);
 }
 
-void sheaf_post_clock_out(sheaf_post *post) {
-    uv_mutex_lock(&post->lock);
-    if (!--post->calls)
-        wake(post);
-    uv_mutex_unlock(&post->lock);
+void sheaf_progress_thread_end_work(sheaf_progress_thread *progress) {
+    uv_mutex_lock(&progress->lock);
+    if (!--progress->calls)
+        wake(progress);
+    uv_mutex_unlock(&progress->lock);
 }
 
-static void enqueue(sheaf_post *post, neighbour *peer, sheaf_envelope envelope,
+static void enqueue(sheaf_progress_thread *progress, neighbour *peer, sheaf_envelope envelope,
                     const sheaf_bytes *body) {
-    letter *own = must_have(sheaf_allocate(1, sizeof *own));
-    *own = (letter){.head = {envelope, body ? body->size : 0}, .body = sheaf_retain(body)};
+    mpi_message *own = must_have(sheaf_allocate(1, sizeof *own));
+    *own = (mpi_message){.head = {envelope, body ? body->size : 0}, .body = sheaf_retain(body)};
     *peer->end = own;
     peer->end = &own->next;
-    wake(post);
+    wake(progress);
 }
 
-void sheaf_post_send(sheaf_post *post, int rank, sheaf_envelope envelope, const sheaf_bytes *body) {
-    uv_mutex_lock(&post->lock);
-    for (size_t i = 0; i < post->count && !post->is_closing; i++)
-        if (post->neighbours[i].rank == rank)
-            enqueue(post, &post->neighbours[i], envelope, body);
-    uv_mutex_unlock(&post->lock);
+void sheaf_progress_thread_send(sheaf_progress_thread *progress, int rank, sheaf_envelope envelope,
+                                const sheaf_bytes *body) {
+    uv_mutex_lock(&progress->lock);
+    for (size_t i = 0; i < progress->count && !progress->is_closing; i++)
+        if (progress->neighbours[i].rank == rank)
+            enqueue(progress, &progress->neighbours[i], envelope, body);
+    uv_mutex_unlock(&progress->lock);
 }
 
-void sheaf_post_close(sheaf_post *post) {
-    uv_mutex_lock(&post->lock);
-    post->is_closing = true;
-    for (size_t i = 0; i < post->count; i++)
-        enqueue(post, &post->neighbours[i], (sheaf_envelope){.kind = SHEAF_FAREWELL}, NULL);
-    uv_mutex_unlock(&post->lock);
-    uv_thread_join(&post->thread);
+void sheaf_progress_thread_close(sheaf_progress_thread *progress) {
+    uv_mutex_lock(&progress->lock);
+    progress->is_closing = true;
+    for (size_t i = 0; i < progress->count; i++)
+        enqueue(progress, &progress->neighbours[i], (sheaf_envelope){.kind = SHEAF_FAREWELL}, NULL);
+    uv_mutex_unlock(&progress->lock);
+    uv_thread_join(&progress->thread);
 }

@@ -39,17 +39,18 @@ sheaf_ranks *sheaf_ranks_join(void) {
     int granted, rank, count;
     MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &granted);
     if (granted < MPI_THREAD_SERIALIZED)
-        sheaf_post_abort(sheaf_fail(SHEAF_FAILED, "this MPI was built without support for threads: "
-                                                  "build sheaf-mpi against one that has it"));
+        sheaf_progress_thread_abort(sheaf_fail(SHEAF_FAILED,
+                                               "this MPI was built without support for threads: "
+                                               "build sheaf-mpi against one that has it"));
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &count);
     sheaf_ranks *ranks = sheaf_allocate(1, sizeof *ranks);
     if (!ranks)
-        sheaf_post_abort(sheaf_no_memory());
+        sheaf_progress_thread_abort(sheaf_no_memory());
     *ranks = (sheaf_ranks){sheaf_tree_at(rank, count), .cores = count_own_cores()};
     sheaf_status status = sheaf_links_open(&ranks->tree, &ranks->links);
     if (status)
-        sheaf_post_abort(status);
+        sheaf_progress_thread_abort(status);
     return ranks;
 }
 
@@ -135,7 +136,7 @@ bool sheaf_ranks_await_start(sheaf_ranks *ranks) {
     sheaf_links_send_orders(ranks->links, bytes);
     sheaf_status status = read_orders(ranks, bytes);
     if (status)
-        sheaf_post_abort(status);
+        sheaf_progress_thread_abort(status);
     sheaf_release(bytes);
     return true;
 }

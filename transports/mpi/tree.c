@@ -54,9 +54,10 @@ json_t *sheaf_tree_stack(const sheaf_tree *tree, json_t *entries) {
     for (size_t i = 0; fits && i < place; i++)
         json_array_remove(own, 0);
     if (fits && json_array_size(own))
-        fits = tree->count ? !json_array_insert_new(own, 0, json_string(SHEAF_SHIFT_EXECUTOR)) &&
-                                 !json_array_set_new(list, place, compose(tree, own))
-                           : !json_array_insert_new(list, place, json_string(SHEAF_SHIFT_EXECUTOR));
+        fits = tree->count
+                   ? !json_array_insert_new(own, 0, json_string(SHEAF_BUSY_MARKER_EXECUTOR)) &&
+                         !json_array_set_new(list, place, compose(tree, own))
+                   : !json_array_insert_new(list, place, json_string(SHEAF_BUSY_MARKER_EXECUTOR));
     json_t *document = fits ? json_pack("{s:O}", "stack", list) : NULL;
     json_decref(own);
     json_decref(list);

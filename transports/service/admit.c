@@ -44,9 +44,9 @@ static sheaf_status admit_reference(const sheaf_worker *worker, const sheaf_valu
 static sheaf_status charge(sheaf_account *account, sheaf_value *tensor) {
     if (!account || !tensor->tensor.owner)
         return SHEAF_OK;
-    sheaf_parcel *counted;
-    SHEAF_TRY(
-        sheaf_parcel_declare(account, sheaf_value_bytes(tensor), tensor->tensor.owner, &counted));
+    sheaf_charged_buffer *counted;
+    SHEAF_TRY(sheaf_charged_buffer_declare(account, sheaf_value_bytes(tensor), tensor->tensor.owner,
+                                           &counted));
     sheaf_release(tensor->tensor.owner);
     tensor->tensor.owner = counted;
     return SHEAF_OK;

@@ -139,7 +139,7 @@ static sheaf_future *compute_wanted(void *state, void *content) {
 /* The future value for the reply. */
 static sheaf_future *run(job *self, const Sheaf__Request *request) {
     sheaf_handle *result = NULL;
-    SHEAF_TRY_ASYNC(sheaf_terms_read(self->caller->worker, request->terms, &self->context));
+    SHEAF_TRY_ASYNC(sheaf_wire_context_read(self->caller->worker, request->terms, &self->context));
     sheaf_status status = start_call(self, request, &result);
     if (!status)
         status = keep_result(self, result);
@@ -172,8 +172,8 @@ static sheaf_future *reply_with(void *state, void *value) {
     if (self->is_whole)
         sheaf_forget(self->caller, self->number);
     if (!self->error)
-        self->error =
-            sheaf_losses_write(&arena, self->caller->worker, self->has_data, self->context, &reply);
+        self->error = sheaf_client_failures_write(&arena, self->caller->worker, self->has_data,
+                                                  self->context, &reply);
     if (!self->error)
         self->error =
             sheaf_result_write(self->caller->worker->account, &arena, value, &reply.result);
@@ -209,8 +209,8 @@ static sheaf_future *begin(void *state, void *unused) {
     job *self = state;
     Sheaf__Request *request;
     SHEAF_TRY_ASYNC(sheaf_context_check(self->caller->context));
-    SHEAF_TRY_ASYNC(sheaf_parcel_unpack(self->caller->worker->account, &sheaf__request__descriptor,
-                                        self->request, &request));
+    SHEAF_TRY_ASYNC(sheaf_charged_buffer_unpack(
+        self->caller->worker->account, &sheaf__request__descriptor, self->request, &request));
     sheaf_release(self->request);
     self->request = NULL;
     sheaf_future *value = obey(self, request);

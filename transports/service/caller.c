@@ -3,24 +3,24 @@
 #include "executors/runtime/scheduler.h"
 #include "transports/service/worker.h"
 
-static sheaf_future *sweep_lane(void *rota, void *unused) {
+static sheaf_future *sweep_lane(void *scheduler, void *unused) {
     (void)unused;
-    sheaf_engine_sweep(((sheaf_rota *)rota)->engine);
+    sheaf_engine_sweep(((sheaf_scheduler *)scheduler)->engine);
     return sheaf_future_ready(NULL);
 }
 
 /* Or the constants of its programs would stay in the budget until each lane compiles another. */
 static void sweep_lanes(const sheaf_runtime *runtime) {
-    for (size_t i = 0; i < runtime->rotas->count; i++) {
-        sheaf_rota *rota = runtime->rotas->items[i];
-        sheaf_release(sheaf_actor_run(rota->actor, sweep_lane, rota));
+    for (size_t i = 0; i < runtime->schedulers->count; i++) {
+        sheaf_scheduler *scheduler = runtime->schedulers->items[i];
+        sheaf_release(sheaf_actor_run(scheduler->actor, sweep_lane, scheduler));
     }
 }
 
 static void destroy_caller(void *object) {
     sheaf_caller *caller = object;
     sweep_lanes(caller->worker->stack->runtime);
-    sheaf_shelf_clear(&caller->holdings);
+    sheaf_id_map_clear(&caller->value_store);
     sheaf_release(caller->context);
     sheaf_release(caller->actor);
     sheaf_release(caller->worker);
@@ -48,15 +48,15 @@ sheaf_status sheaf_caller_create(sheaf_worker *worker, sheaf_caller **out) {
     return status;
 }
 
-static sheaf_future *clear_holdings(void *state, void *unused) {
+static sheaf_future *clear_value_store(void *state, void *unused) {
     (void)unused;
-    sheaf_shelf_clear(&((sheaf_caller *)state)->holdings);
+    sheaf_id_map_clear(&((sheaf_caller *)state)->value_store);
     return sheaf_future_ready(NULL);
 }
 
 void sheaf_caller_dismiss(sheaf_caller *caller) {
     sheaf_context_cancel(caller->context);
-    sheaf_release(sheaf_actor_run(caller->actor, clear_holdings, caller));
+    sheaf_release(sheaf_actor_run(caller->actor, clear_value_store, caller));
 }
 
 static sheaf_future *call_off(void *context, sheaf_status error) {
@@ -75,7 +75,7 @@ static sheaf_future *disclose_with_data(void *worker, sheaf_status error) {
 
 sheaf_future *sheaf_caller_supervise(const sheaf_caller *caller, sheaf_context *context,
                                      bool has_data, sheaf_future *work) {
-    work = sheaf_signal_guard(caller->context->terms->cancellation, work);
+    work = sheaf_cancellation_guard(caller->context->call_options->cancellation, work);
     return sheaf_future_catch(sheaf_future_catch(work, call_off, context),
                               has_data ? disclose_with_data : disclose, caller->worker);
 }
@@ -92,7 +92,7 @@ sheaf_status sheaf_caller_expect_room(const sheaf_caller *caller) {
 }
 
 sheaf_future *sheaf_caller_reply(const sheaf_caller *caller, const ProtobufCMessage *reply) {
-    sheaf_parcel *parcel;
-    SHEAF_TRY_ASYNC(sheaf_parcel_pack(caller->worker->account, reply, &parcel));
-    return sheaf_future_of(SHEAF_OK, parcel);
+    sheaf_charged_buffer *charged;
+    SHEAF_TRY_ASYNC(sheaf_charged_buffer_pack(caller->worker->account, reply, &charged));
+    return sheaf_future_of(SHEAF_OK, charged);
 }

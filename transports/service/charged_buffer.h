@@ -6,25 +6,27 @@
 #include "values/account.h"
 
 /* An object, which can stand wherever sheaf_bytes do. */
-typedef struct sheaf_parcel {
+typedef struct sheaf_charged_buffer {
     sheaf_bytes bytes;
     sheaf_account *account;
     void *owner; /* of the bytes */
-} sheaf_parcel;
+} sheaf_charged_buffer;
 
 /* `account` may be NULL. The first two charge it before they allocate. */
-SHEAF_MUST_USE sheaf_status sheaf_parcel_create(sheaf_account *account, size_t size,
-                                                sheaf_parcel **out);
-SHEAF_MUST_USE sheaf_status sheaf_parcel_pack(sheaf_account *account,
-                                              const ProtobufCMessage *message, sheaf_parcel **out);
+SHEAF_MUST_USE sheaf_status sheaf_charged_buffer_create(sheaf_account *account, size_t size,
+                                                        sheaf_charged_buffer **out);
+SHEAF_MUST_USE sheaf_status sheaf_charged_buffer_pack(sheaf_account *account,
+                                                      const ProtobufCMessage *message,
+                                                      sheaf_charged_buffer **out);
 
 /* Has no bytes to read: it stands for `size` of them that `owner`, an object or NULL, holds. */
-SHEAF_MUST_USE sheaf_status sheaf_parcel_declare(sheaf_account *account, size_t size,
-                                                 const void *owner, sheaf_parcel **out);
+SHEAF_MUST_USE sheaf_status sheaf_charged_buffer_declare(sheaf_account *account, size_t size,
+                                                         const void *owner,
+                                                         sheaf_charged_buffer **out);
 
 /* sheaf_message_read, which fails if unpacking needs more than is left in `account`. */
-SHEAF_MUST_USE sheaf_status sheaf_parcel_unpack(sheaf_account *account,
-                                                const ProtobufCMessageDescriptor *descriptor,
-                                                const sheaf_bytes *bytes, void *out);
+SHEAF_MUST_USE sheaf_status
+sheaf_charged_buffer_unpack(sheaf_account *account, const ProtobufCMessageDescriptor *descriptor,
+                            const sheaf_bytes *bytes, void *out);
 
 #endif

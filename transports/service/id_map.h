@@ -9,18 +9,18 @@ typedef struct sheaf_shelved {
     void *object;
 } sheaf_shelved;
 
-/* Starts as {0}, and ends with sheaf_shelf_clear. In order of number. */
-typedef SHEAF_VECTOR(sheaf_shelved) sheaf_shelf;
+/* Starts as {0}, and ends with sheaf_id_map_clear. In order of number. */
+typedef SHEAF_VECTOR(sheaf_shelved) sheaf_id_map;
 
-void *sheaf_shelf_find(const sheaf_shelf *shelf, uint64_t number); /* borrowed; or NULL */
+void *sheaf_id_map_find(const sheaf_id_map *map, uint64_t number); /* borrowed; or NULL */
 
 /* In place of what had the number. */
-SHEAF_MUST_USE sheaf_status sheaf_shelf_put(sheaf_shelf *shelf, uint64_t number,
-                                            const void *object);
+SHEAF_MUST_USE sheaf_status sheaf_id_map_put(sheaf_id_map *map, uint64_t number,
+                                             const void *object);
 
 /* Whether it was there. */
-bool sheaf_shelf_remove(sheaf_shelf *shelf, uint64_t number);
+bool sheaf_id_map_remove(sheaf_id_map *map, uint64_t number);
 
-void sheaf_shelf_clear(sheaf_shelf *shelf);
+void sheaf_id_map_clear(sheaf_id_map *map);
 
 #endif

@@ -83,7 +83,7 @@ static sheaf_status read_reference(reader self, const Sheaf__Item *item, size_t 
 }
 
 static sheaf_status read_kept(reader self, const Sheaf__Item *item, sheaf_value **out) {
-    const sheaf_kept *found = sheaf_shelf_find(&self.caller->holdings, item->kept);
+    const sheaf_kept *found = sheaf_id_map_find(&self.caller->value_store, item->kept);
     if (!found || !found->item)
         return sheaf_lacks_item();
     *self.has_data |= found->has_data;
@@ -92,7 +92,7 @@ static sheaf_status read_kept(reader self, const Sheaf__Item *item, sheaf_value 
 }
 
 static sheaf_status read_leaf(reader self, const Sheaf__Item *item, sheaf_value **out) {
-    const sheaf_kept *found = sheaf_shelf_find(&self.caller->holdings, item->leaf->call);
+    const sheaf_kept *found = sheaf_id_map_find(&self.caller->value_store, item->leaf->call);
     if (!found || !found->leaves)
         return sheaf_lacks_item();
     *self.has_data |= found->has_data;
@@ -229,11 +229,11 @@ static sheaf_status keep(sheaf_caller *caller, const Sheaf__Item *item, sheaf_va
                          bool has_data) {
     if (value->kind != SHEAF_TENSOR && value->kind != SHEAF_FUNCTION && !sheaf_table_of(value))
         return MALFORMED("only a tensor, a table or a function can be kept");
-    sheaf_parcel *receipt = NULL;
+    sheaf_charged_buffer *receipt = NULL;
     if (value->kind == SHEAF_FUNCTION)
-        SHEAF_TRY(sheaf_parcel_declare(caller->worker->account,
-                                       protobuf_c_message_get_packed_size(&item->base), NULL,
-                                       &receipt));
+        SHEAF_TRY(sheaf_charged_buffer_declare(caller->worker->account,
+                                               protobuf_c_message_get_packed_size(&item->base),
+                                               NULL, &receipt));
     sheaf_status status = sheaf_hold(caller, item->keep_as,
                                      (sheaf_kept){value, .receipt = receipt, .has_data = has_data});
     sheaf_release(receipt);

@@ -7,7 +7,7 @@
 typedef struct writer {
     sheaf_peer *peer;
     sheaf_arena *arena;
-    bool spells_claims, is_one_of_many;
+    bool spells_remote_refs, is_one_of_many;
 } writer;
 
 static sheaf_status write_item(writer self, const sheaf_value *value, Sheaf__Item *item);
@@ -126,34 +126,34 @@ static sheaf_status write_table(writer self, const sheaf_value *value, Sheaf__It
                        write_plain, item);
 }
 
-static sheaf_status write_claim(writer self, const sheaf_value *value, Sheaf__Item *item) {
-    const sheaf_claim *claim = sheaf_claim_of(value);
-    const sheaf_future *answer = claim->errand->answer;
-    if (claim->errand->peer != self.peer)
+static sheaf_status write_remote_ref(writer self, const sheaf_value *value, Sheaf__Item *item) {
+    const sheaf_remote_ref *ref = sheaf_remote_ref_of(value);
+    const sheaf_future *answer = ref->remote_call->answer;
+    if (ref->remote_call->peer != self.peer)
         return sheaf_fail(SHEAF_INVALID, "the value is held by %s: compute it there first",
-                          claim->errand->peer->link->name);
+                          ref->remote_call->peer->link->name);
     if (sheaf_future_is_settled(answer)) {
         SHEAF_TRY(sheaf_retain(answer->error));
-        if (self.spells_claims && !sheaf_stays_at_worker(value->function.type))
-            return write_item(self, sheaf_value_item(answer->result, claim->index), item);
+        if (self.spells_remote_refs && !sheaf_stays_at_worker(value->function.type))
+            return write_item(self, sheaf_value_item(answer->result, ref->index), item);
     }
     item->kind_case = SHEAF__ITEM__KIND_LEAF;
     SHEAF_TRY(SHEAF_NEW_MESSAGE(self.arena, item->leaf, item__leaf));
-    item->leaf->call = claim->errand->number;
-    item->leaf->index = claim->index;
+    item->leaf->call = ref->remote_call->number;
+    item->leaf->index = ref->index;
     return SHEAF_OK;
 }
 
 static sheaf_status write_leaf(writer self, const sheaf_value *value, Sheaf__Item *item) {
-    sheaf_peer_record *record = &self.peer->record;
-    if ((item->kept = sheaf_record_find(record, value))) {
+    sheaf_sent_cache *sent = &self.peer->sent;
+    if ((item->kept = sheaf_sent_cache_find(sent, value))) {
         item->kind_case = SHEAF__ITEM__KIND_KEPT;
         return SHEAF_OK;
     }
     SHEAF_TRY((sheaf_table_of(value) ? write_table : write_plain)(self, value, item));
     uint64_t number = sheaf_peer_number(self.peer);
-    if (sheaf_record_add(record, value, protobuf_c_message_get_packed_size(&item->base),
-                         self.is_one_of_many, number))
+    if (sheaf_sent_cache_add(sent, value, protobuf_c_message_get_packed_size(&item->base),
+                             self.is_one_of_many, number))
         item->keep_as = number;
     return SHEAF_OK;
 }
@@ -167,11 +167,12 @@ static sheaf_status write_item(writer self, const sheaf_value *value, Sheaf__Ite
         return write_federated(self, value, item);
     if (sheaf_sequence_is_list(value))
         return write_list(self, value, item);
-    return (sheaf_claim_of(value) ? write_claim : write_leaf)(self, value, item);
+    return (sheaf_remote_ref_of(value) ? write_remote_ref : write_leaf)(self, value, item);
 }
 
 sheaf_status sheaf_item_write(sheaf_peer *peer, sheaf_arena *arena, const sheaf_value *content,
-                              bool spells_claims, Sheaf__Item **out) {
+                              bool spells_remote_refs, Sheaf__Item **out) {
     SHEAF_TRY(SHEAF_NEW_MESSAGE(arena, *out, item));
-    return write_item((writer){peer, arena, spells_claims, .is_one_of_many = false}, content, *out);
+    return write_item((writer){peer, arena, spells_remote_refs, .is_one_of_many = false}, content,
+                      *out);
 }

@@ -26,13 +26,13 @@ struct sheaf_link {
 /* Makes `executor`, whose class has SHEAF_REMOTE_METHODS, the near end of `link`. */
 SHEAF_MUST_USE sheaf_status sheaf_remote_attach(sheaf_executor *executor, sheaf_link *link);
 
-sheaf_future *sheaf_remote_embed(sheaf_request *request);
-sheaf_future *sheaf_remote_call(sheaf_request *request);
-sheaf_future *sheaf_remote_compute(sheaf_request *request);
+sheaf_future *sheaf_remote_executor_embed(sheaf_request *request);
+sheaf_future *sheaf_remote_executor_call(sheaf_request *request);
+sheaf_future *sheaf_remote_executor_compute(sheaf_request *request);
 
 #define SHEAF_REMOTE_METHODS                                                                       \
-    .ends_stack = true, .is_elsewhere = true, .embed = sheaf_remote_embed,                         \
-    .call = sheaf_remote_call, .compute = sheaf_remote_compute,                                    \
+    .ends_stack = true, .is_elsewhere = true, .embed = sheaf_remote_executor_embed,                \
+    .call = sheaf_remote_executor_call, .compute = sheaf_remote_executor_compute,                  \
     .embeds = SHEAF_HOLDS(SHEAF_DATA) | SHEAF_HOLDS_LAZY,                                          \
     .computes = SHEAF_HOLDS(SHEAF_DATA) | SHEAF_HOLDS_LAZY | SHEAF_HOLDS(SHEAF_FUNCTION)
 

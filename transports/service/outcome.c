@@ -13,7 +13,7 @@ static sheaf_status check_leaves(sheaf_value *const *leaves, const sheaf_type *t
 }
 
 /* A worker is trusted no further than its answer's type. A reference would be followed here. */
-static sheaf_status check_result(const sheaf_errand *self, const sheaf_value *result) {
+static sheaf_status check_result(const sheaf_remote_call *self, const sheaf_value *result) {
     if (result->holds & SHEAF_HOLDS(SHEAF_DATA))
         return sheaf_fail(SHEAF_FAILED, "it refers to data");
     if (!self->is_whole) {
@@ -32,7 +32,7 @@ static sheaf_status check_result(const sheaf_errand *self, const sheaf_value *re
     return SHEAF_OK;
 }
 
-static sheaf_status read_result(const sheaf_errand *self, const Sheaf__Value *message,
+static sheaf_status read_result(const sheaf_remote_call *self, const Sheaf__Value *message,
                                 sheaf_value **out) {
     sheaf_value *result;
     SHEAF_TRY(sheaf_value_from_proto(NULL, message, &result));
@@ -46,12 +46,12 @@ static sheaf_status read_failure(const sheaf_link *link, const Sheaf__Failure *f
     return is_named_above ? error : sheaf_annotate_safe(error, "%s", link->name);
 }
 
-sheaf_status sheaf_errand_outcome(const sheaf_errand *errand, const Sheaf__Reply *reply,
-                                  sheaf_value **out) {
-    const sheaf_link *link = errand->peer->link;
+sheaf_status sheaf_remote_call_outcome(const sheaf_remote_call *remote_call,
+                                       const Sheaf__Reply *reply, sheaf_value **out) {
+    const sheaf_link *link = remote_call->peer->link;
     if (reply->failure)
         return read_failure(link, reply->failure);
-    SHEAF_TRY(sheaf_losses_read(errand->context, link->name, reply));
-    return sheaf_annotate(sheaf_recode(read_result(errand, reply->result, out), SHEAF_FAILED),
+    SHEAF_TRY(sheaf_client_failures_read(remote_call->context, link->name, reply));
+    return sheaf_annotate(sheaf_recode(read_result(remote_call, reply->result, out), SHEAF_FAILED),
                           "%s: a bad result", link->name);
 }

@@ -89,7 +89,7 @@ void sheaf_peer_discard(sheaf_peer *peer, size_t count, const uint64_t *numbers)
 
 static void destroy_peer(void *object) {
     sheaf_peer *peer = object;
-    sheaf_shelf_clear(&peer->record.entries);
+    sheaf_id_map_clear(&peer->sent.entries);
     pthread_mutex_destroy(&peer->lock);
     sheaf_free(peer->discarded.items);
     sheaf_release(peer->link);

@@ -11,24 +11,24 @@ typedef SHEAF_VECTOR(uint64_t) sheaf_numbers;
 
 /* What the worker is believed to keep, so that it need not be sent again. A wrong belief costs a
  * round trip, and nothing else. Starts as {0}. */
-typedef struct sheaf_peer_record {
-    sheaf_shelf entries;
+typedef struct sheaf_sent_cache {
+    sheaf_id_map entries;
     uint64_t requests;        /* so far: its clock */
     size_t table_bytes, room; /* the worker's limit on those, or 0 */
-} sheaf_peer_record;
+} sheaf_sent_cache;
 
 /* The number under which the worker keeps `value`, or 0. */
-uint64_t sheaf_record_find(sheaf_peer_record *record, const sheaf_value *value);
+uint64_t sheaf_sent_cache_find(sheaf_sent_cache *sent, const sheaf_value *value);
 
 /* Whether `value`, which takes `bytes` on the wire, is worth keeping; if so, it is now recorded.
  * `is_one_of_many`: it is an element or a client's member. */
-bool sheaf_record_add(sheaf_peer_record *record, const sheaf_value *value, size_t bytes,
-                      bool is_one_of_many, uint64_t number);
+bool sheaf_sent_cache_add(sheaf_sent_cache *sent, const sheaf_value *value, size_t bytes,
+                          bool is_one_of_many, uint64_t number);
 
 /* Ends a request. Drops what has gone unused for long enough, or `everything`, and adds its numbers
  * to `dropped`. */
-SHEAF_MUST_USE sheaf_status sheaf_record_sweep(sheaf_peer_record *record, bool everything,
-                                               sheaf_numbers *dropped);
+SHEAF_MUST_USE sheaf_status sheaf_sent_cache_evict(sheaf_sent_cache *sent, bool everything,
+                                                   sheaf_numbers *dropped);
 
 /* An object, which several executors may share. */
 typedef struct sheaf_peer {
@@ -36,7 +36,7 @@ typedef struct sheaf_peer {
     sheaf_executor *own; /* a stack in this process, for what only that can read */
     atomic_uint_least64_t numbers;
     sheaf_actor *actor;
-    sheaf_peer_record record; /* only the actor touches it */
+    sheaf_sent_cache sent; /* only the actor touches it */
 
     pthread_mutex_t lock;
     sheaf_numbers discarded; /* under the lock: what the worker has yet to be told to forget */
@@ -56,7 +56,7 @@ static inline uint64_t sheaf_peer_number(sheaf_peer *peer) {
 }
 
 /* An object: a call that the worker has been asked to make. */
-typedef struct sheaf_errand {
+typedef struct sheaf_remote_call {
     sheaf_peer *peer;
     uint64_t number;
     sheaf_context *context;
@@ -69,31 +69,37 @@ typedef struct sheaf_errand {
     sheaf_value *function, *argument; /* until the answer; either may be NULL */
     sheaf_numbers forgotten;          /* by its request, until that is known to have arrived */
     bool is_repeat;
-} sheaf_errand;
+} sheaf_remote_call;
 
-/* `is_whole` is worker.proto's `whole`. The worker forgets the call when the errand is freed. */
-SHEAF_MUST_USE sheaf_status sheaf_errand_start(sheaf_peer *peer, const sheaf_context *context,
-                                               const sheaf_value *function,
-                                               const sheaf_value *argument, const sheaf_type *type,
-                                               bool is_whole, sheaf_errand **out);
+/* `is_whole` is worker.proto's `whole`. The worker forgets the call when the remote call is freed.
+ */
+SHEAF_MUST_USE sheaf_status sheaf_remote_call_start(sheaf_peer *peer, const sheaf_context *context,
+                                                    const sheaf_value *function,
+                                                    const sheaf_value *argument,
+                                                    const sheaf_type *type, bool is_whole,
+                                                    sheaf_remote_call **out);
 
-/* The result or the error that a reply gives the errand. */
-SHEAF_MUST_USE sheaf_status sheaf_errand_outcome(const sheaf_errand *errand,
-                                                 const Sheaf__Reply *reply, sheaf_value **out);
+/* The result or the error that a reply gives the remote call. */
+SHEAF_MUST_USE sheaf_status sheaf_remote_call_outcome(const sheaf_remote_call *remote_call,
+                                                      const Sheaf__Reply *reply, sheaf_value **out);
 
-/* A claim is content that stands for one leaf of an errand's result, which may not exist yet. */
-typedef struct sheaf_claim {
-    sheaf_errand *errand;
+/* A remote reference is content that stands for one leaf of a remote call's result, which may not
+ * exist yet. */
+typedef struct sheaf_remote_ref {
+    sheaf_remote_call *remote_call;
     size_t index;
-} sheaf_claim;
+} sheaf_remote_ref;
 
-/* The errand's result, with a claim for each leaf. */
-SHEAF_MUST_USE sheaf_status sheaf_errand_claims(const sheaf_errand *errand, sheaf_value **out);
-const sheaf_claim *sheaf_claim_of(const sheaf_value *content); /* NULL for anything else */
+/* The remote call's result, with a remote reference for each leaf. */
+SHEAF_MUST_USE sheaf_status sheaf_remote_call_remote_refs(const sheaf_remote_call *remote_call,
+                                                          sheaf_value **out);
+const sheaf_remote_ref *
+sheaf_remote_ref_of(const sheaf_value *content); /* NULL for anything else */
 
-/* On the peer's actor. With `spells_claims`, one whose leaf has come back is sent as that value. */
+/* On the peer's actor. With `spells_remote_refs`, one whose leaf has come back is sent as that
+ * value. */
 SHEAF_MUST_USE sheaf_status sheaf_item_write(sheaf_peer *peer, sheaf_arena *arena,
-                                             const sheaf_value *content, bool spells_claims,
+                                             const sheaf_value *content, bool spells_remote_refs,
                                              Sheaf__Item **out);
 
 #endif

@@ -1,6 +1,6 @@
 /* The remote executor. Embedding sends nothing: a value is its own content, and travels with the
- * calls that need it, so it outlives any connection. A call is one request, and gives claims on its
- * result at once, so the next can follow it without waiting. */
+ * calls that need it, so it outlives any connection. A call is one request, and gives remote
+ * references on its result at once, so the next can follow it without waiting. */
 #include "executors/items.h"
 #include "executors/leaves.h"
 #include "transports/service/peer.h"
@@ -17,10 +17,11 @@ static sheaf_peer *peer_of(const sheaf_request *request) {
 static sheaf_future *ask_whole(sheaf_peer *peer, const sheaf_context *context,
                                const sheaf_value *function, const sheaf_value *argument,
                                const sheaf_type *type) {
-    sheaf_errand *errand;
-    SHEAF_TRY_ASYNC(sheaf_errand_start(peer, context, function, argument, type, true, &errand));
-    sheaf_future *answer = sheaf_retain(errand->answer);
-    sheaf_release(errand);
+    sheaf_remote_call *remote_call;
+    SHEAF_TRY_ASYNC(
+        sheaf_remote_call_start(peer, context, function, argument, type, true, &remote_call));
+    sheaf_future *answer = sheaf_retain(remote_call->answer);
+    sheaf_release(remote_call);
     return answer;
 }
 
@@ -75,45 +76,46 @@ static sheaf_future *read_sequences(void *request, void *value) {
     return sheaf_gather_leaves(request, value, SHEAF_HOLDS_LAZY, read_sequence);
 }
 
-sheaf_future *sheaf_remote_embed(sheaf_request *request) {
+sheaf_future *sheaf_remote_executor_embed(sheaf_request *request) {
     sheaf_future *value =
         sheaf_gather_leaves(request, request->value, SHEAF_HOLDS(SHEAF_DATA), read_memory);
     value = sheaf_future_then(value, NULL, read_sequences, request);
     return sheaf_future_then(value, NULL, open_structs, request);
 }
 
-sheaf_future *sheaf_remote_call(sheaf_request *request) {
+sheaf_future *sheaf_remote_executor_call(sheaf_request *request) {
     const sheaf_type *type = request->value->function.type->function.result;
-    /* All of a block's result is wanted at once, and one without leaves has no claim to fail. */
+    /* All of a block's result is wanted at once, and one without leaves has no remote reference to
+     * fail. */
     if (request->context->cohort.is_block || !type->leaf_count)
         return ask_whole(peer_of(request), request->context, request->value, request->argument,
                          type);
-    sheaf_errand *errand;
-    sheaf_value *claims = NULL;
-    SHEAF_TRY_ASYNC(sheaf_errand_start(peer_of(request), request->context, request->value,
-                                       request->argument, type, false, &errand));
-    sheaf_status status = sheaf_errand_claims(errand, &claims);
-    sheaf_release(errand);
-    return sheaf_future_of(status, claims);
+    sheaf_remote_call *remote_call;
+    sheaf_value *refs = NULL;
+    SHEAF_TRY_ASYNC(sheaf_remote_call_start(peer_of(request), request->context, request->value,
+                                            request->argument, type, false, &remote_call));
+    sheaf_status status = sheaf_remote_call_remote_refs(remote_call, &refs);
+    sheaf_release(remote_call);
+    return sheaf_future_of(status, refs);
 }
 
-/* `request` is about one claim, and `leaves` are what the reply to its call held. */
+/* `request` is about one remote reference, and `leaves` are what the reply to its call held. */
 static sheaf_future *redeem(void *state, void *leaves) {
     const sheaf_request *request = state;
-    const sheaf_claim *claim = sheaf_claim_of(request->value);
+    const sheaf_remote_ref *ref = sheaf_remote_ref_of(request->value);
     if (!sheaf_stays_at_worker(request->value->function.type))
-        return sheaf_future_ready(sheaf_value_item(leaves, claim->index));
-    sheaf_cohort cohort = claim->errand->context->cohort;
+        return sheaf_future_ready(sheaf_value_item(leaves, ref->index));
+    sheaf_cohort cohort = ref->remote_call->context->cohort;
     return fetch(request, request->value, cohort.known ? cohort : request->context->cohort);
 }
 
-static sheaf_future *compute_claim(const sheaf_request *whole, const sheaf_value *claim) {
-    sheaf_request *request = sheaf_request_create(whole->executor, whole->context, claim, NULL);
+static sheaf_future *compute_remote_ref(const sheaf_request *whole, const sheaf_value *ref) {
+    sheaf_request *request = sheaf_request_create(whole->executor, whole->context, ref, NULL);
     if (!request)
         return sheaf_future_failed(sheaf_no_memory());
-    const sheaf_errand *errand = sheaf_claim_of(claim)->errand;
-    sheaf_future *leaves = sheaf_retain(errand->answer);
-    if (errand->context->terms != whole->context->terms)
+    const sheaf_remote_call *remote_call = sheaf_remote_ref_of(ref)->remote_call;
+    sheaf_future *leaves = sheaf_retain(remote_call->answer);
+    if (remote_call->context->call_options != whole->context->call_options)
         leaves = sheaf_context_guard(whole->context, whole->executor->runtime, leaves);
     sheaf_future *value = sheaf_future_then(leaves, NULL, redeem, request);
     sheaf_release(request);
@@ -127,8 +129,8 @@ static sheaf_cohort cohort_of(const sheaf_value *leaf) {
 
 static sheaf_status compute_leaf(sheaf_request *request, sheaf_value *leaf,
                                  sheaf_leaf_outcome *out) {
-    if (sheaf_claim_of(leaf))
-        out->later = compute_claim(request, leaf);
+    if (sheaf_remote_ref_of(leaf))
+        out->later = compute_remote_ref(request, leaf);
     else if (leaf->holds & SHEAF_HOLDS(SHEAF_DATA))
         out->later = fetch(request, leaf, cohort_of(leaf));
     else
@@ -136,6 +138,6 @@ static sheaf_status compute_leaf(sheaf_request *request, sheaf_value *leaf,
     return SHEAF_OK;
 }
 
-sheaf_future *sheaf_remote_compute(sheaf_request *request) {
+sheaf_future *sheaf_remote_executor_compute(sheaf_request *request) {
     return sheaf_gather_leaves(request, request->value, WHOLE_LEAVES, compute_leaf);
 }

@@ -40,9 +40,9 @@ sheaf_status sheaf_result_write(sheaf_account *account, sheaf_arena *arena,
                                 const sheaf_value *value, Sheaf__Value **out) {
     if (account) {
         scale weighed = {.most = account->limit};
-        sheaf_parcel *receipt;
+        sheaf_charged_buffer *receipt;
         weigh(&weighed, value, false, 0);
-        SHEAF_TRY(sheaf_parcel_declare(account, weighed.bytes, NULL, &receipt));
+        SHEAF_TRY(sheaf_charged_buffer_declare(account, weighed.bytes, NULL, &receipt));
         SHEAF_TRY(sheaf_arena_hold(arena, receipt));
     }
     return sheaf_value_to_proto(arena, value, out);

@@ -41,26 +41,26 @@ static bool is_same(const sheaf_value *a, const sheaf_value *b) {
                       sheaf_computation_equal(program_of(a), program_of(b)));
 }
 
-uint64_t sheaf_record_find(sheaf_peer_record *record, const sheaf_value *value) {
-    entry *found = sheaf_shelf_find(&record->entries, key_of(value));
+uint64_t sheaf_sent_cache_find(sheaf_sent_cache *sent, const sheaf_value *value) {
+    entry *found = sheaf_id_map_find(&sent->entries, key_of(value));
     if (!found || !is_same(found->value, value))
         return 0;
-    found->last_use = record->requests;
+    found->last_use = sent->requests;
     return found->number;
 }
 
 /* When tables fill their room, the newcomer is the one left out. Evicting would gain nothing on
  * random cohorts, and lose everything on cohorts that come in turn. */
-static bool has_room(const sheaf_peer_record *record, size_t table_bytes) {
-    size_t room = record->room && record->room < MAX_TABLE_BYTES ? record->room : MAX_TABLE_BYTES;
+static bool has_room(const sheaf_sent_cache *sent, size_t table_bytes) {
+    size_t room = sent->room && sent->room < MAX_TABLE_BYTES ? sent->room : MAX_TABLE_BYTES;
     if (!table_bytes)
-        return record->entries.count < MAX_ENTRIES;
-    return record->entries.count < MAX_ENTRIES / 2 && record->table_bytes + table_bytes <= room;
+        return sent->entries.count < MAX_ENTRIES;
+    return sent->entries.count < MAX_ENTRIES / 2 && sent->table_bytes + table_bytes <= room;
 }
 
-bool sheaf_record_add(sheaf_peer_record *record, const sheaf_value *value, size_t bytes,
-                      bool is_one_of_many, uint64_t number) {
-    entry fresh = {.number = number, .last_use = record->requests, .life = PROGRAM_LIFE};
+bool sheaf_sent_cache_add(sheaf_sent_cache *sent, const sheaf_value *value, size_t bytes,
+                          bool is_one_of_many, uint64_t number) {
+    entry fresh = {.number = number, .last_use = sent->requests, .life = PROGRAM_LIFE};
     if (sheaf_table_of(value)) {
         fresh.life = TABLE_LIFE;
         fresh.table_bytes = bytes;
@@ -68,42 +68,42 @@ bool sheaf_record_add(sheaf_peer_record *record, const sheaf_value *value, size_
         fresh.life = is_one_of_many ? MEMBER_LIFE : BROADCAST_LIFE;
     }
     bool is_worthwhile = program_of(value) || (fresh.life != PROGRAM_LIFE && bytes >= LEAST_BYTES);
-    if (!is_worthwhile || (!program_of(value) && !has_room(record, fresh.table_bytes)) ||
-        sheaf_shelf_find(&record->entries, key_of(value)))
+    if (!is_worthwhile || (!program_of(value) && !has_room(sent, fresh.table_bytes)) ||
+        sheaf_id_map_find(&sent->entries, key_of(value)))
         return false;
     entry *kept = sheaf_object_create(sizeof *kept, destroy_entry);
     if (!kept)
         return false;
     *kept = fresh;
     kept->value = sheaf_retain(value);
-    sheaf_status status = sheaf_shelf_put(&record->entries, key_of(value), kept);
-    record->table_bytes += status ? 0 : fresh.table_bytes;
+    sheaf_status status = sheaf_id_map_put(&sent->entries, key_of(value), kept);
+    sent->table_bytes += status ? 0 : fresh.table_bytes;
     sheaf_release(kept);
     sheaf_release(status);
     return !status;
 }
 
-static bool is_stale(const sheaf_peer_record *record, const entry *kept) {
-    return record->requests - kept->last_use >= kept->life ||
+static bool is_stale(const sheaf_sent_cache *sent, const entry *kept) {
+    return sent->requests - kept->last_use >= kept->life ||
            (!program_of(kept->value) && sheaf_object_is_unique(kept->value));
 }
 
-sheaf_status sheaf_record_sweep(sheaf_peer_record *record, bool everything,
-                                sheaf_numbers *dropped) {
-    sheaf_shelf *entries = &record->entries;
+sheaf_status sheaf_sent_cache_evict(sheaf_sent_cache *sent, bool everything,
+                                    sheaf_numbers *dropped) {
+    sheaf_id_map *entries = &sent->entries;
     SHEAF_TRY(SHEAF_RESERVE(dropped, entries->count));
     size_t left = 0;
     for (size_t i = 0; i < entries->count; i++) {
         entry *kept = entries->items[i].object;
-        if (!everything && !is_stale(record, kept)) {
+        if (!everything && !is_stale(sent, kept)) {
             entries->items[left++] = entries->items[i];
             continue;
         }
         dropped->items[dropped->count++] = kept->number;
-        record->table_bytes -= kept->table_bytes;
+        sent->table_bytes -= kept->table_bytes;
         sheaf_release(kept);
     }
     entries->count = left;
-    record->requests++;
+    sent->requests++;
     return SHEAF_OK;
 }

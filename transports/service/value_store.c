@@ -10,10 +10,10 @@ static void destroy_holding(void *object) {
 }
 
 void sheaf_forget(sheaf_caller *caller, uint64_t number) {
-    const sheaf_kept *found = sheaf_shelf_find(&caller->holdings, number);
+    const sheaf_kept *found = sheaf_id_map_find(&caller->value_store, number);
     if (found)
         sheaf_context_cancel(found->context);
-    caller->held -= sheaf_shelf_remove(&caller->holdings, number);
+    caller->held -= sheaf_id_map_remove(&caller->value_store, number);
 }
 
 sheaf_status sheaf_hold(sheaf_caller *caller, uint64_t number, sheaf_kept parts) {
@@ -25,7 +25,7 @@ sheaf_status sheaf_hold(sheaf_caller *caller, uint64_t number, sheaf_kept parts)
     *self = (sheaf_kept){sheaf_retain(parts.item),     sheaf_retain(parts.receipt),
                          sheaf_retain(parts.context),  sheaf_retain(parts.leaves),
                          sheaf_retain(parts.lineages), parts.has_data};
-    sheaf_status status = sheaf_shelf_put(&caller->holdings, number, self);
+    sheaf_status status = sheaf_id_map_put(&caller->value_store, number, self);
     caller->held += !status;
     sheaf_release(self);
     return status;

@@ -9,7 +9,7 @@
 /* An object: an item, or else a call. */
 typedef struct sheaf_kept {
     sheaf_value *item;
-    sheaf_parcel *receipt; /* for a program, whose memory is not in tensors */
+    sheaf_charged_buffer *receipt; /* for a program, whose memory is not in tensors */
 
     sheaf_context *context; /* that the call runs under */
     sheaf_list *leaves;     /* a handle for each leaf of its result; NULL if none is kept */

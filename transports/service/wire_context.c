@@ -6,7 +6,7 @@ enum {
     NANOSECONDS_PER_MILLISECOND = 1000000
 };
 
-static uint64_t milliseconds_left(const sheaf_terms *terms) {
+static uint64_t milliseconds_left(const sheaf_call_options *terms) {
     if (!terms || !terms->deadline)
         return 0;
     uint64_t now = uv_hrtime();
@@ -20,29 +20,30 @@ static bool is_among(sheaf_cohort cohort, uint64_t client) {
 static sheaf_status write_lost(sheaf_arena *arena, const sheaf_context *context,
                                Sheaf__Terms *terms) {
     sheaf_cohort cohort = context->cohort;
-    size_t count = sheaf_losses_among(context->losses, cohort.first, cohort.count), client;
+    size_t count = sheaf_client_failures_among(context->failures, cohort.first, cohort.count),
+           client;
     sheaf_status error;
     SHEAF_TRY(SHEAF_NEW_LIST(arena, terms, lost_clients, count));
     for (size_t i = 0, next = 0;
-         next < count && sheaf_losses_at(context->losses, i, &client, &error); i++)
+         next < count && sheaf_client_failures_at(context->failures, i, &client, &error); i++)
         if (is_among(cohort, client) && (!next || client > terms->lost_clients[next - 1]))
             terms->lost_clients[next++] = client;
     return SHEAF_OK;
 }
 
-sheaf_status sheaf_terms_write(sheaf_arena *arena, const sheaf_context *context,
-                               Sheaf__Terms **out) {
+sheaf_status sheaf_wire_context_write(sheaf_arena *arena, const sheaf_context *context,
+                                      Sheaf__Terms **out) {
     SHEAF_TRY(SHEAF_NEW_MESSAGE(arena, *out, terms));
     Sheaf__Terms *terms = *out;
     terms->has_clients = context->cohort.known;
     terms->clients = context->cohort.count;
     terms->first_client = context->cohort.first;
     terms->is_block = context->cohort.is_block;
-    terms->timeout_milliseconds = milliseconds_left(context->terms);
+    terms->timeout_milliseconds = milliseconds_left(context->call_options);
     terms->sends_once = context->privacy.sends_once;
     terms->hides_cohort = context->privacy.hides_cohort;
     if (sheaf_context_served_root(context))
-        terms->served_root = context->terms->served_root;
+        terms->served_root = context->call_options->served_root;
     if (context->cohort.is_block) /* whoever hands out the blocks sees to their failures */
         return SHEAF_OK;
     terms->tolerated_failures = sheaf_context_tolerated(context);
@@ -57,22 +58,22 @@ static sheaf_status read_lost(const Sheaf__Terms *terms, const sheaf_context *co
         if (!terms->has_clients || !is_among(context->cohort, client) ||
             (i && client <= terms->lost_clients[i - 1]))
             return sheaf_fail(SHEAF_INVALID, "the lost clients are not the call's, in order");
-        SHEAF_TRY(
-            sheaf_losses_abandon(context->losses, client, 1, NULL, (sheaf_status)&earlier.error));
+        SHEAF_TRY(sheaf_client_failures_abandon(context->failures, client, 1, NULL,
+                                                (sheaf_status)&earlier.error));
     }
     return SHEAF_OK;
 }
 
 static sheaf_status read_root(const sheaf_worker *worker, const Sheaf__Terms *terms,
-                              sheaf_terms *own) {
+                              sheaf_call_options *own) {
     if (!worker->trusts_callers || !*terms->served_root)
         return SHEAF_OK;
     own->served_root = sheaf_text_copy(terms->served_root, strlen(terms->served_root));
     return own->served_root ? SHEAF_OK : sheaf_no_memory();
 }
 
-sheaf_status sheaf_terms_read(const sheaf_worker *worker, const Sheaf__Terms *terms,
-                              sheaf_context **out) {
+sheaf_status sheaf_wire_context_read(const sheaf_worker *worker, const Sheaf__Terms *terms,
+                                     sheaf_context **out) {
     if (!terms || terms->first_client > SHEAF_MAX_CLIENTS ||
         (terms->clients && !terms->has_clients))
         return sheaf_fail(SHEAF_INVALID, "a call's terms are missing or malformed");
@@ -92,7 +93,7 @@ sheaf_status sheaf_terms_read(const sheaf_worker *worker, const Sheaf__Terms *te
         (terms->n_lost_clients ? sheaf_context_begin : sheaf_context_derive)(whole, cohort, &share);
     sheaf_release(whole);
     if (!status)
-        status = read_root(worker, terms, share->terms);
+        status = read_root(worker, terms, share->call_options);
     if (!status)
         status = read_lost(terms, share);
     if (status)
@@ -124,9 +125,11 @@ static sheaf_status write_failure(sheaf_arena *arena, const sheaf_worker *worker
     return sheaf_arena_hold(arena, told);
 }
 
-sheaf_status sheaf_losses_write(sheaf_arena *arena, const sheaf_worker *worker, bool has_data,
-                                const sheaf_context *context, Sheaf__Reply *reply) {
-    size_t clients = sheaf_losses_among(context->record, 0, SIZE_MAX), children = 0, client;
+sheaf_status sheaf_client_failures_write(sheaf_arena *arena, const sheaf_worker *worker,
+                                         bool has_data, const sheaf_context *context,
+                                         Sheaf__Reply *reply) {
+    size_t clients = sheaf_client_failures_among(context->record, 0, SIZE_MAX), children = 0,
+           client;
     const char *child;
     sheaf_status error;
     SHEAF_TRY(SHEAF_NEW_LIST(arena, reply, lost_clients, clients));
@@ -144,21 +147,21 @@ sheaf_status sheaf_losses_write(sheaf_arena *arena, const sheaf_worker *worker, 
     return SHEAF_OK;
 }
 
-static sheaf_losses *losses_of(const sheaf_context *context) {
-    return context->losses ? context->losses : context->record;
+static sheaf_client_failures *client_failures_of(const sheaf_context *context) {
+    return context->failures ? context->failures : context->record;
 }
 
 static sheaf_status read_lost_client(const sheaf_context *context, const char *worker,
                                      const Sheaf__Failure *failure) {
     if (!is_among(context->cohort, failure->client))
         return sheaf_fail(SHEAF_FAILED, "%s: it reports a client that is not its own", worker);
-    if (sheaf_losses_among(context->losses, failure->client, 1))
+    if (sheaf_client_failures_among(context->failures, failure->client, 1))
         return SHEAF_OK;
     sheaf_status error = sheaf_annotate_safe(sheaf_failure_read(failure), "%s", worker);
-    sheaf_status status =
-        error->code == SHEAF_UNAVAILABLE || error->code == SHEAF_DEADLINE_EXCEEDED
-            ? sheaf_losses_abandon(losses_of(context), failure->client, 1, NULL, error)
-            : sheaf_context_tolerate(context, failure->client, error);
+    sheaf_status status = error->code == SHEAF_UNAVAILABLE || error->code == SHEAF_DEADLINE_EXCEEDED
+                              ? sheaf_client_failures_abandon(client_failures_of(context),
+                                                              failure->client, 1, NULL, error)
+                              : sheaf_context_tolerate(context, failure->client, error);
     sheaf_release(error);
     return status;
 }
@@ -169,14 +172,15 @@ static sheaf_status read_lost_child(const sheaf_context *context, const char *wo
     if (!name)
         return sheaf_no_memory();
     sheaf_status error = sheaf_annotate_safe(sheaf_failure_read(failure), "%s", worker);
-    sheaf_status status = sheaf_losses_abandon(losses_of(context), 0, 0, name, error);
+    sheaf_status status =
+        sheaf_client_failures_abandon(client_failures_of(context), 0, 0, name, error);
     sheaf_release(error);
     sheaf_release(name);
     return status;
 }
 
-sheaf_status sheaf_losses_read(const sheaf_context *context, const char *worker,
-                               const Sheaf__Reply *reply) {
+sheaf_status sheaf_client_failures_read(const sheaf_context *context, const char *worker,
+                                        const Sheaf__Reply *reply) {
     for (size_t i = 0; i < reply->n_lost_clients; i++)
         SHEAF_TRY(read_lost_client(context, worker, reply->lost_clients[i]));
     for (size_t i = 0; i < reply->n_lost_children; i++)

@@ -89,9 +89,9 @@ static sheaf_status create_context(const sheaf_worker *worker, sheaf_context_opt
     options.size = sizeof options;
     options.memory_budget = worker->options.memory_budget;
     SHEAF_TRY(sheaf_context_create(&options, out));
-    (*out)->terms->step_limit = worker->options.max_loop_steps;
-    (*out)->terms->served_root = sheaf_retain(worker->root);
-    atomic_store(&(*out)->terms->account, sheaf_retain(worker->account));
+    (*out)->call_options->step_limit = worker->options.max_loop_steps;
+    (*out)->call_options->served_root = sheaf_retain(worker->root);
+    atomic_store(&(*out)->call_options->account, sheaf_retain(worker->account));
     return SHEAF_OK;
 }
 

@@ -23,8 +23,8 @@ struct sheaf_caller {
     sheaf_context *context; /* has no deadline, and is cancelled when the caller goes */
 
     /* Only the actor touches these. */
-    sheaf_shelf holdings; /* see transports/service/value_store.h */
-    size_t held;          /* those, and the values that other services keep for it */
+    sheaf_id_map value_store; /* see transports/service/value_store.h */
+    size_t held;              /* those, and the values that other services keep for it */
 
     atomic_size_t running; /* calls that go on even if it holds nothing of them */
 };

@@ -34,39 +34,39 @@ static const sheaf_job *job_of(way *way) {
     return way->job;
 }
 
-static sheaf_reading reading_of(const sheaf_job *job, const sheaf_needs *needs) {
-    return (sheaf_reading){&job->data->train, NULL, job->data->encoding, needs};
+static sheaf_reading reading_of(const sheaf_job *job, const sheaf_input_spec *input_spec) {
+    return (sheaf_reading){&job->data->train, NULL, job->data->encoding, input_spec};
 }
 
 static bool for_training(way *way, const char *path) {
     (void)path;
     const sheaf_job *job = job_of(way);
-    sheaf_corpus_options options = sheaf_job_corpus_options(job);
-    sheaf_corpus *corpus = NULL;
-    bool accepted = fuzz_accepts(sheaf_corpus_open(job->data, &options, &corpus));
-    sheaf_release(corpus);
+    sheaf_dataset_options options = sheaf_job_dataset_options(job);
+    sheaf_federated_dataset *dataset = NULL;
+    bool accepted = fuzz_accepts(sheaf_federated_dataset_open(job->data, &options, &dataset));
+    sheaf_release(dataset);
     return accepted;
 }
 
 /* Training reads these only as their turns come. */
 static bool client_by_client(way *way, const char *path) {
     (void)path;
-    sheaf_needs needs = sheaf_needs_of(&job_of(way)->model);
-    sheaf_reading reading = reading_of(way->job, &needs);
-    sheaf_shelf *shelf = NULL;
-    bool accepted = fuzz_accepts(sheaf_source_list(reading.source, NULL, &shelf));
-    for (size_t i = 0; accepted && i < sheaf_lexicon_count(shelf->clients); i++) {
-        sheaf_sheet sheet = {0};
-        accepted = fuzz_accepts(sheaf_source_load_client(&reading, shelf, i, &sheet));
-        sheaf_sheet_clear(&sheet);
+    sheaf_input_spec input_spec = sheaf_input_spec_of(&job_of(way)->model);
+    sheaf_reading reading = reading_of(way->job, &input_spec);
+    sheaf_client_index *client_index = NULL;
+    bool accepted = fuzz_accepts(sheaf_source_list(reading.source, NULL, &client_index));
+    for (size_t i = 0; accepted && i < sheaf_string_table_count(client_index->clients); i++) {
+        sheaf_raw_examples raw = {0};
+        accepted = fuzz_accepts(sheaf_source_load_client(&reading, client_index, i, &raw));
+        sheaf_raw_examples_clear(&raw);
     }
-    sheaf_release(shelf);
+    sheaf_release(client_index);
     return accepted;
 }
 
 static bool for_predicting(way *way, const char *path) {
-    sheaf_needs needs = sheaf_needs_of(&job_of(way)->model);
-    sheaf_reading reading = reading_of(way->job, &needs);
+    sheaf_input_spec input_spec = sheaf_input_spec_of(&job_of(way)->model);
+    sheaf_reading reading = reading_of(way->job, &input_spec);
     sheaf_inputs *inputs = NULL;
     bool accepted = fuzz_accepts(sheaf_inputs_open(path, &reading, &inputs));
     for (bool more = accepted; more;) {

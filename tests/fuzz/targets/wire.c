@@ -109,7 +109,7 @@ static sheaf_bytes *deframe(sheaf_string body, bool is_chunked, uint64_t announc
     FUZZ_EXPECT(!status || sheaf_status_code(status) == SHEAF_INVALID ||
                 sheaf_status_code(status) == SHEAF_OVER_BUDGET);
     sheaf_release(status);
-    sheaf_release(inflow.parcel);
+    sheaf_release(inflow.charged);
     return message;
 }
 
