@@ -11,10 +11,10 @@ enum {
 };
 
 /* Merges two skew heaps. */
-static sheaf_slice *merge(sheaf_slice *a, sheaf_slice *b) {
-    sheaf_slice *root = NULL, **place = &root;
+static sheaf_time_slice *merge(sheaf_time_slice *a, sheaf_time_slice *b) {
+    sheaf_time_slice *root = NULL, **place = &root;
     while (a && b) {
-        sheaf_slice *earlier = b->start < a->start ? b : a;
+        sheaf_time_slice *earlier = b->start < a->start ? b : a;
         b = earlier == a ? b : a;
         a = earlier->children[1];
         *place = earlier;
@@ -46,7 +46,7 @@ static int64_t raise_and_add(atomic_int_least64_t *cell, int64_t least, int64_t 
 }
 
 static void run_first(sheaf_scheduler *scheduler) {
-    sheaf_slice *slice = scheduler->heap;
+    sheaf_time_slice *slice = scheduler->heap;
     scheduler->heap = merge(slice->children[0], slice->children[1]);
     atomic_fetch_sub_explicit(&scheduler->waiting, 1, memory_order_relaxed);
     raise_and_add(&scheduler->timeline->now, slice->start, 0);
@@ -73,7 +73,7 @@ static void take_turn(sheaf_message *turn) {
 }
 
 /* A whole slice is charged now, which spaces out a context's shifts, and corrected after it. */
-void sheaf_scheduler_add(sheaf_scheduler *scheduler, sheaf_slice *slice) {
+void sheaf_scheduler_add(sheaf_scheduler *scheduler, sheaf_time_slice *slice) {
     int64_t now = atomic_load_explicit(&scheduler->timeline->now, memory_order_relaxed);
     slice->start = raise_and_add(service_of(scheduler->timeline, slice->call_options), now,
                                  weighted(slice->call_options, SHEAF_SLICE_FUEL));

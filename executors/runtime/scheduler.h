@@ -8,12 +8,13 @@
 #include "executors/runtime/context.h"
 
 /* The owner of the work puts this in a larger struct. */
-typedef struct sheaf_slice sheaf_slice;
-struct sheaf_slice {
-    void (*work)(sheaf_slice *slice); /* one slice; it may free the shift, or sign it on again */
+typedef struct sheaf_time_slice sheaf_time_slice;
+struct sheaf_time_slice {
+    void (*work)(
+        sheaf_time_slice *slice);     /* one slice; it may free the shift, or sign it on again */
     sheaf_call_options *call_options; /* or NULL */
     int64_t start;
-    sheaf_slice *children[2];
+    sheaf_time_slice *children[2];
 };
 
 /* An object that the schedulers of a runtime share. It starts zeroed. */
@@ -28,7 +29,7 @@ typedef struct sheaf_scheduler {
     sheaf_actor *actor;
     sheaf_engine *engine;
     sheaf_shared_timeline *timeline;
-    sheaf_slice *heap;
+    sheaf_time_slice *heap;
     atomic_size_t waiting;
     bool has_turn;
     unsigned deferrals;
@@ -39,6 +40,6 @@ SHEAF_MUST_USE sheaf_status sheaf_scheduler_create(const sheaf_kernels *kernels,
                                                    sheaf_scheduler **out);
 
 /* On the scheduler's actor. The shift's work is called once, even if the lane closes first. */
-void sheaf_scheduler_add(sheaf_scheduler *scheduler, sheaf_slice *slice);
+void sheaf_scheduler_add(sheaf_scheduler *scheduler, sheaf_time_slice *slice);
 
 #endif

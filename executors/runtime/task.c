@@ -5,7 +5,7 @@
 typedef struct task {
     sheaf_future future;
     sheaf_listener listener; /* one of these two holds a reference to the whole between slices */
-    sheaf_slice scheduled;
+    sheaf_time_slice scheduled;
     sheaf_executor *executor;
     sheaf_scheduler *scheduler;
     sheaf_machine machine;
@@ -38,7 +38,7 @@ static void finish(task *self, sheaf_status status, sheaf_value *result) {
     sheaf_release(self);
 }
 
-static void advance(sheaf_slice *scheduled) {
+static void advance(sheaf_time_slice *scheduled) {
     task *self = SHEAF_CONTAINER(scheduled, task, scheduled);
     sheaf_value *result = NULL;
     sheaf_status status = run_slice(self, &result);
@@ -63,7 +63,7 @@ sheaf_future *sheaf_task_start(const sheaf_request *request, sheaf_task_slice sl
     self->scheduler = executor->runtime->schedulers->items[executor->lane];
     self->listener = (sheaf_listener){{.deliver = sign_on}, self->scheduler->actor};
     self->scheduled =
-        (sheaf_slice){.work = advance, .call_options = request->context->call_options};
+        (sheaf_time_slice){.work = advance, .call_options = request->context->call_options};
     self->machine.engine = self->scheduler->engine;
     self->machine.context = sheaf_retain(request->context);
     self->machine.step_limit =

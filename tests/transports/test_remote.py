@@ -392,8 +392,8 @@ class Approval(WorkerTest):
         self.approve_all()
         with open(self.site / "approved", "a") as approved:
             approved.write("program.sheaf\n")
-        self.assert_fails(self.start_run(self.stack, "1 + 2"), 2, "has not approved", "--record DIR",
-                          "--approved")
+        self.assert_fails(self.start_run(self.stack, "1 + 2"), 2, "has not approved",
+                          "--record DIR", "--approved")
         self.assertIn("approved:2: expected a SHA-256 hash", self.served.messages())
         self.assert_fails(self.start("serve", "--listen", "127.0.0.1:0", "--approved",
                                      self.site / "approved"), 2, "approved:2")

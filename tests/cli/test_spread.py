@@ -17,7 +17,7 @@ from test_cases import CASES, FOLDER, RUNNER
 
 MPIRUN = ROOT / "scripts" / "mpirun-alone"
 # Only whole stacks tell Open MPI's leaks from Sheaf's. They cost a second a rank, so one test asks.
-FIND_LEAKS = (f"suppressions={ROOT}/tests/jobs/open-mpi.leaks:print_suppressions=0:"
+FIND_LEAKS = (f"suppressions={ROOT}/tests/cli/open-mpi.leaks:print_suppressions=0:"
               "fast_unwind_on_malloc=0")
 FEDERATED = [case for case in CASES if "CLIENTS" in case.get("type", "")]
 os.environ["SHEAF"] = SHEAF  # the wrappers run in the folder of a case
