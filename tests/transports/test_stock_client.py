@@ -347,7 +347,7 @@ class StockClient(WorkerTest):
 
     def test_remote_says_that_it_cannot_call_a_worker_of_tff(self):
         service = grpc.method_handlers_generic_handler(
-            "importers_federated.v0.ExecutorGroup",
+            "tensorflow_federated.v0.ExecutorGroup",
             {"GetExecutor": grpc.unary_unary_rpc_method_handler(lambda request, context: b"")})
         server = grpc.server(ThreadPoolExecutor(1), [service])
         address = f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
@@ -462,7 +462,7 @@ class StockClient(WorkerTest):
         codecs = health.HealthRequest.SerializeToString, health.HealthResponse.FromString
         check = channel.unary_unary("/grpc.health.v1.Health/Check", *codecs)
         watch = channel.unary_stream("/grpc.health.v1.Health/Watch", *codecs)
-        for service in "", "importers_federated.v0.ExecutorGroup":
+        for service in "", "tensorflow_federated.v0.ExecutorGroup":
             self.assertEqual(check(health.HealthRequest(service=service)).status, 1)
         self.assert_status(Code.NOT_FOUND, "other", check, health.HealthRequest(service="other"))
         updates = watch(health.HealthRequest(), timeout=TIMEOUT)
