@@ -1,15 +1,39 @@
 #include "datasets/clients.h"
 
 #include "datasets/formats/array.h"
-#include "datasets/round_types.h"
+
+static sheaf_status without_rows(void *unused, sheaf_type *column, sheaf_type **out) {
+    (void)unused;
+    if (column->kind != SHEAF_TENSOR || !column->tensor.rank ||
+        column->tensor.sizes[0] != SHEAF_ANY_SIZE)
+        return sheaf_fail(SHEAF_INVALID, "a batch must hold tensors whose first size is ?, not %s",
+                          sheaf_label(column).text);
+    return sheaf_type_tensor(column->tensor.dtype, column->tensor.rank - 1,
+                             column->tensor.sizes + 1, out);
+}
+
+sheaf_status sheaf_client_type(const sheaf_type *batch, sheaf_type **out) {
+    sheaf_type *row, *id = NULL, *examples = NULL;
+    SHEAF_TRY(sheaf_type_map_leaves(batch, without_rows, NULL, &row));
+    sheaf_status status = sheaf_type_tensor(SHEAF_INT64, 0, NULL, &id);
+    if (!status)
+        status = sheaf_type_sequence(row, &examples);
+    if (!status)
+        status = sheaf_type_struct(2, (const char *[]){"id", "examples"},
+                                   (sheaf_type *[]){id, examples}, out);
+    sheaf_release(row);
+    sheaf_release(id);
+    sheaf_release(examples);
+    return status;
+}
 
 sheaf_status sheaf_clients_init(sheaf_clients *clients, const sheaf_type *batch_type,
                                 const sheaf_encoding *encoding,
                                 const sheaf_input_spec *input_spec) {
     clients->batch_type = sheaf_retain(batch_type);
     clients->encoding = sheaf_retain(encoding);
-    clients->classes = input_spec->loss ? sheaf_input_spec_classes(input_spec)
-                                        : sheaf_string_table_count(encoding->classes.known);
+    clients->classes = input_spec->labels ? sheaf_input_spec_classes(input_spec)
+                                          : sheaf_string_table_count(encoding->classes.known);
     return sheaf_client_type(batch_type, &clients->client_type);
 }
 

@@ -67,4 +67,8 @@ SHEAF_MUST_USE sheaf_status sheaf_clients_of_files(const sheaf_client_index *cli
 /* NULL unless sheaf_clients_of_files made them. */
 const sheaf_client_index *sheaf_clients_client_index(const sheaf_clients *clients);
 
+/* CLIENT = <id=int64, examples=ROW*>, where a ROW is a `batch` without the first axis of each
+ * tensor. */
+SHEAF_MUST_USE sheaf_status sheaf_client_type(const sheaf_type *batch, sheaf_type **out);
+
 #endif

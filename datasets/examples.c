@@ -88,14 +88,14 @@ static sheaf_status check_targets(const sheaf_value *y, const sheaf_input_spec *
     SHEAF_TRY(check_numbers(y));
     if (has_rows_of(y, wanted))
         return SHEAF_OK;
-    if (!input_spec->loss)
+    if (!input_spec->labels)
         return SHEAF_FAIL_SAFE(SHEAF_INVALID, "an example has %zu labels, but may have only one",
                                found);
     return sheaf_with_safe_message(
         sheaf_fail(SHEAF_INVALID,
                    "the shape does not fit: %s has %zu label%s an example, but %s needs %zu for "
                    "the model's output, %s; change the last layer or the loss%s",
-                   sheaf_label_of_tensor(y).text, found, plural(found), input_spec->loss->name,
+                   sheaf_label_of_tensor(y).text, found, plural(found), input_spec->labels->loss,
                    wanted, sheaf_shape_label(&input_spec->output).text,
                    input_spec->output.rank > 1 ? ", or add a flatten layer" : ""),
         "the labels do not have the shape of the model's output; change the last layer or the "
@@ -111,9 +111,11 @@ static sheaf_decimal spell(sheaf_dtype dtype, double number) {
 
 static sheaf_status check_labels(const sheaf_value *y, const sheaf_input_spec *input_spec) {
     sheaf_dtype dtype = y->tensor.dtype;
-    for (size_t i = 0; input_spec->loss && input_spec->loss->check && i < y->tensor.count; i++) {
+    for (size_t i = 0; input_spec->labels && input_spec->labels->check && i < y->tensor.count;
+         i++) {
         double label = sheaf_real_at(dtype, y->tensor.elements, i);
-        sheaf_status status = input_spec->loss->check(label, sheaf_shape_last(&input_spec->output));
+        sheaf_status status =
+            input_spec->labels->check(label, sheaf_shape_last(&input_spec->output));
         if (status)
             return sheaf_annotate(sheaf_mark_safe(status), "row %zu: label %s",
                                   sheaf_tensor_row_of(y, i), spell(dtype, label).text);
@@ -171,13 +173,13 @@ static sheaf_status check_classes(const sheaf_encoding *encoding,
                                   const sheaf_input_spec *input_spec) {
     size_t count = sheaf_string_table_count(encoding->classes.known),
            most = sheaf_input_spec_classes(input_spec);
-    if (!encoding->classes.known || !input_spec->loss || (count <= most && count > 1))
+    if (!encoding->classes.known || !input_spec->labels || (count <= most && count > 1))
         return SHEAF_OK;
     if (!most)
         return sheaf_fail(
             SHEAF_INVALID,
             "the labels are classes, but the loss %s takes numbers; choose a crossentropy",
-            input_spec->loss->name);
+            input_spec->labels->loss);
     sheaf_word_list classes = sheaf_string_table_list(encoding->classes.known);
     if (count < 2)
         return sheaf_fail(
@@ -188,7 +190,7 @@ static sheaf_status check_classes(const sheaf_encoding *encoding,
         SHEAF_INVALID,
         "there are %zu classes, but the model tells %zu apart: %s; give its last layer %zu units%s",
         count, most, classes.text, count,
-        input_spec->loss->sparse ? "" : ", and the loss sparse_categorical_crossentropy");
+        input_spec->labels->sparse ? "" : ", and the loss sparse_categorical_crossentropy");
 }
 
 static sheaf_status make_labels(sheaf_raw_examples *raw, const sheaf_encoding *encoding,

@@ -8,7 +8,6 @@
 #include "datasets/rounding.h"
 #include "executors/data/replicas.h"
 #include "executors/executor.h"
-#include "learning/models/model_file.h"
 #include "serialization/utf8.h"
 #include "values/fields.h"
 #include "values/shorthand.h"
@@ -104,59 +103,15 @@ sheaf_status sheaf_check_privacy(const sheaf_data_spec *spec, const sheaf_datase
             found, "under differential privacy nothing else may be learned from the data"));
 }
 
-/* Only 1.0 saved an encoding and did not name a rounding that matters. */
-static sheaf_status read_saved(const sheaf_value *metadata, sheaf_input_spec *input_spec,
-                               sheaf_encoding **out) {
-    bool is_rounded = false;
-    SHEAF_TRY(sheaf_rounding_read(metadata, SHEAF_ROUNDING_METADATA, &is_rounded));
-    SHEAF_TRY(sheaf_encoding_load(metadata, out));
-    if (*out && !sheaf_value_field(metadata, SHEAF_ROUNDING_METADATA))
-        is_rounded = sheaf_rounding_matters(input_spec, *out);
-    if (is_rounded)
-        sheaf_needs_round(input_spec);
-    return SHEAF_OK;
-}
-
-static sheaf_status load_saved(sheaf_dataset_options *options, sheaf_encoding **out) {
-    const char *path = options->model_path;
-    sheaf_value *metadata = sheaf_retain(options->model_metadata), *tensors = NULL;
-    sheaf_status status = metadata ? SHEAF_OK : sheaf_model_file_read(path, &metadata, &tensors);
-    if (!status)
-        status = sheaf_annotate(read_saved(metadata, &options->input_spec, out), "%s",
-                                sheaf_file_label(path));
-    sheaf_release(tensors);
-    sheaf_release(metadata);
-    return status;
-}
-
-/* What to do with gaps and strangers is no part of the model, so the job has a say in it. */
-sheaf_status sheaf_known_encoding(const sheaf_data_spec *spec, sheaf_dataset_options *options,
-                                  sheaf_encoding **out) {
-    sheaf_encoding *saved = NULL;
-    sheaf_status status = options->model_path ? load_saved(options, &saved) : SHEAF_OK;
-    if (status && !options->only_test && !options->model_metadata)
-        status = sheaf_json_annotate(sheaf_json_root(NULL, spec->file),
-                                     sheaf_annotate(status, "model.weights"));
-    SHEAF_TRY(status);
-    if (saved && json_object_get(spec->place.value, "missing"))
-        saved->policy.missing = spec->encoding->policy.missing;
-    if (saved && json_object_get(spec->place.value, "unknown"))
-        saved->policy.allows_unknown = spec->encoding->policy.allows_unknown;
-    *out = saved ? saved : sheaf_retain(spec->encoding);
-    return SHEAF_OK;
-}
-
 static sheaf_status open_dataset(const sheaf_data_spec *spec, sheaf_dataset_options *options,
                                  sheaf_federated_dataset *dataset) {
-    sheaf_encoding *known_encoding = sheaf_retain(options->encoding);
-    if (!known_encoding)
-        SHEAF_TRY(sheaf_known_encoding(spec, options, &known_encoding));
-    sheaf_status status = (spec->sites ? sheaf_open_at_sites
-                           : sheaf_stack_reaches_out(options->stack)
-                               ? sheaf_open_with_copies
-                               : sheaf_open_locally)(spec, options, known_encoding, dataset);
-    sheaf_release(known_encoding);
-    SHEAF_TRY(status);
+    const sheaf_encoding *known = options->encoding ? options->encoding : spec->encoding;
+    if (spec->sites)
+        SHEAF_TRY(sheaf_open_at_sites(spec, options, known, dataset));
+    else if (sheaf_stack_reaches_out(options->stack))
+        SHEAF_TRY(sheaf_open_with_copies(spec, options, known, dataset));
+    else
+        SHEAF_TRY(sheaf_open_locally(spec, options, known, dataset));
     SHEAF_TRY(sheaf_encoding_save(dataset->encoding, &dataset->metadata));
     dataset->is_rounded = options->input_spec.is_rounded;
     if (dataset->is_rounded ||

@@ -52,9 +52,8 @@ typedef struct sheaf_dataset_options {
     /* Under differential privacy, classes, categories and moments must be declared in the job. */
     bool is_private;
 
-    /* A model file whose saved encoding, if it has one, is used and not learned again; or NULL. */
-    const char *model_path;
-    const sheaf_value *model_metadata; /* that file's, if it has been read already */
+    /* What is known of the encoding before any data is read. NULL for what the spec declares. */
+    const sheaf_encoding *encoding;
 
     bool only_test; /* the training data is read only if the test data depends on it */
     bool only_train;
@@ -62,7 +61,6 @@ typedef struct sheaf_dataset_options {
 
     /* For carrying out an order: see order.h. */
     const char *root;
-    const sheaf_encoding *encoding; /* in place of the job's, and of the model file's */
     bool is_site;
     bool needs_names; /* of a site's clients, which otherwise stay there */
 } sheaf_dataset_options;
@@ -89,12 +87,6 @@ typedef struct sheaf_federated_dataset {
 SHEAF_MUST_USE sheaf_status sheaf_federated_dataset_open(const sheaf_data_spec *spec,
                                                          const sheaf_dataset_options *options,
                                                          sheaf_federated_dataset **out);
-
-/* What is known of the encoding before any data is read: the model file's, or else the job's.
- * The `input_spec` of `options` get that file's rounding. */
-SHEAF_MUST_USE sheaf_status sheaf_known_encoding(const sheaf_data_spec *spec,
-                                                 sheaf_dataset_options *options,
-                                                 sheaf_encoding **out);
 
 /* Under differential privacy, fails if `found` leaves anything to be learned. */
 SHEAF_MUST_USE sheaf_status sheaf_check_privacy(const sheaf_data_spec *spec,

@@ -1,6 +1,6 @@
 #include "datasets/holdout.h"
 
-#include "datasets/draws.h"
+#include "base/random.h"
 #include "datasets/hashes.h"
 
 static void append_row(const sheaf_table *table, size_t index, sheaf_rows *rows) {

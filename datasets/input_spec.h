@@ -3,49 +3,75 @@
 #define SHEAF_DATASETS_INPUT_SPEC_H
 
 #include "datasets/formats/numbers.h"
-#include "learning/models/network.h"
+#include "datasets/input_dtypes.h"
+#include "datasets/shape.h"
+
+/* The labels that a loss takes. A worker finds the rule by the loss's name in a data request. */
+typedef struct sheaf_label_rule {
+    const char *loss;
+    bool sparse; /* a label is an index along the output's last axis */
+    bool has_classes;
+
+    /* Checks one label, given the size of that axis. NULL if any will do. */
+    sheaf_status (*check)(double label, int64_t outputs);
+} sheaf_label_rule;
+
+enum {
+    SHEAF_CLASS_LABELS,
+    SHEAF_BINARY_LABELS,
+    SHEAF_REAL_LABELS,
+    SHEAF_LABEL_RULE_COUNT
+};
+extern const sheaf_label_rule sheaf_label_rules[SHEAF_LABEL_RULE_COUNT];
+
+/* Reads the name of a loss. */
+SHEAF_MUST_USE sheaf_status sheaf_label_rule_read(sheaf_json place, const sheaf_label_rule **out);
+
+/* The shape of one example's labels. */
+static inline sheaf_shape sheaf_label_shape(const sheaf_label_rule *rule,
+                                            const sheaf_shape *output) {
+    sheaf_shape target = *output;
+    target.rank -= rule->sparse;
+    return target;
+}
 
 typedef struct sheaf_input_spec {
     sheaf_shape input, output;
-    int64_t vocabulary;     /* if x holds indexes, what they must stay below; else 0 */
-    const sheaf_loss *loss; /* NULL if any labels will do, or none: y is then a scalar, or zero */
-    bool is_private;        /* the examples are those that an epsilon is about */
+    int64_t vocabulary; /* if x holds indexes, what they must stay below; else 0 */
+    const sheaf_label_rule
+        *labels;     /* NULL if any labels will do, or none: y is then a scalar, or zero */
+    bool is_private; /* the examples are those that an epsilon is about */
     const sheaf_input_dtypes *dtypes; /* borrowed */
 
-    bool is_rounded; /* see sheaf_needs_round */
+    bool is_rounded; /* see sheaf_input_spec_round */
     bool keeps_gaps; /* of arrays, as for the checksums of 1.0. Nothing trains on such examples */
 } sheaf_input_spec;
 
 /* float32 holds every whole number up to this. */
 #define SHEAF_EXACT_IN_FLOAT32 (1 << 24)
 
-static inline sheaf_input_spec sheaf_input_spec_of(const sheaf_network *model) {
-    return (sheaf_input_spec){model->input, model->output, model->vocabulary,
-                              model->labels_optional ? NULL : model->loss, .dtypes = model->dtypes};
-}
-
 /* A model that 1.0 trained has learned from numbers that were rounded to float32 before they were
  * encoded, and that it cast to its own dtypes by itself. So it must always get them that way. */
-static inline void sheaf_needs_round(sheaf_input_spec *input_spec) {
+static inline void sheaf_input_spec_round(sheaf_input_spec *input_spec) {
     input_spec->is_rounded = true;
     input_spec->dtypes = NULL;
 }
 
 /* The shape of one example's labels. */
 static inline sheaf_shape sheaf_input_spec_target(const sheaf_input_spec *input_spec) {
-    return input_spec->loss ? sheaf_loss_target(input_spec->loss, &input_spec->output)
-                            : (sheaf_shape){0};
+    return input_spec->labels ? sheaf_label_shape(input_spec->labels, &input_spec->output)
+                              : (sheaf_shape){0};
 }
 
 /* How many classes the model tells apart: 0 unless it is a classifier. */
 static inline size_t sheaf_input_spec_classes(const sheaf_input_spec *input_spec) {
-    if (!input_spec->loss || !input_spec->loss->decide)
+    if (!input_spec->labels || !input_spec->labels->has_classes)
         return 0;
-    return input_spec->loss->sparse ? (size_t)sheaf_shape_last(&input_spec->output) : 2;
+    return input_spec->labels->sparse ? (size_t)sheaf_shape_last(&input_spec->output) : 2;
 }
 
 /* The dtype of x, once it has been read from text or encoded. */
-static inline sheaf_dtype sheaf_needs_dtype(const sheaf_input_spec *input_spec) {
+static inline sheaf_dtype sheaf_input_spec_dtype(const sheaf_input_spec *input_spec) {
     return input_spec->vocabulary > SHEAF_EXACT_IN_FLOAT32 && !input_spec->is_rounded
                ? SHEAF_INT32
                : sheaf_stored_dtype(input_spec->dtypes);

@@ -1,4 +1,5 @@
-/* How model files and checkpoints record whether numbers are rounded: see sheaf_needs_round. */
+/* How model files and checkpoints record whether numbers are rounded: see sheaf_input_spec_round.
+ */
 #ifndef SHEAF_DATASETS_ROUNDING_H
 #define SHEAF_DATASETS_ROUNDING_H
 

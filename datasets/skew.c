@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "datasets/draws.h"
+#include "base/random.h"
 #include "datasets/error_places.h"
 #include "datasets/hashes.h"
 #include "datasets/owners.h"

@@ -74,7 +74,7 @@ static sheaf_status load_pair(const sheaf_reading *reading, const sheaf_slot *fi
                               sheaf_raw_examples *out) {
     const char *y_path = reading->source->y_path;
     SHEAF_TRY(load_array(reading, "x", file->path, &out->x));
-    if (y_path || reading->input_spec->loss)
+    if (y_path || reading->input_spec->labels)
         SHEAF_TRY(load_array(reading, "y", y_path, &out->y));
     return sheaf_annotate_key(reading->source->place, sheaf_raw_examples_of_arrays(reading, out));
 }
@@ -91,7 +91,7 @@ static sheaf_status load_npz(const sheaf_reading *reading, const sheaf_slot *fil
     sheaf_status status = sheaf_npz_open((sheaf_location){reading->root, file->path}, &npz);
     if (!status)
         status = sheaf_npz_read(npz, "x", &out->x);
-    if (!status && (reading->input_spec->loss || sheaf_npz_has(npz, "y")))
+    if (!status && (reading->input_spec->labels || sheaf_npz_has(npz, "y")))
         status = sheaf_npz_read(npz, "y", &out->y);
     if (!status && sheaf_npz_has(npz, "client"))
         status = sheaf_npz_read(npz, "client", &out->owners);
@@ -150,7 +150,7 @@ static sheaf_status read_tsv(sheaf_json place, sheaf_source *source) {
 
 static sheaf_status load_table(const sheaf_reading *reading, const sheaf_slot *file,
                                sheaf_raw_examples *out) {
-    if (reading->input_spec->loss && !reading->source->labels)
+    if (reading->input_spec->labels && !reading->source->labels)
         return sheaf_mark_safe(
             sheaf_json_expected(sheaf_json_required(reading->source->place, "label"),
                                 "the name of the column to predict"));

@@ -198,7 +198,7 @@ sheaf_status sheaf_job_inspect(const sheaf_job *job, sheaf_executor *stack,
     options.stack = stack;
     options.context = context;
     sheaf_federated_dataset *dataset;
-    SHEAF_TRY(sheaf_federated_dataset_open(job->data, &options, &dataset));
+    SHEAF_TRY(sheaf_job_open_dataset(job, &options, &dataset));
     census train = {0}, test = {0};
     sheaf_text text = {0};
     sheaf_status status = describe(dataset, &train, &test, &text);

@@ -2,9 +2,11 @@
 
 #include <string.h>
 
+#include "datasets/rounding.h"
 #include "jobs/override.h"
 #include "learning/algorithms/settings.h"
 #include "learning/models/learnable.h"
+#include "learning/models/model_file.h"
 #include "serialization/file.h"
 #include "values/fields.h"
 
@@ -96,6 +98,14 @@ sheaf_status sheaf_job_expect_learnable(const sheaf_job *job) {
         sheaf_train_config_privacy(config));
 }
 
+sheaf_input_spec sheaf_input_spec_of(const sheaf_network *model) {
+    return (sheaf_input_spec){.input = model->input,
+                              .output = model->output,
+                              .vocabulary = model->vocabulary,
+                              .labels = model->labels_optional ? NULL : model->loss->labels,
+                              .dtypes = model->dtypes};
+}
+
 sheaf_dataset_options sheaf_job_dataset_options(const sheaf_job *job) {
     const sheaf_gaussian *mechanism = sheaf_train_config_privacy(&job->config);
     return (sheaf_dataset_options){
@@ -105,9 +115,57 @@ sheaf_dataset_options sheaf_job_dataset_options(const sheaf_job *job) {
         .is_private = mechanism,
         .split = split_of(&job->config),
         .needs_names = job->config.personal.value || job->config.client_metrics,
-        .model_path = job->model.weights_path,
         .test_by_client = job->config.evaluation.by_client,
     };
+}
+
+/* Only 1.0 saved an encoding and did not name a rounding that matters. */
+static sheaf_status read_saved(const sheaf_value *metadata, sheaf_input_spec *input_spec,
+                               sheaf_encoding **out) {
+    bool is_rounded = false;
+    SHEAF_TRY(sheaf_rounding_read(metadata, SHEAF_ROUNDING_METADATA, &is_rounded));
+    SHEAF_TRY(sheaf_encoding_load(metadata, out));
+    if (*out && !sheaf_value_field(metadata, SHEAF_ROUNDING_METADATA))
+        is_rounded = sheaf_rounding_matters(input_spec, *out);
+    if (is_rounded)
+        sheaf_input_spec_round(input_spec);
+    return SHEAF_OK;
+}
+
+/* The policies for missing values and unknown categories are not part of the model, so the job
+ * may override the saved ones. */
+sheaf_status sheaf_job_known_encoding(const sheaf_job *job, const char *path,
+                                      const sheaf_value *metadata, sheaf_input_spec *input_spec,
+                                      sheaf_encoding **out) {
+    const sheaf_data_spec *spec = job->data;
+    sheaf_encoding *saved = NULL;
+    SHEAF_TRY(
+        sheaf_annotate(read_saved(metadata, input_spec, &saved), "%s", sheaf_file_label(path)));
+    if (saved && json_object_get(spec->place.value, "missing"))
+        saved->policy.missing = spec->encoding->policy.missing;
+    if (saved && json_object_get(spec->place.value, "unknown"))
+        saved->policy.allows_unknown = spec->encoding->policy.allows_unknown;
+    *out = saved ? saved : sheaf_retain(spec->encoding);
+    return SHEAF_OK;
+}
+
+sheaf_status sheaf_job_open_dataset(const sheaf_job *job, const sheaf_dataset_options *options,
+                                    sheaf_federated_dataset **out) {
+    const char *path = job->model.weights_path;
+    if (options->encoding || !path)
+        return sheaf_federated_dataset_open(job->data, options, out);
+    sheaf_dataset_options own = *options;
+    SHEAF_SCOPED sheaf_value *metadata = NULL;
+    SHEAF_SCOPED sheaf_value *tensors = NULL;
+    SHEAF_SCOPED sheaf_encoding *known = NULL;
+    sheaf_status status = sheaf_model_file_read(path, &metadata, &tensors);
+    sheaf_release(SHEAF_TAKE(tensors));
+    if (!status)
+        status = sheaf_job_known_encoding(job, path, metadata, &own.input_spec, &known);
+    SHEAF_TRY(sheaf_json_annotate(sheaf_json_root(NULL, job->data->file),
+                                  sheaf_annotate(status, "model.weights")));
+    own.encoding = known;
+    return sheaf_federated_dataset_open(job->data, &own, out);
 }
 
 static sheaf_status describe_round(const sheaf_job *job, size_t number,

@@ -6,6 +6,7 @@
 #include "datasets/federated_dataset.h"
 #include "learning/algorithms/cohort.h"
 #include "learning/algorithms/train_config.h"
+#include "learning/models/network.h"
 #include "sheaf/learning.h"
 
 struct sheaf_job {
@@ -30,6 +31,21 @@ SHEAF_MUST_USE sheaf_status sheaf_job_expect_learnable(const sheaf_job *job);
 
 /* How to open its data for training. The caller adds a runtime and a stack. */
 sheaf_dataset_options sheaf_job_dataset_options(const sheaf_job *job);
+
+/* What a model asks of its examples. */
+sheaf_input_spec sheaf_input_spec_of(const sheaf_network *model);
+
+/* The encoding in the metadata of the model file at `path`, or else the one that the job declares.
+ * `input_spec` gets that file's rounding. */
+SHEAF_MUST_USE sheaf_status sheaf_job_known_encoding(const sheaf_job *job, const char *path,
+                                                     const sheaf_value *metadata,
+                                                     sheaf_input_spec *input_spec,
+                                                     sheaf_encoding **out);
+
+/* Blocks. Unless `options` have an encoding, it uses the one saved in model.weights, if any. */
+SHEAF_MUST_USE sheaf_status sheaf_job_open_dataset(const sheaf_job *job,
+                                                   const sheaf_dataset_options *options,
+                                                   sheaf_federated_dataset **out);
 
 /* The ROUND of this number, which counts from 1. Its seed is drawn from `secret`, unless that is
  * NULL. */

@@ -88,4 +88,12 @@ sheaf_type_label sheaf_tensor_label(sheaf_dtype dtype, size_t rank, const int64_
 /* SHEAF_OK if `target` accepts `source`, and else "expected TARGET, found SOURCE". */
 SHEAF_MUST_USE sheaf_status sheaf_type_expect(const sheaf_type *target, const sheaf_type *source);
 
+static inline sheaf_string sheaf_string_of(const char *text) {
+    return (sheaf_string){text, strlen(text)};
+}
+
+static inline bool sheaf_string_is(sheaf_string string, const char *text) {
+    return string.size == strlen(text) && !memcmp(string.bytes, text, string.size);
+}
+
 #endif

@@ -19,10 +19,6 @@ struct sheaf_string_table {
     sheaf_arena memory;
 };
 
-sheaf_string sheaf_string_of(const char *terminated) {
-    return (sheaf_string){terminated, strlen(terminated)};
-}
-
 static void destroy_string_table(void *object) {
     sheaf_string_table *strings = object;
     sheaf_free(strings->entries.items);

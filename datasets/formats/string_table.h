@@ -3,7 +3,7 @@
 #define SHEAF_DATASETS_FORMATS_STRING_TABLE_H
 
 #include "base/status.h"
-#include "sheaf/type.h"
+#include "values/type.h"
 
 /* An object. Once nothing more is added, any thread may read it. */
 typedef struct sheaf_string_table sheaf_string_table;
@@ -30,7 +30,5 @@ typedef struct sheaf_word_list {
 } sheaf_word_list;
 
 sheaf_word_list sheaf_string_table_list(const sheaf_string_table *strings);
-
-sheaf_string sheaf_string_of(const char *terminated);
 
 #endif

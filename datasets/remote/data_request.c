@@ -32,7 +32,7 @@ static sheaf_status write_request(const sheaf_data_spec *spec, const sheaf_datas
     json_t *request = json_pack(
         "{sOsIsIsIss?sbsbsbsbsb}", "data", spec->place.value, "time", (json_int_t)uv_hrtime(),
         "seed", (json_int_t)options->seed, "vocabulary", (json_int_t)input_spec->vocabulary, "loss",
-        input_spec->loss ? input_spec->loss->name : NULL, "site", spec->site != NULL, "private",
+        input_spec->labels ? input_spec->labels->loss : NULL, "site", spec->site != NULL, "private",
         options->is_private, "only_train", options->only_train, "only_test", options->only_test,
         "by_client", options->test_by_client);
     request = sheaf_json_put(request, "input", write_shape(&input_spec->input));

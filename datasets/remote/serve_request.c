@@ -89,7 +89,7 @@ static sheaf_status read_options(sheaf_json root, sheaf_dataset_options *out) {
     if (loss.value && !out->input_spec.output.rank)
         return sheaf_json_expected(output, "at least one size");
     if (loss.value)
-        SHEAF_TRY(sheaf_loss_read(loss, &out->input_spec.loss));
+        SHEAF_TRY(sheaf_label_rule_read(loss, &out->input_spec.labels));
     SHEAF_TRY(sheaf_json_integer(sheaf_json_optional(root, "vocabulary"), 0, INT64_MAX,
                                  &out->input_spec.vocabulary));
     SHEAF_TRY(

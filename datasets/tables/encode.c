@@ -312,7 +312,7 @@ sheaf_status sheaf_encode_features(sheaf_raw_examples *raw, const sheaf_encoding
            low = sheaf_low_columns(input_spec->dtypes);
     encoder self = {raw,          encoding,
                     input_spec,   sheaf_tensor_row_size(raw->x),
-                    inputs + low, .stored = sheaf_needs_dtype(input_spec)};
+                    inputs + low, .stored = sheaf_input_spec_dtype(input_spec)};
     if (!changes_numbers(encoding) &&
         (!raw->x_is_text || (raw->x->tensor.dtype == self.stored && !low))) {
         SHEAF_TRY(input_spec->dtypes || input_spec->vocabulary ? run(&self) : SHEAF_OK);

@@ -9,9 +9,9 @@
 void sheaf_exempt_integers(sheaf_encoding *encoding, const sheaf_input_spec *input_spec);
 
 /* The model's inputs: each category gets one of its own, gaps are filled and numbers standardized,
- * all before any is rounded to sheaf_needs_dtype. A number that its input cannot hold is an error.
- * An array that needs none of that keeps its dtype. The sheet's x has real numbers, a row of which
- * gives as many inputs as the model has, and is used up. */
+ * all before any is rounded to sheaf_input_spec_dtype. A number that its input cannot hold is an
+ * error. An array that needs none of that keeps its dtype. The sheet's x has real numbers, a row of
+ * which gives as many inputs as the model has, and is used up. */
 SHEAF_MUST_USE sheaf_status sheaf_encode_features(sheaf_raw_examples *raw,
                                                   const sheaf_encoding *encoding,
                                                   const sheaf_input_spec *input_spec,

@@ -197,9 +197,9 @@ static sheaf_status find_text_columns(sheaf_table_reader *self) {
             sheaf_csv_holds_text(self->csv, self->features.items[i]))
             SHEAF_TRY(open_words(&feature->categories));
     }
-    const sheaf_loss *loss = self->reading.input_spec->loss;
+    const sheaf_label_rule *labels = self->reading.input_spec->labels;
     bool may_be_text = self->use == SHEAF_READ_EXAMPLES && self->labels.count == 1 &&
-                       !found->classes.known && (!loss || loss->decide);
+                       !found->classes.known && (!labels || labels->has_classes);
     if (may_be_text && sheaf_csv_holds_text(self->csv, self->labels.items[0]))
         return open_words(&found->classes);
     return SHEAF_OK;

@@ -36,9 +36,9 @@ static sheaf_status digest_as_in_format_1(const sheaf_training *training, uint64
     options.stack = training->stack;
     options.split = training->dataset->split;
     options.only_train = options.input_spec.keeps_gaps = true;
-    sheaf_needs_round(&options.input_spec);
+    sheaf_input_spec_round(&options.input_spec);
     sheaf_federated_dataset *dataset;
-    SHEAF_TRY(sheaf_federated_dataset_open(spec, &options, &dataset));
+    SHEAF_TRY(sheaf_job_open_dataset(training->job, &options, &dataset));
     sheaf_status status = sheaf_population_digest(dataset->train, out);
     sheaf_release(dataset);
     return status;

@@ -4,22 +4,23 @@
 #include "jobs/training/personal.h"
 
 /* Everything that it makes goes into `held`, but for the file's `metadata`. */
-static sheaf_status test_file(const sheaf_job *job, sheaf_dataset_options *options,
-                              sheaf_value **metadata, sheaf_arena *held, sheaf_fields *line) {
+static sheaf_status test_file(const sheaf_job *job, const char *path,
+                              sheaf_dataset_options *options, sheaf_value **metadata,
+                              sheaf_arena *held, sheaf_fields *line) {
     sheaf_candidate candidate = {0};
     sheaf_federated_dataset *dataset;
     sheaf_evaluation *evaluation = NULL;
-    SHEAF_TRY(
-        sheaf_weights_load(&job->model.weights, options->model_path, metadata, &candidate.weights));
+    SHEAF_TRY(sheaf_weights_load(&job->model.weights, path, metadata, &candidate.weights));
     SHEAF_TRY(sheaf_arena_hold(held, candidate.weights));
-    options->model_metadata = *metadata;
     if (sheaf_split_moves_rows(options->split, job->data) ||
         sheaf_value_field(*metadata, SHEAF_SPLIT_METADATA)) /* as the model was trained */
         SHEAF_TRY(sheaf_annotate(sheaf_split_read(*metadata, SHEAF_SPLIT_METADATA, &options->split),
-                                 "%s", options->model_path));
-    SHEAF_TRY(sheaf_annotate(sheaf_split_read_seed(*metadata, &options->seed), "%s",
-                             options->model_path));
-    SHEAF_TRY(sheaf_federated_dataset_open(job->data, options, &dataset));
+                                 "%s", path));
+    SHEAF_TRY(sheaf_annotate(sheaf_split_read_seed(*metadata, &options->seed), "%s", path));
+    SHEAF_SCOPED sheaf_encoding *known = NULL;
+    SHEAF_TRY(sheaf_job_known_encoding(job, path, *metadata, &options->input_spec, &known));
+    options->encoding = known;
+    SHEAF_TRY(sheaf_job_open_dataset(job, options, &dataset));
     SHEAF_TRY(sheaf_arena_hold(held, dataset));
     SHEAF_TRY(
         sheaf_evaluation_of_test(job, dataset, candidate.weights, options->stack, &evaluation));
@@ -30,8 +31,8 @@ static sheaf_status test_file(const sheaf_job *job, sheaf_dataset_options *optio
     SHEAF_TRY(sheaf_arena_hold(held, candidate.round));
     if (job->config.personal.value) {
         sheaf_client_states *client_states;
-        SHEAF_TRY(sheaf_personal_load(job, candidate.weights, options->model_path, dataset->train,
-                                      &client_states));
+        SHEAF_TRY(
+            sheaf_personal_load(job, candidate.weights, path, dataset->train, &client_states));
         SHEAF_TRY(sheaf_arena_hold(held, candidate.client_states = client_states));
     }
     return sheaf_evaluation_run(evaluation, options->context, &candidate, line);
@@ -45,12 +46,11 @@ sheaf_status sheaf_job_evaluate(const sheaf_job *job, sheaf_executor *stack,
     options.runtime = stack->runtime;
     options.stack = stack;
     options.context = context;
-    options.model_path = weights_path;
     options.only_test = !job->config.evaluation.by_client;
     sheaf_arena held = {0};
     sheaf_fields line = {0};
     sheaf_value *metadata = NULL;
-    sheaf_status status = test_file(job, &options, &metadata, &held, &line);
+    sheaf_status status = test_file(job, weights_path, &options, &metadata, &held, &line);
     sheaf_release(metadata);
     sheaf_arena_clear(&held);
     return sheaf_fields_pick(&line, status, "test", out);

@@ -16,14 +16,14 @@ static sheaf_status find_encoding(sheaf_predictor *predictor, const sheaf_value 
     options.stack = predictor->stack;
     options.context = predictor->context;
     options.only_train = true;
-    options.model_path = predictor->options.weights;
-    options.model_metadata = metadata;
-    SHEAF_TRY(sheaf_known_encoding(spec, &options, &predictor->encoding));
+    SHEAF_TRY(sheaf_job_known_encoding(predictor->job, predictor->options.weights, metadata,
+                                       &options.input_spec, &predictor->encoding));
+    options.encoding = predictor->encoding;
     *input_spec = options.input_spec;
     if (!sheaf_may_learn(spec, predictor->encoding))
         return SHEAF_OK;
     sheaf_federated_dataset *dataset;
-    SHEAF_TRY(sheaf_federated_dataset_open(spec, &options, &dataset));
+    SHEAF_TRY(sheaf_job_open_dataset(predictor->job, &options, &dataset));
     sheaf_release(predictor->encoding);
     predictor->encoding = sheaf_retain(dataset->encoding);
     sheaf_release(dataset);

@@ -29,7 +29,7 @@ static const sheaf_type *shard_type(const run *self) {
 static sheaf_node *build_classes(sheaf_builder *builder, const sheaf_loss *loss,
                                  sheaf_node *output) {
     sheaf_node *is_nan = SHEAF_APPLY(builder, "isnan", output);
-    if (loss->sparse)
+    if (loss->labels->sparse)
         is_nan = SHEAF_APPLY(builder, "any", is_nan, sheaf_build_integer(builder, -1));
     return SHEAF_APPLY(builder, "where", is_nan, sheaf_build_integer(builder, -1),
                        loss->decide(builder, output));
@@ -40,7 +40,7 @@ static sheaf_node *build_answer(sheaf_builder *builder, const run *self, sheaf_n
     const sheaf_loss *loss = self->predictor->network->loss;
     if (!loss->decide || self->predictor->options.probabilities)
         return sheaf_build_activation(builder, loss->folds, output);
-    sheaf_shape target = sheaf_loss_target(loss, &self->predictor->network->output);
+    sheaf_shape target = sheaf_label_shape(loss->labels, &self->predictor->network->output);
     return sheaf_build_reshaped(builder, build_classes(builder, loss, output),
                                 sheaf_shape_elements(&target) > 1 ? target.rank : 0, target.sizes);
 }

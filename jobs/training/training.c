@@ -50,7 +50,7 @@ sheaf_status sheaf_job_computation(const sheaf_job *job, sheaf_executor *stack,
     sheaf_model *model = NULL;
     sheaf_cohort_plan cohort;
     sheaf_privacy_budget budget;
-    SHEAF_TRY(sheaf_federated_dataset_open(job->data, &options, &dataset));
+    SHEAF_TRY(sheaf_job_open_dataset(job, &options, &dataset));
     sheaf_status status = plan_rounds(job, dataset, &cohort, &budget);
     if (!status)
         status = start_model(job, dataset, &model);
@@ -113,8 +113,8 @@ static sheaf_status open_dataset(const sheaf_training *training, const sheaf_con
     options.split = split;
     options.only_train = only_train;
     if (is_rounded)
-        sheaf_needs_round(&options.input_spec);
-    return sheaf_federated_dataset_open(training->job->data, &options, out);
+        sheaf_input_spec_round(&options.input_spec);
+    return sheaf_job_open_dataset(training->job, &options, out);
 }
 
 /* Test metrics have no noise, so a private job leaves its test data unread unless that is public.

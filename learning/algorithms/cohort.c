@@ -1,6 +1,6 @@
 #include "learning/algorithms/cohort.h"
 
-#include "datasets/draws.h"
+#include "base/random.h"
 
 typedef struct sheaf_sampling {
     const char *name;

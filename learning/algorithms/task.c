@@ -1,7 +1,7 @@
 #include "learning/algorithms/task.h"
 
-#include "datasets/round_types.h"
 #include "learning/algorithms/averaging.h"
+#include "learning/algorithms/round_types.h"
 
 /* A GAN and its algorithm need each other. */
 static sheaf_status check_generator(const sheaf_model *model, const sheaf_train_config *config) {

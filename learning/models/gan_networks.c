@@ -20,7 +20,8 @@ static sheaf_node *no_loss(sheaf_builder *builder, sheaf_node *output, sheaf_nod
 }
 
 /* Examples may have a label each, for a partition to go by. */
-static const sheaf_loss unlabelled = {"gan", .sparse = true, .mean = no_loss};
+static const sheaf_label_rule any_labels = {"gan", .sparse = true};
+static const sheaf_loss unlabelled = {&any_labels, .mean = no_loss};
 
 static sheaf_status read_half(sheaf_json place, sheaf_network *network, sheaf_program **loss) {
     *network = (sheaf_network){.place = place, .scale = 1, .loss = &unlabelled};

@@ -3,7 +3,7 @@
 #include <float.h>
 #include <string.h>
 
-#include "datasets/draws.h"
+#include "base/random.h"
 
 typedef struct sheaf_initializer_kind {
     sheaf_entry entry;

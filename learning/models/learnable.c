@@ -114,16 +114,16 @@ static sheaf_status check_logits(sheaf_json place, const char *function, const s
     if (!loss->folds)
         return SHEAF_OK;
     if (IS(function, loss->folds))
-        return sheaf_json_fail(place, "%s would apply this %s again; remove it", loss->name,
+        return sheaf_json_fail(place, "%s would apply this %s again; remove it", loss->labels->loss,
                                function);
     bool is_negative = IS(function, "log_softmax");
-    if (loss->sparse ||
+    if (loss->labels->sparse ||
         !(is_negative || IS(function, "relu", "relu6", "softplus", "exponential", "softmax")))
         return SHEAF_OK;
     return sheaf_json_fail(place,
                            "%s takes logits, and after %s no probability could be %s 0.5; remove "
                            "this activation",
-                           loss->name, function, is_negative ? "above" : "below");
+                           loss->labels->loss, function, is_negative ? "above" : "below");
 }
 
 static sheaf_status check_layers(const sheaf_network *network, bool may_stay_zero,
@@ -162,7 +162,8 @@ static sheaf_status check_program(const sheaf_network *network) {
 
 static sheaf_status check_network(const sheaf_network *network, bool may_stay_zero,
                                   size_t batch_size) {
-    if (network->loss->folds && network->loss->sparse && sheaf_shape_last(&network->output) == 1)
+    if (network->loss->folds && network->loss->labels->sparse &&
+        sheaf_shape_last(&network->output) == 1)
         return sheaf_json_fail(sheaf_json_required(network->place, "loss"),
                                "its softmax over one output is constant, so the model cannot "
                                "learn; a model with one output needs binary_crossentropy");

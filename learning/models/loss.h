@@ -2,16 +2,12 @@
 #ifndef SHEAF_LEARNING_MODELS_LOSS_H
 #define SHEAF_LEARNING_MODELS_LOSS_H
 
-#include "datasets/shape.h"
+#include "datasets/input_spec.h"
 #include "sheaf/computation.h"
 
 typedef struct sheaf_loss {
-    const char *name;
-    const char *folds; /* the final activation that it stands in for, or NULL */
-    bool sparse;       /* a label is an index along the output's last axis */
-
-    /* Checks one label, given the size of that axis. NULL if any will do. */
-    sheaf_status (*check)(double label, int64_t outputs);
+    const sheaf_label_rule *labels; /* which has the loss's name too */
+    const char *folds;              /* the final activation that it stands in for, or NULL */
 
     /* The mean over a batch. `y` is int32 if the loss is sparse, and else float32. */
     sheaf_node *(*mean)(sheaf_builder *builder, sheaf_node *output, sheaf_node *y);
@@ -21,9 +17,6 @@ typedef struct sheaf_loss {
 } sheaf_loss;
 
 SHEAF_MUST_USE sheaf_status sheaf_loss_read(sheaf_json place, const sheaf_loss **out);
-
-/* The shape of one example's labels. */
-sheaf_shape sheaf_loss_target(const sheaf_loss *loss, const sheaf_shape *output);
 
 /* The classes that labels stand for, as int32. */
 sheaf_node *sheaf_build_classes(sheaf_builder *builder, const sheaf_loss *loss, sheaf_node *y);

@@ -79,7 +79,7 @@ static sheaf_status forward(void *state, sheaf_pass *pass) {
     const sheaf_loss *loss = network->loss;
     sheaf_builder *builder = pass->builder;
     sheaf_node *y = sheaf_build_cast(builder, sheaf_build_field(builder, pass->batch, "y"),
-                                     loss->sparse ? SHEAF_INT32 : SHEAF_FLOAT32);
+                                     loss->labels->sparse ? SHEAF_INT32 : SHEAF_FLOAT32);
     pass->predictions = build_output(network, pass);
     pass->loss = loss->mean(builder, pass->predictions, sheaf_build_let(builder, "y", y));
     if (loss->decide) {

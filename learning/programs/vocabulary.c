@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "datasets/round_types.h"
+#include "learning/algorithms/round_types.h"
 
 static void define(sheaf_vocabulary *vocabulary, sheaf_definition definition) {
     if ((definition.type || definition.node) &&

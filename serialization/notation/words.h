@@ -2,17 +2,7 @@
 #ifndef SHEAF_SERIALIZATION_NOTATION_WORDS_H
 #define SHEAF_SERIALIZATION_NOTATION_WORDS_H
 
-#include <string.h>
-
-#include "sheaf/type.h"
-
-static inline sheaf_string sheaf_string_of(const char *text) {
-    return (sheaf_string){text, strlen(text)};
-}
-
-static inline bool sheaf_string_is(sheaf_string string, const char *text) {
-    return string.size == strlen(text) && !memcmp(string.bytes, text, string.size);
-}
+#include "values/type.h"
 
 /* The length of the word that `text` starts with: letters, digits and `_`, but no digit first. */
 size_t sheaf_word_length(sheaf_string text);

@@ -1,12 +1,8 @@
 /* The types of what the host passes to every round, whatever its algorithm. */
-#ifndef SHEAF_DATASETS_ROUND_TYPES_H
-#define SHEAF_DATASETS_ROUND_TYPES_H
+#ifndef SHEAF_LEARNING_ALGORITHMS_ROUND_TYPES_H
+#define SHEAF_LEARNING_ALGORITHMS_ROUND_TYPES_H
 
 #include "learning/building.h"
-
-/* CLIENT = <id=int64, examples=ROW*>, where a ROW is a `batch` without the first axis of each
- * tensor. */
-SHEAF_MUST_USE sheaf_status sheaf_client_type(const sheaf_type *batch, sheaf_type **out);
 
 /* These two are the builder's, and NULL once it has failed. */
 const sheaf_type *sheaf_build_client_type(sheaf_builder *builder, const sheaf_type *batch);

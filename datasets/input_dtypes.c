@@ -1,4 +1,4 @@
-#include "learning/models/input_dtypes.h"
+#include "datasets/input_dtypes.h"
 
 sheaf_input_dtypes *sheaf_input_dtypes_create(size_t count) {
     sheaf_input_dtypes *dtypes =

@@ -1,6 +1,6 @@
 /* The dtypes in which a model takes an example's numbers, and the one tensor that can hold them. */
-#ifndef SHEAF_LEARNING_MODELS_INPUT_DTYPES_H
-#define SHEAF_LEARNING_MODELS_INPUT_DTYPES_H
+#ifndef SHEAF_DATASETS_INPUT_DTYPES_H
+#define SHEAF_DATASETS_INPUT_DTYPES_H
 
 #include "values/dtype.h"
 
