@@ -4,9 +4,9 @@
 
 #include "datasets/rounding.h"
 #include "jobs/override.h"
-#include "learning/algorithms/settings.h"
-#include "learning/models/learnable.h"
+#include "learning/algorithms/train_config.h"
 #include "learning/models/model_file.h"
+#include "learning/models/network.h"
 #include "serialization/file.h"
 #include "values/fields.h"
 

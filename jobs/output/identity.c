@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 
 #include "jobs/output/encoding.h"
-#include "learning/models/functional.h"
+#include "learning/models/model.h"
 #include "serialization/file.h"
 #include "serialization/json/catalog.h"
 #include "serialization/json/text.h"

@@ -3,7 +3,7 @@
 #include "datasets/remote/lost.h"
 #include "jobs/training/embedded.h"
 #include "jobs/training/metrics.h"
-#include "learning/algorithms/testing.h"
+#include "learning/algorithms/evaluation.h"
 
 struct sheaf_evaluation {
     sheaf_job *job;
@@ -31,13 +31,13 @@ static sheaf_status embed(sheaf_evaluation *evaluation, const sheaf_value *weigh
     SHEAF_TRY(sheaf_network_model(&job->model, weights,
                                   sheaf_population_batch_type(evaluation->tested), &tested));
     sheaf_status status = SHEAF_OK;
-    if (sheaf_test_adapts(&job->config))
+    if (sheaf_adapts_before_evaluation(&job->config))
         status =
             sheaf_network_model(&job->model, weights,
                                 sheaf_population_batch_type(evaluation->dataset->train), &trained);
     if (!status)
-        status = sheaf_compose_test(trained ? trained : tested, tested, &job->config, by_client,
-                                    &function);
+        status = sheaf_compose_evaluation(trained ? trained : tested, tested, &job->config,
+                                          by_client, &function);
     if (!status)
         status = sheaf_embed_computation(evaluation->stack, function, &evaluation->function);
     sheaf_release(function);
@@ -101,7 +101,7 @@ static sheaf_status add_belongings(const sheaf_evaluation *evaluation,
         SHEAF_TRY(sheaf_client_states_cohort(client_states, ids, "personal", &next));
         SHEAF_TRY(sheaf_fields_take(arguments, "personal", next));
     }
-    if (!sheaf_test_adapts(config))
+    if (!sheaf_adapts_before_evaluation(config))
         return SHEAF_OK;
     SHEAF_TRY(sheaf_population_cohort(evaluation->dataset->train, ids, &next));
     return sheaf_fields_take(arguments, "clients", next);
@@ -115,7 +115,7 @@ static sheaf_status gather_arguments(const sheaf_evaluation *evaluation,
     SHEAF_TRY(sheaf_population_cohort(evaluation->tested, evaluation->members, &tests));
     SHEAF_TRY(sheaf_fields_take(arguments, "tests", tests));
     const sheaf_train_config *config = &evaluation->job->config;
-    bool is_personalized = config->personal.value || sheaf_test_adapts(config);
+    bool is_personalized = config->personal.value || sheaf_adapts_before_evaluation(config);
     return is_personalized ? add_belongings(evaluation, candidate->client_states, arguments)
                            : SHEAF_OK;
 }

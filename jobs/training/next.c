@@ -25,11 +25,11 @@ typedef struct outcome {
 
 static sheaf_status sample(const sheaf_training *training, outcome *out) {
     const sheaf_job *job = training->job;
-    sheaf_cohort_chance chance = {sheaf_job_seed(job, SHEAF_CHANCE_OF_COHORTS), out->secret};
+    sheaf_cohort_rng chance = {sheaf_job_seed(job, SHEAF_CHANCE_OF_COHORTS), out->secret};
     SHEAF_TRY(sheaf_cohort_sample(&training->cohort, chance, training->finished, &out->present));
     out->sampled = out->present->count;
     chance.seed = sheaf_job_seed(job, SHEAF_CHANCE_OF_DROPOUT);
-    sheaf_cohort_thin(&training->cohort, chance, training->finished, out->present);
+    sheaf_cohort_apply_dropout(&training->cohort, chance, training->finished, out->present);
     return SHEAF_OK;
 }
 

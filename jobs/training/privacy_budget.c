@@ -2,7 +2,7 @@
 
 #include "learning/algorithms/algorithm.h"
 #include "learning/algorithms/averaging.h"
-#include "learning/algorithms/settings.h"
+#include "learning/algorithms/train_config.h"
 
 /* Turns are no secret, so they amplify nothing; but a client is charged only for its own. Nor
  * does a cohort of fixed size, if clients keep a state: theirs then tell of earlier cohorts. */
@@ -14,7 +14,7 @@ static void protect_clients(const sheaf_train_config *config, const sheaf_cohort
         budget->turn = cohort->size;
         budget->clients = cohort->clients;
     } else if (sheaf_cohort_is_poisson(cohort) ||
-               !(config->personal.value || config->variant->start_memory)) {
+               !(config->personal.value || config->variant->initial_client_state)) {
         budget->sampling = (sheaf_subsampling){(double)cohort->size / (double)cohort->clients,
                                                .is_fixed_size = !sheaf_cohort_is_poisson(cohort)};
     }

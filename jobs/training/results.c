@@ -1,7 +1,7 @@
 /* Where a training stands: its weights, and how well they do. */
 #include "jobs/training/personal_file.h"
 #include "jobs/training/training.h"
-#include "learning/models/functional.h"
+#include "learning/models/model.h"
 #include "learning/models/model_file.h"
 
 enum {

@@ -5,7 +5,7 @@
 #include "executors/executor.h"
 #include "jobs/training/embedded.h"
 #include "learning/algorithms/algorithm.h"
-#include "learning/algorithms/policy.h"
+#include "learning/algorithms/train_config.h"
 
 static void destroy_training(void *object) {
     sheaf_training *training = object;
@@ -144,7 +144,7 @@ static sheaf_status prepare(sheaf_training *training, const sheaf_context *conte
     SHEAF_TRY(open_data(training, context, sheaf_job_dataset_options(job).split, false));
     const sheaf_federated_dataset *dataset = training->dataset;
     if (dataset->test && job->evaluate_every)
-        SHEAF_TRY(sheaf_privacy_check_tests(&job->config));
+        SHEAF_TRY(sheaf_privacy_check_evaluation(&job->config));
     SHEAF_TRY(plan_rounds(job, dataset, &training->cohort, &training->budget));
     SHEAF_TRY(start_model(job, dataset, &training->model));
     SHEAF_TRY(embed_round(training));

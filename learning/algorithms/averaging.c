@@ -10,8 +10,8 @@ static sheaf_node *define_start(const sheaf_task *task) {
     const sheaf_train_config *config = task->config;
     sheaf_node *weights = sheaf_build_parameter(builder, task->model->weights_type);
     sheaf_node *shared = sheaf_build_shared(task, weights);
-    sheaf_node *common = config->variant->start_common
-                             ? config->variant->start_common(task, weights)
+    sheaf_node *common = config->variant->initial_server_state
+                             ? config->variant->initial_server_state(task, weights)
                              : sheaf_build_nothing(builder);
     sheaf_node *state = SHEAF_RECORD(
         builder, {"weights", weights},

@@ -43,8 +43,8 @@ typedef struct sheaf_variant {
     void (*close)(sheaf_server_update *server);
 
     /* The first COMMON and MEMORY, from the first WEIGHTS. */
-    sheaf_node *(*start_common)(const sheaf_task *task, sheaf_node *weights);
-    sheaf_node *(*start_memory)(const sheaf_task *task, sheaf_node *weights);
+    sheaf_node *(*initial_server_state)(const sheaf_task *task, sheaf_node *weights);
+    sheaf_node *(*initial_client_state)(const sheaf_task *task, sheaf_node *weights);
 
     /* The WEIGHTS that a client makes of `weights` and `examples` before it is tested. */
     sheaf_node *(*adapt)(const sheaf_client_update *work);

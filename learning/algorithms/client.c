@@ -21,8 +21,8 @@ static sheaf_node *build_own(const sheaf_task *task, sheaf_node *weights, sheaf_
 sheaf_node *sheaf_build_newcomer(const sheaf_task *task, sheaf_node *weights) {
     const sheaf_variant *variant = task->config->variant;
     return build_own(task, weights,
-                     variant->start_memory ? variant->start_memory(task, weights)
-                                           : sheaf_build_nothing(task->builder));
+                     variant->initial_client_state ? variant->initial_client_state(task, weights)
+                                                   : sheaf_build_nothing(task->builder));
 }
 
 static sheaf_node *personalize(const sheaf_task *task, sheaf_node *weights, sheaf_node *personal,

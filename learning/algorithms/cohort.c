@@ -5,19 +5,19 @@
 typedef struct sheaf_sampling {
     const char *name;
     /* `chosen` comes as 0, 1, 2...: the cohort's size, or every client if it `thins` them out. */
-    sheaf_status (*sample)(const sheaf_cohort_plan *cohort, sheaf_cohort_chance chance,
-                           size_t round, sheaf_rows *chosen);
+    sheaf_status (*sample)(const sheaf_cohort_plan *cohort, sheaf_cohort_rng chance, size_t round,
+                           sheaf_rows *chosen);
     bool thins;
 } sheaf_sampling;
 
-static uint64_t draw(sheaf_cohort_chance chance, size_t round, size_t client) {
+static uint64_t draw(sheaf_cohort_rng chance, size_t round, size_t client) {
     return chance.secret ? sheaf_secret_draw(chance.secret)
                          : sheaf_random(sheaf_random(chance.seed, round), client);
 }
 
 /* Floyd's algorithm, which draws once for each client chosen. They come out in ascending order,
  * so that a round walks forward through memory. */
-static sheaf_status sample_uniform(const sheaf_cohort_plan *cohort, sheaf_cohort_chance chance,
+static sheaf_status sample_uniform(const sheaf_cohort_plan *cohort, sheaf_cohort_rng chance,
                                    size_t round, sheaf_rows *chosen) {
     if (cohort->size == cohort->clients)
         return SHEAF_OK;
@@ -38,7 +38,7 @@ static sheaf_status sample_uniform(const sheaf_cohort_plan *cohort, sheaf_cohort
     return SHEAF_OK;
 }
 
-static sheaf_status sample_round_robin(const sheaf_cohort_plan *cohort, sheaf_cohort_chance chance,
+static sheaf_status sample_round_robin(const sheaf_cohort_plan *cohort, sheaf_cohort_rng chance,
                                        size_t round, sheaf_rows *chosen) {
     (void)chance;
     size_t first = round % cohort->clients * cohort->size;
@@ -47,7 +47,7 @@ static sheaf_status sample_round_robin(const sheaf_cohort_plan *cohort, sheaf_co
     return SHEAF_OK;
 }
 
-static sheaf_status sample_poisson(const sheaf_cohort_plan *cohort, sheaf_cohort_chance chance,
+static sheaf_status sample_poisson(const sheaf_cohort_plan *cohort, sheaf_cohort_rng chance,
                                    size_t round, sheaf_rows *chosen) {
     chosen->count = 0;
     for (size_t client = 0; client < cohort->clients; client++)
@@ -81,7 +81,7 @@ sheaf_status sheaf_cohort_read(sheaf_json place, size_t clients, sheaf_cohort_pl
     return SHEAF_OK;
 }
 
-sheaf_status sheaf_cohort_sample(const sheaf_cohort_plan *cohort, sheaf_cohort_chance chance,
+sheaf_status sheaf_cohort_sample(const sheaf_cohort_plan *cohort, sheaf_cohort_rng chance,
                                  size_t round, sheaf_rows **out) {
     sheaf_rows *chosen =
         sheaf_rows_create(cohort->sampling->thins ? cohort->clients : cohort->size);
@@ -95,8 +95,8 @@ sheaf_status sheaf_cohort_sample(const sheaf_cohort_plan *cohort, sheaf_cohort_c
     return status;
 }
 
-void sheaf_cohort_thin(const sheaf_cohort_plan *cohort, sheaf_cohort_chance chance, size_t round,
-                       sheaf_rows *chosen) {
+void sheaf_cohort_apply_dropout(const sheaf_cohort_plan *cohort, sheaf_cohort_rng chance,
+                                size_t round, sheaf_rows *chosen) {
     if (cohort->dropout == 0)
         return;
     size_t count = 0;

@@ -27,7 +27,7 @@ static sheaf_node *of_side(sheaf_builder *builder, sheaf_node *common, const cha
     return sheaf_build_field(builder, sheaf_build_field(builder, common, side), name);
 }
 
-static sheaf_node *start_common(const sheaf_task *task, sheaf_node *weights) {
+static sheaf_node *initial_server_state(const sheaf_task *task, sheaf_node *weights) {
     sheaf_builder *builder = task->builder;
     sheaf_node *zero = sheaf_build_scalar(builder, SHEAF_INT64, 0);
     sheaf_node *generator = sheaf_build_optimizer_state(
@@ -229,7 +229,7 @@ static sheaf_status read_settings(sheaf_train_config *config, bool shares_optimi
                       .shares_optimizers = shares_optimizers};
     gan->variant.work = shares_optimizers ? descend_from_shared_state : gan->inner->work;
     gan->variant.close = close_round;
-    gan->variant.start_common = start_common;
+    gan->variant.initial_server_state = initial_server_state;
     gan->variant.trains_generator = true;
     gan->variant.withholds_common = !shares_optimizers;
     config->variant = &gan->variant;

@@ -1,7 +1,7 @@
-#include "learning/algorithms/policy.h"
+#include "learning/algorithms/train_config.h"
 
 #include "learning/algorithms/averaging.h"
-#include "learning/algorithms/testing.h"
+#include "learning/algorithms/evaluation.h"
 
 sheaf_status sheaf_privacy_check(const sheaf_train_config *config) {
     if (!sheaf_train_config_privacy(config))
@@ -28,9 +28,10 @@ sheaf_status sheaf_privacy_check(const sheaf_train_config *config) {
 }
 
 /* Personal layers have noise under DP-SGD, but none under the stage. */
-sheaf_status sheaf_privacy_check_tests(const sheaf_train_config *config) {
+sheaf_status sheaf_privacy_check_evaluation(const sheaf_train_config *config) {
     bool is_personal = config->personal.value && !config->private_sgd.steps;
-    if (!sheaf_train_config_privacy(config) || !(is_personal || sheaf_test_adapts(config)))
+    if (!sheaf_train_config_privacy(config) ||
+        !(is_personal || sheaf_adapts_before_evaluation(config)))
         return SHEAF_OK;
     return sheaf_json_fail(sheaf_json_required(config->place, "evaluate_every"),
                            "each client's own model has learnt from its rows without noise, so "

@@ -2,8 +2,8 @@
 #include <string.h>
 
 #include "learning/algorithms/algorithm.h"
-#include "learning/algorithms/settings.h"
-#include "learning/algorithms/testing.h"
+#include "learning/algorithms/evaluation.h"
+#include "learning/algorithms/train_config.h"
 #include "sheaf/learning.h"
 
 /* Settings, read. */
@@ -46,7 +46,7 @@ sheaf_status sheaf_model_personal_evaluation(const sheaf_model *model, const cha
     settings read = {0};
     sheaf_status status = read_settings(text, &read);
     if (!status)
-        status = sheaf_compose_test(model, model, &read.config, true, out);
+        status = sheaf_compose_evaluation(model, model, &read.config, true, out);
     clear_settings(&read);
     return status;
 }

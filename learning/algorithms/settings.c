@@ -1,8 +1,7 @@
-#include "learning/algorithms/settings.h"
+#include "learning/algorithms/train_config.h"
 
 #include "learning/algorithms/algorithm.h"
 #include "learning/algorithms/averaging.h"
-#include "learning/algorithms/policy.h"
 #include "learning/algorithms/update_program.h"
 #include "learning/programs/program.h"
 

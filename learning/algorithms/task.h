@@ -3,7 +3,7 @@
 #define SHEAF_LEARNING_ALGORITHMS_TASK_H
 
 #include "learning/algorithms/train_config.h"
-#include "learning/models/functional.h"
+#include "learning/models/model.h"
 
 typedef struct sheaf_task {
     sheaf_builder *builder;

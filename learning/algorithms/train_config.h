@@ -42,7 +42,18 @@ typedef struct sheaf_train_config {
     } evaluation;
 } sheaf_train_config;
 
+#define SHEAF_TRAIN_CONFIG_KEYS                                                                    \
+    "algorithm", "client", "server", "aggregator", "evaluation", "client_metrics"
+
+/* Reads those keys of an object. The caller clears `out` even if this fails. */
+SHEAF_MUST_USE sheaf_status sheaf_train_config_read(sheaf_json object, sheaf_train_config *out);
 void sheaf_train_config_clear(sheaf_train_config *config);
+
+/* Refuses what would release more than the epsilon covers. */
+SHEAF_MUST_USE sheaf_status sheaf_privacy_check(const sheaf_train_config *config);
+
+/* The same for a job that is tested as it trains. */
+SHEAF_MUST_USE sheaf_status sheaf_privacy_check_evaluation(const sheaf_train_config *config);
 
 /* The mechanism of its stage `dp` or of its `client.dp`; NULL if it is not private. */
 const sheaf_gaussian *sheaf_train_config_privacy(const sheaf_train_config *config);

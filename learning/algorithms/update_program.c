@@ -137,8 +137,10 @@ static void work(sheaf_client_update *work) {
 }
 
 sheaf_status sheaf_read_client_update(sheaf_json place, sheaf_train_config *config) {
-    static const sheaf_variant variant = {
-        .work = work, .close = report_means, .start_memory = start_state, .has_no_optimizer = true};
+    static const sheaf_variant variant = {.work = work,
+                                          .close = report_means,
+                                          .initial_client_state = start_state,
+                                          .has_no_optimizer = true};
     SHEAF_TRY(sheaf_program_open(place, &config->update));
     if (config->update)
         config->variant = &variant;

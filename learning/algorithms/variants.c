@@ -102,6 +102,6 @@ static void move_control(sheaf_server_update *server) {
 
 const sheaf_variant sheaf_scaffold = {.work = descend_under_control,
                                       .close = move_control,
-                                      .start_common = no_control,
-                                      .start_memory = no_control,
+                                      .initial_server_state = no_control,
+                                      .initial_client_state = no_control,
                                       .only_descends = true};

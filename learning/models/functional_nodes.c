@@ -1,5 +1,5 @@
 /* Building on a model: its functions as nodes, its gradient, and its federated evaluation. */
-#include "learning/models/functional.h"
+#include "learning/models/model.h"
 
 static sheaf_node *define(sheaf_builder *builder, const char *name,
                           const sheaf_computation *function) {

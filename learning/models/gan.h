@@ -9,7 +9,7 @@
 #ifndef SHEAF_LEARNING_MODELS_GAN_H
 #define SHEAF_LEARNING_MODELS_GAN_H
 
-#include "learning/models/functional.h"
+#include "learning/models/model.h"
 #include "sheaf/gan.h"
 
 #define SHEAF_GENERATOR_PREFIX "generator/"

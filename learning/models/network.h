@@ -51,4 +51,10 @@ SHEAF_MUST_USE sheaf_status sheaf_network_model(const sheaf_network *network,
                                                 const sheaf_value *weights, const sheaf_type *batch,
                                                 sheaf_model **out);
 
+/* Fails with the place and the fix. `batch_size` is that of the clients' steps, or 0 if the job's
+ * own programs train the model, which need not follow its gradient. Noise moves weights off zero.
+ */
+SHEAF_MUST_USE sheaf_status sheaf_network_expect_learnable(const sheaf_network *network,
+                                                           size_t batch_size, bool has_noise);
+
 #endif

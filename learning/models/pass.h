@@ -2,7 +2,7 @@
 #ifndef SHEAF_LEARNING_MODELS_PASS_H
 #define SHEAF_LEARNING_MODELS_PASS_H
 
-#include "learning/models/functional.h"
+#include "learning/models/model.h"
 
 /* Has `forward` fill in a copy of `start`, checks its work, and gives the result that
  * sheaf_model_forward describes. */

@@ -6,7 +6,7 @@
 #ifndef SHEAF_LEARNING_PRIVACY_CLIPPED_SUM_H
 #define SHEAF_LEARNING_PRIVACY_CLIPPED_SUM_H
 
-#include "learning/models/functional.h"
+#include "learning/models/model.h"
 
 enum {
     SHEAF_PICKS_AT_ONCE = 32

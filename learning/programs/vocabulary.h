@@ -2,7 +2,7 @@
 #ifndef SHEAF_LEARNING_PROGRAMS_VOCABULARY_H
 #define SHEAF_LEARNING_PROGRAMS_VOCABULARY_H
 
-#include "learning/models/functional.h"
+#include "learning/models/model.h"
 #include "serialization/notation/part.h"
 
 /* Starts as {0}. The definitions always end with a NULL name. */

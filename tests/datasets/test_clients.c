@@ -54,7 +54,7 @@ static void iid_shares_are_a_seeded_permutation(void **state) {
 
 static sheaf_rows *sample(const sheaf_job *job, size_t round) {
     sheaf_rows *chosen;
-    assert_ok(sheaf_cohort_sample(&job->cohort, (sheaf_cohort_chance){.seed = 11}, round, &chosen));
+    assert_ok(sheaf_cohort_sample(&job->cohort, (sheaf_cohort_rng){.seed = 11}, round, &chosen));
     return chosen;
 }
 

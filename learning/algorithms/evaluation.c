@@ -1,4 +1,4 @@
-#include "learning/algorithms/testing.h"
+#include "learning/algorithms/evaluation.h"
 
 #include "learning/algorithms/client.h"
 #include "learning/algorithms/halves.h"
@@ -14,7 +14,7 @@ typedef struct test {
     bool by_client;
 } test;
 
-bool sheaf_test_adapts(const sheaf_train_config *config) {
+bool sheaf_adapts_before_evaluation(const sheaf_train_config *config) {
     return config->variant->adapt || config->evaluation.fine_tunes;
 }
 
@@ -71,7 +71,7 @@ static sheaf_node *adapt_either_way(const test *test, sheaf_client_update work,
 static sheaf_node *define_test_locally(const test *test) {
     const sheaf_task *task = &test->tested;
     sheaf_builder *builder = task->builder;
-    bool adapts = sheaf_test_adapts(task->config);
+    bool adapts = sheaf_adapts_before_evaluation(task->config);
     sheaf_node *given = SHEAF_PARAMETERS(
         builder, {"weights", task->model->weights_type}, {"round", task->round_type},
         {"test", task->client_type}, {"personal", test->personal_type},
@@ -104,7 +104,8 @@ static sheaf_node *define_conclude(const sheaf_task *task, const sheaf_type *typ
 static sheaf_node *define_test(const test *test) {
     const sheaf_task *task = &test->tested;
     sheaf_builder *builder = task->builder;
-    bool adapts = sheaf_test_adapts(task->config), personal = task->config->personal.value;
+    bool adapts = sheaf_adapts_before_evaluation(task->config),
+         personal = task->config->personal.value;
     sheaf_node *test_locally = define_test_locally(test);
     sheaf_node *conclude = define_conclude(task, sheaf_result_type(test_locally));
     sheaf_node *given = SHEAF_PARAMETERS(
@@ -134,9 +135,9 @@ static const sheaf_type *type_of_personal(const sheaf_task *task) {
         sheaf_build_lambda(task->builder, sheaf_build_personal(task, weights)));
 }
 
-sheaf_status sheaf_compose_test(const sheaf_model *trained, const sheaf_model *tested,
-                                const sheaf_train_config *config, bool by_client,
-                                sheaf_computation **out) {
+sheaf_status sheaf_compose_evaluation(const sheaf_model *trained, const sheaf_model *tested,
+                                      const sheaf_train_config *config, bool by_client,
+                                      sheaf_computation **out) {
     sheaf_builder *builder;
     SHEAF_TRY(sheaf_task_check(tested, config));
     SHEAF_TRY(sheaf_builder_create(&builder));

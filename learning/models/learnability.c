@@ -1,4 +1,4 @@
-#include "learning/models/learnable.h"
+#include "learning/models/network.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 /* The one form of a model, which algorithms and evaluation are built from: see sheaf/model.h. */
-#ifndef SHEAF_LEARNING_MODELS_FUNCTIONAL_H
-#define SHEAF_LEARNING_MODELS_FUNCTIONAL_H
+#ifndef SHEAF_LEARNING_MODELS_MODEL_H
+#define SHEAF_LEARNING_MODELS_MODEL_H
 
 #include "learning/building.h"
 #include "sheaf/model.h"

@@ -1,5 +1,5 @@
 /* Making a model: its two forward passes, and what follows from them. */
-#include "learning/models/functional.h"
+#include "learning/models/model.h"
 
 #include "computations/scope.h"
 #include "learning/models/pass.h"
