@@ -1,10 +1,10 @@
 /* Reads the words that follow a command's name. */
-#include "cli/command.h"
-
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "cli/command.h"
 
 typedef struct parser {
     const sheaf_command *command;

@@ -5,9 +5,56 @@
 #include <string.h>
 
 #include "cli/command.h"
-#include "cli/help.h"
 #include "cli/launch.h"
 #include "cli/print.h"
+
+enum {
+    HELP_COLUMN = 26
+};
+
+static void print_example(const sheaf_command *command) {
+    printf("    sheaf %s %s\n", command->name, command->example);
+}
+
+/* `commands` ends with NULL. */
+static void help_overview(const sheaf_command *const *commands) {
+    puts("Sheaf runs federated computations.\n\nusage: sheaf COMMAND [FILE] [OPTION]...\n");
+    for (; *commands; commands++)
+        printf("  %-8s %s\n", (*commands)->name, (*commands)->summary);
+    puts("\n`sheaf COMMAND --help` has a command's options; `sheaf --version` prints the version.\n"
+         "Exit status: 0 done, 1 failed while running, 2 bad usage or bad input, 130 interrupted.\n"
+         "\nexample, in Sheaf's source folder:");
+    print_example(&sheaf_train_command);
+}
+
+static void print_usage(const sheaf_command *command) {
+    printf("usage: sheaf %s", command->name);
+    if (command->operand)
+        printf(" %s", command->operand->name);
+    for (const sheaf_option *const *option = command->options; *option; option++)
+        if ((*option)->required)
+            printf(" %s %s", (*option)->name, (*option)->value);
+    puts(" [OPTION]...");
+}
+
+static void print_option(const sheaf_option *option) {
+    int width = printf("  %s %s", option->name, option->value ? option->value : "");
+    printf("%*s%s%s%s\n", width < HELP_COLUMN ? HELP_COLUMN - width : 1, "", option->help,
+           option->reads ? " (- for stdin)" : "", option->repeats ? " (may be repeated)" : "");
+}
+
+static void help_command(const sheaf_command *command) {
+    print_usage(command);
+    printf("\n%s\n\n", command->summary);
+    if (command->operand)
+        print_option(command->operand);
+    for (const sheaf_option *const *option = command->options; *option; option++)
+        print_option(*option);
+    puts(command->operand ? "\nexample, in Sheaf's source folder:" : "\nexample:");
+    if (command->follows)
+        print_example(command->follows);
+    print_example(command);
+}
 
 static const sheaf_command *const commands[] = {
     &sheaf_init_command,  &sheaf_inspect_command, &sheaf_train_command,
@@ -36,7 +83,7 @@ static sheaf_status run_command(const sheaf_command *command, size_t count, char
     sheaf_arguments arguments;
     sheaf_status status = sheaf_arguments_parse(command, count, words, &arguments);
     if (!status && arguments.wants_help)
-        sheaf_help_command(command);
+        help_command(command);
     else if (!status)
         status = command->run(&arguments);
     sheaf_arguments_clear(&arguments);
@@ -58,9 +105,9 @@ static sheaf_status dispatch(int argc, char **argv) {
         return refuse_command(word);
     const sheaf_command *topic = argc > 2 ? find_command(argv[2]) : NULL;
     if (topic)
-        sheaf_help_command(topic);
+        help_command(topic);
     else
-        sheaf_help_overview(commands);
+        help_overview(commands);
     return SHEAF_OK;
 }
 

@@ -9,8 +9,43 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "cli/metric.h"
 #include "cli/print.h"
+#include "sheaf/learning.h"
+
+/* The field, if it is a scalar. */
+static const sheaf_value *metric_scalar(const sheaf_value *object, const char *name) {
+    const sheaf_value *field = object && name ? sheaf_value_field(object, name) : NULL;
+    return field && sheaf_value_kind(field) == SHEAF_TENSOR && !sheaf_value_rank(field) ? field
+                                                                                        : NULL;
+}
+
+/* Whether the field is a `float32`, `float64` or `int64` scalar. */
+static bool metric_number(const sheaf_value *object, const char *name, double *out) {
+    const sheaf_value *field = metric_scalar(object, name);
+    if (!field)
+        return false;
+    const void *element = sheaf_value_elements(field);
+    switch (sheaf_value_dtype(field)) {
+    case SHEAF_FLOAT32:
+        *out = *(const float *)element;
+        return true;
+    case SHEAF_FLOAT64:
+        *out = *(const double *)element;
+        return true;
+    case SHEAF_INT64:
+        *out = (double)*(const int64_t *)element;
+        return true;
+    default:
+        return false;
+    }
+}
+
+/* Empty unless the field is a `str` scalar. */
+static sheaf_string metric_text(const sheaf_value *object, const char *name) {
+    const sheaf_value *field = metric_scalar(object, name);
+    bool is_text = field && sheaf_value_dtype(field) == SHEAF_STR;
+    return is_text ? *(const sheaf_string *)sheaf_value_elements(field) : (sheaf_string){"", 0};
+}
 
 enum {
     PLAIN_LINES = 4, /* the parts of a run, between which a log gets a line */
@@ -62,11 +97,11 @@ static void announce(const sheaf_progress *progress, const char *format, ...) {
 static void note_metrics(sheaf_progress *progress, const sheaf_value *line) {
     const sheaf_value *test = sheaf_value_field(line, "test");
     double metric;
-    if (sheaf_metric_number(sheaf_value_field(line, "train"), "loss", &metric))
+    if (metric_number(sheaf_value_field(line, "train"), "loss", &metric))
         snprintf(progress->train, sizeof progress->train, ", train loss %.4g", metric);
-    if (sheaf_metric_number(test, "accuracy", &metric))
+    if (metric_number(test, "accuracy", &metric))
         snprintf(progress->test, sizeof progress->test, ", test accuracy %.2f%%", 100 * metric);
-    else if (sheaf_metric_number(test, "loss", &metric))
+    else if (metric_number(test, "loss", &metric))
         snprintf(progress->test, sizeof progress->test, ", test loss %.4g", metric);
     else
         return;
@@ -75,11 +110,9 @@ static void note_metrics(sheaf_progress *progress, const sheaf_value *line) {
 
 static void note_privacy(sheaf_progress *progress, const sheaf_value *line) {
     const sheaf_value *privacy = sheaf_value_field(line, "privacy");
-    sheaf_string unit = sheaf_metric_text(privacy, "unit"),
-                 warning = sheaf_metric_text(privacy, "warning");
+    sheaf_string unit = metric_text(privacy, "unit"), warning = metric_text(privacy, "warning");
     double epsilon, delta;
-    if (sheaf_metric_number(line, "epsilon", &epsilon) &&
-        sheaf_metric_number(privacy, "delta", &delta))
+    if (metric_number(line, "epsilon", &epsilon) && metric_number(privacy, "delta", &delta))
         snprintf(progress->privacy, sizeof progress->privacy, ", epsilon %.4g per %.*s at delta %g",
                  epsilon, (int)unit.size, unit.bytes, delta);
     if (warning.size && !progress->warned)
@@ -92,13 +125,13 @@ static void note_children(sheaf_progress *progress, const sheaf_value *lost) {
     sheaf_value *before = progress->lost;
     for (size_t i = 0; lost && i < sheaf_value_count(lost); i++) {
         const char *child = sheaf_value_name(lost, i);
-        sheaf_string cause = sheaf_metric_text(lost, child);
-        if (!sheaf_metric_scalar(before, child))
+        sheaf_string cause = metric_text(lost, child);
+        if (!metric_scalar(before, child))
             announce(progress, "round %zu: lost child %s: %.*s", progress->finished, child,
                      (int)cause.size, cause.bytes);
     }
     for (size_t i = 0; before && i < sheaf_value_count(before); i++)
-        if (!sheaf_metric_scalar(lost, sheaf_value_name(before, i)))
+        if (!metric_scalar(lost, sheaf_value_name(before, i)))
             announce(progress, "round %zu: no longer missing child %s", progress->finished,
                      sheaf_value_name(before, i));
     progress->lost = sheaf_retain(lost);
@@ -107,8 +140,7 @@ static void note_children(sheaf_progress *progress, const sheaf_value *lost) {
 
 static void note_clients(sheaf_progress *progress, const sheaf_value *line) {
     double clients, dropped;
-    if (!sheaf_metric_number(line, "clients", &clients) ||
-        !sheaf_metric_number(line, "dropped", &dropped))
+    if (!metric_number(line, "clients", &clients) || !metric_number(line, "dropped", &dropped))
         return;
     progress->dropped += (size_t)dropped;
     if (dropped == clients && !progress->idle++)

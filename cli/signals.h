@@ -4,6 +4,8 @@
 
 #include <stdbool.h>
 
+#include "sheaf/executor.h"
+
 /* From now on these signals end a wait, and not the process. The list ends with 0. Call it once,
  * before the others. A signal that is ignored stays so, as `nohup` intends. */
 void sheaf_signals_catch(const int *numbers);
@@ -13,5 +15,11 @@ void sheaf_signals_wait(void);
 void sheaf_signals_wake(void);
 
 bool sheaf_signals_arrived(void);
+
+/* Gives a context that SIGINT, SIGTERM and SIGHUP cancel. A process watches at most once. */
+SHEAF_MUST_USE sheaf_status sheaf_interrupt_watch(sheaf_context **out);
+
+/* Takes the context. Signals are ignored from here on, for the process is about to end. */
+void sheaf_interrupt_finish(sheaf_context *context);
 
 #endif

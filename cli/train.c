@@ -2,7 +2,6 @@
 #include <signal.h>
 #include <stdio.h>
 
-#include "cli/interrupt.h"
 #include "cli/job.h"
 #include "cli/print.h"
 #include "cli/progress.h"

@@ -14,16 +14,16 @@ enum {
 };
 
 /* The counts of one population. */
-typedef struct census {
+typedef struct counts {
     const sheaf_population *population;
     size_t members, classes, examples;
     size_t *sizes;  /* of each member */
     size_t *labels; /* of each class, in all */
     size_t *mix;    /* room for one member's */
-} census;
+} counts;
 
-static sheaf_status take_census(const sheaf_population *population, census *out) {
-    *out = (census){population, sheaf_population_count(population),
+static sheaf_status count_examples(const sheaf_population *population, counts *out) {
+    *out = (counts){population, sheaf_population_count(population),
                     .classes = sheaf_population_classes(population)};
     out->sizes = sheaf_allocate(out->members + 2 * out->classes, sizeof(size_t));
     if (!out->sizes)
@@ -44,8 +44,8 @@ static sheaf_excerpt name_or_index(const char *name, size_t index) {
                 : sheaf_excerpt_of(number.text, number.length);
 }
 
-static sheaf_excerpt class_name(const census *census, size_t index) {
-    return name_or_index(sheaf_population_class_name(census->population, index), index);
+static sheaf_excerpt class_name(const counts *self, size_t index) {
+    return name_or_index(sheaf_population_class_name(self->population, index), index);
 }
 
 static void start_line(sheaf_text *text, sheaf_excerpt name) {
@@ -60,10 +60,10 @@ static void end_table(sheaf_text *text, size_t lines) {
         sheaf_text_printf(text, "and %zu more\n", lines - MOST_LINES);
 }
 
-static size_t sum_of(const size_t *counts, size_t count) {
+static size_t sum_of(const size_t *numbers, size_t count) {
     size_t sum = 0;
     while (count--)
-        sum += counts[count];
+        sum += numbers[count];
     return sum;
 }
 
@@ -72,23 +72,23 @@ static size_t percent(size_t part, size_t whole) {
 }
 
 /* The commonest classes first. Uses up the counts. Labels that a site has withheld are "others". */
-static void write_mix(sheaf_text *text, const census *census, size_t examples) {
-    size_t told = sum_of(census->mix, census->classes), all = told < examples ? examples : told;
+static void write_mix(sheaf_text *text, const counts *self, size_t examples) {
+    size_t told = sum_of(self->mix, self->classes), all = told < examples ? examples : told;
     size_t left = all;
     for (size_t shown = 0; left > all - told && shown < CLASSES_IN_A_MIX; shown++) {
         size_t best = 0;
-        for (size_t i = 0; i < census->classes; i++)
-            best = census->mix[i] > census->mix[best] ? i : best;
-        sheaf_text_printf(text, "%s%s %zu%%", shown ? ", " : "  ", class_name(census, best).text,
-                          percent(census->mix[best], all));
-        left -= census->mix[best];
-        census->mix[best] = 0;
+        for (size_t i = 0; i < self->classes; i++)
+            best = self->mix[i] > self->mix[best] ? i : best;
+        sheaf_text_printf(text, "%s%s %zu%%", shown ? ", " : "  ", class_name(self, best).text,
+                          percent(self->mix[best], all));
+        left -= self->mix[best];
+        self->mix[best] = 0;
     }
     if (left && told)
         sheaf_text_printf(text, ", others %zu%%", percent(left, all));
 }
 
-static sheaf_status write_clients(sheaf_text *text, const census *train) {
+static sheaf_status write_clients(sheaf_text *text, const counts *train) {
     sheaf_text_printf(text, "\n%-*s examples%s\n", NAME_WIDTH, "client",
                       train->classes ? "  labels" : "");
     for (size_t i = 0, size; i < train->members && i < MOST_LINES; i++) {
@@ -120,7 +120,7 @@ static void write_columns(sheaf_text *text, const sheaf_encoding *encoding) {
     end_table(text, encoding->features.count);
 }
 
-static void write_classes(sheaf_text *text, const census *train, const census *test) {
+static void write_classes(sheaf_text *text, const counts *train, const counts *test) {
     size_t trained = sum_of(train->labels, train->classes),
            tested = sum_of(test->labels, test->classes);
     sheaf_text_printf(text, "\n%-*s %8s%s\n", NAME_WIDTH, "class", "train",
@@ -166,11 +166,11 @@ static int compare_sizes(const void *a, const void *b) {
     return (*(const size_t *)a > *(const size_t *)b) - (*(const size_t *)a < *(const size_t *)b);
 }
 
-static sheaf_status describe(const sheaf_federated_dataset *dataset, census *train, census *test,
+static sheaf_status describe(const sheaf_federated_dataset *dataset, counts *train, counts *test,
                              sheaf_text *text) {
-    SHEAF_TRY(take_census(dataset->train, train));
+    SHEAF_TRY(count_examples(dataset->train, train));
     if (dataset->test)
-        SHEAF_TRY(take_census(dataset->test, test));
+        SHEAF_TRY(count_examples(dataset->test, test));
     qsort(train->sizes, train->members, sizeof *train->sizes, compare_sizes);
     sheaf_text_printf(
         text, "train: %zu examples at %zu client%s (least %zu, median %zu, most %zu)\n",
@@ -199,7 +199,7 @@ sheaf_status sheaf_job_inspect(const sheaf_job *job, sheaf_executor *stack,
     options.context = context;
     sheaf_federated_dataset *dataset;
     SHEAF_TRY(sheaf_job_open_dataset(job, &options, &dataset));
-    census train = {0}, test = {0};
+    counts train = {0}, test = {0};
     sheaf_text text = {0};
     sheaf_status status = describe(dataset, &train, &test, &text);
     if (!status)

@@ -20,6 +20,9 @@ struct sheaf_job {
     sheaf_train_config config;
 };
 
+/* Adds to a job's document every default that reading it applies, for data of this many clients. */
+SHEAF_MUST_USE sheaf_status sheaf_job_spell_out(json_t *document, const char *file, size_t clients);
+
 /* Fails unless it has test data whose metrics may be asked for. */
 SHEAF_MUST_USE sheaf_status sheaf_job_expect_test(const sheaf_job *job);
 
@@ -53,17 +56,21 @@ SHEAF_MUST_USE sheaf_status sheaf_job_round(const sheaf_job *job, size_t number,
                                             const sheaf_cohort_plan *cohort,
                                             sheaf_secret_stream *secret, sheaf_value **out);
 
-/* Each use of chance has its own stream, so that changing one part of a job disturbs no other. */
-typedef enum sheaf_chance {
-    SHEAF_CHANCE_OF_WEIGHTS,
-    SHEAF_CHANCE_OF_PARTITION,
-    SHEAF_CHANCE_OF_COHORTS,
-    SHEAF_CHANCE_OF_ROUNDS,
-    SHEAF_CHANCE_OF_DROPOUT,
-} sheaf_chance;
+/* Each use of the seed has its own stream, so that changing one part of a job disturbs no other. */
+typedef enum sheaf_seed_use {
+    SHEAF_SEED_OF_WEIGHTS,
+    SHEAF_SEED_OF_PARTITION,
+    SHEAF_SEED_OF_COHORTS,
+    SHEAF_SEED_OF_ROUNDS,
+    SHEAF_SEED_OF_DROPOUT,
+} sheaf_seed_use;
 
-static inline uint64_t sheaf_job_seed(const sheaf_job *job, sheaf_chance use) {
+static inline uint64_t sheaf_job_seed(const sheaf_job *job, sheaf_seed_use use) {
     return sheaf_random((uint64_t)job->seed, use);
 }
+
+/* Applies `a.b=JSON`. An array's item is `a[2]` or `a.2`, and must exist; objects that are missing
+ * on the way are made. */
+SHEAF_MUST_USE sheaf_status sheaf_override(json_t *document, const char *assignment);
 
 #endif

@@ -6,9 +6,70 @@
 #include <string.h>
 
 #include "base/options.h"
+#include "datasets/formats/array.h"
+#include "datasets/holding.h"
 #include "datasets/json.h"
-#include "jobs/override.h"
+#include "jobs/job.h"
 #include "serialization/json/text.h"
+
+static sheaf_status add_labels(sheaf_draft *draft, const sheaf_raw_examples *raw) {
+    sheaf_column_profile *label = draft->profile.columns.items;
+    if (!raw->y || sheaf_dtype_in(raw->y->tensor.dtype, SHEAF_STRINGS | SHEAF_COMPLEXES))
+        return sheaf_fail(SHEAF_INVALID,
+                          "%s: there are no labels to predict; they go in an array y",
+                          draft->options.data);
+    draft->profile.rows += sheaf_tensor_rows(raw->x);
+    for (size_t i = 0; i < raw->y->tensor.count; i++) {
+        sheaf_number number = sheaf_number_at(raw->y, raw->y_remainders, i);
+        label->texts += raw->y_is_words;
+        if (!isfinite(number.real))
+            return sheaf_fail(SHEAF_INVALID, "%s: a label is not a finite number",
+                              draft->options.data);
+        SHEAF_TRY(raw->y_is_words ? sheaf_column_add_value(
+                                        label, sheaf_string_table_word(raw->found->classes.known,
+                                                                       number.magnitude))
+                                  : sheaf_column_add_number(label, number));
+    }
+    return SHEAF_OK;
+}
+
+static sheaf_status add_other_clients(sheaf_draft *draft, const sheaf_holding *holding) {
+    sheaf_status status = SHEAF_OK;
+    for (size_t i = holding->first + 1; holding->client_index && i < draft->clients && !status;
+         i++) {
+        sheaf_raw_examples raw = {0};
+        status = sheaf_source_load_client(&holding->reading, holding->client_index, i, &raw);
+        if (!status)
+            status = add_labels(draft, &raw);
+        sheaf_raw_examples_clear(&raw);
+    }
+    return status;
+}
+
+static sheaf_status describe_arrays(sheaf_draft *draft, const sheaf_holding *holding) {
+    const sheaf_value *x = holding->raw.x;
+    SHEAF_TRY(sheaf_profile_add_column(&draft->profile, "y"));
+    draft->label = draft->profile.columns.items;
+    draft->clients = sheaf_string_table_count(sheaf_holding_names(holding));
+    SHEAF_TRY(add_labels(draft, &holding->raw));
+    SHEAF_TRY(add_other_clients(draft, holding));
+    draft->labels = sheaf_tensor_row_size(holding->raw.y);
+    draft->input = (sheaf_shape){x->tensor.rank > 1 ? x->tensor.rank - 1 : 1, {1}};
+    memcpy(draft->input.sizes, x->tensor.sizes + 1, (x->tensor.rank - 1) * sizeof(int64_t));
+    bool is_pixels = x->tensor.dtype == SHEAF_UINT8;
+    draft->data = sheaf_json_put(draft->data, is_pixels ? "divide_by" : "standardize",
+                                 is_pixels ? json_integer(255) : json_true());
+    return SHEAF_OK;
+}
+
+static sheaf_status draft_arrays(sheaf_draft *draft, const sheaf_source *source) {
+    SHEAF_SCOPED sheaf_encoding *nothing = NULL;
+    sheaf_input_spec any = {0};
+    SHEAF_SCOPED_WITH(sheaf_holding_clear) sheaf_holding holding = {0};
+    SHEAF_TRY(sheaf_encoding_create(&nothing));
+    SHEAF_TRY(sheaf_holding_open(&(sheaf_reading){source, NULL, nothing, &any}, &holding));
+    return describe_arrays(draft, &holding);
+}
 
 void sheaf_draft_note(const sheaf_draft *draft, const char *format, ...) {
     char line[512];
@@ -81,7 +142,7 @@ static sheaf_status start_source(sheaf_draft *draft) {
 }
 
 /* The source is read from a copy, for the look adds to the original. */
-static sheaf_status look(sheaf_draft *draft) {
+static sheaf_status read_source(sheaf_draft *draft) {
     json_t *copy = json_deep_copy(draft->train);
     sheaf_source source = {0};
     sheaf_status status =
@@ -90,8 +151,8 @@ static sheaf_status look(sheaf_draft *draft) {
     source.dialect.decimal_advice =
         "write that as --source 'decimal=\".\"' or --source 'decimal=\",\"'";
     if (!status)
-        status = (sheaf_source_is_table(&source) ? sheaf_draft_table : sheaf_draft_arrays)(draft,
-                                                                                           &source);
+        status =
+            (sheaf_source_is_table(&source) ? sheaf_draft_table : draft_arrays)(draft, &source);
     sheaf_source_clear(&source);
     json_decref(copy);
     return status;
@@ -143,7 +204,7 @@ static sheaf_status write_draft(sheaf_draft *draft, char **out) {
             SHEAF_INVALID,
             "a job must name its data, so that cannot come from standard input; save it to a file");
     SHEAF_TRY(start_source(draft));
-    SHEAF_TRY(look(draft));
+    SHEAF_TRY(read_source(draft));
     SHEAF_TRY(move_path(draft, "path"));
     SHEAF_TRY(move_path(draft, "x"));
     SHEAF_TRY(move_path(draft, "y"));

@@ -1,4 +1,4 @@
-/* A job that is being drafted from a look at its data. */
+/* A job that is being drafted from its data. */
 #ifndef SHEAF_JOBS_INIT_DRAFT_H
 #define SHEAF_JOBS_INIT_DRAFT_H
 
@@ -10,7 +10,7 @@ typedef struct sheaf_draft {
     json_t *train; /* the source, whose paths start in the working directory */
     json_t *data;  /* the other keys of `data`. NULL, here or above, is a lack of memory. */
 
-    /* What a look at the data fills in. */
+    /* What reading the data fills in. */
     sheaf_profile profile;
     const sheaf_column_profile *label;
     size_t labels; /* of each example */
@@ -18,9 +18,8 @@ typedef struct sheaf_draft {
     size_t clients; /* 0 if the data names none */
 } sheaf_draft;
 
-/* The two kinds of look. */
+/* Fills in the draft from a table. */
 SHEAF_MUST_USE sheaf_status sheaf_draft_table(sheaf_draft *draft, const sheaf_source *source);
-SHEAF_MUST_USE sheaf_status sheaf_draft_arrays(sheaf_draft *draft, const sheaf_source *source);
 
 void sheaf_draft_note(const sheaf_draft *draft, const char *format, ...) SHEAF_PRINTF(2, 3);
 

@@ -93,10 +93,8 @@ static sheaf_status add_table(sheaf_csv *csv, const sheaf_hints *hints, sheaf_pr
     for (size_t i = 0; is_first && i < csv->names->count; i++)
         if (*(const char *)csv->names->items[i])
             SHEAF_TRY(sheaf_profile_add_column(profile, csv->names->items[i]));
-    size_t *columns = sheaf_allocate(profile->columns.count, sizeof *columns);
-    sheaf_status status = columns ? add_rows(csv, columns, profile) : sheaf_no_memory();
-    sheaf_free(columns);
-    return status;
+    SHEAF_SCOPED_MEMORY size_t *columns = sheaf_allocate(profile->columns.count, sizeof *columns);
+    return columns ? add_rows(csv, columns, profile) : sheaf_no_memory();
 }
 
 static sheaf_status add_file(const sheaf_source *source, const char *path, sheaf_profile *profile) {

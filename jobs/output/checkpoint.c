@@ -3,9 +3,12 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "jobs/output/encoding.h"
+#include "actors/lane.h"
+#include "jobs/output/value_bytes.h"
 #include "learning/models/model_file.h"
 #include "sheaf/notation.h"
+#include "values/fields.h"
+#include "values/shorthand.h"
 
 typedef struct header {
     char magic[16];
@@ -81,10 +84,8 @@ static sheaf_status unwrap(const sheaf_bytes *file, uint32_t *format, sheaf_stri
 static sheaf_status decode_type(sheaf_string *unread, sheaf_type **out) {
     sheaf_string json;
     SHEAF_TRY(sheaf_decode_string(unread, &json));
-    char *terminated = sheaf_text_copy(json.bytes, json.size);
-    sheaf_status status = terminated ? sheaf_type_from_json(terminated, out) : sheaf_no_memory();
-    sheaf_release(terminated);
-    return status;
+    SHEAF_SCOPED char *terminated = sheaf_text_copy(json.bytes, json.size);
+    return terminated ? sheaf_type_from_json(terminated, out) : sheaf_no_memory();
 }
 
 static sheaf_status decode(sheaf_string unread, sheaf_value **out) {
@@ -107,4 +108,77 @@ sheaf_status sheaf_checkpoint_read(const char *path, uint32_t *format, sheaf_val
         status = decode(body, out);
     sheaf_release(file);
     return sheaf_annotate(status, "%s", path);
+}
+
+static const uint64_t interval_nanoseconds = 1000000000;
+
+static sheaf_status add_parts(const sheaf_saver *saver, sheaf_fields *parts) {
+    sheaf_string identity = {saver->identity, strlen(saver->identity)};
+    SHEAF_TRY(sheaf_fields_add_scalar(parts, "identity", SHEAF_STR, &identity));
+    SHEAF_TRY(sheaf_fields_add_scalar(parts, "data", SHEAF_UINT64, &saver->digest));
+    return sheaf_fields_take(parts, "training", sheaf_retain(saver->snapshot));
+}
+
+sheaf_status sheaf_saver_take_digest(sheaf_saver *saver) {
+    if (!saver->has_digest)
+        SHEAF_TRY(sheaf_population_digest(saver->population, &saver->digest));
+    saver->has_digest = true;
+    return SHEAF_OK;
+}
+
+/* The metrics are made durable first, so that no checkpoint is ahead of them. */
+static sheaf_status save(sheaf_saver *saver) {
+    sheaf_destination file;
+    SHEAF_TRY(sheaf_saver_take_digest(saver));
+    SHEAF_TRY(sheaf_metrics_file_sync(&saver->folder->metrics));
+    SHEAF_TRY(sheaf_run_folder_file(saver->folder, SHEAF_RUN_CHECKPOINT, &file));
+    sheaf_fields parts = {0};
+    SHEAF_SCOPED sheaf_value *whole = NULL;
+    SHEAF_TRY(sheaf_fields_finish(&parts, add_parts(saver, &parts), &whole));
+    return sheaf_checkpoint_write(file, whole);
+}
+
+static void run(void *argument) {
+    sheaf_saver *saver = argument;
+    pthread_setname_np(pthread_self(), "sheaf-saver");
+    saver->status = save(saver);
+    sheaf_values_clear(&saver->snapshot, 1);
+    saver->next_due = saver->status ? 0 : uv_hrtime() + interval_nanoseconds;
+    atomic_store(&saver->done, true);
+}
+
+sheaf_status sheaf_saver_start(sheaf_saver *saver, const sheaf_value *snapshot) {
+    saver->snapshot = sheaf_retain(snapshot);
+    atomic_store(&saver->done, false);
+    sheaf_status status = sheaf_thread_start(&saver->thread, run, saver);
+    saver->started = !status;
+    if (status)
+        sheaf_values_clear(&saver->snapshot, 1);
+    return status;
+}
+
+bool sheaf_saver_is_due(const sheaf_saver *saver) {
+    return (!saver->started || atomic_load(&saver->done)) && uv_hrtime() >= saver->next_due;
+}
+
+sheaf_status sheaf_saver_wait(sheaf_saver *saver) {
+    if (!saver->started)
+        return SHEAF_OK;
+    uv_thread_join(&saver->thread);
+    saver->started = false;
+    return saver->status;
+}
+
+sheaf_status sheaf_saved_read(const char *path, sheaf_saved *out) {
+    sheaf_saved saved = {0};
+    SHEAF_TRY(sheaf_checkpoint_read(path, &saved.format, &saved.whole));
+    saved.snapshot = sheaf_value_field(saved.whole, "training");
+    if (saved.snapshot && sheaf_scalar_field(saved.whole, "identity", SHEAF_STR, &saved.identity) &&
+        sheaf_scalar_field(saved.whole, "data", SHEAF_UINT64, &saved.digest)) {
+        sheaf_scalar_field(saved.whole, "counted", SHEAF_UINT64, &saved.counted);
+        *out = saved;
+        return SHEAF_OK;
+    }
+    sheaf_release(saved.whole);
+    return sheaf_fail(SHEAF_INVALID, "%s: it is not the checkpoint of a training", path);
 }

@@ -39,7 +39,7 @@ static sheaf_status check_writable(const char *folder) {
 }
 
 sheaf_status sheaf_run_folder_open(const sheaf_output_options *options, sheaf_run_folder *out) {
-    *out = (sheaf_run_folder){.descriptor = -1, .releases = -1, .journal.descriptor = -1};
+    *out = (sheaf_run_folder){.descriptor = -1, .releases = -1, .metrics.descriptor = -1};
     const char *slash = sheaf_file_has_extension(options->folder, "/") ? "" : "/";
     for (sheaf_run_file i = 0; i < SHEAF_RUN_FILES; i++) {
         sheaf_text path = {0};
@@ -47,7 +47,7 @@ sheaf_status sheaf_run_folder_open(const sheaf_output_options *options, sheaf_ru
         SHEAF_TRY(sheaf_text_finish(&path, &out->paths[i]));
     }
     /* The lock comes first, so that what is checked stays as it is. */
-    SHEAF_TRY(sheaf_journal_open(out->paths[SHEAF_RUN_METRICS], &out->journal));
+    SHEAF_TRY(sheaf_metrics_file_open(out->paths[SHEAF_RUN_METRICS], &out->metrics));
     for (sheaf_run_file i = 0; i < SHEAF_RUN_FILES; i++)
         SHEAF_TRY(check_file(out->paths[i], options->earlier));
     return check_writable(options->folder);
@@ -59,9 +59,9 @@ static sheaf_destination destination_of(const sheaf_run_folder *folder, sheaf_ru
                                .is_private = file == SHEAF_RUN_CHECKPOINT};
 }
 
-static bool has_journal(const sheaf_run_folder *folder) {
+static bool has_metrics(const sheaf_run_folder *folder) {
     struct stat locked, named;
-    return !fstat(folder->journal.descriptor, &locked) &&
+    return !fstat(folder->metrics.descriptor, &locked) &&
            !fstatat(folder->descriptor, file_names[SHEAF_RUN_METRICS], &named, 0) &&
            locked.st_dev == named.st_dev && locked.st_ino == named.st_ino;
 }
@@ -87,9 +87,9 @@ sheaf_status sheaf_run_folder_take(sheaf_run_folder *folder) {
         return SHEAF_OK;
     SHEAF_TRY(open_descriptor(folder));
     sheaf_status status =
-        has_journal(folder)
-            ? SHEAF_OK
-            : sheaf_journal_create(&folder->journal, destination_of(folder, SHEAF_RUN_METRICS));
+        has_metrics(folder) ? SHEAF_OK
+                            : sheaf_metrics_file_create(&folder->metrics,
+                                                        destination_of(folder, SHEAF_RUN_METRICS));
     if (status)
         close_descriptor(&folder->descriptor);
     for (sheaf_run_file i = SHEAF_RUN_CHECKPOINT; !status && i < SHEAF_RUN_FILES; i++)
@@ -100,7 +100,7 @@ sheaf_status sheaf_run_folder_take(sheaf_run_folder *folder) {
 sheaf_status sheaf_run_folder_file(const sheaf_run_folder *folder, sheaf_run_file file,
                                    sheaf_destination *out) {
     *out = destination_of(folder, file);
-    if (has_journal(folder))
+    if (has_metrics(folder))
         return SHEAF_OK;
     return sheaf_fail(SHEAF_FAILED,
                       "%s was removed or replaced during the run, which writes no more to that "
@@ -147,7 +147,7 @@ sheaf_status sheaf_run_folder_write_releases(sheaf_run_folder *folder, size_t co
 }
 
 void sheaf_run_folder_close(sheaf_run_folder *folder) {
-    sheaf_journal_close(&folder->journal);
+    sheaf_metrics_file_close(&folder->metrics);
     close_descriptor(&folder->releases);
     close_descriptor(&folder->descriptor);
     for (sheaf_run_file i = 0; i < SHEAF_RUN_FILES; i++)

@@ -4,7 +4,7 @@
 #ifndef SHEAF_JOBS_OUTPUT_FOLDER_H
 #define SHEAF_JOBS_OUTPUT_FOLDER_H
 
-#include "jobs/output/journal.h"
+#include "jobs/output/metrics_file.h"
 #include "sheaf/output.h"
 
 typedef enum sheaf_run_file {
@@ -21,7 +21,7 @@ typedef struct sheaf_run_folder {
     char *paths[SHEAF_RUN_FILES];
     int descriptor; /* -1 until it is taken */
     int releases;   /* that file, once this run has written it; or -1 */
-    sheaf_journal journal;
+    sheaf_metrics_file metrics;
 } sheaf_run_folder;
 
 /* Locks and checks what is there, and changes nothing. Close `out` even if this fails. */

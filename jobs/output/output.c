@@ -2,9 +2,8 @@
  * further than the metrics, and every private round that was started has been counted. The order of
  * the writes below is what keeps that true. */
 #include "sheaf/output.h"
-
 #include "base/options.h"
-#include "jobs/output/identity.h"
+#include "jobs/output/job_identity.h"
 #include "jobs/output/resume.h"
 #include "jobs/report/report.h"
 #include "values/value.h"
@@ -14,8 +13,8 @@ struct sheaf_output {
     sheaf_run_folder folder;
     char *identity;
     sheaf_saver saver;
-    size_t rounds; /* in the journal */
-    bool claimed;  /* the journal and the checkpoint are this run's */
+    size_t rounds; /* in the metrics file */
+    bool claimed;  /* the metrics file and the checkpoint are this run's */
     bool unsaved;  /* the training is past the last checkpoint that was begun */
 
     /* The releases of a run that this one is to overwrite, which until then can be resumed. */
@@ -57,7 +56,7 @@ static sheaf_status claim_afresh(sheaf_output *output) {
     SHEAF_TRY(sheaf_run_folder_take(folder));
     SHEAF_TRY(sheaf_run_folder_remove(folder, SHEAF_RUN_CHECKPOINT));
     SHEAF_TRY(sheaf_run_folder_remove(folder, SHEAF_RUN_REPORT));
-    SHEAF_TRY(sheaf_journal_cut(&folder->journal, 0));
+    SHEAF_TRY(sheaf_metrics_file_cut(&folder->metrics, 0));
     output->earlier_releases = 0;
     SHEAF_TRY(sheaf_privacy_budget_has_fresh_noise(&output->training->budget)
                   ? count_releases(output, output->training->releases)
@@ -82,7 +81,7 @@ static sheaf_status resume(sheaf_output *output) {
     SHEAF_TRY(sheaf_run_folder_take(&output->folder));
     if (sheaf_privacy_budget_has_fresh_noise(&training->budget))
         SHEAF_TRY(count_releases(output, training->releases));
-    SHEAF_TRY(sheaf_journal_cut(&output->folder.journal, kept_bytes));
+    SHEAF_TRY(sheaf_metrics_file_cut(&output->folder.metrics, kept_bytes));
     output->claimed = true;
     return SHEAF_OK;
 }
@@ -139,13 +138,13 @@ static sheaf_status expect_in_step(const sheaf_output *output) {
     if (output->rounds == output->training->finished)
         return SHEAF_OK;
     return sheaf_fail(SHEAF_FAILED, "%s lacks round %zu; resume from the checkpoint",
-                      output->folder.journal.path, output->rounds + 1);
+                      output->folder.metrics.path, output->rounds + 1);
 }
 
 static sheaf_status record(sheaf_output *output, const sheaf_value *line) {
     if (!output->claimed)
         SHEAF_TRY(claim_afresh(output));
-    SHEAF_TRY(sheaf_journal_append(&output->folder.journal, line));
+    SHEAF_TRY(sheaf_metrics_file_append(&output->folder.metrics, line));
     output->rounds++;
     output->unsaved = true;
     if (!sheaf_saver_is_due(&output->saver))
@@ -171,11 +170,9 @@ static sheaf_status add_to_history(void *history, sheaf_string line) {
 /* The report does without it if the clients cannot be reached, or if there is no time. */
 static sheaf_status survey(sheaf_output *output, const sheaf_context *context,
                            sheaf_report *report) {
-    sheaf_value *list = NULL;
+    SHEAF_SCOPED sheaf_value *list = NULL;
     sheaf_release(sheaf_training_survey(output->training, context, &list));
-    sheaf_status status = list ? sheaf_report_add_survey(report, list) : SHEAF_OK;
-    sheaf_release(list);
-    return status;
+    return list ? sheaf_report_add_survey(report, list) : SHEAF_OK;
 }
 
 static sheaf_status write_report(sheaf_output *output, const sheaf_context *context) {
@@ -194,7 +191,7 @@ static sheaf_status write_report(sheaf_output *output, const sheaf_context *cont
         report.epsilon = sheaf_privacy_budget_epsilon(&training->budget, spent);
     }
     sheaf_status status =
-        sheaf_journal_read(&output->folder.journal, add_to_history, &report.history);
+        sheaf_metrics_file_read(&output->folder.metrics, add_to_history, &report.history);
     if (!status && !is_private && output->rounds)
         status = survey(output, context, &report);
     sheaf_destination file;

@@ -4,10 +4,10 @@
 #include <sys/stat.h>
 
 #include "datasets/rounding.h"
-#include "jobs/output/changes.h"
-#include "jobs/output/encoding.h"
+#include "jobs/output/job_identity.h"
+#include "jobs/output/value_bytes.h"
 
-#define OR_AFRESH ", or start afresh with --overwrite"
+#define OR_OVERWRITE ", or start afresh with --overwrite"
 
 /* A run keeps the split and the rounding that it began with. */
 static sheaf_status match_reading(sheaf_training *training, sheaf_saver *saver,
@@ -37,11 +37,9 @@ static sheaf_status digest_as_in_format_1(const sheaf_training *training, uint64
     options.split = training->dataset->split;
     options.only_train = options.input_spec.keeps_gaps = true;
     sheaf_input_spec_round(&options.input_spec);
-    sheaf_federated_dataset *dataset;
+    SHEAF_SCOPED sheaf_federated_dataset *dataset = NULL;
     SHEAF_TRY(sheaf_job_open_dataset(training->job, &options, &dataset));
-    sheaf_status status = sheaf_population_digest(dataset->train, out);
-    sheaf_release(dataset);
-    return status;
+    return sheaf_population_digest(dataset->train, out);
 }
 
 /* Format 1 has the sites' plain checksums, which they no longer give out. */
@@ -62,7 +60,7 @@ static sheaf_status check_data(const sheaf_training *training, sheaf_saver *save
         sheaf_fail(SHEAF_INVALID,
                    "%s: data.train: the examples have changed since the checkpoint%s", job->file,
                    job->data->sites ? ", or a site has lost its site.key" : ""),
-        blames_charset ? SHEAF_CHARSET_OF_1_0 OR_AFRESH : "put the old ones back" OR_AFRESH);
+        blames_charset ? SHEAF_CHARSET_OF_1_0 OR_OVERWRITE : "put the old ones back" OR_OVERWRITE);
 }
 
 static sheaf_status restore(sheaf_training *training, sheaf_saver *saver,
@@ -70,36 +68,35 @@ static sheaf_status restore(sheaf_training *training, sheaf_saver *saver,
     const sheaf_job *job = training->job;
     const char *model = saver->folder->paths[SHEAF_RUN_MODEL];
     SHEAF_TRY(sheaf_advise(sheaf_refuse_changes(training, saver->identity, saved->identity, model),
-                           "undo the change to resume" OR_AFRESH));
+                           "undo the change to resume" OR_OVERWRITE));
     SHEAF_TRY(match_reading(training, saver, saved));
     SHEAF_TRY(check_data(training, saver, saved));
     SHEAF_TRY(sheaf_advise(sheaf_annotate(sheaf_training_restore(training, saved->snapshot), "%s",
                                           saver->folder->paths[SHEAF_RUN_CHECKPOINT]),
-                           "put the checkpoint of this job in its place" OR_AFRESH));
+                           "put the checkpoint of this job in its place" OR_OVERWRITE));
     if (training->finished <= job->rounds)
         return SHEAF_OK;
     return sheaf_advise(sheaf_fail(SHEAF_INVALID,
                                    "%s: rounds: %zu, but the checkpoint is of round %zu", job->file,
                                    job->rounds, training->finished),
-                        "ask for at least as many" OR_AFRESH);
+                        "ask for at least as many" OR_OVERWRITE);
 }
 
-typedef struct division {
+typedef struct line_counts {
     size_t wanted, kept, dropped; /* lines */
     uint64_t kept_bytes;
     uint32_t dropped_checksum;
-} division;
+} line_counts;
 
 /* Even part of a line counts as dropped, for it may have told something of its round. */
-static sheaf_status divide(void *state, sheaf_string line) {
-    division *division = state;
-    if (division->kept < division->wanted && line.bytes[line.size - 1] == '\n') {
-        division->kept++;
-        division->kept_bytes += line.size;
+static sheaf_status count_line(void *state, sheaf_string line) {
+    line_counts *lines = state;
+    if (lines->kept < lines->wanted && line.bytes[line.size - 1] == '\n') {
+        lines->kept++;
+        lines->kept_bytes += line.size;
     } else {
-        division->dropped++;
-        division->dropped_checksum =
-            sheaf_checksum(division->dropped_checksum, line.bytes, line.size);
+        lines->dropped++;
+        lines->dropped_checksum = sheaf_checksum(lines->dropped_checksum, line.bytes, line.size);
     }
     return SHEAF_OK;
 }
@@ -107,13 +104,13 @@ static sheaf_status divide(void *state, sheaf_string line) {
 /* The file `releases` has every round that was started. Where it is missing, as after version 1.0,
  * the lines past the checkpoint tell of those that were finished. */
 static sheaf_status count_releases(sheaf_training *training, const sheaf_run_folder *folder,
-                                   const sheaf_saved *saved, const division *division) {
+                                   const sheaf_saved *saved, const line_counts *lines) {
     size_t started;
     SHEAF_TRY(sheaf_advise(sheaf_run_folder_read_releases(folder, &started),
-                           "put a copy that opens in its place" OR_AFRESH));
-    uint64_t tail = (uint64_t)division->dropped << 32 | division->dropped_checksum;
+                           "put a copy that opens in its place" OR_OVERWRITE));
+    uint64_t tail = (uint64_t)lines->dropped << 32 | lines->dropped_checksum;
     if (!started && tail != saved->counted)
-        training->releases += division->dropped;
+        training->releases += lines->dropped;
     if (started > training->releases)
         training->releases = started;
     if (saved->format == 1 && training->budget.sampling.is_fixed_size)
@@ -123,17 +120,17 @@ static sheaf_status count_releases(sheaf_training *training, const sheaf_run_fol
 
 static sheaf_status cut_back(sheaf_training *training, const sheaf_run_folder *folder,
                              const sheaf_saved *saved, uint64_t *kept_bytes) {
-    division division = {.wanted = training->finished};
-    SHEAF_TRY(sheaf_journal_read(&folder->journal, divide, &division));
-    if (division.kept < division.wanted)
+    line_counts lines = {.wanted = training->finished};
+    SHEAF_TRY(sheaf_metrics_file_read(&folder->metrics, count_line, &lines));
+    if (lines.kept < lines.wanted)
         return sheaf_advise(
             sheaf_fail(SHEAF_INVALID,
                        "%s: it has %zu whole lines, but the checkpoint is of round %zu",
-                       folder->journal.path, division.kept, division.wanted),
-            "put the whole file back" OR_AFRESH);
-    *kept_bytes = division.kept_bytes;
+                       folder->metrics.path, lines.kept, lines.wanted),
+            "put the whole file back" OR_OVERWRITE);
+    *kept_bytes = lines.kept_bytes;
     return sheaf_privacy_budget_has_fresh_noise(&training->budget)
-               ? count_releases(training, folder, saved, &division)
+               ? count_releases(training, folder, saved, &lines)
                : SHEAF_OK;
 }
 
@@ -144,7 +141,7 @@ sheaf_status sheaf_resume(sheaf_training *training, sheaf_saver *saver, uint64_t
     if (lstat(path, &facts) && errno == ENOENT)
         return cut_back(training, saver->folder, &saved, kept_bytes);
     SHEAF_TRY(sheaf_advise(sheaf_saved_read(path, &saved),
-                           "put a copy that opens in its place" OR_AFRESH));
+                           "put a copy that opens in its place" OR_OVERWRITE));
     sheaf_status status = restore(training, saver, &saved);
     sheaf_release(saved.whole);
     return status ? status : cut_back(training, saver->folder, &saved, kept_bytes);

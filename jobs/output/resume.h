@@ -2,7 +2,7 @@
 #ifndef SHEAF_JOBS_OUTPUT_RESUME_H
 #define SHEAF_JOBS_OUTPUT_RESUME_H
 
-#include "jobs/output/saver.h"
+#include "jobs/output/checkpoint.h"
 #include "jobs/training/training.h"
 
 /* Restores the checkpoint that `saver` would replace, if there is one, and the count of all rounds

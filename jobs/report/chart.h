@@ -3,7 +3,6 @@
 #ifndef SHEAF_JOBS_REPORT_CHART_H
 #define SHEAF_JOBS_REPORT_CHART_H
 
-#include "jobs/report/figure.h"
 #include "jobs/report/history.h"
 #include "jobs/report/html.h"
 

@@ -3,7 +3,6 @@
 #define SHEAF_JOBS_REPORT_CLIENTS_H
 
 #include "datasets/population.h"
-#include "jobs/report/figure.h"
 #include "jobs/report/history.h"
 #include "jobs/report/html.h"
 

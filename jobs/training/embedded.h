@@ -2,7 +2,6 @@
 #ifndef SHEAF_JOBS_TRAINING_EMBEDDED_H
 #define SHEAF_JOBS_TRAINING_EMBEDDED_H
 
-#include "learning/algorithms/task.h"
 #include "sheaf/executor.h"
 #include "values/fields.h"
 
@@ -10,23 +9,10 @@ SHEAF_MUST_USE sheaf_status sheaf_embed_computation(sheaf_executor *stack,
                                                     const sheaf_computation *function,
                                                     sheaf_handle **out);
 
-/* The same for what sheaf_task_compose gives. */
-SHEAF_MUST_USE sheaf_status sheaf_embed_task(sheaf_executor *stack, const sheaf_model *model,
-                                             const sheaf_train_config *config,
-                                             sheaf_task_program program, sheaf_handle **out);
-
-/* Blocks until the result is there. The function takes a struct of placed values, and there is an
- * argument for each; for one at the server, it is the bare member. */
-SHEAF_MUST_USE sheaf_status sheaf_embedded_call(sheaf_executor *stack, const sheaf_context *context,
-                                                const sheaf_handle *function,
-                                                sheaf_value *const *arguments, sheaf_value **out);
-
-/* The same, where each parameter gets the argument of its name. Others are not passed. */
-SHEAF_MUST_USE sheaf_status sheaf_embedded_call_named(sheaf_executor *stack,
-                                                      const sheaf_context *context,
-                                                      const sheaf_handle *function,
-                                                      const sheaf_fields *arguments,
-                                                      sheaf_value **out);
+/* The future result. The function takes a struct of placed values, and each parameter gets the
+ * argument of its name; for one at the server, that is the bare member. Others are not passed. */
+sheaf_future *sheaf_embedded_call(sheaf_executor *stack, const sheaf_context *context,
+                                  const sheaf_handle *function, const sheaf_fields *arguments);
 
 /* The member of a result's field that is at the server, borrowed; NULL if there is no such field.
  */

@@ -2,8 +2,50 @@
 
 #include "datasets/remote/lost.h"
 #include "jobs/training/embedded.h"
-#include "jobs/training/metrics.h"
+#include "jobs/training/personal.h"
 #include "learning/algorithms/evaluation.h"
+#include "values/shorthand.h"
+
+sheaf_status sheaf_fields_add_metrics(sheaf_fields *fields, const sheaf_value *metrics) {
+    int64_t examples;
+    if (sheaf_scalar_field(metrics, "examples", SHEAF_INT64, &examples) && !examples)
+        return sheaf_fields_add_count(fields, "examples", 0);
+    return sheaf_fields_add_all(fields, metrics);
+}
+
+static sheaf_status add_entry(const sheaf_population *population, size_t member,
+                              const sheaf_value *metrics, sheaf_fields *entry) {
+    const char *name = sheaf_population_name(population, member);
+    int64_t id = sheaf_population_id(population, member);
+    SHEAF_TRY(sheaf_fields_add_scalar(entry, "id", SHEAF_INT64, &id));
+    if (name)
+        SHEAF_TRY(sheaf_fields_add_text(entry, "name", name));
+    return sheaf_fields_add_all(entry, metrics);
+}
+
+static sheaf_status make_list(sheaf_list *entries, sheaf_value **out) {
+    SHEAF_SCOPED sheaf_type *type = NULL;
+    SHEAF_TRY(entries->count ? sheaf_value_type(entries->items[0], &type)
+                             : sheaf_type_struct(0, NULL, NULL, &type));
+    return sheaf_value_sequence(type, entries->count, (sheaf_value *const *)entries->items, out);
+}
+
+sheaf_status sheaf_list_clients(const sheaf_population *population, const sheaf_rows *members,
+                                const sheaf_value *metrics, sheaf_value **out) {
+    sheaf_list *entries = sheaf_list_create(members->count);
+    sheaf_status status = entries ? SHEAF_OK : sheaf_no_memory();
+    for (size_t i = 0; i < members->count && !status; i++) {
+        sheaf_fields fields = {0};
+        sheaf_value *entry = NULL;
+        status = add_entry(population, members->numbers[i], sheaf_value_item(metrics, i), &fields);
+        status = sheaf_fields_finish(&fields, status, &entry);
+        entries->items[i] = entry;
+    }
+    if (!status)
+        status = make_list(entries, out);
+    sheaf_release(entries);
+    return status;
+}
 
 struct sheaf_evaluation {
     sheaf_job *job;
@@ -26,24 +68,17 @@ static void destroy_evaluation(void *object) {
 static sheaf_status embed(sheaf_evaluation *evaluation, const sheaf_value *weights,
                           bool by_client) {
     const sheaf_job *job = evaluation->job;
-    sheaf_model *tested, *trained = NULL;
-    sheaf_computation *function = NULL;
+    SHEAF_SCOPED sheaf_model *tested = NULL, *trained = NULL;
+    SHEAF_SCOPED sheaf_computation *function = NULL;
     SHEAF_TRY(sheaf_network_model(&job->model, weights,
                                   sheaf_population_batch_type(evaluation->tested), &tested));
-    sheaf_status status = SHEAF_OK;
     if (sheaf_adapts_before_evaluation(&job->config))
-        status =
-            sheaf_network_model(&job->model, weights,
-                                sheaf_population_batch_type(evaluation->dataset->train), &trained);
-    if (!status)
-        status = sheaf_compose_evaluation(trained ? trained : tested, tested, &job->config,
-                                          by_client, &function);
-    if (!status)
-        status = sheaf_embed_computation(evaluation->stack, function, &evaluation->function);
-    sheaf_release(function);
-    sheaf_release(trained);
-    sheaf_release(tested);
-    return status;
+        SHEAF_TRY(sheaf_network_model(&job->model, weights,
+                                      sheaf_population_batch_type(evaluation->dataset->train),
+                                      &trained));
+    SHEAF_TRY(sheaf_compose_evaluation(trained ? trained : tested, tested, &job->config, by_client,
+                                       &function));
+    return sheaf_embed_computation(evaluation->stack, function, &evaluation->function);
 }
 
 static sheaf_status create(sheaf_evaluation parts, size_t most, const sheaf_value *weights,
@@ -87,9 +122,9 @@ sheaf_status sheaf_evaluation_of_sample(const sheaf_job *job,
 }
 
 /* What the tested clients have from training: their personal layers, and their examples. */
-static sheaf_status add_belongings(const sheaf_evaluation *evaluation,
-                                   const sheaf_client_states *client_states,
-                                   sheaf_fields *arguments) {
+static sheaf_status add_client_parts(const sheaf_evaluation *evaluation,
+                                     const sheaf_client_states *client_states,
+                                     sheaf_fields *arguments) {
     const sheaf_train_config *config = &evaluation->job->config;
     sheaf_value *next;
     sheaf_rows *ids = sheaf_rows_create(evaluation->members->count);
@@ -116,7 +151,7 @@ static sheaf_status gather_arguments(const sheaf_evaluation *evaluation,
     SHEAF_TRY(sheaf_fields_take(arguments, "tests", tests));
     const sheaf_train_config *config = &evaluation->job->config;
     bool is_personalized = config->personal.value || sheaf_adapts_before_evaluation(config);
-    return is_personalized ? add_belongings(evaluation, candidate->client_states, arguments)
+    return is_personalized ? add_client_parts(evaluation, candidate->client_states, arguments)
                            : SHEAF_OK;
 }
 
@@ -152,18 +187,53 @@ static sheaf_status add_results(const sheaf_evaluation *evaluation, const sheaf_
 
 sheaf_status sheaf_evaluation_run(const sheaf_evaluation *evaluation, const sheaf_context *context,
                                   const sheaf_candidate *candidate, sheaf_fields *line) {
-    sheaf_fields arguments = {0};
-    sheaf_value *result = NULL;
-    sheaf_context *own;
+    SHEAF_SCOPED sheaf_context *own = NULL;
+    SHEAF_SCOPED sheaf_value *result = NULL;
+    SHEAF_SCOPED_WITH(sheaf_fields_clear) sheaf_fields arguments = {0};
     SHEAF_TRY(sheaf_context_branch(context, &own));
-    sheaf_status status = gather_arguments(evaluation, candidate, &arguments);
-    if (!status)
-        status = sheaf_embedded_call_named(evaluation->stack, own, evaluation->function, &arguments,
-                                           &result);
-    if (!status)
-        status = add_results(evaluation, own, &result, line);
-    sheaf_fields_clear(&arguments);
-    sheaf_release(result);
-    sheaf_release(own);
-    return status;
+    SHEAF_TRY(gather_arguments(evaluation, candidate, &arguments));
+    SHEAF_TRY(sheaf_future_wait(
+        sheaf_embedded_call(evaluation->stack, own, evaluation->function, &arguments), &result));
+    return add_results(evaluation, own, &result, line);
+}
+
+/* The data is read and split as it was when the model was trained, which its `metadata` tells. */
+static sheaf_status open_for_model(const sheaf_job *job, const char *path,
+                                   const sheaf_value *metadata, sheaf_dataset_options options,
+                                   sheaf_federated_dataset **out) {
+    if (sheaf_split_moves_rows(options.split, job->data) ||
+        sheaf_value_field(metadata, SHEAF_SPLIT_METADATA))
+        SHEAF_TRY(sheaf_annotate(sheaf_split_read(metadata, SHEAF_SPLIT_METADATA, &options.split),
+                                 "%s", path));
+    SHEAF_TRY(sheaf_annotate(sheaf_split_read_seed(metadata, &options.seed), "%s", path));
+    SHEAF_SCOPED sheaf_encoding *known = NULL;
+    SHEAF_TRY(sheaf_job_known_encoding(job, path, metadata, &options.input_spec, &known));
+    options.encoding = known;
+    return sheaf_job_open_dataset(job, &options, out);
+}
+
+sheaf_status sheaf_job_evaluate(const sheaf_job *job, sheaf_executor *stack,
+                                const sheaf_context *context, const char *weights_path,
+                                sheaf_value **out) {
+    SHEAF_TRY(sheaf_job_expect_test(job));
+    sheaf_dataset_options options = sheaf_job_dataset_options(job);
+    options.stack = stack;
+    options.context = context;
+    options.only_test = !job->config.evaluation.by_client;
+    SHEAF_SCOPED sheaf_value *metadata = NULL, *weights = NULL, *round = NULL;
+    SHEAF_SCOPED sheaf_federated_dataset *dataset = NULL;
+    SHEAF_SCOPED sheaf_evaluation *evaluation = NULL;
+    SHEAF_SCOPED sheaf_client_states *personal = NULL;
+    SHEAF_TRY(sheaf_weights_load(&job->model.weights, weights_path, &metadata, &weights));
+    SHEAF_TRY(open_for_model(job, weights_path, metadata, options, &dataset));
+    SHEAF_TRY(sheaf_evaluation_of_test(job, dataset, weights, stack, &evaluation));
+    size_t clients = dataset->train ? sheaf_population_count(dataset->train) : 0;
+    SHEAF_TRY(
+        sheaf_job_round(job, job->rounds, &(sheaf_cohort_plan){.clients = clients}, NULL, &round));
+    if (job->config.personal.value)
+        SHEAF_TRY(sheaf_personal_load(job, weights, weights_path, dataset->train, &personal));
+    sheaf_fields line = {0};
+    sheaf_candidate candidate = {weights, round, personal};
+    return sheaf_fields_pick(&line, sheaf_evaluation_run(evaluation, context, &candidate, &line),
+                             "test", out);
 }

@@ -3,9 +3,20 @@
 #ifndef SHEAF_JOBS_TRAINING_EVALUATION_H
 #define SHEAF_JOBS_TRAINING_EVALUATION_H
 
+#include "datasets/population.h"
 #include "jobs/job.h"
 #include "jobs/training/client_states.h"
 #include "values/fields.h"
+
+/* Adds the fields of METRICS, but leaves out the means if they are over no examples. */
+SHEAF_MUST_USE sheaf_status sheaf_fields_add_metrics(sheaf_fields *fields,
+                                                     const sheaf_value *metrics);
+
+/* `metrics` has a named struct at CLIENTS for each of `members`. Gives the sequence of those, each
+ * after the fields id=int64 and, if the data names its clients, name=str. */
+SHEAF_MUST_USE sheaf_status sheaf_list_clients(const sheaf_population *population,
+                                               const sheaf_rows *members,
+                                               const sheaf_value *metrics, sheaf_value **out);
 
 /* An object: some examples and the function that measures them, in a stack. */
 typedef struct sheaf_evaluation sheaf_evaluation;

@@ -1,12 +1,186 @@
 #include "jobs/training/personal.h"
 
-#include "jobs/training/personal_file.h"
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "learning/models/model_file.h"
 #include "values/fields.h"
+#include "values/shorthand.h"
+
+#define SUFFIX ".safetensors"
+#define NAME_PREFIX "sheaf.client."
+
+/* An object. */
+typedef struct personal_file {
+    char *path;
+    sheaf_value *tensors, *metadata;
+} personal_file;
+
+static sheaf_status path_beside(const char *model_path, char **out) {
+    size_t length = strlen(model_path), suffix = strlen(SUFFIX);
+    if (length > suffix && !strcmp(model_path + length - suffix, SUFFIX))
+        length -= suffix;
+    sheaf_text text = {0};
+    sheaf_text_printf(&text, "%.*s.personal" SUFFIX, (int)length, model_path);
+    return sheaf_text_finish(&text, out);
+}
+
+static sheaf_status name_for(size_t id, const char *tensor, char **out) {
+    sheaf_text text = {0};
+    sheaf_text_printf(&text, "%zu/%s", id, tensor);
+    return sheaf_text_finish(&text, out);
+}
+
+typedef struct name_key {
+    char text[sizeof NAME_PREFIX "18446744073709551615"];
+} name_key;
+
+static name_key key_of(size_t id) {
+    name_key key;
+    snprintf(key.text, sizeof key.text, NAME_PREFIX "%zu", id);
+    return key;
+}
+
+static sheaf_status add_tensors(sheaf_fields *tensors, size_t id, const sheaf_value *personal) {
+    for (size_t p = 0; personal && p < sheaf_value_count(personal); p++) {
+        const sheaf_value *part = sheaf_value_item(personal, p);
+        for (size_t i = 0; i < sheaf_value_count(part); i++) {
+            char *name;
+            SHEAF_TRY(name_for(id, sheaf_value_name(part, i), &name));
+            SHEAF_TRY(sheaf_arena_hold(&tensors->held, name));
+            SHEAF_TRY(sheaf_fields_take(tensors, name, sheaf_retain(sheaf_value_item(part, i))));
+        }
+    }
+    return SHEAF_OK;
+}
+
+static sheaf_status add_name(sheaf_fields *names, size_t id, const char *name) {
+    if (!name)
+        return SHEAF_OK;
+    name_key spelled = key_of(id);
+    char *key = sheaf_text_copy(spelled.text, strlen(spelled.text));
+    SHEAF_TRY(key ? sheaf_arena_hold(&names->held, key) : sheaf_no_memory());
+    return sheaf_fields_add_text(names, key, name);
+}
+
+static sheaf_status add_clients(const sheaf_value *list, const sheaf_population *population,
+                                sheaf_fields *tensors, sheaf_fields *names) {
+    for (size_t i = 0; i < sheaf_value_count(list); i++) {
+        const sheaf_value *entry = sheaf_value_item(list, i);
+        int64_t id = 0;
+        sheaf_scalar_field(entry, "id", SHEAF_INT64, &id);
+        SHEAF_TRY(add_tensors(tensors, (size_t)id,
+                              sheaf_value_field(sheaf_value_field(entry, "state"), "personal")));
+        SHEAF_TRY(add_name(names, (size_t)id, sheaf_population_name(population, (size_t)id)));
+    }
+    return SHEAF_OK;
+}
+
+static void clear_file(void *object) {
+    personal_file *file = object;
+    sheaf_release(file->path);
+    sheaf_release(file->tensors);
+    sheaf_release(file->metadata);
+}
+
+sheaf_status sheaf_personal_file_write(sheaf_destination model,
+                                       const sheaf_client_states *client_states,
+                                       const sheaf_population *population) {
+    sheaf_value *list;
+    sheaf_fields tensors = {0}, names = {0};
+    personal_file file = {0};
+    SHEAF_TRY(sheaf_client_states_list(client_states, &list));
+    sheaf_status status = add_clients(list, population, &tensors, &names);
+    status = sheaf_fields_finish(&tensors, status, &file.tensors);
+    status = sheaf_fields_finish(&names, status, &file.metadata);
+    if (!status)
+        status = path_beside(model.path, &file.path);
+    sheaf_destination beside = {file.path, model.folder, model.start, .is_private = true};
+    if (!status)
+        status = sheaf_model_file_write(beside, file.metadata, file.tensors);
+    clear_file(&file);
+    sheaf_release(list);
+    return status;
+}
+
+static sheaf_status read_file(const char *model_path, personal_file **out) {
+    personal_file *file = sheaf_object_create(sizeof *file, clear_file);
+    if (!file)
+        return sheaf_no_memory();
+    sheaf_status status = path_beside(model_path, &file->path);
+    if (!status)
+        status = sheaf_model_file_read(file->path, &file->metadata, &file->tensors);
+    if (status)
+        sheaf_release(file);
+    else
+        *out = file;
+    return sheaf_advise(sheaf_annotate(status, "the clients' personal layers"),
+                        "keep the file that training wrote beside the model's");
+}
+
+/* The id in the name of the tensor at `index`, and the LAYER/TENSOR after it; NULL if the name has
+ * another form. */
+static const char *parse_name(const personal_file *file, size_t index, size_t *id) {
+    const char *name = sheaf_value_name(file->tensors, index);
+    char *end;
+    *id = strtoull(name, &end, 10);
+    return end > name && *end == '/' ? end + 1 : NULL;
+}
+
+/* A client's LAYER/TENSOR, borrowed, which must have the type of `like`. */
+static sheaf_status find_tensor(const personal_file *file, size_t id, const char *tensor,
+                                const sheaf_value *like, sheaf_value **out) {
+    char *name;
+    sheaf_type *type = NULL;
+    SHEAF_TRY(name_for(id, tensor, &name));
+    *out = sheaf_value_field(file->tensors, name);
+    sheaf_status status =
+        *out ? sheaf_value_type(like, &type)
+             : sheaf_fail(SHEAF_INVALID, "the job needs it, but the file lacks it");
+    if (!status)
+        status = sheaf_value_check(*out, type);
+    status = sheaf_annotate(status, "%s: %s", file->path, name);
+    sheaf_release(type);
+    sheaf_release(name);
+    return sheaf_advise(status, "use the job, and the --set, that trained these weights");
+}
+
+/* What the client of this id was called in training. False if it had no name. */
+static bool client_name(const personal_file *file, size_t id, sheaf_string *out) {
+    return sheaf_scalar_field(file->metadata, key_of(id).text, SHEAF_STR, out);
+}
+
+/* `passed` collects the other clients, for the error. */
+static sheaf_status search(const personal_file *file, const char *client,
+                           sheaf_string_table *passed, size_t *out) {
+    for (size_t i = 0, number; i < sheaf_value_count(file->tensors); i++) {
+        if (!parse_name(file, i, out))
+            continue;
+        sheaf_decimal id = sheaf_decimal_of_whole(false, *out);
+        sheaf_string name = {id.text, id.length};
+        client_name(file, *out, &name);
+        if (name.size == strlen(client) && !memcmp(name.bytes, client, name.size))
+            return SHEAF_OK;
+        SHEAF_TRY(sheaf_string_table_add(passed, name, &number));
+    }
+    return sheaf_fail(
+        SHEAF_INVALID, "%s: no client \"%s\" has taken part in training; those that have are %s",
+        file->path, client,
+        sheaf_string_table_count(passed) ? sheaf_string_table_list(passed).text : "none");
+}
+
+/* The id of a client that the file has, by its name, or if it had none by that id as text. */
+static sheaf_status find_client(const personal_file *file, const char *client, size_t *out) {
+    SHEAF_SCOPED sheaf_string_table *passed = NULL;
+    SHEAF_TRY(sheaf_string_table_create(&passed));
+    return search(file, client, passed, out);
+}
 
 /* One client's tensors in a file, or without a file the server's. */
 typedef struct source {
     sheaf_subset personal;
-    const sheaf_personal_file *file;
+    const personal_file *file;
     size_t id; /* there */
     bool with_shared;
 } source;
@@ -18,7 +192,7 @@ static sheaf_status choose_tensors(const source *source, const sheaf_value *part
         sheaf_value *tensor = sheaf_value_item(part, i);
         bool is_personal = sheaf_subset_has(source->personal, name);
         if (is_personal && source->file)
-            SHEAF_TRY(sheaf_personal_file_tensor(source->file, source->id, name, tensor, &tensor));
+            SHEAF_TRY(find_tensor(source->file, source->id, name, tensor, &tensor));
         if (is_personal || source->with_shared)
             SHEAF_TRY(sheaf_fields_take(chosen, name, sheaf_retain(tensor)));
     }
@@ -40,27 +214,25 @@ static sheaf_status choose_parts(const source *source, const sheaf_value *weight
 static sheaf_status make_state(const source *source, const sheaf_value *weights,
                                sheaf_value **out) {
     sheaf_fields parts = {0};
-    sheaf_value *personal = NULL;
+    SHEAF_SCOPED sheaf_value *personal = NULL;
     SHEAF_TRY(sheaf_fields_finish(&parts, choose_parts(source, weights, &parts), &personal));
-    sheaf_status status = sheaf_value_struct(1, SHEAF_WORDS("personal"), &personal, out);
-    sheaf_release(personal);
-    return status;
+    return sheaf_value_struct(1, SHEAF_WORDS("personal"), &personal, out);
 }
 
 /* The id that the client of the file has now, or SIZE_MAX if it has left the data. */
 static size_t present_id(const source *source, const sheaf_clients *clients) {
     sheaf_string name;
     size_t id = source->id;
-    if (clients->names && sheaf_personal_file_name(source->file, id, &name))
+    if (clients->names && client_name(source->file, id, &name))
         return sheaf_string_table_find(clients->names, name, &id) ? id : SIZE_MAX;
     return id;
 }
 
-static sheaf_status enrol(source source, const sheaf_value *weights, const sheaf_clients *clients,
-                          sheaf_client_states *client_states) {
-    const sheaf_value *newcomer = sheaf_client_states_get(client_states, SIZE_MAX);
+static sheaf_status load_states(source source, const sheaf_value *weights,
+                                const sheaf_clients *clients, sheaf_client_states *client_states) {
+    const sheaf_value *initial = sheaf_client_states_get(client_states, SIZE_MAX);
     for (size_t i = 0; i < sheaf_value_count(source.file->tensors); i++) {
-        const char *tensor = sheaf_personal_file_entry(source.file, i, &source.id);
+        const char *tensor = parse_name(source.file, i, &source.id);
         size_t id = present_id(&source, clients);
         sheaf_value *state = NULL;
         if (!tensor || !sheaf_subset_has(source.personal, tensor) ||
@@ -69,7 +241,7 @@ static sheaf_status enrol(source source, const sheaf_value *weights, const sheaf
                 SHEAF_INVALID,
                 "%s: %s: the job has no such client and layer; use the job that trained it",
                 source.file->path, sheaf_value_name(source.file->tensors, i));
-        if (id == SIZE_MAX || sheaf_client_states_get(client_states, id) != newcomer)
+        if (id == SIZE_MAX || sheaf_client_states_get(client_states, id) != initial)
             continue;
         SHEAF_TRY(make_state(&source, weights, &state));
         sheaf_client_states_put(client_states, id, state);
@@ -80,15 +252,11 @@ static sheaf_status enrol(source source, const sheaf_value *weights, const sheaf
 
 static sheaf_status start_client_states(source source, const sheaf_value *weights, size_t clients,
                                         sheaf_client_states **out) {
-    sheaf_value *newcomer = NULL;
-    sheaf_type *type = NULL;
-    SHEAF_TRY(make_state(&source, weights, &newcomer));
-    sheaf_status status = sheaf_value_type(newcomer, &type);
-    if (!status)
-        status = sheaf_client_states_create(type, newcomer, clients, out);
-    sheaf_release(type);
-    sheaf_release(newcomer);
-    return status;
+    SHEAF_SCOPED sheaf_value *initial = NULL;
+    SHEAF_SCOPED sheaf_type *type = NULL;
+    SHEAF_TRY(make_state(&source, weights, &initial));
+    SHEAF_TRY(sheaf_value_type(initial, &type));
+    return sheaf_client_states_create(type, initial, clients, out);
 }
 
 sheaf_status sheaf_personal_load(const sheaf_job *job, const sheaf_value *weights,
@@ -96,13 +264,13 @@ sheaf_status sheaf_personal_load(const sheaf_job *job, const sheaf_value *weight
                                  sheaf_client_states **out) {
     source source = {.personal = sheaf_personal_tensors(&job->config)};
     sheaf_client_states *client_states = NULL;
-    sheaf_personal_file *file = NULL;
+    personal_file *file = NULL;
     SHEAF_TRY(
         start_client_states(source, weights, sheaf_population_count(population), &client_states));
-    sheaf_status status = sheaf_personal_file_read(model_path, &file);
+    sheaf_status status = read_file(model_path, &file);
     source.file = file;
     if (!status)
-        status = enrol(source, weights, sheaf_population_clients(population), client_states);
+        status = load_states(source, weights, sheaf_population_clients(population), client_states);
     sheaf_release(file);
     if (status)
         sheaf_release(client_states);
@@ -114,10 +282,10 @@ sheaf_status sheaf_personal_load(const sheaf_job *job, const sheaf_value *weight
 sheaf_status sheaf_personal_weights(const sheaf_job *job, const sheaf_value *weights,
                                     const char *model_path, const char *client, sheaf_value **out) {
     sheaf_fields parts = {0};
-    sheaf_personal_file *file = NULL;
-    SHEAF_TRY(sheaf_personal_file_read(model_path, &file));
+    personal_file *file = NULL;
+    SHEAF_TRY(read_file(model_path, &file));
     source source = {sheaf_personal_tensors(&job->config), file, .with_shared = true};
-    sheaf_status status = sheaf_personal_file_find(file, client, &source.id);
+    sheaf_status status = find_client(file, client, &source.id);
     if (!status)
         status = choose_parts(&source, weights, &parts);
     sheaf_release(file);

@@ -1,12 +1,22 @@
-/* A model's weights, put together with the layers that its clients keep in personal_file.h. */
+/* The layers that clients keep, in a file beside the model's: MODEL.personal.safetensors, whose
+ * tensors are called ID/LAYER/TENSOR. The model's own file can then be passed on without them. An
+ * id follows the order of the training data, which may change, so the metadata has each client's
+ * name. These functions take the model's own file. */
 #ifndef SHEAF_JOBS_TRAINING_PERSONAL_H
 #define SHEAF_JOBS_TRAINING_PERSONAL_H
 
+#include "datasets/population.h"
 #include "jobs/job.h"
 #include "jobs/training/client_states.h"
+#include "serialization/file.h"
 
-/* A client states of <personal> for the training clients, in which those that the file lacks have
- * the tensors of WEIGHTS. */
+/* Only its owner may read what is written. */
+SHEAF_MUST_USE sheaf_status sheaf_personal_file_write(sheaf_destination model,
+                                                      const sheaf_client_states *client_states,
+                                                      const sheaf_population *population);
+
+/* The <personal> states of the training clients. Those that the file lacks have the tensors of
+ * WEIGHTS. */
 SHEAF_MUST_USE sheaf_status sheaf_personal_load(const sheaf_job *job, const sheaf_value *weights,
                                                 const char *model_path,
                                                 const sheaf_population *population,

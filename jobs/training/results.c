@@ -1,5 +1,5 @@
-/* Where a training stands: its weights, and how well they do. */
-#include "jobs/training/personal_file.h"
+/* A training's present weights: testing them, and saving them. */
+#include "jobs/training/personal.h"
 #include "jobs/training/training.h"
 #include "learning/models/model.h"
 #include "learning/models/model_file.h"
@@ -9,9 +9,9 @@ enum {
     MOST_SURVEYED = 100
 };
 
-static sheaf_status examine(const sheaf_training *training, const sheaf_evaluation *evaluation,
-                            const sheaf_context *context, const sheaf_value *state, size_t number,
-                            sheaf_fields *line) {
+static sheaf_status run_test(const sheaf_training *training, const sheaf_evaluation *evaluation,
+                             const sheaf_context *context, const sheaf_value *state, size_t number,
+                             sheaf_fields *line) {
     sheaf_candidate candidate = {.weights = sheaf_value_field(state, "weights"),
                                  .client_states = training->client_states};
     SHEAF_TRY(sheaf_job_round(training->job, number, &training->cohort, NULL, &candidate.round));
@@ -22,7 +22,7 @@ static sheaf_status examine(const sheaf_training *training, const sheaf_evaluati
 
 sheaf_status sheaf_training_test(const sheaf_training *training, const sheaf_context *context,
                                  const sheaf_value *state, size_t number, sheaf_fields *line) {
-    return examine(training, training->evaluation, context, state, number, line);
+    return run_test(training, training->evaluation, context, state, number, line);
 }
 
 sheaf_status sheaf_training_evaluate(sheaf_training *training, const sheaf_context *context,
@@ -48,7 +48,7 @@ sheaf_status sheaf_training_survey(const sheaf_training *training, const sheaf_c
     SHEAF_TRY(sheaf_evaluation_of_sample(training->job, training->dataset, training->model->weights,
                                          training->stack, count_surveyed(training), &survey));
     sheaf_status status =
-        examine(training, survey, context, training->state, training->finished, &line);
+        run_test(training, survey, context, training->state, training->finished, &line);
     sheaf_release(survey);
     return sheaf_fields_pick(&line, status, "per_client_test", out);
 }
@@ -58,14 +58,12 @@ sheaf_status sheaf_training_weights(const sheaf_training *training, sheaf_value 
 }
 
 sheaf_status sheaf_training_write(const sheaf_training *training, sheaf_destination file) {
-    sheaf_value *weights;
+    SHEAF_SCOPED sheaf_value *weights = NULL;
     if (training->job->config.personal.value)
         SHEAF_TRY(
             sheaf_personal_file_write(file, training->client_states, training->dataset->train));
     SHEAF_TRY(sheaf_training_weights(training, &weights));
-    sheaf_status status = sheaf_model_file_write(file, training->dataset->metadata, weights);
-    sheaf_release(weights);
-    return status;
+    return sheaf_model_file_write(file, training->dataset->metadata, weights);
 }
 
 sheaf_status sheaf_training_save(const sheaf_training *training, const char *path) {

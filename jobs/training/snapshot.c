@@ -36,7 +36,8 @@ static sheaf_status read_count(const sheaf_value *snapshot, const char *name, si
 
 sheaf_status sheaf_training_restore(sheaf_training *training, const sheaf_value *snapshot) {
     size_t finished = 0, releases = 0, unsampled = 0;
-    sheaf_value *state, *listed, *named;
+    sheaf_value *state, *listed;
+    SHEAF_SCOPED sheaf_value *named = NULL;
     sheaf_client_states *client_states = NULL;
     const sheaf_type *type = sheaf_training_parameter(training, "state");
     SHEAF_TRY(read_count(snapshot, "round", &finished));
@@ -49,15 +50,12 @@ sheaf_status sheaf_training_restore(sheaf_training *training, const sheaf_value 
     SHEAF_TRY(find_part(snapshot, "client_states", &listed));
     SHEAF_TRY(sheaf_annotate(sheaf_value_check(state, type), "state"));
     SHEAF_TRY(sheaf_value_named_as(state, type, &named));
-    sheaf_status status =
-        sheaf_client_states_from_list(training->client_states, listed, &client_states);
-    if (status) {
-        sheaf_release(named);
-        return sheaf_annotate(status, "client_states");
-    }
+    SHEAF_TRY(sheaf_annotate(
+        sheaf_client_states_from_list(training->client_states, listed, &client_states),
+        "client_states"));
     sheaf_release(training->state);
     sheaf_release(training->client_states);
-    training->state = named;
+    training->state = SHEAF_TAKE(named);
     training->client_states = client_states;
     training->finished = finished;
     training->releases = releases;

@@ -1,4 +1,4 @@
-/* Starting a job. Its rounds are in next.c. */
+/* Starting a job. Its rounds are in round.c. */
 #include "jobs/training/training.h"
 
 #include "datasets/rounding.h"
@@ -23,13 +23,11 @@ static void destroy_training(void *object) {
 /* The job's model with its first weights, for the training examples of `dataset`. */
 static sheaf_status start_model(const sheaf_job *job, const sheaf_federated_dataset *dataset,
                                 sheaf_model **out) {
-    sheaf_value *weights;
+    SHEAF_SCOPED sheaf_value *weights = NULL;
     SHEAF_TRY(
-        sheaf_network_start(&job->model, sheaf_job_seed(job, SHEAF_CHANCE_OF_WEIGHTS), &weights));
-    sheaf_status status =
-        sheaf_network_model(&job->model, weights, sheaf_population_batch_type(dataset->train), out);
-    sheaf_release(weights);
-    return status;
+        sheaf_network_start(&job->model, sheaf_job_seed(job, SHEAF_SEED_OF_WEIGHTS), &weights));
+    return sheaf_network_model(&job->model, weights, sheaf_population_batch_type(dataset->train),
+                               out);
 }
 
 /* What depends on the number of clients, which only the data may tell. */
@@ -46,19 +44,14 @@ sheaf_status sheaf_job_computation(const sheaf_job *job, sheaf_executor *stack,
     options.only_train = sheaf_job_hides_test(job);
     options.stack = job->data->sites ? stack : NULL;
     options.context = context;
-    sheaf_federated_dataset *dataset;
-    sheaf_model *model = NULL;
+    SHEAF_SCOPED sheaf_federated_dataset *dataset = NULL;
+    SHEAF_SCOPED sheaf_model *model = NULL;
     sheaf_cohort_plan cohort;
     sheaf_privacy_budget budget;
     SHEAF_TRY(sheaf_job_open_dataset(job, &options, &dataset));
-    sheaf_status status = plan_rounds(job, dataset, &cohort, &budget);
-    if (!status)
-        status = start_model(job, dataset, &model);
-    if (!status)
-        status = sheaf_privacy_budget_compose(&budget, model, &job->config, out);
-    sheaf_release(model);
-    sheaf_release(dataset);
-    return status;
+    SHEAF_TRY(plan_rounds(job, dataset, &cohort, &budget));
+    SHEAF_TRY(start_model(job, dataset, &model));
+    return sheaf_privacy_budget_compose(&budget, model, &job->config, out);
 }
 
 const sheaf_type *sheaf_training_parameter(const sheaf_training *training, const char *name) {
@@ -67,41 +60,36 @@ const sheaf_type *sheaf_training_parameter(const sheaf_training *training, const
     return placed ? placed->federated.member : NULL;
 }
 
-static sheaf_status enrol_clients(sheaf_training *training, const sheaf_value *newcomer) {
+static sheaf_status start_client_states(sheaf_training *training, const sheaf_value *initial) {
     const sheaf_type *declared = sheaf_training_parameter(training, "client_states");
-    sheaf_type *type = sheaf_retain(declared);
+    SHEAF_SCOPED sheaf_type *type = sheaf_retain(declared);
     if (!type)
-        SHEAF_TRY(sheaf_value_type(newcomer, &type));
-    sheaf_status status = sheaf_client_states_create(
-        type, newcomer, sheaf_population_count(training->dataset->train), &training->client_states);
-    sheaf_release(type);
-    return status;
+        SHEAF_TRY(sheaf_value_type(initial, &type));
+    return sheaf_client_states_create(
+        type, initial, sheaf_population_count(training->dataset->train), &training->client_states);
 }
 
 static sheaf_status initialize(sheaf_training *training, const sheaf_context *context) {
     const sheaf_train_config *config = &training->job->config;
-    sheaf_handle *function;
-    sheaf_value *start = NULL;
-    SHEAF_TRY(sheaf_embed_task(training->stack, training->model, config,
-                               config->algorithm->initialize, &function));
-    sheaf_status status =
-        sheaf_embedded_call(training->stack, context, function, &training->model->weights, &start);
-    if (!status) {
-        training->state = sheaf_retain(sheaf_server_part(start, "state"));
-        status = enrol_clients(training, sheaf_server_part(start, "client_state"));
-    }
-    sheaf_release(start);
-    sheaf_release(function);
-    return status;
+    SHEAF_SCOPED sheaf_computation *computation = NULL;
+    SHEAF_SCOPED sheaf_handle *function = NULL;
+    SHEAF_SCOPED sheaf_value *start = NULL;
+    SHEAF_SCOPED_WITH(sheaf_fields_clear) sheaf_fields arguments = {0};
+    SHEAF_TRY(
+        sheaf_task_compose(training->model, config, config->algorithm->initialize, &computation));
+    SHEAF_TRY(sheaf_embed_computation(training->stack, computation, &function));
+    SHEAF_TRY(sheaf_fields_take(&arguments, "weights", sheaf_retain(training->model->weights)));
+    SHEAF_TRY(sheaf_future_wait(sheaf_embedded_call(training->stack, context, function, &arguments),
+                                &start));
+    training->state = sheaf_retain(sheaf_server_part(start, "state"));
+    return start_client_states(training, sheaf_server_part(start, "client_state"));
 }
 
 static sheaf_status embed_round(sheaf_training *training) {
-    sheaf_computation *round;
+    SHEAF_SCOPED sheaf_computation *round = NULL;
     SHEAF_TRY(sheaf_privacy_budget_compose(&training->budget, training->model,
                                            &training->job->config, &round));
-    sheaf_status status = sheaf_embed_computation(training->stack, round, &training->round);
-    sheaf_release(round);
-    return status;
+    return sheaf_embed_computation(training->stack, round, &training->round);
 }
 
 static sheaf_status open_dataset(const sheaf_training *training, const sheaf_context *context,
@@ -154,16 +142,13 @@ static sheaf_status prepare(sheaf_training *training, const sheaf_context *conte
 
 sheaf_status sheaf_training_create(const sheaf_job *job, sheaf_executor *stack,
                                    const sheaf_context *context, sheaf_training **out) {
-    sheaf_training *training = sheaf_object_create(sizeof *training, destroy_training);
+    SHEAF_SCOPED sheaf_training *training = sheaf_object_create(sizeof *training, destroy_training);
     if (!training)
         return sheaf_no_memory();
     *training = (sheaf_training){.job = sheaf_retain(job), .stack = sheaf_retain(stack)};
-    sheaf_status status = prepare(training, context);
-    if (status)
-        sheaf_release(training);
-    else
-        *out = training;
-    return status;
+    SHEAF_TRY(prepare(training, context));
+    *out = SHEAF_TAKE(training);
+    return SHEAF_OK;
 }
 
 /* Rounded examples may be of another dtype. */
@@ -196,14 +181,12 @@ sheaf_status sheaf_training_read_as_before(sheaf_training *training, sheaf_split
 }
 
 sheaf_status sheaf_training_open_test(sheaf_training *training, const sheaf_context *context) {
-    sheaf_federated_dataset *dataset;
+    SHEAF_SCOPED sheaf_federated_dataset *dataset = NULL;
     if (training->evaluation)
         return SHEAF_OK;
     SHEAF_TRY(open_dataset(training, context, training->dataset->split,
                            training->dataset->is_rounded, false, &dataset));
-    sheaf_status status = embed_evaluation(training, dataset);
-    sheaf_release(dataset);
-    return status;
+    return embed_evaluation(training, dataset);
 }
 
 size_t sheaf_training_rounds_left(const sheaf_training *training) {

@@ -42,20 +42,15 @@ sheaf_status sheaf_catalog_find(sheaf_catalog catalog, sheaf_json object, size_t
     if (object.value && !json_is_object(object.value))
         return refuse_bare(catalog, object);
     SHEAF_TRY(sheaf_json_object(object, NULL));
-    if (!object.value)
-        return SHEAF_OK;
     sheaf_json choice = sheaf_json_required(object, catalog.key);
+    if (!object.value) {
+        sheaf_json_note_default(choice, "s", entry_at(catalog, 0)->name);
+        return SHEAF_OK;
+    }
     if (!choice.value)
         SHEAF_TRY(check_keys_of_any_row(catalog, object));
     SHEAF_TRY(sheaf_json_choice(choice, catalog.rows, catalog.count, catalog.stride, out));
     return sheaf_json_object(object, entry_at(catalog, *out)->keys);
-}
-
-sheaf_json sheaf_json_nullable(sheaf_json object, const char *key) {
-    sheaf_json place = sheaf_json_optional(object, key);
-    if (json_is_null(place.value))
-        place.value = NULL;
-    return place;
 }
 
 sheaf_status sheaf_json_count(sheaf_json place, size_t least, size_t *out) {

@@ -25,9 +25,6 @@ typedef struct sheaf_catalog {
 SHEAF_MUST_USE sheaf_status sheaf_catalog_find(sheaf_catalog catalog, sheaf_json object,
                                                size_t *out);
 
-/* An optional key for which `null` also means the default, as None does in Keras and TFF. */
-sheaf_json sheaf_json_nullable(sheaf_json object, const char *key);
-
 /* sheaf_json_integer for a count, which is at most INT32_MAX. */
 SHEAF_MUST_USE sheaf_status sheaf_json_count(sheaf_json place, size_t least, size_t *out);
 

@@ -1,4 +1,4 @@
-/* Places in a document, and what they hold. Parsing is in json_parse.c. */
+/* Places in a document, and what they hold. Parsing is in parse.c. */
 #include "serialization/json/document.h"
 
 #include <inttypes.h>
@@ -23,11 +23,12 @@ static sheaf_json descend(sheaf_json place, json_t *value, const char *mark, con
     char path[2 * sizeof place.path];
     size_t length = (size_t)snprintf(path, sizeof path, "%s%s%s", place.path, mark, step);
     size_t dropped = length < sizeof place.path ? 0 : length + 1 - sizeof place.path;
+    place.key_start = (uint8_t)(length - dropped - strlen(step));
     memcpy(place.path, path + dropped, length - dropped + 1);
     if (dropped)
         memset(place.path, '.', strlen("..."));
     place.value = value;
-    place.optional = false;
+    place.optional = place.nullable = false;
     return place;
 }
 
@@ -42,10 +43,49 @@ sheaf_json sheaf_json_optional(sheaf_json object, const char *key) {
     return place;
 }
 
+sheaf_json sheaf_json_nullable(sheaf_json object, const char *key) {
+    sheaf_json place = sheaf_json_optional(object, key);
+    place.nullable = true;
+    if (json_is_null(place.value))
+        place.value = NULL;
+    return place;
+}
+
 sheaf_json sheaf_json_item(sheaf_json array, size_t index) {
     char step[24];
     snprintf(step, sizeof step, "[%zu]", index);
     return descend(array, json_array_get(array.value, index), "", step);
+}
+
+/* They are kept under the path of the object, and then the key. One that there is no memory for is
+ * left out, and so equals nothing. */
+void sheaf_json_note_default(sheaf_json place, const char *format, ...) {
+    if (!place.defaults)
+        return;
+    size_t length = place.key_start ? place.key_start - strlen(".") : 0;
+    if (!json_object_getn(place.defaults, place.path, length))
+        json_object_setn_new(place.defaults, place.path, length, json_object());
+    va_list arguments;
+    va_start(arguments, format);
+    json_object_set_new(json_object_getn(place.defaults, place.path, length),
+                        place.path + place.key_start, json_vpack_ex(NULL, 0, format, arguments));
+    va_end(arguments);
+}
+
+sheaf_status sheaf_json_fill_defaults(sheaf_json place) {
+    const char *key;
+    json_t *value,
+        *own = json_is_object(place.value) ? json_object_get(place.defaults, place.path) : NULL;
+    json_object_foreach(own, key, value) {
+        if (!sheaf_json_nullable(place, key).value && json_object_set(place.value, key, value))
+            return sheaf_no_memory();
+    }
+    json_object_foreach(place.value, key, value) {
+        SHEAF_TRY(sheaf_json_fill_defaults(sheaf_json_required(place, key)));
+    }
+    for (size_t i = 0; i < json_array_size(place.value); i++)
+        SHEAF_TRY(sheaf_json_fill_defaults(sheaf_json_item(place, i)));
+    return SHEAF_OK;
 }
 
 sheaf_status sheaf_json_annotate(sheaf_json place, sheaf_status status) {
@@ -132,8 +172,11 @@ static sheaf_status refuse_word(sheaf_json place, word_table table, bool is_key,
 }
 
 sheaf_status sheaf_json_object(sheaf_json place, const char *const *keys) {
-    if (is_left_out(&place))
+    if (is_left_out(&place)) {
+        if (!place.nullable)
+            sheaf_json_note_default(place, "{}");
         return SHEAF_OK;
+    }
     if (!json_is_object(place.value))
         return sheaf_json_expected(place, "an object");
     if (!keys)
@@ -152,8 +195,11 @@ sheaf_status sheaf_json_object(sheaf_json place, const char *const *keys) {
 }
 
 sheaf_status sheaf_json_array(sheaf_json place, size_t least, size_t most, size_t *out) {
-    if (is_left_out(&place))
+    if (is_left_out(&place)) {
+        if (!place.nullable)
+            sheaf_json_note_default(place, "[]");
         return SHEAF_OK;
+    }
     if (!json_is_array(place.value))
         return sheaf_json_expected(place, "an array");
     size_t count = json_array_size(place.value), bound = count < least ? least : most;
@@ -175,8 +221,11 @@ static bool to_whole(const json_t *value, int64_t *out) {
 }
 
 sheaf_status sheaf_json_integer(sheaf_json place, int64_t least, int64_t most, int64_t *out) {
-    if (is_left_out(&place))
+    if (is_left_out(&place)) {
+        if (*out >= least && *out <= most)
+            sheaf_json_note_default(place, "I", (json_int_t)*out);
         return SHEAF_OK;
+    }
     int64_t whole;
     if (to_whole(place.value, &whole) && whole >= least && whole <= most) {
         *out = whole;
@@ -209,21 +258,29 @@ static sheaf_status expected_real(sheaf_json place, sheaf_interval interval) {
     return sheaf_json_expected(place, wanted);
 }
 
+static bool is_within(double real, sheaf_interval interval) {
+    return (interval.without_least ? real > interval.least : real >= interval.least) &&
+           (interval.without_most ? real < interval.most : real <= interval.most);
+}
+
 sheaf_status sheaf_json_real(sheaf_json place, sheaf_interval interval, double *out) {
-    if (is_left_out(&place))
+    if (is_left_out(&place)) {
+        if (is_within(*out, interval))
+            sheaf_json_note_default(place, "f", *out);
         return SHEAF_OK;
+    }
     double real = json_number_value(place.value);
-    if (!json_is_number(place.value) ||
-        (interval.without_least ? real <= interval.least : real < interval.least) ||
-        (interval.without_most ? real >= interval.most : real > interval.most))
+    if (!json_is_number(place.value) || !is_within(real, interval))
         return expected_real(place, interval);
     *out = real;
     return SHEAF_OK;
 }
 
 sheaf_status sheaf_json_boolean(sheaf_json place, bool *out) {
-    if (is_left_out(&place))
+    if (is_left_out(&place)) {
+        sheaf_json_note_default(place, "b", *out);
         return SHEAF_OK;
+    }
     if (!json_is_boolean(place.value))
         return sheaf_json_expected(place, "true or false");
     *out = json_is_true(place.value);
@@ -231,8 +288,11 @@ sheaf_status sheaf_json_boolean(sheaf_json place, bool *out) {
 }
 
 sheaf_status sheaf_json_string(sheaf_json place, const char **out) {
-    if (is_left_out(&place))
+    if (is_left_out(&place)) {
+        if (*out)
+            sheaf_json_note_default(place, "s", *out);
         return SHEAF_OK;
+    }
     const char *string = json_string_value(place.value);
     if (!string || strlen(string) != json_string_length(place.value))
         return sheaf_json_expected(place, string ? "a string without NULs" : "a string");
@@ -245,6 +305,8 @@ sheaf_status sheaf_json_choice(sheaf_json place, const void *rows, size_t count,
     const char *name = NULL;
     SHEAF_TRY(sheaf_json_string(place, &name));
     word_table table = {rows, count, stride};
+    if (!name)
+        sheaf_json_note_default(place, "s", word_at(table, *out));
     if (!name || find_word(table, name, out))
         return SHEAF_OK;
     return refuse_word(place, table, false, name);

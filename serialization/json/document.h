@@ -28,7 +28,10 @@ SHEAF_MUST_USE sheaf_status sheaf_json_load(const char *path, json_t **out);
 typedef struct sheaf_json {
     json_t *value; /* NULL if nothing is there */
     bool optional;
-    const char *file; /* may be NULL */
+    bool nullable;     /* leaving it out means none, which an empty object does not */
+    uint8_t key_start; /* where the last step of `path` begins */
+    const char *file;  /* may be NULL */
+    json_t *defaults;  /* NULL, or an object that records them: see sheaf_json_note_default */
     char path[160];
 } sheaf_json;
 
@@ -39,6 +42,17 @@ sheaf_json sheaf_json_root(json_t *document, const char *file);
 sheaf_json sheaf_json_required(sheaf_json object, const char *key);
 sheaf_json sheaf_json_optional(sheaf_json object, const char *key);
 sheaf_json sheaf_json_item(sheaf_json array, size_t index);
+
+/* An optional key for which `null` also means the default, as None does in Keras and TFF. */
+sheaf_json sheaf_json_nullable(sheaf_json object, const char *key);
+
+/* Records what a place that was left out has been taken to hold, given as json_pack takes it, if
+ * the root has `defaults`. The readers below do this themselves. A later record replaces an
+ * earlier. */
+void sheaf_json_note_default(sheaf_json place, const char *format, ...);
+
+/* Writes the recorded defaults into the document, from `place` down. */
+SHEAF_MUST_USE sheaf_status sheaf_json_fill_defaults(sheaf_json place);
 
 /* A list of words that ends in NULL. */
 #define SHEAF_WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})

@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "jobs/report/figure.h"
 #include "jobs/report/html.h"
 #include "jobs/report/report.h"
 #include "serialization/file.h"

@@ -1,4 +1,4 @@
-#include "jobs/output/journal.h"
+#include "jobs/output/metrics_file.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -14,37 +14,37 @@ enum {
     READ_BYTES = 1 << 16
 };
 
-static sheaf_status taken(const sheaf_journal *journal) {
+static sheaf_status taken(const sheaf_metrics_file *metrics) {
     return sheaf_fail(SHEAF_INVALID,
                       "%s: another run is writing it; wait for it to end, or choose another --out",
-                      journal->path);
+                      metrics->path);
 }
 
 /* On a file system that has no locks, a run goes ahead without one. */
-static sheaf_status lock(const sheaf_journal *journal) {
-    bool held = flock(journal->descriptor, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK;
-    return held ? taken(journal) : SHEAF_OK;
+static sheaf_status lock(const sheaf_metrics_file *metrics) {
+    bool held = flock(metrics->descriptor, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK;
+    return held ? taken(metrics) : SHEAF_OK;
 }
 
-sheaf_status sheaf_journal_open(const char *path, sheaf_journal *out) {
-    *out = (sheaf_journal){.path = path, .descriptor = open(path, OPEN_FLAGS)};
+sheaf_status sheaf_metrics_file_open(const char *path, sheaf_metrics_file *out) {
+    *out = (sheaf_metrics_file){.path = path, .descriptor = open(path, OPEN_FLAGS)};
     if (out->descriptor >= 0)
         return lock(out);
     return errno == ENOENT ? SHEAF_OK : sheaf_file_error(SHEAF_INVALID, path, errno);
 }
 
-sheaf_status sheaf_journal_create(sheaf_journal *journal, sheaf_destination file) {
-    sheaf_journal_close(journal);
-    journal->descriptor =
+sheaf_status sheaf_metrics_file_create(sheaf_metrics_file *metrics, sheaf_destination file) {
+    sheaf_metrics_file_close(metrics);
+    metrics->descriptor =
         openat(file.folder, file.path + file.start, OPEN_FLAGS | O_CREAT | O_EXCL, DEFFILEMODE);
-    if (journal->descriptor < 0 && errno == EEXIST)
-        return taken(journal);
-    if (journal->descriptor < 0)
-        return sheaf_file_error(errno == ENOSPC ? SHEAF_FAILED : SHEAF_INVALID, journal->path,
+    if (metrics->descriptor < 0 && errno == EEXIST)
+        return taken(metrics);
+    if (metrics->descriptor < 0)
+        return sheaf_file_error(errno == ENOSPC ? SHEAF_FAILED : SHEAF_INVALID, metrics->path,
                                 errno);
-    sheaf_status status = lock(journal);
+    sheaf_status status = lock(metrics);
     if (status)
-        sheaf_journal_close(journal);
+        sheaf_metrics_file_close(metrics);
     return status;
 }
 
@@ -70,16 +70,16 @@ static sheaf_status visit_whole_lines(reader *reader, size_t fresh) {
 }
 
 /* Goes by the file's size, for a device may have no end. */
-static sheaf_status read_lines(const sheaf_journal *journal, reader *reader) {
+static sheaf_status read_lines(const sheaf_metrics_file *metrics, reader *reader) {
     struct stat facts;
-    if (fstat(journal->descriptor, &facts))
-        return sheaf_file_error(SHEAF_FAILED, journal->path, errno);
+    if (fstat(metrics->descriptor, &facts))
+        return sheaf_file_error(SHEAF_FAILED, metrics->path, errno);
     for (off_t offset = 0; offset < facts.st_size;) {
         SHEAF_TRY(SHEAF_RESERVE(&reader->pending, READ_BYTES));
-        ssize_t got = pread(journal->descriptor, reader->pending.items + reader->pending.count,
+        ssize_t got = pread(metrics->descriptor, reader->pending.items + reader->pending.count,
                             READ_BYTES, offset);
         if (got < 0)
-            return sheaf_file_error(SHEAF_FAILED, journal->path, errno);
+            return sheaf_file_error(SHEAF_FAILED, metrics->path, errno);
         if (!got)
             break;
         offset += got;
@@ -90,43 +90,43 @@ static sheaf_status read_lines(const sheaf_journal *journal, reader *reader) {
     return rest.size ? reader->visit(reader->state, rest) : SHEAF_OK;
 }
 
-sheaf_status sheaf_journal_read(const sheaf_journal *journal, sheaf_line_visitor visit,
-                                void *state) {
+sheaf_status sheaf_metrics_file_read(const sheaf_metrics_file *metrics, sheaf_line_visitor visit,
+                                     void *state) {
     reader reader = {.visit = visit, .state = state};
-    sheaf_status status = journal->descriptor < 0 ? SHEAF_OK : read_lines(journal, &reader);
+    sheaf_status status = metrics->descriptor < 0 ? SHEAF_OK : read_lines(metrics, &reader);
     sheaf_free(reader.pending.items);
     return status;
 }
 
 /* Takes a system call's result. A device has nothing to cut or to sync, and says EINVAL. */
-static sheaf_status outcome(const sheaf_journal *journal, int result) {
+static sheaf_status outcome(const sheaf_metrics_file *metrics, int result) {
     if (!result || errno == EINVAL)
         return SHEAF_OK;
-    return sheaf_file_error(SHEAF_FAILED, journal->path, errno);
+    return sheaf_file_error(SHEAF_FAILED, metrics->path, errno);
 }
 
-sheaf_status sheaf_journal_cut(sheaf_journal *journal, uint64_t size) {
-    journal->size = size;
-    return outcome(journal, ftruncate(journal->descriptor, (off_t)size));
+sheaf_status sheaf_metrics_file_cut(sheaf_metrics_file *metrics, uint64_t size) {
+    metrics->size = size;
+    return outcome(metrics, ftruncate(metrics->descriptor, (off_t)size));
 }
 
-sheaf_status sheaf_journal_sync(const sheaf_journal *journal) {
-    return outcome(journal, fdatasync(journal->descriptor));
+sheaf_status sheaf_metrics_file_sync(const sheaf_metrics_file *metrics) {
+    return outcome(metrics, fdatasync(metrics->descriptor));
 }
 
-static sheaf_status append(sheaf_journal *journal, const char *line) {
+static sheaf_status append(sheaf_metrics_file *metrics, const char *line) {
     size_t size = strlen(line);
-    int failure = sheaf_file_put(journal->descriptor, line, size);
+    int failure = sheaf_file_put(metrics->descriptor, line, size);
     if (!failure) {
-        journal->size += size;
+        metrics->size += size;
         return SHEAF_OK;
     }
     /* Should half a line stay, resuming cuts it off. */
-    sheaf_release(sheaf_journal_cut(journal, journal->size));
-    return sheaf_file_error(SHEAF_FAILED, journal->path, failure);
+    sheaf_release(sheaf_metrics_file_cut(metrics, metrics->size));
+    return sheaf_file_error(SHEAF_FAILED, metrics->path, failure);
 }
 
-sheaf_status sheaf_journal_append(sheaf_journal *journal, const sheaf_value *line) {
+sheaf_status sheaf_metrics_file_append(sheaf_metrics_file *metrics, const sheaf_value *line) {
     sheaf_text text = {0};
     char *json = NULL;
     sheaf_status status = sheaf_value_write_json(&text, line, NULL);
@@ -134,14 +134,14 @@ sheaf_status sheaf_journal_append(sheaf_journal *journal, const sheaf_value *lin
     if (!status)
         status = sheaf_text_finish(&text, &json);
     if (!status)
-        status = append(journal, json);
+        status = append(metrics, json);
     sheaf_text_discard(&text);
     sheaf_release(json);
     return status;
 }
 
-void sheaf_journal_close(sheaf_journal *journal) {
-    if (journal->descriptor >= 0)
-        close(journal->descriptor);
-    journal->descriptor = -1;
+void sheaf_metrics_file_close(sheaf_metrics_file *metrics) {
+    if (metrics->descriptor >= 0)
+        close(metrics->descriptor);
+    metrics->descriptor = -1;
 }

@@ -1,4 +1,4 @@
-#include "jobs/output/encoding.h"
+#include "jobs/output/value_bytes.h"
 
 #include <string.h>
 #include <zlib.h>

@@ -1,0 +1,267 @@
+/* The host's side of a round. Starting one samples a cohort and calls the round's computation, and
+ * waits for nothing. Committing one takes the result, and only then does the training change. */
+#include <inttypes.h>
+#include <string.h>
+#include <uv.h>
+
+#include "actors/future.h"
+#include "datasets/hashes.h"
+#include "datasets/remote/lost.h"
+#include "executors/runtime/context.h"
+#include "jobs/training/embedded.h"
+#include "jobs/training/evaluation.h"
+#include "jobs/training/training.h"
+#include "values/shorthand.h"
+
+/* One attempt at a round, from its start to its commit. */
+typedef struct attempt {
+    size_t number, sampled;
+    uint64_t started;       /* by uv_hrtime */
+    sheaf_spending spent;   /* with this round */
+    sheaf_send_log *log;    /* borrowed; NULL unless the round draws fresh noise */
+    sheaf_rows *present;    /* those of the sampled that did not drop out, and were not lost */
+    sheaf_context *context; /* of this attempt alone, so that its failures are its own */
+    sheaf_value *result, *lost;
+    double seconds;
+} attempt;
+
+static void clear_attempt(attempt *self) {
+    sheaf_release(self->context);
+    sheaf_release(self->present);
+    sheaf_release(self->result);
+    sheaf_release(self->lost);
+}
+
+static sheaf_status sample(const sheaf_training *training, sheaf_secret_stream *secret,
+                           attempt *self) {
+    const sheaf_job *job = training->job;
+    sheaf_cohort_rng rng = {sheaf_job_seed(job, SHEAF_SEED_OF_COHORTS), secret};
+    SHEAF_TRY(sheaf_cohort_sample(&training->cohort, rng, training->finished, &self->present));
+    self->sampled = self->present->count;
+    rng.seed = sheaf_job_seed(job, SHEAF_SEED_OF_DROPOUT);
+    sheaf_cohort_apply_dropout(&training->cohort, rng, training->finished, self->present);
+    return SHEAF_OK;
+}
+
+static sheaf_status set_privacy(const sheaf_training *training, const attempt *self) {
+    sheaf_call_privacy *privacy = &self->context->privacy;
+    privacy->sends_once = sheaf_privacy_budget_has_fresh_noise(&training->budget);
+    privacy->log = sheaf_retain(self->log);
+    privacy->hides_cohort = training->budget.protects_clients;
+    if (!privacy->hides_cohort)
+        return SHEAF_OK;
+    privacy->keys = sheaf_rows_create(self->present->count);
+    if (!privacy->keys)
+        return sheaf_no_memory();
+    const sheaf_string_table *names = sheaf_population_clients(training->dataset->train)->names;
+    for (size_t i = 0; i < self->present->count; i++)
+        privacy->keys->numbers[i] = sheaf_hash_client(names, self->present->numbers[i]);
+    return SHEAF_OK;
+}
+
+static sheaf_status gather_arguments(const sheaf_training *training, sheaf_secret_stream *secret,
+                                     const attempt *self, sheaf_fields *arguments) {
+    sheaf_value *next;
+    SHEAF_TRY(sheaf_fields_take(arguments, "state", sheaf_retain(training->state)));
+    SHEAF_TRY(sheaf_job_round(training->job, self->number, &training->cohort, secret, &next));
+    SHEAF_TRY(sheaf_fields_take(arguments, "round", next));
+    SHEAF_TRY(sheaf_population_cohort(training->dataset->train, self->present, &next));
+    SHEAF_TRY(sheaf_fields_take(arguments, "clients", next));
+    if (!sheaf_training_parameter(training, "client_states"))
+        return SHEAF_OK;
+    SHEAF_TRY(sheaf_client_states_cohort(training->client_states, self->present, NULL, &next));
+    return sheaf_fields_take(arguments, "client_states", next);
+}
+
+/* A round is counted before anything is sent, since whatever becomes of it may have been seen. */
+static sheaf_status spend(sheaf_training *training, const sheaf_release_counter *counter,
+                          sheaf_spending spent) {
+    const sheaf_privacy_budget *budget = &training->budget;
+    if (!sheaf_privacy_budget_allows(budget, spent))
+        return sheaf_fail(SHEAF_OVER_BUDGET,
+                          "it would pass the target epsilon of %g at delta %g, for %zu rounds "
+                          "have been started",
+                          budget->gaussian.target, budget->gaussian.delta, training->releases);
+    if (counter && sheaf_privacy_budget_has_fresh_noise(budget))
+        SHEAF_TRY(counter->count(counter->state, spent.releases));
+    training->releases = spent.releases;
+    return SHEAF_OK;
+}
+
+/* With fresh noise, nothing may follow from a client's id and a seed that others know: ids move up
+ * when a client leaves, so its presence would change what the others do. */
+static sheaf_status open_secret(sheaf_secret_stream *stream) {
+    uint8_t key[SHEAF_KEY_SIZE];
+    SHEAF_TRY(sheaf_secret_key(key));
+    sheaf_secret_open(stream, key, 0, 0);
+    return SHEAF_OK;
+}
+
+/* Gives the future result of the round's computation. */
+static sheaf_future *start_round(sheaf_training *training, const sheaf_context *context,
+                                 const sheaf_release_counter *counter, attempt *self) {
+    sheaf_secret_stream stream, *secret = self->log ? &stream : NULL;
+    SHEAF_SCOPED_WITH(sheaf_fields_clear) sheaf_fields arguments = {0};
+    self->number = training->finished + 1;
+    self->spent = sheaf_training_spending(training, 1);
+    SHEAF_TRY_ASYNC(sheaf_context_check(context));
+    SHEAF_TRY_ASYNC(secret ? open_secret(secret) : SHEAF_OK);
+    SHEAF_TRY_ASYNC(spend(training, counter, self->spent));
+    self->started = uv_hrtime();
+    SHEAF_TRY_ASYNC(sheaf_context_branch(context, &self->context));
+    SHEAF_TRY_ASYNC(sample(training, secret, self));
+    SHEAF_TRY_ASYNC(set_privacy(training, self));
+    SHEAF_TRY_ASYNC(gather_arguments(training, secret, self, &arguments));
+    return sheaf_embedded_call(training->stack, self->context, training->round, &arguments);
+}
+
+static sheaf_status add_train(sheaf_fields *line, const sheaf_value *metrics) {
+    sheaf_fields fields = {0};
+    sheaf_value *train = NULL;
+    SHEAF_TRY(sheaf_fields_finish(&fields, sheaf_fields_add_metrics(&fields, metrics), &train));
+    return sheaf_fields_take(line, "train", train);
+}
+
+/* The epsilon spent, or else what became of the cohort. */
+static sheaf_status add_participation(const sheaf_training *training, const attempt *self,
+                                      const sheaf_value *metrics, sheaf_fields *line) {
+    int64_t present = (int64_t)self->present->count, kept = present;
+    if (sheaf_scalar_field(metrics, "kept", SHEAF_INT64, &kept) && (kept < 0 || kept > present))
+        return sheaf_fail(SHEAF_FAILED,
+                          "metrics.kept is %" PRId64 ", but %" PRId64 " clients took part", kept,
+                          present);
+    if (training->budget.unit)
+        return sheaf_privacy_budget_describe(&training->budget, self->spent, line);
+    SHEAF_TRY(sheaf_fields_add_count(line, "clients", self->sampled));
+    return sheaf_fields_add_count(line, "dropped", self->sampled - (size_t)kept);
+}
+
+static sheaf_status add_metrics(const sheaf_training *training, const attempt *self,
+                                sheaf_fields *line) {
+    const sheaf_value *metrics = sheaf_server_part(self->result, "metrics");
+    SHEAF_TRY(add_participation(training, self, metrics, line));
+    for (size_t i = 0; metrics && i < sheaf_value_count(metrics); i++) {
+        const char *name = sheaf_value_name(metrics, i);
+        sheaf_value *metric = sheaf_value_item(metrics, i);
+        if (!strcmp(name, "train"))
+            SHEAF_TRY(add_train(line, metric));
+        else if (strcmp(name, "kept") != 0)
+            SHEAF_TRY(sheaf_fields_take(line, name, sheaf_retain(metric)));
+    }
+    return SHEAF_OK;
+}
+
+static sheaf_status add_client_metrics(const sheaf_training *training, const attempt *self,
+                                       sheaf_fields *line) {
+    sheaf_value *each = sheaf_value_field(self->result, "client_metrics"), *list;
+    if (!each || !training->job->config.client_metrics)
+        return SHEAF_OK;
+    SHEAF_TRY(sheaf_list_clients(training->dataset->train, self->present, each, &list));
+    return sheaf_fields_take(line, "per_client", list);
+}
+
+/* A round's time and its lost workers would show who was sampled, and how many rows they have. */
+static sheaf_status describe(const sheaf_training *training, const sheaf_context *context,
+                             const attempt *self, sheaf_fields *line) {
+    size_t every = sheaf_job_hides_test(training->job) ? 0 : training->job->evaluate_every;
+    SHEAF_TRY(sheaf_fields_add_count(line, "round", self->number));
+    if (!training->budget.unit)
+        SHEAF_TRY(sheaf_fields_add_scalar(line, "seconds", SHEAF_FLOAT64, &self->seconds));
+    SHEAF_TRY(add_metrics(training, self, line));
+    if (!training->budget.unit && self->lost)
+        SHEAF_TRY(sheaf_fields_take(line, "lost", sheaf_retain(self->lost)));
+    if (training->evaluation && every && self->number % every == 0)
+        SHEAF_TRY(sheaf_training_test(training, context, sheaf_server_part(self->result, "state"),
+                                      self->number, line));
+    return add_client_metrics(training, self, line);
+}
+
+/* Gives the clients their new states, and `earlier` what they had. */
+static sheaf_status replace_client_states(sheaf_client_states *client_states, const attempt *self,
+                                          sheaf_list **earlier) {
+    const sheaf_value *states = sheaf_value_field(self->result, "client_states");
+    *earlier = sheaf_list_create(states ? self->present->count : 0);
+    if (!*earlier)
+        return sheaf_no_memory();
+    for (size_t i = 0; i < (*earlier)->count; i++) {
+        size_t id = self->present->numbers[i];
+        (*earlier)->items[i] = sheaf_retain(sheaf_client_states_get(client_states, id));
+        sheaf_client_states_put(client_states, id, sheaf_value_item(states, i));
+    }
+    return SHEAF_OK;
+}
+
+/* Takes the attempt's `result`, and gives its line of metrics. The test needs the clients' new
+ * states, so if it fails they are taken back. */
+static sheaf_status commit_round(sheaf_training *training, const sheaf_context *context,
+                                 attempt *self, sheaf_value **out) {
+    SHEAF_TRY(sheaf_leave_out_lost(self->context, self->present, &self->result));
+    SHEAF_TRY(sheaf_list_lost(self->context, &self->lost));
+    uint64_t microseconds = (uv_hrtime() - self->started) / 1000;
+    self->seconds = (double)microseconds / 1e6;
+    SHEAF_SCOPED sheaf_list *earlier = NULL;
+    sheaf_fields line = {0};
+    SHEAF_TRY(replace_client_states(training->client_states, self, &earlier));
+    sheaf_status status = sheaf_fields_finish(&line, describe(training, context, self, &line), out);
+    for (size_t i = 0; status && i < earlier->count; i++)
+        sheaf_client_states_put(training->client_states, self->present->numbers[i],
+                                earlier->items[i]);
+    SHEAF_TRY(status);
+    sheaf_release(training->state);
+    training->state = sheaf_retain(sheaf_server_part(self->result, "state"));
+    sheaf_release(training->lost);
+    training->lost = SHEAF_TAKE(self->lost);
+    training->finished++;
+    return SHEAF_OK;
+}
+
+/* If the count cannot be written, the file keeps the higher one. */
+static void refund(sheaf_training *training, const sheaf_release_counter *counter) {
+    training->releases--;
+    if (counter)
+        sheaf_release(counter->count(counter->state, training->releases));
+}
+
+static sheaf_status run_round(sheaf_training *training, const sheaf_context *context,
+                              const sheaf_release_counter *counter, sheaf_send_log *log,
+                              sheaf_value **out) {
+    SHEAF_SCOPED_WITH(clear_attempt) attempt self = {.log = log};
+    sheaf_status status =
+        sheaf_future_wait(start_round(training, context, counter, &self), &self.result);
+    if (log && sheaf_status_code(status) == SHEAF_UNAVAILABLE && !atomic_load(&log->was_sent))
+        refund(training, counter); /* no worker could be reached */
+    return status ? status : commit_round(training, context, &self, out);
+}
+
+/* A link does not resend a request that draws fresh noise, so after a broken connection the round
+ * is run once more from here, and counted. */
+static sheaf_status run_with_fresh_noise(sheaf_training *training, const sheaf_context *context,
+                                         const sheaf_release_counter *counter, sheaf_value **out) {
+    SHEAF_SCOPED sheaf_send_log *log = sheaf_object_create(sizeof *log, NULL);
+    if (!log)
+        return sheaf_no_memory();
+    sheaf_status status = run_round(training, context, counter, log, out);
+    if (sheaf_status_code(status) != SHEAF_UNAVAILABLE || !atomic_load(&log->was_cut) ||
+        !sheaf_privacy_budget_allows(&training->budget, sheaf_training_spending(training, 1)))
+        return status;
+    sheaf_release(status);
+    atomic_store(&log->was_sent, false);
+    return run_round(training, context, counter, log, out);
+}
+
+sheaf_status sheaf_training_advance(sheaf_training *training, const sheaf_context *context,
+                                    const sheaf_release_counter *counter, sheaf_value **out) {
+    size_t number = training->finished + 1;
+    if (!training->finished)
+        SHEAF_TRY(sheaf_job_expect_learnable(training->job));
+    SHEAF_TRY(sheaf_split_check(training->dataset->split, training->job->data));
+    return sheaf_annotate(sheaf_privacy_budget_has_fresh_noise(&training->budget)
+                              ? run_with_fresh_noise(training, context, counter, out)
+                              : run_round(training, context, counter, NULL, out),
+                          "round %zu", number);
+}
+
+sheaf_status sheaf_training_next(sheaf_training *training, const sheaf_context *context,
+                                 sheaf_value **out) {
+    return sheaf_training_advance(training, context, NULL, out);
+}
