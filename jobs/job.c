@@ -73,6 +73,10 @@ sheaf_status sheaf_job_spell_out(json_t *document, const char *file, size_t clie
     sheaf_status status = job ? read_job(root, job) : sheaf_no_memory();
     if (!status)
         status = sheaf_cohort_read(job->cohort.place, clients, &job->cohort);
+    /* A site reads the keys of `data` as its own, so their defaults are recorded there already. */
+    const sheaf_list *sites = status ? NULL : job->data->sites;
+    for (size_t i = 0; sites && i < sites->count; i++)
+        json_object_del(defaults, ((const sheaf_data_spec *)sites->items[i])->place.path);
     sheaf_release(job);
     if (sheaf_status_code(status) != SHEAF_INVALID)
         SHEAF_TRY(status);

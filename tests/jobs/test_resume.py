@@ -291,43 +291,92 @@ class ChangeTest(ResumeTest):
                      "--set", "rounds=6", "--threads", 3)
         self.assertEqual(self.results("elsewhere/out"), expected)
 
-    def test_the_defaults_that_are_no_change_are_the_real_ones(self):
+    def assert_no_change(self, defaults):
+        """`defaults` maps the job's objects to keys that they leave out. Spelling those out, and
+        leaving them out again, must train as an unbroken run does."""
+        self.succeed(*self.words(1, "--overwrite"))
+        expected, short = self.unbroken(3), json.dumps(self.job)
+        for owner, keys in defaults:
+            self.assertFalse(owner.keys() & keys.keys())
+            owner |= keys
+        self.resume(2)
+        self.job = json.loads(short)
+        self.model = self.job["model"]
+        self.resume(3)
+        self.assertEqual(self.results("out"), expected)
+
+    def test_the_defaults_of_optimizers_and_schedules_are_no_change(self):
         moments = {"beta_1": 0.9, "beta_2": 0.999, "epsilon": 1e-7}
-        optimizers = {
-            "sgd": {"momentum": 0, "nesterov": False, "weight_decay": 0},
+        for name, defaults in {
+            "sgd": {"momentum": 0, "nesterov": False, "weight_decay": 0, "clipnorm": None},
             "adagrad": {"initial_preconditioner_value": 0.1, "epsilon": 1e-7},
             "rmsprop": {"decay": 0.9, "epsilon": 1e-7},
             "adam": moments,
             "adamw": moments | {"weight_decay": 0.004},
             "yogi": moments | {"epsilon": 1e-3, "initial_preconditioner_value": 1e-6},
-        }
-        normal = {"axis": -1, "epsilon": 0.001, "center": True, "scale": True}
+        }.items():
+            with self.subTest(name):
+                own = self.job["server"]["optimizer"] = {"name": name, "learning_rate": 0.1}
+                self.assert_no_change([(own, defaults)])
+        for more, defaults in [({"schedule": "cosine"}, {"final": 0, "warmup_rounds": 0}),
+                               ({"schedule": "exponential", "decay_rate": 0.5},
+                                {"staircase": False})]:
+            rate = {"initial": 0.1, "decay_rounds": 4} | more
+            self.job["server"]["optimizer"]["learning_rate"] = rate
+            own = self.job["client"]["optimizer"] = {"name": "sgd"}
+            self.assert_no_change([(rate, defaults), (own, {"learning_rate": 0.01})])
+
+    def test_the_defaults_of_layers_are_no_change(self):
+        start = {"use_bias": True, "kernel_initializer": "glorot_uniform",
+                 "bias_initializer": "zeros"}
+        normal = {"axis": -1, "epsilon": 0.001, "center": True, "scale": True,
+                  "gamma_initializer": "ones", "beta_initializer": "zeros"}
+        spread = {"name": "random_normal"}
         layers = [
-            (layer("reshape", target_shape=[2, 2, 1]), {"trainable": True}),
+            (layer("embedding", input_dim=5, output_dim=4),
+             {"embeddings_initializer": "uniform", "name": "embedding_0"}),
+            (layer("reshape", target_shape=[4, 4, 1]), {"trainable": True}),
             (layer("conv2d", filters=32, kernel_size=1),
-             {"strides": 1, "padding": "valid", "dilation_rate": 1, "activation": "linear",
-              "kernel_initializer": "glorot_uniform", "bias_initializer": "zeros"}),
+             start | {"strides": 1, "padding": "valid", "dilation_rate": [1, 1],
+                      "activation": "linear"}),
             (layer("group_normalization"), normal | {"groups": 32}),
-            (layer("batch_normalization"), normal | {"momentum": 0.99}),
-            (layer("max_pooling2d"), {"pool_size": 2}),
+            (layer("layer_normalization"), normal),
+            (layer("batch_normalization"),
+             normal | {"momentum": 0.99, "moving_mean_initializer": "zeros",
+                       "moving_variance_initializer": "ones"}),
+            (layer("max_pooling2d"), {"pool_size": 2, "strides": 2}),
+            (layer("average_pooling2d", pool_size=[1, 2]), {"strides": [1, 2]}),
             (layer("global_average_pooling2d"), {"keepdims": False}),
             (layer("reshape", target_shape=[2, 16]), {}),
             (layer("lstm", units=3),
-             {"activation": "tanh", "recurrent_activation": "sigmoid", "use_bias": True,
-              "unit_forget_bias": True, "return_sequences": False, "go_backwards": False}),
+             start | {"activation": "tanh", "recurrent_activation": "sigmoid",
+                      "recurrent_initializer": "orthogonal", "unit_forget_bias": True,
+                      "return_sequences": False, "go_backwards": False}),
+            (layer("dense", units=3, kernel_initializer=spread), {"activation": None}),
         ]
-        del self.job["algorithm"]
-        for name, defaults in optimizers.items():
-            with self.subTest(name):
-                self.job["server"]["optimizer"] = {"name": name, "learning_rate": 0.1}
-                self.model["layers"] = [short for short, _ in layers]
-                self.succeed(*self.words(1, "--overwrite"))
-                expected = self.unbroken(2)
-                self.job["server"]["optimizer"] |= defaults
-                self.model["layers"] = [short | more for short, more in layers]
-                self.resume(2)
-                self.assertEqual(self.results("out"), expected)
-            layers = [(layer("dense", units=3), {})]
+        self.write_data(x=self.rng.integers(5, size=(60, 4)))
+        self.model["layers"] = [short for short, _ in layers]
+        self.assert_no_change([*layers, (spread, {"mean": 0, "stddev": 0.05})])
+        self.assert_resume_refused("strides", options=["--set", "model.layers[7].strides=2"])
+        self.assert_resume_refused("activation",
+                                   options=["--set", "model.layers[10].activation=null"])
+
+    def test_the_defaults_of_data_stages_and_algorithms_are_no_change(self):
+        job, bound = self.job, {"quantile": 0.5}
+        job["algorithm"] = {"name": "fedrecon", "local": ["dense_2"]}
+        job["data"]["partition"] |= {"kind": "dirichlet", "alpha": 1}
+        job["aggregator"] = [{"name": "clip", "norm": bound}, {"name": "quantize"}]
+        self.assert_no_change([
+            (job, {"client_metrics": False, "evaluation": {"by_client": True}}),
+            (job["data"], {"divide_by": 1, "standardize": False, "missing": "error",
+                           "unknown": "error", "public_test": False}),
+            (job["data"]["partition"], {"balanced": False}),
+            (job["cohort"], {"sampling": "uniform", "dropout": 0}),
+            (job["algorithm"], {"split": True, "batch_size": 2, "epochs": 1, "shuffle": True}),
+            (bound, {"initial": 0.1, "learning_rate": 0.2}),
+            (job["aggregator"][1], {"bits": 8, "stream": False})])
+        self.assert_resume_refused("evaluation.fine_tune",
+                                   options=["--set", "evaluation.fine_tune={}"])
 
 
 class DamageTest(ResumeTest):
