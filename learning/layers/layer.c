@@ -61,7 +61,9 @@ static sheaf_status read_name(sheaf_json place, size_t index, sheaf_layer *layer
         sheaf_text_put(&text, name);
     else
         sheaf_text_printf(&text, "%s_%zu", layer->kind->entry.name, index);
-    return sheaf_text_finish(&text, &layer->name);
+    SHEAF_TRY(sheaf_text_finish(&text, &layer->name));
+    sheaf_json_note_default(place, "s", layer->name);
+    return SHEAF_OK;
 }
 
 sheaf_status sheaf_layer_read(sheaf_json place, size_t index, const sheaf_shape *input,

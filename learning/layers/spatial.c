@@ -14,6 +14,8 @@ static sheaf_status read_pair(sheaf_json place, int64_t pair[2]) {
     for (size_t i = 0; i < 2; i++)
         SHEAF_TRY(
             sheaf_json_integer(listed ? sheaf_json_item(place, i) : place, 1, INT32_MAX, &pair[i]));
+    if (pair[0] != pair[1])
+        sheaf_json_note_default(place, "[II]", (json_int_t)pair[0], (json_int_t)pair[1]);
     return SHEAF_OK;
 }
 

@@ -103,6 +103,7 @@ sheaf_status sheaf_activation_read(sheaf_json place, const char **out) {
         SHEAF_TRY(SHEAF_JSON_CHOICE(place, activations, &row));
     if (place.value)
         *out = activations[row].name;
+    sheaf_json_note_default(place, "s", *out ? *out : activations[0].name);
     return SHEAF_OK;
 }
 

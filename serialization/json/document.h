@@ -46,7 +46,7 @@ sheaf_json sheaf_json_item(sheaf_json array, size_t index);
 /* An optional key for which `null` also means the default, as None does in Keras and TFF. */
 sheaf_json sheaf_json_nullable(sheaf_json object, const char *key);
 
-/* Records what a place that was left out has been taken to hold, given as json_pack takes it, if
+/* Records what a place means if it is left out or null, given as json_pack takes it, if
  * the root has `defaults`. The readers below do this themselves. A later record replaces an
  * earlier. */
 void sheaf_json_note_default(sheaf_json place, const char *format, ...);

@@ -337,7 +337,7 @@ class ChangeTest(ResumeTest):
              {"embeddings_initializer": "uniform", "name": "embedding_0"}),
             (layer("reshape", target_shape=[4, 4, 1]), {"trainable": True}),
             (layer("conv2d", filters=32, kernel_size=1),
-             start | {"strides": 1, "padding": "valid", "dilation_rate": [1, 1],
+             start | {"strides": 1, "padding": "valid", "dilation_rate": 1,
                       "activation": "linear"}),
             (layer("group_normalization"), normal | {"groups": 32}),
             (layer("layer_normalization"), normal),
