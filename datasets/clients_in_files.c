@@ -26,7 +26,7 @@ static sheaf_status load_examples(const shelved *self, size_t index, sheaf_examp
     sheaf_reading reading = {self->source, self->client_index->root, clients->encoding,
                              &self->input_spec};
     char path[PATH_MAX];
-    sheaf_slot file = sheaf_client_index_slot(self->client_index, index, path);
+    sheaf_client_file file = sheaf_client_index_file(self->client_index, index, path);
     sheaf_raw_examples raw = {0};
     sheaf_status status = sheaf_source_load_client(&reading, self->client_index, index, &raw);
     if (!status)
@@ -84,8 +84,7 @@ sheaf_status sheaf_clients_of_files(const sheaf_client_index *client_index,
                                     const sheaf_reading *reading, const void *owner,
                                     const sheaf_type *batch_type, sheaf_holdout side,
                                     sheaf_clients **out) {
-    static const sheaf_clients_class methods = {
-        take_file, .blocks = true, .measure = sheaf_clients_measure_rows, .digest = digest_files};
+    static const sheaf_clients_class methods = {take_file, .blocks = true, .digest = digest_files};
     shelved *self = sheaf_object_create(sizeof *self, destroy_shelved);
     if (!self)
         return sheaf_no_memory();

@@ -42,8 +42,7 @@ static sheaf_status digest_shares(const sheaf_clients *clients, uint64_t *out) {
 sheaf_status sheaf_clients_of_shares(const sheaf_examples *encoded, const sheaf_shares *shares,
                                      const sheaf_encoding *encoding,
                                      const sheaf_input_spec *input_spec, sheaf_clients **out) {
-    static const sheaf_clients_class methods = {take_share, .measure = sheaf_clients_measure_rows,
-                                                .digest = digest_shares};
+    static const sheaf_clients_class methods = {take_share, .digest = digest_shares};
     held *self = sheaf_object_create(sizeof *self, destroy_held);
     if (!self)
         return sheaf_no_memory();

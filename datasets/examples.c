@@ -4,10 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "datasets/encoding/encode.h"
 #include "datasets/error_places.h"
-#include "datasets/formats/array.h"
-#include "datasets/formats/near_duplicates.h"
-#include "datasets/tables/encode.h"
+#include "datasets/formats/string_table.h"
+#include "datasets/formats/tensor_rows.h"
 #include "serialization/utf8.h"
 
 static void destroy_examples(void *object) {

@@ -2,7 +2,7 @@
 #ifndef SHEAF_DATASETS_EXAMPLES_H
 #define SHEAF_DATASETS_EXAMPLES_H
 
-#include "datasets/source.h"
+#include "datasets/source_formats.h"
 
 /* An object. */
 typedef struct sheaf_examples {

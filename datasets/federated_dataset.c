@@ -2,10 +2,7 @@
 
 #include <string.h>
 
-#include "datasets/local.h"
 #include "datasets/remote/sites.h"
-#include "datasets/remote/worker_copies.h"
-#include "datasets/rounding.h"
 #include "executors/data/replicas.h"
 #include "executors/executor.h"
 #include "serialization/utf8.h"
@@ -45,29 +42,29 @@ sheaf_status sheaf_split_read_seed(const sheaf_value *metadata, uint64_t *out) {
 }
 
 /* Whether the seed decides which rows are tested, or whose they are. */
-static bool seed_decides_test(const sheaf_data_spec *spec, bool by_client) {
-    for (size_t i = 0; spec->sites && i < spec->sites->count; i++)
-        if (seed_decides_test(spec->sites->items[i], by_client))
+static bool seed_decides_test(const sheaf_data_config *config, bool by_client) {
+    for (size_t i = 0; config->sites && i < config->sites->count; i++)
+        if (seed_decides_test(config->sites->items[i], by_client))
             return true;
-    return spec->test_fraction > 0 || (by_client && spec->partition.clients > 1);
+    return config->test_fraction > 0 || (by_client && config->partition.clients > 1);
 }
 
-bool sheaf_split_moves_rows(sheaf_split split, const sheaf_data_spec *spec) {
-    for (size_t i = 0; spec->sites && i < spec->sites->count; i++)
-        if (sheaf_split_moves_rows(split, spec->sites->items[i]))
+bool sheaf_split_moves_rows(sheaf_split split, const sheaf_data_config *config) {
+    for (size_t i = 0; config->sites && i < config->sites->count; i++)
+        if (sheaf_split_moves_rows(split, config->sites->items[i]))
             return true;
-    return (split != SHEAF_SPLIT_BY_POSITION && spec->test_fraction > 0) ||
-           (split == SHEAF_SPLIT_FOR_ROWS && spec->partition.clients > 1);
+    return (split != SHEAF_SPLIT_BY_POSITION && config->test_fraction > 0) ||
+           (split == SHEAF_SPLIT_FOR_ROWS && config->partition.clients > 1);
 }
 
-sheaf_status sheaf_split_check(sheaf_split split, const sheaf_data_spec *spec) {
+sheaf_status sheaf_split_check(sheaf_split split, const sheaf_data_config *config) {
     if (split == SHEAF_SPLIT_BY_POSITION)
         return SHEAF_OK;
-    for (size_t i = 0; spec->sites && i < spec->sites->count; i++)
-        SHEAF_TRY(sheaf_split_check(split, spec->sites->items[i]));
-    if (!spec->train.dialect.rows)
+    for (size_t i = 0; config->sites && i < config->sites->count; i++)
+        SHEAF_TRY(sheaf_split_check(split, config->sites->items[i]));
+    if (!config->train.dialect.rows)
         return SHEAF_OK;
-    return sheaf_json_fail(sheaf_json_required(spec->train.place, "rows"),
+    return sheaf_json_fail(sheaf_json_required(config->train.place, "rows"),
                            "not allowed in a private job, where one row must not decide whether "
                            "another is read; take the unwanted rows out of the file");
 }
@@ -87,47 +84,48 @@ static sheaf_status add_metadata(sheaf_federated_dataset *dataset, const char *k
 
 static void destroy_federated_dataset(void *object) {
     sheaf_federated_dataset *dataset = object;
-    sheaf_release(dataset->train);
-    sheaf_release(dataset->test);
+    sheaf_clients_close(&dataset->train);
+    sheaf_clients_close(&dataset->test);
     sheaf_release(dataset->encoding);
     sheaf_release(dataset->metadata);
 }
 
-sheaf_status sheaf_check_privacy(const sheaf_data_spec *spec, const sheaf_dataset_options *options,
+sheaf_status sheaf_check_privacy(const sheaf_data_config *config,
+                                 const sheaf_dataset_options *options,
                                  const sheaf_encoding *found) {
     if (!options->is_private)
         return SHEAF_OK;
     return sheaf_json_annotate(
-        spec->place,
+        config->place,
         sheaf_encoding_expect_declared(
             found, "under differential privacy nothing else may be learned from the data"));
 }
 
-static sheaf_status open_dataset(const sheaf_data_spec *spec, sheaf_dataset_options *options,
+static sheaf_status open_dataset(const sheaf_data_config *config, sheaf_dataset_options *options,
                                  sheaf_federated_dataset *dataset) {
-    const sheaf_encoding *known = options->encoding ? options->encoding : spec->encoding;
-    if (spec->sites)
-        SHEAF_TRY(sheaf_open_at_sites(spec, options, known, dataset));
+    const sheaf_encoding *known = options->encoding ? options->encoding : config->encoding;
+    if (config->sites)
+        SHEAF_TRY(sheaf_open_at_sites(config, options, known, dataset));
     else if (sheaf_stack_reaches_out(options->stack))
-        SHEAF_TRY(sheaf_open_with_copies(spec, options, known, dataset));
+        SHEAF_TRY(sheaf_open_with_copies(config, options, known, dataset));
     else
-        SHEAF_TRY(sheaf_open_locally(spec, options, known, dataset));
+        SHEAF_TRY(sheaf_open_locally(config, options, known, dataset));
     SHEAF_TRY(sheaf_encoding_save(dataset->encoding, &dataset->metadata));
     dataset->is_rounded = options->input_spec.is_rounded;
     if (dataset->is_rounded ||
         (dataset->metadata && sheaf_rounding_matters(&options->input_spec, dataset->encoding)))
         SHEAF_TRY(add_metadata(dataset, SHEAF_ROUNDING_METADATA,
                                sheaf_rounding_name(dataset->is_rounded)));
-    if (sheaf_split_moves_rows(dataset->split, spec))
+    if (sheaf_split_moves_rows(dataset->split, config))
         SHEAF_TRY(add_metadata(dataset, SHEAF_SPLIT_METADATA, split_names[dataset->split]));
     bool tells_clients_apart = options->test_by_client && options->needs_names;
-    if (options->hides_seed || !seed_decides_test(spec, tells_clients_apart))
+    if (options->hides_seed || !seed_decides_test(config, tells_clients_apart))
         return SHEAF_OK;
     return add_metadata(dataset, SHEAF_SPLIT_SEED_METADATA,
                         sheaf_decimal_of_whole(false, options->seed).text);
 }
 
-sheaf_status sheaf_federated_dataset_open(const sheaf_data_spec *spec,
+sheaf_status sheaf_federated_dataset_open(const sheaf_data_config *config,
                                           const sheaf_dataset_options *options,
                                           sheaf_federated_dataset **out) {
     sheaf_federated_dataset *dataset =
@@ -138,8 +136,7 @@ sheaf_status sheaf_federated_dataset_open(const sheaf_data_spec *spec,
     dataset->is_private = options->is_private;
     dataset->needs_names = options->needs_names;
     sheaf_dataset_options own = *options;
-    own.runtime = own.stack && !own.runtime ? own.stack->runtime : own.runtime;
-    sheaf_status status = open_dataset(spec, &own, dataset);
+    sheaf_status status = open_dataset(config, &own, dataset);
     if (status)
         sheaf_release(dataset);
     else

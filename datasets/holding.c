@@ -1,32 +1,12 @@
 #include "datasets/holding.h"
 
+#include "datasets/encoding/rare_words.h"
 #include "datasets/error_places.h"
-#include "datasets/formats/array.h"
-#include "datasets/tables/word_counts.h"
-
-static sheaf_status load_first(sheaf_holding *holding) {
-    for (;; holding->first++) {
-        SHEAF_TRY(sheaf_source_load_client(&holding->reading, holding->client_index, holding->first,
-                                           &holding->raw));
-        if (sheaf_tensor_rows(holding->raw.x) ||
-            holding->first + 1 == sheaf_string_table_count(holding->client_index->clients))
-            return SHEAF_OK;
-        sheaf_raw_examples_clear(&holding->raw);
-    }
-}
+#include "datasets/formats/tensor_rows.h"
 
 sheaf_status sheaf_holding_open(const sheaf_reading *reading, sheaf_holding *out) {
-    const sheaf_source *source = reading->source;
     out->reading = *reading;
-    SHEAF_TRY(sheaf_source_list(source, reading->root, &out->client_index));
-    SHEAF_TRY(out->client_index ? load_first(out) : sheaf_source_load(reading, &out->raw));
-    if (sheaf_tensor_rows(out->raw.x))
-        return SHEAF_OK;
-    return sheaf_mark_safe(sheaf_json_fail(
-        source->place, "%s: there are no examples%s", source->x_path,
-        out->raw.dropped
-            ? ", for every row has an empty cell; leave the empty columns out of \"features\""
-            : ""));
+    return sheaf_source_load_first(reading, &out->client_index, &out->first, &out->raw);
 }
 
 static sheaf_status add_raw_examples(const sheaf_raw_examples *raw, sheaf_encoding *encoding,
@@ -72,7 +52,7 @@ sheaf_status sheaf_holding_encode(sheaf_holding *holding, const sheaf_encoding *
     char room[PATH_MAX];
     const char *path =
         holding->client_index
-            ? sheaf_client_index_slot(holding->client_index, holding->first, room).path
+            ? sheaf_client_index_file(holding->client_index, holding->first, room).path
             : NULL;
     holding->raw.is_alone = !holding->client_index && !holding->reading.root;
     sheaf_release(holding->encoded);

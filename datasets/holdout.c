@@ -1,7 +1,7 @@
 #include "datasets/holdout.h"
 
 #include "base/random.h"
-#include "datasets/hashes.h"
+#include "datasets/row_hashes.h"
 
 static void append_row(const sheaf_table *table, size_t index, sheaf_rows *rows) {
     size_t place = table->first + index;

@@ -1,8 +1,9 @@
-#include "datasets/missing_values.h"
+/* What data.missing does with the NaNs of arrays. Means are filled in later, by encode.h. */
+#include "datasets/array_examples.h"
 
 #include <string.h>
 
-#include "datasets/formats/array.h"
+#include "datasets/formats/tensor_rows.h"
 
 /* The first NaN from element `index` on, or else the count of elements. */
 static size_t next_nan(const sheaf_value *array, size_t index) {

@@ -37,4 +37,25 @@ SHEAF_MUST_USE sheaf_status sheaf_partition_split(const sheaf_partition *partiti
                                                   sheaf_shares *out);
 void sheaf_shares_clear(sheaf_shares *shares);
 
+/* `owners` has the client of each row. A client's rows stay in order. The caller clears `out` even
+ * if this fails. */
+SHEAF_MUST_USE sheaf_status sheaf_group_rows(const int32_t *owners, size_t rows, size_t clients,
+                                             sheaf_shares *out);
+
+/* The same for an int32 tensor, whose largest element is the last client. */
+SHEAF_MUST_USE sheaf_status sheaf_split_by_owner(const sheaf_value *owners, sheaf_shares *out);
+
+/* Renumbers the clients in the order of their names. */
+SHEAF_MUST_USE sheaf_status sheaf_sort_owners(sheaf_value **owners, sheaf_string_table **names);
+
+/* Each label's examples are shared out in proportions drawn from a Dirichlet distribution. */
+SHEAF_MUST_USE sheaf_status sheaf_split_dirichlet(const sheaf_partition *partition,
+                                                  const sheaf_examples *encoded, uint64_t seed,
+                                                  sheaf_shares *out);
+
+/* The examples are sorted by label and cut into shards, which are dealt at random. */
+SHEAF_MUST_USE sheaf_status sheaf_split_shards(const sheaf_partition *partition,
+                                               const sheaf_examples *encoded, uint64_t seed,
+                                               sheaf_shares *out);
+
 #endif

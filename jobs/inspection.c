@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "datasets/formats/near_duplicates.h"
+#include "datasets/formats/string_table.h"
 #include "jobs/job.h"
 #include "serialization/utf8.h"
 #include "sheaf/data.h"
@@ -15,23 +15,22 @@ enum {
 
 /* The counts of one population. */
 typedef struct counts {
-    const sheaf_population *population;
+    const sheaf_clients *population;
     size_t members, classes, examples;
     size_t *sizes;  /* of each member */
     size_t *labels; /* of each class, in all */
     size_t *mix;    /* room for one member's */
 } counts;
 
-static sheaf_status count_examples(const sheaf_population *population, counts *out) {
-    *out = (counts){population, sheaf_population_count(population),
-                    .classes = sheaf_population_classes(population)};
+static sheaf_status count_examples(const sheaf_clients *population, counts *out) {
+    *out = (counts){population, population->count, .classes = population->classes};
     out->sizes = sheaf_allocate(out->members + 2 * out->classes, sizeof(size_t));
     if (!out->sizes)
         return sheaf_no_memory();
     out->labels = out->sizes + out->members;
     out->mix = out->labels + out->classes;
     for (size_t i = 0; i < out->members; i++) {
-        SHEAF_TRY(sheaf_population_measure(population, i, &out->sizes[i], out->labels));
+        SHEAF_TRY(sheaf_clients_measure(population, i, &out->sizes[i], out->labels));
         out->examples += out->sizes[i];
     }
     return SHEAF_OK;
@@ -45,7 +44,7 @@ static sheaf_excerpt name_or_index(const char *name, size_t index) {
 }
 
 static sheaf_excerpt class_name(const counts *self, size_t index) {
-    return name_or_index(sheaf_population_class_name(self->population, index), index);
+    return name_or_index(sheaf_clients_class_name(self->population, index), index);
 }
 
 static void start_line(sheaf_text *text, sheaf_excerpt name) {
@@ -93,8 +92,8 @@ static sheaf_status write_clients(sheaf_text *text, const counts *train) {
                       train->classes ? "  labels" : "");
     for (size_t i = 0, size; i < train->members && i < MOST_LINES; i++) {
         memset(train->mix, 0, train->classes * sizeof *train->mix);
-        SHEAF_TRY(sheaf_population_measure(train->population, i, &size, train->mix));
-        start_line(text, name_or_index(sheaf_population_name(train->population, i), i));
+        SHEAF_TRY(sheaf_clients_measure(train->population, i, &size, train->mix));
+        start_line(text, name_or_index(sheaf_clients_name(train->population, i), i));
         sheaf_text_printf(text, "%8zu", size);
         write_mix(text, train, size);
         sheaf_text_put(text, "\n");
@@ -154,8 +153,7 @@ static sheaf_status write_near_duplicates(sheaf_text *text, const char *what,
 
 static sheaf_status write_notes(sheaf_text *text, const sheaf_federated_dataset *dataset) {
     const sheaf_encoding *encoding = dataset->encoding;
-    SHEAF_TRY(
-        write_near_duplicates(text, "clients", sheaf_population_clients(dataset->train)->names));
+    SHEAF_TRY(write_near_duplicates(text, "clients", dataset->train->names));
     for (size_t i = 0; i < encoding->features.count; i++)
         SHEAF_TRY(write_near_duplicates(text, encoding->features.items[i].name,
                                         encoding->features.items[i].categories.known));
@@ -180,8 +178,7 @@ static sheaf_status describe(const sheaf_federated_dataset *dataset, counts *tra
         sheaf_text_printf(text, "test: %zu examples\n", test->examples);
     if (dataset->dropped)
         sheaf_text_printf(text, "dropped for an empty cell: %zu\n", dataset->dropped);
-    sheaf_text_printf(text, "batch: %s\n",
-                      sheaf_label(sheaf_population_batch_type(dataset->train)).text);
+    sheaf_text_printf(text, "batch: %s\n", sheaf_label(dataset->train->batch_type).text);
     SHEAF_TRY(write_notes(text, dataset));
     SHEAF_TRY(write_clients(text, train));
     if (dataset->encoding->features.count)

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "datasets/rounding.h"
+#include "datasets/federated_dataset.h"
 #include "learning/algorithms/train_config.h"
 #include "learning/models/model_file.h"
 #include "learning/models/network.h"
@@ -27,7 +27,7 @@ static sheaf_status read_job(sheaf_json root, sheaf_job *job) {
     SHEAF_TRY(
         sheaf_json_integer(sheaf_json_optional(root, "seed"), INT64_MIN, INT64_MAX, &job->seed));
     SHEAF_TRY(sheaf_json_count(sheaf_json_required(root, "rounds"), 0, &job->rounds));
-    SHEAF_TRY(sheaf_data_spec_read(sheaf_json_required(root, "data"), &job->data));
+    SHEAF_TRY(sheaf_data_config_read(sheaf_json_required(root, "data"), &job->data));
     SHEAF_TRY(
         sheaf_network_read(sheaf_json_required(root, "model"), job->data->scale, &job->model));
     SHEAF_TRY(sheaf_cohort_read(sheaf_json_optional(root, "cohort"), job->data->most_clients,
@@ -76,7 +76,7 @@ sheaf_status sheaf_job_spell_out(json_t *document, const char *file, size_t clie
     /* A site reads the keys of `data` as its own, so their defaults are recorded there already. */
     const sheaf_list *sites = status ? NULL : job->data->sites;
     for (size_t i = 0; sites && i < sites->count; i++)
-        json_object_del(defaults, ((const sheaf_data_spec *)sites->items[i])->place.path);
+        json_object_del(defaults, ((const sheaf_data_config *)sites->items[i])->place.path);
     sheaf_release(job);
     if (sheaf_status_code(status) != SHEAF_INVALID)
         SHEAF_TRY(status);
@@ -159,7 +159,7 @@ static sheaf_status read_saved(const sheaf_value *metadata, sheaf_input_spec *in
 sheaf_status sheaf_job_known_encoding(const sheaf_job *job, const char *path,
                                       const sheaf_value *metadata, sheaf_input_spec *input_spec,
                                       sheaf_encoding **out) {
-    const sheaf_data_spec *spec = job->data;
+    const sheaf_data_config *spec = job->data;
     sheaf_encoding *saved = NULL;
     SHEAF_TRY(
         sheaf_annotate(read_saved(metadata, input_spec, &saved), "%s", sheaf_file_label(path)));

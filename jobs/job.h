@@ -14,7 +14,7 @@ struct sheaf_job {
     char *file;
     int64_t seed;
     size_t rounds, evaluate_every;
-    sheaf_data_spec *data;
+    sheaf_data_config *data;
     sheaf_network model;
     sheaf_cohort_plan cohort;
     sheaf_train_config config;

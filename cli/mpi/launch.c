@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "cli/session.h"
-#include "datasets/remote/backends.h"
+#include "datasets/uris/register_schemes.h"
 #include "transports/mpi/ranks.h"
 
 enum {

@@ -3,7 +3,7 @@
 #define SHEAF_DATASETS_FORMATS_CELL_H
 
 #include "base/text.h"
-#include "datasets/formats/numbers.h"
+#include "datasets/formats/number_buffer.h"
 #include "values/decimal.h"
 
 /* How a file writes numbers. Spaces and apostrophes may always group digits in threes. */

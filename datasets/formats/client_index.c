@@ -17,9 +17,9 @@ enum {
 
 static void destroy_client_index(void *object) {
     sheaf_client_index *client_index = object;
-    for (size_t i = 0; i < client_index->stretches.count; i++)
-        sheaf_release(client_index->stretches.items[i].kept);
-    sheaf_free(client_index->stretches.items);
+    for (size_t i = 0; i < client_index->ranges.count; i++)
+        sheaf_release(client_index->ranges.items[i].kept);
+    sheaf_free(client_index->ranges.items);
     sheaf_release(client_index->root);
     sheaf_release(client_index->folder);
     sheaf_free(client_index->files.items);
@@ -150,13 +150,13 @@ const char *sheaf_client_index_path(const sheaf_client_index *client_index, size
     return path;
 }
 
-sheaf_slot sheaf_client_index_slot(const sheaf_client_index *client_index, size_t client,
-                                   char path[PATH_MAX]) {
-    const sheaf_stretch *stretch =
-        client_index->stretches.count ? &client_index->stretches.items[client] : NULL;
-    return (sheaf_slot){
-        sheaf_string_table_word(client_index->clients, client).bytes, stretch,
-        sheaf_client_index_path(client_index, stretch ? stretch->file : client, path)};
+sheaf_client_file sheaf_client_index_file(const sheaf_client_index *client_index, size_t client,
+                                          char path[PATH_MAX]) {
+    const sheaf_file_range *range =
+        client_index->ranges.count ? &client_index->ranges.items[client] : NULL;
+    return (sheaf_client_file){
+        sheaf_string_table_word(client_index->clients, client).bytes, range,
+        sheaf_client_index_path(client_index, range ? range->file : client, path)};
 }
 
 static sheaf_status digest_file(sheaf_location location, unsigned char *piece, uint64_t *digest) {

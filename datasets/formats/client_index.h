@@ -5,14 +5,14 @@
 #include <limits.h>
 
 #include "base/arena.h"
-#include "datasets/formats/input.h"
+#include "datasets/formats/input_stream.h"
 #include "datasets/formats/string_table.h"
 
 /* A client's part of a file that has several. */
-typedef struct sheaf_stretch {
+typedef struct sheaf_file_range {
     size_t file, offset, size;
     sheaf_bytes *kept; /* the whole file, if it cannot be read from the middle; else NULL */
-} sheaf_stretch;
+} sheaf_file_range;
 
 /* An object. */
 typedef struct sheaf_client_index {
@@ -20,14 +20,14 @@ typedef struct sheaf_client_index {
     SHEAF_VECTOR(const char *) files; /* in the folder */
     sheaf_arena file_names;
     sheaf_string_table *clients;
-    SHEAF_VECTOR(sheaf_stretch) stretches; /* without any, client i has file i */
+    SHEAF_VECTOR(sheaf_file_range) ranges; /* without any, client i has file i */
 } sheaf_client_index;
 
-typedef struct sheaf_slot {
+typedef struct sheaf_client_file {
     const char *client;
-    const sheaf_stretch *stretch; /* or NULL */
+    const sheaf_file_range *range; /* or NULL */
     const char *path;
-} sheaf_slot;
+} sheaf_client_file;
 
 /* No clients yet. Its files are those of a folder that end in `extension`, in the order of their
  * names; or the one at `location`, if that is no folder. */
@@ -47,8 +47,8 @@ SHEAF_MUST_USE sheaf_status sheaf_client_index_of_folder(sheaf_location location
 /* These write into `path`, and what they return points there. */
 const char *sheaf_client_index_path(const sheaf_client_index *client_index, size_t file,
                                     char path[PATH_MAX]);
-sheaf_slot sheaf_client_index_slot(const sheaf_client_index *client_index, size_t client,
-                                   char path[PATH_MAX]);
+sheaf_client_file sheaf_client_index_file(const sheaf_client_index *client_index, size_t client,
+                                          char path[PATH_MAX]);
 
 /* A checksum of the clients' names, and of the files as they are stored. */
 SHEAF_MUST_USE sheaf_status sheaf_client_index_digest(const sheaf_client_index *client_index,

@@ -4,8 +4,8 @@
 
 #include "base/index.h"
 #include "datasets/formats/cell.h"
-#include "datasets/formats/dialect.h"
-#include "datasets/formats/input.h"
+#include "datasets/formats/csv_dialect.h"
+#include "datasets/formats/input_stream.h"
 #include "serialization/charset.h"
 
 #define SHEAF_NO_COLUMN SIZE_MAX

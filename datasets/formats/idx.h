@@ -3,7 +3,7 @@
 #ifndef SHEAF_DATASETS_FORMATS_IDX_H
 #define SHEAF_DATASETS_FORMATS_IDX_H
 
-#include "datasets/formats/input.h"
+#include "datasets/formats/input_stream.h"
 #include "sheaf/value.h"
 
 /* The tensor in a plain or gzipped file, in the dtype it was stored in. An error names `path`. */

@@ -2,8 +2,8 @@
 #ifndef SHEAF_DATASETS_FORMATS_JSON_ROWS_H
 #define SHEAF_DATASETS_FORMATS_JSON_ROWS_H
 
-#include "datasets/formats/input.h"
-#include "datasets/formats/numbers.h"
+#include "datasets/formats/input_stream.h"
+#include "datasets/formats/number_buffer.h"
 
 /* An object that belongs to one reader. Its errors leave naming the file to that reader. */
 typedef struct sheaf_json_rows sheaf_json_rows;

@@ -4,7 +4,7 @@
 #define SHEAF_DATASETS_FORMATS_LEAF_H
 
 #include "datasets/formats/client_index.h"
-#include "datasets/formats/numbers.h"
+#include "datasets/formats/number_buffer.h"
 #include "serialization/json/scanner.h"
 
 /* Finds where each user's examples are in a file, or in the files of a folder. The users of a file
@@ -19,7 +19,7 @@ typedef struct sheaf_leaf_array {
 
 /* One user's examples. `x` is a matrix, where a string gives the code points of its characters; `y`
  * is the same, or str[?]. The caller releases their parts, even if this fails. */
-SHEAF_MUST_USE sheaf_status sheaf_leaf_read(const char *root, const sheaf_slot *user,
+SHEAF_MUST_USE sheaf_status sheaf_leaf_read(const char *root, const sheaf_client_file *user,
                                             sheaf_leaf_array *x, sheaf_leaf_array *y);
 
 /* What those two share. This steps through an object, as sheaf_scanner_next_item does, but takes

@@ -9,7 +9,7 @@ typedef struct lister {
     sheaf_scanner scanner;
     sheaf_text key;
     sheaf_string_table *listed, *stored; /* the names in "users", and those in "user_data" */
-    SHEAF_VECTOR(sheaf_stretch) stretches;
+    SHEAF_VECTOR(sheaf_file_range) ranges;
 } lister;
 
 static sheaf_string key_of(const sheaf_text *key) {
@@ -89,10 +89,10 @@ static sheaf_status scan_user_data(lister *self) {
         if (!more)
             return SHEAF_OK;
         SHEAF_TRY(add_new(self, self->stored));
-        sheaf_stretch stretch = {.offset = self->scanner.offset};
+        sheaf_file_range range = {.offset = self->scanner.offset};
         SHEAF_TRY(sheaf_leaf_skip_value(&self->scanner));
-        stretch.size = self->scanner.offset - stretch.offset;
-        SHEAF_TRY(SHEAF_PUSH(&self->stretches, stretch));
+        range.size = self->scanner.offset - range.offset;
+        SHEAF_TRY(SHEAF_PUSH(&self->ranges, range));
     }
 }
 
@@ -111,35 +111,35 @@ static sheaf_status scan_file(lister *self) {
     }
     if (sheaf_scanner_peek(&self->scanner) != SHEAF_END_OF_TEXT)
         return sheaf_scanner_expected(&self->scanner, "nothing after the object");
-    if (!self->stretches.count)
+    if (!self->ranges.count)
         return SHEAF_FAIL_SAFE(SHEAF_INVALID,
                                "not LEAF's JSON: there are no users in \"user_data\"");
     return SHEAF_OK;
 }
 
-/* `replica` has what all of the file's stretches share, and the offset of the scanner's text. */
-static sheaf_status shelve(const lister *self, sheaf_stretch replica,
+/* `replica` has what all of the file's ranges share, and the offset of the scanner's text. */
+static sheaf_status shelve(const lister *self, sheaf_file_range replica,
                            sheaf_client_index *client_index) {
     const sheaf_string_table *order =
         sheaf_string_table_count(self->listed) ? self->listed : self->stored;
-    if (sheaf_string_table_count(order) != self->stretches.count)
+    if (sheaf_string_table_count(order) != self->ranges.count)
         return sheaf_fail(SHEAF_INVALID, "\"users\" has %zu names, but \"user_data\" has %zu",
-                          sheaf_string_table_count(order), self->stretches.count);
-    for (size_t i = 0, stored; i < self->stretches.count; i++) {
+                          sheaf_string_table_count(order), self->ranges.count);
+    for (size_t i = 0, stored; i < self->ranges.count; i++) {
         sheaf_string name = sheaf_string_table_word(order, i);
         if (!sheaf_string_table_find(self->stored, name, &stored))
             return sheaf_fail(SHEAF_INVALID, "user \"%s\" is not in \"user_data\"",
                               sheaf_excerpt_of(name.bytes, name.size).text);
         SHEAF_TRY(sheaf_client_index_add_client(client_index, name));
-        SHEAF_TRY(SHEAF_RESERVE(&client_index->stretches, 1));
-        sheaf_stretch found = self->stretches.items[stored];
-        client_index->stretches.items[client_index->stretches.count++] = (sheaf_stretch){
+        SHEAF_TRY(SHEAF_RESERVE(&client_index->ranges, 1));
+        sheaf_file_range found = self->ranges.items[stored];
+        client_index->ranges.items[client_index->ranges.count++] = (sheaf_file_range){
             replica.file, replica.offset + found.offset, found.size, sheaf_retain(replica.kept)};
     }
     return SHEAF_OK;
 }
 
-static sheaf_status list_text(const sheaf_bytes *text, sheaf_stretch replica,
+static sheaf_status list_text(const sheaf_bytes *text, sheaf_file_range replica,
                               sheaf_client_index *client_index) {
     lister self = {.scanner = sheaf_scanner_start(text->data, text->size)};
     replica.offset = text->size - self.scanner.size;
@@ -153,7 +153,7 @@ static sheaf_status list_text(const sheaf_bytes *text, sheaf_stretch replica,
     sheaf_text_discard(&self.key);
     sheaf_release(self.listed);
     sheaf_release(self.stored);
-    sheaf_free(self.stretches.items);
+    sheaf_free(self.ranges.items);
     return status;
 }
 
@@ -169,7 +169,7 @@ static sheaf_status list_file(sheaf_client_index *client_index, size_t index) {
         status = sheaf_text_decode(stored, NULL, &text);
     bool can_read_again = !status && text == stored && sheaf_input_can_seek(input);
     if (!status)
-        status = list_text(text, (sheaf_stretch){index, .kept = can_read_again ? NULL : text},
+        status = list_text(text, (sheaf_file_range){index, .kept = can_read_again ? NULL : text},
                            client_index);
     sheaf_release(stored);
     sheaf_release(text);

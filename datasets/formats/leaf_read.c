@@ -108,26 +108,26 @@ static sheaf_status scan_user(sheaf_scanner *scanner, sheaf_text *key, sheaf_lea
     }
 }
 
-static sheaf_status read_stretch(sheaf_location location, const sheaf_stretch *stretch,
-                                 sheaf_bytes **out) {
+static sheaf_status read_range(sheaf_location location, const sheaf_file_range *range,
+                               sheaf_bytes **out) {
     sheaf_input *input;
     SHEAF_TRY(sheaf_input_open(location, &input));
-    sheaf_status status = sheaf_input_seek(input, stretch->offset);
+    sheaf_status status = sheaf_input_seek(input, range->offset);
     if (!status)
-        status = sheaf_input_rest(input, stretch->size - 1, out);
+        status = sheaf_input_rest(input, range->size - 1, out);
     sheaf_release(input);
     return status;
 }
 
-sheaf_status sheaf_leaf_read(const char *root, const sheaf_slot *user, sheaf_leaf_array *x,
+sheaf_status sheaf_leaf_read(const char *root, const sheaf_client_file *user, sheaf_leaf_array *x,
                              sheaf_leaf_array *y) {
-    const sheaf_stretch *stretch = user->stretch;
-    sheaf_bytes *text = sheaf_retain(stretch->kept);
-    size_t start = text ? stretch->offset : 0;
+    const sheaf_file_range *range = user->range;
+    sheaf_bytes *text = sheaf_retain(range->kept);
+    size_t start = text ? range->offset : 0;
     if (!text)
-        SHEAF_TRY(read_stretch((sheaf_location){root, user->path}, stretch, &text));
+        SHEAF_TRY(read_range((sheaf_location){root, user->path}, range, &text));
     sheaf_scanner scanner = {.text = text->data + start,
-                             .size = stretch->kept ? stretch->size : text->size};
+                             .size = range->kept ? range->size : text->size};
     sheaf_text key = {0};
     sheaf_status status = scan_user(&scanner, &key, x, y);
     sheaf_text_discard(&key);

@@ -1,4 +1,5 @@
-#include "datasets/formats/near_duplicates.h"
+/* Words that are kept apart, but that people may have meant as one. */
+#include "datasets/formats/string_table.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #ifndef SHEAF_DATASETS_FORMATS_NPZ_H
 #define SHEAF_DATASETS_FORMATS_NPZ_H
 
-#include "datasets/formats/input.h"
+#include "datasets/formats/input_stream.h"
 #include "sheaf/value.h"
 
 /* An object that belongs to one reader. Its errors leave naming the file to that reader. */

@@ -72,6 +72,11 @@ sheaf_string sheaf_string_table_word(const sheaf_string_table *strings, size_t n
     return (sheaf_string){known->bytes, known->size};
 }
 
+const char *sheaf_string_table_at(const sheaf_string_table *strings, size_t number) {
+    return number < sheaf_string_table_count(strings) ? strings->entries.items[number]->bytes
+                                                      : NULL;
+}
+
 static int compare_entries(const void *a, const void *b) {
     return strverscmp((*(entry *const *)a)->bytes, (*(entry *const *)b)->bytes);
 }

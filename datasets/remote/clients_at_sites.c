@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <zlib.h>
 
-#include "datasets/json.h"
+#include "datasets/json_builder.h"
 #include "datasets/remote/sites.h"
 #include "sheaf/notation.h"
 
@@ -51,7 +51,7 @@ static sheaf_status refer_to_site(const sheaf_clients *clients, size_t index, sh
                       member.index, clients->ids->numbers[index]);
     SHEAF_TRY(sheaf_text_finish(&text, &uri));
     sheaf_status status =
-        sheaf_sites_refer(sites, member.site->spec->site, uri, clients->client_type, out);
+        sheaf_sites_refer(sites, member.site->config->site, uri, clients->client_type, out);
     sheaf_release(uri);
     return status;
 }
@@ -61,7 +61,7 @@ static sheaf_status measure_as_described(const sheaf_clients *clients, size_t in
     const sited *self = (const sited *)clients;
     const json_t *pairs = fact_of(self, index, "labels");
     if (!pairs)
-        return sheaf_json_fail(self->members.items[index].site->spec->place,
+        return sheaf_json_fail(self->members.items[index].site->config->place,
                                "under differential privacy a site keeps its counts of examples to "
                                "itself; inspect its files where they are");
     *examples = (size_t)json_integer_value(fact_of(self, index, "examples"));
@@ -91,7 +91,7 @@ static sheaf_status name_member(sited *self, size_t index, bool is_alone) {
     sheaf_text text = {0};
     char *name;
     size_t number;
-    sheaf_text_put(&text, member.site->spec->site);
+    sheaf_text_put(&text, member.site->config->site);
     if (own || !is_alone)
         sheaf_text_printf(&text, "/%s",
                           own ? own : sheaf_decimal_of_whole(false, member.index).text);
@@ -99,7 +99,7 @@ static sheaf_status name_member(sited *self, size_t index, bool is_alone) {
     sheaf_status status =
         sheaf_string_table_add(self->clients.names, sheaf_string_of(name), &number);
     if (!status && number != index)
-        status = sheaf_json_fail(member.site->spec->place, "two clients are called \"%s\"", name);
+        status = sheaf_json_fail(member.site->config->place, "two clients are called \"%s\"", name);
     sheaf_release(name);
     return status;
 }
@@ -127,7 +127,7 @@ static sheaf_status list_members(sited *self, sheaf_type **batch) {
         size_t count = json_array_size(field_of(site, self->part, "members"));
         if (count)
             SHEAF_TRY(
-                sheaf_json_annotate(site->spec->place, agree_on_type(site, self->part, batch)));
+                sheaf_json_annotate(site->config->place, agree_on_type(site, self->part, batch)));
         for (size_t index = 0; index < count; index++) {
             SHEAF_TRY(SHEAF_PUSH(&self->members, ((member){site, index})));
             SHEAF_TRY(name_member(self, self->members.count - 1, count == 1));

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <uv.h>
 
-#include "datasets/json.h"
+#include "datasets/json_builder.h"
 
 static json_t *write_shape(const sheaf_shape *shape) {
     json_t *sizes = json_array();
@@ -23,23 +23,24 @@ static json_t *write_dtypes(const sheaf_input_dtypes *dtypes) {
 
 /* Files may have changed since an earlier order, so no two are alike, and none finds the other's
  * examples in a cache. */
-static sheaf_status write_request(const sheaf_data_spec *spec, const sheaf_dataset_options *options,
+static sheaf_status write_request(const sheaf_data_config *config,
+                                  const sheaf_dataset_options *options,
                                   const sheaf_encoding *encoding, json_t **out) {
     const sheaf_input_spec *input_spec = &options->input_spec;
     json_t *written = NULL;
     if (encoding->is_whole)
         SHEAF_TRY(sheaf_encoding_write(encoding, &written));
     json_t *request = json_pack(
-        "{sOsIsIsIss?sbsbsbsbsb}", "data", spec->place.value, "time", (json_int_t)uv_hrtime(),
+        "{sOsIsIsIss?sbsbsbsbsb}", "data", config->place.value, "time", (json_int_t)uv_hrtime(),
         "seed", (json_int_t)options->seed, "vocabulary", (json_int_t)input_spec->vocabulary, "loss",
-        input_spec->labels ? input_spec->labels->loss : NULL, "site", spec->site != NULL, "private",
-        options->is_private, "only_train", options->only_train, "only_test", options->only_test,
-        "by_client", options->test_by_client);
+        input_spec->labels ? input_spec->labels->loss : NULL, "site", config->site != NULL,
+        "private", options->is_private, "only_train", options->purpose == SHEAF_ONLY_TRAIN,
+        "only_test", options->purpose == SHEAF_ONLY_TEST, "by_client", options->test_by_client);
     request = sheaf_json_put(request, "input", write_shape(&input_spec->input));
     request = sheaf_json_put(request, "output", write_shape(&input_spec->output));
     if (options->split != SHEAF_SPLIT_BY_POSITION)
         request = sheaf_json_put(request, "split", json_string(sheaf_split_name(options->split)));
-    if (options->needs_names && spec->site)
+    if (options->needs_names && config->site)
         request = sheaf_json_put(request, "client_names", json_true());
     if (input_spec->is_rounded)
         request = sheaf_json_put(request, "rounded", json_true());
@@ -75,13 +76,14 @@ static json_t *add_places(json_t *places, const sheaf_source *source) {
     return add_place(places, source, "y", source->y_path);
 }
 
-sheaf_status sheaf_data_request_write(const sheaf_data_spec *spec,
+sheaf_status sheaf_data_request_write(const sheaf_data_config *config,
                                       const sheaf_dataset_options *options,
                                       const sheaf_encoding *encoding, char **out) {
     json_t *request;
-    SHEAF_TRY(write_request(spec, options, encoding, &request));
-    if (!spec->site)
-        request = sheaf_json_put(request, "places",
-                                 add_places(add_places(json_object(), &spec->train), &spec->test));
+    SHEAF_TRY(write_request(config, options, encoding, &request));
+    if (!config->site)
+        request =
+            sheaf_json_put(request, "places",
+                           add_places(add_places(json_object(), &config->train), &config->test));
     return spell(request, out);
 }

@@ -13,7 +13,7 @@
 #include "datasets/federated_dataset.h"
 
 /* The URI up to its `#`. `encoding` is left out unless it is whole. */
-SHEAF_MUST_USE sheaf_status sheaf_data_request_write(const sheaf_data_spec *spec,
+SHEAF_MUST_USE sheaf_status sheaf_data_request_write(const sheaf_data_config *config,
                                                      const sheaf_dataset_options *options,
                                                      const sheaf_encoding *encoding, char **out);
 
@@ -32,5 +32,11 @@ SHEAF_MUST_USE sheaf_status sheaf_data_request_open(sheaf_string text, const cha
                                                     sheaf_federated_dataset **out);
 SHEAF_MUST_USE sheaf_status sheaf_data_request_survey(sheaf_string text, const char *root,
                                                       sheaf_value **out);
+
+/* Replaces each half of a sheaf_federated_dataset_digest by a pseudorandom function of it, so that
+ * it shows whether the rows have changed, and nothing of what they are. Makes the key if there is
+ * none. */
+SHEAF_MUST_USE sheaf_status sheaf_key_digest(const sheaf_federated_dataset *dataset,
+                                             uint64_t *digest);
 
 #endif

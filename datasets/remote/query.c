@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "datasets/json.h"
+#include "datasets/json_builder.h"
 
 const char *sheaf_query_format(const char *uri) {
     char path[PATH_MAX];

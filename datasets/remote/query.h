@@ -2,7 +2,7 @@
 #ifndef SHEAF_DATASETS_REMOTE_QUERY_H
 #define SHEAF_DATASETS_REMOTE_QUERY_H
 
-#include "datasets/source.h"
+#include "datasets/source_formats.h"
 
 typedef struct sheaf_query {
     json_t *document; /* the path and the options, as a job would write them */

@@ -2,18 +2,16 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "datasets/json.h"
-#include "datasets/local.h"
+#include "datasets/federated_dataset.h"
+#include "datasets/json_builder.h"
 #include "datasets/remote/data_request.h"
-#include "datasets/remote/site_key.h"
-#include "datasets/remote/worker_copies.h"
 
 static const char *const parts[] = {"train", "test"}, *const path_keys[] = {"path", "x", "y"};
 
 /* An order that has been read. */
 typedef struct request {
     json_t *document;
-    sheaf_data_spec *spec;
+    sheaf_data_config *config;
     sheaf_encoding *encoding;
     sheaf_dataset_options options;
 } request;
@@ -84,6 +82,7 @@ static sheaf_status read_options(sheaf_json root, sheaf_dataset_options *out) {
     sheaf_json loss = sheaf_json_nullable(root, "loss"),
                output = sheaf_json_required(root, "output");
     int64_t seed = 0;
+    bool is_site = false, only_train = false, only_test = false;
     SHEAF_TRY(read_shape(sheaf_json_required(root, "input"), &out->input_spec.input));
     SHEAF_TRY(read_shape(output, &out->input_spec.output));
     if (loss.value && !out->input_spec.output.rank)
@@ -102,10 +101,14 @@ static sheaf_status read_options(sheaf_json root, sheaf_dataset_options *out) {
     if (split)
         SHEAF_TRY(sheaf_split_find(sheaf_string_of(split), &out->split));
     SHEAF_TRY(sheaf_json_boolean(sheaf_json_optional(root, "client_names"), &out->needs_names));
-    SHEAF_TRY(sheaf_json_boolean(sheaf_json_optional(root, "site"), &out->is_site));
+    SHEAF_TRY(sheaf_json_boolean(sheaf_json_optional(root, "site"), &is_site));
     SHEAF_TRY(sheaf_json_boolean(sheaf_json_optional(root, "private"), &out->is_private));
-    SHEAF_TRY(sheaf_json_boolean(sheaf_json_optional(root, "only_train"), &out->only_train));
-    SHEAF_TRY(sheaf_json_boolean(sheaf_json_optional(root, "only_test"), &out->only_test));
+    SHEAF_TRY(sheaf_json_boolean(sheaf_json_optional(root, "only_train"), &only_train));
+    SHEAF_TRY(sheaf_json_boolean(sheaf_json_optional(root, "only_test"), &only_test));
+    out->location = is_site ? SHEAF_AT_SITE : SHEAF_AT_REPLICA;
+    out->purpose = only_train  ? SHEAF_ONLY_TRAIN
+                   : only_test ? SHEAF_ONLY_TEST
+                               : SHEAF_TRAIN_AND_TEST;
     return sheaf_json_boolean(sheaf_json_optional(root, "by_client"), &out->test_by_client);
 }
 
@@ -122,8 +125,8 @@ static sheaf_status read_request(sheaf_string text, const char *root, request *o
         "this worker, of Sheaf " SHEAF_VERSION ", may be older than its caller"));
     SHEAF_TRY(read_options(top, &out->options));
     SHEAF_TRY(guess_paths(out->document, root));
-    SHEAF_TRY(sheaf_data_spec_read(data, &out->spec));
-    if (out->spec->sites)
+    SHEAF_TRY(sheaf_data_config_read(data, &out->config));
+    if (out->config->sites)
         return sheaf_json_fail(data, "an order is for one site");
     SHEAF_TRY(sheaf_encoding_read(encoding.value ? encoding : data, &out->encoding));
     out->options.root = root;
@@ -133,7 +136,7 @@ static sheaf_status read_request(sheaf_string text, const char *root, request *o
 
 static void clear_request(request *request) {
     sheaf_release(request->encoding);
-    sheaf_release(request->spec);
+    sheaf_release(request->config);
     sheaf_release(request->options.input_spec.dtypes);
     json_decref(request->document);
 }
@@ -144,10 +147,10 @@ sheaf_status sheaf_data_request_open(sheaf_string text, const char *root, uint64
     sheaf_federated_dataset *dataset = NULL;
     sheaf_status status = sheaf_mark_safe(read_request(text, root, &request));
     if (!status)
-        status = sheaf_federated_dataset_open(request.spec, &request.options, &dataset);
+        status = sheaf_federated_dataset_open(request.config, &request.options, &dataset);
     if (!status)
         status = sheaf_federated_dataset_digest(dataset, digest);
-    if (!status && request.options.is_site)
+    if (!status && request.options.location == SHEAF_AT_SITE)
         status = sheaf_key_digest(dataset, digest);
     clear_request(&request);
     if (status)
@@ -163,7 +166,7 @@ sheaf_status sheaf_data_request_survey(sheaf_string text, const char *root, shea
     json_t *written = NULL;
     sheaf_status status = sheaf_mark_safe(read_request(text, root, &request));
     if (!status)
-        status = sheaf_survey_locally(request.spec, &request.options, request.encoding, &found);
+        status = sheaf_survey_locally(request.config, &request.options, request.encoding, &found);
     if (!status)
         status = sheaf_encoding_write(found, &written);
     if (!status)

@@ -1,4 +1,5 @@
-#include "datasets/remote/site_key.h"
+/* A site's secret, which lasts across restarts: sheaf/site.key in the user's state folder. */
+#include "datasets/remote/data_request.h"
 
 #include <errno.h>
 #include <stdio.h>

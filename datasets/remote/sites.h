@@ -1,14 +1,14 @@
 /* A corpus whose files stay at their sites. This process sees only what they say of them. */
-#ifndef SHEAF_DATASETS_REMOTE_SITES_H
-#define SHEAF_DATASETS_REMOTE_SITES_H
+#ifndef SHEAF_DATASETS_REMOTE_DATASET_AT_SITES_H
+#define SHEAF_DATASETS_REMOTE_DATASET_AT_SITES_H
 
 #include "datasets/federated_dataset.h"
 #include "datasets/remote/routing.h"
 
 /* Fills in the populations and the encoding of `dataset`. */
-SHEAF_MUST_USE sheaf_status sheaf_open_at_sites(const sheaf_data_spec *spec,
+SHEAF_MUST_USE sheaf_status sheaf_open_at_sites(const sheaf_data_config *config,
                                                 const sheaf_dataset_options *options,
-                                                const sheaf_encoding *known_encoding,
+                                                const sheaf_encoding *known,
                                                 sheaf_federated_dataset *dataset);
 
 /* What a site says of its own corpus, as a `str`. `digest` is the corpus's. Blocks. */
@@ -17,14 +17,14 @@ SHEAF_MUST_USE sheaf_status sheaf_federated_dataset_describe(const sheaf_federat
 
 /* What one site was asked, and has answered. */
 typedef struct sheaf_site_answer {
-    const sheaf_data_spec *spec;
+    const sheaf_data_config *config;
     char *request;
     json_t *description;
 } sheaf_site_answer;
 
 /* An object. */
 typedef struct sheaf_site_answers {
-    sheaf_data_spec *spec;
+    sheaf_data_config *config;
     sheaf_sites *sites;
     void *room; /* for the data sets of sites that are in this process */
     size_t count;

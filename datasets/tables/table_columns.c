@@ -1,7 +1,7 @@
 /* Which column of a table has which role. */
 #include <string.h>
 
-#include "datasets/tables/encode.h"
+#include "datasets/encoding/encode.h"
 #include "datasets/tables/table_reader.h"
 #include "serialization/utf8.h"
 
@@ -14,30 +14,24 @@ static void destroy_table_reader(void *object) {
     sheaf_free(self->unnamed.items);
 }
 
-static const char *name_at(const sheaf_string_table *names, size_t index) {
-    return index < sheaf_string_table_count(names) ? sheaf_string_table_word(names, index).bytes
-                                                   : NULL;
-}
-
 /* The features of an array have numbers for names, which mean nothing in a table. */
 static bool goes_by_names(const sheaf_reading *reading) {
-    const sheaf_encoding *known_encoding = reading->known_encoding;
-    return known_encoding->features.count &&
-           (sheaf_source_is_table(reading->source) ||
-            strcmp(known_encoding->features.items[0].name, "1") != 0);
+    const sheaf_encoding *known = reading->known_encoding;
+    return known->features.count && (sheaf_source_is_table(reading->source) ||
+                                     strcmp(known->features.items[0].name, "1") != 0);
 }
 
 static sheaf_hints hints_of(const sheaf_reading *reading, sheaf_table_use use) {
     const sheaf_source *source = reading->source;
     sheaf_hints hints = {0};
     if (use == SHEAF_READ_EXAMPLES) {
-        sheaf_hints_add(&hints, name_at(source->labels, 0));
+        sheaf_hints_add(&hints, sheaf_string_table_at(source->labels, 0));
         sheaf_hints_add(&hints, source->client);
     }
     for (size_t i = 0; goes_by_names(reading) && i < reading->known_encoding->features.count; i++)
         sheaf_hints_add(&hints, reading->known_encoding->features.items[i].name);
     for (size_t i = 0; !reading->known_encoding->is_whole && i < SHEAF_COUNT(hints.names); i++)
-        sheaf_hints_add(&hints, name_at(source->features, i));
+        sheaf_hints_add(&hints, sheaf_string_table_at(source->features, i));
     return hints;
 }
 
@@ -52,8 +46,8 @@ static sheaf_status find_role(const sheaf_table_reader *self, const char *name, 
 
 static sheaf_status find_labels(sheaf_table_reader *self) {
     const sheaf_source *source = self->reading.source;
-    for (size_t i = 0, column; name_at(source->labels, i); i++) {
-        SHEAF_TRY(find_role(self, name_at(source->labels, i), &column));
+    for (size_t i = 0, column; sheaf_string_table_at(source->labels, i); i++) {
+        SHEAF_TRY(find_role(self, sheaf_string_table_at(source->labels, i), &column));
         SHEAF_TRY(SHEAF_PUSH(&self->labels, column));
     }
     return find_role(self, source->client, &self->client);
@@ -86,8 +80,8 @@ static sheaf_status add_feature(sheaf_table_reader *self, const char *name) {
 static sheaf_status choose_as_source(sheaf_table_reader *self) {
     const sheaf_string_table *listed = self->reading.source->features;
     const sheaf_list *names = self->csv->names;
-    for (size_t i = 0; name_at(listed, i); i++)
-        SHEAF_TRY(add_feature(self, name_at(listed, i)));
+    for (size_t i = 0; sheaf_string_table_at(listed, i); i++)
+        SHEAF_TRY(add_feature(self, sheaf_string_table_at(listed, i)));
     for (size_t column = 0; !listed && column < names->count; column++) {
         const char *name = names->items[column];
         if (!has_role(self, column))
@@ -102,8 +96,8 @@ static sheaf_status choose_as_source(sheaf_table_reader *self) {
 static sheaf_status check_listed(const sheaf_table_reader *self, const size_t *feature_of) {
     const sheaf_string_table *listed = self->reading.source->features;
     bool agrees = !listed || sheaf_string_table_count(listed) == self->features.count;
-    for (size_t i = 0, column; agrees && name_at(listed, i); i++) {
-        SHEAF_TRY(sheaf_csv_require(self->csv, name_at(listed, i), &column));
+    for (size_t i = 0, column; agrees && sheaf_string_table_at(listed, i); i++) {
+        SHEAF_TRY(sheaf_csv_require(self->csv, sheaf_string_table_at(listed, i), &column));
         agrees = feature_of[column];
     }
     if (agrees)
@@ -116,18 +110,18 @@ static sheaf_status check_listed(const sheaf_table_reader *self, const size_t *f
 }
 
 static sheaf_status choose_as_known_encoding(sheaf_table_reader *self) {
-    const sheaf_encoding *known_encoding = self->reading.known_encoding;
-    for (size_t i = 0; i < known_encoding->features.count; i++)
-        SHEAF_TRY(add_feature(self, known_encoding->features.items[i].name));
+    const sheaf_encoding *known = self->reading.known_encoding;
+    for (size_t i = 0; i < known->features.count; i++)
+        SHEAF_TRY(add_feature(self, known->features.items[i].name));
     return SHEAF_OK;
 }
 
 /* Whether each of the model's features is a column here, and not the label or the client. */
 static sheaf_status has_features_of_known_encoding(const sheaf_table_reader *self, bool *out) {
-    const sheaf_encoding *known_encoding = self->reading.known_encoding;
+    const sheaf_encoding *known = self->reading.known_encoding;
     *out = true;
-    for (size_t i = 0, column; *out && i < known_encoding->features.count; i++) {
-        SHEAF_TRY(sheaf_csv_find(self->csv, known_encoding->features.items[i].name, &column));
+    for (size_t i = 0, column; *out && i < known->features.count; i++) {
+        SHEAF_TRY(sheaf_csv_find(self->csv, known->features.items[i].name, &column));
         *out = column != SHEAF_NO_COLUMN && !has_role(self, column);
     }
     return SHEAF_OK;
@@ -206,11 +200,11 @@ static sheaf_status find_text_columns(sheaf_table_reader *self) {
 }
 
 static sheaf_status complete_encoding(sheaf_table_reader *self, const size_t *feature_of) {
-    const sheaf_encoding *known_encoding = self->reading.known_encoding;
-    if (known_encoding->is_whole)
+    const sheaf_encoding *known = self->reading.known_encoding;
+    if (known->is_whole)
         return self->csv->dialect.has_no_header ? SHEAF_OK : check_listed(self, feature_of);
     sheaf_encoding *declared;
-    SHEAF_TRY(sheaf_encoding_fork(known_encoding, &declared));
+    SHEAF_TRY(sheaf_encoding_fork(known, &declared));
     sheaf_encoding_clear_features(self->found);
     self->found->is_whole = true;
     sheaf_status status = describe_features(self, feature_of, declared);
@@ -219,19 +213,19 @@ static sheaf_status complete_encoding(sheaf_table_reader *self, const size_t *fe
 }
 
 static sheaf_status find_features(sheaf_table_reader *self) {
-    const sheaf_encoding *known_encoding = self->reading.known_encoding;
-    SHEAF_TRY(sheaf_encoding_fork(known_encoding, &self->found));
-    if (!known_encoding->is_whole || !goes_by_names(&self->reading))
+    const sheaf_encoding *known = self->reading.known_encoding;
+    SHEAF_TRY(sheaf_encoding_fork(known, &self->found));
+    if (!known->is_whole || !goes_by_names(&self->reading))
         SHEAF_TRY(choose_as_source(self));
     else
         SHEAF_TRY(self->csv->dialect.has_no_header ? choose_without_header(self)
                                                    : choose_as_known_encoding(self));
-    size_t known = known_encoding->features.count;
-    if (known_encoding->is_whole && known && known != self->features.count)
+    size_t wanted = known->features.count;
+    if (known->is_whole && wanted && wanted != self->features.count)
         return SHEAF_FAIL_SAFE(SHEAF_INVALID,
                                "there are %zu columns, but the model has %zu features",
-                               self->features.count, known);
-    if (known_encoding->is_whole && !known)
+                               self->features.count, wanted);
+    if (known->is_whole && !wanted)
         SHEAF_TRY(name_features(self));
     size_t *feature_of = sheaf_allocate(self->csv->names->count, sizeof *feature_of); /* from 1 */
     if (!feature_of)

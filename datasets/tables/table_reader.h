@@ -3,7 +3,7 @@
 #define SHEAF_DATASETS_TABLES_TABLE_READER_H
 
 #include "datasets/formats/csv.h"
-#include "datasets/source.h"
+#include "datasets/source_formats.h"
 
 typedef enum sheaf_table_use {
     SHEAF_READ_EXAMPLES,

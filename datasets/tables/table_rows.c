@@ -1,7 +1,7 @@
 /* A table's cells become numbers, straight in the memory that its tensors will have. */
-#include "datasets/arrays.h"
+#include "datasets/array_examples.h"
 #include "datasets/error_places.h"
-#include "datasets/formats/array.h"
+#include "datasets/formats/tensor_rows.h"
 #include "datasets/tables/table_reader.h"
 #include "serialization/utf8.h"
 

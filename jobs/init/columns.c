@@ -2,8 +2,8 @@
 #include <string.h>
 #include <strings.h>
 
-#include "datasets/formats/near_duplicates.h"
-#include "datasets/json.h"
+#include "datasets/formats/string_table.h"
+#include "datasets/json_builder.h"
 #include "jobs/init/draft.h"
 #include "serialization/utf8.h"
 

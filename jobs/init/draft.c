@@ -6,9 +6,8 @@
 #include <string.h>
 
 #include "base/options.h"
-#include "datasets/formats/array.h"
-#include "datasets/holding.h"
-#include "datasets/json.h"
+#include "datasets/formats/tensor_rows.h"
+#include "datasets/json_builder.h"
 #include "jobs/job.h"
 #include "serialization/json/text.h"
 
@@ -33,42 +32,36 @@ static sheaf_status add_labels(sheaf_draft *draft, const sheaf_raw_examples *raw
     return SHEAF_OK;
 }
 
-static sheaf_status add_other_clients(sheaf_draft *draft, const sheaf_holding *holding) {
-    sheaf_status status = SHEAF_OK;
-    for (size_t i = holding->first + 1; holding->client_index && i < draft->clients && !status;
-         i++) {
-        sheaf_raw_examples raw = {0};
-        status = sheaf_source_load_client(&holding->reading, holding->client_index, i, &raw);
-        if (!status)
-            status = add_labels(draft, &raw);
-        sheaf_raw_examples_clear(&raw);
-    }
-    return status;
+static sheaf_status add_client(sheaf_draft *draft, const sheaf_reading *reading,
+                               const sheaf_client_index *client_index, size_t client) {
+    SHEAF_SCOPED_WITH(sheaf_raw_examples_clear) sheaf_raw_examples raw = {0};
+    SHEAF_TRY(sheaf_source_load_client(reading, client_index, client, &raw));
+    return add_labels(draft, &raw);
 }
 
-static sheaf_status describe_arrays(sheaf_draft *draft, const sheaf_holding *holding) {
-    const sheaf_value *x = holding->raw.x;
+static sheaf_status draft_arrays(sheaf_draft *draft, const sheaf_source *source) {
+    SHEAF_SCOPED sheaf_encoding *nothing = NULL;
+    SHEAF_SCOPED sheaf_client_index *client_index = NULL;
+    SHEAF_SCOPED_WITH(sheaf_raw_examples_clear) sheaf_raw_examples raw = {0};
+    size_t first = 0;
+    SHEAF_TRY(sheaf_encoding_create(&nothing));
+    sheaf_input_spec any = {0};
+    sheaf_reading reading = {source, NULL, nothing, &any};
+    SHEAF_TRY(sheaf_source_load_first(&reading, &client_index, &first, &raw));
     SHEAF_TRY(sheaf_profile_add_column(&draft->profile, "y"));
     draft->label = draft->profile.columns.items;
-    draft->clients = sheaf_string_table_count(sheaf_holding_names(holding));
-    SHEAF_TRY(add_labels(draft, &holding->raw));
-    SHEAF_TRY(add_other_clients(draft, holding));
-    draft->labels = sheaf_tensor_row_size(holding->raw.y);
+    draft->clients = sheaf_string_table_count(client_index ? client_index->clients : raw.clients);
+    SHEAF_TRY(add_labels(draft, &raw));
+    for (size_t i = first + 1; client_index && i < draft->clients; i++)
+        SHEAF_TRY(add_client(draft, &reading, client_index, i));
+    const sheaf_value *x = raw.x;
+    draft->labels = sheaf_tensor_row_size(raw.y);
     draft->input = (sheaf_shape){x->tensor.rank > 1 ? x->tensor.rank - 1 : 1, {1}};
     memcpy(draft->input.sizes, x->tensor.sizes + 1, (x->tensor.rank - 1) * sizeof(int64_t));
     bool is_pixels = x->tensor.dtype == SHEAF_UINT8;
     draft->data = sheaf_json_put(draft->data, is_pixels ? "divide_by" : "standardize",
                                  is_pixels ? json_integer(255) : json_true());
     return SHEAF_OK;
-}
-
-static sheaf_status draft_arrays(sheaf_draft *draft, const sheaf_source *source) {
-    SHEAF_SCOPED sheaf_encoding *nothing = NULL;
-    sheaf_input_spec any = {0};
-    SHEAF_SCOPED_WITH(sheaf_holding_clear) sheaf_holding holding = {0};
-    SHEAF_TRY(sheaf_encoding_create(&nothing));
-    SHEAF_TRY(sheaf_holding_open(&(sheaf_reading){source, NULL, nothing, &any}, &holding));
-    return describe_arrays(draft, &holding);
 }
 
 void sheaf_draft_note(const sheaf_draft *draft, const char *format, ...) {

@@ -2,7 +2,7 @@
 #ifndef SHEAF_JOBS_INIT_PROFILE_H
 #define SHEAF_JOBS_INIT_PROFILE_H
 
-#include "datasets/source.h"
+#include "datasets/source_formats.h"
 
 /* Different values are counted no further than this. */
 #define SHEAF_MANY_VALUES 1000

@@ -2,7 +2,7 @@
 #include <float.h>
 #include <stdlib.h>
 
-#include "datasets/json.h"
+#include "datasets/json_builder.h"
 #include "jobs/init/draft.h"
 
 enum {

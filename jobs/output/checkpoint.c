@@ -121,7 +121,7 @@ static sheaf_status add_parts(const sheaf_saver *saver, sheaf_fields *parts) {
 
 sheaf_status sheaf_saver_take_digest(sheaf_saver *saver) {
     if (!saver->has_digest)
-        SHEAF_TRY(sheaf_population_digest(saver->population, &saver->digest));
+        SHEAF_TRY(sheaf_clients_digest(saver->population, &saver->digest));
     saver->has_digest = true;
     return SHEAF_OK;
 }

@@ -6,7 +6,7 @@
 #include <stdatomic.h>
 #include <uv.h>
 
-#include "datasets/population.h"
+#include "datasets/clients.h"
 #include "jobs/output/folder.h"
 #include "serialization/file.h"
 #include "sheaf/value.h"
@@ -25,7 +25,7 @@ SHEAF_MUST_USE sheaf_status sheaf_checkpoint_read(const char *path, uint32_t *fo
 typedef struct sheaf_saver {
     const sheaf_run_folder *folder;
     const char *identity;
-    const sheaf_population *population;
+    const sheaf_clients *population;
 
     bool started; /* `thread` has yet to be joined; it owns all below until it sets `done` */
     uv_thread_t thread;

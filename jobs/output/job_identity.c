@@ -301,12 +301,11 @@ static sheaf_status compare(const comparison *comparison, sheaf_json now, json_t
 static sheaf_status compare_jobs(const comparison *comparison, const sheaf_training *training,
                                  json_t *document, json_t *before) {
     const sheaf_job *job = training->job;
-    const sheaf_clients_class *clients =
-        sheaf_population_clients(training->dataset->train)->methods;
+    const sheaf_clients_class *clients = training->dataset->train->methods;
     sheaf_json now = sheaf_json_root(document, job->file);
     SHEAF_TRY(drop_respellings(json_object_get(document, "data"), json_object_get(before, "data"),
                                clients->take && !clients->blocks));
-    size_t count = sheaf_population_count(training->dataset->train);
+    size_t count = training->dataset->train->count;
     SHEAF_TRY(sheaf_job_spell_out(document, job->file, count));
     SHEAF_TRY(sheaf_job_spell_out(before, job->file, count));
     SHEAF_TRY(compare(comparison, now, before));

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <sys/stat.h>
 
-#include "datasets/rounding.h"
+#include "datasets/federated_dataset.h"
 #include "jobs/output/job_identity.h"
 #include "jobs/output/value_bytes.h"
 
@@ -24,9 +24,8 @@ static sheaf_status match_reading(sheaf_training *training, sheaf_saver *saver,
 /* 1.0's checksum has a folder's files without their words, and arrays with the NaNs that
  * data.missing now takes out. For other data, `out` is left alone. */
 static sheaf_status digest_as_in_format_1(const sheaf_training *training, uint64_t *out) {
-    const sheaf_data_spec *spec = training->job->data;
-    const sheaf_client_index *client_index =
-        sheaf_clients_client_index(sheaf_population_clients(training->dataset->train));
+    const sheaf_data_config *spec = training->job->data;
+    const sheaf_client_index *client_index = sheaf_clients_client_index(training->dataset->train);
     if (client_index)
         return sheaf_client_index_digest(client_index, out);
     if (sheaf_source_is_table(&spec->train) ||
@@ -35,11 +34,12 @@ static sheaf_status digest_as_in_format_1(const sheaf_training *training, uint64
     sheaf_dataset_options options = sheaf_job_dataset_options(training->job);
     options.stack = training->stack;
     options.split = training->dataset->split;
-    options.only_train = options.input_spec.keeps_gaps = true;
+    options.purpose = SHEAF_ONLY_TRAIN;
+    options.input_spec.keeps_gaps = true;
     sheaf_input_spec_round(&options.input_spec);
     SHEAF_SCOPED sheaf_federated_dataset *dataset = NULL;
     SHEAF_TRY(sheaf_job_open_dataset(training->job, &options, &dataset));
-    return sheaf_population_digest(dataset->train, out);
+    return sheaf_clients_digest(dataset->train, out);
 }
 
 /* Format 1 has the sites' plain checksums, which they no longer give out. */

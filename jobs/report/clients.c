@@ -38,15 +38,15 @@ static void close_row(sheaf_text *page, sheaf_figure figure) {
     sheaf_text_printf(page, "</span> <span>%s</span></li>\n", figure.text);
 }
 
-static const char *name_of(const sheaf_sample *sample, const sheaf_population *population) {
+static const char *name_of(const sheaf_sample *sample, const sheaf_clients *population) {
     const char *name = json_string_value(json_object_get(sample->client, "name"));
-    if (name || !population || sample->id >= sheaf_population_count(population))
+    if (name || !population || sample->id >= population->count)
         return name;
-    return sheaf_population_name(population, sample->id);
+    return sheaf_clients_name(population, sample->id);
 }
 
 void sheaf_ranking_write(sheaf_text *page, const char *title, const sheaf_series *spread,
-                         sheaf_unit unit, const sheaf_population *population) {
+                         sheaf_unit unit, const sheaf_clients *population) {
     const sheaf_sample *samples = spread->samples.items;
     size_t count = spread->samples.count, shown = least(count, MOST_RANKED);
     if (!count || !samples->client)
@@ -76,13 +76,13 @@ void sheaf_ranking_write(sheaf_text *page, const char *title, const sheaf_series
 /* If there are more classes than colours, each colour stands for a run of them. */
 typedef struct mix {
     sheaf_text *page;
-    const sheaf_population *population;
+    const sheaf_clients *population;
     size_t classes, per_colour;
     size_t *labels; /* a counter for each class */
 } mix;
 
 static void put_class(const mix *mix, size_t index) {
-    const char *name = sheaf_population_class_name(mix->population, index);
+    const char *name = sheaf_clients_class_name(mix->population, index);
     if (name)
         sheaf_html_put(mix->page, name);
     else
@@ -110,8 +110,8 @@ static void write_legend(const mix *mix) {
 static sheaf_status write_client(const mix *mix, size_t client) {
     size_t examples, told = 0;
     memset(mix->labels, 0, mix->classes * sizeof *mix->labels);
-    SHEAF_TRY(sheaf_population_measure(mix->population, client, &examples, mix->labels));
-    open_row(mix->page, sheaf_population_name(mix->population, client), client);
+    SHEAF_TRY(sheaf_clients_measure(mix->population, client, &examples, mix->labels));
+    open_row(mix->page, sheaf_clients_name(mix->population, client), client);
     for (size_t first = 0; first < mix->classes; first += mix->per_colour) {
         size_t labels = 0;
         for (size_t i = first; i < end_of_run(mix, first); i++)
@@ -128,7 +128,7 @@ static sheaf_status write_client(const mix *mix, size_t client) {
 }
 
 static sheaf_status write_mix(const mix *mix) {
-    size_t count = sheaf_population_count(mix->population), shown = least(count, MOST_MIXED);
+    size_t count = mix->population->count, shown = least(count, MOST_MIXED);
     sheaf_text_put(mix->page, "<section id=labels><h2>Label mix</h2><p>"
                               "Each client’s training labels, and its count of examples.");
     if (shown < count)
@@ -136,15 +136,15 @@ static sheaf_status write_mix(const mix *mix) {
                           sheaf_figure_of_count(count).text);
     sheaf_text_put(mix->page, "</p><figure>");
     write_legend(mix);
-    open_rows(mix->page, shown, shown && sheaf_population_name(mix->population, 0));
+    open_rows(mix->page, shown, shown && sheaf_clients_name(mix->population, 0));
     for (size_t i = 0; i < shown; i++)
         SHEAF_TRY(write_client(mix, spaced(i, shown, count)));
     sheaf_text_put(mix->page, "</ul></figure></section>\n");
     return SHEAF_OK;
 }
 
-sheaf_status sheaf_label_mix_write(sheaf_text *page, const sheaf_population *population) {
-    size_t classes = sheaf_population_classes(population);
+sheaf_status sheaf_label_mix_write(sheaf_text *page, const sheaf_clients *population) {
+    size_t classes = population->classes;
     if (!classes)
         return SHEAF_OK;
     mix mix = {page, population, classes, (classes + SHEAF_COLOURS - 1) / SHEAF_COLOURS,

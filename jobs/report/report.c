@@ -137,8 +137,7 @@ static void write_tiles(sheaf_text *page, const sheaf_report *report) {
         write_metric_tile(page, history, "Train loss", "train.loss", SHEAF_UNIT_NONE);
     write_privacy_tile(page, report);
     if (report->population) {
-        open_tile(page, "Clients",
-                  sheaf_figure_of_count(sheaf_population_count(report->population)));
+        open_tile(page, "Clients", sheaf_figure_of_count(report->population->count));
         close_tile(page);
     }
     if (seconds) {
@@ -198,7 +197,7 @@ static sheaf_status write_job(sheaf_text *page, const sheaf_job *job) {
 }
 
 /* A client's file that has gone missing costs the report this one section. */
-static void write_label_mix(sheaf_text *page, const sheaf_population *population) {
+static void write_label_mix(sheaf_text *page, const sheaf_clients *population) {
     size_t start = page->bytes.count;
     sheaf_status status = sheaf_label_mix_write(page, population);
     if (!status)

@@ -2,7 +2,7 @@
 #ifndef SHEAF_JOBS_REPORT_REPORT_H
 #define SHEAF_JOBS_REPORT_REPORT_H
 
-#include "datasets/population.h"
+#include "datasets/clients.h"
 #include "jobs/report/history.h"
 #include "serialization/file.h"
 #include "sheaf/learning.h"
@@ -10,8 +10,8 @@
 typedef struct sheaf_report {
     const sheaf_job *job;
     sheaf_history history;
-    const sheaf_population *population; /* NULL if nothing may be said of the clients */
-    bool is_spent;                      /* no round is left, or the target epsilon allows none */
+    const sheaf_clients *population; /* NULL if nothing may be said of the clients */
+    bool is_spent;                   /* no round is left, or the target epsilon allows none */
 
     /* Of a private job. A round that was abandoned after the last line counts in these. */
     size_t releases;

@@ -8,7 +8,7 @@
 typedef struct layout {
     sheaf_text *page;
     const sheaf_history *history;
-    const sheaf_population *population;
+    const sheaf_clients *population;
     bool shown[SHEAF_MAX_SERIES];
 } layout;
 
@@ -193,7 +193,7 @@ static const struct {
 };
 
 void sheaf_sections_write(sheaf_text *page, const sheaf_history *history,
-                          const sheaf_population *population) {
+                          const sheaf_clients *population) {
     layout layout = {.page = page, .history = history, .population = population};
     for (size_t i = 0; i < SHEAF_COUNT(sections); i++) {
         size_t start = page->bytes.count;

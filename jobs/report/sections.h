@@ -2,7 +2,7 @@
 #ifndef SHEAF_JOBS_REPORT_SECTIONS_H
 #define SHEAF_JOBS_REPORT_SECTIONS_H
 
-#include "datasets/population.h"
+#include "datasets/clients.h"
 #include "jobs/report/history.h"
 
 /* The key under which a last look at the clients is added to a history. */
@@ -10,6 +10,6 @@
 
 /* `population` may be NULL. */
 void sheaf_sections_write(sheaf_text *page, const sheaf_history *history,
-                          const sheaf_population *population);
+                          const sheaf_clients *population);
 
 #endif

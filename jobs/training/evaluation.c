@@ -1,7 +1,7 @@
 #include "jobs/training/evaluation.h"
 
-#include "datasets/remote/lost.h"
 #include "jobs/training/embedded.h"
+#include "jobs/training/lost_clients.h"
 #include "jobs/training/personal.h"
 #include "learning/algorithms/evaluation.h"
 #include "values/shorthand.h"
@@ -13,10 +13,10 @@ sheaf_status sheaf_fields_add_metrics(sheaf_fields *fields, const sheaf_value *m
     return sheaf_fields_add_all(fields, metrics);
 }
 
-static sheaf_status add_entry(const sheaf_population *population, size_t member,
+static sheaf_status add_entry(const sheaf_clients *population, size_t member,
                               const sheaf_value *metrics, sheaf_fields *entry) {
-    const char *name = sheaf_population_name(population, member);
-    int64_t id = sheaf_population_id(population, member);
+    const char *name = sheaf_clients_name(population, member);
+    int64_t id = sheaf_clients_id(population, member);
     SHEAF_TRY(sheaf_fields_add_scalar(entry, "id", SHEAF_INT64, &id));
     if (name)
         SHEAF_TRY(sheaf_fields_add_text(entry, "name", name));
@@ -30,7 +30,7 @@ static sheaf_status make_list(sheaf_list *entries, sheaf_value **out) {
     return sheaf_value_sequence(type, entries->count, (sheaf_value *const *)entries->items, out);
 }
 
-sheaf_status sheaf_list_clients(const sheaf_population *population, const sheaf_rows *members,
+sheaf_status sheaf_list_clients(const sheaf_clients *population, const sheaf_rows *members,
                                 const sheaf_value *metrics, sheaf_value **out) {
     sheaf_list *entries = sheaf_list_create(members->count);
     sheaf_status status = entries ? SHEAF_OK : sheaf_no_memory();
@@ -51,8 +51,8 @@ struct sheaf_evaluation {
     sheaf_job *job;
     sheaf_federated_dataset *dataset;
     sheaf_executor *stack;
-    const sheaf_population *tested; /* one of the corpus's */
-    sheaf_rows *members;            /* of that */
+    const sheaf_clients *tested; /* one of the corpus's */
+    sheaf_rows *members;         /* of that */
     sheaf_handle *function;
 };
 
@@ -70,11 +70,9 @@ static sheaf_status embed(sheaf_evaluation *evaluation, const sheaf_value *weigh
     const sheaf_job *job = evaluation->job;
     SHEAF_SCOPED sheaf_model *tested = NULL, *trained = NULL;
     SHEAF_SCOPED sheaf_computation *function = NULL;
-    SHEAF_TRY(sheaf_network_model(&job->model, weights,
-                                  sheaf_population_batch_type(evaluation->tested), &tested));
+    SHEAF_TRY(sheaf_network_model(&job->model, weights, evaluation->tested->batch_type, &tested));
     if (sheaf_adapts_before_evaluation(&job->config))
-        SHEAF_TRY(sheaf_network_model(&job->model, weights,
-                                      sheaf_population_batch_type(evaluation->dataset->train),
+        SHEAF_TRY(sheaf_network_model(&job->model, weights, evaluation->dataset->train->batch_type,
                                       &trained));
     SHEAF_TRY(sheaf_compose_evaluation(trained ? trained : tested, tested, &job->config, by_client,
                                        &function));
@@ -86,7 +84,7 @@ static sheaf_status create(sheaf_evaluation parts, size_t most, const sheaf_valu
     sheaf_evaluation *evaluation = sheaf_object_create(sizeof *evaluation, destroy_evaluation);
     if (!evaluation)
         return sheaf_no_memory();
-    size_t all = sheaf_population_count(parts.tested), count = all < most ? all : most;
+    size_t all = parts.tested->count, count = all < most ? all : most;
     *evaluation = (sheaf_evaluation){.job = sheaf_retain(parts.job),
                                      .dataset = sheaf_retain(parts.dataset),
                                      .stack = sheaf_retain(parts.stack),
@@ -131,14 +129,14 @@ static sheaf_status add_client_parts(const sheaf_evaluation *evaluation,
     SHEAF_TRY(ids ? sheaf_arena_hold(&arguments->held, ids) : sheaf_no_memory());
     for (size_t i = 0; i < ids->count; i++)
         ids->numbers[i] =
-            (size_t)sheaf_population_id(evaluation->tested, evaluation->members->numbers[i]);
+            (size_t)sheaf_clients_id(evaluation->tested, evaluation->members->numbers[i]);
     if (config->personal.value) {
         SHEAF_TRY(sheaf_client_states_cohort(client_states, ids, "personal", &next));
         SHEAF_TRY(sheaf_fields_take(arguments, "personal", next));
     }
     if (!sheaf_adapts_before_evaluation(config))
         return SHEAF_OK;
-    SHEAF_TRY(sheaf_population_cohort(evaluation->dataset->train, ids, &next));
+    SHEAF_TRY(sheaf_clients_cohort(evaluation->dataset->train, ids, &next));
     return sheaf_fields_take(arguments, "clients", next);
 }
 
@@ -147,7 +145,7 @@ static sheaf_status gather_arguments(const sheaf_evaluation *evaluation,
     sheaf_value *tests;
     SHEAF_TRY(sheaf_fields_take(arguments, "weights", sheaf_retain(candidate->weights)));
     SHEAF_TRY(sheaf_fields_take(arguments, "round", sheaf_retain(candidate->round)));
-    SHEAF_TRY(sheaf_population_cohort(evaluation->tested, evaluation->members, &tests));
+    SHEAF_TRY(sheaf_clients_cohort(evaluation->tested, evaluation->members, &tests));
     SHEAF_TRY(sheaf_fields_take(arguments, "tests", tests));
     const sheaf_train_config *config = &evaluation->job->config;
     bool is_personalized = config->personal.value || sheaf_adapts_before_evaluation(config);
@@ -219,7 +217,7 @@ sheaf_status sheaf_job_evaluate(const sheaf_job *job, sheaf_executor *stack,
     sheaf_dataset_options options = sheaf_job_dataset_options(job);
     options.stack = stack;
     options.context = context;
-    options.only_test = !job->config.evaluation.by_client;
+    options.purpose = job->config.evaluation.by_client ? SHEAF_TRAIN_AND_TEST : SHEAF_ONLY_TEST;
     SHEAF_SCOPED sheaf_value *metadata = NULL, *weights = NULL, *round = NULL;
     SHEAF_SCOPED sheaf_federated_dataset *dataset = NULL;
     SHEAF_SCOPED sheaf_evaluation *evaluation = NULL;
@@ -227,7 +225,7 @@ sheaf_status sheaf_job_evaluate(const sheaf_job *job, sheaf_executor *stack,
     SHEAF_TRY(sheaf_weights_load(&job->model.weights, weights_path, &metadata, &weights));
     SHEAF_TRY(open_for_model(job, weights_path, metadata, options, &dataset));
     SHEAF_TRY(sheaf_evaluation_of_test(job, dataset, weights, stack, &evaluation));
-    size_t clients = dataset->train ? sheaf_population_count(dataset->train) : 0;
+    size_t clients = dataset->train ? dataset->train->count : 0;
     SHEAF_TRY(
         sheaf_job_round(job, job->rounds, &(sheaf_cohort_plan){.clients = clients}, NULL, &round));
     if (job->config.personal.value)

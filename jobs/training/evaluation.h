@@ -3,7 +3,7 @@
 #ifndef SHEAF_JOBS_TRAINING_EVALUATION_H
 #define SHEAF_JOBS_TRAINING_EVALUATION_H
 
-#include "datasets/population.h"
+#include "datasets/clients.h"
 #include "jobs/job.h"
 #include "jobs/training/client_states.h"
 #include "values/fields.h"
@@ -14,7 +14,7 @@ SHEAF_MUST_USE sheaf_status sheaf_fields_add_metrics(sheaf_fields *fields,
 
 /* `metrics` has a named struct at CLIENTS for each of `members`. Gives the sequence of those, each
  * after the fields id=int64 and, if the data names its clients, name=str. */
-SHEAF_MUST_USE sheaf_status sheaf_list_clients(const sheaf_population *population,
+SHEAF_MUST_USE sheaf_status sheaf_list_clients(const sheaf_clients *population,
                                                const sheaf_rows *members,
                                                const sheaf_value *metrics, sheaf_value **out);
 

@@ -64,7 +64,7 @@ static sheaf_status add_name(sheaf_fields *names, size_t id, const char *name) {
     return sheaf_fields_add_text(names, key, name);
 }
 
-static sheaf_status add_clients(const sheaf_value *list, const sheaf_population *population,
+static sheaf_status add_clients(const sheaf_value *list, const sheaf_clients *population,
                                 sheaf_fields *tensors, sheaf_fields *names) {
     for (size_t i = 0; i < sheaf_value_count(list); i++) {
         const sheaf_value *entry = sheaf_value_item(list, i);
@@ -72,7 +72,7 @@ static sheaf_status add_clients(const sheaf_value *list, const sheaf_population 
         sheaf_scalar_field(entry, "id", SHEAF_INT64, &id);
         SHEAF_TRY(add_tensors(tensors, (size_t)id,
                               sheaf_value_field(sheaf_value_field(entry, "state"), "personal")));
-        SHEAF_TRY(add_name(names, (size_t)id, sheaf_population_name(population, (size_t)id)));
+        SHEAF_TRY(add_name(names, (size_t)id, sheaf_clients_name(population, (size_t)id)));
     }
     return SHEAF_OK;
 }
@@ -86,7 +86,7 @@ static void clear_file(void *object) {
 
 sheaf_status sheaf_personal_file_write(sheaf_destination model,
                                        const sheaf_client_states *client_states,
-                                       const sheaf_population *population) {
+                                       const sheaf_clients *population) {
     sheaf_value *list;
     sheaf_fields tensors = {0}, names = {0};
     personal_file file = {0};
@@ -260,17 +260,16 @@ static sheaf_status start_client_states(source source, const sheaf_value *weight
 }
 
 sheaf_status sheaf_personal_load(const sheaf_job *job, const sheaf_value *weights,
-                                 const char *model_path, const sheaf_population *population,
+                                 const char *model_path, const sheaf_clients *population,
                                  sheaf_client_states **out) {
     source source = {.personal = sheaf_personal_tensors(&job->config)};
     sheaf_client_states *client_states = NULL;
     personal_file *file = NULL;
-    SHEAF_TRY(
-        start_client_states(source, weights, sheaf_population_count(population), &client_states));
+    SHEAF_TRY(start_client_states(source, weights, population->count, &client_states));
     sheaf_status status = read_file(model_path, &file);
     source.file = file;
     if (!status)
-        status = load_states(source, weights, sheaf_population_clients(population), client_states);
+        status = load_states(source, weights, population, client_states);
     sheaf_release(file);
     if (status)
         sheaf_release(client_states);

@@ -5,7 +5,7 @@
 #ifndef SHEAF_JOBS_TRAINING_PERSONAL_H
 #define SHEAF_JOBS_TRAINING_PERSONAL_H
 
-#include "datasets/population.h"
+#include "datasets/clients.h"
 #include "jobs/job.h"
 #include "jobs/training/client_states.h"
 #include "serialization/file.h"
@@ -13,13 +13,13 @@
 /* Only its owner may read what is written. */
 SHEAF_MUST_USE sheaf_status sheaf_personal_file_write(sheaf_destination model,
                                                       const sheaf_client_states *client_states,
-                                                      const sheaf_population *population);
+                                                      const sheaf_clients *population);
 
 /* The <personal> states of the training clients. Those that the file lacks have the tensors of
  * WEIGHTS. */
 SHEAF_MUST_USE sheaf_status sheaf_personal_load(const sheaf_job *job, const sheaf_value *weights,
                                                 const char *model_path,
-                                                const sheaf_population *population,
+                                                const sheaf_clients *population,
                                                 sheaf_client_states **out);
 
 /* WEIGHTS, with the tensors that the client of this name keeps. Fails if the file has none. */

@@ -3,10 +3,10 @@
 #include <string.h>
 
 #include "base/options.h"
-#include "datasets/formats/array.h"
-#include "datasets/local.h"
-#include "datasets/tables/decode.h"
-#include "datasets/tables/inputs.h"
+#include "datasets/encoding/encoding.h"
+#include "datasets/federated_dataset.h"
+#include "datasets/formats/tensor_rows.h"
+#include "datasets/prediction_inputs.h"
 #include "jobs/job.h"
 #include "jobs/training/embedded.h"
 #include "jobs/training/personal.h"
@@ -199,13 +199,13 @@ static sheaf_status predictor_run(const sheaf_predictor *predictor, sheaf_inputs
  * input of a generator is not data at all. */
 static sheaf_status find_encoding(sheaf_predictor *predictor, const sheaf_value *metadata,
                                   sheaf_input_spec *input_spec) {
-    const sheaf_data_spec *spec = predictor->job->data;
+    const sheaf_data_config *spec = predictor->job->data;
     if (predictor->network != &predictor->job->model)
         return sheaf_encoding_create(&predictor->encoding);
     sheaf_dataset_options options = sheaf_job_dataset_options(predictor->job);
     options.stack = predictor->stack;
     options.context = predictor->context;
-    options.only_train = true;
+    options.purpose = SHEAF_ONLY_TRAIN;
     SHEAF_TRY(sheaf_job_known_encoding(predictor->job, predictor->options.weights, metadata,
                                        &options.input_spec, &predictor->encoding));
     options.encoding = predictor->encoding;
@@ -265,7 +265,7 @@ static sheaf_status predict(sheaf_predictor *predictor) {
     SHEAF_TRY(check_request(predictor));
     sheaf_input_spec input_spec = sheaf_input_spec_of(predictor->network);
     SHEAF_TRY(load_model(predictor, &input_spec));
-    const sheaf_data_spec *spec = predictor->job->data;
+    const sheaf_data_config *spec = predictor->job->data;
     spec = spec->sites ? spec->sites->items[0] : spec;
     bool is_data = predictor->network == &predictor->job->model;
     sheaf_source source = is_data ? spec->train : (sheaf_source){0};

@@ -5,11 +5,11 @@
 #include <uv.h>
 
 #include "actors/future.h"
-#include "datasets/hashes.h"
-#include "datasets/remote/lost.h"
+#include "datasets/row_hashes.h"
 #include "executors/runtime/context.h"
 #include "jobs/training/embedded.h"
 #include "jobs/training/evaluation.h"
+#include "jobs/training/lost_clients.h"
 #include "jobs/training/training.h"
 #include "values/shorthand.h"
 
@@ -53,7 +53,7 @@ static sheaf_status set_privacy(const sheaf_training *training, const attempt *s
     privacy->keys = sheaf_rows_create(self->present->count);
     if (!privacy->keys)
         return sheaf_no_memory();
-    const sheaf_string_table *names = sheaf_population_clients(training->dataset->train)->names;
+    const sheaf_string_table *names = training->dataset->train->names;
     for (size_t i = 0; i < self->present->count; i++)
         privacy->keys->numbers[i] = sheaf_hash_client(names, self->present->numbers[i]);
     return SHEAF_OK;
@@ -65,7 +65,7 @@ static sheaf_status gather_arguments(const sheaf_training *training, sheaf_secre
     SHEAF_TRY(sheaf_fields_take(arguments, "state", sheaf_retain(training->state)));
     SHEAF_TRY(sheaf_job_round(training->job, self->number, &training->cohort, secret, &next));
     SHEAF_TRY(sheaf_fields_take(arguments, "round", next));
-    SHEAF_TRY(sheaf_population_cohort(training->dataset->train, self->present, &next));
+    SHEAF_TRY(sheaf_clients_cohort(training->dataset->train, self->present, &next));
     SHEAF_TRY(sheaf_fields_take(arguments, "clients", next));
     if (!sheaf_training_parameter(training, "client_states"))
         return SHEAF_OK;

@@ -1,5 +1,5 @@
 /* A training's progress as one value, and back. */
-#include "datasets/rounding.h"
+#include "datasets/federated_dataset.h"
 #include "jobs/training/training.h"
 #include "values/shorthand.h"
 

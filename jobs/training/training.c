@@ -1,7 +1,7 @@
 /* Starting a job. Its rounds are in round.c. */
 #include "jobs/training/training.h"
 
-#include "datasets/rounding.h"
+#include "datasets/federated_dataset.h"
 #include "executors/executor.h"
 #include "jobs/training/embedded.h"
 #include "learning/algorithms/algorithm.h"
@@ -26,14 +26,13 @@ static sheaf_status start_model(const sheaf_job *job, const sheaf_federated_data
     SHEAF_SCOPED sheaf_value *weights = NULL;
     SHEAF_TRY(
         sheaf_network_start(&job->model, sheaf_job_seed(job, SHEAF_SEED_OF_WEIGHTS), &weights));
-    return sheaf_network_model(&job->model, weights, sheaf_population_batch_type(dataset->train),
-                               out);
+    return sheaf_network_model(&job->model, weights, dataset->train->batch_type, out);
 }
 
 /* What depends on the number of clients, which only the data may tell. */
 static sheaf_status plan_rounds(const sheaf_job *job, const sheaf_federated_dataset *dataset,
                                 sheaf_cohort_plan *cohort, sheaf_privacy_budget *budget) {
-    SHEAF_TRY(sheaf_cohort_read(job->cohort.place, sheaf_population_count(dataset->train), cohort));
+    SHEAF_TRY(sheaf_cohort_read(job->cohort.place, dataset->train->count, cohort));
     return sheaf_privacy_budget_open(&job->config, cohort, job->rounds, budget);
 }
 
@@ -41,7 +40,7 @@ sheaf_status sheaf_job_computation(const sheaf_job *job, sheaf_executor *stack,
                                    const sheaf_context *context, sheaf_computation **out) {
     SHEAF_TRY(sheaf_job_expect_learnable(job));
     sheaf_dataset_options options = sheaf_job_dataset_options(job);
-    options.only_train = sheaf_job_hides_test(job);
+    options.purpose = sheaf_job_hides_test(job) ? SHEAF_ONLY_TRAIN : SHEAF_TRAIN_AND_TEST;
     options.stack = job->data->sites ? stack : NULL;
     options.context = context;
     SHEAF_SCOPED sheaf_federated_dataset *dataset = NULL;
@@ -65,8 +64,8 @@ static sheaf_status start_client_states(sheaf_training *training, const sheaf_va
     SHEAF_SCOPED sheaf_type *type = sheaf_retain(declared);
     if (!type)
         SHEAF_TRY(sheaf_value_type(initial, &type));
-    return sheaf_client_states_create(
-        type, initial, sheaf_population_count(training->dataset->train), &training->client_states);
+    return sheaf_client_states_create(type, initial, training->dataset->train->count,
+                                      &training->client_states);
 }
 
 static sheaf_status initialize(sheaf_training *training, const sheaf_context *context) {
@@ -99,7 +98,7 @@ static sheaf_status open_dataset(const sheaf_training *training, const sheaf_con
     options.context = context;
     options.stack = training->stack;
     options.split = split;
-    options.only_train = only_train;
+    options.purpose = only_train ? SHEAF_ONLY_TRAIN : SHEAF_TRAIN_AND_TEST;
     if (is_rounded)
         sheaf_input_spec_round(&options.input_spec);
     return sheaf_job_open_dataset(training->job, &options, out);

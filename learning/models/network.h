@@ -2,7 +2,7 @@
 #ifndef SHEAF_LEARNING_MODELS_NETWORK_H
 #define SHEAF_LEARNING_MODELS_NETWORK_H
 
-#include "datasets/input_dtypes.h"
+#include "datasets/input_spec.h"
 #include "learning/layers/layer.h"
 #include "learning/models/loss.h"
 #include "sheaf/model.h"

@@ -1,11 +1,11 @@
 /* Partitions and cohorts. */
 #include <string.h>
 
-#include "datasets/arrays.h"
-#include "datasets/formats/array.h"
+#include "datasets/array_examples.h"
 #include "datasets/formats/npz.h"
+#include "datasets/formats/tensor_rows.h"
 #include "datasets/holding.h"
-#include "datasets/owners.h"
+#include "datasets/partition.h"
 #include "tests/support/job_fixture.h"
 
 static sheaf_shares split(const char *folder, const char *partition, uint64_t seed) {

@@ -4,8 +4,8 @@
 #include <sys/stat.h>
 
 #include "datasets/remote/data_request.h"
-#include "datasets/remote/file_uri.h"
 #include "datasets/remote/sites.h"
+#include "datasets/uris/file_uri.h"
 #include "sheaf/data.h"
 #include "sheaf/notation.h"
 #include "tests/support/job_fixture.h"
@@ -128,7 +128,7 @@ static sheaf_status attempt_order(void *state) {
         status = sheaf_data_request_open(order, subject->root, &digest, &dataset);
     if (!status)
         status = sheaf_federated_dataset_describe(dataset, digest, &description);
-    assert_that(status || sheaf_population_count(dataset->test) > 0);
+    assert_that(status || dataset->test->count > 0);
     sheaf_release(description);
     sheaf_release(dataset);
     sheaf_release(survey);

@@ -28,7 +28,7 @@ TARGETS = {
     "stored": (4096, ("serialization/*.c", *PROGRAMS)),
     "job": (3072, ("learning/**/*.[ch]",)),
     "stack": (1024, ("executors/**/*.c", "transports/grpc/entry.c")),
-    "weights": (4096, ("serialization/*.c", "datasets/encoding*.c", "values/dtype.c")),
+    "weights": (4096, ("serialization/*.c", "datasets/encoding/encoding*.c", "values/dtype.c")),
     "arrays": (1024, FORMATS),
     "csv": (512, FORMATS),
     "leaf": (512, FORMATS),

@@ -12,7 +12,7 @@ LAYERS = ["sheaf", "base", "actors", "values", "kernels", "computations", "compi
 REMOTE = ("serialization/protobuf/", "importers/", "transports/")
 # No library has MPI, and no other host launches ranks, so what the launcher needs is not public.
 MPI_LAUNCHER = "cli/mpi/"
-LAUNCHERS_HEADERS = ("transports/mpi/ranks.h", "datasets/remote/backends.h")
+LAUNCHERS_HEADERS = ("transports/mpi/ranks.h", "datasets/uris/register_schemes.h")
 DECLARATION = r"^(?:typedef )?(?:struct|enum|union) (sheaf_\w+) \{|^\w[\w *]*?\b(sheaf_\w+)\("
 
 

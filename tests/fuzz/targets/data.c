@@ -1,8 +1,8 @@
 /* Users' data files. An input is a letter that picks a way of reading, and then the file. */
 #include <string.h>
 
-#include "datasets/remote/file_uri.h"
-#include "datasets/tables/inputs.h"
+#include "datasets/prediction_inputs.h"
+#include "datasets/uris/file_uri.h"
 #include "jobs/job.h"
 #include "sheaf/notation.h"
 #include "tests/fuzz/targets/fuzz.h"

@@ -2,7 +2,7 @@
  * of JSON gets the lengths and the checksum that it needs, and any other is read as it is. */
 #include <string.h>
 
-#include "datasets/tables/encoding.h"
+#include "datasets/encoding/encoding.h"
 #include "jobs/output/checkpoint.h"
 #include "jobs/output/value_bytes.h"
 #include "serialization/tensors/safetensors.h"

@@ -1,0 +1,17 @@
+/* Chance that goes with a row or a client, and not with its position, so that no other's presence
+ * changes it. Checkpoints and model files rely on these numbers, so they must stay as they are. */
+#ifndef SHEAF_DATASETS_ROW_HASHES_H
+#define SHEAF_DATASETS_ROW_HASHES_H
+
+#include "datasets/formats/string_table.h"
+#include "values/sequence.h"
+
+/* By its name, or without `names` by its index. */
+uint64_t sheaf_hash_client(const sheaf_string_table *names, size_t index);
+
+/* A uniform draw for each row of a table of named columns, in an array for the caller to free.
+ * Equal rows get one draw after another, so one more copy adds one draw and changes none. */
+SHEAF_MUST_USE sheaf_status sheaf_hash_rows(const sheaf_table *table, uint64_t seed,
+                                            uint64_t **out);
+
+#endif
