@@ -1,3 +1,4 @@
+/* Reads the attributes of a node. */
 #include "importers/tensorflow/attributes.h"
 
 #include <string.h>
@@ -13,16 +14,16 @@ static const Sheaf__AttrValue *find(const Sheaf__NodeDef *def, const char *name)
     return NULL;
 }
 
-static const Sheaf__AttrValue *optional(tf_call *call, const char *name,
+static const Sheaf__AttrValue *optional(sheaf_lowering *call, const char *name,
                                         Sheaf__AttrValue__KindCase kind) {
-    const Sheaf__AttrValue *value = find(call->def, name);
+    const Sheaf__AttrValue *value = find(tf_call_of(call)->def, name);
     if (!value || value->kind_case == kind)
         return value;
     SHEAF_REFUSE(call->builder, "the attribute %s is of the wrong kind", name);
     return NULL;
 }
 
-static const Sheaf__AttrValue *required(tf_call *call, const char *name,
+static const Sheaf__AttrValue *required(sheaf_lowering *call, const char *name,
                                         Sheaf__AttrValue__KindCase kind) {
     const Sheaf__AttrValue *value = optional(call, name, kind);
     if (!value)
@@ -30,47 +31,48 @@ static const Sheaf__AttrValue *required(tf_call *call, const char *name,
     return value;
 }
 
-bool sheaf_tf_flag(tf_call *call, const char *name, bool fallback) {
+bool sheaf_tf_flag(sheaf_lowering *call, const char *name, bool fallback) {
     const Sheaf__AttrValue *value = optional(call, name, KIND(B));
     return value ? value->b : fallback;
 }
 
-int64_t sheaf_tf_integer(tf_call *call, const char *name, int64_t fallback) {
+int64_t sheaf_tf_integer(sheaf_lowering *call, const char *name, int64_t fallback) {
     const Sheaf__AttrValue *value = optional(call, name, KIND(I));
     return value ? value->i : fallback;
 }
 
-double sheaf_tf_real(tf_call *call, const char *name, double fallback) {
+double sheaf_tf_real(sheaf_lowering *call, const char *name, double fallback) {
     const Sheaf__AttrValue *value = optional(call, name, KIND(F));
     return value ? value->f : fallback;
 }
 
-sheaf_dtype sheaf_tf_dtype(tf_call *call, const char *name, sheaf_dtype fallback) {
+sheaf_dtype sheaf_tf_dtype(sheaf_lowering *call, const char *name, sheaf_dtype fallback) {
     const Sheaf__AttrValue *value = optional(call, name, KIND(TYPE));
     if (value)
         sheaf_builder_check(call->builder, sheaf_dtype_from_proto(value->type, &fallback));
     return fallback;
 }
 
-sheaf_string sheaf_tf_string(tf_call *call, const char *name) {
+sheaf_string sheaf_tf_string(sheaf_lowering *call, const char *name) {
     const Sheaf__AttrValue *value = optional(call, name, KIND(S));
     if (!value || !value->s.len)
         return (sheaf_string){"", 0};
     return (sheaf_string){(const char *)value->s.data, value->s.len};
 }
 
-const Sheaf__AttrList *sheaf_tf_list(tf_call *call, const char *name) {
+const Sheaf__AttrList *sheaf_tf_list(sheaf_lowering *call, const char *name) {
     static const Sheaf__AttrList empty = SHEAF__ATTR_LIST__INIT;
     const Sheaf__AttrValue *value = optional(call, name, KIND(LIST));
     return value ? value->list : &empty;
 }
 
-const tf_body *sheaf_tf_function(tf_call *call, const char *name) {
+const tf_body *sheaf_tf_function(sheaf_lowering *call, const char *name) {
     const Sheaf__AttrValue *value = required(call, name, KIND(FUNC));
-    return value ? sheaf_tf_function_named(call->importer->graph, value->func->name) : NULL;
+    return value ? sheaf_tf_function_named(tf_call_of(call)->importer->graph, value->func->name)
+                 : NULL;
 }
 
-const Sheaf__TensorProto *sheaf_tf_tensor(tf_call *call, const char *name) {
+const Sheaf__TensorProto *sheaf_tf_tensor(sheaf_lowering *call, const char *name) {
     const Sheaf__AttrValue *value = required(call, name, KIND(TENSOR));
     return value ? value->tensor : NULL;
 }

@@ -5,18 +5,18 @@
 
 #include "importers/tensorflow/importer.h"
 
-bool sheaf_tf_flag(tf_call *call, const char *name, bool fallback);
-int64_t sheaf_tf_integer(tf_call *call, const char *name, int64_t fallback);
-double sheaf_tf_real(tf_call *call, const char *name, double fallback);
-sheaf_dtype sheaf_tf_dtype(tf_call *call, const char *name, sheaf_dtype fallback);
+bool sheaf_tf_flag(sheaf_lowering *call, const char *name, bool fallback);
+int64_t sheaf_tf_integer(sheaf_lowering *call, const char *name, int64_t fallback);
+double sheaf_tf_real(sheaf_lowering *call, const char *name, double fallback);
+sheaf_dtype sheaf_tf_dtype(sheaf_lowering *call, const char *name, sheaf_dtype fallback);
 
 /* These are empty if they are missing. */
-sheaf_string sheaf_tf_string(tf_call *call, const char *name);
-const Sheaf__AttrList *sheaf_tf_list(tf_call *call, const char *name);
+sheaf_string sheaf_tf_string(sheaf_lowering *call, const char *name);
+const Sheaf__AttrList *sheaf_tf_list(sheaf_lowering *call, const char *name);
 
 /* These must be there. */
-const tf_body *sheaf_tf_function(tf_call *call, const char *name);
-const Sheaf__TensorProto *sheaf_tf_tensor(tf_call *call, const char *name);
+const tf_body *sheaf_tf_function(sheaf_lowering *call, const char *name);
+const Sheaf__TensorProto *sheaf_tf_tensor(sheaf_lowering *call, const char *name);
 
 /* Writes a shape's sizes, and gives its rank. */
 SHEAF_MUST_USE sheaf_status sheaf_tf_shape_read(const Sheaf__TensorShapeProto *shape,

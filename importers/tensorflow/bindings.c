@@ -1,3 +1,4 @@
+/* Imports a graph as a function, by binding its tensors to a parameter and a result. */
 #include "importers/tensorflow/bindings.h"
 
 #include <stdlib.h>
@@ -61,7 +62,7 @@ static size_t *component_order(sheaf_builder *builder, const sheaf_type *element
 }
 
 /* A leaf of the parameter, as the graph has it. */
-static sheaf_node *enter(sheaf_builder *builder, sheaf_node *leaf) {
+static sheaf_node *to_graph_leaf(sheaf_builder *builder, sheaf_node *leaf) {
     const sheaf_type *element = leaf ? sheaf_type_element(leaf->type) : NULL;
     if (!element)
         return leaf;
@@ -69,26 +70,27 @@ static sheaf_node *enter(sheaf_builder *builder, sheaf_node *leaf) {
     sheaf_node **components = sheaf_builder_allocate(builder, element->leaf_count, sizeof *leaves);
     const size_t *order = component_order(builder, element);
     for (size_t i = 0; order && i < element->leaf_count; i++)
-        components[i] = enter(builder, leaves[order[i]]);
+        components[i] = to_graph_leaf(builder, leaves[order[i]]);
     sheaf_node *tuple = sheaf_build_tuple(builder, element->leaf_count, components);
     return SHEAF_APPLY(builder, "sequence_map", sheaf_build_lambda(builder, tuple), leaf);
 }
 
-static sheaf_node *leave(sheaf_builder *builder, sheaf_node *tuple, const sheaf_type *type,
-                         const size_t *order);
+static sheaf_node *from_graph(sheaf_builder *builder, sheaf_node *tuple, const sheaf_type *type,
+                              const size_t *order);
 
-static sheaf_node *leave_leaf(sheaf_builder *builder, sheaf_node *node, const sheaf_type *type) {
+static sheaf_node *from_graph_leaf(sheaf_builder *builder, sheaf_node *node,
+                                   const sheaf_type *type) {
     if (!node || node->type->kind != SHEAF_SEQUENCE || type->kind != SHEAF_SEQUENCE)
         return sheaf_build_conformed(builder, node, type);
     sheaf_node *tuple = sheaf_build_parameter(builder, node->type->element);
     sheaf_node *element =
-        leave(builder, tuple, type->element, component_order(builder, type->element));
+        from_graph(builder, tuple, type->element, component_order(builder, type->element));
     return SHEAF_APPLY(builder, "sequence_map", sheaf_build_lambda(builder, element), node);
 }
 
 /* A value of `type` from a tuple of its leaves, which stand in `order` unless that is NULL. */
-static sheaf_node *leave(sheaf_builder *builder, sheaf_node *tuple, const sheaf_type *type,
-                         const size_t *order) {
+static sheaf_node *from_graph(sheaf_builder *builder, sheaf_node *tuple, const sheaf_type *type,
+                              const size_t *order) {
     size_t count = type->leaf_count;
     if (tuple && sheaf_type_count(tuple->type) != count)
         SHEAF_REFUSE(builder, "the components %s do not fit %s", sheaf_label(tuple->type).text,
@@ -100,7 +102,7 @@ static sheaf_node *leave(sheaf_builder *builder, sheaf_node *tuple, const sheaf_
     sheaf_type_leaves(type, types);
     for (size_t i = 0; i < count; i++) {
         size_t leaf = order ? order[i] : i;
-        leaves[leaf] = leave_leaf(builder, sheaf_build_item(builder, tuple, i), types[leaf]);
+        leaves[leaf] = from_graph_leaf(builder, sheaf_build_item(builder, tuple, i), types[leaf]);
     }
     return sheaf_build_packed(builder, type, leaves);
 }
@@ -127,7 +129,7 @@ static sheaf_status read_graph(bound_graph *self) {
                                self->feeds.count, self->feeds.items, &self->graph);
 }
 
-static sheaf_status plan(bound_graph *self, sheaf_gaps *gaps) {
+static sheaf_status plan(bound_graph *self, sheaf_unsupported_list *unsupported) {
     SHEAF_TRY(read_graph(self));
     tf_graph *graph = self->graph;
     size_t count = *self->message->initialize_op ? 1 : 0;
@@ -135,8 +137,8 @@ static sheaf_status plan(bound_graph *self, sheaf_gaps *gaps) {
                              &(tf_edge *){NULL}, &self->initializing));
     SHEAF_TRY(sheaf_tf_fetch(graph, self->fetches.count, self->fetches.items, &self->results,
                              &self->computing));
-    SHEAF_TRY(sheaf_tf_survey(graph, self->initializing, false, gaps));
-    return sheaf_tf_survey(graph, self->computing, false, gaps);
+    SHEAF_TRY(sheaf_tf_check_support(graph, self->initializing, false, unsupported));
+    return sheaf_tf_check_support(graph, self->computing, false, unsupported);
 }
 
 static sheaf_node *build_function(const bound_graph *self, tf_importer *importer) {
@@ -145,40 +147,39 @@ static sheaf_node *build_function(const bound_graph *self, tf_importer *importer
     sheaf_node *argument = sheaf_build_parameter(builder, parameter);
     sheaf_node **leaves = argument ? sheaf_build_leaves(builder, argument) : NULL;
     tf_values fed = sheaf_tf_values(builder, self->feeds.count);
-    /* The session's token keeps concurrent calls apart, which pure functions are anyway. */
+    /* The session token separates concurrent calls, which share nothing here, so it is empty. */
     for (size_t i = 0; i < fed.count; i++)
         fed.items[i].node = leaves && i < parameter->leaf_count
-                                ? enter(builder, leaves[i])
+                                ? to_graph_leaf(builder, leaves[i])
                                 : sheaf_build_scalar(builder, SHEAF_STR, 0);
     const tf_body *body = &self->graph->main;
     sheaf_tf_run(importer, body, self->initializing, fed, 0, NULL);
     tf_values results =
         sheaf_tf_run(importer, body, self->computing, fed, self->fetches.count, self->results);
     sheaf_node *tuple = sheaf_tf_checked(importer, sheaf_tf_tuple(importer, results));
-    return sheaf_build_lambda(builder, leave(builder, tuple, self->type->function.result, NULL));
+    return sheaf_build_lambda(builder,
+                              from_graph(builder, tuple, self->type->function.result, NULL));
 }
 
 static sheaf_status translate(const bound_graph *self, sheaf_computation **out) {
-    sheaf_builder *builder;
+    SHEAF_SCOPED sheaf_builder *builder = NULL;
     SHEAF_TRY(sheaf_builder_create(&builder));
-    tf_importer importer;
+    SHEAF_SCOPED_WITH(sheaf_tf_importer_clear) tf_importer importer = {0};
     sheaf_tf_importer_begin(&importer, builder, self->graph);
-    sheaf_status status = sheaf_builder_finish(builder, build_function(self, &importer), out);
-    sheaf_tf_importer_clear(&importer);
-    sheaf_release(builder);
-    return status;
+    return sheaf_builder_finish(builder, build_function(self, &importer), out);
 }
 
 sheaf_status sheaf_import_bound_graph(const Sheaf__TensorFlow *message, const sheaf_type *type,
-                                      sheaf_gaps *gaps, sheaf_computation **out) {
+                                      sheaf_unsupported_list *unsupported,
+                                      sheaf_computation **out) {
     bound_graph self = {.message = message, .type = type};
-    sheaf_computation *computation = NULL;
-    sheaf_status status = plan(&self, gaps);
-    for (bool goes_on = !status; goes_on; goes_on = sheaf_tf_try_again(self.graph, gaps, &status))
+    SHEAF_SCOPED sheaf_computation *computation = NULL;
+    sheaf_status status = plan(&self, unsupported);
+    for (bool again = !status; again;
+         again = sheaf_tf_should_retry(self.graph, unsupported, &status))
         status = translate(&self, &computation);
-    if (!status && !self.graph->has_gaps)
-        *out = sheaf_retain(computation);
-    sheaf_release(computation);
+    if (!status && !self.graph->has_unsupported)
+        *out = SHEAF_TAKE(computation);
     sheaf_release(self.graph);
     sheaf_free(self.feeds.items);
     sheaf_free(self.fetches.items);

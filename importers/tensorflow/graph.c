@@ -1,4 +1,4 @@
-/* Resolving the names in a graph and in its functions. */
+/* Resolves the names in a graph and in its functions, and sorts their nodes. */
 #include "importers/tensorflow/graph.h"
 
 #include <string.h>
@@ -9,6 +9,78 @@
 enum {
     MOST_INDEX_DIGITS = 9
 };
+
+/* What the walk knows of a vertex. The `user` links are its stack. */
+typedef struct walk_state {
+    tf_vertex *user;
+    size_t next_edge;
+    bool begun, done;
+} walk_state;
+
+/* The loops of TensorFlow 1 are cycles. They are refused later, by op name, which is a clearer
+ * error. */
+static bool closes_loop(const tf_vertex *node) {
+    return node->def && !strcmp(node->def->op, "NextIteration");
+}
+
+static sheaf_status walk(tf_body *body, walk_state *states, tf_vertex *node) {
+    while (node) {
+        walk_state *here = &states[node - body->vertices];
+        here->begun = true;
+        if (here->next_edge == node->edge_count || closes_loop(node)) {
+            here->done = true;
+            if (node->def)
+                body->all.nodes[body->all.count++] = node;
+            node = here->user;
+            continue;
+        }
+        tf_vertex *source = node->edges[here->next_edge++].source;
+        walk_state *there = &states[source - body->vertices];
+        if (there->begun && !there->done)
+            return sheaf_fail(SHEAF_INVALID, "node \"%.200s\" depends on itself", source->name);
+        if (!there->begun) {
+            there->user = node;
+            node = source;
+        }
+    }
+    return SHEAF_OK;
+}
+
+/* Fills in `body->all`, or names a node that depends on itself. */
+static sheaf_status sort_nodes(tf_graph *graph, tf_body *body) {
+    SHEAF_SCOPED_MEMORY walk_state *states = sheaf_allocate(body->count, sizeof *states);
+    body->all.nodes = sheaf_arena_allocate(&graph->arena, body->count, sizeof *body->all.nodes);
+    if (!states || !body->all.nodes)
+        return sheaf_no_memory();
+    for (size_t i = 0; i < body->count; i++)
+        if (!states[i].begun)
+            SHEAF_TRY(walk(body, states, &body->vertices[i]));
+    return SHEAF_OK;
+}
+
+static void mark_sources(const tf_body *body, size_t count, const tf_edge *edges, bool *needed) {
+    for (size_t i = 0; i < count; i++)
+        needed[edges[i].source - body->vertices] = true;
+}
+
+sheaf_status sheaf_tf_select(tf_graph *graph, const tf_body *body, size_t count,
+                             const tf_edge *roots, tf_schedule *out) {
+    bool *needed = sheaf_arena_allocate(&graph->arena, body->count, sizeof *needed);
+    tf_vertex **end = sheaf_arena_allocate(&graph->arena, body->all.count, sizeof *end);
+    if (!needed || !end)
+        return sheaf_no_memory();
+    *out = (tf_schedule){.nodes = end + body->all.count};
+    mark_sources(body, count, roots, needed);
+    for (size_t i = body->all.count; i-- > 0;) {
+        tf_vertex *node = body->all.nodes[i];
+        if (!needed[node - body->vertices])
+            continue;
+        mark_sources(body, node->edge_count, node->edges, needed);
+        *--out->nodes = node;
+        out->count++;
+    }
+    return SHEAF_OK;
+}
 
 static uint64_t hash_name(sheaf_string name) {
     return sheaf_hash_bytes(0, name.bytes, name.size);
@@ -57,8 +129,9 @@ static bool find_output(const tf_graph *graph, const tf_vertex *node, sheaf_stri
     return find_word(text_of(node->op->outputs), ' ', name, out);
 }
 
-sheaf_status sheaf_tf_edge_named(const tf_graph *graph, const tf_body *body, const char *name,
-                                 tf_edge *out) {
+/* Reads "^NODE", "NODE", "NODE:INDEX", or in a function "NODE:OUTPUT:INDEX". */
+static sheaf_status edge_named(const tf_graph *graph, const tf_body *body, const char *name,
+                               tf_edge *out) {
     bool is_control = *name == '^';
     sheaf_string rest = text_of(name + is_control);
     tf_edge edge = {vertex_named(body, take_word(&rest, ':')), is_control ? TF_CONTROL : 0};
@@ -110,7 +183,7 @@ static sheaf_status link_node(tf_graph *graph, const tf_body *body, tf_vertex *n
         return sheaf_no_memory();
     for (; node->edge_count < node->def->n_input; node->edge_count++) {
         tf_edge *edge = &node->edges[node->edge_count];
-        SHEAF_TRY(sheaf_tf_edge_named(graph, body, node->def->input[node->edge_count], edge));
+        SHEAF_TRY(edge_named(graph, body, node->def->input[node->edge_count], edge));
         if (edge->output != TF_CONTROL && node->input_count++ != node->edge_count)
             return sheaf_fail(SHEAF_INVALID, "an input follows a control input");
     }
@@ -121,7 +194,7 @@ static sheaf_status link_nodes(tf_graph *graph, tf_body *body) {
     for (size_t i = body->argument_count; i < body->count; i++)
         SHEAF_TRY(sheaf_annotate(link_node(graph, body, &body->vertices[i]), "node \"%.200s\"",
                                  body->vertices[i].name));
-    return sheaf_tf_order(graph, body);
+    return sort_nodes(graph, body);
 }
 
 static const char *find_entry(size_t count, Sheaf__FunctionDef__Entry *const *entries,
@@ -148,7 +221,7 @@ static sheaf_status link_results(tf_graph *graph, tf_body *body) {
                                                   : def->control_ret[i - body->result_count]->value;
         if (!name)
             return sheaf_fail(SHEAF_INVALID, "result %zu is not bound to a node", i);
-        SHEAF_TRY(sheaf_tf_edge_named(graph, body, name, &body->results[i]));
+        SHEAF_TRY(edge_named(graph, body, name, &body->results[i]));
     }
     return sheaf_tf_select(graph, body, count, body->results, &body->needed);
 }
@@ -185,7 +258,7 @@ static sheaf_status index_functions(tf_graph *graph) {
 
 static sheaf_status add_feed(tf_graph *graph, tf_vertex *argument, const char *name) {
     tf_edge edge = {0};
-    SHEAF_TRY(sheaf_tf_edge_named(graph, &graph->main, name, &edge));
+    SHEAF_TRY(edge_named(graph, &graph->main, name, &edge));
     if (!edge.source || !edge.source->def || edge.output == TF_CONTROL)
         return sheaf_fail(SHEAF_INVALID, "\"%.200s\" is fed twice, or is no tensor", name);
     *argument =
@@ -204,27 +277,27 @@ static void destroy_graph(void *object) {
     sheaf_release(graph->message);
 }
 
-static sheaf_status resolve(tf_graph *graph, size_t feed_count, const char *const *feeds) {
+sheaf_status sheaf_tf_graph_read(const void *bytes, size_t size, size_t feed_count,
+                                 const char *const *feeds, tf_graph **out) {
+    SHEAF_SCOPED tf_graph *graph = sheaf_object_create(sizeof *graph, destroy_graph);
+    if (!graph)
+        return sheaf_no_memory();
+    SHEAF_TRY(sheaf_message_read(&sheaf__graph_def__descriptor, bytes, size, &graph->message));
     SHEAF_TRY(index_functions(graph));
     SHEAF_TRY(
         add_nodes(graph, &graph->main, feed_count, graph->message->n_node, graph->message->node));
     for (size_t i = 0; i < feed_count; i++)
         SHEAF_TRY(add_feed(graph, &graph->main.vertices[i], feeds[i]));
-    return link_nodes(graph, &graph->main);
+    SHEAF_TRY(link_nodes(graph, &graph->main));
+    *out = SHEAF_TAKE(graph);
+    return SHEAF_OK;
 }
 
-sheaf_status sheaf_tf_graph_read(const void *bytes, size_t size, size_t feed_count,
-                                 const char *const *feeds, tf_graph **out) {
-    tf_graph *graph = sheaf_object_create(sizeof *graph, destroy_graph);
-    if (!graph)
+sheaf_status sheaf_tf_fetch(tf_graph *graph, size_t count, const char *const *names,
+                            tf_edge **edges, tf_schedule *out) {
+    if (!(*edges = sheaf_arena_allocate(&graph->arena, count, sizeof **edges)))
         return sheaf_no_memory();
-    sheaf_status status =
-        sheaf_message_read(&sheaf__graph_def__descriptor, bytes, size, &graph->message);
-    if (!status)
-        status = resolve(graph, feed_count, feeds);
-    if (status)
-        sheaf_release(graph);
-    else
-        *out = graph;
-    return status;
+    for (size_t i = 0; i < count; i++)
+        SHEAF_TRY(edge_named(graph, &graph->main, names[i], *edges + i));
+    return sheaf_tf_select(graph, &graph->main, count, *edges, out);
 }

@@ -1,13 +1,13 @@
-/* A GraphDef with its names resolved: who reads whom, in which order, and what is needed. */
+/* A GraphDef with its names resolved: its edges, the order of its nodes, and which are needed. */
 #ifndef SHEAF_IMPORTERS_TENSORFLOW_GRAPH_H
 #define SHEAF_IMPORTERS_TENSORFLOW_GRAPH_H
 
 #include "base/index.h"
 #include "serialization/protobuf/graph.pb-c.h"
 #include "serialization/protobuf/message.h"
-#include "serialization/protobuf/unsupported.h"
+#include "serialization/unsupported.h"
 
-#define SHEAF_TF_MAX_DEPTH 64          /* of calls in progress, and of a dataset's waiting stages */
+#define SHEAF_TF_MAX_DEPTH 64          /* of calls in progress, and of a dataset's pending stages */
 #define SHEAF_TF_MAX_RESULTS (1 << 14) /* of a function or a node */
 
 #define TF_CONTROL SIZE_MAX /* the output of an edge that only orders its ends */
@@ -57,9 +57,9 @@ typedef struct tf_graph {
     size_t function_count;
     tf_body *functions;
     sheaf_index functions_by_name;
-    bool has_gaps;
+    bool has_unsupported;
     size_t retries;
-    tf_vertex *culprit; /* the innermost node at which a translation has failed */
+    tf_vertex *failed_node; /* the innermost node at which a translation has failed */
 } tf_graph;
 
 /* `feeds` name the tensors that become the graph's arguments. Refuses a name that is missing or is
@@ -72,13 +72,6 @@ SHEAF_MUST_USE sheaf_status sheaf_tf_function_prepare(tf_graph *graph, tf_body *
 
 tf_body *sheaf_tf_function_named(const tf_graph *graph, const char *name); /* NULL if none */
 
-/* Reads "^NODE", "NODE", "NODE:INDEX", or in a function "NODE:OUTPUT:INDEX". */
-SHEAF_MUST_USE sheaf_status sheaf_tf_edge_named(const tf_graph *graph, const tf_body *body,
-                                                const char *name, tf_edge *out);
-
-/* Fills in `body->all`, or names a node that depends on itself. */
-SHEAF_MUST_USE sheaf_status sheaf_tf_order(tf_graph *graph, tf_body *body);
-
 /* The nodes of `body` that `roots` need. */
 SHEAF_MUST_USE sheaf_status sheaf_tf_select(tf_graph *graph, const tf_body *body, size_t count,
                                             const tf_edge *roots, tf_schedule *out);
@@ -87,14 +80,18 @@ SHEAF_MUST_USE sheaf_status sheaf_tf_select(tf_graph *graph, const tf_body *body
 SHEAF_MUST_USE sheaf_status sheaf_tf_fetch(tf_graph *graph, size_t count, const char *const *names,
                                            tf_edge **edges, tf_schedule *out);
 
-/* Prepares every function that the nodes can reach, and notes in `gaps` each op and attribute that
- * is not supported. `runs_once` admits the ops that would differ from one run to the next. */
-SHEAF_MUST_USE sheaf_status sheaf_tf_survey(tf_graph *graph, tf_schedule nodes, bool runs_once,
-                                            sheaf_gaps *gaps);
+/* Prepares every function that the nodes can reach, and notes in `unsupported` each op and
+ * attribute that is not supported. `runs_once` allows the ops that would differ from one run to the
+ * next. */
+SHEAF_MUST_USE sheaf_status sheaf_tf_check_support(tf_graph *graph, tf_schedule nodes,
+                                                   bool runs_once,
+                                                   sheaf_unsupported_list *unsupported);
 
-/* Some refusals show only in the shapes, and end a translation. Moves `*failure` to `gaps` if
- * it is one, and says whether to translate again without its node, to find the next. Any other
- * complaint about a graph that has refused nodes may come of skipping them, and is dropped. */
-bool sheaf_tf_try_again(tf_graph *graph, sheaf_gaps *gaps, sheaf_status *failure);
+/* Some unsupported cases depend on shapes, and show only when lowering fails. If `*failure` is one,
+ * moves it to `unsupported`, and returns whether to lower again without that node, to find the
+ * next. Once nodes are skipped, any other SHEAF_INVALID error may be caused by that, and is
+ * dropped. */
+bool sheaf_tf_should_retry(tf_graph *graph, sheaf_unsupported_list *unsupported,
+                           sheaf_status *failure);
 
 #endif

@@ -1,10 +1,10 @@
+/* Runs a graph's nodes in order, and lowers each through its row in the table of ops. */
 #include "importers/tensorflow/importer.h"
 
 #include <string.h>
 
 #include "computations/shorthand.h"
 #include "importers/tensorflow/pipeline.h"
-#include "importers/tensorflow/seen.h"
 
 void sheaf_tf_importer_begin(tf_importer *importer, sheaf_builder *builder, tf_graph *graph) {
     *importer = (tf_importer){
@@ -33,7 +33,7 @@ static bool is_tensor_in(const sheaf_node *node, unsigned families) {
 }
 
 /* NULL if `value` is what the letter asks for. */
-static const char *misfit(char letter, const tf_value *value) {
+static const char *mismatch(char letter, const tf_value *value) {
     switch (letter) {
     case 'a':
         return NULL;
@@ -43,7 +43,7 @@ static const char *misfit(char letter, const tf_value *value) {
     case 'i':
         return is_tensor_in(value->node, SHEAF_INTEGERS) ? NULL : "integers";
     case 'm':
-        return is_a(value->node, SHEAF_STRUCT) ? NULL : misfit('t', value);
+        return is_a(value->node, SHEAF_STRUCT) ? NULL : mismatch('t', value);
     case 'o':
         return !value->resource && (!value->node || is_a(value->node, SHEAF_STRUCT))
                    ? NULL
@@ -66,69 +66,72 @@ static void dereference(tf_importer *importer, tf_value *value) {
 
 sheaf_node *sheaf_tf_node_of(tf_importer *importer, tf_value value) {
     dereference(importer, &value);
-    if (value.is_loose)
-        return TF_UNSUPPORTED(importer->builder, "a tensor whose rank is computed");
+    if (value.has_dynamic_rank)
+        return SHEAF_UNSUPPORTED(importer->builder, "a tensor whose rank is computed");
     if (!value.node)
-        return TF_UNSUPPORTED(importer->builder,
-                              "a resource or an empty optional as a result, an element or a state");
-    return value.stage_count ? sheaf_tf_drain(importer, value) : value.node;
+        return SHEAF_UNSUPPORTED(
+            importer->builder,
+            "a resource or an empty optional as a result, an element or a state");
+    return value.stage_count ? sheaf_tf_as_sequence(importer, value) : value.node;
 }
 
-static void admit(tf_call *call, size_t index, char letter) {
-    tf_value *value = &call->values[index];
+static void check_input(sheaf_lowering *call, size_t index, char letter) {
+    tf_value *value = &tf_call_of(call)->values[index];
     if (letter != TF_VARIABLE)
-        dereference(call->importer, value);
-    const char *expected = misfit(letter, value);
+        dereference(tf_call_of(call)->importer, value);
+    const char *expected = mismatch(letter, value);
     if (expected)
         SHEAF_REFUSE(call->builder, "input %zu: expected %s", index + 1, expected);
     else if (strchr("dimnt", letter))
-        value->node = sheaf_tf_node_of(call->importer, *value);
+        value->node = sheaf_tf_node_of(tf_call_of(call)->importer, *value);
     if (letter == 'n' && is_tensor_in(value->node, SHEAF_COMPLEXES | SHEAF_STRINGS))
-        TF_UNSUPPORTED(call->builder, "%s of %s", call->op->name,
-                       sheaf_dtypes[value->node->type->tensor.dtype].name);
+        SHEAF_UNSUPPORTED(call->builder, "%s of %s", call->op_name,
+                          sheaf_dtypes[value->node->type->tensor.dtype].name);
     call->in[index] = value->node;
     if (strchr("mn", letter) && is_tensor_in(value->node, SHEAF_HALVES))
         call->in[index] = sheaf_build_cast(call->builder, value->node, SHEAF_FLOAT32);
 }
 
-static bool admit_inputs(tf_call *call) {
-    const char *letters = call->op->inputs;
+static bool check_inputs(sheaf_lowering *call) {
+    const char *letters = tf_call_of(call)->op->inputs;
     size_t count = strcspn(letters, "*");
     bool repeats = letters[count];
     if (repeats ? call->count < count - 1 : call->count != count)
         SHEAF_REFUSE(call->builder, "expected %s%zu inputs, found %zu", repeats ? "at least " : "",
                      count - repeats, call->count);
     for (size_t i = 0; i < call->count && !call->builder->status; i++)
-        admit(call, i, letters[i < count ? i : count - 1]);
+        check_input(call, i, letters[i < count ? i : count - 1]);
     return !call->builder->status;
 }
 
-/* What was computed as float32 in place of a narrower float goes back to that. */
+/* Casts results back to the 16-bit float that was widened to float32 for the op. */
 static void narrow_outputs(tf_call *call) {
-    for (size_t i = 0; i < call->count; i++) {
+    for (size_t i = 0; i < call->lowering.count; i++) {
         const sheaf_node *given = call->values[i].node;
-        if (given == call->in[i] || !is_tensor_in(given, SHEAF_HALVES))
+        if (given == call->lowering.in[i] || !is_tensor_in(given, SHEAF_HALVES))
             continue;
         for (size_t j = 0; j < call->outputs.count; j++) {
             sheaf_node **output = &call->outputs.items[j].node;
             if (is_tensor_in(*output, SHEAF_FLOATS))
-                *output = sheaf_build_cast(call->builder, *output, given->type->tensor.dtype);
+                *output =
+                    sheaf_build_cast(call->lowering.builder, *output, given->type->tensor.dtype);
         }
     }
 }
 
-/* A dataset has seen what those that it is made of have. Stages that still wait have seen nothing.
+/* A dataset inherits the reads of those that it is made of. Pending stages have read nothing.
  */
-static void inherit_seen(tf_call *call) {
+static void inherit_reads(tf_call *call) {
     tf_value *made = call->outputs.items;
     if (call->outputs.count != 1 || !is_a(made->node, SHEAF_SEQUENCE) ||
         !strspn(call->op->inputs, "ds"))
         return;
-    for (size_t i = 0; i < call->count; i++) {
+    for (size_t i = 0; i < call->lowering.count; i++) {
         tf_value source = call->values[i];
-        bool waits = i == 0 && made->stage_count;
-        made->seen = sheaf_tf_seen_too(call->builder, made->seen,
-                                       waits ? source.seen : sheaf_tf_seen(call->builder, source));
+        bool is_pending = i == 0 && made->stage_count;
+        made->reads = sheaf_tf_merge_reads(
+            call->lowering.builder, made->reads,
+            is_pending ? source.reads : sheaf_tf_reads_of(call->lowering.builder, source));
     }
 }
 
@@ -139,7 +142,7 @@ typedef struct activation {
     tf_values *outputs; /* of each vertex */
 } activation;
 
-static tf_values follow(const activation *self, size_t count, const tf_edge *edges) {
+static tf_values values_at(const activation *self, size_t count, const tf_edge *edges) {
     sheaf_builder *builder = self->importer->builder;
     tf_values values = sheaf_tf_values(builder, count);
     for (size_t i = 0; i < values.count; i++) {
@@ -154,23 +157,28 @@ static tf_values follow(const activation *self, size_t count, const tf_edge *edg
     return values;
 }
 
-static tf_values translate(const activation *self, const tf_vertex *node) {
-    sheaf_builder *builder = self->importer->builder;
-    tf_values inputs = follow(self, node->input_count, node->edges);
-    tf_call call = {self->importer,
-                    builder,
-                    node->op,
-                    node->def,
-                    inputs.count,
-                    inputs.items,
-                    .in = sheaf_builder_allocate(builder, inputs.count, sizeof *call.in)};
-    if (!call.in || !admit_inputs(&call))
+static tf_values lower_node(const activation *self, const tf_vertex *node) {
+    tf_importer *importer = self->importer;
+    sheaf_builder *builder = importer->builder;
+    tf_values inputs = values_at(self, node->input_count, node->edges);
+    sheaf_node **in = sheaf_builder_allocate(builder, inputs.count, sizeof *in);
+    tf_call call = {.lowering = {.builder = builder,
+                                 .engine = &importer->engine,
+                                 .op_name = node->op->name,
+                                 .node_name = node->def->name,
+                                 .count = inputs.count,
+                                 .in = in},
+                    .importer = importer,
+                    .op = node->op,
+                    .def = node->def,
+                    .values = inputs.items};
+    if (!in || !check_inputs(&call.lowering))
         return (tf_values){0};
-    sheaf_node *only = node->op->lower(&call);
+    sheaf_node *only = node->op->lower(&call.lowering);
     if (only && (call.outputs = sheaf_tf_values(builder, 1)).count)
         call.outputs.items->node = sheaf_build_settled(builder, only);
     narrow_outputs(&call);
-    inherit_seen(&call);
+    inherit_reads(&call);
     return call.outputs;
 }
 
@@ -193,15 +201,15 @@ tf_values sheaf_tf_run(tf_importer *importer, const tf_body *body, tf_schedule n
             node->is_refused |= node->edges[j].source->is_refused;
         if (node->is_refused)
             continue;
-        self.outputs[node - body->vertices] = translate(&self, node);
-        if (builder->status && !importer->graph->culprit)
-            importer->graph->culprit = node;
+        self.outputs[node - body->vertices] = lower_node(&self, node);
+        if (builder->status && !importer->graph->failed_node)
+            importer->graph->failed_node = node;
         /* A runaway recursion would fill its message with places. */
         if (builder->status && importer->depth < SHEAF_TF_MAX_DEPTH / 8)
             builder->status = sheaf_annotate(builder->status, "node \"%.200s\" (%.200s)",
                                              node->name, node->def->op);
     }
-    return follow(&self, count, results);
+    return values_at(&self, count, results);
 }
 
 tf_values sheaf_tf_call(tf_importer *importer, const tf_body *function, tf_values arguments) {

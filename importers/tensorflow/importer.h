@@ -5,8 +5,7 @@
 #ifndef SHEAF_IMPORTERS_TENSORFLOW_IMPORTER_H
 #define SHEAF_IMPORTERS_TENSORFLOW_IMPORTER_H
 
-#include "compiler/machine.h"
-#include "computations/scope.h"
+#include "importers/common/lowering.h"
 #include "importers/tensorflow/graph.h"
 #include "importers/tensorflow/ops/table.h"
 
@@ -25,33 +24,33 @@ typedef enum tf_resource_kind {
 
 typedef struct tf_resource {
     tf_resource_kind kind;
-    const char *name;  /* NULL if it is not shared */
-    bool is_reference; /* a variable of TensorFlow 1, which its users read for themselves */
+    const char *name;           /* NULL if it is not shared */
+    bool is_reference;          /* a variable of TensorFlow 1, which each op that uses it reads */
     const sheaf_type *declared; /* of a variable, if its rank is known */
     sheaf_node *value;          /* NULL until it is initialized */
-    tf_values seen;             /* of an iterator: that of its dataset */
+    tf_values reads;            /* of an iterator: those of its dataset */
 } tf_resource;
 
-/* What flows along an edge. One that is all NULL has no type yet, as an empty optional has not. */
+/* What flows along an edge. One that is all NULL has no type yet, like an empty optional. */
 typedef struct tf_value {
     /* A tensor; a dataset, as a sequence of tuples; an optional, as <bool, a tuple>; or a list. */
     sheaf_node *node;
     tf_resource *resource;
 
-    /* Of a dataset: what has yet to be done to its elements. See pipeline.h. */
+    /* Of a dataset: its pending stages, and the variables that its flushed stages read, each with
+     * its value. See pipeline.h. */
     size_t stage_count;
     const struct tf_stage *stages;
-    tf_values
-        seen; /* the variables that its drained stages read, each with its value: see seen.h */
+    tf_values reads;
 
-    /* Of the axes from BroadcastGradientArgs: the shape that a sum over them leaves of a tensor
-     * that has the broadcast shape, and the rank of that. */
+    /* Of the axes from BroadcastGradientArgs: the shape after summing over them, and the rank of
+     * the broadcast shape. */
     sheaf_node *shrinks_to;
     size_t broadcast_rank;
 
-    /* Its true rank shows only while it runs, so it has extra axes of size 1, or is the shape of
-     * such a tensor. A reshape to a proper shape ends that, and few other ops may see it. */
-    bool is_loose;
+    /* Its true rank is known only at run time, so it has extra axes of size 1; or it is the shape
+     * of such a tensor. A reshape clears this, and few other ops accept such a value. */
+    bool has_dynamic_rank;
 } tf_value;
 
 typedef struct tf_importer {
@@ -63,24 +62,27 @@ typedef struct tf_importer {
     sheaf_engine *engine; /* for folding, once that is needed */
 } tf_importer;
 
-/* One node on its way through its row. */
-struct tf_call {
+/* One node while it is lowered. An op's function is given `lowering`, and finds the rest from it.
+ */
+typedef struct tf_call {
+    sheaf_lowering lowering;
     tf_importer *importer;
-    sheaf_builder *builder;
     const tf_op *op;
     const Sheaf__NodeDef *def;
-    size_t count;
-    tf_value *values; /* the inputs, checked against the row's letters */
-    sheaf_node **in;  /* their nodes */
+    tf_value *values; /* the inputs, checked against the row's letters; `in` has their nodes */
     tf_values outputs;
-};
+} tf_call;
 
-/* An importer stays where it is until it is cleared. */
+static inline tf_call *tf_call_of(sheaf_lowering *lowering) {
+    return (tf_call *)lowering;
+}
+
+/* An importer must not be moved until it is cleared. */
 void sheaf_tf_importer_begin(tf_importer *importer, sheaf_builder *builder, tf_graph *graph);
 void sheaf_tf_importer_clear(tf_importer *importer);
 
-/* Runs `nodes` of `body` on `arguments`, and gives the values at `count` of its edges. Whatever
- * gives values gives none after an error. */
+/* Runs `nodes` of `body` on `arguments`, and gives the values at `count` of its edges. After an
+ * error, this and the other functions that return values return none. */
 tf_values sheaf_tf_run(tf_importer *importer, const tf_body *body, tf_schedule nodes,
                        tf_values arguments, size_t count, const tf_edge *results);
 
@@ -110,7 +112,7 @@ static inline tf_values some_of(tf_values values, size_t first, size_t count) {
                        values.items + first};
 }
 
-/* A list is <int64, a tensor>, or while nothing tells the type of its elements <int64, <>>. */
+/* A list is <int64, a tensor>, or <int64, <>> while the type of its elements is unknown. */
 static inline bool is_list(const sheaf_type *type) {
     return sheaf_type_count(type) == 2 &&
            sheaf_type_accepts_tensor(type->fields.types[0], SHEAF_INT64, 0, NULL);
@@ -119,8 +121,5 @@ static inline bool is_list(const sheaf_type *type) {
 static inline bool is_untyped_list(const sheaf_type *type) {
     return is_list(type) && !type->fields.types[1]->leaf_count;
 }
-
-/* Fails the builder with what is not supported, and yields NULL. */
-#define TF_UNSUPPORTED(builder, ...) sheaf_builder_fail(builder, sheaf_unsupported(__VA_ARGS__))
 
 #endif

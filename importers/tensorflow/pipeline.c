@@ -1,12 +1,61 @@
+/* Applies the stages of a dataset, and tracks the variables that they read. */
 #include "importers/tensorflow/pipeline.h"
 
-#include "importers/tensorflow/flow.h"
-#include "importers/tensorflow/seen.h"
+#include "importers/tensorflow/control_flow.h"
+
+static tf_values add_read(sheaf_builder *builder, tf_values reads, tf_value reading) {
+    size_t at = 0;
+    while (at < reads.count && reads.items[at].resource != reading.resource)
+        at++;
+    sheaf_builder_spend(builder, at);
+    if (at == reads.count)
+        return sheaf_tf_joined(builder, reads, (tf_values){1, &reading});
+    if (!reads.items[at].node || reads.items[at].node == reading.node)
+        return reads;
+    reads = sheaf_tf_joined(builder, reads, (tf_values){0});
+    if (reads.count)
+        reads.items[at].node = NULL;
+    return reads;
+}
+
+tf_values sheaf_tf_merge_reads(sheaf_builder *builder, tf_values reads, tf_values more) {
+    if (!reads.count || reads.items == more.items)
+        return more.count ? more : reads;
+    for (size_t i = 0; i < more.count && !builder->status; i++)
+        reads = add_read(builder, reads, more.items[i]);
+    return reads;
+}
+
+tf_values sheaf_tf_reads_of(sheaf_builder *builder, tf_value dataset) {
+    tf_values reads = dataset.reads;
+    for (size_t i = 0; i < dataset.stage_count; i++) {
+        tf_values captured = dataset.stages[i].captured;
+        for (size_t j = 0; j < captured.count; j++) {
+            tf_resource *read = captured.items[j].resource;
+            if (read && read->kind == TF_VARIABLE)
+                reads = add_read(builder, reads, (tf_value){read->value, .resource = read});
+        }
+    }
+    return reads;
+}
+
+tf_value sheaf_tf_flush_stages(tf_importer *importer, tf_value value) {
+    tf_values reads = sheaf_tf_reads_of(importer->builder, value);
+    return (tf_value){sheaf_tf_node_of(importer, value), .reads = reads};
+}
+
+void sheaf_tf_expect_unchanged(sheaf_builder *builder, tf_values reads) {
+    for (size_t i = 0; i < reads.count; i++)
+        if (reads.items[i].node != reads.items[i].resource->value)
+            SHEAF_UNSUPPORTED(builder,
+                              "a dataset that reads a variable which then changes, unless a reduce "
+                              "reads it through nothing but maps, scans, filters and take_while");
+}
 
 static tf_values call_stage(tf_importer *importer, const tf_stage *stage, tf_values state,
                             tf_values element) {
     sheaf_builder *builder = importer->builder;
-    sheaf_tf_expect_unchanged(builder, stage->seen);
+    sheaf_tf_expect_unchanged(builder, stage->reads);
     tf_values own = sheaf_tf_joined(builder, state, element);
     return sheaf_tf_call(importer, stage->function, sheaf_tf_joined(builder, own, stage->captured));
 }
@@ -16,7 +65,7 @@ static tf_values step_alone(tf_importer *importer, const void *stage, tf_values 
     return call_stage(importer, stage, state, sheaf_tf_fields(importer->builder, item));
 }
 
-sheaf_node *sheaf_tf_drain(tf_importer *importer, tf_value dataset) {
+sheaf_node *sheaf_tf_as_sequence(tf_importer *importer, tf_value dataset) {
     static const char *const intrinsics[] = {[TF_MAP] = "sequence_map",
                                              [TF_FILTER] = "sequence_filter",
                                              [TF_TAKE_WHILE] = "sequence_take_while"};
@@ -49,28 +98,28 @@ tf_value sheaf_tf_extend(tf_importer *importer, tf_value dataset, tf_stage stage
     for (size_t i = 0; i < stage.captured.count; i++)
         waits |= stage.captured.items[i].resource != NULL;
     dataset = append(importer->builder, dataset, stage);
-    return waits ? dataset : (tf_value){.node = sheaf_tf_drain(importer, dataset)};
+    return waits ? dataset : (tf_value){.node = sheaf_tf_as_sequence(importer, dataset)};
 }
 
 /* The values of a loop over all the stages: these two, and then the state of each stage. The two
  * change only where a take_while can end the loop early. */
 enum {
-    GOES_ON,
+    CONTINUES,
     UNREAD,
     FIRST_STATE
 };
 
 /* An element on its way through the stages. */
-typedef struct passage {
+typedef struct element_cursor {
     const tf_stage *stage;
     size_t offset; /* of the stage's state */
     tf_values values, element;
     bool stops; /* whether the loop ends if the element gets no further */
-} passage;
+} element_cursor;
 
 static tf_values pass_on(tf_importer *importer, const void *state, bool taken);
 
-static tf_values pass_through(tf_importer *importer, passage self) {
+static tf_values pass_through(tf_importer *importer, element_cursor self) {
     sheaf_builder *builder = importer->builder;
     for (;; self.stage++) {
         size_t count = self.stage->initial.count;
@@ -95,19 +144,19 @@ static tf_values pass_through(tf_importer *importer, passage self) {
 }
 
 static tf_values pass_on(tf_importer *importer, const void *state, bool taken) {
-    passage self = *(const passage *)state;
+    element_cursor self = *(const element_cursor *)state;
     self.values = sheaf_tf_joined(importer->builder, self.values, (tf_values){0});
     if (taken)
         return pass_through(importer, self);
     if (self.stops && self.values.count)
-        self.values.items[GOES_ON].node = sheaf_build_scalar(importer->builder, SHEAF_BOOL, 0);
+        self.values.items[CONTINUES].node = sheaf_build_scalar(importer->builder, SHEAF_BOOL, 0);
     return self.values;
 }
 
 static tf_values step_on_item(tf_importer *importer, const void *stages, tf_values values,
                               sheaf_node *item) {
-    passage start = {stages, FIRST_STATE, values,
-                     .element = sheaf_tf_fields(importer->builder, item)};
+    element_cursor start = {stages, FIRST_STATE, values,
+                            .element = sheaf_tf_fields(importer->builder, item)};
     return pass_on(importer, &start, true);
 }
 
@@ -116,8 +165,9 @@ static tf_values step_on_next(tf_importer *importer, const void *stages, tf_valu
     (void)unused;
     sheaf_builder *builder = importer->builder;
     sheaf_node *next = SHEAF_APPLY(builder, "sequence_next", values.items[UNREAD].node);
-    passage start = {stages, FIRST_STATE, sheaf_tf_joined(builder, values, (tf_values){0}),
-                     sheaf_tf_fields(builder, sheaf_build_field(builder, next, "element")), true};
+    element_cursor start = {stages, FIRST_STATE, sheaf_tf_joined(builder, values, (tf_values){0}),
+                            sheaf_tf_fields(builder, sheaf_build_field(builder, next, "element")),
+                            true};
     if (start.values.count)
         start.values.items[UNREAD].node = sheaf_build_field(builder, next, "rest");
     return sheaf_tf_branch(importer, sheaf_build_field(builder, next, "found"), pass_on, &start);
@@ -125,9 +175,9 @@ static tf_values step_on_next(tf_importer *importer, const void *stages, tf_valu
 
 tf_values sheaf_tf_consume(tf_importer *importer, tf_value dataset, tf_stage reduce) {
     sheaf_builder *builder = importer->builder;
-    reduce.seen = dataset.seen;
+    reduce.reads = dataset.reads;
     dataset = append(builder, dataset, reduce);
-    tf_value first[] = {[GOES_ON] = {.node = sheaf_build_scalar(builder, SHEAF_BOOL, 1)},
+    tf_value first[] = {[CONTINUES] = {.node = sheaf_build_scalar(builder, SHEAF_BOOL, 1)},
                         [UNREAD] = {.node = dataset.node}};
     tf_loop loop = {{FIRST_STATE, first}, .state = dataset.stages};
     bool may_stop = false;
@@ -138,7 +188,7 @@ tf_values sheaf_tf_consume(tf_importer *importer, tf_value dataset, tf_stage red
     bool *is_fixed = sheaf_builder_allocate(builder, loop.initial.count, sizeof *is_fixed);
     if (!is_fixed)
         return (tf_values){0};
-    is_fixed[GOES_ON] = is_fixed[UNREAD] = !may_stop;
+    is_fixed[CONTINUES] = is_fixed[UNREAD] = !may_stop;
     loop.is_fixed = is_fixed;
     loop.step = may_stop ? step_on_next : step_on_item;
     tf_values last =

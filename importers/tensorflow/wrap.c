@@ -4,7 +4,7 @@
 #include "base/options.h"
 #include "computations/conform.h"
 #include "importers/tensorflow/attributes.h"
-#include "importers/tensorflow/flow.h"
+#include "importers/tensorflow/control_flow.h"
 #include "sheaf/tff.h"
 
 typedef struct wrapping {
@@ -93,7 +93,8 @@ static sheaf_status check_names(const char *field, size_t count, const char *con
     return SHEAF_OK;
 }
 
-static sheaf_status plan(wrapping *self, const void *bytes, size_t size, sheaf_gaps *gaps) {
+static sheaf_status plan(wrapping *self, const void *bytes, size_t size,
+                         sheaf_unsupported_list *unsupported) {
     const sheaf_graph_options *options = &self->options;
     SHEAF_TRY(check_names("inputs", options->input_count, options->inputs));
     SHEAF_TRY(check_names("outputs", options->output_count, options->outputs));
@@ -102,8 +103,8 @@ static sheaf_status plan(wrapping *self, const void *bytes, size_t size, sheaf_g
     SHEAF_TRY(find_parameter(self));
     SHEAF_TRY(plan_initializing(self));
     SHEAF_TRY(plan_computing(self));
-    SHEAF_TRY(sheaf_tf_survey(self->graph, self->initializing, true, gaps));
-    return sheaf_tf_survey(self->graph, self->computing, false, gaps);
+    SHEAF_TRY(sheaf_tf_check_support(self->graph, self->initializing, true, unsupported));
+    return sheaf_tf_check_support(self->graph, self->computing, false, unsupported);
 }
 
 /* Gives each resource that is an initialized variable one of the tracer's, and the others NULL. */
@@ -170,15 +171,15 @@ sheaf_status sheaf_wrapped_from_graph(sheaf_executor *stack, const void *bytes, 
                                       const sheaf_graph_options *options, sheaf_wrapped **out) {
     wrapping self = {0};
     SHEAF_TRY(SHEAF_READ_OPTIONS(options, &self.options));
-    sheaf_gaps gaps = {0};
-    sheaf_wrapped *wrapped = NULL;
-    sheaf_status status = plan(&self, bytes, size, &gaps);
-    for (bool goes_on = !status; goes_on; goes_on = sheaf_tf_try_again(self.graph, &gaps, &status))
+    sheaf_unsupported_list unsupported = {0};
+    SHEAF_SCOPED sheaf_wrapped *wrapped = NULL;
+    sheaf_status status = plan(&self, bytes, size, &unsupported);
+    for (bool again = !status; again;
+         again = sheaf_tf_should_retry(self.graph, &unsupported, &status))
         status = sheaf_wrapped_trace(stack, self.parameter, trace, &self, &wrapped);
-    status = sheaf_gaps_finish(&gaps, status);
+    status = sheaf_unsupported_finish(&unsupported, status);
     if (!status)
-        *out = sheaf_retain(wrapped);
-    sheaf_release(wrapped);
+        *out = SHEAF_TAKE(wrapped);
     sheaf_release(self.parameter);
     sheaf_release(self.graph);
     return status;

@@ -1,5 +1,6 @@
-/* Computations from messages. The builder works out every type, so a message needs them only on
- * parameters. A function that lacks even that stays open, until it meets its argument. */
+/* Reads computations from TFF's messages. The builder infers every type, so a message needs types
+ * only on parameters. A function that lacks even those stays "open": it is read when it is called.
+ */
 #include <string.h>
 
 #include "computations/conform.h"
@@ -7,10 +8,72 @@
 #include "computations/shorthand.h"
 #include "importers/tff/intrinsics.h"
 #include "importers/tff/leaves.h"
-#include "importers/tff/locals.h"
 #include "serialization/protobuf/array.h"
 
-typedef sheaf_local binding;
+/* The names that a message's lambdas and blocks bind. A scope never changes, since a function
+ * without a type is read later, in the scope where it stood. */
+
+/* Searching this many blocks or shadowed names counts as one of the builder's steps. */
+enum {
+    PASSED_PER_STEP = 8
+};
+
+/* A binding, which also stands for the scope that ends with it. It lives as long as the builder. */
+typedef struct binding binding;
+struct binding {
+    const char *name;
+    const void *meaning;
+    const binding *first, *outer; /* of its block, and the scope around that */
+    size_t position;              /* in the block */
+    const binding *shadowed;      /* the previous binding of this name in the block */
+    const binding *newest; /* of this name in the block; set in the oldest, which is indexed */
+};
+
+static uint64_t hash_of(const binding *local) {
+    return sheaf_hash_bytes(sheaf_hash_word(0, (uintptr_t)local->first), local->name,
+                            strlen(local->name));
+}
+
+static bool has_same_name(const void *item, const void *key) {
+    const binding *a = item, *b = key;
+    return a->first == b->first && !strcmp(a->name, b->name);
+}
+
+/* Borrows `name` and `meaning`. All bindings share one `index`. With `continues`, `scope` is the
+ * newest binding of the same block. */
+static const binding *add_binding(sheaf_builder *builder, sheaf_index *index, const binding *scope,
+                                  bool continues, const char *name, const void *meaning) {
+    binding *local = sheaf_builder_allocate(builder, 1, sizeof *local);
+    if (!local)
+        return NULL;
+    *local = continues ? (binding){name, meaning, scope->first, scope->outer,
+                                   .position = scope->position + 1}
+                       : (binding){name, meaning, .first = local, .outer = scope};
+    binding *oldest = sheaf_index_find(index, hash_of(local), has_same_name, local);
+    if (oldest)
+        local->shadowed = oldest->newest;
+    else
+        sheaf_builder_check(builder, sheaf_index_add(index, hash_of(local), oldest = local));
+    return oldest->newest = local;
+}
+
+/* NULL if the name is not defined, and then the builder fails. */
+static const void *find_binding(sheaf_builder *builder, const sheaf_index *index,
+                                const binding *scope, const char *name) {
+    const binding *found = NULL;
+    size_t passed = 0;
+    for (; scope && !found; scope = scope->outer, passed++) {
+        binding key = {.name = name, .first = scope->first};
+        const binding *oldest = sheaf_index_find(index, hash_of(&key), has_same_name, &key);
+        for (found = oldest ? oldest->newest : NULL; found && found->position > scope->position;
+             passed++)
+            found = found->shadowed;
+    }
+    sheaf_builder_spend(builder, passed / PASSED_PER_STEP);
+    if (!found)
+        SHEAF_REFUSE(builder, "the name \"%.200s\" is not defined", name);
+    return found ? found->meaning : NULL;
+}
 
 /* A node, an open function, or a struct with open functions in it. All NULL after an error. */
 typedef struct term {
@@ -55,11 +118,11 @@ static const binding *bind(reader *self, const binding *scope, bool continues, c
     term *kept = sheaf_builder_allocate(self->builder, 1, sizeof *kept);
     if (kept)
         *kept = value;
-    return sheaf_local_bind(self->builder, &self->locals, scope, continues, name, kept);
+    return add_binding(self->builder, &self->locals, scope, continues, name, kept);
 }
 
 static term look_up(reader *self, const binding *scope, const char *name) {
-    const term *value = sheaf_local_find(self->builder, &self->locals, scope, name);
+    const term *value = find_binding(self->builder, &self->locals, scope, name);
     return value ? *value : closed(NULL);
 }
 
@@ -200,7 +263,7 @@ static term read_selection(reader *self, const binding *scope, const Sheaf__Sele
 }
 
 static sheaf_node *read_constant(reader *self, const Sheaf__Computation *message) {
-    sheaf_value *value = NULL;
+    SHEAF_SCOPED sheaf_value *value = NULL;
     bool is_data = message->kind_case == SHEAF__COMPUTATION__KIND_DATA;
     const sheaf_type *type = is_data || has_type(message) ? type_of(self, message) : NULL;
     if (self->builder->status ||
@@ -209,7 +272,6 @@ static sheaf_node *read_constant(reader *self, const Sheaf__Computation *message
                                      : sheaf_array_from_proto(message->literal->value, &value)))
         return NULL;
     sheaf_node *node = sheaf_build_literal(self->builder, value);
-    sheaf_release(value);
     return type ? sheaf_build_widened(self->builder, node, type) : node;
 }
 
@@ -240,7 +302,7 @@ static term read_kind(reader *self, const binding *scope, const Sheaf__Computati
     }
 }
 
-/* Open functions can call themselves, so the nesting of the message is no bound. */
+/* Open functions can call themselves, so the nesting of the message does not bound the depth. */
 static term read_term(reader *self, const binding *scope, const Sheaf__Computation *message) {
     if (self->depth == SHEAF_MAX_DEPTH)
         SHEAF_REFUSE(self->builder, "calls are nested deeper than the limit of %d levels",
@@ -284,24 +346,23 @@ static sheaf_node *build_whole(reader *self, const Sheaf__Computation *message) 
     return type ? sheaf_build_conformed(self->builder, node, type) : node;
 }
 
+static void clear_reader(reader *self) {
+    sheaf_release(self->builder);
+    sheaf_leaves_clear(&self->leaves);
+    sheaf_index_clear(&self->locals);
+}
+
 static sheaf_status read_request(const sheaf_library *library, const request *wanted,
                                  sheaf_computation **out) {
-    reader self = {.leaves.library = library};
+    SHEAF_SCOPED_WITH(clear_reader) reader self = {.leaves.library = library};
     sheaf_status status = sheaf_leaves_collect(&self.leaves, wanted->message);
     for (size_t i = 0; !status && i < wanted->count; i++)
         status = sheaf_leaves_collect(&self.leaves, wanted->untyped[i]);
-    status = sheaf_gaps_finish(&self.leaves.gaps, status);
-    if (!status)
-        status = sheaf_builder_create(&self.builder);
-    if (!status)
-        status = sheaf_builder_finish(self.builder,
-                                      wanted->is_called ? build_called(&self, wanted)
-                                                        : build_whole(&self, wanted->message),
-                                      out);
-    sheaf_release(self.builder);
-    sheaf_leaves_clear(&self.leaves);
-    sheaf_index_clear(&self.locals);
-    return status;
+    SHEAF_TRY(sheaf_unsupported_finish(&self.leaves.unsupported, status));
+    SHEAF_TRY(sheaf_builder_create(&self.builder));
+    sheaf_node *result =
+        wanted->is_called ? build_called(&self, wanted) : build_whole(&self, wanted->message);
+    return sheaf_builder_finish(self.builder, result, out);
 }
 
 sheaf_status sheaf_computation_from_proto(const sheaf_library *library,
@@ -321,10 +382,8 @@ sheaf_status sheaf_function_from_proto(const sheaf_library *library,
                                        const Sheaf__Computation *const *untyped,
                                        sheaf_value **out) {
     size_t count = argument && untyped ? sheaf_type_count(argument) : 0;
-    sheaf_computation *computation;
+    SHEAF_SCOPED sheaf_computation *computation = NULL;
     SHEAF_TRY(
         read_request(library, &(request){function, true, argument, count, untyped}, &computation));
-    sheaf_status status = sheaf_value_function(computation, out);
-    sheaf_release(computation);
-    return status;
+    return sheaf_value_function(computation, out);
 }

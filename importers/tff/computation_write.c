@@ -1,5 +1,5 @@
-/* Computations as messages. Each carries Sheaf's own form. One that TFF could have made, with no
- * tensor ops, also takes TFF's: a block with a local for each instruction. */
+/* Writes computations as TFF's messages. Each message carries Sheaf's own JSON form. A computation
+ * without tensor ops is also written in TFF's form: a block with a local for each instruction. */
 #include <stdio.h>
 #include <string.h>
 
@@ -215,7 +215,7 @@ static sheaf_status write_block(writer *self, char *parameter, Sheaf__Computatio
             SHEAF_TRY(refer(self, i, parameter));
         else if (step->form == SHEAF_FORM_CAPTURE)
             self->references[i] = captures ? captures[step->detail.index] : NULL;
-        else if (step->form == SHEAF_FORM_WIDENING) /* TFF does without */
+        else if (step->form == SHEAF_FORM_WIDENING) /* TFF needs none */
             self->references[i] = self->references[step->operands[0]];
         else
             SHEAF_TRY(write_local(self, i, message->block));

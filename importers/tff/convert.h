@@ -15,8 +15,8 @@
 SHEAF_MUST_USE sheaf_status sheaf_value_from_proto(const sheaf_library *library,
                                                    const Sheaf__Value *message, sheaf_value **out);
 
-/* Refuses lazy sequences, and functions that are not closures. A closure leaves behind the services
- * that it was lent. */
+/* Refuses lazy sequences, and functions that are not closures. A closure's attached handlers are
+ * not sent. */
 SHEAF_MUST_USE sheaf_status sheaf_value_to_proto(sheaf_arena *arena, const sheaf_value *value,
                                                  Sheaf__Value **out);
 

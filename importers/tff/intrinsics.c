@@ -1,3 +1,4 @@
+/* The table of TFF's intrinsics, and how each tells the types of its untyped function operands. */
 #include "importers/tff/intrinsics.h"
 
 #include <string.h>

@@ -1,3 +1,4 @@
+/* Walks a computation's message to import its graphs and list what is not supported. */
 #include "importers/tff/leaves.h"
 
 #include "importers/tensorflow/bindings.h"
@@ -44,22 +45,19 @@ static sheaf_status add_stored(sheaf_leaves *leaves, const Sheaf__Computation *m
 
 static sheaf_status add_graph(sheaf_leaves *leaves, const Sheaf__Computation *message) {
     sheaf_computation *computation = NULL;
-    sheaf_type *type = NULL;
+    SHEAF_SCOPED sheaf_type *type = NULL;
     leaves->graph_count++;
     sheaf_status status = sheaf_type_from_proto(message->type, &type);
     if (!status)
-        status = sheaf_import_bound_graph(message->tensorflow, type, &leaves->gaps, &computation);
-    sheaf_release(type);
+        status =
+            sheaf_import_bound_graph(message->tensorflow, type, &leaves->unsupported, &computation);
     SHEAF_TRY(sheaf_annotate(status, "graph %zu", leaves->graph_count));
     return computation ? add(leaves, message, computation) : SHEAF_OK;
 }
 
 static sheaf_status check_type(const Sheaf__Type *message) {
-    sheaf_type *type = NULL;
-    sheaf_status status =
-        message && message->kind_case ? sheaf_type_from_proto(message, &type) : SHEAF_OK;
-    sheaf_release(type);
-    return status;
+    SHEAF_SCOPED sheaf_type *type = NULL;
+    return message && message->kind_case ? sheaf_type_from_proto(message, &type) : SHEAF_OK;
 }
 
 static sheaf_status visit(sheaf_leaves *leaves, const Sheaf__Computation *message) {
@@ -71,7 +69,7 @@ static sheaf_status visit(sheaf_leaves *leaves, const Sheaf__Computation *messag
             return SHEAF_OK;
         return sheaf_unsupported("the intrinsic %s", message->intrinsic->uri);
     case SHEAF__COMPUTATION__KIND_LAMBDA:
-        SHEAF_TRY(sheaf_gaps_note(&leaves->gaps, check_type(message->type)));
+        SHEAF_TRY(sheaf_unsupported_collect(&leaves->unsupported, check_type(message->type)));
         return sheaf_leaves_collect(leaves, message->lambda->result);
     case SHEAF__COMPUTATION__KIND_BLOCK:
         for (size_t i = 0; i < message->block->n_local; i++)
@@ -104,7 +102,7 @@ sheaf_status sheaf_leaves_collect(sheaf_leaves *leaves, const Sheaf__Computation
         return SHEAF_OK;
     if (message->json.len)
         return add_stored(leaves, message);
-    return sheaf_gaps_note(&leaves->gaps, visit(leaves, message));
+    return sheaf_unsupported_collect(&leaves->unsupported, visit(leaves, message));
 }
 
 void sheaf_leaves_clear(sheaf_leaves *leaves) {

@@ -11,7 +11,7 @@ typedef struct sheaf_leaves {
     const sheaf_library *library;
     sheaf_arena arena;
     sheaf_index by_address;
-    sheaf_gaps gaps;
+    sheaf_unsupported_list unsupported;
     size_t graph_count;
 } sheaf_leaves;
 

@@ -1,25 +1,22 @@
-/* Programs that TensorFlow Federated serialized. */
+/* Loads programs that TensorFlow Federated serialized: the functions of sheaf/tff.h. */
 #include "sheaf/tff.h"
 
 #include "importers/tff/convert.h"
 #include "serialization/computation_file.h"
 
 sheaf_status sheaf_computation_from_tff(const void *bytes, size_t size, sheaf_computation **out) {
-    Sheaf__Computation *message;
-    sheaf_computation *program = NULL;
+    SHEAF_SCOPED Sheaf__Computation *message = NULL;
+    SHEAF_SCOPED sheaf_computation *program = NULL;
     SHEAF_TRY(sheaf_message_read(&sheaf__computation__descriptor, bytes, size, &message));
-    sheaf_status status = sheaf_computation_from_proto(NULL, message, &program);
-    sheaf_release(message);
-    if (!status)
-        status = sheaf_check_inlining(program);
-    if (status)
-        sheaf_release(program);
-    else
-        *out = program;
-    return status;
+    SHEAF_TRY(sheaf_computation_from_proto(NULL, message, &program));
+    sheaf_release(SHEAF_TAKE(message)); /* inlining needs memory of its own */
+    SHEAF_TRY(sheaf_check_inlining(program));
+    *out = SHEAF_TAKE(program);
+    return SHEAF_OK;
 }
 
-/* A message starts with the key of its type, and a dtype's key is a byte that no text has. */
+/* A message starts with the tag of its type field, a newline, and has a dtype's tag later on, a
+ * control character that no text has. */
 static bool is_message(const char *path, const sheaf_bytes *bytes) {
     if (sheaf_file_has_extension(path, ".pb"))
         return true;
@@ -32,13 +29,10 @@ static bool is_message(const char *path, const sheaf_bytes *bytes) {
 }
 
 sheaf_status sheaf_computation_load_tff(const char *path, sheaf_computation **out) {
-    sheaf_bytes *bytes;
+    SHEAF_SCOPED sheaf_bytes *bytes = NULL;
     SHEAF_TRY(sheaf_file_read(path, &bytes));
-    sheaf_status status =
-        is_message(path, bytes)
-            ? sheaf_annotate(sheaf_computation_from_tff(bytes->data, bytes->size, out), "%s",
-                             sheaf_file_label(path))
-            : sheaf_program_read(NULL, path, bytes, out);
-    sheaf_release(bytes);
-    return status;
+    if (!is_message(path, bytes))
+        return sheaf_program_read(NULL, path, bytes, out);
+    return sheaf_annotate(sheaf_computation_from_tff(bytes->data, bytes->size, out), "%s",
+                          sheaf_file_label(path));
 }

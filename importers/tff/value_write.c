@@ -1,4 +1,4 @@
-/* Values as messages, which point into them. */
+/* Writes values as TFF's messages, which point into the values. */
 #include "computations/closure.h"
 #include "computations/scope.h"
 #include "computations/shorthand.h"
@@ -107,14 +107,11 @@ static sheaf_node *build_maker(sheaf_builder *builder, const sheaf_computation *
 
 static sheaf_status write_maker(sheaf_arena *arena, const sheaf_closure *closure,
                                 Sheaf__Computation **out) {
-    sheaf_builder *builder;
-    sheaf_computation *maker;
+    SHEAF_SCOPED sheaf_builder *builder = NULL;
+    SHEAF_SCOPED sheaf_computation *maker = NULL;
     SHEAF_TRY(sheaf_builder_create(&builder));
-    sheaf_status status =
-        sheaf_builder_finish(builder, build_maker(builder, closure->body, closure->count), &maker);
-    sheaf_release(builder);
-    SHEAF_TRY(status);
-    SHEAF_TRY(sheaf_arena_hold(arena, maker));
+    SHEAF_TRY(
+        sheaf_builder_finish(builder, build_maker(builder, closure->body, closure->count), &maker));
     return sheaf_computation_to_proto(arena, maker, out);
 }
 

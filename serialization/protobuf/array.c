@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "computations/ops/ops.h"
-#include "serialization/protobuf/unsupported.h"
+#include "serialization/unsupported.h"
 
 #define ROW(dtype, number, list)                                                                   \
     [SHEAF_##dtype] = {SHEAF__DATA_TYPE__DT_##number, SHEAF__ARRAY__KIND_##list##_LIST}

@@ -4,7 +4,7 @@
 
 #include "serialization/protobuf/message.h"
 #include "serialization/protobuf/type.pb-c.h"
-#include "serialization/protobuf/unsupported.h"
+#include "serialization/unsupported.h"
 #include "sheaf/type.h"
 
 SHEAF_MUST_USE sheaf_status sheaf_type_from_proto(const Sheaf__Type *message, sheaf_type **out);

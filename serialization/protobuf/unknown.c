@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/object.h"
-#include "serialization/protobuf/unsupported.h"
+#include "serialization/unsupported.h"
 
 #define PACKAGE "sheaf."
 

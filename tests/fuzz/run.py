@@ -33,7 +33,7 @@ TARGETS = {
     "csv": (512, FORMATS),
     "leaf": (512, FORMATS),
     "protobuf": (4096, ("serialization/protobuf/*.c", *PROGRAMS)),
-    "graph": (13312, ("importers/tensorflow/**/*.[ch]",)),
+    "graph": (13312, ("importers/tensorflow/**/*.[ch]", "importers/common/*.[ch]")),
     "grpc": (8192, ("transports/grpc/*.c",)),
     "link": (4096, PROGRAMS),
 }

@@ -45,6 +45,12 @@ class LayoutTest(unittest.TestCase):
             self.assert_includes(layer, lambda source, header: not header.startswith(REMOTE)
                                  or source.startswith((*REMOTE, MPI_LAUNCHER)))
 
+    def test_the_importers_toolkit_knows_no_format(self):
+        self.assert_includes("importers/common", lambda _, header: not header.startswith(REMOTE)
+                             or header.startswith("importers/common/"))
+        for source in (ROOT / "importers/common").iterdir():
+            self.assertNotRegex(source.read_text(), r"#include <protobuf|\bsheaf_tf_|Sheaf__")
+
     def test_the_command_and_the_examples_use_the_public_api(self):
         self.assert_includes("cli", lambda source, header: header.startswith(("sheaf/", "cli/"))
                              or (source.startswith(MPI_LAUNCHER) and header in LAUNCHERS_HEADERS))

@@ -1,23 +1,22 @@
 /* Datasets, which are sequences of flat tuples. */
-#include "importers/tensorflow/flow.h"
+#include "importers/tensorflow/control_flow.h"
 #include "importers/tensorflow/ops/ops.h"
 #include "importers/tensorflow/pipeline.h"
-#include "importers/tensorflow/seen.h"
 #include "serialization/protobuf/array.h"
 
-static sheaf_node *lower_rows(tf_call *call) {
+static sheaf_node *lower_rows(sheaf_lowering *call) {
     return APPLY(call, "sequence_rows", sheaf_build_tuple(call->builder, call->count, call->in));
 }
 
-static sheaf_node *lower_single(tf_call *call) {
+static sheaf_node *lower_single(sheaf_lowering *call) {
     return FORMULA(call, "element: sequence_map((i: int32 -> element), sequence_range(1))",
-                   sheaf_tf_tuple(call->importer, inputs_from(call, 0)));
+                   sheaf_tf_tuple(tf_call_of(call)->importer, inputs_from(call, 0)));
 }
 
-static sheaf_node *lower_range(tf_call *call) {
-    sheaf_node *step =
-        sheaf_tf_require(call, call->in[2], APPLY(call, "not_equal", call->in[2], number(call, 0)),
-                         "the step is zero");
+static sheaf_node *lower_range(sheaf_lowering *call) {
+    sheaf_node *step = sheaf_lower_require(call, call->in[2],
+                                           APPLY(call, "not_equal", call->in[2], number(call, 0)),
+                                           "the step is zero");
     sheaf_node *numbers = FORMULA(call,
                                   "start, stop, step: sequence_map((i: int64 -> start + i * step), "
                                   "sequence_range(maximum(-floor_divide(start - stop, step), 0)))",
@@ -33,33 +32,33 @@ static sheaf_node *lower_range(tf_call *call) {
 }
 
 /* A negative count has no end. */
-static sheaf_node *count_of(tf_call *call) {
+static sheaf_node *count_of(sheaf_lowering *call) {
     sheaf_node *count = cast(call, call->in[1], SHEAF_INT64);
     return APPLY(call, "where", APPLY(call, "less", count, number(call, 0)), int64(call, INT64_MAX),
                  count);
 }
 
-static sheaf_node *lower_counted(tf_call *call) {
-    return APPLY(call, call->op->text, call->in[0], count_of(call));
+static sheaf_node *lower_counted(sheaf_lowering *call) {
+    return APPLY(call, tf_call_of(call)->op->text, call->in[0], count_of(call));
 }
 
 /* Opens a function of the elements of `sequence`, and gives its parameter. */
-static sheaf_node *open_element(tf_call *call, const sheaf_node *sequence) {
+static sheaf_node *open_element(sheaf_lowering *call, const sheaf_node *sequence) {
     return sheaf_build_parameter(call->builder, sequence ? sequence->type->element : NULL);
 }
 
 /* Closes that function, and applies `intrinsic` to it and to the sequence. */
-static sheaf_node *close_over(tf_call *call, const char *intrinsic, sheaf_node *result,
+static sheaf_node *close_over(sheaf_lowering *call, const char *intrinsic, sheaf_node *result,
                               sheaf_node *sequence) {
     return APPLY(call, intrinsic, sheaf_build_lambda(call->builder, result), sequence);
 }
 
-static sheaf_node *take_field(tf_call *call, sheaf_node *sequence, size_t index) {
+static sheaf_node *take_field(sheaf_lowering *call, sheaf_node *sequence, size_t index) {
     sheaf_node *field = sheaf_build_item(call->builder, open_element(call, sequence), index);
     return close_over(call, "sequence_map", field, sequence);
 }
 
-static sheaf_node *lower_skip(tf_call *call) {
+static sheaf_node *lower_skip(sheaf_lowering *call) {
     sheaf_node *count = count_of(call);
     sheaf_node *numbered = APPLY(call, "sequence_zip", call->in[0],
                                  APPLY(call, "sequence_range", int64(call, INT64_MAX)));
@@ -69,11 +68,11 @@ static sheaf_node *lower_skip(tf_call *call) {
 }
 
 /* Only full batches, whose size then shows in their type if it is a constant. */
-static sheaf_node *drop_remainder(tf_call *call, sheaf_node *batches) {
+static sheaf_node *drop_remainder(sheaf_lowering *call, sheaf_node *batches) {
     sheaf_node *size = call->in[1];
     sheaf_node *first = sheaf_build_item(call->builder, open_element(call, batches), 0);
     sheaf_node *is_full =
-        APPLY(call, "equal", sheaf_tf_size(call, first, 0), cast(call, size, SHEAF_INT64));
+        APPLY(call, "equal", sheaf_lower_size(call, first, 0), cast(call, size, SHEAF_INT64));
     sheaf_node *is_kept =
         APPLY(call, "logical_or", is_full, APPLY(call, "logical_not", call->in[2]));
     batches = close_over(call, "sequence_filter", is_kept, batches);
@@ -86,10 +85,11 @@ static sheaf_node *drop_remainder(tf_call *call, sheaf_node *batches) {
         *column = APPLY(call, "ensure_shape", *column,
                         SHAPE(call, size, APPLY(call, "broadcast_to", int64(call, -1), rest)));
     }
-    return close_over(call, "sequence_map", sheaf_tf_tuple(call->importer, columns), batches);
+    return close_over(call, "sequence_map", sheaf_tf_tuple(tf_call_of(call)->importer, columns),
+                      batches);
 }
 
-static sheaf_node *lower_batch(tf_call *call) {
+static sheaf_node *lower_batch(sheaf_lowering *call) {
     sheaf_node *batches = APPLY(call, "sequence_batch", call->in[0], call->in[1]);
     const sheaf_node *drops = call->count > 2 ? call->in[2] : NULL;
     if (!drops ||
@@ -99,12 +99,12 @@ static sheaf_node *lower_batch(tf_call *call) {
     return drop_remainder(call, batches);
 }
 
-static sheaf_node *lower_unbatch(tf_call *call) {
+static sheaf_node *lower_unbatch(sheaf_lowering *call) {
     sheaf_node *rows = APPLY(call, "sequence_rows", open_element(call, call->in[0]));
     return APPLY(call, "sequence_flatten", close_over(call, "sequence_map", rows, call->in[0]));
 }
 
-static sheaf_node *lower_zip(tf_call *call) {
+static sheaf_node *lower_zip(sheaf_lowering *call) {
     sheaf_builder *builder = call->builder;
     sheaf_node *zipped =
         APPLY(call, "sequence_zip", sheaf_build_tuple(builder, call->count, call->in));
@@ -114,7 +114,7 @@ static sheaf_node *lower_zip(tf_call *call) {
                       zipped);
 }
 
-static sheaf_node *lower_concatenate(tf_call *call) {
+static sheaf_node *lower_concatenate(sheaf_lowering *call) {
     sheaf_builder *builder = call->builder;
     const sheaf_type *type = sheaf_tf_common_type(builder, call->in[0]->type, call->in[1]->type);
     return FORMULA(call,
@@ -126,36 +126,37 @@ static sheaf_node *lower_concatenate(tf_call *call) {
 
 /* The row's text names the function. After the dataset come the state and what it captures, and
  * then `hints` more. */
-static tf_stage read_stage(tf_call *call, tf_stage_kind kind, size_t hints) {
+static tf_stage read_stage(sheaf_lowering *call, tf_stage_kind kind, size_t hints) {
     size_t carried =
         kind == TF_SCAN || kind == TF_REDUCE ? sheaf_tf_list(call, "Tstate")->n_type : 0;
     tf_values given = some_of(inputs_from(call, 1), 0, call->count - 1 - hints);
-    return (tf_stage){kind, sheaf_tf_function(call, call->op->text), some_of(given, 0, carried),
-                      .captured = some_of(given, carried, SIZE_MAX)};
+    return (tf_stage){kind, sheaf_tf_function(call, tf_call_of(call)->op->text),
+                      some_of(given, 0, carried), .captured = some_of(given, carried, SIZE_MAX)};
 }
 
-static tf_value extend(tf_call *call, size_t hints) {
-    return sheaf_tf_extend(call->importer, call->values[0],
-                           read_stage(call, call->op->variant, hints));
+static tf_value extend(sheaf_lowering *call, size_t hints) {
+    return sheaf_tf_extend(tf_call_of(call)->importer, tf_call_of(call)->values[0],
+                           read_stage(call, variant_of(call), hints));
 }
 
-static sheaf_node *lower_stage(tf_call *call) {
+static sheaf_node *lower_stage(sheaf_lowering *call) {
     return sheaf_tf_return_one(call, extend(call, 0));
 }
 
-static sheaf_node *lower_parallel_map(tf_call *call) {
+static sheaf_node *lower_parallel_map(sheaf_lowering *call) {
     return sheaf_tf_return_one(call, extend(call, 1));
 }
 
-static sheaf_node *lower_flat_map(tf_call *call) {
-    tf_value dataset = sheaf_tf_drained(call->importer, extend(call, 0));
+static sheaf_node *lower_flat_map(sheaf_lowering *call) {
+    tf_value dataset = sheaf_tf_flush_stages(tf_call_of(call)->importer, extend(call, 0));
     dataset.node = APPLY(call, "sequence_flatten", take_field(call, dataset.node, 0));
     return sheaf_tf_return_one(call, dataset);
 }
 
-static sheaf_node *lower_reduce(tf_call *call) {
-    return sheaf_tf_return(
-        call, sheaf_tf_consume(call->importer, call->values[0], read_stage(call, TF_REDUCE, 0)));
+static sheaf_node *lower_reduce(sheaf_lowering *call) {
+    return sheaf_tf_return(call,
+                           sheaf_tf_consume(tf_call_of(call)->importer, tf_call_of(call)->values[0],
+                                            read_stage(call, TF_REDUCE, 0)));
 }
 
 #define STAGE(name, inputs, lower, function, kind)                                                 \

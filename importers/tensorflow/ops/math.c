@@ -3,7 +3,7 @@
 
 #include "importers/tensorflow/ops/ops.h"
 
-static sheaf_node *lower_sum(tf_call *call) {
+static sheaf_node *lower_sum(sheaf_lowering *call) {
     sheaf_node *total = call->in[0];
     for (size_t i = 1; i < call->count; i++)
         total = call->in[0]->type->kind == SHEAF_STRUCT
@@ -13,15 +13,15 @@ static sheaf_node *lower_sum(tf_call *call) {
 }
 
 /* A list keeps its length, and an optional whether it has a value. */
-static sheaf_node *lower_zeros(tf_call *call) {
+static sheaf_node *lower_zeros(sheaf_lowering *call) {
     if (call->in[0]->type->kind == SHEAF_STRUCT)
         return FORMULA(call, "x: <x[0], zeros_like(x[1])>", call->in[0]);
     return APPLY(call, "zeros_like", call->in[0]);
 }
 
-/* Veltkamp's split rounds to the bits that `unit` leaves. Where that goes away from zero, the
- * number before is taken. Whatever is too large to split overflows anyway. */
-static sheaf_node *truncated(tf_call *call, sheaf_node *x, int bits) {
+/* Veltkamp's split rounds to the bits that `unit` leaves. Where that rounds away from zero, the
+ * next number towards zero is taken. Whatever is too large to split overflows anyway. */
+static sheaf_node *truncated(sheaf_lowering *call, sheaf_node *x, int bits) {
     sheaf_node *unit = sheaf_build_scalar(call->builder, SHEAF_FLOAT64, ldexp(1, -bits));
     return FORMULA(call,
                    "x, unit: let factor = unit * 9007199254740992.0 + 1, a = x * factor, "
@@ -32,7 +32,7 @@ static sheaf_node *truncated(tf_call *call, sheaf_node *x, int bits) {
 }
 
 /* `Truncate` matters only from one float to a narrower one. */
-static sheaf_node *lower_cast(tf_call *call) {
+static sheaf_node *lower_cast(sheaf_lowering *call) {
     static const int bits[SHEAF_DTYPE_COUNT] = {
         [SHEAF_BFLOAT16] = 8, [SHEAF_FLOAT16] = 11, [SHEAF_FLOAT32] = 24, [SHEAF_FLOAT64] = 53};
     sheaf_node *x = call->in[0];
@@ -40,34 +40,34 @@ static sheaf_node *lower_cast(tf_call *call) {
     if (!sheaf_tf_flag(call, "Truncate", false))
         return cast(call, x, dtype);
     if (is_in(x, SHEAF_COMPLEXES) || sheaf_dtype_in(dtype, SHEAF_COMPLEXES))
-        return TF_UNSUPPORTED(call->builder, "Cast of complex numbers with Truncate");
+        return SHEAF_UNSUPPORTED(call->builder, "Cast of complex numbers with Truncate");
     bool narrows = bits[dtype] && is_in(x, SHEAF_FLOATS) && bits[dtype] < bits[dtype_of(x)];
     return cast(call, narrows ? truncated(call, x, bits[dtype]) : x, dtype);
 }
 
-/* Sheaf divides an integer by zero, which TensorFlow refuses to. */
-static sheaf_node *divisor(tf_call *call) {
+/* Dividing an integer by zero is an error in TensorFlow, but not in Sheaf. */
+static sheaf_node *divisor(sheaf_lowering *call) {
     sheaf_node *y = call->in[1];
     if (!is_in(y, SHEAF_INTEGERS))
         return y;
-    return sheaf_tf_require(call, y, APPLY(call, "not_equal", y, number(call, 0)),
-                            "an integer is divided by zero");
+    return sheaf_lower_require(call, y, APPLY(call, "not_equal", y, number(call, 0)),
+                               "an integer is divided by zero");
 }
 
 /* Floats round their quotient first, so 1 // 0.1 is 10, where NumPy has 9. */
-static sheaf_node *lower_floored_quotient(tf_call *call) {
+static sheaf_node *lower_floored_quotient(sheaf_lowering *call) {
     if (is_in(call->in[0], SHEAF_FLOATS))
         return APPLY(call, "floor", APPLY(call, "divide", call->in[0], call->in[1]));
     return APPLY(call, "floor_divide", call->in[0], divisor(call));
 }
 
-static sheaf_node *lower_floored_remainder(tf_call *call) {
+static sheaf_node *lower_floored_remainder(sheaf_lowering *call) {
     return APPLY(call, "remainder", call->in[0], divisor(call));
 }
 
 /* The floored remainder of floats with different signs is rounded, and that of their magnitudes is
  * exact. The magnitude of an integer may overflow. */
-static sheaf_node *lower_truncated_remainder(tf_call *call) {
+static sheaf_node *lower_truncated_remainder(sheaf_lowering *call) {
     if (is_in(call->in[0], SHEAF_FLOATS))
         return FORMULA(call,
                        "x, y: let r = remainder(abs(x), abs(y)) in "
@@ -80,7 +80,7 @@ static sheaf_node *lower_truncated_remainder(tf_call *call) {
         call->in[0], divisor(call));
 }
 
-static sheaf_node *lower_divide(tf_call *call) {
+static sheaf_node *lower_divide(sheaf_lowering *call) {
     sheaf_node *x = call->in[0];
     if (!is_in(x, SHEAF_INTEGERS))
         return APPLY(call, "divide", x, call->in[1]);
@@ -88,11 +88,11 @@ static sheaf_node *lower_divide(tf_call *call) {
                  call->in[1]);
 }
 
-static sheaf_node *lower_power(tf_call *call) {
+static sheaf_node *lower_power(sheaf_lowering *call) {
     sheaf_node *y = call->in[1];
     if (is_in(y, SHEAF_SIGNED))
-        y = sheaf_tf_require(call, y, APPLY(call, "greater_equal", y, number(call, 0)),
-                             "an integer is raised to a negative power");
+        y = sheaf_lower_require(call, y, APPLY(call, "greater_equal", y, number(call, 0)),
+                                "an integer is raised to a negative power");
     return APPLY(call, "power", call->in[0], y);
 }
 
@@ -106,110 +106,110 @@ static bool may_broadcast(const sheaf_node *a, const sheaf_node *b) {
 }
 
 /* The variant is the answer for shapes that differ. */
-static sheaf_node *lower_equality(tf_call *call) {
+static sheaf_node *lower_equality(sheaf_lowering *call) {
     if (sheaf_tf_flag(call, "incompatible_shape_error", true) ||
         may_broadcast(call->in[0], call->in[1]))
         return sheaf_tf_lower_builtin(call);
-    return sheaf_build_scalar(call->builder, SHEAF_BOOL, call->op->variant);
+    return sheaf_build_scalar(call->builder, SHEAF_BOOL, variant_of(call));
 }
 
 /* A vector of conditions chooses whole rows. */
-static sheaf_node *lower_select(tf_call *call) {
+static sheaf_node *lower_select(sheaf_lowering *call) {
     sheaf_node *condition = call->in[0];
     if (rank_of(condition) == 1 && rank_of(call->in[1]) > 1)
-        condition = sheaf_tf_extend_rank(call, condition, rank_of(call->in[1]) - 1);
+        condition = sheaf_lower_extend_rank(call, condition, rank_of(call->in[1]) - 1);
     return APPLY(call, "where", condition, call->in[1], call->in[2]);
 }
 
-static sheaf_node *multiply_matrices(tf_call *call, bool transpose_a, bool transpose_b,
+static sheaf_node *multiply_matrices(sheaf_lowering *call, bool transpose_a, bool transpose_b,
                                      size_t most_axes) {
     sheaf_node *a = call->in[0], *b = call->in[1];
-    if (!sheaf_tf_expect_rank(call, a, 2, most_axes) ||
-        !sheaf_tf_expect_rank(call, b, 2, most_axes))
+    if (!sheaf_lower_expect_rank(call, a, 2, most_axes) ||
+        !sheaf_lower_expect_rank(call, b, 2, most_axes))
         return NULL;
     if (!transpose_a)
         return APPLY(call, transpose_b ? "matmul_transpose_b" : "matmul", a, b);
     if (transpose_b)
-        b = sheaf_tf_move_axes(call, b, rank_of(b) - 1, 1, rank_of(b) - 2);
+        b = sheaf_lower_move_axes(call, b, rank_of(b) - 1, 1, rank_of(b) - 2);
     return APPLY(call, "matmul_transpose_a", a, b);
 }
 
-static sheaf_node *lower_product(tf_call *call) {
+static sheaf_node *lower_product(sheaf_lowering *call) {
     return multiply_matrices(call, sheaf_tf_flag(call, "transpose_a", false),
                              sheaf_tf_flag(call, "transpose_b", false), 2);
 }
 
-static sheaf_node *lower_products(tf_call *call) {
+static sheaf_node *lower_products(sheaf_lowering *call) {
     return multiply_matrices(call, sheaf_tf_flag(call, "adj_x", false),
                              sheaf_tf_flag(call, "adj_y", false), SHEAF_MAX_RANK);
 }
 
 const tf_op sheaf_tf_math_ops[] = {
-    BUILTIN("Abs", "n", "abs"),
-    BUILTIN("Add", "nn", "add"),
+    BUILTIN_OP("Abs", "n", "abs"),
+    BUILTIN_OP("Add", "nn", "add"),
     {"AddN", "mm*", .lower = lower_sum},
-    BUILTIN("AddV2", "nn", "add"),
+    BUILTIN_OP("AddV2", "nn", "add"),
     {"BatchMatMul", "nn", lower_products, .attributes = "adj_x adj_y"},
     {"BatchMatMulV2", "nn", lower_products, .attributes = "adj_x adj_y"},
     {"Cast", "t", lower_cast, .attributes = "Truncate"},
-    BUILTIN("Ceil", "n", "ceil"),
-    BUILTIN("ClipByValue", "nnn", "clip"),
-    BUILTIN("Cos", "n", "cos"),
+    BUILTIN_OP("Ceil", "n", "ceil"),
+    BUILTIN_OP("ClipByValue", "nnn", "clip"),
+    BUILTIN_OP("Cos", "n", "cos"),
     {"Div", "nn", .lower = lower_divide},
-    BUILTIN("DivNoNan", "nn", "divide_or_zero"),
+    BUILTIN_OP("DivNoNan", "nn", "divide_or_zero"),
     {"Equal", "tt", lower_equality, "equal", "incompatible_shape_error", .variant = false},
-    BUILTIN("Exp", "n", "exp"),
-    WRITTEN("Expm1", "n", "x: tanh(x / 2) * (exp(x) + 1)"),
-    BUILTIN("Floor", "n", "floor"),
+    BUILTIN_OP("Exp", "n", "exp"),
+    FORMULA_OP("Expm1", "n", "x: tanh(x / 2) * (exp(x) + 1)"),
+    BUILTIN_OP("Floor", "n", "floor"),
     {"FloorDiv", "nn", .lower = lower_floored_quotient},
     {"FloorMod", "nn", .lower = lower_floored_remainder},
-    BUILTIN("Greater", "nn", "greater"),
-    BUILTIN("GreaterEqual", "nn", "greater_equal"),
-    BUILTIN("IsFinite", "n", "isfinite"),
-    WRITTEN("IsInf", "n", "x: logical_not(logical_or(isfinite(x), isnan(x)))"),
-    BUILTIN("IsNan", "n", "isnan"),
-    WRITTEN("L2Loss", "n", "x: sum(square(x)) / 2"),
-    BUILTIN("Less", "nn", "less"),
-    BUILTIN("LessEqual", "nn", "less_equal"),
-    BUILTIN("Log", "n", "log"),
-    BUILTIN("Log1p", "n", "log1p"),
-    BUILTIN("LogicalAnd", "tt", "logical_and"),
-    BUILTIN("LogicalNot", "t", "logical_not"),
-    BUILTIN("LogicalOr", "tt", "logical_or"),
+    BUILTIN_OP("Greater", "nn", "greater"),
+    BUILTIN_OP("GreaterEqual", "nn", "greater_equal"),
+    BUILTIN_OP("IsFinite", "n", "isfinite"),
+    FORMULA_OP("IsInf", "n", "x: logical_not(logical_or(isfinite(x), isnan(x)))"),
+    BUILTIN_OP("IsNan", "n", "isnan"),
+    FORMULA_OP("L2Loss", "n", "x: sum(square(x)) / 2"),
+    BUILTIN_OP("Less", "nn", "less"),
+    BUILTIN_OP("LessEqual", "nn", "less_equal"),
+    BUILTIN_OP("Log", "n", "log"),
+    BUILTIN_OP("Log1p", "n", "log1p"),
+    BUILTIN_OP("LogicalAnd", "tt", "logical_and"),
+    BUILTIN_OP("LogicalNot", "t", "logical_not"),
+    BUILTIN_OP("LogicalOr", "tt", "logical_or"),
     {"MatMul", "nn", lower_product, .attributes = "transpose_a transpose_b"},
-    BUILTIN("Maximum", "nn", "maximum"),
-    BUILTIN("Minimum", "nn", "minimum"),
+    BUILTIN_OP("Maximum", "nn", "maximum"),
+    BUILTIN_OP("Minimum", "nn", "minimum"),
     {"Mod", "nn", .lower = lower_truncated_remainder},
-    BUILTIN("Mul", "nn", "multiply"),
-    WRITTEN("MulNoNan", "nn", "x, y: where(equal(y, 0), 0, x * y)"),
-    BUILTIN("Neg", "n", "negative"),
+    BUILTIN_OP("Mul", "nn", "multiply"),
+    FORMULA_OP("MulNoNan", "nn", "x, y: where(equal(y, 0), 0, x * y)"),
+    BUILTIN_OP("Neg", "n", "negative"),
     {"NotEqual", "tt", lower_equality, "not_equal", "incompatible_shape_error", .variant = true},
-    BUILTIN("OnesLike", "t", "ones_like"),
+    BUILTIN_OP("OnesLike", "t", "ones_like"),
     {"Pow", "nn", .lower = lower_power},
     {"RealDiv", "nn", .lower = lower_divide},
-    WRITTEN("Reciprocal", "n", "x: 1 / x"),
-    WRITTEN("ReciprocalGrad", "nn", "y, dy: where(equal(dy, 0), 0, -dy * square(y))"),
-    BUILTIN("Rint", "n", "round"),
-    BUILTIN("Round", "n", "round"),
-    WRITTEN("Rsqrt", "n", "x: 1 / sqrt(x)"),
-    WRITTEN("RsqrtGrad", "nn", "y, dy: where(equal(dy, 0), 0, -0.5 * dy * y * square(y))"),
+    FORMULA_OP("Reciprocal", "n", "x: 1 / x"),
+    FORMULA_OP("ReciprocalGrad", "nn", "y, dy: where(equal(dy, 0), 0, -dy * square(y))"),
+    BUILTIN_OP("Rint", "n", "round"),
+    BUILTIN_OP("Round", "n", "round"),
+    FORMULA_OP("Rsqrt", "n", "x: 1 / sqrt(x)"),
+    FORMULA_OP("RsqrtGrad", "nn", "y, dy: where(equal(dy, 0), 0, -0.5 * dy * y * square(y))"),
     {"Select", "ttt", .lower = lower_select},
-    BUILTIN("SelectV2", "ttt", "where"),
-    BUILTIN("Sigmoid", "n", "sigmoid"),
-    WRITTEN("SigmoidGrad", "nn", "y, dy: dy * y * (1 - y)"),
-    BUILTIN("Sign", "n", "sign"),
-    BUILTIN("Sin", "n", "sin"),
-    BUILTIN("Sqrt", "n", "sqrt"),
-    WRITTEN("SqrtGrad", "nn", "y, dy: where(equal(dy, 0), 0, 0.5 * dy / y)"),
-    BUILTIN("Square", "n", "square"),
-    WRITTEN("SquaredDifference", "nn", "x, y: square(x - y)"),
-    BUILTIN("Sub", "nn", "subtract"),
-    WRITTEN("Tan", "n", "x: sin(x) / cos(x)"),
-    BUILTIN("Tanh", "n", "tanh"),
-    WRITTEN("TanhGrad", "nn", "y, dy: dy * (1 - square(y))"),
+    BUILTIN_OP("SelectV2", "ttt", "where"),
+    BUILTIN_OP("Sigmoid", "n", "sigmoid"),
+    FORMULA_OP("SigmoidGrad", "nn", "y, dy: dy * y * (1 - y)"),
+    BUILTIN_OP("Sign", "n", "sign"),
+    BUILTIN_OP("Sin", "n", "sin"),
+    BUILTIN_OP("Sqrt", "n", "sqrt"),
+    FORMULA_OP("SqrtGrad", "nn", "y, dy: where(equal(dy, 0), 0, 0.5 * dy / y)"),
+    BUILTIN_OP("Square", "n", "square"),
+    FORMULA_OP("SquaredDifference", "nn", "x, y: square(x - y)"),
+    BUILTIN_OP("Sub", "nn", "subtract"),
+    FORMULA_OP("Tan", "n", "x: sin(x) / cos(x)"),
+    BUILTIN_OP("Tanh", "n", "tanh"),
+    FORMULA_OP("TanhGrad", "nn", "y, dy: dy * (1 - square(y))"),
     {"TruncateMod", "nn", .lower = lower_truncated_remainder},
-    WRITTEN("Xdivy", "nn", "x, y: where(equal(x, 0), 0, x / y)"),
-    WRITTEN("Xlogy", "nn", "x, y: where(equal(x, 0), 0, x * log(y))"),
+    FORMULA_OP("Xdivy", "nn", "x, y: where(equal(x, 0), 0, x / y)"),
+    FORMULA_OP("Xlogy", "nn", "x, y: where(equal(x, 0), 0, x * log(y))"),
     {"ZerosLike", "m", .lower = lower_zeros},
     {0},
 };

@@ -1,6 +1,5 @@
-/* Random tensors with TensorFlow's own bits: element i is made of the next words of a Philox
- * stream.
- */
+/* Random tensors with the same bits as TensorFlow's: element i is made of the next words of a
+ * Philox stream. */
 #include "importers/tensorflow/ops/ops.h"
 
 enum algorithm {
@@ -20,7 +19,7 @@ typedef struct stream {
 } stream;
 
 /* One block under a fixed key turns two seeds into a key and the high half of a counter. */
-static stream scramble(tf_call *call, sheaf_node *seeds) {
+static stream scramble(sheaf_lowering *call, sheaf_node *seeds) {
     sheaf_node *both = FORMULA(
         call,
         "seeds: let words = cast(philox(const(uint64, 163851598941452064), cast(seeds, uint64), "
@@ -31,16 +30,16 @@ static stream scramble(tf_call *call, sheaf_node *seeds) {
                     sheaf_build_item(call->builder, both, 1)};
 }
 
-static sheaf_node *lower_key_and_counter(tf_call *call) {
+static sheaf_node *lower_key_and_counter(sheaf_lowering *call) {
     stream made = scramble(call, call->in[0]);
     return RETURN(call, APPLY(call, "reshape", made.key, number(call, 1)), made.counter);
 }
 
-static sheaf_node *lower_algorithm(tf_call *call) {
+static sheaf_node *lower_algorithm(sheaf_lowering *call) {
     return number(call, PHILOX);
 }
 
-static sheaf_node *lower_key_counter_and_algorithm(tf_call *call) {
+static sheaf_node *lower_key_counter_and_algorithm(sheaf_lowering *call) {
     stream made = scramble(call, call->in[0]);
     return RETURN(call, APPLY(call, "reshape", made.key, number(call, 1)), made.counter,
                   lower_algorithm(call));
@@ -49,7 +48,8 @@ static sheaf_node *lower_key_counter_and_algorithm(tf_call *call) {
 #define WORD(place) "cast(philox(key, counter, " place "), uint64)"
 
 /* In [0, 1), from the low bits of one word or of two. */
-static sheaf_node *draw_uniform(tf_call *call, stream from, sheaf_node *places, sheaf_dtype dtype) {
+static sheaf_node *draw_uniform(sheaf_lowering *call, stream from, sheaf_node *places,
+                                sheaf_dtype dtype) {
     static const int64_t steps[SHEAF_DTYPE_COUNT] = {
         [SHEAF_BFLOAT16] = 1 << 7, [SHEAF_FLOAT16] = 1 << 10, [SHEAF_FLOAT32] = 1 << 23};
     if (dtype == SHEAF_FLOAT64)
@@ -64,8 +64,9 @@ static sheaf_node *draw_uniform(tf_call *call, stream from, sheaf_node *places, 
     return cast(call, drawn, dtype);
 }
 
-/* Box and Muller's pairs. */
-static sheaf_node *draw_normal(tf_call *call, stream from, sheaf_node *places, sheaf_dtype dtype) {
+/* The Box-Muller transform. */
+static sheaf_node *draw_normal(sheaf_lowering *call, stream from, sheaf_node *places,
+                               sheaf_dtype dtype) {
     sheaf_node *first = FORMULA(call, "i: i - remainder(i, 2)", places);
     sheaf_node *second = APPLY(call, "add", first, number(call, 1));
     return FORMULA(call,
@@ -77,7 +78,7 @@ static sheaf_node *draw_normal(tf_call *call, stream from, sheaf_node *places, s
 
 /* Each four elements are the first four normal draws below 2 in their own 1,024 words. Sixteen
  * draws have fewer than four such once in 10^14 times, which leaves a zero. */
-static sheaf_node *draw_truncated(tf_call *call, stream from, sheaf_node *places) {
+static sheaf_node *draw_truncated(sheaf_lowering *call, stream from, sheaf_node *places) {
     sheaf_node *tries = FORMULA(
         call, "i: expand_dims(floor_divide(i, 4) * 1024, -1) + arange(const(int64, 16))", places);
     return FORMULA(call,
@@ -88,9 +89,9 @@ static sheaf_node *draw_truncated(tf_call *call, stream from, sheaf_node *places
 }
 
 /* The last two inputs are the bounds. */
-static sheaf_node *draw_integers(tf_call *call, stream from, sheaf_node *places) {
+static sheaf_node *draw_integers(sheaf_lowering *call, stream from, sheaf_node *places) {
     sheaf_node *low = call->in[call->count - 2], *high = call->in[call->count - 1];
-    high = sheaf_tf_require(call, high, APPLY(call, "less", low, high), "the range is empty");
+    high = sheaf_lower_require(call, high, APPLY(call, "less", low, high), "the range is empty");
     sheaf_node *bits =
         FORMULA(call,
                 sheaf_dtypes[dtype_of(low)].size == sizeof(uint64_t)
@@ -102,43 +103,45 @@ static sheaf_node *draw_integers(tf_call *call, stream from, sheaf_node *places)
     return cast(call, drawn, dtype_of(low));
 }
 
-static sheaf_node *draw(tf_call *call, stream from) {
-    sheaf_node *places = sheaf_tf_positions(call, sheaf_tf_like(call, call->in[0]));
-    if (call->op->variant == INTEGERS)
+static sheaf_node *draw(sheaf_lowering *call, stream from) {
+    sheaf_node *places = sheaf_lower_iota(call, sheaf_lower_like(call, call->in[0]));
+    if (variant_of(call) == INTEGERS)
         return draw_integers(call, from, places);
     sheaf_dtype dtype = sheaf_tf_dtype(call, "dtype", SHEAF_FLOAT32);
-    unsigned families = call->op->variant == UNIFORM ? SHEAF_FLOATS | SHEAF_HALVES : SHEAF_FLOATS;
+    unsigned families = variant_of(call) == UNIFORM ? SHEAF_FLOATS | SHEAF_HALVES : SHEAF_FLOATS;
     if (!sheaf_dtype_in(dtype, families) ||
-        (dtype == SHEAF_FLOAT64 && call->op->variant == TRUNCATED))
-        return TF_UNSUPPORTED(call->builder, "%s of %s", call->op->name, sheaf_dtypes[dtype].name);
-    if (call->op->variant == TRUNCATED)
+        (dtype == SHEAF_FLOAT64 && variant_of(call) == TRUNCATED))
+        return SHEAF_UNSUPPORTED(call->builder, "%s of %s", call->op_name,
+                                 sheaf_dtypes[dtype].name);
+    if (variant_of(call) == TRUNCATED)
         return draw_truncated(call, from, places);
-    return (call->op->variant == NORMAL ? draw_normal : draw_uniform)(call, from, places, dtype);
+    return (variant_of(call) == NORMAL ? draw_normal : draw_uniform)(call, from, places, dtype);
 }
 
-static sheaf_node *lower_seeded(tf_call *call) {
+static sheaf_node *lower_seeded(sheaf_lowering *call) {
     return draw(call, scramble(call, call->in[1]));
 }
 
-static sheaf_node *lower_keyed(tf_call *call) {
+static sheaf_node *lower_keyed(sheaf_lowering *call) {
     sheaf_node *algorithm = call->in[3];
     sheaf_node *is_philox =
         APPLY(call, "logical_or", APPLY(call, "equal", algorithm, number(call, PHILOX)),
               APPLY(call, "equal", algorithm, number(call, AUTOMATIC)));
-    sheaf_node *key = sheaf_tf_require(call, call->in[1], is_philox, "the algorithm is not Philox");
+    sheaf_node *key =
+        sheaf_lower_require(call, call->in[1], is_philox, "the algorithm is not Philox");
     if (is_literal(is_philox) && key != call->in[1])
-        return TF_UNSUPPORTED(call->builder, "%s with an algorithm other than Philox",
-                              call->op->name);
-    return draw(call,
-                (stream){APPLY(call, "gather", key, number(call, 0)),
-                         sheaf_tf_window(call, call->in[2], 0, int64(call, 0), int64(call, 2))});
+        return SHEAF_UNSUPPORTED(call->builder, "%s with an algorithm other than Philox",
+                                 call->op_name);
+    return draw(call, (stream){APPLY(call, "gather", key, number(call, 0)),
+                               sheaf_lower_slice_axis(call, call->in[2], 0, int64(call, 0),
+                                                      int64(call, 2))});
 }
 
-/* What the op gives the first time. One without seeds takes its node's name for one. */
-static sheaf_node *lower_first_draw(tf_call *call) {
+/* What a stateful op gives on its first run. Without seeds, it is seeded by its node's name. */
+static sheaf_node *lower_first_draw(sheaf_lowering *call) {
     int64_t seeds[] = {sheaf_tf_integer(call, "seed", 0), sheaf_tf_integer(call, "seed2", 0)};
     if (!seeds[0] && !seeds[1])
-        seeds[0] = (int64_t)sheaf_seed_of_name(call->def->name);
+        seeds[0] = (int64_t)sheaf_seed_of_name(call->node_name);
     sheaf_node *counter = sheaf_build_sizes(call->builder, 2, (int64_t[]){0, seeds[1]});
     return draw(call, (stream){cast(call, int64(call, seeds[0]), SHEAF_UINT64),
                                cast(call, counter, SHEAF_UINT64)});
@@ -147,7 +150,7 @@ static sheaf_node *lower_first_draw(tf_call *call) {
 #define STATEFUL(name, distribution)                                                               \
     {                                                                                              \
         name, "i", lower_first_draw, .attributes = "seed seed2", .variant = (distribution),        \
-                                     .varies = true                                                \
+                                     .is_stateful = true                                           \
     }
 
 const tf_op sheaf_tf_random_ops[] = {

@@ -10,8 +10,8 @@ enum reduction {
     MIN
 };
 
-static sheaf_node *identity_of(tf_call *call, sheaf_dtype dtype) {
-    bool lowest = call->op->variant == MAX;
+static sheaf_node *identity_of(sheaf_lowering *call, sheaf_dtype dtype) {
+    bool lowest = variant_of(call) == MAX;
     if (!sheaf_dtype_in(dtype, SHEAF_INTEGERS))
         return sheaf_build_scalar(call->builder, dtype, lowest ? -INFINITY : INFINITY);
     bool is_signed = sheaf_dtype_in(dtype, SHEAF_SIGNED);
@@ -19,13 +19,14 @@ static sheaf_node *identity_of(tf_call *call, sheaf_dtype dtype) {
     return cast(call, int64(call, (int64_t)(lowest ? ~most : most)), dtype);
 }
 
-/* The extreme of nothing is an error to Sheaf, so an axis that may be empty gets one more element.
+/* Sheaf refuses the maximum or minimum of no elements, so an axis that may be empty is padded with
+ * the identity.
  */
-static sheaf_node *never_empty(tf_call *call, sheaf_node *x, sheaf_node *axes) {
+static sheaf_node *never_empty(sheaf_lowering *call, sheaf_node *x, sheaf_node *axes) {
     int64_t widths[SHEAF_MAX_RANK][2] = {0}, rank = (int64_t)rank_of(x);
     bool pads = false;
-    for (size_t i = 0; i < (size_t)sheaf_tf_count(axes); i++) {
-        size_t axis = sheaf_tf_axis(call, sheaf_tf_integer_at(axes, i).number, rank_of(x));
+    for (size_t i = 0; i < (size_t)sheaf_static_count(axes); i++) {
+        size_t axis = sheaf_lower_axis(call, sheaf_static_integer_at(axes, i).number, rank_of(x));
         pads |= widths[axis][1] = size_of(x, axis) <= 0;
     }
     if (!pads)
@@ -38,11 +39,11 @@ static sheaf_node *never_empty(tf_call *call, sheaf_node *x, sheaf_node *axes) {
                  identity_of(call, dtype_of(x)));
 }
 
-static sheaf_node *reduce(tf_call *call, sheaf_node *x, sheaf_node *axes) {
-    if (call->op->variant == MAX || call->op->variant == MIN)
+static sheaf_node *reduce(sheaf_lowering *call, sheaf_node *x, sheaf_node *axes) {
+    if (variant_of(call) == MAX || variant_of(call) == MIN)
         x = never_empty(call, x, axes);
-    if (call->op->variant != MEAN || !is_in(x, SHEAF_INTEGERS))
-        return APPLY(call, call->op->text, x, axes);
+    if (variant_of(call) != MEAN || !is_in(x, SHEAF_INTEGERS))
+        return APPLY(call, tf_call_of(call)->op->text, x, axes);
     sheaf_node *total = APPLY(call, "sum", cast(call, x, SHEAF_INT64), axes);
     sheaf_node *count = cast(call, APPLY(call, "size", x, axes), SHEAF_INT64);
     return cast(call, FORMULA(call, "x, n: sign(x) * floor_divide(abs(x), n)", total, count),
@@ -50,8 +51,8 @@ static sheaf_node *reduce(tf_call *call, sheaf_node *x, sheaf_node *axes) {
 }
 
 /* The shape of `x` with 1 at each of the axes, which are computed. */
-static sheaf_node *reduced_shape(tf_call *call, sheaf_node *x, sheaf_node *axes) {
-    sheaf_node *sizes = sheaf_tf_sizes(call, x, 0, rank_of(x));
+static sheaf_node *reduced_shape(sheaf_lowering *call, sheaf_node *x, sheaf_node *axes) {
+    sheaf_node *sizes = sheaf_lower_sizes(call, x, 0, rank_of(x));
     return FORMULA(
         call,
         "sizes, axes: let places = where(less(axes, 0), axes + cast(size(sizes), int64), axes),"
@@ -61,37 +62,37 @@ static sheaf_node *reduced_shape(tf_call *call, sheaf_node *x, sheaf_node *axes)
 }
 
 /* Gradients sum over axes that are known only while running, and then reshape. */
-static sheaf_node *sum_over_computed(tf_call *call, bool keeps_axes) {
-    sheaf_node *x = call->in[0], *shape = call->values[1].shrinks_to;
-    if (!shape || call->values[1].broadcast_rank != rank_of(x))
+static sheaf_node *sum_over_computed(sheaf_lowering *call, bool keeps_axes) {
+    sheaf_node *x = call->in[0], *shape = tf_call_of(call)->values[1].shrinks_to;
+    if (!shape || tf_call_of(call)->values[1].broadcast_rank != rank_of(x))
         shape = reduced_shape(call, x, call->in[1]);
-    sheaf_node *total = APPLY(call, "sum_like", x, sheaf_tf_like(call, shape));
+    sheaf_node *total = APPLY(call, "sum_like", x, sheaf_lower_like(call, shape));
     if (rank_of(total) < rank_of(x))
         total = APPLY(call, "expand_dims", total,
-                      sheaf_tf_axes(call, 0, rank_of(x) - rank_of(total), SIZE_MAX));
-    return sheaf_tf_return_one(call, (tf_value){total, .is_loose = !keeps_axes});
+                      sheaf_lower_axes(call, 0, rank_of(x) - rank_of(total), SIZE_MAX));
+    return sheaf_tf_return_one(call, (tf_value){total, .has_dynamic_rank = !keeps_axes});
 }
 
-/* As many axes as are known to be given, whichever they are, are moved to the end. */
-static sheaf_node *reduce_computed(tf_call *call, bool keeps_axes) {
+/* The count of axes is known, but not which they are, so they are moved to the end first. */
+static sheaf_node *reduce_computed(sheaf_lowering *call, bool keeps_axes) {
     sheaf_node *x = call->in[0];
-    size_t rank = rank_of(x), count = sheaf_tf_length(call, call->in[1]);
-    if (!sheaf_tf_expect_rank(call, x, count, SHEAF_MAX_RANK))
+    size_t rank = rank_of(x), count = sheaf_lower_length(call, call->in[1]);
+    if (!sheaf_lower_expect_rank(call, x, count, SHEAF_MAX_RANK))
         return NULL;
-    sheaf_node *axes = sheaf_tf_computed_axes(call, call->in[1], rank);
-    sheaf_node *moved = sheaf_tf_permute(call, x, sheaf_tf_order_ending_in(call, axes, rank));
-    sheaf_node *reduced = reduce(call, moved, sheaf_tf_axes(call, rank - count, rank, SIZE_MAX));
-    return keeps_axes ? sheaf_tf_reshape(call, reduced, reduced_shape(call, x, axes)) : reduced;
+    sheaf_node *axes = sheaf_lower_computed_axes(call, call->in[1], rank);
+    sheaf_node *moved = sheaf_lower_permute(call, x, sheaf_lower_order_ending_in(call, axes, rank));
+    sheaf_node *reduced = reduce(call, moved, sheaf_lower_axes(call, rank - count, rank, SIZE_MAX));
+    return keeps_axes ? sheaf_lower_reshape(call, reduced, reduced_shape(call, x, axes)) : reduced;
 }
 
-static sheaf_node *lower_reduction(tf_call *call) {
+static sheaf_node *lower_reduction(sheaf_lowering *call) {
     sheaf_node *x = call->in[0], *axes = call->in[1];
     bool keeps_axes = sheaf_tf_flag(call, "keep_dims", false);
-    if (!sheaf_tf_count(axes))
+    if (!sheaf_static_count(axes))
         return x;
     if (sheaf_tf_try_each_axis(call, 1, rank_of(x)))
         return NULL;
-    if (sheaf_tf_count(axes) == SHEAF_ANY_SIZE && !strcmp(call->op->text, "sum"))
+    if (sheaf_static_count(axes) == SHEAF_ANY_SIZE && !strcmp(tf_call_of(call)->op->text, "sum"))
         return sum_over_computed(call, keeps_axes);
     if (!is_literal(axes))
         return reduce_computed(call, keeps_axes);
@@ -99,39 +100,39 @@ static sheaf_node *lower_reduction(tf_call *call) {
     return keeps_axes ? APPLY(call, "expand_dims", reduced, axes) : reduced;
 }
 
-/* `shape` behind as many ones as give it this rank. */
-static sheaf_node *aligned(tf_call *call, sheaf_node *shape, size_t rank) {
-    sheaf_node *missing = number(call, (int64_t)(rank - sheaf_tf_length(call, shape)));
+/* `shape`, with ones in front to give it this rank. */
+static sheaf_node *aligned(sheaf_lowering *call, sheaf_node *shape, size_t rank) {
+    sheaf_node *missing = number(call, (int64_t)(rank - sheaf_lower_length(call, shape)));
     return SHAPE(call, APPLY(call, "broadcast_to", int64(call, 1), missing), shape);
 }
 
-static size_t broadcast_rank(tf_call *call) {
-    size_t a = sheaf_tf_length(call, call->in[0]), b = sheaf_tf_length(call, call->in[1]);
+static size_t broadcast_rank(sheaf_lowering *call) {
+    size_t a = sheaf_lower_length(call, call->in[0]), b = sheaf_lower_length(call, call->in[1]);
     return a > b ? a : b;
 }
 
-static sheaf_node *lower_broadcast_shape(tf_call *call) {
+static sheaf_node *lower_broadcast_shape(sheaf_lowering *call) {
     size_t rank = broadcast_rank(call);
     sheaf_node *a = aligned(call, call->in[0], rank), *b = aligned(call, call->in[1], rank);
     sheaf_node *a_gives = APPLY(call, "equal", a, number(call, 1));
     sheaf_node *both = APPLY(call, "where", a_gives, b, a);
     sheaf_node *b_fits = APPLY(call, "logical_or", APPLY(call, "equal", b, number(call, 1)),
                                APPLY(call, "equal", b, both));
-    return cast(call, sheaf_tf_require(call, both, b_fits, "the shapes do not broadcast"),
+    return cast(call, sheaf_lower_require(call, both, b_fits, "the shapes do not broadcast"),
                 dtype_of(call->in[0]));
 }
 
 /* For each shape, the axes where it has size 1; or none at all, if the two are the same. */
-static sheaf_node *lower_broadcast_axes(tf_call *call) {
+static sheaf_node *lower_broadcast_axes(sheaf_lowering *call) {
     size_t rank = broadcast_rank(call);
     sheaf_node *shapes[] = {aligned(call, call->in[0], rank), aligned(call, call->in[1], rank)};
     sheaf_node *differ = APPLY(call, "any", APPLY(call, "not_equal", shapes[0], shapes[1]));
-    if (sheaf_tf_count(call->in[0]) != sheaf_tf_count(call->in[1]))
+    if (sheaf_static_count(call->in[0]) != sheaf_static_count(call->in[1]))
         differ = sheaf_build_scalar(call->builder, SHEAF_BOOL, 1);
     tf_values outputs = sheaf_tf_values(call->builder, 2);
     for (size_t i = 0; i < outputs.count; i++) {
         sheaf_node *is_one = APPLY(call, "equal", shapes[i], number(call, 1));
-        sheaf_node *axes = sheaf_tf_compact(call, APPLY(call, "logical_and", is_one, differ));
+        sheaf_node *axes = sheaf_lower_nonzero(call, APPLY(call, "logical_and", is_one, differ));
         outputs.items[i] = (tf_value){cast(call, axes, dtype_of(call->in[i])),
                                       .shrinks_to = call->in[i], .broadcast_rank = rank};
     }
@@ -139,21 +140,21 @@ static sheaf_node *lower_broadcast_axes(tf_call *call) {
 }
 
 /* NaN never wins, which is the reverse of Sheaf's rule. */
-static sheaf_node *lower_position(tf_call *call) {
+static sheaf_node *lower_position(sheaf_lowering *call) {
     sheaf_node *x = call->in[0];
     if (sheaf_tf_try_each_axis(call, 1, rank_of(x)))
         return NULL;
     if (is_in(x, SHEAF_FLOATS))
         x = APPLY(call, "where", APPLY(call, "isnan", x), identity_of(call, dtype_of(x)), x);
-    sheaf_node *axis = number(call, sheaf_tf_constant(call, call->in[1], "axis"));
-    return cast(call, APPLY(call, call->op->text, x, axis),
+    sheaf_node *axis = number(call, sheaf_lower_constant(call, call->in[1], "axis"));
+    return cast(call, APPLY(call, tf_call_of(call)->op->text, x, axis),
                 sheaf_tf_dtype(call, "output_type", SHEAF_INT64));
 }
 
-static sheaf_node *lower_running_sum(tf_call *call) {
+static sheaf_node *lower_running_sum(sheaf_lowering *call) {
     sheaf_node *x = call->in[0];
     size_t rank = rank_of(x);
-    size_t index = sheaf_tf_axis(call, sheaf_tf_constant(call, call->in[1], "axis"), rank);
+    size_t index = sheaf_lower_axis(call, sheaf_lower_constant(call, call->in[1], "axis"), rank);
     sheaf_node *axis = number(call, (int64_t)index);
     bool reverses = sheaf_tf_flag(call, "reverse", false);
     sheaf_node *sums = APPLY(call, "cumsum", reverses ? APPLY(call, "flip", x, axis) : x, axis);
@@ -169,15 +170,15 @@ static sheaf_node *lower_running_sum(tf_call *call) {
 }
 
 /* Sorting backwards and reading backwards leaves equal elements in their order. */
-static sheaf_node *lower_top(tf_call *call) {
-    if (!sheaf_tf_expect_rank(call, call->in[0], 1, SHEAF_MAX_RANK))
+static sheaf_node *lower_top(sheaf_lowering *call) {
+    if (!sheaf_lower_expect_rank(call, call->in[0], 1, SHEAF_MAX_RANK))
         return NULL;
     sheaf_node *sorted =
         FORMULA(call, "x: <flip(sort(x), -1), size(x, -1) - 1 - flip(argsort(flip(x, -1)), -1)>",
                 call->in[0]);
     tf_values outputs = sheaf_tf_fields(call->builder, sorted);
     for (size_t i = 0; i < outputs.count; i++)
-        outputs.items[i].node = sheaf_tf_window(
+        outputs.items[i].node = sheaf_lower_slice_axis(
             call, outputs.items[i].node, rank_of(call->in[0]) - 1, int64(call, 0), call->in[1]);
     return sheaf_tf_return(call, outputs);
 }
@@ -193,10 +194,10 @@ const tf_op sheaf_tf_reduction_ops[] = {
     {"BroadcastArgs", "ii", .lower = lower_broadcast_shape},
     {"BroadcastGradientArgs", "ii", lower_broadcast_axes, .outputs = "r0 r1"},
     {"Cumsum", "ni", lower_running_sum, .attributes = "exclusive reverse"},
-    WRITTEN("InTopKV2", "nii",
-            "scores, labels, k: let own = expand_dims(pick(scores, labels), 1), "
-            "better = sum(cast(greater(scores, own), int64), 1) "
-            "in logical_and(all(isfinite(scores), 1), less(better, cast(k, int64)))"),
+    FORMULA_OP("InTopKV2", "nii",
+               "scores, labels, k: let own = expand_dims(pick(scores, labels), 1), "
+               "better = sum(cast(greater(scores, own), int64), 1) "
+               "in logical_and(all(isfinite(scores), 1), less(better, cast(k, int64)))"),
     REDUCTION("Max", "max", MAX),
     REDUCTION("Mean", "mean", MEAN),
     REDUCTION("Min", "min", MIN),

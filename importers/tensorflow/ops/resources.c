@@ -5,14 +5,14 @@
 #define ANONYMOUS "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
 
 /* "CONTAINER/NAME" or "NAME"; or NULL, if it has none. */
-static const char *shared_name(tf_call *call, bool shares_node_name) {
+static const char *shared_name(sheaf_lowering *call, bool shares_node_name) {
     sheaf_string container = sheaf_tf_string(call, "container");
     sheaf_string own = sheaf_tf_string(call, "shared_name");
     /* A node of the graph itself runs twice, to initialize and to compute, and is one resource. */
-    if (!own.size && (shares_node_name || !call->importer->depth))
-        own = text_of(call->def->name);
+    if (!own.size && (shares_node_name || !tf_call_of(call)->importer->depth))
+        own = text_of(call->node_name);
     if (is_word(own, ANONYMOUS))
-        own = text_of(call->importer->depth ? NULL : call->def->name);
+        own = text_of(tf_call_of(call)->importer->depth ? NULL : call->node_name);
     char *name = sheaf_builder_allocate(call->builder, container.size + own.size + 2, 1);
     if (!name || !own.size)
         return NULL;
@@ -23,8 +23,8 @@ static const char *shared_name(tf_call *call, bool shares_node_name) {
     return name;
 }
 
-tf_resource *sheaf_tf_resource(tf_call *call, tf_resource_kind kind, bool shares_node_name) {
-    tf_importer *importer = call->importer;
+tf_resource *sheaf_tf_resource(sheaf_lowering *call, tf_resource_kind kind, bool shares_node_name) {
+    tf_importer *importer = tf_call_of(call)->importer;
     const char *name = shared_name(call, shares_node_name);
     sheaf_builder_spend(call->builder, importer->resources.count / 64);
     for (size_t i = 0; name && i < importer->resources.count; i++) {
@@ -44,108 +44,109 @@ enum generation {
     REFERENCE /* TensorFlow 1's */
 };
 
-static sheaf_node *lower_variable(tf_call *call) {
+static sheaf_node *lower_variable(sheaf_lowering *call) {
     tf_resource *variable = sheaf_tf_resource(call, TF_VARIABLE, true);
     if (!variable)
         return NULL;
-    variable->is_reference = call->op->variant == REFERENCE;
+    variable->is_reference = variant_of(call) == REFERENCE;
     sheaf_type *type = NULL;
-    if (sheaf_tf_declared_shape(call->def))
-        variable->declared =
-            sheaf_keep_type(call->builder, sheaf_tf_declared_type(call->def, &type), &type);
+    if (sheaf_tf_declared_shape(tf_call_of(call)->def))
+        variable->declared = sheaf_keep_type(
+            call->builder, sheaf_tf_declared_type(tf_call_of(call)->def, &type), &type);
     return sheaf_tf_return_one(call, (tf_value){.resource = variable});
 }
 
-static sheaf_node *read_input(tf_call *call, size_t index) {
-    return sheaf_tf_read(call->importer, call->values[index].resource);
+static sheaf_node *read_input(sheaf_lowering *call, size_t index) {
+    return sheaf_tf_read(tf_call_of(call)->importer, tf_call_of(call)->values[index].resource);
 }
 
-static sheaf_node *lower_read(tf_call *call) {
+static sheaf_node *lower_read(sheaf_lowering *call) {
     return read_input(call, 0);
 }
 
-static sheaf_node *lower_variable_shape(tf_call *call) {
+static sheaf_node *lower_variable_shape(sheaf_lowering *call) {
     return cast(call, APPLY(call, "shape", read_input(call, 0)),
                 sheaf_tf_dtype(call, "out_type", SHEAF_INT32));
 }
 
-static sheaf_node *lower_is_initialized(tf_call *call) {
-    return sheaf_build_scalar(call->builder, SHEAF_BOOL, call->values[0].resource->value != NULL);
+static sheaf_node *lower_is_initialized(sheaf_lowering *call) {
+    return sheaf_build_scalar(call->builder, SHEAF_BOOL,
+                              tf_call_of(call)->values[0].resource->value != NULL);
 }
 
 /* An op on a variable of TensorFlow 1 gives that variable. */
-static sheaf_node *assign(tf_call *call, sheaf_node *value) {
-    tf_resource *variable = call->values[0].resource;
+static sheaf_node *assign(sheaf_lowering *call, sheaf_node *value) {
+    tf_resource *variable = tf_call_of(call)->values[0].resource;
     variable->value = value;
     return variable->is_reference ? sheaf_tf_lower_identity(call) : NULL;
 }
 
-static sheaf_node *lower_assign(tf_call *call) {
-    const tf_resource *variable = call->values[0].resource;
+static sheaf_node *lower_assign(sheaf_lowering *call) {
+    const tf_resource *variable = tf_call_of(call)->values[0].resource;
     sheaf_node *value = call->in[1];
     if (variable->declared && variable->declared->tensor.dtype != dtype_of(value))
         return SHEAF_REFUSE(call->builder, "cannot assign %s to a variable of type %s",
                             sheaf_label(value->type).text, sheaf_label(variable->declared).text);
     if (variable->value && sheaf_tf_flag(call, "validate_shape", variable->is_reference) &&
-        (sheaf_tf_count(value) < 0 || !sheaf_type_equal(value->type, variable->value->type)))
+        (sheaf_static_count(value) < 0 || !sheaf_type_equal(value->type, variable->value->type)))
         value = APPLY(call, "same_shape", value, variable->value);
     return assign(call, value);
 }
 
 /* The formula sees the values of the variables, which are the first inputs, and gives new ones. */
-static sheaf_node *update(tf_call *call, const char *formula) {
-    size_t count = strspn(call->op->inputs, "v");
+static sheaf_node *update(sheaf_lowering *call, const char *formula) {
+    size_t count = strspn(tf_call_of(call)->op->inputs, "v");
     for (size_t i = 0; i < count; i++)
         call->in[i] = read_input(call, i);
     sheaf_dtype dtype = dtype_of(call->in[0]);
     for (size_t i = 0; i < call->count; i++)
         if (is_in(call->in[i], SHEAF_HALVES))
             call->in[i] = cast(call, call->in[i], SHEAF_FLOAT32);
-    sheaf_node *next = sheaf_tf_formula(call, formula, call->count, call->in);
+    sheaf_node *next = sheaf_lower_formula(call, formula, call->count, call->in);
     if (count == 1)
         return assign(call, cast(call, next, dtype));
     for (size_t i = 0; i < count; i++)
-        call->values[i].resource->value =
+        tf_call_of(call)->values[i].resource->value =
             cast(call, sheaf_build_item(call->builder, next, i), dtype);
     return NULL;
 }
 
 /* A second formula may follow a `|`, for Nesterov's momentum. */
-static sheaf_node *lower_update(tf_call *call) {
-    sheaf_string other = text_of(call->op->text), formula = take_word(&other, '|');
+static sheaf_node *lower_update(sheaf_lowering *call) {
+    sheaf_string other = text_of(tf_call_of(call)->op->text), formula = take_word(&other, '|');
     if (sheaf_tf_flag(call, "use_nesterov", false) && other.size)
         formula = other;
     char *text = sheaf_builder_allocate(call->builder, formula.size + 1, 1);
     return text ? update(call, memcpy(text, formula.bytes, formula.size)) : NULL;
 }
 
-static sheaf_node *lower_gather(tf_call *call) {
+static sheaf_node *lower_gather(sheaf_lowering *call) {
     int64_t batch_rank = sheaf_tf_integer(call, "batch_dims", 0);
     if (batch_rank < 0)
         batch_rank += (int64_t)rank_of(call->in[1]);
-    return sheaf_tf_gather(call, read_input(call, 0), call->in[1], batch_rank, batch_rank);
+    return sheaf_lower_gather(call, read_input(call, 0), call->in[1], batch_rank, batch_rank);
 }
 
-static sheaf_node *lower_overwrite(tf_call *call) {
-    return assign(call, sheaf_tf_overwrite(call, read_input(call, 0), call->in[1], call->in[2]));
+static sheaf_node *lower_overwrite(sheaf_lowering *call) {
+    return assign(call, sheaf_lower_overwrite(call, read_input(call, 0), call->in[1], call->in[2]));
 }
 
-static sheaf_node *lower_table(tf_call *call) {
+static sheaf_node *lower_table(sheaf_lowering *call) {
     bool shares_node_name = sheaf_tf_flag(call, "use_node_name_sharing", false);
     return sheaf_tf_return_one(
         call, (tf_value){.resource = sheaf_tf_resource(call, TF_TABLE, shares_node_name)});
 }
 
-static sheaf_node *lower_fill_table(tf_call *call) {
+static sheaf_node *lower_fill_table(sheaf_lowering *call) {
     return assign(call, SHEAF_TUPLE(call->builder, call->in[1], call->in[2]));
 }
 
-static sheaf_node *lower_look_up(tf_call *call) {
+static sheaf_node *lower_look_up(sheaf_lowering *call) {
     return FORMULA(call, "table, keys, fallback: lookup(table[0], table[1], keys, fallback)",
                    read_input(call, 0), call->in[1], call->in[2]);
 }
 
-static sheaf_node *lower_table_size(tf_call *call) {
+static sheaf_node *lower_table_size(sheaf_lowering *call) {
     return FORMULA(call, "table: cast(size(table[0]), int64)", read_input(call, 0));
 }
 

@@ -22,20 +22,18 @@ static sheaf_proto_elements elements_of(const Sheaf__TensorProto *tensor, sheaf_
     return lists[dtype];
 }
 
-static sheaf_node *build_tensor(tf_call *call, sheaf_dtype dtype, size_t rank, const int64_t *sizes,
-                                sheaf_proto_elements elements) {
-    sheaf_value *tensor;
+static sheaf_node *build_tensor(sheaf_lowering *call, sheaf_dtype dtype, size_t rank,
+                                const int64_t *sizes, sheaf_proto_elements elements) {
+    SHEAF_SCOPED sheaf_value *tensor = NULL;
     if (!sheaf_builder_check(call->builder,
                              sheaf_tensor_from_proto(dtype, rank, sizes, elements, &tensor)))
         return NULL;
-    sheaf_node *node = sheaf_build_literal(call->builder, tensor);
-    sheaf_release(tensor);
-    return node;
+    return sheaf_build_literal(call->builder, tensor);
 }
 
-/* A list that is too short goes on with its last element, or is zeros. That is left to ops, so a
- * few bytes cannot ask for much memory before the program runs. */
-static sheaf_node *lower_constant(tf_call *call) {
+/* A list that is too short repeats its last element, or is zeros if it is empty. Ops do the
+ * repeating, so that a small message cannot take much memory before the program runs. */
+static sheaf_node *lower_constant(sheaf_lowering *call) {
     sheaf_builder *builder = call->builder;
     const Sheaf__TensorProto *tensor = sheaf_tf_tensor(call, "value");
     sheaf_dtype dtype = SHEAF_BOOL;
@@ -64,21 +62,21 @@ static sheaf_node *lower_constant(tf_call *call) {
                  shape);
 }
 
-static sheaf_node *lower_placeholder(tf_call *call) {
+static sheaf_node *lower_placeholder(sheaf_lowering *call) {
     return SHEAF_REFUSE(call->builder, "it is needed, but nothing is fed to it");
 }
 
-static sheaf_node *lower_all_inputs(tf_call *call) {
+static sheaf_node *lower_all_inputs(sheaf_lowering *call) {
     return sheaf_tf_return(call, inputs_from(call, 0));
 }
 
-static sheaf_node *lower_nothing(tf_call *call) {
+static sheaf_node *lower_nothing(sheaf_lowering *call) {
     (void)call;
     return NULL;
 }
 
-static sheaf_node *lower_ensure_shape(tf_call *call) {
-    const Sheaf__TensorShapeProto *shape = sheaf_tf_declared_shape(call->def);
+static sheaf_node *lower_ensure_shape(sheaf_lowering *call) {
+    const Sheaf__TensorShapeProto *shape = sheaf_tf_declared_shape(tf_call_of(call)->def);
     int64_t sizes[SHEAF_MAX_RANK];
     size_t rank = 0;
     if (!shape || !sheaf_builder_check(call->builder, sheaf_tf_shape_read(shape, sizes, &rank)))
@@ -86,13 +84,13 @@ static sheaf_node *lower_ensure_shape(tf_call *call) {
     return APPLY(call, "ensure_shape", call->in[0], sheaf_build_sizes(call->builder, rank, sizes));
 }
 
-static sheaf_node *lower_check_numerics(tf_call *call) {
-    return sheaf_tf_require(call, call->in[0], APPLY(call, "isfinite", call->in[0]),
-                            "a tensor has NaN or infinite values");
+static sheaf_node *lower_check_numerics(sheaf_lowering *call) {
+    return sheaf_lower_require(call, call->in[0], APPLY(call, "isfinite", call->in[0]),
+                               "a tensor has NaN or infinite values");
 }
 
 /* Its message is the constant strings among its data. */
-static sheaf_node *lower_assert(tf_call *call) {
+static sheaf_node *lower_assert(sheaf_lowering *call) {
     sheaf_text text = {0};
     sheaf_text_put(&text, "an assertion failed");
     for (size_t i = 1; i < call->count; i++) {
@@ -103,11 +101,10 @@ static sheaf_node *lower_assert(tf_call *call) {
         sheaf_text_put(&text, string->size ? " | " : "");
         sheaf_text_write(&text, string->bytes, string->size);
     }
-    char *message = NULL;
-    tf_resource *checks = &call->importer->checks;
+    SHEAF_SCOPED char *message = NULL;
+    tf_resource *checks = &tf_call_of(call)->importer->checks;
     if (sheaf_builder_check(call->builder, sheaf_text_finish(&text, &message)))
-        checks->value = sheaf_tf_require(call, checks->value, call->in[0], message);
-    sheaf_release(message);
+        checks->value = sheaf_lower_require(call, checks->value, call->in[0], message);
     return NULL;
 }
 

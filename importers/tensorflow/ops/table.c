@@ -1,4 +1,4 @@
-/* The table of ops, as one list over its families. */
+/* Finds an op's row by name, and has the functions that many rows share. */
 #include "importers/tensorflow/ops/ops.h"
 
 static const tf_op *const families[] = {
@@ -14,4 +14,32 @@ const tf_op *sheaf_tf_op_named(const char *name) {
             if (op->name[0] == name[0] && !strcmp(op->name, name))
                 return op;
     return NULL;
+}
+
+sheaf_node *sheaf_tf_return(sheaf_lowering *call, tf_values outputs) {
+    tf_call_of(call)->outputs = outputs;
+    return NULL;
+}
+
+sheaf_node *sheaf_tf_return_one(sheaf_lowering *call, tf_value output) {
+    return sheaf_tf_return(call,
+                           sheaf_tf_joined(call->builder, (tf_values){1, &output}, (tf_values){0}));
+}
+
+sheaf_node *sheaf_tf_return_fields(sheaf_lowering *call, sheaf_node *tuple) {
+    return sheaf_tf_return(call, sheaf_tf_fields(call->builder, tuple));
+}
+
+sheaf_node *sheaf_tf_lower_builtin(sheaf_lowering *call) {
+    return sheaf_lower_apply(call, tf_call_of(call)->op->text, call->count, call->in);
+}
+
+sheaf_node *sheaf_tf_lower_formula(sheaf_lowering *call) {
+    sheaf_node *result =
+        sheaf_lower_formula(call, tf_call_of(call)->op->text, call->count, call->in);
+    return tf_call_of(call)->op->outputs ? sheaf_tf_return_fields(call, result) : result;
+}
+
+sheaf_node *sheaf_tf_lower_identity(sheaf_lowering *call) {
+    return sheaf_tf_return_one(call, tf_call_of(call)->values[0]);
 }

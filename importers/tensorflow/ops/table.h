@@ -4,7 +4,7 @@
 
 #include "sheaf/computation.h"
 
-typedef struct tf_call tf_call;
+struct sheaf_lowering;
 
 typedef struct tf_op {
     const char *name;
@@ -14,24 +14,24 @@ typedef struct tf_op {
      *   n  one of numbers: a narrow float is        h  a table
      *      computed as float32                      c  an iterator
      *   i  one of integers                          o  an optional or a list
-     *   l  one whose rank may be loose              d  a dataset, as one sequence
-     *   m  like n, or an optional or a list         s  a dataset, whose stages may be waiting
+     *   l  one whose rank may be dynamic            d  a dataset, as one sequence
+     *   m  like n, or an optional or a list         s  a dataset, whose stages may be pending
      *   a  anything */
     const char *inputs;
 
-    /* Gives the one output; or NULL, having given any others to sheaf_tf_return. */
-    sheaf_node *(*lower)(tf_call *call);
+    /* Returns the one output; or NULL, after passing any other outputs to sheaf_tf_return. */
+    sheaf_node *(*lower)(struct sheaf_lowering *call);
 
     /* For rows that share a function: the name of a built-in, or a formula. */
     const char *text;
 
-    /* The attributes that it follows, as "NAME" or as "NAME=CHOICE|CHOICE". Any other is refused,
-     * except for dtypes and the hints in survey.c. */
+    /* The attributes that it supports, as "NAME" or as "NAME=CHOICE|CHOICE". Any other is refused,
+     * except for dtypes and the hints in support.c. */
     const char *attributes;
 
     const char *outputs; /* their names, if there are several */
     int variant;         /* which it is, among rows that share a function */
-    bool varies;         /* from one run to the next */
+    bool is_stateful;    /* its result differs from one run to the next */
 } tf_op;
 
 const tf_op *sheaf_tf_op_named(const char *name); /* NULL if there is none */

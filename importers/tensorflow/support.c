@@ -1,4 +1,5 @@
-/* Finding all that is not supported: by the table of ops, and then by trying. */
+/* Finds everything in a graph that is not supported: first from the table of ops, and then by
+ * lowering it repeatedly. */
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -18,14 +19,14 @@ static const char hints[] =
     "parallel_iterations preserve_cardinality replicate_on_split summarize use_cudnn_on_gpu "
     "use_default_device use_inter_op_parallelism use_locking validate_indices";
 
-typedef struct survey {
+typedef struct support_check {
     tf_graph *graph;
-    sheaf_gaps *gaps;
+    sheaf_unsupported_list *unsupported;
     bool runs_once;
-    SHEAF_VECTOR(const tf_body *) waiting;
-} survey;
+    SHEAF_VECTOR(const tf_body *) pending;
+} support_check;
 
-static sheaf_status reach(survey *self, const char *name) {
+static sheaf_status reach(support_check *self, const char *name) {
     tf_body *function = sheaf_tf_function_named(self->graph, name);
     if (!function)
         return sheaf_fail(SHEAF_INVALID, "the library has no function \"%.200s\"", name);
@@ -33,10 +34,10 @@ static sheaf_status reach(survey *self, const char *name) {
         return SHEAF_OK;
     SHEAF_TRY(sheaf_annotate(sheaf_tf_function_prepare(self->graph, function),
                              "function \"%.200s\"", name));
-    return SHEAF_PUSH(&self->waiting, function);
+    return SHEAF_PUSH(&self->pending, function);
 }
 
-static sheaf_status reach_functions(survey *self, const Sheaf__AttrValue *value) {
+static sheaf_status reach_functions(support_check *self, const Sheaf__AttrValue *value) {
     if (value->kind_case == SHEAF__ATTR_VALUE__KIND_FUNC)
         return reach(self, value->func->name);
     for (size_t i = 0; value->kind_case == SHEAF__ATTR_VALUE__KIND_LIST && i < value->list->n_func;
@@ -53,7 +54,7 @@ static sheaf_status check_dtypes(size_t count, const Sheaf__DataType *dtypes) {
 }
 
 /* A string, a bool or an integer, as the table spells it. */
-static sheaf_string spell(const Sheaf__AttrValue *value, char *digits, size_t size) {
+static sheaf_string attribute_text(const Sheaf__AttrValue *value, char *digits, size_t size) {
     if (value->kind_case == SHEAF__ATTR_VALUE__KIND_S && value->s.len)
         return (sheaf_string){(const char *)value->s.data, value->s.len};
     if (value->kind_case == SHEAF__ATTR_VALUE__KIND_B)
@@ -70,7 +71,7 @@ static sheaf_status check_setting(const tf_op *op, const char *key, const Sheaf_
         if (!is_word(take_word(&choices, '='), key))
             continue;
         char digits[24];
-        sheaf_string given = spell(value, digits, sizeof digits);
+        sheaf_string given = attribute_text(value, digits, sizeof digits);
         if (!choices.size || find_word(choices, '|', given, &(size_t){0}))
             return SHEAF_OK;
         return sheaf_unsupported("%s with %s=%.*s", op->name, key,
@@ -93,61 +94,64 @@ static sheaf_status check_attribute(const tf_op *op, const char *key,
     return check_setting(op, key, value);
 }
 
-static sheaf_status note(survey *self, tf_vertex *node, sheaf_status status) {
+static sheaf_status record(support_check *self, tf_vertex *node, sheaf_status status) {
     if (status)
-        self->graph->has_gaps = node->is_refused = true;
-    return sheaf_gaps_note(self->gaps, sheaf_annotate(status, "node \"%.200s\"", node->name));
+        self->graph->has_unsupported = node->is_refused = true;
+    return sheaf_unsupported_collect(self->unsupported,
+                                     sheaf_annotate(status, "node \"%.200s\"", node->name));
 }
 
-static sheaf_status survey_node(survey *self, tf_vertex *node) {
+static sheaf_status check_node(support_check *self, tf_vertex *node) {
     const Sheaf__NodeDef *def = node->def;
     if (!node->op)
-        SHEAF_TRY(note(self, node, sheaf_unsupported("the op %s", def->op)));
-    else if (node->op->varies && !self->runs_once)
-        SHEAF_TRY(note(self, node,
-                       sheaf_unsupported("the op %s, which has a hidden state; use a stateless "
-                                         "random op, with a seed from the argument",
-                                         def->op)));
+        SHEAF_TRY(record(self, node, sheaf_unsupported("the op %s", def->op)));
+    else if (node->op->is_stateful && !self->runs_once)
+        SHEAF_TRY(record(self, node,
+                         sheaf_unsupported("the op %s, which has a hidden state; use a stateless "
+                                           "random op, with a seed from the argument",
+                                           def->op)));
     if (node->op == &sheaf_tf_direct_call)
         return reach(self, def->op);
     for (size_t i = 0; i < def->n_attr; i++) {
         const Sheaf__Attr *attribute = def->attr[i];
         if (attribute->key[0] == '_' || !attribute->value) /* TensorFlow's notes to itself */
             continue;
-        SHEAF_TRY(note(self, node, reach_functions(self, attribute->value)));
+        SHEAF_TRY(record(self, node, reach_functions(self, attribute->value)));
         if (node->op)
             SHEAF_TRY(
-                note(self, node, check_attribute(node->op, attribute->key, attribute->value)));
+                record(self, node, check_attribute(node->op, attribute->key, attribute->value)));
     }
     return SHEAF_OK;
 }
 
-static sheaf_status survey_nodes(survey *self, tf_schedule nodes) {
+static sheaf_status check_nodes(support_check *self, tf_schedule nodes) {
     for (size_t i = 0; i < nodes.count; i++)
-        SHEAF_TRY(survey_node(self, nodes.nodes[i]));
+        SHEAF_TRY(check_node(self, nodes.nodes[i]));
     return SHEAF_OK;
 }
 
-sheaf_status sheaf_tf_survey(tf_graph *graph, tf_schedule nodes, bool runs_once, sheaf_gaps *gaps) {
-    survey self = {.graph = graph, .gaps = gaps, .runs_once = runs_once};
-    sheaf_status status = survey_nodes(&self, nodes);
+sheaf_status sheaf_tf_check_support(tf_graph *graph, tf_schedule nodes, bool runs_once,
+                                    sheaf_unsupported_list *unsupported) {
+    support_check self = {.graph = graph, .unsupported = unsupported, .runs_once = runs_once};
+    sheaf_status status = check_nodes(&self, nodes);
     self.runs_once = false; /* a function may be the body of a loop */
-    for (size_t i = 0; !status && i < self.waiting.count; i++)
-        status = survey_nodes(&self, self.waiting.items[i]->needed);
-    sheaf_free(self.waiting.items);
+    for (size_t i = 0; !status && i < self.pending.count; i++)
+        status = check_nodes(&self, self.pending.items[i]->needed);
+    sheaf_free(self.pending.items);
     return status;
 }
 
-bool sheaf_tf_try_again(tf_graph *graph, sheaf_gaps *gaps, sheaf_status *failure) {
-    tf_vertex *culprit = graph->culprit;
-    graph->culprit = NULL;
-    graph->has_gaps |= sheaf_status_is_unsupported(*failure);
-    *failure = sheaf_gaps_note(gaps, *failure);
-    if (!graph->has_gaps || (*failure && (*failure)->code != SHEAF_INVALID))
+bool sheaf_tf_should_retry(tf_graph *graph, sheaf_unsupported_list *unsupported,
+                           sheaf_status *failure) {
+    tf_vertex *failed_node = graph->failed_node;
+    graph->failed_node = NULL;
+    graph->has_unsupported |= sheaf_status_is_unsupported(*failure);
+    *failure = sheaf_unsupported_collect(unsupported, *failure);
+    if (!graph->has_unsupported || (*failure && (*failure)->code != SHEAF_INVALID))
         return false;
     sheaf_release(*failure);
     *failure = SHEAF_OK;
-    if (culprit)
-        culprit->is_refused = true;
-    return culprit && graph->retries++ < MOST_RETRIES;
+    if (failed_node)
+        failed_node->is_refused = true;
+    return failed_node && graph->retries++ < MOST_RETRIES;
 }

@@ -1,13 +1,17 @@
-#include "importers/tensorflow/fold.h"
-
-#include <string.h>
+/* Constant folding of small tensors.
+ *
+ * An imported graph computes its shapes and axes, whereas Sheaf's ops take literals and `like`
+ * operands. So an op on literals is run at once, and a size is traced back to the axis that it was
+ * read from. */
+#include "compiler/machine.h"
+#include "importers/common/lowering.h"
 
 enum {
     MOST_FOLDED = 64, /* elements, in a result and in each operand that is read */
     MOST_STEPS = 64   /* back from a size to its source */
 };
 
-int64_t sheaf_tf_count(const sheaf_node *tensor) {
+int64_t sheaf_static_count(const sheaf_node *tensor) {
     if (!tensor)
         return 0;
     int64_t count = 1;
@@ -19,22 +23,22 @@ int64_t sheaf_tf_count(const sheaf_node *tensor) {
     return count;
 }
 
-static tf_integer literal_at(const sheaf_node *node, size_t index) {
+static sheaf_static_integer literal_at(const sheaf_node *node, size_t index) {
     const sheaf_value *tensor = is_literal(node) ? node->detail.value : NULL;
     if (!tensor || !sheaf_dtype_in(tensor->tensor.dtype, SHEAF_INTEGERS) ||
         index >= tensor->tensor.count)
-        return (tf_integer){0};
-    return (tf_integer){
+        return (sheaf_static_integer){0};
+    return (sheaf_static_integer){
         true, .number = sheaf_integer_at(tensor->tensor.dtype, tensor->tensor.elements, index)};
 }
 
-static tf_integer size_at(sheaf_node *tensor, size_t axis) {
+static sheaf_static_integer size_at(sheaf_node *tensor, size_t axis) {
     if (axis >= tensor->type->tensor.rank)
-        return (tf_integer){0};
+        return (sheaf_static_integer){0};
     int64_t size = tensor->type->tensor.sizes[axis];
     if (size == SHEAF_ANY_SIZE)
-        return (tf_integer){.tensor = sheaf_node_origin(tensor), .axis = axis};
-    return (tf_integer){true, .number = size};
+        return (sheaf_static_integer){.tensor = sheaf_node_origin(tensor), .axis = axis};
+    return (sheaf_static_integer){true, .number = size};
 }
 
 static bool holds_sizes(const sheaf_node *node) {
@@ -44,7 +48,7 @@ static bool holds_sizes(const sheaf_node *node) {
 /* The part of a joined vector that has element `*index`. */
 static sheaf_node *find_part(const sheaf_node *joined, size_t *index) {
     for (size_t i = 0; i + 1 < joined->operand_count; i++) {
-        int64_t count = sheaf_tf_count(joined->operands[i]);
+        int64_t count = sheaf_static_count(joined->operands[i]);
         if (count == SHEAF_ANY_SIZE)
             return NULL;
         if (*index < (size_t)count)
@@ -67,12 +71,12 @@ static sheaf_node *step_back(const sheaf_node *node, size_t *index) {
     bool gathers = is_op(node, "gather");
     if (source->type->tensor.rank != 1 || !(gathers || is_op(node, "slice")))
         return NULL;
-    tf_integer place = literal_at(node->operands[1], gathers ? *index : 0);
+    sheaf_static_integer place = literal_at(node->operands[1], gathers ? *index : 0);
     *index = (size_t)place.number + (gathers ? 0 : *index);
     return place.is_known && place.number >= 0 ? source : NULL;
 }
 
-tf_integer sheaf_tf_integer_at(sheaf_node *integers, size_t index) {
+sheaf_static_integer sheaf_static_integer_at(sheaf_node *integers, size_t index) {
     bool is_narrow = false;
     for (size_t step = 0; integers && step < MOST_STEPS; step++) {
         integers = sheaf_node_origin(integers);
@@ -81,13 +85,15 @@ tf_integer sheaf_tf_integer_at(sheaf_node *integers, size_t index) {
             integers->operand_count == 1)
             return size_at(integers->operands[0], index);
         if (is_literal(integers) || is_op(integers, "shape")) {
-            tf_integer found = is_literal(integers) ? literal_at(integers, index)
-                                                    : size_at(integers->operands[0], index);
-            return is_narrow && found.number != (int32_t)found.number ? (tf_integer){0} : found;
+            sheaf_static_integer found = is_literal(integers)
+                                             ? literal_at(integers, index)
+                                             : size_at(integers->operands[0], index);
+            return is_narrow && found.number != (int32_t)found.number ? (sheaf_static_integer){0}
+                                                                      : found;
         }
         integers = step_back(integers, &index);
     }
-    return (tf_integer){0};
+    return (sheaf_static_integer){0};
 }
 
 /* The literal for integers that are all known, though their operands are not. */
@@ -95,26 +101,24 @@ static sheaf_node *gather_known(sheaf_builder *builder, sheaf_node *node, size_t
     int64_t wide[MOST_FOLDED];
     int32_t narrow[MOST_FOLDED];
     for (size_t i = 0; i < count; i++) {
-        tf_integer element = sheaf_tf_integer_at(node, i);
+        sheaf_static_integer element = sheaf_static_integer_at(node, i);
         if (!element.is_known)
             return node;
         wide[i] = element.number;
         narrow[i] = (int32_t)element.number;
     }
     sheaf_dtype dtype = node->type->tensor.dtype;
-    sheaf_value *tensor;
+    SHEAF_SCOPED sheaf_value *tensor = NULL;
     if (!sheaf_builder_check(
             builder, sheaf_value_tensor(dtype, node->type->tensor.rank, node->type->tensor.sizes,
                                         dtype == SHEAF_INT32 ? (void *)narrow : wide, &tensor)))
         return NULL;
-    sheaf_node *literal = sheaf_build_literal(builder, tensor);
-    sheaf_release(tensor);
-    return literal;
+    return sheaf_build_literal(builder, tensor);
 }
 
 static bool has_known_operands(const sheaf_node *node) {
     for (size_t i = 0; i < node->operand_count; i++) {
-        int64_t count = sheaf_tf_count(node->operands[i]);
+        int64_t count = sheaf_static_count(node->operands[i]);
         if (count == SHEAF_ANY_SIZE || (sheaf_op_reads(node->detail.op, i) &&
                                         (!is_literal(node->operands[i]) || count > MOST_FOLDED)))
             return false;
@@ -124,7 +128,8 @@ static bool has_known_operands(const sheaf_node *node) {
 
 /* A function that takes nothing and does what `node` does. */
 static sheaf_status isolate(const sheaf_node *node, sheaf_value **out) {
-    sheaf_builder *builder;
+    SHEAF_SCOPED sheaf_builder *builder = NULL;
+    SHEAF_SCOPED sheaf_computation *computation = NULL;
     SHEAF_TRY(sheaf_builder_create(&builder));
     sheaf_node **operands = sheaf_builder_allocate(builder, node->operand_count, sizeof *operands);
     sheaf_build_parameter(builder, NULL);
@@ -133,64 +138,46 @@ static sheaf_status isolate(const sheaf_node *node, sheaf_value **out) {
                           ? sheaf_build_literal(builder, node->operands[i]->detail.value)
                           : sheaf_build_zeros(builder, node->operands[i]->type);
     sheaf_node *copy = sheaf_build_op(builder, node->detail.op, node->operand_count, operands);
-    sheaf_computation *computation;
-    sheaf_status status =
-        sheaf_builder_finish(builder, sheaf_build_lambda(builder, copy), &computation);
-    sheaf_release(builder);
-    SHEAF_TRY(status);
-    status = sheaf_value_function(computation, out);
-    sheaf_release(computation);
-    return status;
+    SHEAF_TRY(sheaf_builder_finish(builder, sheaf_build_lambda(builder, copy), &computation));
+    return sheaf_value_function(computation, out);
 }
 
-/* With the portable kernels, so that a graph becomes the same program on every machine. */
-static sheaf_status create_engine(sheaf_engine **out) {
-    sheaf_kernels *kernels;
-    SHEAF_TRY(sheaf_kernels_create("portable", false, &kernels));
-    sheaf_status status = sheaf_engine_create(kernels, out);
-    sheaf_release(kernels);
-    return status;
-}
-
-static sheaf_status evaluate(tf_importer *importer, const sheaf_node *node, sheaf_value **out) {
-    if (!importer->engine)
-        SHEAF_TRY(create_engine(&importer->engine));
-    sheaf_machine machine = {importer->engine, .fuel = INT64_MAX};
-    sheaf_value *function;
-    sheaf_frame *frame = NULL;
+/* Uses the portable kernels, so that a graph becomes the same program on every machine. */
+static sheaf_status evaluate(sheaf_lowering *call, const sheaf_node *node, sheaf_value **out) {
+    if (!*call->engine) {
+        SHEAF_SCOPED sheaf_kernels *kernels = NULL;
+        SHEAF_TRY(sheaf_kernels_create("portable", false, &kernels));
+        SHEAF_TRY(sheaf_engine_create(kernels, call->engine));
+    }
+    sheaf_machine machine = {*call->engine, .fuel = INT64_MAX};
+    SHEAF_SCOPED sheaf_value *function = NULL;
+    SHEAF_SCOPED sheaf_frame *frame = NULL;
     SHEAF_TRY(isolate(node, &function));
-    sheaf_status status = sheaf_frame_create(&machine, function, &frame);
-    if (!status)
-        status = sheaf_frame_run(frame, &machine, out);
-    sheaf_release(frame);
-    sheaf_release(function);
-    return status;
+    SHEAF_TRY(sheaf_frame_create(&machine, function, &frame));
+    return sheaf_frame_run(frame, &machine, out);
 }
 
 /* An op that fails is left to fail when it is run, if it ever is. */
-static sheaf_node *run_now(tf_importer *importer, sheaf_node *node) {
-    sheaf_value *result = NULL;
-    sheaf_status status = evaluate(importer, node, &result);
+static sheaf_node *run_now(sheaf_lowering *call, sheaf_node *node) {
+    SHEAF_SCOPED sheaf_value *result = NULL;
+    sheaf_status status = evaluate(call, node, &result);
     if (status && status->code != SHEAF_FAILED && status->code != SHEAF_INVALID)
-        return sheaf_builder_fail(importer->builder, status);
+        return sheaf_builder_fail(call->builder, status);
     sheaf_release(status);
-    if (result)
-        node = sheaf_build_literal(importer->builder, result);
-    sheaf_release(result);
-    return node;
+    return result ? sheaf_build_literal(call->builder, result) : node;
 }
 
-sheaf_node *sheaf_tf_fold(tf_importer *importer, sheaf_node *node) {
+sheaf_node *sheaf_lower_fold(sheaf_lowering *call, sheaf_node *node) {
     if (!node || node->form != SHEAF_FORM_OP)
         return node;
     if (is_op(node, "where") && !node->type->tensor.rank && is_literal(node->operands[0]))
         return node
             ->operands[*(const bool *)node->operands[0]->detail.value->tensor.elements ? 1 : 2];
-    int64_t count = sheaf_tf_count(node);
+    int64_t count = sheaf_static_count(node);
     bool is_exact = sheaf_dtype_in(node->type->tensor.dtype, SHEAF_INTEGERS | SHEAF_BOOLEANS);
     if (count == SHEAF_ANY_SIZE || count > (is_exact ? MOST_FOLDED : 1))
         return node;
     if (holds_sizes(node))
-        node = gather_known(importer->builder, node, (size_t)count);
-    return node && !is_literal(node) && has_known_operands(node) ? run_now(importer, node) : node;
+        node = gather_known(call->builder, node, (size_t)count);
+    return node && !is_literal(node) && has_known_operands(node) ? run_now(call, node) : node;
 }

@@ -1,4 +1,4 @@
-#include "serialization/protobuf/unsupported.h"
+#include "serialization/unsupported.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -29,42 +29,42 @@ static const char *subject_of(sheaf_status status) {
     return strstr(status->message, PHRASE) + strlen(PHRASE);
 }
 
-sheaf_status sheaf_gaps_note(sheaf_gaps *gaps, sheaf_status status) {
+sheaf_status sheaf_unsupported_collect(sheaf_unsupported_list *unsupported, sheaf_status status) {
     if (!sheaf_status_is_unsupported(status))
         return status;
     bool is_new = true;
-    for (size_t i = 0; is_new && i < gaps->errors.count; i++)
-        is_new = strcmp(subject_of(gaps->errors.items[i]), subject_of(status)) != 0;
-    bool is_kept = is_new && gaps->errors.count < MOST_LISTED;
-    gaps->overflowed |= is_new && !is_kept;
-    sheaf_status outcome = is_kept ? SHEAF_PUSH(&gaps->errors, status) : SHEAF_OK;
+    for (size_t i = 0; is_new && i < unsupported->errors.count; i++)
+        is_new = strcmp(subject_of(unsupported->errors.items[i]), subject_of(status)) != 0;
+    bool is_kept = is_new && unsupported->errors.count < MOST_LISTED;
+    unsupported->overflowed |= is_new && !is_kept;
+    sheaf_status outcome = is_kept ? SHEAF_PUSH(&unsupported->errors, status) : SHEAF_OK;
     if (!is_kept || outcome)
         sheaf_release(status);
     return outcome;
 }
 
 /* Each gets a line, which ends with the first place that it was met. */
-static sheaf_status list_all(const sheaf_gaps *gaps) {
+static sheaf_status list_all(const sheaf_unsupported_list *unsupported) {
     sheaf_text text = {0};
     sheaf_text_put(&text, PHRASE "these parts of the program; docs/tff.md lists what it does:");
-    for (size_t i = 0; i < gaps->errors.count; i++) {
-        const char *message = gaps->errors.items[i]->message;
+    for (size_t i = 0; i < unsupported->errors.count; i++) {
+        const char *message = unsupported->errors.items[i]->message;
         int place = (int)(strstr(message, PHRASE) - message) - (int)strlen(": ");
-        sheaf_text_printf(&text, "\n  %s", subject_of(gaps->errors.items[i]));
+        sheaf_text_printf(&text, "\n  %s", subject_of(unsupported->errors.items[i]));
         if (place > 0)
             sheaf_text_printf(&text, " (%.*s)", place, message);
     }
-    if (gaps->overflowed)
+    if (unsupported->overflowed)
         sheaf_text_put(&text, "\n  and more");
     return sheaf_text_fail(&text, SHEAF_INVALID);
 }
 
-sheaf_status sheaf_gaps_finish(sheaf_gaps *gaps, sheaf_status status) {
-    if (!status && gaps->errors.count)
-        status = list_all(gaps);
-    for (size_t i = 0; i < gaps->errors.count; i++)
-        sheaf_release(gaps->errors.items[i]);
-    sheaf_free(gaps->errors.items);
-    *gaps = (sheaf_gaps){0};
+sheaf_status sheaf_unsupported_finish(sheaf_unsupported_list *unsupported, sheaf_status status) {
+    if (!status && unsupported->errors.count)
+        status = list_all(unsupported);
+    for (size_t i = 0; i < unsupported->errors.count; i++)
+        sheaf_release(unsupported->errors.items[i]);
+    sheaf_free(unsupported->errors.items);
+    *unsupported = (sheaf_unsupported_list){0};
     return status;
 }

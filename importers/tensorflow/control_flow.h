@@ -1,7 +1,7 @@
 /* Conditionals and loops around code that assigns to resources. What is assigned becomes a further
  * result of a branch, and a further part of a loop's state. */
-#ifndef SHEAF_IMPORTERS_TENSORFLOW_FLOW_H
-#define SHEAF_IMPORTERS_TENSORFLOW_FLOW_H
+#ifndef SHEAF_IMPORTERS_TENSORFLOW_CONTROL_FLOW_H
+#define SHEAF_IMPORTERS_TENSORFLOW_CONTROL_FLOW_H
 
 #include "importers/tensorflow/importer.h"
 
@@ -32,7 +32,7 @@ sheaf_node *sheaf_tf_scan(tf_importer *importer, const tf_loop *loop, sheaf_node
 sheaf_node *sheaf_tf_map(tf_importer *importer, const char *intrinsic, const tf_loop *loop,
                          sheaf_node *sequence);
 
-/* The values of the resources that are in sight. */
+/* The values of the resources that the open function can see. */
 tf_values sheaf_tf_snapshot(tf_importer *importer);
 
 /* Puts them back, and forgets the resources that were made since. */
