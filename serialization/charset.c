@@ -1,3 +1,4 @@
+/* Converts text to UTF-8, with iconv. */
 #include "serialization/charset.h"
 
 #include <errno.h>
@@ -29,7 +30,7 @@ bool sheaf_is_wide_text(const char *bytes, size_t size) {
 struct sheaf_decoder {
     iconv_t converter;
     sheaf_excerpt charset;
-    sheaf_text pending; /* starts with what the last piece had of its last character */
+    sheaf_text pending; /* starts with the incomplete character that ended the last piece */
 };
 
 static void destroy_decoder(void *object) {
@@ -101,12 +102,9 @@ static sheaf_status refuse(sheaf_string text, const char *label, const char *cha
 
 static sheaf_status transcode(const sheaf_bytes *bytes, const char *label, const char *charset,
                               sheaf_text *text) {
-    sheaf_decoder *decoder = NULL;
-    sheaf_status status = sheaf_decoder_create(charset, &decoder);
-    if (!decoder)
-        return status;
-    status = sheaf_decoder_feed(decoder, bytes->data, bytes->size, true, text);
-    sheaf_release(decoder);
+    SHEAF_SCOPED sheaf_decoder *decoder = NULL;
+    SHEAF_TRY(sheaf_decoder_create(charset, &decoder));
+    sheaf_status status = sheaf_decoder_feed(decoder, bytes->data, bytes->size, true, text);
     if (sheaf_status_code(status) != SHEAF_INVALID)
         return status;
     sheaf_release(status);
@@ -124,14 +122,13 @@ sheaf_status sheaf_text_decode(const sheaf_bytes *bytes, const char *label, shea
         *out = sheaf_retain(bytes);
         return SHEAF_OK;
     }
-    sheaf_text text = {0};
-    sheaf_status status = transcode(bytes, label, charset, &text);
-    sheaf_bytes *decoded = status ? NULL : sheaf_bytes_create(text.bytes.count);
-    if (decoded && text.bytes.items)
-        memcpy(decoded->data, text.bytes.items, decoded->size);
-    sheaf_text_discard(&text);
+    SHEAF_SCOPED_WITH(sheaf_text_discard) sheaf_text text = {0};
+    SHEAF_TRY(transcode(bytes, label, charset, &text));
+    sheaf_bytes *decoded = sheaf_bytes_create(text.bytes.count);
     if (!decoded)
-        return status ? status : sheaf_no_memory();
+        return sheaf_no_memory();
+    if (text.bytes.items)
+        memcpy(decoded->data, text.bytes.items, decoded->size);
     *out = decoded;
     return SHEAF_OK;
 }

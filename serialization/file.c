@@ -1,4 +1,4 @@
-/* Names of files, and reading them. Writing is in file_write.c. */
+/* Reads whole files, and works with their names. Writing is in file_write.c. */
 #include "serialization/file.h"
 
 #include <errno.h>
@@ -49,8 +49,8 @@ sheaf_status sheaf_file_error(sheaf_code code, const char *path, int number) {
     return sheaf_fail(code, "%s: %c%s", path, initial, cause + 1);
 }
 
-/* read(), but it outlasts signals, and waits on a descriptor that does not block. */
-static ssize_t read_patiently(int descriptor, char *buffer, size_t size) {
+/* read(), but it retries after a signal, and waits if the descriptor is non-blocking. */
+static ssize_t read_retrying(int descriptor, char *buffer, size_t size) {
     for (;;) {
         ssize_t got = read(descriptor, buffer, size);
         if (got >= 0 || (errno != EINTR && errno != EAGAIN))
@@ -67,7 +67,7 @@ static sheaf_status read_to_end(int descriptor, const char *label, size_t expect
         if (bytes->size == capacity &&
             !sheaf_vector_grow(&bytes->data, &capacity, expected ? expected + 1 : BUFSIZ, 1))
             return sheaf_no_memory();
-        ssize_t got = read_patiently(descriptor, bytes->data + bytes->size, capacity - bytes->size);
+        ssize_t got = read_retrying(descriptor, bytes->data + bytes->size, capacity - bytes->size);
         if (got < 0)
             return sheaf_file_error(SHEAF_INVALID, label, errno);
         if (!got) {
@@ -79,20 +79,17 @@ static sheaf_status read_to_end(int descriptor, const char *label, size_t expect
 }
 
 sheaf_status sheaf_file_read_descriptor(int descriptor, const char *label, sheaf_bytes **out) {
-    struct stat facts;
-    if (fstat(descriptor, &facts))
+    struct stat info;
+    if (fstat(descriptor, &info))
         return sheaf_file_error(SHEAF_INVALID, label, errno);
-    if (S_ISDIR(facts.st_mode))
+    if (S_ISDIR(info.st_mode))
         return sheaf_file_error(SHEAF_INVALID, label, EISDIR);
-    sheaf_bytes *bytes = sheaf_object_create(sizeof *bytes, destroy_bytes);
+    SHEAF_SCOPED sheaf_bytes *bytes = sheaf_object_create(sizeof *bytes, destroy_bytes);
     if (!bytes)
         return sheaf_no_memory();
-    sheaf_status status = read_to_end(descriptor, label, (size_t)facts.st_size, bytes);
-    if (status)
-        sheaf_release(bytes);
-    else
-        *out = bytes;
-    return status;
+    SHEAF_TRY(read_to_end(descriptor, label, (size_t)info.st_size, bytes));
+    *out = SHEAF_TAKE(bytes);
+    return SHEAF_OK;
 }
 
 sheaf_status sheaf_file_read(const char *path, sheaf_bytes **out) {

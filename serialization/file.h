@@ -58,8 +58,8 @@ SHEAF_MUST_USE sheaf_status sheaf_file_write_with(sheaf_destination file, sheaf_
                                                   const void *state);
 SHEAF_MUST_USE int sheaf_file_put(int descriptor, const void *data, size_t size);
 
-/* Removes what killed processes left half written of `file`. Nobody may be writing it now. */
-void sheaf_file_sweep(sheaf_destination file);
+/* Removes the temporary files that killed writers of `file` left. Nobody may be writing it now. */
+void sheaf_file_remove_temporaries(sheaf_destination file);
 
 /* Removes a file durably, if it is there. */
 SHEAF_MUST_USE sheaf_status sheaf_file_remove(sheaf_destination file);

@@ -109,14 +109,14 @@ static int replace(int folder, const char *path, mode_t mode, sheaf_file_filler 
 static int write_file(sheaf_destination file, sheaf_file_filler fill, const void *state) {
     const char *path = file.path + file.start;
     mode_t allowed = file.is_private ? S_IRWXU : ACCESSPERMS;
-    struct stat facts;
-    if (fstatat(file.folder, path, &facts, 0))
+    struct stat info;
+    if (fstatat(file.folder, path, &info, 0))
         return replace(file.folder, path, DEFFILEMODE & allowed, fill, state);
-    if (!S_ISREG(facts.st_mode))
+    if (!S_ISREG(info.st_mode))
         return write_in_place(file.folder, path, fill, state);
     char target[PATH_MAX];
     follow_links(file.folder, path, target);
-    return replace(file.folder, target, facts.st_mode & allowed, fill, state);
+    return replace(file.folder, target, info.st_mode & allowed, fill, state);
 }
 
 sheaf_status sheaf_file_write_with(sheaf_destination file, sheaf_file_filler fill,
@@ -139,7 +139,7 @@ sheaf_status sheaf_file_write(sheaf_destination file, const void *data, size_t s
     return sheaf_file_write_with(file, put_span, &(span){data, size});
 }
 
-void sheaf_file_sweep(sheaf_destination file) {
+void sheaf_file_remove_temporaries(sheaf_destination file) {
     char path[PATH_MAX];
     follow_links(file.folder, file.path + file.start, path);
     int descriptor = open_folder_of(file.folder, path);

@@ -1,3 +1,4 @@
+/* Makes "Sheaf does not support" errors, and collects several into one. */
 #include "serialization/unsupported.h"
 
 #include <stdarg.h>

@@ -1,4 +1,4 @@
-/* Errors about well-formed messages that ask for something Sheaf lacks. */
+/* Errors about well-formed input that asks for something Sheaf lacks. */
 #ifndef SHEAF_SERIALIZATION_UNSUPPORTED_H
 #define SHEAF_SERIALIZATION_UNSUPPORTED_H
 

@@ -1,3 +1,4 @@
+/* Validates, decodes and encodes UTF-8. */
 #include "serialization/utf8.h"
 
 #include <string.h>

@@ -3,7 +3,7 @@
 
 #include "executors/data/backend.h"
 #include "executors/data/root.h"
-#include "serialization/value_file.h"
+#include "serialization/load.h"
 
 static sheaf_status read_beneath(const char *root, const char *path, sheaf_bytes **out) {
     int descriptor;

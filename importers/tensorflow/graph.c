@@ -87,7 +87,7 @@ static uint64_t hash_name(sheaf_string name) {
 }
 
 static bool is_vertex_named(const void *vertex, const void *name) {
-    return is_word(*(const sheaf_string *)name, ((const tf_vertex *)vertex)->name);
+    return sheaf_string_is(*(const sheaf_string *)name, ((const tf_vertex *)vertex)->name);
 }
 
 static tf_vertex *vertex_named(const tf_body *body, sheaf_string name) {
@@ -120,7 +120,8 @@ static bool find_output(const tf_graph *graph, const tf_vertex *node, sheaf_stri
     *out = 0;
     if (callee) {
         const Sheaf__OpDef *signature = callee->function->signature;
-        while (*out < signature->n_output_arg && !is_word(name, signature->output_arg[*out]->name))
+        while (*out < signature->n_output_arg &&
+               !sheaf_string_is(name, signature->output_arg[*out]->name))
             ++*out;
         return *out < signature->n_output_arg;
     }

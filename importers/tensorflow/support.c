@@ -68,7 +68,7 @@ static sheaf_string attribute_text(const Sheaf__AttrValue *value, char *digits, 
 static sheaf_status check_setting(const tf_op *op, const char *key, const Sheaf__AttrValue *value) {
     for (sheaf_string rest = text_of(op->attributes); rest.size;) {
         sheaf_string choices = take_word(&rest, ' ');
-        if (!is_word(take_word(&choices, '='), key))
+        if (!sheaf_string_is(take_word(&choices, '='), key))
             continue;
         char digits[24];
         sheaf_string given = attribute_text(value, digits, sizeof digits);

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#include "sheaf/type.h"
+#include "values/type.h"
 
 /* NULL is empty. */
 static inline sheaf_string text_of(const char *string) {
@@ -13,10 +13,6 @@ static inline sheaf_string text_of(const char *string) {
 
 static inline bool same_text(sheaf_string a, sheaf_string b) {
     return a.size == b.size && (!a.size || !memcmp(a.bytes, b.bytes, a.size));
-}
-
-static inline bool is_word(sheaf_string text, const char *word) {
-    return same_text(text, text_of(word));
 }
 
 /* What comes before the first `separator`, or all. Both leave `text`. */

@@ -2,7 +2,7 @@
 #include "sheaf/tff.h"
 
 #include "importers/tff/convert.h"
-#include "serialization/computation_file.h"
+#include "serialization/load.h"
 
 sheaf_status sheaf_computation_from_tff(const void *bytes, size_t size, sheaf_computation **out) {
     SHEAF_SCOPED Sheaf__Computation *message = NULL;

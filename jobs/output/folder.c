@@ -93,7 +93,7 @@ sheaf_status sheaf_run_folder_take(sheaf_run_folder *folder) {
     if (status)
         close_descriptor(&folder->descriptor);
     for (sheaf_run_file i = SHEAF_RUN_CHECKPOINT; !status && i < SHEAF_RUN_FILES; i++)
-        sheaf_file_sweep(destination_of(folder, i));
+        sheaf_file_remove_temporaries(destination_of(folder, i));
     return status;
 }
 

@@ -1,3 +1,4 @@
+/* Numbers the distinct function bodies of a computation. */
 #include "serialization/json/body_table.h"
 
 static bool has_body(const void *item, const void *body) {

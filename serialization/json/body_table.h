@@ -31,7 +31,7 @@ sheaf_body_entry *sheaf_body_table_find(const sheaf_body_table *table,
 void sheaf_body_table_clear(sheaf_body_table *table);
 
 /* Lets a writer treat every computation as an expression: a function becomes the one that is just
- * `lambda`. `out` is no object, and borrows from both. Refuses the body of a closure. */
+ * `lambda`. `out` is not a counted object, and borrows from both. Refuses the body of a closure. */
 SHEAF_MUST_USE sheaf_status sheaf_as_expression(const sheaf_computation *computation,
                                                 sheaf_instruction *lambda, sheaf_computation *out);
 

@@ -2,8 +2,8 @@
 #include <string.h>
 
 #include "computations/library.h"
-#include "serialization/json/literal_json.h"
 #include "serialization/json/stored.h"
+#include "sheaf/json.h"
 #include "sheaf/notation.h"
 #include "values/reference.h"
 
@@ -57,26 +57,83 @@ static sheaf_status read_capture(reader *reader, const step *step, sheaf_node **
     return SHEAF_OK;
 }
 
+static sheaf_status read_bytes(sheaf_json place, sheaf_arena *arena, sheaf_string *out) {
+    static const char digits[] = "0123456789abcdef";
+    const char *hex;
+    SHEAF_TRY(sheaf_json_string(place, &hex));
+    size_t length = strlen(hex);
+    if (length % 2 || strspn(hex, digits) != length)
+        return sheaf_json_expected(place, "pairs of hexadecimal digits, in lower case");
+    char *bytes = sheaf_arena_allocate(arena, length / 2, 1);
+    if (!bytes)
+        return sheaf_no_memory();
+    for (size_t i = 0; i < length; i++)
+        bytes[i / 2] = (char)(16 * bytes[i / 2] + (int)(strchr(digits, hex[i]) - digits));
+    *out = (sheaf_string){bytes, length / 2};
+    return SHEAF_OK;
+}
+
+static sheaf_status read_element(sheaf_json place, sheaf_dtype dtype, sheaf_arena *arena,
+                                 void *element) {
+    if (dtype == SHEAF_STR)
+        return read_bytes(place, arena, element);
+    sheaf_string bytes = {"", 0};
+    SHEAF_TRY(read_bytes(place, arena, &bytes));
+    if (bytes.size != sheaf_dtypes[dtype].size)
+        return sheaf_json_fail(place, "expected %zu bytes, found %zu", sheaf_dtypes[dtype].size,
+                               bytes.size);
+    memcpy(element, bytes.bytes, bytes.size);
+    return SHEAF_OK;
+}
+
+static sheaf_status read_hex(sheaf_json list, const sheaf_type *type, sheaf_arena *arena,
+                             sheaf_value **out) {
+    if (type->kind != SHEAF_TENSOR || type->tensor.dtype == SHEAF_BOOL)
+        return sheaf_json_fail(list, "%s cannot be given as bytes", sheaf_label(type).text);
+    sheaf_dtype dtype = type->tensor.dtype;
+    size_t count, size = sheaf_dtypes[dtype].size;
+    SHEAF_TRY(sheaf_json_annotate(
+        list, sheaf_shape_count(dtype, type->tensor.rank, type->tensor.sizes, &count)));
+    SHEAF_TRY(sheaf_json_array(list, count, count, &count));
+    char *elements = sheaf_arena_allocate(arena, count, size);
+    if (!elements)
+        return sheaf_no_memory();
+    for (size_t i = 0; i < count; i++)
+        SHEAF_TRY(read_element(sheaf_json_item(list, i), dtype, arena, elements + i * size));
+    return sheaf_value_tensor(dtype, type->tensor.rank, type->tensor.sizes, elements, out);
+}
+
+/* A literal has its JSON as a string under "value", or its elements' bytes under "hex". */
+static sheaf_status read_literal_value(sheaf_json step, const sheaf_type *type, sheaf_value **out) {
+    sheaf_json hex = sheaf_json_optional(step, "hex"), value = sheaf_json_required(step, "value");
+    if (hex.value && value.value)
+        return sheaf_json_fail(step, "a literal has either \"value\" or \"hex\", not both");
+    SHEAF_SCOPED_WITH(sheaf_arena_clear) sheaf_arena arena = {0};
+    if (hex.value)
+        return read_hex(hex, type, &arena, out);
+    const char *json;
+    SHEAF_TRY(sheaf_json_string(value, &json));
+    return sheaf_json_annotate(value, sheaf_value_from_json(json, strlen(json), type, out));
+}
+
 static sheaf_status read_literal(reader *reader, const step *step, sheaf_node **out) {
     sheaf_type *type = NULL;
-    sheaf_value *value;
+    SHEAF_SCOPED sheaf_value *value = NULL;
     SHEAF_TRY(read_own_type(reader, step, &type));
-    SHEAF_TRY(sheaf_literal_read_json(step->row, type, &value));
+    SHEAF_TRY(read_literal_value(step->row, type, &value));
     *out = sheaf_build_widened(reader->builder, sheaf_build_literal(reader->builder, value), type);
-    sheaf_release(value);
     return SHEAF_OK;
 }
 
 static sheaf_status read_data(reader *reader, const step *step, sheaf_node **out) {
     sheaf_type *type = NULL;
     const char *uri;
-    sheaf_value *value;
+    SHEAF_SCOPED sheaf_value *value = NULL;
     SHEAF_TRY(read_own_type(reader, step, &type));
     SHEAF_TRY(sheaf_json_string(sheaf_json_required(step->row, "uri"), &uri));
     SHEAF_TRY(
         sheaf_json_annotate(step->row, sheaf_data_parsed(uri, type, reader->is_callers, &value)));
     *out = sheaf_build_literal(reader->builder, value);
-    sheaf_release(value);
     return SHEAF_OK;
 }
 
@@ -178,7 +235,7 @@ static const struct form {
     {"apply", 0, SIZE_MAX, read_apply, KEYS("builtin", "op")},
 };
 
-static sheaf_status blame(reader *reader, sheaf_json place) {
+static sheaf_status builder_error_at(reader *reader, sheaf_json place) {
     return sheaf_json_annotate(place, sheaf_retain(sheaf_builder_status(reader->builder)));
 }
 
@@ -210,7 +267,7 @@ static sheaf_status read_step(reader *reader, sheaf_json row, sheaf_node **nodes
     SHEAF_TRY(forms[form].read(reader, &step, &nodes[count]));
     if (name)
         sheaf_build_named(reader->builder, nodes[count], name, strlen(name));
-    return blame(reader, row);
+    return builder_error_at(reader, row);
 }
 
 static sheaf_status read_steps(reader *reader, sheaf_json owner, sheaf_node **out) {
@@ -227,7 +284,7 @@ static sheaf_status read_steps(reader *reader, sheaf_json owner, sheaf_node **ou
 }
 
 /* Opens a function that stands in for whatever surrounds the lambdas of this row. */
-static sheaf_status open_surroundings(reader *reader, sheaf_json row) {
+static sheaf_status open_enclosing_function(reader *reader, sheaf_json row) {
     sheaf_json list = sheaf_json_optional(row, "captures");
     size_t count = 0;
     SHEAF_TRY(sheaf_json_array(list, 0, SIZE_MAX, &count));
@@ -243,7 +300,7 @@ static sheaf_status open_surroundings(reader *reader, sheaf_json row) {
     for (size_t i = 0; i < count; i++)
         items[i] = sheaf_build_item(reader->builder, parameter, i);
     reader->captures = sheaf_build_struct(reader->builder, count, NULL, items);
-    return blame(reader, row);
+    return builder_error_at(reader, row);
 }
 
 static sheaf_status read_function(reader *reader, sheaf_json row) {
@@ -251,15 +308,15 @@ static sheaf_status read_function(reader *reader, sheaf_json row) {
     sheaf_node *result;
     SHEAF_TRY(sheaf_json_object(row, SHEAF_WORDS("parameter", "captures", "steps")));
     SHEAF_TRY(sheaf_stored_read_type(sheaf_json_optional(row, "parameter"), reader->types, &type));
-    SHEAF_TRY(open_surroundings(reader, row));
+    SHEAF_TRY(open_enclosing_function(reader, row));
     reader->parameter = sheaf_build_parameter(reader->builder, type);
-    SHEAF_TRY(blame(reader, row));
+    SHEAF_TRY(builder_error_at(reader, row));
     SHEAF_TRY(read_steps(reader, row, &result));
     struct function function = {sheaf_build_lambda(reader->builder, result),
                                 reader->captures->type};
     sheaf_build_lambda(reader->builder, reader->captures);
     reader->parameter = reader->captures = NULL;
-    SHEAF_TRY(blame(reader, row));
+    SHEAF_TRY(builder_error_at(reader, row));
     return SHEAF_PUSH(&reader->functions, function);
 }
 
@@ -281,13 +338,12 @@ static sheaf_status read_document(reader *reader, sheaf_json document, sheaf_com
 
 static sheaf_status read_computation(reader reader, const char *json, size_t size, const char *file,
                                      sheaf_computation **out) {
-    json_t *document;
+    json_auto_t *document = NULL;
     SHEAF_TRY(sheaf_json_parse(json, size, file, &document));
     sheaf_status status = read_document(&reader, sheaf_json_root(document, file), out);
     sheaf_release(reader.builder);
     sheaf_arena_clear(&reader.arena);
     sheaf_free(reader.functions.items);
-    json_decref(document);
     return status;
 }
 

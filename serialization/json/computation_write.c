@@ -4,9 +4,9 @@
 #include "computations/intrinsic.h"
 #include "computations/op.h"
 #include "serialization/json/body_table.h"
-#include "serialization/json/literal_json.h"
 #include "serialization/json/stored.h"
 #include "serialization/json/value_json.h"
+#include "sheaf/json.h"
 #include "sheaf/notation.h"
 
 typedef struct writer {
@@ -36,9 +36,59 @@ static sheaf_status write_own_type(writer *writer, const sheaf_instruction *step
     return write_type(writer, ", \"type\": ", step->type);
 }
 
+static sheaf_string element_bytes(const sheaf_value *tensor, size_t index) {
+    if (tensor->tensor.dtype == SHEAF_STR)
+        return ((const sheaf_string *)tensor->tensor.elements)[index];
+    size_t size = sheaf_dtypes[tensor->tensor.dtype].size;
+    return (sheaf_string){(const char *)tensor->tensor.elements + index * size, size};
+}
+
+static void write_hex(sheaf_text *text, const sheaf_value *tensor) {
+    sheaf_text_put(text, ", \"hex\": [");
+    for (size_t i = 0; i < tensor->tensor.count; i++) {
+        sheaf_string element = element_bytes(tensor, i);
+        sheaf_text_put(text, i ? ", \"" : "\"");
+        for (size_t j = 0; j < element.size; j++)
+            sheaf_text_printf(text, "%02x", (unsigned char)element.bytes[j]);
+        sheaf_text_put(text, "\"");
+    }
+    sheaf_text_put(text, "]");
+}
+
+/* The value's JSON, if that reads back as the same bits. */
+static sheaf_status exact_json(const sheaf_value *value, const sheaf_type *type, char **out) {
+    SHEAF_SCOPED char *json = NULL;
+    SHEAF_SCOPED sheaf_value *again = NULL;
+    SHEAF_TRY(sheaf_value_to_json(value, type, &json));
+    SHEAF_TRY(sheaf_value_from_json(json, strlen(json), type, &again));
+    if (!sheaf_value_equal(value, again))
+        return sheaf_fail(SHEAF_INVALID, "JSON cannot hold this %s exactly",
+                          sheaf_label(type).text);
+    *out = SHEAF_TAKE(json);
+    return SHEAF_OK;
+}
+
+/* Writes a literal bit for bit, after a comma. jansson holds neither 64-bit unsigned integers nor
+ * NaN, so the value's own JSON is embedded as a string, under "value". A tensor that JSON cannot
+ * hold either, with a NaN's payload or bytes that are not UTF-8, goes under "hex". */
+static sheaf_status write_literal_value(sheaf_text *text, const sheaf_value *value,
+                                        const sheaf_type *type) {
+    SHEAF_SCOPED char *json = NULL;
+    sheaf_status status = value->kind == SHEAF_TENSOR ? exact_json(value, type, &json)
+                                                      : sheaf_value_to_json(value, type, &json);
+    if (status && status->code != SHEAF_NO_MEMORY && value->kind == SHEAF_TENSOR) {
+        sheaf_release(status);
+        write_hex(text, value);
+        return SHEAF_OK;
+    }
+    SHEAF_TRY(status);
+    sheaf_text_put(text, ", \"value\": ");
+    return sheaf_string_write_json(text, json, strlen(json));
+}
+
 static sheaf_status write_literal(writer *writer, const sheaf_instruction *step) {
     SHEAF_TRY(write_own_type(writer, step));
-    return sheaf_literal_write_json(&writer->text, step->detail.value, step->type);
+    return write_literal_value(&writer->text, step->detail.value, step->type);
 }
 
 static sheaf_status write_data(writer *writer, const sheaf_instruction *step) {
@@ -131,26 +181,22 @@ static sheaf_status write_program(writer *writer, const sheaf_computation *progr
     return writer->text.exhausted ? sheaf_no_memory() : SHEAF_OK;
 }
 
-static sheaf_status write_document(writer *writer, const sheaf_computation *computation,
-                                   sheaf_text *document, char **out) {
-    sheaf_instruction lambda;
-    sheaf_computation program;
-    SHEAF_TRY(sheaf_as_expression(computation, &lambda, &program));
-    SHEAF_TRY(write_program(writer, &program));
-    sheaf_stored_write_header(document, SHEAF_COMPUTATION_FORMAT);
-    SHEAF_TRY(sheaf_stored_write_types(document, &writer->types));
-    sheaf_text_write(document, writer->text.bytes.items, writer->text.bytes.count);
-    sheaf_text_put(document, "\n}");
-    return sheaf_text_finish(document, out);
+static void clear_writer(writer *writer) {
+    sheaf_text_discard(&writer->text);
+    sheaf_type_table_clear(&writer->types);
+    sheaf_body_table_clear(&writer->bodies);
 }
 
 sheaf_status sheaf_computation_to_json(const sheaf_computation *computation, char **out) {
-    writer writer = {0};
-    sheaf_text document = {0};
-    sheaf_status status = write_document(&writer, computation, &document, out);
-    sheaf_text_discard(&document);
-    sheaf_text_discard(&writer.text);
-    sheaf_type_table_clear(&writer.types);
-    sheaf_body_table_clear(&writer.bodies);
-    return status;
+    SHEAF_SCOPED_WITH(clear_writer) writer writer = {0};
+    SHEAF_SCOPED_WITH(sheaf_text_discard) sheaf_text document = {0};
+    sheaf_instruction lambda;
+    sheaf_computation program;
+    SHEAF_TRY(sheaf_as_expression(computation, &lambda, &program));
+    SHEAF_TRY(write_program(&writer, &program));
+    sheaf_stored_write_header(&document, SHEAF_COMPUTATION_FORMAT);
+    SHEAF_TRY(sheaf_stored_write_types(&document, &writer.types));
+    sheaf_text_write(&document, writer.text.bytes.items, writer.text.bytes.count);
+    sheaf_text_put(&document, "\n}");
+    return sheaf_text_finish(&document, out);
 }

@@ -1,4 +1,4 @@
-/* From text to a document, with jansson's errors in Sheaf's words. */
+/* Parses text into a JSON document, and rewords jansson's errors. */
 #include <stdio.h>
 #include <string.h>
 
@@ -7,7 +7,7 @@
 #include "serialization/json/scanner.h"
 #include "serialization/utf8.h"
 
-/* What people are used to writing elsewhere. The scanner stands in the token that was refused. */
+/* A hint for syntax that other languages allow. The scanner is at the token that was refused. */
 static const char *explain(const sheaf_scanner *scanner) {
     if (scanner->offset >= scanner->size)
         return "";
@@ -45,7 +45,7 @@ sheaf_status sheaf_json_parse(const char *text, size_t size, const char *file, j
                                 sheaf_fail(SHEAF_INVALID, "%s%s", cause.text, explain(&scanner)));
 }
 
-/* Where a file of another kind goes wrong as JSON would help nobody. */
+/* A file that is not JSON at all gets a plain error, since jansson's would not help. */
 static sheaf_status expect_document(const sheaf_bytes *text, const char *label) {
     sheaf_scanner scanner = sheaf_scanner_start(text->data, text->size);
     scanner.comments = true; /* which the parser explains */
@@ -60,14 +60,9 @@ static sheaf_status expect_document(const sheaf_bytes *text, const char *label) 
 
 sheaf_status sheaf_json_load(const char *path, json_t **out) {
     const char *label = sheaf_file_label(path);
-    sheaf_bytes *bytes, *text = NULL;
+    SHEAF_SCOPED sheaf_bytes *bytes = NULL, *text = NULL;
     SHEAF_TRY(sheaf_file_read(path, &bytes));
-    sheaf_status status = sheaf_text_decode(bytes, label, &text);
-    if (!status)
-        status = expect_document(text, label);
-    if (!status)
-        status = sheaf_json_parse(text->data, text->size, label, out);
-    sheaf_release(text);
-    sheaf_release(bytes);
-    return status;
+    SHEAF_TRY(sheaf_text_decode(bytes, label, &text));
+    SHEAF_TRY(expect_document(text, label));
+    return sheaf_json_parse(text->data, text->size, label, out);
 }

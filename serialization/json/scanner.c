@@ -1,4 +1,5 @@
-/* Places, space, punctuation and strings. Numbers are in scanner_number.c. */
+/* Scans space, punctuation and strings, and finds line and column. Numbers are in scanner_number.c.
+ */
 #include "serialization/json/scanner.h"
 
 #include <string.h>
@@ -42,7 +43,7 @@ sheaf_status sheaf_scanner_locate(const sheaf_scanner *scanner, const char *file
                 : sheaf_annotate(status, "line %zu, column %zu", at.line, at.column);
 }
 
-/* A lone CR ends it too, or it would take the rest of such a file with it. */
+/* A lone CR ends a comment too, or it would swallow the rest of a file with such line ends. */
 static void skip_comment(sheaf_scanner *scanner) {
     while (scanner->offset < scanner->size && scanner->text[scanner->offset] != '\n' &&
            scanner->text[scanner->offset] != '\r')

@@ -39,8 +39,8 @@ SHEAF_MUST_USE sheaf_status sheaf_stored_read_type(sheaf_json place, const sheaf
 
 #define SHEAF_COMPUTATION_FORMAT "sheaf-computation"
 
-/* sheaf_computation_from_json_with for any bytes, whose references need no leave. `file` is for
- * errors, and may be NULL. */
+/* sheaf_computation_from_json_with for any bytes, whose data references do not get
+ * SHEAF_HOLDS_PARSED. `file` is for errors, and may be NULL. */
 SHEAF_MUST_USE sheaf_status sheaf_stored_read_computation(const sheaf_library *library,
                                                           const char *json, size_t size,
                                                           const char *file,

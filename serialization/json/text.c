@@ -1,3 +1,4 @@
+/* Appends a JSON document to a text. */
 #include "serialization/json/text.h"
 
 static int append(const char *bytes, size_t size, void *text) {

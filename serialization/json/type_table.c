@@ -1,3 +1,4 @@
+/* Numbers the distinct types that a writer meets. */
 #include "serialization/json/type_table.h"
 
 #include <string.h>

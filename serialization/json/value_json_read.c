@@ -1,5 +1,5 @@
-/* The type says how to read the JSON, so numbers go straight into their dtype and no tree is
- * built. The type also bounds the recursion. */
+/* Reads a value from JSON. Its type says how, so numbers go straight into their dtype and no tree
+ * is built. The type also bounds the recursion. */
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
@@ -11,21 +11,21 @@
 
 typedef struct reader {
     sheaf_scanner *scanner;
-    SHEAF_VECTOR(char) elements; /* of the tensor being read; it grows with the text alone */
+    SHEAF_VECTOR(char) elements; /* of the tensor being read; it grows only as text is read */
     sheaf_text strings;          /* that tensor's strings end to end, or the latest key */
     bool is_callers;
-    bool blamed; /* the error on its way up has its path */
+    bool has_path; /* the error being returned has its path already */
 } reader;
 
-static sheaf_status blame(reader *reader, const sheaf_path *path, sheaf_status status) {
-    if (!status || reader->blamed)
+static sheaf_status add_path(reader *reader, const sheaf_path *path, sheaf_status status) {
+    if (!status || reader->has_path)
         return status;
-    reader->blamed = true;
+    reader->has_path = true;
     return sheaf_annotate_path(status, path);
 }
 
 /* Puts the scanner back at `offset` if `status` is an error. */
-static sheaf_status fault_at(reader *reader, size_t offset, sheaf_status status) {
+static sheaf_status rewind_on_error(reader *reader, size_t offset, sheaf_status status) {
     if (status)
         reader->scanner->offset = offset;
     return status;
@@ -45,15 +45,12 @@ static sheaf_status read_word(reader *reader, sheaf_string *out) {
     return SHEAF_OK;
 }
 
-static bool is_word(sheaf_string string, const char *word) {
-    return string.size == strlen(word) && !memcmp(string.bytes, word, string.size);
-}
-
 static sheaf_status read_non_finite(reader *reader, sheaf_number *out) {
     size_t start = next_offset(reader);
     sheaf_string word;
     SHEAF_TRY(read_word(reader, &word));
-    if (!is_word(word, "NaN") && !is_word(word, "Infinity") && !is_word(word, "-Infinity")) {
+    if (!sheaf_string_is(word, "NaN") && !sheaf_string_is(word, "Infinity") &&
+        !sheaf_string_is(word, "-Infinity")) {
         reader->scanner->offset = start;
         return sheaf_scanner_expected(reader->scanner,
                                       "a number, \"NaN\", \"Infinity\" or \"-Infinity\"");
@@ -71,7 +68,7 @@ static sheaf_status read_number(reader *reader, sheaf_dtype dtype, void *element
     SHEAF_TRY(quoted && !sheaf_dtype_in(dtype, SHEAF_INTEGERS)
                   ? read_non_finite(reader, &number)
                   : sheaf_scanner_number(reader->scanner, &number));
-    return fault_at(reader, start, sheaf_number_store(number, dtype, element));
+    return rewind_on_error(reader, start, sheaf_number_store(number, dtype, element));
 }
 
 static sheaf_status read_complex(reader *reader, sheaf_dtype part, char *element) {
@@ -117,13 +114,13 @@ static sheaf_status expected_for(reader *reader, const char *form, const sheaf_t
     return sheaf_scanner_expected(reader->scanner, wanted);
 }
 
-/* A tensor being read. The first array on each axis settles a `?`. */
+/* A tensor being read. The first array on each axis fixes a `?`. */
 typedef struct shape {
     const sheaf_type *type;
     int64_t sizes[SHEAF_MAX_RANK];
 } shape;
 
-static sheaf_status settle_size(shape *shape, size_t axis, size_t count) {
+static sheaf_status resolve_size(shape *shape, size_t axis, size_t count) {
     if (shape->sizes[axis] == SHEAF_ANY_SIZE)
         shape->sizes[axis] = (int64_t)count;
     size_t wanted = (size_t)shape->sizes[axis];
@@ -146,8 +143,8 @@ static sheaf_status read_axis(reader *reader, shape *shape, size_t axis, const s
         bool more;
         SHEAF_TRY(sheaf_scanner_next_item(reader->scanner, step.index, ']', &more));
         if (!more)
-            return fault_at(reader, start, settle_size(shape, axis, step.index));
-        SHEAF_TRY(blame(reader, &step, read_axis(reader, shape, axis + 1, &step)));
+            return rewind_on_error(reader, start, resolve_size(shape, axis, step.index));
+        SHEAF_TRY(add_path(reader, &step, read_axis(reader, shape, axis + 1, &step)));
     }
 }
 
@@ -184,10 +181,10 @@ static sheaf_status read_fields_in_order(reader *reader, const sheaf_type *type,
         bool more;
         SHEAF_TRY(sheaf_scanner_next_item(reader->scanner, i, ']', &more));
         if (more != (i < count))
-            return fault_at(reader, start,
-                            sheaf_fail(SHEAF_INVALID,
-                                       "expected an array of length %zu for %s, found a %s one",
-                                       count, sheaf_label(type).text, more ? "longer" : "shorter"));
+            return rewind_on_error(
+                reader, start,
+                sheaf_fail(SHEAF_INVALID, "expected an array of length %zu for %s, found a %s one",
+                           count, sheaf_label(type).text, more ? "longer" : "shorter"));
         if (!more)
             return SHEAF_OK;
         SHEAF_TRY(read_field(reader, type, i, path, fields));
@@ -212,10 +209,10 @@ static sheaf_status read_key(reader *reader, const sheaf_type *type, sheaf_value
     sheaf_string key;
     SHEAF_TRY(read_word(reader, &key));
     if (!sheaf_names_find(type->fields.names, key.bytes, key.size, index))
-        return fault_at(reader, start, unknown_key(type, key));
+        return rewind_on_error(reader, start, unknown_key(type, key));
     if (fields[*index])
-        return fault_at(reader, start,
-                        sheaf_fail(SHEAF_INVALID, "duplicate key \"%s\"", key.bytes));
+        return rewind_on_error(reader, start,
+                               sheaf_fail(SHEAF_INVALID, "duplicate key \"%s\"", key.bytes));
     return sheaf_scanner_expect(reader->scanner, ':');
 }
 
@@ -233,9 +230,9 @@ static sheaf_status read_fields_by_name(reader *reader, const sheaf_type *type,
     }
     for (size_t i = 0; i < type->fields.count; i++)
         if (!fields[i])
-            return fault_at(reader, start,
-                            sheaf_fail(SHEAF_INVALID, "missing key \"%s\"",
-                                       sheaf_names_at(type->fields.names, i)));
+            return rewind_on_error(reader, start,
+                                   sheaf_fail(SHEAF_INVALID, "missing key \"%s\"",
+                                              sheaf_names_at(type->fields.names, i)));
     return SHEAF_OK;
 }
 
@@ -289,21 +286,19 @@ static sheaf_status read_federated(reader *reader, const sheaf_type *type, const
                                    sheaf_value **out) {
     if (type->federated.placement == SHEAF_AT_CLIENTS)
         return read_list(reader, type, path, out);
-    sheaf_value *member;
+    SHEAF_SCOPED sheaf_value *member = NULL;
     SHEAF_TRY(read_value(reader, type->federated.member, path, &member));
-    sheaf_status status =
-        sheaf_value_federated(type->federated.member, type->federated.placement, 1, &member, out);
-    sheaf_release(member);
-    return status;
+    return sheaf_value_federated(type->federated.member, type->federated.placement, 1, &member,
+                                 out);
 }
 
-/* Moves past `{"$data"` if that comes next, unless a field of `type` has this very name. */
+/* Moves past `{"$data"` if that comes next, unless a field of `type` has that name. */
 static sheaf_status take_data_key(reader *reader, const sheaf_type *type, bool *taken) {
     size_t start = reader->scanner->offset, field;
     sheaf_string key = {0};
     if (sheaf_scanner_take(reader->scanner, '{') && sheaf_scanner_peek(reader->scanner) == '"')
         SHEAF_TRY(read_word(reader, &key));
-    *taken = is_word(key, SHEAF_DATA_KEY) &&
+    *taken = sheaf_string_is(key, SHEAF_DATA_KEY) &&
              !(type->kind == SHEAF_STRUCT &&
                sheaf_names_find(type->fields.names, key.bytes, key.size, &field));
     if (!*taken)
@@ -317,9 +312,10 @@ static sheaf_status read_data(reader *reader, const sheaf_type *type, sheaf_valu
     sheaf_string uri;
     SHEAF_TRY(read_word(reader, &uri));
     if (strlen(uri.bytes) != uri.size)
-        return fault_at(reader, start, sheaf_fail(SHEAF_INVALID, "a URI cannot hold a NUL"));
+        return rewind_on_error(reader, start, sheaf_fail(SHEAF_INVALID, "a URI cannot hold a NUL"));
     SHEAF_TRY(sheaf_scanner_expect(reader->scanner, '}'));
-    return fault_at(reader, start, sheaf_data_parsed(uri.bytes, type, reader->is_callers, out));
+    return rewind_on_error(reader, start,
+                           sheaf_data_parsed(uri.bytes, type, reader->is_callers, out));
 }
 
 static sheaf_status read_kind(reader *reader, const sheaf_type *type, const sheaf_path *path,
@@ -340,7 +336,7 @@ static sheaf_status read_kind(reader *reader, const sheaf_type *type, const shea
 
 static sheaf_status read_value(reader *reader, const sheaf_type *type, const sheaf_path *path,
                                sheaf_value **out) {
-    return blame(reader, path, read_kind(reader, type, path, out));
+    return add_path(reader, path, read_kind(reader, type, path, out));
 }
 
 sheaf_status sheaf_value_read_json(sheaf_scanner *scanner, const sheaf_type *type, bool is_callers,

@@ -1,3 +1,4 @@
+/* Writes a value as JSON. */
 #include <math.h>
 #include <string.h>
 
@@ -181,10 +182,7 @@ sheaf_status sheaf_value_write_json(sheaf_text *text, const sheaf_value *value,
 }
 
 sheaf_status sheaf_value_to_json(const sheaf_value *value, const sheaf_type *type, char **out) {
-    sheaf_text text = {0};
-    sheaf_status status = sheaf_value_write_json(&text, value, type);
-    if (!status)
-        return sheaf_text_finish(&text, out);
-    sheaf_text_discard(&text);
-    return status;
+    SHEAF_SCOPED_WITH(sheaf_text_discard) sheaf_text text = {0};
+    SHEAF_TRY(sheaf_value_write_json(&text, value, type));
+    return sheaf_text_finish(&text, out);
 }

@@ -1,3 +1,4 @@
+/* Breaks the printer's draft into lines. */
 #include "serialization/notation/line_breaks.h"
 
 enum {

@@ -2,7 +2,6 @@
  * builder's built-ins. */
 #include "computations/op.h"
 #include "serialization/notation/parser.h"
-#include "serialization/notation/syntax_hints.h"
 #include "serialization/notation/words.h"
 #include "serialization/utf8.h"
 
@@ -33,7 +32,7 @@ static sheaf_status parse_cast(sheaf_parser *parser, sheaf_node **out) {
     SHEAF_TRY(sheaf_parse_expression(parser, out));
     SHEAF_TRY(parse_last_type(parser, &place, &type));
     if (type->kind != SHEAF_TENSOR || type->tensor.rank)
-        return sheaf_parser_blame(
+        return sheaf_parser_fail_at(
             parser, place,
             sheaf_fail(SHEAF_INVALID, "cast: expected a dtype, found %s", sheaf_label(type).text));
     return sheaf_parser_built(parser, start,
@@ -55,7 +54,7 @@ static sheaf_status parse_data(sheaf_parser *parser, sheaf_node **out) {
     sheaf_value *data;
     SHEAF_TRY(sheaf_parse_quoted(parser, "a URI", &uri));
     SHEAF_TRY(parse_last_type(parser, &place, &type));
-    SHEAF_TRY(sheaf_parser_blame(parser, place, sheaf_value_data(uri, type, &data)));
+    SHEAF_TRY(sheaf_parser_fail_at(parser, place, sheaf_value_data(uri, type, &data)));
     sheaf_node *node = sheaf_build_literal(parser->builder, data);
     sheaf_release(data);
     return sheaf_parser_built(parser, place, node, out);
@@ -126,7 +125,7 @@ static sheaf_status parse_application(sheaf_parser *parser, const sheaf_library 
         return sheaf_parser_unknown(parser, &names, word,
                                     sheaf_advice_on_name(parser->scanner, word));
     if (!sheaf_scanner_take(&parser->scanner, '('))
-        return sheaf_parser_blame(
+        return sheaf_parser_fail_at(
             parser, place,
             sheaf_fail(SHEAF_INVALID,
                        "%s is %s and can only be called; to pass it on, wrap it in a function",

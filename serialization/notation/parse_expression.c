@@ -1,4 +1,6 @@
-/* expression = { "let" binding { "," binding } "in" } sum
+/* Parses expressions.
+ *
+ * expression = { "let" binding { "," binding } "in" } sum
  * binding    = word "=" sum | "type" word "=" type
  * sum        = product { ( "+" | "-" ) product }
  * product    = negation { ( "*" | "/" ) negation }

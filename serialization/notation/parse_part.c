@@ -72,11 +72,11 @@ sheaf_status sheaf_parse_option(sheaf_parser *parser, sheaf_node **out) {
         SHEAF_TRY(sheaf_parse_field_name(parser, &key));
         void *entry = json_object_iter_at(option.value, key);
         if (!entry)
-            return sheaf_parser_blame(parser, place, refuse_missing(option, key));
+            return sheaf_parser_fail_at(parser, place, refuse_missing(option, key));
         SHEAF_TRY(mention(parser->options, entry));
         option = sheaf_json_required(option, key);
     } while (json_is_object(option.value));
-    return sheaf_parser_blame(parser, place, build_option(parser, option, out));
+    return sheaf_parser_fail_at(parser, place, build_option(parser, option, out));
 }
 
 /* An option that changes nothing is most likely misspelled. */

@@ -1,9 +1,10 @@
-/* type    = base { "*" | "@" placement }
+/* Parses types.
+ *
+ * type    = base { "*" | "@" placement }
  * base    = word [ "[" sizes "]" ] | "<" fields ">" | "(" [ type ] "->" type ")" | "(" type ")"
  *         | "{" type "}" "@" "CLIENTS" */
 #include "base/limits.h"
 #include "serialization/notation/parser.h"
-#include "serialization/notation/syntax_hints.h"
 #include "serialization/notation/words.h"
 
 static sheaf_status parse_type(sheaf_parser *parser, size_t depth, sheaf_type **out);
@@ -11,7 +12,7 @@ static sheaf_status parse_type(sheaf_parser *parser, size_t depth, sheaf_type **
 /* Takes the `status` of making `*type`, and the type itself, which the parser then keeps. */
 static sheaf_status keep(sheaf_parser *parser, size_t place, sheaf_status status,
                          sheaf_type *const *type) {
-    return status ? sheaf_parser_blame(parser, place, status)
+    return status ? sheaf_parser_fail_at(parser, place, status)
                   : sheaf_arena_hold(&parser->arena, *type);
 }
 

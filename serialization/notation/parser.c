@@ -1,10 +1,8 @@
-/* The parser's tokens and errors, and the ways into it. */
+/* The parser's tokens and errors, and its entry points. */
 #include "serialization/notation/parser.h"
 
 #include "base/limits.h"
 #include "computations/intrinsic.h"
-#include "serialization/notation/caret.h"
-#include "serialization/notation/syntax_hints.h"
 #include "serialization/notation/words.h"
 #include "serialization/utf8.h"
 #include "sheaf/notation.h"
@@ -14,7 +12,7 @@ size_t sheaf_parser_place(sheaf_parser *parser) {
     return parser->scanner.offset;
 }
 
-sheaf_status sheaf_parser_blame(sheaf_parser *parser, size_t place, sheaf_status status) {
+sheaf_status sheaf_parser_fail_at(sheaf_parser *parser, size_t place, sheaf_status status) {
     if (status)
         parser->scanner.offset = place;
     return status;
@@ -23,11 +21,12 @@ sheaf_status sheaf_parser_blame(sheaf_parser *parser, size_t place, sheaf_status
 sheaf_status sheaf_parser_built(sheaf_parser *parser, size_t place, sheaf_node *node,
                                 sheaf_node **out) {
     *out = parser->inlines ? sheaf_build_expanded(parser->builder, node) : node;
-    /* Nobody will know the lines of a part when its gradients are taken, so they are tried now. */
+    /* A part's line numbers are gone by the time its gradients are expanded, so errors in them are
+     * found now. */
     if (parser->options && node && node->form == SHEAF_FORM_INTRINSIC &&
         node->detail.intrinsic->id == SHEAF_GRAD)
         sheaf_build_expanded(parser->builder, node);
-    return sheaf_parser_blame(parser, place, sheaf_retain(sheaf_builder_status(parser->builder)));
+    return sheaf_parser_fail_at(parser, place, sheaf_retain(sheaf_builder_status(parser->builder)));
 }
 
 sheaf_status sheaf_parser_unknown(sheaf_parser *parser, const sheaf_namespace *space,
@@ -83,26 +82,17 @@ sheaf_status sheaf_parser_keep_name(sheaf_parser *parser, sheaf_string name, con
     return SHEAF_OK;
 }
 
-static sheaf_status parse_content(sheaf_parser *parser, const char *what, sheaf_text *content,
-                                  const char **out) {
-    size_t place = sheaf_parser_place(parser);
-    SHEAF_TRY(sheaf_scanner_string(&parser->scanner, content));
-    if (content->exhausted)
-        return sheaf_no_memory();
-    sheaf_string name = {content->bytes.items, content->bytes.count};
-    if (name.size && !memchr(name.bytes, '\0', name.size))
-        return sheaf_parser_keep_name(parser, name, out);
-    return sheaf_parser_blame(
-        parser, place, sheaf_fail(SHEAF_INVALID, "%s can neither be empty nor hold a NUL", what));
-}
-
 sheaf_status sheaf_parse_quoted(sheaf_parser *parser, const char *what, const char **out) {
     if (sheaf_scanner_peek(&parser->scanner) != '"')
         return sheaf_scanner_expected(&parser->scanner, what);
-    sheaf_text content = {0};
-    sheaf_status status = parse_content(parser, what, &content, out);
-    sheaf_text_discard(&content);
-    return status;
+    size_t place = sheaf_parser_place(parser);
+    SHEAF_SCOPED_WITH(sheaf_text_discard) sheaf_text content = {0};
+    SHEAF_TRY(sheaf_scanner_string(&parser->scanner, &content));
+    sheaf_string name = {content.bytes.items, content.bytes.count};
+    if (name.size && !memchr(name.bytes, '\0', name.size))
+        return sheaf_parser_keep_name(parser, name, out);
+    return sheaf_parser_fail_at(
+        parser, place, sheaf_fail(SHEAF_INVALID, "%s can neither be empty nor hold a NUL", what));
 }
 
 sheaf_status sheaf_parse_field_name(sheaf_parser *parser, const char **out) {
@@ -129,10 +119,8 @@ sheaf_status sheaf_parse_label(sheaf_parser *parser) {
 }
 
 sheaf_status sheaf_parser_skip_string(sheaf_parser *parser) {
-    sheaf_text content = {0};
-    sheaf_status status = sheaf_scanner_string(&parser->scanner, &content);
-    sheaf_text_discard(&content);
-    return status;
+    SHEAF_SCOPED_WITH(sheaf_text_discard) sheaf_text content = {0};
+    return sheaf_scanner_string(&parser->scanner, &content);
 }
 
 /* The stacks get room at once, so that an empty run of fields has an address too. */
@@ -162,7 +150,7 @@ sheaf_status sheaf_parser_close(sheaf_parser *parser, const char *file, sheaf_st
     sheaf_free(parser->labels.items);
     sheaf_free(parser->types.items);
     sheaf_free(parser->nodes.items);
-    return sheaf_caret(&parser->scanner, file, status);
+    return sheaf_annotate_with_caret(&parser->scanner, file, status);
 }
 
 static sheaf_status expect_end(sheaf_parser *parser, const char *wanted) {
@@ -181,7 +169,7 @@ static sheaf_status parse_program(sheaf_parser *parser, sheaf_computation **out)
     size_t place = sheaf_parser_place(parser);
     sheaf_node *result;
     SHEAF_TRY(sheaf_parse_to_end(parser, &result));
-    return sheaf_parser_blame(parser, place, sheaf_builder_finish(parser->builder, result, out));
+    return sheaf_parser_fail_at(parser, place, sheaf_builder_finish(parser->builder, result, out));
 }
 
 sheaf_status sheaf_parse_program(const sheaf_library *library, const char *text, size_t size,

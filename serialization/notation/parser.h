@@ -45,10 +45,10 @@ SHEAF_MUST_USE sheaf_status sheaf_parser_close(sheaf_parser *parser, const char 
 size_t sheaf_parser_place(sheaf_parser *parser);
 
 /* Returns `status`, and if it is an error moves the scanner back to `place`. */
-SHEAF_MUST_USE sheaf_status sheaf_parser_blame(sheaf_parser *parser, size_t place,
-                                               sheaf_status status);
+SHEAF_MUST_USE sheaf_status sheaf_parser_fail_at(sheaf_parser *parser, size_t place,
+                                                 sheaf_status status);
 
-/* Gives `node`, unless the builder has failed: then blames `place`. */
+/* Gives `node`, unless the builder has failed: then the error is at `place`. */
 SHEAF_MUST_USE sheaf_status sheaf_parser_built(sheaf_parser *parser, size_t place, sheaf_node *node,
                                                sheaf_node **out);
 
@@ -131,5 +131,17 @@ sheaf_node *sheaf_build_argument(sheaf_builder *builder, sheaf_field_nodes field
 /* The application of a built-in whose name has been taken, or the error for an unknown name. */
 SHEAF_MUST_USE sheaf_status sheaf_parse_builtin(sheaf_parser *parser, sheaf_string word,
                                                 sheaf_node **out);
+
+/* sheaf_scanner_locate, followed by two indented lines: the line that the scanner is in, and a
+ * caret under its place. SHEAF_OK and running out of memory pass through. */
+SHEAF_MUST_USE sheaf_status sheaf_annotate_with_caret(const sheaf_scanner *scanner,
+                                                      const char *file, sheaf_status status);
+
+/* Hints for syntax that other languages have. Each gives advice for an error that has been found
+ * already, or NULL. The first is for a syntax error at the scanner; the others for an unknown name
+ * of a value, just before the scanner, and of a type. */
+const char *sheaf_advice_on_sign(sheaf_scanner scanner);
+const char *sheaf_advice_on_name(sheaf_scanner scanner, sheaf_string name);
+const char *sheaf_advice_on_type(sheaf_string name);
 
 #endif

@@ -1,4 +1,4 @@
-/* Choosing names. */
+/* Chooses the names in a printed program, so that none shadows another. */
 #include <stdio.h>
 
 #include "computations/library.h"
@@ -10,18 +10,18 @@ enum {
 };
 
 /* What a name means in the printer's scopes. */
-typedef struct claim {
+typedef struct name_entry {
     bool global;
     size_t suffix; /* the last that was tried on it, so that no search starts over */
-} claim;
+} name_entry;
 
 static sheaf_status bind(sheaf_printer *printer, sheaf_symbols *scope, const char *name,
                          bool global) {
-    claim *claim = sheaf_arena_allocate(&printer->arena, 1, sizeof *claim);
-    if (!claim)
+    name_entry *entry = sheaf_arena_allocate(&printer->arena, 1, sizeof *entry);
+    if (!entry)
         return sheaf_no_memory();
-    *claim = (struct claim){global, 1};
-    return sheaf_symbols_bind(scope, sheaf_string_of(name), claim);
+    *entry = (name_entry){global, 1};
+    return sheaf_symbols_bind(scope, sheaf_string_of(name), entry);
 }
 
 static sheaf_status reserve_library(sheaf_printer *printer, const sheaf_library *library) {
@@ -67,25 +67,25 @@ static size_t write_stem(const char *hint, char *stem) {
     return length;
 }
 
-sheaf_status sheaf_printer_claim(sheaf_printer *printer, sheaf_symbols *scope, const char *hint,
-                                 bool global, const char **out) {
+sheaf_status sheaf_printer_new_name(sheaf_printer *printer, sheaf_symbols *scope, const char *hint,
+                                    bool global, const char **out) {
     char *name =
         sheaf_arena_allocate(&printer->arena, strnlen(hint, LONGEST_STEM) + LONGEST_SUFFIX, 1);
     if (!name)
         return sheaf_no_memory();
     size_t length = write_stem(hint, name);
-    claim *stem = sheaf_symbols_find(scope, sheaf_string_of(name));
+    name_entry *stem = sheaf_symbols_find(scope, sheaf_string_of(name));
     while (stem && sheaf_symbols_find(scope, sheaf_string_of(name)))
         snprintf(name + length, LONGEST_SUFFIX - 1, "_%zu", ++stem->suffix);
     *out = name;
     return bind(printer, scope, name, global);
 }
 
-bool sheaf_printer_may_hide(const sheaf_printer *printer, const char *name) {
-    const claim *claim = sheaf_symbols_find(&printer->names, sheaf_string_of(name));
-    return sheaf_word_length(sheaf_string_of(name)) == strlen(name) && !(claim && claim->global);
+bool sheaf_printer_may_shadow(const sheaf_printer *printer, const char *name) {
+    const name_entry *entry = sheaf_symbols_find(&printer->names, sheaf_string_of(name));
+    return sheaf_word_length(sheaf_string_of(name)) == strlen(name) && !(entry && entry->global);
 }
 
-sheaf_status sheaf_printer_hide(sheaf_printer *printer, const char *name) {
+sheaf_status sheaf_printer_shadow(sheaf_printer *printer, const char *name) {
     return bind(printer, &printer->names, name, false);
 }

@@ -10,53 +10,53 @@ enum {
     WORD_WIDTH = 7        /* of a typical dtype or alias */
 };
 
-/* The survey of a program's types. Hints at names are by the number of the type's entry. */
-typedef struct survey {
+/* A suggested name for each of a program's types, by the number of its entry. */
+typedef struct type_hints {
     sheaf_printer *printer;
     SHEAF_VECTOR(const char *) hints;
-} survey;
+} type_hints;
 
-static sheaf_status note_type(survey *survey, const sheaf_type *type, const char *hint) {
+static sheaf_status note_type(type_hints *self, const sheaf_type *type, const char *hint) {
     sheaf_type_entry *entry;
-    SHEAF_TRY(sheaf_type_table_add(&survey->printer->types, type, &entry));
-    while (survey->hints.count <= entry->number)
-        SHEAF_TRY(SHEAF_PUSH(&survey->hints, NULL));
-    if (!survey->hints.items[entry->number])
-        survey->hints.items[entry->number] = hint;
+    SHEAF_TRY(sheaf_type_table_add(&self->printer->types, type, &entry));
+    while (self->hints.count <= entry->number)
+        SHEAF_TRY(SHEAF_PUSH(&self->hints, NULL));
+    if (!self->hints.items[entry->number])
+        self->hints.items[entry->number] = hint;
     return SHEAF_OK;
 }
 
-static sheaf_status note_instructions(survey *survey, const sheaf_computation *body) {
+static sheaf_status note_instructions(type_hints *self, const sheaf_computation *body) {
     for (size_t i = 0; i < body->count; i++) {
         const sheaf_instruction *instruction = &body->instructions[i];
         sheaf_form form = instruction->form;
         if (form == SHEAF_FORM_LITERAL || form == SHEAF_FORM_DATA || form == SHEAF_FORM_WIDENING)
-            SHEAF_TRY(note_type(survey, instruction->type, NULL));
+            SHEAF_TRY(note_type(self, instruction->type, NULL));
     }
     return SHEAF_OK;
 }
 
-static sheaf_status note_parameter(survey *survey, const sheaf_computation *body) {
+static sheaf_status note_parameter(type_hints *self, const sheaf_computation *body) {
     const sheaf_type *type = body->type->function.parameter;
     if (!type)
         return SHEAF_OK;
     if (!sheaf_body_spreads_parameter(body))
-        return note_type(survey, type, sheaf_parameter_name(body));
+        return note_type(self, type, sheaf_parameter_name(body));
     for (size_t i = 0; i < type->fields.count; i++)
-        SHEAF_TRY(note_type(survey, type->fields.types[i], sheaf_names_at(type->fields.names, i)));
+        SHEAF_TRY(note_type(self, type->fields.types[i], sheaf_names_at(type->fields.names, i)));
     return SHEAF_OK;
 }
 
 /* A part that has no hint takes the name of its field, or else the hint of its whole. */
-static void hand_hints_down(survey *survey) {
-    for (size_t i = survey->hints.count; i-- > 0;) {
-        const sheaf_type_entry *entry = survey->printer->types.entries.items[i];
+static void propagate_hints(type_hints *self) {
+    for (size_t i = self->hints.count; i-- > 0;) {
+        const sheaf_type_entry *entry = self->printer->types.entries.items[i];
         const sheaf_type *type = entry->type;
         for (size_t j = 0; j < entry->part_count; j++) {
-            const char **hint = &survey->hints.items[entry->parts[j]->number];
+            const char **hint = &self->hints.items[entry->parts[j]->number];
             if (!*hint)
                 *hint = type->kind == SHEAF_STRUCT ? sheaf_names_at(type->fields.names, j)
-                                                   : survey->hints.items[i];
+                                                   : self->hints.items[i];
         }
     }
 }
@@ -77,12 +77,12 @@ static sheaf_status name_alias(sheaf_printer *printer, const char *hint, const c
     char capitalized[40] = "Type";
     if (hint && *hint >= 'a' && *hint <= 'z')
         snprintf(capitalized, sizeof capitalized, "%c%s", *hint - 'a' + 'A', hint + 1);
-    return sheaf_printer_claim(printer, &printer->alias_names, capitalized, true, out);
+    return sheaf_printer_new_name(printer, &printer->alias_names, capitalized, true, out);
 }
 
-static sheaf_status name_aliases(const survey *survey) {
-    sheaf_printer *printer = survey->printer;
-    size_t count = survey->hints.count;
+static sheaf_status name_aliases(const type_hints *self) {
+    sheaf_printer *printer = self->printer;
+    size_t count = self->hints.count;
     size_t *widths = sheaf_arena_allocate(&printer->arena, count, sizeof *widths);
     printer->aliases = sheaf_arena_allocate(&printer->arena, count, sizeof *printer->aliases);
     if (!widths || !printer->aliases)
@@ -92,27 +92,27 @@ static sheaf_status name_aliases(const survey *survey) {
         widths[i] = estimate_width(entry, widths);
         if (entry->uses < 2 || widths[i] <= WIDEST_REPEATED || entry->type->kind == SHEAF_FEDERATED)
             continue;
-        SHEAF_TRY(name_alias(printer, survey->hints.items[i], &printer->aliases[i]));
+        SHEAF_TRY(name_alias(printer, self->hints.items[i], &printer->aliases[i]));
         widths[i] = WORD_WIDTH;
     }
     return SHEAF_OK;
 }
 
-static sheaf_status survey_program(survey *survey, const sheaf_computation *program) {
-    const sheaf_body_table *bodies = &survey->printer->bodies;
+static sheaf_status choose_aliases(type_hints *self, const sheaf_computation *program) {
+    const sheaf_body_table *bodies = &self->printer->bodies;
     for (size_t i = 0; i < bodies->entries.count; i++) {
-        SHEAF_TRY(note_parameter(survey, bodies->entries.items[i]->body));
-        SHEAF_TRY(note_instructions(survey, bodies->entries.items[i]->body));
+        SHEAF_TRY(note_parameter(self, bodies->entries.items[i]->body));
+        SHEAF_TRY(note_instructions(self, bodies->entries.items[i]->body));
     }
-    SHEAF_TRY(note_instructions(survey, program));
-    hand_hints_down(survey);
-    return name_aliases(survey);
+    SHEAF_TRY(note_instructions(self, program));
+    propagate_hints(self);
+    return name_aliases(self);
 }
 
 sheaf_status sheaf_choose_aliases(sheaf_printer *printer, const sheaf_computation *program) {
-    survey survey = {.printer = printer};
-    sheaf_status status = survey_program(&survey, program);
-    sheaf_free(survey.hints.items);
+    type_hints self = {.printer = printer};
+    sheaf_status status = choose_aliases(&self, program);
+    sheaf_free(self.hints.items);
     return status;
 }
 

@@ -28,7 +28,7 @@ typedef struct sheaf_printer {
 /* How an instruction is written. */
 typedef struct sheaf_printed {
     const char *name; /* what stands for it; NULL if it is written out where it is used */
-    const char *hint; /* at a name */
+    const char *hint; /* a suggested name */
     bool bound;       /* by a `let` of its own function */
     bool captured;
     size_t uses, height;
@@ -44,17 +44,14 @@ typedef struct sheaf_block {
 SHEAF_MUST_USE sheaf_status sheaf_printer_reserve_names(sheaf_printer *printer,
                                                         const sheaf_computation *program);
 
-/* Binds a name in `scope` that resembles `hint` and hides nothing. A global one may never be
- * hidden either. */
-SHEAF_MUST_USE sheaf_status sheaf_printer_claim(sheaf_printer *printer, sheaf_symbols *scope,
-                                                const char *hint, bool global, const char **out);
+/* Binds a name in `scope` that resembles `hint` and shadows nothing. A global one may never be
+ * shadowed either. */
+SHEAF_MUST_USE sheaf_status sheaf_printer_new_name(sheaf_printer *printer, sheaf_symbols *scope,
+                                                   const char *hint, bool global, const char **out);
 
 /* Whether a parameter can have exactly this name; and giving it that name. */
-bool sheaf_printer_may_hide(const sheaf_printer *printer, const char *name);
-SHEAF_MUST_USE sheaf_status sheaf_printer_hide(sheaf_printer *printer, const char *name);
-
-/* Whether a function is too long to stand inside an expression. */
-bool sheaf_body_is_long(const sheaf_computation *body);
+bool sheaf_printer_may_shadow(const sheaf_printer *printer, const char *name);
+SHEAF_MUST_USE sheaf_status sheaf_printer_shadow(sheaf_printer *printer, const char *name);
 
 /* Whether a function only ever selects from its parameter, a struct of several named fields that
  * has no name of its own. */
@@ -65,9 +62,6 @@ const char *sheaf_parameter_name(const sheaf_computation *body);
 
 /* The name of the field that a selection takes, or NULL. */
 const char *sheaf_selected_name(sheaf_block block, const sheaf_instruction *selection);
-
-/* Decides which instructions a `let` binds. Those that have a name already keep it. */
-void sheaf_plan_block(const sheaf_printer *printer, sheaf_block block);
 
 /* Names the long types that the program and its `bodies` would repeat. */
 SHEAF_MUST_USE sheaf_status sheaf_choose_aliases(sheaf_printer *printer,
@@ -83,15 +77,6 @@ SHEAF_MUST_USE sheaf_status sheaf_print_field_name(sheaf_printer *printer, const
 /* What precedes field `index` of a list: a comma after the first, and `NAME=` if it has a name. */
 SHEAF_MUST_USE sheaf_status sheaf_print_label(sheaf_printer *printer, const sheaf_names *names,
                                               size_t index);
-
-/* Whether operand `index` of `user`, a literal, parses back the same without const(T, ...). */
-bool sheaf_operand_is_bare(sheaf_block block, const sheaf_instruction *user, size_t index);
-
-/* The same for a literal that is no operand of an op. */
-bool sheaf_literal_is_bare(const sheaf_value *value);
-
-SHEAF_MUST_USE sheaf_status sheaf_print_literal(sheaf_printer *printer,
-                                                const sheaf_instruction *literal, bool bare);
 
 /* Instruction `index` in full, whether or not it has a name. */
 SHEAF_MUST_USE sheaf_status sheaf_print_instruction(sheaf_printer *printer, sheaf_block block,

@@ -1,3 +1,4 @@
+/* A symbol table with nested scopes. */
 #include "serialization/notation/symbols.h"
 
 #include <string.h>

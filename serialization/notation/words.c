@@ -1,3 +1,4 @@
+/* The notation's identifiers, keywords and operators. */
 #include "serialization/notation/words.h"
 
 #include "base/object.h"

@@ -1,3 +1,4 @@
+/* Converts tensors and dtypes to and from messages. */
 #include "serialization/protobuf/array.h"
 
 #include <inttypes.h>

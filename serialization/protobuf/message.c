@@ -1,11 +1,87 @@
+/* Validates, unpacks and packs protobuf messages. */
 #include "serialization/protobuf/message.h"
 
+#include <inttypes.h>
 #include <string.h>
 
-#include "serialization/protobuf/unknown.h"
+#include "serialization/unsupported.h"
 #include "values/account.h"
 
-/* protobuf-c recurses and allocates as its input tells it to, so the input is surveyed first. */
+/* Protobuf skips fields that our .proto files lack, and reads absent ones as empty or zero. Content
+ * that a writer put in an unknown field would be lost silently, so such messages are refused. */
+
+static inline uint64_t field_bit(const ProtobufCMessageDescriptor *descriptor,
+                                 const ProtobufCFieldDescriptor *field) {
+    return (uint64_t)1 << (field - descriptor->fields) % 64;
+}
+
+#define PACKAGE "sheaf."
+
+static const char *name_of(const ProtobufCMessageDescriptor *descriptor) {
+    bool is_ours = !strncmp(descriptor->name, PACKAGE, strlen(PACKAGE));
+    return descriptor->name + (is_ours ? strlen(PACKAGE) : 0);
+}
+
+/* Refuses, by its name, a field that an older TensorFlow Federated wrote. */
+static sheaf_status check_retired_field(const ProtobufCMessageDescriptor *descriptor,
+                                        uint64_t number) {
+    static const struct {
+        const char *message;
+        unsigned number;
+        const char *field, *meaning;
+    } retired[] = {
+        {"Value", 1, "tensor", "a tensor as a TensorProto"},
+        {"Value.Sequence", 1, "zipped_saved_model", "a dataset as a saved model"},
+        {"Value.Sequence", 3, "serialized_graph_def", "a dataset as a graph"},
+        {"Selection", 2, "name", "a selection by name"},
+        {"CreateSelectionRequest", 2, "name", "a selection by name"},
+    };
+    for (size_t i = 0; i < SHEAF_COUNT(retired); i++)
+        if (retired[i].number == number && !strcmp(retired[i].message, name_of(descriptor)))
+            return sheaf_unsupported("%s (%s.%s, field %u); write it with TensorFlow Federated "
+                                     "0.88 or later",
+                                     retired[i].meaning, retired[i].message, retired[i].field,
+                                     retired[i].number);
+    return SHEAF_OK;
+}
+
+/* TensorFlow adds metadata to its messages, such as versions and devices. The worker protocol's
+ * messages have a revision number for additions that may not be skipped. */
+static bool allows_unknown_fields(const ProtobufCMessageDescriptor *descriptor) {
+    static const char *const open[] = {"Unread",      "GraphDef", "NodeDef", "FunctionDefLibrary",
+                                       "FunctionDef", "OpDef",    "Request", "Reply",
+                                       "Terms",       "Failure"};
+    for (size_t i = 0; i < SHEAF_COUNT(open); i++)
+        if (!strcmp(open[i], name_of(descriptor)))
+            return true;
+    return false;
+}
+
+/* The fields of which one must be there: those of a oneof, or else those whose absence would be
+ * read as no elements or as the index 0, or else any. */
+static uint64_t content_fields(const ProtobufCMessageDescriptor *descriptor) {
+    uint64_t variants = 0, optional = 0;
+    for (unsigned i = 0; i < descriptor->n_fields; i++) {
+        const ProtobufCFieldDescriptor *field = &descriptor->fields[i];
+        if (field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF)
+            variants |= field_bit(descriptor, field);
+        if (field->label == PROTOBUF_C_LABEL_REPEATED || field->type == PROTOBUF_C_TYPE_INT32 ||
+            field->type == PROTOBUF_C_TYPE_BYTES)
+            optional |= field_bit(descriptor, field);
+    }
+    return variants ? variants : optional ? optional : UINT64_MAX;
+}
+
+/* Refuses an unknown field, unless the message has its content in the known fields that it has
+ * `seen`. Then the field only adds to it, and is skipped as usual. */
+static sheaf_status check_unknown_field(const ProtobufCMessageDescriptor *descriptor,
+                                        uint64_t number, uint64_t seen) {
+    if (allows_unknown_fields(descriptor) || seen & content_fields(descriptor))
+        return SHEAF_OK;
+    return sheaf_unsupported("field %" PRIu64 " of the message %s", number, name_of(descriptor));
+}
+
+/* protobuf-c recurses and allocates as its input tells it to, so the input is validated first. */
 typedef struct span {
     const uint8_t *at, *end;
 } span;
@@ -51,14 +127,14 @@ static sheaf_status malformed(const ProtobufCMessageDescriptor *descriptor) {
 /* Merging a message that is given twice takes protobuf-c quadratic time, and no writer does it. */
 static sheaf_status check_single(const ProtobufCMessageDescriptor *descriptor,
                                  const ProtobufCFieldDescriptor *field, uint64_t seen) {
-    if (field->label != PROTOBUF_C_LABEL_REPEATED && seen & sheaf_field_bit(descriptor, field))
+    if (field->label != PROTOBUF_C_LABEL_REPEATED && seen & field_bit(descriptor, field))
         return sheaf_fail(SHEAF_INVALID, "a %s message has the field %s twice",
                           descriptor->short_name, field->name);
     return SHEAF_OK;
 }
 
-static sheaf_status survey(const ProtobufCMessageDescriptor *descriptor, span bytes, size_t depth,
-                           size_t *fields) {
+static sheaf_status validate(const ProtobufCMessageDescriptor *descriptor, span bytes, size_t depth,
+                             size_t *fields) {
     if (depth > SHEAF_MAX_MESSAGE_DEPTH)
         return sheaf_fail(SHEAF_INVALID, "messages nest deeper than the limit of %d levels",
                           SHEAF_MAX_MESSAGE_DEPTH);
@@ -75,35 +151,35 @@ static sheaf_status survey(const ProtobufCMessageDescriptor *descriptor, span by
             protobuf_c_message_descriptor_get_field(descriptor, (unsigned)number);
         if (field && field->type == PROTOBUF_C_TYPE_MESSAGE) {
             SHEAF_TRY(check_single(descriptor, field, seen));
-            SHEAF_TRY(survey(field->descriptor, payload, depth + 1, fields));
+            SHEAF_TRY(validate(field->descriptor, payload, depth + 1, fields));
         } else if (field && field->type == PROTOBUF_C_TYPE_STRING &&
                    memchr(payload.at, 0, (size_t)(payload.end - payload.at))) {
             return sheaf_fail(SHEAF_INVALID, "the %s of a %s message holds a NUL", field->name,
                               descriptor->short_name);
         }
         if (field) {
-            seen |= sheaf_field_bit(descriptor, field);
+            seen |= field_bit(descriptor, field);
         } else {
-            SHEAF_TRY(sheaf_check_retired_field(descriptor, number));
+            SHEAF_TRY(check_retired_field(descriptor, number));
             unknown = number;
         }
     }
-    return unknown ? sheaf_check_unknown_field(descriptor, unknown, seen) : SHEAF_OK;
+    return unknown ? check_unknown_field(descriptor, unknown, seen) : SHEAF_OK;
 }
 
-typedef struct expenses {
+typedef struct allocation {
     size_t bytes;
-    sheaf_status refusal;
-} expenses;
+    sheaf_status error;
+} allocation;
 
 static void *allocate_part(void *state, size_t size) {
-    expenses *spent = state;
+    allocation *spent = state;
     size_t bytes = sizeof(sheaf_object_header) + size;
-    if (spent->refusal || (spent->refusal = sheaf_account_charge(sheaf_entered_account, 0, bytes)))
+    if (spent->error || (spent->error = sheaf_account_charge(sheaf_entered_account, 0, bytes)))
         return NULL;
     spent->bytes += bytes;
     void *part = sheaf_object_create_raw(size, NULL);
-    spent->refusal = part ? SHEAF_OK : sheaf_no_memory();
+    spent->error = part ? SHEAF_OK : sheaf_no_memory();
     return part;
 }
 
@@ -135,13 +211,13 @@ sheaf_status sheaf_message_read(const ProtobufCMessageDescriptor *descriptor, co
     const uint8_t *start = size ? bytes : "";
     size_t fields = 0;
     SHEAF_TRY(check_size(size));
-    SHEAF_TRY(survey(descriptor, (span){start, start + size}, 1, &fields));
-    expenses spent = {0};
+    SHEAF_TRY(validate(descriptor, (span){start, start + size}, 1, &fields));
+    allocation spent = {0};
     ProtobufCAllocator allocator = {allocate_part, release_part, &spent};
     ProtobufCMessage *message = protobuf_c_message_unpack(descriptor, &allocator, size, start);
     sheaf_account_credit(sheaf_entered_account, 0, spent.bytes);
     if (!message)
-        return spent.refusal ? spent.refusal : malformed(descriptor);
+        return spent.error ? spent.error : malformed(descriptor);
     sheaf_header_of(message)->destroy = destroy_message;
     memcpy(out, &message, sizeof message);
     return SHEAF_OK;

@@ -16,7 +16,7 @@
 #define SHEAF_MAX_MESSAGE_FIELDS (1 << 24)
 
 /* Checks the bytes against the limits before it allocates anything, refuses a field that it does
- * not know if that may hold the content (see unknown.h), and then unpacks them. `out` points to a
+ * not know if that may hold the content , and then unpacks them. `out` points to a
  * pointer of the descriptor's type. The message is an object, and so are its `bytes` fields and its
  * lists, which tensors retain in place of a copy. It must fit in what is left of this thread's
  * account, if there is one, but is not charged to it. */

@@ -14,39 +14,30 @@ static sheaf_status read_tensor(const Sheaf__TensorType *message, sheaf_type **o
 
 static sheaf_status read_struct(const Sheaf__StructType *message, sheaf_type **out) {
     size_t count = message->n_element;
-    sheaf_list *fields = sheaf_list_create(count);
-    const char **names = sheaf_allocate(count, sizeof *names);
-    sheaf_status status = fields && names ? SHEAF_OK : sheaf_no_memory();
-    for (size_t i = 0; !status && i < count; i++) {
+    SHEAF_SCOPED sheaf_list *fields = sheaf_list_create(count);
+    SHEAF_SCOPED_MEMORY const char **names = sheaf_allocate(count, sizeof *names);
+    if (!fields || !names)
+        return sheaf_no_memory();
+    for (size_t i = 0; i < count; i++) {
         names[i] = *message->element[i]->name ? message->element[i]->name : NULL;
-        status =
-            sheaf_type_from_proto(message->element[i]->value, (sheaf_type **)fields->items + i);
+        SHEAF_TRY(
+            sheaf_type_from_proto(message->element[i]->value, (sheaf_type **)fields->items + i));
     }
-    if (!status)
-        status = sheaf_type_struct(count, names, (sheaf_type **)fields->items, out);
-    sheaf_free(names);
-    sheaf_release(fields);
-    return status;
+    return sheaf_type_struct(count, names, (sheaf_type **)fields->items, out);
 }
 
 static sheaf_status read_sequence(const Sheaf__SequenceType *message, sheaf_type **out) {
-    sheaf_type *element = NULL;
+    SHEAF_SCOPED sheaf_type *element = NULL;
     SHEAF_TRY(sheaf_type_from_proto(message->element, &element));
-    sheaf_status status = sheaf_type_sequence(element, out);
-    sheaf_release(element);
-    return status;
+    return sheaf_type_sequence(element, out);
 }
 
 static sheaf_status read_function(const Sheaf__FunctionType *message, sheaf_type **out) {
-    sheaf_type *parameter = NULL, *result = NULL;
+    SHEAF_SCOPED sheaf_type *parameter = NULL, *result = NULL;
     if (message->parameter && message->parameter->kind_case)
         SHEAF_TRY(sheaf_type_from_proto(message->parameter, &parameter));
-    sheaf_status status = sheaf_type_from_proto(message->result, &result);
-    if (!status)
-        status = sheaf_type_function(parameter, result, out);
-    sheaf_release(parameter);
-    sheaf_release(result);
-    return status;
+    SHEAF_TRY(sheaf_type_from_proto(message->result, &result));
+    return sheaf_type_function(parameter, result, out);
 }
 
 sheaf_status sheaf_placement_from_proto(const Sheaf__FederatedType *message, sheaf_placement *out) {
@@ -64,12 +55,10 @@ sheaf_status sheaf_placement_from_proto(const Sheaf__FederatedType *message, she
 
 static sheaf_status read_federated(const Sheaf__FederatedType *message, sheaf_type **out) {
     sheaf_placement placement = SHEAF_AT_SERVER;
-    sheaf_type *member = NULL;
+    SHEAF_SCOPED sheaf_type *member = NULL;
     SHEAF_TRY(sheaf_placement_from_proto(message, &placement));
     SHEAF_TRY(sheaf_type_from_proto(message->member, &member));
-    sheaf_status status = sheaf_type_federated(member, placement, out);
-    sheaf_release(member);
-    return status;
+    return sheaf_type_federated(member, placement, out);
 }
 
 sheaf_status sheaf_type_from_proto(const Sheaf__Type *message, sheaf_type **out) {

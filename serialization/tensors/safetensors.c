@@ -1,4 +1,5 @@
-/* A file is the length of a header in eight bytes, the header as JSON, and then the data. */
+/* Reads and writes safetensors files: the length of a header in eight bytes, the header as JSON,
+ * and then the data. */
 #include "serialization/tensors/safetensors.h"
 
 #include <stdlib.h>
@@ -84,24 +85,22 @@ static sheaf_status check_cover(sheaf_json header, entry *entries, size_t count,
 
 /* Begins a struct that has a field for each key of `object`. */
 static sheaf_status begin_struct(json_t *object, sheaf_value **out) {
-    const char **keys = sheaf_allocate(json_object_size(object), sizeof *keys);
+    SHEAF_SCOPED_MEMORY const char **keys = sheaf_allocate(json_object_size(object), sizeof *keys);
     if (!keys)
         return sheaf_no_memory();
     size_t count = 0;
     for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at))
         keys[count++] = json_object_iter_key(at);
-    sheaf_names *names = NULL;
-    sheaf_status status = sheaf_names_create(count, keys, &names);
-    if (!status)
-        status = sheaf_struct_begin(count, names, out);
-    sheaf_release(names);
-    sheaf_free(keys);
-    return status;
+    SHEAF_SCOPED sheaf_names *names = NULL;
+    SHEAF_TRY(sheaf_names_create(count, keys, &names));
+    return sheaf_struct_begin(count, names, out);
 }
 
-static sheaf_status fill_tensors(sheaf_json header, sheaf_string data, entry *entries,
-                                 sheaf_value *tensors) {
+static sheaf_status fill_tensors(sheaf_json header, sheaf_string data, sheaf_value *tensors) {
     size_t count = tensors->fields.count;
+    SHEAF_SCOPED_MEMORY entry *entries = sheaf_allocate(count, sizeof *entries);
+    if (!entries)
+        return sheaf_no_memory();
     for (size_t i = 0; i < count; i++) {
         entries[i] = (entry){.name = sheaf_value_name(tensors, i), .index = i};
         SHEAF_TRY(read_entry(sheaf_json_required(header, entries[i].name), &entries[i]));
@@ -116,46 +115,37 @@ static sheaf_status fill_tensors(sheaf_json header, sheaf_string data, entry *en
     return SHEAF_OK;
 }
 
-static sheaf_status read_tensors(sheaf_json header, sheaf_string data, sheaf_value **out) {
-    sheaf_value *tensors;
-    SHEAF_TRY(begin_struct(header.value, &tensors));
-    entry *entries = sheaf_allocate(tensors->fields.count, sizeof *entries);
-    sheaf_status status =
-        entries ? fill_tensors(header, data, entries, tensors) : sheaf_no_memory();
-    sheaf_free(entries);
-    return sheaf_struct_finish(tensors, status, out);
-}
-
-static sheaf_status read_note(sheaf_json place, sheaf_value **out) {
+static sheaf_status read_metadata_value(sheaf_json place, sheaf_value **out) {
     if (!json_is_string(place.value))
         return sheaf_json_expected(place, "a string");
-    sheaf_string note = {json_string_value(place.value), json_string_length(place.value)};
-    return sheaf_value_tensor(SHEAF_STR, 0, NULL, &note, out);
+    sheaf_string string = {json_string_value(place.value), json_string_length(place.value)};
+    return sheaf_value_tensor(SHEAF_STR, 0, NULL, &string, out);
 }
 
 static sheaf_status read_metadata(sheaf_json place, sheaf_value **out) {
     if (!json_is_null(place.value))
         SHEAF_TRY(sheaf_json_object(place, NULL));
-    sheaf_value *notes;
-    SHEAF_TRY(begin_struct(place.value, &notes));
+    sheaf_value *strings;
+    SHEAF_TRY(begin_struct(place.value, &strings));
     sheaf_status status = SHEAF_OK;
-    for (size_t i = 0; !status && i < notes->fields.count; i++)
-        status = read_note(sheaf_json_required(place, sheaf_value_name(notes, i)),
-                           &notes->fields.values[i]);
-    return sheaf_struct_finish(notes, status, out);
+    for (size_t i = 0; !status && i < strings->fields.count; i++)
+        status = read_metadata_value(sheaf_json_required(place, sheaf_value_name(strings, i)),
+                                     &strings->fields.values[i]);
+    return sheaf_struct_finish(strings, status, out);
 }
 
 static sheaf_status read_contents(sheaf_json header, sheaf_string data, sheaf_value **metadata,
                                   sheaf_value **out) {
     SHEAF_TRY(sheaf_json_object(header, NULL));
-    sheaf_value *notes = NULL;
-    SHEAF_TRY(read_metadata(sheaf_json_optional(header, METADATA_KEY), &notes));
+    SHEAF_SCOPED sheaf_value *strings = NULL;
+    SHEAF_TRY(read_metadata(sheaf_json_optional(header, METADATA_KEY), &strings));
     json_object_del(header.value, METADATA_KEY);
-    sheaf_status status = read_tensors(header, data, out);
-    if (!status && metadata)
-        *metadata = sheaf_retain(notes);
-    sheaf_release(notes);
-    return status;
+    sheaf_value *tensors;
+    SHEAF_TRY(begin_struct(header.value, &tensors));
+    SHEAF_TRY(sheaf_struct_finish(tensors, fill_tensors(header, data, tensors), out));
+    if (metadata)
+        *metadata = SHEAF_TAKE(strings);
+    return SHEAF_OK;
 }
 
 static sheaf_status check_header_length(uint64_t length) {
@@ -177,19 +167,17 @@ sheaf_status sheaf_safetensors_read(const void *data, size_t size, sheaf_value *
     if (size < LENGTH_SIZE + length)
         return sheaf_fail(SHEAF_INVALID, "cut off in the safetensors header, after %zu bytes",
                           size);
-    json_t *header;
+    json_auto_t *header = NULL;
     SHEAF_TRY(sheaf_json_parse(text, length, "header", &header));
     sheaf_string rest = {text + length, size - LENGTH_SIZE - length};
-    sheaf_status status = read_contents(sheaf_json_root(header, "header"), rest, metadata, out);
-    json_decref(header);
-    return status;
+    return read_contents(sheaf_json_root(header, "header"), rest, metadata, out);
 }
 
 static bool is_storable(const sheaf_value *field) {
     return field->kind == SHEAF_TENSOR && field->tensor.dtype < SHEAF_COUNT(dtype_names);
 }
 
-static bool is_note(const sheaf_value *field) {
+static bool is_string(const sheaf_value *field) {
     return field->kind == SHEAF_TENSOR && field->tensor.dtype == SHEAF_STR && !field->tensor.rank;
 }
 
@@ -207,7 +195,7 @@ static sheaf_status check_fields(const sheaf_value *value, bool (*fits)(const sh
 
 /* Gives each tensor its offset, and returns the size of the data. Wider elements come first, so
  * that every tensor is aligned although the format allows no padding. */
-static size_t lay_out(const sheaf_value *tensors, size_t *offsets) {
+static size_t assign_offsets(const sheaf_value *tensors, size_t *offsets) {
     size_t size = 0;
     for (size_t width = sizeof(uint64_t); width; width /= 2)
         for (size_t i = 0; i < tensors->fields.count; i++) {
@@ -233,12 +221,12 @@ static sheaf_status write_entry(sheaf_text *header, const char *name, const shea
 
 static sheaf_status write_header(sheaf_text *header, const sheaf_value *tensors,
                                  const sheaf_value *metadata, const size_t *offsets) {
-    bool noted = metadata && metadata->fields.count;
-    sheaf_text_put(header, noted ? "{\"" METADATA_KEY "\":" : "{");
-    if (noted)
+    bool has_metadata = metadata && metadata->fields.count;
+    sheaf_text_put(header, has_metadata ? "{\"" METADATA_KEY "\":" : "{");
+    if (has_metadata)
         SHEAF_TRY(sheaf_value_write_json(header, metadata, NULL));
     for (size_t i = 0; i < tensors->fields.count; i++) {
-        sheaf_text_put(header, i || noted ? "," : "");
+        sheaf_text_put(header, i || has_metadata ? "," : "");
         SHEAF_TRY(write_entry(header, sheaf_value_name(tensors, i), tensors->fields.values[i],
                               offsets[i]));
     }
@@ -247,16 +235,25 @@ static sheaf_status write_header(sheaf_text *header, const sheaf_value *tensors,
     return header->exhausted ? sheaf_no_memory() : check_header_length(header->bytes.count);
 }
 
-static sheaf_status assemble(const sheaf_value *tensors, const sheaf_value *metadata,
-                             size_t *offsets, sheaf_text *header, sheaf_bytes **out) {
-    size_t size = lay_out(tensors, offsets);
-    SHEAF_TRY(write_header(header, tensors, metadata, offsets));
-    uint64_t length = header->bytes.count;
+sheaf_status sheaf_safetensors_write(const sheaf_value *tensors, const sheaf_value *metadata,
+                                     sheaf_bytes **out) {
+    SHEAF_TRY(check_fields(tensors, is_storable, "a tensor of any dtype but complex128 and str"));
+    if (metadata)
+        SHEAF_TRY(check_fields(metadata, is_string, "a string in its metadata"));
+    if (sheaf_value_field(tensors, METADATA_KEY))
+        return sheaf_fail(SHEAF_INVALID, "safetensors reserves the name " METADATA_KEY);
+    SHEAF_SCOPED_MEMORY size_t *offsets = sheaf_allocate(tensors->fields.count, sizeof *offsets);
+    if (!offsets)
+        return sheaf_no_memory();
+    SHEAF_SCOPED_WITH(sheaf_text_discard) sheaf_text header = {0};
+    size_t size = assign_offsets(tensors, offsets);
+    SHEAF_TRY(write_header(&header, tensors, metadata, offsets));
+    uint64_t length = header.bytes.count;
     sheaf_bytes *bytes = sheaf_bytes_create(LENGTH_SIZE + length + size);
     if (!bytes)
         return sheaf_no_memory();
     memcpy(bytes->data, &length, LENGTH_SIZE);
-    memcpy(bytes->data + LENGTH_SIZE, header->bytes.items, length);
+    memcpy(bytes->data + LENGTH_SIZE, header.bytes.items, length);
     for (size_t i = 0; i < tensors->fields.count; i++) {
         const sheaf_value *tensor = tensors->fields.values[i];
         if (tensor->tensor.count)
@@ -265,21 +262,4 @@ static sheaf_status assemble(const sheaf_value *tensors, const sheaf_value *meta
     }
     *out = bytes;
     return SHEAF_OK;
-}
-
-sheaf_status sheaf_safetensors_write(const sheaf_value *tensors, const sheaf_value *metadata,
-                                     sheaf_bytes **out) {
-    SHEAF_TRY(check_fields(tensors, is_storable, "a tensor of any dtype but complex128 and str"));
-    if (metadata)
-        SHEAF_TRY(check_fields(metadata, is_note, "a string in its metadata"));
-    if (sheaf_value_field(tensors, METADATA_KEY))
-        return sheaf_fail(SHEAF_INVALID, "safetensors reserves the name " METADATA_KEY);
-    size_t *offsets = sheaf_allocate(tensors->fields.count, sizeof *offsets);
-    if (!offsets)
-        return sheaf_no_memory();
-    sheaf_text header = {0};
-    sheaf_status status = assemble(tensors, metadata, offsets, &header, out);
-    sheaf_text_discard(&header);
-    sheaf_free(offsets);
-    return status;
 }

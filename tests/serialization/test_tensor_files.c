@@ -2,9 +2,9 @@
 #include <string.h>
 
 #include "base/random.h"
+#include "serialization/load.h"
 #include "serialization/tensors/npy.h"
 #include "serialization/tensors/safetensors.h"
-#include "serialization/value_file.h"
 #include "tests/support/values.h"
 
 #define BYTES(literal) ((sheaf_string){literal, sizeof(literal) - 1})

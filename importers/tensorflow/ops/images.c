@@ -18,7 +18,7 @@ typedef struct window_geometry {
 } window_geometry;
 
 static bool has_channels_first(sheaf_lowering *call) {
-    return is_word(sheaf_tf_string(call, "data_format"), "NCHW");
+    return sheaf_string_is(sheaf_tf_string(call, "data_format"), "NCHW");
 }
 
 /* Images from the node's `data_format` to Sheaf's, and back. */
@@ -96,12 +96,12 @@ static window_geometry read_geometry(sheaf_lowering *call, sheaf_node *images, s
     sheaf_string rule = sheaf_tf_string(call, "padding");
     read_spatial(call, "strides", 1, 1, strides);
     read_spatial(call, "dilations", 1, 1, dilations);
-    if (is_word(rule, "EXPLICIT"))
+    if (sheaf_string_is(rule, "EXPLICIT"))
         read_spatial(call, "explicit_paddings", 2, 0, padding);
     window_geometry geometry = {sheaf_build_sizes(call->builder, 2, strides),
                                 sheaf_build_sizes(call->builder, 4, padding),
                                 .dilations = sheaf_build_sizes(call->builder, 2, dilations)};
-    if (is_word(rule, "SAME"))
+    if (sheaf_string_is(rule, "SAME"))
         spread_padding(call, images, same_padding(call, images, window, strides, dilations),
                        &geometry);
     return geometry;

@@ -11,7 +11,7 @@ static const char *shared_name(sheaf_lowering *call, bool shares_node_name) {
     /* A node of the graph itself runs twice, to initialize and to compute, and is one resource. */
     if (!own.size && (shares_node_name || !tf_call_of(call)->importer->depth))
         own = text_of(call->node_name);
-    if (is_word(own, ANONYMOUS))
+    if (sheaf_string_is(own, ANONYMOUS))
         own = text_of(tf_call_of(call)->importer->depth ? NULL : call->node_name);
     char *name = sheaf_builder_allocate(call->builder, container.size + own.size + 2, 1);
     if (!name || !own.size)

@@ -1,8 +1,7 @@
 /* Programs, types and values as text. */
 #include <string.h>
 
-#include "serialization/computation_file.h"
-#include "serialization/value_file.h"
+#include "serialization/load.h"
 #include "sheaf/json.h"
 #include "sheaf/notation.h"
 #include "tests/fuzz/targets/fuzz.h"
