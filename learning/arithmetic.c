@@ -1,3 +1,4 @@
+/* Arithmetic over all the tensors of a struct. */
 #include "learning/arithmetic.h"
 
 sheaf_node *sheaf_build_times(sheaf_builder *builder, double factor, sheaf_node *x) {
@@ -10,8 +11,8 @@ sheaf_node *sheaf_build_plus(sheaf_builder *builder, double term, sheaf_node *x)
 
 sheaf_node *sheaf_build_moving_average(sheaf_builder *builder, double decay, sheaf_node *average,
                                        sheaf_node *x) {
-    return SHEAF_APPLY(builder, "add", sheaf_build_times(builder, decay, average),
-                       sheaf_build_times(builder, 1 - decay, x));
+    return SHEAF_FORMULA(builder, "decay, average, rest, x: decay * average + rest * x", decay,
+                         average, 1 - decay, x);
 }
 
 sheaf_node *sheaf_build_with_scalar(sheaf_builder *builder, const char *name, sheaf_node *x,
@@ -26,9 +27,7 @@ sheaf_node *sheaf_build_with_scalar(sheaf_builder *builder, const char *name, sh
 }
 
 sheaf_node *sheaf_build_sum_of_squares(sheaf_builder *builder, sheaf_node *tensor) {
-    return SHEAF_APPLY(
-        builder, "sum",
-        SHEAF_APPLY(builder, "square", sheaf_build_cast(builder, tensor, SHEAF_FLOAT64)));
+    return SHEAF_FORMULA(builder, "x: sum(square(cast(x, float64)))", tensor);
 }
 
 sheaf_node *sheaf_build_norm(sheaf_builder *builder, sheaf_node *x) {
@@ -40,18 +39,9 @@ sheaf_node *sheaf_build_norm(sheaf_builder *builder, sheaf_node *x) {
 }
 
 sheaf_node *sheaf_build_clipped(sheaf_builder *builder, sheaf_node *x, sheaf_node *bound) {
-    sheaf_node *larger = SHEAF_APPLY(builder, "maximum", sheaf_build_norm(builder, x), bound);
-    return sheaf_build_with_scalar(builder, "multiply", x,
-                                   SHEAF_APPLY(builder, "divide", bound, larger));
-}
-
-sheaf_node *sheaf_build_columns(sheaf_builder *builder, sheaf_node *matrix, int64_t first,
-                                int64_t count) {
-    if (matrix && matrix->type->tensor.sizes[1] == count)
-        return matrix;
-    return SHEAF_APPLY(builder, "slice", matrix,
-                       sheaf_build_sizes(builder, 2, (int64_t[]){0, first}),
-                       sheaf_build_sizes(builder, 2, (int64_t[]){-1, count}));
+    sheaf_node *factor = SHEAF_FORMULA(builder, "norm, bound: bound / maximum(norm, bound)",
+                                       sheaf_build_norm(builder, x), bound);
+    return sheaf_build_with_scalar(builder, "multiply", x, factor);
 }
 
 static bool is_float(const sheaf_node *tensor) {
@@ -78,4 +68,13 @@ sheaf_node *sheaf_build_rounded_like(sheaf_builder *builder, sheaf_node *x, shea
             leaves[i] = sheaf_build_cast(builder, SHEAF_APPLY(builder, "round", leaves[i]),
                                          models[i]->type->tensor.dtype);
     return sheaf_build_packed(builder, like->type, leaves);
+}
+
+sheaf_node *sheaf_build_all_finite(sheaf_builder *builder, sheaf_node *x, sheaf_node *start) {
+    sheaf_node **leaves = sheaf_build_leaves(builder, x);
+    for (size_t i = 0; leaves && i < x->type->leaf_count; i++)
+        if (is_float(leaves[i]))
+            start = SHEAF_FORMULA(builder, "ok, x: logical_and(ok, all(isfinite(x)))", start,
+                                  leaves[i]);
+    return start;
 }

@@ -1,6 +1,9 @@
+/* Shorthand for building records, functions and calls. */
 #include "learning/building.h"
 
 #include <string.h>
+
+#include "datasets/clients.h"
 
 enum {
     MOST_FIELDS = 8
@@ -139,6 +142,28 @@ sheaf_node *sheaf_build_stacked(sheaf_builder *builder, sheaf_node *sequence) {
     return SHEAF_APPLY(builder, "sequence_reduce", batches, none, take);
 }
 
-sheaf_node *sheaf_build_stream(sheaf_builder *builder, sheaf_node *seed, int64_t number) {
+sheaf_node *sheaf_build_subseed(sheaf_builder *builder, sheaf_node *seed, int64_t number) {
     return SHEAF_APPLY(builder, "random_split", seed, sheaf_build_integer(builder, number));
+}
+
+sheaf_node *sheaf_build_columns(sheaf_builder *builder, sheaf_node *matrix, int64_t first,
+                                int64_t count) {
+    if (matrix && matrix->type->tensor.sizes[1] == count)
+        return matrix;
+    return SHEAF_APPLY(builder, "slice", matrix,
+                       sheaf_build_sizes(builder, 2, (int64_t[]){0, first}),
+                       sheaf_build_sizes(builder, 2, (int64_t[]){-1, count}));
+}
+
+const sheaf_type *sheaf_build_client_type(sheaf_builder *builder, const sheaf_type *batch) {
+    sheaf_type *client = NULL;
+    return sheaf_keep_type(builder, sheaf_client_type(batch, &client), &client);
+}
+
+const sheaf_type *sheaf_build_round_type(sheaf_builder *builder) {
+    const sheaf_type *count = sheaf_scalar_type(builder, SHEAF_INT64);
+    return sheaf_record_type(
+        builder,
+        (sheaf_named_type[]){
+            {"number", count}, {"seed", count}, {"population", count}, {"cohort", count}, {0}});
 }

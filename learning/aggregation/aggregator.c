@@ -25,8 +25,8 @@ sheaf_stage_step sheaf_stage_step_of(const sheaf_aggregation *self,
     sheaf_builder *builder = self->builder;
     size_t index = (size_t)(stage - self->stages);
     sheaf_node *seed =
-        sheaf_build_stream(builder, sheaf_build_field(builder, round, "seed"), STREAM_OF_STAGES);
-    seed = sheaf_build_stream(builder, seed, (int64_t)index);
+        sheaf_build_subseed(builder, sheaf_build_field(builder, round, "seed"), STREAM_OF_STAGES);
+    seed = sheaf_build_subseed(builder, seed, (int64_t)index);
     return (sheaf_stage_step){
         .builder = builder,
         .stage = stage,

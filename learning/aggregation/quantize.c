@@ -106,7 +106,7 @@ static sheaf_node *encode(sheaf_stage_step *step, sheaf_node *update) {
         return NULL;
     for (size_t i = 0; i < update->type->leaf_count; i++) {
         layout codes = layout_of(step, leaves[i]->type);
-        sheaf_node *seed = sheaf_build_stream(builder, step->seed, (int64_t)i);
+        sheaf_node *seed = sheaf_build_subseed(builder, step->seed, (int64_t)i);
         if (codes.count)
             leaves[i] = encode_tensor(&codes, leaves[i], seed);
     }

@@ -1,15 +1,5 @@
 #include "learning/aggregation/screening.h"
 
-sheaf_node *sheaf_build_all_finite(sheaf_builder *builder, sheaf_node *tensors, sheaf_node *start) {
-    sheaf_node **leaves = sheaf_build_leaves(builder, tensors);
-    for (size_t i = 0; leaves && i < tensors->type->leaf_count; i++)
-        if (sheaf_dtype_in(leaves[i]->type->tensor.dtype, SHEAF_FLOATS))
-            start = SHEAF_APPLY(
-                builder, "logical_and", start,
-                SHEAF_APPLY(builder, "all", SHEAF_APPLY(builder, "isfinite", leaves[i])));
-    return start;
-}
-
 sheaf_node *sheaf_build_any_beyond(sheaf_builder *builder, sheaf_node *tensors, double bound) {
     sheaf_node *beyond = SHEAF_APPLY(builder, "greater", SHEAF_APPLY(builder, "abs", tensors),
                                      sheaf_build_real(builder, bound));

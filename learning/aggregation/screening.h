@@ -2,10 +2,7 @@
 #ifndef SHEAF_LEARNING_AGGREGATION_SCREENING_H
 #define SHEAF_LEARNING_AGGREGATION_SCREENING_H
 
-#include "learning/building.h"
-
-/* Whether `start` holds, and every float is finite. */
-sheaf_node *sheaf_build_all_finite(sheaf_builder *builder, sheaf_node *tensors, sheaf_node *start);
+#include "learning/arithmetic.h"
 
 /* Whether the magnitude of any element is greater than `bound`. */
 sheaf_node *sheaf_build_any_beyond(sheaf_builder *builder, sheaf_node *tensors, double bound);

@@ -5,7 +5,7 @@
 
 #include "learning/algorithms/local_training.h"
 #include "learning/arithmetic.h"
-#include "learning/models/gan.h"
+#include "learning/models/gan_model.h"
 
 /* A round's seed gives its streams from 0 up to the clients. */
 #define STREAM_OF_GENERATOR (-0x6A4)
@@ -108,7 +108,7 @@ static sheaf_node *define_train_generator(const sheaf_server_update *server, con
     sheaf_node *weights = of_side(builder, given, "progress", "weights");
     sheaf_node *state = of_side(builder, given, "progress", "optimizer");
     seed = SHEAF_APPLY(builder, "random_split", seed, sheaf_build_field(builder, given, "step"));
-    sheaf_node *noise = build_noise(task, sheaf_build_stream(builder, seed, -1));
+    sheaf_node *noise = build_noise(task, sheaf_build_subseed(builder, seed, -1));
     sheaf_node *arguments = SHEAF_TUPLE(builder, weights, discriminator, noise, seed);
     pass = sheaf_build_call(builder, forward, arguments);
     sheaf_node *gradients =
@@ -134,7 +134,7 @@ static sheaf_node *train_generator(sheaf_server_update *server) {
     sheaf_builder *builder = task->builder;
     const sheaf_gan *gan = task->model->gan;
     sheaf_node *discriminator = sheaf_build_discriminator_weights(builder, gan, server->weights);
-    sheaf_node *seed = sheaf_build_stream(
+    sheaf_node *seed = sheaf_build_subseed(
         builder, sheaf_build_field(builder, server->round, "seed"), STREAM_OF_GENERATOR);
     sheaf_node *start = SHEAF_RECORD(
         builder, {"weights", sheaf_build_generator_weights(builder, gan, server->weights)},

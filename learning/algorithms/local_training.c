@@ -84,7 +84,7 @@ sheaf_node *sheaf_build_local_training_step(const sheaf_local_training *training
 /* The streams from 0 up are those of the epochs' shuffles. */
 static sheaf_node *build_step_seed(const sheaf_local_training *training, sheaf_node *progress) {
     sheaf_builder *builder = training->task->builder;
-    sheaf_node *steps = sheaf_build_stream(builder, training->seed, -1);
+    sheaf_node *steps = sheaf_build_subseed(builder, training->seed, -1);
     return SHEAF_APPLY(builder, "random_split", steps,
                        sheaf_build_field(builder, progress, "steps"));
 }

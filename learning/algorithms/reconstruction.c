@@ -27,7 +27,7 @@ static sheaf_node *reconstruct(const sheaf_client_update *work) {
     sheaf_local_training training = sheaf_local_training_of(work);
     training.local_config = &((const options *)config->options)->local_config;
     training.moving = (sheaf_subset){.lists = {config->rebuilt.value}};
-    training.seed = sheaf_build_stream(builder, work->seed, -2);
+    training.seed = sheaf_build_subseed(builder, work->seed, -2);
     return sheaf_build_let(
         builder, "rebuilt",
         sheaf_build_field(builder, sheaf_build_local_training(&training), "weights"));

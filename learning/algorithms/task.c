@@ -1,7 +1,6 @@
 #include "learning/algorithms/task.h"
 
 #include "learning/algorithms/averaging.h"
-#include "learning/algorithms/round_types.h"
 
 /* A GAN and its algorithm need each other. */
 static sheaf_status check_generator(const sheaf_model *model, const sheaf_train_config *config) {

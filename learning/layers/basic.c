@@ -1,7 +1,7 @@
 /* Dense layers, embeddings, and the layers that only reshape, activate or drop. */
-#include "learning/layers/kinds.h"
+#include "learning/layers/layer.h"
 
-sheaf_status sheaf_read_dense(const sheaf_layer_reader *reader) {
+static sheaf_status read_dense(const sheaf_layer_reader *reader) {
     sheaf_layer *layer = reader->layer;
     int64_t *units = &layer->output.sizes[layer->output.rank - 1];
     SHEAF_TRY(sheaf_layer_size(reader, "units", units));
@@ -11,17 +11,30 @@ sheaf_status sheaf_read_dense(const sheaf_layer_reader *reader) {
                                  &layer->activation);
 }
 
-sheaf_node *sheaf_layer_dense(const sheaf_layer_call *call, sheaf_node *x) {
+static sheaf_node *build_dense(const sheaf_layer_call *call, sheaf_node *x) {
     return sheaf_layer_reshape(call, sheaf_layer_projected(call, x));
 }
 
-sheaf_status sheaf_read_flatten(const sheaf_layer_reader *reader) {
+const sheaf_layer_kind sheaf_dense_layer = {
+    .entry = {"dense", SHEAF_LAYER_KEYS("units", SHEAF_KERNEL_KEYS)},
+    .read = read_dense,
+    .build = build_dense,
+};
+
+static sheaf_status read_flatten(const sheaf_layer_reader *reader) {
     sheaf_layer *layer = reader->layer;
     layer->output = (sheaf_shape){1, {(int64_t)sheaf_shape_elements(&layer->input)}};
     return SHEAF_OK;
 }
 
-sheaf_status sheaf_read_reshape(const sheaf_layer_reader *reader) {
+const sheaf_layer_kind sheaf_flatten_layer = {
+    .entry = {"flatten", SHEAF_WORDS("type", "name", "trainable")},
+    .read = read_flatten,
+    .build = sheaf_layer_reshape,
+    .only_reshapes = true,
+};
+
+static sheaf_status read_reshape(const sheaf_layer_reader *reader) {
     sheaf_json target = sheaf_json_required(reader->place, "target_shape");
     sheaf_shape *input = &reader->layer->input, *output = &reader->layer->output;
     int64_t *inferred = NULL;
@@ -44,38 +57,57 @@ sheaf_status sheaf_read_reshape(const sheaf_layer_reader *reader) {
     return SHEAF_OK;
 }
 
-sheaf_node *sheaf_layer_reshape(const sheaf_layer_call *call, sheaf_node *x) {
-    const sheaf_shape *output = &call->layer->output;
-    return sheaf_build_reshaped(call->builder, x, output->rank, output->sizes);
-}
+const sheaf_layer_kind sheaf_reshape_layer = {
+    .entry = {"reshape", SHEAF_LAYER_KEYS("target_shape")},
+    .read = read_reshape,
+    .build = sheaf_layer_reshape,
+    .only_reshapes = true,
+};
 
-sheaf_status sheaf_read_activation_layer(const sheaf_layer_reader *reader) {
+static sheaf_status read_activation_layer(const sheaf_layer_reader *reader) {
     return sheaf_activation_read(sheaf_json_required(reader->place, "activation"),
                                  &reader->layer->activation);
 }
 
-sheaf_status sheaf_read_softmax(const sheaf_layer_reader *reader) {
+const sheaf_layer_kind sheaf_activation_layer = {
+    .entry = {"activation", SHEAF_LAYER_KEYS("activation")},
+    .read = read_activation_layer,
+};
+
+static sheaf_status read_softmax(const sheaf_layer_reader *reader) {
     reader->layer->activation = "softmax";
     return SHEAF_OK;
 }
 
-sheaf_status sheaf_read_dropout(const sheaf_layer_reader *reader) {
+const sheaf_layer_kind sheaf_softmax_layer = {
+    .entry = {"softmax", SHEAF_WORDS("type", "name", "trainable")},
+    .read = read_softmax,
+};
+
+/* Its options are the rate alone. */
+static sheaf_status read_dropout(const sheaf_layer_reader *reader) {
     return sheaf_json_real(sheaf_json_required(reader->place, "rate"), SHEAF_BELOW_ONE,
-                           &reader->layer->dropout_rate);
+                           reader->layer->options);
 }
 
-sheaf_node *sheaf_layer_dropout(const sheaf_layer_call *call, sheaf_node *x) {
-    sheaf_builder *builder = call->builder;
-    double rate = call->layer->dropout_rate;
+static sheaf_node *build_dropout(const sheaf_layer_call *call, sheaf_node *x) {
+    double rate = *(const double *)call->layer->options;
     if (!call->training || rate == 0)
         return x;
-    sheaf_node *draws = SHEAF_APPLY(builder, "random_uniform_like", call->seed, x);
-    sheaf_node *dropped = SHEAF_APPLY(builder, "less", draws, sheaf_build_real(builder, rate));
-    return SHEAF_APPLY(builder, "where", dropped, sheaf_build_real(builder, 0),
-                       sheaf_build_times(builder, 1 / (1 - rate), x));
+    return SHEAF_FORMULA(
+        call->builder,
+        "x, seed, rate, scale: where(less(random_uniform_like(seed, x), rate), 0, scale * x)", x,
+        call->seed, rate, 1 / (1 - rate));
 }
 
-sheaf_status sheaf_read_embedding(const sheaf_layer_reader *reader) {
+const sheaf_layer_kind sheaf_dropout_layer = {
+    .entry = {"dropout", SHEAF_LAYER_KEYS("rate")},
+    .options_size = sizeof(double),
+    .read = read_dropout,
+    .build = build_dropout,
+};
+
+static sheaf_status read_embedding(const sheaf_layer_reader *reader) {
     sheaf_layer *layer = reader->layer;
     int64_t width = 0;
     SHEAF_TRY(sheaf_layer_size(reader, "input_dim", &layer->vocabulary));
@@ -88,7 +120,14 @@ sheaf_status sheaf_read_embedding(const sheaf_layer_reader *reader) {
                                (sheaf_shape){2, {layer->vocabulary, width}});
 }
 
-sheaf_node *sheaf_layer_embedding(const sheaf_layer_call *call, sheaf_node *x) {
-    return SHEAF_APPLY(call->builder, "gather", *sheaf_layer_tensor(call, "embeddings"),
-                       sheaf_build_cast(call->builder, x, SHEAF_INT32));
+static sheaf_node *build_embedding(const sheaf_layer_call *call, sheaf_node *x) {
+    return SHEAF_FORMULA(call->builder, "table, x: gather(table, cast(x, int32))",
+                         *sheaf_layer_tensor(call, "embeddings"), x);
 }
+
+const sheaf_layer_kind sheaf_embedding_layer = {
+    .entry = {"embedding",
+              SHEAF_LAYER_KEYS("input_dim", "output_dim", "embeddings_initializer", "shares")},
+    .read = read_embedding,
+    .build = build_embedding,
+};

@@ -1,7 +1,20 @@
 /* Batch, group and layer normalization, which differ in the axes that they average over. */
 #include <inttypes.h>
 
-#include "learning/layers/kinds.h"
+#include "learning/arithmetic.h"
+#include "learning/layers/layer.h"
+
+#define SHARED_KEYS "shares", "epsilon", "center", "scale", "gamma_initializer", "beta_initializer"
+
+typedef struct norm_options {
+    unsigned axes; /* a bit for each axis of an example that the weights have */
+    int64_t groups;
+    double momentum, epsilon;
+} norm_options;
+
+static norm_options *options_of(const sheaf_layer *layer) {
+    return layer->options;
+}
 
 /* Keras counts the batch's axis as 0. */
 static sheaf_status read_axis(sheaf_json place, sheaf_layer *layer) {
@@ -9,12 +22,12 @@ static sheaf_status read_axis(sheaf_json place, sheaf_layer *layer) {
     SHEAF_TRY(sheaf_json_integer(place, -rank, rank, &axis));
     if (!axis)
         return sheaf_json_fail(place, "axis 0 is the batch's");
-    layer->normalization.axes |= 1U << (axis < 0 ? axis + rank : axis - 1);
+    options_of(layer)->axes |= 1U << (axis < 0 ? axis + rank : axis - 1);
     return SHEAF_OK;
 }
 
 static bool has_axis(const sheaf_layer *layer, size_t axis) {
-    return layer->normalization.axes >> axis & 1;
+    return options_of(layer)->axes >> axis & 1;
 }
 
 static sheaf_shape weight_shape(const sheaf_layer *layer) {
@@ -31,9 +44,9 @@ static sheaf_status read_affine(const sheaf_layer_reader *reader) {
     sheaf_layer *layer = reader->layer;
     sheaf_shape shape = weight_shape(layer);
     bool center = true, scale = true;
-    layer->normalization.epsilon = 1e-3;
+    options_of(layer)->epsilon = 1e-3;
     SHEAF_TRY(
-        sheaf_json_factor(sheaf_json_optional(place, "epsilon"), &layer->normalization.epsilon));
+        sheaf_json_factor(sheaf_json_optional(place, "epsilon"), &options_of(layer)->epsilon));
     SHEAF_TRY(sheaf_json_boolean(sheaf_json_optional(place, "center"), &center));
     SHEAF_TRY(sheaf_json_boolean(sheaf_json_optional(place, "scale"), &scale));
     if (scale)
@@ -42,8 +55,8 @@ static sheaf_status read_affine(const sheaf_layer_reader *reader) {
                   : SHEAF_OK;
 }
 
-/* A tensor in the shape of the weights, made to broadcast against a batch. */
-static sheaf_node *spread(const sheaf_layer_call *call, sheaf_node *tensor) {
+/* Reshapes a tensor that has the shape of the weights, so that it broadcasts against a batch. */
+static sheaf_node *broadcastable(const sheaf_layer_call *call, sheaf_node *tensor) {
     const sheaf_layer *layer = call->layer;
     int64_t sizes[SHEAF_MAX_RANK];
     size_t rank = 0;
@@ -60,17 +73,15 @@ static sheaf_node *spread(const sheaf_layer_call *call, sheaf_node *tensor) {
 static sheaf_node *with_weight(const sheaf_layer_call *call, const char *function, sheaf_node *x,
                                const char *role) {
     sheaf_node **weight = sheaf_layer_tensor(call, role);
-    return weight ? SHEAF_APPLY(call->builder, function, x, spread(call, *weight)) : x;
+    return weight ? SHEAF_APPLY(call->builder, function, x, broadcastable(call, *weight)) : x;
 }
 
 static sheaf_node *inverse_deviation(const sheaf_layer_call *call, sheaf_node *variance) {
-    sheaf_builder *builder = call->builder;
-    variance = sheaf_build_plus(builder, call->layer->normalization.epsilon, variance);
-    return SHEAF_APPLY(builder, "divide", sheaf_build_real(builder, 1),
-                       SHEAF_APPLY(builder, "sqrt", variance));
+    return SHEAF_FORMULA(call->builder, "variance, epsilon: 1 / sqrt(variance + epsilon)", variance,
+                         options_of(call->layer)->epsilon);
 }
 
-/* A batch's axes: those that the weights have, or else the others and the batch's own. */
+/* The axes of a batch that the weights have, or else all the others, the batch axis included. */
 static sheaf_node *list_axes(const sheaf_layer_call *call, bool of_weights) {
     int64_t axes[SHEAF_MAX_RANK] = {0};
     size_t count = !of_weights;
@@ -80,12 +91,12 @@ static sheaf_node *list_axes(const sheaf_layer_call *call, bool of_weights) {
     return sheaf_build_sizes(call->builder, count, axes);
 }
 
-sheaf_status sheaf_read_batch_norm(const sheaf_layer_reader *reader) {
+static sheaf_status read_batch_norm(const sheaf_layer_reader *reader) {
     sheaf_layer *layer = reader->layer;
-    layer->normalization.momentum = 0.99;
+    options_of(layer)->momentum = 0.99;
     SHEAF_TRY(sheaf_json_real(sheaf_json_optional(reader->place, "momentum"),
                               (sheaf_interval){.least = 0, .most = 1},
-                              &layer->normalization.momentum));
+                              &options_of(layer)->momentum));
     SHEAF_TRY(read_axis(sheaf_json_optional(reader->place, "axis"), layer));
     SHEAF_TRY(read_affine(reader));
     SHEAF_TRY(sheaf_layer_declare(reader, "moving_mean", "moving_mean_initializer", "zeros",
@@ -97,19 +108,19 @@ sheaf_status sheaf_read_batch_norm(const sheaf_layer_reader *reader) {
     return SHEAF_OK;
 }
 
-/* The batch's mean of `x`, towards which the statistic of this role moves. In inference, and as in
- * Keras in a frozen layer, it is that statistic instead. */
+/* In training, gives the batch's mean of `x`, and moves the statistic of this role towards it. In
+ * inference, and as in Keras in a frozen layer, gives that statistic instead. */
 static sheaf_node *track_mean(const sheaf_layer_call *call, const char *role, sheaf_node *x) {
     sheaf_node **moving = sheaf_layer_tensor(call, role);
     if (!call->training || !call->layer->trainable)
-        return spread(call, *moving);
+        return broadcastable(call, *moving);
     sheaf_node *mean = SHEAF_APPLY(call->builder, "mean", x, list_axes(call, false));
-    *moving = sheaf_build_moving_average(call->builder, call->layer->normalization.momentum,
-                                         *moving, mean);
-    return spread(call, mean);
+    *moving =
+        sheaf_build_moving_average(call->builder, options_of(call->layer)->momentum, *moving, mean);
+    return broadcastable(call, mean);
 }
 
-sheaf_node *sheaf_layer_batch_norm(const sheaf_layer_call *call, sheaf_node *x) {
+static sheaf_node *build_batch_norm(const sheaf_layer_call *call, sheaf_node *x) {
     sheaf_builder *builder = call->builder;
     x = SHEAF_APPLY(builder, "subtract", x, track_mean(call, "moving_mean", x));
     sheaf_node *variance = track_mean(call, "moving_variance", SHEAF_APPLY(builder, "square", x));
@@ -117,21 +128,33 @@ sheaf_node *sheaf_layer_batch_norm(const sheaf_layer_call *call, sheaf_node *x) 
     return with_weight(call, "add", SHEAF_APPLY(builder, "multiply", x, factor), "beta");
 }
 
-static sheaf_node *mean_over(sheaf_builder *builder, sheaf_node *x, sheaf_node *axes) {
-    return SHEAF_APPLY(builder, "expand_dims", SHEAF_APPLY(builder, "mean", x, axes), axes);
+static const char *check_batch_norm(const sheaf_layer *layer, size_t batch_size) {
+    sheaf_shape weights = weight_shape(layer);
+    bool has_every_axis = sheaf_shape_elements(&weights) == sheaf_shape_elements(&layer->input);
+    return layer->trainable && batch_size == 1 && has_every_axis ? "raise client.batch_size" : NULL;
 }
+
+const sheaf_layer_kind sheaf_batch_normalization_layer = {
+    .entry = {"batch_normalization", SHEAF_LAYER_KEYS("axis", "momentum", "moving_mean_initializer",
+                                                      "moving_variance_initializer", SHARED_KEYS)},
+    .options_size = sizeof(norm_options),
+    .read = read_batch_norm,
+    .build = build_batch_norm,
+    .check_normalization = check_batch_norm,
+};
 
 /* Normalizes each example by its own moments over `axes`. `x` may be in another shape. */
 static sheaf_node *normalize(const sheaf_layer_call *call, sheaf_node *x, sheaf_node *axes) {
     sheaf_builder *builder = call->builder;
-    x = SHEAF_APPLY(builder, "subtract", x, mean_over(builder, x, axes));
-    sheaf_node *variance = mean_over(builder, SHEAF_APPLY(builder, "square", x), axes);
+    x = SHEAF_FORMULA(builder, "x, axes: x - expand_dims(mean(x, axes), axes)", x, axes);
+    sheaf_node *variance =
+        SHEAF_FORMULA(builder, "x, axes: expand_dims(mean(square(x), axes), axes)", x, axes);
     x = SHEAF_APPLY(builder, "multiply", x, inverse_deviation(call, variance));
     x = with_weight(call, "multiply", sheaf_layer_reshape(call, x), "gamma");
     return with_weight(call, "add", x, "beta");
 }
 
-sheaf_status sheaf_read_group_norm(const sheaf_layer_reader *reader) {
+static sheaf_status read_group_norm(const sheaf_layer_reader *reader) {
     sheaf_layer *layer = reader->layer;
     sheaf_json place = sheaf_json_optional(reader->place, "groups");
     int64_t channels = sheaf_shape_last(&layer->input), groups = 32;
@@ -140,7 +163,7 @@ sheaf_status sheaf_read_group_norm(const sheaf_layer_reader *reader) {
         return sheaf_json_fail(
             place, "%" PRId64 " groups do not divide the %" PRId64 " channels; choose a divisor",
             groups, channels);
-    layer->normalization.groups = groups < 0 ? channels : groups;
+    options_of(layer)->groups = groups < 0 ? channels : groups;
     sheaf_json axis = sheaf_json_optional(reader->place, "axis");
     SHEAF_TRY(read_axis(axis, layer));
     if (!has_axis(layer, layer->input.rank - 1))
@@ -148,16 +171,30 @@ sheaf_status sheaf_read_group_norm(const sheaf_layer_reader *reader) {
     return read_affine(reader);
 }
 
-sheaf_node *sheaf_layer_group_norm(const sheaf_layer_call *call, sheaf_node *x) {
+static sheaf_node *build_group_norm(const sheaf_layer_call *call, sheaf_node *x) {
     const sheaf_layer *layer = call->layer;
-    int64_t channels = sheaf_shape_last(&layer->input), groups = layer->normalization.groups;
+    int64_t channels = sheaf_shape_last(&layer->input), groups = options_of(layer)->groups;
     int64_t sizes[] = {(int64_t)sheaf_shape_elements(&layer->input) / channels, groups,
                        channels / groups};
     return normalize(call, sheaf_build_reshaped(call->builder, x, 3, sizes),
                      sheaf_build_sizes(call->builder, 2, (int64_t[]){1, 3}));
 }
 
-sheaf_status sheaf_read_layer_norm(const sheaf_layer_reader *reader) {
+static const char *check_group_norm(const sheaf_layer *layer, size_t batch_size) {
+    (void)batch_size;
+    size_t groups = (size_t)options_of(layer)->groups;
+    return sheaf_shape_elements(&layer->input) == groups ? "choose fewer groups" : NULL;
+}
+
+const sheaf_layer_kind sheaf_group_normalization_layer = {
+    .entry = {"group_normalization", SHEAF_LAYER_KEYS("groups", "axis", SHARED_KEYS)},
+    .options_size = sizeof(norm_options),
+    .read = read_group_norm,
+    .build = build_group_norm,
+    .check_normalization = check_group_norm,
+};
+
+static sheaf_status read_layer_norm(const sheaf_layer_reader *reader) {
     sheaf_json axes = sheaf_json_optional(reader->place, "axis");
     bool listed = json_is_array(axes.value);
     size_t count = 1;
@@ -170,6 +207,20 @@ sheaf_status sheaf_read_layer_norm(const sheaf_layer_reader *reader) {
     return read_affine(reader);
 }
 
-sheaf_node *sheaf_layer_layer_norm(const sheaf_layer_call *call, sheaf_node *x) {
+static sheaf_node *build_layer_norm(const sheaf_layer_call *call, sheaf_node *x) {
     return normalize(call, x, list_axes(call, true));
 }
+
+static const char *check_layer_norm(const sheaf_layer *layer, size_t batch_size) {
+    (void)batch_size;
+    sheaf_shape weights = weight_shape(layer);
+    return sheaf_shape_elements(&weights) == 1 ? "choose a longer axis" : NULL;
+}
+
+const sheaf_layer_kind sheaf_layer_normalization_layer = {
+    .entry = {"layer_normalization", SHEAF_LAYER_KEYS("axis", SHARED_KEYS)},
+    .options_size = sizeof(norm_options),
+    .read = read_layer_norm,
+    .build = build_layer_norm,
+    .check_normalization = check_layer_norm,
+};

@@ -1,9 +1,15 @@
 /* Convolution and pooling, on examples whose channels come last. */
 #include <inttypes.h>
 
-#include "learning/layers/kinds.h"
+#include "learning/layers/layer.h"
 
 #define IMAGE_AXES "height, width, channels"
+
+/* The options of a layer whose window slides over height and width. */
+typedef struct window_options {
+    int64_t sizes[2], strides[2], dilations[2];
+    int64_t padding[4]; /* top, bottom, left, right */
+} window_options;
 
 /* One size for both axes, or one for each. */
 static sheaf_status read_pair(sheaf_json place, int64_t pair[2]) {
@@ -19,10 +25,11 @@ static sheaf_status read_pair(sheaf_json place, int64_t pair[2]) {
     return SHEAF_OK;
 }
 
-/* "same" pads until a window starts at every stride, and puts an odd row or column last. */
+/* Works out the padding and the output's size along one axis. "same" pads until a window starts at
+ * every stride, and puts an odd row or column last. */
 static sheaf_status slide(const sheaf_layer_reader *reader, size_t axis, bool same) {
     sheaf_layer *layer = reader->layer;
-    sheaf_layer_window *window = &layer->window;
+    window_options *window = layer->options;
     int64_t size = layer->input.sizes[axis], stride = window->strides[axis];
     int64_t span = (window->sizes[axis] - 1) * window->dilations[axis] + 1;
     if (span > (same ? INT32_MAX : size))
@@ -38,10 +45,10 @@ static sheaf_status slide(const sheaf_layer_reader *reader, size_t axis, bool sa
     return SHEAF_OK;
 }
 
-/* The window comes with its sizes, and the default of its strides. */
+/* The caller has set the window's sizes and its default strides. */
 static sheaf_status read_sliding(const sheaf_layer_reader *reader) {
     static const char *const paddings[] = {"valid", "same"};
-    sheaf_layer_window *window = &reader->layer->window;
+    window_options *window = reader->layer->options;
     size_t same = 0;
     window->dilations[0] = window->dilations[1] = 1;
     SHEAF_TRY(sheaf_layer_expect_rank(reader, 3, IMAGE_AXES));
@@ -52,10 +59,11 @@ static sheaf_status read_sliding(const sheaf_layer_reader *reader) {
     return slide(reader, 1, same);
 }
 
-sheaf_status sheaf_read_conv2d(const sheaf_layer_reader *reader) {
+static sheaf_status read_conv2d(const sheaf_layer_reader *reader) {
     sheaf_layer *layer = reader->layer;
-    int64_t *sizes = layer->window.sizes, *filters = &layer->output.sizes[2];
-    layer->window.strides[0] = layer->window.strides[1] = 1;
+    window_options *window = layer->options;
+    int64_t *sizes = window->sizes, *filters = &layer->output.sizes[2];
+    window->strides[0] = window->strides[1] = 1;
     SHEAF_TRY(sheaf_layer_size(reader, "filters", filters));
     SHEAF_TRY(read_pair(sheaf_json_required(reader->place, "kernel_size"), sizes));
     SHEAF_TRY(read_sliding(reader));
@@ -65,9 +73,9 @@ sheaf_status sheaf_read_conv2d(const sheaf_layer_reader *reader) {
                                  &layer->activation);
 }
 
-sheaf_node *sheaf_layer_conv2d(const sheaf_layer_call *call, sheaf_node *x) {
+static sheaf_node *build_conv2d(const sheaf_layer_call *call, sheaf_node *x) {
     sheaf_builder *builder = call->builder;
-    const sheaf_layer_window *window = &call->layer->window;
+    const window_options *window = call->layer->options;
     x = SHEAF_APPLY(builder, "conv2d", x, *sheaf_layer_tensor(call, "kernel"),
                     sheaf_build_sizes(builder, 2, window->strides),
                     sheaf_build_sizes(builder, 4, window->padding),
@@ -75,8 +83,16 @@ sheaf_node *sheaf_layer_conv2d(const sheaf_layer_call *call, sheaf_node *x) {
     return sheaf_layer_biased(call, x);
 }
 
-sheaf_status sheaf_read_pooling(const sheaf_layer_reader *reader) {
-    sheaf_layer_window *window = &reader->layer->window;
+const sheaf_layer_kind sheaf_conv2d_layer = {
+    .entry = {"conv2d", SHEAF_LAYER_KEYS("filters", "kernel_size", "strides", "padding",
+                                         "dilation_rate", SHEAF_KERNEL_KEYS)},
+    .options_size = sizeof(window_options),
+    .read = read_conv2d,
+    .build = build_conv2d,
+};
+
+static sheaf_status read_pooling(const sheaf_layer_reader *reader) {
+    window_options *window = reader->layer->options;
     window->sizes[0] = window->sizes[1] = 2;
     SHEAF_TRY(read_pair(sheaf_json_optional(reader->place, "pool_size"), window->sizes));
     window->strides[0] = window->sizes[0];
@@ -86,19 +102,33 @@ sheaf_status sheaf_read_pooling(const sheaf_layer_reader *reader) {
 
 static sheaf_node *pool(const sheaf_layer_call *call, const char *function, sheaf_node *x) {
     sheaf_builder *builder = call->builder;
-    const sheaf_layer_window *window = &call->layer->window;
+    const window_options *window = call->layer->options;
     return SHEAF_APPLY(builder, function, x, sheaf_build_sizes(builder, 2, window->sizes),
                        sheaf_build_sizes(builder, 2, window->strides),
                        sheaf_build_sizes(builder, 4, window->padding));
 }
 
-sheaf_node *sheaf_layer_max_pooling(const sheaf_layer_call *call, sheaf_node *x) {
+static sheaf_node *build_max_pooling(const sheaf_layer_call *call, sheaf_node *x) {
     return pool(call, "max_pool2d", x);
 }
 
-sheaf_node *sheaf_layer_average_pooling(const sheaf_layer_call *call, sheaf_node *x) {
+const sheaf_layer_kind sheaf_max_pooling2d_layer = {
+    .entry = {"max_pooling2d", SHEAF_LAYER_KEYS("pool_size", "strides", "padding")},
+    .options_size = sizeof(window_options),
+    .read = read_pooling,
+    .build = build_max_pooling,
+};
+
+static sheaf_node *build_average_pooling(const sheaf_layer_call *call, sheaf_node *x) {
     return pool(call, "average_pool2d", x);
 }
+
+const sheaf_layer_kind sheaf_average_pooling2d_layer = {
+    .entry = {"average_pooling2d", SHEAF_LAYER_KEYS("pool_size", "strides", "padding")},
+    .options_size = sizeof(window_options),
+    .read = read_pooling,
+    .build = build_average_pooling,
+};
 
 static sheaf_status read_global_pooling(const sheaf_layer_reader *reader, size_t rank,
                                         const char *axes) {
@@ -111,16 +141,28 @@ static sheaf_status read_global_pooling(const sheaf_layer_reader *reader, size_t
     return SHEAF_OK;
 }
 
-sheaf_status sheaf_read_global_pooling1d(const sheaf_layer_reader *reader) {
+static sheaf_status read_global_pooling1d(const sheaf_layer_reader *reader) {
     return read_global_pooling(reader, 2, "steps, features");
 }
 
-sheaf_status sheaf_read_global_pooling2d(const sheaf_layer_reader *reader) {
+static sheaf_status read_global_pooling2d(const sheaf_layer_reader *reader) {
     return read_global_pooling(reader, 3, IMAGE_AXES);
 }
 
-sheaf_node *sheaf_layer_global_average(const sheaf_layer_call *call, sheaf_node *x) {
+static sheaf_node *build_global_average(const sheaf_layer_call *call, sheaf_node *x) {
     sheaf_node *axes =
         sheaf_build_sizes(call->builder, call->layer->input.rank - 1, (int64_t[]){1, 2});
     return sheaf_layer_reshape(call, SHEAF_APPLY(call->builder, "mean", x, axes));
 }
+
+const sheaf_layer_kind sheaf_global_average_pooling1d_layer = {
+    .entry = {"global_average_pooling1d", SHEAF_LAYER_KEYS("keepdims")},
+    .read = read_global_pooling1d,
+    .build = build_global_average,
+};
+
+const sheaf_layer_kind sheaf_global_average_pooling2d_layer = {
+    .entry = {"global_average_pooling2d", SHEAF_LAYER_KEYS("keepdims")},
+    .read = read_global_pooling2d,
+    .build = build_global_average,
+};

@@ -1,3 +1,4 @@
+/* The table of initializers, and the random draws that fill a tensor. */
 #include "learning/models/initializer.h"
 
 #include <float.h>
@@ -56,10 +57,10 @@ static const sheaf_initializer_kind kinds[] = {
     {{"orthogonal", SHEAF_WORDS("name", "gain")}, normal, .spread = 1, .orthogonal = true},
 };
 
-static sheaf_status choose(sheaf_json place, const char *usual, size_t *row) {
+static sheaf_status choose(sheaf_json place, const char *fallback, size_t *row) {
     if (json_is_object(place.value))
         return sheaf_catalog_find(SHEAF_CATALOG("name", kinds), place, row);
-    for (*row = 0; strcmp(kinds[*row].entry.name, usual) != 0;)
+    for (*row = 0; strcmp(kinds[*row].entry.name, fallback) != 0;)
         ++*row;
     return SHEAF_JSON_CHOICE(place, kinds, row);
 }
@@ -80,7 +81,7 @@ static sheaf_status read_bounds(sheaf_json place, sheaf_initializer *out) {
     return SHEAF_OK;
 }
 
-/* The catalog has refused those that are another kind's. */
+/* Options that this kind lacks have been refused already, so all can be tried. */
 static sheaf_status read_options(sheaf_json place, sheaf_initializer *out) {
     if (out->kind->draw == uniform)
         return read_bounds(place, out);
@@ -100,10 +101,10 @@ static double weighted_fan(const sheaf_initializer_kind *kind, const sheaf_shape
     return kind->per_input * fan_in + kind->per_output * fan_out;
 }
 
-sheaf_status sheaf_initializer_read(sheaf_json place, const char *usual, const sheaf_shape *shape,
-                                    sheaf_initializer *out) {
+sheaf_status sheaf_initializer_read(sheaf_json place, const char *fallback,
+                                    const sheaf_shape *shape, sheaf_initializer *out) {
     size_t row;
-    SHEAF_TRY(choose(place, usual, &row));
+    SHEAF_TRY(choose(place, fallback, &row));
     const sheaf_initializer_kind *kind = &kinds[row];
     *out = (sheaf_initializer){.kind = kind, .center = kind->center, .spread = kind->spread};
     if (kind->orthogonal && shape->rank < 2)
@@ -134,13 +135,14 @@ static void orthonormalize(double *vectors, size_t count, size_t length) {
     }
 }
 
-/* Seen as a matrix whose columns are its last axis, the fewer of rows and columns are orthogonal.
+/* Treats the tensor as a matrix with a column for each index of its last axis. Its rows become
+ * orthogonal, or its columns if those are fewer.
  */
 static sheaf_status fill_orthogonal(const sheaf_initializer *initializer, uint64_t seed,
                                     const sheaf_shape *shape, float *elements) {
     size_t count = sheaf_shape_elements(shape);
     size_t columns = (size_t)sheaf_shape_last(shape), rows = count / columns;
-    double *vectors = sheaf_allocate(count, sizeof *vectors);
+    SHEAF_SCOPED_MEMORY double *vectors = sheaf_allocate(count, sizeof *vectors);
     if (!vectors)
         return sheaf_no_memory();
     for (size_t i = 0; i < count; i++)
@@ -150,7 +152,6 @@ static sheaf_status fill_orthogonal(const sheaf_initializer *initializer, uint64
     for (size_t i = 0; i < count; i++)
         elements[i] =
             (float)(initializer->spread * vectors[wide ? i : i % columns * rows + i / columns]);
-    sheaf_free(vectors);
     return SHEAF_OK;
 }
 

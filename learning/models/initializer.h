@@ -9,11 +9,11 @@
 typedef struct sheaf_initializer {
     const struct sheaf_initializer_kind *kind;
     double center, spread;
-    size_t first_one, ones; /* a run of elements that are 1 instead */
+    size_t first_one, ones; /* a run of elements that are 1 instead: an LSTM's forget bias */
 } sheaf_initializer;
 
-/* A name, or an object of a name and options. `usual` names the one for an empty place. */
-SHEAF_MUST_USE sheaf_status sheaf_initializer_read(sheaf_json place, const char *usual,
+/* Reads a name, or an object with a name and options. `fallback` names the default. */
+SHEAF_MUST_USE sheaf_status sheaf_initializer_read(sheaf_json place, const char *fallback,
                                                    const sheaf_shape *shape,
                                                    sheaf_initializer *out);
 

@@ -1,3 +1,4 @@
+/* Finds models that cannot learn from any data: see docs/models.md for the cases. */
 #include "learning/models/network.h"
 
 #include <string.h>
@@ -28,32 +29,17 @@ static sheaf_status check_softmax(sheaf_json place, const char *function, int64_
                            function);
 }
 
-/* The numbers of one example that share a mean. */
-static size_t normalized_count(const sheaf_layer *layer, bool over_axes_of_weights) {
-    size_t count = 1;
-    for (size_t axis = 0; axis < layer->input.rank; axis++)
-        if ((layer->normalization.axes >> axis & 1) == over_axes_of_weights)
-            count *= (size_t)layer->input.sizes[axis];
-    return count;
-}
-
 static sheaf_status check_normalization(sheaf_json place, const sheaf_layer *layer,
                                         size_t batch_size) {
-    const char *kind = layer->kind->entry.name, *fix = NULL;
-    if (IS(kind, "layer_normalization") && normalized_count(layer, true) == 1)
-        fix = "choose a longer axis";
-    if (IS(kind, "group_normalization") &&
-        sheaf_shape_elements(&layer->input) == (size_t)layer->normalization.groups)
-        fix = "choose fewer groups";
-    if (IS(kind, "batch_normalization") && layer->trainable && batch_size == 1 &&
-        normalized_count(layer, false) == 1)
-        fix = "raise client.batch_size";
+    const sheaf_layer_kind *kind = layer->kind;
+    const char *fix =
+        kind->check_normalization ? kind->check_normalization(layer, batch_size) : NULL;
     if (!fix)
         return SHEAF_OK;
     return sheaf_json_fail(place,
                            "%s over one number gives zero whatever it is, so the model cannot "
                            "learn; %s, or remove the layer",
-                           kind, fix);
+                           kind->entry.name, fix);
 }
 
 /* The first of the layer's tensors that has one of these roles, or NULL. */
@@ -81,10 +67,10 @@ static sheaf_status refuse_zeros(const sheaf_network *network, const sheaf_layer
                            role, reason, role);
 }
 
-/* A factor of zeros passes no gradient back, so nothing before it moves until it does. It never
- * does if it is frozen, if its input is zeros too, or if a relu gets its zeros. */
+/* A kernel of zeros passes no gradient back, so no earlier layer learns until it changes. It never
+ * changes if it is frozen, if its input is zeros too, or if its output goes to a relu. */
 static sheaf_status check_zeros(const sheaf_network *network) {
-    const sheaf_layer *zeros = NULL; /* the layer from which on all is zero */
+    const sheaf_layer *zeros = NULL; /* the layer whose zeros reach this one */
     for (size_t i = 0; i < network->layer_count; i++) {
         const sheaf_layer *layer = &network->layers[i];
         const sheaf_weight *factor =
@@ -96,11 +82,11 @@ static sheaf_status check_zeros(const sheaf_network *network) {
         if (factor && starts_at_zero(factor)) {
             if (!factor->trainable)
                 return refuse_zeros(network, layer, "is not trainable");
-            if (zeros && !IS(layer->kind->entry.name, "embedding"))
+            if (zeros && !layer->vocabulary)
                 return refuse_zeros(network, zeros, "so does that of a later layer");
             zeros = layer;
         }
-        if ((shift && !starts_at_zero(shift)) || IS(layer->kind->entry.name, "lstm") ||
+        if ((shift && !starts_at_zero(shift)) || layer->kind->is_recurrent ||
             IS(layer->activation, "sigmoid", "softmax", "log_softmax", "softplus", "exponential"))
             zeros = NULL;
         if (zeros && IS(layer->activation, "relu", "relu6"))
@@ -109,7 +95,7 @@ static sheaf_status check_zeros(const sheaf_network *network) {
     return SHEAF_OK;
 }
 
-/* `function` gives the output, which a cross-entropy takes for logits. */
+/* `function` is the last that the output passes through. A cross-entropy expects logits. */
 static sheaf_status check_logits(sheaf_json place, const char *function, const sheaf_loss *loss) {
     if (!loss->folds)
         return SHEAF_OK;
@@ -136,7 +122,7 @@ static sheaf_status check_layers(const sheaf_network *network, bool may_stay_zer
         SHEAF_TRY(check_normalization(place, layer, batch_size));
         if (layer->activation && !IS(layer->activation, "linear"))
             last = layer;
-        else if (layer->weight_count || strstr(layer->kind->entry.name, "normalization"))
+        else if (layer->weight_count || layer->kind->check_normalization)
             last = NULL;
         may_stay_zero &= !layer->shares; /* another use may move a shared tensor */
     }
@@ -145,7 +131,7 @@ static sheaf_status check_layers(const sheaf_network *network, bool may_stay_zer
     return may_stay_zero ? check_zeros(network) : SHEAF_OK;
 }
 
-/* Only a program's last step is judged: it may have ways round any other. */
+/* Only a program's last op is checked, since other paths may bypass any earlier one. */
 static sheaf_status check_program(const sheaf_network *network) {
     const sheaf_instruction *steps = network->program->instructions;
     const sheaf_instruction *last = &steps[network->program->count - 1];
@@ -171,7 +157,7 @@ static sheaf_status check_network(const sheaf_network *network, bool may_stay_ze
                             : check_layers(network, may_stay_zero, batch_size);
 }
 
-/* A program that gives weights back may learn its statistics. */
+/* A program that returns weights can learn statistics, even if nothing is trainable. */
 static bool can_change(const sheaf_network *network) {
     for (size_t i = 0; i < network->weights.count; i++)
         if (network->weights.items[i].trainable)

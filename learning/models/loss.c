@@ -1,44 +1,31 @@
+/* The formula of each loss. */
 #include "learning/models/loss.h"
 
 #include "learning/building.h"
 
 static sheaf_node *categorical_crossentropy(sheaf_builder *builder, sheaf_node *logits,
                                             sheaf_node *y) {
-    sheaf_node *picked =
-        SHEAF_APPLY(builder, "pick", SHEAF_APPLY(builder, "log_softmax", logits), y);
-    return SHEAF_APPLY(builder, "negative", SHEAF_APPLY(builder, "mean", picked));
+    return SHEAF_FORMULA(builder, "logits, y: -mean(pick(log_softmax(logits), y))", logits, y);
 }
 
 static sheaf_node *largest_output(sheaf_builder *builder, sheaf_node *logits) {
-    sheaf_node *best = SHEAF_APPLY(builder, "argmax", logits, sheaf_build_integer(builder, -1));
-    return sheaf_build_cast(builder, best, SHEAF_INT32);
+    return SHEAF_FORMULA(builder, "logits: cast(argmax(logits, -1), int32)", logits);
 }
 
 /* softplus(z) - z y, with the large terms cancelled before the small one is added. */
 static sheaf_node *binary_crossentropy(sheaf_builder *builder, sheaf_node *z, sheaf_node *y) {
-    sheaf_node *positive = SHEAF_APPLY(builder, "greater", z, sheaf_build_real(builder, 0));
-    sheaf_node *below =
-        SHEAF_APPLY(builder, "where", positive, SHEAF_APPLY(builder, "negative", z), z);
-    sheaf_node *tail = SHEAF_APPLY(builder, "log1p", SHEAF_APPLY(builder, "exp", below));
-    sheaf_node *miss =
-        SHEAF_APPLY(builder, "subtract", sheaf_build_cast(builder, positive, SHEAF_FLOAT32), y);
-    return SHEAF_APPLY(
-        builder, "mean",
-        SHEAF_APPLY(builder, "add", SHEAF_APPLY(builder, "multiply", z, miss), tail));
-}
-
-static sheaf_node *exceeds(sheaf_builder *builder, sheaf_node *x, double threshold) {
-    sheaf_node *above = SHEAF_APPLY(builder, "greater", x, sheaf_build_real(builder, threshold));
-    return sheaf_build_cast(builder, above, SHEAF_INT32);
+    return SHEAF_FORMULA(builder,
+                         "z, y: mean(z * (cast(greater(z, 0), float32) - y)"
+                         "           + log1p(exp(where(greater(z, 0), -z, z))))",
+                         z, y);
 }
 
 static sheaf_node *positive_outputs(sheaf_builder *builder, sheaf_node *logits) {
-    return exceeds(builder, logits, 0);
+    return SHEAF_FORMULA(builder, "logits: cast(greater(logits, 0), int32)", logits);
 }
 
 static sheaf_node *mean_squared_error(sheaf_builder *builder, sheaf_node *output, sheaf_node *y) {
-    sheaf_node *error = SHEAF_APPLY(builder, "subtract", output, y);
-    return SHEAF_APPLY(builder, "mean", SHEAF_APPLY(builder, "square", error));
+    return SHEAF_FORMULA(builder, "output, y: mean(square(output - y))", output, y);
 }
 
 /* A row for each of sheaf_label_rules, in the same order. */
@@ -57,5 +44,5 @@ sheaf_status sheaf_loss_read(sheaf_json place, const sheaf_loss **out) {
 }
 
 sheaf_node *sheaf_build_classes(sheaf_builder *builder, const sheaf_loss *loss, sheaf_node *y) {
-    return loss->labels->sparse ? y : exceeds(builder, y, 0.5);
+    return loss->labels->sparse ? y : SHEAF_FORMULA(builder, "y: cast(greater(y, 0.5), int32)", y);
 }

@@ -7,7 +7,7 @@
 
 typedef struct sheaf_loss {
     const sheaf_label_rule *labels; /* which has the loss's name too */
-    const char *folds;              /* the final activation that it stands in for, or NULL */
+    const char *folds;              /* the final activation that it applies itself, or NULL */
 
     /* The mean over a batch. `y` is int32 if the loss is sparse, and else float32. */
     sheaf_node *(*mean)(sheaf_builder *builder, sheaf_node *output, sheaf_node *y);

@@ -1,8 +1,7 @@
-/* Making a model: its two forward passes, and what follows from them. */
+/* Makes a model from its weights and forward pass, and builds its gradient and its evaluation. */
 #include "learning/models/model.h"
 
 #include "computations/scope.h"
-#include "learning/models/pass.h"
 
 static const char *const parts[] = {"trainable", "non_trainable", "local"};
 
@@ -32,16 +31,15 @@ static sheaf_status check_weights(const sheaf_value *weights) {
 
 /* The same weights with all three parts, in order. */
 static sheaf_status complete_weights(const sheaf_value *weights, sheaf_value **out) {
-    sheaf_value *empty, *fields[SHEAF_COUNT(parts)];
+    SHEAF_SCOPED sheaf_value *empty = NULL;
+    sheaf_value *fields[SHEAF_COUNT(parts)];
     SHEAF_TRY(check_weights(weights));
     SHEAF_TRY(sheaf_value_struct(0, NULL, NULL, &empty));
     for (size_t i = 0; i < SHEAF_COUNT(parts); i++) {
         sheaf_value *part = sheaf_value_field(weights, parts[i]);
         fields[i] = part ? part : empty;
     }
-    sheaf_status status = sheaf_value_struct(SHEAF_COUNT(parts), parts, fields, out);
-    sheaf_release(empty);
-    return status;
+    return sheaf_value_struct(SHEAF_COUNT(parts), parts, fields, out);
 }
 
 sheaf_node *sheaf_open_forward(sheaf_builder *builder, const sheaf_model *model) {
@@ -79,7 +77,8 @@ static sheaf_status compose_metrics(sheaf_builder *builder, sheaf_model *model) 
     return SHEAF_OK;
 }
 
-/* The rest of the batch belongs to an outer function, so that any use of it shows as a capture. */
+/* Predictions may read only the field x of a batch. The other fields are made the parameter of an
+ * outer function, so that any use of them shows as a capture. */
 static sheaf_status compose_predict(sheaf_builder *builder, sheaf_model *model) {
     const sheaf_type *type = model->batch_type;
     const sheaf_type *x_type = sheaf_field_type(type, "x");
@@ -103,34 +102,23 @@ static sheaf_status compose_predict(sheaf_builder *builder, sheaf_model *model) 
     return SHEAF_OK;
 }
 
-static sheaf_status compose(sheaf_builder *builder, sheaf_model *model, sheaf_pass_maker make,
-                            void *state) {
-    SHEAF_TRY(sheaf_type_expect_plain(model->batch_type, "a batch"));
-    SHEAF_TRY(sheaf_value_type(model->weights, &model->weights_type));
-    SHEAF_TRY(compose_forward(builder, model, true, make, state, &model->training));
-    SHEAF_TRY(compose_forward(builder, model, false, make, state, &model->inference));
-    SHEAF_TRY(compose_metrics(builder, model));
-    return compose_predict(builder, model);
-}
-
 sheaf_status sheaf_model_assemble(const sheaf_value *weights, const sheaf_type *batch,
                                   sheaf_pass_maker make, void *state, sheaf_model **out) {
-    sheaf_model *model = sheaf_object_create(sizeof *model, destroy_model);
+    SHEAF_SCOPED sheaf_model *model = sheaf_object_create(sizeof *model, destroy_model);
+    SHEAF_SCOPED sheaf_builder *builder = NULL;
     if (!model)
         return sheaf_no_memory();
     model->batch_type = sheaf_retain(batch);
-    sheaf_builder *builder = NULL;
-    sheaf_status status = complete_weights(weights, &model->weights);
-    if (!status)
-        status = sheaf_builder_create(&builder);
-    if (!status)
-        status = compose(builder, model, make, state);
-    sheaf_release(builder);
-    if (status)
-        sheaf_release(model);
-    else
-        *out = model;
-    return status;
+    SHEAF_TRY(complete_weights(weights, &model->weights));
+    SHEAF_TRY(sheaf_type_expect_plain(batch, "a batch"));
+    SHEAF_TRY(sheaf_value_type(model->weights, &model->weights_type));
+    SHEAF_TRY(sheaf_builder_create(&builder));
+    SHEAF_TRY(compose_forward(builder, model, true, make, state, &model->training));
+    SHEAF_TRY(compose_forward(builder, model, false, make, state, &model->inference));
+    SHEAF_TRY(compose_metrics(builder, model));
+    SHEAF_TRY(compose_predict(builder, model));
+    *out = SHEAF_TAKE(model);
+    return SHEAF_OK;
 }
 
 typedef struct callback {
@@ -162,4 +150,92 @@ sheaf_computation *sheaf_model_forward(const sheaf_model *model, bool training) 
 
 sheaf_computation *sheaf_model_metrics(const sheaf_model *model) {
     return model->metrics;
+}
+
+static sheaf_node *define(sheaf_builder *builder, const char *name,
+                          const sheaf_computation *function) {
+    return sheaf_build_let(builder, name, sheaf_build_computation(builder, function));
+}
+
+sheaf_model_nodes sheaf_define_model(sheaf_builder *builder, const sheaf_model *model) {
+    sheaf_model_nodes nodes = {.builder = builder, .model = model};
+    nodes.training = define(builder, "forward", model->training);
+    nodes.inference = define(builder, "infer", model->inference);
+    nodes.summarize = define(builder, "summarize", model->metrics);
+    sheaf_node *given = sheaf_open_forward(builder, model);
+    sheaf_node *result = sheaf_build_call(builder, nodes.training, given);
+    nodes.loss = sheaf_build_function(builder, "loss", sheaf_build_field(builder, result, "loss"));
+    return nodes;
+}
+
+sheaf_node *sheaf_build_model_gradient(const sheaf_model_nodes *nodes, sheaf_node *weights,
+                                       sheaf_node *batch, sheaf_node *seed) {
+    sheaf_builder *builder = nodes->builder;
+    sheaf_node *gradients =
+        SHEAF_CALL(builder, SHEAF_APPLY(builder, "grad", nodes->loss), weights, batch, seed);
+    return SHEAF_FORMULA(builder, "gradients: gradients.weights.trainable", gradients);
+}
+
+sheaf_node *sheaf_build_weights(sheaf_builder *builder, sheaf_node *trainable, sheaf_node *rest) {
+    return SHEAF_RECORD(builder, {"trainable", trainable},
+                        {"non_trainable", sheaf_build_field(builder, rest, "non_trainable")},
+                        {"local", sheaf_build_field(builder, rest, "local")});
+}
+
+/* The state of the loop over batches: `totals`, and the weights in `rest` that a pass may change.
+ */
+static sheaf_node *progress_of(sheaf_builder *builder, sheaf_node *rest, sheaf_node *totals) {
+    return SHEAF_RECORD(builder,
+                        {"non_trainable", sheaf_build_field(builder, rest, "non_trainable")},
+                        {"local", sheaf_build_field(builder, rest, "local")}, {"totals", totals});
+}
+
+sheaf_node *sheaf_build_model_totals(const sheaf_model_nodes *nodes, sheaf_node *weights,
+                                     sheaf_node *batches) {
+    sheaf_builder *builder = nodes->builder;
+    sheaf_node *trainable = sheaf_build_field(builder, weights, "trainable");
+    sheaf_node *start =
+        progress_of(builder, weights, sheaf_build_zeros(builder, nodes->model->totals_type));
+
+    sheaf_node *given = SHEAF_PARAMETERS(builder, {"progress", sheaf_node_type(start)},
+                                         {"batch", nodes->model->batch_type});
+    sheaf_node *progress = sheaf_build_field(builder, given, "progress");
+    sheaf_node *seen = SHEAF_CALL(
+        builder, nodes->inference, sheaf_build_weights(builder, trainable, progress),
+        sheaf_build_field(builder, given, "batch"), sheaf_build_scalar(builder, SHEAF_INT64, 0));
+    sheaf_node *totals = SHEAF_FORMULA(builder, "progress, seen: progress.totals + seen.totals",
+                                       progress, sheaf_build_let(builder, "seen", seen));
+    sheaf_node *add_batch =
+        sheaf_build_function(builder, "add_batch", progress_of(builder, seen, totals));
+
+    return sheaf_build_field(
+        builder, SHEAF_APPLY(builder, "sequence_reduce", batches, start, add_batch), "totals");
+}
+
+static sheaf_node *define_evaluation(sheaf_builder *builder, const sheaf_model *model,
+                                     const sheaf_type *batches_type) {
+    sheaf_model_nodes nodes = sheaf_define_model(builder, model);
+    sheaf_node *local =
+        SHEAF_PARAMETERS(builder, {"weights", model->weights_type}, {"batches", batches_type});
+    sheaf_node *evaluate_locally = sheaf_build_function(
+        builder, "evaluate_locally",
+        sheaf_build_model_totals(&nodes, sheaf_build_field(builder, local, "weights"),
+                                 sheaf_build_field(builder, local, "batches")));
+
+    sheaf_node *given =
+        SHEAF_PARAMETERS(builder, {"weights", sheaf_at_server(builder, model->weights_type)},
+                         {"batches", sheaf_at_clients(builder, batches_type)});
+    sheaf_node *totals =
+        SHEAF_MAP(builder, evaluate_locally, sheaf_build_broadcast(builder, given, "weights"),
+                  sheaf_build_field(builder, given, "batches"));
+    return sheaf_build_lambda(builder, SHEAF_MAP(builder, nodes.summarize,
+                                                 SHEAF_APPLY(builder, "federated_sum", totals)));
+}
+
+sheaf_status sheaf_model_evaluation(const sheaf_model *model, sheaf_computation **out) {
+    SHEAF_SCOPED sheaf_type *batches_type = NULL;
+    SHEAF_SCOPED sheaf_builder *builder = NULL;
+    SHEAF_TRY(sheaf_type_sequence(model->batch_type, &batches_type));
+    SHEAF_TRY(sheaf_builder_create(&builder));
+    return sheaf_builder_finish(builder, define_evaluation(builder, model, batches_type), out);
 }

@@ -1,4 +1,5 @@
-/* The one form of a model, which algorithms and evaluation are built from: see sheaf/model.h. */
+/* A model as functions of its weights, whether it came from layers, a program or C. Algorithms and
+ * evaluation are built on this form: see sheaf/model.h. */
 #ifndef SHEAF_LEARNING_MODELS_MODEL_H
 #define SHEAF_LEARNING_MODELS_MODEL_H
 
@@ -12,14 +13,21 @@ struct sheaf_model {
     sheaf_type *weights_type, *batch_type;
     const sheaf_type *totals_type; /* borrowed from `metrics` */
     sheaf_computation *training, *inference, *predict, *metrics;
-    struct sheaf_gan *gan; /* or NULL: see gan/gan.h */
+    struct sheaf_gan *gan; /* or NULL: see gan_model.h */
 };
 
-/* sheaf_model_create, for a maker of the whole result of a pass. */
+/* sheaf_model_create, with a callback that builds the whole result of a forward pass. */
 typedef sheaf_node *(*sheaf_pass_maker)(void *state, const sheaf_pass *start);
 SHEAF_MUST_USE sheaf_status sheaf_model_assemble(const sheaf_value *weights,
                                                  const sheaf_type *batch, sheaf_pass_maker make,
                                                  void *state, sheaf_model **out);
+
+/* Has `forward` fill in a copy of `start`, checks what it gave, and builds the result that
+ * sheaf_model_forward describes. */
+sheaf_node *sheaf_build_pass(const sheaf_pass *start, sheaf_forward forward, void *state);
+
+/* The function (totals -> METRICS). */
+sheaf_node *sheaf_define_metrics(sheaf_builder *builder, const sheaf_type *totals_type);
 
 /* Opens a function of (weights, batch, seed), and returns its parameter. */
 sheaf_node *sheaf_open_forward(sheaf_builder *builder, const sheaf_model *model);
@@ -40,8 +48,8 @@ sheaf_model_nodes sheaf_define_model(sheaf_builder *builder, const sheaf_model *
 sheaf_node *sheaf_build_model_gradient(const sheaf_model_nodes *nodes, sheaf_node *weights,
                                        sheaf_node *batch, sheaf_node *seed);
 
-/* WEIGHTS of `trainable`, and of the fields `non_trainable` and `local` of `rest`, which is other
- * WEIGHTS or the result of a forward pass. */
+/* WEIGHTS made of `trainable` and of the fields `non_trainable` and `local` of `rest`, which is
+ * other WEIGHTS or the result of a forward pass. */
 sheaf_node *sheaf_build_weights(sheaf_builder *builder, sheaf_node *trainable, sheaf_node *rest);
 
 /* The totals of inference over a sequence of batches. */

@@ -1,3 +1,4 @@
+/* Reads and writes a model's safetensors file, and checks its version. */
 #include "learning/models/model_file.h"
 
 #include <string.h>
@@ -6,8 +7,8 @@
 #include "serialization/utf8.h"
 #include "values/shorthand.h"
 
-/* A file that does not say is of version 1, so that those of other programs open. A later Sheaf
- * says so only where this one would misread it. */
+/* A file without a version counts as version 1, so that those of other programs open. A later Sheaf
+ * writes a higher one only where this one would misread the file. */
 static sheaf_status check_version(const sheaf_value *metadata) {
     sheaf_string version;
     if (!sheaf_scalar_field(metadata, "sheaf.version", SHEAF_STR, &version) ||
@@ -29,20 +30,16 @@ static sheaf_status parse(const sheaf_bytes *bytes, sheaf_value **metadata, shea
 }
 
 sheaf_status sheaf_model_file_read(const char *path, sheaf_value **metadata, sheaf_value **out) {
-    sheaf_bytes *bytes;
-    sheaf_value *unwanted = NULL;
+    SHEAF_SCOPED sheaf_bytes *bytes = NULL;
+    SHEAF_SCOPED sheaf_value *unwanted = NULL;
     SHEAF_TRY(sheaf_file_read(path, &bytes));
-    sheaf_status status = parse(bytes, metadata ? metadata : &unwanted, out);
-    sheaf_release(unwanted);
-    sheaf_release(bytes);
-    return sheaf_annotate(status, "%s", sheaf_file_label(path));
+    return sheaf_annotate(parse(bytes, metadata ? metadata : &unwanted, out), "%s",
+                          sheaf_file_label(path));
 }
 
 sheaf_status sheaf_model_file_write(sheaf_destination file, const sheaf_value *metadata,
                                     const sheaf_value *tensors) {
-    sheaf_bytes *bytes;
+    SHEAF_SCOPED sheaf_bytes *bytes = NULL;
     SHEAF_TRY(sheaf_safetensors_write(tensors, metadata, &bytes));
-    sheaf_status status = sheaf_file_write(file, bytes->data, bytes->size);
-    sheaf_release(bytes);
-    return status;
+    return sheaf_file_write(file, bytes->data, bytes->size);
 }

@@ -5,7 +5,7 @@
 #include "serialization/file.h"
 #include "sheaf/value.h"
 
-/* How a checkpoint starts, which people take for a model. */
+/* The first bytes of a checkpoint, which is easily mistaken for a model file. */
 #define SHEAF_CHECKPOINT_MAGIC "sheaf-checkpoint"
 
 /* Gives a struct of tensors. `metadata` may be NULL; if not, the caller releases it even if this

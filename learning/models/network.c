@@ -1,6 +1,7 @@
+/* Reads a job's `model`, and builds its forward pass, with its loss and accuracy. */
 #include "learning/models/network.h"
 
-#include "learning/arithmetic.h"
+#include "learning/building.h"
 #include "learning/models/gan_networks.h"
 
 static sheaf_status read_body(sheaf_network *network) {
@@ -26,7 +27,7 @@ sheaf_status sheaf_network_read(sheaf_json place, double scale, sheaf_network *o
 
 void sheaf_network_clear(sheaf_network *network) {
     for (size_t i = 0; i < network->layer_count; i++)
-        sheaf_release(network->layers[i].name);
+        sheaf_layer_clear(&network->layers[i]);
     sheaf_free(network->layers);
     sheaf_release(network->program);
     sheaf_release(network->dtypes);
@@ -45,13 +46,12 @@ sheaf_status sheaf_network_start(const sheaf_network *network, uint64_t seed, sh
         sheaf_weights_load(&network->weights, network->weights_path, NULL, out));
 }
 
-/* The batch is as it was stored, so only it is ever held as floats. */
+/* Examples stay in their stored dtype, so that only one batch at a time is held as floats. */
 static sheaf_node *build_input(const sheaf_network *network, const sheaf_pass *pass) {
     sheaf_builder *builder = pass->builder;
     sheaf_node *x = sheaf_build_field(builder, pass->batch, "x");
     if (network->scale != 1 && !network->dtypes)
-        x = SHEAF_APPLY(builder, "multiply", sheaf_build_cast(builder, x, SHEAF_FLOAT32),
-                        sheaf_build_real(builder, network->scale));
+        x = SHEAF_FORMULA(builder, "x, scale: cast(x, float32) * scale", x, network->scale);
     return sheaf_build_let(builder, "x", x);
 }
 
@@ -83,11 +83,10 @@ static sheaf_status forward(void *state, sheaf_pass *pass) {
     pass->predictions = build_output(network, pass);
     pass->loss = loss->mean(builder, pass->predictions, sheaf_build_let(builder, "y", y));
     if (loss->decide) {
-        sheaf_node *hits = SHEAF_APPLY(builder, "equal", loss->decide(builder, pass->predictions),
-                                       sheaf_build_classes(builder, loss, y));
-        sheaf_node *share =
-            SHEAF_APPLY(builder, "mean", sheaf_build_cast(builder, hits, SHEAF_FLOAT64));
-        sheaf_pass_mean(pass, "accuracy", share, NULL);
+        sheaf_node *accuracy = SHEAF_FORMULA(builder, "a, b: mean(cast(equal(a, b), float64))",
+                                             loss->decide(builder, pass->predictions),
+                                             sheaf_build_classes(builder, loss, y));
+        sheaf_pass_mean(pass, "accuracy", accuracy, NULL);
     }
     return SHEAF_OK;
 }

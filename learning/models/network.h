@@ -11,7 +11,7 @@ typedef struct sheaf_network {
     sheaf_json place;
     double scale; /* of x */
     sheaf_shape input, output;
-    int64_t vocabulary;         /* if x holds indexes, what they must stay below; else 0 */
+    int64_t vocabulary;         /* if x holds indexes, their exclusive bound; else 0 */
     sheaf_input_dtypes *dtypes; /* of x; NULL unless a program takes others than float32 */
     sheaf_weight_list weights;
     char *weights_path; /* NULL to start from the initializers */
@@ -22,7 +22,7 @@ typedef struct sheaf_network {
     sheaf_layer *layers;        /* the last lacks the activation that the loss folds in */
     sheaf_computation *program; /* or NULL */
 
-    /* NULL, but for a GAN: its two networks, and what stands in for it in a prediction. */
+    /* Only for a GAN: its two networks, and the network that predicts in its place. */
     struct sheaf_gan_networks *gan;
     const struct sheaf_network *predictor;
 
@@ -37,11 +37,11 @@ typedef struct sheaf_network {
 SHEAF_MUST_USE sheaf_status sheaf_network_read(sheaf_json place, double scale, sheaf_network *out);
 void sheaf_network_clear(sheaf_network *network);
 
-/* The two kinds. Each adds to a network that has its input and its loss. */
+/* Each reads the rest of a network whose input and loss have been read. */
 SHEAF_MUST_USE sheaf_status sheaf_network_read_layers(sheaf_network *network);
 SHEAF_MUST_USE sheaf_status sheaf_network_read_program(sheaf_network *network);
 
-/* Its first weights: from its file if it names one, and else from its initializers. */
+/* Its initial weights: from its file if it names one, and else from its initializers. */
 SHEAF_MUST_USE sheaf_status sheaf_network_start(const sheaf_network *network, uint64_t seed,
                                                 sheaf_value **out);
 
@@ -51,8 +51,10 @@ SHEAF_MUST_USE sheaf_status sheaf_network_model(const sheaf_network *network,
                                                 const sheaf_value *weights, const sheaf_type *batch,
                                                 sheaf_model **out);
 
-/* Fails with the place and the fix. `batch_size` is that of the clients' steps, or 0 if the job's
- * own programs train the model, which need not follow its gradient. Noise moves weights off zero.
+/* Refuses a model that cannot learn from any data, and says how to fix it. This is separate from
+ * reading, since such a model can still be loaded and run. `batch_size` is that of the clients'
+ * steps, or 0 if the job's own programs train the model, which need not follow its gradient.
+ * `has_noise` says whether training adds noise, which moves weights off zero.
  */
 SHEAF_MUST_USE sheaf_status sheaf_network_expect_learnable(const sheaf_network *network,
                                                            size_t batch_size, bool has_noise);

@@ -1,7 +1,7 @@
-/* A network that is a function in the notation: see docs/models.md. */
+/* A network that is written as a function in the notation: see docs/models.md. */
 #include <string.h>
 
-#include "learning/arithmetic.h"
+#include "learning/building.h"
 #include "learning/models/network.h"
 #include "sheaf/notation.h"
 
@@ -32,12 +32,10 @@ static sheaf_status declare(const sheaf_type *type, const char *path, sheaf_weig
         if (!name || !*name || strchr(name, '/'))
             return refuse("weights", "fields that have names without \"/\"", type);
         sheaf_text text = {0};
-        char *longer;
+        SHEAF_SCOPED char *longer = NULL;
         sheaf_text_printf(&text, "%s%s%s", path ? path : "", path ? "/" : "", name);
         SHEAF_TRY(sheaf_text_finish(&text, &longer));
-        sheaf_status status = declare(type->fields.types[i], longer, weights);
-        sheaf_release(longer);
-        SHEAF_TRY(status);
+        SHEAF_TRY(declare(type->fields.types[i], longer, weights));
     }
     if (type->kind == SHEAF_STRUCT)
         return SHEAF_OK;
@@ -67,21 +65,19 @@ static sheaf_status count_inputs(const sheaf_type *type, size_t *total) {
 }
 
 static sheaf_status note_dtypes(const sheaf_type *x, sheaf_network *network) {
-    sheaf_type **leaves = sheaf_allocate(x->leaf_count, sizeof *leaves);
-    sheaf_input_dtypes *dtypes = sheaf_input_dtypes_create(x->leaf_count);
-    sheaf_status status = leaves && dtypes ? SHEAF_OK : sheaf_no_memory();
-    if (!status)
-        sheaf_type_leaves(x, leaves);
-    for (size_t i = 0; !status && i < x->leaf_count; i++) {
+    SHEAF_SCOPED_MEMORY sheaf_type **leaves = sheaf_allocate(x->leaf_count, sizeof *leaves);
+    SHEAF_SCOPED sheaf_input_dtypes *dtypes = sheaf_input_dtypes_create(x->leaf_count);
+    if (!leaves || !dtypes)
+        return sheaf_no_memory();
+    sheaf_type_leaves(x, leaves);
+    for (size_t i = 0; i < x->leaf_count; i++) {
         dtypes->runs[i].dtype = leaves[i]->tensor.dtype;
-        status = count_inputs(leaves[i], &dtypes->runs[i].length);
+        SHEAF_TRY(count_inputs(leaves[i], &dtypes->runs[i].length));
         if (!network->dtypes && dtypes->runs[i].dtype != SHEAF_FLOAT32)
             network->dtypes = sheaf_retain(dtypes);
     }
-    sheaf_release(dtypes);
-    sheaf_free(leaves);
-    if (status || network->scale == 1 || sheaf_input_dtypes_have(network->dtypes, SHEAF_FLOATS))
-        return status;
+    if (network->scale == 1 || sheaf_input_dtypes_have(network->dtypes, SHEAF_FLOATS))
+        return SHEAF_OK;
     return sheaf_fail(SHEAF_INVALID, "x has only integers, which data.divide_by does not scale; "
                                      "leave it out, and divide in the program");
 }
@@ -120,29 +116,28 @@ static sheaf_status check_signature(sheaf_network *network) {
     return SHEAF_OK;
 }
 
-/* Keras's habits, as far as a name and a shape tell them. */
+/* The defaults are Keras's, as far as the tensor's name and shape show what it is. */
 static sheaf_status read_tensor(sheaf_json place, sheaf_weight *weight) {
     const char *role = sheaf_weight_role(weight);
     bool scales = !strcmp(role, "gamma") || !strcmp(role, "moving_variance");
-    const char *usual = weight->shape.rank >= 2 ? "glorot_uniform" : "zeros";
+    const char *fallback = weight->shape.rank >= 2 ? "glorot_uniform" : "zeros";
     weight->trainable = strcmp(role, "moving_mean") != 0 && strcmp(role, "moving_variance") != 0;
     SHEAF_TRY(sheaf_json_object(place, SHEAF_WORDS("initializer", "trainable")));
     SHEAF_TRY(sheaf_json_boolean(sheaf_json_optional(place, "trainable"), &weight->trainable));
     return sheaf_initializer_read(sheaf_json_nullable(place, "initializer"),
-                                  scales ? "ones" : usual, &weight->shape, &weight->initializer);
+                                  scales ? "ones" : fallback, &weight->shape, &weight->initializer);
 }
 
 static sheaf_status read_tensors(sheaf_json place, const sheaf_weight_list *weights) {
-    const char **names = sheaf_allocate(weights->count + 1, sizeof *names);
+    SHEAF_SCOPED_MEMORY const char **names = sheaf_allocate(weights->count + 1, sizeof *names);
     if (!names)
         return sheaf_no_memory();
     for (size_t i = 0; i < weights->count; i++)
         names[i] = weights->items[i].name;
-    sheaf_status status = sheaf_json_object(place, names);
-    for (size_t i = 0; i < weights->count && !status; i++)
-        status = read_tensor(sheaf_json_optional(place, names[i]), &weights->items[i]);
-    sheaf_free(names);
-    return status;
+    SHEAF_TRY(sheaf_json_object(place, names));
+    for (size_t i = 0; i < weights->count; i++)
+        SHEAF_TRY(read_tensor(sheaf_json_optional(place, names[i]), &weights->items[i]));
+    return SHEAF_OK;
 }
 
 static sheaf_node *take_columns(sheaf_builder *builder, sheaf_node *x, int64_t *next,
@@ -156,7 +151,7 @@ static sheaf_node *take_columns(sheaf_builder *builder, sheaf_node *x, int64_t *
     return sheaf_build_cast(builder, own, type->tensor.dtype);
 }
 
-/* The leaves of `type` take an example's numbers in turn. */
+/* Splits each example's numbers among the leaves of `type`, in order. */
 static sheaf_node *build_inputs(sheaf_builder *builder, const sheaf_network *network,
                                 const sheaf_type *type, sheaf_node *x) {
     sheaf_type **types = sheaf_builder_allocate(builder, type->leaf_count, sizeof *types);
@@ -174,7 +169,7 @@ static sheaf_node *build_inputs(sheaf_builder *builder, const sheaf_network *net
             inputs[i] = SHEAF_APPLY(builder, "add", inputs[i],
                                     take_columns(builder, x, &next_low, types[i]));
         if (network->dtypes && network->scale != 1 && sheaf_dtype_in(dtype, SHEAF_FLOATS))
-            inputs[i] = sheaf_build_times(builder, network->scale, inputs[i]);
+            inputs[i] = SHEAF_FORMULA(builder, "scale, x: scale * x", network->scale, inputs[i]);
     }
     return sheaf_build_packed(builder, type, inputs);
 }
@@ -207,13 +202,10 @@ static sheaf_node *build_program(const sheaf_network *network, const sheaf_pass 
 
 sheaf_status sheaf_network_read_program(sheaf_network *network) {
     sheaf_json place = sheaf_json_required(network->place, "program");
-    char *path = NULL;
+    SHEAF_SCOPED char *path = NULL;
     network->build = build_program;
     SHEAF_TRY(sheaf_json_path(place, &path));
-    sheaf_status status = sheaf_computation_load(path, &network->program);
-    if (!status)
-        status = sheaf_annotate(check_signature(network), "%s", path);
-    sheaf_release(path);
-    SHEAF_TRY(sheaf_json_annotate(place, status));
+    SHEAF_TRY(sheaf_json_annotate(place, sheaf_computation_load(path, &network->program)));
+    SHEAF_TRY(sheaf_json_annotate(place, sheaf_annotate(check_signature(network), "%s", path)));
     return read_tensors(sheaf_json_optional(network->place, "tensors"), &network->weights);
 }

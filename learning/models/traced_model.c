@@ -1,6 +1,6 @@
-/* From a model that is written with variables to a function of its weights. */
+/* Turns a model that is written with variables into a function of its weights, by tracing it. */
 #include "computations/tracing/slice.h"
-#include "learning/models/pass.h"
+#include "learning/models/model.h"
 
 typedef struct conversion {
     sheaf_forward forward;
@@ -40,18 +40,16 @@ static sheaf_status check_variables(const sheaf_tracer *tracer, const sheaf_trac
 }
 
 static sheaf_status trace_both(conversion *self, const sheaf_type *batch) {
-    sheaf_type *fields[] = {(sheaf_type *)batch, NULL}, *parameter = NULL;
-    SHEAF_TRY(sheaf_type_tensor(SHEAF_INT64, 0, NULL, &fields[1]));
-    sheaf_status status = sheaf_type_struct(2, NULL, fields, &parameter);
-    for (size_t i = SHEAF_COUNT(self->tracers); i-- > 0 && !status;) {
+    SHEAF_SCOPED sheaf_type *seed = NULL;
+    SHEAF_SCOPED sheaf_type *parameter = NULL;
+    SHEAF_TRY(sheaf_type_tensor(SHEAF_INT64, 0, NULL, &seed));
+    SHEAF_TRY(sheaf_type_struct(2, NULL, (sheaf_type *[]){(sheaf_type *)batch, seed}, &parameter));
+    for (size_t i = SHEAF_COUNT(self->tracers); i-- > 0;) {
         self->training = i;
-        status = sheaf_tracer_run(parameter, trace_pass, self, &self->tracers[i]);
-        if (!status)
-            status = check_variables(self->tracers[i], self->tracers[true]);
+        SHEAF_TRY(sheaf_tracer_run(parameter, trace_pass, self, &self->tracers[i]));
+        SHEAF_TRY(check_variables(self->tracers[i], self->tracers[true]));
     }
-    sheaf_release(parameter);
-    sheaf_release(fields[1]);
-    return status;
+    return SHEAF_OK;
 }
 
 /* The values of the variables of one kind, under their names. */
@@ -82,14 +80,12 @@ static sheaf_node *define_weights(sheaf_slice *slice, void *state) {
 
 static sheaf_status compute_weights(sheaf_executor *stack, const sheaf_tracer *tracer,
                                     sheaf_value **out) {
-    sheaf_computation *initializer, *weights = NULL;
+    SHEAF_SCOPED sheaf_computation *initializer = NULL;
+    SHEAF_SCOPED sheaf_computation *weights = NULL;
     SHEAF_TRY(sheaf_tracer_initializer(tracer, &initializer));
-    sheaf_status status = sheaf_slice_compose(tracer, define_weights, initializer, &weights);
-    sheaf_release(initializer);
-    SHEAF_TRY(status);
-    status = sheaf_future_wait(sheaf_executor_run(stack, NULL, weights, NULL), out);
-    sheaf_release(weights);
-    return sheaf_annotate(status, "the initial weights");
+    SHEAF_TRY(sheaf_slice_compose(tracer, define_weights, initializer, &weights));
+    return sheaf_annotate(sheaf_future_wait(sheaf_executor_run(stack, NULL, weights, NULL), out),
+                          "the initial weights");
 }
 
 static void feed_pass(sheaf_slice *slice, const sheaf_pass *start) {
@@ -141,17 +137,16 @@ static sheaf_node *copy_pass(void *state, const sheaf_pass *start) {
                         {"totals", sheaf_build_field(builder, traced, "totals")});
 }
 
+static void clear_conversion(conversion *self) {
+    sheaf_release(self->tracers[true]);
+    sheaf_release(self->tracers[false]);
+}
+
 sheaf_status sheaf_model_trace(sheaf_executor *stack, const sheaf_type *batch,
                                sheaf_forward forward, void *user_data, sheaf_model **out) {
-    conversion self = {.forward = forward, .state = user_data};
-    sheaf_value *weights = NULL;
-    sheaf_status status = trace_both(&self, batch);
-    if (!status)
-        status = compute_weights(stack, self.tracers[true], &weights);
-    if (!status)
-        status = sheaf_model_assemble(weights, batch, copy_pass, &self, out);
-    sheaf_release(weights);
-    sheaf_release(self.tracers[true]);
-    sheaf_release(self.tracers[false]);
-    return status;
+    SHEAF_SCOPED_WITH(clear_conversion) conversion self = {.forward = forward, .state = user_data};
+    SHEAF_SCOPED sheaf_value *weights = NULL;
+    SHEAF_TRY(trace_both(&self, batch));
+    SHEAF_TRY(compute_weights(stack, self.tracers[true], &weights));
+    return sheaf_model_assemble(weights, batch, copy_pass, &self, out);
 }

@@ -1,3 +1,4 @@
+/* Makes a model's WEIGHTS from its initializers or from a file. */
 #include "learning/models/weights.h"
 
 #include <string.h>
@@ -27,10 +28,10 @@ sheaf_status sheaf_weights_flatten(const sheaf_value *weights, sheaf_value **out
 }
 
 /* Where the elements come from: the tensors of a file, or without any the initializers. */
-typedef struct origin {
+typedef struct source {
     const sheaf_value *stored;
     uint64_t seed;
-} origin;
+} source;
 
 static sheaf_status convert(const sheaf_value *stored, sheaf_value *tensor) {
     if (!stored)
@@ -51,16 +52,16 @@ static sheaf_status convert(const sheaf_value *stored, sheaf_value *tensor) {
     return SHEAF_OK;
 }
 
-/* A tensor's draws go by its name, so that changing one layer disturbs no other. */
-static sheaf_status fill(const sheaf_weight *weight, origin origin, sheaf_value *tensor) {
-    if (origin.stored)
-        return convert(sheaf_value_field(origin.stored, weight->name), tensor);
+/* A tensor's seed comes from its name, so that changing one layer disturbs no other. */
+static sheaf_status fill(const sheaf_weight *weight, source source, sheaf_value *tensor) {
+    if (source.stored)
+        return convert(sheaf_value_field(source.stored, weight->name), tensor);
     uint64_t stream = sheaf_seed_of_name(weight->name);
-    return sheaf_initialize(&weight->initializer, sheaf_random(origin.seed, stream), &weight->shape,
+    return sheaf_initialize(&weight->initializer, sheaf_random(source.seed, stream), &weight->shape,
                             tensor->tensor.elements);
 }
 
-static sheaf_status make_tensors(const sheaf_weight_list *list, origin origin, bool trainable,
+static sheaf_status make_tensors(const sheaf_weight_list *list, source source, bool trainable,
                                  sheaf_fields *tensors) {
     for (size_t i = 0; i < list->count; i++) {
         const sheaf_weight *weight = &list->items[i];
@@ -70,32 +71,30 @@ static sheaf_status make_tensors(const sheaf_weight_list *list, origin origin, b
         SHEAF_TRY(
             sheaf_tensor_create(SHEAF_FLOAT32, weight->shape.rank, weight->shape.sizes, &tensor));
         SHEAF_TRY(sheaf_fields_take(tensors, weight->name, tensor));
-        SHEAF_TRY(sheaf_annotate(fill(weight, origin, tensor), "%s", weight->name));
+        SHEAF_TRY(sheaf_annotate(fill(weight, source, tensor), "%s", weight->name));
     }
     return SHEAF_OK;
 }
 
-static sheaf_status make_weights(const sheaf_weight_list *list, origin origin, sheaf_value **out) {
-    sheaf_value *parts[3] = {0};
-    sheaf_status status = sheaf_value_struct(0, NULL, NULL, &parts[2]);
-    for (size_t i = 0; i < 2 && !status; i++) {
-        sheaf_fields tensors = {0};
-        status =
-            sheaf_fields_finish(&tensors, make_tensors(list, origin, i == 0, &tensors), &parts[i]);
-    }
-    if (!status)
-        status =
-            sheaf_value_struct(3, SHEAF_WORDS("trainable", "non_trainable", "local"), parts, out);
-    sheaf_values_clear(parts, 3);
-    return status;
+static sheaf_status make_weights(const sheaf_weight_list *list, source source, sheaf_value **out) {
+    sheaf_fields first = {0}, second = {0};
+    SHEAF_SCOPED sheaf_value *trainable = NULL;
+    SHEAF_SCOPED sheaf_value *non_trainable = NULL;
+    SHEAF_SCOPED sheaf_value *local = NULL;
+    SHEAF_TRY(sheaf_fields_finish(&first, make_tensors(list, source, true, &first), &trainable));
+    SHEAF_TRY(
+        sheaf_fields_finish(&second, make_tensors(list, source, false, &second), &non_trainable));
+    SHEAF_TRY(sheaf_value_struct(0, NULL, NULL, &local));
+    return sheaf_value_struct(3, SHEAF_WORDS("trainable", "non_trainable", "local"),
+                              (sheaf_value *[]){trainable, non_trainable, local}, out);
 }
 
 sheaf_status sheaf_weights_initialize(const sheaf_weight_list *list, uint64_t seed,
                                       sheaf_value **out) {
-    return make_weights(list, (origin){.seed = seed}, out);
+    return make_weights(list, (source){.seed = seed}, out);
 }
 
-/* A tensor that is left over means another model's file. */
+/* A tensor that is left over shows that the file is another model's. */
 static sheaf_status check_all_used(const sheaf_value *weights, const sheaf_value *stored) {
     for (size_t i = 0; i < sheaf_value_count(stored); i++) {
         const char *name = sheaf_value_name(stored, i);
@@ -108,12 +107,12 @@ static sheaf_status check_all_used(const sheaf_value *weights, const sheaf_value
 
 sheaf_status sheaf_weights_load(const sheaf_weight_list *list, const char *path,
                                 sheaf_value **metadata, sheaf_value **out) {
-    sheaf_value *stored = NULL, *weights = NULL;
+    SHEAF_SCOPED sheaf_value *stored = NULL;
+    sheaf_value *weights = NULL;
     SHEAF_TRY(sheaf_model_file_read(path, metadata, &stored));
-    sheaf_status status = make_weights(list, (origin){.stored = stored}, &weights);
+    sheaf_status status = make_weights(list, (source){.stored = stored}, &weights);
     if (!status)
         status = check_all_used(weights, stored);
-    sheaf_release(stored);
     status = sheaf_advise(status, "use the job, and the --set, that trained these weights");
     return sheaf_value_finish(weights, sheaf_annotate(status, "%s", sheaf_file_label(path)), out);
 }

@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "learning/algorithms/round_types.h"
-
 static void define(sheaf_vocabulary *vocabulary, sheaf_definition definition) {
     if ((definition.type || definition.node) &&
         vocabulary->count + 1 < SHEAF_COUNT(vocabulary->definitions))

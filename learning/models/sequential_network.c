@@ -1,4 +1,4 @@
-/* A network of layers in order. */
+/* A network that is a list of layers, each of which feeds the next. */
 #include <string.h>
 
 #include "base/index.h"
@@ -24,7 +24,7 @@ static bool declare_alike(const sheaf_weight *weights, const sheaf_layer *a, con
     return alike;
 }
 
-/* If the layer names an earlier one, it gives up the weights it has declared for that one's. */
+/* If the layer `shares` an earlier one's weights, drops those that it has just declared. */
 static sheaf_status read_sharing(sheaf_json object, const sheaf_index *named,
                                  sheaf_weight_list *weights, sheaf_layer *layer) {
     sheaf_json place = sheaf_json_optional(object, "shares");
@@ -64,11 +64,12 @@ static sheaf_status add_layer(sheaf_json place, sheaf_network *network, sheaf_in
     return sheaf_index_add(named, hash, layer);
 }
 
+/* The examples are indexes if they reach an embedding with nothing but reshapes before it. */
 static sheaf_status find_vocabulary(sheaf_json place, sheaf_network *network) {
     const sheaf_layer *layer = network->layers, *last = layer + network->layer_count - 1;
-    while (layer < last && layer->kind->index_use == SHEAF_PASSES_INDEXES_ON)
+    while (layer < last && layer->kind->only_reshapes)
         layer++;
-    if (layer->kind->index_use != SHEAF_LOOKS_INDEXES_UP)
+    if (!layer->vocabulary)
         return SHEAF_OK;
     network->vocabulary = layer->vocabulary;
     if (network->scale == 1)
@@ -93,7 +94,7 @@ static sheaf_node *build_layers(const sheaf_network *network, const sheaf_pass *
             .builder = builder,
             .layer = layer,
             .training = pass->training,
-            .seed = sheaf_build_stream(builder, pass->seed, (int64_t)i),
+            .seed = sheaf_build_subseed(builder, pass->seed, (int64_t)i),
             .weights = network->weights.items + layer->first_weight,
             .tensors = tensors + layer->first_weight,
         };
@@ -111,12 +112,9 @@ sheaf_status sheaf_network_read_layers(sheaf_network *network) {
     network->layers = sheaf_allocate(count, sizeof *network->layers);
     if (!network->layers)
         return sheaf_no_memory();
-    sheaf_index named = {0};
-    sheaf_status status = SHEAF_OK;
-    for (size_t i = 0; i < count && !status; i++)
-        status = add_layer(sheaf_json_item(place, i), network, &named);
-    sheaf_index_clear(&named);
-    SHEAF_TRY(status);
+    SHEAF_SCOPED_WITH(sheaf_index_clear) sheaf_index named = {0};
+    for (size_t i = 0; i < count; i++)
+        SHEAF_TRY(add_layer(sheaf_json_item(place, i), network, &named));
     fold_last_activation(network);
     return find_vocabulary(place, network);
 }

@@ -1,8 +1,9 @@
-#include "learning/models/pass.h"
-
+/* Builds one forward pass: checks what a model's callback gives, and adds up the metrics that it
+ * declares. */
 #include <string.h>
 
 #include "computations/scope.h"
+#include "learning/models/model.h"
 
 /* The fields that all totals start with. */
 enum {
@@ -17,7 +18,7 @@ typedef struct metric {
     bool is_mean;
 } metric;
 
-/* What stands behind each sheaf_pass. */
+/* Every sheaf_pass that a callback sees is the start of one of these. */
 typedef struct open_pass {
     sheaf_pass pass;
     SHEAF_VECTOR(metric) metrics;
@@ -38,16 +39,16 @@ static void declare(sheaf_pass *pass, metric declared) {
 }
 
 void sheaf_pass_sum(sheaf_pass *pass, const char *name, sheaf_node *value) {
-    declare(pass, (metric){name, value, NULL, false});
+    declare(pass, (metric){.name = name, .value = value});
 }
 
 void sheaf_pass_mean(sheaf_pass *pass, const char *name, sheaf_node *value, sheaf_node *weight) {
-    declare(pass, (metric){name, value, weight, true});
+    declare(pass, (metric){.name = name, .value = value, .weight = weight, .is_mean = true});
 }
 
 /* `node`, if it is a scalar of one of these families. */
-static sheaf_node *scalar(sheaf_builder *builder, const char *what, sheaf_node *node,
-                          unsigned families, const char *wanted) {
+static sheaf_node *expect_scalar(sheaf_builder *builder, const char *what, sheaf_node *node,
+                                 unsigned families, const char *wanted) {
     if (!node)
         return SHEAF_REFUSE(builder, "%s: expected %s, found nothing", what, wanted);
     const sheaf_type *type = node->type;
@@ -67,17 +68,15 @@ static sheaf_node *count_examples(const sheaf_pass *pass) {
             return SHEAF_REFUSE(builder, "examples: the batch has no rows to count, so set them");
         count = SHEAF_APPLY(builder, "size", leaves[0], sheaf_build_integer(builder, 0));
     }
-    count = scalar(builder, "examples", count, SHEAF_INTEGERS, "an integer scalar");
+    count = expect_scalar(builder, "examples", count, SHEAF_INTEGERS, "an integer scalar");
     return sheaf_build_let(builder, "examples", sheaf_build_cast(builder, count, SHEAF_INT64));
 }
 
 /* The mean of an empty batch is NaN, which multiplying by zero would keep. */
 static sheaf_node *weighted(sheaf_builder *builder, sheaf_node *value, sheaf_node *weight) {
-    sheaf_node *zero = sheaf_build_integer(builder, 0);
-    value = sheaf_build_cast(builder, value, SHEAF_FLOAT64);
-    weight = sheaf_build_cast(builder, weight, SHEAF_FLOAT64);
-    return SHEAF_APPLY(builder, "where", SHEAF_APPLY(builder, "equal", weight, zero), zero,
-                       SHEAF_APPLY(builder, "multiply", value, weight));
+    return SHEAF_FORMULA(builder,
+                         "x, weight: where(equal(weight, 0), 0, cast(x, float64) * weight)", value,
+                         sheaf_build_cast(builder, weight, SHEAF_FLOAT64));
 }
 
 static bool can_be_added_up(const sheaf_type *type) {
@@ -101,8 +100,8 @@ static sheaf_node *total_of(sheaf_builder *builder, const metric *declared, shea
         return sheaf_build_cast(builder, value, is_float ? SHEAF_FLOAT64 : SHEAF_INT64);
     }
     sheaf_node *weight =
-        scalar(builder, declared->name, declared->weight ? declared->weight : examples,
-               SHEAF_NUMBERS, "a scalar weight");
+        expect_scalar(builder, declared->name, declared->weight ? declared->weight : examples,
+                      SHEAF_NUMBERS, "a scalar weight");
     return SHEAF_RECORD(builder, {"total", weighted(builder, value, weight)},
                         {"weight", sheaf_build_cast(builder, weight, SHEAF_FLOAT64)});
 }
@@ -125,9 +124,9 @@ static sheaf_node *build_totals(const open_pass *self, sheaf_node *loss, sheaf_n
     return sheaf_build_let(builder, "totals", sheaf_build_struct(builder, count, names, totals));
 }
 
-/* New weights, in the type of the old. */
-static sheaf_node *replacing(sheaf_builder *builder, const char *part, const sheaf_node *old,
-                             sheaf_node *weights) {
+/* Checks the weights that a pass has replaced, and widens them to the type of the old ones. */
+static sheaf_node *expect_like(sheaf_builder *builder, const char *part, const sheaf_node *old,
+                               sheaf_node *weights) {
     if (!sheaf_builder_admits(builder, 1, &weights))
         return NULL;
     sheaf_builder_check(builder,
@@ -138,15 +137,15 @@ static sheaf_node *replacing(sheaf_builder *builder, const char *part, const she
 static sheaf_node *close_pass(const open_pass *self, const sheaf_pass *start) {
     const sheaf_pass *pass = &self->pass;
     sheaf_builder *builder = start->builder;
-    sheaf_node *loss = scalar(builder, "loss", pass->loss, SHEAF_FLOATS, "a float scalar");
+    sheaf_node *loss = expect_scalar(builder, "loss", pass->loss, SHEAF_FLOATS, "a float scalar");
     if (!pass->predictions)
         return SHEAF_REFUSE(builder, "predictions: the pass has given none");
     if (pass->trainable != start->trainable)
         return SHEAF_REFUSE(builder, "trainable: a pass cannot change these weights");
     sheaf_node *examples = count_examples(pass);
     sheaf_node *non_trainable =
-        replacing(builder, "non_trainable", start->non_trainable, pass->non_trainable);
-    sheaf_node *local = replacing(builder, "local", start->local, pass->local);
+        expect_like(builder, "non_trainable", start->non_trainable, pass->non_trainable);
+    sheaf_node *local = expect_like(builder, "local", start->local, pass->local);
     return SHEAF_RECORD(builder, {"loss", loss}, {"predictions", pass->predictions},
                         {"examples", examples}, {"non_trainable", non_trainable}, {"local", local},
                         {"totals", build_totals(self, loss, examples)});
@@ -163,8 +162,8 @@ sheaf_node *sheaf_build_pass(const sheaf_pass *start, sheaf_forward forward, voi
 }
 
 static sheaf_node *ratio(sheaf_builder *builder, sheaf_node *total, sheaf_node *weight) {
-    weight = sheaf_build_cast(builder, weight, SHEAF_FLOAT64);
-    return sheaf_build_cast(builder, SHEAF_APPLY(builder, "divide", total, weight), SHEAF_FLOAT32);
+    return SHEAF_FORMULA(builder, "total, weight: cast(total / cast(weight, float64), float32)",
+                         total, weight);
 }
 
 sheaf_node *sheaf_define_metrics(sheaf_builder *builder, const sheaf_type *totals_type) {
