@@ -106,7 +106,7 @@ static void print_pooled_rates(const sheaf_kernels *kernels, const sheaf_windows
 static double pooling_time(const sheaf_kernels *kernels, sheaf_windows shape,
                            sheaf_pooling pooling) {
     size_t count = shape.images * output_size(&shape), side = shape.down.windows;
-    shape.down = shape.across = (sheaf_sweep){side, side / 2, 2, 2, 1, 0};
+    shape.down = shape.across = (sheaf_window_axis){side, side / 2, 2, 2, 1, 0};
     shape.channels = shape.filters;
     float *x = random_floats(count, 2), *out = random_floats(count, 1);
     const float *in = pooling == SHEAF_POOL_WINNERS ? x : random_floats(count, 1);
@@ -118,7 +118,7 @@ static double pooling_time(const sheaf_kernels *kernels, sheaf_windows shape,
 
 static void print_layer(const sheaf_kernels *kernels, layer sizes) {
     size_t windows = sizes.side + 2 * sizes.padding - sizes.taps + 1;
-    sheaf_sweep axis = {sizes.side, windows, sizes.taps, 1, 1, sizes.padding};
+    sheaf_window_axis axis = {sizes.side, windows, sizes.taps, 1, 1, sizes.padding};
     sheaf_windows shape = {SHEAF_FLOAT32, sizes.images, axis, axis, sizes.channels, sizes.filters};
     printf("| %zu×%zu×%zu×%zu | %zu×%zu×%zu%s | %.0f |", sizes.images, sizes.side, sizes.side,
            sizes.channels, sizes.taps, sizes.taps, sizes.filters, sizes.padding ? ", padded" : "",

@@ -29,7 +29,7 @@ static sheaf_port streaming_port(const sheaf_term *operand, const sheaf_group *l
     sheaf_port port = term->port;
     if (term->count != loop->count)
         return port;
-    port.is_local = term->group && !term->stored && !term->outcome;
+    port.is_local = term->group && !term->stored && !term->output;
     if (!port.is_local)
         port.stride = (uint16_t)(SHEAF_CHUNK * sheaf_element_size(term));
     return port;
@@ -40,7 +40,7 @@ static void emit_reduction(const sheaf_term *term, sheaf_loop_stage *stage) {
     stage->reduce = term->fused ? NULL : term->reduce;
     if (!term->workspace)
         return;
-    stage->conclude = term->reduce;
+    stage->reduce_chunks = term->reduce;
     stage->total = stage->out;
     stage->out = (sheaf_port){.stride = (uint16_t)sheaf_element_size(term),
                               .offset = term->workspace_offset};
@@ -59,11 +59,11 @@ static sheaf_status emit_stage(sheaf_plan *plan, const sheaf_term *term, sheaf_l
     } else if (term->role == SHEAF_ROLE_REDUCTION) {
         emit_reduction(term, stage);
     } else {
-        sheaf_walk *walk = keep(plan, 1, sizeof *walk);
-        if (!walk)
+        sheaf_broadcaster *broadcaster = keep(plan, 1, sizeof *broadcaster);
+        if (!broadcaster)
             return sheaf_no_memory();
-        *walk = sheaf_walk_of(&term->operands[0]->tensor, &term->tensor);
-        stage->walk = walk;
+        *broadcaster = sheaf_broadcaster_of(&term->operands[0]->tensor, &term->tensor);
+        stage->broadcaster = broadcaster;
         stage->in[0].stride = 0;
     }
     return SHEAF_OK;
@@ -176,26 +176,26 @@ static size_t register_of(const sheaf_graph *graph, const sheaf_term *input) {
     return graph->segment->wiring.inputs[input->input.index].index;
 }
 
-static sheaf_plan_result result_of(const sheaf_graph *graph, const sheaf_outcome *outcome) {
-    const sheaf_term *term = outcome->term->storage;
-    sheaf_plan_result result = {sheaf_is_computed(term), .tensor = outcome->term->tensor,
+static sheaf_plan_result result_of(const sheaf_graph *graph, const sheaf_graph_output *output) {
+    const sheaf_term *term = output->term->storage;
+    sheaf_plan_result result = {sheaf_is_computed(term), .tensor = output->term->tensor,
                                 .count = term->count};
     if (term->role == SHEAF_ROLE_CONSTANT)
         result.constant = term->constant;
     if (term->role == SHEAF_ROLE_INPUT)
         result.source = register_of(graph, term);
-    for (const sheaf_term *donor = outcome->donor; donor && result.donor_count < SHEAF_MAX_DONORS;
-         donor = donor->input.older)
-        result.donors[result.donor_count++] = register_of(graph, donor);
+    for (const sheaf_term *donated = output->donated;
+         donated && result.donated_count < SHEAF_MAX_DONATED; donated = donated->input.older)
+        result.donated[result.donated_count++] = register_of(graph, donated);
     return result;
 }
 
 static sheaf_status emit_results(const sheaf_graph *graph, sheaf_plan *plan) {
-    plan->results = keep(plan, graph->outcome_count, sizeof *plan->results);
+    plan->results = keep(plan, graph->output_count, sizeof *plan->results);
     if (!plan->results)
         return sheaf_no_memory();
-    for (size_t i = 0; i < graph->outcome_count; i++) {
-        plan->results[i] = result_of(graph, &graph->outcomes[i]);
+    for (size_t i = 0; i < graph->output_count; i++) {
+        plan->results[i] = result_of(graph, &graph->outputs[i]);
         plan->has_strings |= plan->results[i].tensor.dtype == SHEAF_STR;
     }
     return SHEAF_OK;
@@ -204,7 +204,7 @@ static sheaf_status emit_results(const sheaf_graph *graph, sheaf_plan *plan) {
 /* Whatever gets no address here is in the scratch. */
 static sheaf_status assign_addresses(sheaf_graph *graph, sheaf_plan *plan) {
     size_t first_result = 1 + graph->segment->wiring.input_count;
-    for (size_t i = 0; i < first_result + graph->outcome_count; i++)
+    for (size_t i = 0; i < first_result + graph->output_count; i++)
         SHEAF_TRY(SHEAF_PUSH(&plan->addresses, NULL));
     for (sheaf_term *term = graph->terms; term < graph->terms + graph->term_count; term++) {
         if (term->role == SHEAF_ROLE_INPUT) {
@@ -213,9 +213,8 @@ static sheaf_status assign_addresses(sheaf_graph *graph, sheaf_plan *plan) {
             term->port.address = (uint32_t)plan->addresses.count;
             SHEAF_TRY(SHEAF_PUSH(&plan->addresses, term->tensor.elements));
             SHEAF_TRY(sheaf_arena_hold(&plan->arena, sheaf_retain(term->constant)));
-        } else if (term->outcome) {
-            term->port.address =
-                (uint32_t)(first_result + (size_t)(term->outcome - graph->outcomes));
+        } else if (term->output) {
+            term->port.address = (uint32_t)(first_result + (size_t)(term->output - graph->outputs));
         }
     }
     return SHEAF_OK;

@@ -1,3 +1,4 @@
+/* A lane's cache of compiled routines, and its scratch memory. */
 #include "compiler/engine.h"
 
 #include "base/random.h"
@@ -54,18 +55,18 @@ sheaf_status sheaf_engine_grow_scratch(sheaf_engine *engine, size_t size) {
 
 /* Only routines, here or on other lanes, hold its computation, so nobody can ask for it again. A
  * race with one of those can only cost a compilation. */
-static bool is_orphan(const sheaf_routine *routine) {
+static bool is_unused(const sheaf_routine *routine) {
     sheaf_computation *computation = routine->computation;
     return atomic_load(&sheaf_header_of(computation)->references) ==
            atomic_load(&computation->routines);
 }
 
-static bool evict_orphans(sheaf_routine **set) {
+static bool evict_unused(sheaf_routine **set) {
     size_t way = 0, kept = 0;
     for (; way < SHEAF_CACHE_WAYS && set[way]; way++) {
         sheaf_routine *routine = set[way];
         set[way] = NULL;
-        if (is_orphan(routine))
+        if (is_unused(routine))
             sheaf_release(routine);
         else
             set[kept++] = routine;
@@ -73,12 +74,12 @@ static bool evict_orphans(sheaf_routine **set) {
     return kept < way;
 }
 
-/* The bodies within an orphan become orphans as it goes. */
-void sheaf_engine_sweep(sheaf_engine *engine) {
+/* Evicting a routine can leave those of its inner functions unused, so this repeats. */
+void sheaf_engine_evict_unused(sheaf_engine *engine) {
     for (bool has_evicted = true; has_evicted;) {
         has_evicted = false;
         for (size_t i = 0; i < SHEAF_CACHE_SETS; i++)
-            has_evicted |= evict_orphans(engine->routines[i]);
+            has_evicted |= evict_unused(engine->routines[i]);
     }
 }
 
@@ -103,7 +104,7 @@ sheaf_status sheaf_engine_routine(sheaf_engine *engine, const sheaf_computation 
         set[way] = set[way - 1];
     set[0] = routine;
     if (is_new)
-        sheaf_engine_sweep(engine);
+        sheaf_engine_evict_unused(engine);
     *out = sheaf_retain(routine);
     return SHEAF_OK;
 }

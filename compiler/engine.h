@@ -34,7 +34,7 @@ SHEAF_MUST_USE sheaf_status sheaf_engine_routine(sheaf_engine *engine,
 /* Replaces the scratch with one of `size` bytes. */
 SHEAF_MUST_USE sheaf_status sheaf_engine_grow_scratch(sheaf_engine *engine, size_t size);
 
-/* Frees what is not kept between calls: the spares, and a large scratch. */
+/* Frees what is not kept between calls: the tensor pool, and a large scratch. */
 void sheaf_engine_trim(sheaf_engine *engine);
 
 #endif

@@ -48,15 +48,6 @@ static int64_t integer_operand(const sheaf_step *step, size_t index) {
     return sheaf_integer_at(operand->tensor.dtype, operand->tensor.elements, 0);
 }
 
-static sheaf_status capture_proxies(const sheaf_closure *closure, sheaf_list *proxies,
-                                    sheaf_value **out) {
-    for (size_t i = 0; i < closure->count; i++)
-        SHEAF_TRY(sheaf_lane_proxy(closure->captured[i], &values_of(proxies)[i]));
-    sheaf_closure local = *closure;
-    local.captured = values_of(proxies);
-    return sheaf_closure_create(&local, out);
-}
-
 /* What the clients' function captures is what was broadcast. Every lane has it, and every client
  * may retain it, so they do that through proxies. */
 static sheaf_status create_local_frame(sheaf_machine *machine, const sheaf_value *function,
@@ -64,14 +55,16 @@ static sheaf_status create_local_frame(sheaf_machine *machine, const sheaf_value
     const sheaf_closure *closure = sheaf_closure_of(function);
     if (!closure || !closure->count)
         return sheaf_frame_create(machine, function, out);
-    sheaf_list *proxies = sheaf_list_create(closure->count);
-    sheaf_value *local = NULL;
-    sheaf_status status = proxies ? capture_proxies(closure, proxies, &local) : sheaf_no_memory();
-    if (!status)
-        status = sheaf_frame_create(machine, local, out);
-    sheaf_release(local);
-    sheaf_release(proxies);
-    return status;
+    SHEAF_SCOPED sheaf_list *proxies = sheaf_list_create(closure->count);
+    if (!proxies)
+        return sheaf_no_memory();
+    for (size_t i = 0; i < closure->count; i++)
+        SHEAF_TRY(sheaf_lane_proxy(closure->captured[i], &values_of(proxies)[i]));
+    sheaf_closure local = *closure;
+    local.captured = values_of(proxies);
+    SHEAF_SCOPED sheaf_value *local_function = NULL;
+    SHEAF_TRY(sheaf_closure_create(&local, &local_function));
+    return sheaf_frame_create(machine, local_function, out);
 }
 
 static sheaf_status create_lists(fold *self) {

@@ -1,9 +1,11 @@
-/* An elementwise op that is a kernel's only reader becomes that kernel, if the kernel's op has a
+/* Fuses elementwise ops into convolutions, poolings and weighted sums.
+ *
+ * An elementwise op that is a kernel's only reader becomes that kernel, if the kernel's op has a
  * form that does the work of both. So does a difference that only a weighted sum reads. */
 #include <string.h>
 
 #include "compiler/graph.h"
-#include "computations/fused_ops.h"
+#include "computations/op.h"
 
 static int64_t last_size(const sheaf_term *term) {
     return term->tensor.rank ? term->tensor.sizes[term->tensor.rank - 1] : 1;

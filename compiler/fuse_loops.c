@@ -30,7 +30,7 @@ static bool is_cheap(const sheaf_term *map) {
 
 /* Whether computing a term twice, from what is in memory anyway, beats storing it. */
 static bool is_worth_repeating(const sheaf_term *term) {
-    if (term->role != SHEAF_ROLE_MAP || term->outcome || term->count < LEAST_REPEATED ||
+    if (term->role != SHEAF_ROLE_MAP || term->output || term->count < LEAST_REPEATED ||
         term->readers > MOST_READERS_OF_REPEATED || !is_cheap(term))
         return false;
     for (size_t i = 0; i < term->operand_count; i++) {
@@ -119,9 +119,9 @@ static sheaf_term *bring_into_loop(sheaf_graph *graph, sheaf_group *group, const
                                    sheaf_term *operand) {
     sheaf_term *source = operand->storage;
     if (source->repeatable && source->group != group) {
-        if (!source->twin || source->twin->group != group)
-            source->twin = append_local(graph, group, source);
-        return source->twin;
+        if (!source->latest_copy || source->latest_copy->group != group)
+            source->latest_copy = append_local(graph, group, source);
+        return source->latest_copy;
     }
     if (reader->role == SHEAF_ROLE_MAP && source->count != 1 && source->count != reader->count)
         return append_expansion(graph, group, reader, operand);

@@ -1,5 +1,5 @@
-/* A cheap elementwise op takes a loop as long as any other stage, since both only wait for memory.
- * So the runs of them that kernels/fused.h knows become one term. */
+/* Fuses the short runs of cheap elementwise ops that kernels/fused.h has a kernel for. In a loop,
+ * each would otherwise take as long as any other stage, since all are bound by memory. */
 #include <math.h>
 #include <string.h>
 
@@ -9,7 +9,7 @@ typedef struct sheaf_fusion {
     sheaf_fused_map map;
     size_t operand_count;
 
-    /* Its relative that reads a - b in place of operand `term`, or NULL. */
+    /* The variant that reads a - b in place of operand `term`, or NULL. */
     const struct sheaf_fusion *of_difference;
     size_t term;
 } fusion;
@@ -152,7 +152,7 @@ static void absorb_difference(const sheaf_graph *graph, sheaf_term *reader,
     if (!become(graph, reader, reader->fused->of_difference->map, difference->tensor.dtype,
                 operands))
         return;
-    difference->willing--;
+    difference->absorbing_readers--;
     if (--difference->readers)
         for (size_t i = 0; i < 2; i++)
             sheaf_term_source(difference, i)->readers++;
@@ -163,9 +163,10 @@ static void absorb_differences(const sheaf_graph *graph) {
     sheaf_term *end = graph->terms + graph->term_count, *difference;
     for (const sheaf_term *term = graph->terms; term < end; term++)
         if ((difference = difference_in(term)))
-            difference->willing++;
+            difference->absorbing_readers++;
     for (sheaf_term *term = graph->terms; term < end; term++)
-        if ((difference = difference_in(term)) && difference->willing == difference->readers)
+        if ((difference = difference_in(term)) &&
+            difference->absorbing_readers == difference->readers)
             absorb_difference(graph, term, difference);
 }
 

@@ -1,9 +1,11 @@
-/* A convolution and the max pooling after it become one term, if there is a kernel for that. It
- * keeps each cell's winner in its annex, and the convolution's gradients then read those and the
- * pooled gradient. So neither the convolution's output nor its gradient is ever stored. */
+/* Fuses convolutions with max pooling.
+ *
+ * A convolution and the max pooling after it become one term, if there is a kernel for that. It
+ * keeps each cell's winner in its `extra_bytes`, and the convolution's gradients then read those
+ * and the pooled gradient. So neither the convolution's output nor its gradient is ever stored. */
 #include "compiler/graph.h"
-#include "computations/fused_ops.h"
-#include "computations/ops/sweep.h"
+#include "computations/op.h"
+#include "computations/ops/image_windows.h"
 
 #define INPUT SHEAF_CONVOLUTION_INPUT
 #define KERNEL SHEAF_CONVOLUTION_KERNEL
@@ -18,7 +20,7 @@ enum {
 typedef struct chain {
     sheaf_term *convolution, *pooling, *unpooling;
     bool biased, relu;
-    bool spoiled; /* something else needs the output or its gradient whole */
+    bool is_needed_whole; /* something else needs the output or its gradient whole */
     sheaf_windows shape;
 } chain;
 
@@ -26,18 +28,18 @@ typedef struct chain {
 static sheaf_windows windows_of(const sheaf_term *input, const sheaf_term *kernel,
                                 sheaf_term *const *options, size_t count) {
     const int64_t *sizes = kernel->tensor.sizes;
-    sheaf_sweep_options sweep = {{sizes[0], sizes[1]},
-                                 &options[0]->tensor,
-                                 &options[1]->tensor,
-                                 count > 2 ? &options[2]->tensor : NULL};
-    return sheaf_windows_of(&sweep, &input->tensor, sizes[3]);
+    sheaf_window_options geometry = {{sizes[0], sizes[1]},
+                                     &options[0]->tensor,
+                                     &options[1]->tensor,
+                                     count > 2 ? &options[2]->tensor : NULL};
+    return sheaf_windows_of(&geometry, &input->tensor, sizes[3]);
 }
 
 /* Gives `found` a convolution if `term` is one that could be pooled as it goes. */
 static void start_chain(const sheaf_graph *graph, sheaf_term *term, chain *found) {
     const sheaf_op *plain = &sheaf_convolution_ops[OUTPUT], *biased = sheaf_op_with_bias(plain);
     bool has_bias = term->op == biased || term->op == sheaf_op_with_relu(biased);
-    if (term->outcome || !(has_bias || term->op == plain || term->op == sheaf_op_with_relu(plain)))
+    if (term->output || !(has_bias || term->op == plain || term->op == sheaf_op_with_relu(plain)))
         return;
     sheaf_term *const *operands = term->operands + has_bias;
     if (!operands[0]->count || !operands[1]->count)
@@ -61,7 +63,7 @@ static bool pools_cells(const sheaf_term *term) {
 
 static bool joins_output(chain *to, sheaf_term *reader, size_t index) {
     const sheaf_op *unpooling = &sheaf_pooling_ops[MAX_POOL_GRADIENT];
-    if (reader->outcome)
+    if (reader->output)
         return false;
     if (reader->op == &sheaf_pooling_ops[MAX_POOL] && !to->pooling && pools_cells(reader))
         return (to->pooling = reader);
@@ -71,7 +73,7 @@ static bool joins_output(chain *to, sheaf_term *reader, size_t index) {
     return false;
 }
 
-static bool same_sweep(const sheaf_sweep *a, const sheaf_sweep *b) {
+static bool same_window_axis(const sheaf_window_axis *a, const sheaf_window_axis *b) {
     return a->size == b->size && a->taps == b->taps && a->stride == b->stride &&
            a->dilation == b->dilation && a->padding == b->padding;
 }
@@ -90,8 +92,8 @@ static bool joins_gradient(const chain *to, const sheaf_term *reader, size_t ind
         return false;
     sheaf_windows shape = windows_of(operands[of_input ? 2 : 0], operands[of_input ? 1 : 2],
                                      operands + 3, reader->operand_count - 3);
-    return shape.channels == to->shape.channels && same_sweep(&shape.down, &to->shape.down) &&
-           same_sweep(&shape.across, &to->shape.across);
+    return shape.channels == to->shape.channels && same_window_axis(&shape.down, &to->shape.down) &&
+           same_window_axis(&shape.across, &to->shape.across);
 }
 
 /* `chains` has an entry for each term. */
@@ -104,7 +106,7 @@ static void follow_operands(const sheaf_graph *graph, chain **chains, sheaf_term
         bool joins =
             term->role == SHEAF_ROLE_KERNEL && operand == operand->storage &&
             (operand == at->convolution ? joins_output(at, term, i) : joins_gradient(at, term, i));
-        at->spoiled |= !joins;
+        at->is_needed_whole |= !joins;
         if (term == at->unpooling)
             chains[term - graph->terms] = at;
     }
@@ -132,7 +134,7 @@ static void fuse_pooling(const sheaf_graph *graph, const chain *of) {
     become_pooled(graph, of->pooling, of, OUTPUT,
                   (sheaf_term *[SHEAF_POOLED_OPERANDS]){
                       given[0], given[1], [SHEAF_POOLED_BIAS] = of->biased ? given[-1] : NULL});
-    of->pooling->annex = of->pooling->count * SHEAF_WINNER_SIZE;
+    of->pooling->extra_bytes = of->pooling->count * SHEAF_WINNER_SIZE;
     for (size_t i = 0; i < of->convolution->operand_count; i++)
         sheaf_term_source(of->convolution, i)->readers--;
     of->convolution->readers = 0;
@@ -169,7 +171,7 @@ static void rewrite(const sheaf_graph *graph, chain *const *chains, sheaf_term *
     for (size_t i = 0; i < term->operand_count; i++) {
         const sheaf_term *source = sheaf_term_source(term, i);
         const chain *of = source ? chains[source - graph->terms] : NULL;
-        if (!of || of->spoiled)
+        if (!of || of->is_needed_whole)
             continue;
         if (term == of->pooling)
             fuse_pooling(graph, of);

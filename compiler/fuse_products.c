@@ -1,10 +1,12 @@
-/* A product kernel computes relu(addend + factor * a·b + bias). An elementwise op that is a
+/* Fuses elementwise ops into matrix products.
+ *
+ * A product kernel computes relu(addend + factor * a·b + bias). An elementwise op that is a
  * product's only reader, and fits the next free part of that formula, becomes the product. */
 #include "compiler/graph.h"
 
 static void count_readers(sheaf_graph *graph) {
-    for (size_t i = 0; i < graph->outcome_count; i++)
-        graph->outcomes[i].term->storage->readers++;
+    for (size_t i = 0; i < graph->output_count; i++)
+        graph->outputs[i].term->storage->readers++;
     for (size_t i = graph->term_count; i-- > 0;) {
         const sheaf_term *term = &graph->terms[i];
         for (size_t j = 0; term->readers && j < term->operand_count; j++)
@@ -40,7 +42,7 @@ static bool is_row(const match *m) {
 }
 
 /* A map that nothing else reads would be stored just for this. It is better in the op's loop. */
-static bool is_worthy_addend(const match *m) {
+static bool is_useful_addend(const match *m) {
     const sheaf_term *addend = m->other->storage;
     return addend->count == m->product->count &&
            !(addend->role == SHEAF_ROLE_MAP && addend->readers == 1);
@@ -54,7 +56,7 @@ static bool take(const match *m, size_t operand) {
 }
 
 static bool absorb_add(const match *m) {
-    return (is_worthy_addend(m) && take(m, SHEAF_PRODUCT_ADDEND)) ||
+    return (is_useful_addend(m) && take(m, SHEAF_PRODUCT_ADDEND)) ||
            (is_row(m) && take(m, SHEAF_PRODUCT_BIAS));
 }
 
@@ -66,7 +68,7 @@ static bool absorb_negative(const match *m) {
 }
 
 static bool absorb_subtract(const match *m) {
-    return !m->product_first && is_worthy_addend(m) && absorb_negative(m) &&
+    return !m->product_first && is_useful_addend(m) && absorb_negative(m) &&
            take(m, SHEAF_PRODUCT_ADDEND);
 }
 

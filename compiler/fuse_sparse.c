@@ -1,4 +1,6 @@
-/* The gradient of a gather or of a slice is mostly zeros. Where one is only added to a tensor,
+/* Fuses sparse gradients into the sums that read them.
+ *
+ * The gradient of a gather or of a slice is mostly zeros. Where one is only added to a tensor,
  * maybe scaled, the sum becomes a kernel that can work in place, and touches only the rest. */
 #include <math.h>
 #include <string.h>

@@ -1,4 +1,5 @@
-/* A plan in the making: a segment's tensors at their real sizes, and the passes over them. */
+/* A plan while it is compiled: a segment's tensors at their real sizes, and the passes over them.
+ */
 #ifndef SHEAF_COMPILER_GRAPH_H
 #define SHEAF_COMPILER_GRAPH_H
 
@@ -32,7 +33,7 @@ enum {
 /* These follow a convolution's three tensors. What is computed or not needed is NULL. */
 enum {
     SHEAF_POOLED_BIAS = SHEAF_CONVOLUTION_TENSORS,
-    SHEAF_POOLED_WINNERS, /* the pooled output, whose annex holds them */
+    SHEAF_POOLED_WINNERS, /* the pooled output, whose `extra_bytes` hold them */
     SHEAF_POOLED_OPERANDS
 };
 
@@ -47,7 +48,7 @@ struct sheaf_term {
     sheaf_operand tensor; /* with `elements` if they are constant */
     size_t count;         /* of elements */
     size_t workspace;     /* bytes of scratch that computing it takes */
-    size_t annex;         /* bytes of scratch that follow its elements, and last as long */
+    size_t extra_bytes;   /* bytes of scratch that follow its elements, and last as long */
     bool accumulates;     /* it is a kernel whose result may take the place of operand 0 */
     sheaf_term *storage;  /* itself, unless it is a view */
     union {
@@ -73,22 +74,22 @@ struct sheaf_term {
 
     size_t readers; /* terms and results that need its elements; with none, it is dead */
     size_t height;  /* of the longest path to it */
-    struct sheaf_outcome *outcome; /* a result that holds its elements, or NULL */
+    struct sheaf_graph_output *output; /* a result that holds its elements, or NULL */
 
     /* Map fusion. */
     const struct sheaf_fusion *fused; /* what `map` does, in place of `op`; or NULL */
-    size_t willing;                   /* readers that could compute it for themselves */
+    size_t absorbing_readers;         /* readers that could compute it for themselves */
 
     /* Loop fusion. */
-    size_t level;       /* how many tasks must follow its own, one after another */
-    sheaf_term *leader; /* towards the one term that stands for its group; or NULL */
-    sheaf_term *twin;   /* the latest repeat of it in another loop */
-    bool repeatable;    /* each loop that needs it computes it afresh */
-    bool stored;        /* something outside its group reads it */
+    size_t level;            /* how many tasks must follow its own, one after another */
+    sheaf_term *leader;      /* towards the one term that stands for its group; or NULL */
+    sheaf_term *latest_copy; /* the latest repeat of it in another loop */
+    bool repeatable;         /* each loop that needs it computes it afresh */
+    bool stored;             /* something outside its group reads it */
     sheaf_group *group;
     sheaf_term *next; /* in its group */
 
-    /* Layout. */
+    /* Buffer assignment. */
     const sheaf_term *last_reader;
     struct sheaf_scratch_block *block;
     sheaf_port port;
@@ -103,17 +104,17 @@ struct sheaf_group {
     sheaf_group *next; /* in the schedule */
 };
 
-typedef struct sheaf_outcome {
+typedef struct sheaf_graph_output {
     sheaf_term *term;
-    sheaf_term *donor; /* an input that can hold it, as can those `older` than that; or NULL */
-} sheaf_outcome;
+    sheaf_term *donated; /* an input that can hold it, as can those `older` than that; or NULL */
+} sheaf_graph_output;
 
 typedef struct sheaf_graph {
     const sheaf_segment *segment;
     const sheaf_kernels *kernels;
-    size_t term_count, outcome_count;
+    size_t term_count, output_count;
     sheaf_term *terms; /* operands come before their readers */
-    sheaf_outcome *outcomes;
+    sheaf_graph_output *outputs;
     size_t group_count;
     sheaf_group *schedule;
     size_t scratch_size;
@@ -148,18 +149,15 @@ SHEAF_MUST_USE sheaf_status sheaf_graph_fuse_loops(sheaf_graph *graph);
 /* Orders the groups, and finds each term's last reader. */
 SHEAF_MUST_USE sheaf_status sheaf_graph_schedule(sheaf_graph *graph);
 
-/* Finds the inputs that may be overwritten by results. */
-SHEAF_MUST_USE sheaf_status sheaf_graph_find_donors(sheaf_graph *graph);
+/* Buffer donation: finds the inputs that results may overwrite. */
+SHEAF_MUST_USE sheaf_status sheaf_graph_donate_buffers(sheaf_graph *graph);
 
-/* Gives a place in the scratch to each computed term that is no result, and to each workspace. */
-SHEAF_MUST_USE sheaf_status sheaf_graph_lay_out(sheaf_graph *graph);
+/* Gives a place in the scratch to each computed term that is not a result, and to each workspace.
+ */
+SHEAF_MUST_USE sheaf_status sheaf_graph_assign_buffers(sheaf_graph *graph);
 
 /* Fills in an empty plan. */
 SHEAF_MUST_USE sheaf_status sheaf_graph_emit(sheaf_graph *graph, sheaf_plan *plan);
-
-/* Makes a constant of a map, an expansion or a kernel, whose operands are `operands`. */
-SHEAF_MUST_USE sheaf_status sheaf_graph_fold(sheaf_graph *graph, sheaf_term *term,
-                                             const sheaf_operand *operands);
 
 /* The term whose elements operand `index` reads, or NULL if it reads none. */
 static inline sheaf_term *sheaf_term_source(const sheaf_term *term, size_t index) {
@@ -192,7 +190,7 @@ static inline size_t sheaf_element_size(const sheaf_term *term) {
 
 /* Whether it is an input whose reference the plan takes, and does not hand on as a result. */
 static inline bool sheaf_ends_here(const sheaf_graph *graph, const sheaf_term *term) {
-    return term->role == SHEAF_ROLE_INPUT && !term->outcome &&
+    return term->role == SHEAF_ROLE_INPUT && !term->output &&
            graph->segment->wiring.inputs[term->input.index].last;
 }
 

@@ -16,14 +16,14 @@ SHEAF_MUST_USE sheaf_status sheaf_engine_create(const sheaf_kernels *kernels, sh
 
 /* Drops the compiled code of programs that nobody holds any more, and so their constants. Every
  * compilation does this too. */
-void sheaf_engine_sweep(sheaf_engine *engine);
+void sheaf_engine_evict_unused(sheaf_engine *engine);
 
 /* Enough for about a millisecond. Fuel is an estimate of nanoseconds, never a reading of them. */
 #define SHEAF_SLICE_FUEL 1000000
 
 struct sheaf_machine {
     sheaf_engine *engine;
-    const struct sheaf_context *context; /* the call's, for services */
+    const struct sheaf_context *context; /* the call's, for handlers */
     int64_t fuel;
     size_t depth;                 /* of frames in progress */
     struct sheaf_future *awaited; /* set, with a reference, by whoever suspends to wait for it */
@@ -34,7 +34,8 @@ struct sheaf_machine {
 /* A constant, to be compared by address. It must not be annotated. */
 sheaf_status sheaf_suspended(void);
 
-/* Every loop calls this before each turn: it burns a little fuel, and suspends if none is left. */
+/* Every loop calls this before each iteration: it burns a little fuel, and suspends if none is
+ * left. */
 static inline sheaf_status sheaf_machine_tick(sheaf_machine *machine) {
     machine->fuel -= 20;
     return machine->fuel > 0 ? SHEAF_OK : sheaf_suspended();
@@ -42,15 +43,16 @@ static inline sheaf_status sheaf_machine_tick(sheaf_machine *machine) {
 
 SHEAF_MUST_USE sheaf_status sheaf_too_many_steps(const sheaf_machine *machine, const char *name);
 
-/* SHEAF_OK if the loop `name` may take its step `turn`, counting from 0. `start` is the loop's to
- * keep. It asks as it goes, since a huge bound is how a program says that it has none. A first step
- * is part of the enclosing loop's, so that ten steps of ten make a hundred. */
+/* SHEAF_OK if the loop `name` may take its step `iteration`, counting from 0. The loop keeps
+ * `start` between calls. The limit is checked at each step, since a program writes an unbounded
+ * loop with a huge bound. A first step is part of the enclosing loop's, so that ten steps of ten
+ * make a hundred. */
 static inline sheaf_status sheaf_machine_step(sheaf_machine *machine, const char *name,
-                                              uint64_t turn, uint64_t *start) {
+                                              uint64_t iteration, uint64_t *start) {
     if (!machine->step_limit)
         return SHEAF_OK;
-    machine->steps += turn > 0;
-    if (!turn || *start > machine->steps) /* a cursor may have begun on another machine */
+    machine->steps += iteration > 0;
+    if (!iteration || *start > machine->steps) /* a cursor may have begun on another machine */
         *start = machine->steps;
     bool is_within = machine->steps - *start < machine->step_limit;
     return is_within ? SHEAF_OK : sheaf_too_many_steps(machine, name);
@@ -74,11 +76,11 @@ sheaf_value **sheaf_frame_arguments(sheaf_frame *frame);
 SHEAF_MUST_USE sheaf_status sheaf_frame_run(sheaf_frame *frame, sheaf_machine *machine,
                                             sheaf_value **results);
 
-/* One running of an INTRINSIC or DATA instruction. */
+/* One execution of an INTRINSIC or DATA instruction. */
 typedef struct sheaf_step {
     const sheaf_instruction *instruction;
     sheaf_machine *machine;
-    void *handler; /* the state of the service that runs it */
+    void *handler; /* the state of the handler that runs it */
 
     /* The leaves of operand i start at inputs + starts[i]. They last across suspensions and are
      * released afterwards; to take one, set it to NULL. */
@@ -91,8 +93,8 @@ typedef struct sheaf_step {
     void *progress; /* NULL at first; an object that lasts across suspensions, then is released */
 } sheaf_step;
 
-/* An object by which an executor lends its concern to the functions that pass through it. Closures
- * that a function makes inherit its services. */
+/* An object that an executor attaches to the functions that pass through it, to run the
+ * instructions that need its capability. Closures that a function makes inherit its handlers. */
 struct sheaf_handler {
     sheaf_capability capability;
     sheaf_status (*run)(sheaf_step *step); /* NULL for resolving: the machine makes calls itself */

@@ -1,3 +1,4 @@
+/* Compiles a segment into a plan by running the passes in order, and checks whether a plan fits. */
 #include "compiler/graph.h"
 
 static void destroy_plan(void *object) {
@@ -44,24 +45,23 @@ static sheaf_status run_passes(sheaf_graph *graph, sheaf_value *const *registers
     sheaf_graph_fuse_maps(graph);
     SHEAF_TRY(sheaf_graph_fuse_loops(graph));
     SHEAF_TRY(sheaf_graph_schedule(graph));
-    SHEAF_TRY(sheaf_graph_find_donors(graph));
-    SHEAF_TRY(sheaf_graph_lay_out(graph));
+    SHEAF_TRY(sheaf_graph_donate_buffers(graph));
+    SHEAF_TRY(sheaf_graph_assign_buffers(graph));
     SHEAF_TRY(sheaf_graph_emit(graph, plan));
     return record_key(plan, graph->segment, registers);
 }
 
 sheaf_status sheaf_plan_create(const sheaf_segment *segment, const sheaf_kernels *kernels,
                                sheaf_value *const *registers, sheaf_plan **out) {
-    sheaf_plan *plan = sheaf_object_create(sizeof *plan, destroy_plan);
+    SHEAF_SCOPED sheaf_plan *plan = sheaf_object_create(sizeof *plan, destroy_plan);
     if (!plan)
         return sheaf_no_memory();
     sheaf_graph graph = {.segment = segment, .kernels = kernels};
     sheaf_status status = run_passes(&graph, registers, plan);
     sheaf_arena_clear(&graph.arena);
-    if (status)
-        sheaf_release(plan);
-    else
-        *out = plan;
     /* The program's types were sound, so it is these sizes that cannot be run. */
-    return sheaf_recode(status, SHEAF_FAILED);
+    if (status)
+        return sheaf_recode(status, SHEAF_FAILED);
+    *out = SHEAF_TAKE(plan);
+    return SHEAF_OK;
 }

@@ -3,8 +3,8 @@
 #define SHEAF_COMPILER_PLAN_H
 
 #include "base/arena.h"
+#include "compiler/broadcast.h"
 #include "compiler/segment.h"
-#include "compiler/walk.h"
 #include "kernels/fused.h"
 #include "kernels/images.h"
 
@@ -17,7 +17,7 @@
 typedef struct sheaf_port {
     uint32_t address;
     uint16_t stride; /* in a loop, the bytes from one chunk to the next */
-    bool is_local;   /* it holds the chunk in hand, so each thread has one in its own scratch */
+    bool is_local;   /* it holds the current chunk, so each thread has one in its own scratch */
     size_t offset;
 } sheaf_port;
 
@@ -25,12 +25,12 @@ typedef struct sheaf_port {
 typedef struct sheaf_loop_stage {
     sheaf_elementwise_kernel map;
     sheaf_reduction_kernel reduce;
-    const sheaf_walk *walk;
+    const sheaf_broadcaster *broadcaster;
     unsigned scalar_mask, input_count;
     sheaf_port out, in[SHEAF_MOST_FUSED_INPUTS];
 
     /* If each of several chunks gives one element, this reduces those to `total`. */
-    sheaf_reduction_kernel conclude;
+    sheaf_reduction_kernel reduce_chunks;
     sheaf_port total;
 } sheaf_loop_stage;
 
@@ -82,7 +82,7 @@ sheaf_status sheaf_run_pooled(sheaf_plan_task *task, char *const *addresses,
 sheaf_status sheaf_run_kernel(sheaf_plan_task *task, char *const *addresses,
                               sheaf_parallel_pool *pool);
 
-#define SHEAF_MAX_DONORS 3
+#define SHEAF_MAX_DONATED 3
 
 typedef struct sheaf_plan_result {
     /* If it is not computed, it is `constant`, or else what register `source` holds. */
@@ -90,8 +90,8 @@ typedef struct sheaf_plan_result {
     sheaf_value *constant;
     size_t source;
 
-    size_t donor_count;
-    size_t donors[SHEAF_MAX_DONORS]; /* registers whose tensors could hold it, best first */
+    size_t donated_count;
+    size_t donated[SHEAF_MAX_DONATED]; /* registers whose tensors could hold it, best first */
     sheaf_operand tensor;
     size_t count; /* of its elements */
 } sheaf_plan_result;

@@ -1,12 +1,146 @@
-/* The second half of compiling a routine: the timeline becomes actions on registers. */
+/* Compiles a computation into a routine: first decides when each instruction runs, and then assigns
+ * registers. */
 #include "compiler/routine.h"
 
-#include "compiler/timeline.h"
+#include <string.h>
+
+#include "base/arena.h"
+#include "computations/computation.h"
+
+/* The timeline: where each leaf comes from, and when each instruction runs. */
+
+typedef struct leaf_info {
+    struct timed_instruction *producer;
+    sheaf_value *literal;
+    size_t last_moment; /* at which it is read; 0 if it never is */
+
+    /* For assigning registers. */
+    bool has_register;
+    size_t register_index;
+    const struct sheaf_segment *segment; /* the latest to have a node for it */
+    size_t node;
+} leaf_info;
+
+typedef struct timed_instruction {
+    const sheaf_instruction *instruction;
+    leaf_info **leaves;             /* of its value */
+    size_t moment;                  /* 0 if nothing needs it */
+    struct timed_instruction *next; /* at the same moment */
+} timed_instruction;
+
+/* Steps keep their order, at odd moments. Ops and lambdas wait until a step or the result needs
+ * them, which gathers the ops into as few runs as can be, at the even moments between. */
+typedef struct timeline {
+    timed_instruction *timed; /* for each instruction */
+    size_t moment_count;
+    timed_instruction **moments; /* the first that runs at each */
+} timeline;
+
+/* Whether the instruction's leaves are simply those of its operands. */
+static bool only_renames(const sheaf_instruction *instruction) {
+    if (instruction->form == SHEAF_FORM_STRUCT)
+        return true;
+    return (instruction->form == SHEAF_FORM_SELECTION ||
+            instruction->form == SHEAF_FORM_WIDENING) &&
+           instruction->type->kind != SHEAF_FEDERATED;
+}
+
+static bool is_given(const sheaf_instruction *instruction) {
+    return instruction->form == SHEAF_FORM_PARAMETER || instruction->form == SHEAF_FORM_CAPTURE ||
+           instruction->form == SHEAF_FORM_LITERAL;
+}
+
+static sheaf_status rename_leaves(const timed_instruction *all, timed_instruction *timed,
+                                  sheaf_arena *arena) {
+    const sheaf_instruction *instruction = timed->instruction;
+    if (instruction->form != SHEAF_FORM_STRUCT) {
+        const timed_instruction *source = &all[instruction->operands[0]];
+        timed->leaves = source->leaves;
+        if (instruction->form == SHEAF_FORM_SELECTION)
+            timed->leaves +=
+                source->instruction->type->fields.first_leaf[instruction->detail.index];
+        return SHEAF_OK;
+    }
+    timed->leaves = sheaf_arena_allocate(arena, instruction->type->leaf_count, sizeof(leaf_info *));
+    if (!timed->leaves)
+        return sheaf_no_memory();
+    for (size_t i = 0; i < instruction->operand_count; i++) {
+        const timed_instruction *field = &all[instruction->operands[i]];
+        memcpy(timed->leaves + instruction->type->fields.first_leaf[i], field->leaves,
+               field->instruction->type->leaf_count * sizeof(leaf_info *));
+    }
+    return SHEAF_OK;
+}
+
+static sheaf_status make_leaves(timed_instruction *timed, sheaf_arena *arena) {
+    size_t count = timed->instruction->type->leaf_count;
+    leaf_info *leaves = sheaf_arena_allocate(arena, count, sizeof *leaves);
+    sheaf_value **literals = sheaf_arena_allocate(arena, count, sizeof *literals);
+    timed->leaves = sheaf_arena_allocate(arena, count, sizeof(leaf_info *));
+    if (!leaves || !literals || !timed->leaves)
+        return sheaf_no_memory();
+    if (timed->instruction->form == SHEAF_FORM_LITERAL)
+        sheaf_value_leaves(timed->instruction->detail.value, literals);
+    for (size_t i = 0; i < count; i++) {
+        leaves[i] = (leaf_info){.producer = timed, .literal = literals[i]};
+        timed->leaves[i] = &leaves[i];
+    }
+    return SHEAF_OK;
+}
+
+static void read_at(const timed_instruction *operand, size_t moment) {
+    for (size_t i = 0; i < operand->instruction->type->leaf_count; i++) {
+        leaf_info *leaf = operand->leaves[i];
+        if (leaf->last_moment < moment)
+            leaf->last_moment = moment;
+        if (!leaf->producer->moment || leaf->producer->moment > moment)
+            leaf->producer->moment = moment;
+    }
+}
+
+/* Its readers have been placed, so its moment is that of the first of them. */
+static void place(timeline *self, size_t index) {
+    timed_instruction *timed = &self->timed[index];
+    const sheaf_instruction *instruction = timed->instruction;
+    if (!timed->moment || is_given(instruction))
+        return;
+    if (instruction->form == SHEAF_FORM_OP)
+        timed->moment -= timed->moment % 2;
+    else if (instruction->form != SHEAF_FORM_LAMBDA)
+        timed->moment = 2 * index + 3;
+    timed->next = self->moments[timed->moment];
+    self->moments[timed->moment] = timed;
+    for (size_t i = 0; i < instruction->operand_count; i++)
+        read_at(&self->timed[instruction->operands[i]], timed->moment);
+}
+
+/* All of the timeline's memory is the arena's. */
+static sheaf_status make_timeline(const sheaf_computation *computation, sheaf_arena *arena,
+                                  timeline *out) {
+    timeline made = {.moment_count = 2 * computation->count + 4};
+    made.timed = sheaf_arena_allocate(arena, computation->count, sizeof(timed_instruction));
+    made.moments = sheaf_arena_allocate(arena, made.moment_count, sizeof(timed_instruction *));
+    if (!made.timed || !made.moments)
+        return sheaf_no_memory();
+    for (size_t i = 0; i < computation->count; i++) {
+        timed_instruction *timed = &made.timed[i];
+        timed->instruction = &computation->instructions[i];
+        SHEAF_TRY(only_renames(timed->instruction) ? rename_leaves(made.timed, timed, arena)
+                                                   : make_leaves(timed, arena));
+    }
+    read_at(&made.timed[computation->count - 1], made.moment_count - 1);
+    for (size_t i = computation->count; i-- > 0;)
+        place(&made, i);
+    *out = made;
+    return SHEAF_OK;
+}
+
+/* The timeline becomes actions on registers. */
 
 typedef struct compilation {
     sheaf_routine *routine;
-    sheaf_timeline timeline;
-    sheaf_arena arena; /* for what the routine does not keep */
+    timeline timeline;
+    sheaf_arena *arena; /* for what the routine does not keep */
 } compilation;
 
 sheaf_status sheaf_lane_proxy(const sheaf_value *shared, sheaf_value **out) {
@@ -43,11 +177,12 @@ static void *keep(compilation *c, size_t count, size_t size) {
     return sheaf_arena_allocate(&c->routine->arena, count, size);
 }
 
-static const sheaf_traced *operand_of(const compilation *c, const sheaf_traced *traced, size_t i) {
-    return &c->timeline.traced[traced->instruction->operands[i]];
+static const timed_instruction *operand_of(const compilation *c, const timed_instruction *timed,
+                                           size_t i) {
+    return &c->timeline.timed[timed->instruction->operands[i]];
 }
 
-static sheaf_status give_register(compilation *c, sheaf_leaf *leaf) {
+static sheaf_status give_register(compilation *c, leaf_info *leaf) {
     sheaf_value *literal = NULL;
     if (leaf->literal) {
         SHEAF_TRY(sheaf_lane_proxy(leaf->literal, &literal));
@@ -59,16 +194,16 @@ static sheaf_status give_register(compilation *c, sheaf_leaf *leaf) {
 }
 
 /* Gives each leaf of a value a register, and drops those that nothing reads. */
-static sheaf_status receive(compilation *c, const sheaf_traced *traced) {
-    size_t count = traced->instruction->type->leaf_count;
+static sheaf_status receive(compilation *c, const timed_instruction *timed) {
+    size_t count = timed->instruction->type->leaf_count;
     sheaf_action drop = {SHEAF_ACTION_DROP,
                          .wiring.inputs = keep(c, count, sizeof(sheaf_register_use))};
     if (!drop.wiring.inputs)
         return sheaf_no_memory();
     for (size_t i = 0; i < count; i++) {
-        sheaf_leaf *leaf = traced->leaves[i];
+        leaf_info *leaf = timed->leaves[i];
         SHEAF_TRY(give_register(c, leaf));
-        if (!leaf->last_moment && traced->instruction->form != SHEAF_FORM_CAPTURE)
+        if (!leaf->last_moment && timed->instruction->form != SHEAF_FORM_CAPTURE)
             drop.wiring.inputs[drop.wiring.input_count++].index = leaf->register_index;
     }
     return drop.wiring.input_count ? SHEAF_PUSH(&c->routine->actions, drop) : SHEAF_OK;
@@ -78,7 +213,7 @@ static sheaf_status receive_captures(compilation *c) {
     const sheaf_computation *computation = c->routine->computation;
     for (size_t i = 0; i < computation->count; i++)
         if (computation->instructions[i].form == SHEAF_FORM_CAPTURE)
-            SHEAF_TRY(receive(c, &c->timeline.traced[i]));
+            SHEAF_TRY(receive(c, &c->timeline.timed[i]));
     c->routine->captured_count = c->routine->literals.count;
     return SHEAF_OK;
 }
@@ -87,25 +222,25 @@ static sheaf_status receive_argument(compilation *c) {
     const sheaf_computation *computation = c->routine->computation;
     for (size_t i = 0; i < computation->count; i++)
         if (computation->instructions[i].form == SHEAF_FORM_PARAMETER)
-            return receive(c, &c->timeline.traced[i]);
+            return receive(c, &c->timeline.timed[i]);
     if (!computation->type->function.parameter)
         return SHEAF_OK;
     sheaf_instruction unused = {SHEAF_FORM_PARAMETER,
                                 .type = computation->type->function.parameter};
-    sheaf_leaf leaf = {0};
-    sheaf_traced traced = {.instruction = &unused};
-    traced.leaves = sheaf_arena_allocate(&c->arena, unused.type->leaf_count, sizeof(sheaf_leaf *));
-    if (!traced.leaves)
+    leaf_info leaf = {0};
+    timed_instruction timed = {.instruction = &unused};
+    timed.leaves = sheaf_arena_allocate(c->arena, unused.type->leaf_count, sizeof(leaf_info *));
+    if (!timed.leaves)
         return sheaf_no_memory();
     for (size_t i = 0; i < unused.type->leaf_count; i++)
-        traced.leaves[i] = &leaf;
-    return receive(c, &traced);
+        timed.leaves[i] = &leaf;
+    return receive(c, &timed);
 }
 
 /* Appends the leaves of `operand` to the inputs, which have room. */
-static sheaf_status wire(compilation *c, const sheaf_traced *operand, sheaf_wiring *wiring) {
+static sheaf_status wire(compilation *c, const timed_instruction *operand, sheaf_wiring *wiring) {
     for (size_t i = 0; i < operand->instruction->type->leaf_count; i++) {
-        sheaf_leaf *leaf = operand->leaves[i];
+        leaf_info *leaf = operand->leaves[i];
         if (!leaf->has_register)
             SHEAF_TRY(give_register(c, leaf));
         wiring->inputs[wiring->input_count++].index = leaf->register_index;
@@ -115,8 +250,8 @@ static sheaf_status wire(compilation *c, const sheaf_traced *operand, sheaf_wiri
     return SHEAF_OK;
 }
 
-static sheaf_status add_step(compilation *c, const sheaf_traced *traced) {
-    const sheaf_instruction *instruction = traced->instruction;
+static sheaf_status add_step(compilation *c, const timed_instruction *timed) {
+    const sheaf_instruction *instruction = timed->instruction;
     size_t count = instruction->operand_count;
     sheaf_action action = {.kind = instruction->form == SHEAF_FORM_LAMBDA ? SHEAF_ACTION_CLOSURE
                                                                           : SHEAF_ACTION_STEP,
@@ -126,19 +261,19 @@ static sheaf_status add_step(compilation *c, const sheaf_traced *traced) {
     if (!action.starts || !action.types)
         return sheaf_no_memory();
     for (size_t i = 0; i < count; i++) {
-        action.types[i] = operand_of(c, traced, i)->instruction->type;
+        action.types[i] = operand_of(c, timed, i)->instruction->type;
         action.starts[i + 1] = action.starts[i] + action.types[i]->leaf_count;
     }
     action.wiring.inputs = keep(c, action.starts[count], sizeof(sheaf_register_use));
     if (!action.wiring.inputs)
         return sheaf_no_memory();
     for (size_t i = 0; i < count; i++)
-        SHEAF_TRY(wire(c, operand_of(c, traced, i), &action.wiring));
+        SHEAF_TRY(wire(c, operand_of(c, timed, i), &action.wiring));
     action.wiring.first_output = c->routine->literals.count;
     action.wiring.output_count = instruction->type->leaf_count;
     SHEAF_TRY(make_element_proxy(c->routine, &action));
     SHEAF_TRY(SHEAF_PUSH(&c->routine->actions, action));
-    return receive(c, traced);
+    return receive(c, timed);
 }
 
 static bool has_unknown_size(const sheaf_type *type) {
@@ -148,15 +283,15 @@ static bool has_unknown_size(const sheaf_type *type) {
     return false;
 }
 
-static void add_node(sheaf_segment *segment, sheaf_leaf *leaf, sheaf_segment_node node) {
+static void add_node(sheaf_segment *segment, leaf_info *leaf, sheaf_segment_node node) {
     leaf->segment = segment;
     leaf->node = segment->node_count++;
     segment->nodes[leaf->node] = node;
 }
 
 /* The segment's node for a tensor, which becomes an input if it is not there yet. */
-static size_t node_for(sheaf_segment *segment, const sheaf_traced *operand) {
-    sheaf_leaf *leaf = operand->leaves[0];
+static size_t node_for(sheaf_segment *segment, const timed_instruction *operand) {
+    leaf_info *leaf = operand->leaves[0];
     sheaf_wiring *wiring = &segment->wiring;
     if (leaf->segment == segment)
         return leaf->node;
@@ -170,29 +305,30 @@ static size_t node_for(sheaf_segment *segment, const sheaf_traced *operand) {
     return leaf->node;
 }
 
-static sheaf_status add_op(compilation *c, sheaf_segment *segment, const sheaf_traced *traced) {
-    sheaf_segment_node node = {.op = traced->instruction->detail.op,
-                               .operand_count = traced->instruction->operand_count};
+static sheaf_status add_op(compilation *c, sheaf_segment *segment, const timed_instruction *timed) {
+    sheaf_segment_node node = {.op = timed->instruction->detail.op,
+                               .operand_count = timed->instruction->operand_count};
     node.operands = keep(c, node.operand_count, sizeof(size_t));
     if (!node.operands)
         return sheaf_no_memory();
     for (size_t i = 0; i < node.operand_count; i++)
-        node.operands[i] = node_for(segment, operand_of(c, traced, i));
-    sheaf_leaf *leaf = traced->leaves[0];
+        node.operands[i] = node_for(segment, operand_of(c, timed, i));
+    leaf_info *leaf = timed->leaves[0];
     add_node(segment, leaf, node);
-    if (leaf->last_moment == traced->moment)
+    if (leaf->last_moment == timed->moment)
         return SHEAF_OK;
     segment->results[segment->wiring.output_count++] = leaf->node;
     return give_register(c, leaf);
 }
 
 /* An empty segment with room for the ops from `first` on. */
-static sheaf_segment *allocate_segment(compilation *c, const sheaf_traced *first) {
+static sheaf_segment *allocate_segment(compilation *c, const timed_instruction *first) {
     size_t ops = 0, outside = 0;
-    for (const sheaf_traced *traced = first; traced; traced = traced->next, ops++)
-        for (size_t i = 0; i < traced->instruction->operand_count; i++) {
-            const sheaf_traced *maker = operand_of(c, traced, i)->leaves[0]->maker;
-            outside += maker->instruction->form != SHEAF_FORM_OP || maker->moment != first->moment;
+    for (const timed_instruction *timed = first; timed; timed = timed->next, ops++)
+        for (size_t i = 0; i < timed->instruction->operand_count; i++) {
+            const timed_instruction *producer = operand_of(c, timed, i)->leaves[0]->producer;
+            outside +=
+                producer->instruction->form != SHEAF_FORM_OP || producer->moment != first->moment;
         }
     sheaf_segment *segment = keep(c, 1, sizeof *segment);
     if (!segment)
@@ -207,26 +343,26 @@ static sheaf_segment *allocate_segment(compilation *c, const sheaf_traced *first
     return complete ? segment : NULL;
 }
 
-static sheaf_status add_segment(compilation *c, const sheaf_traced *first) {
+static sheaf_status add_segment(compilation *c, const timed_instruction *first) {
     sheaf_segment *segment = allocate_segment(c, first);
     if (!segment)
         return sheaf_no_memory();
-    for (const sheaf_traced *traced = first; traced; traced = traced->next)
-        SHEAF_TRY(add_op(c, segment, traced));
+    for (const timed_instruction *timed = first; timed; timed = timed->next)
+        SHEAF_TRY(add_op(c, segment, timed));
     sheaf_action action = {SHEAF_ACTION_SEGMENT, segment->wiring, .segment = segment};
     return SHEAF_PUSH(&c->routine->actions, action);
 }
 
-static sheaf_status add_moment(compilation *c, const sheaf_traced *first) {
+static sheaf_status add_moment(compilation *c, const timed_instruction *first) {
     if (first && first->instruction->form == SHEAF_FORM_OP)
         return add_segment(c, first);
-    for (const sheaf_traced *traced = first; traced; traced = traced->next)
-        SHEAF_TRY(add_step(c, traced));
+    for (const timed_instruction *timed = first; timed; timed = timed->next)
+        SHEAF_TRY(add_step(c, timed));
     return SHEAF_OK;
 }
 
 static sheaf_status add_result(compilation *c) {
-    const sheaf_traced *result = &c->timeline.traced[c->routine->computation->count - 1];
+    const timed_instruction *result = &c->timeline.timed[c->routine->computation->count - 1];
     sheaf_wiring *wiring = &c->routine->result;
     wiring->inputs = keep(c, result->instruction->type->leaf_count, sizeof(sheaf_register_use));
     return wiring->inputs ? wire(c, result, wiring) : sheaf_no_memory();
@@ -234,17 +370,17 @@ static sheaf_status add_result(compilation *c) {
 
 /* Captures and literals stay in their registers from run to run, and so does a closure that
  * captures nothing else: it is made once for a frame. */
-static void find_lasting(const sheaf_routine *routine, bool *lasting) {
+static void find_persistent(const sheaf_routine *routine, bool *persistent) {
     for (size_t i = 0; i < routine->literals.count; i++)
-        lasting[i] = i < routine->captured_count || routine->literals.items[i];
+        persistent[i] = i < routine->captured_count || routine->literals.items[i];
     for (size_t i = 0; i < routine->actions.count; i++) {
         const sheaf_action *action = &routine->actions.items[i];
         if (action->kind != SHEAF_ACTION_CLOSURE)
             continue;
-        bool *constant = &lasting[action->wiring.first_output];
+        bool *constant = &persistent[action->wiring.first_output];
         *constant = true;
         for (size_t j = 0; j < action->wiring.input_count; j++)
-            *constant &= lasting[action->wiring.inputs[j].index];
+            *constant &= persistent[action->wiring.inputs[j].index];
     }
 }
 
@@ -258,24 +394,14 @@ static void mark_last_uses(const sheaf_wiring *wiring, bool *needed_later) {
 
 static sheaf_status find_last_uses(compilation *c) {
     const sheaf_routine *routine = c->routine;
-    bool *needed_later = sheaf_arena_allocate(&c->arena, routine->literals.count, sizeof(bool));
+    bool *needed_later = sheaf_arena_allocate(c->arena, routine->literals.count, sizeof(bool));
     if (!needed_later)
         return sheaf_no_memory();
-    find_lasting(routine, needed_later);
+    find_persistent(routine, needed_later);
     mark_last_uses(&routine->result, needed_later);
     for (size_t i = routine->actions.count; i-- > 0;)
         mark_last_uses(&routine->actions.items[i].wiring, needed_later);
     return SHEAF_OK;
-}
-
-static sheaf_status compile(compilation *c) {
-    SHEAF_TRY(sheaf_timeline_make(c->routine->computation, &c->arena, &c->timeline));
-    SHEAF_TRY(receive_captures(c));
-    SHEAF_TRY(receive_argument(c));
-    for (size_t moment = 0; moment < c->timeline.moment_count; moment++)
-        SHEAF_TRY(add_moment(c, c->timeline.moments[moment]));
-    SHEAF_TRY(add_result(c));
-    return find_last_uses(c);
 }
 
 static void destroy_routine(void *object) {
@@ -291,16 +417,20 @@ static void destroy_routine(void *object) {
 }
 
 sheaf_status sheaf_routine_compile(const sheaf_computation *computation, sheaf_routine **out) {
-    compilation c = {.routine = sheaf_object_create(sizeof *c.routine, destroy_routine)};
-    if (!c.routine)
+    SHEAF_SCOPED sheaf_routine *routine = sheaf_object_create(sizeof *routine, destroy_routine);
+    if (!routine)
         return sheaf_no_memory();
-    c.routine->computation = sheaf_retain(computation);
-    atomic_fetch_add(&c.routine->computation->routines, 1);
-    sheaf_status status = compile(&c);
-    sheaf_arena_clear(&c.arena);
-    if (status)
-        sheaf_release(c.routine);
-    else
-        *out = c.routine;
-    return status;
+    routine->computation = sheaf_retain(computation);
+    atomic_fetch_add(&routine->computation->routines, 1);
+    SHEAF_SCOPED_WITH(sheaf_arena_clear) sheaf_arena arena = {0};
+    compilation c = {.routine = routine, .arena = &arena};
+    SHEAF_TRY(make_timeline(computation, &arena, &c.timeline));
+    SHEAF_TRY(receive_captures(&c));
+    SHEAF_TRY(receive_argument(&c));
+    for (size_t moment = 0; moment < c.timeline.moment_count; moment++)
+        SHEAF_TRY(add_moment(&c, c.timeline.moments[moment]));
+    SHEAF_TRY(add_result(&c));
+    SHEAF_TRY(find_last_uses(&c));
+    *out = SHEAF_TAKE(routine);
+    return SHEAF_OK;
 }

@@ -9,7 +9,7 @@
 typedef enum sheaf_action_kind {
     SHEAF_ACTION_SEGMENT,
     SHEAF_ACTION_CLOSURE,
-    SHEAF_ACTION_STEP, /* a call, an intrinsic, or whatever else a service runs */
+    SHEAF_ACTION_STEP, /* a call, an intrinsic, or whatever else a handler runs */
     SHEAF_ACTION_DROP, /* releases arguments or outputs that nothing reads */
 } sheaf_action_kind;
 

@@ -35,7 +35,7 @@ static sheaf_status note_reads(sheaf_graph *graph, sheaf_group *group) {
 /* Nothing waits on such a group for data, so making it wait for others cannot hold those up. */
 static bool only_writes_whole_results(const sheaf_group *group) {
     for (const sheaf_term *term = group->first; term && !group->feeds_others; term = term->next)
-        if (term->outcome && term->count == group->count)
+        if (term->output && term->count == group->count)
             return true;
     return false;
 }
@@ -84,8 +84,8 @@ static int compare_heights(const void *left, const void *right) {
 }
 
 static sheaf_status schedule(scheduler *s) {
-    for (size_t i = 0; i < s->graph->outcome_count; i++)
-        SHEAF_TRY(push(s, s->graph->outcomes[i].term->storage->group));
+    for (size_t i = 0; i < s->graph->output_count; i++)
+        SHEAF_TRY(push(s, s->graph->outputs[i].term->storage->group));
     if (s->stack.count > 1)
         qsort(s->stack.items, s->stack.count, sizeof(sheaf_group *), compare_heights);
     while (s->stack.count) {

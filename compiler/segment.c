@@ -50,11 +50,11 @@ static sheaf_status choose_plan(sheaf_segment *segment, sheaf_machine *machine,
 
 static sheaf_status provide_result(const sheaf_plan_result *result, sheaf_tensor_pool *tensor_pool,
                                    sheaf_value **registers, sheaf_value **out) {
-    for (size_t i = 0; i < result->donor_count; i++) {
-        sheaf_value **donor = &registers[result->donors[i]];
-        if (*donor && sheaf_tensor_is_reusable(*donor)) {
-            *out = *donor;
-            *donor = NULL;
+    for (size_t i = 0; i < result->donated_count; i++) {
+        sheaf_value **donated = &registers[result->donated[i]];
+        if (*donated && sheaf_tensor_is_reusable(*donated)) {
+            *out = *donated;
+            *donated = NULL;
             return SHEAF_OK;
         }
     }

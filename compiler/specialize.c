@@ -1,4 +1,5 @@
-/* Makes a term of each of a segment's nodes, now that their sizes are known. */
+/* Makes a term of each of a segment's nodes, now that their sizes are known, and folds small
+ * constants. */
 #include <string.h>
 
 #include "compiler/graph.h"
@@ -6,6 +7,69 @@
 enum {
     MOST_FOLDED = 256 /* elements, in a folded result and in each of its operands */
 };
+
+static void expand(const sheaf_term *term, size_t index, char *out) {
+    const sheaf_operand *source = &term->operands[index]->tensor;
+    sheaf_broadcaster broadcaster = sheaf_broadcaster_of(source, &term->tensor);
+    sheaf_broadcaster_copy(&broadcaster, 0, term->count, out, source->elements);
+}
+
+static sheaf_status fold_map(sheaf_graph *graph, const sheaf_term *term) {
+    const void *inputs[3] = {0};
+    for (size_t i = 0; i < term->operand_count; i++) {
+        char *expanded =
+            sheaf_arena_allocate(&graph->arena, term->count, sheaf_element_size(term->operands[i]));
+        if (!expanded)
+            return sheaf_no_memory();
+        expand(term, i, expanded);
+        inputs[i] = expanded;
+    }
+    term->map(term->count, term->tensor.elements, inputs, 0);
+    return SHEAF_OK;
+}
+
+static sheaf_status fold_kernel(const sheaf_graph *graph, const sheaf_term *term,
+                                const sheaf_operand *operands) {
+    SHEAF_SCOPED_MEMORY char *block =
+        sheaf_reallocate(NULL, term->workspace + SHEAF_SCRATCH_ALIGNMENT, 1);
+    if (!block)
+        return sheaf_no_memory();
+    char *scratch = block + (-(uintptr_t)block % SHEAF_SCRATCH_ALIGNMENT);
+    sheaf_op_call call = {.op = term->op,
+                          .kernels = graph->kernels,
+                          .count = term->operand_count,
+                          .operands = operands,
+                          .result = &term->tensor,
+                          .scratch = scratch};
+    return term->op->kernel(&call);
+}
+
+static sheaf_status compute(sheaf_graph *graph, const sheaf_term *term,
+                            const sheaf_operand *operands) {
+    if (term->role == SHEAF_ROLE_KERNEL)
+        return fold_kernel(graph, term, operands);
+    if (!term->count)
+        return SHEAF_OK;
+    if (term->role == SHEAF_ROLE_MAP)
+        return fold_map(graph, term);
+    expand(term, 0, term->tensor.elements);
+    return SHEAF_OK;
+}
+
+/* Makes a constant of a map, an expansion or a kernel, whose operands are `operands`. */
+static sheaf_status fold_term(sheaf_graph *graph, sheaf_term *term, const sheaf_operand *operands) {
+    sheaf_value *constant;
+    SHEAF_TRY(
+        sheaf_tensor_create(term->tensor.dtype, term->tensor.rank, term->tensor.sizes, &constant));
+    SHEAF_TRY(sheaf_arena_hold(&graph->arena, constant));
+    term->tensor.elements = constant->tensor.elements;
+    SHEAF_TRY(compute(graph, term, operands));
+    term->role = SHEAF_ROLE_CONSTANT;
+    term->constant = constant;
+    term->operand_count = 0;
+    term->height = 0;
+    return sheaf_tensor_own_strings(constant);
+}
 
 bool sheaf_same_shape(const sheaf_operand *a, const sheaf_operand *b) {
     return a->rank == b->rank && !memcmp(a->sizes, b->sizes, a->rank * sizeof *a->sizes);
@@ -24,7 +88,7 @@ static void become_view(sheaf_term *term) {
     term->operand_count = 0;
 }
 
-/* Maps and expansions broadcast their operands anyway, so they need nobody to do it for them. */
+/* Maps and expansions broadcast their operands anyway, so they read an expansion's source. */
 static void bypass_expansions(sheaf_term *term) {
     for (size_t i = 0; i < term->operand_count; i++) {
         const sheaf_term *source = sheaf_term_source(term, i);
@@ -112,7 +176,7 @@ static void become_reduction(const sheaf_graph *graph, sheaf_term *term) {
     term->workspace = chunks > 1 ? chunks * sheaf_element_size(term) : 0;
 }
 
-/* Some kernels are better run as what they are at these sizes. */
+/* At these sizes, a kernel may be a plain matrix product or a whole-tensor reduction. */
 static void refine_kernel(const sheaf_graph *graph, sheaf_term *term) {
     const sheaf_op *op = term->op;
     if (op->kind == SHEAF_OP_PRODUCT && term->count && term->operands[0]->tensor.rank == 2 &&
@@ -157,7 +221,7 @@ static sheaf_status specialize_op(sheaf_graph *graph, const sheaf_segment_node *
         term->workspace = term->op->scratch(&(sheaf_op_call){
             term->op, graph->kernels, term->operand_count, operands, &term->tensor, NULL, NULL});
     if (is_foldable(term))
-        return sheaf_graph_fold(graph, term, operands);
+        return fold_term(graph, term, operands);
     if (term->role == SHEAF_ROLE_KERNEL)
         refine_kernel(graph, term);
     return SHEAF_OK;
@@ -179,31 +243,31 @@ static void specialize_leaf(const sheaf_graph *graph, const sheaf_segment_node *
 
 /* A tensor has one shape, so a result is a copy if its elements are already in a tensor of
  * another. A result that is computed here needs a tensor of its own too. */
-static void add_outcome(sheaf_graph *graph, sheaf_outcome *outcome, sheaf_term **term) {
+static void add_output(sheaf_graph *graph, sheaf_graph_output *output, sheaf_term **term) {
     sheaf_term *storage = (*term)->storage;
-    if (sheaf_is_computed(storage) ? storage->outcome != NULL
+    if (sheaf_is_computed(storage) ? storage->output != NULL
                                    : !sheaf_same_shape(&storage->tensor, &(*term)->tensor)) {
         storage = &graph->terms[graph->term_count++];
         *storage =
             (sheaf_term){SHEAF_ROLE_EXPANSION,         .operand_count = 1,      .operands = term,
                          .tensor = (*term)->tensor,    .count = (*term)->count, .storage = storage,
                          .height = (*term)->height + 1};
-        outcome->term = storage;
+        output->term = storage;
     } else {
-        outcome->term = *term;
+        output->term = *term;
     }
-    storage->outcome = outcome;
+    storage->output = output;
 }
 
-static sheaf_status add_outcomes(sheaf_graph *graph) {
-    size_t count = graph->outcome_count = graph->segment->wiring.output_count;
+static sheaf_status add_outputs(sheaf_graph *graph) {
+    size_t count = graph->output_count = graph->segment->wiring.output_count;
     sheaf_term **terms = sheaf_arena_allocate(&graph->arena, count, sizeof *terms);
-    graph->outcomes = sheaf_arena_allocate(&graph->arena, count, sizeof *graph->outcomes);
-    if (!terms || !graph->outcomes)
+    graph->outputs = sheaf_arena_allocate(&graph->arena, count, sizeof *graph->outputs);
+    if (!terms || !graph->outputs)
         return sheaf_no_memory();
     for (size_t i = 0; i < count; i++) {
         terms[i] = &graph->terms[graph->segment->results[i]];
-        add_outcome(graph, &graph->outcomes[i], &terms[i]);
+        add_output(graph, &graph->outputs[i], &terms[i]);
     }
     return SHEAF_OK;
 }
@@ -227,5 +291,5 @@ sheaf_status sheaf_graph_specialize(sheaf_graph *graph, sheaf_value *const *regi
         else
             specialize_leaf(graph, &segment->nodes[i], term, registers);
     }
-    return add_outcomes(graph);
+    return add_outputs(graph);
 }

@@ -1,17 +1,12 @@
-/* The steps that the machine runs without a service. */
+/* The steps that the machine runs without a handler. */
 #ifndef SHEAF_COMPILER_STEPS_H
 #define SHEAF_COMPILER_STEPS_H
 
 #include "compiler/machine.h"
 
-/* Runs a call or an intrinsic, here or through whichever of `handlers` has its concern. */
+/* Runs a call or an intrinsic, here or through whichever of `handlers` has the capability. */
 SHEAF_MUST_USE sheaf_status sheaf_step_run(sheaf_step *step, const sheaf_handler *handlers);
 
-SHEAF_MUST_USE sheaf_status sheaf_run_call(sheaf_step *step);
-SHEAF_MUST_USE sheaf_status sheaf_run_cond(sheaf_step *step);
-SHEAF_MUST_USE sheaf_status sheaf_run_iterate(sheaf_step *step);
-SHEAF_MUST_USE sheaf_status sheaf_run_while_loop(sheaf_step *step);
-SHEAF_MUST_USE sheaf_status sheaf_run_blank(sheaf_step *step);
 SHEAF_MUST_USE sheaf_status sheaf_run_sum_by_key(sheaf_step *step);
 SHEAF_MUST_USE sheaf_status sheaf_run_fold_clients(sheaf_step *step);
 

@@ -25,7 +25,7 @@ static inline void run_stage(const sheaf_loop_stage *stage, char *const *address
     else if (stage->reduce)
         stage->reduce(1, count, 1, out, inputs[0]);
     else
-        sheaf_walk_copy(stage->walk, chunk * SHEAF_CHUNK, count, out, inputs[0]);
+        sheaf_broadcaster_copy(stage->broadcaster, chunk * SHEAF_CHUNK, count, out, inputs[0]);
 }
 
 sheaf_status sheaf_run_short_loop(sheaf_plan_task *task, char *const *addresses,
@@ -72,9 +72,9 @@ sheaf_status sheaf_run_long_loop(sheaf_plan_task *task, char *const *addresses,
     sheaf_parallel_for_run(pool, &parallel, addresses[0]);
     for (const sheaf_loop_stage *stage = loop->stages; stage < loop->stages + loop->stage_count;
          stage++)
-        if (stage->conclude)
-            stage->conclude(1, chunks, 1, locate(addresses, stage->total, 0),
-                            locate(addresses, stage->out, 0));
+        if (stage->reduce_chunks)
+            stage->reduce_chunks(1, chunks, 1, locate(addresses, stage->total, 0),
+                                 locate(addresses, stage->out, 0));
     return SHEAF_OK;
 }
 

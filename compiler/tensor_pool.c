@@ -1,10 +1,11 @@
+/* Keeps small, unused tensors in bins by dtype and size. */
 #include "compiler/tensor_pool.h"
 
 #include "base/random.h"
 #include "values/account.h"
 
 enum {
-    MOST_SPARE_BYTES = 64 << 10 /* allocating more takes no time beside filling it */
+    MOST_POOLED_BYTES = 64 << 10 /* allocating more takes no time beside filling it */
 };
 
 static struct sheaf_tensor_bin *bin_for(sheaf_tensor_pool *tensor_pool, sheaf_dtype dtype,
@@ -17,7 +18,7 @@ static struct sheaf_tensor_bin *bin_for(sheaf_tensor_pool *tensor_pool, sheaf_dt
 void sheaf_tensor_pool_put(sheaf_tensor_pool *tensor_pool, sheaf_value *tensor) {
     struct sheaf_tensor_bin *bin = bin_for(tensor_pool, tensor->tensor.dtype, tensor->tensor.count);
     if (bin->count == SHEAF_TENSORS_IN_BIN || sheaf_header_of(tensor)->destroy ||
-        !sheaf_tensor_is_reusable(tensor) || sheaf_tensor_bytes(tensor) > MOST_SPARE_BYTES) {
+        !sheaf_tensor_is_reusable(tensor) || sheaf_tensor_bytes(tensor) > MOST_POOLED_BYTES) {
         sheaf_release(tensor);
         return;
     }
@@ -36,13 +37,13 @@ static bool is_like(const sheaf_value *tensor, const sheaf_operand *model) {
 
 static sheaf_value *remove_from(sheaf_tensor_pool *tensor_pool, struct sheaf_tensor_bin *bin,
                                 size_t index) {
-    sheaf_value *spare = bin->tensors[index];
+    sheaf_value *pooled = bin->tensors[index];
     bin->tensors[index] = bin->tensors[--bin->count];
     tensor_pool->count--;
-    return spare;
+    return pooled;
 }
 
-/* A spare is charged to nobody, so a call with an account gets none. */
+/* A pooled tensor is charged to nobody, so a call with an account gets none. */
 sheaf_status sheaf_tensor_pool_take(sheaf_tensor_pool *tensor_pool, const sheaf_operand *model,
                                     size_t count, sheaf_value **out) {
     struct sheaf_tensor_bin *bin = bin_for(tensor_pool, model->dtype, count);

@@ -1,11 +1,11 @@
-/* Functions by name: a host's ops, and the built-in spellings, intrinsics, ops and composites. */
+/* Functions by name: a host's ops, and the built-in sugar, intrinsics, ops and composites. */
 #include <string.h>
 
 #include "computations/intrinsic.h"
 #include "computations/library.h"
 #include "computations/scope.h"
 
-/* Exactly one of the three is set. A spelling is a composite that may hide an intrinsic. */
+/* Exactly one of the three is set. Sugar is a composite that may shadow an intrinsic. */
 typedef struct builtin {
     const sheaf_composite *composite;
     const sheaf_intrinsic *intrinsic;
@@ -13,11 +13,11 @@ typedef struct builtin {
     size_t least, most;
 } builtin;
 
-static const sheaf_composite *spelling_named(const char *name) {
+static const sheaf_composite *sugar_named(const char *name) {
     for (size_t i = 0;; i++) {
-        const sheaf_composite *spelling = sheaf_spelling_at(i);
-        if (!spelling || !strcmp(spelling->name, name))
-            return spelling;
+        const sheaf_composite *sugar = sheaf_sugar_at(i);
+        if (!sugar || !strcmp(sugar->name, name))
+            return sugar;
     }
 }
 
@@ -28,7 +28,7 @@ static bool find_builtin(const sheaf_library *library, const char *name, builtin
         *out = (builtin){.op = op, .least = op->least, .most = op->most};
         return true;
     }
-    const sheaf_composite *composite = spelling_named(name);
+    const sheaf_composite *composite = sugar_named(name);
     composite = composite ? composite : sheaf_composite_named(name);
     if (composite) {
         *out =
@@ -55,9 +55,9 @@ const char *sheaf_builtin_at(size_t index) {
     for (size_t i = 0; sheaf_composite_at(i); i++)
         if (!index--)
             return sheaf_composite_at(i)->name;
-    for (size_t i = 0; sheaf_spelling_at(i); i++)
-        if (!sheaf_intrinsic_named(sheaf_spelling_at(i)->name) && !index--)
-            return sheaf_spelling_at(i)->name;
+    for (size_t i = 0; sheaf_sugar_at(i); i++)
+        if (!sheaf_intrinsic_named(sheaf_sugar_at(i)->name) && !index--)
+            return sheaf_sugar_at(i)->name;
     return NULL;
 }
 
@@ -129,10 +129,8 @@ sheaf_node *sheaf_build_apply(sheaf_builder *builder, const char *name, size_t c
 
 sheaf_status sheaf_computation_intrinsic(const char *name, const sheaf_type *parameter,
                                          sheaf_computation **out) {
-    sheaf_builder *builder;
+    SHEAF_SCOPED sheaf_builder *builder = NULL;
     SHEAF_TRY(sheaf_builder_create(&builder));
     sheaf_node *result = SHEAF_APPLY(builder, name, sheaf_build_parameter(builder, parameter));
-    sheaf_status status = sheaf_builder_finish(builder, sheaf_build_lambda(builder, result), out);
-    sheaf_release(builder);
-    return status;
+    return sheaf_builder_finish(builder, sheaf_build_lambda(builder, result), out);
 }

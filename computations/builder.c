@@ -123,8 +123,8 @@ static bool is_same_node(const void *item, const void *key) {
     return sheaf_detail_equal(a->form, a->detail, b->detail) && sheaf_type_equal(a->type, b->type);
 }
 
-/* What a call or a selection gives may be innocent whatever it came from. If it is not, that comes
- * to light when it is inlined. */
+/* The result of a call or a selection may have no placement even if its operands do. If it has one,
+ * inlining shows that. */
 static bool touches_placement(const sheaf_node *node) {
     if (node->type->holds & SHEAF_HOLDS(SHEAF_FEDERATED))
         return true;
@@ -157,7 +157,7 @@ static bool may_read_keys(const sheaf_node *node) {
     return sheaf_is_new_key(node->form, node->detail);
 }
 
-/* Two releases that shared their noise would give away their difference. */
+/* Two private releases that shared their noise would reveal their difference. */
 static bool is_new_each_time(const sheaf_node *node) {
     return node->may_read_keys && (node->form == SHEAF_FORM_DATA || node->form == SHEAF_FORM_CALL ||
                                    node->form == SHEAF_FORM_INTRINSIC);
@@ -198,8 +198,8 @@ static sheaf_node *intern(sheaf_scope *scope, sheaf_node draft) {
     sheaf_node *node = sheaf_index_find(&scope->unique, hash, is_same_node, &draft);
     if (!node)
         return append(scope, &draft, hash);
-    /* Two functions that differ only in a pruned use share a node, which must not be held against
-     * the one that never had it. */
+    /* Two functions that differ only in a pruned use of a placement share a node. The one that
+     * never had that use must not be refused for it. */
     if (node->touches_placement && !draft.touches_placement) {
         if (!sheaf_builder_hold(scope->builder, sheaf_detail_object(draft.form, draft.detail)))
             return NULL;
@@ -283,13 +283,11 @@ sheaf_node *sheaf_build_lambda(sheaf_builder *builder, sheaf_node *result) {
         return SHEAF_REFUSE(builder, "there is no open function to close");
     result = sheaf_build_settled(builder, result);
     sheaf_node **captured;
-    sheaf_computation *body;
+    SHEAF_SCOPED sheaf_computation *body = NULL;
     if (!result || !sheaf_builder_check(builder, sheaf_emit(builder, result, &captured, &body)))
         return NULL;
     close_scope(builder);
-    sheaf_node *lambda = sheaf_build_closure(builder, body, body->capture_count, captured);
-    sheaf_release(body);
-    return lambda;
+    return sheaf_build_closure(builder, body, body->capture_count, captured);
 }
 
 sheaf_node *sheaf_build_closure(sheaf_builder *builder, const sheaf_computation *body, size_t count,

@@ -35,10 +35,10 @@ static inline sheaf_node *sheaf_node_origin(sheaf_node *node) {
     return node;
 }
 
-/* The error that the builder holds back, borrowed. */
+/* The builder's first error, borrowed. */
 sheaf_status sheaf_builder_status(const sheaf_builder *builder);
 
-/* Takes `status`, and holds it back unless there is an earlier error. Returns NULL. */
+/* Takes `status`, and keeps it unless there is an earlier error. Returns NULL. */
 sheaf_node *sheaf_builder_fail(sheaf_builder *builder, sheaf_status status);
 
 /* Zeroed memory that lasts as long as the builder. Without any, fails it and returns NULL. */

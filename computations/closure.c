@@ -1,3 +1,4 @@
+/* Makes function values from computations. */
 #include "computations/closure.h"
 
 #include "computations/builder.h"
@@ -33,15 +34,13 @@ const sheaf_closure *sheaf_closure_of(const sheaf_value *value) {
 
 /* A function that evaluates `expression`, and calls the result if that is a function. */
 static sheaf_status wrap_expression(const sheaf_computation *expression, sheaf_computation **out) {
-    sheaf_builder *builder;
+    SHEAF_SCOPED sheaf_builder *builder = NULL;
     SHEAF_TRY(sheaf_builder_create(&builder));
     sheaf_node *parameter = sheaf_build_parameter(builder, sheaf_type_parameter(expression->type));
     sheaf_node *result = sheaf_build_computation(builder, expression);
     if (expression->type->kind == SHEAF_FUNCTION)
         result = sheaf_build_call(builder, result, parameter);
-    sheaf_status status = sheaf_builder_finish(builder, sheaf_build_lambda(builder, result), out);
-    sheaf_release(builder);
-    return status;
+    return sheaf_builder_finish(builder, sheaf_build_lambda(builder, result), out);
 }
 
 sheaf_status sheaf_value_function(const sheaf_computation *computation, sheaf_value **out) {
@@ -50,8 +49,7 @@ sheaf_status sheaf_value_function(const sheaf_computation *computation, sheaf_va
     sheaf_closure closure = {.body = (sheaf_computation *)computation};
     if (!computation->is_expression)
         return sheaf_closure_create(&closure, out);
-    SHEAF_TRY(wrap_expression(computation, &closure.body));
-    sheaf_status status = sheaf_closure_create(&closure, out);
-    sheaf_release(closure.body);
-    return status;
+    SHEAF_SCOPED sheaf_computation *body = NULL;
+    SHEAF_TRY(wrap_expression(computation, &body));
+    return sheaf_closure_create(&(sheaf_closure){.body = body}, out);
 }

@@ -8,7 +8,7 @@ typedef struct sheaf_handler sheaf_handler; /* an object: see compiler/machine.h
 
 typedef struct sheaf_closure {
     sheaf_computation *body; /* never an expression */
-    sheaf_handler *handlers; /* lent by the executors it has passed through; or NULL */
+    sheaf_handler *handlers; /* attached by the executors it has passed through; or NULL */
     size_t count;
     sheaf_value **captured; /* the leaves of its captures, in order */
 } sheaf_closure;

@@ -1,3 +1,4 @@
+/* Fits a node to a declared type, and joins two types. */
 #include "computations/conform.h"
 
 #include "computations/intrinsic.h"
@@ -76,7 +77,7 @@ sheaf_status sheaf_type_join(const sheaf_type *a, const sheaf_type *b, sheaf_typ
     if (!alike || a->kind != SHEAF_SEQUENCE)
         return sheaf_fail(SHEAF_INVALID, "%s and %s have no type in common", sheaf_label(a).text,
                           sheaf_label(b).text);
-    sheaf_type *element = NULL;
+    SHEAF_SCOPED sheaf_type *element = NULL;
     SHEAF_TRY(sheaf_type_join(a->element, b->element, &element));
-    return sheaf_into_sequence(element, out);
+    return sheaf_type_sequence(element, out);
 }

@@ -6,22 +6,22 @@
 #include "computations/scope.h"
 
 /* What the walk knows of a node. The `user` links are its stack. */
-typedef struct visit {
+typedef struct walk_state {
     sheaf_node *user;
     size_t next_operand;
     size_t number;
     bool done;
-} visit;
+} walk_state;
 
 typedef struct ordering {
-    visit *visits;      /* by position */
+    walk_state *states; /* by position */
     sheaf_node **nodes; /* by number */
     size_t count, operand_count, capture_count, name_bytes;
 } ordering;
 
 static void number_node(ordering *order, sheaf_node *node) {
-    order->visits[node->position].number = order->count;
-    order->visits[node->position].done = true;
+    order->states[node->position].number = order->count;
+    order->states[node->position].done = true;
     order->nodes[order->count++] = node;
     order->operand_count += node->operand_count;
     order->capture_count += node->form == SHEAF_FORM_CAPTURE;
@@ -30,15 +30,15 @@ static void number_node(ordering *order, sheaf_node *node) {
 
 static void walk(ordering *order, sheaf_node *node) {
     while (node) {
-        visit *here = &order->visits[node->position];
+        walk_state *here = &order->states[node->position];
         if (here->next_operand == node->operand_count) {
             number_node(order, node);
             node = here->user;
             continue;
         }
         sheaf_node *operand = node->operands[here->next_operand++];
-        if (!order->visits[operand->position].done) {
-            order->visits[operand->position].user = node;
+        if (!order->states[operand->position].done) {
+            order->states[operand->position].user = node;
             node = operand;
         }
     }
@@ -62,7 +62,7 @@ typedef struct writer {
     char *names;
 } writer;
 
-static bool lay_out(writer *to, const ordering *order) {
+static bool allocate_computation(writer *to, const ordering *order) {
     sheaf_computation *computation =
         sheaf_object_create(sizeof *computation + order->count * sizeof(sheaf_instruction) +
                                 order->capture_count * sizeof(sheaf_type *) +
@@ -110,7 +110,7 @@ static void write_instruction(writer *to, const ordering *order, const sheaf_nod
                                    : sheaf_is_new_key(node->form, node->detail);
     computation->hash = sheaf_hash_word(computation->hash, instruction->digest);
     for (size_t i = 0; i < node->operand_count; i++) {
-        *to->operands = order->visits[node->operands[i]->position].number;
+        *to->operands = order->states[node->operands[i]->position].number;
         computation->hash = sheaf_hash_word(computation->hash, *to->operands++);
     }
 }
@@ -138,31 +138,25 @@ static sheaf_status write_computation(sheaf_builder *builder, const ordering *or
                                       sheaf_node ***captured, sheaf_computation **out) {
     writer to = {.captured = sheaf_arena_allocate(&builder->arena, order->capture_count,
                                                   sizeof *to.captured)};
-    if (!to.captured || !lay_out(&to, order))
+    if (!to.captured || !allocate_computation(&to, order))
         return sheaf_no_memory();
+    SHEAF_SCOPED sheaf_computation *computation = to.computation;
     for (size_t i = 0; i < order->count; i++)
         write_instruction(&to, order, order->nodes[i]);
-    sheaf_status status = write_header(to.computation, builder->scope);
-    if (status) {
-        sheaf_release(to.computation);
-        return status;
-    }
+    SHEAF_TRY(write_header(computation, builder->scope));
     *captured = to.captured;
-    *out = to.computation;
+    *out = SHEAF_TAKE(computation);
     return SHEAF_OK;
 }
 
 sheaf_status sheaf_emit(sheaf_builder *builder, sheaf_node *result, sheaf_node ***captured,
                         sheaf_computation **out) {
     size_t candidates = result->position + 1; /* operands are older than their users */
-    ordering order = {.visits = sheaf_allocate(candidates, sizeof *order.visits),
-                      .nodes = sheaf_allocate(candidates, sizeof *order.nodes)};
-    sheaf_status status = sheaf_no_memory();
-    if (order.visits && order.nodes) {
-        walk(&order, result);
-        status = write_computation(builder, &order, captured, out);
-    }
-    sheaf_free(order.visits);
-    sheaf_free(order.nodes);
-    return status;
+    SHEAF_SCOPED_MEMORY walk_state *states = sheaf_allocate(candidates, sizeof *states);
+    SHEAF_SCOPED_MEMORY sheaf_node **nodes = sheaf_allocate(candidates, sizeof *nodes);
+    if (!states || !nodes)
+        return sheaf_no_memory();
+    ordering order = {.states = states, .nodes = nodes};
+    walk(&order, result);
+    return write_computation(builder, &order, captured, out);
 }

@@ -8,8 +8,8 @@ enum {
     SHEAF_NEEDS_NOTHING = 0
 };
 
-#define ROW(id, name, concern, operand_count, rule)                                                \
-    [SHEAF_##id] = {name, SHEAF_##id, SHEAF_NEEDS_##concern, operand_count, rule}
+#define ROW(id, name, capability, operand_count, rule)                                             \
+    [SHEAF_##id] = {name, SHEAF_##id, SHEAF_NEEDS_##capability, operand_count, rule}
 
 const sheaf_intrinsic sheaf_intrinsics[SHEAF_INTRINSIC_COUNT] = {
     ROW(FEDERATED_AGGREGATE, "federated_aggregate", FEDERATING, 5, sheaf_infer_aggregate),

@@ -77,7 +77,7 @@ typedef enum sheaf_intrinsic_id {
 typedef struct sheaf_intrinsic {
     const char *name;
     sheaf_intrinsic_id id;
-    unsigned needs; /* a sheaf_capability, or 0 if the machine runs it unaided */
+    unsigned needs; /* a sheaf_capability, or 0 if the machine runs it without a handler */
     size_t operand_count;
     sheaf_status (*infer)(sheaf_node *const *operands, sheaf_type **out);
 } sheaf_intrinsic;
@@ -86,7 +86,7 @@ extern const sheaf_intrinsic sheaf_intrinsics[SHEAF_INTRINSIC_COUNT];
 
 const sheaf_intrinsic *sheaf_intrinsic_named(const char *name); /* NULL if there is none */
 
-/* The intrinsic itself, without the spellings of sheaf_build_apply. Operands need only fit: no
+/* The intrinsic itself, without the sugar of sheaf_build_apply. Operands need only fit: no
  * WIDENING is made for them. The structs that the zips take are flat and not empty.
  *
  * A function among the operands may neither capture nor make a federated value, except the step of

@@ -1,3 +1,5 @@
+/* Derives the keys that a branch or a loop's step reads from `entropy:`, so that running it again
+ * gives the same ones. */
 #include "computations/keys.h"
 
 #include <string.h>
@@ -17,16 +19,13 @@ bool sheaf_is_new_key(sheaf_form form, sheaf_detail detail) {
 }
 
 static sheaf_node *new_key(sheaf_builder *builder) {
-    sheaf_type *type = NULL;
-    sheaf_value *reference = NULL;
-    sheaf_status status = sheaf_type_tensor(SHEAF_UINT8, 1, &(int64_t){SHEAF_KEY_SIZE}, &type);
-    if (!status)
-        status = sheaf_value_data(SCHEME, type, &reference);
-    sheaf_node *key =
-        status ? sheaf_builder_fail(builder, status) : sheaf_build_literal(builder, reference);
-    sheaf_release(reference);
-    sheaf_release(type);
-    return key;
+    SHEAF_SCOPED sheaf_type *type = NULL;
+    SHEAF_SCOPED sheaf_value *reference = NULL;
+    if (!sheaf_builder_check(
+            builder, sheaf_type_tensor(SHEAF_UINT8, 1, &(int64_t){SHEAF_KEY_SIZE}, &type)) ||
+        !sheaf_builder_check(builder, sheaf_value_data(SCHEME, type, &reference)))
+        return NULL;
+    return sheaf_build_literal(builder, reference);
 }
 
 static bool reads_keys(const sheaf_node *function) {

@@ -1,3 +1,4 @@
+/* Checks the ops that a host defines, and makes rows of the op table from them. */
 #include "computations/library.h"
 
 #include <string.h>
@@ -17,7 +18,7 @@ typedef struct host_op {
 
 struct sheaf_library {
     sheaf_index by_name;
-    size_t count; /* 0 until all are accepted: only then are the hosts ours to release */
+    size_t count; /* 0 until all are accepted: only then is their user data ours to release */
     host_op ops[];
 };
 
@@ -39,23 +40,24 @@ static sheaf_status kernel(const sheaf_op_call *call) {
     return sheaf_annotate(op->kernel(op->user_data, call->operands, call->result), "%s", op->name);
 }
 
-/* Every row has this rule, for a row without one would pass for a constant. */
+/* Every row has this rule, since a row without one would be treated as a constant. */
 static sheaf_node *gradient(sheaf_backward *step) {
     const sheaf_op *row = step->node->detail.op;
     const sheaf_op_definition *op = definition_of(row);
     if (!op->gradient)
         return SHEAF_REFUSE(step->builder, "grad: %s has no gradient", op->name);
-    sheaf_op_backward asked = {step->builder, row->library,   step->operands,
-                               step->node,    step->gradient, step->index};
-    sheaf_node *share = op->gradient(op->user_data, &asked);
-    if (!share || !sheaf_builder_admits(step->builder, 1, &share))
+    sheaf_op_backward request = {step->builder, row->library,   step->operands,
+                                 step->node,    step->gradient, step->index};
+    sheaf_node *contribution = op->gradient(op->user_data, &request);
+    if (!contribution || !sheaf_builder_admits(step->builder, 1, &contribution))
         return NULL;
     const sheaf_type *wanted = step->operands[step->index]->type;
-    if (!sheaf_type_accepts(wanted, share->type) && !sheaf_type_accepts(share->type, wanted))
+    if (!sheaf_type_accepts(wanted, contribution->type) &&
+        !sheaf_type_accepts(contribution->type, wanted))
         return SHEAF_REFUSE(step->builder, "%s: the gradient of operand %zu: expected %s, found %s",
                             op->name, step->index + 1, sheaf_label(wanted).text,
-                            sheaf_label(share->type).text);
-    return sheaf_build_settled(step->builder, share);
+                            sheaf_label(contribution->type).text);
+    return sheaf_build_settled(step->builder, contribution);
 }
 
 static uint64_t hash_name(const char *name) {
@@ -130,7 +132,7 @@ static void destroy_library(void *object) {
 
 sheaf_status sheaf_library_create(size_t count, const sheaf_op_definition *ops,
                                   sheaf_library **out) {
-    sheaf_library *library = NULL;
+    SHEAF_SCOPED sheaf_library *library = NULL;
     if (count < SIZE_MAX / 2 / sizeof(host_op))
         library = sheaf_object_create(sizeof *library + count * sizeof(host_op), destroy_library);
     if (!library)
@@ -138,12 +140,9 @@ sheaf_status sheaf_library_create(size_t count, const sheaf_op_definition *ops,
     for (size_t i = 0; i < count; i++) {
         /* The array's items have the size that the host's compiler saw. */
         sheaf_status status = add_op(library, (const char *)ops + i * ops->size, &library->ops[i]);
-        if (status) {
-            sheaf_release(library);
-            return sheaf_annotate(status, "ops[%zu]", i);
-        }
+        SHEAF_TRY(sheaf_annotate(status, "ops[%zu]", i));
     }
     library->count = count;
-    *out = library;
+    *out = SHEAF_TAKE(library);
     return SHEAF_OK;
 }

@@ -19,13 +19,11 @@ static sheaf_node *build_leaf(sheaf_builder *builder, sheaf_form form, const she
 
 static sheaf_node *build_tensor(sheaf_builder *builder, sheaf_dtype dtype, size_t rank,
                                 const int64_t *sizes, const void *elements) {
-    sheaf_value *tensor;
+    SHEAF_SCOPED sheaf_value *tensor = NULL;
     if (builder->status ||
         !sheaf_builder_check(builder, sheaf_value_tensor(dtype, rank, sizes, elements, &tensor)))
         return NULL;
-    sheaf_node *node = build_leaf(builder, SHEAF_FORM_LITERAL, tensor);
-    sheaf_release(tensor);
-    return node;
+    return build_leaf(builder, SHEAF_FORM_LITERAL, tensor);
 }
 
 sheaf_node *sheaf_build_number_as(sheaf_builder *builder, sheaf_number number, sheaf_dtype dtype) {
@@ -154,12 +152,10 @@ static sheaf_node *build_zero_leaf(sheaf_builder *builder, const sheaf_type *typ
         sheaf_node *sizes = sheaf_build_sizes(builder, type->tensor.rank, type->tensor.sizes);
         return SHEAF_APPLY(builder, "broadcast_to", zero, sizes);
     }
-    sheaf_value *zeros;
+    SHEAF_SCOPED sheaf_value *zeros = NULL;
     if (builder->status || !sheaf_builder_check(builder, sheaf_value_zeros(type, &zeros)))
         return NULL;
-    sheaf_node *node = build_leaf(builder, SHEAF_FORM_LITERAL, zeros);
-    sheaf_release(zeros);
-    return sheaf_build_widened(builder, node, type);
+    return sheaf_build_widened(builder, build_leaf(builder, SHEAF_FORM_LITERAL, zeros), type);
 }
 
 sheaf_node *sheaf_build_zeros(sheaf_builder *builder, const sheaf_type *type) {

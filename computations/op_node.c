@@ -33,7 +33,10 @@ static bool has_type(const sheaf_operand *tensor, const sheaf_type *type) {
 }
 
 static sheaf_status infer_type(const sheaf_op *op, size_t count, sheaf_node *const *nodes,
-                               sheaf_operand *operands, sheaf_type **out) {
+                               sheaf_type **out) {
+    SHEAF_SCOPED_MEMORY sheaf_operand *operands = sheaf_allocate(count, sizeof *operands);
+    if (!operands)
+        return sheaf_no_memory();
     for (size_t i = 0; i < count; i++)
         SHEAF_TRY(sheaf_describe_operand(op, i, nodes[i], &operands[i]));
     sheaf_operand result = {0};
@@ -46,16 +49,6 @@ static sheaf_status infer_type(const sheaf_op *op, size_t count, sheaf_node *con
     }
     return sheaf_annotate(sheaf_type_tensor(result.dtype, result.rank, result.sizes, out), "%s",
                           op->name);
-}
-
-static sheaf_status infer_node(sheaf_node *draft) {
-    sheaf_operand *operands = sheaf_allocate(draft->operand_count, sizeof *operands);
-    if (!operands)
-        return sheaf_no_memory();
-    sheaf_status status =
-        infer_type(draft->detail.op, draft->operand_count, draft->operands, operands, &draft->type);
-    sheaf_free(operands);
-    return status;
 }
 
 /* A cast has one form, so that it prints as `cast(x, dtype)`; one that changes nothing has none. */
@@ -75,7 +68,8 @@ sheaf_node *sheaf_build_op(sheaf_builder *builder, const sheaf_op *op, size_t co
                         .detail.op = op,
                         .operand_count = count,
                         .operands = sheaf_builder_gather(builder, count, operands)};
-    if (!draft.operands || !sheaf_builder_check(builder, infer_node(&draft)))
+    if (!draft.operands ||
+        !sheaf_builder_check(builder, infer_type(op, count, draft.operands, &draft.type)))
         return NULL;
     return op->kind == SHEAF_OP_CAST ? add_cast(builder, draft)
                                      : sheaf_builder_add_typed(builder, draft);
@@ -109,7 +103,7 @@ static sheaf_node *apply_to_leaves(sheaf_builder *builder, const sheaf_op *op, s
         return sheaf_build_op(builder, op, count, leaves);
     if (op->operation == SHEAF_NEGATIVE && leaves[0]->bare)
         return negate(builder, *leaves[0]->bare);
-    size_t first = op->operation == SHEAF_WHERE; /* a condition's dtype is its own affair */
+    size_t first = op->operation == SHEAF_WHERE; /* a condition keeps its own dtype */
     sheaf_dtype dtype = common_dtype(count - first, leaves + first);
     sheaf_node *operands[MOST_LEAFWISE_OPERANDS];
     for (size_t i = 0; i < count; i++) {

@@ -60,7 +60,7 @@ static bool feeds_unknown_call(sheaf_builder *builder) {
     return false;
 }
 
-/* grad(function) as a lambda. It stays an intrinsic if the function leans on an unknown one. */
+/* grad(function) as a lambda. It stays an intrinsic if the function calls an unknown one. */
 static sheaf_node *differentiate(sheaf_builder *builder, sheaf_node *function) {
     const sheaf_type *type = function->type->function.parameter;
     sheaf_node *parameter = sheaf_build_parameter(builder, type);
@@ -224,12 +224,10 @@ sheaf_status sheaf_resolve(const sheaf_computation *computation, sheaf_computati
         *out = sheaf_retain(computation);
         return SHEAF_OK;
     }
-    sheaf_builder *builder;
+    SHEAF_SCOPED sheaf_builder *builder = NULL;
     SHEAF_TRY(sheaf_builder_create(&builder));
     sheaf_node *node = computation->is_expression
                            ? sheaf_replay_expression(builder, computation, resolve_instruction)
                            : sheaf_build_computation(builder, computation);
-    sheaf_status status = sheaf_builder_finish(builder, resolve_functions(builder, node), out);
-    sheaf_release(builder);
-    return status;
+    return sheaf_builder_finish(builder, resolve_functions(builder, node), out);
 }

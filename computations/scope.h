@@ -44,7 +44,8 @@ static inline bool sheaf_builder_spend_on_parts(sheaf_builder *builder, size_t p
     return sheaf_builder_spend(builder, parts / 16);
 }
 
-/* How a `source` stands to a `target`, from worst to best. It means nothing if the builder fails.
+/* How well a `source` type fits a `target`, from worst to best. It means nothing if the builder
+ * fails.
  */
 typedef enum sheaf_fit {
     SHEAF_OTHER_TYPE,
@@ -91,14 +92,10 @@ sheaf_node *sheaf_build_op(sheaf_builder *builder, const sheaf_op *op, size_t co
 sheaf_node *sheaf_build_leafwise(sheaf_builder *builder, const sheaf_op *op, size_t count,
                                  sheaf_node *const *operands);
 
-/* The front end's spellings, which stand for other built-ins. NULL past the last. */
-const sheaf_composite *sheaf_spelling_at(size_t index);
-sheaf_node *sheaf_build_to_vector(sheaf_builder *builder, size_t count,
-                                  sheaf_node *const *operands);
-sheaf_node *sheaf_build_from_vector(sheaf_builder *builder, size_t count,
-                                    sheaf_node *const *operands);
+/* Syntactic sugar: names that stand for other built-ins. NULL past the last. */
+const sheaf_composite *sheaf_sugar_at(size_t index);
 
-/* The concerns of one node, leaving aside those of its operands. */
+/* The sheaf_capability bits of one node, leaving aside those of its operands. */
 unsigned sheaf_node_needs(const sheaf_node *node);
 
 #endif

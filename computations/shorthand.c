@@ -1,3 +1,4 @@
+/* Makes types, strings and tuples in one call each. */
 #include "computations/shorthand.h"
 
 #include <string.h>
@@ -29,14 +30,10 @@ sheaf_type *sheaf_sequence_type(sheaf_builder *builder, const sheaf_type *elemen
 }
 
 sheaf_node *sheaf_build_string(sheaf_builder *builder, const char *text) {
-    sheaf_value *string;
+    SHEAF_SCOPED sheaf_value *string = NULL;
     sheaf_status status =
         sheaf_value_tensor(SHEAF_STR, 0, NULL, &(sheaf_string){text, strlen(text)}, &string);
-    if (status)
-        return sheaf_builder_fail(builder, status);
-    sheaf_node *literal = sheaf_build_literal(builder, string);
-    sheaf_release(string);
-    return literal;
+    return status ? sheaf_builder_fail(builder, status) : sheaf_build_literal(builder, string);
 }
 
 sheaf_type *sheaf_tuple_type(sheaf_builder *builder, size_t count,

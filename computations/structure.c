@@ -55,12 +55,10 @@ sheaf_node *sheaf_build_struct_with(sheaf_builder *builder, size_t count, const 
 
 sheaf_node *sheaf_build_struct(sheaf_builder *builder, size_t count, const char *const *names,
                                sheaf_node *const *fields) {
-    sheaf_names *shared;
+    SHEAF_SCOPED sheaf_names *shared = NULL;
     if (builder->status || !sheaf_builder_check(builder, sheaf_names_create(count, names, &shared)))
         return NULL;
-    sheaf_node *node = sheaf_build_struct_with(builder, count, shared, fields);
-    sheaf_release(shared);
-    return node;
+    return sheaf_build_struct_with(builder, count, shared, fields);
 }
 
 /* The struct type whose fields can be selected from `source`; or NULL, and the builder fails. */
@@ -106,7 +104,8 @@ sheaf_node *sheaf_build_item(sheaf_builder *builder, sheaf_node *source, size_t 
     const sheaf_node *origin = sheaf_node_origin(source);
     if (origin->form != SHEAF_FORM_STRUCT)
         return select_field(builder, source, type->fields.types[index], index);
-    /* Naming a struct of values uses them all, whereas a library of functions lends only one. */
+    /* Selecting from a struct of values counts as using them all. From a struct of functions, such
+     * as a library, it uses only the one. */
     if (!(type->holds & SHEAF_HOLDS(SHEAF_FUNCTION)))
         builder->scope->touches_placement |= origin->touches_placement;
     return sheaf_build_settled(builder, origin->operands[index]);

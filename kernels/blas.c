@@ -1,3 +1,4 @@
+/* Hands large products to OpenBLAS, where that is safe and faster. */
 #include "kernels/blas.h"
 
 #include <cblas.h>
@@ -99,7 +100,7 @@ typedef struct blas_parallel_for {
     const sheaf_product *product;
 } blas_parallel_for;
 
-/* OpenBLAS rounds as the sizes of a call lead it to, so each strip is a call, shared or not. */
+/* OpenBLAS's rounding depends on the sizes of a call, so each strip is a call, shared or not. */
 static void multiply_window(const sheaf_parallel_product *parallel, sheaf_window window,
                             void *scratch) {
     (void)scratch;

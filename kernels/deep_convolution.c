@@ -1,6 +1,6 @@
-/* The sum is cut into slices, which are ordinary convolutions and add up in float64. A slice of a
- * kernel's gradient has some whole images, or some rows of windows of one. Any other slice has some
- * rows of taps. */
+/* Keeps a float32 convolution with a very long sum accurate. The sum is cut into slices, which are
+ * ordinary convolutions and add up in float64. A slice of a kernel's gradient has some whole
+ * images, or some rows of windows of one. Any other slice has some rows of taps. */
 #include "kernels/deep_convolution.h"
 
 #include <string.h>
@@ -45,7 +45,7 @@ static size_t clamped(size_t number, size_t least, size_t most) {
 
 /* Leaves a slice the rows of one image that its windows and taps read. */
 static slice cropped(slice part) {
-    sheaf_sweep *down = &part.shape.down;
+    sheaf_window_axis *down = &part.shape.down;
     size_t start = part.row * down->stride + part.tap * down->dilation;
     size_t end = start + (down->windows - 1) * down->stride + (down->taps - 1) * down->dilation + 1;
     size_t bottom = down->padding + down->size, first = clamped(start, down->padding, bottom);
@@ -58,7 +58,7 @@ static slice cropped(slice part) {
 
 /* The slice that follows `last`, which is all zeros at first. */
 static slice next_slice(const sheaf_windows *whole, sheaf_convolution_tensor result, slice last) {
-    const sheaf_sweep *down = &whole->down;
+    const sheaf_window_axis *down = &whole->down;
     slice next = {last.image, .shape = *whole};
     if (result == SHEAF_CONVOLUTION_KERNEL)
         next.row = last.row + last.shape.down.windows;
@@ -112,7 +112,7 @@ size_t sheaf_deep_scratch(const sheaf_kernels *kernels, const sheaf_convolution 
 /* Where a slice's part of each tensor starts. */
 static sheaf_convolution_operands parts_of(const sheaf_windows *whole, const slice *at,
                                            void *const *tensors) {
-    const sheaf_sweep *across = &whole->across;
+    const sheaf_window_axis *across = &whole->across;
     size_t x = at->image * input_size(whole) + at->top * across->size * whole->channels;
     size_t w = at->tap * across->taps * whole->channels * whole->filters;
     size_t y = at->image * output_size(whole) + at->row * across->windows * whole->filters;

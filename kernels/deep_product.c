@@ -1,4 +1,5 @@
-/* The depth is cut into slices. Each is an ordinary product, and they add up in float64. */
+/* Keeps a float32 product with a very long sum accurate. The depth is cut into slices. Each is an
+ * ordinary product, and they add up in float64. */
 #include "kernels/deep_product.h"
 
 #include <string.h>

@@ -8,7 +8,7 @@
 #define MOST_ELEMENTS 0x1p27
 
 static bool suits_vectors(const sheaf_kernels *kernels, const sheaf_windows *shape) {
-    const sheaf_sweep *down = &shape->down, *across = &shape->across;
+    const sheaf_window_axis *down = &shape->down, *across = &shape->across;
     double image = (double)down->size * (double)across->size * (double)shape->channels;
     double taps = (double)down->taps * (double)across->taps;
     return kernels->isa->images && shape->dtype == SHEAF_FLOAT32 && image <= MOST_ELEMENTS &&
@@ -28,7 +28,7 @@ sheaf_convolution sheaf_convolution_choose(const sheaf_kernels *kernels, const s
 /* The most channels that a pooled gradient takes at once: see patch_pixel in simd/patches.h. */
 #define MOST_SLICE 96
 
-static bool steps_by_one(const sheaf_sweep *axis) {
+static bool steps_by_one(const sheaf_window_axis *axis) {
     return axis->stride == 1 && axis->dilation == 1 && axis->windows >= 2 &&
            axis->windows < axis->size + axis->taps;
 }
@@ -37,7 +37,7 @@ sheaf_convolution sheaf_pooled_convolution_choose(const sheaf_kernels *kernels,
                                                   const sheaf_windows *shape,
                                                   sheaf_convolution_tensor result) {
     sheaf_convolution convolution = {.shape = *shape, .result = result};
-    const sheaf_sweep *down = &shape->down, *across = &shape->across;
+    const sheaf_window_axis *down = &shape->down, *across = &shape->across;
     double pixels = (double)(down->windows + down->taps) * (double)(across->windows + across->taps);
     double taps = (double)down->taps * (double)across->taps;
     if (suits_vectors(kernels, shape) && !has_long_sums(shape) && steps_by_one(down) &&

@@ -8,14 +8,14 @@
 
 /* How windows move along one axis. Tap t of window i lies at i * stride + t * dilation - padding,
  * and takes no part if that is outside the image. */
-typedef struct sheaf_sweep {
+typedef struct sheaf_window_axis {
     size_t size, windows, taps, stride, dilation, padding;
-} sheaf_sweep;
+} sheaf_window_axis;
 
 typedef struct sheaf_windows {
     sheaf_dtype dtype;
     size_t images;
-    sheaf_sweep down, across;
+    sheaf_window_axis down, across;
     size_t channels;
     size_t filters; /* channels of the result: in a pooling, `channels` again */
 } sheaf_windows;

@@ -1,4 +1,4 @@
-/* What stands behind the lookups: float32 kernels for each instruction set. */
+/* The table of float32 kernels that each instruction set provides. */
 #ifndef SHEAF_KERNELS_ISA_H
 #define SHEAF_KERNELS_ISA_H
 

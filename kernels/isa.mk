@@ -8,7 +8,7 @@ $(BUILD)/kernels/isa/%.o: ISA_FLAGS += -g1 -fno-sanitize-address-use-after-scope
 endif
 
 # Only these objects may hold instructions that some CPUs of their kind lack. The flags match the
-# checks in kernels/lookup.c.
+# checks in kernels/dispatch.c.
 ifneq ($(filter x86_64-%,$(shell $(CC) -dumpmachine)),)
 $(BUILD)/kernels/isa/avx2.o $(BUILD)/kernels/isa/avx2_images.o: ISA_FLAGS += -mavx2 -mfma
 $(BUILD)/kernels/isa/avx512.o $(BUILD)/kernels/isa/avx512_images.o: \

@@ -1,3 +1,4 @@
+/* Creates a set of kernels for one instruction set. */
 #include <string.h>
 
 #include "base/text.h"

@@ -1,3 +1,4 @@
+/* Pairwise reduction: folds short runs, and joins their results in a binary tree. */
 #include "kernels/pairwise.h"
 
 #include <stdalign.h>

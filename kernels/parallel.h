@@ -4,12 +4,13 @@
 
 #include <stddef.h>
 
-/* Costs are estimates of nanoseconds on one core. Below this one, sharing loses. */
+/* Costs are estimates of nanoseconds on one core. Cheaper work is not worth sharing. */
 #define SHEAF_LEAST_SHARED_COST 16000
 #define SHEAF_MULTIPLY_ADDS_PER_COST 32
 
-/* Work in pieces, which its shape alone fixes. They are done in runs, of any length, in any order
- * and on any thread. So no piece may touch what another writes, nor depend on the run it is in. */
+/* A parallel loop. How the work is split into pieces depends only on its shape. Pieces are done in
+ * runs of any length, in any order and on any thread, so none may touch what another writes, or
+ * depend on the run that it is in. */
 typedef struct sheaf_parallel_for {
     /* Does the pieces from `first` up to `end`. `scratch` is for this call alone. */
     void (*run)(const void *state, size_t first, size_t end, void *scratch);

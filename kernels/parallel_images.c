@@ -1,3 +1,4 @@
+/* Splits a convolution or a pooling among the threads of a parallel pool. */
 #include "kernels/parallel_images.h"
 
 #define POOLED_TAPS_PER_COST 4

@@ -1,3 +1,4 @@
+/* Splits a product into strips for the threads of a parallel pool. */
 #include "kernels/parallel_product.h"
 
 static size_t strip_count(const sheaf_parallel_product *parallel) {

@@ -1,3 +1,4 @@
+/* Running totals that do not drift: in float64, compensated, or in 128-bit integers. */
 #include "kernels/totals.h"
 
 #include <math.h>

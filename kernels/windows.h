@@ -11,7 +11,7 @@ typedef struct tap_range {
 } tap_range;
 
 /* How many of a window's taps lie before `limit`. Both count from the start of the padding. */
-static inline size_t taps_before(const sheaf_sweep *axis, size_t start, size_t limit) {
+static inline size_t taps_before(const sheaf_window_axis *axis, size_t start, size_t limit) {
     if (start >= limit)
         return 0;
     if (start + (axis->taps - 1) * axis->dilation < limit)
@@ -19,7 +19,7 @@ static inline size_t taps_before(const sheaf_sweep *axis, size_t start, size_t l
     return (limit - start - 1) / axis->dilation + 1;
 }
 
-static inline tap_range taps_inside(const sheaf_sweep *axis, size_t window) {
+static inline tap_range taps_inside(const sheaf_window_axis *axis, size_t window) {
     size_t start = window * axis->stride, first = taps_before(axis, start, axis->padding);
     size_t count = taps_before(axis, start, axis->padding + axis->size) - first;
     return count ? (tap_range){first, count, start + first * axis->dilation - axis->padding}

@@ -1,7 +1,6 @@
 /* A convolution is linear in its input and in its kernel. So three ops, each of which gives one of
  * input, kernel and output from the other two, are all one another's gradients. */
-#include "computations/fused_ops.h"
-#include "computations/ops/sweep.h"
+#include "computations/ops/image_windows.h"
 #include "kernels/deep_convolution.h"
 #include "kernels/parallel_images.h"
 
@@ -31,7 +30,7 @@ static const signature signatures[] = {
 
 typedef struct arguments {
     const sheaf_operand *tensors[SHEAF_CONVOLUTION_TENSORS]; /* a type rule has no result */
-    sheaf_sweep_options options;
+    sheaf_window_options options;
 } arguments;
 
 static arguments arguments_of(const sheaf_op_call *call) {

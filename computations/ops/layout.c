@@ -1,6 +1,55 @@
-/* Ops that move every element to a place that the shapes alone decide. */
+/* Ops that only move elements: transposing, flipping, joining, slicing and padding. */
+#include "computations/op.h"
 #include "computations/ops/ops.h"
-#include "computations/ops/strided.h"
+
+/* All but joining are copies between strided layouts. */
+
+typedef struct strided {
+    char *first;
+    ptrdiff_t strides[SHEAF_MAX_RANK]; /* in bytes */
+} strided;
+
+/* The row-major layout of a tensor that is not empty. */
+static strided strided_of(const sheaf_operand *tensor) {
+    strided layout = {.first = tensor->elements};
+    ptrdiff_t stride = (ptrdiff_t)element_size(tensor);
+    for (size_t axis = tensor->rank; axis-- > 0; stride *= tensor->sizes[axis])
+        layout.strides[axis] = stride;
+    return layout;
+}
+
+/* The axes from `rank` on are dense on both sides, and are copied as one run of bytes. */
+typedef struct walk {
+    size_t rank, run;
+    const int64_t *sizes;
+    const ptrdiff_t *to, *from;
+} walk;
+
+static void copy_axis(const walk *copy, size_t axis, char *to, const char *from) {
+    ptrdiff_t size = copy->sizes[axis], to_stride = copy->to[axis], from_stride = copy->from[axis];
+    if (axis + 1 < copy->rank)
+        for (ptrdiff_t i = 0; i < size; i++)
+            copy_axis(copy, axis + 1, to + i * to_stride, from + i * from_stride);
+    else
+        for (ptrdiff_t i = 0; i < size; i++)
+            copy_bytes(to + i * to_stride, from + i * from_stride, copy->run);
+}
+
+static bool extends_run(const walk *copy, size_t axis) {
+    ptrdiff_t run = (ptrdiff_t)copy->run;
+    return copy->sizes[axis] == 1 || (copy->to[axis] == run && copy->from[axis] == run);
+}
+
+/* Copies an element for each index of `shape`, which gives the dtype too and is not empty. */
+static void strided_copy(const sheaf_operand *shape, const strided *to, const strided *from) {
+    walk copy = {shape->rank, element_size(shape), shape->sizes, to->strides, from->strides};
+    while (copy.rank && extends_run(&copy, copy.rank - 1))
+        copy.run *= (size_t)copy.sizes[--copy.rank];
+    if (copy.rank)
+        copy_axis(&copy, 0, to->first, from->first);
+    else
+        copy_bytes(to->first, from->first, copy.run);
+}
 
 /* The operand's axis that becomes `axis`. Without an order, they are reversed. */
 static size_t source_axis(const sheaf_operand *order, size_t axis, size_t rank) {
@@ -27,10 +76,10 @@ static sheaf_status run_transpose(const sheaf_op_call *call) {
         run((size_t)x->sizes[0], (size_t)x->sizes[1], call->result->elements, x->elements);
         return SHEAF_OK;
     }
-    sheaf_strided to = sheaf_strided_of(call->result), dense = sheaf_strided_of(x), from = dense;
+    strided to = strided_of(call->result), dense = strided_of(x), from = dense;
     for (size_t axis = 0; axis < x->rank; axis++)
         from.strides[axis] = dense.strides[source_axis(order, axis, x->rank)];
-    sheaf_strided_copy(call->result, &to, &from);
+    strided_copy(call->result, &to, &from);
     return SHEAF_OK;
 }
 
@@ -55,14 +104,14 @@ static sheaf_status run_flip(const sheaf_op_call *call) {
     if (!element_count(x))
         return SHEAF_OK;
     unsigned flipped = sheaf_axis_bits(optional_operand(call, 1), x->rank);
-    sheaf_strided to = sheaf_strided_of(call->result), from = sheaf_strided_of(x);
+    strided to = strided_of(call->result), from = strided_of(x);
     for (size_t axis = 0; axis < x->rank; axis++) {
         if (flipped >> axis & 1) {
             from.first += (x->sizes[axis] - 1) * from.strides[axis];
             from.strides[axis] = -from.strides[axis];
         }
     }
-    sheaf_strided_copy(x, &to, &from);
+    strided_copy(x, &to, &from);
     return SHEAF_OK;
 }
 
@@ -156,6 +205,141 @@ static sheaf_node *stack_gradient(sheaf_backward *step) {
                  axis);
 }
 
+/* Slicing takes a window out of a whole tensor, and padding puts one into a whole of zeros. */
+
+static sheaf_status check_per_axis(const sheaf_operand *list, size_t rank, const char *what) {
+    int64_t count = list->rank ? list->sizes[0] : 1;
+    if (list->rank <= 1 && merge_size(&count, (int64_t)rank) &&
+        (rank == 0 || sheaf_dtype_in(list->dtype, SHEAF_INTEGERS)))
+        return SHEAF_OK;
+    return sheaf_fail(SHEAF_INVALID, "expected an integer %s for each of %zu axes, found %s", what,
+                      rank, sheaf_operand_label(list).text);
+}
+
+/* Checks as much as is known. */
+static sheaf_status check_window(const sheaf_operand *whole, const sheaf_operand *starts,
+                                 const sheaf_operand *window) {
+    if (whole->rank != window->rank)
+        return sheaf_mismatched(whole, window, "differ in rank");
+    SHEAF_TRY(check_per_axis(starts, whole->rank, "start"));
+    for (size_t axis = 0; axis < whole->rank; axis++) {
+        wide_integer start = starts->elements ? integer_at(starts, axis) : 0;
+        int64_t size = window->sizes[axis] == SHEAF_ANY_SIZE ? 0 : window->sizes[axis];
+        if (start < 0 ||
+            (whole->sizes[axis] != SHEAF_ANY_SIZE && start + size > whole->sizes[axis]))
+            return sheaf_fail(
+                SHEAF_INVALID, "%" PRId64 " elements from %s do not fit in axis %zu of %s", size,
+                sheaf_integer_label(start).text, axis, sheaf_operand_label(whole).text);
+    }
+    return SHEAF_OK;
+}
+
+static sheaf_status infer_slice(const sheaf_op_call *call, sheaf_operand *result) {
+    const sheaf_operand *x = call->operands, *starts = x + 1, *sizes = x + 2;
+    SHEAF_TRY(check_per_axis(sizes, x->rank, "size"));
+    result->rank = 0;
+    SHEAF_TRY(sheaf_append_list(result, sizes, SHEAF_ANY_SIZE));
+    SHEAF_TRY(check_window(x, starts, result));
+    for (size_t axis = 0; axis < x->rank; axis++) {
+        if (result->sizes[axis] != SHEAF_ANY_SIZE)
+            continue;
+        if (!starts->elements)
+            return sheaf_fail(SHEAF_INVALID, "a size of -1 needs literal starts");
+        if (x->sizes[axis] != SHEAF_ANY_SIZE)
+            result->sizes[axis] = x->sizes[axis] - (int64_t)integer_at(starts, axis);
+    }
+    return SHEAF_OK;
+}
+
+static sheaf_status infer_slice_like(const sheaf_op_call *call, sheaf_operand *result) {
+    take_shape(result, &call->operands[2]);
+    return check_window(call->operands, &call->operands[1], result);
+}
+
+static sheaf_status infer_pad_like(const sheaf_op_call *call, sheaf_operand *result) {
+    take_shape(result, &call->operands[2]);
+    return check_window(result, &call->operands[1], call->operands);
+}
+
+enum direction {
+    SLICE,
+    PAD
+};
+
+static sheaf_status move_window(const sheaf_op_call *call, const sheaf_operand *starts) {
+    bool padding = call->op->operation == PAD;
+    const sheaf_operand *whole = padding ? call->result : call->operands;
+    const sheaf_operand *window = padding ? call->operands : call->result;
+    sheaf_status status = check_window(whole, starts, window);
+    if (status)
+        return sheaf_annotate(sheaf_recode(status, SHEAF_FAILED), "%s", call->op->name);
+    if (padding)
+        sheaf_operand_clear(whole);
+    if (!element_count(window))
+        return SHEAF_OK;
+    strided dense = strided_of(window), within = strided_of(whole);
+    for (size_t axis = 0; axis < whole->rank; axis++)
+        within.first += (ptrdiff_t)integer_at(starts, axis) * within.strides[axis];
+    strided_copy(window, padding ? &within : &dense, padding ? &dense : &within);
+    return SHEAF_OK;
+}
+
+static sheaf_status run_window(const sheaf_op_call *call) {
+    return move_window(call, &call->operands[1]);
+}
+
+static sheaf_node *window_gradient(sheaf_backward *step) {
+    const char *opposite = step->node->detail.op->operation == PAD ? "slice_like" : "pad_like";
+    return APPLY(step, opposite, step->gradient, step->operands[1], step->operands[0]);
+}
+
+/* As in NumPy, widths are one number, one [before, after] pair, or a pair for each axis. */
+enum side {
+    BEFORE,
+    AFTER
+};
+
+static wide_integer width_at(const sheaf_operand *widths, size_t axis, enum side side) {
+    return integer_at(widths, widths->rank == 2 ? axis * 2 + side : widths->rank * side);
+}
+
+static sheaf_status infer_pad(const sheaf_op_call *call, sheaf_operand *result) {
+    const sheaf_operand *x = call->operands, *widths = x + 1;
+    if (!widths->elements || !sheaf_dtype_in(widths->dtype, SHEAF_INTEGERS) || widths->rank > 2 ||
+        (widths->rank > 0 && widths->sizes[widths->rank - 1] != 2) ||
+        (widths->rank == 2 && widths->sizes[0] != (int64_t)x->rank))
+        return sheaf_unexpected("a literal [before, after] for each axis", widths);
+    result->rank = 0;
+    for (size_t axis = 0; axis < x->rank; axis++) {
+        wide_integer before = width_at(widths, axis, BEFORE), after = width_at(widths, axis, AFTER);
+        if (before < 0 || after < 0)
+            return sheaf_fail(SHEAF_INVALID, "a width for axis %zu is negative", axis);
+        int64_t size = x->sizes[axis];
+        SHEAF_TRY(sheaf_append_size(result, size == SHEAF_ANY_SIZE ? size : before + size + after));
+    }
+    return SHEAF_OK;
+}
+
+static void read_starts(const sheaf_operand *widths, size_t rank, int64_t *starts) {
+    for (size_t axis = 0; axis < rank; axis++)
+        starts[axis] = (int64_t)width_at(widths, axis, BEFORE);
+}
+
+static sheaf_status run_pad(const sheaf_op_call *call) {
+    size_t rank = call->result->rank;
+    int64_t starts[SHEAF_MAX_RANK];
+    read_starts(&call->operands[1], rank, starts);
+    return move_window(call, &(sheaf_operand){SHEAF_INT64, 1, {(int64_t)rank}, starts});
+}
+
+static sheaf_node *pad_gradient(sheaf_backward *step) {
+    sheaf_operand widths = sheaf_operand_of_node(step->operands[1]);
+    int64_t starts[SHEAF_MAX_RANK] = {0};
+    read_starts(&widths, rank_of(step->node), starts);
+    sheaf_node *list = sheaf_build_sizes(step->builder, rank_of(step->node), starts);
+    return APPLY(step, "slice_like", step->gradient, list, step->operands[0]);
+}
+
 const sheaf_op sheaf_layout_ops[] = {
     {"transpose", SHEAF_OP_TRANSPOSE, 1, 2, SHEAF_ANY_FAMILY, .infer = infer_transpose,
      .kernel = run_transpose, .gradient = transpose_gradient},
@@ -165,5 +349,14 @@ const sheaf_op sheaf_layout_ops[] = {
      .kernel = run_join, .gradient = concatenate_gradient},
     {"stack", SHEAF_OP_PLAIN, 2, UINT_MAX, SHEAF_ANY_FAMILY, .infer = infer_stack,
      .kernel = run_join, .gradient = stack_gradient},
+    {"slice", SHEAF_OP_PLAIN, 3, 3, SHEAF_ANY_FAMILY, .operation = SLICE, .infer = infer_slice,
+     .kernel = run_window, .gradient = window_gradient},
+    {"slice_like", SHEAF_OP_PLAIN, 3, 3, SHEAF_ANY_FAMILY, .shape_only = OPERAND(2),
+     .operation = SLICE, .infer = infer_slice_like, .kernel = run_window,
+     .gradient = window_gradient},
+    {"pad", SHEAF_OP_PLAIN, 2, 2, SHEAF_ANY_FAMILY, .operation = PAD, .infer = infer_pad,
+     .kernel = run_pad, .gradient = pad_gradient},
+    {"pad_like", SHEAF_OP_PLAIN, 3, 3, SHEAF_ANY_FAMILY, .shape_only = OPERAND(2), .operation = PAD,
+     .infer = infer_pad_like, .kernel = run_window, .gradient = window_gradient},
     {0},
 };

@@ -10,9 +10,9 @@
 /* Each family's rows end with one that has no name. */
 extern const sheaf_op sheaf_elementwise_ops[], sheaf_shape_ops[], sheaf_reduction_ops[],
     sheaf_product_ops[], sheaf_softmax_ops[], sheaf_indexing_ops[], sheaf_layout_ops[],
-    sheaf_window_ops[], sheaf_sorting_ops[], sheaf_random_ops[], sheaf_require_ops[],
-    sheaf_limb_ops[], sheaf_lookup_ops[], sheaf_convolution_ops[], sheaf_pooling_ops[],
-    sheaf_philox_ops[], sheaf_secret_ops[], sheaf_weight_ops[];
+    sheaf_sorting_ops[], sheaf_random_ops[], sheaf_require_ops[], sheaf_limb_ops[],
+    sheaf_lookup_ops[], sheaf_convolution_ops[], sheaf_pooling_ops[], sheaf_philox_ops[],
+    sheaf_secret_ops[], sheaf_weight_ops[];
 
 #define OPERAND(index) (1U << (index)) /* for `shape_only` and `transposes` */
 #define ORDERED (SHEAF_NUMBERS | SHEAF_BOOLEANS)

@@ -1,5 +1,5 @@
 /* Philox 4x32 with ten rounds, the counter-based generator of Salmon and others (2011). Programs
- * from TensorFlow need its very bits. */
+ * from TensorFlow need exactly its bits. */
 #include "computations/ops/ops.h"
 
 enum {

@@ -1,7 +1,6 @@
 /* Pooling, and the adjoints that spread a gradient back over the windows. The last four operands of
  * each are the images, the window's size, the strides and the padding. */
-#include "computations/fused_ops.h"
-#include "computations/ops/sweep.h"
+#include "computations/ops/image_windows.h"
 #include "kernels/parallel_images.h"
 
 #define OPTIONS 3
@@ -10,14 +9,14 @@ static const sheaf_operand *images_of(const sheaf_op_call *call) {
     return &call->operands[call->count - OPTIONS - 1];
 }
 
-static sheaf_sweep_options options_of(const sheaf_op_call *call) {
+static sheaf_window_options options_of(const sheaf_op_call *call) {
     const sheaf_operand *window = images_of(call) + 1;
-    return (sheaf_sweep_options){{(int64_t)integer_at(window, 0), (int64_t)integer_at(window, 1)},
-                                 .strides = window + 1,
-                                 .padding = window + 2};
+    return (sheaf_window_options){{(int64_t)integer_at(window, 0), (int64_t)integer_at(window, 1)},
+                                  .strides = window + 1,
+                                  .padding = window + 2};
 }
 
-static sheaf_status check_windows_meet(const sheaf_sweep_options *options,
+static sheaf_status check_windows_meet(const sheaf_window_options *options,
                                        const sheaf_operand *images) {
     if (!images->sizes[HEIGHT] || !images->sizes[WIDTH])
         return sheaf_unexpected("images of at least one pixel", images);
@@ -32,7 +31,7 @@ static sheaf_status infer_pooling(const sheaf_op_call *call, sheaf_operand *resu
     SHEAF_TRY(sheaf_check_images(images));
     SHEAF_TRY(sheaf_check_same_dtype(call->operands, images));
     SHEAF_TRY(sheaf_check_option(images + 1, "window", 2, 1));
-    sheaf_sweep_options options = options_of(call);
+    sheaf_window_options options = options_of(call);
     sheaf_operand pooled = *images;
     SHEAF_TRY(sheaf_count_windows(&options, &pooled));
     SHEAF_TRY(check_windows_meet(&options, images));
@@ -46,7 +45,7 @@ static sheaf_status run_pooling(const sheaf_op_call *call) {
     const sheaf_operand *images = images_of(call);
     if (!element_count(images))
         return SHEAF_OK;
-    sheaf_sweep_options options = options_of(call);
+    sheaf_window_options options = options_of(call);
     sheaf_windows shape = sheaf_windows_of(&options, images, images->sizes[CHANNEL]);
     sheaf_pool(call->pool, &(sheaf_pooling_call){call->kernels, call->op->operation, shape,
                                                  call->result->elements, call->operands->elements,

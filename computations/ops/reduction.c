@@ -137,7 +137,7 @@ static sheaf_node *sum_of_others(const sheaf_backward *step, sheaf_node *x) {
     return APPLY(step, "subtract", across(step, "sum", x), x);
 }
 
-/* The product of each element's fellows. Dividing the whole product would fail at zeros, so they
+/* The product of all the other elements. Dividing the whole product would fail at zeros, so they
  * form a factor of their own, in which a lone zero still counts as a variable. */
 static sheaf_node *prod_gradient(sheaf_backward *step) {
     sheaf_node *x = step->operands[0], *zero = constant(step, 0), *one = constant(step, 1);
@@ -151,8 +151,8 @@ static sheaf_node *prod_gradient(sheaf_backward *step) {
     sheaf_node *zero_factor =
         APPLY(step, "where", APPLY(step, "equal", zeros, one), lone_zero, without_any);
 
-    sheaf_node *fellows = APPLY(step, "multiply", nonzero_factor, zero_factor);
-    return APPLY(step, "multiply", spread(step, step->gradient), fellows);
+    sheaf_node *others = APPLY(step, "multiply", nonzero_factor, zero_factor);
+    return APPLY(step, "multiply", spread(step, step->gradient), others);
 }
 
 static sheaf_node *extremum_gradient(sheaf_backward *step) {

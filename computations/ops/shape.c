@@ -30,13 +30,13 @@ static sheaf_node *broadcast_gradient(sheaf_backward *step) {
 }
 
 /* The product of the known sizes, which stops growing beyond INT64_MAX, and how many are not. */
-typedef struct extent {
+typedef struct element_total {
     wide_integer known;
     size_t unknown_axes;
-} extent;
+} element_total;
 
-static extent extent_of(const sheaf_operand *tensor) {
-    extent found = {1, 0};
+static element_total element_total_of(const sheaf_operand *tensor) {
+    element_total found = {1, 0};
     for (size_t axis = 0; axis < tensor->rank; axis++) {
         if (tensor->sizes[axis] == SHEAF_ANY_SIZE)
             found.unknown_axes++;
@@ -47,7 +47,7 @@ static extent extent_of(const sheaf_operand *tensor) {
 }
 
 /* Whether some choice of the unknown sizes gives both the same count of elements. */
-static bool may_match(extent a, extent b) {
+static bool may_match(element_total a, element_total b) {
     bool a_varies = a.unknown_axes && a.known, b_varies = b.unknown_axes && b.known;
     if (a_varies)
         return b_varies || b.known % a.known == 0;
@@ -55,7 +55,7 @@ static bool may_match(extent a, extent b) {
 }
 
 static sheaf_status check_reshapes_to(const sheaf_operand *from, const sheaf_operand *to) {
-    if (may_match(extent_of(from), extent_of(to)))
+    if (may_match(element_total_of(from), element_total_of(to)))
         return SHEAF_OK;
     return sheaf_mismatched(from, to, "differ in their count of elements");
 }
@@ -63,7 +63,7 @@ static sheaf_status check_reshapes_to(const sheaf_operand *from, const sheaf_ope
 static sheaf_status infer_reshape(const sheaf_op_call *call, sheaf_operand *result) {
     result->rank = 0;
     SHEAF_TRY(sheaf_append_list(result, &call->operands[1], SHEAF_ANY_SIZE));
-    extent from = extent_of(call->operands), to = extent_of(result);
+    element_total from = element_total_of(call->operands), to = element_total_of(result);
     if (to.unknown_axes > 1)
         return sheaf_fail(SHEAF_INVALID, "only one size may be -1");
     if (to.unknown_axes && !to.known)

@@ -86,19 +86,19 @@ static void insertion_sort(entry *entries, size_t count, bool strings) {
     }
 }
 
-/* `spare` has room for half of the entries. */
-static void merge_sort(entry *entries, size_t count, entry *spare, bool strings) {
+/* `temporary` has room for half of the entries. */
+static void merge_sort(entry *entries, size_t count, entry *temporary, bool strings) {
     if (count <= SHORT_RUN) {
         insertion_sort(entries, count, strings);
         return;
     }
     size_t half = count / 2;
-    merge_sort(entries, half, spare, strings);
-    merge_sort(entries + half, count - half, spare, strings);
-    memcpy(spare, entries, half * sizeof *entries);
+    merge_sort(entries, half, temporary, strings);
+    merge_sort(entries + half, count - half, temporary, strings);
+    memcpy(temporary, entries, half * sizeof *entries);
     for (size_t left = 0, right = half, next = 0; left < half; next++) {
-        bool from_right = right < count && precedes(&entries[right], &spare[left], strings);
-        entries[next] = from_right ? entries[right++] : spare[left++];
+        bool from_right = right < count && precedes(&entries[right], &temporary[left], strings);
+        entries[next] = from_right ? entries[right++] : temporary[left++];
     }
 }
 

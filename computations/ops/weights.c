@@ -4,7 +4,6 @@
 #include <float.h>
 #include <math.h>
 
-#include "computations/fused_ops.h"
 #include "computations/ops/ops.h"
 #include "kernels/fused.h"
 

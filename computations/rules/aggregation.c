@@ -1,4 +1,4 @@
-/* The rules of the intrinsics that bring many values down to one. */
+/* The type rules of the intrinsics that aggregate many values into one. */
 #include <string.h>
 
 #include "computations/rules/rules.h"
@@ -20,7 +20,7 @@ static sheaf_status infer_reduction(sheaf_node *const *operands, unsigned famili
     sheaf_type *member;
     SHEAF_TRY(sheaf_expect_member(operands, 0, SHEAF_AT_CLIENTS, &member));
     if (!sheaf_is_tensors(member, families))
-        return sheaf_misfit(operands, 0, expected);
+        return sheaf_operand_mismatch(operands, 0, expected);
     return sheaf_type_federated(member, SHEAF_AT_SERVER, out);
 }
 
@@ -37,7 +37,7 @@ sheaf_status sheaf_infer_weighted_mean(sheaf_node *const *operands, sheaf_type *
     sheaf_type *weight;
     SHEAF_TRY(sheaf_expect_member(operands, 1, SHEAF_AT_CLIENTS, &weight));
     if (!sheaf_is_scalar(weight, SHEAF_NUMBERS))
-        return sheaf_misfit(operands, 1, "an integer or float scalar at the clients");
+        return sheaf_operand_mismatch(operands, 1, "an integer or float scalar at the clients");
     return sheaf_infer_mean(operands, out);
 }
 
@@ -59,8 +59,8 @@ sheaf_status sheaf_infer_secure_sum(sheaf_node *const *operands, sheaf_type **ou
     sheaf_type *member, *bound = operands[1]->type;
     SHEAF_TRY(sheaf_expect_member(operands, 0, SHEAF_AT_CLIENTS, &member));
     if (!bounds_each_leaf(bound, member))
-        return sheaf_misfit(operands, 1,
-                            "an unplaced integer scalar, or one for each field of a member");
+        return sheaf_operand_mismatch(
+            operands, 1, "an unplaced integer scalar, or one for each field of a member");
     return infer_reduction(operands, SHEAF_INTEGERS, "integers at the clients", out);
 }
 
@@ -76,16 +76,14 @@ static sheaf_status infer_groups(sheaf_node *const *operands, sheaf_type *keys, 
                                  sheaf_type **out) {
     if (keys->kind != SHEAF_TENSOR || keys->tensor.rank != 1 ||
         !sheaf_dtype_in(keys->tensor.dtype, SHEAF_INTEGERS | SHEAF_STRINGS))
-        return sheaf_misfit(operands, 0, "a vector of integer or str keys");
+        return sheaf_operand_mismatch(operands, 0, "a vector of integer or str keys");
     int64_t rows = keys->tensor.sizes[0];
     if (!sheaf_is_tensors(values, SHEAF_NUMBERS) || !sheaf_has_rows(values, &rows))
-        return sheaf_misfit(operands, 1, "tensors of numbers with a row for each key");
-    sheaf_type *groups;
+        return sheaf_operand_mismatch(operands, 1, "tensors of numbers with a row for each key");
+    SHEAF_SCOPED sheaf_type *groups = NULL;
     SHEAF_TRY(sheaf_type_struct(2, (const char *[]){"keys", "values"},
                                 (sheaf_type *[]){keys, values}, &groups));
-    sheaf_status status = sheaf_type_map_leaves(groups, forget_rows, NULL, out);
-    sheaf_release(groups);
-    return status;
+    return sheaf_type_map_leaves(groups, forget_rows, NULL, out);
 }
 
 sheaf_status sheaf_infer_sum_by_key(sheaf_node *const *operands, sheaf_type **out) {
@@ -93,11 +91,12 @@ sheaf_status sheaf_infer_sum_by_key(sheaf_node *const *operands, sheaf_type **ou
 }
 
 sheaf_status sheaf_infer_federated_sum_by_key(sheaf_node *const *operands, sheaf_type **out) {
-    sheaf_type *keys, *values, *groups = NULL;
+    sheaf_type *keys, *values;
+    SHEAF_SCOPED sheaf_type *groups = NULL;
     SHEAF_TRY(sheaf_expect_member(operands, 0, SHEAF_AT_CLIENTS, &keys));
     SHEAF_TRY(sheaf_expect_member(operands, 1, SHEAF_AT_CLIENTS, &values));
     SHEAF_TRY(infer_groups(operands, keys, values, &groups));
-    return sheaf_into_federated(groups, SHEAF_AT_SERVER, out);
+    return sheaf_type_federated(groups, SHEAF_AT_SERVER, out);
 }
 
 /* The S and K of a fold, borrowed. */
@@ -108,7 +107,8 @@ typedef struct fold_types {
 static sheaf_status expect_fold_result(sheaf_node *const *operands, size_t index) {
     const sheaf_type *result = operands[index]->type->function.result;
     if (!sheaf_is_pair(result) || result->fields.types[1]->kind != SHEAF_STRUCT)
-        return sheaf_misfit(operands, index, "a function that gives a state and a struct to keep");
+        return sheaf_operand_mismatch(operands, index,
+                                      "a function that gives a state and a struct to keep");
     return SHEAF_OK;
 }
 
@@ -135,19 +135,14 @@ static sheaf_status as_sequence(void *unused, sheaf_type *field, sheaf_type **ou
 sheaf_status sheaf_infer_fold_clients(sheaf_node *const *operands, sheaf_type **out) {
     for (size_t i = 0; i < 2; i++)
         if (!sheaf_type_accepts_tensor(operands[i]->type, SHEAF_INT64, 0, NULL))
-            return sheaf_misfit(operands, i, "int64");
-    sheaf_type *members;
+            return sheaf_operand_mismatch(operands, i, "int64");
+    SHEAF_SCOPED sheaf_type *members = NULL, *kept = NULL;
     SHEAF_TRY(sheaf_annotate(
         sheaf_map_fields(operands[2]->type, sheaf_field_element, NULL, &members), "operand 3"));
     fold_types fold = {0};
-    sheaf_status status = expect_fold_steps(operands, 3, members, &fold);
-    sheaf_release(members);
-    SHEAF_TRY(status);
-    sheaf_type *fields[] = {fold.state, NULL};
-    SHEAF_TRY(sheaf_map_fields(fold.kept, as_sequence, NULL, &fields[1]));
-    status = sheaf_type_struct(2, NULL, fields, out);
-    sheaf_release(fields[1]);
-    return status;
+    SHEAF_TRY(expect_fold_steps(operands, 3, members, &fold));
+    SHEAF_TRY(sheaf_map_fields(fold.kept, as_sequence, NULL, &kept));
+    return sheaf_type_struct(2, NULL, (sheaf_type *[]){fold.state, kept}, out);
 }
 
 sheaf_status sheaf_infer_federated_fold(sheaf_node *const *operands, sheaf_type **out) {

@@ -11,7 +11,8 @@ static sheaf_status mismatch(const char *expected, const sheaf_type *found) {
     return sheaf_fail(SHEAF_INVALID, "expected %s, found %s", expected, sheaf_label(found).text);
 }
 
-sheaf_status sheaf_misfit(sheaf_node *const *operands, size_t index, const char *expected) {
+sheaf_status sheaf_operand_mismatch(sheaf_node *const *operands, size_t index,
+                                    const char *expected) {
     return sheaf_fail(SHEAF_INVALID, "operand %zu: expected %s, found %s", index + 1, expected,
                       sheaf_label(operands[index]->type).text);
 }
@@ -56,7 +57,7 @@ bool sheaf_has_rows(const sheaf_type *type, int64_t *rows) {
 
 sheaf_status sheaf_expect_integer(sheaf_node *const *operands, size_t index) {
     if (!sheaf_is_scalar(operands[index]->type, SHEAF_INTEGERS))
-        return sheaf_misfit(operands, index, "an integer scalar");
+        return sheaf_operand_mismatch(operands, index, "an integer scalar");
     return SHEAF_OK;
 }
 
@@ -81,7 +82,7 @@ static const char *how_to_move(const sheaf_type *type, sheaf_placement goal) {
 sheaf_status sheaf_expect_member(sheaf_node *const *operands, size_t index,
                                  sheaf_placement placement, sheaf_type **out) {
     if (!is_at(operands[index]->type, placement))
-        return sheaf_advise(sheaf_misfit(operands, index, placed_values[placement]),
+        return sheaf_advise(sheaf_operand_mismatch(operands, index, placed_values[placement]),
                             how_to_move(operands[index]->type, placement));
     *out = operands[index]->type->federated.member;
     return SHEAF_OK;
@@ -89,7 +90,7 @@ sheaf_status sheaf_expect_member(sheaf_node *const *operands, size_t index,
 
 sheaf_status sheaf_expect_element(sheaf_node *const *operands, size_t index, sheaf_type **out) {
     if (operands[index]->type->kind != SHEAF_SEQUENCE)
-        return sheaf_misfit(operands, index, "a sequence");
+        return sheaf_operand_mismatch(operands, index, "a sequence");
     *out = operands[index]->type->element;
     return SHEAF_OK;
 }
@@ -109,11 +110,10 @@ sheaf_status sheaf_expect_function(sheaf_node *const *operands, size_t index,
 sheaf_status sheaf_expect_pair_function(sheaf_node *const *operands, size_t index,
                                         const sheaf_type *first, const sheaf_type *second,
                                         sheaf_type **out) {
-    sheaf_type *fields[] = {(sheaf_type *)first, (sheaf_type *)second}, *pair;
+    sheaf_type *fields[] = {(sheaf_type *)first, (sheaf_type *)second};
+    SHEAF_SCOPED sheaf_type *pair = NULL;
     SHEAF_TRY(sheaf_type_struct(2, NULL, fields, &pair));
-    sheaf_status status = sheaf_expect_function(operands, index, pair, out);
-    sheaf_release(pair);
-    return status;
+    return sheaf_expect_function(operands, index, pair, out);
 }
 
 sheaf_status sheaf_expect_predicate(sheaf_node *const *operands, size_t index,
@@ -121,7 +121,7 @@ sheaf_status sheaf_expect_predicate(sheaf_node *const *operands, size_t index,
     sheaf_type *result;
     SHEAF_TRY(sheaf_expect_function(operands, index, argument, &result));
     if (!sheaf_is_scalar(sheaf_type_result(operands[index]->type), SHEAF_BOOLEANS))
-        return sheaf_misfit(operands, index, "a function that gives bool");
+        return sheaf_operand_mismatch(operands, index, "a function that gives bool");
     return SHEAF_OK;
 }
 
@@ -143,17 +143,13 @@ sheaf_status sheaf_map_fields(const sheaf_type *type, sheaf_type_map map, void *
                               sheaf_type **out) {
     if (type->kind != SHEAF_STRUCT)
         return mismatch("a struct", type);
-    sheaf_list *mapped = sheaf_list_create(type->fields.count);
+    SHEAF_SCOPED sheaf_list *mapped = sheaf_list_create(type->fields.count);
     if (!mapped)
         return sheaf_no_memory();
     sheaf_type **fields = (sheaf_type **)mapped->items;
-    sheaf_status status = SHEAF_OK;
-    for (size_t i = 0; !status && i < mapped->count; i++)
-        status = sheaf_annotate(map(state, type->fields.types[i], &fields[i]), "field %zu", i);
-    if (!status)
-        status = sheaf_type_struct_with(mapped->count, type->fields.names, fields, out);
-    sheaf_release(mapped);
-    return status;
+    for (size_t i = 0; i < mapped->count; i++)
+        SHEAF_TRY(sheaf_annotate(map(state, type->fields.types[i], &fields[i]), "field %zu", i));
+    return sheaf_type_struct_with(mapped->count, type->fields.names, fields, out);
 }
 
 sheaf_status sheaf_field_element(void *unused, sheaf_type *field, sheaf_type **out) {
@@ -173,16 +169,4 @@ sheaf_status sheaf_field_member(void *placement, sheaf_type *field, sheaf_type *
                                 : how_to_move(field, wanted));
     *out = sheaf_retain(field->federated.member);
     return SHEAF_OK;
-}
-
-sheaf_status sheaf_into_sequence(sheaf_type *part, sheaf_type **out) {
-    sheaf_status status = sheaf_type_sequence(part, out);
-    sheaf_release(part);
-    return status;
-}
-
-sheaf_status sheaf_into_federated(sheaf_type *part, sheaf_placement placement, sheaf_type **out) {
-    sheaf_status status = sheaf_type_federated(part, placement, out);
-    sheaf_release(part);
-    return status;
 }

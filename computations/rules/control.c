@@ -1,17 +1,17 @@
-/* The rules of gradients, conditionals, loops and computed shapes. */
+/* The type rules of gradients, conditionals, loops and computed shapes. */
 #include "computations/rules/rules.h"
 
 sheaf_status sheaf_infer_grad(sheaf_node *const *operands, sheaf_type **out) {
     const sheaf_type *function = operands[0]->type, *parameter = sheaf_type_parameter(function);
     if (!parameter || !sheaf_is_scalar(function->function.result, SHEAF_FLOATS))
-        return sheaf_misfit(operands, 0, "a function from a parameter to a float scalar");
+        return sheaf_operand_mismatch(operands, 0, "a function from a parameter to a float scalar");
     SHEAF_TRY(sheaf_annotate(sheaf_type_expect_plain(parameter, "its parameter"), "operand 1"));
     return sheaf_type_function(parameter, parameter, out);
 }
 
 sheaf_status sheaf_infer_cond(sheaf_node *const *operands, sheaf_type **out) {
     if (!sheaf_is_scalar(operands[0]->type, SHEAF_BOOLEANS))
-        return sheaf_misfit(operands, 0, "bool");
+        return sheaf_operand_mismatch(operands, 0, "bool");
     sheaf_type *if_true, *if_false;
     SHEAF_TRY(sheaf_expect_function(operands, 1, NULL, &if_true));
     SHEAF_TRY(sheaf_expect_function(operands, 2, NULL, &if_false));
@@ -45,7 +45,8 @@ sheaf_status sheaf_infer_blank(sheaf_node *const *operands, sheaf_type **out) {
     bool is_vector = list->kind == SHEAF_TENSOR && list->tensor.rank == 1;
     int64_t rank = is_vector ? list->tensor.sizes[0] : SHEAF_ANY_SIZE, sizes[SHEAF_MAX_RANK];
     if (rank < 0 || rank > SHEAF_MAX_RANK || !sheaf_dtype_in(list->tensor.dtype, SHEAF_INTEGERS))
-        return sheaf_misfit(operands, 0, "integers with a known length, one for each axis");
+        return sheaf_operand_mismatch(operands, 0,
+                                      "integers with a known length, one for each axis");
     for (int64_t axis = 0; axis < rank; axis++)
         sizes[axis] = SHEAF_ANY_SIZE;
     return sheaf_type_tensor(SHEAF_BOOL, (size_t)rank, sizes, out);

@@ -32,8 +32,9 @@ sheaf_rule sheaf_infer_grad, sheaf_infer_cond, sheaf_infer_iterate, sheaf_infer_
     sheaf_infer_blank;
 
 /* "operand N: expected EXPECTED, found ITS TYPE". */
-SHEAF_MUST_USE sheaf_status sheaf_misfit(sheaf_node *const *operands, size_t index,
-                                         const char *expected) __attribute__((returns_nonnull));
+SHEAF_MUST_USE sheaf_status sheaf_operand_mismatch(sheaf_node *const *operands, size_t index,
+                                                   const char *expected)
+    __attribute__((returns_nonnull));
 
 /* SHEAF_OK if `target` accepts `source`, and else an error about this `part` of an operand. */
 SHEAF_MUST_USE sheaf_status sheaf_expect_part(size_t index, const char *part,
@@ -83,10 +84,5 @@ SHEAF_MUST_USE sheaf_status sheaf_map_fields(const sheaf_type *type, sheaf_type_
 /* For sheaf_map_fields: a sequence's element, and the member of a value at `*placement`. */
 sheaf_status sheaf_field_element(void *unused, sheaf_type *field, sheaf_type **out);
 sheaf_status sheaf_field_member(void *placement, sheaf_type *field, sheaf_type **out);
-
-/* These take `part`, and make a sequence or a federated type of it. */
-SHEAF_MUST_USE sheaf_status sheaf_into_sequence(sheaf_type *part, sheaf_type **out);
-SHEAF_MUST_USE sheaf_status sheaf_into_federated(sheaf_type *part, sheaf_placement placement,
-                                                 sheaf_type **out);
 
 #endif

@@ -1,4 +1,4 @@
-/* The rules of the intrinsics on sequences. */
+/* The type rules of the intrinsics on sequences. */
 #include <string.h>
 
 #include "computations/rules/rules.h"
@@ -11,13 +11,14 @@ static sheaf_status add_rows(void *unused, sheaf_type *leaf, sheaf_type **out) {
 }
 
 sheaf_status sheaf_infer_sequence_batch(sheaf_node *const *operands, sheaf_type **out) {
-    sheaf_type *element, *batch;
+    sheaf_type *element;
+    SHEAF_SCOPED sheaf_type *batch = NULL;
     SHEAF_TRY(sheaf_expect_element(operands, 0, &element));
     if (!sheaf_is_tensors(element, SHEAF_ANY_FAMILY))
-        return sheaf_misfit(operands, 0, "a sequence of tensors");
+        return sheaf_operand_mismatch(operands, 0, "a sequence of tensors");
     SHEAF_TRY(sheaf_expect_integer(operands, 1));
     SHEAF_TRY(sheaf_type_map_leaves(element, add_rows, NULL, &batch));
-    return sheaf_into_sequence(batch, out);
+    return sheaf_type_sequence(batch, out);
 }
 
 sheaf_status sheaf_infer_sequence_filter(sheaf_node *const *operands, sheaf_type **out) {
@@ -31,7 +32,7 @@ sheaf_status sheaf_infer_sequence_filter(sheaf_node *const *operands, sheaf_type
 sheaf_status sheaf_infer_sequence_flatten(sheaf_node *const *operands, sheaf_type **out) {
     const sheaf_type *part = sheaf_type_element(operands[0]->type);
     if (!part || part->kind != SHEAF_SEQUENCE)
-        return sheaf_misfit(operands, 0, "a sequence of sequences");
+        return sheaf_operand_mismatch(operands, 0, "a sequence of sequences");
     *out = sheaf_retain(part);
     return SHEAF_OK;
 }
@@ -44,13 +45,12 @@ sheaf_status sheaf_infer_sequence_map(sheaf_node *const *operands, sheaf_type **
 }
 
 sheaf_status sheaf_infer_sequence_next(sheaf_node *const *operands, sheaf_type **out) {
-    sheaf_type *fields[] = {NULL, NULL, operands[0]->type};
-    SHEAF_TRY(sheaf_expect_element(operands, 0, &fields[1]));
-    SHEAF_TRY(sheaf_type_tensor(SHEAF_BOOL, 0, NULL, &fields[0]));
-    sheaf_status status =
-        sheaf_type_struct(3, (const char *[]){"found", "element", "rest"}, fields, out);
-    sheaf_release(fields[0]);
-    return status;
+    sheaf_type *element;
+    SHEAF_SCOPED sheaf_type *found = NULL;
+    SHEAF_TRY(sheaf_expect_element(operands, 0, &element));
+    SHEAF_TRY(sheaf_type_tensor(SHEAF_BOOL, 0, NULL, &found));
+    return sheaf_type_struct(3, (const char *[]){"found", "element", "rest"},
+                             (sheaf_type *[]){found, element, operands[0]->type}, out);
 }
 
 sheaf_status sheaf_infer_sequence_range(sheaf_node *const *operands, sheaf_type **out) {
@@ -78,7 +78,7 @@ sheaf_status sheaf_infer_sequence_scan(sheaf_node *const *operands, sheaf_type *
     SHEAF_TRY(sheaf_expect_element(operands, 0, &element));
     SHEAF_TRY(sheaf_expect_pair_function(operands, 2, operands[1]->type, element, &result));
     if (!sheaf_is_pair(result))
-        return sheaf_misfit(operands, 2, "a function that gives <state, element>");
+        return sheaf_operand_mismatch(operands, 2, "a function that gives <state, element>");
     const sheaf_type *state = operands[2]->type->function.parameter->fields.types[0];
     SHEAF_TRY(sheaf_expect_part(2, "the state that it gives", state, result->fields.types[0]));
     return sheaf_annotate(sheaf_type_sequence(result->fields.types[1], out), "operand 3");
@@ -91,29 +91,31 @@ static sheaf_status drop_rows(void *unused, sheaf_type *leaf, sheaf_type **out) 
 }
 
 sheaf_status sheaf_infer_sequence_rows(sheaf_node *const *operands, sheaf_type **out) {
-    sheaf_type *columns = operands[0]->type, *row;
+    sheaf_type *columns = operands[0]->type;
+    SHEAF_SCOPED sheaf_type *row = NULL;
     if (!columns->leaf_count || !sheaf_has_rows(columns, &(int64_t){SHEAF_ANY_SIZE}))
-        return sheaf_misfit(operands, 0, "tensors with one leading size");
+        return sheaf_operand_mismatch(operands, 0, "tensors with one leading size");
     SHEAF_TRY(sheaf_type_map_leaves(columns, drop_rows, NULL, &row));
-    return sheaf_into_sequence(row, out);
+    return sheaf_type_sequence(row, out);
 }
 
 sheaf_status sheaf_infer_sequence_sum(sheaf_node *const *operands, sheaf_type **out) {
     sheaf_type *element;
     SHEAF_TRY(sheaf_expect_element(operands, 0, &element));
     if (!sheaf_is_tensors(element, SHEAF_NUMBERS))
-        return sheaf_misfit(operands, 0, "a sequence of integers, float32 or float64");
+        return sheaf_operand_mismatch(operands, 0, "a sequence of integers, float32 or float64");
     *out = sheaf_retain(element);
     return SHEAF_OK;
 }
 
 sheaf_status sheaf_infer_sequence_zip(sheaf_node *const *operands, sheaf_type **out) {
-    sheaf_type *sequences = operands[0]->type, *element;
+    sheaf_type *sequences = operands[0]->type;
+    SHEAF_SCOPED sheaf_type *element = NULL;
     if (sequences->kind != SHEAF_STRUCT || !sequences->fields.count)
-        return sheaf_misfit(operands, 0, "a struct of sequences");
+        return sheaf_operand_mismatch(operands, 0, "a struct of sequences");
     SHEAF_TRY(sheaf_annotate(sheaf_map_fields(sequences, sheaf_field_element, NULL, &element),
                              "operand 1"));
-    return sheaf_into_sequence(element, out);
+    return sheaf_type_sequence(element, out);
 }
 
 sheaf_status sheaf_infer_sequence_with_number(sheaf_node *const *operands, sheaf_type **out) {

@@ -1,5 +1,5 @@
-#include "computations/tracing/prune.h"
-
+/* Turns a trace into a pure function of its variables, whole or pruned. */
+#include "computations/shorthand.h"
 #include "computations/tracing/slice.h"
 
 /* The tensors of these names, in an array of the builder's; or NULL. */
@@ -26,10 +26,7 @@ static sheaf_type *type_of_all(sheaf_builder *builder, size_t count, const char 
         return NULL;
     for (size_t i = 0; i < count; i++)
         types[i] = nodes[i]->type;
-    bool held = sheaf_builder_check(builder, sheaf_type_struct(count, names, types, &type)) &&
-                sheaf_builder_hold(builder, type);
-    sheaf_release(type);
-    return held ? type : NULL;
+    return sheaf_keep_type(builder, sheaf_type_struct(count, names, types, &type), &type);
 }
 
 static void feed_all(sheaf_slice *slice, size_t count, sheaf_node *const *nodes,
@@ -47,12 +44,9 @@ static sheaf_node *open_function(sheaf_slice *slice, sheaf_type *argument) {
         return NULL;
     for (size_t i = 0; i < count; i++)
         starts[i] = slice->tracer->variables.items[i]->start;
-    sheaf_type *fields[] = {type_of_all(builder, count, NULL, starts), argument}, *type;
-    if (builder->status ||
-        !sheaf_builder_check(builder, sheaf_type_struct(argument ? 2 : 1, NULL, fields, &type)))
-        return NULL;
-    sheaf_node *given = sheaf_build_parameter(builder, type);
-    sheaf_release(type);
+    const sheaf_type *fields[] = {type_of_all(builder, count, NULL, starts), argument};
+    sheaf_node *given =
+        sheaf_build_parameter(builder, sheaf_tuple_type(builder, argument ? 2 : 1, fields));
     feed_all(slice, count, starts, sheaf_build_item(builder, given, 0));
     return argument ? sheaf_build_item(builder, given, 1) : NULL;
 }

@@ -1,3 +1,4 @@
+/* Copies the part of a trace that some nodes need. */
 #include "computations/tracing/slice.h"
 
 #include <string.h>
@@ -129,10 +130,8 @@ void sheaf_slice_clear(sheaf_slice *slice) {
 
 sheaf_status sheaf_slice_compose(const sheaf_tracer *tracer, sheaf_slice_program define,
                                  void *state, sheaf_computation **out) {
-    sheaf_slice slice = {.tracer = tracer};
-    SHEAF_TRY(sheaf_builder_create(&slice.builder));
-    sheaf_status status = sheaf_builder_finish(slice.builder, define(&slice, state), out);
-    sheaf_slice_clear(&slice);
-    sheaf_release(slice.builder);
-    return status;
+    SHEAF_SCOPED sheaf_builder *builder = NULL;
+    SHEAF_TRY(sheaf_builder_create(&builder));
+    SHEAF_SCOPED_WITH(sheaf_slice_clear) sheaf_slice slice = {.tracer = tracer, .builder = builder};
+    return sheaf_builder_finish(builder, define(&slice, state), out);
 }

@@ -72,8 +72,8 @@ static void sum_gradients(sheaf_tracer *tracer, sheaf_node *scalar, sheaf_node *
     sheaf_slice_clear(&slice);
 }
 
-static bool admits(sheaf_tracer *tracer, const sheaf_node *scalar, size_t count,
-                   sheaf_variable *const *variables) {
+static bool check_arguments(sheaf_tracer *tracer, const sheaf_node *scalar, size_t count,
+                            sheaf_variable *const *variables) {
     const sheaf_type *type = scalar->type;
     if (type->kind != SHEAF_TENSOR || type->tensor.rank ||
         !sheaf_dtype_in(type->tensor.dtype, SHEAF_FLOATS))
@@ -93,7 +93,7 @@ sheaf_node *sheaf_tracer_gradient(sheaf_tracer *tracer, sheaf_node *scalar, size
     scalar = sheaf_build_settled(builder, scalar);
     sheaf_node **sums = sheaf_builder_allocate(builder, count, sizeof *sums);
     const char **names = sheaf_builder_allocate(builder, count, sizeof *names);
-    if (!scalar || !sums || !names || !admits(tracer, scalar, count, variables))
+    if (!scalar || !sums || !names || !check_arguments(tracer, scalar, count, variables))
         return NULL;
     for (size_t i = 0; i < count; i++)
         variables[i]->slot = i + 1;

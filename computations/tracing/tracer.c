@@ -95,15 +95,12 @@ static sheaf_status run(sheaf_tracer *tracer, const sheaf_type *parameter, sheaf
 
 sheaf_status sheaf_tracer_run(const sheaf_type *parameter, sheaf_trace_body body, void *state,
                               sheaf_tracer **out) {
-    sheaf_tracer *tracer = sheaf_object_create(sizeof *tracer, destroy_tracer);
+    SHEAF_SCOPED sheaf_tracer *tracer = sheaf_object_create(sizeof *tracer, destroy_tracer);
     if (!tracer)
         return sheaf_no_memory();
-    sheaf_status status = run(tracer, parameter, body, state);
-    if (status)
-        sheaf_release(tracer);
-    else
-        *out = tracer;
-    return status;
+    SHEAF_TRY(run(tracer, parameter, body, state));
+    *out = SHEAF_TAKE(tracer);
+    return SHEAF_OK;
 }
 
 static sheaf_node *define_whole(sheaf_slice *slice, void *state) {
@@ -117,11 +114,9 @@ static sheaf_node *define_whole(sheaf_slice *slice, void *state) {
 
 sheaf_status sheaf_computation_trace(const sheaf_type *parameter, sheaf_trace_body body,
                                      void *user_data, sheaf_computation **out) {
-    sheaf_tracer *tracer;
+    SHEAF_SCOPED sheaf_tracer *tracer = NULL;
     SHEAF_TRY(sheaf_tracer_run(parameter, body, user_data, &tracer));
-    sheaf_status status = sheaf_slice_compose(tracer, define_whole, NULL, out);
-    sheaf_release(tracer);
-    return status;
+    return sheaf_slice_compose(tracer, define_whole, NULL, out);
 }
 
 static sheaf_node *define_initializer(sheaf_slice *slice, void *state) {

@@ -68,4 +68,16 @@ SHEAF_MUST_USE sheaf_status sheaf_tracer_initializer(const sheaf_tracer *tracer,
 
 uint64_t sheaf_hash_name(const char *name);
 
+typedef struct sheaf_pruning {
+    size_t feed_count, fetch_count;
+    const char *const *feeds, *const *fetches;
+} sheaf_pruning;
+
+/* The function (<variables, argument> -> <assigned, result>), without `argument` if there is none.
+ * `variables` has the value of each in order, and `assigned` the new values of those that change,
+ * under their names. A NULL `pruning` keeps the trace's argument, result and every assignment. */
+SHEAF_MUST_USE sheaf_status sheaf_tracer_lift(const sheaf_tracer *tracer,
+                                              const sheaf_pruning *pruning,
+                                              sheaf_computation **out);
+
 #endif

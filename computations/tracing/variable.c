@@ -79,7 +79,7 @@ sheaf_status sheaf_variable_matches(const sheaf_variable *variable, sheaf_traina
                       sheaf_label(type).text);
 }
 
-static sheaf_node *become(sheaf_variable *variable, sheaf_node *value) {
+static sheaf_node *set_current(sheaf_variable *variable, sheaf_node *value) {
     sheaf_mark *mark = sheaf_tracer_mark(variable->tracer, value);
     if (!mark)
         return NULL;
@@ -98,7 +98,7 @@ static sheaf_variable *create(sheaf_tracer *tracer, const char *name, sheaf_trai
     if (!variable || !sheaf_tracer_at_top(tracer, "create the variable", name))
         return NULL;
     *variable = (sheaf_variable){tracer, name, kind, .index = tracer->variables.count};
-    variable->start = become(variable, initial);
+    variable->start = set_current(variable, initial);
     bool added = variable->start &&
                  sheaf_builder_check(builder, SHEAF_PUSH(&tracer->variables, variable)) &&
                  sheaf_builder_check(builder, sheaf_index_add(&tracer->variables_by_name,
@@ -149,5 +149,5 @@ sheaf_node *sheaf_variable_assign(sheaf_variable *variable, sheaf_node *value) {
         value = sheaf_build_number_as(builder, *value->bare, type->tensor.dtype);
     value = sheaf_build_widened(builder, value, type);
     builder->status = sheaf_annotate(builder->status, "assigning to \"%s\"", variable->name);
-    return become(variable, value);
+    return set_current(variable, value);
 }

@@ -1,7 +1,7 @@
 /* A wrapped function is a pure one that takes its variables and returns those that change. */
 #include "sheaf/wrapped.h"
 
-#include "computations/tracing/prune.h"
+#include "computations/tracing/tracer.h"
 #include "executors/wrapped/store.h"
 
 struct sheaf_wrapped {

@@ -1,3 +1,4 @@
+/* The vector primitives for AVX2 with FMA. */
 #ifndef SHEAF_KERNELS_ISA_AVX2_H
 #define SHEAF_KERNELS_ISA_AVX2_H
 

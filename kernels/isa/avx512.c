@@ -1,3 +1,4 @@
+/* Builds the vector kernels for AVX-512. */
 #include "kernels/isa.h"
 
 #if defined(__x86_64__)

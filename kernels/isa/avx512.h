@@ -1,3 +1,4 @@
+/* The vector primitives for AVX-512. */
 #ifndef SHEAF_KERNELS_ISA_AVX512_H
 #define SHEAF_KERNELS_ISA_AVX512_H
 

@@ -1,3 +1,4 @@
+/* Builds the vector kernels for NEON. */
 #include "kernels/isa.h"
 
 #if defined(__aarch64__)

@@ -1,3 +1,4 @@
+/* The vector primitives for NEON. */
 #ifndef SHEAF_KERNELS_ISA_NEON_H
 #define SHEAF_KERNELS_ISA_NEON_H
 

@@ -1,3 +1,4 @@
+/* Builds convolution and pooling for NEON. */
 #include "kernels/isa.h"
 
 #if defined(__aarch64__)

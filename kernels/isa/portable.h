@@ -1,4 +1,5 @@
-/* Four lanes, which the compiler maps to whatever the target always has. */
+/* The vector primitives in plain GNU C: four lanes, which the compiler maps to whatever the target
+ * always has. */
 #ifndef SHEAF_KERNELS_ISA_PORTABLE_H
 #define SHEAF_KERNELS_ISA_PORTABLE_H
 

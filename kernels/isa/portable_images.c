@@ -1,2 +1,3 @@
+/* Builds portable convolution and pooling. */
 #include "kernels/isa/portable.h"
 #include "kernels/simd/image_table.h"

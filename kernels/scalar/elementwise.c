@@ -1,3 +1,4 @@
+/* Plain elementwise kernels, for every dtype. */
 #include <string.h>
 #include <tgmath.h>
 

@@ -1,3 +1,4 @@
+/* Plain softmax, log-softmax and transpose. */
 #include <math.h>
 
 #include "kernels/scalar/elements.h"

@@ -1,3 +1,4 @@
+/* Plain reductions, argmax and argmin, for every dtype. */
 #include <math.h>
 #include <string.h>
 

@@ -2,28 +2,28 @@
 #ifndef SHEAF_KERNELS_SIMD_CELL_QUADS_H
 #define SHEAF_KERNELS_SIMD_CELL_QUADS_H
 
-#include "kernels/simd/canvas.h"
+#include "kernels/simd/padded_image.h"
 #include "kernels/simd/pairs.h"
 
 typedef struct cell_quads {
-    canvas canvas;
+    padded_image padded_image;
     size_t depth; /* weights in a filter */
     float *padded;
-    float *quads;    /* one for each float of the canvas */
+    float *quads;    /* one for each float of the padded image */
     uint32_t *steps; /* the floats from a cell's first quad to that of each weight */
 } cell_quads;
 
 static cell_quads carve_quads(const sheaf_windows *shape, carver *from) {
-    cell_quads made = {carve_canvas(shape, shape->channels, from),
+    cell_quads made = {carve_padded_image(shape, shape->channels, from),
                        .depth = shape->down.taps * shape->across.taps * shape->channels};
-    made.padded = carve(from, made.canvas.size + LANES, sizeof(float));
-    made.quads = carve(from, made.canvas.size + LANES, sizeof(quad));
+    made.padded = carve(from, made.padded_image.size + LANES, sizeof(float));
+    made.quads = carve(from, made.padded_image.size + LANES, sizeof(quad));
     made.steps = carve(from, made.depth, sizeof(uint32_t));
     return made;
 }
 
 static void prepare_quads(const cell_quads *job) {
-    const canvas *on = &job->canvas;
+    const padded_image *on = &job->padded_image;
     uint32_t *step = job->steps;
     for (size_t row = 0; row < on->shape->down.taps; row++)
         for (size_t i = 0; i < on->shape->across.taps * on->pixel; i++)
@@ -42,9 +42,9 @@ INLINE void join_windows(const floats windows[CELL_WINDOWS], floats x[CELL_WINDO
 }
 
 static void fill_quads(const cell_quads *job, float *image) {
-    canvas on = job->canvas;
+    padded_image on = job->padded_image;
     float *padded = job->padded, *quads = job->quads;
-    copy_image(&job->canvas, 0, true, padded, image);
+    copy_image(&job->padded_image, 0, true, padded, image);
     for (size_t at = 0; at + on.members[CELL_WINDOWS - 1] < on.size; at += LANES) {
         floats windows[CELL_WINDOWS], x[CELL_WINDOWS];
         UNROLLED

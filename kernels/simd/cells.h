@@ -16,7 +16,7 @@ typedef struct pooled_cell {
     floats winner; /* the bits of ints */
 } pooled_cell;
 
-/* The rows are judged side by side, which shortens the wait. */
+/* The two rows are compared independently, which shortens the dependency chain. */
 INLINE pooled_cell pool_cell(const floats sums[CELL_WINDOWS], bool rectifies) {
     ints upper_right = beats(sums[1], sums[0]), lower_right = beats(sums[3], sums[2]);
     floats upper = choose(upper_right, sums[1], sums[0]);

@@ -13,7 +13,7 @@ typedef struct stretch {
     tap_range taps; /* of the first */
 } stretch;
 
-static stretch stretch_from(const sheaf_sweep *axis, size_t first) {
+static stretch stretch_from(const sheaf_window_axis *axis, size_t first) {
     stretch found = {first, first, taps_inside(axis, first)};
     for (; found.end < axis->windows; found.end++) {
         tap_range next = taps_inside(axis, found.end);

@@ -32,7 +32,7 @@ typedef struct row_group {
     bool accumulates; /* the sums start from the outputs, not from the bias */
 } row_group;
 
-/* Deals a row of the right factor out to the panels. NULL stands for zeros. */
+/* Distributes a row of the right factor among the panels. NULL stands for zeros. */
 INLINE void pack_row(const float *row, size_t columns, float *out, size_t panel_size) {
     size_t left = 0;
     for (; row && left + PANEL_WIDTH <= columns; left += PANEL_WIDTH, out += panel_size)

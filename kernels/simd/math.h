@@ -40,7 +40,7 @@ INLINE floats split_exponential(floats x, ints *exponent) {
 }
 
 INLINE floats exponential(floats x) {
-    /* Lanes that would underflow to zero sit out, since underflow is slow on Intel's cores. */
+    /* Lanes that would underflow to zero are skipped, since underflow is slow on Intel's cores. */
     ints survives = ~(x < -104), n;
     floats q = split_exponential(choose(x > 89, splat(89), zero_unless(survives, x)), &n);
     /* Two factors reach the denormals and infinity, which one could not. */

@@ -2,7 +2,7 @@
 #ifndef SHEAF_KERNELS_SIMD_PATCHES_H
 #define SHEAF_KERNELS_SIMD_PATCHES_H
 
-#include "kernels/simd/canvas.h"
+#include "kernels/simd/padded_image.h"
 #include "kernels/simd/sparse.h"
 #include "kernels/simd/transpose.h"
 
@@ -85,7 +85,8 @@ INLINE void add_patches(const patch_shape *shape, patch_sum job) {
     }
 }
 
-/* The channels in a slice of a canvas. Many are cut into whole vectors, as many as a tile takes. */
+/* The channels in a slice of a padded image. Many are cut into whole vectors, as many as a tile
+ * takes. */
 static size_t patch_pixel(const sheaf_windows *shape) {
     size_t taps = shape->across.taps, channels = shape->channels;
     if (channels < LANES)
@@ -94,8 +95,8 @@ static size_t patch_pixel(const sheaf_windows *shape) {
 }
 
 /* Copies a slice of `count` filters from a kernel into patches, or else back. */
-static void move_filters(const canvas *on, size_t slice, bool into, size_t count, float *patches,
-                         size_t line, size_t patch_size, float *kernel) {
+static void move_filters(const padded_image *on, size_t slice, bool into, size_t count,
+                         float *patches, size_t line, size_t patch_size, float *kernel) {
     const sheaf_windows *shape = on->shape;
     size_t taps = shape->across.taps, filters = shape->filters;
     size_t together = on->pixel == shape->channels ? taps : 1;

@@ -18,7 +18,7 @@ typedef struct picked_job {
 /* The last vector has `rest` filters. A last tile that is short of weights repeats one. */
 INLINE void picked_tile(size_t vectors, const picked_job *job, size_t top, size_t left,
                         size_t rest) {
-    const canvas *on = &job->pixels.canvas;
+    const padded_image *on = &job->pixels.padded_image;
     size_t filters = on->shape->filters, weights = least(job->pixels.depth - top, PICKED_WEIGHTS);
     floats sums[PICKED_WEIGHTS][PICKED_VECTORS] = {0};
     const float *quads[PICKED_WEIGHTS];
@@ -51,7 +51,7 @@ INLINE void picked_tile(size_t vectors, const picked_job *job, size_t top, size_
 }
 
 static void pick_for_weights(const picked_job *restrict job, size_t top) {
-    size_t filters = job->pixels.canvas.shape->filters, left = 0;
+    size_t filters = job->pixels.padded_image.shape->filters, left = 0;
     for (; left + PICKED_FILTERS <= filters; left += PICKED_FILTERS)
         picked_tile(PICKED_VECTORS, job, top, left, LANES);
     for (; left < filters; left += LANES)

@@ -8,7 +8,7 @@
 #define BLOCK_FLOATS 6144 /* half of a first-level cache, or more */
 
 typedef struct kernel_job {
-    canvas canvas;
+    padded_image padded_image;
     patch_shape patch;
     size_t block;             /* images that are held at once */
     size_t line, filter_size; /* in `sums` */
@@ -21,27 +21,28 @@ typedef struct kernel_job {
 
 static kernel_job carve_for_pooled_kernel(const sheaf_windows *shape, carver *from) {
     size_t pixel = patch_pixel(shape);
-    kernel_job job = {carve_canvas(shape, pixel, from),
+    kernel_job job = {carve_padded_image(shape, pixel, from),
                       .patch = shape_patch(shape->down.taps, shape->across.taps * pixel)};
-    job.block = job.canvas.size < BLOCK_FLOATS ? BLOCK_FLOATS / job.canvas.size : 1;
+    job.block = job.padded_image.size < BLOCK_FLOATS ? BLOCK_FLOATS / job.padded_image.size : 1;
     job.line = job.patch.vectors * LANES;
     job.filter_size = job.patch.rows * job.line;
-    job.capacity = list_capacity(job.block * job.canvas.cells);
-    job.padded = carve(from, job.block * job.canvas.size + LANES, sizeof(float));
-    job.sums = carve(from, job.canvas.slices * shape->filters * job.filter_size, sizeof(float));
+    job.capacity = list_capacity(job.block * job.padded_image.cells);
+    job.padded = carve(from, job.block * job.padded_image.size + LANES, sizeof(float));
+    job.sums =
+        carve(from, job.padded_image.slices * shape->filters * job.filter_size, sizeof(float));
     job.terms = carve(from, shape->filters * job.capacity, sizeof(term));
     job.ends = carve(from, shape->filters, sizeof(term *));
     return job;
 }
 
 INLINE float *sums_of(const kernel_job *job, size_t slice, size_t filter) {
-    return job->sums + (slice * job->canvas.shape->filters + filter) * job->filter_size;
+    return job->sums + (slice * job->padded_image.shape->filters + filter) * job->filter_size;
 }
 
 /* Lists the terms of `count` filters side by side, since each list waits for its own last term. */
 INLINE void list_filters(size_t count, const kernel_job *job, size_t filter, const float *gradient,
                          const float *winners, size_t images) {
-    canvas on = job->canvas;
+    padded_image on = job->padded_image;
     size_t filters = on.shape->filters, at = filter;
     term *next[ROWS_LISTED_TOGETHER];
     UNROLLED
@@ -71,9 +72,9 @@ INLINE void list_filters(size_t count, const kernel_job *job, size_t filter, con
 
 static void add_block(const kernel_job *job, const sheaf_convolution_operands *operands,
                       size_t image, size_t first, size_t end) {
-    const sheaf_windows *shape = job->canvas.shape;
+    const sheaf_windows *shape = job->padded_image.shape;
     size_t images = least(job->block, shape->images - image), filter = first;
-    size_t start = image * job->canvas.cells * shape->filters;
+    size_t start = image * job->padded_image.cells * shape->filters;
     float *input = operands->tensors[SHEAF_CONVOLUTION_INPUT];
     const float *gradient = (float *)operands->tensors[SHEAF_CONVOLUTION_OUTPUT] + start;
     const float *winners = (float *)operands->winners + start;
@@ -81,14 +82,15 @@ static void add_block(const kernel_job *job, const sheaf_convolution_operands *o
         list_filters(ROWS_LISTED_TOGETHER, job, filter, gradient, winners, images);
     for (; filter < end; filter++)
         list_filters(1, job, filter, gradient, winners, images);
-    for (size_t slice = 0; slice < job->canvas.slices; slice++) {
+    for (size_t slice = 0; slice < job->padded_image.slices; slice++) {
         for (size_t i = 0; i < images; i++)
-            copy_image(&job->canvas, slice, true, job->padded + i * job->canvas.size,
+            copy_image(&job->padded_image, slice, true, job->padded + i * job->padded_image.size,
                        input + (image + i) * input_size(shape));
         for (filter = first; filter < end; filter++)
-            add_patches(&job->patch, (patch_sum){job->terms + filter * job->capacity,
-                                                 job->ends[filter], job->padded, job->canvas.line,
-                                                 sums_of(job, slice, filter), job->line});
+            add_patches(&job->patch,
+                        (patch_sum){job->terms + filter * job->capacity, job->ends[filter],
+                                    job->padded, job->padded_image.line,
+                                    sums_of(job, slice, filter), job->line});
     }
 }
 
@@ -98,14 +100,14 @@ static void run_listed_kernel_gradient(const sheaf_convolution *convolution,
     const sheaf_windows *shape = &convolution->shape;
     float *kernel = operands->tensors[SHEAF_CONVOLUTION_KERNEL];
     kernel_job job = carve_for_pooled_kernel(shape, &(carver){operands->scratch, 0});
-    memset(job.padded, 0, (job.block * job.canvas.size + LANES) * sizeof(float));
-    for (size_t slice = 0; slice < job.canvas.slices; slice++)
+    memset(job.padded, 0, (job.block * job.padded_image.size + LANES) * sizeof(float));
+    for (size_t slice = 0; slice < job.padded_image.slices; slice++)
         memset(sums_of(&job, slice, first), 0, (end - first) * job.filter_size * sizeof(float));
     for (size_t image = 0; image < shape->images; image += job.block)
         add_block(&job, operands, image, first, end);
-    for (size_t slice = 0; slice < job.canvas.slices; slice++)
-        move_filters(&job.canvas, slice, false, end - first, sums_of(&job, slice, first), job.line,
-                     job.filter_size, kernel + first);
+    for (size_t slice = 0; slice < job.padded_image.slices; slice++)
+        move_filters(&job.padded_image, slice, false, end - first, sums_of(&job, slice, first),
+                     job.line, job.filter_size, kernel + first);
 }
 
 static void choose_listed_kernel_gradient(sheaf_convolution *convolution) {

@@ -39,7 +39,7 @@ static void spread_row(const float *row, size_t filters, float *out, size_t pane
 #define EVEN_LANES(a, b) IN_QUADS(a, b, 0, 2, 4, 6)
 #define ODD_LANES(a, b) IN_QUADS(a, b, 1, 3, 5, 7)
 
-/* They leave the filters out of order, which one shuffle across quads mends. */
+/* They leave the filters out of order, which one shuffle across quads corrects. */
 #define LANE_OF_FILTER(i) ((i) % QUADS * 4 + (i) / QUADS)
 #define LANES_OF_PAIR(i) LANE_OF_FILTER(2 * (i)), LANE_OF_FILTER(2 * (i) + 1)
 #define IN_ORDER(x) __builtin_shufflevector(x, x, EACH_PAIR(LANES_OF_PAIR))
@@ -59,7 +59,7 @@ INLINE void pool_quads(const pooled_job *job, const floats x[CELL_VECTORS], size
 /* A last tile that is short of cells repeats one. */
 INLINE void pooled_tile(size_t cells, size_t vectors, const pooled_job *job, size_t first,
                         const float *panel, size_t left) {
-    const canvas *on = &job->pixels.canvas;
+    const padded_image *on = &job->pixels.padded_image;
     floats sums[MOST_CELLS][CELL_VECTORS] = {0};
     const float *quads[MOST_CELLS];
     UNROLLED
@@ -91,12 +91,12 @@ INLINE void pooled_tile(size_t cells, size_t vectors, const pooled_job *job, siz
 
 INLINE void pool_panel(size_t vectors, const pooled_job *job, size_t left) {
     size_t cells = least(REGISTERS * 3 / 4 / vectors, MOST_CELLS);
-    for (size_t cell = 0; cell < job->pixels.canvas.cells; cell += cells)
+    for (size_t cell = 0; cell < job->pixels.padded_image.cells; cell += cells)
         pooled_tile(cells, vectors, job, cell, job->panels + left / LANES * job->panel_size, left);
 }
 
 static void pool_image(const pooled_job *restrict job) {
-    size_t filters = job->pixels.canvas.shape->filters;
+    size_t filters = job->pixels.padded_image.shape->filters;
     for (size_t left = 0; left < filters; left += LANES) {
         UNROLLED
         for (size_t vectors = 1; vectors <= CELL_VECTORS; vectors++) {

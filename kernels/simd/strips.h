@@ -23,7 +23,7 @@ typedef struct strip_layout {
 
 /* Unless `aligned`, pairs that do not fill a vector lie close, and a run reads on past its end. */
 static strip_layout lay_out_strips(const sheaf_windows *shape, bool aligned) {
-    const sheaf_sweep *across = &shape->across;
+    const sheaf_window_axis *across = &shape->across;
     size_t pairs = shape->down.taps * shape->channels;
     size_t most = across->taps < SPARSE_VECTORS ? SPARSE_VECTORS / across->taps * LANES : LANES;
     strip_layout layout = {shape, .slices = divide_up(pairs, most)};
@@ -48,7 +48,7 @@ INLINE uint32_t run_start(const strip_layout *layout, size_t index) {
 #define OUTSIDE UINT32_MAX
 
 static void map_columns(const strip_layout *layout, uint32_t *places) {
-    const sheaf_sweep *across = &layout->shape->across;
+    const sheaf_window_axis *across = &layout->shape->across;
     for (size_t i = 0; i < layout->columns; i++) {
         size_t column = i / layout->step * across->stride + i % layout->step * across->dilation -
                         across->padding;

@@ -21,8 +21,8 @@
 #define LEAST_CHANNELS_OF_FIVE_TAPS 16
 
 /* An input's gradient is the convolution of the output's with the kernel turned about. */
-static sheaf_sweep turned_sweep(const sheaf_sweep *axis) {
-    return (sheaf_sweep){
+static sheaf_window_axis turned_axis(const sheaf_window_axis *axis) {
+    return (sheaf_window_axis){
         axis->windows, axis->size, axis->taps, 1, 1, axis->taps - 1 - axis->padding};
 }
 
@@ -31,7 +31,7 @@ static sheaf_windows forward_shape(const sheaf_convolution *convolution) {
     if (convolution->result == SHEAF_CONVOLUTION_OUTPUT)
         return *shape;
     return (sheaf_windows){
-        shape->dtype,   shape->images,  turned_sweep(&shape->down), turned_sweep(&shape->across),
+        shape->dtype,   shape->images,  turned_axis(&shape->down), turned_axis(&shape->across),
         shape->filters, shape->channels};
 }
 
@@ -86,7 +86,7 @@ INLINE void convolve_taps(size_t taps, winograd_job *job, const float *input, co
         add_cells(taps, job, input, image);
 }
 
-/* The block is cleared since its last tile may be short of cells, and denormal litter is slow. */
+/* The block is cleared since its last tile may be short of cells, and stale denormals are slow. */
 static void convolve_cells(winograd_job *restrict job, const float *input, const float *kernel,
                            size_t first, size_t end) {
     size_t taps = job->shape.down.taps;
@@ -137,8 +137,8 @@ static void run_winograd_input_gradient(const sheaf_convolution *convolution,
     convolve_cells(&job, operands->tensors[SHEAF_CONVOLUTION_OUTPUT], job.turned, first, end);
 }
 
-/* Every window must meet the image, or else the turned sweep would need padding below zero. */
-static bool has_cells(const sheaf_sweep *axis, size_t taps) {
+/* Every window must meet the image, or else the turned axis would need padding below zero. */
+static bool has_cells(const sheaf_window_axis *axis, size_t taps) {
     return axis->taps == taps && axis->stride == 1 && axis->dilation == 1 && axis->padding < taps &&
            axis->windows <= axis->padding + axis->size;
 }

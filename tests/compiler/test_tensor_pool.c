@@ -1,4 +1,4 @@
-/* Which tensors are kept as spares, and who gets them. */
+/* Which tensors the pool keeps for reuse, and who gets them. */
 #include "compiler/tensor_pool.h"
 #include "tests/support/values.h"
 #include "values/account.h"

@@ -1,4 +1,4 @@
-/* Gradients against finite differences, and what the sweep builds and refuses. */
+/* Gradients against finite differences, and what the backward pass builds and refuses. */
 #include <ctype.h>
 #include <stdio.h>
 #include <string.h>

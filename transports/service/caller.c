@@ -5,7 +5,7 @@
 
 static sheaf_future *sweep_lane(void *scheduler, void *unused) {
     (void)unused;
-    sheaf_engine_sweep(((sheaf_scheduler *)scheduler)->engine);
+    sheaf_engine_evict_unused(((sheaf_scheduler *)scheduler)->engine);
     return sheaf_future_ready(NULL);
 }
 

@@ -12,12 +12,12 @@ enum {
     SCRATCH
 };
 
-static sheaf_sweep sweep(size_t size, size_t taps, size_t stride, size_t dilation, size_t before,
-                         size_t after) {
+static sheaf_window_axis window_axis(size_t size, size_t taps, size_t stride, size_t dilation,
+                                     size_t before, size_t after) {
     size_t span = (taps - 1) * dilation + 1;
     size = size + before + after < span ? span - before - after : size;
     size_t windows = (size + before + after - span) / stride + 1;
-    return (sheaf_sweep){size, windows, taps, stride, dilation, before};
+    return (sheaf_window_axis){size, windows, taps, stride, dilation, before};
 }
 
 static bool same_floats(const sheaf_kernels *kernels, const char *what, const sheaf_windows *shape,
@@ -92,9 +92,9 @@ static bool convolution_agrees(const sheaf_kernels *kernels, sheaf_windows shape
            (draw(4) || convolution_matches(kernels, kernels, &shape, FRACTIONS));
 }
 
-static sheaf_sweep draw_sweep(void) {
-    return sweep(1 + draw(6), 1 + draw(4), 1 + draw(2) * draw(4), 1 + draw(2) * draw(3),
-                 draw(2) * draw(5), draw(2) * draw(5));
+static sheaf_window_axis draw_axis(void) {
+    return window_axis(1 + draw(6), 1 + draw(4), 1 + draw(2) * draw(4), 1 + draw(2) * draw(3),
+                       draw(2) * draw(5), draw(2) * draw(5));
 }
 
 bool convolutions_agree(const sheaf_kernels *kernels) {
@@ -106,14 +106,14 @@ bool convolutions_agree(const sheaf_kernels *kernels) {
                                        {2, 4, 13, 1, 17}, {19, 18, 3, 40, 1}};
     for (size_t i = 0; i < 120; i++)
         if (!convolution_agrees(kernels,
-                                (sheaf_windows){SHEAF_FLOAT32, 1 + draw(3), draw_sweep(),
-                                                draw_sweep(), depths[draw(SHEAF_COUNT(depths))],
+                                (sheaf_windows){SHEAF_FLOAT32, 1 + draw(3), draw_axis(),
+                                                draw_axis(), depths[draw(SHEAF_COUNT(depths))],
                                                 i % 3 ? 1 + draw(9) : 1 + i / 3}))
             return false;
     for (size_t i = 0; i < SHEAF_COUNT(shapes); i++) {
         size_t taps = shapes[i][2];
-        sheaf_sweep down = sweep(shapes[i][0], taps, 1, 1, taps / 2, taps / 2);
-        sheaf_sweep across = sweep(shapes[i][1], taps, 1, 1, taps / 2, taps / 2);
+        sheaf_window_axis down = window_axis(shapes[i][0], taps, 1, 1, taps / 2, taps / 2);
+        sheaf_window_axis across = window_axis(shapes[i][1], taps, 1, 1, taps / 2, taps / 2);
         if (!convolution_agrees(kernels, (sheaf_windows){SHEAF_FLOAT32, 2, down, across,
                                                          shapes[i][3], shapes[i][4]}))
             return false;
@@ -121,13 +121,13 @@ bool convolutions_agree(const sheaf_kernels *kernels) {
     return true;
 }
 
-static sheaf_sweep draw_cell_sweep(size_t taps) {
-    return sweep(taps + 3 + draw(4), taps, 1, 1, draw(2) * draw(taps), draw(2) * draw(taps));
+static sheaf_window_axis draw_cell_axis(size_t taps) {
+    return window_axis(taps + 3 + draw(4), taps, 1, 1, draw(2) * draw(taps), draw(2) * draw(taps));
 }
 
 /* The right half of an image is blank, and the rest has fractions, which round. */
 static bool cells_round_well(const sheaf_kernels *kernels, size_t taps) {
-    sheaf_sweep axis = sweep(15, taps, 1, 1, taps / 2, taps / 2);
+    sheaf_window_axis axis = window_axis(15, taps, 1, 1, taps / 2, taps / 2);
     sheaf_windows shape = {SHEAF_FLOAT32, 1, axis, axis, 32, 16};
     sheaf_convolution_operands operands = draw_operands(&shape, FRACTIONS);
     operands.bias = NULL;
@@ -153,16 +153,18 @@ bool winograd_agrees(const sheaf_kernels *kernels) {
     static const size_t depths[][2] = {{8, 16}, {17, 9}, {16, 32}, {33, 8}, {16, 41}, {17, 70}};
     for (size_t taps = 3; taps <= 5; taps += 2) {
         for (size_t i = 0; i < SHEAF_COUNT(depths); i++)
-            if (!convolution_agrees(
-                    kernels, (sheaf_windows){SHEAF_FLOAT32, 4, draw_cell_sweep(taps),
-                                             draw_cell_sweep(taps), depths[i][0], depths[i][1]}))
+            if (!convolution_agrees(kernels, (sheaf_windows){SHEAF_FLOAT32, 4, draw_cell_axis(taps),
+                                                             draw_cell_axis(taps), depths[i][0],
+                                                             depths[i][1]}))
                 return false;
-        sheaf_sweep overhanging = sweep(7, taps, 1, 1, 1, 2 * taps); /* does not suit the method */
-        sheaf_windows shape = {SHEAF_FLOAT32, 1, draw_cell_sweep(taps), overhanging, 8, 33};
+        sheaf_window_axis overhanging =
+            window_axis(7, taps, 1, 1, 1, 2 * taps); /* does not suit the method */
+        sheaf_windows shape = {SHEAF_FLOAT32, 1, draw_cell_axis(taps), overhanging, 8, 33};
         if (!convolution_agrees(kernels, shape) || !cells_round_well(kernels, taps))
             return false;
     }
-    sheaf_sweep axis = sweep(6, 5, 1, 1, 2, 2); /* with weights enough for a large block of cells */
+    sheaf_window_axis axis =
+        window_axis(6, 5, 1, 1, 2, 2); /* with weights enough for a large block of cells */
     return convolution_agrees(kernels, (sheaf_windows){SHEAF_FLOAT32, 6, axis, axis, 61, 61});
 }
 
@@ -180,16 +182,16 @@ static bool pooling_agrees(const sheaf_kernels *kernels, const sheaf_windows *sh
     return same_floats(kernels, unpools ? "unpooling" : "pooling", shape, found, expected, count);
 }
 
-static sheaf_sweep draw_pooling_sweep(void) {
+static sheaf_window_axis draw_pooling_axis(void) {
     size_t taps = 1 + draw(3);
-    return sweep(1 + draw(6), taps, 1 + draw(3), 1, draw(taps), draw(taps));
+    return window_axis(1 + draw(6), taps, 1 + draw(3), 1, draw(taps), draw(taps));
 }
 
 bool poolings_agree(const sheaf_kernels *kernels) {
     for (size_t i = 0; i < 320; i++) {
         size_t channels = 1 + i / 8;
-        sheaf_windows shape = {SHEAF_FLOAT32,        1 + draw(2), draw_pooling_sweep(),
-                               draw_pooling_sweep(), channels,    channels};
+        sheaf_windows shape = {SHEAF_FLOAT32,       1 + draw(2), draw_pooling_axis(),
+                               draw_pooling_axis(), channels,    channels};
         if (!pooling_agrees(kernels, &shape, i % SHEAF_POOLING_COUNT))
             return false;
     }

@@ -20,18 +20,18 @@ enum {
     SCRATCH
 };
 
-static sheaf_sweep draw_sweep(size_t taps) {
+static sheaf_window_axis draw_axis(size_t taps) {
     size_t before = draw(2) * draw(taps), after = draw(2) * draw(taps);
     if (!draw(8)) { /* leaves some windows wholly in the padding */
         before = 2 * (taps - 1);
         after = 0;
     }
     size_t size = taps + 1 + draw(draw(8) ? 6 : 24);
-    return (sheaf_sweep){size, size + before + after - taps + 1, taps, 1, 1, before};
+    return (sheaf_window_axis){size, size + before + after - taps + 1, taps, 1, 1, before};
 }
 
-static sheaf_sweep halved(const sheaf_sweep *axis) {
-    return (sheaf_sweep){axis->windows, axis->windows / 2, 2, 2, 1, 0};
+static sheaf_window_axis halved(const sheaf_window_axis *axis) {
+    return (sheaf_window_axis){axis->windows, axis->windows / 2, 2, 2, 1, 0};
 }
 
 static void convolve_plainly(const sheaf_windows *shape, sheaf_convolution_tensor result,
@@ -105,19 +105,18 @@ static bool shape_agrees(const sheaf_kernels *kernels, const sheaf_windows *shap
 bool pooled_convolutions_agree(const sheaf_kernels *kernels) {
     for (size_t i = 0; i < 150; i++) {
         size_t taps = 1 + draw(7), channels = 1 + draw(draw(3) ? 4 : 48 / taps);
-        sheaf_windows shape = {SHEAF_FLOAT32,    1 + draw(5), draw_sweep(1 + draw(7)),
-                               draw_sweep(taps), channels,    i % 4 ? 1 + draw(9) : 1 + i / 4};
+        sheaf_windows shape = {SHEAF_FLOAT32,   1 + draw(5), draw_axis(1 + draw(7)),
+                               draw_axis(taps), channels,    i % 4 ? 1 + draw(9) : 1 + i / 4};
         if (!shape_agrees(kernels, &shape))
             return false;
     }
-    /* Taps, channels and filters for Winograd's method, for canvases of several slices, and for
-     * filters that are too many to frame. */
+    /* Taps, channels and filters for Winograd's method, for padded images of several slices, and
+     * for filters that are too many to frame. */
     static const size_t deep[][3] = {{3, 32, 17}, {3, 41, 6},  {5, 32, 9}, {5, 20, 3}, {5, 16, 18},
                                      {3, 9, 67},  {1, 100, 5}, {7, 17, 2}, {5, 3, 70}};
     for (size_t i = 0; i < SHEAF_COUNT(deep); i++)
-        if (!shape_agrees(kernels,
-                          &(sheaf_windows){SHEAF_FLOAT32, 5, draw_sweep(deep[i][0]),
-                                           draw_sweep(deep[i][0]), deep[i][1], deep[i][2]}))
+        if (!shape_agrees(kernels, &(sheaf_windows){SHEAF_FLOAT32, 5, draw_axis(deep[i][0]),
+                                                    draw_axis(deep[i][0]), deep[i][1], deep[i][2]}))
             return false;
     return true;
 }

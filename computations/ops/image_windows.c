@@ -1,4 +1,6 @@
-#include "computations/ops/sweep.h"
+/* Checks the strides, padding and dilations of a convolution or a pooling, and counts its windows.
+ */
+#include "computations/ops/image_windows.h"
 
 sheaf_status sheaf_check_images(const sheaf_operand *images) {
     return images->rank == IMAGE_RANK
@@ -21,12 +23,12 @@ sheaf_status sheaf_check_option(const sheaf_operand *list, const char *name, int
     return SHEAF_OK;
 }
 
-static wide_integer dilation_of(const sheaf_sweep_options *options, size_t axis) {
+static wide_integer dilation_of(const sheaf_window_options *options, size_t axis) {
     return options->dilations ? integer_at(options->dilations, axis) : 1;
 }
 
 /* Zero or less if not even one fits. Axis 0 is the height. */
-static wide_integer windows_along(const sheaf_sweep_options *options, size_t axis, int64_t size) {
+static wide_integer windows_along(const sheaf_window_options *options, size_t axis, int64_t size) {
     wide_integer span = (options->taps[axis] - 1) * dilation_of(options, axis) + 1;
     wide_integer padding =
         integer_at(options->padding, 2 * axis) + integer_at(options->padding, 2 * axis + 1);
@@ -34,7 +36,7 @@ static wide_integer windows_along(const sheaf_sweep_options *options, size_t axi
     return (size + padding - span + stride) / stride;
 }
 
-sheaf_status sheaf_count_windows(const sheaf_sweep_options *options, sheaf_operand *images) {
+sheaf_status sheaf_count_windows(const sheaf_window_options *options, sheaf_operand *images) {
     SHEAF_TRY(sheaf_check_option(options->strides, "strides", 2, 1));
     SHEAF_TRY(sheaf_check_option(options->padding, "padding", 4, 0));
     if (options->dilations)
@@ -55,21 +57,22 @@ sheaf_status sheaf_count_windows(const sheaf_sweep_options *options, sheaf_opera
     return SHEAF_OK;
 }
 
-static sheaf_sweep sweep_along(const sheaf_sweep_options *options, size_t axis, int64_t size) {
-    return (sheaf_sweep){.size = (size_t)size,
-                         .windows = (size_t)windows_along(options, axis, size),
-                         .taps = (size_t)options->taps[axis],
-                         .stride = (size_t)integer_at(options->strides, axis),
-                         .dilation = (size_t)dilation_of(options, axis),
-                         .padding = (size_t)integer_at(options->padding, 2 * axis)};
+static sheaf_window_axis window_axis_of(const sheaf_window_options *options, size_t axis,
+                                        int64_t size) {
+    return (sheaf_window_axis){.size = (size_t)size,
+                               .windows = (size_t)windows_along(options, axis, size),
+                               .taps = (size_t)options->taps[axis],
+                               .stride = (size_t)integer_at(options->strides, axis),
+                               .dilation = (size_t)dilation_of(options, axis),
+                               .padding = (size_t)integer_at(options->padding, 2 * axis)};
 }
 
-sheaf_windows sheaf_windows_of(const sheaf_sweep_options *options, const sheaf_operand *images,
+sheaf_windows sheaf_windows_of(const sheaf_window_options *options, const sheaf_operand *images,
                                int64_t filters) {
     return (sheaf_windows){.dtype = images->dtype,
                            .images = (size_t)images->sizes[IMAGE],
-                           .down = sweep_along(options, 0, images->sizes[HEIGHT]),
-                           .across = sweep_along(options, 1, images->sizes[WIDTH]),
+                           .down = window_axis_of(options, 0, images->sizes[HEIGHT]),
+                           .across = window_axis_of(options, 1, images->sizes[WIDTH]),
                            .channels = (size_t)images->sizes[CHANNEL],
                            .filters = (size_t)filters};
 }

@@ -1,6 +1,6 @@
-/* Windows that sweep over images: what convolution and pooling share. */
-#ifndef SHEAF_COMPUTATIONS_OPS_SWEEP_H
-#define SHEAF_COMPUTATIONS_OPS_SWEEP_H
+/* Windows that slide over images: what convolution and pooling share. */
+#ifndef SHEAF_COMPUTATIONS_OPS_IMAGE_WINDOWS_H
+#define SHEAF_COMPUTATIONS_OPS_IMAGE_WINDOWS_H
 
 #include "computations/ops/ops.h"
 #include "kernels/images.h"
@@ -13,10 +13,10 @@ enum image_axis {
     IMAGE_RANK
 };
 
-typedef struct sheaf_sweep_options {
+typedef struct sheaf_window_options {
     int64_t taps[2];                                    /* may be SHEAF_ANY_SIZE */
     const sheaf_operand *strides, *padding, *dilations; /* the last may be NULL */
-} sheaf_sweep_options;
+} sheaf_window_options;
 
 SHEAF_MUST_USE sheaf_status sheaf_check_images(const sheaf_operand *images);
 
@@ -25,11 +25,11 @@ SHEAF_MUST_USE sheaf_status sheaf_check_option(const sheaf_operand *list, const 
                                                int64_t count, int64_t least);
 
 /* Checks the options, and turns the height and the width of `images` into counts of windows. */
-SHEAF_MUST_USE sheaf_status sheaf_count_windows(const sheaf_sweep_options *options,
+SHEAF_MUST_USE sheaf_status sheaf_count_windows(const sheaf_window_options *options,
                                                 sheaf_operand *images);
 
 /* Once all is checked and every size is known. */
-sheaf_windows sheaf_windows_of(const sheaf_sweep_options *options, const sheaf_operand *images,
+sheaf_windows sheaf_windows_of(const sheaf_window_options *options, const sheaf_operand *images,
                                int64_t filters);
 
 #endif

@@ -1,5 +1,5 @@
-/* Reverse-mode differentiation: one sweep backwards over the nodes of the open function. */
-#include "computations/gradient/sweep.h"
+/* Reverse-mode differentiation: one backward pass over the nodes of the open function. */
+#include "computations/gradient/backward.h"
 
 #include "computations/ops/ops.h"
 #include "computations/shorthand.h"
@@ -9,37 +9,37 @@ static bool is_float_tensor(const sheaf_type *type) {
            sheaf_dtype_in(type->tensor.dtype, SHEAF_FLOATS | SHEAF_HALVES);
 }
 
-dependence sheaf_dependence_of(const sweep *self, const sheaf_node *node) {
+dependence sheaf_dependence_of(const backward_pass *self, const sheaf_node *node) {
     for (; node->form == SHEAF_FORM_CAPTURE; node = node->outer, self = self->outer)
         if (!self->outer)
-            return INERT;
+            return INDEPENDENT;
     return self->records.items[node->position].dependence;
 }
 
-static bool flows_into(const sweep *self, const sheaf_node *node, size_t index) {
+static bool flows_into(const backward_pass *self, const sheaf_node *node, size_t index) {
     if (node->form == SHEAF_FORM_OP &&
         !(node->detail.op->gradient && sheaf_op_reads(node->detail.op, index)))
         return false;
-    return sheaf_dependence_of(self, node->operands[index]) != INERT;
+    return sheaf_dependence_of(self, node->operands[index]) != INDEPENDENT;
 }
 
-static dependence classify(const sweep *self, const sheaf_node *node) {
+static dependence classify(const backward_pass *self, const sheaf_node *node) {
     if (node->form == SHEAF_FORM_CAPTURE)
         return sheaf_dependence_of(self, node);
     if (node == self->parameter ||
         (node->form == SHEAF_FORM_SELECTION &&
          sheaf_dependence_of(self, node->operands[0]) == PART_OF_PARAMETER))
         return node->type->kind == SHEAF_STRUCT || is_float_tensor(node->type) ? PART_OF_PARAMETER
-                                                                               : INERT;
+                                                                               : INDEPENDENT;
     if (node->type->kind == SHEAF_TENSOR && !is_float_tensor(node->type))
-        return INERT;
+        return INDEPENDENT;
     for (size_t i = 0; i < node->operand_count; i++)
         if (flows_into(self, node, i))
             return DERIVED;
-    return INERT;
+    return INDEPENDENT;
 }
 
-bool sheaf_sweep_catch_up(sweep *self) {
+bool sheaf_backward_add_records(backward_pass *self) {
     if (sheaf_builder_status(self->builder))
         return false;
     size_t count;
@@ -52,13 +52,13 @@ bool sheaf_sweep_catch_up(sweep *self) {
     return true;
 }
 
-record *sheaf_record_of(const sweep *self, const sheaf_node *node) {
+record *sheaf_record_of(const backward_pass *self, const sheaf_node *node) {
     return &self->records.items[node->position];
 }
 
-sheaf_node **sheaf_sweep_leaves(sweep *self, sheaf_node *node) {
+sheaf_node **sheaf_backward_leaves(backward_pass *self, sheaf_node *node) {
     sheaf_node **leaves = sheaf_build_leaves(self->builder, node);
-    return sheaf_sweep_catch_up(self) ? leaves : NULL;
+    return sheaf_backward_add_records(self) ? leaves : NULL;
 }
 
 /* The 16-bit floats have no arithmetic of their own. */
@@ -73,9 +73,10 @@ sheaf_node *sheaf_gradient_plus(sheaf_builder *builder, sheaf_node *total, sheaf
     return sheaf_build_cast(builder, SHEAF_APPLY(builder, "add", total, term), dtype);
 }
 
-void sheaf_sweep_accumulate(sweep *self, const sheaf_node *tensor, sheaf_node *gradient) {
+void sheaf_backward_accumulate(backward_pass *self, const sheaf_node *tensor,
+                               sheaf_node *gradient) {
     record *target = sheaf_record_of(self, tensor);
-    if (!gradient || target->dependence == INERT)
+    if (!gradient || target->dependence == INDEPENDENT)
         return;
     target->gradient = sheaf_gradient_plus(self->builder, target->gradient, gradient);
     for (; !target->reached; target = sheaf_record_of(self, target->node->operands[0])) {
@@ -118,40 +119,41 @@ static sheaf_node *unbroadcast(const sheaf_backward *step, sheaf_node *gradient)
     return gradient;
 }
 
-static void through_op(sweep *self, sheaf_node *node, sheaf_node *gradient) {
+static void through_op(backward_pass *self, sheaf_node *node, sheaf_node *gradient) {
     sheaf_backward step = {self->builder, node, node->operands, .gradient = gradient};
     for (; step.index < node->operand_count; step.index++) {
         if (!flows_into(self, node, step.index))
             continue;
-        sheaf_node *share = node->detail.op->gradient(&step);
-        if (share && node->detail.op->kind == SHEAF_OP_ELEMENTWISE)
-            share = unbroadcast(&step, share);
-        sheaf_sweep_accumulate(self, node->operands[step.index], share);
+        sheaf_node *contribution = node->detail.op->gradient(&step);
+        if (contribution && node->detail.op->kind == SHEAF_OP_ELEMENTWISE)
+            contribution = unbroadcast(&step, contribution);
+        sheaf_backward_accumulate(self, node->operands[step.index], contribution);
     }
 }
 
-void sheaf_sweep_refuse(const sweep *self, const char *obstacle) {
+void sheaf_backward_refuse(const backward_pass *self, const char *obstacle) {
     sheaf_builder_fail(
         self->builder,
         sheaf_fail(SHEAF_INVALID, "grad: cannot differentiate through %s", obstacle));
 }
 
-static void through_intrinsic(sweep *self, sheaf_node *node) {
-    static void (*const rules[SHEAF_INTRINSIC_COUNT])(sweep *, sheaf_node *) = {
-        [SHEAF_COND] = sheaf_sweep_cond,
-        [SHEAF_ITERATE] = sheaf_sweep_iterate,
-        [SHEAF_SEQUENCE_REDUCE] = sheaf_sweep_reduce,
-        [SHEAF_SEQUENCE_SUM] = sheaf_sweep_sum,
+static void through_intrinsic(backward_pass *self, sheaf_node *node) {
+    static void (*const rules[SHEAF_INTRINSIC_COUNT])(backward_pass *, sheaf_node *) = {
+        [SHEAF_COND] = sheaf_backward_cond,
+        [SHEAF_ITERATE] = sheaf_backward_iterate,
+        [SHEAF_SEQUENCE_REDUCE] = sheaf_backward_reduce,
+        [SHEAF_SEQUENCE_SUM] = sheaf_backward_sum,
     };
     const sheaf_intrinsic *intrinsic = node->detail.intrinsic;
     if (rules[intrinsic->id])
         rules[intrinsic->id](self, node);
     else
-        sheaf_sweep_refuse(self, intrinsic->name);
+        sheaf_backward_refuse(self, intrinsic->name);
 }
 
-/* Whatever a selection is taken from reads its gradient there, so selections pass nothing on. */
-void sheaf_sweep_back(sweep *self) {
+/* Selections pass nothing on: the struct that one is taken from reads the gradients of its leaves.
+ */
+void sheaf_backward_run(backward_pass *self) {
     for (size_t i = self->records.count; i-- > 0 && !sheaf_builder_status(self->builder);) {
         record current = self->records.items[i];
         sheaf_node *node = current.node;
@@ -160,10 +162,10 @@ void sheaf_sweep_back(sweep *self) {
         if (node->form == SHEAF_FORM_OP)
             through_op(self, node, current.gradient);
         else if (node->form == SHEAF_FORM_WIDENING)
-            sheaf_sweep_accumulate(self, node->operands[0], current.gradient);
+            sheaf_backward_accumulate(self, node->operands[0], current.gradient);
         else if (node->form == SHEAF_FORM_CALL)
-            sheaf_sweep_refuse(self,
-                               "the call of a function that is unknown until the program runs");
+            sheaf_backward_refuse(self,
+                                  "the call of a function that is unknown until the program runs");
         else if (node->form == SHEAF_FORM_INTRINSIC)
             through_intrinsic(self, node);
     }
@@ -191,7 +193,7 @@ static sheaf_node *unreadable(sheaf_builder *builder, sheaf_node *sequence) {
     return SHEAF_APPLY(builder, "sequence_filter", test, sequence);
 }
 
-static sheaf_node *gradient_of_leaf(const sweep *self, sheaf_node *leaf) {
+static sheaf_node *gradient_of_leaf(const backward_pass *self, sheaf_node *leaf) {
     if (leaf->type->kind == SHEAF_SEQUENCE && holds_floats(leaf->type))
         return unreadable(self->builder, leaf);
     return sheaf_gradient_conformed(self->builder, sheaf_record_of(self, leaf)->gradient, leaf);
@@ -199,12 +201,12 @@ static sheaf_node *gradient_of_leaf(const sweep *self, sheaf_node *leaf) {
 
 sheaf_node *sheaf_build_gradient(sheaf_builder *builder, sheaf_node *result,
                                  sheaf_node *parameter) {
-    sweep self = {builder, .parameter = parameter};
-    sheaf_node **leaves = sheaf_sweep_leaves(&self, parameter);
+    backward_pass self = {builder, .parameter = parameter};
+    sheaf_node **leaves = sheaf_backward_leaves(&self, parameter);
     if (leaves) {
-        sheaf_sweep_accumulate(&self, result,
-                               sheaf_build_scalar(builder, result->type->tensor.dtype, 1));
-        sheaf_sweep_back(&self);
+        sheaf_backward_accumulate(&self, result,
+                                  sheaf_build_scalar(builder, result->type->tensor.dtype, 1));
+        sheaf_backward_run(&self);
         for (size_t i = 0; i < parameter->type->leaf_count; i++)
             leaves[i] = gradient_of_leaf(&self, leaves[i]);
     }

@@ -1,4 +1,5 @@
-#include "compiler/walk.h"
+/* Copies a range of a tensor's elements as if it had been broadcast to a larger shape. */
+#include "compiler/broadcast.h"
 
 #include <string.h>
 
@@ -11,23 +12,24 @@ static size_t count_of(const sheaf_operand *tensor) {
     return count;
 }
 
-sheaf_walk sheaf_walk_of(const sheaf_operand *source, const sheaf_operand *shape) {
-    sheaf_walk walk = {.element_size = sheaf_dtypes[source->dtype].size};
-    size_t stride = walk.element_size, count = count_of(shape);
+sheaf_broadcaster sheaf_broadcaster_of(const sheaf_operand *source, const sheaf_operand *shape) {
+    sheaf_broadcaster broadcaster = {.element_size = sheaf_dtypes[source->dtype].size};
+    size_t stride = broadcaster.element_size, count = count_of(shape);
     if (count_of(source) == count)
-        return (sheaf_walk){stride, 1, {{count, stride}}};
+        return (sheaf_broadcaster){stride, 1, {{count, stride}}};
     for (size_t i = 1; i <= shape->rank; i++) {
         size_t size = (size_t)shape->sizes[shape->rank - i];
         if (size == 1)
             continue;
         bool moves = i <= source->rank && source->sizes[source->rank - i] != 1;
-        if (walk.rank && moves == (walk.axes[walk.rank - 1].stride != 0))
-            walk.axes[walk.rank - 1].size *= size;
+        if (broadcaster.rank && moves == (broadcaster.axes[broadcaster.rank - 1].stride != 0))
+            broadcaster.axes[broadcaster.rank - 1].size *= size;
         else
-            walk.axes[walk.rank++] = (struct sheaf_walk_axis){size, moves ? stride : 0};
+            broadcaster.axes[broadcaster.rank++] =
+                (struct sheaf_broadcaster_axis){size, moves ? stride : 0};
         stride *= moves ? size : 1;
     }
-    return walk;
+    return broadcaster;
 }
 
 /* Continues the first `filled` bytes periodically, doubling them with each copy. */
@@ -60,9 +62,9 @@ static void fill(char *out, const char *element, size_t size, size_t total) {
 }
 
 /* Moves to the start of the next run of the innermost axis, and returns its offset. */
-static size_t next_run(const sheaf_walk *walk, size_t *position, size_t offset) {
-    for (size_t i = 1; i < walk->rank; i++) {
-        const struct sheaf_walk_axis *axis = &walk->axes[i];
+static size_t next_run(const sheaf_broadcaster *broadcaster, size_t *position, size_t offset) {
+    for (size_t i = 1; i < broadcaster->rank; i++) {
+        const struct sheaf_broadcaster_axis *axis = &broadcaster->axes[i];
         if (++position[i] < axis->size)
             return offset + axis->stride;
         offset -= (axis->size - 1) * axis->stride;
@@ -71,34 +73,34 @@ static size_t next_run(const sheaf_walk *walk, size_t *position, size_t offset) 
     return offset;
 }
 
-static void copy_runs(const sheaf_walk *walk, size_t first, size_t count, char *out,
+static void copy_runs(const sheaf_broadcaster *broadcaster, size_t first, size_t count, char *out,
                       const char *source) {
-    size_t position[SHEAF_MAX_RANK], offset = 0, size = walk->element_size;
-    size_t run = walk->axes[0].size, skipped = first % run;
+    size_t position[SHEAF_MAX_RANK], offset = 0, size = broadcaster->element_size;
+    size_t run = broadcaster->axes[0].size, skipped = first % run;
     first /= run;
-    for (size_t i = 1; i < walk->rank; i++) {
-        position[i] = first % walk->axes[i].size;
-        first /= walk->axes[i].size;
-        offset += position[i] * walk->axes[i].stride;
+    for (size_t i = 1; i < broadcaster->rank; i++) {
+        position[i] = first % broadcaster->axes[i].size;
+        first /= broadcaster->axes[i].size;
+        offset += position[i] * broadcaster->axes[i].stride;
     }
     for (; count; skipped = 0) {
         size_t length = least(run - skipped, count);
-        if (walk->axes[0].stride)
+        if (broadcaster->axes[0].stride)
             memcpy(out, source + offset + skipped * size, length * size);
         else
             fill(out, source + offset, size, length * size);
         out += length * size;
         count -= length;
-        offset = next_run(walk, position, offset);
+        offset = next_run(broadcaster, position, offset);
     }
 }
 
-void sheaf_walk_copy(const sheaf_walk *walk, size_t first, size_t count, char *out,
-                     const char *source) {
+void sheaf_broadcaster_copy(const sheaf_broadcaster *broadcaster, size_t first, size_t count,
+                            char *out, const char *source) {
     if (!count)
         return;
-    bool is_row = walk->rank == 2 && walk->axes[0].stride;
-    size_t period = is_row ? least(walk->axes[0].size, count) : count;
-    copy_runs(walk, first, period, out, source);
-    repeat(out, period * walk->element_size, count * walk->element_size);
+    bool is_row = broadcaster->rank == 2 && broadcaster->axes[0].stride;
+    size_t period = is_row ? least(broadcaster->axes[0].size, count) : count;
+    copy_runs(broadcaster, first, period, out, source);
+    repeat(out, period * broadcaster->element_size, count * broadcaster->element_size);
 }

@@ -1,28 +1,28 @@
-/* An image with its padding written out, as the pooled convolutions see it. A canvas may hold only
- * a slice of the channels, so that it stays in the first-level cache. */
-#ifndef SHEAF_KERNELS_SIMD_CANVAS_H
-#define SHEAF_KERNELS_SIMD_CANVAS_H
+/* An image with its padding written out, as the pooled convolutions see it. It may hold only a
+ * slice of the channels, so that it stays in the first-level cache. */
+#ifndef SHEAF_KERNELS_SIMD_PADDED_IMAGE_H
+#define SHEAF_KERNELS_SIMD_PADDED_IMAGE_H
 
 #include "kernels/simd/carve.h"
 #include "kernels/simd/cells.h"
 
-typedef struct canvas {
+typedef struct padded_image {
     const sheaf_windows *shape;
     size_t pixel, line, size; /* in floats; `pixel` is the channels of a slice */
     size_t slices, cells;
     uint32_t members[CELL_WINDOWS]; /* the offsets of a cell's windows from its first */
     uint32_t *corners;              /* the offset of each cell's first window */
-} canvas;
+} padded_image;
 
-static canvas carve_canvas(const sheaf_windows *shape, size_t pixel, carver *from) {
+static padded_image carve_padded_image(const sheaf_windows *shape, size_t pixel, carver *from) {
     size_t line = (shape->across.windows + shape->across.taps - 1) * pixel;
-    canvas made = {shape,
-                   pixel,
-                   line,
-                   .size = (shape->down.windows + shape->down.taps - 1) * line,
-                   .slices = divide_up(shape->channels, pixel),
-                   .cells = cell_count(shape),
-                   .members = {0, (uint32_t)pixel, (uint32_t)line, (uint32_t)(line + pixel)}};
+    padded_image made = {shape,
+                         pixel,
+                         line,
+                         .size = (shape->down.windows + shape->down.taps - 1) * line,
+                         .slices = divide_up(shape->channels, pixel),
+                         .cells = cell_count(shape),
+                         .members = {0, (uint32_t)pixel, (uint32_t)line, (uint32_t)(line + pixel)}};
     uint32_t *corner = made.corners = carve(from, made.cells, sizeof(uint32_t));
     for (size_t row = 0; corner && row < shape->down.windows / 2; row++)
         for (size_t column = 0; column < shape->across.windows / 2; column++)
@@ -31,7 +31,7 @@ static canvas carve_canvas(const sheaf_windows *shape, size_t pixel, carver *fro
 }
 
 /* The last slice may be short. */
-INLINE size_t slice_channels(const canvas *on, size_t slice) {
+INLINE size_t slice_channels(const padded_image *on, size_t slice) {
     return least(on->pixel, on->shape->channels - slice * on->pixel);
 }
 
@@ -46,8 +46,9 @@ INLINE void copy_floats(float *to, const float *from, size_t count) {
     store(to + count - LANES, load(from + count - LANES));
 }
 
-/* Copies a slice of an image onto a canvas, whose padding it leaves alone, or else back. */
-INLINE void copy_image(const canvas *on, size_t slice, bool onto, float *padded, float *image) {
+/* Copies a slice of an image onto a padded image, whose padding it leaves alone, or else back. */
+INLINE void copy_image(const padded_image *on, size_t slice, bool onto, float *padded,
+                       float *image) {
     const sheaf_windows *shape = on->shape;
     size_t pixel = on->pixel, channels = shape->channels, columns = shape->across.size;
     size_t runs = pixel == channels ? 1 : columns;
