@@ -42,7 +42,7 @@ static const sheaf_column_profile *guess(const sheaf_profile *profile, const cha
     return NULL;
 }
 
-/* Suggests a name that is a slip of the hand away, and otherwise lists them. */
+/* Suggests a name that is a likely typo, and otherwise lists them. */
 static sheaf_status refuse_column(const sheaf_draft *draft, const char *name,
                                   sheaf_string_table *names) {
     sheaf_suggestion suggestion = {.word = name};
@@ -199,7 +199,7 @@ static sheaf_status check_spellings(const sheaf_draft *draft, const sheaf_column
     return client ? note_near_duplicates(draft, client) : SHEAF_OK;
 }
 
-/* Returns whether any of them has gaps. */
+/* Returns whether any of them has missing values. */
 static bool choose_features(sheaf_draft *draft, const sheaf_column_profile *client) {
     json_t *features = json_array(), *categorical = json_array();
     bool any_gaps = false;

@@ -134,7 +134,7 @@ static sheaf_status start_source(sheaf_draft *draft) {
     return SHEAF_OK;
 }
 
-/* The source is read from a copy, for the look adds to the original. */
+/* The source is read from a copy, because drafting adds keys to the original. */
 static sheaf_status read_source(sheaf_draft *draft) {
     json_t *copy = json_deep_copy(draft->train);
     sheaf_source source = {0};

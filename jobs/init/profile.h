@@ -20,7 +20,7 @@ typedef struct sheaf_column_profile {
     sheaf_string_table *wholes; /* the numbers, until one has a fraction */
 } sheaf_column_profile;
 
-/* The cells that are neither numbers nor gaps. */
+/* The cells that are neither numbers nor missing. */
 static inline size_t sheaf_column_words(const sheaf_column_profile *column) {
     return column->dates + column->amounts + column->texts;
 }

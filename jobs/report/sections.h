@@ -5,7 +5,7 @@
 #include "datasets/clients.h"
 #include "jobs/report/history.h"
 
-/* The key under which a last look at the clients is added to a history. */
+/* The key under which the final model's results on sampled clients are added to a history. */
 #define SHEAF_SURVEY_KEY "final model"
 
 /* `population` may be NULL. */

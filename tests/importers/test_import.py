@@ -4,16 +4,14 @@ import json
 import math
 import random
 import re
-import sys
 import unittest
 from pathlib import Path
 
 from messages import (DTYPES, bound_graph, field, struct_binding, struct_type, tensor_binding,
                       tensor_type)
+from support import ROOT, CommandTest
 
 FOLDER = Path(__file__).resolve().parent
-sys.path.append(str(FOLDER.parent / "cli"))
-from support import ROOT, CommandTest  # noqa: E402
 
 TFF_CASES = [json.loads(line) for line in (FOLDER / "tff" / "cases.jsonl").read_text().splitlines()]
 ROWS = "".join(path.read_text() for path in (ROOT / "importers/tensorflow/ops").glob("*.c"))

@@ -3,13 +3,12 @@ written again: what is new gets a file of its own."""
 
 import json
 import math
-import sys
 from pathlib import Path
+
+from support import CommandTest
 
 FOLDER = Path(__file__).resolve().parent
 FIRST = FOLDER / "samples/version_1"
-sys.path.append(str(FOLDER.parent / "cli"))
-from support import CommandTest  # noqa: E402
 
 
 def alike(found, wanted):
