@@ -108,7 +108,7 @@ static bool takes(const builtin *found, size_t count) {
 sheaf_node *sheaf_build_apply_with(sheaf_builder *builder, const sheaf_library *library,
                                    const char *name, size_t count, sheaf_node *const *operands) {
     builtin found;
-    if (!sheaf_builder_admits(builder, count, operands))
+    if (!sheaf_builder_validate(builder, count, operands))
         return NULL;
     if (!find_builtin(library, name, &found))
         return refuse_name(builder, library, name);

@@ -96,7 +96,7 @@ sheaf_type *sheaf_node_type(const sheaf_node *node) {
     return node ? node->type : NULL;
 }
 
-bool sheaf_builder_admits(sheaf_builder *builder, size_t count, sheaf_node *const *nodes) {
+bool sheaf_builder_validate(sheaf_builder *builder, size_t count, sheaf_node *const *nodes) {
     for (size_t i = 0; i < count && !builder->status; i++) {
         if (!nodes[i])
             SHEAF_REFUSE(builder, "a node is missing: NULL was given in its place");
@@ -238,8 +238,8 @@ static sheaf_node *bring_into(sheaf_scope *scope, sheaf_node *node) {
                                       .outer = outer});
 }
 
-sheaf_node *sheaf_build_settled(sheaf_builder *builder, sheaf_node *node) {
-    if (!sheaf_builder_admits(builder, 1, &node) || !sheaf_builder_spend(builder, 1))
+sheaf_node *sheaf_build_materialized(sheaf_builder *builder, sheaf_node *node) {
+    if (!sheaf_builder_validate(builder, 1, &node) || !sheaf_builder_spend(builder, 1))
         return NULL;
     if (!node->bare)
         return bring_into(builder->scope, node);
@@ -250,7 +250,7 @@ sheaf_node *sheaf_build_settled(sheaf_builder *builder, sheaf_node *node) {
 sheaf_node **sheaf_builder_gather(sheaf_builder *builder, size_t count, sheaf_node *const *nodes) {
     sheaf_node **gathered = sheaf_builder_allocate(builder, count, sizeof *gathered);
     for (size_t i = 0; gathered && i < count; i++) {
-        gathered[i] = sheaf_build_settled(builder, nodes[i]);
+        gathered[i] = sheaf_build_materialized(builder, nodes[i]);
         if (!gathered[i])
             return NULL;
     }
@@ -259,7 +259,7 @@ sheaf_node **sheaf_builder_gather(sheaf_builder *builder, size_t count, sheaf_no
 
 sheaf_node *sheaf_build_named(sheaf_builder *builder, sheaf_node *node, const char *name,
                               size_t length) {
-    if (!sheaf_builder_admits(builder, 1, &node))
+    if (!sheaf_builder_validate(builder, 1, &node))
         return NULL;
     if (node->name || !length)
         return node;
@@ -281,7 +281,7 @@ sheaf_node *sheaf_build_parameter(sheaf_builder *builder, const sheaf_type *type
 sheaf_node *sheaf_build_lambda(sheaf_builder *builder, sheaf_node *result) {
     if (!builder->scope->depth)
         return SHEAF_REFUSE(builder, "there is no open function to close");
-    result = sheaf_build_settled(builder, result);
+    result = sheaf_build_materialized(builder, result);
     sheaf_node **captured;
     SHEAF_SCOPED sheaf_computation *body = NULL;
     if (!result || !sheaf_builder_check(builder, sheaf_emit(builder, result, &captured, &body)))
@@ -311,7 +311,7 @@ sheaf_status sheaf_builder_finish(sheaf_builder *builder, sheaf_node *result,
                                   sheaf_computation **out) {
     if (builder->scope->depth)
         SHEAF_REFUSE(builder, "a function is still open: close it with sheaf_build_lambda");
-    result = sheaf_build_settled(builder, result);
+    result = sheaf_build_materialized(builder, result);
     if (!result)
         return sheaf_retain(builder->status);
     if (result->form == SHEAF_FORM_LAMBDA && !result->operand_count) {

@@ -58,7 +58,7 @@ sheaf_node *sheaf_build_named(sheaf_builder *builder, sheaf_node *node, const ch
 sheaf_node *sheaf_build_number(sheaf_builder *builder, sheaf_number number);
 
 /* `node` as it is once bound to a name: its dtype is fixed, and it belongs to the open function. */
-sheaf_node *sheaf_build_settled(sheaf_builder *builder, sheaf_node *node);
+sheaf_node *sheaf_build_materialized(sheaf_builder *builder, sheaf_node *node);
 
 /* A scalar literal of this dtype. */
 sheaf_node *sheaf_build_scalar(sheaf_builder *builder, sheaf_dtype dtype, double number);

@@ -47,7 +47,7 @@ static sheaf_node *narrow(sheaf_builder *builder, sheaf_node *node, const sheaf_
 
 sheaf_node *sheaf_build_conformed(sheaf_builder *builder, sheaf_node *node,
                                   const sheaf_type *type) {
-    node = sheaf_build_settled(builder, node);
+    node = sheaf_build_materialized(builder, node);
     return node ? sheaf_build_widened(builder, narrow(builder, node, type), type) : NULL;
 }
 

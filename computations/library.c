@@ -49,7 +49,7 @@ static sheaf_node *gradient(sheaf_backward *step) {
     sheaf_op_backward request = {step->builder, row->library,   step->operands,
                                  step->node,    step->gradient, step->index};
     sheaf_node *contribution = op->gradient(op->user_data, &request);
-    if (!contribution || !sheaf_builder_admits(step->builder, 1, &contribution))
+    if (!contribution || !sheaf_builder_validate(step->builder, 1, &contribution))
         return NULL;
     const sheaf_type *wanted = step->operands[step->index]->type;
     if (!sheaf_type_accepts(wanted, contribution->type) &&
@@ -57,7 +57,7 @@ static sheaf_node *gradient(sheaf_backward *step) {
         return SHEAF_REFUSE(step->builder, "%s: the gradient of operand %zu: expected %s, found %s",
                             op->name, step->index + 1, sheaf_label(wanted).text,
                             sheaf_label(contribution->type).text);
-    return sheaf_build_settled(step->builder, contribution);
+    return sheaf_build_materialized(step->builder, contribution);
 }
 
 static uint64_t hash_name(const char *name) {

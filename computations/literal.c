@@ -53,7 +53,7 @@ sheaf_node *sheaf_build_sizes(sheaf_builder *builder, size_t count, const int64_
 }
 
 /* The dtype that a bare number shows. One that its default cannot hold may yet meet a wider
- * operand, so it is no error until it settles. */
+ * operand, so it is not an error until it is materialized. */
 static sheaf_dtype apparent_dtype(sheaf_number number) {
     if (!number.written_whole)
         return isinf(number.single) && isfinite(number.real) ? SHEAF_FLOAT64 : SHEAF_FLOAT32;

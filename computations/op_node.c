@@ -158,7 +158,7 @@ static const sheaf_type *model_struct(size_t count, sheaf_node *const *operands)
 
 static sheaf_node *apply_to_fields(sheaf_builder *builder, const sheaf_op *op, size_t count,
                                    sheaf_node *const *operands) {
-    if (!sheaf_builder_admits(builder, count, operands))
+    if (!sheaf_builder_validate(builder, count, operands))
         return NULL;
     const sheaf_type *model = model_struct(count, operands);
     if (!model)

@@ -8,7 +8,7 @@ sheaf_node *sheaf_build_copy(sheaf_builder *builder, const sheaf_instruction *in
                              sheaf_node *const *operands) {
     size_t count = instruction->operand_count;
     sheaf_detail detail = instruction->detail;
-    if (!sheaf_builder_admits(builder, count, operands))
+    if (!sheaf_builder_validate(builder, count, operands))
         return NULL;
     switch (instruction->form) {
     case SHEAF_FORM_LITERAL:
@@ -85,7 +85,7 @@ sheaf_node *sheaf_replay(sheaf_builder *builder, const sheaf_computation *body,
         if (state.nodes[i] && !state.nodes[i]->name)
             state.nodes[i]->name = body->instructions[i].name;
     }
-    sheaf_node *result = sheaf_build_settled(builder, state.nodes[body->count - 1]);
+    sheaf_node *result = sheaf_build_materialized(builder, state.nodes[body->count - 1]);
     sheaf_free(state.nodes);
     return result;
 }

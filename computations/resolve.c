@@ -93,7 +93,7 @@ static bool is_plain_lambda(const sheaf_builder *builder, const sheaf_node *func
 }
 
 static sheaf_node *resolve_function(sheaf_builder *builder, sheaf_node *function) {
-    function = sheaf_build_settled(builder, function);
+    function = sheaf_build_materialized(builder, function);
     if (!function || function->resolved)
         return function ? function->resolved : NULL;
     if (is_plain_lambda(builder, function) || !is_known(function))
@@ -186,7 +186,7 @@ static sheaf_node *enter(sheaf_builder *builder, sheaf_node *function, sheaf_nod
 /* What the call gives, in the type that `function` declares. Functions in it are left as they are.
  */
 static sheaf_node *inline_call(sheaf_builder *builder, sheaf_node *function, sheaf_node *argument) {
-    function = sheaf_build_settled(builder, function);
+    function = sheaf_build_materialized(builder, function);
     if (!function)
         return NULL;
     if (builder->inlining == SHEAF_MAX_DEPTH)
@@ -201,8 +201,8 @@ static sheaf_node *inline_call(sheaf_builder *builder, sheaf_node *function, she
 sheaf_node *sheaf_build_inlined(sheaf_builder *builder, sheaf_node *function,
                                 sheaf_node *argument) {
     if (argument)
-        argument = sheaf_build_settled(builder, argument);
-    if (!sheaf_builder_admits(builder, 1, &function) ||
+        argument = sheaf_build_materialized(builder, argument);
+    if (!sheaf_builder_validate(builder, 1, &function) ||
         !sheaf_builder_check(builder, sheaf_check_call(function->type, sheaf_node_type(argument))))
         return NULL;
     return resolve_functions(builder, inline_call(builder, function, argument));

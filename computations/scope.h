@@ -57,9 +57,9 @@ sheaf_fit sheaf_builder_fit(sheaf_builder *builder, const sheaf_type *target,
                             const sheaf_type *source);
 
 /* Whether the builder is free of errors and may use these nodes. If it may not, fails it. */
-bool sheaf_builder_admits(sheaf_builder *builder, size_t count, sheaf_node *const *nodes);
+bool sheaf_builder_validate(sheaf_builder *builder, size_t count, sheaf_node *const *nodes);
 
-/* Each of `nodes`, settled, in an array of the builder's; or NULL. */
+/* Each of `nodes`, materialized, in an array of the builder's; or NULL. */
 sheaf_node **sheaf_builder_gather(sheaf_builder *builder, size_t count, sheaf_node *const *nodes);
 
 /* The open function's node that is like `draft`, of which the form, type, detail and gathered

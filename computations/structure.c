@@ -63,7 +63,7 @@ sheaf_node *sheaf_build_struct(sheaf_builder *builder, size_t count, const char 
 
 /* The struct type whose fields can be selected from `source`; or NULL, and the builder fails. */
 static const sheaf_type *selectable_type(sheaf_builder *builder, sheaf_node *source) {
-    if (!sheaf_builder_admits(builder, 1, &source))
+    if (!sheaf_builder_validate(builder, 1, &source))
         return NULL;
     const sheaf_type *type = source->type;
     if (type->kind == SHEAF_FEDERATED)
@@ -108,7 +108,7 @@ sheaf_node *sheaf_build_item(sheaf_builder *builder, sheaf_node *source, size_t 
      * as a library, it uses only the one. */
     if (!(type->holds & SHEAF_HOLDS(SHEAF_FUNCTION)))
         builder->scope->touches_placement |= origin->touches_placement;
-    return sheaf_build_settled(builder, origin->operands[index]);
+    return sheaf_build_materialized(builder, origin->operands[index]);
 }
 
 sheaf_node *sheaf_build_field(sheaf_builder *builder, sheaf_node *source, const char *name) {
@@ -141,7 +141,7 @@ static sheaf_node *widen(sheaf_builder *builder, sheaf_node *node, const sheaf_t
 }
 
 sheaf_node *sheaf_build_widened(sheaf_builder *builder, sheaf_node *node, const sheaf_type *type) {
-    node = sheaf_build_settled(builder, node);
+    node = sheaf_build_materialized(builder, node);
     if (!node || !(sheaf_builder_fit(builder, type, node->type) ||
                    sheaf_builder_check(builder, sheaf_type_expect(type, node->type))))
         return NULL;
@@ -159,7 +159,7 @@ static void flatten(sheaf_builder *builder, sheaf_node *node, sheaf_node **leave
 }
 
 sheaf_node **sheaf_build_leaves(sheaf_builder *builder, sheaf_node *node) {
-    node = sheaf_build_settled(builder, node);
+    node = sheaf_build_materialized(builder, node);
     if (!node)
         return NULL;
     sheaf_node **leaves = sheaf_builder_allocate(builder, node->type->leaf_count, sizeof *leaves);
@@ -173,7 +173,7 @@ sheaf_node *sheaf_build_packed(sheaf_builder *builder, const sheaf_type *shape,
     if (builder->status)
         return NULL;
     if (shape->kind != SHEAF_STRUCT)
-        return sheaf_build_settled(builder, leaves[0]);
+        return sheaf_build_materialized(builder, leaves[0]);
     size_t count = shape->fields.count;
     sheaf_node **fields = sheaf_builder_allocate(builder, count, sizeof *fields);
     for (size_t i = 0; fields && i < count; i++)

@@ -90,7 +90,7 @@ static bool check_arguments(sheaf_tracer *tracer, const sheaf_node *scalar, size
 sheaf_node *sheaf_tracer_gradient(sheaf_tracer *tracer, sheaf_node *scalar, size_t count,
                                   sheaf_variable *const *variables) {
     sheaf_builder *builder = tracer->builder;
-    scalar = sheaf_build_settled(builder, scalar);
+    scalar = sheaf_build_materialized(builder, scalar);
     sheaf_node **sums = sheaf_builder_allocate(builder, count, sizeof *sums);
     const char **names = sheaf_builder_allocate(builder, count, sizeof *names);
     if (!scalar || !sums || !names || !check_arguments(tracer, scalar, count, variables))

@@ -113,7 +113,7 @@ sheaf_variable *sheaf_tracer_variable(sheaf_tracer *tracer, const char *name,
     if (name && (unsigned)trainability > SHEAF_LOCAL)
         SHEAF_REFUSE(builder, "variable \"%s\": there is no trainability %d", name,
                      (int)trainability);
-    initial = sheaf_build_settled(builder, initial);
+    initial = sheaf_build_materialized(builder, initial);
     if (!name || !initial)
         return NULL;
     sheaf_variable *known = sheaf_variable_named(tracer, name);

@@ -50,7 +50,7 @@ sheaf_node *sheaf_lower_apply(sheaf_lowering *call, const char *name, size_t cou
 sheaf_node *sheaf_lower_formula(sheaf_lowering *call, const char *text, size_t count,
                                 sheaf_node *const *operands) {
     sheaf_builder *builder = call->builder;
-    sheaf_node *argument = count == 1 ? sheaf_build_settled(builder, operands[0])
+    sheaf_node *argument = count == 1 ? sheaf_build_materialized(builder, operands[0])
                                       : sheaf_build_tuple(builder, count, operands);
     sheaf_node *parameter = sheaf_build_parameter(builder, sheaf_node_type(argument));
     sheaf_node **inputs = sheaf_builder_allocate(builder, count, sizeof *inputs);

@@ -176,7 +176,7 @@ static tf_values lower_node(const activation *self, const tf_vertex *node) {
         return (tf_values){0};
     sheaf_node *only = node->op->lower(&call.lowering);
     if (only && (call.outputs = sheaf_tf_values(builder, 1)).count)
-        call.outputs.items->node = sheaf_build_settled(builder, only);
+        call.outputs.items->node = sheaf_build_materialized(builder, only);
     narrow_outputs(&call);
     inherit_reads(&call);
     return call.outputs;

@@ -54,7 +54,7 @@ static sheaf_node *expect_scalar(sheaf_builder *builder, const char *what, sheaf
     const sheaf_type *type = node->type;
     if (type->kind == SHEAF_TENSOR && !type->tensor.rank &&
         sheaf_dtype_in(type->tensor.dtype, families))
-        return sheaf_build_settled(builder, node);
+        return sheaf_build_materialized(builder, node);
     return SHEAF_REFUSE(builder, "%s: expected %s, found %s", what, wanted, sheaf_label(type).text);
 }
 
@@ -89,7 +89,7 @@ static bool can_be_added_up(const sheaf_type *type) {
 }
 
 static sheaf_node *total_of(sheaf_builder *builder, const metric *declared, sheaf_node *examples) {
-    sheaf_node *value = sheaf_build_settled(builder, declared->value);
+    sheaf_node *value = sheaf_build_materialized(builder, declared->value);
     if (!value)
         return NULL;
     if (!can_be_added_up(value->type))
@@ -127,7 +127,7 @@ static sheaf_node *build_totals(const open_pass *self, sheaf_node *loss, sheaf_n
 /* Checks the weights that a pass has replaced, and widens them to the type of the old ones. */
 static sheaf_node *expect_like(sheaf_builder *builder, const char *part, const sheaf_node *old,
                                sheaf_node *weights) {
-    if (!sheaf_builder_admits(builder, 1, &weights))
+    if (!sheaf_builder_validate(builder, 1, &weights))
         return NULL;
     sheaf_builder_check(builder,
                         sheaf_annotate(sheaf_type_expect(old->type, weights->type), "%s", part));

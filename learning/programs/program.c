@@ -54,7 +54,7 @@ sheaf_node *sheaf_build_program(sheaf_builder *builder, const sheaf_program *pro
     sheaf_node *node = NULL;
     sheaf_status status = sheaf_parse_part(builder, &source, &node);
     if (!status)
-        return sheaf_build_let(builder, program->name, sheaf_build_settled(builder, node));
+        return sheaf_build_let(builder, program->name, sheaf_build_materialized(builder, node));
     /* The builder may hold the same error already, but without its line. */
     sheaf_release(builder->status);
     builder->status = status;

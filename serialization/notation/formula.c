@@ -19,7 +19,7 @@ sheaf_node *sheaf_build_formula(sheaf_builder *builder, const char *formula, siz
     size_t length = strcspn(formula, ":");
     char *names = sheaf_builder_allocate(builder, length + 1, 1);
     sheaf_definition *definitions = sheaf_builder_allocate(builder, count + 1, sizeof *definitions);
-    if (!sheaf_builder_admits(builder, count, operands))
+    if (!sheaf_builder_validate(builder, count, operands))
         return NULL;
     memcpy(names, formula, length);
     if (!formula[length] || !bind_names(names, count, operands, definitions))

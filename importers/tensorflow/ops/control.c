@@ -135,7 +135,7 @@ static tf_values take_axis(tf_importer *importer, const void *state, bool taken)
     }
     sheaf_lowering *call = remaining.call;
     call->in[remaining.input] =
-        sheaf_build_settled(call->builder, int64(call, (int64_t)remaining.first));
+        sheaf_build_materialized(call->builder, int64(call, (int64_t)remaining.first));
     return sheaf_tf_fields(call->builder,
                            SHEAF_TUPLE(call->builder, tf_call_of(call)->op->lower(call)));
 }
