@@ -1,4 +1,5 @@
-/* A stage of an aggregator. A kind of stage is a set of hooks, and a reader in stages.c. */
+/* A stage of an aggregator. A kind of stage is a set of hooks, and a row of the table in stages.c.
+ */
 #ifndef SHEAF_LEARNING_AGGREGATION_STAGE_H
 #define SHEAF_LEARNING_AGGREGATION_STAGE_H
 
@@ -8,11 +9,11 @@ typedef struct sheaf_aggregator_stage {
     const struct sheaf_stage_kind *kind;
     const char *name; /* of its metrics */
     sheaf_json place;
-    void *settings; /* an object of the kind's own, or NULL */
+    void *options; /* a counted object that is private to its kind, or NULL */
 } sheaf_aggregator_stage;
 
-/* What a hook works with. All its nodes are unplaced, and like any may be NULL after a failure. */
-typedef struct sheaf_stage_step {
+/* One call of a hook. All its nodes are unplaced, and like any may be NULL after a failure. */
+typedef struct sheaf_stage_call {
     sheaf_builder *builder;
     const sheaf_aggregator_stage *stage;
     const sheaf_type *update_type;
@@ -23,7 +24,7 @@ typedef struct sheaf_stage_step {
     /* The rest is not there for `choose` and `start`. */
     sheaf_node *state; /* the stage's own; hooks at the server may replace it */
     sheaf_node *round;
-    sheaf_node *seed; /* int64, for this stage and round alone, and at a client for it alone */
+    sheaf_node *seed; /* int64, distinct for each stage, round and client */
 
     /* At a client. */
     sheaf_node *id, *examples; /* int64 */
@@ -35,50 +36,54 @@ typedef struct sheaf_stage_step {
     /* At the server. */
     sheaf_node *count;   /* of the kept clients, as int64 */
     sheaf_node *metrics; /* a named struct that a hook may set */
-} sheaf_stage_step;
+} sheaf_stage_call;
 
 /* Any hook may be NULL. A stage that has `combine` or `release` is the last. */
 typedef struct sheaf_stage_kind {
-    /* For a stage whose kind shows only once updates have a type: that kind, which is then used in
-     * place of this one but for `start`; or NULL after a failure. */
-    const struct sheaf_stage_kind *(*choose)(sheaf_stage_step *step);
+    /* For a program, whose real kind is known only once updates have a type. Returns that kind,
+     * which replaces this one for every hook but `start`; or NULL after a failure. */
+    const struct sheaf_stage_kind *(*choose)(sheaf_stage_call *call);
 
     /* The state before the first round; by default <>. */
-    sheaf_node *(*start)(sheaf_stage_step *step);
+    sheaf_node *(*start)(sheaf_stage_call *call);
 
     /* What becomes of one client's update. It also sees those that are not kept. */
-    sheaf_node *(*transform)(sheaf_stage_step *step, sheaf_node *update);
+    sheaf_node *(*transform)(sheaf_stage_call *call, sheaf_node *update);
 
     /* If there is one, `transform` gives a code of any type, and this turns it back into an update
      * where updates are aggregated. Only a last stage may follow. */
-    sheaf_node *(*decode)(sheaf_stage_step *step, sheaf_node *code);
+    sheaf_node *(*decode)(sheaf_stage_call *call, sheaf_node *code);
     bool streams; /* codes are decoded and summed where they are made, and not at the server */
 
     /* At the server, in place of the weighted mean: the update for <id, examples, update>*, which
      * has each kept client in order, and at least one. */
-    sheaf_node *(*combine)(sheaf_stage_step *step, sheaf_node *clients);
+    sheaf_node *(*combine)(sheaf_stage_call *call, sheaf_node *clients);
 
     /* The same for the unweighted sum of the updates, also of none. It makes the aggregator
      * private, so that the other stages have no state, measures or metrics. */
-    sheaf_node *(*release)(sheaf_stage_step *step, sheaf_node *sum);
+    sheaf_node *(*release)(sheaf_stage_call *call, sheaf_node *sum);
 
     /* At the server, for a stage that is not the last: sets the next state and the metrics. */
-    void (*conclude)(sheaf_stage_step *step);
+    void (*conclude)(sheaf_stage_call *call);
 
     bool reads_weights;
 } sheaf_stage_kind;
 
-/* A reader sets `kind` and `settings`, and may change `name`. `place` is set. */
-typedef sheaf_status (*sheaf_stage_reader)(sheaf_aggregator_stage *stage);
+/* The stage that replaces the weighted mean, or NULL. */
+const sheaf_aggregator_stage *sheaf_last_stage(const sheaf_aggregator *aggregator);
 
+SHEAF_MUST_USE sheaf_status sheaf_check_stage_order(const sheaf_aggregator *aggregator);
+
+/* Each reads the stage at its `place`, sets `kind` and `options`, and may change `name`. */
 SHEAF_MUST_USE sheaf_status sheaf_read_clip_stage(sheaf_aggregator_stage *stage);
 SHEAF_MUST_USE sheaf_status sheaf_read_zero_stage(sheaf_aggregator_stage *stage);
 SHEAF_MUST_USE sheaf_status sheaf_read_quantize_stage(sheaf_aggregator_stage *stage);
 SHEAF_MUST_USE sheaf_status sheaf_read_dp_stage(sheaf_aggregator_stage *stage);
 SHEAF_MUST_USE sheaf_status sheaf_read_median_stage(sheaf_aggregator_stage *stage);
 SHEAF_MUST_USE sheaf_status sheaf_read_trimmed_mean_stage(sheaf_aggregator_stage *stage);
+SHEAF_MUST_USE sheaf_status sheaf_read_program_stage(sheaf_aggregator_stage *stage);
 
-/* For readers: sets `kind`, and gives `size` zeroed bytes as `settings`. NULL without memory. */
-void *sheaf_stage_settle(sheaf_aggregator_stage *stage, const sheaf_stage_kind *kind, size_t size);
+/* For readers: sets `kind`, and gives `size` zeroed bytes as `options`. NULL without memory. */
+void *sheaf_stage_init(sheaf_aggregator_stage *stage, const sheaf_stage_kind *kind, size_t size);
 
 #endif

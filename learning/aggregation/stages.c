@@ -1,11 +1,11 @@
-/* Reading an aggregator's list of stages. */
-#include "learning/aggregation/parts.h"
-#include "learning/aggregation/program.h"
+/* The table of stages, and reading an aggregator's list of them. */
+#include "learning/aggregation/stage.h"
 #include "learning/privacy/gaussian.h"
+#include "learning/programs/program.h"
 
 static const struct {
     sheaf_entry entry;
-    sheaf_stage_reader read;
+    sheaf_status (*read)(sheaf_aggregator_stage *stage);
 } readers[] = {
     {{"clip", SHEAF_WORDS("name", "norm")}, sheaf_read_clip_stage},
     {{"zero", SHEAF_WORDS("name", "norm")}, sheaf_read_zero_stage},
@@ -15,10 +15,10 @@ static const struct {
     {{"dp", SHEAF_WORDS("name", SHEAF_GAUSSIAN_KEYS)}, sheaf_read_dp_stage},
 };
 
-void *sheaf_stage_settle(sheaf_aggregator_stage *stage, const sheaf_stage_kind *kind, size_t size) {
+void *sheaf_stage_init(sheaf_aggregator_stage *stage, const sheaf_stage_kind *kind, size_t size) {
     stage->kind = kind;
-    stage->settings = sheaf_object_create(size, NULL);
-    return stage->settings;
+    stage->options = sheaf_object_create(size, NULL);
+    return stage->options;
 }
 
 static sheaf_status read_stage(sheaf_aggregator_stage *stage) {
@@ -71,7 +71,7 @@ sheaf_status sheaf_aggregator_read(sheaf_json place, sheaf_aggregator *out) {
 
 void sheaf_aggregator_clear(sheaf_aggregator *aggregator) {
     for (size_t i = 0; i < aggregator->count; i++)
-        sheaf_release(aggregator->stages[i].settings);
+        sheaf_release(aggregator->stages[i].options);
     sheaf_free(aggregator->stages);
     *aggregator = (sheaf_aggregator){0};
 }

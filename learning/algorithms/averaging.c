@@ -1,8 +1,8 @@
 #include "learning/algorithms/averaging.h"
 
-#include "learning/aggregation/screening.h"
 #include "learning/algorithms/client.h"
 #include "learning/algorithms/statistics.h"
+#include "learning/arithmetic.h"
 
 /* (weights -> <state=STATE, client_state=OWN>) */
 static sheaf_node *define_start(const sheaf_task *task) {

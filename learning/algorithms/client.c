@@ -1,7 +1,7 @@
 #include "learning/algorithms/client.h"
 
-#include "learning/aggregation/screening.h"
 #include "learning/algorithms/statistics.h"
+#include "learning/arithmetic.h"
 
 static sheaf_node *personal_part(const sheaf_task *task, sheaf_node *weights, const char *part) {
     return sheaf_build_subset(task->builder, sheaf_personal_tensors(task->config),

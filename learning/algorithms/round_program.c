@@ -4,30 +4,30 @@
 #include "learning/algorithms/client.h"
 #include "learning/algorithms/gan.h"
 #include "learning/algorithms/usual_start.h"
-#include "learning/programs/signature.h"
-#include "learning/programs/vocabulary.h"
+#include "learning/programs/prelude.h"
+#include "learning/programs/program.h"
 
 typedef struct process {
     const sheaf_task *task;
-    sheaf_user_routine next, initialize;
+    sheaf_user_function next, initialize;
     const sheaf_type *state, *own; /* unplaced; `own` is NULL if clients keep nothing */
 } process;
 
-#define BLAME(self, ...)                                                                           \
-    SHEAF_BLAME((self)->task->builder, (self)->task->config->round, __VA_ARGS__)
+#define FAIL(self, ...)                                                                            \
+    SHEAF_PROGRAM_FAIL((self)->task->builder, (self)->task->config->round, __VA_ARGS__)
 
 /* The member of a parameter that the round takes at `placement`, or NULL. */
 static const sheaf_type *placed_parameter(const process *self, const char *name,
                                           sheaf_placement placement) {
-    const sheaf_type *type = sheaf_user_routine_parameter(&self->next, name);
+    const sheaf_type *type = sheaf_user_function_parameter(&self->next, name);
     if (!type)
         return NULL;
     if (type->kind == SHEAF_FEDERATED && type->federated.placement == placement)
-        return sheaf_user_routine_check_tensors(&self->next, name, type->federated.member)
+        return sheaf_user_function_check_tensors(&self->next, name, type->federated.member)
                    ? type->federated.member
                    : NULL;
-    BLAME(self, "a round: the parameter %s: expected %s, found %s", name,
-          placement == SHEAF_AT_SERVER ? "T@SERVER" : "{T}@CLIENTS", sheaf_label(type).text);
+    FAIL(self, "a round: the parameter %s: expected %s, found %s", name,
+         placement == SHEAF_AT_SERVER ? "T@SERVER" : "{T}@CLIENTS", sheaf_label(type).text);
     return NULL;
 }
 
@@ -36,21 +36,20 @@ static void expect_field(const process *self, const char *parameter, const sheaf
                          const char *name, const sheaf_type *wanted) {
     const sheaf_type *found = sheaf_field_type(type, name);
     if (wanted && (!found || !sheaf_type_equal(found, wanted)))
-        BLAME(self, "a round: expected the parameter %s with the field %s=%s, found %s", parameter,
-              name, sheaf_label(wanted).text,
-              sheaf_label(type ? type : self->next.node->type).text);
+        FAIL(self, "a round: expected the parameter %s with the field %s=%s, found %s", parameter,
+             name, sheaf_label(wanted).text, sheaf_label(type ? type : self->next.node->type).text);
 }
 
 static bool parse(const sheaf_task *task, process *out) {
     sheaf_builder *builder = task->builder;
     const sheaf_program *program = task->config->round;
     const sheaf_type *weights = task->model->weights_type;
-    sheaf_vocabulary words = sheaf_model_vocabulary(builder, task->model, NULL, NULL);
-    sheaf_vocabulary_type(&words, "Trainable", sheaf_field_type(weights, "trainable"));
-    sheaf_vocabulary_type(&words, "Client", task->client_type);
-    sheaf_vocabulary_value(&words, "forward", task->nodes.training);
+    sheaf_prelude prelude = sheaf_model_prelude(builder, task->model, NULL, NULL);
+    sheaf_prelude_add_type(&prelude, "Trainable", sheaf_field_type(weights, "trainable"));
+    sheaf_prelude_add_type(&prelude, "Client", task->client_type);
+    sheaf_prelude_add_value(&prelude, "forward", task->nodes.training);
     sheaf_result_slot slots[] = {{"next", .required = true}, {.name = "initialize"}, {0}};
-    if (!sheaf_program_unpack(builder, program, words.definitions, slots))
+    if (!sheaf_program_unpack(builder, program, prelude.definitions, slots))
         return false;
     *out = (process){task, .next = {builder, program, "a round", slots[0].node},
                      .initialize = {builder, program, "initialize", slots[1].node}};
@@ -92,9 +91,9 @@ static sheaf_node *gathered(const process *self, const sheaf_result_slot *slot,
     if (!node || sheaf_builder_status(builder))
         return NULL;
     if (!is_all_at(node->type, placement))
-        return BLAME(self, "the result's %s: expected values at the %s, found %s", slot->name,
-                     placement == SHEAF_AT_SERVER ? "server" : "clients",
-                     sheaf_label(node->type).text);
+        return FAIL(self, "the result's %s: expected values at the %s, found %s", slot->name,
+                    placement == SHEAF_AT_SERVER ? "server" : "clients",
+                    sheaf_label(node->type).text);
     if (node->type->kind == SHEAF_STRUCT)
         node = SHEAF_APPLY(builder, "federated_zip", node);
     if (!node)
@@ -102,19 +101,19 @@ static sheaf_node *gathered(const process *self, const sheaf_result_slot *slot,
     const sheaf_type *wanted =
         sheaf_placed_type(builder, member ? member : node->type->federated.member, placement);
     if (wanted && !sheaf_type_accepts(wanted, node->type))
-        return BLAME(self, "the result's %s: expected %s, found %s", slot->name,
-                     sheaf_label(wanted).text, sheaf_label(node->type).text);
+        return FAIL(self, "the result's %s: expected %s, found %s", slot->name,
+                    sheaf_label(wanted).text, sheaf_label(node->type).text);
     return wanted ? sheaf_build_widened(builder, node, wanted) : NULL;
 }
 
 /* `taken` are the names that the host adds. */
 static void check_metrics(const process *self, const sheaf_node *placed, const char *const *taken) {
     const sheaf_type *type = placed ? placed->type->federated.member : NULL;
-    sheaf_user_routine_check_metrics(&self->next, type);
+    sheaf_user_function_check_metrics(&self->next, type);
     for (; *taken; taken++)
         if (sheaf_field_type(type, *taken))
-            BLAME(self, "a round: metrics: \"%s\" is a key that Sheaf writes; choose another",
-                  *taken);
+            FAIL(self, "a round: metrics: \"%s\" is a key that Sheaf writes; choose another",
+                 *taken);
 }
 
 static void check_line(const process *self, const sheaf_node *metrics) {
@@ -125,9 +124,9 @@ static void check_line(const process *self, const sheaf_node *metrics) {
     const sheaf_type *kept = sheaf_field_type(type, "kept"),
                      *train = sheaf_field_type(type, "train");
     if (kept && !sheaf_type_accepts_tensor(kept, SHEAF_INT64, 0, NULL))
-        BLAME(self, "a round: metrics.kept: expected int64, found %s", sheaf_label(kept).text);
+        FAIL(self, "a round: metrics.kept: expected int64, found %s", sheaf_label(kept).text);
     if (train && train->kind != SHEAF_STRUCT)
-        BLAME(self, "a round: metrics.train: expected a struct, found %s", sheaf_label(train).text);
+        FAIL(self, "a round: metrics.train: expected a struct, found %s", sheaf_label(train).text);
 }
 
 static sheaf_node *define_next(const sheaf_task *task) {
@@ -140,7 +139,7 @@ static sheaf_node *define_next(const sheaf_task *task) {
                                          {"clients", sheaf_at_clients(builder, task->client_type)},
                                          {sheaf_name_if(self.own, "client_states"),
                                           self.own ? sheaf_at_clients(builder, self.own) : NULL});
-    const sheaf_named_node offers[] = {
+    const sheaf_named_node available[] = {
         {"state", sheaf_build_field(builder, given, "state")},
         {"round", sheaf_build_field(builder, given, "round")},
         {"clients", sheaf_build_field(builder, given, "clients")},
@@ -151,11 +150,11 @@ static sheaf_node *define_next(const sheaf_task *task) {
                                  {"client_states", .required = self.own},
                                  {.name = "client_metrics"},
                                  {0}};
-    if (!sheaf_user_routine_unpack(
-            &self.next, spread(builder, sheaf_user_routine_call(&self.next, offers)), slots))
+    if (!sheaf_user_function_unpack(
+            &self.next, spread(builder, sheaf_user_function_call(&self.next, available)), slots))
         return NULL;
     if (slots[2].node && !self.own)
-        return BLAME(&self, "a round that gives client_states must also take them");
+        return FAIL(&self, "a round that gives client_states must also take them");
     sheaf_node *state = gathered(&self, &slots[0], SHEAF_AT_SERVER, self.state);
     sheaf_node *metrics = gathered(&self, &slots[1], SHEAF_AT_SERVER, NULL);
     sheaf_node *owns = gathered(&self, &slots[2], SHEAF_AT_CLIENTS, self.own);
@@ -173,11 +172,11 @@ static sheaf_node *call_initialize(const process *self, sheaf_node *weights) {
     sheaf_builder *builder = self->task->builder;
     const sheaf_type *taken = sheaf_type_parameter(self->initialize.node->type);
     if (taken && !sheaf_type_is_plain(taken))
-        return sheaf_user_routine_call(&self->initialize,
-                                       (sheaf_named_node[]){{"weights", weights}, {0}});
+        return sheaf_user_function_call(&self->initialize,
+                                        (sheaf_named_node[]){{"weights", weights}, {0}});
     sheaf_node *bare = sheaf_build_parameter(builder, self->task->model->weights_type);
     sheaf_node *start =
-        sheaf_user_routine_call(&self->initialize, (sheaf_named_node[]){{"weights", bare}, {0}});
+        sheaf_user_function_call(&self->initialize, (sheaf_named_node[]){{"weights", bare}, {0}});
     return SHEAF_MAP(builder, sheaf_build_lambda(builder, start), weights);
 }
 
@@ -192,8 +191,8 @@ static sheaf_node *define_initialize(const sheaf_task *task) {
     sheaf_node *weights = sheaf_build_field(builder, given, "weights");
     sheaf_result_slot slots[] = {{"state", .required = true}, {.name = "client_state"}, {0}};
     if (self.initialize.node)
-        sheaf_user_routine_unpack(&self.initialize,
-                                  spread(builder, call_initialize(&self, weights)), slots);
+        sheaf_user_function_unpack(&self.initialize,
+                                   spread(builder, call_initialize(&self, weights)), slots);
     if (sheaf_builder_status(builder))
         return NULL;
     sheaf_node *state = slots[0].node ? gathered(&self, &slots[0], SHEAF_AT_SERVER, self.state)

@@ -2,8 +2,8 @@
 
 #include "learning/algorithms/client.h"
 #include "learning/algorithms/local_training.h"
-#include "learning/programs/signature.h"
-#include "learning/programs/vocabulary.h"
+#include "learning/programs/prelude.h"
+#include "learning/programs/program.h"
 
 /* (examples, seed -> the batches of one epoch) */
 static sheaf_node *define_batches(const sheaf_task *task) {
@@ -40,29 +40,29 @@ static sheaf_node *define_train(sheaf_client_update work, const sheaf_type *trai
 }
 
 /* The visit needs only its weights and its round. */
-static sheaf_user_routine parse(const sheaf_client_update *work, sheaf_node **start) {
+static sheaf_user_function parse(const sheaf_client_update *work, sheaf_node **start) {
     const sheaf_task *task = work->task;
     sheaf_builder *builder = task->builder;
     const sheaf_train_config *config = task->config;
     const sheaf_type *trainable = sheaf_field_type(task->model->weights_type, "trainable");
-    sheaf_vocabulary words = sheaf_model_vocabulary(builder, task->model, trainable, work->weights);
-    sheaf_vocabulary_value(&words, "batches", define_batches(task));
-    sheaf_vocabulary_value(&words, "epochs",
-                           sheaf_build_integer(builder, (int64_t)config->client.epochs));
+    sheaf_prelude prelude = sheaf_model_prelude(builder, task->model, trainable, work->weights);
+    sheaf_prelude_add_value(&prelude, "batches", define_batches(task));
+    sheaf_prelude_add_value(&prelude, "epochs",
+                            sheaf_build_integer(builder, (int64_t)config->client.epochs));
     if (json_object_get(json_object_get(config->place.value, "client"), "optimizer"))
-        sheaf_vocabulary_value(&words, "train", define_train(*work, trainable));
+        sheaf_prelude_add_value(&prelude, "train", define_train(*work, trainable));
     sheaf_result_slot slots[] = {{"next", .required = true}, {.name = "start"}, {0}};
-    sheaf_program_unpack(builder, config->update, words.definitions, slots);
+    sheaf_program_unpack(builder, config->update, prelude.definitions, slots);
     *start = slots[1].node;
-    return (sheaf_user_routine){builder, config->update, "a client update", slots[0].node};
+    return (sheaf_user_function){builder, config->update, "a client update", slots[0].node};
 }
 
 static sheaf_node *start_state(const sheaf_task *task, sheaf_node *weights) {
     sheaf_node *start, *no_round = sheaf_build_zeros(task->builder, task->round_type);
-    sheaf_user_routine next =
+    sheaf_user_function next =
         parse(&(sheaf_client_update){.task = task, .weights = weights, .round = no_round}, &start);
-    return sheaf_user_routine_first_state(&next, start,
-                                          sheaf_build_field(task->builder, weights, "trainable"));
+    return sheaf_user_function_initial_state(
+        &next, start, sheaf_build_field(task->builder, weights, "trainable"));
 }
 
 static sheaf_node *stand_still(const sheaf_local_training *training, sheaf_node *pass,
@@ -108,22 +108,22 @@ static void work(sheaf_client_update *work) {
     const sheaf_task *task = work->task;
     sheaf_builder *builder = task->builder;
     sheaf_node *start, *weights = sheaf_build_field(builder, work->weights, "trainable");
-    sheaf_user_routine next = parse(work, &start);
-    const sheaf_named_node offers[] = {{"weights", weights},
-                                       {"examples", work->examples},
-                                       {"id", work->id},
-                                       {"round", work->round},
-                                       {"seed", work->seed},
-                                       {"state", work->memory},
-                                       {0}};
+    sheaf_user_function next = parse(work, &start);
+    const sheaf_named_node available[] = {{"weights", weights},
+                                          {"examples", work->examples},
+                                          {"id", work->id},
+                                          {"round", work->round},
+                                          {"seed", work->seed},
+                                          {"state", work->memory},
+                                          {0}};
     sheaf_result_slot given[] = {{"update", sheaf_node_type(weights), .required = true},
                                  {"state", sheaf_node_type(work->memory),
-                                  .required = sheaf_user_routine_parameter(&next, "state")},
+                                  .required = sheaf_user_function_parameter(&next, "state")},
                                  {"totals", .type = task->model->totals_type},
                                  {.name = "metrics"},
                                  {0}};
-    if (!sheaf_user_routine_unpack(&next, sheaf_user_routine_call(&next, offers), given) ||
-        !sheaf_user_routine_check_metrics(&next, sheaf_node_type(given[3].node)))
+    if (!sheaf_user_function_unpack(&next, sheaf_user_function_call(&next, available), given) ||
+        !sheaf_user_function_check_metrics(&next, sheaf_node_type(given[3].node)))
         return;
     sheaf_node *update = given[0].node, *state = given[1].node, *totals = given[2].node;
     sheaf_node *trained = SHEAF_APPLY(builder, "add", weights, update);

@@ -47,12 +47,12 @@ static void check_settings(const sheaf_task *task, const sheaf_type *type, sheaf
         if (declared && given)
             fit(builder, declared, sheaf_build_field(builder, usual, field), &missing);
         if (missing)
-            SHEAF_BLAME(builder, task->config->round,
-                        "the state does not fit the job's %s, which starts its field %s as %s and "
-                        "not as %s: give the job the one that the program was made with, or give "
-                        "the program an initialize",
-                        settings[i].job_key, field, sheaf_label(given).text,
-                        sheaf_label(declared).text);
+            SHEAF_PROGRAM_FAIL(
+                builder, task->config->round,
+                "the state does not fit the job's %s, which starts its field %s as %s and "
+                "not as %s: give the job the one that the program was made with, or give "
+                "the program an initialize",
+                settings[i].job_key, field, sheaf_label(given).text, sheaf_label(declared).text);
     }
 }
 

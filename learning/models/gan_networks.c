@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "learning/models/gan_model.h"
-#include "learning/programs/signature.h"
+#include "learning/programs/program.h"
 #include "values/fields.h"
 
 #define DEFAULT_PENALTY 10
@@ -137,15 +137,15 @@ static sheaf_status program_loss(void *state, const sheaf_gan_batch *batch, shea
     const sheaf_definition definitions[] = {{"Samples", .type = batch->fake->type},
                                             {"discriminator", .node = batch->discriminator},
                                             {0}};
-    const sheaf_named_node offers[] = {{"fake", batch->fake},
-                                       {"seed", batch->seed},
-                                       {batch->real ? "real" : NULL, batch->real},
-                                       {0}};
-    sheaf_user_routine routine = {builder, program, "a loss",
-                                  sheaf_build_program(builder, program, definitions)};
+    const sheaf_named_node available[] = {{"fake", batch->fake},
+                                          {"seed", batch->seed},
+                                          {batch->real ? "real" : NULL, batch->real},
+                                          {0}};
+    sheaf_user_function function = {builder, program, "a loss",
+                                    sheaf_build_program(builder, program, definitions)};
     sheaf_result_slot given[] = {
         {"loss", sheaf_scalar_type(builder, SHEAF_FLOAT32), .required = true}, {0}};
-    sheaf_user_routine_unpack(&routine, sheaf_user_routine_call(&routine, offers), given);
+    sheaf_user_function_unpack(&function, sheaf_user_function_call(&function, available), given);
     *loss = given->node;
     return SHEAF_OK;
 }

@@ -1,6 +1,9 @@
+/* Rényi accounting of the sampled Gaussian mechanism, and the secret sampling that it assumes. */
 #include "learning/privacy/accountant.h"
 
 #include <math.h>
+
+#include "base/secret.h"
 
 enum {
     TENTHS = 99,        /* the orders 1.1 to 10.9 */
@@ -75,7 +78,7 @@ static double fixed_size_moment(double rate, double noise, double order) {
 /* The divergence without sampling is an upper bound, which serves where an integral would take too
  * many points. */
 static double divergence(sheaf_subsampling sampling, double noise, double order) {
-    const double rounding = 1e-14; /* so that it never counts in the mechanism's favour */
+    const double rounding = 1e-14; /* added, so that rounding never understates the cost */
     double unsampled = order / (2 * noise * noise);
     if (sampling.rate == 1)
         return unsampled;
@@ -116,7 +119,7 @@ static double epsilon_of(sheaf_subsampling sampling, double noise, uint64_t step
     return sheaf_renyi_epsilon(&total, delta);
 }
 
-static sheaf_status check_chances(double sampling_rate, double delta) {
+static sheaf_status check_probabilities(double sampling_rate, double delta) {
     if (!(sampling_rate > 0 && sampling_rate <= 1))
         return sheaf_fail(SHEAF_INVALID, "a sampling rate is in (0, 1], but this is %g",
                           sampling_rate);
@@ -127,7 +130,7 @@ static sheaf_status check_chances(double sampling_rate, double delta) {
 
 sheaf_status sheaf_privacy_epsilon(double sampling_rate, double noise_multiplier, uint64_t steps,
                                    double delta, double *out) {
-    SHEAF_TRY(check_chances(sampling_rate, delta));
+    SHEAF_TRY(check_probabilities(sampling_rate, delta));
     if (!(noise_multiplier >= 0 && isfinite(noise_multiplier)))
         return sheaf_fail(SHEAF_INVALID,
                           "a noise multiplier is finite and not negative, but this is %g",
@@ -138,7 +141,7 @@ sheaf_status sheaf_privacy_epsilon(double sampling_rate, double noise_multiplier
 
 sheaf_status sheaf_renyi_noise(sheaf_subsampling sampling, double epsilon, uint64_t steps,
                                double delta, double *out) {
-    SHEAF_TRY(check_chances(sampling.rate, delta));
+    SHEAF_TRY(check_probabilities(sampling.rate, delta));
     if (!(epsilon > 0 && isfinite(epsilon)))
         return sheaf_fail(SHEAF_INVALID, "epsilon is finite and positive, but this is %g", epsilon);
     double least = epsilon_of(sampling, MOST_NOISE, steps, delta);
@@ -163,4 +166,21 @@ sheaf_status sheaf_privacy_noise(double sampling_rate, double epsilon, uint64_t 
                                  double *out) {
     return sheaf_renyi_noise((sheaf_subsampling){.rate = sampling_rate}, epsilon, steps, delta,
                              out);
+}
+
+/* Poisson sampling that nobody can predict or repeat. */
+sheaf_status sheaf_privacy_sample(double sampling_rate, size_t population, size_t *chosen,
+                                  size_t *count) {
+    if (!(sampling_rate >= 0 && sampling_rate <= 1))
+        return sheaf_fail(SHEAF_INVALID, "a sampling rate is in [0, 1], but this is %g",
+                          sampling_rate);
+    uint8_t key[SHEAF_KEY_SIZE];
+    SHEAF_TRY(sheaf_secret_key(key));
+    sheaf_secret_stream stream;
+    sheaf_secret_open(&stream, key, 0, 0);
+    *count = 0;
+    for (size_t i = 0; i < population; i++)
+        if (sheaf_secret_uniform(&stream) < sampling_rate)
+            chosen[(*count)++] = i;
+    return SHEAF_OK;
 }

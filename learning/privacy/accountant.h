@@ -14,12 +14,12 @@ typedef struct sheaf_subsampling {
     bool is_fixed_size; /* without replacement; otherwise each unit on its own (Poisson) */
 } sheaf_subsampling;
 
-/* A cost in privacy, at each order. Costs add up. */
+/* A privacy cost: the Rényi divergence at each order. The costs of several steps add up. */
 typedef struct sheaf_renyi_curve {
     double divergences[SHEAF_RENYI_ORDERS];
 } sheaf_renyi_curve;
 
-/* These take arguments that have been checked. The first gives the cost of one step. */
+/* These do not check their arguments. The first gives the cost of one step. */
 void sheaf_renyi_curve_fill(sheaf_renyi_curve *curve, sheaf_subsampling sampling,
                             double noise_multiplier);
 void sheaf_renyi_curve_add(sheaf_renyi_curve *total, const sheaf_renyi_curve *step, double steps);

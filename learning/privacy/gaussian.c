@@ -1,3 +1,4 @@
+/* Reads a Gaussian mechanism's options, and builds its keys, clipping factor and noise. */
 #include "learning/privacy/gaussian.h"
 
 #include <float.h>
@@ -19,26 +20,6 @@ sheaf_status sheaf_gaussian_read(sheaf_json place, sheaf_gaussian *out) {
     return sheaf_json_boolean(sheaf_json_optional(place, "seeded"), &out->seeded);
 }
 
-static sheaf_node *build_system_key(sheaf_builder *builder) {
-    sheaf_type *type = NULL;
-    sheaf_value *reference = NULL;
-    sheaf_status status = sheaf_type_tensor(SHEAF_UINT8, 1, &(int64_t){SHEAF_KEY_SIZE}, &type);
-    if (!status)
-        status = sheaf_value_data("entropy:", type, &reference);
-    sheaf_node *key =
-        status ? sheaf_builder_fail(builder, status) : sheaf_build_literal(builder, reference);
-    sheaf_release(reference);
-    sheaf_release(type);
-    return key;
-}
-
-static sheaf_node *build_seeded_key(sheaf_builder *builder, sheaf_node *seed) {
-    sheaf_node *bytes =
-        SHEAF_APPLY(builder, "random_integers", seed, sheaf_build_integer(builder, SHEAF_KEY_SIZE),
-                    sheaf_build_integer(builder, UINT8_MAX + 1));
-    return sheaf_build_cast(builder, bytes, SHEAF_UINT8);
-}
-
 sheaf_node *sheaf_build_key(sheaf_builder *builder, const sheaf_gaussian *gaussian,
                             sheaf_node *seed) {
     if (isnan(gaussian->noise_multiplier))
@@ -47,9 +28,13 @@ sheaf_node *sheaf_build_key(sheaf_builder *builder, const sheaf_gaussian *gaussi
                                      "only a job has the rounds and the clients that a target "
                                      "needs; give the noise_multiplier that sheaf_privacy_noise "
                                      "finds"));
-    return sheaf_build_let(builder, "key",
-                           gaussian->seeded ? build_seeded_key(builder, seed)
-                                            : build_system_key(builder));
+    sheaf_node *key =
+        gaussian->seeded
+            ? SHEAF_FORMULA(builder, "seed, size: cast(random_integers(seed, size, 256), uint8)",
+                            seed, SHEAF_KEY_SIZE)
+            : sheaf_build_formula(builder, ": data(\"entropy:\", uint8[32])", 0, NULL);
+    _Static_assert(SHEAF_KEY_SIZE == 32, "the size is in the formula");
+    return sheaf_build_let(builder, "key", key);
 }
 
 sheaf_node *sheaf_build_subkey(sheaf_builder *builder, sheaf_node *key, int64_t number) {
@@ -59,10 +44,9 @@ sheaf_node *sheaf_build_subkey(sheaf_builder *builder, sheaf_node *key, int64_t 
 sheaf_node *sheaf_build_private_factor(sheaf_builder *builder, sheaf_node *norms,
                                        sheaf_node *clip) {
     sheaf_node *factor =
-        SHEAF_APPLY(builder, "divide", clip, SHEAF_APPLY(builder, "maximum", norms, clip));
-    sheaf_node *is_sound =
-        SHEAF_APPLY(builder, "greater_equal", factor, sheaf_build_real(builder, FLT_MIN));
-    return SHEAF_APPLY(builder, "where", is_sound, factor, sheaf_build_integer(builder, 0));
+        SHEAF_FORMULA(builder, "norms, bound: bound / maximum(norms, bound)", norms, clip);
+    return SHEAF_FORMULA(builder, "factor, least: where(greater_equal(factor, least), factor, 0)",
+                         factor, FLT_MIN);
 }
 
 sheaf_node *sheaf_build_noisy_mean(sheaf_builder *builder, sheaf_node *sum, sheaf_node *key,
@@ -71,14 +55,11 @@ sheaf_node *sheaf_build_noisy_mean(sheaf_builder *builder, sheaf_node *sum, shea
     if (!leaves)
         return NULL;
     for (size_t i = 0; i < sum->type->leaf_count; i++) {
-        sheaf_dtype dtype = leaves[i]->type->tensor.dtype;
-        sheaf_node *exact = sheaf_build_cast(builder, leaves[i], SHEAF_FLOAT64);
-        sheaf_node *noise = SHEAF_APPLY(builder, "secret_normal_like",
-                                        sheaf_build_subkey(builder, key, (int64_t)i), exact);
-        sheaf_node *noisy =
-            SHEAF_APPLY(builder, "add", exact, SHEAF_APPLY(builder, "multiply", deviation, noise));
-        leaves[i] =
-            sheaf_build_cast(builder, SHEAF_APPLY(builder, "divide", noisy, divisor), dtype);
+        sheaf_node *mean = SHEAF_FORMULA(
+            builder, "x, key, deviation, n: (x + deviation * secret_normal_like(key, x)) / n",
+            sheaf_build_cast(builder, leaves[i], SHEAF_FLOAT64),
+            sheaf_build_subkey(builder, key, (int64_t)i), deviation, divisor);
+        leaves[i] = sheaf_build_cast(builder, mean, leaves[i]->type->tensor.dtype);
     }
     return sheaf_build_packed(builder, sum->type, leaves);
 }

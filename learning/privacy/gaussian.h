@@ -1,5 +1,4 @@
-/* What both units of privacy share: the settings of a Gaussian mechanism, its keys and its noise.
- */
+/* The Gaussian mechanism's options, keys and noise, for both the stage `dp` and DP-SGD. */
 #ifndef SHEAF_LEARNING_PRIVACY_GAUSSIAN_H
 #define SHEAF_LEARNING_PRIVACY_GAUSSIAN_H
 
@@ -19,20 +18,22 @@ typedef struct sheaf_gaussian {
 /* Reads those keys of an object, but for `clip`. */
 SHEAF_MUST_USE sheaf_status sheaf_gaussian_read(sheaf_json place, sheaf_gaussian *out);
 
-/* A new key each time that the open function runs, from the system on which it does; or if the
- * mechanism is seeded, the key that `seed` stands for. Fails while the noise is unknown. */
+/* A key from the system's entropy, read afresh each time that the open function runs, and where it
+ * runs. A seeded mechanism derives the key from `seed` instead. Fails if the noise multiplier is
+ * not known yet. */
 sheaf_node *sheaf_build_key(sheaf_builder *builder, const sheaf_gaussian *gaussian,
                             sheaf_node *seed);
 
 /* The key of independent stream `number`. */
 sheaf_node *sheaf_build_subkey(sheaf_builder *builder, sheaf_node *key, int64_t number);
 
-/* What scales terms of these norms down to `clip`. It is 0 for a norm that is not finite, or so
- * large that float32 could not hold the factor to full precision. All are float64. */
+/* The factor that scales a term of each of these norms down to `clip`. It is 0 for a norm that is
+ * not finite, or so large that float32 could not hold the factor to full precision. All are
+ * float64. */
 sheaf_node *sheaf_build_private_factor(sheaf_builder *builder, sheaf_node *norms, sheaf_node *clip);
 
 /* (sum + noise) / divisor for each tensor of `sum`, worked out in float64, which is the dtype of
- * the noise's `deviation` and of `divisor`. No key may serve twice. */
+ * the noise's `deviation` and of `divisor`. No key may be used twice. */
 sheaf_node *sheaf_build_noisy_mean(sheaf_builder *builder, sheaf_node *sum, sheaf_node *key,
                                    sheaf_node *deviation, sheaf_node *divisor);
 

@@ -1,7 +1,8 @@
-/* A bound on the norms of updates: a number, or an estimate that follows a quantile of them, as in
- * Andrew et al., "Differentially Private Learning with Adaptive Clipping". */
-#ifndef SHEAF_LEARNING_AGGREGATION_BOUND_H
-#define SHEAF_LEARNING_AGGREGATION_BOUND_H
+/* The bound on the norms of updates, for the stages `clip` and `dp`: a number, or an estimate that
+ * follows a quantile of them, as in Andrew et al., "Differentially Private Learning with Adaptive
+ * Clipping". */
+#ifndef SHEAF_LEARNING_AGGREGATION_CLIPPING_H
+#define SHEAF_LEARNING_AGGREGATION_CLIPPING_H
 
 #include "learning/aggregation/stage.h"
 
@@ -12,7 +13,7 @@ typedef struct sheaf_bound {
 
 #define SHEAF_BOUND_KEYS "quantile", "initial", "learning_rate"
 
-/* A number, or an object that has no keys but `keys`. */
+/* Reads a number, or an object that has no keys but `keys`. */
 SHEAF_MUST_USE sheaf_status sheaf_bound_read(sheaf_json place, const char *const *keys,
                                              sheaf_bound *out);
 
@@ -20,13 +21,13 @@ static inline bool sheaf_bound_adapts(const sheaf_bound *bound) {
     return bound->learning_rate > 0;
 }
 
-/* The state of a stage that has it: <norm=float64>, or <> if it is fixed. */
+/* A stage's initial state: <norm=float64>, or <> if it is fixed. */
 sheaf_node *sheaf_build_bound_state(sheaf_builder *builder, const sheaf_bound *bound);
 
-/* The bound in this step, as float64. */
-sheaf_node *sheaf_build_bound(const sheaf_stage_step *step, const sheaf_bound *bound);
+/* The bound in this round, as float64. */
+sheaf_node *sheaf_build_bound(const sheaf_stage_call *call, const sheaf_bound *bound);
 
 /* Sets the next state and the metrics, given the share of the updates that were within it. */
-void sheaf_adapt_bound(sheaf_stage_step *step, const sheaf_bound *bound, sheaf_node *share);
+void sheaf_adapt_bound(sheaf_stage_call *call, const sheaf_bound *bound, sheaf_node *share);
 
 #endif

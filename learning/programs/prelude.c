@@ -1,25 +1,26 @@
-#include "learning/programs/vocabulary.h"
+/* Defines the prelude's types and functions for one model. */
+#include "learning/programs/prelude.h"
 
 #include <string.h>
 
-static void define(sheaf_vocabulary *vocabulary, sheaf_definition definition) {
+static void define(sheaf_prelude *prelude, sheaf_definition definition) {
     if ((definition.type || definition.node) &&
-        vocabulary->count + 1 < SHEAF_COUNT(vocabulary->definitions))
-        vocabulary->definitions[vocabulary->count++] = definition;
+        prelude->count + 1 < SHEAF_COUNT(prelude->definitions))
+        prelude->definitions[prelude->count++] = definition;
 }
 
-void sheaf_vocabulary_type(sheaf_vocabulary *vocabulary, const char *name, const sheaf_type *type) {
-    define(vocabulary, (sheaf_definition){name, .type = type});
+void sheaf_prelude_add_type(sheaf_prelude *prelude, const char *name, const sheaf_type *type) {
+    define(prelude, (sheaf_definition){name, .type = type});
 }
 
-void sheaf_vocabulary_value(sheaf_vocabulary *vocabulary, const char *name, sheaf_node *node) {
-    define(vocabulary, (sheaf_definition){name, .node = node});
+void sheaf_prelude_add_value(sheaf_prelude *prelude, const char *name, sheaf_node *node) {
+    define(prelude, (sheaf_definition){name, .node = node});
 }
 
-const sheaf_type *sheaf_vocabulary_find(const sheaf_vocabulary *vocabulary, const char *name) {
-    for (size_t i = 0; i < vocabulary->count; i++)
-        if (!strcmp(vocabulary->definitions[i].name, name))
-            return vocabulary->definitions[i].type;
+const sheaf_type *sheaf_prelude_find_type(const sheaf_prelude *prelude, const char *name) {
+    for (size_t i = 0; i < prelude->count; i++)
+        if (!strcmp(prelude->definitions[i].name, name))
+            return prelude->definitions[i].type;
     return NULL;
 }
 
@@ -33,6 +34,7 @@ sheaf_node *sheaf_build_part_like(sheaf_builder *builder, sheaf_node *whole,
     return sheaf_build_struct_with(builder, part->fields.count, part->fields.names, fields);
 }
 
+/* A program's Weights, and where the model's other tensors come from. */
 typedef struct view {
     sheaf_builder *builder;
     const sheaf_type *weights_type;
@@ -47,7 +49,7 @@ static sheaf_node *as_constants(sheaf_builder *builder, sheaf_node *tensors) {
 }
 
 /* The model's WEIGHTS for a program's Weights. Only what is trainable has a gradient. */
-static sheaf_node *complete(const view *view, sheaf_node *weights) {
+static sheaf_node *model_weights(const view *view, sheaf_node *weights) {
     sheaf_builder *builder = view->builder;
     if (!weights)
         return NULL;
@@ -70,9 +72,9 @@ static sheaf_node *define_pass(const view *view, const sheaf_model_nodes *nodes,
     sheaf_node *given = SHEAF_PARAMETERS(builder, {"weights", view->weights_type},
                                          {"batch", nodes->model->batch_type},
                                          {"seed", sheaf_scalar_type(builder, SHEAF_INT64)});
-    sheaf_node *pass =
-        SHEAF_CALL(builder, nodes->training, complete(view, sheaf_build_item(builder, given, 0)),
-                   sheaf_build_item(builder, given, 1), sheaf_build_item(builder, given, 2));
+    sheaf_node *pass = SHEAF_CALL(
+        builder, nodes->training, model_weights(view, sheaf_build_item(builder, given, 0)),
+        sheaf_build_item(builder, given, 1), sheaf_build_item(builder, given, 2));
     return sheaf_build_function(builder, name, sheaf_build_field(builder, pass, field));
 }
 
@@ -83,12 +85,12 @@ static sheaf_node *define_predict(const view *view, const sheaf_model *model) {
     return sheaf_build_function(builder, "predict",
                                 SHEAF_CALL(builder,
                                            sheaf_build_computation(builder, model->predict),
-                                           complete(view, sheaf_build_item(builder, given, 0)),
+                                           model_weights(view, sheaf_build_item(builder, given, 0)),
                                            sheaf_build_item(builder, given, 1)));
 }
 
-/* Tensors of several dtypes make no vector. */
-static void define_flat_types(sheaf_builder *builder, sheaf_vocabulary *vocabulary,
+/* Vector and Matrix are defined only if all tensors have one dtype. */
+static void define_flat_types(sheaf_builder *builder, sheaf_prelude *prelude,
                               const sheaf_type *tensors) {
     sheaf_node *zeros = sheaf_build_zeros(builder, tensors);
     sheaf_node **leaves = sheaf_build_leaves(builder, zeros);
@@ -102,27 +104,27 @@ static void define_flat_types(sheaf_builder *builder, sheaf_vocabulary *vocabula
     sheaf_status status =
         sheaf_type_tensor(vector->type->tensor.dtype, 2,
                           (int64_t[]){SHEAF_ANY_SIZE, vector->type->tensor.sizes[0]}, &matrix);
-    sheaf_vocabulary_type(vocabulary, "Vector", vector->type);
-    sheaf_vocabulary_type(vocabulary, "Matrix", sheaf_keep_type(builder, status, &matrix));
+    sheaf_prelude_add_type(prelude, "Vector", vector->type);
+    sheaf_prelude_add_type(prelude, "Matrix", sheaf_keep_type(builder, status, &matrix));
 }
 
-sheaf_vocabulary sheaf_model_vocabulary(sheaf_builder *builder, const sheaf_model *model,
-                                        const sheaf_type *part, sheaf_node *rest) {
-    sheaf_vocabulary words = {0};
+sheaf_prelude sheaf_model_prelude(sheaf_builder *builder, const sheaf_model *model,
+                                  const sheaf_type *part, sheaf_node *rest) {
+    sheaf_prelude prelude = {0};
     const sheaf_type *client = sheaf_build_client_type(builder, model->batch_type);
     sheaf_model_nodes nodes = sheaf_define_model(builder, model);
     if (sheaf_builder_status(builder))
-        return words;
+        return prelude;
     view view = {builder, part ? part : model->weights_type, rest};
-    sheaf_vocabulary_type(&words, "Weights", view.weights_type);
-    define_flat_types(builder, &words, part ? part : sheaf_type_item(model->weights_type, 0));
-    sheaf_vocabulary_type(&words, "Row", sheaf_field_type(client, "examples")->element);
-    sheaf_vocabulary_type(&words, "Batch", model->batch_type);
-    sheaf_vocabulary_type(&words, "Round", sheaf_build_round_type(builder));
-    sheaf_vocabulary_type(&words, "Totals", model->totals_type);
-    sheaf_vocabulary_value(&words, "loss", define_pass(&view, &nodes, "loss", "loss"));
-    sheaf_vocabulary_value(&words, "measure", define_pass(&view, &nodes, "measure", "totals"));
-    sheaf_vocabulary_value(&words, "predict", define_predict(&view, model));
-    sheaf_vocabulary_value(&words, "summarize", nodes.summarize);
-    return words;
+    sheaf_prelude_add_type(&prelude, "Weights", view.weights_type);
+    define_flat_types(builder, &prelude, part ? part : sheaf_type_item(model->weights_type, 0));
+    sheaf_prelude_add_type(&prelude, "Row", sheaf_field_type(client, "examples")->element);
+    sheaf_prelude_add_type(&prelude, "Batch", model->batch_type);
+    sheaf_prelude_add_type(&prelude, "Round", sheaf_build_round_type(builder));
+    sheaf_prelude_add_type(&prelude, "Totals", model->totals_type);
+    sheaf_prelude_add_value(&prelude, "loss", define_pass(&view, &nodes, "loss", "loss"));
+    sheaf_prelude_add_value(&prelude, "measure", define_pass(&view, &nodes, "measure", "totals"));
+    sheaf_prelude_add_value(&prelude, "predict", define_predict(&view, model));
+    sheaf_prelude_add_value(&prelude, "summarize", nodes.summarize);
+    return prelude;
 }
