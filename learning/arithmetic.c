@@ -1,20 +1,6 @@
 /* Arithmetic over all the tensors of a struct. */
 #include "learning/arithmetic.h"
 
-sheaf_node *sheaf_build_times(sheaf_builder *builder, double factor, sheaf_node *x) {
-    return SHEAF_APPLY(builder, "multiply", sheaf_build_real(builder, factor), x);
-}
-
-sheaf_node *sheaf_build_plus(sheaf_builder *builder, double term, sheaf_node *x) {
-    return SHEAF_APPLY(builder, "add", x, sheaf_build_real(builder, term));
-}
-
-sheaf_node *sheaf_build_moving_average(sheaf_builder *builder, double decay, sheaf_node *average,
-                                       sheaf_node *x) {
-    return SHEAF_FORMULA(builder, "decay, average, rest, x: decay * average + rest * x", decay,
-                         average, 1 - decay, x);
-}
-
 sheaf_node *sheaf_build_with_scalar(sheaf_builder *builder, const char *name, sheaf_node *x,
                                     sheaf_node *scalar) {
     sheaf_node **leaves = sheaf_build_leaves(builder, x);

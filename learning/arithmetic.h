@@ -5,13 +5,6 @@
 
 #include "learning/building.h"
 
-sheaf_node *sheaf_build_times(sheaf_builder *builder, double factor, sheaf_node *x);
-sheaf_node *sheaf_build_plus(sheaf_builder *builder, double term, sheaf_node *x);
-
-/* decay * average + (1 - decay) * x */
-sheaf_node *sheaf_build_moving_average(sheaf_builder *builder, double decay, sheaf_node *average,
-                                       sheaf_node *x);
-
 /* The binary function `name` of each leaf and of `scalar`, which is cast to that leaf's dtype. */
 sheaf_node *sheaf_build_with_scalar(sheaf_builder *builder, const char *name, sheaf_node *x,
                                     sheaf_node *scalar);

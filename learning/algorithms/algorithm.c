@@ -1,35 +1,186 @@
+/* The built-in algorithms, each a variant of federated averaging, and the table of them. */
 #include "learning/algorithms/algorithm.h"
 
-#include "learning/algorithms/gan.h"
-#include "learning/algorithms/round_program.h"
-#include "learning/algorithms/variants.h"
+#include "learning/algorithms/client_update.h"
+#include "learning/algorithms/local_training.h"
+#include "learning/arithmetic.h"
 #include "learning/programs/program.h"
+
+static void fedavg_client(sheaf_client_update *client) {
+    sheaf_local_training training = sheaf_local_training_of(client);
+    sheaf_client_update_train(client, &training);
+}
+
+static const sheaf_variant fedavg = {.update_client = fedavg_client, .supports_dp_sgd = true};
+
+/* FedProx. Its options are mu alone. */
+
+static sheaf_status read_fedprox(sheaf_json place, sheaf_train_config *config) {
+    double *mu = config->options = sheaf_object_create(sizeof *mu, NULL);
+    return mu ? sheaf_json_factor(sheaf_json_required(place, "mu"), mu) : sheaf_no_memory();
+}
+
+static void fedprox_client(sheaf_client_update *client) {
+    sheaf_local_training training = sheaf_local_training_of(client);
+    training.mu = *(const double *)client->task->config->options;
+    sheaf_client_update_train(client, &training);
+}
+
+static const sheaf_variant fedprox = {.update_client = fedprox_client, .supports_dp_sgd = true};
+
+/* FedSGD. A client takes no step, and reports minus its mean gradient. */
+
+static sheaf_status read_fedsgd(sheaf_json place, sheaf_train_config *config) {
+    (void)place;
+    if (!config->personal.value)
+        return SHEAF_OK;
+    return sheaf_json_fail(config->personal, "under fedsgd clients take no steps, so these layers "
+                                             "would never learn; use fedavg");
+}
+
+static sheaf_node *add_gradient(const sheaf_local_training *training, sheaf_node *pass,
+                                sheaf_node *trainable, sheaf_node *gradient, sheaf_node **sum) {
+    sheaf_builder *builder = training->task->builder;
+    sheaf_node *examples = sheaf_build_field(builder, pass, "examples");
+    *sum = SHEAF_APPLY(builder, "add", *sum,
+                       sheaf_build_with_scalar(builder, "multiply", gradient, examples));
+    return trainable;
+}
+
+static void fedsgd_client(sheaf_client_update *client) {
+    sheaf_builder *builder = client->task->builder;
+    sheaf_local_training training = sheaf_local_training_of(client);
+    sheaf_local_config once = *training.local_config;
+    once.epochs = 1;
+    training.local_config = &once;
+    training.step = add_gradient;
+    training.optimizer = SHEAF_APPLY(builder, "zeros_like",
+                                     sheaf_build_field(builder, client->weights, "trainable"));
+    sheaf_node *sum =
+        sheaf_build_field(builder, sheaf_client_update_train(client, &training), "optimizer");
+    sheaf_node *examples = sheaf_build_field(builder, client->totals, "examples");
+    client->update =
+        sheaf_build_with_scalar(builder, "divide", sum, SHEAF_APPLY(builder, "negative", examples));
+}
+
+static const sheaf_variant fedsgd = {
+    .update_client = fedsgd_client, .has_no_optimizer = true, .supports_dp_sgd = true};
+
+/* SCAFFOLD, by the second option of Karimireddy et al. (2020). The states are the server's control
+ * variate and the client's. The correction follows the optimizer's step and does not pass through
+ * it, so under any optimizer a client's new control is the mean direction of its steps. */
+
+static sheaf_node *zero_control(const sheaf_task *task, sheaf_node *weights) {
+    return SHEAF_APPLY(task->builder, "zeros_like", sheaf_build_shared(task, weights));
+}
+
+static void scaffold_client(sheaf_client_update *client) {
+    sheaf_builder *builder = client->task->builder;
+    sheaf_local_training training = sheaf_local_training_of(client);
+    training.drift = sheaf_build_let(
+        builder, "drift",
+        SHEAF_APPLY(builder, "subtract", client->server_state, client->client_state));
+    sheaf_node *steps =
+        sheaf_build_field(builder, sheaf_client_update_train(client, &training), "steps");
+    sheaf_node *span =
+        sheaf_build_times_rate(builder, &training.local_config->optimizer, training.number,
+                               sheaf_build_cast(builder, steps, SHEAF_FLOAT64));
+    sheaf_node *slope = sheaf_build_with_scalar(builder, "divide", sheaf_build_update(client),
+                                                SHEAF_APPLY(builder, "negative", span));
+    client->extra = SHEAF_FORMULA(builder, "span, slope, c: where(greater(span, 0), slope - c, 0)",
+                                  span, slope, client->server_state);
+    client->client_state = SHEAF_APPLY(builder, "add", client->client_state,
+                                       sheaf_build_let(builder, "control_change", client->extra));
+}
+
+/* The server's control stays the mean of every client's, sampled or not. */
+static void scaffold_server(sheaf_server_update *server) {
+    sheaf_builder *builder = server->task->builder;
+    sheaf_node *change = sheaf_build_with_scalar(
+        builder, "divide", sheaf_build_field(builder, server->merged, "extra"),
+        sheaf_build_field(builder, server->round, "population"));
+    server->server_state = SHEAF_APPLY(builder, "add", server->server_state, change);
+}
+
+static const sheaf_variant scaffold = {.update_client = scaffold_client,
+                                       .update_server = scaffold_server,
+                                       .initial_server_state = zero_control,
+                                       .initial_client_state = zero_control,
+                                       .supports_dp_sgd = true};
+
+/* Federated reconstruction, after Singhal et al. (2021). A client first fits the local layers, from
+ * their initial values, and then trains the others with those frozen. It keeps nothing. */
+
+typedef struct fedrecon_options {
+    sheaf_local_config local_config;
+    bool split;
+} fedrecon_options;
+
+static sheaf_status read_fedrecon(sheaf_json place, sheaf_train_config *config) {
+    fedrecon_options *options = config->options = sheaf_object_create(sizeof *options, NULL);
+    if (!options)
+        return sheaf_no_memory();
+    size_t count;
+    *options = (fedrecon_options){.local_config = config->client, .split = true};
+    config->rebuilt = sheaf_json_required(place, "local");
+    SHEAF_TRY(sheaf_json_array(config->rebuilt, 1, SIZE_MAX, &count));
+    SHEAF_TRY(sheaf_local_config_read(place, &options->local_config));
+    return sheaf_json_boolean(sheaf_json_optional(place, "split"), &options->split);
+}
+
+static sheaf_node *reconstruct(const sheaf_client_update *client) {
+    sheaf_builder *builder = client->task->builder;
+    const sheaf_train_config *config = client->task->config;
+    sheaf_local_training training = sheaf_local_training_of(client);
+    training.local_config = &((const fedrecon_options *)config->options)->local_config;
+    training.moving = (sheaf_subset){.lists = {config->rebuilt.value}};
+    training.seed = sheaf_build_subseed(builder, client->seed, -2);
+    return sheaf_build_let(
+        builder, "rebuilt",
+        sheaf_build_field(builder, sheaf_build_local_training(&training), "weights"));
+}
+
+static void fedrecon_client(sheaf_client_update *client) {
+    sheaf_builder *builder = client->task->builder;
+    const sheaf_train_config *config = client->task->config;
+    sheaf_client_update support = *client;
+    sheaf_local_training training = sheaf_local_training_of(client);
+    if (((const fedrecon_options *)config->options)->split) {
+        support.examples = sheaf_build_half(builder, client->examples, SHEAF_SUPPORT);
+        training.examples = sheaf_build_half(builder, client->examples, SHEAF_QUERY);
+    }
+    training.weights = reconstruct(&support);
+    training.moving = (sheaf_subset){.lists = {config->rebuilt.value}, .inverted = true};
+    sheaf_client_update_train(client, &training);
+}
+
+static const sheaf_variant fedrecon = {.update_client = fedrecon_client, .adapt = reconstruct};
 
 #define AVERAGING sheaf_averaging_initialize, sheaf_averaging_next
 
 static const sheaf_algorithm algorithms[] = {
-    {{"fedavg", SHEAF_WORDS("name")}, AVERAGING, &sheaf_fedavg, NULL},
-    {{"fedprox", SHEAF_WORDS("name", "mu")}, AVERAGING, &sheaf_fedprox, sheaf_read_fedprox},
-    {{"fedsgd", SHEAF_WORDS("name")}, AVERAGING, &sheaf_fedsgd, sheaf_read_fedsgd},
-    {{"scaffold", SHEAF_WORDS("name")}, AVERAGING, &sheaf_scaffold, NULL},
+    {{"fedavg", SHEAF_WORDS("name")}, AVERAGING, &fedavg, NULL},
+    {{"fedprox", SHEAF_WORDS("name", "mu")}, AVERAGING, &fedprox, read_fedprox},
+    {{"fedsgd", SHEAF_WORDS("name")}, AVERAGING, &fedsgd, read_fedsgd},
+    {{"scaffold", SHEAF_WORDS("name")}, AVERAGING, &scaffold, NULL},
     {{"fedrecon", SHEAF_WORDS("name", "local", "split", SHEAF_LOCAL_CONFIG_KEYS)},
      AVERAGING,
-     &sheaf_fedrecon,
-     sheaf_read_fedrecon},
-    {{"gan", SHEAF_WORDS("name", "variant")}, AVERAGING, &sheaf_fedavg, sheaf_read_gan},
+     &fedrecon,
+     read_fedrecon},
+    {{"gan", SHEAF_WORDS("name", "variant")}, AVERAGING, &fedavg, sheaf_read_gan},
 };
 
 sheaf_status sheaf_algorithm_read(sheaf_json place, sheaf_train_config *config) {
     size_t row;
     if (!config->variant)
-        config->variant = &sheaf_fedavg;
+        config->variant = &fedavg;
     if (sheaf_is_program(place))
         return sheaf_read_round_program(place, config);
     sheaf_catalog catalog = SHEAF_CATALOG("name", algorithms);
     catalog.other_key = "program";
     SHEAF_TRY(sheaf_catalog_find(catalog, place, &row));
     config->algorithm = &algorithms[row];
-    if (config->algorithm->variant != &sheaf_fedavg) {
+    if (config->algorithm->variant != &fedavg) {
         if (config->update)
             return sheaf_json_fail(
                 place, "%s has a client update of its own; with client.update, take fedavg",

@@ -1,7 +1,7 @@
+/* Builds the round of federated averaging, and the server's part of it. */
 #include "learning/algorithms/averaging.h"
 
-#include "learning/algorithms/client.h"
-#include "learning/algorithms/statistics.h"
+#include "learning/algorithms/client_update.h"
 #include "learning/arithmetic.h"
 
 /* (weights -> <state=STATE, client_state=OWN>) */
@@ -10,19 +10,19 @@ static sheaf_node *define_start(const sheaf_task *task) {
     const sheaf_train_config *config = task->config;
     sheaf_node *weights = sheaf_build_parameter(builder, task->model->weights_type);
     sheaf_node *shared = sheaf_build_shared(task, weights);
-    sheaf_node *common = config->variant->initial_server_state
-                             ? config->variant->initial_server_state(task, weights)
-                             : sheaf_build_nothing(builder);
+    sheaf_node *server_state = config->variant->initial_server_state
+                                   ? config->variant->initial_server_state(task, weights)
+                                   : sheaf_build_nothing(builder);
     sheaf_node *state = SHEAF_RECORD(
         builder, {"weights", weights},
         {"optimizer", sheaf_build_optimizer_state(builder, &config->server_optimizer, shared)},
         {"aggregator", sheaf_build_aggregator_state(builder, &config->aggregator,
                                                     sheaf_node_type(shared), task->model, weights)},
-        {"algorithm", common});
+        {"algorithm", server_state});
     return sheaf_build_function(
         builder, "start",
         SHEAF_RECORD(builder, {"state", state},
-                     {"client_state", sheaf_build_newcomer(task, weights)}));
+                     {"client_state", sheaf_build_initial_own(task, weights)}));
 }
 
 sheaf_node *sheaf_averaging_initialize(const sheaf_task *task) {
@@ -32,16 +32,14 @@ sheaf_node *sheaf_averaging_initialize(const sheaf_task *task) {
         SHEAF_PARAMETERS(builder, {"weights", sheaf_at_server(builder, task->model->weights_type)});
     sheaf_node *both = SHEAF_MAP(builder, start, sheaf_build_field(builder, given, "weights"));
     return sheaf_build_lambda(
-        builder, SHEAF_RECORD(builder, {"state", sheaf_build_field(builder, both, "state")},
-                              {"client_state", sheaf_build_field(builder, both, "client_state")}));
+        builder, SHEAF_FORMULA(builder, "s: <state=s.state, client_state=s.client_state>", both));
 }
 
 /* The weights after a step against the update, with the statistics' mean. Replaces `optimizer`. */
 static sheaf_node *build_server_step(const sheaf_server_update *server, sheaf_node **optimizer) {
     const sheaf_task *task = server->task;
     sheaf_builder *builder = task->builder;
-    sheaf_node *gradient =
-        SHEAF_APPLY(builder, "negative", sheaf_build_field(builder, server->merged, "update"));
+    sheaf_node *gradient = SHEAF_FORMULA(builder, "merged: -merged.update", server->merged);
     sheaf_node *shared =
         sheaf_build_step(builder, &task->config->server_optimizer,
                          sheaf_build_field(builder, server->round, "number"),
@@ -55,7 +53,8 @@ static sheaf_node *build_server_step(const sheaf_server_update *server, sheaf_no
                         {"local", sheaf_build_field(builder, server->before, "local")});
 }
 
-/* Whether all that the round has replaced in a STATE is finite. A stage's state is its own affair.
+/* Whether all that the round has replaced in a STATE is finite. The aggregator's state is not
+ * checked.
  */
 static sheaf_node *stays_finite(sheaf_builder *builder, sheaf_node *state, sheaf_node *next) {
     next = sheaf_build_with_field(builder, next, "aggregator",
@@ -70,18 +69,15 @@ static sheaf_node *stays_finite(sheaf_builder *builder, sheaf_node *state, sheaf
     return finite;
 }
 
-/* A step that is not `taken` has kept no client. */
+/* If the step is not `taken`, the metrics say that no client was kept. */
 static sheaf_node *build_metrics(const sheaf_server_update *server, sheaf_node *aggregate,
                                  sheaf_node *taken) {
     sheaf_builder *builder = server->task->builder;
-    sheaf_node *zero = sheaf_build_integer(builder, 0);
-    sheaf_node *kept = SHEAF_APPLY(builder, "where", taken,
-                                   sheaf_build_field(builder, server->merged, "kept"), zero);
-    sheaf_node *totals = SHEAF_APPLY(builder, "where", taken,
-                                     sheaf_build_field(builder, server->merged, "totals"), zero);
     sheaf_node *metrics =
-        SHEAF_RECORD(builder, {"kept", kept},
-                     {"train", sheaf_build_call(builder, server->task->nodes.summarize, totals)});
+        SHEAF_FORMULA(builder,
+                      "taken, merged, summarize: <kept=where(taken, merged.kept, 0),"
+                      "                           train=summarize(where(taken, merged.totals, 0))>",
+                      taken, server->merged, server->task->nodes.summarize);
     if (sheaf_train_config_privacy(server->task->config))
         metrics = sheaf_build_nothing(builder); /* no epsilon covers them */
     metrics =
@@ -105,13 +101,13 @@ static sheaf_node *define_update_server(const sheaf_task *task, const sheaf_type
     server.merged = sheaf_build_field(builder, aggregate, "merged");
     server.applied = sheaf_build_field(builder, aggregate, "apply");
     server.weights = build_server_step(&server, &optimizer);
-    server.common = sheaf_build_field(builder, state, "algorithm");
+    server.server_state = sheaf_build_field(builder, state, "algorithm");
     server.metrics = sheaf_build_nothing(builder);
-    if (task->config->variant->close)
-        task->config->variant->close(&server);
+    if (task->config->variant->update_server)
+        task->config->variant->update_server(&server);
     sheaf_node *next = SHEAF_RECORD(builder, {"weights", server.weights}, {"optimizer", optimizer},
                                     {"aggregator", sheaf_build_field(builder, aggregate, "state")},
-                                    {"algorithm", server.common});
+                                    {"algorithm", server.server_state});
     sheaf_node *taken = sheaf_build_let(
         builder, "taken",
         SHEAF_APPLY(builder, "logical_and", server.applied, stays_finite(builder, state, next)));
@@ -122,39 +118,65 @@ static sheaf_node *define_update_server(const sheaf_task *task, const sheaf_type
                      {"metrics", build_metrics(&server, aggregate, taken)}));
 }
 
-/* What each client's work gives. */
-static sheaf_node *build_visits(const sheaf_task *task, sheaf_node *work, sheaf_node *given,
-                                const sheaf_type *own_type) {
+/* Maps `update_client` over the cohort. */
+static sheaf_node *build_client_results(const sheaf_task *task, sheaf_node *update_client,
+                                        sheaf_node *given, const sheaf_type *own_type) {
     sheaf_builder *builder = task->builder;
     sheaf_node *state = sheaf_build_field(builder, given, "state");
     sheaf_node *weights = sheaf_build_broadcast(builder, state, "weights");
-    sheaf_node *common =
-        task->config->variant->withholds_common
+    sheaf_node *server_state =
+        task->config->variant->hides_server_state
             ? sheaf_build_empty_at_clients(builder, sheaf_tuple_type(builder, 0, NULL))
             : sheaf_build_broadcast(builder, state, "algorithm");
     sheaf_node *round = sheaf_build_broadcast(builder, given, "round");
     sheaf_node *own = own_type->leaf_count ? sheaf_build_field(builder, given, "client_states")
                                            : sheaf_build_empty_at_clients(builder, own_type);
     return sheaf_build_let(builder, "visits",
-                           SHEAF_MAP(builder, work, weights, common, round,
+                           SHEAF_MAP(builder, update_client, weights, server_state, round,
                                      sheaf_build_field(builder, given, "clients"), own));
 }
 
-static sheaf_node *build_aggregate(const sheaf_task *task, sheaf_node *given, sheaf_node *visits,
-                                   const sheaf_type *common_type, sheaf_node **kept) {
+static sheaf_node *build_aggregate(const sheaf_task *task, sheaf_node *given, sheaf_node *results,
+                                   const sheaf_type *server_state_type, sheaf_node **kept) {
     sheaf_builder *builder = task->builder;
     sheaf_node *state = sheaf_build_field(builder, given, "state");
     sheaf_aggregator_inputs inputs = {.model = task->model};
     inputs.weights = sheaf_build_field(builder, state, "weights");
     inputs.state = sheaf_build_field(builder, state, "aggregator");
     inputs.round = sheaf_build_field(builder, given, "round");
-    inputs.ids = sheaf_build_field(builder, sheaf_build_field(builder, given, "clients"), "id");
-    inputs.reports = sheaf_build_field(builder, visits, "report");
-    inputs.sent = sheaf_tuple_type(builder, 2,
-                                   (const sheaf_type *[]){task->model->weights_type, common_type});
+    inputs.ids = SHEAF_FORMULA(builder, "given: given.clients.id", given);
+    inputs.reports = sheaf_build_field(builder, results, "report");
+    inputs.sent = sheaf_tuple_type(
+        builder, 2, (const sheaf_type *[]){task->model->weights_type, server_state_type});
     return sheaf_build_let(
         builder, "aggregate",
         sheaf_build_aggregate(builder, &task->config->aggregator, &inputs, kept));
+}
+
+/* Only the aggregator knows which clients were `kept`, since a stage may drop one. This gives those
+ * clients their new OWN, and the others their old one. */
+static sheaf_node *commit_client_states(sheaf_builder *builder, sheaf_node *kept, sheaf_node *after,
+                                        sheaf_node *before) {
+    if (!before)
+        return NULL;
+    const sheaf_type *type = sheaf_type_member(before->type);
+    sheaf_node *given = SHEAF_PARAMETERS(builder, {"kept", sheaf_scalar_type(builder, SHEAF_BOOL)},
+                                         {"after", type}, {"before", type});
+    sheaf_node *own = SHEAF_FORMULA(builder, "x: where(x.kept, x.after, x.before)", given);
+    return SHEAF_MAP(builder, sheaf_build_function(builder, "settle", own), kept, after, before);
+}
+
+/* Each client's <kept=bool, METRICS...>. */
+static sheaf_node *build_client_metrics(sheaf_builder *builder, sheaf_node *kept,
+                                        sheaf_node *metrics) {
+    if (!metrics)
+        return NULL;
+    sheaf_node *given = SHEAF_PARAMETERS(builder, {"kept", sheaf_scalar_type(builder, SHEAF_BOOL)},
+                                         {"metrics", sheaf_type_member(metrics->type)});
+    sheaf_node *marked = sheaf_build_joined(
+        builder, SHEAF_RECORD(builder, {"kept", sheaf_build_field(builder, given, "kept")}),
+        sheaf_build_field(builder, given, "metrics"));
+    return SHEAF_MAP(builder, sheaf_build_function(builder, "mark", marked), kept, metrics);
 }
 
 sheaf_node *sheaf_averaging_next(const sheaf_task *task) {
@@ -164,17 +186,18 @@ sheaf_node *sheaf_averaging_next(const sheaf_task *task) {
         return NULL;
     const sheaf_type *state_type = sheaf_field_type(start, "state");
     const sheaf_type *own_type = sheaf_field_type(start, "client_state");
-    const sheaf_type *common_type = task->config->variant->withholds_common
-                                        ? sheaf_tuple_type(builder, 0, NULL)
-                                        : sheaf_field_type(state_type, "algorithm");
-    sheaf_node *work = sheaf_define_client_work(task, common_type, own_type);
+    const sheaf_type *server_state_type = task->config->variant->hides_server_state
+                                              ? sheaf_tuple_type(builder, 0, NULL)
+                                              : sheaf_field_type(state_type, "algorithm");
+    sheaf_node *update_client = sheaf_define_client_update(task, server_state_type, own_type);
     const char *states = sheaf_name_if(own_type->leaf_count, "client_states");
     sheaf_node *given = SHEAF_PARAMETERS(builder, {"state", sheaf_at_server(builder, state_type)},
                                          {"round", sheaf_at_server(builder, task->round_type)},
                                          {"clients", sheaf_at_clients(builder, task->client_type)},
                                          {states, sheaf_at_clients(builder, own_type)});
-    sheaf_node *visits = build_visits(task, work, given, own_type);
-    sheaf_node *kept = NULL, *aggregate = build_aggregate(task, given, visits, common_type, &kept);
+    sheaf_node *results = build_client_results(task, update_client, given, own_type);
+    sheaf_node *kept = NULL,
+               *aggregate = build_aggregate(task, given, results, server_state_type, &kept);
     if (!aggregate)
         return NULL;
     sheaf_node *update_server =
@@ -185,11 +208,10 @@ sheaf_node *sheaf_averaging_next(const sheaf_task *task) {
                   sheaf_build_field(builder, given, "round"), aggregate));
     sheaf_node *own = NULL, *each = NULL;
     if (own_type->leaf_count)
-        own = sheaf_build_settled_states(builder, kept, sheaf_build_field(builder, visits, "own"),
-                                         sheaf_build_field(builder, given, "client_states"));
+        own = commit_client_states(builder, kept, sheaf_build_field(builder, results, "own"),
+                                   sheaf_build_field(builder, given, "client_states"));
     if (task->config->client_metrics)
-        each = sheaf_build_marked_metrics(builder, kept,
-                                          sheaf_build_field(builder, visits, "metrics"));
+        each = build_client_metrics(builder, kept, sheaf_build_field(builder, results, "metrics"));
     return sheaf_build_lambda(
         builder, SHEAF_RECORD(builder, {"state", sheaf_build_field(builder, updated, "state")},
                               {"metrics", sheaf_build_field(builder, updated, "metrics")},

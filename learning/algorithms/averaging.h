@@ -1,30 +1,33 @@
-/* The round that the built-in algorithms share: the server broadcasts, each client works, the
- * aggregator merges, and the server's optimizer steps. They differ in a variant.
+/* Federated averaging, the round that all built-in algorithms share: the server broadcasts, each
+ * client trains, the aggregator merges, and the server's optimizer takes a step. The algorithms
+ * differ in a variant, which may keep a state at the server and one at each client.
  *
- *     STATE = <weights, optimizer, aggregator, algorithm=COMMON>
- *     OWN, a client's state = <personal=<trainable, non_trainable>, algorithm=MEMORY> */
+ *     STATE = <weights, optimizer, aggregator, algorithm=the variant's server state>
+ *     OWN   = <personal=<trainable, non_trainable>, algorithm=the variant's client state>
+ *
+ * OWN is all that one client keeps between rounds. */
 #ifndef SHEAF_LEARNING_ALGORITHMS_AVERAGING_H
 #define SHEAF_LEARNING_ALGORITHMS_AVERAGING_H
 
 #include "learning/algorithms/task.h"
 
-/* One client's work, while it is being built. */
+/* One client's part of a round, while it is being built. */
 typedef struct sheaf_client_update {
     const sheaf_task *task;
-    sheaf_node *weights; /* the server's, with the client's personal tensors in their place */
-    sheaf_node *common, *round;
-    sheaf_node *id, *examples;
+    sheaf_node *weights;      /* the server's, with the client's personal tensors in their place */
+    sheaf_node *server_state; /* the variant's */
+    sheaf_node *round, *id, *examples;
     sheaf_node *seed; /* of this client in this round */
 
     /* What a variant fills in. All but `totals` have defaults. */
     sheaf_node *totals;
-    sheaf_node *trained; /* WEIGHTS, by default unchanged */
-    sheaf_node *update;  /* of the shared trainable tensors; by default their change */
-    sheaf_node *extra;   /* is summed over the kept clients, and bypasses the stages */
-    sheaf_node *memory;  /* starts as the client left it, and stays so unless the client is kept */
+    sheaf_node *trained;      /* WEIGHTS, by default unchanged */
+    sheaf_node *update;       /* of the shared trainable tensors; by default their change */
+    sheaf_node *extra;        /* is summed over the kept clients, and bypasses the stages */
+    sheaf_node *client_state; /* the variant's; a change counts only if the client is kept */
 } sheaf_client_update;
 
-/* The server's work once its optimizer has stepped, while it is being built. */
+/* The server's part of a round after its optimizer's step, while it is being built. */
 typedef struct sheaf_server_update {
     const sheaf_task *task;
     sheaf_node *round;
@@ -33,26 +36,26 @@ typedef struct sheaf_server_update {
     sheaf_node *applied; /* bool */
 
     /* What a variant may replace. If the update is not applied, only `metrics` counts. */
-    sheaf_node *weights, *common;
+    sheaf_node *weights, *server_state;
     sheaf_node *metrics; /* more named fields of METRICS */
 } sheaf_server_update;
 
-/* Only `work` is required. */
+/* Only `update_client` is required. */
 typedef struct sheaf_variant {
-    void (*work)(sheaf_client_update *work);
-    void (*close)(sheaf_server_update *server);
+    void (*update_client)(sheaf_client_update *client);
+    void (*update_server)(sheaf_server_update *server);
 
-    /* The first COMMON and MEMORY, from the first WEIGHTS. */
+    /* Each is given the initial WEIGHTS. By default the states are <>. */
     sheaf_node *(*initial_server_state)(const sheaf_task *task, sheaf_node *weights);
     sheaf_node *(*initial_client_state)(const sheaf_task *task, sheaf_node *weights);
 
-    /* The WEIGHTS that a client makes of `weights` and `examples` before it is tested. */
-    sheaf_node *(*adapt)(const sheaf_client_update *work);
+    /* The WEIGHTS that a client makes of `weights` and `examples` before it is evaluated. */
+    sheaf_node *(*adapt)(const sheaf_client_update *client);
 
-    bool only_descends;    /* rows reach only the gradients of one descent, as DP-SGD needs */
-    bool has_no_optimizer; /* at the clients */
-    bool withholds_common; /* from the clients, whose `common` is then <> */
-    bool trains_generator; /* of a GAN, in `close` */
+    bool supports_dp_sgd;    /* rows are read only for the gradients of one local training */
+    bool has_no_optimizer;   /* at the clients */
+    bool hides_server_state; /* from the clients, who then see <> */
+    bool trains_generator;   /* of a GAN, in `update_server` */
 } sheaf_variant;
 
 sheaf_node *sheaf_averaging_initialize(const sheaf_task *task);

@@ -1,32 +1,34 @@
+/* The ways of sampling a round's clients, and simulated dropout. */
 #include "learning/algorithms/cohort.h"
 
 #include "base/random.h"
 
 typedef struct sheaf_sampling {
     const char *name;
-    /* `chosen` comes as 0, 1, 2...: the cohort's size, or every client if it `thins` them out. */
-    sheaf_status (*sample)(const sheaf_cohort_plan *cohort, sheaf_cohort_rng chance, size_t round,
+    /* `chosen` starts as 0, 1, 2... It has the cohort's size, or all clients if `filters` is set.
+     */
+    sheaf_status (*sample)(const sheaf_cohort_plan *cohort, sheaf_cohort_rng rng, size_t round,
                            sheaf_rows *chosen);
-    bool thins;
+    bool filters;
 } sheaf_sampling;
 
-static uint64_t draw(sheaf_cohort_rng chance, size_t round, size_t client) {
-    return chance.secret ? sheaf_secret_draw(chance.secret)
-                         : sheaf_random(sheaf_random(chance.seed, round), client);
+static uint64_t draw(sheaf_cohort_rng rng, size_t round, size_t client) {
+    return rng.secret ? sheaf_secret_draw(rng.secret)
+                      : sheaf_random(sheaf_random(rng.seed, round), client);
 }
 
 /* Floyd's algorithm, which draws once for each client chosen. They come out in ascending order,
  * so that a round walks forward through memory. */
-static sheaf_status sample_uniform(const sheaf_cohort_plan *cohort, sheaf_cohort_rng chance,
+static sheaf_status sample_uniform(const sheaf_cohort_plan *cohort, sheaf_cohort_rng rng,
                                    size_t round, sheaf_rows *chosen) {
     if (cohort->size == cohort->clients)
         return SHEAF_OK;
     size_t words = cohort->clients / 64 + 1, count = 0;
-    uint64_t *taken = sheaf_allocate(words, sizeof *taken);
+    SHEAF_SCOPED_MEMORY uint64_t *taken = sheaf_allocate(words, sizeof *taken);
     if (!taken)
         return sheaf_no_memory();
     for (size_t last = cohort->clients - cohort->size; last < cohort->clients; last++) {
-        size_t client = sheaf_scale_draw(draw(chance, round, last), last + 1);
+        size_t client = sheaf_scale_draw(draw(rng, round, last), last + 1);
         if (taken[client / 64] >> client % 64 & 1)
             client = last;
         taken[client / 64] |= UINT64_C(1) << client % 64;
@@ -34,32 +36,31 @@ static sheaf_status sample_uniform(const sheaf_cohort_plan *cohort, sheaf_cohort
     for (size_t word = 0; word < words; word++)
         for (uint64_t bits = taken[word]; bits; bits &= bits - 1)
             chosen->numbers[count++] = word * 64 + (size_t)__builtin_ctzll(bits);
-    sheaf_free(taken);
     return SHEAF_OK;
 }
 
-static sheaf_status sample_round_robin(const sheaf_cohort_plan *cohort, sheaf_cohort_rng chance,
+static sheaf_status sample_round_robin(const sheaf_cohort_plan *cohort, sheaf_cohort_rng rng,
                                        size_t round, sheaf_rows *chosen) {
-    (void)chance;
+    (void)rng;
     size_t first = round % cohort->clients * cohort->size;
     for (size_t j = 0; j < cohort->size; j++)
         chosen->numbers[j] = (first + j) % cohort->clients;
     return SHEAF_OK;
 }
 
-static sheaf_status sample_poisson(const sheaf_cohort_plan *cohort, sheaf_cohort_rng chance,
+static sheaf_status sample_poisson(const sheaf_cohort_plan *cohort, sheaf_cohort_rng rng,
                                    size_t round, sheaf_rows *chosen) {
     chosen->count = 0;
     for (size_t client = 0; client < cohort->clients; client++)
-        if (sheaf_scale_draw(draw(chance, round, client), cohort->clients) < cohort->size)
+        if (sheaf_scale_draw(draw(rng, round, client), cohort->clients) < cohort->size)
             chosen->numbers[chosen->count++] = client;
     return SHEAF_OK;
 }
 
 static const sheaf_sampling samplings[] = {
-    {"uniform", sample_uniform, .thins = false},
-    {"poisson", sample_poisson, .thins = true},
-    {"round_robin", sample_round_robin, .thins = false},
+    {"uniform", sample_uniform, .filters = false},
+    {"poisson", sample_poisson, .filters = true},
+    {"round_robin", sample_round_robin, .filters = false},
 };
 
 sheaf_status sheaf_cohort_read(sheaf_json place, size_t clients, sheaf_cohort_plan *out) {
@@ -81,27 +82,24 @@ sheaf_status sheaf_cohort_read(sheaf_json place, size_t clients, sheaf_cohort_pl
     return SHEAF_OK;
 }
 
-sheaf_status sheaf_cohort_sample(const sheaf_cohort_plan *cohort, sheaf_cohort_rng chance,
+sheaf_status sheaf_cohort_sample(const sheaf_cohort_plan *cohort, sheaf_cohort_rng rng,
                                  size_t round, sheaf_rows **out) {
-    sheaf_rows *chosen =
-        sheaf_rows_create(cohort->sampling->thins ? cohort->clients : cohort->size);
+    SHEAF_SCOPED sheaf_rows *chosen =
+        sheaf_rows_create(cohort->sampling->filters ? cohort->clients : cohort->size);
     if (!chosen)
         return sheaf_no_memory();
-    sheaf_status status = cohort->sampling->sample(cohort, chance, round, chosen);
-    if (status)
-        sheaf_release(chosen);
-    else
-        *out = chosen;
-    return status;
+    SHEAF_TRY(cohort->sampling->sample(cohort, rng, round, chosen));
+    *out = SHEAF_TAKE(chosen);
+    return SHEAF_OK;
 }
 
-void sheaf_cohort_apply_dropout(const sheaf_cohort_plan *cohort, sheaf_cohort_rng chance,
-                                size_t round, sheaf_rows *chosen) {
+void sheaf_cohort_apply_dropout(const sheaf_cohort_plan *cohort, sheaf_cohort_rng rng, size_t round,
+                                sheaf_rows *chosen) {
     if (cohort->dropout == 0)
         return;
     size_t count = 0;
     for (size_t i = 0; i < chosen->count; i++)
-        if (sheaf_fraction_of_draw(draw(chance, round, chosen->numbers[i])) >= cohort->dropout)
+        if (sheaf_fraction_of_draw(draw(rng, round, chosen->numbers[i])) >= cohort->dropout)
             chosen->numbers[count++] = chosen->numbers[i];
     chosen->count = count;
 }

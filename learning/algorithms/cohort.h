@@ -16,20 +16,20 @@ typedef struct sheaf_cohort_plan {
 SHEAF_MUST_USE sheaf_status sheaf_cohort_read(sheaf_json place, size_t clients,
                                               sheaf_cohort_plan *out);
 
-/* Where a cohort's chance comes from: `secret` if there is one, and else the seed. */
+/* The source of a cohort's random numbers: `secret` if there is one, and else the seed. */
 typedef struct sheaf_cohort_rng {
     uint64_t seed;
     sheaf_secret_stream *secret;
 } sheaf_cohort_rng;
 
-/* The clients of `round`, which counts from 0. No earlier round has a bearing on them. */
+/* The clients of `round`, which counts from 0. They do not depend on earlier rounds. */
 SHEAF_MUST_USE sheaf_status sheaf_cohort_sample(const sheaf_cohort_plan *cohort,
-                                                sheaf_cohort_rng chance, size_t round,
+                                                sheaf_cohort_rng rng, size_t round,
                                                 sheaf_rows **out);
 
-/* Takes out those of `chosen` that drop out of this round. */
-void sheaf_cohort_apply_dropout(const sheaf_cohort_plan *cohort, sheaf_cohort_rng chance,
-                                size_t round, sheaf_rows *chosen);
+/* Removes those of `chosen` that drop out of this round. */
+void sheaf_cohort_apply_dropout(const sheaf_cohort_plan *cohort, sheaf_cohort_rng rng, size_t round,
+                                sheaf_rows *chosen);
 
 /* Whether each client is sampled on its own, with the probability size / clients. */
 bool sheaf_cohort_is_poisson(const sheaf_cohort_plan *cohort);

@@ -1,18 +1,18 @@
+/* Builds federated evaluation, in which each client may first adapt the model to its own data. */
 #include "learning/algorithms/evaluation.h"
 
-#include "learning/algorithms/client.h"
-#include "learning/algorithms/halves.h"
+#include "learning/algorithms/client_update.h"
 #include "learning/algorithms/local_training.h"
 
 enum {
     BATCH_ROWS = 128 /* enough for products to run at full speed */
 };
 
-typedef struct test {
+typedef struct evaluation {
     sheaf_task trained, tested;
     const sheaf_type *personal_type;
     bool by_client;
-} test;
+} evaluation;
 
 bool sheaf_adapts_before_evaluation(const sheaf_train_config *config) {
     return config->variant->adapt || config->evaluation.fine_tunes;
@@ -24,66 +24,71 @@ static sheaf_node *measure(const sheaf_task *task, sheaf_node *weights, sheaf_no
     return sheaf_build_model_totals(&task->nodes, weights, batches);
 }
 
-static sheaf_node *fine_tune(const sheaf_client_update *work) {
-    const sheaf_train_config *config = work->task->config;
-    sheaf_local_training training = sheaf_local_training_of(work);
+static sheaf_node *fine_tune(const sheaf_client_update *client) {
+    const sheaf_train_config *config = client->task->config;
+    sheaf_local_training training = sheaf_local_training_of(client);
     training.local_config = &config->evaluation.fine_tuning;
     if (config->evaluation.tuned.value)
         training.moving = (sheaf_subset){.lists = {config->evaluation.tuned.value}};
-    return sheaf_build_field(work->task->builder, sheaf_build_local_training(&training), "weights");
+    return sheaf_build_field(client->task->builder, sheaf_build_local_training(&training),
+                             "weights");
 }
 
-/* <totals, baseline>: on `query`, once the client has adapted to the visit's examples. The baseline
+/* <totals, baseline>: on `query`, after the client has adapted to its `examples`. The baseline
  * is before fine-tuning, and is there only if there is any. */
-static sheaf_node *adapt_and_measure(const test *test, sheaf_client_update work,
+static sheaf_node *adapt_and_measure(const evaluation *evaluation, sheaf_client_update client,
                                      sheaf_node *query) {
-    sheaf_builder *builder = work.task->builder;
-    const sheaf_train_config *config = work.task->config;
+    sheaf_builder *builder = client.task->builder;
+    const sheaf_train_config *config = client.task->config;
     if (config->variant->adapt)
-        work.weights = config->variant->adapt(&work);
-    sheaf_node *totals = measure(&test->tested, work.weights, query);
+        client.weights = config->variant->adapt(&client);
+    sheaf_node *totals = measure(&evaluation->tested, client.weights, query);
     if (!config->evaluation.fine_tunes)
         return SHEAF_RECORD(builder, {"totals", totals});
-    return SHEAF_RECORD(builder, {"totals", measure(&test->tested, fine_tune(&work), query)},
+    return SHEAF_RECORD(builder,
+                        {"totals", measure(&evaluation->tested, fine_tune(&client), query)},
                         {"baseline", totals});
 }
 
-/* A client that training does not know adapts to half of its test examples instead. */
-static sheaf_node *adapt_either_way(const test *test, sheaf_client_update work,
-                                    sheaf_node *client) {
-    sheaf_builder *builder = work.task->builder;
-    sheaf_node *examples = work.examples;
+/* A client that has no training examples adapts to half of its test examples instead, and is
+ * measured on the other half. */
+static sheaf_node *adapt_either_way(const evaluation *evaluation, sheaf_client_update client,
+                                    sheaf_node *client_data) {
+    sheaf_builder *builder = client.task->builder;
+    sheaf_node *examples = client.examples;
     sheaf_node *is_known =
-        SHEAF_APPLY(builder, "less", work.id, sheaf_build_field(builder, work.round, "population"));
+        SHEAF_FORMULA(builder, "id, r: less(id, r.population)", client.id, client.round);
     sheaf_build_parameter(builder, NULL);
-    work.examples = sheaf_build_half(builder, examples, SHEAF_SUPPORT);
-    sheaf_node *stranger = sheaf_build_lambda(
-        builder, adapt_and_measure(test, work, sheaf_build_half(builder, examples, SHEAF_QUERY)));
+    client.examples = sheaf_build_half(builder, examples, SHEAF_SUPPORT);
+    sheaf_node *unknown = sheaf_build_lambda(
+        builder,
+        adapt_and_measure(evaluation, client, sheaf_build_half(builder, examples, SHEAF_QUERY)));
 
     sheaf_build_parameter(builder, NULL);
-    work.task = &test->trained;
-    work.examples = sheaf_build_field(builder, client, "examples");
-    sheaf_node *known = sheaf_build_lambda(builder, adapt_and_measure(test, work, examples));
-    return SHEAF_APPLY(builder, "cond", is_known, known, stranger);
+    client.task = &evaluation->trained;
+    client.examples = sheaf_build_field(builder, client_data, "examples");
+    sheaf_node *known =
+        sheaf_build_lambda(builder, adapt_and_measure(evaluation, client, examples));
+    return SHEAF_APPLY(builder, "cond", is_known, known, unknown);
 }
 
 /* (weights, round, test, personal[, client] -> <totals[, baseline]>) */
-static sheaf_node *define_test_locally(const test *test) {
-    const sheaf_task *task = &test->tested;
+static sheaf_node *define_test_locally(const evaluation *evaluation) {
+    const sheaf_task *task = &evaluation->tested;
     sheaf_builder *builder = task->builder;
     bool adapts = sheaf_adapts_before_evaluation(task->config);
     sheaf_node *given = SHEAF_PARAMETERS(
         builder, {"weights", task->model->weights_type}, {"round", task->round_type},
-        {"test", task->client_type}, {"personal", test->personal_type},
-        {sheaf_name_if(adapts, "client"), test->trained.client_type});
-    sheaf_client_update work = sheaf_client_update_open(
+        {"test", task->client_type}, {"personal", evaluation->personal_type},
+        {sheaf_name_if(adapts, "client"), evaluation->trained.client_type});
+    sheaf_client_update client = sheaf_client_update_open(
         task, sheaf_build_field(builder, given, "weights"),
         sheaf_build_field(builder, given, "personal"), sheaf_build_field(builder, given, "round"),
         sheaf_build_field(builder, given, "test"));
     return sheaf_build_function(
         builder, "test_locally",
-        adapts ? adapt_either_way(test, work, sheaf_build_field(builder, given, "client"))
-               : adapt_and_measure(test, work, work.examples));
+        adapts ? adapt_either_way(evaluation, client, sheaf_build_field(builder, given, "client"))
+               : adapt_and_measure(evaluation, client, client.examples));
 }
 
 /* (<totals[, baseline]> -> METRICS) */
@@ -101,31 +106,32 @@ static sheaf_node *define_conclude(const sheaf_task *task, const sheaf_type *typ
     return sheaf_build_function(builder, "conclude", metrics);
 }
 
-static sheaf_node *define_test(const test *test) {
-    const sheaf_task *task = &test->tested;
+static sheaf_node *define_evaluation(const evaluation *evaluation) {
+    const sheaf_task *task = &evaluation->tested;
     sheaf_builder *builder = task->builder;
     bool adapts = sheaf_adapts_before_evaluation(task->config),
          personal = task->config->personal.value;
-    sheaf_node *test_locally = define_test_locally(test);
+    sheaf_node *test_locally = define_test_locally(evaluation);
     sheaf_node *conclude = define_conclude(task, sheaf_result_type(test_locally));
     sheaf_node *given = SHEAF_PARAMETERS(
         builder, {"weights", sheaf_at_server(builder, task->model->weights_type)},
         {"round", sheaf_at_server(builder, task->round_type)},
         {"tests", sheaf_at_clients(builder, task->client_type)},
-        {sheaf_name_if(personal, "personal"), sheaf_at_clients(builder, test->personal_type)},
-        {sheaf_name_if(adapts, "clients"), sheaf_at_clients(builder, test->trained.client_type)});
+        {sheaf_name_if(personal, "personal"), sheaf_at_clients(builder, evaluation->personal_type)},
+        {sheaf_name_if(adapts, "clients"),
+         sheaf_at_clients(builder, evaluation->trained.client_type)});
     sheaf_node *arguments[] = {
         sheaf_build_broadcast(builder, given, "weights"),
         sheaf_build_broadcast(builder, given, "round"), sheaf_build_field(builder, given, "tests"),
         personal ? sheaf_build_field(builder, given, "personal")
-                 : sheaf_build_empty_at_clients(builder, test->personal_type),
+                 : sheaf_build_empty_at_clients(builder, evaluation->personal_type),
         adapts ? sheaf_build_field(builder, given, "clients") : NULL};
     sheaf_node *each =
         sheaf_build_map_with(builder, test_locally, SHEAF_COUNT(arguments) - !adapts, arguments);
     sheaf_node *metrics = SHEAF_MAP(builder, conclude, SHEAF_APPLY(builder, "federated_sum", each));
     return sheaf_build_lambda(builder,
                               SHEAF_RECORD(builder, {"metrics", metrics},
-                                           {sheaf_name_if(test->by_client, "client_metrics"),
+                                           {sheaf_name_if(evaluation->by_client, "client_metrics"),
                                             SHEAF_MAP(builder, conclude, each)}));
 }
 
@@ -138,14 +144,14 @@ static const sheaf_type *type_of_personal(const sheaf_task *task) {
 sheaf_status sheaf_compose_evaluation(const sheaf_model *trained, const sheaf_model *tested,
                                       const sheaf_train_config *config, bool by_client,
                                       sheaf_computation **out) {
-    sheaf_builder *builder;
+    SHEAF_SCOPED sheaf_builder *builder = NULL;
     SHEAF_TRY(sheaf_task_check(tested, config));
     SHEAF_TRY(sheaf_builder_create(&builder));
-    test test = {.tested = sheaf_task_open(builder, tested, config), .by_client = by_client};
-    test.trained = trained == tested ? test.tested : sheaf_task_open(builder, trained, config);
-    test.personal_type = type_of_personal(&test.tested);
-    sheaf_status status =
-        sheaf_builder_finish(builder, test.personal_type ? define_test(&test) : NULL, out);
-    sheaf_release(builder);
-    return status;
+    evaluation evaluation = {.tested = sheaf_task_open(builder, tested, config),
+                             .by_client = by_client};
+    evaluation.trained =
+        trained == tested ? evaluation.tested : sheaf_task_open(builder, trained, config);
+    evaluation.personal_type = type_of_personal(&evaluation.tested);
+    return sheaf_builder_finish(
+        builder, evaluation.personal_type ? define_evaluation(&evaluation) : NULL, out);
 }

@@ -1,42 +1,45 @@
-/* COMMON = <rounds, generator=SIDE, discriminator=SIDE>, where SIDE = <examples, optimizer>. The
- * discriminator's optimizer is <>, and COMMON stays at the server, unless the variant is fedadam.
- */
-#include "learning/algorithms/gan.h"
+/* The algorithm `gan`: clients train the discriminator as they would any model, and then the server
+ * trains the generator.
+ *
+ * Its server state is <rounds, generator=<examples, optimizer>, discriminator=<examples,
+ * optimizer>>. Only the variant fedadam keeps the discriminator's optimizer there, and broadcasts
+ * the state. */
+#include "learning/algorithms/algorithm.h"
 
 #include "learning/algorithms/local_training.h"
 #include "learning/arithmetic.h"
 #include "learning/models/gan_model.h"
 
-/* A round's seed gives its streams from 0 up to the clients. */
-#define STREAM_OF_GENERATOR (-0x6A4)
+/* The stream of the round's seed that the generator uses. Those from 0 up are the clients'. */
+#define GENERATOR_STREAM (-0x6A4)
 
-typedef struct settings {
+typedef struct gan_options {
     sheaf_variant variant;
     const sheaf_variant *inner; /* what clients would do without it */
     sheaf_optimizer optimizer;  /* the generator's */
     size_t steps, batch_size;
     bool shares_optimizers;
-} settings;
+} gan_options;
 
-static const settings *settings_of(const sheaf_task *task) {
+static const gan_options *options_of(const sheaf_task *task) {
     return task->config->options;
 }
 
-static sheaf_node *of_side(sheaf_builder *builder, sheaf_node *common, const char *side,
-                           const char *name) {
-    return sheaf_build_field(builder, sheaf_build_field(builder, common, side), name);
+static sheaf_node *subfield(sheaf_builder *builder, sheaf_node *server_state, const char *outer,
+                            const char *name) {
+    return sheaf_build_field(builder, sheaf_build_field(builder, server_state, outer), name);
 }
 
 static sheaf_node *initial_server_state(const sheaf_task *task, sheaf_node *weights) {
     sheaf_builder *builder = task->builder;
     sheaf_node *zero = sheaf_build_scalar(builder, SHEAF_INT64, 0);
     sheaf_node *generator = sheaf_build_optimizer_state(
-        builder, &settings_of(task)->optimizer,
+        builder, &options_of(task)->optimizer,
         sheaf_build_field(builder,
                           sheaf_build_generator_weights(builder, task->model->gan, weights),
                           "trainable"));
     sheaf_node *discriminator =
-        settings_of(task)->shares_optimizers
+        options_of(task)->shares_optimizers
             ? sheaf_build_optimizer_state(builder, &task->config->client.optimizer,
                                           sheaf_build_field(builder, weights, "trainable"))
             : sheaf_build_nothing(builder);
@@ -46,43 +49,42 @@ static sheaf_node *initial_server_state(const sheaf_task *task, sheaf_node *weig
         {"discriminator", SHEAF_RECORD(builder, {"examples", zero}, {"optimizer", discriminator})});
 }
 
-/* The extra is the change in both optimizers, times the examples. No client moves the generator's.
+/* Trains from the broadcast optimizer state. The extra is the change in both optimizers' states,
+ * times the examples; the generator's is always zero.
  */
-static void descend_from_shared_state(sheaf_client_update *work) {
-    sheaf_builder *builder = work->task->builder;
-    sheaf_node *generator = of_side(builder, work->common, "generator", "optimizer");
-    sheaf_local_training training = sheaf_local_training_of(work);
-    training.optimizer = of_side(builder, work->common, "discriminator", "optimizer");
+static void fedadam_client(sheaf_client_update *client) {
+    sheaf_builder *builder = client->task->builder;
+    sheaf_node *generator = subfield(builder, client->server_state, "generator", "optimizer");
+    sheaf_local_training training = sheaf_local_training_of(client);
+    training.optimizer = subfield(builder, client->server_state, "discriminator", "optimizer");
     sheaf_node *last =
-        sheaf_build_field(builder, sheaf_client_update_train(work, &training), "optimizer");
-    sheaf_node *change =
-        SHEAF_RECORD(builder, {"generator", SHEAF_APPLY(builder, "zeros_like", generator)},
-                     {"discriminator", SHEAF_APPLY(builder, "subtract", last, training.optimizer)});
-    work->extra =
+        sheaf_build_field(builder, sheaf_client_update_train(client, &training), "optimizer");
+    sheaf_node *change = SHEAF_FORMULA(
+        builder, "g, first, last: <generator=zeros_like(g), discriminator=last - first>", generator,
+        training.optimizer, last);
+    client->extra =
         sheaf_build_with_scalar(builder, "multiply", sheaf_build_as_floats(builder, change),
-                                sheaf_build_field(builder, work->totals, "examples"));
+                                sheaf_build_field(builder, client->totals, "examples"));
 }
 
 static sheaf_node *add_mean_change(const sheaf_server_update *server, sheaf_node *state) {
     sheaf_builder *builder = server->task->builder;
     sheaf_node *change = sheaf_build_with_scalar(
-        builder, "divide", of_side(builder, server->merged, "extra", "discriminator"),
-        of_side(builder, server->merged, "totals", "examples"));
+        builder, "divide", subfield(builder, server->merged, "extra", "discriminator"),
+        subfield(builder, server->merged, "totals", "examples"));
     state = sheaf_build_rounded_like(
         builder, SHEAF_APPLY(builder, "add", sheaf_build_as_floats(builder, state), change), state);
     if (!sheaf_field_type(sheaf_node_type(state), "squares"))
         return state;
     /* Where the squares have decayed to nothing, rounding could leave them below zero. */
     return sheaf_build_with_field(builder, state, "squares",
-                                  SHEAF_APPLY(builder, "maximum",
-                                              sheaf_build_field(builder, state, "squares"),
-                                              sheaf_build_integer(builder, 0)));
+                                  SHEAF_FORMULA(builder, "s: maximum(s.squares, 0)", state));
 }
 
 static sheaf_node *build_noise(const sheaf_task *task, sheaf_node *seed) {
     sheaf_builder *builder = task->builder;
     const sheaf_type *type = sheaf_input_type(task->model->gan->generator);
-    int64_t sizes[SHEAF_MAX_RANK] = {(int64_t)settings_of(task)->batch_size};
+    int64_t sizes[SHEAF_MAX_RANK] = {(int64_t)options_of(task)->batch_size};
     for (size_t axis = 1; axis < type->tensor.rank; axis++)
         sizes[axis] = type->tensor.sizes[axis];
     sheaf_node *noise = SHEAF_APPLY(builder, "random_normal", seed,
@@ -95,18 +97,18 @@ static sheaf_node *define_train_generator(const sheaf_server_update *server, con
                                           sheaf_node *discriminator, sheaf_node *seed) {
     const sheaf_task *task = server->task;
     sheaf_builder *builder = task->builder;
-    const sheaf_computation *contest = task->model->gan->generator_pass;
+    const sheaf_computation *generator_pass = task->model->gan->generator_pass;
     sheaf_node *forward =
-        sheaf_build_let(builder, "contest", sheaf_build_computation(builder, contest));
+        sheaf_build_let(builder, "contest", sheaf_build_computation(builder, generator_pass));
     sheaf_node *pass = sheaf_build_call(
-        builder, forward, sheaf_build_parameter(builder, contest->type->function.parameter));
+        builder, forward, sheaf_build_parameter(builder, generator_pass->type->function.parameter));
     sheaf_node *loss =
         sheaf_build_function(builder, "generator_loss", sheaf_build_field(builder, pass, "loss"));
 
     sheaf_node *given = SHEAF_PARAMETERS(builder, {"progress", type},
                                          {"step", sheaf_scalar_type(builder, SHEAF_INT32)});
-    sheaf_node *weights = of_side(builder, given, "progress", "weights");
-    sheaf_node *state = of_side(builder, given, "progress", "optimizer");
+    sheaf_node *weights = subfield(builder, given, "progress", "weights");
+    sheaf_node *state = subfield(builder, given, "progress", "optimizer");
     seed = SHEAF_APPLY(builder, "random_split", seed, sheaf_build_field(builder, given, "step"));
     sheaf_node *noise = build_noise(task, sheaf_build_subseed(builder, seed, -1));
     sheaf_node *arguments = SHEAF_TUPLE(builder, weights, discriminator, noise, seed);
@@ -114,13 +116,13 @@ static sheaf_node *define_train_generator(const sheaf_server_update *server, con
     sheaf_node *gradients =
         sheaf_build_call(builder, SHEAF_APPLY(builder, "grad", loss), arguments);
     sheaf_node *stepped = sheaf_build_step(
-        builder, &settings_of(task)->optimizer, sheaf_build_field(builder, server->round, "number"),
+        builder, &options_of(task)->optimizer, sheaf_build_field(builder, server->round, "number"),
         sheaf_build_field(builder, weights, "trainable"),
-        of_side(builder, gradients, "generator", "trainable"), &state);
+        subfield(builder, gradients, "generator", "trainable"), &state);
     weights = sheaf_build_with_field(builder, weights, "non_trainable",
                                      sheaf_build_field(builder, pass, "non_trainable"));
     sheaf_node *losses =
-        sheaf_build_with_scalar(builder, "add", of_side(builder, given, "progress", "losses"),
+        sheaf_build_with_scalar(builder, "add", subfield(builder, given, "progress", "losses"),
                                 sheaf_build_field(builder, pass, "loss"));
     return sheaf_build_function(
         builder, "train_generator",
@@ -128,22 +130,22 @@ static sheaf_node *define_train_generator(const sheaf_server_update *server, con
                      {"optimizer", state}, {"losses", losses}));
 }
 
-/* Against the discriminator that the round has just made. Gives the last PROGRESS. */
+/* Trains it against the discriminator that the round has just updated. Gives the last PROGRESS. */
 static sheaf_node *train_generator(sheaf_server_update *server) {
     const sheaf_task *task = server->task;
     sheaf_builder *builder = task->builder;
     const sheaf_gan *gan = task->model->gan;
     sheaf_node *discriminator = sheaf_build_discriminator_weights(builder, gan, server->weights);
     sheaf_node *seed = sheaf_build_subseed(
-        builder, sheaf_build_field(builder, server->round, "seed"), STREAM_OF_GENERATOR);
+        builder, sheaf_build_field(builder, server->round, "seed"), GENERATOR_STREAM);
     sheaf_node *start = SHEAF_RECORD(
         builder, {"weights", sheaf_build_generator_weights(builder, gan, server->weights)},
-        {"optimizer", of_side(builder, server->common, "generator", "optimizer")},
+        {"optimizer", subfield(builder, server->server_state, "generator", "optimizer")},
         {"losses", sheaf_build_scalar(builder, SHEAF_FLOAT64, 0)});
     sheaf_node *step = define_train_generator(server, sheaf_node_type(start), discriminator, seed);
     sheaf_node *progress =
         SHEAF_APPLY(builder, "iterate",
-                    sheaf_build_integer(builder, (int64_t)settings_of(task)->steps), start, step);
+                    sheaf_build_integer(builder, (int64_t)options_of(task)->steps), start, step);
     sheaf_node *held = sheaf_build_gan_non_trainable(
         builder, sheaf_field_type(task->model->weights_type, "non_trainable"),
         sheaf_build_field(builder, progress, "weights"), discriminator);
@@ -151,87 +153,74 @@ static sheaf_node *train_generator(sheaf_server_update *server) {
     return progress;
 }
 
-static sheaf_node *counted(sheaf_builder *builder, sheaf_node *applied, sheaf_node *counter,
-                           sheaf_node *more) {
-    return SHEAF_APPLY(builder, "where", applied, SHEAF_APPLY(builder, "add", counter, more),
-                       counter);
-}
-
 /* The L2 norm of the change in the trainable tensors of two WEIGHTS. */
 static sheaf_node *weight_change(sheaf_builder *builder, sheaf_node *applied, sheaf_node *before,
                                  sheaf_node *after) {
-    sheaf_node *change =
-        SHEAF_APPLY(builder, "subtract", sheaf_build_field(builder, after, "trainable"),
-                    sheaf_build_field(builder, before, "trainable"));
-    return SHEAF_APPLY(builder, "where", applied,
-                       sheaf_build_cast(builder, sheaf_build_norm(builder, change), SHEAF_FLOAT32),
-                       sheaf_build_integer(builder, 0));
+    sheaf_node *change = SHEAF_FORMULA(builder, "a, b: a.trainable - b.trainable", after, before);
+    return SHEAF_FORMULA(builder, "applied, norm: where(applied, cast(norm, float32), 0)", applied,
+                         sheaf_build_norm(builder, change));
 }
 
-/* Under privacy nobody knows how many examples the clients had. */
-static void report(sheaf_server_update *server, sheaf_node *applied, sheaf_node *progress) {
+/* A private job leaves out the discriminator's examples, since that count is not public. */
+static void add_metrics(sheaf_server_update *server, sheaf_node *progress) {
     const sheaf_task *task = server->task;
     sheaf_builder *builder = task->builder;
-    sheaf_node *losses =
-        sheaf_build_cast(builder, sheaf_build_field(builder, progress, "losses"), SHEAF_FLOAT32);
     sheaf_node *before = sheaf_build_generator_weights(builder, task->model->gan, server->before);
-    sheaf_node *generator = SHEAF_RECORD(
-        builder, {"rounds", sheaf_build_field(builder, server->common, "rounds")},
-        {"examples", of_side(builder, server->common, "generator", "examples")},
-        {"loss", sheaf_build_times(builder, 1 / (double)settings_of(task)->steps, losses)},
-        {"weight_change",
-         weight_change(builder, applied, before, sheaf_build_field(builder, progress, "weights"))});
-    sheaf_node *discriminator = SHEAF_RECORD(
-        builder,
-        {sheaf_name_if(!sheaf_train_config_privacy(task->config), "examples"),
-         of_side(builder, server->common, "discriminator", "examples")},
-        {"weight_change", weight_change(builder, applied, server->before, server->weights)});
+    sheaf_node *change = weight_change(builder, server->applied, before,
+                                       sheaf_build_field(builder, progress, "weights"));
+    sheaf_node *generator =
+        SHEAF_FORMULA(builder,
+                      "s, progress, scale, change:"
+                      "  <rounds=s.rounds, examples=s.generator.examples,"
+                      "   loss=scale * cast(progress.losses, float32), weight_change=change>",
+                      server->server_state, progress, 1 / (double)options_of(task)->steps, change);
+    sheaf_node *discriminator =
+        SHEAF_RECORD(builder,
+                     {sheaf_name_if(!sheaf_train_config_privacy(task->config), "examples"),
+                      subfield(builder, server->server_state, "discriminator", "examples")},
+                     {"weight_change",
+                      weight_change(builder, server->applied, server->before, server->weights)});
     server->metrics = sheaf_build_joined(
         builder, server->metrics,
         SHEAF_RECORD(builder, {"generator", generator}, {"discriminator", discriminator}));
 }
 
-static void close_round(sheaf_server_update *server) {
-    const settings *gan = settings_of(server->task);
+static void gan_server(sheaf_server_update *server) {
+    const gan_options *gan = options_of(server->task);
     sheaf_builder *builder = server->task->builder;
-    if (gan->inner->close)
-        gan->inner->close(server);
-    sheaf_node *progress = train_generator(server), *common = server->common;
-    sheaf_node *state = of_side(builder, common, "discriminator", "optimizer");
-    sheaf_node *made =
-        counted(builder, server->applied, of_side(builder, common, "generator", "examples"),
-                sheaf_build_integer(builder, (int64_t)(gan->steps * gan->batch_size)));
-    sheaf_node *seen =
-        counted(builder, server->applied, of_side(builder, common, "discriminator", "examples"),
-                of_side(builder, server->merged, "totals", "examples"));
-    server->common = SHEAF_RECORD(
-        builder,
-        {"rounds", counted(builder, server->applied, sheaf_build_field(builder, common, "rounds"),
-                           sheaf_build_integer(builder, 1))},
-        {"generator",
-         SHEAF_RECORD(builder, {"examples", made},
-                      {"optimizer", sheaf_build_field(builder, progress, "optimizer")})},
-        {"discriminator",
-         SHEAF_RECORD(
-             builder, {"examples", seen},
-             {"optimizer", gan->shares_optimizers ? add_mean_change(server, state) : state})});
-    report(server, server->applied, progress);
+    if (gan->inner->update_server)
+        gan->inner->update_server(server);
+    sheaf_node *progress = train_generator(server), *server_state = server->server_state;
+    sheaf_node *state = subfield(builder, server_state, "discriminator", "optimizer");
+    server->server_state =
+        SHEAF_FORMULA(builder,
+                      "s, g, d, applied, merged, fakes, g_optimizer, d_optimizer:"
+                      "  <rounds=where(applied, s.rounds + 1, s.rounds),"
+                      "   generator=<examples=where(applied, g + fakes, g), optimizer=g_optimizer>,"
+                      "   discriminator=<examples=where(applied, d + merged.totals.examples, d),"
+                      "                  optimizer=d_optimizer>>",
+                      server_state, subfield(builder, server_state, "generator", "examples"),
+                      subfield(builder, server_state, "discriminator", "examples"), server->applied,
+                      server->merged, gan->steps * gan->batch_size,
+                      sheaf_build_field(builder, progress, "optimizer"),
+                      gan->shares_optimizers ? add_mean_change(server, state) : state);
+    add_metrics(server, progress);
 }
 
-static sheaf_status read_settings(sheaf_train_config *config, bool shares_optimizers) {
-    settings *gan = config->options = sheaf_object_create(sizeof *gan, NULL);
+static sheaf_status read_options(sheaf_train_config *config, bool shares_optimizers) {
+    gan_options *gan = config->options = sheaf_object_create(sizeof *gan, NULL);
     if (!gan)
         return sheaf_no_memory();
-    *gan = (settings){.variant = *config->variant,
-                      .inner = config->variant,
-                      .steps = 1,
-                      .batch_size = config->client.batch_size,
-                      .shares_optimizers = shares_optimizers};
-    gan->variant.work = shares_optimizers ? descend_from_shared_state : gan->inner->work;
-    gan->variant.close = close_round;
+    *gan = (gan_options){.variant = *config->variant,
+                         .inner = config->variant,
+                         .steps = 1,
+                         .batch_size = config->client.batch_size,
+                         .shares_optimizers = shares_optimizers};
+    gan->variant.update_client = shares_optimizers ? fedadam_client : gan->inner->update_client;
+    gan->variant.update_server = gan_server;
     gan->variant.initial_server_state = initial_server_state;
     gan->variant.trains_generator = true;
-    gan->variant.withholds_common = !shares_optimizers;
+    gan->variant.hides_server_state = !shares_optimizers;
     config->variant = &gan->variant;
 
     sheaf_json place = config->generator;
@@ -259,9 +248,9 @@ sheaf_status sheaf_read_gan(sheaf_json place, sheaf_train_config *config) {
         return sheaf_json_fail(variant,
                                "under fedadam the changes in the optimizers would reach the "
                                "server without noise; with dp, take the variant fedavg");
-    return read_settings(config, is_fedadam);
+    return read_options(config, is_fedadam);
 }
 
 sheaf_status sheaf_read_gan_start(sheaf_train_config *config) {
-    return read_settings(config, true);
+    return read_options(config, true);
 }

@@ -1,17 +1,17 @@
+/* A client's loop over epochs and batches, and one step of it. */
 #include "learning/algorithms/local_training.h"
 
-#include "learning/algorithms/client.h"
-#include "learning/arithmetic.h"
+#include "learning/algorithms/client_update.h"
 
-sheaf_local_training sheaf_local_training_of(const sheaf_client_update *work) {
+sheaf_local_training sheaf_local_training_of(const sheaf_client_update *client) {
     return (sheaf_local_training){
-        .task = work->task,
-        .local_config = &work->task->config->client,
+        .task = client->task,
+        .local_config = &client->task->config->client,
         .moving = SHEAF_EVERY_TENSOR,
-        .weights = work->weights,
-        .examples = work->examples,
-        .seed = work->seed,
-        .number = sheaf_build_field(work->task->builder, work->round, "number"),
+        .weights = client->weights,
+        .examples = client->examples,
+        .seed = client->seed,
+        .number = sheaf_build_field(client->task->builder, client->round, "number"),
     };
 }
 
@@ -28,7 +28,7 @@ sheaf_node *sheaf_build_local_training_start(const sheaf_local_training *trainin
                         {"steps", sheaf_build_scalar(builder, SHEAF_INT64, 0)});
 }
 
-/* `whole`, with the function `name` of its shared tensors and `term` in their place. */
+/* `whole`, with its shared tensors x replaced by name(x, term). */
 static sheaf_node *amend_shared(const sheaf_task *task, const char *name, sheaf_node *whole,
                                 sheaf_node *term) {
     sheaf_builder *builder = task->builder;
@@ -44,10 +44,10 @@ static sheaf_node *optimize(const sheaf_local_training *training, sheaf_node *we
     const sheaf_optimizer *optimizer = &training->local_config->optimizer;
     sheaf_builder *builder = task->builder;
     if (training->mu > 0) {
-        sheaf_node *distance = SHEAF_APPLY(builder, "subtract", sheaf_build_shared(task, weights),
-                                           sheaf_build_shared(task, training->weights));
-        gradient =
-            amend_shared(task, "add", gradient, sheaf_build_times(builder, training->mu, distance));
+        sheaf_node *proximal = SHEAF_FORMULA(builder, "mu, w, start: mu * (w - start)",
+                                             training->mu, sheaf_build_shared(task, weights),
+                                             sheaf_build_shared(task, training->weights));
+        gradient = amend_shared(task, "add", gradient, proximal);
     }
     sheaf_node *trainable = sheaf_build_field(builder, weights, "trainable");
     sheaf_node *moved =
@@ -73,20 +73,11 @@ sheaf_node *sheaf_build_local_training_step(const sheaf_local_training *training
             ? training->step(training, pass, sheaf_build_field(builder, weights, "trainable"),
                              gradient, &state)
             : optimize(training, weights, gradient, &state);
-    sheaf_node *totals = SHEAF_APPLY(builder, "add", sheaf_build_field(builder, progress, "totals"),
-                                     sheaf_build_field(builder, pass, "totals"));
-    sheaf_node *steps = SHEAF_APPLY(builder, "add", sheaf_build_field(builder, progress, "steps"),
-                                    sheaf_build_integer(builder, 1));
-    return SHEAF_RECORD(builder, {"weights", sheaf_build_weights(builder, trainable, pass)},
-                        {"optimizer", state}, {"totals", totals}, {"steps", steps});
-}
-
-/* The streams from 0 up are those of the epochs' shuffles. */
-static sheaf_node *build_step_seed(const sheaf_local_training *training, sheaf_node *progress) {
-    sheaf_builder *builder = training->task->builder;
-    sheaf_node *steps = sheaf_build_subseed(builder, training->seed, -1);
-    return SHEAF_APPLY(builder, "random_split", steps,
-                       sheaf_build_field(builder, progress, "steps"));
+    return SHEAF_FORMULA(
+        builder,
+        "weights, state, p, pass:"
+        "  <weights=weights, optimizer=state, totals=p.totals + pass.totals, steps=p.steps + 1>",
+        sheaf_build_weights(builder, trainable, pass), state, progress, pass);
 }
 
 /* (progress, batch -> progress) */
@@ -100,7 +91,10 @@ static sheaf_node *define_train_on_batch(const sheaf_local_training *training,
     sheaf_node *batch = sheaf_build_field(builder, given, "batch");
     sheaf_node *weights =
         sheaf_build_let(builder, "weights", sheaf_build_field(builder, progress, "weights"));
-    sheaf_node *seed = sheaf_build_let(builder, "seed", build_step_seed(training, progress));
+    /* The seed's streams from 0 up are those of the epochs' shuffles. */
+    sheaf_node *seed = SHEAF_FORMULA(
+        builder, "own, p: let seed = random_split(random_split(own, -1), p.steps) in seed",
+        training->seed, progress);
     sheaf_node *pass = sheaf_build_let(
         builder, "pass", SHEAF_CALL(builder, task->nodes.training, weights, batch, seed));
     sheaf_node *gradient = sheaf_build_let(
@@ -119,9 +113,9 @@ static sheaf_node *define_train_for_epoch(const sheaf_local_training *training,
     sheaf_node *given = SHEAF_PARAMETERS(builder, {"progress", type},
                                          {"epoch", sheaf_scalar_type(builder, SHEAF_INT32)});
     if (training->local_config->shuffle)
-        examples = SHEAF_APPLY(builder, "sequence_shuffle", examples,
-                               SHEAF_APPLY(builder, "random_split", training->seed,
-                                           sheaf_build_field(builder, given, "epoch")));
+        examples = SHEAF_FORMULA(
+            builder, "rows, seed, given: sequence_shuffle(rows, random_split(seed, given.epoch))",
+            examples, training->seed, given);
     sheaf_node *batches =
         SHEAF_APPLY(builder, "sequence_batch", examples,
                     sheaf_build_integer(builder, (int64_t)training->local_config->batch_size));
@@ -141,13 +135,13 @@ sheaf_node *sheaf_build_local_training(const sheaf_local_training *training) {
                            SHEAF_APPLY(builder, "iterate", epochs, start, train_for_epoch));
 }
 
-sheaf_node *sheaf_client_update_train(sheaf_client_update *work,
+sheaf_node *sheaf_client_update_train(sheaf_client_update *client,
                                       const sheaf_local_training *training) {
-    sheaf_builder *builder = work->task->builder;
-    const sheaf_private_sgd *sgd = &work->task->config->private_sgd;
+    sheaf_builder *builder = client->task->builder;
+    const sheaf_private_sgd *sgd = &client->task->config->private_sgd;
     sheaf_node *progress = sgd->steps ? sheaf_build_private_local_training(training, sgd)
                                       : sheaf_build_local_training(training);
-    work->trained = sheaf_build_field(builder, progress, "weights");
-    work->totals = sheaf_build_field(builder, progress, "totals");
+    client->trained = sheaf_build_field(builder, progress, "weights");
+    client->totals = sheaf_build_field(builder, progress, "totals");
     return progress;
 }

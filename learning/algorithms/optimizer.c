@@ -1,8 +1,10 @@
+/* The formula of each optimizer, and the clipping and weight decay that all of them take. */
 #include "learning/algorithms/optimizer.h"
 
 #include "learning/arithmetic.h"
 
-/* One step while it is being built. Its nodes are whole structs, worked on leaf by leaf. */
+/* One step while it is being built. Its nodes are whole structs, on which formulas work leaf by
+ * leaf. There `s` is the state and `g` the gradient. */
 typedef struct step {
     sheaf_builder *builder;
     const sheaf_optimizer *optimizer;
@@ -21,21 +23,6 @@ typedef struct sheaf_optimizer_kind {
     bool decouples_decay;     /* weight decay joins the direction, and not the gradient */
 } sheaf_optimizer_kind;
 
-static sheaf_node *carried(const step *step, const char *name) {
-    return sheaf_build_field(step->builder, step->state, name);
-}
-
-static sheaf_node *squared_gradient(const step *step) {
-    return SHEAF_APPLY(step->builder, "square", step->gradient);
-}
-
-/* x / (sqrt(squares) + epsilon) */
-static sheaf_node *preconditioned(const step *step, sheaf_node *x, sheaf_node *squares) {
-    sheaf_node *root = SHEAF_APPLY(step->builder, "sqrt", squares);
-    return SHEAF_APPLY(step->builder, "divide_or_zero", x,
-                       sheaf_build_plus(step->builder, step->optimizer->epsilon, root));
-}
-
 static sheaf_node *start_sgd(sheaf_builder *builder, const sheaf_optimizer *sgd,
                              sheaf_node *zeros) {
     if (sgd->momentum == 0)
@@ -43,74 +30,72 @@ static sheaf_node *start_sgd(sheaf_builder *builder, const sheaf_optimizer *sgd,
     return SHEAF_RECORD(builder, {"velocity", zeros});
 }
 
-static sheaf_node *with_momentum(const step *step, sheaf_node *velocity) {
-    return SHEAF_APPLY(step->builder, "add",
-                       sheaf_build_times(step->builder, step->optimizer->momentum, velocity),
-                       step->gradient);
-}
-
 static sheaf_node *sgd(step *step) {
-    if (step->optimizer->momentum == 0)
+    double momentum = step->optimizer->momentum;
+    if (momentum == 0)
         return step->gradient;
-    sheaf_node *velocity = with_momentum(step, carried(step, "velocity"));
-    step->state = SHEAF_RECORD(step->builder, {"velocity", velocity});
-    return step->optimizer->nesterov ? with_momentum(step, velocity) : velocity;
+    step->state = SHEAF_FORMULA(step->builder, "s, g, m: <velocity=m * s.velocity + g>",
+                                step->state, step->gradient, momentum);
+    const char *direction =
+        step->optimizer->nesterov ? "s, g, m: m * s.velocity + g" : "s, g, m: s.velocity";
+    return SHEAF_FORMULA(step->builder, direction, step->state, step->gradient, momentum);
 }
 
 static sheaf_node *start_squares(sheaf_builder *builder, const sheaf_optimizer *optimizer,
                                  sheaf_node *zeros) {
-    return SHEAF_RECORD(builder,
-                        {"squares", sheaf_build_plus(builder, optimizer->first_squares, zeros)});
+    return SHEAF_FORMULA(builder, "zero, first: <squares=zero + first>", zeros,
+                         optimizer->first_squares);
 }
 
 static sheaf_node *adagrad(step *step) {
-    sheaf_builder *builder = step->builder;
-    sheaf_node *squares =
-        SHEAF_APPLY(builder, "add", carried(step, "squares"), squared_gradient(step));
-    step->state = SHEAF_RECORD(builder, {"squares", squares});
-    sheaf_node *root =
-        SHEAF_APPLY(builder, "sqrt", sheaf_build_plus(builder, step->optimizer->epsilon, squares));
-    return SHEAF_APPLY(builder, "divide_or_zero", step->gradient, root);
+    step->state = SHEAF_FORMULA(step->builder, "s, g: <squares=s.squares + square(g)>", step->state,
+                                step->gradient);
+    return SHEAF_FORMULA(step->builder,
+                         "s, g, epsilon: divide_or_zero(g, sqrt(s.squares + epsilon))", step->state,
+                         step->gradient, step->optimizer->epsilon);
 }
 
 static sheaf_node *average_squares(const step *step) {
-    return sheaf_build_moving_average(step->builder, step->optimizer->decay,
-                                      carried(step, "squares"), squared_gradient(step));
+    double decay = step->optimizer->decay;
+    return SHEAF_FORMULA(step->builder, "s, g, decay, rest: decay * s.squares + rest * square(g)",
+                         step->state, step->gradient, decay, 1 - decay);
+}
+
+static sheaf_node *preconditioned(const step *step, sheaf_node *x) {
+    return SHEAF_FORMULA(step->builder,
+                         "s, x, epsilon: divide_or_zero(x, sqrt(s.squares) + epsilon)", step->state,
+                         x, step->optimizer->epsilon);
 }
 
 static sheaf_node *rmsprop(step *step) {
-    sheaf_node *squares = average_squares(step);
-    step->state = SHEAF_RECORD(step->builder, {"squares", squares});
-    return preconditioned(step, step->gradient, squares);
+    step->state = SHEAF_RECORD(step->builder, {"squares", average_squares(step)});
+    return preconditioned(step, step->gradient);
 }
 
 static sheaf_node *start_moments(sheaf_builder *builder, const sheaf_optimizer *optimizer,
                                  sheaf_node *zeros) {
-    return SHEAF_RECORD(builder, {"steps", sheaf_build_scalar(builder, SHEAF_INT64, 0)},
-                        {"mean", zeros},
-                        {"squares", sheaf_build_plus(builder, optimizer->first_squares, zeros)});
+    return SHEAF_FORMULA(builder,
+                         "zero, first: <steps=zeros(int64), mean=zero, squares=zero + first>",
+                         zeros, optimizer->first_squares);
 }
 
-/* 1 - decay^steps, in float64: float32 would lose most digits of it in the first steps. */
-static sheaf_node *share_seen(sheaf_builder *builder, double decay, sheaf_node *steps) {
-    sheaf_node *unseen = SHEAF_APPLY(builder, "power", sheaf_build_real(builder, decay),
-                                     sheaf_build_cast(builder, steps, SHEAF_FLOAT64));
-    return SHEAF_APPLY(builder, "subtract", sheaf_build_real(builder, 1), unseen);
-}
-
-/* Adam's direction, given the next squares. Epsilon is added before the bias is corrected. */
+/* Adam's direction, given the next squares. Epsilon is added before the bias is corrected. The
+ * correction is in float64, since float32 would lose most of its digits in the first steps. */
 static sheaf_node *corrected_mean(step *step, sheaf_node *squares) {
     sheaf_builder *builder = step->builder;
-    const sheaf_optimizer *adam = step->optimizer;
-    sheaf_node *steps =
-        SHEAF_APPLY(builder, "add", carried(step, "steps"), sheaf_build_integer(builder, 1));
-    sheaf_node *mean =
-        sheaf_build_moving_average(builder, adam->momentum, carried(step, "mean"), step->gradient);
-    step->state = SHEAF_RECORD(builder, {"steps", steps}, {"mean", mean}, {"squares", squares});
-    sheaf_node *correction = SHEAF_APPLY(
-        builder, "divide", SHEAF_APPLY(builder, "sqrt", share_seen(builder, adam->decay, steps)),
-        share_seen(builder, adam->momentum, steps));
-    return sheaf_build_with_scalar(builder, "multiply", preconditioned(step, mean, squares),
+    double beta_1 = step->optimizer->momentum, beta_2 = step->optimizer->decay;
+    step->state =
+        SHEAF_FORMULA(builder,
+                      "s, g, beta_1, rest, squares:"
+                      "  <steps=s.steps + 1, mean=beta_1 * s.mean + rest * g, squares=squares>",
+                      step->state, step->gradient, beta_1, 1 - beta_1, squares);
+    sheaf_node *correction =
+        SHEAF_FORMULA(builder,
+                      "s, beta_1, beta_2: sqrt(1 - power(beta_2, cast(s.steps, float64)))"
+                      "                   / (1 - power(beta_1, cast(s.steps, float64)))",
+                      step->state, beta_1, beta_2);
+    sheaf_node *mean = preconditioned(step, sheaf_build_field(builder, step->state, "mean"));
+    return sheaf_build_with_scalar(builder, "multiply", mean,
                                    sheaf_build_let(builder, "correction", correction));
 }
 
@@ -119,13 +104,10 @@ static sheaf_node *adam(step *step) {
 }
 
 static sheaf_node *yogi(step *step) {
-    sheaf_builder *builder = step->builder;
-    sheaf_node *squares = carried(step, "squares"), *square = squared_gradient(step);
-    sheaf_node *sign =
-        SHEAF_APPLY(builder, "sign", SHEAF_APPLY(builder, "subtract", square, squares));
-    sheaf_node *change = sheaf_build_times(builder, 1 - step->optimizer->decay,
-                                           SHEAF_APPLY(builder, "multiply", sign, square));
-    return corrected_mean(step, SHEAF_APPLY(builder, "add", squares, change));
+    sheaf_node *squares = SHEAF_FORMULA(
+        step->builder, "s, g, rest: s.squares + rest * (sign(square(g) - s.squares) * square(g))",
+        step->state, step->gradient, 1 - step->optimizer->decay);
+    return corrected_mean(step, squares);
 }
 
 #define KEYS(...)                                                                                  \
@@ -158,7 +140,7 @@ static const sheaf_optimizer_kind kinds[] = {
      .defaults = {.momentum = 0.9, .decay = 0.999, .epsilon = 1e-3, .first_squares = 1e-6}},
 };
 
-/* The catalog has refused those that are another kind's. */
+/* Options that this kind lacks have been refused already, so all can be tried. */
 static sheaf_status read_options(sheaf_json place, sheaf_optimizer *out) {
     const sheaf_interval fraction = {.least = 0, .most = 1};
     SHEAF_TRY(sheaf_json_real(sheaf_json_nullable(place, "momentum"), fraction, &out->momentum));
@@ -205,9 +187,8 @@ static sheaf_node *clip_each(sheaf_builder *builder, sheaf_node *gradient, doubl
 static sheaf_node *clip(sheaf_builder *builder, const sheaf_optimizer *optimizer,
                         sheaf_node *gradient) {
     if (optimizer->clip_value > 0)
-        gradient = SHEAF_APPLY(builder, "clip", gradient,
-                               sheaf_build_real(builder, -optimizer->clip_value),
-                               sheaf_build_real(builder, optimizer->clip_value));
+        gradient = SHEAF_FORMULA(builder, "g, bound: clip(g, -bound, bound)", gradient,
+                                 optimizer->clip_value);
     if (optimizer->clip_norm > 0)
         gradient = clip_each(builder, gradient, optimizer->clip_norm);
     if (optimizer->clip_global_norm > 0)
@@ -220,13 +201,13 @@ static sheaf_node *with_decay(const step *step, sheaf_node *x, sheaf_node *weigh
     double decay = step->optimizer->weight_decay;
     if (decay == 0)
         return x;
-    return SHEAF_APPLY(step->builder, "add", x, sheaf_build_times(step->builder, decay, weights));
+    return SHEAF_FORMULA(step->builder, "x, decay, w: x + decay * w", x, decay, weights);
 }
 
 sheaf_node *sheaf_build_times_rate(sheaf_builder *builder, const sheaf_optimizer *optimizer,
                                    sheaf_node *number, sheaf_node *x) {
     if (!optimizer->rate.kind)
-        return sheaf_build_times(builder, optimizer->rate.initial, x);
+        return SHEAF_FORMULA(builder, "rate, x: rate * x", optimizer->rate.initial, x);
     return sheaf_build_with_scalar(builder, "multiply", x,
                                    sheaf_build_rate(builder, &optimizer->rate, number));
 }

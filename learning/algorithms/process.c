@@ -1,12 +1,11 @@
-/* A job's training and evaluation, for a model of the caller's own. */
+/* The public functions that build training and evaluation for a model written in C. */
 #include <string.h>
 
 #include "learning/algorithms/algorithm.h"
 #include "learning/algorithms/evaluation.h"
-#include "learning/algorithms/train_config.h"
 #include "sheaf/learning.h"
 
-/* Settings, read. */
+/* A configuration, with the document that it borrows. */
 typedef struct settings {
     json_t *document;
     sheaf_train_config config;
@@ -26,27 +25,18 @@ static void clear_settings(settings *settings) {
 
 sheaf_status sheaf_model_process(const sheaf_model *model, const char *text,
                                  sheaf_computation **initialize, sheaf_computation **next) {
-    settings read = {0};
-    sheaf_computation *first = NULL;
-    sheaf_status status = read_settings(text, &read);
-    if (!status)
-        status = sheaf_task_compose(model, &read.config, read.config.algorithm->initialize, &first);
-    if (!status)
-        status = sheaf_task_compose(model, &read.config, read.config.algorithm->next, next);
-    clear_settings(&read);
-    if (status)
-        sheaf_release(first);
-    else
-        *initialize = first;
-    return status;
+    SHEAF_SCOPED_WITH(clear_settings) settings read = {0};
+    SHEAF_SCOPED sheaf_computation *first = NULL;
+    SHEAF_TRY(read_settings(text, &read));
+    SHEAF_TRY(sheaf_task_compose(model, &read.config, read.config.algorithm->initialize, &first));
+    SHEAF_TRY(sheaf_task_compose(model, &read.config, read.config.algorithm->next, next));
+    *initialize = SHEAF_TAKE(first);
+    return SHEAF_OK;
 }
 
 sheaf_status sheaf_model_personal_evaluation(const sheaf_model *model, const char *text,
                                              sheaf_computation **out) {
-    settings read = {0};
-    sheaf_status status = read_settings(text, &read);
-    if (!status)
-        status = sheaf_compose_evaluation(model, model, &read.config, true, out);
-    clear_settings(&read);
-    return status;
+    SHEAF_SCOPED_WITH(clear_settings) settings read = {0};
+    SHEAF_TRY(read_settings(text, &read));
+    return sheaf_compose_evaluation(model, model, &read.config, true, out);
 }

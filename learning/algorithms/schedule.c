@@ -1,6 +1,5 @@
-#include "learning/algorithms/schedule.h"
-
-#include "learning/arithmetic.h"
+/* The formula of each learning rate schedule. */
+#include "learning/algorithms/optimizer.h"
 
 typedef struct sheaf_rate_kind {
     sheaf_entry entry;
@@ -39,45 +38,33 @@ static sheaf_status read_piecewise(sheaf_json place, sheaf_rate *rate) {
     return SHEAF_OK;
 }
 
-static sheaf_node *periods(sheaf_builder *builder, const sheaf_rate *rate, sheaf_node *elapsed) {
-    return SHEAF_APPLY(builder, "divide", elapsed,
-                       sheaf_build_real(builder, (double)rate->decay_rounds));
-}
-
-/* From 0 to 1, where it stays. */
-static sheaf_node *progress(sheaf_builder *builder, const sheaf_rate *rate, sheaf_node *elapsed) {
-    return SHEAF_APPLY(builder, "minimum", periods(builder, rate, elapsed),
-                       sheaf_build_real(builder, 1));
-}
-
 static sheaf_node *linear(sheaf_builder *builder, const sheaf_rate *rate, sheaf_node *elapsed) {
-    return sheaf_build_plus(
-        builder, rate->initial,
-        sheaf_build_times(builder, rate->final - rate->initial, progress(builder, rate, elapsed)));
+    return SHEAF_FORMULA(builder,
+                         "t, period, change, first: change * minimum(t / period, 1) + first",
+                         elapsed, rate->decay_rounds, rate->final - rate->initial, rate->initial);
 }
 
 static sheaf_node *cosine(sheaf_builder *builder, const sheaf_rate *rate, sheaf_node *elapsed) {
-    sheaf_node *wave = SHEAF_APPLY(
-        builder, "cos", sheaf_build_times(builder, M_PI, progress(builder, rate, elapsed)));
-    return sheaf_build_plus(builder, (rate->initial + rate->final) / 2,
-                            sheaf_build_times(builder, (rate->initial - rate->final) / 2, wave));
+    double amplitude = (rate->initial - rate->final) / 2,
+           middle = (rate->initial + rate->final) / 2;
+    return SHEAF_FORMULA(builder,
+                         "t, period, pi, a, middle: a * cos(pi * minimum(t / period, 1)) + middle",
+                         elapsed, rate->decay_rounds, M_PI, amplitude, middle);
 }
 
 static sheaf_node *exponential(sheaf_builder *builder, const sheaf_rate *rate,
                                sheaf_node *elapsed) {
-    sheaf_node *exponent = periods(builder, rate, elapsed);
-    if (rate->staircase)
-        exponent = SHEAF_APPLY(builder, "floor", exponent);
-    return sheaf_build_times(
-        builder, rate->initial,
-        SHEAF_APPLY(builder, "power", sheaf_build_real(builder, rate->decay_rate), exponent));
+    const char *formula = rate->staircase
+                              ? "t, period, first, decay: first * power(decay, floor(t / period))"
+                              : "t, period, first, decay: first * power(decay, t / period)";
+    return SHEAF_FORMULA(builder, formula, elapsed, rate->decay_rounds, rate->initial,
+                         rate->decay_rate);
 }
 
 static sheaf_node *inverse_sqrt(sheaf_builder *builder, const sheaf_rate *rate,
                                 sheaf_node *elapsed) {
-    sheaf_node *root =
-        SHEAF_APPLY(builder, "sqrt", sheaf_build_plus(builder, 1, periods(builder, rate, elapsed)));
-    return SHEAF_APPLY(builder, "divide", sheaf_build_real(builder, rate->initial), root);
+    return SHEAF_FORMULA(builder, "t, period, first: first / sqrt(t / period + 1)", elapsed,
+                         rate->decay_rounds, rate->initial);
 }
 
 static sheaf_node *number_at(sheaf_builder *builder, const json_t *array, size_t index) {
@@ -88,10 +75,9 @@ static sheaf_node *number_at(sheaf_builder *builder, const json_t *array, size_t
 static sheaf_node *piecewise(sheaf_builder *builder, const sheaf_rate *rate, sheaf_node *elapsed) {
     sheaf_node *value = number_at(builder, rate->values, 0);
     for (size_t i = 0; i < json_array_size(rate->boundaries); i++)
-        value = SHEAF_APPLY(
-            builder, "where",
-            SHEAF_APPLY(builder, "less", elapsed, number_at(builder, rate->boundaries, i)), value,
-            number_at(builder, rate->values, i + 1));
+        value = SHEAF_FORMULA(builder, "t, end, before, after: where(less(t, end), before, after)",
+                              elapsed, number_at(builder, rate->boundaries, i), value,
+                              number_at(builder, rate->values, i + 1));
     return value;
 }
 
@@ -124,13 +110,9 @@ sheaf_node *sheaf_build_rate(sheaf_builder *builder, const sheaf_rate *rate, she
     double first_full = (double)rate->warmup_rounds + 1;
     number = sheaf_build_cast(builder, number, SHEAF_FLOAT64);
     sheaf_node *elapsed =
-        SHEAF_APPLY(builder, "maximum", sheaf_build_plus(builder, -first_full, number),
-                    sheaf_build_real(builder, 0));
-    sheaf_node *warmth =
-        SHEAF_APPLY(builder, "minimum",
-                    SHEAF_APPLY(builder, "divide", number, sheaf_build_real(builder, first_full)),
-                    sheaf_build_real(builder, 1));
-    return sheaf_build_let(
-        builder, "learning_rate",
-        SHEAF_APPLY(builder, "multiply", warmth, rate->kind->build(builder, rate, elapsed)));
+        SHEAF_FORMULA(builder, "n, first: maximum(n + -first, 0)", number, first_full);
+    sheaf_node *warmed =
+        SHEAF_FORMULA(builder, "n, first, rate: minimum(n / first, 1) * rate", number, first_full,
+                      rate->kind->build(builder, rate, elapsed));
+    return sheaf_build_let(builder, "learning_rate", warmed);
 }

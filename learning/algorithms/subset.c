@@ -1,13 +1,14 @@
+/* Selects and replaces the tensors that a job's lists of names refer to. */
 #include "learning/algorithms/subset.h"
 
 #include <string.h>
 
-/* Each name is held against each tensor. */
+/* Each name is compared with each tensor's, so a list is bounded. */
 enum {
     MOST_NAMES = 1024
 };
 
-static bool stands_for(const char *name, const char *field) {
+static bool matches(const char *name, const char *field) {
     size_t length = strlen(name);
     return field && !strncmp(field, name, length) && (!field[length] || field[length] == '/');
 }
@@ -16,9 +17,9 @@ static const char *field_name(const sheaf_type *type, size_t index) {
     return sheaf_names_at(type->fields.names, index);
 }
 
-static bool stands_for_any(const char *name, const sheaf_type *part) {
+static bool matches_any(const char *name, const sheaf_type *part) {
     for (size_t i = 0; part->kind == SHEAF_STRUCT && i < part->fields.count; i++)
-        if (stands_for(name, field_name(part, i)))
+        if (matches(name, field_name(part, i)))
             return true;
     return false;
 }
@@ -43,8 +44,8 @@ sheaf_status sheaf_subset_check(sheaf_json list, const sheaf_type *weights) {
     for (size_t i = 0; i < count; i++) {
         const char *name = "";
         SHEAF_TRY(sheaf_json_string(sheaf_json_item(list, i), &name));
-        if (!stands_for_any(name, weights->fields.types[0]) &&
-            !stands_for_any(name, weights->fields.types[1]))
+        if (!matches_any(name, weights->fields.types[0]) &&
+            !matches_any(name, weights->fields.types[1]))
             return refuse_name(sheaf_json_item(list, i), name, weights->fields.types[0]);
     }
     return SHEAF_OK;
@@ -55,8 +56,7 @@ sheaf_status sheaf_subset_check_fitted(sheaf_json list, const sheaf_type *weight
         return SHEAF_OK;
     SHEAF_TRY(sheaf_subset_check(list, weights));
     for (size_t i = 0; i < json_array_size(list.value); i++)
-        if (stands_for_any(json_string_value(json_array_get(list.value, i)),
-                           weights->fields.types[0]))
+        if (matches_any(json_string_value(json_array_get(list.value, i)), weights->fields.types[0]))
             return SHEAF_OK;
     return sheaf_json_fail(list, "none of these is trainable, so there is nothing to fit");
 }
@@ -64,7 +64,7 @@ sheaf_status sheaf_subset_check_fitted(sheaf_json list, const sheaf_type *weight
 bool sheaf_subset_has(sheaf_subset subset, const char *field) {
     for (size_t list = 0; list < SHEAF_COUNT(subset.lists); list++)
         for (size_t i = 0; i < json_array_size(subset.lists[list]); i++)
-            if (stands_for(json_string_value(json_array_get(subset.lists[list], i)), field))
+            if (matches(json_string_value(json_array_get(subset.lists[list], i)), field))
                 return !subset.inverted;
     return subset.inverted;
 }

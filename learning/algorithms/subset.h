@@ -1,12 +1,14 @@
-/* Some of a model's tensors, chosen by name: those that stay at a client, or those that move. */
+/* Some of a model's tensors, chosen by name: for example the personal ones, or those to fine-tune.
+ */
 #ifndef SHEAF_LEARNING_ALGORITHMS_SUBSET_H
 #define SHEAF_LEARNING_ALGORITHMS_SUBSET_H
 
 #include "learning/building.h"
 #include "serialization/json/catalog.h"
 
-/* The fields that either list names, or with `inverted` all the others. A name stands for the field
- * `NAME` and for each `NAME/...`, so for a tensor or a layer. The lists are borrowed, or NULL. */
+/* The fields that either list names, or with `inverted` all the others. A name matches the field
+ * `NAME` and each `NAME/...`, so it can be a tensor's or a layer's. The lists are borrowed, or
+ * NULL. */
 typedef struct sheaf_subset {
     const json_t *lists[2];
     bool inverted;
@@ -14,7 +16,7 @@ typedef struct sheaf_subset {
 
 #define SHEAF_EVERY_TENSOR ((sheaf_subset){.inverted = true})
 
-/* Checks an optional list of names, each of which must stand for something in WEIGHTS. */
+/* Checks an optional list of names, each of which must match something in WEIGHTS. */
 SHEAF_MUST_USE sheaf_status sheaf_subset_check(sheaf_json list, const sheaf_type *weights);
 
 /* The same for tensors that are to be fitted, so that one at least must be trainable. */
@@ -28,7 +30,7 @@ bool sheaf_subset_has_leaf(sheaf_subset subset, const sheaf_type *type, size_t l
 /* The struct of those fields of `whole` that are in the subset. */
 sheaf_node *sheaf_build_subset(sheaf_builder *builder, sheaf_subset subset, sheaf_node *whole);
 
-/* `whole` with such a struct in their place. */
+/* `whole`, with those fields taken from `part`, which is such a struct. */
 sheaf_node *sheaf_build_replaced(sheaf_builder *builder, sheaf_subset subset, sheaf_node *whole,
                                  sheaf_node *part);
 

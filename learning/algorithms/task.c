@@ -1,3 +1,4 @@
+/* Checks that a model suits a training configuration, and opens a builder for the two. */
 #include "learning/algorithms/task.h"
 
 #include "learning/algorithms/averaging.h"
@@ -36,12 +37,10 @@ sheaf_task sheaf_task_open(sheaf_builder *builder, const sheaf_model *model,
 
 sheaf_status sheaf_task_compose(const sheaf_model *model, const sheaf_train_config *config,
                                 sheaf_task_program program, sheaf_computation **out) {
-    sheaf_builder *builder;
+    SHEAF_SCOPED sheaf_builder *builder = NULL;
     SHEAF_TRY(sheaf_task_check(model, config));
     SHEAF_TRY(sheaf_builder_create(&builder));
     sheaf_task task = sheaf_task_open(builder, model, config);
-    sheaf_status status =
-        sheaf_builder_finish(builder, sheaf_builder_status(builder) ? NULL : program(&task), out);
-    sheaf_release(builder);
-    return status;
+    return sheaf_builder_finish(builder, sheaf_builder_status(builder) ? NULL : program(&task),
+                                out);
 }

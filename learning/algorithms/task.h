@@ -1,4 +1,5 @@
-/* A model and a recipe in one builder, from which algorithms and evaluation are put together. */
+/* A model and its training configuration in one builder. Rounds and evaluation are built from it.
+ */
 #ifndef SHEAF_LEARNING_ALGORITHMS_TASK_H
 #define SHEAF_LEARNING_ALGORITHMS_TASK_H
 
@@ -10,10 +11,10 @@ typedef struct sheaf_task {
     const sheaf_train_config *config;
     const sheaf_model *model;
     sheaf_model_nodes nodes;
-    const sheaf_type *client_type, *round_type; /* see round_types.h */
+    const sheaf_type *client_type, *round_type; /* see building.h */
 } sheaf_task;
 
-/* Whether the two go together. */
+/* Fails unless the configuration suits the model. */
 SHEAF_MUST_USE sheaf_status sheaf_task_check(const sheaf_model *model,
                                              const sheaf_train_config *config);
 

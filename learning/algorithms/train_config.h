@@ -5,7 +5,7 @@
 #include "learning/aggregation/aggregator.h"
 #include "learning/algorithms/optimizer.h"
 #include "learning/algorithms/subset.h"
-#include "learning/privacy/sgd.h"
+#include "learning/privacy/gaussian.h"
 
 /* How a client goes through its examples. */
 typedef struct sheaf_local_config {
@@ -14,12 +14,19 @@ typedef struct sheaf_local_config {
     bool shuffle;
 } sheaf_local_config;
 
-/* It borrows the document that algorithms/settings.h read it from. */
+/* The job's `client.dp`: see dp_sgd.c. */
+typedef struct sheaf_private_sgd {
+    sheaf_gaussian gaussian;
+    double clip, sampling_rate;
+    size_t steps; /* of one client in one round; 0 without DP-SGD */
+} sheaf_private_sgd;
+
+/* It borrows the document that it was read from. */
 typedef struct sheaf_train_config {
     sheaf_json place;
     const struct sheaf_algorithm *algorithm;
-    const struct sheaf_variant *variant; /* of federated averaging: see rounds/averaging.h */
-    void *options;                       /* an object of the algorithm's own, or NULL */
+    const struct sheaf_variant *variant; /* of federated averaging: see averaging.h */
+    void *options;                       /* a counted object, private to the algorithm */
 
     /* The programs that are `algorithm` and `client.update`, or NULL. */
     struct sheaf_program *round, *update;
@@ -27,18 +34,18 @@ typedef struct sheaf_train_config {
     sheaf_local_config client;
     sheaf_private_sgd private_sgd;
     sheaf_optimizer server_optimizer;
-    sheaf_json generator; /* how the server trains a GAN's */
+    sheaf_json generator; /* server.generator, for a GAN */
     sheaf_aggregator aggregator;
     bool client_metrics;
 
     /* Lists of the layers that never reach the server. */
     sheaf_json personal; /* each client keeps its own */
-    sheaf_json rebuilt;  /* each client makes them anew in each round */
+    sheaf_json rebuilt;  /* each client fits them anew in each round (fedrecon) */
 
     struct {
         bool by_client, fine_tunes;
         sheaf_local_config fine_tuning;
-        sheaf_json tuned; /* the layers that it moves, or nothing for all */
+        sheaf_json tuned; /* the layers that are fine-tuned; absent for all */
     } evaluation;
 } sheaf_train_config;
 
@@ -49,10 +56,7 @@ typedef struct sheaf_train_config {
 SHEAF_MUST_USE sheaf_status sheaf_train_config_read(sheaf_json object, sheaf_train_config *out);
 void sheaf_train_config_clear(sheaf_train_config *config);
 
-/* Refuses what would release more than the epsilon covers. */
-SHEAF_MUST_USE sheaf_status sheaf_privacy_check(const sheaf_train_config *config);
-
-/* The same for a job that is tested as it trains. */
+/* Refuses evaluation during a private run, if it would release more than the epsilon covers. */
 SHEAF_MUST_USE sheaf_status sheaf_privacy_check_evaluation(const sheaf_train_config *config);
 
 /* The mechanism of its stage `dp` or of its `client.dp`; NULL if it is not private. */
@@ -60,7 +64,7 @@ const sheaf_gaussian *sheaf_train_config_privacy(const sheaf_train_config *confi
 
 #define SHEAF_LOCAL_CONFIG_KEYS "optimizer", "batch_size", "epochs", "shuffle"
 
-/* Changes `local_config` by those of these keys that the object has. */
+/* Overwrites the fields of `local_config` for which the object has one of those keys. */
 SHEAF_MUST_USE sheaf_status sheaf_local_config_read(sheaf_json object,
                                                     sheaf_local_config *local_config);
 
@@ -68,7 +72,7 @@ static inline sheaf_subset sheaf_personal_tensors(const sheaf_train_config *conf
     return (sheaf_subset){.lists = {config->personal.value}};
 }
 
-/* Those that clients report, and the server keeps up. */
+/* The tensors that clients report and the server updates. */
 static inline sheaf_subset sheaf_shared_tensors(const sheaf_train_config *config) {
     return (sheaf_subset){{config->personal.value, config->rebuilt.value}, .inverted = true};
 }

@@ -1,6 +1,7 @@
-#include "learning/algorithms/update_program.h"
+/* `client.update`: a client's part of federated averaging as a user's program. */
+#include "learning/algorithms/algorithm.h"
 
-#include "learning/algorithms/client.h"
+#include "learning/algorithms/client_update.h"
 #include "learning/algorithms/local_training.h"
 #include "learning/programs/prelude.h"
 #include "learning/programs/program.h"
@@ -21,36 +22,36 @@ static sheaf_node *define_batches(const sheaf_task *task) {
 }
 
 /* (weights, examples, seed -> <weights, totals>): what a client of fedavg does. */
-static sheaf_node *define_train(sheaf_client_update work, const sheaf_type *trainable) {
-    sheaf_builder *builder = work.task->builder;
+static sheaf_node *define_train(sheaf_client_update client, const sheaf_type *trainable) {
+    sheaf_builder *builder = client.task->builder;
     sheaf_node *given =
         SHEAF_PARAMETERS(builder, {"weights", trainable},
-                         {"examples", sheaf_field_type(work.task->client_type, "examples")},
+                         {"examples", sheaf_field_type(client.task->client_type, "examples")},
                          {"seed", sheaf_scalar_type(builder, SHEAF_INT64)});
-    work.weights =
-        sheaf_build_weights(builder, sheaf_build_field(builder, given, "weights"), work.weights);
-    work.examples = sheaf_build_field(builder, given, "examples");
-    work.seed = sheaf_build_field(builder, given, "seed");
-    sheaf_local_training training = sheaf_local_training_of(&work);
-    sheaf_client_update_train(&work, &training);
+    client.weights =
+        sheaf_build_weights(builder, sheaf_build_field(builder, given, "weights"), client.weights);
+    client.examples = sheaf_build_field(builder, given, "examples");
+    client.seed = sheaf_build_field(builder, given, "seed");
+    sheaf_local_training training = sheaf_local_training_of(&client);
+    sheaf_client_update_train(&client, &training);
     return sheaf_build_function(
         builder, "train",
-        SHEAF_RECORD(builder, {"weights", sheaf_build_field(builder, work.trained, "trainable")},
-                     {"totals", work.totals}));
+        SHEAF_RECORD(builder, {"weights", sheaf_build_field(builder, client.trained, "trainable")},
+                     {"totals", client.totals}));
 }
 
-/* The visit needs only its weights and its round. */
-static sheaf_user_function parse(const sheaf_client_update *work, sheaf_node **start) {
-    const sheaf_task *task = work->task;
+/* Of the client, this reads only `weights` and `round`. */
+static sheaf_user_function parse(const sheaf_client_update *client, sheaf_node **start) {
+    const sheaf_task *task = client->task;
     sheaf_builder *builder = task->builder;
     const sheaf_train_config *config = task->config;
     const sheaf_type *trainable = sheaf_field_type(task->model->weights_type, "trainable");
-    sheaf_prelude prelude = sheaf_model_prelude(builder, task->model, trainable, work->weights);
+    sheaf_prelude prelude = sheaf_model_prelude(builder, task->model, trainable, client->weights);
     sheaf_prelude_add_value(&prelude, "batches", define_batches(task));
     sheaf_prelude_add_value(&prelude, "epochs",
                             sheaf_build_integer(builder, (int64_t)config->client.epochs));
     if (json_object_get(json_object_get(config->place.value, "client"), "optimizer"))
-        sheaf_prelude_add_value(&prelude, "train", define_train(*work, trainable));
+        sheaf_prelude_add_value(&prelude, "train", define_train(*client, trainable));
     sheaf_result_slot slots[] = {{"next", .required = true}, {.name = "start"}, {0}};
     sheaf_program_unpack(builder, config->update, prelude.definitions, slots);
     *start = slots[1].node;
@@ -65,33 +66,30 @@ static sheaf_node *start_state(const sheaf_task *task, sheaf_node *weights) {
         &next, start, sheaf_build_field(task->builder, weights, "trainable"));
 }
 
-static sheaf_node *stand_still(const sheaf_local_training *training, sheaf_node *pass,
-                               sheaf_node *trainable, sheaf_node *gradient, sheaf_node **state) {
+static sheaf_node *skip_step(const sheaf_local_training *training, sheaf_node *pass,
+                             sheaf_node *trainable, sheaf_node *gradient, sheaf_node **state) {
     (void)training, (void)pass, (void)gradient, (void)state;
     return trainable;
 }
 
 /* The PROGRESS of an epoch without steps, which finds the totals and moves the statistics. */
-static sheaf_node *observe(const sheaf_client_update *work, sheaf_node *trainable) {
-    sheaf_builder *builder = work->task->builder;
-    sheaf_local_training training = sheaf_local_training_of(work);
+static sheaf_node *forward_epoch(const sheaf_client_update *client, sheaf_node *trainable) {
+    sheaf_builder *builder = client->task->builder;
+    sheaf_local_training training = sheaf_local_training_of(client);
     sheaf_local_config once = *training.local_config;
     once.epochs = 1;
     training.local_config = &once;
-    training.weights = sheaf_build_weights(builder, trainable, work->weights);
+    training.weights = sheaf_build_weights(builder, trainable, client->weights);
     training.optimizer = sheaf_build_nothing(builder);
-    training.step = stand_still;
+    training.step = skip_step;
     return sheaf_build_local_training(&training);
 }
 
 /* The terms of each metric's mean. One that is not finite must not get its client dropped. */
 static sheaf_node *terms_of(sheaf_builder *builder, sheaf_node *metrics) {
-    metrics = sheaf_build_cast(builder, metrics, SHEAF_FLOAT64);
-    sheaf_node *finite = SHEAF_APPLY(builder, "isfinite", metrics);
-    return SHEAF_RECORD(
-        builder,
-        {"sum", SHEAF_APPLY(builder, "where", finite, metrics, sheaf_build_integer(builder, 0))},
-        {"count", sheaf_build_cast(builder, finite, SHEAF_FLOAT64)});
+    return SHEAF_FORMULA(builder,
+                         "x: <sum=where(isfinite(x), x, 0), count=cast(isfinite(x), float64)>",
+                         sheaf_build_cast(builder, metrics, SHEAF_FLOAT64));
 }
 
 static void report_means(sheaf_server_update *server) {
@@ -99,25 +97,24 @@ static void report_means(sheaf_server_update *server) {
     sheaf_node *terms = sheaf_build_field(builder, server->merged, "extra");
     if (!terms || !terms->type->leaf_count)
         return;
-    sheaf_node *means =
-        sheaf_build_cast(builder, SHEAF_APPLY(builder, "divide", terms), SHEAF_FLOAT32);
-    server->metrics = SHEAF_RECORD(builder, {"client", means});
+    server->metrics =
+        SHEAF_FORMULA(builder, "terms: <client=cast(terms.sum / terms.count, float32)>", terms);
 }
 
-static void work(sheaf_client_update *work) {
-    const sheaf_task *task = work->task;
+static void run_program(sheaf_client_update *client) {
+    const sheaf_task *task = client->task;
     sheaf_builder *builder = task->builder;
-    sheaf_node *start, *weights = sheaf_build_field(builder, work->weights, "trainable");
-    sheaf_user_function next = parse(work, &start);
+    sheaf_node *start, *weights = sheaf_build_field(builder, client->weights, "trainable");
+    sheaf_user_function next = parse(client, &start);
     const sheaf_named_node available[] = {{"weights", weights},
-                                          {"examples", work->examples},
-                                          {"id", work->id},
-                                          {"round", work->round},
-                                          {"seed", work->seed},
-                                          {"state", work->memory},
+                                          {"examples", client->examples},
+                                          {"id", client->id},
+                                          {"round", client->round},
+                                          {"seed", client->seed},
+                                          {"state", client->client_state},
                                           {0}};
     sheaf_result_slot given[] = {{"update", sheaf_node_type(weights), .required = true},
-                                 {"state", sheaf_node_type(work->memory),
+                                 {"state", sheaf_node_type(client->client_state),
                                   .required = sheaf_user_function_parameter(&next, "state")},
                                  {"totals", .type = task->model->totals_type},
                                  {.name = "metrics"},
@@ -127,18 +124,19 @@ static void work(sheaf_client_update *work) {
         return;
     sheaf_node *update = given[0].node, *state = given[1].node, *totals = given[2].node;
     sheaf_node *trained = SHEAF_APPLY(builder, "add", weights, update);
-    work->update = sheaf_build_subset(builder, sheaf_shared_tensors(task->config), update);
-    work->trained = sheaf_build_weights(
-        builder, trained, sheaf_build_field(builder, observe(work, trained), "weights"));
-    work->totals = totals ? totals : sheaf_build_field(builder, observe(work, weights), "totals");
-    work->memory = state ? state : work->memory;
+    client->update = sheaf_build_subset(builder, sheaf_shared_tensors(task->config), update);
+    client->trained = sheaf_build_weights(
+        builder, trained, sheaf_build_field(builder, forward_epoch(client, trained), "weights"));
+    client->totals =
+        totals ? totals : sheaf_build_field(builder, forward_epoch(client, weights), "totals");
+    client->client_state = state ? state : client->client_state;
     if (given[3].node && !sheaf_aggregator_is_private(&task->config->aggregator))
-        work->extra = terms_of(builder, given[3].node);
+        client->extra = terms_of(builder, given[3].node);
 }
 
 sheaf_status sheaf_read_client_update(sheaf_json place, sheaf_train_config *config) {
-    static const sheaf_variant variant = {.work = work,
-                                          .close = report_means,
+    static const sheaf_variant variant = {.update_client = run_program,
+                                          .update_server = report_means,
                                           .initial_client_state = start_state,
                                           .has_no_optimizer = true};
     SHEAF_TRY(sheaf_program_open(place, &config->update));

@@ -1,7 +1,6 @@
 /* Batch, group and layer normalization, which differ in the axes that they average over. */
 #include <inttypes.h>
 
-#include "learning/arithmetic.h"
 #include "learning/layers/layer.h"
 
 #define SHARED_KEYS "shares", "epsilon", "center", "scale", "gamma_initializer", "beta_initializer"
@@ -115,8 +114,9 @@ static sheaf_node *track_mean(const sheaf_layer_call *call, const char *role, sh
     if (!call->training || !call->layer->trainable)
         return broadcastable(call, *moving);
     sheaf_node *mean = SHEAF_APPLY(call->builder, "mean", x, list_axes(call, false));
-    *moving =
-        sheaf_build_moving_average(call->builder, options_of(call->layer)->momentum, *moving, mean);
+    double momentum = options_of(call->layer)->momentum;
+    *moving = SHEAF_FORMULA(call->builder, "momentum, old, rest, new: momentum * old + rest * new",
+                            momentum, *moving, 1 - momentum, mean);
     return broadcastable(call, mean);
 }
 
