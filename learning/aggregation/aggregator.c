@@ -55,11 +55,6 @@ static sheaf_node *measures_of(const sheaf_stage_call *call) {
     return call->measures ? call->measures : sheaf_build_tuple(call->builder, 0, NULL);
 }
 
-/* A client that is not kept adds zeros. A weight of zero would not do: NaN times zero is NaN. */
-static sheaf_node *if_kept(sheaf_builder *builder, sheaf_node *kept, sheaf_node *terms) {
-    return SHEAF_FORMULA(builder, "kept, terms: where(kept, terms, 0)", kept, terms);
-}
-
 /* A client's weight in a mean: its examples times 2^-24, as float64. A power of two changes no bit
  * of the mean. This one keeps the sum of finite terms finite for 2^24 examples, and costs precision
  * only in terms below 1e-31. */
@@ -93,23 +88,24 @@ static void apply_stage(const aggregation *self, size_t index, sender *client) {
     client->measures[index] = measures_of(&call);
 }
 
+/* A client that is not kept adds zeros. A weight of zero would not do: NaN times zero is NaN. */
 static sheaf_node *build_tally(const aggregation *self, const sender *client) {
     sheaf_builder *builder = self->builder;
+    sheaf_node *nothing = sheaf_build_nothing(builder);
     if (self->is_private)
-        return sheaf_build_nothing(builder);
-    sheaf_node *kept = client->kept, *report = client->report;
+        return nothing;
     sheaf_node *statistics = sheaf_build_with_scalar(
-        builder, "multiply", sheaf_build_field(builder, report, "statistics"),
+        builder, "multiply", sheaf_build_field(builder, client->report, "statistics"),
         build_weight(builder, client->examples));
-    sheaf_node *measures = sheaf_build_tuple(builder, self->before_last, client->measures);
-    return SHEAF_RECORD(
-        builder, {"statistics", if_kept(builder, kept, statistics)},
-        {"totals", if_kept(builder, kept, sheaf_build_field(builder, report, "totals"))},
-        {"extra", if_kept(builder, kept, sheaf_build_field(builder, report, "extra"))},
-        {"kept", sheaf_build_cast(builder, kept, SHEAF_INT64)},
-        {"clients",
-         self->codec ? sheaf_build_scalar(builder, SHEAF_INT64, 1) : sheaf_build_nothing(builder)},
-        {"measures", if_kept(builder, kept, measures)});
+    return SHEAF_FORMULA(
+        builder,
+        "kept, statistics, r, clients, measures:"
+        "  <statistics=where(kept, statistics, 0), totals=where(kept, r.totals, 0),"
+        "   extra=where(kept, r.extra, 0), kept=cast(kept, int64), clients=clients,"
+        "   measures=where(kept, measures, 0)>",
+        client->kept, statistics, client->report,
+        self->codec ? sheaf_build_scalar(builder, SHEAF_INT64, 1) : nothing,
+        sheaf_build_tuple(builder, self->before_last, client->measures));
 }
 
 /* (server, round, id, report -> MESSAGE) */
@@ -167,8 +163,9 @@ static sheaf_node *define_weigh(const aggregation *self, const sheaf_type *uploa
         update = sheaf_build_with_scalar(
             builder, "multiply", update,
             build_weight(builder, sheaf_build_field(builder, upload, "examples")));
-    sheaf_node *terms = SHEAF_RECORD(builder, {"update", update}, {"measures", measures_of(&call)});
-    return sheaf_build_function(builder, "weigh", if_kept(builder, call.kept, terms));
+    sheaf_node *terms = SHEAF_FORMULA(builder, "kept, u, m: where(kept, <update=u, measures=m>, 0)",
+                                      call.kept, update, measures_of(&call));
+    return sheaf_build_function(builder, "weigh", terms);
 }
 
 /* The metrics: those of the stages, and the bytes moved. */
@@ -217,24 +214,17 @@ static double bytes_in(sheaf_builder *builder, const sheaf_type *type) {
     return total;
 }
 
-static sheaf_node *bytes_of_cohort(sheaf_builder *builder, sheaf_node *tally,
-                                   const sheaf_type *each) {
-    return SHEAF_APPLY(builder, "multiply", sheaf_build_field(builder, tally, "clients"),
-                       sheaf_build_scalar(builder, SHEAF_INT64, bytes_in(builder, each)));
-}
-
 static sheaf_node *build_metrics(const aggregation *self, const sheaf_stage_call *calls,
                                  sheaf_node *tally) {
-    sheaf_named_node fields[3] = {0}, *next = fields;
-    sheaf_node *stages = stages_metrics(self, calls);
-    if (stages)
-        *next++ = (sheaf_named_node){"aggregator", stages};
+    sheaf_builder *builder = self->builder;
+    sheaf_node *stages = stages_metrics(self, calls), *bytes = NULL;
     if (self->codec && !self->is_private)
-        *next = (sheaf_named_node){
-            "bytes", SHEAF_RECORD(self->builder,
-                                  {"up", bytes_of_cohort(self->builder, tally, self->message)},
-                                  {"down", bytes_of_cohort(self->builder, tally, self->sent)})};
-    return sheaf_build_record(self->builder, fields);
+        bytes = SHEAF_FORMULA(
+            builder, "t, up, down: <up=t.clients * up, down=t.clients * down>", tally,
+            sheaf_build_scalar(builder, SHEAF_INT64, bytes_in(builder, self->message)),
+            sheaf_build_scalar(builder, SHEAF_INT64, bytes_in(builder, self->sent)));
+    return SHEAF_RECORD(builder, {sheaf_name_if(stages, "aggregator"), stages},
+                        {sheaf_name_if(bytes, "bytes"), bytes});
 }
 
 /* At the server. */
@@ -425,11 +415,10 @@ static sheaf_node *define_share(const aggregation *self) {
 
 /* (sum, upload -> sum) */
 static sheaf_node *define_add(sheaf_builder *builder, sheaf_node *weigh) {
-    sheaf_node *pair[2];
-    sheaf_build_pair_parameter(builder, sheaf_result_type(weigh), sheaf_type_parameter(weigh->type),
-                               pair);
-    return sheaf_build_lambda(
-        builder, SHEAF_APPLY(builder, "add", pair[0], sheaf_build_call(builder, weigh, pair[1])));
+    sheaf_node *pair =
+        sheaf_open_pair(builder, sheaf_result_type(weigh), sheaf_type_parameter(weigh->type));
+    return sheaf_build_lambda(builder,
+                              SHEAF_FORMULA(builder, "p, weigh: p[0] + weigh(p[1])", pair, weigh));
 }
 
 /* Each code is decoded and added where it was made, so that none is held. */
@@ -491,17 +480,10 @@ static sheaf_status resolve_stages(aggregation *self, const sheaf_aggregator *gi
     return self->is_private ? check_all_gets_noise(self) : SHEAF_OK;
 }
 
-static sheaf_node *zip_server(sheaf_builder *builder, const sheaf_aggregator_inputs *inputs) {
-    sheaf_node *weights = inputs->weights;
-    if (!weights)
-        weights = SHEAF_APPLY(builder, "federated_value_at_server", sheaf_build_nothing(builder));
-    return SHEAF_APPLY(builder, "federated_zip",
-                       SHEAF_RECORD(builder, {"state", inputs->state}, {"weights", weights}));
-}
-
 sheaf_node *sheaf_build_aggregate(sheaf_builder *builder, const sheaf_aggregator *aggregator,
                                   const sheaf_aggregator_inputs *inputs, sheaf_node **kept) {
-    sheaf_node *server = zip_server(builder, inputs);
+    sheaf_node *server = SHEAF_FORMULA(builder, "s, w: federated_zip(<state=s, weights=w>)",
+                                       inputs->state, inputs->weights);
     if (!server)
         return NULL;
     aggregation self = {

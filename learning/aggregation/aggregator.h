@@ -1,4 +1,4 @@
-/* From what each client reports to one update at the server, through the stages of stage.h.
+/* Turns the clients' reports into one update at the server, through the stages of stage.h.
  *
  *     REPORT = <update, statistics, totals, extra>, where `totals` has the field examples=int64
  *     ROUND  = <number=int64, seed=int64, population=int64, cohort=int64>
@@ -27,10 +27,10 @@ void sheaf_aggregator_clear(sheaf_aggregator *aggregator);
  * `kept` are zeros that mean nothing, and a REPORT with statistics or an extra is refused. */
 bool sheaf_aggregator_is_private(const sheaf_aggregator *aggregator);
 
-/* The mechanism of that stage, or NULL. */
+/* The Gaussian mechanism of its stage `dp`, or NULL. */
 struct sheaf_gaussian *sheaf_aggregator_mechanism(const sheaf_aggregator *aggregator);
 
-/* The STATE before the first round. It is unplaced, as are the model's first `weights`. */
+/* The STATE before the first round. It is unplaced, as are the model's initial `weights`. */
 sheaf_node *sheaf_build_aggregator_state(sheaf_builder *builder, const sheaf_aggregator *aggregator,
                                          const sheaf_type *update_type, const sheaf_model *model,
                                          sheaf_node *weights);
@@ -42,7 +42,7 @@ typedef struct sheaf_aggregator_inputs {
     sheaf_node *reports;    /* {REPORT}@CLIENTS */
     const sheaf_type *sent; /* what each client was sent for its work, for the count of bytes */
 
-    /* For the stages that are programs; NULL where there is no one model. */
+    /* For the stages that are programs. */
     const sheaf_model *model;
     sheaf_node *weights; /* WEIGHTS@SERVER */
 } sheaf_aggregator_inputs;

@@ -18,7 +18,7 @@ typedef struct sheaf_stage_call {
     const sheaf_aggregator_stage *stage;
     const sheaf_type *update_type;
 
-    const sheaf_model *model; /* may be NULL */
+    const sheaf_model *model;
     sheaf_node *weights; /* the server's; for a kind that `reads_weights`, but not in `choose` */
 
     /* The rest is not there for `choose` and `start`. */

@@ -77,9 +77,8 @@ static sheaf_node *zero_control(const sheaf_task *task, sheaf_node *weights) {
 static void scaffold_client(sheaf_client_update *client) {
     sheaf_builder *builder = client->task->builder;
     sheaf_local_training training = sheaf_local_training_of(client);
-    training.drift = sheaf_build_let(
-        builder, "drift",
-        SHEAF_APPLY(builder, "subtract", client->server_state, client->client_state));
+    training.drift = SHEAF_FORMULA(builder, "c, own: let drift = c - own in drift",
+                                   client->server_state, client->client_state);
     sheaf_node *steps =
         sheaf_build_field(builder, sheaf_client_update_train(client, &training), "steps");
     sheaf_node *span =

@@ -49,8 +49,8 @@ static sheaf_node *build_server_step(const sheaf_server_update *server, sheaf_no
                              sheaf_build_field(builder, server->before, "trainable"), shared);
     sheaf_node *non_trainable = sheaf_build_with_statistics(
         task, server->before, sheaf_build_field(builder, server->merged, "statistics"));
-    return SHEAF_RECORD(builder, {"trainable", trainable}, {"non_trainable", non_trainable},
-                        {"local", sheaf_build_field(builder, server->before, "local")});
+    return SHEAF_FORMULA(builder, "a, b, old: <trainable=a, non_trainable=b, local=old.local>",
+                         trainable, non_trainable, server->before);
 }
 
 /* Whether all that the round has replaced in a STATE is finite. The aggregator's state is not

@@ -264,9 +264,10 @@ static sheaf_node *blank_pass(const sheaf_task *task, sheaf_node *weights) {
     sheaf_node *one = sheaf_build_scalar(builder, SHEAF_INT64, 1);
     sheaf_node *totals = sheaf_build_with_field(
         builder, sheaf_build_zeros(builder, task->model->totals_type), "examples", one);
-    return SHEAF_RECORD(builder, {"examples", one}, {"totals", totals},
-                        {"non_trainable", sheaf_build_field(builder, weights, "non_trainable")},
-                        {"local", sheaf_build_field(builder, weights, "local")});
+    return SHEAF_FORMULA(
+        builder,
+        "n, totals, w: <examples=n, totals=totals, non_trainable=w.non_trainable, local=w.local>",
+        one, totals, weights);
 }
 
 /* (progress, step -> progress). The sample comes with the key of all the client's steps. */

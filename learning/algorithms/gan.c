@@ -25,33 +25,30 @@ static const gan_options *options_of(const sheaf_task *task) {
     return task->config->options;
 }
 
-static sheaf_node *subfield(sheaf_builder *builder, sheaf_node *server_state, const char *outer,
+static sheaf_node *subfield(sheaf_builder *builder, sheaf_node *record, const char *outer,
                             const char *name) {
-    return sheaf_build_field(builder, sheaf_build_field(builder, server_state, outer), name);
+    return sheaf_build_field(builder, sheaf_build_field(builder, record, outer), name);
 }
 
 static sheaf_node *initial_server_state(const sheaf_task *task, sheaf_node *weights) {
     sheaf_builder *builder = task->builder;
-    sheaf_node *zero = sheaf_build_scalar(builder, SHEAF_INT64, 0);
-    sheaf_node *generator = sheaf_build_optimizer_state(
-        builder, &options_of(task)->optimizer,
-        sheaf_build_field(builder,
-                          sheaf_build_generator_weights(builder, task->model->gan, weights),
-                          "trainable"));
-    sheaf_node *discriminator =
-        options_of(task)->shares_optimizers
-            ? sheaf_build_optimizer_state(builder, &task->config->client.optimizer,
-                                          sheaf_build_field(builder, weights, "trainable"))
-            : sheaf_build_nothing(builder);
-    return SHEAF_RECORD(
-        builder, {"rounds", zero},
-        {"generator", SHEAF_RECORD(builder, {"examples", zero}, {"optimizer", generator})},
-        {"discriminator", SHEAF_RECORD(builder, {"examples", zero}, {"optimizer", discriminator})});
+    const gan_options *gan = options_of(task);
+    sheaf_node *generator = sheaf_build_generator_weights(builder, task->model->gan, weights);
+    sheaf_node *g = sheaf_build_optimizer_state(builder, &gan->optimizer,
+                                                sheaf_build_field(builder, generator, "trainable"));
+    sheaf_node *d = sheaf_build_nothing(builder);
+    if (gan->shares_optimizers)
+        d = sheaf_build_optimizer_state(builder, &task->config->client.optimizer,
+                                        sheaf_build_field(builder, weights, "trainable"));
+    return SHEAF_FORMULA(
+        builder,
+        "g, d: <rounds=zeros(int64), generator=<examples=zeros(int64), optimizer=g>,"
+        "       discriminator=<examples=zeros(int64), optimizer=d>>",
+        g, d);
 }
 
 /* Trains from the broadcast optimizer state. The extra is the change in both optimizers' states,
- * times the examples; the generator's is always zero.
- */
+ * times the examples; the generator's is always zero. */
 static void fedadam_client(sheaf_client_update *client) {
     sheaf_builder *builder = client->task->builder;
     sheaf_node *generator = subfield(builder, client->server_state, "generator", "optimizer");

@@ -177,17 +177,18 @@ sheaf_node *sheaf_build_model_gradient(const sheaf_model_nodes *nodes, sheaf_nod
 }
 
 sheaf_node *sheaf_build_weights(sheaf_builder *builder, sheaf_node *trainable, sheaf_node *rest) {
-    return SHEAF_RECORD(builder, {"trainable", trainable},
-                        {"non_trainable", sheaf_build_field(builder, rest, "non_trainable")},
-                        {"local", sheaf_build_field(builder, rest, "local")});
+    return SHEAF_FORMULA(
+        builder, "w, rest: <trainable=w, non_trainable=rest.non_trainable, local=rest.local>",
+        trainable, rest);
 }
 
 /* The state of the loop over batches: `totals`, and the weights in `rest` that a pass may change.
  */
 static sheaf_node *progress_of(sheaf_builder *builder, sheaf_node *rest, sheaf_node *totals) {
-    return SHEAF_RECORD(builder,
-                        {"non_trainable", sheaf_build_field(builder, rest, "non_trainable")},
-                        {"local", sheaf_build_field(builder, rest, "local")}, {"totals", totals});
+    return SHEAF_FORMULA(
+        builder,
+        "rest, totals: <non_trainable=rest.non_trainable, local=rest.local, totals=totals>", rest,
+        totals);
 }
 
 sheaf_node *sheaf_build_model_totals(const sheaf_model_nodes *nodes, sheaf_node *weights,
@@ -200,16 +201,15 @@ sheaf_node *sheaf_build_model_totals(const sheaf_model_nodes *nodes, sheaf_node 
     sheaf_node *given = SHEAF_PARAMETERS(builder, {"progress", sheaf_node_type(start)},
                                          {"batch", nodes->model->batch_type});
     sheaf_node *progress = sheaf_build_field(builder, given, "progress");
-    sheaf_node *seen = SHEAF_CALL(
-        builder, nodes->inference, sheaf_build_weights(builder, trainable, progress),
-        sheaf_build_field(builder, given, "batch"), sheaf_build_scalar(builder, SHEAF_INT64, 0));
-    sheaf_node *totals = SHEAF_FORMULA(builder, "progress, seen: progress.totals + seen.totals",
-                                       progress, sheaf_build_let(builder, "seen", seen));
-    sheaf_node *add_batch =
+    sheaf_node *seen = SHEAF_FORMULA(
+        builder, "infer, w, given: let seen = infer(w, given.batch, zeros(int64)) in seen",
+        nodes->inference, sheaf_build_weights(builder, trainable, progress), given);
+    sheaf_node *totals = SHEAF_FORMULA(builder, "a, b: a.totals + b.totals", progress, seen);
+    sheaf_node *add =
         sheaf_build_function(builder, "add_batch", progress_of(builder, seen, totals));
-
-    return sheaf_build_field(
-        builder, SHEAF_APPLY(builder, "sequence_reduce", batches, start, add_batch), "totals");
+    return SHEAF_FORMULA(builder,
+                         "batches, start, add: sequence_reduce(batches, start, add).totals",
+                         batches, start, add);
 }
 
 static sheaf_node *define_evaluation(sheaf_builder *builder, const sheaf_model *model,

@@ -94,9 +94,7 @@ static void feed_pass(sheaf_slice *slice, const sheaf_pass *start) {
     sheaf_node *const parts[] = {[SHEAF_TRAINABLE] = start->trainable,
                                  [SHEAF_NON_TRAINABLE] = start->non_trainable,
                                  [SHEAF_LOCAL] = start->local};
-    sheaf_slice_feed(
-        slice, tracer->argument,
-        sheaf_build_struct(builder, 2, NULL, (sheaf_node *[]){start->batch, start->seed}));
+    sheaf_slice_feed(slice, tracer->argument, SHEAF_TUPLE(builder, start->batch, start->seed));
     for (size_t i = 0; i < tracer->variables.count; i++) {
         const sheaf_variable *variable = tracer->variables.items[i];
         sheaf_node *weight = sheaf_build_field(builder, parts[variable->kind], variable->name);
@@ -130,11 +128,11 @@ static sheaf_node *copy_pass(void *state, const sheaf_pass *start) {
     sheaf_node *non_trainable = updated(&slice, start->non_trainable);
     sheaf_node *local = updated(&slice, start->local);
     sheaf_slice_clear(&slice);
-    return SHEAF_RECORD(builder, {"loss", sheaf_build_field(builder, traced, "loss")},
-                        {"predictions", sheaf_build_field(builder, traced, "predictions")},
-                        {"examples", sheaf_build_field(builder, traced, "examples")},
-                        {"non_trainable", non_trainable}, {"local", local},
-                        {"totals", sheaf_build_field(builder, traced, "totals")});
+    return SHEAF_FORMULA(
+        builder,
+        "p, non_trainable, local: <loss=p.loss, predictions=p.predictions,"
+        "  examples=p.examples, non_trainable=non_trainable, local=local, totals=p.totals>",
+        traced, non_trainable, local);
 }
 
 static void clear_conversion(conversion *self) {

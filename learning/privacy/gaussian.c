@@ -28,13 +28,10 @@ sheaf_node *sheaf_build_key(sheaf_builder *builder, const sheaf_gaussian *gaussi
                                      "only a job has the rounds and the clients that a target "
                                      "needs; give the noise_multiplier that sheaf_privacy_noise "
                                      "finds"));
-    sheaf_node *key =
-        gaussian->seeded
-            ? SHEAF_FORMULA(builder, "seed, size: cast(random_integers(seed, size, 256), uint8)",
-                            seed, SHEAF_KEY_SIZE)
-            : sheaf_build_formula(builder, ": data(\"entropy:\", uint8[32])", 0, NULL);
-    _Static_assert(SHEAF_KEY_SIZE == 32, "the size is in the formula");
-    return sheaf_build_let(builder, "key", key);
+    const char *formula = gaussian->seeded ? "seed: cast(random_integers(seed, 32, 256), uint8)"
+                                           : "seed: data(\"entropy:\", uint8[32])";
+    _Static_assert(SHEAF_KEY_SIZE == 32, "the formulas have this size");
+    return sheaf_build_let(builder, "key", SHEAF_FORMULA(builder, formula, seed));
 }
 
 sheaf_node *sheaf_build_subkey(sheaf_builder *builder, sheaf_node *key, int64_t number) {

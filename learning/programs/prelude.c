@@ -82,11 +82,11 @@ static sheaf_node *define_predict(const view *view, const sheaf_model *model) {
     sheaf_builder *builder = view->builder;
     const sheaf_type *x = sheaf_type_item(model->predict->type->function.parameter, 1);
     sheaf_node *given = SHEAF_PARAMETERS(builder, {"weights", view->weights_type}, {"x", x});
-    return sheaf_build_function(builder, "predict",
-                                SHEAF_CALL(builder,
-                                           sheaf_build_computation(builder, model->predict),
-                                           model_weights(view, sheaf_build_item(builder, given, 0)),
-                                           sheaf_build_item(builder, given, 1)));
+    sheaf_node *output =
+        SHEAF_FORMULA(builder, "predict, w, given: predict(w, given.x)",
+                      sheaf_build_computation(builder, model->predict),
+                      model_weights(view, sheaf_build_item(builder, given, 0)), given);
+    return sheaf_build_function(builder, "predict", output);
 }
 
 /* Vector and Matrix are defined only if all tensors have one dtype. */
