@@ -1,3 +1,4 @@
+/* The Rényi accountant, against reference values and closed forms. */
 #include <math.h>
 
 #include "learning/privacy/accountant.h"

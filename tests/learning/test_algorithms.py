@@ -130,7 +130,7 @@ class SharedModelTest(AlgorithmTest):
         self.assertEqual(piped.returncode, 0, piped.stderr)
         self.assertEqual(strict_json(piped.stdout), self.metrics()[-1]["test"])
 
-    def test_a_client_that_a_stage_drops_is_as_one_that_was_spoilt(self):
+    def test_a_client_that_a_stage_drops_is_as_one_that_was_spoiled(self):
         self.job |= {"algorithm": {"name": "scaffold"}, "client_metrics": True}
         self.job["client"]["personal"] = ["dense_1/bias"]
         (self.folder / "veto.sheaf").write_text(

@@ -183,7 +183,7 @@ class ChanceTest(JobTest):
                 if reach is not None:
                     np.testing.assert_allclose(abs(draws).max(), reach * deviation, rtol=0.01)
 
-    def test_an_lstm_starts_orthogonal_and_remembering(self):
+    def test_an_lstm_starts_orthogonal_with_a_forget_bias_of_one(self):
         self.model["input"] = [2, 2]
         weights = self.first_weights(layer("lstm", units=5), layer(
             "dense", units=2, kernel_initializer={"name": "orthogonal", "gain": 3}))

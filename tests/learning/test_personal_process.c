@@ -11,7 +11,7 @@
 #define FINE_TUNE "\"evaluation\": {\"fine_tune\": {\"layers\": [\"own\"]}}"
 
 #define WEIGHTS "[[0, 0], [0, \"text\"], []]"
-#define NEWCOMER "[[[0], [0, \"text\"]], [0]]"
+#define NEW_CLIENT "[[[0], [0, \"text\"]], [0]]"
 #define ROUND "[1, 0, 4, 2]"
 
 typedef struct fixture {
@@ -86,7 +86,7 @@ static void only_kept_clients_change_their_states(void **state) {
     sheaf_value *round = run(self, next,
                              "[[" WEIGHTS ", [], [], [0]], " ROUND ","
                              " [[0, [4]], [1, [\"NaN\"]], [2, []]],"
-                             " [" NEWCOMER ", " OWN(7, 3, 1) ", " NEWCOMER "]]");
+                             " [" NEW_CLIENT ", " OWN(7, 3, 1) ", " NEW_CLIENT "]]");
     assert_json(sheaf_value_field(round, "client_states"),
                 "[" OWN(2.0, 1, -8.0) ", " OWN(7.0, 3, 1.0) ", " OWN(0.0, 0, 0.0) "]");
     assert_json(sheaf_value_field(round, "state"),
