@@ -1,23 +1,37 @@
-/* The mailbox takes no lock. Senders push onto a stack, and the one who finds the actor idle queues
- * its turn. Every exchange on `arrivals` both acquires and releases, which hands the actor's state
- * from one turn to the next by way of that sender. */
+/* An actor's mailbox, which takes no lock. Senders push onto a stack, and the one who finds the
+ * actor idle queues its turn. Every exchange on `arrivals` both acquires and releases, which hands
+ * the actor's state from one turn to the next by way of that sender. */
 #include "actors/actor.h"
 
 enum {
     MESSAGES_PER_TURN = 64
 };
 
-/* What arrives meanwhile waits for the next turn, so that an actor that writes to itself cannot
- * keep the lane. Returns whether it needs one; if not, the actor is idle and no longer ours to
- * touch. */
+static _Thread_local const sheaf_actor *running_actor;
+
+bool sheaf_is_on_actor(const sheaf_actor *actor) {
+    return running_actor == actor;
+}
+
+/* Deliveries nest when a sender takes the turn of an actor whose lane has closed. */
+static void deliver(const sheaf_actor *actor, sheaf_message *message) {
+    const sheaf_actor *outer = SHEAF_ASSERTIONS ? running_actor : NULL;
+    if (SHEAF_ASSERTIONS)
+        running_actor = actor;
+    message->deliver(message);
+    if (SHEAF_ASSERTIONS)
+        running_actor = outer;
+}
+
+/* Messages that arrive meanwhile wait for the next turn, so an actor that sends to itself cannot
+ * monopolize the lane. Returns whether it needs another turn. If not, the actor is idle, and this
+ * thread may no longer touch it. */
 static bool deliver_backlog(sheaf_actor *actor) {
     if (!actor->backlog.first)
         actor->backlog = sheaf_queue_of_stack(
             atomic_exchange_explicit(&actor->arrivals, NULL, memory_order_acq_rel));
-    for (int i = 0; i < MESSAGES_PER_TURN && actor->backlog.first; i++) {
-        sheaf_message *message = sheaf_queue_pop(&actor->backlog);
-        message->deliver(message);
-    }
+    for (int i = 0; i < MESSAGES_PER_TURN && actor->backlog.first; i++)
+        deliver(actor, sheaf_queue_pop(&actor->backlog));
     sheaf_message *none = NULL;
     return actor->backlog.first ||
            !atomic_compare_exchange_strong_explicit(&actor->arrivals, &none, &actor->turn,

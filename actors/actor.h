@@ -20,9 +20,13 @@ SHEAF_MUST_USE sheaf_status sheaf_actor_create(sheaf_lane *lane, sheaf_actor **o
 void sheaf_actor_init(sheaf_actor *actor, sheaf_lane *lane);
 void sheaf_actor_clear(sheaf_actor *actor);
 
-/* Any thread. Every message is delivered: once the lane has closed, by whoever sends it. The
- * delivery may drop the sender's reference to the actor before this returns. */
+/* Any thread. Every message is delivered; after the lane has closed, on the sender's own thread.
+ * Delivering it may drop the sender's reference to the actor before this returns. */
 void sheaf_actor_post(sheaf_actor *actor, sheaf_message *message);
+
+/* Whether this thread is delivering one of the actor's messages. Only for SHEAF_ASSERT: other
+ * builds do not keep track. */
+bool sheaf_is_on_actor(const sheaf_actor *actor);
 
 /* The constant error for work that comes too late. */
 sheaf_status sheaf_shut_down(void);

@@ -1,3 +1,4 @@
+/* One-shot cancellation: a list of guarded futures, which firing fails. */
 #include "actors/cancellation.h"
 
 #include "actors/ring.h"
@@ -8,7 +9,7 @@ struct sheaf_cancellation {
     sheaf_ring guards;
 };
 
-/* Whoever takes it off the signal's ring settles it. */
+/* A guarded future. Whoever removes it from the cancellation's list settles it. */
 typedef struct guard {
     sheaf_relay relay;
     sheaf_cancellation *cancellation;
@@ -48,7 +49,7 @@ void sheaf_cancellation_fire(sheaf_cancellation *cancellation, sheaf_status erro
     sheaf_release(error);
 }
 
-static void stand_down(sheaf_message *message) {
+static void on_source_settled(sheaf_message *message) {
     guard *self = SHEAF_CONTAINER(message, guard, relay.listener);
     pthread_mutex_lock(&self->cancellation->lock);
     bool first = !sheaf_ring_is_alone(&self->link);
@@ -61,7 +62,7 @@ static void stand_down(sheaf_message *message) {
     sheaf_release(self);
 }
 
-static sheaf_status enlist(sheaf_cancellation *cancellation, guard *self) {
+static sheaf_status add_guard(sheaf_cancellation *cancellation, guard *self) {
     pthread_mutex_lock(&cancellation->lock);
     sheaf_status fired = sheaf_retain(cancellation->error);
     if (!fired)
@@ -74,14 +75,14 @@ sheaf_future *sheaf_cancellation_guard(sheaf_cancellation *cancellation, sheaf_f
     if (sheaf_future_is_settled(future))
         return future;
     guard *self = (guard *)sheaf_future_create(sizeof *self);
-    sheaf_status status = self ? enlist(cancellation, self) : sheaf_no_memory();
+    sheaf_status status = self ? add_guard(cancellation, self) : sheaf_no_memory();
     if (status) {
         sheaf_release(self);
         return sheaf_future_of(status, future);
     }
     self->cancellation = sheaf_retain(cancellation);
     self->relay.source = future;
-    self->relay.listener.message.deliver = stand_down;
+    self->relay.listener.message.deliver = on_source_settled;
     sheaf_retain(self);
     sheaf_future_listen(future, &self->relay.listener);
     return &self->relay.future;

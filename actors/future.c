@@ -1,9 +1,9 @@
-/* Settling a future, and telling those who listen. */
+/* Settling a future, notifying its listeners, and waiting for it. */
 #include "actors/future.h"
 
 #include <string.h>
 
-/* Stands in a future's list of listeners once it has settled. */
+/* Replaces a future's list of listeners once it has settled. */
 static const sheaf_listener settled_mark;
 #define SETTLED ((sheaf_listener *)&settled_mark)
 
@@ -42,28 +42,30 @@ sheaf_future *sheaf_future_of(sheaf_status status, void *result) {
     return future;
 }
 
-/* A listener without an actor often settles another future, in chains of any length. Those that
- * come due meanwhile wait here, so the stack stays flat. It is empty between calls into Sheaf. */
-typedef struct spot {
+/* A listener without an actor runs inline, and often settles another future, in chains of any
+ * length. Listeners that become ready meanwhile wait in this queue, so the stack stays flat. It is
+ * empty between calls into Sheaf. */
+typedef struct inline_queue {
     sheaf_queue due;
     bool running;
-} spot;
-static _Thread_local spot on_the_spot;
+} inline_queue;
+static _Thread_local inline_queue inline_listeners;
 
 static void notify(sheaf_listener *listener) {
     if (listener->actor) {
         sheaf_actor_post(listener->actor, &listener->message);
         return;
     }
-    sheaf_queue_push(&on_the_spot.due, &listener->message);
-    if (on_the_spot.running)
+    sheaf_queue_push(&inline_listeners.due, &listener->message);
+    if (inline_listeners.running)
         return;
-    on_the_spot.running = true;
-    sheaf_queue_deliver(&on_the_spot.due);
-    on_the_spot.running = false;
+    inline_listeners.running = true;
+    sheaf_queue_deliver(&inline_listeners.due);
+    inline_listeners.running = false;
 }
 
 void sheaf_future_settle(sheaf_future *future, sheaf_status status, void *result) {
+    SHEAF_ASSERT(!sheaf_future_is_settled(future));
     if (status)
         sheaf_release(result);
     future->error = status;
@@ -76,6 +78,7 @@ void sheaf_future_settle(sheaf_future *future, sheaf_status status, void *result
 }
 
 void sheaf_future_settle_as(sheaf_future *future, const sheaf_future *settled) {
+    SHEAF_ASSERT(sheaf_future_is_settled(settled));
     sheaf_future_settle(future, sheaf_retain(settled->error), sheaf_retain(settled->result));
 }
 
@@ -95,6 +98,7 @@ bool sheaf_future_is_settled(const sheaf_future *future) {
 }
 
 sheaf_status sheaf_future_outcome(const sheaf_future *future, void *out) {
+    SHEAF_ASSERT(sheaf_future_is_settled(future));
     if (future->error)
         return sheaf_retain(future->error);
     if (out) {
@@ -134,23 +138,23 @@ static void wake_waiter(sheaf_message *message) {
     pthread_mutex_unlock(&self->lock);
 }
 
-/* Inside a continuation, what has come due on this thread may be what settles `future`, and the
- * waiter must not queue behind its own caller. */
+/* Inside a continuation, a listener that is queued on this thread may be what settles `future`. So
+ * run those first, and do not let the waiter queue behind its own caller. */
 sheaf_status sheaf_future_wait(sheaf_future *future, void *out) {
-    sheaf_queue_deliver(&on_the_spot.due);
+    sheaf_queue_deliver(&inline_listeners.due);
     if (sheaf_running_lane && !sheaf_future_is_settled(future)) {
         sheaf_release(future);
         return sheaf_fail(SHEAF_INVALID, "a lane may not wait for a future: use sheaf_future_then, "
                                          "or set the backend's `blocks`");
     }
-    spot before = on_the_spot;
-    on_the_spot.running = false;
+    inline_queue before = inline_listeners;
+    inline_listeners.running = false;
     waiter self = {{.message.deliver = wake_waiter},
                    PTHREAD_MUTEX_INITIALIZER,
                    PTHREAD_COND_INITIALIZER,
                    false};
     sheaf_future_listen(future, &self.listener);
-    on_the_spot = before;
+    inline_listeners = before;
     pthread_mutex_lock(&self.lock);
     while (!self.done)
         pthread_cond_wait(&self.changed, &self.lock);

@@ -43,7 +43,7 @@ sheaf_future *sheaf_actor_run(sheaf_actor *actor, sheaf_continuation next, const
  * error. A NULL list stands for one that there was no memory for. */
 sheaf_future *sheaf_future_gather_list(sheaf_list *items);
 
-/* Takes `futures`, which there is no memory to wait for, and gives a future that says so. */
+/* Releases `futures` when there is no memory to wait for them, and gives a future that says so. */
 sheaf_future *sheaf_futures_abandon(size_t count, sheaf_future *const *futures);
 
 bool sheaf_is_future(const void *object);
@@ -52,23 +52,23 @@ bool sheaf_future_is_settled(const sheaf_future *future);
 /* A settled future's error, or its result in `out`, as a new reference. */
 SHEAF_MUST_USE sheaf_status sheaf_future_outcome(const sheaf_future *future, void *out);
 
-/* What the above are made of, for those who must not fail or grow as they wait. */
+/* The low-level interface, for code that must not allocate or fail while it waits. */
 
 /* A pending future at the start of a zeroed object of `size` bytes, or NULL without memory. The
  * rest must hold no references once it has settled. */
 sheaf_future *sheaf_future_create(size_t size);
 
-/* Its maker calls this exactly once. Takes `status` and `result`. */
+/* Its creator calls this exactly once. Takes `status` and `result`. */
 void sheaf_future_settle(sheaf_future *future, sheaf_status status, void *result);
 void sheaf_future_settle_as(sheaf_future *future, const sheaf_future *settled);
 
-/* `message` is delivered to `actor`, or without one on the spot, when a future has settled. */
+/* When a future settles, `message` is delivered to `actor`, or inline if that is NULL. */
 typedef struct sheaf_listener {
     sheaf_message message;
     sheaf_actor *actor;
 } sheaf_listener;
 
-/* The caller keeps `future`, the listener and its actor alive until the delivery. */
+/* The caller keeps `future`, the listener and its actor alive until the message is delivered. */
 void sheaf_future_listen(sheaf_future *future, sheaf_listener *listener);
 
 /* A future that waits on another. Its listener holds a reference to it meanwhile. */

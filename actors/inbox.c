@@ -1,5 +1,5 @@
-/* The bell, a libuv handle or a descriptor, is only rung under the lock of an open inbox, so nobody
- * can ring it once it has been closed. */
+/* An inbox runs completions on the host's thread. Its wake-up, a libuv handle or an eventfd, is
+ * signalled only under the lock of an open inbox, so never after it has been closed. */
 #include "sheaf/inbox.h"
 
 #include <errno.h>
@@ -14,15 +14,15 @@ enum {
 };
 
 struct sheaf_inbox {
-    uv_async_t bell; /* unless there is a descriptor; it holds a reference until it has closed */
+    uv_async_t wakeup; /* unless there is a descriptor; it holds a reference until it has closed */
     int descriptor;
     pthread_mutex_t lock;
     sheaf_ring pending, due;
-    bool rung; /* a drain is coming or under way, and will look at `due` */
+    bool is_signalled; /* a drain is coming or under way, and will look at `due` */
     bool closed;
 };
 
-/* One reference is its listener's, and one that of the ring it is on. */
+/* Its listener holds one reference, and the list that it is on holds another. */
 typedef struct watch {
     sheaf_listener listener;
     sheaf_ring link;
@@ -39,12 +39,12 @@ static sheaf_status closed_error(void) {
 }
 
 /* With the lock held. */
-static void ring_if_due(sheaf_inbox *inbox) {
-    if (inbox->rung || inbox->closed || sheaf_ring_is_alone(&inbox->due))
+static void signal_if_due(sheaf_inbox *inbox) {
+    if (inbox->is_signalled || inbox->closed || sheaf_ring_is_alone(&inbox->due))
         return;
-    inbox->rung = true;
+    inbox->is_signalled = true;
     if (inbox->descriptor < 0)
-        uv_async_send(&inbox->bell);
+        uv_async_send(&inbox->wakeup);
     else
         eventfd_write(inbox->descriptor, 1);
 }
@@ -56,7 +56,7 @@ static void on_settled(sheaf_message *message) {
     if (!inbox->closed) {
         sheaf_ring_leave(&self->link);
         sheaf_ring_append(&inbox->due, &self->link);
-        ring_if_due(inbox);
+        signal_if_due(inbox);
     }
     pthread_mutex_unlock(&inbox->lock);
     sheaf_release(self);
@@ -94,7 +94,7 @@ sheaf_status sheaf_inbox_watch(sheaf_inbox *inbox, sheaf_future *future,
     return SHEAF_OK;
 }
 
-/* Returns whether `watches`, one of the inbox's rings, had any. */
+/* Completes the oldest of `watches`, one of the inbox's lists. False if it is empty. */
 static bool complete_oldest(sheaf_inbox *inbox, sheaf_ring *watches) {
     pthread_mutex_lock(&inbox->lock);
     sheaf_ring *link = watches->next;
@@ -113,24 +113,24 @@ static bool complete_oldest(sheaf_inbox *inbox, sheaf_ring *watches) {
 
 void sheaf_inbox_drain(sheaf_inbox *inbox) {
     sheaf_retain(inbox); /* a completion may close it */
-    eventfd_t rings;
+    eventfd_t count;
     if (inbox->descriptor >= 0)
-        eventfd_read(inbox->descriptor, &rings);
+        eventfd_read(inbox->descriptor, &count);
     for (int i = 0; i < COMPLETIONS_PER_DRAIN && complete_oldest(inbox, &inbox->due); i++)
         continue;
     pthread_mutex_lock(&inbox->lock);
-    inbox->rung = false;
-    ring_if_due(inbox);
+    inbox->is_signalled = false;
+    signal_if_due(inbox);
     pthread_mutex_unlock(&inbox->lock);
     sheaf_release(inbox);
 }
 
-static void on_bell(uv_async_t *bell) {
-    sheaf_inbox_drain((sheaf_inbox *)bell);
+static void on_wakeup(uv_async_t *wakeup) {
+    sheaf_inbox_drain((sheaf_inbox *)wakeup);
 }
 
-static void on_bell_closed(uv_handle_t *bell) {
-    sheaf_release(bell);
+static void on_wakeup_closed(uv_handle_t *wakeup) {
+    sheaf_release(wakeup);
 }
 
 void sheaf_inbox_close(sheaf_inbox *inbox) {
@@ -142,7 +142,7 @@ void sheaf_inbox_close(sheaf_inbox *inbox) {
     while (complete_oldest(inbox, &inbox->due) || complete_oldest(inbox, &inbox->pending))
         continue;
     if (inbox->descriptor < 0)
-        uv_close((uv_handle_t *)&inbox->bell, on_bell_closed);
+        uv_close((uv_handle_t *)&inbox->wakeup, on_wakeup_closed);
     else
         close(inbox->descriptor);
     inbox->descriptor = -1;
@@ -150,13 +150,13 @@ void sheaf_inbox_close(sheaf_inbox *inbox) {
 }
 
 /* Returns 0, or an error of libuv's. */
-static int hang_bell(sheaf_inbox *inbox, uv_loop_t *loop) {
+static int open_wakeup(sheaf_inbox *inbox, uv_loop_t *loop) {
     if (!loop) {
         inbox->descriptor = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
         return inbox->descriptor < 0 ? uv_translate_sys_error(errno) : 0;
     }
     inbox->descriptor = -1;
-    int failure = uv_async_init(loop, &inbox->bell, on_bell);
+    int failure = uv_async_init(loop, &inbox->wakeup, on_wakeup);
     if (!failure)
         sheaf_retain(inbox);
     return failure;
@@ -169,7 +169,7 @@ static sheaf_status open_inbox(uv_loop_t *loop, sheaf_inbox **out) {
     pthread_mutex_init(&inbox->lock, NULL);
     sheaf_ring_init(&inbox->pending);
     sheaf_ring_init(&inbox->due);
-    int failure = hang_bell(inbox, loop);
+    int failure = open_wakeup(inbox, loop);
     if (failure) {
         sheaf_release(inbox);
         return sheaf_fail(SHEAF_FAILED, "cannot open an inbox: %s", uv_strerror(failure));

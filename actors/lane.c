@@ -1,3 +1,4 @@
+/* What all lanes share: queueing turns, closing, and starting a thread. */
 #include "actors/lane.h"
 
 #include <fenv.h>

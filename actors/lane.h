@@ -1,12 +1,70 @@
-/* A lane gives turns to the actors that have mail. What drives it, a libuv loop or a pool of
- * threads, puts this first in a larger object. */
+/* A lane runs the turns of the actors that have messages. Its driver, a libuv loop or a pool of
+ * threads, has the lane as its first member. */
 #ifndef SHEAF_ACTORS_LANE_H
 #define SHEAF_ACTORS_LANE_H
 
+#include <stddef.h>
 #include <uv.h>
 
-#include "actors/queue.h"
+#include "base/assert.h"
 #include "base/status.h"
+
+/* Messages carry their own link, so sending one cannot fail. */
+
+/* The first member of a larger struct, which must last until it has been delivered. */
+typedef struct sheaf_message sheaf_message;
+struct sheaf_message {
+    void (*deliver)(sheaf_message *message);
+    sheaf_message *next;
+};
+
+/* The struct of `type` whose `member` is at `pointer`. */
+#define SHEAF_CONTAINER(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
+
+/* First in, first out. Starts as {0}. */
+typedef struct sheaf_queue {
+    sheaf_message *first, *last;
+} sheaf_queue;
+
+static inline void sheaf_queue_push(sheaf_queue *queue, sheaf_message *message) {
+    message->next = NULL;
+    if (queue->first)
+        queue->last->next = message;
+    else
+        queue->first = message;
+    queue->last = message;
+}
+
+static inline sheaf_message *sheaf_queue_pop(sheaf_queue *queue) {
+    sheaf_message *message = queue->first;
+    if (message)
+        queue->first = message->next;
+    return message;
+}
+
+static inline sheaf_queue sheaf_queue_take(sheaf_queue *queue) {
+    sheaf_queue taken = *queue;
+    queue->first = NULL;
+    return taken;
+}
+
+/* The messages that are linked from `newest` back, oldest first. */
+static inline sheaf_queue sheaf_queue_of_stack(sheaf_message *newest) {
+    sheaf_queue queue = {.last = newest};
+    while (newest) {
+        sheaf_message *older = newest->next;
+        newest->next = queue.first;
+        queue.first = newest;
+        newest = older;
+    }
+    return queue;
+}
+
+/* Also delivers what is pushed meanwhile. */
+static inline void sheaf_queue_deliver(sheaf_queue *queue) {
+    for (sheaf_message *message; (message = sheaf_queue_pop(queue));)
+        message->deliver(message);
+}
 
 typedef struct sheaf_lane sheaf_lane;
 
@@ -38,6 +96,9 @@ size_t sheaf_loop_lane_room(void);
 /* The loop of such a lane, for its own turns. They must close their handles before it can end. */
 uv_loop_t *sheaf_lane_loop(sheaf_lane *lane);
 
+/* Whether this is the thread of the loop lane that owns `loop`. For assertions. */
+bool sheaf_is_on_loop(const uv_loop_t *loop);
+
 /* Up to `threads` threads, started as they are needed, for work that may block. */
 SHEAF_MUST_USE sheaf_status sheaf_pool_lane_create(size_t threads, sheaf_lane **out);
 
@@ -47,8 +108,8 @@ bool sheaf_lane_offer(sheaf_lane *lane, sheaf_message *turn);
 /* The turns that wait. Any thread. */
 size_t sheaf_lane_depth(const sheaf_lane *lane);
 
-/* From now on the lane's actors refuse their mail. Close every lane before joining any, so that
- * none goes on with work for one that has gone. */
+/* From now on the lane's actors refuse their messages. Close every lane before joining any, so that
+ * none keeps working for one that has stopped. */
 void sheaf_lane_close(sheaf_lane *lane);
 
 /* Waits for a closed lane's threads, then takes the turns that they left. */

@@ -21,17 +21,17 @@ enum {
 typedef struct loop_lane {
     sheaf_lane lane;
     uv_loop_t loop;
-    uv_async_t alarm;
+    uv_async_t wakeup;
     uv_thread_t thread;
-    bool awake; /* under the lock: the thread will look at the queue again without an alarm */
+    bool awake; /* under the lock: the thread will look at the queue again without a wake-up */
 } loop_lane;
 
-/* The alarm is only ever sent under the lock of an open lane, or by closing it, so it cannot be
- * sent after the thread has seen `closed` under that lock and closed the handle. */
+/* The wake-up is sent only under the lock of an open lane, or by closing it. So it cannot be sent
+ * after the thread has seen `closed` under that lock and closed the handle. */
 static void wake(sheaf_lane *lane) {
     loop_lane *self = (loop_lane *)lane;
     if (!self->awake)
-        uv_async_send(&self->alarm);
+        uv_async_send(&self->wakeup);
     self->awake = true;
 }
 
@@ -45,7 +45,7 @@ static bool refill(loop_lane *self) {
     bool busy = self->awake = lane->ready.first != NULL;
     pthread_mutex_unlock(&lane->lock);
     if (closed && !busy)
-        uv_close((uv_handle_t *)&self->alarm, NULL);
+        uv_close((uv_handle_t *)&self->wakeup, NULL);
     return busy;
 }
 
@@ -61,8 +61,8 @@ static bool take_turns(loop_lane *self) {
     return true;
 }
 
-static void on_alarm(uv_async_t *alarm) {
-    loop_lane *self = alarm->data;
+static void on_wakeup(uv_async_t *wakeup) {
+    loop_lane *self = wakeup->data;
     uint64_t next_poll = uv_hrtime() + NANOSECONDS_PER_POLL;
     sheaf_running_lane = &self->lane;
     bool busy;
@@ -71,7 +71,7 @@ static void on_alarm(uv_async_t *alarm) {
     while (busy && uv_hrtime() < next_poll);
     sheaf_running_lane = NULL;
     if (busy)
-        uv_async_send(alarm);
+        uv_async_send(wakeup);
 }
 
 static void finish_loop(loop_lane *self) {
@@ -88,6 +88,10 @@ uv_loop_t *sheaf_lane_loop(sheaf_lane *lane) {
     return &((loop_lane *)lane)->loop;
 }
 
+bool sheaf_is_on_loop(const uv_loop_t *loop) {
+    return pthread_equal(SHEAF_CONTAINER(loop, loop_lane, loop)->thread, pthread_self());
+}
+
 static void join(sheaf_lane *lane) {
     uv_thread_join(&((loop_lane *)lane)->thread);
 }
@@ -100,10 +104,10 @@ size_t sheaf_loop_lane_room(void) {
     return room ? room : 1;
 }
 
-/* libuv aborts if it cannot open that pipe, and when it closes a descriptor below 3. So this tries
- * for enough, and keeps those that land on a closed standard stream, where reading and writing go
- * on failing as before. Returns 0, or an error of libuv's. */
-static int clear_the_way(void) {
+/* libuv aborts if it cannot open that pipe, and when it closes a descriptor below 3. So check that
+ * enough descriptors are free, and keep any that land on a closed standard stream, where reads and
+ * writes still fail as before. Returns 0, or a libuv error. */
+static int check_descriptors(void) {
     int spare[FIRST_LOOP_DESCRIPTORS], count = 0, failure = 0;
     while (count < FIRST_LOOP_DESCRIPTORS && !failure) {
         int descriptor = open("/", O_PATH | O_CLOEXEC);
@@ -118,15 +122,15 @@ static int clear_the_way(void) {
 }
 
 static sheaf_status open_loop(loop_lane *self) {
-    int failure = clear_the_way();
+    int failure = check_descriptors();
     if (!failure)
         failure = uv_loop_init(&self->loop);
     if (!failure) {
-        failure = uv_async_init(&self->loop, &self->alarm, on_alarm);
+        failure = uv_async_init(&self->loop, &self->wakeup, on_wakeup);
         if (failure)
             uv_loop_close(&self->loop);
     }
-    self->alarm.data = self;
+    self->wakeup.data = self;
     if (failure)
         return sheaf_fail(SHEAF_FAILED, "cannot open an event loop: %s%s", uv_strerror(failure),
                           failure == UV_EMFILE ? "; raise `ulimit -n`, or use fewer threads" : "");
@@ -137,7 +141,7 @@ static sheaf_status start(loop_lane *self) {
     SHEAF_TRY(open_loop(self));
     sheaf_status status = sheaf_thread_start(&self->thread, run_loop, self);
     if (status) {
-        uv_close((uv_handle_t *)&self->alarm, NULL);
+        uv_close((uv_handle_t *)&self->wakeup, NULL);
         finish_loop(self);
     }
     return status;
@@ -145,14 +149,11 @@ static sheaf_status start(loop_lane *self) {
 
 sheaf_status sheaf_loop_lane_create(sheaf_lane **out) {
     static const sheaf_lane_class methods = {wake, join};
-    loop_lane *self = sheaf_object_create(sizeof *self, NULL);
+    SHEAF_SCOPED loop_lane *self = sheaf_object_create(sizeof *self, NULL);
     if (!self)
         return sheaf_no_memory();
     sheaf_lane_init(&self->lane, &methods);
-    sheaf_status status = start(self);
-    if (status)
-        sheaf_release(self);
-    else
-        *out = &self->lane;
-    return status;
+    SHEAF_TRY(start(self));
+    *out = &SHEAF_TAKE(self)->lane;
+    return SHEAF_OK;
 }

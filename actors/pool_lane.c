@@ -56,16 +56,14 @@ static void join(sheaf_lane *lane) {
 
 sheaf_status sheaf_pool_lane_create(size_t threads, sheaf_lane **out) {
     static const sheaf_lane_class methods = {wake, join};
-    pool_lane *self = sheaf_object_create(sizeof *self + threads * sizeof(uv_thread_t), NULL);
+    SHEAF_SCOPED pool_lane *self =
+        sheaf_object_create(sizeof *self + threads * sizeof(uv_thread_t), NULL);
     if (!self)
         return sheaf_no_memory();
     sheaf_lane_init(&self->lane, &methods);
     pthread_cond_init(&self->work, NULL);
     self->limit = threads;
-    sheaf_status status = add_thread(self);
-    if (status)
-        sheaf_release(self);
-    else
-        *out = &self->lane;
-    return status;
+    SHEAF_TRY(add_thread(self));
+    *out = &SHEAF_TAKE(self)->lane;
+    return SHEAF_OK;
 }

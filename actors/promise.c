@@ -1,4 +1,4 @@
-/* Futures that the first of several outcomes settles. */
+/* Promises and races: futures that the first of several outcomes settles. */
 #include "actors/future.h"
 
 struct sheaf_promise {
@@ -46,19 +46,19 @@ sheaf_future *sheaf_promise_future(const sheaf_promise *promise) {
     return sheaf_retain(promise->future);
 }
 
-typedef struct runner {
+typedef struct contender {
     sheaf_listener listener;
     sheaf_future *future;
     struct race *race; /* a reference, until it finishes */
-} runner;
+} contender;
 
 typedef struct race {
     sheaf_promise promise;
-    runner runners[];
+    contender contenders[];
 } race;
 
-static void cross_the_line(sheaf_message *message) {
-    const runner *self = (runner *)message;
+static void on_contender_settled(sheaf_message *message) {
+    const contender *self = (contender *)message;
     sheaf_promise_settle(&self->race->promise, sheaf_retain(self->future->error),
                          sheaf_retain(self->future->result));
     sheaf_release(self->future);
@@ -68,13 +68,13 @@ static void cross_the_line(sheaf_message *message) {
 sheaf_future *sheaf_future_race(size_t count, sheaf_future *const *futures) {
     if (!count)
         return sheaf_future_failed(sheaf_fail(SHEAF_INVALID, "a race needs at least one future"));
-    race *self = create_promise(sizeof *self + count * sizeof(runner));
+    race *self = create_promise(sizeof *self + count * sizeof(contender));
     if (!self)
         return sheaf_futures_abandon(count, futures);
     for (size_t i = 0; i < count; i++) {
-        self->runners[i] =
-            (runner){{.message.deliver = cross_the_line}, futures[i], sheaf_retain(self)};
-        sheaf_future_listen(futures[i], &self->runners[i].listener);
+        self->contenders[i] =
+            (contender){{.message.deliver = on_contender_settled}, futures[i], sheaf_retain(self)};
+        sheaf_future_listen(futures[i], &self->contenders[i].listener);
     }
     sheaf_future *first = sheaf_promise_future(&self->promise);
     sheaf_release(self);

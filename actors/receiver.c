@@ -1,26 +1,27 @@
+/* The host's actors: bounded mailboxes whose messages go to the host's function. */
 #include "actors/receiver.h"
 
 typedef struct receiver receiver;
 
-/* Neither kind of mail needs a reference to its receiver: the turn that delivers it has one. */
+/* Neither kind of message needs a reference to its receiver: the turn that delivers it has one. */
 typedef struct envelope {
     sheaf_message message;
     receiver *to;
     void *content;
 } envelope;
 
-typedef struct question {
+typedef struct ask_request {
     sheaf_relay relay;
     receiver *to;
     void *content;
-} question;
+} ask_request;
 
 struct receiver {
     sheaf_actor actor;
     sheaf_receiver_options options;
-    atomic_size_t admitted, opened; /* mail so far; only the actor's turns write the second */
-    envelope spare;                 /* for the sender who finds no mail waiting */
-    sheaf_message farewell;
+    atomic_size_t admitted, opened; /* messages so far; only the actor writes the second */
+    envelope spare;                 /* saves an allocation when the mailbox is empty */
+    sheaf_message stop_message;
     sheaf_cancellation *failure; /* ends the replies that are still to come */
 };
 
@@ -37,8 +38,8 @@ static bool is_receiver(const sheaf_actor *actor) {
     return sheaf_header_of(actor)->destroy == destroy_receiver;
 }
 
-static void drop_state(sheaf_message *farewell) {
-    receiver *self = SHEAF_CONTAINER(farewell, receiver, farewell);
+static void drop_state(sheaf_message *stop_message) {
+    receiver *self = SHEAF_CONTAINER(stop_message, receiver, stop_message);
     void *state = self->options.state;
     self->options.state = NULL;
     sheaf_release(state);
@@ -55,24 +56,25 @@ static bool end(receiver *self, sheaf_status reason) {
 
 /* Takes `content`. `*reply` may be set even if this fails. */
 static sheaf_status open_mail(receiver *self, void *content, void **reply) {
+    SHEAF_ASSERT(sheaf_is_on_actor(&self->actor));
     sheaf_count_add(&self->opened, 1);
     sheaf_status status = sheaf_actor_refusal(&self->actor);
     if (!status && (status = self->options.receive(self->options.state, content, reply))) {
         end(self, status);
         self->options.report(self->options.supervisor, status);
         sheaf_cancellation_fire(self->failure, sheaf_retain(status));
-        drop_state(&self->farewell);
+        drop_state(&self->stop_message);
     }
     sheaf_release(content);
     return status;
 }
 
 static void open_envelope(sheaf_message *message) {
-    envelope letter = *(envelope *)message;
-    if (message != &letter.to->spare.message)
+    envelope mail = *(envelope *)message;
+    if (message != &mail.to->spare.message)
         sheaf_free(message);
     void *reply = NULL;
-    sheaf_status status = open_mail(letter.to, letter.content, &reply);
+    sheaf_status status = open_mail(mail.to, mail.content, &reply);
     if (status || reply) {
         sheaf_release(status);
         sheaf_release(reply);
@@ -80,7 +82,7 @@ static void open_envelope(sheaf_message *message) {
 }
 
 static void answer(sheaf_message *message) {
-    question *self = SHEAF_CONTAINER(message, question, relay.listener);
+    ask_request *self = SHEAF_CONTAINER(message, ask_request, relay.listener);
     void *reply = NULL;
     sheaf_status status = open_mail(self->to, self->content, &reply);
     if (!status && sheaf_is_future(reply)) {
@@ -93,7 +95,7 @@ static void answer(sheaf_message *message) {
     sheaf_release(self);
 }
 
-/* Takes a place in the mailbox, and says how much mail is ahead of it at most. */
+/* Reserves a place in the mailbox, and gives an upper bound on the messages ahead of it. */
 static sheaf_status admit(sheaf_actor *actor, size_t *ahead) {
     if (!is_receiver(actor))
         return sheaf_fail(SHEAF_INVALID, "an executor's actor takes only continuations");
@@ -123,18 +125,18 @@ sheaf_status sheaf_actor_send(sheaf_actor *actor, const void *message) {
     size_t ahead;
     SHEAF_TRY(admit(actor, &ahead));
     receiver *self = (receiver *)actor;
-    envelope *letter = ahead ? sheaf_reallocate(NULL, 1, sizeof *letter) : &self->spare;
-    if (!letter)
+    envelope *mail = ahead ? sheaf_reallocate(NULL, 1, sizeof *mail) : &self->spare;
+    if (!mail)
         return give_up_place(self);
-    *letter = (envelope){{.deliver = open_envelope}, self, sheaf_retain(message)};
-    sheaf_actor_post(actor, &letter->message);
+    *mail = (envelope){{.deliver = open_envelope}, self, sheaf_retain(message)};
+    sheaf_actor_post(actor, &mail->message);
     return SHEAF_OK;
 }
 
 sheaf_future *sheaf_actor_ask(sheaf_actor *actor, const void *message) {
     size_t ahead;
     SHEAF_TRY_ASYNC(admit(actor, &ahead));
-    question *self = (question *)sheaf_future_create(sizeof *self);
+    ask_request *self = (ask_request *)sheaf_future_create(sizeof *self);
     if (!self)
         return sheaf_future_failed(give_up_place((receiver *)actor));
     self->relay.listener.message.deliver = answer;
@@ -150,25 +152,21 @@ void sheaf_actor_stop(sheaf_actor *actor) {
         .error = {.code = SHEAF_CANCELLED, .message = "the actor has stopped"}};
     receiver *self = (receiver *)actor;
     if (is_receiver(actor) && end(self, (sheaf_status)&stopped.error))
-        sheaf_actor_post(actor, &self->farewell);
+        sheaf_actor_post(actor, &self->stop_message);
 }
 
 sheaf_status sheaf_receiver_create(sheaf_lane *lane, const sheaf_receiver_options *options,
                                    sheaf_actor **out) {
-    sheaf_cancellation *failure;
-    SHEAF_TRY(sheaf_cancellation_create(&failure));
-    receiver *self = sheaf_object_create(sizeof *self, destroy_receiver);
-    if (!self) {
-        sheaf_release(failure);
+    SHEAF_SCOPED receiver *self = sheaf_object_create(sizeof *self, destroy_receiver);
+    if (!self)
         return sheaf_no_memory();
-    }
-    self->failure = failure;
+    SHEAF_TRY(sheaf_cancellation_create(&self->failure));
     sheaf_actor_init(&self->actor, lane);
     self->options = *options;
     sheaf_retain(options->state);
     sheaf_retain(options->shutdown);
     sheaf_retain(options->supervisor);
-    self->farewell.deliver = drop_state;
-    *out = &self->actor;
+    self->stop_message.deliver = drop_state;
+    *out = &SHEAF_TAKE(self)->actor;
     return SHEAF_OK;
 }

@@ -1,3 +1,4 @@
+/* Collects spans under a lock, and writes them in Chrome's trace format. */
 #include "actors/trace.h"
 
 #include <inttypes.h>

@@ -1,3 +1,4 @@
+/* The one source of memory. It has its own file so that tests can wrap it at link time. */
 #include <stdlib.h>
 
 #include "base/object.h"

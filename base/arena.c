@@ -1,3 +1,4 @@
+/* A bump allocator over a list of blocks. */
 #include "base/arena.h"
 
 #include <stdalign.h>

@@ -1,3 +1,4 @@
+/* An open-addressing hash table, and the hash functions. */
 #include "base/index.h"
 
 #include <string.h>
@@ -53,7 +54,7 @@ void sheaf_index_clear(sheaf_index *index) {
     *index = (sheaf_index){0};
 }
 
-/* The loader puts this code at a random address, which makes a key that needs no state. */
+/* Address-space randomization gives this function a random address: a key that needs no state. */
 static uint64_t process_key(void) {
     return (uintptr_t)process_key;
 }

@@ -1,3 +1,4 @@
+/* Reference counting, and lists of objects. */
 #include "base/object.h"
 
 #include <string.h>
@@ -36,21 +37,21 @@ void *sheaf_retain(const void *object) {
  * a destructor runs wait here, so the stack stays flat. It is empty between calls into Sheaf. */
 static _Thread_local struct {
     sheaf_object_header *waiting;
-    bool open;
-} graveyard;
+    bool is_draining;
+} deferred;
 
-static void bury(sheaf_object_header *header) {
-    header->next_dead = graveyard.waiting;
-    graveyard.waiting = header;
-    if (graveyard.open)
+static void destroy_iteratively(sheaf_object_header *header) {
+    header->next_dead = deferred.waiting;
+    deferred.waiting = header;
+    if (deferred.is_draining)
         return;
-    graveyard.open = true;
-    while ((header = graveyard.waiting)) {
-        graveyard.waiting = header->next_dead;
+    deferred.is_draining = true;
+    while ((header = deferred.waiting)) {
+        deferred.waiting = header->next_dead;
         header->destroy(header + 1);
         sheaf_free(header);
     }
-    graveyard.open = false;
+    deferred.is_draining = false;
 }
 
 void sheaf_release(const void *object) {
@@ -64,7 +65,7 @@ void sheaf_release(const void *object) {
     if (references != 1)
         return;
     if (header->destroy)
-        bury(header);
+        destroy_iteratively(header);
     else
         sheaf_free(header);
 }

@@ -1,3 +1,4 @@
+/* Reads an options struct from a caller that was compiled against any version. */
 #include "base/options.h"
 
 #include <string.h>

@@ -1,3 +1,4 @@
+/* The ChaCha20 key stream, four blocks at a time, and keys from the operating system. */
 #include "base/secret.h"
 
 #include <errno.h>

@@ -1,3 +1,4 @@
+/* Creating errors, and rewriting their messages and safe messages. */
 #include "base/status.h"
 
 #include <stdarg.h>
@@ -11,16 +12,16 @@ const sheaf_constant_error sheaf_no_memory_error = {
     " (the details may quote the worker's data, so its operator has them in its log)"
 
 /* One of an error's messages: the formatted text if there is a `joint`, that, and then `rest`. */
-typedef struct wording {
+typedef struct message_parts {
     const char *joint, *rest; /* without `rest` there is no message */
-} wording;
+} message_parts;
 
-static size_t size_of(wording text, size_t head) {
+static size_t size_of(message_parts text, size_t head) {
     return text.rest ? (text.joint ? head + strlen(text.joint) : 0) + strlen(text.rest) + 1 : 0;
 }
 
-static const char *spell(char *out, wording text, size_t head, const char *format,
-                         va_list arguments) {
+static const char *write_message(char *out, message_parts text, size_t head, const char *format,
+                                 va_list arguments) {
     if (!text.rest)
         return NULL;
     char *end = out;
@@ -35,8 +36,8 @@ static const char *spell(char *out, wording text, size_t head, const char *forma
     return out;
 }
 
-static sheaf_status create_error(sheaf_code code, wording message, wording safe, const char *format,
-                                 va_list arguments) {
+static sheaf_status create_error(sheaf_code code, message_parts message, message_parts safe,
+                                 const char *format, va_list arguments) {
     va_list again;
     va_copy(again, arguments);
     int length = vsnprintf(NULL, 0, format, again);
@@ -47,14 +48,14 @@ static sheaf_status create_error(sheaf_code code, wording message, wording safe,
     if (!error)
         return sheaf_no_memory();
     char *text = (char *)(error + 1);
-    *error = (struct sheaf_error){code, spell(text, message, head, format, arguments),
-                                  spell(text + size, safe, head, format, arguments)};
+    *error = (struct sheaf_error){code, write_message(text, message, head, format, arguments),
+                                  write_message(text + size, safe, head, format, arguments)};
     return error;
 }
 
-/* Takes `status`, which the wordings may point into. */
-static sheaf_status reword(sheaf_status status, wording message, wording safe, const char *format,
-                           va_list arguments) {
+/* Takes `status`, which the parts may point into. */
+static sheaf_status rewrite(sheaf_status status, message_parts message, message_parts safe,
+                            const char *format, va_list arguments) {
     sheaf_status reworded = create_error(status->code, message, safe, format, arguments);
     sheaf_release(status);
     return reworded;
@@ -74,7 +75,8 @@ const char *sheaf_safe_message(sheaf_status error) {
 sheaf_status sheaf_fail(sheaf_code code, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    sheaf_status status = create_error(code, (wording){"", ""}, (wording){0}, format, arguments);
+    sheaf_status status =
+        create_error(code, (message_parts){"", ""}, (message_parts){0}, format, arguments);
     va_end(arguments);
     return status;
 }
@@ -95,8 +97,8 @@ sheaf_status sheaf_annotate(sheaf_status status, const char *format, ...) {
         return SHEAF_OK;
     va_list arguments;
     va_start(arguments, format);
-    status = reword(status, (wording){": ", status->message},
-                    (wording){.rest = own_safe_message(status)}, format, arguments);
+    status = rewrite(status, (message_parts){": ", status->message},
+                     (message_parts){.rest = own_safe_message(status)}, format, arguments);
     va_end(arguments);
     return status;
 }
@@ -106,8 +108,8 @@ sheaf_status sheaf_annotate_safe(sheaf_status status, const char *format, ...) {
         return SHEAF_OK;
     va_list arguments;
     va_start(arguments, format);
-    status = reword(status, (wording){": ", status->message},
-                    (wording){": ", sheaf_safe_message(status)}, format, arguments);
+    status = rewrite(status, (message_parts){": ", status->message},
+                     (message_parts){": ", sheaf_safe_message(status)}, format, arguments);
     va_end(arguments);
     return status;
 }
@@ -117,8 +119,8 @@ sheaf_status sheaf_with_safe_message(sheaf_status status, const char *format, ..
         return SHEAF_OK;
     va_list arguments;
     va_start(arguments, format);
-    status = reword(status, (wording){.rest = status->message}, (wording){"", SEE_THE_LOG}, format,
-                    arguments);
+    status = rewrite(status, (message_parts){.rest = status->message},
+                     (message_parts){"", SEE_THE_LOG}, format, arguments);
     va_end(arguments);
     return status;
 }
@@ -144,16 +146,13 @@ sheaf_status sheaf_advise(sheaf_status status, const char *advice) {
     if (!status || status->code != SHEAF_INVALID || !advice)
         return status;
     const char *safe = own_safe_message(status);
-    sheaf_status whole = sheaf_fail(SHEAF_INVALID, "%s; %s", status->message, advice);
-    sheaf_status part = safe ? sheaf_fail(SHEAF_INVALID, "%s; %s", safe, advice) : SHEAF_OK;
-    sheaf_status advised =
-        whole == sheaf_no_memory() || part == sheaf_no_memory()
-            ? sheaf_no_memory()
-            : sheaf_error_create(SHEAF_INVALID, whole->message, part ? part->message : NULL);
-    sheaf_release(part);
-    sheaf_release(whole);
-    sheaf_release(status);
-    return advised;
+    SHEAF_SCOPED sheaf_status taken = status;
+    SHEAF_SCOPED sheaf_status whole = sheaf_fail(SHEAF_INVALID, "%s; %s", status->message, advice);
+    SHEAF_SCOPED sheaf_status part =
+        safe ? sheaf_fail(SHEAF_INVALID, "%s; %s", safe, advice) : SHEAF_OK;
+    if (whole == sheaf_no_memory() || part == sheaf_no_memory())
+        return sheaf_no_memory();
+    return sheaf_error_create(SHEAF_INVALID, whole->message, part ? part->message : NULL);
 }
 
 sheaf_code sheaf_status_code(sheaf_status status) {

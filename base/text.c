@@ -1,3 +1,4 @@
+/* A growing text buffer, and spelling suggestions by edit distance. */
 #include "base/text.h"
 
 #include <stdarg.h>
@@ -60,11 +61,9 @@ sheaf_status sheaf_text_finish(sheaf_text *text, char **out) {
 }
 
 sheaf_status sheaf_text_fail(sheaf_text *text, sheaf_code code) {
-    char *message;
+    SHEAF_SCOPED char *message = NULL;
     SHEAF_TRY(sheaf_text_finish(text, &message));
-    sheaf_status status = sheaf_fail(code, "%s", message);
-    sheaf_release(message);
-    return status;
+    return sheaf_fail(code, "%s", message);
 }
 
 enum {

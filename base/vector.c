@@ -1,3 +1,4 @@
+/* Growing a vector's array. */
 #include "base/vector.h"
 
 #include <string.h>

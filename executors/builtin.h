@@ -1,4 +1,5 @@
-/* The executors that every runtime knows. */
+/* The built-in executors. To add one, define its class (executors/executor.h), declare it here, and
+ * list it in `add_builtins` in executors/runtime/runtime.c. */
 #ifndef SHEAF_EXECUTORS_BUILTIN_H
 #define SHEAF_EXECUTORS_BUILTIN_H
 
@@ -8,10 +9,10 @@ extern const sheaf_executor_class sheaf_resolving_executor, sheaf_federating_exe
     sheaf_composing_executor, sheaf_sizing_executor, sheaf_sequence_executor, sheaf_data_executor,
     sheaf_eager_executor;
 
-/* Stands before every executor that `is_elsewhere`: see executors/data/replicas.h. */
+/* Inserted above every executor that `is_elsewhere`: see executors/data/replicas.h. */
 extern const sheaf_executor_class sheaf_replicas_executor;
 
-/* Ends a stack that nothing else ends, by refusing what gets that far. */
+/* Appended to a stack that has no last executor, to refuse whatever gets that far. */
 extern const sheaf_executor_class sheaf_floor_executor;
 
 #endif

@@ -1,9 +1,8 @@
 /* The eager executor runs functions on its lane's machine. As the last of a stack, it also refuses
- * whatever an executor above it should have seen to. */
+ * whatever an executor above it should have handled. */
 #include "executors/builtin.h"
-#include "executors/leaves.h"
+#include "executors/executor.h"
 #include "executors/runtime/runtime.h"
-#include "executors/runtime/task.h"
 
 static unsigned unmet_needs(const sheaf_value *leaf) {
     const sheaf_closure *closure = sheaf_closure_of(leaf);
@@ -15,7 +14,7 @@ static unsigned unmet_needs(const sheaf_value *leaf) {
     return needs;
 }
 
-static sheaf_status admit_leaf(sheaf_request *request, sheaf_value *leaf, sheaf_leaf_outcome *out) {
+static sheaf_status check_leaf(sheaf_request *request, sheaf_value *leaf, sheaf_leaf_outcome *out) {
     (void)request;
     unsigned unmet = unmet_needs(leaf);
     if (unmet)
@@ -26,7 +25,7 @@ static sheaf_status admit_leaf(sheaf_request *request, sheaf_value *leaf, sheaf_
 
 static sheaf_future *embed(sheaf_request *request) {
     return sheaf_gather_leaves(request, request->value, request->executor->methods.embeds,
-                               admit_leaf);
+                               check_leaf);
 }
 
 typedef struct running_call {
@@ -89,14 +88,14 @@ static sheaf_future *refuse_call(sheaf_request *request) {
                        "last to the stack file's list"));
 }
 
-#define OTHERS_CAPABILITIES                                                                        \
+#define NEEDS_OTHER_EXECUTORS                                                                      \
     (SHEAF_HOLDS(SHEAF_FUNCTION) | SHEAF_HOLDS(SHEAF_FEDERATED) | SHEAF_HOLDS(SHEAF_DATA))
 
 const sheaf_executor_class sheaf_eager_executor = {
     .name = "eager",
     .ends_stack = true,
     .embed = embed,
-    .embeds = OTHERS_CAPABILITIES,
+    .embeds = NEEDS_OTHER_EXECUTORS,
     .call = call,
 };
 
@@ -104,6 +103,6 @@ const sheaf_executor_class sheaf_floor_executor = {
     .name = "floor",
     .ends_stack = true,
     .embed = embed,
-    .embeds = OTHERS_CAPABILITIES,
+    .embeds = NEEDS_OTHER_EXECUTORS,
     .call = refuse_call,
 };

@@ -2,6 +2,7 @@
 #include "executors/executor.h"
 
 #include "executors/runtime/runtime.h"
+#include "values/shorthand.h"
 
 static void destroy_request(void *object) {
     sheaf_request *request = object;
@@ -77,6 +78,13 @@ sheaf_future *sheaf_compute(sheaf_executor *executor, const sheaf_context *conte
     return post(sheaf_request_create(executor, context, content, NULL), SHEAF_COMPUTE);
 }
 
+void sheaf_announce(sheaf_executor *executor, const char *replica, bool at_clients) {
+    while (executor && !executor->methods.announce)
+        executor = executor->below;
+    if (executor)
+        executor->methods.announce(executor, replica, at_clients);
+}
+
 static sheaf_future *embed_ready(void *state, void *value) {
     sheaf_request *request = state;
     return sheaf_embed(request->executor, request->context, value);
@@ -105,14 +113,14 @@ static sheaf_future *call_embedded(void *state, void *both) {
 
 sheaf_future *sheaf_invoke(sheaf_executor *executor, const sheaf_context *context,
                            const sheaf_value *function, const sheaf_value *argument) {
-    sheaf_value *parts[] = {(sheaf_value *)function, (sheaf_value *)argument}, *both;
-    SHEAF_TRY_ASYNC(sheaf_value_struct_with(argument ? 2 : 1, NULL, parts, &both));
+
+    SHEAF_SCOPED sheaf_value *both = NULL;
+    SHEAF_TRY_ASYNC(sheaf_pair_of(function, argument, &both));
     sheaf_future *embedded = sheaf_embed(executor, context, both);
-    sheaf_release(both);
     return resume(embedded, sheaf_request_create(executor, context, NULL, NULL), call_embedded);
 }
 
-static void destroy_service(void *object) {
+static void destroy_handler(void *object) {
     sheaf_handler *handler = object;
     sheaf_release(handler->state);
     sheaf_release(handler->next);
@@ -126,13 +134,12 @@ sheaf_status sheaf_attach_handler(const sheaf_value *function, sheaf_capability 
         *out = sheaf_retain(function);
         return SHEAF_OK;
     }
-    sheaf_closure served = *closure;
-    served.handlers = sheaf_object_create(sizeof(sheaf_handler), destroy_service);
-    if (!served.handlers)
+    SHEAF_SCOPED sheaf_handler *handler = sheaf_object_create(sizeof *handler, destroy_handler);
+    if (!handler)
         return sheaf_no_memory();
-    *served.handlers =
+    *handler =
         (sheaf_handler){capability, run, sheaf_retain(state), sheaf_retain(closure->handlers)};
-    sheaf_status status = sheaf_closure_create(&served, out);
-    sheaf_release(served.handlers);
-    return status;
+    sheaf_closure extended = *closure;
+    extended.handlers = handler;
+    return sheaf_closure_create(&extended, out);
 }

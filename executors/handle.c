@@ -1,19 +1,17 @@
-/* The public face of an executor. A handle is a type and future content. */
-#include "executors/handle.h"
-
+/* The public API of a stack: creating handles, running calls and computing results. A handle is a
+ * type and future content. */
 #include "computations/scope.h"
-#include "executors/conform.h"
+#include "executors/data/references.h"
 #include "executors/executor.h"
-#include "executors/items.h"
-#include "executors/references.h"
-#include "executors/runtime/admission.h"
+#include "executors/runtime/context.h"
+#include "executors/runtime/runtime.h"
+#include "values/shorthand.h"
 
 struct sheaf_handle {
     sheaf_type *type;
     sheaf_executor *executor;
     sheaf_future *content;
-    const sheaf_call_options
-        *call_options; /* that end its work, or NULL; only compared, so not retained */
+    const sheaf_call_options *call_options; /* of its work, or NULL; compared, never followed */
 };
 
 /* An object: what an operation needs once the content that it waits for is there. */
@@ -32,15 +30,13 @@ static void destroy_operation(void *object) {
 }
 
 static sheaf_future *after(sheaf_future *source, sheaf_continuation next, operation parts) {
-    operation *self = sheaf_object_create(sizeof *self, destroy_operation);
+    SHEAF_SCOPED operation *self = sheaf_object_create(sizeof *self, destroy_operation);
     if (!self)
         return sheaf_future_of(sheaf_no_memory(), source);
     *self = (operation){sheaf_retain(parts.executor),
                         sheaf_retain(sheaf_context_or_default(parts.context)),
                         sheaf_retain(parts.type), parts.index};
-    sheaf_future *result = sheaf_future_then(source, NULL, next, self);
-    sheaf_release(self);
-    return result;
+    return sheaf_future_then(source, NULL, next, self);
 }
 
 static void destroy_handle(void *object) {
@@ -71,7 +67,7 @@ static sheaf_status expect_own(const sheaf_executor *executor, const sheaf_handl
     return sheaf_fail(SHEAF_INVALID, "the handle belongs to another stack: compute it there first");
 }
 
-/* Work under another context does not end with this one, so the wait for it must. */
+/* Cancelling this context does not end work that began under another, so it must end the wait. */
 static sheaf_future *await_content(const sheaf_context *context, const sheaf_handle *handle) {
     sheaf_future *content = sheaf_retain(handle->content);
     if (!context || context->call_options == handle->call_options)
@@ -98,13 +94,11 @@ sheaf_future *sheaf_handle_content(const sheaf_handle *handle) {
 sheaf_status sheaf_executor_create_value(sheaf_executor *executor, const sheaf_context *context,
                                          const sheaf_value *value, const sheaf_type *type,
                                          sheaf_handle **out) {
-    sheaf_type *own = NULL;
+    SHEAF_SCOPED sheaf_type *own = NULL;
     SHEAF_TRY(sheaf_check_parsed_references(sheaf_context_or_default(context), value));
     SHEAF_TRY(type ? sheaf_value_check(value, type) : sheaf_value_type(value, &own));
     sheaf_future *content = sheaf_embed(executor, sheaf_context_or_default(context), value);
-    sheaf_status status = create_handle(executor, context, type ? type : own, content, out);
-    sheaf_release(own);
-    return status;
+    return create_handle(executor, context, type ? type : own, content, out);
 }
 
 static sheaf_future *call_contents(void *state, void *result) {
@@ -138,14 +132,12 @@ static sheaf_status type_of_fields(const sheaf_executor *executor, size_t count,
                                    sheaf_type **out) {
     for (size_t i = 0; i < count; i++)
         SHEAF_TRY(expect_own(executor, fields[i]));
-    sheaf_type **types = sheaf_allocate(count, sizeof *types);
+    SHEAF_SCOPED_MEMORY sheaf_type **types = sheaf_allocate(count, sizeof *types);
     if (!types)
         return sheaf_no_memory();
     for (size_t i = 0; i < count; i++)
         types[i] = fields[i]->type;
-    sheaf_status status = sheaf_type_struct(count, names, types, out);
-    sheaf_free(types);
-    return status;
+    return sheaf_type_struct(count, names, types, out);
 }
 
 static sheaf_future *pack_contents(void *unused, void *result) {
@@ -158,13 +150,11 @@ static sheaf_future *pack_contents(void *unused, void *result) {
 sheaf_status sheaf_executor_create_struct(sheaf_executor *executor, const sheaf_context *context,
                                           size_t count, const char *const *names,
                                           sheaf_handle *const *fields, sheaf_handle **out) {
-    sheaf_type *type;
+    SHEAF_SCOPED sheaf_type *type = NULL;
     SHEAF_TRY(type_of_fields(executor, count, names, fields, &type));
     sheaf_future *contents = gather_contents(context, count, (const sheaf_handle *const *)fields);
-    sheaf_status status = create_handle(
-        executor, context, type, sheaf_future_then(contents, NULL, pack_contents, NULL), out);
-    sheaf_release(type);
-    return status;
+    return create_handle(executor, context, type,
+                         sheaf_future_then(contents, NULL, pack_contents, NULL), out);
 }
 
 static sheaf_future *select_field(void *state, void *content) {
@@ -173,35 +163,27 @@ static sheaf_future *select_field(void *state, void *content) {
 }
 
 static sheaf_status build_selector(const sheaf_type *type, size_t index, sheaf_computation **out) {
-    sheaf_builder *builder;
+    SHEAF_SCOPED sheaf_builder *builder = NULL;
     SHEAF_TRY(sheaf_builder_create(&builder));
     sheaf_node *field = sheaf_build_item(builder, sheaf_build_parameter(builder, type), index);
-    sheaf_status status = sheaf_builder_finish(builder, sheaf_build_lambda(builder, field), out);
-    sheaf_release(builder);
-    return status;
+    return sheaf_builder_finish(builder, sheaf_build_lambda(builder, field), out);
 }
 
 static sheaf_status embed_program(sheaf_executor *executor, const sheaf_context *context,
                                   const sheaf_computation *program, sheaf_handle **out) {
-    sheaf_value *function;
+    SHEAF_SCOPED sheaf_value *function = NULL;
     SHEAF_TRY(sheaf_value_function(program, &function));
-    sheaf_status status = sheaf_executor_create_value(executor, context, function, NULL, out);
-    sheaf_release(function);
-    return status;
+    return sheaf_executor_create_value(executor, context, function, NULL, out);
 }
 
 /* The members of a federated struct may be anywhere, so selecting from them takes a call. */
 static sheaf_status select_by_call(sheaf_executor *executor, const sheaf_context *context,
                                    const sheaf_handle *source, size_t index, sheaf_handle **out) {
-    sheaf_computation *selector;
+    SHEAF_SCOPED sheaf_computation *selector = NULL;
     SHEAF_TRY(build_selector(source->type, index, &selector));
-    sheaf_handle *function = NULL;
-    sheaf_status status = embed_program(executor, context, selector, &function);
-    if (!status)
-        status = sheaf_executor_create_call(executor, context, function, source, out);
-    sheaf_release(function);
-    sheaf_release(selector);
-    return status;
+    SHEAF_SCOPED sheaf_handle *function = NULL;
+    SHEAF_TRY(embed_program(executor, context, selector, &function));
+    return sheaf_executor_create_call(executor, context, function, source, out);
 }
 
 sheaf_status sheaf_executor_create_selection(sheaf_executor *executor, const sheaf_context *context,
@@ -218,10 +200,51 @@ sheaf_status sheaf_executor_create_selection(sheaf_executor *executor, const she
     return create_handle(executor, context, type->fields.types[index], field, out);
 }
 
+typedef struct target {
+    const sheaf_type *type;
+    sheaf_cohort cohort;
+} target;
+
+static sheaf_status conform(const sheaf_value *value, const sheaf_type *type, sheaf_cohort cohort,
+                            sheaf_value **out);
+
+static const sheaf_type *item_type(const sheaf_type *container, size_t index) {
+    if (container->kind == SHEAF_STRUCT)
+        return container->fields.types[index];
+    return container->kind == SHEAF_SEQUENCE ? container->element : container->federated.member;
+}
+
+static sheaf_status conform_item(void *state, size_t index, sheaf_value *item, sheaf_value **out) {
+    const target *container = state;
+    return conform(item, item_type(container->type, index), container->cohort, out);
+}
+
+static sheaf_status copy_to_clients(const sheaf_value *all_equal, const sheaf_type *type,
+                                    sheaf_cohort cohort, sheaf_value **out) {
+    SHEAF_TRY(sheaf_cohort_expect_known(cohort));
+    SHEAF_SCOPED sheaf_value *member = NULL;
+    SHEAF_TRY(conform(sheaf_value_item(all_equal, 0), item_type(type, 0), cohort, &member));
+    return sheaf_place_copies(item_type(type, 0), SHEAF_AT_CLIENTS, member, cohort.count, out);
+}
+
+/* `value` with the names of `type`, and with a member for each client where the type has one.
+ * Inside a stack a value need only fit its type, but what leaves the stack has exactly that
+ * type. */
+static sheaf_status conform(const sheaf_value *value, const sheaf_type *type, sheaf_cohort cohort,
+                            sheaf_value **out) {
+    if (value->kind == SHEAF_FEDERATED && value->federated.placement != type->federated.placement)
+        return copy_to_clients(value, type, cohort, out);
+    if (value->kind == SHEAF_STRUCT || value->kind == SHEAF_FEDERATED ||
+        sheaf_sequence_is_list(value))
+        return sheaf_map_items(value, type, conform_item, &(target){type, cohort}, out);
+    *out = sheaf_retain(value);
+    return SHEAF_OK;
+}
+
 static sheaf_future *conform_result(void *state, void *value) {
     const operation *self = state;
     sheaf_value *conformed;
-    SHEAF_TRY_ASYNC(sheaf_conform(value, self->type, self->context->cohort, &conformed));
+    SHEAF_TRY_ASYNC(conform(value, self->type, self->context->cohort, &conformed));
     return sheaf_future_of(SHEAF_OK, conformed);
 }
 
@@ -234,17 +257,19 @@ sheaf_future *sheaf_executor_compute(sheaf_executor *executor, const sheaf_conte
                  (operation){.context = (sheaf_context *)context, .type = handle->type});
 }
 
-/* Sets the function's handle, and the argument's if there is one. */
-static sheaf_status embed_call(sheaf_executor *executor, const sheaf_context *context,
-                               const sheaf_computation *program, const sheaf_value *argument,
-                               sheaf_handle **parts) {
+static sheaf_future *run_admitted(sheaf_executor *executor, const sheaf_context *context,
+                                  const sheaf_computation *program, const sheaf_value *argument) {
+    SHEAF_SCOPED sheaf_handle *function = NULL, *given = NULL, *result = NULL;
     const sheaf_type *type = sheaf_type_parameter(program->type);
-    sheaf_status status =
-        argument ? sheaf_executor_create_value(executor, context, argument, type, &parts[1])
-                 : SHEAF_OK;
-    SHEAF_TRY(sheaf_annotate(status, "the argument"));
-    SHEAF_TRY(embed_program(executor, context, program, &parts[0]));
-    return sheaf_check_call(parts[0]->type, parts[1] ? parts[1]->type : NULL);
+    if (argument)
+        SHEAF_TRY_ASYNC(
+            sheaf_annotate(sheaf_executor_create_value(executor, context, argument, type, &given),
+                           "the argument"));
+    SHEAF_TRY_ASYNC(embed_program(executor, context, program, &function));
+    SHEAF_TRY_ASYNC(sheaf_check_call(function->type, given ? given->type : NULL));
+    SHEAF_TRY_ASYNC(create_handle(executor, context, function->type->function.result,
+                                  start_call(context, function, given), &result));
+    return sheaf_executor_compute(executor, context, result);
 }
 
 /* Admission comes first, so that a refused call fetches and compiles nothing. */
@@ -252,15 +277,5 @@ sheaf_future *sheaf_executor_run(sheaf_executor *executor, const sheaf_context *
                                  const sheaf_computation *program, const sheaf_value *argument) {
     sheaf_permit *permit = NULL;
     SHEAF_TRY_ASYNC(sheaf_admit(executor->runtime, &permit));
-    sheaf_handle *parts[2] = {0}, *result = NULL;
-    sheaf_status status = embed_call(executor, context, program, argument, parts);
-    if (!status)
-        status = create_handle(executor, context, parts[0]->type->function.result,
-                               start_call(context, parts[0], parts[1]), &result);
-    sheaf_future *value =
-        status ? sheaf_future_failed(status) : sheaf_executor_compute(executor, context, result);
-    sheaf_release(result);
-    sheaf_release(parts[0]);
-    sheaf_release(parts[1]);
-    return sheaf_permit_follow(permit, value);
+    return sheaf_permit_follow(permit, run_admitted(executor, context, program, argument));
 }

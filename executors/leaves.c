@@ -1,8 +1,9 @@
-#include "executors/leaves.h"
+/* Flatten, gather, pack: how every executor processes the leaves of a struct concurrently. */
+#include "executors/executor.h"
 
-#include "executors/items.h"
+#include "values/shorthand.h"
 
-/* An object, since it lasts until the leaves are in. */
+/* An object, since it lasts until every leaf's future has settled. */
 typedef struct walk {
     sheaf_value *value;
     unsigned wanted;
@@ -79,18 +80,15 @@ sheaf_future *sheaf_gather_leaves(sheaf_request *request, const sheaf_value *val
                                   sheaf_leaf_step step) {
     if (!(value->holds & wanted))
         return sheaf_future_ready(value);
-    walk *self = sheaf_object_create(sizeof *self, destroy_walk);
+    SHEAF_SCOPED walk *self = sheaf_object_create(sizeof *self, destroy_walk);
     if (!self)
         return sheaf_future_failed(sheaf_no_memory());
     *self = (walk){.value = sheaf_retain(value), .wanted = wanted};
     sheaf_list *leaves = sheaf_list_create(count_leaves(value, wanted));
     sheaf_status status =
         leaves ? start_leaves(self, self->value, request, step, leaves) : sheaf_no_memory();
-    sheaf_future *packed =
-        status ? sheaf_future_of(status, leaves)
-               : sheaf_future_then(sheaf_future_gather_list(leaves), NULL, pack_leaves, self);
-    sheaf_release(self);
-    return packed;
+    return status ? sheaf_future_of(status, leaves)
+                  : sheaf_future_then(sheaf_future_gather_list(leaves), NULL, pack_leaves, self);
 }
 
 sheaf_future *sheaf_embed_leaves(sheaf_request *request, sheaf_leaf_step step) {

@@ -1,4 +1,4 @@
-/* Assembling a stack from its description. */
+/* Assembles a stack of executors from the list in a stack file. */
 #include "sheaf/stack.h"
 
 #include <string.h>
@@ -18,17 +18,17 @@ enum {
 };
 
 /* An object: what the instances of one entry have in common. */
-typedef struct commons {
+typedef struct shared_state {
     const json_t *entry;
     void *object;
-} commons;
+} shared_state;
 
 typedef struct sheaf_assembly {
     sheaf_runtime *runtime;
     const char *path;
     sheaf_traffic *traffic;
     size_t executors, depth;
-    sheaf_index commons;
+    sheaf_index shared_state;
     sheaf_arena arena; /* holds them */
 } assembly;
 
@@ -41,48 +41,44 @@ static void destroy_executor(void *object) {
     sheaf_release(executor->runtime);
 }
 
-/* Reads the entry at the executor config's position, and sets its `entry`. */
-static sheaf_status read_entry(sheaf_executor_config *executor_config, sheaf_executor_class *out) {
-    sheaf_json place = executor_config->entry =
-        sheaf_json_item(executor_config->list, executor_config->position);
+/* Reads the entry at `spec`'s position, and sets its `entry`. */
+static sheaf_status read_entry(sheaf_executor_config *spec, sheaf_executor_class *out) {
+    sheaf_json place = spec->entry = sheaf_json_item(spec->list, spec->position);
     if (json_is_object(place.value))
         place = sheaf_json_required(place, "executor");
     else if (json_is_string(place.value))
-        executor_config->entry = (sheaf_json){.optional = true, .file = place.file};
+        spec->entry = (sheaf_json){.optional = true, .file = place.file};
     else
         return sheaf_json_expected(place, "an executor's name, or an object with \"executor\"");
-    memcpy(executor_config->entry.path,
-           sheaf_json_item(executor_config->list, executor_config->position).path,
-           sizeof executor_config->entry.path);
+    memcpy(spec->entry.path, sheaf_json_item(spec->list, spec->position).path,
+           sizeof spec->entry.path);
     const char *name;
     SHEAF_TRY(sheaf_json_string(place, &name));
-    sheaf_executor_class *found;
+    SHEAF_SCOPED sheaf_executor_class *found = NULL;
     SHEAF_TRY(sheaf_json_annotate(
-        place, sheaf_registry_find(&executor_config->assembly->runtime->executors, "executor",
+        place, sheaf_registry_find(&spec->assembly->runtime->executors, "executor",
                                    (sheaf_string){name, strlen(name)}, &found)));
     *out = *found;
-    sheaf_release(found);
     return SHEAF_OK;
 }
 
-static sheaf_status configure(sheaf_executor *executor, sheaf_executor_config *executor_config) {
+static sheaf_status configure(sheaf_executor *executor, sheaf_executor_config *spec) {
     size_t count;
-    SHEAF_TRY(sheaf_json_array(executor_config->list, 1, SHEAF_MAX_DEPTH, &count));
-    if (executor_config->position == count) {
+    SHEAF_TRY(sheaf_json_array(spec->list, 1, SHEAF_MAX_DEPTH, &count));
+    if (spec->position == count) {
         executor->methods = sheaf_floor_executor;
         return SHEAF_OK;
     }
-    SHEAF_TRY(read_entry(executor_config, &executor->methods));
+    SHEAF_TRY(read_entry(spec, &executor->methods));
     if (!executor->methods.ends_stack)
-        SHEAF_TRY(sheaf_stack_assemble(executor_config, executor_config->list,
-                                       executor_config->position + 1, executor->lane,
+        SHEAF_TRY(sheaf_stack_assemble(spec, spec->list, spec->position + 1, executor->lane,
                                        &executor->below));
-    else if (executor_config->position + 1 < count)
-        return sheaf_json_fail(executor_config->entry, "`%s` ends a stack, so it must come last",
+    else if (spec->position + 1 < count)
+        return sheaf_json_fail(spec->entry, "`%s` ends a stack, so it must come last",
                                executor->methods.name);
     if (executor->methods.configure)
-        return executor->methods.configure(executor, executor_config);
-    return sheaf_json_object(executor_config->entry, SHEAF_WORDS("executor"));
+        return executor->methods.configure(executor, spec);
+    return sheaf_json_object(spec->entry, SHEAF_WORDS("executor"));
 }
 
 /* The caller releases `out` even if this fails. */
@@ -96,33 +92,27 @@ static sheaf_status create_executor(const assembly *whole, size_t lane, sheaf_ex
     return sheaf_actor_create(whole->runtime->lanes->items[lane], &executor->actor);
 }
 
-static sheaf_status put_replicas_before(const sheaf_executor_config *executor_config,
-                                        sheaf_executor **top) {
+static sheaf_status put_replicas_before(const sheaf_executor_config *spec, sheaf_executor **top) {
     sheaf_executor *link = *top;
     link->traffic->reaches_out = true;
-    sheaf_status status = create_executor(executor_config->assembly, link->lane, top);
+    sheaf_status status = create_executor(spec->assembly, link->lane, top);
     if (status) {
         sheaf_release(link);
         return status;
     }
     (*top)->methods = sheaf_replicas_executor;
     (*top)->below = link;
-    return sheaf_replicas_executor.configure(*top, executor_config);
+    return sheaf_replicas_executor.configure(*top, spec);
 }
 
-static sheaf_status assemble(sheaf_executor_config *executor_config, size_t lane,
-                             sheaf_executor **out) {
-    sheaf_executor *executor;
-    sheaf_status status = create_executor(executor_config->assembly, lane, &executor);
-    if (!status)
-        status = configure(executor, executor_config);
-    if (!status && executor->methods.is_elsewhere)
-        status = put_replicas_before(executor_config, &executor);
-    if (status)
-        sheaf_release(executor);
-    else
-        *out = executor;
-    return status;
+static sheaf_status assemble(sheaf_executor_config *spec, size_t lane, sheaf_executor **out) {
+    SHEAF_SCOPED sheaf_executor *executor = NULL;
+    SHEAF_TRY(create_executor(spec->assembly, lane, &executor));
+    SHEAF_TRY(configure(executor, spec));
+    if (executor->methods.is_elsewhere)
+        SHEAF_TRY(put_replicas_before(spec, &executor));
+    *out = SHEAF_TAKE(executor);
+    return SHEAF_OK;
 }
 
 sheaf_status sheaf_stack_assemble(const sheaf_executor_config *parent, sheaf_json list,
@@ -133,36 +123,36 @@ sheaf_status sheaf_stack_assemble(const sheaf_executor_config *parent, sheaf_jso
                                "the stack is beyond the limits of %d executors and %d levels; nest "
                                "fewer `federating`, or use fewer threads",
                                MAX_EXECUTORS, SHEAF_MAX_DEPTH);
-    sheaf_executor_config executor_config = {whole, list, position, .file = whole->path,
-                                             .child = parent->child};
+    sheaf_executor_config spec = {whole, list, position, .file = whole->path,
+                                  .child = parent->child};
     whole->depth++;
-    sheaf_status status = assemble(&executor_config, lane, out);
+    sheaf_status status = assemble(&spec, lane, out);
     whole->depth--;
     return status;
 }
 
-static void destroy_commons(void *object) {
-    commons *self = object;
+static void destroy_shared_state(void *object) {
+    shared_state *self = object;
     sheaf_release(self->object);
 }
 
 static bool is_of_entry(const void *item, const void *entry) {
-    return ((const commons *)item)->entry == entry;
+    return ((const shared_state *)item)->entry == entry;
 }
 
-void **sheaf_executor_config_shared(const sheaf_executor_config *executor_config) {
-    assembly *whole = executor_config->assembly;
-    const json_t *entry = json_array_get(executor_config->list.value, executor_config->position);
+void **sheaf_executor_config_shared(const sheaf_executor_config *spec) {
+    assembly *whole = spec->assembly;
+    const json_t *entry = json_array_get(spec->list.value, spec->position);
     uint64_t hash = sheaf_hash_word(0, (uintptr_t)entry);
-    commons *own = sheaf_index_find(&whole->commons, hash, is_of_entry, entry);
+    shared_state *own = sheaf_index_find(&whole->shared_state, hash, is_of_entry, entry);
     if (own)
         return &own->object;
-    if (!(own = sheaf_object_create(sizeof *own, destroy_commons)))
+    if (!(own = sheaf_object_create(sizeof *own, destroy_shared_state)))
         return NULL;
     own->entry = entry;
     sheaf_status status = sheaf_arena_hold(&whole->arena, own);
     if (!status)
-        status = sheaf_index_add(&whole->commons, hash, own);
+        status = sheaf_index_add(&whole->shared_state, hash, own);
     sheaf_release(status);
     return status ? NULL : &own->object;
 }
@@ -178,7 +168,7 @@ sheaf_status sheaf_stack_create(sheaf_runtime *runtime, const sheaf_stack_config
                                                      sheaf_json_required(root, "stack"), 0, 0, out)
                               : sheaf_no_memory();
     json_decref(document);
-    sheaf_index_clear(&whole.commons);
+    sheaf_index_clear(&whole.shared_state);
     sheaf_arena_clear(&whole.arena);
     sheaf_release(whole.traffic);
     return status;

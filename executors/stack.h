@@ -31,10 +31,9 @@ struct sheaf_executor_config {
     const char *child; /* the label of the child of `composing` that it is part of; or NULL */
 };
 
-/* A slot for one object, the same for every instance of the executor config's entry, as
- * `federating` makes one on each lane. It is released when the assembly ends. NULL if there is no
- * memory. */
-void **sheaf_executor_config_shared(const sheaf_executor_config *executor_config);
+/* A slot for one object that all instances of this entry share; `federating` makes an instance on
+ * each lane. It is released when the stack has been assembled. NULL if there is no memory. */
+void **sheaf_executor_config_shared(const sheaf_executor_config *config);
 
 /* The stack that `list` describes from `position` on, with its actors on `lane`. */
 SHEAF_MUST_USE sheaf_status sheaf_stack_assemble(const sheaf_executor_config *parent,

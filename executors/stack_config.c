@@ -33,18 +33,15 @@ static sheaf_status read_config(sheaf_stack_config *config, const char *path) {
 }
 
 sheaf_status sheaf_stack_config_of(json_t *document, const char *path, sheaf_stack_config **out) {
-    sheaf_stack_config *config = sheaf_object_create(sizeof *config, destroy_config);
+    SHEAF_SCOPED sheaf_stack_config *config = sheaf_object_create(sizeof *config, destroy_config);
     if (!config) {
         json_decref(document);
         return sheaf_no_memory();
     }
     config->document = document;
-    sheaf_status status = read_config(config, path);
-    if (status)
-        sheaf_release(config);
-    else
-        *out = config;
-    return status;
+    SHEAF_TRY(read_config(config, path));
+    *out = SHEAF_TAKE(config);
+    return SHEAF_OK;
 }
 
 sheaf_status sheaf_stack_config_load(const char *path, sheaf_stack_config **out) {

@@ -1,3 +1,4 @@
+/* Charging memory to an account and to its parents. */
 #include "values/account.h"
 
 _Thread_local sheaf_account *sheaf_entered_account;

@@ -1,6 +1,8 @@
-/* Every real number between the midpoints to a float's two neighbours reads back as that float.
- * Its shortest form is the multiple of the largest power of ten in that interval. The interval is
- * found exactly, with integers that are one or two words long unless the exponent is extreme. */
+/* Prints a float with the fewest digits that read back as it.
+ *
+ * Every real number between the midpoints to a float's two neighbours reads back as that float. Its
+ * shortest form is the multiple of the largest power of ten in that interval. The interval is found
+ * exactly, with integers that are one or two words long unless the exponent is extreme. */
 #include "values/decimal.h"
 
 #include <math.h>

@@ -1,3 +1,4 @@
+/* The table of dtypes, 16-bit floats, and reading elements as numbers. */
 #include "values/dtype.h"
 
 #include <math.h>

@@ -1,3 +1,4 @@
+/* Collects named values, and makes a struct of them. */
 #include "values/fields.h"
 
 #include <string.h>

@@ -1,4 +1,5 @@
-#include "values/names.h"
+/* The field names of a struct, with a hash index for look-up. */
+#include "values/type.h"
 
 #include <string.h>
 
@@ -53,17 +54,14 @@ sheaf_status sheaf_names_create(size_t count, const char *const *names, sheaf_na
         *out = NULL;
         return SHEAF_OK;
     }
-    sheaf_names *copy =
+    SHEAF_SCOPED sheaf_names *copy =
         sheaf_object_create(sizeof *copy + count * sizeof(sheaf_string) + bytes, destroy_names);
     if (!copy)
         return sheaf_no_memory();
     copy->count = count;
-    sheaf_status status = copy_names(copy, names);
-    if (status)
-        sheaf_release(copy);
-    else
-        *out = copy;
-    return status;
+    SHEAF_TRY(copy_names(copy, names));
+    *out = SHEAF_TAKE(copy);
+    return SHEAF_OK;
 }
 
 const char *sheaf_names_at(const sheaf_names *names, size_t index) {

@@ -1,3 +1,4 @@
+/* Prefixes an error with the path at which it occurred. */
 #include "values/path.h"
 
 static void write_path(sheaf_text *text, const sheaf_path *path) {
@@ -15,13 +16,11 @@ sheaf_status sheaf_annotate_path(sheaf_status status, const sheaf_path *path) {
         return status;
     sheaf_text text = {0};
     write_path(&text, path);
-    char *place = NULL;
+    SHEAF_SCOPED char *place = NULL;
     sheaf_status failure = sheaf_text_finish(&text, &place);
     if (failure) {
         sheaf_release(status);
         return failure;
     }
-    status = sheaf_annotate(status, "%s", place);
-    sheaf_release(place);
-    return status;
+    return sheaf_annotate(status, "%s", place);
 }

@@ -1,3 +1,4 @@
+/* Data references: values that hold a URI and a type. */
 #include "values/reference.h"
 
 #include <string.h>

@@ -60,9 +60,7 @@ static sheaf_status next_item(sheaf_cursor *cursor, sheaf_machine *machine, shea
         return SHEAF_OK;
     const sheaf_value *item = *unread->values++;
     unread->count--;
-    sheaf_value_leaves(item, leaves);
-    for (size_t i = sheaf_value_leaf_count(item); i--;)
-        sheaf_retain(leaves[i]);
+    sheaf_value_share_leaves(item, leaves);
     return SHEAF_OK;
 }
 
@@ -142,12 +140,10 @@ sheaf_status sheaf_value_sequence(const sheaf_type *element, size_t count,
     for (size_t i = 0; i < count; i++)
         SHEAF_TRY(sheaf_annotate_path(sheaf_value_check(elements[i], element),
                                       &(sheaf_path){.index = i}));
-    sheaf_list *items = sheaf_list_create(count);
+    SHEAF_SCOPED sheaf_list *items = sheaf_list_create(count);
     if (!items)
         return sheaf_no_memory();
     for (size_t i = 0; i < count; i++)
         items->items[i] = sheaf_retain(elements[i]);
-    sheaf_status status = sheaf_sequence_list(element, items, 0, count, out);
-    sheaf_release(items);
-    return status;
+    return sheaf_sequence_list(element, items, 0, count, out);
 }

@@ -63,11 +63,9 @@ sheaf_status sheaf_value_struct_with(size_t count, const sheaf_names *names,
 
 sheaf_status sheaf_value_struct(size_t count, const char *const *names, sheaf_value *const *fields,
                                 sheaf_value **out) {
-    sheaf_names *shared;
+    SHEAF_SCOPED sheaf_names *shared = NULL;
     SHEAF_TRY(sheaf_names_create(count, names, &shared));
-    sheaf_status status = sheaf_value_struct_with(count, shared, fields, out);
-    sheaf_release(shared);
-    return status;
+    return sheaf_value_struct_with(count, shared, fields, out);
 }
 
 sheaf_value *sheaf_value_field(const sheaf_value *value, const char *name) {
@@ -99,9 +97,7 @@ void sheaf_value_leaves(const sheaf_value *value, sheaf_value **leaves) {
 sheaf_status sheaf_value_flatten(const sheaf_value *value, sheaf_value **out) {
     sheaf_value *flat;
     SHEAF_TRY(sheaf_struct_begin(sheaf_value_leaf_count(value), NULL, &flat));
-    sheaf_value_leaves(value, flat->fields.values);
-    for (size_t i = 0; i < flat->fields.count; i++)
-        sheaf_retain(flat->fields.values[i]);
+    sheaf_value_share_leaves(value, flat->fields.values);
     return sheaf_struct_finish(flat, SHEAF_OK, out);
 }
 

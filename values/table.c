@@ -4,8 +4,8 @@
 #include "base/least.h"
 #include "values/sequence.h"
 
-/* Consecutive rows are lent rather than copied from this size on. Below it, a copy costs less than
- * a reference to a column that other threads are counting too. */
+/* From this size on, consecutive rows are a view and not a copy. Below it, a copy costs less than
+ * retaining a column whose reference count other threads are changing too. */
 enum {
     LENT_BYTES = 256
 };
@@ -77,7 +77,7 @@ static void copy_rows(const sheaf_table *table, size_t count, const char *rows, 
         return;
     }
     const size_t *numbers = table->order->numbers + table->first;
-    /* Labels are not worth a call each, which a constant size spares them. */
+    /* A constant size lets the compiler inline the copy, which matters for labels. */
     if (row_bytes == sizeof(uint8_t))
         gather(numbers, count, rows, sizeof(uint8_t), target);
     else if (row_bytes == sizeof(int32_t))
@@ -207,7 +207,8 @@ sheaf_status sheaf_sequence_table(const sheaf_type *element, const sheaf_table *
     return create_table(element, table, table->columns, out);
 }
 
-/* Every lane counts the columns of a data set, but only this one the table of its client. */
+/* Retains the client's table and not the columns, whose reference count all lanes would contend
+ * for. */
 sheaf_status sheaf_table_rearrange(const sheaf_value *source, const sheaf_type *element,
                                    const sheaf_table *table, sheaf_value **out) {
     const kept_table *kept = source->sequence.state;

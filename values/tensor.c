@@ -1,5 +1,5 @@
-/* A tensor is one allocation: the value, its sizes, and then its elements. One that is charged to
- * an account has the receipt between the first two. */
+/* Tensors. Each is one allocation: the value, its sizes, and then its elements. One that is charged
+ * to an account has the record of that charge between the first two. */
 #include <string.h>
 
 #include "values/account.h"
@@ -18,23 +18,23 @@ static void release_owner(void *object) {
     sheaf_release(((sheaf_value *)object)->tensor.owner);
 }
 
-typedef struct receipt {
+typedef struct charge {
     sheaf_account *account;
     size_t values, bytes;
-} receipt;
+} charge;
 
-static void refund(void *object) {
-    const receipt *paid = object;
-    sheaf_account_credit(paid->account, paid->values, paid->bytes);
-    sheaf_release(paid->account);
+static void release_charge(void *object) {
+    const charge *charged = object;
+    sheaf_account_credit(charged->account, charged->values, charged->bytes);
+    sheaf_release(charged->account);
 }
 
 static void destroy_charged_tensor(void *object) {
-    refund((sheaf_value *)object + 1);
+    release_charge((sheaf_value *)object + 1);
     release_owner(object);
 }
 
-/* An object that is charged to `account`, with the receipt at `offset`. */
+/* An object that is charged to `account`, with the record of the charge at `offset`. */
 static sheaf_status allocate_charged(sheaf_account *account, size_t values, size_t size,
                                      size_t offset, sheaf_destructor destroy, void **out) {
     size_t bytes = sizeof(sheaf_object_header) + size;
@@ -44,7 +44,7 @@ static sheaf_status allocate_charged(sheaf_account *account, size_t values, size
         sheaf_account_credit(account, values, bytes);
         return sheaf_no_memory();
     }
-    *(receipt *)(object + offset) = (receipt){sheaf_retain(account), values, bytes};
+    *(charge *)(object + offset) = (charge){sheaf_retain(account), values, bytes};
     *out = object;
     return SHEAF_OK;
 }
@@ -54,7 +54,7 @@ static sheaf_status allocate_tensor(sheaf_dtype dtype, size_t rank, const int64_
                                     size_t count, size_t extra, sheaf_destructor destroy,
                                     sheaf_value **out) {
     sheaf_account *account = sheaf_entered_account;
-    size_t head = sizeof(sheaf_value) + (account ? sizeof(receipt) : 0);
+    size_t head = sizeof(sheaf_value) + (account ? sizeof(charge) : 0);
     size_t size = head + rank * sizeof *sizes + extra;
     void *object;
     if (account)
@@ -111,13 +111,13 @@ sheaf_status sheaf_tensor_own_strings(sheaf_value *tensor) {
     if (tensor->tensor.dtype != SHEAF_STR)
         return SHEAF_OK;
     sheaf_string *strings = tensor->tensor.elements;
-    size_t total = sizeof(receipt);
+    size_t total = sizeof(charge);
     for (size_t i = 0; i < tensor->tensor.count; i++)
         if (__builtin_add_overflow(total, strings[i].size, &total) || total > PTRDIFF_MAX)
             return sheaf_no_memory();
     void *owner;
-    SHEAF_TRY(allocate_charged(sheaf_entered_account, 0, total, 0, refund, &owner));
-    char *next = (char *)owner + sizeof(receipt);
+    SHEAF_TRY(allocate_charged(sheaf_entered_account, 0, total, 0, release_charge, &owner));
+    char *next = (char *)owner + sizeof(charge);
     for (size_t i = 0; i < tensor->tensor.count; i++) {
         if (strings[i].size)
             memcpy(next, strings[i].bytes, strings[i].size);

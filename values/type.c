@@ -24,7 +24,8 @@ sheaf_status sheaf_shape_check(sheaf_dtype dtype, size_t rank, const int64_t *si
     if (rank > SHEAF_MAX_RANK)
         return sheaf_fail(SHEAF_INVALID, "a rank of %zu is above the limit of %d", rank,
                           SHEAF_MAX_RANK);
-    /* A size of zero excuses nothing, so that no product of some of the sizes can overflow. */
+    /* Sizes of zero are skipped and not multiplied in, so no product of some of the sizes can
+     * overflow. */
     uint64_t bytes = sheaf_dtypes[dtype].size, elements = 1;
     for (size_t i = 0; i < rank; i++) {
         if (sizes[i] < least_size)
@@ -129,11 +130,9 @@ sheaf_status sheaf_type_struct_with(size_t count, const sheaf_names *names,
 
 sheaf_status sheaf_type_struct(size_t count, const char *const *names, sheaf_type *const *fields,
                                sheaf_type **out) {
-    sheaf_names *shared;
+    SHEAF_SCOPED sheaf_names *shared = NULL;
     SHEAF_TRY(sheaf_names_create(count, names, &shared));
-    sheaf_status status = sheaf_type_struct_with(count, shared, fields, out);
-    sheaf_release(shared);
-    return status;
+    return sheaf_type_struct_with(count, shared, fields, out);
 }
 
 sheaf_status sheaf_type_expect_plain(const sheaf_type *type, const char *role) {
@@ -241,19 +240,15 @@ static sheaf_status map_leaves(const sheaf_type *type, const sheaf_path *path, s
         *out = sheaf_retain(type);
         return SHEAF_OK;
     }
-    sheaf_list *mapped = sheaf_list_create(type->fields.count);
+    SHEAF_SCOPED sheaf_list *mapped = sheaf_list_create(type->fields.count);
     if (!mapped)
         return sheaf_no_memory();
     sheaf_type **fields = (sheaf_type **)mapped->items;
-    sheaf_status status = SHEAF_OK;
-    for (size_t i = 0; !status && i < mapped->count; i++) {
+    for (size_t i = 0; i < mapped->count; i++) {
         sheaf_path step = {path, sheaf_names_at(type->fields.names, i), i};
-        status = map_leaves(type->fields.types[i], &step, map, state, &fields[i]);
+        SHEAF_TRY(map_leaves(type->fields.types[i], &step, map, state, &fields[i]));
     }
-    if (!status)
-        status = sheaf_type_struct_with(mapped->count, type->fields.names, fields, out);
-    sheaf_release(mapped);
-    return status;
+    return sheaf_type_struct_with(mapped->count, type->fields.names, fields, out);
 }
 
 sheaf_status sheaf_type_map_leaves(const sheaf_type *type, sheaf_type_map map, void *state,

@@ -3,8 +3,23 @@
 #define SHEAF_VALUES_TYPE_H
 
 #include "base/text.h"
+#include "sheaf/base.h"
 #include "values/dtype.h"
-#include "values/names.h"
+
+typedef struct sheaf_names sheaf_names;
+
+/* Fails if a name is empty or repeats. Gives NULL if no field is named; the functions below
+ * accept that. */
+SHEAF_MUST_USE sheaf_status sheaf_names_create(size_t count, const char *const *names,
+                                               sheaf_names **out);
+
+const char *sheaf_names_at(const sheaf_names *names, size_t index); /* NULL if unnamed */
+bool sheaf_names_find(const sheaf_names *names, const char *name, size_t length, size_t *index);
+bool sheaf_names_complete(const sheaf_names *names); /* there are fields, and all are named */
+
+/* Compares the names of `count` fields. Accepting lets an unnamed source fit a named target. */
+bool sheaf_names_equal(const sheaf_names *a, const sheaf_names *b, size_t count);
+bool sheaf_names_accept(const sheaf_names *target, const sheaf_names *source, size_t count);
 
 /* What a type or a value holds at any depth, itself included: a bit for each sheaf_kind. */
 #define SHEAF_HOLDS(kind) (1U << (kind))

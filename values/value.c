@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/limits.h"
-#include "values/items.h"
+#include "values/sequence.h"
 
 static void destroy_value(void *object) {
     sheaf_value *value = object;
@@ -51,11 +51,9 @@ sheaf_status sheaf_federated_of(sheaf_placement placement, const sheaf_value *me
 sheaf_status sheaf_value_federated(const sheaf_type *member, sheaf_placement placement,
                                    size_t count, sheaf_value *const *members, sheaf_value **out) {
     SHEAF_TRY(sheaf_type_expect_plain(member, "a federated value's member"));
-    sheaf_value *list;
+    SHEAF_SCOPED sheaf_value *list = NULL;
     SHEAF_TRY(sheaf_value_sequence(member, count, members, &list));
-    sheaf_status status = sheaf_federated_of(placement, list, out);
-    sheaf_release(list);
-    return status;
+    return sheaf_federated_of(placement, list, out);
 }
 
 sheaf_status sheaf_function_create(const sheaf_type *type, const sheaf_function_class *methods,

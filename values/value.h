@@ -109,7 +109,7 @@ SHEAF_MUST_USE sheaf_status sheaf_struct_finish(sheaf_value *begun, sheaf_status
 SHEAF_MUST_USE sheaf_status sheaf_federated_of(sheaf_placement placement,
                                                const sheaf_value *members, sheaf_value **out);
 
-/* Functions are opaque here. Whoever makes one knows it again by its class. */
+/* Functions are opaque here. Their creator recognizes them by their class. */
 typedef struct sheaf_function_class {
     const char *name;
 } sheaf_function_class;

@@ -3,22 +3,18 @@
 #include "values/value.h"
 
 static sheaf_status type_of_struct(const sheaf_value *value, sheaf_type **out) {
-    sheaf_list *types = sheaf_list_create(value->fields.count);
+    SHEAF_SCOPED sheaf_list *types = sheaf_list_create(value->fields.count);
     if (!types)
         return sheaf_no_memory();
     sheaf_type **fields = (sheaf_type **)types->items;
     sheaf_value *const *values = value->fields.values;
-    sheaf_status status = SHEAF_OK;
-    for (size_t i = 0; !status && i < types->count; i++) {
+    for (size_t i = 0; i < types->count; i++) {
         if (i && values[i] == values[i - 1])
             fields[i] = sheaf_retain(fields[i - 1]);
         else
-            status = sheaf_value_type(values[i], &fields[i]);
+            SHEAF_TRY(sheaf_value_type(values[i], &fields[i]));
     }
-    if (!status)
-        status = sheaf_type_struct_with(types->count, value->fields.names, fields, out);
-    sheaf_release(types);
-    return status;
+    return sheaf_type_struct_with(types->count, value->fields.names, fields, out);
 }
 
 sheaf_status sheaf_value_type(const sheaf_value *value, sheaf_type **out) {
@@ -63,11 +59,9 @@ static bool outside_fits(const sheaf_value *value, const sheaf_type *type) {
 }
 
 static sheaf_status misfit(const sheaf_value *value, const sheaf_type *type) {
-    sheaf_type *found;
+    SHEAF_SCOPED sheaf_type *found = NULL;
     SHEAF_TRY(sheaf_value_type(value, &found));
-    sheaf_status status = sheaf_type_expect(type, found);
-    sheaf_release(found);
-    return status;
+    return sheaf_type_expect(type, found);
 }
 
 static sheaf_status check(const sheaf_value *value, const sheaf_type *type,

@@ -1,7 +1,7 @@
 #include "datasets/remote/routing.h"
 
 #include "actors/future.h"
-#include "executors/composing/child_uri.h"
+#include "executors/data/references.h"
 #include "executors/data/replicas.h"
 #include "executors/runtime/client_failures.h"
 #include "sheaf/notation.h"

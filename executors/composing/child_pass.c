@@ -1,11 +1,11 @@
 /* A pass over the children of a composing executor. Each gets its clients as one call, all at once,
  * and answers with its partial results, which merge as a binary tree. */
 #include "executors/composing/fanout.h"
-#include "executors/federated/members.h"
-#include "executors/items.h"
+#include "executors/federated/per_client.h"
+#include "values/shorthand.h"
 
 /* An object: one child's part in a pass. */
-typedef struct assignment {
+typedef struct child_task {
     sheaf_executor *stack;
     sheaf_context *context;
     sheaf_schedule *schedule;
@@ -14,10 +14,10 @@ typedef struct assignment {
     sheaf_value *kept;   /* a struct of content at the child */
     sheaf_value *answer; /* <S@SERVER, for each kept value its copy or <>> */
     size_t failures;     /* among its clients, when it answered */
-} assignment;
+} child_task;
 
-static void destroy_assignment(void *object) {
-    assignment *self = object;
+static void destroy_child_task(void *object) {
+    child_task *self = object;
     sheaf_release(self->stack);
     sheaf_release(self->context);
     sheaf_release(self->schedule);
@@ -46,7 +46,7 @@ static bool may_lose(const sheaf_fanout *fanout) {
 }
 
 static sheaf_status choose_copy(void *state, size_t index, sheaf_value *kept, sheaf_value **out) {
-    const assignment *self = state;
+    const child_task *self = state;
     if (!is_copied(self->schedule, self->pass, self->may_be_lost, index))
         return sheaf_value_struct_with(0, NULL, NULL, out);
     *out = sheaf_retain(kept);
@@ -54,7 +54,7 @@ static sheaf_status choose_copy(void *state, size_t index, sheaf_value *kept, sh
 }
 
 static sheaf_future *take_answer(void *state, void *answer) {
-    assignment *self = state;
+    child_task *self = state;
     const sheaf_cohort *cohort = &self->context->cohort;
     self->answer = sheaf_retain(answer);
     self->failures =
@@ -63,35 +63,27 @@ static sheaf_future *take_answer(void *state, void *answer) {
 }
 
 static sheaf_future *ask_for_answer(void *state, void *content) {
-    assignment *self = state;
+    child_task *self = state;
     self->kept = sheaf_retain(sheaf_value_item(content, 1));
-    sheaf_value *parts[2] = {sheaf_value_item(content, 0)}, *wanted;
-    SHEAF_TRY_ASYNC(sheaf_map_items(self->kept, NULL, choose_copy, self, &parts[1]));
-    sheaf_status status = sheaf_value_struct_with(2, NULL, parts, &wanted);
-    sheaf_release(parts[1]);
-    SHEAF_TRY_ASYNC(status);
+    SHEAF_SCOPED sheaf_value *copies = NULL, *wanted = NULL;
+    SHEAF_TRY_ASYNC(sheaf_map_items(self->kept, NULL, choose_copy, self, &copies));
+    SHEAF_TRY_ASYNC(sheaf_pair_of(sheaf_value_item(content, 0), copies, &wanted));
     sheaf_future *answer = sheaf_compute(self->stack, self->context, wanted);
-    sheaf_release(wanted);
     return sheaf_future_then(answer, NULL, take_answer, self);
 }
 
 /* `result` has the function, then each shared value, then each input. */
 static sheaf_future *call_child(void *state, void *result) {
-    assignment *self = state;
+    child_task *self = state;
     const sheaf_list *list = result;
     sheaf_value *const *parts = (sheaf_value *const *)list->items;
-    size_t shared = self->pass->shared.count;
-    sheaf_value *pair[2] = {0}, *argument = NULL;
-    sheaf_status status = sheaf_value_struct_with(shared, NULL, parts + 1, &pair[0]);
-    if (!status)
-        status =
-            sheaf_value_struct_with(self->pass->members.count, NULL, parts + 1 + shared, &pair[1]);
-    if (!status)
-        status = sheaf_value_struct_with(2, NULL, pair, &argument);
-    sheaf_values_clear(pair, 2);
-    SHEAF_TRY_ASYNC(status);
+    size_t count = self->pass->shared.count;
+    SHEAF_SCOPED sheaf_value *shared = NULL, *members = NULL, *argument = NULL;
+    SHEAF_TRY_ASYNC(sheaf_value_struct_with(count, NULL, parts + 1, &shared));
+    SHEAF_TRY_ASYNC(
+        sheaf_value_struct_with(self->pass->members.count, NULL, parts + 1 + count, &members));
+    SHEAF_TRY_ASYNC(sheaf_pair_of(shared, members, &argument));
     sheaf_future *content = sheaf_call(self->stack, self->context, parts[0], argument);
-    sheaf_release(argument);
     return sheaf_future_then(content, NULL, ask_for_answer, self);
 }
 
@@ -114,14 +106,12 @@ static sheaf_future *send_part(const sheaf_pass_call *call, size_t index, size_t
     const sheaf_child *child = &call->fanout->children[index];
     if (!call->schedule->slots[instruction].at_clients)
         return sheaf_embed(child->stack, child->context, value);
-    sheaf_value *part;
+    SHEAF_SCOPED sheaf_value *part = NULL;
     SHEAF_TRY_ASYNC(sheaf_fanout_cut(call->fanout, index, value, &part));
-    sheaf_future *content = sheaf_embed(child->stack, child->context, part);
-    sheaf_release(part);
-    return content;
+    return sheaf_embed(child->stack, child->context, part);
 }
 
-/* What several passes read is embedded in a child once. */
+/* A value that several passes read is embedded in each child only once. */
 static sheaf_future *send_value(const sheaf_pass_call *call, size_t index, size_t instruction,
                                 const sheaf_value *value) {
     if (call->schedule->uses[instruction].passes < 2)
@@ -154,24 +144,22 @@ static sheaf_future *send_all(const sheaf_pass_call *call, size_t index) {
     return sheaf_future_gather_list(parts);
 }
 
-/* The future assignment, answered. A pass that is made again asks only those whose answer would
- * differ. */
+/* The future task of child `index`, once it has answered. A repeated pass asks only the children
+ * whose answer would differ. */
 static sheaf_future *ask(const sheaf_pass_call *call, size_t index) {
     const sheaf_child *child = &call->fanout->children[index];
     if (!sheaf_child_takes_part(child))
         return NULL;
-    const assignment *earlier = call->answers ? call->answers->items[index] : NULL;
+    const child_task *earlier = call->answers ? call->answers->items[index] : NULL;
     if (earlier && earlier->failures == sheaf_child_client_failures(child))
         return sheaf_future_ready(earlier);
-    assignment *self = sheaf_object_create(sizeof *self, destroy_assignment);
+    SHEAF_SCOPED child_task *self = sheaf_object_create(sizeof *self, destroy_child_task);
     if (!self)
         return sheaf_future_failed(sheaf_no_memory());
-    *self = (assignment){sheaf_retain(child->stack), sheaf_retain(child->context),
+    *self = (child_task){sheaf_retain(child->stack), sheaf_retain(child->context),
                          sheaf_retain(call->schedule), call->pass,
                          .may_be_lost = may_lose(call->fanout)};
-    sheaf_future *answered = sheaf_future_then(send_all(call, index), NULL, call_child, self);
-    sheaf_release(self);
-    return answered;
+    return sheaf_future_then(send_all(call, index), NULL, call_child, self);
 }
 
 static sheaf_future *merge_pair(void *state, void *result) {
@@ -191,7 +179,7 @@ static sheaf_future *merge(sheaf_pass_call *call, size_t first, size_t count) {
                                   merge(call, first + left, count - left)};
         return sheaf_future_then(sheaf_future_gather(2, halves), NULL, merge_pair, call);
     }
-    const assignment *own = call->answers->items[first];
+    const child_task *own = call->answers->items[first];
     bool counts = own && sheaf_child_takes_part(&call->fanout->children[first]);
     return sheaf_future_ready(counts ? sheaf_value_item(sheaf_value_item(own->answer, 0), 0)
                                      : NULL);
@@ -201,7 +189,7 @@ static sheaf_future *merge(sheaf_pass_call *call, size_t first, size_t count) {
 static sheaf_list *list_kept(const sheaf_list *answers, size_t index, bool copies) {
     sheaf_list *parts = sheaf_list_create(answers->count);
     for (size_t i = 0; parts && i < answers->count; i++) {
-        const assignment *own = answers->items[i];
+        const child_task *own = answers->items[i];
         if (own)
             parts->items[i] = sheaf_retain(
                 sheaf_value_item(copies ? sheaf_value_item(own->answer, 1) : own->kept, index));
@@ -211,33 +199,27 @@ static sheaf_list *list_kept(const sheaf_list *answers, size_t index, bool copie
 
 static sheaf_status shard_kept(const sheaf_pass_call *call, size_t index, sheaf_value **out) {
     const sheaf_type *type = kept_type(call->schedule, call->pass, index);
-    sheaf_shards shards = {call->fanout->assigned, list_kept(call->answers, index, false), NULL};
-    sheaf_status status = shards.contents ? SHEAF_OK : sheaf_no_memory();
-    if (!status && is_copied(call->schedule, call->pass, may_lose(call->fanout), index)) {
-        sheaf_list *copies = list_kept(call->answers, index, true);
-        status =
-            copies ? sheaf_join_members(shards.assigned, sheaf_unplaced(type), copies, &shards.copy)
-                   : sheaf_no_memory();
-        sheaf_release(copies);
+    sheaf_client_assignment *assigned = call->fanout->assigned;
+    SHEAF_SCOPED sheaf_list *contents = list_kept(call->answers, index, false);
+    SHEAF_SCOPED sheaf_value *copy = NULL;
+    if (!contents)
+        return sheaf_no_memory();
+    if (is_copied(call->schedule, call->pass, may_lose(call->fanout), index)) {
+        SHEAF_SCOPED sheaf_list *copies = list_kept(call->answers, index, true);
+        if (!copies)
+            return sheaf_no_memory();
+        SHEAF_TRY(sheaf_join_members(assigned, sheaf_unplaced(type), copies, &copy));
     }
-    if (!status)
-        status = sheaf_shards_create(type, shards, out);
-    sheaf_release(shards.copy);
-    sheaf_release(shards.contents);
-    return status;
+    return sheaf_shards_create(type, (sheaf_shards){assigned->clients, assigned, contents, copy},
+                               out);
 }
 
 static sheaf_future *finish(void *state, void *partials) {
     const sheaf_pass_call *call = state;
-    sheaf_value *kept;
-    SHEAF_TRY_ASYNC(sheaf_struct_begin(call->pass->kept.count, NULL, &kept));
-    sheaf_status status = SHEAF_OK;
-    for (size_t i = 0; i < kept->fields.count && !status; i++)
-        status = shard_kept(call, i, &kept->fields.values[i]);
-    SHEAF_TRY_ASYNC(sheaf_struct_finish(kept, status, &kept));
-    sheaf_future *outputs = sheaf_pass_finish(call, partials, kept);
-    sheaf_release(kept);
-    return outputs;
+    SHEAF_SCOPED sheaf_list *parts = sheaf_list_create(call->pass->kept.count);
+    for (size_t i = 0; parts && i < parts->count; i++)
+        SHEAF_TRY_ASYNC(shard_kept(call, i, (sheaf_value **)&parts->items[i]));
+    return sheaf_pass_finish(call, partials, parts);
 }
 
 static sheaf_future *merge_answers(void *state, void *answers) {
@@ -248,10 +230,11 @@ static sheaf_future *merge_answers(void *state, void *answers) {
 }
 
 sheaf_future *sheaf_run_children(sheaf_pass_call *call) {
+    SHEAF_ASSERT(sheaf_is_on_actor(call->executor->actor));
     const sheaf_children_config *config = call->fanout->config;
-    sheaf_list *questions = sheaf_list_create(config->count);
-    for (size_t i = 0; questions && i < questions->count; i++)
-        questions->items[i] = ask(call, i);
-    return sheaf_future_then(sheaf_fanout_gather(call->fanout, call->fanout->quorum, questions),
+    sheaf_list *requests = sheaf_list_create(config->count);
+    for (size_t i = 0; requests && i < requests->count; i++)
+        requests->items[i] = ask(call, i);
+    return sheaf_future_then(sheaf_fanout_gather(call->fanout, call->fanout->quorum, requests),
                              call->executor->actor, merge_answers, call);
 }

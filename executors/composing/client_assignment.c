@@ -1,33 +1,34 @@
-#include "executors/composing/client_assignment.h"
+/* Decides which child of a composing executor runs each client of a call. */
+#include "executors/composing/fanout.h"
 
 #include <string.h>
 
 #include "base/random.h"
-#include "executors/composing/child_uri.h"
-#include "executors/federated/members.h"
-#include "executors/items.h"
+#include "executors/data/references.h"
+#include "executors/federated/per_client.h"
+#include "values/shorthand.h"
 
 #define ANYWHERE SIZE_MAX
 
 /* Finds the child of each client. */
-typedef struct seating {
+typedef struct assigner {
     const sheaf_children_config *config;
     size_t clients;
-    sheaf_rows *seats; /* NULL while every client may run anywhere */
-    size_t last_named; /* neighbours mostly share a child */
-} seating;
+    sheaf_rows *child_of; /* NULL while every client may run anywhere */
+    size_t last_named;    /* neighbours mostly share a child */
+} assigner;
 
-static sheaf_status create_seats(seating *self) {
-    if (self->seats)
+static sheaf_status create_table(assigner *self) {
+    if (self->child_of)
         return SHEAF_OK;
-    if (!(self->seats = sheaf_rows_create(self->clients)))
+    if (!(self->child_of = sheaf_rows_create(self->clients)))
         return sheaf_no_memory();
     for (size_t i = 0; i < self->clients; i++)
-        self->seats->numbers[i] = ANYWHERE;
+        self->child_of->numbers[i] = ANYWHERE;
     return SHEAF_OK;
 }
 
-static sheaf_status find_child(seating *self, sheaf_string name) {
+static sheaf_status find_child(assigner *self, sheaf_string name) {
     const sheaf_list *names = self->config->names;
     for (size_t i = 0; i < names->count; i++) {
         size_t child = (self->last_named + i) % names->count;
@@ -45,48 +46,50 @@ static sheaf_status find_child(seating *self, sheaf_string name) {
     return sheaf_mark_safe(sheaf_text_fail(&text, SHEAF_INVALID));
 }
 
-static sheaf_status seat_by_data(seating *self, size_t client, const sheaf_value *value) {
+static sheaf_status assign_by_data(assigner *self, size_t client, const sheaf_value *value) {
     if (!(value->holds & SHEAF_HOLDS(SHEAF_DATA)))
         return SHEAF_OK;
     sheaf_items items = sheaf_items_of(value);
     for (size_t i = 0; i < items.count; i++)
-        SHEAF_TRY(seat_by_data(self, client, items.values[i]));
+        SHEAF_TRY(assign_by_data(self, client, items.values[i]));
     sheaf_string name;
     if (value->kind != SHEAF_DATA || !sheaf_child_of_uri(value->data.uri, &name))
         return SHEAF_OK;
     SHEAF_TRY(find_child(self, name));
-    SHEAF_TRY(create_seats(self));
-    size_t *seat = &self->seats->numbers[client];
-    if (*seat != ANYWHERE && *seat != self->last_named)
+    SHEAF_TRY(create_table(self));
+    size_t *child_slot = &self->child_of->numbers[client];
+    if (*child_slot != ANYWHERE && *child_slot != self->last_named)
         return SHEAF_FAIL_SAFE(
             SHEAF_INVALID,
             "client %zu has data at two children, \"%s\" and \"%.*s\", but can run "
             "at only one",
-            client, (const char *)self->config->names->items[*seat], (int)name.size, name.bytes);
-    *seat = self->last_named;
+            client, (const char *)self->config->names->items[*child_slot], (int)name.size,
+            name.bytes);
+    *child_slot = self->last_named;
     return SHEAF_OK;
 }
 
-static sheaf_status seat_members(seating *self, const sheaf_value *value) {
+static sheaf_status assign_members(assigner *self, const sheaf_value *value) {
     if (!value || value->kind != SHEAF_FEDERATED || !(value->holds & SHEAF_HOLDS(SHEAF_DATA)) ||
         value->federated.placement != SHEAF_AT_CLIENTS)
         return SHEAF_OK;
     sheaf_items members = sheaf_items_of(value);
     for (size_t i = 0; i < members.count; i++)
-        SHEAF_TRY(seat_by_data(self, i, members.values[i]));
+        SHEAF_TRY(assign_by_data(self, i, members.values[i]));
     return SHEAF_OK;
 }
 
-static sheaf_status seat_by_state(seating *self, const sheaf_value *value) {
+static sheaf_status assign_by_state(assigner *self, const sheaf_value *value) {
     const sheaf_shards *shards = value ? sheaf_shards_of(value) : NULL;
     if (!shards)
         return SHEAF_OK;
-    SHEAF_TRY(create_seats(self));
+    SHEAF_TRY(create_table(self));
     for (size_t child = 0; child < self->config->count; child++)
-        for (size_t i = sheaf_client_assignment_count(shards->assigned, child); i--;) {
-            size_t *seat =
-                &self->seats->numbers[sheaf_client_assignment_client(shards->assigned, child, i)];
-            *seat = *seat == ANYWHERE ? child : *seat;
+        for (size_t i = sheaf_client_assignment_count(shards->assignment, child); i--;) {
+            size_t *child_slot =
+                &self->child_of
+                     ->numbers[sheaf_client_assignment_client(shards->assignment, child, i)];
+            *child_slot = *child_slot == ANYWHERE ? child : *child_slot;
         }
     return SHEAF_OK;
 }
@@ -98,39 +101,39 @@ static uint64_t sum_shares(const sheaf_children_config *config) {
     return total;
 }
 
-static sheaf_status seat_by_keys(seating *self, const sheaf_rows *keys) {
+static sheaf_status assign_by_keys(assigner *self, const sheaf_rows *keys) {
     const size_t *shares = self->config->shares->numbers;
     uint64_t total = sum_shares(self->config);
-    SHEAF_TRY(create_seats(self));
+    SHEAF_TRY(create_table(self));
     for (size_t i = 0; i < self->clients; i++) {
-        size_t child = 0, *seat = &self->seats->numbers[i];
+        size_t child = 0, *child_slot = &self->child_of->numbers[i];
         for (uint64_t place = sheaf_scale_draw(keys->numbers[i], total); place >= shares[child];)
             place -= shares[child++];
-        *seat = *seat == ANYWHERE ? child : *seat;
+        *child_slot = *child_slot == ANYWHERE ? child : *child_slot;
     }
     return SHEAF_OK;
 }
 
-/* Each client that has no seat goes where it leaves the least load for the share. */
-static void seat_the_rest(const seating *self, size_t *loads) {
-    size_t *seats = self->seats->numbers;
+/* Each unassigned client goes to the child that it leaves with the least load for its share. */
+static void assign_the_rest(const assigner *self, size_t *loads) {
+    size_t *child_of = self->child_of->numbers;
     const size_t *shares = self->config->shares->numbers;
     for (size_t i = 0; i < self->clients; i++)
-        if (seats[i] != ANYWHERE)
-            loads[seats[i]]++;
+        if (child_of[i] != ANYWHERE)
+            loads[child_of[i]]++;
     for (size_t i = 0; i < self->clients; i++) {
-        if (seats[i] != ANYWHERE)
+        if (child_of[i] != ANYWHERE)
             continue;
         size_t best = 0;
         for (size_t child = 1; child < self->config->count; child++)
             if ((uint64_t)(loads[child] + 1) * shares[best] <
                 (uint64_t)(loads[best] + 1) * shares[child])
                 best = child;
-        loads[seats[i] = best]++;
+        loads[child_of[i] = best]++;
     }
 }
 
-static sheaf_status list_positions(const seating *self, sheaf_client_assignment *assigned) {
+static sheaf_status list_positions(const assigner *self, sheaf_client_assignment *assigned) {
     if (!(assigned->positions = sheaf_list_create(self->config->count)))
         return sheaf_no_memory();
     for (size_t child = 0; child < self->config->count; child++) {
@@ -140,25 +143,26 @@ static sheaf_status list_positions(const seating *self, sheaf_client_assignment 
         positions->count = 0;
     }
     for (size_t i = 0; i < self->clients; i++) {
-        sheaf_rows *positions = assigned->positions->items[self->seats->numbers[i]];
+        sheaf_rows *positions = assigned->positions->items[self->child_of->numbers[i]];
         positions->numbers[positions->count++] = i;
     }
     return SHEAF_OK;
 }
 
-static sheaf_status follow_seats(const seating *self, sheaf_client_assignment *assigned) {
+static sheaf_status bounds_from_table(const assigner *self, sheaf_client_assignment *assigned) {
     size_t *bounds = assigned->bounds->numbers;
     memset(bounds, 0, assigned->bounds->count * sizeof *bounds);
-    seat_the_rest(self, bounds + 1);
+    assign_the_rest(self, bounds + 1);
     for (size_t child = 0; child < self->config->count; child++)
         bounds[child + 1] += bounds[child];
     for (size_t i = 1; i < self->clients; i++)
-        if (self->seats->numbers[i] < self->seats->numbers[i - 1])
+        if (self->child_of->numbers[i] < self->child_of->numbers[i - 1])
             return list_positions(self, assigned);
     return SHEAF_OK;
 }
 
-static void follow_shares(const sheaf_children_config *config, sheaf_client_assignment *assigned) {
+static void bounds_from_shares(const sheaf_children_config *config,
+                               sheaf_client_assignment *assigned) {
     uint64_t total = sum_shares(config), before = 0;
     for (size_t i = 0; total && i < config->count; i++) {
         before += config->shares->numbers[i];
@@ -166,21 +170,21 @@ static void follow_shares(const sheaf_children_config *config, sheaf_client_assi
     }
 }
 
-static sheaf_status arrange(seating *self, const sheaf_rows *keys, size_t count,
+static sheaf_status arrange(assigner *self, const sheaf_rows *keys, size_t count,
                             sheaf_value *const *values, sheaf_client_assignment *assigned) {
     if (!(assigned->bounds = sheaf_rows_create(self->config->count + 1)))
         return sheaf_no_memory();
     for (size_t i = 0; i < count; i++)
-        SHEAF_TRY(seat_members(self, values[i]));
+        SHEAF_TRY(assign_members(self, values[i]));
     for (size_t i = 0; i < count; i++)
-        SHEAF_TRY(seat_by_state(self, values[i]));
+        SHEAF_TRY(assign_by_state(self, values[i]));
     if (keys)
-        SHEAF_TRY(seat_by_keys(self, keys));
+        SHEAF_TRY(assign_by_keys(self, keys));
     for (size_t i = 0; i < self->clients && !assigned->is_balanced; i++)
-        assigned->is_balanced = !self->seats || self->seats->numbers[i] == ANYWHERE;
-    if (self->seats)
-        return follow_seats(self, assigned);
-    follow_shares(self->config, assigned);
+        assigned->is_balanced = !self->child_of || self->child_of->numbers[i] == ANYWHERE;
+    if (self->child_of)
+        return bounds_from_table(self, assigned);
+    bounds_from_shares(self->config, assigned);
     return SHEAF_OK;
 }
 
@@ -194,19 +198,17 @@ sheaf_status sheaf_client_assignment_create(const sheaf_children_config *config,
                                             const sheaf_rows *keys, size_t count,
                                             sheaf_value *const *values,
                                             sheaf_client_assignment **out) {
-    sheaf_client_assignment *assigned =
+    SHEAF_SCOPED sheaf_client_assignment *assigned =
         sheaf_object_create(sizeof *assigned, destroy_client_assignment);
     if (!assigned)
         return sheaf_no_memory();
     assigned->clients = clients;
-    seating self = {.config = config, .clients = clients};
+    assigner self = {.config = config, .clients = clients};
     sheaf_status status = arrange(&self, keys, count, values, assigned);
-    sheaf_release(self.seats);
-    if (status)
-        sheaf_release(assigned);
-    else
-        *out = assigned;
-    return status;
+    sheaf_release(self.child_of);
+    SHEAF_TRY(status);
+    *out = SHEAF_TAKE(assigned);
+    return SHEAF_OK;
 }
 
 static bool same_rows(const sheaf_rows *a, const sheaf_rows *b) {
@@ -226,16 +228,13 @@ bool sheaf_client_assignments_equal(const sheaf_client_assignment *a,
 sheaf_status sheaf_client_assignment_cut(const sheaf_client_assignment *assigned, size_t child,
                                          const sheaf_value *federated, sheaf_value **out) {
     sheaf_items all = sheaf_items_of(federated);
-    sheaf_list *own = sheaf_list_create(sheaf_client_assignment_count(assigned, child));
+    SHEAF_SCOPED sheaf_list *own =
+        sheaf_list_create(sheaf_client_assignment_count(assigned, child));
     if (!own)
         return sheaf_no_memory();
-    sheaf_status status = SHEAF_OK;
-    for (size_t i = 0; i < own->count && !status; i++)
-        status =
+    for (size_t i = 0; i < own->count; i++)
+        SHEAF_TRY(
             sheaf_strip_child_uris(all.values[sheaf_client_assignment_client(assigned, child, i)],
-                                   (sheaf_value **)&own->items[i]);
-    if (!status)
-        status = sheaf_place(sheaf_member_type(federated), SHEAF_AT_CLIENTS, own, out);
-    sheaf_release(own);
-    return status;
+                                   (sheaf_value **)&own->items[i]));
+    return sheaf_place_at_clients(sheaf_member_type(federated), own, out);
 }

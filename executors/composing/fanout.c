@@ -1,8 +1,9 @@
+/* Tracks the children of one call: their contexts, their parts of a value, and the quorum. */
 #include "executors/composing/fanout.h"
 
-#include "executors/federated/members.h"
-#include "executors/items.h"
+#include "executors/federated/per_client.h"
 #include "executors/runtime/runtime.h"
+#include "values/shorthand.h"
 
 static void destroy_fanout(void *object) {
     sheaf_fanout *fanout = object;
@@ -21,7 +22,7 @@ static void destroy_fanout(void *object) {
 }
 
 /* Below a context, clients have consecutive numbers. If a child's are not, it counts from 0. */
-static sheaf_status enrol(sheaf_fanout *fanout, const sheaf_context *whole, size_t index) {
+static sheaf_status set_up_child(sheaf_fanout *fanout, const sheaf_context *whole, size_t index) {
     const sheaf_client_assignment *assigned = fanout->assigned;
     sheaf_child *child = &fanout->children[index];
     child->stack = sheaf_workers_of(fanout->executor)->items[index];
@@ -45,28 +46,25 @@ static sheaf_status enrol(sheaf_fanout *fanout, const sheaf_context *whole, size
 sheaf_status sheaf_fanout_create(sheaf_executor *executor, const sheaf_context *context,
                                  size_t count, sheaf_value *const *values, sheaf_fanout **out) {
     const sheaf_children_config *config = ((const sheaf_coordinator *)executor->state)->config;
-    sheaf_fanout *fanout =
+    SHEAF_SCOPED sheaf_fanout *fanout =
         sheaf_object_create(sizeof *fanout + config->count * sizeof(sheaf_child), destroy_fanout);
     if (!fanout)
         return sheaf_no_memory();
     fanout->executor = sheaf_retain(executor);
     fanout->config = config;
     const sheaf_rows *keys = config->quorum < config->count ? context->privacy.keys : NULL;
-    sheaf_status status = sheaf_client_assignment_create(config, context->cohort.count, keys, count,
-                                                         values, &fanout->assigned);
-    bool needs_all = !status && context->privacy.hides_cohort && fanout->assigned->is_balanced;
-    /* Only a child that has clients is missed. If a parent went on without this subtree, one
-     * client's presence would decide whether the others in it count. */
+    SHEAF_TRY(sheaf_client_assignment_create(config, context->cohort.count, keys, count, values,
+                                             &fanout->assigned));
+    bool needs_all = context->privacy.hides_cohort && fanout->assigned->is_balanced;
+    /* Only the loss of a child that has clients is noticed. If a parent went on without this
+     * subtree, one client's presence would decide whether the others in it count. */
     bool is_nested = context->privacy.hides_cohort && !context->privacy.keys;
     fanout->shortfall = is_nested ? SHEAF_FAILED : SHEAF_UNAVAILABLE;
     fanout->quorum = needs_all ? config->count : config->quorum;
-    for (size_t i = 0; i < config->count && !status; i++)
-        status = enrol(fanout, context, i);
-    if (status)
-        sheaf_release(fanout);
-    else
-        *out = fanout;
-    return status;
+    for (size_t i = 0; i < config->count; i++)
+        SHEAF_TRY(set_up_child(fanout, context, i));
+    *out = SHEAF_TAKE(fanout);
+    return SHEAF_OK;
 }
 
 size_t sheaf_child_client_failures(const sheaf_child *child) {
@@ -80,11 +78,9 @@ bool sheaf_child_takes_part(const sheaf_child *child) {
 }
 
 static sheaf_status place_zeros(const sheaf_type *member, size_t count, sheaf_value **out) {
-    sheaf_value *zeros;
+    SHEAF_SCOPED sheaf_value *zeros = NULL;
     SHEAF_TRY(sheaf_value_zeros(member, &zeros));
-    sheaf_status status = sheaf_place_copies(member, SHEAF_AT_CLIENTS, zeros, count, out);
-    sheaf_release(zeros);
-    return status;
+    return sheaf_place_copies(member, SHEAF_AT_CLIENTS, zeros, count, out);
 }
 
 sheaf_status sheaf_fanout_cut(const sheaf_fanout *fanout, size_t child, const sheaf_value *content,
@@ -103,7 +99,7 @@ static sheaf_status spread_part(const sheaf_client_assignment *assigned, size_t 
                                 const sheaf_type *member, const sheaf_value *part,
                                 sheaf_list *members) {
     size_t count = sheaf_client_assignment_count(assigned, child);
-    sheaf_value *zeros = NULL;
+    SHEAF_SCOPED sheaf_value *zeros = NULL;
     if (part && sheaf_value_count(part) != count)
         return sheaf_fail(SHEAF_FAILED, "a child gave %zu members for its %zu clients",
                           sheaf_value_count(part), count);
@@ -112,38 +108,34 @@ static sheaf_status spread_part(const sheaf_client_assignment *assigned, size_t 
     for (size_t i = 0; i < count; i++)
         members->items[sheaf_client_assignment_client(assigned, child, i)] =
             sheaf_retain(part ? sheaf_value_item(part, i) : zeros);
-    sheaf_release(zeros);
+
     return SHEAF_OK;
 }
 
 sheaf_status sheaf_join_members(const sheaf_client_assignment *assigned, const sheaf_type *member,
                                 const sheaf_list *parts, sheaf_value **out) {
-    sheaf_list *members = sheaf_list_create(assigned->clients);
+    SHEAF_SCOPED sheaf_list *members = sheaf_list_create(assigned->clients);
     if (!members)
         return sheaf_no_memory();
-    sheaf_status status = SHEAF_OK;
-    for (size_t i = 0; i < parts->count && !status; i++)
-        status = spread_part(assigned, i, member, parts->items[i], members);
-    if (!status)
-        status = sheaf_place(member, SHEAF_AT_CLIENTS, members, out);
-    sheaf_release(members);
-    return status;
+    for (size_t i = 0; i < parts->count; i++)
+        SHEAF_TRY(spread_part(assigned, i, member, parts->items[i], members));
+    return sheaf_place_at_clients(member, members, out);
 }
 
-/* An object: questions that the children have yet to answer. */
-typedef struct inquiry {
+/* An object: requests that the children have yet to answer. */
+typedef struct pending_answers {
     sheaf_fanout *fanout;
     size_t quorum;
-    sheaf_list *questions;
-} inquiry;
+    sheaf_list *requests;
+} pending_answers;
 
-static void destroy_inquiry(void *object) {
-    inquiry *self = object;
+static void destroy_pending_answers(void *object) {
+    pending_answers *self = object;
     sheaf_release(self->fanout);
-    sheaf_release(self->questions);
+    sheaf_release(self->requests);
 }
 
-/* A deadline that is not the call's own is a link's, whose other end hangs. */
+/* If the call's own deadline has not passed, the deadline was a link's, whose other end hangs. */
 static bool is_loss(const sheaf_child *child, sheaf_status error) {
     if (sheaf_status_code(error) != SHEAF_DEADLINE_EXCEEDED)
         return sheaf_status_code(error) == SHEAF_UNAVAILABLE;
@@ -152,7 +144,8 @@ static bool is_loss(const sheaf_child *child, sheaf_status error) {
     return !own;
 }
 
-static sheaf_status blame(const sheaf_fanout *fanout, size_t child, sheaf_status error) {
+static sheaf_status annotate_with_child(const sheaf_fanout *fanout, size_t child,
+                                        sheaf_status error) {
     sheaf_code code = sheaf_status_code(error);
     if (code != SHEAF_INVALID && code != SHEAF_FAILED)
         return error;
@@ -161,8 +154,8 @@ static sheaf_status blame(const sheaf_fanout *fanout, size_t child, sheaf_status
                                fanout->assigned->positions ? ", counting its own clients" : "");
 }
 
-static sheaf_status list_client_failures(const sheaf_fanout *fanout, size_t left, size_t quorum,
-                                         const char *(*message_of)(sheaf_status), char **out) {
+static sheaf_status describe_lost_children(const sheaf_fanout *fanout, size_t left, size_t quorum,
+                                           const char *(*message_of)(sheaf_status), char **out) {
     sheaf_text text = {0};
     for (size_t i = 0; i < fanout->config->count; i++)
         if (fanout->children[i].loss)
@@ -180,14 +173,10 @@ static sheaf_status check_quorum(const sheaf_fanout *fanout, size_t quorum) {
         left -= fanout->children[i].loss != SHEAF_OK;
     if (left >= quorum)
         return SHEAF_OK;
-    char *message, *safe = NULL;
-    SHEAF_TRY(list_client_failures(fanout, left, quorum, sheaf_status_message, &message));
-    sheaf_status status = list_client_failures(fanout, left, quorum, sheaf_safe_message, &safe);
-    if (!status)
-        status = sheaf_error_create(fanout->shortfall, message, safe);
-    sheaf_release(message);
-    sheaf_release(safe);
-    return status;
+    SHEAF_SCOPED char *message = NULL, *safe = NULL;
+    SHEAF_TRY(describe_lost_children(fanout, left, quorum, sheaf_status_message, &message));
+    SHEAF_TRY(describe_lost_children(fanout, left, quorum, sheaf_safe_message, &safe));
+    return sheaf_error_create(fanout->shortfall, message, safe);
 }
 
 static sheaf_status abandon(const sheaf_fanout *fanout, size_t index) {
@@ -199,13 +188,14 @@ static sheaf_status abandon(const sheaf_fanout *fanout, size_t index) {
                                          child->context->cohort.count, label, child->loss);
 }
 
-static sheaf_status take_answers(const inquiry *self, sheaf_list *answers) {
+static sheaf_status take_answers(const pending_answers *self, sheaf_list *answers) {
+    SHEAF_ASSERT(sheaf_is_on_actor(self->fanout->executor->actor));
     sheaf_fanout *fanout = self->fanout;
     for (size_t i = 0; i < answers->count; i++) {
-        const sheaf_future *question = self->questions->items[i];
-        sheaf_status error = question ? sheaf_future_outcome(question, &answers->items[i]) : NULL;
+        const sheaf_future *request = self->requests->items[i];
+        sheaf_status error = request ? sheaf_future_outcome(request, &answers->items[i]) : NULL;
         if (error && !is_loss(&fanout->children[i], error))
-            return blame(fanout, i, error);
+            return annotate_with_child(fanout, i, error);
         if (error) {
             sheaf_release(fanout->children[i].loss);
             fanout->children[i].loss = sheaf_recode(error, SHEAF_UNAVAILABLE);
@@ -213,38 +203,38 @@ static sheaf_status take_answers(const inquiry *self, sheaf_list *answers) {
     }
     SHEAF_TRY(check_quorum(fanout, self->quorum));
     for (size_t i = 0; i < answers->count; i++)
-        if (self->questions->items[i] && fanout->children[i].loss)
+        if (self->requests->items[i] && fanout->children[i].loss)
             SHEAF_TRY(abandon(fanout, i));
     return SHEAF_OK;
 }
 
-static sheaf_future *conclude(void *state, void *unused) {
+static sheaf_future *collect_answers(void *state, void *unused) {
     (void)unused;
-    const inquiry *self = state;
-    sheaf_list *answers = sheaf_list_create(self->questions->count);
+    const pending_answers *self = state;
+    sheaf_list *answers = sheaf_list_create(self->requests->count);
     return sheaf_future_of(answers ? take_answers(self, answers) : sheaf_no_memory(), answers);
 }
 
-/* Each question keeps its own error for `conclude`. One that none has is the gathering's. */
-static sheaf_future *look_closer(void *state, sheaf_status error) {
-    const inquiry *self = state;
-    for (size_t i = 0; i < self->questions->count; i++)
-        if (self->questions->items[i] && !sheaf_future_is_settled(self->questions->items[i]))
+/* A child's error stays in its own future, for `collect_answers`. If some future is still pending,
+ * the gather itself failed, and that error is passed on. */
+static sheaf_future *defer_child_errors(void *state, sheaf_status error) {
+    const pending_answers *self = state;
+    for (size_t i = 0; i < self->requests->count; i++)
+        if (self->requests->items[i] && !sheaf_future_is_settled(self->requests->items[i]))
             return sheaf_future_failed(sheaf_retain(error));
     return sheaf_future_ready(NULL);
 }
 
-sheaf_future *sheaf_fanout_gather(sheaf_fanout *fanout, size_t quorum, sheaf_list *questions) {
-    inquiry *self = questions ? sheaf_object_create(sizeof *self, destroy_inquiry) : NULL;
+sheaf_future *sheaf_fanout_gather(sheaf_fanout *fanout, size_t quorum, sheaf_list *requests) {
+    SHEAF_SCOPED pending_answers *self =
+        requests ? sheaf_object_create(sizeof *self, destroy_pending_answers) : NULL;
     if (!self)
-        return sheaf_future_of(sheaf_no_memory(), questions);
-    *self = (inquiry){sheaf_retain(fanout), quorum, questions};
-    sheaf_list *awaited = sheaf_list_create(questions->count);
+        return sheaf_future_of(sheaf_no_memory(), requests);
+    *self = (pending_answers){sheaf_retain(fanout), quorum, requests};
+    sheaf_list *awaited = sheaf_list_create(requests->count);
     for (size_t i = 0; awaited && i < awaited->count; i++)
-        awaited->items[i] = sheaf_retain(questions->items[i]);
+        awaited->items[i] = sheaf_retain(requests->items[i]);
     sheaf_future *settled =
-        sheaf_future_catch(sheaf_future_gather_list(awaited), look_closer, self);
-    sheaf_future *answers = sheaf_future_then(settled, fanout->executor->actor, conclude, self);
-    sheaf_release(self);
-    return answers;
+        sheaf_future_catch(sheaf_future_gather_list(awaited), defer_child_errors, self);
+    return sheaf_future_then(settled, fanout->executor->actor, collect_answers, self);
 }

@@ -1,4 +1,4 @@
-/* The backends that every runtime has, and what lies behind a backend's view of a fetch. */
+/* Registering data backends, and the private part of a fetch. */
 #ifndef SHEAF_EXECUTORS_DATA_BACKEND_H
 #define SHEAF_EXECUTORS_DATA_BACKEND_H
 
@@ -18,9 +18,8 @@ SHEAF_MUST_USE sheaf_status sheaf_check_fetched(const sheaf_value *value, const 
  */
 SHEAF_MUST_USE sheaf_status sheaf_blame_type(sheaf_status status, const sheaf_type *type);
 
-/* Registers an object that starts with its sheaf_backend_definition, and lives as long as any fetch
- * uses it.
- */
+/* Registers an object whose first member is its sheaf_backend_definition. It lives as long as any
+ * fetch uses it. */
 SHEAF_MUST_USE sheaf_status sheaf_runtime_hold_backend(sheaf_runtime *runtime,
                                                        const sheaf_backend_definition *backend);
 
@@ -36,7 +35,6 @@ SHEAF_MUST_USE sheaf_status sheaf_runtime_publish_backend(sheaf_runtime *runtime
 /* What `file:` does until a host gives the scheme to another backend. */
 sheaf_future *sheaf_fetch_file(void *unused, const sheaf_fetch *fetch);
 
-SHEAF_MUST_USE sheaf_status sheaf_add_file_backend(sheaf_runtime *runtime);
-SHEAF_MUST_USE sheaf_status sheaf_add_memory_backend(sheaf_runtime *runtime);
+SHEAF_MUST_USE sheaf_status sheaf_add_builtin_backends(sheaf_runtime *runtime);
 
 #endif

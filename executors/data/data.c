@@ -1,12 +1,12 @@
-/* The data executor: fetches the URIs in values as they are embedded, and lends functions the means
- * to fetch theirs as they run. */
+/* The data executor. It fetches the URIs in a value as that is embedded, and gives each function a
+ * handler that fetches the function's own URIs as it runs. */
 #include <string.h>
 
 #include "executors/builtin.h"
 #include "executors/data/backend.h"
+#include "executors/data/references.h"
 #include "executors/data/root.h"
-#include "executors/leaves.h"
-#include "executors/references.h"
+#include "executors/executor.h"
 #include "executors/runtime/runtime.h"
 #include "executors/stack.h"
 #include "serialization/file.h"
@@ -31,7 +31,7 @@ sheaf_status sheaf_blame_type(sheaf_status status, const sheaf_type *type) {
 /* An object: the executor's state. */
 typedef struct data_root {
     char *path;
-    bool is_named; /* by the stack file; a default is not for a worker's callers */
+    bool is_named; /* by the stack file; a worker's callers never get the default */
 } data_root;
 
 static const char *root_for(const sheaf_executor *executor, const sheaf_context *context) {
@@ -78,19 +78,14 @@ static sheaf_future *ask_blocking_backend(void *state, void *unused) {
 static sheaf_future *start_blocking(sheaf_executor *executor, const sheaf_context *context,
                                     const sheaf_value *reference,
                                     const sheaf_backend_definition *backend) {
-    blocking_fetch *self = sheaf_object_create(sizeof *self, destroy_blocking_fetch);
-    if (self)
-        *self = (blocking_fetch){sheaf_request_create(executor, context, reference, NULL),
-                                 sheaf_retain(backend)};
+    SHEAF_SCOPED blocking_fetch *self = sheaf_object_create(sizeof *self, destroy_blocking_fetch);
+    if (!self || !(self->request = sheaf_request_create(executor, context, reference, NULL)))
+        return sheaf_future_failed(sheaf_no_memory());
+    self->backend = sheaf_retain(backend);
     /* An actor of its own lets each read run beside the others. */
-    sheaf_actor *reader = NULL;
-    sheaf_status status = self && self->request ? sheaf_actor_create(executor->runtime->io, &reader)
-                                                : sheaf_no_memory();
-    sheaf_future *fetched =
-        status ? sheaf_future_failed(status) : sheaf_actor_run(reader, ask_blocking_backend, self);
-    sheaf_release(reader);
-    sheaf_release(self);
-    return fetched;
+    SHEAF_SCOPED sheaf_actor *reader = NULL;
+    SHEAF_TRY_ASYNC(sheaf_actor_create(executor->runtime->io, &reader));
+    return sheaf_actor_run(reader, ask_blocking_backend, self);
 }
 
 sheaf_future *sheaf_fetch_blocking(const sheaf_fetch *fetch,
@@ -115,13 +110,11 @@ static sheaf_future *start_fetch(sheaf_executor *executor, const sheaf_context *
     SHEAF_TRY_ASYNC(sheaf_context_expect_scheme(context, scheme));
     if (!strcmp(root_for(executor, context), SHEAF_NO_ROOT) && sheaf_uri_reads_files(uri))
         return sheaf_future_failed(sheaf_serves_no_files());
-    sheaf_backend_definition *backend;
+    SHEAF_SCOPED sheaf_backend_definition *backend = NULL;
     SHEAF_TRY_ASYNC(
         sheaf_registry_find(&executor->runtime->backends, "URI scheme", scheme, &backend));
-    sheaf_future *fetched = backend->blocks ? start_blocking(executor, context, reference, backend)
-                                            : ask_backend(backend, executor, context, reference);
-    sheaf_release(backend);
-    return fetched;
+    return backend->blocks ? start_blocking(executor, context, reference, backend)
+                           : ask_backend(backend, executor, context, reference);
 }
 
 static sheaf_future *accept_value(void *state, void *value) {
@@ -130,7 +123,8 @@ static sheaf_future *accept_value(void *state, void *value) {
     return sheaf_future_ready(value);
 }
 
-/* A URI that carries a whole document is known by its scheme and its fragment. */
+/* Prefixes the error with the URI. One that holds a JSON document is cut to its scheme and
+ * fragment. */
 static sheaf_future *name_uri(void *state, sheaf_status error) {
     const char *uri = ((const sheaf_value *)state)->data.uri;
     const char *colon = strchr(uri, ':'), *fragment = strrchr(uri, '#');
@@ -186,30 +180,33 @@ static sheaf_future *embed(sheaf_request *request) {
     return sheaf_embed_leaves(request, embed_leaf);
 }
 
+/* This executor fetches every reference, so no link below it needs the replica. */
+static void announce(sheaf_executor *executor, const char *replica, bool at_clients) {
+    (void)executor, (void)replica, (void)at_clients;
+}
+
 static void destroy_root(void *object) {
     sheaf_release(((data_root *)object)->path);
 }
 
-static sheaf_status configure(sheaf_executor *executor,
-                              const sheaf_executor_config *executor_config) {
-    SHEAF_TRY(sheaf_json_object(executor_config->entry, SHEAF_WORDS("executor", "root")));
-    sheaf_json place = sheaf_json_optional(executor_config->entry, "root");
+static sheaf_status configure(sheaf_executor *executor, const sheaf_executor_config *config) {
+    SHEAF_TRY(sheaf_json_object(config->entry, SHEAF_WORDS("executor", "root")));
+    sheaf_json place = sheaf_json_optional(config->entry, "root");
     const char *written = ".";
     SHEAF_TRY(sheaf_json_string(place, &written));
     data_root *root = executor->state = sheaf_object_create(sizeof *root, destroy_root);
     if (!root)
         return sheaf_no_memory();
     root->is_named = place.value;
-    char *path;
-    SHEAF_TRY(sheaf_file_resolve(executor_config->file, written, &path));
-    sheaf_status status = sheaf_json_annotate(place, sheaf_find_root(path, &root->path));
-    sheaf_release(path);
-    return status;
+    SHEAF_SCOPED char *path = NULL;
+    SHEAF_TRY(sheaf_file_resolve(config->file, written, &path));
+    return sheaf_json_annotate(place, sheaf_find_root(path, &root->path));
 }
 
 const sheaf_executor_class sheaf_data_executor = {
     .name = "data",
     .configure = configure,
+    .announce = announce,
     .embed = embed,
     .embeds = SHEAF_HOLDS(SHEAF_DATA) | SHEAF_HOLDS(SHEAF_FUNCTION),
 };

@@ -1,8 +1,9 @@
+/* Describes a data reference as JSON, for approval. */
 #include "executors/data/description.h"
 
 #include <string.h>
 
-#include "executors/composing/child_uri.h"
+#include "executors/data/references.h"
 #include "executors/runtime/runtime.h"
 #include "serialization/json/text.h"
 #include "sheaf/notation.h"
@@ -10,13 +11,11 @@
 
 sheaf_status sheaf_runtime_add_describer(sheaf_runtime *runtime, const char *scheme,
                                          sheaf_describer describer) {
-    sheaf_describer *held = sheaf_object_create(sizeof *held, NULL);
+    SHEAF_SCOPED sheaf_describer *held = sheaf_object_create(sizeof *held, NULL);
     if (!held)
         return sheaf_no_memory();
     *held = describer;
-    sheaf_status status = sheaf_registry_put(&runtime->describers, scheme, held);
-    sheaf_release(held);
-    return status;
+    return sheaf_registry_put(&runtime->describers, scheme, held);
 }
 
 /* If the scheme has a describer, gives what that says and moves `end` back to the path. */
@@ -24,18 +23,16 @@ static sheaf_status describe_path(sheaf_runtime *runtime, const char *uri, const
                                   json_t **out) {
     uri = sheaf_uri_at_child(uri);
     sheaf_string scheme = {uri, strcspn(uri, ":")};
-    sheaf_describer *describer = NULL;
+    SHEAF_SCOPED sheaf_describer *describer = NULL;
     if (uri[scheme.size])
         sheaf_release(sheaf_registry_find(&runtime->describers, "scheme", scheme, &describer));
     if (!describer)
         return SHEAF_OK;
     *end = uri + scheme.size + 1;
-    sheaf_status status = (*describer)(*end, out);
-    sheaf_release(describer);
-    return status;
+    return (*describer)(*end, out);
 }
 
-static sheaf_status spell(const json_t *document, char **out) {
+static sheaf_status to_text(const json_t *document, char **out) {
     sheaf_text text = {0};
     sheaf_text_json(&text, document, JSON_INDENT(2) | JSON_ENSURE_ASCII);
     sheaf_text_put(&text, "\n");
@@ -45,7 +42,7 @@ static sheaf_status spell(const json_t *document, char **out) {
 sheaf_status sheaf_describe_reference(sheaf_runtime *runtime, const sheaf_value *reference,
                                       char **out) {
     const char *uri = reference->data.uri, *end = uri + strlen(uri);
-    char *type;
+    SHEAF_SCOPED char *type = NULL;
     json_t *reads = NULL, *document = NULL;
     json_error_t error;
     SHEAF_TRY(sheaf_type_to_text(reference->data.type, &type));
@@ -54,13 +51,12 @@ sheaf_status sheaf_describe_reference(sheaf_runtime *runtime, const sheaf_value 
         document = json_pack_ex(&error, 0, "{s:s%, s:O*, s:s}", "uri", uri, (size_t)(end - uri),
                                 "reads", reads, "type", type);
     if (document)
-        status = spell(document, out);
+        status = to_text(document, out);
     else if (!status && json_error_code(&error) == json_error_invalid_utf8)
         status = sheaf_fail(SHEAF_INVALID, "a URI that is not UTF-8 cannot be approved");
     else if (!status)
         status = sheaf_no_memory();
     json_decref(document);
     json_decref(reads);
-    sheaf_release(type);
     return status;
 }

@@ -6,8 +6,8 @@
 
 #include "sheaf/runtime.h"
 
-/* For a scheme whose URIs differ from client to client and from run to run: says what one `path`
- * has in common with all those that give away the same. */
+/* For a scheme whose URIs differ between clients and runs: gives what `path` has in common with all
+ * the paths that disclose the same data, so that one approval covers them. */
 typedef sheaf_status (*sheaf_describer)(const char *path, json_t **out);
 
 SHEAF_MUST_USE sheaf_status sheaf_runtime_add_describer(sheaf_runtime *runtime, const char *scheme,

@@ -1,13 +1,13 @@
-/* The executor that stands, unnamed in the stack file, before each one whose work is elsewhere. */
+/* The replicas executor, which is inserted above each link. It replaces a `memory:` URI with that
+ * of its replica if the far end can read it, so that the data need not be sent. */
 #include "executors/data/replicas.h"
 
 #include <stdio.h>
 #include <string.h>
 
 #include "executors/builtin.h"
-#include "executors/federated/coordinator.h"
-#include "executors/functions.h"
-#include "executors/leaves.h"
+#include "executors/executor.h"
+#include "executors/rewrite.h"
 #include "executors/runtime/runtime.h"
 #include "values/reference.h"
 
@@ -19,7 +19,7 @@ enum {
     PROBING_CLIENTS = 256 /* so that the question reaches all of a tree of workers */
 };
 
-/* An origin is published beside its data, under a name that no host can choose. */
+/* A replica's URI is published beside its data, under a name that no host can choose. */
 typedef struct key {
     char text[LONGEST_NAME + sizeof "/origin"];
 } key;
@@ -34,19 +34,16 @@ static key key_of(sheaf_string name) {
 sheaf_status sheaf_runtime_publish_replica(sheaf_runtime *runtime, const char *name,
                                            const char *replica) {
     key own = key_of((sheaf_string){name, strlen(name)});
-    char *copy = replica ? sheaf_text_copy(replica, strlen(replica)) : NULL;
+    SHEAF_SCOPED char *copy = replica ? sheaf_text_copy(replica, strlen(replica)) : NULL;
     if (replica && !copy)
         return sheaf_no_memory();
-    sheaf_status status =
-        *own.text ? sheaf_registry_put(&runtime->published, own.text, copy) : SHEAF_OK;
-    sheaf_release(copy);
-    return status;
+    return *own.text ? sheaf_registry_put(&runtime->published, own.text, copy) : SHEAF_OK;
 }
 
-/* A new reference to the origin of `uri`, or NULL if it has none. */
+/* A new reference to the replica of `uri`, or NULL if it has none. */
 static char *find_replica(sheaf_runtime *runtime, const char *uri) {
     const char *slash = strchr(uri, '/'), *name = uri + strlen(MEMORY);
-    if (strncmp(uri, MEMORY, strlen(MEMORY)) != 0 || !slash)
+    if (!sheaf_uri_has_scheme(uri, "memory") || !slash)
         return NULL;
     key own = key_of((sheaf_string){name, (size_t)(slash - name)});
     char *replica = NULL;
@@ -55,20 +52,20 @@ static char *find_replica(sheaf_runtime *runtime, const char *uri) {
     return replica;
 }
 
-/* The executor's state: what the far end has said, as futures of the origin or of NULL. */
-typedef struct findings {
+/* The executor's state: the far end's answers, as futures of the replica or of NULL. */
+typedef struct probe_cache {
     char *replicas[KNOWN_REPLICAS];
     sheaf_future *answers[KNOWN_REPLICAS];
     size_t oldest;
     atomic_bool is_stale; /* the link was lost, and another process may be there now */
 
-    /* Within one embedding, whose thousands of clients have one name: the last URI up to its slash,
-     * and what the far end has said of it. Both are borrowed. */
+    /* A shortcut for one embedding, whose thousands of clients share one name: the last URI up to
+     * its slash, and the far end's answer for it. Both are borrowed. */
     sheaf_string last_start;
     const char *last_answer;
-} findings;
+} probe_cache;
 
-static void forget(findings *self, size_t index) {
+static void forget(probe_cache *self, size_t index) {
     sheaf_release(self->replicas[index]);
     sheaf_release(self->answers[index]);
     self->replicas[index] = NULL;
@@ -97,62 +94,53 @@ static sheaf_node *build_probe(sheaf_builder *builder, const char *replica, bool
     return sheaf_build_lambda(builder, SHEAF_APPLY(builder, "federated_sum", each));
 }
 
-static sheaf_future *take_yes(void *replica, void *unused) {
+static sheaf_future *on_found(void *replica, void *unused) {
     (void)unused;
     return sheaf_future_ready(replica);
 }
 
-static sheaf_future *take_no(void *unused, sheaf_status error) {
+static sheaf_future *on_not_found(void *unused, sheaf_status error) {
     (void)unused;
     sheaf_code code = sheaf_status_code(error);
     bool is_answer = code == SHEAF_INVALID || code == SHEAF_FAILED;
     return is_answer ? sheaf_future_ready(NULL) : sheaf_future_failed(sheaf_retain(error));
 }
 
-/* The probe's clients are not the call's, so it has neither their losses nor their tolerance. */
-static sheaf_future *probe(sheaf_executor *link, const char *replica, bool at_clients,
-                           bool is_dispensable) {
-    sheaf_builder *builder;
-    sheaf_value *function = NULL;
-    sheaf_context *context = NULL, model = {.dispensable = is_dispensable};
+/* The probe's clients are not the call's, so it has neither their failures nor their tolerance. */
+static sheaf_future *send_probe(sheaf_executor *link, const char *replica, bool at_clients,
+                                bool is_dispensable) {
+    SHEAF_SCOPED sheaf_builder *builder = NULL;
+    SHEAF_SCOPED sheaf_value *function = NULL;
+    SHEAF_SCOPED sheaf_context *context = NULL;
+    sheaf_context model = {.dispensable = is_dispensable};
     SHEAF_TRY_ASYNC(sheaf_builder_create(&builder));
-    sheaf_status status =
-        sheaf_finish_function(builder, build_probe(builder, replica, at_clients), &function);
-    sheaf_release(builder);
-    if (!status)
-        status = sheaf_context_derive(
-            &model, (sheaf_cohort){.known = true, .count = PROBING_CLIENTS}, &context);
-    sheaf_future *found =
-        status
-            ? sheaf_future_failed(status)
-            : sheaf_compute_when_ready(link, context, sheaf_invoke(link, context, function, NULL));
-    sheaf_release(context);
-    sheaf_release(function);
-    return sheaf_future_catch(sheaf_future_then(found, NULL, take_yes, replica), take_no, NULL);
+    SHEAF_TRY_ASYNC(
+        sheaf_finish_function(builder, build_probe(builder, replica, at_clients), &function));
+    SHEAF_TRY_ASYNC(sheaf_context_derive(
+        &model, (sheaf_cohort){.known = true, .count = PROBING_CLIENTS}, &context));
+    return sheaf_compute_when_ready(link, context, sheaf_invoke(link, context, function, NULL));
 }
 
-/* No reference gets past a `data` executor. The client stacks of `federating` are alike, and share
- * their links. */
+/* A future of `replica` if the far end can read it, or else of NULL. */
+static sheaf_future *probe(sheaf_executor *link, const char *replica, bool at_clients,
+                           bool is_dispensable) {
+    sheaf_future *found = send_probe(link, replica, at_clients, is_dispensable);
+    return sheaf_future_catch(sheaf_future_then(found, NULL, on_found, replica), on_not_found,
+                              NULL);
+}
+
+/* Nobody waits for the answer: the probe only makes the far end start reading. */
 static void announce(sheaf_executor *executor, const char *replica, bool at_clients) {
-    for (; executor && executor->methods.embed != sheaf_data_executor.embed;
-         executor = executor->below) {
-        if (executor->methods.embed == sheaf_replicas_executor.embed)
-            sheaf_release(probe(executor->below, replica, at_clients, true));
-        if (executor->methods.call != sheaf_coordinator_call)
-            continue;
-        const sheaf_coordinator *parent = executor->state;
-        for (size_t i = 0; i < (parent->config ? parent->workers->count : 1); i++)
-            announce(parent->workers->items[i], replica, parent->config);
-        return; /* what is below does the server's work */
-    }
+    sheaf_release(probe(executor->below, replica, at_clients, true));
 }
 
 void sheaf_stack_announce_replica(sheaf_executor *stack, const char *replica) {
-    announce(stack, replica, true);
+    sheaf_announce(stack, replica, true);
 }
 
 static sheaf_future *ask_about(const sheaf_request *request, const char *replica) {
-    findings *self = request->executor->state;
+    SHEAF_ASSERT(sheaf_is_on_actor(request->executor->actor));
+    probe_cache *self = request->executor->state;
     if (atomic_exchange(&self->is_stale, false))
         forget_all(self);
     size_t index = 0;
@@ -185,37 +173,36 @@ static sheaf_future *substitute_later(void *reference, void *replica) {
 }
 
 static sheaf_status embed_leaf(sheaf_request *request, sheaf_value *leaf, sheaf_leaf_outcome *out) {
-    findings *self = request->executor->state;
+    probe_cache *self = request->executor->state;
     const char *uri = leaf->data.uri;
     if (self->last_start.size && !strncmp(uri, self->last_start.bytes, self->last_start.size))
         return substitute(leaf, self->last_answer, &out->ready);
     self->last_start.size = 0;
-    char *replica = find_replica(request->executor->runtime, uri);
+    SHEAF_SCOPED char *replica = find_replica(request->executor->runtime, uri);
     if (!replica)
         return substitute(leaf, NULL, &out->ready);
     sheaf_status refusal =
         sheaf_context_expect_scheme(request->context, (sheaf_string){"memory", strlen("memory")});
-    sheaf_future *answer = refusal ? sheaf_future_failed(refusal) : ask_about(request, replica);
-    sheaf_release(replica);
+    SHEAF_SCOPED sheaf_future *answer =
+        refusal ? sheaf_future_failed(refusal) : ask_about(request, replica);
     if (sheaf_future_is_settled(answer) && !answer->error) {
         self->last_start = (sheaf_string){uri, strcspn(uri, "/") + 1};
         self->last_answer = answer->result;
-        sheaf_status status = substitute(leaf, answer->result, &out->ready);
-        sheaf_release(answer);
-        return status;
+        return substitute(leaf, answer->result, &out->ready);
     }
-    answer = sheaf_context_guard(request->context, request->executor->runtime, answer);
-    out->later = sheaf_future_then(answer, NULL, substitute_later, leaf);
+    sheaf_future *guarded =
+        sheaf_context_guard(request->context, request->executor->runtime, SHEAF_TAKE(answer));
+    out->later = sheaf_future_then(guarded, NULL, substitute_later, leaf);
     return SHEAF_OK;
 }
 
 static sheaf_future *embed(sheaf_request *request) {
-    ((findings *)request->executor->state)->last_start.size = 0;
+    ((probe_cache *)request->executor->state)->last_start.size = 0;
     return sheaf_embed_leaves(request, embed_leaf);
 }
 
 static sheaf_future *note_loss(void *state, sheaf_status error) {
-    findings *self = state;
+    probe_cache *self = state;
     if (sheaf_status_code(error) == SHEAF_UNAVAILABLE)
         atomic_store(&self->is_stale, true);
     return sheaf_future_failed(sheaf_retain(error));
@@ -229,13 +216,14 @@ static sheaf_future *compute(sheaf_request *request) {
 
 static sheaf_status configure(sheaf_executor *executor, const sheaf_executor_config *unused) {
     (void)unused;
-    executor->state = sheaf_object_create(sizeof(findings), forget_all);
+    executor->state = sheaf_object_create(sizeof(probe_cache), forget_all);
     return executor->state ? SHEAF_OK : sheaf_no_memory();
 }
 
 const sheaf_executor_class sheaf_replicas_executor = {
     .name = "origins",
     .configure = configure,
+    .announce = announce,
     .embed = embed,
     .embeds = SHEAF_HOLDS(SHEAF_DATA),
     .compute = compute,

@@ -1,3 +1,4 @@
+/* Opens files beneath a data root, and refuses paths that lead out of it and private keys. */
 #include "executors/data/root.h"
 
 #include <errno.h>
@@ -22,7 +23,7 @@ sheaf_status sheaf_serves_no_files(void) {
         NO_FILES ": start it with --root DIR, or with a stack whose `data` names a `root`");
 }
 
-/* By its words, since it may have come through a link. */
+/* Compares the message, since the error may have come through a link. */
 bool sheaf_is_for_lack_of_root(sheaf_status error) {
     return error->code == SHEAF_INVALID && strstr(sheaf_safe_message(error), NO_FILES);
 }
@@ -58,7 +59,7 @@ static sheaf_status cannot_open(int number) {
     return sheaf_mark_safe(sheaf_file_error(SHEAF_INVALID, "cannot open the file", number));
 }
 
-/* Judged by its spelling alone, so that the answer tells nothing of what exists outside. */
+/* Looks only at the path's text, so the answer reveals nothing about files outside the root. */
 static bool climbs_out(const char *path) {
     if (*path == '/')
         return true;

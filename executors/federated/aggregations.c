@@ -1,6 +1,6 @@
-/* Every aggregation is a fold: each member is lifted to a partial result, partial results are
- * combined, and the server reports on the last. A fold starts from its first client, not from a
- * zero, whose shape a `?` would leave open. */
+/* Lowers each aggregation (sum, mean, min, ...) to a fold. Each member is lifted to a partial
+ * result, partial results are combined, and the server reports on the last. A fold starts from its
+ * first client and not from a zero, whose shape a `?` would leave open. */
 #include <float.h>
 #include <stdio.h>
 
@@ -38,9 +38,9 @@ static sheaf_node *each_leaf(const site *at, sheaf_node *node, sheaf_node *other
     return sheaf_build_packed(at->builder, node->type, results);
 }
 
-static sheaf_node *build_complaint(const site *at, const char *complaint) {
+static sheaf_node *build_error_message(const site *at, const char *message) {
     char text[160];
-    snprintf(text, sizeof text, "%s: %s", at->name, complaint);
+    snprintf(text, sizeof text, "%s: %s", at->name, message);
     return sheaf_build_string(at->builder, text);
 }
 
@@ -113,7 +113,7 @@ static sheaf_node *lift_bits(const site *at, sheaf_node *member) {
 /* Members whose `?` sizes differ are an error, where an op alone would broadcast them. */
 static sheaf_node *match_leaf(const site *at, sheaf_node *leaf, sheaf_node *model) {
     return SHEAF_APPLY(at->builder, "require_shape", leaf, model,
-                       build_complaint(at, "two clients' members"));
+                       build_error_message(at, "two clients' members"));
 }
 
 static sheaf_node *combine_sums(const site *at, sheaf_node *a, sheaf_node *b) {
@@ -156,12 +156,12 @@ static sheaf_node *combine_means(const site *at, sheaf_node *a, sheaf_node *b) {
     sheaf_node *sums = sheaf_build_item(builder, a, 0);
     sheaf_node *of_a = sheaf_build_item(builder, a, 1), *of_b = sheaf_build_item(builder, b, 1);
     sheaf_node **leaves = sheaf_build_leaves(builder, sums);
-    sheaf_node **call_options = sheaf_build_leaves(builder, sheaf_build_item(builder, b, 0));
-    if (!leaves || !call_options)
+    sheaf_node **addends = sheaf_build_leaves(builder, sheaf_build_item(builder, b, 0));
+    if (!leaves || !addends)
         return NULL;
     for (size_t i = 0; i < sums->type->leaf_count; i++)
         leaves[i] = SHEAF_APPLY(builder, "add_weighted", leaves[i], of_a,
-                                match_leaf(at, call_options[i], leaves[i]), of_b);
+                                match_leaf(at, addends[i], leaves[i]), of_b);
     return SHEAF_TUPLE(builder, sheaf_build_packed(builder, sums->type, leaves),
                        SHEAF_APPLY(builder, "add_weights", of_a, of_b));
 }
@@ -243,7 +243,7 @@ static sheaf_node *build_empty(const site *at, const aggregation *row, const she
     sheaf_build_parameter(at->builder, NULL);
     sheaf_node *zeros = sheaf_build_zeros(at->builder, partial);
     if (row->without_clients)
-        zeros = each_leaf(at, zeros, build_complaint(at, row->without_clients), refuse_leaf);
+        zeros = each_leaf(at, zeros, build_error_message(at, row->without_clients), refuse_leaf);
     return sheaf_build_lambda(at->builder, sheaf_build_widened(at->builder, zeros, partial));
 }
 

@@ -1,10 +1,11 @@
-/* A coordinator's three methods. It keeps federated functions and the members of per-client values;
- * all else, a member at the server included, is content of the stack below. */
+/* The three methods that `federating` and `composing` share, and their helpers for a pass. A
+ * coordinator keeps federated functions and the members of per-client values. All else, including a
+ * member at the server, is content of the stack below. */
 #include "executors/federated/coordinator.h"
 
-#include "executors/federated/members.h"
-#include "executors/items.h"
-#include "executors/leaves.h"
+#include "executors/executor.h"
+#include "executors/federated/per_client.h"
+#include "values/shorthand.h"
 
 /* The state of a federated function's content. Only the coordinator's actor touches it. */
 typedef struct kept_function {
@@ -21,13 +22,11 @@ static void destroy_kept(void *object) {
 }
 
 static sheaf_status keep_function(const sheaf_value *closure, sheaf_value **out) {
-    kept_function *kept = sheaf_object_create(sizeof *kept, destroy_kept);
+    SHEAF_SCOPED kept_function *kept = sheaf_object_create(sizeof *kept, destroy_kept);
     if (!kept)
         return sheaf_no_memory();
     kept->closure = sheaf_retain(closure);
-    sheaf_status status = sheaf_function_create(closure->function.type, &kept_class, kept, out);
-    sheaf_release(kept);
-    return status;
+    return sheaf_function_create(closure->function.type, &kept_class, kept, out);
 }
 
 static sheaf_future *place_again(void *state, void *member) {
@@ -40,7 +39,7 @@ static sheaf_future *place_again(void *state, void *member) {
 
 typedef sheaf_future *(*delegation)(sheaf_executor *, const sheaf_context *, const sheaf_value *);
 
-/* Has the stack below see to an unplaced value, or to the one member of a federated one. */
+/* Passes an unplaced value, or the one member of a federated one, to the stack below. */
 static sheaf_future *delegate(const sheaf_request *request, delegation send, sheaf_value *value) {
     sheaf_executor *below = request->executor->below;
     if (value->kind != SHEAF_FEDERATED)
@@ -94,6 +93,7 @@ sheaf_future *sheaf_coordinator_compute(sheaf_request *request) {
 }
 
 sheaf_future *sheaf_coordinator_call(sheaf_request *request) {
+    SHEAF_ASSERT(sheaf_is_on_actor(request->executor->actor));
     const sheaf_coordinator *self = request->executor->state;
     kept_function *kept = sheaf_function_state(request->value, &kept_class);
     if (!kept)
@@ -119,4 +119,29 @@ sheaf_status sheaf_coordinator_create(sheaf_executor *executor, const sheaf_disp
         return sheaf_no_memory();
     *self = (sheaf_coordinator){dispatch, sheaf_list_create(workers), NULL};
     return self->workers ? SHEAF_OK : sheaf_no_memory();
+}
+
+sheaf_future *sheaf_pass_invoke(const sheaf_pass_call *call, sheaf_executor *stack,
+                                const sheaf_context *context, const sheaf_value *function,
+                                size_t count, sheaf_value *const *parts) {
+    SHEAF_SCOPED sheaf_value *inputs = NULL, *argument = NULL;
+    SHEAF_TRY_ASYNC(sheaf_value_struct_with(count, NULL, parts, &inputs));
+    SHEAF_TRY_ASYNC(sheaf_pair_of(call->shared, inputs, &argument));
+    return sheaf_invoke(stack, context, function, argument);
+}
+
+static sheaf_future *pair_up(void *kept, void *partials) {
+    sheaf_value *outputs;
+    SHEAF_TRY_ASYNC(sheaf_pair_of(partials, kept, &outputs));
+    return sheaf_future_of(SHEAF_OK, outputs);
+}
+
+sheaf_future *sheaf_pass_finish(const sheaf_pass_call *call, const sheaf_value *partials,
+                                const sheaf_list *kept) {
+    SHEAF_SCOPED sheaf_value *fields = NULL;
+    SHEAF_TRY_ASYNC(sheaf_struct_of(kept, &fields));
+    sheaf_future *total = partials ? sheaf_future_ready(partials)
+                                   : sheaf_pass_invoke(call, call->executor->below, call->context,
+                                                       call->pass->empty, 0, NULL);
+    return sheaf_future_then(total, NULL, pair_up, fields);
 }

@@ -4,9 +4,11 @@
 #define SHEAF_EXECUTORS_FEDERATED_COORDINATOR_H
 
 #include "executors/executor.h"
+#include "executors/federated/per_client.h"
 #include "executors/federated/schedule.h"
 
-typedef struct sheaf_fanout sheaf_fanout; /* see executors/composing/fanout.h */
+/* An object: what `composing` keeps for one call. It is opaque here. */
+typedef struct sheaf_fanout sheaf_fanout;
 
 /* An object: one pass. A dispatch sees only those that have clients. */
 typedef struct sheaf_pass_call {
@@ -20,7 +22,7 @@ typedef struct sheaf_pass_call {
 
     /* Only where the workers are children. */
     sheaf_fanout *fanout;
-    sheaf_list *answers; /* theirs, in case the pass is made again without one of them */
+    sheaf_list *answers; /* theirs, in case the pass is repeated without one of them */
 } sheaf_pass_call;
 
 typedef struct sheaf_dispatch {
@@ -32,6 +34,14 @@ typedef struct sheaf_dispatch {
     /* The future value of per-client content. `fanout` is the call's, if there is one. */
     sheaf_future *(*fetch)(sheaf_executor *executor, const sheaf_context *context,
                            sheaf_fanout *fanout, const sheaf_value *content);
+
+    /* These two are NULL unless the workers are children. The first starts a call whose cohort is
+     * in `context`; `values` is its argument's leaves and its literals, with NULLs between. The
+     * second says whether `shards` are already at the children that this call assigns their clients
+     * to. */
+    sheaf_status (*create_fanout)(sheaf_executor *executor, const sheaf_context *context,
+                                  size_t count, sheaf_value *const *values, sheaf_fanout **out);
+    bool (*is_in_place)(const sheaf_fanout *fanout, const sheaf_shards *shards);
 } sheaf_dispatch;
 
 /* The executor's state. */
@@ -70,6 +80,6 @@ sheaf_future *sheaf_pass_invoke(const sheaf_pass_call *call, sheaf_executor *sta
 
 /* The future <S, kept> that `run_pass` gives. `partials` is NULL if no client took part. */
 sheaf_future *sheaf_pass_finish(const sheaf_pass_call *call, const sheaf_value *partials,
-                                const sheaf_value *kept);
+                                const sheaf_list *kept);
 
 #endif

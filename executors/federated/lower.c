@@ -1,3 +1,4 @@
+/* Lowers a federated function: aggregations become folds, and most selects become broadcasts. */
 #include "executors/federated/lower.h"
 
 #include "compiler/machine.h"
@@ -99,13 +100,11 @@ static sheaf_node *open_flat(sheaf_builder *builder, const sheaf_type *type) {
 sheaf_status sheaf_lower(const sheaf_computation *function, bool distant, sheaf_computation **out) {
     if (function->capture_count || sheaf_is_higher_order(function->type))
         return sheaf_missing_executors(SHEAF_NEEDS_RESOLVING);
-    sheaf_builder *builder;
+    SHEAF_SCOPED sheaf_builder *builder = NULL;
     SHEAF_TRY(sheaf_builder_create(&builder));
     sheaf_node *argument = open_flat(builder, function->type->function.parameter);
     sheaf_node *result = sheaf_build_rewritten(builder, function, argument, lower, &distant);
     sheaf_node *flat = sheaf_build_tuple(builder, function->type->function.result->leaf_count,
                                          sheaf_build_leaves(builder, result));
-    sheaf_status status = sheaf_builder_finish(builder, sheaf_build_lambda(builder, flat), out);
-    sheaf_release(builder);
-    return status;
+    return sheaf_builder_finish(builder, sheaf_build_lambda(builder, flat), out);
 }

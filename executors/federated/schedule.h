@@ -4,13 +4,34 @@
 #define SHEAF_EXECUTORS_FEDERATED_SCHEDULE_H
 
 #include "base/vector.h"
-#include "executors/federated/stage_assignment.h"
+#include "executors/federated/lower.h"
+
+typedef enum sheaf_stage_role {
+    SHEAF_ROLE_WORK,     /* runs once, in its stage */
+    SHEAF_ROLE_FLOATING, /* costs nothing, so it is made again wherever it is needed */
+    SHEAF_ROLE_SOURCE,   /* is there from the start: the argument, or a per-client literal */
+    SHEAF_ROLE_FOLD,     /* runs in a pass, and is at the server after it */
+    SHEAF_ROLE_SELECT, /* runs at the server on the clients' keys, and is at the clients after it */
+} sheaf_stage_role;
+
+typedef struct sheaf_stage_slot {
+    sheaf_stage_role role;
+    bool at_clients; /* it has a value for each client */
+    size_t stage;
+} sheaf_stage_slot;
+
+/* Fills a slot for each instruction, and returns the number of stages. */
+size_t sheaf_assign_stages(const sheaf_computation *function, sheaf_stage_slot *slots);
+
+static inline bool sheaf_runs_in_pass(sheaf_stage_slot slot) {
+    return (slot.at_clients && slot.role != SHEAF_ROLE_SELECT) || slot.role == SHEAF_ROLE_FOLD;
+}
 
 typedef SHEAF_VECTOR(size_t) sheaf_indexes;
 
 typedef struct sheaf_server_work {
     sheaf_indexes inputs;  /* one that is at the clients is collected into a sequence */
-    sheaf_indexes outputs; /* one that is at the clients comes as a sequence, and is dealt out */
+    sheaf_indexes outputs; /* one that is at the clients is a sequence to scatter */
     sheaf_value *function; /* from a struct of the one to a struct of the other; or NULL */
     bool collects;
 } sheaf_server_work;
@@ -61,7 +82,7 @@ typedef struct sheaf_pass_parts {
 typedef struct sheaf_share_form {
     const sheaf_type *(*inputs)(sheaf_builder *builder, const sheaf_type *members);
     sheaf_node *(*body)(sheaf_builder *builder, sheaf_node *inputs, const sheaf_pass_parts *parts);
-    bool is_distant; /* what is shared with that stack costs its bytes */
+    bool is_distant; /* sharing a value with that stack means sending it */
 } sheaf_share_form;
 
 SHEAF_MUST_USE sheaf_status sheaf_schedule_create(const sheaf_computation *function,

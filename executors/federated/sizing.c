@@ -2,9 +2,9 @@
  * makes each federated function measure itself, client by client. In a client stack it sees what
  * each block of clients is sent, and what it sends back. */
 #include "executors/builtin.h"
+#include "executors/executor.h"
 #include "executors/federated/lower.h"
-#include "executors/federated/members.h"
-#include "executors/leaves.h"
+#include "executors/federated/per_client.h"
 #include "executors/stack.h"
 
 static sheaf_node *build_measure(sheaf_builder *builder, const sheaf_type *type);
@@ -69,7 +69,7 @@ static sheaf_node *copy_and_measure(void *state, sheaf_builder *builder,
 
 /* The same function, but it gives <result, <bytes of each broadcast>, <of each aggregation>>. */
 static sheaf_status instrument_resolved(const sheaf_computation *function, sheaf_value **out) {
-    sheaf_builder *builder;
+    SHEAF_SCOPED sheaf_builder *builder = NULL;
     SHEAF_TRY(sheaf_builder_create(&builder));
     meter self = {0};
     sheaf_node *argument = sheaf_build_parameter(builder, function->type->function.parameter);
@@ -81,32 +81,28 @@ static sheaf_status instrument_resolved(const sheaf_computation *function, sheaf
     sheaf_status status = sheaf_finish_function(builder, sheaf_build_lambda(builder, result), out);
     sheaf_free(self.broadcast.items);
     sheaf_free(self.aggregated.items);
-    sheaf_release(builder);
     return status;
 }
 
 static sheaf_status instrument(const sheaf_computation *function, sheaf_value **out) {
-    sheaf_computation *resolved;
+    SHEAF_SCOPED sheaf_computation *resolved = NULL;
     SHEAF_TRY(sheaf_resolve(function, &resolved));
-    sheaf_status status = instrument_resolved(resolved, out);
-    sheaf_release(resolved);
-    return status;
+    return instrument_resolved(resolved, out);
 }
 
-/* The state of a federated function's content is a list: the closure, and its measuring twin's
- * content below. */
+/* The state of a federated function's content is a list: the closure, and the content below of its
+ * instrumented copy. */
 static const sheaf_function_class measured_class = {"measured function"};
 
-static sheaf_future *keep_twin(void *closure, void *twin) {
-    sheaf_list *both = sheaf_list_create(2);
+static sheaf_future *keep_instrumented(void *closure, void *instrumented) {
+    SHEAF_SCOPED sheaf_list *both = sheaf_list_create(2);
     if (!both)
         return sheaf_future_failed(sheaf_no_memory());
     both->items[0] = sheaf_retain(closure);
-    both->items[1] = sheaf_retain(twin);
+    both->items[1] = sheaf_retain(instrumented);
     sheaf_value *content = NULL;
     sheaf_status status = sheaf_function_create(((sheaf_value *)closure)->function.type,
                                                 &measured_class, both, &content);
-    sheaf_release(both);
     return sheaf_future_of(status, content);
 }
 
@@ -119,11 +115,10 @@ static sheaf_status embed_leaf(sheaf_request *request, sheaf_value *leaf, sheaf_
                sheaf_is_higher_order(leaf->function.type)) {
         out->later = sheaf_embed(below, request->context, leaf);
     } else {
-        sheaf_value *twin = NULL;
-        SHEAF_TRY(instrument(closure->body, &twin));
-        out->later =
-            sheaf_future_then(sheaf_embed(below, request->context, twin), NULL, keep_twin, leaf);
-        sheaf_release(twin);
+        SHEAF_SCOPED sheaf_value *instrumented = NULL;
+        SHEAF_TRY(instrument(closure->body, &instrumented));
+        out->later = sheaf_future_then(sheaf_embed(below, request->context, instrumented), NULL,
+                                       keep_instrumented, leaf);
     }
     return SHEAF_OK;
 }
@@ -179,19 +174,17 @@ static sheaf_future *add_readings(void *state, void *counts) {
 
 static sheaf_future *read_meter(void *state, void *content) {
     const sheaf_request *request = state;
-    sheaf_value *const *parts = ((sheaf_value *)content)->fields.values, *counts;
+    sheaf_value *const *parts = ((sheaf_value *)content)->fields.values;
+    SHEAF_SCOPED sheaf_value *counts = NULL;
     sheaf_cohort cohort = request->context->cohort;
     SHEAF_TRY_ASYNC(sheaf_count_clients(request->argument, &cohort));
     SHEAF_TRY_ASYNC(sheaf_value_struct_with(2, NULL, parts + 1, &counts));
     sheaf_future *computed = sheaf_compute(request->executor->below, request->context, counts);
-    sheaf_release(counts);
-    tally *self = sheaf_object_create(sizeof *self, destroy_tally);
+    SHEAF_SCOPED tally *self = sheaf_object_create(sizeof *self, destroy_tally);
     if (!self)
         return sheaf_future_of(sheaf_no_memory(), computed);
     *self = (tally){sheaf_retain(request->executor->traffic), sheaf_retain(parts[0]), cohort.count};
-    sheaf_future *result = sheaf_future_then(computed, NULL, add_readings, self);
-    sheaf_release(self);
-    return result;
+    return sheaf_future_then(computed, NULL, add_readings, self);
 }
 
 /* A block takes <shared, inputs>, and gives <partial results, kept>. */
@@ -221,10 +214,9 @@ static sheaf_future *call(sheaf_request *request) {
     return content;
 }
 
-static sheaf_status configure(sheaf_executor *executor,
-                              const sheaf_executor_config *executor_config) {
+static sheaf_status configure(sheaf_executor *executor, const sheaf_executor_config *config) {
     executor->traffic->measured = true;
-    return sheaf_json_object(executor_config->entry, SHEAF_WORDS("executor"));
+    return sheaf_json_object(config->entry, SHEAF_WORDS("executor"));
 }
 
 const sheaf_executor_class sheaf_sizing_executor = {

@@ -1,7 +1,9 @@
-/* Client work that reads only what was there before starts as late as it can, and all that builds
- * on it follows at once. So aggregations that share work fall into one pass unless one depends on
- * another, and little has to be kept from one pass for the next. */
-#include "executors/federated/stage_assignment.h"
+/* Assigns each instruction of a lowered function to a stage.
+ *
+ * Client work that reads no other client work starts as late as it can, and all that builds on it
+ * follows at once. So aggregations that share work fall into one pass unless one depends on
+ * another, and little has to be kept between passes. */
+#include "executors/federated/schedule.h"
 
 typedef struct stage_assignment {
     const sheaf_instruction *instructions;
@@ -9,7 +11,8 @@ typedef struct stage_assignment {
     sheaf_stage_slot *slots;
 } stage_assignment;
 
-static sheaf_role role_of(const stage_assignment *table, const sheaf_instruction *instruction) {
+static sheaf_stage_role role_of(const stage_assignment *table,
+                                const sheaf_instruction *instruction) {
     sheaf_form form = instruction->form;
     if (form == SHEAF_FORM_PARAMETER ||
         (form == SHEAF_FORM_LITERAL && sheaf_is_per_client(instruction->type)) ||

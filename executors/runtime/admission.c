@@ -1,4 +1,5 @@
-#include "executors/runtime/admission.h"
+/* Limits the calls in progress, and counts how they end. */
+#include "executors/runtime/runtime.h"
 
 #include "executors/data/root.h"
 
@@ -12,7 +13,7 @@ static void destroy_permit(void *object) {
     sheaf_release(permit->runtime);
 }
 
-static bool take_place(sheaf_runtime *runtime) {
+static bool take_permit(sheaf_runtime *runtime) {
     uint64_t taken = atomic_load(&runtime->calls.in_progress);
     while (taken < runtime->options.max_calls)
         if (atomic_compare_exchange_weak(&runtime->calls.in_progress, &taken, taken + 1))
@@ -21,7 +22,7 @@ static bool take_place(sheaf_runtime *runtime) {
 }
 
 sheaf_status sheaf_admit(sheaf_runtime *runtime, sheaf_permit **out) {
-    if (!take_place(runtime)) {
+    if (!take_permit(runtime)) {
         runtime->calls.refused++;
         sheaf_log(runtime, SHEAF_LOG_WARNING, "refused a call: the runtime is full");
         return SHEAF_FAIL_SAFE(

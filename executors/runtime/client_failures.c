@@ -1,3 +1,4 @@
+/* A sorted record of the clients that a call went on without. */
 #include "executors/runtime/client_failures.h"
 
 #include <pthread.h>
@@ -6,10 +7,10 @@
 
 #include "base/vector.h"
 
-typedef struct loss {
+typedef struct failure {
     size_t client;
     sheaf_status error;
-} loss;
+} failure;
 
 typedef struct lost_child {
     char *name;
@@ -22,7 +23,7 @@ struct sheaf_client_failures {
     sheaf_rows *positions; /* NULL if clients have the same numbers in `whole` */
 
     pthread_mutex_t lock; /* for the rest */
-    SHEAF_VECTOR(loss) sorted;
+    SHEAF_VECTOR(failure) sorted;
     SHEAF_VECTOR(lost_child) children;
     size_t failed, abandoned;
 };
@@ -54,7 +55,7 @@ static size_t number_in_whole(const sheaf_client_failures *failures, size_t clie
     return failures->positions ? failures->first + failures->positions->numbers[client] : client;
 }
 
-/* How many of the first `high` losses come before `client`. */
+/* How many of the first `high` failures come before `client`. */
 static size_t count_below(const sheaf_client_failures *failures, size_t high, size_t client) {
     size_t low = 0;
     while (low < high) {
@@ -78,14 +79,14 @@ static sheaf_status inherit(sheaf_client_failures *part) {
     for (size_t i = 0; whole->sorted.count && i < part->positions->count; i++) {
         sheaf_status error = error_of(whole, whole->sorted.count, number_in_whole(part, i));
         if (error)
-            SHEAF_TRY(SHEAF_PUSH(&part->sorted, ((loss){i, sheaf_retain(error)})));
+            SHEAF_TRY(SHEAF_PUSH(&part->sorted, ((failure){i, sheaf_retain(error)})));
     }
     return SHEAF_OK;
 }
 
 sheaf_status sheaf_client_failures_part(sheaf_client_failures *whole, size_t first,
                                         const sheaf_rows *positions, sheaf_client_failures **out) {
-    sheaf_client_failures *part = sheaf_client_failures_create(whole, SIZE_MAX);
+    SHEAF_SCOPED sheaf_client_failures *part = sheaf_client_failures_create(whole, SIZE_MAX);
     if (!part)
         return sheaf_no_memory();
     part->first = first;
@@ -93,10 +94,8 @@ sheaf_status sheaf_client_failures_part(sheaf_client_failures *whole, size_t fir
     pthread_mutex_lock(&whole->lock);
     sheaf_status status = inherit(part);
     pthread_mutex_unlock(&whole->lock);
-    if (status)
-        sheaf_release(part);
-    else
-        *out = part;
+    if (!status)
+        *out = SHEAF_TAKE(part);
     return status;
 }
 
@@ -107,9 +106,9 @@ static sheaf_status insert(sheaf_client_failures *failures, size_t client, sheaf
                                    failures->limit);
     SHEAF_TRY(SHEAF_RESERVE(&failures->sorted, 1));
     size_t place = count_below(failures, failures->sorted.count, client + 1);
-    loss *slot = &failures->sorted.items[place];
+    failure *slot = &failures->sorted.items[place];
     memmove(slot + 1, slot, (failures->sorted.count++ - place) * sizeof *slot);
-    *slot = (loss){client, sheaf_retain(error)};
+    *slot = (failure){client, sheaf_retain(error)};
     failures->failed++;
     return SHEAF_OK;
 }
@@ -133,8 +132,8 @@ static sheaf_status name_child(sheaf_client_failures *failures, const char *name
     return SHEAF_PUSH(&failures->children, ((lost_child){sheaf_retain(name), sheaf_retain(error)}));
 }
 
-static int compare_client_failures(const void *a, const void *b) {
-    size_t x = ((const loss *)a)->client, y = ((const loss *)b)->client;
+static int compare_clients(const void *a, const void *b) {
+    size_t x = ((const failure *)a)->client, y = ((const failure *)b)->client;
     return (x > y) - (x < y);
 }
 
@@ -146,17 +145,17 @@ static sheaf_status insert_all(sheaf_client_failures *failures, const sheaf_rows
     for (size_t i = 0; i < clients->count; i++)
         if (!error_of(failures, before, clients->numbers[i]))
             failures->sorted.items[failures->sorted.count++] =
-                (loss){clients->numbers[i], sheaf_retain(error)};
+                (failure){clients->numbers[i], sheaf_retain(error)};
     failures->abandoned += failures->sorted.count - before;
-    loss *all = failures->sorted.items;
+    failure *all = failures->sorted.items;
     if (before && failures->sorted.count > before && all[before].client < all[before - 1].client)
-        qsort(all, failures->sorted.count, sizeof *all, compare_client_failures);
+        qsort(all, failures->sorted.count, sizeof *all, compare_clients);
     return SHEAF_OK;
 }
 
 sheaf_status sheaf_client_failures_abandon(sheaf_client_failures *failures, size_t first,
                                            size_t count, const char *child, sheaf_status error) {
-    sheaf_rows *clients = sheaf_rows_create(count);
+    SHEAF_SCOPED sheaf_rows *clients = sheaf_rows_create(count);
     sheaf_status status = clients ? SHEAF_OK : sheaf_no_memory();
     for (size_t i = 0; clients && i < count; i++)
         clients->numbers[i] += first;
@@ -167,7 +166,6 @@ sheaf_status sheaf_client_failures_abandon(sheaf_client_failures *failures, size
         for (size_t i = 0; i < count; i++)
             clients->numbers[i] = number_in_whole(failures, clients->numbers[i]);
     }
-    sheaf_release(clients);
     return status;
 }
 

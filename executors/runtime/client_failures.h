@@ -12,8 +12,8 @@ typedef struct sheaf_client_failures sheaf_client_failures;
  * there is no memory. */
 sheaf_client_failures *sheaf_client_failures_create(sheaf_client_failures *whole, size_t limit);
 
-/* The losses among some of the clients of `whole`, under other numbers: client i here is client
- * `first + positions[i]` there. The positions ascend. */
+/* The failures among some of the clients of `whole`, renumbered: client i here is client `first +
+ * positions[i]` there. The positions ascend. */
 SHEAF_MUST_USE sheaf_status sheaf_client_failures_part(sheaf_client_failures *whole, size_t first,
                                                        const sheaf_rows *positions,
                                                        sheaf_client_failures **out);
@@ -36,7 +36,7 @@ bool sheaf_client_failures_at(sheaf_client_failures *failures, size_t index, siz
 bool sheaf_client_failures_child(sheaf_client_failures *failures, size_t index, const char **name,
                                  sheaf_status *error);
 
-/* The host's `context`, which may be NULL, with an empty record of losses of its own. */
+/* The host's `context`, which may be NULL, with an empty record of failures of its own. */
 SHEAF_MUST_USE sheaf_status sheaf_context_branch(const sheaf_context *context, sheaf_context **out);
 
 #endif

@@ -1,3 +1,4 @@
+/* Contexts: a call's options, cohort, cancellation, deadline and memory budget. */
 #include "executors/runtime/context.h"
 
 #include <string.h>
@@ -36,7 +37,7 @@ static void destroy_context(void *object) {
     sheaf_release(context->privacy.keys);
 }
 
-/* A timeout of centuries is none. */
+/* A timeout too large to represent means no deadline. */
 static uint64_t deadline_after(uint64_t milliseconds) {
     if (!milliseconds || milliseconds > INT64_MAX / NANOSECONDS_PER_MILLISECOND)
         return 0;
@@ -75,47 +76,41 @@ static sheaf_status set_call_options(sheaf_context *context, const sheaf_context
     return sheaf_cancellation_create(&call_options->cancellation);
 }
 
-/* Takes `context` and the `status` of filling it in. */
-static sheaf_status finish(sheaf_context *context, sheaf_status status, sheaf_context **out) {
-    if (status)
-        sheaf_release(context);
-    else
-        *out = context;
-    return status;
-}
-
 sheaf_status sheaf_context_create(const sheaf_context_options *options, sheaf_context **out) {
     sheaf_context_options chosen;
     SHEAF_TRY(SHEAF_READ_OPTIONS(options, &chosen));
     if (chosen.has_clients && chosen.clients > SHEAF_MAX_CLIENTS)
         return sheaf_fail(SHEAF_INVALID, "%zu clients are more than the limit of %d",
                           chosen.clients, SHEAF_MAX_CLIENTS);
-    sheaf_context *context = sheaf_object_create(sizeof *context, destroy_context);
+    SHEAF_SCOPED sheaf_context *context = sheaf_object_create(sizeof *context, destroy_context);
     if (!context)
         return sheaf_no_memory();
     if (chosen.has_clients)
         context->cohort = (sheaf_cohort){.known = true, .count = chosen.clients};
-    return finish(context, set_call_options(context, &chosen), out);
+    SHEAF_TRY(set_call_options(context, &chosen));
+    *out = SHEAF_TAKE(context);
+    return SHEAF_OK;
 }
 
-static sheaf_status derive(const sheaf_context *context, sheaf_cohort cohort,
-                           bool needs_client_failures, sheaf_context **out) {
-    sheaf_context *derived = sheaf_object_create(sizeof *derived, destroy_context);
+static sheaf_status derive(const sheaf_context *context, sheaf_cohort cohort, bool tracks_failures,
+                           sheaf_context **out) {
+    SHEAF_SCOPED sheaf_context *derived = sheaf_object_create(sizeof *derived, destroy_context);
     if (!derived)
         return sheaf_no_memory();
-    *derived = (sheaf_context){sheaf_retain(context->call_options),
-                               cohort,
-                               sheaf_retain(context->failures),
-                               sheaf_retain(context->record),
-                               context->dispensable,
-                               context->privacy};
+    *derived = *context;
+    derived->cohort = cohort;
+    sheaf_retain(derived->call_options);
+    sheaf_retain(derived->failures);
+    sheaf_retain(derived->record);
     sheaf_retain(derived->privacy.log);
     sheaf_retain(derived->privacy.keys);
-    if (needs_client_failures && !derived->failures)
+    if (tracks_failures && !derived->failures)
         derived->failures =
             sheaf_client_failures_create(context->record, sheaf_context_tolerated(context));
-    return finish(derived,
-                  needs_client_failures && !derived->failures ? sheaf_no_memory() : SHEAF_OK, out);
+    if (tracks_failures && !derived->failures)
+        return sheaf_no_memory();
+    *out = SHEAF_TAKE(derived);
+    return SHEAF_OK;
 }
 
 sheaf_status sheaf_context_derive(const sheaf_context *context, sheaf_cohort cohort,
@@ -130,11 +125,9 @@ sheaf_status sheaf_context_begin(const sheaf_context *context, sheaf_cohort coho
 
 sheaf_status sheaf_context_branch(const sheaf_context *context, sheaf_context **out) {
     sheaf_context model = *sheaf_context_or_default(context);
-    if (!(model.record = sheaf_client_failures_create(NULL, SIZE_MAX)))
-        return sheaf_no_memory();
-    sheaf_status status = derive(&model, model.cohort, false, out);
-    sheaf_release(model.record);
-    return status;
+    SHEAF_SCOPED sheaf_client_failures *record = sheaf_client_failures_create(NULL, SIZE_MAX);
+    model.record = record;
+    return record ? derive(&model, model.cohort, false, out) : sheaf_no_memory();
 }
 
 static sheaf_status cancelled(void) {
@@ -200,7 +193,8 @@ sheaf_future *sheaf_context_guard(const sheaf_context *context, sheaf_runtime *r
         return future;
     uint64_t now = uv_hrtime(),
              left = call_options->deadline > now ? call_options->deadline - now : 0;
-    return sheaf_clock_deadline(runtime->clock, future, left / NANOSECONDS_PER_MILLISECOND + 1);
+    return sheaf_event_lane_deadline(runtime->clock, future,
+                                     left / NANOSECONDS_PER_MILLISECOND + 1);
 }
 
 sheaf_status sheaf_context_account(const sheaf_context *context, const sheaf_runtime *runtime,

@@ -54,9 +54,8 @@ typedef struct sheaf_call_privacy {
 struct sheaf_context {
     sheaf_call_options *call_options; /* NULL for the defaults */
     sheaf_cohort cohort;
-    sheaf_client_failures
-        *failures;                 /* of this call, once it has begun; NULL if there can be none */
-    sheaf_client_failures *record; /* of all calls, for the host to read; NULL for the defaults */
+    sheaf_client_failures *failures; /* of this call; NULL if there can be none */
+    sheaf_client_failures *record;   /* of all calls, for the host to read; NULL for the defaults */
     bool dispensable; /* a quorum can do without this work, so do not wait for a lost link */
     sheaf_call_privacy privacy;
 };
@@ -67,8 +66,8 @@ const sheaf_context *sheaf_context_or_default(const sheaf_context *context);
 SHEAF_MUST_USE sheaf_status sheaf_context_derive(const sheaf_context *context, sheaf_cohort cohort,
                                                  sheaf_context **out);
 
-/* The same, for a call that may lose children, and so has losses even if it tolerates no failure.
- */
+/* The same, for a call that may lose children, and so records failures even if it tolerates
+ * none. */
 SHEAF_MUST_USE sheaf_status sheaf_context_begin(const sheaf_context *context, sheaf_cohort cohort,
                                                 sheaf_context **out);
 

@@ -1,4 +1,5 @@
-#include "executors/runtime/registry.h"
+/* A table of objects by name, for a runtime's executors, backends and published values. */
+#include "executors/runtime/runtime.h"
 
 #include <string.h>
 

@@ -1,16 +1,16 @@
+/* Starting and stopping a runtime, and adding executors, backends, actors and deadlines to it. */
 #include "executors/runtime/runtime.h"
 
 #include <string.h>
 
-#include "actors/cores.h"
-#include "actors/network.h"
+#include "actors/event_lane.h"
+#include "actors/receiver.h"
+#include "actors/resources.h"
 #include "base/least.h"
 #include "base/limits.h"
 #include "base/options.h"
 #include "executors/builtin.h"
-#include "executors/composing/child_uri.h"
 #include "executors/data/backend.h"
-#include "executors/data/entropy_backend.h"
 
 enum {
     IO_THREADS = 16,
@@ -49,9 +49,9 @@ void sheaf_runtime_destroy(sheaf_runtime *runtime) {
     if (runtime->shutdown)
         sheaf_cancellation_fire(runtime->shutdown, sheaf_shut_down());
     if (runtime->network)
-        sheaf_network_lane_stop(runtime->network);
+        sheaf_event_lane_stop(runtime->network);
     if (runtime->clock)
-        sheaf_clock_stop(runtime->clock);
+        sheaf_event_lane_stop(runtime->clock);
     for_each_lane(runtime, sheaf_lane_join);
     /* A lazy sequence can hold a stack, and so the runtime that it was published on. */
     sheaf_registry_clear(&runtime->published);
@@ -71,18 +71,15 @@ static sheaf_status start_lane(sheaf_runtime *runtime, size_t index, const sheaf
 
 static sheaf_status start_lanes(sheaf_runtime *runtime, size_t cores) {
     const sheaf_runtime_options *options = &runtime->options;
-    sheaf_kernels *kernels;
+    SHEAF_SCOPED sheaf_kernels *kernels = NULL;
     SHEAF_TRY(sheaf_kernels_create(options->instruction_set, options->use_blas, &kernels));
-    sheaf_shared_timeline *timeline = sheaf_object_create(sizeof *timeline, NULL);
+    SHEAF_SCOPED sheaf_shared_timeline *timeline = sheaf_object_create(sizeof *timeline, NULL);
     runtime->lanes = sheaf_list_create(options->threads);
     runtime->schedulers = sheaf_list_create(options->threads);
-    sheaf_status status =
-        timeline && runtime->lanes && runtime->schedulers ? SHEAF_OK : sheaf_no_memory();
-    for (size_t i = 0; i < options->threads && !status; i++)
-        status = start_lane(runtime, i, kernels, timeline);
-    sheaf_release(timeline);
-    sheaf_release(kernels);
-    SHEAF_TRY(status);
+    if (!timeline || !runtime->lanes || !runtime->schedulers)
+        return sheaf_no_memory();
+    for (size_t i = 0; i < options->threads; i++)
+        SHEAF_TRY(start_lane(runtime, i, kernels, timeline));
     return sheaf_parallel_pools_create(runtime->schedulers, cores, &runtime->pools);
 }
 
@@ -94,10 +91,7 @@ static sheaf_status add_builtins(sheaf_runtime *runtime) {
     };
     for (size_t i = 0; i < SHEAF_COUNT(executors); i++)
         SHEAF_TRY(sheaf_runtime_add_class(runtime, executors[i]));
-    SHEAF_TRY(sheaf_add_file_backend(runtime));
-    SHEAF_TRY(sheaf_add_child_backend(runtime));
-    SHEAF_TRY(sheaf_add_entropy_backend(runtime));
-    return sheaf_add_memory_backend(runtime);
+    return sheaf_add_builtin_backends(runtime);
 }
 
 static sheaf_status start(sheaf_runtime *runtime, const sheaf_runtime_options *given) {
@@ -111,8 +105,8 @@ static sheaf_status start(sheaf_runtime *runtime, const sheaf_runtime_options *g
     options->max_calls = options->max_calls ? options->max_calls : DEFAULT_MAX_CALLS;
     SHEAF_TRY(add_builtins(runtime));
     SHEAF_TRY(sheaf_cancellation_create(&runtime->shutdown));
-    SHEAF_TRY(sheaf_clock_create(&runtime->clock));
-    SHEAF_TRY(sheaf_network_lane_create(&runtime->network));
+    SHEAF_TRY(sheaf_event_lane_create(&runtime->clock));
+    SHEAF_TRY(sheaf_event_lane_create(&runtime->network));
     SHEAF_TRY(options->trace ? sheaf_trace_create(SHEAF_TRACE_CAPACITY, &runtime->trace)
                              : SHEAF_OK);
     SHEAF_TRY(options->count_memory ? sheaf_account_create(0, NULL, &runtime->account) : SHEAF_OK);
@@ -138,12 +132,10 @@ sheaf_status sheaf_runtime_create(const sheaf_runtime_options *options, sheaf_ru
 
 static sheaf_status register_copy(sheaf_registry *registry, const char *name, const void *row,
                                   size_t size) {
-    void *copy = sheaf_object_create_raw(size, NULL);
+    SHEAF_SCOPED void *copy = sheaf_object_create_raw(size, NULL);
     if (!copy)
         return sheaf_no_memory();
-    sheaf_status status = sheaf_registry_put(registry, name, memcpy(copy, row, size));
-    sheaf_release(copy);
-    return status;
+    return sheaf_registry_put(registry, name, memcpy(copy, row, size));
 }
 
 sheaf_status sheaf_runtime_add_class(sheaf_runtime *runtime, const sheaf_executor_class *methods) {
@@ -157,4 +149,35 @@ sheaf_status sheaf_runtime_add_backend(sheaf_runtime *runtime,
     if (!own.fetch || !own.scheme || !*own.scheme || strchr(own.scheme, ':'))
         return sheaf_fail(SHEAF_INVALID, "a backend needs `fetch`, and a scheme without a colon");
     return register_copy(&runtime->backends, own.scheme, &own, sizeof own);
+}
+
+enum {
+    DEFAULT_CAPACITY = 1 << 16
+};
+
+static void log_failure(void *runtime, sheaf_status error) {
+    sheaf_log(runtime, SHEAF_LOG_ERROR, "an actor failed: %s", sheaf_status_message(error));
+}
+
+sheaf_status sheaf_actor_spawn(sheaf_runtime *runtime, sheaf_receive receive, const void *state,
+                               const sheaf_actor_options *options, sheaf_actor **out) {
+    sheaf_actor_options chosen;
+    SHEAF_TRY(SHEAF_READ_OPTIONS(options, &chosen));
+    if (!receive)
+        return sheaf_fail(SHEAF_INVALID, "an actor needs a function to receive its messages");
+    sheaf_receiver_options receiver = {
+        .receive = receive,
+        .state = (void *)state,
+        .capacity = chosen.capacity ? chosen.capacity : DEFAULT_CAPACITY,
+        .shutdown = runtime->shutdown,
+        .report = log_failure,
+        .supervisor = runtime,
+    };
+    return sheaf_receiver_create(runtime->lanes->items[chosen.lane % runtime->lanes->count],
+                                 &receiver, out);
+}
+
+sheaf_future *sheaf_future_deadline(sheaf_runtime *runtime, sheaf_future *future,
+                                    uint64_t milliseconds) {
+    return sheaf_event_lane_deadline(runtime->clock, future, milliseconds);
 }

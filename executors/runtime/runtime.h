@@ -2,21 +2,42 @@
 #ifndef SHEAF_EXECUTORS_RUNTIME_RUNTIME_H
 #define SHEAF_EXECUTORS_RUNTIME_RUNTIME_H
 
+#include <pthread.h>
+
 #include "actors/cancellation.h"
-#include "actors/clock.h"
+#include "actors/event_lane.h"
 #include "actors/trace.h"
-#include "executors/runtime/parallel_pool.h"
-#include "executors/runtime/registry.h"
+#include "base/text.h"
+#include "executors/runtime/scheduler.h"
 #include "sheaf/runtime.h"
+#include "sheaf/type.h"
+
+/* Objects by name. Any thread. The search is linear, since a runtime has only a handful of each
+ * kind. */
+typedef struct sheaf_registry {
+    pthread_rwlock_t lock;
+    SHEAF_VECTOR(struct sheaf_registry_entry) entries;
+} sheaf_registry;
+
+void sheaf_registry_init(sheaf_registry *registry);
+void sheaf_registry_clear(sheaf_registry *registry);
+
+/* Retains `object` in place of what had the name. NULL removes it. */
+SHEAF_MUST_USE sheaf_status sheaf_registry_put(sheaf_registry *registry, const char *name,
+                                               const void *object);
+
+/* A new reference in `out`, or an error that calls the name an unknown `what` and lists the known.
+ */
+SHEAF_MUST_USE sheaf_status sheaf_registry_find(sheaf_registry *registry, const char *what,
+                                                sheaf_string name, void *out);
 
 struct sheaf_runtime {
     sheaf_runtime_options options; /* with the defaults filled in */
     sheaf_list *lanes;
     sheaf_list *schedulers; /* one for each lane */
     sheaf_parallel_pools *pools;
-    sheaf_lane *io; /* for reads that block */
-    sheaf_clock *clock;
-    struct sheaf_network_lane *network;
+    sheaf_lane *io;                    /* for reads that block */
+    sheaf_event_lane *clock, *network; /* for timers; for sockets */
     sheaf_cancellation *shutdown;
 
     sheaf_registry executors;  /* sheaf_executor_class objects */
@@ -34,5 +55,16 @@ struct sheaf_runtime {
 /* One line to the host's log, if it has one. */
 void sheaf_log(const sheaf_runtime *runtime, sheaf_log_level level, const char *format, ...)
     SHEAF_PRINTF(3, 4);
+
+/* A runtime takes a bounded number of calls at once, and counts how they end. */
+
+/* An object: a place among the calls in progress, until it is released. */
+typedef struct sheaf_permit sheaf_permit;
+
+/* SHEAF_BUSY if the runtime is full. */
+SHEAF_MUST_USE sheaf_status sheaf_admit(sheaf_runtime *runtime, sheaf_permit **out);
+
+/* Takes both, and gives the call's outcome once its place is free again. */
+sheaf_future *sheaf_permit_follow(sheaf_permit *permit, sheaf_future *call);
 
 #endif

@@ -1,7 +1,9 @@
-/* Start-time fair queueing. A context's `used_time` is the time it has had, divided by its share,
- * on a scale whose `now` is the start of the latest slice. The slice with the earliest start goes
- * next, and a context that was idle starts at `now`: it has earned no credit, but waits for no
- * backlog. The clock chooses only the order of slices, which no result depends on. */
+/* Chooses the next slice of work on a lane, by start-time fair queueing.
+ *
+ * A context's `used_time` is its virtual time: the time that it has had, divided by its share.
+ * `now` is the virtual start of the latest slice. The slice with the earliest start goes next. A
+ * context that was idle starts at `now`, so it has no credit, but waits for no backlog. The real
+ * clock affects only the order of slices, which no result depends on. */
 #include "executors/runtime/scheduler.h"
 
 /* Messages are brief, and most of a short call consists of them, so they go before the next slice.
@@ -25,8 +27,8 @@ static sheaf_time_slice *merge(sheaf_time_slice *a, sheaf_time_slice *b) {
     return root;
 }
 
-static atomic_int_least64_t *service_of(sheaf_shared_timeline *timeline,
-                                        sheaf_call_options *call_options) {
+static atomic_int_least64_t *used_time_of(sheaf_shared_timeline *timeline,
+                                          sheaf_call_options *call_options) {
     return call_options ? &call_options->used_time : &timeline->default_used_time;
 }
 
@@ -46,6 +48,7 @@ static int64_t raise_and_add(atomic_int_least64_t *cell, int64_t least, int64_t 
 }
 
 static void run_first(sheaf_scheduler *scheduler) {
+    SHEAF_ASSERT(sheaf_is_on_actor(scheduler->actor));
     sheaf_time_slice *slice = scheduler->heap;
     scheduler->heap = merge(slice->children[0], slice->children[1]);
     atomic_fetch_sub_explicit(&scheduler->waiting, 1, memory_order_relaxed);
@@ -54,7 +57,7 @@ static void run_first(sheaf_scheduler *scheduler) {
     uint64_t began = uv_hrtime();
     slice->work(slice);
     int64_t correction = (int64_t)(uv_hrtime() - began) - SHEAF_SLICE_FUEL;
-    atomic_fetch_add_explicit(service_of(scheduler->timeline, call_options),
+    atomic_fetch_add_explicit(used_time_of(scheduler->timeline, call_options),
                               weighted(call_options, correction), memory_order_relaxed);
     sheaf_release(call_options);
 }
@@ -72,10 +75,12 @@ static void take_turn(sheaf_message *turn) {
         sheaf_release(scheduler);
 }
 
-/* A whole slice is charged now, which spaces out a context's shifts, and corrected after it. */
+/* A whole slice is charged now, which spaces out a context's slices, and is corrected once it has
+ * run. */
 void sheaf_scheduler_add(sheaf_scheduler *scheduler, sheaf_time_slice *slice) {
+    SHEAF_ASSERT(sheaf_is_on_actor(scheduler->actor));
     int64_t now = atomic_load_explicit(&scheduler->timeline->now, memory_order_relaxed);
-    slice->start = raise_and_add(service_of(scheduler->timeline, slice->call_options), now,
+    slice->start = raise_and_add(used_time_of(scheduler->timeline, slice->call_options), now,
                                  weighted(slice->call_options, SHEAF_SLICE_FUEL));
     slice->children[0] = slice->children[1] = NULL;
     scheduler->heap = merge(scheduler->heap, slice);
@@ -97,18 +102,15 @@ static void destroy_scheduler(void *object) {
 
 sheaf_status sheaf_scheduler_create(const sheaf_kernels *kernels, sheaf_lane *lane,
                                     sheaf_shared_timeline *timeline, sheaf_scheduler **out) {
-    sheaf_scheduler *scheduler = sheaf_object_create(sizeof *scheduler, destroy_scheduler);
+    SHEAF_SCOPED sheaf_scheduler *scheduler =
+        sheaf_object_create(sizeof *scheduler, destroy_scheduler);
     if (!scheduler)
         return sheaf_no_memory();
     scheduler->turn.deliver = take_turn;
     scheduler->lane = sheaf_retain(lane);
     scheduler->timeline = sheaf_retain(timeline);
-    sheaf_status status = sheaf_actor_create(lane, &scheduler->actor);
-    if (!status)
-        status = sheaf_engine_create(kernels, &scheduler->engine);
-    if (status)
-        sheaf_release(scheduler);
-    else
-        *out = scheduler;
-    return status;
+    SHEAF_TRY(sheaf_actor_create(lane, &scheduler->actor));
+    SHEAF_TRY(sheaf_engine_create(kernels, &scheduler->engine));
+    *out = SHEAF_TAKE(scheduler);
+    return SHEAF_OK;
 }

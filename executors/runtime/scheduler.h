@@ -1,5 +1,4 @@
-/* A scheduler decides whose slice of work a lane runs next, so that contexts get their fair shares.
- */
+/* How lanes share their time: a fair scheduler on each, and the parallel pool across them. */
 #ifndef SHEAF_EXECUTORS_RUNTIME_SCHEDULER_H
 #define SHEAF_EXECUTORS_RUNTIME_SCHEDULER_H
 
@@ -10,9 +9,8 @@
 /* The owner of the work puts this in a larger struct. */
 typedef struct sheaf_time_slice sheaf_time_slice;
 struct sheaf_time_slice {
-    void (*work)(
-        sheaf_time_slice *slice);     /* one slice; it may free the shift, or sign it on again */
-    sheaf_call_options *call_options; /* or NULL */
+    void (*work)(sheaf_time_slice *slice); /* may free the slice, or add it again */
+    sheaf_call_options *call_options;      /* or NULL */
     int64_t start;
     sheaf_time_slice *children[2];
 };
@@ -39,7 +37,25 @@ SHEAF_MUST_USE sheaf_status sheaf_scheduler_create(const sheaf_kernels *kernels,
                                                    sheaf_shared_timeline *timeline,
                                                    sheaf_scheduler **out);
 
-/* On the scheduler's actor. The shift's work is called once, even if the lane closes first. */
+/* On the scheduler's actor. The slice's `work` is called once, even if the lane closes first. */
 void sheaf_scheduler_add(sheaf_scheduler *scheduler, sheaf_time_slice *slice);
+
+/* The lanes of a runtime as one another's parallel pool: a lane that runs a large kernel shares it
+ * with those that have nothing to do. */
+
+/* An object, which must last until its lanes have been joined. */
+typedef struct sheaf_parallel_pools sheaf_parallel_pools;
+
+/* Gives a parallel pool to the engine of each of `schedulers`, none of which may have begun work.
+ * Lanes are called to help only while fewer than `cores` are at work. */
+SHEAF_MUST_USE sheaf_status sheaf_parallel_pools_create(const sheaf_list *schedulers, size_t cores,
+                                                        sheaf_parallel_pools **out);
+
+/* A lane calls these around its own work, and may use its parallel pool only between them. */
+void sheaf_parallel_pools_begin_work(sheaf_parallel_pools *pools, size_t lane);
+void sheaf_parallel_pools_end_work(sheaf_parallel_pools *pools, size_t lane);
+
+/* How many runs of pieces lanes have done for other lanes. */
+uint64_t sheaf_parallel_pools_shared_runs(const sheaf_parallel_pools *pools);
 
 #endif

@@ -1,4 +1,5 @@
-#include "executors/runtime/task.h"
+/* Runs long work on a lane in slices, through the lane's scheduler. */
+#include "executors/executor.h"
 
 #include "executors/runtime/runtime.h"
 
@@ -46,11 +47,11 @@ static void advance(sheaf_time_slice *scheduled) {
         finish(self, status, result);
     else if (self->machine.awaited)
         sheaf_future_listen(self->machine.awaited, &self->listener);
-    else /* by message, so that it signs on after this slice has been charged */
+    else /* by message, so that it is queued again only after this slice has been charged */
         sheaf_actor_post(self->scheduler->actor, &self->listener.message);
 }
 
-static void sign_on(sheaf_message *message) {
+static void enqueue_slice(sheaf_message *message) {
     task *self = SHEAF_CONTAINER(message, task, listener);
     sheaf_scheduler_add(self->scheduler, &self->scheduled);
 }
@@ -61,7 +62,7 @@ sheaf_future *sheaf_task_start(const sheaf_request *request, sheaf_task_slice sl
         return sheaf_future_of(sheaf_no_memory(), state);
     sheaf_executor *executor = self->executor = sheaf_retain(request->executor);
     self->scheduler = executor->runtime->schedulers->items[executor->lane];
-    self->listener = (sheaf_listener){{.deliver = sign_on}, self->scheduler->actor};
+    self->listener = (sheaf_listener){{.deliver = enqueue_slice}, self->scheduler->actor};
     self->scheduled =
         (sheaf_time_slice){.work = advance, .call_options = request->context->call_options};
     self->machine.engine = self->scheduler->engine;

@@ -3,7 +3,7 @@
  * What is left of a sequence is a value like any other: its source, and a count to skip. So that a
  * loop over it takes linear time, it also keeps the cursor that has skipped as much already, for
  * whoever comes first on the same lane. */
-#include "executors/sequence/steps.h"
+#include "executors/sequence/sequence.h"
 
 typedef struct remainder {
     sheaf_value *source;
@@ -79,24 +79,14 @@ static reader *resume(const sheaf_value *sequence, const sheaf_machine *machine)
 }
 
 static sheaf_status give_remainder(const sheaf_step *step, reader *self, sheaf_value **out) {
-    remainder *rest = sheaf_object_create_raw(sizeof *rest, destroy_remainder);
+    SHEAF_SCOPED remainder *rest = sheaf_object_create_raw(sizeof *rest, destroy_remainder);
     if (!rest)
         return sheaf_no_memory();
     *rest = (remainder){sheaf_retain(self->source), self->position, step->machine->engine,
                         step->machine->context, self->inner};
     self->inner = NULL;
-    sheaf_status status = sheaf_sequence_create(step->types[0]->element, &remainder_class, rest,
-                                                self->source->depth, out);
-    sheaf_release(rest);
-    return status;
-}
-
-static sheaf_status give_zeros(const sheaf_type *element, sheaf_value **leaves) {
-    sheaf_value *zeros;
-    SHEAF_TRY(sheaf_value_zeros(element, &zeros));
-    sheaf_value_share_leaves(zeros, leaves);
-    sheaf_release(zeros);
-    return SHEAF_OK;
+    return sheaf_sequence_create(step->types[0]->element, &remainder_class, rest,
+                                 self->source->depth, out);
 }
 
 sheaf_status sheaf_sequence_next(sheaf_step *step) {
@@ -107,7 +97,7 @@ sheaf_status sheaf_sequence_next(sheaf_step *step) {
     sheaf_value **flag = step->outputs, **leaves = flag + 1, **rest = leaves + element->leaf_count;
     SHEAF_TRY(read_next(&self->cursor, step->machine, leaves));
     if (self->cursor.ended)
-        SHEAF_TRY(give_zeros(element, leaves));
+        SHEAF_TRY(sheaf_zero_leaves(element, leaves));
     *flag = NULL;
     sheaf_status status =
         sheaf_value_tensor(SHEAF_BOOL, 0, NULL, &(uint8_t){!self->cursor.ended}, flag);

@@ -1,11 +1,11 @@
-/* The sequence executor. It lends functions the sequence intrinsics, so that a whole pipeline goes
- * down the stack as one call and runs as a loop; and it reads the lazy sequences in a result.
- * Nothing is read before its reader asks for it, which is all the backpressure there need be. */
+/* The sequence executor. It gives each function a handler for the sequence intrinsics, so a whole
+ * pipeline goes down the stack as one call and runs as a loop. It also reads the lazy sequences in
+ * a result to their end. Nothing is read before its reader asks for it, which is the
+ * backpressure. */
+#include "executors/sequence/sequence.h"
 #include "computations/intrinsic.h"
 #include "executors/builtin.h"
-#include "executors/leaves.h"
-#include "executors/runtime/task.h"
-#include "executors/sequence/lazy.h"
+#include "executors/executor.h"
 
 static sheaf_status run_intrinsic(sheaf_step *step) {
     static sheaf_status (*const steps[SHEAF_INTRINSIC_COUNT])(sheaf_step *) = {

@@ -1,6 +1,6 @@
 /* Promises, the combinators, signals and deadlines. */
 #include "actors/cancellation.h"
-#include "actors/clock.h"
+#include "actors/event_lane.h"
 #include "base/random.h"
 #include "tests/support/futures.h"
 #include "tests/support/stacks.h"
@@ -95,14 +95,14 @@ static void a_deadline_passes_or_is_met(void **state) {
 
 static void stopping_a_clock_cancels_its_deadlines(void **state) {
     (void)state;
-    sheaf_clock *clock;
-    assert_ok(sheaf_clock_create(&clock));
+    sheaf_event_lane *clock;
+    assert_ok(sheaf_event_lane_create(&clock));
     sheaf_promise *promise = new_promise();
-    sheaf_future *waiting = sheaf_clock_deadline(clock, sheaf_promise_future(promise), HOUR);
-    sheaf_clock_stop(clock);
+    sheaf_future *waiting = sheaf_event_lane_deadline(clock, sheaf_promise_future(promise), HOUR);
+    sheaf_event_lane_stop(clock);
     assert_true(sheaf_future_is_settled(waiting));
     assert_fails_with(waiting, SHEAF_CANCELLED, "shut down");
-    assert_fails_with(sheaf_clock_deadline(clock, sheaf_promise_future(promise), HOUR),
+    assert_fails_with(sheaf_event_lane_deadline(clock, sheaf_promise_future(promise), HOUR),
                       SHEAF_CANCELLED, "shut down");
     sheaf_release(clock);
     keep_promise(promise, 0);
@@ -118,9 +118,9 @@ static void keep_promises(void *promises) {
 }
 
 static void contend(uint64_t seed) {
-    sheaf_clock *clock;
+    sheaf_event_lane *clock;
     sheaf_cancellation *signal;
-    assert_ok(sheaf_clock_create(&clock));
+    assert_ok(sheaf_event_lane_create(&clock));
     assert_ok(sheaf_cancellation_create(&signal));
     sheaf_promise *promises[CONTENDERS];
     sheaf_future *futures[CONTENDERS];
@@ -130,12 +130,12 @@ static void contend(uint64_t seed) {
     assert_ok(sheaf_thread_start(&keeper, keep_promises, promises));
     for (size_t i = 0; i < CONTENDERS; i++) {
         uint64_t dice = sheaf_scramble(seed * CONTENDERS + i);
-        futures[i] = sheaf_clock_deadline(clock, sheaf_cancellation_guard(signal, futures[i]),
-                                          dice % 2 * HOUR);
+        futures[i] = sheaf_event_lane_deadline(clock, sheaf_cancellation_guard(signal, futures[i]),
+                                               dice % 2 * HOUR);
         if (dice / 2 % CONTENDERS == 0)
             sheaf_cancellation_fire(signal, sheaf_shut_down());
     }
-    sheaf_clock_stop(clock);
+    sheaf_event_lane_stop(clock);
     uv_thread_join(&keeper);
     for (long i = 0; i < CONTENDERS; i++) {
         assert_true(sheaf_future_is_settled(futures[i]));
@@ -156,20 +156,21 @@ static void results_signals_and_clocks_may_coincide(void **state) {
 
 static sheaf_status combine(void *unused) {
     (void)unused;
-    sheaf_clock *clock;
-    SHEAF_TRY(sheaf_clock_create(&clock));
+    sheaf_event_lane *clock;
+    SHEAF_TRY(sheaf_event_lane_create(&clock));
     sheaf_promise *promise = NULL;
     sheaf_status status = sheaf_promise_create(&promise);
     if (!status) {
         sheaf_future *runners[] = {sheaf_promise_future(promise), sheaf_promise_future(promise)};
-        sheaf_future *parts[] = {sheaf_future_race(2, runners),
-                                 sheaf_clock_deadline(clock, sheaf_promise_future(promise), HOUR)};
+        sheaf_future *parts[] = {
+            sheaf_future_race(2, runners),
+            sheaf_event_lane_deadline(clock, sheaf_promise_future(promise), HOUR)};
         sheaf_future *all = sheaf_future_gather(2, parts);
         sheaf_promise_settle(promise, SHEAF_OK, NULL);
         status = sheaf_future_wait(all, NULL);
     }
     sheaf_release(promise);
-    sheaf_clock_stop(clock);
+    sheaf_event_lane_stop(clock);
     sheaf_release(clock);
     return status;
 }

@@ -5,7 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "actors/cores.h"
+#include "actors/resources.h"
 #include "tests/support/futures.h"
 #include "tests/support/stacks.h"
 

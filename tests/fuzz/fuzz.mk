@@ -25,7 +25,7 @@ $(BUILD)/fuzzer: $(FUZZ_DRIVER) $(FUZZED) $(ARCHIVES)
 
 $(BUILD)/tests/fuzz/test_replay: $(FUZZED)
 $(BUILD)/fuzzer $(BUILD)/tests/fuzz/test_replay: private override LDFLAGS += \
-	-Wl,--wrap=sheaf_file_resolve -Wl,--wrap=sheaf_client_create
+	-Wl,--wrap=sheaf_file_resolve -Wl,--wrap=sheaf_connector_create
 $(FUZZED): SHEAF_CPPFLAGS += -I$(GENERATED)
 $(FUZZED): | $(PROTO_HEADERS)
 -include $(FUZZED:.o=.d) $(FUZZ_DRIVER:.o=.d)

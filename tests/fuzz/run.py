@@ -27,7 +27,7 @@ TARGETS = {
     "values": (512, ("serialization/*.c", "serialization/notation/parse_type.c", "values/*.c")),
     "stored": (4096, ("serialization/*.c", *PROGRAMS)),
     "job": (3072, ("learning/**/*.[ch]",)),
-    "stack": (1024, ("executors/**/*.c", "transports/grpc/entry.c")),
+    "stack": (1024, ("executors/**/*.c", "transports/grpc/remote_config.c")),
     "weights": (4096, ("serialization/*.c", "datasets/encoding/encoding*.c", "values/dtype.c")),
     "arrays": (1024, FORMATS),
     "csv": (512, FORMATS),

@@ -11,16 +11,16 @@ static void pass_in_pieces(size_t size, bool is_chunked, size_t longest) {
     sheaf_bytes *message = sheaf_bytes_create(size), *received;
     for (size_t i = 0; i < size; i++)
         message->data[i] = (char)sheaf_random(size, i);
-    sheaf_outflow outflow = {.is_chunked = is_chunked, .message = message};
-    sheaf_inflow inflow = {.is_chunked = is_chunked, .limit = size};
+    sheaf_body_writer writer = {.is_chunked = is_chunked, .message = message};
+    sheaf_body_reader reader = {.is_chunked = is_chunked, .limit = size};
     if (is_chunked)
-        assert_ok(sheaf_inflow_announce(&inflow, size));
+        assert_ok(sheaf_body_reader_announce(&reader, size));
     uint8_t piece[1 << 14];
-    for (size_t i = 0; !sheaf_outflow_is_done(&outflow); i++) {
-        size_t given = sheaf_outflow_give(&outflow, piece, 1 + sheaf_random(1, i) % longest);
-        assert_ok(sheaf_inflow_take(&inflow, piece, given));
+    for (size_t i = 0; !sheaf_body_writer_is_done(&writer); i++) {
+        size_t given = sheaf_body_writer_next(&writer, piece, 1 + sheaf_random(1, i) % longest);
+        assert_ok(sheaf_body_reader_feed(&reader, piece, given));
     }
-    assert_ok(sheaf_inflow_finish(&inflow, &received));
+    assert_ok(sheaf_body_reader_finish(&reader, &received));
     assert_int_equal(received->size, size);
     assert_memory_equal(received->data, message->data, size);
     sheaf_release(received);
@@ -39,14 +39,14 @@ static void test_memory_follows_what_has_arrived(void **state) {
     (void)state;
     sheaf_account *account;
     assert_ok(sheaf_account_create(0, NULL, &account));
-    sheaf_inflow inflow = {.limit = 1 << 30, .account = account};
-    assert_error(sheaf_inflow_take(&inflow, (const uint8_t *)"\0\x40\0\0\1x", 6), SHEAF_OVER_BUDGET,
-                 "1073741825 bytes is above the limit of 1073741824");
+    sheaf_body_reader reader = {.limit = 1 << 30, .account = account};
+    assert_error(sheaf_body_reader_feed(&reader, (const uint8_t *)"\0\x40\0\0\1x", 6),
+                 SHEAF_OVER_BUDGET, "1073741825 bytes is above the limit of 1073741824");
     assert_int_equal(account->bytes, 0);
-    inflow = (sheaf_inflow){.limit = 1 << 30, .account = account};
-    assert_ok(sheaf_inflow_take(&inflow, (const uint8_t *)"\0\x40\0\0\0x", 6));
+    reader = (sheaf_body_reader){.limit = 1 << 30, .account = account};
+    assert_ok(sheaf_body_reader_feed(&reader, (const uint8_t *)"\0\x40\0\0\0x", 6));
     assert_in_range(account->bytes, 1, 128 << 10);
-    sheaf_release(inflow.charged);
+    sheaf_release(reader.charged);
     assert_int_equal(account->bytes, 0);
     sheaf_release(account);
 }
@@ -56,11 +56,11 @@ static void test_chunks_that_lie(void **state) {
     const char bodies[][12] = {"\0\0\0\0\3\x12\1x", "\0\0\0\0\3\x0a\2xy", "\0\0\0\0\0\x0a\1x",
                                "\0\0\0\0\7\x0a\xff\xff\xff\xff\xff\xff"};
     for (size_t i = 0; i < SHEAF_COUNT(bodies); i++) {
-        sheaf_inflow inflow = {.is_chunked = true, .limit = 100};
-        assert_ok(sheaf_inflow_announce(&inflow, 10));
-        assert_error(sheaf_inflow_take(&inflow, (const uint8_t *)bodies[i], sizeof bodies[i]),
+        sheaf_body_reader reader = {.is_chunked = true, .limit = 100};
+        assert_ok(sheaf_body_reader_announce(&reader, 10));
+        assert_error(sheaf_body_reader_feed(&reader, (const uint8_t *)bodies[i], sizeof bodies[i]),
                      SHEAF_INVALID, "malformed");
-        assert_null(inflow.charged);
+        assert_null(reader.charged);
     }
 }
 

@@ -90,7 +90,7 @@ static void restart(void) {
     assert_ok(sheaf_caller_create(wire.worker, &fresh));
     LOCKED(wire.caller = fresh);
     if (old)
-        sheaf_caller_dismiss(old);
+        sheaf_caller_disconnect(old);
     sheaf_release(old);
 }
 

@@ -1,3 +1,4 @@
+/* Parsing and resolving addresses, and opening TCP sockets. */
 #include "transports/grpc/address.h"
 
 #include <errno.h>
@@ -105,7 +106,8 @@ static int give_up(int descriptor) {
     return -1;
 }
 
-/* Nothing congests loopback, and a system whose default is BBR would pace a model across it. */
+/* Loopback is never congested, and BBR, where it is the default, would slow a large message by
+ * pacing it. */
 static void tune(int descriptor, const sheaf_endpoint *other) {
     set_option(descriptor, IPPROTO_TCP, TCP_NODELAY, 1);
     if (sheaf_endpoint_is_loopback(other))

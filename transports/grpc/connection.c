@@ -1,6 +1,8 @@
-/* Keep-alive goes by silence alone. The network's lane answers a ping however busy the others are,
- * so a slow process is never taken for a dead one. Pulses are counted, not timed, so that a process
- * that was itself suspended does not blame the other end when it wakes. */
+/* Drives an HTTP/2 session over a socket, with keep-alive.
+ *
+ * Keep-alive looks only at silence. The network lane answers a ping however busy the other lanes
+ * are, so a slow process is never taken for a dead one. It counts timer ticks and not elapsed time,
+ * so a process that was itself suspended does not blame the other end when it wakes. */
 #include "transports/grpc/connection.h"
 
 #include <string.h>
@@ -10,7 +12,7 @@ enum {
     BATCH_BYTES = 128 << 10, /* of one read or write */
     BATCHES_PER_TURN = 16,   /* after which the other connections have theirs */
     MOST_QUEUED_FRAMES = 16 * SHEAF_MAX_STREAMS,
-    PULSES_PER_KEEPALIVE = 4,
+    TICKS_PER_KEEPALIVE = 4,
     ACKNOWLEDGE_MILLISECONDS = 250,
     LINGER_MILLISECONDS = 30000,
     LINGER_CHECK_MILLISECONDS = 10
@@ -33,15 +35,16 @@ static sheaf_status receive(sheaf_connection *connection) {
         SHEAF_TRY(sheaf_socket_read(&connection->socket, bytes, sizeof bytes, &size));
         SHEAF_TRY(check(nghttp2_session_mem_recv(connection->session, bytes, size)));
         if (size && connection->is_established)
-            connection->silent_pulses = 0;
+            connection->silent_ticks = 0;
     }
     return SHEAF_OK;
 }
 
-/* On a slow link a sender's pings queue behind its data, so the receiver speaks up unasked. */
+/* On a slow link a sender's pings queue behind its data, so the receiver sends a sign of life
+ * unasked. */
 static void acknowledge(sheaf_connection *connection) {
     uint64_t now = uv_now(connection->poll.loop);
-    if (now - connection->last_write < ACKNOWLEDGE_MILLISECONDS || connection->silent_pulses ||
+    if (now - connection->last_write < ACKNOWLEDGE_MILLISECONDS || connection->silent_ticks ||
         !nghttp2_session_get_effective_recv_data_length(connection->session))
         return;
     connection->last_write = now;
@@ -87,17 +90,17 @@ static sheaf_status transmit(sheaf_connection *connection) {
 }
 
 /* Takes the error of a write. If the other end said why it left, that is the better cause. */
-static sheaf_status last_words(sheaf_connection *connection, sheaf_status error) {
-    sheaf_status heard = receive(connection);
-    bool explains = sheaf_status_code(heard) == SHEAF_FAILED;
-    sheaf_release(explains ? error : heard);
-    return explains ? heard : error;
+static sheaf_status best_error(sheaf_connection *connection, sheaf_status error) {
+    sheaf_status read_error = receive(connection);
+    bool explains = sheaf_status_code(read_error) == SHEAF_FAILED;
+    sheaf_release(explains ? error : read_error);
+    return explains ? read_error : error;
 }
 
 static void on_ready(uv_poll_t *poll, int failure, int events);
 
-static void on_lingered(uv_timer_t *pulse) {
-    sheaf_connection_flush(pulse->data);
+static void on_lingered(uv_timer_t *keepalive) {
+    sheaf_connection_flush(keepalive->data);
 }
 
 /* A closed socket answers whatever arrives with a reset, which would destroy the last replies. */
@@ -105,7 +108,7 @@ static sheaf_status linger(sheaf_connection *connection) {
     if (!connection->methods->is_server || sheaf_socket_is_delivered(&connection->socket) ||
         uv_now(connection->poll.loop) - connection->last_write > LINGER_MILLISECONDS)
         return sheaf_fail(SHEAF_UNAVAILABLE, "the HTTP/2 session has ended");
-    uv_timer_start(&connection->pulse, on_lingered, LINGER_CHECK_MILLISECONDS,
+    uv_timer_start(&connection->keepalive, on_lingered, LINGER_CHECK_MILLISECONDS,
                    LINGER_CHECK_MILLISECONDS);
     return SHEAF_OK;
 }
@@ -131,10 +134,11 @@ static sheaf_status watch(sheaf_connection *connection) {
 }
 
 void sheaf_connection_flush(sheaf_connection *connection) {
+    SHEAF_ASSERT(sheaf_is_on_loop(connection->poll.loop));
     if (!connection->session)
         return;
     sheaf_status status = transmit(connection);
-    status = status ? last_words(connection, status) : watch(connection);
+    status = status ? best_error(connection, status) : watch(connection);
     if (status)
         sheaf_connection_close(connection, status);
 }
@@ -152,13 +156,13 @@ static void on_ready(uv_poll_t *poll, int failure, int events) {
     sheaf_connection_flush(connection);
 }
 
-static void on_pulse(uv_timer_t *pulse) {
-    sheaf_connection *connection = pulse->data;
-    if (++connection->silent_pulses > PULSES_PER_KEEPALIVE) {
-        double seconds = (double)(uv_timer_get_repeat(pulse) * PULSES_PER_KEEPALIVE) / 1000;
+static void on_keepalive_tick(uv_timer_t *keepalive) {
+    sheaf_connection *connection = keepalive->data;
+    if (++connection->silent_ticks > TICKS_PER_KEEPALIVE) {
+        double seconds = (double)(uv_timer_get_repeat(keepalive) * TICKS_PER_KEEPALIVE) / 1000;
         sheaf_connection_close(connection,
                                sheaf_fail(SHEAF_UNAVAILABLE, "no answer for %g s", seconds));
-    } else if (connection->silent_pulses == 2 && connection->is_established) {
+    } else if (connection->silent_ticks == 2 && connection->is_established) {
         ping(connection);
         sheaf_connection_flush(connection);
     }
@@ -195,7 +199,7 @@ static sheaf_status acquire(sheaf_connection *connection, const sheaf_connection
     return failure ? sheaf_socket_error(-failure) : SHEAF_OK;
 }
 
-static void let_go(sheaf_connection *connection) {
+static void release_resources(sheaf_connection *connection) {
     nghttp2_session_del(connection->session);
     connection->session = NULL;
     sheaf_socket_close(&connection->socket);
@@ -204,28 +208,30 @@ static void let_go(sheaf_connection *connection) {
 
 sheaf_status sheaf_connection_open(sheaf_connection *connection,
                                    const sheaf_connection_setup *setup) {
+    SHEAF_ASSERT(sheaf_is_on_loop(setup->loop));
     connection->methods = setup->methods;
     connection->socket.descriptor = setup->descriptor;
     sheaf_status status = acquire(connection, setup);
     if (status) {
-        let_go(connection);
+        release_resources(connection);
         return status;
     }
-    uint64_t interval = (setup->keepalive_milliseconds - 1) / PULSES_PER_KEEPALIVE + 1;
-    uv_timer_init(setup->loop, &connection->pulse);
-    uv_timer_start(&connection->pulse, on_pulse, interval, interval);
+    uint64_t interval = (setup->keepalive_milliseconds - 1) / TICKS_PER_KEEPALIVE + 1;
+    uv_timer_init(setup->loop, &connection->keepalive);
+    uv_timer_start(&connection->keepalive, on_keepalive_tick, interval, interval);
     uv_poll_start(&connection->poll, connection->events = UV_READABLE | UV_WRITABLE, on_ready);
     connection->poll.data = sheaf_retain(connection);
-    connection->pulse.data = sheaf_retain(connection);
+    connection->keepalive.data = sheaf_retain(connection);
     sheaf_ring_append(setup->list, &connection->link);
     return SHEAF_OK;
 }
 
 void sheaf_connection_close(sheaf_connection *connection, sheaf_status cause) {
+    SHEAF_ASSERT(sheaf_is_on_loop(connection->poll.loop));
     if (connection->session) {
-        sheaf_close_handle(&connection->poll);
-        sheaf_close_handle(&connection->pulse);
-        let_go(connection);
+        sheaf_uv_close(&connection->poll);
+        sheaf_uv_close(&connection->keepalive);
+        release_resources(connection);
         sheaf_ring_leave(&connection->link);
         connection->methods->on_close(connection, cause);
     }

@@ -5,9 +5,35 @@
 
 #include <nghttp2/nghttp2.h>
 
-#include "actors/network.h"
+#include "actors/event_lane.h"
 #include "base/vector.h"
-#include "transports/grpc/socket.h"
+#include "transports/grpc/tls.h"
+
+/* Bytes in and out of a TCP socket, through TLS or not. Nothing blocks. */
+
+typedef struct sheaf_socket {
+    int descriptor;
+    SSL *tls;     /* or NULL */
+    bool is_full; /* set when a read or a write must wait until the socket can be written to */
+} sheaf_socket;
+
+/* Each gives the bytes that it moved, which are none if it has to wait. A socket that has ended
+ * fails with SHEAF_UNAVAILABLE, and one whose TLS either end has refused with SHEAF_FAILED. */
+SHEAF_MUST_USE sheaf_status sheaf_socket_read(sheaf_socket *socket, void *bytes, size_t size,
+                                              size_t *moved);
+SHEAF_MUST_USE sheaf_status sheaf_socket_write(sheaf_socket *socket, const void *bytes, size_t size,
+                                               size_t *moved);
+
+/* Whether the other machine has all that was written. */
+bool sheaf_socket_is_delivered(const sheaf_socket *socket);
+
+void sheaf_socket_close(sheaf_socket *socket);
+
+/* The error for an errno value, where 0 stands for an orderly end. */
+SHEAF_MUST_USE sheaf_status sheaf_socket_error(int number);
+
+/* Whether an error says that the other end took the connection, and then ended it. */
+bool sheaf_socket_was_dropped(sheaf_status error);
 
 /* Of one connection. A caller's further requests wait their turn. */
 #define SHEAF_MAX_STREAMS 1024
@@ -20,11 +46,12 @@ typedef struct sheaf_connection_class {
     bool is_server;
     void (*add_callbacks)(nghttp2_session_callbacks *callbacks);
 
-    /* Called once, whoever ends the connection. Borrows `cause`. Open streams get no other word. */
+    /* Called once, whoever ends the connection. Borrows `cause`. Open streams get no other
+     * callback. */
     void (*on_close)(sheaf_connection *connection, sheaf_status cause);
 } sheaf_connection_class;
 
-/* It stands first in a larger zeroed object, and retains that while it is open. */
+/* The first member of a larger zeroed object, which it retains while it is open. */
 struct sheaf_connection {
     const sheaf_connection_class *methods;
     nghttp2_session *session; /* NULL once it has closed */
@@ -37,8 +64,8 @@ struct sheaf_connection {
     SHEAF_VECTOR(uint8_t) outgoing;
     size_t written; /* of those */
 
-    uv_timer_t pulse;
-    unsigned silent_pulses;
+    uv_timer_t keepalive;
+    unsigned silent_ticks;
     uint64_t last_write; /* by the loop's clock */
 };
 

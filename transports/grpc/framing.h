@@ -15,8 +15,8 @@ typedef struct sheaf_prefix {
     size_t size;
 } sheaf_prefix;
 
-/* Starts with the first three set, and ends with sheaf_release(charged buffer). */
-typedef struct sheaf_inflow {
+/* Start with the first three fields set, and release `charged` at the end. */
+typedef struct sheaf_body_reader {
     bool is_chunked;
     size_t limit;
     sheaf_account *account; /* borrowed; or NULL */
@@ -26,28 +26,28 @@ typedef struct sheaf_inflow {
     sheaf_charged_buffer *charged; /* grows with what has really come */
     sheaf_prefix prefix;
     size_t pending; /* bytes of content before the next prefix */
-} sheaf_inflow;
+} sheaf_body_reader;
 
 /* The size of a chunked message. Beyond the limit, this and the next give SHEAF_OVER_BUDGET. */
-SHEAF_MUST_USE sheaf_status sheaf_inflow_announce(sheaf_inflow *inflow, uint64_t size);
-SHEAF_MUST_USE sheaf_status sheaf_inflow_take(sheaf_inflow *inflow, const uint8_t *bytes,
-                                              size_t size);
+SHEAF_MUST_USE sheaf_status sheaf_body_reader_announce(sheaf_body_reader *reader, uint64_t size);
+SHEAF_MUST_USE sheaf_status sheaf_body_reader_feed(sheaf_body_reader *reader, const uint8_t *bytes,
+                                                   size_t size);
 
 /* At the end of the body: gives the message, if it is whole. */
-SHEAF_MUST_USE sheaf_status sheaf_inflow_finish(sheaf_inflow *inflow, sheaf_bytes **out);
+SHEAF_MUST_USE sheaf_status sheaf_body_reader_finish(sheaf_body_reader *reader, sheaf_bytes **out);
 
 /* Starts with the first two set. */
-typedef struct sheaf_outflow {
+typedef struct sheaf_body_writer {
     bool is_chunked;
     const sheaf_bytes *message; /* borrowed */
 
     bool has_begun;
     size_t sent, pending;
     sheaf_prefix prefix; /* what is left of it */
-} sheaf_outflow;
+} sheaf_body_writer;
 
 /* Writes the body's next bytes, and returns how many. */
-size_t sheaf_outflow_give(sheaf_outflow *outflow, uint8_t *bytes, size_t room);
-bool sheaf_outflow_is_done(const sheaf_outflow *outflow);
+size_t sheaf_body_writer_next(sheaf_body_writer *writer, uint8_t *bytes, size_t room);
+bool sheaf_body_writer_is_done(const sheaf_body_writer *writer);
 
 #endif

@@ -1,3 +1,4 @@
+/* Converts status codes, messages and timeouts to and from gRPC's headers. */
 #include "transports/grpc/headers.h"
 
 #include <ctype.h>

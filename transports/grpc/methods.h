@@ -28,10 +28,10 @@ typedef struct sheaf_rpc_method {
     const sheaf_bytes *last_reply;
 } sheaf_rpc_method;
 
-/* It stands first in a larger object. */
+/* The first member of a larger object. */
 struct sheaf_rpc {
     const sheaf_rpc_method *method;
-    sheaf_caller_session *caller_session;
+    sheaf_caller_session *session;
     sheaf_context *context; /* has the RPC's deadline, and is cancelled if nobody waits for it */
     sheaf_bytes *request;
     sheaf_grpc_code code; /* for an error, if set; else that follows from the error's own */
@@ -45,6 +45,6 @@ const sheaf_rpc_method *sheaf_rpc_method_at(const uint8_t *path, size_t size); /
 sheaf_future *sheaf_rpc_start(sheaf_rpc *rpc);
 
 /* Each ends with an empty row. */
-extern const sheaf_rpc_method sheaf_group_methods[], sheaf_health_methods[];
+extern const sheaf_rpc_method sheaf_group_methods[];
 
 #endif

@@ -1,14 +1,14 @@
-/* Listening, accepting and draining. */
+/* The gRPC server: listening, accepting and draining. */
 #include <errno.h>
 #include <unistd.h>
 
 #include "base/options.h"
 #include "executors/runtime/runtime.h"
-#include "transports/grpc/inbound.h"
+#include "transports/grpc/server_connection.h"
 
 enum {
     ACCEPTS_PER_TURN = 16,
-    REST_MILLISECONDS = 100 /* after the system has had no descriptor for a connection */
+    RETRY_MILLISECONDS = 100 /* after the system has had no descriptor for a connection */
 };
 
 /* An object, which lasts until its last connection has closed. */
@@ -17,7 +17,7 @@ typedef struct listener {
     size_t count;
     int descriptors[SHEAF_MAX_ENDPOINTS]; /* a name can stand for several addresses */
     uv_poll_t polls[SHEAF_MAX_ENDPOINTS];
-    uv_timer_t rest;
+    uv_timer_t retry;
     bool is_listening;
     sheaf_promise *drained;
 } listener;
@@ -31,19 +31,19 @@ static const sheaf_runtime *runtime_of(const listener *self) {
     return self->acceptor.worker->stack->runtime;
 }
 
-static sheaf_status receive_caller(listener *self, int descriptor, const sheaf_address *caller) {
+static sheaf_status accept_caller(listener *self, int descriptor, const sheaf_address *caller) {
     size_t most = self->acceptor.worker->options.max_connections;
     if (self->acceptor.count < most)
-        return sheaf_inbound_open(&self->acceptor, descriptor, caller);
+        return sheaf_server_connection_open(&self->acceptor, descriptor, caller);
     close(descriptor);
     return sheaf_fail(SHEAF_BUSY,
                       "the server has its limit of %zu connections; --max-connections raises it",
                       most);
 }
 
-static void on_rested(uv_timer_t *rest);
+static void resume_accepting(uv_timer_t *retry);
 
-static void on_knock(uv_poll_t *poll, int failure, int events) {
+static void on_acceptable(uv_poll_t *poll, int failure, int events) {
     (void)failure, (void)events;
     listener *self = poll->data;
     for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
@@ -51,11 +51,11 @@ static void on_knock(uv_poll_t *poll, int failure, int events) {
         int descriptor = sheaf_accept(self->descriptors[poll - self->polls], &caller);
         if (descriptor < 0 && errno != EAGAIN) {
             uv_poll_stop(poll);
-            uv_timer_start(&self->rest, on_rested, REST_MILLISECONDS, 0);
+            uv_timer_start(&self->retry, resume_accepting, RETRY_MILLISECONDS, 0);
         }
         if (descriptor < 0)
             return;
-        sheaf_status status = receive_caller(self, descriptor, &caller);
+        sheaf_status status = accept_caller(self, descriptor, &caller);
         if (status)
             sheaf_log(runtime_of(self), SHEAF_LOG_WARNING, "refused %s: %s",
                       sheaf_label_address(&caller).text, status->message);
@@ -63,14 +63,14 @@ static void on_knock(uv_poll_t *poll, int failure, int events) {
     }
 }
 
-static void on_rested(uv_timer_t *rest) {
-    listener *self = rest->data;
+static void resume_accepting(uv_timer_t *retry) {
+    listener *self = retry->data;
     for (size_t i = 0; i < self->count; i++)
         if (self->polls[i].data)
-            uv_poll_start(&self->polls[i], UV_READABLE, on_knock);
+            uv_poll_start(&self->polls[i], UV_READABLE, on_acceptable);
 }
 
-static void arrive(sheaf_loop_handle *loop_handle) {
+static void on_open(sheaf_loop_handle *loop_handle) {
     listener *self = (listener *)loop_handle;
     uv_loop_t *loop = sheaf_loop_handle_loop(loop_handle);
     for (size_t i = 0; i < self->count; i++) {
@@ -81,10 +81,10 @@ static void arrive(sheaf_loop_handle *loop_handle) {
         else
             self->polls[i].data = sheaf_retain(self);
     }
-    uv_timer_init(loop, &self->rest);
-    self->rest.data = sheaf_retain(self);
+    uv_timer_init(loop, &self->retry);
+    self->retry.data = sheaf_retain(self);
     self->is_listening = true;
-    on_rested(&self->rest);
+    resume_accepting(&self->retry);
 }
 
 static void close_descriptors(listener *self) {
@@ -103,14 +103,14 @@ static void stop_listening(listener *self) {
         return;
     for (size_t i = 0; i < self->count; i++)
         if (self->polls[i].data)
-            sheaf_close_handle(&self->polls[i]);
-    sheaf_close_handle(&self->rest);
+            sheaf_uv_close(&self->polls[i]);
+    sheaf_uv_close(&self->retry);
     close_descriptors(self);
     self->is_listening = false;
     check_drained(&self->acceptor);
 }
 
-static void depart(sheaf_loop_handle *loop_handle) {
+static void on_close(sheaf_loop_handle *loop_handle) {
     static const sheaf_constant_error stopped = {
         .error = {.code = SHEAF_CANCELLED, .message = "the server has stopped"}};
     listener *self = (listener *)loop_handle;
@@ -130,7 +130,7 @@ static sheaf_future *begin_draining(void *state, void *unused) {
     stop_listening(self);
     for (sheaf_ring *link = connections->next, *next; link != connections; link = next) {
         next = link->next;
-        sheaf_inbound_drain(SHEAF_CONTAINER(link, sheaf_connection, link));
+        sheaf_server_connection_drain(SHEAF_CONTAINER(link, sheaf_connection, link));
     }
     return sheaf_promise_future(self->drained);
 }
@@ -188,7 +188,8 @@ static sheaf_status start(sheaf_server *server, sheaf_executor *stack,
     if (!self)
         return sheaf_no_memory();
     sheaf_acceptor *acceptor = &self->acceptor;
-    *acceptor = (sheaf_acceptor){{.arrive = arrive, .depart = depart}, .on_vacancy = check_drained};
+    *acceptor = (sheaf_acceptor){{.on_open = on_open, .on_close = on_close},
+                                 .on_connection_closed = check_drained};
     sheaf_ring_init(&acceptor->connections);
     sheaf_address address;
     SHEAF_TRY(
@@ -202,13 +203,13 @@ static sheaf_status start(sheaf_server *server, sheaf_executor *stack,
     SHEAF_TRY(sheaf_annotate(open_address(self, options, &address), "cannot listen on %s",
                              options->address));
     server->address = sheaf_label_address(&address);
-    return sheaf_network_lane_admit(stack->runtime->network, &acceptor->loop_handle);
+    return sheaf_event_lane_add(stack->runtime->network, &acceptor->loop_handle);
 }
 
 static void destroy_server(void *object) {
     sheaf_server *server = object;
     if (server->listener)
-        sheaf_loop_handle_dismiss(&server->listener->acceptor.loop_handle);
+        sheaf_loop_handle_close(&server->listener->acceptor.loop_handle);
     sheaf_release(server->listener);
 }
 
@@ -216,13 +217,12 @@ sheaf_status sheaf_server_start(sheaf_executor *stack, const sheaf_server_option
                                 sheaf_server **out) {
     sheaf_server_options chosen;
     SHEAF_TRY(SHEAF_READ_OPTIONS(options, &chosen));
-    sheaf_server *server = sheaf_object_create(sizeof *server, destroy_server);
-    sheaf_status status = server ? start(server, stack, &chosen) : sheaf_no_memory();
-    if (status)
-        sheaf_release(server);
-    else
-        *out = server;
-    return status;
+    SHEAF_SCOPED sheaf_server *server = sheaf_object_create(sizeof *server, destroy_server);
+    if (!server)
+        return sheaf_no_memory();
+    SHEAF_TRY(start(server, stack, &chosen));
+    *out = SHEAF_TAKE(server);
+    return SHEAF_OK;
 }
 
 const char *sheaf_server_address(const sheaf_server *server) {

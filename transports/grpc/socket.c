@@ -1,4 +1,5 @@
-#include "transports/grpc/socket.h"
+/* Non-blocking reads and writes on a TCP socket, with or without TLS. */
+#include "transports/grpc/connection.h"
 
 #include <errno.h>
 #include <openssl/err.h>

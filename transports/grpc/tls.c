@@ -1,3 +1,4 @@
+/* Sets up OpenSSL for a server or a client, and explains its failures. */
 #include "transports/grpc/tls.h"
 
 #include <openssl/err.h>
@@ -69,13 +70,13 @@ static sheaf_status expect_loaded(int result, const char *path, const char *role
                       path, role, reason_for(ERR_get_error()));
 }
 
-/* Left to itself, OpenSSL would prompt on the terminal. */
+/* By default OpenSSL would prompt on the terminal. */
 static int refuse_passphrase(char *buffer, int size, int writing, void *unused) {
     (void)buffer, (void)size, (void)writing, (void)unused;
     return -1;
 }
 
-/* A key that the data executor would not know for one could be served. */
+/* The data executor does not recognize a key in a larger file, and so could serve it. */
 static sheaf_status expect_recognizable(const char *key) {
     struct stat facts;
     if (stat(key, &facts) || facts.st_size <= SHEAF_MAX_KEY_FILE_BYTES)
@@ -160,15 +161,12 @@ static sheaf_status set_up_client(sheaf_tls *tls, sheaf_tls_files files, const c
 }
 
 static sheaf_status create_tls(sheaf_tls_files files, const char *host, sheaf_tls **out) {
-    sheaf_tls *tls = sheaf_object_create(sizeof *tls, destroy_tls);
+    SHEAF_SCOPED sheaf_tls *tls = sheaf_object_create(sizeof *tls, destroy_tls);
     if (!tls)
         return sheaf_no_memory();
-    sheaf_status status = host ? set_up_client(tls, files, host) : set_up_server(tls, files);
-    if (status)
-        sheaf_release(tls);
-    else
-        *out = tls;
-    return status;
+    SHEAF_TRY(host ? set_up_client(tls, files, host) : set_up_server(tls, files));
+    *out = SHEAF_TAKE(tls);
+    return SHEAF_OK;
 }
 
 sheaf_status sheaf_tls_for_server(sheaf_tls_files files, sheaf_tls **out) {

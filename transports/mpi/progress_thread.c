@@ -1,6 +1,7 @@
-/* MPI has nothing to wait on, and its own waits spin on a core that a lane needs. So the thread
- * polls, and sleeps in between for a small part of the time that it has been idle. Even those
- * wake-ups would take a twentieth of a busy core, so they are rare while the rank is at work. */
+/* The thread that moves MPI's messages. MPI has no descriptor to wait on, and its own waits spin on
+ * a core that a lane needs. So the thread polls, and in between sleeps for a small part of the time
+ * that it has been idle. Even those wake-ups would take a twentieth of a busy core, so they are
+ * rare while the rank is at work. */
 #include "transports/mpi/progress_thread.h"
 
 #include <mpi.h>
@@ -22,24 +23,24 @@ typedef struct head {
 } head;
 
 /* It travels as its head, and then its body in chunks. */
-typedef struct mpi_message {
-    struct mpi_message *next;
+typedef struct message {
+    struct message *next;
     head head;
     sheaf_bytes *body;
     bool has_begun;
     size_t moved; /* bytes of the body that MPI has been given */
-} mpi_message;
+} message;
 
 typedef struct direction {
     MPI_Request request;
-    mpi_message *mpi_message; /* on its way; or NULL */
+    message *message; /* on its way; or NULL */
     bool has_ended;
 } direction;
 
 typedef struct neighbour {
     int rank;
     direction out, in;
-    mpi_message *queue, **end; /* under the post's lock */
+    message *queue, **end; /* under the progress thread's lock */
 } neighbour;
 
 struct sheaf_progress_thread {
@@ -56,11 +57,11 @@ struct sheaf_progress_thread {
 
 /* MPI_THREAD_SERIALIZED allows one call at a time in the whole process, and any thread may abort.
  */
-static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t mpi_lock = PTHREAD_MUTEX_INITIALIZER;
 
 void sheaf_progress_thread_abort(sheaf_status cause) {
     fprintf(stderr, "sheaf: %s\n", sheaf_status_message(cause));
-    pthread_mutex_lock(&turn);
+    pthread_mutex_lock(&mpi_lock);
     MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
     _Exit(EXIT_FAILURE);
 }
@@ -72,17 +73,17 @@ static void *must_have(void *memory) {
 }
 
 static void discard(direction *way) {
-    way->has_ended = way->mpi_message->head.envelope.kind == SHEAF_FAREWELL;
-    sheaf_release(way->mpi_message->body);
-    sheaf_free(way->mpi_message);
-    way->mpi_message = NULL;
+    way->has_ended = way->message->head.envelope.kind == SHEAF_MPI_CLOSE;
+    sheaf_release(way->message->body);
+    sheaf_free(way->message);
+    way->message = NULL;
 }
 
 static bool is_ready(direction *way) {
     int is_done;
-    pthread_mutex_lock(&turn);
+    pthread_mutex_lock(&mpi_lock);
     MPI_Test(&way->request, &is_done, MPI_STATUS_IGNORE);
-    pthread_mutex_unlock(&turn);
+    pthread_mutex_unlock(&mpi_lock);
     return is_done;
 }
 
@@ -90,16 +91,16 @@ static bool is_ready(direction *way) {
 /* `is_ready` completes the request. MPI keeps one sender's messages with one tag in order, and its
  * default handler ends all ranks on an error. */
 static void start(neighbour *peer, direction *way, void *part, int size) {
-    pthread_mutex_lock(&turn);
+    pthread_mutex_lock(&mpi_lock);
     if (way == &peer->out)
         MPI_Isend(part, size, MPI_BYTE, peer->rank, 0, MPI_COMM_WORLD, &way->request);
     else
         MPI_Irecv(part, size, MPI_BYTE, peer->rank, 0, MPI_COMM_WORLD, &way->request);
-    pthread_mutex_unlock(&turn);
+    pthread_mutex_unlock(&mpi_lock);
 }
 
 /* The message's next part, whose size is 0 if there is none. */
-static void *next_part(mpi_message *self, int *size) {
+static void *next_part(message *self, int *size) {
     if (!self->has_begun) {
         self->has_begun = true;
         *size = sizeof self->head;
@@ -111,9 +112,9 @@ static void *next_part(mpi_message *self, int *size) {
     return left ? self->body->data + first : NULL;
 }
 
-static mpi_message *dequeue(sheaf_progress_thread *progress, neighbour *peer) {
+static message *dequeue(sheaf_progress_thread *progress, neighbour *peer) {
     uv_mutex_lock(&progress->lock);
-    mpi_message *first = peer->queue;
+    message *first = peer->queue;
     if (first && !(peer->queue = first->next))
         peer->end = &peer->queue;
     uv_mutex_unlock(&progress->lock);
@@ -123,10 +124,10 @@ static mpi_message *dequeue(sheaf_progress_thread *progress, neighbour *peer) {
 /* Each of these two takes one step, if it can. */
 static bool send_more(sheaf_progress_thread *progress, neighbour *peer) {
     direction *way = &peer->out;
-    if (!is_ready(way) || (!way->mpi_message && !(way->mpi_message = dequeue(progress, peer))))
+    if (!is_ready(way) || (!way->message && !(way->message = dequeue(progress, peer))))
         return false;
     int size;
-    void *part = next_part(way->mpi_message, &size);
+    void *part = next_part(way->message, &size);
     if (size)
         start(peer, way, part, size);
     else
@@ -138,24 +139,24 @@ static bool receive_more(sheaf_progress_thread *progress, neighbour *peer) {
     direction *way = &peer->in;
     if (way->has_ended || !is_ready(way))
         return false;
-    if (!way->mpi_message)
-        way->mpi_message = must_have(sheaf_allocate(1, sizeof(mpi_message)));
-    else if (!way->mpi_message->body)
-        way->mpi_message->body = must_have(sheaf_bytes_create(way->mpi_message->head.size));
+    if (!way->message)
+        way->message = must_have(sheaf_allocate(1, sizeof(message)));
+    else if (!way->message->body)
+        way->message->body = must_have(sheaf_bytes_create(way->message->head.size));
     int size;
-    void *part = next_part(way->mpi_message, &size);
+    void *part = next_part(way->message, &size);
     if (size) {
         start(peer, way, part, size);
     } else {
-        progress->handler(progress->state, peer->rank, way->mpi_message->head.envelope,
-                          way->mpi_message->body);
+        progress->handler(progress->state, peer->rank, way->message->head.envelope,
+                          way->message->body);
         discard(way);
     }
     return true;
 }
 
-/* Returns whether there is news from this rank, after which more is likely to follow. */
-static bool doze(sheaf_progress_thread *progress, uint64_t idle_time, bool is_moving) {
+/* Returns whether this rank woke the thread, after which more is likely to follow. */
+static bool sleep_briefly(sheaf_progress_thread *progress, uint64_t idle_time, bool is_moving) {
     uint64_t span = idle_time / IDLE_TIME_PER_SLEEP;
     span = span < SHORTEST_SLEEP ? SHORTEST_SLEEP : span > LONGEST_SLEEP ? LONGEST_SLEEP : span;
     uv_mutex_lock(&progress->lock);
@@ -178,11 +179,10 @@ static void carry_messages(void *argument) {
              peer++) {
             has_moved |= send_more(progress, peer);
             has_moved |= receive_more(progress, peer);
-            is_moving |=
-                peer->out.mpi_message || (peer->in.mpi_message && peer->in.mpi_message->body);
+            is_moving |= peer->out.message || (peer->in.message && peer->in.message->body);
             is_open |= !peer->out.has_ended || !peer->in.has_ended;
         }
-        if (has_moved || doze(progress, uv_hrtime() - last_busy, is_moving))
+        if (has_moved || sleep_briefly(progress, uv_hrtime() - last_busy, is_moving))
             last_busy = uv_hrtime();
     }
 }
@@ -237,8 +237,8 @@ void sheaf_progress_thread_end_work(sheaf_progress_thread *progress) {
 
 static void enqueue(sheaf_progress_thread *progress, neighbour *peer, sheaf_envelope envelope,
                     const sheaf_bytes *body) {
-    mpi_message *own = must_have(sheaf_allocate(1, sizeof *own));
-    *own = (mpi_message){.head = {envelope, body ? body->size : 0}, .body = sheaf_retain(body)};
+    message *own = must_have(sheaf_allocate(1, sizeof *own));
+    *own = (message){.head = {envelope, body ? body->size : 0}, .body = sheaf_retain(body)};
     *peer->end = own;
     peer->end = &own->next;
     wake(progress);
@@ -257,7 +257,8 @@ void sheaf_progress_thread_close(sheaf_progress_thread *progress) {
     uv_mutex_lock(&progress->lock);
     progress->is_closing = true;
     for (size_t i = 0; i < progress->count; i++)
-        enqueue(progress, &progress->neighbours[i], (sheaf_envelope){.kind = SHEAF_FAREWELL}, NULL);
+        enqueue(progress, &progress->neighbours[i], (sheaf_envelope){.kind = SHEAF_MPI_CLOSE},
+                NULL);
     uv_mutex_unlock(&progress->lock);
     uv_thread_join(&progress->thread);
 }

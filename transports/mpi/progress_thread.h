@@ -5,25 +5,26 @@
 #include "serialization/file.h"
 
 typedef struct sheaf_envelope {
-    uint64_t kind; /* the sender's own, but for SHEAF_FAREWELL */
+    uint64_t kind; /* the sender's own, but for SHEAF_MPI_CLOSE */
     uint64_t number, code;
 } sheaf_envelope;
 
-#define SHEAF_FAREWELL 0 /* the last message that one rank sends another */
+#define SHEAF_MPI_CLOSE 0 /* the last message that one rank sends another */
 
-/* Runs on the post's thread, for each neighbour's messages in order. It borrows `body`. */
+/* Runs on the progress thread, for each neighbour's messages in order. It borrows `body`. */
 typedef void (*sheaf_mpi_handler)(void *state, int sender, sheaf_envelope envelope,
                                   sheaf_bytes *body);
 
 /* An object. */
 typedef struct sheaf_progress_thread sheaf_progress_thread;
 
-/* Nobody else may call MPI from now until the post is closed. */
+/* Nobody else may call MPI until the thread is closed. */
 SHEAF_MUST_USE sheaf_status sheaf_progress_thread_open(size_t count, const int *neighbours,
                                                        sheaf_mpi_handler handler, void *state,
                                                        sheaf_progress_thread **out);
 
-/* Any thread. Retains `body`, which may be NULL. Once the post is closing it drops the message. */
+/* Any thread. Retains `body`, which may be NULL. Once the thread is closing, it drops the
+ * message. */
 void sheaf_progress_thread_send(sheaf_progress_thread *progress, int rank, sheaf_envelope envelope,
                                 const sheaf_bytes *body);
 
@@ -32,7 +33,7 @@ void sheaf_progress_thread_send(sheaf_progress_thread *progress, int rank, sheaf
 void sheaf_progress_thread_begin_work(sheaf_progress_thread *progress);
 void sheaf_progress_thread_end_work(sheaf_progress_thread *progress);
 
-/* Says farewell to every neighbour, and waits for theirs. */
+/* Sends SHEAF_MPI_CLOSE to every neighbour, and waits for theirs. */
 void sheaf_progress_thread_close(sheaf_progress_thread *progress);
 
 /* Any thread. Ends all ranks. A message that cannot be taken would leave its sender waiting for

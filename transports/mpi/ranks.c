@@ -1,13 +1,13 @@
-/* Only rank 0 reads the command line. It sends the others their orders, a JSON object of the
- * version, the threads and the stack, so that bad input is reported once and no rank is left
- * waiting. */
+/* Starts and ends an MPI rank. Only rank 0 reads the command line. It sends the others a launch
+ * configuration, a JSON object of the version, the threads and the stack. So bad input is reported
+ * once, and no rank is left waiting. */
 #include "transports/mpi/ranks.h"
 
 #include <mpi.h>
 #include <sched.h>
 #include <string.h>
 
-#include "actors/cores.h"
+#include "actors/resources.h"
 #include "base/least.h"
 #include "executors/stack.h"
 #include "transports/mpi/links.h"
@@ -17,7 +17,7 @@ struct sheaf_ranks {
     sheaf_tree tree;
     sheaf_links *links;
     size_t cores, threads; /* this rank's part of the machine; what was asked for, or 0 */
-    json_t *orders;        /* NULL at rank 0 */
+    json_t *launch;        /* NULL at rank 0 */
 };
 
 /* A launcher may bind each rank to cores of its own, or let all on a machine have all of them. */
@@ -57,7 +57,7 @@ sheaf_ranks *sheaf_ranks_join(void) {
 void sheaf_ranks_leave(sheaf_ranks *ranks) {
     sheaf_links_close(ranks->links);
     sheaf_release(ranks->links);
-    json_decref(ranks->orders);
+    json_decref(ranks->launch);
     sheaf_free(ranks);
     MPI_Finalize();
 }
@@ -67,60 +67,58 @@ bool sheaf_ranks_is_first(const sheaf_ranks *ranks) {
 }
 
 size_t sheaf_ranks_threads(sheaf_ranks *ranks, size_t asked) {
-    ranks->threads = ranks->orders
-                         ? (size_t)json_integer_value(json_object_get(ranks->orders, "threads"))
+    ranks->threads = ranks->launch
+                         ? (size_t)json_integer_value(json_object_get(ranks->launch, "threads"))
                          : asked;
     return ranks->threads ? ranks->threads : ranks->cores;
 }
 
-static sheaf_status spread(sheaf_ranks *ranks, sheaf_runtime *runtime, json_t *orders,
+static sheaf_status spread(sheaf_ranks *ranks, sheaf_runtime *runtime, json_t *launch,
                            sheaf_executor **out) {
     SHEAF_TRY(sheaf_links_add_executors(ranks->links, runtime));
-    json_t *document = sheaf_tree_stack(&ranks->tree, json_object_get(orders, "stack"));
+    json_t *document = sheaf_tree_stack(&ranks->tree, json_object_get(launch, "stack"));
     if (!document)
         return sheaf_no_memory();
-    sheaf_stack_config *config = NULL;
-    SHEAF_TRY(sheaf_stack_config_of(document, json_string_value(json_object_get(orders, "file")),
+    SHEAF_SCOPED sheaf_stack_config *config = NULL;
+    SHEAF_TRY(sheaf_stack_config_of(document, json_string_value(json_object_get(launch, "file")),
                                     &config));
-    sheaf_status status = sheaf_stack_create(runtime, config, out);
-    sheaf_release(config);
-    return status;
+    return sheaf_stack_create(runtime, config, out);
 }
 
-static sheaf_status send_orders(sheaf_ranks *ranks, const json_t *orders) {
-    size_t size = orders ? json_dumpb(orders, NULL, 0, JSON_COMPACT) : 0;
-    sheaf_bytes *bytes = size ? sheaf_bytes_create(size) : NULL;
+static sheaf_status send_launch(sheaf_ranks *ranks, const json_t *launch) {
+    size_t size = launch ? json_dumpb(launch, NULL, 0, JSON_COMPACT) : 0;
+    SHEAF_SCOPED sheaf_bytes *bytes = size ? sheaf_bytes_create(size) : NULL;
     if (!bytes)
         return sheaf_no_memory();
-    json_dumpb(orders, bytes->data, size, JSON_COMPACT);
-    sheaf_links_send_orders(ranks->links, bytes);
-    sheaf_release(bytes);
+    json_dumpb(launch, bytes->data, size, JSON_COMPACT);
+    sheaf_links_send_config(ranks->links, bytes);
     return SHEAF_OK;
 }
 
 sheaf_status sheaf_ranks_create_stack(sheaf_ranks *ranks, sheaf_runtime *runtime,
                                       const sheaf_stack_config *config, sheaf_executor **out) {
-    if (ranks->orders)
-        return spread(ranks, runtime, ranks->orders, out);
-    /* As it stands first, so that an error names its place in the user's file. */
+    if (ranks->launch)
+        return spread(ranks, runtime, ranks->launch, out);
+    /* Build the stack as it is written first, so that an error names its place in the user's
+     * file. */
     sheaf_executor *alone;
     SHEAF_TRY(sheaf_stack_create(runtime, config, &alone));
     sheaf_release(alone);
-    json_t *orders = json_pack(
+    json_t *launch = json_pack(
         "{s:s, s:I, s:o, s:s?}", "version", SHEAF_VERSION, "threads", (json_int_t)ranks->threads,
         "stack", sheaf_stack_config_entries(config), "file", sheaf_stack_config_path(config));
-    sheaf_status status = send_orders(ranks, orders);
+    sheaf_status status = send_launch(ranks, launch);
     if (!status)
-        status = spread(ranks, runtime, orders, out);
-    json_decref(orders);
+        status = spread(ranks, runtime, launch, out);
+    json_decref(launch);
     return status;
 }
 
-static sheaf_status read_orders(sheaf_ranks *ranks, const sheaf_bytes *bytes) {
+static sheaf_status read_launch(sheaf_ranks *ranks, const sheaf_bytes *bytes) {
     const char *version;
-    SHEAF_TRY(sheaf_json_parse(bytes->data, bytes->size, "rank 0", &ranks->orders));
+    SHEAF_TRY(sheaf_json_parse(bytes->data, bytes->size, "rank 0", &ranks->launch));
     SHEAF_TRY(sheaf_json_string(
-        sheaf_json_required(sheaf_json_root(ranks->orders, "rank 0"), "version"), &version));
+        sheaf_json_required(sheaf_json_root(ranks->launch, "rank 0"), "version"), &version));
     if (!strcmp(version, SHEAF_VERSION))
         return SHEAF_OK;
     return sheaf_fail(SHEAF_FAILED,
@@ -130,27 +128,27 @@ static sheaf_status read_orders(sheaf_ranks *ranks, const sheaf_bytes *bytes) {
 }
 
 bool sheaf_ranks_await_start(sheaf_ranks *ranks) {
-    sheaf_bytes *bytes = sheaf_links_await_orders(ranks->links);
+    sheaf_bytes *bytes = sheaf_links_await_config(ranks->links);
     if (!bytes)
         return false;
-    sheaf_links_send_orders(ranks->links, bytes);
-    sheaf_status status = read_orders(ranks, bytes);
+    sheaf_links_send_config(ranks->links, bytes);
+    sheaf_status status = read_launch(ranks, bytes);
     if (status)
         sheaf_progress_thread_abort(status);
     sheaf_release(bytes);
     return true;
 }
 
-void sheaf_ranks_serve(sheaf_ranks *ranks, sheaf_executor *stack, sheaf_status trouble) {
+void sheaf_ranks_serve(sheaf_ranks *ranks, sheaf_executor *stack, sheaf_status failure) {
     sheaf_worker *worker = NULL;
     sheaf_caller *caller = NULL;
     sheaf_status status =
-        trouble ? sheaf_retain(trouble) : sheaf_worker_create(stack, NULL, &worker);
+        failure ? sheaf_retain(failure) : sheaf_worker_create(stack, NULL, &worker);
     if (!status)
         status = sheaf_caller_create(worker, &caller);
     sheaf_links_serve(ranks->links, caller, status);
     if (caller)
-        sheaf_caller_dismiss(caller);
+        sheaf_caller_disconnect(caller);
     sheaf_release(caller);
     sheaf_release(worker);
     sheaf_release(status);

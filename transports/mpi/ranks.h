@@ -24,7 +24,7 @@ SHEAF_MUST_USE sheaf_status sheaf_ranks_create_stack(sheaf_ranks *ranks, sheaf_r
 /* For the other ranks. Waits until rank 0 has made its stack; false if it leaves without one. */
 bool sheaf_ranks_await_start(sheaf_ranks *ranks);
 
-/* Answers the rank above until it leaves: on `stack`, or with `trouble`, which is borrowed. */
-void sheaf_ranks_serve(sheaf_ranks *ranks, sheaf_executor *stack, sheaf_status trouble);
+/* Answers the rank above until it leaves: on `stack`, or with `failure`, which is borrowed. */
+void sheaf_ranks_serve(sheaf_ranks *ranks, sheaf_executor *stack, sheaf_status failure);
 
 #endif

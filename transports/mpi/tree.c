@@ -1,9 +1,8 @@
-#include "transports/mpi/tree.h"
+/* Computes a rank's place in the binomial tree, and writes its stack file. */
+#include "transports/mpi/links.h"
 
 #include <stdio.h>
 #include <string.h>
-
-#include "transports/mpi/busy_marker.h"
 
 sheaf_tree sheaf_tree_at(int rank, int ranks) {
     int reach = rank ? rank & -rank : ranks;

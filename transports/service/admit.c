@@ -1,11 +1,9 @@
-/* What a worker accepts from a caller. Every value and program passes through here, and then
- * through approval.h. */
+/* Checks each value and program that a caller sends, before approval.h sees it. */
 #include "computations/closure.h"
-#include "executors/composing/child_uri.h"
-#include "executors/items.h"
-#include "executors/references.h"
+#include "executors/data/references.h"
 #include "transports/service/worker.h"
 #include "values/reference.h"
+#include "values/shorthand.h"
 
 static sheaf_status check_scheme(void *has_data, const sheaf_value *reference) {
     const char *uri = sheaf_uri_at_child(reference->data.uri);
@@ -26,8 +24,8 @@ static sheaf_status admit_function(const sheaf_worker *worker, const sheaf_closu
     return SHEAF_OK;
 }
 
-/* Anywhere but in a client's member, an approved program would hand back as it is what it takes for
- * the caller's own. */
+/* Outside a client's member, an approved program could return the data unchanged, taking it for a
+ * value that the caller supplied. */
 static sheaf_status admit_reference(const sheaf_worker *worker, const sheaf_value *reference,
                                     bool is_client_data, bool *has_data) {
     SHEAF_TRY(check_scheme(has_data, reference));

@@ -1,3 +1,5 @@
+/* Asks a worker's operator about each program and each use of data, and tracks the lineage of
+ * results. */
 #include "transports/service/approval.h"
 
 #include <openssl/sha.h>
@@ -8,10 +10,10 @@
 #include "computations/closure.h"
 #include "computations/scope.h"
 #include "executors/data/description.h"
-#include "executors/items.h"
-#include "executors/references.h"
+#include "executors/data/references.h"
 #include "sheaf/notation.h"
 #include "values/reference.h"
+#include "values/shorthand.h"
 
 enum {
     HASH_DIGITS = 2 * SHA256_DIGEST_LENGTH,
@@ -77,15 +79,6 @@ static size_t count_of(const sheaf_list *lineages) {
     return lineages ? lineages->count : 0;
 }
 
-/* Takes `list` and the `status` of filling it. */
-static sheaf_status finish(sheaf_list *list, sheaf_status status, sheaf_list **out) {
-    if (status)
-        sheaf_release(list);
-    else
-        *out = list;
-    return status;
-}
-
 static sheaf_status ask_operator(const sheaf_worker *worker, const char *text,
                                  char hash[HASH_DIGITS + 1]) {
     unsigned char digest[SHA256_DIGEST_LENGTH];
@@ -104,13 +97,11 @@ typedef struct scan {
 
 static sheaf_status note_use(void *state, const sheaf_value *reference) {
     const scan *self = state;
-    char *use;
+    SHEAF_SCOPED char *use = NULL;
     if (sheaf_uri_has_scheme(reference->data.uri, "entropy"))
         return SHEAF_OK;
     SHEAF_TRY(sheaf_describe_reference(self->worker->stack->runtime, reference, &use));
-    sheaf_status status = add_text(self->uses, use);
-    sheaf_release(use);
-    return status;
+    return add_text(self->uses, use);
 }
 
 /* The text is the worker's own rendering of what it would run, so what its operator reads is what
@@ -121,21 +112,18 @@ static sheaf_status approve_program(const sheaf_worker *worker, const sheaf_comp
         return SHEAF_FAIL_SAFE(SHEAF_INVALID,
                                "this worker runs only approved programs, and a function "
                                "that has captured values cannot be one; pass them as its argument");
-    char *text, hash[HASH_DIGITS + 1];
+    SHEAF_SCOPED char *text = NULL;
+    char hash[HASH_DIGITS + 1];
     SHEAF_TRY(sheaf_computation_to_text(program, &text));
-    sheaf_status status = ask_operator(worker, text, hash);
-    sheaf_release(text);
-    SHEAF_TRY(status);
+    SHEAF_TRY(ask_operator(worker, text, hash));
+    SHEAF_SCOPED_WITH(destroy_lineage)
     sheaf_lineage parts = {.maker = sheaf_text_copy(hash, HASH_DIGITS),
                            .uses = sheaf_object_create(sizeof(text_set), destroy_set),
                            .is_function = true};
-    status = parts.maker && parts.uses
-                 ? sheaf_visit_references(program, note_use, &(scan){worker, parts.uses})
-                 : sheaf_no_memory();
-    if (!status)
-        status = create_lineage(parts, out);
-    destroy_lineage(&parts);
-    return status;
+    if (!parts.maker || !parts.uses)
+        return sheaf_no_memory();
+    SHEAF_TRY(sheaf_visit_references(program, note_use, &(scan){worker, parts.uses}));
+    return create_lineage(parts, out);
 }
 
 /* Moves `next` past the value's leaves. */
@@ -161,13 +149,15 @@ sheaf_status sheaf_approve_value(const sheaf_worker *worker, const sheaf_value *
     *out = NULL;
     if (!worker->options.approve)
         return SHEAF_OK;
-    sheaf_list *list = sheaf_list_create(sheaf_value_leaf_count(value));
+    SHEAF_SCOPED sheaf_list *list = sheaf_list_create(sheaf_value_leaf_count(value));
     if (!list)
         return sheaf_no_memory();
-    return finish(list, approve_leaves(worker, value, known, &(void **){list->items}), out);
+    SHEAF_TRY(approve_leaves(worker, value, known, &(void **){list->items}));
+    *out = SHEAF_TAKE(list);
+    return SHEAF_OK;
 }
 
-/* A name that is no plain word gives way to the index, so that a path needs no quoting. */
+/* A name that is not an identifier is replaced by its index, so that a path needs no quoting. */
 static void write_step(sheaf_text *text, const sheaf_type *type, size_t index) {
     const char *name = sheaf_type_name(type, index);
     static const char word[] = "0123456789_abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
@@ -247,24 +237,22 @@ static sheaf_status approve_pair(call *self, const sheaf_lineage *through, char 
     if (through && through->path)
         sheaf_text_printf(&text, "\n  \"through\": \"%s of %s\",", through->path, through->maker);
     sheaf_text_put(&text, use + 1);
-    char *pair, hash[HASH_DIGITS + 1];
+    SHEAF_SCOPED char *pair = NULL;
+    char hash[HASH_DIGITS + 1];
     SHEAF_TRY(sheaf_text_finish(&text, &pair));
     size_t before = self->approved->texts.count;
-    sheaf_status status = add_text(self->approved, pair);
+    SHEAF_TRY(add_text(self->approved, pair));
     if (self->approved->texts.count > before)
-        status = ask_operator(self->worker, pair, hash);
-    sheaf_release(pair);
-    return status ? status : add_text(self->uses, use);
+        SHEAF_TRY(ask_operator(self->worker, pair, hash));
+    return add_text(self->uses, use);
 }
 
 /* Fields go by their indices here, for the caller has chosen their names. */
 static sheaf_status approve_members(call *self, const sheaf_value *value) {
     if (value->kind == SHEAF_DATA) {
-        char *use;
+        SHEAF_SCOPED char *use = NULL;
         SHEAF_TRY(sheaf_describe_reference(self->worker->stack->runtime, value, &use));
-        sheaf_status status = approve_pair(self, NULL, use);
-        sheaf_release(use);
-        return status;
+        return approve_pair(self, NULL, use);
     }
     sheaf_items items = sheaf_items_of(value);
     size_t length = self->place.bytes.count;
@@ -313,17 +301,17 @@ static sheaf_status create_at(sheaf_text *path, sheaf_lineage parts, void **out)
 }
 
 static sheaf_status trace_result(const call *self, const sheaf_type *result, sheaf_list **out) {
-    sheaf_list *list = sheaf_list_create(result->leaf_count);
-    sheaf_status status = list ? SHEAF_OK : sheaf_no_memory();
-    for (size_t i = 0; i < result->leaf_count && !status; i++) {
+    SHEAF_SCOPED sheaf_list *list = sheaf_list_create(result->leaf_count);
+    if (!list)
+        return sheaf_no_memory();
+    for (size_t i = 0; i < list->count; i++) {
         sheaf_text path = {0};
         bool is_function = write_path(&path, "result", result, i)->kind == SHEAF_FUNCTION;
-        status = create_at(
-            &path,
-            (sheaf_lineage){.maker = self->name, .uses = self->uses, .is_function = is_function},
-            &list->items[i]);
+        sheaf_lineage parts = {.maker = self->name, .uses = self->uses, .is_function = is_function};
+        SHEAF_TRY(create_at(&path, parts, &list->items[i]));
     }
-    return finish(list, status, out);
+    *out = SHEAF_TAKE(list);
+    return SHEAF_OK;
 }
 
 sheaf_status sheaf_approve_call(const sheaf_worker *worker, const sheaf_type *type,
@@ -358,16 +346,19 @@ sheaf_status sheaf_select_lineages(const sheaf_list *whole, const sheaf_type *ty
     if (!whole)
         return SHEAF_OK;
     bool is_struct = type->kind == SHEAF_STRUCT;
-    sheaf_list *list = sheaf_list_create(is_struct ? type->fields.types[index]->leaf_count : 1);
+    SHEAF_SCOPED sheaf_list *list =
+        sheaf_list_create(is_struct ? type->fields.types[index]->leaf_count : 1);
     if (!list)
         return sheaf_no_memory();
     for (size_t i = 0; is_struct && i < list->count; i++)
         list->items[i] = sheaf_retain(whole->items[type->fields.first_leaf[index] + i]);
     const sheaf_lineage *placed = is_struct ? NULL : whole->items[0];
-    if (!placed)
-        return finish(list, SHEAF_OK, out);
-    sheaf_text path = {0};
-    sheaf_text_put(&path, placed->path);
-    write_step(&path, type->federated.member, index);
-    return finish(list, create_at(&path, *placed, list->items), out);
+    if (placed) {
+        sheaf_text path = {0};
+        sheaf_text_put(&path, placed->path);
+        write_step(&path, type->federated.member, index);
+        SHEAF_TRY(create_at(&path, *placed, list->items));
+    }
+    *out = SHEAF_TAKE(list);
+    return SHEAF_OK;
 }

@@ -1,4 +1,4 @@
-/* The far end of one link: the work and the values that a worker has for it. */
+/* A worker's state for one caller: supervising its work, and storing its values. */
 #include "executors/runtime/runtime.h"
 #include "executors/runtime/scheduler.h"
 #include "transports/service/worker.h"
@@ -9,7 +9,8 @@ static sheaf_future *sweep_lane(void *scheduler, void *unused) {
     return sheaf_future_ready(NULL);
 }
 
-/* Or the constants of its programs would stay in the budget until each lane compiles another. */
+/* Otherwise the constants of a caller's programs would stay charged until each lane compiles
+ * another. */
 static void sweep_lanes(const sheaf_runtime *runtime) {
     for (size_t i = 0; i < runtime->schedulers->count; i++) {
         sheaf_scheduler *scheduler = runtime->schedulers->items[i];
@@ -34,18 +35,14 @@ static sheaf_lane *choose_lane(sheaf_worker *worker) {
 }
 
 sheaf_status sheaf_caller_create(sheaf_worker *worker, sheaf_caller **out) {
-    sheaf_caller *caller = sheaf_object_create(sizeof *caller, destroy_caller);
+    SHEAF_SCOPED sheaf_caller *caller = sheaf_object_create(sizeof *caller, destroy_caller);
     if (!caller)
         return sheaf_no_memory();
     caller->worker = sheaf_retain(worker);
-    sheaf_status status = sheaf_actor_create(choose_lane(worker), &caller->actor);
-    if (!status)
-        status = sheaf_worker_untimed_context(worker, &caller->context);
-    if (status)
-        sheaf_release(caller);
-    else
-        *out = caller;
-    return status;
+    SHEAF_TRY(sheaf_actor_create(choose_lane(worker), &caller->actor));
+    SHEAF_TRY(sheaf_worker_untimed_context(worker, &caller->context));
+    *out = SHEAF_TAKE(caller);
+    return SHEAF_OK;
 }
 
 static sheaf_future *clear_value_store(void *state, void *unused) {
@@ -54,12 +51,12 @@ static sheaf_future *clear_value_store(void *state, void *unused) {
     return sheaf_future_ready(NULL);
 }
 
-void sheaf_caller_dismiss(sheaf_caller *caller) {
+void sheaf_caller_disconnect(sheaf_caller *caller) {
     sheaf_context_cancel(caller->context);
     sheaf_release(sheaf_actor_run(caller->actor, clear_value_store, caller));
 }
 
-static sheaf_future *call_off(void *context, sheaf_status error) {
+static sheaf_future *propagate_cancel(void *context, sheaf_status error) {
     if (error->code == SHEAF_CANCELLED)
         sheaf_context_cancel(context);
     return sheaf_future_failed(sheaf_retain(error));
@@ -76,11 +73,12 @@ static sheaf_future *disclose_with_data(void *worker, sheaf_status error) {
 sheaf_future *sheaf_caller_supervise(const sheaf_caller *caller, sheaf_context *context,
                                      bool has_data, sheaf_future *work) {
     work = sheaf_cancellation_guard(caller->context->call_options->cancellation, work);
-    return sheaf_future_catch(sheaf_future_catch(work, call_off, context),
+    return sheaf_future_catch(sheaf_future_catch(work, propagate_cancel, context),
                               has_data ? disclose_with_data : disclose, caller->worker);
 }
 
 sheaf_status sheaf_caller_expect_room(const sheaf_caller *caller) {
+    SHEAF_ASSERT(sheaf_is_on_actor(caller->actor));
     size_t most = caller->worker->options.max_values;
     if (caller->held < most)
         return SHEAF_OK;
@@ -95,4 +93,43 @@ sheaf_future *sheaf_caller_reply(const sheaf_caller *caller, const ProtobufCMess
     sheaf_charged_buffer *charged;
     SHEAF_TRY_ASYNC(sheaf_charged_buffer_pack(caller->worker->account, reply, &charged));
     return sheaf_future_of(SHEAF_OK, charged);
+}
+
+static void destroy_stored_value(void *object) {
+    sheaf_stored_value *self = object;
+    sheaf_release(self->item);
+    sheaf_release(self->charge);
+    sheaf_release(self->context);
+    sheaf_release(self->leaves);
+    sheaf_release(self->lineages);
+}
+
+void sheaf_caller_forget(sheaf_caller *caller, uint64_t number) {
+    SHEAF_ASSERT(sheaf_is_on_actor(caller->actor));
+    const sheaf_stored_value *found = sheaf_id_map_find(&caller->value_store, number);
+    if (found)
+        sheaf_context_cancel(found->context);
+    caller->held -= sheaf_id_map_remove(&caller->value_store, number);
+}
+
+sheaf_status sheaf_caller_store(sheaf_caller *caller, uint64_t number, sheaf_stored_value parts) {
+    sheaf_caller_forget(caller, number);
+    SHEAF_TRY(sheaf_caller_expect_room(caller));
+    SHEAF_SCOPED sheaf_stored_value *self = sheaf_object_create(sizeof *self, destroy_stored_value);
+    if (!self)
+        return sheaf_no_memory();
+    *self = (sheaf_stored_value){sheaf_retain(parts.item),     sheaf_retain(parts.charge),
+                                 sheaf_retain(parts.context),  sheaf_retain(parts.leaves),
+                                 sheaf_retain(parts.lineages), parts.has_data};
+    sheaf_status status = sheaf_id_map_put(&caller->value_store, number, self);
+    caller->held += !status;
+    return status;
+}
+
+sheaf_status sheaf_lacks_item(void) {
+    static const sheaf_constant_error lack = {
+        .error = {.code = SHEAF_UNAVAILABLE,
+                  .message = "the worker no longer holds a value that the call needs, as "
+                             "after a restart; make that value again"}};
+    return (sheaf_status)&lack.error;
 }

@@ -2,6 +2,7 @@
 #ifndef SHEAF_TRANSPORTS_SERVICE_CHARGED_BUFFER_H
 #define SHEAF_TRANSPORTS_SERVICE_CHARGED_BUFFER_H
 
+#include "importers/tff/convert.h"
 #include "serialization/protobuf/message.h"
 #include "values/account.h"
 
@@ -28,5 +29,10 @@ SHEAF_MUST_USE sheaf_status sheaf_charged_buffer_declare(sheaf_account *account,
 SHEAF_MUST_USE sheaf_status
 sheaf_charged_buffer_unpack(sheaf_account *account, const ProtobufCMessageDescriptor *descriptor,
                             const sheaf_bytes *bytes, void *out);
+
+/* sheaf_value_to_proto, having charged `account`, which may be NULL, for as long as the arena
+ * lasts. A value that shares its parts is small, but its message spells each use out. */
+SHEAF_MUST_USE sheaf_status sheaf_result_write(sheaf_account *account, sheaf_arena *arena,
+                                               const sheaf_value *value, Sheaf__Value **out);
 
 #endif

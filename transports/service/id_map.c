@@ -1,3 +1,4 @@
+/* A map from ids to objects, as a sorted array. */
 #include "transports/service/id_map.h"
 
 #include <string.h>
@@ -28,10 +29,10 @@ sheaf_status sheaf_id_map_put(sheaf_id_map *map, uint64_t number, const void *ob
         before = map->items[place].object;
     } else {
         SHEAF_TRY(SHEAF_RESERVE(map, 1));
-        sheaf_shelved *slot = &map->items[place];
+        sheaf_id_entry *slot = &map->items[place];
         memmove(slot + 1, slot, (map->count++ - place) * sizeof *slot);
     }
-    map->items[place] = (sheaf_shelved){number, sheaf_retain(object)};
+    map->items[place] = (sheaf_id_entry){number, sheaf_retain(object)};
     sheaf_release(before);
     return SHEAF_OK;
 }
@@ -40,7 +41,7 @@ bool sheaf_id_map_remove(sheaf_id_map *map, uint64_t number) {
     size_t place;
     if (!locate(map, number, &place))
         return false;
-    sheaf_shelved *slot = &map->items[place];
+    sheaf_id_entry *slot = &map->items[place];
     void *object = slot->object;
     memmove(slot, slot + 1, (--map->count - place) * sizeof *slot);
     sheaf_release(object);

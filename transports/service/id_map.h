@@ -4,13 +4,13 @@
 
 #include "base/vector.h"
 
-typedef struct sheaf_shelved {
+typedef struct sheaf_id_entry {
     uint64_t number;
     void *object;
-} sheaf_shelved;
+} sheaf_id_entry;
 
 /* Starts as {0}, and ends with sheaf_id_map_clear. In order of number. */
-typedef SHEAF_VECTOR(sheaf_shelved) sheaf_id_map;
+typedef SHEAF_VECTOR(sheaf_id_entry) sheaf_id_map;
 
 void *sheaf_id_map_find(const sheaf_id_map *map, uint64_t number); /* borrowed; or NULL */
 

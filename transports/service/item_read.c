@@ -1,9 +1,11 @@
-/* An item is read as a value first. Within structs, some leaves of that stand in for handles: the
- * functions, which are embedded once however often they are called, and the results of calls. */
-#include "executors/items.h"
+/* Reads the items of a request at the worker. An item becomes a value in which some leaves are
+ * placeholders for handles: the functions, which are embedded once however often they are called,
+ * and the results of earlier calls. */
 #include "importers/tff/convert.h"
-#include "transports/service/value_store.h"
+#include "transports/service/approval.h"
+#include "transports/service/worker.h"
 #include "values/reference.h"
+#include "values/shorthand.h"
 
 typedef struct reader {
     sheaf_caller *caller;
@@ -11,65 +13,57 @@ typedef struct reader {
     bool *has_data;
 } reader;
 
-static const sheaf_function_class stand_in_class = {"handle"};
+static const sheaf_function_class placeholder_class = {"handle"};
 
 #define MALFORMED(how) sheaf_fail(SHEAF_INVALID, "a request's item is malformed: " how)
 
-/* An object: the state of a stand-in. */
-typedef struct stand_in {
+/* An object: the state of a placeholder. */
+typedef struct placeholder {
     sheaf_handle *handle;
     sheaf_lineage *lineage;
-} stand_in;
+} placeholder;
 
-static void destroy_stand_in(void *object) {
-    stand_in *self = object;
+static void destroy_placeholder(void *object) {
+    placeholder *self = object;
     sheaf_release(self->handle);
     sheaf_release(self->lineage);
 }
 
-static sheaf_status stand_in_for(const sheaf_handle *handle, const sheaf_list *lineages,
-                                 size_t index, sheaf_value **out) {
-    stand_in *self = sheaf_object_create(sizeof *self, destroy_stand_in);
+static sheaf_status placeholder_for(const sheaf_handle *handle, const sheaf_list *lineages,
+                                    size_t index, sheaf_value **out) {
+    SHEAF_SCOPED placeholder *self = sheaf_object_create(sizeof *self, destroy_placeholder);
     if (!self)
         return sheaf_no_memory();
     *self =
-        (stand_in){sheaf_retain(handle), lineages ? sheaf_retain(lineages->items[index]) : NULL};
-    sheaf_status status =
-        sheaf_function_create(sheaf_handle_type(handle), &stand_in_class, self, out);
-    sheaf_release(self);
-    return status;
+        (placeholder){sheaf_retain(handle), lineages ? sheaf_retain(lineages->items[index]) : NULL};
+    return sheaf_function_create(sheaf_handle_type(handle), &placeholder_class, self, out);
 }
 
 static sheaf_lineage *lineage_of(const sheaf_value *leaf) {
-    const stand_in *self = sheaf_function_state(leaf, &stand_in_class);
+    const placeholder *self = sheaf_function_state(leaf, &placeholder_class);
     return self ? self->lineage : NULL;
 }
 
 /* Under the caller's own context, since it may outlast this call. */
 static sheaf_status embed_function(const sheaf_caller *caller, const sheaf_value *function,
                                    sheaf_value **out) {
-    sheaf_list *lineages;
-    sheaf_handle *handle = NULL;
+    SHEAF_SCOPED sheaf_list *lineages = NULL;
+    SHEAF_SCOPED sheaf_handle *handle = NULL;
     SHEAF_TRY(sheaf_approve_value(caller->worker, function, NULL, &lineages));
-    sheaf_status status = sheaf_executor_create_value(caller->worker->stack, caller->context,
-                                                      function, NULL, &handle);
-    if (!status)
-        status = stand_in_for(handle, lineages, 0, out);
-    sheaf_release(handle);
-    sheaf_release(lineages);
-    return status;
+    SHEAF_TRY(sheaf_executor_create_value(caller->worker->stack, caller->context, function, NULL,
+                                          &handle));
+    return placeholder_for(handle, lineages, 0, out);
 }
 
 static sheaf_status read_value(reader self, const Sheaf__Item *item, sheaf_value **out) {
     const sheaf_worker *worker = self.caller->worker;
-    sheaf_value *value;
+    SHEAF_SCOPED sheaf_value *value = NULL;
     SHEAF_TRY(sheaf_value_from_proto(worker->options.library, item->value, &value));
-    sheaf_status status = sheaf_worker_admit(worker, value, self.is_client_data, self.has_data);
-    if (status || value->kind != SHEAF_FUNCTION)
-        return sheaf_value_finish(value, status, out);
-    status = embed_function(self.caller, value, out);
-    sheaf_release(value);
-    return status;
+    SHEAF_TRY(sheaf_worker_admit(worker, value, self.is_client_data, self.has_data));
+    if (value->kind == SHEAF_FUNCTION)
+        return embed_function(self.caller, value, out);
+    *out = SHEAF_TAKE(value);
+    return SHEAF_OK;
 }
 
 static sheaf_status read_reference(reader self, const Sheaf__Item *item, size_t index,
@@ -83,7 +77,7 @@ static sheaf_status read_reference(reader self, const Sheaf__Item *item, size_t 
 }
 
 static sheaf_status read_kept(reader self, const Sheaf__Item *item, sheaf_value **out) {
-    const sheaf_kept *found = sheaf_id_map_find(&self.caller->value_store, item->kept);
+    const sheaf_stored_value *found = sheaf_id_map_find(&self.caller->value_store, item->kept);
     if (!found || !found->item)
         return sheaf_lacks_item();
     *self.has_data |= found->has_data;
@@ -92,12 +86,13 @@ static sheaf_status read_kept(reader self, const Sheaf__Item *item, sheaf_value 
 }
 
 static sheaf_status read_leaf(reader self, const Sheaf__Item *item, sheaf_value **out) {
-    const sheaf_kept *found = sheaf_id_map_find(&self.caller->value_store, item->leaf->call);
+    const sheaf_stored_value *found =
+        sheaf_id_map_find(&self.caller->value_store, item->leaf->call);
     if (!found || !found->leaves)
         return sheaf_lacks_item();
     *self.has_data |= found->has_data;
     const sheaf_handle *leaf = sheaf_list_item(found->leaves, item->leaf->index);
-    return leaf ? stand_in_for(leaf, found->lineages, item->leaf->index, out)
+    return leaf ? placeholder_for(leaf, found->lineages, item->leaf->index, out)
                 : MALFORMED("the call has no such leaf");
 }
 
@@ -105,15 +100,12 @@ static sheaf_status make_struct(const Sheaf__Item__Struct *form, const sheaf_lis
                                 sheaf_value **out) {
     if (form->n_names && form->n_names != fields->count)
         return MALFORMED("its names and its fields differ in number");
-    const char **names = sheaf_allocate(fields->count, sizeof *names);
+    SHEAF_SCOPED_MEMORY const char **names = sheaf_allocate(fields->count, sizeof *names);
     if (!names)
         return sheaf_no_memory();
     for (size_t i = 0; i < form->n_names; i++)
         names[i] = *form->names[i] ? form->names[i] : NULL;
-    sheaf_status status =
-        sheaf_value_struct(fields->count, names, (sheaf_value *const *)fields->items, out);
-    sheaf_free(names);
-    return status;
+    return sheaf_value_struct(fields->count, names, (sheaf_value *const *)fields->items, out);
 }
 
 static bool gives(const Sheaf__Item__Table *table, const sheaf_value *column,
@@ -144,14 +136,13 @@ static bool fits(const Sheaf__Item__Table *table, const sheaf_value *columns,
 
 static sheaf_status make_table(const Sheaf__Item__Table *form, const sheaf_type *element,
                                const sheaf_list *leaves, sheaf_value **out) {
-    sheaf_table table = {.count = form->rows, .batch = form->batch};
-    SHEAF_TRY(sheaf_value_pack(element, leaves->count, (sheaf_value *const *)leaves->items,
-                               &table.columns));
-    sheaf_status status = fits(form, table.columns, element)
-                              ? sheaf_sequence_table(element, &table, out)
-                              : MALFORMED("its columns do not fit its type");
-    sheaf_release(table.columns);
-    return status;
+    SHEAF_SCOPED sheaf_value *columns = NULL;
+    SHEAF_TRY(
+        sheaf_value_pack(element, leaves->count, (sheaf_value *const *)leaves->items, &columns));
+    if (!fits(form, columns, element))
+        return MALFORMED("its columns do not fit its type");
+    sheaf_table table = {.columns = columns, .count = form->rows, .batch = form->batch};
+    return sheaf_sequence_table(element, &table, out);
 }
 
 /* Of any container but a struct. */
@@ -178,27 +169,23 @@ static sheaf_status read_container(reader self, const Sheaf__Item *item, const s
                                    sheaf_value **out) {
     if (item->n_uri_ends && (item->n_items || !type))
         return MALFORMED("URIs can only stand for all the members or elements");
-    sheaf_list *parts = sheaf_list_create(item->n_items + item->n_uri_ends);
-    sheaf_status status = parts ? SHEAF_OK : sheaf_no_memory();
-    for (size_t i = 0; i < item->n_items && !status; i++)
-        status = read_item(self, item->items[i], (sheaf_value **)&parts->items[i]);
-    for (size_t i = 0; i < item->n_uri_ends && !status; i++)
-        status = read_reference(self, item, i, type, (sheaf_value **)&parts->items[i]);
-    if (!status)
-        status = type ? make_typed(item, type, parts, out) : make_struct(item->struct_, parts, out);
-    sheaf_release(parts);
-    return status;
+    SHEAF_SCOPED sheaf_list *parts = sheaf_list_create(item->n_items + item->n_uri_ends);
+    if (!parts)
+        return sheaf_no_memory();
+    for (size_t i = 0; i < item->n_items; i++)
+        SHEAF_TRY(read_item(self, item->items[i], (sheaf_value **)&parts->items[i]));
+    for (size_t i = 0; i < item->n_uri_ends; i++)
+        SHEAF_TRY(read_reference(self, item, i, type, (sheaf_value **)&parts->items[i]));
+    return type ? make_typed(item, type, parts, out) : make_struct(item->struct_, parts, out);
 }
 
 static sheaf_status read_typed(reader self, const Sheaf__Item *item, const Sheaf__Type *message,
                                sheaf_value **out) {
-    sheaf_type *type;
+    SHEAF_SCOPED sheaf_type *type = NULL;
     SHEAF_TRY(sheaf_type_from_proto(message, &type));
     self.is_client_data |= self.is_argument && type->kind == SHEAF_FEDERATED &&
                            type->federated.placement == SHEAF_AT_CLIENTS;
-    sheaf_status status = read_container(self, item, type, out);
-    sheaf_release(type);
-    return status;
+    return read_container(self, item, type, out);
 }
 
 static sheaf_status read_kind(reader self, const Sheaf__Item *item, sheaf_value **out) {
@@ -229,15 +216,13 @@ static sheaf_status keep(sheaf_caller *caller, const Sheaf__Item *item, sheaf_va
                          bool has_data) {
     if (value->kind != SHEAF_TENSOR && value->kind != SHEAF_FUNCTION && !sheaf_table_of(value))
         return MALFORMED("only a tensor, a table or a function can be kept");
-    sheaf_charged_buffer *receipt = NULL;
+    SHEAF_SCOPED sheaf_charged_buffer *charge = NULL;
     if (value->kind == SHEAF_FUNCTION)
         SHEAF_TRY(sheaf_charged_buffer_declare(caller->worker->account,
                                                protobuf_c_message_get_packed_size(&item->base),
-                                               NULL, &receipt));
-    sheaf_status status = sheaf_hold(caller, item->keep_as,
-                                     (sheaf_kept){value, .receipt = receipt, .has_data = has_data});
-    sheaf_release(receipt);
-    return status;
+                                               NULL, &charge));
+    return sheaf_caller_store(caller, item->keep_as,
+                              (sheaf_stored_value){value, .charge = charge, .has_data = has_data});
 }
 
 static sheaf_status read_item(reader self, const Sheaf__Item *item, sheaf_value **out) {
@@ -253,7 +238,7 @@ static sheaf_status read_item(reader self, const Sheaf__Item *item, sheaf_value 
 
 sheaf_status sheaf_item_embed(sheaf_executor *stack, const sheaf_context *context,
                               const sheaf_value *value, sheaf_handle **out) {
-    const stand_in *held = sheaf_function_state(value, &stand_in_class);
+    const placeholder *held = sheaf_function_state(value, &placeholder_class);
     if (held) {
         *out = sheaf_retain(held->handle);
         return SHEAF_OK;
@@ -261,24 +246,22 @@ sheaf_status sheaf_item_embed(sheaf_executor *stack, const sheaf_context *contex
     if (value->kind != SHEAF_STRUCT || !(value->holds & SHEAF_HOLDS(SHEAF_FUNCTION)))
         return sheaf_executor_create_value(stack, context, value, NULL, out);
     size_t count = value->fields.count;
-    const char **names = sheaf_allocate(count, sizeof *names);
-    sheaf_list *fields = sheaf_list_create(count);
-    sheaf_status status = names && fields ? SHEAF_OK : sheaf_no_memory();
-    for (size_t i = 0; i < count && !status; i++) {
+    SHEAF_SCOPED_MEMORY const char **names = sheaf_allocate(count, sizeof *names);
+    SHEAF_SCOPED sheaf_list *fields = sheaf_list_create(count);
+    if (!names || !fields)
+        return sheaf_no_memory();
+    for (size_t i = 0; i < count; i++) {
         names[i] = sheaf_value_name(value, i);
-        status = sheaf_item_embed(stack, context, value->fields.values[i],
-                                  (sheaf_handle **)&fields->items[i]);
+        SHEAF_TRY(sheaf_item_embed(stack, context, value->fields.values[i],
+                                   (sheaf_handle **)&fields->items[i]));
     }
-    if (!status)
-        status = sheaf_executor_create_struct(stack, NULL, count, names,
-                                              (sheaf_handle *const *)fields->items, out);
-    sheaf_release(fields);
-    sheaf_free(names);
-    return status;
+    return sheaf_executor_create_struct(stack, NULL, count, names,
+                                        (sheaf_handle *const *)fields->items, out);
 }
 
 sheaf_status sheaf_item_read(sheaf_caller *caller, const Sheaf__Item *item, bool is_argument,
                              sheaf_item *out) {
+    SHEAF_ASSERT(sheaf_is_on_actor(caller->actor));
     sheaf_account *before = sheaf_account_enter(caller->worker->account);
     sheaf_status status =
         read_item((reader){caller, .is_argument = is_argument, .has_data = &out->has_data}, item,

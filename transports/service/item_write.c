@@ -1,13 +1,13 @@
-/* Content, as the items of a request. */
-#include "executors/items.h"
+/* Writes content as the items of a request, at the caller. */
 #include "importers/tff/convert.h"
 #include "transports/service/peer.h"
 #include "transports/service/protocol.h"
+#include "values/shorthand.h"
 
 typedef struct writer {
     sheaf_peer *peer;
     sheaf_arena *arena;
-    bool spells_remote_refs, is_one_of_many;
+    bool inlines_refs, is_one_of_many;
 } writer;
 
 static sheaf_status write_item(writer self, const sheaf_value *value, Sheaf__Item *item);
@@ -99,15 +99,11 @@ static sheaf_status write_federated(writer self, const sheaf_value *value, Sheaf
 static sheaf_status gather_rows(const sheaf_value *value, sheaf_list *columns) {
     sheaf_table whole = *sheaf_table_of(value);
     whole.batch = whole.count;
-    sheaf_value *batches;
-    sheaf_cursor *cursor = NULL;
+    SHEAF_SCOPED sheaf_value *batches = NULL;
+    SHEAF_SCOPED sheaf_cursor *cursor = NULL;
     SHEAF_TRY(sheaf_sequence_table(value->sequence.element, &whole, &batches));
-    sheaf_status status = sheaf_sequence_open(batches, &cursor);
-    if (!status)
-        status = cursor->next(cursor, NULL, (sheaf_value **)columns->items);
-    sheaf_release(cursor);
-    sheaf_release(batches);
-    return status;
+    SHEAF_TRY(sheaf_sequence_open(batches, &cursor));
+    return cursor->next(cursor, NULL, (sheaf_value **)columns->items);
 }
 
 static sheaf_status write_table(writer self, const sheaf_value *value, Sheaf__Item *item) {
@@ -134,7 +130,7 @@ static sheaf_status write_remote_ref(writer self, const sheaf_value *value, Shea
                           ref->remote_call->peer->link->name);
     if (sheaf_future_is_settled(answer)) {
         SHEAF_TRY(sheaf_retain(answer->error));
-        if (self.spells_remote_refs && !sheaf_stays_at_worker(value->function.type))
+        if (self.inlines_refs && !sheaf_stays_at_worker(value->function.type))
             return write_item(self, sheaf_value_item(answer->result, ref->index), item);
     }
     item->kind_case = SHEAF__ITEM__KIND_LEAF;
@@ -171,8 +167,8 @@ static sheaf_status write_item(writer self, const sheaf_value *value, Sheaf__Ite
 }
 
 sheaf_status sheaf_item_write(sheaf_peer *peer, sheaf_arena *arena, const sheaf_value *content,
-                              bool spells_remote_refs, Sheaf__Item **out) {
+                              bool inlines_refs, Sheaf__Item **out) {
+    SHEAF_ASSERT(sheaf_is_on_actor(peer->actor));
     SHEAF_TRY(SHEAF_NEW_MESSAGE(arena, *out, item));
-    return write_item((writer){peer, arena, spells_remote_refs, .is_one_of_many = false}, content,
-                      *out);
+    return write_item((writer){peer, arena, inlines_refs, .is_one_of_many = false}, content, *out);
 }

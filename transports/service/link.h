@@ -19,8 +19,8 @@ struct sheaf_link {
     sheaf_future *(*ask)(sheaf_link *link, const sheaf_bytes *request,
                          const sheaf_context *context);
 
-    /* It is a child of a `composing` that has a like name, and puts that before its errors. */
-    bool is_namesake;
+    /* A `composing` above it has a similar name for it, and prefixes its errors with that. */
+    bool is_named_by_parent;
 };
 
 /* Makes `executor`, whose class has SHEAF_REMOTE_METHODS, the near end of `link`. */
@@ -36,7 +36,7 @@ sheaf_future *sheaf_remote_executor_compute(sheaf_request *request);
     .embeds = SHEAF_HOLDS(SHEAF_DATA) | SHEAF_HOLDS_LAZY,                                          \
     .computes = SHEAF_HOLDS(SHEAF_DATA) | SHEAF_HOLDS_LAZY | SHEAF_HOLDS(SHEAF_FUNCTION)
 
-/* An object: a stack, and the terms on which other processes may use it. */
+/* An object: a stack, and the limits within which other processes may use it. */
 typedef struct sheaf_worker sheaf_worker;
 struct sheaf_server_options;
 
@@ -55,6 +55,6 @@ SHEAF_MUST_USE sheaf_status sheaf_caller_create(sheaf_worker *worker, sheaf_call
 sheaf_future *sheaf_caller_answer(sheaf_caller *caller, const sheaf_bytes *request);
 
 /* The caller has gone: cancels its work, and frees its values. */
-void sheaf_caller_dismiss(sheaf_caller *caller);
+void sheaf_caller_disconnect(sheaf_caller *caller);
 
 #endif

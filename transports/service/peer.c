@@ -1,5 +1,6 @@
-/* A peer's life, and how its worker learns what to forget. A request of its own for that would wake
- * two threads at each end, just when the next round wants them, so it rides with the next call. */
+/* The caller's state for one worker, and how it tells the worker what to forget. A separate request
+ * for that would wake two threads at each end just when the next round needs them, so the numbers
+ * go with the next call. */
 #include "transports/service/peer.h"
 
 #include "executors/runtime/runtime.h"
@@ -8,7 +9,7 @@
 #include "transports/service/protocol.h"
 
 enum {
-    LULL_MILLISECONDS = 100 /* the longest wait for that call */
+    FLUSH_MILLISECONDS = 100 /* the longest wait for that call */
 };
 
 /* Nobody waits for it. If it is lost, so is the link, and the worker forgets everything. */
@@ -32,41 +33,41 @@ sheaf_numbers sheaf_peer_take_discarded(sheaf_peer *peer) {
     return taken;
 }
 
-/* An object: a wait for the next call. */
-typedef struct lull {
+/* An object: a timer that sends the numbers if no call comes first. */
+typedef struct flush_timer {
     sheaf_peer *peer;
     sheaf_promise *never;
-} lull;
+} flush_timer;
 
-static void destroy_lull(void *object) {
-    lull *self = object;
+static void destroy_flush_timer(void *object) {
+    flush_timer *self = object;
     sheaf_release(self->never);
     sheaf_release(self->peer);
 }
 
 static void flush(sheaf_peer *peer) {
-    atomic_store(&peer->is_in_lull, false);
+    atomic_store(&peer->has_flush_timer, false);
     sheaf_numbers left = sheaf_peer_take_discarded(peer);
     sheaf_peer_forget(peer, left.count, left.items);
     sheaf_free(left.items);
 }
 
-static sheaf_future *end_lull(void *state, sheaf_status timeout) {
+static sheaf_future *on_flush_timer(void *state, sheaf_status timeout) {
     (void)timeout;
-    flush(((lull *)state)->peer);
+    flush(((flush_timer *)state)->peer);
     return sheaf_future_ready(NULL);
 }
 
 /* False if no timer could be set. */
-static bool begin_lull(sheaf_peer *peer) {
-    lull *self = sheaf_object_create(sizeof *self, destroy_lull);
+static bool start_flush_timer(sheaf_peer *peer) {
+    flush_timer *self = sheaf_object_create(sizeof *self, destroy_flush_timer);
     if (!self)
         return false;
     self->peer = sheaf_retain(peer);
     sheaf_status status = sheaf_promise_create(&self->never);
     sheaf_future *wait = status ? sheaf_future_failed(status) : sheaf_promise_future(self->never);
     sheaf_future *end = sheaf_future_catch(
-        sheaf_future_deadline(peer->own->runtime, wait, LULL_MILLISECONDS), end_lull, self);
+        sheaf_future_deadline(peer->own->runtime, wait, FLUSH_MILLISECONDS), on_flush_timer, self);
     bool is_set = !sheaf_future_is_settled(end);
     sheaf_release(end);
     sheaf_release(self);
@@ -83,7 +84,7 @@ void sheaf_peer_discard(sheaf_peer *peer, size_t count, const uint64_t *numbers)
     pthread_mutex_unlock(&peer->lock);
     if (!is_noted)
         sheaf_peer_forget(peer, count, numbers);
-    else if (!atomic_exchange(&peer->is_in_lull, true) && !begin_lull(peer))
+    else if (!atomic_exchange(&peer->has_flush_timer, true) && !start_flush_timer(peer))
         flush(peer);
 }
 
@@ -104,10 +105,8 @@ sheaf_status sheaf_remote_attach(sheaf_executor *executor, sheaf_link *link) {
     pthread_mutex_init(&peer->lock, NULL);
     peer->link = sheaf_retain(link);
     SHEAF_TRY(sheaf_actor_create(executor->actor->lane, &peer->actor));
-    sheaf_stack_config *config;
+    SHEAF_SCOPED sheaf_stack_config *config = NULL;
     SHEAF_TRY(
         sheaf_stack_config_from_json("{\"stack\": [\"sequence\", \"data\", \"eager\"]}", &config));
-    sheaf_status status = sheaf_stack_create(executor->runtime, config, &peer->own);
-    sheaf_release(config);
-    return status;
+    return sheaf_stack_create(executor->runtime, config, &peer->own);
 }

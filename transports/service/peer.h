@@ -9,8 +9,8 @@
 
 typedef SHEAF_VECTOR(uint64_t) sheaf_numbers;
 
-/* What the worker is believed to keep, so that it need not be sent again. A wrong belief costs a
- * round trip, and nothing else. Starts as {0}. */
+/* What the worker is assumed to keep, so that it need not be sent again. A wrong assumption costs
+ * only a round trip. Starts as {0}. */
 typedef struct sheaf_sent_cache {
     sheaf_id_map entries;
     uint64_t requests;        /* so far: its clock */
@@ -39,8 +39,8 @@ typedef struct sheaf_peer {
     sheaf_sent_cache sent; /* only the actor touches it */
 
     pthread_mutex_t lock;
-    sheaf_numbers discarded; /* under the lock: what the worker has yet to be told to forget */
-    atomic_bool is_in_lull;  /* a timer will tell it, unless a call does first */
+    sheaf_numbers discarded;     /* under the lock: what the worker has yet to be told to forget */
+    atomic_bool has_flush_timer; /* a timer will tell it, unless a call does first */
 } sheaf_peer;
 
 /* Any thread. Each has the worker forget items and calls: at once, which cancels a call that is
@@ -79,10 +79,6 @@ SHEAF_MUST_USE sheaf_status sheaf_remote_call_start(sheaf_peer *peer, const shea
                                                     const sheaf_type *type, bool is_whole,
                                                     sheaf_remote_call **out);
 
-/* The result or the error that a reply gives the remote call. */
-SHEAF_MUST_USE sheaf_status sheaf_remote_call_outcome(const sheaf_remote_call *remote_call,
-                                                      const Sheaf__Reply *reply, sheaf_value **out);
-
 /* A remote reference is content that stands for one leaf of a remote call's result, which may not
  * exist yet. */
 typedef struct sheaf_remote_ref {
@@ -91,15 +87,15 @@ typedef struct sheaf_remote_ref {
 } sheaf_remote_ref;
 
 /* The remote call's result, with a remote reference for each leaf. */
-SHEAF_MUST_USE sheaf_status sheaf_remote_call_remote_refs(const sheaf_remote_call *remote_call,
-                                                          sheaf_value **out);
+SHEAF_MUST_USE sheaf_status sheaf_remote_call_refs(const sheaf_remote_call *remote_call,
+                                                   sheaf_value **out);
 const sheaf_remote_ref *
 sheaf_remote_ref_of(const sheaf_value *content); /* NULL for anything else */
 
-/* On the peer's actor. With `spells_remote_refs`, one whose leaf has come back is sent as that
+/* On the peer's actor. With `inlines_refs`, one whose leaf has come back is sent as that
  * value. */
 SHEAF_MUST_USE sheaf_status sheaf_item_write(sheaf_peer *peer, sheaf_arena *arena,
-                                             const sheaf_value *content, bool spells_remote_refs,
+                                             const sheaf_value *content, bool inlines_refs,
                                              Sheaf__Item **out);
 
 #endif

@@ -1,10 +1,11 @@
 /* The remote executor. Embedding sends nothing: a value is its own content, and travels with the
  * calls that need it, so it outlives any connection. A call is one request, and gives remote
  * references on its result at once, so the next can follow it without waiting. */
-#include "executors/items.h"
-#include "executors/leaves.h"
+#include "executors/executor.h"
 #include "transports/service/peer.h"
 #include "transports/service/protocol.h"
+#include "values/reference.h"
+#include "values/shorthand.h"
 
 /* As what sheaf_gather_leaves wants, this keeps it from looking inside anything but structs. */
 #define WHOLE_LEAVES                                                                               \
@@ -17,26 +18,20 @@ static sheaf_peer *peer_of(const sheaf_request *request) {
 static sheaf_future *ask_whole(sheaf_peer *peer, const sheaf_context *context,
                                const sheaf_value *function, const sheaf_value *argument,
                                const sheaf_type *type) {
-    sheaf_remote_call *remote_call;
+    SHEAF_SCOPED sheaf_remote_call *remote_call = NULL;
     SHEAF_TRY_ASYNC(
         sheaf_remote_call_start(peer, context, function, argument, type, true, &remote_call));
-    sheaf_future *answer = sheaf_retain(remote_call->answer);
-    sheaf_release(remote_call);
-    return answer;
+    return sheaf_retain(remote_call->answer);
 }
 
 /* Has the worker compute `leaf`, which is about the clients of `cohort`. */
 static sheaf_future *fetch(const sheaf_request *request, const sheaf_value *leaf,
                            sheaf_cohort cohort) {
-    sheaf_type *type;
-    sheaf_context *context = NULL;
+    SHEAF_SCOPED sheaf_type *type = NULL;
+    SHEAF_SCOPED sheaf_context *context = NULL;
     SHEAF_TRY_ASYNC(sheaf_value_type(leaf, &type));
-    sheaf_status status = sheaf_context_derive(request->context, cohort, &context);
-    sheaf_future *value = status ? sheaf_future_failed(status)
-                                 : ask_whole(peer_of(request), context, NULL, leaf, type);
-    sheaf_release(context);
-    sheaf_release(type);
-    return value;
+    SHEAF_TRY_ASYNC(sheaf_context_derive(request->context, cohort, &context));
+    return ask_whole(peer_of(request), context, NULL, leaf, type);
 }
 
 static sheaf_status read_sequence(sheaf_request *request, sheaf_value *leaf,
@@ -50,14 +45,14 @@ static sheaf_status read_sequence(sheaf_request *request, sheaf_value *leaf,
 
 static sheaf_status read_memory(sheaf_request *request, sheaf_value *leaf,
                                 sheaf_leaf_outcome *out) {
-    if (sheaf_is_in_memory(leaf))
+    if (sheaf_uri_has_scheme(leaf->data.uri, "memory"))
         out->later = sheaf_embed(peer_of(request)->own, request->context, leaf);
     else
         out->ready = sheaf_retain(leaf);
     return SHEAF_OK;
 }
 
-/* Content keeps its structs in view, so a reference to one cannot wait for a call. */
+/* The structs of content must be visible, so a reference to a struct is fetched now. */
 static sheaf_status open_struct(sheaf_request *request, sheaf_value *leaf,
                                 sheaf_leaf_outcome *out) {
     if (leaf->kind == SHEAF_DATA && leaf->data.type->kind == SHEAF_STRUCT)
@@ -90,17 +85,16 @@ sheaf_future *sheaf_remote_executor_call(sheaf_request *request) {
     if (request->context->cohort.is_block || !type->leaf_count)
         return ask_whole(peer_of(request), request->context, request->value, request->argument,
                          type);
-    sheaf_remote_call *remote_call;
+    SHEAF_SCOPED sheaf_remote_call *remote_call = NULL;
     sheaf_value *refs = NULL;
     SHEAF_TRY_ASYNC(sheaf_remote_call_start(peer_of(request), request->context, request->value,
                                             request->argument, type, false, &remote_call));
-    sheaf_status status = sheaf_remote_call_remote_refs(remote_call, &refs);
-    sheaf_release(remote_call);
+    sheaf_status status = sheaf_remote_call_refs(remote_call, &refs);
     return sheaf_future_of(status, refs);
 }
 
 /* `request` is about one remote reference, and `leaves` are what the reply to its call held. */
-static sheaf_future *redeem(void *state, void *leaves) {
+static sheaf_future *resolve_ref(void *state, void *leaves) {
     const sheaf_request *request = state;
     const sheaf_remote_ref *ref = sheaf_remote_ref_of(request->value);
     if (!sheaf_stays_at_worker(request->value->function.type))
@@ -110,16 +104,15 @@ static sheaf_future *redeem(void *state, void *leaves) {
 }
 
 static sheaf_future *compute_remote_ref(const sheaf_request *whole, const sheaf_value *ref) {
-    sheaf_request *request = sheaf_request_create(whole->executor, whole->context, ref, NULL);
+    SHEAF_SCOPED sheaf_request *request =
+        sheaf_request_create(whole->executor, whole->context, ref, NULL);
     if (!request)
         return sheaf_future_failed(sheaf_no_memory());
     const sheaf_remote_call *remote_call = sheaf_remote_ref_of(ref)->remote_call;
     sheaf_future *leaves = sheaf_retain(remote_call->answer);
     if (remote_call->context->call_options != whole->context->call_options)
         leaves = sheaf_context_guard(whole->context, whole->executor->runtime, leaves);
-    sheaf_future *value = sheaf_future_then(leaves, NULL, redeem, request);
-    sheaf_release(request);
-    return value;
+    return sheaf_future_then(leaves, NULL, resolve_ref, request);
 }
 
 static sheaf_cohort cohort_of(const sheaf_value *leaf) {

@@ -1,5 +1,5 @@
-/* A tensor or a table is known again by its address, which retaining it keeps from being reused,
- * and a program by what it does. */
+/* Tracks what a worker has been sent. A tensor or a table is recognized by its address, which
+ * cannot be reused while the cache retains it. A program is recognized by its contents. */
 #include "computations/closure.h"
 #include "transports/service/peer.h"
 
@@ -8,8 +8,8 @@ enum {
     MAX_TABLE_BYTES = 64 << 20,
     LEAST_BYTES = 1024, /* less is as cheap to send as to keep track of */
 
-    /* Requests that each may go unused. A broadcast serves the next block or pass, a program the
-     * next round, and a client's rows the next cohort that it is in. */
+    /* How many requests each may go unused. A broadcast serves the next block or pass, a program
+     * the next round, and a client's rows the next cohort that it is in. */
     MEMBER_LIFE = 0,
     BROADCAST_LIFE = 2,
     PROGRAM_LIFE = 256,
@@ -49,8 +49,8 @@ uint64_t sheaf_sent_cache_find(sheaf_sent_cache *sent, const sheaf_value *value)
     return found->number;
 }
 
-/* When tables fill their room, the newcomer is the one left out. Evicting would gain nothing on
- * random cohorts, and lose everything on cohorts that come in turn. */
+/* When tables fill their room, a new one is not cached. Evicting would gain nothing on random
+ * cohorts, and lose everything on cohorts that come in rotation. */
 static bool has_room(const sheaf_sent_cache *sent, size_t table_bytes) {
     size_t room = sent->room && sent->room < MAX_TABLE_BYTES ? sent->room : MAX_TABLE_BYTES;
     if (!table_bytes)

@@ -1,4 +1,6 @@
-#include "transports/service/wire_context.h"
+/* Writes a call's context into a request, and its errors and lost clients into the reply; and reads
+ * both. */
+#include "transports/service/protocol.h"
 
 #include <string.h>
 
@@ -44,7 +46,7 @@ sheaf_status sheaf_wire_context_write(sheaf_arena *arena, const sheaf_context *c
     terms->hides_cohort = context->privacy.hides_cohort;
     if (sheaf_context_served_root(context))
         terms->served_root = context->call_options->served_root;
-    if (context->cohort.is_block) /* whoever hands out the blocks sees to their failures */
+    if (context->cohort.is_block) /* the executor that made the block handles its failures */
         return SHEAF_OK;
     terms->tolerated_failures = sheaf_context_tolerated(context);
     return write_lost(arena, context, terms);
@@ -85,22 +87,16 @@ sheaf_status sheaf_wire_context_read(const sheaf_worker *worker, const Sheaf__Te
                            .count = terms->clients,
                            .first = terms->first_client,
                            .is_block = terms->is_block};
-    sheaf_context *whole, *share = NULL;
+    SHEAF_SCOPED sheaf_context *whole = NULL, *share = NULL;
     SHEAF_TRY(sheaf_worker_context(worker, options, &whole));
     whole->privacy =
         (sheaf_call_privacy){.sends_once = terms->sends_once, .hides_cohort = terms->hides_cohort};
-    sheaf_status status =
-        (terms->n_lost_clients ? sheaf_context_begin : sheaf_context_derive)(whole, cohort, &share);
-    sheaf_release(whole);
-    if (!status)
-        status = read_root(worker, terms, share->call_options);
-    if (!status)
-        status = read_lost(terms, share);
-    if (status)
-        sheaf_release(share);
-    else
-        *out = share;
-    return status;
+    SHEAF_TRY((terms->n_lost_clients ? sheaf_context_begin : sheaf_context_derive)(whole, cohort,
+                                                                                   &share));
+    SHEAF_TRY(read_root(worker, terms, share->call_options));
+    SHEAF_TRY(read_lost(terms, share));
+    *out = SHEAF_TAKE(share);
+    return SHEAF_OK;
 }
 
 Sheaf__Failure sheaf_failure_of(sheaf_status error) {
@@ -157,26 +153,22 @@ static sheaf_status read_lost_client(const sheaf_context *context, const char *w
         return sheaf_fail(SHEAF_FAILED, "%s: it reports a client that is not its own", worker);
     if (sheaf_client_failures_among(context->failures, failure->client, 1))
         return SHEAF_OK;
-    sheaf_status error = sheaf_annotate_safe(sheaf_failure_read(failure), "%s", worker);
-    sheaf_status status = error->code == SHEAF_UNAVAILABLE || error->code == SHEAF_DEADLINE_EXCEEDED
-                              ? sheaf_client_failures_abandon(client_failures_of(context),
-                                                              failure->client, 1, NULL, error)
-                              : sheaf_context_tolerate(context, failure->client, error);
-    sheaf_release(error);
-    return status;
+    SHEAF_SCOPED sheaf_status error =
+        sheaf_annotate_safe(sheaf_failure_read(failure), "%s", worker);
+    if (error->code == SHEAF_UNAVAILABLE || error->code == SHEAF_DEADLINE_EXCEEDED)
+        return sheaf_client_failures_abandon(client_failures_of(context), failure->client, 1, NULL,
+                                             error);
+    return sheaf_context_tolerate(context, failure->client, error);
 }
 
 static sheaf_status read_lost_child(const sheaf_context *context, const char *worker,
                                     const Sheaf__Failure *failure) {
-    char *name = sheaf_text_copy(failure->child, strlen(failure->child));
+    SHEAF_SCOPED char *name = sheaf_text_copy(failure->child, strlen(failure->child));
     if (!name)
         return sheaf_no_memory();
-    sheaf_status error = sheaf_annotate_safe(sheaf_failure_read(failure), "%s", worker);
-    sheaf_status status =
-        sheaf_client_failures_abandon(client_failures_of(context), 0, 0, name, error);
-    sheaf_release(error);
-    sheaf_release(name);
-    return status;
+    SHEAF_SCOPED sheaf_status error =
+        sheaf_annotate_safe(sheaf_failure_read(failure), "%s", worker);
+    return sheaf_client_failures_abandon(client_failures_of(context), 0, 0, name, error);
 }
 
 sheaf_status sheaf_client_failures_read(const sheaf_context *context, const char *worker,

@@ -1,11 +1,12 @@
+/* A worker's limits, the contexts that enforce them, and which errors it discloses to callers. */
 #include "transports/service/worker.h"
 
 #include <string.h>
 
+#include "actors/resources.h"
 #include "base/options.h"
 #include "executors/data/root.h"
 #include "executors/runtime/runtime.h"
-#include "transports/service/memory.h"
 
 enum {
     DEFAULT_MESSAGE_BYTES = 1 << 30,
@@ -71,16 +72,13 @@ static sheaf_status set_up(sheaf_worker *worker, const sheaf_server_options *giv
 
 sheaf_status sheaf_worker_create(sheaf_executor *stack, const sheaf_server_options *options,
                                  sheaf_worker **out) {
-    sheaf_worker *worker = sheaf_object_create(sizeof *worker, destroy_worker);
+    SHEAF_SCOPED sheaf_worker *worker = sheaf_object_create(sizeof *worker, destroy_worker);
     if (!worker)
         return sheaf_no_memory();
     worker->stack = sheaf_retain(stack);
-    sheaf_status status = set_up(worker, options);
-    if (status)
-        sheaf_release(worker);
-    else
-        *out = worker;
-    return status;
+    SHEAF_TRY(set_up(worker, options));
+    *out = SHEAF_TAKE(worker);
+    return SHEAF_OK;
 }
 
 /* All of a worker's contexts draw on its one account. */

@@ -88,7 +88,7 @@ bool fuzz_link(sheaf_string input) {
     for (fuzz_field field; fuzz_take_field(&input, &field);)
         accepted &=
             field.key >> 3 == REQUEST ? answer(caller, field.content) : believe(field.content);
-    sheaf_caller_dismiss(caller);
+    sheaf_caller_disconnect(caller);
     sheaf_release(caller);
     return accepted;
 }

@@ -4,7 +4,7 @@
 #include "sheaf/remote.h"
 #include "sheaf/stack.h"
 #include "tests/fuzz/targets/fuzz.h"
-#include "transports/grpc/client.h"
+#include "transports/grpc/connector.h"
 
 static sheaf_runtime *runtime;
 static pthread_mutex_t reply_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -26,10 +26,11 @@ static sheaf_future *ask(sheaf_link *link, const sheaf_bytes *request,
     return sheaf_future_of(SHEAF_OK, answer);
 }
 
-/* Every connection would start in sheaf_client_create, which this replaces. */
+/* Every connection would start in sheaf_connector_create, which this replaces. */
 /* NOLINTNEXTLINE(*-reserved-identifier): the linker's --wrap chooses the name. */
-sheaf_status __wrap_sheaf_client_create(sheaf_runtime *owner, const sheaf_client_options *options,
-                                        sheaf_link **out) {
+sheaf_status __wrap_sheaf_connector_create(sheaf_runtime *owner,
+                                           const sheaf_connector_options *options,
+                                           sheaf_link **out) {
     (void)owner, (void)options;
     *out = sheaf_object_create(sizeof **out, NULL);
     FUZZ_EXPECT(*out);

@@ -98,14 +98,14 @@ enum {
 
 /* The message in a body that arrives `step` bytes at a time, or NULL. */
 static sheaf_bytes *deframe(sheaf_string body, bool is_chunked, uint64_t announced, size_t step) {
-    sheaf_inflow inflow = {.is_chunked = is_chunked, .limit = MESSAGE_LIMIT};
+    sheaf_body_reader inflow = {.is_chunked = is_chunked, .limit = MESSAGE_LIMIT};
     sheaf_bytes *message = NULL;
-    sheaf_status status = is_chunked ? sheaf_inflow_announce(&inflow, announced) : SHEAF_OK;
+    sheaf_status status = is_chunked ? sheaf_body_reader_announce(&inflow, announced) : SHEAF_OK;
     for (size_t at = 0; !status && at < body.size; at += step)
-        status = sheaf_inflow_take(&inflow, (const uint8_t *)body.bytes + at,
-                                   body.size - at < step ? body.size - at : step);
+        status = sheaf_body_reader_feed(&inflow, (const uint8_t *)body.bytes + at,
+                                        body.size - at < step ? body.size - at : step);
     if (!status)
-        status = sheaf_inflow_finish(&inflow, &message);
+        status = sheaf_body_reader_finish(&inflow, &message);
     FUZZ_EXPECT(!status || sheaf_status_code(status) == SHEAF_INVALID ||
                 sheaf_status_code(status) == SHEAF_OVER_BUDGET);
     sheaf_release(status);
@@ -120,11 +120,11 @@ static void expect_same(const sheaf_bytes *a, sheaf_bytes *b) {
 }
 
 static void check_framing(const sheaf_bytes *message, bool is_chunked, size_t step) {
-    sheaf_outflow outflow = {.is_chunked = is_chunked, .message = message};
+    sheaf_body_writer outflow = {.is_chunked = is_chunked, .message = message};
     sheaf_text body = {0};
-    while (!sheaf_outflow_is_done(&outflow)) {
+    while (!sheaf_body_writer_is_done(&outflow)) {
         uint8_t piece[UINT8_MAX + 1];
-        sheaf_text_write(&body, (char *)piece, sheaf_outflow_give(&outflow, piece, step));
+        sheaf_text_write(&body, (char *)piece, sheaf_body_writer_next(&outflow, piece, step));
     }
     expect_same(message, deframe((sheaf_string){body.bytes.items, body.bytes.count}, is_chunked,
                                  message->size, step));

@@ -1,0 +1,153 @@
+/* The lazy sequences that buffer many elements: batch, shuffle and reverse, and also rows. On a
+ * table, batch and shuffle only change the table, and give the same elements as on any other
+ * sequence. */
+#include <string.h>
+
+#include "base/random.h"
+#include "executors/sequence/sequence.h"
+
+static const sheaf_table *rows_of(const sheaf_value *sequence) {
+    const sheaf_table *table = sheaf_table_of(sequence);
+    return table && !table->batch ? table : NULL;
+}
+
+/* `table` comes from that of the step's first operand. */
+static sheaf_status give_table(sheaf_step *step, const sheaf_table *table) {
+    return sheaf_table_rearrange(step->inputs[0], step->element, table, step->outputs);
+}
+
+sheaf_status sheaf_sequence_rows(sheaf_step *step) {
+    const sheaf_type *type = step->types[0];
+    sheaf_table table = {.count = type->leaf_count ? (size_t)step->inputs[0]->tensor.sizes[0] : 0};
+    for (size_t i = 1; i < type->leaf_count; i++)
+        if ((size_t)step->inputs[i]->tensor.sizes[0] != table.count)
+            return sheaf_fail(SHEAF_FAILED, "sequence_rows: one tensor has %zu rows, another %zu",
+                              table.count, (size_t)step->inputs[i]->tensor.sizes[0]);
+    SHEAF_TRY(sheaf_value_pack(type, type->leaf_count, step->inputs, &table.columns));
+    sheaf_status status = sheaf_sequence_table(step->element, &table, step->outputs);
+    sheaf_release(table.columns);
+    return status;
+}
+
+static sheaf_status expect_alike(const sheaf_value *first, const sheaf_value *other) {
+    size_t rank = first->tensor.rank;
+    if (!rank || !memcmp(first->tensor.sizes, other->tensor.sizes, rank * sizeof(int64_t)))
+        return SHEAF_OK;
+    return sheaf_fail(SHEAF_FAILED, "sequence_batch: cannot stack %s on %s",
+                      sheaf_tensor_label(other->tensor.dtype, rank, other->tensor.sizes).text,
+                      sheaf_tensor_label(first->tensor.dtype, rank, first->tensor.sizes).text);
+}
+
+/* Stacks `count` tensors that lie `stride` apart. */
+static sheaf_status stack(sheaf_value *const *rows, size_t count, size_t stride,
+                          sheaf_value **out) {
+    const sheaf_value *first = rows[0];
+    for (size_t i = 1; i < count; i++)
+        SHEAF_TRY(expect_alike(first, rows[i * stride]));
+    int64_t sizes[SHEAF_MAX_RANK + 1] = {(int64_t)count};
+    for (size_t i = 0; i < first->tensor.rank; i++)
+        sizes[i + 1] = first->tensor.sizes[i];
+    sheaf_value *batch;
+    SHEAF_TRY(sheaf_tensor_create(first->tensor.dtype, first->tensor.rank + 1, sizes, &batch));
+    size_t bytes = sheaf_tensor_bytes(first);
+    for (size_t i = 0; bytes && i < count; i++)
+        memcpy((char *)batch->tensor.elements + i * bytes, rows[i * stride]->tensor.elements,
+               bytes);
+    return sheaf_value_finish(batch, sheaf_tensor_own_strings(batch), out);
+}
+
+/* `position` counts the elements that are held. */
+static sheaf_status hold_up_to(sheaf_reader *reader, sheaf_machine *machine, uint64_t count) {
+    for (; reader->position < count; reader->position++) {
+        SHEAF_TRY(sheaf_reader_hold(reader, machine));
+        if (reader->source->ended)
+            break;
+    }
+    return SHEAF_OK;
+}
+
+static sheaf_status next_batch(sheaf_reader *reader, sheaf_machine *machine, sheaf_value **leaves) {
+    SHEAF_TRY(hold_up_to(reader, machine, reader->spec->number));
+    reader->cursor.ended = !reader->position;
+    for (size_t i = 0; reader->position && i < reader->width; i++) {
+        sheaf_status status =
+            stack(reader->held.items + i, reader->position, reader->width, &leaves[i]);
+        if (status) {
+            sheaf_values_clear(leaves, i);
+            return status;
+        }
+    }
+    sheaf_values_clear(reader->held.items, reader->held.count);
+    reader->position = reader->held.count = 0;
+    return SHEAF_OK;
+}
+
+sheaf_status sheaf_sequence_batch(sheaf_step *step) {
+    sheaf_lazy_spec spec = {.next = next_batch, .source = step->inputs[0]};
+    SHEAF_TRY(sheaf_read_count(step, 1, 1, &spec.number));
+    const sheaf_table *rows = rows_of(spec.source);
+    if (!rows)
+        return sheaf_give_lazy(step, spec);
+    sheaf_table batches = *rows;
+    batches.batch = spec.number;
+    return give_table(step, &batches);
+}
+
+/* Holds the whole source, and then gives it up from the end. */
+static sheaf_status next_reversed(sheaf_reader *reader, sheaf_machine *machine,
+                                  sheaf_value **leaves) {
+    SHEAF_TRY(hold_up_to(reader, machine, UINT64_MAX));
+    reader->cursor.ended = !reader->position;
+    if (reader->position)
+        sheaf_reader_give(reader, --reader->position * reader->width, leaves);
+    return SHEAF_OK;
+}
+
+sheaf_status sheaf_sequence_reverse(sheaf_step *step) {
+    return sheaf_give_lazy(step,
+                           (sheaf_lazy_spec){.next = next_reversed, .source = step->inputs[0]});
+}
+
+static sheaf_rows *shuffled_rows(uint64_t seed, size_t count) {
+    sheaf_rows *rows = sheaf_rows_create(count);
+    if (rows)
+        sheaf_shuffle(seed, rows->numbers, count, count);
+    return rows;
+}
+
+/* Holds the whole source. Then the helper is the order, and `position` counts what was given. */
+static sheaf_status next_shuffled(sheaf_reader *reader, sheaf_machine *machine,
+                                  sheaf_value **leaves) {
+    if (!reader->helper) {
+        SHEAF_TRY(hold_up_to(reader, machine, UINT64_MAX));
+        if (!(reader->helper = shuffled_rows(reader->spec->number, reader->position)))
+            return sheaf_no_memory();
+        reader->position = 0;
+    }
+    const sheaf_rows *order = reader->helper;
+    reader->cursor.ended = reader->position == order->count;
+    if (!reader->cursor.ended)
+        sheaf_reader_give(reader, order->numbers[reader->position++] * reader->width, leaves);
+    return SHEAF_OK;
+}
+
+static sheaf_status shuffle_table(sheaf_step *step, const sheaf_table *rows, uint64_t seed) {
+    SHEAF_SCOPED sheaf_rows *order = shuffled_rows(seed, rows->count);
+    if (!order)
+        return sheaf_no_memory();
+    for (size_t i = 0; i < order->count; i++) {
+        size_t row = rows->first + order->numbers[i];
+        order->numbers[i] = rows->order ? rows->order->numbers[row] : row;
+    }
+    sheaf_table shuffled = {.columns = rows->columns, .order = order, .count = order->count};
+    return give_table(step, &shuffled);
+}
+
+sheaf_status sheaf_sequence_shuffle(sheaf_step *step) {
+    const sheaf_value *given = step->inputs[1];
+    uint64_t seed = (uint64_t)sheaf_integer_at(given->tensor.dtype, given->tensor.elements, 0);
+    const sheaf_table *rows = rows_of(step->inputs[0]);
+    if (rows)
+        return shuffle_table(step, rows, seed);
+    return sheaf_give_lazy(step, (sheaf_lazy_spec){next_shuffled, step->inputs[0], .number = seed});
+}
