@@ -1,4 +1,4 @@
-/* The builder, for those who transform computations. */
+/* Nodes, and the builder functions for code that transforms computations. */
 #ifndef SHEAF_COMPUTATIONS_BUILDER_H
 #define SHEAF_COMPUTATIONS_BUILDER_H
 
@@ -57,7 +57,8 @@ sheaf_node *sheaf_build_named(sheaf_builder *builder, sheaf_node *node, const ch
 /* A bare number. Until it is used, it looks like a literal of its default dtype. */
 sheaf_node *sheaf_build_number(sheaf_builder *builder, sheaf_number number);
 
-/* `node` as it is once bound to a name: its dtype is fixed, and it belongs to the open function. */
+/* `node` as an instruction of the open function: a bare number gets its default dtype, and a node
+ * of an outer function is captured. */
 sheaf_node *sheaf_build_materialized(sheaf_builder *builder, sheaf_node *node);
 
 /* A scalar literal of this dtype. */
@@ -77,6 +78,15 @@ const char *sheaf_builtin_at(size_t index); /* NULL past the last */
 /* `node` with exactly the type `type`, which must accept its own. A struct is taken apart and put
  * together again, so WIDENING only ever applies to leaves. */
 sheaf_node *sheaf_build_widened(sheaf_builder *builder, sheaf_node *node, const sheaf_type *type);
+
+/* `node` with exactly the type `type`. Beyond what sheaf_build_widened does, fields match by
+ * position whatever their names, and a `?` fits a size, which is then checked while running. */
+sheaf_node *sheaf_build_conformed(sheaf_builder *builder, sheaf_node *node, const sheaf_type *type);
+
+/* The type of `a`, with a `?` for each size in which `b` differs. Fails if the two differ in more
+ * than sizes and names. */
+SHEAF_MUST_USE sheaf_status sheaf_type_join(const sheaf_type *a, const sheaf_type *b,
+                                            sheaf_type **out);
 
 /* Flatten and pack for nodes. The array is the builder's, and has node->type->leaf_count items.
  * Packing takes the shape and the names from `shape`, and the leaves' types from `leaves`. */

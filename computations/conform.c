@@ -1,6 +1,4 @@
 /* Fits a node to a declared type, and joins two types. */
-#include "computations/conform.h"
-
 #include "computations/intrinsic.h"
 #include "computations/rules/rules.h"
 #include "computations/scope.h"

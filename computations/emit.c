@@ -2,7 +2,6 @@
 #include <string.h>
 
 #include "base/limits.h"
-#include "computations/keys.h"
 #include "computations/scope.h"
 
 /* What the walk knows of a node. The `user` links are its stack. */

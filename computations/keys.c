@@ -1,12 +1,9 @@
 /* Derives the keys that a branch or a loop's step reads from `entropy:`, so that running it again
  * gives the same ones. */
-#include "computations/keys.h"
-
 #include <string.h>
 
 #include "base/limits.h"
 #include "base/secret.h"
-#include "computations/replay.h"
 #include "computations/scope.h"
 #include "computations/shorthand.h"
 

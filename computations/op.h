@@ -90,7 +90,7 @@ const sheaf_op *sheaf_op_at(size_t index);        /* NULL past the last */
 SHEAF_MUST_USE sheaf_status sheaf_op_infer(const sheaf_op *op, size_t count,
                                            const sheaf_operand *operands, sheaf_operand *result);
 
-/* sheaf_operand_of_node for the op's operand `index`, which is refused if it is no tensor. */
+/* sheaf_operand_of_node for the op's operand `index`, which is refused if it is not a tensor. */
 SHEAF_MUST_USE sheaf_status sheaf_describe_operand(const sheaf_op *op, size_t index,
                                                    const sheaf_node *node, sheaf_operand *out);
 

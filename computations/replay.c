@@ -1,6 +1,4 @@
 /* Builds a computation's instructions again, in the open function. */
-#include "computations/replay.h"
-
 #include "computations/intrinsic.h"
 #include "computations/scope.h"
 

@@ -4,8 +4,6 @@
  * that it needs. Only one that escapes, into an intrinsic, an unknown call or the result, is traced
  * again as a function of its own. */
 #include "base/limits.h"
-#include "computations/keys.h"
-#include "computations/replay.h"
 #include "computations/scope.h"
 
 static sheaf_node *inline_call(sheaf_builder *builder, sheaf_node *function, sheaf_node *argument);

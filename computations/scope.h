@@ -4,6 +4,8 @@
 
 #include "base/arena.h"
 #include "base/index.h"
+#include "computations/builder.h"
+#include "computations/intrinsic.h"
 #include "computations/op.h"
 
 /* A function under construction. The outermost scope is the program itself, and never closes. */
@@ -97,5 +99,28 @@ const sheaf_composite *sheaf_sugar_at(size_t index);
 
 /* The sheaf_capability bits of one node, leaving aside those of its operands. */
 unsigned sheaf_node_needs(const sheaf_node *node);
+
+/* Makes the node for one instruction, as sheaf_build_copy does, and may overwrite `operands`. */
+typedef sheaf_node *(*sheaf_rebuild)(sheaf_builder *builder, const sheaf_instruction *instruction,
+                                     sheaf_node **operands);
+
+/* The result of `body`, given nodes of exactly the types of its parameter and its captures. Every
+ * node keeps the type that it was checked with, even where more has become known. The nodes borrow
+ * their names from `body`, so the builder must be holding it. */
+sheaf_node *sheaf_replay(sheaf_builder *builder, const sheaf_computation *body,
+                         sheaf_node *argument, sheaf_node *const *captures, sheaf_rebuild rebuild);
+
+/* The same for an expression, which the builder need not be holding. */
+sheaf_node *sheaf_replay_expression(sheaf_builder *builder, const sheaf_computation *expression,
+                                    sheaf_rebuild rebuild);
+
+bool sheaf_is_new_key(sheaf_form form, sheaf_detail detail);
+
+/* The intrinsic on these operands, whose functions have been resolved. A branch or a step may run
+ * more than once: for a gradient, or as a sequence is read again. So one that reads new keys
+ * derives them instead from a key that is read outside, and from the number of the step. */
+sheaf_node *sheaf_build_with_derived_keys(sheaf_builder *builder,
+                                          const sheaf_instruction *instruction,
+                                          sheaf_node **operands);
 
 #endif

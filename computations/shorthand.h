@@ -1,4 +1,4 @@
-/* Types, strings and tuples in one call, for those who build computations. Like the builder's own
+/* Types, strings and tuples in one call, for code that builds computations. Like the builder's own
  * functions, these give NULL if it fails. A type lasts as long as its builder. */
 #ifndef SHEAF_COMPUTATIONS_SHORTHAND_H
 #define SHEAF_COMPUTATIONS_SHORTHAND_H

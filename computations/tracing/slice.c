@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "computations/replay.h"
+#include "computations/scope.h"
 
 static bool is_in_place(const sheaf_slice *slice) {
     return slice->builder == slice->tracer->builder;

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "computations/conform.h"
+#include "computations/builder.h"
 #include "computations/shorthand.h"
 #include "importers/tensorflow/importer.h"
 

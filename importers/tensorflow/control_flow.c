@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "computations/conform.h"
+#include "computations/builder.h"
 #include "computations/shorthand.h"
 #include "importers/tensorflow/pipeline.h"
 

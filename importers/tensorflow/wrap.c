@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "base/options.h"
-#include "computations/conform.h"
+#include "computations/builder.h"
 #include "importers/tensorflow/attributes.h"
 #include "importers/tensorflow/control_flow.h"
 #include "sheaf/tff.h"

@@ -3,7 +3,7 @@
  */
 #include <string.h>
 
-#include "computations/conform.h"
+#include "computations/builder.h"
 #include "computations/scope.h"
 #include "computations/shorthand.h"
 #include "importers/tff/intrinsics.h"

@@ -11,7 +11,7 @@
 #include "sheaf/library.h"
 
 /* A computation becomes a function value, except that data becomes a reference and a literal its
- * tensor. Any other computation of a type T that is no function becomes `( -> T)`. */
+ * tensor. Any other computation of a type T that is not a function becomes `( -> T)`. */
 SHEAF_MUST_USE sheaf_status sheaf_value_from_proto(const sheaf_library *library,
                                                    const Sheaf__Value *message, sheaf_value **out);
 

@@ -1,5 +1,5 @@
 /* Reads values from TFF's messages. */
-#include "computations/conform.h"
+#include "computations/builder.h"
 #include "computations/shorthand.h"
 #include "importers/tff/convert.h"
 #include "serialization/protobuf/array.h"

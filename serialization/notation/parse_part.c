@@ -10,7 +10,7 @@ typedef struct sheaf_part_options {
     sheaf_index by_address;
 } sheaf_part_options;
 
-/* JSON that is no number is spelled as the notation spells its literals. */
+/* JSON that is not a number is spelled as the notation spells its literals. */
 static sheaf_status parse_spelled(sheaf_parser *parser, const json_t *value, sheaf_node **out) {
     sheaf_text text = {0};
     char *spelled;

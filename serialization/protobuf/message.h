@@ -12,7 +12,7 @@
 #define SHEAF_MAX_MESSAGE_DEPTH SHEAF_MAX_DEPTH
 
 /* Fields at any depth, where a packed list counts as one. An empty message takes two bytes on the
- * wire and fifty times that in memory, so the size alone is no bound. */
+ * wire and fifty times that in memory, so the size alone does not bound the memory. */
 #define SHEAF_MAX_MESSAGE_FIELDS (1 << 24)
 
 /* Checks the bytes against the limits before it allocates anything, refuses a field that it does
