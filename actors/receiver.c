@@ -55,7 +55,7 @@ static bool end(receiver *self, sheaf_status reason) {
 }
 
 /* Takes `content`. `*reply` may be set even if this fails. */
-static sheaf_status open_mail(receiver *self, void *content, void **reply) {
+static sheaf_status receive_message(receiver *self, void *content, void **reply) {
     SHEAF_ASSERT(sheaf_is_on_actor(&self->actor));
     sheaf_count_add(&self->opened, 1);
     sheaf_status status = sheaf_actor_refusal(&self->actor);
@@ -70,11 +70,11 @@ static sheaf_status open_mail(receiver *self, void *content, void **reply) {
 }
 
 static void open_envelope(sheaf_message *message) {
-    envelope mail = *(envelope *)message;
-    if (message != &mail.to->spare.message)
+    envelope sent = *(envelope *)message;
+    if (message != &sent.to->spare.message)
         sheaf_free(message);
     void *reply = NULL;
-    sheaf_status status = open_mail(mail.to, mail.content, &reply);
+    sheaf_status status = receive_message(sent.to, sent.content, &reply);
     if (status || reply) {
         sheaf_release(status);
         sheaf_release(reply);
@@ -84,7 +84,7 @@ static void open_envelope(sheaf_message *message) {
 static void answer(sheaf_message *message) {
     ask_request *self = SHEAF_CONTAINER(message, ask_request, relay.listener);
     void *reply = NULL;
-    sheaf_status status = open_mail(self->to, self->content, &reply);
+    sheaf_status status = receive_message(self->to, self->content, &reply);
     if (!status && sheaf_is_future(reply)) {
         sheaf_future *later = sheaf_cancellation_guard(self->to->failure, reply);
         sheaf_relay_follow(&self->relay,
@@ -125,11 +125,11 @@ sheaf_status sheaf_actor_send(sheaf_actor *actor, const void *message) {
     size_t ahead;
     SHEAF_TRY(admit(actor, &ahead));
     receiver *self = (receiver *)actor;
-    envelope *mail = ahead ? sheaf_reallocate(NULL, 1, sizeof *mail) : &self->spare;
-    if (!mail)
+    envelope *sent = ahead ? sheaf_reallocate(NULL, 1, sizeof *sent) : &self->spare;
+    if (!sent)
         return give_up_place(self);
-    *mail = (envelope){{.deliver = open_envelope}, self, sheaf_retain(message)};
-    sheaf_actor_post(actor, &mail->message);
+    *sent = (envelope){{.deliver = open_envelope}, self, sheaf_retain(message)};
+    sheaf_actor_post(actor, &sent->message);
     return SHEAF_OK;
 }
 

@@ -30,8 +30,8 @@ static void free_scratch(sheaf_engine *engine) {
 }
 
 void sheaf_machine_look_ahead(sheaf_machine *machine, const sheaf_cursor *cursor) {
-    if (cursor->foresee)
-        cursor->foresee(cursor, &machine->engine->prefetch);
+    if (cursor->prefetch)
+        cursor->prefetch(cursor, &machine->engine->prefetch);
 }
 
 void sheaf_engine_trim(sheaf_engine *engine) {

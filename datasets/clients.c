@@ -7,7 +7,7 @@
 #include "executors/data/backend.h"
 #include "executors/data/replicas.h"
 #include "executors/executor.h"
-#include "values/shorthand.h"
+#include "values/containers.h"
 
 static sheaf_status without_rows(void *unused, sheaf_type *column, sheaf_type **out) {
     (void)unused;

@@ -6,8 +6,8 @@
 #include "executors/data/replicas.h"
 #include "executors/executor.h"
 #include "serialization/utf8.h"
+#include "values/containers.h"
 #include "values/fields.h"
-#include "values/shorthand.h"
 
 static const char *const split_names[] = {"position", "clients", "rows"};
 
@@ -106,7 +106,7 @@ static sheaf_status open_dataset(const sheaf_data_config *config, sheaf_dataset_
     const sheaf_encoding *known = options->encoding ? options->encoding : config->encoding;
     if (config->sites)
         SHEAF_TRY(sheaf_open_at_sites(config, options, known, dataset));
-    else if (sheaf_stack_reaches_out(options->stack))
+    else if (sheaf_stack_has_remote(options->stack))
         SHEAF_TRY(sheaf_open_with_copies(config, options, known, dataset));
     else
         SHEAF_TRY(sheaf_open_locally(config, options, known, dataset));

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "serialization/utf8.h"
-#include "values/shorthand.h"
+#include "values/containers.h"
 
 bool sheaf_rounding_matters(const sheaf_input_spec *input_spec, const sheaf_encoding *encoding) {
     return sheaf_encoding_uses_moments(encoding) || input_spec->dtypes ||

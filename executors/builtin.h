@@ -9,7 +9,7 @@ extern const sheaf_executor_class sheaf_resolving_executor, sheaf_federating_exe
     sheaf_composing_executor, sheaf_sizing_executor, sheaf_sequence_executor, sheaf_data_executor,
     sheaf_eager_executor;
 
-/* Inserted above every executor that `is_elsewhere`: see executors/data/replicas.h. */
+/* Inserted above every executor that `is_remote`: see executors/data/replicas.h. */
 extern const sheaf_executor_class sheaf_replicas_executor;
 
 /* Appended to a stack that has no last executor, to refuse whatever gets that far. */

@@ -2,7 +2,7 @@
 #include "executors/executor.h"
 
 #include "executors/runtime/runtime.h"
-#include "values/shorthand.h"
+#include "values/containers.h"
 
 static void destroy_request(void *object) {
     sheaf_request *request = object;

@@ -36,7 +36,7 @@ typedef struct sheaf_executor_config sheaf_executor_config; /* see executors/sta
 typedef struct sheaf_executor_class {
     const char *name;
     bool ends_stack;
-    bool is_elsewhere; /* another process does its work */
+    bool is_remote; /* another process does its work */
 
     /* Reads the options, and sets the executor's state. Without it there are no options. */
     sheaf_status (*configure)(sheaf_executor *executor, const sheaf_executor_config *config);

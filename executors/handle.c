@@ -5,7 +5,7 @@
 #include "executors/executor.h"
 #include "executors/runtime/context.h"
 #include "executors/runtime/runtime.h"
-#include "values/shorthand.h"
+#include "values/containers.h"
 
 struct sheaf_handle {
     sheaf_type *type;

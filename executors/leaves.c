@@ -1,7 +1,7 @@
 /* Flatten, gather, pack: how every executor processes the leaves of a struct concurrently. */
 #include "executors/executor.h"
 
-#include "values/shorthand.h"
+#include "values/containers.h"
 
 /* An object, since it lasts until every leaf's future has settled. */
 typedef struct walk {

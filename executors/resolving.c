@@ -8,7 +8,7 @@
 #include "executors/executor.h"
 #include "executors/rewrite.h"
 #include "serialization/json/body_table.h"
-#include "values/shorthand.h"
+#include "values/containers.h"
 
 enum {
     NODE_BYTES = 128, /* an instruction, with its operands and its share of the types */

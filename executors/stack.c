@@ -55,9 +55,9 @@ static sheaf_status read_entry(sheaf_executor_config *spec, sheaf_executor_class
     const char *name;
     SHEAF_TRY(sheaf_json_string(place, &name));
     SHEAF_SCOPED sheaf_executor_class *found = NULL;
-    SHEAF_TRY(sheaf_json_annotate(
-        place, sheaf_registry_find(&spec->assembly->runtime->executors, "executor",
-                                   (sheaf_string){name, strlen(name)}, &found)));
+    SHEAF_TRY(
+        sheaf_json_annotate(place, sheaf_registry_find(&spec->assembly->runtime->executors,
+                                                       "executor", sheaf_string_of(name), &found)));
     *out = *found;
     return SHEAF_OK;
 }
@@ -94,7 +94,7 @@ static sheaf_status create_executor(const assembly *whole, size_t lane, sheaf_ex
 
 static sheaf_status put_replicas_before(const sheaf_executor_config *spec, sheaf_executor **top) {
     sheaf_executor *link = *top;
-    link->traffic->reaches_out = true;
+    link->traffic->has_remote = true;
     sheaf_status status = create_executor(spec->assembly, link->lane, top);
     if (status) {
         sheaf_release(link);
@@ -109,7 +109,7 @@ static sheaf_status assemble(sheaf_executor_config *spec, size_t lane, sheaf_exe
     SHEAF_SCOPED sheaf_executor *executor = NULL;
     SHEAF_TRY(create_executor(spec->assembly, lane, &executor));
     SHEAF_TRY(configure(executor, spec));
-    if (executor->methods.is_elsewhere)
+    if (executor->methods.is_remote)
         SHEAF_TRY(put_replicas_before(spec, &executor));
     *out = SHEAF_TAKE(executor);
     return SHEAF_OK;
@@ -180,8 +180,8 @@ bool sheaf_stack_traffic(const sheaf_executor *stack, uint64_t *broadcast, uint6
     return stack->traffic->measured;
 }
 
-bool sheaf_stack_reaches_out(const sheaf_executor *stack) {
-    return stack && stack->traffic->reaches_out;
+bool sheaf_stack_has_remote(const sheaf_executor *stack) {
+    return stack && stack->traffic->has_remote;
 }
 
 bool sheaf_stack_has_children(const sheaf_executor *stack) {

@@ -17,7 +17,7 @@ const char *sheaf_stack_config_path(const sheaf_stack_config *config);
 /* An object that a whole stack shares. */
 typedef struct sheaf_traffic {
     bool measured;
-    bool reaches_out, has_children;
+    bool has_remote, has_children;
     atomic_uint_least64_t broadcast, aggregated;
 } sheaf_traffic;
 

@@ -7,10 +7,7 @@
 #include "actors/future.h"
 #include "computations/tracing/tracer.h"
 #include "sheaf/wrapped.h"
-#include "values/shorthand.h"
-
-/* An object: the variables that some functions share. Any thread may use it. */
-typedef struct variable_store variable_store;
+#include "values/containers.h"
 
 /* An object: one variable of a store. Only the turn in progress touches `value` and `failure`. */
 typedef struct variable_cell {
@@ -31,13 +28,14 @@ typedef struct turn_class {
 
 #define MAX_TURNS 65536 /* in line at once; more get SHEAF_BUSY */
 
-struct variable_store {
+/* An object: the variables that some functions share. Any thread may use it. */
+typedef struct variable_store {
     pthread_mutex_t lock; /* guards the cells' two containers */
     SHEAF_VECTOR(variable_cell *) cells;
     sheaf_index by_name;
     _Atomic(sheaf_future *) last_turn;
     atomic_size_t turns; /* that have not finished */
-};
+} variable_store;
 
 static void destroy_store(void *object) {
     variable_store *store = object;

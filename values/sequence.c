@@ -64,10 +64,10 @@ static sheaf_status next_item(sheaf_cursor *cursor, sheaf_machine *machine, shea
     return SHEAF_OK;
 }
 
-static void foresee_item(const sheaf_cursor *cursor, sheaf_prefetch *prefetch) {
+static void prefetch_item(const sheaf_cursor *cursor, sheaf_prefetch *prefetch) {
     sheaf_items unread = ((const list_cursor *)cursor)->unread;
     for (size_t i = 0; i < unread.count && i < 2; i++)
-        sheaf_tables_foresee(unread.values[i], i ? NULL : prefetch);
+        sheaf_tables_prefetch(unread.values[i], i ? NULL : prefetch);
 }
 
 static void destroy_cursor(void *object) {
@@ -81,7 +81,7 @@ static sheaf_status open_list(const sheaf_value *list, sheaf_cursor **out) {
     list_cursor *cursor = sheaf_object_create_raw(sizeof *cursor, destroy_cursor);
     if (!cursor)
         return sheaf_no_memory();
-    *cursor = (list_cursor){{.next = next_item, .foresee = foresee_item},
+    *cursor = (list_cursor){{.next = next_item, .prefetch = prefetch_item},
                             sheaf_list_items(list),
                             sheaf_retain(list->sequence.state)};
     *out = &cursor->cursor;

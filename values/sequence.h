@@ -63,7 +63,7 @@ struct sheaf_cursor {
     bool ended;
 
     /* Adds the memory that the next element is read from; or is NULL. */
-    void (*foresee)(const sheaf_cursor *cursor, sheaf_prefetch *prefetch);
+    void (*prefetch)(const sheaf_cursor *cursor, sheaf_prefetch *prefetch);
 };
 
 typedef struct sheaf_sequence_class {
@@ -129,7 +129,7 @@ SHEAF_MUST_USE sheaf_status sheaf_table_rearrange(const sheaf_value *source,
 
 /* Adds the rows of the tables among the leaves of `value` to `prefetch`. If that is NULL, it only
  * fetches the objects that tell where they are. */
-void sheaf_tables_foresee(const sheaf_value *value, sheaf_prefetch *prefetch);
+void sheaf_tables_prefetch(const sheaf_value *value, sheaf_prefetch *prefetch);
 
 /* The items of a struct, a list or a federated value, borrowed. Other kinds of value have none. */
 static inline sheaf_items sheaf_items_of(const sheaf_value *container) {

@@ -7,7 +7,7 @@
 /* From this size on, consecutive rows are a view and not a copy. Below it, a copy costs less than
  * retaining a column whose reference count other threads are changing too. */
 enum {
-    LENT_BYTES = 256
+    VIEW_BYTES = 256
 };
 
 sheaf_rows *sheaf_rows_create(size_t count) {
@@ -42,8 +42,8 @@ static size_t row_bytes_of(const sheaf_value *column) {
 }
 
 /* Scattered rows that are shorter than a cache line cost less to wait for than to list. */
-static void foresee_column(const sheaf_table *table, size_t count, const sheaf_value *column,
-                           sheaf_prefetch *prefetch) {
+static void prefetch_column(const sheaf_table *table, size_t count, const sheaf_value *column,
+                            sheaf_prefetch *prefetch) {
     size_t row_bytes = row_bytes_of(column);
     const char *rows = column->tensor.elements;
     if (!table->order)
@@ -54,12 +54,12 @@ static void foresee_column(const sheaf_table *table, size_t count, const sheaf_v
 }
 
 /* The first `count` of the table's rows. */
-static void foresee_rows(const sheaf_table *table, size_t count, const sheaf_value *columns,
-                         sheaf_prefetch *prefetch) {
+static void prefetch_rows(const sheaf_table *table, size_t count, const sheaf_value *columns,
+                          sheaf_prefetch *prefetch) {
     if (columns->kind != SHEAF_STRUCT)
-        foresee_column(table, count, columns, prefetch);
+        prefetch_column(table, count, columns, prefetch);
     for (size_t i = 0; columns->kind == SHEAF_STRUCT && i < columns->fields.count; i++)
-        foresee_rows(table, count, columns->fields.values[i], prefetch);
+        prefetch_rows(table, count, columns->fields.values[i], prefetch);
 }
 
 static inline void gather(const size_t *numbers, size_t count, const char *rows, size_t row_bytes,
@@ -97,7 +97,7 @@ static sheaf_status take_rows(const sheaf_table *table, size_t count, const shea
     size_t rank = column->tensor.rank - !table->batch;
     const int64_t *sizes = stacked + !table->batch;
     const char *rows = column->tensor.elements;
-    if ((!table->order || count == 1) && count * row_bytes >= LENT_BYTES)
+    if ((!table->order || count == 1) && count * row_bytes >= VIEW_BYTES)
         return sheaf_tensor_view(dtype, rank, sizes, rows + row_number(table, 0) * row_bytes,
                                  column, out);
     SHEAF_TRY(sheaf_tensor_create(dtype, rank, sizes, out));
@@ -128,10 +128,10 @@ static sheaf_status next_rows(sheaf_cursor *cursor, sheaf_machine *machine, shea
     return SHEAF_OK;
 }
 
-static void foresee_batch(const sheaf_cursor *cursor, sheaf_prefetch *prefetch) {
+static void prefetch_batch(const sheaf_cursor *cursor, sheaf_prefetch *prefetch) {
     const sheaf_table *unread = &((const table_cursor *)cursor)->unread;
     if (unread->batch && unread->count)
-        foresee_rows(unread, least(unread->batch, unread->count), unread->columns, prefetch);
+        prefetch_rows(unread, least(unread->batch, unread->count), unread->columns, prefetch);
 }
 
 static void destroy_cursor(void *object) {
@@ -146,7 +146,7 @@ static sheaf_status open_table(const sheaf_value *sequence, sheaf_cursor **out) 
     if (!cursor)
         return sheaf_no_memory();
     *cursor = (table_cursor){
-        {.next = next_rows, .foresee = foresee_batch}, sheaf_retain(sequence), *table, count};
+        {.next = next_rows, .prefetch = prefetch_batch}, sheaf_retain(sequence), *table, count};
     sheaf_value_leaves(table->columns, cursor->columns);
     *out = &cursor->cursor;
     return SHEAF_OK;
@@ -215,19 +215,19 @@ sheaf_status sheaf_table_rearrange(const sheaf_value *source, const sheaf_type *
     return create_table(element, table, kept->keeper == table->columns ? kept : kept->keeper, out);
 }
 
-void sheaf_tables_foresee(const sheaf_value *value, sheaf_prefetch *prefetch) {
+void sheaf_tables_prefetch(const sheaf_value *value, sheaf_prefetch *prefetch) {
     __builtin_prefetch(sheaf_header_of(value));
     if (!(value->holds & SHEAF_HOLDS_LAZY))
         return;
     const sheaf_table *table = sheaf_table_of(value);
     if (table && prefetch)
-        foresee_rows(table, table->count, table->columns, prefetch);
+        prefetch_rows(table, table->count, table->columns, prefetch);
     if (table && !prefetch) {
         __builtin_prefetch(sheaf_header_of(table));
         __builtin_prefetch((const kept_table *)table + 1);
     }
     for (size_t i = 0; value->kind == SHEAF_STRUCT && i < value->fields.count; i++)
-        sheaf_tables_foresee(value->fields.values[i], prefetch);
+        sheaf_tables_prefetch(value->fields.values[i], prefetch);
 }
 
 const sheaf_table *sheaf_table_of(const sheaf_value *sequence) {

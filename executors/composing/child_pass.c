@@ -2,7 +2,7 @@
  * and answers with its partial results, which merge as a binary tree. */
 #include "executors/composing/fanout.h"
 #include "executors/federated/per_client.h"
-#include "values/shorthand.h"
+#include "values/containers.h"
 
 /* An object: one child's part in a pass. */
 typedef struct child_task {

@@ -6,7 +6,7 @@
 #include "base/random.h"
 #include "executors/data/references.h"
 #include "executors/federated/per_client.h"
-#include "values/shorthand.h"
+#include "values/containers.h"
 
 #define ANYWHERE SIZE_MAX
 
@@ -32,8 +32,7 @@ static sheaf_status find_child(assigner *self, sheaf_string name) {
     const sheaf_list *names = self->config->names;
     for (size_t i = 0; i < names->count; i++) {
         size_t child = (self->last_named + i) % names->count;
-        const char *candidate = names->items[child];
-        if (!strncmp(candidate, name.bytes, name.size) && !candidate[name.size]) {
+        if (sheaf_string_is(name, names->items[child])) {
             self->last_named = child;
             return SHEAF_OK;
         }

@@ -9,7 +9,7 @@
 #include "executors/federated/per_client.h"
 #include "executors/runtime/runtime.h"
 #include "executors/stack.h"
-#include "values/shorthand.h"
+#include "values/containers.h"
 
 /* An object. */
 typedef struct member_fetch {

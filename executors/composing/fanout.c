@@ -3,7 +3,7 @@
 
 #include "executors/federated/per_client.h"
 #include "executors/runtime/runtime.h"
-#include "values/shorthand.h"
+#include "values/containers.h"
 
 static void destroy_fanout(void *object) {
     sheaf_fanout *fanout = object;

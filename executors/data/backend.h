@@ -16,7 +16,7 @@ SHEAF_MUST_USE sheaf_status sheaf_check_fetched(const sheaf_value *value, const 
 
 /* Takes the `status` of reading data as `type`. A refusal gets a safe message that names the type.
  */
-SHEAF_MUST_USE sheaf_status sheaf_blame_type(sheaf_status status, const sheaf_type *type);
+SHEAF_MUST_USE sheaf_status sheaf_with_expected_type(sheaf_status status, const sheaf_type *type);
 
 /* Registers an object whose first member is its sheaf_backend_definition. It lives as long as any
  * fetch uses it. */

@@ -24,7 +24,7 @@ sheaf_future *sheaf_fetch_file(void *unused, const sheaf_fetch *fetch) {
     SHEAF_TRY_ASYNC(read_beneath(fetch->root, fetch->path, &bytes));
     sheaf_value *value = NULL;
     sheaf_status status = sheaf_value_decode(bytes, fetch->path, fetch->type, &value);
-    return sheaf_future_of(sheaf_blame_type(status, fetch->type), value);
+    return sheaf_future_of(sheaf_with_expected_type(status, fetch->type), value);
 }
 
 static sheaf_future *fetch_key(void *unused, const sheaf_fetch *fetch) {

@@ -18,10 +18,10 @@ sheaf_status sheaf_check_fetched(const sheaf_value *value, const sheaf_type *typ
         return SHEAF_FAIL_SAFE(
             SHEAF_INVALID,
             "data may not refer to other data; put the value itself in place of \"$data\"");
-    return sheaf_blame_type(sheaf_value_check(value, type), type);
+    return sheaf_with_expected_type(sheaf_value_check(value, type), type);
 }
 
-sheaf_status sheaf_blame_type(sheaf_status status, const sheaf_type *type) {
+sheaf_status sheaf_with_expected_type(sheaf_status status, const sheaf_type *type) {
     if (sheaf_status_code(status) != SHEAF_INVALID || status->safe)
         return status;
     return sheaf_with_safe_message(status, "expected %s, found something else",

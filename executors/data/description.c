@@ -43,20 +43,15 @@ sheaf_status sheaf_describe_reference(sheaf_runtime *runtime, const sheaf_value 
                                       char **out) {
     const char *uri = reference->data.uri, *end = uri + strlen(uri);
     SHEAF_SCOPED char *type = NULL;
-    json_t *reads = NULL, *document = NULL;
+    json_auto_t *reads = NULL;
     json_error_t error;
     SHEAF_TRY(sheaf_type_to_text(reference->data.type, &type));
-    sheaf_status status = describe_path(runtime, uri, &end, &reads);
-    if (!status)
-        document = json_pack_ex(&error, 0, "{s:s%, s:O*, s:s}", "uri", uri, (size_t)(end - uri),
-                                "reads", reads, "type", type);
+    SHEAF_TRY(describe_path(runtime, uri, &end, &reads));
+    json_auto_t *document = json_pack_ex(&error, 0, "{s:s%, s:O*, s:s}", "uri", uri,
+                                         (size_t)(end - uri), "reads", reads, "type", type);
     if (document)
-        status = to_text(document, out);
-    else if (!status && json_error_code(&error) == json_error_invalid_utf8)
-        status = sheaf_fail(SHEAF_INVALID, "a URI that is not UTF-8 cannot be approved");
-    else if (!status)
-        status = sheaf_no_memory();
-    json_decref(document);
-    json_decref(reads);
-    return status;
+        return to_text(document, out);
+    if (json_error_code(&error) == json_error_invalid_utf8)
+        return sheaf_fail(SHEAF_INVALID, "a URI that is not UTF-8 cannot be approved");
+    return sheaf_no_memory();
 }

@@ -5,8 +5,8 @@
 
 #include "computations/closure.h"
 #include "serialization/json/body_table.h"
+#include "values/containers.h"
 #include "values/reference.h"
-#include "values/shorthand.h"
 
 #define SCHEME "child"
 

@@ -33,7 +33,7 @@ static key key_of(sheaf_string name) {
 
 sheaf_status sheaf_runtime_publish_replica(sheaf_runtime *runtime, const char *name,
                                            const char *replica) {
-    key own = key_of((sheaf_string){name, strlen(name)});
+    key own = key_of(sheaf_string_of(name));
     SHEAF_SCOPED char *copy = replica ? sheaf_text_copy(replica, strlen(replica)) : NULL;
     if (replica && !copy)
         return sheaf_no_memory();
@@ -47,8 +47,8 @@ static char *find_replica(sheaf_runtime *runtime, const char *uri) {
         return NULL;
     key own = key_of((sheaf_string){name, (size_t)(slash - name)});
     char *replica = NULL;
-    sheaf_release(sheaf_registry_find(&runtime->published, "origin",
-                                      (sheaf_string){own.text, strlen(own.text)}, &replica));
+    sheaf_release(
+        sheaf_registry_find(&runtime->published, "origin", sheaf_string_of(own.text), &replica));
     return replica;
 }
 
@@ -181,8 +181,7 @@ static sheaf_status embed_leaf(sheaf_request *request, sheaf_value *leaf, sheaf_
     SHEAF_SCOPED char *replica = find_replica(request->executor->runtime, uri);
     if (!replica)
         return substitute(leaf, NULL, &out->ready);
-    sheaf_status refusal =
-        sheaf_context_expect_scheme(request->context, (sheaf_string){"memory", strlen("memory")});
+    sheaf_status refusal = sheaf_context_expect_scheme(request->context, sheaf_string_of("memory"));
     SHEAF_SCOPED sheaf_future *answer =
         refusal ? sheaf_future_failed(refusal) : ask_about(request, replica);
     if (sheaf_future_is_settled(answer) && !answer->error) {

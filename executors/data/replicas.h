@@ -19,7 +19,7 @@ SHEAF_MUST_USE sheaf_status sheaf_runtime_publish_replica(sheaf_runtime *runtime
 void sheaf_stack_announce_replica(sheaf_executor *stack, const char *replica);
 
 /* Whether some of the stack is in another process. */
-bool sheaf_stack_reaches_out(const sheaf_executor *stack);
+bool sheaf_stack_has_remote(const sheaf_executor *stack);
 
 /* Whether it has a `composing`. */
 bool sheaf_stack_has_children(const sheaf_executor *stack);

@@ -5,7 +5,7 @@
 
 #include "executors/executor.h"
 #include "executors/federated/per_client.h"
-#include "values/shorthand.h"
+#include "values/containers.h"
 
 /* The state of a federated function's content. Only the coordinator's actor touches it. */
 typedef struct kept_function {

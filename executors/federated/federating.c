@@ -5,7 +5,7 @@
 #include "executors/federated/coordinator.h"
 #include "executors/runtime/runtime.h"
 #include "executors/stack.h"
-#include "values/shorthand.h"
+#include "values/containers.h"
 
 /* Clients form consecutive blocks, whose size depends only on their count. An idle lane takes the
  * next block. Partial results merge in a fixed binary tree, on the lane that finishes the second

@@ -1,7 +1,7 @@
 /* Counting, collecting and scattering the members of per-client values. */
 #include "executors/federated/per_client.h"
 
-#include "values/shorthand.h"
+#include "values/containers.h"
 
 static const sheaf_function_class shards_class = {"shards"};
 

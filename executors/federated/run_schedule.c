@@ -5,7 +5,7 @@
  * first contact, and if that was a pass, reuses the other children's results from it. */
 #include "executors/federated/coordinator.h"
 #include "executors/federated/per_client.h"
-#include "values/shorthand.h"
+#include "values/containers.h"
 
 typedef struct run {
     sheaf_executor *executor;

@@ -325,18 +325,12 @@ static sheaf_status fill(sheaf_schedule *schedule, const sheaf_share_form *form)
     if (!(schedule->stages = sheaf_allocate(stages, sizeof *schedule->stages)))
         return sheaf_no_memory();
     schedule->stage_count = stages;
-    cutter self = {
-        .schedule = schedule,
-        .emitter = {schedule, form, .nodes = sheaf_allocate(count, sizeof(sheaf_node *))},
-        .marks = sheaf_allocate(count, sizeof(mark)),
-        .highest = sheaf_allocate(stages, sizeof(size_t)),
-    };
-    sheaf_status status =
-        self.emitter.nodes && self.marks && self.highest ? cut_stages(&self) : sheaf_no_memory();
+    SHEAF_SCOPED_MEMORY sheaf_node **nodes = sheaf_allocate(count, sizeof *nodes);
+    SHEAF_SCOPED_MEMORY mark *marks = sheaf_allocate(count, sizeof *marks);
+    SHEAF_SCOPED_MEMORY size_t *highest = sheaf_allocate(stages, sizeof *highest);
+    cutter self = {schedule, {schedule, form, .nodes = nodes}, .marks = marks, .highest = highest};
+    sheaf_status status = nodes && marks && highest ? cut_stages(&self) : sheaf_no_memory();
     sheaf_free(self.emitter.body.items);
-    sheaf_free(self.emitter.nodes);
-    sheaf_free(self.marks);
-    sheaf_free(self.highest);
     return status;
 }
 

@@ -6,6 +6,7 @@
 #include "base/vector.h"
 #include "executors/federated/lower.h"
 
+/* A call goes through stages. Each has work at the server, and then one pass over the clients. */
 typedef enum sheaf_stage_role {
     SHEAF_ROLE_WORK,     /* runs once, in its stage */
     SHEAF_ROLE_FLOATING, /* costs nothing, so it is made again wherever it is needed */

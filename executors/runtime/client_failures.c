@@ -156,17 +156,19 @@ static sheaf_status insert_all(sheaf_client_failures *failures, const sheaf_rows
 sheaf_status sheaf_client_failures_abandon(sheaf_client_failures *failures, size_t first,
                                            size_t count, const char *child, sheaf_status error) {
     SHEAF_SCOPED sheaf_rows *clients = sheaf_rows_create(count);
-    sheaf_status status = clients ? SHEAF_OK : sheaf_no_memory();
-    for (size_t i = 0; clients && i < count; i++)
+    if (!clients)
+        return sheaf_no_memory();
+    for (size_t i = 0; i < count; i++)
         clients->numbers[i] += first;
-    for (; clients && failures && !status; failures = failures->whole) {
+    for (; failures; failures = failures->whole) {
         pthread_mutex_lock(&failures->lock);
-        status = insert_all(failures, clients, child, error);
+        sheaf_status status = insert_all(failures, clients, child, error);
         pthread_mutex_unlock(&failures->lock);
+        SHEAF_TRY(status);
         for (size_t i = 0; i < count; i++)
             clients->numbers[i] = number_in_whole(failures, clients->numbers[i]);
     }
-    return status;
+    return SHEAF_OK;
 }
 
 size_t sheaf_client_failures_among(sheaf_client_failures *failures, size_t first, size_t count) {

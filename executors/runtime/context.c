@@ -159,9 +159,7 @@ sheaf_status sheaf_context_check(const sheaf_context *context) {
 bool sheaf_context_lists_scheme(const sheaf_context *context, sheaf_string scheme) {
     const sheaf_list *allowed = context->call_options ? context->call_options->schemes : NULL;
     for (size_t i = 0; allowed && i < allowed->count; i++)
-        if (!strcmp(allowed->items[i], "*") ||
-            (strlen(allowed->items[i]) == scheme.size &&
-             !memcmp(allowed->items[i], scheme.bytes, scheme.size)))
+        if (!strcmp(allowed->items[i], "*") || sheaf_string_is(scheme, allowed->items[i]))
             return true;
     return false;
 }

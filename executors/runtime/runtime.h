@@ -56,15 +56,13 @@ struct sheaf_runtime {
 void sheaf_log(const sheaf_runtime *runtime, sheaf_log_level level, const char *format, ...)
     SHEAF_PRINTF(3, 4);
 
-/* A runtime takes a bounded number of calls at once, and counts how they end. */
-
-/* An object: a place among the calls in progress, until it is released. */
+/* An object: one of the runtime's bounded number of calls in progress, until it is released. */
 typedef struct sheaf_permit sheaf_permit;
 
 /* SHEAF_BUSY if the runtime is full. */
 SHEAF_MUST_USE sheaf_status sheaf_admit(sheaf_runtime *runtime, sheaf_permit **out);
 
-/* Takes both, and gives the call's outcome once its place is free again. */
+/* Takes both, and gives the call's outcome once the permit has been released. */
 sheaf_future *sheaf_permit_follow(sheaf_permit *permit, sheaf_future *call);
 
 #endif

@@ -7,8 +7,8 @@
 #include "jobs/output/value_bytes.h"
 #include "learning/models/model_file.h"
 #include "sheaf/notation.h"
+#include "values/containers.h"
 #include "values/fields.h"
-#include "values/shorthand.h"
 
 typedef struct header {
     char magic[16];

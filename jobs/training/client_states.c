@@ -4,7 +4,7 @@
 
 #include "learning/building.h"
 #include "serialization/json/document.h"
-#include "values/shorthand.h"
+#include "values/containers.h"
 
 struct sheaf_client_states {
     sheaf_type *type, *entry_type;

@@ -4,7 +4,7 @@
 #include "jobs/training/lost_clients.h"
 #include "jobs/training/personal.h"
 #include "learning/algorithms/evaluation.h"
-#include "values/shorthand.h"
+#include "values/containers.h"
 
 sheaf_status sheaf_fields_add_metrics(sheaf_fields *fields, const sheaf_value *metrics) {
     int64_t examples;

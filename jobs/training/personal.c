@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "learning/models/model_file.h"
+#include "values/containers.h"
 #include "values/fields.h"
-#include "values/shorthand.h"
 
 #define SUFFIX ".safetensors"
 #define NAME_PREFIX "sheaf.client."

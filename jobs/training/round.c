@@ -11,7 +11,7 @@
 #include "jobs/training/evaluation.h"
 #include "jobs/training/lost_clients.h"
 #include "jobs/training/training.h"
-#include "values/shorthand.h"
+#include "values/containers.h"
 
 /* One attempt at a round, from its start to its commit. */
 typedef struct attempt {

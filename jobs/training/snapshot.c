@@ -1,7 +1,7 @@
 /* A training's progress as one value, and back. */
 #include "datasets/federated_dataset.h"
 #include "jobs/training/training.h"
-#include "values/shorthand.h"
+#include "values/containers.h"
 
 static sheaf_status add_parts(const sheaf_training *training, sheaf_fields *parts) {
     sheaf_value *listed;

@@ -5,7 +5,7 @@
 
 #include "serialization/tensors/safetensors.h"
 #include "serialization/utf8.h"
-#include "values/shorthand.h"
+#include "values/containers.h"
 
 /* A file without a version counts as version 1, so that those of other programs open. A later Sheaf
  * writes a higher one only where this one would misread the file. */

@@ -1,4 +1,4 @@
-/* Promises, the combinators, signals and deadlines. */
+/* Promises, the combinators, cancellations and deadlines. */
 #include "actors/cancellation.h"
 #include "actors/event_lane.h"
 #include "base/random.h"
@@ -61,22 +61,22 @@ static void a_race_goes_to_the_first_outcome(void **state) {
     assert_fails_with(sheaf_future_race(0, NULL), SHEAF_INVALID, "at least one");
 }
 
-static void a_signal_ends_only_what_is_pending(void **state) {
+static void a_cancellation_ends_only_what_is_pending(void **state) {
     (void)state;
-    sheaf_cancellation *signal;
-    assert_ok(sheaf_cancellation_create(&signal));
+    sheaf_cancellation *cancellation;
+    assert_ok(sheaf_cancellation_create(&cancellation));
     sheaf_promise *early = new_promise(), *late = new_promise();
-    sheaf_future *finished = sheaf_cancellation_guard(signal, sheaf_promise_future(early));
-    sheaf_future *pending = sheaf_cancellation_guard(signal, sheaf_promise_future(late));
+    sheaf_future *finished = sheaf_cancellation_guard(cancellation, sheaf_promise_future(early));
+    sheaf_future *pending = sheaf_cancellation_guard(cancellation, sheaf_promise_future(late));
     keep_promise(early, 1);
     assert_true(sheaf_object_is_unique(finished));
-    sheaf_cancellation_fire(signal, sheaf_fail(SHEAF_CANCELLED, "enough"));
-    sheaf_cancellation_fire(signal, sheaf_fail(SHEAF_FAILED, "again"));
+    sheaf_cancellation_fire(cancellation, sheaf_fail(SHEAF_CANCELLED, "enough"));
+    sheaf_cancellation_fire(cancellation, sheaf_fail(SHEAF_FAILED, "again"));
     assert_fails_with(pending, SHEAF_CANCELLED, "enough");
-    assert_fails_with(sheaf_cancellation_guard(signal, sheaf_promise_future(late)), SHEAF_CANCELLED,
-                      "enough");
-    assert_number(sheaf_cancellation_guard(signal, finished), 1);
-    sheaf_release(signal);
+    assert_fails_with(sheaf_cancellation_guard(cancellation, sheaf_promise_future(late)),
+                      SHEAF_CANCELLED, "enough");
+    assert_number(sheaf_cancellation_guard(cancellation, finished), 1);
+    sheaf_release(cancellation);
     keep_promise(late, 2);
 }
 
@@ -119,9 +119,9 @@ static void keep_promises(void *promises) {
 
 static void contend(uint64_t seed) {
     sheaf_event_lane *clock;
-    sheaf_cancellation *signal;
+    sheaf_cancellation *cancellation;
     assert_ok(sheaf_event_lane_create(&clock));
-    assert_ok(sheaf_cancellation_create(&signal));
+    assert_ok(sheaf_cancellation_create(&cancellation));
     sheaf_promise *promises[CONTENDERS];
     sheaf_future *futures[CONTENDERS];
     for (size_t i = 0; i < CONTENDERS; i++)
@@ -130,10 +130,10 @@ static void contend(uint64_t seed) {
     assert_ok(sheaf_thread_start(&keeper, keep_promises, promises));
     for (size_t i = 0; i < CONTENDERS; i++) {
         uint64_t dice = sheaf_scramble(seed * CONTENDERS + i);
-        futures[i] = sheaf_event_lane_deadline(clock, sheaf_cancellation_guard(signal, futures[i]),
-                                               dice % 2 * HOUR);
+        futures[i] = sheaf_event_lane_deadline(
+            clock, sheaf_cancellation_guard(cancellation, futures[i]), dice % 2 * HOUR);
         if (dice / 2 % CONTENDERS == 0)
-            sheaf_cancellation_fire(signal, sheaf_shut_down());
+            sheaf_cancellation_fire(cancellation, sheaf_shut_down());
     }
     sheaf_event_lane_stop(clock);
     uv_thread_join(&keeper);
@@ -144,11 +144,11 @@ static void contend(uint64_t seed) {
                     *(long *)futures[i]->result == i);
         sheaf_release(futures[i]);
     }
-    sheaf_release(signal);
+    sheaf_release(cancellation);
     sheaf_release(clock);
 }
 
-static void results_signals_and_clocks_may_coincide(void **state) {
+static void results_cancellations_and_deadlines_may_coincide(void **state) {
     (void)state;
     for (uint64_t seed = 0; seed < 200; seed++)
         contend(seed);
@@ -201,10 +201,10 @@ int main(void) {
         cmocka_unit_test(a_dropped_promise_cancels_its_future),
         cmocka_unit_test(gather_waits_for_all),
         cmocka_unit_test(a_race_goes_to_the_first_outcome),
-        cmocka_unit_test(a_signal_ends_only_what_is_pending),
+        cmocka_unit_test(a_cancellation_ends_only_what_is_pending),
         cmocka_unit_test(a_deadline_passes_or_is_met),
         cmocka_unit_test(stopping_a_clock_cancels_its_deadlines),
-        cmocka_unit_test(results_signals_and_clocks_may_coincide),
+        cmocka_unit_test(results_cancellations_and_deadlines_may_coincide),
         cmocka_unit_test(combinators_survive_exhaustion),
         cmocka_unit_test(a_continuation_on_the_hosts_thread_may_wait),
     };

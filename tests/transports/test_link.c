@@ -291,7 +291,7 @@ static void test_memory_is_the_callers_own(void **state) {
                           "not open to its callers");
 }
 
-static void test_an_origin_is_no_way_past_a_contexts_schemes(void **state) {
+static void test_a_replica_does_not_bypass_a_contexts_schemes(void **state) {
     (void)state;
     assert_ok(sheaf_runtime_publish_replica(wire.near, "rows", "file:rows-"));
     sheaf_context_options options = {
@@ -310,7 +310,7 @@ static void test_a_programs_constants_go_with_its_caller(void **state) {
     assert_runs(wire.stack, "(x: int32 -> sum(x * const(int32[3], [1, 2, 3])))", "2", "12");
     assert_true(wire.worker->account->values > 0);
     for (; wire.worker->account->values; sched_yield())
-        restart(); /* a sweep may come just too early, and then the next one sees to it */
+        restart(); /* an eviction may come just too early, and then the next one does it */
 }
 
 static void assert_request_refused(const Sheaf__Request *request, const char *part) {
@@ -496,7 +496,7 @@ int main(void) {
         WIRED(test_cancelling_stops_the_workers_work),
         WIRED(test_tolerated_failures_come_back),
         WIRED(test_memory_is_the_callers_own),
-        WIRED(test_an_origin_is_no_way_past_a_contexts_schemes),
+        WIRED(test_a_replica_does_not_bypass_a_contexts_schemes),
         WIRED(test_a_programs_constants_go_with_its_caller),
         WIRED(test_forged_requests),
         WIRED(test_a_caller_that_needs_a_later_worker_is_told),

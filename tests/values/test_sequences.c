@@ -127,7 +127,7 @@ static void a_prefetch_lists_a_tables_rows(void **state) {
     sheaf_value *sequence = table_of(NULL, 1, 2, 0);
     const sheaf_value *x = sheaf_value_item(sheaf_table_of(sequence)->columns, 0);
     sheaf_prefetch prefetch = {0};
-    sheaf_tables_foresee(sequence, &prefetch);
+    sheaf_tables_prefetch(sequence, &prefetch);
     assert_int_equal(prefetch.count, 2);
     assert_int_equal(prefetch.ranges[0].next, (uintptr_t)x->tensor.elements + 2);
     assert_int_equal(prefetch.ranges[0].end, (uintptr_t)x->tensor.elements + 6);

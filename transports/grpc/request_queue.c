@@ -34,7 +34,6 @@ static sheaf_status no_connection(const sheaf_request_queue *queue, const sheaf_
     const char *cause = queue->cause ? queue->cause->message : "no answer";
     if (!query->waits_for_reconnect && queue->has_been_up)
         return sheaf_fail(SHEAF_UNAVAILABLE, "%s", cause);
-
     return sheaf_fail(SHEAF_UNAVAILABLE, "no connection within %g s: %s; %s",
                       (double)queue->connect_milliseconds / 1000, cause,
                       queue->connector->advice(queue));

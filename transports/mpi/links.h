@@ -11,7 +11,6 @@
 
 /* The executor above a rank's own clients, which tells the progress thread when they are at
  * work. */
-
 #define SHEAF_BUSY_MARKER_EXECUTOR "shift"
 
 /* The ranks form a binomial tree under rank 0. Each works on its own share of the clients, and

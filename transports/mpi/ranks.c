@@ -104,14 +104,11 @@ sheaf_status sheaf_ranks_create_stack(sheaf_ranks *ranks, sheaf_runtime *runtime
     sheaf_executor *alone;
     SHEAF_TRY(sheaf_stack_create(runtime, config, &alone));
     sheaf_release(alone);
-    json_t *launch = json_pack(
+    json_auto_t *launch = json_pack(
         "{s:s, s:I, s:o, s:s?}", "version", SHEAF_VERSION, "threads", (json_int_t)ranks->threads,
         "stack", sheaf_stack_config_entries(config), "file", sheaf_stack_config_path(config));
-    sheaf_status status = send_launch(ranks, launch);
-    if (!status)
-        status = spread(ranks, runtime, launch, out);
-    json_decref(launch);
-    return status;
+    SHEAF_TRY(send_launch(ranks, launch));
+    return spread(ranks, runtime, launch, out);
 }
 
 static sheaf_status read_launch(sheaf_ranks *ranks, const sheaf_bytes *bytes) {
@@ -140,16 +137,13 @@ bool sheaf_ranks_await_start(sheaf_ranks *ranks) {
 }
 
 void sheaf_ranks_serve(sheaf_ranks *ranks, sheaf_executor *stack, sheaf_status failure) {
-    sheaf_worker *worker = NULL;
-    sheaf_caller *caller = NULL;
-    sheaf_status status =
+    SHEAF_SCOPED sheaf_worker *worker = NULL;
+    SHEAF_SCOPED sheaf_caller *caller = NULL;
+    SHEAF_SCOPED sheaf_status status =
         failure ? sheaf_retain(failure) : sheaf_worker_create(stack, NULL, &worker);
     if (!status)
         status = sheaf_caller_create(worker, &caller);
     sheaf_links_serve(ranks->links, caller, status);
     if (caller)
         sheaf_caller_disconnect(caller);
-    sheaf_release(caller);
-    sheaf_release(worker);
-    sheaf_release(status);
 }

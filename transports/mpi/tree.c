@@ -30,17 +30,15 @@ static bool adopt(json_t *entry, int rank, int ranks, json_t *list) {
 }
 
 static json_t *compose(const sheaf_tree *tree, json_t *entries) {
-    json_t *entry = json_pack("{s:s, s:{}, s:[]}", "executor", "composing", "children", "shares");
+    json_auto_t *entry =
+        json_pack("{s:s, s:{}, s:[]}", "executor", "composing", "children", "shares");
     bool fits = adopt(entry, tree->rank, 1, json_incref(entries));
     for (size_t i = 0; fits && i < tree->count; i++) {
         int branch = tree->branches[i], full = branch - tree->rank, left = tree->ranks - branch;
         fits = adopt(entry, branch, full < left ? full : left,
                      json_pack("[{s:s, s:i}]", "executor", "rank", "number", branch));
     }
-    if (fits)
-        return entry;
-    json_decref(entry);
-    return NULL;
+    return fits ? json_incref(entry) : NULL;
 }
 
 /* The `composing` takes the place of the executor that would have had all the clients. */
@@ -48,7 +46,7 @@ json_t *sheaf_tree_stack(const sheaf_tree *tree, json_t *entries) {
     size_t place = 0;
     while (place < json_array_size(entries) && !has_clients(json_array_get(entries, place)))
         place++;
-    json_t *list = json_copy(entries), *own = json_copy(entries);
+    json_auto_t *list = json_copy(entries), *own = json_copy(entries);
     bool fits = list && own;
     for (size_t i = 0; fits && i < place; i++)
         json_array_remove(own, 0);
@@ -57,8 +55,5 @@ json_t *sheaf_tree_stack(const sheaf_tree *tree, json_t *entries) {
                    ? !json_array_insert_new(own, 0, json_string(SHEAF_BUSY_MARKER_EXECUTOR)) &&
                          !json_array_set_new(list, place, compose(tree, own))
                    : !json_array_insert_new(list, place, json_string(SHEAF_BUSY_MARKER_EXECUTOR));
-    json_t *document = fits ? json_pack("{s:O}", "stack", list) : NULL;
-    json_decref(own);
-    json_decref(list);
-    return document;
+    return fits ? json_pack("{s:O}", "stack", list) : NULL;
 }

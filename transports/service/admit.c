@@ -2,8 +2,8 @@
 #include "computations/closure.h"
 #include "executors/data/references.h"
 #include "transports/service/worker.h"
+#include "values/containers.h"
 #include "values/reference.h"
-#include "values/shorthand.h"
 
 static sheaf_status check_scheme(void *has_data, const sheaf_value *reference) {
     const char *uri = sheaf_uri_at_child(reference->data.uri);

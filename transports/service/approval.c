@@ -12,8 +12,8 @@
 #include "executors/data/description.h"
 #include "executors/data/references.h"
 #include "sheaf/notation.h"
+#include "values/containers.h"
 #include "values/reference.h"
-#include "values/shorthand.h"
 
 enum {
     HASH_DIGITS = 2 * SHA256_DIGEST_LENGTH,
@@ -314,6 +314,13 @@ static sheaf_status trace_result(const call *self, const sheaf_type *result, she
     return SHEAF_OK;
 }
 
+static void clear_call(call *self) {
+    sheaf_release(self->name);
+    sheaf_release(self->uses);
+    sheaf_release(self->approved);
+    sheaf_text_discard(&self->place);
+}
+
 sheaf_status sheaf_approve_call(const sheaf_worker *worker, const sheaf_type *type,
                                 const sheaf_list *function, const sheaf_list *argument,
                                 sheaf_list **out) {
@@ -326,18 +333,13 @@ sheaf_status sheaf_approve_call(const sheaf_worker *worker, const sheaf_type *ty
     if (count_of(argument) != (parameter ? parameter->leaf_count : 0))
         return SHEAF_FAIL_SAFE(SHEAF_INVALID, "the argument does not fit a function of the type %s",
                                sheaf_label(type).text);
+    SHEAF_SCOPED_WITH(clear_call)
     call self = {worker, parameter, .uses = sheaf_object_create(sizeof(text_set), destroy_set),
                  .approved = sheaf_object_create(sizeof(text_set), destroy_set)};
-    sheaf_status status = self.uses && self.approved
-                              ? approve_uses(&self, function->items[0], argument)
-                              : sheaf_no_memory();
-    if (!status)
-        status = trace_result(&self, type->function.result, out);
-    sheaf_release(self.name);
-    sheaf_release(self.uses);
-    sheaf_release(self.approved);
-    sheaf_text_discard(&self.place);
-    return status;
+    if (!self.uses || !self.approved)
+        return sheaf_no_memory();
+    SHEAF_TRY(approve_uses(&self, function->items[0], argument));
+    return trace_result(&self, type->function.result, out);
 }
 
 sheaf_status sheaf_select_lineages(const sheaf_list *whole, const sheaf_type *type, size_t index,

@@ -3,7 +3,7 @@
 
 #include "base/limits.h"
 #include "computations/closure.h"
-#include "values/shorthand.h"
+#include "values/containers.h"
 
 static void destroy_charged_buffer(void *object) {
     sheaf_charged_buffer *charged = object;

@@ -4,8 +4,8 @@
 #include "importers/tff/convert.h"
 #include "transports/service/approval.h"
 #include "transports/service/worker.h"
+#include "values/containers.h"
 #include "values/reference.h"
-#include "values/shorthand.h"
 
 typedef struct reader {
     sheaf_caller *caller;

@@ -2,7 +2,7 @@
 #include "importers/tff/convert.h"
 #include "transports/service/peer.h"
 #include "transports/service/protocol.h"
-#include "values/shorthand.h"
+#include "values/containers.h"
 
 typedef struct writer {
     sheaf_peer *peer;

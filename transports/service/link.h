@@ -31,7 +31,7 @@ sheaf_future *sheaf_remote_executor_call(sheaf_request *request);
 sheaf_future *sheaf_remote_executor_compute(sheaf_request *request);
 
 #define SHEAF_REMOTE_METHODS                                                                       \
-    .ends_stack = true, .is_elsewhere = true, .embed = sheaf_remote_executor_embed,                \
+    .ends_stack = true, .is_remote = true, .embed = sheaf_remote_executor_embed,                   \
     .call = sheaf_remote_executor_call, .compute = sheaf_remote_executor_compute,                  \
     .embeds = SHEAF_HOLDS(SHEAF_DATA) | SHEAF_HOLDS_LAZY,                                          \
     .computes = SHEAF_HOLDS(SHEAF_DATA) | SHEAF_HOLDS_LAZY | SHEAF_HOLDS(SHEAF_FUNCTION)

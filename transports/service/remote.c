@@ -4,8 +4,8 @@
 #include "executors/executor.h"
 #include "transports/service/peer.h"
 #include "transports/service/protocol.h"
+#include "values/containers.h"
 #include "values/reference.h"
-#include "values/shorthand.h"
 
 /* As what sheaf_gather_leaves wants, this keeps it from looking inside anything but structs. */
 #define WHOLE_LEAVES                                                                               \

@@ -5,7 +5,7 @@
 #include "importers/tff/convert.h"
 #include "transports/service/peer.h"
 #include "transports/service/protocol.h"
-#include "values/shorthand.h"
+#include "values/containers.h"
 
 static sheaf_status check_leaves(sheaf_value *const *leaves, const sheaf_type *type) {
     if (type->kind != SHEAF_STRUCT)
@@ -251,8 +251,8 @@ const sheaf_remote_ref *sheaf_remote_ref_of(const sheaf_value *content) {
 /* A function value is the one kind that is opaque to every other executor. */
 static sheaf_status make_remote_refs(const sheaf_remote_call *remote_call, const sheaf_type *type,
                                      size_t first, sheaf_value **out) {
-    sheaf_status status = SHEAF_OK;
     if (type->kind == SHEAF_STRUCT) {
+        sheaf_status status = SHEAF_OK;
         sheaf_value *fields;
         SHEAF_TRY(sheaf_struct_begin(type->fields.count, type->fields.names, &fields));
         for (size_t i = 0; i < type->fields.count && !status; i++)

@@ -1,5 +1,5 @@
 /* Helpers that read and make structs, lists and federated values. */
-#include "values/shorthand.h"
+#include "values/containers.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 /* Helpers that read and make structs, lists and federated values. */
-#ifndef SHEAF_VALUES_SHORTHAND_H
-#define SHEAF_VALUES_SHORTHAND_H
+#ifndef SHEAF_VALUES_CONTAINERS_H
+#define SHEAF_VALUES_CONTAINERS_H
 
 #include "values/sequence.h"
 
