@@ -103,8 +103,10 @@ static sheaf_status refuse(sheaf_string text, const char *label, const char *cha
 static sheaf_status transcode(const sheaf_bytes *bytes, const char *label, const char *charset,
                               sheaf_text *text) {
     SHEAF_SCOPED sheaf_decoder *decoder = NULL;
-    SHEAF_TRY(sheaf_decoder_create(charset, &decoder));
-    sheaf_status status = sheaf_decoder_feed(decoder, bytes->data, bytes->size, true, text);
+    sheaf_status status = sheaf_decoder_create(charset, &decoder);
+    if (!decoder)
+        return status;
+    status = sheaf_decoder_feed(decoder, bytes->data, bytes->size, true, text);
     if (sheaf_status_code(status) != SHEAF_INVALID)
         return status;
     sheaf_release(status);

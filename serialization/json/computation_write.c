@@ -81,7 +81,8 @@ static sheaf_status write_literal_value(sheaf_text *text, const sheaf_value *val
         write_hex(text, value);
         return SHEAF_OK;
     }
-    SHEAF_TRY(status);
+    if (!json)
+        return status;
     sheaf_text_put(text, ", \"value\": ");
     return sheaf_string_write_json(text, json, strlen(json));
 }

@@ -135,7 +135,7 @@ typedef struct reader {
 sheaf_status sheaf_stored_read_type(sheaf_json place, const sheaf_list *types, sheaf_type **out) {
     if (!place.value && place.optional)
         return SHEAF_OK;
-    size_t number;
+    size_t number = 0;
     SHEAF_TRY(sheaf_stored_read_reference(place, types->count, &number));
     *out = types->items[number];
     return SHEAF_OK;
