@@ -96,8 +96,8 @@ sheaf_node *sheaf_build_call_with(sheaf_builder *builder, sheaf_node *function, 
 #define SHEAF_CALL(builder, function, ...)                                                         \
     sheaf_build_call_with(builder, function, SHEAF_NODES(__VA_ARGS__))
 
-/* The same for placed arguments: a federated_map over their zip. A single argument is not zipped.
- */
+/* The same for placed arguments: a federated_map over their zip. A single argument is
+ * not zipped. */
 sheaf_node *sheaf_build_map_with(sheaf_builder *builder, sheaf_node *function, size_t count,
                                  sheaf_node *const *arguments);
 #define SHEAF_MAP(builder, function, ...)                                                          \

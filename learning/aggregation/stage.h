@@ -1,5 +1,5 @@
-/* A stage of an aggregator. A kind of stage is a set of hooks, and a row of the table in stages.c.
- */
+/* A stage of an aggregator. A kind of stage is a set of hooks, and a row of the table
+ * in stages.c. */
 #ifndef SHEAF_LEARNING_AGGREGATION_STAGE_H
 #define SHEAF_LEARNING_AGGREGATION_STAGE_H
 

@@ -54,8 +54,7 @@ static sheaf_node *build_server_step(const sheaf_server_update *server, sheaf_no
 }
 
 /* Whether all that the round has replaced in a STATE is finite. The aggregator's state is not
- * checked.
- */
+ * checked. */
 static sheaf_node *stays_finite(sheaf_builder *builder, sheaf_node *state, sheaf_node *next) {
     next = sheaf_build_with_field(builder, next, "aggregator",
                                   sheaf_build_field(builder, state, "aggregator"));

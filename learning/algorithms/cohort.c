@@ -5,8 +5,8 @@
 
 typedef struct sheaf_sampling {
     const char *name;
-    /* `chosen` starts as 0, 1, 2... It has the cohort's size, or all clients if `filters` is set.
-     */
+    /* `chosen` starts as 0, 1, 2... It has the cohort's size, or all clients if `filters`
+     * is set. */
     sheaf_status (*sample)(const sheaf_cohort_plan *cohort, sheaf_cohort_rng rng, size_t round,
                            sheaf_rows *chosen);
     bool filters;

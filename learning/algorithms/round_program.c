@@ -226,8 +226,8 @@ static void check_configured_fields(const sheaf_task *task, const sheaf_type *ty
 }
 
 /* An initial state for a program that has no `initialize`: a value of `type` at the server. It has
- * whatever fits of the field `name` of a built-in algorithm's initial states, and elsewhere zeros.
- */
+ * whatever fits of the field `name` of a built-in algorithm's initial states, and
+ * elsewhere zeros. */
 static sheaf_node *build_default_start(const sheaf_task *task, sheaf_node *weights,
                                        const char *name, const sheaf_type *type) {
     sheaf_builder *builder = task->builder;

@@ -1,5 +1,5 @@
-/* Some of a model's tensors, chosen by name: for example the personal ones, or those to fine-tune.
- */
+/* Some of a model's tensors, chosen by name: for example the personal ones, or those
+ * to fine-tune. */
 #ifndef SHEAF_LEARNING_ALGORITHMS_SUBSET_H
 #define SHEAF_LEARNING_ALGORITHMS_SUBSET_H
 

@@ -1,5 +1,5 @@
-/* A model and its training configuration in one builder. Rounds and evaluation are built from it.
- */
+/* A model and its training configuration in one builder. Rounds and evaluation are built
+ * from it. */
 #ifndef SHEAF_LEARNING_ALGORITHMS_TASK_H
 #define SHEAF_LEARNING_ALGORITHMS_TASK_H
 

@@ -136,8 +136,7 @@ static void orthonormalize(double *vectors, size_t count, size_t length) {
 }
 
 /* Treats the tensor as a matrix with a column for each index of its last axis. Its rows become
- * orthogonal, or its columns if those are fewer.
- */
+ * orthogonal, or its columns if those are fewer. */
 static sheaf_status fill_orthogonal(const sheaf_initializer *initializer, uint64_t seed,
                                     const sheaf_shape *shape, float *elements) {
     size_t count = sheaf_shape_elements(shape);

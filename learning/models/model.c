@@ -182,8 +182,8 @@ sheaf_node *sheaf_build_weights(sheaf_builder *builder, sheaf_node *trainable, s
         trainable, rest);
 }
 
-/* The state of the loop over batches: `totals`, and the weights in `rest` that a pass may change.
- */
+/* The state of the loop over batches: `totals`, and the weights in `rest` that a pass
+ * may change. */
 static sheaf_node *progress_of(sheaf_builder *builder, sheaf_node *rest, sheaf_node *totals) {
     return SHEAF_FORMULA(
         builder,

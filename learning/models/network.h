@@ -27,8 +27,8 @@ typedef struct sheaf_network {
     const struct sheaf_network *predictor;
 
     /* The output for the batch `x`, which may have any dtype, and is scaled unless there are
-     * `dtypes`. `tensors` has a node for each of `weights`, and those of statistics are replaced.
-     */
+     * `dtypes`. `tensors` has a node for each of `weights`, and those of statistics
+     * are replaced. */
     sheaf_node *(*build)(const struct sheaf_network *network, const sheaf_pass *pass,
                          sheaf_node **tensors, sheaf_node *x);
 } sheaf_network;
@@ -54,8 +54,7 @@ SHEAF_MUST_USE sheaf_status sheaf_network_model(const sheaf_network *network,
 /* Refuses a model that cannot learn from any data, and says how to fix it. This is separate from
  * reading, since such a model can still be loaded and run. `batch_size` is that of the clients'
  * steps, or 0 if the job's own programs train the model, which need not follow its gradient.
- * `has_noise` says whether training adds noise, which moves weights off zero.
- */
+ * `has_noise` says whether training adds noise, which moves weights off zero. */
 SHEAF_MUST_USE sheaf_status sheaf_network_expect_learnable(const sheaf_network *network,
                                                            size_t batch_size, bool has_noise);
 

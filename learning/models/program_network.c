@@ -5,8 +5,8 @@
 #include "learning/models/network.h"
 #include "sheaf/notation.h"
 
-/* Whether `type` is a tensor whose sizes are known and positive, after a batch's `?` if it has one.
- */
+/* Whether `type` is a tensor whose sizes are known and positive, after a batch's `?` if it
+ * has one. */
 static bool has_shape(const sheaf_type *type, bool batched, sheaf_shape *out) {
     if (type->kind != SHEAF_TENSOR || type->tensor.rank - batched > SHEAF_COUNT(out->sizes) ||
         (batched && type->tensor.sizes[0] != SHEAF_ANY_SIZE))

@@ -34,8 +34,8 @@ static double log_sum(double a, double b) {
  * without one unit (Mironov, Talwar and Zhang, 2019). This gives the logarithm.
  *
  * The integrand has its mass between 0 and a/s, and no singularity within pi s of the real line, so
- * at this spacing the trapezoid rule is exact to rounding, for whole and fractional orders alike.
- */
+ * at this spacing the trapezoid rule is exact to rounding, for whole and fractional
+ * orders alike. */
 static double poisson_moment(double rate, double noise, double order) {
     double spacing = fmin(1, noise) / 2, points = (order / noise + 2 * TAIL) / spacing;
     if (!(points <= MOST_POINTS))

@@ -24,8 +24,8 @@ static inline bool sheaf_is_program(sheaf_json place) {
 /* Leaves `out` alone if `place` is optional and absent. */
 SHEAF_MUST_USE sheaf_status sheaf_program_open(sheaf_json place, sheaf_program **out);
 
-/* Parses the program into the open function. It may use `definitions`, which end with a NULL name.
- */
+/* Parses the program into the open function. It may use `definitions`, which end with a
+ * NULL name. */
 sheaf_node *sheaf_build_program(sheaf_builder *builder, const sheaf_program *program,
                                 const sheaf_definition *definitions);
 
