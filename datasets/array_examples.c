@@ -7,9 +7,9 @@
 #include "datasets/formats/tensor_rows.h"
 #include "serialization/utf8.h"
 
-/* An element as a word, which lasts until `scratch` is used again. */
+/* An element as a word. That of a number is spelled in `room`. */
 static sheaf_status word_at(const sheaf_value *tensor, const sheaf_value *remainders, size_t index,
-                            sheaf_text *scratch, sheaf_string *out) {
+                            sheaf_decimal *room, sheaf_string *out) {
     if (tensor->tensor.dtype == SHEAF_STR) {
         *out = ((const sheaf_string *)tensor->tensor.elements)[index];
         return sheaf_check_word(*out);
@@ -17,19 +17,19 @@ static sheaf_status word_at(const sheaf_value *tensor, const sheaf_value *remain
     sheaf_number number = sheaf_number_at(tensor, remainders, index);
     if (isnan(number.real))
         return SHEAF_FAIL_SAFE(SHEAF_INVALID, "NaN: not a number");
-    scratch->bytes.count = 0;
-    sheaf_text_put(scratch, sheaf_number_word(number).text);
-    *out = (sheaf_string){scratch->bytes.items, scratch->bytes.count};
-    return scratch->exhausted ? sheaf_no_memory() : SHEAF_OK;
+    *room = sheaf_number_word(number);
+    *out = sheaf_string_of(room->text);
+    return SHEAF_OK;
 }
 
-static sheaf_status number_owner(const sheaf_value *stored, size_t row, sheaf_text *scratch,
-                                 sheaf_string_table *names, int32_t *out) {
+static sheaf_status number_owner(const sheaf_value *stored, size_t row, sheaf_string_table *names,
+                                 int32_t *out) {
+    sheaf_decimal room;
     sheaf_string name = {0};
     size_t number;
     if (stored->tensor.dtype != SHEAF_STR && isnan(sheaf_number_at(stored, NULL, row).real))
         return SHEAF_FAIL_SAFE(SHEAF_INVALID, "client NaN: not a number");
-    SHEAF_TRY(word_at(stored, NULL, row, scratch, &name));
+    SHEAF_TRY(word_at(stored, NULL, row, &room, &name));
     SHEAF_TRY(sheaf_string_table_add(names, name, &number));
     *out = (int32_t)number;
     return SHEAF_OK;
@@ -44,17 +44,14 @@ sheaf_status sheaf_number_owners(const sheaf_value *stored, size_t rows, sheaf_s
                        "client: expected a number or a text for each of the %zu examples, found %s",
                        rows, sheaf_label_of_tensor(stored).text),
             "client: expected a number or a text for each example");
-    sheaf_value *owners;
+    SHEAF_SCOPED sheaf_value *owners = NULL;
     SHEAF_TRY(sheaf_string_table_create(names));
     SHEAF_TRY(sheaf_tensor_create(SHEAF_INT32, 1, stored->tensor.sizes, &owners));
     int32_t *numbers = owners->tensor.elements;
-    sheaf_text scratch = {0};
-    sheaf_status status = SHEAF_OK;
-    for (size_t row = 0; row < rows && !status; row++)
-        status = sheaf_annotate(number_owner(stored, row, &scratch, *names, &numbers[row]),
-                                "row %zu", row);
-    sheaf_text_discard(&scratch);
-    return sheaf_value_finish(owners, status, out);
+    for (size_t row = 0; row < rows; row++)
+        SHEAF_TRY(sheaf_annotate(number_owner(stored, row, *names, &numbers[row]), "row %zu", row));
+    *out = SHEAF_TAKE(owners);
+    return SHEAF_OK;
 }
 
 sheaf_status sheaf_unknown_class(const sheaf_encoding *encoding, sheaf_string label) {
@@ -66,11 +63,11 @@ sheaf_status sheaf_unknown_class(const sheaf_encoding *encoding, sheaf_string la
         "a label is none of the classes. " SHEAF_UNLISTED_WORD "data.classes");
 }
 
-static sheaf_status number_label(const sheaf_raw_examples *raw, size_t index, sheaf_text *scratch,
-                                 float *out) {
+static sheaf_status number_label(const sheaf_raw_examples *raw, size_t index, float *out) {
+    sheaf_decimal room;
     sheaf_string word = {0};
     size_t number;
-    SHEAF_TRY(word_at(raw->y, raw->y_remainders, index, scratch, &word));
+    SHEAF_TRY(word_at(raw->y, raw->y_remainders, index, &room, &word));
     SHEAF_TRY(sheaf_words_number(&raw->found->classes, word, (sheaf_numerals){'.', 0}, &number));
     *out = (float)number;
     return number == SIZE_MAX ? sheaf_unknown_class(raw->found, word) : SHEAF_OK;
@@ -79,7 +76,8 @@ static sheaf_status number_label(const sheaf_raw_examples *raw, size_t index, sh
 /* Labels that are numbers stay the indexes they are, unless the classes are numbers too. */
 static sheaf_status number_labels(sheaf_raw_examples *raw) {
     sheaf_encoding *found = raw->found;
-    sheaf_value *stored = raw->y, *numbered;
+    const sheaf_value *stored = raw->y;
+    SHEAF_SCOPED sheaf_value *numbered = NULL;
     bool is_text = stored->tensor.dtype == SHEAF_STR;
     if (is_text && !found->classes.known && !found->is_whole) {
         SHEAF_TRY(sheaf_string_table_create(&found->classes.known));
@@ -91,17 +89,14 @@ static sheaf_status number_labels(sheaf_raw_examples *raw) {
     SHEAF_TRY(
         sheaf_tensor_create(SHEAF_FLOAT32, stored->tensor.rank, stored->tensor.sizes, &numbered));
     float *numbers = numbered->tensor.elements;
-    sheaf_text scratch = {0};
-    sheaf_status status = SHEAF_OK;
-    for (size_t i = 0; i < stored->tensor.count && !status; i++)
-        status = sheaf_annotate(number_label(raw, i, &scratch, &numbers[i]), "y: row %zu",
-                                sheaf_tensor_row_of(stored, i));
-    sheaf_text_discard(&scratch);
+    for (size_t i = 0; i < stored->tensor.count; i++)
+        SHEAF_TRY(sheaf_annotate(number_label(raw, i, &numbers[i]), "y: row %zu",
+                                 sheaf_tensor_row_of(stored, i)));
     sheaf_release(stored);
     sheaf_values_clear(&raw->y_remainders, 1);
-    raw->y = numbered;
+    raw->y = SHEAF_TAKE(numbered);
     raw->y_is_words = true;
-    return status;
+    return SHEAF_OK;
 }
 
 /* Makes room for the moments of every feature, and puts those that the job declares in it. */
@@ -153,12 +148,8 @@ sheaf_status sheaf_raw_examples_of_arrays(const sheaf_reading *reading, sheaf_ra
     if (raw->y)
         SHEAF_TRY(number_labels(raw));
     raw->found->is_whole = true;
-    sheaf_value *stored = raw->owners;
-    raw->owners = NULL;
-    sheaf_status status = SHEAF_OK;
-    if (stored)
-        status =
-            sheaf_number_owners(stored, sheaf_tensor_rows(raw->x), &raw->clients, &raw->owners);
-    sheaf_release(stored);
-    return status;
+    SHEAF_SCOPED sheaf_value *stored = SHEAF_TAKE(raw->owners);
+    if (!stored)
+        return SHEAF_OK;
+    return sheaf_number_owners(stored, sheaf_tensor_rows(raw->x), &raw->clients, &raw->owners);
 }

@@ -4,7 +4,7 @@
 #define SHEAF_DATASETS_CLIENTS_H
 
 #include "datasets/examples.h"
-#include "datasets/holdout.h"
+#include "datasets/partition.h"
 #include "sheaf/executor.h"
 #include "sheaf/runtime.h"
 
@@ -74,7 +74,7 @@ static inline const char *sheaf_clients_class_name(const sheaf_clients *clients,
     return sheaf_string_table_at(clients->encoding->classes.known, index);
 }
 
-/* The next two block, for they may read clients' files. Any thread may call them.
+/* The next two block, since they may read clients' files. Any thread may call them.
  *
  * Gives a client's count of examples. If `labels` is not NULL it has a counter for each class, and
  * the client's labels are added to them. */
@@ -93,21 +93,20 @@ SHEAF_MUST_USE sheaf_status sheaf_clients_init(sheaf_clients *clients, const she
                                                const sheaf_input_spec *input_spec);
 void sheaf_clients_clear(sheaf_clients *clients);
 
-/* Shares of one data set in memory. */
-SHEAF_MUST_USE sheaf_status sheaf_clients_of_shares(const sheaf_examples *encoded,
+/* Clients that each have a share of the rows of `examples`. */
+SHEAF_MUST_USE sheaf_status sheaf_clients_in_memory(const sheaf_value *examples,
                                                     const sheaf_shares *shares,
-                                                    const sheaf_encoding *encoding,
-                                                    const sheaf_input_spec *input_spec,
+                                                    const sheaf_reading *reading,
                                                     sheaf_clients **out);
 
 /* Clients that are read and encoded each time they are taken. The reading's known encoding is
- * closed, and the object `owner` keeps its source alive. */
-SHEAF_MUST_USE sheaf_status sheaf_clients_of_files(const sheaf_client_index *client_index,
+ * closed, and the object `owner` keeps its source alive. All must have the type of `sample`. */
+SHEAF_MUST_USE sheaf_status sheaf_clients_in_files(const sheaf_client_index *client_index,
                                                    const sheaf_reading *reading, const void *owner,
-                                                   const sheaf_type *batch_type, sheaf_holdout side,
+                                                   const sheaf_value *sample, sheaf_holdout side,
                                                    sheaf_clients **out);
 
-/* NULL unless sheaf_clients_of_files made them. */
+/* NULL unless sheaf_clients_in_files made them. */
 const sheaf_client_index *sheaf_clients_client_index(const sheaf_clients *clients);
 
 /* CLIENT = <id=int64, examples=ROW*>, where a ROW is a `batch` without the first axis of each

@@ -43,13 +43,11 @@ static sheaf_status read_test(sheaf_json place, sheaf_data_config *config) {
 static sheaf_status read_site(const sheaf_data_config *config, sheaf_json place,
                               sheaf_data_config **out) {
     SHEAF_TRY(sheaf_json_object(place, SHEAF_WORDS(SITE_KEYS)));
-    json_t *whole = json_copy(config->place.value);
+    json_auto_t *whole = json_copy(config->place.value);
     bool is_made = whole && json_object_size(whole) == json_object_size(config->place.value) &&
                    !json_object_del(whole, "sites") && !json_object_update(whole, place.value);
     place.value = whole;
-    sheaf_status status = is_made ? sheaf_data_config_read(place, out) : sheaf_no_memory();
-    json_decref(whole);
-    return status;
+    return is_made ? sheaf_data_config_read(place, out) : sheaf_no_memory();
 }
 
 static sheaf_status read_sites(sheaf_json place, sheaf_data_config *config) {
@@ -90,17 +88,14 @@ static sheaf_status read_keys(sheaf_data_config *config) {
 }
 
 sheaf_status sheaf_data_config_read(sheaf_json place, sheaf_data_config **out) {
-    sheaf_data_config *config = sheaf_object_create(sizeof *config, destroy_config);
+    SHEAF_SCOPED sheaf_data_config *config = sheaf_object_create(sizeof *config, destroy_config);
     if (!config)
         return sheaf_no_memory();
     config->place = place;
     json_incref(place.value);
     config->place.file = config->file =
         place.file ? sheaf_text_copy(place.file, strlen(place.file)) : NULL;
-    sheaf_status status = place.file && !config->file ? sheaf_no_memory() : read_keys(config);
-    if (status)
-        sheaf_release(config);
-    else
-        *out = config;
-    return status;
+    SHEAF_TRY(place.file && !config->file ? sheaf_no_memory() : read_keys(config));
+    *out = SHEAF_TAKE(config);
+    return SHEAF_OK;
 }

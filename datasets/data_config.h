@@ -1,4 +1,4 @@
-/* The `data` key of a job, checked and with its defaults. Reading it opens no file. */
+/* Reads the `data` key of a job, checks it and fills in its defaults. It opens no file. */
 #ifndef SHEAF_DATASETS_DATA_CONFIG_H
 #define SHEAF_DATASETS_DATA_CONFIG_H
 
@@ -18,7 +18,7 @@ typedef struct sheaf_data_config {
     sheaf_partition partition;
     sheaf_encoding *encoding; /* what the job declares */
 
-    /* NULL, or the config of each site: its keys laid over the rest. This one then has no sources.
+    /* NULL, or each site's config, whose keys override the rest. This one then has no sources.
      */
     sheaf_list *sites;
     const char *site; /* the name, in a site's own */

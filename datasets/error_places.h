@@ -1,4 +1,5 @@
-/* The places in errors about a job and its data, which a worker may send to its caller. */
+/* Adds a place to an error about data, and to the safe message that a worker sends to its caller.
+ */
 #ifndef SHEAF_DATASETS_ERROR_PLACES_H
 #define SHEAF_DATASETS_ERROR_PLACES_H
 

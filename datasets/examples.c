@@ -10,13 +10,6 @@
 #include "datasets/formats/tensor_rows.h"
 #include "serialization/utf8.h"
 
-static void destroy_examples(void *object) {
-    sheaf_examples *encoded = object;
-    sheaf_release(encoded->columns);
-    sheaf_release(encoded->owners);
-    sheaf_release(encoded->batch_type);
-}
-
 static sheaf_status check_numbers(const sheaf_value *stored) {
     sheaf_type_label label = sheaf_label_of_tensor(stored);
     if (sheaf_dtype_in(stored->tensor.dtype, SHEAF_STRINGS | SHEAF_COMPLEXES))
@@ -51,7 +44,7 @@ static sheaf_status check_inputs(const sheaf_value *x, size_t wanted) {
         "the shape does not fit: model.input has %zu numbers", wanted);
 }
 
-/* Those above 1, which alone order an example's numbers. */
+/* The axes longer than 1. Only these affect the order of an example's numbers. */
 static sheaf_shape long_axes(size_t rank, const int64_t *sizes) {
     sheaf_shape axes = {0};
     for (size_t i = 0; i < rank; i++)
@@ -151,7 +144,7 @@ static sheaf_status check_width(const sheaf_encoding *encoding, size_t wanted) {
         *near_duplicates.text ? near_duplicates.text : "if those are right, change model.input");
 }
 
-/* For an error that lists words of the encoding, which are the job's unless the sheet gave them. */
+/* For an error that lists words of the encoding. It is safe only if they all came from the job. */
 static sheaf_status blame_encoding(const sheaf_raw_examples *raw, sheaf_status status) {
     if (sheaf_encoding_is_open(raw->found) || raw->has_unsure_names)
         return sheaf_with_safe_message(status, "the columns or the classes do not fit the model");
@@ -211,33 +204,17 @@ sheaf_status sheaf_batch_type(const sheaf_input_spec *input_spec, const sheaf_va
                               sheaf_dtype y, sheaf_type **out) {
     sheaf_shape row = {.rank = x->tensor.rank - 1}, target = sheaf_input_spec_target(input_spec);
     memcpy(row.sizes, x->tensor.sizes + 1, row.rank * sizeof *row.sizes);
-    sheaf_type *columns[2] = {0};
-    sheaf_status status = sheaf_shape_batch_type(&row, x->tensor.dtype, &columns[0]);
-    if (!status)
-        status = sheaf_shape_batch_type(&target, y, &columns[1]);
-    if (!status)
-        status = sheaf_type_struct(2, SHEAF_WORDS("x", "y"), columns, out);
-    sheaf_release(columns[0]);
-    sheaf_release(columns[1]);
-    return status;
+    SHEAF_SCOPED sheaf_type *inputs = NULL;
+    SHEAF_SCOPED sheaf_type *labels = NULL;
+    SHEAF_TRY(sheaf_shape_batch_type(&row, x->tensor.dtype, &inputs));
+    SHEAF_TRY(sheaf_shape_batch_type(&target, y, &labels));
+    return sheaf_type_struct(2, SHEAF_WORDS("x", "y"), (sheaf_type *[]){inputs, labels}, out);
 }
 
-static sheaf_status assemble(const sheaf_input_spec *input_spec, sheaf_value *columns[2],
-                             const sheaf_value *owners, sheaf_examples **out) {
-    sheaf_examples *encoded = sheaf_object_create(sizeof *encoded, destroy_examples);
-    if (!encoded)
-        return sheaf_no_memory();
-    encoded->count = sheaf_tensor_rows(columns[0]);
-    encoded->owners = sheaf_retain(owners);
-    sheaf_status status = sheaf_value_struct(2, SHEAF_WORDS("x", "y"), columns, &encoded->columns);
-    if (!status)
-        status = sheaf_batch_type(input_spec, columns[0], columns[1]->tensor.dtype,
-                                  &encoded->batch_type);
-    if (status)
-        sheaf_release(encoded);
-    else
-        *out = encoded;
-    return status;
+sheaf_status sheaf_examples_batch_type(const sheaf_value *examples,
+                                       const sheaf_input_spec *input_spec, sheaf_type **out) {
+    return sheaf_batch_type(input_spec, examples->fields.values[0],
+                            examples->fields.values[1]->tensor.dtype, out);
 }
 
 static sheaf_status name_part(sheaf_status status, const char *part, const char *path,
@@ -250,26 +227,22 @@ static sheaf_status name_part(sheaf_status status, const char *part, const char 
 
 sheaf_status sheaf_examples_create(sheaf_raw_examples *raw, const sheaf_encoding *encoding,
                                    const sheaf_reading *reading, const char *path,
-                                   sheaf_examples **out) {
+                                   sheaf_value **out) {
     const sheaf_source *source = reading->source;
     const sheaf_input_spec *input_spec = reading->input_spec;
     const char *x_path = path ? path : source->x_path, *y_path = path ? path : source->y_path;
-    sheaf_value *columns[2] = {0};
-    sheaf_status status = sheaf_raw_examples_inputs(raw, encoding, input_spec, &columns[0]);
-    if (status)
+    SHEAF_SCOPED sheaf_value *x = NULL;
+    SHEAF_SCOPED sheaf_value *y = NULL;
+    sheaf_status status = sheaf_raw_examples_inputs(raw, encoding, input_spec, &x);
+    if (!x)
         return name_part(status, "x", x_path, source->x_path);
-    status = make_labels(raw, encoding, input_spec, &columns[1]);
-    if (status) {
-        sheaf_release(columns[0]);
+    status = make_labels(raw, encoding, input_spec, &y);
+    if (!y)
         return name_part(status, "y", y_path, source->y_path);
-    }
-    if (sheaf_tensor_rows(columns[0]) != sheaf_tensor_rows(columns[1]))
-        status = sheaf_with_safe_message(
+    if (sheaf_tensor_rows(x) != sheaf_tensor_rows(y))
+        return sheaf_with_safe_message(
             sheaf_fail(SHEAF_INVALID, "x (%s) has %zu examples, but y (%s) has %zu", x_path,
-                       sheaf_tensor_rows(columns[0]), y_path, sheaf_tensor_rows(columns[1])),
+                       sheaf_tensor_rows(x), y_path, sheaf_tensor_rows(y)),
             "x and y differ in their count of examples");
-    if (!status)
-        status = assemble(input_spec, columns, raw->owners, out);
-    sheaf_values_clear(columns, 2);
-    return status;
+    return sheaf_value_struct(2, SHEAF_WORDS("x", "y"), (sheaf_value *[]){x, y}, out);
 }

@@ -1,4 +1,5 @@
-#include "datasets/holdout.h"
+/* Holds out a fraction of each client's examples, to test on. */
+#include "datasets/partition.h"
 
 #include "base/random.h"
 #include "datasets/row_hashes.h"
@@ -30,12 +31,12 @@ static sheaf_status choose(sheaf_holdout side, size_t client, const sheaf_table 
         choose_by_position(side, client, table, rows);
         return SHEAF_OK;
     }
-    uint64_t *draws, seed = sheaf_random(side.seed, sheaf_hash_client(side.names, client));
+    SHEAF_SCOPED_MEMORY uint64_t *draws = NULL;
+    uint64_t seed = sheaf_random(side.seed, sheaf_hash_client(side.names, client));
     SHEAF_TRY(sheaf_hash_rows(table, seed, &draws));
     for (size_t i = 0; i < table->count; i++)
         if ((sheaf_fraction_of_draw(draws[i]) < side.fraction) == side.is_test)
             append_row(table, i, rows);
-    sheaf_free(draws);
     return SHEAF_OK;
 }
 
@@ -52,7 +53,7 @@ sheaf_status sheaf_holdout_table(sheaf_holdout side, size_t client, sheaf_table 
     return status;
 }
 
-sheaf_status sheaf_holdout_shares(sheaf_holdout side, const sheaf_examples *encoded,
+sheaf_status sheaf_holdout_shares(sheaf_holdout side, sheaf_value *examples,
                                   const sheaf_shares *shares, sheaf_shares *out) {
     if (!side.fraction) {
         *out = (sheaf_shares){sheaf_retain(shares->order), sheaf_retain(shares->bounds)};
@@ -65,7 +66,7 @@ sheaf_status sheaf_holdout_shares(sheaf_holdout side, const sheaf_examples *enco
         return sheaf_no_memory();
     out->order->count = 0;
     for (size_t i = 0; i < clients; i++) {
-        sheaf_table table = {encoded->columns, shares->order, whole[i], whole[i + 1] - whole[i], 0};
+        sheaf_table table = {examples, shares->order, whole[i], whole[i + 1] - whole[i], 0};
         SHEAF_TRY(choose(side, i, &table, out->order));
         out->bounds->numbers[i + 1] = out->order->count;
     }

@@ -27,7 +27,7 @@ const sheaf_label_rule sheaf_label_rules[] = {
                             .check = check_class},
     [SHEAF_BINARY_LABELS] = {"binary_crossentropy", .has_classes = true,
                              .check = check_probability},
-    [SHEAF_REAL_LABELS] = {"mean_squared_error"},
+    [SHEAF_REAL_LABELS] = {.loss = "mean_squared_error"},
 };
 
 sheaf_status sheaf_label_rule_read(sheaf_json place, const sheaf_label_rule **out) {

@@ -1,4 +1,4 @@
-/* What a model asks of its examples. */
+/* What a model requires of its examples: their shape, their dtypes and their labels. */
 #ifndef SHEAF_DATASETS_INPUT_SPEC_H
 #define SHEAF_DATASETS_INPUT_SPEC_H
 
@@ -34,7 +34,8 @@ static inline sheaf_shape sheaf_label_shape(const sheaf_label_rule *rule,
     return target;
 }
 
-/* An object: runs of numbers, in turn. NULL stands for a model that takes only float32. */
+/* An object: the dtypes of an example's numbers, as consecutive runs. NULL stands for a model that
+ * takes only float32. */
 typedef struct sheaf_input_dtypes {
     size_t count;
     struct {
@@ -66,13 +67,15 @@ size_t sheaf_low_columns(const sheaf_input_dtypes *dtypes);
 typedef struct sheaf_input_spec {
     sheaf_shape input, output;
     int64_t vocabulary; /* if x holds indexes, what they must stay below; else 0 */
-    const sheaf_label_rule
-        *labels;     /* NULL if any labels will do, or none: y is then a scalar, or zero */
-    bool is_private; /* the examples are those that an epsilon is about */
+
+    /* NULL if any labels will do, or none: y is then a scalar, or zero. */
+    const sheaf_label_rule *labels;
+
+    bool is_private;                  /* these are the training examples of a private job */
     const sheaf_input_dtypes *dtypes; /* borrowed */
 
     bool is_rounded; /* see sheaf_input_spec_round */
-    bool keeps_gaps; /* of arrays, as for the checksums of 1.0. Nothing trains on such examples */
+    bool keeps_gaps; /* NaNs stay in arrays, only to match a checksum that 1.0 saved */
 } sheaf_input_spec;
 
 /* float32 holds every whole number up to this. */

@@ -38,13 +38,10 @@ sheaf_status sheaf_json_write(json_t *document, sheaf_text *text) {
 }
 
 sheaf_status sheaf_json_to_str(json_t *document, sheaf_value **out) {
-    sheaf_text text = {0};
-    sheaf_status status = sheaf_json_write(document, &text);
-    if (!status)
-        status = sheaf_value_tensor(SHEAF_STR, 0, NULL,
-                                    &(sheaf_string){text.bytes.items, text.bytes.count}, out);
-    sheaf_text_discard(&text);
-    return status;
+    SHEAF_SCOPED_WITH(sheaf_text_discard) sheaf_text text = {0};
+    SHEAF_TRY(sheaf_json_write(document, &text));
+    return sheaf_value_tensor(SHEAF_STR, 0, NULL,
+                              &(sheaf_string){text.bytes.items, text.bytes.count}, out);
 }
 
 sheaf_status sheaf_json_from_str(const sheaf_value *text, const char *label, json_t **out) {

@@ -1,4 +1,4 @@
-/* Writing the JSON that describes data. A NULL stands for a lack of memory, and spreads. */
+/* Helpers for building JSON. A NULL stands for a lack of memory, and passes through every call. */
 #ifndef SHEAF_DATASETS_JSON_BUILDER_H
 #define SHEAF_DATASETS_JSON_BUILDER_H
 

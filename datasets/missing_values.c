@@ -1,4 +1,4 @@
-/* What data.missing does with the NaNs of arrays. Means are filled in later, by encode.h. */
+/* Applies data.missing to the NaNs of arrays. Means are filled in later, by encoding/encode.c. */
 #include "datasets/array_examples.h"
 
 #include <string.h>
@@ -16,7 +16,7 @@ static size_t next_nan(const sheaf_value *array, size_t index) {
     return index;
 }
 
-/* In a copy, for the array may be a view of its file. */
+/* In a copy, since the array may be a view of its file. */
 static sheaf_status zero_nans(sheaf_value **array) {
     sheaf_value *stored = *array, *copy;
     size_t size = sheaf_dtypes[stored->tensor.dtype].size, i = next_nan(stored, 0);
@@ -31,7 +31,7 @@ static sheaf_status zero_nans(sheaf_value **array) {
     return SHEAF_OK;
 }
 
-/* Sets the mark of each row that has a NaN. The marks are made for the first. */
+/* Sets the mark of each row that has a NaN. `marks` are created when the first is found. */
 static sheaf_status mark_rows(const sheaf_value *array, sheaf_value **marks) {
     for (size_t i = next_nan(array, 0); i < array->tensor.count; i = next_nan(array, i + 1)) {
         if (!*marks)
@@ -44,7 +44,7 @@ static sheaf_status mark_rows(const sheaf_value *array, sheaf_value **marks) {
 static sheaf_status drop_rows(const float *marks, sheaf_value **array) {
     sheaf_value *stored = *array, *kept = NULL;
     size_t bytes = sheaf_tensor_row_size(stored) * sheaf_dtypes[stored->tensor.dtype].size;
-    char *elements = sheaf_allocate(sheaf_tensor_rows(stored), bytes);
+    SHEAF_SCOPED_MEMORY char *elements = sheaf_allocate(sheaf_tensor_rows(stored), bytes);
     if (!elements)
         return sheaf_no_memory();
     int64_t sizes[SHEAF_MAX_RANK];
@@ -54,17 +54,16 @@ static sheaf_status drop_rows(const float *marks, sheaf_value **array) {
         if (marks[row] == 0)
             memcpy(elements + (size_t)sizes[0]++ * bytes,
                    (const char *)stored->tensor.elements + row * bytes, bytes);
-    sheaf_status status =
-        sheaf_value_tensor(stored->tensor.dtype, stored->tensor.rank, sizes, elements, &kept);
-    sheaf_free(elements);
-    SHEAF_TRY(status);
+    SHEAF_TRY(
+        sheaf_value_tensor(stored->tensor.dtype, stored->tensor.rank, sizes, elements, &kept));
     sheaf_release(stored);
     *array = kept;
     return SHEAF_OK;
 }
 
 /* Arrays that differ in length are left for the error that says so. */
-static sheaf_status drop_gaps(sheaf_missing policy, sheaf_raw_examples *raw, sheaf_value **marks) {
+static sheaf_status drop_incomplete(sheaf_missing policy, sheaf_raw_examples *raw) {
+    SHEAF_SCOPED sheaf_value *marks = NULL;
     sheaf_value **arrays[] = {&raw->x, &raw->y, &raw->owners, &raw->x_remainders,
                               &raw->y_remainders};
     size_t rows = sheaf_tensor_rows(raw->x);
@@ -72,14 +71,14 @@ static sheaf_status drop_gaps(sheaf_missing policy, sheaf_raw_examples *raw, she
         if (*arrays[i] && sheaf_tensor_rows(*arrays[i]) != rows)
             return SHEAF_OK;
     if (policy == SHEAF_MISSING_DROPS_ROW)
-        SHEAF_TRY(mark_rows(raw->x, marks));
+        SHEAF_TRY(mark_rows(raw->x, &marks));
     if (raw->y)
-        SHEAF_TRY(mark_rows(raw->y, marks));
+        SHEAF_TRY(mark_rows(raw->y, &marks));
     if (raw->owners)
-        SHEAF_TRY(mark_rows(raw->owners, marks));
-    for (size_t i = 0; *marks && i < SHEAF_COUNT(arrays); i++)
+        SHEAF_TRY(mark_rows(raw->owners, &marks));
+    for (size_t i = 0; marks && i < SHEAF_COUNT(arrays); i++)
         if (*arrays[i])
-            SHEAF_TRY(drop_rows((*marks)->tensor.elements, arrays[i]));
+            SHEAF_TRY(drop_rows(marks->tensor.elements, arrays[i]));
     raw->dropped += rows - sheaf_tensor_rows(raw->x);
     return SHEAF_OK;
 }
@@ -87,10 +86,8 @@ static sheaf_status drop_gaps(sheaf_missing policy, sheaf_raw_examples *raw, she
 sheaf_status sheaf_apply_missing(sheaf_missing policy, sheaf_raw_examples *raw) {
     if (policy == SHEAF_MISSING_IS_ERROR)
         return SHEAF_OK;
-    sheaf_value *marks = NULL;
-    sheaf_status status = drop_gaps(policy, raw, &marks);
-    sheaf_release(marks);
-    return status || policy != SHEAF_MISSING_IS_ZERO ? status : zero_nans(&raw->x);
+    SHEAF_TRY(drop_incomplete(policy, raw));
+    return policy == SHEAF_MISSING_IS_ZERO ? zero_nans(&raw->x) : SHEAF_OK;
 }
 
 sheaf_status sheaf_mark_missing(sheaf_missing policy, sheaf_raw_examples *raw,

@@ -13,8 +13,8 @@ enum {
 
 typedef struct sheaf_partition_kind {
     sheaf_entry entry;
-    sheaf_status (*split)(const sheaf_partition *partition, const sheaf_examples *encoded,
-                          uint64_t seed, sheaf_shares *out);
+    sheaf_status (*split)(const sheaf_partition *partition, const sheaf_table *rows, uint64_t seed,
+                          sheaf_shares *out);
     sheaf_status (*read)(sheaf_json place, sheaf_partition *partition); /* or NULL */
 } sheaf_partition_kind;
 
@@ -50,68 +50,39 @@ sheaf_status sheaf_split_by_owner(const sheaf_value *owners, sheaf_shares *out) 
     return sheaf_group_rows(ids, owners->tensor.count, clients, out);
 }
 
-sheaf_status sheaf_sort_owners(sheaf_value **owners, sheaf_string_table **names) {
-    sheaf_string_table *sorted;
-    sheaf_value *renumbered = NULL;
-    SHEAF_TRY(sheaf_string_table_sorted(*names, &sorted));
-    sheaf_status status =
-        sheaf_value_tensor(SHEAF_INT32, 1, (*owners)->tensor.sizes, NULL, &renumbered);
-    if (status) {
-        sheaf_release(sorted);
-        return status;
-    }
-    const int32_t *before = (*owners)->tensor.elements;
-    int32_t *after = (int32_t *)renumbered->tensor.elements;
-    for (size_t row = 0, id = 0; row < renumbered->tensor.count; row++) {
-        if (!row || before[row] != before[row - 1])
-            sheaf_string_table_find(sorted, sheaf_string_table_word(*names, (size_t)before[row]),
-                                    &id);
-        after[row] = (int32_t)id;
-    }
-    sheaf_release(*owners);
-    sheaf_release(*names);
-    *owners = renumbered;
-    *names = sorted;
-    return SHEAF_OK;
-}
-
-static sheaf_status split_by_value(const sheaf_partition *partition, const sheaf_examples *encoded,
+static sheaf_status split_by_value(const sheaf_partition *partition, const sheaf_table *rows,
                                    uint64_t seed, sheaf_shares *out) {
-    uint64_t *draws;
-    SHEAF_TRY(
-        sheaf_hash_rows(&(sheaf_table){encoded->columns, .count = encoded->count}, seed, &draws));
-    int32_t *owners = sheaf_allocate(encoded->count, sizeof *owners);
-    for (size_t row = 0; owners && row < encoded->count; row++)
+    SHEAF_SCOPED_MEMORY uint64_t *draws = NULL;
+    SHEAF_TRY(sheaf_hash_rows(rows, seed, &draws));
+    SHEAF_SCOPED_MEMORY int32_t *owners = sheaf_allocate(rows->count, sizeof *owners);
+    if (!owners)
+        return sheaf_no_memory();
+    for (size_t row = 0; row < rows->count; row++)
         owners[row] = (int32_t)sheaf_scale_draw(draws[row], partition->clients);
-    sheaf_status status = owners ? sheaf_group_rows(owners, encoded->count, partition->clients, out)
-                                 : sheaf_no_memory();
-    sheaf_free(owners);
-    sheaf_free(draws);
-    return status;
+    return sheaf_group_rows(owners, rows->count, partition->clients, out);
 }
 
-static sheaf_status split_contiguous(const sheaf_partition *partition,
-                                     const sheaf_examples *encoded, uint64_t seed,
-                                     sheaf_shares *out) {
+static sheaf_status split_contiguous(const sheaf_partition *partition, const sheaf_table *rows,
+                                     uint64_t seed, sheaf_shares *out) {
     if (partition->by_value && partition->clients > 1)
-        return split_by_value(partition, encoded, seed, out);
+        return split_by_value(partition, rows, seed, out);
     out->bounds = sheaf_rows_create(partition->clients + 1);
     if (!out->bounds)
         return sheaf_no_memory();
     for (size_t i = 0; i <= partition->clients; i++)
-        out->bounds->numbers[i] = (size_t)((__uint128_t)i * encoded->count / partition->clients);
+        out->bounds->numbers[i] = (size_t)((__uint128_t)i * rows->count / partition->clients);
     return SHEAF_OK;
 }
 
-static sheaf_status split_iid(const sheaf_partition *partition, const sheaf_examples *encoded,
+static sheaf_status split_iid(const sheaf_partition *partition, const sheaf_table *rows,
                               uint64_t seed, sheaf_shares *out) {
     if (partition->by_value)
-        return split_by_value(partition, encoded, seed, out);
-    out->order = sheaf_rows_create(encoded->count);
+        return split_by_value(partition, rows, seed, out);
+    out->order = sheaf_rows_create(rows->count);
     if (!out->order)
         return sheaf_no_memory();
-    sheaf_shuffle(seed, out->order->numbers, encoded->count, encoded->count);
-    return split_contiguous(partition, encoded, seed, out);
+    sheaf_shuffle(seed, out->order->numbers, rows->count, rows->count);
+    return split_contiguous(partition, rows, seed, out);
 }
 
 static sheaf_status read_dirichlet(sheaf_json place, sheaf_partition *partition) {
@@ -157,27 +128,27 @@ bool sheaf_partition_needs_positions(const sheaf_partition *partition) {
     return partition->kind && partition->kind->split == split_contiguous && partition->clients > 1;
 }
 
-sheaf_status sheaf_partition_split(const sheaf_partition *partition, const sheaf_examples *encoded,
-                                   uint64_t seed, sheaf_shares *out) {
-    if (!partition->kind && encoded->owners)
-        return sheaf_split_by_owner(encoded->owners, out);
+sheaf_status sheaf_partition_split(const sheaf_partition *partition, const sheaf_table *rows,
+                                   const sheaf_value *owners, uint64_t seed, sheaf_shares *out) {
+    if (!partition->kind && owners)
+        return sheaf_split_by_owner(owners, out);
     if (!partition->kind)
         return sheaf_mark_safe(sheaf_json_fail(
             partition->place, "missing, and data.train names no clients; add one such as "
                               "{\"kind\": \"iid\", \"clients\": 10}"));
-    if (partition->place.value && encoded->owners)
+    if (partition->place.value && owners)
         return sheaf_mark_safe(sheaf_json_fail(partition->place,
                                                "not allowed, for data.train names the client of "
                                                "each example; leave one of the two out"));
-    if (partition->clients > encoded->count + MOST_EMPTY_CLIENTS)
+    if (partition->clients > rows->count + MOST_EMPTY_CLIENTS)
         return sheaf_annotate_key(
             sheaf_json_required(partition->place, "clients"),
             sheaf_with_safe_message(
                 sheaf_fail(SHEAF_INVALID,
                            "%zu clients share %zu examples, but at most %d may have none",
-                           partition->clients, encoded->count, MOST_EMPTY_CLIENTS),
+                           partition->clients, rows->count, MOST_EMPTY_CLIENTS),
                 "at most %d clients may have no examples", MOST_EMPTY_CLIENTS));
-    return partition->kind->split(partition, encoded, seed, out);
+    return partition->kind->split(partition, rows, seed, out);
 }
 
 void sheaf_shares_clear(sheaf_shares *shares) {

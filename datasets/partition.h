@@ -1,9 +1,8 @@
-/* Sharing examples among clients. A kind of partition is a row of the table in partition.c. */
+/* Divides examples among clients. A kind of partition is a row of the table in partition.c. */
 #ifndef SHEAF_DATASETS_PARTITION_H
 #define SHEAF_DATASETS_PARTITION_H
 
 #include "datasets/examples.h"
-#include "values/sequence.h"
 
 typedef struct sheaf_partition {
     const struct sheaf_partition_kind *kind; /* NULL if the data names each example's client */
@@ -12,8 +11,8 @@ typedef struct sheaf_partition {
     double alpha;
     bool balanced;
 
-    /* Each row's client then follows from its own values, so the clients' sizes vary by chance. The
-     * kinds that go by label then take the labels for this many equally common classes. */
+    /* If set, a hash of each row's values picks its client, so the clients' sizes vary by chance.
+     * The kinds that go by label then assume `classes` equally common classes. */
     bool by_value;
     size_t classes;
 } sheaf_partition;
@@ -28,12 +27,13 @@ SHEAF_MUST_USE sheaf_status sheaf_partition_read(sheaf_json place, sheaf_partiti
 
 sheaf_partition sheaf_partition_contiguous(size_t clients);
 
-/* Whether it has no form by value, and is then dealt as `iid`. */
+/* Whether it has no form by value, and is then replaced by `iid`. */
 bool sheaf_partition_needs_positions(const sheaf_partition *partition);
 
-/* The caller clears `out` even if this fails. */
+/* `owners` is the int32 client of each row, or NULL. The caller clears `out` even if this fails. */
 SHEAF_MUST_USE sheaf_status sheaf_partition_split(const sheaf_partition *partition,
-                                                  const sheaf_examples *encoded, uint64_t seed,
+                                                  const sheaf_table *rows,
+                                                  const sheaf_value *owners, uint64_t seed,
                                                   sheaf_shares *out);
 void sheaf_shares_clear(sheaf_shares *shares);
 
@@ -45,17 +45,34 @@ SHEAF_MUST_USE sheaf_status sheaf_group_rows(const int32_t *owners, size_t rows,
 /* The same for an int32 tensor, whose largest element is the last client. */
 SHEAF_MUST_USE sheaf_status sheaf_split_by_owner(const sheaf_value *owners, sheaf_shares *out);
 
-/* Renumbers the clients in the order of their names. */
-SHEAF_MUST_USE sheaf_status sheaf_sort_owners(sheaf_value **owners, sheaf_string_table **names);
-
 /* Each label's examples are shared out in proportions drawn from a Dirichlet distribution. */
 SHEAF_MUST_USE sheaf_status sheaf_split_dirichlet(const sheaf_partition *partition,
-                                                  const sheaf_examples *encoded, uint64_t seed,
+                                                  const sheaf_table *rows, uint64_t seed,
                                                   sheaf_shares *out);
 
-/* The examples are sorted by label and cut into shards, which are dealt at random. */
+/* The examples are sorted by label and cut into shards, which are assigned at random. */
 SHEAF_MUST_USE sheaf_status sheaf_split_shards(const sheaf_partition *partition,
-                                               const sheaf_examples *encoded, uint64_t seed,
+                                               const sheaf_table *rows, uint64_t seed,
                                                sheaf_shares *out);
+
+/* The training or the test side of a holdout: see holdout.c. Other clients have no effect on it. */
+typedef struct sheaf_holdout {
+    double fraction; /* 0 keeps nothing back */
+    uint64_t seed;
+    bool is_test;
+
+    /* If set, a hash of each row's values and its client's name decides whether it is held out.
+     * Otherwise a client holds out its exact share, chosen by its index and its count of rows. */
+    bool by_value;
+    const sheaf_string_table *names; /* borrowed; or NULL */
+} sheaf_holdout;
+
+/* Narrows a client's table to that side. The table owns its `order`. */
+SHEAF_MUST_USE sheaf_status sheaf_holdout_table(sheaf_holdout side, size_t client,
+                                                sheaf_table *table);
+
+/* The same for all clients. The caller clears `out` even if this fails. */
+SHEAF_MUST_USE sheaf_status sheaf_holdout_shares(sheaf_holdout side, sheaf_value *examples,
+                                                 const sheaf_shares *shares, sheaf_shares *out);
 
 #endif

@@ -13,7 +13,7 @@
 
 typedef struct example {
     double label;
-    uint64_t luck; /* orders the examples of one label */
+    uint64_t draw; /* orders the examples of one label */
     size_t row, client;
 } example;
 
@@ -21,16 +21,16 @@ static int by_label(const void *first, const void *second) {
     const example *a = first, *b = second;
     if (a->label != b->label)
         return a->label < b->label ? -1 : 1;
-    return (a->luck > b->luck) - (a->luck < b->luck);
+    return (a->draw > b->draw) - (a->draw < b->draw);
 }
 
-/* Takes `status`, which tells of the rows, so a site sends only `safe`. */
+/* Takes `status`. Its message quotes the data, so a site sends only `safe`. */
 static sheaf_status refuse(const sheaf_partition *partition, sheaf_status status,
                            const char *safe) {
     return sheaf_annotate_key(partition->place, sheaf_with_safe_message(status, "%s", safe));
 }
 
-/* `draws` has the rows' luck if that goes by their values, and is otherwise NULL. */
+/* `draws` has a hash of each row if the partition goes by value, and is otherwise NULL. */
 static sheaf_status list_examples(const sheaf_partition *partition, const sheaf_value *labels,
                                   uint64_t seed, const uint64_t *draws, example *examples,
                                   size_t count) {
@@ -49,53 +49,40 @@ static sheaf_status list_examples(const sheaf_partition *partition, const sheaf_
     return SHEAF_OK;
 }
 
-static sheaf_status group_by_client(const example *examples, size_t count, size_t clients,
-                                    sheaf_shares *out) {
-    int32_t *owners = sheaf_allocate(count, sizeof *owners);
-    if (!owners)
-        return sheaf_no_memory();
-    for (size_t i = 0; i < count; i++)
-        owners[examples[i].row] = (int32_t)examples[i].client;
-    sheaf_status status = sheaf_group_rows(owners, count, clients, out);
-    sheaf_free(owners);
-    return status;
-}
-
 /* Gives a client to each of the examples, which are sorted by label. */
-typedef sheaf_status (*dealer)(const sheaf_partition *partition, uint64_t seed, example *examples,
-                               size_t count);
+typedef sheaf_status (*assigner)(const sheaf_partition *partition, uint64_t seed, example *examples,
+                                 size_t count);
 
-static sheaf_status split(const sheaf_partition *partition, const sheaf_examples *encoded,
-                          uint64_t seed, dealer deal, sheaf_shares *out) {
-    example *examples = sheaf_allocate(encoded->count, sizeof *examples);
+static sheaf_status split(const sheaf_partition *partition, const sheaf_table *rows, uint64_t seed,
+                          assigner assign, sheaf_shares *out) {
+    SHEAF_SCOPED_MEMORY example *examples = sheaf_allocate(rows->count, sizeof *examples);
+    SHEAF_SCOPED_MEMORY uint64_t *draws = NULL;
     if (!examples)
         return sheaf_no_memory();
-    uint64_t *draws = NULL;
-    sheaf_table table = {encoded->columns, .count = encoded->count};
-    sheaf_status status = partition->by_value ? sheaf_hash_rows(&table, seed, &draws) : SHEAF_OK;
-    if (!status)
-        status = list_examples(partition, sheaf_value_field(encoded->columns, "y"),
-                               sheaf_random(seed, 0), draws, examples, encoded->count);
-    sheaf_free(draws);
-    if (!status)
-        status = deal(partition, sheaf_random(seed, 1), examples, encoded->count);
-    if (!status)
-        status = group_by_client(examples, encoded->count, partition->clients, out);
-    sheaf_free(examples);
-    return status;
+    if (partition->by_value)
+        SHEAF_TRY(sheaf_hash_rows(rows, seed, &draws));
+    SHEAF_TRY(list_examples(partition, sheaf_value_field(rows->columns, "y"), sheaf_random(seed, 0),
+                            draws, examples, rows->count));
+    sheaf_free(SHEAF_TAKE(draws));
+    SHEAF_TRY(assign(partition, sheaf_random(seed, 1), examples, rows->count));
+    SHEAF_SCOPED_MEMORY int32_t *owners = sheaf_allocate(rows->count, sizeof *owners);
+    if (!owners)
+        return sheaf_no_memory();
+    for (size_t i = 0; i < rows->count; i++)
+        owners[examples[i].row] = (int32_t)examples[i].client;
+    return sheaf_group_rows(owners, rows->count, partition->clients, out);
 }
 
-/* Where an example would be among all of them sorted by label, if the classes were equally common.
- */
+/* The shard that sorting by label would put an example in, if the classes were equally common. */
 static size_t shard_by_value(const sheaf_partition *partition, const example *example,
                              size_t total) {
     size_t classes = partition->classes ? partition->classes : 1;
     size_t class = (size_t)fmin(fmax(0, round(example->label)), (double)(classes - 1));
-    return (class * total + sheaf_scale_draw(example->luck, total)) / classes;
+    return (class * total + sheaf_scale_draw(example->draw, total)) / classes;
 }
 
-static sheaf_status deal_shards(const sheaf_partition *partition, uint64_t seed, example *examples,
-                                size_t count) {
+static sheaf_status assign_shards(const sheaf_partition *partition, uint64_t seed,
+                                  example *examples, size_t count) {
     size_t total = partition->clients * partition->shards_per_client;
     if (total > count)
         return refuse(
@@ -105,7 +92,7 @@ static sheaf_status deal_shards(const sheaf_partition *partition, uint64_t seed,
                 "%zu examples are too few for %zu shards; lower clients or shards_per_client",
                 count, total),
             "the examples are fewer than the shards; lower clients or shards_per_client");
-    sheaf_rows *places = sheaf_rows_create(total);
+    SHEAF_SCOPED sheaf_rows *places = sheaf_rows_create(total);
     if (!places)
         return sheaf_no_memory();
     sheaf_shuffle(seed, places->numbers, total, total);
@@ -114,7 +101,6 @@ static sheaf_status deal_shards(const sheaf_partition *partition, uint64_t seed,
                                            : (size_t)(((__uint128_t)(i + 1) * total - 1) / count);
         examples[i].client = places->numbers[shard] / partition->shards_per_client;
     }
-    sheaf_release(places);
     return SHEAF_OK;
 }
 
@@ -132,42 +118,43 @@ static double log_of_gamma_draw(uint64_t seed, double shape) {
     }
 }
 
-typedef struct taker {
+/* One client: its weight for the current label, and how many examples it holds so far. */
+typedef struct client_share {
     double weight, held;
-} taker;
+} client_share;
 
 /* Returns the sum of the weights. A client that holds `enough` examples gets none. */
 static double draw_weights(const sheaf_partition *partition, uint64_t seed, double enough,
-                           taker *takers) {
+                           client_share *shares) {
     double largest = -INFINITY, total = 0;
     for (size_t i = 0; i < partition->clients; i++) {
-        takers[i].weight = takers[i].held >= enough
+        shares[i].weight = shares[i].held >= enough
                                ? -INFINITY
                                : log_of_gamma_draw(sheaf_random(seed, i), partition->alpha);
-        largest = fmax(largest, takers[i].weight);
+        largest = fmax(largest, shares[i].weight);
     }
     for (size_t i = 0; i < partition->clients; i++)
-        total += takers[i].weight = exp(takers[i].weight - largest);
+        total += shares[i].weight = exp(shares[i].weight - largest);
     return total;
 }
 
 /* The examples lie evenly along the clients' weights, from a random `offset` in (0, 1]. With a
  * fixed one, every small class would go to the same few clients. By value, each lies where its own
- * luck puts it, and what a client holds is what it expects. */
+ * draw puts it, and what a client holds is what it expects. */
 static void share_out(const sheaf_partition *partition, example *examples, size_t count,
-                      taker *takers, double total, double offset) {
+                      client_share *shares, double total, double offset) {
     size_t client = 0;
-    double reach = takers[0].weight;
+    double reach = shares[0].weight;
     for (size_t i = 0; i < count; i++) {
-        double place = partition->by_value ? sheaf_fraction_of_draw(examples[i].luck)
+        double place = partition->by_value ? sheaf_fraction_of_draw(examples[i].draw)
                                            : ((double)i + offset) / (double)count;
         while (client + 1 < partition->clients && reach < total * place)
-            reach += takers[++client].weight;
+            reach += shares[++client].weight;
         examples[i].client = client;
-        takers[client].held += !partition->by_value;
+        shares[client].held += !partition->by_value;
     }
     for (size_t i = 0; partition->by_value && i < partition->clients; i++)
-        takers[i].held += takers[i].weight / total;
+        shares[i].held += shares[i].weight / total;
 }
 
 static size_t end_of_label(const example *examples, size_t first, size_t count) {
@@ -199,11 +186,11 @@ static sheaf_status check_classes(const sheaf_partition *partition, const exampl
     return SHEAF_OK;
 }
 
-static sheaf_status deal_dirichlet(const sheaf_partition *partition, uint64_t seed,
-                                   example *examples, size_t count) {
+static sheaf_status assign_dirichlet(const sheaf_partition *partition, uint64_t seed,
+                                     example *examples, size_t count) {
     SHEAF_TRY(check_classes(partition, examples, count));
-    taker *takers = sheaf_allocate(partition->clients, sizeof *takers);
-    if (!takers)
+    SHEAF_SCOPED_MEMORY client_share *shares = sheaf_allocate(partition->clients, sizeof *shares);
+    if (!shares)
         return sheaf_no_memory();
     /* To balance by value, every class has its turn, whether or not any row has it. */
     size_t classes = partition->by_value && partition->balanced ? partition->classes : 0;
@@ -214,21 +201,20 @@ static sheaf_status deal_dirichlet(const sheaf_partition *partition, uint64_t se
             class < classes ? fmin((double)class, examples[first].label) : examples[first].label;
         size_t end = label == examples[first].label ? end_of_label(examples, first, count) : first;
         uint64_t own_seed = sheaf_random(seed, (uint64_t)(int64_t)label);
-        double total = draw_weights(partition, own_seed, enough, takers);
-        share_out(partition, examples + first, end - first, takers, total,
+        double total = draw_weights(partition, own_seed, enough, shares);
+        share_out(partition, examples + first, end - first, shares, total,
                   sheaf_draw_positive(own_seed, partition->clients));
         first = end;
     }
-    sheaf_free(takers);
     return SHEAF_OK;
 }
 
-sheaf_status sheaf_split_dirichlet(const sheaf_partition *partition, const sheaf_examples *encoded,
+sheaf_status sheaf_split_dirichlet(const sheaf_partition *partition, const sheaf_table *rows,
                                    uint64_t seed, sheaf_shares *out) {
-    return split(partition, encoded, seed, deal_dirichlet, out);
+    return split(partition, rows, seed, assign_dirichlet, out);
 }
 
-sheaf_status sheaf_split_shards(const sheaf_partition *partition, const sheaf_examples *encoded,
+sheaf_status sheaf_split_shards(const sheaf_partition *partition, const sheaf_table *rows,
                                 uint64_t seed, sheaf_shares *out) {
-    return split(partition, encoded, seed, deal_shards, out);
+    return split(partition, rows, seed, assign_shards, out);
 }

@@ -6,7 +6,7 @@
 #include "datasets/examples.h"
 #include "datasets/formats/idx.h"
 #include "datasets/formats/json_rows.h"
-#include "datasets/formats/npz.h"
+#include "datasets/formats/numpy.h"
 #include "datasets/formats/tensor_rows.h"
 #include "datasets/tables/table_reader.h"
 #include "serialization/json/scanner.h"
@@ -35,11 +35,9 @@ static void destroy_inputs(void *object) {
 static sheaf_status read_npz(const char *path, sheaf_value **out) {
     if (!strcmp(path, "-"))
         return sheaf_fail(SHEAF_INVALID, "an npz file must be a regular file");
-    sheaf_npz *npz;
+    SHEAF_SCOPED sheaf_npz *npz = NULL;
     SHEAF_TRY(sheaf_npz_open((sheaf_location){.path = path}, &npz));
-    sheaf_status status = sheaf_npz_read(npz, "x", out);
-    sheaf_release(npz);
-    return status;
+    return sheaf_npz_read(npz, "x", out);
 }
 
 static bool starts_with(sheaf_string head, char mark) {
@@ -58,8 +56,10 @@ static bool is_json(sheaf_string head) {
     return (sheaf_scanner_peek(&scanner) | 0x20) != 'e';
 }
 
-static sheaf_status recognize(sheaf_inputs *inputs, sheaf_input *input) {
+static sheaf_status recognize(sheaf_inputs *inputs) {
+    SHEAF_SCOPED sheaf_input *input = NULL;
     sheaf_string head;
+    SHEAF_TRY(sheaf_input_open((sheaf_location){.path = inputs->path}, &input));
     SHEAF_TRY(sheaf_input_peek(input, &head));
     if (head.size > 1 && !head.bytes[0] && !head.bytes[1])
         return sheaf_idx_read(input, &inputs->array);
@@ -77,23 +77,16 @@ static sheaf_status recognize(sheaf_inputs *inputs, sheaf_input *input) {
 }
 
 sheaf_status sheaf_inputs_open(const char *path, const sheaf_reading *reading, sheaf_inputs **out) {
-    sheaf_inputs *inputs = sheaf_object_create(sizeof *inputs, destroy_inputs);
+    SHEAF_SCOPED sheaf_inputs *inputs = sheaf_object_create(sizeof *inputs, destroy_inputs);
     if (!inputs)
         return sheaf_no_memory();
     *inputs = (sheaf_inputs){.path = path, .reading = *reading};
-    sheaf_input *input = NULL;
-    sheaf_status status = sheaf_input_open((sheaf_location){.path = path}, &input);
-    if (!status)
-        status = recognize(inputs, input);
-    sheaf_release(input);
-    if (status)
-        sheaf_release(inputs);
-    else
-        *out = inputs;
-    return sheaf_annotate(status, "%s", sheaf_file_label(path));
+    SHEAF_TRY(sheaf_annotate(recognize(inputs), "%s", sheaf_file_label(path)));
+    *out = SHEAF_TAKE(inputs);
+    return SHEAF_OK;
 }
 
-/* Leaves the sheet without `x` at the end. */
+/* Leaves `raw` without `x` at the end. */
 static sheaf_status read_raw_examples(sheaf_inputs *inputs, sheaf_raw_examples *raw) {
     if (inputs->table) {
         size_t most =
@@ -125,12 +118,11 @@ static sheaf_status encode(const sheaf_inputs *inputs, sheaf_raw_examples *raw, 
 }
 
 sheaf_status sheaf_inputs_next(sheaf_inputs *inputs, sheaf_value **x, sheaf_value **dropped) {
-    sheaf_raw_examples raw = {0};
+    SHEAF_SCOPED_WITH(sheaf_raw_examples_clear) sheaf_raw_examples raw = {0};
     *x = NULL;
     sheaf_status status = read_raw_examples(inputs, &raw);
     if (!status && raw.x)
         status = encode(inputs, &raw, x);
     *dropped = *x ? sheaf_retain(raw.y) : NULL;
-    sheaf_raw_examples_clear(&raw);
     return sheaf_annotate(status, "%s", sheaf_file_label(inputs->path));
 }

@@ -1,4 +1,5 @@
-/* Examples without labels, to predict for: a table, an array or JSON, told apart by content. */
+/* Reads the rows to predict for, from a table, an array or JSON, which it tells apart by content.
+ */
 #ifndef SHEAF_DATASETS_PREDICTION_INPUTS_H
 #define SHEAF_DATASETS_PREDICTION_INPUTS_H
 
@@ -13,8 +14,7 @@ SHEAF_MUST_USE sheaf_status sheaf_inputs_open(const char *path, const sheaf_read
                                               sheaf_inputs **out);
 
 /* Some more rows, encoded and in the shape of the model's input; NULL at the end. `dropped` is
- * NULL, or a float32 for each row that is not zero if it has an empty cell and the policy drops it.
- */
+ * NULL, or a float32 for each row, which is not zero if data.missing drops that row. */
 SHEAF_MUST_USE sheaf_status sheaf_inputs_next(sheaf_inputs *inputs, sheaf_value **x,
                                               sheaf_value **dropped);
 

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/random.h"
-#include "datasets/formats/tensor_rows.h"
+#include "values/value.h"
 
 static uint64_t hash_bytes(uint64_t hash, sheaf_string text) {
     uint64_t word;
@@ -22,7 +22,7 @@ uint64_t sheaf_hash_client(const sheaf_string_table *names, size_t index) {
 
 static sheaf_string cell_of(const sheaf_table *table, size_t index, size_t field) {
     const sheaf_value *column = table->columns->fields.values[field];
-    size_t size = sheaf_tensor_bytes(column) / sheaf_tensor_rows(column);
+    size_t size = sheaf_tensor_bytes(column) / (size_t)column->tensor.sizes[0];
     size_t row = table->order ? table->order->numbers[table->first + index] : table->first + index;
     return (sheaf_string){(const char *)column->tensor.elements + row * size, size};
 }

@@ -1,5 +1,6 @@
-/* Chance that goes with a row or a client, and not with its position, so that no other's presence
- * changes it. Checkpoints and model files rely on these numbers, so they must stay as they are. */
+/* Random draws that depend on a row's values or a client's name, and not on its position, so that
+ * adding another changes none. Checkpoints and model files rely on them, so they must not change.
+ */
 #ifndef SHEAF_DATASETS_ROW_HASHES_H
 #define SHEAF_DATASETS_ROW_HASHES_H
 

@@ -22,7 +22,7 @@ bool sheaf_shape_equal(const sheaf_shape *a, const sheaf_shape *b);
 /* As the type of a float32 tensor. */
 sheaf_type_label sheaf_shape_label(const sheaf_shape *shape);
 
-/* Fails beyond the int32 sizes of a computation. The error calls the extent `what`. */
+/* Fails beyond the int32 sizes of a computation. The error calls the shape `what`. */
 SHEAF_MUST_USE sheaf_status sheaf_shape_check_size(sheaf_json place, const char *what,
                                                    const sheaf_shape *shape);
 

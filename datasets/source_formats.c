@@ -6,9 +6,10 @@
 #include "datasets/error_places.h"
 #include "datasets/formats/idx.h"
 #include "datasets/formats/leaf.h"
-#include "datasets/formats/npz.h"
+#include "datasets/formats/numpy.h"
 #include "datasets/formats/tensor_rows.h"
 #include "datasets/tables/table_reader.h"
+#include "datasets/uris/file_uri.h"
 
 sheaf_precision sheaf_feature_precision(const sheaf_reading *reading) {
     const sheaf_input_spec *input_spec = reading->input_spec;
@@ -33,16 +34,13 @@ static sheaf_status read_pair(sheaf_json place, sheaf_source *source) {
 
 sheaf_status sheaf_source_read_array(const sheaf_source *source, sheaf_location file,
                                      sheaf_value **out) {
-    bool is_idx = !strcmp(source->format->entry.name, "idx");
-    sheaf_input *input;
+    SHEAF_SCOPED sheaf_input *input = NULL;
     SHEAF_TRY(sheaf_input_open(file, &input));
-    sheaf_status status = is_idx ? sheaf_idx_read(input, out) : sheaf_npy_input_read(input, out);
-    sheaf_release(input);
-    return status;
+    return source->format->read_array(input, out);
 }
 
-/* `named` is the path that the job gives. A file in such a folder has its client's name, which
- * stays at a site, as does the cause of any error that has not been given a safe one. */
+/* Puts the file's `path` before an error. The safe message gets `named`, the job's path, because a
+ * file in a folder has its client's name. An error without a safe message gets a generic one. */
 static sheaf_status name_path(const sheaf_source *source, const char *named, const char *path,
                               sheaf_status status) {
     if (sheaf_status_code(status) == SHEAF_INVALID && !status->safe)
@@ -85,20 +83,21 @@ static sheaf_status read_path(sheaf_json place, sheaf_source *source) {
     return SHEAF_OK;
 }
 
+static sheaf_status read_archive(const sheaf_reading *reading, const char *path,
+                                 sheaf_raw_examples *out) {
+    SHEAF_SCOPED sheaf_npz *npz = NULL;
+    SHEAF_TRY(sheaf_npz_open((sheaf_location){reading->root, path}, &npz));
+    SHEAF_TRY(sheaf_npz_read(npz, "x", &out->x));
+    if (reading->input_spec->labels || sheaf_npz_has(npz, "y"))
+        SHEAF_TRY(sheaf_npz_read(npz, "y", &out->y));
+    if (sheaf_npz_has(npz, "client"))
+        SHEAF_TRY(sheaf_npz_read(npz, "client", &out->owners));
+    return sheaf_raw_examples_of_arrays(reading, out);
+}
+
 static sheaf_status load_npz(const sheaf_reading *reading, const sheaf_client_file *file,
                              sheaf_raw_examples *out) {
-    sheaf_npz *npz = NULL;
-    sheaf_status status = sheaf_npz_open((sheaf_location){reading->root, file->path}, &npz);
-    if (!status)
-        status = sheaf_npz_read(npz, "x", &out->x);
-    if (!status && (reading->input_spec->labels || sheaf_npz_has(npz, "y")))
-        status = sheaf_npz_read(npz, "y", &out->y);
-    if (!status && sheaf_npz_has(npz, "client"))
-        status = sheaf_npz_read(npz, "client", &out->owners);
-    if (!status)
-        status = sheaf_raw_examples_of_arrays(reading, out);
-    sheaf_release(npz);
-    return name_file(reading->source, file->path, status);
+    return name_file(reading->source, file->path, read_archive(reading, file->path, out));
 }
 
 static sheaf_status load_leaf(const sheaf_reading *reading, const sheaf_client_file *file,
@@ -148,45 +147,58 @@ static sheaf_status read_tsv(sheaf_json place, sheaf_source *source) {
     return read_csv(place, source);
 }
 
+static sheaf_status read_table(const sheaf_reading *reading, const char *path,
+                               sheaf_raw_examples *out) {
+    SHEAF_SCOPED sheaf_input *input = NULL;
+    SHEAF_SCOPED sheaf_table_reader *table = NULL;
+    SHEAF_TRY(sheaf_input_open((sheaf_location){reading->root, path}, &input));
+    SHEAF_TRY(sheaf_table_reader_open(reading, input, SHEAF_READ_EXAMPLES, &table));
+    return sheaf_table_reader_read(table, SIZE_MAX, out);
+}
+
 static sheaf_status load_table(const sheaf_reading *reading, const sheaf_client_file *file,
                                sheaf_raw_examples *out) {
     if (reading->input_spec->labels && !reading->source->labels)
         return sheaf_mark_safe(
             sheaf_json_expected(sheaf_json_required(reading->source->place, "label"),
                                 "the name of the column to predict"));
-    sheaf_input *input = NULL;
-    sheaf_table_reader *table_reader = NULL;
-    sheaf_status status = sheaf_input_open((sheaf_location){reading->root, file->path}, &input);
-    if (!status)
-        status = sheaf_table_reader_open(reading, input, SHEAF_READ_EXAMPLES, &table_reader);
-    if (!status)
-        status = sheaf_table_reader_read(table_reader, SIZE_MAX, out);
-    sheaf_release(table_reader);
-    sheaf_release(input);
-    return name_file(reading->source, file->path, status);
+    return name_file(reading->source, file->path, read_table(reading, file->path, out));
 }
 
 #define TABLE_KEYS SHEAF_WORDS("format", "path", "label", "client", "features", SHEAF_DIALECT_KEYS)
+#define PATH_KEYS SHEAF_WORDS("format", "path")
+#define PAIR_KEYS SHEAF_WORDS("format", "x", "y")
 
+/* clang-format off */
 static const sheaf_format formats[] = {
-    {{"csv", TABLE_KEYS}, ".csv", true, read_csv, load_table},
-    {{"tsv", TABLE_KEYS}, ".tsv", true, read_tsv, load_table},
-    {{"npz", SHEAF_WORDS("format", "path")}, ".npz", false, read_path, load_npz},
-    {{"leaf", SHEAF_WORDS("format", "path")}, ".json", true, read_path, load_leaf},
-    {{"npy", SHEAF_WORDS("format", "x", "y")}, NULL, false, read_pair, load_pair},
-    {{"idx", SHEAF_WORDS("format", "x", "y")}, NULL, false, read_pair, load_pair},
+    {{"csv", TABLE_KEYS}, SHEAF_WORDS(".csv"), .is_text = true,
+     read_csv, load_table, sheaf_read_typed_table},
+    {{"tsv", TABLE_KEYS}, SHEAF_WORDS(".tsv"), .is_text = true,
+     read_tsv, load_table, sheaf_read_typed_table},
+    {{"npz", PATH_KEYS}, SHEAF_WORDS(".npz"), .is_text = false,
+     read_path, load_npz, sheaf_read_typed_npz},
+    {{"leaf", PATH_KEYS}, SHEAF_WORDS(".json"), .is_text = true,
+     read_path, load_leaf, sheaf_read_typed_leaf, .list = sheaf_leaf_list},
+    {{"npy", PAIR_KEYS}, SHEAF_WORDS(".npy"), .is_text = false,
+     read_pair, load_pair, sheaf_read_typed_array, .read_array = sheaf_npy_input_read},
+    {{"idx", PAIR_KEYS}, SHEAF_WORDS(".idx", "-ubyte"), .is_text = false,
+     read_pair, load_pair, sheaf_read_typed_array, .read_array = sheaf_idx_read},
 };
+/* clang-format on */
 
 const char *sheaf_format_of_path(const char *path) {
-    static const char *const others[][2] = {{".npy", "npy"}, {".idx", "idx"}, {"-ubyte", "idx"}};
-    size_t stem;
-    for (size_t i = 0; i < SHEAF_COUNT(formats); i++)
-        if (formats[i].extension && sheaf_path_ends_in(path, formats[i].extension, &stem))
-            return formats[i].entry.name;
-    for (size_t i = 0; i < SHEAF_COUNT(others); i++)
-        if (sheaf_path_ends_in(path, others[i][0], &stem))
-            return others[i][1];
+    for (size_t i = 0, stem; i < SHEAF_COUNT(formats); i++)
+        for (const char *const *extension = formats[i].extensions; *extension; extension++)
+            if (sheaf_path_ends_in(path, *extension, &stem))
+                return formats[i].entry.name;
     return NULL;
+}
+
+const char *sheaf_format_path_key(const char *name) {
+    for (size_t i = 0; i < SHEAF_COUNT(formats); i++)
+        if (formats[i].read_array && !strcmp(formats[i].entry.name, name))
+            return "x";
+    return "path";
 }
 
 bool sheaf_source_is_table(const sheaf_source *source) {
@@ -199,7 +211,7 @@ sheaf_status sheaf_source_read(sheaf_json place, sheaf_source *out) {
     if (!place.value)
         return SHEAF_OK;
     *out = (sheaf_source){.format = &formats[row], .place = place};
-    return out->format->read(place, out);
+    return out->format->read_keys(place, out);
 }
 
 sheaf_status sheaf_source_list(const sheaf_source *source, const char *root,
@@ -207,16 +219,16 @@ sheaf_status sheaf_source_list(const sheaf_source *source, const char *root,
     const sheaf_format *format = source->format;
     sheaf_location location = {root, source->x_path};
     *out = NULL;
-    if (format->load == load_leaf)
-        return name_file(source, location.path, sheaf_leaf_list(location, out));
-    if (!format->extension || !sheaf_location_is_folder(location))
+    if (format->list)
+        return name_file(source, location.path, format->list(location, out));
+    if (format->read_array || !sheaf_location_is_folder(location))
         return SHEAF_OK;
     if (source->client)
         return sheaf_mark_safe(
             sheaf_json_fail(sheaf_json_required(source->place, "client"),
                             "not allowed, for each file of a folder is one client; leave it out"));
     return name_file(source, location.path,
-                     sheaf_client_index_of_folder(location, format->extension, out));
+                     sheaf_client_index_of_folder(location, format->extensions[0], out));
 }
 
 sheaf_status sheaf_source_load_client(const sheaf_reading *reading,

@@ -1,4 +1,5 @@
-/* Where examples come from. A format is a row of the table in source.c. */
+/* Reads a job's sources of examples, in any format. To add a format, write its parser in formats/,
+ * and add a row to the table in source_formats.c. */
 #ifndef SHEAF_DATASETS_SOURCE_FORMATS_H
 #define SHEAF_DATASETS_SOURCE_FORMATS_H
 
@@ -34,7 +35,7 @@ sheaf_precision sheaf_label_precision(const sheaf_reading *reading);
 /* Examples as they were stored, but with each word replaced by its number in `found`. */
 typedef struct sheaf_raw_examples {
     sheaf_value *x, *y;                       /* y is NULL without labels */
-    sheaf_value *x_remainders, *y_remainders; /* see numbers.h; or NULL */
+    sheaf_value *x_remainders, *y_remainders; /* see SHEAF_EXACT; or NULL */
     sheaf_value *row_numbers; /* the int64 of each row in its table, if a later check may need it */
     sheaf_encoding *found;    /* a whole fork of the known encoding */
     bool x_is_text;           /* so it has no dtype of its own, and nobody else has its memory */
@@ -46,15 +47,26 @@ typedef struct sheaf_raw_examples {
     size_t dropped;              /* rows that had an empty cell */
 } sheaf_raw_examples;
 
-typedef struct sheaf_format {
-    sheaf_entry entry;
-    const char *extension; /* of the files in a folder; NULL if it must not be one */
-    bool is_text;
-    sheaf_status (*read)(sheaf_json place, sheaf_source *source);
+/* Fills in the `rows` of every field: see uris/file_uri.h. The caller names the file in errors. */
+typedef struct sheaf_typed_rows sheaf_typed_rows;
+typedef sheaf_status sheaf_typed_reader(const sheaf_source *source, const char *root,
+                                        const sheaf_client_file *file, sheaf_typed_rows *rows);
 
-    /* `file` is the source's own, or one client's part of a client index. */
+/* Below, a `file` is the source's own, or one client's part of a client index. */
+typedef struct sheaf_format {
+    sheaf_entry entry;             /* its name, and its keys in a job */
+    const char *const *extensions; /* the files of a folder must have the first */
+    bool is_text;
+    sheaf_status (*read_keys)(sheaf_json place, sheaf_source *source);
     sheaf_status (*load)(const sheaf_reading *reading, const sheaf_client_file *file,
                          sheaf_raw_examples *out);
+    sheaf_typed_reader *read_typed; /* for a `file:` URI */
+
+    /* Only for a format that has one array in each file. It cannot be a folder. */
+    sheaf_status (*read_array)(sheaf_input *input, sheaf_value **out);
+
+    /* Only for a format whose files store each client's examples apart. */
+    sheaf_status (*list)(sheaf_location location, sheaf_client_index **out);
 } sheaf_format;
 
 /* The caller clears `out` even if these fail. */
@@ -63,7 +75,7 @@ SHEAF_MUST_USE sheaf_status sheaf_source_load_client(const sheaf_reading *readin
                                                      const sheaf_client_index *client_index,
                                                      size_t client, sheaf_raw_examples *out);
 
-/* One file of a source whose format is npy or idx. The caller names it in errors. */
+/* One file of a source whose format has `read_array`. The caller names it in errors. */
 SHEAF_MUST_USE sheaf_status sheaf_source_read_array(const sheaf_source *source, sheaf_location file,
                                                     sheaf_value **out);
 
@@ -79,6 +91,9 @@ SHEAF_MUST_USE sheaf_status sheaf_source_load_first(const sheaf_reading *reading
 
 /* The format that a file's name suggests, or NULL. */
 const char *sheaf_format_of_path(const char *path);
+
+/* The key of a source that has the path of its features. */
+const char *sheaf_format_path_key(const char *name);
 
 /* Whether it is a table, whose columns have names. */
 bool sheaf_source_is_table(const sheaf_source *source);

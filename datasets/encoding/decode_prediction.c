@@ -1,4 +1,4 @@
-/* A classifier's predictions, in the user's own labels. */
+/* Turns a classifier's predictions back into the user's own labels. */
 #include "datasets/encoding/encoding.h"
 
 #include "values/fields.h"

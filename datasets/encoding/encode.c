@@ -11,7 +11,7 @@ enum {
     BYTES_AT_A_TIME = 1 << 20
 };
 
-/* For each word of `from`, its number in `to`; left NULL if they are one. */
+/* For each word of `from`, its number in `to`; left NULL if they are the same table. */
 static sheaf_status translate(const sheaf_string_table *from, const sheaf_string_table *to,
                               size_t **out) {
     if (from == to)
@@ -28,16 +28,15 @@ sheaf_status sheaf_encode_labels(sheaf_raw_examples *raw, const sheaf_encoding *
     if (!raw->y_is_words)
         return SHEAF_OK;
     raw->y_is_words = false;
-    size_t *translated = NULL;
+    SHEAF_SCOPED_MEMORY size_t *translated = NULL;
     float *labels = raw->y->tensor.elements;
     SHEAF_TRY(translate(raw->found->classes.known, encoding->classes.known, &translated));
     for (size_t i = 0; translated && i < raw->y->tensor.count; i++)
         labels[i] = (float)translated[(size_t)labels[i]];
-    sheaf_free(translated);
     return SHEAF_OK;
 }
 
-/* Goes through a model's inputs in order. It starts as {needs}. */
+/* Goes through a model's inputs in order. It starts with only its `input_spec`. */
 typedef struct input_cursor {
     const sheaf_input_spec *input_spec;
     size_t run, first;    /* the first input of that run */
@@ -75,14 +74,14 @@ void sheaf_exempt_integers(sheaf_encoding *encoding, const sheaf_input_spec *inp
     }
 }
 
-/* What becomes of one column of a sheet. */
+/* What becomes of one column of the raw examples. */
 typedef struct column_plan {
     size_t input;      /* its first */
     size_t low_input;  /* for SHEAF_LOW_BITS; or 0 */
     sheaf_dtype dtype; /* in which the model takes it */
     bool is_categorical, is_integer;
     size_t *translated;
-    double gap, mean, deviation; /* NaN, 0 and 1 change nothing */
+    double fill, mean, deviation; /* NaN, 0 and 1 change nothing */
 } column_plan;
 
 typedef struct encoder {
@@ -103,7 +102,7 @@ static sheaf_status plan_columns(encoder *self) {
         column_plan *plan = &self->plans[i];
         sheaf_dtype dtype = seek_input(&cursor, input);
         *plan = (column_plan){input, .dtype = dtype,
-                              .is_integer = sheaf_dtype_in(dtype, SHEAF_INTEGERS), .gap = NAN,
+                              .is_integer = sheaf_dtype_in(dtype, SHEAF_INTEGERS), .fill = NAN,
                               .deviation = 1};
         if (self->width > inputs && sheaf_is_long_integer(dtype))
             plan->low_input = inputs + cursor.long_integers + input - cursor.first;
@@ -117,7 +116,7 @@ static sheaf_status plan_columns(encoder *self) {
             SHEAF_TRY(translate(self->raw->found->features.items[i].categories.known,
                                 feature->categories.known, &plan->translated));
         if (policy.missing == SHEAF_MISSING_IS_MEAN && !plan->is_integer)
-            plan->gap = feature->mean;
+            plan->fill = feature->mean;
         plan->mean = policy.standardizes ? feature->mean : 0;
         plan->deviation = policy.standardizes ? feature->deviation : 1;
     }
@@ -216,8 +215,8 @@ static sheaf_status encode_row(const encoder *self, size_t row) {
                     1);
             continue;
         }
-        double value =
-            ((isnan(cell) && !isnan(plan->gap) ? plan->gap : cell) - plan->mean) / plan->deviation;
+        double value = ((isnan(cell) && !isnan(plan->fill) ? plan->fill : cell) - plan->mean) /
+                       plan->deviation;
         sheaf_status status = SHEAF_OK;
         if (plan->is_integer)
             status = put_integer(self, plan, index, value);
@@ -291,12 +290,9 @@ sheaf_status sheaf_raw_features(const sheaf_raw_examples *raw, const sheaf_encod
     sheaf_dtype dtype = input_spec->is_rounded ? SHEAF_FLOAT32
                         : raw->is_alone        ? raw->x->tensor.dtype
                                                : SHEAF_FLOAT64;
-    sheaf_value *x;
+    SHEAF_SCOPED sheaf_value *x = NULL;
     SHEAF_TRY(convert(raw->x, dtype, &x));
-    sheaf_status status =
-        sheaf_shape_view_rows(&(sheaf_shape){1, {(int64_t)encoding->features.count}}, x, out);
-    sheaf_release(x);
-    return status;
+    return sheaf_shape_view_rows(&(sheaf_shape){1, {(int64_t)encoding->features.count}}, x, out);
 }
 
 static bool changes_numbers(const sheaf_encoding *encoding) {
@@ -310,9 +306,12 @@ sheaf_status sheaf_encode_features(sheaf_raw_examples *raw, const sheaf_encoding
                                    const sheaf_input_spec *input_spec, sheaf_value **out) {
     size_t inputs = sheaf_shape_elements(&input_spec->input),
            low = sheaf_low_columns(input_spec->dtypes);
-    encoder self = {raw,          encoding,
-                    input_spec,   sheaf_tensor_row_size(raw->x),
-                    inputs + low, .stored = sheaf_input_spec_dtype(input_spec)};
+    encoder self = {.raw = raw,
+                    .encoding = encoding,
+                    .input_spec = input_spec,
+                    .count = sheaf_tensor_row_size(raw->x),
+                    .width = inputs + low,
+                    .stored = sheaf_input_spec_dtype(input_spec)};
     if (!changes_numbers(encoding) &&
         (!raw->x_is_text || (raw->x->tensor.dtype == self.stored && !low))) {
         SHEAF_TRY(input_spec->dtypes || input_spec->vocabulary ? run(&self) : SHEAF_OK);

@@ -42,7 +42,9 @@ static sheaf_status fork_words(const sheaf_words *words, sheaf_words *out) {
     return words->is_open ? sheaf_string_table_create(&out->known) : SHEAF_OK;
 }
 
-static sheaf_status fill_fork(const sheaf_encoding *encoding, sheaf_encoding *fork) {
+sheaf_status sheaf_encoding_fork(const sheaf_encoding *encoding, sheaf_encoding **out) {
+    SHEAF_SCOPED sheaf_encoding *fork = NULL;
+    SHEAF_TRY(sheaf_encoding_create(&fork));
     fork->policy = encoding->policy;
     fork->classes_are_numbers = encoding->classes_are_numbers;
     fork->is_whole = encoding->is_whole;
@@ -53,21 +55,12 @@ static sheaf_status fill_fork(const sheaf_encoding *encoding, sheaf_encoding *fo
         sheaf_retain(feature->name);
         SHEAF_TRY(fork_words(&encoding->features.items[i].categories, &feature->categories));
     }
-    return fork_words(&encoding->classes, &fork->classes);
+    SHEAF_TRY(fork_words(&encoding->classes, &fork->classes));
+    *out = SHEAF_TAKE(fork);
+    return SHEAF_OK;
 }
 
-sheaf_status sheaf_encoding_fork(const sheaf_encoding *encoding, sheaf_encoding **out) {
-    sheaf_encoding *fork;
-    SHEAF_TRY(sheaf_encoding_create(&fork));
-    sheaf_status status = fill_fork(encoding, fork);
-    if (status)
-        sheaf_release(fork);
-    else
-        *out = fork;
-    return status;
-}
-
-static sheaf_status add_word(sheaf_string_table *known, sheaf_string word, size_t *out) {
+sheaf_status sheaf_words_add(sheaf_string_table *known, sheaf_string word, size_t *out) {
     SHEAF_TRY(sheaf_string_table_add(known, word, out));
     if (*out < MOST_WORDS)
         return SHEAF_OK;
@@ -80,7 +73,7 @@ static sheaf_status unite_words(sheaf_words *words, const sheaf_words *more) {
                           more->known ? "text" : "numbers", more->known ? "numbers" : "text");
     size_t number;
     for (size_t i = 0; words->is_open && i < sheaf_string_table_count(more->known); i++)
-        SHEAF_TRY(add_word(words->known, sheaf_string_table_word(more->known, i), &number));
+        SHEAF_TRY(sheaf_words_add(words->known, sheaf_string_table_word(more->known, i), &number));
     return SHEAF_OK;
 }
 
@@ -171,7 +164,7 @@ size_t sheaf_encoding_width(const sheaf_encoding *encoding) {
 sheaf_status sheaf_words_number(const sheaf_words *words, sheaf_string word,
                                 sheaf_numerals numerals, size_t *out) {
     if (words->is_open)
-        return add_word(words->known, word, out);
+        return sheaf_words_add(words->known, word, out);
     sheaf_number number;
     *out = SIZE_MAX;
     if (!sheaf_string_table_find(words->known, word, out) &&

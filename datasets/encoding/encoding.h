@@ -1,5 +1,5 @@
-/* How the user's values become a model's numbers. A job declares some of it, the data teaches the
- * rest, and the model file keeps the whole. */
+/* How the user's values become a model's numbers. A job declares some of it, the rest is learned
+ * from the data, and the model file keeps the whole. */
 #ifndef SHEAF_DATASETS_ENCODING_ENCODING_H
 #define SHEAF_DATASETS_ENCODING_ENCODING_H
 
@@ -9,10 +9,10 @@
 #include "serialization/json/document.h"
 #include "sheaf/value.h"
 
-/* The values of a column that is not a quantity. Each stands for its number. */
+/* The categories of a column, or the classes of a label. Each word stands for its index. */
 typedef struct sheaf_words {
-    sheaf_string_table *known; /* NULL for a column of quantities */
-    bool is_open;              /* to words that the data has yet to show */
+    sheaf_string_table *known; /* NULL for a column of numbers */
+    bool is_open;              /* more words may still be found in the data */
 } sheaf_words;
 
 typedef struct sheaf_feature {
@@ -35,7 +35,7 @@ typedef struct sheaf_encoding_policy {
     bool standardizes;
 } sheaf_encoding_policy;
 
-/* An object. It changes only while its maker has it to itself. */
+/* An object. It changes only before it is shared. */
 typedef struct sheaf_encoding {
     sheaf_encoding_policy policy;
     sheaf_words classes;
@@ -48,9 +48,9 @@ typedef struct sheaf_encoding {
     SHEAF_VECTOR(sheaf_feature) features;
 } sheaf_encoding;
 
-/* A site tells of no class or category that fewer of its rows hold, for it could be a name. The
- * advice about such a word starts by saying so, and goes on with a key. */
-#define SHEAF_LEAST_ROWS_TOLD 5
+/* A site reports no class or category that fewer of its rows hold, since it could be a name. Advice
+ * about such a word starts with the sentence below, and goes on with a key. */
+#define SHEAF_LEAST_ROWS_REPORTED 5
 #define SHEAF_UNLISTED_WORD                                                                        \
     "A site lists only words that at least 5 of its rows hold, so declare them all in "
 
@@ -105,6 +105,10 @@ static inline size_t sheaf_feature_width(const sheaf_feature *feature) {
 }
 
 size_t sheaf_encoding_width(const sheaf_encoding *encoding);
+
+/* sheaf_string_table_add, up to the limit on different words. */
+SHEAF_MUST_USE sheaf_status sheaf_words_add(sheaf_string_table *known, sheaf_string word,
+                                            size_t *out);
 
 /* Gives the number of a word, which is added if `words` are open; or else SIZE_MAX. A number such
  * as 1.0 also finds the word "1". */

@@ -1,6 +1,5 @@
-/* An encoding has one JSON form, in a job's `data` and in a model file alike. */
-#include <string.h>
-
+/* Reads and writes an encoding as JSON, which has one form in a job's `data` and in a model file.
+ */
 #include "datasets/encoding/encoding.h"
 #include "datasets/json_builder.h"
 #include "serialization/json/catalog.h"
@@ -127,17 +126,13 @@ static sheaf_status read_keys(reader *reader, sheaf_json place) {
 }
 
 sheaf_status sheaf_encoding_read(sheaf_json place, sheaf_encoding **out) {
-    reader reader = {0};
-    SHEAF_TRY(sheaf_encoding_create(&reader.encoding));
-    sheaf_status status = sheaf_string_table_create(&reader.names);
-    if (!status)
-        status = read_keys(&reader, place);
-    sheaf_release(reader.names);
-    if (status)
-        sheaf_release(reader.encoding);
-    else
-        *out = reader.encoding;
-    return status;
+    SHEAF_SCOPED sheaf_encoding *encoding = NULL;
+    SHEAF_SCOPED sheaf_string_table *names = NULL;
+    SHEAF_TRY(sheaf_encoding_create(&encoding));
+    SHEAF_TRY(sheaf_string_table_create(&names));
+    SHEAF_TRY(read_keys(&(reader){encoding, names}, place));
+    *out = SHEAF_TAKE(encoding);
+    return SHEAF_OK;
 }
 
 static json_t *write_words(const sheaf_words *words) {
@@ -187,34 +182,25 @@ sheaf_status sheaf_encoding_write(const sheaf_encoding *encoding, json_t **out) 
 
 sheaf_status sheaf_encoding_save(const sheaf_encoding *encoding, sheaf_value **out) {
     json_t *document;
-    sheaf_value *text = NULL;
+    SHEAF_SCOPED sheaf_value *text = NULL;
     *out = NULL;
     if (!encoding->features.count && !encoding->classes.known)
         return SHEAF_OK;
     SHEAF_TRY(sheaf_encoding_write(encoding, &document));
     SHEAF_TRY(sheaf_json_to_str(document, &text));
-    sheaf_status status = sheaf_value_struct(1, SHEAF_WORDS(SHEAF_ENCODING_METADATA), &text, out);
-    sheaf_release(text);
-    return status;
-}
-
-static sheaf_status read_saved(const sheaf_value *text, sheaf_encoding **out) {
-    json_t *document = NULL;
-    SHEAF_TRY(sheaf_json_from_str(text, SHEAF_ENCODING_METADATA, &document));
-    sheaf_json root = sheaf_json_root(document, SHEAF_ENCODING_METADATA);
-    size_t count;
-    sheaf_status status = sheaf_json_object(root, SHEAF_WORDS("features", SHEAF_ENCODING_KEYS));
-    if (!status)
-        status = sheaf_json_array(sheaf_json_required(root, "features"), 0, SIZE_MAX, &count);
-    if (!status)
-        status = sheaf_encoding_read(root, out);
-    json_decref(document);
-    return status;
+    return sheaf_value_struct(1, SHEAF_WORDS(SHEAF_ENCODING_METADATA), &text, out);
 }
 
 sheaf_status sheaf_encoding_load(const sheaf_value *metadata, sheaf_encoding **out) {
     const sheaf_value *text =
         metadata ? sheaf_value_field(metadata, SHEAF_ENCODING_METADATA) : NULL;
+    json_auto_t *document = NULL;
     *out = NULL;
-    return text ? read_saved(text, out) : SHEAF_OK;
+    if (!text)
+        return SHEAF_OK;
+    SHEAF_TRY(sheaf_json_from_str(text, SHEAF_ENCODING_METADATA, &document));
+    sheaf_json root = sheaf_json_root(document, SHEAF_ENCODING_METADATA);
+    SHEAF_TRY(sheaf_json_object(root, SHEAF_WORDS("features", SHEAF_ENCODING_KEYS)));
+    SHEAF_TRY(sheaf_json_array(sheaf_json_required(root, "features"), 0, SIZE_MAX, &(size_t){0}));
+    return sheaf_encoding_read(root, out);
 }

@@ -8,7 +8,7 @@
 #include "values/value.h"
 
 /* Summaries merge by the formula of Chan, Golub and LeVeque, which unlike a plain sum of squares
- * loses nothing to a large mean. Gaps, which are NaN, count for nothing. */
+ * loses nothing to a large mean. Missing values, which are NaN, count for nothing. */
 static const char program[] =
     "let\n"
     "  type Batch = %s,\n"
@@ -69,33 +69,24 @@ static sheaf_status record(const sheaf_value *moments, size_t index, bool is_rou
                       sheaf_excerpt_of(feature->name, strlen(feature->name)).text);
 }
 
-static sheaf_status complete(const sheaf_value *result, const sheaf_input_spec *input_spec,
-                             sheaf_encoding *encoding) {
-    sheaf_exempt_integers(encoding, input_spec);
+sheaf_status sheaf_measure_moments(sheaf_clients *clients, const sheaf_dataset_options *options,
+                                   sheaf_federated_dataset *dataset) {
+    SHEAF_SCOPED sheaf_value *result = NULL;
+    sheaf_encoding *encoding;
+    if (options->stack)
+        SHEAF_TRY(sheaf_annotate(compute(clients, options, &result), "measuring the features"));
+    SHEAF_TRY(sheaf_encoding_fork(dataset->encoding, &encoding));
+    sheaf_release(dataset->encoding);
+    dataset->encoding = encoding;
+    sheaf_exempt_integers(encoding, &options->input_spec);
     for (size_t i = 0; i < encoding->features.count; i++) {
         sheaf_feature *feature = &encoding->features.items[i];
         if (feature->categories.known || feature->has_moments)
             continue;
         feature->has_moments = true;
         if (result)
-            SHEAF_TRY(record(sheaf_value_item(result, 0), i, input_spec->is_rounded, feature));
+            SHEAF_TRY(
+                record(sheaf_value_item(result, 0), i, options->input_spec.is_rounded, feature));
     }
     return SHEAF_OK;
-}
-
-sheaf_status sheaf_measure_moments(sheaf_clients *clients, const sheaf_dataset_options *options,
-                                   sheaf_encoding **out) {
-    sheaf_value *result = NULL;
-    sheaf_encoding *encoding = NULL;
-    if (options->stack)
-        SHEAF_TRY(sheaf_annotate(compute(clients, options, &result), "measuring the features"));
-    sheaf_status status = sheaf_encoding_fork(clients->encoding, &encoding);
-    if (!status)
-        status = complete(result, &options->input_spec, encoding);
-    sheaf_release(result);
-    if (status)
-        sheaf_release(encoding);
-    else
-        *out = encoding;
-    return status;
 }

@@ -5,10 +5,11 @@
 
 #include "datasets/federated_dataset.h"
 
-/* Gives the encoding of `clients`, with the moments that it lacks. Their examples are raw: see
- * sheaf_raw_features. Without a stack, a mean is 0 and a deviation 1. Blocks. */
+/* Adds the moments that `dataset->encoding` lacks. The clients' examples are raw: see
+ * sheaf_raw_features. This publishes the clients, so the caller closes them. Without a stack, a
+ * mean is 0 and a deviation 1. Blocks. */
 SHEAF_MUST_USE sheaf_status sheaf_measure_moments(sheaf_clients *clients,
                                                   const sheaf_dataset_options *options,
-                                                  sheaf_encoding **out);
+                                                  sheaf_federated_dataset *dataset);
 
 #endif

@@ -1,4 +1,4 @@
-/* What people type into the cells of a table. */
+/* Interprets the text in one cell of a table: as a number, a missing value or a name. */
 #ifndef SHEAF_DATASETS_FORMATS_CELL_H
 #define SHEAF_DATASETS_FORMATS_CELL_H
 
@@ -27,15 +27,14 @@ bool sheaf_cell_store_double(sheaf_string cell, sheaf_numerals numerals, sheaf_n
 /* Empty, or a word for no number, such as NA. */
 bool sheaf_cell_is_missing(sheaf_string cell);
 
-/* A number, or something like 12%, $5 or a date: it has a digit, and no letter but an exponent's.
- */
+/* A number, or something like 12%, $5 or a date: a digit, and no letter but an exponent's. */
 bool sheaf_cell_looks_numeric(sheaf_string cell);
 
 /* A name, a class or a category must be UTF-8 without NULs. */
 SHEAF_MUST_USE sheaf_status sheaf_check_word(sheaf_string word);
 
 /* Takes `status`, and puts the place of a cell before it. `name` is its column's, or NULL. The safe
- * message gets only the column, and by its number unless the name `is_sure` to be no cell. */
+ * message gets only the column, and by its number unless the name `is_sure` not to be data. */
 SHEAF_MUST_USE sheaf_status sheaf_locate_cell(sheaf_status status, size_t row, size_t column,
                                               const char *name, bool is_sure);
 

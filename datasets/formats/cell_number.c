@@ -1,5 +1,5 @@
-/* The numbers in cells. The plain spelling has a path of its own, for it is most of a large file.
- * Any other is rewritten as JSON, whose scanner is exact. */
+/* Parses the number in a cell. The plain spelling has a fast path, since it is most of a large
+ * file. Any other is rewritten as JSON, whose scanner is exact. */
 #include <float.h>
 #include <math.h>
 #include <string.h>

@@ -77,33 +77,24 @@ static sheaf_status copy_path(const char *path, char **out) {
     return path && !*out ? sheaf_no_memory() : SHEAF_OK;
 }
 
-static sheaf_status find_files(sheaf_location location, const char *extension,
-                               sheaf_client_index *client_index) {
-    if (strlen(location.path) + NAME_MAX + 2 > PATH_MAX)
-        return sheaf_file_error(SHEAF_INVALID, "cannot be read", ENAMETOOLONG);
-    SHEAF_TRY(copy_path(location.root, &client_index->root));
-    SHEAF_TRY(sheaf_string_table_create(&client_index->clients));
-    if (!sheaf_location_is_folder(location))
-        return add_file(client_index, location.path);
-    SHEAF_TRY(copy_path(location.path, &client_index->folder));
-    SHEAF_TRY(list_folder(location, extension, client_index));
-    qsort(client_index->files.items, client_index->files.count, sizeof *client_index->files.items,
-          compare_names);
-    return SHEAF_OK;
-}
-
 sheaf_status sheaf_client_index_create(sheaf_location location, const char *extension,
                                        sheaf_client_index **out) {
-    sheaf_client_index *client_index =
-        sheaf_object_create(sizeof *client_index, destroy_client_index);
-    if (!client_index)
+    SHEAF_SCOPED sheaf_client_index *self = sheaf_object_create(sizeof *self, destroy_client_index);
+    if (!self)
         return sheaf_no_memory();
-    sheaf_status status = find_files(location, extension, client_index);
-    if (status)
-        sheaf_release(client_index);
-    else
-        *out = client_index;
-    return status;
+    if (strlen(location.path) + NAME_MAX + 2 > PATH_MAX)
+        return sheaf_file_error(SHEAF_INVALID, "cannot be read", ENAMETOOLONG);
+    SHEAF_TRY(copy_path(location.root, &self->root));
+    SHEAF_TRY(sheaf_string_table_create(&self->clients));
+    if (sheaf_location_is_folder(location)) {
+        SHEAF_TRY(copy_path(location.path, &self->folder));
+        SHEAF_TRY(list_folder(location, extension, self));
+        qsort(self->files.items, self->files.count, sizeof *self->files.items, compare_names);
+    } else {
+        SHEAF_TRY(add_file(self, location.path));
+    }
+    *out = SHEAF_TAKE(self);
+    return SHEAF_OK;
 }
 
 sheaf_status sheaf_client_index_add_client(sheaf_client_index *client_index, sheaf_string name) {
@@ -121,24 +112,22 @@ sheaf_status sheaf_client_index_add_client(sheaf_client_index *client_index, she
 
 sheaf_status sheaf_client_index_of_folder(sheaf_location location, const char *extension,
                                           sheaf_client_index **out) {
-    sheaf_client_index *client_index = NULL;
+    SHEAF_SCOPED sheaf_client_index *client_index = NULL;
     sheaf_status status = sheaf_client_index_create(location, extension, &client_index);
-    for (size_t i = 0; !status && i < client_index->files.count; i++) {
+    if (!client_index)
+        return status;
+    for (size_t i = 0; i < client_index->files.count; i++) {
         sheaf_string name = {.bytes = client_index->files.items[i]};
         sheaf_path_ends_in(name.bytes, extension, &name.size);
-        status = sheaf_utf8_valid_run(name.bytes, name.size) == name.size
-                     ? sheaf_client_index_add_client(client_index, name)
-                     : sheaf_with_safe_message(
-                           sheaf_fail(SHEAF_INVALID,
-                                      "the name of the file \"%s\" is not UTF-8; rename it",
-                                      sheaf_excerpt_of(name.bytes, strlen(name.bytes)).text),
-                           "the name of a file is not UTF-8; rename it");
+        if (sheaf_utf8_valid_run(name.bytes, name.size) != name.size)
+            return sheaf_with_safe_message(
+                sheaf_fail(SHEAF_INVALID, "the name of the file \"%s\" is not UTF-8; rename it",
+                           sheaf_excerpt_of(name.bytes, strlen(name.bytes)).text),
+                "the name of a file is not UTF-8; rename it");
+        SHEAF_TRY(sheaf_client_index_add_client(client_index, name));
     }
-    if (status)
-        sheaf_release(client_index);
-    else
-        *out = client_index;
-    return status;
+    *out = SHEAF_TAKE(client_index);
+    return SHEAF_OK;
 }
 
 const char *sheaf_client_index_path(const sheaf_client_index *client_index, size_t file,
@@ -171,18 +160,18 @@ static sheaf_status digest_file(sheaf_location location, unsigned char *piece, u
 }
 
 sheaf_status sheaf_client_index_digest(const sheaf_client_index *client_index, uint64_t *out) {
-    unsigned char *piece = sheaf_allocate(PIECE_BYTES, 1);
-    sheaf_status status = piece ? SHEAF_OK : sheaf_no_memory();
+    SHEAF_SCOPED_MEMORY unsigned char *piece = sheaf_allocate(PIECE_BYTES, 1);
+    if (!piece)
+        return sheaf_no_memory();
     *out = 0;
     for (size_t i = 0; i < sheaf_string_table_count(client_index->clients); i++) {
         sheaf_string name = sheaf_string_table_word(client_index->clients, i);
         *out = crc32_z(*out, (const void *)name.bytes, name.size + 1);
     }
-    for (size_t i = 0; i < client_index->files.count && !status; i++) {
+    for (size_t i = 0; i < client_index->files.count; i++) {
         char path[PATH_MAX];
         sheaf_location file = {client_index->root, sheaf_client_index_path(client_index, i, path)};
-        status = sheaf_annotate(digest_file(file, piece, out), "%s", file.path);
+        SHEAF_TRY(sheaf_annotate(digest_file(file, piece, out), "%s", file.path));
     }
-    sheaf_free(piece);
-    return status;
+    return SHEAF_OK;
 }

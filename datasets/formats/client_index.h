@@ -1,4 +1,4 @@
-/* Clients whose examples are stored apart: a list of where each one's are, and none of them. */
+/* Lists where each client's examples are, in a source that stores them apart: a folder, or LEAF. */
 #ifndef SHEAF_DATASETS_FORMATS_CLIENT_INDEX_H
 #define SHEAF_DATASETS_FORMATS_CLIENT_INDEX_H
 
@@ -23,6 +23,7 @@ typedef struct sheaf_client_index {
     SHEAF_VECTOR(sheaf_file_range) ranges; /* without any, client i has file i */
 } sheaf_client_index;
 
+/* Where one client's examples are. */
 typedef struct sheaf_client_file {
     const char *client;
     const sheaf_file_range *range; /* or NULL */

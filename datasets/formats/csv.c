@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "datasets/error_places.h"
 #include "datasets/formats/string_table.h"
 #include "serialization/utf8.h"
 
@@ -29,7 +28,7 @@ static void destroy_csv(void *object) {
     sheaf_index_clear(&csv->columns);
 }
 
-/* Takes `status`. No charset is ever guessed, for one passes for another without a sign. */
+/* Takes `status`. A charset is never guessed, because a wrong one decodes without an error. */
 static sheaf_status ask_for_charset(const sheaf_csv *csv, sheaf_status status) {
     char advice[sizeof csv->dialect.charset_option + 128];
     const char *action =
@@ -58,7 +57,7 @@ static sheaf_status read_more(sheaf_csv *csv) {
     return SHEAF_OK;
 }
 
-/* Once the records have been fed all that could be decoded, they stand at the place. */
+/* The parser has been fed all that could be decoded, so its position is that of the error. */
 static sheaf_status check_decoded(const sheaf_csv *csv) {
     sheaf_record unfinished = sheaf_records_unfinished(csv->sample.records);
     return sheaf_csv_locate(csv, &unfinished, unfinished.count, sheaf_retain(csv->undecodable));
@@ -122,7 +121,7 @@ static bool has_name(const void *item, const void *key) {
            (name.size == search->name.size && !memcmp(name.bytes, search->name.bytes, name.size));
 }
 
-/* Two are enough to refuse a name, and more would crowd the index. */
+/* Two columns of one name are enough to refuse it, and more would slow the index down. */
 static bool is_there_twice(const sheaf_csv *csv, sheaf_string name, uint64_t hash) {
     search search = {name, .exactly = true};
     search.except = sheaf_index_find(&csv->columns, hash, has_name, &search);
@@ -162,7 +161,13 @@ static sheaf_status read_header(sheaf_csv *csv) {
     return SHEAF_OK;
 }
 
-static sheaf_status start(sheaf_csv *csv, const sheaf_hints *hints) {
+sheaf_status sheaf_csv_open(sheaf_input *input, const sheaf_dialect *dialect,
+                            const sheaf_hints *hints, sheaf_csv **out) {
+    SHEAF_SCOPED sheaf_csv *csv = sheaf_object_create(sizeof *csv, destroy_csv);
+    if (!csv)
+        return sheaf_no_memory();
+    csv->dialect = *dialect;
+    csv->input = sheaf_retain(input);
     SHEAF_TRY(choose_charset(csv));
     SHEAF_TRY(take_sample(csv, hints));
     SHEAF_TRY(read_header(csv));
@@ -170,22 +175,10 @@ static sheaf_status start(sheaf_csv *csv, const sheaf_hints *hints) {
         csv->dialect.has_no_header || sheaf_header_is_sure(&csv->sample, &csv->dialect, hints);
     /* A sample that is cut short would mislead, unless the table ends within it. */
     size_t sampled = sheaf_records_count(csv->sample.records) - csv->next;
-    return csv->dialect.rows && csv->dialect.rows <= sampled ? SHEAF_OK : check_decoded(csv);
-}
-
-sheaf_status sheaf_csv_open(sheaf_input *input, const sheaf_dialect *dialect,
-                            const sheaf_hints *hints, sheaf_csv **out) {
-    sheaf_csv *csv = sheaf_object_create(sizeof *csv, destroy_csv);
-    if (!csv)
-        return sheaf_no_memory();
-    csv->dialect = *dialect;
-    csv->input = sheaf_retain(input);
-    sheaf_status status = start(csv, hints);
-    if (status)
-        sheaf_release(csv);
-    else
-        *out = csv;
-    return status;
+    if (!csv->dialect.rows || csv->dialect.rows > sampled)
+        SHEAF_TRY(check_decoded(csv));
+    *out = SHEAF_TAKE(csv);
+    return SHEAF_OK;
 }
 
 sheaf_status sheaf_csv_allow_no_header(sheaf_csv *csv, const sheaf_hints *hints) {
@@ -215,19 +208,13 @@ sheaf_status sheaf_csv_find(const sheaf_csv *csv, const char *name, size_t *out)
 }
 
 static sheaf_status refuse_column(const sheaf_csv *csv, const char *name) {
-    sheaf_string_table *names;
-    size_t number;
+    SHEAF_SCOPED sheaf_string_table *names = NULL;
     SHEAF_TRY(sheaf_string_table_create(&names));
-    sheaf_status status = SHEAF_OK;
-    for (size_t i = 0; i < csv->names->count && !status; i++)
-        status = sheaf_string_table_add(names, sheaf_string_of(csv->names->items[i]), &number);
-    if (!status)
-        status =
-            sheaf_fail(SHEAF_INVALID, "there is no column \"%s\": row %zu has %s. " NOT_THE_HEADER,
-                       sheaf_excerpt_of(name, strlen(name)).text, header_of(csv).number,
-                       sheaf_string_table_list(names).text);
-    sheaf_release(names);
-    return status;
+    for (size_t i = 0, number; i < csv->names->count; i++)
+        SHEAF_TRY(sheaf_string_table_add(names, sheaf_string_of(csv->names->items[i]), &number));
+    return sheaf_fail(SHEAF_INVALID, "there is no column \"%s\": row %zu has %s. " NOT_THE_HEADER,
+                      sheaf_excerpt_of(name, strlen(name)).text, header_of(csv).number,
+                      sheaf_string_table_list(names).text);
 }
 
 sheaf_status sheaf_csv_require(const sheaf_csv *csv, const char *name, size_t *out) {
@@ -239,15 +226,6 @@ sheaf_status sheaf_csv_require(const sheaf_csv *csv, const char *name, size_t *o
         refuse_column(csv, name),
         "there is no column \"%s\" in the first row of the table. " NOT_THE_HEADER,
         sheaf_excerpt_of(name, strlen(name)).text);
-}
-
-sheaf_status sheaf_csv_locate(const sheaf_csv *csv, const sheaf_record *record, size_t column,
-                              sheaf_status status) {
-    if (!status)
-        return SHEAF_OK;
-    const char *name =
-        csv->names && !csv->dialect.has_no_header ? sheaf_list_item(csv->names, column) : NULL;
-    return sheaf_locate_cell(status, record->number, column, name, csv->has_sure_names);
 }
 
 /* A row of another width than the header's may have its cells in the wrong columns. */

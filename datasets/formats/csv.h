@@ -1,4 +1,4 @@
-/* A CSV or TSV file as people save it, read a row at a time. See docs/data.md. */
+/* Reads a CSV or TSV file, as spreadsheets save it, a row at a time. See docs/data.md. */
 #ifndef SHEAF_DATASETS_FORMATS_CSV_H
 #define SHEAF_DATASETS_FORMATS_CSV_H
 
@@ -15,7 +15,7 @@ typedef struct sheaf_csv {
     sheaf_dialect dialect;
     sheaf_list *names; /* of the columns; "" for one that has none. Without a header, "1", "2"... */
     bool has_sure_names;     /* they are not the cells of a row that was taken for the header */
-    sheaf_numerals numerals; /* once they are settled */
+    sheaf_numerals numerals; /* set by sheaf_csv_detect_numerals */
 
     sheaf_input *input;
     sheaf_decoder *decoder;
@@ -46,15 +46,22 @@ SHEAF_MUST_USE sheaf_status sheaf_csv_require(const sheaf_csv *csv, const char *
 
 /* These two go by the first rows, so they come before any is read. */
 bool sheaf_csv_holds_text(const sheaf_csv *csv, size_t column);
-SHEAF_MUST_USE sheaf_status sheaf_csv_settle_numerals(sheaf_csv *csv, const size_t *columns,
+SHEAF_MUST_USE sheaf_status sheaf_csv_detect_numerals(sheaf_csv *csv, const size_t *columns,
                                                       size_t count);
 
 /* The next row, which lasts until the one after it is read. At the end, it has no cells. */
 SHEAF_MUST_USE sheaf_status sheaf_csv_next(sheaf_csv *csv, sheaf_record *out);
 
-/* sheaf_locate_cell for a cell of this table. */
-SHEAF_MUST_USE sheaf_status sheaf_csv_locate(const sheaf_csv *csv, const sheaf_record *record,
-                                             size_t column, sheaf_status status);
+/* sheaf_locate_cell for a cell of this table. Inline, since every cell's status passes through. */
+SHEAF_MUST_USE static inline sheaf_status sheaf_csv_locate(const sheaf_csv *csv,
+                                                           const sheaf_record *record,
+                                                           size_t column, sheaf_status status) {
+    if (!status)
+        return SHEAF_OK;
+    const char *name =
+        csv->names && !csv->dialect.has_no_header ? sheaf_list_item(csv->names, column) : NULL;
+    return sheaf_locate_cell(status, record->number, column, name, csv->has_sure_names);
+}
 
 /* Why a cell is not a number, and what to do; `advice` is for text that is no number at all. */
 SHEAF_MUST_USE sheaf_status sheaf_csv_not_a_number(const sheaf_csv *csv, sheaf_string cell,

@@ -5,7 +5,6 @@
 #include <strings.h>
 
 #include "datasets/formats/cell.h"
-#include "datasets/formats/string_table.h"
 
 enum {
     ROWS_LOOKED_AT = 64
@@ -129,7 +128,7 @@ static size_t rate(const sheaf_sniffed *sample, const sheaf_hints *hints) {
 
 sheaf_status sheaf_sniff(sheaf_string text, bool is_all, const sheaf_dialect *dialect,
                          const sheaf_hints *hints, sheaf_sniffed *out) {
-    /* A tie goes to the earlier, for a comma may also be a decimal mark. */
+    /* A tie goes to the earlier, since a comma may also be a decimal mark. */
     const char *candidates = dialect->delimiter ? (char[]){dialect->delimiter, 0} : "\t;|,";
     size_t best = 0;
     for (; *candidates; candidates++) {
@@ -138,12 +137,11 @@ sheaf_status sheaf_sniff(sheaf_string text, bool is_all, const sheaf_dialect *di
         sheaf_sniffed sample = {.delimiter = *candidates};
         SHEAF_TRY(sheaf_records_create(sample.delimiter, &sample.records));
         sheaf_records_feed(sample.records, text, is_all);
-        sheaf_status error = sheaf_records_error(sample.records);
+        SHEAF_SCOPED sheaf_status error = sheaf_records_error(sample.records);
         if (sheaf_status_code(error) == SHEAF_NO_MEMORY) {
             sheaf_release(sample.records);
-            return error;
+            return sheaf_no_memory();
         }
-        sheaf_release(error);
         sample.header = find_header(sample.records, dialect, hints);
         size_t rating = rate(&sample, hints);
         bool wins = !out->records || rating > best;

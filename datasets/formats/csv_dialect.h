@@ -1,11 +1,11 @@
-/* How a table was saved: what the user says of it, and what its first rows show. */
+/* Finds a table's delimiter and header, from the job's settings and from its first rows. */
 #ifndef SHEAF_DATASETS_FORMATS_CSV_DIALECT_H
 #define SHEAF_DATASETS_FORMATS_CSV_DIALECT_H
 
 #include "datasets/formats/csv_records.h"
 #include "serialization/json/document.h"
 
-/* What is zero is found out from the file. */
+/* A field that is zero is detected from the file. */
 typedef struct sheaf_dialect {
     char delimiter, decimal;
     const char *charset;        /* unless there is a byte-order mark; NULL for UTF-8 */

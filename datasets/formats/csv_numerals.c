@@ -1,4 +1,4 @@
-/* Which columns of a table hold numbers, and how they are written. */
+/* Detects which columns of a table hold numbers, and which decimal mark they use. */
 #include <string.h>
 
 #include "datasets/formats/csv.h"
@@ -23,30 +23,31 @@ bool sheaf_csv_holds_text(const sheaf_csv *csv, size_t column) {
     return texts > numbers;
 }
 
-typedef struct ballot {
+typedef struct votes {
     size_t points, commas;
-    sheaf_record doubtful; /* the first row with a number such as 1,234, which reads both ways */
-    size_t doubtful_column;
-} ballot;
+    sheaf_record ambiguous; /* the first row with a number such as 1,234, which reads both ways */
+    size_t ambiguous_column;
+} votes;
 
 /* `unusual` is the mark that would be a surprise as the decimal one. */
-static void vote(ballot *ballot, const sheaf_record *record, size_t column, char unusual) {
+static void vote(votes *votes, const sheaf_record *record, size_t column, char unusual) {
     sheaf_string cell = sheaf_record_cell(record, column);
     if (!memchr(cell.bytes, '.', cell.size) && !memchr(cell.bytes, ',', cell.size))
         return;
     sheaf_number number;
     bool point = sheaf_cell_number(cell, with_point, &number);
     bool comma = sheaf_cell_number(cell, with_comma, &number);
-    ballot->points += point && !comma;
-    ballot->commas += comma && !point;
-    if (point && comma && !ballot->doubtful.count && memchr(cell.bytes, unusual, cell.size)) {
-        ballot->doubtful = *record;
-        ballot->doubtful_column = column;
+    votes->points += point && !comma;
+    votes->commas += comma && !point;
+    if (point && comma && !votes->ambiguous.count && memchr(cell.bytes, unusual, cell.size)) {
+        votes->ambiguous = *record;
+        votes->ambiguous_column = column;
     }
 }
 
-/* Whatever writes the zeros of 1.200 as decimal places would not write 980 in the same column. */
-static void doubt_padding(const sheaf_csv *csv, size_t column, char usual, ballot *ballot) {
+/* A program that pads decimals, as in 1.200, would not write 980 in the same column. So if both
+ * occur, the mark may group thousands. */
+static void find_ambiguous_zeros(const sheaf_csv *csv, size_t column, char usual, votes *votes) {
     sheaf_record padded = {0};
     bool has_whole = false;
     for (size_t i = csv->next; i < sheaf_records_count(csv->sample.records); i++) {
@@ -61,37 +62,37 @@ static void doubt_padding(const sheaf_csv *csv, size_t column, char usual, ballo
             padded = record;
     }
     if (has_whole && padded.count) {
-        ballot->doubtful = padded;
-        ballot->doubtful_column = column;
+        votes->ambiguous = padded;
+        votes->ambiguous_column = column;
     }
 }
 
-sheaf_status sheaf_csv_settle_numerals(sheaf_csv *csv, const size_t *columns, size_t count) {
+sheaf_status sheaf_csv_detect_numerals(sheaf_csv *csv, const size_t *columns, size_t count) {
     sheaf_numerals usual = csv->sample.delimiter == ';' ? with_comma : with_point;
-    ballot ballot = {.points = csv->dialect.decimal == '.', .commas = csv->dialect.decimal == ','};
+    votes votes = {.points = csv->dialect.decimal == '.', .commas = csv->dialect.decimal == ','};
     size_t rows = csv->dialect.decimal || csv->dialect.is_private
                       ? 0
                       : sheaf_records_count(csv->sample.records);
-    for (size_t i = csv->next; i < rows && ballot.points + ballot.commas < ENOUGH_VOTES; i++) {
+    for (size_t i = csv->next; i < rows && votes.points + votes.commas < ENOUGH_VOTES; i++) {
         sheaf_record record = sheaf_records_at(csv->sample.records, i);
         for (size_t j = 0; j < count; j++)
-            vote(&ballot, &record, columns[j], usual.grouping);
+            vote(&votes, &record, columns[j], usual.grouping);
     }
-    csv->numerals = ballot.commas > ballot.points ? with_comma : with_point;
+    csv->numerals = votes.commas > votes.points ? with_comma : with_point;
     /* With both in use, a number such as 1,234 could be either. */
-    if (ballot.points && ballot.commas)
+    if (votes.points && votes.commas)
         csv->numerals.grouping = 0;
-    if (ballot.points || ballot.commas)
+    if (votes.points || votes.commas)
         return SHEAF_OK;
     csv->numerals = (sheaf_numerals){.decimal = usual.decimal};
     /* Where commas separate the cells, points do not group thousands. */
-    for (size_t j = 0; j < count && csv->sample.delimiter != ',' && !ballot.doubtful.count; j++)
-        doubt_padding(csv, columns[j], usual.decimal, &ballot);
-    if (!ballot.doubtful.count)
+    for (size_t j = 0; j < count && csv->sample.delimiter != ',' && !votes.ambiguous.count; j++)
+        find_ambiguous_zeros(csv, columns[j], usual.decimal, &votes);
+    if (!votes.ambiguous.count)
         return SHEAF_OK;
-    sheaf_string cell = ballot.doubtful.cells[ballot.doubtful_column];
+    sheaf_string cell = votes.ambiguous.cells[votes.ambiguous_column];
     sheaf_status status = sheaf_csv_locate(
-        csv, &ballot.doubtful, ballot.doubtful_column,
+        csv, &votes.ambiguous, votes.ambiguous_column,
         sheaf_with_safe_message(
             sheaf_fail(
                 SHEAF_INVALID,

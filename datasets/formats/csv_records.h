@@ -1,12 +1,11 @@
-/* Delimited text, cut into rows of cells by libcsv: bytes in, records out. */
+/* Cuts delimited text into rows of cells, with libcsv: bytes in, records out. */
 #ifndef SHEAF_DATASETS_FORMATS_CSV_RECORDS_H
 #define SHEAF_DATASETS_FORMATS_CSV_RECORDS_H
 
 #include "base/status.h"
 #include "sheaf/type.h"
 
-/* A row that is not blank, or the "" of a table with one column. It is borrowed until more is fed.
- */
+/* A row that is not blank, or the "" of a table with one column. It lasts until more is fed. */
 typedef struct sheaf_record {
     size_t number; /* from 1, counting blank rows too, as a spreadsheet does */
     size_t count;  /* of its cells, which are trimmed */

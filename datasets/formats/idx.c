@@ -14,7 +14,6 @@ typedef struct idx {
     sheaf_dtype dtype;
     size_t rank;
     int64_t sizes[SHEAF_MAX_RANK];
-    sheaf_bytes *body;
 } idx;
 
 static sheaf_status read_header_word(sheaf_input *input, uint32_t *out) {
@@ -60,15 +59,17 @@ static void from_big_endian(unsigned char *bytes, size_t count, size_t width) {
         }
 }
 
-static sheaf_status read_tensor(sheaf_input *input, idx *file, sheaf_value **out) {
+sheaf_status sheaf_idx_read(sheaf_input *input, sheaf_value **out) {
+    idx header = {0};
+    SHEAF_SCOPED sheaf_bytes *body = NULL;
     size_t count;
-    SHEAF_TRY(read_header(input, file));
-    SHEAF_TRY(sheaf_annotate(sheaf_shape_count(file->dtype, file->rank, file->sizes, &count),
+    SHEAF_TRY(read_header(input, &header));
+    SHEAF_TRY(sheaf_annotate(sheaf_shape_count(header.dtype, header.rank, header.sizes, &count),
                              "the header"));
-    size_t width = sheaf_dtypes[file->dtype].size, declared = count * width;
-    SHEAF_TRY(sheaf_input_rest(input, declared, &file->body));
-    size_t found = file->body->size;
-    sheaf_type_label label = sheaf_tensor_label(file->dtype, file->rank, file->sizes);
+    size_t width = sheaf_dtypes[header.dtype].size, declared = count * width;
+    SHEAF_TRY(sheaf_input_rest(input, declared, &body));
+    size_t found = body->size;
+    sheaf_type_label label = sheaf_tensor_label(header.dtype, header.rank, header.sizes);
     if (found < declared)
         return sheaf_fail(SHEAF_INVALID,
                           "cut off: the header declares %s, which is %zu bytes, but %zu follow it",
@@ -78,23 +79,14 @@ static sheaf_status read_tensor(sheaf_input *input, idx *file, sheaf_value **out
             SHEAF_INVALID,
             "too long: the header declares %s, which is %zu bytes, but more follow it", label.text,
             declared);
-    from_big_endian((unsigned char *)file->body->data, count, width);
-    return sheaf_tensor_view(file->dtype, file->rank, file->sizes, file->body->data, file->body,
-                             out);
-}
-
-sheaf_status sheaf_idx_read(sheaf_input *input, sheaf_value **out) {
-    idx file = {0};
-    sheaf_status status = read_tensor(input, &file, out);
-    sheaf_release(file.body);
-    return status;
+    from_big_endian((unsigned char *)body->data, count, width);
+    return sheaf_tensor_view(header.dtype, header.rank, header.sizes, body->data, body, out);
 }
 
 sheaf_status sheaf_idx_load(const char *path, sheaf_value **out) {
-    sheaf_input *input = NULL;
+    SHEAF_SCOPED sheaf_input *input = NULL;
     sheaf_status status = sheaf_input_open((sheaf_location){.path = path}, &input);
     if (!status)
         status = sheaf_idx_read(input, out);
-    sheaf_release(input);
     return sheaf_annotate(status, "%s", sheaf_file_label(path));
 }

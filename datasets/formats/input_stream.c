@@ -103,27 +103,21 @@ static sheaf_status open_file(sheaf_location location, FILE **out) {
     return sheaf_no_memory();
 }
 
-static sheaf_status start(sheaf_input *input, sheaf_location location) {
-    SHEAF_TRY(open_file(location, &input->file));
-    SHEAF_TRY(refill(input));
-    if (input->zlib.avail_in < 2 || memcmp(input->buffer, "\x1f\x8b", 2) != 0)
-        return SHEAF_OK;
-    input->zlib.zalloc = allocate_for_zlib;
-    input->zlib.zfree = free_for_zlib;
-    input->gzipped = inflateInit2(&input->zlib, GZIP_ONLY + MAX_WBITS) == Z_OK;
-    return input->gzipped ? SHEAF_OK : sheaf_no_memory();
-}
-
 sheaf_status sheaf_input_open(sheaf_location location, sheaf_input **out) {
-    sheaf_input *input = sheaf_object_create(sizeof *input, destroy_input);
+    SHEAF_SCOPED sheaf_input *input = sheaf_object_create(sizeof *input, destroy_input);
     if (!input)
         return sheaf_no_memory();
-    sheaf_status status = start(input, location);
-    if (status)
-        sheaf_release(input);
-    else
-        *out = input;
-    return status;
+    SHEAF_TRY(open_file(location, &input->file));
+    SHEAF_TRY(refill(input));
+    if (input->zlib.avail_in >= 2 && !memcmp(input->buffer, "\x1f\x8b", 2)) {
+        input->zlib.zalloc = allocate_for_zlib;
+        input->zlib.zfree = free_for_zlib;
+        if (inflateInit2(&input->zlib, GZIP_ONLY + MAX_WBITS) != Z_OK)
+            return sheaf_no_memory();
+        input->gzipped = true;
+    }
+    *out = SHEAF_TAKE(input);
+    return SHEAF_OK;
 }
 
 static void copy_some(z_stream *zlib) {
@@ -219,28 +213,19 @@ static void destroy_rest(void *object) {
 }
 
 /* Large blocks grow by remapping their pages, without a copy. */
-static sheaf_status fill_rest(sheaf_input *input, size_t most, sheaf_bytes *rest) {
+sheaf_status sheaf_input_rest(sheaf_input *input, size_t most, sheaf_bytes **out) {
+    SHEAF_SCOPED sheaf_bytes *rest = sheaf_object_create(sizeof *rest, destroy_rest);
     for (size_t capacity = 1 << 20;; capacity *= 2) {
         size_t wanted = capacity <= most ? capacity : most + 1, size;
-        char *grown = sheaf_reallocate(rest->data, wanted, 1);
+        char *grown = rest ? sheaf_reallocate(rest->data, wanted, 1) : NULL;
         if (!grown)
             return sheaf_no_memory();
         rest->data = grown;
         SHEAF_TRY(sheaf_input_read(input, grown + rest->size, wanted - rest->size, &size));
         rest->size += size;
         if (rest->size < wanted || rest->size > most)
-            return SHEAF_OK;
+            break;
     }
-}
-
-sheaf_status sheaf_input_rest(sheaf_input *input, size_t most, sheaf_bytes **out) {
-    sheaf_bytes *rest = sheaf_object_create(sizeof *rest, destroy_rest);
-    if (!rest)
-        return sheaf_no_memory();
-    sheaf_status status = fill_rest(input, most, rest);
-    if (status)
-        sheaf_release(rest);
-    else
-        *out = rest;
-    return status;
+    *out = SHEAF_TAKE(rest);
+    return SHEAF_OK;
 }

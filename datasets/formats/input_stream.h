@@ -1,4 +1,4 @@
-/* The bytes of a data file, inflated on the way if it is gzipped. */
+/* Opens a data file and reads its bytes, which are inflated on the way if it is gzipped. */
 #ifndef SHEAF_DATASETS_FORMATS_INPUT_STREAM_H
 #define SHEAF_DATASETS_FORMATS_INPUT_STREAM_H
 
@@ -31,8 +31,7 @@ SHEAF_MUST_USE sheaf_status sheaf_check_inflation(uint64_t compressed, uint64_t 
 /* An object that belongs to one reader. Its errors leave naming the file to that reader. */
 typedef struct sheaf_input sheaf_input;
 
-/* Goes by the content and not the name. Without a root, a pipe will do, and "-" is standard input.
- */
+/* Detects gzip by the content. Without a root, a pipe will do, and "-" is standard input. */
 SHEAF_MUST_USE sheaf_status sheaf_input_open(sheaf_location location, sheaf_input **out);
 
 /* Gives fewer than `size` bytes only at the end, by when every checksum has been verified. */

@@ -38,13 +38,13 @@ sheaf_status sheaf_json_rows_open(sheaf_input *input, size_t each, sheaf_precisi
 }
 
 /* The first item of an array that is not one row. */
-typedef struct misfit {
+typedef struct bad_row {
     bool found;
     size_t offset, count;
-} misfit;
+} bad_row;
 
 /* Adds the numbers of one value. */
-static sheaf_status read_nested(reader *reader, size_t depth, misfit *out) {
+static sheaf_status read_nested(reader *reader, size_t depth, bad_row *out) {
     sheaf_scanner *scanner = &reader->scanner;
     if (sheaf_scanner_peek(scanner) != '[') {
         sheaf_number number;
@@ -61,10 +61,10 @@ static sheaf_status read_nested(reader *reader, size_t depth, misfit *out) {
             return SHEAF_OK;
         bool is_array = sheaf_scanner_peek(scanner) == '[';
         size_t offset = scanner->offset, before = reader->numbers.count;
-        SHEAF_TRY(read_nested(reader, depth + 1, &(misfit){0}));
+        SHEAF_TRY(read_nested(reader, depth + 1, &(bad_row){0}));
         size_t count = reader->numbers.count - before;
         if (count != reader->each && !out->found)
-            *out = (misfit){true, offset, is_array ? count : SIZE_MAX};
+            *out = (bad_row){true, offset, is_array ? count : SIZE_MAX};
     }
 }
 
@@ -73,15 +73,15 @@ static sheaf_status read_values(reader *reader) {
     while (sheaf_scanner_peek(scanner) != SHEAF_END_OF_TEXT) {
         size_t offset = scanner->offset, before = reader->numbers.count;
         bool is_array = sheaf_scanner_peek(scanner) == '[';
-        misfit misfit = {.count = SIZE_MAX};
-        SHEAF_TRY(read_nested(reader, 0, &misfit));
+        bad_row bad_row = {.count = SIZE_MAX};
+        SHEAF_TRY(read_nested(reader, 0, &bad_row));
         size_t count = reader->numbers.count - before;
-        if (count == reader->each || (is_array && !misfit.found))
+        if (count == reader->each || (is_array && !bad_row.found))
             continue;
-        bool blames_item = misfit.count != SIZE_MAX;
-        scanner->offset = blames_item ? misfit.offset : offset;
+        bool blames_item = bad_row.count != SIZE_MAX;
+        scanner->offset = blames_item ? bad_row.offset : offset;
         return sheaf_fail(SHEAF_INVALID, "the row has %zu numbers, but model.input has %zu",
-                          blames_item ? misfit.count : count, reader->each);
+                          blames_item ? bad_row.count : count, reader->each);
     }
     return SHEAF_OK;
 }

@@ -1,4 +1,4 @@
-/* Rows of numbers in JSON: any run of rows and arrays of rows, where a row is nested in any way. */
+/* Reads rows of numbers from JSON: any run of rows and arrays of rows. A row may be nested. */
 #ifndef SHEAF_DATASETS_FORMATS_JSON_ROWS_H
 #define SHEAF_DATASETS_FORMATS_JSON_ROWS_H
 

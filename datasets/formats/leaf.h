@@ -1,5 +1,4 @@
-/* The JSON of the LEAF benchmark: {"users": [...], "user_data": {USER: {"x": [...], "y": [...]}}}.
- */
+/* Reads the LEAF benchmark: {"users": [...], "user_data": {USER: {"x": [...], "y": [...]}}}. */
 #ifndef SHEAF_DATASETS_FORMATS_LEAF_H
 #define SHEAF_DATASETS_FORMATS_LEAF_H
 

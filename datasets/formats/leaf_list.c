@@ -1,6 +1,4 @@
-/* One pass over a LEAF file that parses no example, and notes where each user's are. */
-#include <string.h>
-
+/* Lists the users of a LEAF file, and where each one's examples are, without parsing those. */
 #include "datasets/formats/leaf.h"
 #include "serialization/charset.h"
 #include "serialization/utf8.h"
@@ -11,6 +9,13 @@ typedef struct lister {
     sheaf_string_table *listed, *stored; /* the names in "users", and those in "user_data" */
     SHEAF_VECTOR(sheaf_file_range) ranges;
 } lister;
+
+static void clear_lister(lister *self) {
+    sheaf_text_discard(&self->key);
+    sheaf_release(self->listed);
+    sheaf_release(self->stored);
+    sheaf_free(self->ranges.items);
+}
 
 static sheaf_string key_of(const sheaf_text *key) {
     return (sheaf_string){key->bytes.count ? key->bytes.items : "", key->bytes.count};
@@ -29,7 +34,7 @@ sheaf_status sheaf_leaf_next_key(sheaf_scanner *scanner, size_t index, sheaf_tex
 }
 
 bool sheaf_leaf_key_is(const sheaf_text *key, const char *name) {
-    return key->bytes.count == strlen(name) && !memcmp(key->bytes.items, name, strlen(name));
+    return sheaf_string_is(key_of(key), name);
 }
 
 sheaf_status sheaf_leaf_skip_value(sheaf_scanner *scanner) {
@@ -117,9 +122,9 @@ static sheaf_status scan_file(lister *self) {
     return SHEAF_OK;
 }
 
-/* `replica` has what all of the file's ranges share, and the offset of the scanner's text. */
-static sheaf_status shelve(const lister *self, sheaf_file_range replica,
-                           sheaf_client_index *client_index) {
+/* `common` has what all of the file's ranges share, and the offset of the scanner's text. */
+static sheaf_status add_users(const lister *self, sheaf_file_range common,
+                              sheaf_client_index *client_index) {
     const sheaf_string_table *order =
         sheaf_string_table_count(self->listed) ? self->listed : self->stored;
     if (sheaf_string_table_count(order) != self->ranges.count)
@@ -134,58 +139,39 @@ static sheaf_status shelve(const lister *self, sheaf_file_range replica,
         SHEAF_TRY(SHEAF_RESERVE(&client_index->ranges, 1));
         sheaf_file_range found = self->ranges.items[stored];
         client_index->ranges.items[client_index->ranges.count++] = (sheaf_file_range){
-            replica.file, replica.offset + found.offset, found.size, sheaf_retain(replica.kept)};
+            common.file, common.offset + found.offset, found.size, sheaf_retain(common.kept)};
     }
     return SHEAF_OK;
-}
-
-static sheaf_status list_text(const sheaf_bytes *text, sheaf_file_range replica,
-                              sheaf_client_index *client_index) {
-    lister self = {.scanner = sheaf_scanner_start(text->data, text->size)};
-    replica.offset = text->size - self.scanner.size;
-    sheaf_status status = sheaf_string_table_create(&self.listed);
-    if (!status)
-        status = sheaf_string_table_create(&self.stored);
-    if (!status)
-        status = sheaf_scanner_locate(&self.scanner, NULL, scan_file(&self));
-    if (!status)
-        status = shelve(&self, replica, client_index);
-    sheaf_text_discard(&self.key);
-    sheaf_release(self.listed);
-    sheaf_release(self.stored);
-    sheaf_free(self.ranges.items);
-    return status;
 }
 
 static sheaf_status list_file(sheaf_client_index *client_index, size_t index) {
     char path[PATH_MAX];
     sheaf_location file = {client_index->root, sheaf_client_index_path(client_index, index, path)};
-    sheaf_input *input = NULL;
-    sheaf_bytes *stored = NULL, *text = NULL;
-    sheaf_status status = sheaf_input_open(file, &input);
-    if (!status)
-        status = sheaf_input_rest(input, SIZE_MAX, &stored);
-    if (!status)
-        status = sheaf_text_decode(stored, NULL, &text);
-    bool can_read_again = !status && text == stored && sheaf_input_can_seek(input);
-    if (!status)
-        status = list_text(text, (sheaf_file_range){index, .kept = can_read_again ? NULL : text},
-                           client_index);
-    sheaf_release(stored);
-    sheaf_release(text);
-    sheaf_release(input);
-    return client_index->folder ? sheaf_annotate(status, "%s", client_index->files.items[index])
-                                : status;
+    SHEAF_SCOPED sheaf_input *input = NULL;
+    SHEAF_SCOPED sheaf_bytes *stored = NULL;
+    SHEAF_SCOPED sheaf_bytes *text = NULL;
+    SHEAF_TRY(sheaf_input_open(file, &input));
+    SHEAF_TRY(sheaf_input_rest(input, SIZE_MAX, &stored));
+    SHEAF_TRY(sheaf_text_decode(stored, NULL, &text));
+    SHEAF_SCOPED_WITH(clear_lister)
+    lister self = {.scanner = sheaf_scanner_start(text->data, text->size)};
+    bool can_read_again = text == stored && sheaf_input_can_seek(input);
+    sheaf_file_range common = {.file = index,
+                               .offset = text->size - self.scanner.size,
+                               .kept = can_read_again ? NULL : text};
+    SHEAF_TRY(sheaf_string_table_create(&self.listed));
+    SHEAF_TRY(sheaf_string_table_create(&self.stored));
+    SHEAF_TRY(sheaf_scanner_locate(&self.scanner, NULL, scan_file(&self)));
+    return add_users(&self, common, client_index);
 }
 
 sheaf_status sheaf_leaf_list(sheaf_location location, sheaf_client_index **out) {
-    sheaf_client_index *client_index = NULL;
-    sheaf_status status = sheaf_client_index_create(location, ".json", &client_index);
-    for (size_t i = 0; !status && i < client_index->files.count; i++)
-        status = list_file(client_index, i);
-    if (status)
-        sheaf_release(client_index);
-    else
-        *out = client_index;
-    return status;
+    SHEAF_SCOPED sheaf_client_index *users = NULL;
+    SHEAF_TRY(sheaf_client_index_create(location, ".json", &users));
+    for (size_t i = 0; i < users->files.count; i++) {
+        sheaf_status status = list_file(users, i);
+        SHEAF_TRY(users->folder ? sheaf_annotate(status, "%s", users->files.items[i]) : status);
+    }
+    *out = SHEAF_TAKE(users);
+    return SHEAF_OK;
 }

@@ -1,4 +1,4 @@
-/* The examples of one user of a LEAF file. */
+/* Reads the examples of one user of a LEAF file. */
 #include "datasets/formats/leaf.h"
 #include "serialization/utf8.h"
 
@@ -9,6 +9,12 @@ typedef struct column {
     sheaf_text text;
     size_t rows, each;
 } column;
+
+static void clear_column(column *self) {
+    sheaf_numbers_clear(&self->numbers);
+    sheaf_free(self->words.items);
+    sheaf_text_discard(&self->text);
+}
 
 static sheaf_status scan_characters(sheaf_scanner *scanner, column *self) {
     self->text.bytes.count = 0;
@@ -70,67 +76,49 @@ static sheaf_status make_tensor(column *self, sheaf_leaf_array *out) {
                               &out->values);
 }
 
-static sheaf_status scan_column(sheaf_scanner *scanner, const char *name, sheaf_leaf_array *out) {
-    column self = {.numbers = {.precision = out->precision}};
-    bool more = true;
-    sheaf_status status = out->values ? sheaf_fail(SHEAF_INVALID, "is there twice")
-                                      : sheaf_scanner_expect(scanner, '[');
-    while (!status && more) {
-        status = sheaf_scanner_next_item(scanner, self.rows, ']', &more);
-        if (!status && more)
-            status = sheaf_annotate(scan_example(scanner, *name == 'y', &self), "example %zu",
-                                    self.rows);
-        self.rows += more;
+static sheaf_status scan_column(sheaf_scanner *scanner, bool allows_words, sheaf_leaf_array *out) {
+    SHEAF_SCOPED_WITH(clear_column) column self = {.numbers = {.precision = out->precision}};
+    if (out->values)
+        return sheaf_fail(SHEAF_INVALID, "is there twice");
+    SHEAF_TRY(sheaf_scanner_expect(scanner, '['));
+    for (bool more;; self.rows++) {
+        SHEAF_TRY(sheaf_scanner_next_item(scanner, self.rows, ']', &more));
+        if (!more)
+            return make_tensor(&self, out);
+        SHEAF_TRY(
+            sheaf_annotate(scan_example(scanner, allows_words, &self), "example %zu", self.rows));
     }
-    if (!status)
-        status = make_tensor(&self, out);
-    sheaf_numbers_clear(&self.numbers);
-    sheaf_free(self.words.items);
-    sheaf_text_discard(&self.text);
-    return sheaf_annotate(status, "%s", name);
 }
 
-static sheaf_status scan_user(sheaf_scanner *scanner, sheaf_text *key, sheaf_leaf_array *x,
-                              sheaf_leaf_array *y) {
+static sheaf_status scan_user(sheaf_scanner *scanner, sheaf_leaf_array *x, sheaf_leaf_array *y) {
+    SHEAF_SCOPED_WITH(sheaf_text_discard) sheaf_text key = {0};
     for (size_t index = 0;; index++) {
         bool more;
-        SHEAF_TRY(sheaf_leaf_next_key(scanner, index, key, &more));
+        SHEAF_TRY(sheaf_leaf_next_key(scanner, index, &key, &more));
         if (!more)
-            return x->values && y->values ? SHEAF_OK
-                                          : SHEAF_FAIL_SAFE(SHEAF_INVALID, "there is no \"%s\"",
-                                                            x->values ? "y" : "x");
-        if (sheaf_leaf_key_is(key, "x"))
-            SHEAF_TRY(scan_column(scanner, "x", x));
-        else if (sheaf_leaf_key_is(key, "y"))
-            SHEAF_TRY(scan_column(scanner, "y", y));
+            break;
+        if (sheaf_leaf_key_is(&key, "x"))
+            SHEAF_TRY(sheaf_annotate(scan_column(scanner, false, x), "x"));
+        else if (sheaf_leaf_key_is(&key, "y"))
+            SHEAF_TRY(sheaf_annotate(scan_column(scanner, true, y), "y"));
         else
             SHEAF_TRY(sheaf_leaf_skip_value(scanner));
     }
-}
-
-static sheaf_status read_range(sheaf_location location, const sheaf_file_range *range,
-                               sheaf_bytes **out) {
-    sheaf_input *input;
-    SHEAF_TRY(sheaf_input_open(location, &input));
-    sheaf_status status = sheaf_input_seek(input, range->offset);
-    if (!status)
-        status = sheaf_input_rest(input, range->size - 1, out);
-    sheaf_release(input);
-    return status;
+    if (x->values && y->values)
+        return SHEAF_OK;
+    return SHEAF_FAIL_SAFE(SHEAF_INVALID, "there is no \"%s\"", x->values ? "y" : "x");
 }
 
 sheaf_status sheaf_leaf_read(const char *root, const sheaf_client_file *user, sheaf_leaf_array *x,
                              sheaf_leaf_array *y) {
     const sheaf_file_range *range = user->range;
-    sheaf_bytes *text = sheaf_retain(range->kept);
-    size_t start = text ? range->offset : 0;
-    if (!text)
-        SHEAF_TRY(read_range((sheaf_location){root, user->path}, range, &text));
-    sheaf_scanner scanner = {.text = text->data + start,
-                             .size = range->kept ? range->size : text->size};
-    sheaf_text key = {0};
-    sheaf_status status = scan_user(&scanner, &key, x, y);
-    sheaf_text_discard(&key);
-    sheaf_release(text);
-    return status;
+    if (range->kept)
+        return scan_user(
+            &(sheaf_scanner){.text = range->kept->data + range->offset, .size = range->size}, x, y);
+    SHEAF_SCOPED sheaf_input *input = NULL;
+    SHEAF_SCOPED sheaf_bytes *text = NULL;
+    SHEAF_TRY(sheaf_input_open((sheaf_location){root, user->path}, &input));
+    SHEAF_TRY(sheaf_input_seek(input, range->offset));
+    SHEAF_TRY(sheaf_input_rest(input, range->size - 1, &text));
+    return scan_user(&(sheaf_scanner){.text = text->data, .size = text->size}, x, y);
 }

@@ -1,4 +1,4 @@
-/* The numbers of a text file as they are read, with no more digits than will be needed. */
+/* Collects the numbers of a text file as they are read, at the precision that will be needed. */
 #ifndef SHEAF_DATASETS_FORMATS_NUMBER_BUFFER_H
 #define SHEAF_DATASETS_FORMATS_NUMBER_BUFFER_H
 

@@ -84,23 +84,19 @@ static int compare_entries(const void *a, const void *b) {
 sheaf_status sheaf_string_table_sorted(const sheaf_string_table *strings,
                                        sheaf_string_table **out) {
     size_t count = strings->entries.count, number;
-    entry **order = sheaf_allocate(count, sizeof *order);
+    SHEAF_SCOPED_MEMORY entry **order = sheaf_allocate(count, sizeof *order);
     if (!order)
         return sheaf_no_memory();
     for (size_t i = 0; i < count; i++)
         order[i] = strings->entries.items[i];
     qsort(order, count, sizeof *order, compare_entries);
-    sheaf_string_table *sorted = NULL;
-    sheaf_status status = sheaf_string_table_create(&sorted);
-    for (size_t i = 0; i < count && !status; i++)
-        status = sheaf_string_table_add(sorted, (sheaf_string){order[i]->bytes, order[i]->size},
-                                        &number);
-    sheaf_free(order);
-    if (status)
-        sheaf_release(sorted);
-    else
-        *out = sorted;
-    return status;
+    SHEAF_SCOPED sheaf_string_table *sorted = NULL;
+    SHEAF_TRY(sheaf_string_table_create(&sorted));
+    for (size_t i = 0; i < count; i++)
+        SHEAF_TRY(sheaf_string_table_add(sorted, (sheaf_string){order[i]->bytes, order[i]->size},
+                                         &number));
+    *out = SHEAF_TAKE(sorted);
+    return SHEAF_OK;
 }
 
 sheaf_word_list sheaf_string_table_list(const sheaf_string_table *strings) {

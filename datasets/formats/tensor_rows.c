@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "serialization/tensors/npy.h"
-
 static void free_block(void *owner) {
     sheaf_free(*(void **)owner);
 }
@@ -22,20 +20,5 @@ sheaf_status sheaf_tensor_adopt(sheaf_dtype dtype, size_t rows, size_t columns, 
     sheaf_status status =
         sheaf_tensor_view(dtype, columns ? 2 : 1, sizes, block ? block : owner, owner, out);
     sheaf_release(owner);
-    return status;
-}
-
-sheaf_status sheaf_npy_input_read(sheaf_input *input, sheaf_value **out) {
-    sheaf_bytes *bytes;
-    sheaf_string head;
-    SHEAF_TRY(sheaf_input_peek(input, &head));
-    size_t declared = sheaf_npy_declared_size(head.bytes, head.size);
-    SHEAF_TRY(sheaf_input_rest(input, declared, &bytes));
-    sheaf_status status =
-        bytes->size > declared
-            ? sheaf_fail(SHEAF_INVALID, "too long: the header declares %zu bytes, but more follow",
-                         declared)
-            : sheaf_npy_read(bytes->data, bytes->size, bytes, out);
-    sheaf_release(bytes);
     return status;
 }

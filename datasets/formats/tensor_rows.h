@@ -1,17 +1,13 @@
-/* Tensors that readers of files make. */
+/* Helpers for a tensor whose first axis counts the rows of a file. */
 #ifndef SHEAF_DATASETS_FORMATS_TENSOR_ROWS_H
 #define SHEAF_DATASETS_FORMATS_TENSOR_ROWS_H
 
-#include "datasets/formats/input_stream.h"
 #include "values/value.h"
 
 /* A tensor of `rows` by `columns`, or a vector if `columns` is 0, over the plain memory that
  * `*elements` points to. Takes that, even on failure, and leaves NULL. */
 SHEAF_MUST_USE sheaf_status sheaf_tensor_adopt(sheaf_dtype dtype, size_t rows, size_t columns,
                                                void *elements, sheaf_value **out);
-
-/* The array in an npy file. */
-SHEAF_MUST_USE sheaf_status sheaf_npy_input_read(sheaf_input *input, sheaf_value **out);
 
 /* 0 for a scalar. */
 static inline size_t sheaf_tensor_rows(const sheaf_value *tensor) {

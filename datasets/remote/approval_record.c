@@ -1,5 +1,5 @@
-/* The terms of an order are what a site's operator approves. They are the same in every run of a
- * job, for every client, and on any data that has the job's columns. */
+/* Reduces a data request to the record that a site's operator approves. It is the same in every run
+ * of a job, for every client, and on any data that has the job's columns. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -25,7 +25,7 @@ static void blank_columns(json_t *encoding, const json_t *data, const char *key,
               json_object_get(json_object_get(data, key), json_object_iter_key(entry)));
 }
 
-/* It depends on the other sites' rows, so nobody can approve it ahead. */
+/* What was learned depends on the other sites' rows, so nobody can approve it ahead. */
 static void blank_what_was_learned(json_t *request) {
     json_t *encoding = json_object_get(request, "encoding"),
            *data = json_object_get(request, "data");

@@ -1,4 +1,4 @@
-/* Writing an order. */
+/* Writes a data request, at the coordinator. */
 #include "datasets/remote/data_request.h"
 
 #include <stdlib.h>
@@ -21,8 +21,8 @@ static json_t *write_dtypes(const sheaf_input_dtypes *dtypes) {
     return runs;
 }
 
-/* Files may have changed since an earlier order, so no two are alike, and none finds the other's
- * examples in a cache. */
+/* Files may have changed since an earlier request. The time makes each one unique, so that a worker
+ * does not answer it from its cache. */
 static sheaf_status write_request(const sheaf_data_config *config,
                                   const sheaf_dataset_options *options,
                                   const sheaf_encoding *encoding, json_t **out) {
@@ -50,17 +50,6 @@ static sheaf_status write_request(const sheaf_data_config *config,
     return *out ? SHEAF_OK : sheaf_no_memory();
 }
 
-/* Takes `request`. */
-static sheaf_status spell(json_t *request, char **out) {
-    sheaf_text text = {0};
-    sheaf_text_put(&text, "examples:");
-    sheaf_status status = sheaf_json_write(request, &text);
-    if (!status)
-        return sheaf_text_finish(&text, out);
-    sheaf_text_discard(&text);
-    return status;
-}
-
 static json_t *add_place(json_t *places, const sheaf_source *source, const char *key,
                          const char *path) {
     const char *written = json_string_value(json_object_get(source->place.value, key));
@@ -69,7 +58,7 @@ static json_t *add_place(json_t *places, const sheaf_source *source, const char 
     return place ? sheaf_json_put(places, written, place) : places;
 }
 
-/* Where each path, as the job writes it, leads here. */
+/* Maps each path, as the job writes it, to its real path in this process. */
 static json_t *add_places(json_t *places, const sheaf_source *source) {
     places = add_place(places, source, "path", source->x_path);
     places = add_place(places, source, "x", source->x_path);
@@ -85,5 +74,8 @@ sheaf_status sheaf_data_request_write(const sheaf_data_config *config,
         request =
             sheaf_json_put(request, "places",
                            add_places(add_places(json_object(), &config->train), &config->test));
-    return spell(request, out);
+    SHEAF_SCOPED_WITH(sheaf_text_discard) sheaf_text text = {0};
+    sheaf_text_put(&text, "examples:");
+    SHEAF_TRY(sheaf_json_write(request, &text));
+    return sheaf_text_finish(&text, out);
 }

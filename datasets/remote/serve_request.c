@@ -1,14 +1,15 @@
-/* Carrying out an order. */
+/* Serves a data request, at a worker: reads it, opens the files that it names, and gives out parts.
+ */
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "datasets/federated_dataset.h"
 #include "datasets/json_builder.h"
 #include "datasets/remote/data_request.h"
 
 static const char *const parts[] = {"train", "test"}, *const path_keys[] = {"path", "x", "y"};
 
-/* An order that has been read. */
+/* A request that has been parsed. */
 typedef struct request {
     json_t *document;
     sheaf_data_config *config;
@@ -141,37 +142,63 @@ static void clear_request(request *request) {
     json_decref(request->document);
 }
 
-sheaf_status sheaf_data_request_open(sheaf_string text, const char *root, uint64_t *digest,
+sheaf_status sheaf_data_request_open(sheaf_string text, const char *root,
                                      sheaf_federated_dataset **out) {
-    request request = {0};
-    sheaf_federated_dataset *dataset = NULL;
-    sheaf_status status = sheaf_mark_safe(read_request(text, root, &request));
-    if (!status)
-        status = sheaf_federated_dataset_open(request.config, &request.options, &dataset);
-    if (!status)
-        status = sheaf_federated_dataset_digest(dataset, digest);
-    if (!status && request.options.location == SHEAF_AT_SITE)
-        status = sheaf_key_digest(dataset, digest);
-    clear_request(&request);
-    if (status)
-        sheaf_release(dataset);
-    else
-        *out = dataset;
-    return status;
+    SHEAF_SCOPED_WITH(clear_request) request request = {0};
+    SHEAF_SCOPED sheaf_federated_dataset *dataset = NULL;
+    SHEAF_TRY(sheaf_mark_safe(read_request(text, root, &request)));
+    SHEAF_TRY(sheaf_federated_dataset_open(request.config, &request.options, &dataset));
+    SHEAF_TRY(sheaf_federated_dataset_digest(dataset));
+    if (request.options.location == SHEAF_AT_SITE)
+        SHEAF_TRY(sheaf_key_digest(dataset));
+    *out = SHEAF_TAKE(dataset);
+    return SHEAF_OK;
 }
 
 sheaf_status sheaf_data_request_survey(sheaf_string text, const char *root, sheaf_value **out) {
-    request request = {0};
-    sheaf_encoding *found = NULL;
-    json_t *written = NULL;
-    sheaf_status status = sheaf_mark_safe(read_request(text, root, &request));
-    if (!status)
-        status = sheaf_survey_locally(request.config, &request.options, request.encoding, &found);
-    if (!status)
-        status = sheaf_encoding_write(found, &written);
-    if (!status)
-        status = sheaf_json_to_str(written, out);
-    sheaf_release(found);
-    clear_request(&request);
-    return status;
+    SHEAF_SCOPED_WITH(clear_request) request request = {0};
+    SHEAF_SCOPED sheaf_encoding *found = NULL;
+    json_t *written;
+    SHEAF_TRY(sheaf_mark_safe(read_request(text, root, &request)));
+    SHEAF_TRY(sheaf_survey_locally(request.config, &request.options, &found));
+    SHEAF_TRY(sheaf_encoding_write(found, &written));
+    return sheaf_json_to_str(written, out);
+}
+
+/* Steps over the digest in `part`, if it has one. False if that is not the data's. */
+static bool take_digest(const sheaf_federated_dataset *dataset, const char **part) {
+    uint64_t wanted = dataset->digest;
+    *part = sheaf_data_request_past_digest(*part, &wanted);
+    return wanted == dataset->digest;
+}
+
+/* The clients that `part` asks about, or NULL. */
+static const sheaf_clients *clients_of(const sheaf_federated_dataset *dataset, const char *part) {
+    if (!strncmp(part, "train/", strlen("train/")))
+        return dataset->train;
+    return strncmp(part, "test/", strlen("test/")) ? NULL : dataset->test;
+}
+
+bool sheaf_part_is_in_memory(const sheaf_federated_dataset *dataset, const char *part) {
+    const sheaf_clients *clients = take_digest(dataset, &part) ? clients_of(dataset, part) : NULL;
+    return clients && !clients->methods->blocks;
+}
+
+sheaf_status sheaf_serve_part(const sheaf_federated_dataset *dataset, const char *part,
+                              sheaf_value **out) {
+    if (!take_digest(dataset, &part))
+        return SHEAF_FAIL_SAFE(SHEAF_INVALID, "the files here hold other data than the job "
+                                              "began with; put those back, or start it afresh");
+    if (!strcmp(part, "description"))
+        return sheaf_describe_clients(dataset, out);
+    const sheaf_clients *clients = clients_of(dataset, part);
+    const char *rest = clients ? strchr(part, '/') + 1 : part;
+    if (clients && !strcmp(rest, "check"))
+        return sheaf_value_tensor(SHEAF_INT32, 0, NULL, &(int32_t){1}, out);
+    char *end;
+    size_t index = strtoull(rest, &end, 10);
+    if (!clients || end == rest || index >= clients->count || (*end && *end != '='))
+        return sheaf_fail(SHEAF_INVALID, "the data has no such part");
+    return sheaf_clients_value(
+        clients, index, *end ? strtoll(end + 1, NULL, 10) : sheaf_clients_id(clients, index), out);
 }

@@ -1,4 +1,5 @@
-/* A site's secret, which lasts across restarts: sheaf/site.key in the user's state folder. */
+/* Hides a site's checksums with a secret key, which lasts across restarts: sheaf/site.key in the
+ * user's state folder. */
 #include "datasets/remote/data_request.h"
 
 #include <errno.h>
@@ -60,17 +61,15 @@ static uint64_t keyed(const uint8_t *key, uint32_t checksum) {
     return (uint32_t)sheaf_secret_draw(&stream);
 }
 
-sheaf_status sheaf_key_digest(const sheaf_federated_dataset *dataset, uint64_t *digest) {
+sheaf_status sheaf_key_digest(sheaf_federated_dataset *dataset) {
     uint8_t key[SHEAF_KEY_SIZE];
-    char *path = NULL;
+    SHEAF_SCOPED char *path = NULL;
     sheaf_status status = find_path(&path);
-    if (path)
-        status = load(path, key);
-    sheaf_release(path);
     SHEAF_TRY(sheaf_mark_safe(sheaf_annotate(
-        status,
+        path ? load(path, key) : status,
         "start the site with XDG_STATE_HOME set to a folder in which it can keep its key")));
-    *digest = (dataset->train ? keyed(key, (uint32_t)(*digest >> 32)) << 32 : 0) |
-              (dataset->test ? keyed(key, (uint32_t)*digest) : 0);
+    uint64_t digest = dataset->digest;
+    dataset->digest = (dataset->train ? keyed(key, (uint32_t)(digest >> 32)) << 32 : 0) |
+                      (dataset->test ? keyed(key, (uint32_t)digest) : 0);
     return SHEAF_OK;
 }

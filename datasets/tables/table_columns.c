@@ -1,4 +1,4 @@
-/* Which column of a table has which role. */
+/* Opens a table, and decides which of its columns are the features, the labels and the client. */
 #include <string.h>
 
 #include "datasets/encoding/encode.h"
@@ -109,7 +109,7 @@ static sheaf_status check_listed(const sheaf_table_reader *self, const size_t *f
         self->features.count);
 }
 
-static sheaf_status choose_as_known_encoding(sheaf_table_reader *self) {
+static sheaf_status choose_as_model(sheaf_table_reader *self) {
     const sheaf_encoding *known = self->reading.known_encoding;
     for (size_t i = 0; i < known->features.count; i++)
         SHEAF_TRY(add_feature(self, known->features.items[i].name));
@@ -117,7 +117,7 @@ static sheaf_status choose_as_known_encoding(sheaf_table_reader *self) {
 }
 
 /* Whether each of the model's features is a column here, and not the label or the client. */
-static sheaf_status has_features_of_known_encoding(const sheaf_table_reader *self, bool *out) {
+static sheaf_status has_model_features(const sheaf_table_reader *self, bool *out) {
     const sheaf_encoding *known = self->reading.known_encoding;
     *out = true;
     for (size_t i = 0, column; *out && i < known->features.count; i++) {
@@ -137,9 +137,9 @@ static sheaf_status choose_without_header(sheaf_table_reader *self) {
         return SHEAF_OK;
     }
     bool has_them;
-    SHEAF_TRY(has_features_of_known_encoding(self, &has_them));
+    SHEAF_TRY(has_model_features(self, &has_them));
     if (has_them)
-        return choose_as_known_encoding(self);
+        return choose_as_model(self);
     if (self->reading.source->dialect.has_no_header)
         SHEAF_TRY(choose_as_source(self));
     if (self->features.count == wanted)
@@ -203,13 +203,12 @@ static sheaf_status complete_encoding(sheaf_table_reader *self, const size_t *fe
     const sheaf_encoding *known = self->reading.known_encoding;
     if (known->is_whole)
         return self->csv->dialect.has_no_header ? SHEAF_OK : check_listed(self, feature_of);
-    sheaf_encoding *declared;
+    SHEAF_SCOPED sheaf_encoding *declared = NULL;
     SHEAF_TRY(sheaf_encoding_fork(known, &declared));
     sheaf_encoding_clear_features(self->found);
     self->found->is_whole = true;
-    sheaf_status status = describe_features(self, feature_of, declared);
-    sheaf_release(declared);
-    return status ? status : find_text_columns(self);
+    SHEAF_TRY(describe_features(self, feature_of, declared));
+    return find_text_columns(self);
 }
 
 static sheaf_status find_features(sheaf_table_reader *self) {
@@ -219,7 +218,7 @@ static sheaf_status find_features(sheaf_table_reader *self) {
         SHEAF_TRY(choose_as_source(self));
     else
         SHEAF_TRY(self->csv->dialect.has_no_header ? choose_without_header(self)
-                                                   : choose_as_known_encoding(self));
+                                                   : choose_as_model(self));
     size_t wanted = known->features.count;
     if (known->is_whole && wanted && wanted != self->features.count)
         return SHEAF_FAIL_SAFE(SHEAF_INVALID,
@@ -227,18 +226,19 @@ static sheaf_status find_features(sheaf_table_reader *self) {
                                self->features.count, wanted);
     if (known->is_whole && !wanted)
         SHEAF_TRY(name_features(self));
-    size_t *feature_of = sheaf_allocate(self->csv->names->count, sizeof *feature_of); /* from 1 */
+    /* For each column, its feature counted from 1; or 0. */
+    SHEAF_SCOPED_MEMORY size_t *feature_of =
+        sheaf_allocate(self->csv->names->count, sizeof *feature_of);
     if (!feature_of)
         return sheaf_no_memory();
     for (size_t i = 0; i < self->features.count; i++)
         feature_of[self->features.items[i]] = i + 1;
-    sheaf_status status = complete_encoding(self, feature_of);
-    sheaf_free(feature_of);
-    return status;
+    return complete_encoding(self, feature_of);
 }
 
-static sheaf_status settle_numerals(sheaf_table_reader *self) {
-    size_t *columns = sheaf_allocate(self->features.count + self->labels.count, sizeof *columns);
+static sheaf_status detect_numerals(sheaf_table_reader *self) {
+    SHEAF_SCOPED_MEMORY size_t *columns =
+        sheaf_allocate(self->features.count + self->labels.count, sizeof *columns);
     size_t count = 0;
     if (!columns)
         return sheaf_no_memory();
@@ -247,45 +247,36 @@ static sheaf_status settle_numerals(sheaf_table_reader *self) {
             columns[count++] = self->features.items[i];
     for (size_t i = 0; !self->found->classes.known && i < self->labels.count; i++)
         columns[count++] = self->labels.items[i];
-    sheaf_status status = sheaf_csv_settle_numerals(self->csv, columns, count);
-    sheaf_free(columns);
-    return status;
+    return sheaf_csv_detect_numerals(self->csv, columns, count);
 }
 
-static sheaf_status start(sheaf_table_reader *self, sheaf_input *input) {
-    sheaf_hints hints = hints_of(&self->reading, self->use);
-    sheaf_dialect dialect = self->reading.source->dialect;
-    /* An input is another file, from perhaps another program. */
-    if (self->use == SHEAF_READ_INPUTS) {
+sheaf_status sheaf_table_reader_open(const sheaf_reading *reading, sheaf_input *input,
+                                     sheaf_table_use use, sheaf_table_reader **out) {
+    SHEAF_SCOPED sheaf_table_reader *self = sheaf_object_create(sizeof *self, destroy_table_reader);
+    if (!self)
+        return sheaf_no_memory();
+    *self = (sheaf_table_reader){.reading = *reading, .use = use};
+    sheaf_hints hints = hints_of(reading, use);
+    sheaf_dialect dialect = reading->source->dialect;
+    /* The rows to predict for are in another file, which another program may have saved. */
+    if (use == SHEAF_READ_INPUTS) {
         dialect.delimiter = (char)(dialect.delimiter == '\t' ? 0 : dialect.delimiter);
         dialect.first_row = dialect.rows = 0;
         dialect.is_input = true;
         sheaf_dialect_set_charset_option(&dialect, "--encoding NAME");
     }
-    dialect.is_private = self->reading.input_spec->is_private;
+    dialect.is_private = reading->input_spec->is_private;
     SHEAF_TRY(sheaf_csv_open(input, &dialect, &hints, &self->csv));
-    if (self->use == SHEAF_READ_INPUTS)
+    if (use == SHEAF_READ_INPUTS)
         SHEAF_TRY(sheaf_csv_allow_no_header(self->csv, &hints));
     SHEAF_TRY(find_labels(self));
     SHEAF_TRY(find_features(self));
-    sheaf_exempt_integers(self->found, self->reading.input_spec);
-    if (self->use == SHEAF_READ_INPUTS) {
+    sheaf_exempt_integers(self->found, reading->input_spec);
+    if (use == SHEAF_READ_INPUTS) {
         self->labels.count = 0;
         self->client = SHEAF_NO_COLUMN;
     }
-    return settle_numerals(self);
-}
-
-sheaf_status sheaf_table_reader_open(const sheaf_reading *reading, sheaf_input *input,
-                                     sheaf_table_use use, sheaf_table_reader **out) {
-    sheaf_table_reader *self = sheaf_object_create(sizeof *self, destroy_table_reader);
-    if (!self)
-        return sheaf_no_memory();
-    *self = (sheaf_table_reader){.reading = *reading, .use = use};
-    sheaf_status status = start(self, input);
-    if (status)
-        sheaf_release(self);
-    else
-        *out = self;
-    return status;
+    SHEAF_TRY(detect_numerals(self));
+    *out = SHEAF_TAKE(self);
+    return SHEAF_OK;
 }

@@ -1,4 +1,4 @@
-/* Turns the rows of a CSV or TSV file into sheets. */
+/* Reads the rows of a CSV or TSV file as raw examples. */
 #ifndef SHEAF_DATASETS_TABLES_TABLE_READER_H
 #define SHEAF_DATASETS_TABLES_TABLE_READER_H
 
@@ -33,7 +33,23 @@ SHEAF_MUST_USE sheaf_status sheaf_table_reader_open(const sheaf_reading *reading
 
 /* Up to `most` more rows; fewer only at the end. The caller clears `out` even if this
  * fails. */
-SHEAF_MUST_USE sheaf_status sheaf_table_reader_read(sheaf_table_reader *table_reader, size_t most,
+SHEAF_MUST_USE sheaf_status sheaf_table_reader_read(sheaf_table_reader *table, size_t most,
                                                     sheaf_raw_examples *out);
+
+/* The loop over a table's rows, which `file:` URIs use too. It groups the rows by client, and
+ * leaves the other cells to `read_row`. */
+typedef struct sheaf_row_loop {
+    sheaf_csv *csv;
+    size_t client_column; /* or SHEAF_NO_COLUMN */
+
+    /* It must refuse or drop a row whose client's cell is empty. */
+    sheaf_status (*read_row)(void *user_data, const sheaf_record *record, bool *is_kept);
+    void *user_data;
+} sheaf_row_loop;
+
+/* Keeps up to `most` more rows, and counts them in `rows`. With a column of clients, it also gives
+ * their names and the int32 client of each row. The caller releases those even if this fails. */
+SHEAF_MUST_USE sheaf_status sheaf_row_loop_run(sheaf_row_loop loop, size_t most, size_t *rows,
+                                               sheaf_string_table **clients, sheaf_value **owners);
 
 #endif

@@ -1,24 +1,57 @@
-/* A table's cells become numbers, straight in the memory that its tensors will have. */
+/* Parses a table's cells into numbers, straight into the memory that its tensors will have. */
 #include "datasets/array_examples.h"
-#include "datasets/error_places.h"
 #include "datasets/formats/tensor_rows.h"
 #include "datasets/tables/table_reader.h"
 #include "serialization/utf8.h"
 
-/* A sheet in the making. */
-typedef struct filling {
+typedef SHEAF_VECTOR(int32_t) owner_list;
+
+static void clear_owners(owner_list *owners) {
+    sheaf_free(owners->items);
+}
+
+static sheaf_status add_owner(sheaf_string name, sheaf_string_table *clients, owner_list *owners) {
+    size_t number;
+    SHEAF_TRY(sheaf_check_word(name));
+    SHEAF_TRY(sheaf_words_add(clients, name, &number));
+    return SHEAF_PUSH(owners, (int32_t)number);
+}
+
+/* A row's client is added last, so that a client whose every row is dropped does not exist. */
+sheaf_status sheaf_row_loop_run(sheaf_row_loop loop, size_t most, size_t *rows,
+                                sheaf_string_table **clients, sheaf_value **owners) {
+    SHEAF_SCOPED_WITH(clear_owners) owner_list list = {0};
+    size_t column = loop.client_column;
+    if (column != SHEAF_NO_COLUMN)
+        SHEAF_TRY(sheaf_string_table_create(clients));
+    for (*rows = 0; *rows < most;) {
+        sheaf_record record;
+        bool is_kept = false;
+        SHEAF_TRY(sheaf_csv_next(loop.csv, &record));
+        if (!record.count)
+            break;
+        SHEAF_TRY(loop.read_row(loop.user_data, &record, &is_kept));
+        if (is_kept && column != SHEAF_NO_COLUMN)
+            SHEAF_TRY(sheaf_csv_locate(loop.csv, &record, column,
+                                       add_owner(record.cells[column], *clients, &list)));
+        *rows += is_kept;
+    }
+    return column == SHEAF_NO_COLUMN
+               ? SHEAF_OK
+               : sheaf_tensor_adopt(SHEAF_INT32, *rows, 0, &list.items, owners);
+}
+
+/* The raw examples that are being read. */
+typedef struct collector {
     sheaf_table_reader *table;
-    sheaf_record record;
     bool drops_record;
     sheaf_numbers x, y;
     SHEAF_VECTOR(int64_t) row_numbers;
-    SHEAF_VECTOR(int32_t) owners;
-    size_t rows;
     sheaf_raw_examples *raw;
-} filling;
+} collector;
 
 /* Nothing can stand in for a label or a client. */
-static sheaf_status read_missing(filling *self, sheaf_string cell, bool is_feature) {
+static sheaf_status read_missing(collector *self, sheaf_string cell, bool is_feature) {
     sheaf_missing policy = self->table->found->policy.missing;
     self->drops_record |= !is_feature || policy == SHEAF_MISSING_DROPS_ROW;
     if (policy != SHEAF_MISSING_IS_ERROR)
@@ -34,7 +67,7 @@ static sheaf_status read_missing(filling *self, sheaf_string cell, bool is_featu
         "a value is missing; fill it in, or set data.missing to %s", choices);
 }
 
-static sheaf_status read_word(const filling *self, sheaf_string cell, const sheaf_words *words,
+static sheaf_status read_word(const collector *self, sheaf_string cell, const sheaf_words *words,
                               size_t *out) {
     SHEAF_TRY(sheaf_check_word(cell));
     return sheaf_words_number(words, cell, self->table->csv->numerals, out);
@@ -47,9 +80,9 @@ static bool is_ascii(sheaf_string word) {
     return true;
 }
 
-/* Takes the `status` of an unknown word, which the wrong charset may have spelled. A site's advice
- * goes by the known words alone, so that it tells nothing of the cell. */
-static sheaf_status suspect_charset(const filling *self, sheaf_string cell,
+/* Takes the `status` of an unknown word, which may have been decoded with the wrong charset. A
+ * site's advice depends only on the known words, so that it reveals nothing about the cell. */
+static sheaf_status suspect_charset(const collector *self, sheaf_string cell,
                                     const sheaf_words *words, sheaf_status status) {
     const sheaf_dialect *dialect = &self->table->csv->dialect;
     if (dialect->is_input)
@@ -64,7 +97,7 @@ static sheaf_status suspect_charset(const filling *self, sheaf_string cell,
     return status;
 }
 
-static sheaf_status read_category(filling *self, sheaf_string cell, const sheaf_words *categories,
+static sheaf_status read_category(collector *self, sheaf_string cell, const sheaf_words *categories,
                                   size_t index) {
     size_t number = SIZE_MAX;
     if (cell.size)
@@ -93,7 +126,7 @@ static inline bool read_number(const sheaf_csv *csv, sheaf_string cell, sheaf_nu
     return sheaf_cell_store_double(cell, csv->numerals, numbers, index);
 }
 
-static sheaf_status read_quantity(filling *self, sheaf_string cell, size_t index) {
+static sheaf_status read_numeric(collector *self, sheaf_string cell, size_t index) {
     const sheaf_csv *csv = self->table->csv;
     if (read_number(csv, cell, &self->x, index))
         return SHEAF_OK;
@@ -107,16 +140,17 @@ static sheaf_status read_quantity(filling *self, sheaf_string cell, size_t index
     return read_missing(self, cell, true);
 }
 
-static sheaf_status read_features(filling *self, size_t first) {
+static sheaf_status read_features(collector *self, const sheaf_record *record) {
+    size_t first = self->x.count;
     const sheaf_table_reader *table = self->table;
     for (size_t i = 0; i < table->features.count; i++) {
         size_t column = table->features.items[i];
         const sheaf_words *categories = &table->found->features.items[i].categories;
-        sheaf_string cell = self->record.cells[column];
+        sheaf_string cell = record->cells[column];
         sheaf_status status = categories->known ? read_category(self, cell, categories, first + i)
-                                                : read_quantity(self, cell, first + i);
+                                                : read_numeric(self, cell, first + i);
         if (status)
-            return sheaf_csv_locate(table->csv, &self->record, column, status);
+            return sheaf_csv_locate(table->csv, record, column, status);
     }
     return SHEAF_OK;
 }
@@ -133,7 +167,7 @@ static sheaf_status check_label(const sheaf_input_spec *input_spec, sheaf_string
     return sheaf_advise(status, "list other labels in data.classes");
 }
 
-static sheaf_status read_label(filling *self, sheaf_string cell, size_t index) {
+static sheaf_status read_label(collector *self, sheaf_string cell, size_t index) {
     const sheaf_table_reader *table = self->table;
     const sheaf_input_spec *input_spec = table->reading.input_spec;
     size_t number = SIZE_MAX;
@@ -156,20 +190,8 @@ static sheaf_status read_label(filling *self, sheaf_string cell, size_t index) {
                                       : "a label that is text needs a classifier's loss");
 }
 
-/* It comes last, so that a client whose every row is dropped does not exist. */
-static sheaf_status read_owner(filling *self, sheaf_string cell) {
-    size_t number;
-    if (!cell.size)
-        return read_missing(self, cell, false);
-    if (self->drops_record)
-        return SHEAF_OK;
-    SHEAF_TRY(read_word(self, cell, &(sheaf_words){self->raw->clients, true}, &number));
-    return SHEAF_PUSH(&self->owners, (int32_t)number);
-}
-
-static sheaf_status read_record(filling *self) {
+static sheaf_status read_cells(collector *self, const sheaf_record *record) {
     const sheaf_table_reader *table = self->table;
-    const sheaf_record *record = &self->record;
     for (size_t i = 0; i < table->unnamed.count; i++)
         if (record->cells[table->unnamed.items[i]].size)
             return sheaf_csv_locate(
@@ -177,20 +199,20 @@ static sheaf_status read_record(filling *self) {
                 SHEAF_FAIL_SAFE(
                     SHEAF_INVALID,
                     "the column has no name; give it one, or list the others as \"features\""));
-    SHEAF_TRY(read_features(self, self->x.count));
+    SHEAF_TRY(read_features(self, record));
     for (size_t i = 0; i < table->labels.count; i++) {
         size_t column = table->labels.items[i];
         SHEAF_TRY(sheaf_csv_locate(table->csv, record, column,
                                    read_label(self, record->cells[column], self->y.count + i)));
     }
-    if (table->client == SHEAF_NO_COLUMN)
+    if (table->client == SHEAF_NO_COLUMN || record->cells[table->client].size)
         return SHEAF_OK;
     return sheaf_csv_locate(table->csv, record, table->client,
-                            read_owner(self, record->cells[table->client]));
+                            read_missing(self, record->cells[table->client], false));
 }
 
 /* A dropped input is still encoded, so its numbers must come to 0, which any dtype holds. */
-static void blank_numbers(filling *self) {
+static void blank_numbers(collector *self) {
     const sheaf_encoding *found = self->table->found;
     for (size_t i = 0; i < self->table->features.count; i++)
         if (!found->features.items[i].categories.known)
@@ -198,72 +220,59 @@ static void blank_numbers(filling *self) {
                                    found->policy.standardizes ? found->features.items[i].mean : 0);
 }
 
-static sheaf_status fill(filling *self, size_t most) {
+static sheaf_status read_row(void *user_data, const sheaf_record *record, bool *is_kept) {
+    collector *self = user_data;
     const sheaf_table_reader *table = self->table;
     const sheaf_input_spec *input_spec = table->reading.input_spec;
-    while (self->rows < most) {
-        SHEAF_TRY(sheaf_csv_next(table->csv, &self->record));
-        if (!self->record.count)
-            break;
-        SHEAF_TRY(sheaf_numbers_reserve(&self->x, table->features.count));
-        SHEAF_TRY(sheaf_numbers_reserve(&self->y, table->labels.count + 1));
-        self->drops_record = false;
-        SHEAF_TRY(read_record(self));
-        if (table->use == SHEAF_READ_INPUTS) {
-            sheaf_numbers_set_real(&self->y, self->y.count++, self->drops_record);
-            if (self->drops_record)
-                blank_numbers(self);
-        } else if (self->drops_record) {
-            self->raw->dropped++;
-            continue;
-        }
-        if (input_spec->dtypes || input_spec->vocabulary)
-            SHEAF_TRY(SHEAF_PUSH(&self->row_numbers, (int64_t)self->record.number));
-        self->x.count += table->features.count;
-        self->y.count += table->labels.count;
-        self->rows++;
+    SHEAF_TRY(sheaf_numbers_reserve(&self->x, table->features.count));
+    SHEAF_TRY(sheaf_numbers_reserve(&self->y, table->labels.count + 1));
+    self->drops_record = false;
+    SHEAF_TRY(read_cells(self, record));
+    *is_kept = table->use == SHEAF_READ_INPUTS || !self->drops_record;
+    if (table->use == SHEAF_READ_INPUTS) {
+        sheaf_numbers_set_real(&self->y, self->y.count++, self->drops_record);
+        if (self->drops_record)
+            blank_numbers(self);
+    } else if (self->drops_record) {
+        self->raw->dropped++;
+        return SHEAF_OK;
     }
+    if (input_spec->dtypes || input_spec->vocabulary)
+        SHEAF_TRY(SHEAF_PUSH(&self->row_numbers, (int64_t)record->number));
+    self->x.count += table->features.count;
+    self->y.count += table->labels.count;
     return SHEAF_OK;
 }
 
-static sheaf_status finish(filling *self) {
-    const sheaf_table_reader *table = self->table;
-    sheaf_raw_examples *raw = self->raw;
-    const sheaf_reading *reading = &table->reading;
-    raw->has_unsure_names =
-        !table->csv->has_sure_names && !reading->source->features &&
-        !(reading->known_encoding->is_whole && reading->known_encoding->features.count);
-    raw->x_is_text = true;
-    raw->y_is_words = table->labels.count && table->found->classes.known;
-    SHEAF_TRY(sheaf_numbers_finish(&self->x, self->rows, table->features.count, &raw->x,
-                                   &raw->x_remainders));
-    if (table->labels.count || table->use == SHEAF_READ_INPUTS)
-        SHEAF_TRY(sheaf_numbers_finish(&self->y, self->rows, table->labels.count, &raw->y,
-                                       &raw->y_remainders));
-    if (self->row_numbers.count)
-        SHEAF_TRY(sheaf_tensor_adopt(SHEAF_INT64, self->rows, 0, &self->row_numbers.items,
-                                     &raw->row_numbers));
-    if (!raw->clients)
-        return SHEAF_OK;
-    return sheaf_tensor_adopt(SHEAF_INT32, self->rows, 0, &self->owners.items, &raw->owners);
+static void clear_collector(collector *self) {
+    sheaf_numbers_clear(&self->x);
+    sheaf_numbers_clear(&self->y);
+    sheaf_free(self->row_numbers.items);
 }
 
-sheaf_status sheaf_table_reader_read(sheaf_table_reader *table_reader, size_t most,
+sheaf_status sheaf_table_reader_read(sheaf_table_reader *table, size_t most,
                                      sheaf_raw_examples *out) {
-    filling self = {.table = table_reader,
-                    .x = {.precision = sheaf_feature_precision(&table_reader->reading)},
-                    .raw = out};
-    if (table_reader->labels.count && !table_reader->found->classes.known)
-        self.y.precision = sheaf_label_precision(&table_reader->reading);
-    out->found = sheaf_retain(table_reader->found);
-    if (table_reader->client != SHEAF_NO_COLUMN)
-        SHEAF_TRY(sheaf_string_table_create(&out->clients));
-    sheaf_status status = fill(&self, most);
-    if (!status)
-        status = finish(&self);
-    sheaf_numbers_clear(&self.x);
-    sheaf_numbers_clear(&self.y);
-    sheaf_free(self.row_numbers.items);
-    sheaf_free(self.owners.items);
-    return status;
+    const sheaf_reading *reading = &table->reading;
+    SHEAF_SCOPED_WITH(clear_collector)
+    collector self = {
+        .table = table, .x = {.precision = sheaf_feature_precision(reading)}, .raw = out};
+    if (table->labels.count && !table->found->classes.known)
+        self.y.precision = sheaf_label_precision(reading);
+    out->found = sheaf_retain(table->found);
+    size_t rows;
+    SHEAF_TRY(sheaf_row_loop_run((sheaf_row_loop){table->csv, table->client, read_row, &self}, most,
+                                 &rows, &out->clients, &out->owners));
+    out->has_unsure_names =
+        !table->csv->has_sure_names && !reading->source->features &&
+        !(reading->known_encoding->is_whole && reading->known_encoding->features.count);
+    out->x_is_text = true;
+    out->y_is_words = table->labels.count && table->found->classes.known;
+    SHEAF_TRY(
+        sheaf_numbers_finish(&self.x, rows, table->features.count, &out->x, &out->x_remainders));
+    if (table->labels.count || table->use == SHEAF_READ_INPUTS)
+        SHEAF_TRY(
+            sheaf_numbers_finish(&self.y, rows, table->labels.count, &out->y, &out->y_remainders));
+    if (!self.row_numbers.count)
+        return SHEAF_OK;
+    return sheaf_tensor_adopt(SHEAF_INT64, rows, 0, &self.row_numbers.items, &out->row_numbers);
 }

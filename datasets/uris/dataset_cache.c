@@ -11,7 +11,7 @@ enum {
     LEAST_CAPACITY = 8
 };
 
-/* An object, so that it can be pushed out while someone loads it. */
+/* An object, so that it can be evicted while someone loads it. */
 typedef struct entry {
     char *root, *name;
     size_t size; /* of the name */
@@ -139,7 +139,7 @@ static sheaf_status load_once(entry *self, sheaf_cache_key key, sheaf_cache_load
 
 sheaf_status sheaf_cache_get(sheaf_cache *cache, sheaf_cache_key key, sheaf_cache_loader load,
                              const void *state, void **out) {
-    entry *self = find(cache, key, true);
+    SHEAF_SCOPED entry *self = find(cache, key, true);
     if (!self)
         return sheaf_no_memory();
     pthread_mutex_lock(&self->loading);
@@ -147,13 +147,10 @@ sheaf_status sheaf_cache_get(sheaf_cache *cache, sheaf_cache_key key, sheaf_cach
     pthread_mutex_unlock(&self->loading);
     if (!status)
         *out = sheaf_retain(self->loaded);
-    sheaf_release(self);
     return status;
 }
 
 void *sheaf_cache_peek(sheaf_cache *cache, sheaf_cache_key key) {
-    entry *self = find(cache, key, false);
-    void *loaded = self ? sheaf_retain(self->loaded) : NULL;
-    sheaf_release(self);
-    return loaded;
+    SHEAF_SCOPED entry *self = find(cache, key, false);
+    return self ? sheaf_retain(self->loaded) : NULL;
 }

@@ -1,4 +1,4 @@
-/* The few data files that were opened last, so that a cohort's fetches read each once. */
+/* Keeps the few data sets that were opened last, so that a cohort's fetches read each file once. */
 #ifndef SHEAF_DATASETS_URIS_DATASET_CACHE_H
 #define SHEAF_DATASETS_URIS_DATASET_CACHE_H
 
@@ -18,7 +18,7 @@ typedef struct sheaf_cache_key {
 /* Gives an object. */
 typedef sheaf_status (*sheaf_cache_loader)(sheaf_cache_key key, const void *state, void **out);
 
-/* What `load` gave for this key, be it an error. Those who ask while it runs wait for it. */
+/* What `load` gave for this key, even if that was an error. Other callers wait while it runs. */
 SHEAF_MUST_USE sheaf_status sheaf_cache_get(sheaf_cache *cache, sheaf_cache_key key,
                                             sheaf_cache_loader load, const void *state, void **out);
 

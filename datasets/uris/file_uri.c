@@ -1,16 +1,127 @@
 #include "datasets/uris/file_uri.h"
 
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "datasets/formats/leaf.h"
 #include "datasets/formats/tensor_rows.h"
+#include "datasets/json_builder.h"
 #include "datasets/partition.h"
-#include "datasets/remote/query.h"
+
+/* The parts of the URI. */
+typedef struct query {
+    json_t *document; /* the path and the options, as a job would write them */
+    sheaf_source source;
+    size_t batch; /* 0 unless it is given */
+    char *client; /* or NULL */
+} query;
+
+/* The format that the URI's path suggests, or NULL. */
+static const char *format_of_uri(const char *uri) {
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%.*s", (int)strcspn(uri, "?#"), uri);
+    return sheaf_format_of_path(path);
+}
+
+/* Takes text up to one of `ends`, and turns each %XX into its byte. */
+static sheaf_status take_decoded(const char **next, const char *ends, char **out) {
+    sheaf_text text = {0};
+    for (const char *end = *next + strcspn(*next, ends); *next < end; ++*next) {
+        char byte = **next;
+        if (byte == '%' && strspn(*next + 1, "0123456789abcdefABCDEF") >= 2) {
+            byte = (char)strtol((char[]){(*next)[1], (*next)[2], 0}, NULL, 16);
+            *next += 2;
+        }
+        sheaf_text_write(&text, &byte, 1);
+    }
+    return sheaf_text_finish(&text, out);
+}
+
+static sheaf_status to_json(const char *text, size_t size, json_t **out) {
+    if (!sheaf_json_can_hold((sheaf_string){text, size}))
+        return sheaf_fail(SHEAF_INVALID, "the URI is not UTF-8");
+    *out = json_stringn(text, size);
+    return *out ? SHEAF_OK : sheaf_no_memory();
+}
+
+static sheaf_status take_item(const char **next, const char *ends, bool is_text, json_t **out) {
+    SHEAF_SCOPED char *text = NULL;
+    SHEAF_TRY(take_decoded(next, ends, &text));
+    *out = is_text ? NULL : json_loads(text, JSON_DECODE_ANY, NULL);
+    return *out ? SHEAF_OK : to_json(text, strlen(text), out);
+}
+
+/* Commas separate the names of columns. */
+static sheaf_status take_value(const char **next, const char *key, json_t **out) {
+    bool is_text = strcmp(key, "skip") != 0 && strcmp(key, "rows") != 0 &&
+                   strcmp(key, "header") != 0 && strcmp(key, "batch") != 0;
+    if (strcmp(key, "features") != 0 && strcmp(key, "label") != 0)
+        return take_item(next, "&#", is_text, out);
+    for (*out = json_array();; ++*next) {
+        json_t *name = NULL;
+        SHEAF_TRY(take_item(next, ",&#", true, &name));
+        *out = sheaf_json_append(*out, name);
+        if (**next != ',')
+            return *out ? SHEAF_OK : sheaf_no_memory();
+    }
+}
+
+static sheaf_status take_option(const char **next, json_t *document) {
+    json_auto_t *name = NULL;
+    json_auto_t *value = NULL;
+    SHEAF_TRY(take_item(next, "=&#", true, &name));
+    const char *key = json_string_value(name);
+    if (**next != '=')
+        return sheaf_fail(SHEAF_INVALID, "the option \"%s\" has no value", key);
+    ++*next;
+    SHEAF_TRY(take_value(next, key, &value));
+    return json_object_set(document, key, value) ? sheaf_no_memory() : SHEAF_OK;
+}
+
+static sheaf_status add_path(const char *uri, query *query) {
+    const char *format = json_string_value(json_object_get(query->document, "format"));
+    format = format ? format : format_of_uri(uri);
+    if (!format)
+        return sheaf_fail(SHEAF_INVALID,
+                          "the name does not tell the format; add ?format=csv or the like");
+    const char *key = sheaf_format_path_key(format);
+    json_t *path = NULL;
+    SHEAF_TRY(to_json(uri, strcspn(uri, "?#"), &path));
+    query->document = sheaf_json_put(query->document, key, path);
+    query->document =
+        sheaf_json_put(query->document, "format", query->document ? json_string(format) : NULL);
+    return query->document ? SHEAF_OK : sheaf_no_memory();
+}
+
+static sheaf_status read_query(const char *uri, query *out) {
+    const char *next = uri + strcspn(uri, "?#");
+    out->document = json_object();
+    if (!out->document)
+        return sheaf_no_memory();
+    while (*next && *next++ != '#')
+        SHEAF_TRY(take_option(&next, out->document));
+    if (strchr(uri, '#'))
+        SHEAF_TRY(take_decoded(&next, "", &out->client));
+    SHEAF_TRY(add_path(uri, out));
+    sheaf_json root = sheaf_json_root(out->document, NULL);
+    SHEAF_TRY(sheaf_json_count(sheaf_json_optional(root, "batch"), 1, &out->batch));
+    json_object_del(out->document, "batch");
+    SHEAF_TRY(sheaf_source_read(root, &out->source));
+    sheaf_dialect_set_charset_option(&out->source.dialect, "?encoding=NAME");
+    return SHEAF_OK;
+}
+
+static void clear_query(query *query) {
+    sheaf_source_clear(&query->source);
+    sheaf_release(query->client);
+    json_decref(query->document);
+}
 
 bool sheaf_is_data_file(const sheaf_fetch *fetch) {
-    const char *format = sheaf_query_format(fetch->path);
+    const char *format = format_of_uri(fetch->path);
     if (strstr(fetch->path, "?format=") || strstr(fetch->path, "&format="))
         return true;
     if (!format || strpbrk(fetch->path, "?#"))
@@ -23,7 +134,7 @@ bool sheaf_is_data_file(const sheaf_fetch *fetch) {
 /* What a fetch asks for. */
 typedef struct request {
     const sheaf_fetch *fetch;
-    sheaf_query query;
+    const query *query;
     const sheaf_type *element; /* a sequence's, or else the whole type */
     bool has_row_axis;         /* in each of its tensors */
 } request;
@@ -108,45 +219,39 @@ static sheaf_status join_fields(const request *request, contents *self) {
     return sheaf_struct_finish(begun, status, &self->columns);
 }
 
-/* Reads the whole file, or this `user` of it. */
-static sheaf_status fill(const request *request, const sheaf_client_file *user, contents *self) {
-    const sheaf_source *source = &request->query.source;
+/* Reads this `user` of the file; or without one the whole file, or only its list of users. The
+ * caller releases `out` even if this fails. */
+static sheaf_status load(const request *request, const sheaf_client_file *user, contents **out) {
+    const sheaf_source *source = &request->query->source;
     const char *root = request->fetch->root;
-    if (!user && !strcmp(source->format->entry.name, "leaf"))
-        return sheaf_leaf_list((sheaf_location){root, source->x_path}, &self->users);
+    contents *self = *out = sheaf_object_create(sizeof *self, destroy_contents);
+    if (!self)
+        return sheaf_no_memory();
+    if (!user && source->format->list)
+        return source->format->list((sheaf_location){root, source->x_path}, &self->users);
     SHEAF_TRY(plan_fields(request, &self->rows));
-    if (user)
-        SHEAF_TRY(sheaf_read_typed_user(root, user, &self->rows));
-    else
-        SHEAF_TRY((sheaf_source_is_table(source)
-                       ? sheaf_read_typed_table
-                       : sheaf_read_typed_arrays)(source, root, &self->rows));
+    SHEAF_TRY(source->format->read_typed(
+        source, root, user ? user : &(sheaf_client_file){.path = source->x_path}, &self->rows));
     SHEAF_TRY(join_fields(request, self));
     return self->rows.owners ? sheaf_split_by_owner(self->rows.owners, &self->shares) : SHEAF_OK;
 }
 
-static sheaf_status load(const request *request, const sheaf_client_file *user, void **out) {
-    contents *self = sheaf_object_create(sizeof *self, destroy_contents);
-    sheaf_status status = self ? fill(request, user, self) : sheaf_no_memory();
-    if (status)
-        sheaf_release(self);
-    else
-        *out = self;
-    return status;
-}
-
-static sheaf_status load_for_cache(sheaf_cache_key key, const void *request, void **out) {
+static sheaf_status load_whole(sheaf_cache_key key, const void *request, void **out) {
     (void)key;
-    return load(request, NULL, out);
+    SHEAF_SCOPED contents *file = NULL;
+    SHEAF_TRY(load(request, NULL, &file));
+    *out = SHEAF_TAKE(file);
+    return SHEAF_OK;
 }
 
 /* The clients of one file share one reading of it, for as long as it does not change. */
 static sheaf_status load_shared(const request *request, sheaf_cache *cache, void **out) {
     const sheaf_fetch *fetch = request->fetch;
-    sheaf_location location = {fetch->root, request->query.source.x_path};
+    sheaf_location location = {fetch->root, request->query->source.x_path};
     struct stat facts = {0};
     int descriptor;
-    char *type, *key = NULL;
+    SHEAF_SCOPED char *type = NULL;
+    SHEAF_SCOPED char *key = NULL;
     SHEAF_TRY(sheaf_location_open(location, sheaf_location_is_folder(location), &descriptor));
     fstat(descriptor, &facts);
     close(descriptor);
@@ -155,49 +260,40 @@ static sheaf_status load_shared(const request *request, sheaf_cache *cache, void
     sheaf_text_printf(&text, "%.*s#%s %jd %jd.%ld", (int)strcspn(fetch->path, "#"), fetch->path,
                       type, (intmax_t)facts.st_size, (intmax_t)facts.st_ctim.tv_sec,
                       facts.st_ctim.tv_nsec);
-    sheaf_status status = sheaf_text_finish(&text, &key);
-    if (!status)
-        status = sheaf_cache_get(cache, (sheaf_cache_key){fetch->root, sheaf_string_of(key)},
-                                 load_for_cache, request, out);
-    sheaf_release(key);
-    sheaf_release(type);
-    return status;
+    SHEAF_TRY(sheaf_text_finish(&text, &key));
+    return sheaf_cache_get(cache, (sheaf_cache_key){fetch->root, sheaf_string_of(key)}, load_whole,
+                           request, out);
 }
 
-/* The table's rows as one batch, which may be empty. */
+/* The sequence's rows as one batch, which may be empty. */
 static sheaf_status take_batch(const request *request, const sheaf_value *sequence,
                                sheaf_value **out) {
     size_t count = request->element->leaf_count;
-    sheaf_value **leaves = sheaf_allocate(count, sizeof *leaves);
-    sheaf_cursor *cursor = NULL;
+    SHEAF_SCOPED_MEMORY sheaf_value **leaves = sheaf_allocate(count, sizeof *leaves);
+    SHEAF_SCOPED sheaf_cursor *cursor = NULL;
     if (!leaves)
         return sheaf_no_memory();
-    sheaf_status status = sheaf_sequence_open(sequence, &cursor);
-    if (!status)
-        status = cursor->next(cursor, NULL, leaves);
+    SHEAF_TRY(sheaf_sequence_open(sequence, &cursor));
+    sheaf_status status = cursor->next(cursor, NULL, leaves);
     if (!status)
         status = cursor->ended ? sheaf_value_zeros(request->element, out)
                                : sheaf_value_pack(request->element, count, leaves, out);
     sheaf_values_clear(leaves, count);
-    sheaf_free(leaves);
-    sheaf_release(cursor);
     return status;
 }
 
-static sheaf_status present(const request *request, sheaf_table table, sheaf_value **out) {
+static sheaf_status shape_rows(const request *request, sheaf_table table, sheaf_value **out) {
     bool is_sequence = request->fetch->type->kind == SHEAF_SEQUENCE;
-    if (request->query.batch && !(is_sequence && request->has_row_axis))
+    if (request->query->batch && !(is_sequence && request->has_row_axis))
         return SHEAF_FAIL_SAFE(SHEAF_INVALID,
                                "\"batch\" needs a sequence of tensors whose first size is ?");
     if (request->has_row_axis)
-        table.batch = request->query.batch ? request->query.batch : table.count + 1;
+        table.batch = request->query->batch ? request->query->batch : table.count + 1;
     if (is_sequence)
         return sheaf_sequence_table(request->element, &table, out);
-    sheaf_value *sequence;
+    SHEAF_SCOPED sheaf_value *sequence = NULL;
     SHEAF_TRY(sheaf_sequence_table(request->element, &table, &sequence));
-    sheaf_status status = take_batch(request, sequence, out);
-    sheaf_release(sequence);
-    return status;
+    return take_batch(request, sequence, out);
 }
 
 static sheaf_table all_rows(const contents *self) {
@@ -205,11 +301,11 @@ static sheaf_table all_rows(const contents *self) {
 }
 
 static sheaf_status choose(const request *request, const contents *self, sheaf_value **out) {
-    const char *name = request->query.client;
+    const char *name = request->query->client;
     const sheaf_string_table *names = self->users ? self->users->clients : self->rows.clients;
     size_t client;
     if (!name && !self->users)
-        return present(request, all_rows(self), out);
+        return shape_rows(request, all_rows(self), out);
     if (!names)
         return SHEAF_FAIL_SAFE(SHEAF_INVALID,
                                "the file names no clients; for a table, add ?client=COLUMN");
@@ -220,35 +316,32 @@ static sheaf_status choose(const request *request, const contents *self, sheaf_v
                                        "expected one of the file's clients after a #");
     if (!self->users) {
         const size_t *bounds = self->shares.bounds->numbers + client;
-        return present(
+        return shape_rows(
             request,
             (sheaf_table){self->columns, self->shares.order, bounds[0], bounds[1] - bounds[0], 0},
             out);
     }
     char path[PATH_MAX];
-    sheaf_client_file slot = sheaf_client_index_file(self->users, client, path);
-    void *user = NULL;
-    sheaf_status status = load(request, &slot, &user);
-    if (user)
-        status = present(request, all_rows(user), out);
-    sheaf_release(user);
-    return status;
+    sheaf_client_file file = sheaf_client_index_file(self->users, client, path);
+    SHEAF_SCOPED contents *user = NULL;
+    SHEAF_TRY(load(request, &file, &user));
+    return shape_rows(request, all_rows(user), out);
 }
 
 sheaf_status sheaf_read_data_file(const sheaf_fetch *fetch, sheaf_cache *cache, sheaf_value **out) {
     bool is_sequence = fetch->type->kind == SHEAF_SEQUENCE;
-    request request = {fetch, .element = is_sequence ? fetch->type->element : fetch->type};
+    SHEAF_SCOPED_WITH(clear_query) query query = {0};
+    SHEAF_SCOPED void *file = NULL;
+    request request = {fetch, &query, .element = is_sequence ? fetch->type->element : fetch->type};
     const sheaf_type *first = field_at(request.element, 0);
     request.has_row_axis = !is_sequence || (first->kind == SHEAF_TENSOR && first->tensor.rank &&
                                             first->tensor.sizes[0] == SHEAF_ANY_SIZE);
-    void *file = NULL;
-    sheaf_status status = sheaf_mark_safe(sheaf_query_read(fetch->path, &request.query));
-    if (!status)
-        status = request.query.client ? load_shared(&request, cache, &file)
-                                      : load(&request, NULL, &file);
-    if (file)
-        status = choose(&request, file, out);
-    sheaf_release(file);
-    sheaf_query_clear(&request.query);
-    return status;
+    sheaf_status status = read_query(fetch->path, &query);
+    if (status || !query.source.format)
+        return sheaf_mark_safe(status);
+    if (query.client)
+        SHEAF_TRY(load_shared(&request, cache, &file));
+    else
+        SHEAF_TRY(load_whole((sheaf_cache_key){0}, &request, &file));
+    return choose(&request, file, out);
 }

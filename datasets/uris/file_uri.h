@@ -1,4 +1,4 @@
-/* `file:PATH?OPTION=VALUE&...#CLIENT`: a data file as whatever type a program asks of it. */
+/* Fetches `file:PATH?OPTION=VALUE&...#CLIENT`: a data file, as whatever type a program asks for. */
 #ifndef SHEAF_DATASETS_URIS_FILE_URI_H
 #define SHEAF_DATASETS_URIS_FILE_URI_H
 
@@ -21,20 +21,17 @@ typedef struct sheaf_typed_field {
     sheaf_value *rows; /* once they are read, with one more axis than `row` */
 } sheaf_typed_field;
 
-typedef struct sheaf_typed_rows {
+/* A file's rows in the type that a program names, and not encoded for a model. */
+struct sheaf_typed_rows {
     size_t count;
     sheaf_typed_field *fields;
-    sheaf_value *owners; /* as in a sheet */
+    sheaf_value *owners; /* as in sheaf_raw_examples */
     sheaf_string_table *clients;
-} sheaf_typed_rows;
+};
 
-/* Each fills in the `rows` of every field. The caller names the file in errors. */
-SHEAF_MUST_USE sheaf_status sheaf_read_typed_table(const sheaf_source *source, const char *root,
-                                                   sheaf_typed_rows *rows);
-SHEAF_MUST_USE sheaf_status sheaf_read_typed_arrays(const sheaf_source *source, const char *root,
-                                                    sheaf_typed_rows *rows);
-SHEAF_MUST_USE sheaf_status sheaf_read_typed_user(const char *root, const sheaf_client_file *user,
-                                                  sheaf_typed_rows *rows);
+/* The `read_typed` of each format. */
+sheaf_typed_reader sheaf_read_typed_table, sheaf_read_typed_array, sheaf_read_typed_npz,
+    sheaf_read_typed_leaf;
 
 /* A view of `stored`, which has the field's dtype, as its `rows`. */
 SHEAF_MUST_USE sheaf_status sheaf_typed_field_shape(sheaf_typed_field *field,

@@ -1,9 +1,10 @@
-/* Arrays as the fields of a type. A number may change its dtype, but not if it does not fit. */
+/* Reads arrays into the fields of the type that a `file:` URI is fetched as. A number may change
+ * its dtype, but only to one that it fits. */
 #include <string.h>
 
 #include "datasets/array_examples.h"
 #include "datasets/formats/leaf.h"
-#include "datasets/formats/npz.h"
+#include "datasets/formats/numpy.h"
 #include "datasets/formats/tensor_rows.h"
 #include "datasets/uris/file_uri.h"
 
@@ -41,11 +42,10 @@ static sheaf_status convert(const sheaf_value *stored, const sheaf_value *remain
 
 static sheaf_status fill_field(sheaf_typed_field *field, const sheaf_value *stored,
                                const sheaf_value *remainders) {
-    sheaf_value *converted = NULL;
+    SHEAF_SCOPED sheaf_value *converted = NULL;
     sheaf_status status = convert(stored, remainders, field->dtype, &converted);
     if (!status && converted)
         status = sheaf_typed_field_shape(field, converted);
-    sheaf_release(converted);
     return field->name ? sheaf_annotate(status, "%s", field->name) : status;
 }
 
@@ -57,51 +57,37 @@ static const char *array_name(const sheaf_typed_rows *rows, size_t index) {
                                     : "";
 }
 
-static sheaf_status read_archive(sheaf_npz *npz, sheaf_typed_rows *rows) {
-    sheaf_value *stored = NULL;
-    sheaf_status status = SHEAF_OK;
-    for (size_t i = 0; i < rows->count && !status; i++) {
-        status = sheaf_npz_read(npz, array_name(rows, i), &stored);
-        if (!status)
-            status = fill_field(&rows->fields[i], stored, NULL);
-        sheaf_values_clear(&stored, 1);
+sheaf_status sheaf_read_typed_npz(const sheaf_source *source, const char *root,
+                                  const sheaf_client_file *file, sheaf_typed_rows *rows) {
+    (void)source;
+    SHEAF_SCOPED sheaf_npz *npz = NULL;
+    SHEAF_SCOPED sheaf_value *owners = NULL;
+    SHEAF_TRY(sheaf_npz_open((sheaf_location){root, file->path}, &npz));
+    for (size_t i = 0; i < rows->count; i++) {
+        SHEAF_SCOPED sheaf_value *stored = NULL;
+        SHEAF_TRY(sheaf_npz_read(npz, array_name(rows, i), &stored));
+        SHEAF_TRY(fill_field(&rows->fields[i], stored, NULL));
     }
-    if (status || !sheaf_npz_has(npz, "client"))
-        return status;
-    SHEAF_TRY(sheaf_npz_read(npz, "client", &stored));
-    status = sheaf_number_owners(stored, sheaf_tensor_rows(rows->fields[0].rows), &rows->clients,
-                                 &rows->owners);
-    sheaf_release(stored);
-    return status;
+    if (!sheaf_npz_has(npz, "client"))
+        return SHEAF_OK;
+    SHEAF_TRY(sheaf_npz_read(npz, "client", &owners));
+    return sheaf_number_owners(owners, sheaf_tensor_rows(rows->fields[0].rows), &rows->clients,
+                               &rows->owners);
 }
 
-static sheaf_status read_lone_array(const sheaf_source *source, sheaf_location location,
-                                    sheaf_typed_rows *rows) {
+sheaf_status sheaf_read_typed_array(const sheaf_source *source, const char *root,
+                                    const sheaf_client_file *file, sheaf_typed_rows *rows) {
     if (rows->count != 1)
         return SHEAF_FAIL_SAFE(
             SHEAF_INVALID, "the file holds one array, but the type has %zu tensors", rows->count);
-    sheaf_value *stored = NULL;
-    SHEAF_TRY(sheaf_source_read_array(source, location, &stored));
-    sheaf_status status = fill_field(rows->fields, stored, NULL);
-    sheaf_release(stored);
-    return status;
+    SHEAF_SCOPED sheaf_value *stored = NULL;
+    SHEAF_TRY(sheaf_source_read_array(source, (sheaf_location){root, file->path}, &stored));
+    return fill_field(rows->fields, stored, NULL);
 }
 
-sheaf_status sheaf_read_typed_arrays(const sheaf_source *source, const char *root,
-                                     sheaf_typed_rows *rows) {
-
-    sheaf_location location = {root, source->x_path};
-    if (strcmp(source->format->entry.name, "npz") != 0)
-        return read_lone_array(source, location, rows);
-    sheaf_npz *npz;
-    SHEAF_TRY(sheaf_npz_open(location, &npz));
-    sheaf_status status = read_archive(npz, rows);
-    sheaf_release(npz);
-    return status;
-}
-
-sheaf_status sheaf_read_typed_user(const char *root, const sheaf_client_file *user,
-                                   sheaf_typed_rows *rows) {
+sheaf_status sheaf_read_typed_leaf(const sheaf_source *source, const char *root,
+                                   const sheaf_client_file *user, sheaf_typed_rows *rows) {
+    (void)source;
     sheaf_leaf_array arrays[2] = {0};
     for (size_t i = 0; i < rows->count; i++) {
         const char *name = array_name(rows, i);

@@ -1,9 +1,9 @@
-/* A table's columns as the fields of a type. */
+/* Reads a table's columns into the fields of the type that a `file:` URI is fetched as. */
 #include <string.h>
 #include <strings.h>
 
-#include "datasets/formats/csv.h"
 #include "datasets/formats/tensor_rows.h"
+#include "datasets/tables/table_reader.h"
 #include "datasets/uris/file_uri.h"
 
 typedef struct destination {
@@ -19,8 +19,7 @@ typedef struct reader {
     destination *destinations; /* one for each field */
     bool *is_taken;            /* for each column */
     SHEAF_VECTOR(size_t) others, numeric;
-    size_t client, count;
-    SHEAF_VECTOR(int32_t) owners;
+    size_t client; /* or SHEAF_NO_COLUMN */
 } reader;
 
 static sheaf_status take_column(reader *self, const char *name, size_t *out) {
@@ -90,10 +89,8 @@ static sheaf_status assign_columns(reader *self) {
     self->is_taken = sheaf_allocate(self->csv->names->count, sizeof *self->is_taken);
     if (!self->is_taken)
         return sheaf_no_memory();
-    if (self->source->client) {
+    if (self->source->client)
         SHEAF_TRY(take_column(self, self->source->client, &self->client));
-        SHEAF_TRY(sheaf_string_table_create(&self->rows->clients));
-    }
     for (size_t i = 0; i < self->rows->count; i++)
         SHEAF_TRY(assign_by_name(self, &self->rows->fields[i], &self->destinations[i]));
     SHEAF_TRY(assign_others(self));
@@ -102,10 +99,10 @@ static sheaf_status assign_columns(reader *self) {
              self->rows->fields[i].dtype != SHEAF_STR && j < self->destinations[i].columns.count;
              j++)
             SHEAF_TRY(SHEAF_PUSH(&self->numeric, self->destinations[i].columns.items[j]));
-    return sheaf_csv_settle_numerals(self->csv, self->numeric.items, self->numeric.count);
+    return sheaf_csv_detect_numerals(self->csv, self->numeric.items, self->numeric.count);
 }
 
-static sheaf_status read_truth(sheaf_string cell, char *out) {
+static sheaf_status read_boolean(sheaf_string cell, char *out) {
     static const char *const words[] = {"false", "true", "0", "1", "no", "yes"};
     for (size_t i = 0; i < SHEAF_COUNT(words); i++)
         if (cell.size == strlen(words[i]) && !strncasecmp(cell.bytes, words[i], cell.size)) {
@@ -130,7 +127,7 @@ static sheaf_status read_cell(const sheaf_csv *csv, sheaf_string cell, sheaf_dty
     if (!cell.size)
         return SHEAF_FAIL_SAFE(SHEAF_INVALID, "the cell is empty");
     if (dtype == SHEAF_BOOL)
-        return read_truth(cell, element);
+        return read_boolean(cell, element);
     if (dtype == SHEAF_FLOAT32 && sheaf_cell_float(cell, csv->numerals, element))
         return SHEAF_OK;
     return sheaf_cell_number(cell, csv->numerals, &number)
@@ -139,16 +136,9 @@ static sheaf_status read_cell(const sheaf_csv *csv, sheaf_string cell, sheaf_dty
                : sheaf_csv_not_a_number(csv, cell, NULL);
 }
 
-static sheaf_status read_owner(reader *self, sheaf_string cell) {
-    size_t number;
-    if (!cell.size)
-        return SHEAF_FAIL_SAFE(SHEAF_INVALID, "the cell is empty");
-    SHEAF_TRY(sheaf_check_word(cell));
-    SHEAF_TRY(sheaf_string_table_add(self->rows->clients, cell, &number));
-    return SHEAF_PUSH(&self->owners, (int32_t)number);
-}
-
-static sheaf_status read_record(reader *self, const sheaf_record *record) {
+static sheaf_status read_row(void *user_data, const sheaf_record *record, bool *is_kept) {
+    reader *self = user_data;
+    *is_kept = true;
     for (size_t i = 0; i < self->rows->count; i++) {
         destination *to = &self->destinations[i];
         for (size_t j = 0; j < to->columns.count; j++) {
@@ -158,14 +148,14 @@ static sheaf_status read_record(reader *self, const sheaf_record *record) {
                 read_cell(self->csv, record->cells[column], self->rows->fields[i].dtype, to)));
         }
     }
-    if (!self->rows->clients)
+    if (self->client == SHEAF_NO_COLUMN || record->cells[self->client].size)
         return SHEAF_OK;
     return sheaf_csv_locate(self->csv, record, self->client,
-                            read_owner(self, record->cells[self->client]));
+                            SHEAF_FAIL_SAFE(SHEAF_INVALID, "the cell is empty"));
 }
 
 static sheaf_status finish_field(size_t rows, destination *from, sheaf_typed_field *field) {
-    sheaf_value *stored = NULL;
+    SHEAF_SCOPED sheaf_value *stored = NULL;
     size_t each = from->columns.count;
     if (field->dtype == SHEAF_STR) {
         sheaf_strings_locate((void *)from->elements.items, rows * each, from->text.bytes.items);
@@ -174,56 +164,42 @@ static sheaf_status finish_field(size_t rows, destination *from, sheaf_typed_fie
     } else {
         SHEAF_TRY(sheaf_tensor_adopt(field->dtype, rows, each, &from->elements.items, &stored));
     }
-    sheaf_status status = sheaf_typed_field_shape(field, stored);
-    sheaf_release(stored);
-    return status;
+    return sheaf_typed_field_shape(field, stored);
 }
 
-static sheaf_status read_table(reader *self, sheaf_input *input) {
-    const sheaf_source *source = self->source;
-    sheaf_hints hints = {0};
-    sheaf_hints_add(&hints, source->client);
-    sheaf_hints_add(&hints,
-                    source->labels ? sheaf_string_table_word(source->labels, 0).bytes : NULL);
-    for (size_t i = 0; i < self->rows->count; i++)
-        sheaf_hints_add(&hints, self->rows->fields[i].name);
-    SHEAF_TRY(sheaf_csv_open(input, &source->dialect, &hints, &self->csv));
-    SHEAF_TRY(sheaf_csv_allow_no_header(self->csv, &hints));
-    SHEAF_TRY(assign_columns(self));
-    for (sheaf_record record;; self->count++) {
-        SHEAF_TRY(sheaf_csv_next(self->csv, &record));
-        if (!record.count)
-            break;
-        SHEAF_TRY(read_record(self, &record));
+static void clear_reader(reader *self) {
+    for (size_t i = 0; self->destinations && i < self->rows->count; i++) {
+        sheaf_free(self->destinations[i].columns.items);
+        sheaf_free(self->destinations[i].elements.items);
+        sheaf_text_discard(&self->destinations[i].text);
     }
-    for (size_t i = 0; i < self->rows->count; i++)
-        SHEAF_TRY(finish_field(self->count, &self->destinations[i], &self->rows->fields[i]));
-    if (!self->rows->clients)
-        return SHEAF_OK;
-    return sheaf_tensor_adopt(SHEAF_INT32, self->count, 0, &self->owners.items,
-                              &self->rows->owners);
+    sheaf_free(self->destinations);
+    sheaf_free(self->is_taken);
+    sheaf_free(self->others.items);
+    sheaf_free(self->numeric.items);
+    sheaf_release(self->csv);
 }
 
 sheaf_status sheaf_read_typed_table(const sheaf_source *source, const char *root,
-                                    sheaf_typed_rows *rows) {
-    reader self = {source, rows, .destinations = sheaf_allocate(rows->count, sizeof(destination))};
+                                    const sheaf_client_file *file, sheaf_typed_rows *rows) {
+    SHEAF_SCOPED_WITH(clear_reader) reader self = {source, rows, .client = SHEAF_NO_COLUMN};
+    SHEAF_SCOPED sheaf_input *input = NULL;
+    self.destinations = sheaf_allocate(rows->count, sizeof *self.destinations);
     if (!self.destinations)
         return sheaf_no_memory();
-    sheaf_input *input = NULL;
-    sheaf_status status = sheaf_input_open((sheaf_location){root, source->x_path}, &input);
-    if (!status)
-        status = read_table(&self, input);
-    for (size_t i = 0; i < rows->count; i++) {
-        sheaf_free(self.destinations[i].columns.items);
-        sheaf_free(self.destinations[i].elements.items);
-        sheaf_text_discard(&self.destinations[i].text);
-    }
-    sheaf_free(self.destinations);
-    sheaf_free(self.is_taken);
-    sheaf_free(self.others.items);
-    sheaf_free(self.numeric.items);
-    sheaf_free(self.owners.items);
-    sheaf_release(self.csv);
-    sheaf_release(input);
-    return status;
+    sheaf_hints hints = {0};
+    sheaf_hints_add(&hints, source->client);
+    sheaf_hints_add(&hints, sheaf_string_table_at(source->labels, 0));
+    for (size_t i = 0; i < rows->count; i++)
+        sheaf_hints_add(&hints, rows->fields[i].name);
+    SHEAF_TRY(sheaf_input_open((sheaf_location){root, file->path}, &input));
+    SHEAF_TRY(sheaf_csv_open(input, &source->dialect, &hints, &self.csv));
+    SHEAF_TRY(sheaf_csv_allow_no_header(self.csv, &hints));
+    SHEAF_TRY(assign_columns(&self));
+    size_t count;
+    SHEAF_TRY(sheaf_row_loop_run((sheaf_row_loop){self.csv, self.client, read_row, &self}, SIZE_MAX,
+                                 &count, &rows->clients, &rows->owners));
+    for (size_t i = 0; i < rows->count; i++)
+        SHEAF_TRY(finish_field(count, &self.destinations[i], &rows->fields[i]));
+    return SHEAF_OK;
 }

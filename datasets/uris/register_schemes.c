@@ -1,11 +1,10 @@
-/* The schemes that data files add to a runtime: `examples:`, and more kinds of `file:`. */
+/* Registers the URI schemes of data files with a runtime: `examples:`, and more kinds of `file:`.
+ */
 #include "datasets/uris/register_schemes.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "datasets/remote/data_request.h"
-#include "datasets/remote/sites.h"
 #include "datasets/uris/dataset_cache.h"
 #include "datasets/uris/file_uri.h"
 #include "executors/data/backend.h"
@@ -13,9 +12,9 @@
 #include "executors/runtime/runtime.h"
 #include "sheaf/data.h"
 
-/* An object, which is its own host. */
+/* An object, which is the user data of its own definition. */
 typedef struct backend {
-    sheaf_backend_definition visible;
+    sheaf_backend_definition definition;
     sheaf_cache *cache;
     const char *root;         /* of `examples:`; NULL for the data executor's */
     struct backend *blocking; /* takes over what cannot be answered at once; or NULL */
@@ -33,97 +32,44 @@ static sheaf_cache_key key_of(const backend *self, const sheaf_fetch *fetch, con
                              sheaf_data_request_split(fetch->path, part)};
 }
 
-/* The members that `part` asks for one of, or NULL; and the rest of it. */
-static const sheaf_clients *clients_of(const sheaf_federated_dataset *dataset, const char *part,
-                                       const char **rest) {
-    const sheaf_clients *population = !strncmp(part, "train/", strlen("train/")) ? dataset->train
-                                      : !strncmp(part, "test/", strlen("test/")) ? dataset->test
-                                                                                 : NULL;
-    *rest = population ? strchr(part, '/') + 1 : part;
-    return population ? population : NULL;
-}
-
-/* An object: what an order has come to. */
-typedef struct delivery {
-    sheaf_federated_dataset *dataset;
-    uint64_t digest;
-} delivery;
-
-static sheaf_status fetch_part(const delivery *found, const char *part, sheaf_value **out) {
-    const char *rest;
-    const sheaf_clients *clients = clients_of(found->dataset, part, &rest);
-    if (!strcmp(part, "description"))
-        return sheaf_federated_dataset_describe(found->dataset, found->digest, out);
-    if (clients && !strcmp(rest, "check"))
-        return sheaf_value_tensor(SHEAF_INT32, 0, NULL, &(int32_t){1}, out);
-    char *end;
-    size_t index = strtoull(rest, &end, 10);
-    if (!clients || end == rest || index >= clients->count || (*end && *end != '='))
-        return sheaf_fail(SHEAF_INVALID, "the data has no such part");
-    return sheaf_clients_value(
-        clients, index, *end ? strtoll(end + 1, NULL, 10) : sheaf_clients_id(clients, index), out);
-}
-
-static void destroy_delivery(void *object) {
-    sheaf_release(((delivery *)object)->dataset);
-}
-
 static sheaf_status open_request(sheaf_cache_key key, const void *unused, void **out) {
     (void)unused;
-    delivery *self = sheaf_object_create(sizeof *self, destroy_delivery);
-    sheaf_status status =
-        self ? sheaf_data_request_open(key.name, key.root, &self->digest, &self->dataset)
-             : sheaf_no_memory();
-    if (status)
-        sheaf_release(self);
-    else
-        *out = self;
-    return status;
+    sheaf_federated_dataset *dataset;
+    SHEAF_TRY(sheaf_data_request_open(key.name, key.root, &dataset));
+    *out = dataset;
+    return SHEAF_OK;
 }
 
-/* What follows the digest in `part`, if it has one; or NULL, if that is not the data's. */
-static const char *past_digest(const delivery *found, const char *part) {
-    uint64_t wanted = found->digest;
-    part = sheaf_data_request_past_digest(part, &wanted);
-    return wanted == found->digest ? part : NULL;
-}
-
-static sheaf_future *read_examples(void *host, const sheaf_fetch *fetch) {
-    const backend *self = host;
+static sheaf_future *read_examples(void *user_data, const sheaf_fetch *fetch) {
+    const backend *self = user_data;
     const char *part;
     sheaf_cache_key key = key_of(self, fetch, &part);
-    void *found = NULL;
+    SHEAF_SCOPED void *dataset = NULL;
     sheaf_value *value = NULL;
-    sheaf_status status = strcmp(part, "survey") != 0
-                              ? sheaf_cache_get(self->cache, key, open_request, NULL, &found)
-                              : sheaf_data_request_survey(key.name, key.root, &value);
-    if (found)
-        status =
-            (part = past_digest(found, part))
-                ? fetch_part(found, part, &value)
-                : SHEAF_FAIL_SAFE(SHEAF_INVALID, "the files here hold other data than the job "
-                                                 "began with; put those back, or start it afresh");
-    sheaf_release(found);
+    if (!strcmp(part, "survey")) {
+        SHEAF_TRY_ASYNC(sheaf_data_request_survey(key.name, key.root, &value));
+    } else {
+        SHEAF_TRY_ASYNC(sheaf_cache_get(self->cache, key, open_request, NULL, &dataset));
+        SHEAF_TRY_ASYNC(sheaf_serve_part(dataset, part, &value));
+    }
+    return sheaf_future_of(SHEAF_OK, value);
+}
+
+/* A client that is in memory already is served at once, without a trip to an I/O thread. */
+static sheaf_future *fetch_examples(void *user_data, const sheaf_fetch *fetch) {
+    const backend *self = user_data;
+    const char *part;
+    SHEAF_SCOPED sheaf_federated_dataset *dataset =
+        sheaf_cache_peek(self->cache, key_of(self, fetch, &part));
+    if (!dataset || !sheaf_part_is_in_memory(dataset, part))
+        return sheaf_fetch_blocking(fetch, &self->blocking->definition);
+    sheaf_value *value = NULL;
+    sheaf_status status = sheaf_serve_part(dataset, part, &value);
     return sheaf_future_of(status, value);
 }
 
-/* A client of data that is in memory already takes no trip to an I/O thread. */
-static sheaf_future *fetch_examples(void *host, const sheaf_fetch *fetch) {
-    const backend *self = host;
-    const char *part, *rest;
-    delivery *found = sheaf_cache_peek(self->cache, key_of(self, fetch, &part));
-    part = found ? past_digest(found, part) : NULL;
-    const sheaf_clients *clients = part ? clients_of(found->dataset, part, &rest) : NULL;
-    bool is_at_hand = clients && !clients->methods->blocks;
-    sheaf_value *value = NULL;
-    sheaf_status status = is_at_hand ? fetch_part(found, part, &value) : SHEAF_OK;
-    sheaf_release(found);
-    return is_at_hand ? sheaf_future_of(status, value)
-                      : sheaf_fetch_blocking(fetch, &self->blocking->visible);
-}
-
-static sheaf_future *read_file(void *host, const sheaf_fetch *fetch) {
-    const backend *self = host;
+static sheaf_future *read_file(void *user_data, const sheaf_fetch *fetch) {
+    const backend *self = user_data;
     sheaf_value *value = NULL;
     if (!sheaf_is_data_file(fetch))
         return sheaf_fetch_file(NULL, fetch);
@@ -132,51 +78,43 @@ static sheaf_future *read_file(void *host, const sheaf_fetch *fetch) {
 }
 
 /* NULL if there is no memory. */
-static backend *create_backend(sheaf_backend_definition visible, const sheaf_cache *cache,
+static backend *create_backend(sheaf_backend_definition definition, const sheaf_cache *cache,
                                const char *root, const backend *blocking) {
     backend *self = sheaf_object_create(sizeof *self, destroy_backend);
-    visible.size = sizeof visible;
-    visible.user_data = self;
+    definition.size = sizeof definition;
+    definition.user_data = self;
     if (self)
-        *self = (backend){visible, sheaf_retain(cache), root, sheaf_retain(blocking)};
+        *self = (backend){definition, sheaf_retain(cache), root, sheaf_retain(blocking)};
     return self;
 }
 
 sheaf_status sheaf_runtime_add_examples_beneath(sheaf_runtime *runtime, const char *root) {
-    sheaf_cache *cache;
+    SHEAF_SCOPED sheaf_cache *cache = NULL;
     SHEAF_TRY(sheaf_runtime_add_describer(runtime, "examples", sheaf_approval_record));
     SHEAF_TRY(sheaf_cache_create(&cache));
-    backend *reader =
+    SHEAF_SCOPED backend *reader =
         create_backend((sheaf_backend_definition){.fetch = read_examples}, cache, root, NULL);
-    backend *examples =
+    SHEAF_SCOPED backend *examples =
         create_backend((sheaf_backend_definition){.scheme = "examples", .fetch = fetch_examples},
                        cache, root, reader);
-    backend *files = create_backend(
+    SHEAF_SCOPED backend *files = create_backend(
         (sheaf_backend_definition){.scheme = "file", .blocks = true, .fetch = read_file}, cache,
         root, NULL);
-    sheaf_status status = reader && examples && files
-                              ? sheaf_runtime_hold_backend(runtime, &examples->visible)
-                              : sheaf_no_memory();
-    if (!status)
-        status = sheaf_runtime_hold_backend(runtime, &files->visible);
-    sheaf_release(files);
-    sheaf_release(examples);
-    sheaf_release(reader);
-    sheaf_release(cache);
-    return status;
+    if (!reader || !examples || !files)
+        return sheaf_no_memory();
+    SHEAF_TRY(sheaf_runtime_hold_backend(runtime, &examples->definition));
+    return sheaf_runtime_hold_backend(runtime, &files->definition);
 }
 
 /* A coordinator need not have the scheme, and a host may have put its own in its place. */
 sheaf_status sheaf_runtime_keep_examples(sheaf_runtime *runtime, size_t count, void **out) {
-    backend *found = NULL;
+    SHEAF_SCOPED backend *found = NULL;
     sheaf_release(
         sheaf_registry_find(&runtime->backends, "URI scheme", sheaf_string_of("examples"), &found));
     *out = NULL;
-    sheaf_status status = found && found->visible.fetch == fetch_examples
-                              ? sheaf_cache_widen(found->cache, count, out)
-                              : SHEAF_OK;
-    sheaf_release(found);
-    return status;
+    if (!found || found->definition.fetch != fetch_examples)
+        return SHEAF_OK;
+    return sheaf_cache_widen(found->cache, count, out);
 }
 
 sheaf_status sheaf_runtime_add_data_files(sheaf_runtime *runtime) {

@@ -1,4 +1,4 @@
-/* More ways to set up the `examples:` scheme. */
+/* Variants of sheaf_runtime_add_data_files, for the MPI launcher and for sites in this process. */
 #ifndef SHEAF_DATASETS_URIS_REGISTER_SCHEMES_H
 #define SHEAF_DATASETS_URIS_REGISTER_SCHEMES_H
 
@@ -10,8 +10,7 @@
 SHEAF_MUST_USE sheaf_status sheaf_runtime_add_examples_beneath(sheaf_runtime *runtime,
                                                                const char *root);
 
-/* Lets the runtime keep `count` more data sets open, until `out`, an object or NULL, is released.
- */
+/* Lets the runtime keep `count` more data sets open until `out`, which may be NULL, is released. */
 SHEAF_MUST_USE sheaf_status sheaf_runtime_keep_examples(sheaf_runtime *runtime, size_t count,
                                                         void **out);
 

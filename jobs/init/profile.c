@@ -73,7 +73,7 @@ static sheaf_status add_cell(const sheaf_csv *csv, sheaf_string cell,
 static sheaf_status add_rows(sheaf_csv *csv, size_t *columns, sheaf_profile *profile) {
     for (size_t i = 0; i < profile->columns.count; i++)
         SHEAF_TRY(sheaf_csv_require(csv, profile->columns.items[i].name, &columns[i]));
-    SHEAF_TRY(sheaf_csv_settle_numerals(csv, columns, profile->columns.count));
+    SHEAF_TRY(sheaf_csv_detect_numerals(csv, columns, profile->columns.count));
     for (sheaf_record record;; profile->rows++) {
         SHEAF_TRY(sheaf_csv_next(csv, &record));
         if (!record.count)

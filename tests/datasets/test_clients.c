@@ -2,22 +2,23 @@
 #include <string.h>
 
 #include "datasets/array_examples.h"
-#include "datasets/formats/npz.h"
+#include "datasets/formats/numpy.h"
 #include "datasets/formats/tensor_rows.h"
-#include "datasets/holding.h"
 #include "datasets/partition.h"
 #include "tests/support/job_fixture.h"
 
 static sheaf_shares split(const char *folder, const char *partition, uint64_t seed) {
     sheaf_job *job = job_with(folder, SHEAF_WORDS(partition));
     sheaf_input_spec input_spec = sheaf_input_spec_of(&job->model);
-    sheaf_holding train = {0};
+    sheaf_reading reading = {&job->data->train, NULL, job->data->encoding, &input_spec};
+    SHEAF_SCOPED sheaf_client_index *client_index = NULL;
+    SHEAF_SCOPED_WITH(sheaf_raw_examples_clear) sheaf_raw_examples raw = {0};
+    SHEAF_SCOPED sheaf_value *examples = NULL;
     sheaf_shares shares = {0};
-    assert_ok(sheaf_holding_open(
-        &(sheaf_reading){&job->data->train, NULL, job->data->encoding, &input_spec}, &train));
-    assert_ok(sheaf_holding_encode(&train, train.raw.found));
-    assert_ok(sheaf_partition_split(&job->data->partition, train.encoded, seed, &shares));
-    sheaf_holding_clear(&train);
+    assert_ok(sheaf_source_load_first(&reading, &client_index, &(size_t){0}, &raw));
+    assert_ok(sheaf_examples_create(&raw, raw.found, &reading, NULL, &examples));
+    sheaf_table rows = sheaf_examples_table(examples);
+    assert_ok(sheaf_partition_split(&job->data->partition, &rows, raw.owners, seed, &shares));
     sheaf_release(job);
     return shares;
 }

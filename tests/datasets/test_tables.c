@@ -4,7 +4,6 @@
 #include <sys/stat.h>
 
 #include "datasets/remote/data_request.h"
-#include "datasets/remote/sites.h"
 #include "datasets/uris/file_uri.h"
 #include "sheaf/data.h"
 #include "sheaf/notation.h"
@@ -111,23 +110,22 @@ static subject subject_with(const char *folder, const char *data) {
     return made;
 }
 
-/* As a worker does, which takes in all that a local corpus does. */
-static sheaf_status attempt_order(void *state) {
+/* As a worker does, which covers all that opening local files does. */
+static sheaf_status attempt_request(void *state) {
     const subject *subject = state;
     sheaf_dataset_options options = sheaf_job_dataset_options(subject->job);
     options.test_by_client = true;
     char *uri;
     sheaf_federated_dataset *dataset = NULL;
     sheaf_value *survey = NULL, *description = NULL;
-    uint64_t digest = 0;
     SHEAF_TRY(
         sheaf_data_request_write(subject->job->data, &options, subject->job->data->encoding, &uri));
-    sheaf_string order = sheaf_string_of(strchr(uri, ':') + 1);
-    sheaf_status status = sheaf_data_request_survey(order, subject->root, &survey);
+    sheaf_string request = sheaf_string_of(strchr(uri, ':') + 1);
+    sheaf_status status = sheaf_data_request_survey(request, subject->root, &survey);
     if (!status)
-        status = sheaf_data_request_open(order, subject->root, &digest, &dataset);
+        status = sheaf_data_request_open(request, subject->root, &dataset);
     if (!status)
-        status = sheaf_federated_dataset_describe(dataset, digest, &description);
+        status = sheaf_describe_clients(dataset, &description);
     assert_that(status || dataset->test->count > 0);
     sheaf_release(description);
     sheaf_release(dataset);
@@ -173,7 +171,7 @@ static sheaf_status attempt_drafts(void *state) {
 static void reading_survives_exhaustion(void **state) {
     for (size_t i = 0; i < SHEAF_COUNT(data_keys); i++) {
         subject subject = subject_with(*state, data_keys[i]);
-        assert_survives_exhaustion(attempt_order, &subject);
+        assert_survives_exhaustion(attempt_request, &subject);
         if (!i) {
             assert_survives_exhaustion(attempt_uris, &subject);
             assert_survives_exhaustion(attempt_drafts, &subject);
@@ -194,7 +192,7 @@ static void exact_reading_survives_exhaustion(void **state) {
                                              "model={\"input\": [3], \"program\": \"mixed.sheaf\", "
                                              "\"loss\": \"binary_crossentropy\"}"))};
         assert_non_null(realpath(*state, subject.root));
-        assert_survives_exhaustion(attempt_order, &subject);
+        assert_survives_exhaustion(attempt_request, &subject);
         sheaf_release(subject.job);
     }
 }
@@ -217,7 +215,7 @@ static void damage_is_bad_input(void **state) {
         bool is_table = seed % 5 < 3;
         put_damaged(*state, "table.csv", TABLE, seed);
         put_damaged(*state, "leaf.json", LEAF, seed);
-        sheaf_status outcomes[] = {attempt_order(is_table ? &table : &leaf), attempt_uris(&table),
+        sheaf_status outcomes[] = {attempt_request(is_table ? &table : &leaf), attempt_uris(&table),
                                    attempt_drafts(&table)};
         for (size_t i = 0; i < SHEAF_COUNT(outcomes); i++, tried++) {
             assert_that(!outcomes[i] || sheaf_status_code(outcomes[i]) == SHEAF_INVALID);

@@ -1,4 +1,4 @@
-#include "datasets/formats/npz.h"
+#include "datasets/formats/numpy.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -14,6 +14,18 @@ enum {
     DEFLATE_BEST_RATIO = 1032,
     HEAD_SIZE = 4096 /* an npy header of the highest rank takes a tenth of this */
 };
+
+sheaf_status sheaf_npy_input_read(sheaf_input *input, sheaf_value **out) {
+    SHEAF_SCOPED sheaf_bytes *bytes = NULL;
+    sheaf_string head;
+    SHEAF_TRY(sheaf_input_peek(input, &head));
+    size_t declared = sheaf_npy_declared_size(head.bytes, head.size);
+    SHEAF_TRY(sheaf_input_rest(input, declared, &bytes));
+    if (bytes->size > declared)
+        return sheaf_fail(SHEAF_INVALID, "too long: the header declares %zu bytes, but more follow",
+                          declared);
+    return sheaf_npy_read(bytes->data, bytes->size, bytes, out);
+}
 
 struct sheaf_npz {
     zip_t *archive;
@@ -37,41 +49,27 @@ static sheaf_status archive_error(zip_error_t *error) {
                            zip_error_strerror(error));
 }
 
-/* Asking first keeps a FIFO from holding the thread. */
-static sheaf_status open_regular(sheaf_location location, sheaf_npz *npz, int *out) {
+sheaf_status sheaf_npz_open(sheaf_location location, sheaf_npz **out) {
+    SHEAF_SCOPED sheaf_npz *npz = sheaf_object_create(sizeof *npz, destroy_npz);
+    if (!npz)
+        return sheaf_no_memory();
+    /* Opening a FIFO would block the thread, so the kind of file is checked first. */
     struct stat file;
     if (!location.root && !stat(location.path, &file) && !S_ISREG(file.st_mode))
         return SHEAF_FAIL_SAFE(SHEAF_INVALID,
                                "an npz file must be a regular file, not a pipe or a folder");
-    SHEAF_TRY(sheaf_location_open(location, false, out));
-    npz->size = fstat(*out, &file) ? 0 : (uint64_t)file.st_size;
-    return SHEAF_OK;
-}
-
-static sheaf_status open_archive(sheaf_location location, sheaf_npz *npz) {
     int descriptor = -1, code = 0;
-    SHEAF_TRY(open_regular(location, npz, &descriptor));
+    SHEAF_TRY(sheaf_location_open(location, false, &descriptor));
+    npz->size = fstat(descriptor, &file) ? 0 : (uint64_t)file.st_size;
     npz->archive = zip_fdopen(descriptor, 0, &code);
-    if (npz->archive)
-        return SHEAF_OK;
-    close(descriptor);
-    zip_error_t error;
-    zip_error_init_with_code(&error, code);
-    sheaf_status status = archive_error(&error);
-    zip_error_fini(&error);
-    return status;
-}
-
-sheaf_status sheaf_npz_open(sheaf_location location, sheaf_npz **out) {
-    sheaf_npz *npz = sheaf_object_create(sizeof *npz, destroy_npz);
-    if (!npz)
-        return sheaf_no_memory();
-    sheaf_status status = open_archive(location, npz);
-    if (status)
-        sheaf_release(npz);
-    else
-        *out = npz;
-    return status;
+    if (!npz->archive) {
+        close(descriptor);
+        SHEAF_SCOPED_WITH(zip_error_fini) zip_error_t error = {0};
+        zip_error_init_with_code(&error, code);
+        return archive_error(&error);
+    }
+    *out = SHEAF_TAKE(npz);
+    return SHEAF_OK;
 }
 
 static bool find_member(const sheaf_npz *npz, const char *name, zip_stat_t *out) {
@@ -85,7 +83,7 @@ bool sheaf_npz_has(const sheaf_npz *npz, const char *name) {
     return find_member(npz, name, &member);
 }
 
-/* Holds the directory to the file, so that a size that lies costs no memory. */
+/* Checks the directory's sizes against the file's, so that a false one costs no memory. */
 static sheaf_status check_sizes(const sheaf_npz *npz, const zip_stat_t *member) {
     if (member->comp_method != ZIP_CM_STORE && member->comp_method != ZIP_CM_DEFLATE)
         return SHEAF_FAIL_SAFE(
@@ -129,17 +127,13 @@ static sheaf_status read_array(zip_file_t *file, size_t size, sheaf_value **out)
     size_t known = size < sizeof head ? size : sizeof head;
     SHEAF_TRY(read_exactly(file, head, known));
     SHEAF_TRY(sheaf_npy_check_size(head, known, size));
-    sheaf_bytes *bytes = sheaf_bytes_create(size);
+    SHEAF_SCOPED sheaf_bytes *bytes = sheaf_bytes_create(size);
     if (!bytes)
         return sheaf_no_memory();
     memcpy(bytes->data, head, known);
-    sheaf_status status = read_exactly(file, bytes->data + known, size - known);
-    if (!status)
-        status = read_end(file);
-    if (!status)
-        status = sheaf_npy_read(bytes->data, size, bytes, out);
-    sheaf_release(bytes);
-    return status;
+    SHEAF_TRY(read_exactly(file, bytes->data + known, size - known));
+    SHEAF_TRY(read_end(file));
+    return sheaf_npy_read(bytes->data, size, bytes, out);
 }
 
 static sheaf_status read_member(sheaf_npz *npz, const zip_stat_t *member, sheaf_value **out) {
