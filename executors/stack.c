@@ -41,44 +41,44 @@ static void destroy_executor(void *object) {
     sheaf_release(executor->runtime);
 }
 
-/* Reads the entry at `spec`'s position, and sets its `entry`. */
-static sheaf_status read_entry(sheaf_executor_config *spec, sheaf_executor_class *out) {
-    sheaf_json place = spec->entry = sheaf_json_item(spec->list, spec->position);
+/* Reads the entry at `config`'s position, and sets its `entry`. */
+static sheaf_status read_entry(sheaf_executor_config *config, sheaf_executor_class *out) {
+    sheaf_json place = config->entry = sheaf_json_item(config->list, config->position);
     if (json_is_object(place.value))
         place = sheaf_json_required(place, "executor");
     else if (json_is_string(place.value))
-        spec->entry = (sheaf_json){.optional = true, .file = place.file};
+        config->entry = (sheaf_json){.optional = true, .file = place.file};
     else
         return sheaf_json_expected(place, "an executor's name, or an object with \"executor\"");
-    memcpy(spec->entry.path, sheaf_json_item(spec->list, spec->position).path,
-           sizeof spec->entry.path);
+    memcpy(config->entry.path, sheaf_json_item(config->list, config->position).path,
+           sizeof config->entry.path);
     const char *name;
     SHEAF_TRY(sheaf_json_string(place, &name));
     SHEAF_SCOPED sheaf_executor_class *found = NULL;
     SHEAF_TRY(
-        sheaf_json_annotate(place, sheaf_registry_find(&spec->assembly->runtime->executors,
+        sheaf_json_annotate(place, sheaf_registry_find(&config->assembly->runtime->executors,
                                                        "executor", sheaf_string_of(name), &found)));
     *out = *found;
     return SHEAF_OK;
 }
 
-static sheaf_status configure(sheaf_executor *executor, sheaf_executor_config *spec) {
+static sheaf_status configure(sheaf_executor *executor, sheaf_executor_config *config) {
     size_t count;
-    SHEAF_TRY(sheaf_json_array(spec->list, 1, SHEAF_MAX_DEPTH, &count));
-    if (spec->position == count) {
+    SHEAF_TRY(sheaf_json_array(config->list, 1, SHEAF_MAX_DEPTH, &count));
+    if (config->position == count) {
         executor->methods = sheaf_floor_executor;
         return SHEAF_OK;
     }
-    SHEAF_TRY(read_entry(spec, &executor->methods));
+    SHEAF_TRY(read_entry(config, &executor->methods));
     if (!executor->methods.ends_stack)
-        SHEAF_TRY(sheaf_stack_assemble(spec, spec->list, spec->position + 1, executor->lane,
+        SHEAF_TRY(sheaf_stack_assemble(config, config->list, config->position + 1, executor->lane,
                                        &executor->below));
-    else if (spec->position + 1 < count)
-        return sheaf_json_fail(spec->entry, "`%s` ends a stack, so it must come last",
+    else if (config->position + 1 < count)
+        return sheaf_json_fail(config->entry, "`%s` ends a stack, so it must come last",
                                executor->methods.name);
     if (executor->methods.configure)
-        return executor->methods.configure(executor, spec);
-    return sheaf_json_object(spec->entry, SHEAF_WORDS("executor"));
+        return executor->methods.configure(executor, config);
+    return sheaf_json_object(config->entry, SHEAF_WORDS("executor"));
 }
 
 /* The caller releases `out` even if this fails. */
@@ -92,25 +92,25 @@ static sheaf_status create_executor(const assembly *whole, size_t lane, sheaf_ex
     return sheaf_actor_create(whole->runtime->lanes->items[lane], &executor->actor);
 }
 
-static sheaf_status put_replicas_before(const sheaf_executor_config *spec, sheaf_executor **top) {
+static sheaf_status put_replicas_before(const sheaf_executor_config *config, sheaf_executor **top) {
     sheaf_executor *link = *top;
     link->traffic->has_remote = true;
-    sheaf_status status = create_executor(spec->assembly, link->lane, top);
+    sheaf_status status = create_executor(config->assembly, link->lane, top);
     if (status) {
         sheaf_release(link);
         return status;
     }
     (*top)->methods = sheaf_replicas_executor;
     (*top)->below = link;
-    return sheaf_replicas_executor.configure(*top, spec);
+    return sheaf_replicas_executor.configure(*top, config);
 }
 
-static sheaf_status assemble(sheaf_executor_config *spec, size_t lane, sheaf_executor **out) {
+static sheaf_status assemble(sheaf_executor_config *config, size_t lane, sheaf_executor **out) {
     SHEAF_SCOPED sheaf_executor *executor = NULL;
-    SHEAF_TRY(create_executor(spec->assembly, lane, &executor));
-    SHEAF_TRY(configure(executor, spec));
+    SHEAF_TRY(create_executor(config->assembly, lane, &executor));
+    SHEAF_TRY(configure(executor, config));
     if (executor->methods.is_remote)
-        SHEAF_TRY(put_replicas_before(spec, &executor));
+        SHEAF_TRY(put_replicas_before(config, &executor));
     *out = SHEAF_TAKE(executor);
     return SHEAF_OK;
 }
@@ -123,10 +123,10 @@ sheaf_status sheaf_stack_assemble(const sheaf_executor_config *parent, sheaf_jso
                                "the stack is beyond the limits of %d executors and %d levels; nest "
                                "fewer `federating`, or use fewer threads",
                                MAX_EXECUTORS, SHEAF_MAX_DEPTH);
-    sheaf_executor_config spec = {whole, list, position, .file = whole->path,
-                                  .child = parent->child};
+    sheaf_executor_config config = {whole, list, position, .file = whole->path,
+                                    .child = parent->child};
     whole->depth++;
-    sheaf_status status = assemble(&spec, lane, out);
+    sheaf_status status = assemble(&config, lane, out);
     whole->depth--;
     return status;
 }
@@ -140,9 +140,9 @@ static bool is_of_entry(const void *item, const void *entry) {
     return ((const shared_state *)item)->entry == entry;
 }
 
-void **sheaf_executor_config_shared(const sheaf_executor_config *spec) {
-    assembly *whole = spec->assembly;
-    const json_t *entry = json_array_get(spec->list.value, spec->position);
+void **sheaf_executor_config_shared(const sheaf_executor_config *config) {
+    assembly *whole = config->assembly;
+    const json_t *entry = json_array_get(config->list.value, config->position);
     uint64_t hash = sheaf_hash_word(0, (uintptr_t)entry);
     shared_state *own = sheaf_index_find(&whole->shared_state, hash, is_of_entry, entry);
     if (own)

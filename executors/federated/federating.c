@@ -320,7 +320,9 @@ static void announce(sheaf_executor *executor, const char *replica, bool at_clie
 
 static sheaf_status configure(sheaf_executor *executor, const sheaf_executor_config *config) {
     static const sheaf_dispatch dispatch = {
-        .form = {block_inputs, build_block}, .run_pass = run_blocks, .fetch = fetch};
+        .form = {block_inputs, build_block, .is_distant = false},
+        .run_pass = run_blocks,
+        .fetch = fetch};
     SHEAF_TRY(sheaf_json_object(config->entry, SHEAF_WORDS("executor", "clients")));
     sheaf_json own = sheaf_json_optional(config->entry, "clients");
     size_t lanes = executor->runtime->lanes->count;
