@@ -17,9 +17,12 @@ static sheaf_status add_owner(sheaf_string name, sheaf_string_table *clients, ow
     return SHEAF_PUSH(owners, (int32_t)number);
 }
 
-/* A row's client is added last, so that a client whose every row is dropped does not exist. */
-sheaf_status sheaf_row_loop_run(sheaf_row_loop loop, size_t most, size_t *rows,
-                                sheaf_string_table **clients, sheaf_value **owners) {
+/* A row's client is added last, so that a client whose every row is dropped does not exist. The
+ * loop is inlined below, which saves a call for each row. */
+__attribute__((always_inline)) inline sheaf_status sheaf_row_loop_run(sheaf_row_loop loop,
+                                                                      size_t most, size_t *rows,
+                                                                      sheaf_string_table **clients,
+                                                                      sheaf_value **owners) {
     SHEAF_SCOPED_WITH(clear_owners) owner_list list = {0};
     size_t column = loop.client_column;
     if (column != SHEAF_NO_COLUMN)
