@@ -5,8 +5,6 @@
 
 #include "base/limits.h"
 
-#define SITE_KEYS "train", "test", "partition"
-
 static void destroy_config(void *object) {
     sheaf_data_config *config = object;
     sheaf_source_clear(&config->train);
@@ -34,7 +32,7 @@ static sheaf_status read_test(sheaf_json place, sheaf_data_config *config) {
         return sheaf_json_expected(place, "a source, or an object such as {\"fraction\": 0.2}");
     if (!json_object_get(place.value, "fraction"))
         return sheaf_source_read(place, &config->test);
-    SHEAF_TRY(sheaf_json_object(place, SHEAF_WORDS("fraction")));
+    SHEAF_TRY(sheaf_json_job_object(place, "holdout"));
     return sheaf_json_real(sheaf_json_required(place, "fraction"),
                            (sheaf_interval){0, 1, true, true}, &config->test_fraction);
 }
@@ -42,7 +40,7 @@ static sheaf_status read_test(sheaf_json place, sheaf_data_config *config) {
 /* A site's object has its own keys only, but reads as if it had the others of `data` too. */
 static sheaf_status read_site(const sheaf_data_config *config, sheaf_json place,
                               sheaf_data_config **out) {
-    SHEAF_TRY(sheaf_json_object(place, SHEAF_WORDS(SITE_KEYS)));
+    SHEAF_TRY(sheaf_json_job_object(place, "site"));
     json_auto_t *whole = json_copy(config->place.value);
     bool is_made = whole && json_object_size(whole) == json_object_size(config->place.value) &&
                    !json_object_del(whole, "sites") && !json_object_update(whole, place.value);
@@ -71,8 +69,7 @@ static sheaf_status read_sites(sheaf_json place, sheaf_data_config *config) {
 
 static sheaf_status read_keys(sheaf_data_config *config) {
     sheaf_json place = config->place, sites = sheaf_json_nullable(place, "sites");
-    SHEAF_TRY(sheaf_json_object(
-        place, SHEAF_WORDS(SITE_KEYS, "public_test", "divide_by", SHEAF_ENCODING_KEYS, "sites")));
+    SHEAF_TRY(sheaf_json_job_object(place, "data"));
     SHEAF_TRY(sheaf_encoding_read(place, &config->encoding));
     SHEAF_TRY(read_scale(sheaf_json_optional(place, "divide_by"), config));
     SHEAF_TRY(

@@ -12,7 +12,7 @@ enum {
 };
 
 typedef struct sheaf_partition_kind {
-    sheaf_entry entry;
+    const char *name;
     sheaf_status (*split)(const sheaf_partition *partition, const sheaf_table *rows, uint64_t seed,
                           sheaf_shares *out);
     sheaf_status (*read)(sheaf_json place, sheaf_partition *partition); /* or NULL */
@@ -97,20 +97,16 @@ static sheaf_status read_shards(sheaf_json place, sheaf_partition *partition) {
 }
 
 static const sheaf_partition_kind kinds[] = {
-    {{"contiguous", SHEAF_WORDS("kind", "clients")}, split_contiguous, NULL},
-    {{"iid", SHEAF_WORDS("kind", "clients")}, split_iid, NULL},
-    {{"dirichlet", SHEAF_WORDS("kind", "clients", "alpha", "balanced")},
-     sheaf_split_dirichlet,
-     read_dirichlet},
-    {{"shards", SHEAF_WORDS("kind", "clients", "shards_per_client")},
-     sheaf_split_shards,
-     read_shards},
+    {"contiguous", split_contiguous, NULL},
+    {"iid", split_iid, NULL},
+    {"dirichlet", sheaf_split_dirichlet, read_dirichlet},
+    {"shards", sheaf_split_shards, read_shards},
 };
 
 sheaf_status sheaf_partition_read(sheaf_json place, sheaf_partition *out) {
     size_t row;
     int64_t clients = 0;
-    SHEAF_TRY(sheaf_catalog_find(SHEAF_CATALOG("kind", kinds), place, &row));
+    SHEAF_TRY(SHEAF_JSON_JOB_KIND(place, "partition", kinds, &row));
     *out = (sheaf_partition){.place = place};
     if (!place.value)
         return SHEAF_OK;

@@ -2,7 +2,7 @@
 #ifndef SHEAF_DATASETS_SHAPE_H
 #define SHEAF_DATASETS_SHAPE_H
 
-#include "serialization/json/catalog.h"
+#include "serialization/json/job_keys.h"
 #include "values/value.h"
 
 /* There is always room for a batch's axis before these. */

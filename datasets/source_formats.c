@@ -44,8 +44,7 @@ sheaf_status sheaf_source_read_array(const sheaf_source *source, sheaf_location 
 static sheaf_status name_path(const sheaf_source *source, const char *named, const char *path,
                               sheaf_status status) {
     if (sheaf_status_code(status) == SHEAF_INVALID && !status->safe)
-        status =
-            sheaf_with_safe_message(status, "it cannot be read as %s", source->format->entry.name);
+        status = sheaf_with_safe_message(status, "it cannot be read as %s", source->format->name);
     return sheaf_annotate_apart(status, sheaf_file_label(path), named);
 }
 
@@ -165,38 +164,29 @@ static sheaf_status load_table(const sheaf_reading *reading, const sheaf_client_
     return name_file(reading->source, file->path, read_table(reading, file->path, out));
 }
 
-#define TABLE_KEYS SHEAF_WORDS("format", "path", "label", "client", "features", SHEAF_DIALECT_KEYS)
-#define PATH_KEYS SHEAF_WORDS("format", "path")
-#define PAIR_KEYS SHEAF_WORDS("format", "x", "y")
-
-/* clang-format off */
 static const sheaf_format formats[] = {
-    {{"csv", TABLE_KEYS}, SHEAF_WORDS(".csv"), .is_text = true,
-     read_csv, load_table, sheaf_read_typed_table},
-    {{"tsv", TABLE_KEYS}, SHEAF_WORDS(".tsv"), .is_text = true,
-     read_tsv, load_table, sheaf_read_typed_table},
-    {{"npz", PATH_KEYS}, SHEAF_WORDS(".npz"), .is_text = false,
-     read_path, load_npz, sheaf_read_typed_npz},
-    {{"leaf", PATH_KEYS}, SHEAF_WORDS(".json"), .is_text = true,
-     read_path, load_leaf, sheaf_read_typed_leaf, .list = sheaf_leaf_list},
-    {{"npy", PAIR_KEYS}, SHEAF_WORDS(".npy"), .is_text = false,
-     read_pair, load_pair, sheaf_read_typed_array, .read_array = sheaf_npy_input_read},
-    {{"idx", PAIR_KEYS}, SHEAF_WORDS(".idx", "-ubyte"), .is_text = false,
-     read_pair, load_pair, sheaf_read_typed_array, .read_array = sheaf_idx_read},
+    {"csv", SHEAF_WORDS(".csv"), .is_text = true, read_csv, load_table, sheaf_read_typed_table},
+    {"tsv", SHEAF_WORDS(".tsv"), .is_text = true, read_tsv, load_table, sheaf_read_typed_table},
+    {"npz", SHEAF_WORDS(".npz"), .is_text = false, read_path, load_npz, sheaf_read_typed_npz},
+    {"leaf", SHEAF_WORDS(".json"), .is_text = true, read_path, load_leaf, sheaf_read_typed_leaf,
+     .list = sheaf_leaf_list},
+    {"npy", SHEAF_WORDS(".npy"), .is_text = false, read_pair, load_pair, sheaf_read_typed_array,
+     .read_array = sheaf_npy_input_read},
+    {"idx", SHEAF_WORDS(".idx", "-ubyte"), .is_text = false, read_pair, load_pair,
+     sheaf_read_typed_array, .read_array = sheaf_idx_read},
 };
-/* clang-format on */
 
 const char *sheaf_format_of_path(const char *path) {
     for (size_t i = 0, stem; i < SHEAF_COUNT(formats); i++)
         for (const char *const *extension = formats[i].extensions; *extension; extension++)
             if (sheaf_path_ends_in(path, *extension, &stem))
-                return formats[i].entry.name;
+                return formats[i].name;
     return NULL;
 }
 
 const char *sheaf_format_path_key(const char *name) {
     for (size_t i = 0; i < SHEAF_COUNT(formats); i++)
-        if (formats[i].read_array && !strcmp(formats[i].entry.name, name))
+        if (formats[i].read_array && !strcmp(formats[i].name, name))
             return "x";
     return "path";
 }
@@ -207,7 +197,7 @@ bool sheaf_source_is_table(const sheaf_source *source) {
 
 sheaf_status sheaf_source_read(sheaf_json place, sheaf_source *out) {
     size_t row;
-    SHEAF_TRY(sheaf_catalog_find(SHEAF_CATALOG("format", formats), place, &row));
+    SHEAF_TRY(SHEAF_JSON_JOB_KIND(place, "source", formats, &row));
     if (!place.value)
         return SHEAF_OK;
     *out = (sheaf_source){.format = &formats[row], .place = place};

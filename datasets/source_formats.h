@@ -54,7 +54,7 @@ typedef sheaf_status sheaf_typed_reader(const sheaf_source *source, const char *
 
 /* Below, a `file` is the source's own, or one client's part of a client index. */
 typedef struct sheaf_format {
-    sheaf_entry entry;             /* its name, and its keys in a job */
+    const char *name;
     const char *const *extensions; /* the files of a folder must have the first */
     bool is_text;
     sheaf_status (*read_keys)(sheaf_json place, sheaf_source *source);

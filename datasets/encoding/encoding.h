@@ -54,8 +54,6 @@ typedef struct sheaf_encoding {
 #define SHEAF_UNLISTED_WORD                                                                        \
     "A site lists only words that at least 5 of its rows hold, so declare them all in "
 
-#define SHEAF_ENCODING_KEYS "classes", "categorical", "unknown", "missing", "standardize", "moments"
-
 /* The key of a model file's metadata. */
 #define SHEAF_ENCODING_METADATA "sheaf.encoding"
 
@@ -64,7 +62,7 @@ SHEAF_MUST_USE sheaf_status sheaf_encoding_create(sheaf_encoding **out);
 SHEAF_MUST_USE sheaf_status sheaf_encoding_add(sheaf_encoding *encoding, const char *name);
 void sheaf_encoding_clear_features(sheaf_encoding *encoding);
 
-/* Reads those keys of an object. With the key `features` too, the encoding is whole. */
+/* Reads `classes`, `categorical` and the like from an object. With `features` too, it is whole. */
 SHEAF_MUST_USE sheaf_status sheaf_encoding_read(sheaf_json place, sheaf_encoding **out);
 
 /* The reverse, for a whole one. The words of an open column are written as {"seen": [...]}. */

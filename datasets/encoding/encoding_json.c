@@ -2,7 +2,7 @@
  */
 #include "datasets/encoding/encoding.h"
 #include "datasets/json_builder.h"
-#include "serialization/json/catalog.h"
+#include "serialization/json/job_keys.h"
 
 static const char *const missing_names[] = {"error", "drop", "zero", "mean"};
 static const char *const unknown_names[] = {"error", "ignore"};
@@ -94,7 +94,7 @@ static sheaf_status read_moments(sheaf_json place, sheaf_feature *feature) {
     if (feature->categories.known)
         return sheaf_json_fail(place, "a categorical column has no moments");
     feature->has_moments = true;
-    SHEAF_TRY(sheaf_json_object(place, SHEAF_WORDS("mean", "deviation")));
+    SHEAF_TRY(sheaf_json_job_object(place, "moments"));
     SHEAF_TRY(sheaf_json_real(sheaf_json_required(place, "mean"), SHEAF_ANY_REAL, &feature->mean));
     return sheaf_json_real(sheaf_json_required(place, "deviation"), SHEAF_POSITIVE,
                            &feature->deviation);
@@ -200,7 +200,7 @@ sheaf_status sheaf_encoding_load(const sheaf_value *metadata, sheaf_encoding **o
         return SHEAF_OK;
     SHEAF_TRY(sheaf_json_from_str(text, SHEAF_ENCODING_METADATA, &document));
     sheaf_json root = sheaf_json_root(document, SHEAF_ENCODING_METADATA);
-    SHEAF_TRY(sheaf_json_object(root, SHEAF_WORDS("features", SHEAF_ENCODING_KEYS)));
+    SHEAF_TRY(sheaf_json_job_object(root, "encoding"));
     SHEAF_TRY(sheaf_json_array(sheaf_json_required(root, "features"), 0, SIZE_MAX, &(size_t){0}));
     return sheaf_encoding_read(root, out);
 }

@@ -18,9 +18,7 @@ typedef struct sheaf_dialect {
     bool is_private; /* no row may decide how the others are read */
 } sheaf_dialect;
 
-#define SHEAF_DIALECT_KEYS "delimiter", "decimal", "encoding", "skip", "rows", "header"
-
-/* Reads those keys of an object, which `out` borrows from. */
+/* Reads `delimiter`, `header` and the like from an object, which `out` borrows from. */
 SHEAF_MUST_USE sheaf_status sheaf_dialect_read(sheaf_json place, sheaf_dialect *out);
 
 /* For a source that is no part of a job. */

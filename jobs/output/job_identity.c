@@ -10,8 +10,8 @@
 #include "jobs/output/value_bytes.h"
 #include "learning/models/model.h"
 #include "serialization/file.h"
-#include "serialization/json/catalog.h"
 #include "serialization/json/document.h"
+#include "serialization/json/job_keys.h"
 #include "serialization/json/text.h"
 #include "serialization/utf8.h"
 

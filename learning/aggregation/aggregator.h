@@ -11,7 +11,7 @@
 #define SHEAF_LEARNING_AGGREGATION_AGGREGATOR_H
 
 #include "learning/building.h"
-#include "serialization/json/catalog.h"
+#include "serialization/json/job_keys.h"
 #include "sheaf/model.h"
 
 typedef struct sheaf_aggregator {

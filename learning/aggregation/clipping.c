@@ -6,11 +6,11 @@
 
 #include "learning/arithmetic.h"
 
-sheaf_status sheaf_bound_read(sheaf_json place, const char *const *keys, sheaf_bound *out) {
+sheaf_status sheaf_bound_read(sheaf_json place, const char *object, sheaf_bound *out) {
     if (!json_is_object(place.value))
         return sheaf_json_bound(place, &out->initial);
     *out = (sheaf_bound){.initial = 0.1, .learning_rate = 0.2};
-    SHEAF_TRY(sheaf_json_object(place, keys));
+    SHEAF_TRY(sheaf_json_job_object(place, object));
     SHEAF_TRY(sheaf_json_real(sheaf_json_required(place, "quantile"),
                               (sheaf_interval){0, 1, true, true}, &out->quantile));
     SHEAF_TRY(sheaf_json_bound(sheaf_json_optional(place, "initial"), &out->initial));
@@ -72,8 +72,7 @@ sheaf_status sheaf_read_clip_stage(sheaf_aggregator_stage *stage) {
     sheaf_bound *bound = sheaf_stage_init(stage, &kind, sizeof *bound);
     if (!bound)
         return sheaf_no_memory();
-    return sheaf_bound_read(sheaf_json_required(stage->place, "norm"),
-                            SHEAF_WORDS(SHEAF_BOUND_KEYS), bound);
+    return sheaf_bound_read(sheaf_json_required(stage->place, "norm"), "clip.norm", bound);
 }
 
 static sheaf_node *zero(sheaf_stage_call *call, sheaf_node *update) {

@@ -11,10 +11,8 @@ typedef struct sheaf_bound {
     double quantile, learning_rate; /* both 0 if it is fixed */
 } sheaf_bound;
 
-#define SHEAF_BOUND_KEYS "quantile", "initial", "learning_rate"
-
-/* Reads a number, or an object that has no keys but `keys`. */
-SHEAF_MUST_USE sheaf_status sheaf_bound_read(sheaf_json place, const char *const *keys,
+/* Reads a number, or the `object` of job_keys.c. */
+SHEAF_MUST_USE sheaf_status sheaf_bound_read(sheaf_json place, const char *object,
                                              sheaf_bound *out);
 
 static inline bool sheaf_bound_adapts(const sheaf_bound *bound) {

@@ -67,7 +67,7 @@ sheaf_status sheaf_read_dp_stage(sheaf_aggregator_stage *stage) {
     if (!self)
         return sheaf_no_memory();
     sheaf_json clip = sheaf_json_required(stage->place, "clip");
-    SHEAF_TRY(sheaf_bound_read(clip, SHEAF_WORDS(SHEAF_BOUND_KEYS, "privacy_share"), &self->clip));
+    SHEAF_TRY(sheaf_bound_read(clip, "dp.clip", &self->clip));
     if (sheaf_bound_adapts(&self->clip)) {
         self->share = 0.05;
         SHEAF_TRY(sheaf_json_real(sheaf_json_optional(clip, "privacy_share"),

@@ -1,18 +1,17 @@
 /* The table of stages, and reading an aggregator's list of them. */
 #include "learning/aggregation/stage.h"
-#include "learning/privacy/gaussian.h"
 #include "learning/programs/program.h"
 
 static const struct {
-    sheaf_entry entry;
+    const char *name;
     sheaf_status (*read)(sheaf_aggregator_stage *stage);
 } readers[] = {
-    {{"clip", SHEAF_WORDS("name", "norm")}, sheaf_read_clip_stage},
-    {{"zero", SHEAF_WORDS("name", "norm")}, sheaf_read_zero_stage},
-    {{"quantize", SHEAF_WORDS("name", "bits", "stream")}, sheaf_read_quantize_stage},
-    {{"median", SHEAF_WORDS("name")}, sheaf_read_median_stage},
-    {{"trimmed_mean", SHEAF_WORDS("name", "fraction")}, sheaf_read_trimmed_mean_stage},
-    {{"dp", SHEAF_WORDS("name", SHEAF_GAUSSIAN_KEYS)}, sheaf_read_dp_stage},
+    {"clip", sheaf_read_clip_stage},
+    {"zero", sheaf_read_zero_stage},
+    {"quantize", sheaf_read_quantize_stage},
+    {"median", sheaf_read_median_stage},
+    {"trimmed_mean", sheaf_read_trimmed_mean_stage},
+    {"dp", sheaf_read_dp_stage},
 };
 
 void *sheaf_stage_init(sheaf_aggregator_stage *stage, const sheaf_stage_kind *kind, size_t size) {
@@ -25,10 +24,8 @@ static sheaf_status read_stage(sheaf_aggregator_stage *stage) {
     size_t row;
     if (sheaf_is_program(stage->place))
         return sheaf_read_program_stage(stage);
-    sheaf_catalog catalog = SHEAF_CATALOG("name", readers);
-    catalog.other_key = "program";
-    SHEAF_TRY(sheaf_catalog_find(catalog, stage->place, &row));
-    stage->name = readers[row].entry.name;
+    SHEAF_TRY(SHEAF_JSON_JOB_KIND(stage->place, "stage", readers, &row));
+    stage->name = readers[row].name;
     return readers[row].read(stage);
 }
 

@@ -158,15 +158,12 @@ static const sheaf_variant fedrecon = {.update_client = fedrecon_client, .adapt 
 #define AVERAGING sheaf_averaging_initialize, sheaf_averaging_next
 
 static const sheaf_algorithm algorithms[] = {
-    {{"fedavg", SHEAF_WORDS("name")}, AVERAGING, &fedavg, NULL},
-    {{"fedprox", SHEAF_WORDS("name", "mu")}, AVERAGING, &fedprox, read_fedprox},
-    {{"fedsgd", SHEAF_WORDS("name")}, AVERAGING, &fedsgd, read_fedsgd},
-    {{"scaffold", SHEAF_WORDS("name")}, AVERAGING, &scaffold, NULL},
-    {{"fedrecon", SHEAF_WORDS("name", "local", "split", SHEAF_LOCAL_CONFIG_KEYS)},
-     AVERAGING,
-     &fedrecon,
-     read_fedrecon},
-    {{"gan", SHEAF_WORDS("name", "variant")}, AVERAGING, &fedavg, sheaf_read_gan},
+    {"fedavg", AVERAGING, &fedavg, NULL},
+    {"fedprox", AVERAGING, &fedprox, read_fedprox},
+    {"fedsgd", AVERAGING, &fedsgd, read_fedsgd},
+    {"scaffold", AVERAGING, &scaffold, NULL},
+    {"fedrecon", AVERAGING, &fedrecon, read_fedrecon},
+    {"gan", AVERAGING, &fedavg, sheaf_read_gan},
 };
 
 sheaf_status sheaf_algorithm_read(sheaf_json place, sheaf_train_config *config) {
@@ -175,15 +172,13 @@ sheaf_status sheaf_algorithm_read(sheaf_json place, sheaf_train_config *config) 
         config->variant = &fedavg;
     if (sheaf_is_program(place))
         return sheaf_read_round_program(place, config);
-    sheaf_catalog catalog = SHEAF_CATALOG("name", algorithms);
-    catalog.other_key = "program";
-    SHEAF_TRY(sheaf_catalog_find(catalog, place, &row));
+    SHEAF_TRY(SHEAF_JSON_JOB_KIND(place, "algorithm", algorithms, &row));
     config->algorithm = &algorithms[row];
     if (config->algorithm->variant != &fedavg) {
         if (config->update)
             return sheaf_json_fail(
                 place, "%s has a client update of its own; with client.update, take fedavg",
-                config->algorithm->entry.name);
+                config->algorithm->name);
         config->variant = config->algorithm->variant;
     }
     return config->algorithm->read ? config->algorithm->read(place, config) : SHEAF_OK;

@@ -5,7 +5,7 @@
 #include "learning/algorithms/averaging.h"
 
 typedef struct sheaf_algorithm {
-    sheaf_entry entry;
+    const char *name;
 
     /* See sheaf_model_process in sheaf/learning.h. */
     sheaf_task_program initialize, next;

@@ -67,7 +67,7 @@ sheaf_status sheaf_cohort_read(sheaf_json place, size_t clients, sheaf_cohort_pl
     sheaf_json size = sheaf_json_optional(place, "size");
     sheaf_json sampling = sheaf_json_optional(place, "sampling");
     size_t row = 0;
-    SHEAF_TRY(sheaf_json_object(place, SHEAF_WORDS("size", "sampling", "dropout")));
+    SHEAF_TRY(sheaf_json_job_object(place, "cohort"));
     SHEAF_TRY(SHEAF_JSON_CHOICE(sampling, samplings, &row));
     *out = (sheaf_cohort_plan){
         .sampling = &samplings[row], .place = place, .size = clients, .clients = clients};

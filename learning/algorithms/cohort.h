@@ -3,7 +3,7 @@
 #define SHEAF_LEARNING_ALGORITHMS_COHORT_H
 
 #include "base/secret.h"
-#include "serialization/json/catalog.h"
+#include "serialization/json/job_keys.h"
 #include "values/sequence.h"
 
 typedef struct sheaf_cohort_plan {

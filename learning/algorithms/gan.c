@@ -223,7 +223,7 @@ static sheaf_status read_options(sheaf_train_config *config, bool shares_optimiz
     sheaf_json place = config->generator;
     if (!place.value)
         return sheaf_json_fail(place, "a GAN needs this, with the generator's optimizer");
-    SHEAF_TRY(sheaf_json_object(place, SHEAF_WORDS("optimizer", "steps", "batch_size")));
+    SHEAF_TRY(sheaf_json_job_object(place, "server.generator"));
     SHEAF_TRY(sheaf_optimizer_read(sheaf_json_required(place, "optimizer"), &gan->optimizer));
     SHEAF_TRY(sheaf_json_count(sheaf_json_optional(place, "steps"), 1, &gan->steps));
     return sheaf_json_count(sheaf_json_optional(place, "batch_size"), 1, &gan->batch_size);

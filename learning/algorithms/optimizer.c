@@ -13,7 +13,7 @@ typedef struct step {
 } step;
 
 typedef struct sheaf_optimizer_kind {
-    sheaf_entry entry;
+    const char *name;
     /* The state before any step, given zeros in the shape of the weights. */
     sheaf_node *(*start)(sheaf_builder *builder, const sheaf_optimizer *optimizer,
                          sheaf_node *zeros);
@@ -110,33 +110,15 @@ static sheaf_node *yogi(step *step) {
     return corrected_mean(step, squares);
 }
 
-#define KEYS(...)                                                                                  \
-    SHEAF_WORDS("name", "learning_rate", __VA_ARGS__, "weight_decay", "clipvalue", "clipnorm",     \
-                "global_clipnorm")
-#define ADAM_KEYS "beta_1", "beta_2", "epsilon"
-
 static const sheaf_optimizer_kind kinds[] = {
-    {{"sgd", KEYS("momentum", "nesterov")}, start_sgd, sgd, .defaults = {.rate.initial = 0.01}},
-    {{"adagrad", KEYS("initial_preconditioner_value", "epsilon")},
-     start_squares,
-     adagrad,
-     .defaults = {.first_squares = 0.1, .epsilon = 1e-7}},
-    {{"rmsprop", KEYS("decay", "epsilon")},
-     start_squares,
-     rmsprop,
-     .defaults = {.decay = 0.9, .epsilon = 1e-7}},
-    {{"adam", KEYS(ADAM_KEYS)},
-     start_moments,
-     adam,
-     .defaults = {.momentum = 0.9, .decay = 0.999, .epsilon = 1e-7}},
-    {{"adamw", KEYS(ADAM_KEYS)},
-     start_moments,
-     adam,
+    {"sgd", start_sgd, sgd, .defaults = {.rate.initial = 0.01}},
+    {"adagrad", start_squares, adagrad, .defaults = {.first_squares = 0.1, .epsilon = 1e-7}},
+    {"rmsprop", start_squares, rmsprop, .defaults = {.decay = 0.9, .epsilon = 1e-7}},
+    {"adam", start_moments, adam, .defaults = {.momentum = 0.9, .decay = 0.999, .epsilon = 1e-7}},
+    {"adamw", start_moments, adam,
      .defaults = {.momentum = 0.9, .decay = 0.999, .epsilon = 1e-7, .weight_decay = 0.004},
      .decouples_decay = true},
-    {{"yogi", KEYS(ADAM_KEYS, "initial_preconditioner_value")},
-     start_moments,
-     yogi,
+    {"yogi", start_moments, yogi,
      .defaults = {.momentum = 0.9, .decay = 0.999, .epsilon = 1e-3, .first_squares = 1e-6}},
 };
 
@@ -157,7 +139,7 @@ static sheaf_status read_options(sheaf_json place, sheaf_optimizer *out) {
 
 sheaf_status sheaf_optimizer_read(sheaf_json place, sheaf_optimizer *out) {
     size_t row;
-    SHEAF_TRY(sheaf_catalog_find(SHEAF_CATALOG("name", kinds), place, &row));
+    SHEAF_TRY(SHEAF_JSON_JOB_KIND(place, "optimizer", kinds, &row));
     *out = place.value ? kinds[row].defaults : (sheaf_optimizer){.rate.initial = 1};
     out->kind = &kinds[row];
     sheaf_json rate = out->rate.initial > 0 ? sheaf_json_optional(place, "learning_rate")

@@ -5,7 +5,7 @@
 #define SHEAF_LEARNING_ALGORITHMS_OPTIMIZER_H
 
 #include "learning/building.h"
-#include "serialization/json/catalog.h"
+#include "serialization/json/job_keys.h"
 
 /* A learning rate. No schedule depends on the job's count of rounds, so a run can be resumed with
  * more. */

@@ -14,7 +14,7 @@ typedef struct settings {
 static sheaf_status read_settings(const char *text, settings *out) {
     SHEAF_TRY(sheaf_json_parse(text, strlen(text), "settings", &out->document));
     sheaf_json root = sheaf_json_root(out->document, "settings");
-    SHEAF_TRY(sheaf_json_object(root, SHEAF_WORDS(SHEAF_TRAIN_CONFIG_KEYS)));
+    SHEAF_TRY(sheaf_json_job_object(root, "process"));
     return sheaf_train_config_read(root, &out->config);
 }
 

@@ -280,7 +280,7 @@ static sheaf_node *define_initialize(const sheaf_task *task) {
 
 sheaf_status sheaf_read_round_program(sheaf_json place, sheaf_train_config *config) {
     static const sheaf_algorithm own = {
-        .entry.name = "program", .initialize = define_initialize, .next = define_next};
+        .name = "program", .initialize = define_initialize, .next = define_next};
     config->algorithm = &own;
     SHEAF_TRY(sheaf_program_open(place, &config->round));
     return config->generator.value ? sheaf_read_gan_start(config) : SHEAF_OK;

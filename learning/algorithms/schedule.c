@@ -2,7 +2,7 @@
 #include "learning/algorithms/optimizer.h"
 
 typedef struct sheaf_rate_kind {
-    sheaf_entry entry;
+    const char *name;
     sheaf_status (*read)(sheaf_json place, sheaf_rate *rate);
     /* The rate once `elapsed` rounds have followed the warm-up. Both are float64. */
     sheaf_node *(*build)(sheaf_builder *builder, const sheaf_rate *rate, sheaf_node *elapsed);
@@ -81,23 +81,19 @@ static sheaf_node *piecewise(sheaf_builder *builder, const sheaf_rate *rate, she
     return value;
 }
 
-#define KEYS(...) SHEAF_WORDS("schedule", "warmup_rounds", __VA_ARGS__)
-
 static const sheaf_rate_kind kinds[] = {
-    {{"linear", KEYS("initial", "decay_rounds", "final")}, read_decay, linear},
-    {{"cosine", KEYS("initial", "decay_rounds", "final")}, read_decay, cosine},
-    {{"exponential", KEYS("initial", "decay_rounds", "decay_rate", "staircase")},
-     read_exponential,
-     exponential},
-    {{"inverse_sqrt", KEYS("initial", "decay_rounds")}, read_decay, inverse_sqrt},
-    {{"piecewise", KEYS("boundaries", "values")}, read_piecewise, piecewise},
+    {"linear", read_decay, linear},
+    {"cosine", read_decay, cosine},
+    {"exponential", read_exponential, exponential},
+    {"inverse_sqrt", read_decay, inverse_sqrt},
+    {"piecewise", read_piecewise, piecewise},
 };
 
 sheaf_status sheaf_rate_read(sheaf_json place, sheaf_rate *out) {
     if (!json_is_object(place.value))
         return sheaf_json_factor(place, &out->initial);
     size_t row;
-    SHEAF_TRY(sheaf_catalog_find(SHEAF_CATALOG("schedule", kinds), place, &row));
+    SHEAF_TRY(SHEAF_JSON_JOB_KIND(place, "schedule", kinds, &row));
     *out = (sheaf_rate){.kind = &kinds[row]};
     SHEAF_TRY(
         sheaf_json_count(sheaf_json_optional(place, "warmup_rounds"), 0, &out->warmup_rounds));

@@ -4,7 +4,7 @@
 #define SHEAF_LEARNING_ALGORITHMS_SUBSET_H
 
 #include "learning/building.h"
-#include "serialization/json/catalog.h"
+#include "serialization/json/job_keys.h"
 
 /* The fields that either list names, or with `inverted` all the others. A name matches the field
  * `NAME` and each `NAME/...`, so it can be a tensor's or a layer's. The lists are borrowed, or

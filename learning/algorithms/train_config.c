@@ -35,7 +35,7 @@ static sheaf_status read_private_sgd(sheaf_json place, size_t epochs, sheaf_priv
         return SHEAF_OK;
     sheaf_json clip = sheaf_json_required(place, "clip");
     sheaf_json rate = sheaf_json_required(place, "sampling_rate");
-    SHEAF_TRY(sheaf_json_object(place, SHEAF_WORDS(SHEAF_GAUSSIAN_KEYS, "sampling_rate")));
+    SHEAF_TRY(sheaf_json_job_object(place, "client.dp"));
     SHEAF_TRY(sheaf_gaussian_read(place, &out->gaussian));
     SHEAF_TRY(sheaf_json_bound(clip, &out->clip));
     if (!rate.value)
@@ -90,8 +90,7 @@ sheaf_status sheaf_privacy_check_evaluation(const sheaf_train_config *config) {
 static sheaf_status read_client(sheaf_json place, sheaf_train_config *config) {
     config->client = (sheaf_local_config){.batch_size = 32, .epochs = 1, .shuffle = true};
     config->personal = sheaf_json_nullable(place, "personal");
-    SHEAF_TRY(
-        sheaf_json_object(place, SHEAF_WORDS(SHEAF_LOCAL_CONFIG_KEYS, "personal", "update", "dp")));
+    SHEAF_TRY(sheaf_json_job_object(place, "client"));
     SHEAF_TRY(sheaf_read_client_update(sheaf_json_nullable(place, "update"), config));
     SHEAF_TRY(sheaf_local_config_read(place, &config->client));
     SHEAF_TRY(read_private_sgd(sheaf_json_nullable(place, "dp"), config->client.epochs,
@@ -103,7 +102,7 @@ static sheaf_status read_client(sheaf_json place, sheaf_train_config *config) {
 }
 
 static sheaf_status read_server(sheaf_json place, sheaf_train_config *config) {
-    SHEAF_TRY(sheaf_json_object(place, SHEAF_WORDS("optimizer", "generator")));
+    SHEAF_TRY(sheaf_json_job_object(place, "server"));
     config->generator = sheaf_json_nullable(place, "generator");
     return sheaf_optimizer_read(sheaf_json_optional(place, "optimizer"), &config->server_optimizer);
 }
@@ -117,7 +116,7 @@ static sheaf_status read_fine_tuning(sheaf_json place, sheaf_train_config *confi
     config->evaluation.fine_tunes = place.value;
     config->evaluation.tuned = sheaf_json_nullable(place, "layers");
     config->evaluation.fine_tuning = config->client;
-    SHEAF_TRY(sheaf_json_object(place, SHEAF_WORDS(SHEAF_LOCAL_CONFIG_KEYS, "layers")));
+    SHEAF_TRY(sheaf_json_job_object(place, "evaluation.fine_tune"));
     if (place.value && !json_object_get(place.value, "optimizer"))
         SHEAF_TRY(expect_client_optimizer(config));
     return sheaf_local_config_read(place, &config->evaluation.fine_tuning);
@@ -125,7 +124,7 @@ static sheaf_status read_fine_tuning(sheaf_json place, sheaf_train_config *confi
 
 static sheaf_status read_evaluation(sheaf_json place, sheaf_train_config *config) {
     sheaf_json by_client = sheaf_json_optional(place, "by_client");
-    SHEAF_TRY(sheaf_json_object(place, SHEAF_WORDS("by_client", "fine_tune")));
+    SHEAF_TRY(sheaf_json_job_object(place, "evaluation"));
     SHEAF_TRY(read_fine_tuning(sheaf_json_nullable(place, "fine_tune"), config));
     bool personalizes =
         config->personal.value || config->rebuilt.value || config->evaluation.fine_tunes;

@@ -49,10 +49,7 @@ typedef struct sheaf_train_config {
     } evaluation;
 } sheaf_train_config;
 
-#define SHEAF_TRAIN_CONFIG_KEYS                                                                    \
-    "algorithm", "client", "server", "aggregator", "evaluation", "client_metrics"
-
-/* Reads those keys of an object. The caller clears `out` even if this fails. */
+/* Reads `algorithm`, `client` and the like. The caller clears `out` even if this fails. */
 SHEAF_MUST_USE sheaf_status sheaf_train_config_read(sheaf_json object, sheaf_train_config *out);
 void sheaf_train_config_clear(sheaf_train_config *config);
 
@@ -62,9 +59,7 @@ SHEAF_MUST_USE sheaf_status sheaf_privacy_check_evaluation(const sheaf_train_con
 /* The mechanism of its stage `dp` or of its `client.dp`; NULL if it is not private. */
 const sheaf_gaussian *sheaf_train_config_privacy(const sheaf_train_config *config);
 
-#define SHEAF_LOCAL_CONFIG_KEYS "optimizer", "batch_size", "epochs", "shuffle"
-
-/* Overwrites the fields of `local_config` for which the object has one of those keys. */
+/* Overwrites the fields of `local_config` for which the object has a key. */
 SHEAF_MUST_USE sheaf_status sheaf_local_config_read(sheaf_json object,
                                                     sheaf_local_config *local_config);
 

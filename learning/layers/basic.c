@@ -16,7 +16,7 @@ static sheaf_node *build_dense(const sheaf_layer_call *call, sheaf_node *x) {
 }
 
 const sheaf_layer_kind sheaf_dense_layer = {
-    .entry = {"dense", SHEAF_LAYER_KEYS("units", SHEAF_KERNEL_KEYS)},
+    .name = "dense",
     .read = read_dense,
     .build = build_dense,
 };
@@ -28,7 +28,7 @@ static sheaf_status read_flatten(const sheaf_layer_reader *reader) {
 }
 
 const sheaf_layer_kind sheaf_flatten_layer = {
-    .entry = {"flatten", SHEAF_WORDS("type", "name", "trainable")},
+    .name = "flatten",
     .read = read_flatten,
     .build = sheaf_layer_reshape,
     .only_reshapes = true,
@@ -58,7 +58,7 @@ static sheaf_status read_reshape(const sheaf_layer_reader *reader) {
 }
 
 const sheaf_layer_kind sheaf_reshape_layer = {
-    .entry = {"reshape", SHEAF_LAYER_KEYS("target_shape")},
+    .name = "reshape",
     .read = read_reshape,
     .build = sheaf_layer_reshape,
     .only_reshapes = true,
@@ -70,7 +70,7 @@ static sheaf_status read_activation_layer(const sheaf_layer_reader *reader) {
 }
 
 const sheaf_layer_kind sheaf_activation_layer = {
-    .entry = {"activation", SHEAF_LAYER_KEYS("activation")},
+    .name = "activation",
     .read = read_activation_layer,
 };
 
@@ -80,7 +80,7 @@ static sheaf_status read_softmax(const sheaf_layer_reader *reader) {
 }
 
 const sheaf_layer_kind sheaf_softmax_layer = {
-    .entry = {"softmax", SHEAF_WORDS("type", "name", "trainable")},
+    .name = "softmax",
     .read = read_softmax,
 };
 
@@ -101,7 +101,7 @@ static sheaf_node *build_dropout(const sheaf_layer_call *call, sheaf_node *x) {
 }
 
 const sheaf_layer_kind sheaf_dropout_layer = {
-    .entry = {"dropout", SHEAF_LAYER_KEYS("rate")},
+    .name = "dropout",
     .options_size = sizeof(double),
     .read = read_dropout,
     .build = build_dropout,
@@ -126,8 +126,7 @@ static sheaf_node *build_embedding(const sheaf_layer_call *call, sheaf_node *x) 
 }
 
 const sheaf_layer_kind sheaf_embedding_layer = {
-    .entry = {"embedding",
-              SHEAF_LAYER_KEYS("input_dim", "output_dim", "embeddings_initializer", "shares")},
+    .name = "embedding",
     .read = read_embedding,
     .build = build_embedding,
 };

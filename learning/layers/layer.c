@@ -30,11 +30,11 @@ EACH_KIND(DECLARE)
 static const sheaf_layer_kind *const kinds[] = {EACH_KIND(ADDRESS)};
 
 static sheaf_status read_kind(sheaf_json place, sheaf_layer *layer) {
-    sheaf_entry entries[SHEAF_COUNT(kinds)];
+    const char *names[SHEAF_COUNT(kinds)];
     size_t row;
     for (size_t i = 0; i < SHEAF_COUNT(kinds); i++)
-        entries[i] = kinds[i]->entry;
-    SHEAF_TRY(sheaf_catalog_find(SHEAF_CATALOG("type", entries), place, &row));
+        names[i] = kinds[i]->name;
+    SHEAF_TRY(SHEAF_JSON_JOB_KIND(place, "layer", names, &row));
     layer->kind = kinds[row];
     layer->options = sheaf_allocate(1, layer->kind->options_size);
     return layer->options ? SHEAF_OK : sheaf_no_memory();
@@ -49,7 +49,7 @@ static sheaf_status read_name(sheaf_json place, size_t index, sheaf_layer *layer
     if (name)
         sheaf_text_put(&text, name);
     else
-        sheaf_text_printf(&text, "%s_%zu", layer->kind->entry.name, index);
+        sheaf_text_printf(&text, "%s_%zu", layer->kind->name, index);
     SHEAF_TRY(sheaf_text_finish(&text, &layer->name));
     sheaf_json_note_default(place, "s", layer->name);
     return SHEAF_OK;
@@ -115,7 +115,7 @@ sheaf_status sheaf_layer_expect_rank(const sheaf_layer_reader *reader, size_t ra
     return sheaf_json_fail(reader->place,
                            "%s takes examples of the shape [%s], but gets %s; change model.input, "
                            "or put a reshape layer before it",
-                           layer->kind->entry.name, axes, sheaf_shape_label(&layer->input).text);
+                           layer->kind->name, axes, sheaf_shape_label(&layer->input).text);
 }
 
 sheaf_node **sheaf_layer_tensor(const sheaf_layer_call *call, const char *role) {

@@ -45,7 +45,7 @@ typedef struct sheaf_layer_call {
 } sheaf_layer_call;
 
 typedef struct sheaf_layer_kind {
-    sheaf_entry entry;
+    const char *name;
     size_t options_size; /* of the layer's `options`, which start as zeros */
 
     /* Reads the options, declares the weights, and changes `output`, which starts as `input`. */
@@ -65,11 +65,6 @@ typedef struct sheaf_layer_kind {
 sheaf_node *sheaf_build_layer(const sheaf_layer_call *call, sheaf_node *x);
 
 /* The rest is for the kinds. */
-
-/* A kind's keys, with those that every layer has. */
-#define SHEAF_LAYER_KEYS(...) SHEAF_WORDS("type", "name", __VA_ARGS__, "trainable")
-#define SHEAF_KERNEL_KEYS                                                                          \
-    "shares", "activation", "use_bias", "kernel_initializer", "bias_initializer"
 
 /* Adds the weight `LAYER/role`. The option `key` names its initializer, or else `fallback` does. */
 SHEAF_MUST_USE sheaf_status sheaf_layer_declare(const sheaf_layer_reader *reader, const char *role,

@@ -112,9 +112,7 @@ static sheaf_node *build_lstm(const sheaf_layer_call *call, sheaf_node *x) {
 }
 
 const sheaf_layer_kind sheaf_lstm_layer = {
-    .entry = {"lstm", SHEAF_LAYER_KEYS("units", "recurrent_activation", "recurrent_initializer",
-                                       "unit_forget_bias", "return_sequences", "go_backwards",
-                                       SHEAF_KERNEL_KEYS)},
+    .name = "lstm",
     .options_size = sizeof(lstm_options),
     .read = read_lstm,
     .build = build_lstm,

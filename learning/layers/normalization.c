@@ -3,8 +3,6 @@
 
 #include "learning/layers/layer.h"
 
-#define SHARED_KEYS "shares", "epsilon", "center", "scale", "gamma_initializer", "beta_initializer"
-
 typedef struct norm_options {
     unsigned axes; /* a bit for each axis of an example that the weights have */
     int64_t groups;
@@ -135,8 +133,7 @@ static const char *check_batch_norm(const sheaf_layer *layer, size_t batch_size)
 }
 
 const sheaf_layer_kind sheaf_batch_normalization_layer = {
-    .entry = {"batch_normalization", SHEAF_LAYER_KEYS("axis", "momentum", "moving_mean_initializer",
-                                                      "moving_variance_initializer", SHARED_KEYS)},
+    .name = "batch_normalization",
     .options_size = sizeof(norm_options),
     .read = read_batch_norm,
     .build = build_batch_norm,
@@ -187,7 +184,7 @@ static const char *check_group_norm(const sheaf_layer *layer, size_t batch_size)
 }
 
 const sheaf_layer_kind sheaf_group_normalization_layer = {
-    .entry = {"group_normalization", SHEAF_LAYER_KEYS("groups", "axis", SHARED_KEYS)},
+    .name = "group_normalization",
     .options_size = sizeof(norm_options),
     .read = read_group_norm,
     .build = build_group_norm,
@@ -218,7 +215,7 @@ static const char *check_layer_norm(const sheaf_layer *layer, size_t batch_size)
 }
 
 const sheaf_layer_kind sheaf_layer_normalization_layer = {
-    .entry = {"layer_normalization", SHEAF_LAYER_KEYS("axis", SHARED_KEYS)},
+    .name = "layer_normalization",
     .options_size = sizeof(norm_options),
     .read = read_layer_norm,
     .build = build_layer_norm,

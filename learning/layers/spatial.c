@@ -84,8 +84,7 @@ static sheaf_node *build_conv2d(const sheaf_layer_call *call, sheaf_node *x) {
 }
 
 const sheaf_layer_kind sheaf_conv2d_layer = {
-    .entry = {"conv2d", SHEAF_LAYER_KEYS("filters", "kernel_size", "strides", "padding",
-                                         "dilation_rate", SHEAF_KERNEL_KEYS)},
+    .name = "conv2d",
     .options_size = sizeof(window_options),
     .read = read_conv2d,
     .build = build_conv2d,
@@ -113,7 +112,7 @@ static sheaf_node *build_max_pooling(const sheaf_layer_call *call, sheaf_node *x
 }
 
 const sheaf_layer_kind sheaf_max_pooling2d_layer = {
-    .entry = {"max_pooling2d", SHEAF_LAYER_KEYS("pool_size", "strides", "padding")},
+    .name = "max_pooling2d",
     .options_size = sizeof(window_options),
     .read = read_pooling,
     .build = build_max_pooling,
@@ -124,7 +123,7 @@ static sheaf_node *build_average_pooling(const sheaf_layer_call *call, sheaf_nod
 }
 
 const sheaf_layer_kind sheaf_average_pooling2d_layer = {
-    .entry = {"average_pooling2d", SHEAF_LAYER_KEYS("pool_size", "strides", "padding")},
+    .name = "average_pooling2d",
     .options_size = sizeof(window_options),
     .read = read_pooling,
     .build = build_average_pooling,
@@ -156,13 +155,13 @@ static sheaf_node *build_global_average(const sheaf_layer_call *call, sheaf_node
 }
 
 const sheaf_layer_kind sheaf_global_average_pooling1d_layer = {
-    .entry = {"global_average_pooling1d", SHEAF_LAYER_KEYS("keepdims")},
+    .name = "global_average_pooling1d",
     .read = read_global_pooling1d,
     .build = build_global_average,
 };
 
 const sheaf_layer_kind sheaf_global_average_pooling2d_layer = {
-    .entry = {"global_average_pooling2d", SHEAF_LAYER_KEYS("keepdims")},
+    .name = "global_average_pooling2d",
     .read = read_global_pooling2d,
     .build = build_global_average,
 };

@@ -2,7 +2,7 @@
 #ifndef SHEAF_LEARNING_MODELS_ACTIVATION_H
 #define SHEAF_LEARNING_MODELS_ACTIVATION_H
 
-#include "serialization/json/catalog.h"
+#include "serialization/json/job_keys.h"
 #include "sheaf/computation.h"
 
 /* Gives the table's own copy of a name. `null` means "linear". */

@@ -26,8 +26,8 @@ static const sheaf_loss unlabelled = {&any_labels, .mean = no_loss};
 static sheaf_status read_network(sheaf_json place, sheaf_network *network, sheaf_program **loss) {
     *network = (sheaf_network){.place = place, .scale = 1, .loss = &unlabelled};
     bool has_program = sheaf_is_program(place);
-    SHEAF_TRY(sheaf_json_object(
-        place, SHEAF_WORDS("input", "loss", "program", has_program ? "tensors" : "layers")));
+    SHEAF_TRY(sheaf_json_job_object(place, has_program ? "gan network of a program"
+                                                       : "gan network of layers"));
     sheaf_json input = sheaf_json_required(place, "input");
     SHEAF_TRY(sheaf_shape_read(input, 1, &network->input));
     SHEAF_TRY(sheaf_shape_check_size(input, "input", &network->input));
@@ -87,8 +87,7 @@ static void destroy_networks(void *object) {
 }
 
 static sheaf_status read_pair(sheaf_json place, sheaf_gan_networks *pair) {
-    SHEAF_TRY(
-        sheaf_json_object(place, SHEAF_WORDS("generator", "discriminator", "penalty", "weights")));
+    SHEAF_TRY(sheaf_json_job_object(place, "gan"));
     SHEAF_TRY(read_network(sheaf_json_required(place, "generator"), &pair->generator,
                            &pair->generator_loss));
     SHEAF_TRY(read_network(sheaf_json_required(place, "discriminator"), &pair->discriminator,

@@ -7,7 +7,7 @@
 #include "base/random.h"
 
 typedef struct sheaf_initializer_kind {
-    sheaf_entry entry;
+    const char *name;
     double (*draw)(uint64_t seed, size_t index); /* NULL for a constant */
     double center, spread;
     /* If either is set, the variance is 1 / (per_input * fan in + per_output * fan out), and
@@ -35,32 +35,31 @@ static double truncated(uint64_t seed, size_t index) {
     }
 }
 
-#define NO_OPTIONS SHEAF_WORDS("name")
 #define UNIT_UNIFORM uniform, .spread = 1.7320508075688772
 #define UNIT_TRUNCATED truncated, .spread = 1 / 0.87962566103423978
 
 static const sheaf_initializer_kind kinds[] = {
-    {{"zeros", NO_OPTIONS}, .center = 0},
-    {{"ones", NO_OPTIONS}, .center = 1},
-    {{"constant", SHEAF_WORDS("name", "value")}, .center = 0},
-    {{"random_uniform", SHEAF_WORDS("name", "minval", "maxval")}, uniform, .spread = 0.05},
-    {{"uniform", SHEAF_WORDS("name", "minval", "maxval")}, uniform, .spread = 0.05},
-    {{"random_normal", SHEAF_WORDS("name", "mean", "stddev")}, normal, .spread = 0.05},
-    {{"normal", SHEAF_WORDS("name", "mean", "stddev")}, normal, .spread = 0.05},
-    {{"truncated_normal", SHEAF_WORDS("name", "mean", "stddev")}, truncated, .spread = 0.05},
-    {{"glorot_uniform", NO_OPTIONS}, UNIT_UNIFORM, .per_input = 0.5, .per_output = 0.5},
-    {{"glorot_normal", NO_OPTIONS}, UNIT_TRUNCATED, .per_input = 0.5, .per_output = 0.5},
-    {{"he_uniform", NO_OPTIONS}, UNIT_UNIFORM, .per_input = 0.5},
-    {{"he_normal", NO_OPTIONS}, UNIT_TRUNCATED, .per_input = 0.5},
-    {{"lecun_uniform", NO_OPTIONS}, UNIT_UNIFORM, .per_input = 1},
-    {{"lecun_normal", NO_OPTIONS}, UNIT_TRUNCATED, .per_input = 1},
-    {{"orthogonal", SHEAF_WORDS("name", "gain")}, normal, .spread = 1, .orthogonal = true},
+    {"zeros", .center = 0},
+    {"ones", .center = 1},
+    {"constant", .center = 0},
+    {"random_uniform", uniform, .spread = 0.05},
+    {"uniform", uniform, .spread = 0.05},
+    {"random_normal", normal, .spread = 0.05},
+    {"normal", normal, .spread = 0.05},
+    {"truncated_normal", truncated, .spread = 0.05},
+    {"glorot_uniform", UNIT_UNIFORM, .per_input = 0.5, .per_output = 0.5},
+    {"glorot_normal", UNIT_TRUNCATED, .per_input = 0.5, .per_output = 0.5},
+    {"he_uniform", UNIT_UNIFORM, .per_input = 0.5},
+    {"he_normal", UNIT_TRUNCATED, .per_input = 0.5},
+    {"lecun_uniform", UNIT_UNIFORM, .per_input = 1},
+    {"lecun_normal", UNIT_TRUNCATED, .per_input = 1},
+    {"orthogonal", normal, .spread = 1, .orthogonal = true},
 };
 
 static sheaf_status choose(sheaf_json place, const char *fallback, size_t *row) {
     if (json_is_object(place.value))
-        return sheaf_catalog_find(SHEAF_CATALOG("name", kinds), place, row);
-    for (*row = 0; strcmp(kinds[*row].entry.name, fallback) != 0;)
+        return SHEAF_JSON_JOB_KIND(place, "initializer", kinds, row);
+    for (*row = 0; strcmp(kinds[*row].name, fallback) != 0;)
         ++*row;
     return SHEAF_JSON_CHOICE(place, kinds, row);
 }

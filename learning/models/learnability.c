@@ -39,7 +39,7 @@ static sheaf_status check_normalization(sheaf_json place, const sheaf_layer *lay
     return sheaf_json_fail(place,
                            "%s over one number gives zero whatever it is, so the model cannot "
                            "learn; %s, or remove the layer",
-                           kind->entry.name, fix);
+                           kind->name, fix);
 }
 
 /* The first of the layer's tensors that has one of these roles, or NULL. */

@@ -6,10 +6,8 @@
 
 static sheaf_status read_body(sheaf_network *network) {
     bool has_program = json_object_get(network->place.value, "program");
-    SHEAF_TRY(sheaf_json_object(
-        network->place, has_program
-                            ? SHEAF_WORDS("input", "loss", "weights", "program", "tensors")
-                            : SHEAF_WORDS("input", "loss", "weights", "program", "layers")));
+    SHEAF_TRY(sheaf_json_job_object(network->place,
+                                    has_program ? "model of a program" : "model of layers"));
     sheaf_json input = sheaf_json_required(network->place, "input");
     SHEAF_TRY(sheaf_shape_read(input, 1, &network->input));
     SHEAF_TRY(sheaf_shape_check_size(input, "input", &network->input));

@@ -122,7 +122,7 @@ static sheaf_status read_tensor(sheaf_json place, sheaf_weight *weight) {
     bool scales = !strcmp(role, "gamma") || !strcmp(role, "moving_variance");
     const char *fallback = weight->shape.rank >= 2 ? "glorot_uniform" : "zeros";
     weight->trainable = strcmp(role, "moving_mean") != 0 && strcmp(role, "moving_variance") != 0;
-    SHEAF_TRY(sheaf_json_object(place, SHEAF_WORDS("initializer", "trainable")));
+    SHEAF_TRY(sheaf_json_job_object(place, "tensor"));
     SHEAF_TRY(sheaf_json_boolean(sheaf_json_optional(place, "trainable"), &weight->trainable));
     return sheaf_initializer_read(sheaf_json_nullable(place, "initializer"),
                                   scales ? "ones" : fallback, &weight->shape, &weight->initializer);

@@ -3,7 +3,7 @@
 #define SHEAF_LEARNING_PRIVACY_GAUSSIAN_H
 
 #include "learning/building.h"
-#include "serialization/json/catalog.h"
+#include "serialization/json/job_keys.h"
 
 typedef struct sheaf_gaussian {
     sheaf_json place;
@@ -13,9 +13,7 @@ typedef struct sheaf_gaussian {
     bool seeded;
 } sheaf_gaussian;
 
-#define SHEAF_GAUSSIAN_KEYS "clip", "noise_multiplier", "epsilon", "delta", "seeded"
-
-/* Reads those keys of an object, but for `clip`. */
+/* Reads the keys that the stage `dp` and `client.dp` share, but for `clip`. */
 SHEAF_MUST_USE sheaf_status sheaf_gaussian_read(sheaf_json place, sheaf_gaussian *out);
 
 /* A key from the system's entropy, read afresh each time that the open function runs, and where it

@@ -23,7 +23,7 @@ static sheaf_status load(sheaf_program *program) {
     if (sheaf_is_program(program->place) && json_object_get(program->place.value, "name"))
         return sheaf_json_fail(program->place, "expected either the \"name\" of a built-in part "
                                                "or a \"program\", found both");
-    SHEAF_TRY(sheaf_json_object(program->place, SHEAF_WORDS("program", "options")));
+    SHEAF_TRY(sheaf_json_job_object(program->place, "program"));
     SHEAF_TRY(sheaf_json_object(sheaf_json_nullable(program->place, "options"), NULL));
     SHEAF_TRY(sheaf_json_path(file, &program->path));
     SHEAF_TRY(sheaf_json_annotate(file, sheaf_file_read(program->path, &program->text)));

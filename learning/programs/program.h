@@ -6,7 +6,7 @@
 
 #include "learning/building.h"
 #include "serialization/file.h"
-#include "serialization/json/catalog.h"
+#include "serialization/json/job_keys.h"
 #include "serialization/notation/part.h"
 
 /* A counted object. It borrows the document that it was read from. */

@@ -84,6 +84,12 @@ class NamesTest(CommandTest):
                  for command in {command for _, (command, _) in found}}
         self.assert_all(found, lambda use: use[1] in ["--help", *helps[use[0]]])
 
+    def test_every_key_and_kind_of_a_job_is_in_the_manual(self):
+        table = (ROOT / "serialization/json/job_keys.c").read_text().split("\n};")[0]
+        words = re.findall(r'"(\w+)"', re.sub(r'\{"[^"]*"|/\*.*', "", table))
+        known = {word for page, word in mentions(r'[`".](\w+)(?=[`".])') if "docs/" in page}
+        self.assert_all([("job_keys.c", word) for word in words], known.__contains__)
+
     def test_code_to_copy(self):
         source = c_sources("computations/ops", "learning/algorithms")
         lines = [("CONTRIBUTING.md", line.strip())
