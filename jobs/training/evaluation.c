@@ -51,7 +51,7 @@ struct sheaf_evaluation {
     sheaf_job *job;
     sheaf_federated_dataset *dataset;
     sheaf_executor *stack;
-    const sheaf_clients *tested; /* one of the corpus's */
+    const sheaf_clients *tested; /* one of the data set's */
     sheaf_rows *members;         /* of that */
     sheaf_handle *function;
 };

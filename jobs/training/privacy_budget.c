@@ -93,7 +93,7 @@ sheaf_status sheaf_privacy_budget_describe(const sheaf_privacy_budget *budget, s
     return sheaf_fields_take(line, "privacy", privacy);
 }
 
-/* A job is immutable, so the noise for a target goes into a second reading of its recipe. */
+/* A job is immutable, so the noise for a target goes into a second reading of its config. */
 sheaf_status sheaf_privacy_budget_compose(const sheaf_privacy_budget *budget,
                                           const sheaf_model *model,
                                           const sheaf_train_config *config,

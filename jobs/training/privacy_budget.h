@@ -45,7 +45,7 @@ bool sheaf_privacy_budget_allows(const sheaf_privacy_budget *budget, sheaf_spend
 SHEAF_MUST_USE sheaf_status sheaf_privacy_budget_describe(const sheaf_privacy_budget *budget,
                                                           sheaf_spending spent, sheaf_fields *line);
 
-/* The recipe's round, with the privacy budget's noise. */
+/* The config's round, with the privacy budget's noise. */
 SHEAF_MUST_USE sheaf_status sheaf_privacy_budget_compose(const sheaf_privacy_budget *budget,
                                                          const sheaf_model *model,
                                                          const sheaf_train_config *config,

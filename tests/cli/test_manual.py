@@ -72,8 +72,8 @@ class NamesTest(CommandTest):
                         lambda name: (ROOT / name).exists() or placeholder.search(name))
 
     def test_functions_and_types(self):
-        known = set(re.findall(r"\w+", c_sources("include", "executors", "datasets", "learning",
-                                                 "jobs")))
+        known = set(re.findall(r"\w+", c_sources("include", "executors", "transports", "datasets",
+                                                 "learning", "jobs")))
         self.assert_all(mentions(r"(?<![\w/])sheaf_[a-z_]*[a-z]\b"), known.__contains__)
 
     def test_options(self):

@@ -48,7 +48,7 @@ static void check_shape(const sheaf_kernels *kernels, sheaf_product_shape shape)
         shared.addend = memcpy(shared.out, shared.addend, size);
     product.run(&product, &shared);
     if (contrary.parallels != 1 || memcmp(alone.out, shared.out, size) != 0)
-        fail_at(__FILE__, __LINE__, "%s: %zux%zux%zu, transposes %d %d, in %zu chores",
+        fail_at(__FILE__, __LINE__, "%s: %zux%zux%zu, transposes %d %d, in %zu loops",
                 sheaf_kernels_isa(kernels), shape.rows, shape.depth, shape.columns,
                 shape.transpose_a, shape.transpose_b, contrary.parallels);
 }
