@@ -3,7 +3,7 @@
 #ifndef SHEAF_DATASETS_CLIENTS_H
 #define SHEAF_DATASETS_CLIENTS_H
 
-#include "datasets/examples.h"
+#include "datasets/model_examples.h"
 #include "datasets/partition.h"
 #include "sheaf/executor.h"
 #include "sheaf/runtime.h"

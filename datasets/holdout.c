@@ -2,7 +2,7 @@
 #include "datasets/partition.h"
 
 #include "base/random.h"
-#include "datasets/row_hashes.h"
+#include "datasets/stable_random_draws.h"
 
 static void append_row(const sheaf_table *table, size_t index, sheaf_rows *rows) {
     size_t place = table->first + index;

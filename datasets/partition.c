@@ -3,7 +3,7 @@
 #include "base/limits.h"
 #include "base/random.h"
 #include "datasets/error_places.h"
-#include "datasets/row_hashes.h"
+#include "datasets/stable_random_draws.h"
 #include <string.h>
 
 /* A client costs memory even if it has no examples, so a stray digit must not make billions. */

@@ -2,7 +2,7 @@
 #ifndef SHEAF_DATASETS_PARTITION_H
 #define SHEAF_DATASETS_PARTITION_H
 
-#include "datasets/examples.h"
+#include "datasets/model_examples.h"
 
 typedef struct sheaf_partition {
     const struct sheaf_partition_kind *kind; /* NULL if the data names each example's client */

@@ -6,7 +6,7 @@
 
 #include "base/random.h"
 #include "datasets/error_places.h"
-#include "datasets/row_hashes.h"
+#include "datasets/stable_random_draws.h"
 
 /* A label's proportions take a draw for each client, so the product of the two is bounded. */
 #define MOST_DRAWS 1e9

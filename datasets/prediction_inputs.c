@@ -3,11 +3,11 @@
 #include <string.h>
 
 #include "datasets/array_examples.h"
-#include "datasets/examples.h"
 #include "datasets/formats/idx.h"
 #include "datasets/formats/json_rows.h"
 #include "datasets/formats/numpy.h"
 #include "datasets/formats/tensor_rows.h"
+#include "datasets/model_examples.h"
 #include "datasets/tables/table_reader.h"
 #include "serialization/json/scanner.h"
 #include "serialization/tensors/npy.h"

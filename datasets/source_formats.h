@@ -4,7 +4,7 @@
 #define SHEAF_DATASETS_SOURCE_FORMATS_H
 
 #include "datasets/encoding/encoding.h"
-#include "datasets/formats/client_index.h"
+#include "datasets/formats/client_file_index.h"
 #include "datasets/formats/csv_dialect.h"
 #include "datasets/input_spec.h"
 
@@ -56,11 +56,11 @@ typedef sheaf_status sheaf_typed_reader(const sheaf_source *source, const char *
 typedef struct sheaf_format {
     const char *name;
     const char *const *extensions; /* the files of a folder must have the first */
-    bool is_text;
-    sheaf_status (*read_keys)(sheaf_json place, sheaf_source *source);
+    bool is_text;                  /* so its numbers are parsed from decimals */
+    sheaf_status (*read_keys)(sheaf_json place, sheaf_source *source); /* from the job */
     sheaf_status (*load)(const sheaf_reading *reading, const sheaf_client_file *file,
-                         sheaf_raw_examples *out);
-    sheaf_typed_reader *read_typed; /* for a `file:` URI */
+                         sheaf_raw_examples *out); /* for a job */
+    sheaf_typed_reader *read_typed;                /* for a `file:` URI */
 
     /* Only for a format that has one array in each file. It cannot be a folder. */
     sheaf_status (*read_array)(sheaf_input *input, sheaf_value **out);

@@ -45,7 +45,7 @@ typedef struct sheaf_executor_class {
     sheaf_method call;    /* content is called on content, and gives content */
     sheaf_method compute; /* content becomes a value */
 
-    /* SHEAF_HOLDS bits. Embedding or computing a value that holds none of them goes past too. */
+    /* SHEAF_HOLDS bits (values/value.h). A value with none of them goes straight below. */
     unsigned embeds, computes;
 
     /* Optional, on any thread: passes on the news of a replica (executors/data/replicas.h) to the

@@ -6,7 +6,7 @@
 #include "compiler/machine.h"
 #include "executors/builtin.h"
 #include "executors/executor.h"
-#include "executors/rewrite.h"
+#include "executors/rewrite_function.h"
 #include "serialization/json/body_table.h"
 #include "values/containers.h"
 

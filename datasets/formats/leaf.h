@@ -2,7 +2,7 @@
 #ifndef SHEAF_DATASETS_FORMATS_LEAF_H
 #define SHEAF_DATASETS_FORMATS_LEAF_H
 
-#include "datasets/formats/client_index.h"
+#include "datasets/formats/client_file_index.h"
 #include "datasets/formats/number_buffer.h"
 #include "serialization/json/scanner.h"
 

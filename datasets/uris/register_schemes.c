@@ -8,7 +8,7 @@
 #include "datasets/uris/dataset_cache.h"
 #include "datasets/uris/file_uri.h"
 #include "executors/data/backend.h"
-#include "executors/data/description.h"
+#include "executors/data/describe_for_approval.h"
 #include "executors/runtime/runtime.h"
 #include "sheaf/data.h"
 

@@ -3,7 +3,7 @@
 #ifndef SHEAF_EXECUTORS_COMPOSING_FANOUT_H
 #define SHEAF_EXECUTORS_COMPOSING_FANOUT_H
 
-#include "executors/federated/coordinator.h"
+#include "executors/federated/coordinator_base.h"
 #include "executors/federated/per_client.h"
 #include "values/sequence.h"
 

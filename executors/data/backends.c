@@ -6,7 +6,7 @@
 
 #include "base/secret.h"
 #include "executors/data/backend.h"
-#include "executors/data/root.h"
+#include "executors/data/open_beneath_root.h"
 #include "executors/runtime/runtime.h"
 #include "serialization/load.h"
 

@@ -4,8 +4,8 @@
 
 #include "executors/builtin.h"
 #include "executors/data/backend.h"
+#include "executors/data/open_beneath_root.h"
 #include "executors/data/references.h"
-#include "executors/data/root.h"
 #include "executors/executor.h"
 #include "executors/runtime/runtime.h"
 #include "executors/stack.h"

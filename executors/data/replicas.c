@@ -7,7 +7,7 @@
 
 #include "executors/builtin.h"
 #include "executors/executor.h"
-#include "executors/rewrite.h"
+#include "executors/rewrite_function.h"
 #include "executors/runtime/runtime.h"
 #include "values/reference.h"
 
@@ -220,7 +220,7 @@ static sheaf_status configure(sheaf_executor *executor, const sheaf_executor_con
 }
 
 const sheaf_executor_class sheaf_replicas_executor = {
-    .name = "origins",
+    .name = "origins", /* traces show this name */
     .configure = configure,
     .announce = announce,
     .embed = embed,

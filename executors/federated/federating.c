@@ -2,7 +2,7 @@
  * call. */
 #include "base/least.h"
 #include "executors/builtin.h"
-#include "executors/federated/coordinator.h"
+#include "executors/federated/coordinator_base.h"
 #include "executors/runtime/runtime.h"
 #include "executors/stack.h"
 #include "values/containers.h"

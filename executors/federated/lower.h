@@ -3,7 +3,7 @@
 #define SHEAF_EXECUTORS_FEDERATED_LOWER_H
 
 #include "computations/intrinsic.h"
-#include "executors/rewrite.h"
+#include "executors/rewrite_function.h"
 
 /* The result takes the leaves of the argument as one flat struct, and gives those of the result in
  * another. Its only aggregation is federated_fold, and it has no federated_select, unless the

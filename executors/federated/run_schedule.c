@@ -3,7 +3,7 @@
  * A "contact" is a pass, or server work that collects from the clients. If a child is lost in a
  * later contact, the earlier aggregates still include its clients. So the call restarts from its
  * first contact, and if that was a pass, reuses the other children's results from it. */
-#include "executors/federated/coordinator.h"
+#include "executors/federated/coordinator_base.h"
 #include "executors/federated/per_client.h"
 #include "values/containers.h"
 

@@ -115,7 +115,7 @@ static sheaf_status put_labels_file(sheaf_draft *draft) {
 static sheaf_status start_source(sheaf_draft *draft) {
     const sheaf_draft_options *options = &draft->options;
     const char *format = guess_format(options->data);
-    bool is_pair = !strcmp(format, "npy") || !strcmp(format, "idx");
+    bool is_pair = !strcmp(sheaf_format_path_key(format), "x");
     bool is_table = !strcmp(format, "csv") || !strcmp(format, "tsv");
     if (!is_table && (options->client || (options->label && !is_pair)))
         return sheaf_fail(SHEAF_INVALID,

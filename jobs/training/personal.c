@@ -104,17 +104,14 @@ sheaf_status sheaf_personal_file_write(sheaf_destination model,
     return status;
 }
 
+/* The caller releases `out` even if this fails. */
 static sheaf_status read_file(const char *model_path, personal_file **out) {
-    personal_file *file = sheaf_object_create(sizeof *file, clear_file);
+    personal_file *file = *out = sheaf_object_create(sizeof *file, clear_file);
     if (!file)
         return sheaf_no_memory();
     sheaf_status status = path_beside(model_path, &file->path);
     if (!status)
         status = sheaf_model_file_read(file->path, &file->metadata, &file->tensors);
-    if (status)
-        sheaf_release(file);
-    else
-        *out = file;
     return sheaf_advise(sheaf_annotate(status, "the clients' personal layers"),
                         "keep the file that training wrote beside the model's");
 }
@@ -263,30 +260,24 @@ sheaf_status sheaf_personal_load(const sheaf_job *job, const sheaf_value *weight
                                  const char *model_path, const sheaf_clients *population,
                                  sheaf_client_states **out) {
     source source = {.personal = sheaf_personal_tensors(&job->config)};
-    sheaf_client_states *client_states = NULL;
-    personal_file *file = NULL;
+    SHEAF_SCOPED sheaf_client_states *client_states = NULL;
+    SHEAF_SCOPED personal_file *file = NULL;
     SHEAF_TRY(start_client_states(source, weights, population->count, &client_states));
-    sheaf_status status = read_file(model_path, &file);
+    SHEAF_TRY(read_file(model_path, &file));
     source.file = file;
-    if (!status)
-        status = load_states(source, weights, population, client_states);
-    sheaf_release(file);
-    if (status)
-        sheaf_release(client_states);
-    else
-        *out = client_states;
-    return status;
+    SHEAF_TRY(load_states(source, weights, population, client_states));
+    *out = SHEAF_TAKE(client_states);
+    return SHEAF_OK;
 }
 
 sheaf_status sheaf_personal_weights(const sheaf_job *job, const sheaf_value *weights,
                                     const char *model_path, const char *client, sheaf_value **out) {
     sheaf_fields parts = {0};
-    personal_file *file = NULL;
+    SHEAF_SCOPED personal_file *file = NULL;
     SHEAF_TRY(read_file(model_path, &file));
     source source = {sheaf_personal_tensors(&job->config), file, .with_shared = true};
     sheaf_status status = find_client(file, client, &source.id);
     if (!status)
         status = choose_parts(&source, weights, &parts);
-    sheaf_release(file);
     return sheaf_fields_finish(&parts, status, out);
 }

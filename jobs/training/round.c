@@ -5,7 +5,7 @@
 #include <uv.h>
 
 #include "actors/future.h"
-#include "datasets/row_hashes.h"
+#include "datasets/stable_random_draws.h"
 #include "executors/runtime/context.h"
 #include "jobs/training/embedded.h"
 #include "jobs/training/evaluation.h"

@@ -32,7 +32,7 @@ typedef struct group_value {
     bool is_untyped;
     bool has_data; /* see sheaf_worker_disclose */
     sheaf_list *lineages;
-    sheaf_list *fields; /* of a struct that has untyped ones: sheaf_group_values */
+    sheaf_list *fields; /* of a struct that has untyped ones: each a group_value */
 } group_value;
 
 static void destroy_value(void *object) {

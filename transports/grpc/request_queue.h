@@ -35,9 +35,10 @@ void sheaf_grpc_query_settle(sheaf_grpc_query *query, sheaf_status status, sheaf
 typedef struct sheaf_request_queue sheaf_request_queue;
 
 /* A connector gets connections for a queue, and hands each to sheaf_client_connection_open. The
- * queue calls these on the network lane. */
+ * queue calls these on the network lane. A connection that was not asked for may precede `start`.
+ */
 typedef struct sheaf_connector_class {
-    void (*start)(sheaf_request_queue *queue); /* at the first request */
+    void (*start)(sheaf_request_queue *queue); /* once, at the first request that must wait */
     void (*stop)(sheaf_request_queue *queue);  /* at the end, even if it never started */
     void (*on_established)(sheaf_request_queue *queue);
     void (*on_lost)(sheaf_request_queue *queue); /* the queue needs another connection */

@@ -10,7 +10,7 @@
 #include "transports/service/link.h"
 
 /* The executor above a rank's own clients, which tells the progress thread when they are at
- * work. */
+ * work. Traces show its name. */
 #define SHEAF_BUSY_MARKER_EXECUTOR "shift"
 
 /* The ranks form a binomial tree under rank 0. Each works on its own share of the clients, and

@@ -197,6 +197,7 @@ static sheaf_future *begin(void *state, void *unused) {
     sheaf_release(self->request);
     self->request = NULL;
     sheaf_future *value = start_request(self, request);
+    sheaf_release(SHEAF_TAKE(request)); /* the reply may need its share of the budget */
     if (!value)
         return send_reply(self, &(Sheaf__Reply)SHEAF__REPLY__INIT);
     return sheaf_future_then(sheaf_future_catch(value, note_error, self), self->caller->actor,

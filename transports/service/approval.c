@@ -9,7 +9,7 @@
 #include "base/index.h"
 #include "computations/closure.h"
 #include "computations/scope.h"
-#include "executors/data/description.h"
+#include "executors/data/describe_for_approval.h"
 #include "executors/data/references.h"
 #include "sheaf/notation.h"
 #include "values/containers.h"

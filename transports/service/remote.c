@@ -1,6 +1,6 @@
-/* The remote executor. Embedding sends nothing: a value is its own content, and travels with the
+/* The remote executor. Embedding sends no value: a value is its own content, and travels with the
  * calls that need it, so it outlives any connection. A call is one request, and gives remote
- * references on its result at once, so the next can follow it without waiting. */
+ * references to its result at once, so the next can follow it without waiting. */
 #include "executors/executor.h"
 #include "transports/service/peer.h"
 #include "transports/service/protocol.h"

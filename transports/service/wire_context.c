@@ -8,11 +8,12 @@ enum {
     NANOSECONDS_PER_MILLISECOND = 1000000
 };
 
-static uint64_t milliseconds_left(const sheaf_call_options *terms) {
-    if (!terms || !terms->deadline)
+static uint64_t milliseconds_left(const sheaf_call_options *options) {
+    if (!options || !options->deadline)
         return 0;
     uint64_t now = uv_hrtime();
-    return (terms->deadline > now ? terms->deadline - now : 0) / NANOSECONDS_PER_MILLISECOND + 1;
+    return (options->deadline > now ? options->deadline - now : 0) / NANOSECONDS_PER_MILLISECOND +
+           1;
 }
 
 static bool is_among(sheaf_cohort cohort, uint64_t client) {

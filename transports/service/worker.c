@@ -5,7 +5,7 @@
 
 #include "actors/resources.h"
 #include "base/options.h"
-#include "executors/data/root.h"
+#include "executors/data/open_beneath_root.h"
 #include "executors/runtime/runtime.h"
 
 enum {

@@ -1,8 +1,8 @@
 /* Random draws that depend on a row's values or a client's name, and not on its position, so that
  * adding another changes none. Checkpoints and model files rely on them, so they must not change.
  */
-#ifndef SHEAF_DATASETS_ROW_HASHES_H
-#define SHEAF_DATASETS_ROW_HASHES_H
+#ifndef SHEAF_DATASETS_STABLE_RANDOM_DRAWS_H
+#define SHEAF_DATASETS_STABLE_RANDOM_DRAWS_H
 
 #include "datasets/formats/string_table.h"
 #include "values/sequence.h"

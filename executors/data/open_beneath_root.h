@@ -1,6 +1,6 @@
 /* Opening what lies beneath a data executor's root, and nothing outside it. */
-#ifndef SHEAF_EXECUTORS_DATA_ROOT_H
-#define SHEAF_EXECUTORS_DATA_ROOT_H
+#ifndef SHEAF_EXECUTORS_DATA_OPEN_BENEATH_ROOT_H
+#define SHEAF_EXECUTORS_DATA_OPEN_BENEATH_ROOT_H
 
 #include "base/status.h"
 

@@ -1,6 +1,6 @@
 /* What a data reference would read, as a text for a worker's operator to approve. */
-#ifndef SHEAF_EXECUTORS_DATA_DESCRIPTION_H
-#define SHEAF_EXECUTORS_DATA_DESCRIPTION_H
+#ifndef SHEAF_EXECUTORS_DATA_DESCRIBE_FOR_APPROVAL_H
+#define SHEAF_EXECUTORS_DATA_DESCRIBE_FOR_APPROVAL_H
 
 #include <jansson.h>
 

@@ -1,4 +1,4 @@
-#include "datasets/row_hashes.h"
+#include "datasets/stable_random_draws.h"
 
 #include <string.h>
 

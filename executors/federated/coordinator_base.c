@@ -1,7 +1,7 @@
 /* The three methods that `federating` and `composing` share, and their helpers for a pass. A
  * coordinator keeps federated functions and the members of per-client values. All else, including a
  * member at the server, is content of the stack below. */
-#include "executors/federated/coordinator.h"
+#include "executors/federated/coordinator_base.h"
 
 #include "executors/executor.h"
 #include "executors/federated/per_client.h"

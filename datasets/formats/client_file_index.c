@@ -1,4 +1,4 @@
-#include "datasets/formats/client_index.h"
+#include "datasets/formats/client_file_index.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -1,7 +1,7 @@
 /* Turns raw examples into a model's examples: encoded, checked against its input spec, and shaped
  * for it. They are the struct <x, y> of two tensors, with a row for each example. */
-#ifndef SHEAF_DATASETS_EXAMPLES_H
-#define SHEAF_DATASETS_EXAMPLES_H
+#ifndef SHEAF_DATASETS_MODEL_EXAMPLES_H
+#define SHEAF_DATASETS_MODEL_EXAMPLES_H
 
 #include "datasets/source_formats.h"
 #include "values/sequence.h"

@@ -1,5 +1,5 @@
 /* Rebuilds a function instruction by instruction, through a rule. */
-#include "executors/rewrite.h"
+#include "executors/rewrite_function.h"
 
 bool sheaf_is_higher_order(const sheaf_type *type) {
     const sheaf_type *parameter = type->function.parameter;

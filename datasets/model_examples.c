@@ -1,4 +1,4 @@
-#include "datasets/examples.h"
+#include "datasets/model_examples.h"
 
 #include <stdio.h>
 #include <stdlib.h>

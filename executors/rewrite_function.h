@@ -1,6 +1,6 @@
 /* For executors that make a function by rewriting another. */
-#ifndef SHEAF_EXECUTORS_REWRITE_H
-#define SHEAF_EXECUTORS_REWRITE_H
+#ifndef SHEAF_EXECUTORS_REWRITE_FUNCTION_H
+#define SHEAF_EXECUTORS_REWRITE_FUNCTION_H
 
 #include "computations/shorthand.h"
 

@@ -1,5 +1,5 @@
 /* Describes a data reference as JSON, for approval. */
-#include "executors/data/description.h"
+#include "executors/data/describe_for_approval.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 /* Lists where each client's examples are, in a source that stores them apart: a folder, or LEAF. */
-#ifndef SHEAF_DATASETS_FORMATS_CLIENT_INDEX_H
-#define SHEAF_DATASETS_FORMATS_CLIENT_INDEX_H
+#ifndef SHEAF_DATASETS_FORMATS_CLIENT_FILE_INDEX_H
+#define SHEAF_DATASETS_FORMATS_CLIENT_FILE_INDEX_H
 
 #include <limits.h>
 

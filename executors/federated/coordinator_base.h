@@ -1,7 +1,7 @@
 /* What `federating` and `composing` share. A coordinator runs a schedule: the server's work on the
  * stack below, and each pass on its workers, in the way that its dispatch says. */
-#ifndef SHEAF_EXECUTORS_FEDERATED_COORDINATOR_H
-#define SHEAF_EXECUTORS_FEDERATED_COORDINATOR_H
+#ifndef SHEAF_EXECUTORS_FEDERATED_COORDINATOR_BASE_H
+#define SHEAF_EXECUTORS_FEDERATED_COORDINATOR_BASE_H
 
 #include "executors/executor.h"
 #include "executors/federated/per_client.h"
