@@ -27,8 +27,12 @@ static sheaf_status read_job(sheaf_json root, sheaf_job *job) {
         sheaf_json_integer(sheaf_json_optional(root, "seed"), INT64_MIN, INT64_MAX, &job->seed));
     SHEAF_TRY(sheaf_json_count(sheaf_json_required(root, "rounds"), 0, &job->rounds));
     SHEAF_TRY(sheaf_data_config_read(sheaf_json_required(root, "data"), &job->data));
-    SHEAF_TRY(
-        sheaf_network_read(sheaf_json_required(root, "model"), job->data->scale, &job->model));
+    sheaf_status model =
+        sheaf_network_read(sheaf_json_required(root, "model"), job->data->scale, &job->model);
+    /* Its program may be gone or have been a pipe, but the other keys still have defaults. */
+    if (root.defaults && sheaf_status_code(model) == SHEAF_INVALID)
+        sheaf_release(SHEAF_TAKE(model));
+    SHEAF_TRY(model);
     SHEAF_TRY(sheaf_cohort_read(sheaf_json_optional(root, "cohort"), job->data->most_clients,
                                 &job->cohort));
     SHEAF_TRY(sheaf_train_config_read(root, &job->config));
@@ -62,8 +66,20 @@ sheaf_status sheaf_job_load(const char *path, size_t count, const char *const *o
     return status;
 }
 
+/* A site reads the keys of `data` as its own, but their defaults belong where they are written. */
+static sheaf_status move_site_defaults(json_t *defaults, sheaf_json data, sheaf_json site) {
+    json_object_del(defaults, site.path);
+    for (const char *const *key = SHEAF_WORDS("train", "test", "partition"); *key; key++) {
+        sheaf_json shared = sheaf_json_required(data, *key), own = sheaf_json_required(site, *key);
+        json_t *found = shared.value == own.value ? json_object_get(defaults, own.path) : NULL;
+        if (found && json_object_set(defaults, shared.path, found))
+            return sheaf_no_memory();
+    }
+    return SHEAF_OK;
+}
+
 /* A job is immutable and its places are read again later, so the defaults come from a reading of
- * their own. If that fails, those that it came to are still right. */
+ * their own. If that fails, the rest are left out, which can only make two jobs differ. */
 sheaf_status sheaf_job_spell_out(json_t *document, const char *file, size_t clients) {
     json_auto_t *defaults = json_object();
     sheaf_json root = sheaf_json_root(document, file);
@@ -72,10 +88,10 @@ sheaf_status sheaf_job_spell_out(json_t *document, const char *file, size_t clie
     sheaf_status status = job ? read_job(root, job) : sheaf_no_memory();
     if (!status)
         status = sheaf_cohort_read(job->cohort.place, clients, &job->cohort);
-    /* A site reads the keys of `data` as its own, so their defaults are recorded there already. */
     const sheaf_list *sites = status ? NULL : job->data->sites;
-    for (size_t i = 0; sites && i < sites->count; i++)
-        json_object_del(defaults, ((const sheaf_data_config *)sites->items[i])->place.path);
+    for (size_t i = 0; sites && i < sites->count && !status; i++)
+        status = move_site_defaults(defaults, job->data->place,
+                                    ((const sheaf_data_config *)sites->items[i])->place);
     sheaf_release(job);
     if (sheaf_status_code(status) != SHEAF_INVALID)
         SHEAF_TRY(status);

@@ -45,21 +45,31 @@ sheaf_node *sheaf_lower_apply(sheaf_lowering *call, const char *name, size_t cou
     return sheaf_lower_fold(call, sheaf_build_apply(call->builder, name, count, operands));
 }
 
+/* In a builder of its own, so that its nodes count against neither the graph's memory nor limit. */
+static sheaf_status formula_function(const char *text, size_t count, const sheaf_type *type,
+                                     sheaf_computation **out) {
+    SHEAF_SCOPED sheaf_builder *builder = NULL;
+    SHEAF_TRY(sheaf_builder_create(&builder));
+    sheaf_node *parameter = sheaf_build_parameter(builder, type);
+    sheaf_node **inputs = sheaf_builder_allocate(builder, count, sizeof *inputs);
+    for (size_t i = 0; inputs && i < count; i++)
+        inputs[i] = count == 1 ? sheaf_build_named(builder, parameter, text, strcspn(text, ":"))
+                               : sheaf_build_item(builder, parameter, i);
+    sheaf_node *body = sheaf_build_formula(builder, text, count, inputs);
+    return sheaf_builder_finish(builder, sheaf_build_lambda(builder, body), out);
+}
+
 /* The formula is built as a function and then inlined, so its types depend only on those of the
  * operands, and a single operand gets the formula's name for it. Both show in a program's text. */
 sheaf_node *sheaf_lower_formula(sheaf_lowering *call, const char *text, size_t count,
                                 sheaf_node *const *operands) {
     sheaf_builder *builder = call->builder;
+    SHEAF_SCOPED sheaf_computation *function = NULL;
     sheaf_node *argument = count == 1 ? sheaf_build_materialized(builder, operands[0])
                                       : sheaf_build_tuple(builder, count, operands);
-    sheaf_node *parameter = sheaf_build_parameter(builder, sheaf_node_type(argument));
-    sheaf_node **inputs = sheaf_builder_allocate(builder, count, sizeof *inputs);
-    for (size_t i = 0; inputs && i < count; i++)
-        inputs[i] = count == 1 ? sheaf_build_named(builder, parameter, text, strcspn(text, ":"))
-                               : sheaf_build_item(builder, parameter, i);
-    sheaf_node *function =
-        sheaf_build_lambda(builder, sheaf_build_formula(builder, text, count, inputs));
-    return sheaf_build_inlined(builder, function, argument);
+    if (argument)
+        sheaf_builder_check(builder, formula_function(text, count, argument->type, &function));
+    return sheaf_build_inlined(builder, sheaf_build_computation(builder, function), argument);
 }
 
 sheaf_node *sheaf_lower_axes(sheaf_lowering *call, size_t first, size_t end, size_t skipped) {

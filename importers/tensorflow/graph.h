@@ -39,7 +39,7 @@ typedef struct tf_schedule {
 typedef struct tf_body {
     const Sheaf__FunctionDef *function; /* NULL for the graph */
     size_t argument_count, count;
-    tf_vertex *vertices; /* the arguments first; NULL until a function is surveyed */
+    tf_vertex *vertices; /* the arguments first; NULL until a function's support is checked */
     sheaf_index by_name;
     tf_schedule all;
 

@@ -200,6 +200,7 @@ static sheaf_status drop_respellings(json_t *now, json_t *before, bool sees_orde
 
 typedef struct comparison {
     const json_t *programs, *programs_before;
+    bool has_defaults; /* until they are filled in, a key that one job leaves out is skipped */
 } comparison;
 
 static void describe(sheaf_text *text, const json_t *value) {
@@ -268,6 +269,9 @@ static sheaf_status compare_member(const comparison *comparison, sheaf_json now,
                                    const json_t *before, const char *key) {
     sheaf_json inner = sheaf_json_required(now, key);
     json_t *earlier = json_object_get(before, key);
+    if (!comparison->has_defaults &&
+        (!inner.value || !earlier || json_is_null(inner.value) || json_is_null(earlier)))
+        return SHEAF_OK;
     if (!strcmp(key, SHEAF_OPTIONS_KEY))
         return same_leaf(inner.value, earlier) ? SHEAF_OK : changed(inner, earlier);
     if (!*now.path && !strcmp(key, "rounds"))
@@ -298,13 +302,16 @@ static sheaf_status compare(const comparison *comparison, sheaf_json now, json_t
     return SHEAF_OK;
 }
 
-static sheaf_status compare_jobs(const comparison *comparison, const sheaf_training *training,
+static sheaf_status compare_jobs(comparison *comparison, const sheaf_training *training,
                                  json_t *document, json_t *before) {
     const sheaf_job *job = training->job;
     const sheaf_clients_class *clients = training->dataset->train->methods;
     sheaf_json now = sheaf_json_root(document, job->file);
     SHEAF_TRY(drop_respellings(json_object_get(document, "data"), json_object_get(before, "data"),
                                clients->take && !clients->blocks));
+    /* A default may follow from another key, and then that key is the change to name. */
+    SHEAF_TRY(compare(comparison, now, before));
+    comparison->has_defaults = true;
     size_t count = training->dataset->train->count;
     SHEAF_TRY(sheaf_job_spell_out(document, job->file, count));
     SHEAF_TRY(sheaf_job_spell_out(before, job->file, count));
@@ -345,8 +352,8 @@ sheaf_status sheaf_refuse_changes(const sheaf_training *training, const char *id
     json_auto_t *now = NULL, *earlier = NULL;
     SHEAF_TRY(sheaf_json_parse(identity, strlen(identity), job->file, &now));
     SHEAF_TRY(sheaf_json_parse(before.bytes, before.size, "the checkpoint's job", &earlier));
-    comparison comparison = {json_object_get(now, "programs"),
-                             json_object_get(earlier, "programs")};
+    comparison comparison = {.programs = json_object_get(now, "programs"),
+                             .programs_before = json_object_get(earlier, "programs")};
     SHEAF_TRY(compare_jobs(&comparison, training, json_object_get(now, "job"),
                            json_object_get(earlier, "job")));
     return compare_weights(&job->model, now, earlier, model);

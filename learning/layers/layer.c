@@ -93,14 +93,19 @@ sheaf_status sheaf_layer_declare(const sheaf_layer_reader *reader, const char *r
     return SHEAF_OK;
 }
 
+sheaf_status sheaf_layer_declare_if(bool is_used, const sheaf_layer_reader *reader,
+                                    const char *role, const char *key, const char *fallback,
+                                    sheaf_shape shape) {
+    sheaf_json_note_default(sheaf_json_optional(reader->place, key), "s", fallback);
+    return is_used ? sheaf_layer_declare(reader, role, key, fallback, shape) : SHEAF_OK;
+}
+
 sheaf_status sheaf_layer_declare_kernel(const sheaf_layer_reader *reader, sheaf_shape shape) {
     bool use_bias = true;
     SHEAF_TRY(sheaf_json_boolean(sheaf_json_optional(reader->place, "use_bias"), &use_bias));
     SHEAF_TRY(sheaf_layer_declare(reader, "kernel", "kernel_initializer", "glorot_uniform", shape));
-    if (!use_bias)
-        return SHEAF_OK;
-    return sheaf_layer_declare(reader, "bias", "bias_initializer", "zeros",
-                               (sheaf_shape){1, {sheaf_shape_last(&shape)}});
+    return sheaf_layer_declare_if(use_bias, reader, "bias", "bias_initializer", "zeros",
+                                  (sheaf_shape){1, {sheaf_shape_last(&shape)}});
 }
 
 sheaf_status sheaf_layer_size(const sheaf_layer_reader *reader, const char *key, int64_t *out) {

@@ -71,6 +71,11 @@ SHEAF_MUST_USE sheaf_status sheaf_layer_declare(const sheaf_layer_reader *reader
                                                 const char *key, const char *fallback,
                                                 sheaf_shape shape);
 
+/* The same for a weight that an option may turn off. Its `key` has the default either way. */
+SHEAF_MUST_USE sheaf_status sheaf_layer_declare_if(bool is_used, const sheaf_layer_reader *reader,
+                                                   const char *role, const char *key,
+                                                   const char *fallback, sheaf_shape shape);
+
 /* The weight that was declared last. */
 static inline sheaf_weight *sheaf_layer_newest(const sheaf_layer_reader *reader) {
     return &reader->weights->items[reader->weights->count - 1];

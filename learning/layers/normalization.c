@@ -46,10 +46,8 @@ static sheaf_status read_affine(const sheaf_layer_reader *reader) {
         sheaf_json_factor(sheaf_json_optional(place, "epsilon"), &options_of(layer)->epsilon));
     SHEAF_TRY(sheaf_json_boolean(sheaf_json_optional(place, "center"), &center));
     SHEAF_TRY(sheaf_json_boolean(sheaf_json_optional(place, "scale"), &scale));
-    if (scale)
-        SHEAF_TRY(sheaf_layer_declare(reader, "gamma", "gamma_initializer", "ones", shape));
-    return center ? sheaf_layer_declare(reader, "beta", "beta_initializer", "zeros", shape)
-                  : SHEAF_OK;
+    SHEAF_TRY(sheaf_layer_declare_if(scale, reader, "gamma", "gamma_initializer", "ones", shape));
+    return sheaf_layer_declare_if(center, reader, "beta", "beta_initializer", "zeros", shape);
 }
 
 /* Reshapes a tensor that has the shape of the weights, so that it broadcasts against a batch. */

@@ -1,5 +1,6 @@
 /* A network that is written as a function in the notation: see docs/models.md. */
 #include <string.h>
+#include <sys/stat.h>
 
 #include "learning/building.h"
 #include "learning/models/network.h"
@@ -205,6 +206,9 @@ sheaf_status sheaf_network_read_program(sheaf_network *network) {
     SHEAF_SCOPED char *path = NULL;
     network->build = build_program;
     SHEAF_TRY(sheaf_json_path(place, &path));
+    struct stat facts;
+    if (place.defaults && !stat(path, &facts) && !S_ISREG(facts.st_mode))
+        return sheaf_json_fail(place, "a pipe cannot be read twice");
     SHEAF_TRY(sheaf_json_annotate(place, sheaf_computation_load(path, &network->program)));
     SHEAF_TRY(sheaf_json_annotate(place, sheaf_annotate(check_signature(network), "%s", path)));
     return read_tensors(sheaf_json_optional(network->place, "tensors"), &network->weights);

@@ -26,7 +26,8 @@ static sheaf_status load(sheaf_program *program) {
     SHEAF_TRY(sheaf_json_job_object(program->place, "program"));
     SHEAF_TRY(sheaf_json_object(sheaf_json_nullable(program->place, "options"), NULL));
     SHEAF_TRY(sheaf_json_path(file, &program->path));
-    SHEAF_TRY(sheaf_json_annotate(file, sheaf_file_read(program->path, &program->text)));
+    if (!file.defaults) /* the text has none, and a pipe cannot be read twice */
+        SHEAF_TRY(sheaf_json_annotate(file, sheaf_file_read(program->path, &program->text)));
     program->name = stem_of(program->path);
     return program->name ? SHEAF_OK : sheaf_no_memory();
 }

@@ -202,15 +202,18 @@ sheaf_status sheaf_json_count(sheaf_json place, size_t least, size_t *out) {
     return SHEAF_OK;
 }
 
-sheaf_status sheaf_json_factor(sheaf_json place, double *out) {
-    SHEAF_TRY(sheaf_json_real(place, SHEAF_NOT_NEGATIVE, out));
+static sheaf_status read_float32(sheaf_json place, sheaf_interval interval, double *out) {
+    SHEAF_TRY(sheaf_json_real(place, interval, out));
     return *out <= FLT_MAX ? SHEAF_OK
                            : sheaf_json_expected(place, "a number that float32 can hold");
 }
 
+sheaf_status sheaf_json_factor(sheaf_json place, double *out) {
+    return read_float32(place, SHEAF_NOT_NEGATIVE, out);
+}
+
 sheaf_status sheaf_json_bound(sheaf_json place, double *out) {
-    SHEAF_TRY(sheaf_json_real(place, SHEAF_POSITIVE, out));
-    return sheaf_json_factor(place, out);
+    return read_float32(place, SHEAF_POSITIVE, out);
 }
 
 sheaf_status sheaf_json_path(sheaf_json place, char **out) {

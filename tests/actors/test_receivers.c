@@ -118,7 +118,7 @@ static void a_full_mailbox_refuses_at_once(void **state) {
     assert_number(ask(f->actor, 32), 39);
 }
 
-static void stopping_tensor_pool_only_the_message_in_hand(void **state) {
+static void stopping_spares_only_the_message_in_hand(void **state) {
     fixture *f = *state;
     sheaf_future *in_hand = hold(f), *waiting = ask(f->actor, 1);
     sheaf_actor_stop(f->actor);
@@ -329,7 +329,7 @@ static void actors_survive_exhaustion(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         WITH_ADDER(a_full_mailbox_refuses_at_once),
-        WITH_ADDER(stopping_tensor_pool_only_the_message_in_hand),
+        WITH_ADDER(stopping_spares_only_the_message_in_hand),
         WITH_ADDER(a_failure_answers_all_that_waits),
         WITH_ADDER(a_reply_may_be_a_future),
         WITH_ADDER(a_failure_answers_a_reply_that_is_still_to_come),

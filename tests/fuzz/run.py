@@ -19,20 +19,22 @@ sys.dont_write_bytecode = True
 import seeds  # noqa: E402
 
 PROGRAMS = ("serialization/notation/*.c", "computations/**/*.c", "values/dtype.c")
+STORED = ("serialization/*.c", "serialization/json/*.c", "serialization/tensors/*.c")
 FORMATS = ("datasets/formats/*.c", "serialization/tensors/npy.c")
 
 # For each target, the longest input and the sources of its dictionary.
 TARGETS = {
     "notation": (1024, PROGRAMS),
-    "values": (512, ("serialization/*.c", "serialization/notation/parse_type.c", "values/*.c")),
-    "stored": (4096, ("serialization/*.c", *PROGRAMS)),
-    "job": (3072, ("learning/**/*.[ch]",)),
+    "values": (512, (*STORED, "serialization/notation/parse_type.c", "values/*.c")),
+    "stored": (4096, (*STORED, *PROGRAMS)),
+    "job": (3072, ("serialization/json/job_keys.c", "datasets/**/*.[ch]", "learning/**/*.[ch]",
+                   "jobs/**/*.[ch]")),
     "stack": (1024, ("executors/**/*.c", "transports/grpc/remote_config.c")),
-    "weights": (4096, ("serialization/*.c", "datasets/encoding/encoding*.c", "values/dtype.c")),
+    "weights": (4096, (*STORED, "datasets/encoding/encoding*.c", "values/dtype.c")),
     "arrays": (1024, FORMATS),
     "csv": (512, FORMATS),
     "leaf": (512, FORMATS),
-    "protobuf": (4096, ("serialization/protobuf/*.c", *PROGRAMS)),
+    "protobuf": (4096, ("serialization/protobuf/*.c", "importers/tff/*.c", *PROGRAMS)),
     "graph": (13312, ("importers/tensorflow/**/*.[ch]", "importers/common/*.[ch]")),
     "grpc": (8192, ("transports/grpc/*.c",)),
     "link": (4096, PROGRAMS),

@@ -8,6 +8,7 @@ import shutil
 import signal
 import struct
 import subprocess
+import threading
 import time
 import unittest
 import zlib
@@ -203,6 +204,7 @@ class ChangeTest(ResumeTest):
             ("client.epochs=2", "client.epochs"),
             ("model.layers[0].units=6", "model.layers[0].units"),
             ("model.layers[0].activation=null", "model.layers[0].activation"),
+            ("client.optimizer.clipnorm=1", "clipnorm: 1 now, but left out"),
             ("cohort={}", "cohort.size: 12 now, but 3"),
             ("server={}", "server.optimizer.name"),
             ('aggregator=[{"name": "clip", "norm": 1}]', "aggregator"),
@@ -239,6 +241,39 @@ class ChangeTest(ResumeTest):
         self.resume(3)
         (self.folder / "model.sheaf").write_text(program % " * 2.0")
         self.assert_resume_refused("model.program", "model.sheaf has changed")
+        (self.folder / "model.sheaf").rename(self.folder / "other.sheaf")
+        self.model["program"] = "other.sheaf"
+        self.job["model"] = self.job.pop("model")
+        self.assert_resume_refused('model.program: "other.sheaf" now')
+
+    def test_a_program_in_a_pipe_is_read_once(self):
+        programs = {"model.sheaf": "(weights: <w=float32[4,3]>, x: float32[?,4] ->"
+                                   " matmul(x, weights.w))",
+                    "stage.sheaf": "(updates: Matrix, weights: Weights ->"
+                                   " from_vector(mean(updates, 0), weights))"}
+        del self.model["layers"]
+        self.model["program"] = "model.sheaf"
+        self.job["aggregator"] = [{"program": "stage.sheaf"}]
+        for name in programs:
+            os.mkfifo(self.folder / name)
+        for rounds in 1, 2:
+            for name, text in programs.items():
+                threading.Thread(target=(self.folder / name).write_text, args=[text],
+                                 daemon=True).start()
+            self.resume(rounds)
+            self.job["client"]["epochs"] = 1
+        self.assertEqual(len(self.lines()), 2)
+
+    def test_the_key_that_was_written_is_named_before_a_default_that_follows_from_it(self):
+        self.model["layers"][0] = {"type": "dense", "kernel_initializer": {"name": "glorot_normal"},
+                                   "units": 5}
+        self.resume(1)
+        self.assert_resume_refused("units: 6 now", options=["--set", "model.layers[0].units=6"])
+
+    def test_the_defaults_of_what_sites_share_are_no_change(self):
+        self.job["data"]["sites"] = {"north": {}, "south": {}}
+        self.job["data"]["partition"] |= {"kind": "dirichlet", "alpha": 100}
+        self.assert_no_change([(self.job["data"]["partition"], {"balanced": False})])
 
     def start_from_a_run(self):
         self.resume(1)
@@ -353,6 +388,8 @@ class ChangeTest(ResumeTest):
                       "recurrent_initializer": "orthogonal", "unit_forget_bias": True,
                       "return_sequences": False, "go_backwards": False}),
             (layer("dense", units=3, kernel_initializer=spread), {"activation": None}),
+            (layer("layer_normalization", center=False), {"beta_initializer": "zeros"}),
+            (layer("dense", units=3, use_bias=False), {"bias_initializer": "zeros"}),
         ]
         self.write_data(x=self.rng.integers(5, size=(60, 4)))
         self.model["layers"] = [short for short, _ in layers]

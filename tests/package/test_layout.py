@@ -9,6 +9,9 @@ ROOT = Path(__file__).resolve().parents[2]
 LAYERS = ["sheaf", "base", "actors", "values", "kernels", "computations", "compiler",
           "serialization", "importers", "executors", "transports", "datasets", "learning", "jobs",
           "cli"]
+# Those in one string are parts of one thing, and may include each other.
+SUBFOLDERS = {"learning": [".", "models layers programs", "privacy", "aggregation", "algorithms"],
+              "jobs": [".", "training", "report", "output", "init"]}
 REMOTE = ("serialization/protobuf/", "importers/", "transports/")
 # No library has MPI, and no other host launches ranks, so what the launcher needs is not public.
 MPI_LAUNCHER = "cli/mpi/"
@@ -39,6 +42,13 @@ class LayoutTest(unittest.TestCase):
         for rank, layer in enumerate(LAYERS):
             self.assert_includes("include" if layer == "sheaf" else layer,
                                  lambda _, header: header.split("/")[0] in LAYERS[:rank + 1])
+
+    def test_so_does_a_subfolder(self):
+        for layer, order in SUBFOLDERS.items():
+            ranks = {Path(layer, name): rank for rank, names in enumerate(order)
+                     for name in names.split()}
+            self.assert_includes(layer, lambda source, header: not header.startswith(layer)
+                                 or ranks[Path(header).parent] <= ranks[Path(source).parent])
 
     def test_only_the_remote_library_uses_its_own_headers(self):
         for layer in LAYERS[1:]:
