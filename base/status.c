@@ -48,15 +48,24 @@ static sheaf_status create_error(sheaf_code code, message_parts message, message
     if (!error)
         return sheaf_no_memory();
     char *text = (char *)(error + 1);
-    *error = (struct sheaf_error){code, write_message(text, message, head, format, arguments),
-                                  write_message(text + size, safe, head, format, arguments)};
+    *error =
+        (struct sheaf_error){.code = code,
+                             .message = write_message(text, message, head, format, arguments),
+                             .safe = write_message(text + size, safe, head, format, arguments)};
     return error;
+}
+
+sheaf_status sheaf_set_stale(sheaf_status fresh, bool is_stale) {
+    if (is_stale && sheaf_status_code(fresh) == SHEAF_UNAVAILABLE)
+        ((struct sheaf_error *)fresh)->is_stale = true;
+    return fresh;
 }
 
 /* Takes `status`, which the parts may point into. */
 static sheaf_status rewrite(sheaf_status status, message_parts message, message_parts safe,
                             const char *format, va_list arguments) {
     sheaf_status reworded = create_error(status->code, message, safe, format, arguments);
+    reworded = sheaf_set_stale(reworded, status->is_stale);
     sheaf_release(status);
     return reworded;
 }
@@ -87,8 +96,9 @@ sheaf_status sheaf_error_create(sheaf_code code, const char *message, const char
     if (!error)
         return sheaf_no_memory();
     char *text = (char *)(error + 1);
-    *error = (struct sheaf_error){code, memcpy(text, message, size),
-                                  safe ? memcpy(text + size, safe, safe_size) : NULL};
+    *error = (struct sheaf_error){.code = code,
+                                  .message = memcpy(text, message, size),
+                                  .safe = safe ? memcpy(text + size, safe, safe_size) : NULL};
     return error;
 }
 

@@ -8,6 +8,10 @@ struct sheaf_error {
     sheaf_code code;
     const char *message;
     const char *safe; /* see below; NULL if it has been given none */
+
+    /* A worker that can be reached has lost a value, so the work may succeed if it is all done
+     * again. Annotating keeps this. */
+    bool is_stale;
 };
 
 /* An error that needs no memory. */
@@ -29,6 +33,9 @@ SHEAF_MUST_USE sheaf_status sheaf_recode(sheaf_status status, sheaf_code code);
 /* Takes `status`, and if it refuses an input returns it with "; ADVICE" after its message, and
  * after its safe one. So the advice quotes no data. It may be NULL. */
 SHEAF_MUST_USE sheaf_status sheaf_advise(sheaf_status status, const char *advice);
+
+/* Takes an error that was just made, and gives it. Only SHEAF_UNAVAILABLE can be stale. */
+SHEAF_MUST_USE sheaf_status sheaf_set_stale(sheaf_status fresh, bool is_stale);
 
 /* Safe messages. An error can quote data, so a worker keeps the message of any call that has its
  * data. It logs that, and sends the code and the safe message, which has only the text that the

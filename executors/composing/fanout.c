@@ -169,14 +169,18 @@ static sheaf_status describe_lost_children(const sheaf_fanout *fanout, size_t le
 
 static sheaf_status check_quorum(const sheaf_fanout *fanout, size_t quorum) {
     size_t left = fanout->config->count;
-    for (size_t i = 0; i < fanout->config->count; i++)
-        left -= fanout->children[i].loss != SHEAF_OK;
+    bool is_stale = true;
+    for (size_t i = 0; i < fanout->config->count; i++) {
+        sheaf_status loss = fanout->children[i].loss;
+        left -= loss != SHEAF_OK;
+        is_stale &= !loss || loss->is_stale;
+    }
     if (left >= quorum)
         return SHEAF_OK;
     SHEAF_SCOPED char *message = NULL, *safe = NULL;
     SHEAF_TRY(describe_lost_children(fanout, left, quorum, sheaf_status_message, &message));
     SHEAF_TRY(describe_lost_children(fanout, left, quorum, sheaf_safe_message, &safe));
-    return sheaf_error_create(fanout->shortfall, message, safe);
+    return sheaf_set_stale(sheaf_error_create(fanout->shortfall, message, safe), is_stale);
 }
 
 static sheaf_status abandon(const sheaf_fanout *fanout, size_t index) {

@@ -37,7 +37,7 @@ typedef struct sheaf_call_options {
 /* An object: what became of the requests that a call had for other processes. Any thread. */
 typedef struct sheaf_send_log {
     atomic_bool was_sent; /* any of them */
-    atomic_bool was_cut;  /* any that was sent lost its connection before the reply */
+    atomic_bool was_cut; /* any that was sent lost its connection, or a result that it left there */
 } sheaf_send_log;
 
 /* What a round with differential privacy asks of the stack. */

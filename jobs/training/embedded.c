@@ -1,7 +1,12 @@
 #include "jobs/training/embedded.h"
 
 #include "actors/future.h"
+#include "executors/runtime/context.h"
 #include "values/value.h"
+
+enum {
+    MOST_ATTEMPTS = 4 /* as for a request over a link */
+};
 
 sheaf_status sheaf_embed_computation(sheaf_executor *stack, const sheaf_computation *function,
                                      sheaf_handle **out) {
@@ -34,14 +39,62 @@ static sheaf_status place_all(const sheaf_type *parameter, const sheaf_fields *a
     return sheaf_struct_finish(begun, status, out);
 }
 
+/* An object: what it takes to make a call again. */
+typedef struct call {
+    sheaf_executor *stack;
+    sheaf_context *context;
+    sheaf_handle *function;
+    sheaf_value *argument;
+    unsigned attempts;
+} call;
+
+static void destroy_call(void *object) {
+    call *self = object;
+    sheaf_release(self->stack);
+    sheaf_release(self->context);
+    sheaf_release(self->function);
+    sheaf_release(self->argument);
+}
+
+/* An attempt that went on without some clients has recorded them as failed, which the next could
+ * not undo. Fresh noise must be counted, so the round itself decides on that. */
+static bool may_repeat(const sheaf_context *context) {
+    size_t client;
+    sheaf_status error;
+    return !context ||
+           (!context->privacy.sends_once && !sheaf_context_failure(context, 0, &client, &error));
+}
+
+static sheaf_future *attempt(call *self);
+
+static sheaf_future *repeat_if_stale(void *state, sheaf_status error) {
+    call *self = state;
+    if (error->is_stale && self->attempts < MOST_ATTEMPTS && may_repeat(self->context))
+        return attempt(self);
+    return sheaf_future_failed(sheaf_retain(error));
+}
+
+static sheaf_future *attempt(call *self) {
+    const sheaf_type *parameter = sheaf_type_parameter(sheaf_handle_type(self->function));
+    SHEAF_SCOPED sheaf_handle *argument = NULL, *result = NULL;
+    self->attempts++;
+    SHEAF_TRY_ASYNC(sheaf_executor_create_value(self->stack, self->context, self->argument,
+                                                parameter, &argument));
+    SHEAF_TRY_ASYNC(
+        sheaf_executor_create_call(self->stack, self->context, self->function, argument, &result));
+    return sheaf_future_catch(sheaf_executor_compute(self->stack, self->context, result),
+                              repeat_if_stale, self);
+}
+
 sheaf_future *sheaf_embedded_call(sheaf_executor *stack, const sheaf_context *context,
                                   const sheaf_handle *function, const sheaf_fields *arguments) {
-    const sheaf_type *parameter = sheaf_type_parameter(sheaf_handle_type(function));
-    SHEAF_SCOPED sheaf_value *placed = NULL;
-    SHEAF_SCOPED sheaf_handle *argument = NULL, *call = NULL;
-    SHEAF_TRY_ASYNC(place_all(parameter, arguments, &placed));
-    SHEAF_TRY_ASYNC(sheaf_executor_create_value(stack, context, placed, parameter, &argument));
-    sheaf_release(SHEAF_TAKE(placed));
-    SHEAF_TRY_ASYNC(sheaf_executor_create_call(stack, context, function, argument, &call));
-    return sheaf_executor_compute(stack, context, call);
+    SHEAF_SCOPED call *self = sheaf_object_create(sizeof *self, destroy_call);
+    if (!self)
+        return sheaf_future_failed(sheaf_no_memory());
+    *self = (call){.stack = sheaf_retain(stack),
+                   .context = sheaf_retain(context),
+                   .function = sheaf_retain(function)};
+    SHEAF_TRY_ASYNC(
+        place_all(sheaf_type_parameter(sheaf_handle_type(function)), arguments, &self->argument));
+    return attempt(self);
 }

@@ -10,7 +10,8 @@ SHEAF_MUST_USE sheaf_status sheaf_embed_computation(sheaf_executor *stack,
                                                     sheaf_handle **out);
 
 /* The future result. The function takes a struct of placed values, and each parameter gets the
- * argument of its name; for one at the server, that is the bare member. Others are not passed. */
+ * argument of its name; for one at the server, that is the bare member. Others are not passed.
+ * If a worker restarts, and so loses what one pass left for the next, the call is made again. */
 sheaf_future *sheaf_embedded_call(sheaf_executor *stack, const sheaf_context *context,
                                   const sheaf_handle *function, const sheaf_fields *arguments);
 

@@ -55,7 +55,7 @@ static sheaf_status read_outcome(const sheaf_remote_call *remote_call, const She
                                  sheaf_value **out) {
     const sheaf_link *link = remote_call->peer->link;
     if (reply->failure)
-        return read_failure(link, reply->failure);
+        return sheaf_set_stale(read_failure(link, reply->failure), reply->lacks_item);
     SHEAF_TRY(sheaf_client_failures_read(remote_call->context, link->name, reply));
     return sheaf_annotate(sheaf_recode(read_result(remote_call, reply->result, out), SHEAF_FAILED),
                           "%s: a bad result", link->name);
@@ -148,6 +148,8 @@ static sheaf_future *accept_reply(sheaf_remote_call *self, const Sheaf__Reply *r
     self->peer->sent.room = reply->room;
     if (reply->lacks_item && !self->is_repeat)
         return repeat(self);
+    if (reply->lacks_item && self->context->privacy.log)
+        atomic_store(&self->context->privacy.log->was_cut, true);
     sheaf_value *result = NULL;
     sheaf_status status = read_outcome(self, reply, &result);
     return sheaf_future_of(status, result);
