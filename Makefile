@@ -48,7 +48,7 @@ TESTS := $(patsubst %.c,$(BUILD)/%,$(filter %.c,$(CHOSEN)))
 SHEAF_CPPFLAGS := -I. -Iinclude -D_GNU_SOURCE
 SHEAF_CFLAGS := -std=c11 -Wall -Wextra -fPIC -fvisibility=hidden -pthread -ffp-contract=off \
 	-fno-math-errno $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all)
-CORE_LIBS := -luv -ljansson -lopenblas -lm
+CORE_LIBS := -luv -ljansson -lm
 LEARNING_LIBS := -lcsv -lzip -lz
 REMOTE_LIBS := -lprotobuf-c -lnghttp2 -lssl -lcrypto
 ARCHIVES := $(BUILD)/libsheaf-learning.a $(BUILD)/libsheaf-remote.a $(BUILD)/libsheaf.a

@@ -4,6 +4,8 @@ BENCHMARKS := $(patsubst %.c,$(BUILD)/%,$(wildcard bench/*.c))
 $(BENCHMARKS): %: %.o $(ARCHIVES)
 	$(link)
 
+$(BUILD)/bench/kernels: CORE_LIBS += -lopenblas
+
 -include $(BENCHMARKS:=.d)
 
 # The benchmarks of whole programs. They run in the repository's root.

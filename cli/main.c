@@ -98,7 +98,7 @@ static sheaf_status dispatch(int argc, char **argv) {
     if (command)
         return run_command(command, (size_t)argc - 2, argv + 2);
     if (!strcmp(word, "--version")) {
-        puts("sheaf " SHEAF_VERSION);
+        printf("sheaf %s\n", sheaf_version());
         return SHEAF_OK;
     }
     if (strcmp(word, "--help") != 0 && strcmp(word, "-h") != 0 && strcmp(word, "help") != 0)

@@ -2,8 +2,10 @@
 #include "kernels/blas.h"
 
 #include <cblas.h>
+#include <dlfcn.h>
 #include <errno.h>
 #include <limits.h>
+#include <sched.h>
 #include <semaphore.h>
 #include <string.h>
 #include <strings.h>
@@ -24,8 +26,20 @@
 /* Each call packs all of `b`, which this many rows repay. */
 #define LEAST_STRIP_ROWS 384
 
+#define LIBRARY_NAME "libopenblas.so.0"
+#define MOST_CPUS 8192
+
+typedef struct blas_functions {
+    __typeof__(cblas_sgemm) *cblas_sgemm;
+    __typeof__(cblas_dgemm) *cblas_dgemm;
+    __typeof__(openblas_get_parallel) *openblas_get_parallel;
+    __typeof__(openblas_get_num_threads) *openblas_get_num_threads;
+    __typeof__(openblas_get_corename) *openblas_get_corename;
+} blas_functions;
+
 typedef struct blas {
     sheaf_product_library library;
+    blas_functions functions;
     sem_t gate;
     size_t lanes; /* in the vectors of the kernels that OpenBLAS chose */
 } blas;
@@ -48,8 +62,8 @@ static size_t size_of(const sheaf_product_shape *shape) {
     return sheaf_dtypes[shape->dtype].size;
 }
 
-static void call_gemm(const sheaf_product_shape *shape, const sheaf_product_operands *operands,
-                      size_t top, size_t rows, void *out) {
+static void call_gemm(const blas_functions *functions, const sheaf_product_shape *shape,
+                      const sheaf_product_operands *operands, size_t top, size_t rows, void *out) {
     int m = (int)rows, n = (int)shape->columns, k = (int)shape->depth;
     int a_stride = shape->transpose_a ? (int)shape->rows : k, b_stride = shape->transpose_b ? k : n;
     const void *a =
@@ -58,11 +72,11 @@ static void call_gemm(const sheaf_product_shape *shape, const sheaf_product_oper
     CBLAS_TRANSPOSE b_order = shape->transpose_b ? CblasTrans : CblasNoTrans;
     float beta = operands->addend ? 1 : 0;
     if (shape->dtype == SHEAF_FLOAT32)
-        cblas_sgemm(CblasRowMajor, a_order, b_order, m, n, k, (float)operands->alpha, a, a_stride,
-                    operands->b, b_stride, beta, out, n);
+        functions->cblas_sgemm(CblasRowMajor, a_order, b_order, m, n, k, (float)operands->alpha, a,
+                               a_stride, operands->b, b_stride, beta, out, n);
     else
-        cblas_dgemm(CblasRowMajor, a_order, b_order, m, n, k, operands->alpha, a, a_stride,
-                    operands->b, b_stride, beta, out, n);
+        functions->cblas_dgemm(CblasRowMajor, a_order, b_order, m, n, k, operands->alpha, a,
+                               a_stride, operands->b, b_stride, beta, out, n);
 }
 
 static void finish_rows(const sheaf_product *product, const sheaf_product_operands *operands,
@@ -87,11 +101,11 @@ static void multiply_rows(const sheaf_product *product, const sheaf_product_oper
     char *out = (char *)operands->out + top * row_size;
     if (operands->addend && operands->addend != operands->out)
         memcpy(out, (const char *)operands->addend + top * row_size, rows * row_size);
-    sem_t *gate = &((blas *)product->kernels->library)->gate;
-    while (sem_wait(gate) != 0 && errno == EINTR)
+    blas *self = (blas *)product->kernels->library;
+    while (sem_wait(&self->gate) != 0 && errno == EINTR)
         continue;
-    call_gemm(&product->shape, operands, top, rows, out);
-    sem_post(gate);
+    call_gemm(&self->functions, &product->shape, operands, top, rows, out);
+    sem_post(&self->gate);
     finish_rows(product, operands, rows, out);
 }
 
@@ -163,10 +177,40 @@ static void destroy_blas(void *object) {
     sem_destroy(&((blas *)object)->gate);
 }
 
+/* As it loads, OpenBLAS starts a thread for each other CPU that the loading thread may use. So this
+ * thread has one CPU meanwhile, which unlike a variable in the environment concerns no other. */
+static void *load_without_threads(void) {
+    cpu_set_t usual[MOST_CPUS / CPU_SETSIZE], one[MOST_CPUS / CPU_SETSIZE] = {0};
+    int cpu = sched_getcpu();
+    if (cpu < 0 || sched_getaffinity(0, sizeof usual, usual) != 0)
+        return NULL;
+    CPU_SET_S((size_t)cpu, sizeof one, one);
+    if (sched_setaffinity(0, sizeof one, one) != 0)
+        return NULL;
+    void *library = dlopen(LIBRARY_NAME, RTLD_LAZY | RTLD_NODELETE);
+    sched_setaffinity(0, sizeof usual, usual);
+    return library;
+}
+
+#define FIND(name) (out->name = (__typeof__(out->name))dlsym(library, #name))
+
+static bool find_functions(blas_functions *out) {
+    void *library = dlopen(LIBRARY_NAME, RTLD_LAZY | RTLD_NODELETE | RTLD_NOLOAD);
+    if (!library && !(library = load_without_threads()))
+        return false;
+    bool found = FIND(cblas_sgemm) && FIND(cblas_dgemm) && FIND(openblas_get_parallel) &&
+                 FIND(openblas_get_num_threads) && FIND(openblas_get_corename);
+    dlclose(library); /* it stays loaded */
+    return found;
+}
+
 sheaf_status sheaf_blas_open(sheaf_product_library **out) {
-    /* A serial build has no locks, and any build hangs if it cannot map a buffer. */
-    if (openblas_get_parallel() != OPENBLAS_THREAD || !is_unlimited(RLIMIT_AS) ||
-        !is_unlimited(RLIMIT_DATA)) {
+    /* Any build hangs if it cannot map a buffer, and a serial one has no locks. With threads of the
+     * host's, calls would queue behind one lock, and their bits depend on how many there are. */
+    blas_functions functions;
+    if (!is_unlimited(RLIMIT_AS) || !is_unlimited(RLIMIT_DATA) || !find_functions(&functions) ||
+        functions.openblas_get_parallel() != OPENBLAS_THREAD ||
+        functions.openblas_get_num_threads() != 1) {
         *out = NULL;
         return SHEAF_OK;
     }
@@ -175,8 +219,8 @@ sheaf_status sheaf_blas_open(sheaf_product_library **out) {
         return sheaf_no_memory();
     sem_init(&opened->gate, 0, MOST_CALLERS);
     opened->library.take = take;
-    opened->lanes = lanes_of_core(openblas_get_corename());
-    openblas_set_num_threads(1);
+    opened->lanes = lanes_of_core(functions.openblas_get_corename());
+    opened->functions = functions;
     *out = &opened->library;
     return SHEAF_OK;
 }

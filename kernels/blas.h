@@ -4,7 +4,7 @@
 
 #include "kernels/isa.h"
 
-/* Sets OpenBLAS's thread count to one. Gives NULL where OpenBLAS is not safe to call. */
+/* Loads OpenBLAS with one thread, unless it is loaded. Gives NULL if it is missing or not safe. */
 SHEAF_MUST_USE sheaf_status sheaf_blas_open(sheaf_product_library **out);
 
 #endif

@@ -17,7 +17,7 @@
 typedef struct sheaf_kernels sheaf_kernels;
 
 /* `isa` is one of the names below, or NULL for the first. `may_use_blas` lets large products go
- * to OpenBLAS, and sets its process-wide thread count to one. */
+ * to OpenBLAS, and loads it. */
 SHEAF_MUST_USE sheaf_status sheaf_kernels_create(const char *isa, bool may_use_blas,
                                                  sheaf_kernels **out);
 const char *sheaf_kernels_isa(const sheaf_kernels *kernels);

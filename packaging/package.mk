@@ -22,6 +22,9 @@ link_shared = $(CC) $(SHEAF_CFLAGS) $(CFLAGS) $(LDFLAGS) -shared -o $@ \
 	-Wl,-soname,$(@F:.$(VERSION)=.$(MAJOR)),--version-script,$(filter %.map,$^) \
 	-Wl,-Bsymbolic-functions,--no-undefined,--as-needed $(filter-out %.map,$^)
 
+# A program's own run path does not serve the libraries that it loads.
+FIND_CORE := -Wl,--enable-new-dtags,-rpath,'$$ORIGIN'
+
 $(BUILD)/libsheaf.map: $(ARCHIVES)
 $(BUILD)/libsheaf-learning.map: $(BUILD)/libsheaf-learning.a
 $(BUILD)/libsheaf-remote.map: $(BUILD)/libsheaf-remote.a
@@ -33,28 +36,31 @@ $(BUILD)/libsheaf.so.$(VERSION): $(CORE) $(BUILD)/libsheaf.map
 
 $(BUILD)/libsheaf-learning.so.$(VERSION): $(LEARNING) $(BUILD)/libsheaf-learning.map \
 		$(BUILD)/libsheaf.so.$(VERSION)
-	$(link_shared) $(LEARNING_LIBS) $(CORE_LIBS)
+	$(link_shared) $(FIND_CORE) $(LEARNING_LIBS) $(CORE_LIBS)
 
 $(BUILD)/libsheaf-remote.so.$(VERSION): $(REMOTE) $(BUILD)/libsheaf-remote.map \
 		$(BUILD)/libsheaf.so.$(VERSION)
-	$(link_shared) $(REMOTE_LIBS) $(CORE_LIBS)
+	$(link_shared) $(FIND_CORE) $(REMOTE_LIBS) $(CORE_LIBS)
 
 bin := $(DESTDIR)$(PREFIX)/bin
 lib := $(DESTDIR)$(LIBDIR)
 headers := $(DESTDIR)$(PREFIX)/include/sheaf
 manual := $(DESTDIR)$(PREFIX)/share/man/man1
+cmake := $(lib)/cmake/Sheaf
+CMAKE_FILES := SheafConfig.cmake SheafConfigVersion.cmake
 
 # $(call install_template,NAME,FOLDER)
 install_template = sed -e 's|@VERSION@|$(VERSION)|' -e 's|@PREFIX@|$(PREFIX)|' \
 	-e 's|@LIBDIR@|$(patsubst $(PREFIX)/%,$${prefix}/%,$(LIBDIR))|' \
 	-e 's|@CORE_LIBS@|$(CORE_LIBS)|' -e 's|@LEARNING_LIBS@|$(LEARNING_LIBS)|' \
-	-e 's|@REMOTE_LIBS@|$(REMOTE_LIBS)|' \
+	-e 's|@REMOTE_LIBS@|$(REMOTE_LIBS)|' -e 's|@MAJOR@|$(MAJOR)|' \
+	-e "s|@LIBDIR_TO_PREFIX@|$$(realpath -m --relative-to="$(lib)" "$(DESTDIR)$(PREFIX)")|" \
 	packaging/$(1).in >"$(2)/$(1)" && chmod 644 "$(2)/$(1)"
 
 .PHONY: install uninstall dist deb
 
 install: $(BUILD)/sheaf $(if $(WITH_MPI),$(BUILD)/sheaf-mpi) $(ARCHIVES) $(SHARED)
-	umask 022 && mkdir -p "$(bin)" "$(lib)/pkgconfig" "$(headers)" "$(manual)"
+	umask 022 && mkdir -p "$(bin)" "$(lib)/pkgconfig" "$(cmake)" "$(headers)" "$(manual)"
 	install -m 755 $(BUILD)/sheaf $(if $(WITH_MPI),$(BUILD)/sheaf-mpi) "$(bin)"
 	install -m 644 $(HEADERS) "$(headers)"
 	install -m 644 $(ARCHIVES) $(SHARED) "$(lib)"
@@ -63,13 +69,16 @@ install: $(BUILD)/sheaf $(if $(WITH_MPI),$(BUILD)/sheaf-mpi) $(ARCHIVES) $(SHARE
 		ln -sf lib$$name.so.$(MAJOR) "$(lib)/lib$$name.so"; \
 		$(call install_template,$$name.pc,$(lib)/pkgconfig); \
 	done
+	set -e; for name in $(CMAKE_FILES); do $(call install_template,$$name,$(cmake)); done
 	$(call install_template,sheaf.1,$(manual))
 
 uninstall:
 	$(RM) "$(bin)/sheaf" "$(bin)/sheaf-mpi" "$(manual)/sheaf.1" $(HEADERS:include/sheaf/%="$(headers)/%")
-	$(RM) $(LIBRARIES:%="$(lib)/pkgconfig/%.pc") \
+	$(RM) $(LIBRARIES:%="$(lib)/pkgconfig/%.pc") $(CMAKE_FILES:%="$(cmake)/%") \
 		$(foreach end,a so so.$(MAJOR) so.$(VERSION),$(LIBRARIES:%="$(lib)/lib%.$(end)"))
-	[ ! -d "$(headers)" ] || rmdir --ignore-fail-on-non-empty "$(headers)"
+	for folder in "$(headers)" "$(cmake)"; do \
+		[ ! -d "$$folder" ] || rmdir --ignore-fail-on-non-empty "$$folder"; \
+	done
 
 dist:
 	@mkdir -p $(BUILD)

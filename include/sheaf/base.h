@@ -38,7 +38,9 @@
 #define SHEAF_MUST_USE __attribute__((warn_unused_result))
 #define SHEAF_PRINTF(text, first) __attribute__((format(printf, text, first)))
 
+/* The version of these headers, and that of the library which is running. */
 #define SHEAF_VERSION "1.0.0"
+SHEAF_API const char *sheaf_version(void);
 
 /* Adds a reference and returns `object`. Accepts NULL. */
 SHEAF_API void *sheaf_retain(const void *object);

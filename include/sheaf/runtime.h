@@ -15,7 +15,7 @@ typedef enum sheaf_log_level {
 typedef struct sheaf_runtime_options {
     size_t size;    /* sizeof(sheaf_runtime_options) */
     size_t threads; /* lanes; by default one for each usable core */
-    bool use_blas;  /* allows OpenBLAS, which sets its thread count to 1 for the whole process */
+    bool use_blas;  /* allows OpenBLAS, unless the host has given it more than one thread */
     const char *instruction_set; /* avx512, avx2, neon or portable; by default the CPU's best */
     size_t max_calls;            /* in progress at once; by default 65,536. More get SHEAF_BUSY. */
     bool count_memory;           /* keeps the counters of live values and bytes */

@@ -56,7 +56,7 @@ class ReadmeTest(CommandTest):
     def test_the_embedding_gives_the_mean(self):
         (self.folder / "host.c").write_text(HOST % tuple(blocks("README.md", "c")))
         subprocess.run(["cc", "-Werror", "-Wno-unused-result", "-I", ROOT / "include", "host.c",
-                        Path(SHEAF).with_name("libsheaf.a"), "-luv", "-ljansson", "-lopenblas",
+                        Path(SHEAF).with_name("libsheaf.a"), "-luv", "-ljansson",
                         "-lm"], cwd=self.folder, check=True)
         subprocess.run([self.folder / "a.out"], check=True, timeout=TIMEOUT)
 

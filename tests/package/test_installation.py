@@ -7,6 +7,7 @@ import re
 import shutil
 import struct
 import subprocess
+import sys
 import tempfile
 import unittest
 from pathlib import Path
@@ -124,7 +125,36 @@ class InstallationTest(unittest.TestCase):
 
     def test_the_core_links_little(self):
         self.assertEqual(needed(self.libdir / "libsheaf.so") - {"libc", "libm"},
-                         {"libuv", "libjansson", "libopenblas"})
+                         {"libuv", "libjansson"})
+
+    def test_no_thread_is_started_for_openblas_and_the_hosts_own_is_left_alone(self):
+        for threads_of_host in [], [3]:
+            version = run(sys.executable, Path(__file__).with_name("guest.py"),
+                          self.libdir / "libsheaf.so", *threads_of_host, OPENBLAS_NUM_THREADS="2")
+            self.assertEqual(version.split(), self.pkg_config("--modversion", "sheaf"))
+
+    def test_the_command_starts_in_little_address_space(self):
+        self.assertRegex(run("sh", "-c", 'ulimit -v 100000 && exec timeout 60 "$0" --version',
+                             self.sheaf, OPENBLAS_NUM_THREADS="2"), "^sheaf ")
+
+    def test_the_libraries_find_each_other(self):
+        for name in "learning", "remote":
+            run(sys.executable, "-c", "import ctypes, sys; ctypes.CDLL(sys.argv[1])",
+                self.libdir / f"libsheaf-{name}.so", LD_LIBRARY_PATH="")
+
+    def test_cmake_finds_an_installation_that_was_moved(self):
+        moved = shutil.copytree(self.prefix, self.folder / "moved prefix", symlinks=True)
+        build = self.folder / "cmake"
+        configure = "cmake", "-S", Path(__file__).parent, "-B", build
+        run(*configure, f"-DCMAKE_PREFIX_PATH={moved}", "-DWANTED=1.0", "-DPART=learning")
+        run("cmake", "--build", build)
+        self.assertEqual(run(build / "host", cwd=self.folder, LD_LIBRARY_PATH=""), "42\n")
+        self.assertIn(str(moved), run("readelf", "-d", build / "host"))
+        with self.assertRaisesRegex(AssertionError, "Sheaf has no lerning"):
+            run(*configure, "-DPART=lerning")
+        for version in "0.9", "1.999", "2", "0.5...<1":
+            with self.assertRaisesRegex(AssertionError, "requested version"):
+                run(*configure, f"-DWANTED={version}", "-DPART=remote")
 
     def test_the_manual_has_every_command_and_option(self):
         page = next(self.prefix.rglob("sheaf.1*"))

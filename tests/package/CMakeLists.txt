@@ -1,0 +1,6 @@
+cmake_minimum_required(VERSION 3.16)
+project(host C)
+find_package(Sheaf ${WANTED} REQUIRED COMPONENTS ${PART})
+add_executable(host host.c)
+target_compile_definitions(host PRIVATE LEARNING)
+target_link_libraries(host PRIVATE Sheaf::learning Sheaf::remote)
