@@ -37,6 +37,9 @@ sheaf_status sheaf_data_joined(const char *start, const char *end, const sheaf_t
     self->size = size;
     memcpy(self->uri, start, split);
     memcpy(self->uri + split, end, size - split);
+    if (strncmp(self->uri, "memory:", strlen("memory:")) != 0 &&
+        strncmp(self->uri, "entropy:", strlen("entropy:")) != 0)
+        self->value.holds |= SHEAF_HOLDS_EXTERNAL;
     *out = &self->value;
     return SHEAF_OK;
 }

@@ -7,7 +7,7 @@
 
 struct sheaf_value {
     sheaf_kind kind;
-    unsigned short holds; /* SHEAF_HOLDS bits, and the two below */
+    unsigned short holds; /* SHEAF_HOLDS bits, and the three below */
     unsigned short depth;
     union {
         struct {
@@ -50,6 +50,9 @@ struct sheaf_value {
 
 /* Set on a data reference that came from JSON which the host parsed, and on whatever holds one. */
 #define SHEAF_HOLDS_PARSED (1U << 9)
+
+/* Set on a data reference to anything but `memory:` and `entropy:`, and on whatever holds one. */
+#define SHEAF_HOLDS_EXTERNAL (1U << 10)
 
 /* Takes `value` and the `status` of the work on it: gives the value, or else releases it. */
 static inline sheaf_status sheaf_value_finish(sheaf_value *value, sheaf_status status,

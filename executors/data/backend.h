@@ -9,7 +9,13 @@ typedef struct sheaf_whole_fetch {
     sheaf_runtime *runtime;
     sheaf_executor *executor;
     const sheaf_value *reference;
+    const sheaf_context *grouped; /* the visible context, with its fetch group */
+    sheaf_promise *answered;      /* made by the first sheaf_fetch_on_cancel */
 } sheaf_whole_fetch;
+
+/* Takes the future that a backend returned for `fetch`, and gives one that settles as it does. From
+ * then on the backend's cancellation callbacks are not called. */
+sheaf_future *sheaf_fetch_answered(sheaf_whole_fetch *fetch, sheaf_future *answer);
 
 /* SHEAF_OK if a backend may give `value`, which may be NULL, for `type`. */
 SHEAF_MUST_USE sheaf_status sheaf_check_fetched(const sheaf_value *value, const sheaf_type *type);

@@ -1,8 +1,9 @@
 /* Turns a backend's cursor into a sequence. An I/O thread reads one chunk of elements while the
  * lane works through the one before, and reads no further until it is asked: that is the
- * backpressure. */
+ * backpressure. An asynchronous cursor needs no thread, and each of its elements is a chunk. */
 #include "base/options.h"
 #include "executors/data/backend.h"
+#include "executors/runtime/io_pool.h"
 #include "executors/runtime/runtime.h"
 
 /* A chunk ends at whichever of these comes first, so small elements share a trip between threads,
@@ -27,14 +28,15 @@ typedef struct chunk {
     sheaf_status error;
 } chunk;
 
-/* The I/O side of a reader. Only its actor touches the cursor, and it is freed there too. */
+/* The backend's side of a reader. A cursor that blocks is opened, read and released on the actor.
+ * An asynchronous one has no actor, and the reader does those itself. */
 typedef struct producer {
     sheaf_message close_message;
     sheaf_actor *actor;
     stream *stream;
     sheaf_context *context;
-    bool opened;
     void *cursor;
+    atomic_bool opened, is_reading, is_closed;
 } producer;
 
 typedef struct reader {
@@ -52,25 +54,58 @@ static void destroy_chunk(void *object) {
     sheaf_release(self->error);
 }
 
-static sheaf_status fill(producer *self, chunk *into) {
-    SHEAF_ASSERT(sheaf_is_on_actor(self->actor));
+static sheaf_status expect_reader(const producer *self) {
+    return self->is_closed ? sheaf_fail(SHEAF_CANCELLED, "the reader has left") : SHEAF_OK;
+}
+
+/* The reader sets `is_closed` and then looks at `is_reading`, and this does the reverse. So a read
+ * either is cancelled or does not begin. */
+static sheaf_status begin_read(producer *self) {
     const sheaf_stream_definition *definition = &self->stream->definition;
     SHEAF_TRY(sheaf_context_check(self->context));
+    SHEAF_TRY(expect_reader(self));
     if (!self->opened)
         SHEAF_TRY(definition->open((void *)definition->source, self->context, &self->cursor));
     self->opened = true;
+    self->is_reading = true;
+    return expect_reader(self);
+}
+
+static sheaf_status add_element(const producer *self, chunk *into, const sheaf_value *element) {
+    into->is_last = !element;
+    if (!element)
+        return SHEAF_OK;
+    SHEAF_TRY(sheaf_check_fetched(element, self->stream->reference->data.type->element));
+    into->elements[into->count++] = sheaf_retain(element);
+    return SHEAF_OK;
+}
+
+/* Takes both. */
+static sheaf_future *end_read(producer *self, chunk *filled, sheaf_status status) {
+    self->is_reading = false;
+    if (!filled)
+        return sheaf_future_failed(status ? status : sheaf_no_memory());
+    filled->error = sheaf_annotate_safe(status, "%s", self->stream->reference->data.uri);
+    filled->is_last = filled->is_last || filled->error;
+    return sheaf_future_of(SHEAF_OK, filled);
+}
+
+static chunk *create_chunk(void) {
+    return sheaf_object_create(sizeof(chunk), destroy_chunk);
+}
+
+static sheaf_status fill(producer *self, chunk *into) {
+    SHEAF_ASSERT(sheaf_is_on_actor(self->actor));
+    const sheaf_stream_definition *definition = &self->stream->definition;
+    SHEAF_TRY(begin_read(self));
     uint64_t until = uv_hrtime() + CHUNK_NANOSECONDS, bytes = 0;
     do {
-        sheaf_value *element = NULL;
+        SHEAF_SCOPED sheaf_value *element = NULL;
         SHEAF_TRY(definition->next(self->cursor, &element));
-        into->is_last = !element;
-        if (!element)
-            break;
-        sheaf_status status =
-            sheaf_check_fetched(element, self->stream->reference->data.type->element);
-        SHEAF_TRY(sheaf_value_finish(element, status, &into->elements[into->count]));
-        bytes += sheaf_value_bytes(into->elements[into->count++]);
-    } while (into->count < CHUNK_ELEMENTS && bytes < CHUNK_BYTES && uv_hrtime() < until);
+        SHEAF_TRY(add_element(self, into, element));
+        bytes += element ? sheaf_value_bytes(element) : 0;
+    } while (!into->is_last && !self->is_closed && into->count < CHUNK_ELEMENTS &&
+             bytes < CHUNK_BYTES && uv_hrtime() < until);
     return SHEAF_OK;
 }
 
@@ -79,14 +114,29 @@ static sheaf_future *read_chunk(void *state, void *unused) {
     producer *self = state;
     sheaf_account *account;
     SHEAF_TRY_ASYNC(sheaf_context_account(self->context, self->stream->runtime, &account));
-    chunk *fresh = sheaf_object_create(sizeof *fresh, destroy_chunk);
-    if (!fresh)
-        return sheaf_future_failed(sheaf_no_memory());
+    chunk *fresh = create_chunk();
     sheaf_account *before = sheaf_account_enter(account);
-    fresh->error = sheaf_annotate_safe(fill(self, fresh), "%s", self->stream->reference->data.uri);
+    sheaf_status status = fresh ? fill(self, fresh) : SHEAF_OK;
     sheaf_account_enter(before);
-    fresh->is_last = fresh->is_last || fresh->error;
-    return sheaf_future_of(SHEAF_OK, fresh);
+    return end_read(self, fresh, status);
+}
+
+static sheaf_future *accept_element(void *state, void *element) {
+    chunk *fresh = create_chunk();
+    return end_read(state, fresh, fresh ? add_element(state, fresh, element) : SHEAF_OK);
+}
+
+static sheaf_future *accept_error(void *state, sheaf_status error) {
+    return end_read(state, create_chunk(), sheaf_retain(error));
+}
+
+static sheaf_future *read_element(producer *self) {
+    sheaf_status status = begin_read(self);
+    sheaf_future *element =
+        status ? sheaf_future_failed(status) : self->stream->definition.read(self->cursor);
+    element = sheaf_future_from_host(element, "the cursor");
+    return sheaf_future_catch(sheaf_future_then(element, NULL, accept_element, self), accept_error,
+                              self);
 }
 
 static void destroy_producer(void *object) {
@@ -103,8 +153,9 @@ static void close_producer(sheaf_message *close_message) {
 }
 
 static sheaf_status open_producer(reader *self, const sheaf_context *context) {
-    sheaf_actor *actor;
-    SHEAF_TRY(sheaf_actor_create(self->stream->runtime->io, &actor));
+    sheaf_actor *actor = NULL;
+    if (self->stream->definition.next)
+        SHEAF_TRY(sheaf_actor_create(self->stream->runtime->io, &actor));
     self->producer = sheaf_object_create(sizeof *self->producer, destroy_producer);
     if (!self->producer) {
         sheaf_release(actor);
@@ -118,9 +169,12 @@ static sheaf_status open_producer(reader *self, const sheaf_context *context) {
 }
 
 static void ask_for_chunk(reader *self) {
-    self->coming =
-        sheaf_context_guard(self->producer->context, self->stream->runtime,
-                            sheaf_actor_run(self->producer->actor, read_chunk, self->producer));
+    producer *from = self->producer;
+    sheaf_runtime *runtime = self->stream->runtime;
+    sheaf_future *coming =
+        from->actor ? sheaf_io_pool_run(runtime, from->context, from->actor, read_chunk, from)
+                    : read_element(from);
+    self->coming = sheaf_context_guard(from->context, runtime, coming);
 }
 
 static sheaf_status take_chunk(reader *self, sheaf_machine *machine) {
@@ -158,10 +212,20 @@ static sheaf_status next_element(sheaf_cursor *cursor, sheaf_machine *machine,
     return sheaf_retain(self->current->error);
 }
 
+static void leave_producer(producer *self) {
+    self->is_closed = true;
+    if (self->is_reading && self->stream->definition.cancel)
+        self->stream->definition.cancel(self->cursor);
+    if (self->actor)
+        sheaf_actor_post(self->actor, &self->close_message);
+    else
+        close_producer(&self->close_message);
+}
+
 static void destroy_reader(void *object) {
     reader *self = object;
     if (self->producer)
-        sheaf_actor_post(self->producer->actor, &self->producer->close_message);
+        leave_producer(self->producer);
     sheaf_release(self->coming);
     sheaf_release(self->current);
     sheaf_release(self->stream);
@@ -190,8 +254,8 @@ sheaf_status sheaf_fetch_stream(const sheaf_fetch *fetch, const sheaf_stream_def
     const sheaf_whole_fetch *whole = (const sheaf_whole_fetch *)fetch;
     sheaf_stream_definition own;
     SHEAF_TRY(SHEAF_READ_OPTIONS(definition, &own));
-    if (!own.open || !own.next)
-        return sheaf_fail(SHEAF_INVALID, "a stream needs both `open` and `next`");
+    if (!own.open || !own.next == !own.read)
+        return sheaf_fail(SHEAF_INVALID, "a stream needs `open`, and one of `next` and `read`");
     if (fetch->type->kind != SHEAF_SEQUENCE)
         return SHEAF_FAIL_SAFE(SHEAF_INVALID, "expected %s, found a sequence",
                                sheaf_label(fetch->type).text);

@@ -4,9 +4,11 @@
 
 #include "executors/builtin.h"
 #include "executors/data/backend.h"
+#include "executors/data/fetch_group.h"
 #include "executors/data/open_beneath_root.h"
 #include "executors/data/references.h"
 #include "executors/executor.h"
+#include "executors/runtime/io_pool.h"
 #include "executors/runtime/runtime.h"
 #include "executors/stack.h"
 #include "serialization/file.h"
@@ -28,16 +30,22 @@ sheaf_status sheaf_with_expected_type(sheaf_status status, const sheaf_type *typ
                                    sheaf_label(type).text);
 }
 
+enum {
+    DEFAULT_CONCURRENCY = 64,
+    MOST_CONCURRENCY = 1 << 20
+};
+
 /* An object: the executor's state. */
-typedef struct data_root {
-    char *path;
+typedef struct data_options {
+    size_t concurrency;
+    char *root;
     bool is_named; /* by the stack file; a worker's callers never get the default */
-} data_root;
+} data_options;
 
 static const char *root_for(const sheaf_executor *executor, const sheaf_context *context) {
-    const data_root *own = executor->state;
+    const data_options *own = executor->state;
     const char *served = sheaf_context_served_root(context);
-    return served && !own->is_named ? served : own->path;
+    return served && !own->is_named ? served : own->root;
 }
 
 /* An object: a fetch on its way to an I/O thread. */
@@ -54,18 +62,25 @@ static void destroy_blocking_fetch(void *object) {
 
 static sheaf_future *ask_backend(const sheaf_backend_definition *backend, sheaf_executor *executor,
                                  const sheaf_context *context, const sheaf_value *reference) {
-    SHEAF_TRY_ASYNC(sheaf_context_check(context));
+    SHEAF_TRY_ASYNC(sheaf_fetch_check(context));
+    /* A call that the backend makes itself must not wait for a place in this fetch's group. */
+    SHEAF_SCOPED sheaf_context *ungrouped = NULL;
+    if (context->fetch_group)
+        SHEAF_TRY_ASYNC(sheaf_context_in_group(context, NULL, &ungrouped));
     sheaf_account *account;
     SHEAF_TRY_ASYNC(sheaf_context_account(context, executor->runtime, &account));
     const char *path = strchr(reference->data.uri, ':') + 1;
-    sheaf_whole_fetch wanted = {{context, path, root_for(executor, context), reference->data.type},
-                                executor->runtime,
-                                executor,
-                                reference};
+    sheaf_whole_fetch wanted = {
+        {ungrouped ? ungrouped : context, path, root_for(executor, context), reference->data.type},
+        executor->runtime,
+        executor,
+        reference,
+        .grouped = context};
     sheaf_account *before = sheaf_account_enter(account);
     sheaf_future *fetched = backend->fetch(backend->user_data, &wanted.visible);
     sheaf_account_enter(before);
-    return sheaf_future_from_host(fetched, "the backend");
+    fetched = sheaf_future_from_host(fetched, "the backend");
+    return sheaf_fetch_answered(&wanted, fetched);
 }
 
 static sheaf_future *ask_blocking_backend(void *state, void *unused) {
@@ -85,13 +100,13 @@ static sheaf_future *start_blocking(sheaf_executor *executor, const sheaf_contex
     /* An actor of its own lets each read run beside the others. */
     SHEAF_SCOPED sheaf_actor *reader = NULL;
     SHEAF_TRY_ASYNC(sheaf_actor_create(executor->runtime->io, &reader));
-    return sheaf_actor_run(reader, ask_blocking_backend, self);
+    return sheaf_io_pool_run(executor->runtime, context, reader, ask_blocking_backend, self);
 }
 
 sheaf_future *sheaf_fetch_blocking(const sheaf_fetch *fetch,
                                    const sheaf_backend_definition *backend) {
     const sheaf_whole_fetch *whole = (const sheaf_whole_fetch *)fetch;
-    return start_blocking(whole->executor, fetch->context, whole->reference, backend);
+    return start_blocking(whole->executor, whole->grouped, whole->reference, backend);
 }
 
 sheaf_status sheaf_runtime_hold_backend(sheaf_runtime *runtime,
@@ -148,7 +163,7 @@ static sheaf_future *fetch(sheaf_executor *executor, const sheaf_context *contex
     sheaf_future *fetched = start_fetch(executor, context, reference);
     if (is_good_already(reference, fetched))
         return fetched;
-    fetched = sheaf_context_guard(context, executor->runtime, fetched);
+    fetched = sheaf_fetch_guard(context, executor->runtime, fetched);
     sheaf_future *checked = sheaf_future_then(fetched, NULL, accept_value, reference);
     return sheaf_future_catch(checked, name_uri, reference);
 }
@@ -168,16 +183,47 @@ static sheaf_status run_data(sheaf_step *step) {
     return SHEAF_OK;
 }
 
+static sheaf_future *fetch_in_turn(void *state, void *unused) {
+    (void)unused;
+    const sheaf_request *request = state;
+    return fetch(request->executor, request->context, request->value);
+}
+
 static sheaf_status embed_leaf(sheaf_request *request, sheaf_value *leaf, sheaf_leaf_outcome *out) {
+    sheaf_executor *executor = request->executor;
     if (leaf->kind == SHEAF_FUNCTION)
-        return sheaf_attach_handler(leaf, SHEAF_NEEDS_DATA, run_data, request->executor,
-                                    &out->ready);
-    out->later = fetch(request->executor, request->context, leaf);
+        return sheaf_attach_handler(leaf, SHEAF_NEEDS_DATA, run_data, executor, &out->ready);
+    const sheaf_fetch_group *group = request->context->fetch_group;
+    if (!group || !(leaf->holds & SHEAF_HOLDS_EXTERNAL)) {
+        out->later = fetch(executor, request->context, leaf);
+        return SHEAF_OK;
+    }
+    SHEAF_SCOPED sheaf_request *own = sheaf_request_create(executor, request->context, leaf, NULL);
+    if (!own)
+        return sheaf_no_memory();
+    out->later = sheaf_limiter_run(group->limiter, NULL, executor->actor, fetch_in_turn, own);
     return SHEAF_OK;
 }
 
 static sheaf_future *embed(sheaf_request *request) {
-    return sheaf_embed_leaves(request, embed_leaf);
+    if (request->context->fetch_group || !(request->value->holds & SHEAF_HOLDS_EXTERNAL))
+        return sheaf_embed_leaves(request, embed_leaf);
+    SHEAF_SCOPED sheaf_fetch_group *group = NULL;
+    SHEAF_SCOPED sheaf_context *context = NULL;
+    SHEAF_TRY_ASYNC(sheaf_fetch_group_create(sheaf_fetch_concurrency(request->executor), &group));
+    SHEAF_TRY_ASYNC(sheaf_context_in_group(request->context, group, &context));
+    SHEAF_SCOPED sheaf_request *grouped =
+        sheaf_request_create(request->executor, context, request->value, NULL);
+    return grouped ? sheaf_embed_leaves(grouped, embed_leaf)
+                   : sheaf_future_failed(sheaf_no_memory());
+}
+
+/* The executors that take announcements are those that fetch references or send them elsewhere. */
+size_t sheaf_fetch_concurrency(const sheaf_executor *stack) {
+    while (stack && !stack->methods.announce)
+        stack = stack->below;
+    bool is_data = stack && stack->methods.embed == embed;
+    return is_data ? ((const data_options *)stack->state)->concurrency : 0;
 }
 
 /* This executor fetches every reference, so no link below it needs the replica. */
@@ -185,22 +231,26 @@ static void announce(sheaf_executor *executor, const char *replica, bool at_clie
     (void)executor, (void)replica, (void)at_clients;
 }
 
-static void destroy_root(void *object) {
-    sheaf_release(((data_root *)object)->path);
+static void destroy_options(void *object) {
+    sheaf_release(((data_options *)object)->root);
 }
 
 static sheaf_status configure(sheaf_executor *executor, const sheaf_executor_config *config) {
-    SHEAF_TRY(sheaf_json_object(config->entry, SHEAF_WORDS("executor", "root")));
+    SHEAF_TRY(sheaf_json_object(config->entry, SHEAF_WORDS("executor", "root", "concurrency")));
     sheaf_json place = sheaf_json_optional(config->entry, "root");
     const char *written = ".";
     SHEAF_TRY(sheaf_json_string(place, &written));
-    data_root *root = executor->state = sheaf_object_create(sizeof *root, destroy_root);
-    if (!root)
+    int64_t concurrency = DEFAULT_CONCURRENCY;
+    SHEAF_TRY(sheaf_json_integer(sheaf_json_optional(config->entry, "concurrency"), 1,
+                                 MOST_CONCURRENCY, &concurrency));
+    data_options *own = executor->state = sheaf_object_create(sizeof *own, destroy_options);
+    if (!own)
         return sheaf_no_memory();
-    root->is_named = place.value;
+    own->concurrency = (size_t)concurrency;
+    own->is_named = place.value;
     SHEAF_SCOPED char *path = NULL;
     SHEAF_TRY(sheaf_file_resolve(config->file, written, &path));
-    return sheaf_json_annotate(place, sheaf_find_root(path, &root->path));
+    return sheaf_json_annotate(place, sheaf_find_root(path, &own->root));
 }
 
 const sheaf_executor_class sheaf_data_executor = {

@@ -3,6 +3,7 @@
 #include "base/least.h"
 #include "executors/builtin.h"
 #include "executors/federated/coordinator_base.h"
+#include "executors/federated/fetch_ahead.h"
 #include "executors/runtime/runtime.h"
 #include "executors/stack.h"
 #include "values/containers.h"
@@ -23,7 +24,8 @@ typedef struct pass_state {
     sheaf_pass_call *call;
     size_t clients, block_size, blocks;
     bool may_lose;
-    sheaf_list *kept; /* a list of members for each value; a block fills its own range */
+    sheaf_fetch_ahead *ahead; /* NULL unless there is data to wait for */
+    sheaf_list *kept;         /* a list of members for each value; a block fills its own range */
 
     pthread_mutex_t lock; /* for the rest */
     size_t next_block;
@@ -123,26 +125,78 @@ static sheaf_status slice_members(void *state, size_t index, sheaf_value *all, s
     return sheaf_list_slice(all->federated.members, range[0], range[1], out);
 }
 
-static sheaf_future *run_block(const pass_worker *self) {
-    const pass_state *all = self->pass_state;
-    const sheaf_pass_call *call = all->call;
-    size_t first = self->first * all->block_size;
-    sheaf_cohort block = {.known = true,
+static sheaf_cohort cohort_of(const pass_state *all, size_t block) {
+    size_t first = block * all->block_size;
+    return (sheaf_cohort){.known = true,
                           .count = least(all->block_size, all->clients - first),
-                          .first = call->context->cohort.first + first,
+                          .first = all->call->context->cohort.first + first,
                           .is_block = true};
+}
+
+static sheaf_status members_of(const pass_state *all, size_t block, sheaf_value **out) {
+    size_t range[] = {block * all->block_size, cohort_of(all, block).count};
+    return sheaf_map_items(all->call->members, NULL, slice_members, range, out);
+}
+
+static bool is_lost(const pass_state *all, size_t block) {
+    const sheaf_context *context = all->call->context;
+    return all->may_lose &&
+           sheaf_client_failures_among(context->failures, context->cohort.first + block, 1);
+}
+
+/* The request goes down the whole client stack, so executors above `data` have their say in it. The
+ * client stacks are alike, so any of them can then run the block. */
+static sheaf_future *fetch_block(void *state, sheaf_executor *stack, size_t block,
+                                 const sheaf_fetch_group *group) {
+    const pass_state *all = state;
+    if (is_lost(all, block))
+        return sheaf_future_ready(NULL);
+    SHEAF_SCOPED sheaf_context *own = NULL, *grouped = NULL;
+    SHEAF_SCOPED sheaf_value *members = NULL;
+    SHEAF_TRY_ASYNC(sheaf_context_derive(all->call->context, cohort_of(all, block), &own));
+    SHEAF_TRY_ASYNC(sheaf_context_in_group(own, group, &grouped));
+    SHEAF_TRY_ASYNC(members_of(all, block, &members));
+    return sheaf_embed(stack, grouped, members);
+}
+
+static sheaf_future *run_members(void *state, void *members) {
+    const pass_worker *self = state;
+    const sheaf_pass_call *call = self->pass_state->call;
+    sheaf_cohort block = cohort_of(self->pass_state, self->first);
     SHEAF_SCOPED sheaf_context *context = NULL;
     SHEAF_TRY_ASYNC(sheaf_context_derive(call->context, block, &context));
-    SHEAF_SCOPED sheaf_value *start = NULL, *count = NULL, *members = NULL;
+    SHEAF_SCOPED sheaf_value *start = NULL, *count = NULL;
     SHEAF_TRY_ASYNC(
         sheaf_value_tensor(SHEAF_INT64, 0, NULL, &(int64_t){(int64_t)block.first}, &start));
     SHEAF_TRY_ASYNC(
         sheaf_value_tensor(SHEAF_INT64, 0, NULL, &(int64_t){(int64_t)block.count}, &count));
-    size_t range[] = {first, block.count};
-    SHEAF_TRY_ASYNC(sheaf_map_items(call->members, NULL, slice_members, range, &members));
     sheaf_future *content = sheaf_pass_invoke(call, self->stack, context, call->pass->share, 3,
                                               (sheaf_value *[]){start, count, members});
     return sheaf_compute_when_ready(self->stack, context, content);
+}
+
+static sheaf_future *fetch_and_run(void *state, void *unused) {
+    (void)unused;
+    pass_worker *self = state;
+    return then(self, sheaf_fetch_ahead_take(self->pass_state->ahead, self->stack, self->first),
+                run_members);
+}
+
+/* A block that lacked memory while other blocks' data held some gets one more try without that. */
+static sheaf_future *retry_with_room(void *state, sheaf_status error) {
+    pass_worker *self = state;
+    sheaf_future *room = error->code == SHEAF_OVER_BUDGET
+                             ? sheaf_fetch_ahead_give_way(self->pass_state->ahead)
+                             : NULL;
+    return room ? then(self, room, fetch_and_run) : sheaf_future_failed(sheaf_retain(error));
+}
+
+static sheaf_future *run_block(pass_worker *self) {
+    if (self->pass_state->ahead)
+        return sheaf_future_catch(fetch_and_run(self, NULL), retry_with_room, self);
+    SHEAF_SCOPED sheaf_value *members = NULL;
+    SHEAF_TRY_ASYNC(members_of(self->pass_state, self->first, &members));
+    return run_members(self, members);
 }
 
 static sheaf_future *tolerate(void *state, sheaf_status error) {
@@ -156,11 +210,10 @@ static sheaf_future *tolerate(void *state, sheaf_status error) {
 }
 
 /* The future result of the block, which is NULL if its client is lost. */
-static sheaf_future *try_block(const pass_worker *self) {
-    const sheaf_context *context = self->pass_state->call->context;
+static sheaf_future *try_block(pass_worker *self) {
     if (!self->pass_state->may_lose)
         return run_block(self);
-    if (sheaf_client_failures_among(context->failures, context->cohort.first + self->first, 1))
+    if (is_lost(self->pass_state, self->first))
         return sheaf_future_ready(NULL);
     return sheaf_future_catch(run_block(self), tolerate, self);
 }
@@ -218,7 +271,21 @@ static sheaf_future *start_worker(pass_state *all, sheaf_executor *stack) {
     return sheaf_future_catch(sheaf_actor_run(stack->actor, take_block, self), note_failure, self);
 }
 
+static sheaf_status plan_fetches(pass_state *all) {
+    const sheaf_pass_call *call = all->call;
+    if (!(call->members->holds & SHEAF_HOLDS_EXTERNAL))
+        return SHEAF_OK;
+    sheaf_fetch_plan plan = {all->blocks, all->block_size,
+                             sheaf_fetch_concurrency(sheaf_workers_of(call->executor)->items[0]),
+                             .fetch = fetch_block, .user_data = all};
+    SHEAF_TRY(sheaf_context_account(call->context, call->executor->runtime, &plan.account));
+    if (plan.account && !plan.account->limit)
+        plan.account = NULL;
+    return plan.concurrency ? sheaf_fetch_ahead_create(plan, &all->ahead) : SHEAF_OK;
+}
+
 static sheaf_future *start_pass(pass_state *all) {
+    SHEAF_TRY_ASYNC(plan_fetches(all));
     all->waiting = sheaf_list_create(all->blocks);
     all->kept = sheaf_list_create(all->call->pass->kept.count);
     bool fits = all->waiting && all->kept;
@@ -233,6 +300,7 @@ static sheaf_future *start_pass(pass_state *all) {
 
 static void destroy_pass_state(void *object) {
     pass_state *all = object;
+    sheaf_fetch_ahead_destroy(all->ahead);
     sheaf_release(all->call);
     sheaf_release(all->kept);
     sheaf_release(all->waiting);

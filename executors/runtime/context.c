@@ -33,6 +33,7 @@ static void destroy_context(void *object) {
     sheaf_release(context->call_options);
     sheaf_release(context->failures);
     sheaf_release(context->record);
+    sheaf_release(context->fetch_group);
     sheaf_release(context->privacy.log);
     sheaf_release(context->privacy.keys);
 }
@@ -102,6 +103,7 @@ static sheaf_status derive(const sheaf_context *context, sheaf_cohort cohort, bo
     sheaf_retain(derived->call_options);
     sheaf_retain(derived->failures);
     sheaf_retain(derived->record);
+    sheaf_retain(derived->fetch_group);
     sheaf_retain(derived->privacy.log);
     sheaf_retain(derived->privacy.keys);
     if (tracks_failures && !derived->failures)

@@ -58,6 +58,7 @@ struct sheaf_context {
     sheaf_client_failures *record;   /* of all calls, for the host to read; NULL for the defaults */
     bool dispensable; /* a quorum can do without this work, so do not wait for a lost link */
     sheaf_call_privacy privacy;
+    struct sheaf_fetch_group *fetch_group; /* see executors/data/fetch_group.h; or NULL */
 };
 
 const sheaf_context *sheaf_context_or_default(const sheaf_context *context);

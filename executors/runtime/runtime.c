@@ -11,9 +11,9 @@
 #include "base/options.h"
 #include "executors/builtin.h"
 #include "executors/data/backend.h"
+#include "executors/runtime/io_pool.h"
 
 enum {
-    IO_THREADS = 16,
     DEFAULT_MAX_CALLS = 1 << 16
 };
 
@@ -27,6 +27,7 @@ static void destroy_runtime(void *object) {
     sheaf_release(runtime->schedulers);
     sheaf_release(runtime->pools);
     sheaf_release(runtime->io);
+    sheaf_release(runtime->io_places);
     sheaf_release(runtime->clock);
     sheaf_release(runtime->network);
     sheaf_release(runtime->shutdown);
@@ -111,7 +112,7 @@ static sheaf_status start(sheaf_runtime *runtime, const sheaf_runtime_options *g
                              : SHEAF_OK);
     SHEAF_TRY(options->count_memory ? sheaf_account_create(0, NULL, &runtime->account) : SHEAF_OK);
     SHEAF_TRY(start_lanes(runtime, cores));
-    return sheaf_pool_lane_create(IO_THREADS, &runtime->io);
+    return sheaf_io_pool_start(runtime);
 }
 
 sheaf_status sheaf_runtime_create(const sheaf_runtime_options *options, sheaf_runtime **out) {

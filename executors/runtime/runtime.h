@@ -37,6 +37,7 @@ struct sheaf_runtime {
     sheaf_list *schedulers; /* one for each lane */
     sheaf_parallel_pools *pools;
     sheaf_lane *io;                    /* for reads that block */
+    struct sheaf_limiter *io_places;   /* shares its threads among tenants */
     sheaf_event_lane *clock, *network; /* for timers; for sockets */
     sheaf_cancellation *shutdown;
 

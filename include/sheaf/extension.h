@@ -69,8 +69,16 @@ typedef struct sheaf_backend_definition {
 SHEAF_API SHEAF_MUST_USE sheaf_status
 sheaf_runtime_add_backend(sheaf_runtime *runtime, const sheaf_backend_definition *backend);
 
-/* A sequence that a backend reads as it is needed, a few elements ahead of its reader. Both
- * functions run on the I/O threads and may block; calls for one cursor never overlap. */
+/* Has `cancel` called, once, if nobody waits for the fetch any more before its future settles: the
+ * call was cancelled, is past its deadline or has failed, or the runtime ends. It runs on any
+ * thread, perhaps before this returns or just as the future settles, and must not block. */
+SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_fetch_on_cancel(const sheaf_fetch *fetch,
+                                                            void (*cancel)(void *state),
+                                                            const void *state);
+
+/* A sequence that a backend reads as it is needed, a few elements ahead of its reader. It has one
+ * of `next` and `read`. With `next`, the cursor is opened, read and released on the I/O threads,
+ * and may block. With `read`, nothing may block. A cursor has one read in progress at a time. */
 typedef struct sheaf_stream_definition {
     size_t size;        /* sizeof(sheaf_stream_definition) */
     const void *source; /* an object, which is retained; or NULL */
@@ -80,6 +88,14 @@ typedef struct sheaf_stream_definition {
 
     /* Gives the next element, or leaves `*element` NULL at the end. */
     sheaf_status (*next)(void *cursor, sheaf_value **element);
+
+    /* The future next element, which is NULL at the end. Called on a lane, like `open`. Sheaf may
+     * release the cursor before that future settles. */
+    sheaf_future *(*read)(void *cursor);
+
+    /* May be NULL. Called once if the reader leaves while a read is in progress, or is just about
+     * to begin or end. It runs on any thread, before the cursor is released, and must not block. */
+    void (*cancel)(void *cursor);
 } sheaf_stream_definition;
 
 /* The sequence for `fetch`, whose type must be a sequence's. */

@@ -24,6 +24,10 @@ typedef struct sheaf_runtime_options {
     /* Called on any thread, with one line; it must not block. */
     void (*log)(void *user_data, sheaf_log_level level, const char *message);
     void *user_data;
+
+    /* The most threads for backends that block; by default 128. They start as they are needed. A
+     * tenant, which is a context's `state` or else the context, has at most half of them. */
+    size_t io_threads;
 } sheaf_runtime_options;
 
 /* `options` may be NULL. If a standard stream is closed, its number is given to a descriptor that

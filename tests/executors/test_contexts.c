@@ -276,7 +276,8 @@ static sheaf_status make_zeros(void *cursor, sheaf_value **out) {
 
 /* A tensor, or an endless stream of them. */
 static sheaf_future *fetch_zeros(void *unused, const sheaf_fetch *fetch) {
-    static const sheaf_stream_definition endless = {sizeof endless, NULL, open_zeros, make_zeros};
+    static const sheaf_stream_definition endless = {sizeof endless, NULL, open_zeros,
+                                                    .next = make_zeros};
     sheaf_value *value = NULL;
     sheaf_status status =
         *fetch->path ? sheaf_fetch_stream(fetch, &endless, &value) : make_zeros(unused, &value);

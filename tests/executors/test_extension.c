@@ -121,10 +121,11 @@ static sheaf_future *fetch_scan(void *host, const sheaf_fetch *fetch) {
         return sheaf_future_of(sheaf_no_memory(), NULL);
     *source = (scan){host, strtol(fetch->path, NULL, 10), strchr(fetch->path, '!')};
     sheaf_value *sequence = NULL;
-    sheaf_status status = sheaf_fetch_stream(
-        fetch,
-        &(sheaf_stream_definition){sizeof(sheaf_stream_definition), source, open_scan, next_batch},
-        &sequence);
+    sheaf_status status =
+        sheaf_fetch_stream(fetch,
+                           &(sheaf_stream_definition){sizeof(sheaf_stream_definition), source,
+                                                      open_scan, .next = next_batch},
+                           &sequence);
     sheaf_release(source);
     return sheaf_future_of(status, sequence);
 }
