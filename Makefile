@@ -79,8 +79,13 @@ $(ARCHIVES):
 	@$(RM) $@
 	$(brief) $(AR) rcs $@ $^
 
+# A plug-in may call any public function, and is looked for beside the command and its libraries.
+link_host = $(brief) $(CC) $(SHEAF_CFLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) \
+	-Wl,--whole-archive $(filter %.a,$^) -Wl,--no-whole-archive -rdynamic \
+	-Wl,-rpath,'$$ORIGIN:$$ORIGIN/../lib' $(LEARNING_LIBS) $(REMOTE_LIBS) $(CORE_LIBS)
+
 $(BUILD)/sheaf: $(CLI) $(ARCHIVES)
-	$(link)
+	$(link_host)
 
 $(TESTS): $(BUILD)/%: $(BUILD)/%.o $(SUPPORT) $(ARCHIVES)
 	$(link) -lcmocka -Wl,--wrap=sheaf_reallocate
@@ -96,6 +101,7 @@ clean:
 	$(RM) -r $(BUILD)
 
 include kernels/isa.mk
+include plugins/plugins.mk
 include packaging/package.mk
 include bench/bench.mk
 include examples/examples.mk

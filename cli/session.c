@@ -7,6 +7,7 @@
 #include "cli/files.h"
 #include "cli/launch.h"
 #include "sheaf/data.h"
+#include "sheaf/plugin.h"
 #include "sheaf/remote.h"
 
 enum {
@@ -41,6 +42,7 @@ static sheaf_status open_on(const sheaf_arguments *arguments, const sheaf_stack_
     SHEAF_TRY(sheaf_runtime_create(&options, &session->runtime));
     SHEAF_TRY(sheaf_runtime_add_remote(session->runtime));
     SHEAF_TRY(sheaf_runtime_add_data_files(session->runtime));
+    SHEAF_TRY(sheaf_runtime_load_plugins(session->runtime, config));
     return sheaf_launch_stack(session->runtime, config, &session->stack);
 }
 

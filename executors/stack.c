@@ -159,6 +159,7 @@ void **sheaf_executor_config_shared(const sheaf_executor_config *config) {
 
 sheaf_status sheaf_stack_create(sheaf_runtime *runtime, const sheaf_stack_config *config,
                                 sheaf_executor **out) {
+    SHEAF_TRY(sheaf_expect_plugins(runtime, config));
     assembly whole = {.runtime = runtime, .path = sheaf_stack_config_path(config)};
     whole.traffic = sheaf_object_create(sizeof *whole.traffic, NULL);
     json_t *document = json_pack("{s:o}", "stack", sheaf_stack_config_entries(config));

@@ -13,6 +13,11 @@ SHEAF_MUST_USE sheaf_status sheaf_stack_config_of(json_t *document, const char *
 /* These accept NULL, for the defaults. The list is a new reference, or NULL without memory. */
 json_t *sheaf_stack_config_entries(const sheaf_stack_config *config);
 const char *sheaf_stack_config_path(const sheaf_stack_config *config);
+sheaf_json sheaf_stack_config_plugins(const sheaf_stack_config *config);
+
+/* Refuses a config that names a plug-in which the host has not loaded. */
+SHEAF_MUST_USE sheaf_status sheaf_expect_plugins(sheaf_runtime *runtime,
+                                                 const sheaf_stack_config *config);
 
 /* An object that a whole stack shares. */
 typedef struct sheaf_traffic {

@@ -27,7 +27,7 @@ static sheaf_status read_config(sheaf_stack_config *config, const char *path) {
     sheaf_json root = root_of(config);
     if (!json_is_object(root.value))
         return sheaf_json_expected(root, "an object such as {\"stack\": [...]}");
-    SHEAF_TRY(sheaf_json_object(root, SHEAF_WORDS("threads", "stack")));
+    SHEAF_TRY(sheaf_json_object(root, SHEAF_WORDS("threads", "stack", "plugins")));
     return sheaf_json_integer(sheaf_json_optional(root, "threads"), 1, SHEAF_MAX_THREADS,
                               &config->threads);
 }
@@ -65,6 +65,10 @@ json_t *sheaf_stack_config_entries(const sheaf_stack_config *config) {
     return own ? json_incref(own)
                : json_pack("[ssssss]", "resolving", "federating", "resolving", "sequence", "data",
                            "eager");
+}
+
+sheaf_json sheaf_stack_config_plugins(const sheaf_stack_config *config) {
+    return sheaf_json_optional(config ? root_of(config) : sheaf_json_root(NULL, NULL), "plugins");
 }
 
 const char *sheaf_stack_config_path(const sheaf_stack_config *config) {

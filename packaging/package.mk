@@ -63,7 +63,7 @@ install: $(BUILD)/sheaf $(if $(WITH_MPI),$(BUILD)/sheaf-mpi) $(ARCHIVES) $(SHARE
 	umask 022 && mkdir -p "$(bin)" "$(lib)/pkgconfig" "$(cmake)" "$(headers)" "$(manual)"
 	install -m 755 $(BUILD)/sheaf $(if $(WITH_MPI),$(BUILD)/sheaf-mpi) "$(bin)"
 	install -m 644 $(HEADERS) "$(headers)"
-	install -m 644 $(ARCHIVES) $(SHARED) "$(lib)"
+	install -m 644 $(ARCHIVES) $(SHARED) $(PLUGINS) "$(lib)"
 	set -e; for name in $(LIBRARIES); do \
 		ln -sf lib$$name.so.$(VERSION) "$(lib)/lib$$name.so.$(MAJOR)"; \
 		ln -sf lib$$name.so.$(MAJOR) "$(lib)/lib$$name.so"; \
@@ -75,6 +75,7 @@ install: $(BUILD)/sheaf $(if $(WITH_MPI),$(BUILD)/sheaf-mpi) $(ARCHIVES) $(SHARE
 uninstall:
 	$(RM) "$(bin)/sheaf" "$(bin)/sheaf-mpi" "$(manual)/sheaf.1" $(HEADERS:include/sheaf/%="$(headers)/%")
 	$(RM) $(LIBRARIES:%="$(lib)/pkgconfig/%.pc") $(CMAKE_FILES:%="$(cmake)/%") \
+		$(PLUGINS:$(BUILD)/%="$(lib)/%") \
 		$(foreach end,a so so.$(MAJOR) so.$(VERSION),$(LIBRARIES:%="$(lib)/lib%.$(end)"))
 	for folder in "$(headers)" "$(cmake)"; do \
 		[ ! -d "$$folder" ] || rmdir --ignore-fail-on-non-empty "$$folder"; \

@@ -23,6 +23,7 @@ static void destroy_runtime(void *object) {
     sheaf_registry_clear(&runtime->backends);
     sheaf_registry_clear(&runtime->describers);
     sheaf_registry_clear(&runtime->published);
+    sheaf_registry_clear(&runtime->plugins);
     sheaf_release(runtime->lanes);
     sheaf_release(runtime->schedulers);
     sheaf_release(runtime->pools);
@@ -123,6 +124,7 @@ sheaf_status sheaf_runtime_create(const sheaf_runtime_options *options, sheaf_ru
     sheaf_registry_init(&runtime->backends);
     sheaf_registry_init(&runtime->describers);
     sheaf_registry_init(&runtime->published);
+    sheaf_registry_init(&runtime->plugins);
     sheaf_status status = start(runtime, options);
     if (status)
         sheaf_runtime_destroy(runtime);

@@ -45,6 +45,7 @@ struct sheaf_runtime {
     sheaf_registry backends;   /* sheaf_backend_definition objects, by URI scheme */
     sheaf_registry describers; /* sheaf_describer objects, likewise */
     sheaf_registry published;  /* values, for the `memory:` backend */
+    sheaf_registry plugins;    /* see executors/plugins.c */
 
     sheaf_trace *trace;     /* NULL unless the host asked for it */
     sheaf_account *account; /* likewise */

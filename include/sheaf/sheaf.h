@@ -15,6 +15,7 @@
 #include "sheaf/json.h"
 #include "sheaf/library.h"
 #include "sheaf/notation.h"
+#include "sheaf/plugin.h"
 #include "sheaf/runtime.h"
 #include "sheaf/stack.h"
 #include "sheaf/tracing.h"

@@ -10,7 +10,7 @@ from support import ROOT, SANITIZED, SHEAF, TIMEOUT, CommandTest
 PAGES = {str(page.relative_to(ROOT)): page.read_text().replace("\\\n", " ")
          for pattern in ("*.md", "docs/*.md", "examples/**/*.md") for page in ROOT.glob(pattern)}
 FOLDERS = ("include|base|actors|values|kernels|computations|compiler|serialization|importers|"
-           "executors|transports|datasets|learning|jobs|cli|tests|"
+           "executors|transports|datasets|learning|jobs|cli|plugins|tests|"
            "examples|bench|docs|scripts|packaging")
 HOST = """
 #include <sheaf/sheaf.h>

@@ -64,6 +64,7 @@ class LayoutTest(unittest.TestCase):
     def test_the_command_and_the_examples_use_the_public_api(self):
         self.assert_includes("cli", lambda source, header: header.startswith(("sheaf/", "cli/"))
                              or (source.startswith(MPI_LAUNCHER) and header in LAUNCHERS_HEADERS))
+        self.assert_includes("plugins", lambda _, header: header.startswith("sheaf/"))
         self.assert_includes("examples", lambda _, header: header.startswith("sheaf/"))
 
     def test_no_two_headers_give_one_name_to_different_things(self):

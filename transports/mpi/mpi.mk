@@ -12,7 +12,7 @@ RANKS := $(call objects,$(wildcard transports/mpi/*.c cli/mpi/*.c))
 $(RANKS): SHEAF_CPPFLAGS += $(addprefix -isystem ,$(MPI_FOLDERS))
 
 $(BUILD)/sheaf-mpi: $(filter-out %/launch.o,$(CLI)) $(RANKS) $(ARCHIVES)
-	$(link) $(shell mpicc --showme:link)
+	$(link_host) $(shell mpicc --showme:link)
 
 all test: $(BUILD)/sheaf-mpi
 

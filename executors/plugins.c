@@ -1,0 +1,100 @@
+/* Loads the plug-ins of a stack file. A runtime knows each by the text of its entry. */
+#include <dlfcn.h>
+#include <libgen.h>
+#include <string.h>
+
+#include "executors/runtime/runtime.h"
+#include "executors/stack.h"
+#include "serialization/file.h"
+#include "serialization/json/text.h"
+#include "sheaf/plugin.h"
+
+enum {
+    MOST_PLUGINS = 1024
+};
+
+/* An object. */
+typedef struct plugin {
+    void *state;
+    atomic_bool is_open;
+} plugin;
+
+static void destroy_plugin(void *object) {
+    sheaf_release(((plugin *)object)->state);
+}
+
+/* A name without a slash is left to the system's loader, which also looks beside Sheaf itself. */
+static sheaf_status locate(sheaf_json place, const char *file, char **out) {
+    const char *name = "";
+    SHEAF_TRY(sheaf_json_string(place, &name));
+    if (!*name)
+        return sheaf_json_expected(place, "the name or the path of a plug-in");
+    if (strchr(name, '/'))
+        return sheaf_file_resolve(file, name, out);
+    sheaf_text library = {0};
+    sheaf_text_printf(&library, "libsheaf-%s-plugin.so", name);
+    return sheaf_text_finish(&library, out);
+}
+
+/* It is never unloaded, since any value may outlive the runtime and point to its code. */
+static sheaf_status find_function(sheaf_json place, const char *file, sheaf_plugin_function **out) {
+    SHEAF_SCOPED char *path = NULL;
+    SHEAF_TRY(locate(place, file, &path));
+    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+    if (!library)
+        return sheaf_json_fail(place, "%s", dlerror());
+    *out = (sheaf_plugin_function *)dlsym(library, "sheaf_plugin_open");
+    dlclose(library);
+    return *out ? SHEAF_OK : sheaf_json_fail(place, "%s does not export sheaf_plugin_open", path);
+}
+
+/* The runtime keeps even one that fails, since it may have added a backend by then. */
+static sheaf_status load(sheaf_runtime *runtime, sheaf_json place, const char *file,
+                         const char *entry) {
+    sheaf_plugin_function *open = NULL;
+    SHEAF_TRY(find_function(sheaf_json_required(place, "plugin"), file, &open));
+    SHEAF_SCOPED char *path = sheaf_text_copy(file ? file : ".", file ? strlen(file) : 1);
+    SHEAF_SCOPED plugin *self = sheaf_object_create(sizeof *self, destroy_plugin);
+    if (!path || !self)
+        return sheaf_no_memory();
+    SHEAF_TRY(sheaf_registry_put(&runtime->plugins, entry, self));
+    sheaf_plugin_setup setup = {.runtime = runtime, .entry = entry, .folder = dirname(path)};
+    SHEAF_TRY(sheaf_json_annotate(place, open(&setup, &self->state)));
+    self->is_open = true;
+    return SHEAF_OK;
+}
+
+static sheaf_status visit(sheaf_runtime *runtime, sheaf_json place, const char *file,
+                          bool may_load) {
+    SHEAF_SCOPED char *entry = NULL;
+    SHEAF_SCOPED plugin *known = NULL;
+    sheaf_text text = {0};
+    SHEAF_TRY(sheaf_json_object(place, NULL));
+    sheaf_text_json(&text, place.value, 0);
+    SHEAF_TRY(sheaf_text_finish(&text, &entry));
+    sheaf_release(sheaf_registry_find(&runtime->plugins, "", sheaf_string_of(entry), &known));
+    if (known)
+        return known->is_open ? SHEAF_OK : sheaf_json_fail(place, "it has failed to load before");
+    return may_load ? load(runtime, place, file, entry)
+                    : sheaf_json_fail(place, "this program has not loaded it; a host that trusts "
+                                             "the file does so with sheaf_runtime_load_plugins");
+}
+
+static sheaf_status visit_all(sheaf_runtime *runtime, const sheaf_stack_config *config,
+                              bool may_load) {
+    sheaf_json list = sheaf_stack_config_plugins(config);
+    size_t count = 0;
+    SHEAF_TRY(sheaf_json_array(list, 0, MOST_PLUGINS, &count));
+    for (size_t i = 0; i < count; i++)
+        SHEAF_TRY(
+            visit(runtime, sheaf_json_item(list, i), sheaf_stack_config_path(config), may_load));
+    return SHEAF_OK;
+}
+
+sheaf_status sheaf_runtime_load_plugins(sheaf_runtime *runtime, const sheaf_stack_config *config) {
+    return visit_all(runtime, config, true);
+}
+
+sheaf_status sheaf_expect_plugins(sheaf_runtime *runtime, const sheaf_stack_config *config) {
+    return visit_all(runtime, config, false);
+}

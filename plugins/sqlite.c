@@ -1,0 +1,232 @@
+/* The SQLite plug-in. SQLite blocks, so each scan runs on the I/O threads, with a connection of its
+ * own. */
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include <sqlite3.h>
+
+#include "sql.h"
+
+enum {
+    STEPS_BETWEEN_CHECKS = 10000,
+    LOCK_POLL_MILLISECONDS = 5,
+    MOST_LOCK_POLLS = 1000
+};
+
+/* An object. */
+typedef struct plugin {
+    sql_config config;
+    char *path; /* absolute and free of links */
+    bool is_folder;
+} plugin;
+
+/* An object. */
+typedef struct cursor {
+    sql_request *request;
+    sheaf_context *context;
+    sqlite3 *database;
+    sqlite3_stmt *statement;
+    sql_batch *batch;
+    bool has_ended;
+} cursor;
+
+static void destroy_cursor(void *object) {
+    cursor *self = object;
+    sqlite3_finalize(self->statement);
+    sqlite3_close(self->database);
+    sheaf_release(self->batch);
+    sheaf_release(self->context);
+    sheaf_release(self->request);
+}
+
+/* Lets a cancellation or a deadline interrupt SQLite, even in the middle of a slow row. */
+static int should_stop(void *context) {
+    sheaf_status status = sheaf_context_check(context);
+    sheaf_release(status);
+    return status != SHEAF_OK;
+}
+
+/* SQLite's own timeout would not notice a cancellation. */
+static int wait_for_writer(void *context, int polls) {
+    return polls < MOST_LOCK_POLLS && !should_stop(context) &&
+           sqlite3_sleep(LOCK_POLL_MILLISECONDS);
+}
+
+static sheaf_status database_error(const cursor *self, sheaf_code code) {
+    SHEAF_TRY(sheaf_context_check(self->context));
+    int cause = sqlite3_errcode(self->database);
+    code = cause == SQLITE_BUSY ? SHEAF_BUSY : cause == SQLITE_NOMEM ? SHEAF_NO_MEMORY : code;
+    return sheaf_fail(code, "%s", sqlite3_errmsg(self->database));
+}
+
+static sheaf_status connect(cursor *self) {
+    const plugin *owner = self->request->owner;
+    const char *file = self->request->file;
+    char *path = sqlite3_mprintf("%s%s%s", owner->path, file ? "/" : "", file ? file : "");
+    if (!path)
+        return sql_no_memory();
+    int flags = SQLITE_OPEN_READONLY | SQLITE_OPEN_NOFOLLOW | SQLITE_OPEN_NOMUTEX;
+    int result = sqlite3_open_v2(path, &self->database, flags, NULL);
+    sqlite3_free(path);
+    if (result)
+        return database_error(self, SHEAF_INVALID);
+    /* Otherwise a quoted name that is no column's would be read as a string. */
+    sqlite3_db_config(self->database, SQLITE_DBCONFIG_DQS_DML, 0, NULL);
+    sqlite3_busy_handler(self->database, wait_for_writer, self->context);
+    sqlite3_progress_handler(self->database, STEPS_BETWEEN_CHECKS, should_stop, self->context);
+    return SHEAF_OK;
+}
+
+static sheaf_status prepare(cursor *self) {
+    const sql_request *request = self->request;
+    const char *rest;
+    if (sqlite3_prepare_v2(self->database, request->statement, -1, &self->statement, &rest))
+        return database_error(self, SHEAF_INVALID);
+    if (!sqlite3_column_count(self->statement) || rest[strspn(rest, " \t\r\n;")])
+        return sheaf_fail(SHEAF_INVALID, "a query is one statement, which gives rows");
+    int count = sqlite3_bind_parameter_count(self->statement);
+    if ((size_t)count != request->argument_count)
+        return sheaf_fail(SHEAF_INVALID, "it takes %d argument%s, but the URI has %zu", count,
+                          count == 1 ? "" : "s", request->argument_count);
+    for (int i = 0; i < count; i++)
+        if (sqlite3_bind_text(self->statement, i + 1, request->arguments[i], -1, SQLITE_STATIC))
+            return database_error(self, SHEAF_INVALID);
+    return SHEAF_OK;
+}
+
+static sheaf_status find_columns(cursor *self) {
+    int count = sqlite3_column_count(self->statement), named = 0;
+    const char **names = calloc((size_t)count, sizeof(char *));
+    while (names && named < count && (names[named] = sqlite3_column_name(self->statement, named)))
+        named++;
+    sheaf_status status =
+        named < count ? sql_no_memory()
+                      : sql_batch_create(self->request->batch, (size_t)count, names, &self->batch);
+    free(names);
+    return status;
+}
+
+static sheaf_status start_scan(cursor *self) {
+    SHEAF_TRY(connect(self));
+    SHEAF_TRY(prepare(self));
+    return find_columns(self);
+}
+
+static sheaf_status open_cursor(void *request, const sheaf_context *context, void **out) {
+    cursor *self = sheaf_object_create(sizeof *self, destroy_cursor);
+    if (!self)
+        return sql_no_memory();
+    *self = (cursor){.request = sheaf_retain(request), .context = sheaf_retain(context)};
+    sheaf_status status = start_scan(self);
+    if (status)
+        sheaf_release(self);
+    else
+        *out = self;
+    return status;
+}
+
+static sheaf_status read_cell(void *statement, size_t column, sql_cell *out) {
+    sqlite3_value *cell = sqlite3_column_value(statement, (int)column);
+    switch (sqlite3_value_type(cell)) {
+    case SQLITE_NULL:
+        return SHEAF_OK;
+    case SQLITE_INTEGER:
+        *out = (sql_cell){SQL_INTEGER, .integer = sqlite3_value_int64(cell)};
+        return SHEAF_OK;
+    case SQLITE_FLOAT:
+        *out = (sql_cell){SQL_REAL, .real = sqlite3_value_double(cell)};
+        return SHEAF_OK;
+    case SQLITE_TEXT:
+        out->text.bytes = (const char *)sqlite3_value_text(cell);
+        break;
+    default:
+        out->text.bytes = sqlite3_value_blob(cell);
+    }
+    out->kind = SQL_TEXT;
+    out->text.size = (size_t)sqlite3_value_bytes(cell);
+    return out->text.bytes || !out->text.size ? SHEAF_OK : sql_no_memory();
+}
+
+static sheaf_status next_batch(void *object, sheaf_value **out) {
+    cursor *self = object;
+    while (!self->has_ended && !sql_batch_is_full(self->batch)) {
+        int result = sqlite3_step(self->statement);
+        if (result == SQLITE_ROW)
+            SHEAF_TRY(sql_batch_add(self->batch, read_cell, self->statement));
+        else if (result == SQLITE_DONE)
+            self->has_ended = true;
+        else
+            return database_error(self, SHEAF_FAILED);
+    }
+    return sql_batch_take(self->batch, out);
+}
+
+static bool climbs(const char *path) {
+    for (const char *dots = path; (dots = strstr(dots, "..")); dots += 2)
+        if ((dots == path || dots[-1] == '/') && (!dots[2] || dots[2] == '/'))
+            return true;
+    return false;
+}
+
+static sheaf_status check_file(const plugin *self, const char *file) {
+    if (!self->is_folder)
+        return file ? sheaf_fail(SHEAF_INVALID, "there is one database, so leave out \"FILE#\"")
+                    : SHEAF_OK;
+    if (file && *file && *file != '/' && !climbs(file))
+        return SHEAF_OK;
+    return sheaf_fail(SHEAF_INVALID,
+                      "expected %s:FILE#NAME, with FILE beneath the folder of databases",
+                      self->config.scheme);
+}
+
+/* This touches no file, so it can run on a lane: reading starts when the sequence is read. */
+static sheaf_future *fetch_rows(void *user_data, const sheaf_fetch *fetch) {
+    const plugin *self = user_data;
+    sql_request *request = NULL;
+    sheaf_value *batches = NULL;
+    sheaf_status status = sql_request_create(self, &self->config, fetch, &request);
+    if (!status)
+        status = check_file(self, request->file);
+    sheaf_stream_definition stream = {
+        .size = sizeof stream, .source = request, .open = open_cursor, .next = next_batch};
+    if (!status)
+        status = sheaf_fetch_stream(fetch, &stream, &batches);
+    sheaf_release(request);
+    return sheaf_future_of(status, batches);
+}
+
+static void destroy_plugin(void *object) {
+    plugin *self = object;
+    sql_config_clear(&self->config);
+    free(self->path);
+}
+
+static sheaf_status locate(plugin *self, const char *folder) {
+    const char *given = self->config.database;
+    char *joined = sqlite3_mprintf("%s/%s", *given == '/' ? "" : folder, given);
+    if (!joined)
+        return sql_no_memory();
+    struct stat facts;
+    self->path = realpath(joined, NULL);
+    int error = self->path && !stat(self->path, &facts) ? 0 : errno;
+    sqlite3_free(joined);
+    if (error || !self->path)
+        return sheaf_fail(SHEAF_INVALID, "database: %s", strerror(error));
+    self->is_folder = S_ISDIR(facts.st_mode);
+    return SHEAF_OK;
+}
+
+sheaf_status sheaf_plugin_open(const sheaf_plugin_setup *setup, void **state) {
+    plugin *self = *state = sheaf_object_create(sizeof *self, destroy_plugin);
+    if (!self)
+        return sql_no_memory();
+    SHEAF_TRY(sql_config_read(setup->entry, "sqlite", NULL, &self->config));
+    SHEAF_TRY(locate(self, setup->folder));
+    sheaf_backend_definition backend = {.size = sizeof backend,
+                                        .scheme = self->config.scheme,
+                                        .user_data = self,
+                                        .fetch = fetch_rows};
+    return sheaf_runtime_add_backend(setup->runtime, &backend);
+}

@@ -1,0 +1,38 @@
+/* A host decides whether a stack file's plug-ins are loaded. */
+#include "sheaf/plugin.h"
+#include "tests/support/stacks.h"
+
+static void assert_load_fails(const char *text, const char *creating, const char *loading) {
+    sheaf_runtime *runtime;
+    sheaf_stack_config *config;
+    sheaf_executor *stack;
+    assert_ok(sheaf_runtime_create(NULL, &runtime));
+    assert_ok(sheaf_stack_config_from_json(text, &config));
+    assert_error(sheaf_stack_create(runtime, config, &stack), SHEAF_INVALID, creating);
+    assert_error(sheaf_runtime_load_plugins(runtime, config), SHEAF_INVALID, loading);
+    assert_error(sheaf_stack_create(runtime, config, &stack), SHEAF_INVALID, creating);
+    assert_ok(sheaf_runtime_load_plugins(runtime, NULL));
+    sheaf_release(config);
+    sheaf_runtime_destroy(runtime);
+}
+
+static void creating_a_stack_loads_none(void **state) {
+    (void)state;
+    assert_load_fails("{\"plugins\": [{\"plugin\": \"./absent.so\"}]}",
+                      "plugins[0]: this program has not loaded it", "absent.so: cannot open");
+}
+
+static void bad_lists_are_explained(void **state) {
+    (void)state;
+    assert_load_fails("{\"plugins\": \"sqlite\"}", "expected an array", "expected an array");
+    assert_load_fails("{\"plugins\": [1]}", "expected an object", "expected an object");
+    assert_load_fails("{\"plugins\": [{}]}", "has not loaded", "plugins[0].plugin: missing");
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(creating_a_stack_loads_none),
+        cmocka_unit_test(bad_lists_are_explained),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,112 @@
+"""What every plug-in for a SQL database must do. A subclass supplies the database."""
+
+import json
+import random
+from collections import Counter
+
+from cluster import ClusterTest, remote
+
+SALES = "<city=str[?], amount=float64[?]>"
+BY_CITY = """let add = (so_far: <keys=str[?], values=float64[?]>, batch: %s -> sum_by_key(
+        concatenate(so_far.keys, batch.city, 0), concatenate(so_far.values, batch.amount, 0)))
+    in (shards: {%s*}@CLIENTS -> let totals = federated_map((shard: %s* ->
+        sequence_reduce(shard, zeros(<keys=str[?], values=float64[?]>), add)), shards)
+    in federated_sum_by_key(totals.keys, totals.values))""" % (SALES, SALES, SALES)
+
+
+def references(*uris):
+    return [{"$data": uri} for uri in uris]
+
+
+class DatabaseTest(ClusterTest):
+    """A subclass sets `entry`, whose scheme is `db`, and has `execute(sql)`. `parameter` is how
+    its SQL refers to the first argument."""
+
+    def fill(self):
+        chance = random.Random(3)
+        self.rows = [(chance.choice(["north", "south", "a/b c"]),
+                      chance.choice(["Oslo", "Łódź", "", "Lyon"]), chance.randrange(100) / 4)
+                     for _ in range(5000)]
+        self.execute("CREATE TABLE sales (region TEXT, city TEXT, amount DOUBLE PRECISION);"
+                     "CREATE TABLE secrets (city TEXT, amount DOUBLE PRECISION);"
+                     "INSERT INTO sales VALUES " + ",".join(map(repr, self.rows)))
+        self.entry |= {"scheme": "db", "tables": ["sales"], "queries": {
+            "region": f"SELECT city, amount FROM sales WHERE region = {self.parameter}"}}
+
+    def words(self, program, argument):
+        (self.folder / "program.sheaf").write_text(program)
+        (self.folder / "argument.json").write_text(json.dumps(argument))
+        (self.folder / "plugins.json").write_text(json.dumps({"plugins": [self.entry]}))
+        return ["run", "program.sheaf", "--arg", "argument.json", "--stack", "plugins.json"]
+
+    def by_city(self, *uris):
+        return self.sheaf(*self.words(BY_CITY, references(*uris)))
+
+    def query(self, sql, columns):
+        self.entry["queries"]["own"] = sql
+        return self.sheaf(*self.words(f"(rows: <{columns}>* -> rows)", {"$data": "db:own"}))
+
+    def assert_totals(self, result, *regions):
+        totals = Counter()
+        for region, city, amount in self.rows:
+            if region in regions:
+                totals[city] += amount
+        self.assertEqual(result.returncode, 0, result.stderr)
+        found = json.loads(result.stdout)
+        self.assertEqual(dict(zip(found["keys"], found["values"])), dict(totals))
+
+    def test_a_table_and_a_query(self):
+        self.assert_totals(self.by_city("db:sales"), "north", "south", "a/b c")
+        self.assert_totals(self.by_city("db:region/north", "db:region/a%2Fb%20c", "db:region/x"),
+                           "north", "a/b c")
+
+    def test_a_callers_text_never_becomes_sql(self):
+        self.assert_totals(self.by_city("db:region/north' OR ''='", "db:region/south"), "south")
+        for uri in "db:secrets", 'db:sales";DROP TABLE sales', "db:":
+            self.assert_refused(self.by_city(uri), "lists no table or query")
+        self.assert_refused(self.query("SELECT * FROM sales", '"1 AS x, *"=str[?]'), "no column")
+
+    def test_bad_uris(self):
+        for uri, cause in [("db:region/%zz", "hexadecimal"), ("db:region/%00", "hexadecimal"),
+                           ("db:region/%4", "hexadecimal"), ("db:file#sales", "FILE#"),
+                           ("db:region" + "/x" * 17, "at most 16")]:
+            self.assert_refused(self.by_city(uri), cause)
+        for uri in "db:region", "db:region/a/b", "db:sales/a":
+            self.assert_refused(self.by_city(uri), uri)
+
+    def test_each_dtype(self):
+        result = self.query("SELECT 1 = 1 AS a, -7 AS b, 9007199254740993 AS c, 0.5 AS d, 3 AS e",
+                            "e=float64[?], a=bool[?], b=int32[?], c=int64[?], d=float32[?]")
+        self.assertEqual(json.loads(result.stdout),
+                         [{"a": [True], "b": [-7], "c": [2**53 + 1], "d": [0.5], "e": [3]}])
+
+    def test_a_cell_is_never_converted_to_what_it_is_not(self):
+        for cell, dtype, cause in [("NULL", "float64", "NULL"), ("'12'", "int64", "text"),
+                                   ("1.5", "int64", "real"), ("2147483648", "int32", "whole"),
+                                   ("2", "bool", "whole"), ("1e300", "float32", "cannot hold"),
+                                   ("1", "str", "whole")]:
+            self.assert_refused(self.query(f"SELECT {cell} AS x", f"x={dtype}[?]"),
+                                'row 1, column "x"', cause)
+        self.assert_refused(self.query("SELECT 1 AS x, 2 AS x", "x=int64[?]"), "more than one")
+        self.assert_refused(self.query("SELECT 1 AS x", "x=int64"), "batches of named columns")
+
+    def test_a_query_cannot_write(self):
+        self.assertNotEqual(self.query("DELETE FROM sales RETURNING city", "city=str[?]").returncode, 0)
+        self.assert_totals(self.by_city("db:region/north"), "north")
+
+    def test_bad_entries(self):
+        good = self.entry
+        for change, cause in [({"table": []}, 'unknown key "table"'), ({"database": 1}, "database"),
+                              ({"tables": ['a"b']}, "only letters"), ({"tables": "x"}, "tables"),
+                              ({"tables": ["region"]}, "twice"), ({"scheme": "a:b"}, "scheme"),
+                              ({"tables": [], "queries": {}}, "list what may be read"),
+                              ({"plugin": "./absent.so"}, "absent.so"),
+                              ({"plugin": "nothing"}, "libsheaf-nothing-plugin.so")]:
+            self.entry = good | change
+            self.assert_refused(self.by_city("db:sales"), "plugins.json: plugins[0]", cause)
+
+    def test_a_worker_reads_its_own_database(self):
+        worker = self.serve(plugins=[self.entry])
+        words = self.words(BY_CITY, references("db:region/north", "db:region/south"))[:-2]
+        self.assert_totals(self.sheaf(*words, *self.composing([remote(worker.address)])),
+                           "north", "south")
