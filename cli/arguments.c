@@ -96,9 +96,10 @@ static sheaf_status take_operand(parser *parser, const char *word) {
 
 static sheaf_status check_complete(const sheaf_command *command, const sheaf_arguments *arguments) {
     const sheaf_option *operand = command->operand;
-    if (operand && !arguments->operand)
+    if (operand && !arguments->operand && !command->operand_is_optional)
         return sheaf_misuse(command, "needs %s: %s", operand->name, operand->help);
-    const char *reader = operand && !strcmp(arguments->operand, "-") ? operand->name : NULL;
+    const char *reader =
+        operand && arguments->operand && !strcmp(arguments->operand, "-") ? operand->name : NULL;
     for (const sheaf_option *const *option = command->options; *option; option++) {
         const char *value = sheaf_argument(arguments, *option);
         if (!value && (*option)->required)

@@ -1,8 +1,8 @@
-/* `sheaf check`: a program's type, or the program in another form. */
+/* `sheaf check`: a program's type, or the program in another form; and whether a stack is valid. */
 #include <stdio.h>
 #include <string.h>
 
-#include "cli/command.h"
+#include "cli/session.h"
 #include "sheaf/notation.h"
 #include "sheaf/tff.h"
 
@@ -23,6 +23,16 @@ static sheaf_status check(const sheaf_arguments *arguments) {
     const char *form = sheaf_argument(arguments, &emit_option);
     if (form && strcmp(form, "json") != 0 && strcmp(form, "text") != 0)
         return sheaf_fail(SHEAF_INVALID, "--emit: expected json or text, found %s", form);
+    bool has_stack = sheaf_argument(arguments, &sheaf_stack_option);
+    if (!arguments->operand && (form || !has_stack))
+        return sheaf_misuse(&sheaf_check_command, "needs PROGRAM: %s%s", sheaf_program_operand.help,
+                            form ? "" : "; or --stack STACK.json");
+    if (has_stack)
+        SHEAF_TRY(sheaf_session_check(arguments));
+    if (!arguments->operand) {
+        puts("the stack is valid");
+        return SHEAF_OK;
+    }
     sheaf_computation *program;
     SHEAF_TRY(sheaf_computation_load_tff(arguments->operand, &program));
     char *text = NULL;
@@ -37,8 +47,9 @@ static sheaf_status check(const sheaf_arguments *arguments) {
 const sheaf_command sheaf_check_command = {
     .name = "check",
     .operand = &sheaf_program_operand,
-    .summary = "Check a program and print its type.",
+    .operand_is_optional = true,
+    .summary = "Check a program and print its type, or check a stack file.",
     .example = "examples/programs/mean_and_variance.sheaf",
-    .options = (const sheaf_option *const[]){&emit_option, NULL},
+    .options = (const sheaf_option *const[]){&emit_option, &sheaf_stack_option, NULL},
     .run = check,
 };

@@ -25,6 +25,7 @@ typedef struct sheaf_arguments {
 typedef struct sheaf_command {
     const char *name;
     const sheaf_option *operand; /* the one file that it takes; or NULL */
+    bool operand_is_optional;
     const char *summary;
     const char *example;                 /* what follows `sheaf NAME` */
     const struct sheaf_command *follows; /* whose example must run first; or NULL */

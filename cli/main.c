@@ -30,7 +30,7 @@ static void help_overview(const sheaf_command *const *commands) {
 static void print_usage(const sheaf_command *command) {
     printf("usage: sheaf %s", command->name);
     if (command->operand)
-        printf(" %s", command->operand->name);
+        printf(command->operand_is_optional ? " [%s]" : " %s", command->operand->name);
     for (const sheaf_option *const *option = command->options; *option; option++)
         if ((*option)->required)
             printf(" %s %s", (*option)->name, (*option)->value);

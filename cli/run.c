@@ -5,6 +5,7 @@
 
 #include "cli/print.h"
 #include "cli/session.h"
+#include "cli/timeout.h"
 #include "sheaf/json.h"
 #include "sheaf/tff.h"
 
@@ -69,6 +70,7 @@ static sheaf_status create_context(const sheaf_arguments *arguments, sheaf_conte
         .schemes = (const char *const[]){"*"}, /* the argument is the user's own */
         .has_clients = sheaf_argument(arguments, &clients_option) != NULL};
     SHEAF_TRY(sheaf_argument_count(arguments, &clients_option, 0, UINT32_MAX, &options.clients));
+    SHEAF_TRY(sheaf_timeout_read(arguments, &options.timeout_milliseconds));
     return sheaf_context_create(&options, out);
 }
 
@@ -128,6 +130,6 @@ const sheaf_command sheaf_run_command = {
     .summary = "Evaluate a program and print its result as JSON.",
     .example = "examples/programs/histogram.sheaf --arg examples/programs/histogram.argument.json",
     .options = (const sheaf_option *const[]){&argument_option, &clients_option,
-                                             SHEAF_SESSION_OPTIONS, NULL},
+                                             &sheaf_timeout_option, SHEAF_SESSION_OPTIONS, NULL},
     .run = run,
 };

@@ -16,7 +16,7 @@ enum {
 
 const sheaf_option sheaf_stack_option = {.name = "--stack",
                                          .value = "STACK.json",
-                                         .help = "run on the executors in this file",
+                                         .help = "the stack of executors in this file",
                                          .reads = true};
 
 const sheaf_option sheaf_threads_option = {
@@ -75,9 +75,17 @@ static sheaf_status write_trace(const sheaf_session *session, sheaf_status statu
     return status;
 }
 
+sheaf_status sheaf_session_check(const sheaf_arguments *arguments) {
+    sheaf_session session;
+    SHEAF_TRY(sheaf_session_open(arguments, &session));
+    sheaf_release(session.stack);
+    session.stack = NULL; /* nothing ran, so there is no traffic to report */
+    return sheaf_session_close(&session, SHEAF_OK);
+}
+
 sheaf_status sheaf_session_close(sheaf_session *session, sheaf_status status) {
     uint64_t broadcast, aggregated;
-    if (!status && sheaf_stack_traffic(session->stack, &broadcast, &aggregated))
+    if (!status && session->stack && sheaf_stack_traffic(session->stack, &broadcast, &aggregated))
         fprintf(stderr, "broadcast %" PRIu64 " bytes, aggregated %" PRIu64 " bytes\n", broadcast,
                 aggregated);
     status = write_trace(session, status);

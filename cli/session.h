@@ -25,6 +25,9 @@ typedef void (*sheaf_session_log)(void *unused, sheaf_log_level level, const cha
 SHEAF_MUST_USE sheaf_status sheaf_session_open_logging(const sheaf_arguments *arguments,
                                                        sheaf_session_log log, sheaf_session *out);
 
+/* Opens a session and closes it. */
+SHEAF_MUST_USE sheaf_status sheaf_session_check(const sheaf_arguments *arguments);
+
 /* Takes and returns the command's `status`. Writes the trace, and after a success reports the
  * stack's traffic. */
 SHEAF_MUST_USE sheaf_status sheaf_session_close(sheaf_session *session, sheaf_status status);

@@ -16,10 +16,10 @@ void sheaf_signals_wake(void);
 
 bool sheaf_signals_arrived(void);
 
-/* Gives a context that SIGINT, SIGTERM and SIGHUP cancel. A process watches at most once. */
-SHEAF_MUST_USE sheaf_status sheaf_interrupt_watch(sheaf_context **out);
+/* Has SIGINT, SIGTERM and SIGHUP cancel `context`. A process watches at most once. */
+SHEAF_MUST_USE sheaf_status sheaf_interrupt_watch(sheaf_context *context);
 
-/* Takes the context. Signals are ignored from here on, for the process is about to end. */
-void sheaf_interrupt_finish(sheaf_context *context);
+/* Call it before releasing the context. Signals are ignored from here on: the process is ending. */
+void sheaf_interrupt_finish(void);
 
 #endif

@@ -6,6 +6,7 @@
 #include "cli/print.h"
 #include "cli/progress.h"
 #include "cli/signals.h"
+#include "cli/timeout.h"
 #include "sheaf/notation.h"
 #include "sheaf/output.h"
 
@@ -22,6 +23,12 @@ static const sheaf_option overwrite_option = {.name = "--overwrite",
 
 static const sheaf_option emit_option = {.name = "--emit",
                                          .help = "print the round's computation, and do not train"};
+
+static sheaf_status create_context(const sheaf_arguments *arguments, sheaf_context **out) {
+    sheaf_context_options options = {.size = sizeof options};
+    SHEAF_TRY(sheaf_timeout_read(arguments, &options.timeout_milliseconds));
+    return sheaf_context_create(&options, out);
+}
 
 static sheaf_status emit(const sheaf_arguments *arguments, const sheaf_job *job,
                          const sheaf_session *session) {
@@ -43,6 +50,7 @@ static sheaf_status run_rounds(const sheaf_training *training, sheaf_output *out
         if (sheaf_signals_arrived())
             return sheaf_fail(SHEAF_CANCELLED, "interrupted");
         sheaf_value *line;
+        SHEAF_TRY(sheaf_context_check(context));
         SHEAF_TRY(sheaf_output_next(output, context, &line));
         sheaf_progress_advance(progress, line, sheaf_training_lost(training));
         sheaf_release(line);
@@ -82,10 +90,9 @@ static sheaf_status print_summary(const sheaf_job *job) {
 }
 
 static sheaf_status train_into(const sheaf_training *training, sheaf_output *output,
-                               const sheaf_job *job, const char *folder) {
-    sheaf_context *context;
+                               const sheaf_job *job, const char *folder, sheaf_context *context) {
     SHEAF_TRY(print_summary(job));
-    SHEAF_TRY(sheaf_interrupt_watch(&context));
+    SHEAF_TRY(sheaf_interrupt_watch(context));
     sheaf_progress progress =
         sheaf_progress_start(sheaf_output_rounds(output), sheaf_job_rounds(job));
     sheaf_status rounds = run_rounds(training, output, context, &progress);
@@ -93,7 +100,7 @@ static sheaf_status train_into(const sheaf_training *training, sheaf_output *out
     if (rounds) /* the stack may be what failed, so the report is not to wait for it */
         sheaf_context_cancel(context);
     sheaf_status writing = sheaf_output_finish(output, context);
-    sheaf_interrupt_finish(context);
+    sheaf_interrupt_finish();
     return conclude(&progress, folder, rounds, writing);
 }
 
@@ -106,14 +113,18 @@ static sheaf_status train(const sheaf_arguments *arguments, const sheaf_job *job
     if (sheaf_argument(arguments, &overwrite_option))
         options.earlier = SHEAF_EARLIER_OVERWRITE;
     signal(SIGPIPE, SIG_IGN); /* the rounds go on when nobody reads their progress any more */
-    sheaf_training *training;
+    sheaf_context *context;
+    sheaf_training *training = NULL;
     sheaf_output *output = NULL;
-    SHEAF_TRY(sheaf_training_create(job, session->stack, NULL, &training));
-    sheaf_status status = sheaf_output_open(training, &options, &output);
+    SHEAF_TRY(create_context(arguments, &context));
+    sheaf_status status = sheaf_training_create(job, session->stack, context, &training);
     if (!status)
-        status = train_into(training, output, job, options.folder);
+        status = sheaf_output_open(training, &options, &output);
+    if (!status)
+        status = train_into(training, output, job, options.folder, context);
     sheaf_release(output);
     sheaf_release(training);
+    sheaf_release(context);
     return status;
 }
 
@@ -128,6 +139,8 @@ static sheaf_status run(const sheaf_arguments *arguments) {
     if (emits && (resumes || overwrites))
         return sheaf_misuse(&sheaf_train_command, "takes %s only with --out",
                             resumes ? resume_option.name : overwrite_option.name);
+    if (emits && sheaf_argument(arguments, &sheaf_timeout_option))
+        return sheaf_misuse(&sheaf_train_command, "takes --timeout only with --out");
     return sheaf_with_job(arguments, emits ? emit : train);
 }
 
@@ -136,7 +149,8 @@ const sheaf_command sheaf_train_command = {
     .operand = &sheaf_job_operand,
     .summary = "Run a federated training job.",
     .example = "examples/jobs/reviews.json --out runs/reviews --resume",
-    .options = (const sheaf_option *const[]){&out_option, &resume_option, &overwrite_option,
-                                             &emit_option, SHEAF_JOB_OPTIONS, NULL},
+    .options =
+        (const sheaf_option *const[]){&out_option, &resume_option, &overwrite_option,
+                                      &sheaf_timeout_option, &emit_option, SHEAF_JOB_OPTIONS, NULL},
     .run = run,
 };

@@ -248,11 +248,18 @@ static sheaf_future *conform_result(void *state, void *value) {
     return sheaf_future_of(SHEAF_OK, conformed);
 }
 
+static sheaf_future *redact_error(void *state, sheaf_status error) {
+    const sheaf_runtime *runtime = state;
+    return sheaf_future_failed(sheaf_redact(&runtime->redactions, sheaf_retain(error)));
+}
+
 sheaf_future *sheaf_executor_compute(sheaf_executor *executor, const sheaf_context *context,
                                      const sheaf_handle *handle) {
     SHEAF_TRY_ASYNC(expect_own(executor, handle));
     sheaf_future *value = sheaf_compute_when_ready(executor, sheaf_context_or_default(context),
                                                    await_content(context, handle));
+    if (executor->runtime->redactions.first)
+        value = sheaf_future_catch(value, redact_error, executor->runtime);
     return after(value, conform_result,
                  (operation){.context = (sheaf_context *)context, .type = handle->type});
 }

@@ -159,6 +159,7 @@ void **sheaf_executor_config_shared(const sheaf_executor_config *config) {
 
 sheaf_status sheaf_stack_create(sheaf_runtime *runtime, const sheaf_stack_config *config,
                                 sheaf_executor **out) {
+    SHEAF_TRY(sheaf_stack_config_protect(config, runtime));
     SHEAF_TRY(sheaf_expect_plugins(runtime, config));
     assembly whole = {.runtime = runtime, .path = sheaf_stack_config_path(config)};
     whole.traffic = sheaf_object_create(sizeof *whole.traffic, NULL);
@@ -172,7 +173,7 @@ sheaf_status sheaf_stack_create(sheaf_runtime *runtime, const sheaf_stack_config
     sheaf_index_clear(&whole.shared_state);
     sheaf_arena_clear(&whole.arena);
     sheaf_release(whole.traffic);
-    return status;
+    return sheaf_redact(&runtime->redactions, status);
 }
 
 bool sheaf_stack_traffic(const sheaf_executor *stack, uint64_t *broadcast, uint64_t *aggregated) {

@@ -6,9 +6,15 @@
 #include "serialization/json/document.h"
 #include "sheaf/stack.h"
 
-/* A config from a stack file's document, which it takes. `path` may be NULL. */
+/* A config from a document, which it takes, and in which "$env" has been replaced already. `path`
+ * may be NULL. */
 SHEAF_MUST_USE sheaf_status sheaf_stack_config_of(json_t *document, const char *path,
                                                   sheaf_stack_config **out);
+
+/* From now on, the runtime's errors and log leave out what `config` read from the environment.
+ * `config` may be NULL. */
+SHEAF_MUST_USE sheaf_status sheaf_stack_config_protect(const sheaf_stack_config *config,
+                                                       sheaf_runtime *runtime);
 
 /* These accept NULL, for the defaults. The list is a new reference, or NULL without memory. */
 json_t *sheaf_stack_config_entries(const sheaf_stack_config *config);

@@ -22,6 +22,7 @@ static void destroy_job(void *object) {
 
 static sheaf_status read_job(sheaf_json root, sheaf_job *job) {
     job->evaluate_every = 1;
+    SHEAF_TRY(sheaf_json_drop_schema(root));
     SHEAF_TRY(sheaf_json_job_object(root, "job"));
     SHEAF_TRY(
         sheaf_json_integer(sheaf_json_optional(root, "seed"), INT64_MIN, INT64_MAX, &job->seed));

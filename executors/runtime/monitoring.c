@@ -47,11 +47,12 @@ sheaf_status sheaf_runtime_write_trace(sheaf_runtime *runtime, const char *path)
 void sheaf_log(const sheaf_runtime *runtime, sheaf_log_level level, const char *format, ...) {
     if (!runtime->options.log)
         return;
-    char line[LOG_LINE_BYTES];
+    char whole[LOG_LINE_BYTES], line[LOG_LINE_BYTES];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(line, sizeof line, format, arguments);
+    vsnprintf(whole, sizeof whole, format, arguments);
     va_end(arguments);
+    sheaf_redact_text(&runtime->redactions, whole, line, sizeof line);
     /* A message can quote a caller's URI, which must not be able to forge a line. */
     for (char *byte = line; *byte; byte++)
         if ((unsigned char)*byte < ' ')

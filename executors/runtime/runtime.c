@@ -34,6 +34,7 @@ static void destroy_runtime(void *object) {
     sheaf_release(runtime->shutdown);
     sheaf_release(runtime->trace);
     sheaf_release(runtime->account);
+    sheaf_redactions_clear(&runtime->redactions);
 }
 
 static void for_each_lane(sheaf_runtime *runtime, void (*visit)(sheaf_lane *lane)) {

@@ -7,6 +7,7 @@
 #include "actors/cancellation.h"
 #include "actors/event_lane.h"
 #include "actors/trace.h"
+#include "base/redaction.h"
 #include "base/text.h"
 #include "executors/runtime/scheduler.h"
 #include "sheaf/runtime.h"
@@ -40,6 +41,7 @@ struct sheaf_runtime {
     struct sheaf_limiter *io_places;   /* shares its threads among tenants */
     sheaf_event_lane *clock, *network; /* for timers; for sockets */
     sheaf_cancellation *shutdown;
+    sheaf_redactions redactions; /* what its stack files read from the environment */
 
     sheaf_registry executors;  /* sheaf_executor_class objects */
     sheaf_registry backends;   /* sheaf_backend_definition objects, by URI scheme */

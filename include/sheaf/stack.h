@@ -8,7 +8,8 @@
 typedef struct sheaf_stack_config sheaf_stack_config;
 
 /* From a stack file ("-" is standard input), or from its text. Paths in the text are relative to
- * the working directory. */
+ * the working directory. Both read the environment variables that "$env" names, so neither is for
+ * text that you do not trust. */
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_stack_config_load(const char *path,
                                                               sheaf_stack_config **out);
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_stack_config_from_json(const char *text,

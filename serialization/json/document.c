@@ -300,6 +300,13 @@ sheaf_status sheaf_json_string(sheaf_json place, const char **out) {
     return SHEAF_OK;
 }
 
+sheaf_status sheaf_json_drop_schema(sheaf_json root) {
+    const char *schema = NULL;
+    SHEAF_TRY(sheaf_json_string(sheaf_json_optional(root, "$schema"), &schema));
+    json_object_del(root.value, "$schema");
+    return SHEAF_OK;
+}
+
 sheaf_status sheaf_json_choice(sheaf_json place, const void *rows, size_t count, size_t stride,
                                size_t *out) {
     const char *name = NULL;

@@ -54,6 +54,9 @@ void sheaf_json_note_default(sheaf_json place, const char *format, ...);
 /* Writes the recorded defaults into the document, from `place` down. */
 SHEAF_MUST_USE sheaf_status sheaf_json_fill_defaults(sheaf_json place);
 
+/* Removes "$schema" from a document's root. It is for editors, and changes no meaning. */
+SHEAF_MUST_USE sheaf_status sheaf_json_drop_schema(sheaf_json root);
+
 /* A list of words that ends in NULL. */
 #define SHEAF_WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
