@@ -40,31 +40,38 @@ static sheaf_status read_job(sheaf_json root, sheaf_job *job) {
     return sheaf_json_count(sheaf_json_optional(root, "evaluate_every"), 0, &job->evaluate_every);
 }
 
-static sheaf_status load(sheaf_job *job, const char *path, size_t count,
-                         const char *const *overrides) {
-    const char *label = sheaf_file_label(path);
+/* Takes `document`. */
+static sheaf_status create(json_t *document, const char *label, size_t count,
+                           const char *const *overrides, sheaf_job **out) {
+    SHEAF_SCOPED sheaf_job *job = sheaf_object_create(sizeof *job, destroy_job);
+    if (!job) {
+        json_decref(document);
+        return sheaf_no_memory();
+    }
+    job->document = document;
     job->file = sheaf_text_copy(label, strlen(label));
     if (!job->file)
         return sheaf_no_memory();
-    SHEAF_TRY(sheaf_json_load(path, &job->document));
     sheaf_json root = sheaf_json_root(job->document, job->file);
     SHEAF_TRY(sheaf_json_object(root, NULL));
     for (size_t i = 0; i < count; i++)
         SHEAF_TRY(sheaf_json_annotate(root, sheaf_override(job->document, overrides[i])));
-    return read_job(root, job);
+    SHEAF_TRY(read_job(root, job));
+    *out = SHEAF_TAKE(job);
+    return SHEAF_OK;
 }
 
 sheaf_status sheaf_job_load(const char *path, size_t count, const char *const *overrides,
                             sheaf_job **out) {
-    sheaf_job *job = sheaf_object_create(sizeof *job, destroy_job);
-    if (!job)
-        return sheaf_no_memory();
-    sheaf_status status = load(job, path, count, overrides);
-    if (status)
-        sheaf_release(job);
-    else
-        *out = job;
-    return status;
+    json_t *document = NULL;
+    SHEAF_TRY(sheaf_json_load(path, &document));
+    return create(document, sheaf_file_label(path), count, overrides, out);
+}
+
+sheaf_status sheaf_job_from_json(const char *text, size_t size, sheaf_job **out) {
+    json_t *document = NULL;
+    SHEAF_TRY(sheaf_json_parse(text, size, "job", &document));
+    return create(document, "job", 0, NULL, out);
 }
 
 /* A site reads the keys of `data` as its own, but their defaults belong where they are written. */

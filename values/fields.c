@@ -45,14 +45,6 @@ void sheaf_fields_clear(sheaf_fields *fields) {
     *fields = (sheaf_fields){0};
 }
 
-sheaf_status sheaf_fields_pick(sheaf_fields *fields, sheaf_status status, const char *name,
-                               sheaf_value **out) {
-    if (!status)
-        *out = sheaf_retain(sheaf_fields_find(fields, name));
-    sheaf_fields_clear(fields);
-    return status;
-}
-
 sheaf_status sheaf_fields_finish(sheaf_fields *fields, sheaf_status status, sheaf_value **out) {
     if (!status)
         status = sheaf_value_struct(fields->values.count, fields->names.items, fields->values.items,

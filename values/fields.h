@@ -35,10 +35,6 @@ sheaf_value *sheaf_fields_find(const sheaf_fields *fields, const char *name);
 
 void sheaf_fields_clear(sheaf_fields *fields);
 
-/* sheaf_fields_finish, which gives only the field `name`. */
-SHEAF_MUST_USE sheaf_status sheaf_fields_pick(sheaf_fields *fields, sheaf_status status,
-                                              const char *name, sheaf_value **out);
-
 /* Takes the fields, and the `status` of making them. */
 SHEAF_MUST_USE sheaf_status sheaf_fields_finish(sheaf_fields *fields, sheaf_status status,
                                                 sheaf_value **out);

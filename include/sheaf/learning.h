@@ -13,6 +13,11 @@ typedef struct sheaf_job sheaf_job;
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_job_load(const char *path, size_t count,
                                                      const char *const *overrides, sheaf_job **out);
 
+/* The same from text, which need not be terminated. Its paths start at the working directory. A job
+ * may name any file, so it counts as the host's own code. */
+SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_job_from_json(const char *text, size_t size,
+                                                          sheaf_job **out);
+
 SHEAF_API size_t sheaf_job_rounds(const sheaf_job *job);
 
 /* A table of the model's layers, with their shapes and counts of parameters. */
@@ -25,18 +30,18 @@ SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_job_computation(const sheaf_job *job
                                                             const sheaf_context *context,
                                                             sheaf_computation **out);
 
-/* A job in progress. It belongs to one thread at a time, which is none of Sheaf's own, for these
- * functions block. Release it before destroying its runtime. */
+/* A job in progress. It belongs to one thread at a time. While a round or an evaluation is under
+ * way, its functions that can fail give SHEAF_BUSY. Release it before destroying its runtime. */
 typedef struct sheaf_training sheaf_training;
 
 /* Reads and checks the job's data and weights, and hands its computations to `stack`. `context`
- * is for this start alone: each round has its own. */
+ * is for this start alone: each round has its own. Blocks. */
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_training_create(const sheaf_job *job,
                                                             sheaf_executor *stack,
                                                             const sheaf_context *context,
                                                             sheaf_training **out);
 
-/* Runs one more round, and gives its line of metrics.jsonl as a struct of scalars:
+/* Starts one more round. Its future sheaf_value is its line of metrics.jsonl, a struct of scalars:
  *
  *     <round=int64, seconds=float64, clients=int64, dropped=int64, train=METRICS, test=METRICS>
  *
@@ -45,6 +50,10 @@ SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_training_create(const sheaf_job *job
  * examples. If this fails, or `context` is cancelled, the training is as it was before, except
  * that a private job has spent the round. A private job's line is in docs/privacy.md; a round that
  * would pass its target epsilon is refused with SHEAF_OVER_BUDGET. */
+SHEAF_API sheaf_future *sheaf_training_start_round(sheaf_training *training,
+                                                   const sheaf_context *context);
+
+/* The same, but it blocks until the round has ended. */
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_training_next(sheaf_training *training,
                                                           const sheaf_context *context,
                                                           sheaf_value **out);
@@ -57,8 +66,12 @@ SHEAF_API size_t sheaf_training_rounds_left(const sheaf_training *training);
  * publication, since it shows where the cohort was. */
 SHEAF_API const sheaf_value *sheaf_training_lost(const sheaf_training *training);
 
-/* The METRICS of the present weights on the job's test data. Fails if it has none. They have no
- * noise, so no epsilon covers them. */
+/* The future METRICS of the present weights on the job's test data. Fails if it has none. They have
+ * no noise, so no epsilon covers them. */
+SHEAF_API sheaf_future *sheaf_training_start_evaluation(sheaf_training *training,
+                                                        const sheaf_context *context);
+
+/* The same, but it blocks. */
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_training_evaluate(sheaf_training *training,
                                                               const sheaf_context *context,
                                                               sheaf_value **out);
@@ -67,7 +80,7 @@ SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_training_evaluate(sheaf_training *tr
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_training_weights(const sheaf_training *training,
                                                              sheaf_value **out);
 
-/* Writes them as a safetensors file, which is replaced all at once or not at all. */
+/* Writes them as a safetensors file, which is replaced all at once or not at all. Blocks. */
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_training_save(const sheaf_training *training,
                                                           const char *path);
 

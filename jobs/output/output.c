@@ -74,7 +74,7 @@ static sheaf_status resume(sheaf_output *output) {
             SHEAF_INVALID,
             "%s: there is no checkpoint to go on from, and %zu rounds have spent the "
             "target epsilon; keep what is there, or start a new count with --overwrite",
-            output->folder.paths[SHEAF_RUN_CHECKPOINT], training->releases);
+            output->folder.paths[SHEAF_RUN_CHECKPOINT], atomic_load(&training->releases));
     if (!training->finished) /* it is a new run, but for the privacy that has been spent */
         return SHEAF_OK;
     output->rounds = training->finished;
@@ -114,6 +114,7 @@ sheaf_status sheaf_output_open(sheaf_training *training, const sheaf_output_opti
         return sheaf_fail(SHEAF_INVALID, "an output needs a folder");
     if ((unsigned)known.earlier > SHEAF_EARLIER_RESUME)
         return sheaf_fail(SHEAF_INVALID, "%d is not a sheaf_earlier_run", (int)known.earlier);
+    SHEAF_TRY(sheaf_training_expect_idle(training));
     if (training->finished)
         return sheaf_fail(SHEAF_INVALID, "an output must be opened before its training's round 1");
     sheaf_output *output = sheaf_object_create(sizeof *output, destroy_output);
@@ -135,6 +136,7 @@ size_t sheaf_output_rounds(const sheaf_output *output) {
 
 /* Nothing may be written of a round whose line is not. */
 static sheaf_status expect_in_step(const sheaf_output *output) {
+    SHEAF_TRY(sheaf_training_expect_idle(output->training));
     if (output->rounds == output->training->finished)
         return SHEAF_OK;
     return sheaf_fail(SHEAF_FAILED, "%s lacks round %zu; resume from the checkpoint",

@@ -1,5 +1,6 @@
 #include "jobs/training/evaluation.h"
 
+#include "executors/executor.h"
 #include "jobs/training/embedded.h"
 #include "jobs/training/lost_clients.h"
 #include "jobs/training/personal.h"
@@ -183,16 +184,48 @@ static sheaf_status add_results(const sheaf_evaluation *evaluation, const sheaf_
     return sheaf_fields_take(line, "per_client_test", list);
 }
 
-sheaf_status sheaf_evaluation_run(const sheaf_evaluation *evaluation, const sheaf_context *context,
-                                  const sheaf_candidate *candidate, sheaf_fields *line) {
-    SHEAF_SCOPED sheaf_context *own = NULL;
-    SHEAF_SCOPED sheaf_value *result = NULL;
+/* An object. */
+typedef struct evaluation_call {
+    sheaf_evaluation *evaluation;
+    sheaf_context *context;
+} evaluation_call;
+
+static void destroy_call(void *object) {
+    evaluation_call *call = object;
+    sheaf_release(call->context);
+    sheaf_release(call->evaluation);
+}
+
+static sheaf_future *describe_results(void *state, void *computed) {
+    const evaluation_call *call = state;
+    SHEAF_SCOPED sheaf_value *result = sheaf_retain(computed);
+    sheaf_fields fields = {0};
+    sheaf_value *results = NULL;
+    sheaf_status status = add_results(call->evaluation, call->context, &result, &fields);
+    status = sheaf_fields_finish(&fields, status, &results);
+    return sheaf_future_of(status, results);
+}
+
+sheaf_future *sheaf_evaluation_start(const sheaf_evaluation *evaluation,
+                                     const sheaf_context *context,
+                                     const sheaf_candidate *candidate) {
     SHEAF_SCOPED_WITH(sheaf_fields_clear) sheaf_fields arguments = {0};
-    SHEAF_TRY(sheaf_context_branch(context, &own));
-    SHEAF_TRY(gather_arguments(evaluation, candidate, &arguments));
-    SHEAF_TRY(sheaf_future_wait(
-        sheaf_embedded_call(evaluation->stack, own, evaluation->function, &arguments), &result));
-    return add_results(evaluation, own, &result, line);
+    SHEAF_SCOPED evaluation_call *call = sheaf_object_create(sizeof *call, destroy_call);
+    if (!call)
+        return sheaf_future_failed(sheaf_no_memory());
+    call->evaluation = sheaf_retain(evaluation);
+    SHEAF_TRY_ASYNC(sheaf_context_branch(context, &call->context));
+    SHEAF_TRY_ASYNC(gather_arguments(evaluation, candidate, &arguments));
+    return sheaf_future_then(
+        sheaf_embedded_call(evaluation->stack, call->context, evaluation->function, &arguments),
+        evaluation->stack->actor, describe_results, call);
+}
+
+sheaf_status sheaf_evaluation_wait(sheaf_future *results, const char *field, sheaf_value **out) {
+    SHEAF_SCOPED sheaf_value *all = NULL;
+    SHEAF_TRY(sheaf_future_wait(results, &all));
+    *out = sheaf_retain(sheaf_value_field(all, field));
+    return SHEAF_OK;
 }
 
 /* The data is read and split as it was when the model was trained, which its `metadata` tells. */
@@ -230,8 +263,7 @@ sheaf_status sheaf_job_evaluate(const sheaf_job *job, sheaf_executor *stack,
         sheaf_job_round(job, job->rounds, &(sheaf_cohort_plan){.clients = clients}, NULL, &round));
     if (job->config.personal.value)
         SHEAF_TRY(sheaf_personal_load(job, weights, weights_path, dataset->train, &personal));
-    sheaf_fields line = {0};
     sheaf_candidate candidate = {weights, round, personal};
-    return sheaf_fields_pick(&line, sheaf_evaluation_run(evaluation, context, &candidate, &line),
-                             "test", out);
+    return sheaf_evaluation_wait(sheaf_evaluation_start(evaluation, context, &candidate), "test",
+                                 out);
 }

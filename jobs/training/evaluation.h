@@ -38,10 +38,14 @@ typedef struct sheaf_candidate {
     const sheaf_client_states *client_states; /* only if the job has personal layers */
 } sheaf_candidate;
 
-/* Blocks. Adds `test`, and `per_client_test` for a sample or if the job asks for it. */
-SHEAF_MUST_USE sheaf_status sheaf_evaluation_run(const sheaf_evaluation *evaluation,
-                                                 const sheaf_context *context,
-                                                 const sheaf_candidate *candidate,
-                                                 sheaf_fields *line);
+/* A future struct with `test`, and `per_client_test` for a sample or if the job asks for it. The
+ * candidate is read before this returns. */
+sheaf_future *sheaf_evaluation_start(const sheaf_evaluation *evaluation,
+                                     const sheaf_context *context,
+                                     const sheaf_candidate *candidate);
+
+/* Takes such a future, and gives one of its fields. Blocks. */
+SHEAF_MUST_USE sheaf_status sheaf_evaluation_wait(sheaf_future *results, const char *field,
+                                                  sheaf_value **out);
 
 #endif

@@ -1,4 +1,5 @@
 /* A training's present weights: testing them, and saving them. */
+#include "jobs/training/operation.h"
 #include "jobs/training/personal.h"
 #include "jobs/training/training.h"
 #include "learning/models/model.h"
@@ -9,30 +10,57 @@ enum {
     MOST_SURVEYED = 100
 };
 
-static sheaf_status run_test(const sheaf_training *training, const sheaf_evaluation *evaluation,
-                             const sheaf_context *context, const sheaf_value *state, size_t number,
-                             sheaf_fields *line) {
-    sheaf_candidate candidate = {.weights = sheaf_value_field(state, "weights"),
-                                 .client_states = training->client_states};
-    SHEAF_TRY(sheaf_job_round(training->job, number, &training->cohort, NULL, &candidate.round));
-    sheaf_status status = sheaf_evaluation_run(evaluation, context, &candidate, line);
-    sheaf_release(candidate.round);
-    return status;
+static sheaf_future *start_test(const sheaf_training *training, const sheaf_evaluation *evaluation,
+                                const sheaf_context *context, const sheaf_value *state,
+                                size_t number) {
+    SHEAF_SCOPED sheaf_value *round = NULL;
+    SHEAF_TRY_ASYNC(sheaf_job_round(training->job, number, &training->cohort, NULL, &round));
+    sheaf_candidate candidate = {sheaf_value_field(state, "weights"), round,
+                                 training->client_states};
+    return sheaf_evaluation_start(evaluation, context, &candidate);
 }
 
-sheaf_status sheaf_training_test(const sheaf_training *training, const sheaf_context *context,
-                                 const sheaf_value *state, size_t number, sheaf_fields *line) {
-    return run_test(training, training->evaluation, context, state, number, line);
+sheaf_future *sheaf_training_test(const sheaf_training *training, const sheaf_context *context,
+                                  const sheaf_value *state, size_t number) {
+    return start_test(training, training->evaluation, context, state, number);
+}
+
+static void end_evaluation(sheaf_operation *self, sheaf_status status, sheaf_value *results) {
+    sheaf_value *metrics = status ? NULL : sheaf_retain(sheaf_value_field(results, "test"));
+    sheaf_release(results);
+    sheaf_operation_end(self, status, metrics);
+}
+
+static void open_and_test(sheaf_operation *self, sheaf_status status, sheaf_value *unused) {
+    (void)unused;
+    sheaf_training *training = self->training;
+    if (!status)
+        status = sheaf_actor_refusal(self->listener.actor);
+    if (!status)
+        status = sheaf_training_open_test(training, self->context);
+    sheaf_operation_await(
+        self,
+        status ? sheaf_future_failed(status)
+               : sheaf_training_test(training, self->context, training->state, training->finished),
+        end_evaluation);
+}
+
+/* A private job has not read its test data, so its first evaluation begins on an I/O thread. */
+sheaf_future *sheaf_training_start_evaluation(sheaf_training *training,
+                                              const sheaf_context *context) {
+    sheaf_operation *self;
+    SHEAF_TRY_ASYNC(sheaf_job_expect_test(training->job));
+    SHEAF_TRY_ASYNC(sheaf_training_expect_idle(training));
+    SHEAF_TRY_ASYNC(
+        sheaf_operation_begin(training, context, sizeof *self, !training->evaluation, &self));
+    sheaf_operation_await(self, sheaf_future_ready(NULL), open_and_test);
+    return &self->future;
 }
 
 sheaf_status sheaf_training_evaluate(sheaf_training *training, const sheaf_context *context,
                                      sheaf_value **out) {
-    sheaf_fields line = {0};
-    SHEAF_TRY(sheaf_job_expect_test(training->job));
-    SHEAF_TRY(sheaf_training_open_test(training, context));
-    return sheaf_fields_pick(
-        &line, sheaf_training_test(training, context, training->state, training->finished, &line),
-        "test", out);
+    SHEAF_TRY(sheaf_expect_may_wait());
+    return sheaf_future_wait(sheaf_training_start_evaluation(training, context), out);
 }
 
 /* A tenth of the clients that have trained, so that a short run is not slowed by its report. */
@@ -43,26 +71,26 @@ static size_t count_surveyed(const sheaf_training *training) {
 
 sheaf_status sheaf_training_survey(const sheaf_training *training, const sheaf_context *context,
                                    sheaf_value **out) {
-    sheaf_evaluation *survey;
-    sheaf_fields line = {0};
+    SHEAF_SCOPED sheaf_evaluation *survey = NULL;
+    SHEAF_TRY(sheaf_training_expect_idle(training));
     SHEAF_TRY(sheaf_evaluation_of_sample(training->job, training->dataset, training->model->weights,
                                          training->stack, count_surveyed(training), &survey));
-    sheaf_status status =
-        run_test(training, survey, context, training->state, training->finished, &line);
-    sheaf_release(survey);
-    return sheaf_fields_pick(&line, status, "per_client_test", out);
+    return sheaf_evaluation_wait(
+        start_test(training, survey, context, training->state, training->finished),
+        "per_client_test", out);
 }
 
 sheaf_status sheaf_training_weights(const sheaf_training *training, sheaf_value **out) {
+    SHEAF_TRY(sheaf_training_expect_idle(training));
     return sheaf_weights_flatten(sheaf_value_field(training->state, "weights"), out);
 }
 
 sheaf_status sheaf_training_write(const sheaf_training *training, sheaf_destination file) {
     SHEAF_SCOPED sheaf_value *weights = NULL;
+    SHEAF_TRY(sheaf_training_weights(training, &weights));
     if (training->job->config.personal.value)
         SHEAF_TRY(
             sheaf_personal_file_write(file, training->client_states, training->dataset->train));
-    SHEAF_TRY(sheaf_training_weights(training, &weights));
     return sheaf_model_file_write(file, training->dataset->metadata, weights);
 }
 

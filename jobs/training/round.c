@@ -1,5 +1,5 @@
-/* The host's side of a round. Starting one samples a cohort and calls the round's computation, and
- * waits for nothing. Committing one takes the result, and only then does the training change. */
+/* The host's side of a round, in steps that wait for nothing: sample a cohort and call the round's
+ * computation, test its result if that is due, and commit. Only then does the training change. */
 #include <inttypes.h>
 #include <string.h>
 #include <uv.h>
@@ -10,7 +10,7 @@
 #include "jobs/training/embedded.h"
 #include "jobs/training/evaluation.h"
 #include "jobs/training/lost_clients.h"
-#include "jobs/training/training.h"
+#include "jobs/training/operation.h"
 #include "values/containers.h"
 
 /* One attempt at a round, from its start to its commit. */
@@ -23,13 +23,26 @@ typedef struct attempt {
     sheaf_context *context; /* of this attempt alone, so that its failures are its own */
     sheaf_value *result, *lost;
     double seconds;
+    sheaf_list *earlier; /* the states that the present clients had, once they have new ones */
+    sheaf_fields line;
 } attempt;
+
+typedef struct round_operation {
+    sheaf_operation operation;
+    const sheaf_release_counter *counter; /* borrowed; or NULL */
+    sheaf_send_log *log;                  /* NULL unless the round draws fresh noise */
+    bool is_repeated;
+    attempt attempt;
+} round_operation;
 
 static void clear_attempt(attempt *self) {
     sheaf_release(self->context);
     sheaf_release(self->present);
     sheaf_release(self->result);
     sheaf_release(self->lost);
+    sheaf_release(self->earlier);
+    sheaf_fields_clear(&self->line);
+    *self = (attempt){0};
 }
 
 static sheaf_status sample(const sheaf_training *training, sheaf_secret_stream *secret,
@@ -81,7 +94,8 @@ static sheaf_status spend(sheaf_training *training, const sheaf_release_counter 
         return sheaf_fail(SHEAF_OVER_BUDGET,
                           "it would pass the target epsilon of %g at delta %g, for %zu rounds "
                           "have been started",
-                          budget->gaussian.target, budget->gaussian.delta, training->releases);
+                          budget->gaussian.target, budget->gaussian.delta,
+                          atomic_load(&training->releases));
     if (counter && sheaf_privacy_budget_has_fresh_noise(budget))
         SHEAF_TRY(counter->count(counter->state, spent.releases));
     training->releases = spent.releases;
@@ -161,19 +175,15 @@ static sheaf_status add_client_metrics(const sheaf_training *training, const att
 }
 
 /* A round's time and its lost workers would show who was sampled, and how many rows they have. */
-static sheaf_status describe(const sheaf_training *training, const sheaf_context *context,
-                             const attempt *self, sheaf_fields *line) {
-    size_t every = sheaf_job_hides_test(training->job) ? 0 : training->job->evaluate_every;
+static sheaf_status describe(const sheaf_training *training, const attempt *self,
+                             sheaf_fields *line) {
     SHEAF_TRY(sheaf_fields_add_count(line, "round", self->number));
     if (!training->budget.unit)
         SHEAF_TRY(sheaf_fields_add_scalar(line, "seconds", SHEAF_FLOAT64, &self->seconds));
     SHEAF_TRY(add_metrics(training, self, line));
     if (!training->budget.unit && self->lost)
         SHEAF_TRY(sheaf_fields_take(line, "lost", sheaf_retain(self->lost)));
-    if (training->evaluation && every && self->number % every == 0)
-        SHEAF_TRY(sheaf_training_test(training, context, sheaf_server_part(self->result, "state"),
-                                      self->number, line));
-    return add_client_metrics(training, self, line);
+    return SHEAF_OK;
 }
 
 /* Gives the clients their new states, and `earlier` what they had. */
@@ -191,28 +201,61 @@ static sheaf_status replace_client_states(sheaf_client_states *client_states, co
     return SHEAF_OK;
 }
 
-/* Takes the attempt's `result`, and gives its line of metrics. The test needs the clients' new
- * states, so if it fails they are taken back. */
-static sheaf_status commit_round(sheaf_training *training, const sheaf_context *context,
-                                 attempt *self, sheaf_value **out) {
+/* Begins the line of metrics. The clients get their new states already, since a test needs them. */
+static sheaf_status read_result(sheaf_training *training, attempt *self) {
     SHEAF_TRY(sheaf_leave_out_lost(self->context, self->present, &self->result));
     SHEAF_TRY(sheaf_list_lost(self->context, &self->lost));
     uint64_t microseconds = (uv_hrtime() - self->started) / 1000;
     self->seconds = (double)microseconds / 1e6;
-    SHEAF_SCOPED sheaf_list *earlier = NULL;
-    sheaf_fields line = {0};
-    SHEAF_TRY(replace_client_states(training->client_states, self, &earlier));
-    sheaf_status status = sheaf_fields_finish(&line, describe(training, context, self, &line), out);
-    for (size_t i = 0; status && i < earlier->count; i++)
-        sheaf_client_states_put(training->client_states, self->present->numbers[i],
-                                earlier->items[i]);
-    SHEAF_TRY(status);
+    SHEAF_TRY(replace_client_states(training->client_states, self, &self->earlier));
+    return describe(training, self, &self->line);
+}
+
+static sheaf_status finish_line(const sheaf_training *training, attempt *self,
+                                const sheaf_value *tested, sheaf_value **out) {
+    if (tested)
+        SHEAF_TRY(sheaf_fields_add_all(&self->line, tested));
+    SHEAF_TRY(add_client_metrics(training, self, &self->line));
+    sheaf_fields line = self->line;
+    self->line = (sheaf_fields){0};
+    return sheaf_fields_finish(&line, SHEAF_OK, out);
+}
+
+static void commit_round(sheaf_training *training, attempt *self) {
     sheaf_release(training->state);
     training->state = sheaf_retain(sheaf_server_part(self->result, "state"));
     sheaf_release(training->lost);
     training->lost = SHEAF_TAKE(self->lost);
     training->finished++;
-    return SHEAF_OK;
+}
+
+static void restore_client_states(sheaf_training *training, const attempt *self) {
+    for (size_t i = 0; self->earlier && i < self->earlier->count; i++)
+        sheaf_client_states_put(training->client_states, self->present->numbers[i],
+                                self->earlier->items[i]);
+}
+
+/* Every round ends here. `tested` is NULL if no test was due. */
+static void end_round(sheaf_operation *operation, sheaf_status status, sheaf_value *tested) {
+    round_operation *self = (round_operation *)operation;
+    sheaf_training *training = operation->training;
+    sheaf_value *line = NULL;
+    if (!status)
+        status = finish_line(training, &self->attempt, tested, &line);
+    status = sheaf_annotate(status, "round %zu", training->finished + 1);
+    if (status)
+        restore_client_states(training, &self->attempt);
+    else
+        commit_round(training, &self->attempt);
+    clear_attempt(&self->attempt);
+    sheaf_release(self->log);
+    sheaf_release(tested);
+    sheaf_operation_end(operation, status, line);
+}
+
+static bool is_test_due(const sheaf_training *training, size_t number) {
+    size_t every = sheaf_job_hides_test(training->job) ? 0 : training->job->evaluate_every;
+    return training->evaluation && every && number % every == 0;
 }
 
 /* If the count cannot be written, the file keeps the higher one. */
@@ -222,43 +265,83 @@ static void refund(sheaf_training *training, const sheaf_release_counter *counte
         sheaf_release(counter->count(counter->state, training->releases));
 }
 
-static sheaf_status run_round(sheaf_training *training, const sheaf_context *context,
-                              const sheaf_release_counter *counter, sheaf_send_log *log,
-                              sheaf_value **out) {
-    SHEAF_SCOPED_WITH(clear_attempt) attempt self = {.log = log};
-    sheaf_status status =
-        sheaf_future_wait(start_round(training, context, counter, &self), &self.result);
-    if (log && sheaf_status_code(status) == SHEAF_UNAVAILABLE && !atomic_load(&log->was_sent))
-        refund(training, counter); /* no worker could be reached */
-    return status ? status : commit_round(training, context, &self, out);
-}
-
 /* A link does not resend a request that draws fresh noise, so after a broken connection the round
  * is run once more from here, and counted. */
-static sheaf_status run_with_fresh_noise(sheaf_training *training, const sheaf_context *context,
-                                         const sheaf_release_counter *counter, sheaf_value **out) {
-    SHEAF_SCOPED sheaf_send_log *log = sheaf_object_create(sizeof *log, NULL);
-    if (!log)
-        return sheaf_no_memory();
-    sheaf_status status = run_round(training, context, counter, log, out);
-    if (sheaf_status_code(status) != SHEAF_UNAVAILABLE || !atomic_load(&log->was_cut) ||
-        !sheaf_privacy_budget_allows(&training->budget, sheaf_training_spending(training, 1)))
-        return status;
-    sheaf_release(status);
-    atomic_store(&log->was_sent, false);
-    return run_round(training, context, counter, log, out);
+static bool may_repeat(const round_operation *self) {
+    const sheaf_training *training = self->operation.training;
+    return !self->is_repeated && atomic_load(&self->log->was_cut) &&
+           sheaf_privacy_budget_allows(&training->budget, sheaf_training_spending(training, 1));
+}
+
+static void take_result(sheaf_operation *operation, sheaf_status status, sheaf_value *result);
+
+static void start_attempt(round_operation *self) {
+    sheaf_operation *operation = &self->operation;
+    clear_attempt(&self->attempt);
+    self->attempt.log = self->log;
+    sheaf_operation_await(
+        operation,
+        start_round(operation->training, operation->context, self->counter, &self->attempt),
+        take_result);
+}
+
+static void take_result(sheaf_operation *operation, sheaf_status status, sheaf_value *result) {
+    round_operation *self = (round_operation *)operation;
+    sheaf_training *training = operation->training;
+    attempt *attempt = &self->attempt;
+    attempt->result = result;
+    if (self->log && sheaf_status_code(status) == SHEAF_UNAVAILABLE) {
+        if (!atomic_load(&self->log->was_sent))
+            refund(training, self->counter); /* no worker could be reached */
+        if (may_repeat(self)) {
+            sheaf_release(status);
+            self->is_repeated = true;
+            atomic_store(&self->log->was_sent, false);
+            start_attempt(self);
+            return;
+        }
+    }
+    if (!status)
+        status = read_result(training, attempt);
+    if (status || !is_test_due(training, attempt->number)) {
+        end_round(operation, status, NULL);
+        return;
+    }
+    const sheaf_value *state = sheaf_server_part(attempt->result, "state");
+    sheaf_operation_await(operation,
+                          sheaf_training_test(training, operation->context, state, attempt->number),
+                          end_round);
+}
+
+/* A counter writes a file, so with one this blocks, and the later steps may too. */
+static sheaf_future *begin_round(sheaf_training *training, const sheaf_context *context,
+                                 const sheaf_release_counter *counter) {
+    if (!training->finished)
+        SHEAF_TRY_ASYNC(sheaf_job_expect_learnable(training->job));
+    SHEAF_TRY_ASYNC(sheaf_split_check(training->dataset->split, training->job->data));
+    SHEAF_SCOPED sheaf_send_log *log = NULL;
+    if (sheaf_privacy_budget_has_fresh_noise(&training->budget)) {
+        log = sheaf_object_create(sizeof *log, NULL);
+        SHEAF_TRY_ASYNC(log ? SHEAF_OK : sheaf_no_memory());
+    }
+    sheaf_operation *operation;
+    SHEAF_TRY_ASYNC(sheaf_operation_begin(training, context, sizeof(round_operation),
+                                          counter && log, &operation));
+    round_operation *self = (round_operation *)operation;
+    self->counter = counter;
+    self->log = SHEAF_TAKE(log);
+    start_attempt(self);
+    return &operation->future;
+}
+
+sheaf_future *sheaf_training_start_round(sheaf_training *training, const sheaf_context *context) {
+    return begin_round(training, context, NULL);
 }
 
 sheaf_status sheaf_training_advance(sheaf_training *training, const sheaf_context *context,
                                     const sheaf_release_counter *counter, sheaf_value **out) {
-    size_t number = training->finished + 1;
-    if (!training->finished)
-        SHEAF_TRY(sheaf_job_expect_learnable(training->job));
-    SHEAF_TRY(sheaf_split_check(training->dataset->split, training->job->data));
-    return sheaf_annotate(sheaf_privacy_budget_has_fresh_noise(&training->budget)
-                              ? run_with_fresh_noise(training, context, counter, out)
-                              : run_round(training, context, counter, NULL, out),
-                          "round %zu", number);
+    SHEAF_TRY(sheaf_expect_may_wait());
+    return sheaf_future_wait(begin_round(training, context, counter), out);
 }
 
 sheaf_status sheaf_training_next(sheaf_training *training, const sheaf_context *context,

@@ -200,5 +200,5 @@ size_t sheaf_training_rounds_left(const sheaf_training *training) {
 }
 
 const sheaf_value *sheaf_training_lost(const sheaf_training *training) {
-    return training->lost;
+    return atomic_load(&training->is_busy) ? NULL : training->lost;
 }

@@ -19,10 +19,14 @@ struct sheaf_training {
     /* What changes. */
     sheaf_value *state;
     sheaf_client_states *client_states;
-    size_t finished;            /* rounds */
-    size_t releases, unsampled; /* see sheaf_spending */
-    sheaf_value *lost;          /* see sheaf_training_lost */
+    atomic_size_t finished;            /* rounds */
+    atomic_size_t releases, unsampled; /* see sheaf_spending */
+    sheaf_value *lost;                 /* see sheaf_training_lost */
+    atomic_bool is_busy; /* an operation has it, and others may read only the counts above */
 };
+
+/* SHEAF_BUSY during a round or an evaluation. */
+SHEAF_MUST_USE sheaf_status sheaf_training_expect_idle(const sheaf_training *training);
 
 /* What the training will have spent after `more` rounds. */
 static inline sheaf_spending sheaf_training_spending(const sheaf_training *training, size_t more) {
@@ -76,10 +80,8 @@ SHEAF_MUST_USE sheaf_status sheaf_training_write(const sheaf_training *training,
 /* The type that the round's function takes for the parameter `name`, unplaced; or NULL. */
 const sheaf_type *sheaf_training_parameter(const sheaf_training *training, const char *name);
 
-/* Tests the weights of a STATE, and adds `test` and perhaps `per_client_test` to `line`. */
-SHEAF_MUST_USE sheaf_status sheaf_training_test(const sheaf_training *training,
-                                                const sheaf_context *context,
-                                                const sheaf_value *state, size_t number,
-                                                sheaf_fields *line);
+/* Tests the weights of a STATE, as sheaf_evaluation_start does. */
+sheaf_future *sheaf_training_test(const sheaf_training *training, const sheaf_context *context,
+                                  const sheaf_value *state, size_t number);
 
 #endif

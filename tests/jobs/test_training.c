@@ -1,4 +1,5 @@
 /* A training, on a real runtime. */
+#include "executors/executor.h"
 #include "jobs/training/training.h"
 #include "sheaf/stack.h"
 #include "tests/support/job_fixture.h"
@@ -107,6 +108,82 @@ static void saved_weights_start_another_training(void **state) {
     sheaf_release(second);
 }
 
+static void a_job_is_read_from_text(void **state) {
+    (void)state;
+    static const char text[] =
+        "{\"rounds\": 7, \"data\": {\"train\": {\"format\": \"npz\", \"path\": \"a.npz\"}},"
+        " \"model\": {\"input\": [4], \"loss\": \"mean_squared_error\","
+        "             \"layers\": [{\"type\": \"dense\", \"units\": 1}]},"
+        " \"client\": {\"optimizer\": {\"name\": \"sgd\"}, \"batch_size\": 2}}!";
+    sheaf_job *job;
+    assert_error(sheaf_job_from_json(text, strlen(text), &job), SHEAF_INVALID, "job:1:");
+    assert_error(sheaf_job_from_json("{}", 2, &job), SHEAF_INVALID, "job: rounds");
+    assert_error(sheaf_job_from_json("", 0, &job), SHEAF_INVALID, "job");
+    assert_ok(sheaf_job_from_json(text, strlen(text) - 1, &job));
+    assert_int_equal(sheaf_job_rounds(job), 7);
+    assert_string_equal(job->data->train.x_path, "a.npz");
+    sheaf_release(job);
+}
+
+static sheaf_future *continue_training(void *training, void *line) {
+    (void)line;
+    if (!sheaf_training_rounds_left(training))
+        return sheaf_training_start_evaluation(training, NULL);
+    return sheaf_future_then(sheaf_training_start_round(training, NULL), NULL, continue_training,
+                             training);
+}
+
+static void rounds_chain_as_futures(void **state) {
+    sheaf_training *chained = training_with(*state, NULL), *waited = training_with(*state, NULL);
+    SHEAF_SCOPED sheaf_value *found = NULL, *expected = NULL;
+    sheaf_future *metrics = continue_training(chained, NULL);
+    while (sheaf_training_rounds_left(waited))
+        sheaf_release(next(waited));
+    assert_ok(sheaf_training_evaluate(waited, NULL, &expected));
+    assert_ok(sheaf_future_wait(metrics, &found));
+    assert_true(sheaf_value_equal(found, expected));
+    assert_same_weights(chained, waited);
+    sheaf_release(chained);
+    sheaf_release(waited);
+}
+
+/* A round's steps run on this lane, so it cannot end meanwhile. */
+static sheaf_future *use_during_a_round(void *training, void *unused) {
+    (void)unused;
+    sheaf_value *value;
+    sheaf_status waited = sheaf_training_next(training, NULL, &value);
+    sheaf_future *round = sheaf_training_start_round(training, NULL);
+    sheaf_status refused[] = {
+        sheaf_future_wait(sheaf_training_start_round(training, NULL), NULL),
+        sheaf_future_wait(sheaf_training_start_evaluation(training, NULL), NULL),
+        sheaf_training_weights(training, &value)};
+    assert_error(waited, SHEAF_INVALID, "a lane may not wait");
+    for (size_t i = 0; i < SHEAF_COUNT(refused); i++)
+        assert_error(refused[i], SHEAF_BUSY, "in a round");
+    return round;
+}
+
+static void a_round_has_the_training_to_itself(void **state) {
+    SHEAF_SCOPED sheaf_training *training = training_with(*state, NULL);
+    assert_ok(sheaf_future_wait(sheaf_actor_run(stack->actor, use_during_a_round, training), NULL));
+    assert_int_equal(sheaf_training_rounds_left(training), 2);
+}
+
+static void a_round_settles_when_its_runtime_ends(void **state) {
+    sheaf_runtime *own;
+    sheaf_executor *own_stack;
+    sheaf_training *training;
+    SHEAF_SCOPED sheaf_job *job = job_with(*state, SHEAF_WORDS("client.epochs=1000000"));
+    assert_ok(sheaf_runtime_create(NULL, &own));
+    assert_ok(sheaf_stack_create(own, NULL, &own_stack));
+    assert_ok(sheaf_training_create(job, own_stack, NULL, &training));
+    sheaf_future *round = sheaf_training_start_round(training, NULL);
+    sheaf_release(training);
+    sheaf_release(own_stack);
+    sheaf_runtime_destroy(own);
+    assert_error(sheaf_future_wait(round, NULL), SHEAF_CANCELLED, "round 1");
+}
+
 static sheaf_status attempt_creation(void *job) {
     sheaf_training *training = NULL;
     sheaf_status status = sheaf_training_create(job, stack, NULL, &training);
@@ -195,6 +272,10 @@ int main(void) {
         cmocka_unit_test(trainings_share_a_runtime),
         cmocka_unit_test(a_cancelled_round_can_be_run_again),
         cmocka_unit_test(saved_weights_start_another_training),
+        cmocka_unit_test(a_job_is_read_from_text),
+        cmocka_unit_test(rounds_chain_as_futures),
+        cmocka_unit_test(a_round_has_the_training_to_itself),
+        cmocka_unit_test(a_round_settles_when_its_runtime_ends),
         cmocka_unit_test(survives_exhaustion),
         cmocka_unit_test(a_round_that_fails_leaves_the_clients_as_they_were),
         cmocka_unit_test(predicts_even_after_exhaustion),
