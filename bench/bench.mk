@@ -10,7 +10,7 @@ $(BUILD)/bench/kernels: CORE_LIBS += -lopenblas
 
 # The benchmarks of whole programs. They run in the repository's root.
 WORKLOAD := $(BUILD)/bench/support/workload.o
-$(addprefix $(BUILD)/bench/,fedavg imported scale host_loop): $(WORKLOAD)
+$(addprefix $(BUILD)/bench/,fedavg imported scale host_loop predict): $(WORKLOAD)
 -include $(WORKLOAD:.o=.d)
 
 # The comparison with JAX and PyTorch. PARTS chooses among those that compare.py lists.

@@ -125,7 +125,7 @@ static sheaf_status find_features(const sheaf_encoding *known, sheaf_raw_example
             return SHEAF_FAIL_SAFE(
                 SHEAF_INVALID,
                 "the model has categorical columns, which only a CSV or TSV file can "
-                "give; use one, with their names in its header");
+                "give; use one, with their names in its header, or a value with named columns");
     if (known->is_whole && wanted && count && count != wanted)
         return sheaf_with_safe_message(
             sheaf_fail(SHEAF_INVALID,

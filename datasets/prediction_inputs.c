@@ -25,7 +25,7 @@ struct sheaf_inputs {
     sheaf_table_reader *table;
 };
 
-static void destroy_inputs(void *object) {
+static void clear_inputs(void *object) {
     sheaf_inputs *inputs = object;
     sheaf_release(inputs->array);
     sheaf_release(inputs->json);
@@ -77,7 +77,7 @@ static sheaf_status recognize(sheaf_inputs *inputs) {
 }
 
 sheaf_status sheaf_inputs_open(const char *path, const sheaf_reading *reading, sheaf_inputs **out) {
-    SHEAF_SCOPED sheaf_inputs *inputs = sheaf_object_create(sizeof *inputs, destroy_inputs);
+    SHEAF_SCOPED sheaf_inputs *inputs = sheaf_object_create(sizeof *inputs, clear_inputs);
     if (!inputs)
         return sheaf_no_memory();
     *inputs = (sheaf_inputs){.path = path, .reading = *reading};
@@ -87,10 +87,8 @@ sheaf_status sheaf_inputs_open(const char *path, const sheaf_reading *reading, s
 }
 
 /* Leaves `raw` without `x` at the end. */
-static sheaf_status read_raw_examples(sheaf_inputs *inputs, sheaf_raw_examples *raw) {
+static sheaf_status read_raw_examples(sheaf_inputs *inputs, size_t most, sheaf_raw_examples *raw) {
     if (inputs->table) {
-        size_t most =
-            1 + NUMBERS_AT_A_TIME / sheaf_shape_elements(&inputs->reading.input_spec->input);
         SHEAF_TRY(sheaf_table_reader_read(inputs->table, most, raw));
     } else if (inputs->json) {
         SHEAF_TRY(sheaf_json_rows_next(inputs->json, &raw->x, &raw->x_remainders));
@@ -117,12 +115,29 @@ static sheaf_status encode(const sheaf_inputs *inputs, sheaf_raw_examples *raw, 
     return sheaf_raw_examples_inputs(raw, raw->found, inputs->reading.input_spec, out);
 }
 
-sheaf_status sheaf_inputs_next(sheaf_inputs *inputs, sheaf_value **x, sheaf_value **dropped) {
+static sheaf_status read_rows(sheaf_inputs *inputs, size_t most, sheaf_value **x,
+                              sheaf_value **dropped) {
     SHEAF_SCOPED_WITH(sheaf_raw_examples_clear) sheaf_raw_examples raw = {0};
     *x = NULL;
-    sheaf_status status = read_raw_examples(inputs, &raw);
+    sheaf_status status = read_raw_examples(inputs, most, &raw);
     if (!status && raw.x)
         status = encode(inputs, &raw, x);
     *dropped = *x ? sheaf_retain(raw.y) : NULL;
-    return sheaf_annotate(status, "%s", sheaf_file_label(inputs->path));
+    return status;
+}
+
+sheaf_status sheaf_inputs_next(sheaf_inputs *inputs, sheaf_value **x, sheaf_value **dropped) {
+    size_t most = 1 + NUMBERS_AT_A_TIME / sheaf_shape_elements(&inputs->reading.input_spec->input);
+    return sheaf_annotate(read_rows(inputs, most, x, dropped), "%s",
+                          sheaf_file_label(inputs->path));
+}
+
+sheaf_status sheaf_inputs_of_value(const sheaf_value *rows, const sheaf_reading *reading,
+                                   sheaf_value **x, sheaf_value **dropped) {
+    SHEAF_SCOPED_WITH(clear_inputs) sheaf_inputs inputs = {.reading = *reading};
+    if (rows->kind == SHEAF_TENSOR)
+        inputs.array = sheaf_retain(rows);
+    else
+        SHEAF_TRY(sheaf_table_reader_of_value(reading, rows, SHEAF_READ_INPUTS, &inputs.table));
+    return read_rows(&inputs, SIZE_MAX, x, dropped);
 }

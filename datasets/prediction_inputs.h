@@ -18,4 +18,9 @@ SHEAF_MUST_USE sheaf_status sheaf_inputs_open(const char *path, const sheaf_read
 SHEAF_MUST_USE sheaf_status sheaf_inputs_next(sheaf_inputs *inputs, sheaf_value **x,
                                               sheaf_value **dropped);
 
+/* The same for all the rows of a tensor, or of a table as sheaf_value_table_open takes it. */
+SHEAF_MUST_USE sheaf_status sheaf_inputs_of_value(const sheaf_value *rows,
+                                                  const sheaf_reading *reading, sheaf_value **x,
+                                                  sheaf_value **dropped);
+
 #endif

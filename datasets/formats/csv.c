@@ -19,6 +19,7 @@ enum {
 static void destroy_csv(void *object) {
     sheaf_csv *csv = object;
     sheaf_release(csv->names);
+    sheaf_release(csv->values);
     sheaf_release(csv->input);
     sheaf_release(csv->decoder);
     sheaf_release(csv->sample.records);
@@ -128,13 +129,7 @@ static bool is_there_twice(const sheaf_csv *csv, sheaf_string name, uint64_t has
     return search.except && sheaf_index_find(&csv->columns, hash, has_name, &search);
 }
 
-static sheaf_status name_column(sheaf_csv *csv, size_t column) {
-    sheaf_record header = header_of(csv);
-    sheaf_decimal position = sheaf_decimal_of_whole(false, column + 1);
-    sheaf_string name = csv->dialect.has_no_header ? (sheaf_string){position.text, position.length}
-                                                   : header.cells[column];
-    SHEAF_TRY(
-        sheaf_annotate(sheaf_check_word(name), "row %zu, column %zu", header.number, column + 1));
+static sheaf_status add_column(sheaf_csv *csv, size_t column, sheaf_string name) {
     csv->names->items[column] = sheaf_text_copy(name.bytes, name.size);
     if (!csv->names->items[column])
         return sheaf_no_memory();
@@ -142,6 +137,16 @@ static sheaf_status name_column(sheaf_csv *csv, size_t column) {
     if (!name.size || is_there_twice(csv, name, hash))
         return SHEAF_OK;
     return sheaf_index_add(&csv->columns, hash, &csv->names->items[column]);
+}
+
+static sheaf_status name_column(sheaf_csv *csv, size_t column) {
+    sheaf_record header = header_of(csv);
+    sheaf_decimal position = sheaf_decimal_of_whole(false, column + 1);
+    sheaf_string name = csv->dialect.has_no_header ? (sheaf_string){position.text, position.length}
+                                                   : header.cells[column];
+    SHEAF_TRY(
+        sheaf_annotate(sheaf_check_word(name), "row %zu, column %zu", header.number, column + 1));
+    return add_column(csv, column, name);
 }
 
 /* Separators at the end of the header make no columns. */
@@ -181,6 +186,24 @@ sheaf_status sheaf_csv_open(sheaf_input *input, const sheaf_dialect *dialect,
     return SHEAF_OK;
 }
 
+sheaf_status sheaf_csv_of_value(const sheaf_value *value, sheaf_csv **out) {
+    SHEAF_SCOPED sheaf_csv *csv = sheaf_object_create(sizeof *csv, destroy_csv);
+    if (!csv)
+        return sheaf_no_memory();
+    SHEAF_TRY(sheaf_value_table_open(value, &csv->values));
+    csv->has_sure_names = true;
+    csv->numerals.decimal = '.';
+    csv->names = sheaf_list_create(csv->values->columns);
+    if (!csv->names)
+        return sheaf_no_memory();
+    for (size_t i = 0; i < csv->names->count; i++) {
+        const char *name = sheaf_names_at(csv->values->type->fields.names, i);
+        SHEAF_TRY(add_column(csv, i, sheaf_cell_trim(sheaf_string_of(name))));
+    }
+    *out = SHEAF_TAKE(csv);
+    return SHEAF_OK;
+}
+
 sheaf_status sheaf_csv_allow_no_header(sheaf_csv *csv, const sheaf_hints *hints) {
     if (csv->dialect.has_no_header || !sheaf_header_is_data(&csv->sample, &csv->dialect, hints))
         return SHEAF_OK;
@@ -201,6 +224,9 @@ sheaf_status sheaf_csv_find(const sheaf_csv *csv, const char *name, size_t *out)
     search.except = found;
     if (!found || !sheaf_index_find(&csv->columns, hash, has_name, &search))
         return SHEAF_OK;
+    if (csv->values)
+        return sheaf_fail(SHEAF_INVALID, "two columns are called \"%s\"; rename one",
+                          sheaf_excerpt_of(name, strlen(name)).text);
     return sheaf_with_safe_message(
         sheaf_fail(SHEAF_INVALID, "row %zu: two columns are called \"%s\"; rename one",
                    header_of(csv).number, sheaf_excerpt_of(name, strlen(name)).text),
@@ -212,6 +238,10 @@ static sheaf_status refuse_column(const sheaf_csv *csv, const char *name) {
     SHEAF_TRY(sheaf_string_table_create(&names));
     for (size_t i = 0, number; i < csv->names->count; i++)
         SHEAF_TRY(sheaf_string_table_add(names, sheaf_string_of(csv->names->items[i]), &number));
+    if (csv->values)
+        return sheaf_fail(SHEAF_INVALID, "there is no column \"%s\": the columns are %s",
+                          sheaf_excerpt_of(name, strlen(name)).text,
+                          sheaf_string_table_list(names).text);
     return sheaf_fail(SHEAF_INVALID, "there is no column \"%s\": row %zu has %s. " NOT_THE_HEADER,
                       sheaf_excerpt_of(name, strlen(name)).text, header_of(csv).number,
                       sheaf_string_table_list(names).text);
@@ -278,6 +308,11 @@ static sheaf_status check_last_row(const sheaf_csv *csv, const sheaf_record *las
 sheaf_status sheaf_csv_next(sheaf_csv *csv, sheaf_record *out) {
     sheaf_records *records = csv->sample.records;
     *out = (sheaf_record){0};
+    if (csv->values) {
+        if (csv->rows < csv->values->rows)
+            *out = sheaf_value_table_record(csv->values, csv->rows++);
+        return SHEAF_OK;
+    }
     if (csv->dialect.rows && csv->rows == csv->dialect.rows)
         return SHEAF_OK;
     while (csv->next == sheaf_records_count(records)) {

@@ -1,4 +1,5 @@
-/* Reads a CSV or TSV file, as spreadsheets save it, a row at a time. See docs/data.md. */
+/* Reads a CSV or TSV file, as spreadsheets save it, a row at a time. See docs/data.md. A value
+ * can stand in for the file. */
 #ifndef SHEAF_DATASETS_FORMATS_CSV_H
 #define SHEAF_DATASETS_FORMATS_CSV_H
 
@@ -6,6 +7,7 @@
 #include "datasets/formats/cell.h"
 #include "datasets/formats/csv_dialect.h"
 #include "datasets/formats/input_stream.h"
+#include "datasets/formats/value_table.h"
 #include "serialization/charset.h"
 
 #define SHEAF_NO_COLUMN SIZE_MAX
@@ -17,6 +19,7 @@ typedef struct sheaf_csv {
     bool has_sure_names;     /* they are not the cells of a row that was taken for the header */
     sheaf_numerals numerals; /* set by sheaf_csv_detect_numerals */
 
+    sheaf_value_table *values; /* or else `input` */
     sheaf_input *input;
     sheaf_decoder *decoder;
     bool has_mark;            /* of byte order */
@@ -32,6 +35,9 @@ typedef struct sheaf_csv {
 /* Reads as far as the header. */
 SHEAF_MUST_USE sheaf_status sheaf_csv_open(sheaf_input *input, const sheaf_dialect *dialect,
                                            const sheaf_hints *hints, sheaf_csv **out);
+
+/* `value` is as sheaf_value_table_open takes it. */
+SHEAF_MUST_USE sheaf_status sheaf_csv_of_value(const sheaf_value *value, sheaf_csv **out);
 
 /* Before any row is read: if the file starts with a row of numbers, which lacks one of the hints,
  * that is data and not a header. */

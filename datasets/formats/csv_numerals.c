@@ -10,11 +10,18 @@ enum {
 
 static const sheaf_numerals with_point = {'.', ','}, with_comma = {',', '.'};
 
+static sheaf_string sampled_cell(const sheaf_csv *csv, size_t row, size_t column) {
+    if (csv->values)
+        return sheaf_value_table_cell(csv->values, row, column);
+    sheaf_record record = sheaf_records_at(csv->sample.records, row);
+    return sheaf_record_cell(&record, column);
+}
+
 bool sheaf_csv_holds_text(const sheaf_csv *csv, size_t column) {
-    size_t texts = 0, numbers = 0, count = sheaf_records_count(csv->sample.records);
+    size_t texts = 0, numbers = 0;
+    size_t count = csv->values ? csv->values->rows : sheaf_records_count(csv->sample.records);
     for (size_t i = csv->next; i < count && texts + numbers < ENOUGH_VOTES; i++) {
-        sheaf_record record = sheaf_records_at(csv->sample.records, i);
-        sheaf_string cell = sheaf_record_cell(&record, column);
+        sheaf_string cell = sampled_cell(csv, i, column);
         if (sheaf_cell_looks_numeric(cell))
             numbers++;
         else

@@ -250,12 +250,40 @@ static sheaf_status detect_numerals(sheaf_table_reader *self) {
     return sheaf_csv_detect_numerals(self->csv, columns, count);
 }
 
+static sheaf_status create(const sheaf_reading *reading, sheaf_table_use use,
+                           sheaf_table_reader **out) {
+    *out = sheaf_object_create(sizeof **out, destroy_table_reader);
+    if (!*out)
+        return sheaf_no_memory();
+    **out = (sheaf_table_reader){.reading = *reading, .use = use};
+    return SHEAF_OK;
+}
+
+static sheaf_status find_roles(sheaf_table_reader *self) {
+    SHEAF_TRY(find_labels(self));
+    SHEAF_TRY(find_features(self));
+    sheaf_exempt_integers(self->found, self->reading.input_spec);
+    if (self->use == SHEAF_READ_INPUTS) {
+        self->labels.count = 0;
+        self->client = SHEAF_NO_COLUMN;
+    }
+    return SHEAF_OK;
+}
+
+sheaf_status sheaf_table_reader_of_value(const sheaf_reading *reading, const sheaf_value *value,
+                                         sheaf_table_use use, sheaf_table_reader **out) {
+    SHEAF_SCOPED sheaf_table_reader *self = NULL;
+    SHEAF_TRY(create(reading, use, &self));
+    SHEAF_TRY(sheaf_csv_of_value(value, &self->csv));
+    SHEAF_TRY(find_roles(self));
+    *out = SHEAF_TAKE(self);
+    return SHEAF_OK;
+}
+
 sheaf_status sheaf_table_reader_open(const sheaf_reading *reading, sheaf_input *input,
                                      sheaf_table_use use, sheaf_table_reader **out) {
-    SHEAF_SCOPED sheaf_table_reader *self = sheaf_object_create(sizeof *self, destroy_table_reader);
-    if (!self)
-        return sheaf_no_memory();
-    *self = (sheaf_table_reader){.reading = *reading, .use = use};
+    SHEAF_SCOPED sheaf_table_reader *self = NULL;
+    SHEAF_TRY(create(reading, use, &self));
     sheaf_hints hints = hints_of(reading, use);
     sheaf_dialect dialect = reading->source->dialect;
     /* The rows to predict for are in another file, which another program may have saved. */
@@ -269,13 +297,7 @@ sheaf_status sheaf_table_reader_open(const sheaf_reading *reading, sheaf_input *
     SHEAF_TRY(sheaf_csv_open(input, &dialect, &hints, &self->csv));
     if (use == SHEAF_READ_INPUTS)
         SHEAF_TRY(sheaf_csv_allow_no_header(self->csv, &hints));
-    SHEAF_TRY(find_labels(self));
-    SHEAF_TRY(find_features(self));
-    sheaf_exempt_integers(self->found, reading->input_spec);
-    if (use == SHEAF_READ_INPUTS) {
-        self->labels.count = 0;
-        self->client = SHEAF_NO_COLUMN;
-    }
+    SHEAF_TRY(find_roles(self));
     SHEAF_TRY(detect_numerals(self));
     *out = SHEAF_TAKE(self);
     return SHEAF_OK;

@@ -1,4 +1,4 @@
-/* Reads the rows of a CSV or TSV file as raw examples. */
+/* Reads the rows of a CSV or TSV file, or of a value, as raw examples. */
 #ifndef SHEAF_DATASETS_TABLES_TABLE_READER_H
 #define SHEAF_DATASETS_TABLES_TABLE_READER_H
 
@@ -30,6 +30,12 @@ typedef struct sheaf_table_reader {
 SHEAF_MUST_USE sheaf_status sheaf_table_reader_open(const sheaf_reading *reading,
                                                     sheaf_input *input, sheaf_table_use use,
                                                     sheaf_table_reader **out);
+
+/* `value` is as sheaf_value_table_open takes it. */
+SHEAF_MUST_USE sheaf_status sheaf_table_reader_of_value(const sheaf_reading *reading,
+                                                        const sheaf_value *value,
+                                                        sheaf_table_use use,
+                                                        sheaf_table_reader **out);
 
 /* Up to `most` more rows; fewer only at the end. The caller clears `out` even if this
  * fails. */

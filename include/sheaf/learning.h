@@ -84,12 +84,45 @@ SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_training_weights(const sheaf_trainin
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_training_save(const sheaf_training *training,
                                                           const char *path);
 
+/* The bytes of that file, which are an object. Clients' personal layers are not among them. */
+SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_training_to_safetensors(const sheaf_training *training,
+                                                                    char **bytes, size_t *size);
+
 /* The METRICS of the weights in a safetensors file on the job's test data. Blocks. */
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_job_evaluate(const sheaf_job *job,
                                                          sheaf_executor *stack,
                                                          const sheaf_context *context,
                                                          const char *weights_path,
                                                          sheaf_value **out);
+
+/* A model's weights and encoding, kept in a stack. None of its functions blocks. Release it before
+ * destroying its runtime. A job with client.personal has none: see sheaf_job_predict. */
+typedef struct sheaf_predictor sheaf_predictor;
+
+typedef struct sheaf_predictor_options {
+    size_t size;        /* sizeof(sheaf_predictor_options) */
+    bool probabilities; /* a classifier gives these, and not classes */
+} sheaf_predictor_options;
+
+/* For the present weights, on the training's stack. Later rounds leave it as it is. `options` may
+ * be NULL, here and below. */
+SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_training_predictor(
+    const sheaf_training *training, const sheaf_predictor_options *options, sheaf_predictor **out);
+
+/* For the bytes of a safetensors file. The job's data is not read. */
+SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_job_predictor(const sheaf_job *job,
+                                                          sheaf_executor *stack, const void *bytes,
+                                                          size_t size,
+                                                          const sheaf_predictor_options *options,
+                                                          sheaf_predictor **out);
+
+/* A future sheaf_list with a sheaf_value for each row, as sheaf_job_predict gives them; NULL for a
+ * row that data.missing drops. `rows` are raw, and are encoded before this returns. They are a
+ * struct of named scalars, a sequence of those, a struct of named columns, or a tensor whose first
+ * axis counts them. */
+SHEAF_API sheaf_future *sheaf_predictor_predict(const sheaf_predictor *predictor,
+                                                const sheaf_context *context,
+                                                const sheaf_value *rows);
 
 /* Gets each prediction in turn, on the calling thread. It is NULL for a row that data.missing
  * drops. An error ends the predicting. */

@@ -4,6 +4,7 @@
 #include "jobs/training/training.h"
 #include "learning/models/model.h"
 #include "learning/models/model_file.h"
+#include "serialization/tensors/safetensors.h"
 
 enum {
     LEAST_SURVEYED = 10,
@@ -92,6 +93,20 @@ sheaf_status sheaf_training_write(const sheaf_training *training, sheaf_destinat
         SHEAF_TRY(
             sheaf_personal_file_write(file, training->client_states, training->dataset->train));
     return sheaf_model_file_write(file, training->dataset->metadata, weights);
+}
+
+sheaf_status sheaf_training_to_safetensors(const sheaf_training *training, char **bytes,
+                                           size_t *size) {
+    SHEAF_SCOPED sheaf_value *weights = NULL;
+    SHEAF_SCOPED sheaf_bytes *file = NULL;
+    SHEAF_TRY(sheaf_training_weights(training, &weights));
+    SHEAF_TRY(sheaf_safetensors_write(weights, training->dataset->metadata, &file));
+    char *copy = sheaf_text_copy(file->data, file->size);
+    if (!copy)
+        return sheaf_no_memory();
+    *bytes = copy;
+    *size = file->size;
+    return SHEAF_OK;
 }
 
 sheaf_status sheaf_training_save(const sheaf_training *training, const char *path) {

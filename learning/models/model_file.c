@@ -19,13 +19,14 @@ static sheaf_status check_version(const sheaf_value *metadata) {
                       sheaf_excerpt_of(version.bytes, version.size).text, SHEAF_VERSION);
 }
 
-static sheaf_status parse(const sheaf_bytes *bytes, sheaf_value **metadata, sheaf_value **out) {
+sheaf_status sheaf_model_file_parse(const void *bytes, size_t size, sheaf_value **metadata,
+                                    sheaf_value **out) {
     size_t magic = strlen(SHEAF_CHECKPOINT_MAGIC);
-    if (bytes->size >= magic && !memcmp(bytes->data, SHEAF_CHECKPOINT_MAGIC, magic))
+    if (size >= magic && !memcmp(bytes, SHEAF_CHECKPOINT_MAGIC, magic))
         return sheaf_fail(SHEAF_INVALID,
                           "it is a checkpoint; name the model.safetensors beside it");
     sheaf_value *tensors;
-    SHEAF_TRY(sheaf_safetensors_read(bytes->data, bytes->size, metadata, &tensors));
+    SHEAF_TRY(sheaf_safetensors_read(bytes, size, metadata, &tensors));
     return sheaf_value_finish(tensors, check_version(*metadata), out);
 }
 
@@ -33,8 +34,9 @@ sheaf_status sheaf_model_file_read(const char *path, sheaf_value **metadata, she
     SHEAF_SCOPED sheaf_bytes *bytes = NULL;
     SHEAF_SCOPED sheaf_value *unwanted = NULL;
     SHEAF_TRY(sheaf_file_read(path, &bytes));
-    return sheaf_annotate(parse(bytes, metadata ? metadata : &unwanted, out), "%s",
-                          sheaf_file_label(path));
+    return sheaf_annotate(
+        sheaf_model_file_parse(bytes->data, bytes->size, metadata ? metadata : &unwanted, out),
+        "%s", sheaf_file_label(path));
 }
 
 sheaf_status sheaf_model_file_write(sheaf_destination file, const sheaf_value *metadata,

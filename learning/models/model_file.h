@@ -18,4 +18,8 @@ SHEAF_MUST_USE sheaf_status sheaf_model_file_write(sheaf_destination file,
                                                    const sheaf_value *metadata,
                                                    const sheaf_value *tensors);
 
+/* sheaf_model_file_read for a file's bytes, but `metadata` may not be NULL. */
+SHEAF_MUST_USE sheaf_status sheaf_model_file_parse(const void *bytes, size_t size,
+                                                   sheaf_value **metadata, sheaf_value **out);
+
 #endif

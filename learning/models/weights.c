@@ -105,14 +105,20 @@ static sheaf_status check_all_used(const sheaf_value *weights, const sheaf_value
     return SHEAF_OK;
 }
 
-sheaf_status sheaf_weights_load(const sheaf_weight_list *list, const char *path,
-                                sheaf_value **metadata, sheaf_value **out) {
-    SHEAF_SCOPED sheaf_value *stored = NULL;
+sheaf_status sheaf_weights_of_tensors(const sheaf_weight_list *list, const sheaf_value *stored,
+                                      sheaf_value **out) {
     sheaf_value *weights = NULL;
-    SHEAF_TRY(sheaf_model_file_read(path, metadata, &stored));
     sheaf_status status = make_weights(list, (source){.stored = stored}, &weights);
     if (!status)
         status = check_all_used(weights, stored);
     status = sheaf_advise(status, "use the job, and the --set, that trained these weights");
-    return sheaf_value_finish(weights, sheaf_annotate(status, "%s", sheaf_file_label(path)), out);
+    return sheaf_value_finish(weights, status, out);
+}
+
+sheaf_status sheaf_weights_load(const sheaf_weight_list *list, const char *path,
+                                sheaf_value **metadata, sheaf_value **out) {
+    SHEAF_SCOPED sheaf_value *stored = NULL;
+    SHEAF_TRY(sheaf_model_file_read(path, metadata, &stored));
+    return sheaf_annotate(sheaf_weights_of_tensors(list, stored, out), "%s",
+                          sheaf_file_label(path));
 }

@@ -26,6 +26,10 @@ void sheaf_weights_truncate(sheaf_weight_list *list, size_t count);
 SHEAF_MUST_USE sheaf_status sheaf_weights_initialize(const sheaf_weight_list *list, uint64_t seed,
                                                      sheaf_value **out);
 
+/* From one flat struct, as a file has them. */
+SHEAF_MUST_USE sheaf_status sheaf_weights_of_tensors(const sheaf_weight_list *list,
+                                                     const sheaf_value *stored, sheaf_value **out);
+
 /* For `metadata`, see sheaf_model_file_read. */
 SHEAF_MUST_USE sheaf_status sheaf_weights_load(const sheaf_weight_list *list, const char *path,
                                                sheaf_value **metadata, sheaf_value **out);

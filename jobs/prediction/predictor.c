@@ -1,0 +1,92 @@
+/* Makes a predictor from weights in memory. */
+#include "jobs/prediction/predictor.h"
+
+#include "base/options.h"
+#include "jobs/training/training.h"
+#include "learning/models/model_file.h"
+
+#define LABEL "the weights"
+
+static void destroy_predictor(void *object) {
+    sheaf_predictor *self = object;
+    for (size_t i = 0; i < self->functions.count; i++)
+        sheaf_release(self->functions.items[i]);
+    sheaf_free(self->functions.items);
+    pthread_mutex_destroy(&self->lock);
+    sheaf_release(self->encoding);
+    sheaf_release(self->weights);
+    sheaf_release(self->stack);
+    sheaf_release(self->job);
+}
+
+sheaf_status sheaf_predictor_begin(const sheaf_job *job, sheaf_executor *stack, bool probabilities,
+                                   sheaf_predictor **out) {
+    const sheaf_network *network = job->model.predictor ? job->model.predictor : &job->model;
+    if (probabilities && !network->loss->decide)
+        return sheaf_json_fail(sheaf_json_required(network->place, "loss"),
+                               "only a classifier gives probabilities; predict without them");
+    if (job->config.rebuilt.value)
+        return sheaf_json_fail(
+            job->config.rebuilt,
+            "these layers are rebuilt from a client's labelled "
+            "examples, so rows alone cannot be predicted for; `sheaf eval` tests such a model");
+    sheaf_predictor *self = sheaf_object_create(sizeof *self, destroy_predictor);
+    if (!self)
+        return sheaf_no_memory();
+    const sheaf_data_config *data = job->data->sites ? job->data->sites->items[0] : job->data;
+    *self = (sheaf_predictor){.job = sheaf_retain(job),
+                              .network = network,
+                              .stack = sheaf_retain(stack),
+                              .probabilities = probabilities,
+                              .source = job->model.predictor ? (sheaf_source){0} : data->train,
+                              .input_spec = sheaf_input_spec_of(network),
+                              .lock = PTHREAD_MUTEX_INITIALIZER};
+    *out = self;
+    return SHEAF_OK;
+}
+
+/* The input of a generator is not data at all. */
+sheaf_status sheaf_predictor_read_encoding(sheaf_predictor *self, const char *path,
+                                           const sheaf_value *metadata) {
+    if (self->job->model.predictor)
+        return sheaf_encoding_create(&self->encoding);
+    return sheaf_job_known_encoding(self->job, path, metadata, &self->input_spec, &self->encoding);
+}
+
+static sheaf_status create(const sheaf_job *job, sheaf_executor *stack, const sheaf_value *tensors,
+                           const sheaf_value *metadata, const sheaf_predictor_options *options,
+                           sheaf_predictor **out) {
+    sheaf_predictor_options known = {0};
+    if (options)
+        SHEAF_TRY(SHEAF_READ_OPTIONS(options, &known));
+    if (job->config.personal.value)
+        return sheaf_json_fail(job->config.personal,
+                               "each client has its own model; save the weights, and name the "
+                               "client to sheaf_job_predict");
+    SHEAF_SCOPED sheaf_predictor *self = NULL;
+    SHEAF_TRY(sheaf_predictor_begin(job, stack, known.probabilities, &self));
+    SHEAF_TRY(sheaf_annotate(
+        sheaf_weights_of_tensors(&self->network->weights, tensors, &self->weights), LABEL));
+    SHEAF_TRY(sheaf_predictor_read_encoding(self, LABEL, metadata));
+    *out = SHEAF_TAKE(self);
+    return SHEAF_OK;
+}
+
+sheaf_status sheaf_training_predictor(const sheaf_training *training,
+                                      const sheaf_predictor_options *options,
+                                      sheaf_predictor **out) {
+    SHEAF_SCOPED sheaf_value *tensors = NULL;
+    SHEAF_TRY(sheaf_training_weights(training, &tensors));
+    SHEAF_SCOPED sheaf_value *metadata = sheaf_retain(training->dataset->metadata);
+    if (!metadata)
+        SHEAF_TRY(sheaf_value_struct(0, NULL, NULL, &metadata));
+    return create(training->job, training->stack, tensors, metadata, options, out);
+}
+
+sheaf_status sheaf_job_predictor(const sheaf_job *job, sheaf_executor *stack, const void *bytes,
+                                 size_t size, const sheaf_predictor_options *options,
+                                 sheaf_predictor **out) {
+    SHEAF_SCOPED sheaf_value *tensors = NULL, *metadata = NULL;
+    SHEAF_TRY(sheaf_annotate(sheaf_model_file_parse(bytes, size, &metadata, &tensors), LABEL));
+    return create(job, stack, tensors, metadata, options, out);
+}

@@ -1,0 +1,208 @@
+/* Learning and predicting without files, compared with the same from files. */
+#include <pthread.h>
+
+#include "sheaf/sheaf.h"
+#include "tests/support/job_fixture.h"
+
+#define COLUMNS "\"label\": \"risk\", \"client\": \"clinic\""
+#define FROM_FILE "{\"format\": \"csv\", \"path\": \"%s/visits.csv\", " COLUMNS "}"
+#define ROW "<age=float32, smokes=str>"
+
+static sheaf_runtime *runtime;
+static sheaf_executor *stack;
+
+static int start(void **state) {
+    sheaf_runtime_options options = {.size = sizeof options, .threads = 2};
+    assert_ok(sheaf_runtime_create(&options, &runtime));
+    assert_ok(sheaf_stack_create(runtime, NULL, &stack));
+    write_job(state);
+    sheaf_release(put_text(*state, "visits.csv",
+                           "clinic,age,smokes,risk\na,20.1,no,low\nb,70,yes,high\na,,no,low\n"
+                           "b,25,no,low\na,64.3,yes,high\nb,81,no,high\n"));
+    return 0;
+}
+
+static int stop(void **state) {
+    sheaf_release(stack);
+    sheaf_runtime_destroy(runtime);
+    return remove_job(state);
+}
+
+static sheaf_value *parse(const char *type_text, const char *json) {
+    sheaf_type *type;
+    assert_ok(sheaf_type_from_text(type_text, &type));
+    return value_of(type, json);
+}
+
+/* `source` may have a %s, for `folder`. */
+static sheaf_status read_job(const char *source, const char *folder, const char *missing,
+                             sheaf_job **out) {
+    char train[1024], text[2048];
+    snprintf(train, sizeof train, source, folder);
+    int size = snprintf(
+        text, sizeof text,
+        "{\"rounds\": 20, \"data\": {\"train\": %s, \"standardize\": true, \"missing\": \"%s\"},"
+        " \"model\": {\"input\": [3], \"loss\": \"sparse_categorical_crossentropy\","
+        "             \"layers\": [{\"type\": \"dense\", \"units\": 2}]},"
+        " \"client\": {\"optimizer\": {\"name\": \"sgd\", \"learning_rate\": 1}, \"batch_size\": "
+        "2}}",
+        train, missing);
+    return sheaf_job_from_json(text, (size_t)size, out);
+}
+
+static sheaf_job *job_of(const char *source, const char *folder, const char *missing) {
+    sheaf_job *job;
+    assert_ok(read_job(source, folder, missing, &job));
+    return job;
+}
+
+static sheaf_training *train(const sheaf_job *job) {
+    sheaf_training *training;
+    assert_ok(sheaf_training_create(job, stack, NULL, &training));
+    while (sheaf_training_rounds_left(training))
+        assert_ok(sheaf_future_wait(sheaf_training_start_round(training, NULL), NULL));
+    return training;
+}
+
+static sheaf_predictor *predictor_of(const char *folder, const char *missing) {
+    SHEAF_SCOPED sheaf_job *job = job_of(FROM_FILE, folder, missing);
+    SHEAF_SCOPED sheaf_training *training = train(job);
+    sheaf_predictor *predictor;
+    assert_ok(sheaf_training_predictor(training, NULL, &predictor));
+    return predictor;
+}
+
+static sheaf_status predict(const sheaf_predictor *predictor, const char *type, const char *json,
+                            sheaf_list **out) {
+    SHEAF_SCOPED sheaf_value *rows = parse(type, json);
+    return sheaf_future_wait(sheaf_predictor_predict(predictor, NULL, rows), out);
+}
+
+static void rows_come_in_any_form(void **state) {
+    SHEAF_SCOPED sheaf_predictor *predictor = predictor_of(*state, "drop");
+    SHEAF_SCOPED sheaf_list *one = NULL, *listed = NULL, *columns = NULL, *none = NULL;
+    assert_ok(predict(predictor, "<smokes=str, id=int32, age=uint8>", "[\"yes\", 1, 75]", &one));
+    assert_int_equal(sheaf_list_count(one), 1);
+    assert_json(sheaf_list_item(one, 0), "\"high\"");
+    assert_ok(predict(predictor, ROW "*", "[[20, \"no\"], [30, \"\"], [75, \"yes\"]]", &listed));
+    assert_ok(predict(predictor, "<age=str[3], smokes=str[3]>",
+                      "[[\"20\", \"\", \"75.5\"], [\"no\", \"no\", \"yes\"]]", &columns));
+    for (int i = 0; i < 2; i++) {
+        const sheaf_list *list = i ? listed : columns;
+        assert_int_equal(sheaf_list_count(list), 3);
+        assert_json(sheaf_list_item(list, 0), "\"low\"");
+        assert_null(sheaf_list_item(list, 1));
+        assert_json(sheaf_list_item(list, 2), "\"high\"");
+    }
+    assert_ok(predict(predictor, ROW "*", "[]", &none));
+    assert_int_equal(sheaf_list_count(none), 0);
+}
+
+static void bad_rows_are_named(void **state) {
+    static const char *const cases[][3] = {
+        {ROW "*", "[[1, \"no\"], [2, \"pipe\"]]", "row 2"},
+        {"<age=str, smokes=str>", "[\"old\", \"no\"]", "\"old\" is not a number"},
+        {"<age=float32>", "[1]", "no column \"smokes\""},
+        {"<float32, str>", "[1, \"no\"]", "column 1 has no name"},
+        {"<age=float32[2], smokes=str[1]>", "[[1, 2], [\"no\"]]", "\"smokes\" has 1 rows"},
+        {"<age=float32[1,1], smokes=str>", "[[[1]], \"no\"]", "column \"age\": expected"},
+        {"<age=<a=int32>, smokes=str>", "[[1], \"no\"]", "column \"age\": expected"},
+        {"float32*", "[1]", "expected a struct of named columns"},
+        {"float32[1,2]", "[[1, 2]]", "categorical"},
+    };
+    SHEAF_SCOPED sheaf_predictor *predictor = predictor_of(*state, "mean");
+    for (size_t i = 0; i < SHEAF_COUNT(cases); i++)
+        assert_error(predict(predictor, cases[i][0], cases[i][1], NULL), SHEAF_INVALID,
+                     cases[i][2]);
+}
+
+static sheaf_status keep(void *kept, const sheaf_value *prediction) {
+    *(sheaf_value **)kept = sheaf_retain(prediction);
+    return SHEAF_OK;
+}
+
+static void bytes_predict_as_the_file_does(void **state) {
+    SHEAF_SCOPED sheaf_job *job = job_of(FROM_FILE, *state, "mean");
+    SHEAF_SCOPED sheaf_training *training = train(job);
+    SHEAF_SCOPED char *bytes = NULL, *weights = NULL,
+                      *input = put_text(*state, "new.csv", "age,smokes\n44.7,no\n");
+    SHEAF_SCOPED sheaf_predictor *predictor = NULL;
+    SHEAF_SCOPED sheaf_value *expected = NULL;
+    SHEAF_SCOPED sheaf_list *found = NULL;
+    size_t size;
+    assert_ok(sheaf_training_to_safetensors(training, &bytes, &size));
+    weights = put_file(*state, "model.safetensors", bytes, size);
+    sheaf_prediction_options from_file = {sizeof from_file,      weights, input, true, .sink = keep,
+                                          .user_data = &expected};
+    assert_ok(sheaf_job_predict(job, stack, NULL, &from_file));
+    sheaf_predictor_options options = {sizeof options, .probabilities = true};
+    assert_error(sheaf_job_predictor(job, stack, bytes, size - 1, &options, &predictor),
+                 SHEAF_INVALID, "the weights");
+    assert_ok(sheaf_job_predictor(job, stack, bytes, size, &options, &predictor));
+    assert_ok(predict(predictor, ROW, "[44.7, \"no\"]", &found));
+    assert_non_null(sheaf_value_field(expected, "high"));
+    assert_true(sheaf_value_equal(sheaf_list_item(found, 0), expected));
+}
+
+/* More rows than one group has, each of which lights the feature of its class. */
+static void *predict_many(void *predictor) {
+    enum {
+        ROWS = 33000
+    };
+    SHEAF_SCOPED sheaf_value *rows = NULL;
+    SHEAF_SCOPED sheaf_list *classes = NULL;
+    assert_ok(sheaf_value_tensor(SHEAF_UINT8, 2, (int64_t[]){ROWS, FEATURES}, NULL, &rows));
+    for (size_t i = 0; i < ROWS; i++)
+        ((uint8_t *)rows->tensor.elements)[i * FEATURES + i % 3] = 1;
+    assert_ok(sheaf_future_wait(sheaf_predictor_predict(predictor, NULL, rows), &classes));
+    assert_that(sheaf_list_count(classes) == ROWS);
+    for (size_t i = 0; i < ROWS; i++)
+        assert_that(*(const int32_t *)sheaf_value_elements(sheaf_list_item(classes, i)) ==
+                    (int32_t)(i % 3));
+    return NULL;
+}
+
+static void threads_share_a_predictor(void **state) {
+    SHEAF_SCOPED sheaf_job *job =
+        job_with(*state, SHEAF_WORDS("client.optimizer.learning_rate=1", "client.epochs=9"));
+    SHEAF_SCOPED sheaf_training *training = train(job);
+    SHEAF_SCOPED sheaf_predictor *predictor = NULL;
+    SHEAF_SCOPED sheaf_list *classes = NULL;
+    pthread_t other;
+    assert_ok(sheaf_training_predictor(training, NULL, &predictor));
+    assert_int_equal(pthread_create(&other, NULL, predict_many, predictor), 0);
+    assert_ok(predict(predictor, "float64[1,4]", "[[0, 0, 1, 0]]", &classes));
+    assert_json(sheaf_list_item(classes, 0), "2");
+    predict_many(predictor);
+    pthread_join(other, NULL);
+}
+
+typedef struct request {
+    sheaf_training *training;
+    sheaf_value *row;
+} request;
+
+static sheaf_status attempt_prediction(void *state) {
+    const request *self = state;
+    SHEAF_SCOPED sheaf_predictor *predictor = NULL;
+    SHEAF_TRY(sheaf_training_predictor(self->training, NULL, &predictor));
+    return sheaf_future_wait(sheaf_predictor_predict(predictor, NULL, self->row), NULL);
+}
+
+static void predicts_after_exhaustion(void **state) {
+    SHEAF_SCOPED sheaf_job *job = job_of(FROM_FILE, *state, "mean");
+    SHEAF_SCOPED sheaf_training *training = train(job);
+    SHEAF_SCOPED sheaf_value *row = parse(ROW, "[44.7, \"no\"]");
+    assert_survives_exhaustion(attempt_prediction, &(request){training, row});
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(rows_come_in_any_form),
+        cmocka_unit_test(bad_rows_are_named),
+        cmocka_unit_test(bytes_predict_as_the_file_does),
+        cmocka_unit_test(threads_share_a_predictor),
+        cmocka_unit_test(predicts_after_exhaustion),
+    };
+    return cmocka_run_group_tests(tests, start, stop);
+}
