@@ -24,7 +24,7 @@ static void destroy_clients(void *object) {
 static sheaf_status take_file(const sheaf_clients *clients, size_t index, sheaf_table *out) {
     const file_clients *self = (const file_clients *)clients;
     sheaf_reading reading = {self->source, self->client_index->root, clients->encoding,
-                             &self->input_spec};
+                             .input_spec = &self->input_spec};
     char path[PATH_MAX];
     sheaf_client_file file = sheaf_client_index_file(self->client_index, index, path);
     SHEAF_SCOPED_WITH(sheaf_raw_examples_clear) sheaf_raw_examples raw = {0};

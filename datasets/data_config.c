@@ -61,6 +61,10 @@ static sheaf_status read_sites(sheaf_json place, sheaf_data_config *config) {
         sheaf_data_config *site = NULL;
         SHEAF_TRY(read_site(config, sheaf_json_required(place, name), &site));
         config->sites->items[i++] = site;
+        if (sheaf_data_config_has_uri(site))
+            return sheaf_json_fail(
+                site->place,
+                "a site reads only its own files, so its sources cannot have the format \"uri\"");
         site->site = name;
         config->has_test |= site->has_test;
     }

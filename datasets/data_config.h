@@ -24,6 +24,10 @@ typedef struct sheaf_data_config {
     const char *site; /* the name, in a site's own */
 } sheaf_data_config;
 
+static inline bool sheaf_data_config_has_uri(const sheaf_data_config *config) {
+    return config->train.reference || config->test.reference;
+}
+
 SHEAF_MUST_USE sheaf_status sheaf_data_config_read(sheaf_json place, sheaf_data_config **out);
 
 #endif

@@ -258,7 +258,7 @@ static sheaf_status open_test(const opener *self) {
 bool sheaf_may_learn(const sheaf_data_config *config, const sheaf_encoding *known) {
     return !known->is_whole && config->train.format &&
            (config->train.format->is_text || sheaf_encoding_uses_moments(known)) &&
-           access(config->train.x_path, F_OK) == 0;
+           (config->train.reference || access(config->train.x_path, F_OK) == 0);
 }
 
 sheaf_status sheaf_open_locally(const sheaf_data_config *config,
@@ -267,10 +267,16 @@ sheaf_status sheaf_open_locally(const sheaf_data_config *config,
     sheaf_input_spec train_spec = options->input_spec;
     train_spec.is_private = options->is_private;
     SHEAF_SCOPED_WITH(clear_part)
-    part train = {.reading = {&config->train, options->root, options->encoding, &train_spec}};
+    part train = {
+        .reading = {&config->train, options->root, options->encoding, .input_spec = &train_spec}};
     SHEAF_SCOPED_WITH(clear_part)
-    part test = {
-        .reading = {&config->test, options->root, options->encoding, &options->input_spec}};
+    part test = {.reading = {&config->test, options->root, options->encoding,
+                             .input_spec = &options->input_spec}};
+    /* A worker's job comes from its caller, who must not reach the worker's backends this way. */
+    if (options->location == SHEAF_AT_COORDINATOR) {
+        train.reading.stack = test.reading.stack = options->stack;
+        train.reading.context = test.reading.context = options->context;
+    }
     opener self = {config, options, dataset, &train, &test};
     if (options->purpose != SHEAF_ONLY_TEST || options->test_by_client || !config->test.format ||
         sheaf_may_learn(config, options->encoding)) {
@@ -286,8 +292,8 @@ sheaf_status sheaf_open_locally(const sheaf_data_config *config,
 sheaf_status sheaf_survey_locally(const sheaf_data_config *config,
                                   const sheaf_dataset_options *options, sheaf_encoding **out) {
     SHEAF_SCOPED_WITH(clear_part)
-    part train = {
-        .reading = {&config->train, options->root, options->encoding, &options->input_spec}};
+    part train = {.reading = {&config->train, options->root, options->encoding,
+                              .input_spec = &options->input_spec}};
     SHEAF_SCOPED_WITH(sheaf_word_counts_clear) sheaf_word_counts counts = {0};
     SHEAF_SCOPED sheaf_encoding *found = NULL;
     SHEAF_TRY(load(&train));

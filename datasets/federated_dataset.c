@@ -25,7 +25,8 @@ sheaf_status sheaf_federated_dataset_open(const sheaf_data_config *config,
     own.encoding = own.encoding ? own.encoding : config->encoding;
     if (config->sites)
         SHEAF_TRY(sheaf_open_at_sites(config, &own, dataset));
-    else if (own.location == SHEAF_AT_COORDINATOR && sheaf_stack_has_remote(own.stack))
+    else if (own.location == SHEAF_AT_COORDINATOR && !sheaf_data_config_has_uri(config) &&
+             sheaf_stack_has_remote(own.stack))
         SHEAF_TRY(sheaf_open_with_replicas(config, &own, dataset));
     else
         SHEAF_TRY(sheaf_open_locally(config, &own, dataset));

@@ -87,7 +87,7 @@ SHEAF_MUST_USE sheaf_status sheaf_federated_dataset_open(const sheaf_data_config
 bool sheaf_may_learn(const sheaf_data_config *config, const sheaf_encoding *known);
 
 /* The three ways to open one. Each fills in the clients and the encoding of `dataset`, and needs
- * `options->encoding`. The first reads files in this process. The second does too, and lets each
+ * `options->encoding`. The first reads files or URIs in this process. The second also lets each
  * worker that has the same files read them for itself. The third only asks the sites. */
 SHEAF_MUST_USE sheaf_status sheaf_open_locally(const sheaf_data_config *config,
                                                const sheaf_dataset_options *options,

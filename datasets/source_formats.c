@@ -9,6 +9,7 @@
 #include "datasets/formats/numpy.h"
 #include "datasets/formats/tensor_rows.h"
 #include "datasets/tables/table_reader.h"
+#include "datasets/uri_source.h"
 #include "datasets/uris/file_uri.h"
 
 sheaf_precision sheaf_feature_precision(const sheaf_reading *reading) {
@@ -133,11 +134,15 @@ static sheaf_status read_columns(sheaf_json place, sheaf_string_table **out) {
     return SHEAF_OK;
 }
 
-static sheaf_status read_csv(sheaf_json place, sheaf_source *source) {
-    SHEAF_TRY(read_path(place, source));
+static sheaf_status read_roles(sheaf_json place, sheaf_source *source) {
     SHEAF_TRY(read_columns(sheaf_json_nullable(place, "label"), &source->labels));
     SHEAF_TRY(read_columns(sheaf_json_nullable(place, "features"), &source->features));
-    SHEAF_TRY(sheaf_json_string(sheaf_json_nullable(place, "client"), &source->client));
+    return sheaf_json_string(sheaf_json_nullable(place, "client"), &source->client);
+}
+
+static sheaf_status read_csv(sheaf_json place, sheaf_source *source) {
+    SHEAF_TRY(read_path(place, source));
+    SHEAF_TRY(read_roles(place, source));
     return sheaf_dialect_read(place, &source->dialect);
 }
 
@@ -164,6 +169,18 @@ static sheaf_status load_table(const sheaf_reading *reading, const sheaf_client_
     return name_file(reading->source, file->path, read_table(reading, file->path, out));
 }
 
+static sheaf_status read_uri(sheaf_json place, sheaf_source *source) {
+    SHEAF_TRY(sheaf_uri_source_read(place, source));
+    return read_roles(place, source);
+}
+
+static sheaf_status load_uri(const sheaf_reading *reading, const sheaf_client_file *file,
+                             sheaf_raw_examples *out) {
+    (void)file;
+    return sheaf_annotate_key(sheaf_json_required(reading->source->place, "uri"),
+                              sheaf_uri_source_load(reading, out));
+}
+
 static const sheaf_format formats[] = {
     {"csv", SHEAF_WORDS(".csv"), .is_text = true, read_csv, load_table, sheaf_read_typed_table},
     {"tsv", SHEAF_WORDS(".tsv"), .is_text = true, read_tsv, load_table, sheaf_read_typed_table},
@@ -174,6 +191,7 @@ static const sheaf_format formats[] = {
      .read_array = sheaf_npy_input_read},
     {"idx", SHEAF_WORDS(".idx", "-ubyte"), .is_text = false, read_pair, load_pair,
      sheaf_read_typed_array, .read_array = sheaf_idx_read},
+    {"uri", (const char *const[]){NULL}, .is_text = true, read_uri, load_uri, .read_typed = NULL},
 };
 
 const char *sheaf_format_of_path(const char *path) {
@@ -211,7 +229,7 @@ sheaf_status sheaf_source_list(const sheaf_source *source, const char *root,
     *out = NULL;
     if (format->list)
         return name_file(source, location.path, format->list(location, out));
-    if (format->read_array || !sheaf_location_is_folder(location))
+    if (format->read_array || source->reference || !sheaf_location_is_folder(location))
         return SHEAF_OK;
     if (source->client)
         return sheaf_mark_safe(
@@ -262,6 +280,7 @@ sheaf_status sheaf_source_load_first(const sheaf_reading *reading,
 void sheaf_source_clear(sheaf_source *source) {
     sheaf_release(source->x_path);
     sheaf_release(source->y_path);
+    sheaf_release(source->reference);
     sheaf_release(source->features);
     sheaf_release(source->labels);
     *source = (sheaf_source){0};

@@ -7,12 +7,14 @@
 #include "datasets/formats/client_file_index.h"
 #include "datasets/formats/csv_dialect.h"
 #include "datasets/input_spec.h"
+#include "sheaf/executor.h"
 
 /* It borrows from the document that it was read from. */
 typedef struct sheaf_source {
     const struct sheaf_format *format; /* NULL if the job has no such source */
     sheaf_json place;
-    char *x_path, *y_path; /* one file may hold both */
+    char *x_path, *y_path;  /* one file may hold both */
+    sheaf_value *reference; /* to the data of a URI, which the paths then are; or NULL */
 
     /* Of a table: the names of its columns, each of which may be NULL. */
     sheaf_string_table *features, *labels;
@@ -26,6 +28,8 @@ typedef struct sheaf_reading {
     const char *root; /* or NULL: see sheaf_location */
     const sheaf_encoding *known_encoding;
     const sheaf_input_spec *input_spec;
+    sheaf_executor *stack; /* which fetches a URI; NULL where none may be fetched */
+    const sheaf_context *context;
 } sheaf_reading;
 
 /* How text must be read, so that nothing is rounded before the model gets it. */

@@ -14,7 +14,7 @@ SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_job_load(const char *path, size_t co
                                                      const char *const *overrides, sheaf_job **out);
 
 /* The same from text, which need not be terminated. Its paths start at the working directory. A job
- * may name any file, so it counts as the host's own code. */
+ * may name any file or URI, so it counts as the host's own code. */
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_job_from_json(const char *text, size_t size,
                                                           sheaf_job **out);
 
@@ -24,7 +24,7 @@ SHEAF_API size_t sheaf_job_rounds(const sheaf_job *job);
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_job_summary(const sheaf_job *job, char **out);
 
 /* The computation that each round calls. Reads the training data, whose dtypes are in its type.
- * A job's sites are asked for theirs through `stack`, which may be NULL if it has none. Blocks. */
+ * Its sites and URIs are reached through `stack`, which may be NULL if it has none. Blocks. */
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_job_computation(const sheaf_job *job,
                                                             sheaf_executor *stack,
                                                             const sheaf_context *context,

@@ -46,7 +46,7 @@ static sheaf_status draft_arrays(sheaf_draft *draft, const sheaf_source *source)
     size_t first = 0;
     SHEAF_TRY(sheaf_encoding_create(&nothing));
     sheaf_input_spec any = {0};
-    sheaf_reading reading = {source, NULL, nothing, &any};
+    sheaf_reading reading = {source, NULL, nothing, .input_spec = &any};
     SHEAF_TRY(sheaf_source_load_first(&reading, &client_index, &first, &raw));
     SHEAF_TRY(sheaf_profile_add_column(&draft->profile, "y"));
     draft->label = draft->profile.columns.items;

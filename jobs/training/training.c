@@ -41,7 +41,7 @@ sheaf_status sheaf_job_computation(const sheaf_job *job, sheaf_executor *stack,
     SHEAF_TRY(sheaf_job_expect_learnable(job));
     sheaf_dataset_options options = sheaf_job_dataset_options(job);
     options.purpose = sheaf_job_hides_test(job) ? SHEAF_ONLY_TRAIN : SHEAF_TRAIN_AND_TEST;
-    options.stack = job->data->sites ? stack : NULL;
+    options.stack = job->data->sites || sheaf_data_config_has_uri(job->data) ? stack : NULL;
     options.context = context;
     SHEAF_SCOPED sheaf_federated_dataset *dataset = NULL;
     SHEAF_SCOPED sheaf_model *model = NULL;

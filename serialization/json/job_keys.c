@@ -55,6 +55,7 @@ static const job_object objects[] = {
     {"source", "leaf", KEYS("format", "path")},
     {"source", "npy", KEYS("format", "x", "y")},
     {"source", "idx", KEYS("format", "x", "y")},
+    {"source", "uri", KEYS("format", "uri", "type", "label", "client", "features")},
     {"partition", "contiguous", KEYS("kind", "clients")},
     {"partition", "iid", KEYS("kind", "clients")},
     {"partition", "dirichlet", KEYS("kind", "clients", "alpha", "balanced")},

@@ -10,7 +10,8 @@
 static sheaf_shares split(const char *folder, const char *partition, uint64_t seed) {
     sheaf_job *job = job_with(folder, SHEAF_WORDS(partition));
     sheaf_input_spec input_spec = sheaf_input_spec_of(&job->model);
-    sheaf_reading reading = {&job->data->train, NULL, job->data->encoding, &input_spec};
+    sheaf_reading reading = {&job->data->train, NULL, job->data->encoding,
+                             .input_spec = &input_spec};
     SHEAF_SCOPED sheaf_client_index *client_index = NULL;
     SHEAF_SCOPED_WITH(sheaf_raw_examples_clear) sheaf_raw_examples raw = {0};
     SHEAF_SCOPED sheaf_value *examples = NULL;

@@ -196,6 +196,100 @@ static void predicts_after_exhaustion(void **state) {
     assert_survives_exhaustion(attempt_prediction, &(request){training, row});
 }
 
+#define VISITS "<clinic=str, age=float32, smokes=str, risk=str>*"
+#define FROM_URI(uri, type)                                                                        \
+    "{\"format\": \"uri\", \"uri\": \"" uri "\", \"type\": \"" type "\", " COLUMNS "}"
+
+static sheaf_value *visits(void) {
+    return parse(VISITS, "[[\"a\", 20.1, \"no\", \"low\"], [\"b\", 70, \"yes\", \"high\"],"
+                         " [\"a\", \"NaN\", \"no\", \"low\"], [\"b\", 25, \"no\", \"low\"],"
+                         " [\"a\", 64.3, \"yes\", \"high\"], [\"b\", 81, \"no\", \"high\"]]");
+}
+
+/* Takes both jobs. */
+static void assert_same_model(sheaf_job *a, sheaf_job *b) {
+    SHEAF_SCOPED sheaf_training *first = train(a), *second = train(b);
+    SHEAF_SCOPED char *expected = NULL, *found = NULL;
+    size_t sizes[2];
+    assert_ok(sheaf_training_to_safetensors(first, &expected, &sizes[0]));
+    assert_ok(sheaf_training_to_safetensors(second, &found, &sizes[1]));
+    assert_int_equal(sizes[0], sizes[1]);
+    assert_memory_equal(expected, found, sizes[0]);
+    sheaf_release(a);
+    sheaf_release(b);
+}
+
+static sheaf_future *fetch_visits(void *user_data, const sheaf_fetch *fetch) {
+    (void)user_data;
+    if (strcmp(fetch->path, "visits") != 0)
+        return sheaf_future_of(sheaf_fail(SHEAF_UNAVAILABLE, "the database is down"), NULL);
+    return sheaf_future_of(SHEAF_OK, visits());
+}
+
+static void tables_train_as_their_file_does(void **state) {
+    SHEAF_SCOPED sheaf_value *rows = visits();
+    assert_ok(sheaf_runtime_publish(runtime, "visits", rows));
+    assert_same_model(job_of(FROM_FILE, *state, "mean"),
+                      job_of(FROM_URI("memory:visits", VISITS), "", "mean"));
+    sheaf_backend_definition backend = {
+        .size = sizeof backend, .scheme = "clinic", .fetch = fetch_visits};
+    assert_ok(sheaf_runtime_add_backend(runtime, &backend));
+    assert_same_model(job_of(FROM_FILE, *state, "drop"),
+                      job_of(FROM_URI("clinic:visits", VISITS), "", "drop"));
+
+    sheaf_training *training;
+    SHEAF_SCOPED sheaf_job *down = job_of(FROM_URI("clinic:other", VISITS), "", "drop");
+    assert_error(sheaf_training_create(down, stack, NULL, &training), SHEAF_UNAVAILABLE, "is down");
+}
+
+static void arrays_train_as_their_files_do(void **state) {
+    uint8_t x[EXAMPLES][FEATURES] = {0}, y[EXAMPLES];
+    for (int i = 0; i < EXAMPLES; i++)
+        x[i][y[i] = (uint8_t)(i % 3)] = 1;
+    sheaf_value *parts[2];
+    assert_ok(sheaf_value_tensor(SHEAF_UINT8, 2, (int64_t[]){EXAMPLES, FEATURES}, x, &parts[0]));
+    assert_ok(sheaf_value_tensor(SHEAF_UINT8, 1, (int64_t[]){EXAMPLES}, y, &parts[1]));
+    SHEAF_SCOPED sheaf_value *arrays = struct_of(2, "x", parts[0], "y", parts[1]);
+    assert_ok(sheaf_runtime_publish(runtime, "arrays", arrays));
+    assert_same_model(
+        job_with(*state, NULL),
+        job_with(*state, SHEAF_WORDS("data.train={\"format\": \"uri\", \"uri\": \"memory:arrays\", "
+                                     "\"type\": \"<x=uint8[?,4], y=uint8[?]>\"}")));
+}
+
+static void bad_uri_sources_are_named(void **state) {
+    static const char *const cases[][2] = {
+        {FROM_URI("nowhere:visits", VISITS), "data.train.uri"},
+        {FROM_URI("memory:absent", VISITS), "absent"},
+        {FROM_URI("memory:rows", "<age=float32>*"), "data.train.uri"},
+        {"{\"format\": \"uri\", \"uri\": \"memory:rows\", \"type\": \"" VISITS "\"}", "\"label\""},
+    };
+    SHEAF_SCOPED sheaf_value *rows = visits();
+    sheaf_training *training;
+    sheaf_job *unread;
+    assert_ok(sheaf_runtime_publish(runtime, "rows", rows));
+    for (size_t i = 0; i < SHEAF_COUNT(cases); i++) {
+        SHEAF_SCOPED sheaf_job *job = job_of(cases[i][0], "", "mean");
+        assert_error(sheaf_training_create(job, stack, NULL, &training), SHEAF_INVALID,
+                     cases[i][1]);
+    }
+    assert_error(read_job(FROM_URI("memory:rows", "<age"), "", "mean", &unread), SHEAF_INVALID,
+                 "data.train.type");
+    assert_error(load_job(*state,
+                          SHEAF_WORDS("data.sites={\"a\": {\"train\": " FROM_URI("memory:rows",
+                                                                                 VISITS) "}}"),
+                          &unread),
+                 SHEAF_INVALID, "a site reads only its own files");
+
+    SHEAF_SCOPED sheaf_job *job = job_of(FROM_URI("memory:rows", VISITS), "", "mean");
+    sheaf_dataset_options at_worker = sheaf_job_dataset_options(job);
+    sheaf_federated_dataset *dataset;
+    at_worker.location = SHEAF_AT_REPLICA;
+    at_worker.stack = stack;
+    assert_error(sheaf_job_open_dataset(job, &at_worker, &dataset), SHEAF_INVALID,
+                 "only the process that runs the job");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(rows_come_in_any_form),
@@ -203,6 +297,9 @@ int main(void) {
         cmocka_unit_test(bytes_predict_as_the_file_does),
         cmocka_unit_test(threads_share_a_predictor),
         cmocka_unit_test(predicts_after_exhaustion),
+        cmocka_unit_test(tables_train_as_their_file_does),
+        cmocka_unit_test(arrays_train_as_their_files_do),
+        cmocka_unit_test(bad_uri_sources_are_named),
     };
     return cmocka_run_group_tests(tests, start, stop);
 }

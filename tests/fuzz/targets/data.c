@@ -35,7 +35,7 @@ static const sheaf_job *job_of(way *way) {
 }
 
 static sheaf_reading reading_of(const sheaf_job *job, const sheaf_input_spec *input_spec) {
-    return (sheaf_reading){&job->data->train, NULL, job->data->encoding, input_spec};
+    return (sheaf_reading){&job->data->train, NULL, job->data->encoding, .input_spec = input_spec};
 }
 
 static bool for_training(way *way, const char *path) {
