@@ -175,6 +175,7 @@ class UriTest(TableTest):
             ("data.csv#Oslo", "<kind=str>*", "client=COLUMN"),
             ("data.csv?client=site#Rome", "<kind=str>*", '"Köln", "Oslo", "Lima"'),
             ("data.csv?clinet=site", "<kind=str>*", 'did you mean "client"'),
+            ("data.csv?format=uri", "<kind=str>*", "path"),
             ("data.csv?client", "<kind=str>*", "no value"),
             ("data.npz", "<x=float32[3]>*", "float32[6,4]"),
             ("../data.csv", "<kind=str>*", "leaves the data root"),
