@@ -38,7 +38,11 @@ typedef struct sheaf_executor_class {
     bool ends_stack;
     bool is_remote; /* another process does its work */
 
-    /* Reads the options, and sets the executor's state. Without it there are no options. */
+    /* The keys that its entry may have, "executor" among them; it ends in NULL. Without it,
+     * `configure` checks them, and without that too there are no options. */
+    const char *const *keys;
+
+    /* Reads the options, and sets the executor's state. */
     sheaf_status (*configure)(sheaf_executor *executor, const sheaf_executor_config *config);
 
     sheaf_method embed;   /* a value becomes content */

@@ -76,9 +76,11 @@ static sheaf_status configure(sheaf_executor *executor, sheaf_executor_config *c
     else if (config->position + 1 < count)
         return sheaf_json_fail(config->entry, "`%s` ends a stack, so it must come last",
                                executor->methods.name);
-    if (executor->methods.configure)
-        return executor->methods.configure(executor, config);
-    return sheaf_json_object(config->entry, SHEAF_WORDS("executor"));
+    const sheaf_executor_class *methods = &executor->methods;
+    if (!methods->configure)
+        return sheaf_json_object(config->entry, SHEAF_WORDS("executor"));
+    SHEAF_TRY(sheaf_json_object(config->entry, methods->keys));
+    return methods->configure(executor, config);
 }
 
 /* The caller releases `out` even if this fails. */

@@ -6,6 +6,9 @@
 #include "serialization/json/document.h"
 #include "sheaf/stack.h"
 
+/* The keys at the top of a stack file. It ends in NULL. */
+extern const char *const sheaf_stack_file_keys[];
+
 /* A config from a document, which it takes, and in which "$env" has been replaced already. `path`
  * may be NULL. */
 SHEAF_MUST_USE sheaf_status sheaf_stack_config_of(json_t *document, const char *path,

@@ -7,6 +7,8 @@
 #include "serialization/file.h"
 #include "serialization/json/environment.h"
 
+const char *const sheaf_stack_file_keys[] = {"threads", "stack", "plugins", NULL};
+
 struct sheaf_stack_config {
     json_t *document;
     char *path; /* or NULL */
@@ -34,7 +36,7 @@ static sheaf_status read_config(sheaf_stack_config *config, const char *path, bo
     SHEAF_TRY(sheaf_json_drop_schema(root));
     if (expands)
         SHEAF_TRY(sheaf_json_expand_environment(root, &config->redactions));
-    SHEAF_TRY(sheaf_json_object(root, SHEAF_WORDS("threads", "stack", "plugins")));
+    SHEAF_TRY(sheaf_json_object(root, sheaf_stack_file_keys));
     return sheaf_json_integer(sheaf_json_optional(root, "threads"), 1, SHEAF_MAX_THREADS,
                               &config->threads);
 }

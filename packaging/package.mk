@@ -7,6 +7,7 @@ VERSION := $(shell sed -n 's/^.define SHEAF_VERSION "\(.*\)"/\1/p' include/sheaf
 MAJOR := $(firstword $(subst ., ,$(VERSION)))
 LIBRARIES := sheaf sheaf-learning sheaf-remote
 SHARED := $(LIBRARIES:%=$(BUILD)/lib%.so.$(VERSION))
+SCHEMAS := $(BUILD)/job.schema.json $(BUILD)/stack.schema.json
 HEADERS := $(wildcard include/sheaf/*.h)
 
 # One set of objects serves both kinds of library. Protected names bind as tightly as hidden ones,
@@ -14,7 +15,7 @@ HEADERS := $(wildcard include/sheaf/*.h)
 # state are reached without a call to the loader. A sanitized build is for tests, and is not shared.
 ifndef SANITIZE
 SHEAF_CFLAGS += -fvisibility=protected -fno-semantic-interposition -ftls-model=initial-exec
-all test: $(SHARED)
+all test: $(SHARED) $(SCHEMAS)
 PACKAGE_TESTS := $(filter tests/package/%,$(CHOSEN))
 endif
 
@@ -42,10 +43,20 @@ $(BUILD)/libsheaf-remote.so.$(VERSION): $(REMOTE) $(BUILD)/libsheaf-remote.map \
 		$(BUILD)/libsheaf.so.$(VERSION)
 	$(link_shared) $(FIND_CORE) $(REMOTE_LIBS) $(CORE_LIBS)
 
+SCHEMA_WRITER := $(call objects,$(call sources,packaging/schemas))
+-include $(SCHEMA_WRITER:.o=.d)
+
+$(BUILD)/write-schema: $(SCHEMA_WRITER) $(ARCHIVES)
+	$(link)
+
+$(SCHEMAS): $(BUILD)/%.schema.json: $(BUILD)/write-schema
+	$(brief) $< $* >$@
+
 bin := $(DESTDIR)$(PREFIX)/bin
 lib := $(DESTDIR)$(LIBDIR)
 headers := $(DESTDIR)$(PREFIX)/include/sheaf
 manual := $(DESTDIR)$(PREFIX)/share/man/man1
+schemas := $(DESTDIR)$(PREFIX)/share/sheaf
 cmake := $(lib)/cmake/Sheaf
 CMAKE_FILES := SheafConfig.cmake SheafConfigVersion.cmake
 
@@ -59,9 +70,12 @@ install_template = sed -e 's|@VERSION@|$(VERSION)|' -e 's|@PREFIX@|$(PREFIX)|' \
 
 .PHONY: install uninstall dist deb
 
+install deb: $(SCHEMAS)
+
 install: $(BUILD)/sheaf $(if $(WITH_MPI),$(BUILD)/sheaf-mpi) $(ARCHIVES) $(SHARED)
-	umask 022 && mkdir -p "$(bin)" "$(lib)/pkgconfig" "$(cmake)" "$(headers)" "$(manual)"
+	umask 022 && mkdir -p "$(bin)" "$(lib)/pkgconfig" "$(cmake)" "$(headers)" "$(manual)" "$(schemas)"
 	install -m 755 $(BUILD)/sheaf $(if $(WITH_MPI),$(BUILD)/sheaf-mpi) "$(bin)"
+	install -m 644 $(SCHEMAS) "$(schemas)"
 	install -m 644 $(HEADERS) "$(headers)"
 	install -m 644 $(ARCHIVES) $(SHARED) $(PLUGINS) "$(lib)"
 	set -e; for name in $(LIBRARIES); do \
@@ -77,7 +91,8 @@ uninstall:
 	$(RM) $(LIBRARIES:%="$(lib)/pkgconfig/%.pc") $(CMAKE_FILES:%="$(cmake)/%") \
 		$(PLUGINS:$(BUILD)/%="$(lib)/%") \
 		$(foreach end,a so so.$(MAJOR) so.$(VERSION),$(LIBRARIES:%="$(lib)/lib%.$(end)"))
-	for folder in "$(headers)" "$(cmake)"; do \
+	$(RM) $(SCHEMAS:$(BUILD)/%="$(schemas)/%")
+	for folder in "$(schemas)" "$(headers)" "$(cmake)"; do \
 		[ ! -d "$$folder" ] || rmdir --ignore-fail-on-non-empty "$$folder"; \
 	done
 

@@ -199,8 +199,6 @@ static sheaf_status configure(sheaf_executor *executor, const sheaf_executor_con
         .create_fanout = sheaf_fanout_create,
         .is_in_place = is_in_place,
     };
-    SHEAF_TRY(
-        sheaf_json_object(spec->entry, SHEAF_WORDS("executor", "children", "quorum", "shares")));
     sheaf_json children = sheaf_json_required(spec->entry, "children");
     size_t count = json_object_size(children.value);
     if (count > MAX_CHILDREN)
@@ -229,6 +227,7 @@ static sheaf_status configure(sheaf_executor *executor, const sheaf_executor_con
 
 const sheaf_executor_class sheaf_composing_executor = {
     .name = "composing",
+    .keys = SHEAF_WORDS("executor", "children", "quorum", "shares"),
     .configure = configure,
     .announce = announce,
     SHEAF_COORDINATOR_METHODS,

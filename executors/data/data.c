@@ -236,7 +236,6 @@ static void destroy_options(void *object) {
 }
 
 static sheaf_status configure(sheaf_executor *executor, const sheaf_executor_config *config) {
-    SHEAF_TRY(sheaf_json_object(config->entry, SHEAF_WORDS("executor", "root", "concurrency")));
     sheaf_json place = sheaf_json_optional(config->entry, "root");
     const char *written = ".";
     SHEAF_TRY(sheaf_json_string(place, &written));
@@ -255,6 +254,7 @@ static sheaf_status configure(sheaf_executor *executor, const sheaf_executor_con
 
 const sheaf_executor_class sheaf_data_executor = {
     .name = "data",
+    .keys = SHEAF_WORDS("executor", "root", "concurrency"),
     .configure = configure,
     .announce = announce,
     .embed = embed,

@@ -393,7 +393,6 @@ static sheaf_status configure(sheaf_executor *executor, const sheaf_executor_con
         .form = {block_inputs, build_block, .is_distant = false},
         .run_pass = run_blocks,
         .fetch = fetch};
-    SHEAF_TRY(sheaf_json_object(config->entry, SHEAF_WORDS("executor", "clients")));
     sheaf_json own = sheaf_json_optional(config->entry, "clients");
     size_t lanes = executor->runtime->lanes->count;
     SHEAF_TRY(sheaf_coordinator_create(executor, &dispatch, lanes));
@@ -409,6 +408,7 @@ static sheaf_status configure(sheaf_executor *executor, const sheaf_executor_con
 
 const sheaf_executor_class sheaf_federating_executor = {
     .name = "federating",
+    .keys = SHEAF_WORDS("executor", "clients"),
     .configure = configure,
     .announce = announce,
     SHEAF_COORDINATOR_METHODS,

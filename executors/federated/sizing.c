@@ -215,12 +215,14 @@ static sheaf_future *call(sheaf_request *request) {
 }
 
 static sheaf_status configure(sheaf_executor *executor, const sheaf_executor_config *config) {
+    (void)config;
     executor->traffic->measured = true;
-    return sheaf_json_object(config->entry, SHEAF_WORDS("executor"));
+    return SHEAF_OK;
 }
 
 const sheaf_executor_class sheaf_sizing_executor = {
     .name = "sizing",
+    .keys = SHEAF_WORDS("executor"),
     .configure = configure,
     .embed = embed,
     .embeds = SHEAF_HOLDS(SHEAF_FUNCTION),

@@ -86,3 +86,12 @@ sheaf_status sheaf_registry_find(sheaf_registry *registry, const char *what, she
         memcpy(out, &object, sizeof object);
     return status;
 }
+
+void *sheaf_registry_at(sheaf_registry *registry, size_t index) {
+    pthread_rwlock_rdlock(&registry->lock);
+    void *object = index < registry->entries.count
+                       ? sheaf_retain(registry->entries.items[index].object)
+                       : NULL;
+    pthread_rwlock_unlock(&registry->lock);
+    return object;
+}

@@ -32,6 +32,9 @@ SHEAF_MUST_USE sheaf_status sheaf_registry_put(sheaf_registry *registry, const c
 SHEAF_MUST_USE sheaf_status sheaf_registry_find(sheaf_registry *registry, const char *what,
                                                 sheaf_string name, void *out);
 
+/* A new reference to the object at `index`, or NULL past the last. */
+void *sheaf_registry_at(sheaf_registry *registry, size_t index);
+
 struct sheaf_runtime {
     sheaf_runtime_options options; /* with the defaults filled in */
     sheaf_list *lanes;

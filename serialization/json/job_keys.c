@@ -7,12 +7,6 @@
 #include "base/vector.h"
 #include "serialization/file.h"
 
-typedef struct job_object {
-    const char *name;
-    const char *kind;        /* what its first key must be; NULL if it does not come in kinds */
-    const char *const *keys; /* in the order in which errors list them */
-} job_object;
-
 #define KEYS SHEAF_WORDS
 #define PROCESS "algorithm", "client", "server", "aggregator", "evaluation", "client_metrics"
 #define SITE "train", "test", "partition"
@@ -32,7 +26,7 @@ typedef struct job_object {
     KEYS("name", "learning_rate", __VA_ARGS__, "weight_decay", "clipvalue", "clipnorm",            \
          "global_clipnorm")
 
-static const job_object objects[] = {
+static const sheaf_job_object objects[] = {
     {"job", NULL, KEYS("seed", "rounds", "data", "model", "cohort", PROCESS, "evaluate_every")},
     {"process", NULL, KEYS(PROCESS)}, /* what sheaf_model_process takes */
     {"cohort", NULL, KEYS("size", "sampling", "dropout")},
@@ -134,9 +128,13 @@ static const job_object objects[] = {
     {"dp.clip", NULL, KEYS(ADAPTIVE_NORM, "privacy_share")},
 };
 
+const sheaf_job_object *sheaf_job_object_at(size_t index) {
+    return index < SHEAF_COUNT(objects) ? &objects[index] : NULL;
+}
+
 /* The object's row of that kind, or its first row for NULL. */
 static sheaf_status find_keys(const char *name, const char *kind, const char *const **out) {
-    for (const job_object *row = objects; row < objects + SHEAF_COUNT(objects); row++) {
+    for (const sheaf_job_object *row = objects; row < objects + SHEAF_COUNT(objects); row++) {
         *out = row->keys;
         if (!strcmp(row->name, name) && (!kind || (row->kind && !strcmp(row->kind, kind))))
             return SHEAF_OK;
@@ -154,7 +152,7 @@ sheaf_status sheaf_json_job_object(sheaf_json place, const char *object) {
 static sheaf_status check_keys_of_any_kind(sheaf_json place, const char *object) {
     SHEAF_VECTOR(const char *) keys = {0};
     sheaf_status status = SHEAF_OK;
-    for (const job_object *row = objects; row < objects + SHEAF_COUNT(objects); row++)
+    for (const sheaf_job_object *row = objects; row < objects + SHEAF_COUNT(objects); row++)
         for (const char *const *key = row->keys; !strcmp(row->name, object) && *key && !status;
              key++)
             status = SHEAF_PUSH(&keys, *key);

@@ -5,6 +5,15 @@
 
 #include "serialization/json/document.h"
 
+typedef struct sheaf_job_object {
+    const char *name;
+    const char *kind;        /* what its first key must be; NULL if it does not come in kinds */
+    const char *const *keys; /* in the order in which errors list them */
+} sheaf_job_object;
+
+/* A row of the table, or NULL past the last. packaging/schemas/job.c says how the objects nest. */
+const sheaf_job_object *sheaf_job_object_at(size_t index);
+
 /* sheaf_json_object, with the keys that the table gives `object`. */
 SHEAF_MUST_USE sheaf_status sheaf_json_job_object(sheaf_json place, const char *object);
 

@@ -102,6 +102,11 @@ class InstallationTest(unittest.TestCase):
         self.assertEqual((self.folder / "host.safetensors").read_bytes(),
                          (self.folder / "out" / "model.safetensors").read_bytes())
 
+    def test_the_schemas_are_there(self):
+        for name in "job", "stack":
+            schema = json.loads((self.prefix / f"share/sheaf/{name}.schema.json").read_text())
+            self.assertEqual(schema["title"], f"Sheaf {name}")
+
     def test_each_header_compiles_alone(self):
         for compiler in C, CXX:
             run(*compiler, *STRICT, "-fsyntax-only", *self.pkg_config("--cflags", "sheaf"),

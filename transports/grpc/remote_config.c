@@ -46,8 +46,6 @@ static sheaf_status read_entry(const sheaf_executor_config *config,
                                sheaf_connector_options *options) {
     sheaf_json entry = config->entry, place = sheaf_json_required(entry, "address");
     const char *address;
-    SHEAF_TRY(sheaf_json_object(entry, SHEAF_WORDS("executor", "address", "tls", "insecure",
-                                                   "connect_seconds", "keepalive_seconds")));
     SHEAF_TRY(sheaf_json_string(place, &address));
     SHEAF_TRY(sheaf_json_annotate(place, sheaf_address_parse(address, &options->address)));
     if (!options->address.port)
@@ -86,9 +84,13 @@ static sheaf_status configure(sheaf_executor *executor, const sheaf_executor_con
     return SHEAF_OK;
 }
 
+static const char *const entry_keys[] = {"executor",        "address",           "tls", "insecure",
+                                         "connect_seconds", "keepalive_seconds", NULL};
+
 sheaf_status sheaf_runtime_add_remote(sheaf_runtime *runtime) {
     static const sheaf_executor_class remote = {
         .name = "remote",
+        .keys = entry_keys,
         .configure = configure,
         SHEAF_REMOTE_METHODS,
     };
