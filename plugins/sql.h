@@ -22,9 +22,8 @@ typedef struct sql_config {
     json_t *statements; /* the text of each, by the name of its table or query */
 } sql_config;
 
-/* `own` is a key that this plug-in has too, or NULL. The caller clears `out` even if this fails. */
-sheaf_status sql_config_read(const char *entry, const char *scheme, const char *own,
-                             sql_config *out);
+/* The caller clears `out` even if this fails. */
+sheaf_status sql_config_read(const char *entry, const char *scheme, sql_config *out);
 void sql_config_clear(sql_config *config);
 
 /* An object: what the URI `SCHEME:[FILE#]NAME[/ARGUMENT]...` and its type ask for. */

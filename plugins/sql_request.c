@@ -57,8 +57,8 @@ static sheaf_status read_statements(sql_config *config) {
     return sheaf_fail(SHEAF_INVALID, "list what may be read, in \"tables\" or \"queries\"");
 }
 
-static sheaf_status check_keys(json_t *entry, const char *own) {
-    const char *const known[] = {"plugin", "scheme", "database", "tables", "queries", own, NULL};
+static sheaf_status check_keys(json_t *entry) {
+    const char *const known[] = {"plugin", "scheme", "database", "tables", "queries", NULL};
     const char *key;
     json_t *value;
     json_object_foreach(entry, key, value) {
@@ -66,21 +66,19 @@ static sheaf_status check_keys(json_t *entry, const char *own) {
         while (*each && strcmp(*each, key) != 0)
             each++;
         if (!*each)
-            return sheaf_fail(SHEAF_INVALID,
-                              "unknown key \"%s\"; the keys are scheme, database, tables, "
-                              "queries%s%s",
-                              key, own ? ", " : "", own ? own : "");
+            return sheaf_fail(
+                SHEAF_INVALID,
+                "unknown key \"%s\"; the keys are scheme, database, tables and queries", key);
     }
     return SHEAF_OK;
 }
 
-sheaf_status sql_config_read(const char *entry, const char *scheme, const char *own,
-                             sql_config *out) {
+sheaf_status sql_config_read(const char *entry, const char *scheme, sql_config *out) {
     out->entry = json_loads(entry, 0, NULL);
     out->statements = json_object();
     if (!out->entry || !out->statements)
         return sql_no_memory();
-    SHEAF_TRY(check_keys(out->entry, own));
+    SHEAF_TRY(check_keys(out->entry));
     const json_t *named = json_object_get(out->entry, "scheme");
     out->scheme = named ? json_string_value(named) : scheme;
     out->database = json_string_value(json_object_get(out->entry, "database"));

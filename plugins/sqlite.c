@@ -222,7 +222,7 @@ sheaf_status sheaf_plugin_open(const sheaf_plugin_setup *setup, void **state) {
     plugin *self = *state = sheaf_object_create(sizeof *self, destroy_plugin);
     if (!self)
         return sql_no_memory();
-    SHEAF_TRY(sql_config_read(setup->entry, "sqlite", NULL, &self->config));
+    SHEAF_TRY(sql_config_read(setup->entry, "sqlite", &self->config));
     SHEAF_TRY(locate(self, setup->folder));
     sheaf_backend_definition backend = {.size = sizeof backend,
                                         .scheme = self->config.scheme,

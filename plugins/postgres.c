@@ -1,0 +1,389 @@
+/* The PostgreSQL plug-in. One thread drives all its scans through libpq's asynchronous API, each on
+ * a connection of its own. A scan reads its socket only while a batch is wanted. */
+#include <errno.h>
+#include <locale.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <libpq-fe.h>
+
+#include "event_thread.h"
+#include "sql.h"
+
+enum {
+    CONNECT_MILLISECONDS = 10000
+};
+
+/* From the catalog pg_type, whose header is the server's. */
+enum {
+    BOOL_OID = 16,
+    INT8_OID = 20,
+    INT2_OID = 21,
+    INT4_OID = 23,
+    FLOAT4_OID = 700,
+    FLOAT8_OID = 701,
+    NUMERIC_OID = 1700
+};
+
+/* libpq's own way to cancel blocks. Instead the connection is closed, and a server that has this
+ * setting, from version 14 on, then stops the query. */
+#define SESSION                                                                                    \
+    "SELECT set_config(name, '100', false) FROM pg_settings"                                       \
+    " WHERE name = 'client_connection_check_interval';"                                            \
+    "SET extra_float_digits = 3; BEGIN READ ONLY"
+
+/* An object. */
+typedef struct plugin {
+    sql_config config;
+    event_thread *thread;
+    locale_t numbers; /* "C", since the host's may have a decimal comma */
+} plugin;
+
+/* All but its two messages belong to the thread, which frees it. */
+typedef struct scan {
+    event_message read, leave;
+    sql_request *request;
+    uv_loop_t *loop;
+    enum {
+        UNOPENED,
+        CONNECTING,
+        STARTING_SESSION,
+        READING,
+        ENDED
+    } step;
+    PGconn *connection;
+    uv_poll_t *poll;   /* while it waits */
+    uv_timer_t *timer; /* while it connects */
+    sql_batch *batch;
+    sheaf_promise *next_promise, *promise; /* in the message `read`; of the read in progress */
+} scan;
+
+static const plugin *plugin_of(const scan *self) {
+    return self->request->owner;
+}
+
+static void free_handle(uv_handle_t *handle) {
+    free(handle);
+}
+
+static void stop_waiting(scan *self) {
+    if (self->poll)
+        uv_close((uv_handle_t *)self->poll, free_handle);
+    self->poll = NULL;
+}
+
+static void stop_timer(scan *self) {
+    if (self->timer)
+        uv_close((uv_handle_t *)self->timer, free_handle);
+    self->timer = NULL;
+}
+
+static void disconnect(scan *self) {
+    stop_waiting(self);
+    stop_timer(self);
+    PQfinish(self->connection);
+    self->connection = NULL;
+    self->step = ENDED;
+}
+
+/* Ends the read in progress with `status`, or else with the rows so far. */
+static void answer(scan *self, sheaf_status status) {
+    sheaf_promise *promise = self->promise;
+    sheaf_value *rows = NULL;
+    if (!status && self->batch)
+        status = sql_batch_take(self->batch, &rows);
+    if (status)
+        disconnect(self);
+    self->promise = NULL;
+    sheaf_promise_settle(promise, status, rows);
+    sheaf_release(promise);
+}
+
+static sheaf_status fail_with_line(sheaf_code code, const char *message) {
+    return sheaf_fail(code, "%.*s", (int)strcspn(message, "\n"), message);
+}
+
+static sheaf_status connection_error(const scan *self) {
+    return fail_with_line(SHEAF_UNAVAILABLE, PQerrorMessage(self->connection));
+}
+
+/* By the class of its SQLSTATE. Without one, the error is libpq's own, about the connection. */
+static sheaf_status result_error(const PGresult *result) {
+    const char *state = PQresultErrorField(result, PG_DIAG_SQLSTATE);
+    const char *message = PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY);
+    if (!state || !message)
+        return fail_with_line(SHEAF_UNAVAILABLE, PQresultErrorMessage(result));
+    if (!strncmp(state, "57P", 3))
+        return fail_with_line(SHEAF_UNAVAILABLE, message);
+    bool is_input = !strncmp(state, "22", 2) || !strncmp(state, "42", 2) || !strcmp(state, "08P01");
+    return fail_with_line(is_input ? SHEAF_INVALID : SHEAF_FAILED, message);
+}
+
+static void advance(scan *self);
+
+/* If the socket has an error, libpq finds it and says more. */
+static void on_ready(uv_poll_t *poll, int error, int events) {
+    (void)error, (void)events;
+    scan *self = poll->data;
+    stop_waiting(self);
+    advance(self);
+}
+
+/* Each wait has a new handle, since any call to libpq may close or replace the socket. */
+static sheaf_status wait_for(scan *self, int events) {
+    uv_poll_t *poll = malloc(sizeof *poll);
+    int error = poll ? uv_poll_init(self->loop, poll, PQsocket(self->connection)) : UV_ENOMEM;
+    if (error) {
+        free(poll);
+    } else {
+        (self->poll = poll)->data = self;
+        error = uv_poll_start(poll, events, on_ready);
+    }
+    return error ? sheaf_fail(SHEAF_FAILED, "%s", uv_strerror(error)) : SHEAF_OK;
+}
+
+static void on_timeout(uv_timer_t *timer) {
+    answer(timer->data, sheaf_fail(SHEAF_UNAVAILABLE, "the database has not answered in %d seconds",
+                                   CONNECT_MILLISECONDS / 1000));
+}
+
+/* libpq would print them. */
+static void ignore_notice(void *state, const char *message) {
+    (void)state, (void)message;
+}
+
+/* A later keyword overrides an earlier, so the operator's string decides all but the encoding. */
+static sheaf_status start_connecting(scan *self) {
+    const char *const keywords[] = {"fallback_application_name", "keepalives_idle",
+                                    "keepalives_interval",       "dbname",
+                                    "client_encoding",           NULL};
+    const char *const values[] = {"sheaf", "30", "5", plugin_of(self)->config.database,
+                                  "UTF8",  NULL};
+    self->step = CONNECTING;
+    self->connection = PQconnectStartParams(keywords, values, true);
+    if (!self->connection || !(self->timer = malloc(sizeof *self->timer)))
+        return sql_no_memory();
+    uv_timer_init(self->loop, self->timer);
+    self->timer->data = self;
+    uv_timer_start(self->timer, on_timeout, CONNECT_MILLISECONDS, 0);
+    PQsetNoticeProcessor(self->connection, ignore_notice, NULL);
+    if (PQstatus(self->connection) == CONNECTION_BAD)
+        return connection_error(self);
+    return wait_for(self, UV_WRITABLE);
+}
+
+static sheaf_status continue_connecting(scan *self) {
+    PostgresPollingStatusType wanted = PQconnectPoll(self->connection);
+    if (wanted == PGRES_POLLING_FAILED)
+        return connection_error(self);
+    if (wanted != PGRES_POLLING_OK)
+        return wait_for(self, wanted == PGRES_POLLING_READING ? UV_READABLE : UV_WRITABLE);
+    stop_timer(self);
+    self->step = STARTING_SESSION;
+    if (PQsetnonblocking(self->connection, true) || !PQsendQuery(self->connection, SESSION))
+        return connection_error(self);
+    return SHEAF_OK;
+}
+
+static sheaf_status send_query(scan *self) {
+    const sql_request *request = self->request;
+    self->step = READING;
+    if (!PQsendQueryParams(self->connection, request->statement, (int)request->argument_count, NULL,
+                           request->arguments, NULL, NULL, 0) ||
+        !PQsetSingleRowMode(self->connection))
+        return connection_error(self);
+    return SHEAF_OK;
+}
+
+typedef struct row {
+    const PGresult *result;
+    locale_t numbers;
+} row;
+
+static sheaf_status read_cell(void *state, size_t index, sql_cell *out) {
+    const row *self = state;
+    int column = (int)index;
+    if (PQgetisnull(self->result, 0, column))
+        return SHEAF_OK;
+    char *text = PQgetvalue(self->result, 0, column), *end;
+    Oid type = PQftype(self->result, column);
+    errno = 0;
+    if (type == INT2_OID || type == INT4_OID || type == INT8_OID || type == NUMERIC_OID) {
+        *out = (sql_cell){SQL_INTEGER, .integer = strtoll(text, &end, 10)};
+        if (!errno && !end[*end == '.' ? 1 + strspn(end + 1, "0") : 0])
+            return SHEAF_OK;
+        errno = 0;
+    }
+    if (type == BOOL_OID)
+        *out = (sql_cell){SQL_INTEGER, .integer = *text == 't'};
+    else if (type == FLOAT4_OID)
+        *out = (sql_cell){SQL_REAL, .real = strtof_l(text, NULL, self->numbers)};
+    else if (type == FLOAT8_OID || type == NUMERIC_OID)
+        *out = (sql_cell){SQL_REAL, .real = strtod_l(text, NULL, self->numbers)};
+    else
+        *out = (sql_cell){SQL_TEXT, .text = {text, (size_t)PQgetlength(self->result, 0, column)}};
+    if (errno == ERANGE && isinf(out->real))
+        return sheaf_fail(SHEAF_INVALID, "column \"%s\" has a number that float64 cannot hold",
+                          PQfname(self->result, column));
+    return SHEAF_OK;
+}
+
+static sheaf_status find_columns(scan *self, const PGresult *result) {
+    int count = PQnfields(result);
+    const char **names = calloc((size_t)count + 1, sizeof(char *));
+    if (!names)
+        return sql_no_memory();
+    for (int i = 0; i < count; i++)
+        names[i] = PQfname(result, i);
+    sheaf_status status =
+        sql_batch_create(self->request->batch, (size_t)count, names, &self->batch);
+    free(names);
+    return status;
+}
+
+/* A NULL `result` ends those of one query. */
+static sheaf_status take_result(scan *self, const PGresult *result) {
+    if (result && PQresultStatus(result) == PGRES_FATAL_ERROR)
+        return result_error(result);
+    if (self->step == STARTING_SESSION)
+        return result ? SHEAF_OK : send_query(self);
+    if (PQresultStatus(result) != PGRES_SINGLE_TUPLE && PQresultStatus(result) != PGRES_TUPLES_OK)
+        return sheaf_fail(SHEAF_INVALID, "a query is one statement, which gives rows");
+    if (!self->batch)
+        SHEAF_TRY(find_columns(self, result));
+    if (PQntuples(result))
+        return sql_batch_add(self->batch, read_cell, &(row){result, plugin_of(self)->numbers});
+    disconnect(self);
+    return SHEAF_OK;
+}
+
+static sheaf_status receive(scan *self) {
+    if (PQisBusy(self->connection)) {
+        int unsent = PQconsumeInput(self->connection) ? PQflush(self->connection) : -1;
+        if (unsent < 0)
+            return connection_error(self);
+        if (PQisBusy(self->connection))
+            return wait_for(self, unsent ? UV_READABLE | UV_WRITABLE : UV_READABLE);
+    }
+    PGresult *result = PQgetResult(self->connection);
+    sheaf_status status = take_result(self, result);
+    PQclear(result);
+    return status;
+}
+
+/* Works on the read in progress until it is answered, or must wait for the socket. */
+static void advance(scan *self) {
+    sheaf_status status = SHEAF_OK;
+    while (!status && !self->poll && self->step != ENDED &&
+           !(self->batch && sql_batch_is_full(self->batch)))
+        status = self->step == UNOPENED     ? start_connecting(self)
+                 : self->step == CONNECTING ? continue_connecting(self)
+                                            : receive(self);
+    if (status || !self->poll)
+        answer(self, status);
+}
+
+static void on_read(void *state, uv_loop_t *loop) {
+    scan *self = state;
+    self->loop = loop;
+    self->promise = self->next_promise;
+    advance(self);
+}
+
+static void on_leave(void *state, uv_loop_t *loop) {
+    (void)loop;
+    scan *self = state;
+    if (self->promise)
+        answer(self, sheaf_fail(SHEAF_CANCELLED, "the reader has left"));
+    disconnect(self);
+    sheaf_release(self->batch);
+    sheaf_release(self->request);
+    free(self);
+}
+
+/* An object: Sheaf's end of a scan. Releasing it ends the scan, so it needs no `cancel`. */
+typedef struct cursor {
+    scan *scan;
+} cursor;
+
+static void destroy_cursor(void *object) {
+    scan *own = ((cursor *)object)->scan;
+    /* Once the message is sent, the scan may go, and with it the last reference to the plug-in. */
+    const plugin *owner = sheaf_retain(plugin_of(own));
+    event_thread_send(owner->thread, &own->leave);
+    sheaf_release(owner);
+}
+
+static sheaf_status open_cursor(void *request, const sheaf_context *context, void **out) {
+    (void)context;
+    scan *own = malloc(sizeof *own);
+    cursor *self = own ? sheaf_object_create(sizeof *self, destroy_cursor) : NULL;
+    if (!self) {
+        free(own);
+        return sql_no_memory();
+    }
+    *own = (scan){.read = {.deliver = on_read, .state = own},
+                  .leave = {.deliver = on_leave, .state = own},
+                  .request = sheaf_retain(request)};
+    self->scan = own;
+    *out = self;
+    return SHEAF_OK;
+}
+
+static sheaf_future *read_batch(void *object) {
+    scan *own = ((cursor *)object)->scan;
+    sheaf_status status = sheaf_promise_create(&own->next_promise);
+    if (status)
+        return sheaf_future_of(status, NULL);
+    sheaf_future *rows = sheaf_promise_future(own->next_promise);
+    event_thread_send(plugin_of(own)->thread, &own->read);
+    return rows;
+}
+
+static sheaf_future *fetch_rows(void *user_data, const sheaf_fetch *fetch) {
+    const plugin *self = user_data;
+    sql_request *request = NULL;
+    sheaf_value *batches = NULL;
+    sheaf_status status = sql_request_create(self, &self->config, fetch, &request);
+    if (!status && request->file)
+        status = sheaf_fail(SHEAF_INVALID, "there is one database, so leave out \"FILE#\"");
+    sheaf_stream_definition stream = {
+        .size = sizeof stream, .source = request, .open = open_cursor, .read = read_batch};
+    if (!status)
+        status = sheaf_fetch_stream(fetch, &stream, &batches);
+    sheaf_release(request);
+    return sheaf_future_of(status, batches);
+}
+
+static void destroy_plugin(void *object) {
+    plugin *self = object;
+    event_thread_stop(self->thread);
+    sql_config_clear(&self->config);
+    if (self->numbers)
+        freelocale(self->numbers);
+}
+
+/* libpq's own message would quote the string, and so any password. */
+static sheaf_status check_database(const char *database) {
+    PQconninfoOption *options = PQconninfoParse(database, NULL);
+    PQconninfoFree(options);
+    return options
+               ? SHEAF_OK
+               : sheaf_fail(SHEAF_INVALID, "database: expected a connection string, such as "
+                                           "\"host=db dbname=shop\" or \"postgresql://db/shop\"");
+}
+
+sheaf_status sheaf_plugin_open(const sheaf_plugin_setup *setup, void **state) {
+    plugin *self = *state = sheaf_object_create(sizeof *self, destroy_plugin);
+    if (!self || !(self->numbers = newlocale(LC_ALL_MASK, "C", NULL)))
+        return sql_no_memory();
+    SHEAF_TRY(sql_config_read(setup->entry, "postgres", &self->config));
+    SHEAF_TRY(check_database(self->config.database));
+    SHEAF_TRY(event_thread_start(&self->thread));
+    sheaf_backend_definition backend = {.size = sizeof backend,
+                                        .scheme = self->config.scheme,
+                                        .user_data = self,
+                                        .fetch = fetch_rows};
+    return sheaf_runtime_add_backend(setup->runtime, &backend);
+}
