@@ -52,7 +52,9 @@ static sheaf_status find_function(sheaf_json place, const char *file, sheaf_plug
 static sheaf_status load(sheaf_runtime *runtime, sheaf_json place, const char *file,
                          const char *entry) {
     sheaf_plugin_function *open = NULL;
-    SHEAF_TRY(find_function(sheaf_json_required(place, "plugin"), file, &open));
+    sheaf_status status = find_function(sheaf_json_required(place, "plugin"), file, &open);
+    if (!open)
+        return status;
     SHEAF_SCOPED char *path = sheaf_text_copy(file ? file : ".", file ? strlen(file) : 1);
     SHEAF_SCOPED plugin *self = sheaf_object_create(sizeof *self, destroy_plugin);
     if (!path || !self)

@@ -131,7 +131,7 @@ static sheaf_status put(sql_batch *batch, size_t index, const sql_cell *cell) {
 
 sheaf_status sql_batch_add(sql_batch *batch, sql_cell_reader *read, void *row) {
     for (size_t i = 0; i < batch->count; i++) {
-        sql_cell cell = {SQL_NULL};
+        sql_cell cell = {.kind = SQL_NULL};
         SHEAF_TRY(read(row, batch->columns[i].source, &cell));
         SHEAF_TRY(put(batch, i, &cell));
     }

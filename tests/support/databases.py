@@ -91,7 +91,8 @@ class DatabaseTest(ClusterTest):
         self.assert_refused(self.query("SELECT 1 AS x", "x=int64"), "batches of named columns")
 
     def test_a_query_cannot_write(self):
-        self.assertNotEqual(self.query("DELETE FROM sales RETURNING city", "city=str[?]").returncode, 0)
+        result = self.query("DELETE FROM sales RETURNING city", "city=str[?]")
+        self.assertRegex(result.stderr, "read-?only")
         self.assert_totals(self.by_city("db:region/north"), "north")
 
     def test_bad_entries(self):
