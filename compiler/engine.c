@@ -11,6 +11,7 @@ static void destroy_engine(void *object) {
             sheaf_release(engine->routines[set][way]);
     sheaf_tensor_pool_clear(&engine->tensor_pool);
     sheaf_free(engine->scratch_block);
+    sheaf_release(engine->idle_fiber);
     sheaf_release(engine->kernels);
 }
 

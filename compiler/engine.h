@@ -2,6 +2,7 @@
 #ifndef SHEAF_COMPILER_ENGINE_H
 #define SHEAF_COMPILER_ENGINE_H
 
+#include "compiler/fiber.h"
 #include "compiler/routine.h"
 #include "compiler/tensor_pool.h"
 
@@ -15,10 +16,13 @@ struct sheaf_engine {
     sheaf_kernels *kernels;
     sheaf_parallel_pool *pool; /* borrowed from whoever made the engine, or NULL */
 
-    /* Plans run one at a time and keep nothing there, so they all share the scratch. */
+    /* Plans run one at a time and keep nothing there, so they all share the scratch. One that
+     * is paused takes it along. */
     char *scratch;
     size_t scratch_size;
     void *scratch_block;
+
+    sheaf_fiber *idle_fiber; /* or NULL */
 
     sheaf_tensor_pool tensor_pool;
     sheaf_prefetch prefetch;

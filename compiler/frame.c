@@ -8,8 +8,9 @@ struct sheaf_frame {
     sheaf_handler *handlers; /* the function's */
     sheaf_routine *routine;
     size_t next_action;
-    sheaf_step step;       /* its `instruction` is NULL unless it has begun and not ended */
-    sheaf_value **staging; /* after the registers: the inputs of a step, side by side */
+    sheaf_plan_run *paused; /* or NULL */
+    sheaf_step step;        /* its `instruction` is NULL unless it has begun and not ended */
+    sheaf_value **staging;  /* after the registers: the inputs of a step, side by side */
     sheaf_value *registers[];
 };
 
@@ -22,6 +23,7 @@ sheaf_status sheaf_suspended(void) {
 /* Releases all that the frame's runs have left in it, so that the next one starts afresh. */
 static void reset(sheaf_frame *frame) {
     const sheaf_routine *routine = frame->routine;
+    sheaf_release(SHEAF_TAKE(frame->paused));
     for (size_t i = routine->captured_count; i < routine->literals.count; i++)
         if (frame->registers[i] && !routine->literals.items[i])
             sheaf_values_clear(&frame->registers[i], 1);
@@ -91,7 +93,7 @@ static sheaf_status run_drop(sheaf_frame *frame, const sheaf_action *action,
 
 static sheaf_status run_segment(sheaf_frame *frame, const sheaf_action *action,
                                 sheaf_machine *machine) {
-    return sheaf_segment_run(action->segment, machine, frame->registers);
+    return sheaf_segment_run(action->segment, machine, frame->registers, &frame->paused);
 }
 
 static sheaf_status run_closure(sheaf_frame *frame, const sheaf_action *action,

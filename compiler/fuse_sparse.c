@@ -16,14 +16,21 @@ enum {
 
 static void start_from_base(const sheaf_op_call *call) {
     if (call->result->elements != call->operands->elements)
-        memcpy(call->result->elements, call->operands->elements,
-               element_count(call->result) * element_size(call->result));
+        copy_bytes(call->result->elements, call->operands->elements,
+                   element_count(call->result) * element_size(call->result));
 }
 
+/* Only `b` may be a scalar. */
 static void apply(const sheaf_op_call *call, sheaf_elementwise operation, size_t count, void *out,
                   const void *a, const void *b, unsigned scalar_mask) {
-    sheaf_elementwise_find(call->kernels, operation,
-                           call->result->dtype)(count, out, (const void *[]){a, b}, scalar_mask);
+    sheaf_elementwise_kernel kernel =
+        sheaf_elementwise_find(call->kernels, operation, call->result->dtype);
+    size_t size = element_size(call->result);
+    SHEAF_EACH_RUN (at, length, count) {
+        const void *inputs[] = {(const char *)a + at * size,
+                                b && !scalar_mask ? (const char *)b + at * size : b};
+        kernel(length, (char *)out + at * size, inputs, scalar_mask);
+    }
 }
 
 /* A factor that is not finite spoils the zeros too. */
@@ -92,7 +99,7 @@ static sheaf_status run_window_sum(const sheaf_op_call *call) {
     size_t run = (size_t)window->sizes[axis] * whole.inner;
     size_t start = (size_t)integer_at(&call->operands[2], axis) * whole.inner;
     start_from_base(call);
-    for (size_t i = 0; i < whole.outer; i++) {
+    SHEAF_EACH_PACED (i, whole.outer, run) {
         char *out = (char *)call->result->elements + (i * whole.size * whole.inner + start) * size;
         apply(call, SHEAF_ADD, run, out, out, (char *)window->elements + i * run * size, 0);
     }

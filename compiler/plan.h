@@ -105,7 +105,9 @@ typedef struct sheaf_plan {
     bool has_strings; /* among its results */
     SHEAF_VECTOR(char *) addresses;
     size_t scratch_size;
-    int64_t cost; /* in fuel */
+    int64_t cost;        /* in fuel */
+    unsigned brief_runs; /* that were timed */
+    int64_t least_time;  /* of those, in nanoseconds */
     sheaf_arena arena;
 } sheaf_plan;
 

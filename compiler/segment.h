@@ -41,9 +41,13 @@ typedef struct sheaf_segment {
     struct sheaf_plan *plans[SHEAF_MAX_PLANS]; /* most recently used first */
 } sheaf_segment;
 
-/* Never suspends. After a failure, the caller releases whatever the registers hold. */
+/* An object: the progress of a plan that may outlast a slice. */
+typedef struct sheaf_plan_run sheaf_plan_run;
+
+/* `*run` is NULL, except from a suspension to the next call. After a failure, the caller releases
+ * whatever the registers hold. */
 SHEAF_MUST_USE sheaf_status sheaf_segment_run(sheaf_segment *segment, sheaf_machine *machine,
-                                              sheaf_value **registers);
+                                              sheaf_value **registers, sheaf_plan_run **run);
 
 void sheaf_segment_forget_plans(sheaf_segment *segment);
 

@@ -2,6 +2,11 @@
 #include "compiler/plan.h"
 #include "kernels/parallel_images.h"
 
+enum {
+    PACED_CHUNKS = 16,
+    LOOP_SLOWNESS = 31 /* a loop's cost is that of adding floats, and it may take sines instead */
+};
+
 static char *locate(char *const *addresses, sheaf_port port, size_t chunk) {
     return addresses[port.address] + port.offset + chunk * port.stride;
 }
@@ -51,6 +56,8 @@ static inline void run_chunks_in(const running_loop *running, size_t first, size
         size_t left = loop->count - chunk * SHEAF_CHUNK;
         for (const sheaf_loop_stage *stage = loop->stages; stage < last; stage++)
             run_stage(stage, addresses, locals, chunk, left < SHEAF_CHUNK ? left : SHEAF_CHUNK);
+        if (chunk % PACED_CHUNKS == PACED_CHUNKS - 1)
+            sheaf_spend(SHEAF_PACE_WORK);
     }
 }
 
@@ -68,7 +75,9 @@ sheaf_status sheaf_run_long_loop(sheaf_plan_task *task, char *const *addresses,
     const sheaf_loop_task *loop = &task->loop;
     size_t chunks = (loop->count + SHEAF_CHUNK - 1) / SHEAF_CHUNK;
     running_loop running = {loop, addresses};
-    sheaf_parallel_for parallel = {run_chunks, &running, chunks, loop->locals_end, loop->cost};
+    sheaf_parallel_for parallel = {run_chunks,           &running,   chunks,
+                                   loop->locals_end,     loop->cost, .slowness = LOOP_SLOWNESS,
+                                   .pacing = SHEAF_PACED};
     sheaf_parallel_for_run(pool, &parallel, addresses[0]);
     for (const sheaf_loop_stage *stage = loop->stages; stage < loop->stages + loop->stage_count;
          stage++)

@@ -138,6 +138,7 @@ static void run(const sheaf_product *product, const sheaf_product_operands *oper
     blas_parallel_for whole = {{.shape = shape,
                                 .operands = operands,
                                 .height = height,
+                                .is_opaque = true,
                                 .multiply = multiply_window,
                                 .multiply_adds_per_cost = SHEAF_MULTIPLY_ADDS_PER_COST},
                                product};

@@ -125,7 +125,7 @@ static sheaf_convolution_operands parts_of(const sheaf_windows *whole, const sli
 static void finish(const sheaf_windows *shape, const sheaf_convolution_operands *operands) {
     float *out = operands->tensors[SHEAF_CONVOLUTION_OUTPUT];
     const float *bias = operands->bias;
-    for (size_t i = 0, count = shape->images * output_size(shape); i < count; i++) {
+    SHEAF_EACH_PACED (i, shape->images * output_size(shape), 1) {
         float sum = bias ? out[i] + bias[i % shape->filters] : out[i];
         out[i] = operands->relu && sum <= 0 ? 0 : sum;
     }
@@ -139,20 +139,21 @@ void sheaf_convolve_deep(sheaf_parallel_pool *pool, const sheaf_kernels *kernels
     size_t count = count_of(&whole, result);
     sheaf_total *totals = operands->scratch;
     float *out = operands->tensors[result];
-    memset(totals, 0, count * sizeof *totals);
+    sheaf_paced_clear(totals, count * sizeof *totals);
     EACH_SLICE (at, &whole, result) {
         if (at.shape.down.size) {
             sheaf_convolution own = sheaf_convolution_choose(kernels, &at.shape, result);
             sheaf_convolution_operands part = parts_of(&whole, &at, operands->tensors);
             part.scratch = (char *)totals + totals_size(convolution);
             sheaf_convolve(pool, &own, &part);
+            sheaf_spend(SHEAF_PACE_WORK);
             const float *sums = part.tensors[result];
             sheaf_totals_add(SHEAF_FLOAT32, count_of(&at.shape, result), totals + (sums - out),
                              sums);
         }
         if (result != SHEAF_CONVOLUTION_KERNEL && at.tap + at.shape.down.taps == whole.down.taps) {
             sheaf_totals_read(SHEAF_FLOAT32, count, totals, out);
-            memset(totals, 0, count * sizeof *totals);
+            sheaf_paced_clear(totals, count * sizeof *totals);
             out += count;
         }
     }

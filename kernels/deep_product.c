@@ -40,7 +40,7 @@ static const float *packed(void *room, const float *from, size_t lines, size_t s
                            size_t width) {
     if (lines == 1)
         return from;
-    for (size_t i = 0; i < lines; i++)
+    SHEAF_EACH_PACED (i, lines, width)
         memcpy((float *)room + i * width, from + i * stride, width * sizeof *from);
     return room;
 }
@@ -48,7 +48,7 @@ static const float *packed(void *room, const float *from, size_t lines, size_t s
 static void finish(const sheaf_product_shape *shape, const sheaf_product_operands *operands,
                    const float *sums) {
     const float *addend = operands->addend, *bias = operands->bias;
-    for (size_t i = 0; i < shape->rows * shape->columns; i++) {
+    SHEAF_EACH_PACED (i, shape->rows * shape->columns, 1) {
         float result = sums[i] * (float)operands->alpha;
         if (addend)
             result += addend[i];
@@ -76,6 +76,7 @@ static void multiply(const sheaf_product *product, const sheaf_product_operands 
         part.b = shape->transpose_b ? packed(scratch + at.b, b + first, columns, depth, width)
                                     : b + first * columns;
         slice.run(&slice, &part);
+        sheaf_spend(width);
         (first ? sheaf_totals_add : sheaf_totals_start)(SHEAF_FLOAT32, rows * columns,
                                                         operands->scratch, part.out);
     }

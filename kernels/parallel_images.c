@@ -2,6 +2,8 @@
 #include "kernels/parallel_images.h"
 
 #define POOLED_TAPS_PER_COST 4
+#define PLAIN_SLOWNESS 31
+#define POOLING_SLOWNESS 3 /* of few channels, which leave vectors part empty */
 
 /* How many times a window meets an element of the images. */
 static size_t tap_count(const sheaf_windows *shape) {
@@ -29,8 +31,15 @@ static void convolve_parts(const void *state, size_t first, size_t end, void *sc
 void sheaf_convolve(sheaf_parallel_pool *pool, const sheaf_convolution *convolution,
                     const sheaf_convolution_operands *operands) {
     running_convolution running = {convolution, operands};
-    sheaf_parallel_for parallel = {convolve_parts, &running, convolution->parts,
-                                   convolution->scratch_size, sheaf_convolution_cost(convolution)};
+    sheaf_parallel_for parallel = {
+        convolve_parts,
+        &running,
+        convolution->parts,
+        convolution->scratch_size,
+        sheaf_convolution_cost(convolution),
+        .slowness = convolution->shape.dtype == SHEAF_FLOAT32 ? 0 : PLAIN_SLOWNESS,
+        .pacing =
+            convolution->result == SHEAF_CONVOLUTION_KERNEL ? SHEAF_PACED : SHEAF_PARTLY_PACED};
     sheaf_parallel_for_run(pool, &parallel, operands->scratch);
 }
 
@@ -50,7 +59,11 @@ static void pool_images(const void *state, size_t first, size_t end, void *scrat
 }
 
 void sheaf_pool(sheaf_parallel_pool *pool, const sheaf_pooling_call *call) {
-    sheaf_parallel_for parallel = {pool_images, call, call->shape.images, 0,
-                                   tap_count(&call->shape) / POOLED_TAPS_PER_COST};
+    sheaf_parallel_for parallel = {pool_images,
+                                   call,
+                                   call->shape.images,
+                                   0,
+                                   tap_count(&call->shape) / POOLED_TAPS_PER_COST,
+                                   .slowness = POOLING_SLOWNESS};
     sheaf_parallel_for_run(pool, &parallel, NULL);
 }

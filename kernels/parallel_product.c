@@ -23,7 +23,12 @@ static void run_strips(const void *state, size_t first, size_t end, void *scratc
 
 void sheaf_parallel_product_run(const sheaf_parallel_product *parallel) {
     sheaf_parallel_for strips = {
-        run_strips, parallel, strip_count(parallel), parallel->scratch_size,
-        sheaf_product_work(parallel->shape) / parallel->multiply_adds_per_cost};
+        run_strips,
+        parallel,
+        strip_count(parallel),
+        parallel->scratch_size,
+        sheaf_product_work(parallel->shape) / parallel->multiply_adds_per_cost,
+        .slowness = parallel->multiply_adds_per_cost < SHEAF_MULTIPLY_ADDS_PER_COST ? 3 : 0,
+        .pacing = parallel->is_opaque ? SHEAF_NEVER_PACED : SHEAF_PACED};
     sheaf_parallel_for_run(parallel->operands->pool, &strips, parallel->operands->scratch);
 }

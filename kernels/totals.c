@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "kernels/pace.h"
 #include "kernels/scalar/elements.h"
 
 /* Knuth's two-sum. */
@@ -48,13 +49,20 @@ static const struct {
 } kernels[SHEAF_DTYPE_COUNT] = {EACH_NUMBER(ENTRY, )};
 
 void sheaf_totals_start(sheaf_dtype dtype, size_t count, sheaf_total *totals, const void *row) {
-    kernels[dtype].start(count, totals, row);
+    SHEAF_EACH_RUN (at, length, count)
+        kernels[dtype].start(length, totals + at,
+                             (const char *)row + at * sheaf_dtypes[dtype].size);
 }
 
 void sheaf_totals_add(sheaf_dtype dtype, size_t count, sheaf_total *totals, const void *row) {
-    kernels[dtype].add(count, totals, row);
+    SHEAF_EACH_RUN (at, length, count)
+        kernels[dtype].add(length, totals + at, (const char *)row + at * sheaf_dtypes[dtype].size);
 }
 
 bool sheaf_totals_read(sheaf_dtype dtype, size_t count, const sheaf_total *totals, void *row) {
-    return kernels[dtype].read(count, totals, row);
+    bool all_fit = true;
+    SHEAF_EACH_RUN (at, length, count)
+        all_fit &=
+            kernels[dtype].read(length, totals + at, (char *)row + at * sheaf_dtypes[dtype].size);
+    return all_fit;
 }

@@ -55,9 +55,12 @@ static inline window first_window(const sheaf_windows *shape, size_t image) {
 }
 
 static inline void next_window(const sheaf_windows *shape, window *at) {
+    sheaf_pace(at->column, at->down.count * at->across.count * (shape->channels + shape->filters));
     at->output += shape->filters;
     if (++at->column == shape->across.windows) {
         at->column = 0;
+        sheaf_pace(at->row,
+                   shape->across.windows * at->down.count * shape->across.taps * shape->channels);
         if (++at->row == shape->down.windows) {
             at->row = 0;
             at->image++;

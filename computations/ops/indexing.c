@@ -11,7 +11,7 @@ static sheaf_status check_index_dtype(const sheaf_operand *indices) {
 /* Kernels check all their indexes first, so a bad one fails even if nothing would be read at it. */
 static sheaf_status check_range(const sheaf_op_call *call, const sheaf_operand *indices,
                                 const char *noun, int64_t end) {
-    for (size_t i = 0, count = element_count(indices); i < count; i++) {
+    SHEAF_EACH_PACED (i, element_count(indices), 1) {
         wide_integer index = integer_at(indices, i);
         if (index < 0 || index >= end)
             return sheaf_fail(SHEAF_FAILED, "%s: %s %s is outside [0, %" PRId64 ")", call->op->name,
@@ -48,8 +48,9 @@ static sheaf_status run_gather(const sheaf_op_call *call) {
     size_t width = split.inner * element_size(x), count = element_count(indices);
     const char *in = x->elements;
     char *out = call->result->elements;
-    for (size_t outer = 0; outer < split.outer; outer++, in += split.size * width)
-        for (size_t i = 0; i < count; i++, out += width)
+    for (size_t outer = 0; outer < split.outer;
+         sheaf_pace(outer++, count * split.inner), in += split.size * width)
+        for (size_t i = 0; i < count; sheaf_pace(i++, split.inner), out += width)
             copy_bytes(out, in + (size_t)integer_at(indices, i) * width, width);
     return SHEAF_OK;
 }
@@ -113,9 +114,9 @@ static totalled find_totalled(const sheaf_op_call *call, axis_split split) {
         return found;
     found.rows = (size_t *)(found.totals + most * split.inner);
     found.updates = (uint32_t *)(found.rows + most);
-    for (size_t i = 0; i < count; i++)
+    SHEAF_EACH_PACED (i, count, 1)
         found.updates[(size_t)integer_at(indices, i)] = 0;
-    for (size_t i = 0; i < count; i++) {
+    SHEAF_EACH_PACED (i, count, 1) {
         size_t row = (size_t)integer_at(indices, i);
         if (found.updates[row] < MOST_DIRECT) {
             found.updates[row]++;
@@ -138,11 +139,12 @@ static sheaf_status run_scatter_add(const sheaf_op_call *call) {
     if (out != x->elements) /* the compiler can have it work in place */
         copy_bytes(out, x->elements, split.outer * split.size * width);
     totalled busy = find_totalled(call, split);
-    for (size_t outer = 0; outer < split.outer; outer++, out += split.size * width) {
-        for (size_t i = 0; i < busy.count; i++)
+    for (size_t outer = 0; outer < split.outer;
+         sheaf_pace(outer++, count * inner), out += split.size * width) {
+        SHEAF_EACH_PACED (i, busy.count, inner)
             sheaf_totals_start(x->dtype, inner, busy.totals + i * inner,
                                out + busy.rows[i] * width);
-        for (size_t i = 0; i < count; i++, update += width) {
+        for (size_t i = 0; i < count; sheaf_pace(i++, inner), update += width) {
             size_t row = (size_t)integer_at(indices, i);
             if (busy.count && busy.updates[row] > MOST_DIRECT)
                 sheaf_totals_add(x->dtype, inner,
@@ -151,7 +153,7 @@ static sheaf_status run_scatter_add(const sheaf_op_call *call) {
             else
                 add(inner, out + row * width, (const void *[]){out + row * width, update}, 0);
         }
-        for (size_t i = 0; i < busy.count; i++)
+        SHEAF_EACH_PACED (i, busy.count, inner)
             sheaf_totals_read(x->dtype, inner, busy.totals + i * inner, out + busy.rows[i] * width);
     }
     return SHEAF_OK;
@@ -200,7 +202,7 @@ static sheaf_status run_pick(const sheaf_op_call *call) {
     const char *in = call->operands->elements;
     char *out = call->result->elements;
     size_t size = element_size(rows);
-    for (size_t row = 0, count = element_count(labels); row < count; row++) {
+    SHEAF_EACH_PACED (row, element_count(labels), 1) {
         size_t cell = row * (size_t)columns + (size_t)integer_at(labels, row);
         copy_bytes(out + (picking ? row : cell) * size, in + (picking ? cell : row) * size, size);
     }
@@ -224,7 +226,7 @@ static sheaf_status run_one_hot(const sheaf_op_call *call) {
     const sheaf_operand *indices = call->operands;
     axis_split rows = split_at(call->result, indices->rank);
     sheaf_operand_clear(call->result);
-    for (size_t row = 0; row < rows.outer; row++) {
+    SHEAF_EACH_PACED (row, rows.outer, 1) {
         wide_integer index = integer_at(indices, row);
         if (index >= 0 && index < (wide_integer)rows.size)
             ((float *)call->result->elements)[row * rows.size + (size_t)index] = 1;
@@ -242,7 +244,7 @@ static sheaf_status run_bincount(const sheaf_op_call *call) {
     SHEAF_TRY(check_range(call, x, "value", call->result->sizes[0]));
     sheaf_operand_clear(call->result);
     uint32_t *counts = call->result->elements; /* unsigned, to wrap like any other sum */
-    for (size_t i = 0, count = element_count(x); i < count; i++)
+    SHEAF_EACH_PACED (i, element_count(x), 1)
         counts[(size_t)integer_at(x, i)]++;
     return SHEAF_OK;
 }
@@ -252,7 +254,7 @@ static sheaf_status infer_arange(const sheaf_op_call *call, sheaf_operand *resul
 }
 
 static sheaf_status run_arange(const sheaf_op_call *call) {
-    for (size_t i = 0, count = element_count(call->result); i < count; i++)
+    SHEAF_EACH_PACED (i, element_count(call->result), 1)
         sheaf_integer_put(call->result->dtype, call->result->elements, i, i);
     return SHEAF_OK;
 }

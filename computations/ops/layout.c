@@ -1,4 +1,6 @@
 /* Ops that only move elements: transposing, flipping, joining, slicing and padding. */
+#include <stdlib.h>
+
 #include "computations/op.h"
 #include "computations/ops/ops.h"
 
@@ -28,10 +30,12 @@ typedef struct walk {
 static void copy_axis(const walk *copy, size_t axis, char *to, const char *from) {
     ptrdiff_t size = copy->sizes[axis], to_stride = copy->to[axis], from_stride = copy->from[axis];
     if (axis + 1 < copy->rank)
-        for (ptrdiff_t i = 0; i < size; i++)
+        for (ptrdiff_t i = 0; i < size; i++) {
             copy_axis(copy, axis + 1, to + i * to_stride, from + i * from_stride);
+            sheaf_pace((size_t)i, (size_t)labs(to_stride));
+        }
     else
-        for (ptrdiff_t i = 0; i < size; i++)
+        for (ptrdiff_t i = 0; i < size; sheaf_pace((size_t)i++, copy->run))
             copy_bytes(to + i * to_stride, from + i * from_stride, copy->run);
 }
 
@@ -165,7 +169,7 @@ static sheaf_status run_join(const sheaf_op_call *call) {
     size_t row_width = split.size * split.inner * size, offset = 0;
     for (const sheaf_operand *part = call->operands; part < last; part++) {
         size_t width = size_product(part, axis, part->rank) * size;
-        for (size_t row = 0; width && row < split.outer; row++)
+        SHEAF_EACH_PACED (row, width ? split.outer : 0, width)
             copy_bytes((char *)result->elements + row * row_width + offset,
                        (const char *)part->elements + row * width, width);
         offset += width;

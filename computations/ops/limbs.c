@@ -20,7 +20,7 @@ static sheaf_status run_to_limbs(const sheaf_op_call *call) {
     const sheaf_operand *x = call->operands;
     size_t count = element_count(x), lower_limbs = limb_count(x->dtype) - 1;
     int64_t *limbs = call->result->elements;
-    for (size_t i = 0; i < count; i++) {
+    SHEAF_EACH_PACED (i, count, 1) {
         wide_integer rest = integer_at(x, i);
         for (size_t limb = 0; limb < lower_limbs; limb++, rest >>= LIMB_BITS)
             *limbs++ = (int64_t)(rest & (LIMB_BASE - 1));
@@ -49,7 +49,7 @@ static sheaf_status run_from_limbs(const sheaf_op_call *call) {
     wide_integer span = (wide_integer)1 << (sheaf_dtypes[dtype].size * CHAR_BIT);
     wide_integer lowest = sheaf_dtype_in(dtype, SHEAF_SIGNED) ? -span / 2 : 0;
     const int64_t *limbs = call->operands->elements;
-    for (size_t i = 0; i < count; i++, limbs += width) {
+    for (size_t i = 0; i < count; sheaf_pace(i++, 1), limbs += width) {
         wide_integer total = 0;
         for (size_t limb = width; limb-- > 0;)
             total = total * LIMB_BASE + limbs[limb];

@@ -61,8 +61,8 @@ static size_t *probe(const sheaf_op_call *call, size_t mask, sheaf_string key) {
 static sheaf_status run_lookup(const sheaf_op_call *call) {
     const sheaf_operand *operands = call->operands;
     size_t mask = slot_count(call) - 1, size = element_size(call->result);
-    memset(call->scratch, 0, lookup_scratch(call));
-    for (size_t i = 0, count = element_count(&operands[KEYS]); i < count; i++) {
+    sheaf_paced_clear(call->scratch, lookup_scratch(call));
+    SHEAF_EACH_PACED (i, element_count(&operands[KEYS]), 1) {
         size_t *slot = probe(call, mask, key_at(&operands[KEYS], i));
         if (*slot &&
             !same_bytes(key_at(&operands[VALUES], *slot - 1), key_at(&operands[VALUES], i)))
@@ -71,7 +71,7 @@ static sheaf_status run_lookup(const sheaf_op_call *call) {
                               *slot - 1, i);
         *slot = i + 1;
     }
-    for (size_t i = 0, count = element_count(call->result); i < count; i++) {
+    SHEAF_EACH_PACED (i, element_count(call->result), 1) {
         size_t found = *probe(call, mask, key_at(&operands[QUERIES], i));
         const char *value = found ? (const char *)operands[VALUES].elements + (found - 1) * size
                                   : operands[DEFAULT].elements;

@@ -23,10 +23,10 @@ void sheaf_integer_put(sheaf_dtype dtype, void *elements, size_t index, uint64_t
 void sheaf_operand_clear(const sheaf_operand *tensor) {
     size_t count = element_count(tensor);
     if (tensor->dtype == SHEAF_STR)
-        for (size_t i = 0; i < count; i++)
+        SHEAF_EACH_PACED (i, count, 1)
             ((sheaf_string *)tensor->elements)[i] = (sheaf_string){"", 0};
-    else if (count)
-        memset(tensor->elements, 0, count * element_size(tensor));
+    else
+        sheaf_paced_clear(tensor->elements, count * element_size(tensor));
 }
 
 size_t sheaf_axis_at(const sheaf_operand *axes, size_t index, size_t rank) {

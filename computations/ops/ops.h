@@ -71,12 +71,14 @@ void sheaf_integer_put(sheaf_dtype dtype, void *elements, size_t index, uint64_t
 /* Fills a tensor with zeros, or with empty strings. */
 void sheaf_operand_clear(const sheaf_operand *tensor);
 
-/* memcpy, without the call for a single number. */
+/* A paced memcpy, without the call for a single number. */
 static inline void copy_bytes(void *to, const void *from, size_t size) {
     if (size == sizeof(uint32_t))
         memcpy(to, from, sizeof(uint32_t));
     else if (size == sizeof(uint64_t))
         memcpy(to, from, sizeof(uint64_t));
+    else if (size > SHEAF_PACE_WORK)
+        sheaf_paced_copy(to, from, size);
     else if (size)
         memcpy(to, from, size);
 }

@@ -49,7 +49,7 @@ static sheaf_status run_philox(const sheaf_op_call *call) {
     uint32_t *out = call->result->elements;
     uint64_t held = UINT64_MAX;
     block current = {0};
-    for (size_t i = 0, count = element_count(call->result); i < count; i++) {
+    SHEAF_EACH_PACED (i, element_count(call->result), 1) {
         uint64_t position = (uint64_t)integer_at(&call->operands[POSITIONS], i);
         if (position / BLOCK_WORDS != held) {
             held = position / BLOCK_WORDS;

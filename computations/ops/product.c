@@ -86,7 +86,7 @@ static sheaf_status run_product(const sheaf_op_call *call) {
     const char *a = call->operands[0].elements, *b = call->operands[1].elements;
     size_t size = element_size(call->result);
     size_t count = element_count(call->result) ? element_count(&plan.out) : 0;
-    for (size_t i = 0; i < count; i++) {
+    SHEAF_EACH_PACED (i, count, shape->rows * shape->columns * shape->depth) {
         sheaf_product_operands operands = {
             .out = (char *)call->result->elements + i * shape->rows * shape->columns * size,
             .a = a + source_of(&plan.a, &plan.out, i) * shape->rows * shape->depth * size,

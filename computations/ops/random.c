@@ -38,10 +38,10 @@ static sheaf_status run_uniform(const sheaf_op_call *call) {
     uint64_t seed = seed_of(call);
     size_t count = element_count(call->result);
     if (call->result->dtype == SHEAF_FLOAT32)
-        for (size_t i = 0; i < count; i++)
+        SHEAF_EACH_PACED (i, count, 1)
             ((float *)call->result->elements)[i] = unit_float(sheaf_random(seed, i));
     else
-        for (size_t i = 0; i < count; i++)
+        SHEAF_EACH_PACED (i, count, 1)
             ((double *)call->result->elements)[i] = unit_double(sheaf_random(seed, i));
     return SHEAF_OK;
 }
@@ -56,7 +56,8 @@ static void put_real(const sheaf_operand *tensor, size_t index, double real) {
 /* The Box-Muller transform, which makes two elements of two draws. */
 static sheaf_status run_normal(const sheaf_op_call *call) {
     uint64_t seed = seed_of(call);
-    for (size_t i = 0, count = element_count(call->result); i < count; i += 2) {
+    for (size_t i = 0, count = element_count(call->result); i < count;
+         sheaf_pace(i / 2, 2), i += 2) {
         double radius = sqrt(-2 * log(1 - unit_double(sheaf_random(seed, i))));
         double angle = 2 * M_PI * unit_double(sheaf_random(seed, i + 1));
         double x = radius * cos(angle), y = radius * sin(angle);
@@ -82,7 +83,7 @@ static sheaf_status run_integers(const sheaf_op_call *call) {
         return sheaf_fail(SHEAF_FAILED, "%s: the bound %s is not positive", call->op->name,
                           sheaf_integer_label(bound).text);
     uint64_t seed = seed_of(call);
-    for (size_t i = 0, count = element_count(call->result); i < count; i++)
+    SHEAF_EACH_PACED (i, element_count(call->result), 1)
         sheaf_integer_put(call->result->dtype, call->result->elements, i,
                           sheaf_random_below(seed, i, (uint64_t)bound));
     return SHEAF_OK;
@@ -97,7 +98,7 @@ static sheaf_status infer_split(const sheaf_op_call *call, sheaf_operand *result
 
 static sheaf_status run_split(const sheaf_op_call *call) {
     uint64_t *seeds = call->result->elements;
-    for (size_t i = 0, count = element_count(call->result); i < count; i++)
+    SHEAF_EACH_PACED (i, element_count(call->result), 1)
         seeds[i] = sheaf_random(seed_of(call), (uint64_t)integer_at(&call->operands[1], i));
     return SHEAF_OK;
 }

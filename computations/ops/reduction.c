@@ -187,10 +187,11 @@ static sheaf_status run_cumsum(const sheaf_op_call *call) {
     size_t width = split.inner * element_size(call->result);
     const char *in = call->operands->elements;
     char *out = call->result->elements;
-    for (size_t outer = 0; outer < split.outer; outer++) {
+    SHEAF_EACH_PACED (outer, split.outer, split.size * split.inner) {
         for (size_t row = 0; row < split.size; row++, in += width, out += width) {
             (row ? sheaf_totals_add : sheaf_totals_start)(dtype, split.inner, call->scratch, in);
             sheaf_totals_read(dtype, split.inner, call->scratch, out);
+            sheaf_pace(row, split.inner);
         }
     }
     return SHEAF_OK;

@@ -58,7 +58,7 @@ static wide_integer bound_at(const sheaf_operand *bound, size_t index) {
 }
 
 static sheaf_status run_require_between(const sheaf_op_call *call) {
-    for (size_t i = 0, count = element_count(call->operands); i < count; i++) {
+    SHEAF_EACH_PACED (i, element_count(call->operands), 1) {
         wide_integer x = integer_at(call->operands, i);
         wide_integer low = bound_at(&call->operands[1], i), high = bound_at(&call->operands[2], i);
         if (x >= low && x <= high)
@@ -72,7 +72,7 @@ static sheaf_status run_require_between(const sheaf_op_call *call) {
 }
 
 static sheaf_status run_require_bits(const sheaf_op_call *call) {
-    for (size_t i = 0, count = element_count(call->operands); i < count; i++) {
+    SHEAF_EACH_PACED (i, element_count(call->operands), 1) {
         wide_integer x = integer_at(call->operands, i), width = bound_at(&call->operands[1], i);
         if (x >= 0 && width >= 0 && (width >= 64 || x >> width == 0))
             continue;

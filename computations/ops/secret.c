@@ -35,11 +35,11 @@ static sheaf_status run_uniform(const sheaf_op_call *call) {
     open_stream(call, 0, &stream);
     size_t count = element_count(call->result);
     if (call->result->dtype == SHEAF_FLOAT32)
-        for (size_t i = 0; i < count; i++)
+        SHEAF_EACH_PACED (i, count, 1)
             ((float *)call->result->elements)[i] =
                 (float)(int32_t)(sheaf_secret_draw(&stream) >> 40) * 0x1p-24F;
     else
-        for (size_t i = 0; i < count; i++)
+        SHEAF_EACH_PACED (i, count, 1)
             ((double *)call->result->elements)[i] = sheaf_secret_uniform(&stream);
     return SHEAF_OK;
 }
@@ -61,7 +61,7 @@ static sheaf_status run_normal(const sheaf_op_call *call) {
     sheaf_secret_stream stream;
     open_stream(call, 0, &stream);
     double pair[2];
-    for (size_t i = 0, count = element_count(call->result); i < count; i++) {
+    SHEAF_EACH_PACED (i, element_count(call->result), 1) {
         if (i % 2 == 0)
             draw_normal_pair(&stream, pair);
         if (call->result->dtype == SHEAF_FLOAT32)

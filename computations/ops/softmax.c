@@ -24,7 +24,8 @@ static sheaf_status run_softmax(const sheaf_op_call *call) {
 #define DEFINE_SUBTRACT_SHARES(name, real)                                                         \
     static void name(sheaf_reduction_kernel sum, axis_split rows, real out[],                      \
                      const real gradient[]) {                                                      \
-        for (size_t row = 0; row < rows.outer; row++, out += rows.size, gradient += rows.size) {   \
+        for (size_t row = 0; row < rows.outer;                                                     \
+             sheaf_pace(row++, rows.size), out += rows.size, gradient += rows.size) {              \
             real total = 0;                                                                        \
             if (rows.size > SHORT_ROW)                                                             \
                 sum(1, rows.size, 1, &total, gradient);                                            \
@@ -32,7 +33,7 @@ static sheaf_status run_softmax(const sheaf_op_call *call) {
                 for (size_t i = 0; i < rows.size; i++)                                             \
                     total += gradient[i];                                                          \
             const real share = total;                                                              \
-            for (size_t i = 0; i < rows.size; i++)                                                 \
+            SHEAF_EACH_PACED (i, rows.size, 1)                                                     \
                 out[i] = gradient[i] - out[i] * share;                                             \
         }                                                                                          \
     }
@@ -47,7 +48,10 @@ static sheaf_status run_log_softmax_gradient(const sheaf_op_call *call) {
     void *out = call->result->elements;
     sheaf_elementwise_kernel exponentiate =
         sheaf_elementwise_find(call->kernels, SHEAF_EXP, y->dtype);
-    exponentiate(rows.outer * rows.size, out, (const void *[]){y->elements}, 0);
+    size_t size = element_size(y);
+    SHEAF_EACH_RUN (at, length, rows.outer * rows.size)
+        exponentiate(length, (char *)out + at * size,
+                     (const void *[]){(const char *)y->elements + at * size}, 0);
     sheaf_reduction_kernel sum = sheaf_reduction_find(call->kernels, SHEAF_REDUCE_SUM, y->dtype);
     if (y->dtype == SHEAF_FLOAT32)
         subtract_float_shares(sum, rows, out, gradient->elements);

@@ -1,4 +1,6 @@
 /* Stable sorting along an axis, the last unless another is given. */
+#include "computations/ops/sorting.h"
+
 #include <math.h>
 
 #include "computations/ops/ops.h"
@@ -38,14 +40,7 @@ static sheaf_status infer_sort(const sheaf_op_call *call, sheaf_operand *result)
                : sheaf_unexpected("positions that fit in int32", keys);
 }
 
-/* Numbers of every dtype are sorted by a rank: an unsigned integer that is ordered as they are. */
-typedef struct entry {
-    union {
-        uint64_t rank;
-        const sheaf_string *string;
-    };
-    size_t position;
-} entry;
+typedef sheaf_sort_entry entry;
 
 static uint64_t rank_of_real(double real) {
     if (isnan(real))
@@ -95,29 +90,39 @@ static void merge_sort(entry *entries, size_t count, entry *temporary, bool stri
     size_t half = count / 2;
     merge_sort(entries, half, temporary, strings);
     merge_sort(entries + half, count - half, temporary, strings);
-    memcpy(temporary, entries, half * sizeof *entries);
+    copy_bytes(temporary, entries, half * sizeof *entries);
     for (size_t left = 0, right = half, next = 0; left < half; next++) {
         bool from_right = right < count && precedes(&entries[right], &temporary[left], strings);
         entries[next] = from_right ? entries[right++] : temporary[left++];
+        sheaf_pace(next, 1);
     }
+}
+
+bool sheaf_sort_precedes(const entry *a, const entry *b, bool strings) {
+    return precedes(a, b, strings);
+}
+
+void sheaf_sort_keys(const sheaf_operand *keys, size_t first, size_t stride, size_t count,
+                     entry *entries) {
+    SHEAF_EACH_PACED (i, count, 1)
+        entries[i] = entry_of(keys, first + i * stride, i);
+    merge_sort(entries, count, entries + count, keys->dtype == SHEAF_STR);
 }
 
 static size_t sort_scratch(const sheaf_op_call *call) {
     axis_split split = split_at(call->result, sorted_axis(call));
-    return split.outer ? (split.size + split.size / 2) * sizeof(entry) : 0;
+    return split.outer ? sheaf_sort_room(split.size) * sizeof(entry) : 0;
 }
 
 /* Sorts the line of elements that starts at `first`. */
 static void sort_line(const sheaf_op_call *call, axis_split split, size_t first) {
     const sheaf_operand *keys = &call->operands[keys_index(call->op)];
     entry *entries = call->scratch;
-    for (size_t i = 0; i < split.size; i++)
-        entries[i] = entry_of(keys, first + i * split.inner, i);
-    merge_sort(entries, split.size, entries + split.size, keys->dtype == SHEAF_STR);
+    sheaf_sort_keys(keys, first, split.inner, split.size, entries);
 
     const char *in = call->operands->elements;
     size_t size = element_size(call->result);
-    for (size_t i = 0; i < split.size; i++) {
+    SHEAF_EACH_PACED (i, split.size, 1) {
         void *out = (char *)call->result->elements + (first + i * split.inner) * size;
         if (call->op->operation == ARGSORT)
             *(int32_t *)out = (int32_t)entries[i].position;
@@ -128,8 +133,8 @@ static void sort_line(const sheaf_op_call *call, axis_split split, size_t first)
 
 static sheaf_status run_sort(const sheaf_op_call *call) {
     axis_split split = split_at(call->result, sorted_axis(call));
-    for (size_t outer = 0; outer < split.outer; outer++)
-        for (size_t inner = 0; inner < split.inner; inner++)
+    SHEAF_EACH_PACED (outer, split.outer, split.size * split.inner)
+        SHEAF_EACH_PACED (inner, split.inner, split.size)
             sort_line(call, split, outer * split.size * split.inner + inner);
     return SHEAF_OK;
 }

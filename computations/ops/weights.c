@@ -92,7 +92,7 @@ static void scale_by_exponent(const sheaf_operand *x, const float *less, factor 
     frexp(by.from, &from);
     frexp(by.to, &to);
     exponent += to - from;
-    for (size_t i = 0, count = element_count(x); i < count; i++) {
+    SHEAF_EACH_PACED (i, element_count(x), 1) {
         double element = less ? ((const float *)x->elements)[i] - less[i]
                               : sheaf_real_at(x->dtype, x->elements, i);
         double term = ldexp(element * fraction, exponent);
@@ -103,32 +103,43 @@ static void scale_by_exponent(const sheaf_operand *x, const float *less, factor 
     }
 }
 
+/* Sets `count` elements to those of `x`, less those of `less`, times `real`; or adds that. */
+static void scale_run(const sheaf_op_call *call, size_t count, void *out, const void *x,
+                      const float *less, double real, bool adds) {
+    sheaf_dtype dtype = call->result->dtype;
+    float single = (float)real;
+    bool is_single = dtype == SHEAF_FLOAT32;
+    if (!adds) {
+        sheaf_elementwise_find(call->kernels, SHEAF_MULTIPLY, dtype)(
+            count, out, (const void *[]){x, is_single ? (void *)&single : &real}, 2);
+    } else if (less) {
+        sheaf_fused_map_find(call->kernels, SHEAF_ADD_SCALED_DIFFERENCE,
+                             dtype)(count, out, (const void *[]){out, x, less, &single}, 8);
+    } else if (is_single) {
+        sheaf_elementwise_kernel add_scaled =
+            sheaf_fused_map_find(call->kernels, SHEAF_ADD_SCALED, dtype);
+        add_scaled(count, out, (const void *[]){out, x, &single}, 4);
+    } else {
+        for (size_t i = 0; i < count; i++)
+            ((double *)out)[i] += ((const double *)x)[i] * real;
+    }
+}
+
 /* Sets the result to `x` times the factor, or adds that to it. */
 static void put_term(const sheaf_op_call *call, const sheaf_operand *x, factor by, bool adds) {
-    void *out = call->result->elements;
-    size_t count = element_count(x);
+    char *out = call->result->elements;
     double real = by.weight * (by.to / by.from);
-    float single = (float)real;
-    bool is_single = x->dtype == SHEAF_FLOAT32;
     const float *less = adds && call->count > 4 ? call->operands[4].elements : NULL;
     if (!adds && real == 1 && out == x->elements)
         return;
-    if (by.weight != 0 && !(is_single ? isnormal(single) : isnormal(real))) {
+    if (by.weight != 0 && !(x->dtype == SHEAF_FLOAT32 ? isnormal((float)real) : isnormal(real))) {
         scale_by_exponent(x, less, by, adds, out);
-    } else if (!adds) {
-        sheaf_elementwise_find(call->kernels, SHEAF_MULTIPLY, x->dtype)(
-            count, out, (const void *[]){x->elements, is_single ? (void *)&single : &real}, 2);
-    } else if (less) {
-        sheaf_fused_map_find(call->kernels, SHEAF_ADD_SCALED_DIFFERENCE, x->dtype)(
-            count, out, (const void *[]){out, x->elements, less, &single}, 8);
-    } else if (is_single) {
-        sheaf_elementwise_kernel add_scaled =
-            sheaf_fused_map_find(call->kernels, SHEAF_ADD_SCALED, x->dtype);
-        add_scaled(count, out, (const void *[]){out, x->elements, &single}, 4);
-    } else {
-        for (size_t i = 0; i < count; i++)
-            ((double *)out)[i] += ((const double *)x->elements)[i] * real;
+        return;
     }
+    size_t size = element_size(x);
+    SHEAF_EACH_RUN (at, length, element_count(x))
+        scale_run(call, length, out + at * size, (const char *)x->elements + at * size,
+                  less ? less + at : NULL, real, adds);
 }
 
 static sheaf_status run_add_weighted(const sheaf_op_call *call) {

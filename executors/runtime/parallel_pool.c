@@ -103,8 +103,8 @@ static bool has_own_work(const member *self) {
            sheaf_lane_depth(lane) || atomic_load_explicit(&lane->closed, memory_order_relaxed);
 }
 
-/* No plan is running on this lane, so its engine's scratch is free. Without memory for more, the
- * work is left to the owner. Gives the state to go to. */
+/* No plan is running on this lane, and a paused one has its own scratch, so the engine's is free.
+ * Without memory for more, the work is left to the owner. Gives the state to go to. */
 static helper_state help(member *self) {
     sheaf_engine *engine = self->scheduler->engine;
     size_t size = self->shared->parallel.scratch_size;
@@ -203,6 +203,7 @@ static void share(sheaf_parallel_pool *pool, const sheaf_parallel_for *parallel,
         parallel->run(parallel->state, 0, parallel->pieces, scratch);
         return;
     }
+    sheaf_pacer *pacer = sheaf_pacer_enter(NULL); /* the helpers depend on this thread's stack */
     invite(&shared);
     for (size_t part; claim(&shared, 0, &part);) {
         wake_helpers(shared.helpers);
@@ -212,6 +213,13 @@ static void share(sheaf_parallel_pool *pool, const sheaf_parallel_for *parallel,
         next = helper->next_helper;
         release_helper(helper);
     }
+    sheaf_pacer_enter(pacer);
+}
+
+static size_t count_threads(sheaf_parallel_pool *pool) {
+    const sheaf_parallel_pools *all = ((member *)pool)->all;
+    size_t working = atomic_load_explicit(&all->working, memory_order_relaxed);
+    return working < all->cores ? (all->cores + working - 1) / working : 1;
 }
 
 void sheaf_parallel_pools_begin_work(sheaf_parallel_pools *pools, size_t lane) {
@@ -247,7 +255,7 @@ sheaf_status sheaf_parallel_pools_create(const sheaf_list *schedulers, size_t co
     pools->cores = least(cores, schedulers->count);
     for (size_t i = 0; i < schedulers->count; i++) {
         member *self = &pools->members[i];
-        self->pool.share = share;
+        self->pool = (sheaf_parallel_pool){share, count_threads};
         self->wake_message.deliver = serve;
         self->all = pools;
         self->scheduler = sheaf_retain(schedulers->items[i]);

@@ -50,8 +50,8 @@ static void convolve(const sheaf_convolution *convolution,
     size_t unit = sheaf_dtypes[shape->dtype].size, tap_size = shape->channels * shape->filters;
     size_t part_sizes[] = {input_size(shape), shape->down.taps * shape->across.taps * tap_size,
                            output_size(shape)};
-    memset((char *)operands->tensors[result] + first * part_sizes[result] * unit, 0,
-           (end - first) * part_sizes[result] * unit);
+    sheaf_paced_clear((char *)operands->tensors[result] + first * part_sizes[result] * unit,
+                      (end - first) * part_sizes[result] * unit);
     if (result == SHEAF_CONVOLUTION_KERNEL && first < end)
         end = shape->images;
 
@@ -64,6 +64,7 @@ static void convolve(const sheaf_convolution *convolution,
             kernels->taps[result](shape, input + (at.input + tap_offset(shape, i, j)) * unit,
                                   kernel + tap * tap_size * unit, output + at.output * unit);
         }
+        sheaf_spend(at.down.count * at.across.count * tap_size);
         if (result == SHEAF_CONVOLUTION_OUTPUT)
             kernels->finish(shape->filters, output + at.output * unit, operands);
     }

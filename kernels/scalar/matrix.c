@@ -12,14 +12,14 @@
 #define DEFINE_SOFTMAX(DTYPE, FUNCTION, result)                                                    \
     static void apply_##FUNCTION##_##DTYPE(size_t rows, size_t columns, void *out,                 \
                                            const void *in) {                                       \
-        for (size_t i = 0; columns && i < rows; i++) {                                             \
+        SHEAF_EACH_PACED (i, columns ? rows : 0, columns) {                                        \
             const element_##DTYPE *row = (const element_##DTYPE *)in + i * columns;                \
             double largest = -INFINITY, total = 0;                                                 \
-            for (size_t j = 0; j < columns; j++)                                                   \
+            SHEAF_EACH_PACED (j, columns, 1)                                                       \
                 largest = row[j] > largest ? row[j] : largest;                                     \
-            for (size_t j = 0; j < columns; j++)                                                   \
+            SHEAF_EACH_PACED (j, columns, 1)                                                       \
                 total += exp(row[j] - largest);                                                    \
-            for (size_t j = 0; j < columns; j++) {                                                 \
+            SHEAF_EACH_PACED (j, columns, 1) {                                                     \
                 double shifted = row[j] - largest;                                                 \
                 ((element_##DTYPE *)out)[i * columns + j] = (element_##DTYPE)(result);             \
             }                                                                                      \
@@ -32,8 +32,9 @@
 #define DEFINE_TRANSPOSE(DTYPE, FUNCTION)                                                          \
     static void apply_##FUNCTION##_##DTYPE(size_t rows, size_t columns, void *out,                 \
                                            const void *in) {                                       \
-        for (size_t top = 0; columns && top < rows; top += BAND)                                   \
-            for (size_t j = 0; j < columns; j++)                                                   \
+        for (size_t top = 0; columns && top < rows;                                                \
+             sheaf_pace(top / BAND, BAND * columns), top += BAND)                                  \
+            SHEAF_EACH_PACED (j, columns, 1)                                                       \
                 for (size_t i = top; i < rows && i < top + BAND; i++)                              \
                     ((element_##DTYPE *)out)[j * rows + i] =                                       \
                         ((const element_##DTYPE *)in)[i * columns + j];                            \

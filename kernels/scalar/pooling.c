@@ -9,7 +9,7 @@
     static void name##_##DTYPE(const sheaf_windows *shape, void *out, const void *in,              \
                                const void *x) {                                                    \
         if (unpools)                                                                               \
-            memset(out, 0, shape->images *input_size(shape) * sizeof(element_##DTYPE));            \
+            sheaf_paced_clear(out, shape->images *input_size(shape) * sizeof(element_##DTYPE));    \
         EACH_WINDOW (at, shape, 0, shape->images)                                                  \
             for (size_t c = 0; c < shape->channels; c++)                                           \
                 name##_at_##DTYPE(shape, &at, c, out, in, x);                                      \

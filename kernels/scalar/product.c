@@ -27,6 +27,7 @@ static void multiply_window(const sheaf_parallel_product *parallel, sheaf_window
     const sheaf_product_shape *shape = parallel->shape;
     size_t row_stride = shape->transpose_a ? 1 : shape->depth;
     size_t column_stride = shape->transpose_b ? shape->depth : 1;
+    size_t tiles = 0;
     tile at = {.a_step = shape->transpose_a ? shape->rows : 1,
                .b_step = shape->transpose_b ? 1 : shape->columns};
     for (at.left = window.left; shape->rows && at.left < window.right; at.left += TILE_COLUMNS) {
@@ -36,6 +37,7 @@ static void multiply_window(const sheaf_parallel_product *parallel, sheaf_window
             for (size_t i = 0; i < TILE_ROWS; i++)
                 at.a_starts[i] = (at.top + (at.top + i < shape->rows ? i : 0)) * row_stride;
             ((const tiling *)parallel)->kernel(shape, parallel->operands, &at);
+            sheaf_pace(tiles++, shape->depth);
         }
     }
 }
@@ -68,12 +70,13 @@ static void multiply(const sheaf_product_shape *shape, const sheaf_product_opera
                              const sheaf_product_operands *operands, const tile *at) {             \
         const element_##DTYPE *a = operands->a, *b = operands->b;                                  \
         sum_type sums[TILE_ROWS * TILE_COLUMNS] = {0};                                             \
-        for (size_t k = 0; k < shape->depth; k++) {                                                \
-            _Pragma("GCC unroll 8") for (size_t n = 0; n < SHEAF_COUNT(sums); n++) {               \
-                sums[n] += WRAPPING(a[at->a_starts[n / TILE_COLUMNS] + k * at->a_step]) *          \
-                           WRAPPING(b[at->b_starts[n % TILE_COLUMNS] + k * at->b_step]);           \
+        SHEAF_EACH_RUN (front, length, shape->depth)                                               \
+            for (size_t k = front; k < front + length; k++) {                                      \
+                _Pragma("GCC unroll 8") for (size_t n = 0; n < SHEAF_COUNT(sums); n++) {           \
+                    sums[n] += WRAPPING(a[at->a_starts[n / TILE_COLUMNS] + k * at->a_step]) *      \
+                               WRAPPING(b[at->b_starts[n % TILE_COLUMNS] + k * at->b_step]);       \
+                }                                                                                  \
             }                                                                                      \
-        }                                                                                          \
         _Pragma("GCC unroll 8") for (size_t n = 0; n < SHEAF_COUNT(sums); n++) {                   \
             size_t i = at->top + n / TILE_COLUMNS, j = at->left + n % TILE_COLUMNS;                \
             if (i < shape->rows && j < shape->columns)                                             \

@@ -54,7 +54,7 @@
                                                size_t stride) {                                    \
         size_t best = 0;                                                                           \
         element_##DTYPE a = in[0];                                                                 \
-        for (size_t i = 1; i < count && !NOT_A_NUMBER(a); i++) {                                   \
+        for (size_t i = 1; i < count && !NOT_A_NUMBER(a); sheaf_pace(i++, 1)) {                    \
             element_##DTYPE b = in[i * stride];                                                    \
             best = (beats) ? i : best;                                                             \
             a = (beats) ? b : a;                                                                   \
@@ -64,8 +64,8 @@
     static void reduce_##REDUCTION##_##DTYPE(size_t outer, size_t reduced, size_t inner,           \
                                              void *out, const void *in) {                          \
         const element_##DTYPE *elements = in;                                                      \
-        for (size_t i = 0; inner && i < outer; i++)                                                \
-            for (size_t j = 0; j < inner; j++)                                                     \
+        SHEAF_EACH_PACED (i, inner ? outer : 0, reduced * inner)                                   \
+            SHEAF_EACH_PACED (j, inner, reduced)                                                   \
                 ((int32_t *)out)[i * inner + j] =                                                  \
                     reduced ? (int32_t)search_##REDUCTION##_##DTYPE(                               \
                                   reduced, elements + i * reduced * inner + j, inner)              \
@@ -78,8 +78,14 @@ SEARCHES(DEFINE_SEARCH)
 /* A row gives `decisive` if it holds one, and else the opposite. */
 static void scan_bools(bool decisive, size_t rows, size_t columns, uint8_t *out,
                        const uint8_t *in) {
-    for (size_t i = 0; i < rows; i++)
-        out[i] = columns && memchr(in + i * columns, decisive, columns) ? decisive : !decisive;
+    SHEAF_EACH_PACED (i, rows, columns) {
+        out[i] = !decisive;
+        SHEAF_EACH_RUN (first, length, columns)
+            if (memchr(in + i * columns + first, decisive, length)) {
+                out[i] = decisive;
+                break;
+            }
+    }
 }
 
 static void reduce_all(size_t outer, size_t reduced, size_t inner, void *out, const void *in) {

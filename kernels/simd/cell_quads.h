@@ -56,6 +56,7 @@ static void fill_quads(const cell_quads *job, float *image) {
         for (size_t i = 0; i < CELL_WINDOWS; i++) {
             store(quads + at * CELL_WINDOWS + i * LANES, x[i]);
         }
+        sheaf_pace(at / LANES, LANES);
     }
 }
 

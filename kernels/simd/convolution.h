@@ -60,6 +60,7 @@ static void add_windows(const sheaf_windows *shape, stretch down, stretch across
         for (size_t i = 0; i < across.end - across.first; i++)
             add_row(group, input + from + i * shape->across.stride * pixel,
                     output + to + i * filters);
+        sheaf_spend((across.end - across.first) * (group->depth + 1));
     }
 }
 

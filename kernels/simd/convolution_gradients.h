@@ -79,6 +79,7 @@ static void run_input_gradient(const sheaf_convolution *convolution,
                      operands->tensors[SHEAF_CONVOLUTION_KERNEL], slice);
     for (size_t image = first; image < end; image++) {
         for (size_t top = 0; top < shape->down.windows; top += job.layout.band) {
+            sheaf_spend(SHEAF_PACE_WORK);
             dense_matrix gradient;
             band at = band_at(&job, operands, image, top, &gradient);
             if (top == 0)
@@ -114,6 +115,7 @@ static void run_kernel_gradient(const sheaf_convolution *convolution,
     memset(job.runs + first * job.slice_size, 0, (end - first) * job.slice_size * sizeof(float));
     for (size_t image = 0; image < shape->images; image++) {
         for (size_t top = 0; top < shape->down.windows; top += layout->band) {
+            sheaf_spend(SHEAF_PACE_WORK);
             dense_matrix gradient;
             band at = band_at(&job, operands, image, top, &gradient);
             add_to_kernel(&job, &at, gradient, first, end);

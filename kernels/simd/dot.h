@@ -84,6 +84,7 @@ static void dot_rows(size_t rows, size_t columns, size_t depth, float *sums, con
             }
             top += height;
         }
+        sheaf_pace(left / DOT_COLUMNS, depth);
     }
 }
 

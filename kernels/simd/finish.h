@@ -33,6 +33,7 @@ static void finish_sums(sheaf_window window, size_t columns, const sheaf_product
             finish_some(&operands, sums + (j - window.left), i * columns, j, LANES);
         if (j < window.right)
             finish_some(&operands, sums + (j - window.left), i * columns, j, window.right - j);
+        sheaf_pace(i, window.right - window.left);
     }
 }
 

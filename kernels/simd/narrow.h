@@ -88,8 +88,10 @@ static void multiply_narrow(const sheaf_parallel_product *parallel, sheaf_window
         spread_columns(packed[k], (const float *)operands.b + k * shape.columns, shape.columns,
                        (float)operands.alpha);
     size_t top = window.top;
-    for (; top + 8 <= window.bottom; top += 8)
+    for (; top + 8 <= window.bottom; top += 8) {
         narrow_tile(shape, &operands, *packed, top, 8);
+        sheaf_pace(top / 8, shape.depth);
+    }
     if (top < window.bottom)
         narrow_tile(shape, &operands, *packed, top, window.bottom - top);
     if (operands.bias || operands.relu)

@@ -94,8 +94,10 @@ static void multiply_panel(sheaf_window window, panel *job, bool fetches) {
     size_t height = divide_up(even_part(rows, GROUP_ROWS), GROUP_UNIT) * GROUP_UNIT;
     if (fetches)
         plan_fetching(job, rows);
-    for (size_t top = window.top; top < window.bottom; top += height)
+    for (size_t top = window.top; top < window.bottom; top += height) {
         cover_panel(job, top, (uint32_t)least(height, window.bottom - top));
+        sheaf_spend(job->depth * job->columns);
+    }
 }
 
 /* The first panel down a column takes in the addend, and the last the bias and the relu. */

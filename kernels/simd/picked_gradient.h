@@ -69,6 +69,7 @@ static void run_picked_gradient(const sheaf_convolution *convolution,
     prepare_quads(&job.pixels);
     memset(job.kernel + top * shape->filters, 0, (bottom - top) * shape->filters * sizeof(float));
     for (size_t image = 0; image < shape->images; image++) {
+        sheaf_spend(SHEAF_PACE_WORK);
         size_t at = image * cell_count(shape) * shape->filters;
         job.gradient = (float *)operands->tensors[SHEAF_CONVOLUTION_OUTPUT] + at;
         job.winners = (float *)operands->winners + at;

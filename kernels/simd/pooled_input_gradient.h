@@ -135,6 +135,7 @@ static void run_pooled_input_gradient(const sheaf_convolution *convolution,
                      job.filters + slice * job.slice_size + job.margin, job.line, job.filter_size,
                      operands->tensors[SHEAF_CONVOLUTION_KERNEL]);
     for (size_t image = first; image < end; image++) {
+        sheaf_spend(SHEAF_PACE_WORK);
         size_t at = image * size;
         (job.framed ? list_for_cells : list_for_windows)(&job, gradient + at, winners + at);
         for (size_t slice = 0; slice < job.padded_image.slices; slice++) {

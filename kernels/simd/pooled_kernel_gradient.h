@@ -103,7 +103,7 @@ static void run_listed_kernel_gradient(const sheaf_convolution *convolution,
     memset(job.padded, 0, (job.block * job.padded_image.size + LANES) * sizeof(float));
     for (size_t slice = 0; slice < job.padded_image.slices; slice++)
         memset(sums_of(&job, slice, first), 0, (end - first) * job.filter_size * sizeof(float));
-    for (size_t image = 0; image < shape->images; image += job.block)
+    for (size_t image = 0; image < shape->images; image += job.block, sheaf_spend(SHEAF_PACE_WORK))
         add_block(&job, operands, image, first, end);
     for (size_t slice = 0; slice < job.padded_image.slices; slice++)
         move_filters(&job.padded_image, slice, false, end - first, sums_of(&job, slice, first),

@@ -90,8 +90,9 @@ INLINE void pooled_tile(size_t cells, size_t vectors, const pooled_job *job, siz
 }
 
 INLINE void pool_panel(size_t vectors, const pooled_job *job, size_t left) {
-    size_t cells = least(REGISTERS * 3 / 4 / vectors, MOST_CELLS);
-    for (size_t cell = 0; cell < job->pixels.padded_image.cells; cell += cells)
+    size_t cells = least(REGISTERS * 3 / 4 / vectors, MOST_CELLS), tiles = 0;
+    for (size_t cell = 0; cell < job->pixels.padded_image.cells;
+         cell += cells, sheaf_pace(tiles++, job->pixels.depth))
         pooled_tile(cells, vectors, job, cell, job->panels + left / LANES * job->panel_size, left);
 }
 
@@ -119,6 +120,7 @@ static void run_pooled_output(const sheaf_convolution *convolution,
                    job.panels + row * CELL_VECTORS * LANES, job.panel_size);
     prepare_quads(&job.pixels);
     for (size_t image = first; image < end; image++) {
+        sheaf_spend(SHEAF_PACE_WORK);
         size_t at = image * cell_count(shape) * shape->filters;
         job.out = (float *)operands->tensors[SHEAF_CONVOLUTION_OUTPUT] + at;
         job.winners = (float *)operands->winners + at;

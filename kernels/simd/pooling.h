@@ -109,7 +109,7 @@ INLINE void pool(window_kernel kernel, bool unpools, sheaf_windows shape, float 
     shape.down.dilation = shape.across.dilation = 1;
     for (size_t image = 0; image < shape.images; image++) {
         if (unpools)
-            memset(out + image * input_size(&shape), 0, input_size(&shape) * sizeof *out);
+            sheaf_paced_clear(out + image * input_size(&shape), input_size(&shape) * sizeof *out);
         EACH_WINDOW (at, &shape, image, image + 1) {
             size_t to = unpools ? at.input : at.output, from = unpools ? at.output : at.input;
             if (at.down.count == 2 && at.across.count == 2)

@@ -78,8 +78,12 @@ static void run_slabs(const sheaf_product *product, const sheaf_product_operands
     size_t own = padded(panel_scratch(shape));
     slabs all = {shape, operands, slab_count(shape), padded(shape->rows * shape->columns),
                  (float *)operands->scratch + own};
-    sheaf_parallel_for parallel = {multiply_slabs, &all, all.count, own * sizeof(float),
-                                   sheaf_product_work(shape) / SHEAF_MULTIPLY_ADDS_PER_COST};
+    sheaf_parallel_for parallel = {multiply_slabs,
+                                   &all,
+                                   all.count,
+                                   own * sizeof(float),
+                                   sheaf_product_work(shape) / SHEAF_MULTIPLY_ADDS_PER_COST,
+                                   .pacing = SHEAF_PACED};
     sheaf_parallel_for_run(operands->pool, &parallel, operands->scratch);
     for (size_t slab = 1; slab < all.count; slab++) {
         bool is_last = slab + 1 == all.count;

@@ -121,6 +121,7 @@ INLINE floats first_places(floats best, size_t count, const float *in) {
         floats x = load_part(in + at, least(LANES, count - at));
         floats places = (floats)((words)lane_numbers() + (uint32_t)at);
         found = lower_place(found, choose((x == best) | is_nan(x), places, nowhere));
+        sheaf_pace(at / LANES, LANES);
     }
     return found;
 }
@@ -159,6 +160,7 @@ INLINE void search_rows(sheaf_fold fold, binary_function join, float start, cons
         for (size_t top = 0; top < outer; top += 4) {                                              \
             four_rows four = four_rows_at(top, outer, reduced, in);                                \
             search_rows(fold, join, start, &four, (int32_t *)out + top);                           \
+            sheaf_pace(top / 4, reduced);                                                          \
         }                                                                                          \
     }
 

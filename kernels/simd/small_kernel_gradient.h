@@ -61,6 +61,7 @@ static void run_small_kernel_gradient(const sheaf_convolution *convolution,
     for (size_t image = 0; image < shape->images; image++) {
         band at = {input + image * input_size(shape), .strips = job.strips, .places = job.places};
         for (; at.top < shape->down.windows; at.top += at.rows) {
+            sheaf_spend(SHEAF_PACE_WORK);
             at.rows = least(job.layout.band, shape->down.windows - at.top);
             group.depth = at.rows * shape->across.windows;
             for (size_t i = 1; i <= group.depth; i++, gradient += shape->filters)

@@ -63,9 +63,12 @@ static void softmax_long_row(bool as_logarithm, size_t columns, float *out, cons
         map_SUBTRACT(count, out + at, (const void *[]){in + at, &largest}, 2);
         map_EXP(count, powers, (const void *[]){out + at}, 0);
         total += fold_run(add, 0, count, powers);
+        sheaf_spend(count);
     }
     float norm = (float)(as_logarithm ? log(total) : total);
-    (as_logarithm ? map_SUBTRACT : map_DIVIDE)(columns, out, (const void *[]){out, &norm}, 2);
+    SHEAF_EACH_RUN (at, count, columns)
+        (as_logarithm ? map_SUBTRACT : map_DIVIDE)(count, out + at,
+                                                   (const void *[]){out + at, &norm}, 2);
 }
 
 static void softmax_rows(bool as_logarithm, size_t rows, size_t columns, float *out,
@@ -75,7 +78,7 @@ static void softmax_rows(bool as_logarithm, size_t rows, size_t columns, float *
             softmax_long_row(as_logarithm, columns, out + i * columns, in + i * columns);
     } else if (columns > 0) {
         size_t group = SOFTMAX_RUN / columns;
-        for (size_t i = 0; i < rows; i += group)
+        for (size_t i = 0; i < rows; i += group, sheaf_pace(0, i < rows ? SOFTMAX_RUN : 0))
             softmax_short_rows(as_logarithm, least(group, rows - i), columns, out + i * columns,
                                in + i * columns);
     }

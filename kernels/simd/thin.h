@@ -98,6 +98,7 @@ static void multiply_thin(const sheaf_parallel_product *parallel, sheaf_window w
         }
         finish_sums((sheaf_window){top, top + height, 0, shape.columns}, shape.columns,
                     parallel->operands, (const float *)sums, LANES);
+        sheaf_pace(top / THIN_ROWS, shape.depth);
     }
 }
 

@@ -2,6 +2,7 @@
 #ifndef SHEAF_KERNELS_SIMD_TRANSPOSE_H
 #define SHEAF_KERNELS_SIMD_TRANSPOSE_H
 
+#include "kernels/pace.h"
 #include "kernels/simd/vector.h"
 
 /* Rows that are read together, so that each line of the result is filled at one visit. */
@@ -35,8 +36,8 @@ INLINE void transpose_block(float *out, size_t out_stride, const float *in, size
 static void transpose_strided(size_t rows, size_t columns, float *out, size_t out_stride,
                               const float *in, size_t in_stride) {
     if (rows < 4 || columns < 4) {
-        for (size_t i = 0; columns && i < rows; i++)
-            for (size_t j = 0; j < columns; j++)
+        SHEAF_EACH_PACED (i, columns ? rows : 0, columns)
+            SHEAF_EACH_PACED (j, columns, 1)
                 out[j * out_stride + i] = in[i * in_stride + j];
         return;
     }
@@ -48,7 +49,9 @@ static void transpose_strided(size_t rows, size_t columns, float *out, size_t ou
                 transpose_block(out + j * out_stride + i, out_stride, in + i * in_stride + j,
                                 in_stride);
             }
+            sheaf_pace(column / 4, TRANSPOSE_BAND);
         }
+        sheaf_pace(top / TRANSPOSE_BAND, columns);
     }
 }
 

@@ -86,7 +86,7 @@ static void update_rows(update job, size_t top, size_t bottom) {
             continue;
         for (; (bottom - top) % UPDATE_ROWS; bottom--)
             update_band(1, constant, &job, bottom - 1);
-        for (; bottom > top; bottom -= UPDATE_ROWS)
+        for (; bottom > top; bottom -= UPDATE_ROWS, sheaf_pace(bottom / UPDATE_ROWS, 1))
             update_band(UPDATE_ROWS, constant, &job, bottom - UPDATE_ROWS);
     }
 }
@@ -158,6 +158,7 @@ static void multiply_update(const sheaf_parallel_product *parallel, sheaf_window
             pack_update(job, scratch, (float)operands->alpha);
             job.b = scratch;
             update_rows(job, window.top, window.bottom);
+            sheaf_spend((window.bottom - window.top) * columns);
         }
     }
     if (operands->bias || operands->relu)

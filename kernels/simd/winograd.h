@@ -59,6 +59,7 @@ static void finish_block(winograd_job *restrict job) {
             finish_panel(5, job, left, right);
     }
     job->waiting = 0;
+    sheaf_spend(job->shape.channels * job->shape.filters);
 }
 
 /* A pooling leaves out the windows at an odd edge. */

@@ -48,8 +48,8 @@ static void count_pieces(const void *state, size_t first, size_t end, void *scra
 /* The calling thread stands in for `lane`. Gives whether each piece was done once. */
 static bool share_as(sheaf_runtime *runtime, size_t lane, tally *counts, size_t cost) {
     const sheaf_scheduler *scheduler = runtime->schedulers->items[lane];
-    sheaf_parallel_for parallel = {count_pieces, counts, counts->pieces, counts->scratch_size,
-                                   cost};
+    sheaf_parallel_for parallel = {count_pieces, counts, counts->pieces,
+                                   .scratch_size = counts->scratch_size, .cost = cost};
     sheaf_parallel_pools_begin_work(runtime->pools, lane);
     sheaf_parallel_for_run(scheduler->engine->pool, &parallel, NULL);
     sheaf_parallel_pools_end_work(runtime->pools, lane);
