@@ -1,6 +1,8 @@
 /* A lane's cache of compiled routines, and its scratch memory. */
 #include "compiler/engine.h"
 
+#include <sys/mman.h>
+
 #include "base/random.h"
 #include "values/account.h"
 
@@ -42,10 +44,24 @@ void sheaf_engine_trim(sheaf_engine *engine) {
         free_scratch(engine);
 }
 
+/* Freeing a block cannot be paused, and takes many times as long in small pages. */
+void *sheaf_allocate_scratch(size_t count, size_t size) {
+    enum {
+        HUGE_PAGE = 2 << 20,
+        LEAST_HUGE_BLOCK = 32 << 20
+    };
+    char *block = sheaf_reallocate(NULL, count, size);
+    if (block && count * size >= LEAST_HUGE_BLOCK) {
+        size_t skipped = -(uintptr_t)block % HUGE_PAGE;
+        madvise(block + skipped, (count * size - skipped) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+    }
+    return block;
+}
+
 sheaf_status sheaf_engine_grow_scratch(sheaf_engine *engine, size_t size) {
     free_scratch(engine);
     char *block =
-        sheaf_reallocate(NULL, size / SHEAF_SCRATCH_ALIGNMENT + 2, SHEAF_SCRATCH_ALIGNMENT);
+        sheaf_allocate_scratch(size / SHEAF_SCRATCH_ALIGNMENT + 2, SHEAF_SCRATCH_ALIGNMENT);
     if (!block)
         return sheaf_no_memory();
     engine->scratch_block = block;

@@ -35,6 +35,9 @@ SHEAF_MUST_USE sheaf_status sheaf_engine_routine(sheaf_engine *engine,
                                                  const sheaf_computation *computation,
                                                  sheaf_routine **out);
 
+/* A block for a kernel to work in, or NULL. It is not cleared. Free it with sheaf_free. */
+void *sheaf_allocate_scratch(size_t count, size_t size);
+
 /* Replaces the scratch with one of `size` bytes. */
 SHEAF_MUST_USE sheaf_status sheaf_engine_grow_scratch(sheaf_engine *engine, size_t size);
 

@@ -38,7 +38,7 @@ static sheaf_status group_rows(grouping *groups) {
     const sheaf_value *keys = groups->inputs[0];
     size_t count = groups->row_count = keys->tensor.count;
     entry *entries = groups->entries =
-        sheaf_reallocate(NULL, sheaf_sort_room(count) + 1, sizeof *entries);
+        sheaf_allocate_scratch(sheaf_sort_room(count) + 1, sizeof *entries);
     groups->opens_run = sheaf_reallocate(NULL, count + 1, sizeof(bool));
     if (!entries || !groups->opens_run)
         return sheaf_no_memory();

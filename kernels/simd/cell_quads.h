@@ -28,7 +28,7 @@ static void prepare_quads(const cell_quads *job) {
     for (size_t row = 0; row < on->shape->down.taps; row++)
         for (size_t i = 0; i < on->shape->across.taps * on->pixel; i++)
             *step++ = (uint32_t)((row * on->line + i) * CELL_WINDOWS);
-    memset(job->padded, 0, (on->size + LANES) * sizeof(float));
+    sheaf_paced_clear(job->padded, (on->size + LANES) * sizeof(float));
 }
 
 /* From a vector for each window to a quad for each of their lanes. */

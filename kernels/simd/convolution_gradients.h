@@ -83,7 +83,7 @@ static void run_input_gradient(const sheaf_convolution *convolution,
             dense_matrix gradient;
             band at = band_at(&job, operands, image, top, &gradient);
             if (top == 0)
-                memset(at.image, 0, input_size(shape) * sizeof(float));
+                sheaf_paced_clear(at.image, input_size(shape) * sizeof(float));
             add_to_input(&job, &at, gradient);
         }
     }

@@ -24,7 +24,8 @@ static padded_image carve_padded_image(const sheaf_windows *shape, size_t pixel,
                          .cells = cell_count(shape),
                          .members = {0, (uint32_t)pixel, (uint32_t)line, (uint32_t)(line + pixel)}};
     uint32_t *corner = made.corners = carve(from, made.cells, sizeof(uint32_t));
-    for (size_t row = 0; corner && row < shape->down.windows / 2; row++)
+    for (size_t row = 0; corner && row < shape->down.windows / 2;
+         sheaf_pace(row++, shape->across.windows))
         for (size_t column = 0; column < shape->across.windows / 2; column++)
             *corner++ = (uint32_t)(2 * (row * line + column * pixel));
     return made;
@@ -62,6 +63,7 @@ INLINE void copy_image(const padded_image *on, size_t slice, bool onto, float *p
         }
         padded += on->line;
         image += columns * channels;
+        sheaf_pace(row, runs * run);
     }
 }
 

@@ -139,7 +139,7 @@ static void run_pooled_input_gradient(const sheaf_convolution *convolution,
         size_t at = image * size;
         (job.framed ? list_for_cells : list_for_windows)(&job, gradient + at, winners + at);
         for (size_t slice = 0; slice < job.padded_image.slices; slice++) {
-            memset(job.padded, 0, (job.padded_image.size + LANES) * sizeof(float));
+            sheaf_paced_clear(job.padded, (job.padded_image.size + LANES) * sizeof(float));
             add_lists_to_slice(&job, slice);
             copy_image(&job.padded_image, slice, false, job.padded,
                        input + image * input_size(shape));

@@ -100,7 +100,7 @@ static void run_listed_kernel_gradient(const sheaf_convolution *convolution,
     const sheaf_windows *shape = &convolution->shape;
     float *kernel = operands->tensors[SHEAF_CONVOLUTION_KERNEL];
     kernel_job job = carve_for_pooled_kernel(shape, &(carver){operands->scratch, 0});
-    memset(job.padded, 0, (job.block * job.padded_image.size + LANES) * sizeof(float));
+    sheaf_paced_clear(job.padded, (job.block * job.padded_image.size + LANES) * sizeof(float));
     for (size_t slice = 0; slice < job.padded_image.slices; slice++)
         memset(sums_of(&job, slice, first), 0, (end - first) * job.filter_size * sizeof(float));
     for (size_t image = 0; image < shape->images; image += job.block, sheaf_spend(SHEAF_PACE_WORK))

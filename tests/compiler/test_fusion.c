@@ -90,6 +90,7 @@ static void a_table_is_updated_in_place(void **state) {
     assert_that(trial_segment(t, 100000)->plans[0]->scratch_size < 4096);
     sheaf_frame *frame = trial_frame(t, 100000);
     sheaf_value *table = sheaf_frame_arguments(frame)[0], *result;
+    t->machine.fuel = INT64_MAX;
     assert_ok(sheaf_frame_run(frame, &t->machine, &result));
     assert_ptr_equal(result, table);
     sheaf_release(result);

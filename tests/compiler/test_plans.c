@@ -126,6 +126,7 @@ static unsigned updated_in_place(const char *text, size_t count, unsigned shared
         addresses[i] = (uintptr_t)arguments[i];
         held[i] = shared >> i & 1 ? sheaf_retain(arguments[i]) : NULL;
     }
+    t->machine.fuel = INT64_MAX;
     assert_ok(sheaf_frame_run(frame, &t->machine, results));
     unsigned same = 0;
     for (size_t i = 0; i < count; i++)
@@ -159,6 +160,7 @@ static void a_shared_operand_gives_way_to_the_other(void **state) {
         sheaf_frame *frame = trial_frame(t, 100);
         sheaf_value **arguments = sheaf_frame_arguments(frame), *result;
         sheaf_value *held = sheaf_retain(arguments[shared]), *other = arguments[1 - shared];
+        t->machine.fuel = INT64_MAX;
         assert_ok(sheaf_frame_run(frame, &t->machine, &result));
         assert_ptr_equal(result, other);
         sheaf_release(result);

@@ -263,6 +263,7 @@ static void check_run(graph *g, sheaf_frame *frame, const tensor *expected, unsi
                                      &arguments[i]));
         held[i] = shared >> i & 1 ? sheaf_retain(arguments[i]) : NULL;
     }
+    g->machine->fuel = INT64_MAX;
     assert_ok(sheaf_frame_run(frame, g->machine, results));
     for (size_t i = 0; i < INPUTS; i++)
         assert_that(!held[i] || sheaf_value_equal(held[i], g->tensors[i].value));

@@ -108,6 +108,7 @@ const sheaf_segment *trial_segment(trial *t, int64_t rows) {
     sheaf_frame *frame = trial_frame(t, rows);
     sheaf_list *results = sheaf_list_create(routine->result.input_count);
     assert_that(results);
+    t->machine.fuel = INT64_MAX;
     assert_ok(sheaf_frame_run(frame, &t->machine, (sheaf_value **)results->items));
     sheaf_release(results);
     sheaf_release(frame);
