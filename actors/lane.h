@@ -102,6 +102,10 @@ bool sheaf_is_on_loop(const uv_loop_t *loop);
 /* Up to `threads` threads, started as they are needed, for work that may block. */
 SHEAF_MUST_USE sheaf_status sheaf_pool_lane_create(size_t threads, sheaf_lane **out);
 
+/* Says that this thread's turn will not block again. It then takes the next turn that it queues on
+ * its own pool, which saves waking another thread. */
+void sheaf_pool_lane_end_turn(void);
+
 /* Queues a turn. False if the lane has closed, which leaves the turn to the caller. */
 bool sheaf_lane_offer(sheaf_lane *lane, sheaf_message *turn);
 

@@ -69,7 +69,7 @@ static tenant *choose(const sheaf_limiter *self) {
     return chosen;
 }
 
-/* Called with the lock, which it gives up. On a closed lane a job ends inside the post that starts
+/* Called with the lock, which it gives up. A job may end inside the call that starts
  * it, so only one thread starts jobs at a time: else a long queue would overflow the stack. */
 static void start_waiting(sheaf_limiter *self) {
     if (!self->is_starting) {
@@ -82,7 +82,11 @@ static void start_waiting(sheaf_limiter *self) {
             if (chosen->waiting.first)
                 sheaf_ring_append(&self->waiting, &chosen->link);
             pthread_mutex_unlock(&self->lock);
-            sheaf_actor_post(SHEAF_CONTAINER(start, job, relay.listener)->actor, start);
+            sheaf_actor *actor = SHEAF_CONTAINER(start, job, relay.listener)->actor;
+            if (actor)
+                sheaf_actor_post(actor, start);
+            else
+                start->deliver(start);
             pthread_mutex_lock(&self->lock);
         }
         self->is_starting = false;
@@ -113,7 +117,7 @@ static void end_job(sheaf_message *message) {
 
 static void run_job(sheaf_message *message) {
     job *self = SHEAF_CONTAINER(message, job, relay.listener);
-    sheaf_status refusal = sheaf_actor_refusal(self->actor);
+    sheaf_status refusal = self->actor ? sheaf_actor_refusal(self->actor) : SHEAF_OK;
     sheaf_future *work = refusal ? sheaf_future_failed(refusal) : self->next(self->state, NULL);
     sheaf_release(self->state);
     sheaf_release(self->actor);

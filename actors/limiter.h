@@ -17,7 +17,8 @@ SHEAF_MUST_USE sheaf_status sheaf_limiter_create(sheaf_limiter_options options,
                                                  sheaf_limiter **out);
 
 /* sheaf_actor_run, once there is a place. `key` is any address that stands for a tenant, whose work
- * starts in order. A free place goes to the tenant that has the fewest; equals take turns. */
+ * starts in order. A free place goes to the tenant that has the fewest; equals take turns. Without
+ * an actor, `next` runs on whichever thread frees the place. */
 sheaf_future *sheaf_limiter_run(sheaf_limiter *limiter, const void *key, sheaf_actor *actor,
                                 sheaf_continuation next, const void *state);
 

@@ -8,9 +8,20 @@ typedef struct pool_lane {
     uv_thread_t threads[];
 } pool_lane;
 
+/* The pool of this thread, and whether its turn is about to end. */
+static _Thread_local struct {
+    const pool_lane *pool;
+    bool is_ending;
+} this_thread;
+
+void sheaf_pool_lane_end_turn(void) {
+    this_thread.is_ending = true;
+}
+
 static void serve(void *argument) {
     pool_lane *self = argument;
     pthread_setname_np(pthread_self(), "sheaf-io");
+    this_thread.pool = self;
     pthread_mutex_lock(&self->lane.lock);
     while (!atomic_load_explicit(&self->lane.closed, memory_order_relaxed)) {
         sheaf_message *turn = sheaf_queue_pop(&self->lane.turns);
@@ -21,6 +32,7 @@ static void serve(void *argument) {
         sheaf_count_add(&self->lane.turn_count, -1);
         self->idle--;
         pthread_mutex_unlock(&self->lane.lock);
+        this_thread.is_ending = false;
         turn->deliver(turn);
         pthread_mutex_lock(&self->lane.lock);
         self->idle++;
@@ -39,6 +51,10 @@ static void wake(sheaf_lane *lane) {
     pool_lane *self = (pool_lane *)lane;
     if (atomic_load_explicit(&lane->closed, memory_order_relaxed)) {
         pthread_cond_broadcast(&self->work);
+        return;
+    }
+    if (this_thread.pool == self && this_thread.is_ending) {
+        this_thread.is_ending = false;
         return;
     }
     /* Failing to grow loses nothing: the threads there are will get to the turn. */

@@ -48,16 +48,27 @@ static const char *root_for(const sheaf_executor *executor, const sheaf_context 
     return served && !own->is_named ? served : own->root;
 }
 
-/* An object: a fetch on its way to an I/O thread. */
-typedef struct blocking_fetch {
+/* An object: a fetch that waits for its turn, or for an I/O thread. */
+typedef struct queued_fetch {
     sheaf_request *request; /* its value is the data reference */
     sheaf_backend_definition *backend;
-} blocking_fetch;
+} queued_fetch;
 
-static void destroy_blocking_fetch(void *object) {
-    blocking_fetch *self = object;
+static void destroy_queued_fetch(void *object) {
+    queued_fetch *self = object;
     sheaf_release(self->request);
     sheaf_release(self->backend);
+}
+
+/* NULL if there is no memory. */
+static queued_fetch *queue_fetch(sheaf_executor *executor, const sheaf_context *context,
+                                 const sheaf_value *reference,
+                                 const sheaf_backend_definition *backend) {
+    SHEAF_SCOPED queued_fetch *self = sheaf_object_create(sizeof *self, destroy_queued_fetch);
+    if (!self || !(self->request = sheaf_request_create(executor, context, reference, NULL)))
+        return NULL;
+    self->backend = sheaf_retain(backend);
+    return SHEAF_TAKE(self);
 }
 
 static sheaf_future *ask_backend(const sheaf_backend_definition *backend, sheaf_executor *executor,
@@ -85,28 +96,30 @@ static sheaf_future *ask_backend(const sheaf_backend_definition *backend, sheaf_
 
 static sheaf_future *ask_blocking_backend(void *state, void *unused) {
     (void)unused;
-    const blocking_fetch *self = state;
+    const queued_fetch *self = state;
     const sheaf_request *request = self->request;
-    return ask_backend(self->backend, request->executor, request->context, request->value);
+    sheaf_future *fetched =
+        ask_backend(self->backend, request->executor, request->context, request->value);
+    sheaf_pool_lane_end_turn();
+    return fetched;
 }
 
-static sheaf_future *start_blocking(sheaf_executor *executor, const sheaf_context *context,
-                                    const sheaf_value *reference,
-                                    const sheaf_backend_definition *backend) {
-    SHEAF_SCOPED blocking_fetch *self = sheaf_object_create(sizeof *self, destroy_blocking_fetch);
-    if (!self || !(self->request = sheaf_request_create(executor, context, reference, NULL)))
+/* An actor of its own lets each read run beside the others. */
+static sheaf_future *start_blocking(const queued_fetch *self) {
+    if (!self)
         return sheaf_future_failed(sheaf_no_memory());
-    self->backend = sheaf_retain(backend);
-    /* An actor of its own lets each read run beside the others. */
+    const sheaf_runtime *runtime = self->request->executor->runtime;
     SHEAF_SCOPED sheaf_actor *reader = NULL;
-    SHEAF_TRY_ASYNC(sheaf_actor_create(executor->runtime->io, &reader));
-    return sheaf_io_pool_run(executor->runtime, context, reader, ask_blocking_backend, self);
+    SHEAF_TRY_ASYNC(sheaf_actor_create(runtime->io, &reader));
+    return sheaf_io_pool_run(runtime, self->request->context, reader, ask_blocking_backend, self);
 }
 
 sheaf_future *sheaf_fetch_blocking(const sheaf_fetch *fetch,
                                    const sheaf_backend_definition *backend) {
     const sheaf_whole_fetch *whole = (const sheaf_whole_fetch *)fetch;
-    return start_blocking(whole->executor, whole->grouped, whole->reference, backend);
+    SHEAF_SCOPED queued_fetch *queued =
+        queue_fetch(whole->executor, whole->grouped, whole->reference, backend);
+    return start_blocking(queued);
 }
 
 sheaf_status sheaf_runtime_hold_backend(sheaf_runtime *runtime,
@@ -114,22 +127,47 @@ sheaf_status sheaf_runtime_hold_backend(sheaf_runtime *runtime,
     return sheaf_registry_put(&runtime->backends, backend->scheme, backend);
 }
 
-/* The future that a backend gives for `reference`, not yet checked. */
+static sheaf_status find_backend(const sheaf_executor *executor, const sheaf_context *context,
+                                 const char *uri, sheaf_backend_definition **out) {
+    const char *colon = strchr(uri, ':');
+    if (!colon)
+        return SHEAF_FAIL_SAFE(SHEAF_INVALID, "a URI starts with a scheme, as in file:%s", uri);
+    sheaf_string scheme = {uri, (size_t)(colon - uri)};
+    SHEAF_TRY(sheaf_context_expect_scheme(context, scheme));
+    if (!strcmp(root_for(executor, context), SHEAF_NO_ROOT) && sheaf_uri_reads_files(uri))
+        return sheaf_serves_no_files();
+    return sheaf_registry_find(&executor->runtime->backends, "URI scheme", scheme, out);
+}
+
+/* The guard frees the fetch's place in its group even if the backend never answers. */
+static sheaf_future *start_queued(void *state, void *unused) {
+    (void)unused;
+    const queued_fetch *self = state;
+    const sheaf_request *request = self->request;
+    SHEAF_TRY_ASYNC(sheaf_fetch_check(request->context));
+    sheaf_future *fetched = self->backend->blocks ? start_blocking(self)
+                                                  : ask_backend(self->backend, request->executor,
+                                                                request->context, request->value);
+    return sheaf_fetch_guard(request->context, request->executor->runtime, fetched);
+}
+
+/* The future that a backend gives for `reference`, guarded but not yet checked. */
 static sheaf_future *start_fetch(sheaf_executor *executor, const sheaf_context *context,
                                  const sheaf_value *reference) {
-    const char *uri = reference->data.uri, *colon = strchr(uri, ':');
-    if (!colon)
-        return sheaf_future_failed(
-            SHEAF_FAIL_SAFE(SHEAF_INVALID, "a URI starts with a scheme, as in file:%s", uri));
-    sheaf_string scheme = {uri, (size_t)(colon - uri)};
-    SHEAF_TRY_ASYNC(sheaf_context_expect_scheme(context, scheme));
-    if (!strcmp(root_for(executor, context), SHEAF_NO_ROOT) && sheaf_uri_reads_files(uri))
-        return sheaf_future_failed(sheaf_serves_no_files());
     SHEAF_SCOPED sheaf_backend_definition *backend = NULL;
-    SHEAF_TRY_ASYNC(
-        sheaf_registry_find(&executor->runtime->backends, "URI scheme", scheme, &backend));
-    return backend->blocks ? start_blocking(executor, context, reference, backend)
-                           : ask_backend(backend, executor, context, reference);
+    SHEAF_TRY_ASYNC(find_backend(executor, context, reference->data.uri, &backend));
+    const sheaf_fetch_group *group =
+        reference->holds & SHEAF_HOLDS_EXTERNAL ? context->fetch_group : NULL;
+    if (!group && !backend->blocks)
+        return sheaf_fetch_guard(context, executor->runtime,
+                                 ask_backend(backend, executor, context, reference));
+    SHEAF_SCOPED queued_fetch *queued = queue_fetch(executor, context, reference, backend);
+    if (!queued)
+        return sheaf_future_failed(sheaf_no_memory());
+    /* One blocking read hands its place to the next without a trip to the lane. */
+    sheaf_actor *actor = backend->blocks ? NULL : executor->actor;
+    return group ? sheaf_limiter_run(group->limiter, NULL, actor, start_queued, queued)
+                 : start_queued(queued, NULL);
 }
 
 static sheaf_future *accept_value(void *state, void *value) {
@@ -163,7 +201,6 @@ static sheaf_future *fetch(sheaf_executor *executor, const sheaf_context *contex
     sheaf_future *fetched = start_fetch(executor, context, reference);
     if (is_good_already(reference, fetched))
         return fetched;
-    fetched = sheaf_fetch_guard(context, executor->runtime, fetched);
     sheaf_future *checked = sheaf_future_then(fetched, NULL, accept_value, reference);
     return sheaf_future_catch(checked, name_uri, reference);
 }
@@ -183,25 +220,11 @@ static sheaf_status run_data(sheaf_step *step) {
     return SHEAF_OK;
 }
 
-static sheaf_future *fetch_in_turn(void *state, void *unused) {
-    (void)unused;
-    const sheaf_request *request = state;
-    return fetch(request->executor, request->context, request->value);
-}
-
 static sheaf_status embed_leaf(sheaf_request *request, sheaf_value *leaf, sheaf_leaf_outcome *out) {
-    sheaf_executor *executor = request->executor;
     if (leaf->kind == SHEAF_FUNCTION)
-        return sheaf_attach_handler(leaf, SHEAF_NEEDS_DATA, run_data, executor, &out->ready);
-    const sheaf_fetch_group *group = request->context->fetch_group;
-    if (!group || !(leaf->holds & SHEAF_HOLDS_EXTERNAL)) {
-        out->later = fetch(executor, request->context, leaf);
-        return SHEAF_OK;
-    }
-    SHEAF_SCOPED sheaf_request *own = sheaf_request_create(executor, request->context, leaf, NULL);
-    if (!own)
-        return sheaf_no_memory();
-    out->later = sheaf_limiter_run(group->limiter, NULL, executor->actor, fetch_in_turn, own);
+        return sheaf_attach_handler(leaf, SHEAF_NEEDS_DATA, run_data, request->executor,
+                                    &out->ready);
+    out->later = fetch(request->executor, request->context, leaf);
     return SHEAF_OK;
 }
 

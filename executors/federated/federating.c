@@ -66,13 +66,46 @@ static sheaf_value *pair_with_sibling(pass_state *all, size_t slot, const sheaf_
     return sibling;
 }
 
-static sheaf_future *merge(const pass_worker *self, sheaf_value *left, sheaf_value *right) {
-    if (left == no_partial || right == no_partial)
-        return sheaf_future_ready(left == no_partial ? right : left);
+/* Work that lacked memory while later blocks' data held some gets one more try without that. Gives
+ * the future to wait for first, which for any other `error` fails with it. */
+static sheaf_future *make_room(const pass_state *all, sheaf_status error) {
+    sheaf_future *room =
+        error->code == SHEAF_OVER_BUDGET ? sheaf_fetch_ahead_give_way(all->ahead) : NULL;
+    return room ? room : sheaf_future_failed(sheaf_retain(error));
+}
+
+static sheaf_future *run_merge(const pass_worker *self, sheaf_value *left, sheaf_value *right) {
     const sheaf_pass_call *call = self->pass_state->call;
     sheaf_future *merged = sheaf_pass_invoke(call, self->stack, call->context, call->pass->merge, 2,
                                              (sheaf_value *[]){left, right});
     return sheaf_compute_when_ready(self->stack, call->context, merged);
+}
+
+/* The state of these two is a list of the worker and the two partial results. */
+static sheaf_future *merge_again(void *state, void *unused) {
+    (void)unused;
+    const sheaf_list *merging = state;
+    return run_merge(merging->items[0], merging->items[1], merging->items[2]);
+}
+
+static sheaf_future *retry_merge(void *state, sheaf_status error) {
+    const pass_worker *self = ((const sheaf_list *)state)->items[0];
+    return sheaf_future_then(make_room(self->pass_state, error), self->stack->actor, merge_again,
+                             state);
+}
+
+static sheaf_future *merge(const pass_worker *self, sheaf_value *left, sheaf_value *right) {
+    if (left == no_partial || right == no_partial)
+        return sheaf_future_ready(left == no_partial ? right : left);
+    if (!self->pass_state->ahead)
+        return run_merge(self, left, right);
+    SHEAF_SCOPED sheaf_list *merging = sheaf_list_create(3);
+    if (!merging)
+        return sheaf_future_failed(sheaf_no_memory());
+    merging->items[0] = sheaf_retain(self);
+    merging->items[1] = sheaf_retain(left);
+    merging->items[2] = sheaf_retain(right);
+    return sheaf_future_catch(merge_again(merging, NULL), retry_merge, merging);
 }
 
 static sheaf_future *merge_upwards(void *state, void *partial) {
@@ -182,18 +215,14 @@ static sheaf_future *fetch_and_run(void *state, void *unused) {
                 run_members);
 }
 
-/* A block that lacked memory while other blocks' data held some gets one more try without that. */
-static sheaf_future *retry_with_room(void *state, sheaf_status error) {
+static sheaf_future *retry_block(void *state, sheaf_status error) {
     pass_worker *self = state;
-    sheaf_future *room = error->code == SHEAF_OVER_BUDGET
-                             ? sheaf_fetch_ahead_give_way(self->pass_state->ahead)
-                             : NULL;
-    return room ? then(self, room, fetch_and_run) : sheaf_future_failed(sheaf_retain(error));
+    return then(self, make_room(self->pass_state, error), fetch_and_run);
 }
 
 static sheaf_future *run_block(pass_worker *self) {
     if (self->pass_state->ahead)
-        return sheaf_future_catch(fetch_and_run(self, NULL), retry_with_room, self);
+        return sheaf_future_catch(fetch_and_run(self, NULL), retry_block, self);
     SHEAF_SCOPED sheaf_value *members = NULL;
     SHEAF_TRY_ASYNC(members_of(self->pass_state, self->first, &members));
     return run_members(self, members);

@@ -280,6 +280,22 @@ static void what_fits_a_budget_without_fetching_ahead_still_does(void **state) {
     }
 }
 
+/* The window leaves less than a shard of the budget. In some runs that is enough for a client's
+ * result, but not for merging two. */
+static void a_merge_gets_back_the_memory_of_the_window(void **state) {
+    (void)state;
+    const char *program =
+        "(x: {float32[?]}@CLIENTS -> federated_map((t: float32[25000] -> sum(t)), federated_sum("
+        "federated_map((v: float32[?] -> zeros(float32[25000]) + sum(v)), x))))";
+    host *self = start(1, 0, DEFAULT_STACK);
+    for (size_t budget = 2000000; budget < 2400000; budget += 25000) {
+        SHEAF_SCOPED sheaf_context *context =
+            context_with((sheaf_context_options){.memory_budget = budget});
+        assert_gives(run_over(self, context, program, "now", 20), "0.0");
+    }
+    finish(self);
+}
+
 static void a_backend_hears_of_cancellation_a_deadline_and_shutdown(void **state) {
     (void)state;
     host *self = start(2, 0, DEFAULT_STACK);
@@ -404,6 +420,7 @@ int main(void) {
         cmocka_unit_test(the_first_client_to_fail_is_reported_and_the_rest_are_abandoned),
         cmocka_unit_test(a_failed_fetch_is_tolerated_and_not_repeated),
         cmocka_unit_test(what_fits_a_budget_without_fetching_ahead_still_does),
+        cmocka_unit_test(a_merge_gets_back_the_memory_of_the_window),
         cmocka_unit_test(a_backend_hears_of_cancellation_a_deadline_and_shutdown),
         cmocka_unit_test(slow_tenants_leave_threads_for_others),
         cmocka_unit_test(an_asynchronous_cursor_is_read_to_its_end_or_its_error),
