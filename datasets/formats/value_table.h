@@ -21,7 +21,7 @@ SHEAF_MUST_USE sheaf_status sheaf_value_table_open(const sheaf_value *value,
                                                    sheaf_value_table **out);
 
 /* A cell or a row, which lasts until the next is read. A NaN is an empty cell. */
-sheaf_string sheaf_value_table_cell(sheaf_value_table *table, size_t row, size_t column);
-sheaf_record sheaf_value_table_record(sheaf_value_table *table, size_t row);
+sheaf_string sheaf_value_table_cell(sheaf_value_table *self, size_t row, size_t column);
+sheaf_record sheaf_value_table_record(sheaf_value_table *self, size_t row);
 
 #endif

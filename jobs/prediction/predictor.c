@@ -19,9 +19,8 @@ static void destroy_predictor(void *object) {
     sheaf_release(self->job);
 }
 
-sheaf_status sheaf_predictor_begin(const sheaf_job *job, sheaf_executor *stack, bool probabilities,
-                                   sheaf_predictor **out) {
-    const sheaf_network *network = job->model.predictor ? job->model.predictor : &job->model;
+static sheaf_status check_model(const sheaf_job *job, const sheaf_network *network,
+                                bool probabilities) {
     if (probabilities && !network->loss->decide)
         return sheaf_json_fail(sheaf_json_required(network->place, "loss"),
                                "only a classifier gives probabilities; predict without them");
@@ -30,6 +29,13 @@ sheaf_status sheaf_predictor_begin(const sheaf_job *job, sheaf_executor *stack, 
             job->config.rebuilt,
             "these layers are rebuilt from a client's labelled "
             "examples, so rows alone cannot be predicted for; `sheaf eval` tests such a model");
+    return SHEAF_OK;
+}
+
+sheaf_status sheaf_predictor_begin(const sheaf_job *job, sheaf_executor *stack, bool probabilities,
+                                   sheaf_predictor **out) {
+    const sheaf_network *network = job->model.predictor ? job->model.predictor : &job->model;
+    SHEAF_TRY(check_model(job, network, probabilities));
     sheaf_predictor *self = sheaf_object_create(sizeof *self, destroy_predictor);
     if (!self)
         return sheaf_no_memory();

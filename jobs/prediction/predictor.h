@@ -69,8 +69,8 @@ typedef struct sheaf_prediction_run {
 } sheaf_prediction_run;
 
 /* The future answers for the next group, which the function below gives to the sink. */
-sheaf_future *sheaf_prediction_start_group(const sheaf_prediction_run *run);
-SHEAF_MUST_USE sheaf_status sheaf_prediction_deliver(sheaf_prediction_run *run,
+sheaf_future *sheaf_prediction_start_group(const sheaf_prediction_run *self);
+SHEAF_MUST_USE sheaf_status sheaf_prediction_deliver(sheaf_prediction_run *self,
                                                      const sheaf_value *answers);
 
 #endif

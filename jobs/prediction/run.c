@@ -160,5 +160,7 @@ sheaf_future *sheaf_predictor_predict(const sheaf_predictor *predictor,
     SHEAF_TRY_ASYNC(sheaf_annotate(sheaf_inputs_of_value(rows, &reading, &run->x, &run->dropped),
                                    "%s", run->label));
     self->predictions = sheaf_list_create(run->x ? sheaf_tensor_rows(run->x) : 0);
-    return self->predictions ? predict_rest(self, NULL) : sheaf_future_failed(sheaf_no_memory());
+    if (!self->predictions)
+        return sheaf_future_failed(sheaf_no_memory());
+    return run->x ? predict_rest(self, NULL) : sheaf_future_ready(self->predictions);
 }

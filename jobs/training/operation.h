@@ -30,11 +30,10 @@ SHEAF_MUST_USE sheaf_status sheaf_operation_begin(sheaf_training *training,
                                                   bool may_block, sheaf_operation **out);
 
 /* Takes `future`. The step may run on another thread before this returns. */
-void sheaf_operation_await(sheaf_operation *operation, sheaf_future *future,
-                           sheaf_operation_step step);
+void sheaf_operation_await(sheaf_operation *self, sheaf_future *future, sheaf_operation_step step);
 
 /* The last step. The training is free again before anyone sees the outcome. */
-void sheaf_operation_end(sheaf_operation *operation, sheaf_status status, sheaf_value *result);
+void sheaf_operation_end(sheaf_operation *self, sheaf_status status, sheaf_value *result);
 
 /* For a blocking call to ask first, since its operation would go on after the wait was refused. */
 SHEAF_MUST_USE sheaf_status sheaf_expect_may_wait(void);
