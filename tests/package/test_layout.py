@@ -11,7 +11,7 @@ LAYERS = ["sheaf", "base", "actors", "values", "kernels", "computations", "compi
           "cli"]
 # Those in one string are parts of one thing, and may include each other.
 SUBFOLDERS = {"learning": [".", "models layers programs", "privacy", "aggregation", "algorithms"],
-              "jobs": [".", "training", "report", "output", "init"]}
+              "jobs": [".", "training", "prediction", "report", "output", "init"]}
 REMOTE = ("serialization/protobuf/", "importers/", "transports/")
 # No library has MPI, and no other host launches ranks, so what the launcher needs is not public.
 MPI_LAUNCHER = "cli/mpi/"
