@@ -136,6 +136,9 @@ static sheaf_status prepare(sheaf_training *training, const sheaf_context *conte
     SHEAF_TRY(start_model(job, dataset, &training->model));
     SHEAF_TRY(embed_round(training));
     SHEAF_TRY(embed_evaluation(training, dataset));
+    /* Later, an I/O thread would wait for this fetch, which may itself need one. */
+    if (job->data->has_test && sheaf_data_config_has_uri(job->data))
+        SHEAF_TRY(sheaf_training_open_test(training, context));
     return initialize(training, context);
 }
 

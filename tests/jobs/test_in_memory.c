@@ -257,6 +257,44 @@ static void arrays_train_as_their_files_do(void **state) {
                                      "\"type\": \"<x=uint8[?,4], y=uint8[?]>\"}")));
 }
 
+static void a_private_evaluation_needs_no_second_io_thread(void **state) {
+    (void)state;
+    static const char text[] = "{\"rounds\": 1, \"data\": {\"train\": " FROM_URI(
+        "clinic:visits",
+        VISITS) ","
+                "  \"test\": " FROM_URI(
+                    "clinic:visits",
+                    VISITS) ", \"missing\": \"drop\","
+                            "  \"classes\": [\"low\", \"high\"], \"categorical\": {\"smokes\": "
+                            "[\"no\", \"yes\"]}},"
+                            " \"model\": {\"input\": [3], \"loss\": "
+                            "\"sparse_categorical_crossentropy\","
+                            "  \"layers\": [{\"type\": \"dense\", \"units\": 2}]},"
+                            " \"aggregator\": [{\"name\": \"dp\", \"clip\": 1, "
+                            "\"noise_multiplier\": 1, \"delta\": 1e-5}],"
+                            " \"client\": {\"optimizer\": {\"name\": \"sgd\"}, \"batch_size\": 2}}";
+    sheaf_runtime_options options = {.size = sizeof options, .threads = 1, .io_threads = 1};
+    sheaf_backend_definition backend = {
+        .size = sizeof backend, .scheme = "clinic", .blocks = true, .fetch = fetch_visits};
+    SHEAF_SCOPED sheaf_job *job = NULL;
+    SHEAF_SCOPED sheaf_value *line = NULL, *metrics = NULL;
+    sheaf_runtime *own;
+    sheaf_executor *own_stack;
+    sheaf_training *training;
+    assert_ok(sheaf_job_from_json(text, strlen(text), &job));
+    assert_ok(sheaf_runtime_create(&options, &own));
+    assert_ok(sheaf_runtime_add_backend(own, &backend));
+    assert_ok(sheaf_stack_create(own, NULL, &own_stack));
+    assert_ok(sheaf_training_create(job, own_stack, NULL, &training));
+    assert_ok(sheaf_training_next(training, NULL, &line));
+    assert_null(sheaf_value_field(line, "test"));
+    assert_ok(sheaf_training_evaluate(training, NULL, &metrics));
+    assert_json(sheaf_value_field(metrics, "examples"), "5");
+    sheaf_release(training);
+    sheaf_release(own_stack);
+    sheaf_runtime_destroy(own);
+}
+
 static void bad_uri_sources_are_named(void **state) {
     static const char *const cases[][2] = {
         {FROM_URI("nowhere:visits", VISITS), "data.train.uri"},
@@ -299,6 +337,7 @@ int main(void) {
         cmocka_unit_test(predicts_after_exhaustion),
         cmocka_unit_test(tables_train_as_their_file_does),
         cmocka_unit_test(arrays_train_as_their_files_do),
+        cmocka_unit_test(a_private_evaluation_needs_no_second_io_thread),
         cmocka_unit_test(bad_uri_sources_are_named),
     };
     return cmocka_run_group_tests(tests, start, stop);
