@@ -1,5 +1,5 @@
 /* Adapts an executor that the host defines to the built-in class. Its futures are not trusted to
- * settle, or to give a value of the right shape. */
+ * settle, or to give a value of the right type. */
 #include "sheaf/extension.h"
 
 #include "base/options.h"
@@ -32,44 +32,60 @@ sheaf_future *sheaf_request_forward(const sheaf_request *request, const sheaf_va
                                                                         value);
 }
 
-/* Only the structs of content are visible, so only they can be checked. */
-static bool has_structs_of(const sheaf_value *content, const sheaf_type *type) {
-    if (type->kind != SHEAF_STRUCT)
-        return content->kind != SHEAF_STRUCT;
-    bool fits = content->kind == SHEAF_STRUCT && sheaf_value_count(content) == type->fields.count;
-    for (size_t i = 0; fits && i < type->fields.count; i++)
-        fits = has_structs_of(sheaf_value_item(content, i), type->fields.types[i]);
-    return fits;
+/* Content that lives elsewhere is a function value that carries the type it stands for. */
+static sheaf_status check_content(const sheaf_value *content, const sheaf_type *type) {
+    if (content->kind == SHEAF_FUNCTION && type->kind != SHEAF_STRUCT)
+        return sheaf_type_expect(type, content->function.type);
+    if (content->kind == SHEAF_DATA && type->kind == SHEAF_STRUCT)
+        return sheaf_fail(SHEAF_INVALID, "expected a struct, found a reference to one");
+    if (content->kind != SHEAF_STRUCT || type->kind != SHEAF_STRUCT ||
+        content->fields.count != type->fields.count)
+        return sheaf_value_check(content, type);
+    for (size_t i = 0; i < type->fields.count; i++)
+        SHEAF_TRY(sheaf_annotate(check_content(content->fields.values[i], type->fields.types[i]),
+                                 "field %zu", i));
+    return SHEAF_OK;
 }
 
-/* Embedding keeps structs as they are and functions callable. Data can have any shape. */
-static bool can_stand_for(const sheaf_value *content, const sheaf_value *value) {
-    if (value->kind != SHEAF_STRUCT && value->kind != SHEAF_FUNCTION)
-        return value->kind == SHEAF_DATA || content->kind != SHEAF_STRUCT;
-    bool fits =
-        content->kind == value->kind && sheaf_value_count(content) == sheaf_value_count(value);
-    for (size_t i = 0; fits && i < sheaf_value_count(value); i++)
-        fits = can_stand_for(sheaf_value_item(content, i), sheaf_value_item(value, i));
-    return fits;
+/* The eager executor takes its arguments as they are. Only clients' members are fetched later. */
+static bool has_unfetched_data(const sheaf_value *content) {
+    if (!(content->holds & SHEAF_HOLDS(SHEAF_DATA)))
+        return false;
+    if (content->kind == SHEAF_FEDERATED && content->federated.placement == SHEAF_AT_CLIENTS)
+        return false;
+    for (size_t i = 0; i < sheaf_value_count(content); i++)
+        if (has_unfetched_data(sheaf_value_item(content, i)))
+            return true;
+    return content->kind == SHEAF_DATA;
+}
+
+static sheaf_status check_result(const sheaf_request *request, const sheaf_value *result) {
+    if (!request->executor->traffic->has_remote && has_unfetched_data(result))
+        return sheaf_fail(SHEAF_INVALID, "expected a value, found a reference to data");
+    if (request->verb == SHEAF_CALL)
+        return check_content(result, request->value->function.type->function.result);
+    if (result == request->value)
+        return SHEAF_OK;
+    SHEAF_SCOPED sheaf_type *type = NULL;
+    SHEAF_TRY(sheaf_value_type(request->value, &type));
+    return check_content(result, type);
 }
 
 static sheaf_future *expect_value(void *state, void *result) {
+    static const char *const faults[] = {
+        [SHEAF_EMBED] = "embedded a value as one of another shape or type",
+        [SHEAF_CALL] = "gave a result without the shape or type that the function declares",
+        [SHEAF_COMPUTE] = "computed a value of another shape or type"};
     const sheaf_request *request = state;
     const char *name = request->executor->methods.name;
     if (!result)
         return sheaf_future_failed(
             sheaf_fail(SHEAF_FAILED, "the `%s` executor gave no value", name));
-    if (request->verb == SHEAF_EMBED && !can_stand_for(result, request->value))
-        return sheaf_future_failed(sheaf_fail(
-            SHEAF_FAILED, "the `%s` executor embedded a value as one of another shape", name));
-    if (request->verb == SHEAF_CALL && request->value->kind == SHEAF_FUNCTION) {
-        const sheaf_type *type = request->value->function.type->function.result;
-        if (!has_structs_of(result, type))
-            return sheaf_future_failed(
-                sheaf_fail(SHEAF_FAILED, "the `%s` executor gave a result without the shape of %s",
-                           name, sheaf_label(type).text));
-    }
-    return sheaf_future_ready(result);
+    SHEAF_SCOPED sheaf_status misfit = check_result(request, result);
+    if (sheaf_status_code(misfit) != SHEAF_INVALID)
+        return sheaf_future_of(sheaf_retain(misfit), sheaf_retain(result));
+    return sheaf_future_failed(sheaf_fail(SHEAF_FAILED, "the `%s` executor %s: %s", name,
+                                          faults[request->verb], misfit->message));
 }
 
 static sheaf_future *ask_host(sheaf_request *request) {

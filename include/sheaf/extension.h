@@ -29,7 +29,7 @@ SHEAF_API sheaf_future *sheaf_request_forward(const sheaf_request *request,
                                               const sheaf_value *value,
                                               const sheaf_value *argument);
 
-/* Runs on its actor, and must not block. Gives a future value, whose leaves are not checked. */
+/* Runs on its actor, and must not block. Gives a future value, whose type is then checked. */
 typedef sheaf_future *(*sheaf_executor_method)(void *state, const sheaf_request *request);
 
 typedef struct sheaf_executor_definition {

@@ -418,6 +418,28 @@ static void an_embedding_of_another_shape_is_an_error(void **state) {
     sheaf_runtime_destroy(runtime);
 }
 
+static void a_result_of_another_type_is_an_error(void **state) {
+    (void)state;
+    sheaf_runtime *runtime = runtime_with(1);
+    const sheaf_executor_definition wrong[] = {
+        {sizeof wrong[0], "calls", .call = embed_as_zero},
+        {sizeof wrong[0], "computes", .compute = embed_as_zero}};
+    for (size_t i = 0; i < SHEAF_COUNT(wrong); i++)
+        assert_ok(sheaf_runtime_add_executor(runtime, &wrong[i]));
+    const char *stacks[] = {"{'stack': ['calls', 'eager']}", "{'stack': ['computes', 'eager']}"};
+    for (size_t i = 0; i < SHEAF_COUNT(stacks); i++) {
+        sheaf_executor *stack = stack_of(runtime, stacks[i]);
+        assert_runs(stack, "1 + 1", NULL, "0");
+        assert_error(run_program(stack, "1.5", NULL, NULL), SHEAF_FAILED,
+                     "expected float32, found int32");
+        assert_error(run_program(stack, "zeros(int32[9])", NULL, NULL), SHEAF_FAILED,
+                     "expected int32[9], found int32");
+        assert_error(run_program(stack, "<1, 2>", NULL, NULL), SHEAF_FAILED, "shape or type");
+        sheaf_release(stack);
+    }
+    sheaf_runtime_destroy(runtime);
+}
+
 static sheaf_future *forward(void *unused, const sheaf_request *request) {
     (void)unused;
     return sheaf_request_forward(request, sheaf_request_value(request),
@@ -463,6 +485,7 @@ int main(void) {
         cmocka_unit_test(submit_cancel_and_shut_down_at_random),
         cmocka_unit_test(a_missing_future_is_an_error),
         cmocka_unit_test(an_embedding_of_another_shape_is_an_error),
+        cmocka_unit_test(a_result_of_another_type_is_an_error),
         cmocka_unit_test(a_hosts_executor_may_forward_from_any_place),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
