@@ -15,4 +15,12 @@ extern const sheaf_executor_class sheaf_replicas_executor;
 /* Appended to a stack that has no last executor, to refuse whatever gets that far. */
 extern const sheaf_executor_class sheaf_floor_executor;
 
+/* The `configure` of a class whose definition has one. */
+SHEAF_MUST_USE sheaf_status sheaf_configure_shared(sheaf_executor *executor,
+                                                   const sheaf_executor_config *config);
+
+/* The function that a coordinator's content, or that of `sizing`, was embedded from; or NULL. */
+const sheaf_value *sheaf_kept_function(const sheaf_value *content);
+const sheaf_value *sheaf_measured_function(const sheaf_value *content);
+
 #endif

@@ -3,6 +3,7 @@
  * member at the server, is content of the stack below. */
 #include "executors/federated/coordinator_base.h"
 
+#include "executors/builtin.h"
 #include "executors/executor.h"
 #include "executors/federated/per_client.h"
 #include "values/containers.h"
@@ -27,6 +28,11 @@ static sheaf_status keep_function(const sheaf_value *closure, sheaf_value **out)
         return sheaf_no_memory();
     kept->closure = sheaf_retain(closure);
     return sheaf_function_create(closure->function.type, &kept_class, kept, out);
+}
+
+const sheaf_value *sheaf_kept_function(const sheaf_value *content) {
+    const kept_function *kept = sheaf_function_state(content, &kept_class);
+    return kept ? kept->closure : NULL;
 }
 
 static sheaf_future *place_again(void *state, void *member) {

@@ -94,6 +94,11 @@ static sheaf_status instrument(const sheaf_computation *function, sheaf_value **
  * instrumented copy. */
 static const sheaf_function_class measured_class = {"measured function"};
 
+const sheaf_value *sheaf_measured_function(const sheaf_value *content) {
+    const sheaf_list *both = sheaf_function_state(content, &measured_class);
+    return both ? both->items[0] : NULL;
+}
+
 static sheaf_future *keep_instrumented(void *closure, void *instrumented) {
     SHEAF_SCOPED sheaf_list *both = sheaf_list_create(2);
     if (!both)

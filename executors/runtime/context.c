@@ -125,6 +125,16 @@ sheaf_status sheaf_context_begin(const sheaf_context *context, sheaf_cohort coho
     return derive(context, cohort, true, out);
 }
 
+sheaf_status sheaf_context_attempt(const sheaf_context *context, uint64_t milliseconds,
+                                   sheaf_context **out) {
+    SHEAF_TRY(derive(context, context->cohort, false, out));
+    uint64_t deadline = deadline_after(milliseconds);
+    if (deadline && (!context->deadline || deadline < context->deadline))
+        (*out)->deadline = deadline;
+    (*out)->awaits_result = true;
+    return SHEAF_OK;
+}
+
 sheaf_status sheaf_context_branch(const sheaf_context *context, sheaf_context **out) {
     sheaf_context model = *sheaf_context_or_default(context);
     SHEAF_SCOPED sheaf_client_failures *record = sheaf_client_failures_create(NULL, SIZE_MAX);
@@ -153,7 +163,8 @@ sheaf_status sheaf_context_check(const sheaf_context *context) {
     const sheaf_call_options *call_options = context ? context->call_options : NULL;
     if (call_options && atomic_load_explicit(&call_options->cancelled, memory_order_relaxed))
         return cancelled();
-    if (call_options && call_options->deadline && uv_hrtime() >= call_options->deadline)
+    uint64_t deadline = context ? sheaf_context_deadline(context) : 0;
+    if (deadline && uv_hrtime() >= deadline)
         return SHEAF_FAIL_SAFE(SHEAF_DEADLINE_EXCEEDED, "the call's deadline has passed");
     return SHEAF_OK;
 }
@@ -186,13 +197,12 @@ sheaf_future *sheaf_context_guard(const sheaf_context *context, sheaf_runtime *r
     if (sheaf_future_is_settled(future))
         return future;
     future = sheaf_cancellation_guard(runtime->shutdown, future);
-    if (!call_options)
+    if (call_options)
+        future = sheaf_cancellation_guard(call_options->cancellation, future);
+    uint64_t deadline = sheaf_context_deadline(context);
+    if (!deadline)
         return future;
-    future = sheaf_cancellation_guard(call_options->cancellation, future);
-    if (!call_options->deadline)
-        return future;
-    uint64_t now = uv_hrtime(),
-             left = call_options->deadline > now ? call_options->deadline - now : 0;
+    uint64_t now = uv_hrtime(), left = deadline > now ? deadline - now : 0;
     return sheaf_event_lane_deadline(runtime->clock, future,
                                      left / NANOSECONDS_PER_MILLISECOND + 1);
 }

@@ -53,6 +53,8 @@ typedef struct sheaf_call_privacy {
 
 struct sheaf_context {
     sheaf_call_options *call_options; /* NULL for the defaults */
+    uint64_t deadline;                /* an executor's, beside that of `call_options`; or 0 */
+    bool awaits_result;               /* a remote call settles only once the worker has answered */
     sheaf_cohort cohort;
     sheaf_client_failures *failures; /* of this call; NULL if there can be none */
     sheaf_client_failures *record;   /* of all calls, for the host to read; NULL for the defaults */
@@ -71,6 +73,16 @@ SHEAF_MUST_USE sheaf_status sheaf_context_derive(const sheaf_context *context, s
  * none. */
 SHEAF_MUST_USE sheaf_status sheaf_context_begin(const sheaf_context *context, sheaf_cohort cohort,
                                                 sheaf_context **out);
+
+/* The same call, for sheaf_request_attempt. 0 `milliseconds` add no deadline. */
+SHEAF_MUST_USE sheaf_status sheaf_context_attempt(const sheaf_context *context,
+                                                  uint64_t milliseconds, sheaf_context **out);
+
+/* The earlier of its two deadlines, by uv_hrtime; 0 if it has none. */
+static inline uint64_t sheaf_context_deadline(const sheaf_context *context) {
+    uint64_t hosts = context->call_options ? context->call_options->deadline : 0;
+    return context->deadline && (!hosts || context->deadline < hosts) ? context->deadline : hosts;
+}
 
 /* The clients whose own failure a call can go on after. */
 static inline size_t sheaf_context_tolerated(const sheaf_context *context) {

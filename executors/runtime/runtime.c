@@ -11,6 +11,7 @@
 #include "base/options.h"
 #include "executors/builtin.h"
 #include "executors/data/backend.h"
+#include "executors/policies/policies.h"
 #include "executors/runtime/io_pool.h"
 
 enum {
@@ -94,6 +95,7 @@ static sheaf_status add_builtins(sheaf_runtime *runtime) {
     };
     for (size_t i = 0; i < SHEAF_COUNT(executors); i++)
         SHEAF_TRY(sheaf_runtime_add_class(runtime, executors[i]));
+    SHEAF_TRY(sheaf_add_policy_executors(runtime));
     return sheaf_add_builtin_backends(runtime);
 }
 
@@ -177,11 +179,29 @@ sheaf_status sheaf_actor_spawn(sheaf_runtime *runtime, sheaf_receive receive, co
         .report = log_failure,
         .supervisor = runtime,
     };
-    return sheaf_receiver_create(runtime->lanes->items[chosen.lane % runtime->lanes->count],
-                                 &receiver, out);
+    sheaf_lane *lane = runtime->lanes->items[chosen.lane % runtime->lanes->count];
+    return sheaf_receiver_create(chosen.blocks ? runtime->io : lane, &receiver, out);
 }
 
 sheaf_future *sheaf_future_deadline(sheaf_runtime *runtime, sheaf_future *future,
                                     uint64_t milliseconds) {
     return sheaf_event_lane_deadline(runtime->clock, future, milliseconds);
+}
+
+/* Releasing the promise afterwards settles the future that the timer watched. */
+static sheaf_future *end_delay(void *promise, sheaf_status error) {
+    (void)promise;
+    return sheaf_future_of(error->code == SHEAF_DEADLINE_EXCEEDED ? SHEAF_OK : sheaf_retain(error),
+                           NULL);
+}
+
+sheaf_future *sheaf_future_delay(sheaf_runtime *runtime, uint64_t milliseconds) {
+    SHEAF_SCOPED sheaf_promise *never = NULL;
+    SHEAF_TRY_ASYNC(sheaf_promise_create(&never));
+    sheaf_future *timer = sheaf_future_deadline(runtime, sheaf_promise_future(never), milliseconds);
+    return sheaf_future_catch(timer, end_delay, never);
+}
+
+void sheaf_runtime_log(const sheaf_runtime *runtime, sheaf_log_level level, const char *message) {
+    sheaf_log(runtime, level, "%s", message);
 }

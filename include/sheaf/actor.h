@@ -15,6 +15,7 @@ typedef struct sheaf_actor_options {
     size_t size;     /* sizeof(sheaf_actor_options) */
     size_t lane;     /* taken modulo the runtime's threads */
     size_t capacity; /* messages that may wait; by default 65,536 */
+    bool blocks;     /* it runs on the I/O threads in place of a lane, and may block */
 } sheaf_actor_options;
 
 /* `state` is retained until the actor stops, fails or is freed. `options` may be NULL. */

@@ -29,6 +29,51 @@ SHEAF_API sheaf_future *sheaf_request_forward(const sheaf_request *request,
                                               const sheaf_value *value,
                                               const sheaf_value *argument);
 
+/* Forwards the request as it is, and settles only when its work has ended, in another process too.
+ * Unless `milliseconds` is 0, the work then ends with SHEAF_DEADLINE_EXCEEDED. */
+SHEAF_API sheaf_future *sheaf_request_attempt(const sheaf_request *request, uint64_t milliseconds);
+
+/* Settles as `future` does, or with an error when the request is cancelled, its deadline passes or
+ * the runtime ends. */
+SHEAF_API sheaf_future *sheaf_request_guard(const sheaf_request *request, sheaf_future *future);
+
+/* Whether it may be forwarded again, or its result be used again. A call may not if it can draw
+ * fresh noise, which someone must count, or once its context has gone on without a client. */
+SHEAF_API bool sheaf_request_may_repeat(const sheaf_request *request);
+
+/* A uint8 vector that two requests to one entry of a stack share only if they ask the same, with
+ * the same rights, of the same context state. Keep that state alive as long as the key. `*out` is
+ * NULL if the key would pass `most` bytes, or the request involves `entropy:`, `memory:`, a host's
+ * op, a lazy sequence or content that is elsewhere. The key holds the request's data. */
+SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_request_key(const sheaf_request *request, size_t most,
+                                                        sheaf_value **out);
+
+/* A copy of `content` to keep after its call: it shares no buffer, and counts against no budget.
+ * `*size` is about the bytes that it takes. `*out` is NULL if that would pass `most`, or if the
+ * content has a function, a reference, a lazy sequence or a part that is elsewhere. */
+SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_content_copy(const sheaf_value *content, size_t most,
+                                                         size_t *size, sheaf_value **out);
+
+/* An executor's entry in a stack file, borrowed until `configure` returns. Each reader leaves `out`
+ * alone if the key is absent, and its error names the file and the place. */
+typedef struct sheaf_entry sheaf_entry;
+
+SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_entry_integer(const sheaf_entry *entry, const char *key,
+                                                          int64_t least, int64_t most,
+                                                          int64_t *out);
+SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_entry_real(const sheaf_entry *entry, const char *key,
+                                                       double least, double most, double *out);
+
+/* Each gives text to release. A path is written relative to the stack file. */
+SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_entry_text(const sheaf_entry *entry, const char *key,
+                                                       char **out);
+SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_entry_path(const sheaf_entry *entry, const char *key,
+                                                       char **out);
+
+/* A SHEAF_INVALID error about the entry, or about its `key` unless that is NULL. */
+SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_entry_fail(const sheaf_entry *entry, const char *key,
+                                                       const char *cause);
+
 /* Runs on its actor, and must not block. Gives a future value, whose type is then checked. */
 typedef sheaf_future *(*sheaf_executor_method)(void *state, const sheaf_request *request);
 
@@ -43,6 +88,16 @@ typedef struct sheaf_executor_definition {
     sheaf_status (*create)(void *user_data, const char *entry, void **state);
 
     sheaf_executor_method embed, call, compute; /* each may be NULL, to forward the request */
+
+    /* In place of `create`: makes one state that the entry's instances on all lanes share, so it
+     * needs a lock if it changes. `*state` is released even after an error. `keys` lists the
+     * options that the entry may have, and ends in NULL. */
+    sheaf_status (*configure)(void *user_data, const sheaf_entry *entry, void **state);
+    const char *const *keys;
+
+    /* In place of `embed`: is asked to embed each data reference in a value, on its own, before the
+     * whole is forwarded. Those in a federated value are left to the client stacks. */
+    sheaf_executor_method fetch;
 } sheaf_executor_definition;
 
 SHEAF_API SHEAF_MUST_USE sheaf_status

@@ -56,4 +56,7 @@ SHEAF_API sheaf_future *sheaf_future_race(size_t count, sheaf_future *const *fut
 SHEAF_API sheaf_future *sheaf_future_deadline(sheaf_runtime *runtime, sheaf_future *future,
                                               uint64_t milliseconds);
 
+/* Settles with NULL after `milliseconds`, or with SHEAF_CANCELLED if the runtime ends first. */
+SHEAF_API sheaf_future *sheaf_future_delay(sheaf_runtime *runtime, uint64_t milliseconds);
+
 #endif

@@ -46,6 +46,10 @@ SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_runtime_publish(sheaf_runtime *runti
                                                             const char *name,
                                                             const sheaf_value *value);
 
+/* Gives one line to the `log` of the runtime's options, if it has one. */
+SHEAF_API void sheaf_runtime_log(const sheaf_runtime *runtime, sheaf_log_level level,
+                                 const char *message);
+
 typedef struct sheaf_counters {
     size_t size; /* sizeof(sheaf_counters), set by the caller */
     uint64_t calls_in_progress, calls_finished, calls_failed, calls_refused;

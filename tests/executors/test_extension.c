@@ -434,7 +434,7 @@ static void a_result_of_another_type_is_an_error(void **state) {
                      "expected float32, found int32");
         assert_error(run_program(stack, "zeros(int32[9])", NULL, NULL), SHEAF_FAILED,
                      "expected int32[9], found int32");
-        assert_error(run_program(stack, "<1, 2>", NULL, NULL), SHEAF_FAILED, "shape or type");
+        assert_error(run_program(stack, "<1, 2>", NULL, NULL), SHEAF_FAILED, "found int32");
         sheaf_release(stack);
     }
     sheaf_runtime_destroy(runtime);

@@ -67,6 +67,10 @@ class LayoutTest(unittest.TestCase):
         self.assert_includes("plugins", lambda _, header: header.startswith("sheaf/"))
         self.assert_includes("examples", lambda _, header: header.startswith("sheaf/"))
 
+    def test_so_do_the_policy_executors(self):
+        self.assert_includes("executors/policies", lambda _, header: header.startswith("sheaf/")
+                             or header == "executors/policies/policies.h")
+
     def test_no_two_headers_give_one_name_to_different_things(self):
         """A struct may be named ahead of its body, so only bodies and functions count."""
         declared = defaultdict(set)

@@ -78,6 +78,11 @@ sheaf_future *sheaf_remote_executor_embed(sheaf_request *request) {
     return sheaf_future_then(value, NULL, open_structs, request);
 }
 
+static sheaf_future *give_refs(void *refs, void *answer) {
+    (void)answer;
+    return sheaf_future_ready(refs);
+}
+
 sheaf_future *sheaf_remote_executor_call(sheaf_request *request) {
     const sheaf_type *type = request->value->function.type->function.result;
     /* All of a block's result is wanted at once, and one without leaves has no remote reference to
@@ -86,11 +91,13 @@ sheaf_future *sheaf_remote_executor_call(sheaf_request *request) {
         return ask_whole(peer_of(request), request->context, request->value, request->argument,
                          type);
     SHEAF_SCOPED sheaf_remote_call *remote_call = NULL;
-    sheaf_value *refs = NULL;
+    SHEAF_SCOPED sheaf_value *refs = NULL;
     SHEAF_TRY_ASYNC(sheaf_remote_call_start(peer_of(request), request->context, request->value,
                                             request->argument, type, false, &remote_call));
-    sheaf_status status = sheaf_remote_call_refs(remote_call, &refs);
-    return sheaf_future_of(status, refs);
+    SHEAF_TRY_ASYNC(sheaf_remote_call_refs(remote_call, &refs));
+    if (request->context->awaits_result)
+        return sheaf_future_then(sheaf_retain(remote_call->answer), NULL, give_refs, refs);
+    return sheaf_future_ready(refs);
 }
 
 /* `request` is about one remote reference, and `leaves` are what the reply to its call held. */

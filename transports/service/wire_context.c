@@ -8,12 +8,11 @@ enum {
     NANOSECONDS_PER_MILLISECOND = 1000000
 };
 
-static uint64_t milliseconds_left(const sheaf_call_options *options) {
-    if (!options || !options->deadline)
+static uint64_t milliseconds_left(uint64_t deadline) {
+    if (!deadline)
         return 0;
     uint64_t now = uv_hrtime();
-    return (options->deadline > now ? options->deadline - now : 0) / NANOSECONDS_PER_MILLISECOND +
-           1;
+    return (deadline > now ? deadline - now : 0) / NANOSECONDS_PER_MILLISECOND + 1;
 }
 
 static bool is_among(sheaf_cohort cohort, uint64_t client) {
@@ -42,7 +41,7 @@ sheaf_status sheaf_wire_context_write(sheaf_arena *arena, const sheaf_context *c
     terms->clients = context->cohort.count;
     terms->first_client = context->cohort.first;
     terms->is_block = context->cohort.is_block;
-    terms->timeout_milliseconds = milliseconds_left(context->call_options);
+    terms->timeout_milliseconds = milliseconds_left(sheaf_context_deadline(context));
     terms->sends_once = context->privacy.sends_once;
     terms->hides_cohort = context->privacy.hides_cohort;
     if (sheaf_context_served_root(context))
