@@ -46,29 +46,13 @@ sheaf_status sheaf_entry_fail(const sheaf_entry *entry, const char *key, const c
     return sheaf_json_fail(key ? place_of(entry, key) : entry->config->entry, "%s", cause);
 }
 
-static sheaf_status check_keys(sheaf_json entry, const char *const *own) {
-    size_t count = 0;
-    while (own && own[count])
-        count++;
-    SHEAF_SCOPED_MEMORY const char **keys = sheaf_allocate(count + 2, sizeof *keys);
-    if (!keys)
-        return sheaf_no_memory();
-    keys[0] = "executor";
-    for (size_t i = 0; i < count; i++)
-        keys[i + 1] = own[i];
-    keys[count + 1] = NULL;
-    return sheaf_json_object(entry, keys);
-}
-
 sheaf_status sheaf_configure_shared(sheaf_executor *executor, const sheaf_executor_config *config) {
     const sheaf_executor_definition *definition = &executor->methods.definition;
     void **shared = sheaf_executor_config_shared(config);
     if (!shared)
         return sheaf_no_memory();
-    if (!*shared) {
-        SHEAF_TRY(check_keys(config->entry, definition->keys));
+    if (!*shared)
         SHEAF_TRY(definition->configure(definition->user_data, &(sheaf_entry){config}, shared));
-    }
     executor->state = sheaf_retain(*shared);
     return SHEAF_OK;
 }

@@ -180,6 +180,7 @@ sheaf_status sheaf_runtime_add_executor(sheaf_runtime *runtime,
                           own.name);
     sheaf_executor_class methods = {
         .name = own.name,
+        .keys = own.keys,
         .configure = own.create ? create_instance : NULL,
         .embed = ask_host,
         .embeds = own.embed ? SHEAF_HOLDS_ANYTHING : 0,

@@ -194,7 +194,7 @@ static sheaf_status configure(void *runtime, const sheaf_entry *entry, void **st
 const sheaf_executor_definition sheaf_cache_executor = {
     .size = sizeof(sheaf_executor_definition),
     .name = "cache",
-    .keys = (const char *const[]){"bytes", "seconds", NULL},
+    .keys = (const char *const[]){"executor", "bytes", "seconds", NULL},
     .configure = configure,
     .fetch = answer,
     .call = answer,

@@ -171,7 +171,8 @@ static sheaf_status configure(void *runtime, const sheaf_entry *entry, void **st
 const sheaf_executor_definition sheaf_limit_executor = {
     .size = sizeof(sheaf_executor_definition),
     .name = "limit",
-    .keys = (const char *const[]){"concurrency", "calls_per_second", "burst", "queue", NULL},
+    .keys = (const char *const[]){"executor", "concurrency", "calls_per_second", "burst", "queue",
+                                  NULL},
     .configure = configure,
     .call = forward,
 };

@@ -170,7 +170,7 @@ static sheaf_status configure(void *runtime, const sheaf_entry *entry, void **st
 const sheaf_executor_definition sheaf_log_executor = {
     .size = sizeof(sheaf_executor_definition),
     .name = "log",
-    .keys = (const char *const[]){"path", "label", NULL},
+    .keys = (const char *const[]){"executor", "path", "label", NULL},
     .configure = configure,
     .call = forward,
 };

@@ -81,7 +81,8 @@ static sheaf_status configure(void *runtime, const sheaf_entry *entry, void **st
 const sheaf_executor_definition sheaf_retry_executor = {
     .size = sizeof(sheaf_executor_definition),
     .name = "retry",
-    .keys = (const char *const[]){"attempts", "delay_seconds", "max_delay_seconds", NULL},
+    .keys =
+        (const char *const[]){"executor", "attempts", "delay_seconds", "max_delay_seconds", NULL},
     .configure = configure,
     .embed = forward,
     .call = forward,

@@ -49,7 +49,7 @@ static sheaf_status configure(void *runtime, const sheaf_entry *entry, void **st
 const sheaf_executor_definition sheaf_timeout_executor = {
     .size = sizeof(sheaf_executor_definition),
     .name = "timeout",
-    .keys = (const char *const[]){"seconds", NULL},
+    .keys = (const char *const[]){"executor", "seconds", NULL},
     .configure = configure,
     .embed = forward,
     .call = forward,

@@ -90,8 +90,8 @@ typedef struct sheaf_executor_definition {
     sheaf_executor_method embed, call, compute; /* each may be NULL, to forward the request */
 
     /* In place of `create`: makes one state that the entry's instances on all lanes share, so it
-     * needs a lock if it changes. `*state` is released even after an error. `keys` lists the
-     * options that the entry may have, and ends in NULL. */
+     * needs a lock if it changes. `*state` is released even after an error. Unless `keys` is NULL,
+     * the entry may have only those; the list has "executor" in it, and ends in NULL. */
     sheaf_status (*configure)(void *user_data, const sheaf_entry *entry, void **state);
     const char *const *keys;
 
