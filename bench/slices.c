@@ -17,7 +17,8 @@
 #include "sheaf/sheaf.h"
 
 #define TARGET_MILLISECONDS 20
-#define SHORT_CALLS 2000
+#define SHORT_CALLS 1000
+#define LANES 2
 
 /* 2^24 elements each. */
 #define PARAMETERS "x: float32[16777216], i: int32[16777216], b: bool[16777216], key: uint8[32]"
@@ -204,7 +205,7 @@ static bool has_case(const char *name) {
 static int time_ops(const char *word) {
     sheaf_kernels *kernels;
     sheaf_machine machine = {0};
-    sheaf_value *seed, *arguments[4];
+    sheaf_value *seed, *arguments[4] = {0};
     must(sheaf_kernels_create(NULL, true, &kernels));
     must(sheaf_engine_create(kernels, &machine.engine));
     must(sheaf_value_tensor(SHEAF_INT32, 0, NULL, NULL, &seed));
@@ -242,13 +243,21 @@ static int compare_times(const void *a, const void *b) {
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-/* The long calls take minutes. The short ones are timed by the wall clock. */
+static void print_times(const char *measure, double *times) {
+    qsort(times, SHORT_CALLS, sizeof *times, compare_times);
+    printf("short calls %s: median %.2f ms, 99%% within %.2f ms\n", measure, times[SHORT_CALLS / 2],
+           times[SHORT_CALLS * 99 / 100]);
+}
+
+/* The long calls take minutes. The short ones are timed by the wall clock, and also by the CPU time
+ * that passes on each lane, which other processes disturb less. */
 static int time_short_calls(void) {
     sheaf_runtime *runtime;
     sheaf_executor *stack;
     sheaf_context *busy;
     must(sheaf_runtime_create(
-        &(sheaf_runtime_options){.size = sizeof(sheaf_runtime_options), .threads = 2}, &runtime));
+        &(sheaf_runtime_options){.size = sizeof(sheaf_runtime_options), .threads = LANES},
+        &runtime));
     must(sheaf_stack_create(runtime, NULL, &stack));
     must(sheaf_context_create(&(sheaf_context_options){.size = sizeof(sheaf_context_options)},
                               &busy));
@@ -257,20 +266,21 @@ static int time_short_calls(void) {
         long_calls[i] =
             start(stack, busy,
                   "(s: int32 -> let a = random_integers(s, [3000, 3000], 9) in matmul(a, a))");
-    static double times[SHORT_CALLS];
+    static double times[SHORT_CALLS], lane_times[SHORT_CALLS];
     for (size_t i = 0; i < SHORT_CALLS; i++) {
-        double began = milliseconds(CLOCK_MONOTONIC);
+        double began = milliseconds(CLOCK_MONOTONIC), used = milliseconds(CLOCK_PROCESS_CPUTIME_ID);
         must(sheaf_future_wait(start(stack, NULL, "(x: int32 -> x + 1)"), NULL));
         times[i] = milliseconds(CLOCK_MONOTONIC) - began;
+        lane_times[i] = (milliseconds(CLOCK_PROCESS_CPUTIME_ID) - used) / LANES;
     }
     double began = milliseconds(CLOCK_PROCESS_CPUTIME_ID);
     sheaf_context_cancel(busy);
     for (size_t i = 0; i < SHEAF_COUNT(long_calls); i++)
         sheaf_release(sheaf_future_wait(long_calls[i], NULL));
     double cancelling = milliseconds(CLOCK_PROCESS_CPUTIME_ID) - began;
-    qsort(times, SHORT_CALLS, sizeof *times, compare_times);
-    printf("short calls: median %.2f ms, 99%% within %.2f ms; cancelling all long ones: %.1f ms\n",
-           times[SHORT_CALLS / 2], times[SHORT_CALLS * 99 / 100], cancelling);
+    print_times("by the clock", times);
+    print_times("in a lane's CPU time", lane_times);
+    printf("cancelling all the long calls: %.1f ms of CPU time\n", cancelling);
     sheaf_release(busy);
     sheaf_release(stack);
     sheaf_runtime_destroy(runtime);

@@ -6,6 +6,11 @@
 #include "base/random.h"
 #include "values/account.h"
 
+enum {
+    HUGE_PAGE = 2 << 20,
+    LEAST_HUGE_BLOCK = 32 << 20
+};
+
 static void destroy_engine(void *object) {
     sheaf_engine *engine = object;
     for (size_t set = 0; set < SHEAF_CACHE_SETS; set++)
@@ -46,16 +51,19 @@ void sheaf_engine_trim(sheaf_engine *engine) {
 
 /* Freeing a block cannot be paused, and takes many times as long in small pages. */
 void *sheaf_allocate_scratch(size_t count, size_t size) {
-    enum {
-        HUGE_PAGE = 2 << 20,
-        LEAST_HUGE_BLOCK = 32 << 20
-    };
     char *block = sheaf_reallocate(NULL, count, size);
     if (block && count * size >= LEAST_HUGE_BLOCK) {
         size_t skipped = -(uintptr_t)block % HUGE_PAGE;
         madvise(block + skipped, (count * size - skipped) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
     }
     return block;
+}
+
+void sheaf_touch_scratch(char *scratch, size_t size) {
+    for (size_t at = 0; size >= LEAST_HUGE_BLOCK && at < size; at += HUGE_PAGE) {
+        scratch[at] = 0;
+        sheaf_spend(SHEAF_PACE_WORK);
+    }
 }
 
 sheaf_status sheaf_engine_grow_scratch(sheaf_engine *engine, size_t size) {

@@ -38,6 +38,10 @@ SHEAF_MUST_USE sheaf_status sheaf_engine_routine(sheaf_engine *engine,
 /* A block for a kernel to work in, or NULL. It is not cleared. Free it with sheaf_free. */
 void *sheaf_allocate_scratch(size_t count, size_t size);
 
+/* Faults in the huge pages of a scratch that holds nothing yet, pausing between them. A kernel that
+ * writes down a column would fault in hundreds between two pauses. */
+void sheaf_touch_scratch(char *scratch, size_t size);
+
 /* Replaces the scratch with one of `size` bytes. */
 SHEAF_MUST_USE sheaf_status sheaf_engine_grow_scratch(sheaf_engine *engine, size_t size);
 

@@ -162,8 +162,10 @@ static sheaf_status run_next(sheaf_plan_run *run) {
 
 static sheaf_status run_own_tasks(void *state) {
     sheaf_plan_run *run = state;
+    if (run->next == run->plan->tasks)
+        sheaf_touch_scratch(run->plan->addresses.items[0], run->plan->scratch_size);
     while (has_next(run) && !is_hosts(run->next)) {
-        sheaf_spend(SHEAF_PACE_WORK);
+        sheaf_spend(SHEAF_PACE_WORK / 8);
         SHEAF_TRY(run_next(run));
     }
     return SHEAF_OK;
@@ -209,7 +211,8 @@ static void set_aside(sheaf_plan_run *run, sheaf_segment *segment) {
 /* The time also mends an estimate that is far too low, or a loop of the plan would hold its lane.
  */
 static void note_time(sheaf_plan *plan, int64_t time) {
-    if (time > SHEAF_SLICE_FUEL || plan->cost > SHEAF_SLICE_FUEL)
+    /* A plan with a high estimate may have been quick only because many lanes shared it. */
+    if (time > (plan->cost > SHEAF_SLICE_FUEL ? SHEAF_SLICE_FUEL / 16 : SHEAF_SLICE_FUEL))
         return;
     if (!plan->brief_runs++ || time < plan->least_time)
         plan->least_time = time;

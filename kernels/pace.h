@@ -38,14 +38,15 @@ static inline void sheaf_pace(size_t index, size_t work) {
 
 /* A paced loop of `index` from 0 up to `count`. */
 #define SHEAF_EACH_PACED(index, count, work)                                                       \
-    for (size_t index = 0, index##_end = (count); index < index##_end;                             \
-         sheaf_pace(index, work), index++)
+    for (size_t index = 0, index##_end = (count); (index) < index##_end;                           \
+         sheaf_pace(index, work), (index)++)
 
 /* A paced loop over `count` elements, in runs of `length` that start at `first`. */
 #define SHEAF_EACH_RUN(first, length, count)                                                       \
     for (size_t first = 0, length, first##_end = (count);                                          \
-         (length = first##_end - first < SHEAF_PACE_WORK ? first##_end - first : SHEAF_PACE_WORK); \
-         first += length, sheaf_pace(0, first < first##_end ? length : 0))
+         ((length) = first##_end - (first) < SHEAF_PACE_WORK ? first##_end - (first)               \
+                                                             : SHEAF_PACE_WORK);                   \
+         (first) += (length), sheaf_pace(0, (first) < first##_end ? (length) : 0))
 
 /* memcpy, and memset to zero. */
 void sheaf_paced_copy(void *to, const void *from, size_t size);
