@@ -127,16 +127,14 @@ sheaf_status sheaf_runtime_hold_backend(sheaf_runtime *runtime,
     return sheaf_registry_put(&runtime->backends, backend->scheme, backend);
 }
 
-static sheaf_status find_backend(const sheaf_executor *executor, const sheaf_context *context,
-                                 const char *uri, sheaf_backend_definition **out) {
-    const char *colon = strchr(uri, ':');
-    if (!colon)
+static sheaf_status expect_allowed(const sheaf_executor *executor, const sheaf_context *context,
+                                   const char *uri, sheaf_string scheme) {
+    if (!uri[scheme.size])
         return SHEAF_FAIL_SAFE(SHEAF_INVALID, "a URI starts with a scheme, as in file:%s", uri);
-    sheaf_string scheme = {uri, (size_t)(colon - uri)};
     SHEAF_TRY(sheaf_context_expect_scheme(context, scheme));
     if (!strcmp(root_for(executor, context), SHEAF_NO_ROOT) && sheaf_uri_reads_files(uri))
         return sheaf_serves_no_files();
-    return sheaf_registry_find(&executor->runtime->backends, "URI scheme", scheme, out);
+    return SHEAF_OK;
 }
 
 /* The guard frees the fetch's place in its group even if the backend never answers. */
@@ -154,8 +152,11 @@ static sheaf_future *start_queued(void *state, void *unused) {
 /* The future that a backend gives for `reference`, guarded but not yet checked. */
 static sheaf_future *start_fetch(sheaf_executor *executor, const sheaf_context *context,
                                  const sheaf_value *reference) {
+    sheaf_string scheme = {reference->data.uri, strcspn(reference->data.uri, ":")};
+    SHEAF_TRY_ASYNC(expect_allowed(executor, context, reference->data.uri, scheme));
     SHEAF_SCOPED sheaf_backend_definition *backend = NULL;
-    SHEAF_TRY_ASYNC(find_backend(executor, context, reference->data.uri, &backend));
+    SHEAF_TRY_ASYNC(
+        sheaf_registry_find(&executor->runtime->backends, "URI scheme", scheme, &backend));
     const sheaf_fetch_group *group =
         reference->holds & SHEAF_HOLDS_EXTERNAL ? context->fetch_group : NULL;
     if (!group && !backend->blocks)

@@ -21,14 +21,14 @@ SHEAF_MUST_USE sheaf_status sheaf_fetch_ahead_create(sheaf_fetch_plan plan,
                                                      sheaf_fetch_ahead **out);
 
 /* The future members of `block`. Also starts on the blocks after it, as far as there is room. */
-sheaf_future *sheaf_fetch_ahead_take(sheaf_fetch_ahead *ahead, sheaf_executor *stack, size_t block);
+sheaf_future *sheaf_fetch_ahead_take(sheaf_fetch_ahead *self, sheaf_executor *stack, size_t block);
 
 /* For work that went over the budget: drops what was fetched ahead, and fetches ahead no more.
  * Gives a future that settles once that memory is free, or NULL if it never took any. */
-sheaf_future *sheaf_fetch_ahead_give_way(sheaf_fetch_ahead *ahead);
+sheaf_future *sheaf_fetch_ahead_give_way(sheaf_fetch_ahead *self);
 
 /* Abandons the blocks that were not taken. It takes the place of sheaf_release, and accepts NULL.
  */
-void sheaf_fetch_ahead_destroy(sheaf_fetch_ahead *ahead);
+void sheaf_fetch_ahead_destroy(sheaf_fetch_ahead *self);
 
 #endif
