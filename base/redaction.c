@@ -61,7 +61,8 @@ static bool shows(char shown, char byte) {
 }
 
 /* How many bytes at `text + at` quote the value, or its start if the quotation was cut short. */
-static size_t quoted_length(const redaction *secret, const char *text, size_t at) {
+static size_t quoted_length(const redaction *secret, sheaf_redaction_reach reach, const char *text,
+                            size_t at) {
     const char *here = text + at;
     size_t length = 0, lead = strlen(BEFORE_NUMBER);
     if (secret->is_number && (at < lead || memcmp(here - lead, BEFORE_NUMBER, lead) != 0))
@@ -69,6 +70,8 @@ static size_t quoted_length(const redaction *secret, const char *text, size_t at
     while (shows(here[length], secret->value[length]))
         length++;
     bool is_whole = !secret->value[length];
+    if (!is_whole && reach == SHEAF_WHOLE_VALUES)
+        return 0;
     if (length >= DISTINCTIVE_LENGTH) {
         /* The dots after an excerpt may match dots of the value. */
         size_t end = length;
@@ -87,13 +90,14 @@ static size_t append(char *out, size_t size, size_t used, const char *bytes, siz
     return used + count;
 }
 
-size_t sheaf_redact_text(const sheaf_redactions *set, const char *text, char *out, size_t size) {
+size_t sheaf_redact_text(const sheaf_redactions *set, sheaf_redaction_reach reach, const char *text,
+                         char *out, size_t size) {
     size_t used = 0;
     for (size_t at = 0; text[at];) {
         const char *name = NULL;
         size_t longest = 0;
         for (const redaction *each = set->first; each; each = each->next) {
-            size_t length = quoted_length(each, text, at);
+            size_t length = quoted_length(each, reach, text, at);
             if (length > longest) {
                 longest = length;
                 name = each->name;
@@ -109,20 +113,22 @@ size_t sheaf_redact_text(const sheaf_redactions *set, const char *text, char *ou
     return used;
 }
 
-static char *redacted_copy(const sheaf_redactions *set, const char *text) {
-    size_t size = sheaf_redact_text(set, text, NULL, 0) + 1;
+static char *redacted_copy(const sheaf_redactions *set, sheaf_redaction_reach reach,
+                           const char *text) {
+    size_t size = sheaf_redact_text(set, reach, text, NULL, 0) + 1;
     char *copy = sheaf_allocate(size, 1);
     if (copy)
-        sheaf_redact_text(set, text, copy, size);
+        sheaf_redact_text(set, reach, text, copy, size);
     return copy;
 }
 
-sheaf_status sheaf_redact(const sheaf_redactions *set, sheaf_status status) {
+sheaf_status sheaf_redact(const sheaf_redactions *set, sheaf_redaction_reach reach,
+                          sheaf_status status) {
     if (!status || !set->first)
         return status;
     SHEAF_SCOPED sheaf_status taken = status;
-    SHEAF_SCOPED_MEMORY char *message = redacted_copy(set, status->message);
-    SHEAF_SCOPED_MEMORY char *safe = status->safe ? redacted_copy(set, status->safe) : NULL;
+    SHEAF_SCOPED_MEMORY char *message = redacted_copy(set, reach, status->message);
+    SHEAF_SCOPED_MEMORY char *safe = status->safe ? redacted_copy(set, reach, status->safe) : NULL;
     if (!message || (status->safe && !safe))
         return sheaf_no_memory();
     if (!strcmp(message, status->message) && (!safe || !strcmp(safe, status->safe)))

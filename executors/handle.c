@@ -250,7 +250,8 @@ static sheaf_future *conform_result(void *state, void *value) {
 
 static sheaf_future *redact_error(void *state, sheaf_status error) {
     const sheaf_runtime *runtime = state;
-    return sheaf_future_failed(sheaf_redact(&runtime->redactions, sheaf_retain(error)));
+    return sheaf_future_failed(
+        sheaf_redact(&runtime->redactions, SHEAF_WHOLE_VALUES, sheaf_retain(error)));
 }
 
 sheaf_future *sheaf_executor_compute(sheaf_executor *executor, const sheaf_context *context,

@@ -95,7 +95,7 @@ static sheaf_status visit_all(sheaf_runtime *runtime, const sheaf_stack_config *
 
 sheaf_status sheaf_runtime_load_plugins(sheaf_runtime *runtime, const sheaf_stack_config *config) {
     SHEAF_TRY(sheaf_stack_config_protect(config, runtime));
-    return sheaf_redact(&runtime->redactions, visit_all(runtime, config, true));
+    return sheaf_redact(&runtime->redactions, SHEAF_EXCERPTS_TOO, visit_all(runtime, config, true));
 }
 
 sheaf_status sheaf_expect_plugins(sheaf_runtime *runtime, const sheaf_stack_config *config) {

@@ -175,7 +175,7 @@ sheaf_status sheaf_stack_create(sheaf_runtime *runtime, const sheaf_stack_config
     sheaf_index_clear(&whole.shared_state);
     sheaf_arena_clear(&whole.arena);
     sheaf_release(whole.traffic);
-    return sheaf_redact(&runtime->redactions, status);
+    return sheaf_redact(&runtime->redactions, SHEAF_EXCERPTS_TOO, status);
 }
 
 bool sheaf_stack_traffic(const sheaf_executor *stack, uint64_t *broadcast, uint64_t *aggregated) {

@@ -49,7 +49,8 @@ static sheaf_status create_config(json_t *document, const char *path, bool expan
         return sheaf_no_memory();
     }
     config->document = document;
-    SHEAF_TRY(sheaf_redact(&config->redactions, read_config(config, path, expands)));
+    SHEAF_TRY(
+        sheaf_redact(&config->redactions, SHEAF_EXCERPTS_TOO, read_config(config, path, expands)));
     *out = SHEAF_TAKE(config);
     return SHEAF_OK;
 }

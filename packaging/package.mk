@@ -33,7 +33,7 @@ $(LIBRARIES:%=$(BUILD)/lib%.map): packaging/exports
 	packaging/exports $(VERSION) $(@:.map=.a) $(filter-out $(@:.map=.a) $<,$^) >$@
 
 $(BUILD)/libsheaf.so.$(VERSION): $(CORE) $(BUILD)/libsheaf.map
-	$(link_shared) $(CORE_LIBS)
+	$(link_shared) $(FIND_CORE) $(CORE_LIBS)
 
 $(BUILD)/libsheaf-learning.so.$(VERSION): $(LEARNING) $(BUILD)/libsheaf-learning.map \
 		$(BUILD)/libsheaf.so.$(VERSION)

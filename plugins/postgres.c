@@ -104,8 +104,17 @@ static sheaf_status fail_with_line(sheaf_code code, const char *message) {
     return sheaf_fail(code, "%.*s", (int)strcspn(message, "\n"), message);
 }
 
+/* libpq quotes parts of the connection string, and a password with a stray / or @ ends up in any of
+ * them. So this leaves out where it connected to, and all that is quoted in the cause. */
 static sheaf_status connection_error(const scan *self) {
-    return fail_with_line(SHEAF_UNAVAILABLE, PQerrorMessage(self->connection));
+    const char *cause = PQerrorMessage(self->connection), *place_end = strstr(cause, " failed: ");
+    cause = place_end ? place_end + strlen(" failed: ") : cause;
+    size_t length = strcspn(cause, "\n");
+    const char *first = memchr(cause, '"', length), *last = memrchr(cause, '"', length);
+    if (!first || !last)
+        return sheaf_fail(SHEAF_UNAVAILABLE, "the database: %.*s", (int)length, cause);
+    return sheaf_fail(SHEAF_UNAVAILABLE, "the database: %.*s\"...%.*s", (int)(first - cause), cause,
+                      (int)(cause + length - last), last);
 }
 
 /* By the class of its SQLSTATE. Without one, the error is libpq's own, about the connection. */

@@ -79,6 +79,32 @@ static sheaf_status connect(cursor *self) {
     return SHEAF_OK;
 }
 
+static bool is_declared(const char *parameter, const char *type) {
+    return parameter && !strncmp(parameter + 1, type, strlen(type));
+}
+
+/* SQLite finds 1 and '1' unequal unless a column says otherwise, so a guess at an argument's type
+ * could silently give the wrong rows. */
+static sheaf_status bind(cursor *self, int number, const char *argument) {
+    const char *name = sqlite3_bind_parameter_name(self->statement, number);
+    json_auto_t *value = json_loads(argument, JSON_DECODE_ANY, NULL);
+    int result;
+    if (is_declared(name, "integer") && json_is_integer(value))
+        result = sqlite3_bind_int64(self->statement, number, json_integer_value(value));
+    else if (is_declared(name, "real") && json_is_number(value))
+        result = sqlite3_bind_double(self->statement, number, json_number_value(value));
+    else if (is_declared(name, "integer") || is_declared(name, "real"))
+        return sheaf_fail(SHEAF_INVALID, "argument %d is not a number that fits %s", number, name);
+    else if (!is_declared(name, "text") && json_is_number(value))
+        return sheaf_fail(SHEAF_INVALID,
+                          "argument %d may be a number or text; in the query, write its parameter "
+                          "as :integer, :real or :text",
+                          number);
+    else
+        result = sqlite3_bind_text(self->statement, number, argument, -1, SQLITE_STATIC);
+    return result ? database_error(self, SHEAF_INVALID) : SHEAF_OK;
+}
+
 static sheaf_status prepare(cursor *self) {
     const sql_request *request = self->request;
     const char *rest;
@@ -91,8 +117,7 @@ static sheaf_status prepare(cursor *self) {
         return sheaf_fail(SHEAF_INVALID, "it takes %d argument%s, but the URI has %zu", count,
                           count == 1 ? "" : "s", request->argument_count);
     for (int i = 0; i < count; i++)
-        if (sqlite3_bind_text(self->statement, i + 1, request->arguments[i], -1, SQLITE_STATIC))
-            return database_error(self, SHEAF_INVALID);
+        SHEAF_TRY(bind(self, i + 1, request->arguments[i]));
     return SHEAF_OK;
 }
 

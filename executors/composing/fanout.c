@@ -188,8 +188,8 @@ static sheaf_status abandon(const sheaf_fanout *fanout, size_t index) {
     const char *label = fanout->config->labels->items[index];
     sheaf_log(fanout->executor->runtime, SHEAF_LOG_WARNING, "going on without child %s: %s", label,
               sheaf_status_message(child->loss));
-    SHEAF_SCOPED sheaf_status loss =
-        sheaf_redact(&fanout->executor->runtime->redactions, sheaf_retain(child->loss));
+    SHEAF_SCOPED sheaf_status loss = sheaf_redact(&fanout->executor->runtime->redactions,
+                                                  SHEAF_WHOLE_VALUES, sheaf_retain(child->loss));
     return sheaf_client_failures_abandon(child->context->failures, child->context->cohort.first,
                                          child->context->cohort.count, label, loss);
 }

@@ -1,5 +1,5 @@
-/* Tells a backend that nobody waits for its fetch. A promise stands for the backend's answer, and is
- * guarded as the fetch is: if the guard fails first, the callback runs. */
+/* Tells a backend that nobody waits for its fetch. A promise stands for the backend's answer, and
+ * is guarded as the fetch is: if the guard fails first, the callback runs. */
 #include "executors/data/backend.h"
 #include "executors/data/fetch_group.h"
 

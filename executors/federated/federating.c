@@ -233,7 +233,7 @@ static sheaf_future *tolerate(void *state, sheaf_status error) {
     const sheaf_context *context = self->pass_state->call->context;
     size_t client = context->cohort.first + self->first;
     SHEAF_SCOPED sheaf_status shown =
-        sheaf_redact(&self->stack->runtime->redactions, sheaf_retain(error));
+        sheaf_redact(&self->stack->runtime->redactions, SHEAF_WHOLE_VALUES, sheaf_retain(error));
     SHEAF_TRY_ASYNC(sheaf_context_tolerate(context, client, shown));
     sheaf_log(self->stack->runtime, SHEAF_LOG_WARNING, "going on without client %zu: %s", client,
               error->message);

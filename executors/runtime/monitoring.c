@@ -52,7 +52,7 @@ void sheaf_log(const sheaf_runtime *runtime, sheaf_log_level level, const char *
     va_start(arguments, format);
     vsnprintf(whole, sizeof whole, format, arguments);
     va_end(arguments);
-    sheaf_redact_text(&runtime->redactions, whole, line, sizeof line);
+    sheaf_redact_text(&runtime->redactions, SHEAF_EXCERPTS_TOO, whole, line, sizeof line);
     /* A message can quote a caller's URI, which must not be able to forge a line. */
     for (char *byte = line; *byte; byte++)
         if ((unsigned char)*byte < ' ')

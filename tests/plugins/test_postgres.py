@@ -122,7 +122,9 @@ class PostgresTest(databases.DatabaseTest):
 
     def test_no_error_shows_the_password(self):
         for database in ("postgresql://test:hunter2@[bad", "password=hunter2 hunter2",
-                         f"host={self.folder} password=hunter2"):
+                         f"host={self.folder} password=hunter2",
+                         "postgresql://127.0.0.1:hunter2/more@127.0.0.1/shop",
+                         f"host={self.home} user=test dbname=hunter2"):
             self.entry["database"] = database
             result = self.by_city("db:sales")
             self.assertNotEqual(result.returncode, 0)

@@ -1,5 +1,6 @@
 """The SQLite plug-in, through the stock command."""
 
+import json
 import signal
 import sqlite3
 import subprocess
@@ -34,6 +35,18 @@ class SqliteTest(databases.DatabaseTest):
     def test_it_is_found_by_name(self):
         self.entry["plugin"] = "sqlite"
         self.assert_totals(self.by_city("db:region/north"), "north")
+
+    def test_an_argument_that_could_be_a_number_needs_a_type(self):
+        def rows(parameter, argument):
+            self.entry["queries"]["own"] = (f"SELECT typeof({parameter}) AS city, count(*) AS"
+                                            f" amount FROM sales WHERE rowid % 4 = {parameter}")
+            return self.by_city(f"db:own/{argument}")
+
+        for name, count in ("integer", 1250), ("real", 1250), ("text", 0):
+            self.assertEqual(json.loads(rows(f":{name}_shard", 1).stdout),
+                             {"keys": [name], "values": [count]})
+        self.assert_refused(rows("?1", 1), "a number or text")
+        self.assert_refused(rows(":integer", 1.5), "fits :integer")
 
     def test_a_folder_of_databases_cannot_be_left(self):
         self.entry["database"] = "shards"

@@ -137,7 +137,7 @@ static sheaf_status name_option(const sheaf_worker *worker, sheaf_status error) 
 }
 
 /* Under approval a caller is not meant to learn even the random keys that a program draws. */
-sheaf_status sheaf_worker_disclose(const sheaf_worker *worker, bool has_data, sheaf_status error) {
+static sheaf_status withhold(const sheaf_worker *worker, bool has_data, sheaf_status error) {
     if (worker->trusts_callers || !(has_data || worker->options.approve))
         return name_option(worker, sheaf_retain(error));
     const char *safe = sheaf_safe_message(error);
@@ -145,4 +145,9 @@ sheaf_status sheaf_worker_disclose(const sheaf_worker *worker, bool has_data, sh
         sheaf_log(worker->stack->runtime, SHEAF_LOG_WARNING, "withheld from a caller: %s",
                   error->message);
     return name_option(worker, sheaf_error_create(error->code, safe, safe));
+}
+
+sheaf_status sheaf_worker_disclose(const sheaf_worker *worker, bool has_data, sheaf_status error) {
+    return sheaf_redact(&worker->stack->runtime->redactions, SHEAF_WHOLE_VALUES,
+                        withhold(worker, has_data, error));
 }
