@@ -210,7 +210,7 @@ const char *sheaf_format_path_key(const char *name) {
 }
 
 bool sheaf_source_is_table(const sheaf_source *source) {
-    return source->format && source->format->load == load_table;
+    return source->is_uri_table || (source->format && source->format->load == load_table);
 }
 
 sheaf_status sheaf_source_read(sheaf_json place, sheaf_source *out) {

@@ -15,6 +15,7 @@ typedef struct sheaf_source {
     sheaf_json place;
     char *x_path, *y_path;  /* one file may hold both */
     sheaf_value *reference; /* to the data of a URI, which the paths then are; or NULL */
+    bool is_uri_table;      /* that data is a table, and not arrays */
 
     /* Of a table: the names of its columns, each of which may be NULL. */
     sheaf_string_table *features, *labels;

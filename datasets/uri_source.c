@@ -4,6 +4,17 @@
 #include "datasets/tables/table_reader.h"
 #include "sheaf/notation.h"
 
+/* No column of a table has two axes. */
+static bool holds_arrays(const sheaf_type *type) {
+    for (size_t i = 0; type->kind == SHEAF_STRUCT && i < type->fields.count; i++) {
+        const char *name = sheaf_type_name(type, i);
+        const sheaf_type *field = type->fields.types[i];
+        if (name && !strcmp(name, "x"))
+            return field->kind == SHEAF_TENSOR && field->tensor.rank > 1;
+    }
+    return false;
+}
+
 sheaf_status sheaf_uri_source_read(sheaf_json place, sheaf_source *source) {
     sheaf_json type_place = sheaf_json_required(place, "type");
     const char *uri = NULL, *text = NULL;
@@ -12,6 +23,7 @@ sheaf_status sheaf_uri_source_read(sheaf_json place, sheaf_source *source) {
     SHEAF_TRY(sheaf_json_string(type_place, &text));
     SHEAF_TRY(sheaf_json_annotate(type_place, sheaf_type_from_text(text, &type)));
     SHEAF_TRY(sheaf_json_annotate(place, sheaf_value_data(uri, type, &source->reference)));
+    source->is_uri_table = !holds_arrays(type);
     source->x_path = sheaf_text_copy(uri, strlen(uri));
     source->y_path = sheaf_retain(source->x_path);
     return source->x_path ? SHEAF_OK : sheaf_no_memory();
@@ -26,12 +38,6 @@ static sheaf_status fetch(const sheaf_reading *reading, sheaf_value **out) {
     SHEAF_TRY(sheaf_executor_create_value(reading->stack, reading->context,
                                           reading->source->reference, NULL, &handle));
     return sheaf_future_wait(sheaf_executor_compute(reading->stack, reading->context, handle), out);
-}
-
-/* No column of a table has two axes. */
-static bool holds_arrays(const sheaf_value *value) {
-    const sheaf_value *x = sheaf_value_field(value, "x");
-    return x && x->kind == SHEAF_TENSOR && x->tensor.rank > 1;
 }
 
 static sheaf_status take_array(const sheaf_value *value, const char *name, bool is_required,
@@ -59,7 +65,7 @@ sheaf_status sheaf_uri_source_load(const sheaf_reading *reading, sheaf_raw_examp
     SHEAF_SCOPED sheaf_value *value = NULL;
     SHEAF_SCOPED sheaf_table_reader *table = NULL;
     SHEAF_TRY(fetch(reading, &value));
-    if (holds_arrays(value))
+    if (!reading->source->is_uri_table)
         return read_arrays(reading, value, out);
     if (reading->input_spec->labels && !reading->source->labels)
         return sheaf_fail(SHEAF_INVALID, "it is a table; name the column to predict as \"label\"");

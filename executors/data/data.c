@@ -76,8 +76,10 @@ static sheaf_future *ask_backend(const sheaf_backend_definition *backend, sheaf_
     SHEAF_TRY_ASYNC(sheaf_fetch_check(context));
     /* A call that the backend makes itself must not wait for a place in this fetch's group. */
     SHEAF_SCOPED sheaf_context *ungrouped = NULL;
-    if (context->fetch_group)
+    if (context->fetch_group || backend->blocks) {
         SHEAF_TRY_ASYNC(sheaf_context_in_group(context, NULL, &ungrouped));
+        ungrouped->fetch_depth += backend->blocks;
+    }
     sheaf_account *account;
     SHEAF_TRY_ASYNC(sheaf_context_account(context, executor->runtime, &account));
     const char *path = strchr(reference->data.uri, ':') + 1;

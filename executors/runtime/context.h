@@ -19,6 +19,7 @@ typedef struct sheaf_cohort {
 /* An object: what the host asked for, shared by all the contexts that derive from its own. */
 typedef struct sheaf_call_options {
     void *state;
+    const void *caller;  /* at a worker, whose call it is; only compared */
     sheaf_list *schemes; /* the texts of those that may be fetched; NULL for all */
     uint64_t deadline;   /* by uv_hrtime; 0 if there is none */
     uint64_t step_limit; /* see compiler/machine.h; only a worker sets it */
@@ -61,6 +62,7 @@ struct sheaf_context {
     bool dispensable; /* a quorum can do without this work, so do not wait for a lost link */
     sheaf_call_privacy privacy;
     struct sheaf_fetch_group *fetch_group; /* see executors/data/fetch_group.h; or NULL */
+    unsigned fetch_depth;                  /* how many backends' fetches are making this call */
 };
 
 const sheaf_context *sheaf_context_or_default(const sheaf_context *context);

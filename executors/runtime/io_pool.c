@@ -8,7 +8,7 @@
 #include "executors/runtime/runtime.h"
 
 enum {
-    DEFAULT_IO_THREADS = 128
+    DEFAULT_IO_THREADS = 160 /* so one call at the default `concurrency` leaves its tenant some */
 };
 
 sheaf_status sheaf_io_pool_start(sheaf_runtime *runtime) {
@@ -27,7 +27,11 @@ sheaf_status sheaf_io_pool_start(sheaf_runtime *runtime) {
 
 sheaf_future *sheaf_io_pool_run(const sheaf_runtime *runtime, const sheaf_context *context,
                                 sheaf_actor *actor, sheaf_continuation next, const void *state) {
-    const void *tenant = sheaf_context_state(context);
-    return sheaf_limiter_run(runtime->io_places, tenant ? tenant : context->call_options, actor,
-                             next, state);
+    const sheaf_call_options *options = context->call_options;
+    const char *tenant = options && options->state ? options->state : (const void *)options;
+    if (options && options->caller)
+        tenant = options->caller;
+    /* A backend that waits for a call of its own holds a thread, so that call is another tenant. */
+    tenant = (tenant ? tenant : (const char *)runtime) + context->fetch_depth;
+    return sheaf_limiter_run(runtime->io_places, tenant, actor, next, state);
 }

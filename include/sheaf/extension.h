@@ -125,8 +125,8 @@ SHEAF_API SHEAF_MUST_USE sheaf_status
 sheaf_runtime_add_backend(sheaf_runtime *runtime, const sheaf_backend_definition *backend);
 
 /* Has `cancel` called, once, if nobody waits for the fetch any more before its future settles: the
- * call was cancelled, is past its deadline or has failed, or the runtime ends. It runs on any
- * thread, perhaps before this returns or just as the future settles, and must not block. */
+ * call was cancelled or is past its deadline, its pass has failed, or the runtime ends. It runs on
+ * any thread, perhaps before this returns or just as the future settles, and must not block. */
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_fetch_on_cancel(const sheaf_fetch *fetch,
                                                             void (*cancel)(void *state),
                                                             const void *state);

@@ -25,7 +25,7 @@ typedef struct sheaf_runtime_options {
     void (*log)(void *user_data, sheaf_log_level level, const char *message);
     void *user_data;
 
-    /* The most threads for backends that block; by default 128. They start as they are needed. A
+    /* The most threads for backends that block; by default 160. They start as they are needed. A
      * tenant, which is a context's `state` or else the context, has at most half of them. */
     size_t io_threads;
 } sheaf_runtime_options;

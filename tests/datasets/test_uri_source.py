@@ -1,5 +1,6 @@
 """A job whose data comes from a URI, through the command."""
 
+import json
 import unittest
 
 from cluster import ClusterTest, remote
@@ -30,6 +31,20 @@ class UriSourceTest(ClusterTest):
         self.assert_weights(self.train(*self.composing([remote(relay.address)])), self.expected)
         self.assertIn(self.x[0].tobytes(), relay.requests)
         self.assertNotIn(b"data.npz", relay.requests)
+
+    def test_columns_go_by_name_even_if_the_first_is_a_number(self):
+        columns = {"1": self.x[:, 0].tolist(), "b": self.x[:, 1].tolist(), "y": self.y.tolist()}
+        (self.folder / "table.json").write_text(json.dumps(columns))
+        self.model["input"] = [2]
+        losses = []
+        for fields in '"1"=float32[?], b=float32[?]', 'b=float32[?], "1"=float32[?]':
+            source = {"format": "uri", "uri": "file:table.json", "label": "y",
+                      "type": '<"1"=float32[?], b=float32[?], y=int32[?]>'}
+            self.job["data"] |= {"train": source,
+                                 "test": source | {"type": f"<{fields}, y=int32[?]>"}}
+            self.train()
+            losses.append(self.metrics()[-1]["test"]["loss"])
+        self.assertEqual(losses[0], losses[1])
 
 
 if __name__ == "__main__":

@@ -125,6 +125,7 @@ static sheaf_future *compute_wanted(void *state, void *content) {
 static sheaf_future *run(served_request *self, const Sheaf__Request *request) {
     SHEAF_SCOPED sheaf_handle *result = NULL;
     SHEAF_TRY_ASYNC(sheaf_wire_context_read(self->caller->worker, request->terms, &self->context));
+    self->context->call_options->caller = self->caller;
     sheaf_status status = start_call(self, request, &result);
     if (!status)
         status = keep_result(self, result);
