@@ -25,7 +25,7 @@ class PostgresTest(databases.DatabaseTest):
 
     @classmethod
     def setUpClass(cls):
-        cls.home = Path(tempfile.mkdtemp())
+        cls.home = Path(tempfile.mkdtemp(dir="/tmp"))  # a short path that its owner can reach
         cls.addClassCleanup(shutil.rmtree, cls.home)
         if OWNER:
             shutil.chown(cls.home, **OWNER)
