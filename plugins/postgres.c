@@ -352,17 +352,9 @@ static sheaf_future *read_batch(void *object) {
 
 static sheaf_future *fetch_rows(void *user_data, const sheaf_fetch *fetch) {
     const plugin *self = user_data;
-    sql_request *request = NULL;
-    sheaf_value *batches = NULL;
-    sheaf_status status = sql_request_create(self, &self->config, fetch, &request);
-    if (!status && request->file)
-        status = sheaf_fail(SHEAF_INVALID, "there is one database, so leave out \"FILE#\"");
     sheaf_stream_definition stream = {
-        .size = sizeof stream, .source = request, .open = open_cursor, .read = read_batch};
-    if (!status)
-        status = sheaf_fetch_stream(fetch, &stream, &batches);
-    sheaf_release(request);
-    return sheaf_future_of(status, batches);
+        .size = sizeof stream, .open = open_cursor, .read = read_batch};
+    return sql_fetch(self, &self->config, fetch, stream);
 }
 
 static void destroy_plugin(void *object) {

@@ -20,6 +20,7 @@ typedef struct sql_config {
     json_t *entry;
     const char *scheme, *database;
     json_t *statements; /* the text of each, by the name of its table or query */
+    bool is_folder;     /* of databases, so each URI names a file; the plug-in sets this */
 } sql_config;
 
 /* The caller clears `out` even if this fails. */
@@ -37,8 +38,10 @@ typedef struct sql_request {
     char text[];       /* that `file` and `arguments` point into */
 } sql_request;
 
-sheaf_status sql_request_create(const void *owner, const sql_config *config,
-                                const sheaf_fetch *fetch, sql_request **out);
+/* A backend's answer to `fetch`: the sequence that `stream` reads, whose source is the request. It
+ * touches no database, so it can run on a lane. */
+sheaf_future *sql_fetch(const void *owner, const sql_config *config, const sheaf_fetch *fetch,
+                        sheaf_stream_definition stream);
 
 /* An object: up to SQL_BATCH_ROWS rows, which are filled in a cell at a time. */
 typedef struct sql_batch sql_batch;

@@ -112,6 +112,24 @@ static sheaf_status decode_percents(char *text) {
     return SHEAF_OK;
 }
 
+static bool climbs(const char *path) {
+    for (const char *dots = path; (dots = strstr(dots, "..")); dots += 2)
+        if ((dots == path || dots[-1] == '/') && (!dots[2] || dots[2] == '/'))
+            return true;
+    return false;
+}
+
+static sheaf_status check_file(const sql_config *config, const char *file) {
+    if (!config->is_folder)
+        return file ? sheaf_fail(SHEAF_INVALID, "there is one database, so leave out \"FILE#\"")
+                    : SHEAF_OK;
+    if (file && *file && *file != '/' && !climbs(file))
+        return SHEAF_OK;
+    return sheaf_fail(SHEAF_INVALID,
+                      "expected %s:FILE#NAME, with FILE beneath the folder of databases",
+                      config->scheme);
+}
+
 static sheaf_status parse_path(sql_request *self, const sql_config *config) {
     char *rest = self->text;
     if (strchr(rest, '#'))
@@ -128,7 +146,7 @@ static sheaf_status parse_path(sql_request *self, const sql_config *config) {
         SHEAF_TRY(decode_percents(argument));
         self->arguments[self->argument_count++] = argument;
     }
-    return SHEAF_OK;
+    return check_file(config, self->file);
 }
 
 static bool is_column(const sheaf_type *type) {
@@ -157,20 +175,28 @@ static void destroy_request(void *object) {
     sheaf_release(self->owner);
 }
 
-sheaf_status sql_request_create(const void *owner, const sql_config *config,
-                                const sheaf_fetch *fetch, sql_request **out) {
+/* The caller releases `out` even if this fails. */
+static sheaf_status create_request(const void *owner, const sql_config *config,
+                                   const sheaf_fetch *fetch, sql_request **out) {
     size_t size = strlen(fetch->path) + 1;
     SHEAF_TRY(check_type(sheaf_type_element(fetch->type)));
-    sql_request *self = sheaf_object_create(sizeof *self + size, destroy_request);
+    sql_request *self = *out = sheaf_object_create(sizeof *self + size, destroy_request);
     if (!self)
         return sql_no_memory();
     self->owner = sheaf_retain(owner);
     self->batch = sheaf_retain(sheaf_type_element(fetch->type));
     memcpy(self->text, fetch->path, size);
-    sheaf_status status = parse_path(self, config);
-    if (status)
-        sheaf_release(self);
-    else
-        *out = self;
-    return status;
+    return parse_path(self, config);
+}
+
+sheaf_future *sql_fetch(const void *owner, const sql_config *config, const sheaf_fetch *fetch,
+                        sheaf_stream_definition stream) {
+    sql_request *request = NULL;
+    sheaf_value *batches = NULL;
+    sheaf_status status = create_request(owner, config, fetch, &request);
+    stream.source = request;
+    if (!status)
+        status = sheaf_fetch_stream(fetch, &stream, &batches);
+    sheaf_release(request);
+    return sheaf_future_of(status, batches);
 }

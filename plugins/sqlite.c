@@ -19,7 +19,6 @@ enum {
 typedef struct plugin {
     sql_config config;
     char *path; /* absolute and free of links */
-    bool is_folder;
 } plugin;
 
 /* An object. */
@@ -188,38 +187,11 @@ static sheaf_status next_batch(void *object, sheaf_value **out) {
     return sql_batch_take(self->batch, out);
 }
 
-static bool climbs(const char *path) {
-    for (const char *dots = path; (dots = strstr(dots, "..")); dots += 2)
-        if ((dots == path || dots[-1] == '/') && (!dots[2] || dots[2] == '/'))
-            return true;
-    return false;
-}
-
-static sheaf_status check_file(const plugin *self, const char *file) {
-    if (!self->is_folder)
-        return file ? sheaf_fail(SHEAF_INVALID, "there is one database, so leave out \"FILE#\"")
-                    : SHEAF_OK;
-    if (file && *file && *file != '/' && !climbs(file))
-        return SHEAF_OK;
-    return sheaf_fail(SHEAF_INVALID,
-                      "expected %s:FILE#NAME, with FILE beneath the folder of databases",
-                      self->config.scheme);
-}
-
-/* This touches no file, so it can run on a lane: reading starts when the sequence is read. */
 static sheaf_future *fetch_rows(void *user_data, const sheaf_fetch *fetch) {
     const plugin *self = user_data;
-    sql_request *request = NULL;
-    sheaf_value *batches = NULL;
-    sheaf_status status = sql_request_create(self, &self->config, fetch, &request);
-    if (!status)
-        status = check_file(self, request->file);
     sheaf_stream_definition stream = {
-        .size = sizeof stream, .source = request, .open = open_cursor, .next = next_batch};
-    if (!status)
-        status = sheaf_fetch_stream(fetch, &stream, &batches);
-    sheaf_release(request);
-    return sheaf_future_of(status, batches);
+        .size = sizeof stream, .open = open_cursor, .next = next_batch};
+    return sql_fetch(self, &self->config, fetch, stream);
 }
 
 static void destroy_plugin(void *object) {
@@ -239,7 +211,7 @@ static sheaf_status locate(plugin *self, const char *folder) {
     sqlite3_free(joined);
     if (error || !self->path)
         return sheaf_fail(SHEAF_INVALID, "database: %s", strerror(error));
-    self->is_folder = S_ISDIR(facts.st_mode);
+    self->config.is_folder = S_ISDIR(facts.st_mode);
     return SHEAF_OK;
 }
 
