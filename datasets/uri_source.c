@@ -6,13 +6,11 @@
 
 /* No column of a table has two axes. */
 static bool holds_arrays(const sheaf_type *type) {
-    for (size_t i = 0; type->kind == SHEAF_STRUCT && i < type->fields.count; i++) {
-        const char *name = sheaf_type_name(type, i);
-        const sheaf_type *field = type->fields.types[i];
-        if (name && !strcmp(name, "x"))
-            return field->kind == SHEAF_TENSOR && field->tensor.rank > 1;
-    }
-    return false;
+    size_t index;
+    if (type->kind != SHEAF_STRUCT || !sheaf_names_find(type->fields.names, "x", 1, &index))
+        return false;
+    const sheaf_type *x = type->fields.types[index];
+    return x->kind == SHEAF_TENSOR && x->tensor.rank > 1;
 }
 
 sheaf_status sheaf_uri_source_read(sheaf_json place, sheaf_source *source) {

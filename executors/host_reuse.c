@@ -40,11 +40,9 @@ static bool may_draw_keys(const sheaf_value *content) {
 
 bool sheaf_request_may_repeat(const sheaf_request *request) {
     const sheaf_context *context = request->context;
-    size_t client;
-    sheaf_status error;
     /* A block's failure is recorded by its coordinator, after the block has ended. */
     if (request->verb != SHEAF_EMBED && !context->cohort.is_block &&
-        sheaf_context_failure(context, 0, &client, &error))
+        sheaf_context_has_failures(context))
         return false;
     return request->verb != SHEAF_CALL ||
            !(context->privacy.sends_once || may_draw_keys(request->value) ||

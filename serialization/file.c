@@ -113,3 +113,8 @@ sheaf_status sheaf_file_resolve(const char *mentioned_in, const char *path, char
     sheaf_text_put(&text, path);
     return sheaf_text_finish(&text, out);
 }
+
+bool sheaf_file_is_special(const char *path) {
+    struct stat facts;
+    return !stat(path, &facts) && !S_ISREG(facts.st_mode);
+}

@@ -72,4 +72,7 @@ SHEAF_MUST_USE sheaf_status sheaf_file_make_folders(const char *path);
 SHEAF_MUST_USE sheaf_status sheaf_file_resolve(const char *mentioned_in, const char *path,
                                                char **out);
 
+/* Whether something other than a regular file is there, such as a pipe, which is read only once. */
+bool sheaf_file_is_special(const char *path);
+
 #endif

@@ -55,7 +55,7 @@ sheaf_status sheaf_npz_open(sheaf_location location, sheaf_npz **out) {
         return sheaf_no_memory();
     /* Opening a FIFO would block the thread, so the kind of file is checked first. */
     struct stat file;
-    if (!location.root && !stat(location.path, &file) && !S_ISREG(file.st_mode))
+    if (!location.root && sheaf_file_is_special(location.path))
         return SHEAF_FAIL_SAFE(SHEAF_INVALID,
                                "an npz file must be a regular file, not a pipe or a folder");
     int descriptor = -1, code = 0;

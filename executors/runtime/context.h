@@ -91,6 +91,13 @@ static inline size_t sheaf_context_tolerated(const sheaf_context *context) {
     return context->call_options ? context->call_options->tolerated : 0;
 }
 
+/* Whether a call under it has gone on without some client, which repeating it could not undo. */
+static inline bool sheaf_context_has_failures(const sheaf_context *context) {
+    size_t client;
+    sheaf_status error;
+    return sheaf_context_failure(context, 0, &client, &error);
+}
+
 static inline const char *sheaf_context_served_root(const sheaf_context *context) {
     return context->call_options ? context->call_options->served_root : NULL;
 }

@@ -17,9 +17,8 @@
 
 /* A pipe has been read already, and cannot be again. */
 static sheaf_status checksum_file(const char *path, uint32_t *out) {
-    struct stat facts;
     sheaf_bytes *bytes;
-    if (!stat(path, &facts) && !S_ISREG(facts.st_mode))
+    if (sheaf_file_is_special(path))
         return SHEAF_OK;
     SHEAF_TRY(sheaf_file_read(path, &bytes));
     *out = sheaf_checksum(0, bytes->data, bytes->size);

@@ -56,13 +56,9 @@ static void destroy_call(void *object) {
     sheaf_release(self->argument);
 }
 
-/* An attempt that went on without some clients has recorded them as failed, which the next could
- * not undo. Fresh noise must be counted, so the round itself decides on that. */
+/* Fresh noise must be counted, so the round itself decides on repeating that. */
 static bool may_repeat(const sheaf_context *context) {
-    size_t client;
-    sheaf_status error;
-    return !context ||
-           (!context->privacy.sends_once && !sheaf_context_failure(context, 0, &client, &error));
+    return !context || (!context->privacy.sends_once && !sheaf_context_has_failures(context));
 }
 
 static sheaf_future *attempt(call *self);

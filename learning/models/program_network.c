@@ -1,9 +1,9 @@
 /* A network that is written as a function in the notation: see docs/models.md. */
 #include <string.h>
-#include <sys/stat.h>
 
 #include "learning/building.h"
 #include "learning/models/network.h"
+#include "serialization/file.h"
 #include "sheaf/notation.h"
 
 /* Whether `type` is a tensor whose sizes are known and positive, after a batch's `?` if it
@@ -206,8 +206,7 @@ sheaf_status sheaf_network_read_program(sheaf_network *network) {
     SHEAF_SCOPED char *path = NULL;
     network->build = build_program;
     SHEAF_TRY(sheaf_json_path(place, &path));
-    struct stat facts;
-    if (place.defaults && !stat(path, &facts) && !S_ISREG(facts.st_mode))
+    if (place.defaults && sheaf_file_is_special(path))
         return sheaf_json_fail(place, "a pipe cannot be read twice");
     SHEAF_TRY(sheaf_json_annotate(place, sheaf_computation_load(path, &network->program)));
     SHEAF_TRY(sheaf_json_annotate(place, sheaf_annotate(check_signature(network), "%s", path)));
