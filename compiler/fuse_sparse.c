@@ -148,7 +148,8 @@ static bool absorb_scatter(sheaf_term *sum, size_t index) {
 static bool absorb_window(sheaf_term *sum, size_t index) {
     sheaf_term *padded = sum->operands[index];
     if (!sheaf_is_map_of(sum, SHEAF_ADD) || !is_only_for(sum, padded, "pad_like") ||
-        !padded->operands[1]->tensor.elements || !padded->operands[0]->count || !sum->tensor.rank)
+        padded->operand_count > 3 || !padded->operands[1]->tensor.elements ||
+        !padded->operands[0]->count || !sum->tensor.rank)
         return false;
     sheaf_operand widened = padded->operands[0]->tensor;
     size_t axis = narrowed_axis(&sum->tensor, &widened);

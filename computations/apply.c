@@ -5,7 +5,8 @@
 #include "computations/library.h"
 #include "computations/scope.h"
 
-/* Exactly one of the three is set. Sugar is a composite that may shadow an intrinsic. */
+/* Exactly one of the three is set. Sugar is a composite that may shadow an intrinsic or a
+ * built-in op. */
 typedef struct builtin {
     const sheaf_composite *composite;
     const sheaf_intrinsic *intrinsic;
@@ -23,12 +24,12 @@ static const sheaf_composite *sugar_named(const char *name) {
 
 static bool find_builtin(const sheaf_library *library, const char *name, builtin *out) {
     const sheaf_op *op = sheaf_library_op_named(library, name);
-    op = op ? op : sheaf_op_named(name);
+    const sheaf_composite *composite = sugar_named(name);
+    op = op || composite ? op : sheaf_op_named(name);
     if (op) {
         *out = (builtin){.op = op, .least = op->least, .most = op->most};
         return true;
     }
-    const sheaf_composite *composite = sugar_named(name);
     composite = composite ? composite : sheaf_composite_named(name);
     if (composite) {
         *out =
@@ -56,7 +57,8 @@ const char *sheaf_builtin_at(size_t index) {
         if (!index--)
             return sheaf_composite_at(i)->name;
     for (size_t i = 0; sheaf_sugar_at(i); i++)
-        if (!sheaf_intrinsic_named(sheaf_sugar_at(i)->name) && !index--)
+        if (!sheaf_intrinsic_named(sheaf_sugar_at(i)->name) &&
+            !sheaf_op_named(sheaf_sugar_at(i)->name) && !index--)
             return sheaf_sugar_at(i)->name;
     return NULL;
 }

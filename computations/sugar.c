@@ -2,7 +2,9 @@
 #include <limits.h>
 
 #include "computations/intrinsic.h"
+#include "computations/ops/ops.h"
 #include "computations/scope.h"
+#include "computations/shorthand.h"
 
 /* Whether the leaves are tensors of one dtype, and there is at least one. */
 static bool are_alike(size_t count, sheaf_node *const *leaves) {
@@ -99,6 +101,101 @@ static sheaf_node *expand_from_vector(sheaf_builder *builder, size_t count,
         start += size;
     }
     return sheaf_build_packed(builder, like, leaves);
+}
+
+static bool is_op(const sheaf_node *node, const char *name) {
+    return node->form == SHEAF_FORM_OP && node->detail.op == sheaf_op_named(name);
+}
+
+static bool is_computed_count(const sheaf_node *node) {
+    return node->form != SHEAF_FORM_LITERAL && node->type->kind == SHEAF_TENSOR && !rank_of(node) &&
+           sheaf_dtype_in(node->type->tensor.dtype, SHEAF_INTEGERS);
+}
+
+/* A count that is the size of a tensor needs no `blank`, and so does not end a run of fused ops. */
+static sheaf_node *count_up_to(sheaf_builder *builder, sheaf_node *count) {
+    sheaf_node *size = sheaf_node_origin(count);
+    if (is_op(size, "cast") && size->type->tensor.dtype == SHEAF_INT64)
+        size = sheaf_node_origin(size->operands[0]);
+    if (is_op(size, "size"))
+        return sheaf_build_apply(builder, "arange_like", size->operand_count, size->operands);
+    sheaf_node *zero = sheaf_build_integer(builder, 0);
+    count =
+        SHEAF_APPLY(builder, "require", count, SHEAF_APPLY(builder, "greater_equal", count, zero),
+                    sheaf_build_string(builder, "arange: the count is negative"));
+    return SHEAF_APPLY(builder, "arange_like",
+                       SHEAF_APPLY(builder, "blank", reshape(builder, count, 1, &(int64_t){1})));
+}
+
+static sheaf_node *expand_arange(sheaf_builder *builder, size_t count,
+                                 sheaf_node *const *operands) {
+    if (!is_computed_count(operands[0]))
+        return sheaf_build_op(builder, sheaf_op_named("arange"), count, operands);
+    return sheaf_build_cast(builder, count_up_to(builder, operands[0]),
+                            operands[0]->type->tensor.dtype);
+}
+
+/* By the rule of `argtop_k` under another name, so that an error names what the user wrote. Gives
+ * the order of axes that trades the chosen one with the last. */
+static sheaf_status check_top_k(size_t count, sheaf_node *const *operands, int64_t *order) {
+    sheaf_op rule = *sheaf_op_named("argtop_k");
+    rule.name = "top_k";
+    sheaf_operand tensors[3], result;
+    for (size_t i = 0; i < count; i++)
+        SHEAF_TRY(sheaf_describe_operand(&rule, i, operands[i], &tensors[i]));
+    size_t rank = tensors->rank;
+    for (size_t axis = 0; axis < rank; axis++)
+        order[axis] = (int64_t)axis;
+    if (count == 3) {
+        SHEAF_TRY(sheaf_annotate(sheaf_check_axis(&tensors[2], rank), "top_k"));
+        size_t axis = sheaf_axis_at(&tensors[2], 0, rank);
+        order[axis] = (int64_t)rank - 1;
+        order[rank - 1] = (int64_t)axis;
+        tensors->sizes[rank - 1] = tensors->sizes[axis];
+    }
+    return sheaf_op_infer(&rule, is_computed_count(operands[1]) ? 1 : 2, tensors, &result);
+}
+
+/* The positions of the `k` largest along the last axis. */
+static sheaf_node *top_positions(sheaf_builder *builder, sheaf_node *x, sheaf_node *k) {
+    if (!is_computed_count(k))
+        return SHEAF_APPLY(builder, "argtop_k", x, k);
+    sheaf_node *last = sheaf_build_integer(builder, -1);
+    k = SHEAF_APPLY(builder, "require_between", k, sheaf_build_integer(builder, 0),
+                    SHEAF_APPLY(builder, "size", x, last), sheaf_build_string(builder, "top_k: k"));
+    return SHEAF_APPLY(builder, "gather", SHEAF_APPLY(builder, "argtop_k", x),
+                       sheaf_build_apply(builder, "arange", 1, &k), last);
+}
+
+/* From each row of the last axis of `x`, the elements at that row of `positions`. */
+static sheaf_node *take_along_rows(sheaf_builder *builder, sheaf_node *x, sheaf_node *positions) {
+    sheaf_node *last = sheaf_build_integer(builder, -1);
+    sheaf_node *size =
+        sheaf_build_cast(builder, SHEAF_APPLY(builder, "size", x, last), SHEAF_INT64);
+    sheaf_node *taken =
+        sheaf_build_cast(builder, SHEAF_APPLY(builder, "size", positions, last), SHEAF_INT64);
+    sheaf_node *rows =
+        SHEAF_APPLY(builder, "floor_divide", SHEAF_APPLY(builder, "arange_like", positions), taken);
+    sheaf_node *starts = SHEAF_APPLY(builder, "reshape_like",
+                                     SHEAF_APPLY(builder, "multiply", rows, size), positions);
+    return SHEAF_APPLY(
+        builder, "gather", reshape(builder, x, 1, &(int64_t){-1}),
+        SHEAF_APPLY(builder, "add", starts, sheaf_build_cast(builder, positions, SHEAF_INT64)));
+}
+
+static sheaf_node *expand_top_k(sheaf_builder *builder, size_t count, sheaf_node *const *operands) {
+    int64_t order[SHEAF_MAX_RANK] = {0};
+    if (!sheaf_builder_check(builder, check_top_k(count, operands, order)))
+        return NULL;
+    size_t rank = rank_of(operands[0]);
+    bool is_last = order[rank - 1] == (int64_t)rank - 1;
+    sheaf_node *trade = sheaf_build_sizes(builder, rank, order);
+    sheaf_node *x = is_last ? operands[0] : SHEAF_APPLY(builder, "transpose", operands[0], trade);
+    sheaf_node *positions = top_positions(builder, x, operands[1]);
+    sheaf_node *fields[] = {take_along_rows(builder, x, positions), positions};
+    for (size_t i = 0; !is_last && i < SHEAF_COUNT(fields); i++)
+        fields[i] = SHEAF_APPLY(builder, "transpose", fields[i], trade);
+    return sheaf_build_struct(builder, 2, (const char *[]){"values", "indices"}, fields);
 }
 
 static bool is_at_server(const sheaf_type *type) {
@@ -243,6 +340,7 @@ static sheaf_node *expand_divide(sheaf_builder *builder, size_t count,
 }
 
 static const sheaf_composite sugar_table[] = {
+    {"arange", 1, 1, expand_arange},
     {"federated_map", 2, 2, expand_map},
     {"federated_mean", 1, 2, expand_mean},
     {"federated_zip", 1, UINT_MAX, expand_zip},
@@ -254,6 +352,7 @@ static const sheaf_composite sugar_table[] = {
     {"generic_plus", 2, 2, expand_plus},
     {"sequence_zip", 1, UINT_MAX, expand_sequence_zip},
     {"to_vector", 1, 1, expand_to_vector},
+    {"top_k", 2, 3, expand_top_k},
 };
 
 const sheaf_composite *sheaf_sugar_at(size_t index) {

@@ -106,7 +106,7 @@ static sheaf_node *cast_contribution(sheaf_builder *builder, sheaf_node *contrib
     if (!contribution || contribution->type->tensor.dtype == dtype)
         return contribution;
     sheaf_node *const *of = contribution->operands;
-    if (is_op(contribution, "pad_like"))
+    if (is_op(contribution, "pad_like") && contribution->operand_count == 3)
         return SHEAF_APPLY(builder, "pad_like", sheaf_build_cast(builder, of[0], dtype), of[1],
                            of[2]);
     if (!is_op(contribution, "scatter_add") || !is_op(of[0], "broadcast_like"))

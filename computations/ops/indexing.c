@@ -253,6 +253,22 @@ static sheaf_status infer_arange(const sheaf_op_call *call, sheaf_operand *resul
     return sheaf_append_count(result, call->operands);
 }
 
+static sheaf_status infer_arange_like(const sheaf_op_call *call, sheaf_operand *result) {
+    const sheaf_operand *like = call->operands, *axes = optional_operand(call, 1);
+    SHEAF_TRY(sheaf_check_axes(axes, like->rank));
+    *result = (sheaf_operand){.dtype = SHEAF_INT64};
+    unsigned counted = sheaf_axis_bits(axes, like->rank);
+    wide_integer count = 1;
+    for (size_t axis = 0; axis < like->rank && count <= INT64_MAX; axis++) {
+        if (!(counted >> axis & 1))
+            continue;
+        if (like->sizes[axis] == SHEAF_ANY_SIZE)
+            return sheaf_append_size(result, SHEAF_ANY_SIZE);
+        count *= like->sizes[axis];
+    }
+    return sheaf_append_size(result, count);
+}
+
 static sheaf_status run_arange(const sheaf_op_call *call) {
     SHEAF_EACH_PACED (i, element_count(call->result), 1)
         sheaf_integer_put(call->result->dtype, call->result->elements, i, i);
@@ -273,5 +289,7 @@ const sheaf_op sheaf_indexing_ops[] = {
     {"bincount", SHEAF_OP_PLAIN, 2, 2, SHEAF_INTEGERS, .infer = infer_bincount,
      .kernel = run_bincount},
     {"arange", SHEAF_OP_PLAIN, 1, 1, SHEAF_INTEGERS, .infer = infer_arange, .kernel = run_arange},
+    {"arange_like", SHEAF_OP_PLAIN, 1, 2, SHEAF_ANY_FAMILY, .shape_only = OPERAND(0),
+     .infer = infer_arange_like, .kernel = run_arange},
     {0},
 };

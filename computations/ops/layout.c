@@ -34,6 +34,10 @@ static void copy_axis(const walk *copy, size_t axis, char *to, const char *from)
             copy_axis(copy, axis + 1, to + i * to_stride, from + i * from_stride);
             sheaf_pace((size_t)i, (size_t)labs(to_stride));
         }
+    else if (copy->run == sizeof(float))
+        SHEAF_EACH_RUN (first, length, (size_t)size)
+            for (ptrdiff_t i = (ptrdiff_t)first; i < (ptrdiff_t)(first + length); i++)
+                memcpy(to + i * to_stride, from + i * from_stride, sizeof(float));
     else
         for (ptrdiff_t i = 0; i < size; sheaf_pace((size_t)i++, copy->run))
             copy_bytes(to + i * to_stride, from + i * from_stride, copy->run);
@@ -220,49 +224,79 @@ static sheaf_status check_per_axis(const sheaf_operand *list, size_t rank, const
                       rank, sheaf_operand_label(list).text);
 }
 
+/* 1 if there are no strides, and 0 if they are not known yet. */
+static wide_integer stride_at(const sheaf_operand *strides, size_t axis) {
+    return !strides ? 1 : strides->elements ? integer_at(strides, axis) : 0;
+}
+
+static sheaf_status check_strides(const sheaf_operand *strides, size_t rank) {
+    if (!strides)
+        return SHEAF_OK;
+    SHEAF_TRY(check_per_axis(strides, rank, "stride"));
+    for (size_t axis = 0; strides->elements && axis < rank; axis++)
+        if (!integer_at(strides, axis))
+            return sheaf_fail(SHEAF_INVALID, "the stride of axis %zu is 0", axis);
+    return SHEAF_OK;
+}
+
+/* How many elements lie `stride` apart from `start` on, in an axis of `size`. It is negative if
+ * they start outside it, other than just beyond the end that they go towards. */
+static wide_integer room_from(wide_integer start, wide_integer stride, wide_integer size) {
+    wide_integer left = stride > 0 ? size - start : start + 1, step = stride > 0 ? stride : -stride;
+    return left < 0 || left > size ? -1 : (left + step - 1) / step;
+}
+
 /* Checks as much as is known. */
 static sheaf_status check_window(const sheaf_operand *whole, const sheaf_operand *starts,
-                                 const sheaf_operand *window) {
+                                 const sheaf_operand *strides, const sheaf_operand *window) {
     if (whole->rank != window->rank)
         return sheaf_mismatched(whole, window, "differ in rank");
     SHEAF_TRY(check_per_axis(starts, whole->rank, "start"));
+    SHEAF_TRY(check_strides(strides, whole->rank));
     for (size_t axis = 0; axis < whole->rank; axis++) {
-        wide_integer start = starts->elements ? integer_at(starts, axis) : 0;
+        wide_integer stride = stride_at(strides, axis);
+        int64_t end = whole->sizes[axis] == SHEAF_ANY_SIZE ? INT64_MAX : whole->sizes[axis];
         int64_t size = window->sizes[axis] == SHEAF_ANY_SIZE ? 0 : window->sizes[axis];
-        if (start < 0 ||
-            (whole->sizes[axis] != SHEAF_ANY_SIZE && start + size > whole->sizes[axis]))
-            return sheaf_fail(
-                SHEAF_INVALID, "%" PRId64 " elements from %s do not fit in axis %zu of %s", size,
-                sheaf_integer_label(start).text, axis, sheaf_operand_label(whole).text);
+        wide_integer start = starts->elements ? integer_at(starts, axis) : stride < 0 ? end - 1 : 0;
+        if (stride && room_from(start, stride, end) < size)
+            return sheaf_fail(SHEAF_INVALID,
+                              "%" PRId64 " elements from %s%s%s do not fit in axis %zu of %s", size,
+                              sheaf_integer_label(start).text, strides ? " in strides of " : "",
+                              strides ? sheaf_integer_label(stride).text : "", axis,
+                              sheaf_operand_label(whole).text);
     }
     return SHEAF_OK;
 }
 
 static sheaf_status infer_slice(const sheaf_op_call *call, sheaf_operand *result) {
     const sheaf_operand *x = call->operands, *starts = x + 1, *sizes = x + 2;
+    const sheaf_operand *strides = optional_operand(call, 3);
     SHEAF_TRY(check_per_axis(sizes, x->rank, "size"));
     result->rank = 0;
     SHEAF_TRY(sheaf_append_list(result, sizes, SHEAF_ANY_SIZE));
-    SHEAF_TRY(check_window(x, starts, result));
+    SHEAF_TRY(check_window(x, starts, strides, result));
     for (size_t axis = 0; axis < x->rank; axis++) {
+        wide_integer stride = stride_at(strides, axis);
         if (result->sizes[axis] != SHEAF_ANY_SIZE)
             continue;
-        if (!starts->elements)
-            return sheaf_fail(SHEAF_INVALID, "a size of -1 needs literal starts");
+        if (!starts->elements || !stride)
+            return sheaf_fail(SHEAF_INVALID, "a size of -1 needs literal %s",
+                              stride ? "starts" : "strides");
         if (x->sizes[axis] != SHEAF_ANY_SIZE)
-            result->sizes[axis] = x->sizes[axis] - (int64_t)integer_at(starts, axis);
+            result->sizes[axis] =
+                (int64_t)room_from(integer_at(starts, axis), stride, x->sizes[axis]);
     }
     return SHEAF_OK;
 }
 
 static sheaf_status infer_slice_like(const sheaf_op_call *call, sheaf_operand *result) {
     take_shape(result, &call->operands[2]);
-    return check_window(call->operands, &call->operands[1], result);
+    return check_window(call->operands, &call->operands[1], optional_operand(call, 3), result);
 }
 
 static sheaf_status infer_pad_like(const sheaf_op_call *call, sheaf_operand *result) {
     take_shape(result, &call->operands[2]);
-    return check_window(result, &call->operands[1], call->operands);
+    return check_window(result, &call->operands[1], optional_operand(call, 3), call->operands);
 }
 
 enum direction {
@@ -274,7 +308,8 @@ static sheaf_status move_window(const sheaf_op_call *call, const sheaf_operand *
     bool padding = call->op->operation == PAD;
     const sheaf_operand *whole = padding ? call->result : call->operands;
     const sheaf_operand *window = padding ? call->operands : call->result;
-    sheaf_status status = check_window(whole, starts, window);
+    const sheaf_operand *strides = optional_operand(call, 3);
+    sheaf_status status = check_window(whole, starts, strides, window);
     if (status)
         return sheaf_annotate(sheaf_recode(status, SHEAF_FAILED), "%s", call->op->name);
     if (padding)
@@ -282,8 +317,11 @@ static sheaf_status move_window(const sheaf_op_call *call, const sheaf_operand *
     if (!element_count(window))
         return SHEAF_OK;
     strided dense = strided_of(window), within = strided_of(whole);
-    for (size_t axis = 0; axis < whole->rank; axis++)
+    for (size_t axis = 0; axis < whole->rank; axis++) {
         within.first += (ptrdiff_t)integer_at(starts, axis) * within.strides[axis];
+        if (window->sizes[axis] > 1) /* or else the stride may be too large to multiply */
+            within.strides[axis] *= (ptrdiff_t)stride_at(strides, axis);
+    }
     strided_copy(window, padding ? &within : &dense, padding ? &dense : &within);
     return SHEAF_OK;
 }
@@ -294,7 +332,10 @@ static sheaf_status run_window(const sheaf_op_call *call) {
 
 static sheaf_node *window_gradient(sheaf_backward *step) {
     const char *opposite = step->node->detail.op->operation == PAD ? "slice_like" : "pad_like";
-    return APPLY(step, opposite, step->gradient, step->operands[1], step->operands[0]);
+    size_t count = step->node->operand_count;
+    sheaf_node *operands[] = {step->gradient, step->operands[1], step->operands[0],
+                              step->operands[count - 1]};
+    return sheaf_build_apply(step->builder, opposite, count, operands);
 }
 
 /* As in NumPy, widths are one number, one [before, after] pair, or a pair for each axis. */
@@ -353,14 +394,14 @@ const sheaf_op sheaf_layout_ops[] = {
      .kernel = run_join, .gradient = concatenate_gradient},
     {"stack", SHEAF_OP_PLAIN, 2, UINT_MAX, SHEAF_ANY_FAMILY, .infer = infer_stack,
      .kernel = run_join, .gradient = stack_gradient},
-    {"slice", SHEAF_OP_PLAIN, 3, 3, SHEAF_ANY_FAMILY, .operation = SLICE, .infer = infer_slice,
+    {"slice", SHEAF_OP_PLAIN, 3, 4, SHEAF_ANY_FAMILY, .operation = SLICE, .infer = infer_slice,
      .kernel = run_window, .gradient = window_gradient},
-    {"slice_like", SHEAF_OP_PLAIN, 3, 3, SHEAF_ANY_FAMILY, .shape_only = OPERAND(2),
+    {"slice_like", SHEAF_OP_PLAIN, 3, 4, SHEAF_ANY_FAMILY, .shape_only = OPERAND(2),
      .operation = SLICE, .infer = infer_slice_like, .kernel = run_window,
      .gradient = window_gradient},
     {"pad", SHEAF_OP_PLAIN, 2, 2, SHEAF_ANY_FAMILY, .operation = PAD, .infer = infer_pad,
      .kernel = run_pad, .gradient = pad_gradient},
-    {"pad_like", SHEAF_OP_PLAIN, 3, 3, SHEAF_ANY_FAMILY, .shape_only = OPERAND(2), .operation = PAD,
+    {"pad_like", SHEAF_OP_PLAIN, 3, 4, SHEAF_ANY_FAMILY, .shape_only = OPERAND(2), .operation = PAD,
      .infer = infer_pad_like, .kernel = run_window, .gradient = window_gradient},
     {0},
 };

@@ -1,4 +1,4 @@
-/* Stable sorting along an axis, the last unless another is given. */
+/* Stable sorting along an axis, the last unless another is given, and finding the largest. */
 #include "computations/ops/sorting.h"
 
 #include <math.h>
@@ -150,6 +150,76 @@ static sheaf_node *sort_gradient(sheaf_backward *step) {
     return APPLY(step, "sort_by", step->gradient, origins, axis);
 }
 
+static sheaf_status infer_top(const sheaf_op_call *call, sheaf_operand *result) {
+    const sheaf_operand *x = call->operands, *k = optional_operand(call, 1);
+    SHEAF_TRY(sheaf_check_has_axis(x));
+    int64_t size = x->sizes[x->rank - 1];
+    if (size > INT32_MAX)
+        return sheaf_unexpected("positions that fit in int32", x);
+    result->dtype = SHEAF_INT32;
+    if (!k)
+        return SHEAF_OK;
+    result->rank--;
+    SHEAF_TRY(sheaf_append_count(result, k));
+    if (size != SHEAF_ANY_SIZE && result->sizes[x->rank - 1] > size)
+        return sheaf_fail(SHEAF_INVALID, "cannot take %" PRId64 " of %" PRId64 " elements",
+                          result->sizes[x->rank - 1], size);
+    return SHEAF_OK;
+}
+
+/* The candidates that are held before all but the best `k` are dropped. */
+static size_t most_candidates(size_t k, size_t size) {
+    return 2 * k + SHORT_RUN < size ? 2 * k + SHORT_RUN : size;
+}
+
+static size_t top_scratch(const sheaf_op_call *call) {
+    size_t last = call->result->rank - 1;
+    axis_split rows = split_at(call->result, last);
+    size_t most = most_candidates(rows.size, (size_t)call->operands->sizes[last]);
+    return rows.outer ? sheaf_sort_room(most) * sizeof(entry) : 0;
+}
+
+/* Leaves the `k` largest of a row at the front of `best`, in order. Most elements are no larger
+ * than the last of an earlier `k`, and cost one comparison. */
+static void select_largest(const sheaf_operand *x, size_t first, size_t size, size_t k,
+                           entry *best) {
+    const float *floats = x->dtype == SHEAF_FLOAT32 ? (const float *)x->elements + first : NULL;
+    size_t most = most_candidates(k, size), held = 0;
+    bool has_bound = false;
+    float bound = NAN;
+    SHEAF_EACH_RUN (start, length, size) {
+        for (size_t i = start; i < start + length; i++) {
+            if (floats && floats[i] <= bound)
+                continue;
+            entry candidate = entry_of(x, first + i, i);
+            candidate.rank = ~candidate.rank;
+            if (has_bound && candidate.rank >= best[k - 1].rank)
+                continue;
+            best[held++] = candidate;
+            if (held < most || i + 1 == size)
+                continue;
+            merge_sort(best, held, best + most, false);
+            held = k;
+            has_bound = true;
+            bound = floats ? floats[best[k - 1].position] : NAN;
+        }
+    }
+    merge_sort(best, held, best + most, false);
+}
+
+static sheaf_status run_top(const sheaf_op_call *call) {
+    size_t last = call->result->rank - 1, size = (size_t)call->operands->sizes[last];
+    axis_split rows = split_at(call->result, last);
+    int32_t *out = call->result->elements;
+    entry *best = call->scratch;
+    SHEAF_EACH_PACED (row, rows.outer, size) {
+        select_largest(call->operands, row * size, size, rows.size, best);
+        SHEAF_EACH_PACED (i, rows.size, 1)
+            *out++ = (int32_t)best[i].position;
+    }
+    return SHEAF_OK;
+}
+
 #define SORTING(name, which, tensors, gradient_rule)                                               \
     {                                                                                              \
         name, SHEAF_OP_PLAIN, tensors, (tensors) + 1, SHEAF_ANY_FAMILY,                            \
@@ -161,5 +231,7 @@ const sheaf_op sheaf_sorting_ops[] = {
     SORTING("sort", SORT, 1, sort_gradient),
     SORTING("argsort", ARGSORT, 1, NULL),
     SORTING("sort_by", SORT_BY, 2, sort_gradient),
+    {"argtop_k", SHEAF_OP_PLAIN, 1, 2, ORDERED, .infer = infer_top, .scratch = top_scratch,
+     .kernel = run_top},
     {0},
 };

@@ -69,7 +69,8 @@ static sheaf_node *step_back(const sheaf_node *node, size_t *index) {
     if (node->type->tensor.rank == 1 && (is_op(node, "stack") || is_op(node, "concatenate")))
         return find_part(node, index);
     bool gathers = is_op(node, "gather");
-    if (source->type->tensor.rank != 1 || !(gathers || is_op(node, "slice")))
+    bool is_dense_slice = is_op(node, "slice") && node->operand_count == 3;
+    if (source->type->tensor.rank != 1 || !(gathers || is_dense_slice))
         return NULL;
     sheaf_static_integer place = literal_at(node->operands[1], gathers ? *index : 0);
     *index = (size_t)place.number + (gathers ? 0 : *index);

@@ -1,23 +1,34 @@
 /* Slices, gathers and scatters whose bounds and indices may be computed. */
 #include "importers/common/lowering.h"
 
-sheaf_node *sheaf_lower_slice_axis(sheaf_lowering *call, sheaf_node *tensor, size_t axis,
-                                   sheaf_node *start, sheaf_node *count) {
+/* `count` elements of one axis, `stride` apart from `start` on. */
+static sheaf_node *take_evenly(sheaf_lowering *call, sheaf_node *tensor, size_t axis,
+                               sheaf_node *start, sheaf_node *count, sheaf_node *stride) {
     sheaf_static_integer first = sheaf_static_integer_at(start, 0),
-                         size = sheaf_static_integer_at(count, 0);
-    if (!first.is_known || !size.is_known || size.number < 0) {
-        sheaf_node *indices =
-            APPLY(call, "add", sheaf_lower_range(call, count), cast(call, start, SHEAF_INT64));
-        return APPLY(call, "gather", tensor, indices, number(call, (int64_t)axis));
+                         size = sheaf_static_integer_at(count, 0),
+                         step = sheaf_static_integer_at(stride, 0);
+    if (!first.is_known || !size.is_known || !step.is_known || size.number < 0) {
+        sheaf_node *steps = APPLY(call, "multiply", sheaf_lower_range(call, count), stride);
+        return APPLY(call, "gather", tensor,
+                     APPLY(call, "add", steps, cast(call, start, SHEAF_INT64)),
+                     number(call, (int64_t)axis));
     }
-    int64_t starts[SHEAF_MAX_RANK], sizes[SHEAF_MAX_RANK];
+    int64_t starts[SHEAF_MAX_RANK], sizes[SHEAF_MAX_RANK], strides[SHEAF_MAX_RANK];
     size_t rank = rank_of(tensor);
     for (size_t i = 0; i < rank; i++) {
         starts[i] = i == axis ? first.number : 0;
         sizes[i] = i == axis ? size.number : -1;
+        strides[i] = i == axis ? step.number : 1;
     }
-    return APPLY(call, "slice", tensor, sheaf_build_sizes(call->builder, rank, starts),
-                 sheaf_build_sizes(call->builder, rank, sizes));
+    sheaf_node *operands[] = {tensor, sheaf_build_sizes(call->builder, rank, starts),
+                              sheaf_build_sizes(call->builder, rank, sizes),
+                              sheaf_build_sizes(call->builder, rank, strides)};
+    return sheaf_lower_apply(call, "slice", step.number == 1 ? 3 : 4, operands);
+}
+
+sheaf_node *sheaf_lower_slice_axis(sheaf_lowering *call, sheaf_node *tensor, size_t axis,
+                                   sheaf_node *start, sheaf_node *count) {
+    return take_evenly(call, tensor, axis, start, count, int64(call, 1));
 }
 
 sheaf_node *sheaf_lower_nonzero(sheaf_lowering *call, sheaf_node *mask) {
@@ -78,10 +89,7 @@ sheaf_node *sheaf_lower_strided_slice(sheaf_lowering *call, sheaf_node *x, size_
     sheaf_node *backwards =
         APPLY(call, "floor_divide", APPLY(call, "subtract", begin, end), stride);
     sheaf_node *count = APPLY(call, "maximum", APPLY(call, "negative", backwards), zero);
-    if (is_dense)
-        return sheaf_lower_slice_axis(call, x, axis, begin, count);
-    sheaf_node *steps = APPLY(call, "multiply", sheaf_lower_range(call, count), stride);
-    return APPLY(call, "gather", x, APPLY(call, "add", begin, steps), number(call, (int64_t)axis));
+    return take_evenly(call, x, axis, begin, count, stride);
 }
 
 /* Indices that are combined into a flat index must be range-checked first. */

@@ -140,11 +140,7 @@ sheaf_node *sheaf_lower_extend_rank(sheaf_lowering *call, sheaf_node *tensor, si
 }
 
 sheaf_node *sheaf_lower_iota(sheaf_lowering *call, sheaf_node *like) {
-    int64_t count = sheaf_static_count(like);
-    sheaf_node *flat =
-        count == SHEAF_ANY_SIZE
-            ? FORMULA(call, "x: cumsum(broadcast_like(const(int64, 1), x)) - 1", like)
-            : APPLY(call, "arange", int64(call, count));
+    sheaf_node *flat = APPLY(call, "arange_like", like);
     return rank_of(like) == 1 ? flat : APPLY(call, "reshape_like", flat, like);
 }
 

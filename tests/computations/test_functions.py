@@ -98,6 +98,24 @@ class FunctionsTest(CommandTest):
             self.expect(padded, "pad", x, widths)
             self.expect(x, "slice", padded, widths[:, 0], x.shape)
 
+    def test_strides(self):
+        for x, _ in self.tensors_with_an_axis():
+            if x.size:
+                starts = [int(self.random.integers(size)) for size in x.shape]
+                strides = self.random.choice([-3, -1, 1, 2], x.ndim).tolist()
+                window = tuple(slice(start, None, step) for start, step in zip(starts, strides))
+                spread = np.zeros_like(x)
+                spread[window] = x[window]
+                self.expect(x[window], "slice", x, starts, [-1] * x.ndim, strides)
+                self.expect(spread, "pad_like", x[window], starts, x, strides)
+
+    def test_the_largest(self):
+        for dtype in ("float32", "int16"):
+            for size, k in ((1, 1), (14, 1), (15, 1), (200, 5), (200, 90), (40, 40)):
+                x = self.random.integers(-30, 30, (3, size)).astype(dtype)
+                x[0].sort()
+                self.expect(np.argsort(-x, kind="stable")[:, :k], "argtop_k", x, k)
+
     def test_indexes(self):
         for x, axis in self.tensors_with_an_axis():
             if x.shape[axis]:

@@ -169,18 +169,9 @@ static sheaf_node *lower_running_sum(sheaf_lowering *call) {
     return reverses ? APPLY(call, "flip", sums, axis) : sums;
 }
 
-/* Sorting backwards and reading backwards leaves equal elements in their order. */
 static sheaf_node *lower_top(sheaf_lowering *call) {
-    if (!sheaf_lower_expect_rank(call, call->in[0], 1, SHEAF_MAX_RANK))
-        return NULL;
-    sheaf_node *sorted =
-        FORMULA(call, "x: <flip(sort(x), -1), size(x, -1) - 1 - flip(argsort(flip(x, -1)), -1)>",
-                call->in[0]);
-    tf_values outputs = sheaf_tf_fields(call->builder, sorted);
-    for (size_t i = 0; i < outputs.count; i++)
-        outputs.items[i].node = sheaf_lower_slice_axis(
-            call, outputs.items[i].node, rank_of(call->in[0]) - 1, int64(call, 0), call->in[1]);
-    return sheaf_tf_return(call, outputs);
+    sheaf_node *largest = APPLY(call, "top_k", call->in[0], call->in[1]);
+    return sheaf_tf_return(call, sheaf_tf_fields(call->builder, largest));
 }
 
 #define REDUCTION(name, builtin, which)                                                            \
