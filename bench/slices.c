@@ -88,6 +88,8 @@ static const char *const cases[] = {
     "softmax(" DOUBLE("x") ")",
     "log_softmax(reshape(x, [-1, 8]))",
     "log_softmax_gradient(x, x)",
+    "let h = reshape(slice(x, [0], [262144]), [-1, 1, 64]) in attention(h, h, h)",
+    "let h = reshape(x, [-1, 4, 2, 8]) in attention_gradient(h, h, h, h, true, true)",
     "transpose(" SQUARE(x) ")",
     "transpose(" SQUARE(i) ")",
     "transpose(" IMAGES ")",

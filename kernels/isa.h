@@ -14,6 +14,7 @@ typedef struct sheaf_isa {
     sheaf_reduction_kernel reductions[SHEAF_REDUCTION_COUNT];
     sheaf_elementwise_kernel fused_maps[SHEAF_FUSED_MAP_COUNT];
     sheaf_matrix_kernel matrix_functions[SHEAF_MATRIX_FUNCTION_COUNT];
+    const struct sheaf_attention_kernel *attention;
     const struct sheaf_image_isa *images;
 } sheaf_isa;
 

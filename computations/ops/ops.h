@@ -12,7 +12,7 @@ extern const sheaf_op sheaf_elementwise_ops[], sheaf_shape_ops[], sheaf_reductio
     sheaf_product_ops[], sheaf_softmax_ops[], sheaf_indexing_ops[], sheaf_layout_ops[],
     sheaf_sorting_ops[], sheaf_random_ops[], sheaf_require_ops[], sheaf_limb_ops[],
     sheaf_lookup_ops[], sheaf_convolution_ops[], sheaf_pooling_ops[], sheaf_philox_ops[],
-    sheaf_secret_ops[], sheaf_weight_ops[];
+    sheaf_secret_ops[], sheaf_weight_ops[], sheaf_attention_ops[];
 
 #define OPERAND(index) (1U << (index)) /* for `shape_only` and `transposes` */
 #define ORDERED (SHEAF_NUMBERS | SHEAF_BOOLEANS)
@@ -155,6 +155,9 @@ static inline sheaf_node *constant(const sheaf_backward *step, double number) {
 static inline sheaf_node *integer_constant(const sheaf_backward *step, int64_t integer) {
     return sheaf_build_scalar(step->builder, SHEAF_INT32, (double)integer);
 }
+
+/* The sums along the last axis, which stays, with size 1. */
+sheaf_node *sheaf_row_sums(const sheaf_backward *step, sheaf_node *x);
 
 /* The rule of an op whose result is operand 0. */
 sheaf_node *sheaf_identity_gradient(sheaf_backward *step);

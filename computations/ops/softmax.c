@@ -60,7 +60,7 @@ static sheaf_status run_log_softmax_gradient(const sheaf_op_call *call) {
     return SHEAF_OK;
 }
 
-static sheaf_node *row_sums(const sheaf_backward *step, sheaf_node *x) {
+sheaf_node *sheaf_row_sums(const sheaf_backward *step, sheaf_node *x) {
     sheaf_node *last = integer_constant(step, -1);
     return APPLY(step, "expand_dims", APPLY(step, "sum", x, last), last);
 }
@@ -68,7 +68,7 @@ static sheaf_node *row_sums(const sheaf_backward *step, sheaf_node *x) {
 /* The gradient, less its mean over each row under `probabilities`. */
 static sheaf_node *centered(const sheaf_backward *step, sheaf_node *probabilities) {
     sheaf_node *weighted = APPLY(step, "multiply", step->gradient, probabilities);
-    return APPLY(step, "subtract", step->gradient, row_sums(step, weighted));
+    return APPLY(step, "subtract", step->gradient, sheaf_row_sums(step, weighted));
 }
 
 static sheaf_node *softmax_gradient(sheaf_backward *step) {
@@ -83,7 +83,8 @@ static sheaf_node *log_softmax_second_gradient(sheaf_backward *step) {
     sheaf_node *probabilities = APPLY(step, "exp", step->operands[1]);
     if (step->index == 0)
         return centered(step, probabilities);
-    sheaf_node *shares = APPLY(step, "multiply", probabilities, row_sums(step, step->operands[0]));
+    sheaf_node *shares =
+        APPLY(step, "multiply", probabilities, sheaf_row_sums(step, step->operands[0]));
     return APPLY(step, "negative", APPLY(step, "multiply", step->gradient, shares));
 }
 

@@ -13,6 +13,17 @@ INLINE floats larger(floats a, floats b) {
     return choose(b > a, b, a);
 }
 
+/* Below this, an exponential is not a normal float. */
+#define LEAST_DECAY (-87.0F)
+
+/* e^x for x <= 0, in fewer steps than `exponential`. What would be denormal is zero, since that is
+ * lost in a sum that holds e^0, and would slow down the products that read it. */
+INLINE floats decay(floats x) {
+    ints survives = ~(x < LEAST_DECAY), n;
+    floats q = split_exponential(zero_unless(survives, x), &n), scale = power_of_two(n);
+    return zero_unless(survives, multiply_add(q, scale, scale));
+}
+
 /* A row's last vector spills into the next row of `out`, which is written after it. */
 INLINE void subtract_largest(const four_rows *four, float *out) {
     size_t body = (four->columns - 1) / LANES * LANES;

@@ -3,6 +3,7 @@
 #define SHEAF_KERNELS_SIMD_TABLE_H
 
 #include "kernels/isa.h"
+#include "kernels/simd/attention.h"
 #include "kernels/simd/elementwise.h"
 #include "kernels/simd/fused.h"
 #include "kernels/simd/product.h"
@@ -35,6 +36,7 @@ const sheaf_isa ISA = {
             [SHEAF_LOG_SOFTMAX] = log_softmax,
             [SHEAF_TRANSPOSE] = transpose,
         },
+    .attention = &attention_kernel,
     .images = &ISA_IMAGES,
 };
 

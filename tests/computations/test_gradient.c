@@ -69,6 +69,11 @@ static const example examples[] = {
     {"softmax(a) * softmax(b)", "[2,3]", "[3]"},
     {"pick(log_softmax(matmul(a, b)), [2, 0])", "[2,2]", "[2,3]"},
     {"log_softmax_gradient(a, b)", "[2,3]", "[2,3]"},
+    {"attention(a, b, concatenate(sin(b), b, -1))", "[2,2,2,2]", "[2,3,2,2]"},
+    {"attention(a, sin(3 * a), a * a, b, true)", "[3,2,2]", "[2,1,3]"},
+    {"attention(a, sin(3 * a), a * a, [false, true, true], true, b)", "[3,2,2]", ""},
+    {"attention(a, sin(3 * a), a * a, [false, true, true], true, 2, b)", "[3,1,2]", ""},
+    {"attention_gradient(a, sin(3 * a), b, b * b)", "[2,1,2]", "[3,1,2]"},
 
     {"conv2d(a, b, [2, 1], [1, 0, 2, 1])", "[2,4,2,2]", "[2,3,2,2]"},
     {"conv2d(a, b, [1, 2], [0, 1, 0, 0], [2, 1])", "[1,3,5,1]", "[2,2,1,2]"},

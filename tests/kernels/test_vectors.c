@@ -34,6 +34,7 @@ static void test_reductions(void **state) {
 static void test_matrix_functions(void **state) {
     (void)state;
     assert_on_every_isa(matrix_functions_agree);
+    assert_on_every_isa(attention_agrees);
 }
 
 static void test_convolutions(void **state) {

@@ -12,6 +12,7 @@ bool elementwise_agrees(const sheaf_kernels *kernels);
 bool functions_are_accurate(const sheaf_kernels *kernels);
 bool reductions_agree(const sheaf_kernels *kernels);
 bool matrix_functions_agree(const sheaf_kernels *kernels);
+bool attention_agrees(const sheaf_kernels *kernels);
 bool convolutions_agree(const sheaf_kernels *kernels);
 bool poolings_agree(const sheaf_kernels *kernels);
 bool winograd_agrees(const sheaf_kernels *kernels);

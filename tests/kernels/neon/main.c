@@ -8,9 +8,10 @@ int main(void) {
         const sheaf_kernels kernels = {.isa = sheaf_isa_at(i)};
         if (!products_agree(&kernels) || !elementwise_agrees(&kernels) ||
             !functions_are_accurate(&kernels) || !reductions_agree(&kernels) ||
-            !matrix_functions_agree(&kernels) || !convolutions_agree(&kernels) ||
-            !poolings_agree(&kernels) || !pooled_convolutions_agree(&kernels) ||
-            !winograd_agrees(&kernels) || !fused_kernels_agree(&kernels))
+            !matrix_functions_agree(&kernels) || !attention_agrees(&kernels) ||
+            !convolutions_agree(&kernels) || !poolings_agree(&kernels) ||
+            !pooled_convolutions_agree(&kernels) || !winograd_agrees(&kernels) ||
+            !fused_kernels_agree(&kernels))
             return 1;
         printf("%s agrees with the scalar kernels\n", sheaf_kernels_isa(&kernels));
     }
