@@ -34,6 +34,7 @@ sheaf_status sheaf_clients_init(sheaf_clients *clients, const sheaf_type *batch_
                                 const sheaf_input_spec *input_spec) {
     clients->batch_type = sheaf_retain(batch_type);
     clients->encoding = sheaf_retain(encoding);
+    clients->ignored = input_spec->ignored;
     clients->classes = input_spec->labels ? sheaf_input_spec_classes(input_spec)
                                           : sheaf_string_table_count(encoding->classes.known);
     return sheaf_client_type(batch_type, &clients->client_type);
@@ -55,14 +56,15 @@ static void clear_table(sheaf_table *table) {
 }
 
 /* A label between 0 and 1 counts for the class that it is nearer to. */
-static void count_labels(const sheaf_table *table, size_t classes, size_t *counts) {
+static void count_labels(const sheaf_table *table, const sheaf_clients *clients, size_t *counts) {
     const sheaf_value *y = sheaf_value_field(table->columns, "y");
     size_t each = sheaf_tensor_row_size(y);
     for (size_t i = table->first; i < table->first + table->count; i++)
         for (size_t j = 0, row = table->order ? table->order->numbers[i] : i; j < each; j++) {
-            double label =
-                ceil(sheaf_real_at(y->tensor.dtype, y->tensor.elements, row * each + j) - 0.5);
-            if (label >= 0 && label < (double)classes)
+            double stored = sheaf_real_at(y->tensor.dtype, y->tensor.elements, row * each + j);
+            double label = ceil(stored - 0.5);
+            if (label >= 0 && label < (double)clients->classes &&
+                !sheaf_is_ignored(clients->ignored, stored))
                 counts[(size_t)label]++;
         }
 }
@@ -75,7 +77,7 @@ sheaf_status sheaf_clients_measure(const sheaf_clients *clients, size_t index, s
     SHEAF_TRY(clients->methods->take(clients, index, &table));
     *examples = table.count;
     if (labels)
-        count_labels(&table, clients->classes, labels);
+        count_labels(&table, clients, labels);
     return SHEAF_OK;
 }
 

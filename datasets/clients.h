@@ -34,6 +34,7 @@ struct sheaf_clients {
     sheaf_type *client_type;
     sheaf_encoding *encoding;
     size_t classes; /* 0 for a regression, and without labels */
+    sheaf_ignored_label ignored;
 
     sheaf_runtime *runtime; /* NULL unless they are published */
     char published_name[48];

@@ -37,6 +37,22 @@ sheaf_status sheaf_label_rule_read(sheaf_json place, const sheaf_label_rule **ou
     return SHEAF_OK;
 }
 
+/* Labels may be stored as float32, in which no other may round to this one. */
+sheaf_status sheaf_ignored_label_read(sheaf_json object, sheaf_ignored_label *out) {
+    sheaf_json place = sheaf_json_nullable(object, "ignore_label");
+    out->exists = place.value;
+    return place.value ? sheaf_json_integer(place, 1 - SHEAF_EXACT_IN_FLOAT32,
+                                            SHEAF_EXACT_IN_FLOAT32 - 1, &out->label)
+                       : SHEAF_OK;
+}
+
+sheaf_status sheaf_input_spec_check_label(const sheaf_input_spec *input_spec, double label) {
+    if (!input_spec->labels || !input_spec->labels->check ||
+        sheaf_is_ignored(input_spec->ignored, label))
+        return SHEAF_OK;
+    return input_spec->labels->check(label, sheaf_shape_last(&input_spec->output));
+}
+
 sheaf_input_dtypes *sheaf_input_dtypes_create(size_t count) {
     sheaf_input_dtypes *dtypes =
         sheaf_object_create(sizeof *dtypes + count * sizeof *dtypes->runs, NULL);

@@ -26,6 +26,19 @@ extern const sheaf_label_rule sheaf_label_rules[SHEAF_LABEL_RULE_COUNT];
 /* Reads the name of a loss. */
 SHEAF_MUST_USE sheaf_status sheaf_label_rule_read(sheaf_json place, const sheaf_label_rule **out);
 
+/* A label that marks padding. It need not be one that the loss takes. */
+typedef struct sheaf_ignored_label {
+    bool exists;
+    int64_t label;
+} sheaf_ignored_label;
+
+static inline bool sheaf_is_ignored(sheaf_ignored_label ignored, double label) {
+    return ignored.exists && label == (double)ignored.label;
+}
+
+/* Reads the key `ignore_label` of `object`, if it is there. */
+SHEAF_MUST_USE sheaf_status sheaf_ignored_label_read(sheaf_json object, sheaf_ignored_label *out);
+
 /* The shape of one example's labels. */
 static inline sheaf_shape sheaf_label_shape(const sheaf_label_rule *rule,
                                             const sheaf_shape *output) {
@@ -70,6 +83,7 @@ typedef struct sheaf_input_spec {
 
     /* NULL if any labels will do, or none: y is then a scalar, or zero. */
     const sheaf_label_rule *labels;
+    sheaf_ignored_label ignored;
 
     bool is_private;                  /* these are the training examples of a private job */
     const sheaf_input_dtypes *dtypes; /* borrowed */
@@ -77,6 +91,10 @@ typedef struct sheaf_input_spec {
     bool is_rounded; /* see sheaf_input_spec_round */
     bool keeps_gaps; /* NaNs stay in arrays, only to match a checksum that 1.0 saved */
 } sheaf_input_spec;
+
+/* Whether the model takes this label. */
+SHEAF_MUST_USE sheaf_status sheaf_input_spec_check_label(const sheaf_input_spec *input_spec,
+                                                         double label);
 
 /* float32 holds every whole number up to this. */
 #define SHEAF_EXACT_IN_FLOAT32 (1 << 24)

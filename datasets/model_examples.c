@@ -107,8 +107,7 @@ static sheaf_status check_labels(const sheaf_value *y, const sheaf_input_spec *i
     for (size_t i = 0; input_spec->labels && input_spec->labels->check && i < y->tensor.count;
          i++) {
         double label = sheaf_real_at(dtype, y->tensor.elements, i);
-        sheaf_status status =
-            input_spec->labels->check(label, sheaf_shape_last(&input_spec->output));
+        sheaf_status status = sheaf_input_spec_check_label(input_spec, label);
         if (status)
             return sheaf_annotate(sheaf_mark_safe(status), "row %zu: label %s",
                                   sheaf_tensor_row_of(y, i), spell(dtype, label).text);
@@ -194,9 +193,9 @@ static sheaf_status make_labels(sheaf_raw_examples *raw, const sheaf_encoding *e
     SHEAF_TRY(check_targets(raw->y, input_spec));
     SHEAF_TRY(blame_encoding(raw, check_classes(encoding, input_spec)));
     SHEAF_TRY(sheaf_encode_labels(raw, encoding));
-    SHEAF_TRY(
-        sheaf_advise(check_labels(raw->y, input_spec),
-                     "change the last layer or the loss, or list the labels in data.classes"));
+    SHEAF_TRY(sheaf_advise(check_labels(raw->y, input_spec),
+                           "change the last layer or the loss, or list the labels in data.classes; "
+                           "if it marks padding, make it the loss's ignore_label"));
     return sheaf_shape_view_rows(&target, raw->y, out);
 }
 

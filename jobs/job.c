@@ -37,6 +37,7 @@ static sheaf_status read_job(sheaf_json root, sheaf_job *job) {
     SHEAF_TRY(sheaf_cohort_read(sheaf_json_optional(root, "cohort"), job->data->most_clients,
                                 &job->cohort));
     SHEAF_TRY(sheaf_train_config_read(root, &job->config));
+    job->model.loss_options.by_row = job->config.private_sgd.steps;
     return sheaf_json_count(sheaf_json_optional(root, "evaluate_every"), 0, &job->evaluate_every);
 }
 
@@ -144,8 +145,10 @@ sheaf_status sheaf_job_expect_learnable(const sheaf_job *job) {
 }
 
 sheaf_input_spec sheaf_input_spec_of(const sheaf_network *model) {
+    const sheaf_loss_options *options = &model->loss_options;
     return (sheaf_input_spec){.input = model->input,
-                              .output = model->output,
+                              .output = options->labels.rank ? options->labels : model->output,
+                              .ignored = options->ignored,
                               .vocabulary = model->vocabulary,
                               .labels = model->labels_optional ? NULL : model->loss->labels,
                               .dtypes = model->dtypes};

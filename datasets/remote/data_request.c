@@ -44,6 +44,8 @@ static sheaf_status write_request(const sheaf_data_config *config,
         request = sheaf_json_put(request, "client_names", json_true());
     if (input_spec->is_rounded)
         request = sheaf_json_put(request, "rounded", json_true());
+    if (input_spec->ignored.exists)
+        request = sheaf_json_put(request, "ignore_label", json_integer(input_spec->ignored.label));
     if (input_spec->dtypes)
         request = sheaf_json_put(request, "dtypes", write_dtypes(input_spec->dtypes));
     *out = written ? sheaf_json_put(request, "encoding", written) : request;

@@ -90,6 +90,7 @@ static sheaf_status read_options(sheaf_json root, sheaf_dataset_options *out) {
         return sheaf_json_expected(output, "at least one size");
     if (loss.value)
         SHEAF_TRY(sheaf_label_rule_read(loss, &out->input_spec.labels));
+    SHEAF_TRY(sheaf_ignored_label_read(root, &out->input_spec.ignored));
     SHEAF_TRY(sheaf_json_integer(sheaf_json_optional(root, "vocabulary"), 0, INT64_MAX,
                                  &out->input_spec.vocabulary));
     SHEAF_TRY(
@@ -122,7 +123,7 @@ static sheaf_status read_request(sheaf_string text, const char *root, request *o
         sheaf_json_object(top, SHEAF_WORDS("data", "encoding", "places", "time", "seed", "input",
                                            "output", "vocabulary", "loss", "site", "private",
                                            "only_train", "only_test", "by_client", "split",
-                                           "client_names", "dtypes", "rounded")),
+                                           "client_names", "dtypes", "rounded", "ignore_label")),
         "this worker, of Sheaf " SHEAF_VERSION ", may be older than its caller"));
     SHEAF_TRY(read_options(top, &out->options));
     SHEAF_TRY(guess_paths(out->document, root));

@@ -160,9 +160,7 @@ static sheaf_status read_features(collector *self, const sheaf_record *record) {
 
 static sheaf_status check_label(const sheaf_input_spec *input_spec, sheaf_string cell,
                                 double label) {
-    if (!input_spec->labels || !input_spec->labels->check)
-        return SHEAF_OK;
-    sheaf_status status = input_spec->labels->check(label, sheaf_shape_last(&input_spec->output));
+    sheaf_status status = sheaf_input_spec_check_label(input_spec, label);
     if (!status)
         return SHEAF_OK;
     status = sheaf_annotate(sheaf_mark_safe(status), "label %s",

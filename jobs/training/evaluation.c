@@ -7,9 +7,13 @@
 #include "learning/algorithms/evaluation.h"
 #include "values/containers.h"
 
-sheaf_status sheaf_fields_add_metrics(sheaf_fields *fields, const sheaf_value *metrics) {
+static bool has_no_examples(const sheaf_value *metrics) {
     int64_t examples;
-    if (sheaf_scalar_field(metrics, "examples", SHEAF_INT64, &examples) && !examples)
+    return sheaf_scalar_field(metrics, "examples", SHEAF_INT64, &examples) && !examples;
+}
+
+sheaf_status sheaf_fields_add_metrics(sheaf_fields *fields, const sheaf_value *metrics) {
+    if (has_no_examples(metrics))
         return sheaf_fields_add_count(fields, "examples", 0);
     return sheaf_fields_add_all(fields, metrics);
 }
@@ -21,14 +25,21 @@ static sheaf_status add_entry(const sheaf_clients *population, size_t member,
     SHEAF_TRY(sheaf_fields_add_scalar(entry, "id", SHEAF_INT64, &id));
     if (name)
         SHEAF_TRY(sheaf_fields_add_text(entry, "name", name));
-    return sheaf_fields_add_all(entry, metrics);
+    const sheaf_value *kept = sheaf_value_field(metrics, "kept");
+    if (kept && has_no_examples(metrics))
+        SHEAF_TRY(sheaf_fields_take(entry, "kept", sheaf_retain(kept)));
+    return sheaf_fields_add_metrics(entry, metrics);
 }
 
 static sheaf_status make_list(sheaf_list *entries, sheaf_value **out) {
     SHEAF_SCOPED sheaf_type *type = NULL;
+    sheaf_value *const *items = (sheaf_value *const *)entries->items;
+    for (size_t i = 1; i < entries->count; i++)
+        if (items[i]->fields.count != items[0]->fields.count)
+            return sheaf_value_struct(entries->count, NULL, items, out);
     SHEAF_TRY(entries->count ? sheaf_value_type(entries->items[0], &type)
                              : sheaf_type_struct(0, NULL, NULL, &type));
-    return sheaf_value_sequence(type, entries->count, (sheaf_value *const *)entries->items, out);
+    return sheaf_value_sequence(type, entries->count, items, out);
 }
 
 sheaf_status sheaf_list_clients(const sheaf_clients *population, const sheaf_rows *members,

@@ -13,7 +13,8 @@ SHEAF_MUST_USE sheaf_status sheaf_fields_add_metrics(sheaf_fields *fields,
                                                      const sheaf_value *metrics);
 
 /* `metrics` has a named struct at CLIENTS for each of `members`. Gives the sequence of those, each
- * after the fields id=int64 and, if the data names its clients, name=str. */
+ * after the fields id=int64 and, if the data names its clients, name=str. If only some have no
+ * examples, and so no means, their types differ, and it is a struct without names. */
 SHEAF_MUST_USE sheaf_status sheaf_list_clients(const sheaf_clients *population,
                                                const sheaf_rows *members,
                                                const sheaf_value *metrics, sheaf_value **out);

@@ -38,12 +38,21 @@ static sheaf_status read_fedsgd(sheaf_json place, sheaf_train_config *config) {
                                              "would never learn; use fedavg");
 }
 
+/* What the loss of these totals is a mean over. A step of DP-SGD counts as one example. */
+static sheaf_node *weight_of_loss(const sheaf_task *task, sheaf_node *totals) {
+    bool is_weighed =
+        sheaf_field_type(sheaf_field_type(task->model->totals_type, "loss"), "weight");
+    return is_weighed && !task->config->private_sgd.steps
+               ? SHEAF_FORMULA(task->builder, "totals: totals.loss.weight", totals)
+               : sheaf_build_field(task->builder, totals, "examples");
+}
+
 static sheaf_node *add_gradient(const sheaf_local_training *training, sheaf_node *pass,
                                 sheaf_node *trainable, sheaf_node *gradient, sheaf_node **sum) {
     sheaf_builder *builder = training->task->builder;
-    sheaf_node *examples = sheaf_build_field(builder, pass, "examples");
+    sheaf_node *weight = weight_of_loss(training->task, sheaf_build_field(builder, pass, "totals"));
     *sum = SHEAF_APPLY(builder, "add", *sum,
-                       sheaf_build_with_scalar(builder, "multiply", gradient, examples));
+                       sheaf_build_with_scalar(builder, "multiply", gradient, weight));
     return trainable;
 }
 
@@ -58,9 +67,9 @@ static void fedsgd_client(sheaf_client_update *client) {
                                      sheaf_build_field(builder, client->weights, "trainable"));
     sheaf_node *sum =
         sheaf_build_field(builder, sheaf_client_update_train(client, &training), "optimizer");
-    sheaf_node *examples = sheaf_build_field(builder, client->totals, "examples");
+    sheaf_node *weight = weight_of_loss(client->task, client->totals);
     client->update =
-        sheaf_build_with_scalar(builder, "divide", sum, SHEAF_APPLY(builder, "negative", examples));
+        sheaf_build_with_scalar(builder, "divide", sum, SHEAF_APPLY(builder, "negative", weight));
 }
 
 static const sheaf_variant fedsgd = {

@@ -22,6 +22,7 @@ typedef struct metric {
 typedef struct open_pass {
     sheaf_pass pass;
     SHEAF_VECTOR(metric) metrics;
+    sheaf_node *loss_terms; /* or NULL: see sheaf_pass_weigh_loss */
 } open_pass;
 
 static void declare(sheaf_pass *pass, metric declared) {
@@ -44,6 +45,12 @@ void sheaf_pass_sum(sheaf_pass *pass, const char *name, sheaf_node *value) {
 
 void sheaf_pass_mean(sheaf_pass *pass, const char *name, sheaf_node *value, sheaf_node *weight) {
     declare(pass, (metric){.name = name, .value = value, .weight = weight, .is_mean = true});
+}
+
+void sheaf_pass_weigh_loss(sheaf_pass *pass, sheaf_node *total, sheaf_node *weight) {
+    ((open_pass *)pass)->loss_terms = SHEAF_FORMULA(
+        pass->builder, "total, weight: <total=cast(total, float64), weight=cast(weight, float64)>",
+        total, weight);
 }
 
 /* `node`, if it is a scalar of one of these families. */
@@ -116,7 +123,7 @@ static sheaf_node *build_totals(const open_pass *self, sheaf_node *loss, sheaf_n
     names[EXAMPLES] = "examples";
     totals[EXAMPLES] = examples;
     names[LOSS] = "loss";
-    totals[LOSS] = weighted(builder, loss, examples);
+    totals[LOSS] = self->loss_terms ? self->loss_terms : weighted(builder, loss, examples);
     for (size_t i = 0; i < self->metrics.count; i++) {
         names[FIRST_DECLARED + i] = self->metrics.items[i].name;
         totals[FIRST_DECLARED + i] = total_of(builder, &self->metrics.items[i], examples);
@@ -173,7 +180,10 @@ sheaf_node *sheaf_define_metrics(sheaf_builder *builder, const sheaf_type *total
     sheaf_node **metrics = sheaf_builder_allocate(builder, count, sizeof *metrics);
     for (size_t i = 0; metrics && i < count; i++) {
         sheaf_node *total = metrics[i] = sheaf_build_item(builder, totals, i);
-        if (i == LOSS)
+        if (i == LOSS && totals_type->fields.types[i]->kind == SHEAF_STRUCT)
+            metrics[i] = SHEAF_FORMULA(
+                builder, "loss: cast(divide_or_zero(loss.total, loss.weight), float32)", total);
+        else if (i == LOSS)
             metrics[i] = ratio(builder, total, metrics[EXAMPLES]);
         else if (totals_type->fields.types[i]->kind == SHEAF_STRUCT)
             metrics[i] = ratio(builder, sheaf_build_field(builder, total, "total"),

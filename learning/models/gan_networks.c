@@ -14,14 +14,14 @@ bool sheaf_is_gan(sheaf_json model) {
            json_object_get(model.value, "discriminator");
 }
 
-static sheaf_node *no_loss(sheaf_builder *builder, sheaf_node *output, sheaf_node *y) {
-    (void)output, (void)y;
-    return sheaf_build_scalar(builder, SHEAF_FLOAT32, 0);
+static sheaf_node *no_loss(const sheaf_labelled_batch *batch, const sheaf_loss_options *options) {
+    (void)options;
+    return sheaf_build_scalar(batch->builder, SHEAF_FLOAT32, 0);
 }
 
 /* A GAN needs no labels, but its examples may have them, for a partition to use. */
 static const sheaf_label_rule any_labels = {"gan", .sparse = true};
-static const sheaf_loss unlabelled = {&any_labels, .mean = no_loss};
+static const sheaf_loss unlabelled = {&any_labels, .each = no_loss};
 
 static sheaf_status read_network(sheaf_json place, sheaf_network *network, sheaf_program **loss) {
     *network = (sheaf_network){.place = place, .scale = 1, .loss = &unlabelled};

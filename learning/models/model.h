@@ -26,6 +26,10 @@ SHEAF_MUST_USE sheaf_status sheaf_model_assemble(const sheaf_value *weights,
  * sheaf_model_forward describes. */
 sheaf_node *sheaf_build_pass(const sheaf_pass *start, sheaf_forward forward, void *state);
 
+/* For a loss that is not a mean over the examples. Its totals are then <total, weight>, so that the
+ * metric does not depend on how rows are batched. It is 0 if there is no weight. */
+void sheaf_pass_weigh_loss(sheaf_pass *pass, sheaf_node *total, sheaf_node *weight);
+
 /* The function (totals -> METRICS). */
 sheaf_node *sheaf_define_metrics(sheaf_builder *builder, const sheaf_type *totals_type);
 

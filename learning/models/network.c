@@ -11,8 +11,12 @@ static sheaf_status read_body(sheaf_network *network) {
     sheaf_json input = sheaf_json_required(network->place, "input");
     SHEAF_TRY(sheaf_shape_read(input, 1, &network->input));
     SHEAF_TRY(sheaf_shape_check_size(input, "input", &network->input));
-    SHEAF_TRY(sheaf_loss_read(sheaf_json_required(network->place, "loss"), &network->loss));
-    return has_program ? sheaf_network_read_program(network) : sheaf_network_read_layers(network);
+    sheaf_json loss = sheaf_json_required(network->place, "loss");
+    SHEAF_TRY(sheaf_loss_read(loss, &network->loss));
+    network->labels_optional = sheaf_loss_is_unlabelled(loss);
+    SHEAF_TRY(has_program ? sheaf_network_read_program(network)
+                          : sheaf_network_read_layers(network));
+    return sheaf_loss_options_read(loss, network->loss, &network->output, &network->loss_options);
 }
 
 sheaf_status sheaf_network_read(sheaf_json place, double scale, sheaf_network *out) {
@@ -28,6 +32,7 @@ void sheaf_network_clear(sheaf_network *network) {
         sheaf_layer_clear(&network->layers[i]);
     sheaf_free(network->layers);
     sheaf_release(network->program);
+    sheaf_loss_options_clear(&network->loss_options);
     sheaf_release(network->dtypes);
     sheaf_release(network->gan);
     sheaf_weights_truncate(&network->weights, 0);
@@ -76,16 +81,14 @@ static sheaf_status forward(void *state, sheaf_pass *pass) {
     const sheaf_network *network = state;
     const sheaf_loss *loss = network->loss;
     sheaf_builder *builder = pass->builder;
-    sheaf_node *y = sheaf_build_cast(builder, sheaf_build_field(builder, pass->batch, "y"),
-                                     loss->labels->sparse ? SHEAF_INT32 : SHEAF_FLOAT32);
     pass->predictions = build_output(network, pass);
-    pass->loss = loss->mean(builder, pass->predictions, sheaf_build_let(builder, "y", y));
-    if (loss->decide) {
-        sheaf_node *accuracy = SHEAF_FORMULA(builder, "a, b: mean(cast(equal(a, b), float64))",
-                                             loss->decide(builder, pass->predictions),
-                                             sheaf_build_classes(builder, loss, y));
-        sheaf_pass_mean(pass, "accuracy", accuracy, NULL);
-    }
+    sheaf_labelled_batch batch = sheaf_labelled_batch_of(
+        pass, build_input(network, pass), loss->labels->sparse, network->loss_options.ignored);
+    sheaf_build_loss(&batch, loss, &network->loss_options);
+    if (loss->decide)
+        sheaf_declare_label_mean(&batch, "accuracy",
+                                 SHEAF_APPLY(builder, "equal", loss->decide(builder, batch.output),
+                                             sheaf_build_classes(builder, loss, batch.y)));
     return SHEAF_OK;
 }
 

@@ -16,6 +16,7 @@ typedef struct sheaf_network {
     sheaf_weight_list weights;
     char *weights_path; /* NULL to start from the initializers */
     const sheaf_loss *loss;
+    sheaf_loss_options loss_options;
     bool labels_optional; /* its examples need none */
 
     size_t layer_count;

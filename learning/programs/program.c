@@ -18,12 +18,12 @@ static char *stem_of(const char *path) {
     return sheaf_text_copy(start, dot && dot > start ? (size_t)(dot - start) : strlen(start));
 }
 
-static sheaf_status load(sheaf_program *program) {
+static sheaf_status load(sheaf_program *program, const char *object) {
     sheaf_json file = sheaf_json_required(program->place, "program");
     if (sheaf_is_program(program->place) && json_object_get(program->place.value, "name"))
         return sheaf_json_fail(program->place, "expected either the \"name\" of a built-in part "
                                                "or a \"program\", found both");
-    SHEAF_TRY(sheaf_json_job_object(program->place, "program"));
+    SHEAF_TRY(sheaf_json_job_object(program->place, object));
     SHEAF_TRY(sheaf_json_object(sheaf_json_nullable(program->place, "options"), NULL));
     SHEAF_TRY(sheaf_json_path(file, &program->path));
     if (!file.defaults) /* the text has none, and a pipe cannot be read twice */
@@ -32,14 +32,14 @@ static sheaf_status load(sheaf_program *program) {
     return program->name ? SHEAF_OK : sheaf_no_memory();
 }
 
-sheaf_status sheaf_program_open(sheaf_json place, sheaf_program **out) {
+sheaf_status sheaf_program_open_as(sheaf_json place, const char *object, sheaf_program **out) {
     if (!place.value && place.optional)
         return SHEAF_OK;
     SHEAF_SCOPED sheaf_program *program = sheaf_object_create(sizeof *program, destroy_program);
     if (!program)
         return sheaf_no_memory();
     program->place = place;
-    SHEAF_TRY(load(program));
+    SHEAF_TRY(load(program, object));
     *out = SHEAF_TAKE(program);
     return SHEAF_OK;
 }

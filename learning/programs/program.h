@@ -21,8 +21,13 @@ static inline bool sheaf_is_program(sheaf_json place) {
     return json_object_get(place.value, "program");
 }
 
-/* Leaves `out` alone if `place` is optional and absent. */
-SHEAF_MUST_USE sheaf_status sheaf_program_open(sheaf_json place, sheaf_program **out);
+/* Leaves `out` alone if `place` is optional and absent. `object` is its row of job_keys.c. */
+SHEAF_MUST_USE sheaf_status sheaf_program_open_as(sheaf_json place, const char *object,
+                                                  sheaf_program **out);
+
+static inline sheaf_status sheaf_program_open(sheaf_json place, sheaf_program **out) {
+    return sheaf_program_open_as(place, "program", out);
+}
 
 /* Parses the program into the open function. It may use `definitions`, which end with a
  * NULL name. */

@@ -37,6 +37,7 @@ static const struct {
     {"*", "test", ONE, "test"},
     {"*", "partition", ONE, "partition"},
     {"*", "tensors", BY_NAME, "tensor"},
+    {"model *", "loss", ONE, "model.loss"},
     {"*", "loss", ONE, "program"},
     {"*", "optimizer", ONE, "optimizer"},
     {"*", "*initializer", ONE, "initializer"},
@@ -49,6 +50,7 @@ static const struct {
     {"model", "generator", "gan", "network"},
     {"network", "program", "model of a program", "model of layers"},
     {"gan network", "program", "gan network of a program", "gan network of layers"},
+    {"model.loss", "program", "loss program", "loss"},
     {"test", "fraction", "holdout", "source"},
 };
 

@@ -16,6 +16,7 @@
         "header"
 #define LOCAL_TRAINING "optimizer", "batch_size", "epochs", "shuffle"
 #define GAUSSIAN "clip", "noise_multiplier", "epsilon", "delta", "seeded"
+#define CROSSENTROPY "ignore_label", "class_weights", "label_smoothing"
 #define ADAPTIVE_NORM "quantile", "initial", "learning_rate"
 #define KERNEL "shares", "activation", "use_bias", "kernel_initializer", "bias_initializer"
 #define NORMALIZATION                                                                              \
@@ -57,6 +58,10 @@ static const sheaf_job_object objects[] = {
 
     {"model of layers", NULL, KEYS("input", "loss", "weights", "program", "layers")},
     {"model of a program", NULL, KEYS("input", "loss", "weights", "program", "tensors")},
+    {"loss", "sparse_categorical_crossentropy", KEYS("name", CROSSENTROPY)},
+    {"loss", "binary_crossentropy", KEYS("name", CROSSENTROPY)},
+    {"loss", "mean_squared_error", KEYS("name", "ignore_label")},
+    {"loss program", NULL, KEYS("program", "options", "labels", "ignore_label")},
     {"tensor", NULL, KEYS("initializer", "trainable")},
     {"gan", NULL, KEYS("generator", "discriminator", "penalty", "weights")},
     {"gan network of layers", NULL, KEYS("input", "loss", "program", "layers")},
