@@ -119,7 +119,8 @@ static double pooling_time(const sheaf_kernels *kernels, sheaf_windows shape,
 static void print_layer(const sheaf_kernels *kernels, layer sizes) {
     size_t windows = sizes.side + 2 * sizes.padding - sizes.taps + 1;
     sheaf_window_axis axis = {sizes.side, windows, sizes.taps, 1, 1, sizes.padding};
-    sheaf_windows shape = {SHEAF_FLOAT32, sizes.images, axis, axis, sizes.channels, sizes.filters};
+    sheaf_windows shape = {SHEAF_FLOAT32,  sizes.images,  axis, axis,
+                           sizes.channels, sizes.filters, 1};
     printf("| %zu×%zu×%zu×%zu | %zu×%zu×%zu%s | %.0f |", sizes.images, sizes.side, sizes.side,
            sizes.channels, sizes.taps, sizes.taps, sizes.filters, sizes.padding ? ", padded" : "",
            convolution_rate(kernels, &shape, SHEAF_CONVOLUTION_OUTPUT, 1));

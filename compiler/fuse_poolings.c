@@ -32,7 +32,9 @@ static sheaf_windows windows_of(const sheaf_term *input, const sheaf_term *kerne
                                      &options[0]->tensor,
                                      &options[1]->tensor,
                                      count > 2 ? &options[2]->tensor : NULL};
-    return sheaf_windows_of(&geometry, &input->tensor, sizes[3]);
+    sheaf_windows shape = sheaf_windows_of(&geometry, &input->tensor, sizes[3]);
+    shape.groups = shape.channels / (size_t)sizes[2];
+    return shape;
 }
 
 /* Gives `found` a convolution if `term` is one that could be pooled as it goes. */
@@ -88,11 +90,12 @@ static bool joins_gradient(const chain *to, const sheaf_term *reader, size_t ind
     bool of_input = reader->op == &sheaf_convolution_ops[INPUT] && index == 0;
     if (!of_input && !(reader->op == &sheaf_convolution_ops[KERNEL] && index == 1))
         return index == 0 && is_bias_gradient(reader, to);
-    if (!reader->count)
+    if (!reader->count || !operands[0]->count || !operands[1]->count)
         return false;
     sheaf_windows shape = windows_of(operands[of_input ? 2 : 0], operands[of_input ? 1 : 2],
                                      operands + 3, reader->operand_count - 3);
-    return shape.channels == to->shape.channels && same_window_axis(&shape.down, &to->shape.down) &&
+    return shape.channels == to->shape.channels && shape.groups == 1 &&
+           same_window_axis(&shape.down, &to->shape.down) &&
            same_window_axis(&shape.across, &to->shape.across);
 }
 

@@ -87,7 +87,7 @@ static slice next_slice(const sheaf_windows *whole, sheaf_convolution_tensor res
 /* The elements of the kernel, or of one image of another tensor. */
 static size_t count_of(const sheaf_windows *shape, sheaf_convolution_tensor tensor) {
     if (tensor == SHEAF_CONVOLUTION_KERNEL)
-        return shape->down.taps * shape->across.taps * shape->channels * shape->filters;
+        return kernel_size(shape);
     return tensor == SHEAF_CONVOLUTION_INPUT ? input_size(shape) : output_size(shape);
 }
 
@@ -114,7 +114,7 @@ static sheaf_convolution_operands parts_of(const sheaf_windows *whole, const sli
                                            void *const *tensors) {
     const sheaf_window_axis *across = &whole->across;
     size_t x = at->image * input_size(whole) + at->top * across->size * whole->channels;
-    size_t w = at->tap * across->taps * whole->channels * whole->filters;
+    size_t w = at->tap * across->taps * tap_size(whole);
     size_t y = at->image * output_size(whole) + at->row * across->windows * whole->filters;
     return (sheaf_convolution_operands){
         .tensors = {(float *)tensors[SHEAF_CONVOLUTION_INPUT] + x,

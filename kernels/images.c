@@ -20,7 +20,7 @@ sheaf_convolution sheaf_convolution_choose(const sheaf_kernels *kernels, const s
     if (has_long_sums(shape) && result != SHEAF_CONVOLUTION_KERNEL)
         return sheaf_convolution_in_float64(shape, result);
     sheaf_convolution convolution = sheaf_scalar_convolution(shape, result);
-    if (suits_vectors(kernels, shape))
+    if (suits_vectors(kernels, shape) && shape->groups == 1)
         kernels->isa->images->choose_convolution[result](&convolution);
     return convolution;
 }
@@ -40,8 +40,9 @@ sheaf_convolution sheaf_pooled_convolution_choose(const sheaf_kernels *kernels,
     const sheaf_window_axis *down = &shape->down, *across = &shape->across;
     double pixels = (double)(down->windows + down->taps) * (double)(across->windows + across->taps);
     double taps = (double)down->taps * (double)across->taps;
-    if (suits_vectors(kernels, shape) && !has_long_sums(shape) && steps_by_one(down) &&
-        steps_by_one(across) && pixels * (double)shape->channels <= MOST_ELEMENTS &&
+    if (suits_vectors(kernels, shape) && shape->groups == 1 && !has_long_sums(shape) &&
+        steps_by_one(down) && steps_by_one(across) &&
+        pixels * (double)shape->channels <= MOST_ELEMENTS &&
         taps * (double)shape->filters * MOST_SLICE <= MOST_ELEMENTS)
         kernels->isa->images->choose_pooled[result](&convolution);
     return convolution;

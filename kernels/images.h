@@ -18,13 +18,14 @@ typedef struct sheaf_windows {
     sheaf_window_axis down, across;
     size_t channels;
     size_t filters; /* channels of the result: in a pooling, `channels` again */
+    size_t groups;  /* runs of channels, each of which only its own run of filters reads */
 } sheaf_windows;
 
 /* A convolution relates three tensors. Given two, a kernel computes the third: the output itself,
  * or else a gradient, for which the output's place is taken by its own gradient. */
 typedef enum sheaf_convolution_tensor {
     SHEAF_CONVOLUTION_INPUT,  /* [images, down.size, across.size, channels] */
-    SHEAF_CONVOLUTION_KERNEL, /* [down.taps, across.taps, channels, filters] */
+    SHEAF_CONVOLUTION_KERNEL, /* [down.taps, across.taps, channels / groups, filters] */
     SHEAF_CONVOLUTION_OUTPUT, /* [images, down.windows, across.windows, filters] */
     SHEAF_CONVOLUTION_TENSORS
 } sheaf_convolution_tensor;
@@ -35,12 +36,13 @@ typedef struct sheaf_convolution_operands {
     void *tensors[SHEAF_CONVOLUTION_TENSORS]; /* the one that is computed overlaps nothing */
     const void *bias; /* [filters] or NULL; this and `relu` apply to an output alone */
     bool relu;
+    float factor;  /* unless it is 0, so many times a kernel's gradient is added to the kernel */
     void *winners; /* of a pooled convolution */
     void *scratch; /* `scratch_size` bytes at SHEAF_SCRATCH_ALIGNMENT, for this call alone */
 } sheaf_convolution_operands;
 
 /* Plain data, which may be copied. The result is made of `parts` that share no element: images, or
- * slices of a kernel. `run` computes those in [first, end), with the same bits for any range. */
+ * slices of channels. `run` computes those in [first, end), with the same bits for any range. */
 typedef struct sheaf_convolution sheaf_convolution;
 typedef void (*sheaf_convolution_kernel)(const sheaf_convolution *convolution,
                                          const sheaf_convolution_operands *operands, size_t first,
@@ -51,6 +53,8 @@ struct sheaf_convolution {
     size_t scratch_size; /* does not grow with the count of images */
     sheaf_windows shape;
     sheaf_convolution_tensor result;
+    bool is_paced;     /* `run` reports all its work, so it need not be given few parts at a time */
+    bool takes_factor; /* else the operands' `factor` must be 0 */
 };
 
 sheaf_convolution sheaf_convolution_choose(const sheaf_kernels *kernels, const sheaf_windows *shape,

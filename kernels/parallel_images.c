@@ -1,6 +1,8 @@
 /* Splits a convolution or a pooling among the threads of a parallel pool. */
 #include "kernels/parallel_images.h"
 
+#include "kernels/windows.h"
+
 #define POOLED_TAPS_PER_COST 4
 #define PLAIN_SLOWNESS 31
 #define POOLING_SLOWNESS 3 /* of few channels, which leave vectors part empty */
@@ -12,7 +14,7 @@ static size_t tap_count(const sheaf_windows *shape) {
 }
 
 size_t sheaf_convolution_cost(const sheaf_convolution *convolution) {
-    return tap_count(&convolution->shape) * convolution->shape.filters /
+    return tap_count(&convolution->shape) * group_filters(&convolution->shape) /
            SHEAF_MULTIPLY_ADDS_PER_COST;
 }
 
@@ -38,8 +40,9 @@ void sheaf_convolve(sheaf_parallel_pool *pool, const sheaf_convolution *convolut
         convolution->scratch_size,
         sheaf_convolution_cost(convolution),
         .slowness = convolution->shape.dtype == SHEAF_FLOAT32 ? 0 : PLAIN_SLOWNESS,
-        .pacing =
-            convolution->result == SHEAF_CONVOLUTION_KERNEL ? SHEAF_PACED : SHEAF_PARTLY_PACED};
+        .pacing = convolution->is_paced || convolution->result == SHEAF_CONVOLUTION_KERNEL
+                      ? SHEAF_PACED
+                      : SHEAF_PARTLY_PACED};
     sheaf_parallel_for_run(pool, &parallel, operands->scratch);
 }
 

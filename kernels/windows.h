@@ -35,6 +35,23 @@ static inline size_t output_size(const sheaf_windows *shape) {
     return shape->down.windows * shape->across.windows * shape->filters;
 }
 
+static inline size_t group_channels(const sheaf_windows *shape) {
+    return shape->channels / shape->groups;
+}
+
+static inline size_t group_filters(const sheaf_windows *shape) {
+    return shape->filters / shape->groups;
+}
+
+/* Weights in one tap of the kernel, and in all of it. */
+static inline size_t tap_size(const sheaf_windows *shape) {
+    return group_channels(shape) * shape->filters;
+}
+
+static inline size_t kernel_size(const sheaf_windows *shape) {
+    return shape->down.taps * shape->across.taps * tap_size(shape);
+}
+
 /* Visits the windows of a range of images in order. */
 typedef struct window {
     size_t image, row, column;

@@ -1,5 +1,5 @@
 /* Functions that are written in terms of ops. */
-#include "computations/ops/ops.h"
+#include "computations/ops/image_windows.h"
 
 /* By the rule of `sum` under another name, so that an error names what the user wrote. */
 static sheaf_status check_mean(size_t count, sheaf_node *const *operands) {
@@ -58,9 +58,8 @@ static sheaf_node *expand_ones_like(sheaf_builder *builder, size_t count,
 }
 
 static const sheaf_composite composites[] = {
-    {"mean", 1, 2, expand_mean},
-    {"clip", 3, 3, expand_clip},
-    {"zeros_like", 1, 1, expand_zeros_like},
+    {"mean", 1, 2, expand_mean},           {"clip", 3, 3, expand_clip},
+    {"conv1d", 4, 5, sheaf_expand_conv1d}, {"zeros_like", 1, 1, expand_zeros_like},
     {"ones_like", 1, 1, expand_ones_like},
 };
 

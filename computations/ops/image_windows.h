@@ -28,7 +28,15 @@ SHEAF_MUST_USE sheaf_status sheaf_check_option(const sheaf_operand *list, const 
 SHEAF_MUST_USE sheaf_status sheaf_count_windows(const sheaf_window_options *options,
                                                 sheaf_operand *images);
 
-/* Once all is checked and every size is known. */
+/* The reverse: turns counts of windows into the least size that has so many. Padding below zero at
+ * an end adds pixels that no window covers. */
+SHEAF_MUST_USE sheaf_status sheaf_count_pixels(const sheaf_window_options *options,
+                                               sheaf_operand *windows);
+
+/* The composite conv1d. */
+sheaf_node *sheaf_expand_conv1d(sheaf_builder *builder, size_t count, sheaf_node *const *operands);
+
+/* Once all is checked and every size is known. It has one group. */
 sheaf_windows sheaf_windows_of(const sheaf_window_options *options, const sheaf_operand *images,
                                int64_t filters);
 

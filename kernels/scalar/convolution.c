@@ -13,13 +13,21 @@ typedef struct plain_kernels {
     void (*finish)(size_t filters, void *sums, const sheaf_convolution_operands *operands);
 } plain_kernels;
 
+/* Runs `statement` for each channel `c` and each filter `f` of its group. `w` is the channel's row
+ * of the tap's `weights`. */
+#define FOR_WEIGHTS(type, shape, weights, statement)                                               \
+    size_t rows = group_channels(shape), width = group_filters(shape);                             \
+    for (size_t c = 0, left = 0; left < (shape)->filters; left += width)                           \
+        for (type *w = (weights), *end = w + rows * (shape)->filters; w < end;                     \
+             w += (shape)->filters, c++)                                                           \
+            for (size_t f = left; f < left + width; f++)                                           \
+    (statement)
+
 #define DEFINE_TAP(DTYPE, TENSOR, statement)                                                       \
     static void tap_##TENSOR##_##DTYPE(const sheaf_windows *shape, void *pixel, void *weights,     \
                                        void *sums) {                                               \
-        element_##DTYPE *x = pixel, *w = weights, *y = sums;                                       \
-        for (size_t c = 0; c < shape->channels; c++, w += shape->filters)                          \
-            for (size_t f = 0; f < shape->filters; f++)                                            \
-                (statement);                                                                       \
+        element_##DTYPE *x = pixel, *y = sums;                                                     \
+        FOR_WEIGHTS(element_##DTYPE, shape, weights, statement);                                   \
     }
 
 #define DEFINE(DTYPE, ...)                                                                         \
@@ -47,9 +55,8 @@ static void convolve(const sheaf_convolution *convolution,
     const sheaf_windows *shape = &convolution->shape;
     const plain_kernels *kernels = &kernels_by_dtype[shape->dtype];
     sheaf_convolution_tensor result = convolution->result;
-    size_t unit = sheaf_dtypes[shape->dtype].size, tap_size = shape->channels * shape->filters;
-    size_t part_sizes[] = {input_size(shape), shape->down.taps * shape->across.taps * tap_size,
-                           output_size(shape)};
+    size_t unit = sheaf_dtypes[shape->dtype].size, weights = tap_size(shape);
+    size_t part_sizes[] = {input_size(shape), kernel_size(shape), output_size(shape)};
     sheaf_paced_clear((char *)operands->tensors[result] + first * part_sizes[result] * unit,
                       (end - first) * part_sizes[result] * unit);
     if (result == SHEAF_CONVOLUTION_KERNEL && first < end)
@@ -62,9 +69,9 @@ static void convolve(const sheaf_convolution *convolution,
         EACH_TAP (at, i, j) {
             size_t tap = (at.down.first + i) * shape->across.taps + at.across.first + j;
             kernels->taps[result](shape, input + (at.input + tap_offset(shape, i, j)) * unit,
-                                  kernel + tap * tap_size * unit, output + at.output * unit);
+                                  kernel + tap * weights * unit, output + at.output * unit);
         }
-        sheaf_spend(at.down.count * at.across.count * tap_size);
+        sheaf_spend(at.down.count * at.across.count * weights);
         if (result == SHEAF_CONVOLUTION_OUTPUT)
             kernels->finish(shape->filters, output + at.output * unit, operands);
     }
@@ -73,20 +80,14 @@ static void convolve(const sheaf_convolution *convolution,
 sheaf_convolution sheaf_scalar_convolution(const sheaf_windows *shape,
                                            sheaf_convolution_tensor result) {
     size_t parts = result == SHEAF_CONVOLUTION_KERNEL ? 1 : shape->images;
-    return (sheaf_convolution){convolve, parts, 0, *shape, result};
+    return (sheaf_convolution){convolve, parts, .shape = *shape, .result = result};
 }
 
-static void add_tap(const sheaf_convolution *convolution, const float *x, const float *w,
+static void add_tap(const sheaf_convolution *convolution, const float *x, const float *weights,
                     const float *y, double *sums) {
-    const sheaf_windows *shape = &convolution->shape;
-    for (size_t c = 0; c < shape->channels; c++, w += shape->filters) {
-        for (size_t f = 0; f < shape->filters; f++) {
-            if (convolution->result == SHEAF_CONVOLUTION_OUTPUT)
-                sums[f] += (double)x[c] * w[f];
-            else
-                sums[c] += (double)y[f] * w[f];
-        }
-    }
+    bool is_output = convolution->result == SHEAF_CONVOLUTION_OUTPUT;
+    FOR_WEIGHTS(const float, &convolution->shape, weights,
+                sums[is_output ? f : c] += (double)(is_output ? x[c] : y[f]) * w[f]);
 }
 
 /* One image of the result is added up in the scratch. */
@@ -106,8 +107,8 @@ static void convolve_in_float64(const sheaf_convolution *convolution,
             EACH_TAP (at, i, j) {
                 size_t tap = (at.down.first + i) * shape->across.taps + at.across.first + j;
                 size_t pixel = at.input + tap_offset(shape, i, j);
-                add_tap(convolution, x + pixel, w + tap * shape->channels * shape->filters,
-                        y + at.output, sums + ((is_output ? at.output : pixel) - image * count));
+                add_tap(convolution, x + pixel, w + tap * tap_size(shape), y + at.output,
+                        sums + ((is_output ? at.output : pixel) - image * count));
             }
         }
         float *out = (float *)operands->tensors[convolution->result] + image * count;
@@ -122,5 +123,5 @@ sheaf_convolution sheaf_convolution_in_float64(const sheaf_windows *shape,
                                                sheaf_convolution_tensor result) {
     size_t count = result == SHEAF_CONVOLUTION_OUTPUT ? output_size(shape) : input_size(shape);
     return (sheaf_convolution){convolve_in_float64, shape->images, count * sizeof(double), *shape,
-                               result};
+                               .result = result};
 }

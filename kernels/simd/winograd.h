@@ -30,9 +30,13 @@ static sheaf_windows forward_shape(const sheaf_convolution *convolution) {
     const sheaf_windows *shape = &convolution->shape;
     if (convolution->result == SHEAF_CONVOLUTION_OUTPUT)
         return *shape;
-    return (sheaf_windows){
-        shape->dtype,   shape->images,  turned_axis(&shape->down), turned_axis(&shape->across),
-        shape->filters, shape->channels};
+    return (sheaf_windows){shape->dtype,
+                           shape->images,
+                           turned_axis(&shape->down),
+                           turned_axis(&shape->across),
+                           shape->filters,
+                           shape->channels,
+                           1};
 }
 
 static winograd_job carve_for_winograd(const sheaf_convolution *convolution, carver *from) {

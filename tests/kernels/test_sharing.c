@@ -91,7 +91,7 @@ static void blas_products_keep_their_bits(void **state) {
 
 /* Seven images of 13 by 11 pixels and 64 channels, under windows of 3 by 2. */
 static sheaf_windows windows_of(sheaf_dtype dtype, size_t filters) {
-    return (sheaf_windows){dtype, 7, {13, 7, 3, 2, 1, 1}, {11, 10, 2, 1, 1, 0}, 64, filters};
+    return (sheaf_windows){dtype, 7, {13, 7, 3, 2, 1, 1}, {11, 10, 2, 1, 1, 0}, 64, filters, 1};
 }
 
 enum {

@@ -127,8 +127,7 @@ static sheaf_node *crop_images(sheaf_lowering *call, const window_geometry *geom
 }
 
 enum {
-    KERNEL_CHANNEL = 2,
-    MOST_GROUPS = 4096
+    KERNEL_CHANNEL = 2
 };
 
 /* The three tensors of a convolution. The one that is wanted gives only its shape. */
@@ -163,32 +162,6 @@ static sheaf_node *convolve(sheaf_lowering *call, sheaf_node *const *tensors,
                              operands + skipped);
 }
 
-/* An input with several times its kernel's channels is that many convolutions, side by side. */
-static sheaf_node *convolve_groups(sheaf_lowering *call, sheaf_node *const *tensors,
-                                   const window_geometry *geometry) {
-    int64_t channels = size_of(tensors[INPUT], CHANNEL);
-    int64_t each = size_of(tensors[KERNEL], KERNEL_CHANNEL),
-            filters = size_of(tensors[KERNEL], CHANNEL);
-    int64_t groups = each > 0 && channels > each && channels % each == 0 ? channels / each : 1;
-    if (groups == 1 || groups > MOST_GROUPS || filters < 0 || filters % groups)
-        return convolve(call, tensors, geometry);
-    sheaf_node **parts = sheaf_builder_allocate(call->builder, (size_t)groups + 1, sizeof *parts);
-    if (!parts)
-        return NULL;
-    for (int64_t group = 0; group < groups; group++) {
-        sheaf_node *own[TENSORS] = {0};
-        for (size_t i = 0; i < TENSORS; i++) {
-            int64_t width = i == INPUT ? each : filters / groups;
-            if (tensors[i])
-                own[i] = sheaf_lower_slice_axis(call, tensors[i], CHANNEL,
-                                                int64(call, group * width), int64(call, width));
-        }
-        parts[group] = convolve(call, own, geometry);
-    }
-    parts[groups] = number(call, CHANNEL);
-    return sheaf_lower_apply(call, "concatenate", (size_t)groups + 1, parts);
-}
-
 /* The shape of an input may be just its height and its width. */
 static sheaf_node *whole_shape(sheaf_lowering *call, sheaf_node *shape) {
     if (variant_of(call) != INPUT || sheaf_static_count(shape) != 2)
@@ -218,7 +191,7 @@ static sheaf_node *convolve_padded(sheaf_lowering *call, sheaf_node **tensors) {
     window_geometry geometry =
         read_geometry(call, images, sheaf_lower_sizes(call, tensors[KERNEL], 0, 2));
     tensors[INPUT] = pad_images(call, &geometry, images, 0);
-    sheaf_node *result = convolve_groups(call, tensors, &geometry);
+    sheaf_node *result = convolve(call, tensors, &geometry);
     if (variant_of(call) == INPUT)
         result = crop_images(call, &geometry, result, images);
     return variant_of(call) == KERNEL ? result : from_channels_last(call, result);

@@ -108,14 +108,14 @@ bool convolutions_agree(const sheaf_kernels *kernels) {
         if (!convolution_agrees(kernels,
                                 (sheaf_windows){SHEAF_FLOAT32, 1 + draw(3), draw_axis(),
                                                 draw_axis(), depths[draw(SHEAF_COUNT(depths))],
-                                                i % 3 ? 1 + draw(9) : 1 + i / 3}))
+                                                i % 3 ? 1 + draw(9) : 1 + i / 3, 1}))
             return false;
     for (size_t i = 0; i < SHEAF_COUNT(shapes); i++) {
         size_t taps = shapes[i][2];
         sheaf_window_axis down = window_axis(shapes[i][0], taps, 1, 1, taps / 2, taps / 2);
         sheaf_window_axis across = window_axis(shapes[i][1], taps, 1, 1, taps / 2, taps / 2);
         if (!convolution_agrees(kernels, (sheaf_windows){SHEAF_FLOAT32, 2, down, across,
-                                                         shapes[i][3], shapes[i][4]}))
+                                                         shapes[i][3], shapes[i][4], 1}))
             return false;
     }
     return true;
@@ -128,7 +128,7 @@ static sheaf_window_axis draw_cell_axis(size_t taps) {
 /* The right half of an image is blank, and the rest has fractions, which round. */
 static bool cells_round_well(const sheaf_kernels *kernels, size_t taps) {
     sheaf_window_axis axis = window_axis(15, taps, 1, 1, taps / 2, taps / 2);
-    sheaf_windows shape = {SHEAF_FLOAT32, 1, axis, axis, 32, 16};
+    sheaf_windows shape = {SHEAF_FLOAT32, 1, axis, axis, 32, 16, 1};
     sheaf_convolution_operands operands = draw_operands(&shape, FRACTIONS);
     operands.bias = NULL;
     float *input = operands.tensors[SHEAF_CONVOLUTION_INPUT], largest = 0;
@@ -155,17 +155,17 @@ bool winograd_agrees(const sheaf_kernels *kernels) {
         for (size_t i = 0; i < SHEAF_COUNT(depths); i++)
             if (!convolution_agrees(kernels, (sheaf_windows){SHEAF_FLOAT32, 4, draw_cell_axis(taps),
                                                              draw_cell_axis(taps), depths[i][0],
-                                                             depths[i][1]}))
+                                                             depths[i][1], 1}))
                 return false;
         sheaf_window_axis overhanging =
             window_axis(7, taps, 1, 1, 1, 2 * taps); /* does not suit the method */
-        sheaf_windows shape = {SHEAF_FLOAT32, 1, draw_cell_axis(taps), overhanging, 8, 33};
+        sheaf_windows shape = {SHEAF_FLOAT32, 1, draw_cell_axis(taps), overhanging, 8, 33, 1};
         if (!convolution_agrees(kernels, shape) || !cells_round_well(kernels, taps))
             return false;
     }
     sheaf_window_axis axis =
         window_axis(6, 5, 1, 1, 2, 2); /* with weights enough for a large block of cells */
-    return convolution_agrees(kernels, (sheaf_windows){SHEAF_FLOAT32, 6, axis, axis, 61, 61});
+    return convolution_agrees(kernels, (sheaf_windows){SHEAF_FLOAT32, 6, axis, axis, 61, 61, 1});
 }
 
 static bool pooling_agrees(const sheaf_kernels *kernels, const sheaf_windows *shape,
@@ -190,8 +190,13 @@ static sheaf_window_axis draw_pooling_axis(void) {
 bool poolings_agree(const sheaf_kernels *kernels) {
     for (size_t i = 0; i < 320; i++) {
         size_t channels = 1 + i / 8;
-        sheaf_windows shape = {SHEAF_FLOAT32,       1 + draw(2), draw_pooling_axis(),
-                               draw_pooling_axis(), channels,    channels};
+        sheaf_windows shape = {SHEAF_FLOAT32,
+                               1 + draw(2),
+                               draw_pooling_axis(),
+                               draw_pooling_axis(),
+                               channels,
+                               channels,
+                               1};
         if (!pooling_agrees(kernels, &shape, i % SHEAF_POOLING_COUNT))
             return false;
     }

@@ -65,8 +65,13 @@ static bool matches(const sheaf_kernels *kernels, const sheaf_windows *shape,
 }
 
 static bool shape_agrees(const sheaf_kernels *kernels, const sheaf_windows *shape) {
-    sheaf_windows cells = {SHEAF_FLOAT32,          shape->images,  halved(&shape->down),
-                           halved(&shape->across), shape->filters, shape->filters};
+    sheaf_windows cells = {SHEAF_FLOAT32,
+                           shape->images,
+                           halved(&shape->down),
+                           halved(&shape->across),
+                           shape->filters,
+                           shape->filters,
+                           1};
     size_t counts[] = {shape->images * input_size(shape),
                        shape->down.taps * shape->across.taps * shape->channels * shape->filters,
                        shape->images * output_size(&cells)};
@@ -105,8 +110,13 @@ static bool shape_agrees(const sheaf_kernels *kernels, const sheaf_windows *shap
 bool pooled_convolutions_agree(const sheaf_kernels *kernels) {
     for (size_t i = 0; i < 150; i++) {
         size_t taps = 1 + draw(7), channels = 1 + draw(draw(3) ? 4 : 48 / taps);
-        sheaf_windows shape = {SHEAF_FLOAT32,   1 + draw(5), draw_axis(1 + draw(7)),
-                               draw_axis(taps), channels,    i % 4 ? 1 + draw(9) : 1 + i / 4};
+        sheaf_windows shape = {SHEAF_FLOAT32,
+                               1 + draw(5),
+                               draw_axis(1 + draw(7)),
+                               draw_axis(taps),
+                               channels,
+                               i % 4 ? 1 + draw(9) : 1 + i / 4,
+                               1};
         if (!shape_agrees(kernels, &shape))
             return false;
     }
@@ -115,8 +125,9 @@ bool pooled_convolutions_agree(const sheaf_kernels *kernels) {
     static const size_t deep[][3] = {{3, 32, 17}, {3, 41, 6},  {5, 32, 9}, {5, 20, 3}, {5, 16, 18},
                                      {3, 9, 67},  {1, 100, 5}, {7, 17, 2}, {5, 3, 70}};
     for (size_t i = 0; i < SHEAF_COUNT(deep); i++)
-        if (!shape_agrees(kernels, &(sheaf_windows){SHEAF_FLOAT32, 5, draw_axis(deep[i][0]),
-                                                    draw_axis(deep[i][0]), deep[i][1], deep[i][2]}))
+        if (!shape_agrees(kernels,
+                          &(sheaf_windows){SHEAF_FLOAT32, 5, draw_axis(deep[i][0]),
+                                           draw_axis(deep[i][0]), deep[i][1], deep[i][2], 1}))
             return false;
     return true;
 }
