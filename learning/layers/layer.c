@@ -7,8 +7,13 @@
 // clang-format off
 #define EACH_KIND(X) \
     X(dense) \
+    X(conv1d) \
     X(conv2d) \
+    X(depthwise_conv2d) \
+    X(conv2d_transpose) \
+    X(max_pooling1d) \
     X(max_pooling2d) \
+    X(average_pooling1d) \
     X(average_pooling2d) \
     X(global_average_pooling1d) \
     X(global_average_pooling2d) \

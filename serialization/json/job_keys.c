@@ -19,6 +19,7 @@
 #define CROSSENTROPY "ignore_label", "class_weights", "label_smoothing"
 #define ADAPTIVE_NORM "quantile", "initial", "learning_rate"
 #define KERNEL "shares", "activation", "use_bias", "kernel_initializer", "bias_initializer"
+#define WINDOW "kernel_size", "strides", "padding", "dilation_rate"
 #define NORMALIZATION                                                                              \
     "shares", "epsilon", "center", "scale", "gamma_initializer", "beta_initializer"
 #define LAYER(...) KEYS("type", "name", __VA_ARGS__, "trainable")
@@ -67,8 +68,14 @@ static const sheaf_job_object objects[] = {
     {"gan network of layers", NULL, KEYS("input", "loss", "program", "layers")},
     {"gan network of a program", NULL, KEYS("input", "loss", "program", "tensors")},
     {"layer", "dense", LAYER("units", KERNEL)},
-    {"layer", "conv2d",
-     LAYER("filters", "kernel_size", "strides", "padding", "dilation_rate", KERNEL)},
+    {"layer", "conv1d", LAYER("filters", WINDOW, "groups", KERNEL)},
+    {"layer", "conv2d", LAYER("filters", WINDOW, "groups", KERNEL)},
+    {"layer", "depthwise_conv2d",
+     LAYER(WINDOW, "depth_multiplier", "shares", "activation", "use_bias", "depthwise_initializer",
+           "bias_initializer")},
+    {"layer", "conv2d_transpose", LAYER("filters", WINDOW, "output_padding", KERNEL)},
+    {"layer", "max_pooling1d", LAYER("pool_size", "strides", "padding")},
+    {"layer", "average_pooling1d", LAYER("pool_size", "strides", "padding")},
     {"layer", "max_pooling2d", LAYER("pool_size", "strides", "padding")},
     {"layer", "average_pooling2d", LAYER("pool_size", "strides", "padding")},
     {"layer", "global_average_pooling1d", LAYER("keepdims")},

@@ -67,10 +67,52 @@ def dense(scope, x, units, use_bias=True, **_):
     return x + scope.get("bias", units) if use_bias else x
 
 
-def conv2d(scope, x, filters, kernel_size, strides=1, padding="valid", dilation_rate=1, **_):
-    kernel = scope.get("kernel", *pair(kernel_size), x.shape[-1], filters)
-    patches = np.nan_to_num(windows(x, kernel_size, strides, padding, dilation_rate))
-    return np.einsum("nhwcij,ijcf->nhwf", patches, kernel) + scope.get("bias", filters)
+def convolve(x, kernel, strides=1, padding="valid", dilation_rate=1, **_):
+    patches = np.nan_to_num(windows(x, kernel.shape[:2], strides, padding, dilation_rate))
+    groups = x.shape[-1] // kernel.shape[2]
+    parts = zip(np.split(patches, groups, 3), np.split(kernel, groups, 3))
+    return np.concatenate([np.einsum("nhwcij,ijcf->nhwf", *part) for part in parts], -1)
+
+
+def conv2d(scope, x, filters, kernel_size, groups=1, **options):
+    kernel = scope.get("kernel", *pair(kernel_size), x.shape[-1] // groups, filters)
+    return convolve(x, kernel, **options) + scope.get("bias", filters)
+
+
+def conv1d(scope, x, filters, kernel_size, strides=1, padding="valid", dilation_rate=1, groups=1,
+           **_):
+    kernel = scope.get("kernel", np.ravel(kernel_size)[0], x.shape[-1] // groups, filters)
+    if padding == "causal":
+        x = np.pad(x, [(0, 0), ((len(kernel) - 1) * dilation_rate, 0), (0, 0)])
+    y = convolve(x[:, None], kernel[None], strides, padding, dilation_rate)
+    return y[:, 0] + scope.get("bias", filters)
+
+
+def depthwise_conv2d(scope, x, kernel_size, depth_multiplier=1, **options):
+    kernel = scope.get("kernel", *pair(kernel_size), x.shape[-1], depth_multiplier)
+    y = convolve(x, kernel.reshape(*pair(kernel_size), 1, -1), **options)
+    return y + scope.get("bias", y.shape[-1])
+
+
+def conv2d_transpose(scope, x, filters, kernel_size, strides=1, padding="valid", dilation_rate=1,
+                     output_padding=None, **_):
+    """The transpose of the matrix of the convolution that would give the shape of `x`."""
+    kernel = scope.get("kernel", *pair(kernel_size), filters, x.shape[-1])
+    span, steps = (pair(kernel_size) - 1) * pair(dilation_rate) + 1, pair(strides)
+    if output_padding is None:
+        last = steps if padding == "same" else np.maximum(span, steps)
+    else:
+        last = (span % 2 if padding == "same" else span) + output_padding
+    shape = *((np.array(x.shape[1:3]) - 1) * steps + last), filters
+    matrix = convolve(np.eye(np.prod(shape)).reshape(-1, *shape), kernel, strides, padding,
+                      dilation_rate)
+    y = np.einsum("nhwc,phwc->np", x, matrix).reshape(-1, *shape)
+    return y + scope.get("bias", filters)
+
+
+def pooling1d(reduce):
+    return lambda scope, x, pool_size=2, strides=None, padding="valid", **_: reduce(
+        windows(x[:, None], [1, pool_size], strides or pool_size, padding), (4, 5))[:, 0]
 
 
 def pooling(reduce):
@@ -134,6 +176,9 @@ LAYERS = {
     **{layer.__name__: layer for layer in (dense, conv2d, batch_normalization,
                                            group_normalization, layer_normalization, lstm)},
     **dict.fromkeys(["activation", "softmax", "dropout"], lambda scope, x, **_: x),
+    **{layer.__name__: layer for layer in (conv1d, depthwise_conv2d, conv2d_transpose)},
+    "max_pooling1d": pooling1d(np.nanmax),
+    "average_pooling1d": pooling1d(np.nanmean),
     "max_pooling2d": pooling(np.nanmax),
     "average_pooling2d": pooling(np.nanmean),
     "global_average_pooling1d": lambda scope, x, **_: x.mean(1),
