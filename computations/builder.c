@@ -178,6 +178,7 @@ static sheaf_node *append(sheaf_scope *scope, const sheaf_node *draft, uint64_t 
     node->scope = scope;
     node->position = scope->nodes.count;
     node->resolved = NULL;
+    node->nearby_keys = sheaf_nearby_keys(node);
     bool added = sheaf_builder_check(builder, SHEAF_PUSH(&scope->nodes, node)) &&
                  sheaf_builder_check(builder, sheaf_index_add(&scope->unique, hash, node));
     return added ? node : NULL;

@@ -24,6 +24,7 @@ struct sheaf_node {
     const sheaf_number *bare;
     sheaf_node *resolved; /* of a function: the same with its calls inlined, once that is made */
     uint64_t digest;
+    uint64_t nearby_keys;   /* which patterns could fit it: see patterns/recognize.c */
     bool touches_placement; /* it is federated, or a function that captures or makes what is */
     bool may_read_keys;     /* as it runs, or as a function that it gives does */
 };
@@ -107,7 +108,11 @@ sheaf_node *sheaf_build_inlined(sheaf_builder *builder, sheaf_node *function, sh
 /* What inlining makes of one call, `grad` or `iterate`. Any other node stays as it is. */
 sheaf_node *sheaf_build_expanded(sheaf_builder *builder, sheaf_node *node);
 
-/* The same computation with everything inlined. It must capture nothing. */
+/* Whether sheaf_resolve would leave it as it is. */
+bool sheaf_is_resolved(const sheaf_computation *body);
+
+/* The same computation with everything inlined, and with the ops that it spells out in place of
+ * their formulas. It must capture nothing. */
 SHEAF_MUST_USE sheaf_status sheaf_resolve(const sheaf_computation *computation,
                                           sheaf_computation **out);
 

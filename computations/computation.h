@@ -63,6 +63,7 @@ struct sheaf_computation {
     sheaf_type **capture_types;
     bool touches_placement; /* as it was written: a use that was pruned counts too */
     bool reads_keys;        /* from `entropy:`, here or in one of its lambdas */
+    bool spells_out_ops;    /* likewise: a pattern fits one of its instructions */
     size_t count;
     sheaf_instruction *instructions; /* PARAMETER is absent if nothing uses it */
     atomic_size_t routines;          /* how many of its references are its compiled forms' */

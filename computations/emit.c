@@ -133,6 +133,16 @@ static sheaf_status write_header(sheaf_computation *computation, const sheaf_sco
     return SHEAF_OK;
 }
 
+static bool spells_out_ops(sheaf_builder *builder, const ordering *order) {
+    for (size_t i = 0; i < order->count; i++) {
+        sheaf_node *node = order->nodes[i];
+        if (node->form == SHEAF_FORM_LAMBDA ? node->detail.body->spells_out_ops
+                                            : sheaf_spells_out_op(builder, node))
+            return true;
+    }
+    return false;
+}
+
 static sheaf_status write_computation(sheaf_builder *builder, const ordering *order,
                                       sheaf_node ***captured, sheaf_computation **out) {
     writer to = {.captured = sheaf_arena_allocate(&builder->arena, order->capture_count,
@@ -142,6 +152,8 @@ static sheaf_status write_computation(sheaf_builder *builder, const ordering *or
     SHEAF_SCOPED sheaf_computation *computation = to.computation;
     for (size_t i = 0; i < order->count; i++)
         write_instruction(&to, order, order->nodes[i]);
+    computation->spells_out_ops = spells_out_ops(builder, order);
+    SHEAF_TRY(sheaf_retain(builder->status));
     SHEAF_TRY(write_header(computation, builder->scope));
     *captured = to.captured;
     *out = SHEAF_TAKE(computation);

@@ -1,4 +1,5 @@
-/* The resolver: inlines calls, expands `grad`, and unrolls the loops that cannot stay loops.
+/* The resolver: inlines calls, recognizes ops that are spelled out, expands `grad`, and unrolls the
+ * loops that cannot stay loops.
  *
  * A lambda is left as it is while it may yet be called, since its argument may bring the functions
  * that it needs. Only one that escapes, into an intrinsic, an unknown call or the result, is traced
@@ -81,13 +82,13 @@ static sheaf_node *retrace(sheaf_builder *builder, sheaf_node *function) {
     return sheaf_build_lambda(builder, sheaf_build_inlined(builder, function, parameter));
 }
 
-static bool is_plain(const sheaf_computation *body) {
-    return !(body->needs & SHEAF_NEEDS_RESOLVING) && !body->reads_keys;
+bool sheaf_is_resolved(const sheaf_computation *body) {
+    return !(body->needs & SHEAF_NEEDS_RESOLVING) && !body->reads_keys && !body->spells_out_ops;
 }
 
 static bool is_plain_lambda(const sheaf_builder *builder, const sheaf_node *function) {
     return function->form == SHEAF_FORM_LAMBDA && !function->operand_count &&
-           is_plain(function->detail.body) && !builder->scope->under_grad;
+           sheaf_is_resolved(function->detail.body) && !builder->scope->under_grad;
 }
 
 static sheaf_node *resolve_function(sheaf_builder *builder, sheaf_node *function) {
@@ -156,6 +157,9 @@ static sheaf_node *resolve_instruction(sheaf_builder *builder, const sheaf_instr
     if (instruction->form == SHEAF_FORM_CALL)
         return inline_call(builder, operands[0],
                            instruction->operand_count > 1 ? operands[1] : NULL);
+    /* What is inlined only to become part of another program is kept as it was written. */
+    if (instruction->form == SHEAF_FORM_OP && (builder->is_resolving || builder->scope->under_grad))
+        return sheaf_build_recognized(builder, sheaf_build_copy(builder, instruction, operands));
     if (instruction->form != SHEAF_FORM_INTRINSIC ||
         instruction->detail.intrinsic->id == SHEAF_GRAD)
         return sheaf_build_copy(builder, instruction, operands);
@@ -218,12 +222,13 @@ sheaf_node *sheaf_build_expanded(sheaf_builder *builder, sheaf_node *node) {
 }
 
 sheaf_status sheaf_resolve(const sheaf_computation *computation, sheaf_computation **out) {
-    if (is_plain(computation)) {
+    if (sheaf_is_resolved(computation)) {
         *out = sheaf_retain(computation);
         return SHEAF_OK;
     }
     SHEAF_SCOPED sheaf_builder *builder = NULL;
     SHEAF_TRY(sheaf_builder_create(&builder));
+    builder->is_resolving = true;
     sheaf_node *node = computation->is_expression
                            ? sheaf_replay_expression(builder, computation, resolve_instruction)
                            : sheaf_build_computation(builder, computation);

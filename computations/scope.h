@@ -7,6 +7,7 @@
 #include "computations/builder.h"
 #include "computations/intrinsic.h"
 #include "computations/op.h"
+#include "computations/patterns/recognize.h"
 
 /* A function under construction. The outermost scope is the program itself, and never closes. */
 typedef struct sheaf_scope {
@@ -28,6 +29,8 @@ struct sheaf_builder {
     size_t work;
     size_t inlining; /* calls that the resolver is inside of */
     sheaf_index comparisons;
+    bool is_resolving; /* a whole program, in order to run it */
+    sheaf_recognizer recognizer;
 };
 
 /* Takes `status`, and says whether the builder is still free of errors. */

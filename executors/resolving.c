@@ -89,8 +89,7 @@ static sheaf_status resolve_closure(const sheaf_closure *closure, sheaf_value **
 static sheaf_status embed_function(sheaf_request *request, sheaf_value *leaf,
                                    sheaf_leaf_outcome *out) {
     const sheaf_closure *closure = sheaf_closure_of(leaf);
-    bool can_inline = closure && !closure->body->capture_count &&
-                      (closure->body->needs & SHEAF_NEEDS_RESOLVING || closure->body->reads_keys);
+    bool can_inline = closure && !closure->body->capture_count && !sheaf_is_resolved(closure->body);
     SHEAF_SCOPED sheaf_value *flat = NULL;
     SHEAF_TRY(can_inline ? resolve_closure(closure, &flat) : allow_calls(leaf, &flat));
     return charge_function(request, flat, &out->ready);
