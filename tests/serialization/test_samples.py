@@ -36,7 +36,8 @@ class SamplesTest(CommandTest):
             self.assert_result(FIRST / name)
 
     def test_later_builtins_give_what_they_gave(self):
-        self.assert_result(FOLDER / "samples/later/weighted_sums.json")
+        for result in sorted(FOLDER.glob("samples/later/*.result.json")):
+            self.assert_result(result.with_name(result.name.replace(".result", "")))
 
     def test_values_and_stacks_mean_what_they_meant(self):
         self.assert_result(FIRST / "values.sheaf", "--stack", FIRST / "stack.json")
