@@ -30,12 +30,24 @@ static void write_row(sheaf_text *text, int width, const char *name, const sheaf
     sheaf_text_printf(text, "%-*s  %-18s %10zu", width, name, sizes ? sizes : "[]", parameters);
 }
 
+/* Nothing for a layer that reads only the one before it. */
+static void write_inputs(sheaf_text *text, const sheaf_layer *layer, const sheaf_layer *before) {
+    if (layer->input_count == 1 && layer->inputs[0] == before)
+        return;
+    for (size_t i = 0; i < layer->input_count; i++)
+        sheaf_text_printf(text, "%s%s", i ? ", " : "  reads ",
+                          layer->inputs[i] ? layer->inputs[i]->name : "input");
+}
+
 static void write_layers(sheaf_text *text, int width, const sheaf_network *network) {
     for (size_t i = 0; i < network->layer_count; i++) {
         const sheaf_layer *layer = &network->layers[i];
         size_t own = layer->shares ? 0 : layer->weight_count;
         write_row(text, width, layer->name, &layer->output,
                   count_parameters(network->weights.items + layer->first_weight, own, false));
+        write_inputs(text, layer, i ? layer - 1 : NULL);
+        if (layer->tied_to)
+            sheaf_text_printf(text, "  tied to %s", layer->tied_to->name);
         if (layer->shares)
             sheaf_text_printf(text, "  shares %s", layer->shares->name);
         sheaf_text_put(text, layer->trainable || !own ? "\n" : "  frozen\n");

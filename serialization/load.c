@@ -6,6 +6,7 @@
 #include "serialization/json/stored.h"
 #include "serialization/json/value_json.h"
 #include "serialization/notation/parser.h"
+#include "serialization/notation/part.h"
 #include "serialization/tensors/npy.h"
 #include "sheaf/json.h"
 #include "sheaf/notation.h"
@@ -62,6 +63,28 @@ sheaf_status sheaf_computation_load_with(const sheaf_library *library, const cha
 
 sheaf_status sheaf_computation_load(const char *path, sheaf_computation **out) {
     return sheaf_computation_load_with(NULL, path, out);
+}
+
+sheaf_status sheaf_program_load(const char *path, sheaf_json options, sheaf_computation **out) {
+    if (!options.value)
+        return sheaf_computation_load(path, out);
+    const char *label = sheaf_file_label(path);
+    SHEAF_SCOPED sheaf_bytes *bytes = NULL;
+    SHEAF_SCOPED sheaf_bytes *text = NULL;
+    SHEAF_SCOPED sheaf_builder *builder = NULL;
+    SHEAF_SCOPED sheaf_computation *program = NULL;
+    SHEAF_TRY(sheaf_file_read(path, &bytes));
+    SHEAF_TRY(sheaf_text_decode(bytes, label, &text));
+    if (is_json(path, text))
+        return sheaf_fail(SHEAF_INVALID, "%s: only a program in the notation takes options", label);
+    SHEAF_TRY(sheaf_builder_create(&builder));
+    sheaf_node *result = NULL;
+    sheaf_part_source source = {{text->data, text->size}, label, &(sheaf_definition){0}, options};
+    SHEAF_TRY(sheaf_parse_part(builder, &source, &result));
+    SHEAF_TRY(sheaf_annotate(sheaf_builder_finish(builder, result, &program), "%s", label));
+    SHEAF_TRY(sheaf_annotate(sheaf_check_inlining(program), "%s", label));
+    *out = SHEAF_TAKE(program);
+    return SHEAF_OK;
 }
 
 static sheaf_status read_to_end(sheaf_scanner *scanner, const sheaf_type *type, sheaf_value **out) {

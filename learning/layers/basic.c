@@ -1,25 +1,5 @@
-/* Dense layers, embeddings, and the layers that only reshape, activate or drop. */
+/* The layers that only reshape, activate or drop. */
 #include "learning/layers/layer.h"
-
-static sheaf_status read_dense(const sheaf_layer_reader *reader) {
-    sheaf_layer *layer = reader->layer;
-    int64_t *units = &layer->output.sizes[layer->output.rank - 1];
-    SHEAF_TRY(sheaf_layer_size(reader, "units", units));
-    SHEAF_TRY(sheaf_layer_declare_kernel(
-        reader, (sheaf_shape){2, {sheaf_shape_last(&layer->input), *units}}));
-    return sheaf_activation_read(sheaf_json_optional(reader->place, "activation"),
-                                 &layer->activation);
-}
-
-static sheaf_node *build_dense(const sheaf_layer_call *call, sheaf_node *x) {
-    return sheaf_layer_reshape(call, sheaf_layer_projected(call, x));
-}
-
-const sheaf_layer_kind sheaf_dense_layer = {
-    .name = "dense",
-    .read = read_dense,
-    .build = build_dense,
-};
 
 static sheaf_status read_flatten(const sheaf_layer_reader *reader) {
     sheaf_layer *layer = reader->layer;
@@ -90,14 +70,18 @@ static sheaf_status read_dropout(const sheaf_layer_reader *reader) {
                            reader->layer->options);
 }
 
-static sheaf_node *build_dropout(const sheaf_layer_call *call, sheaf_node *x) {
-    double rate = *(const double *)call->layer->options;
+sheaf_node *sheaf_layer_dropped(const sheaf_layer_call *call, sheaf_node *seed, double rate,
+                                sheaf_node *x) {
     if (!call->training || rate == 0)
         return x;
     return SHEAF_FORMULA(
         call->builder,
         "x, seed, rate, scale: where(less(random_uniform_like(seed, x), rate), 0, scale * x)", x,
-        call->seed, rate, 1 / (1 - rate));
+        seed, rate, 1 / (1 - rate));
+}
+
+static sheaf_node *build_dropout(const sheaf_layer_call *call, sheaf_node *x) {
+    return sheaf_layer_dropped(call, call->seed, *(const double *)call->layer->options, x);
 }
 
 const sheaf_layer_kind sheaf_dropout_layer = {
@@ -105,28 +89,4 @@ const sheaf_layer_kind sheaf_dropout_layer = {
     .options_size = sizeof(double),
     .read = read_dropout,
     .build = build_dropout,
-};
-
-static sheaf_status read_embedding(const sheaf_layer_reader *reader) {
-    sheaf_layer *layer = reader->layer;
-    int64_t width = 0;
-    SHEAF_TRY(sheaf_layer_size(reader, "input_dim", &layer->vocabulary));
-    SHEAF_TRY(sheaf_layer_size(reader, "output_dim", &width));
-    if (layer->output.rank == SHEAF_COUNT(layer->output.sizes))
-        return sheaf_json_fail(reader->place, "the output would have more than %zu axes",
-                               layer->output.rank);
-    layer->output.sizes[layer->output.rank++] = width;
-    return sheaf_layer_declare(reader, "embeddings", "embeddings_initializer", "uniform",
-                               (sheaf_shape){2, {layer->vocabulary, width}});
-}
-
-static sheaf_node *build_embedding(const sheaf_layer_call *call, sheaf_node *x) {
-    return SHEAF_FORMULA(call->builder, "table, x: gather(table, cast(x, int32))",
-                         *sheaf_layer_tensor(call, "embeddings"), x);
-}
-
-const sheaf_layer_kind sheaf_embedding_layer = {
-    .name = "embedding",
-    .read = read_embedding,
-    .build = build_embedding,
 };

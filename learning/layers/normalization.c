@@ -13,13 +13,10 @@ static norm_options *options_of(const sheaf_layer *layer) {
     return layer->options;
 }
 
-/* Keras counts the batch's axis as 0. */
 static sheaf_status read_axis(sheaf_json place, sheaf_layer *layer) {
-    int64_t rank = (int64_t)layer->input.rank, axis = -1;
-    SHEAF_TRY(sheaf_json_integer(place, -rank, rank, &axis));
-    if (!axis)
-        return sheaf_json_fail(place, "axis 0 is the batch's");
-    options_of(layer)->axes |= 1U << (axis < 0 ? axis + rank : axis - 1);
+    size_t axis = 0;
+    SHEAF_TRY(sheaf_layer_axis(place, layer, &axis));
+    options_of(layer)->axes |= 1U << axis;
     return SHEAF_OK;
 }
 

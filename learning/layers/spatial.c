@@ -3,9 +3,6 @@
 
 #include "learning/layers/layer.h"
 
-#define IMAGE_AXES "height, width, channels"
-#define SERIES_AXES "steps, features"
-
 /* The options of a layer whose window slides over height and width. A series of steps is an image
  * of one row. */
 typedef struct window_options {
@@ -71,7 +68,8 @@ static sheaf_status read_steps(const sheaf_layer_reader *reader, padding_rule la
     static const char *const rules[] = {"valid", "same", "causal"};
     window_options *window = reader->layer->options;
     size_t axes = window->axes;
-    SHEAF_TRY(sheaf_layer_expect_rank(reader, axes + 1, axes == 1 ? SERIES_AXES : IMAGE_AXES));
+    SHEAF_TRY(sheaf_layer_expect_rank(reader, axes + 1,
+                                      axes == 1 ? SHEAF_SEQUENCE_AXES : SHEAF_IMAGE_AXES));
     SHEAF_TRY(
         read_numbers(sheaf_json_nullable(reader->place, "strides"), axes, 1, window->strides));
     SHEAF_TRY(read_numbers(sheaf_json_optional(reader->place, "dilation_rate"), axes, 1,
@@ -283,40 +281,3 @@ WINDOW_LAYER(max_pooling1d, read_pooling1d, build_max_pooling);
 WINDOW_LAYER(max_pooling2d, read_pooling2d, build_max_pooling);
 WINDOW_LAYER(average_pooling1d, read_pooling1d, build_average_pooling);
 WINDOW_LAYER(average_pooling2d, read_pooling2d, build_average_pooling);
-
-static sheaf_status read_global_pooling(const sheaf_layer_reader *reader, size_t rank,
-                                        const char *axes) {
-    sheaf_shape *output = &reader->layer->output;
-    bool keepdims = false;
-    SHEAF_TRY(sheaf_layer_expect_rank(reader, rank, axes));
-    SHEAF_TRY(sheaf_json_boolean(sheaf_json_optional(reader->place, "keepdims"), &keepdims));
-    *output = (sheaf_shape){keepdims ? rank : 1, {1, 1}};
-    output->sizes[output->rank - 1] = sheaf_shape_last(&reader->layer->input);
-    return SHEAF_OK;
-}
-
-static sheaf_status read_global_pooling1d(const sheaf_layer_reader *reader) {
-    return read_global_pooling(reader, 2, SERIES_AXES);
-}
-
-static sheaf_status read_global_pooling2d(const sheaf_layer_reader *reader) {
-    return read_global_pooling(reader, 3, IMAGE_AXES);
-}
-
-static sheaf_node *build_global_average(const sheaf_layer_call *call, sheaf_node *x) {
-    sheaf_node *axes =
-        sheaf_build_sizes(call->builder, call->layer->input.rank - 1, (int64_t[]){1, 2});
-    return sheaf_layer_reshape(call, SHEAF_APPLY(call->builder, "mean", x, axes));
-}
-
-const sheaf_layer_kind sheaf_global_average_pooling1d_layer = {
-    .name = "global_average_pooling1d",
-    .read = read_global_pooling1d,
-    .build = build_global_average,
-};
-
-const sheaf_layer_kind sheaf_global_average_pooling2d_layer = {
-    .name = "global_average_pooling2d",
-    .read = read_global_pooling2d,
-    .build = build_global_average,
-};

@@ -122,9 +122,10 @@ static sheaf_status check_layers(const sheaf_network *network, bool may_stay_zer
         SHEAF_TRY(check_normalization(place, layer, batch_size));
         if (layer->activation && !IS(layer->activation, "linear"))
             last = layer;
-        else if (layer->weight_count || layer->kind->check_normalization)
+        else if (layer->weight_count || layer->has_branches || layer->kind->check_normalization)
             last = NULL;
-        may_stay_zero &= !layer->shares; /* another use may move a shared tensor */
+        /* Another use may move a shared tensor, and another branch may pass the gradient. */
+        may_stay_zero &= !layer->shares && !layer->has_branches;
     }
     if (last)
         SHEAF_TRY(check_logits(place_of(network, last), last->activation, network->loss));

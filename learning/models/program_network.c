@@ -3,8 +3,7 @@
 
 #include "learning/building.h"
 #include "learning/models/network.h"
-#include "serialization/file.h"
-#include "sheaf/notation.h"
+#include "serialization/load.h"
 
 /* Whether `type` is a tensor whose sizes are known and positive, after a batch's `?` if it
  * has one. */
@@ -203,12 +202,14 @@ static sheaf_node *build_program(const sheaf_network *network, const sheaf_pass 
 
 sheaf_status sheaf_network_read_program(sheaf_network *network) {
     sheaf_json place = sheaf_json_required(network->place, "program");
+    sheaf_json options = sheaf_json_nullable(network->place, "options");
     SHEAF_SCOPED char *path = NULL;
     network->build = build_program;
     SHEAF_TRY(sheaf_json_path(place, &path));
     if (place.defaults && sheaf_file_is_special(path))
         return sheaf_json_fail(place, "a pipe cannot be read twice");
-    SHEAF_TRY(sheaf_json_annotate(place, sheaf_computation_load(path, &network->program)));
+    SHEAF_TRY(sheaf_json_object(options, NULL));
+    SHEAF_TRY(sheaf_json_annotate(place, sheaf_program_load(path, options, &network->program)));
     SHEAF_TRY(sheaf_json_annotate(place, sheaf_annotate(check_signature(network), "%s", path)));
     return read_tensors(sheaf_json_optional(network->place, "tensors"), &network->weights);
 }

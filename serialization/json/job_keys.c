@@ -20,9 +20,13 @@
 #define ADAPTIVE_NORM "quantile", "initial", "learning_rate"
 #define KERNEL "shares", "activation", "use_bias", "kernel_initializer", "bias_initializer"
 #define WINDOW "kernel_size", "strides", "padding", "dilation_rate"
+#define LORA "lora_rank", "lora_alpha"
+#define ATTENTION                                                                                  \
+    "num_heads", "key_dim", "value_dim", "use_causal_mask", "dropout", "use_bias",                 \
+        "kernel_initializer", "bias_initializer", "shares", LORA, "lora_targets"
 #define NORMALIZATION                                                                              \
     "shares", "epsilon", "center", "scale", "gamma_initializer", "beta_initializer"
-#define LAYER(...) KEYS("type", "name", __VA_ARGS__, "trainable")
+#define LAYER(...) KEYS("type", "name", __VA_ARGS__, "inputs", "trainable")
 #define SCHEDULE(...) KEYS("schedule", "warmup_rounds", __VA_ARGS__)
 #define OPTIMIZER(...)                                                                             \
     KEYS("name", "learning_rate", __VA_ARGS__, "weight_decay", "clipvalue", "clipnorm",            \
@@ -58,7 +62,7 @@ static const sheaf_job_object objects[] = {
     {"partition", "shards", KEYS("kind", "clients", "shards_per_client")},
 
     {"model of layers", NULL, KEYS("input", "loss", "weights", "program", "layers")},
-    {"model of a program", NULL, KEYS("input", "loss", "weights", "program", "tensors")},
+    {"model of a program", NULL, KEYS("input", "loss", "weights", "program", "options", "tensors")},
     {"loss", "sparse_categorical_crossentropy", KEYS("name", CROSSENTROPY)},
     {"loss", "binary_crossentropy", KEYS("name", CROSSENTROPY)},
     {"loss", "mean_squared_error", KEYS("name", "ignore_label")},
@@ -66,8 +70,8 @@ static const sheaf_job_object objects[] = {
     {"tensor", NULL, KEYS("initializer", "trainable")},
     {"gan", NULL, KEYS("generator", "discriminator", "penalty", "weights")},
     {"gan network of layers", NULL, KEYS("input", "loss", "program", "layers")},
-    {"gan network of a program", NULL, KEYS("input", "loss", "program", "tensors")},
-    {"layer", "dense", LAYER("units", KERNEL)},
+    {"gan network of a program", NULL, KEYS("input", "loss", "program", "options", "tensors")},
+    {"layer", "dense", LAYER("units", "tied_to", KERNEL, LORA)},
     {"layer", "conv1d", LAYER("filters", WINDOW, "groups", KERNEL)},
     {"layer", "conv2d", LAYER("filters", WINDOW, "groups", KERNEL)},
     {"layer", "depthwise_conv2d",
@@ -80,17 +84,30 @@ static const sheaf_job_object objects[] = {
     {"layer", "average_pooling2d", LAYER("pool_size", "strides", "padding")},
     {"layer", "global_average_pooling1d", LAYER("keepdims")},
     {"layer", "global_average_pooling2d", LAYER("keepdims")},
-    {"layer", "flatten", KEYS("type", "name", "trainable")},
+    {"layer", "global_max_pooling1d", LAYER("keepdims")},
+    {"layer", "global_max_pooling2d", LAYER("keepdims")},
+    {"layer", "zero_padding2d", LAYER("padding")},
+    {"layer", "random_crop", LAYER("height", "width")},
+    {"layer", "random_flip", LAYER("mode")},
+    {"layer", "flatten", KEYS("type", "name", "inputs", "trainable")},
     {"layer", "reshape", LAYER("target_shape")},
     {"layer", "dropout", LAYER("rate")},
-    {"layer", "embedding", LAYER("input_dim", "output_dim", "embeddings_initializer", "shares")},
+    {"layer", "embedding",
+     LAYER("input_dim", "output_dim", "mask_zero", "embeddings_initializer", "shares")},
+    {"layer", "position_embedding", LAYER("sequence_length", "embeddings_initializer", "shares")},
+    {"layer", "sine_position_encoding", LAYER("max_wavelength")},
+    {"layer", "multi_head_attention", LAYER(ATTENTION)},
+    {"layer", "transformer_block",
+     LAYER("intermediate_dim", "activation", "normalize_first", "layer_norm_epsilon", ATTENTION)},
     {"layer", "batch_normalization",
      LAYER("axis", "momentum", "moving_mean_initializer", "moving_variance_initializer",
            NORMALIZATION)},
     {"layer", "group_normalization", LAYER("groups", "axis", NORMALIZATION)},
     {"layer", "layer_normalization", LAYER("axis", NORMALIZATION)},
     {"layer", "activation", LAYER("activation")},
-    {"layer", "softmax", KEYS("type", "name", "trainable")},
+    {"layer", "softmax", KEYS("type", "name", "inputs", "trainable")},
+    {"layer", "add", LAYER("activation")},
+    {"layer", "concatenate", LAYER("axis", "activation")},
     {"layer", "lstm",
      LAYER("units", "recurrent_activation", "recurrent_initializer", "unit_forget_bias",
            "return_sequences", "go_backwards", KERNEL)},

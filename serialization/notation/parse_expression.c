@@ -145,6 +145,8 @@ static sheaf_status parse_primary(sheaf_parser *parser, sheaf_node **out) {
         return parse_parentheses(parser, place, out);
     if (sheaf_scanner_take(&parser->scanner, '<'))
         return parse_struct(parser, place, out);
+    if (next == '[' && parser->options)
+        return sheaf_parse_list_of_part(parser, out);
     if (next == '"' || next == '[')
         return sheaf_parse_literal(parser, out);
     if (next < '0' || next > '9')

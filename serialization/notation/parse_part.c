@@ -10,12 +10,10 @@ typedef struct sheaf_part_options {
     sheaf_index by_address;
 } sheaf_part_options;
 
-/* JSON that is not a number is spelled as the notation spells its literals. */
-static sheaf_status parse_spelled(sheaf_parser *parser, const json_t *value, sheaf_node **out) {
-    sheaf_text text = {0};
+/* Takes `text`, which spells a literal. */
+static sheaf_status parse_spelled(sheaf_parser *parser, sheaf_text *text, sheaf_node **out) {
     char *spelled;
-    sheaf_text_json(&text, value, 0);
-    SHEAF_TRY(sheaf_text_finish(&text, &spelled));
+    SHEAF_TRY(sheaf_text_finish(text, &spelled));
     sheaf_scanner program = parser->scanner;
     parser->scanner = sheaf_scanner_start(spelled, strlen(spelled));
     sheaf_status status = sheaf_parse_literal(parser, out);
@@ -26,8 +24,11 @@ static sheaf_status parse_spelled(sheaf_parser *parser, const json_t *value, she
 
 static sheaf_status build_option(sheaf_parser *parser, sheaf_json option, sheaf_node **out) {
     sheaf_builder *builder = parser->builder;
-    if (!json_is_number(option.value))
-        return sheaf_annotate(parse_spelled(parser, option.value, out), "%s", option.path);
+    if (!json_is_number(option.value)) { /* JSON spells the rest as the notation does */
+        sheaf_text text = {0};
+        sheaf_text_json(&text, option.value, 0);
+        return sheaf_annotate(parse_spelled(parser, &text, out), "%s", option.path);
+    }
     *out = json_is_integer(option.value)
                ? sheaf_build_integer(builder, json_integer_value(option.value))
                : sheaf_build_real(builder, json_real_value(option.value));
@@ -61,7 +62,8 @@ static sheaf_status mention(sheaf_part_options *options, void *entry) {
     return sheaf_index_add(&options->by_address, sheaf_hash_word(0, (uintptr_t)entry), entry);
 }
 
-sheaf_status sheaf_parse_option(sheaf_parser *parser, sheaf_node **out) {
+/* Follows the keys after the word `options`. `last` is where the last of them starts. */
+static sheaf_status find_option(sheaf_parser *parser, size_t *last, sheaf_json *out) {
     sheaf_json option = parser->options->root;
     size_t place;
     do {
@@ -76,7 +78,65 @@ sheaf_status sheaf_parse_option(sheaf_parser *parser, sheaf_node **out) {
         SHEAF_TRY(mention(parser->options, entry));
         option = sheaf_json_required(option, key);
     } while (json_is_object(option.value));
+    *last = place;
+    *out = option;
+    return SHEAF_OK;
+}
+
+sheaf_status sheaf_parse_option(sheaf_parser *parser, sheaf_node **out) {
+    size_t place = 0;
+    sheaf_json option = {0};
+    SHEAF_TRY(find_option(parser, &place, &option));
     return sheaf_parser_fail_at(parser, place, build_option(parser, option, out));
+}
+
+sheaf_status sheaf_parse_size_option(sheaf_parser *parser, int64_t *out) {
+    size_t place = 0;
+    sheaf_json option = {0};
+    SHEAF_TRY(find_option(parser, &place, &option));
+    option.file = NULL; /* the error is in the program's */
+    return sheaf_parser_fail_at(parser, place, sheaf_json_integer(option, 0, INT32_MAX, out));
+}
+
+/* Copies the list that starts here, with each option's JSON in its place, and counts those. */
+static sheaf_status spell_list(sheaf_parser *parser, sheaf_text *text, size_t *options) {
+    sheaf_scanner *scanner = &parser->scanner;
+    for (size_t depth = 0;;) {
+        size_t end = scanner->offset, start = sheaf_parser_place(parser);
+        int next = sheaf_scanner_peek(scanner);
+        if (next == SHEAF_END_OF_TEXT)
+            return SHEAF_OK;
+        sheaf_text_put(text, start > end ? " " : "");
+        if (sheaf_scanner_take_word(scanner, "options")) {
+            sheaf_json option = {0};
+            SHEAF_TRY(find_option(parser, &start, &option));
+            sheaf_text_put(text, " ");
+            sheaf_text_json(text, option.value, 0);
+            sheaf_text_put(text, " ");
+            ++*options;
+            continue;
+        }
+        if (next == '"')
+            SHEAF_TRY(sheaf_parser_skip_string(parser));
+        else
+            scanner->offset++;
+        sheaf_text_printf(text, "%.*s", (int)(scanner->offset - start), scanner->text + start);
+        depth = depth + (next == '[') - (next == ']');
+        if (!depth)
+            return SHEAF_OK;
+    }
+}
+
+sheaf_status sheaf_parse_list_of_part(sheaf_parser *parser, sheaf_node **out) {
+    size_t place = sheaf_parser_place(parser), options = 0;
+    sheaf_text text = {0};
+    sheaf_status status = spell_list(parser, &text, &options);
+    if (!status && options)
+        return sheaf_parser_fail_at(parser, place, parse_spelled(parser, &text, out));
+    sheaf_text_discard(&text);
+    SHEAF_TRY(status);
+    parser->scanner.offset = place;
+    return sheaf_parse_literal(parser, out);
 }
 
 /* An option that changes nothing is most likely misspelled. */

@@ -30,6 +30,10 @@ static sheaf_status parse_size(sheaf_parser *parser, int64_t *out) {
     *out = SHEAF_ANY_SIZE;
     if (sheaf_scanner_take(&parser->scanner, '?'))
         return SHEAF_OK;
+    size_t place = sheaf_parser_place(parser);
+    if (parser->options && sheaf_string_is(sheaf_take_word(parser), "options"))
+        return sheaf_parse_size_option(parser, out);
+    parser->scanner.offset = place;
     return sheaf_parse_count(parser, "a size or ?", out);
 }
 

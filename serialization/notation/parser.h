@@ -110,8 +110,12 @@ SHEAF_MUST_USE sheaf_status sheaf_parse_expression(sheaf_parser *parser, sheaf_n
 /* An expression that is all the rest of the text. */
 SHEAF_MUST_USE sheaf_status sheaf_parse_to_end(sheaf_parser *parser, sheaf_node **out);
 
-/* What follows the word `options` in a part. */
+/* What follows the word `options` in a part: in an expression, and among the sizes of a type. */
 SHEAF_MUST_USE sheaf_status sheaf_parse_option(sheaf_parser *parser, sheaf_node **out);
+SHEAF_MUST_USE sheaf_status sheaf_parse_size_option(sheaf_parser *parser, int64_t *out);
+
+/* A literal in brackets, among whose elements there may be options. */
+SHEAF_MUST_USE sheaf_status sheaf_parse_list_of_part(sheaf_parser *parser, sheaf_node **out);
 
 /* Fields up to `closing`, whose opening bracket has been taken. Pushes their labels and nodes. */
 SHEAF_MUST_USE sheaf_status sheaf_parse_fields(sheaf_parser *parser, char closing, size_t *count);

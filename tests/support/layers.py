@@ -36,6 +36,10 @@ class Scope:
 
     def __init__(self, name, weights, moved):
         self.name, self.weights, self.moved = name, weights, moved
+        self.inputs, self.masks, self.mask = [], [], None
+
+    def part(self, name):
+        return Scope(f"{self.name}/{name}", self.weights, self.moved)
 
     def get(self, role, *shape):
         name = f"{self.name}/{role}"
@@ -62,9 +66,15 @@ def windows(x, size, strides, padding, dilation=1):
     return view[:, ::strides[0], ::strides[1], :, ::dilation[0], ::dilation[1]]
 
 
-def dense(scope, x, units, use_bias=True, **_):
-    x = x @ scope.get("kernel", x.shape[-1], units)
-    return x + scope.get("bias", units) if use_bias else x
+def dense(scope, x, units=None, use_bias=True, tied_to=None, lora_rank=None, lora_alpha=None, **_):
+    kernel = (scope.weights[f"{tied_to}/embeddings"].T if tied_to
+              else scope.get("kernel", x.shape[-1], units))
+    inputs, units = kernel.shape
+    if lora_rank:
+        kernel = kernel + (lora_alpha or lora_rank) / lora_rank * (
+            scope.get("lora_kernel_a", inputs, lora_rank)
+            @ scope.get("lora_kernel_b", lora_rank, units))
+    return x @ kernel + scope.get("bias", units) if use_bias else x @ kernel
 
 
 def convolve(x, kernel, strides=1, padding="valid", dilation_rate=1, **_):
@@ -172,7 +182,84 @@ def lstm(scope, x, units, activation="tanh", recurrent_activation="sigmoid", go_
     return np.stack(outputs, 1) if return_sequences else hidden
 
 
+def embedding(scope, x, input_dim, output_dim, mask_zero=False, **_):
+    scope.mask = x != 0 if mask_zero else None
+    return scope.get("embeddings", input_dim, output_dim)[x]
+
+
+def position_embedding(scope, x, sequence_length=None, **_):
+    return x + scope.get("embeddings", sequence_length or x.shape[1], x.shape[2])[:x.shape[1]]
+
+
+def sine_position_encoding(scope, x, max_wavelength=10000, **_):
+    steps, features = np.indices(x.shape[1:])
+    angles = steps / max_wavelength ** (features // 2 * 2 / x.shape[2])
+    return x + np.where(features % 2, np.cos(angles), np.sin(angles))
+
+
+def dense_part(scope, part, x, units, lora_targets=("query", "value"), lora_rank=None, **options):
+    return dense(scope.part(part), x, units, lora_rank=part in lora_targets and lora_rank,
+                 **options)
+
+
+def multi_head_attention(scope, x, num_heads, key_dim=None, value_dim=None, use_causal_mask=False,
+                         **options):
+    key_dim = key_dim or x.shape[-1] // num_heads
+    sources = [x, *scope.inputs[1:]]
+    query, value, key = (
+        dense_part(scope, part, source, num_heads * width, **options).reshape(
+            len(x), -1, num_heads, width)
+        for part, source, width in zip(("query", "value", "key"), sources + 2 * sources[-1:],
+                                       (key_dim, value_dim or key_dim, key_dim)))
+    weights = np.exp(np.einsum("nqhd,nkhd->nhqk", query, key) / math.sqrt(key_dim))
+    keys, scope.mask = scope.masks[len(sources) > 1], scope.masks[0]
+    weights = weights if keys is None else weights * keys[:, None, None]
+    weights = np.tril(weights) if use_causal_mask else weights
+    weights /= np.maximum(weights.sum(-1, keepdims=True), 1e-300)
+    mixed = np.einsum("nhqk,nkhd->nqhd", weights, value).reshape(*x.shape[:2], -1)
+    return dense_part(scope, "attention_output", mixed, x.shape[-1], **options)
+
+
+def transformer_block(scope, x, intermediate_dim, activation="relu", normalize_first=False,
+                      layer_norm_epsilon=1e-5, **options):
+    def feedforward(x):
+        inner = dense_part(scope, "intermediate", x, intermediate_dim, **options)
+        return dense_part(scope, "output", ACTIVATIONS[activation](inner), x.shape[-1], **options)
+
+    def norm(name, x):
+        return layer_normalization(scope.part(name), x, epsilon=layer_norm_epsilon)
+
+    for name, half in [("attention_norm", lambda x: multi_head_attention(scope, x, **options)),
+                       ("feedforward_norm", feedforward)]:
+        x = x + half(norm(name, x)) if normalize_first else norm(name, x + half(x))
+    return x
+
+
+def over_steps(reduce):
+    def pool(scope, x, **_):
+        masks = np.ones(x.shape[:2], bool) if scope.mask is None else scope.mask
+        return np.stack([reduce(row[mask], 0) if mask.any() else 0 * row[0]
+                         for row, mask in zip(x, masks)])
+    return pool
+
+
+def concatenate(scope, x, axis=-1, **_):
+    if axis % x.ndim == 1 and scope.mask is not None:
+        scope.mask = np.hstack([np.ones(each.shape[:2], bool) if mask is None else mask
+                                for each, mask in zip(scope.inputs, scope.masks)])
+    return np.concatenate(scope.inputs, axis)
+
+
+def zero_padding2d(scope, x, padding=1, **_):
+    widths = padding if isinstance(padding, list) else [padding] * 2
+    return np.pad(x, [(0, 0), *map(pair, widths), (0, 0)])
+
+
 LAYERS = {
+    **{layer.__name__: layer for layer in (
+        embedding, position_embedding, sine_position_encoding, multi_head_attention,
+        transformer_block, concatenate, zero_padding2d)},
+    "add": lambda scope, x, **_: sum(scope.inputs),
     **{layer.__name__: layer for layer in (dense, conv2d, batch_normalization,
                                            group_normalization, layer_normalization, lstm)},
     **dict.fromkeys(["activation", "softmax", "dropout"], lambda scope, x, **_: x),
@@ -181,20 +268,25 @@ LAYERS = {
     "average_pooling1d": pooling1d(np.nanmean),
     "max_pooling2d": pooling(np.nanmax),
     "average_pooling2d": pooling(np.nanmean),
-    "global_average_pooling1d": lambda scope, x, **_: x.mean(1),
+    "global_average_pooling1d": over_steps(np.mean),
+    "global_max_pooling1d": over_steps(np.max),
+    "global_max_pooling2d": lambda scope, x, **_: x.max((1, 2)),
     "global_average_pooling2d": lambda scope, x, keepdims=False, **_: x.mean(
         (1, 2), keepdims=keepdims),
     "flatten": lambda scope, x, **_: x.reshape(len(x), -1),
-    "embedding": lambda scope, x, input_dim, output_dim, **_: scope.get(
-        "embeddings", input_dim, output_dim)[x],
 }
 
 
 def forward(model, weights, x, moved=None):
     """In training, `moved` is a dict that gets the new statistics."""
+    outputs, last = {"input": (x, None)}, "input"
     for name, layer, activation in steps(model):
-        x = LAYERS[layer["type"]](Scope(layer.get("shares", name), weights, moved), x, **layer)
-        x = x if layer["type"] == "lstm" else ACTIVATIONS[activation](x)
+        scope = Scope(layer.get("shares", name), weights, moved)
+        scope.inputs, scope.masks = zip(*map(outputs.get, np.atleast_1d(layer.get("inputs", last))))
+        scope.mask = next((mask for mask in scope.masks if mask is not None), None)
+        x = LAYERS[layer["type"]](scope, scope.inputs[0], **layer)
+        x = x if layer["type"] in ("lstm", "transformer_block") else ACTIVATIONS[activation](x)
+        outputs[name], last = (x, scope.mask), name
     return x
 
 

@@ -1,0 +1,93 @@
+/* The layers that join several inputs. */
+#include "learning/layers/layer.h"
+
+static const char *input_name(const sheaf_layer *layer, size_t index) {
+    return layer->inputs[index] ? layer->inputs[index]->name : "input";
+}
+
+static sheaf_status refuse_shapes(const sheaf_layer_reader *reader, size_t other,
+                                  const char *wanted) {
+    const sheaf_layer *layer = reader->layer;
+    return sheaf_json_fail(sheaf_json_required(reader->place, "inputs"),
+                           "%s takes %s, but \"%s\" gives %s and \"%s\" gives %s",
+                           layer->kind->name, wanted, input_name(layer, 0),
+                           sheaf_shape_label(&layer->input).text, input_name(layer, other),
+                           sheaf_shape_label(sheaf_layer_input(reader, other)).text);
+}
+
+static sheaf_status read_merging(const sheaf_layer_reader *reader) {
+    if (reader->layer->input_count < 2)
+        return sheaf_json_expected(sheaf_json_required(reader->place, "inputs"),
+                                   "a list of the names of two or more layers");
+    return sheaf_activation_read(sheaf_json_optional(reader->place, "activation"),
+                                 &reader->layer->activation);
+}
+
+static sheaf_status read_add(const sheaf_layer_reader *reader) {
+    for (size_t i = 1; i < reader->layer->input_count; i++)
+        if (!sheaf_shape_equal(&reader->layer->input, sheaf_layer_input(reader, i)))
+            return refuse_shapes(reader, i, "inputs of one shape");
+    return read_merging(reader);
+}
+
+static sheaf_node *build_add(const sheaf_layer_call *call, sheaf_node *x) {
+    for (size_t i = 1; i < call->layer->input_count; i++)
+        x = SHEAF_APPLY(call->builder, "add", x, call->inputs[i].value);
+    return x;
+}
+
+const sheaf_layer_kind sheaf_add_layer = {
+    .name = "add",
+    .read = read_add,
+    .build = build_add,
+    .most_inputs = SIZE_MAX,
+};
+
+/* Its options are the axis alone, counted in an example. */
+static sheaf_status read_concatenate(const sheaf_layer_reader *reader) {
+    sheaf_layer *layer = reader->layer;
+    size_t *axis = layer->options;
+    SHEAF_TRY(sheaf_layer_axis(sheaf_json_optional(reader->place, "axis"), layer, axis));
+    for (size_t i = 1; i < layer->input_count; i++) {
+        sheaf_shape other = *sheaf_layer_input(reader, i);
+        layer->output.sizes[*axis] += other.sizes[*axis];
+        other.sizes[*axis] = layer->input.sizes[*axis];
+        if (!sheaf_shape_equal(&layer->input, &other))
+            return refuse_shapes(reader, i, "inputs that differ only along its axis");
+    }
+    return read_merging(reader);
+}
+
+/* An input without a mask has no padding. */
+static sheaf_node *mask_of(sheaf_builder *builder, const sheaf_layer_output *input) {
+    return input->mask
+               ? input->mask
+               : SHEAF_FORMULA(builder, "x: cast(ones_like(sum(x, 2)), bool)", input->value);
+}
+
+static sheaf_node *join(const sheaf_layer_call *call, bool masks) {
+    sheaf_builder *builder = call->builder;
+    size_t count = call->layer->input_count, axis = *(const size_t *)call->layer->options;
+    sheaf_node **operands = sheaf_builder_allocate(builder, count + 1, sizeof *operands);
+    if (!operands)
+        return NULL;
+    for (size_t i = 0; i < count; i++)
+        operands[i] = masks ? mask_of(builder, &call->inputs[i]) : call->inputs[i].value;
+    operands[count] = sheaf_build_integer(builder, (int64_t)axis + 1);
+    return sheaf_build_apply(builder, "concatenate", count + 1, operands);
+}
+
+static sheaf_node *build_concatenate(const sheaf_layer_call *call, sheaf_node *x) {
+    (void)x;
+    if (*call->mask && *(const size_t *)call->layer->options == 0)
+        *call->mask = join(call, true);
+    return join(call, false);
+}
+
+const sheaf_layer_kind sheaf_concatenate_layer = {
+    .name = "concatenate",
+    .options_size = sizeof(size_t),
+    .read = read_concatenate,
+    .build = build_concatenate,
+    .most_inputs = SIZE_MAX,
+};

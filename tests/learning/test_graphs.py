@@ -1,0 +1,282 @@
+"""Named inputs, attention, masks, LoRA and augmentation in a job's layers, against NumPy."""
+
+import json
+import unittest
+
+import numpy as np
+
+import layers
+from fedavg import compare
+from jobs import JobTest, layer
+from support import strict_json
+
+IMAGE, SERIES, TOKENS = [5, 4, 2], [5, 4], [5]
+PADDED = [[1, 2, 3, 4, 5], [3, 1, 0, 0, 0], [0, 0, 2, 0, 4], [0, 0, 0, 0, 0]]
+WORDS = layer("embedding", input_dim=6, output_dim=4, name="words")
+MASKED = WORDS | {"mask_zero": True}
+FIRST = layer("dense", units=4, name="first")
+CONV = layer("conv2d", filters=2, kernel_size=1, name="first")
+ATTENTION = layer("multi_head_attention", num_heads=2)
+BLOCK = layer("transformer_block", num_heads=2, intermediate_dim=3)
+CAUSAL = {"use_causal_mask": True}
+
+# An example's shape, and layers. A layer named "adapted" trains nothing but its adapters.
+CASES = [
+    ([4], FIRST, layer("dense", units=4, activation="tanh"),
+     layer("add", inputs=["dense_1", "input", "first", "first"], activation="elu")),
+    (IMAGE, CONV, layer("conv2d", filters=3, kernel_size=1, inputs="input"),
+     layer("concatenate", inputs=["conv2d_1", "first", "input"]), layer("global_max_pooling2d")),
+    (IMAGE, CONV, layer("zero_padding2d", padding=[[0, 2], 0]),
+     layer("concatenate", inputs=["first", "zero_padding2d_1"], axis=1), layer("zero_padding2d")),
+    ([4], FIRST, layer("dense", units=3, lora_rank=2, lora_alpha=3, name="adapted")),
+    (TOKENS, WORDS, layer("position_embedding", sequence_length=7),
+     layer("dense", tied_to="words")),
+    (TOKENS, WORDS, layer("dense", tied_to="words", units=6, lora_rank=1, name="adapted")),
+    ([5, 3], layer("sine_position_encoding", max_wavelength=50), FIRST,
+     layer("global_max_pooling1d")),
+    (SERIES, FIRST, ATTENTION),
+    (SERIES, ATTENTION | CAUSAL | {"num_heads": 3, "key_dim": 1, "value_dim": 2,
+                                   "use_bias": False}),
+    (SERIES, layer("dense", units=3), layer("dense", units=2, inputs="input"),
+     ATTENTION | {"inputs": ["input", "dense_0", "dense_1"], "lora_rank": 1, "name": "adapted",
+                  "lora_targets": ["key", "attention_output"]}),
+    (SERIES, FIRST, layer("concatenate", inputs=["first", "input"], axis=1),
+     ATTENTION | {"inputs": ["first", "concatenate_1"]}),
+    (TOKENS, WORDS, layer("position_embedding"), BLOCK | CAUSAL,
+     layer("dense", tied_to="words", use_bias=False)),
+    (TOKENS, MASKED, BLOCK | {"normalize_first": True, "activation": "gelu", "name": "block"},
+     BLOCK | {"shares": "block", "layer_norm_epsilon": 0.1}, layer("global_average_pooling1d")),
+    (TOKENS, MASKED, FIRST, ATTENTION | CAUSAL),
+    (TOKENS, MASKED, ATTENTION | CAUSAL | {"dropout": 1e-12}, BLOCK | {"dropout": 1e-12}),
+    (TOKENS, MASKED, WORDS | {"name": "more", "inputs": "input"},
+     layer("concatenate", inputs=["more", "words"], axis=1), layer("global_average_pooling1d")),
+    (TOKENS, MASKED, BLOCK | {"lora_rank": 2, "name": "adapted"}, layer("global_max_pooling1d")),
+    (SERIES, BLOCK | {"lora_rank": 1, "lora_alpha": 0.5, "name": "adapted",
+                      "lora_targets": ["intermediate", "output"]}),
+]
+
+
+class GraphTest(JobTest):
+    def use(self, shape, *stack):
+        """Starts from random weights, which it returns."""
+        weights = {}
+        self.model |= {"input": shape, "layers": stack, "loss": "mean_squared_error"}
+        self.x = np.array(PADDED) if shape == TOKENS else self.normal(4, *shape)
+        self.y = self.normal(*layers.forward(self.model, weights, self.x).shape)
+        self.write_data()
+        self.start_from(weights)
+        return weights
+
+    def test_a_step_and_a_test(self):
+        for case in CASES:
+            with self.subTest(case):
+                weights = self.use(*case)
+                base = tuple(name for name in weights if "adapted" in name and "lora" not in name)
+                expected = layers.descend(self.model, weights, self.x, self.y, frozen=base)
+                self.assert_weights(self.train(), expected)
+                outputs = layers.forward(self.model, expected, self.x)
+                np.testing.assert_allclose(self.metrics()[0]["test"]["loss"],
+                                           compare(self.model["loss"], outputs, self.y)[0]["loss"],
+                                           rtol=1e-4)
+
+    def predict(self, weights="start.safetensors"):
+        result = self.command("predict", "--weights", weights, "--input", "data.npz")
+        self.assertEqual(result.returncode, 0, result.stderr)
+        return np.array([strict_json(line) for line in result.stdout.splitlines()])
+
+    def test_predictions_have_no_dropout(self):
+        weights = self.use(TOKENS, MASKED, BLOCK | CAUSAL | {"dropout": 0.5},
+                           layer("dense", tied_to="words"))
+        expected = layers.forward(self.model, weights, self.x)
+        np.testing.assert_allclose(self.predict().reshape(expected.shape), expected, atol=1e-5)
+        self.train()
+        loss = compare(self.model["loss"], expected, self.y)[0]["loss"]
+        self.assertGreater(abs(self.metrics()[0]["train"]["loss"] - loss), 1e-3)
+
+    def test_dp_sgd_clips_each_row(self):
+        """The reference is the aggregator's stage, with each row as a client."""
+        for case in CASES:
+            with self.subTest(case):
+                self.use(*case)
+                private = {"clip": 0.05, "noise_multiplier": 0, "delta": 1e-5}
+                self.job["client"]["batch_size"] = 4
+                expected = self.train("--set", "data.partition.clients=4", "--set",
+                                      "aggregator=" + json.dumps([private | {"name": "dp"}]))
+                found = self.train("--set",
+                                   "client.dp=" + json.dumps(private | {"sampling_rate": 1}))
+                self.assert_weights(found, expected)
+
+    def test_lora_starts_as_the_base(self):
+        self.job["rounds"] = 0
+        self.model |= {"input": TOKENS, "loss": "mean_squared_error"}
+        self.write_data(x=PADDED, y=np.zeros((4, 5, 2)))
+        runs = []
+        for lora in {}, {"lora_rank": 2}:
+            self.model["layers"] = [WORDS, BLOCK | lora, layer("dense", units=2, **lora)]
+            runs.append((self.train(), self.predict("out/model.safetensors")))
+        (base, before), (adapted, after) = runs
+        np.testing.assert_allclose(after, before, atol=1e-6)
+        added = {name: tensor.any() for name, tensor in adapted.items() if name not in base}
+        self.assertEqual(added, {
+            f"{part}/lora_kernel_{factor}": factor == "a" for factor in "ab"
+            for part in ("transformer_block_1/query", "transformer_block_1/value", "dense_2")})
+
+    def test_the_summary_shows_the_graph(self):
+        self.use(TOKENS, WORDS, FIRST, layer("add", inputs=["words", "first"]),
+                 layer("dense", tied_to="words"))
+        self.train()
+        self.assertRegex(self.result.stderr, r"\nfirst +\[5,4\] +20\nadd_2 +\[5,4\] +0  reads "
+                                             r"words, first\ndense_3 +\[5,6\] +6  tied to words\n")
+
+    def test_a_layer_named_input_hides_the_models(self):
+        self.use([4], FIRST | {"name": "input"}, layer("add", inputs=["input", "input"]))
+        self.assertEqual(sorted(self.train()), ["input/bias", "input/kernel"])
+
+    def test_a_branch_may_start_as_zeros(self):
+        self.model["layers"] = [layer("dense", units=4, kernel_initializer="zeros"),
+                                layer("add", inputs=["input", "dense_0"], activation="relu")]
+        self.assertTrue(self.train()["dense_0/kernel"].any())
+
+    def test_bad_graphs(self):
+        for shape, bad, *parts in [
+            ([4], layer("add", inputs=["frist", "input"]), "[1].inputs[0]", 'mean "first"?'),
+            ([4], layer("add", inputs=["first", "zzz"]), "[1].inputs[1]", "earlier layer", "zzz"),
+            ([4], layer("add", inputs=["first", "add_1"]), "this one", "no cycle"),
+            ([4], layer("add", inputs=["first", "last"]), "a later one", "no cycle"),
+            ([4], layer("add", inputs=["first", 0]), "[1].inputs[1]", "a string"),
+            ([4], layer("add"), "[1]", "inputs"),
+            ([4], layer("concatenate", inputs="first"), "two or more"),
+            ([4], layer("flatten", inputs=[]), "at least 1"),
+            ([4], layer("flatten", inputs=0), "the name of a layer"),
+            ([4], layer("flatten", inputs=["first", "input"]), "at most 1", "concatenate"),
+            ([4], layer("flatten", inputs="input"), "layers[0]", 'no layer reads "first"'),
+            ([3], layer("add", inputs=["first", "input"]), '"first" gives float32[4]',
+             '"input" gives float32[3]'),
+            ([2, 3], layer("concatenate", inputs=["first", "input"], axis=1), "only along"),
+            ([4], layer("concatenate", inputs=["first", "input"], axis=0), "the batch's"),
+            ([4], layer("dense", tied_to="first"), "an embedding"),
+            ([4], layer("dense", tied_to="input"), "an earlier layer"),
+            ([4], layer("dense", units=1, lora_alpha=2), '"lora_alpha" needs a "lora_rank"'),
+            ([4], layer("dense", units=1, lora_rank=0), "lora_rank"),
+            ([4], BLOCK, "[steps, features]"),
+            ([4], layer("position_embedding"), "[steps, features]"),
+            ([4], layer("random_flip"), "[height, width, channels]"),
+            (SERIES, MASKED, "[steps]"),
+            (SERIES, layer("position_embedding", sequence_length=4), "sequence_length", "5"),
+            (SERIES, BLOCK | {"num_heads": 3}, "3 heads", "4 features"),
+            (SERIES, BLOCK | {"lora_rank": 1, "lora_targets": ["qery"]}, '"query"'),
+            (SERIES, ATTENTION | {"lora_rank": 1, "lora_targets": ["output"]}, "lora_targets[0]"),
+            (SERIES, ATTENTION | {"num_heads": 2 ** 30, "key_dim": 2 ** 30}, "layers[1]"),
+            (IMAGE, layer("random_crop", height=6, width=1), "does not fit", "zero_padding2d"),
+            (IMAGE, layer("zero_padding2d", padding=[1, [1, [1]]]), "padding[1][1]"),
+        ]:
+            with self.subTest(bad):
+                self.model |= {"input": shape,
+                               "layers": [FIRST, bad, layer("flatten", name="last")]}
+                self.assert_refused(self.attempt(), "model.layers", *parts)
+
+    def test_bad_sequences(self):
+        longer = layer("concatenate", inputs=["words", "words"], axis=1, name="longer")
+        for *stack, part in [
+            (layer("dense", tied_to="words", units=5), 'the 6 rows of "words"'),
+            (layer("flatten"), layer("dense", tied_to="words"), "has 4 features"),
+            (ATTENTION | {"inputs": ["words", "input"]}, "float32[5]"),
+            (longer, ATTENTION | {"inputs": ["words", "words", "longer"]}, "one length"),
+            (longer, ATTENTION | CAUSAL | {"inputs": ["words", "longer"]}, "as many keys"),
+        ]:
+            with self.subTest(stack):
+                self.model |= {"input": TOKENS, "layers": [WORDS, *stack]}
+                self.assert_refused(self.attempt(), "model.layers", part)
+
+
+class AugmentationTest(JobTest):
+    """An embedding has a row for each pixel of each image, so its gradient shows where each went."""
+
+    def seen(self, *stack, size, options=()):
+        rows, pixels = 120, np.prod(size)
+        self.x = np.arange(rows * 12).reshape(rows, 3, 4)
+        self.write_data(y=np.tile(np.arange(1, pixels + 1), (rows, 1)))
+        self.job["client"]["batch_size"] = rows
+        self.model |= {"input": [3, 4], "loss": "mean_squared_error", "layers": [
+            layer("embedding", input_dim=rows * 12, output_dim=1, embeddings_initializer="zeros"),
+            *stack, layer("flatten")]}
+        table = self.train(*options)["embedding_0/embeddings"]
+        return np.round(table * rows * pixels / 2).reshape(rows, 3, 4).astype(int).tolist()
+
+    def assert_drawn_from(self, images, choices):
+        counts = [images.count(choice.tolist()) for choice in choices]
+        self.assertEqual(sum(counts), len(images))
+        self.assertGreater(min(counts), len(images) / len(choices) / 3)
+
+    def test_each_row_has_its_own_crop(self):
+        crop, kept = layer("random_crop", height=2, width=2), np.array([[1, 2], [3, 4]])
+        choices = [np.pad(kept, [(top, 1 - top), (left, 2 - left)])
+                   for top in range(2) for left in range(3)]
+        first = self.seen(crop, size=(2, 2))
+        self.assert_drawn_from(first, choices)
+        self.assertEqual(first, self.seen(crop, size=(2, 2)))
+        self.assertNotEqual(first, self.seen(crop, size=(2, 2), options=("--set", "seed=1")))
+        self.job["client"]["dp"] = {"clip": 1e6, "noise_multiplier": 0, "sampling_rate": 1,
+                                    "delta": 1e-5, "seeded": True}
+        self.assert_drawn_from(self.seen(crop, size=(2, 2)), choices)
+
+    def test_each_row_has_its_own_flip(self):
+        image = np.arange(1, 13).reshape(3, 4)
+        for mode, axes in [("horizontal", [(), 1]), ("vertical", [(), 0]),
+                           ("horizontal_and_vertical", [(), 0, 1, (0, 1)])]:
+            with self.subTest(mode):
+                self.assert_drawn_from(self.seen(layer("random_flip", mode=mode), size=(3, 4)),
+                                       [np.flip(image, each) for each in axes])
+
+    def test_a_test_takes_the_middle_as_it_is(self):
+        self.x = self.normal(6, 5, 6, 2)
+        self.write_data(y=self.x[:, 1:3, 1:5])
+        self.start_from({"dense_2/kernel": np.eye(2)})
+        self.job["client"]["optimizer"]["learning_rate"] = 0
+        self.model |= {"input": [5, 6, 2], "loss": "mean_squared_error", "layers": [
+            layer("random_crop", height=2, width=4), layer("random_flip"),
+            layer("dense", units=2, use_bias=False)]}
+        self.train()
+        self.assertEqual(self.metrics()[0]["test"]["loss"], 0)
+        self.assertGreater(self.metrics()[0]["train"]["loss"], 0.5)
+
+
+class OptionsTest(JobTest):
+    def setUp(self):
+        super().setUp()
+        (self.folder / "net.sheaf").write_text("""
+            (weights: <w=float32[options.sizes.part, 3]>, x: float32[?,4] -> options.gain *
+              sum(matmul(reshape(x, [-1, options.parts, options.sizes.part]), weights.w), 1))""")
+        del self.model["layers"]
+        self.model |= {"program": "net.sheaf",
+                       "options": {"gain": 0.5, "parts": 2, "sizes": {"part": 2}}}
+
+    def test_options_are_numbers_and_sizes(self):
+        for parts in 1, 2:
+            self.model["options"] |= {"parts": parts, "sizes": {"part": 4 // parts}}
+            w = self.train()["w"]
+            outputs = 0.5 * (self.x.reshape(6, parts, -1) @ w).sum(1)
+            np.testing.assert_allclose(self.metrics()[0]["test"]["loss"],
+                                       compare(self.model["loss"], outputs, self.y)[0]["loss"],
+                                       rtol=1e-5)
+        self.assert_refused(self.command("train", "--out", "out", "--resume", "--set",
+                                         "model.options.gain=1"), "model.options", "checkpoint")
+
+    def test_bad_options(self):
+        for setting, *parts in [
+            ("model.options=3", "model.options", "an object"),
+            ("model.options.gian=1", '"gian"', '"gain"'),
+            ("model.options.sizes={}", "net.sheaf:2", 'model.options.sizes has no "part"'),
+            ("model.options.sizes.part=1.5", "net.sheaf:2", "options.sizes.part", "whole number"),
+            ("model.options.parts=null", "net.sheaf:3"),
+            ("model.options=null", "net.sheaf:2"),
+        ]:
+            with self.subTest(setting):
+                result = self.attempt("--set", setting)
+                self.assertEqual(result.returncode, 2)
+                for part in parts:
+                    self.assertIn(part, result.stderr)
+
+
+if __name__ == "__main__":
+    unittest.main()
