@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/arena.h"
-#include "computations/computation.h"
+#include "compiler/prepare_scans.h"
 
 /* The timeline: where each leaf comes from, and when each instruction runs. */
 
@@ -139,6 +139,7 @@ static sheaf_status make_timeline(const sheaf_computation *computation, sheaf_ar
 
 typedef struct compilation {
     sheaf_routine *routine;
+    const sheaf_computation *body; /* the routine's computation, with its scans prepared */
     timeline timeline;
     sheaf_arena *arena; /* for what the routine does not keep */
 } compilation;
@@ -210,16 +211,15 @@ static sheaf_status receive(compilation *c, const timed_instruction *timed) {
 }
 
 static sheaf_status receive_captures(compilation *c) {
-    const sheaf_computation *computation = c->routine->computation;
+    const sheaf_computation *computation = c->body;
     for (size_t i = 0; i < computation->count; i++)
         if (computation->instructions[i].form == SHEAF_FORM_CAPTURE)
             SHEAF_TRY(receive(c, &c->timeline.timed[i]));
-    c->routine->captured_count = c->routine->literals.count;
     return SHEAF_OK;
 }
 
 static sheaf_status receive_argument(compilation *c) {
-    const sheaf_computation *computation = c->routine->computation;
+    const sheaf_computation *computation = c->body;
     for (size_t i = 0; i < computation->count; i++)
         if (computation->instructions[i].form == SHEAF_FORM_PARAMETER)
             return receive(c, &c->timeline.timed[i]);
@@ -362,7 +362,7 @@ static sheaf_status add_moment(compilation *c, const timed_instruction *first) {
 }
 
 static sheaf_status add_result(compilation *c) {
-    const timed_instruction *result = &c->timeline.timed[c->routine->computation->count - 1];
+    const timed_instruction *result = &c->timeline.timed[c->body->count - 1];
     sheaf_wiring *wiring = &c->routine->result;
     wiring->inputs = keep(c, result->instruction->type->leaf_count, sizeof(sheaf_register_use));
     return wiring->inputs ? wire(c, result, wiring) : sheaf_no_memory();
@@ -422,9 +422,17 @@ sheaf_status sheaf_routine_compile(const sheaf_computation *computation, sheaf_r
         return sheaf_no_memory();
     routine->computation = sheaf_retain(computation);
     atomic_fetch_add(&routine->computation->routines, 1);
+    for (size_t i = 0; i < computation->capture_count; i++)
+        routine->captured_count += computation->capture_types[i]->leaf_count;
+    sheaf_computation *body;
+    SHEAF_TRY(sheaf_prepare_scans(computation, &body));
+    if (body == computation) /* a second reference would keep the routine from being evicted */
+        sheaf_release(body);
+    else
+        SHEAF_TRY(sheaf_arena_hold(&routine->arena, body));
     SHEAF_SCOPED_WITH(sheaf_arena_clear) sheaf_arena arena = {0};
-    compilation c = {.routine = routine, .arena = &arena};
-    SHEAF_TRY(make_timeline(computation, &arena, &c.timeline));
+    compilation c = {routine, body, .arena = &arena};
+    SHEAF_TRY(make_timeline(body, &arena, &c.timeline));
     SHEAF_TRY(receive_captures(&c));
     SHEAF_TRY(receive_argument(&c));
     for (size_t moment = 0; moment < c.timeline.moment_count; moment++)

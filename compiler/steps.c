@@ -183,6 +183,7 @@ static sheaf_status (*const built_in_steps[SHEAF_INTRINSIC_COUNT])(sheaf_step *s
     [SHEAF_COND] = run_cond,
     [SHEAF_ITERATE] = run_iterate,
     [SHEAF_WHILE_LOOP] = run_while_loop,
+    [SHEAF_SCAN] = sheaf_run_scan,
     [SHEAF_BLANK] = run_blank,
     [SHEAF_SUM_BY_KEY] = sheaf_run_sum_by_key,
     [SHEAF_FOLD_CLIENTS] = sheaf_run_fold_clients,

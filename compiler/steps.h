@@ -7,6 +7,7 @@
 /* Runs a call or an intrinsic, here or through whichever of `handlers` has the capability. */
 SHEAF_MUST_USE sheaf_status sheaf_step_run(sheaf_step *step, const sheaf_handler *handlers);
 
+SHEAF_MUST_USE sheaf_status sheaf_run_scan(sheaf_step *step);
 SHEAF_MUST_USE sheaf_status sheaf_run_sum_by_key(sheaf_step *step);
 SHEAF_MUST_USE sheaf_status sheaf_run_fold_clients(sheaf_step *step);
 

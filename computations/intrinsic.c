@@ -64,6 +64,7 @@ const sheaf_intrinsic sheaf_intrinsics[SHEAF_INTRINSIC_COUNT] = {
     ROW(COND, "cond", NOTHING, 3, sheaf_infer_cond),
     ROW(ITERATE, "iterate", NOTHING, 3, sheaf_infer_iterate),
     ROW(WHILE_LOOP, "while_loop", NOTHING, 4, sheaf_infer_while_loop),
+    ROW(SCAN, "scan", NOTHING, 4, sheaf_infer_scan),
     ROW(BLANK, "blank", NOTHING, 1, sheaf_infer_blank),
     ROW(SUM_BY_KEY, "sum_by_key", NOTHING, 2, sheaf_infer_sum_by_key),
     ROW(FOLD_CLIENTS, "fold_clients", NOTHING, 5, sheaf_infer_fold_clients),

@@ -51,6 +51,10 @@ typedef enum sheaf_intrinsic_id {
     SHEAF_ITERATE,    /* (n, S, (<S,n> -> S)) -> S: n steps, each given its number from 0 */
     SHEAF_WHILE_LOOP, /* (n, S, (S -> bool), (S -> S)) -> S: fails rather than take step n + 1 */
 
+    /* (X, S, (<S,row of X> -> <S,U>), backwards) -> <state=S,outputs=U with a row for each of X's>,
+     * all of them tensors. */
+    SHEAF_SCAN,
+
     SHEAF_BLANK, /* (a vector of k sizes, which may be computed) -> bool with k axes, all false */
 
     /* (K[?], V) -> <keys=K[?],values=V>: the distinct keys in ascending order, and for each the

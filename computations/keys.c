@@ -2,8 +2,8 @@
  * gives the same ones. */
 #include <string.h>
 
-#include "base/limits.h"
 #include "base/secret.h"
+#include "computations/scan.h"
 #include "computations/scope.h"
 #include "computations/shorthand.h"
 
@@ -88,15 +88,8 @@ static sheaf_node *keyed_by_number(sheaf_builder *builder, sheaf_node *function,
     return sheaf_build_lambda(builder, result);
 }
 
-/* Each element beside a number of its own. A gradient passes through a map but not through a zip,
- * so the numbers join before the maps. */
-static sheaf_node *numbered(sheaf_builder *builder, sheaf_node *sequence, size_t depth) {
-    sheaf_node *map = sheaf_node_origin(sequence);
-    if (builder->scope->under_grad && depth < SHEAF_MAX_DEPTH &&
-        map->form == SHEAF_FORM_INTRINSIC && map->detail.intrinsic->id == SHEAF_SEQUENCE_MAP)
-        return SHEAF_APPLY(builder, "sequence_map",
-                           keyed_by_number(builder, map->operands[0], false, true),
-                           numbered(builder, map->operands[1], depth + 1));
+/* Each element beside a number of its own. */
+static sheaf_node *numbered(sheaf_builder *builder, sheaf_node *sequence) {
     sheaf_node *end = sheaf_build_scalar(builder, SHEAF_INT64, 0x1p62);
     return SHEAF_APPLY(builder, "sequence_zip",
                        SHEAF_TUPLE(builder, sequence, SHEAF_APPLY(builder, "sequence_range", end)));
@@ -134,16 +127,20 @@ sheaf_node *sheaf_build_with_derived_keys(sheaf_builder *builder,
         break;
     case SHEAF_WHILE_LOOP:
         return keyed_while_loop(builder, operands);
+    case SHEAF_SCAN:
+        operands[0] = sheaf_build_numbered_rows(builder, operands[0]);
+        operands[2] = keyed_by_number(builder, operands[2], true, false);
+        break;
     case SHEAF_SEQUENCE_REDUCE:
     case SHEAF_SEQUENCE_SCAN:
-        operands[0] = numbered(builder, operands[0], 0);
+        operands[0] = numbered(builder, operands[0]);
         operands[2] = keyed_by_number(builder, operands[2], true, false);
         break;
     case SHEAF_SEQUENCE_MAP:
     case SHEAF_SEQUENCE_FILTER:
     case SHEAF_SEQUENCE_TAKE_WHILE:
         operands[0] = keyed_by_number(builder, operands[0], false, false);
-        operands[1] = numbered(builder, operands[1], 0);
+        operands[1] = numbered(builder, operands[1]);
         if (id != SHEAF_SEQUENCE_MAP)
             return without_numbers(builder, sheaf_build_copy(builder, instruction, operands));
         break;

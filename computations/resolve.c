@@ -5,6 +5,7 @@
  * that it needs. Only one that escapes, into an intrinsic, an unknown call or the result, is traced
  * again as a function of its own. */
 #include "base/limits.h"
+#include "computations/scan.h"
 #include "computations/scope.h"
 
 static sheaf_node *inline_call(sheaf_builder *builder, sheaf_node *function, sheaf_node *argument);
@@ -168,7 +169,11 @@ static sheaf_node *resolve_instruction(sheaf_builder *builder, const sheaf_instr
         return unroll(builder, operands);
     for (size_t i = 0; i < instruction->operand_count; i++)
         operands[i] = resolve_functions(builder, operands[i]);
-    return sheaf_build_with_derived_keys(builder, instruction, operands);
+    sheaf_node *node = sheaf_build_with_derived_keys(builder, instruction, operands);
+    /* Here and not only in the compiler, so that the gradient of what is moved is moved too. */
+    return node && is_intrinsic(node, SHEAF_SCAN)
+               ? sheaf_build_hoisted_scan(builder, node->operands, NULL)
+               : node;
 }
 
 static sheaf_node *enter(sheaf_builder *builder, sheaf_node *function, sheaf_node *argument) {

@@ -198,6 +198,12 @@ static sheaf_node *expand_top_k(sheaf_builder *builder, size_t count, sheaf_node
     return sheaf_build_struct(builder, 2, (const char *[]){"values", "indices"}, fields);
 }
 
+static sheaf_node *expand_scan(sheaf_builder *builder, size_t count, sheaf_node *const *operands) {
+    sheaf_node *backwards = count > 3 ? operands[3] : sheaf_build_scalar(builder, SHEAF_BOOL, 0);
+    return sheaf_build_intrinsic(
+        builder, SHEAF_SCAN, 4, (sheaf_node *[]){operands[0], operands[1], operands[2], backwards});
+}
+
 static bool is_at_server(const sheaf_type *type) {
     return type->kind == SHEAF_FEDERATED && type->federated.placement == SHEAF_AT_SERVER;
 }
@@ -350,6 +356,7 @@ static const sheaf_composite sugar_table[] = {
     {"generic_divide", 2, 2, expand_divide},
     {"generic_multiply", 2, 2, expand_multiply},
     {"generic_plus", 2, 2, expand_plus},
+    {"scan", 3, 4, expand_scan},
     {"sequence_zip", 1, UINT_MAX, expand_sequence_zip},
     {"to_vector", 1, 1, expand_to_vector},
     {"top_k", 2, 3, expand_top_k},

@@ -3,12 +3,14 @@
 #define SHEAF_KERNELS_ISA_H
 
 #include "kernels/fused.h"
+#include "kernels/packed_product.h"
 
 /* Whatever is NULL here falls to the scalar kernels. */
 typedef struct sheaf_isa {
     const char *name;
     size_t lanes;
     void (*choose_product)(sheaf_product *product); /* sets `run` and `scratch_size` */
+    void (*multiply_packed)(const sheaf_packed_product *product, size_t left, size_t width);
     sheaf_elementwise_kernel elementwise[SHEAF_ELEMENTWISE_COUNT];
     sheaf_elementwise_kernel cast_bytes; /* from uint8 or bool */
     sheaf_reduction_kernel reductions[SHEAF_REDUCTION_COUNT];

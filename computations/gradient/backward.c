@@ -4,11 +4,6 @@
 #include "computations/ops/ops.h"
 #include "computations/shorthand.h"
 
-static bool is_float_tensor(const sheaf_type *type) {
-    return type->kind == SHEAF_TENSOR &&
-           sheaf_dtype_in(type->tensor.dtype, SHEAF_FLOATS | SHEAF_HALVES);
-}
-
 dependence sheaf_dependence_of(const backward_pass *self, const sheaf_node *node) {
     for (; node->form == SHEAF_FORM_CAPTURE; node = node->outer, self = self->outer)
         if (!self->outer)
@@ -29,9 +24,10 @@ static dependence classify(const backward_pass *self, const sheaf_node *node) {
     if (node == self->parameter ||
         (node->form == SHEAF_FORM_SELECTION &&
          sheaf_dependence_of(self, node->operands[0]) == PART_OF_PARAMETER))
-        return node->type->kind == SHEAF_STRUCT || is_float_tensor(node->type) ? PART_OF_PARAMETER
-                                                                               : INDEPENDENT;
-    if (node->type->kind == SHEAF_TENSOR && !is_float_tensor(node->type))
+        return node->type->kind == SHEAF_STRUCT || sheaf_is_float_tensor(node->type)
+                   ? PART_OF_PARAMETER
+                   : INDEPENDENT;
+    if (node->type->kind == SHEAF_TENSOR && !sheaf_is_float_tensor(node->type))
         return INDEPENDENT;
     for (size_t i = 0; i < node->operand_count; i++)
         if (flows_into(self, node, i))
@@ -137,11 +133,16 @@ void sheaf_backward_refuse(const backward_pass *self, const char *obstacle) {
         sheaf_fail(SHEAF_INVALID, "grad: cannot differentiate through %s", obstacle));
 }
 
+bool sheaf_backward_can_carry(const backward_pass *self, const sheaf_type *state) {
+    if (state->holds & (SHEAF_HOLDS(SHEAF_SEQUENCE) | SHEAF_HOLDS(SHEAF_FUNCTION)))
+        sheaf_backward_refuse(self, "a loop whose state holds sequences or functions");
+    return !sheaf_builder_status(self->builder);
+}
+
 static void through_intrinsic(backward_pass *self, sheaf_node *node) {
     static void (*const rules[SHEAF_INTRINSIC_COUNT])(backward_pass *, sheaf_node *) = {
-        [SHEAF_COND] = sheaf_backward_cond,
-        [SHEAF_ITERATE] = sheaf_backward_iterate,
-        [SHEAF_SEQUENCE_REDUCE] = sheaf_backward_reduce,
+        [SHEAF_COND] = sheaf_backward_cond,        [SHEAF_ITERATE] = sheaf_backward_iterate,
+        [SHEAF_SCAN] = sheaf_backward_scan,        [SHEAF_SEQUENCE_REDUCE] = sheaf_backward_reduce,
         [SHEAF_SEQUENCE_SUM] = sheaf_backward_sum,
     };
     const sheaf_intrinsic *intrinsic = node->detail.intrinsic;
@@ -177,7 +178,7 @@ static bool holds_floats(const sheaf_type *type) {
     for (size_t i = 0; i < sheaf_type_count(type); i++)
         if (holds_floats(type->fields.types[i]))
             return true;
-    return is_float_tensor(type);
+    return sheaf_is_float_tensor(type);
 }
 
 /* No gradient flows into a sequence, and zeros would be wrong. This one fails as it is read, so a

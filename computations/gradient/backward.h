@@ -26,6 +26,11 @@ typedef struct backward_pass {
     SHEAF_VECTOR(record) records; /* by position */
 } backward_pass;
 
+static inline bool sheaf_is_float_tensor(const sheaf_type *type) {
+    return type->kind == SHEAF_TENSOR &&
+           sheaf_dtype_in(type->tensor.dtype, SHEAF_FLOATS | SHEAF_HALVES);
+}
+
 dependence sheaf_dependence_of(const backward_pass *self, const sheaf_node *node);
 record *sheaf_record_of(const backward_pass *self, const sheaf_node *node);
 
@@ -39,6 +44,9 @@ void sheaf_backward_accumulate(backward_pass *self, const sheaf_node *tensor, sh
 void sheaf_backward_run(backward_pass *self);
 void sheaf_backward_refuse(const backward_pass *self, const char *obstacle);
 
+/* Refuses a loop's state that holds a sequence, whose gradient would be lost silently. */
+bool sheaf_backward_can_carry(const backward_pass *self, const sheaf_type *state);
+
 /* `total` is NULL before the first term. */
 sheaf_node *sheaf_gradient_plus(sheaf_builder *builder, sheaf_node *total, sheaf_node *term);
 
@@ -50,6 +58,7 @@ sheaf_node *sheaf_gradient_conformed(sheaf_builder *builder, sheaf_node *gradien
 void sheaf_backward_cond(backward_pass *self, sheaf_node *cond);
 void sheaf_backward_reduce(backward_pass *self, sheaf_node *reduce);
 void sheaf_backward_iterate(backward_pass *self, sheaf_node *iterate);
+void sheaf_backward_scan(backward_pass *pass, sheaf_node *scan);
 void sheaf_backward_sum(backward_pass *self, sheaf_node *sum);
 
 #endif

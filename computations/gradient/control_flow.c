@@ -1,85 +1,8 @@
-/* The gradients of conditionals and loops. */
-#include "base/limits.h"
-#include "computations/gradient/backward.h"
-#include "computations/op.h"
+/* The gradients of conditionals, and of loops over sequences. */
+#include "computations/gradient/pipeline.h"
+#include "computations/gradient/pullback.h"
+#include "computations/scan.h"
 #include "computations/shorthand.h"
-
-/* A branch or a step gets a backward pass of its own. Which outer tensors it reads is known only
- * afterwards, so it first becomes a pullback: a function that gives a gradient for each of them. */
-
-typedef struct pullback {
-    sheaf_node *function;
-    size_t count;
-    struct source {
-        sheaf_node *node; /* in the outer function; a struct until the pullback is closed */
-        size_t leaf;
-    } * sources;
-} pullback;
-
-static void seed(backward_pass *self, sheaf_node *result, sheaf_node *const *gradients) {
-    sheaf_node **leaves = sheaf_build_leaves(self->builder, result);
-    for (size_t i = 0; leaves && i < result->type->leaf_count; i++) {
-        sheaf_node *gradient = gradients[i];
-        if (!gradient)
-            continue;
-        /* An op, so that even a leaf which the function only passes on has a node in it. */
-        sheaf_node *leaf = SHEAF_APPLY(self->builder, "same_shape", leaves[i], gradient);
-        if (sheaf_backward_add_records(self))
-            sheaf_backward_accumulate(self, leaf, gradient);
-    }
-}
-
-static bool is_reached_capture(const record *candidate) {
-    return candidate->reached && candidate->node->form == SHEAF_FORM_CAPTURE;
-}
-
-/* Lists the leaves of the captures that have gradients, and gives those as a struct. */
-static sheaf_node *collect_captures(backward_pass *self, pullback *made) {
-    size_t end = self->records.count, room = 0;
-    for (const record *each = self->records.items; each < self->records.items + end; each++)
-        room += is_reached_capture(each) ? each->node->type->leaf_count : 0;
-    sheaf_node **gradients = sheaf_builder_allocate(self->builder, room, sizeof *gradients);
-    made->sources = sheaf_builder_allocate(self->builder, room, sizeof *made->sources);
-    for (size_t i = 0; i < end; i++) {
-        if (!is_reached_capture(&self->records.items[i]))
-            continue;
-        sheaf_node *capture = self->records.items[i].node,
-                   **leaves = sheaf_backward_leaves(self, capture);
-        for (size_t leaf = 0; leaves && leaf < capture->type->leaf_count; leaf++) {
-            gradients[made->count] = sheaf_record_of(self, leaves[leaf])->gradient;
-            if (gradients[made->count])
-                made->sources[made->count++] = (struct source){capture->outer, leaf};
-        }
-    }
-    return sheaf_build_struct(self->builder, made->count, NULL, gradients);
-}
-
-static void find_sources(backward_pass *self, pullback *made) {
-    sheaf_node *whole = NULL, **leaves = NULL;
-    for (size_t i = 0; i < made->count; i++) {
-        struct source *source = &made->sources[i];
-        if (source->node != whole)
-            leaves = sheaf_backward_leaves(self, whole = source->node);
-        if (leaves)
-            source->node = leaves[source->leaf];
-    }
-}
-
-/* Runs the backward pass of the open function from `result`, given a gradient or NULL for each of
- * its leaves. Returns a struct with a gradient for each source. */
-static sheaf_node *pullback_run(backward_pass *inner, sheaf_node *result,
-                                sheaf_node *const *gradients, pullback *made) {
-    seed(inner, result, gradients);
-    sheaf_backward_run(inner);
-    return collect_captures(inner, made);
-}
-
-/* Closes that function on `result`, and ends its backward pass. */
-static void pullback_close(backward_pass *inner, sheaf_node *result, pullback *made) {
-    made->function = sheaf_build_lambda(inner->builder, result);
-    sheaf_free(inner->records.items);
-    find_sources(inner->outer, made);
-}
 
 /* Adds its sources to the `count` targets so far, each once, and returns the new count. */
 static size_t pullback_targets(backward_pass *self, const pullback *made, size_t count,
@@ -148,7 +71,7 @@ static pullback pull_back_branch(backward_pass *self, sheaf_node *branch,
     backward_pass inner = {self->builder, .outer = self};
     sheaf_build_parameter(self->builder, NULL);
     sheaf_node *result = sheaf_build_inlined(self->builder, branch, NULL);
-    pullback_close(&inner, pullback_run(&inner, result, gradients, &made), &made);
+    sheaf_pullback_close(&inner, sheaf_pullback_run(&inner, result, gradients, &made), &made);
     return made;
 }
 
@@ -187,7 +110,8 @@ void sheaf_backward_cond(backward_pass *self, sheaf_node *cond) {
 
 /* A loop's gradient is a reduce over its tape, the states and the elements that it saw, from last
  * to first. That reduce carries the state's gradient, and a total for each outer tensor that the
- * steps read. A sum has no state, so it needs no tape. */
+ * steps read. The state is <the loop's own, that of its pipeline>. A sum has none of its own, so it
+ * may need no tape. */
 
 #define MOST_IN_FLOAT64 4096 /* elements */
 #define UNKNOWN_SIZE 256     /* what a `?` counts as, so that a matrix of any size is large */
@@ -196,73 +120,84 @@ typedef struct loop {
     backward_pass *pass;
     sheaf_builder *builder;
     sheaf_node *node;
-    sheaf_node *elements, *source; /* the first is the second, through any number of maps */
-    sheaf_node *initial, *step;    /* NULL for a sum */
-    const sheaf_type *state;
+    sheaf_node *step; /* NULL for a sum */
+    sheaf_pipeline elements;
+    sheaf_node *initial;
+    const sheaf_type *state; /* what a step gives, where a sum's has the term */
 } loop;
 
-static bool is_map(const sheaf_node *node) {
-    return node->form == SHEAF_FORM_INTRINSIC && node->detail.intrinsic->id == SHEAF_SEQUENCE_MAP;
+static bool has_tape(const loop *self) {
+    return self->step || self->elements.initial->type->leaf_count;
 }
 
-/* A gradient cannot flow into a sequence, so the maps that depend on the parameter become part of
- * the step. Finds what they read, which must not depend on it. */
-static bool find_source(loop *self) {
-    const backward_pass *owner = self->pass;
-    sheaf_node *node = self->elements;
-    for (size_t maps = 0; sheaf_dependence_of(owner, node) != INDEPENDENT;
-         node = node->operands[1]) {
-        for (; node->outer; node = node->outer)
-            owner = owner->outer;
-        if (!is_map(node) || ++maps > SHEAF_MAX_DEPTH) {
-            sheaf_backward_refuse(self->pass, node->form == SHEAF_FORM_INTRINSIC
-                                                  ? node->detail.intrinsic->name
-                                                  : "a sequence that depends on the parameter");
-            return false;
-        }
-    }
-    self->source = node;
-    return true;
-}
-
-static sheaf_node *mapped(const loop *self, sheaf_node *sequence, sheaf_node *element) {
-    if (sequence == self->source)
-        return element;
-    sheaf_node *map = sheaf_node_origin(sequence);
-    return sheaf_build_inlined(self->builder, map->operands[0],
-                               mapped(self, map->operands[1], element));
-}
-
-/* The next state, or for a sum the term, from an entry of the tape. */
+/* <the next state or for a sum the term, the pipeline's next state>, from an entry of the tape. */
 static sheaf_node *forward(const loop *self, sheaf_node *entry) {
     sheaf_builder *builder = self->builder;
-    if (!self->step)
-        return mapped(self, self->elements, entry);
-    sheaf_node *element = mapped(self, self->elements, sheaf_build_item(builder, entry, 1));
-    return sheaf_build_inlined(builder, self->step,
-                               SHEAF_TUPLE(builder, sheaf_build_item(builder, entry, 0), element));
+    sheaf_node *state = has_tape(self) ? sheaf_build_item(builder, entry, 0) : self->initial;
+    sheaf_node *carried = sheaf_build_item(builder, state, 1);
+    sheaf_node *own = sheaf_pipeline_step(
+        &self->elements, has_tape(self) ? sheaf_build_item(builder, entry, 1) : entry, &carried);
+    if (self->step)
+        own = sheaf_build_inlined(builder, self->step,
+                                  SHEAF_TUPLE(builder, sheaf_build_item(builder, state, 0), own));
+    return SHEAF_TUPLE(builder, own, carried);
 }
 
 static sheaf_node *build_tape(const loop *self) {
     sheaf_builder *builder = self->builder;
+    sheaf_node *source = self->elements.source;
+    if (!has_tape(self))
+        return source;
+    sheaf_node *entry = sheaf_open_pair(builder, self->initial->type, source->type->element);
+    sheaf_node *next = forward(self, entry);
     if (!self->step)
-        return self->source;
-    sheaf_node *entry = sheaf_open_pair(builder, self->state, self->source->type->element);
-    sheaf_node *record_step =
-        sheaf_build_lambda(builder, SHEAF_TUPLE(builder, forward(self, entry), entry));
-    return SHEAF_APPLY(
-        builder, "sequence_reverse",
-        SHEAF_APPLY(builder, "sequence_scan", self->source, self->initial, record_step));
+        next = SHEAF_TUPLE(builder, sheaf_build_tuple(builder, 0, NULL),
+                           sheaf_build_item(builder, next, 1));
+    sheaf_node *record_step = sheaf_build_lambda(builder, SHEAF_TUPLE(builder, next, entry));
+    return SHEAF_APPLY(builder, "sequence_reverse",
+                       SHEAF_APPLY(builder, "sequence_scan", source, self->initial, record_step));
 }
 
-/* The gradient that `owner` has found for `node`, with zeros where it has none, as a state. */
-static sheaf_node *state_gradient(const loop *self, backward_pass *owner, sheaf_node *node) {
+/* The gradient that `owner` has found for `node`, with zeros where it has none, as part `index` of
+ * a state. */
+static sheaf_node *state_gradient(const loop *self, backward_pass *owner, sheaf_node *node,
+                                  size_t index) {
+    const sheaf_type *type = self->state->fields.types[index];
     sheaf_node **leaves = sheaf_backward_leaves(owner, node);
-    for (size_t i = 0; leaves && i < self->state->leaf_count; i++)
+    for (size_t i = 0; leaves && i < type->leaf_count; i++)
         leaves[i] = sheaf_gradient_conformed(
             self->builder, sheaf_record_of(owner, leaves[i])->gradient, leaves[i]);
-    return sheaf_build_widened(self->builder,
-                               sheaf_build_packed(self->builder, self->state, leaves), self->state);
+    return sheaf_build_widened(self->builder, sheaf_build_packed(self->builder, type, leaves),
+                               type);
+}
+
+/* Nothing reads a pipeline's last state, whose shape is not known either. So its gradient is zeros
+ * with a size of 1 for each `?`, and each step broadcasts the one that it is given. */
+static sheaf_node *unread_gradient(const loop *self) {
+    sheaf_builder *builder = self->builder;
+    const sheaf_type *type = self->state->fields.types[1];
+    sheaf_node **leaves = sheaf_build_leaves(builder, self->elements.initial);
+    for (size_t i = 0; leaves && i < type->leaf_count; i++) {
+        const sheaf_type *leaf = leaves[i]->type;
+        int64_t sizes[SHEAF_MAX_RANK];
+        for (size_t axis = 0; axis < leaf->tensor.rank; axis++)
+            sizes[axis] = leaf->tensor.sizes[axis] == SHEAF_ANY_SIZE ? 1 : leaf->tensor.sizes[axis];
+        leaves[i] =
+            SHEAF_APPLY(builder, "broadcast_to", sheaf_build_scalar(builder, leaf->tensor.dtype, 0),
+                        sheaf_build_sizes(builder, leaf->tensor.rank, sizes));
+    }
+    return sheaf_build_widened(builder, sheaf_build_packed(builder, type, leaves), type);
+}
+
+/* The leaves of `gradient`, with the pipeline's broadcast to those of `state`. */
+static sheaf_node **spread_over(const loop *self, sheaf_node *gradient, sheaf_node *state) {
+    sheaf_node **leaves = sheaf_build_leaves(self->builder, gradient);
+    sheaf_node **likes =
+        sheaf_build_leaves(self->builder, sheaf_build_item(self->builder, state, 1));
+    size_t first = self->state->fields.first_leaf[1];
+    for (size_t i = first; likes && i < self->state->leaf_count; i++)
+        leaves[i] = SHEAF_APPLY(self->builder, "broadcast_like", leaves[i], likes[i - first]);
+    return leaves;
 }
 
 /* Its function takes <the next state's gradient, an entry>, and gives <this state's,
@@ -272,13 +207,19 @@ static pullback pull_back_step(const loop *self, const sheaf_type *entry_type) {
     sheaf_node *given = sheaf_open_pair(builder, self->state, entry_type);
     sheaf_node *later = sheaf_build_item(builder, given, 0);
     sheaf_node *entry = sheaf_build_item(builder, given, 1);
-    sheaf_node *state = self->step ? sheaf_build_item(builder, entry, 0) : NULL;
+    sheaf_node *state = has_tape(self) ? sheaf_build_item(builder, entry, 0) : NULL;
     backward_pass inner = {builder, state, .outer = self->pass};
     pullback made = {0};
-    sheaf_node **gradients = sheaf_build_leaves(builder, later);
-    sheaf_node *contributions = pullback_run(&inner, forward(self, entry), gradients, &made);
-    sheaf_node *earlier = state ? state_gradient(self, &inner, state) : later;
-    pullback_close(&inner, SHEAF_TUPLE(builder, earlier, contributions), &made);
+    sheaf_node *next = forward(self, entry);
+    sheaf_node *contributions =
+        sheaf_pullback_run(&inner, next, spread_over(self, later, next), &made);
+    sheaf_node *earlier[2];
+    for (size_t i = 0; i < SHEAF_COUNT(earlier); i++)
+        earlier[i] = (i ? state : self->step)
+                         ? state_gradient(self, &inner, sheaf_build_item(builder, state, i), i)
+                         : sheaf_build_item(builder, later, i);
+    sheaf_pullback_close(
+        &inner, SHEAF_TUPLE(builder, sheaf_build_tuple(builder, 2, earlier), contributions), &made);
     return made;
 }
 
@@ -322,7 +263,8 @@ static sheaf_node *run_back(const loop *self, sheaf_node *tape, const pullback *
                        : targets[i];
     if (!totals || !likes || sheaf_builder_status(builder))
         return NULL;
-    sheaf_node *last = state_gradient(self, self->pass, self->node);
+    sheaf_node *last = SHEAF_TUPLE(builder, state_gradient(self, self->pass, self->node, 0),
+                                   unread_gradient(self));
     sheaf_node *first = SHEAF_TUPLE(builder, last, pack_totals(builder, count, likes, totals));
     sheaf_node *given = sheaf_open_pair(builder, sheaf_node_type(first), tape->type->element);
     sheaf_node *carry = sheaf_build_item(builder, given, 0);
@@ -338,12 +280,38 @@ static sheaf_node *run_back(const loop *self, sheaf_node *tape, const pullback *
     return SHEAF_APPLY(builder, "sequence_reduce", tape, first, sheaf_build_lambda(builder, next));
 }
 
+static bool begin_loop(loop *self, sheaf_node *elements, sheaf_node *initial) {
+    sheaf_builder *builder = self->builder;
+    if (!sheaf_backward_add_records(self->pass) ||
+        !sheaf_pipeline_find(self->pass, elements, &self->elements))
+        return false;
+    const sheaf_type *types[] = {self->step ? sheaf_state_of_step(self->step->type)
+                                            : self->node->type,
+                                 self->elements.initial->type};
+    self->state = sheaf_tuple_type(builder, 2, types);
+    initial = initial ? sheaf_build_widened(builder, initial, types[0])
+                      : sheaf_build_tuple(builder, 0, NULL);
+    self->initial = SHEAF_TUPLE(builder, initial, self->elements.initial);
+    return self->initial;
+}
+
+/* Gives the first state its gradient. A widening that was made for the loop comes after it, and
+ * would not be visited. */
+static void pass_to_initial(const loop *self, sheaf_node *gradient) {
+    sheaf_node **gradients = spread_over(self, gradient, self->initial);
+    sheaf_node **leaves = sheaf_backward_leaves(self->pass, self->initial);
+    size_t count = self->initial->type->leaf_count, skipped = self->state->leaf_count - count;
+    for (size_t i = 0; leaves && i < count; i++) {
+        bool is_widened = leaves[i]->form == SHEAF_FORM_WIDENING;
+        sheaf_backward_accumulate(self->pass, is_widened ? leaves[i]->operands[0] : leaves[i],
+                                  gradients[skipped + i]);
+    }
+}
+
 static void backward_loop(backward_pass *outer, sheaf_node *node, sheaf_node *elements,
                           sheaf_node *initial, sheaf_node *step) {
-    const sheaf_type *state = step ? step->type->function.parameter->fields.types[0] : node->type;
-    loop self = {outer, outer->builder, node, elements, NULL, initial, step, state};
-    sheaf_node *tape =
-        sheaf_backward_add_records(outer) && find_source(&self) ? build_tape(&self) : NULL;
+    loop self = {outer, outer->builder, node, .step = step};
+    sheaf_node *tape = begin_loop(&self, elements, initial) ? build_tape(&self) : NULL;
     if (!tape)
         return;
     pullback made = pull_back_step(&self, tape->type->element);
@@ -355,27 +323,16 @@ static void backward_loop(backward_pass *outer, sheaf_node *node, sheaf_node *el
     pullback_accumulate(
         outer, count, targets,
         narrowed(self.builder, count, targets, sheaf_build_item(self.builder, carry, 1)));
-    sheaf_node **gradients =
-        sheaf_build_leaves(self.builder, sheaf_build_item(self.builder, carry, 0));
-    sheaf_node **leaves = initial ? sheaf_backward_leaves(outer, initial) : NULL;
-    for (size_t i = 0; leaves && i < state->leaf_count; i++)
-        sheaf_backward_accumulate(outer, leaves[i], gradients[i]);
-}
-
-/* The gradient through a sequence in the state would be lost silently. */
-static bool carries_tensors(const backward_pass *self, const sheaf_node *node) {
-    if (node->type->holds & (SHEAF_HOLDS(SHEAF_SEQUENCE) | SHEAF_HOLDS(SHEAF_FUNCTION)))
-        sheaf_backward_refuse(self, "a loop whose state holds sequences or functions");
-    return !sheaf_builder_status(self->builder);
+    pass_to_initial(&self, sheaf_build_item(self.builder, carry, 0));
 }
 
 void sheaf_backward_reduce(backward_pass *self, sheaf_node *reduce) {
-    if (carries_tensors(self, reduce))
+    if (sheaf_backward_can_carry(self, reduce->type))
         backward_loop(self, reduce, reduce->operands[0], reduce->operands[1], reduce->operands[2]);
 }
 
 void sheaf_backward_iterate(backward_pass *self, sheaf_node *iterate) {
-    if (carries_tensors(self, iterate))
+    if (sheaf_backward_can_carry(self, iterate->type))
         backward_loop(self, iterate,
                       SHEAF_APPLY(self->builder, "sequence_range", iterate->operands[0]),
                       iterate->operands[1], iterate->operands[2]);

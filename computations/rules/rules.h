@@ -29,7 +29,7 @@ sheaf_rule sheaf_infer_sequence_sum, sheaf_infer_sequence_zip, sheaf_infer_seque
 
 /* control.c */
 sheaf_rule sheaf_infer_grad, sheaf_infer_cond, sheaf_infer_iterate, sheaf_infer_while_loop,
-    sheaf_infer_blank;
+    sheaf_infer_scan, sheaf_infer_blank;
 
 /* "operand N: expected EXPECTED, found ITS TYPE". */
 SHEAF_MUST_USE sheaf_status sheaf_operand_mismatch(sheaf_node *const *operands, size_t index,
@@ -76,6 +76,9 @@ bool sheaf_is_tensors(const sheaf_type *type, unsigned families); /* in structs 
 /* Whether all the leaves are tensors with a leading size that could be `*rows`, which starts as a
  * size or SHEAF_ANY_SIZE and takes the first that is known. */
 bool sheaf_has_rows(const sheaf_type *type, int64_t *rows);
+
+/* The same struct, without the first axis of each tensor. */
+SHEAF_MUST_USE sheaf_status sheaf_type_of_row(const sheaf_type *columns, sheaf_type **out);
 
 /* The struct with what `map` makes of each field, which is given `state`. */
 SHEAF_MUST_USE sheaf_status sheaf_map_fields(const sheaf_type *type, sheaf_type_map map,

@@ -1,11 +1,10 @@
-/* The type rules of the intrinsics on sequences. */
+/* The type rules of the intrinsics on sequences, and of `scan`. */
 #include <string.h>
 
 #include "computations/rules/rules.h"
 
-static sheaf_status add_rows(void *unused, sheaf_type *leaf, sheaf_type **out) {
-    (void)unused;
-    int64_t sizes[SHEAF_MAX_RANK + 1] = {SHEAF_ANY_SIZE};
+static sheaf_status add_rows(void *count, sheaf_type *leaf, sheaf_type **out) {
+    int64_t sizes[SHEAF_MAX_RANK + 1] = {*(const int64_t *)count};
     memcpy(sizes + 1, leaf->tensor.sizes, leaf->tensor.rank * sizeof *sizes);
     return sheaf_type_tensor(leaf->tensor.dtype, leaf->tensor.rank + 1, sizes, out);
 }
@@ -17,7 +16,7 @@ sheaf_status sheaf_infer_sequence_batch(sheaf_node *const *operands, sheaf_type 
     if (!sheaf_is_tensors(element, SHEAF_ANY_FAMILY))
         return sheaf_operand_mismatch(operands, 0, "a sequence of tensors");
     SHEAF_TRY(sheaf_expect_integer(operands, 1));
-    SHEAF_TRY(sheaf_type_map_leaves(element, add_rows, NULL, &batch));
+    SHEAF_TRY(sheaf_type_map_leaves(element, add_rows, &(int64_t){SHEAF_ANY_SIZE}, &batch));
     return sheaf_type_sequence(batch, out);
 }
 
@@ -73,15 +72,23 @@ sheaf_status sheaf_infer_sequence_reverse(sheaf_node *const *operands, sheaf_typ
     return SHEAF_OK;
 }
 
-sheaf_status sheaf_infer_sequence_scan(sheaf_node *const *operands, sheaf_type **out) {
-    sheaf_type *element, *result;
-    SHEAF_TRY(sheaf_expect_element(operands, 0, &element));
+/* Operands 2 and 3 are a first state and a function (<S, element> -> <S, U>). Gives <S, U>. */
+static sheaf_status expect_scan_step(sheaf_node *const *operands, const sheaf_type *element,
+                                     sheaf_type *out[2]) {
+    sheaf_type *result;
     SHEAF_TRY(sheaf_expect_pair_function(operands, 2, operands[1]->type, element, &result));
     if (!sheaf_is_pair(result))
         return sheaf_operand_mismatch(operands, 2, "a function that gives <state, element>");
-    const sheaf_type *state = operands[2]->type->function.parameter->fields.types[0];
-    SHEAF_TRY(sheaf_expect_part(2, "the state that it gives", state, result->fields.types[0]));
-    return sheaf_annotate(sheaf_type_sequence(result->fields.types[1], out), "operand 3");
+    out[0] = operands[2]->type->function.parameter->fields.types[0];
+    out[1] = result->fields.types[1];
+    return sheaf_expect_part(2, "the state that it gives", out[0], result->fields.types[0]);
+}
+
+sheaf_status sheaf_infer_sequence_scan(sheaf_node *const *operands, sheaf_type **out) {
+    sheaf_type *element, *given[2] = {0};
+    SHEAF_TRY(sheaf_expect_element(operands, 0, &element));
+    SHEAF_TRY(expect_scan_step(operands, element, given));
+    return sheaf_annotate(sheaf_type_sequence(given[1], out), "operand 3");
 }
 
 static sheaf_status drop_rows(void *unused, sheaf_type *leaf, sheaf_type **out) {
@@ -90,13 +97,38 @@ static sheaf_status drop_rows(void *unused, sheaf_type *leaf, sheaf_type **out) 
                              out);
 }
 
-sheaf_status sheaf_infer_sequence_rows(sheaf_node *const *operands, sheaf_type **out) {
-    sheaf_type *columns = operands[0]->type;
-    SHEAF_SCOPED sheaf_type *row = NULL;
-    if (!columns->leaf_count || !sheaf_has_rows(columns, &(int64_t){SHEAF_ANY_SIZE}))
+sheaf_status sheaf_type_of_row(const sheaf_type *columns, sheaf_type **out) {
+    return sheaf_type_map_leaves(columns, drop_rows, NULL, out);
+}
+
+/* Of operand 1. `count` starts as SHEAF_ANY_SIZE. */
+static sheaf_status expect_rows(sheaf_node *const *operands, int64_t *count, sheaf_type **out) {
+    if (!operands[0]->type->leaf_count || !sheaf_has_rows(operands[0]->type, count))
         return sheaf_operand_mismatch(operands, 0, "tensors with one leading size");
-    SHEAF_TRY(sheaf_type_map_leaves(columns, drop_rows, NULL, &row));
+    return sheaf_type_of_row(operands[0]->type, out);
+}
+
+sheaf_status sheaf_infer_sequence_rows(sheaf_node *const *operands, sheaf_type **out) {
+    SHEAF_SCOPED sheaf_type *row = NULL;
+    SHEAF_TRY(expect_rows(operands, &(int64_t){SHEAF_ANY_SIZE}, &row));
     return sheaf_type_sequence(row, out);
+}
+
+sheaf_status sheaf_infer_scan(sheaf_node *const *operands, sheaf_type **out) {
+    SHEAF_SCOPED sheaf_type *row = NULL;
+    SHEAF_SCOPED sheaf_type *stacks = NULL;
+    sheaf_type *given[2] = {0};
+    int64_t count = SHEAF_ANY_SIZE;
+    SHEAF_TRY(expect_rows(operands, &count, &row));
+    SHEAF_TRY(expect_scan_step(operands, row, given));
+    if (!sheaf_is_tensors(operands[2]->type->function.result, SHEAF_ANY_FAMILY & ~SHEAF_STRINGS))
+        return sheaf_operand_mismatch(operands, 2, "a function that gives tensors, none of str");
+    if (!sheaf_is_scalar(operands[3]->type, SHEAF_BOOLEANS))
+        return sheaf_operand_mismatch(operands, 3, "bool");
+    SHEAF_TRY(
+        sheaf_annotate(sheaf_type_map_leaves(given[1], add_rows, &count, &stacks), "operand 3"));
+    return sheaf_type_struct(2, (const char *[]){"state", "outputs"},
+                             (sheaf_type *[]){given[0], stacks}, out);
 }
 
 sheaf_status sheaf_infer_sequence_sum(sheaf_node *const *operands, sheaf_type **out) {

@@ -6,6 +6,7 @@
 #include "kernels/simd/attention.h"
 #include "kernels/simd/elementwise.h"
 #include "kernels/simd/fused.h"
+#include "kernels/simd/packed.h"
 #include "kernels/simd/product.h"
 #include "kernels/simd/reduce.h"
 #include "kernels/simd/softmax.h"
@@ -19,6 +20,7 @@ const sheaf_isa ISA = {
     .name = ISA_NAME,
     .lanes = LANES,
     .choose_product = choose_product,
+    .multiply_packed = multiply_packed,
     .elementwise = {[SHEAF_WHERE] = map_WHERE, VECTOR_OPERATIONS(MAP_ENTRY)},
     .cast_bytes = map_CAST_BYTES,
     .reductions =

@@ -40,6 +40,7 @@
     X(sine_position_encoding) \
     X(multi_head_attention) \
     X(transformer_block) \
+    X(gru) \
     X(lstm)
 // clang-format on
 

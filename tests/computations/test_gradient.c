@@ -337,8 +337,8 @@ static void test_intrinsics_stop_only_the_gradients_that_meet_them(void **state)
                               "(s: float32 -> s * x))))"),
                  SHEAF_INVALID, "cannot differentiate through while_loop");
     assert_error(resolve_text("grad((x: float32[2] -> cond(less(sum(x), 0), ( -> 0.0), ( -> "
-                              "sequence_sum(sequence_rows(x))))))"),
-                 SHEAF_INVALID, "cannot differentiate through sequence_rows");
+                              "sequence_next(sequence_rows(x)).element))))"),
+                 SHEAF_INVALID, "cannot differentiate through sequence_next");
     assert_ok(resolve_text("grad((x: float32, s: float32* -> x * sequence_sum(s)))"));
     assert_ok(
         resolve_text("grad((x: float32[2] -> stop_gradient(sequence_sum(sequence_rows(x)))))"));

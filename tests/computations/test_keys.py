@@ -51,6 +51,7 @@ class KeysTest(ClusterTest):
                 ("sequence_reduce(zeros3, <zero, zero>, "
                  "(s: <float64,float64>, x: float64 -> <s[1], draw()>))", 2),
                 ("sequence_scan(zeros3, zero, (s: float64, x: float64 -> <s, draw()>))", 3),
+                ("scan(arange(3), zero, (s: float64, i: int32 -> <s, draw()>)).outputs", 3),
                 ("while_loop(9, <zero, zero>, (s: <float64,float64> -> equal(s[0], 0)), "
                  "(s: <float64,float64> -> <s[1], draw()>))", 2),
                 ("let g = grad((w: float64 -> w * draw())) in <g(zero), g(zero)>", 2)]:
@@ -95,6 +96,9 @@ class KeysTest(ClusterTest):
                   "sequence_map((x: float64 -> p.w), zeros3)))",
                   "sequence_sum(sequence_map((x: float64 -> p.w * x), outside))",
                   "sequence_reduce(zeros3, p.w, (s: float64, x: float64 -> s * draw()))",
+                  "sequence_sum(sequence_scan(zeros3, p.w, "
+                  "(s: float64, x: float64 -> <s * draw(), s>)))",
+                  "scan(arange(3), p.w, (s: float64, i: int32 -> <s * draw(), s>)).state",
                   "iterate(1 + 2, p.w, (s: float64, i: int32 -> s * draw()))"]:
             body = ("let outside = sequence_map(noisy, zeros3), g = grad((p: <w=float64,v=float64> "
                     f"-> p.v * exp({f})))(<w=zero + 1, v=zero + 1>) in <g.w, g.v>")

@@ -46,6 +46,8 @@ CASES = [
      layer("dense", tied_to="words", use_bias=False)),
     (TOKENS, MASKED, BLOCK | {"normalize_first": True, "activation": "gelu", "name": "block"},
      BLOCK | {"shares": "block", "layer_norm_epsilon": 0.1}, layer("global_average_pooling1d")),
+    (TOKENS, MASKED, layer("lstm", units=2, return_sequences=True, go_backwards=True),
+     layer("gru", units=2)),
     (TOKENS, MASKED, FIRST, ATTENTION | CAUSAL),
     (TOKENS, MASKED, ATTENTION | CAUSAL | {"dropout": 1e-12}, BLOCK | {"dropout": 1e-12}),
     (TOKENS, MASKED, WORDS | {"name": "more", "inputs": "input"},

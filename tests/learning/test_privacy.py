@@ -230,6 +230,7 @@ class RowUnitTest(PrivacyTest):
                                      dense[1]]),
             (self.normal(70, 5, 5, 2), [layer("conv2d", filters=2, kernel_size=2),
                                         layer("max_pooling2d"), layer("flatten"), *dense]),
+            (self.normal(70, 3, 4), [layer("gru", units=16), dense[1]]),
             (tokens, [layer("embedding", input_dim=9, output_dim=3), layer("lstm", units=4),
                       dense[1]]),
         ]:

@@ -241,15 +241,15 @@ static sheaf_status load_refused(void *path) {
     sheaf_status status = sheaf_computation_load(path, &(sheaf_computation *){0});
     if (sheaf_status_code(status) != SHEAF_INVALID)
         return status;
-    assert_error(status, SHEAF_INVALID, "cannot differentiate through sequence_rows");
+    assert_error(status, SHEAF_INVALID, "cannot differentiate through sequence_next");
     return SHEAF_OK;
 }
 
 static void locating_an_inlining_error_survives_exhaustion(void **state) {
     (void)state;
     char *folder = temporary_folder();
-    char *path =
-        put_text(folder, "rows.sheaf", "grad((x: float32[2] -> sequence_sum(sequence_rows(x))))");
+    char *path = put_text(folder, "rows.sheaf",
+                          "grad((x: float32[2] -> sequence_next(sequence_rows(x)).element))");
     assert_survives_exhaustion(load_refused, path);
     sheaf_release(path);
     sheaf_release(folder);

@@ -168,18 +168,44 @@ def layer_normalization(scope, x, axis=-1, **options):
     return affine(scope, standardize(x, tuple(np.atleast_1d(axis)), **options), axis, **options)
 
 
-def lstm(scope, x, units, activation="tanh", recurrent_activation="sigmoid", go_backwards=False,
-         return_sequences=False, **options):
+def recur(scope, cell, inputs, state, go_backwards=False, return_sequences=False, **_):
+    mask = np.ones(inputs.shape[:2], bool) if scope.mask is None else scope.mask
+    if go_backwards:
+        inputs, mask = inputs[:, ::-1], mask[:, ::-1]
+    scope.mask, outputs = None if scope.mask is None else mask, []
+    for step, is_real in zip(inputs.swapaxes(0, 1), mask.T):
+        state = np.where(is_real[:, None], cell(step, *state), state)
+        outputs.append(state[0])
+    return np.stack(outputs, 1) if return_sequences else state[0]
+
+
+def lstm(scope, x, units, activation="tanh", recurrent_activation="sigmoid", **options):
     squash, gate = ACTIVATIONS[activation], ACTIVATIONS[recurrent_activation]
-    inputs = dense(scope, x, 4 * units, **options).swapaxes(0, 1)
-    kernel, outputs = scope.get("recurrent_kernel", units, 4 * units), []
-    hidden = cell = np.zeros((len(x), units))
-    for step in inputs[::-1] if go_backwards else inputs:
+    inputs = dense(scope, x, 4 * units, **options)
+    kernel = scope.get("recurrent_kernel", units, 4 * units)
+
+    def cell(step, hidden, memory):
         enter, forget, candidate, leave = np.split(step + hidden @ kernel, 4, 1)
-        cell = gate(forget) * cell + gate(enter) * squash(candidate)
-        hidden = gate(leave) * squash(cell)
-        outputs.append(hidden)
-    return np.stack(outputs, 1) if return_sequences else hidden
+        memory = gate(forget) * memory + gate(enter) * squash(candidate)
+        return gate(leave) * squash(memory), memory
+    return recur(scope, cell, inputs, np.zeros((2, len(x), units)), **options)
+
+
+def gru(scope, x, units, activation="tanh", recurrent_activation="sigmoid", reset_after=True,
+        use_bias=True, **options):
+    squash, gate = ACTIVATIONS[activation], ACTIVATIONS[recurrent_activation]
+    bias = np.zeros((2, 3 * units))
+    if use_bias:
+        bias[:1 + reset_after] = scope.get("bias", *[2] * reset_after, 3 * units)
+    inputs = x @ scope.get("kernel", x.shape[-1], 3 * units) + bias[0]
+    kernel = scope.get("recurrent_kernel", units, 3 * units)
+
+    def cell(step, hidden):
+        own, inner = np.split(step, 3, 1), np.split(hidden @ kernel + bias[1], 3, 1)
+        update, reset = gate(own[0] + inner[0]), gate(own[1] + inner[1])
+        recalled = reset * inner[2] if reset_after else (reset * hidden) @ kernel[:, 2 * units:]
+        return [update * hidden + (1 - update) * squash(own[2] + recalled)]
+    return recur(scope, cell, inputs, np.zeros((1, len(x), units)), **options)
 
 
 def embedding(scope, x, input_dim, output_dim, mask_zero=False, **_):
@@ -261,7 +287,7 @@ LAYERS = {
         transformer_block, concatenate, zero_padding2d)},
     "add": lambda scope, x, **_: sum(scope.inputs),
     **{layer.__name__: layer for layer in (dense, conv2d, batch_normalization,
-                                           group_normalization, layer_normalization, lstm)},
+                                           group_normalization, layer_normalization, lstm, gru)},
     **dict.fromkeys(["activation", "softmax", "dropout"], lambda scope, x, **_: x),
     **{layer.__name__: layer for layer in (conv1d, depthwise_conv2d, conv2d_transpose)},
     "max_pooling1d": pooling1d(np.nanmax),
@@ -285,7 +311,8 @@ def forward(model, weights, x, moved=None):
         scope.inputs, scope.masks = zip(*map(outputs.get, np.atleast_1d(layer.get("inputs", last))))
         scope.mask = next((mask for mask in scope.masks if mask is not None), None)
         x = LAYERS[layer["type"]](scope, scope.inputs[0], **layer)
-        x = x if layer["type"] in ("lstm", "transformer_block") else ACTIVATIONS[activation](x)
+        if layer["type"] not in ("lstm", "gru", "transformer_block"):
+            x = ACTIVATIONS[activation](x)
         outputs[name], last = (x, scope.mask), name
     return x
 
