@@ -197,10 +197,17 @@ sheaf_status sheaf_job_known_encoding(const sheaf_job *job, const char *path,
     return SHEAF_OK;
 }
 
+static void adopt_classes(sheaf_encoding *saved, const sheaf_encoding *declared) {
+    sheaf_release(saved->classes.known);
+    saved->classes = declared->classes;
+    saved->classes_are_numbers = declared->classes_are_numbers;
+    sheaf_retain(saved->classes.known);
+}
+
 sheaf_status sheaf_job_open_dataset(const sheaf_job *job, const sheaf_dataset_options *options,
                                     sheaf_federated_dataset **out) {
     const char *path = job->model.weights_path;
-    if (options->encoding || !path)
+    if (options->encoding || !path || job->model.saved_encoding == SHEAF_SAVED_NONE)
         return sheaf_federated_dataset_open(job->data, options, out);
     sheaf_dataset_options own = *options;
     SHEAF_SCOPED sheaf_value *metadata = NULL;
@@ -212,6 +219,8 @@ sheaf_status sheaf_job_open_dataset(const sheaf_job *job, const sheaf_dataset_op
         status = sheaf_job_known_encoding(job, path, metadata, &own.input_spec, &known);
     SHEAF_TRY(sheaf_json_annotate(sheaf_json_root(NULL, job->data->file),
                                   sheaf_annotate(status, "model.weights")));
+    if (job->model.saved_encoding == SHEAF_SAVED_FEATURES && known != job->data->encoding)
+        adopt_classes(known, job->data->encoding);
     own.encoding = known;
     return sheaf_federated_dataset_open(job->data, &own, out);
 }

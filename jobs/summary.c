@@ -50,7 +50,14 @@ static void write_layers(sheaf_text *text, int width, const sheaf_network *netwo
             sheaf_text_printf(text, "  tied to %s", layer->tied_to->name);
         if (layer->shares)
             sheaf_text_printf(text, "  shares %s", layer->shares->name);
-        sheaf_text_put(text, layer->trainable || !own ? "\n" : "  frozen\n");
+        if (own && !layer->trainable)
+            sheaf_text_put(text, "  frozen");
+        for (size_t j = 0; layer->trainable && j < own; j++) {
+            const sheaf_weight *weight = &network->weights.items[layer->first_weight + j];
+            if (weight->is_frozen)
+                sheaf_text_printf(text, "  frozen %s", sheaf_weight_role(weight));
+        }
+        sheaf_text_put(text, "\n");
     }
 }
 
@@ -76,6 +83,20 @@ static void write_network(sheaf_text *text, const sheaf_network *network) {
                       count_parameters(weights->items, weights->count, true));
 }
 
+static void write_start(sheaf_text *text, const sheaf_network *network) {
+    const sheaf_weight_list *weights = &network->weights;
+    size_t loaded = 0, listed = 0;
+    for (size_t i = 0; i < weights->count; i++)
+        loaded += !sheaf_network_skips(network, weights->items[i].name);
+    sheaf_text_printf(text, "\n%zu of %zu tensors start from %s", loaded, weights->count,
+                      network->weights_path);
+    for (size_t i = 0; i < weights->count; i++)
+        if (sheaf_network_skips(network, weights->items[i].name))
+            sheaf_text_printf(text, "%s%s",
+                              listed++ ? ", " : "\nthese start from their initializers: ",
+                              weights->items[i].name);
+}
+
 sheaf_status sheaf_job_summary(const sheaf_job *job, char **out) {
     const sheaf_gan_networks *gan = job->model.gan;
     sheaf_text text = {0};
@@ -85,6 +106,8 @@ sheaf_status sheaf_job_summary(const sheaf_job *job, char **out) {
         sheaf_text_put(&text, "\n\ndiscriminator\n");
     }
     write_network(&text, gan ? &gan->discriminator : &job->model);
+    if (job->model.weights_path)
+        write_start(&text, &job->model);
     if (job->config.round)
         sheaf_text_put(&text, "\nthe round is algorithm.program alone: the keys client, server and "
                               "aggregator only start its state");

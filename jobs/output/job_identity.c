@@ -273,10 +273,10 @@ static sheaf_status compare_member(const comparison *comparison, sheaf_json now,
         return SHEAF_OK;
     if (!strcmp(key, SHEAF_OPTIONS_KEY))
         return same_leaf(inner.value, earlier) ? SHEAF_OK : changed(inner, earlier);
-    if (!*now.path && !strcmp(key, "rounds"))
-        return SHEAF_OK;
-    if (!strcmp(inner.path, "data.public_test"))
-        return SHEAF_OK;
+    for (const char *const *path = SHEAF_WORDS("rounds", "evaluate_every", "data.public_test");
+         *path; path++)
+        if (!strcmp(inner.path, *path))
+            return SHEAF_OK;
     SHEAF_TRY(
         compare(comparison, sheaf_json_nullable(now, key), json_is_null(earlier) ? NULL : earlier));
     return strcmp(key, "program") ? SHEAF_OK : compare_program(comparison, inner);
@@ -342,7 +342,7 @@ static sheaf_status compare_weights(const sheaf_network *network, const json_t *
     const json_t *earlier = json_object_get(before, key);
     if (!earlier || same_leaf(json_object_get(now, key), earlier))
         return SHEAF_OK;
-    return file_changed(sheaf_json_required(network->place, "weights"));
+    return file_changed(sheaf_network_weights_place(network));
 }
 
 sheaf_status sheaf_refuse_changes(const sheaf_training *training, const char *identity,

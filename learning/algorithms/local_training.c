@@ -104,35 +104,58 @@ static sheaf_node *define_train_on_batch(const sheaf_local_training *training,
         sheaf_build_local_training_step(training, progress, pass, gradient));
 }
 
-/* (progress, epoch -> progress) */
-static sheaf_node *define_train_for_epoch(const sheaf_local_training *training,
-                                          const sheaf_type *type) {
+static sheaf_node *build_batches(const sheaf_local_training *training, sheaf_node *epoch) {
     sheaf_builder *builder = training->task->builder;
     sheaf_node *examples = training->examples;
-    sheaf_node *train_on_batch = define_train_on_batch(training, type);
-    sheaf_node *given = SHEAF_PARAMETERS(builder, {"progress", type},
-                                         {"epoch", sheaf_scalar_type(builder, SHEAF_INT32)});
     if (training->local_config->shuffle)
         examples = SHEAF_FORMULA(
-            builder, "rows, seed, given: sequence_shuffle(rows, random_split(seed, given.epoch))",
-            examples, training->seed, given);
-    sheaf_node *batches =
+            builder, "rows, seed, epoch: sequence_shuffle(rows, random_split(seed, epoch))",
+            examples, training->seed, epoch);
+    return sheaf_build_let(
+        builder, "batches",
         SHEAF_APPLY(builder, "sequence_batch", examples,
-                    sheaf_build_integer(builder, (int64_t)training->local_config->batch_size));
-    return sheaf_build_function(
+                    sheaf_build_integer(builder, (int64_t)training->local_config->batch_size)));
+}
+
+static sheaf_node *train_for_epochs(const sheaf_local_training *training, sheaf_node *start,
+                                    sheaf_node *train_on_batch) {
+    sheaf_builder *builder = training->task->builder;
+    sheaf_node *given = SHEAF_PARAMETERS(builder, {"progress", sheaf_node_type(start)},
+                                         {"epoch", sheaf_scalar_type(builder, SHEAF_INT32)});
+    sheaf_node *batches = build_batches(training, sheaf_build_field(builder, given, "epoch"));
+    sheaf_node *train_for_epoch = sheaf_build_function(
         builder, "train_for_epoch",
-        SHEAF_APPLY(builder, "sequence_reduce", sheaf_build_let(builder, "batches", batches),
+        SHEAF_APPLY(builder, "sequence_reduce", batches,
                     sheaf_build_field(builder, given, "progress"), train_on_batch));
+    sheaf_node *epochs = sheaf_build_integer(builder, (int64_t)training->local_config->epochs);
+    return SHEAF_APPLY(builder, "iterate", epochs, start, train_for_epoch);
+}
+
+/* An epoch has at least one batch, unless the client has no rows. So as many epochs as there are
+ * steps are enough, and only those that are needed are read. */
+static sheaf_node *train_for_steps(const sheaf_local_training *training, sheaf_node *start,
+                                   sheaf_node *train_on_batch) {
+    sheaf_builder *builder = training->task->builder;
+    sheaf_node *steps =
+        sheaf_build_scalar(builder, SHEAF_INT32, (double)training->local_config->steps);
+    sheaf_node *epoch = sheaf_build_parameter(builder, sheaf_scalar_type(builder, SHEAF_INT32));
+    sheaf_node *batches_of =
+        sheaf_build_function(builder, "batches_of", build_batches(training, epoch));
+    sheaf_node *batches = SHEAF_FORMULA(
+        builder, "f, n: sequence_take(sequence_flatten(sequence_map(f, sequence_range(n))), n)",
+        batches_of, steps);
+    return SHEAF_APPLY(builder, "sequence_reduce", batches, start, train_on_batch);
 }
 
 sheaf_node *sheaf_build_local_training(const sheaf_local_training *training) {
     sheaf_builder *builder = training->task->builder;
     sheaf_node *start =
         sheaf_build_let(builder, "start", sheaf_build_local_training_start(training));
-    sheaf_node *train_for_epoch = define_train_for_epoch(training, sheaf_node_type(start));
-    sheaf_node *epochs = sheaf_build_integer(builder, (int64_t)training->local_config->epochs);
+    sheaf_node *train_on_batch = define_train_on_batch(training, sheaf_node_type(start));
     return sheaf_build_let(builder, "progress",
-                           SHEAF_APPLY(builder, "iterate", epochs, start, train_for_epoch));
+                           training->local_config->steps
+                               ? train_for_steps(training, start, train_on_batch)
+                               : train_for_epochs(training, start, train_on_batch));
 }
 
 sheaf_node *sheaf_client_update_train(sheaf_client_update *client,

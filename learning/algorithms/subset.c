@@ -1,72 +1,56 @@
 /* Selects and replaces the tensors that a job's lists of names refer to. */
 #include "learning/algorithms/subset.h"
 
-#include <string.h>
-
-/* Each name is compared with each tensor's, so a list is bounded. */
-enum {
-    MOST_NAMES = 1024
-};
-
-static bool matches(const char *name, const char *field) {
-    size_t length = strlen(name);
-    return field && !strncmp(field, name, length) && (!field[length] || field[length] == '/');
-}
+#include "learning/models/patterns.h"
 
 static const char *field_name(const sheaf_type *type, size_t index) {
     return sheaf_names_at(type->fields.names, index);
 }
 
-static bool matches_any(const char *name, const sheaf_type *part) {
-    for (size_t i = 0; part->kind == SHEAF_STRUCT && i < part->fields.count; i++)
-        if (matches(name, field_name(part, i)))
+static size_t count_fields(const sheaf_type *part) {
+    return part->kind == SHEAF_STRUCT ? part->fields.count : 0;
+}
+
+static bool matches_any(const char *pattern, const sheaf_type *part) {
+    for (size_t i = 0; i < count_fields(part); i++)
+        if (sheaf_pattern_matches(pattern, field_name(part, i)))
             return true;
     return false;
 }
 
-static sheaf_status refuse_name(sheaf_json place, const char *name, const sheaf_type *trainable) {
-    const char *example = trainable->kind == SHEAF_STRUCT && trainable->fields.count
-                              ? field_name(trainable, trainable->fields.count - 1)
-                              : NULL;
-    if (!example)
-        return sheaf_json_fail(place, "the model's weights have no names");
-    return sheaf_json_fail(place,
-                           "\"%s\" is neither a layer with weights nor a tensor; write a name "
-                           "such as \"%.*s\"",
-                           name, (int)strcspn(example, "/"), example);
+static bool chooses_any(sheaf_json list, const sheaf_type *part) {
+    for (size_t i = 0; i < count_fields(part); i++)
+        if (sheaf_patterns_choose(list.value, field_name(part, i)))
+            return true;
+    return false;
 }
 
 sheaf_status sheaf_subset_check(sheaf_json list, const sheaf_type *weights) {
-    size_t count = 0;
     if (!list.value)
         return SHEAF_OK;
-    SHEAF_TRY(sheaf_json_array(list, 1, MOST_NAMES, &count));
-    for (size_t i = 0; i < count; i++) {
-        const char *name = "";
-        SHEAF_TRY(sheaf_json_string(sheaf_json_item(list, i), &name));
-        if (!matches_any(name, weights->fields.types[0]) &&
-            !matches_any(name, weights->fields.types[1]))
-            return refuse_name(sheaf_json_item(list, i), name, weights->fields.types[0]);
+    const sheaf_type *trainable = weights->fields.types[0], *others = weights->fields.types[1];
+    size_t count = count_fields(trainable);
+    SHEAF_TRY(sheaf_patterns_read(list, 1));
+    for (size_t i = 0; i < json_array_size(list.value); i++) {
+        const char *pattern = json_string_value(json_array_get(list.value, i));
+        if (!matches_any(pattern, trainable) && !matches_any(pattern, others))
+            return sheaf_pattern_refuse(sheaf_json_item(list, i),
+                                        count ? field_name(trainable, count - 1) : NULL);
     }
-    return SHEAF_OK;
+    bool chooses = chooses_any(list, trainable) || chooses_any(list, others);
+    return chooses ? SHEAF_OK : sheaf_pattern_refuse_list(list);
 }
 
 sheaf_status sheaf_subset_check_fitted(sheaf_json list, const sheaf_type *weights) {
-    if (!list.value)
-        return SHEAF_OK;
     SHEAF_TRY(sheaf_subset_check(list, weights));
-    for (size_t i = 0; i < json_array_size(list.value); i++)
-        if (matches_any(json_string_value(json_array_get(list.value, i)), weights->fields.types[0]))
-            return SHEAF_OK;
+    if (!list.value || chooses_any(list, weights->fields.types[0]))
+        return SHEAF_OK;
     return sheaf_json_fail(list, "none of these is trainable, so there is nothing to fit");
 }
 
 bool sheaf_subset_has(sheaf_subset subset, const char *field) {
-    for (size_t list = 0; list < SHEAF_COUNT(subset.lists); list++)
-        for (size_t i = 0; i < json_array_size(subset.lists[list]); i++)
-            if (matches(json_string_value(json_array_get(subset.lists[list], i)), field))
-                return !subset.inverted;
-    return subset.inverted;
+    return subset.inverted != (sheaf_patterns_choose(subset.lists[0], field) ||
+                               sheaf_patterns_choose(subset.lists[1], field));
 }
 
 bool sheaf_subset_has_leaf(sheaf_subset subset, const sheaf_type *type, size_t leaf) {

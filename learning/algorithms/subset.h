@@ -6,9 +6,8 @@
 #include "learning/building.h"
 #include "serialization/json/job_keys.h"
 
-/* The fields that either list names, or with `inverted` all the others. A name matches the field
- * `NAME` and each `NAME/...`, so it can be a tensor's or a layer's. The lists are borrowed, or
- * NULL. */
+/* The fields that either list of patterns chooses, or with `inverted` all the others. The lists are
+ * borrowed, or NULL. */
 typedef struct sheaf_subset {
     const json_t *lists[2];
     bool inverted;

@@ -7,13 +7,26 @@
 #include "learning/algorithms/evaluation.h"
 #include "learning/programs/program.h"
 
+/* Either key replaces both of those that `local_config` has inherited. */
+static sheaf_status read_length(sheaf_json object, sheaf_local_config *local_config) {
+    sheaf_json epochs = sheaf_json_nullable(object, "epochs");
+    sheaf_json steps = sheaf_json_nullable(object, "steps");
+    if (epochs.value && steps.value)
+        return sheaf_json_fail(steps, "this takes the place of \"epochs\"; leave one of them out, "
+                                      "or set it to null");
+    if (steps.value || (local_config->steps && !epochs.value))
+        return sheaf_json_count(steps, 1, &local_config->steps);
+    local_config->steps = 0;
+    return sheaf_json_count(epochs, 1, &local_config->epochs);
+}
+
 sheaf_status sheaf_local_config_read(sheaf_json object, sheaf_local_config *local_config) {
     sheaf_json optimizer = sheaf_json_optional(object, "optimizer");
     if (optimizer.value || !local_config->optimizer.kind)
         SHEAF_TRY(sheaf_optimizer_read(optimizer, &local_config->optimizer));
     SHEAF_TRY(
         sheaf_json_count(sheaf_json_optional(object, "batch_size"), 1, &local_config->batch_size));
-    SHEAF_TRY(sheaf_json_count(sheaf_json_optional(object, "epochs"), 1, &local_config->epochs));
+    SHEAF_TRY(read_length(object, local_config));
     return sheaf_json_boolean(sheaf_json_optional(object, "shuffle"), &local_config->shuffle);
 }
 
@@ -30,7 +43,8 @@ void sheaf_train_config_clear(sheaf_train_config *config) {
     *config = (sheaf_train_config){0};
 }
 
-static sheaf_status read_private_sgd(sheaf_json place, size_t epochs, sheaf_private_sgd *out) {
+static sheaf_status read_private_sgd(sheaf_json place, const sheaf_local_config *client,
+                                     sheaf_private_sgd *out) {
     if (!place.value)
         return SHEAF_OK;
     sheaf_json clip = sheaf_json_required(place, "clip");
@@ -43,7 +57,8 @@ static sheaf_status read_private_sgd(sheaf_json place, size_t epochs, sheaf_priv
                                "\"sampling_rate\" is missing: the chance that a step takes a "
                                "row, about batch_size over the rows of a typical client");
     SHEAF_TRY(sheaf_json_real(rate, (sheaf_interval){0, 1, true, false}, &out->sampling_rate));
-    double steps = round((double)epochs / out->sampling_rate);
+    double steps =
+        client->steps ? (double)client->steps : round((double)client->epochs / out->sampling_rate);
     if (steps > INT32_MAX)
         return sheaf_json_fail(rate, "a round would take %g steps, and the most is %d; raise this",
                                steps, INT32_MAX);
@@ -93,8 +108,8 @@ static sheaf_status read_client(sheaf_json place, sheaf_train_config *config) {
     SHEAF_TRY(sheaf_json_job_object(place, "client"));
     SHEAF_TRY(sheaf_read_client_update(sheaf_json_nullable(place, "update"), config));
     SHEAF_TRY(sheaf_local_config_read(place, &config->client));
-    SHEAF_TRY(read_private_sgd(sheaf_json_nullable(place, "dp"), config->client.epochs,
-                               &config->private_sgd));
+    SHEAF_TRY(
+        read_private_sgd(sheaf_json_nullable(place, "dp"), &config->client, &config->private_sgd));
     if (place.optional)
         return SHEAF_OK;
     return sheaf_json_count(sheaf_json_required(place, "batch_size"), 1,

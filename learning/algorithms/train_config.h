@@ -11,6 +11,7 @@
 typedef struct sheaf_local_config {
     sheaf_optimizer optimizer;
     size_t batch_size, epochs;
+    size_t steps; /* in place of the epochs, unless it is 0 */
     bool shuffle;
 } sheaf_local_config;
 

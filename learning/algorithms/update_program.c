@@ -50,6 +50,9 @@ static sheaf_user_function parse(const sheaf_client_update *client, sheaf_node *
     sheaf_prelude_add_value(&prelude, "batches", define_batches(task));
     sheaf_prelude_add_value(&prelude, "epochs",
                             sheaf_build_integer(builder, (int64_t)config->client.epochs));
+    if (config->client.steps)
+        sheaf_prelude_add_value(&prelude, "steps",
+                                sheaf_build_integer(builder, (int64_t)config->client.steps));
     if (json_object_get(json_object_get(config->place.value, "client"), "optimizer"))
         sheaf_prelude_add_value(&prelude, "train", define_train(*client, trainable));
     sheaf_result_slot slots[] = {{"next", .required = true}, {.name = "start"}, {0}};
@@ -78,6 +81,7 @@ static sheaf_node *forward_epoch(const sheaf_client_update *client, sheaf_node *
     sheaf_local_training training = sheaf_local_training_of(client);
     sheaf_local_config once = *training.local_config;
     once.epochs = 1;
+    once.steps = 0;
     training.local_config = &once;
     training.weights = sheaf_build_weights(builder, trainable, client->weights);
     training.optimizer = sheaf_build_nothing(builder);

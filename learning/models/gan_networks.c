@@ -107,6 +107,9 @@ sheaf_status sheaf_network_read_gan(sheaf_network *network) {
     if (!pair)
         return sheaf_no_memory();
     SHEAF_TRY(read_pair(network->place, pair));
+    SHEAF_TRY(sheaf_network_freeze(&pair->generator, network->place, SHEAF_GENERATOR_PREFIX));
+    SHEAF_TRY(
+        sheaf_network_freeze(&pair->discriminator, network->place, SHEAF_DISCRIMINATOR_PREFIX));
     SHEAF_TRY(add_weights(&network->weights, SHEAF_GENERATOR_PREFIX, &pair->generator, true));
     SHEAF_TRY(add_weights(&network->weights, SHEAF_GENERATOR_PREFIX, &pair->generator, false));
     SHEAF_TRY(

@@ -172,7 +172,7 @@ sheaf_status sheaf_network_expect_learnable(const sheaf_network *network, size_t
     bool may_stay_zero = batch_size && !has_noise && !network->weights_path;
     if (batch_size && !can_change(network) && !(pair && can_change(&pair->generator)))
         return sheaf_json_fail(network->place, "no tensor is trainable, so the model cannot learn; "
-                                               "remove a \"trainable\": false");
+                                               "remove a \"trainable\": false, or freeze less");
     if (!pair)
         return check_network(network, may_stay_zero, batch_size);
     SHEAF_TRY(check_network(&pair->generator, may_stay_zero, 0));

@@ -24,7 +24,9 @@ sheaf_status sheaf_network_read(sheaf_json place, double scale, sheaf_network *o
     SHEAF_TRY(sheaf_is_gan(place) ? sheaf_network_read_gan(out) : read_body(out));
     if (!out->weights.count)
         return sheaf_json_fail(place, "no layer has weights to train; add one such as dense");
-    return sheaf_json_path(sheaf_json_nullable(place, "weights"), &out->weights_path);
+    if (!out->gan)
+        SHEAF_TRY(sheaf_network_freeze(out, place, ""));
+    return sheaf_network_read_start(out);
 }
 
 void sheaf_network_clear(sheaf_network *network) {
@@ -39,14 +41,6 @@ void sheaf_network_clear(sheaf_network *network) {
     sheaf_free(network->weights.items);
     sheaf_release(network->weights_path);
     *network = (sheaf_network){0};
-}
-
-sheaf_status sheaf_network_start(const sheaf_network *network, uint64_t seed, sheaf_value **out) {
-    if (!network->weights_path)
-        return sheaf_weights_initialize(&network->weights, seed, out);
-    return sheaf_json_annotate(
-        sheaf_json_required(network->place, "weights"),
-        sheaf_weights_load(&network->weights, network->weights_path, NULL, out));
 }
 
 /* Examples stay in their stored dtype, so that only one batch at a time is held as floats. */
@@ -72,7 +66,10 @@ static sheaf_node *build_output(const sheaf_network *network, sheaf_pass *pass) 
     sheaf_node *output = network->build(network, pass, tensors, build_input(network, pass));
     for (size_t i = 0; i < count; i++)
         if (!weights[i].trainable)
-            tensors[untrained++] = tensors[i];
+            tensors[untrained++] =
+                weights[i].is_frozen
+                    ? sheaf_build_field(builder, pass->non_trainable, weights[i].name)
+                    : tensors[i];
     pass->non_trainable = sheaf_build_packed(builder, pass->non_trainable->type, tensors);
     return output;
 }

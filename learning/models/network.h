@@ -7,6 +7,13 @@
 #include "learning/models/loss.h"
 #include "sheaf/model.h"
 
+/* How much of the encoding in its weights file a model starts with. */
+typedef enum sheaf_saved_encoding {
+    SHEAF_SAVED_ALL,
+    SHEAF_SAVED_FEATURES,
+    SHEAF_SAVED_NONE
+} sheaf_saved_encoding;
+
 typedef struct sheaf_network {
     sheaf_json place;
     double scale; /* of x */
@@ -15,6 +22,7 @@ typedef struct sheaf_network {
     sheaf_input_dtypes *dtypes; /* of x; NULL unless a program takes others than float32 */
     sheaf_weight_list weights;
     char *weights_path; /* NULL to start from the initializers */
+    sheaf_saved_encoding saved_encoding;
     const sheaf_loss *loss;
     sheaf_loss_options loss_options;
     bool labels_optional; /* its examples need none */
@@ -42,7 +50,19 @@ void sheaf_network_clear(sheaf_network *network);
 SHEAF_MUST_USE sheaf_status sheaf_network_read_layers(sheaf_network *network);
 SHEAF_MUST_USE sheaf_status sheaf_network_read_program(sheaf_network *network);
 
-/* Its initial weights: from its file if it names one, and else from its initializers. */
+/* Applies the `freeze` of `model` to weights that have been read, whose names there have `prefix`.
+ */
+SHEAF_MUST_USE sheaf_status sheaf_network_freeze(sheaf_network *network, sheaf_json model,
+                                                 const char *prefix);
+
+/* Comes last. Reads `weights`, and checks the patterns of `freeze`. */
+SHEAF_MUST_USE sheaf_status sheaf_network_read_start(sheaf_network *network);
+
+/* Where the job names its weights file, and whether it skips the tensor of this name. */
+sheaf_json sheaf_network_weights_place(const sheaf_network *network);
+bool sheaf_network_skips(const sheaf_network *network, const char *name);
+
+/* Its initial weights: from its file if it names one, and the rest from its initializers. */
 SHEAF_MUST_USE sheaf_status sheaf_network_start(const sheaf_network *network, uint64_t seed,
                                                 sheaf_value **out);
 

@@ -6,6 +6,7 @@
 #include "base/index.h"
 #include "base/random.h"
 #include "learning/models/model_file.h"
+#include "learning/models/patterns.h"
 #include "serialization/file.h"
 #include "values/fields.h"
 
@@ -27,12 +28,6 @@ sheaf_status sheaf_weights_flatten(const sheaf_value *weights, sheaf_value **out
     return sheaf_fields_finish(&list, status, out);
 }
 
-/* Where the elements come from: the tensors of a file, or without any the initializers. */
-typedef struct source {
-    const sheaf_value *stored;
-    uint64_t seed;
-} source;
-
 static sheaf_status convert(const sheaf_value *stored, sheaf_value *tensor) {
     if (!stored)
         return sheaf_fail(SHEAF_INVALID, "the model needs it, but the file lacks it");
@@ -53,16 +48,17 @@ static sheaf_status convert(const sheaf_value *stored, sheaf_value *tensor) {
 }
 
 /* A tensor's seed comes from its name, so that changing one layer disturbs no other. */
-static sheaf_status fill(const sheaf_weight *weight, source source, sheaf_value *tensor) {
-    if (source.stored)
+static sheaf_status fill(const sheaf_weight *weight, sheaf_weights_source source,
+                         sheaf_value *tensor) {
+    if (source.stored && !sheaf_patterns_choose(source.skipped, weight->name))
         return convert(sheaf_value_field(source.stored, weight->name), tensor);
     uint64_t stream = sheaf_seed_of_name(weight->name);
     return sheaf_initialize(&weight->initializer, sheaf_random(source.seed, stream), &weight->shape,
                             tensor->tensor.elements);
 }
 
-static sheaf_status make_tensors(const sheaf_weight_list *list, source source, bool trainable,
-                                 sheaf_fields *tensors) {
+static sheaf_status make_tensors(const sheaf_weight_list *list, sheaf_weights_source source,
+                                 bool trainable, sheaf_fields *tensors) {
     for (size_t i = 0; i < list->count; i++) {
         const sheaf_weight *weight = &list->items[i];
         sheaf_value *tensor;
@@ -76,7 +72,8 @@ static sheaf_status make_tensors(const sheaf_weight_list *list, source source, b
     return SHEAF_OK;
 }
 
-static sheaf_status make_weights(const sheaf_weight_list *list, source source, sheaf_value **out) {
+static sheaf_status make_weights(const sheaf_weight_list *list, sheaf_weights_source source,
+                                 sheaf_value **out) {
     sheaf_fields first = {0}, second = {0};
     SHEAF_SCOPED sheaf_value *trainable = NULL;
     SHEAF_SCOPED sheaf_value *non_trainable = NULL;
@@ -89,30 +86,29 @@ static sheaf_status make_weights(const sheaf_weight_list *list, source source, s
                               (sheaf_value *[]){trainable, non_trainable, local}, out);
 }
 
-sheaf_status sheaf_weights_initialize(const sheaf_weight_list *list, uint64_t seed,
-                                      sheaf_value **out) {
-    return make_weights(list, (source){.seed = seed}, out);
-}
-
 /* A tensor that is left over shows that the file is another model's. */
-static sheaf_status check_all_used(const sheaf_value *weights, const sheaf_value *stored) {
-    for (size_t i = 0; i < sheaf_value_count(stored); i++) {
-        const char *name = sheaf_value_name(stored, i);
+static sheaf_status check_all_used(const sheaf_value *weights, sheaf_weights_source source) {
+    for (size_t i = 0; source.stored && i < sheaf_value_count(source.stored); i++) {
+        const char *name = sheaf_value_name(source.stored, i);
         if (!sheaf_value_field(sheaf_value_item(weights, 0), name) &&
-            !sheaf_value_field(sheaf_value_item(weights, 1), name))
+            !sheaf_value_field(sheaf_value_item(weights, 1), name) &&
+            !sheaf_patterns_choose(source.skipped, name))
             return sheaf_fail(SHEAF_INVALID, "%s: the model has no such tensor", name);
     }
     return SHEAF_OK;
 }
 
+sheaf_status sheaf_weights_create(const sheaf_weight_list *list, sheaf_weights_source source,
+                                  sheaf_value **out) {
+    sheaf_value *weights = NULL;
+    SHEAF_TRY(make_weights(list, source, &weights));
+    return sheaf_value_finish(weights, check_all_used(weights, source), out);
+}
+
 sheaf_status sheaf_weights_of_tensors(const sheaf_weight_list *list, const sheaf_value *stored,
                                       sheaf_value **out) {
-    sheaf_value *weights = NULL;
-    sheaf_status status = make_weights(list, (source){.stored = stored}, &weights);
-    if (!status)
-        status = check_all_used(weights, stored);
-    status = sheaf_advise(status, "use the job, and the --set, that trained these weights");
-    return sheaf_value_finish(weights, status, out);
+    return sheaf_advise(sheaf_weights_create(list, (sheaf_weights_source){.stored = stored}, out),
+                        "use the job, and the --set, that trained these weights");
 }
 
 sheaf_status sheaf_weights_load(const sheaf_weight_list *list, const char *path,

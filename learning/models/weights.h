@@ -12,6 +12,7 @@ typedef struct sheaf_weight {
     sheaf_shape shape;
     sheaf_initializer initializer;
     bool trainable;
+    bool is_frozen; /* by model.freeze, so that not even a forward pass replaces it */
 } sheaf_weight;
 
 typedef SHEAF_VECTOR(sheaf_weight) sheaf_weight_list;
@@ -22,9 +23,15 @@ const char *sheaf_weight_role(const sheaf_weight *weight);
 /* Releases all but the first `count`. */
 void sheaf_weights_truncate(sheaf_weight_list *list, size_t count);
 
+typedef struct sheaf_weights_source {
+    const sheaf_value *stored; /* the tensors of a file, or NULL */
+    const json_t *skipped;     /* the patterns of those that the file does not give, or NULL */
+    uint64_t seed;             /* of the initializers, which give the rest */
+} sheaf_weights_source;
+
 /* These give WEIGHTS whose parts are flat structs in the order of the list. */
-SHEAF_MUST_USE sheaf_status sheaf_weights_initialize(const sheaf_weight_list *list, uint64_t seed,
-                                                     sheaf_value **out);
+SHEAF_MUST_USE sheaf_status sheaf_weights_create(const sheaf_weight_list *list,
+                                                 sheaf_weights_source source, sheaf_value **out);
 
 /* From one flat struct, as a file has them. */
 SHEAF_MUST_USE sheaf_status sheaf_weights_of_tensors(const sheaf_weight_list *list,

@@ -33,6 +33,7 @@ static const struct {
     {"stage", "norm", ONE, "clip.norm"},
     {"stage", "clip", ONE, "dp.clip"},
     {"* of layers", "layers", LIST, "layer"},
+    {"*", "weights", ONE, "model.weights"},
     {"*", "train", ONE, "source"},
     {"*", "test", ONE, "test"},
     {"*", "partition", ONE, "partition"},

@@ -14,7 +14,7 @@
 #define TABLE                                                                                      \
     "path", "label", "client", "features", "delimiter", "decimal", "encoding", "skip", "rows",     \
         "header"
-#define LOCAL_TRAINING "optimizer", "batch_size", "epochs", "shuffle"
+#define LOCAL_TRAINING "optimizer", "batch_size", "epochs", "steps", "shuffle"
 #define GAUSSIAN "clip", "noise_multiplier", "epsilon", "delta", "seeded"
 #define CROSSENTROPY "ignore_label", "class_weights", "label_smoothing"
 #define ADAPTIVE_NORM "quantile", "initial", "learning_rate"
@@ -61,14 +61,16 @@ static const sheaf_job_object objects[] = {
     {"partition", "dirichlet", KEYS("kind", "clients", "alpha", "balanced")},
     {"partition", "shards", KEYS("kind", "clients", "shards_per_client")},
 
-    {"model of layers", NULL, KEYS("input", "loss", "weights", "program", "layers")},
-    {"model of a program", NULL, KEYS("input", "loss", "weights", "program", "options", "tensors")},
+    {"model of layers", NULL, KEYS("input", "loss", "weights", "freeze", "program", "layers")},
+    {"model of a program", NULL,
+     KEYS("input", "loss", "weights", "freeze", "program", "options", "tensors")},
     {"loss", "sparse_categorical_crossentropy", KEYS("name", CROSSENTROPY)},
     {"loss", "binary_crossentropy", KEYS("name", CROSSENTROPY)},
     {"loss", "mean_squared_error", KEYS("name", "ignore_label")},
     {"loss program", NULL, KEYS("program", "options", "labels", "ignore_label")},
+    {"model.weights", NULL, KEYS("path", "skip", "encoding")},
     {"tensor", NULL, KEYS("initializer", "trainable")},
-    {"gan", NULL, KEYS("generator", "discriminator", "penalty", "weights")},
+    {"gan", NULL, KEYS("generator", "discriminator", "penalty", "weights", "freeze")},
     {"gan network of layers", NULL, KEYS("input", "loss", "program", "layers")},
     {"gan network of a program", NULL, KEYS("input", "loss", "program", "options", "tensors")},
     {"layer", "dense", LAYER("units", "tied_to", KERNEL, LORA)},

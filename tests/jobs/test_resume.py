@@ -209,11 +209,16 @@ class ChangeTest(ResumeTest):
             ("server={}", "server.optimizer.name"),
             ('aggregator=[{"name": "clip", "norm": 1}]', "aggregator"),
             ("data.test=null", "data.test"),
-            ("evaluate_every=2", "evaluate_every"),
         ]:
             with self.subTest(assignment):
                 self.assert_resume_refused("job.json", *parts, options=["--set", assignment])
         self.assert_resume_refused("rounds: 2", "round 3", rounds=2)
+
+    def test_evaluations_may_come_at_other_rounds(self):
+        self.resume(2, "--set", "evaluate_every=0")
+        self.resume(6, "--set", "evaluate_every=2")
+        self.assertEqual([n for n, line in enumerate(self.lines(), 1) if "test" in line], [4, 6])
+        self.assertEqual(self.results("out")[1], self.unbroken(6)[1])
 
     def test_other_examples_are_a_change_but_another_packing_is_not(self):
         self.resume(3)
