@@ -25,7 +25,7 @@ typedef struct sheaf_data_config {
 } sheaf_data_config;
 
 static inline bool sheaf_data_config_has_uri(const sheaf_data_config *config) {
-    return config->train.reference || config->test.reference;
+    return config->train.references || config->test.references;
 }
 
 SHEAF_MUST_USE sheaf_status sheaf_data_config_read(sheaf_json place, sheaf_data_config **out);

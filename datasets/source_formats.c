@@ -170,8 +170,8 @@ static sheaf_status load_table(const sheaf_reading *reading, const sheaf_client_
 }
 
 static sheaf_status read_uri(sheaf_json place, sheaf_source *source) {
-    SHEAF_TRY(sheaf_uri_source_read(place, source));
-    return read_roles(place, source);
+    SHEAF_TRY(read_roles(place, source));
+    return sheaf_uri_source_read(place, source);
 }
 
 static sheaf_status load_uri(const sheaf_reading *reading, const sheaf_client_file *file,
@@ -229,7 +229,7 @@ sheaf_status sheaf_source_list(const sheaf_source *source, const char *root,
     *out = NULL;
     if (format->list)
         return name_file(source, location.path, format->list(location, out));
-    if (format->read_array || source->reference || !sheaf_location_is_folder(location))
+    if (format->read_array || source->references || !sheaf_location_is_folder(location))
         return SHEAF_OK;
     if (source->client)
         return sheaf_mark_safe(
@@ -280,7 +280,7 @@ sheaf_status sheaf_source_load_first(const sheaf_reading *reading,
 void sheaf_source_clear(sheaf_source *source) {
     sheaf_release(source->x_path);
     sheaf_release(source->y_path);
-    sheaf_release(source->reference);
+    sheaf_release(source->references);
     sheaf_release(source->features);
     sheaf_release(source->labels);
     *source = (sheaf_source){0};

@@ -14,7 +14,7 @@ typedef struct sheaf_source {
     const struct sheaf_format *format; /* NULL if the job has no such source */
     sheaf_json place;
     char *x_path, *y_path;  /* one file may hold both */
-    sheaf_value *reference; /* to the data of a URI, which the paths then are; or NULL */
+    sheaf_value *references; /* a list, to the data of URIs; or NULL. The paths are then the first URI */
     bool is_uri_table;      /* that data is a table, and not arrays */
 
     /* Of a table: the names of its columns, each of which may be NULL. */

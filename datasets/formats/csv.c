@@ -197,7 +197,7 @@ sheaf_status sheaf_csv_of_value(const sheaf_value *value, sheaf_csv **out) {
     if (!csv->names)
         return sheaf_no_memory();
     for (size_t i = 0; i < csv->names->count; i++) {
-        const char *name = sheaf_names_at(csv->values->type->fields.names, i);
+        const char *name = sheaf_value_table_name(csv->values, i);
         SHEAF_TRY(add_column(csv, i, sheaf_cell_trim(sheaf_string_of(name))));
     }
     *out = SHEAF_TAKE(csv);

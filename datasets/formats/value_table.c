@@ -6,58 +6,72 @@
 #include "datasets/formats/tensor_rows.h"
 #include "values/sequence.h"
 
-#define TABLE_FORMS "a struct of named columns, or a sequence of structs of named scalars"
-
 static void destroy_table(void *object) {
     sheaf_value_table *self = object;
-    sheaf_release(self->value);
-    sheaf_release(self->type);
+    sheaf_release(self->batches);
     sheaf_free(self->cells);
     sheaf_free(self->spellings);
 }
 
 static sheaf_status check_column(const sheaf_value_table *self, size_t column) {
-    const sheaf_type *type = self->type->fields.types[column];
-    const char *name = sheaf_names_at(self->type->fields.names, column);
-    bool is_sequence = self->value->kind == SHEAF_SEQUENCE;
+    const sheaf_type *type = self->batches->sequence.element->fields.types[column];
+    const char *name = sheaf_value_table_name(self, column);
     if (!name)
         return sheaf_fail(SHEAF_INVALID, "column %zu has no name", column + 1);
     SHEAF_TRY(sheaf_annotate(sheaf_check_word(sheaf_string_of(name)), "column %zu", column + 1));
-    if (type->kind != SHEAF_TENSOR || type->tensor.rank > !is_sequence ||
-        sheaf_dtype_in(type->tensor.dtype, SHEAF_COMPLEXES))
-        return sheaf_fail(SHEAF_INVALID,
-                          "column \"%s\": expected a real number or a text for each row, found %s",
-                          name, sheaf_label(type).text);
-    if (is_sequence)
+    if (type->kind == SHEAF_TENSOR && type->tensor.rank <= 1 &&
+        !sheaf_dtype_in(type->tensor.dtype, SHEAF_COMPLEXES))
         return SHEAF_OK;
-    size_t rows = sheaf_value_item(self->value, column)->tensor.count;
-    if (rows == self->rows)
-        return SHEAF_OK;
-    return sheaf_fail(SHEAF_INVALID, "column \"%s\" has %zu rows, but the first column has %zu",
-                      name, rows, self->rows);
+    return sheaf_fail(SHEAF_INVALID,
+                      "column \"%s\": expected a real number or a text for each row, found %s",
+                      name, sheaf_label(type).text);
 }
 
-sheaf_status sheaf_value_table_open(const sheaf_value *value, sheaf_value_table **out) {
-    SHEAF_SCOPED sheaf_value_table *self = sheaf_object_create(sizeof *self, destroy_table);
+static size_t rows_of(const sheaf_value *batch) {
+    return batch->fields.values[0]->tensor.count;
+}
+
+static sheaf_status count_rows(sheaf_value_table *self, const sheaf_value *batch) {
+    for (size_t i = 1; i < self->columns; i++) {
+        size_t rows = batch->fields.values[i]->tensor.count;
+        if (rows != rows_of(batch))
+            return sheaf_fail(SHEAF_INVALID,
+                              "column \"%s\" has %zu rows, but the first column has %zu",
+                              sheaf_value_table_name(self, i), rows, rows_of(batch));
+    }
+    self->rows += rows_of(batch);
+    return SHEAF_OK;
+}
+
+static sheaf_status list_batches(const sheaf_value *value, sheaf_value **out) {
     SHEAF_SCOPED sheaf_type *whole = NULL;
-    if (!self)
-        return sheaf_no_memory();
     if (value->holds & SHEAF_HOLDS(SHEAF_DATA))
         return sheaf_fail(SHEAF_INVALID, "the rows refer to data; compute them first");
     SHEAF_TRY(sheaf_value_type(value, &whole));
     bool is_list = sheaf_sequence_is_list(value);
-    self->value = sheaf_retain(value);
-    self->type = sheaf_retain(is_list ? whole->element : whole);
-    if (self->type->kind != SHEAF_STRUCT || !self->type->fields.count)
-        return sheaf_fail(SHEAF_INVALID, "expected " TABLE_FORMS ", found %s",
+    const sheaf_type *batch = is_list ? whole->element : whole;
+    if (batch->kind != SHEAF_STRUCT || !batch->fields.count)
+        return sheaf_fail(SHEAF_INVALID,
+                          "expected a struct of named columns, or a sequence of such structs, "
+                          "found %s",
                           sheaf_label(whole).text);
-    const sheaf_value *first = sheaf_value_item(value, 0);
-    self->columns = self->type->fields.count;
-    self->rows = is_list                       ? sheaf_value_count(value)
-                 : first->kind == SHEAF_TENSOR ? first->tensor.count
-                                               : 0;
+    if (!is_list)
+        return sheaf_value_sequence(batch, 1, (sheaf_value *const *)&value, out);
+    *out = sheaf_retain(value);
+    return SHEAF_OK;
+}
+
+sheaf_status sheaf_value_table_open(const sheaf_value *value, sheaf_value_table **out) {
+    SHEAF_SCOPED sheaf_value_table *self = sheaf_object_create(sizeof *self, destroy_table);
+    if (!self)
+        return sheaf_no_memory();
+    SHEAF_TRY(list_batches(value, &self->batches));
+    self->columns = self->batches->sequence.element->fields.count;
     for (size_t i = 0; i < self->columns; i++)
         SHEAF_TRY(check_column(self, i));
+    sheaf_items batches = sheaf_list_items(self->batches);
+    for (size_t i = 0; i < batches.count; i++)
+        SHEAF_TRY(count_rows(self, batches.values[i]));
     self->cells = sheaf_allocate(self->columns, sizeof *self->cells);
     self->spellings = sheaf_allocate(self->columns, sizeof *self->spellings);
     if (!self->cells || !self->spellings)
@@ -80,11 +94,19 @@ static sheaf_decimal spell(const sheaf_value *tensor, size_t index) {
     return sheaf_decimal_of_real(dtype, number.real);
 }
 
+/* Rows are read in order, or nearly. */
+static const sheaf_value *seek(sheaf_value_table *self, size_t row) {
+    sheaf_value *const *batches = sheaf_list_items(self->batches).values;
+    while (row < self->first_row)
+        self->first_row -= rows_of(batches[--self->batch]);
+    while (row - self->first_row >= rows_of(batches[self->batch]))
+        self->first_row += rows_of(batches[self->batch++]);
+    return batches[self->batch];
+}
+
 sheaf_string sheaf_value_table_cell(sheaf_value_table *self, size_t row, size_t column) {
-    bool is_sequence = self->value->kind == SHEAF_SEQUENCE;
-    const sheaf_value *tensor =
-        sheaf_value_item(is_sequence ? sheaf_value_item(self->value, row) : self->value, column);
-    size_t index = is_sequence ? 0 : row;
+    const sheaf_value *tensor = seek(self, row)->fields.values[column];
+    size_t index = row - self->first_row;
     if (tensor->tensor.dtype == SHEAF_STR) {
         sheaf_string text = ((const sheaf_string *)tensor->tensor.elements)[index];
         return text.size ? sheaf_cell_trim(text) : sheaf_string_of("");
