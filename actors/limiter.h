@@ -16,6 +16,11 @@ typedef struct sheaf_limiter_options {
 SHEAF_MUST_USE sheaf_status sheaf_limiter_create(sheaf_limiter_options options,
                                                  sheaf_limiter **out);
 
+/* One whose places may all go to one tenant. */
+static inline sheaf_status sheaf_limiter_of_places(size_t count, sheaf_limiter **out) {
+    return sheaf_limiter_create((sheaf_limiter_options){.total = count, .each = count}, out);
+}
+
 /* sheaf_actor_run, once there is a place. `key` is any address that stands for a tenant, whose work
  * starts in order. A free place goes to the tenant that has the fewest; equals take turns. Without
  * an actor, `next` runs on whichever thread frees the place. */

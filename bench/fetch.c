@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <uv.h>
 
 #include "sheaf/sheaf.h"
@@ -44,6 +45,38 @@ static sheaf_future *fetch_blocking(void *unused, const sheaf_fetch *fetch) {
     return give_shard(unused, SHEAF_OK);
 }
 
+/* An object: the source of a stream of one element, or a cursor over it. */
+typedef struct one_row {
+    sheaf_runtime *runtime;
+    bool was_read;
+} one_row;
+
+static sheaf_status copy_row(void *source, const sheaf_context *context, void **cursor) {
+    (void)context;
+    if (!(*cursor = sheaf_object_create(sizeof(one_row), NULL)))
+        exit(1);
+    *(one_row *)*cursor = *(const one_row *)source;
+    return SHEAF_OK;
+}
+
+static sheaf_future *read_later(void *cursor) {
+    one_row *self = cursor;
+    if (self->was_read)
+        return sheaf_future_of(SHEAF_OK, NULL);
+    self->was_read = true;
+    return fetch_later(self->runtime, NULL);
+}
+
+static sheaf_future *fetch_stream(void *runtime, const sheaf_fetch *fetch) {
+    void *source;
+    sheaf_value *rows;
+    must(copy_row(&(one_row){.runtime = runtime}, NULL, &source));
+    sheaf_stream_definition stream = {sizeof stream, source, copy_row, .read = read_later};
+    must(sheaf_fetch_stream(fetch, &stream, &rows));
+    sheaf_release(source);
+    return sheaf_future_of(SHEAF_OK, rows);
+}
+
 static sheaf_value *shards_for(const sheaf_computation *program, const char *scheme, size_t count) {
     char *json = NULL;
     size_t size;
@@ -74,7 +107,11 @@ static double milliseconds_for(sheaf_runtime *runtime, const char *scheme, size_
     must(sheaf_stack_config_from_json(config, &parsed));
     must(sheaf_stack_create(runtime, parsed, &stack));
     sheaf_release(parsed);
-    must(sheaf_computation_from_text("(x: {int32}@CLIENTS -> federated_sum(x))", &program));
+    must(sheaf_computation_from_text(
+        strcmp(scheme, "streamed") ? "(x: {int32}@CLIENTS -> federated_sum(x))"
+                                   : "(x: {int32*}@CLIENTS -> federated_sum(federated_map((s: "
+                                     "int32* -> sequence_sum(s)), x)))",
+        &program));
     sheaf_value *shards = shards_for(program, scheme, count);
     double best = INFINITY;
     for (int i = 0; i < RUNS; i++) {
@@ -93,14 +130,19 @@ int main(void) {
         const char *scheme;
         size_t shards;
         int concurrency, target;
-    } cases[] = {{"async", 100, 64, 3}, {"blocking", 100, 64, 3}, {"async", 10000, 1000, 20}};
+    } cases[] = {{"async", 100, 64, 3},
+                 {"blocking", 100, 64, 3},
+                 {"streamed", 100, 64, 3},
+                 {"async", 10000, 1000, 20},
+                 {"streamed", 10000, 1000, 20}};
     sheaf_runtime *runtime;
     must(sheaf_runtime_create(NULL, &runtime));
     const sheaf_backend_definition backends[] = {
         {sizeof backends[0], "async", runtime, false, fetch_later},
-        {sizeof backends[0], "blocking", NULL, true, fetch_blocking}};
-    must(sheaf_runtime_add_backend(runtime, &backends[0]));
-    must(sheaf_runtime_add_backend(runtime, &backends[1]));
+        {sizeof backends[0], "blocking", NULL, true, fetch_blocking},
+        {sizeof backends[0], "streamed", runtime, false, fetch_stream}};
+    for (size_t i = 0; i < sizeof backends / sizeof *backends; i++)
+        must(sheaf_runtime_add_backend(runtime, &backends[i]));
     bool missed = false;
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         double one = milliseconds_for(runtime, cases[i].scheme, 1, cases[i].concurrency);

@@ -1,6 +1,6 @@
 -- For wrk, from http_load.py: sends one query, and counts the answers by their status.
 wrk.method = "POST"
-wrk.body = '[{"$data": "sqlite:acme/east.db#sales"}, {"$data": "sqlite:acme/west.db#sales"}]'
+wrk.body = '[{"$data": "acme:east.db#sales"}, {"$data": "acme:west.db#sales"}]'
 
 local threads = {}
 answered, refused, other = 0, 0, 0

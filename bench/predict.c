@@ -18,7 +18,7 @@ static sheaf_predictor *train(sheaf_executor *stack) {
     sheaf_predictor *predictor;
     sheaf_draft_options draft = {sizeof draft, .data = "examples/tables/visits.csv"};
     must(sheaf_job_draft(&draft, &text));
-    must(sheaf_job_from_json(text, strlen(text), &job));
+    must(sheaf_job_from_json(NULL, text, strlen(text), &job));
     must(sheaf_training_create(job, stack, NULL, &training));
     while (sheaf_training_rounds_left(training))
         must(sheaf_future_wait(sheaf_training_start_round(training, NULL), NULL));

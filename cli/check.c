@@ -19,6 +19,18 @@ static sheaf_status describe(const sheaf_computation *program, const char *form,
                                                                                           out);
 }
 
+static sheaf_status check_program(const sheaf_library *ops, const char *path, const char *form) {
+    sheaf_computation *program;
+    SHEAF_TRY(sheaf_computation_load_tff_with(ops, path, &program));
+    char *text = NULL;
+    sheaf_status status = describe(program, form, &text);
+    if (!status)
+        puts(text);
+    sheaf_release(text);
+    sheaf_release(program);
+    return status;
+}
+
 static sheaf_status check(const sheaf_arguments *arguments) {
     const char *form = sheaf_argument(arguments, &emit_option);
     if (form && strcmp(form, "json") != 0 && strcmp(form, "text") != 0)
@@ -27,20 +39,13 @@ static sheaf_status check(const sheaf_arguments *arguments) {
     if (!arguments->operand && (form || !has_stack))
         return sheaf_misuse(&sheaf_check_command, "needs PROGRAM: %s%s", sheaf_program_operand.help,
                             form ? "" : "; or --stack STACK.json");
-    if (has_stack)
-        SHEAF_TRY(sheaf_session_check(arguments));
-    if (!arguments->operand) {
+    sheaf_library *ops = NULL;
+    sheaf_status status = has_stack ? sheaf_session_check(arguments, &ops) : SHEAF_OK;
+    if (!status && arguments->operand)
+        status = check_program(ops, arguments->operand, form);
+    else if (!status)
         puts("the stack is valid");
-        return SHEAF_OK;
-    }
-    sheaf_computation *program;
-    SHEAF_TRY(sheaf_computation_load_tff(arguments->operand, &program));
-    char *text = NULL;
-    sheaf_status status = describe(program, form, &text);
-    if (!status)
-        puts(text);
-    sheaf_release(text);
-    sheaf_release(program);
+    sheaf_release(ops);
     return status;
 }
 

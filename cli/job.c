@@ -26,12 +26,12 @@ static sheaf_status check_weights(const char *path) {
 sheaf_status sheaf_with_job(const sheaf_arguments *arguments, sheaf_job_use use) {
     SHEAF_TRY(check_weights(sheaf_argument(arguments, &sheaf_weights_option)));
     sheaf_argument_list changes = sheaf_argument_values(arguments, &sheaf_set_option);
-    sheaf_job *job;
-    SHEAF_TRY(sheaf_job_load(arguments->operand, changes.count, changes.values, &job));
     sheaf_session session;
-    sheaf_status status = sheaf_session_open(arguments, &session);
-    if (!status)
-        status = sheaf_session_close(&session, use(arguments, job, &session));
+    sheaf_job *job = NULL;
+    SHEAF_TRY(sheaf_session_open(arguments, &session));
+    sheaf_status status =
+        sheaf_job_load_with(session.ops, arguments->operand, changes.count, changes.values, &job);
+    status = sheaf_session_close(&session, status ? status : use(arguments, job, &session));
     sheaf_release(job);
     return status;
 }

@@ -43,11 +43,11 @@ static sheaf_status refuse_text(const sheaf_option *option, const char *path) {
                       path, option->name);
 }
 
-static sheaf_status load(const sheaf_arguments *arguments, call *call) {
+static sheaf_status load(const sheaf_arguments *arguments, const sheaf_library *ops, call *call) {
     const char *path = sheaf_argument(arguments, &argument_option);
     SHEAF_TRY(refuse_text(&sheaf_program_operand, arguments->operand));
     SHEAF_TRY(refuse_text(&argument_option, path));
-    SHEAF_TRY(sheaf_computation_load_tff(arguments->operand, &call->program));
+    SHEAF_TRY(sheaf_computation_load_tff_with(ops, arguments->operand, &call->program));
     const sheaf_type *type = sheaf_computation_type(call->program);
     const sheaf_type *parameter = sheaf_type_parameter(type);
     call->result_type = sheaf_type_kind(type) == SHEAF_FUNCTION ? sheaf_type_result(type) : type;
@@ -107,9 +107,9 @@ static sheaf_status evaluate(sheaf_executor *stack, call *call) {
 static sheaf_status run_call(const sheaf_arguments *arguments, call *call) {
     sheaf_session session;
     SHEAF_TRY(create_context(arguments, &call->context));
-    SHEAF_TRY(load(arguments, call));
     SHEAF_TRY(sheaf_session_open(arguments, &session));
-    return sheaf_session_close(&session, evaluate(session.stack, call));
+    sheaf_status status = load(arguments, session.ops, call);
+    return sheaf_session_close(&session, status ? status : evaluate(session.stack, call));
 }
 
 static sheaf_status run(const sheaf_arguments *arguments) {

@@ -125,6 +125,7 @@ static sheaf_status run(const sheaf_arguments *arguments) {
     SHEAF_TRY(sheaf_approval_prepare(&approval));
     sheaf_session session;
     SHEAF_TRY(sheaf_session_open_logging(arguments, print_log, &session));
+    options.library = session.ops;
     return sheaf_session_close(&session, serve(&session, &options, drain_milliseconds));
 }
 

@@ -7,7 +7,6 @@
 #include "cli/files.h"
 #include "cli/launch.h"
 #include "sheaf/data.h"
-#include "sheaf/plugin.h"
 #include "sheaf/remote.h"
 
 enum {
@@ -42,7 +41,7 @@ static sheaf_status open_on(const sheaf_arguments *arguments, const sheaf_stack_
     SHEAF_TRY(sheaf_runtime_create(&options, &session->runtime));
     SHEAF_TRY(sheaf_runtime_add_remote(session->runtime));
     SHEAF_TRY(sheaf_runtime_add_data_files(session->runtime));
-    SHEAF_TRY(sheaf_runtime_load_plugins(session->runtime, config));
+    SHEAF_TRY(sheaf_runtime_load_plugins(session->runtime, config, &session->ops));
     return sheaf_launch_stack(session->runtime, config, &session->stack);
 }
 
@@ -75,9 +74,10 @@ static sheaf_status write_trace(const sheaf_session *session, sheaf_status statu
     return status;
 }
 
-sheaf_status sheaf_session_check(const sheaf_arguments *arguments) {
+sheaf_status sheaf_session_check(const sheaf_arguments *arguments, sheaf_library **ops) {
     sheaf_session session;
     SHEAF_TRY(sheaf_session_open(arguments, &session));
+    *ops = sheaf_retain(session.ops);
     sheaf_release(session.stack);
     session.stack = NULL; /* nothing ran, so there is no traffic to report */
     return sheaf_session_close(&session, SHEAF_OK);
@@ -90,6 +90,7 @@ sheaf_status sheaf_session_close(sheaf_session *session, sheaf_status status) {
                 aggregated);
     status = write_trace(session, status);
     sheaf_release(session->stack);
+    sheaf_release(session->ops);
     if (session->runtime)
         sheaf_runtime_destroy(session->runtime);
     *session = (sheaf_session){0};

@@ -3,7 +3,7 @@
 #define SHEAF_CLI_SESSION_H
 
 #include "cli/command.h"
-#include "sheaf/stack.h"
+#include "sheaf/plugin.h"
 
 extern const sheaf_option sheaf_stack_option, sheaf_threads_option, sheaf_trace_option;
 
@@ -13,6 +13,7 @@ extern const sheaf_option sheaf_stack_option, sheaf_threads_option, sheaf_trace_
 typedef struct sheaf_session {
     sheaf_runtime *runtime;
     sheaf_executor *stack;
+    sheaf_library *ops;     /* its plug-ins'; or NULL */
     const char *trace_path; /* or NULL */
 } sheaf_session;
 
@@ -25,8 +26,9 @@ typedef void (*sheaf_session_log)(void *unused, sheaf_log_level level, const cha
 SHEAF_MUST_USE sheaf_status sheaf_session_open_logging(const sheaf_arguments *arguments,
                                                        sheaf_session_log log, sheaf_session *out);
 
-/* Opens a session and closes it. */
-SHEAF_MUST_USE sheaf_status sheaf_session_check(const sheaf_arguments *arguments);
+/* Opens a session and closes it. Gives its `ops`. */
+SHEAF_MUST_USE sheaf_status sheaf_session_check(const sheaf_arguments *arguments,
+                                                sheaf_library **ops);
 
 /* Takes and returns the command's `status`. Writes the trace, and after a success reports the
  * stack's traffic. */

@@ -8,6 +8,12 @@
 SHEAF_MUST_USE sheaf_status sheaf_step_run(sheaf_step *step, const sheaf_handler *handlers);
 
 SHEAF_MUST_USE sheaf_status sheaf_run_scan(sheaf_step *step);
+/* sum_by_key over all the rows of `batches`, which lie end to end. Each has `width` leaves: its
+ * keys and then its values. `*progress` is NULL at first, and then an object to release. */
+SHEAF_MUST_USE sheaf_status sheaf_sum_batches_by_key(sheaf_machine *machine, void **progress,
+                                                     size_t width, sheaf_items batches,
+                                                     sheaf_value **outputs);
+
 SHEAF_MUST_USE sheaf_status sheaf_run_sum_by_key(sheaf_step *step);
 SHEAF_MUST_USE sheaf_status sheaf_run_fold_clients(sheaf_step *step);
 

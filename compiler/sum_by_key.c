@@ -17,25 +17,65 @@ typedef sheaf_sort_entry entry;
 /* It holds all that the sum allocates, since a fiber may be dropped at any point. */
 typedef struct grouping {
     sheaf_fiber *fiber;
-    sheaf_value *const *inputs; /* the keys, and then each leaf of the values */
+    sheaf_items batches;
+    sheaf_value *joined[2]; /* the keys of all the batches, and one leaf of their values */
     size_t leaf_count, row_count, key_count;
     entry *entries;
     bool *opens_run; /* for each entry */
     sheaf_total *totals;
-    sheaf_value *merged[]; /* for each input */
+    sheaf_value *merged[]; /* for each leaf */
 } grouping;
 
 static void destroy_grouping(void *object) {
     grouping *groups = object;
     sheaf_release(groups->fiber);
+    sheaf_values_clear(groups->joined, SHEAF_COUNT(groups->joined));
     sheaf_free(groups->entries);
     sheaf_free(groups->opens_run);
     sheaf_free(groups->totals);
     sheaf_values_clear(groups->merged, groups->leaf_count);
 }
 
+static sheaf_status check_rows(const sheaf_value *rows, const sheaf_value *keys,
+                               const sheaf_value *first) {
+    const int64_t *sizes = rows->tensor.sizes;
+    size_t rank = rows->tensor.rank;
+    if ((size_t)sizes[0] != keys->tensor.count)
+        return sheaf_fail(SHEAF_FAILED,
+                          "sum_by_key: there are %zu keys, but %" PRId64 " rows of values",
+                          keys->tensor.count, sizes[0]);
+    if (!memcmp(sizes + 1, first->tensor.sizes + 1, (rank - 1) * sizeof *sizes))
+        return SHEAF_OK;
+    return sheaf_fail(SHEAF_FAILED, "sum_by_key: cannot add the rows of %s to those of %s",
+                      sheaf_tensor_label(rows->tensor.dtype, rank, sizes).text,
+                      sheaf_tensor_label(rows->tensor.dtype, rank, first->tensor.sizes).text);
+}
+
+/* The rows of one leaf of every batch. Strings still point into the batches. */
+static sheaf_status join(const grouping *groups, size_t leaf, sheaf_value **out) {
+    sheaf_items all = groups->batches;
+    const sheaf_value *first = all.values[leaf];
+    int64_t sizes[SHEAF_MAX_RANK] = {0};
+    memcpy(sizes + 1, first->tensor.sizes + 1, (first->tensor.rank - 1) * sizeof *sizes);
+    for (size_t i = 0; i < all.count; i += groups->leaf_count) {
+        SHEAF_TRY(check_rows(all.values[i + leaf], all.values[i], first));
+        sizes[0] += all.values[i]->tensor.sizes[0];
+    }
+    if (all.count == groups->leaf_count) {
+        *out = sheaf_retain(first);
+        return SHEAF_OK;
+    }
+    SHEAF_TRY(sheaf_tensor_create(first->tensor.dtype, first->tensor.rank, sizes, out));
+    char *end = (*out)->tensor.elements;
+    for (size_t i = leaf; i < all.count; i += groups->leaf_count) {
+        sheaf_paced_copy(end, all.values[i]->tensor.elements, sheaf_tensor_bytes(all.values[i]));
+        end += sheaf_tensor_bytes(all.values[i]);
+    }
+    return SHEAF_OK;
+}
+
 static sheaf_status group_rows(grouping *groups) {
-    const sheaf_value *keys = groups->inputs[0];
+    const sheaf_value *keys = groups->joined[0];
     size_t count = groups->row_count = keys->tensor.count;
     entry *entries = groups->entries =
         sheaf_allocate_scratch(sheaf_sort_room(count) + 1, sizeof *entries);
@@ -71,10 +111,6 @@ static sheaf_status merge_rows(grouping *groups, const sheaf_value *rows, bool a
                                sheaf_value **out) {
     int64_t sizes[SHEAF_MAX_RANK];
     memcpy(sizes, rows->tensor.sizes, rows->tensor.rank * sizeof *sizes);
-    if ((size_t)sizes[0] != groups->row_count)
-        return sheaf_fail(SHEAF_FAILED,
-                          "sum_by_key: there are %zu keys, but %" PRId64 " rows of values",
-                          groups->row_count, sizes[0]);
     sizes[0] = (int64_t)groups->key_count;
     SHEAF_TRY(sheaf_tensor_create(rows->tensor.dtype, rows->tensor.rank, sizes, out));
     size_t width = groups->row_count ? rows->tensor.count / groups->row_count : 0;
@@ -102,30 +138,42 @@ static sheaf_status merge_rows(grouping *groups, const sheaf_value *rows, bool a
 
 static sheaf_status sum_groups(void *state) {
     grouping *groups = state;
+    SHEAF_TRY(join(groups, 0, &groups->joined[0]));
     SHEAF_TRY(group_rows(groups));
-    for (size_t i = 0; i < groups->leaf_count; i++)
-        SHEAF_TRY(merge_rows(groups, groups->inputs[i], i > 0, &groups->merged[i]));
+    SHEAF_TRY(merge_rows(groups, groups->joined[0], false, &groups->merged[0]));
+    for (size_t i = 1; i < groups->leaf_count; i++) {
+        SHEAF_TRY(join(groups, i, &groups->joined[1]));
+        SHEAF_TRY(merge_rows(groups, groups->joined[1], true, &groups->merged[i]));
+        sheaf_values_clear(&groups->joined[1], 1);
+    }
+    return SHEAF_OK;
+}
+
+sheaf_status sheaf_sum_batches_by_key(sheaf_machine *machine, void **progress, size_t width,
+                                      sheaf_items batches, sheaf_value **outputs) {
+    if (!*progress)
+        *progress =
+            sheaf_object_create(sizeof(grouping) + width * sizeof(sheaf_value *), destroy_grouping);
+    grouping *groups = *progress;
+    if (!groups)
+        return sheaf_no_memory();
+    groups->batches = batches;
+    groups->leaf_count = width;
+    size_t elements = 0;
+    for (size_t i = 0; i < batches.count && elements <= MOST_BRIEF_ELEMENTS; i++)
+        elements += batches.values[i]->tensor.count;
+    if (elements > MOST_BRIEF_ELEMENTS) {
+        SHEAF_TRY(sheaf_fiber_run(&groups->fiber, machine, sum_groups, groups));
+    } else {
+        machine->fuel -= (int64_t)elements * FUEL_PER_ELEMENT;
+        SHEAF_TRY(sum_groups(groups));
+    }
+    sheaf_values_move(outputs, groups->merged, width);
     return SHEAF_OK;
 }
 
 sheaf_status sheaf_run_sum_by_key(sheaf_step *step) {
-    size_t count = 1 + step->types[1]->leaf_count, elements = 0;
-    if (!step->progress)
-        step->progress =
-            sheaf_object_create(sizeof(grouping) + count * sizeof(sheaf_value *), destroy_grouping);
-    grouping *groups = step->progress;
-    if (!groups)
-        return sheaf_no_memory();
-    groups->inputs = step->inputs;
-    groups->leaf_count = count;
-    for (size_t i = 0; i < count; i++)
-        elements += step->inputs[i]->tensor.count;
-    if (elements > MOST_BRIEF_ELEMENTS) {
-        SHEAF_TRY(sheaf_fiber_run(&groups->fiber, step->machine, sum_groups, groups));
-    } else {
-        step->machine->fuel -= (int64_t)elements * FUEL_PER_ELEMENT;
-        SHEAF_TRY(sum_groups(groups));
-    }
-    sheaf_values_move(step->outputs, groups->merged, count);
-    return SHEAF_OK;
+    size_t width = 1 + step->types[1]->leaf_count;
+    return sheaf_sum_batches_by_key(step->machine, &step->progress, width,
+                                    (sheaf_items){step->inputs, width}, step->outputs);
 }

@@ -57,6 +57,7 @@ const sheaf_intrinsic sheaf_intrinsics[SHEAF_INTRINSIC_COUNT] = {
     ROW(SEQUENCE_SCAN, "sequence_scan", SEQUENCE, 3, sheaf_infer_sequence_scan),
     ROW(SEQUENCE_SHUFFLE, "sequence_shuffle", SEQUENCE, 2, sheaf_infer_sequence_with_number),
     ROW(SEQUENCE_SUM, "sequence_sum", SEQUENCE, 1, sheaf_infer_sequence_sum),
+    ROW(SEQUENCE_SUM_BY_KEY, "sequence_sum_by_key", SEQUENCE, 1, sheaf_infer_sequence_sum_by_key),
     ROW(SEQUENCE_TAKE, "sequence_take", SEQUENCE, 2, sheaf_infer_sequence_with_number),
     ROW(SEQUENCE_TAKE_WHILE, "sequence_take_while", SEQUENCE, 2, sheaf_infer_sequence_filter),
     ROW(SEQUENCE_ZIP, "sequence_zip", SEQUENCE, 1, sheaf_infer_sequence_zip),

@@ -42,6 +42,7 @@ typedef enum sheaf_intrinsic_id {
     SHEAF_SEQUENCE_SCAN,    /* (T*, S, (<S,T> -> <S,U>)) -> U* */
     SHEAF_SEQUENCE_SHUFFLE, /* (T*, seed: n) -> T* */
     SHEAF_SEQUENCE_SUM,
+    SHEAF_SEQUENCE_SUM_BY_KEY, /* (<K[?],V>*) -> <keys=K[?],values=V> */
     SHEAF_SEQUENCE_TAKE,       /* (T*, n) -> T* */
     SHEAF_SEQUENCE_TAKE_WHILE, /* ((T -> bool), T*) -> T* */
     SHEAF_SEQUENCE_ZIP,        /* (<T*,U*,...>) -> <T,U,...>*, as long as the shortest */

@@ -18,6 +18,7 @@ typedef struct host_op {
 
 struct sheaf_library {
     sheaf_index by_name;
+    sheaf_library *parts[2]; /* that were joined, and own the user data; or NULL */
     size_t count; /* 0 until all are accepted: only then is their user data ours to release */
     host_op ops[];
 };
@@ -125,9 +126,11 @@ static void destroy_library(void *object) {
     sheaf_index_clear(&library->by_name);
     for (size_t i = 0; i < library->count; i++) {
         const sheaf_op_definition *op = &library->ops[i].definition;
-        if (op->release)
+        if (op->release && !library->parts[1])
             op->release(op->user_data);
     }
+    sheaf_release(library->parts[0]);
+    sheaf_release(library->parts[1]);
 }
 
 sheaf_status sheaf_library_create(size_t count, const sheaf_op_definition *ops,
@@ -144,5 +147,23 @@ sheaf_status sheaf_library_create(size_t count, const sheaf_op_definition *ops,
     }
     library->count = count;
     *out = SHEAF_TAKE(library);
+    return SHEAF_OK;
+}
+
+sheaf_status sheaf_library_join(const sheaf_library *first, const sheaf_library *second,
+                                sheaf_library **out) {
+    size_t before = first ? first->count : 0, count = before + second->count;
+    SHEAF_SCOPED sheaf_library *both =
+        sheaf_object_create(sizeof *both + count * sizeof(host_op), destroy_library);
+    if (!both)
+        return sheaf_no_memory();
+    both->parts[0] = sheaf_retain(first);
+    both->parts[1] = sheaf_retain(second);
+    for (; both->count < count; both->count++) {
+        size_t i = both->count;
+        const host_op *op = i < before ? &first->ops[i] : &second->ops[i - before];
+        SHEAF_TRY(add_op(both, &op->definition, &both->ops[i]));
+    }
+    *out = SHEAF_TAKE(both);
     return SHEAF_OK;
 }

@@ -9,6 +9,10 @@
 const sheaf_op *sheaf_library_op_named(const sheaf_library *library, const char *name);
 const sheaf_op *sheaf_library_op_at(const sheaf_library *library, size_t index);
 
+/* A library with the ops of both. `first` may be NULL. */
+SHEAF_MUST_USE sheaf_status sheaf_library_join(const sheaf_library *first,
+                                               const sheaf_library *second, sheaf_library **out);
+
 /* Offers the names of its ops. */
 void sheaf_library_suggest(const sheaf_library *library, sheaf_suggestion *suggestion);
 

@@ -258,7 +258,7 @@ static sheaf_status open_test(const opener *self) {
 bool sheaf_may_learn(const sheaf_data_config *config, const sheaf_encoding *known) {
     return !known->is_whole && config->train.format &&
            (config->train.format->is_text || sheaf_encoding_uses_moments(known)) &&
-           (config->train.reference || access(config->train.x_path, F_OK) == 0);
+           (config->train.references || access(config->train.x_path, F_OK) == 0);
 }
 
 sheaf_status sheaf_open_locally(const sheaf_data_config *config,

@@ -6,6 +6,9 @@
 #include "sheaf/notation.h"
 #include "values/sequence.h"
 
+/* A stack reads all the streams of a value at once, each perhaps on a connection to a database. */
+#define MOST_AT_ONCE ((size_t)32)
+
 /* The column that is added to the tables of a list of URIs. No type can name it. */
 static const char URI_COLUMN[] = "(the URI)";
 
@@ -69,15 +72,26 @@ sheaf_status sheaf_uri_source_read(sheaf_json place, sheaf_source *source) {
 }
 
 /* Gives a list with the value of each URI. */
-static sheaf_status fetch(const sheaf_reading *reading, sheaf_value **out) {
+static sheaf_status fetch(const sheaf_reading *reading, sheaf_list **out) {
     if (!reading->stack)
         return SHEAF_FAIL_SAFE(
             SHEAF_INVALID,
             "only the process that runs the job fetches a URI, and it needs a stack");
-    SHEAF_SCOPED sheaf_handle *handle = NULL;
-    SHEAF_TRY(sheaf_executor_create_value(reading->stack, reading->context,
-                                          reading->source->references, NULL, &handle));
-    return sheaf_future_wait(sheaf_executor_compute(reading->stack, reading->context, handle), out);
+    size_t count = sheaf_value_count(reading->source->references);
+    if (!(*out = sheaf_list_create(count)))
+        return sheaf_no_memory();
+    for (size_t first = 0, some; (some = least(count - first, MOST_AT_ONCE)); first += some) {
+        SHEAF_SCOPED sheaf_value *references = NULL, *values = NULL;
+        SHEAF_SCOPED sheaf_handle *handle = NULL;
+        SHEAF_TRY(sheaf_list_slice(reading->source->references, first, some, &references));
+        SHEAF_TRY(sheaf_executor_create_value(reading->stack, reading->context, references, NULL,
+                                              &handle));
+        SHEAF_TRY(sheaf_future_wait(
+            sheaf_executor_compute(reading->stack, reading->context, handle), &values));
+        for (size_t i = 0; i < some; i++)
+            (*out)->items[first + i] = sheaf_retain(sheaf_value_item(values, i));
+    }
+    return SHEAF_OK;
 }
 
 static sheaf_status take_array(const sheaf_value *value, const char *name, bool is_required,
@@ -162,13 +176,15 @@ static sheaf_status join_tables(const sheaf_value *references, sheaf_items table
 }
 
 sheaf_status sheaf_uri_source_load(const sheaf_reading *reading, sheaf_raw_examples *out) {
-    SHEAF_SCOPED sheaf_value *values = NULL, *value = NULL;
+    SHEAF_SCOPED sheaf_list *values = NULL;
+    SHEAF_SCOPED sheaf_value *value = NULL;
     SHEAF_SCOPED sheaf_table_reader *table = NULL;
     SHEAF_TRY(fetch(reading, &values));
     if (reading->source->client == URI_COLUMN)
-        SHEAF_TRY(join_tables(reading->source->references, sheaf_list_items(values), &value));
+        SHEAF_TRY(join_tables(reading->source->references,
+                              (sheaf_items){(sheaf_value **)values->items, values->count}, &value));
     else
-        value = sheaf_retain(sheaf_value_item(values, 0));
+        value = sheaf_retain(values->items[0]);
     if (!reading->source->is_uri_table)
         return read_arrays(reading, value, out);
     if (reading->input_spec->labels && !reading->source->labels)

@@ -1,6 +1,6 @@
 # `make examples` builds examples/embedding into $(BUILD)/examples.
 EXAMPLES := $(addprefix $(BUILD)/examples/,minimal event_loop by_hand custom_executor custom_op \
-	linear_regression sqlite_query worker)
+	linear_regression worker)
 EXAMPLE_SERVER := $(BUILD)/examples/server
 EXAMPLE_OBJECTS := $(call objects,$(call sources,examples/embedding))
 embedding = $(call objects,$(addprefix examples/embedding/,$(1)))
@@ -9,14 +9,11 @@ embedding = $(call objects,$(addprefix examples/embedding/,$(1)))
 $(EXAMPLE_OBJECTS): SHEAF_CPPFLAGS := -Iinclude -D_GNU_SOURCE
 
 $(EXAMPLES): $(BUILD)/examples/%: $(call embedding,%.c example.c) $(ARCHIVES)
-	$(link) $(EXAMPLE_LIBS)
-
-$(BUILD)/examples/sqlite_query: $(call embedding,sqlite_backend.c)
-$(BUILD)/examples/sqlite_query: EXAMPLE_LIBS := -lsqlite3
+	$(link)
 
 $(EXAMPLE_SERVER): $(call objects,$(call sources,examples/embedding/server)) \
-		$(call embedding,example.c sqlite_backend.c) $(BUILD)/libsheaf.a
-	$(link) -lsqlite3 -lhttp_parser
+		$(call embedding,example.c) $(ARCHIVES) | $(PLUGINS)
+	$(link_host) -Wl,-rpath,'$$ORIGIN/..' -lhttp_parser
 
 .PHONY: examples
 examples: $(EXAMPLES) $(EXAMPLE_SERVER)

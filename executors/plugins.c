@@ -3,6 +3,7 @@
 #include <libgen.h>
 #include <string.h>
 
+#include "computations/library.h"
 #include "executors/runtime/runtime.h"
 #include "executors/stack.h"
 #include "serialization/file.h"
@@ -16,11 +17,14 @@ enum {
 /* An object. */
 typedef struct plugin {
     void *state;
+    sheaf_library *ops;
     atomic_bool is_open;
 } plugin;
 
 static void destroy_plugin(void *object) {
-    sheaf_release(((plugin *)object)->state);
+    plugin *self = object;
+    sheaf_release(self->ops);
+    sheaf_release(self->state);
 }
 
 /* A name without a slash is left to the system's loader, which also looks beside Sheaf itself. */
@@ -50,54 +54,67 @@ static sheaf_status find_function(sheaf_json place, const char *file, sheaf_plug
 
 /* The runtime keeps even one that fails, since it may have added a backend by then. */
 static sheaf_status load(sheaf_runtime *runtime, sheaf_json place, const char *file,
-                         const char *entry) {
+                         const char *entry, plugin **out) {
     sheaf_plugin_function *open = NULL;
     sheaf_status status = find_function(sheaf_json_required(place, "plugin"), file, &open);
     if (!open)
         return status;
     SHEAF_SCOPED char *path = sheaf_text_copy(file ? file : ".", file ? strlen(file) : 1);
-    SHEAF_SCOPED plugin *self = sheaf_object_create(sizeof *self, destroy_plugin);
+    plugin *self = *out = sheaf_object_create(sizeof *self, destroy_plugin);
     if (!path || !self)
         return sheaf_no_memory();
     SHEAF_TRY(sheaf_registry_put(&runtime->plugins, entry, self));
     sheaf_plugin_setup setup = {.runtime = runtime, .entry = entry, .folder = dirname(path)};
-    SHEAF_TRY(sheaf_json_annotate(place, open(&setup, &self->state)));
-    self->is_open = true;
-    return SHEAF_OK;
+    status = open(&setup);
+    self->state = setup.state;
+    self->ops = setup.ops;
+    self->is_open = !status;
+    return sheaf_json_annotate(place, status);
 }
 
-static sheaf_status visit(sheaf_runtime *runtime, sheaf_json place, const char *file,
-                          bool may_load) {
+/* The caller releases `out` even if this fails. */
+static sheaf_status visit(sheaf_runtime *runtime, sheaf_json place, const char *file, bool may_load,
+                          plugin **out) {
     SHEAF_SCOPED char *entry = NULL;
-    SHEAF_SCOPED plugin *known = NULL;
     sheaf_text text = {0};
     SHEAF_TRY(sheaf_json_object(place, NULL));
     sheaf_text_json(&text, place.value, 0);
     SHEAF_TRY(sheaf_text_finish(&text, &entry));
-    sheaf_release(sheaf_registry_find(&runtime->plugins, "", sheaf_string_of(entry), &known));
-    if (known)
-        return known->is_open ? SHEAF_OK : sheaf_json_fail(place, "it has failed to load before");
-    return may_load ? load(runtime, place, file, entry)
+    sheaf_release(sheaf_registry_find(&runtime->plugins, "", sheaf_string_of(entry), out));
+    if (*out)
+        return (*out)->is_open ? SHEAF_OK : sheaf_json_fail(place, "it has failed to load before");
+    return may_load ? load(runtime, place, file, entry, out)
                     : sheaf_json_fail(place, "this program has not loaded it; a host that trusts "
                                              "the file does so with sheaf_runtime_load_plugins");
 }
 
 static sheaf_status visit_all(sheaf_runtime *runtime, const sheaf_stack_config *config,
-                              bool may_load) {
+                              bool may_load, sheaf_library **ops) {
     sheaf_json list = sheaf_stack_config_plugins(config);
+    SHEAF_SCOPED sheaf_library *so_far = NULL;
     size_t count = 0;
     SHEAF_TRY(sheaf_json_array(list, 0, MOST_PLUGINS, &count));
-    for (size_t i = 0; i < count; i++)
-        SHEAF_TRY(
-            visit(runtime, sheaf_json_item(list, i), sheaf_stack_config_path(config), may_load));
+    for (size_t i = 0; i < count; i++) {
+        sheaf_json place = sheaf_json_item(list, i);
+        SHEAF_SCOPED plugin *one = NULL;
+        SHEAF_TRY(visit(runtime, place, sheaf_stack_config_path(config), may_load, &one));
+        if (!ops || !one || !one->ops)
+            continue;
+        SHEAF_SCOPED sheaf_library *before = SHEAF_TAKE(so_far);
+        SHEAF_TRY(sheaf_json_annotate(place, sheaf_library_join(before, one->ops, &so_far)));
+    }
+    if (ops)
+        *ops = SHEAF_TAKE(so_far);
     return SHEAF_OK;
 }
 
-sheaf_status sheaf_runtime_load_plugins(sheaf_runtime *runtime, const sheaf_stack_config *config) {
+sheaf_status sheaf_runtime_load_plugins(sheaf_runtime *runtime, const sheaf_stack_config *config,
+                                        sheaf_library **ops) {
     SHEAF_TRY(sheaf_stack_config_protect(config, runtime));
-    return sheaf_redact(&runtime->redactions, SHEAF_EXCERPTS_TOO, visit_all(runtime, config, true));
+    return sheaf_redact(&runtime->redactions, SHEAF_EXCERPTS_TOO,
+                        visit_all(runtime, config, true, ops));
 }
 
 sheaf_status sheaf_expect_plugins(sheaf_runtime *runtime, const sheaf_stack_config *config) {
-    return visit_all(runtime, config, false);
+    return visit_all(runtime, config, false, NULL);
 }

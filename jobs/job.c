@@ -17,6 +17,7 @@ static void destroy_job(void *object) {
     sheaf_network_clear(&job->model);
     sheaf_train_config_clear(&job->config);
     sheaf_release(job->file);
+    sheaf_release(job->library);
     json_decref(job->document);
 }
 
@@ -42,8 +43,8 @@ static sheaf_status read_job(sheaf_json root, sheaf_job *job) {
 }
 
 /* Takes `document`. */
-static sheaf_status create(json_t *document, const char *label, size_t count,
-                           const char *const *overrides, sheaf_job **out) {
+static sheaf_status create(const sheaf_library *library, json_t *document, const char *label,
+                           size_t count, const char *const *overrides, sheaf_job **out) {
     SHEAF_SCOPED sheaf_job *job = sheaf_object_create(sizeof *job, destroy_job);
     if (!job) {
         json_decref(document);
@@ -54,6 +55,7 @@ static sheaf_status create(json_t *document, const char *label, size_t count,
     if (!job->file)
         return sheaf_no_memory();
     sheaf_json root = sheaf_json_root(job->document, job->file);
+    root.library = job->library = sheaf_retain(library);
     SHEAF_TRY(sheaf_json_object(root, NULL));
     for (size_t i = 0; i < count; i++)
         SHEAF_TRY(sheaf_json_annotate(root, sheaf_override(job->document, overrides[i])));
@@ -62,17 +64,23 @@ static sheaf_status create(json_t *document, const char *label, size_t count,
     return SHEAF_OK;
 }
 
-sheaf_status sheaf_job_load(const char *path, size_t count, const char *const *overrides,
-                            sheaf_job **out) {
+sheaf_status sheaf_job_load_with(const sheaf_library *library, const char *path, size_t count,
+                                 const char *const *overrides, sheaf_job **out) {
     json_t *document = NULL;
     SHEAF_TRY(sheaf_json_load(path, &document));
-    return create(document, sheaf_file_label(path), count, overrides, out);
+    return create(library, document, sheaf_file_label(path), count, overrides, out);
 }
 
-sheaf_status sheaf_job_from_json(const char *text, size_t size, sheaf_job **out) {
+sheaf_status sheaf_job_load(const char *path, size_t count, const char *const *overrides,
+                            sheaf_job **out) {
+    return sheaf_job_load_with(NULL, path, count, overrides, out);
+}
+
+sheaf_status sheaf_job_from_json(const sheaf_library *library, const char *text, size_t size,
+                                 sheaf_job **out) {
     json_t *document = NULL;
     SHEAF_TRY(sheaf_json_parse(text, size, "job", &document));
-    return create(document, "job", 0, NULL, out);
+    return create(library, document, "job", 0, NULL, out);
 }
 
 /* A site reads the keys of `data` as its own, but their defaults belong where they are written. */

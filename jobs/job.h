@@ -10,8 +10,9 @@
 #include "sheaf/learning.h"
 
 struct sheaf_job {
-    json_t *document; /* the places in the parts below borrow these two */
+    json_t *document; /* the places in the parts below borrow these three */
     char *file;
+    sheaf_library *library;
     int64_t seed;
     size_t rounds, evaluate_every;
     sheaf_data_config *data;

@@ -13,7 +13,7 @@ $(PLUGINS): $(BUILD)/libsheaf-%-plugin.so: $(call objects,plugins/%.c $(wildcard
 
 $(BUILD)/libsheaf-sqlite-plugin.so: PLUGIN_LIBS := -lsqlite3
 $(BUILD)/libsheaf-postgres-plugin.so: PLUGIN_LIBS := -lpq -luv
-$(BUILD)/libsheaf-postgres-plugin.so: $(BUILD)/plugins/event_thread.o
+$(BUILD)/libsheaf-postgres-plugin.so: $(call objects,plugins/event_thread.c plugins/postgres_pool.c)
 
 all test install deb: $(PLUGINS)
 

@@ -1,14 +1,12 @@
 /* The PostgreSQL plug-in. One thread drives all its scans through libpq's asynchronous API, each on
- * a connection of its own. A scan reads its socket only while a batch is wanted. */
+ * a connection that it has to itself. A scan reads its socket only while a batch is wanted. */
 #include <errno.h>
 #include <locale.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include <libpq-fe.h>
-
-#include "event_thread.h"
+#include "postgres_pool.h"
 #include "sql.h"
 
 enum {
@@ -29,14 +27,18 @@ enum {
 /* libpq's own way to cancel blocks. Instead the connection is closed, and a server that has this
  * setting, from version 14 on, then stops the query. */
 #define SESSION                                                                                    \
-    "SELECT set_config(name, '100', false) FROM pg_settings"                                       \
+    "BEGIN; SELECT set_config(name, '100', false) FROM pg_settings"                                \
     " WHERE name = 'client_connection_check_interval';"                                            \
-    "SET extra_float_digits = 3; BEGIN READ ONLY"
+    "SET extra_float_digits = 3; COMMIT;"
+
+/* A scan's transaction is rolled back, so the next on its connection sees none of its settings. */
+#define TRANSACTION "BEGIN READ ONLY"
 
 /* An object. */
 typedef struct plugin {
     sql_config config;
     event_thread *thread;
+    postgres_pool *pool;
     locale_t numbers; /* "C", since the host's may have a decimal comma */
 } plugin;
 
@@ -48,13 +50,15 @@ typedef struct scan {
     enum {
         UNOPENED,
         CONNECTING,
-        STARTING_SESSION,
+        BEGINNING,
         READING,
+        ROLLING_BACK,
         ENDED
     } step;
     PGconn *connection;
+    bool was_idle;
     uv_poll_t *poll;   /* while it waits */
-    uv_timer_t *timer; /* while it connects */
+    uv_timer_t *timer; /* until its transaction has begun */
     sql_batch *batch;
     sheaf_promise *next_promise, *promise; /* in the message `read`; of the read in progress */
 } scan;
@@ -162,6 +166,20 @@ static void ignore_notice(void *state, const char *message) {
     (void)state, (void)message;
 }
 
+static sheaf_status start_timer(scan *self) {
+    if (!(self->timer = malloc(sizeof *self->timer)))
+        return sql_no_memory();
+    uv_timer_init(self->loop, self->timer);
+    self->timer->data = self;
+    uv_timer_start(self->timer, on_timeout, CONNECT_MILLISECONDS, 0);
+    return SHEAF_OK;
+}
+
+static sheaf_status send_text(scan *self, int step, const char *text) {
+    self->step = step;
+    return PQsendQuery(self->connection, text) ? SHEAF_OK : connection_error(self);
+}
+
 /* A later keyword overrides an earlier, so the operator's string decides all but the encoding. */
 static sheaf_status start_connecting(scan *self) {
     const char *const keywords[] = {"fallback_application_name", "keepalives_idle",
@@ -169,13 +187,13 @@ static sheaf_status start_connecting(scan *self) {
                                     "client_encoding",           NULL};
     const char *const values[] = {"sheaf", "30", "5", plugin_of(self)->config.database,
                                   "UTF8",  NULL};
+    SHEAF_TRY(start_timer(self));
+    self->was_idle = (self->connection = postgres_pool_take(plugin_of(self)->pool));
+    if (self->was_idle)
+        return send_text(self, BEGINNING, TRANSACTION);
     self->step = CONNECTING;
-    self->connection = PQconnectStartParams(keywords, values, true);
-    if (!self->connection || !(self->timer = malloc(sizeof *self->timer)))
+    if (!(self->connection = PQconnectStartParams(keywords, values, true)))
         return sql_no_memory();
-    uv_timer_init(self->loop, self->timer);
-    self->timer->data = self;
-    uv_timer_start(self->timer, on_timeout, CONNECT_MILLISECONDS, 0);
     PQsetNoticeProcessor(self->connection, ignore_notice, NULL);
     if (PQstatus(self->connection) == CONNECTION_BAD)
         return connection_error(self);
@@ -188,15 +206,14 @@ static sheaf_status continue_connecting(scan *self) {
         return connection_error(self);
     if (wanted != PGRES_POLLING_OK)
         return wait_for(self, wanted == PGRES_POLLING_READING ? UV_READABLE : UV_WRITABLE);
-    stop_timer(self);
-    self->step = STARTING_SESSION;
-    if (PQsetnonblocking(self->connection, true) || !PQsendQuery(self->connection, SESSION))
+    if (PQsetnonblocking(self->connection, true))
         return connection_error(self);
-    return SHEAF_OK;
+    return send_text(self, BEGINNING, SESSION TRANSACTION);
 }
 
 static sheaf_status send_query(scan *self) {
     const sql_request *request = self->request;
+    stop_timer(self);
     self->step = READING;
     if (!PQsendQueryParams(self->connection, request->statement, (int)request->argument_count, NULL,
                            request->arguments, NULL, NULL, 0) ||
@@ -251,19 +268,27 @@ static sheaf_status find_columns(scan *self, const PGresult *result) {
     return status;
 }
 
+static sheaf_status give_back(scan *self) {
+    postgres_pool_put(plugin_of(self)->pool, self->loop, self->connection);
+    self->connection = NULL;
+    self->step = ENDED;
+    return SHEAF_OK;
+}
+
 /* A NULL `result` ends those of one query. */
 static sheaf_status take_result(scan *self, const PGresult *result) {
     if (result && PQresultStatus(result) == PGRES_FATAL_ERROR)
         return result_error(result);
-    if (self->step == STARTING_SESSION)
-        return result ? SHEAF_OK : send_query(self);
+    if (self->step != READING)
+        return result ? SHEAF_OK : self->step == BEGINNING ? send_query(self) : give_back(self);
+    if (!result)
+        return send_text(self, ROLLING_BACK, "ROLLBACK");
     if (PQresultStatus(result) != PGRES_SINGLE_TUPLE && PQresultStatus(result) != PGRES_TUPLES_OK)
         return sheaf_fail(SHEAF_INVALID, "a query is one statement, which gives rows");
     if (!self->batch)
         SHEAF_TRY(find_columns(self, result));
     if (PQntuples(result))
         return sql_batch_add(self->batch, read_cell, &(row){result, plugin_of(self)->numbers});
-    disconnect(self);
     return SHEAF_OK;
 }
 
@@ -281,14 +306,26 @@ static sheaf_status receive(scan *self) {
     return status;
 }
 
+/* A connection that the server closed while it was idle is no fault of the scan's. */
+static sheaf_status take_step(scan *self) {
+    sheaf_status status = self->step == UNOPENED     ? start_connecting(self)
+                          : self->step == CONNECTING ? continue_connecting(self)
+                                                     : receive(self);
+    if (!status || self->step != BEGINNING || !self->was_idle)
+        return status;
+    sheaf_release(status);
+    disconnect(self);
+    self->step = UNOPENED;
+    self->was_idle = false;
+    return SHEAF_OK;
+}
+
 /* Works on the read in progress until it is answered, or must wait for the socket. */
 static void advance(scan *self) {
     sheaf_status status = SHEAF_OK;
     while (!status && !self->poll && self->step != ENDED &&
            !(self->batch && sql_batch_is_full(self->batch)))
-        status = self->step == UNOPENED     ? start_connecting(self)
-                 : self->step == CONNECTING ? continue_connecting(self)
-                                            : receive(self);
+        status = take_step(self);
     if (status || !self->poll)
         answer(self, status);
 }
@@ -359,6 +396,8 @@ static sheaf_future *fetch_rows(void *user_data, const sheaf_fetch *fetch) {
 
 static void destroy_plugin(void *object) {
     plugin *self = object;
+    if (self->pool)
+        postgres_pool_destroy(self->pool, self->thread);
     event_thread_stop(self->thread);
     sql_config_clear(&self->config);
     if (self->numbers)
@@ -375,13 +414,15 @@ static sheaf_status check_database(const char *database) {
                                            "\"host=db dbname=shop\" or \"postgresql://db/shop\"");
 }
 
-sheaf_status sheaf_plugin_open(const sheaf_plugin_setup *setup, void **state) {
-    plugin *self = *state = sheaf_object_create(sizeof *self, destroy_plugin);
+sheaf_status sheaf_plugin_open(sheaf_plugin_setup *setup) {
+    plugin *self = setup->state = sheaf_object_create(sizeof *self, destroy_plugin);
     if (!self || !(self->numbers = newlocale(LC_ALL_MASK, "C", NULL)))
         return sql_no_memory();
     SHEAF_TRY(sql_config_read(setup->entry, "postgres", &self->config));
     SHEAF_TRY(check_database(self->config.database));
     SHEAF_TRY(event_thread_start(&self->thread));
+    if (!(self->pool = postgres_pool_create()))
+        return sql_no_memory();
     sheaf_backend_definition backend = {.size = sizeof backend,
                                         .scheme = self->config.scheme,
                                         .user_data = self,

@@ -1,6 +1,7 @@
 /* The SQLite plug-in. SQLite blocks, so each scan runs on the I/O threads, with a connection of its
  * own. */
 #include <errno.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -29,6 +30,7 @@ typedef struct cursor {
     sqlite3_stmt *statement;
     sql_batch *batch;
     bool has_ended;
+    atomic_bool is_cancelled;
 } cursor;
 
 static void destroy_cursor(void *object) {
@@ -41,16 +43,20 @@ static void destroy_cursor(void *object) {
 }
 
 /* Lets a cancellation or a deadline interrupt SQLite, even in the middle of a slow row. */
-static int should_stop(void *context) {
-    sheaf_status status = sheaf_context_check(context);
+static int should_stop(void *object) {
+    const cursor *self = object;
+    sheaf_status status = sheaf_context_check(self->context);
     sheaf_release(status);
-    return status != SHEAF_OK;
+    return status || self->is_cancelled;
+}
+
+static void cancel_read(void *object) {
+    ((cursor *)object)->is_cancelled = true;
 }
 
 /* SQLite's own timeout would not notice a cancellation. */
-static int wait_for_writer(void *context, int polls) {
-    return polls < MOST_LOCK_POLLS && !should_stop(context) &&
-           sqlite3_sleep(LOCK_POLL_MILLISECONDS);
+static int wait_for_writer(void *self, int polls) {
+    return polls < MOST_LOCK_POLLS && !should_stop(self) && sqlite3_sleep(LOCK_POLL_MILLISECONDS);
 }
 
 static sheaf_status database_error(const cursor *self, sheaf_code code) {
@@ -73,8 +79,8 @@ static sheaf_status connect(cursor *self) {
         return database_error(self, SHEAF_INVALID);
     /* Otherwise a quoted name that is no column's would be read as a string. */
     sqlite3_db_config(self->database, SQLITE_DBCONFIG_DQS_DML, 0, NULL);
-    sqlite3_busy_handler(self->database, wait_for_writer, self->context);
-    sqlite3_progress_handler(self->database, STEPS_BETWEEN_CHECKS, should_stop, self->context);
+    sqlite3_busy_handler(self->database, wait_for_writer, self);
+    sqlite3_progress_handler(self->database, STEPS_BETWEEN_CHECKS, should_stop, self);
     return SHEAF_OK;
 }
 
@@ -190,7 +196,7 @@ static sheaf_status next_batch(void *object, sheaf_value **out) {
 static sheaf_future *fetch_rows(void *user_data, const sheaf_fetch *fetch) {
     const plugin *self = user_data;
     sheaf_stream_definition stream = {
-        .size = sizeof stream, .open = open_cursor, .next = next_batch};
+        .size = sizeof stream, .open = open_cursor, .next = next_batch, .cancel = cancel_read};
     return sql_fetch(self, &self->config, fetch, stream);
 }
 
@@ -215,8 +221,8 @@ static sheaf_status locate(plugin *self, const char *folder) {
     return SHEAF_OK;
 }
 
-sheaf_status sheaf_plugin_open(const sheaf_plugin_setup *setup, void **state) {
-    plugin *self = *state = sheaf_object_create(sizeof *self, destroy_plugin);
+sheaf_status sheaf_plugin_open(sheaf_plugin_setup *setup) {
+    plugin *self = setup->state = sheaf_object_create(sizeof *self, destroy_plugin);
     if (!self)
         return sql_no_memory();
     SHEAF_TRY(sql_config_read(setup->entry, "sqlite", &self->config));

@@ -67,7 +67,7 @@ sheaf_status sheaf_computation_load(const char *path, sheaf_computation **out) {
 
 sheaf_status sheaf_program_load(const char *path, sheaf_json options, sheaf_computation **out) {
     if (!options.value)
-        return sheaf_computation_load(path, out);
+        return sheaf_computation_load_with(options.library, path, out);
     const char *label = sheaf_file_label(path);
     SHEAF_SCOPED sheaf_bytes *bytes = NULL;
     SHEAF_SCOPED sheaf_bytes *text = NULL;

@@ -72,13 +72,21 @@ static sheaf_status forget_rows(void *unused, sheaf_type *leaf, sheaf_type **out
     return sheaf_type_tensor(leaf->tensor.dtype, leaf->tensor.rank, sizes, out);
 }
 
+static bool are_keys(const sheaf_type *keys) {
+    return keys->kind == SHEAF_TENSOR && keys->tensor.rank == 1 &&
+           sheaf_dtype_in(keys->tensor.dtype, SHEAF_INTEGERS | SHEAF_STRINGS);
+}
+
+static bool has_row_for_each(sheaf_type *values, const sheaf_type *keys) {
+    int64_t rows = keys->tensor.sizes[0];
+    return sheaf_is_tensors(values, SHEAF_NUMBERS) && sheaf_has_rows(values, &rows);
+}
+
 static sheaf_status infer_groups(sheaf_node *const *operands, sheaf_type *keys, sheaf_type *values,
                                  sheaf_type **out) {
-    if (keys->kind != SHEAF_TENSOR || keys->tensor.rank != 1 ||
-        !sheaf_dtype_in(keys->tensor.dtype, SHEAF_INTEGERS | SHEAF_STRINGS))
+    if (!are_keys(keys))
         return sheaf_operand_mismatch(operands, 0, "a vector of integer or str keys");
-    int64_t rows = keys->tensor.sizes[0];
-    if (!sheaf_is_tensors(values, SHEAF_NUMBERS) || !sheaf_has_rows(values, &rows))
+    if (!has_row_for_each(values, keys))
         return sheaf_operand_mismatch(operands, 1, "tensors of numbers with a row for each key");
     SHEAF_SCOPED sheaf_type *groups = NULL;
     SHEAF_TRY(sheaf_type_struct(2, (const char *[]){"keys", "values"},
@@ -88,6 +96,17 @@ static sheaf_status infer_groups(sheaf_node *const *operands, sheaf_type *keys, 
 
 sheaf_status sheaf_infer_sum_by_key(sheaf_node *const *operands, sheaf_type **out) {
     return infer_groups(operands, operands[0]->type, operands[1]->type, out);
+}
+
+sheaf_status sheaf_infer_sequence_sum_by_key(sheaf_node *const *operands, sheaf_type **out) {
+    sheaf_type *batch;
+    SHEAF_TRY(sheaf_expect_element(operands, 0, &batch));
+    sheaf_type *const *pair = sheaf_is_pair(batch) ? batch->fields.types : NULL;
+    if (!pair || !are_keys(pair[0]) || !has_row_for_each(pair[1], pair[0]))
+        return sheaf_operand_mismatch(operands, 0,
+                                      "a sequence of pairs: a vector of integer or str keys, and "
+                                      "numbers with a row for each");
+    return infer_groups(operands, pair[0], pair[1], out);
 }
 
 sheaf_status sheaf_infer_federated_sum_by_key(sheaf_node *const *operands, sheaf_type **out) {

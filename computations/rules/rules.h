@@ -17,7 +17,8 @@ sheaf_rule sheaf_infer_zip_at_clients, sheaf_infer_zip_at_server;
 /* aggregation.c */
 sheaf_rule sheaf_infer_aggregate, sheaf_infer_sum, sheaf_infer_secure_sum;
 sheaf_rule sheaf_infer_mean, sheaf_infer_weighted_mean;
-sheaf_rule sheaf_infer_sum_by_key, sheaf_infer_federated_sum_by_key;
+sheaf_rule sheaf_infer_sum_by_key, sheaf_infer_sequence_sum_by_key,
+    sheaf_infer_federated_sum_by_key;
 sheaf_rule sheaf_infer_fold_clients, sheaf_infer_federated_fold;
 
 /* sequence.c */

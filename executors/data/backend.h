@@ -10,7 +10,9 @@ typedef struct sheaf_whole_fetch {
     sheaf_executor *executor;
     const sheaf_value *reference;
     const sheaf_context *grouped; /* the visible context, with its fetch group */
-    sheaf_promise *answered;      /* made by the first sheaf_fetch_on_cancel */
+    struct sheaf_limiter
+        *cursors;            /* places for those opened ahead, over all the executor's calls */
+    sheaf_promise *answered; /* made by the first sheaf_fetch_on_cancel */
 } sheaf_whole_fetch;
 
 /* Takes the future that a backend returned for `fetch`, and gives one that settles as it does. From

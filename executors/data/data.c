@@ -38,6 +38,7 @@ enum {
 /* An object: the executor's state. */
 typedef struct data_options {
     size_t concurrency;
+    sheaf_limiter *cursors; /* shared with its instances on the other lanes */
     char *root;
     bool is_named; /* by the stack file; a worker's callers never get the default */
 } data_options;
@@ -88,7 +89,8 @@ static sheaf_future *ask_backend(const sheaf_backend_definition *backend, sheaf_
         executor->runtime,
         executor,
         reference,
-        .grouped = context};
+        .grouped = context,
+        .cursors = ((const data_options *)executor->state)->cursors};
     sheaf_account *before = sheaf_account_enter(account);
     sheaf_future *fetched = backend->fetch(backend->user_data, &wanted.visible);
     sheaf_account_enter(before);
@@ -258,7 +260,22 @@ static void announce(sheaf_executor *executor, const char *replica, bool at_clie
 }
 
 static void destroy_options(void *object) {
-    sheaf_release(((data_options *)object)->root);
+    data_options *own = object;
+    sheaf_release(own->cursors);
+    sheaf_release(own->root);
+}
+
+static sheaf_status share_cursors(const sheaf_executor_config *config, data_options *own) {
+    void **shared = sheaf_executor_config_shared(config);
+    if (!shared)
+        return sheaf_no_memory();
+    if (*shared)
+        own->cursors = sheaf_retain(*shared);
+    else
+        SHEAF_TRY(sheaf_limiter_of_places(own->concurrency, &own->cursors));
+    if (!*shared)
+        *shared = sheaf_retain(own->cursors);
+    return SHEAF_OK;
 }
 
 static sheaf_status configure(sheaf_executor *executor, const sheaf_executor_config *config) {
@@ -273,6 +290,7 @@ static sheaf_status configure(sheaf_executor *executor, const sheaf_executor_con
         return sheaf_no_memory();
     own->concurrency = (size_t)concurrency;
     own->is_named = place.value;
+    SHEAF_TRY(share_cursors(config, own));
     SHEAF_SCOPED char *path = NULL;
     SHEAF_TRY(sheaf_file_resolve(config->file, written, &path));
     return sheaf_json_annotate(place, sheaf_find_root(path, &own->root));

@@ -4,6 +4,7 @@
 static void destroy_group(void *object) {
     sheaf_fetch_group *group = object;
     sheaf_release(group->limiter);
+    sheaf_release(group->cursors);
     sheaf_release(group->cancellation);
 }
 
@@ -11,8 +12,7 @@ sheaf_status sheaf_fetch_group_create(size_t concurrency, sheaf_fetch_group **ou
     SHEAF_SCOPED sheaf_fetch_group *group = sheaf_object_create(sizeof *group, destroy_group);
     if (!group)
         return sheaf_no_memory();
-    sheaf_limiter_options options = {.total = concurrency, .each = concurrency};
-    SHEAF_TRY(sheaf_limiter_create(options, &group->limiter));
+    SHEAF_TRY(sheaf_limiter_of_places(concurrency, &group->limiter));
     SHEAF_TRY(sheaf_cancellation_create(&group->cancellation));
     *out = SHEAF_TAKE(group);
     return SHEAF_OK;

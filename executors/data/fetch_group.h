@@ -7,11 +7,19 @@
 #include "actors/limiter.h"
 #include "executors/executor.h"
 
+/* About the most that a cursor holds before its reader comes, unless one element is larger. */
+#define SHEAF_CURSOR_AHEAD_BYTES ((size_t)512 << 10)
+
 /* An object. Any thread. */
 typedef struct sheaf_fetch_group {
     sheaf_limiter *limiter;
     sheaf_cancellation *cancellation;
     atomic_bool is_abandoned;
+
+    /* Only a pass opens its streams' cursors ahead of their readers, since it can make room for
+     * work that lacks memory. Each of those cursors has one of these places. */
+    sheaf_limiter *cursors;
+    atomic_bool may_open_ahead, has_opened_ahead;
 } sheaf_fetch_group;
 
 /* The `concurrency` of the data executor that gets the references which `stack` is given. 0 if

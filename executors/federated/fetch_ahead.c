@@ -3,6 +3,8 @@
  * neither the sums nor the error that is reported depend on which fetch ends first. */
 #include "executors/federated/fetch_ahead.h"
 
+#include "base/least.h"
+
 /* The window may have one part in this many of what is left of a budget. */
 enum {
     BUDGET_PARTS = 4
@@ -28,6 +30,10 @@ static void destroy_ahead(void *object) {
     sheaf_release(self->emptied);
 }
 
+static size_t room_of(const sheaf_account *account) {
+    return (account->limit - atomic_load(&account->bytes)) / BUDGET_PARTS;
+}
+
 sheaf_status sheaf_fetch_ahead_create(sheaf_fetch_plan plan, sheaf_fetch_ahead **out) {
     SHEAF_SCOPED sheaf_fetch_ahead *self = sheaf_object_create(sizeof *self, destroy_ahead);
     if (!self || !(self->coming = sheaf_list_create(plan.blocks)))
@@ -36,6 +42,12 @@ sheaf_status sheaf_fetch_ahead_create(sheaf_fetch_plan plan, sheaf_fetch_ahead *
     sheaf_retain(plan.account);
     pthread_mutex_init(&self->lock, NULL);
     SHEAF_TRY(sheaf_fetch_group_create(plan.concurrency, &self->group));
+    size_t cursors = plan.account
+                         ? least(room_of(plan.account) / SHEAF_CURSOR_AHEAD_BYTES, plan.concurrency)
+                         : plan.concurrency;
+    if (cursors)
+        SHEAF_TRY(sheaf_limiter_of_places(cursors, &self->group->cursors));
+    self->group->may_open_ahead = cursors > 0;
     *out = SHEAF_TAKE(self);
     return SHEAF_OK;
 }
@@ -63,8 +75,7 @@ static bool has_room(const sheaf_fetch_ahead *self) {
     if (!plan->account)
         return true;
     uint64_t largest = atomic_load(&self->largest);
-    size_t left = plan->account->limit - atomic_load(&plan->account->bytes);
-    return largest && largest <= left / BUDGET_PARTS / (count + 1);
+    return largest && largest <= room_of(plan->account) / (count + 1);
 }
 
 sheaf_future *sheaf_fetch_ahead_take(sheaf_fetch_ahead *self, sheaf_executor *stack, size_t block) {
@@ -106,7 +117,8 @@ static sheaf_future *empty_window(sheaf_fetch_ahead *self) {
 
 sheaf_future *sheaf_fetch_ahead_give_way(sheaf_fetch_ahead *self) {
     pthread_mutex_lock(&self->lock);
-    if (self->went_ahead && !self->emptied)
+    self->group->may_open_ahead = false;
+    if ((self->went_ahead || self->group->has_opened_ahead) && !self->emptied)
         self->emptied = empty_window(self);
     sheaf_future *emptied = sheaf_retain(self->emptied);
     pthread_mutex_unlock(&self->lock);

@@ -159,6 +159,13 @@ void *sheaf_context_state(const sheaf_context *context) {
     return context && context->call_options ? context->call_options->state : NULL;
 }
 
+const void *sheaf_context_tenant(const sheaf_context *context) {
+    const sheaf_call_options *options = context->call_options;
+    if (!options)
+        return sheaf_context_or_default(NULL);
+    return options->caller ? options->caller : options->state ? options->state : options;
+}
+
 sheaf_status sheaf_context_check(const sheaf_context *context) {
     const sheaf_call_options *call_options = context ? context->call_options : NULL;
     if (call_options && atomic_load_explicit(&call_options->cancelled, memory_order_relaxed))

@@ -102,6 +102,9 @@ static inline const char *sheaf_context_served_root(const sheaf_context *context
     return context->call_options ? context->call_options->served_root : NULL;
 }
 
+/* An address that stands for whom the work is done, and lasts as long as `context`. */
+const void *sheaf_context_tenant(const sheaf_context *context);
+
 /* Whether it has a list of schemes that allows this one. */
 bool sheaf_context_lists_scheme(const sheaf_context *context, sheaf_string scheme);
 

@@ -27,11 +27,7 @@ sheaf_status sheaf_io_pool_start(sheaf_runtime *runtime) {
 
 sheaf_future *sheaf_io_pool_run(const sheaf_runtime *runtime, const sheaf_context *context,
                                 sheaf_actor *actor, sheaf_continuation next, const void *state) {
-    const sheaf_call_options *options = context->call_options;
-    const char *tenant = options && options->state ? options->state : (const void *)options;
-    if (options && options->caller)
-        tenant = options->caller;
     /* A backend that waits for a call of its own holds a thread, so that call is another tenant. */
-    tenant = (tenant ? tenant : (const char *)runtime) + context->fetch_depth;
+    const char *tenant = (const char *)sheaf_context_tenant(context) + context->fetch_depth;
     return sheaf_limiter_run(runtime->io_places, tenant, actor, next, state);
 }

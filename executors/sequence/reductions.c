@@ -1,7 +1,7 @@
-/* The intrinsics that read a sequence to its end: sequence_reduce and sequence_sum. Only the total
- * of a sum of integers must fit their dtype. */
+/* The intrinsics that read a sequence to its end: sequence_reduce and the sums. */
 #include <string.h>
 
+#include "compiler/steps.h"
 #include "executors/sequence/sequence.h"
 #include "kernels/totals.h"
 
@@ -49,6 +49,8 @@ sheaf_status sheaf_sequence_reduce(sheaf_step *step) {
     sheaf_values_move(step->outputs, state, width);
     return SHEAF_OK;
 }
+
+/* sequence_sum: only the total of integers must fit their dtype. */
 
 typedef struct total {
     sheaf_value *first; /* which gives the shape */
@@ -149,4 +151,72 @@ sheaf_status sheaf_sequence_sum(sheaf_step *step) {
                                : sheaf_zero_leaves(step->instruction->type, step->outputs);
         SHEAF_TRY(add_element(self, step->machine));
     }
+}
+
+/* sequence_sum_by_key: batches wait until they have as many rows as the sums so far have keys. So
+ * no merge costs more than twice the rows that it adds, and memory grows only with the keys. */
+
+enum {
+    LEAST_MERGED_ROWS = 8192
+};
+
+typedef struct keyed_sum {
+    sheaf_cursor *cursor;
+    SHEAF_VECTOR(sheaf_value *) leaves; /* of the sums so far, and then of each batch that waits */
+    size_t key_count, waiting_rows;
+    void *merge; /* in progress */
+} keyed_sum;
+
+static void destroy_keyed_sum(void *object) {
+    keyed_sum *self = object;
+    sheaf_release(self->merge);
+    sheaf_values_clear(self->leaves.items, self->leaves.count);
+    sheaf_free(self->leaves.items);
+    sheaf_release(self->cursor);
+}
+
+/* The sums pass through the room after the last leaf. */
+static sheaf_status merge_batches(keyed_sum *self, sheaf_machine *machine, size_t width) {
+    sheaf_value **leaves = self->leaves.items, **sums = leaves + self->leaves.count;
+    SHEAF_TRY(sheaf_sum_batches_by_key(machine, &self->merge, width,
+                                       (sheaf_items){leaves, self->leaves.count}, sums));
+    sheaf_release(SHEAF_TAKE(self->merge));
+    sheaf_values_clear(leaves, self->leaves.count);
+    sheaf_values_move(leaves, sums, width);
+    self->leaves.count = width;
+    self->key_count = leaves[0]->tensor.count;
+    self->waiting_rows = 0;
+    return SHEAF_OK;
+}
+
+static sheaf_status hold_batch(keyed_sum *self, sheaf_machine *machine, size_t width) {
+    SHEAF_TRY(sheaf_machine_tick(machine));
+    SHEAF_TRY(SHEAF_RESERVE(&self->leaves, 2 * width));
+    sheaf_value **batch = self->leaves.items + self->leaves.count;
+    SHEAF_TRY(self->cursor->next(self->cursor, machine, batch));
+    if (self->cursor->ended)
+        return SHEAF_OK;
+    self->leaves.count += width;
+    self->waiting_rows += batch[0]->tensor.count + 1; /* empty batches take memory too */
+    return SHEAF_OK;
+}
+
+sheaf_status sheaf_sequence_sum_by_key(sheaf_step *step) {
+    size_t width = step->instruction->type->leaf_count;
+    if (!step->progress)
+        step->progress = sheaf_object_create(sizeof(keyed_sum), destroy_keyed_sum);
+    keyed_sum *self = step->progress;
+    if (!self)
+        return sheaf_no_memory();
+    if (!self->cursor)
+        SHEAF_TRY(sheaf_sequence_open(step->inputs[0], &self->cursor));
+    while (!self->cursor->ended || self->waiting_rows) {
+        bool is_due = self->cursor->ended || (self->waiting_rows >= self->key_count &&
+                                              self->waiting_rows >= LEAST_MERGED_ROWS);
+        SHEAF_TRY((is_due ? merge_batches : hold_batch)(self, step->machine, width));
+    }
+    if (!self->leaves.count)
+        return sheaf_zero_leaves(step->instruction->type, step->outputs);
+    sheaf_values_move(step->outputs, self->leaves.items, width);
+    return SHEAF_OK;
 }

@@ -22,6 +22,7 @@ static sheaf_status run_intrinsic(sheaf_step *step) {
         [SHEAF_SEQUENCE_SCAN] = sheaf_sequence_scan,
         [SHEAF_SEQUENCE_SHUFFLE] = sheaf_sequence_shuffle,
         [SHEAF_SEQUENCE_SUM] = sheaf_sequence_sum,
+        [SHEAF_SEQUENCE_SUM_BY_KEY] = sheaf_sequence_sum_by_key,
         [SHEAF_SEQUENCE_TAKE] = sheaf_sequence_take,
         [SHEAF_SEQUENCE_TAKE_WHILE] = sheaf_sequence_take_while,
         [SHEAF_SEQUENCE_ZIP] = sheaf_sequence_zip,

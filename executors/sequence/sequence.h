@@ -9,6 +9,7 @@
 /* These read a sequence to its end. */
 sheaf_status sheaf_sequence_reduce(sheaf_step *step);
 sheaf_status sheaf_sequence_sum(sheaf_step *step);
+sheaf_status sheaf_sequence_sum_by_key(sheaf_step *step);
 
 /* This reads one element. */
 sheaf_status sheaf_sequence_next(sheaf_step *step);

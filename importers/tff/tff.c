@@ -28,11 +28,16 @@ static bool is_message(const char *path, const sheaf_bytes *bytes) {
     return false;
 }
 
-sheaf_status sheaf_computation_load_tff(const char *path, sheaf_computation **out) {
+sheaf_status sheaf_computation_load_tff_with(const sheaf_library *library, const char *path,
+                                             sheaf_computation **out) {
     SHEAF_SCOPED sheaf_bytes *bytes = NULL;
     SHEAF_TRY(sheaf_file_read(path, &bytes));
     if (!is_message(path, bytes))
-        return sheaf_program_read(NULL, path, bytes, out);
+        return sheaf_program_read(library, path, bytes, out);
     return sheaf_annotate(sheaf_computation_from_tff(bytes->data, bytes->size, out), "%s",
                           sheaf_file_label(path));
+}
+
+sheaf_status sheaf_computation_load_tff(const char *path, sheaf_computation **out) {
+    return sheaf_computation_load_tff_with(NULL, path, out);
 }

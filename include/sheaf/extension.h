@@ -138,7 +138,8 @@ typedef struct sheaf_stream_definition {
     size_t size;        /* sizeof(sheaf_stream_definition) */
     const void *source; /* an object, which is retained; or NULL */
 
-    /* Makes a cursor, an object, at the start. Each reader of the sequence gets its own. */
+    /* Makes a cursor, an object, at the start. Each reader of the sequence gets its own. That of a
+     * client's first reader may be opened ahead of it, even if none comes. */
     sheaf_status (*open)(void *source, const sheaf_context *context, void **cursor);
 
     /* Gives the next element, or leaves `*element` NULL at the end. */

@@ -3,6 +3,7 @@
 #define SHEAF_LEARNING_H
 
 #include "sheaf/executor.h"
+#include "sheaf/library.h"
 #include "sheaf/model.h"
 #include "sheaf/runtime.h"
 
@@ -13,9 +14,16 @@ typedef struct sheaf_job sheaf_job;
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_job_load(const char *path, size_t count,
                                                      const char *const *overrides, sheaf_job **out);
 
+/* The same, for a job whose programs may use the ops of `library`, which may be NULL. */
+SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_job_load_with(const sheaf_library *library,
+                                                          const char *path, size_t count,
+                                                          const char *const *overrides,
+                                                          sheaf_job **out);
+
 /* The same from text, which need not be terminated. Its paths start at the working directory. A job
  * may name any file or URI, so it counts as the host's own code. */
-SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_job_from_json(const char *text, size_t size,
+SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_job_from_json(const sheaf_library *library,
+                                                          const char *text, size_t size,
                                                           sheaf_job **out);
 
 SHEAF_API size_t sheaf_job_rounds(const sheaf_job *job);

@@ -4,6 +4,7 @@
 #ifndef SHEAF_TFF_H
 #define SHEAF_TFF_H
 
+#include "sheaf/library.h"
 #include "sheaf/wrapped.h"
 
 /* Reads a serialized `Computation` message. */
@@ -14,6 +15,11 @@ SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_computation_from_tff(const void *byt
  * by its content. */
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_computation_load_tff(const char *path,
                                                                  sheaf_computation **out);
+
+/* The same, for a program that may use the ops of `library`, which may be NULL. */
+SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_computation_load_tff_with(const sheaf_library *library,
+                                                                      const char *path,
+                                                                      sheaf_computation **out);
 
 /* Which function of a TensorFlow graph is wanted. Names are TensorFlow's, such as "logits:0". */
 typedef struct sheaf_graph_options {

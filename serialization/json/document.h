@@ -32,6 +32,7 @@ typedef struct sheaf_json {
     uint8_t key_start; /* where the last step of `path` begins */
     const char *file;  /* may be NULL */
     json_t *defaults;  /* NULL, or an object that records them: see sheaf_json_note_default */
+    const struct sheaf_library *library; /* for the programs that it names; or NULL */
     char path[160];
 } sheaf_json;
 

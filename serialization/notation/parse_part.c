@@ -178,6 +178,7 @@ sheaf_status sheaf_parse_part(sheaf_builder *builder, const sheaf_part_source *s
     sheaf_status status = sheaf_parser_open(&parser, source->text.bytes, source->text.size);
     parser.builder = sheaf_retain(builder);
     parser.options = &options;
+    parser.library = source->options.library;
     if (!status)
         status = define(&parser, source->definitions);
     if (!status)

@@ -3,8 +3,10 @@
 import json
 import os
 import shutil
+import sqlite3
 import subprocess
 import unittest
+from contextlib import closing
 from pathlib import Path
 from unittest import mock
 
@@ -118,6 +120,18 @@ class RanksTest(SpreadTest):
 
     def test_cases(self):
         self.check_cases(FEDERATED[::24], "three-ranks")
+
+    def test_every_rank_loads_the_plugins(self):
+        with closing(sqlite3.connect(self.folder / "shop.db")) as database:
+            database.executescript("CREATE TABLE t AS SELECT 7 AS n")
+        (self.folder / "stack.json").write_text(json.dumps({"plugins": [{
+            "plugin": os.path.join(os.path.dirname(SHEAF), "libsheaf-sqlite-plugin.so"),
+            "database": "shop.db", "tables": ["t"]}]}))
+        (self.folder / "argument.json").write_text(json.dumps([{"$data": "sqlite:t"}] * 4))
+        result = self.mpi(2, "run", "-", "--arg", "argument.json", "--stack", "stack.json",
+                          stdin="(x: {<n=int64[?]>*}@CLIENTS -> federated_sum(federated_map("
+                                "(s: <n=int64[?]>* -> sum(sequence_sum(s).n)), x)))")
+        self.assertEqual(result.stdout, "28\n", result.stderr)
 
     def test_training_on_a_tree_two_deep(self):
         @mock.patch.dict(os.environ, LSAN_OPTIONS=FIND_LEAKS)

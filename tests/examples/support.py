@@ -16,7 +16,8 @@ TIMEOUT = 60
 
 
 def shards(*paths):
-    return [{"$data": f"sqlite:{path}"} for path in paths]
+    """Each path is TENANT/FILE#TABLE."""
+    return [{"$data": path.replace("/", ":", 1)} for path in paths]
 
 
 class ExampleTest(unittest.TestCase):

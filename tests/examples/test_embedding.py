@@ -5,7 +5,7 @@ import unittest
 
 import numpy as np
 
-from support import SOURCES, ExampleTest, shards
+from support import SOURCES, ExampleTest
 
 
 class Embedding(ExampleTest):
@@ -40,26 +40,6 @@ class Embedding(ExampleTest):
         found = json.loads(self.output_of("custom_op"))
         self.assertAlmostEqual(found["loss"], np.logaddexp(0, x).sum())
         self.assertAlmostEqual(found["slope"], (1 / (1 + np.exp(-x))).sum())
-
-    def test_sqlite_query_agrees_with_sqlite(self):
-        self.sql("acme/west.db", 'CREATE TABLE "a""; b" AS SELECT * FROM sales LIMIT 256')
-        self.sql("acme/west.db", "CREATE TABLE empty (units, amount)")
-        rows = (self.sql("acme/east.db", "SELECT units, amount FROM sales")
-                + self.sql("acme/west.db", 'SELECT units, amount FROM "a""; b"'))
-        argument = shards("acme/east.db#sales", 'acme/west.db#a"; b', "acme/west.db#empty")
-        found = json.loads(self.output_of("sqlite_query", json.dumps(argument)))
-        self.assertEqual([found["units"], found["amount"]], list(np.sum(rows, 0)))
-
-    def test_sqlite_query_names_what_is_wrong(self):
-        self.sql("acme/east.db", "CREATE TABLE narrow AS SELECT units FROM sales")
-        self.sql("acme/west.db", "INSERT INTO sales VALUES ('Oslo', NULL, 1)")
-        for path, cause in [("acme/east.db", "FILE#TABLE"),
-                            ("acme/none.db#sales", "unable to open"),
-                            ("acme/east.db#sales WHERE 1", "no such table"),
-                            ("acme/east.db#narrow", "no such column: amount"),
-                            ("acme/west.db#sales", "column units")]:
-            with self.subTest(path):
-                self.assert_fails(self.run_example("sqlite_query", json.dumps(shards(path))), cause)
 
 
 if __name__ == "__main__":

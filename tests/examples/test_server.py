@@ -7,11 +7,13 @@ import subprocess
 import time
 import unittest
 from collections import Counter
+from contextlib import closing
 from http.client import HTTPConnection
 
 from support import BINARIES, TIMEOUT, ExampleTest, shards
 
-TOKENS = {"ACME_TOKEN": "first", "GLOBEX_TOKEN": "second"}
+TOKENS = {"ACME_TOKEN": "first", "GLOBEX_TOKEN": "second",
+          "LD_LIBRARY_PATH": str(BINARIES.parent)}  # a sanitizer's dlopen ignores the rpath
 ENDLESS = shards("acme/east.db#endless")
 
 
@@ -19,8 +21,13 @@ class Server(ExampleTest):
     def start(self, *options):
         self.sql("acme/east.db", "CREATE VIEW endless AS WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL"
                  " SELECT i + 1 FROM n) SELECT 'Oslo' AS city, i AS amount FROM n WHERE i < 0")
-        self.server = subprocess.Popen([BINARIES / "server", *options, self.folder], env=TOKENS,
-                                       stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+        stack = json.loads((self.folder / "stack.json").read_text())
+        for entry in stack["plugins"]:
+            entry["tables"] += ["endless", "wide"]
+        (self.folder / "stack.json").write_text(json.dumps(stack))
+        self.server = subprocess.Popen([BINARIES / "server", "-r0", *options, self.folder],
+                                       env=TOKENS, text=True,
+                                       stdout=subprocess.PIPE, stderr=subprocess.PIPE)
         self.addCleanup(self.stop)
         line = self.server.stdout.readline()
         self.port = int(re.fullmatch(r"listening on 127\.0\.0\.1:(\d+)\n", line)[1])
@@ -40,8 +47,8 @@ class Server(ExampleTest):
 
     def send(self, argument, name="by_city", token="first", connection=None):
         connection = connection or self.connect()
-        connection.request("POST", f"/queries/{name}", json.dumps(argument),
-                           {"Authorization": f"Bearer {token}"})
+        connection.request("POST", name if "/" in name else f"/queries/{name}",
+                           json.dumps(argument), {"Authorization": f"Bearer {token}"})
         return connection
 
     def ask(self, *arguments, **options):
@@ -54,21 +61,45 @@ class Server(ExampleTest):
             with caller.makefile("rb") as answers:
                 return [int(code) for code in re.findall(rb"HTTP/1.1 (\d+)", answers.read())]
 
-    def await_metric(self, name, value):
-        connection, end = self.connect(), time.monotonic() + TIMEOUT
-        while True:
-            connection.request("GET", "/metrics")
-            text = connection.getresponse().read().decode()
-            if f"\nsheaf_{name} {value}\n" in text:
-                return
-            self.assertLess(time.monotonic(), end, text)
+    def metric(self, name):
+        connection = self.connect()
+        connection.request("GET", "/metrics")
+        with closing(connection):
+            return int(re.search(rf"\nsheaf_{name} (\d+)\n",
+                                 connection.getresponse().read().decode())[1])
+
+    def await_truth(self, holds):
+        end = time.monotonic() + TIMEOUT
+        while not holds():
+            self.assertLess(time.monotonic(), end)
             time.sleep(0.01)
+
+    def await_metric(self, name, value):
+        self.await_truth(lambda: self.metric(name) == value)
+
+    def predicts(self, amount, token):
+        status, answer = self.ask({"units": 3, "discount": 2}, "/predict", token)
+        self.assertIn(status, (200, 503))
+        return status == 200 and abs(answer[0] - amount) < 0.5
+
+    def test_each_tenant_trains_its_own_model_while_it_answers(self):
+        for shard in "east", "west":
+            self.sql(f"globex/{shard}.db", "UPDATE sales SET amount = -amount")
+        self.start("-r", "1000000000")
+        self.await_truth(lambda: self.predicts(34, "first") and self.predicts(-34, "second"))
+        self.assertEqual(self.ask(shards("acme/east.db#sales"))[0], 200)
+        self.assertEqual(self.ask({"units": "three"}, "/predict")[0], 400)
+
+    def test_training_goes_on_after_it_finds_the_runtime_full(self):
+        self.start("-r", "30", "-c", "1")
+        self.await_truth(lambda: self.predicts(34, "first") and self.predicts(34, "second"))
+        self.assertGreater(self.metric("calls_refused_total"), 0)
 
     def test_queries_agree_with_sqlite_on_one_connection(self):
         self.start()
         connection = self.connect()
         connection.connect()
-        first_socket = connection.sock
+        first_socket, before = connection.sock, self.metric("calls_finished_total")
         for tenant, token in [("acme", "first"), ("globex", "second")]:
             files, totals = [f"{tenant}/east.db", f"{tenant}/west.db"], Counter()
             for file in files:
@@ -81,18 +112,21 @@ class Server(ExampleTest):
                 self.assertEqual(self.ask({"city": city, "shards": own}, "in_city", token,
                                           connection), (200, totals[city]))
         self.assertIs(connection.sock, first_socket)
-        self.await_metric("calls_finished_total", 10)
+        self.await_metric("calls_finished_total", before + 10)
 
     def test_tenants_are_kept_apart(self):
         self.start()
         (self.folder / "acme" / "link").symlink_to("../globex")
         (self.folder / "globex" / "rows.json").write_text("[]")
-        for uri, status in [("sqlite:globex/east.db#sales", 403), ("sqlite:globex/none.db#x", 403),
-                            ("file:globex/rows.json", 400), ("memory:x", 400),
-                            ("sqlite:acme/../globex/east.db#sales", 400),
-                            ("sqlite:acme/link/east.db#sales", 400)]:
+        for uri, cause in [("globex:east.db#sales", "only URIs that start with acme:"),
+                           ("globex:none.db#x", "only URIs that start with acme:"),
+                           ("file:globex/rows.json", "file:"), ("memory:x", "memory:"),
+                           ("acme:../globex/east.db#sales", "beneath the folder"),
+                           ("acme:link/east.db#sales", "unable to open")]:
             with self.subTest(uri):
-                self.assertEqual(self.ask([{"$data": uri}])[0], status)
+                status, answer = self.ask([{"$data": uri}])
+                self.assertEqual(status, 400)
+                self.assertIn(cause, answer["error"])
         for token in ["", "firs", "firsT", "first1"]:
             self.assertEqual(self.ask([], token=token)[0], 401)
 
@@ -101,8 +135,9 @@ class Server(ExampleTest):
         table = 'a"\\\r\nX: é'
         status, answer = self.ask(shards(f"acme/east.db#{table}"))
         self.assertEqual(status, 400)
-        self.assertIn("no such table", answer["error"])
+        self.assertIn("lists no table", answer["error"])
         self.assertEqual(self.ask({"not": "a list"})[0], 400)
+        self.assertEqual(self.ask([], "/other")[0], 404)
         self.assertEqual(self.ask([], "unknown")[0], 404)
         self.assertEqual(self.ask("x" * 100_000)[0], 413)
         self.assertEqual(self.statuses(b"GET /" + b"x" * 1000 + b" HTTP/1.1\r\n\r\n"), [414])

@@ -123,6 +123,47 @@ static sheaf_future *fetch_rows(void *self, const sheaf_fetch *fetch) {
     return sheaf_future_of(status, rows);
 }
 
+/* `ones:N` is N ones, from a cursor that blocks if N is odd. */
+typedef struct ones {
+    host *host;
+    long left;
+} ones;
+
+static sheaf_status open_ones(void *source, const sheaf_context *context, void **cursor) {
+    (void)context;
+    ones *copy = *cursor = sheaf_object_create(sizeof *copy, close_cursor);
+    if (!copy)
+        return sheaf_no_memory();
+    *copy = *(const ones *)source;
+    copy->host->cursors++;
+    return SHEAF_OK;
+}
+
+static sheaf_status next_one(void *cursor, sheaf_value **element) {
+    return ((ones *)cursor)->left--
+               ? sheaf_value_tensor(SHEAF_FLOAT32, 0, NULL, &(float){1}, element)
+               : SHEAF_OK;
+}
+
+static sheaf_future *read_one(void *cursor) {
+    sheaf_value *element = NULL;
+    sheaf_status status = next_one(cursor, &element);
+    return sheaf_future_of(status, element);
+}
+
+static sheaf_future *fetch_ones(void *self, const sheaf_fetch *fetch) {
+    SHEAF_SCOPED ones *source = sheaf_object_create(sizeof *source, NULL);
+    if (!source)
+        return sheaf_future_failed(sheaf_no_memory());
+    *source = (ones){self, strtol(fetch->path, NULL, 10)};
+    sheaf_stream_definition stream = {sizeof stream, source, open_ones,
+                                      .next = source->left % 2 ? next_one : NULL,
+                                      .read = source->left % 2 ? NULL : read_one};
+    sheaf_value *rows = NULL;
+    sheaf_status status = sheaf_fetch_stream(fetch, &stream, &rows);
+    return sheaf_future_of(status, rows);
+}
+
 static host *start(size_t threads, size_t io_threads, const char *stack) {
     host *self = calloc(1, sizeof *self);
     assert_that(self);
@@ -133,6 +174,7 @@ static host *start(size_t threads, size_t io_threads, const char *stack) {
         {sizeof *backends, "now", self, false, fetch_now},
         {sizeof *backends, "quick", self, true, fetch_now},
         {sizeof *backends, "blocked", self, true, fetch_blocked},
+        {sizeof *backends, "ones", self, false, fetch_ones},
         {sizeof *backends, "rows", self, false, fetch_rows}};
     for (size_t i = 0; i < SHEAF_COUNT(backends); i++)
         assert_ok(sheaf_runtime_add_backend(self->runtime, &backends[i]));
@@ -388,11 +430,59 @@ static void a_cursor_is_cancelled_when_its_reader_leaves(void **state) {
     }
 }
 
+#define SUM_EACH(body)                                                                             \
+    "(x: {float32*}@CLIENTS -> federated_sum(federated_map((s: float32* -> " body "), x)))"
+
+static void cursors_open_ahead_up_to_the_concurrency_of_all_calls(void **state) {
+    (void)state;
+    host *self = start(1, 0, WITH_CONCURRENCY(8));
+    SHEAF_SCOPED sheaf_context *context = context_with((sheaf_context_options){0});
+    sheaf_future *calls[3];
+    for (size_t i = 0; i < SHEAF_COUNT(calls); i++)
+        calls[i] = run_over(self, context, SUM_EACH("sequence_sum(s)"), "rows:read", 50);
+    await(self->cursors >= 8 + 3);
+    uv_sleep(20);
+    assert_int_equal(self->cursors, 8 + 3); /* each call also has one that is being read */
+    sheaf_context_cancel(context);
+    for (size_t i = 0; i < SHEAF_COUNT(calls); i++)
+        assert_fails_with(calls[i], SHEAF_CANCELLED, "cancelled");
+    await(!self->cursors);
+    finish(self);
+}
+
+static void a_stream_that_was_opened_ahead_is_read_whole_twice_or_never(void **state) {
+    (void)state;
+    host *self = start(2, 0, DEFAULT_STACK);
+    assert_gives(run_over(self, NULL, SUM_EACH("sequence_sum(s)"), "ones", 300), "44850.0");
+    assert_gives(run_over(self, NULL,
+                          SUM_EACH("sequence_sum(sequence_take(s, 1)) + sequence_sum(s)"), "ones",
+                          300),
+                 "45149.0");
+    assert_gives(run_over(self, NULL, SUM_EACH("sequence_sum(sequence_take(s, 0))"), "ones", 300),
+                 "0.0");
+    await(!self->cursors);
+    finish(self);
+}
+
+static void a_cursor_that_was_refused_ahead_is_opened_again(void **state) {
+    (void)state;
+    host *self = start(1, 0, DEFAULT_STACK);
+    sheaf_future *call = run_over(self, NULL, SUM_EACH("sequence_sum(s)"), "rows:read", 2);
+    await(self->asked == 2);
+    settle(self, 1, sheaf_fail(SHEAF_UNAVAILABLE, "too many connections"), NULL);
+    settle(self, 0, SHEAF_OK, NULL);
+    answer(self, 2);
+    settle(self, 3, SHEAF_OK, NULL);
+    assert_gives(call, "0.33333334");
+    finish(self);
+}
+
 static sheaf_status fetch_a_few(void *self) {
     sheaf_context_options options = {sizeof options, .memory_budget = 1 << 24};
     SHEAF_SCOPED sheaf_context *context = NULL;
     SHEAF_TRY(sheaf_context_create(&options, &context));
-    return sheaf_future_wait(run_over(self, context, SUM, "quick", 4), NULL);
+    SHEAF_TRY(sheaf_future_wait(run_over(self, context, SUM, "quick", 4), NULL));
+    return sheaf_future_wait(run_over(self, context, SUM_EACH("sequence_sum(s)"), "ones", 4), NULL);
 }
 
 static void fetching_survives_exhaustion(void **state) {
@@ -425,6 +515,9 @@ int main(void) {
         cmocka_unit_test(slow_tenants_leave_threads_for_others),
         cmocka_unit_test(an_asynchronous_cursor_is_read_to_its_end_or_its_error),
         cmocka_unit_test(a_cursor_is_cancelled_when_its_reader_leaves),
+        cmocka_unit_test(cursors_open_ahead_up_to_the_concurrency_of_all_calls),
+        cmocka_unit_test(a_stream_that_was_opened_ahead_is_read_whole_twice_or_never),
+        cmocka_unit_test(a_cursor_that_was_refused_ahead_is_opened_again),
         cmocka_unit_test(fetching_survives_exhaustion),
         cmocka_unit_test(bad_options_are_refused),
     };

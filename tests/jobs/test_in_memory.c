@@ -47,7 +47,7 @@ static sheaf_status read_job(const char *source, const char *folder, const char 
         " \"client\": {\"optimizer\": {\"name\": \"sgd\", \"learning_rate\": 1}, \"batch_size\": "
         "2}}",
         train, missing);
-    return sheaf_job_from_json(text, (size_t)size, out);
+    return sheaf_job_from_json(NULL, text, (size_t)size, out);
 }
 
 static sheaf_job *job_of(const char *source, const char *folder, const char *missing) {
@@ -281,7 +281,7 @@ static void a_private_evaluation_needs_no_second_io_thread(void **state) {
     sheaf_runtime *own;
     sheaf_executor *own_stack;
     sheaf_training *training;
-    assert_ok(sheaf_job_from_json(text, strlen(text), &job));
+    assert_ok(sheaf_job_from_json(NULL, text, strlen(text), &job));
     assert_ok(sheaf_runtime_create(&options, &own));
     assert_ok(sheaf_runtime_add_backend(own, &backend));
     assert_ok(sheaf_stack_create(own, NULL, &own_stack));

@@ -116,10 +116,10 @@ static void a_job_is_read_from_text(void **state) {
         "             \"layers\": [{\"type\": \"dense\", \"units\": 1}]},"
         " \"client\": {\"optimizer\": {\"name\": \"sgd\"}, \"batch_size\": 2}}!";
     sheaf_job *job;
-    assert_error(sheaf_job_from_json(text, strlen(text), &job), SHEAF_INVALID, "job:1:");
-    assert_error(sheaf_job_from_json("{}", 2, &job), SHEAF_INVALID, "job: rounds");
-    assert_error(sheaf_job_from_json("", 0, &job), SHEAF_INVALID, "job");
-    assert_ok(sheaf_job_from_json(text, strlen(text) - 1, &job));
+    assert_error(sheaf_job_from_json(NULL, text, strlen(text), &job), SHEAF_INVALID, "job:1:");
+    assert_error(sheaf_job_from_json(NULL, "{}", 2, &job), SHEAF_INVALID, "job: rounds");
+    assert_error(sheaf_job_from_json(NULL, "", 0, &job), SHEAF_INVALID, "job");
+    assert_ok(sheaf_job_from_json(NULL, text, strlen(text) - 1, &job));
     assert_int_equal(sheaf_job_rounds(job), 7);
     assert_string_equal(job->data->train.x_path, "a.npz");
     sheaf_release(job);

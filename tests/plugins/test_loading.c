@@ -9,9 +9,9 @@ static void assert_load_fails(const char *text, const char *creating, const char
     assert_ok(sheaf_runtime_create(NULL, &runtime));
     assert_ok(sheaf_stack_config_from_json(text, &config));
     assert_error(sheaf_stack_create(runtime, config, &stack), SHEAF_INVALID, creating);
-    assert_error(sheaf_runtime_load_plugins(runtime, config), SHEAF_INVALID, loading);
+    assert_error(sheaf_runtime_load_plugins(runtime, config, NULL), SHEAF_INVALID, loading);
     assert_error(sheaf_stack_create(runtime, config, &stack), SHEAF_INVALID, creating);
-    assert_ok(sheaf_runtime_load_plugins(runtime, NULL));
+    assert_ok(sheaf_runtime_load_plugins(runtime, NULL, NULL));
     sheaf_release(config);
     sheaf_runtime_destroy(runtime);
 }

@@ -98,6 +98,37 @@ class PostgresTest(databases.DatabaseTest):
             self.start_server()
         self.assert_totals(self.sheaf(*words, *stack), "north")
 
+    def test_clients_queries_run_at_once(self):
+        self.entry["queries"]["slow"] += " WHERE $1 <> ''"
+        words = self.words(databases.BY_CITY,
+                           databases.references(*(f"db:slow/{n}" for n in range(10))))
+        process = self.start(*words, "--threads", "1")
+        self.await_count(ASLEEP, 10)
+        process.kill()
+        self.await_count(CONNECTED, 0)
+
+    def test_a_connection_serves_the_next_scan_without_its_settings(self):
+        self.entry["queries"] |= {
+            "set": "SELECT pg_backend_pid() AS pid, set_config('app.tenant', 'a', false) AS own",
+            "get": "SELECT pg_backend_pid() AS pid, coalesce(current_setting('app.tenant', true),"
+                   " '') AS own"}
+        rows = "<pid=int64[?], own=str[?]>"
+        pid = f"(b: {rows} -> <pid=sum(b.pid), set=sum(cast(equal(b.own, \"a\"), int32))>)"
+        scan = f"sequence_sum(sequence_map({pid}, data(\"db:%s\", {rows}*)))"
+        program = f"(x: int32 -> let a = {scan % 'set'} in <a, cond(equal(a.set, 1), " \
+                  f"( -> {scan % 'get'}), ( -> a))>)"
+        first, second = json.loads(self.succeed(*self.words(program, 0)).stdout)
+        self.assertEqual((first["set"], second), (1, {"pid": first["pid"], "set": 0}))
+
+    def test_an_idle_connection_that_the_server_closed_is_replaced(self):
+        stack = self.composing([remote(self.serve(plugins=[self.entry]).address)])
+        words = self.words(databases.BY_CITY, databases.references("db:region/north"))[:-2]
+        for _ in range(2):
+            self.assert_totals(self.sheaf(*words, *stack), "north")
+            self.execute(CONNECTED.replace("*", "pg_terminate_backend(pid)"))
+        self.assert_totals(self.sheaf(*words, *stack), "north")
+        self.await_count(CONNECTED, 0)
+
     def test_a_server_that_never_answers_is_left_at_the_deadline(self):
         with socket.create_server(("127.0.0.1", 0)) as mute:
             self.entry["database"] = f"host=127.0.0.1 port={mute.getsockname()[1]}"

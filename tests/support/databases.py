@@ -7,11 +7,9 @@ from collections import Counter
 from cluster import ClusterTest, remote
 
 SALES = "<city=str[?], amount=float64[?]>"
-BY_CITY = """let add = (so_far: <keys=str[?], values=float64[?]>, batch: %s -> sum_by_key(
-        concatenate(so_far.keys, batch.city, 0), concatenate(so_far.values, batch.amount, 0)))
-    in (shards: {%s*}@CLIENTS -> let totals = federated_map((shard: %s* ->
-        sequence_reduce(shard, zeros(<keys=str[?], values=float64[?]>), add)), shards)
-    in federated_sum_by_key(totals.keys, totals.values))""" % (SALES, SALES, SALES)
+BY_CITY = f"""(shards: {{{SALES}*}}@CLIENTS ->
+    let totals = federated_map((shard: {SALES}* -> sequence_sum_by_key(shard)), shards)
+    in federated_sum_by_key(totals.keys, totals.values))"""
 
 
 def references(*uris):
@@ -59,6 +57,43 @@ class DatabaseTest(ClusterTest):
         self.assert_totals(self.by_city("db:sales"), "north", "south", "a/b c")
         self.assert_totals(self.by_city("db:region/north", "db:region/a%2Fb%20c", "db:region/x"),
                            "north", "a/b c")
+
+    def test_many_small_shards(self):
+        self.entry["queries"]["few"] = ("SELECT city, sum(amount) AS amount FROM sales"
+                                        f" WHERE region = {self.parameter} GROUP BY city")
+        self.assert_totals(self.by_city(*(f"db:few/x{n}" for n in range(300)), "db:few/north"),
+                           "north")
+
+    def train(self, **source):
+        job = {"rounds": 2, "data": {"train": {"label": "amount", **source}},
+               "model": {"input": [3], "layers": [{"type": "dense", "units": 1}],
+                         "loss": "mean_squared_error"},
+               "client": {"optimizer": {"name": "sgd", "learning_rate": 0.01}, "batch_size": 64}}
+        (self.folder / "job.json").write_text(json.dumps(job))
+        (self.folder / "plugins.json").write_text(json.dumps({"plugins": [self.entry]}))
+        return self.sheaf("train", "job.json", "--stack", "plugins.json", "--out", "out",
+                          "--overwrite")
+
+    def weights(self, **source):
+        result = self.train(**source)
+        self.assertEqual(result.returncode, 0, result.stderr)
+        return (self.folder / "out/model.safetensors").read_bytes()
+
+    def test_a_job_trains_as_on_a_file_of_the_same_rows(self):
+        self.execute("DELETE FROM sales WHERE city = ''")
+        regions = ["north", "south"]
+        (self.folder / "rows.csv").write_text("region,city,amount\n" + "".join(
+            f"{region},{city},{amount}\n" for wanted in regions
+            for region, city, amount in self.rows if region == wanted and city), encoding="utf-8")
+        source = {"format": "uri", "type": f"{SALES}*"}
+        uris = [f"db:region/{region}" for region in regions]
+        self.assertEqual(self.weights(uri=[*uris, "db:region/none"], **source),
+                         self.weights(format="csv", path="rows.csv", client="region"))
+        self.weights(uri="db:sales", format="uri", client="region",
+                     type="<region=str[?], city=str[?], amount=float64[?]>*")
+        self.assert_refused(self.train(uri=uris * 2, **source), "uri[2]", "twice")
+        self.assert_refused(self.train(uri=uris, client="city", **source), "leave out")
+        self.assert_refused(self.train(uri=["db:region/none"], **source), "no examples")
 
     def test_a_callers_text_never_becomes_sql(self):
         self.assert_totals(self.by_city("db:region/north' OR ''='", "db:region/south"), "south")

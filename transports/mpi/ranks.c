@@ -1,6 +1,6 @@
 /* Starts and ends an MPI rank. Only rank 0 reads the command line. It sends the others a launch
- * configuration, a JSON object of the version, the threads and the stack. So bad input is reported
- * once, and no rank is left waiting. */
+ * configuration, a JSON object of the version, the threads, the stack and its plug-ins. So bad
+ * input is reported once, and no rank is left waiting. */
 #include "transports/mpi/ranks.h"
 
 #include <mpi.h>
@@ -10,6 +10,7 @@
 #include "actors/resources.h"
 #include "base/least.h"
 #include "executors/stack.h"
+#include "sheaf/plugin.h"
 #include "transports/mpi/links.h"
 #include "transports/mpi/progress_thread.h"
 
@@ -18,6 +19,7 @@ struct sheaf_ranks {
     sheaf_links *links;
     size_t cores, threads; /* this rank's part of the machine; what was asked for, or 0 */
     json_t *launch;        /* NULL at rank 0 */
+    sheaf_library *ops;
 };
 
 /* A launcher may bind each rank to cores of its own, or let all on a machine have all of them. */
@@ -58,6 +60,7 @@ void sheaf_ranks_leave(sheaf_ranks *ranks) {
     sheaf_links_close(ranks->links);
     sheaf_release(ranks->links);
     json_decref(ranks->launch);
+    sheaf_release(ranks->ops);
     sheaf_free(ranks);
     MPI_Finalize();
 }
@@ -77,11 +80,15 @@ static sheaf_status spread(sheaf_ranks *ranks, sheaf_runtime *runtime, json_t *l
                            sheaf_executor **out) {
     SHEAF_TRY(sheaf_links_add_executors(ranks->links, runtime));
     json_t *document = sheaf_tree_stack(&ranks->tree, json_object_get(launch, "stack"));
-    if (!document)
+    json_t *plugins = json_object_get(launch, "plugins");
+    if (!document || (plugins && json_object_set(document, "plugins", plugins))) {
+        json_decref(document);
         return sheaf_no_memory();
+    }
     SHEAF_SCOPED sheaf_stack_config *config = NULL;
     SHEAF_TRY(sheaf_stack_config_of(document, json_string_value(json_object_get(launch, "file")),
                                     &config));
+    SHEAF_TRY(sheaf_runtime_load_plugins(runtime, config, &ranks->ops));
     return sheaf_stack_create(runtime, config, out);
 }
 
@@ -105,8 +112,9 @@ sheaf_status sheaf_ranks_create_stack(sheaf_ranks *ranks, sheaf_runtime *runtime
     SHEAF_TRY(sheaf_stack_create(runtime, config, &alone));
     sheaf_release(alone);
     json_auto_t *launch = json_pack(
-        "{s:s, s:I, s:o, s:s?}", "version", SHEAF_VERSION, "threads", (json_int_t)ranks->threads,
-        "stack", sheaf_stack_config_entries(config), "file", sheaf_stack_config_path(config));
+        "{s:s, s:I, s:o, s:s?, s:O*}", "version", SHEAF_VERSION, "threads",
+        (json_int_t)ranks->threads, "stack", sheaf_stack_config_entries(config), "file",
+        sheaf_stack_config_path(config), "plugins", sheaf_stack_config_plugins(config).value);
     SHEAF_TRY(send_launch(ranks, launch));
     return spread(ranks, runtime, launch, out);
 }
@@ -140,7 +148,7 @@ void sheaf_ranks_serve(sheaf_ranks *ranks, sheaf_executor *stack, sheaf_status f
     SHEAF_SCOPED sheaf_worker *worker = NULL;
     SHEAF_SCOPED sheaf_caller *caller = NULL;
     SHEAF_SCOPED sheaf_status status =
-        failure ? sheaf_retain(failure) : sheaf_worker_create(stack, NULL, &worker);
+        failure ? sheaf_retain(failure) : sheaf_worker_create_trusting(stack, ranks->ops, &worker);
     if (!status)
         status = sheaf_caller_create(worker, &caller);
     sheaf_links_serve(ranks->links, caller, status);

@@ -38,9 +38,15 @@ sheaf_future *sheaf_remote_executor_compute(sheaf_request *request);
 
 /* An object: a stack, and the limits within which other processes may use it. */
 typedef struct sheaf_worker sheaf_worker;
+struct sheaf_library;
 struct sheaf_server_options;
 
-/* Reads the limits and the approval in `options`. NULL sets none, for callers that are trusted. */
+/* A worker without limits or approval, for callers that are trusted. `library` may be NULL. */
+SHEAF_MUST_USE sheaf_status sheaf_worker_create_trusting(sheaf_executor *stack,
+                                                         const struct sheaf_library *library,
+                                                         sheaf_worker **out);
+
+/* Reads the limits and the approval in `options`. NULL sets none, as above. */
 SHEAF_MUST_USE sheaf_status sheaf_worker_create(sheaf_executor *stack,
                                                 const struct sheaf_server_options *options,
                                                 sheaf_worker **out);

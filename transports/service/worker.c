@@ -81,6 +81,13 @@ sheaf_status sheaf_worker_create(sheaf_executor *stack, const sheaf_server_optio
     return SHEAF_OK;
 }
 
+sheaf_status sheaf_worker_create_trusting(sheaf_executor *stack, const sheaf_library *library,
+                                          sheaf_worker **out) {
+    SHEAF_TRY(sheaf_worker_create(stack, NULL, out));
+    (*out)->options.library = sheaf_retain(library);
+    return SHEAF_OK;
+}
+
 /* All of a worker's contexts draw on its one account. */
 static sheaf_status create_context(const sheaf_worker *worker, sheaf_context_options options,
                                    sheaf_context **out) {
