@@ -6,16 +6,27 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* The finalizer of SplitMix64: a bijection in which every bit reaches every other. */
+/* The finalizer of SplitMix64: a bijection in which every bit reaches every other. It changes a
+ * variable, which may be a vector. */
+#define SHEAF_SCRAMBLE(x)                                                                          \
+    ((x) = ((x) ^ (x) >> 30) * 0xbf58476d1ce4e5b9U, (x) = ((x) ^ (x) >> 27) * 0x94d049bb133111ebU, \
+     (x) ^= (x) >> 31)
+
 static inline uint64_t sheaf_scramble(uint64_t x) {
-    x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9U;
-    x = (x ^ (x >> 27)) * 0x94d049bb133111ebU;
-    return x ^ (x >> 31);
+    SHEAF_SCRAMBLE(x);
+    return x;
+}
+
+#define SHEAF_RANDOM_STEP 0x9e3779b97f4a7c15U
+
+/* A draw before it is scrambled. That of the next is one step further. */
+static inline uint64_t sheaf_random_state(uint64_t seed, uint64_t counter) {
+    return sheaf_scramble(seed) + (counter + 1) * SHEAF_RANDOM_STEP;
 }
 
 /* Draw `counter` of `seed`. A draw also serves as the seed of an independent stream. */
 static inline uint64_t sheaf_random(uint64_t seed, uint64_t counter) {
-    return sheaf_scramble(sheaf_scramble(seed) + (counter + 1) * 0x9e3779b97f4a7c15U);
+    return sheaf_scramble(sheaf_random_state(seed, counter));
 }
 
 /* A draw as a number in [0, bound), with a bias of at most bound / 2^64. */

@@ -26,6 +26,8 @@ static const fusion fusions[SHEAF_FUSED_MAP_COUNT] = {
     FUSION(ADD_SCALED_DIFFERENCE_IF, 5),
     FUSION(ALL_FINITE, 1, &fusions[SHEAF_ALL_FINITE_DIFFERENCE], 0),
     FUSION(ALL_FINITE_DIFFERENCE, 2),
+    FUSION(SUM_OF_SQUARES, 1, &fusions[SHEAF_SUM_OF_SQUARES_DIFFERENCE], 0),
+    FUSION(SUM_OF_SQUARES_DIFFERENCE, 2),
 };
 
 /* A term's operands have room for these. `dtype` is that of the arithmetic. */
@@ -107,13 +109,27 @@ static void absorb_is_finite(const sheaf_graph *graph, sheaf_term *all) {
     if (!sheaf_is_map_of(test, SHEAF_IS_FINITE) || test->operands[0]->count != test->count ||
         !become(graph, all, SHEAF_ALL_FINITE, test->operands[0]->tensor.dtype, test->operands))
         return;
-    if (--test->readers)
-        sheaf_term_source(test, 0)->readers++;
+    sheaf_read_past(test);
+}
+
+static void absorb_squares(const sheaf_graph *graph, sheaf_term *sum) {
+    sheaf_term *square = own_source(sum, 0, sum->operands[0]->count);
+    if (!square || !sheaf_is_map_of(square, SHEAF_SQUARE) ||
+        square->operands[0]->count != square->count)
+        return;
+    sheaf_term *cast = sheaf_term_source(square, 0);
+    if (sheaf_is_widening(cast) &&
+        become(graph, sum, SHEAF_SUM_OF_SQUARES, SHEAF_FLOAT32, cast->operands)) {
+        square->readers = 0;
+        sheaf_read_past(cast);
+    }
 }
 
 static void absorb_operands(const sheaf_graph *graph, sheaf_term *term) {
     if (term->role == SHEAF_ROLE_REDUCTION && term->op->operation == SHEAF_REDUCE_ALL)
         absorb_is_finite(graph, term);
+    else if (term->role == SHEAF_ROLE_REDUCTION && term->op->operation == SHEAF_REDUCE_SUM)
+        absorb_squares(graph, term);
     else if (sheaf_is_map_of(term, SHEAF_MULTIPLY))
         absorb_cast(graph, term);
     else if (sheaf_is_map_of(term, SHEAF_WHERE))

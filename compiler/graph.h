@@ -136,6 +136,9 @@ void sheaf_graph_fuse_kernels(sheaf_graph *graph);
 /* Adds the gradient of a gather or a slice where it is not zero, and nowhere else. */
 void sheaf_graph_fuse_sparse(sheaf_graph *graph);
 
+/* Has a float64 product of float32 matrices read them without their casts. */
+void sheaf_graph_fuse_casts(sheaf_graph *graph);
+
 /* Joins a convolution with the max pooling after it, and their gradients likewise. */
 SHEAF_MUST_USE sheaf_status sheaf_graph_fuse_poolings(sheaf_graph *graph);
 
@@ -176,6 +179,19 @@ static inline bool sheaf_is_looped(const sheaf_term *term) {
 static inline bool sheaf_is_map_of(const sheaf_term *term, sheaf_elementwise operation) {
     return term->role == SHEAF_ROLE_MAP && !term->fused && term->op->kind == SHEAF_OP_ELEMENTWISE &&
            term->op->operation == (int)operation;
+}
+
+/* Whether it casts a whole tensor from float32 to float64. */
+static inline bool sheaf_is_widening(const sheaf_term *term) {
+    return term->role == SHEAF_ROLE_MAP && !term->fused && term->op->kind == SHEAF_OP_CAST &&
+           term->tensor.dtype == SHEAF_FLOAT64 && term->operands[0]->count == term->count &&
+           term->operands[0]->tensor.dtype == SHEAF_FLOAT32;
+}
+
+/* Notes that one reader of a map now reads the map's only operand instead. */
+static inline void sheaf_read_past(sheaf_term *map) {
+    if (--map->readers)
+        sheaf_term_source(map, 0)->readers++;
 }
 
 /* Whether it is a single constant, and zero. */

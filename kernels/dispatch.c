@@ -1,7 +1,9 @@
 /* Finds what this CPU can run, and the best kernel for each operation. */
 #include "base/object.h"
 #include "kernels/deep_product.h"
+#include "kernels/doubles.h"
 #include "kernels/isa.h"
+#include "kernels/random.h"
 #include "kernels/scalar/scalar.h"
 
 const sheaf_isa *sheaf_isa_at(size_t index) {
@@ -43,15 +45,31 @@ sheaf_product sheaf_product_choose(const sheaf_kernels *kernels, sheaf_product_s
 
 sheaf_elementwise_kernel sheaf_elementwise_find(const sheaf_kernels *kernels,
                                                 sheaf_elementwise operation, sheaf_dtype dtype) {
+    const sheaf_double_isa *doubles = kernels->isa->doubles;
+    if (dtype == SHEAF_FLOAT64 && doubles && doubles->elementwise[operation])
+        return doubles->elementwise[operation];
     sheaf_elementwise_kernel fast = kernels->isa->elementwise[operation];
     return dtype == SHEAF_FLOAT32 && fast ? fast : sheaf_scalar_elementwise[operation][dtype];
 }
 
 sheaf_elementwise_kernel sheaf_cast_find(const sheaf_kernels *kernels, sheaf_dtype from,
                                          sheaf_dtype to) {
+    const sheaf_double_isa *doubles = kernels->isa->doubles;
+    if (doubles && from == SHEAF_FLOAT32 && to == SHEAF_FLOAT64)
+        return doubles->widen;
+    if (doubles && from == SHEAF_FLOAT64 && to == SHEAF_FLOAT32)
+        return doubles->narrow;
     sheaf_elementwise_kernel fast = kernels->isa->cast_bytes;
     bool from_bytes = from == SHEAF_UINT8 || from == SHEAF_BOOL;
     return from_bytes && to == SHEAF_FLOAT32 && fast ? fast : sheaf_scalar_casts[from][to];
+}
+
+sheaf_widened_product sheaf_widened_product_find(const sheaf_kernels *kernels) {
+    return kernels->isa->doubles ? kernels->isa->doubles->widened_product : NULL;
+}
+
+const sheaf_random_isa *sheaf_random_kernels(const sheaf_kernels *kernels) {
+    return kernels->isa->random;
 }
 
 sheaf_reduction_kernel sheaf_reduction_find(const sheaf_kernels *kernels, sheaf_reduction reduction,

@@ -19,6 +19,10 @@ typedef enum sheaf_fused_map {
     /* These give one bool, whatever the count. */
     SHEAF_ALL_FINITE,            /* all(isfinite(a)) */
     SHEAF_ALL_FINITE_DIFFERENCE, /* all(isfinite(a - b)) */
+
+    /* These give one float64. They add in an order of their own, so their bits can differ. */
+    SHEAF_SUM_OF_SQUARES,            /* sum(square(cast(a, float64))) */
+    SHEAF_SUM_OF_SQUARES_DIFFERENCE, /* the same of a - b */
     SHEAF_FUSED_MAP_COUNT
 } sheaf_fused_map;
 

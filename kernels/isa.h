@@ -17,6 +17,8 @@ typedef struct sheaf_isa {
     sheaf_elementwise_kernel fused_maps[SHEAF_FUSED_MAP_COUNT];
     sheaf_matrix_kernel matrix_functions[SHEAF_MATRIX_FUNCTION_COUNT];
     const struct sheaf_attention_kernel *attention;
+    const struct sheaf_double_isa *doubles;
+    const struct sheaf_random_isa *random; /* has no scalar counterpart */
     const struct sheaf_image_isa *images;
 } sheaf_isa;
 

@@ -3,6 +3,7 @@
 
 #include "base/random.h"
 #include "computations/ops/ops.h"
+#include "kernels/random.h"
 
 static uint64_t seed_of(const sheaf_op_call *call) {
     return (uint64_t)integer_at(call->operands, 0);
@@ -25,11 +26,7 @@ static sheaf_status infer_like(const sheaf_op_call *call, sheaf_operand *result)
     return sheaf_check_family(result, SHEAF_FLOATS);
 }
 
-/* Each takes as many bits as its dtype holds, so that rounding cannot reach 1. */
-static float unit_float(uint64_t draw) {
-    return (float)(int32_t)(draw >> 40) * 0x1p-24F;
-}
-
+/* It takes as many bits as it holds, so that rounding cannot reach 1. */
 static double unit_double(uint64_t draw) {
     return (double)(int64_t)(draw >> 11) * 0x1p-53;
 }
@@ -38,8 +35,9 @@ static sheaf_status run_uniform(const sheaf_op_call *call) {
     uint64_t seed = seed_of(call);
     size_t count = element_count(call->result);
     if (call->result->dtype == SHEAF_FLOAT32)
-        SHEAF_EACH_PACED (i, count, 1)
-            ((float *)call->result->elements)[i] = unit_float(sheaf_random(seed, i));
+        SHEAF_EACH_RUN (first, length, count)
+            sheaf_random_kernels(call->kernels)
+                ->uniforms(seed, first, length, (float *)call->result->elements + first);
     else
         SHEAF_EACH_PACED (i, count, 1)
             ((double *)call->result->elements)[i] = unit_double(sheaf_random(seed, i));

@@ -2,9 +2,9 @@
  * key, a uint8[32], and each op reads a stream of its own. */
 #include "base/secret.h"
 
-#include <math.h>
-
+#include "base/least.h"
 #include "computations/ops/ops.h"
+#include "kernels/random.h"
 
 enum nonce {
     UNIFORM,
@@ -44,30 +44,20 @@ static sheaf_status run_uniform(const sheaf_op_call *call) {
     return SHEAF_OK;
 }
 
-/* Marsaglia's polar method. */
-static void draw_normal_pair(sheaf_secret_stream *stream, double *pair) {
-    double x, y, square;
-    do {
-        x = (double)(int64_t)sheaf_secret_draw(stream) * 0x1p-63;
-        y = (double)(int64_t)sheaf_secret_draw(stream) * 0x1p-63;
-        square = x * x + y * y;
-    } while (square >= 1 || square == 0);
-    double scale = sqrt(-2 * log(square) / square);
-    pair[0] = x * scale;
-    pair[1] = y * scale;
-}
-
 static sheaf_status run_normal(const sheaf_op_call *call) {
+    const sheaf_operand *result = call->result;
+    const sheaf_random_isa *random = sheaf_random_kernels(call->kernels);
+    sheaf_elementwise_kernel narrow = sheaf_cast_find(call->kernels, SHEAF_FLOAT64, SHEAF_FLOAT32);
     sheaf_secret_stream stream;
     open_stream(call, 0, &stream);
-    double pair[2];
-    SHEAF_EACH_PACED (i, element_count(call->result), 1) {
-        if (i % 2 == 0)
-            draw_normal_pair(&stream, pair);
-        if (call->result->dtype == SHEAF_FLOAT32)
-            ((float *)call->result->elements)[i] = (float)pair[i % 2];
+    double drawn[SHEAF_MOST_NORMALS];
+    for (size_t at = 0, end = element_count(result), count; at < end; at += count) {
+        count = least(random->secret_normals(&stream, drawn), end - at);
+        if (result->dtype == SHEAF_FLOAT32)
+            narrow(count, (float *)result->elements + at, (const void *[]){drawn}, 0);
         else
-            ((double *)call->result->elements)[i] = pair[i % 2];
+            memcpy((double *)result->elements + at, drawn, count * sizeof *drawn);
+        sheaf_spend(count);
     }
     return SHEAF_OK;
 }

@@ -2,6 +2,7 @@
 #ifndef SHEAF_KERNELS_SIMD_FUSED_H
 #define SHEAF_KERNELS_SIMD_FUSED_H
 
+#include "kernels/simd/doubles.h"
 #include "kernels/simd/elementwise.h"
 #include "kernels/simd/reduce.h"
 
@@ -69,15 +70,17 @@ INLINE bool all_finite(bool subtracts, size_t count, const float *a, const float
     return join_lanes(add, (floats)(found[0] | found[1] | found[2] | found[3]))[0] == 0;
 }
 
-#define DEFINE_FINITENESS(OPERATION, subtracts)                                                    \
+#define DEFINE_TOTAL(OPERATION, type, total, subtracts)                                            \
     static void map_##OPERATION(size_t count, void *out, const void *const inputs[],               \
                                 unsigned scalar_mask) {                                            \
         (void)scalar_mask;                                                                         \
-        *(uint8_t *)out = all_finite(subtracts, count, inputs[0], inputs[subtracts]);              \
+        *(type *)out = total(subtracts, count, inputs[0], inputs[subtracts]);                      \
     }
 
-DEFINE_FINITENESS(ALL_FINITE, false)
-DEFINE_FINITENESS(ALL_FINITE_DIFFERENCE, true)
+DEFINE_TOTAL(ALL_FINITE, uint8_t, all_finite, false)
+DEFINE_TOTAL(ALL_FINITE_DIFFERENCE, uint8_t, all_finite, true)
+DEFINE_TOTAL(SUM_OF_SQUARES, double, sum_of_squares, false)
+DEFINE_TOTAL(SUM_OF_SQUARES_DIFFERENCE, double, sum_of_squares, true)
 
 #define FUSED_MAPS(X)                                                                              \
     X(SCALE_BYTES, )                                                                               \
@@ -88,6 +91,8 @@ DEFINE_FINITENESS(ALL_FINITE_DIFFERENCE, true)
     X(ADD_SCALED_IF, )                                                                             \
     X(ADD_SCALED_DIFFERENCE, )                                                                     \
     X(ADD_SCALED_DIFFERENCE_IF, )                                                                  \
+    X(SUM_OF_SQUARES, )                                                                            \
+    X(SUM_OF_SQUARES_DIFFERENCE, )                                                                 \
     X(ALL_FINITE, )                                                                                \
     X(ALL_FINITE_DIFFERENCE, )
 

@@ -13,7 +13,7 @@
  * much for each element of `b`, which only many rows repay. */
 INLINE bool suits_dots(const sheaf_product_shape *shape) {
     return shape->transpose_b && shape->rows <= 32 && shape->depth >= LANES &&
-           shape->rows * LANES <= 2 * shape->depth;
+           shape->rows * LANES <= 4 * shape->depth;
 }
 
 /* The window has every row. */

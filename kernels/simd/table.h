@@ -8,6 +8,7 @@
 #include "kernels/simd/fused.h"
 #include "kernels/simd/packed.h"
 #include "kernels/simd/product.h"
+#include "kernels/simd/random.h"
 #include "kernels/simd/reduce.h"
 #include "kernels/simd/softmax.h"
 #include "kernels/simd/transpose.h"
@@ -39,6 +40,8 @@ const sheaf_isa ISA = {
             [SHEAF_TRANSPOSE] = transpose,
         },
     .attention = &attention_kernel,
+    .doubles = &double_kernels,
+    .random = &random_kernels,
     .images = &ISA_IMAGES,
 };
 

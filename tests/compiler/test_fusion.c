@@ -125,6 +125,30 @@ static void finiteness_is_seen_in_any_chunk(void **state) {
     sheaf_release(t);
 }
 
+#define WIDE                                                                                       \
+    "x = " NUMBERS(2500, "[5, 500]") ", y = flip(x), a = cast(x, float64), b = cast(y, float64)"
+
+static void float64_sums_read_float32(void **state) {
+    (void)state;
+    compare(WIDE ", d = square(a)", "sum(d)", "d");
+    compare(WIDE ", d = square(a)", "<sum(d), max(a)>", "d");
+    compare(WIDE ", d = square(cast(x - y, float64))", "sum(d)", "d");
+    compare(WIDE ", d = square(cast(broadcast_like(max(x), x), float64))", "sum(d)", "d");
+    static const char *const products[] = {
+        "matmul_transpose_b(a, a)", "<matmul_transpose_b(a, b), max(b)>",
+        "matmul_transpose_b(reshape(a, [25, 100]), reshape(a, [25, 100])) * sum(b) + 1",
+        "matmul(reshape(a, [50, 50]), transpose(reshape(b, [50, 50])))",
+        "matmul_transpose_a(a, b)"};
+    for (size_t i = 0; i < SHEAF_COUNT(products); i++) {
+        /* Adding zero hides the casts. */
+        outcome fused = run(WIDE, products[i], "n");
+        outcome apart = run(WIDE ", a = a + 0, b = b + 0", products[i], "n");
+        assert_that(sheaf_value_equal(fused.result, apart.result));
+        sheaf_release(fused.result);
+        sheaf_release(apart.result);
+    }
+}
+
 static void a_closed_gate_stops_nan(void **state) {
     (void)state;
     trial *t =
@@ -165,6 +189,7 @@ int main(void) {
         cmocka_unit_test(a_gathers_gradient_is_added_where_it_is_not_zero),
         cmocka_unit_test(a_table_is_updated_in_place),
         cmocka_unit_test(the_gradients_of_slices_share_one_tensor),
+        cmocka_unit_test(float64_sums_read_float32),
         cmocka_unit_test(a_closed_gate_stops_nan),
         cmocka_unit_test(finiteness_is_seen_in_any_chunk),
         cmocka_unit_test(a_difference_is_taken_by_its_readers),

@@ -19,6 +19,8 @@ static void test_elementwise(void **state) {
     (void)state;
     assert_on_every_isa(elementwise_agrees);
     assert_on_every_isa(fused_kernels_agree);
+    assert_on_every_isa(double_kernels_agree);
+    assert_on_every_isa(random_kernels_agree);
 }
 
 static void test_accuracy(void **state) {

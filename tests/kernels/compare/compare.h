@@ -18,6 +18,8 @@ bool poolings_agree(const sheaf_kernels *kernels);
 bool winograd_agrees(const sheaf_kernels *kernels);
 bool pooled_convolutions_agree(const sheaf_kernels *kernels);
 bool fused_kernels_agree(const sheaf_kernels *kernels);
+bool double_kernels_agree(const sheaf_kernels *kernels);
+bool random_kernels_agree(const sheaf_kernels *kernels);
 
 extern const sheaf_kernels scalar_kernels;
 

@@ -79,10 +79,25 @@ static bool finiteness_is_seen(const sheaf_kernels *kernels, sheaf_fused_map map
            differs(kernels, "all of %zu with %g are finite: %d", count, tested, found);
 }
 
+static bool squares_add_up(const sheaf_kernels *kernels, sheaf_fused_map map, size_t count) {
+    float *a = fenced_floats(0, count, FRACTIONS), *b = fenced_floats(1, count, FRACTIONS);
+    a[draw(count)] *= draw(2) ? 1 : 1e30F;
+    double found, expected = 0;
+    for (size_t i = 0; i < count; i++) {
+        double x = map == SHEAF_SUM_OF_SQUARES ? a[i] : a[i] - b[i];
+        expected += x * x;
+    }
+    sheaf_fused_map_find(kernels, map, SHEAF_FLOAT32)(count, &found, (const void *[]){a, b}, 0);
+    return fabs(found - expected) <= 1e-14 * expected ||
+           differs(kernels, "%zu squares add up to %g, not %g", count, found, expected);
+}
+
 bool fused_kernels_agree(const sheaf_kernels *kernels) {
     for (size_t count = 1; count < 150; count++)
         for (sheaf_fused_map map = 0; map < SHEAF_FUSED_MAP_COUNT; map++)
-            if (!(map < SHEAF_ALL_FINITE ? map_agrees : finiteness_is_seen)(kernels, map, count))
+            if (!(map < SHEAF_ALL_FINITE       ? map_agrees
+                  : map < SHEAF_SUM_OF_SQUARES ? finiteness_is_seen
+                                               : squares_add_up)(kernels, map, count))
                 return false;
     return true;
 }
