@@ -2,186 +2,14 @@
  * sample of the rows, clips each row's gradient, and adds noise to their sum.
  *
  * Nothing here depends on how many rows a client has, since that count is not public: neither the
- * sampling rate, the number of steps, the denominator, nor the client's weight in the mean.
- *
- * The model sees one row at a time, so no model can let one row reach another's gradient. That is
- * affordable because the gradient of a dense kernel is then an outer product. It is never formed:
- * its norm is that of the two factors, and those of many rows go into one matrix product. */
-#include "computations/op.h"
+ * sampling rate, the number of steps, the denominator, nor the client's weight in the mean. */
 #include "learning/algorithms/client_update.h"
 #include "learning/algorithms/local_training.h"
-#include "learning/arithmetic.h"
+#include "learning/privacy/clipped_sum.h"
 
 enum {
-    PICKS_AT_ONCE = 32,           /* rows that are sampled together */
-    MOST_OPERANDS = 8,            /* of an op whose shape is followed */
-    MOST_HELD_ELEMENTS = 1U << 19 /* of the rows that are added up together */
+    PICKS_AT_ONCE = 32 /* rows that are sampled together */
 };
-
-typedef struct row_gradients {
-    const sheaf_model_nodes *model;
-    sheaf_node *weights;
-    sheaf_node *rows; /* a batch that has them all */
-    double clip;
-} row_gradients;
-
-static bool is_op(const sheaf_node *node, const char *name) {
-    return node->form == SHEAF_FORM_OP && node->detail.op == sheaf_op_named(name);
-}
-
-static void narrow_shape(const sheaf_node *node, sheaf_operand *shapes) {
-    if (node->form == SHEAF_FORM_WIDENING)
-        shapes[node->position] = shapes[node->operands[0]->position];
-    if (node->form != SHEAF_FORM_OP || node->operand_count > MOST_OPERANDS)
-        return;
-    sheaf_operand operands[MOST_OPERANDS], result;
-    for (size_t i = 0; i < node->operand_count; i++)
-        operands[i] = shapes[node->operands[i]->position];
-    sheaf_status failure = sheaf_op_infer(node->detail.op, node->operand_count, operands, &result);
-    if (!failure)
-        shapes[node->position] = result;
-    sheaf_release(failure);
-}
-
-/* The shapes of the open function's tensors, by position. Their types keep the `?` that the model
- * was built with, but its batch is now known to have one row. */
-static const sheaf_operand *find_shapes(sheaf_builder *builder) {
-    size_t count;
-    sheaf_node *const *nodes = sheaf_builder_nodes(builder, &count);
-    sheaf_operand *shapes = sheaf_builder_allocate(builder, count, sizeof *shapes);
-    for (size_t i = 0; shapes && i < count; i++) {
-        if (nodes[i]->type->kind != SHEAF_TENSOR)
-            continue;
-        shapes[i] = sheaf_operand_of_node(nodes[i]);
-        narrow_shape(nodes[i], shapes);
-    }
-    return shapes;
-}
-
-/* One tensor of a gradient: `scaled` itself, or the outer product of the two. */
-typedef struct term {
-    sheaf_node *left, *scaled;
-} term;
-
-static term term_of(sheaf_builder *builder, sheaf_node *tensor, const sheaf_operand *shapes) {
-    const sheaf_node *product = tensor;
-    while (product->form == SHEAF_FORM_WIDENING || is_op(product, "same_shape"))
-        product = product->operands[0];
-    if (!is_op(product, "matmul_transpose_a") || tensor->type->tensor.rank != 2 ||
-        shapes[product->operands[0]->position].sizes[0] != 1)
-        return (term){.scaled = tensor};
-    sheaf_node *vectors[2];
-    for (size_t i = 0; i < SHEAF_COUNT(vectors); i++)
-        vectors[i] = SHEAF_APPLY(builder, "reshape", product->operands[i],
-                                 sheaf_build_sizes(builder, 1, &tensor->type->tensor.sizes[i]));
-    return (term){vectors[0], vectors[1]};
-}
-
-static sheaf_node *norm_of(sheaf_builder *builder, const term *terms, size_t count) {
-    sheaf_node *total = sheaf_build_scalar(builder, SHEAF_FLOAT64, 0);
-    for (const term *next = terms; next < terms + count; next++) {
-        sheaf_node *squares = sheaf_build_sum_of_squares(builder, next->scaled);
-        if (next->left)
-            squares = SHEAF_APPLY(builder, "multiply", squares,
-                                  sheaf_build_sum_of_squares(builder, next->left));
-        total = SHEAF_APPLY(builder, "add", total, squares);
-    }
-    return sheaf_build_let(builder, "norm", SHEAF_APPLY(builder, "sqrt", total));
-}
-
-/* The gradient at one pick, in the open function's own nodes. */
-static sheaf_node *inline_gradient(const row_gradients *self, sheaf_node *pick) {
-    sheaf_builder *builder = self->model->builder;
-    sheaf_node *given = sheaf_open_forward(builder, self->model->model);
-    sheaf_node *gradient = sheaf_build_lambda(
-        builder,
-        sheaf_build_model_gradient(self->model, sheaf_build_field(builder, given, "weights"),
-                                   sheaf_build_field(builder, given, "batch"),
-                                   sheaf_build_field(builder, given, "seed")));
-    sheaf_node *index = SHEAF_FORMULA(builder, "pick: expand_dims(pick.row, 0)", pick);
-    sheaf_node **columns = sheaf_build_leaves(builder, self->rows);
-    if (!columns)
-        return NULL;
-    for (size_t i = 0; i < self->rows->type->leaf_count; i++)
-        columns[i] = SHEAF_APPLY(builder, "gather", columns[i], index);
-    sheaf_node *batch = sheaf_build_packed(builder, self->rows->type, columns);
-    return sheaf_build_inlined(
-        builder, gradient,
-        SHEAF_TUPLE(builder, self->weights, batch, sheaf_build_field(builder, pick, "seed")));
-}
-
-/* (pick -> TERMS), which has a tensor or a pair for each tensor of the clipped gradient. */
-static sheaf_node *define_clip_row(const row_gradients *self, const sheaf_type *pick_type) {
-    sheaf_builder *builder = self->model->builder;
-    sheaf_node *gradient = inline_gradient(self, sheaf_build_parameter(builder, pick_type));
-    sheaf_node **leaves = sheaf_build_leaves(builder, gradient);
-    if (!leaves)
-        return NULL;
-    size_t count = gradient->type->leaf_count;
-    const sheaf_operand *shapes = find_shapes(builder);
-    term *terms = sheaf_builder_allocate(builder, count, sizeof *terms);
-    if (!shapes || !terms)
-        return NULL;
-    for (size_t i = 0; i < count; i++)
-        terms[i] = term_of(builder, leaves[i], shapes);
-    sheaf_node *factor =
-        sheaf_build_private_factor(builder, norm_of(builder, terms, count),
-                                   sheaf_build_scalar(builder, SHEAF_FLOAT64, self->clip));
-    for (size_t i = 0; i < count; i++) {
-        leaves[i] = sheaf_build_with_scalar(builder, "multiply", terms[i].scaled, factor);
-        if (terms[i].left)
-            leaves[i] = SHEAF_TUPLE(builder, terms[i].left, leaves[i]);
-    }
-    return sheaf_build_function(builder, "clip_row",
-                                SHEAF_FORMULA(builder,
-                                              "factor, terms: where(greater(factor, 0), terms, 0)",
-                                              factor, sheaf_build_tuple(builder, count, leaves)));
-}
-
-/* (sum, the TERMS of some rows -> sum) */
-static sheaf_node *define_add_rows(sheaf_builder *builder, const sheaf_type *sum_type,
-                                   const sheaf_type *terms_type) {
-    sheaf_node *pair[2];
-    sheaf_build_pair_parameter(builder, sum_type, terms_type, pair);
-    sheaf_node **sums = sheaf_build_leaves(builder, pair[0]);
-    for (size_t i = 0; sums && i < sum_type->leaf_count; i++) {
-        const char *formula = terms_type->fields.types[i]->kind == SHEAF_STRUCT
-                                  ? "total, terms: total + matmul_transpose_a(terms[0], terms[1])"
-                                  : "total, terms: total + sum(terms, 0)";
-        sums[i] = SHEAF_FORMULA(builder, formula, sums[i], sheaf_build_item(builder, pair[1], i));
-    }
-    return sheaf_build_function(builder, "add_rows",
-                                sums ? sheaf_build_packed(builder, sum_type, sums) : NULL);
-}
-
-static int64_t rows_at_once(const sheaf_type *terms) {
-    double elements = 1;
-    for (size_t i = 0; i < terms->fields.count; i++) {
-        const sheaf_type *tensor = terms->fields.types[i];
-        double count = 1;
-        for (size_t axis = 0; tensor->kind == SHEAF_TENSOR && axis < tensor->tensor.rank; axis++)
-            count *= (double)tensor->tensor.sizes[axis];
-        elements += count;
-    }
-    return (int64_t)fmax(1, fmin(PICKS_AT_ONCE, MOST_HELD_ELEMENTS / elements));
-}
-
-/* `sum` plus the clipped gradients of `picks`, a sequence of <row=int64, seed=int64>. A gradient
- * that is not finite counts as zeros. */
-static sheaf_node *add_clipped_gradients(const row_gradients *gradients, sheaf_node *picks,
-                                         sheaf_node *sum) {
-    sheaf_builder *builder = gradients->model->builder;
-    sheaf_node *clip_row = picks ? define_clip_row(gradients, picks->type->element) : NULL;
-    if (!clip_row)
-        return NULL;
-    sheaf_node *batches = SHEAF_APPLY(
-        builder, "sequence_batch", SHEAF_APPLY(builder, "sequence_map", clip_row, picks),
-        sheaf_build_integer(builder, rows_at_once(sheaf_result_type(clip_row))));
-    if (!batches)
-        return NULL;
-    return SHEAF_APPLY(builder, "sequence_reduce", batches, sum,
-                       define_add_rows(builder, sum->type, batches->type->element));
-}
 
 enum stream {
     NOISE_STREAM,
@@ -194,7 +22,7 @@ enum stream {
 typedef struct sample {
     sheaf_builder *builder;
     const sheaf_private_sgd *sgd;
-    row_gradients gradients;
+    sheaf_row_gradients gradients;
     sheaf_node *count; /* of the client's rows, as float64 */
     sheaf_node *key;
 } sample;
@@ -220,13 +48,9 @@ static sheaf_node *next_rows(const sample *self, sheaf_node *key, sheaf_node *la
  * would change the gradients of all those after it. */
 static sheaf_node *picks_of(const sample *self, sheaf_node *key, sheaf_node *rows) {
     sheaf_builder *builder = self->builder;
-    sheaf_node *picks = SHEAF_FORMULA(
-        builder, "rows, u, scale: <row=cast(rows, int64), seed=cast(scale * u, int64)>", rows,
-        draw(builder, key, SEEDS_STREAM), 0x1p53);
-    return SHEAF_FORMULA(
-        builder,
-        "picks, rows, n: sequence_take(sequence_rows(picks), sum(cast(less(rows, n), int32)))",
-        picks, rows, self->count);
+    return SHEAF_FORMULA(builder,
+                         "rows, u, scale: <row=cast(rows, int64), seed=cast(scale * u, int64)>",
+                         rows, draw(builder, key, SEEDS_STREAM), 0x1p53);
 }
 
 /* (WALK -> WALK), which adds the gradients of the next picks. WALK = <last=float64, sum>, where
@@ -238,8 +62,10 @@ static sheaf_node *define_walk_on(const sample *self, const sheaf_type *type) {
     sheaf_node *key =
         SHEAF_FORMULA(builder, "key, last: secret_split(key, cast(last, int64))", self->key, last);
     sheaf_node *rows = sheaf_build_let(builder, "rows", next_rows(self, key, last));
-    sheaf_node *sum = add_clipped_gradients(&self->gradients, picks_of(self, key, rows),
-                                            sheaf_build_field(builder, walk, "sum"));
+    sheaf_node *count =
+        SHEAF_FORMULA(builder, "rows, n: sum(cast(less(rows, n), int32))", rows, self->count);
+    sheaf_node *sum = sheaf_build_clipped_sum(&self->gradients, picks_of(self, key, rows), count,
+                                              sheaf_build_field(builder, walk, "sum"));
     return sheaf_build_function(
         builder, "walk_on",
         SHEAF_RECORD(builder, {"last", SHEAF_APPLY(builder, "max", rows)}, {"sum", sum}));

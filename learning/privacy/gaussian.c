@@ -40,8 +40,10 @@ sheaf_node *sheaf_build_subkey(sheaf_builder *builder, sheaf_node *key, int64_t 
 
 sheaf_node *sheaf_build_private_factor(sheaf_builder *builder, sheaf_node *norms,
                                        sheaf_node *clip) {
+    /* The factor is rounded to float32, and so is each product with it. */
     sheaf_node *factor =
-        SHEAF_FORMULA(builder, "norms, bound: bound / maximum(norms, bound)", norms, clip);
+        SHEAF_FORMULA(builder, "norms, bound, margin: bound / maximum(margin * norms, bound)",
+                      norms, clip, 1 + 1.25 * FLT_EPSILON);
     return SHEAF_FORMULA(builder, "factor, least: where(greater_equal(factor, least), factor, 0)",
                          factor, FLT_MIN);
 }

@@ -25,9 +25,9 @@ sheaf_node *sheaf_build_key(sheaf_builder *builder, const sheaf_gaussian *gaussi
 /* The key of independent stream `number`. */
 sheaf_node *sheaf_build_subkey(sheaf_builder *builder, sheaf_node *key, int64_t number);
 
-/* The factor that scales a term of each of these norms down to `clip`. It is 0 for a norm that is
- * not finite, or so large that float32 could not hold the factor to full precision. All are
- * float64. */
+/* The factor that scales a term of each of these norms down to `clip`, rounding included. It is 0
+ * for a norm that is not finite, or so large that float32 could not hold the factor to full
+ * precision. All are float64. */
 sheaf_node *sheaf_build_private_factor(sheaf_builder *builder, sheaf_node *norms, sheaf_node *clip);
 
 /* (sum + noise) / divisor for each tensor of `sum`, worked out in float64, which is the dtype of
