@@ -6,6 +6,7 @@
 #include "datasets/error_places.h"
 #include "datasets/formats/idx.h"
 #include "datasets/formats/leaf.h"
+#include "datasets/formats/next_bytes.h"
 #include "datasets/formats/numpy.h"
 #include "datasets/formats/tensor_rows.h"
 #include "datasets/tables/table_reader.h"
@@ -100,6 +101,16 @@ static sheaf_status load_npz(const sheaf_reading *reading, const sheaf_client_fi
     return name_file(reading->source, file->path, read_archive(reading, file->path, out));
 }
 
+static sheaf_status load_text(const sheaf_reading *reading, const sheaf_client_file *file,
+                              sheaf_raw_examples *out) {
+    sheaf_status status =
+        sheaf_next_bytes_read((sheaf_location){reading->root, file->path},
+                              sheaf_shape_elements(&reading->input_spec->input), &out->x, &out->y);
+    if (!status)
+        status = sheaf_raw_examples_of_arrays(reading, out);
+    return name_file(reading->source, file->path, status);
+}
+
 static sheaf_status load_leaf(const sheaf_reading *reading, const sheaf_client_file *file,
                               sheaf_raw_examples *out) {
     /* Numbers may be the names of classes, as they may for a draft, which has no model yet. */
@@ -191,13 +202,14 @@ static const sheaf_format formats[] = {
      .read_array = sheaf_npy_input_read},
     {"idx", SHEAF_WORDS(".idx", "-ubyte"), .is_text = false, read_pair, load_pair,
      sheaf_read_typed_array, .read_array = sheaf_idx_read},
+    {"text", SHEAF_WORDS(".txt"), .is_text = false, read_path, load_text, .read_typed = NULL},
     {"uri", (const char *const[]){NULL}, .is_text = true, read_uri, load_uri, .read_typed = NULL},
 };
 
 const char *sheaf_format_of_path(const char *path) {
     for (size_t i = 0, stem; i < SHEAF_COUNT(formats); i++)
         for (const char *const *extension = formats[i].extensions; *extension; extension++)
-            if (sheaf_path_ends_in(path, *extension, &stem))
+            if (formats[i].read_typed && sheaf_path_ends_in(path, *extension, &stem))
                 return formats[i].name;
     return NULL;
 }

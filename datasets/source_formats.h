@@ -65,7 +65,7 @@ typedef struct sheaf_format {
     sheaf_status (*read_keys)(sheaf_json place, sheaf_source *source); /* from the job */
     sheaf_status (*load)(const sheaf_reading *reading, const sheaf_client_file *file,
                          sheaf_raw_examples *out); /* for a job */
-    sheaf_typed_reader *read_typed;                /* for a `file:` URI */
+    sheaf_typed_reader *read_typed;                /* for a `file:` URI; NULL if only a job can read it */
 
     /* Only for a format that has one array in each file. It cannot be a folder. */
     sheaf_status (*read_array)(sheaf_input *input, sheaf_value **out);

@@ -110,6 +110,9 @@ static sheaf_status read_query(const char *uri, query *out) {
     SHEAF_TRY(sheaf_json_count(sheaf_json_optional(root, "batch"), 1, &out->batch));
     json_object_del(out->document, "batch");
     SHEAF_TRY(sheaf_source_read(root, &out->source));
+    if (!out->source.format->read_typed)
+        return SHEAF_FAIL_SAFE(SHEAF_INVALID, "only a job can read the format %s",
+                               out->source.format->name);
     sheaf_dialect_set_charset_option(&out->source.dialect, "?encoding=NAME");
     return SHEAF_OK;
 }

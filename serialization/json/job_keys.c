@@ -53,6 +53,7 @@ static const sheaf_job_object objects[] = {
     {"source", "tsv", KEYS("format", TABLE)},
     {"source", "npz", KEYS("format", "path")},
     {"source", "leaf", KEYS("format", "path")},
+    {"source", "text", KEYS("format", "path")},
     {"source", "npy", KEYS("format", "x", "y")},
     {"source", "idx", KEYS("format", "x", "y")},
     {"source", "uri", KEYS("format", "uri", "type", "label", "client", "features")},
