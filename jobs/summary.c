@@ -39,6 +39,24 @@ static void write_inputs(sheaf_text *text, const sheaf_layer *layer, const sheaf
                           layer->inputs[i] ? layer->inputs[i]->name : "input");
 }
 
+static size_t count_adapters(const sheaf_weight *weights, size_t count) {
+    size_t total = 0;
+    for (size_t i = 0; i < count; i++)
+        total += weights[i].is_adapter;
+    return total;
+}
+
+/* For the weights of one layer, some of which train. */
+static void write_frozen(sheaf_text *text, const sheaf_weight *weights, size_t count) {
+    if (count_adapters(weights, count)) {
+        sheaf_text_printf(text, "  LoRA trains %zu", count_parameters(weights, count, true));
+        return;
+    }
+    for (size_t i = 0; i < count; i++)
+        if (weights[i].is_frozen)
+            sheaf_text_printf(text, "  frozen %s", strchr(weights[i].name, '/') + 1);
+}
+
 static void write_layers(sheaf_text *text, int width, const sheaf_network *network) {
     for (size_t i = 0; i < network->layer_count; i++) {
         const sheaf_layer *layer = &network->layers[i];
@@ -52,11 +70,8 @@ static void write_layers(sheaf_text *text, int width, const sheaf_network *netwo
             sheaf_text_printf(text, "  shares %s", layer->shares->name);
         if (own && !layer->trainable)
             sheaf_text_put(text, "  frozen");
-        for (size_t j = 0; layer->trainable && j < own; j++) {
-            const sheaf_weight *weight = &network->weights.items[layer->first_weight + j];
-            if (weight->is_frozen)
-                sheaf_text_printf(text, "  frozen %s", sheaf_weight_role(weight));
-        }
+        else
+            write_frozen(text, network->weights.items + layer->first_weight, own);
         sheaf_text_put(text, "\n");
     }
 }
@@ -90,6 +105,8 @@ static void write_start(sheaf_text *text, const sheaf_network *network) {
         loaded += !sheaf_network_skips(network, weights->items[i].name);
     sheaf_text_printf(text, "\n%zu of %zu tensors start from %s", loaded, weights->count,
                       network->weights_path);
+    if (count_adapters(weights->items, weights->count))
+        sheaf_text_put(text, ", but LoRA's from their initializers if it has none of them");
     for (size_t i = 0; i < weights->count; i++)
         if (sheaf_network_skips(network, weights->items[i].name))
             sheaf_text_printf(text, "%s%s",

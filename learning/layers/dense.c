@@ -3,9 +3,6 @@
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <string.h>
-
-#define LORA "lora_kernel_"
 
 sheaf_status sheaf_dense_read(const sheaf_layer_reader *reader, sheaf_dense_options *out) {
     sheaf_json place = reader->place;
@@ -32,6 +29,14 @@ sheaf_role sheaf_role_in(const char *part, const char *role) {
     return joined;
 }
 
+static sheaf_status declare_factor(const sheaf_layer_reader *reader, sheaf_role role,
+                                   const char *initializer, int64_t rows, int64_t columns) {
+    SHEAF_TRY(sheaf_layer_declare(reader, role.text, NULL, initializer,
+                                  (sheaf_shape){2, {rows, columns}}));
+    sheaf_layer_newest(reader)->is_adapter = true;
+    return SHEAF_OK;
+}
+
 sheaf_status sheaf_dense_declare(const sheaf_layer_reader *reader,
                                  const sheaf_dense_options *options, const char *part,
                                  int64_t inputs, int64_t units, bool is_adapted) {
@@ -43,16 +48,16 @@ sheaf_status sheaf_dense_declare(const sheaf_layer_reader *reader,
     if (!is_adapted || !options->lora_rank)
         return SHEAF_OK;
     /* The second factor is zeros, so the layer starts as it is without LoRA. */
-    SHEAF_TRY(sheaf_layer_declare(reader, sheaf_role_in(part, LORA "a").text, NULL, "he_uniform",
-                                  (sheaf_shape){2, {inputs, options->lora_rank}}));
-    return sheaf_layer_declare(reader, sheaf_role_in(part, LORA "b").text, NULL, "zeros",
-                               (sheaf_shape){2, {options->lora_rank, units}});
+    int64_t rank = options->lora_rank;
+    SHEAF_TRY(
+        declare_factor(reader, sheaf_role_in(part, "lora_kernel_a"), "he_uniform", inputs, rank));
+    return declare_factor(reader, sheaf_role_in(part, "lora_kernel_b"), "zeros", rank, units);
 }
 
 void sheaf_dense_freeze_base(const sheaf_layer_reader *reader, const sheaf_dense_options *options) {
     sheaf_weight *weights = reader->weights->items + reader->layer->first_weight;
     for (size_t i = 0; options->lora_rank && i < reader->layer->weight_count; i++)
-        weights[i].trainable &= !strncmp(sheaf_weight_role(&weights[i]), LORA, strlen(LORA));
+        weights[i].trainable &= weights[i].is_adapter;
 }
 
 static sheaf_node *tensor_of(const sheaf_layer_call *call, const char *part, const char *role) {
@@ -68,14 +73,14 @@ sheaf_node *sheaf_build_dense(const sheaf_layer_call *call, const sheaf_dense_op
                         : SHEAF_APPLY(builder, "matmul", x, tensor_of(call, part, "kernel"));
     if (options->use_bias)
         y = SHEAF_APPLY(builder, "add", y, tensor_of(call, part, "bias"));
-    sheaf_node *first = tensor_of(call, part, LORA "a");
+    sheaf_node *first = tensor_of(call, part, "lora_kernel_a");
     if (!first)
         return y;
     sheaf_node *narrow = SHEAF_APPLY(builder, "matmul", x, first);
     if (options->lora_scale != 1)
         narrow = SHEAF_FORMULA(builder, "scale, x: scale * x", options->lora_scale, narrow);
     return SHEAF_FORMULA(builder, "y, x, second: y + matmul(x, second)", y, narrow,
-                         tensor_of(call, part, LORA "b"));
+                         tensor_of(call, part, "lora_kernel_b"));
 }
 
 /* Sets `units` to the embedding's vocabulary, if the layer is tied to one. */

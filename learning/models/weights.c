@@ -48,17 +48,26 @@ static sheaf_status convert(const sheaf_value *stored, sheaf_value *tensor) {
 }
 
 /* A tensor's seed comes from its name, so that changing one layer disturbs no other. */
-static sheaf_status fill(const sheaf_weight *weight, sheaf_weights_source source,
+static sheaf_status fill(const sheaf_weight *weight, sheaf_weights_source source, bool has_adapters,
                          sheaf_value *tensor) {
-    if (source.stored && !sheaf_patterns_choose(source.skipped, weight->name))
+    if (source.stored && (has_adapters || !weight->is_adapter) &&
+        !sheaf_patterns_choose(source.skipped, weight->name))
         return convert(sheaf_value_field(source.stored, weight->name), tensor);
     uint64_t stream = sheaf_seed_of_name(weight->name);
     return sheaf_initialize(&weight->initializer, sheaf_random(source.seed, stream), &weight->shape,
                             tensor->tensor.elements);
 }
 
+static bool stores_adapters(const sheaf_weight_list *list, const sheaf_value *stored) {
+    for (size_t i = 0; stored && i < list->count; i++)
+        if (list->items[i].is_adapter && sheaf_value_field(stored, list->items[i].name))
+            return true;
+    return false;
+}
+
 static sheaf_status make_tensors(const sheaf_weight_list *list, sheaf_weights_source source,
                                  bool trainable, sheaf_fields *tensors) {
+    bool has_adapters = stores_adapters(list, source.stored);
     for (size_t i = 0; i < list->count; i++) {
         const sheaf_weight *weight = &list->items[i];
         sheaf_value *tensor;
@@ -67,7 +76,7 @@ static sheaf_status make_tensors(const sheaf_weight_list *list, sheaf_weights_so
         SHEAF_TRY(
             sheaf_tensor_create(SHEAF_FLOAT32, weight->shape.rank, weight->shape.sizes, &tensor));
         SHEAF_TRY(sheaf_fields_take(tensors, weight->name, tensor));
-        SHEAF_TRY(sheaf_annotate(fill(weight, source, tensor), "%s", weight->name));
+        SHEAF_TRY(sheaf_annotate(fill(weight, source, has_adapters, tensor), "%s", weight->name));
     }
     return SHEAF_OK;
 }

@@ -12,7 +12,8 @@ typedef struct sheaf_weight {
     sheaf_shape shape;
     sheaf_initializer initializer;
     bool trainable;
-    bool is_frozen; /* by model.freeze, so that not even a forward pass replaces it */
+    bool is_frozen;  /* by model.freeze, so that not even a forward pass replaces it */
+    bool is_adapter; /* of LoRA; a file may lack all of these, and they then start afresh */
 } sheaf_weight;
 
 typedef SHEAF_VECTOR(sheaf_weight) sheaf_weight_list;

@@ -116,12 +116,19 @@ class GraphTest(JobTest):
         for lora in {}, {"lora_rank": 2}:
             self.model["layers"] = [WORDS, BLOCK | lora, layer("dense", units=2, **lora)]
             runs.append((self.train(), self.predict("out/model.safetensors")))
+            self.start_from(runs[0][0])
+            self.job["seed"] = 1
         (base, before), (adapted, after) = runs
         np.testing.assert_allclose(after, before, atol=1e-6)
         added = {name: tensor.any() for name, tensor in adapted.items() if name not in base}
         self.assertEqual(added, {
             f"{part}/lora_kernel_{factor}": factor == "a" for factor in "ab"
             for part in ("transformer_block_1/query", "transformer_block_1/value", "dense_2")})
+        np.testing.assert_allclose(self.predict(), before, atol=1e-6)
+        self.assertRegex(self.result.stderr, r"dense_2 +\[5,2\] +22  LoRA trains 12\n")
+        del adapted["dense_2/lora_kernel_b"]
+        self.start_from(adapted)
+        self.assert_refused(self.attempt(), "dense_2/lora_kernel_b", "lacks")
 
     def test_the_summary_shows_the_graph(self):
         self.use(TOKENS, WORDS, FIRST, layer("add", inputs=["words", "first"]),

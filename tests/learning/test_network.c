@@ -127,11 +127,26 @@ static void survives_exhaustion(void **state) {
         "{\"type\": \"lstm\", \"units\": 1, \"return_sequences\": true},"
         "{\"type\": \"batch_normalization\", \"name\": \"a\"},"
         "{\"type\": \"batch_normalization\", \"shares\": \"a\"}]",
+        "model.layers=[{\"type\": \"embedding\", \"input_dim\": 3, \"output_dim\": 2,"
+        "\"mask_zero\": true, \"name\": \"a\"}, {\"type\": \"sine_position_encoding\"},"
+        "{\"type\": \"concatenate\", \"inputs\": [\"a\", \"sine_position_encoding_1\"], \"axis\": "
+        "1},"
+        "{\"type\": \"transformer_block\", \"num_heads\": 1, \"intermediate_dim\": 1,"
+        "\"lora_rank\": 1, \"dropout\": 0.5}, {\"type\": \"global_max_pooling1d\"},"
+        "{\"type\": \"dense\", \"tied_to\": \"a\"}]",
+        "model.layers=[{\"type\": \"reshape\", \"target_shape\": [2, 2, 1]},"
+        "{\"type\": \"zero_padding2d\"}, {\"type\": \"random_crop\", \"height\": 1, \"width\": 1},"
+        "{\"type\": \"random_flip\"}, {\"type\": \"dense\", \"units\": 2}]",
         "model={\"input\": [4], \"program\": \"net.sheaf\", \"loss\": \"mean_squared_error\"}",
+        "model={\"input\": [4], \"program\": \"sized.sheaf\", \"options\": {\"n\": 2},"
+        "\"loss\": \"mean_squared_error\"}",
     };
     sheaf_release(put_text(*state, "net.sheaf",
                            "(weights: <a=<b=float32>>, x: float32[?,4] -> <output=x * weights.a.b, "
                            "weights=weights>)"));
+    sheaf_release(put_text(*state, "sized.sheaf",
+                           "(weights: <a=float32[options.n]>, x: float32[?,4] -> "
+                           "reshape(x, [-1, 2, options.n]) * weights.a)"));
     for (size_t i = 0; i < SHEAF_COUNT(settings); i++)
         assert_survives_exhaustion(attempt_variant, &(variant){*state, settings[i]});
 }
