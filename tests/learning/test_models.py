@@ -8,7 +8,7 @@ import numpy as np
 import layers
 from fedavg import compare
 from jobs import JobTest, layer
-from support import ROOT, SANITIZED
+from support import ROOT, SANITIZED, read_safetensors
 
 IMAGE, SERIES = [5, 4, 2], [5, 2]
 CONV = layer("conv2d", filters=4, kernel_size=1)
@@ -285,6 +285,28 @@ class ExampleTest(JobTest):
         self.assertRegex(result.stderr, r"\nconv2d_3 +\[14,14,64\] +51264\n")
         self.assertIn("3275018 parameters, of which 3274826 are trainable", result.stderr)
         self.assertGreater(self.metrics()[-1]["train"]["accuracy"], 0.3)
+
+    @unittest.skipIf(SANITIZED, "too much arithmetic under a sanitizer")
+    def test_resnet(self):
+        self.run_example("fashion-mnist-resnet.json", "rounds=14", "data.test=null",
+                         "data.partition.clients=600", "cohort.size=2")
+        last = [line["train"] for line in self.metrics()[-4:]]
+        self.assertGreater(np.mean([each["accuracy"] for each in last]), 0.25)
+        self.assertLess(np.mean([each["loss"] for each in last]), 1.9)
+
+    @unittest.skipIf(SANITIZED, "too much arithmetic under a sanitizer")
+    def test_a_language_model_and_lora(self):
+        """The bytes of its text have an entropy of 3.17, which only their context can lower."""
+        self.run_example("language-model.json", "rounds=12", "evaluate_every=12", "cohort.size=2")
+        self.assertLess(self.metrics()[-1]["test"]["loss"], 2.9)
+        base = (self.folder / "out").rename(self.folder / "base") / "model.safetensors"
+        self.run_example("language-model-lora.json", "rounds=6", "evaluate_every=1",
+                         f'model.weights="{base}"')
+        first, *_, last = (line["test"]["loss"] for line in self.metrics())
+        self.assertLess(last, first - 0.1)
+        before, after = map(read_safetensors, (base, self.folder / "out/model.safetensors"))
+        np.testing.assert_equal({name: after[name] for name in before}, before)
+        self.assertEqual(len(after) - len(before), 8)
 
 
 if __name__ == "__main__":
