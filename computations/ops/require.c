@@ -42,6 +42,17 @@ static sheaf_status infer_require_shape(const sheaf_op_call *call, sheaf_operand
     return sheaf_merge_shape(result, &call->operands[1]);
 }
 
+static sheaf_status infer_prevent_gradient(const sheaf_op_call *call, sheaf_operand *result) {
+    (void)result;
+    return check_message(call);
+}
+
+/* A gradient that nothing needs is never computed, and so does not fail. */
+static sheaf_node *failing_gradient(sheaf_backward *step) {
+    return APPLY(step, "require", step->gradient,
+                 sheaf_build_scalar(step->builder, SHEAF_BOOL, false), step->operands[1]);
+}
+
 /* A bound is one scalar for all the elements, or has their shape. */
 static sheaf_status infer_bounded(const sheaf_op_call *call, sheaf_operand *result) {
     for (size_t i = 1; i + 1 < call->count; i++) {
@@ -89,6 +100,8 @@ const sheaf_op sheaf_require_ops[] = {
      .kernel = run_require, .gradient = sheaf_identity_gradient},
     {"require_shape", SHEAF_OP_VIEW, 3, 3, SHEAF_ANY_FAMILY, .shape_only = OPERAND(1),
      .has_message = true, .infer = infer_require_shape, .gradient = sheaf_identity_gradient},
+    {"prevent_gradient", SHEAF_OP_VIEW, 2, 2, SHEAF_ANY_FAMILY, .has_message = true,
+     .infer = infer_prevent_gradient, .gradient = failing_gradient},
     {"require_between", SHEAF_OP_PLAIN, 4, 4, SHEAF_INTEGERS, .infer = infer_bounded,
      .kernel = run_require_between},
     {"require_bits", SHEAF_OP_PLAIN, 3, 3, SHEAF_INTEGERS, .infer = infer_bounded,

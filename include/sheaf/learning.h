@@ -49,13 +49,14 @@ SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_training_create(const sheaf_job *job
                                                             const sheaf_context *context,
                                                             sheaf_training **out);
 
-/* Starts one more round. Its future sheaf_value is its line of metrics.jsonl, a struct of scalars:
+/* Starts one more round. Its future sheaf_value is its line of metrics.jsonl, a struct:
  *
  *     <round=int64, seconds=float64, clients=int64, dropped=int64, train=METRICS, test=METRICS>
  *
  * `test` is there if an evaluation was due. METRICS is <examples=int64, loss=float32,
  * accuracy=float32>, without an accuracy for a regression, and without either if there were no
- * examples. If this fails, or `context` is cancelled, the training is as it was before, except
+ * examples. Those of docs/metrics.md follow, as float32; `confusion_matrix` is an int64 tensor.
+ * If this fails, or `context` is cancelled, the training is as it was before, except
  * that a private job has spent the round. A private job's line is in docs/privacy.md; a round that
  * would pass its target epsilon is refused with SHEAF_OVER_BUDGET. */
 SHEAF_API sheaf_future *sheaf_training_start_round(sheaf_training *training,

@@ -273,7 +273,8 @@ static sheaf_status compare_member(const comparison *comparison, sheaf_json now,
         return SHEAF_OK;
     if (!strcmp(key, SHEAF_OPTIONS_KEY))
         return same_leaf(inner.value, earlier) ? SHEAF_OK : changed(inner, earlier);
-    for (const char *const *path = SHEAF_WORDS("rounds", "evaluate_every", "data.public_test");
+    for (const char *const *path =
+             SHEAF_WORDS("rounds", "evaluate_every", "data.public_test", "model.metrics");
          *path; path++)
         if (!strcmp(inner.path, *path))
             return SHEAF_OK;

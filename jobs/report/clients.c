@@ -81,12 +81,12 @@ typedef struct mix {
     size_t *labels; /* a counter for each class */
 } mix;
 
-static void put_class(const mix *mix, size_t index) {
-    const char *name = sheaf_clients_class_name(mix->population, index);
+void sheaf_class_write(sheaf_text *page, const sheaf_clients *population, size_t index) {
+    const char *name = population ? sheaf_clients_class_name(population, index) : NULL;
     if (name)
-        sheaf_html_put(mix->page, name);
+        sheaf_html_put(page, name);
     else
-        sheaf_text_printf(mix->page, "%zu", index);
+        sheaf_text_printf(page, "%zu", index);
 }
 
 static size_t end_of_run(const mix *mix, size_t first) {
@@ -97,10 +97,10 @@ static void write_legend(const mix *mix) {
     sheaf_text_put(mix->page, "<figcaption>");
     for (size_t first = 0; first < mix->classes; first += mix->per_colour) {
         sheaf_text_printf(mix->page, "<span class='key c%zu'><bdi>", first / mix->per_colour);
-        put_class(mix, first);
+        sheaf_class_write(mix->page, mix->population, first);
         if (end_of_run(mix, first) > first + 1) {
             sheaf_text_put(mix->page, " – ");
-            put_class(mix, end_of_run(mix, first) - 1);
+            sheaf_class_write(mix->page, mix->population, end_of_run(mix, first) - 1);
         }
         sheaf_text_put(mix->page, "</bdi></span> ");
     }

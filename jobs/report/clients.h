@@ -16,4 +16,7 @@ void sheaf_ranking_write(sheaf_text *page, const char *title, const sheaf_series
 SHEAF_MUST_USE sheaf_status sheaf_label_mix_write(sheaf_text *page,
                                                   const sheaf_clients *population);
 
+/* A class's name, or its number if it has none. `population` may be NULL. */
+void sheaf_class_write(sheaf_text *page, const sheaf_clients *population, size_t index);
+
 #endif

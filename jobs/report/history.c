@@ -139,11 +139,24 @@ static bool is_heading(const walk *walk, const json_t *object, const char *key) 
     return object == walk->line && !strcmp(key, "round");
 }
 
+static void keep_confusion(const walk *walk, json_t *rows) {
+    sheaf_history *history = walk->history;
+    bool is_test = !strcmp(walk->name, "test");
+    if (!is_test && (history->confusion.is_test || strcmp(walk->name, "train") != 0))
+        return;
+    json_decref(history->confusion.rows);
+    history->confusion.rows = json_incref(rows);
+    history->confusion.is_test = is_test;
+    history->confusion.round = walk->round;
+}
+
 static sheaf_status visit_members(walk *walk, json_t *object) {
     for (void *member = json_object_iter(object); member;
          member = json_object_iter_next(object, member)) {
         const char *key = json_object_iter_key(member);
-        if (!is_heading(walk, object, key))
+        if (!strcmp(key, "confusion_matrix") && json_is_array(json_object_iter_value(member)))
+            keep_confusion(walk, json_object_iter_value(member));
+        else if (!is_heading(walk, object, key))
             SHEAF_TRY(visit_under(walk, object == walk->line ? "" : ".", key,
                                   json_object_iter_value(member)));
     }
@@ -223,5 +236,6 @@ void sheaf_history_clear(sheaf_history *history) {
     for (size_t i = 0; i < history->series.count; i++)
         sheaf_release(history->series.items[i]);
     sheaf_free(history->series.items);
+    json_decref(history->confusion.rows);
     *history = (sheaf_history){0};
 }

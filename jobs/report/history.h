@@ -44,6 +44,13 @@ typedef struct sheaf_history {
     size_t unreadable;          /* lines */
     bool overflowed;            /* there were more than SHEAF_MAX_SERIES */
     SHEAF_VECTOR(sheaf_series *) series;
+
+    /* The latest confusion matrix of a test, or else of training. No series follows its cells. */
+    struct {
+        json_t *rows; /* or NULL */
+        bool is_test;
+        size_t round;
+    } confusion;
 } sheaf_history;
 
 static inline size_t sheaf_history_points(const sheaf_history *history) {

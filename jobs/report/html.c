@@ -105,6 +105,13 @@ const char *const sheaf_style_rules[] = {
     "table{width:100%;border-collapse:collapse;margin-top:8px;font-size:14px}",
     "th,td{padding:5px 0;border-top:1px solid var(--rule);font-weight:400;text-align:left}",
     "td{padding-left:12px;text-align:right}",
+    ".wide{overflow:auto}",
+    ".classes{font-size:12px;white-space:nowrap}",
+    ".classes th{padding:3px 6px;color:var(--soft);max-width:9em;overflow:hidden;"
+    "text-overflow:ellipsis}",
+    ".classes td{padding:3px 6px}",
+    ".classes tr:first-child th{border:0;text-align:right}",
+    ".matrix td{background:color-mix(in srgb,var(--c) var(--share),transparent)}",
     "@media print{*{print-color-adjust:exact}pre{max-height:none}}",
     NULL,
 };

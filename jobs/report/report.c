@@ -3,6 +3,7 @@
 #include <float.h>
 #include <jansson.h>
 #include <math.h>
+#include <stdio.h>
 
 #include "base/text.h"
 #include "jobs/job.h"
@@ -95,13 +96,38 @@ static void close_tile(sheaf_text *page) {
     sheaf_text_put(page, "</small></dd></div>\n");
 }
 
-static bool write_metric_tile(sheaf_text *page, const sheaf_history *history, const char *title,
-                              const char *name, sheaf_unit unit) {
-    const sheaf_series *series = sheaf_history_find(history, name);
+/* A tile for a metric, with another that belongs beside it. */
+static const struct metric_tile {
+    const char *key, *title;
+    sheaf_unit unit;
+    const char *beside, *beside_title;
+} metric_tiles[] = {
+    {"accuracy", "accuracy", SHEAF_UNIT_FRACTION, "majority_share", "majority class"},
+    {"loss", "loss", .unit = SHEAF_UNIT_NONE},
+    {"perplexity", "perplexity", .unit = SHEAF_UNIT_NONE},
+    {"auc", "AUC", SHEAF_UNIT_NONE, "auc_error", "error at most"},
+    {"f1", "F1", .unit = SHEAF_UNIT_FRACTION},
+};
+
+static const sheaf_series *find_in(const sheaf_history *history, bool test, const char *key) {
+    char name[SHEAF_MAX_NAME];
+    snprintf(name, sizeof name, "%s.%s", test ? "test" : "train", key);
+    return sheaf_history_find(history, name);
+}
+
+static bool write_metric_tile(sheaf_text *page, const sheaf_history *history,
+                              const struct metric_tile *tile, bool test) {
+    const sheaf_series *series = find_in(history, test, tile->key);
+    const sheaf_series *beside = tile->beside ? find_in(history, test, tile->beside) : NULL;
     if (!series)
         return false;
-    open_tile(page, title, sheaf_figure_of(series->last, unit));
+    char title[32];
+    snprintf(title, sizeof title, "%s %s", test ? "Test" : "Train", tile->title);
+    open_tile(page, title, sheaf_figure_of(series->last, tile->unit));
     sheaf_text_printf(page, "in round %s", sheaf_figure_of_count(series->last_round).text);
+    if (beside)
+        sheaf_text_printf(page, "<br> %s %s", tile->beside_title,
+                          sheaf_figure_of(beside->last, tile->unit).text);
     close_tile(page);
     return true;
 }
@@ -131,10 +157,9 @@ static void write_tiles(sheaf_text *page, const sheaf_report *report) {
     open_tile(page, "Rounds", sheaf_figure_of_count(history->rounds));
     sheaf_text_printf(page, "of %s", sheaf_figure_of_count(sheaf_job_rounds(report->job)).text);
     close_tile(page);
-    if (!write_metric_tile(page, history, "Test accuracy", "test.accuracy", SHEAF_UNIT_FRACTION))
-        write_metric_tile(page, history, "Train accuracy", "train.accuracy", SHEAF_UNIT_FRACTION);
-    if (!write_metric_tile(page, history, "Test loss", "test.loss", SHEAF_UNIT_NONE))
-        write_metric_tile(page, history, "Train loss", "train.loss", SHEAF_UNIT_NONE);
+    for (size_t i = 0; i < SHEAF_COUNT(metric_tiles); i++)
+        if (!write_metric_tile(page, history, &metric_tiles[i], true))
+            write_metric_tile(page, history, &metric_tiles[i], false);
     write_privacy_tile(page, report);
     if (report->population) {
         open_tile(page, "Clients", sheaf_figure_of_count(report->population->count));

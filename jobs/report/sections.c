@@ -4,6 +4,7 @@
 
 #include "jobs/report/chart.h"
 #include "jobs/report/clients.h"
+#include "jobs/report/confusion.h"
 
 typedef struct layout {
     sheaf_text *page;
@@ -12,16 +13,24 @@ typedef struct layout {
     bool shown[SHEAF_MAX_SERIES];
 } layout;
 
-/* The metrics that Sheaf knows, by the last key of their paths. */
+/* The metrics that Sheaf knows, by the last key of their paths. One without a title joins the chart
+ * of the one before. */
 static const struct {
     const char *key, *title, *ranking_title;
     sheaf_unit unit;
-    bool from_zero;
+    bool is_of_line; /* it describes the round, and is counted from zero */
+    bool shows_key;  /* in the legend */
 } known[] = {
-    {"loss", "Loss", "Final loss by client", SHEAF_UNIT_NONE, false},
-    {"accuracy", "Accuracy", "Final accuracy by client", SHEAF_UNIT_FRACTION, false},
-    {"epsilon", "Privacy spent (epsilon)", NULL, SHEAF_UNIT_NONE, true},
-    {"seconds", "Time per round", NULL, SHEAF_UNIT_SECONDS, true},
+    {"loss", "Loss", "Final loss by client", .unit = SHEAF_UNIT_NONE},
+    {"accuracy", "Accuracy", "Final accuracy by client", .unit = SHEAF_UNIT_FRACTION},
+    {"majority_share", .unit = SHEAF_UNIT_FRACTION, .shows_key = true},
+    {"perplexity", "Perplexity", .unit = SHEAF_UNIT_NONE},
+    {"auc", "Area under the ROC curve", .unit = SHEAF_UNIT_NONE},
+    {"precision", "Precision, recall and F1", .unit = SHEAF_UNIT_FRACTION, .shows_key = true},
+    {"recall", .unit = SHEAF_UNIT_FRACTION, .shows_key = true},
+    {"f1", .unit = SHEAF_UNIT_FRACTION, .shows_key = true},
+    {"epsilon", "Privacy spent (epsilon)", .is_of_line = true},
+    {"seconds", "Time per round", .is_of_line = true},
 };
 
 static const char *key_of(const sheaf_series *series) {
@@ -64,19 +73,23 @@ static void add_known(layout *layout, sheaf_chart *chart, size_t kind, const cha
             strncmp(series->name, prefix, strlen(prefix)) != 0)
             continue;
         size_t stem = (size_t)(key_of(series) - series->name);
-        if (!stem || known[kind].ranking_title)
-            add_line(layout, chart, i, (sheaf_string){series->name, stem ? stem - 1 : 0});
+        size_t length = known[kind].shows_key ? strlen(series->name) : stem ? stem - 1 : 0;
+        if (!stem || !known[kind].is_of_line)
+            add_line(layout, chart, i, (sheaf_string){series->name, length});
     }
 }
 
 /* Training and test come first: they keep their colours, and no program's metrics crowd them out.
  */
-static void write_known(layout *layout, size_t kind) {
+static void write_known(layout *layout, size_t first) {
     static const char *const prefixes[] = {"train.", "test.", ""};
-    sheaf_chart chart = {
-        .title = known[kind].title, .unit = known[kind].unit, .from_zero = known[kind].from_zero};
-    for (size_t i = 0; i < SHEAF_COUNT(prefixes); i++)
-        add_known(layout, &chart, kind, prefixes[i]);
+    sheaf_chart chart = {.title = known[first].title,
+                         .unit = known[first].unit,
+                         .from_zero = known[first].is_of_line};
+    for (size_t kind = first; kind == first || (kind < SHEAF_COUNT(known) && !known[kind].title);
+         kind++)
+        for (size_t i = 0; i < SHEAF_COUNT(prefixes); i++)
+            add_known(layout, &chart, kind, prefixes[i]);
     sheaf_chart_write(layout->page, layout->history, &chart);
 }
 
@@ -126,14 +139,15 @@ static void write_curves_from(layout *layout, size_t first) {
     sheaf_chart_write(layout->page, layout->history, &chart);
 }
 
-/* A count or a setting that never changed says as much in the table as in a flat curve. */
+/* A count or a setting that never changed says as much in the table as in a flat curve. Of a
+ * bound on an error, only the latest matters. */
 static bool is_fixed(const sheaf_series *series) {
     static const char *const keys[] = {"examples", "clients", "dropped",
                                        "kept",     "delta",   "noise_multiplier"};
     for (size_t i = 0; i < SHEAF_COUNT(keys); i++)
         if (!strcmp(key_of(series), keys[i]))
             return !series->varies;
-    return false;
+    return !strcmp(key_of(series), "auc_error");
 }
 
 static void write_other_curves(layout *layout) {
@@ -172,7 +186,12 @@ static void write_table(layout *layout) {
 
 static void write_main_curves(layout *layout) {
     for (size_t kind = 0; kind < SHEAF_COUNT(known); kind++)
-        write_known(layout, kind);
+        if (known[kind].title)
+            write_known(layout, kind);
+}
+
+static void write_confusion(layout *layout) {
+    sheaf_confusion_write(layout->page, layout->history, layout->population);
 }
 
 static void write_others(layout *layout) {
@@ -185,6 +204,7 @@ static const struct {
     void (*write)(layout *layout);
 } sections[] = {
     {"<section id=curves><div class=cards>\n", write_main_curves},
+    {"<section id=classes><h2>Classes</h2><div class=cards>\n", write_confusion},
     {"<section id=spread><h2>Spread across clients</h2><p>The final model is measured on each "
      "client’s training examples. A curve is the median of a round’s clients, in a band from the "
      "lowest to the highest.</p><div class=cards>\n",

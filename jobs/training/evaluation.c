@@ -82,7 +82,11 @@ static sheaf_status embed(sheaf_evaluation *evaluation, const sheaf_value *weigh
     const sheaf_job *job = evaluation->job;
     SHEAF_SCOPED sheaf_model *tested = NULL, *trained = NULL;
     SHEAF_SCOPED sheaf_computation *function = NULL;
-    SHEAF_TRY(sheaf_network_model(&job->model, weights, evaluation->tested->batch_type, &tested));
+    /* No epsilon covers a test, so a private one gives no more figures than were asked for. */
+    sheaf_network network = job->model;
+    if (evaluation->tested == evaluation->dataset->test && !sheaf_job_hides_test(job))
+        network.metrics.chosen = network.metrics.in_test;
+    SHEAF_TRY(sheaf_network_model(&network, weights, evaluation->tested->batch_type, &tested));
     if (sheaf_adapts_before_evaluation(&job->config))
         SHEAF_TRY(sheaf_network_model(&job->model, weights, evaluation->dataset->train->batch_type,
                                       &trained));

@@ -161,7 +161,7 @@ sheaf_node *sheaf_define_client_update(const sheaf_task *task, const sheaf_type 
 
     sheaf_node *report = sheaf_build_let(builder, "report", build_report(&client));
     own = build_own(task, client.trained, client.client_state);
-    sheaf_node *metrics = sheaf_build_call(builder, task->nodes.summarize, client.totals);
+    sheaf_node *metrics = sheaf_build_call(builder, task->nodes.summarize_client, client.totals);
     return sheaf_build_function(
         builder, "train_locally",
         SHEAF_RECORD(builder, {"report", report}, {"own", own}, {"metrics", metrics}));

@@ -89,10 +89,10 @@ static sheaf_node *define_test_locally(const evaluation *self) {
 }
 
 /* (<totals[, baseline]> -> METRICS) */
-static sheaf_node *define_conclude(const sheaf_task *task, const sheaf_type *type) {
+static sheaf_node *define_conclude(const sheaf_task *task, sheaf_node *summarize,
+                                   const sheaf_type *type) {
     sheaf_builder *builder = task->builder;
     sheaf_node *given = sheaf_build_parameter(builder, type);
-    sheaf_node *summarize = task->nodes.summarize;
     sheaf_node *metrics = SHEAF_FORMULA(builder, "f, x: f(x.totals)", summarize, given);
     if (task->config->evaluation.fine_tunes)
         metrics = sheaf_build_joined(
@@ -107,7 +107,9 @@ static sheaf_node *define_evaluation(const evaluation *self) {
     bool adapts = sheaf_adapts_before_evaluation(task->config),
          personal = task->config->personal.value;
     sheaf_node *test_locally = define_test_locally(self);
-    sheaf_node *conclude = define_conclude(task, sheaf_result_type(test_locally));
+    const sheaf_type *result = sheaf_result_type(test_locally);
+    sheaf_node *conclude = define_conclude(task, task->nodes.summarize, result);
+    sheaf_node *conclude_client = define_conclude(task, task->nodes.summarize_client, result);
     sheaf_node *given = SHEAF_PARAMETERS(
         builder, {"weights", sheaf_at_server(builder, task->model->weights_type)},
         {"round", sheaf_at_server(builder, task->round_type)},
@@ -126,7 +128,7 @@ static sheaf_node *define_evaluation(const evaluation *self) {
     return sheaf_build_lambda(builder,
                               SHEAF_RECORD(builder, {"metrics", metrics},
                                            {sheaf_name_if(self->by_client, "client_metrics"),
-                                            SHEAF_MAP(builder, conclude, each)}));
+                                            SHEAF_MAP(builder, conclude_client, each)}));
 }
 
 static const sheaf_type *type_of_personal(const sheaf_task *task) {

@@ -45,7 +45,6 @@ static bool parse(const sheaf_task *task, round_program *out) {
     sheaf_prelude prelude = sheaf_model_prelude(builder, task->model, NULL, NULL);
     sheaf_prelude_add_type(&prelude, "Trainable", sheaf_field_type(weights, "trainable"));
     sheaf_prelude_add_type(&prelude, "Client", task->client_type);
-    sheaf_prelude_add_value(&prelude, "forward", task->nodes.training);
     sheaf_result_slot slots[] = {{"next", .required = true}, {.name = "initialize"}, {0}};
     if (!sheaf_program_unpack(builder, program, prelude.definitions, slots))
         return false;

@@ -63,14 +63,10 @@ static sheaf_node *mask_or_all(const sheaf_labelled_batch *batch) {
                        : SHEAF_FORMULA(batch->builder, "y: broadcast_like(true, y)", batch->y);
 }
 
-sheaf_prelude sheaf_batch_types(const sheaf_labelled_batch *batch) {
-    sheaf_prelude prelude = {0};
-    sheaf_prelude_add_type(&prelude, "Output", sheaf_node_type(batch->output));
-    sheaf_prelude_add_type(&prelude, "Labels", sheaf_node_type(batch->y));
-    sheaf_prelude_add_type(&prelude, "Mask", sheaf_node_type(mask_or_all(batch)));
-    sheaf_prelude_add_type(&prelude, "Input", sheaf_node_type(batch->x));
-    sheaf_prelude_add_type(&prelude, "Weights", sheaf_node_type(batch->pass->trainable));
-    return prelude;
+sheaf_type *sheaf_batch_types(const sheaf_labelled_batch *batch) {
+    return sheaf_node_type(SHEAF_RECORD(batch->builder, {"Output", batch->output},
+                                        {"Labels", batch->y}, {"Mask", mask_or_all(batch)},
+                                        {"Input", batch->x}, {"Weights", batch->pass->trainable}));
 }
 
 sheaf_node *sheaf_call_on_batch(const sheaf_user_function *function,
@@ -95,8 +91,8 @@ bool sheaf_expect_mask(const sheaf_user_function *function, const sheaf_labelled
     if (!batch->mask || sheaf_user_function_parameter(function, "mask"))
         return true;
     SHEAF_PROGRAM_FAIL(batch->builder, function->program,
-                       "%s: ignored labels would count in %s; give a number for each label, or "
-                       "take the parameter mask: Mask and leave them out",
+                       "%s: ignored labels would count in %s; take the parameter mask: Mask, "
+                       "and leave them out",
                        function->role, what);
     return false;
 }
@@ -104,6 +100,8 @@ bool sheaf_expect_mask(const sheaf_user_function *function, const sheaf_labelled
 sheaf_node *sheaf_expect_by_label(const sheaf_user_function *function,
                                   const sheaf_labelled_batch *batch, const char *what,
                                   sheaf_node *each) {
+    if (!each)
+        return NULL;
     const sheaf_type *type = each->type, *labels = batch->y->type;
     bool fits = type->kind == SHEAF_TENSOR && type->tensor.rank <= labels->tensor.rank &&
                 sheaf_dtype_in(type->tensor.dtype, SHEAF_NUMBERS | SHEAF_BOOLEANS);

@@ -32,8 +32,8 @@ sheaf_label_sum sheaf_sum_over_labels(const sheaf_labelled_batch *batch, sheaf_n
 void sheaf_declare_label_mean(const sheaf_labelled_batch *batch, const char *name,
                               sheaf_node *each);
 
-/* The types Output, Labels, Mask, Input and Weights. */
-sheaf_prelude sheaf_batch_types(const sheaf_labelled_batch *batch);
+/* For a program's prelude: a struct of the types Output, Labels, Mask, Input and Weights. */
+sheaf_type *sheaf_batch_types(const sheaf_labelled_batch *batch);
 
 /* Calls a function of any of output, y, mask, x, weights, seed and training. */
 sheaf_node *sheaf_call_on_batch(const sheaf_user_function *function,

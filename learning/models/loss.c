@@ -170,7 +170,8 @@ void sheaf_loss_options_clear(sheaf_loss_options *options) {
 static sheaf_node *call_program(const sheaf_labelled_batch *batch, const sheaf_program *program) {
     sheaf_builder *builder = batch->builder;
     sheaf_user_function function = {builder, program, "a loss", NULL};
-    function.node = sheaf_build_program(builder, program, sheaf_batch_types(batch).definitions);
+    function.node = sheaf_build_program(builder, program,
+                                        sheaf_prelude_of(sheaf_batch_types(batch)).definitions);
     sheaf_node *each = sheaf_call_on_batch(&function, batch);
     if (!each)
         return NULL;

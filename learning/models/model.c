@@ -14,6 +14,7 @@ static void destroy_model(void *object) {
     sheaf_release(model->inference);
     sheaf_release(model->predict);
     sheaf_release(model->metrics);
+    sheaf_release(model->client_metrics);
     sheaf_release(model->gan);
 }
 
@@ -162,6 +163,9 @@ sheaf_model_nodes sheaf_define_model(sheaf_builder *builder, const sheaf_model *
     nodes.training = define(builder, "forward", model->training);
     nodes.inference = define(builder, "infer", model->inference);
     nodes.summarize = define(builder, "summarize", model->metrics);
+    nodes.summarize_client = model->client_metrics
+                                 ? define(builder, "summarize_client", model->client_metrics)
+                                 : nodes.summarize;
     sheaf_node *given = sheaf_open_forward(builder, model);
     sheaf_node *result = sheaf_build_call(builder, nodes.training, given);
     nodes.loss = sheaf_build_function(builder, "loss", sheaf_build_field(builder, result, "loss"));

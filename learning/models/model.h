@@ -13,7 +13,8 @@ struct sheaf_model {
     sheaf_type *weights_type, *batch_type;
     const sheaf_type *totals_type; /* borrowed from `metrics` */
     sheaf_computation *training, *inference, *predict, *metrics;
-    struct sheaf_gan *gan; /* or NULL: see gan_model.h */
+    sheaf_computation *client_metrics; /* fewer of them, for each client; or NULL for the same */
+    struct sheaf_gan *gan;             /* or NULL: see gan_model.h */
 };
 
 /* sheaf_model_create, with a callback that builds the whole result of a forward pass. */
@@ -44,6 +45,7 @@ typedef struct sheaf_model_nodes {
     sheaf_node *training, *inference; /* sheaf_model_forward */
     sheaf_node *loss;                 /* (weights, batch, seed -> the loss in training) */
     sheaf_node *summarize;            /* sheaf_model_metrics */
+    sheaf_node *summarize_client;
 } sheaf_model_nodes;
 
 sheaf_model_nodes sheaf_define_model(sheaf_builder *builder, const sheaf_model *model);

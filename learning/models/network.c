@@ -16,7 +16,10 @@ static sheaf_status read_body(sheaf_network *network) {
     network->labels_optional = sheaf_loss_is_unlabelled(loss);
     SHEAF_TRY(has_program ? sheaf_network_read_program(network)
                           : sheaf_network_read_layers(network));
-    return sheaf_loss_options_read(loss, network->loss, &network->output, &network->loss_options);
+    SHEAF_TRY(
+        sheaf_loss_options_read(loss, network->loss, &network->output, &network->loss_options));
+    return sheaf_metrics_read(sheaf_json_nullable(network->place, "metrics"), network->loss,
+                              &network->output, &network->metrics);
 }
 
 sheaf_status sheaf_network_read(sheaf_json place, double scale, sheaf_network *out) {
@@ -35,6 +38,7 @@ void sheaf_network_clear(sheaf_network *network) {
     sheaf_free(network->layers);
     sheaf_release(network->program);
     sheaf_loss_options_clear(&network->loss_options);
+    sheaf_metrics_clear(&network->metrics);
     sheaf_release(network->dtypes);
     sheaf_release(network->gan);
     sheaf_weights_truncate(&network->weights, 0);
@@ -74,18 +78,20 @@ static sheaf_node *build_output(const sheaf_network *network, sheaf_pass *pass) 
     return output;
 }
 
+typedef struct drafted {
+    const sheaf_network *network;
+    sheaf_metrics_draft *metrics;
+} drafted;
+
 static sheaf_status forward(void *state, sheaf_pass *pass) {
-    const sheaf_network *network = state;
-    const sheaf_loss *loss = network->loss;
-    sheaf_builder *builder = pass->builder;
+    const drafted *self = state;
+    const sheaf_network *network = self->network;
     pass->predictions = build_output(network, pass);
-    sheaf_labelled_batch batch = sheaf_labelled_batch_of(
-        pass, build_input(network, pass), loss->labels->sparse, network->loss_options.ignored);
-    sheaf_build_loss(&batch, loss, &network->loss_options);
-    if (loss->decide)
-        sheaf_declare_label_mean(&batch, "accuracy",
-                                 SHEAF_APPLY(builder, "equal", loss->decide(builder, batch.output),
-                                             sheaf_build_classes(builder, loss, batch.y)));
+    sheaf_labelled_batch batch =
+        sheaf_labelled_batch_of(pass, build_input(network, pass), network->loss->labels->sparse,
+                                network->loss_options.ignored);
+    sheaf_build_loss(&batch, network->loss, &network->loss_options);
+    sheaf_metrics_declare(self->metrics, &batch);
     return SHEAF_OK;
 }
 
@@ -93,6 +99,16 @@ sheaf_status sheaf_network_model(const sheaf_network *network, const sheaf_value
                                  const sheaf_type *batch, sheaf_model **out) {
     if (network->gan)
         return sheaf_gan_model(network, weights, batch, out);
-    return sheaf_json_annotate(network->place,
-                               sheaf_model_create(weights, batch, forward, (void *)network, out));
+    SHEAF_SCOPED sheaf_model *model = NULL;
+    SHEAF_SCOPED_WITH(sheaf_metrics_draft_clear)
+    sheaf_metrics_draft metrics = {.metrics = &network->metrics};
+    sheaf_status status =
+        sheaf_model_create(weights, batch, forward, &(drafted){network, &metrics}, &model);
+    if (!status)
+        status = sheaf_metrics_conclude(&metrics, model);
+    if (!status)
+        *out = SHEAF_TAKE(model);
+    /* A program's error names its own place. */
+    bool has_programs = network->loss_options.program || network->metrics.programs.count;
+    return has_programs ? status : sheaf_json_annotate(network->place, status);
 }

@@ -4,7 +4,7 @@
 
 #include "datasets/input_spec.h"
 #include "learning/layers/layer.h"
-#include "learning/models/loss.h"
+#include "learning/models/metrics.h"
 #include "sheaf/model.h"
 
 /* How much of the encoding in its weights file a model starts with. */
@@ -25,6 +25,7 @@ typedef struct sheaf_network {
     sheaf_saved_encoding saved_encoding;
     const sheaf_loss *loss;
     sheaf_loss_options loss_options;
+    sheaf_metrics metrics;
     bool labels_optional; /* its examples need none */
 
     size_t layer_count;

@@ -15,10 +15,13 @@ typedef struct sheaf_prelude {
 void sheaf_prelude_add_type(sheaf_prelude *prelude, const char *name, const sheaf_type *type);
 void sheaf_prelude_add_value(sheaf_prelude *prelude, const char *name, sheaf_node *node);
 
-/* The types Weights, Vector, Matrix, Row, Batch, Round and Totals, and the functions loss, measure,
- * predict and summarize. Weights is `part`, some or all fields of the trainable tensors; the
- * functions take the other tensors from `rest`, which is WEIGHTS. If both are NULL, Weights is all
- * of WEIGHTS. */
+/* A type for each field of the struct `types`, which may be NULL, under the field's name. */
+sheaf_prelude sheaf_prelude_of(const sheaf_type *types);
+
+/* The types Weights, Vector, Matrix, Row, Batch, Round and Totals, and the functions forward, loss,
+ * measure, predict and summarize. Weights is `part`, some or all fields of the trainable tensors;
+ * the functions take the other tensors from `rest`, which is WEIGHTS. If both are NULL, Weights is
+ * all of WEIGHTS. */
 sheaf_prelude sheaf_model_prelude(sheaf_builder *builder, const sheaf_model *model,
                                   const sheaf_type *part, sheaf_node *rest);
 

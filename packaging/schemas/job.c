@@ -39,6 +39,7 @@ static const struct {
     {"*", "partition", ONE, "partition"},
     {"*", "tensors", BY_NAME, "tensor"},
     {"model *", "loss", ONE, "model.loss"},
+    {"model *", "metrics", LIST, "program"},
     {"*", "loss", ONE, "program"},
     {"*", "optimizer", ONE, "optimizer"},
     {"*", "*initializer", ONE, "initializer"},

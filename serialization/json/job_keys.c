@@ -62,9 +62,10 @@ static const sheaf_job_object objects[] = {
     {"partition", "dirichlet", KEYS("kind", "clients", "alpha", "balanced")},
     {"partition", "shards", KEYS("kind", "clients", "shards_per_client")},
 
-    {"model of layers", NULL, KEYS("input", "loss", "weights", "freeze", "program", "layers")},
+    {"model of layers", NULL,
+     KEYS("input", "loss", "metrics", "weights", "freeze", "program", "layers")},
     {"model of a program", NULL,
-     KEYS("input", "loss", "weights", "freeze", "program", "options", "tensors")},
+     KEYS("input", "loss", "metrics", "weights", "freeze", "program", "options", "tensors")},
     {"loss", "sparse_categorical_crossentropy", KEYS("name", CROSSENTROPY)},
     {"loss", "binary_crossentropy", KEYS("name", CROSSENTROPY)},
     {"loss", "mean_squared_error", KEYS("name", "ignore_label")},

@@ -47,6 +47,7 @@ static const example examples[] = {
     {"expand_dims(a, [0, 2]) * squeeze(b, 0)", "[2]", "[1,3]"},
     {"same_shape(a, b) * b", "[2]", "[2]"},
     {"ensure_shape(a, [2, -1]) * b", "[2,3]", "[3]"},
+    {"prevent_gradient(cast(greater(a, 9), float64), \"x\") * a * b", "[2]", "[2]"},
     {"require_shape(a, b, \"x\") * b", "[2]", "[2]"},
     {"require(a, less(a, 2), \"small\")", "[2]", ""},
 

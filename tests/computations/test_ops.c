@@ -239,6 +239,7 @@ static const struct {
      "false"},
 
     {"require(words, less(none, 0), \"never\")", "str[3]", "[\"pear\", \"\", \"pea\"]"},
+    {"prevent_gradient(v, \"x\")", "float32[2]", "[1.5, -2.5]"},
     {"require_shape(v, [true, true], \"x\")", "float32[2]", "[1.5, -2.5]"},
     {"require_between([0, 7], bottom, top, \"key\")", "int32[2]", "[0, 7]"},
     {"<require_bits([0, 7], [0, 3], \"x\"), require_bits(top, 64, \"x\")>", "<int32[2],uint64>",

@@ -56,6 +56,17 @@ class SitesTest(ClusterTest):
     def test_children_in_one_process_with_roots_of_their_own(self):
         self.assert_as_if_pooled(*self.local_sites())
 
+    def test_workers_ignore_a_label_and_their_metrics_merge_exactly(self):
+        for path in self.folder.glob("*/*.csv"):
+            path.write_text(path.read_text().replace("cat", "-1").replace("dog", "0")
+                            .replace("eel", "1"))
+        model = self.job["model"]
+        model |= {"loss": {"name": model["loss"], "ignore_label": -1},
+                  "metrics": ["auc", "f1", "confusion_matrix"]}
+        self.assert_as_if_pooled(
+            *self.composing({site: remote(self.serve(site).address) for site in SITES}))
+        self.assertEqual(np.sum(self.metrics()[0]["test"]["confusion_matrix"]), 30)
+
     def test_a_stack_without_children_simulates_the_sites(self):
         self.job["data"]["sites"] = {
             site: {part: self.data_in(f"{site}/")[part] for part in ("train", "test")}

@@ -42,8 +42,9 @@ class InferenceTest(JobTest):
         result = self.command("eval", "--weights", "start.safetensors")
         metrics, _ = compare(self.model["loss"], self.outputs, self.y)
         found = strict_json(result.stdout)
-        self.assertEqual(list(found), ["examples", "loss", "accuracy"])
-        np.testing.assert_allclose(list(found.values()), [300, *metrics.values()], rtol=1e-5)
+        self.assertEqual(list(found), ["examples", "loss", "accuracy", "majority_share",
+                                       "precision", "recall", "f1", "confusion_matrix"])
+        np.testing.assert_allclose(list(found.values())[:3], [300, *metrics.values()], rtol=1e-5)
 
     def test_each_form_of_input(self):
         classes, flat = self.outputs.argmax(1).tolist(), self.x.reshape(-1, 4).tolist()

@@ -38,7 +38,8 @@ class ReportTest(JobTest):
         return re.findall(r"aria-label='(.*?) by round'", page)
 
     def test_no_rounds_and_one(self):
-        self.assertEqual(self.curves(self.page()), ["Loss", "Accuracy", "Time per round"])
+        self.assertEqual(self.curves(self.page()),
+                         ["Loss", "Accuracy", "Precision, recall and F1", "Time per round"])
         self.job["rounds"] = 0
         page = self.page()
         self.assertEqual(self.curves(page), [])

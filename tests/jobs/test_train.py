@@ -95,6 +95,7 @@ class AgreementTest(TrainingTest):
     def assert_agrees(self, start=None):
         start = start or fedavg.random_weights(self.job["model"], self.rng)
         self.start_from(dict(reversed(start.items())))
+        self.job["model"]["metrics"] = []
         result = self.train()
         weights, lines = fedavg.train(self.job, start, *self.split())
         self.assertEqual(list(self.weights()), list(weights))

@@ -192,5 +192,56 @@ class LossTest(JobTest):
                 self.assert_refused(self.attempt(), *words)
 
 
+CLIENT = """(weights: Weights, examples: Row*, seed: int64 ->
+  let
+    own = (w: Weights, batch: Batch -> %s),
+    step = (w: Weights, batch: Batch -> w - grad(own)(w, batch).w)
+  in sequence_reduce(batches(examples, seed), weights, step) - weights)"""
+ENTROPY = "-mean(pick(log_softmax(%s), batch.y))"
+
+
+class TrainingModeTest(JobTest):
+    """A client program's own loss must not train the model in inference."""
+
+    def use(self, middle, loss):
+        self.model["layers"] = [layer("dense", units=5), *middle, layer("dense", units=3)]
+        (self.folder / "client.sheaf").write_text(CLIENT % loss)
+        self.job["client"]["update"] = {"program": "client.sheaf"}
+
+    def test_the_gradient_of_predict_is_refused_where_it_differs(self):
+        for middle in layer("dropout", rate=0.5), layer("batch_normalization"):
+            with self.subTest(middle):
+                self.use([middle], ENTROPY % "predict(w, batch.x)")
+                result = self.attempt()
+                self.assertNotEqual(result.returncode, 0)
+                self.assertIn("use forward(weights, batch, seed).predictions", result.stderr)
+                self.assertFalse((self.folder / "out/model.safetensors").exists())
+
+    def test_and_allowed_where_it_does_not(self):
+        recurrent = [layer("reshape", target_shape=[5, 1]), layer("lstm", units=2)]
+        for middle in recurrent, [layer("batch_normalization", trainable=False)]:
+            with self.subTest(middle):
+                self.use(middle, "loss(w, batch, seed)")
+                expected = self.train()
+                self.use(middle, ENTROPY % "predict(w, batch.x)")
+                self.assert_weights(self.train(), expected)
+
+    def test_forward_trains_as_the_built_in_loss_does_beside_a_teacher(self):
+        middle = [layer("batch_normalization"), layer("dropout", rate=0.5)]
+        self.use(middle, "loss(w, batch, seed)")
+        expected = self.train()
+        both = "forward(w, batch, seed).predictions + 0 * predict(weights, batch.x)"
+        self.use(middle, ENTROPY % both)
+        self.assert_weights(self.train(), expected)
+
+    def test_so_does_a_loss_program(self):
+        self.model["layers"] += [layer("batch_normalization"), layer("dropout", rate=0.5)]
+        expected = self.train()
+        (self.folder / "loss.sheaf").write_text(
+            "(output: Output, y: Labels -> -pick(log_softmax(output), y))")
+        self.model["loss"] = {"program": "loss.sheaf", "labels": "classes"}
+        self.assert_weights(self.train(), expected)
+
+
 if __name__ == "__main__":
     unittest.main()
