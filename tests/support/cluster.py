@@ -117,6 +117,7 @@ class ClusterTest(JobTest):
             self.assertEqual(list(line), list(model))
             self.assertEqual((line["clients"], line["dropped"]), (model["clients"], 0))
             for part in "train", "test":
-                self.assertEqual(line[part]["examples"], model[part]["examples"])
+                for key in "examples", "confusion_matrix", "f1", "auc":
+                    self.assertEqual(line[part].get(key), model[part].get(key))
                 np.testing.assert_allclose(line[part].get("loss", 0), model[part].get("loss", 0),
                                            rtol=1e-4)
