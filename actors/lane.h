@@ -96,6 +96,10 @@ size_t sheaf_loop_lane_room(void);
 /* The loop of such a lane, for its own turns. They must close their handles before it can end. */
 uv_loop_t *sheaf_lane_loop(sheaf_lane *lane);
 
+/* Has `message` delivered on such a lane after a time, or when it closes. A lane has one alarm.
+ * False, with nothing done, unless this is a turn of that lane and the lane is open. */
+bool sheaf_loop_lane_set_alarm(sheaf_lane *lane, sheaf_message *message, uint64_t milliseconds);
+
 /* Whether this is the thread of the loop lane that owns `loop`. For assertions. */
 bool sheaf_is_on_loop(const uv_loop_t *loop);
 

@@ -22,6 +22,8 @@ typedef struct loop_lane {
     sheaf_lane lane;
     uv_loop_t loop;
     uv_async_t wakeup;
+    uv_timer_t timer;
+    sheaf_message *alarm; /* or NULL */
     uv_thread_t thread;
     bool awake; /* under the lock: the thread will look at the queue again without a wake-up */
 } loop_lane;
@@ -35,6 +37,32 @@ static void wake(sheaf_lane *lane) {
     self->awake = true;
 }
 
+static void on_timer(uv_timer_t *timer) {
+    loop_lane *self = timer->data;
+    sheaf_message *alarm = SHEAF_TAKE(self->alarm);
+    sheaf_lane *before = sheaf_running_lane;
+    sheaf_running_lane = &self->lane;
+    if (alarm)
+        alarm->deliver(alarm);
+    sheaf_running_lane = before;
+}
+
+bool sheaf_loop_lane_set_alarm(sheaf_lane *lane, sheaf_message *message, uint64_t milliseconds) {
+    loop_lane *self = (loop_lane *)lane;
+    if (lane != sheaf_running_lane || atomic_load_explicit(&lane->closed, memory_order_relaxed))
+        return false;
+    SHEAF_ASSERT(!self->alarm);
+    self->alarm = message;
+    uv_timer_start(&self->timer, on_timer, milliseconds, 0);
+    return true;
+}
+
+static void close_handles(loop_lane *self) {
+    on_timer(&self->timer);
+    uv_close((uv_handle_t *)&self->timer, NULL);
+    uv_close((uv_handle_t *)&self->wakeup, NULL);
+}
+
 /* Makes the queued turns ready, and returns whether there were any. */
 static bool refill(loop_lane *self) {
     sheaf_lane *lane = &self->lane;
@@ -45,7 +73,7 @@ static bool refill(loop_lane *self) {
     bool busy = self->awake = lane->ready.first != NULL;
     pthread_mutex_unlock(&lane->lock);
     if (closed && !busy)
-        uv_close((uv_handle_t *)&self->wakeup, NULL);
+        close_handles(self);
     return busy;
 }
 
@@ -139,9 +167,11 @@ static sheaf_status open_loop(loop_lane *self) {
 
 static sheaf_status start(loop_lane *self) {
     SHEAF_TRY(open_loop(self));
+    uv_timer_init(&self->loop, &self->timer);
+    self->timer.data = self;
     sheaf_status status = sheaf_thread_start(&self->thread, run_loop, self);
     if (status) {
-        uv_close((uv_handle_t *)&self->wakeup, NULL);
+        close_handles(self);
         finish_loop(self);
     }
     return status;

@@ -8,7 +8,7 @@
 
 enum {
     HUGE_PAGE = 2 << 20,
-    LEAST_HUGE_BLOCK = 32 << 20
+    LEAST_HUGE_BLOCK = 8 << 20
 };
 
 static void destroy_engine(void *object) {
@@ -42,11 +42,28 @@ void sheaf_machine_look_ahead(sheaf_machine *machine, const sheaf_cursor *cursor
         cursor->prefetch(cursor, &machine->engine->prefetch);
 }
 
+static size_t most_kept_scratch(void) {
+    for (const sheaf_account *account = sheaf_entered_account; account; account = account->parent)
+        if (account->limit)
+            return SHEAF_BUDGETED_SCRATCH;
+    return SHEAF_MOST_KEPT_SCRATCH;
+}
+
 void sheaf_engine_trim(sheaf_engine *engine) {
     sheaf_tensor_pool_clear(&engine->tensor_pool);
     engine->prefetch.count = 0;
-    if (engine->scratch_size > SHEAF_KEPT_SCRATCH_BYTES)
+    if (engine->scratch_size > most_kept_scratch())
         free_scratch(engine);
+}
+
+bool sheaf_engine_has_large_scratch(const sheaf_engine *engine) {
+    return engine->scratch_size > SHEAF_SMALL_SCRATCH;
+}
+
+void sheaf_engine_free_unused_scratch(sheaf_engine *engine) {
+    if (sheaf_engine_has_large_scratch(engine) && engine->most_used < engine->scratch_size / 2)
+        free_scratch(engine);
+    engine->most_used = 0;
 }
 
 /* Freeing a block cannot be paused, and takes many times as long in small pages. */

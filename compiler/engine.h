@@ -9,7 +9,14 @@
 enum {
     SHEAF_CACHE_SETS = 64,
     SHEAF_CACHE_WAYS = 4,
-    SHEAF_KEPT_SCRATCH_BYTES = 64 << 20
+};
+
+/* The bytes of scratch that are kept: for good; after a call with a memory budget, which they would
+ * otherwise outlast; and after any other call, while they are in use. */
+enum {
+    SHEAF_SMALL_SCRATCH = 8 << 20,
+    SHEAF_BUDGETED_SCRATCH = 64 << 20,
+    SHEAF_MOST_KEPT_SCRATCH = 1 << 30
 };
 
 struct sheaf_engine {
@@ -21,6 +28,7 @@ struct sheaf_engine {
     char *scratch;
     size_t scratch_size;
     void *scratch_block;
+    size_t most_used; /* of the scratch, since sheaf_engine_free_unused_scratch */
 
     sheaf_fiber *idle_fiber; /* or NULL */
 
@@ -45,7 +53,17 @@ void sheaf_touch_scratch(char *scratch, size_t size);
 /* Replaces the scratch with one of `size` bytes. */
 SHEAF_MUST_USE sheaf_status sheaf_engine_grow_scratch(sheaf_engine *engine, size_t size);
 
-/* Frees what is not kept between calls: the tensor pool, and a large scratch. */
+/* Makes sure of a scratch of at least `size` bytes, which is about to be used. */
+SHEAF_MUST_USE static inline sheaf_status sheaf_engine_use_scratch(sheaf_engine *engine,
+                                                                   size_t size) {
+    if (engine->most_used < size)
+        engine->most_used = size;
+    return engine->scratch && size <= engine->scratch_size
+               ? SHEAF_OK
+               : sheaf_engine_grow_scratch(engine, size);
+}
+
+/* Frees what is not kept between calls: the tensor pool, and a very large scratch. */
 void sheaf_engine_trim(sheaf_engine *engine);
 
 #endif

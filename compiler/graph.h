@@ -127,6 +127,9 @@ typedef struct sheaf_graph {
 SHEAF_MUST_USE sheaf_status sheaf_graph_specialize(sheaf_graph *graph,
                                                    sheaf_value *const *registers);
 
+/* Computes a cross-entropy over many classes and its gradient straight from the logits. */
+SHEAF_MUST_USE sheaf_status sheaf_graph_fuse_softmax(sheaf_graph *graph);
+
 /* Counts readers, and moves the work around each product into it. */
 void sheaf_graph_fuse_products(sheaf_graph *graph);
 

@@ -18,6 +18,12 @@ SHEAF_MUST_USE sheaf_status sheaf_engine_create(const sheaf_kernels *kernels, sh
  * compilation does this too. */
 void sheaf_engine_evict_unused(sheaf_engine *engine);
 
+/* A large scratch is kept from call to call, since mapping it again can take as long as the work.
+ * While there is one, the engine's owner calls the second now and then, which frees it unless half
+ * of it has been used since the last time. */
+bool sheaf_engine_has_large_scratch(const sheaf_engine *engine);
+void sheaf_engine_free_unused_scratch(sheaf_engine *engine);
+
 /* Enough for about a millisecond. Fuel is an estimate of nanoseconds, never a reading of them. */
 #define SHEAF_SLICE_FUEL 1000000
 

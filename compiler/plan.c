@@ -38,6 +38,7 @@ bool sheaf_plan_fits(const sheaf_plan *plan, const sheaf_segment *segment,
 static sheaf_status run_passes(sheaf_graph *graph, sheaf_value *const *registers,
                                sheaf_plan *plan) {
     SHEAF_TRY(sheaf_graph_specialize(graph, registers));
+    SHEAF_TRY(sheaf_graph_fuse_softmax(graph));
     sheaf_graph_fuse_products(graph);
     sheaf_graph_fuse_kernels(graph);
     sheaf_graph_fuse_sparse(graph);

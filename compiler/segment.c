@@ -75,8 +75,7 @@ static sheaf_status provide_result(const sheaf_plan_result *result, sheaf_tensor
 
 static sheaf_status bind(sheaf_plan *plan, const sheaf_wiring *wiring, sheaf_engine *engine,
                          sheaf_value **registers) {
-    if (!engine->scratch || plan->scratch_size > engine->scratch_size)
-        SHEAF_TRY(sheaf_engine_grow_scratch(engine, plan->scratch_size));
+    SHEAF_TRY(sheaf_engine_use_scratch(engine, plan->scratch_size));
     char **address = plan->addresses.items;
     *address++ = engine->scratch;
     for (size_t i = 0; i < wiring->input_count; i++)

@@ -141,7 +141,8 @@ static bool is_foldable(const sheaf_term *term) {
 
 /* The matrix that `matrix` is the transpose of, or NULL. */
 static sheaf_term *transposed_from(const sheaf_term *matrix) {
-    if (matrix->role != SHEAF_ROLE_KERNEL || matrix->op->kind != SHEAF_OP_TRANSPOSE)
+    if (matrix->role != SHEAF_ROLE_KERNEL || matrix->op->kind != SHEAF_OP_TRANSPOSE ||
+        matrix->tensor.rank != 2)
         return NULL;
     const sheaf_operand *order = matrix->operand_count > 1 ? &matrix->operands[1]->tensor : NULL;
     bool swaps = !order || sheaf_integer_at(order->dtype, order->elements, 0) % 2 != 0;
@@ -156,10 +157,11 @@ static void become_product(const sheaf_graph *graph, sheaf_term *term) {
         if (original)
             term->operands[i] = original;
     }
+    const int64_t *b = term->operands[1]->tensor.sizes;
     sheaf_product_shape shape = {.dtype = term->tensor.dtype,
-                                 .rows = (size_t)term->tensor.sizes[0],
-                                 .columns = (size_t)term->tensor.sizes[1],
-                                 .depth = (size_t)term->operands[0]->tensor.sizes[!transposed[0]],
+                                 .rows = term->count / (size_t)b[!transposed[1]],
+                                 .columns = (size_t)b[!transposed[1]],
+                                 .depth = (size_t)b[transposed[1]],
                                  .transpose_a = transposed[0],
                                  .transpose_b = transposed[1]};
     term->role = SHEAF_ROLE_PRODUCT;
@@ -176,11 +178,17 @@ static void become_reduction(const sheaf_graph *graph, sheaf_term *term) {
     term->workspace = chunks > 1 ? chunks * sheaf_element_size(term) : 0;
 }
 
+/* A stack times one matrix is a single, taller product. */
+static bool is_one_product(const sheaf_term *term) {
+    size_t rank = term->operands[0]->tensor.rank;
+    return term->operands[1]->tensor.rank == 2 &&
+           (rank == 2 || (rank > 2 && !(term->op->transposes & 1)));
+}
+
 /* At these sizes, a kernel may be a plain matrix product or a whole-tensor reduction. */
 static void refine_kernel(const sheaf_graph *graph, sheaf_term *term) {
     const sheaf_op *op = term->op;
-    if (op->kind == SHEAF_OP_PRODUCT && term->count && term->operands[0]->tensor.rank == 2 &&
-        term->operands[1]->tensor.rank == 2)
+    if (op->kind == SHEAF_OP_PRODUCT && term->count && is_one_product(term))
         become_product(graph, term);
     else if (op->kind == SHEAF_OP_REDUCTION && op->operation < SHEAF_REDUCE_ARGMAX &&
              term->count == 1 && term->operands[0]->count > 1)

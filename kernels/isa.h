@@ -5,6 +5,11 @@
 #include "kernels/fused.h"
 #include "kernels/packed_product.h"
 
+/* The softmax of an element of a row is exp(element - largest) / total. */
+typedef struct sheaf_normalizer {
+    float largest, total;
+} sheaf_normalizer;
+
 /* Whatever is NULL here falls to the scalar kernels. */
 typedef struct sheaf_isa {
     const char *name;
@@ -16,6 +21,12 @@ typedef struct sheaf_isa {
     sheaf_reduction_kernel reductions[SHEAF_REDUCTION_COUNT];
     sheaf_elementwise_kernel fused_maps[SHEAF_FUSED_MAP_COUNT];
     sheaf_matrix_kernel matrix_functions[SHEAF_MATRIX_FUNCTION_COUNT];
+
+    /* On one long row; never NULL. The second is scale * softmax(in) + offset, maybe in place. */
+    sheaf_normalizer (*find_normalizer)(size_t count, const float *in);
+    void (*scale_softmax)(size_t count, float *out, const float *in, sheaf_normalizer normalizer,
+                          float scale, float offset);
+
     const struct sheaf_attention_kernel *attention;
     const struct sheaf_double_isa *doubles;
     const struct sheaf_random_isa *random; /* has no scalar counterpart */

@@ -117,17 +117,24 @@ static sheaf_node *as_tall_matrix(const sheaf_backward *step, sheaf_node *stack)
     return APPLY(step, "reshape", stack, sheaf_build_sizes(step->builder, 2, sizes));
 }
 
+/* aᵀ·b as the gradient of `operand`. If that is one matrix, the sum over the stack is part of one
+ * deeper product. */
+static sheaf_node *outer_gradient(const sheaf_backward *step, sheaf_node *a, sheaf_node *b,
+                                  sheaf_node *operand) {
+    if (rank_of(a) > 2 && rank_of(operand) == 2 && has_known_columns(a) && has_known_columns(b)) {
+        a = as_tall_matrix(step, a);
+        b = as_tall_matrix(step, b);
+    }
+    return unstacked(step, APPLY(step, "matmul_transpose_a", a, b), operand);
+}
+
 static sheaf_node *matrices_gradient(const sheaf_backward *step, sheaf_node *a, sheaf_node *b,
                                      sheaf_node *gradient) {
     if (!a || !b || !gradient)
         return NULL;
     if (step->index == 0)
         return unstacked(step, APPLY(step, "matmul_transpose_b", gradient, b), a);
-    if (rank_of(a) > 2 && rank_of(b) == 2 && has_known_columns(a) && has_known_columns(gradient)) {
-        a = as_tall_matrix(step, a);
-        gradient = as_tall_matrix(step, gradient);
-    }
-    return unstacked(step, APPLY(step, "matmul_transpose_a", a, gradient), b);
+    return outer_gradient(step, a, gradient, b);
 }
 
 static sheaf_node *matmul_gradient(sheaf_backward *step) {
@@ -153,9 +160,10 @@ static sheaf_node *transpose_a_gradient(sheaf_backward *step) {
 }
 
 static sheaf_node *transpose_b_gradient(sheaf_backward *step) {
-    const char *product = step->index == 0 ? "matmul" : "matmul_transpose_a";
-    sheaf_node *gradient = APPLY(step, product, step->gradient, step->operands[1 - step->index]);
-    return unstacked(step, gradient, step->operands[step->index]);
+    sheaf_node *a = step->operands[0], *b = step->operands[1];
+    if (step->index == 0)
+        return unstacked(step, APPLY(step, "matmul", step->gradient, b), a);
+    return outer_gradient(step, step->gradient, a, b);
 }
 
 #define PRODUCT(name, transposed, gradient_rule)                                                   \

@@ -22,8 +22,8 @@ typedef struct sheaf_pattern_family {
     const sheaf_pattern *patterns;  /* the first that fits is taken */
 } sheaf_pattern_family;
 
-extern const sheaf_pattern_family sheaf_softmax_patterns, sheaf_normalization_patterns,
-    sheaf_gelu_patterns;
+extern const sheaf_pattern_family sheaf_softmax_patterns, sheaf_attention_patterns,
+    sheaf_normalization_patterns, sheaf_gelu_patterns;
 
 /* What a variable stands for, or NULL if the alternatives that were taken do not have it. */
 sheaf_node *sheaf_matched(const sheaf_match *match, const char *variable);

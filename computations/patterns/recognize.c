@@ -9,6 +9,7 @@
 
 static const sheaf_pattern_family *const families[] = {
     &sheaf_softmax_patterns,
+    &sheaf_attention_patterns,
 };
 
 _Static_assert(SHEAF_COUNT(families) <= SHEAF_MOST_PATTERN_FAMILIES, "a family is a bit of a byte");

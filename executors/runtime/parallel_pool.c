@@ -107,10 +107,7 @@ static bool has_own_work(const member *self) {
  * Without memory for more, the work is left to the owner. Gives the state to go to. */
 static helper_state help(member *self) {
     sheaf_engine *engine = self->scheduler->engine;
-    size_t size = self->shared->parallel.scratch_size;
-    sheaf_status refusal = engine->scratch && size <= engine->scratch_size
-                               ? SHEAF_OK
-                               : sheaf_engine_grow_scratch(engine, size);
+    sheaf_status refusal = sheaf_engine_use_scratch(engine, self->shared->parallel.scratch_size);
     sheaf_release(refusal);
     for (size_t part; !refusal && claim(self->shared, self->slot, &part);) {
         atomic_fetch_add_explicit(&self->parts_helped, 1, memory_order_relaxed);
@@ -138,6 +135,7 @@ static void serve(sheaf_message *wake_message) {
         }
     }
     sheaf_engine_trim(self->scheduler->engine);
+    sheaf_scheduler_watch_scratch(self->scheduler);
     atomic_store_explicit(&self->is_woken, false, memory_order_release);
 }
 

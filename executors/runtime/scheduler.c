@@ -12,6 +12,9 @@ enum {
     MOST_DEFERRALS = 64
 };
 
+/* Longer than the pauses within a job, such as for a checkpoint. */
+#define SCRATCH_MILLISECONDS 1000
+
 /* Merges two skew heaps. */
 static sheaf_time_slice *merge(sheaf_time_slice *a, sheaf_time_slice *b) {
     sheaf_time_slice *root = NULL, **place = &root;
@@ -62,11 +65,30 @@ static void run_first(sheaf_scheduler *scheduler) {
     sheaf_release(call_options);
 }
 
+static void on_alarm(sheaf_message *alarm) {
+    sheaf_scheduler *scheduler = SHEAF_CONTAINER(alarm, sheaf_scheduler, alarm);
+    scheduler->has_alarm = false;
+    sheaf_engine_free_unused_scratch(scheduler->engine);
+    sheaf_scheduler_watch_scratch(scheduler);
+    sheaf_release(scheduler);
+}
+
+void sheaf_scheduler_watch_scratch(sheaf_scheduler *scheduler) {
+    if (scheduler->has_alarm || !sheaf_engine_has_large_scratch(scheduler->engine))
+        return;
+    scheduler->alarm.deliver = on_alarm;
+    scheduler->has_alarm =
+        sheaf_loop_lane_set_alarm(scheduler->lane, &scheduler->alarm, SCRATCH_MILLISECONDS);
+    if (scheduler->has_alarm)
+        sheaf_retain(scheduler);
+}
+
 static void take_turn(sheaf_message *turn) {
     sheaf_scheduler *scheduler = (sheaf_scheduler *)turn;
     if (!sheaf_lane_depth(scheduler->lane) || ++scheduler->deferrals > MOST_DEFERRALS) {
         scheduler->deferrals = 0;
         run_first(scheduler);
+        sheaf_scheduler_watch_scratch(scheduler);
     }
     scheduler->has_turn = scheduler->heap != NULL;
     if (scheduler->has_turn)

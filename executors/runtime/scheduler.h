@@ -29,7 +29,8 @@ typedef struct sheaf_scheduler {
     sheaf_shared_timeline *timeline;
     sheaf_time_slice *heap;
     atomic_size_t waiting;
-    bool has_turn;
+    sheaf_message alarm; /* to look at the engine's scratch */
+    bool has_turn, has_alarm;
     unsigned deferrals;
 } sheaf_scheduler;
 
@@ -39,6 +40,10 @@ SHEAF_MUST_USE sheaf_status sheaf_scheduler_create(const sheaf_kernels *kernels,
 
 /* On the scheduler's actor. The slice's `work` is called once, even if the lane closes first. */
 void sheaf_scheduler_add(sheaf_scheduler *scheduler, sheaf_time_slice *slice);
+
+/* On the scheduler's lane, after its engine has worked: sees to it that a large scratch is freed
+ * once it is no longer used. */
+void sheaf_scheduler_watch_scratch(sheaf_scheduler *scheduler);
 
 /* The lanes of a runtime as one another's parallel pool: a lane that runs a large kernel shares it
  * with those that have nothing to do. */

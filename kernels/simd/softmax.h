@@ -2,6 +2,7 @@
 #ifndef SHEAF_KERNELS_SIMD_SOFTMAX_H
 #define SHEAF_KERNELS_SIMD_SOFTMAX_H
 
+#include "kernels/isa.h"
 #include "kernels/simd/elementwise.h"
 #include "kernels/simd/reduce.h"
 
@@ -13,15 +14,15 @@ INLINE floats larger(floats a, floats b) {
     return choose(b > a, b, a);
 }
 
-/* Below this, an exponential is not a normal float. */
-#define LEAST_DECAY (-87.0F)
+/* From here down, the power of two in an exponential has the bits of zero. */
+#define LEAST_DECAY (-88.0F)
 
-/* e^x for x <= 0, in fewer steps than `exponential`. What would be denormal is zero, since that is
- * lost in a sum that holds e^0, and would slow down the products that read it. */
+/* e^x for x <= 0, in fewer steps than `exponential`. Nearly all that would be denormal is zero:
+ * it is lost in a sum that holds e^0, and would slow down the products that read it. */
 INLINE floats decay(floats x) {
-    ints survives = ~(x < LEAST_DECAY), n;
-    floats q = split_exponential(zero_unless(survives, x), &n), scale = power_of_two(n);
-    return zero_unless(survives, multiply_add(q, scale, scale));
+    ints n;
+    floats q = split_exponential(larger(x, splat(LEAST_DECAY)), &n), scale = power_of_two(n);
+    return multiply_add(q, scale, scale);
 }
 
 /* A row's last vector spills into the next row of `out`, which is written after it. */
@@ -92,6 +93,38 @@ static void softmax_rows(bool as_logarithm, size_t rows, size_t columns, float *
         for (size_t i = 0; i < rows; i += group, sheaf_pace(0, i < rows ? SOFTMAX_RUN : 0))
             softmax_short_rows(as_logarithm, least(group, rows - i), columns, out + i * columns,
                                in + i * columns);
+    }
+}
+
+/* Meanwhile it fetches the next row, whose first pass would otherwise do nothing but wait. */
+static sheaf_normalizer find_normalizer(size_t count, const float *in) {
+    float largest = -INFINITY;
+    SHEAF_EACH_RUN (at, length, count)
+        largest = fold_run(larger, largest, length, in + at);
+    double total = 0;
+    for (size_t at = 0, end; at < count; at = end, sheaf_spend(SOFTMAX_RUN)) {
+        floats sum = splat(0);
+        for (end = least(count, at + SOFTMAX_RUN); at + LANES <= end; at += LANES) {
+            fetch((uintptr_t)(in + at) + count * sizeof *in);
+            sum += decay(load(in + at) - largest);
+        }
+        if (at < end)
+            sum += decay(load_padded(in + at, end - at, -INFINITY) - largest);
+        total += join_lanes(add, sum)[0];
+    }
+    return (sheaf_normalizer){largest, (float)total};
+}
+
+static void scale_softmax(size_t count, float *out, const float *in, sheaf_normalizer normalizer,
+                          float scale, float offset) {
+    floats share = splat(scale / normalizer.total), base = splat(offset);
+    for (size_t at = 0, end; at < count; at = end, sheaf_spend(SOFTMAX_RUN)) {
+        for (end = least(count, at + SOFTMAX_RUN); at + LANES <= end; at += LANES)
+            store(out + at, multiply_add(decay(load(in + at) - normalizer.largest), share, base));
+        if (at < end) {
+            floats x = load_padded(in + at, end - at, -INFINITY) - normalizer.largest;
+            store_part(out + at, multiply_add(decay(x), share, base), end - at);
+        }
     }
 }
 

@@ -39,6 +39,8 @@ const sheaf_isa ISA = {
             [SHEAF_LOG_SOFTMAX] = log_softmax,
             [SHEAF_TRANSPOSE] = transpose,
         },
+    .find_normalizer = find_normalizer,
+    .scale_softmax = scale_softmax,
     .attention = &attention_kernel,
     .doubles = &double_kernels,
     .random = &random_kernels,

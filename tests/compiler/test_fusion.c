@@ -1,5 +1,6 @@
 /* Fusions keep a program's results. Most programs run twice: as they are, and with the middle
  * of the pattern among its results, which forbids the fusion. Whole numbers make the two equal. */
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -12,7 +13,7 @@
 
 typedef struct outcome {
     sheaf_value *result;
-    size_t pooled_tasks, scratch_size;
+    size_t pooled_tasks, log_softmaxes, scratch_size;
 } outcome;
 
 static outcome run(const char *bindings, const char *result, const char *extra) {
@@ -21,8 +22,11 @@ static outcome run(const char *bindings, const char *result, const char *extra) 
     trial *t = trial_of(text);
     const sheaf_plan *plan = trial_segment(t, 0)->plans[0];
     outcome found = {.scratch_size = plan->scratch_size};
-    for (size_t i = 0; i < plan->task_count; i++)
+    for (size_t i = 0; i < plan->task_count; i++) {
         found.pooled_tasks += plan->tasks[i].run == sheaf_run_pooled;
+        found.log_softmaxes += plan->tasks[i].run == sheaf_run_kernel &&
+                               !strcmp(plan->tasks[i].kernel.call.op->name, "log_softmax");
+    }
     assert_ok(trial_call(t, SHEAF_SLICE_FUEL, "3", &found.result));
     sheaf_release(t);
     return found;
@@ -182,6 +186,45 @@ static void an_update_is_checked_and_added_without_being_stored(void **state) {
     sheaf_release(t);
 }
 
+/* `loss` is of `logs` and `y`. Among the results, the logits' log_softmax has to be stored. */
+static void check_cross_entropy(const char *loss, bool fuses) {
+    char bindings[1024];
+    snprintf(bindings, sizeof bindings,
+             "x = %s * 7, y = reshape(remainder(arange(40) * 97 + n, 1301), [8, 5]),"
+             "f = (x: float32[8,5,1301] -> let logs = log_softmax(x) in %s), g = grad(f)(x)",
+             NUMBERS(52040, "[8, 5, 1301]"), loss);
+    const char *results = "concatenate(reshape(g, [-1]), reshape(f(x), [1]), 0)";
+    outcome fused = run(bindings, results, "n"), apart = run(bindings, results, "log_softmax(x)");
+    const float *found = (const float *)sheaf_value_item(fused.result, 0)->tensor.elements;
+    const float *wanted = (const float *)sheaf_value_item(apart.result, 0)->tensor.elements;
+    for (size_t i = 0; i <= 52040; i++)
+        assert_that(fabsf(found[i] - wanted[i]) <= 1e-9F + 1e-5F * fabsf(wanted[i]));
+    assert_int_equal(fused.log_softmaxes, !fuses);
+    sheaf_release(fused.result);
+    sheaf_release(apart.result);
+}
+
+static void a_cross_entropy_stores_only_its_logits(void **state) {
+    (void)state;
+    check_cross_entropy("-mean(pick(logs, y))", true);
+    check_cross_entropy("sum(where(less(y, 900), pick(logs, y) * cast(y, float32), 0))", true);
+    check_cross_entropy("-mean(0.9 * pick(logs, y) + 0.1 * mean(logs, -1))", true);
+    check_cross_entropy("sum(pick(reshape(logs, [40, -1]), reshape(y, [-1])))", true);
+    check_cross_entropy("sum(pick(logs, y)) + sum(square(logs)) * 1e-4", false);
+
+    trial *t = trial_of("(y: int32[2] -> grad((x: float32[2,300] -> sum(pick(log_softmax(x), y))))"
+                        "(broadcast_to(cast(sum(y), float32), [2, 300])))");
+    assert_error(trial_error(t, "[1, 300]"), SHEAF_FAILED, "label 300 is outside [0, 300)");
+    sheaf_release(t);
+}
+
+static void a_stack_times_a_matrix_takes_in_its_bias(void **state) {
+    (void)state;
+    const char *bindings = "p = matmul(" NUMBERS(6000, "[5, 40, 30]") ", " NUMBERS(
+        600, "[30, 20]") "), b = " NUMBERS(20, "[20]");
+    compare(bindings, "relu(p + b)", "p");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_convolution_is_pooled_as_it_goes),
@@ -190,6 +233,8 @@ int main(void) {
         cmocka_unit_test(a_table_is_updated_in_place),
         cmocka_unit_test(the_gradients_of_slices_share_one_tensor),
         cmocka_unit_test(float64_sums_read_float32),
+        cmocka_unit_test(a_cross_entropy_stores_only_its_logits),
+        cmocka_unit_test(a_stack_times_a_matrix_takes_in_its_bias),
         cmocka_unit_test(a_closed_gate_stops_nan),
         cmocka_unit_test(finiteness_is_seen_in_any_chunk),
         cmocka_unit_test(a_difference_is_taken_by_its_readers),

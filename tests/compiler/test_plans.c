@@ -236,6 +236,19 @@ static void a_long_program_reuses_its_scratch(void **state) {
     sheaf_release(program);
 }
 
+static void a_large_scratch_lasts_while_it_is_used(void **state) {
+    (void)state;
+    trial *t = trial_of("(x: float32 -> max(cumsum(broadcast_to(x, [2000000]))))");
+    sheaf_engine *engine = t->machine.engine;
+    assert_ok(trial_error(t, "1"));
+    sheaf_engine_free_unused_scratch(engine);
+    assert_that(sheaf_engine_has_large_scratch(engine));
+    sheaf_engine_free_unused_scratch(engine);
+    assert_null(engine->scratch);
+    assert_ok(trial_error(t, "1"));
+    sheaf_release(t);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(products_absorb_their_surroundings),
@@ -253,6 +266,7 @@ int main(void) {
         cmocka_unit_test(a_segment_keeps_its_recent_plans),
         cmocka_unit_test(sizes_are_checked_while_running),
         cmocka_unit_test(a_training_step_survives_exhaustion),
+        cmocka_unit_test(a_large_scratch_lasts_while_it_is_used),
         cmocka_unit_test(a_long_program_reuses_its_scratch),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

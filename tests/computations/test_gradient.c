@@ -67,6 +67,7 @@ static const example examples[] = {
     {"matmul(a, b)", "[2,1,2,3]", "[3,3,2]"},
     {"matmul_transpose_a(a, b)", "[2,3,2]", "[3,4]"},
     {"matmul_transpose_b(a, b)", "[2,3]", "[2,4,3]"},
+    {"matmul_transpose_b(a, b)", "[2,2,3]", "[4,3]"},
     {"softmax(a) * softmax(b)", "[2,3]", "[3]"},
     {"pick(log_softmax(matmul(a, b)), [2, 0])", "[2,2]", "[2,3]"},
     {"log_softmax_gradient(a, b)", "[2,3]", "[2,3]"},

@@ -192,10 +192,49 @@ static void shared_work_can_be_cancelled_or_shut_down(void **state) {
     sheaf_release(stack);
 }
 
+typedef struct scratch_question {
+    sheaf_message message;
+    sheaf_scheduler *scheduler;
+    sem_t answered;
+    bool is_large;
+} scratch_question;
+
+static void answer(sheaf_message *message) {
+    scratch_question *question = (scratch_question *)message;
+    question->is_large = sheaf_engine_has_large_scratch(question->scheduler->engine);
+    sem_post(&question->answered);
+}
+
+static bool has_large_scratch(sheaf_runtime *runtime) {
+    scratch_question question = {{.deliver = answer},
+                                 .scheduler = sheaf_list_item(runtime->schedulers, 0)};
+    sem_init(&question.answered, 0, 0);
+    assert_that(sheaf_lane_offer(question.scheduler->lane, &question.message));
+    sem_wait(&question.answered);
+    return question.is_large;
+}
+
+/* The runtime then ends with its alarm set. */
+static void an_idle_lane_frees_a_large_scratch(void **state) {
+    (void)state;
+    const char *program = "(x: float32 -> max(cumsum(broadcast_to(x, [2000000]))))";
+    sheaf_runtime *runtime = runtime_with(1);
+    sheaf_executor *stack = stack_of(runtime, DEFAULT_STACK);
+    assert_runs(stack, program, "1", "2000000.0");
+    for (size_t waits = 0; has_large_scratch(runtime); waits++) {
+        assert_that(waits < 600);
+        uv_sleep(100);
+    }
+    assert_runs(stack, program, "2", "4000000.0");
+    sheaf_release(stack);
+    sheaf_release(runtime);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_spare_core_takes_a_part),
         cmocka_unit_test(a_stuck_or_closed_lane_holds_nobody_up),
+        cmocka_unit_test(an_idle_lane_frees_a_large_scratch),
         cmocka_unit_test(a_lane_without_scratch_leaves_the_work),
         cmocka_unit_test(owners_compete_for_helpers),
         cmocka_unit_test(any_number_of_lanes_give_the_same_bits),
