@@ -218,14 +218,33 @@ static const char *plural(size_t count) {
     return count == 1 ? "" : "s";
 }
 
-void sheaf_progress_summarize(const sheaf_progress *progress, const char *folder) {
+static bool has_run_out(const sheaf_value *best) {
+    const sheaf_value *stops = metric_scalar(best, "stops");
+    return stops && *(const bool *)sheaf_value_elements(stops);
+}
+
+static void tell_best(const sheaf_value *best) {
+    double round, value;
+    if (!metric_number(best, "round", &round) || !metric_number(best, "value", &value))
+        return;
+    if (round > 0)
+        fprintf(stderr, "round %.0f tested best, at %.4g; it is in model.best.safetensors\n", round,
+                value);
+    else
+        fputs("no model tested best, since best.metric was never a finite number\n", stderr);
+}
+
+void sheaf_progress_summarize(const sheaf_progress *progress, const sheaf_value *best,
+                              const char *folder) {
     size_t trained = progress->finished - progress->resumed;
     bool is_short = progress->finished < progress->rounds;
     if (is_short)
-        fprintf(stderr,
-                "stopped after round %zu of %zu: another would pass the target epsilon, since "
-                "rounds that were abandoned or run again count too\n",
-                progress->finished, progress->rounds);
+        fprintf(stderr, "stopped after round %zu of %zu: %s\n", progress->finished,
+                progress->rounds,
+                has_run_out(best) ? "no better model came within best.patience"
+                                  : "another would pass the target epsilon, since rounds that were "
+                                    "abandoned or run again count too");
+    tell_best(best);
     if (is_short && !trained)
         return;
     if (progress->resumed && !trained) {

@@ -26,6 +26,8 @@ void sheaf_progress_advance(sheaf_progress *progress, const sheaf_value *line,
 /* Call it after the last round. It leaves a terminal's line empty for whatever is printed next. */
 void sheaf_progress_stop(sheaf_progress *progress);
 
-void sheaf_progress_summarize(const sheaf_progress *progress, const char *folder);
+/* `best` is what sheaf_training_best gave. */
+void sheaf_progress_summarize(const sheaf_progress *progress, const sheaf_value *best,
+                              const char *folder);
 
 #endif

@@ -59,8 +59,8 @@ static sheaf_status run_rounds(const sheaf_training *training, sheaf_output *out
 }
 
 /* Takes the status that the rounds ended with, and that of writing the last files. */
-static sheaf_status conclude(const sheaf_progress *progress, const char *folder,
-                             sheaf_status rounds, sheaf_status writing) {
+static sheaf_status conclude(const sheaf_progress *progress, const sheaf_value *best,
+                             const char *folder, sheaf_status rounds, sheaf_status writing) {
     bool interrupted = sheaf_status_code(rounds) == SHEAF_CANCELLED;
     if (rounds && !interrupted) {
         if (!writing && progress->finished)
@@ -77,7 +77,7 @@ static sheaf_status conclude(const sheaf_progress *progress, const char *folder,
         return sheaf_fail(SHEAF_CANCELLED,
                           "interrupted; --resume continues, and %s holds the model of round %zu",
                           folder, progress->finished);
-    sheaf_progress_summarize(progress, folder);
+    sheaf_progress_summarize(progress, best, folder);
     return SHEAF_OK;
 }
 
@@ -101,7 +101,7 @@ static sheaf_status train_into(const sheaf_training *training, sheaf_output *out
         sheaf_context_cancel(context);
     sheaf_status writing = sheaf_output_finish(output, context);
     sheaf_interrupt_finish();
-    return conclude(&progress, folder, rounds, writing);
+    return conclude(&progress, sheaf_training_best(training), folder, rounds, writing);
 }
 
 static sheaf_status train(const sheaf_arguments *arguments, const sheaf_job *job,

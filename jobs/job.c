@@ -39,7 +39,9 @@ static sheaf_status read_job(sheaf_json root, sheaf_job *job) {
                                 &job->cohort));
     SHEAF_TRY(sheaf_train_config_read(root, &job->config));
     job->model.loss_options.by_row = job->config.private_sgd.steps;
-    return sheaf_json_count(sheaf_json_optional(root, "evaluate_every"), 0, &job->evaluate_every);
+    SHEAF_TRY(
+        sheaf_json_count(sheaf_json_optional(root, "evaluate_every"), 0, &job->evaluate_every));
+    return sheaf_best_config_read(sheaf_json_nullable(root, "best"), &job->best);
 }
 
 /* Takes `document`. */
@@ -132,6 +134,20 @@ sheaf_status sheaf_job_expect_test(const sheaf_job *job) {
                       "%s: the job has no data.test; name a source there, or hold some examples "
                       "back with {\"fraction\": 0.2}",
                       job->file);
+}
+
+sheaf_status sheaf_job_check_best(const sheaf_job *job) {
+    sheaf_json place = job->best.place;
+    if (!job->data->has_test)
+        return sheaf_json_fail(place, "there is no data.test to choose a model by; name a source "
+                                      "there, or hold some examples back with {\"fraction\": 0.2}");
+    if (sheaf_job_hides_test(job))
+        return sheaf_json_fail(
+            place, "the choice would depend on test metrics, which have no noise; "
+                   "if the test data needs no protection, set data.public_test to true");
+    if (!job->evaluate_every)
+        return sheaf_json_fail(place, "no round is tested, since evaluate_every is 0; raise that");
+    return SHEAF_OK;
 }
 
 bool sheaf_job_hides_test(const sheaf_job *job) {

@@ -4,6 +4,7 @@
 
 #include "base/random.h"
 #include "datasets/federated_dataset.h"
+#include "jobs/training/best.h"
 #include "learning/algorithms/cohort.h"
 #include "learning/algorithms/train_config.h"
 #include "learning/models/network.h"
@@ -18,6 +19,7 @@ struct sheaf_job {
     sheaf_data_config *data;
     sheaf_network model;
     sheaf_cohort_plan cohort;
+    sheaf_best_config best;
     sheaf_train_config config;
 };
 
@@ -26,6 +28,9 @@ SHEAF_MUST_USE sheaf_status sheaf_job_spell_out(json_t *document, const char *fi
 
 /* Fails unless it has test data whose metrics may be asked for. */
 SHEAF_MUST_USE sheaf_status sheaf_job_expect_test(const sheaf_job *job);
+
+/* For a job that has `best`: fails unless its rounds are tested, on data that may decide. */
+SHEAF_MUST_USE sheaf_status sheaf_job_check_best(const sheaf_job *job);
 
 /* Whether it is private, and has test data that it does not declare public. */
 bool sheaf_job_hides_test(const sheaf_job *job);

@@ -67,13 +67,19 @@ SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_training_next(sheaf_training *traini
                                                           const sheaf_context *context,
                                                           sheaf_value **out);
 
-/* The job's rounds that have yet to run, or as many of them as its target epsilon still allows. */
+/* The job's rounds that have yet to run, or as many of them as its target epsilon still allows.
+ * It is 0 once `best.patience` has run out. */
 SHEAF_API size_t sheaf_training_rounds_left(const sheaf_training *training);
 
 /* The children of `composing` that the last round went on without: a struct of causes, named for
  * the children and borrowed until the next round; or NULL. In a private job it is not for
  * publication, since it shows where the cohort was. */
 SHEAF_API const sheaf_value *sheaf_training_lost(const sheaf_training *training);
+
+/* For a job with `best`, <round=int64, value=float64, waited=int64, stops=bool>: the round that has
+ * tested best, its metric, the evaluations since, and whether they have used up the patience. It is
+ * borrowed until the next round, and NULL before the first evaluation. */
+SHEAF_API const sheaf_value *sheaf_training_best(const sheaf_training *training);
 
 /* The future METRICS of the present weights on the job's test data. Fails if it has none. They have
  * no noise, so no epsilon covers them. */

@@ -39,12 +39,7 @@ static int fill(const void *state, int descriptor) {
 }
 
 sheaf_status sheaf_checkpoint_write(sheaf_destination file, const sheaf_value *value) {
-    unsigned storable =
-        SHEAF_HOLDS(SHEAF_TENSOR) | SHEAF_HOLDS(SHEAF_STRUCT) | SHEAF_HOLDS(SHEAF_SEQUENCE);
-    if (value->holds & ~storable)
-        return sheaf_fail(SHEAF_FAILED,
-                          "%s: only tensors, structs and sequences in memory can be stored",
-                          file.path);
+    SHEAF_TRY(sheaf_expect_storable(value, file.path));
     content content = {.value = value};
     SHEAF_TRY(sheaf_value_type(value, &content.type));
     sheaf_status status = sheaf_type_to_json(content.type, &content.type_json);
@@ -89,14 +84,9 @@ static sheaf_status decode_type(sheaf_string *unread, sheaf_type **out) {
 }
 
 static sheaf_status decode(sheaf_string unread, sheaf_value **out) {
-    sheaf_type *type = NULL;
-    sheaf_value *value = NULL;
+    SHEAF_SCOPED sheaf_type *type = NULL;
     SHEAF_TRY(decode_type(&unread, &type));
-    sheaf_status status = sheaf_decode_value(&unread, type, &value);
-    sheaf_release(type);
-    if (!status && unread.size)
-        status = sheaf_fail(SHEAF_INVALID, "%zu bytes follow its value", unread.size);
-    return sheaf_value_finish(value, status, out);
+    return sheaf_decode_whole(unread, type, out);
 }
 
 sheaf_status sheaf_checkpoint_read(const char *path, uint32_t *format, sheaf_value **out) {
@@ -116,7 +106,9 @@ static sheaf_status add_parts(const sheaf_saver *saver, sheaf_fields *parts) {
     sheaf_string identity = {saver->identity, strlen(saver->identity)};
     SHEAF_TRY(sheaf_fields_add_scalar(parts, "identity", SHEAF_STR, &identity));
     SHEAF_TRY(sheaf_fields_add_scalar(parts, "data", SHEAF_UINT64, &saver->digest));
-    return sheaf_fields_take(parts, "training", sheaf_retain(saver->snapshot));
+    sheaf_value *training;
+    SHEAF_TRY(sheaf_snapshot_to_value(saver->snapshot, saver->records, &training));
+    return sheaf_fields_take(parts, "training", training);
 }
 
 sheaf_status sheaf_saver_take_digest(sheaf_saver *saver) {
@@ -126,15 +118,18 @@ sheaf_status sheaf_saver_take_digest(sheaf_saver *saver) {
     return SHEAF_OK;
 }
 
-/* The metrics are made durable first, so that no checkpoint is ahead of them. */
+/* The metrics and the records are made durable first, so that no checkpoint is ahead of them. */
 static sheaf_status save(sheaf_saver *saver) {
     sheaf_destination file;
     SHEAF_TRY(sheaf_saver_take_digest(saver));
     SHEAF_TRY(sheaf_metrics_file_sync(&saver->folder->metrics));
-    SHEAF_TRY(sheaf_run_folder_file(saver->folder, SHEAF_RUN_CHECKPOINT, &file));
+    SHEAF_TRY(sheaf_run_folder_file(saver->folder, SHEAF_RUN_RECORDS, &file));
+    SHEAF_TRY(sheaf_record_file_begin(saver->records, file));
     sheaf_fields parts = {0};
     SHEAF_SCOPED sheaf_value *whole = NULL;
     SHEAF_TRY(sheaf_fields_finish(&parts, add_parts(saver, &parts), &whole));
+    SHEAF_TRY(sheaf_record_file_sync(saver->records));
+    SHEAF_TRY(sheaf_run_folder_file(saver->folder, SHEAF_RUN_CHECKPOINT, &file));
     return sheaf_checkpoint_write(file, whole);
 }
 
@@ -142,18 +137,19 @@ static void run(void *argument) {
     sheaf_saver *saver = argument;
     pthread_setname_np(pthread_self(), "sheaf-saver");
     saver->status = save(saver);
-    sheaf_values_clear(&saver->snapshot, 1);
+    sheaf_record_file_end(saver->records, !saver->status);
+    sheaf_release(SHEAF_TAKE(saver->snapshot));
     saver->next_due = saver->status ? 0 : uv_hrtime() + interval_nanoseconds;
     atomic_store(&saver->done, true);
 }
 
-sheaf_status sheaf_saver_start(sheaf_saver *saver, const sheaf_value *snapshot) {
+sheaf_status sheaf_saver_start(sheaf_saver *saver, const sheaf_snapshot *snapshot) {
     saver->snapshot = sheaf_retain(snapshot);
     atomic_store(&saver->done, false);
     sheaf_status status = sheaf_thread_start(&saver->thread, run, saver);
     saver->started = !status;
     if (status)
-        sheaf_values_clear(&saver->snapshot, 1);
+        sheaf_release(SHEAF_TAKE(saver->snapshot));
     return status;
 }
 

@@ -8,6 +8,7 @@
 
 #include "datasets/clients.h"
 #include "jobs/output/folder.h"
+#include "jobs/training/snapshot.h"
 #include "serialization/file.h"
 #include "sheaf/value.h"
 
@@ -20,17 +21,18 @@ SHEAF_MUST_USE sheaf_status sheaf_checkpoint_write(sheaf_destination file,
 SHEAF_MUST_USE sheaf_status sheaf_checkpoint_read(const char *path, uint32_t *format,
                                                   sheaf_value **out);
 
-/* Writes a run's checkpoints. It borrows the first three fields, which its maker sets; the rest
+/* Writes a run's checkpoints. It borrows the first four fields, which its maker sets; the rest
  * starts as zeros. */
 typedef struct sheaf_saver {
     const sheaf_run_folder *folder;
     const char *identity;
     const sheaf_clients *population;
+    sheaf_record_file *records;
 
     bool started; /* `thread` has yet to be joined; it owns all below until it sets `done` */
     uv_thread_t thread;
     atomic_bool done;
-    sheaf_value *snapshot;
+    sheaf_snapshot *snapshot;
     bool has_digest;
     uint64_t digest;   /* of the population, which is slow to take and never changes */
     uint64_t next_due; /* the uv_hrtime from which the next one is due */
@@ -42,7 +44,7 @@ SHEAF_MUST_USE sheaf_status sheaf_saver_take_digest(sheaf_saver *saver);
 
 /* Starts to write a training's snapshot. No other write may have been started and not waited for.
  */
-SHEAF_MUST_USE sheaf_status sheaf_saver_start(sheaf_saver *saver, const sheaf_value *snapshot);
+SHEAF_MUST_USE sheaf_status sheaf_saver_start(sheaf_saver *saver, const sheaf_snapshot *snapshot);
 
 /* Whether no write is in progress, and the last one failed or ended at least a second ago. */
 bool sheaf_saver_is_due(const sheaf_saver *saver);

@@ -13,9 +13,15 @@ enum {
     COUNT_DIGITS = 18
 };
 
-static const char *const file_names[SHEAF_RUN_FILES] = {
-    "metrics.jsonl", "checkpoint", "model.safetensors", "model.personal.safetensors",
-    "report.html",   "releases"};
+static const char *const file_names[SHEAF_RUN_FILES] = {"metrics.jsonl",
+                                                        "checkpoint",
+                                                        "model.safetensors",
+                                                        "model.personal.safetensors",
+                                                        "report.html",
+                                                        "releases",
+                                                        "checkpoint.records",
+                                                        "model.best.safetensors",
+                                                        "model.best.personal.safetensors"};
 
 static sheaf_status check_file(const char *path, sheaf_earlier_run earlier) {
     struct stat facts;
@@ -56,7 +62,8 @@ sheaf_status sheaf_run_folder_open(const sheaf_output_options *options, sheaf_ru
 static sheaf_destination destination_of(const sheaf_run_folder *folder, sheaf_run_file file) {
     const char *path = folder->paths[file];
     return (sheaf_destination){path, folder->descriptor, (size_t)sheaf_file_folder_length(path),
-                               .is_private = file == SHEAF_RUN_CHECKPOINT};
+                               .is_private =
+                                   file == SHEAF_RUN_CHECKPOINT || file == SHEAF_RUN_RECORDS};
 }
 
 static bool has_metrics(const sheaf_run_folder *folder) {

@@ -14,6 +14,9 @@ typedef enum sheaf_run_file {
     SHEAF_RUN_PERSONAL, /* saving the model writes it, if clients keep layers of their own */
     SHEAF_RUN_REPORT,
     SHEAF_RUN_RELEASES, /* how many rounds of a private job have been started */
+    SHEAF_RUN_RECORDS,
+    SHEAF_RUN_BEST,
+    SHEAF_RUN_BEST_PERSONAL,
     SHEAF_RUN_FILES
 } sheaf_run_file;
 

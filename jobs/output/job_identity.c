@@ -75,8 +75,7 @@ static sheaf_status add_parts(const sheaf_training *training, json_t *identity) 
     if (!job->model.weights_path)
         return SHEAF_OK;
     SHEAF_TRY(add_checksum(identity, "weights", training->model->weights));
-    return add_checksum(identity, "newcomer",
-                        sheaf_client_states_get(training->client_states, SIZE_MAX));
+    return add_checksum(identity, "newcomer", training->client_states->initial);
 }
 
 sheaf_status sheaf_identity_of(const sheaf_training *training, char **out) {
@@ -273,8 +272,8 @@ static sheaf_status compare_member(const comparison *comparison, sheaf_json now,
         return SHEAF_OK;
     if (!strcmp(key, SHEAF_OPTIONS_KEY))
         return same_leaf(inner.value, earlier) ? SHEAF_OK : changed(inner, earlier);
-    for (const char *const *path =
-             SHEAF_WORDS("rounds", "evaluate_every", "data.public_test", "model.metrics");
+    for (const char *const *path = SHEAF_WORDS("rounds", "evaluate_every", "data.public_test",
+                                               "model.metrics", "best.patience");
          *path; path++)
         if (!strcmp(inner.path, *path))
             return SHEAF_OK;
@@ -302,6 +301,19 @@ static sheaf_status compare(const comparison *comparison, sheaf_json now, json_t
     return SHEAF_OK;
 }
 
+/* A private run that may stop early is charged for all its rounds, which must stay so. */
+static sheaf_status check_stopping(const sheaf_job *job, sheaf_json now, const json_t *before) {
+    const json_t *patience = json_object_get(json_object_get(before, "best"), "patience");
+    double rounds = json_number_value(json_object_get(before, "rounds"));
+    if (!json_is_number(patience) || (job->best.patience && (double)job->rounds >= rounds))
+        return SHEAF_OK;
+    return sheaf_json_fail(
+        job->best.patience ? sheaf_json_required(now, "rounds")
+                           : sheaf_json_required(job->best.place, "patience"),
+        "the checkpoint's run could stop early, so its epsilon must stay that of all %.0f rounds",
+        rounds);
+}
+
 static sheaf_status compare_jobs(comparison *comparison, const sheaf_training *training,
                                  json_t *document, json_t *before) {
     const sheaf_job *job = training->job;
@@ -318,6 +330,8 @@ static sheaf_status compare_jobs(comparison *comparison, const sheaf_training *t
     SHEAF_TRY(compare(comparison, now, before));
     const sheaf_gaussian *mechanism = sheaf_train_config_privacy(&job->config);
     double rounds = json_number_value(json_object_get(before, "rounds"));
+    if (mechanism)
+        SHEAF_TRY(check_stopping(job, now, before));
     if (!mechanism || mechanism->target == 0 || rounds == (double)job->rounds)
         return SHEAF_OK;
     return sheaf_json_fail(

@@ -24,13 +24,14 @@ struct sheaf_output {
 static void destroy_output(void *object) {
     sheaf_output *output = object;
     sheaf_release(sheaf_saver_wait(&output->saver));
+    sheaf_release(output->saver.records);
     sheaf_run_folder_close(&output->folder);
     sheaf_release(output->identity);
     sheaf_release(output->training);
 }
 
 static sheaf_status start_saving(sheaf_output *output) {
-    sheaf_value *snapshot;
+    sheaf_snapshot *snapshot;
     SHEAF_TRY(sheaf_training_snapshot(output->training, &snapshot));
     sheaf_status status = sheaf_saver_start(&output->saver, snapshot);
     sheaf_release(snapshot);
@@ -50,11 +51,21 @@ static sheaf_status count_releases(void *state, size_t releases) {
     return sheaf_run_folder_write_releases(&output->folder, output->earlier_releases + releases);
 }
 
+static sheaf_status renew_records(sheaf_output *output) {
+    sheaf_record_file *records;
+    SHEAF_TRY(sheaf_record_file_create(output->folder.paths[SHEAF_RUN_RECORDS], &records));
+    sheaf_release(output->saver.records);
+    output->saver.records = records;
+    return SHEAF_OK;
+}
+
 /* An earlier model stays until there is a new one. */
 static sheaf_status claim_afresh(sheaf_output *output) {
     sheaf_run_folder *folder = &output->folder;
     SHEAF_TRY(sheaf_run_folder_take(folder));
     SHEAF_TRY(sheaf_run_folder_remove(folder, SHEAF_RUN_CHECKPOINT));
+    SHEAF_TRY(renew_records(output));
+    SHEAF_TRY(sheaf_run_folder_remove(folder, SHEAF_RUN_RECORDS));
     SHEAF_TRY(sheaf_run_folder_remove(folder, SHEAF_RUN_REPORT));
     SHEAF_TRY(sheaf_metrics_file_cut(&folder->metrics, 0));
     output->earlier_releases = 0;
@@ -89,6 +100,7 @@ static sheaf_status resume(sheaf_output *output) {
 static sheaf_status open_folder(sheaf_output *output, const sheaf_output_options *options) {
     SHEAF_TRY(sheaf_run_folder_open(options, &output->folder));
     SHEAF_TRY(sheaf_identity_of(output->training, &output->identity));
+    SHEAF_TRY(renew_records(output));
     output->saver.folder = &output->folder;
     output->saver.identity = output->identity;
     output->saver.population = output->training->dataset->train;
@@ -143,16 +155,31 @@ static sheaf_status expect_in_step(const sheaf_output *output) {
                       output->folder.metrics.path, output->rounds + 1);
 }
 
+/* Clients' states leave memory by way of a checkpoint. When they pass their limit, the rounds wait
+ * for the one in progress, and the next is begun unless that made enough room. */
+static sheaf_status save_if_needed(sheaf_output *output) {
+    sheaf_training *training = output->training;
+    sheaf_client_states *states = training->client_states;
+    bool is_due = sheaf_saver_is_due(&output->saver);
+    bool is_full = states->in_memory > training->most_in_memory;
+    if (is_due || is_full)
+        SHEAF_TRY(finish_saving(output));
+    if (is_full) {
+        if (training->best && training->best->client_states)
+            sheaf_client_states_evict(training->best->client_states, 0);
+        sheaf_client_states_evict(states, training->most_in_memory / 2);
+        is_due |= states->in_memory > training->most_in_memory / 2;
+    }
+    return is_due ? start_saving(output) : SHEAF_OK;
+}
+
 static sheaf_status record(sheaf_output *output, const sheaf_value *line) {
     if (!output->claimed)
         SHEAF_TRY(claim_afresh(output));
     SHEAF_TRY(sheaf_metrics_file_append(&output->folder.metrics, line));
     output->rounds++;
     output->unsaved = true;
-    if (!sheaf_saver_is_due(&output->saver))
-        return SHEAF_OK;
-    SHEAF_TRY(finish_saving(output));
-    return start_saving(output);
+    return save_if_needed(output);
 }
 
 sheaf_status sheaf_output_next(sheaf_output *output, const sheaf_context *context,
@@ -183,6 +210,7 @@ static sheaf_status write_report(sheaf_output *output, const sheaf_context *cont
     sheaf_report report = {.job = training->job,
                            .history = {.rounds = output->rounds},
                            .population = is_private ? NULL : output->saver.population,
+                           .has_stopped = training->has_stopped,
                            .is_spent = !sheaf_training_rounds_left(training)};
     if (is_private) {
         sheaf_spending spent = sheaf_training_spending(training, 0);
@@ -190,7 +218,7 @@ static sheaf_status write_report(sheaf_output *output, const sheaf_context *cont
         static const char *const withheld[] = {"test", "seconds", "lost", NULL};
         report.history.ignored = withheld + !sheaf_job_hides_test(training->job);
         report.releases = spent.releases;
-        report.epsilon = sheaf_privacy_budget_epsilon(&training->budget, spent);
+        report.epsilon = sheaf_privacy_budget_claim(&training->budget, spent);
     }
     sheaf_status status =
         sheaf_metrics_file_read(&output->folder.metrics, add_to_history, &report.history);
@@ -219,12 +247,25 @@ static sheaf_status save_last(sheaf_output *output) {
     return finish_saving(output);
 }
 
-static sheaf_status save_model(const sheaf_output *output) {
+/* Writes the file `model`, and `personal` beside it. What this run lacks is an earlier run's. */
+static sheaf_status save_model(const sheaf_output *output, const sheaf_value *weights,
+                               const sheaf_client_states *client_states, sheaf_run_file model,
+                               sheaf_run_file personal) {
     sheaf_destination file;
-    SHEAF_TRY(sheaf_run_folder_file(&output->folder, SHEAF_RUN_MODEL, &file));
-    SHEAF_TRY(sheaf_training_write(output->training, file));
-    bool is_personal = output->training->job->config.personal.value;
-    return is_personal ? SHEAF_OK : sheaf_run_folder_remove(&output->folder, SHEAF_RUN_PERSONAL);
+    SHEAF_TRY(sheaf_run_folder_file(&output->folder, model, &file));
+    SHEAF_TRY(weights ? sheaf_training_write(output->training, weights, client_states, file)
+                      : sheaf_file_remove(file));
+    bool is_personal = weights && output->training->job->config.personal.value;
+    return is_personal ? SHEAF_OK : sheaf_run_folder_remove(&output->folder, personal);
+}
+
+static sheaf_status save_models(const sheaf_output *output) {
+    const sheaf_training *training = output->training;
+    sheaf_best best = training->best ? *training->best : (sheaf_best){0};
+    sheaf_status status = save_model(output, sheaf_value_field(training->state, "weights"),
+                                     training->client_states, SHEAF_RUN_MODEL, SHEAF_RUN_PERSONAL);
+    return first_of(status, save_model(output, best.weights, best.client_states, SHEAF_RUN_BEST,
+                                       SHEAF_RUN_BEST_PERSONAL));
 }
 
 sheaf_status sheaf_output_finish(sheaf_output *output, const sheaf_context *context) {
@@ -235,6 +276,6 @@ sheaf_status sheaf_output_finish(sheaf_output *output, const sheaf_context *cont
         SHEAF_TRY(claim_afresh(output));
     /* Each file is worth having without the others. */
     sheaf_status status = save_last(output);
-    status = first_of(status, save_model(output));
+    status = first_of(status, save_models(output));
     return as_reported(output, first_of(status, write_report(output, context)));
 }

@@ -71,9 +71,10 @@ static sheaf_status restore(sheaf_training *training, sheaf_saver *saver,
                            "undo the change to resume" OR_OVERWRITE));
     SHEAF_TRY(match_reading(training, saver, saved));
     SHEAF_TRY(check_data(training, saver, saved));
-    SHEAF_TRY(sheaf_advise(sheaf_annotate(sheaf_training_restore(training, saved->snapshot), "%s",
-                                          saver->folder->paths[SHEAF_RUN_CHECKPOINT]),
-                           "put the checkpoint of this job in its place" OR_OVERWRITE));
+    SHEAF_TRY(sheaf_advise(
+        sheaf_annotate(sheaf_training_restore(training, saved->snapshot, saver->records), "%s",
+                       saver->folder->paths[SHEAF_RUN_CHECKPOINT]),
+        "put the checkpoint of this job in its place" OR_OVERWRITE));
     if (training->finished <= job->rounds)
         return SHEAF_OK;
     return sheaf_advise(sheaf_fail(SHEAF_INVALID,

@@ -28,8 +28,10 @@ int sheaf_encoder_flush(sheaf_encoder *encoder) {
 }
 
 void sheaf_encode_bytes(sheaf_encoder *encoder, const void *bytes, size_t size) {
-    encoder->checksum = sheaf_checksum(encoder->checksum, bytes, size);
     encoder->size += size;
+    if (encoder->only_counts)
+        return;
+    encoder->checksum = sheaf_checksum(encoder->checksum, bytes, size);
     if (size > sizeof encoder->buffer - encoder->buffered && sheaf_encoder_flush(encoder))
         return;
     if (size > sizeof encoder->buffer) {
@@ -73,6 +75,23 @@ void sheaf_encode_value(sheaf_encoder *encoder, const sheaf_value *value, const 
         }
         sheaf_encode_bytes(encoder, &end_mark, 1);
     }
+}
+
+uint64_t sheaf_encoded_size(const sheaf_value *value, const sheaf_type *type) {
+    sheaf_encoder encoder; /* its buffer is large, and goes unused */
+    encoder.only_counts = true;
+    encoder.size = 0;
+    sheaf_encode_value(&encoder, value, type);
+    return encoder.size;
+}
+
+sheaf_status sheaf_expect_storable(const sheaf_value *value, const char *path) {
+    unsigned storable =
+        SHEAF_HOLDS(SHEAF_TENSOR) | SHEAF_HOLDS(SHEAF_STRUCT) | SHEAF_HOLDS(SHEAF_SEQUENCE);
+    if (!(value->holds & ~storable))
+        return SHEAF_OK;
+    return sheaf_fail(SHEAF_FAILED,
+                      "%s: only tensors, structs and sequences in memory can be stored", path);
 }
 
 static sheaf_status expect_room(const sheaf_string *unread, uint64_t count, size_t size) {
@@ -194,4 +213,12 @@ static sheaf_status decode(decoder *self, const sheaf_type *type, sheaf_value **
 sheaf_status sheaf_decode_value(sheaf_string *unread, const sheaf_type *type, sheaf_value **out) {
     decoder self = {unread, SHEAF_MAX_TYPE_PARTS + MOST_PARTS_A_BYTE * unread->size};
     return decode(&self, type, out);
+}
+
+sheaf_status sheaf_decode_whole(sheaf_string bytes, const sheaf_type *type, sheaf_value **out) {
+    sheaf_value *value = NULL;
+    SHEAF_TRY(sheaf_decode_value(&bytes, type, &value));
+    sheaf_status status =
+        bytes.size ? sheaf_fail(SHEAF_INVALID, "%zu bytes follow its value", bytes.size) : SHEAF_OK;
+    return sheaf_value_finish(value, status, out);
 }

@@ -180,8 +180,9 @@ static void write_header(sheaf_text *page, const sheaf_report *report) {
     sheaf_html_put(page, report->job->file);
     sheaf_text_put(page, "</bdi>");
     if (history->rounds < sheaf_job_rounds(report->job))
-        sheaf_text_put(page, report->is_spent ? " · stopped at its target epsilon"
-                                              : " · stopped early, and can be resumed");
+        sheaf_text_put(page, report->has_stopped ? " · stopped early, having found no better model"
+                             : report->is_spent  ? " · stopped at its target epsilon"
+                                                 : " · stopped early, and can be resumed");
     sheaf_text_put(page, "</p>");
     if (!history->rounds)
         sheaf_text_put(page, "<p>No round has run, so there are no curves.</p>");

@@ -12,6 +12,7 @@ typedef struct sheaf_report {
     sheaf_history history;
     const sheaf_clients *population; /* NULL if nothing may be said of the clients */
     bool is_spent;                   /* no round is left, or the target epsilon allows none */
+    bool has_stopped;                /* by best.patience */
 
     /* Of a private job. A round that was abandoned after the last line counts in these. */
     size_t releases;

@@ -135,6 +135,11 @@ sheaf_status sheaf_evaluation_of_sample(const sheaf_job *job,
     return create(parts, most, weights, true, out);
 }
 
+const sheaf_type *sheaf_evaluation_metrics(const sheaf_evaluation *evaluation) {
+    const sheaf_type *result = sheaf_type_result(sheaf_handle_type(evaluation->function));
+    return sheaf_field_type(result, "metrics")->federated.member;
+}
+
 /* What the tested clients have from training: their personal layers, and their examples. */
 static sheaf_status add_client_parts(const sheaf_evaluation *evaluation,
                                      const sheaf_client_states *client_states,

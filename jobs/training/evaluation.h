@@ -33,6 +33,9 @@ SHEAF_MUST_USE sheaf_status sheaf_evaluation_of_sample(const sheaf_job *job,
                                                        sheaf_executor *stack, size_t most,
                                                        sheaf_evaluation **out);
 
+/* The type of its `test`, borrowed. */
+const sheaf_type *sheaf_evaluation_metrics(const sheaf_evaluation *evaluation);
+
 /* What is to be tested. */
 typedef struct sheaf_candidate {
     sheaf_value *weights, *round;

@@ -32,6 +32,7 @@ sheaf_status sheaf_operation_begin(sheaf_training *training, const sheaf_context
     SHEAF_TRY(sheaf_training_expect_idle(training));
     const sheaf_executor *stack = training->stack;
     SHEAF_SCOPED sheaf_actor *actor = NULL;
+    may_block |= training->client_states && training->client_states->may_block;
     SHEAF_TRY(sheaf_actor_create(may_block ? stack->runtime->io : stack->actor->lane, &actor));
     sheaf_operation *self = (sheaf_operation *)sheaf_future_create(size);
     if (!self)

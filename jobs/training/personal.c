@@ -1,10 +1,14 @@
 #include "jobs/training/personal.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "jobs/output/value_bytes.h"
+#include "learning/building.h"
 #include "learning/models/model_file.h"
+#include "serialization/tensors/safetensors.h"
 #include "values/containers.h"
 #include "values/fields.h"
 
@@ -64,17 +68,53 @@ static sheaf_status add_name(sheaf_fields *names, size_t id, const char *name) {
     return sheaf_fields_add_text(names, key, name);
 }
 
-static sheaf_status add_clients(const sheaf_value *list, const sheaf_clients *population,
+/* The file's tensors, except that each client has the initial ones, which have the same shapes. */
+static sheaf_status add_clients(const sheaf_client_states *states, const sheaf_clients *population,
                                 sheaf_fields *tensors, sheaf_fields *names) {
-    for (size_t i = 0; i < sheaf_value_count(list); i++) {
-        const sheaf_value *entry = sheaf_value_item(list, i);
-        int64_t id = 0;
-        sheaf_scalar_field(entry, "id", SHEAF_INT64, &id);
-        SHEAF_TRY(add_tensors(tensors, (size_t)id,
-                              sheaf_value_field(sheaf_value_field(entry, "state"), "personal")));
-        SHEAF_TRY(add_name(names, (size_t)id, sheaf_clients_name(population, (size_t)id)));
+    for (size_t id = 0; id < states->records->count; id++) {
+        if (!sheaf_client_states_record(states, id))
+            continue;
+        SHEAF_TRY(add_tensors(tensors, id, sheaf_value_field(states->initial, "personal")));
+        SHEAF_TRY(add_name(names, id, sheaf_clients_name(population, id)));
     }
     return SHEAF_OK;
+}
+
+typedef struct content {
+    const sheaf_bytes *header;
+    const sheaf_client_states *states;
+    sheaf_status *unread; /* why a state could not be read */
+} content;
+
+/* One client at a time is in memory. All tensors are float32, so they follow in their order. */
+static int fill(const void *state, int descriptor) {
+    const content *content = state;
+    const sheaf_client_states *states = content->states;
+    sheaf_encoder encoder = {.descriptor = descriptor};
+    sheaf_encode_bytes(&encoder, content->header->data, content->header->size);
+    for (size_t id = 0; id < states->records->count && !encoder.failure; id++) {
+        SHEAF_SCOPED sheaf_value *personal = NULL;
+        if (!sheaf_client_states_record(states, id))
+            continue;
+        *content->unread = sheaf_client_states_get(states, id, "personal", &personal);
+        if (*content->unread)
+            return EIO;
+        if (personal)
+            sheaf_encode_value(&encoder, personal, sheaf_field_type(states->type, "personal"));
+    }
+    return sheaf_encoder_flush(&encoder);
+}
+
+static sheaf_status write_file(sheaf_destination destination, const personal_file *file,
+                               const sheaf_client_states *states) {
+    SHEAF_SCOPED sheaf_bytes *header = NULL;
+    sheaf_status unread = SHEAF_OK;
+    SHEAF_TRY(sheaf_safetensors_header(file->tensors, file->metadata, &header));
+    sheaf_status status =
+        sheaf_file_write_with(destination, fill, &(content){header, states, &unread});
+    if (unread)
+        sheaf_release(status);
+    return unread ? unread : status;
 }
 
 static void clear_file(void *object) {
@@ -87,20 +127,17 @@ static void clear_file(void *object) {
 sheaf_status sheaf_personal_file_write(sheaf_destination model,
                                        const sheaf_client_states *client_states,
                                        const sheaf_clients *population) {
-    sheaf_value *list;
     sheaf_fields tensors = {0}, names = {0};
     personal_file file = {0};
-    SHEAF_TRY(sheaf_client_states_list(client_states, &list));
-    sheaf_status status = add_clients(list, population, &tensors, &names);
+    sheaf_status status = add_clients(client_states, population, &tensors, &names);
     status = sheaf_fields_finish(&tensors, status, &file.tensors);
     status = sheaf_fields_finish(&names, status, &file.metadata);
     if (!status)
         status = path_beside(model.path, &file.path);
     sheaf_destination beside = {file.path, model.folder, model.start, .is_private = true};
     if (!status)
-        status = sheaf_model_file_write(beside, file.metadata, file.tensors);
+        status = write_file(beside, &file, client_states);
     clear_file(&file);
-    sheaf_release(list);
     return status;
 }
 
@@ -227,22 +264,20 @@ static size_t present_id(const source *source, const sheaf_clients *clients) {
 
 static sheaf_status load_states(source source, const sheaf_value *weights,
                                 const sheaf_clients *clients, sheaf_client_states *client_states) {
-    const sheaf_value *initial = sheaf_client_states_get(client_states, SIZE_MAX);
     for (size_t i = 0; i < sheaf_value_count(source.file->tensors); i++) {
         const char *tensor = parse_name(source.file, i, &source.id);
         size_t id = present_id(&source, clients);
-        sheaf_value *state = NULL;
+        SHEAF_SCOPED sheaf_value *state = NULL;
         if (!tensor || !sheaf_subset_has(source.personal, tensor) ||
             (id >= clients->count && id != SIZE_MAX))
             return sheaf_fail(
                 SHEAF_INVALID,
                 "%s: %s: the job has no such client and layer; use the job that trained it",
                 source.file->path, sheaf_value_name(source.file->tensors, i));
-        if (id == SIZE_MAX || sheaf_client_states_get(client_states, id) != initial)
+        if (id == SIZE_MAX || sheaf_client_states_record(client_states, id))
             continue;
         SHEAF_TRY(make_state(&source, weights, &state));
-        sheaf_client_states_put(client_states, id, state);
-        sheaf_release(state);
+        SHEAF_TRY(sheaf_client_states_put(client_states, id, state));
     }
     return SHEAF_OK;
 }

@@ -69,6 +69,16 @@ double sheaf_privacy_budget_epsilon(const sheaf_privacy_budget *budget, sheaf_sp
     return sheaf_renyi_epsilon(&total, budget->gaussian.delta);
 }
 
+double sheaf_privacy_budget_claim(const sheaf_privacy_budget *budget, sheaf_spending spent) {
+    double so_far = sheaf_privacy_budget_epsilon(budget, spent), target = budget->gaussian.target;
+    if (spent.rounds >= budget->least_claimed)
+        return so_far;
+    spent.releases += budget->least_claimed - spent.rounds;
+    spent.rounds = budget->least_claimed;
+    double whole = sheaf_privacy_budget_epsilon(budget, spent);
+    return target > 0 ? fmax(so_far, fmin(whole, target)) : whole; /* no round passes a target */
+}
+
 bool sheaf_privacy_budget_allows(const sheaf_privacy_budget *budget, sheaf_spending spent) {
     double target = budget->gaussian.target;
     return target == 0 || sheaf_privacy_budget_epsilon(budget, spent) <= target;
@@ -85,7 +95,7 @@ static sheaf_status add_terms(const sheaf_privacy_budget *budget, sheaf_fields *
 
 sheaf_status sheaf_privacy_budget_describe(const sheaf_privacy_budget *budget, sheaf_spending spent,
                                            sheaf_fields *line) {
-    double epsilon = sheaf_privacy_budget_epsilon(budget, spent);
+    double epsilon = sheaf_privacy_budget_claim(budget, spent);
     SHEAF_TRY(sheaf_fields_add_scalar(line, "epsilon", SHEAF_FLOAT64, &epsilon));
     sheaf_fields terms = {0};
     sheaf_value *privacy = NULL;

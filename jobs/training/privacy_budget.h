@@ -14,6 +14,7 @@ typedef struct sheaf_privacy_budget {
     sheaf_subsampling sampling;
     size_t steps;          /* in each round */
     size_t turn, clients;  /* a unit takes part in `turn` of every `clients` rounds */
+    size_t least_claimed;  /* rounds; all of them, if the job may stop early */
     bool protects_clients; /* so who is in a cohort must not show */
     const char *warning;   /* for each line; or NULL */
     sheaf_renyi_curve step, unsampled_step;
@@ -38,7 +39,11 @@ static inline bool sheaf_privacy_budget_has_fresh_noise(const sheaf_privacy_budg
 
 double sheaf_privacy_budget_epsilon(const sheaf_privacy_budget *budget, sheaf_spending spent);
 
-/* Whether that is within the target, or there is none. */
+/* The epsilon to report. When a run stops early depends on what it has released, so that is the
+ * epsilon of the longest that it could have been. */
+double sheaf_privacy_budget_claim(const sheaf_privacy_budget *budget, sheaf_spending spent);
+
+/* Whether what was spent is within the target, or there is none. */
 bool sheaf_privacy_budget_allows(const sheaf_privacy_budget *budget, sheaf_spending spent);
 
 /* Adds `epsilon`, and `privacy`, which says what it means. */

@@ -86,13 +86,14 @@ sheaf_status sheaf_training_weights(const sheaf_training *training, sheaf_value 
     return sheaf_weights_flatten(sheaf_value_field(training->state, "weights"), out);
 }
 
-sheaf_status sheaf_training_write(const sheaf_training *training, sheaf_destination file) {
-    SHEAF_SCOPED sheaf_value *weights = NULL;
-    SHEAF_TRY(sheaf_training_weights(training, &weights));
+sheaf_status sheaf_training_write(const sheaf_training *training, const sheaf_value *weights,
+                                  const sheaf_client_states *client_states,
+                                  sheaf_destination file) {
+    SHEAF_SCOPED sheaf_value *tensors = NULL;
+    SHEAF_TRY(sheaf_weights_flatten(weights, &tensors));
     if (training->job->config.personal.value)
-        SHEAF_TRY(
-            sheaf_personal_file_write(file, training->client_states, training->dataset->train));
-    return sheaf_model_file_write(file, training->dataset->metadata, weights);
+        SHEAF_TRY(sheaf_personal_file_write(file, client_states, training->dataset->train));
+    return sheaf_model_file_write(file, training->dataset->metadata, tensors);
 }
 
 sheaf_status sheaf_training_to_safetensors(const sheaf_training *training, char **bytes,
@@ -110,5 +111,7 @@ sheaf_status sheaf_training_to_safetensors(const sheaf_training *training, char 
 }
 
 sheaf_status sheaf_training_save(const sheaf_training *training, const char *path) {
-    return sheaf_training_write(training, sheaf_destination_of(path));
+    SHEAF_TRY(sheaf_training_expect_idle(training));
+    return sheaf_training_write(training, sheaf_value_field(training->state, "weights"),
+                                training->client_states, sheaf_destination_of(path));
 }

@@ -23,7 +23,8 @@ typedef struct attempt {
     sheaf_context *context; /* of this attempt alone, so that its failures are its own */
     sheaf_value *result, *lost;
     double seconds;
-    sheaf_list *earlier; /* the states that the present clients had, once they have new ones */
+    sheaf_list *earlier; /* the records that the present clients had, once they have new ones */
+    sheaf_best *best;    /* if the job keeps it, and this round was tested */
     sheaf_fields line;
 } attempt;
 
@@ -41,6 +42,7 @@ static void clear_attempt(attempt *self) {
     sheaf_release(self->result);
     sheaf_release(self->lost);
     sheaf_release(self->earlier);
+    sheaf_release(self->best);
     sheaf_fields_clear(&self->line);
     *self = (attempt){0};
 }
@@ -193,11 +195,11 @@ static sheaf_status replace_client_states(sheaf_client_states *client_states, co
     *earlier = sheaf_list_create(states ? self->present->count : 0);
     if (!*earlier)
         return sheaf_no_memory();
-    for (size_t i = 0; i < (*earlier)->count; i++) {
-        size_t id = self->present->numbers[i];
-        (*earlier)->items[i] = sheaf_retain(sheaf_client_states_get(client_states, id));
-        sheaf_client_states_put(client_states, id, sheaf_value_item(states, i));
-    }
+    const size_t *ids = self->present->numbers;
+    for (size_t i = 0; i < (*earlier)->count; i++)
+        (*earlier)->items[i] = sheaf_retain(sheaf_client_states_record(client_states, ids[i]));
+    for (size_t i = 0; i < (*earlier)->count; i++)
+        SHEAF_TRY(sheaf_client_states_put(client_states, ids[i], sheaf_value_item(states, i)));
     return SHEAF_OK;
 }
 
@@ -211,10 +213,24 @@ static sheaf_status read_result(sheaf_training *training, attempt *self) {
     return describe(training, self, &self->line);
 }
 
+static sheaf_status add_best(const sheaf_training *training, attempt *self,
+                             const sheaf_value *tested) {
+    const sheaf_job *job = training->job;
+    sheaf_best model = {
+        .round = self->number,
+        .weights = sheaf_value_field(sheaf_server_part(self->result, "state"), "weights"),
+        .client_states = job->config.personal.value ? training->client_states : NULL};
+    SHEAF_TRY(sheaf_best_after(&job->best, training->best, model, sheaf_value_field(tested, "test"),
+                               &self->best));
+    return sheaf_fields_take(&self->line, "best", sheaf_retain(self->best->summary));
+}
+
 static sheaf_status finish_line(const sheaf_training *training, attempt *self,
                                 const sheaf_value *tested, sheaf_value **out) {
     if (tested)
         SHEAF_TRY(sheaf_fields_add_all(&self->line, tested));
+    if (tested && training->job->best.metric)
+        SHEAF_TRY(add_best(training, self, tested));
     SHEAF_TRY(add_client_metrics(training, self, &self->line));
     sheaf_fields line = self->line;
     self->line = (sheaf_fields){0};
@@ -226,12 +242,17 @@ static void commit_round(sheaf_training *training, attempt *self) {
     training->state = sheaf_retain(sheaf_server_part(self->result, "state"));
     sheaf_release(training->lost);
     training->lost = SHEAF_TAKE(self->lost);
+    if (self->best) {
+        sheaf_release(training->best);
+        training->best = SHEAF_TAKE(self->best);
+        training->has_stopped = training->best->stops;
+    }
     training->finished++;
 }
 
 static void restore_client_states(sheaf_training *training, const attempt *self) {
     for (size_t i = 0; self->earlier && i < self->earlier->count; i++)
-        sheaf_client_states_put(training->client_states, self->present->numbers[i],
+        sheaf_client_states_set(training->client_states, self->present->numbers[i],
                                 self->earlier->items[i]);
 }
 

@@ -7,9 +7,15 @@
 #include "learning/algorithms/algorithm.h"
 #include "learning/algorithms/train_config.h"
 
+enum {
+    MOST_STATE_BYTES = 256 << 20
+};
+
 static void destroy_training(void *object) {
     sheaf_training *training = object;
     sheaf_release(training->lost);
+    sheaf_release(training->best);
+    sheaf_release(training->fixed);
     sheaf_release(training->state);
     sheaf_release(training->client_states);
     sheaf_release(training->round);
@@ -33,7 +39,9 @@ static sheaf_status start_model(const sheaf_job *job, const sheaf_federated_data
 static sheaf_status plan_rounds(const sheaf_job *job, const sheaf_federated_dataset *dataset,
                                 sheaf_cohort_plan *cohort, sheaf_privacy_budget *budget) {
     SHEAF_TRY(sheaf_cohort_read(job->cohort.place, dataset->train->count, cohort));
-    return sheaf_privacy_budget_open(&job->config, cohort, job->rounds, budget);
+    SHEAF_TRY(sheaf_privacy_budget_open(&job->config, cohort, job->rounds, budget));
+    budget->least_claimed = job->best.patience ? job->rounds : 0;
+    return SHEAF_OK;
 }
 
 sheaf_status sheaf_job_computation(const sheaf_job *job, sheaf_executor *stack,
@@ -128,6 +136,8 @@ static sheaf_status embed_evaluation(sheaf_training *training,
 
 static sheaf_status prepare(sheaf_training *training, const sheaf_context *context) {
     const sheaf_job *job = training->job;
+    if (job->best.metric)
+        SHEAF_TRY(sheaf_job_check_best(job));
     SHEAF_TRY(open_data(training, context, sheaf_job_dataset_options(job).split, false));
     const sheaf_federated_dataset *dataset = training->dataset;
     if (dataset->test && job->evaluate_every)
@@ -136,6 +146,9 @@ static sheaf_status prepare(sheaf_training *training, const sheaf_context *conte
     SHEAF_TRY(start_model(job, dataset, &training->model));
     SHEAF_TRY(embed_round(training));
     SHEAF_TRY(embed_evaluation(training, dataset));
+    if (job->best.metric)
+        SHEAF_TRY(
+            sheaf_best_config_check(&job->best, sheaf_evaluation_metrics(training->evaluation)));
     /* Later, an I/O thread would wait for this fetch, which may itself need one. */
     if (job->data->has_test && sheaf_data_config_has_uri(job->data))
         SHEAF_TRY(sheaf_training_open_test(training, context));
@@ -147,7 +160,8 @@ sheaf_status sheaf_training_create(const sheaf_job *job, sheaf_executor *stack,
     SHEAF_SCOPED sheaf_training *training = sheaf_object_create(sizeof *training, destroy_training);
     if (!training)
         return sheaf_no_memory();
-    *training = (sheaf_training){.job = sheaf_retain(job), .stack = sheaf_retain(stack)};
+    *training = (sheaf_training){
+        .job = sheaf_retain(job), .stack = sheaf_retain(stack), .most_in_memory = MOST_STATE_BYTES};
     SHEAF_TRY(prepare(training, context));
     *out = SHEAF_TAKE(training);
     return SHEAF_OK;
@@ -193,6 +207,8 @@ sheaf_status sheaf_training_open_test(sheaf_training *training, const sheaf_cont
 
 size_t sheaf_training_rounds_left(const sheaf_training *training) {
     size_t rounds = training->job->rounds, allowed = 0;
+    if (training->has_stopped)
+        return 0;
     size_t refused = rounds > training->finished ? rounds - training->finished + 1 : 1;
     for (size_t more = refused - 1; allowed + 1 < refused; more = allowed + (refused - allowed) / 2)
         if (sheaf_privacy_budget_allows(&training->budget, sheaf_training_spending(training, more)))
@@ -204,4 +220,8 @@ size_t sheaf_training_rounds_left(const sheaf_training *training) {
 
 const sheaf_value *sheaf_training_lost(const sheaf_training *training) {
     return atomic_load(&training->is_busy) ? NULL : training->lost;
+}
+
+const sheaf_value *sheaf_training_best(const sheaf_training *training) {
+    return atomic_load(&training->is_busy) || !training->best ? NULL : training->best->summary;
 }

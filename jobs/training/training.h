@@ -15,12 +15,16 @@ struct sheaf_training {
     sheaf_privacy_budget budget;
     sheaf_handle *round;
     sheaf_evaluation *evaluation; /* NULL while no test data has been read */
+    uint64_t most_in_memory;      /* bytes of clients' states, if an output can take the others */
 
     /* What changes. */
     sheaf_value *state;
     sheaf_client_states *client_states;
-    atomic_size_t finished;            /* rounds */
+    sheaf_best *best;          /* NULL until a job that keeps it has been tested */
+    sheaf_state_record *fixed; /* the first non-trainable weights, if checkpoints refer to them */
+    atomic_size_t finished;    /* rounds */
     atomic_size_t releases, unsampled; /* see sheaf_spending */
+    atomic_bool has_stopped;           /* early */
     sheaf_value *lost;                 /* see sheaf_training_lost */
     atomic_bool is_busy; /* an operation has it, and others may read only the counts above */
 };
@@ -56,25 +60,15 @@ SHEAF_MUST_USE sheaf_status sheaf_training_advance(sheaf_training *training,
                                                    const sheaf_release_counter *counter,
                                                    sheaf_value **out);
 
-/* All that changes, in a value that later rounds leave alone. Checkpoints keep its names:
- *
- *     <round=int64, releases=int64, unsampled=int64, split=str, state=STATE,
- *      client_states=<id=int64, state=OWN>*>
- *
- * A run whose numbers are rounded also has rounding=str. */
-SHEAF_MUST_USE sheaf_status sheaf_training_snapshot(const sheaf_training *training,
-                                                    sheaf_value **out);
-
-/* Checks a snapshot against the job, and goes back to it. On failure nothing changes. */
-SHEAF_MUST_USE sheaf_status sheaf_training_restore(sheaf_training *training,
-                                                   const sheaf_value *snapshot);
-
 /* How the present model does on the training examples of up to 100 clients, spread evenly over the
  * ids: a sequence as sheaf_list_clients gives. No epsilon covers it. Blocks. */
 SHEAF_MUST_USE sheaf_status sheaf_training_survey(const sheaf_training *training,
                                                   const sheaf_context *context, sheaf_value **out);
 
+/* Writes these WEIGHTS, and beside them any personal layers of these clients. */
 SHEAF_MUST_USE sheaf_status sheaf_training_write(const sheaf_training *training,
+                                                 const sheaf_value *weights,
+                                                 const sheaf_client_states *client_states,
                                                  sheaf_destination model);
 
 /* The type that the round's function takes for the parameter `name`, unplaced; or NULL. */

@@ -21,6 +21,7 @@ static const struct {
     {"job", "server", ONE, "server"},
     {"job", "aggregator", LIST, "stage"},
     {"job", "evaluation", ONE, "evaluation"},
+    {"job", "best", ONE, "best"},
     {"client", "dp", ONE, "client.dp"},
     {"client", "update", ONE, "program"},
     {"server", "generator", ONE, "server.generator"},

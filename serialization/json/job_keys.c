@@ -33,7 +33,9 @@
          "global_clipnorm")
 
 static const sheaf_job_object objects[] = {
-    {"job", NULL, KEYS("seed", "rounds", "data", "model", "cohort", PROCESS, "evaluate_every")},
+    {"job", NULL,
+     KEYS("seed", "rounds", "data", "model", "cohort", PROCESS, "evaluate_every", "best")},
+    {"best", NULL, KEYS("metric", "mode", "min_delta", "patience")},
     {"process", NULL, KEYS(PROCESS)}, /* what sheaf_model_process takes */
     {"cohort", NULL, KEYS("size", "sampling", "dropout")},
     {"client", NULL, KEYS(LOCAL_TRAINING, "personal", "update", "dp")},

@@ -235,8 +235,8 @@ static sheaf_status write_header(sheaf_text *header, const sheaf_value *tensors,
     return header->exhausted ? sheaf_no_memory() : check_header_length(header->bytes.count);
 }
 
-sheaf_status sheaf_safetensors_write(const sheaf_value *tensors, const sheaf_value *metadata,
-                                     sheaf_bytes **out) {
+static sheaf_status write_bytes(const sheaf_value *tensors, const sheaf_value *metadata,
+                                bool with_elements, sheaf_bytes **out) {
     SHEAF_TRY(check_fields(tensors, is_storable, "a tensor of any dtype but complex128 and str"));
     if (metadata)
         SHEAF_TRY(check_fields(metadata, is_string, "a string in its metadata"));
@@ -249,12 +249,12 @@ sheaf_status sheaf_safetensors_write(const sheaf_value *tensors, const sheaf_val
     size_t size = assign_offsets(tensors, offsets);
     SHEAF_TRY(write_header(&header, tensors, metadata, offsets));
     uint64_t length = header.bytes.count;
-    sheaf_bytes *bytes = sheaf_bytes_create(LENGTH_SIZE + length + size);
+    sheaf_bytes *bytes = sheaf_bytes_create(LENGTH_SIZE + length + (with_elements ? size : 0));
     if (!bytes)
         return sheaf_no_memory();
     memcpy(bytes->data, &length, LENGTH_SIZE);
     memcpy(bytes->data + LENGTH_SIZE, header.bytes.items, length);
-    for (size_t i = 0; i < tensors->fields.count; i++) {
+    for (size_t i = 0; with_elements && i < tensors->fields.count; i++) {
         const sheaf_value *tensor = tensors->fields.values[i];
         if (tensor->tensor.count)
             memcpy(bytes->data + LENGTH_SIZE + length + offsets[i], tensor->tensor.elements,
@@ -262,4 +262,14 @@ sheaf_status sheaf_safetensors_write(const sheaf_value *tensors, const sheaf_val
     }
     *out = bytes;
     return SHEAF_OK;
+}
+
+sheaf_status sheaf_safetensors_write(const sheaf_value *tensors, const sheaf_value *metadata,
+                                     sheaf_bytes **out) {
+    return write_bytes(tensors, metadata, true, out);
+}
+
+sheaf_status sheaf_safetensors_header(const sheaf_value *tensors, const sheaf_value *metadata,
+                                      sheaf_bytes **out) {
+    return write_bytes(tensors, metadata, false, out);
 }

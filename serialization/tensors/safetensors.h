@@ -14,4 +14,9 @@ SHEAF_MUST_USE sheaf_status sheaf_safetensors_read(const void *data, size_t size
 SHEAF_MUST_USE sheaf_status sheaf_safetensors_write(const sheaf_value *tensors,
                                                     const sheaf_value *metadata, sheaf_bytes **out);
 
+/* Those bytes up to the first element. Tensors of one dtype follow them in order, without gaps. */
+SHEAF_MUST_USE sheaf_status sheaf_safetensors_header(const sheaf_value *tensors,
+                                                     const sheaf_value *metadata,
+                                                     sheaf_bytes **out);
+
 #endif

@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "jobs/training/training.h"
 #include "sheaf/output.h"
 #include "sheaf/stack.h"
 #include "tests/support/job_fixture.h"
@@ -77,6 +78,53 @@ static void a_host_may_finish_go_on_and_resume(void **state) {
     stop_host(&host);
 }
 
+static void assert_same_file(const char *folder, const char *first, const char *second) {
+    SHEAF_SCOPED char *one = path_in(folder, first), *other = path_in(folder, second);
+    SHEAF_SCOPED sheaf_bytes *a = NULL, *b = NULL;
+    assert_ok(sheaf_file_read(one, &a));
+    assert_ok(sheaf_file_read(other, &b));
+    assert_int_equal(a->size, b->size);
+    assert_memory_equal(a->data, b->data, a->size);
+}
+
+static void states_that_leave_memory_give_the_same_bits(void **state) {
+    enum {
+        ROUNDS = 12,
+        STATE_BYTES = 4 * 8 * 20000
+    };
+    host host = start_host(*state, "evicted");
+    sheaf_release(host.job);
+    host.job =
+        job_with(*state, SHEAF_WORDS("model.layers[0]={\"type\":\"dense\",\"units\":20000}",
+                                     "algorithm.name=\"scaffold\"", "cohort.size=2", "best={}",
+                                     "client.personal=[\"dense_1\"]", "client.batch_size=9",
+                                     "data.partition.clients=11", "evaluate_every=3"));
+    sheaf_training *evicting = new_training(&host), *plain = new_training(&host);
+    sheaf_output *output;
+    evicting->most_in_memory = (uint64_t)3 * STATE_BYTES;
+    assert_ok(open_output(&host, evicting, SHEAF_EARLIER_REFUSE, &output));
+    for (size_t round = 1; round <= ROUNDS; round++) {
+        run_to(output, round);
+        assert_ok(sheaf_training_next(plain, NULL, NULL));
+        assert_in_range(evicting->client_states->in_memory, 0, 5 * STATE_BYTES);
+    }
+    assert_true(plain->client_states->in_memory > (uint64_t)8 * STATE_BYTES);
+    assert_true(sheaf_value_equal(sheaf_training_best(evicting), sheaf_training_best(plain)));
+    sheaf_release(output);
+
+    /* The training can still read what the output wrote. */
+    sheaf_training *both[] = {evicting, plain};
+    for (size_t i = 0; i < 2; i++) {
+        SHEAF_SCOPED char *path = path_in(*state, i ? "b" : "a");
+        assert_ok(sheaf_training_next(both[i], NULL, NULL));
+        assert_ok(sheaf_training_save(both[i], path));
+        sheaf_release(both[i]);
+    }
+    assert_same_file(*state, "a", "b");
+    assert_same_file(*state, "a.personal.safetensors", "b.personal.safetensors");
+    stop_host(&host);
+}
+
 static void misuse_is_refused(void **state) {
     host host = start_host(*state, "misused");
     sheaf_training *training = new_training(&host);
@@ -115,6 +163,7 @@ static void of_two_new_runs_the_later_is_refused(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_host_may_finish_go_on_and_resume),
+        cmocka_unit_test(states_that_leave_memory_give_the_same_bits),
         cmocka_unit_test(misuse_is_refused),
         cmocka_unit_test(of_two_new_runs_the_later_is_refused),
     };

@@ -195,6 +195,84 @@ class ContinuingTest(ResumeTest):
                             read_safetensors(SAMPLE / "round-6.safetensors"))
 
 
+class RecordsTest(ResumeTest):
+    """Its clients' states, best model and frozen layer are too large for the checkpoint itself."""
+
+    STATE = 4 * (4 * 40000 + 40000 + 3 * 40000 + 3)
+
+    def setUp(self):
+        super().setUp()
+        self.model["layers"][:2] = [layer("dense", units=40000, activation="relu")]
+        self.job["client"] |= {"batch_size": 5}
+        self.job |= {"server": {}, "evaluate_every": 4,
+                     "cohort": {"size": 2, "sampling": "round_robin"}}
+        self.records = self.out / "checkpoint.records"
+
+    def bytes_changed_by(self, rounds):
+        """In whole blocks of the records."""
+        before = self.records.read_bytes()
+        self.resume(rounds)
+        after = self.records.read_bytes()
+        return sum(4096 for start in range(0, len(after), 4096)
+                   if before[start:start + 4096] != after[start:start + 4096])
+
+    def test_only_what_has_changed_is_written_and_room_is_used_again(self):
+        self.resume(6)
+        self.assertLess((self.out / "checkpoint").stat().st_size, 2.1 * self.STATE)
+        self.assertEqual(self.records.stat().st_mode & 0o077, 0)
+        self.assertEqual(self.bytes_changed_by(6), 0)
+        for rounds in range(7, 12):
+            self.assertAlmostEqual(self.bytes_changed_by(rounds) / self.STATE, 2, delta=0.1)
+            self.assertLessEqual(self.records.stat().st_size, 14 * self.STATE)
+        self.assert_as_unbroken(11)
+
+    def test_frozen_tensors_and_the_best_model_are_written_once(self):
+        self.model["layers"][0]["units"] = 100000
+        self.model["layers"].append(layer("batch_normalization"))
+        self.job |= {"algorithm": {"name": "fedavg"}, "best": {"min_delta": 100}}
+        self.model["freeze"] = ["dense_0"]
+        self.resume(4)
+        self.assertEqual(self.bytes_changed_by(8), 0)
+        self.assertLess((self.out / "checkpoint").stat().st_size, 1.01 * 4 * 300000)
+        self.assert_as_unbroken(8)
+        self.assertEqual(*((self.folder / out / "model.best.safetensors").read_bytes()
+                           for out in ["out", "unbroken"]))
+
+    def test_kills_change_no_bit(self):
+        self.job["best"] = {}
+        self.job["client"]["personal"] = ["dense_1"]
+        rounds, _ = self.finish_despite(kills=6)
+        self.assert_as_unbroken(rounds)
+        for name in ["model.personal", "model.best", "model.best.personal"]:
+            self.assertEqual(*((self.folder / out / f"{name}.safetensors").read_bytes()
+                               for out in ["out", "unbroken"]))
+
+    def test_damage_is_refused_and_overwriting_removes_them(self):
+        self.resume(2)
+        whole = self.records.read_bytes()
+        for content, cause in [(whole[:-1], "cut off"),
+                               (whole[:9] + bytes([whole[9] ^ 1]) + whole[10:], "corrupt")]:
+            self.records.write_bytes(content)
+            self.assert_resume_refused("out/checkpoint.records", cause)
+        self.records.unlink()
+        self.assert_resume_refused("out/checkpoint.records", "no such file")
+        self.records.write_bytes(whole)
+        self.succeed(*self.words(1, "--overwrite", "--set", "model.layers[0].units=5"))
+        self.assertFalse(self.records.exists())
+
+    def test_without_room_for_them_nothing_is_lost(self):
+        self.resume(2)
+        before, limit = self.files(), 5 * self.STATE
+        result = self.sheaf(*self.words(ENDLESS, "--resume"), preexec_fn=lambda: resource.setrlimit(
+            resource.RLIMIT_FSIZE, (limit, limit)))
+        self.assertEqual(result.returncode, 1)
+        self.assertIn("out/checkpoint.records: file too large", result.stderr)
+        for name in ["checkpoint", "checkpoint.records"]:
+            self.assertEqual(self.files()[name], before[name])
+        self.resume(5)
+        self.assert_as_unbroken(5)
+
+
 class ChangeTest(ResumeTest):
     def test_a_change_is_named(self):
         self.resume(3)

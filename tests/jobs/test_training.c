@@ -1,5 +1,6 @@
 /* A training, on a real runtime. */
 #include "executors/executor.h"
+#include "jobs/training/snapshot.h"
 #include "jobs/training/training.h"
 #include "sheaf/stack.h"
 #include "tests/support/job_fixture.h"
@@ -211,17 +212,20 @@ static void survives_exhaustion(void **state) {
 }
 
 static void a_round_that_fails_leaves_the_clients_as_they_were(void **state) {
-    const char *const *overrides =
-        SHEAF_WORDS("algorithm.name=\"scaffold\"", "client.personal=[\"dense_1/bias\"]",
-                    "client_metrics=true", "data.partition.clients=2", "client.batch_size=99");
+    const char *const *overrides = SHEAF_WORDS(
+        "algorithm.name=\"scaffold\"", "client.personal=[\"dense_1/bias\"]", "client_metrics=true",
+        "best={}", "data.partition.clients=2", "client.batch_size=99");
     sheaf_training *tried = training_with(*state, overrides);
     sheaf_training *spared = training_with(*state, overrides);
     assert_survives_exhaustion(attempt_round, tried);
     while (spared->finished < tried->finished)
         sheaf_release(next(spared));
     sheaf_value *snapshots[2];
-    assert_ok(sheaf_training_snapshot(tried, &snapshots[0]));
-    assert_ok(sheaf_training_snapshot(spared, &snapshots[1]));
+    for (size_t i = 0; i < 2; i++) {
+        SHEAF_SCOPED sheaf_snapshot *snapshot = NULL;
+        assert_ok(sheaf_training_snapshot(i ? spared : tried, &snapshot));
+        assert_ok(sheaf_snapshot_to_value(snapshot, NULL, &snapshots[i]));
+    }
     assert_true(sheaf_value_equal(snapshots[0], snapshots[1]));
     sheaf_values_clear(snapshots, 2);
     sheaf_release(spared);
