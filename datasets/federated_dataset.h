@@ -149,4 +149,9 @@ const char *sheaf_rounding_name(bool is_rounded);
 SHEAF_MUST_USE sheaf_status sheaf_rounding_read(const sheaf_value *record, const char *field,
                                                 bool *is_rounded);
 
+/* Gives a warning if `config` holds out other rows than a model file's `metadata` tells of, and
+ * else NULL. */
+SHEAF_MUST_USE sheaf_status sheaf_holdout_warning(const sheaf_data_config *config,
+                                                  const sheaf_value *metadata, char **out);
+
 #endif

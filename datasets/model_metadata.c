@@ -2,9 +2,15 @@
  * the same way: the encoding, the split and its seed, and whether numbers were rounded. */
 #include "datasets/federated_dataset.h"
 
+#include <float.h>
+#include <string.h>
+
+#include "serialization/json/text.h"
 #include "serialization/utf8.h"
 #include "values/containers.h"
 #include "values/fields.h"
+
+#define HOLDOUT_METADATA "sheaf.holdout"
 
 static const char *const split_names[] = {"position", "clients", "rows"};
 
@@ -86,6 +92,60 @@ sheaf_status sheaf_rounding_read(const sheaf_value *record, const char *field, b
                             sheaf_excerpt_of(name.bytes, name.size).text);
 }
 
+/* As JSON has it, whatever the host's locale. */
+static void put_real(sheaf_text *text, double number) {
+    json_auto_t *real = json_real(number);
+    text->exhausted |= !real;
+    if (real)
+        sheaf_text_json(text, real, JSON_REAL_PRECISION(DBL_DIG));
+}
+
+/* All but the seed and the data that decides which rows are held out. */
+static void describe_holdout(const sheaf_data_config *config, sheaf_text *text) {
+    for (size_t i = 0; config->sites && i < config->sites->count; i++)
+        describe_holdout(config->sites->items[i], text);
+    const sheaf_partition *partition = &config->partition;
+    const char *kind = json_string_value(json_object_get(partition->place.value, "kind"));
+    if (config->sites || !config->test_fraction)
+        return;
+    sheaf_text_printf(text, "%s", text->bytes.count ? "; " : "");
+    put_real(text, config->test_fraction);
+    sheaf_text_put(text, " of each client");
+    if (!kind)
+        return;
+    sheaf_text_printf(text, " of %zu %s%s", partition->clients,
+                      partition->balanced ? "balanced " : "", kind);
+    if (!strcmp(kind, "shards"))
+        sheaf_text_printf(text, " %zu", partition->shards_per_client);
+    if (!strcmp(kind, "dirichlet")) {
+        sheaf_text_put(text, " ");
+        put_real(text, partition->alpha);
+    }
+}
+
+static sheaf_status holdout_of(const sheaf_data_config *config, char **out) {
+    sheaf_text text = {0};
+    describe_holdout(config, &text);
+    return sheaf_text_finish(&text, out);
+}
+
+sheaf_status sheaf_holdout_warning(const sheaf_data_config *config, const sheaf_value *metadata,
+                                   char **out) {
+    SHEAF_SCOPED char *now = NULL;
+    sheaf_string before;
+    sheaf_text text = {0};
+    SHEAF_TRY(holdout_of(config, &now));
+    *out = NULL;
+    if (!*now || !sheaf_scalar_field(metadata, HOLDOUT_METADATA, SHEAF_STR, &before) ||
+        sheaf_string_is(before, now))
+        return SHEAF_OK;
+    sheaf_text_printf(&text,
+                      "the test may have rows that the model was trained on: this job holds "
+                      "out %s, but its run held out %s",
+                      now, sheaf_excerpt_of(before.bytes, before.size).text);
+    return sheaf_text_finish(&text, out);
+}
+
 static sheaf_status add_metadata(const sheaf_data_config *config,
                                  const sheaf_dataset_options *options,
                                  const sheaf_federated_dataset *dataset,
@@ -98,6 +158,10 @@ static sheaf_status add_metadata(const sheaf_data_config *config,
                                         sheaf_rounding_name(dataset->is_rounded)));
     if (sheaf_split_moves_rows(dataset->split, config))
         SHEAF_TRY(sheaf_fields_add_text(fields, SHEAF_SPLIT_METADATA, split_names[dataset->split]));
+    SHEAF_SCOPED char *holdout = NULL;
+    SHEAF_TRY(holdout_of(config, &holdout));
+    if (*holdout)
+        SHEAF_TRY(sheaf_fields_add_text(fields, HOLDOUT_METADATA, holdout));
     bool tells_clients_apart = options->test_by_client && options->needs_names;
     if (options->hides_seed || !seed_decides_test(config, tells_clients_apart))
         return SHEAF_OK;

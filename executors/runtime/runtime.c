@@ -29,6 +29,7 @@ static void destroy_runtime(void *object) {
     sheaf_release(runtime->schedulers);
     sheaf_release(runtime->pools);
     sheaf_release(runtime->io);
+    sheaf_release(runtime->waiting);
     sheaf_release(runtime->io_places);
     sheaf_release(runtime->clock);
     sheaf_release(runtime->network);
@@ -44,6 +45,21 @@ static void for_each_lane(sheaf_runtime *runtime, void (*visit)(sheaf_lane *lane
             visit(runtime->lanes->items[i]);
     if (runtime->io)
         visit(runtime->io);
+    if (runtime->waiting) /* it is not made once `io` has closed */
+        visit(runtime->waiting);
+}
+
+sheaf_status sheaf_runtime_waiting_lane(sheaf_runtime *runtime, sheaf_lane **out) {
+    enum {
+        MOST_WAITING_THREADS = 16
+    };
+    pthread_mutex_lock(&runtime->io->lock);
+    sheaf_status status = atomic_load(&runtime->io->closed) ? sheaf_shut_down() : SHEAF_OK;
+    if (!status && !runtime->waiting)
+        status = sheaf_pool_lane_create(MOST_WAITING_THREADS, &runtime->waiting);
+    *out = runtime->waiting;
+    pthread_mutex_unlock(&runtime->io->lock);
+    return status;
 }
 
 void sheaf_runtime_destroy(sheaf_runtime *runtime) {

@@ -41,6 +41,7 @@ struct sheaf_runtime {
     sheaf_list *schedulers; /* one for each lane */
     sheaf_parallel_pools *pools;
     sheaf_lane *io;                    /* for reads that block */
+    sheaf_lane *waiting;               /* see sheaf_runtime_waiting_lane; under the lock of `io` */
     struct sheaf_limiter *io_places;   /* shares its threads among tenants */
     sheaf_event_lane *clock, *network; /* for timers; for sockets */
     sheaf_cancellation *shutdown;
@@ -71,5 +72,9 @@ SHEAF_MUST_USE sheaf_status sheaf_admit(sheaf_runtime *runtime, sheaf_permit **o
 
 /* Takes both, and gives the call's outcome once the permit has been released. */
 sheaf_future *sheaf_permit_follow(sheaf_permit *permit, sheaf_future *call);
+
+/* A pool for work that blocks until a future settles, borrowed. That future may need an I/O thread,
+ * so such work must not take one. The pool is made when it is first asked for. */
+SHEAF_MUST_USE sheaf_status sheaf_runtime_waiting_lane(sheaf_runtime *runtime, sheaf_lane **out);
 
 #endif

@@ -49,6 +49,11 @@ SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_training_create(const sheaf_job *job
                                                             const sheaf_context *context,
                                                             sheaf_training **out);
 
+/* The same as a future sheaf_training, for an event loop. The work is done on a thread of the
+ * runtime's. */
+SHEAF_API sheaf_future *sheaf_training_start(const sheaf_job *job, sheaf_executor *stack,
+                                             const sheaf_context *context);
+
 /* Starts one more round. Its future sheaf_value is its line of metrics.jsonl, a struct:
  *
  *     <round=int64, seconds=float64, clients=int64, dropped=int64, train=METRICS, test=METRICS>
@@ -103,20 +108,23 @@ SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_training_save(const sheaf_training *
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_training_to_safetensors(const sheaf_training *training,
                                                                     char **bytes, size_t *size);
 
-/* The METRICS of the weights in a safetensors file on the job's test data. Blocks. */
+/* The METRICS of the weights in a safetensors file on the job's test data. They have a
+ * `warning=str` too if the job holds out other rows than the file's run did. Blocks. */
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_job_evaluate(const sheaf_job *job,
                                                          sheaf_executor *stack,
                                                          const sheaf_context *context,
                                                          const char *weights_path,
                                                          sheaf_value **out);
 
-/* A model's weights and encoding, kept in a stack. None of its functions blocks. Release it before
- * destroying its runtime. A job with client.personal has none: see sheaf_job_predict. */
+/* A model's weights and encoding, kept in a stack. None of its functions blocks, except to read a
+ * client's personal layers that an output has moved to disk. Release it before destroying its
+ * runtime. */
 typedef struct sheaf_predictor sheaf_predictor;
 
 typedef struct sheaf_predictor_options {
     size_t size;        /* sizeof(sheaf_predictor_options) */
     bool probabilities; /* a classifier gives these, and not classes */
+    const char *client; /* with client.personal, the name or id of the client whose model it is */
 } sheaf_predictor_options;
 
 /* For the present weights, on the training's stack. Later rounds leave it as it is. `options` may
@@ -124,7 +132,8 @@ typedef struct sheaf_predictor_options {
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_training_predictor(
     const sheaf_training *training, const sheaf_predictor_options *options, sheaf_predictor **out);
 
-/* For the bytes of a safetensors file. The job's data is not read. */
+/* For the bytes of a safetensors file. The job's data is not read. They have no personal layers, so
+ * a job with client.personal is refused: see sheaf_job_predict. */
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_job_predictor(const sheaf_job *job,
                                                           sheaf_executor *stack, const void *bytes,
                                                           size_t size,

@@ -54,17 +54,6 @@ static sheaf_status load_model(sheaf_predictor *predictor, const sheaf_context *
     return SHEAF_OK;
 }
 
-static sheaf_status check_client(const sheaf_train_config *config,
-                                 const sheaf_prediction_options *options) {
-    if (config->personal.value && !options->client)
-        return sheaf_json_fail(config->personal,
-                               "each client has its own model; name the client to predict for");
-    if (!config->personal.value && options->client)
-        return sheaf_fail(SHEAF_INVALID, "a client is named, but the job has no client.personal, "
-                                         "so all have one model; name none");
-    return SHEAF_OK;
-}
-
 sheaf_status sheaf_job_predict(const sheaf_job *job, sheaf_executor *stack,
                                const sheaf_context *context,
                                const sheaf_prediction_options *options) {
@@ -75,7 +64,7 @@ sheaf_status sheaf_job_predict(const sheaf_job *job, sheaf_executor *stack,
     SHEAF_SCOPED sheaf_predictor *predictor = NULL;
     SHEAF_SCOPED sheaf_inputs *inputs = NULL;
     SHEAF_TRY(sheaf_predictor_begin(job, stack, known.probabilities, &predictor));
-    SHEAF_TRY(check_client(&job->config, &known));
+    SHEAF_TRY(sheaf_predictor_check_client(job, known.client));
     SHEAF_TRY(load_model(predictor, context, &known));
     if (known.encoding)
         predictor->source.dialect.charset = known.encoding;

@@ -2,6 +2,7 @@
 #include "jobs/prediction/predictor.h"
 
 #include "base/options.h"
+#include "jobs/training/personal.h"
 #include "jobs/training/training.h"
 #include "learning/models/model_file.h"
 
@@ -59,18 +60,28 @@ sheaf_status sheaf_predictor_read_encoding(sheaf_predictor *self, const char *pa
     return sheaf_job_known_encoding(self->job, path, metadata, &self->input_spec, &self->encoding);
 }
 
-static sheaf_status create(const sheaf_job *job, sheaf_executor *stack, const sheaf_value *tensors,
-                           const sheaf_value *metadata, const sheaf_predictor_options *options,
-                           sheaf_predictor **out) {
-    sheaf_predictor_options known = {0};
-    if (options)
-        SHEAF_TRY(SHEAF_READ_OPTIONS(options, &known));
-    if (job->config.personal.value)
+sheaf_status sheaf_predictor_check_client(const sheaf_job *job, const char *client) {
+    if (job->config.personal.value && !client)
         return sheaf_json_fail(job->config.personal,
-                               "each client has its own model; save the weights, and name the "
-                               "client to sheaf_job_predict");
+                               "each client has its own model; name the client to predict for");
+    if (!job->config.personal.value && client)
+        return sheaf_fail(SHEAF_INVALID, "a client is named, but the job has no client.personal, "
+                                         "so all have one model; name none");
+    return SHEAF_OK;
+}
+
+static sheaf_status read_options(const sheaf_job *job, const sheaf_predictor_options *options,
+                                 sheaf_predictor_options *out) {
+    *out = (sheaf_predictor_options){0};
+    if (options)
+        SHEAF_TRY(SHEAF_READ_OPTIONS(options, out));
+    return sheaf_predictor_check_client(job, out->client);
+}
+
+static sheaf_status create(const sheaf_job *job, sheaf_executor *stack, const sheaf_value *tensors,
+                           const sheaf_value *metadata, bool probabilities, sheaf_predictor **out) {
     SHEAF_SCOPED sheaf_predictor *self = NULL;
-    SHEAF_TRY(sheaf_predictor_begin(job, stack, known.probabilities, &self));
+    SHEAF_TRY(sheaf_predictor_begin(job, stack, probabilities, &self));
     SHEAF_TRY(sheaf_annotate(
         sheaf_weights_of_tensors(&self->network->weights, tensors, &self->weights), LABEL));
     SHEAF_TRY(sheaf_predictor_read_encoding(self, LABEL, metadata));
@@ -81,18 +92,31 @@ static sheaf_status create(const sheaf_job *job, sheaf_executor *stack, const sh
 sheaf_status sheaf_training_predictor(const sheaf_training *training,
                                       const sheaf_predictor_options *options,
                                       sheaf_predictor **out) {
-    SHEAF_SCOPED sheaf_value *tensors = NULL;
-    SHEAF_TRY(sheaf_training_weights(training, &tensors));
+    sheaf_predictor_options known;
+    SHEAF_SCOPED sheaf_value *own = NULL, *tensors = NULL;
+    SHEAF_TRY(sheaf_training_expect_idle(training));
+    SHEAF_TRY(read_options(training->job, options, &known));
+    const sheaf_value *shared = sheaf_value_field(training->state, "weights");
+    if (known.client)
+        SHEAF_TRY(sheaf_personal_weights_now(training->job, shared, training->client_states,
+                                             training->dataset->train, known.client, &own));
+    SHEAF_TRY(sheaf_weights_flatten(own ? own : shared, &tensors));
     SHEAF_SCOPED sheaf_value *metadata = sheaf_retain(training->dataset->metadata);
     if (!metadata)
         SHEAF_TRY(sheaf_value_struct(0, NULL, NULL, &metadata));
-    return create(training->job, training->stack, tensors, metadata, options, out);
+    return create(training->job, training->stack, tensors, metadata, known.probabilities, out);
 }
 
 sheaf_status sheaf_job_predictor(const sheaf_job *job, sheaf_executor *stack, const void *bytes,
                                  size_t size, const sheaf_predictor_options *options,
                                  sheaf_predictor **out) {
+    sheaf_predictor_options known;
     SHEAF_SCOPED sheaf_value *tensors = NULL, *metadata = NULL;
+    if (job->config.personal.value)
+        return sheaf_json_fail(job->config.personal,
+                               "each client has its own model, which these bytes lack; name the "
+                               "client to sheaf_training_predictor or sheaf_job_predict");
+    SHEAF_TRY(read_options(job, options, &known));
     SHEAF_TRY(sheaf_annotate(sheaf_model_file_parse(bytes, size, &metadata, &tensors), LABEL));
-    return create(job, stack, tensors, metadata, options, out);
+    return create(job, stack, tensors, metadata, known.probabilities, out);
 }

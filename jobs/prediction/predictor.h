@@ -39,6 +39,9 @@ struct sheaf_predictor {
 SHEAF_MUST_USE sheaf_status sheaf_predictor_begin(const sheaf_job *job, sheaf_executor *stack,
                                                   bool probabilities, sheaf_predictor **out);
 
+/* Fails unless a client is named exactly if the job has personal layers. */
+SHEAF_MUST_USE sheaf_status sheaf_predictor_check_client(const sheaf_job *job, const char *client);
+
 /* Sets the encoding from a model file's `metadata`, or else from the job. */
 SHEAF_MUST_USE sheaf_status sheaf_predictor_read_encoding(sheaf_predictor *predictor,
                                                           const char *path,

@@ -263,6 +263,14 @@ static sheaf_status open_for_model(const sheaf_job *job, const char *path,
     return sheaf_job_open_dataset(job, &options, out);
 }
 
+static sheaf_status add_with_warning(const sheaf_job *job, const sheaf_value *metadata,
+                                     const sheaf_value *metrics, sheaf_fields *fields) {
+    SHEAF_SCOPED char *warning = NULL;
+    SHEAF_TRY(sheaf_fields_add_all(fields, metrics));
+    SHEAF_TRY(sheaf_holdout_warning(job->data, metadata, &warning));
+    return warning ? sheaf_fields_add_text(fields, "warning", warning) : SHEAF_OK;
+}
+
 sheaf_status sheaf_job_evaluate(const sheaf_job *job, sheaf_executor *stack,
                                 const sheaf_context *context, const char *weights_path,
                                 sheaf_value **out) {
@@ -284,6 +292,9 @@ sheaf_status sheaf_job_evaluate(const sheaf_job *job, sheaf_executor *stack,
     if (job->config.personal.value)
         SHEAF_TRY(sheaf_personal_load(job, weights, weights_path, dataset->train, &personal));
     sheaf_candidate candidate = {weights, round, personal};
-    return sheaf_evaluation_wait(sheaf_evaluation_start(evaluation, context, &candidate), "test",
-                                 out);
+    SHEAF_SCOPED sheaf_value *metrics = NULL;
+    SHEAF_TRY(sheaf_evaluation_wait(sheaf_evaluation_start(evaluation, context, &candidate), "test",
+                                    &metrics));
+    sheaf_fields fields = {0};
+    return sheaf_fields_finish(&fields, add_with_warning(job, metadata, metrics, &fields), out);
 }

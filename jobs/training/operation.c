@@ -18,6 +18,12 @@ sheaf_status sheaf_expect_may_wait(void) {
                       "sheaf_training_start_round or sheaf_training_start_evaluation");
 }
 
+sheaf_status sheaf_waiting_actor(const sheaf_executor *stack, sheaf_actor **out) {
+    sheaf_lane *lane;
+    SHEAF_TRY(sheaf_runtime_waiting_lane(stack->runtime, &lane));
+    return sheaf_actor_create(lane, out);
+}
+
 static void take_step(sheaf_message *message) {
     sheaf_operation *self =
         (sheaf_operation *)((char *)message - offsetof(sheaf_operation, listener.message));
@@ -32,8 +38,9 @@ sheaf_status sheaf_operation_begin(sheaf_training *training, const sheaf_context
     SHEAF_TRY(sheaf_training_expect_idle(training));
     const sheaf_executor *stack = training->stack;
     SHEAF_SCOPED sheaf_actor *actor = NULL;
-    may_block |= training->client_states && training->client_states->may_block;
-    SHEAF_TRY(sheaf_actor_create(may_block ? stack->runtime->io : stack->actor->lane, &actor));
+    may_block |= training->client_states->may_block;
+    SHEAF_TRY(may_block ? sheaf_waiting_actor(stack, &actor)
+                        : sheaf_actor_create(stack->actor->lane, &actor));
     sheaf_operation *self = (sheaf_operation *)sheaf_future_create(size);
     if (!self)
         return sheaf_no_memory();

@@ -24,7 +24,7 @@ struct sheaf_operation {
 };
 
 /* Gives a reference to the future of a zeroed operation of `size` bytes, or SHEAF_BUSY. Steps run
- * on a lane, or if they `may_block` on an I/O thread. */
+ * on a lane, or if they `may_block` on a thread that may wait. */
 SHEAF_MUST_USE sheaf_status sheaf_operation_begin(sheaf_training *training,
                                                   const sheaf_context *context, size_t size,
                                                   bool may_block, sheaf_operation **out);
@@ -34,6 +34,9 @@ void sheaf_operation_await(sheaf_operation *self, sheaf_future *future, sheaf_op
 
 /* The last step. The training is free again before anyone sees the outcome. */
 void sheaf_operation_end(sheaf_operation *self, sheaf_status status, sheaf_value *result);
+
+/* An actor on such a thread. */
+SHEAF_MUST_USE sheaf_status sheaf_waiting_actor(const sheaf_executor *stack, sheaf_actor **out);
 
 /* For a blocking call to ask first, since its operation would go on after the wait was refused. */
 SHEAF_MUST_USE sheaf_status sheaf_expect_may_wait(void);

@@ -217,6 +217,7 @@ typedef struct source {
     const personal_file *file;
     size_t id; /* there */
     bool with_shared;
+    const sheaf_value *own; /* in place of a file, that client's tensors by name */
 } source;
 
 static sheaf_status choose_tensors(const source *source, const sheaf_value *part,
@@ -227,6 +228,8 @@ static sheaf_status choose_tensors(const source *source, const sheaf_value *part
         bool is_personal = sheaf_subset_has(source->personal, name);
         if (is_personal && source->file)
             SHEAF_TRY(find_tensor(source->file, source->id, name, tensor, &tensor));
+        if (is_personal && source->own)
+            tensor = sheaf_value_field(source->own, name);
         if (is_personal || source->with_shared)
             SHEAF_TRY(sheaf_fields_take(chosen, name, sheaf_retain(tensor)));
     }
@@ -315,4 +318,28 @@ sheaf_status sheaf_personal_weights(const sheaf_job *job, const sheaf_value *wei
     if (!status)
         status = choose_parts(&source, weights, &parts);
     return sheaf_fields_finish(&parts, status, out);
+}
+
+static bool is_called(const sheaf_clients *population, size_t id, const char *client) {
+    const char *name = sheaf_clients_name(population, id);
+    return !strcmp(client, name ? name : sheaf_decimal_of_whole(false, id).text);
+}
+
+sheaf_status sheaf_personal_weights_now(const sheaf_job *job, const sheaf_value *weights,
+                                        const sheaf_client_states *client_states,
+                                        const sheaf_clients *population, const char *client,
+                                        sheaf_value **out) {
+    size_t id = 0;
+    while (id < population->count && !is_called(population, id, client))
+        id++;
+    if (!sheaf_client_states_record(client_states, id))
+        return sheaf_fail(SHEAF_INVALID, "no client \"%s\" has taken part in training", client);
+    SHEAF_SCOPED sheaf_value *personal = NULL, *own = NULL;
+    SHEAF_TRY(sheaf_client_states_get(client_states, id, "personal", &personal));
+    if (!personal)
+        return sheaf_json_fail(job->config.personal, "the round keeps no personal layers");
+    SHEAF_TRY(sheaf_weights_flatten(personal, &own));
+    source source = {sheaf_personal_tensors(&job->config), .with_shared = true, .own = own};
+    sheaf_fields parts = {0};
+    return sheaf_fields_finish(&parts, choose_parts(&source, weights, &parts), out);
 }

@@ -27,4 +27,11 @@ SHEAF_MUST_USE sheaf_status sheaf_personal_weights(const sheaf_job *job, const s
                                                    const char *model_path, const char *client,
                                                    sheaf_value **out);
 
+/* The same from the states of a training. */
+SHEAF_MUST_USE sheaf_status sheaf_personal_weights_now(const sheaf_job *job,
+                                                       const sheaf_value *weights,
+                                                       const sheaf_client_states *client_states,
+                                                       const sheaf_clients *population,
+                                                       const char *client, sheaf_value **out);
+
 #endif

@@ -46,7 +46,8 @@ static void open_and_test(sheaf_operation *self, sheaf_status status, sheaf_valu
         end_evaluation);
 }
 
-/* A private job has not read its test data, so its first evaluation begins on an I/O thread. */
+/* A private job has not read its test data, so its first evaluation begins on a thread that may
+ * wait. */
 sheaf_future *sheaf_training_start_evaluation(sheaf_training *training,
                                               const sheaf_context *context) {
     sheaf_operation *self;

@@ -4,6 +4,7 @@
 #include "datasets/federated_dataset.h"
 #include "executors/executor.h"
 #include "jobs/training/embedded.h"
+#include "jobs/training/operation.h"
 #include "learning/algorithms/algorithm.h"
 #include "learning/algorithms/train_config.h"
 
@@ -100,13 +101,15 @@ static sheaf_status embed_round(sheaf_training *training) {
 }
 
 static sheaf_status open_dataset(const sheaf_training *training, const sheaf_context *context,
-                                 sheaf_split split, bool is_rounded, bool only_train,
+                                 sheaf_split split, bool is_rounded, sheaf_dataset_purpose purpose,
                                  sheaf_federated_dataset **out) {
     sheaf_dataset_options options = sheaf_job_dataset_options(training->job);
     options.context = context;
     options.stack = training->stack;
     options.split = split;
-    options.purpose = only_train ? SHEAF_ONLY_TRAIN : SHEAF_TRAIN_AND_TEST;
+    options.purpose = purpose;
+    if (purpose == SHEAF_ONLY_TEST)
+        options.encoding = training->dataset->encoding;
     if (is_rounded)
         sheaf_input_spec_round(&options.input_spec);
     return sheaf_job_open_dataset(training->job, &options, out);
@@ -117,8 +120,9 @@ static sheaf_status open_dataset(const sheaf_training *training, const sheaf_con
 static sheaf_status open_data(sheaf_training *training, const sheaf_context *context,
                               sheaf_split split, bool is_rounded) {
     sheaf_federated_dataset *dataset;
-    SHEAF_TRY(open_dataset(training, context, split, is_rounded,
-                           sheaf_job_hides_test(training->job), &dataset));
+    SHEAF_TRY(open_dataset(
+        training, context, split, is_rounded,
+        sheaf_job_hides_test(training->job) ? SHEAF_ONLY_TRAIN : SHEAF_TRAIN_AND_TEST, &dataset));
     sheaf_release(training->dataset);
     training->dataset = dataset;
     return SHEAF_OK;
@@ -149,9 +153,6 @@ static sheaf_status prepare(sheaf_training *training, const sheaf_context *conte
     if (job->best.metric)
         SHEAF_TRY(
             sheaf_best_config_check(&job->best, sheaf_evaluation_metrics(training->evaluation)));
-    /* Later, an I/O thread would wait for this fetch, which may itself need one. */
-    if (job->data->has_test && sheaf_data_config_has_uri(job->data))
-        SHEAF_TRY(sheaf_training_open_test(training, context));
     return initialize(training, context);
 }
 
@@ -165,6 +166,40 @@ sheaf_status sheaf_training_create(const sheaf_job *job, sheaf_executor *stack,
     SHEAF_TRY(prepare(training, context));
     *out = SHEAF_TAKE(training);
     return SHEAF_OK;
+}
+
+/* An object. */
+typedef struct start {
+    sheaf_job *job;
+    sheaf_executor *stack;
+    sheaf_context *context;
+} start;
+
+static void destroy_start(void *object) {
+    start *self = object;
+    sheaf_release(self->job);
+    sheaf_release(self->stack);
+    sheaf_release(self->context);
+}
+
+static sheaf_future *create_now(void *state, void *unused) {
+    (void)unused;
+    const start *self = state;
+    sheaf_training *training = NULL;
+    SHEAF_TRY_ASYNC(sheaf_context_check(self->context));
+    SHEAF_TRY_ASYNC(sheaf_training_create(self->job, self->stack, self->context, &training));
+    return sheaf_future_of(SHEAF_OK, training);
+}
+
+sheaf_future *sheaf_training_start(const sheaf_job *job, sheaf_executor *stack,
+                                   const sheaf_context *context) {
+    SHEAF_SCOPED sheaf_actor *actor = NULL;
+    SHEAF_SCOPED start *self = sheaf_object_create(sizeof *self, destroy_start);
+    if (!self)
+        return sheaf_future_failed(sheaf_no_memory());
+    *self = (start){sheaf_retain(job), sheaf_retain(stack), sheaf_retain(context)};
+    SHEAF_TRY_ASYNC(sheaf_waiting_actor(stack, &actor));
+    return sheaf_future_then(sheaf_future_ready(NULL), actor, create_now, self);
 }
 
 /* Rounded examples may be of another dtype. */
@@ -200,8 +235,10 @@ sheaf_status sheaf_training_open_test(sheaf_training *training, const sheaf_cont
     SHEAF_SCOPED sheaf_federated_dataset *dataset = NULL;
     if (training->evaluation)
         return SHEAF_OK;
-    SHEAF_TRY(open_dataset(training, context, training->dataset->split,
-                           training->dataset->is_rounded, false, &dataset));
+    SHEAF_TRY(open_dataset(
+        training, context, training->dataset->split, training->dataset->is_rounded,
+        training->job->config.evaluation.by_client ? SHEAF_TRAIN_AND_TEST : SHEAF_ONLY_TEST,
+        &dataset));
     return embed_evaluation(training, dataset);
 }
 

@@ -1,5 +1,6 @@
 """Keeping the best model, and stopping early."""
 
+import json
 import unittest
 
 import numpy as np
@@ -77,6 +78,17 @@ class BestTest(JobTest):
         self.train()
         self.assertEqual([(line["best"]["round"], line["best"]["stops"]) for line in self.metrics()],
                          [(1, False), (1, False), (1, True)])
+
+    def test_eval_warns_if_other_rows_are_held_out(self):
+        self.train("--set", "rounds=1")
+        words = ["eval", "--weights", "out/model.best.safetensors"]
+        same = self.command(*words)
+        self.assertEqual((json.loads(same.stdout), same.stderr), (self.metrics()[0]["test"], ""))
+        for setting, now in [("data.test.fraction=0.5", "0.5 of each client of 3 iid"),
+                             ("data.partition.clients=4", "0.3 of each client of 4 iid")]:
+            other = self.command(*words, "--set", setting)
+            for text in json.loads(other.stdout)["warning"], other.stderr:
+                self.assertIn(f"holds out {now}, but its run held out 0.3 of each client of 3", text)
 
     def test_mistakes(self):
         for setting, *parts in [('best={"metric": "los", "mode": "min"}', "best.metric", "accuracy"),

@@ -219,8 +219,11 @@ static void assert_same_model(sheaf_job *a, sheaf_job *b) {
     sheaf_release(b);
 }
 
+static atomic_size_t fetches;
+
 static sheaf_future *fetch_visits(void *user_data, const sheaf_fetch *fetch) {
     (void)user_data;
+    fetches++;
     if (strcmp(fetch->path, "visits") != 0)
         return sheaf_future_of(sheaf_fail(SHEAF_UNAVAILABLE, "the database is down"), NULL);
     return sheaf_future_of(SHEAF_OK, visits());
@@ -285,14 +288,65 @@ static void a_private_evaluation_needs_no_second_io_thread(void **state) {
     assert_ok(sheaf_runtime_create(&options, &own));
     assert_ok(sheaf_runtime_add_backend(own, &backend));
     assert_ok(sheaf_stack_create(own, NULL, &own_stack));
-    assert_ok(sheaf_training_create(job, own_stack, NULL, &training));
+    fetches = 0;
+    assert_ok(sheaf_future_wait(sheaf_training_start(job, own_stack, NULL), &training));
+    assert_int_equal(fetches, 1);
     assert_ok(sheaf_training_next(training, NULL, &line));
     assert_null(sheaf_value_field(line, "test"));
     assert_ok(sheaf_training_evaluate(training, NULL, &metrics));
     assert_json(sheaf_value_field(metrics, "examples"), "5");
+    assert_int_equal(fetches, 2);
     sheaf_release(training);
+
+    /* More starts than there are threads, which the runtime's end cuts short. */
+    sheaf_future *starts[40];
+    for (size_t i = 0; i < SHEAF_COUNT(starts); i++) {
+        starts[i] = sheaf_training_start(job, own_stack, NULL);
+    }
+    for (size_t i = 0; i < 20; i++)
+        assert_ok(sheaf_future_wait(starts[i], NULL));
     sheaf_release(own_stack);
     sheaf_runtime_destroy(own);
+    for (size_t i = 20; i < SHEAF_COUNT(starts); i++)
+        sheaf_release(sheaf_future_wait(starts[i], NULL));
+}
+
+static void a_start_that_fails_says_why(void **state) {
+    SHEAF_SCOPED sheaf_job *job = job_of(FROM_URI("memory:absent", VISITS), *state, "mean");
+    assert_error(sheaf_future_wait(sheaf_training_start(job, stack, NULL), NULL), SHEAF_INVALID,
+                 "absent");
+}
+
+static sheaf_status keep_prediction(void *kept, const sheaf_value *prediction) {
+    *(sheaf_value **)kept = sheaf_retain(prediction);
+    return SHEAF_OK;
+}
+
+static void a_client_has_a_predictor_of_its_own(void **state) {
+    SHEAF_SCOPED sheaf_job *job = job_with(*state, SHEAF_WORDS("client.personal=[\"*/bias\"]"));
+    SHEAF_SCOPED sheaf_training *training = train(job);
+    SHEAF_SCOPED char *path = path_in(*state, "own"),
+                      *input = put_text(*state, "row", "[0,1,0,0]\n");
+    sheaf_value *answers[2];
+    assert_ok(sheaf_training_save(training, path));
+    for (size_t i = 0; i < 2; i++) {
+        sheaf_predictor_options options = {sizeof options, true, i ? "4" : "0"};
+        sheaf_prediction_options from_files = {
+            sizeof from_files,       path, input, true, options.client, .sink = keep_prediction,
+            .user_data = &answers[i]};
+        SHEAF_SCOPED sheaf_predictor *predictor = NULL;
+        SHEAF_SCOPED sheaf_list *found = NULL;
+        assert_ok(sheaf_job_predict(job, stack, NULL, &from_files));
+        assert_ok(sheaf_training_predictor(training, &options, &predictor));
+        assert_ok(predict(predictor, "float32[1,4]", "[[0, 1, 0, 0]]", &found));
+        assert_true(sheaf_value_equal(sheaf_list_item(found, 0), answers[i]));
+    }
+    assert_false(sheaf_value_equal(answers[0], answers[1]));
+    sheaf_values_clear(answers, 2);
+    sheaf_predictor *none;
+    sheaf_predictor_options unknown = {sizeof unknown, .client = "5"};
+    assert_error(sheaf_training_predictor(training, &unknown, &none), SHEAF_INVALID, "no client");
+    assert_error(sheaf_training_predictor(training, NULL, &none), SHEAF_INVALID, "name the client");
 }
 
 static void bad_uri_sources_are_named(void **state) {
@@ -334,6 +388,8 @@ int main(void) {
         cmocka_unit_test(bad_rows_are_named),
         cmocka_unit_test(bytes_predict_as_the_file_does),
         cmocka_unit_test(threads_share_a_predictor),
+        cmocka_unit_test(a_client_has_a_predictor_of_its_own),
+        cmocka_unit_test(a_start_that_fails_says_why),
         cmocka_unit_test(predicts_after_exhaustion),
         cmocka_unit_test(tables_train_as_their_file_does),
         cmocka_unit_test(arrays_train_as_their_files_do),
