@@ -1,6 +1,6 @@
 /* Prints the rate of float32 convolution, and the time of pooling, on one core.
  *
- *     images [ISA]
+ *     images [ISA [FIRST_ROW [ROWS]]]
  *
  * A rate counts every multiply-add of the plain method, with those of padding and of zeros. Each
  * figure is the best of many short runs, so a busy machine disturbs it little. */
@@ -12,16 +12,48 @@
 #include "base/random.h"
 #include "kernels/windows.h"
 
-#define SECONDS_A_FIGURE 0.06
+#define SECONDS_A_FIGURE 0.02
 
 typedef struct layer {
-    size_t images, side, channels, taps, filters, padding;
+    size_t images, side, channels, taps, filters, padding, stride, groups;
 } layer;
 
 static const layer layers[] = {
-    {10, 28, 1, 5, 32, 2},  {10, 14, 32, 5, 64, 2}, {1, 14, 32, 5, 64, 2},
-    {64, 32, 3, 5, 6, 0},   {64, 14, 6, 5, 16, 0},  {32, 32, 3, 3, 32, 1},
-    {32, 26, 32, 3, 64, 0}, {32, 16, 64, 3, 64, 1}, {8, 8, 256, 3, 256, 1},
+    /* Small CNNs. */
+    {10, 28, 1, 5, 32, 2, 1, 1},
+    {10, 14, 32, 5, 64, 2, 1, 1},
+    {1, 14, 32, 5, 64, 2, 1, 1},
+    {64, 32, 3, 5, 6, 0, 1, 1},
+    {64, 14, 6, 5, 16, 0, 1, 1},
+    {32, 32, 3, 3, 32, 1, 1, 1},
+    {32, 26, 32, 3, 64, 0, 1, 1},
+    {32, 16, 64, 3, 64, 1, 1, 1},
+    {8, 8, 256, 3, 256, 1, 1, 1},
+    /* ResNet-20. */
+    {20, 32, 3, 3, 16, 1, 1, 1},
+    {20, 32, 16, 3, 16, 1, 1, 1},
+    {20, 32, 16, 3, 32, 1, 2, 1},
+    {20, 32, 16, 1, 32, 0, 2, 1},
+    {20, 16, 32, 3, 32, 1, 1, 1},
+    {20, 8, 64, 3, 64, 1, 1, 1},
+    /* ResNet-18, on small images and on large ones. */
+    {20, 24, 3, 7, 64, 3, 2, 1},
+    {20, 6, 64, 3, 64, 1, 1, 1},
+    {20, 3, 128, 3, 128, 1, 1, 1},
+    {20, 2, 256, 3, 256, 1, 1, 1},
+    {20, 1, 512, 3, 512, 1, 1, 1},
+    {2, 56, 64, 3, 64, 1, 1, 1},
+    {4, 28, 128, 3, 256, 1, 2, 1},
+    {8, 7, 512, 3, 512, 1, 1, 1},
+    /* MobileNet and ResNeXt. */
+    {20, 32, 32, 3, 32, 1, 1, 32},
+    {20, 32, 64, 3, 64, 1, 2, 64},
+    {20, 8, 256, 3, 256, 1, 1, 256},
+    {20, 16, 32, 3, 64, 1, 1, 32},
+    {20, 32, 32, 1, 64, 0, 1, 1},
+    {20, 8, 256, 1, 256, 0, 1, 1},
+    {8, 16, 128, 3, 128, 1, 1, 4},
+    {8, 16, 128, 3, 128, 1, 1, 32},
 };
 
 /* One in `sparseness` is not zero. Everything lives until the program ends. */
@@ -59,7 +91,7 @@ static bool lap(stopwatch *watch) {
 }
 
 static size_t depth_of(const sheaf_windows *shape) {
-    return shape->down.taps * shape->across.taps * shape->channels;
+    return shape->down.taps * shape->across.taps * group_channels(shape);
 }
 
 static double rate_of(const sheaf_convolution *convolution,
@@ -106,6 +138,8 @@ static void print_pooled_rates(const sheaf_kernels *kernels, const sheaf_windows
 static double pooling_time(const sheaf_kernels *kernels, sheaf_windows shape,
                            sheaf_pooling pooling) {
     size_t count = shape.images * output_size(&shape), side = shape.down.windows;
+    if (side < 2)
+        return 0;
     shape.down = shape.across = (sheaf_window_axis){side, side / 2, 2, 2, 1, 0};
     shape.channels = shape.filters;
     float *x = random_floats(count, 2), *out = random_floats(count, 1);
@@ -117,13 +151,17 @@ static double pooling_time(const sheaf_kernels *kernels, sheaf_windows shape,
 }
 
 static void print_layer(const sheaf_kernels *kernels, layer sizes) {
-    size_t windows = sizes.side + 2 * sizes.padding - sizes.taps + 1;
-    sheaf_window_axis axis = {sizes.side, windows, sizes.taps, 1, 1, sizes.padding};
-    sheaf_windows shape = {SHEAF_FLOAT32,  sizes.images,  axis, axis,
-                           sizes.channels, sizes.filters, 1};
-    printf("| %zu×%zu×%zu×%zu | %zu×%zu×%zu%s | %.0f |", sizes.images, sizes.side, sizes.side,
-           sizes.channels, sizes.taps, sizes.taps, sizes.filters, sizes.padding ? ", padded" : "",
-           convolution_rate(kernels, &shape, SHEAF_CONVOLUTION_OUTPUT, 1));
+    size_t windows = (sizes.side + 2 * sizes.padding - sizes.taps) / sizes.stride + 1;
+    sheaf_window_axis axis = {sizes.side, windows, sizes.taps, sizes.stride, 1, sizes.padding};
+    sheaf_windows shape = {SHEAF_FLOAT32,  sizes.images,  axis,        axis,
+                           sizes.channels, sizes.filters, sizes.groups};
+    printf("| %zu×%zu×%zu×%zu | %zu×%zu×%zu%s", sizes.images, sizes.side, sizes.side,
+           sizes.channels, sizes.taps, sizes.taps, sizes.filters, sizes.padding ? ", padded" : "");
+    if (sizes.stride > 1)
+        printf(", stride %zu", sizes.stride);
+    if (sizes.groups > 1)
+        printf(", %zu groups", sizes.groups);
+    printf(" | %.0f |", convolution_rate(kernels, &shape, SHEAF_CONVOLUTION_OUTPUT, 1));
     for (sheaf_convolution_tensor result = 0; result < SHEAF_CONVOLUTION_OUTPUT; result++)
         printf(" %.0f, %.0f, %.0f |", convolution_rate(kernels, &shape, result, 1),
                convolution_rate(kernels, &shape, result, 2),
@@ -143,7 +181,9 @@ int main(int count, char **arguments) {
     puts("| images | kernel | output | input's gradient | kernel's gradient | the three, pooled | "
          "max pooling, µs |\n"
          "| --- | --- | --- | --- | --- | --- | --- |");
-    for (size_t i = 0; i < SHEAF_COUNT(layers); i++)
+    size_t first = count > 2 ? strtoul(arguments[2], NULL, 10) : 0;
+    size_t rows = count > 3 ? strtoul(arguments[3], NULL, 10) : SHEAF_COUNT(layers);
+    for (size_t i = first; i < SHEAF_COUNT(layers) && i - first < rows; i++)
         print_layer(kernels, layers[i]);
     return 0;
 }

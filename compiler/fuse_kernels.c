@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "compiler/graph.h"
-#include "computations/op.h"
+#include "computations/ops/image_windows.h"
 
 static int64_t last_size(const sheaf_term *term) {
     return term->tensor.rank ? term->tensor.sizes[term->tensor.rank - 1] : 1;
@@ -86,4 +86,54 @@ void sheaf_graph_fuse_kernels(sheaf_graph *graph) {
         else if (term->readers && term->role == SHEAF_ROLE_MAP &&
                  term->op->kind == SHEAF_OP_ELEMENTWISE)
             try_to_absorb(term);
+}
+
+/* The gradient of a kernel that only `scaled` reads, and that by one number. */
+static sheaf_term *scaled_gradient(const sheaf_term *scaled, sheaf_term **factor) {
+    if (!sheaf_is_map_of(scaled, SHEAF_MULTIPLY) || scaled->readers != 1)
+        return NULL;
+    bool factor_first = scaled->operands[0]->count == 1;
+    sheaf_term *gradient = scaled->operands[factor_first];
+    *factor = scaled->operands[!factor_first];
+    bool fits = (*factor)->count == 1 && gradient->role == SHEAF_ROLE_KERNEL &&
+                gradient->readers == 1 &&
+                gradient->op == &sheaf_convolution_ops[SHEAF_CONVOLUTION_KERNEL];
+    return fits ? gradient : NULL;
+}
+
+static bool absorb_update(const sheaf_graph *graph, sheaf_term *sum, size_t index) {
+    sheaf_term *scaled = sum->operands[index], *kernel = sum->operands[1 - index], *factor;
+    sheaf_term *gradient = scaled_gradient(scaled, &factor);
+    if (!gradient || !sheaf_same_shape(&gradient->tensor, &sum->tensor) ||
+        !sheaf_same_shape(&kernel->tensor, &sum->tensor))
+        return false;
+    sheaf_term **operands = gradient->operands;
+    sheaf_operand tensors[6];
+    for (size_t i = 0; i < gradient->operand_count; i++)
+        tensors[i] = operands[i]->tensor;
+    sheaf_op_call call = {gradient->op, graph->kernels, gradient->operand_count, tensors,
+                          .result = &gradient->tensor};
+    const sheaf_op *fused = sheaf_op_with_update(&call, sheaf_is_map_of(sum, SHEAF_SUBTRACT));
+    if (!fused)
+        return false;
+    memmove(operands + 1, operands, gradient->operand_count * sizeof *operands);
+    operands[0] = kernel;
+    operands[3] = factor;
+    sum->role = SHEAF_ROLE_KERNEL;
+    sum->op = fused;
+    sum->accumulates = true;
+    sum->operands = operands;
+    sum->operand_count = gradient->operand_count + 1;
+    sum->workspace = gradient->workspace;
+    scaled->readers = gradient->readers = 0;
+    return true;
+}
+
+void sheaf_graph_fuse_updates(sheaf_graph *graph) {
+    for (sheaf_term *term = graph->terms; term < graph->terms + graph->term_count; term++) {
+        bool adds = sheaf_is_map_of(term, SHEAF_ADD);
+        if (term->readers && (adds || sheaf_is_map_of(term, SHEAF_SUBTRACT)) &&
+            !absorb_update(graph, term, 1) && adds)
+            absorb_update(graph, term, 0);
+    }
 }

@@ -136,6 +136,9 @@ void sheaf_graph_fuse_products(sheaf_graph *graph);
 /* Moves a bias, a relu or its gradient into a convolution or a pooling. */
 void sheaf_graph_fuse_kernels(sheaf_graph *graph);
 
+/* Adds a multiple of a convolution's kernel gradient to the kernel, without storing it. */
+void sheaf_graph_fuse_updates(sheaf_graph *graph);
+
 /* Adds the gradient of a gather or a slice where it is not zero, and nowhere else. */
 void sheaf_graph_fuse_sparse(sheaf_graph *graph);
 

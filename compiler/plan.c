@@ -44,6 +44,7 @@ static sheaf_status run_passes(sheaf_graph *graph, sheaf_value *const *registers
     sheaf_graph_fuse_sparse(graph);
     sheaf_graph_fuse_casts(graph);
     SHEAF_TRY(sheaf_graph_fuse_poolings(graph));
+    sheaf_graph_fuse_updates(graph);
     sheaf_graph_fuse_maps(graph);
     SHEAF_TRY(sheaf_graph_fuse_loops(graph));
     SHEAF_TRY(sheaf_graph_schedule(graph));

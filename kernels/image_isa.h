@@ -5,7 +5,7 @@
 #include "kernels/images.h"
 
 typedef struct sheaf_image_isa {
-    /* Each sets `run`, `parts` and `scratch_size`. */
+    /* Each sets `run` and what goes with it, unless it has no kernel for the shape. */
     void (*choose_convolution[SHEAF_CONVOLUTION_TENSORS])(sheaf_convolution *convolution);
     void (*choose_pooled[SHEAF_CONVOLUTION_TENSORS])(sheaf_convolution *convolution);
     sheaf_pooling_kernel poolings[SHEAF_POOLING_COUNT];

@@ -20,7 +20,7 @@ sheaf_convolution sheaf_convolution_choose(const sheaf_kernels *kernels, const s
     if (has_long_sums(shape) && result != SHEAF_CONVOLUTION_KERNEL)
         return sheaf_convolution_in_float64(shape, result);
     sheaf_convolution convolution = sheaf_scalar_convolution(shape, result);
-    if (suits_vectors(kernels, shape) && shape->groups == 1)
+    if (suits_vectors(kernels, shape))
         kernels->isa->images->choose_convolution[result](&convolution);
     return convolution;
 }

@@ -36,7 +36,8 @@ typedef struct sheaf_convolution_operands {
     void *tensors[SHEAF_CONVOLUTION_TENSORS]; /* the one that is computed overlaps nothing */
     const void *bias; /* [filters] or NULL; this and `relu` apply to an output alone */
     bool relu;
-    float factor;  /* unless it is 0, so many times a kernel's gradient is added to the kernel */
+    bool accumulates; /* `factor` times a kernel's gradient is added to what the kernel holds */
+    float factor;
     void *winners; /* of a pooled convolution */
     void *scratch; /* `scratch_size` bytes at SHEAF_SCRATCH_ALIGNMENT, for this call alone */
 } sheaf_convolution_operands;
@@ -53,8 +54,8 @@ struct sheaf_convolution {
     size_t scratch_size; /* does not grow with the count of images */
     sheaf_windows shape;
     sheaf_convolution_tensor result;
-    bool is_paced;     /* `run` reports all its work, so it need not be given few parts at a time */
-    bool takes_factor; /* else the operands' `factor` must be 0 */
+    bool is_paced; /* `run` reports all its work, so it need not be given few parts at a time */
+    bool may_accumulate; /* else the operands' `accumulates` must be false */
 };
 
 sheaf_convolution sheaf_convolution_choose(const sheaf_kernels *kernels, const sheaf_windows *shape,

@@ -139,14 +139,14 @@ static size_t convolution_scratch(const sheaf_op_call *call) {
                                        : convolution.scratch_size;
 }
 
-static sheaf_status convolve(const sheaf_op_call *call, const void *bias, bool relu) {
+static sheaf_status convolve(const sheaf_op_call *call, sheaf_convolution_operands operands) {
     arguments given = arguments_of(call);
     if (is_empty(&given)) {
         sheaf_operand_clear(call->result);
         return SHEAF_OK;
     }
     sheaf_convolution convolution = choose(call, &given);
-    sheaf_convolution_operands operands = {.bias = bias, .relu = relu, .scratch = call->scratch};
+    operands.scratch = call->scratch;
     given.tensors[convolution.result] = call->result;
     for (size_t i = 0; i < SHEAF_CONVOLUTION_TENSORS; i++)
         operands.tensors[i] = given.tensors[i]->elements;
@@ -158,7 +158,7 @@ static sheaf_status convolve(const sheaf_op_call *call, const void *bias, bool r
 }
 
 static sheaf_status run_convolution(const sheaf_op_call *call) {
-    return convolve(call, NULL, false);
+    return convolve(call, (sheaf_convolution_operands){0});
 }
 
 /* The `operation` of a fused op is a set of these. */
@@ -173,8 +173,9 @@ static sheaf_status run_fused(const sheaf_op_call *call) {
     plain.op = &sheaf_convolution_ops[OUTPUT];
     plain.operands += biased;
     plain.count -= biased;
-    return convolve(&plain, biased ? call->operands->elements : NULL,
-                    call->op->operation & RECTIFIED);
+    return convolve(&plain,
+                    (sheaf_convolution_operands){.bias = biased ? call->operands->elements : NULL,
+                                                 .relu = call->op->operation & RECTIFIED});
 }
 
 static const sheaf_op fused_ops[] = {
@@ -191,6 +192,30 @@ const sheaf_op *sheaf_op_with_relu(const sheaf_op *op) {
     if (op == &fused_ops[BIASED])
         return &fused_ops[BIASED | RECTIFIED];
     return op == &sheaf_convolution_ops[OUTPUT] ? &fused_ops[RECTIFIED] : NULL;
+}
+
+/* Its operands are w, x, g, the factor and the options. `operation` is the factor's sign. */
+static sheaf_status run_update(const sheaf_op_call *call) {
+    const sheaf_operand *given = call->operands, *kernel = given;
+    sheaf_operand operands[6] = {given[1], given[2], *kernel};
+    memcpy(operands + 3, given + 4, (call->count - 4) * sizeof *given);
+    sheaf_op_call plain = *call;
+    plain.op = &sheaf_convolution_ops[KERNEL];
+    plain.operands = operands;
+    plain.count--;
+    if (call->result->elements != kernel->elements)
+        sheaf_paced_copy(call->result->elements, kernel->elements,
+                         element_count(kernel) * sizeof(float));
+    float factor = (float)call->op->operation * *(const float *)given[3].elements;
+    return convolve(&plain, (sheaf_convolution_operands){.accumulates = true, .factor = factor});
+}
+
+const sheaf_op *sheaf_op_with_update(const sheaf_op_call *call, bool subtracts) {
+    static const sheaf_op updates[] = {
+        {"conv2d_kernel_gradient", .operation = 1, .kernel = run_update},
+        {"conv2d_kernel_gradient", .operation = -1, .kernel = run_update}};
+    arguments given = arguments_of(call);
+    return !is_empty(&given) && choose(call, &given).may_accumulate ? &updates[subtracts] : NULL;
 }
 
 /* The pixels that a negative padding adds lie under no window, and a convolution skips them. */

@@ -33,6 +33,11 @@ SHEAF_MUST_USE sheaf_status sheaf_count_windows(const sheaf_window_options *opti
 SHEAF_MUST_USE sheaf_status sheaf_count_pixels(const sheaf_window_options *options,
                                                sheaf_operand *windows);
 
+/* For the compiler: w + factor * conv2d_kernel_gradient(x, g, w, options...), or w minus that, as
+ * one op of w, x, g, the factor and the options. It may write over w. NULL if the call of the
+ * gradient has no kernel for that. */
+const sheaf_op *sheaf_op_with_update(const sheaf_op_call *call, bool subtracts);
+
 /* The composite conv1d. */
 sheaf_node *sheaf_expand_conv1d(sheaf_builder *builder, size_t count, sheaf_node *const *operands);
 

@@ -3,15 +3,15 @@
 #ifndef SHEAF_KERNELS_SIMD_GATHER_TILE_H
 #define SHEAF_KERNELS_SIMD_GATHER_TILE_H
 
+#include "kernels/pace.h"
 #include "kernels/simd/carve.h"
 
-#define PANEL_WIDTH ((size_t)2 * LANES)
+#define PANEL_VECTORS (REGISTERS == 32 ? 4 : 2)
+#define PANEL_WIDTH ((size_t)PANEL_VECTORS * LANES)
 
-/* The rows in a tile of two vectors, in a tile of one, and in a group, which both divide. */
-#define WIDE_ROWS (REGISTERS == 32 ? 10 : 6)
-#define NARROW_ROWS 8
-#define MOST_ROWS 10
-#define GROUP_ROWS 120
+/* The rows in the tallest tile, and in a group, which the height of every tall tile divides. */
+#define MOST_ROWS 9
+#define GROUP_ROWS 144
 
 typedef struct step {
     uint32_t input;  /* from the start of a row */
@@ -20,90 +20,198 @@ typedef struct step {
 
 /* Rows that wait to be multiplied. */
 typedef struct row_group {
-    const float *inputs[GROUP_ROWS];
-    float *outputs[GROUP_ROWS];
-    size_t count;
-
     const step *steps;
     size_t depth;
-    const float *panels; /* each has rows of PANEL_WIDTH floats, of which the first is the bias */
+    const float *panels; /* each has PANEL_WIDTH columns, or what is left, in whole vectors */
     size_t panel_size, columns;
+
+    /* Each column has inputs of its own, next to those of the column before. There is then one
+     * panel, with all the columns and no more. */
+    bool is_depthwise;
+
+    const float *bias; /* or NULL */
+    bool accumulates;  /* `factor` times the sums is added to the outputs */
+    float factor;
     bool relu;
-    bool accumulates; /* the sums start from the outputs, not from the bias */
+
+    size_t count;
+    const float *inputs[GROUP_ROWS + MOST_ROWS];
+    float *outputs[GROUP_ROWS + MOST_ROWS];
 } row_group;
 
-/* Distributes a row of the right factor among the panels. NULL stands for zeros. */
+/* The floats from one row of a panel to the next. */
+INLINE size_t panel_pitch(size_t columns) {
+    return least(PANEL_WIDTH, round_up(columns, LANES));
+}
+
+/* Distributes a row of the right factor among the panels. */
 INLINE void pack_row(const float *row, size_t columns, float *out, size_t panel_size) {
-    size_t left = 0;
-    for (; row && left + PANEL_WIDTH <= columns; left += PANEL_WIDTH, out += panel_size)
-        memcpy(out, row + left, PANEL_WIDTH * sizeof *out);
-    for (; left < columns; left += PANEL_WIDTH, out += panel_size) {
-        size_t rest = row ? columns - left : 0;
-        store(out, rest ? load_part(row + left, least(rest, LANES)) : splat(0));
-        store(out + LANES, rest > LANES ? load_part(row + left + LANES, rest - LANES) : splat(0));
-    }
-}
-
-INLINE void store_gathered(size_t vectors, const floats sums[2], bool rectifies, float *out,
-                           size_t width) {
-    floats last = rectifies ? relu(sums[vectors - 1]) : sums[vectors - 1];
-    if (vectors == 2)
-        store(out, rectifies ? relu(sums[0]) : sums[0]);
-    store_part(out + (vectors - 1) * LANES, last, width - (vectors - 1) * LANES);
-}
-
-INLINE void gather_tile(size_t rows, size_t vectors, const row_group *group, size_t top,
-                        const float *panel, size_t left) {
-    size_t width = least(group->columns - left, vectors * LANES);
-    floats sums[MOST_ROWS][2];
-    const float *inputs[MOST_ROWS];
-    UNROLLED
-    for (size_t i = 0; i < rows; i++) {
-        inputs[i] = group->inputs[top + i];
-        const float *start = group->accumulates ? group->outputs[top + i] + left : panel;
-        sums[i][0] = load_part(start, vectors == 2 ? LANES : width);
-        sums[i][1] = vectors == 2 ? load_part(start + LANES, width - LANES) : splat(0);
-    }
-    _Pragma("GCC unroll 2") for (const step *at = group->steps, *end = at + group->depth; at < end;
-                                 at++) {
-        floats weights[2] = {load(panel + at->weight), load(panel + at->weight + LANES)};
+    for (; columns >= PANEL_WIDTH; columns -= PANEL_WIDTH, row += PANEL_WIDTH, out += panel_size) {
         UNROLLED
-        for (size_t i = 0; i < rows * vectors; i++) {
-            floats *sum = &sums[i / vectors][i % vectors];
-            *sum = multiply_add(splat(inputs[i / vectors][at->input]), weights[i % vectors], *sum);
+        for (size_t i = 0; i < PANEL_WIDTH; i += LANES) {
+            store(out + i, load(row + i));
         }
     }
-    bool rectifies = group->relu;
-    UNROLLED
-    for (size_t i = 0; i < rows; i++) {
-        store_gathered(vectors, sums[i], rectifies, group->outputs[top + i] + left, width);
+    for (size_t i = 0; i < columns; i += LANES)
+        store(out + i, load_part(row + i, least(columns - i, LANES)));
+}
+
+/* All but `last`, the columns in the last vector, are constants. */
+typedef struct gather_shape {
+    size_t rows, vectors, last;
+    bool is_depthwise;
+} gather_shape;
+
+typedef floats gathered_sums[MOST_ROWS][PANEL_VECTORS];
+
+#define EACH_GATHERED(size, i, v)                                                                  \
+    UNROLLED                                                                                       \
+    for (size_t i = 0; (i) < (size).rows; (i)++)                                                   \
+        UNROLLED                                                                                   \
+    for (size_t v = 0; (v) < (size).vectors; (v)++)
+
+INLINE floats load_gathered(gather_shape size, const float *row, size_t vector) {
+    row += vector * LANES;
+    return vector + 1 < size.vectors ? load(row) : load_some(row, size.last);
+}
+
+/* Every output is read before any is written, since a row may be repeated. */
+INLINE void finish_gathered(gather_shape size, gathered_sums sums, const row_group *group,
+                            float *const *outputs, size_t left) {
+    if (group->accumulates) {
+        floats factor = splat(group->factor);
+        EACH_GATHERED(size, i, v) {
+            sums[i][v] =
+                multiply_add(sums[i][v], factor, load_gathered(size, outputs[i] + left, v));
+        }
     }
+    if (group->relu) {
+        EACH_GATHERED(size, i, v) {
+            sums[i][v] = relu(sums[i][v]);
+        }
+    }
+    UNROLLED
+    for (size_t i = 0; i < size.rows; i++) {
+        float *out = outputs[i] + left;
+        UNROLLED
+        for (size_t v = 0; v + 1 < size.vectors; v++) {
+            store(out + v * LANES, sums[i][v]);
+        }
+        store_part(out + (size.vectors - 1) * LANES, sums[i][size.vectors - 1], size.last);
+    }
+}
+
+INLINE void gather_tile(gather_shape size, const row_group *group, size_t top, const float *panel,
+                        size_t left) {
+    gathered_sums sums;
+    floats weights[PANEL_VECTORS];
+    const float *inputs[MOST_ROWS];
+    UNROLLED
+    for (size_t v = 0; v < size.vectors; v++) {
+        weights[v] = group->bias ? load_gathered(size, group->bias + left, v) : splat(0);
+    }
+    EACH_GATHERED(size, i, v) {
+        inputs[i] = group->inputs[top + i];
+        sums[i][v] = weights[v];
+    }
+    for (const step *at = group->steps, *end = at + group->depth; at < end; at++) {
+        const float *row = panel + at->weight;
+        size_t offset = at->input + (size.is_depthwise ? left : 0);
+        UNROLLED
+        for (size_t v = 0; v < size.vectors; v++) {
+            weights[v] = size.is_depthwise ? load_gathered(size, row, v) : load(row + v * LANES);
+            IN_REGISTER(weights[v]);
+        }
+        EACH_GATHERED(size, i, v) {
+            floats x = size.is_depthwise ? load_gathered(size, inputs[i] + offset, v)
+                                         : splat(inputs[i][offset]);
+            sums[i][v] = multiply_add(x, weights[v], sums[i][v]);
+        }
+    }
+    finish_gathered(size, sums, group, group->outputs + top, left);
+}
+
+/* Whether a low tile comes next, given the rows that remain. */
+INLINE bool takes_low_tile(size_t remaining, size_t low, size_t tall) {
+    return remaining <= low || (remaining > tall && remaining <= 2 * low);
+}
+
+INLINE void gather_panel(size_t vectors, const row_group *group, const float *panel, size_t left) {
+    size_t low = 4, tall = vectors == PANEL_VECTORS ? 6 : 8;
+    size_t last = least(group->columns - left - (vectors - 1) * LANES, LANES);
+    for (size_t top = 0; top < group->count;) {
+        bool is_low = takes_low_tile(group->count - top, low, tall);
+        if (is_low)
+            gather_tile((gather_shape){low, vectors, last, false}, group, top, panel, left);
+        else
+            gather_tile((gather_shape){tall, vectors, last, false}, group, top, panel, left);
+        top += is_low ? low : tall;
+    }
+}
+
+static void multiply_panels(const row_group *restrict group) {
+    const float *panel = group->panels;
+    for (size_t left = 0; left < group->columns; left += PANEL_WIDTH, panel += group->panel_size) {
+        UNROLLED
+        for (size_t vectors = 1; vectors <= PANEL_VECTORS; vectors++) {
+            if (vectors == least(divide_up(group->columns - left, LANES), PANEL_VECTORS))
+                gather_panel(vectors, group, panel, left);
+        }
+        sheaf_spend(group->count * (group->depth + 1));
+    }
+}
+
+INLINE void gather_across(size_t rows, const row_group *group, size_t top) {
+    size_t left = 0;
+    for (; left + LANES <= group->columns; left += LANES)
+        gather_tile((gather_shape){rows, 1, LANES, true}, group, top, group->panels + left, left);
+    if (left < group->columns)
+        gather_tile((gather_shape){rows, 1, group->columns - left, true}, group, top,
+                    group->panels + left, left);
+}
+
+/* The tall tile holds a gradient's three by three taps, and the low one those at an edge. */
+static void multiply_depthwise(const row_group *restrict group) {
+    size_t low = 6, tall = MOST_ROWS;
+    for (size_t top = 0; top < group->count;) {
+        bool is_low = takes_low_tile(group->count - top, low, tall);
+        if (is_low)
+            gather_across(low, group, top);
+        else
+            gather_across(tall, group, top);
+        top += is_low ? low : tall;
+    }
+    sheaf_spend(group->count * (group->depth + 1) * divide_up(group->columns, LANES));
 }
 
 /* Empties the group. A last tile that is short of rows repeats one. */
 static void multiply_group(row_group *restrict group) {
     size_t count = group->count;
-    for (size_t i = count; count && i < least(count + MOST_ROWS, GROUP_ROWS); i++) {
+    if (!count)
+        return;
+    for (size_t i = count; i < count + MOST_ROWS; i++) {
         group->inputs[i] = group->inputs[count - 1];
         group->outputs[i] = group->outputs[count - 1];
     }
-    const float *panel = group->panels;
-    for (size_t left = 0; left < group->columns; left += PANEL_WIDTH, panel += group->panel_size) {
-        if (group->columns - left > LANES)
-            for (size_t top = 0; top < count; top += WIDE_ROWS)
-                gather_tile(WIDE_ROWS, 2, group, top, panel, left);
-        else
-            for (size_t top = 0; top < count; top += NARROW_ROWS)
-                gather_tile(NARROW_ROWS, 1, group, top, panel, left);
-    }
+    if (group->is_depthwise)
+        multiply_depthwise(group);
+    else
+        multiply_panels(group);
     group->count = 0;
 }
 
-INLINE void add_row(row_group *group, const float *input, float *output) {
-    group->inputs[group->count] = input;
-    group->outputs[group->count] = output;
-    if (++group->count == GROUP_ROWS)
-        multiply_group(group);
+/* Adds `count` rows that are evenly spaced. */
+INLINE void add_spaced_rows(row_group *group, size_t count, const float *input, size_t input_step,
+                            float *output, size_t output_step) {
+    for (size_t done = 0; done < count;) {
+        size_t at = group->count, end = least(at + count - done, GROUP_ROWS);
+        for (; at < end; at++, done++) {
+            group->inputs[at] = input + done * input_step;
+            group->outputs[at] = output + done * output_step;
+        }
+        if ((group->count = end) == GROUP_ROWS)
+            multiply_group(group);
+    }
 }
 
 #endif

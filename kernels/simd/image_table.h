@@ -4,18 +4,18 @@
 
 #include "kernels/image_isa.h"
 #include "kernels/simd/convolution.h"
-#include "kernels/simd/convolution_gradients.h"
+#include "kernels/simd/kernel_gradient.h"
 #include "kernels/simd/picked_gradient.h"
 #include "kernels/simd/pooled_input_gradient.h"
 #include "kernels/simd/pooled_kernel_gradient.h"
 #include "kernels/simd/pooled_output.h"
 #include "kernels/simd/pooling.h"
-#include "kernels/simd/small_kernel_gradient.h"
-#include "kernels/simd/winograd.h"
+#include "kernels/simd/sparse_gradients.h"
+#include "kernels/simd/winograd_kernel_gradient.h"
 
 static void choose_output(sheaf_convolution *convolution) {
     if (!choose_winograd(convolution, run_winograd_output))
-        choose_direct_output(convolution);
+        choose_direct(convolution);
 }
 
 static void choose_pooled_output(sheaf_convolution *convolution) {
@@ -24,20 +24,27 @@ static void choose_pooled_output(sheaf_convolution *convolution) {
         choose_direct_pooled_output(convolution);
 }
 
+/* The direct kernels' lanes are the last axis of the result. The sparse ones run along the taps and
+ * the channels, which is better if that axis leaves most of a vector empty. */
+static bool is_narrow(const sheaf_windows *shape, size_t last_axis) {
+    return shape->groups == 1 && last_axis * 4 <= LANES;
+}
+
 static void choose_input_gradient(sheaf_convolution *convolution) {
-    if (!choose_winograd(convolution, run_winograd_input_gradient))
+    const sheaf_windows *shape = &convolution->shape;
+    if (choose_winograd(convolution, run_winograd_input_gradient))
+        return;
+    if (!is_narrow(shape, shape->channels) && output_size(shape) <= MOST_OFFSET)
+        choose_direct(convolution);
+    else if (shape->groups == 1)
         choose_sparse_input_gradient(convolution);
 }
 
-/* Where a filter's weights fit one sparse tile, finding the zeros costs more than it saves, unless
- * the filters are too few to fill a dense tile. */
 static void choose_kernel_gradient(sheaf_convolution *convolution) {
-    const sheaf_windows *shape = &convolution->shape;
-    size_t weights = shape->down.taps * shape->across.taps * shape->channels;
-    if (divide_up(weights, LANES) <= SPARSE_VECTORS && shape->filters > LANES)
-        choose_small_kernel_gradient(convolution);
-    else
+    if (is_narrow(&convolution->shape, convolution->shape.filters))
         choose_sparse_kernel_gradient(convolution);
+    else if (!choose_winograd(convolution, run_winograd_kernel_gradient))
+        choose_direct_kernel_gradient(convolution);
 }
 
 /* The costs are of a cell, in picks. Listing a term takes about four, and a vector of its patch

@@ -25,7 +25,7 @@ static point_product carve_points(size_t points, size_t channels, size_t filters
                           channels,
                           block,
                           .pixel_step = round_up(channels, LANES) * block + LANES,
-                          .weight_step = channels * POINT_PANEL + LANES,
+                          .weight_step = round_up(channels, LANES) * POINT_PANEL + LANES,
                           .sums_size = points * POINT_PANEL + LANES};
     size_t panels = divide_up(filters, POINT_PANEL);
     made.pixels = carve(from, points * made.pixel_step, sizeof(float));
@@ -34,22 +34,38 @@ static point_product carve_points(size_t points, size_t channels, size_t filters
     return made;
 }
 
+/* GCC keeps an array in memory if it is cleared as a whole. */
+INLINE void clear_point_sums(size_t rows, size_t vectors, floats sums[][POINT_VECTORS]) {
+    UNROLLED
+    for (size_t i = 0; i < rows * vectors; i++) {
+        sums[i / vectors][i % vectors] = splat(0);
+    }
+}
+
+/* Adds the products of `rows` floats that are `distance` apart with a row of vectors. */
+INLINE void add_outer_product(size_t rows, size_t vectors, const float *column, size_t distance,
+                              const float *row, floats sums[][POINT_VECTORS]) {
+    floats loaded[POINT_VECTORS];
+    UNROLLED
+    for (size_t v = 0; v < vectors; v++) {
+        loaded[v] = load(row + v * LANES);
+        IN_REGISTER(loaded[v]);
+    }
+    UNROLLED
+    for (size_t i = 0; i < rows * vectors; i++) {
+        floats *sum = &sums[i / vectors][i % vectors];
+        *sum = multiply_add(splat(column[i / vectors * distance]), loaded[i % vectors], *sum);
+    }
+}
+
 INLINE void point_tile(size_t rows, size_t vectors, const point_product *job, const float *pixels,
                        const float *weights, float *out) {
-    floats sums[POINT_ROWS][POINT_VECTORS] = {0};
+    floats sums[POINT_ROWS][POINT_VECTORS];
+    clear_point_sums(rows, vectors, sums);
     for (size_t c = 0; c < job->channels; c += LANES, pixels += job->block * LANES) {
         const float *at = pixels, *end = at + least(job->channels - c, LANES);
         do {
-            floats row[POINT_VECTORS];
-            UNROLLED
-            for (size_t v = 0; v < vectors; v++) {
-                row[v] = load(weights + v * LANES);
-            }
-            UNROLLED
-            for (size_t i = 0; i < rows * vectors; i++) {
-                floats *sum = &sums[i / vectors][i % vectors];
-                *sum = multiply_add(splat(at[i / vectors * LANES]), row[i % vectors], *sum);
-            }
+            add_outer_product(rows, vectors, at, LANES, weights, sums);
             weights += POINT_PANEL;
         } while (++at < end);
     }

@@ -104,6 +104,30 @@ static void a_table_is_updated_in_place(void **state) {
     sheaf_release(t);
 }
 
+#define KERNEL_GRADIENT "conv2d_kernel_gradient(x, x, w, [1, 1], [1, 1, 1, 1])"
+#define WIDE_KERNEL                                                                                \
+    "w = " NUMBERS(3600, "[3, 3, 20, 20]") ", x = " NUMBERS(                                       \
+        120, "[3, 1, 2, 20]") ", rate = cast(n, float32), g = " KERNEL_GRADIENT
+
+static void a_wide_kernel_is_updated_in_place(void **state) {
+    (void)state;
+    static const char *const sums[] = {"w - rate * g", "g * rate + w",      "rate * g - w",
+                                       "w - w * g",    "<w - rate * g, w>", "rate - rate * g"};
+    for (size_t i = 0; i < SHEAF_COUNT(sums); i++)
+        compare(WIDE_KERNEL, sums[i], "g");
+    trial *t =
+        trial_of("(w: float32[3,3,?,?], x: float32[1,1,1,?] -> w - 0.5 * " KERNEL_GRADIENT ")");
+    assert_that(trial_segment(t, 128)->plans[0]->scratch_size < sizeof(float[3][3][128][128]) / 4);
+    sheaf_frame *frame = trial_frame(t, 128);
+    sheaf_value *kernel = sheaf_frame_arguments(frame)[0], *result;
+    t->machine.fuel = INT64_MAX;
+    assert_ok(sheaf_frame_run(frame, &t->machine, &result));
+    assert_ptr_equal(result, kernel);
+    sheaf_release(result);
+    sheaf_release(frame);
+    sheaf_release(t);
+}
+
 static void the_gradients_of_slices_share_one_tensor(void **state) {
     (void)state;
     trial *t =
@@ -231,6 +255,7 @@ int main(void) {
         cmocka_unit_test(other_poolings_and_readers_keep_the_output),
         cmocka_unit_test(a_gathers_gradient_is_added_where_it_is_not_zero),
         cmocka_unit_test(a_table_is_updated_in_place),
+        cmocka_unit_test(a_wide_kernel_is_updated_in_place),
         cmocka_unit_test(the_gradients_of_slices_share_one_tensor),
         cmocka_unit_test(float64_sums_read_float32),
         cmocka_unit_test(a_cross_entropy_stores_only_its_logits),

@@ -42,6 +42,8 @@ static void test_matrix_functions(void **state) {
 static void test_convolutions(void **state) {
     (void)state;
     assert_on_every_isa(convolutions_agree);
+    assert_on_every_isa(grouped_convolutions_agree);
+    assert_on_every_isa(wide_convolutions_agree);
     assert_on_every_isa(winograd_agrees);
     assert_on_every_isa(pooled_convolutions_agree);
 }

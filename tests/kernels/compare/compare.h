@@ -14,6 +14,8 @@ bool reductions_agree(const sheaf_kernels *kernels);
 bool matrix_functions_agree(const sheaf_kernels *kernels);
 bool attention_agrees(const sheaf_kernels *kernels);
 bool convolutions_agree(const sheaf_kernels *kernels);
+bool grouped_convolutions_agree(const sheaf_kernels *kernels);
+bool wide_convolutions_agree(const sheaf_kernels *kernels);
 bool poolings_agree(const sheaf_kernels *kernels);
 bool winograd_agrees(const sheaf_kernels *kernels);
 bool pooled_convolutions_agree(const sheaf_kernels *kernels);

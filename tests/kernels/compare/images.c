@@ -32,7 +32,7 @@ static bool same_floats(const sheaf_kernels *kernels, const char *what, const sh
 
 static size_t count_of(const sheaf_windows *shape, sheaf_convolution_tensor tensor) {
     if (tensor == SHEAF_CONVOLUTION_KERNEL)
-        return shape->down.taps * shape->across.taps * shape->channels * shape->filters;
+        return kernel_size(shape);
     return shape->images *
            (tensor == SHEAF_CONVOLUTION_INPUT ? input_size(shape) : output_size(shape));
 }
@@ -116,6 +116,62 @@ bool convolutions_agree(const sheaf_kernels *kernels) {
         sheaf_window_axis across = window_axis(shapes[i][1], taps, 1, 1, taps / 2, taps / 2);
         if (!convolution_agrees(kernels, (sheaf_windows){SHEAF_FLOAT32, 2, down, across,
                                                          shapes[i][3], shapes[i][4], 1}))
+            return false;
+    }
+    return true;
+}
+
+/* Depthwise with and without a multiplier, and groups that are narrow, or wider than a panel. */
+bool grouped_convolutions_agree(const sheaf_kernels *kernels) {
+    static const size_t kinds[][3] = {{3, 1, 1},  {16, 1, 1}, {70, 1, 1}, {19, 1, 2}, {5, 1, 3},
+                                      {2, 1, 17}, {4, 2, 1},  {3, 4, 5},  {2, 17, 3}, {2, 26, 66}};
+    for (size_t i = 0; i < 4 * SHEAF_COUNT(kinds); i++) {
+        const size_t *kind = kinds[i % SHEAF_COUNT(kinds)];
+        if (!convolution_agrees(kernels, (sheaf_windows){SHEAF_FLOAT32, 1 + draw(3), draw_axis(),
+                                                         draw_axis(), kind[0] * kind[1],
+                                                         kind[0] * kind[2], kind[0]}))
+            return false;
+    }
+    /* Each has several chunks of images. */
+    sheaf_window_axis same = window_axis(18, 3, 1, 1, 1, 1),
+                      halving = window_axis(19, 3, 2, 1, 1, 1);
+    return convolution_agrees(kernels, (sheaf_windows){SHEAF_FLOAT32, 4, same, same, 40, 40, 40}) &&
+           convolution_agrees(kernels,
+                              (sheaf_windows){SHEAF_FLOAT32, 4, same, halving, 25, 50, 25});
+}
+
+static bool accumulation_agrees(const sheaf_kernels *kernels, const sheaf_windows *shape) {
+    sheaf_convolution convolution =
+        sheaf_convolution_choose(kernels, shape, SHEAF_CONVOLUTION_KERNEL);
+    if (!convolution.may_accumulate)
+        return differs(kernels, "a wide kernel's gradient from few windows does not accumulate");
+    sheaf_convolution_operands operands = draw_operands(shape, WHOLE);
+    float *kernel = operands.tensors[SHEAF_CONVOLUTION_KERNEL];
+    float *expected =
+        (float *)convolve(&scalar_kernels, shape, SHEAF_CONVOLUTION_KERNEL, operands, false);
+    for (size_t i = 0; i < kernel_size(shape); i++)
+        expected[i] = kernel[i] - expected[i] / 2;
+    operands.accumulates = true;
+    operands.factor = -0.5F;
+    operands.scratch = fenced(SCRATCH, convolution.scratch_size);
+    convolution.run(&convolution, &operands, 0, convolution.parts);
+    return same_floats(kernels, "update", shape, kernel, expected, kernel_size(shape));
+}
+
+/* Images, side, taps, stride, channels and filters: kernels that take several blocks, taps that
+ * meet no image, and more windows than one product takes. */
+bool wide_convolutions_agree(const sheaf_kernels *kernels) {
+    static const size_t shapes[][6] = {{2, 2, 3, 1, 200, 70},
+                                       {2, 2, 3, 2, 70, 200},
+                                       {3, 1, 3, 1, 33, 530},
+                                       {4, 13, 3, 2, 17, 32},
+                                       {3, 7, 1, 1, 50, 130}};
+    for (size_t i = 0; i < SHEAF_COUNT(shapes); i++) {
+        const size_t *sizes = shapes[i];
+        sheaf_window_axis axis =
+            window_axis(sizes[1], sizes[2], sizes[3], 1, sizes[2] / 2, sizes[2] / 2);
+        sheaf_windows shape = {SHEAF_FLOAT32, sizes[0], axis, axis, sizes[4], sizes[5], 1};
+        if (!convolution_agrees(kernels, shape) || !accumulation_agrees(kernels, &shape))
             return false;
     }
     return true;

@@ -9,7 +9,8 @@ int main(void) {
         if (!products_agree(&kernels) || !elementwise_agrees(&kernels) ||
             !functions_are_accurate(&kernels) || !reductions_agree(&kernels) ||
             !matrix_functions_agree(&kernels) || !attention_agrees(&kernels) ||
-            !convolutions_agree(&kernels) || !poolings_agree(&kernels) ||
+            !convolutions_agree(&kernels) || !grouped_convolutions_agree(&kernels) ||
+            !wide_convolutions_agree(&kernels) || !poolings_agree(&kernels) ||
             !pooled_convolutions_agree(&kernels) || !winograd_agrees(&kernels) ||
             !fused_kernels_agree(&kernels) || !double_kernels_agree(&kernels) ||
             !random_kernels_agree(&kernels))

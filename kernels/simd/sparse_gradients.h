@@ -3,8 +3,8 @@
  *
  * Each such element belongs to a window and a filter. It adds a multiple of the filter's run to the
  * window's for the input's gradient, and of the window's to the filter's for the kernel's. */
-#ifndef SHEAF_KERNELS_SIMD_CONVOLUTION_GRADIENTS_H
-#define SHEAF_KERNELS_SIMD_CONVOLUTION_GRADIENTS_H
+#ifndef SHEAF_KERNELS_SIMD_SPARSE_GRADIENTS_H
+#define SHEAF_KERNELS_SIMD_SPARSE_GRADIENTS_H
 
 #include "kernels/simd/strips.h"
 
