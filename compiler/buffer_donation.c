@@ -56,7 +56,24 @@ static void donate_to(const sheaf_index *stacks, sheaf_graph_output *output) {
     found->top = found->top->input.older;
 }
 
+/* A product that a result's kernel only adds to is made in the result's place, so that both can
+ * work on a donated input without a copy. */
+static void share_results(sheaf_graph *graph) {
+    for (size_t i = 0; i < graph->output_count; i++) {
+        const sheaf_term *term = graph->outputs[i].term->storage;
+        sheaf_term *base = term->accumulates ? sheaf_term_source(term, 0) : NULL;
+        if (base && base->role == SHEAF_ROLE_PRODUCT && base->readers == 1 &&
+            base->count == term->count && base->tensor.dtype == term->tensor.dtype)
+            base->output = term->output;
+    }
+}
+
+static bool has_its_place(const sheaf_term *term) {
+    return term->accumulates && sheaf_term_source(term, 0)->output == term->output;
+}
+
 sheaf_status sheaf_graph_donate_buffers(sheaf_graph *graph) {
+    share_results(graph);
     SHEAF_SCOPED_WITH(sheaf_index_clear) sheaf_index stacks = {0};
     for (size_t i = 0; i < graph->term_count; i++)
         if (sheaf_ends_here(graph, &graph->terms[i]) && !graph->terms[i].last_reader)
@@ -64,7 +81,7 @@ sheaf_status sheaf_graph_donate_buffers(sheaf_graph *graph) {
     for (const sheaf_group *group = graph->schedule; group; group = group->next)
         for (const sheaf_term *term = group->first; term; term = term->next) {
             SHEAF_TRY(offer_sources(graph, &stacks, term, false));
-            if (term->output)
+            if (term->output && !has_its_place(term))
                 donate_to(&stacks, term->output);
             SHEAF_TRY(offer_sources(graph, &stacks, term, true));
         }

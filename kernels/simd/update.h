@@ -26,7 +26,7 @@ typedef struct update {
     const float *a, *b, *addend;
     float *out;
     size_t a_step, out_stride;
-    bool fetches;  /* the result is not in the second-level cache */
+    bool fetches;  /* the result may be outside the second-level cache, or tiles are long enough to hide it */
     bool copies_a; /* its rows lie so far apart that they would crowd a few sets of the first */
 } update;
 
@@ -141,7 +141,7 @@ static update update_at(const sheaf_product_shape *shape, const sheaf_product_op
         .out = (float *)operands->out + left,
         .a_step = shape->rows,
         .out_stride = shape->columns,
-        .fetches = shape->rows * shape->columns > RESIDENT_FLOATS,
+        .fetches = shape->rows * shape->columns > (depth < 16 ? RESIDENT_FLOATS : UPDATE_FLOATS),
         .copies_a = shape->rows % 256 == 0 && depth > 8 && columns >= 2 * UPDATE_COLUMNS,
     };
 }
