@@ -26,7 +26,8 @@ typedef struct update {
     const float *a, *b, *addend;
     float *out;
     size_t a_step, out_stride;
-    bool fetches;  /* the result may be outside the second-level cache, or tiles are long enough to hide it */
+    bool fetches;  /* the result may be outside the second-level cache, or tiles are long enough to
+                      hide it */
     bool copies_a; /* its rows lie so far apart that they would crowd a few sets of the first */
 } update;
 

@@ -68,9 +68,15 @@ typedef struct sender {
     sheaf_node *update, *examples, *kept, **measures;
 } sender;
 
-/* Whether the client saw examples, and all that it would change is finite. */
-static sheaf_node *is_usable(sheaf_builder *builder, sheaf_node *report) {
-    sheaf_node *changes = SHEAF_FORMULA(builder, "r: <r.update, r.statistics, r.extra>", report);
+/* Whether the client saw examples, and all that it would change is finite. A norm that the
+ * first stage takes anyway tells that of the update, and saves a pass over it. */
+static sheaf_node *is_usable(const aggregation *self, sheaf_node *report) {
+    sheaf_builder *builder = self->builder;
+    sheaf_node *update = sheaf_build_field(builder, report, "update");
+    if (self->count && self->stages->kind->takes_norm)
+        update = sheaf_build_norm(builder, update);
+    sheaf_node *changes =
+        SHEAF_FORMULA(builder, "x, r: <x, r.statistics, r.extra>", update, report);
     sheaf_node *trained = SHEAF_FORMULA(builder, "r: greater(r.totals.examples, 0)", report);
     return sheaf_build_let(builder, "kept", sheaf_build_all_finite(builder, changes, trained));
 }
@@ -125,7 +131,7 @@ static sheaf_node *define_send(const aggregation *self, const sheaf_type *server
         return NULL;
     client.update = sheaf_build_field(builder, client.report, "update");
     client.examples = SHEAF_FORMULA(builder, "report: report.totals.examples", client.report);
-    client.kept = is_usable(builder, client.report);
+    client.kept = is_usable(self, client.report);
     for (size_t i = 0; i < self->before_last; i++)
         apply_stage(self, i, &client);
     sheaf_node *state = self->last

@@ -54,7 +54,9 @@ static sheaf_node *clip(sheaf_stage_call *call, sheaf_node *update) {
     if (sheaf_bound_adapts(call->stage->options))
         call->measures = SHEAF_FORMULA(
             builder, "norm, bound: cast(less_equal(norm, bound), float64)", norm, bound);
-    return sheaf_build_clipped(builder, update, bound);
+    /* In this form the compiler scales the difference of two models without storing it. */
+    return SHEAF_FORMULA(builder, "norm, x: where(isfinite(norm), x, 0)", norm,
+                         sheaf_build_clipped(builder, update, bound));
 }
 
 static void conclude_clip(sheaf_stage_call *call) {
@@ -68,7 +70,7 @@ static void conclude_clip(sheaf_stage_call *call) {
 
 sheaf_status sheaf_read_clip_stage(sheaf_aggregator_stage *stage) {
     static const sheaf_stage_kind kind = {
-        .start = start_clip, .transform = clip, .conclude = conclude_clip};
+        .start = start_clip, .transform = clip, .conclude = conclude_clip, .takes_norm = true};
     sheaf_bound *bound = sheaf_stage_init(stage, &kind, sizeof *bound);
     if (!bound)
         return sheaf_no_memory();

@@ -62,7 +62,8 @@ static sheaf_node *release(sheaf_stage_call *call, sheaf_node *sum) {
 }
 
 sheaf_status sheaf_read_dp_stage(sheaf_aggregator_stage *stage) {
-    static const sheaf_stage_kind kind = {.start = start, .transform = clip, .release = release};
+    static const sheaf_stage_kind kind = {
+        .start = start, .transform = clip, .release = release, .takes_norm = true};
     dp_options *self = sheaf_stage_init(stage, &kind, sizeof *self);
     if (!self)
         return sheaf_no_memory();

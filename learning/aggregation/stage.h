@@ -67,6 +67,7 @@ typedef struct sheaf_stage_kind {
     void (*conclude)(sheaf_stage_call *call);
 
     bool reads_weights;
+    bool takes_norm; /* `transform` uses sheaf_build_norm of the update */
 } sheaf_stage_kind;
 
 /* The stage that replaces the weighted mean, or NULL. */

@@ -155,13 +155,15 @@ static void inputs_that_end_hold_the_results(void **state) {
 
 static void a_product_and_a_scatter_share_their_result(void **state) {
     (void)state;
-    const char *text = "(w: float32[2,2], x: float32[1,2], i: int32[1] -> w + matmul_transpose_a(x, x)"
-                       " + scatter_add(zeros_like(w), i * 0, x))";
+    const char *text =
+        "(w: float32[2,2], x: float32[1,2], i: int32[1] -> w + matmul_transpose_a(x, x)"
+        " + scatter_add(zeros_like(w), i * 0, x))";
     assert_int_equal(updated_in_place(text, 1, 0), 1);
     trial *t = trial_of(text);
     assert_trial(t, "[[[1, 2], [3, 4]], [[5, 6]], [1]]", "[[31.0, 38.0], [33.0, 40.0]]");
     sheaf_release(t);
-    t = trial_of("(w: float32[2,2], i: int32[1] -> matmul(w, w) + scatter_add(zeros_like(w), i, gather(w, 1 - i)))");
+    t = trial_of("(w: float32[2,2], i: int32[1] -> matmul(w, w) + scatter_add(zeros_like(w), i, "
+                 "gather(w, 1 - i)))");
     assert_trial(t, "[[[1, 2], [3, 4]], [1]]", "[[7.0, 10.0], [16.0, 24.0]]");
     sheaf_release(t);
 }
@@ -274,7 +276,7 @@ int main(void) {
         cmocka_unit_test(each_weight_is_updated_in_one_pass),
         cmocka_unit_test(inputs_that_end_hold_the_results),
         cmocka_unit_test(a_product_and_a_scatter_share_their_result),
-cmocka_unit_test(a_shared_operand_gives_way_to_the_other),
+        cmocka_unit_test(a_shared_operand_gives_way_to_the_other),
         cmocka_unit_test(loops_keep_their_state_in_place),
         cmocka_unit_test(strings_outlive_their_inputs),
         cmocka_unit_test(a_segment_keeps_its_recent_plans),
