@@ -68,6 +68,21 @@ static sheaf_node *stays_finite(sheaf_builder *builder, sheaf_node *state, sheaf
     return finite;
 }
 
+/* `next` if it is `taken`. What the round has not replaced, such as a frozen tensor, stays the very
+ * same value, so that it is neither copied nor sent to a worker again. */
+static sheaf_node *choose_state(sheaf_builder *builder, sheaf_node *taken, sheaf_node *next,
+                                sheaf_node *state) {
+    sheaf_node *chosen = SHEAF_APPLY(builder, "where", taken, next, state);
+    sheaf_node **leaves = sheaf_build_leaves(builder, chosen);
+    sheaf_node **before = sheaf_build_leaves(builder, state),
+               **after = sheaf_build_leaves(builder, next);
+    if (!leaves || !before || !after)
+        return NULL;
+    for (size_t i = 0; i < chosen->type->leaf_count; i++)
+        leaves[i] = after[i] == before[i] ? before[i] : leaves[i];
+    return sheaf_build_packed(builder, chosen->type, leaves);
+}
+
 /* If the step is not `taken`, the metrics say that no client was kept. */
 static sheaf_node *build_metrics(const sheaf_server_update *server, sheaf_node *aggregate,
                                  sheaf_node *taken) {
@@ -110,7 +125,7 @@ static sheaf_node *define_update_server(const sheaf_task *task, const sheaf_type
     sheaf_node *taken = sheaf_build_let(
         builder, "taken",
         SHEAF_APPLY(builder, "logical_and", server.applied, stays_finite(builder, state, next)));
-    next = SHEAF_APPLY(builder, "where", taken, next, state);
+    next = choose_state(builder, taken, next, state);
     return sheaf_build_function(
         builder, "update_server",
         SHEAF_RECORD(builder, {"state", next},

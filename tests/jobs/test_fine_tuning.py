@@ -5,11 +5,12 @@ import unittest
 
 import numpy as np
 
-from jobs import JobTest, layer
+from cluster import ClusterTest, remote
+from jobs import layer
 from support import read_safetensors
 
 
-class Case(JobTest):
+class Case(ClusterTest):
     def setUp(self):
         super().setUp()
         self.model["layers"] = [layer("dense", units=5, name="body", activation="tanh"),
@@ -127,6 +128,16 @@ class Freezing(Case):
                                 ("body", "model.freeze: expected an array")]:
             self.model["freeze"] = patterns
             self.assert_refused_with(cause)
+
+    def test_a_worker_is_sent_frozen_tensors_once_and_sends_none_back(self):
+        self.share_rows(clients=12, rows=24, width=2000)
+        self.job |= {"rounds": 6, "cohort": {"size": 6}}
+        self.model["layers"][0]["units"] = 200
+        self.model["freeze"], frozen = ["body"], 4 * 2000 * 200
+        relay = self.relay(self.serve())
+        self.train(*self.composing({"only": remote(relay.address)}))
+        self.assertLess(len(relay.requests), 1.9 * frozen)
+        self.assertLess(len(relay.replies), 0.1 * frozen)
 
     def test_personal_layers_take_patterns_too(self):
         self.job["client"]["personal"] = ["*/bias", "!body"]
