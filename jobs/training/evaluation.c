@@ -4,6 +4,7 @@
 #include "jobs/training/embedded.h"
 #include "jobs/training/lost_clients.h"
 #include "jobs/training/personal.h"
+#include "jobs/training/stored_states.h"
 #include "learning/algorithms/evaluation.h"
 #include "values/containers.h"
 
@@ -143,7 +144,7 @@ const sheaf_type *sheaf_evaluation_metrics(const sheaf_evaluation *evaluation) {
 /* What the tested clients have from training: their personal layers, and their examples. */
 static sheaf_status add_client_parts(const sheaf_evaluation *evaluation,
                                      const sheaf_client_states *client_states,
-                                     sheaf_fields *arguments) {
+                                     sheaf_stored_states **stored, sheaf_fields *arguments) {
     const sheaf_train_config *config = &evaluation->job->config;
     sheaf_value *next;
     sheaf_rows *ids = sheaf_rows_create(evaluation->members->count);
@@ -152,7 +153,8 @@ static sheaf_status add_client_parts(const sheaf_evaluation *evaluation,
         ids->numbers[i] =
             (size_t)sheaf_clients_id(evaluation->tested, evaluation->members->numbers[i]);
     if (config->personal.value) {
-        SHEAF_TRY(sheaf_client_states_cohort(client_states, ids, "personal", &next));
+        SHEAF_TRY(sheaf_client_states_refer(client_states, ids, "personal",
+                                            evaluation->stack->runtime, stored, &next));
         SHEAF_TRY(sheaf_fields_take(arguments, "personal", next));
     }
     if (!sheaf_adapts_before_evaluation(config))
@@ -162,7 +164,8 @@ static sheaf_status add_client_parts(const sheaf_evaluation *evaluation,
 }
 
 static sheaf_status gather_arguments(const sheaf_evaluation *evaluation,
-                                     const sheaf_candidate *candidate, sheaf_fields *arguments) {
+                                     const sheaf_candidate *candidate, sheaf_stored_states **stored,
+                                     sheaf_fields *arguments) {
     sheaf_value *tests;
     SHEAF_TRY(sheaf_fields_take(arguments, "weights", sheaf_retain(candidate->weights)));
     SHEAF_TRY(sheaf_fields_take(arguments, "round", sheaf_retain(candidate->round)));
@@ -170,8 +173,9 @@ static sheaf_status gather_arguments(const sheaf_evaluation *evaluation,
     SHEAF_TRY(sheaf_fields_take(arguments, "tests", tests));
     const sheaf_train_config *config = &evaluation->job->config;
     bool is_personalized = config->personal.value || sheaf_adapts_before_evaluation(config);
-    return is_personalized ? add_client_parts(evaluation, candidate->client_states, arguments)
-                           : SHEAF_OK;
+    return is_personalized
+               ? add_client_parts(evaluation, candidate->client_states, stored, arguments)
+               : SHEAF_OK;
 }
 
 static sheaf_status add_test(const sheaf_job *job, const sheaf_context *context,
@@ -208,10 +212,12 @@ static sheaf_status add_results(const sheaf_evaluation *evaluation, const sheaf_
 typedef struct evaluation_call {
     sheaf_evaluation *evaluation;
     sheaf_context *context;
+    sheaf_stored_states *stored;
 } evaluation_call;
 
 static void destroy_call(void *object) {
     evaluation_call *call = object;
+    sheaf_release(call->stored);
     sheaf_release(call->context);
     sheaf_release(call->evaluation);
 }
@@ -235,7 +241,7 @@ sheaf_future *sheaf_evaluation_start(const sheaf_evaluation *evaluation,
         return sheaf_future_failed(sheaf_no_memory());
     call->evaluation = sheaf_retain(evaluation);
     SHEAF_TRY_ASYNC(sheaf_context_branch(context, &call->context));
-    SHEAF_TRY_ASYNC(gather_arguments(evaluation, candidate, &arguments));
+    SHEAF_TRY_ASYNC(gather_arguments(evaluation, candidate, &call->stored, &arguments));
     return sheaf_future_then(
         sheaf_embedded_call(evaluation->stack, call->context, evaluation->function, &arguments),
         evaluation->stack->actor, describe_results, call);

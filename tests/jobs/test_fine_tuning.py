@@ -129,6 +129,17 @@ class Freezing(Case):
             self.model["freeze"] = patterns
             self.assert_refused_with(cause)
 
+    def test_either_network_of_a_gan(self):
+        self.job["algorithm"] = {"name": "gan"}
+        self.job["server"] = {"generator": {"optimizer": {"name": "sgd"}}}
+        del self.job["data"]["test"]
+        self.job["model"] = {
+            "generator": {"input": [2], "layers": [layer("dense", units=4)]},
+            "discriminator": {"input": [4], "layers": self.model["layers"][:1] + [
+                layer("dense", units=1, name="head")]},
+            "freeze": ["*/bias", "discriminator/body"]}
+        self.assertEqual(self.changed(), ["discriminator/head/kernel", "generator/dense_0/kernel"])
+
     def test_a_worker_is_sent_frozen_tensors_once_and_sends_none_back(self):
         self.share_rows(clients=12, rows=24, width=2000)
         self.job |= {"rounds": 6, "cohort": {"size": 6}}
