@@ -184,6 +184,11 @@ static sheaf_plan_result result_of(const sheaf_graph *graph, const sheaf_graph_o
         result.constant = term->constant;
     if (term->role == SHEAF_ROLE_INPUT)
         result.source = register_of(graph, term);
+    if (result.computed && term->output != output) {
+        result.computed = false;
+        result.source =
+            graph->segment->wiring.first_output + (size_t)(term->output - graph->outputs);
+    }
     for (const sheaf_term *donated = output->donated;
          donated && result.donated_count < SHEAF_MAX_DONATED; donated = donated->input.older)
         result.donated[result.donated_count++] = register_of(graph, donated);

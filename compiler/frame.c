@@ -70,6 +70,10 @@ sheaf_value **sheaf_frame_arguments(sheaf_frame *frame) {
     return frame->registers + frame->routine->captured_count;
 }
 
+const sheaf_routine *sheaf_frame_routine(const sheaf_frame *frame) {
+    return frame->routine;
+}
+
 /* Puts a reference to each input in the staging area. */
 static void stage(sheaf_frame *frame, const sheaf_wiring *wiring) {
     for (size_t i = 0; i < wiring->input_count; i++) {

@@ -24,6 +24,9 @@ static const fusion fusions[SHEAF_FUSED_MAP_COUNT] = {
     FUSION(ADD_SCALED_IF, 4, &fusions[SHEAF_ADD_SCALED_DIFFERENCE_IF], 1),
     FUSION(ADD_SCALED_DIFFERENCE, 4),
     FUSION(ADD_SCALED_DIFFERENCE_IF, 5),
+    FUSION(SIGMOID_SLOPE, 2),
+    FUSION(TANH_SLOPE, 2),
+    FUSION(ADD_PRODUCT, 3),
     FUSION(ALL_FINITE, 1, &fusions[SHEAF_ALL_FINITE_DIFFERENCE], 0),
     FUSION(ALL_FINITE_DIFFERENCE, 2),
     FUSION(SUM_OF_SQUARES, 1, &fusions[SHEAF_SUM_OF_SQUARES_DIFFERENCE], 0),
@@ -103,6 +106,50 @@ static bool absorb_scaling(const sheaf_graph *graph, sheaf_term *sum, size_t ind
     return true;
 }
 
+/* Operand `index`, if it is this operation on as many elements, and has no other reader. */
+static sheaf_term *own_map(const sheaf_term *term, size_t index, sheaf_elementwise operation) {
+    sheaf_term *source = own_source(term, index, term->count);
+    return source && sheaf_is_map_of(source, operation) ? source : NULL;
+}
+
+/* Operand 1, if it is 1 - y. */
+static sheaf_term *own_complement(const sheaf_term *term) {
+    sheaf_term *rest = own_map(term, 1, SHEAF_SUBTRACT);
+    const sheaf_term *one = rest ? rest->operands[0] : NULL;
+    return one && one->count == 1 && one->tensor.elements &&
+                   sheaf_real_at(one->tensor.dtype, one->tensor.elements, 0) == 1
+               ? rest
+               : NULL;
+}
+
+/* The gradients of sigmoid and tanh, which are most of the backward step of a recurrent cell. */
+static bool absorb_slope(const sheaf_graph *graph, sheaf_term *product) {
+    sheaf_term *slope = own_map(product, 1, SHEAF_MULTIPLY);
+    sheaf_term *rest = own_complement(slope ? slope : product);
+    sheaf_term *inner = slope || !rest ? slope : own_map(rest, 1, SHEAF_SQUARE);
+    if (!rest || !inner || product->operands[0]->count != product->count ||
+        inner->operands[0]->count != product->count ||
+        (slope && sheaf_term_source(slope, 0) != sheaf_term_source(rest, 1)) ||
+        !become(graph, product, slope ? SHEAF_SIGMOID_SLOPE : SHEAF_TANH_SLOPE,
+                product->tensor.dtype, (sheaf_term *[]){product->operands[0], inner->operands[0]}))
+        return false;
+    sheaf_term_source(rest, 0)->readers--;
+    sheaf_term_source(inner, 0)->readers -= slope != NULL;
+    rest->readers = inner->readers = 0;
+    return true;
+}
+
+static bool absorb_product(const sheaf_graph *graph, sheaf_term *sum, size_t index) {
+    sheaf_term *base = sum->operands[1 - index], *product = own_map(sum, index, SHEAF_MULTIPLY);
+    if (!product || base->count != sum->count || product->operands[0]->count != sum->count ||
+        product->operands[1]->count != sum->count ||
+        !become(graph, sum, SHEAF_ADD_PRODUCT, sum->tensor.dtype,
+                (sheaf_term *[]){base, product->operands[0], product->operands[1]}))
+        return false;
+    product->readers = 0;
+    return true;
+}
+
 /* The bools of all(isfinite(x)) cost more to store than to compute. */
 static void absorb_is_finite(const sheaf_graph *graph, sheaf_term *all) {
     sheaf_term *test = sheaf_term_source(all, 0);
@@ -130,14 +177,15 @@ static void absorb_operands(const sheaf_graph *graph, sheaf_term *term) {
         absorb_is_finite(graph, term);
     else if (term->role == SHEAF_ROLE_REDUCTION && term->op->operation == SHEAF_REDUCE_SUM)
         absorb_squares(graph, term);
-    else if (sheaf_is_map_of(term, SHEAF_MULTIPLY))
+    else if (sheaf_is_map_of(term, SHEAF_MULTIPLY) && !absorb_slope(graph, term))
         absorb_cast(graph, term);
     else if (sheaf_is_map_of(term, SHEAF_WHERE))
         absorb_into_gate(graph, term);
     else if (sheaf_is_map_of(term, SHEAF_SUBTRACT))
         absorb_scaling(graph, term, 1);
-    else if (sheaf_is_map_of(term, SHEAF_ADD) && !absorb_scaling(graph, term, 1))
-        absorb_scaling(graph, term, 0);
+    else if (sheaf_is_map_of(term, SHEAF_ADD) && !absorb_scaling(graph, term, 1) &&
+             !absorb_scaling(graph, term, 0) && !absorb_product(graph, term, 1))
+        absorb_product(graph, term, 0);
 }
 
 /* The difference that `reader` could take for itself, or NULL. One with several readers must be of

@@ -139,6 +139,9 @@ void sheaf_graph_fuse_kernels(sheaf_graph *graph);
 /* Adds a multiple of a convolution's kernel gradient to the kernel, without storing it. */
 void sheaf_graph_fuse_updates(sheaf_graph *graph);
 
+/* Turns a sum of windows that fill a tensor into their concatenation. */
+SHEAF_MUST_USE sheaf_status sheaf_graph_fuse_windows(sheaf_graph *graph);
+
 /* Adds the gradient of a gather or a slice where it is not zero, and nowhere else. */
 void sheaf_graph_fuse_sparse(sheaf_graph *graph);
 

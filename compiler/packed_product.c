@@ -40,7 +40,8 @@ static sheaf_status run_multiply(const sheaf_op_call *call) {
                                     .columns = (size_t)b->sizes[1],
                                     .out = call->result->elements,
                                     .a = a->elements,
-                                    .b = b->elements};
+                                    .b = b->elements,
+                                    .backwards = integer_at(&call->operands[2], 0) & 1};
     if (product.rows && element_count(b))
         sheaf_multiply_packed(call->pool, &product);
     else
@@ -53,7 +54,7 @@ static const sheaf_op pack_transposed = {
     "pack_transposed",         SHEAF_OP_PLAIN,    1, 1, SHEAF_FLOATS, .transposes = OPERAND(0),
     .infer = infer_transposed, .kernel = run_pack};
 static const sheaf_op multiply = {
-    "matmul_packed",         SHEAF_OP_PLAIN,        2, 2, SHEAF_FLOATS,
+    "matmul_packed",         SHEAF_OP_PLAIN,        3, 3, SHEAF_FLOATS,
     .infer = infer_multiply, .kernel = run_multiply};
 
 const sheaf_packing sheaf_packed_products = {&pack, &pack_transposed, &multiply, suits};

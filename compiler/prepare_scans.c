@@ -6,7 +6,12 @@
 
 #include "compiler/packed_product.h"
 #include "computations/rewrite.h"
+#include "computations/rules/rules.h"
 #include "computations/shorthand.h"
+
+enum {
+    LEAST_PACKED_STEPS = 8
+};
 
 /* A scan whose step is known. */
 typedef struct known_scan {
@@ -128,6 +133,12 @@ static sheaf_node *merged_step(const sheaf_rewrite *outer, known_scan *first) {
     return sheaf_build_lambda(builder, result);
 }
 
+/* Whether there are known to be too few steps to repay packing a matrix. */
+static bool is_short(const sheaf_node *rows) {
+    int64_t count = SHEAF_ANY_SIZE;
+    return rows && sheaf_has_rows(rows->type, &count) && count >= 0 && count < LEAST_PACKED_STEPS;
+}
+
 /* Gives a node to `first` and to each of its twins. An output that nothing reads is left empty. */
 static void build_scan(sheaf_rewrite *outer, known_scan *first) {
     sheaf_builder *builder = outer->builder;
@@ -135,7 +146,8 @@ static void build_scan(sheaf_rewrite *outer, known_scan *first) {
     if (!operands)
         return;
     operands[SHEAF_SCAN_STEP] = merged_step(outer, first);
-    sheaf_node *merged = sheaf_build_hoisted_scan(builder, operands, &sheaf_packed_products);
+    sheaf_node *merged = sheaf_build_hoisted_scan(
+        builder, operands, is_short(operands[SHEAF_SCAN_ROWS]) ? NULL : &sheaf_packed_products);
     sheaf_node *outputs = sheaf_build_item(builder, merged, 1);
     for (const known_scan *scan = first; scan; scan = scan->twin) {
         const sheaf_type *type = scan->instruction->type;

@@ -6,13 +6,15 @@
 
 #include "base/arena.h"
 #include "compiler/prepare_scans.h"
+#include "computations/rewrite.h"
 
 /* The timeline: where each leaf comes from, and when each instruction runs. */
 
 typedef struct leaf_info {
     struct timed_instruction *producer;
     sheaf_value *literal;
-    size_t last_moment; /* at which it is read; 0 if it never is */
+    size_t last_moment; /* at which it is used; 0 if it never is */
+    size_t last_read;   /* likewise, for more than its shape */
 
     /* For assigning registers. */
     bool has_register;
@@ -88,11 +90,13 @@ static sheaf_status make_leaves(timed_instruction *timed, sheaf_arena *arena) {
     return SHEAF_OK;
 }
 
-static void read_at(const timed_instruction *operand, size_t moment) {
+static void use_at(const timed_instruction *operand, size_t moment, bool reads) {
     for (size_t i = 0; i < operand->instruction->type->leaf_count; i++) {
         leaf_info *leaf = operand->leaves[i];
         if (leaf->last_moment < moment)
             leaf->last_moment = moment;
+        if (reads && leaf->last_read < moment)
+            leaf->last_read = moment;
         if (!leaf->producer->moment || leaf->producer->moment > moment)
             leaf->producer->moment = moment;
     }
@@ -110,8 +114,10 @@ static void place(timeline *self, size_t index) {
         timed->moment = 2 * index + 3;
     timed->next = self->moments[timed->moment];
     self->moments[timed->moment] = timed;
+    bool is_computed = instruction->form != SHEAF_FORM_OP || timed->leaves[0]->last_read;
     for (size_t i = 0; i < instruction->operand_count; i++)
-        read_at(&self->timed[instruction->operands[i]], timed->moment);
+        use_at(&self->timed[instruction->operands[i]], timed->moment,
+               is_computed && sheaf_instruction_reads(instruction, i));
 }
 
 /* All of the timeline's memory is the arena's. */
@@ -128,7 +134,7 @@ static sheaf_status make_timeline(const sheaf_computation *computation, sheaf_ar
         SHEAF_TRY(only_renames(timed->instruction) ? rename_leaves(made.timed, timed, arena)
                                                    : make_leaves(timed, arena));
     }
-    read_at(&made.timed[computation->count - 1], made.moment_count - 1);
+    use_at(&made.timed[computation->count - 1], made.moment_count - 1, true);
     for (size_t i = computation->count; i-- > 0;)
         place(&made, i);
     *out = made;
@@ -317,7 +323,8 @@ static sheaf_status add_op(compilation *c, sheaf_segment *segment, const timed_i
     add_node(segment, leaf, node);
     if (leaf->last_moment == timed->moment)
         return SHEAF_OK;
-    segment->results[segment->wiring.output_count++] = leaf->node;
+    segment->results[segment->wiring.output_count++] =
+        (sheaf_segment_result){leaf->node, .is_shape = leaf->last_read <= timed->moment};
     return give_register(c, leaf);
 }
 

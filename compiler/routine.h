@@ -38,6 +38,8 @@ typedef struct sheaf_routine {
 SHEAF_MUST_USE sheaf_status sheaf_routine_compile(const sheaf_computation *computation,
                                                   sheaf_routine **out);
 
+const sheaf_routine *sheaf_frame_routine(const sheaf_frame *frame);
+
 /* Stands for a tensor that other lanes use too, and has a count of its own, so that retaining it
  * does not pull a cache line from core to core. Other kinds of value stand for themselves. */
 SHEAF_MUST_USE sheaf_status sheaf_lane_proxy(const sheaf_value *shared, sheaf_value **out);

@@ -73,11 +73,15 @@ static sheaf_status provide_result(const sheaf_plan_result *result, sheaf_tensor
     return SHEAF_OK;
 }
 
+static sheaf_status bind_scratch(sheaf_plan *plan, sheaf_engine *engine) {
+    SHEAF_TRY(sheaf_engine_use_scratch(engine, plan->scratch_size));
+    plan->addresses.items[0] = engine->scratch;
+    return SHEAF_OK;
+}
+
 static sheaf_status bind(sheaf_plan *plan, const sheaf_wiring *wiring, sheaf_engine *engine,
                          sheaf_value **registers) {
-    SHEAF_TRY(sheaf_engine_use_scratch(engine, plan->scratch_size));
-    char **address = plan->addresses.items;
-    *address++ = engine->scratch;
+    char **address = plan->addresses.items + 1;
     for (size_t i = 0; i < wiring->input_count; i++)
         *address++ = registers[wiring->inputs[i].index]->tensor.elements;
     sheaf_value **outputs = registers + wiring->first_output;
@@ -103,26 +107,34 @@ static sheaf_status finish(const sheaf_plan *plan, const sheaf_wiring *wiring, s
     return SHEAF_OK;
 }
 
-static sheaf_status run_plan(sheaf_plan *plan, const sheaf_wiring *wiring, sheaf_engine *engine,
-                             sheaf_value **registers) {
-    SHEAF_TRY(bind(plan, wiring, engine, registers));
+static sheaf_status run_plan(sheaf_plan *plan, sheaf_engine *engine) {
+    SHEAF_TRY(bind_scratch(plan, engine));
     for (sheaf_plan_task *task = plan->tasks; task < plan->tasks + plan->task_count; task++) {
         sheaf_prefetch_advance(&engine->prefetch);
         SHEAF_TRY(task->run(task, plan->addresses.items, engine->pool));
     }
-    return finish(plan, wiring, engine, registers);
+    return SHEAF_OK;
 }
 
 /* The scratch is the engine's, but counts against a call for as long as the call uses it. */
-static sheaf_status run_charged(sheaf_plan *plan, const sheaf_wiring *wiring, sheaf_engine *engine,
-                                sheaf_value **registers) {
+sheaf_status sheaf_plan_run_briefly(sheaf_plan *plan, sheaf_machine *machine) {
     sheaf_account *account = sheaf_entered_account;
+    machine->fuel -= plan->cost;
     if (!account || !plan->scratch_size)
-        return run_plan(plan, wiring, engine, registers);
+        return run_plan(plan, machine->engine);
     SHEAF_TRY(sheaf_account_charge(account, 0, plan->scratch_size));
-    sheaf_status status = run_plan(plan, wiring, engine, registers);
+    sheaf_status status = run_plan(plan, machine->engine);
     sheaf_account_credit(account, 0, plan->scratch_size);
     return status;
+}
+
+static bool is_brief(const sheaf_plan *plan) {
+    return plan->cost < LEAST_TIMED_COST || plan->brief_runs >= TIMED_RUNS;
+}
+
+sheaf_plan *sheaf_segment_brief_plan(const sheaf_segment *segment, sheaf_value *const *registers) {
+    sheaf_plan *plan = segment->plan_count ? segment->plans[0] : NULL;
+    return plan && is_brief(plan) && sheaf_plan_fits(plan, segment, registers) ? plan : NULL;
 }
 
 struct sheaf_plan_run {
@@ -228,6 +240,7 @@ static sheaf_status begin_run(sheaf_segment *segment, sheaf_machine *machine,
     *run = (sheaf_plan_run){sheaf_retain(plan), machine->engine, .next = plan->tasks};
     SHEAF_TRY(sheaf_account_charge(sheaf_entered_account, 0, plan->scratch_size));
     run->account = sheaf_retain(sheaf_entered_account);
+    SHEAF_TRY(bind_scratch(plan, run->engine));
     SHEAF_TRY(bind(plan, &segment->wiring, run->engine, registers));
     int64_t fuel = machine->fuel;
     sheaf_status status = run_tasks(run, machine);
@@ -251,8 +264,9 @@ sheaf_status sheaf_segment_run(sheaf_segment *segment, sheaf_machine *machine,
     if (!segment->plan_count || segment->varying_count)
         SHEAF_TRY(choose_plan(segment, machine, registers));
     sheaf_plan *plan = segment->plans[0];
-    if (plan->cost >= LEAST_TIMED_COST && plan->brief_runs < TIMED_RUNS)
+    if (!is_brief(plan))
         return begin_run(segment, machine, registers, run);
-    machine->fuel -= plan->cost;
-    return run_charged(plan, wiring, machine->engine, registers);
+    SHEAF_TRY(bind(plan, wiring, machine->engine, registers));
+    SHEAF_TRY(sheaf_plan_run_briefly(plan, machine));
+    return finish(plan, wiring, machine->engine, registers);
 }

@@ -27,13 +27,18 @@ typedef struct sheaf_segment_node {
     size_t input;
 } sheaf_segment_node;
 
+typedef struct sheaf_segment_result {
+    size_t node;
+    bool is_shape; /* nothing later reads its elements, so it need have none */
+} sheaf_segment_result;
+
 #define SHEAF_MAX_PLANS 32
 
 typedef struct sheaf_segment {
     sheaf_wiring wiring; /* no register is read twice */
     size_t node_count;
     sheaf_segment_node *nodes;
-    size_t *results; /* the node of each output */
+    sheaf_segment_result *results; /* one for each output */
     size_t varying_count;
     size_t *varying; /* the registers of the inputs that have a `?` in their type */
 
@@ -48,6 +53,13 @@ typedef struct sheaf_plan_run sheaf_plan_run;
  * whatever the registers hold. */
 SHEAF_MUST_USE sheaf_status sheaf_segment_run(sheaf_segment *segment, sheaf_machine *machine,
                                               sheaf_value **registers, sheaf_plan_run **run);
+
+/* The plan that was used last, if it fits the registers and needs no pauses; or else NULL. */
+struct sheaf_plan *sheaf_segment_brief_plan(const sheaf_segment *segment,
+                                            sheaf_value *const *registers);
+
+/* Runs such a plan, whose inputs and results have their addresses. */
+SHEAF_MUST_USE sheaf_status sheaf_plan_run_briefly(struct sheaf_plan *plan, sheaf_machine *machine);
 
 void sheaf_segment_forget_plans(sheaf_segment *segment);
 

@@ -250,11 +250,13 @@ static void specialize_leaf(const sheaf_graph *graph, const sheaf_segment_node *
 }
 
 /* A tensor has one shape, so a result is a copy if its elements are already in a tensor of
- * another. A result that is computed here needs a tensor of its own too. */
+ * another. Results with the same elements and shape share a tensor. */
 static void add_output(sheaf_graph *graph, sheaf_graph_output *output, sheaf_term **term) {
     sheaf_term *storage = (*term)->storage;
-    if (sheaf_is_computed(storage) ? storage->output != NULL
-                                   : !sheaf_same_shape(&storage->tensor, &(*term)->tensor)) {
+    const sheaf_term *holder = !sheaf_is_computed(storage) ? storage
+                               : storage->output           ? storage->output->term
+                                                           : *term;
+    if (!sheaf_same_shape(&holder->tensor, &(*term)->tensor)) {
         storage = &graph->terms[graph->term_count++];
         *storage =
             (sheaf_term){SHEAF_ROLE_EXPANSION,         .operand_count = 1,      .operands = term,
@@ -264,7 +266,20 @@ static void add_output(sheaf_graph *graph, sheaf_graph_output *output, sheaf_ter
     } else {
         output->term = *term;
     }
-    storage->output = output;
+    if (!storage->output)
+        storage->output = output;
+}
+
+/* Puts a constant with the shape of `*term`, and no elements to read, in its place. */
+static sheaf_status keep_shape(sheaf_graph *graph, sheaf_term **term) {
+    const sheaf_operand *tensor = &(*term)->tensor;
+    sheaf_value *shape;
+    SHEAF_TRY(sheaf_tensor_view(tensor->dtype, tensor->rank, tensor->sizes, "", NULL, &shape));
+    SHEAF_TRY(sheaf_arena_hold(&graph->arena, shape));
+    *term = &graph->terms[graph->term_count++];
+    **term = (sheaf_term){SHEAF_ROLE_CONSTANT, .storage = *term, .constant = shape};
+    describe(*term, shape);
+    return SHEAF_OK;
 }
 
 static sheaf_status add_outputs(sheaf_graph *graph) {
@@ -274,7 +289,9 @@ static sheaf_status add_outputs(sheaf_graph *graph) {
     if (!terms || !graph->outputs)
         return sheaf_no_memory();
     for (size_t i = 0; i < count; i++) {
-        terms[i] = &graph->terms[graph->segment->results[i]];
+        terms[i] = &graph->terms[graph->segment->results[i].node];
+        if (graph->segment->results[i].is_shape)
+            SHEAF_TRY(keep_shape(graph, &terms[i]));
         add_output(graph, &graph->outputs[i], &terms[i]);
     }
     return SHEAF_OK;

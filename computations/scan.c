@@ -11,13 +11,15 @@ sheaf_type *sheaf_row_type(sheaf_builder *builder, const sheaf_node *rows) {
     return rows ? sheaf_keep_type(builder, sheaf_type_of_row(rows->type, &row), &row) : NULL;
 }
 
-sheaf_node *sheaf_build_numbered_rows(sheaf_builder *builder, sheaf_node *rows) {
+static sheaf_node *row_numbers(sheaf_builder *builder, sheaf_node *rows) {
     sheaf_node **columns = sheaf_build_leaves(builder, rows);
-    if (!columns)
-        return NULL;
-    return SHEAF_TUPLE(
-        builder, rows,
-        SHEAF_APPLY(builder, "arange_like", columns[0], sheaf_build_integer(builder, 0)));
+    return columns
+               ? SHEAF_APPLY(builder, "arange_like", columns[0], sheaf_build_integer(builder, 0))
+               : NULL;
+}
+
+sheaf_node *sheaf_build_numbered_rows(sheaf_builder *builder, sheaf_node *rows) {
+    return SHEAF_TUPLE(builder, rows, row_numbers(builder, rows));
 }
 
 sheaf_node *sheaf_build_scan_result(sheaf_builder *builder, sheaf_node *state,
@@ -158,20 +160,21 @@ static sheaf_node *build_outside(const hoisting *self, sheaf_rewrite *outside) {
 }
 
 static sheaf_node *build_inside(const hoisting *self, sheaf_rewrite *inside,
-                                sheaf_node *const *outside, sheaf_node *stacked_rows) {
+                                sheaf_node *const *outside, sheaf_node *row) {
     sheaf_builder *builder = inside->builder;
+    sheaf_node *stacked = sheaf_build_item(builder, row, 1);
     size_t count = self->body->count;
-    for (size_t i = 0, row = 0; i < count; i++) {
+    for (size_t i = 0, next = 0; i < count; i++) {
         if (self->found[i].is_stacked)
-            inside->nodes[i] = sheaf_build_item(builder, stacked_rows, row++);
+            inside->nodes[i] = sheaf_build_item(builder, stacked, next++);
         else if (self->found[i].is_moved)
             inside->nodes[i] = outside[i];
     }
     for (size_t i = 0; i < count; i++) {
         if (self->found[i].is_packed) {
             sheaf_node *operands[] = {inside->nodes[self->body->instructions[i].operands[0]],
-                                      outside[i]};
-            inside->nodes[i] = sheaf_build_op(builder, self->packing->multiply, 2, operands);
+                                      outside[i], sheaf_build_item(builder, row, 2)};
+            inside->nodes[i] = sheaf_build_op(builder, self->packing->multiply, 3, operands);
         } else if (!inside->nodes[i]) {
             sheaf_rewrite_one(inside, i);
         }
@@ -187,15 +190,16 @@ static sheaf_node *rebuild(sheaf_builder *builder, const hoisting *self,
     sheaf_rewrite outside, inside;
     if (!sheaf_rewrite_begin(builder, self->body, step->operands, whole, &outside))
         return NULL;
-    sheaf_node *rows =
-        SHEAF_TUPLE(builder, operands[SHEAF_SCAN_ROWS], build_outside(self, &outside));
+    sheaf_node *columns[] = {operands[SHEAF_SCAN_ROWS], build_outside(self, &outside),
+                             self->packing ? row_numbers(builder, operands[SHEAF_SCAN_ROWS])
+                                           : NULL};
+    sheaf_node *rows = sheaf_build_tuple(builder, self->packing ? 3 : 2, columns);
     sheaf_build_pair_parameter(builder, sheaf_state_of_step(step->type),
                                sheaf_row_type(builder, rows), pair);
     sheaf_node *given = SHEAF_TUPLE(builder, pair[0], sheaf_build_item(builder, pair[1], 0));
     if (!sheaf_rewrite_begin(builder, self->body, step->operands, given, &inside))
         return NULL;
-    sheaf_node *result =
-        build_inside(self, &inside, outside.nodes, sheaf_build_item(builder, pair[1], 1));
+    sheaf_node *result = build_inside(self, &inside, outside.nodes, pair[1]);
     return SHEAF_APPLY(builder, "scan", rows, operands[SHEAF_SCAN_INITIAL],
                        sheaf_build_lambda(builder, result), operands[SHEAF_SCAN_BACKWARDS]);
 }

@@ -31,7 +31,7 @@ sheaf_node *sheaf_build_scan_result(sheaf_builder *builder, sheaf_node *state, s
 /* A layout for the matrix that every step multiplies by. */
 typedef struct sheaf_packing {
     const sheaf_op *pack, *pack_transposed; /* each gives b, in that layout */
-    const sheaf_op *multiply;               /* a·b */
+    const sheaf_op *multiply;               /* a·b, given the number of the row too */
     bool (*suits)(const sheaf_type *matrix, bool transposed);
 } sheaf_packing;
 

@@ -15,6 +15,9 @@ typedef enum sheaf_fused_map {
     SHEAF_ADD_SCALED_IF,            /* a + where(t, b * s, 0) */
     SHEAF_ADD_SCALED_DIFFERENCE,    /* a + (b - c) * s */
     SHEAF_ADD_SCALED_DIFFERENCE_IF, /* a + where(t, (b - c) * s, 0) */
+    SHEAF_SIGMOID_SLOPE,            /* a * (b * (1 - b)) */
+    SHEAF_TANH_SLOPE,               /* a * (1 - square(b)) */
+    SHEAF_ADD_PRODUCT,              /* a + b * c */
 
     /* These give one bool, whatever the count. */
     SHEAF_ALL_FINITE,            /* all(isfinite(a)) */

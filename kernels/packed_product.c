@@ -28,9 +28,11 @@ static void multiply_panels(const void *state, size_t first, size_t end, void *s
     (void)scratch;
     const sheaf_packed_product *product = state;
     size_t width = panel_columns(product->kernels);
-    for (size_t panel = first; panel < end; panel++)
-        product->kernels->isa->multiply_packed(product, panel * width,
-                                               least(width, product->columns - panel * width));
+    for (size_t i = first; i < end; i++) {
+        size_t left = (product->backwards ? first + end - 1 - i : i) * width;
+        product->kernels->isa->multiply_packed(product, left,
+                                               least(width, product->columns - left));
+    }
 }
 
 void sheaf_multiply_packed(sheaf_parallel_pool *pool, const sheaf_packed_product *product) {

@@ -18,6 +18,10 @@ typedef struct sheaf_packed_product {
     size_t rows, depth, columns;
     float *out;
     const float *a, *b;
+
+    /* The order of the panels, which changes no bits. If `b` is too large for a cache, a product
+     * should start with those that the one before it read last. */
+    bool backwards;
 } sheaf_packed_product;
 
 void sheaf_multiply_packed(sheaf_parallel_pool *pool, const sheaf_packed_product *product);

@@ -326,7 +326,33 @@ static sheaf_status move_window(const sheaf_op_call *call, const sheaf_operand *
     return SHEAF_OK;
 }
 
+/* Most slices narrow one axis. They can be so small that checking them in general would take longer
+ * than copying them. False if this is not one, or does not fit. */
+static bool take_columns(const sheaf_op_call *call) {
+    const sheaf_operand *x = call->operands, *starts = x + 1, *window = call->result;
+    size_t rows = 1, width = element_size(x), stride = width, offset = 0, axis = x->rank;
+    if (call->op->operation == PAD || call->count > 3 || starts->dtype != SHEAF_INT32)
+        return false;
+    while (axis--) {
+        int64_t start = ((const int32_t *)starts->elements)[axis], size = window->sizes[axis];
+        bool is_outer = width < stride;
+        if (start < 0 || !size || size > x->sizes[axis] - start ||
+            (is_outer && size < x->sizes[axis]))
+            return false;
+        offset += (size_t)start * stride;
+        rows *= is_outer ? (size_t)size : 1;
+        width *= is_outer ? 1 : (size_t)size;
+        stride *= is_outer ? 1 : (size_t)x->sizes[axis];
+    }
+    SHEAF_EACH_PACED (row, rows, width)
+        copy_bytes((char *)window->elements + row * width,
+                   (const char *)x->elements + offset + row * stride, width);
+    return true;
+}
+
 static sheaf_status run_window(const sheaf_op_call *call) {
+    if (take_columns(call))
+        return SHEAF_OK;
     return move_window(call, &call->operands[1]);
 }
 

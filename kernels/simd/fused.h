@@ -6,18 +6,24 @@
 #include "kernels/simd/elementwise.h"
 #include "kernels/simd/reduce.h"
 
-/* The last of its inputs is the single one. */
-#define DEFINE_SCALING(OPERATION, arity, takes_bytes, result)                                      \
+/* `singles` has a bit for each input that is one element. */
+#define DEFINE_FUSED(OPERATION, arity, takes_bytes, singles, result)                               \
     INLINE floats lanes_##OPERATION(const floats x[MOST_INPUTS]) {                                 \
         return result;                                                                             \
     }                                                                                              \
     static void map_##OPERATION(size_t count, void *out, const void *const inputs[],               \
                                 unsigned scalar_mask) {                                            \
         (void)scalar_mask;                                                                         \
-        map(lanes_##OPERATION, (form){arity, takes_bytes, false}, count, out, inputs,              \
-            1U << ((arity)-1));                                                                    \
+        map(lanes_##OPERATION, (form){arity, takes_bytes, false}, count, out, inputs, singles);    \
     }
 
+/* The last of its inputs is the single one. */
+#define DEFINE_SCALING(OPERATION, arity, takes_bytes, result)                                      \
+    DEFINE_FUSED(OPERATION, arity, takes_bytes, 1U << ((arity)-1), result)
+
+DEFINE_FUSED(SIGMOID_SLOPE, 2, false, 0, (x[1] * (1 - x[1])) * x[0])
+DEFINE_FUSED(TANH_SLOPE, 2, false, 0, (1 - x[1] * x[1]) * x[0])
+DEFINE_FUSED(ADD_PRODUCT, 3, false, 0, x[0] + x[1] * x[2])
 DEFINE_SCALING(SCALE_BYTES, 2, true, lanes_CAST_BYTES(x) * x[1])
 DEFINE_SCALING(SCALE, 2, false, x[0] * x[1])
 DEFINE_SCALING(SCALE_DIFFERENCE, 3, false, (x[0] - x[1]) * x[2])
@@ -91,6 +97,9 @@ DEFINE_TOTAL(SUM_OF_SQUARES_DIFFERENCE, double, sum_of_squares, true)
     X(ADD_SCALED_IF, )                                                                             \
     X(ADD_SCALED_DIFFERENCE, )                                                                     \
     X(ADD_SCALED_DIFFERENCE_IF, )                                                                  \
+    X(SIGMOID_SLOPE, )                                                                             \
+    X(TANH_SLOPE, )                                                                                \
+    X(ADD_PRODUCT, )                                                                               \
     X(SUM_OF_SQUARES, )                                                                            \
     X(SUM_OF_SQUARES_DIFFERENCE, )                                                                 \
     X(ALL_FINITE, )                                                                                \

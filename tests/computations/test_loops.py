@@ -108,7 +108,7 @@ class LoopsTest(CommandTest):
             def draw(seed, *sizes):
                 return f"cast(random_normal({seed}, {list(sizes)}) / 9, {dtype})"
             return f"""grad((w: {dtype}[{depth},{width}] -> sum(square(scan(
-                {draw(1, 3, batch, width)}, {draw(2, batch, depth)}, (s: {dtype}[?,{depth}],
+                {draw(1, 9, batch, width)}, {draw(2, batch, depth)}, (s: {dtype}[?,{depth}],
                 r: {dtype}[?,{width}] -> let y = tanh(matmul(s, w) + r)
                 in <sin(matmul_transpose_b(y, w)) / 9, y>)).outputs))))({draw(3, depth, width)})"""
         for sizes in [(1, 16, 16), (2, 3, 67), (4, 64, 256), (5, 530, 17), (13, 97, 75), (125, 41, 90)]:

@@ -19,6 +19,9 @@ static const char *const inputs_of[SHEAF_ALL_FINITE] = {
     [SHEAF_ADD_SCALED_IF] = "wwst",
     [SHEAF_ADD_SCALED_DIFFERENCE] = "wwws",
     [SHEAF_ADD_SCALED_DIFFERENCE_IF] = "wwwst",
+    [SHEAF_SIGMOID_SLOPE] = "ww",
+    [SHEAF_TANH_SLOPE] = "ww",
+    [SHEAF_ADD_PRODUCT] = "www",
 };
 
 static const void *draw_input(char letter, size_t slot, size_t count) {
@@ -49,6 +52,9 @@ static float apart(sheaf_fused_map map, const void *const inputs[], size_t i) {
         [SHEAF_ADD_SCALED_IF] = x[0] + (x[3] != 0 ? x[1] * x[2] : 0),
         [SHEAF_ADD_SCALED_DIFFERENCE] = x[0] + (x[1] - x[2]) * x[3],
         [SHEAF_ADD_SCALED_DIFFERENCE_IF] = x[0] + (x[4] != 0 ? (x[1] - x[2]) * x[3] : 0),
+        [SHEAF_SIGMOID_SLOPE] = x[0] * (x[1] * (1 - x[1])),
+        [SHEAF_TANH_SLOPE] = x[0] * (1 - x[1] * x[1]),
+        [SHEAF_ADD_PRODUCT] = x[0] + x[1] * x[2],
     };
     return results[map];
 }
