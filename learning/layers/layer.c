@@ -274,14 +274,6 @@ sheaf_status sheaf_layer_declare_if(bool is_used, const sheaf_layer_reader *read
     return is_used ? sheaf_layer_declare(reader, role, key, fallback, shape) : SHEAF_OK;
 }
 
-sheaf_status sheaf_layer_declare_kernel(const sheaf_layer_reader *reader, sheaf_shape shape) {
-    bool use_bias = true;
-    SHEAF_TRY(sheaf_json_boolean(sheaf_json_optional(reader->place, "use_bias"), &use_bias));
-    SHEAF_TRY(sheaf_layer_declare(reader, "kernel", "kernel_initializer", "glorot_uniform", shape));
-    return sheaf_layer_declare_if(use_bias, reader, "bias", "bias_initializer", "zeros",
-                                  (sheaf_shape){1, {sheaf_shape_last(&shape)}});
-}
-
 sheaf_status sheaf_layer_size(const sheaf_layer_reader *reader, const char *key, int64_t *out) {
     return sheaf_json_integer(sheaf_json_required(reader->place, key), 1, INT32_MAX, out);
 }
@@ -316,13 +308,6 @@ sheaf_node **sheaf_layer_tensor(const sheaf_layer_call *call, const char *role) 
 sheaf_node *sheaf_layer_biased(const sheaf_layer_call *call, sheaf_node *x) {
     sheaf_node **bias = sheaf_layer_tensor(call, "bias");
     return bias ? SHEAF_APPLY(call->builder, "add", x, *bias) : x;
-}
-
-sheaf_node *sheaf_layer_projected(const sheaf_layer_call *call, sheaf_node *x) {
-    int64_t inputs = sheaf_shape_last(&call->layer->input);
-    x = sheaf_build_reshaped(call->builder, x, 1, &inputs);
-    x = SHEAF_APPLY(call->builder, "matmul", x, *sheaf_layer_tensor(call, "kernel"));
-    return sheaf_layer_biased(call, x);
 }
 
 sheaf_node *sheaf_layer_reshape(const sheaf_layer_call *call, sheaf_node *x) {

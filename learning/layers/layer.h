@@ -116,10 +116,6 @@ static inline sheaf_weight *sheaf_layer_newest(const sheaf_layer_reader *reader)
     return &reader->weights->items[reader->weights->count - 1];
 }
 
-/* Declares a kernel of this shape and, unless `use_bias` is false, a bias for its last axis. */
-SHEAF_MUST_USE sheaf_status sheaf_layer_declare_kernel(const sheaf_layer_reader *reader,
-                                                       sheaf_shape shape);
-
 /* A required option that is a positive size. */
 SHEAF_MUST_USE sheaf_status sheaf_layer_size(const sheaf_layer_reader *reader, const char *key,
                                              int64_t *out);
@@ -141,10 +137,6 @@ sheaf_node **sheaf_layer_tensor(const sheaf_layer_call *call, const char *role);
 
 /* `x` plus the bias, if there is one. */
 sheaf_node *sheaf_layer_biased(const sheaf_layer_call *call, sheaf_node *x);
-
-/* x * kernel + bias along the last axis. The other axes are merged into the batch's, so that this
- * is one matrix product, and the result is a matrix. */
-sheaf_node *sheaf_layer_projected(const sheaf_layer_call *call, sheaf_node *x);
 
 /* `x` after dropout, if this is training. */
 sheaf_node *sheaf_layer_dropped(const sheaf_layer_call *call, sheaf_node *seed, double rate,

@@ -1,4 +1,4 @@
-/* The `model` of a job: layers in order or a program, and a loss. */
+/* The `model` of a job: layers or a program, and a loss. */
 #ifndef SHEAF_LEARNING_MODELS_NETWORK_H
 #define SHEAF_LEARNING_MODELS_NETWORK_H
 

@@ -5,12 +5,13 @@ import unittest
 
 import numpy as np
 
-from jobs import JobTest, layer
+from cluster import ClusterTest, in_process
+from jobs import layer
 
 TEXT = "naïve text, with a tail".encode()
 
 
-class TextTest(JobTest):
+class TextTest(ClusterTest):
     def setUp(self):
         super().setUp()
         self.job["data"] = {"train": {"format": "text", "path": "a.txt"},
@@ -35,6 +36,14 @@ class TextTest(JobTest):
         self.job["data"] = {"train": {"format": "text", "path": "texts"}}
         self.train()
         self.assertEqual(self.metrics()[0]["train"]["examples"], 2 + 4)
+
+    def test_a_site_cuts_its_own_text(self):
+        (self.folder / "a.txt").write_bytes(TEXT)
+        expected = self.train()
+        (self.folder / "north").mkdir()
+        (self.folder / "a.txt").rename(self.folder / "north/a.txt")
+        self.job["data"]["sites"] = {"north": {}}
+        self.assert_weights(self.train(*self.composing({"north": in_process("north")})), expected)
 
     def test_refusals(self):
         self.assert_refused(self.attempt(), "data.train.path", "a.txt", "no such file")

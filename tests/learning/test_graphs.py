@@ -199,7 +199,7 @@ class GraphTest(JobTest):
 
 
 class AugmentationTest(JobTest):
-    """An embedding has a row for each pixel of each image, so its gradient shows where each went."""
+    """An embedding has a row for each pixel of each image: its gradient shows where each went."""
 
     def seen(self, *stack, size, options=()):
         rows, pixels = 120, np.prod(size)
