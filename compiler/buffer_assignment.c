@@ -71,7 +71,9 @@ static sheaf_term *ending_source(const sheaf_term *term, size_t index) {
 static void inherit_block(sheaf_term *term) {
     for (size_t i = 0; !sheaf_is_looped(term) && i < term->operand_count; i++) {
         sheaf_term *source = ending_source(term, i);
-        if (source && sheaf_can_overwrite(term, source)) {
+        if (source && sheaf_can_overwrite(term, source) &&
+            bytes_in(source->block->size_class) >=
+                term->count * sheaf_element_size(term) + term->extra_bytes) {
             term->block = source->block;
             source->block = NULL;
         }

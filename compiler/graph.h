@@ -133,6 +133,9 @@ SHEAF_MUST_USE sheaf_status sheaf_graph_fuse_softmax(sheaf_graph *graph);
 /* Counts readers, and moves the work around each product into it. */
 void sheaf_graph_fuse_products(sheaf_graph *graph);
 
+/* Moves a scale, an offset, an addend and a relu into a normalization, and likewise backwards. */
+SHEAF_MUST_USE sheaf_status sheaf_graph_fuse_norms(sheaf_graph *graph);
+
 /* Moves a bias, a relu or its gradient into a convolution or a pooling. */
 void sheaf_graph_fuse_kernels(sheaf_graph *graph);
 

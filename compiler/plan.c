@@ -40,6 +40,7 @@ static sheaf_status run_passes(sheaf_graph *graph, sheaf_value *const *registers
     SHEAF_TRY(sheaf_graph_specialize(graph, registers));
     SHEAF_TRY(sheaf_graph_fuse_softmax(graph));
     sheaf_graph_fuse_products(graph);
+    SHEAF_TRY(sheaf_graph_fuse_norms(graph));
     sheaf_graph_fuse_kernels(graph);
     SHEAF_TRY(sheaf_graph_fuse_windows(graph));
     sheaf_graph_fuse_sparse(graph);

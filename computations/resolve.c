@@ -159,7 +159,10 @@ static sheaf_node *resolve_instruction(sheaf_builder *builder, const sheaf_instr
         return inline_call(builder, operands[0],
                            instruction->operand_count > 1 ? operands[1] : NULL);
     /* What is inlined only to become part of another program is kept as it was written. */
-    if (instruction->form == SHEAF_FORM_OP && (builder->is_resolving || builder->scope->under_grad))
+    bool is_blank = instruction->form == SHEAF_FORM_INTRINSIC &&
+                    instruction->detail.intrinsic->id == SHEAF_BLANK;
+    if ((instruction->form == SHEAF_FORM_OP || is_blank) &&
+        (builder->is_resolving || builder->scope->under_grad))
         return sheaf_build_recognized(builder, sheaf_build_copy(builder, instruction, operands));
     if (instruction->form != SHEAF_FORM_INTRINSIC ||
         instruction->detail.intrinsic->id == SHEAF_GRAD)

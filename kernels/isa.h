@@ -28,6 +28,7 @@ typedef struct sheaf_isa {
                           float scale, float offset);
 
     const struct sheaf_attention_kernel *attention;
+    const struct sheaf_normalization_kernel *normalization;
     const struct sheaf_double_isa *doubles;
     const struct sheaf_random_isa *random; /* has no scalar counterpart */
     const struct sheaf_image_isa *images;

@@ -75,6 +75,8 @@ typedef enum sheaf_elementwise {
     SHEAF_MAXIMUM,        /* NaN spreads; also on bools */
     SHEAF_MINIMUM,
     SHEAF_RELU_GRADIENT, /* (g, y): g where y > 0, else zero */
+    SHEAF_GELU_GRADIENT, /* floats; (g, x): g times the slope at x */
+    SHEAF_GELU_TANH_GRADIENT,
 
     /* A number gives a number. */
     SHEAF_NEGATIVE,
@@ -93,6 +95,9 @@ typedef enum sheaf_elementwise {
     SHEAF_LOG1P,
     SHEAF_TANH,
     SHEAF_SIGMOID,
+    SHEAF_ERF,
+    SHEAF_GELU,
+    SHEAF_GELU_TANH,
     SHEAF_SIN,
     SHEAF_COS,
 
@@ -119,6 +124,11 @@ typedef enum sheaf_elementwise {
 
     SHEAF_ELEMENTWISE_COUNT
 } sheaf_elementwise;
+
+/* The normal density at zero. GELU by tanh is x times the sigmoid of LINEAR * x + CUBIC * x^3. */
+#define SHEAF_NORMAL_PEAK 0.3989422804014327
+#define SHEAF_GELU_LINEAR (4 * SHEAF_NORMAL_PEAK)
+#define SHEAF_GELU_CUBIC (0.044715 * SHEAF_GELU_LINEAR)
 
 /* Bit i of `scalar_mask` says that input i is one element, to be repeated. `out` overlaps no input,
  * except that it may be exactly one that has its element size and its count. */

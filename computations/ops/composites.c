@@ -1,5 +1,6 @@
 /* Functions that are written in terms of ops. */
 #include "computations/ops/image_windows.h"
+#include "computations/ops/normalization.h"
 
 /* By the rule of `sum` under another name, so that an error names what the user wrote. */
 static sheaf_status check_mean(size_t count, sheaf_node *const *operands) {
@@ -58,9 +59,14 @@ static sheaf_node *expand_ones_like(sheaf_builder *builder, size_t count,
 }
 
 static const sheaf_composite composites[] = {
-    {"mean", 1, 2, expand_mean},           {"clip", 3, 3, expand_clip},
-    {"conv1d", 4, 5, sheaf_expand_conv1d}, {"zeros_like", 1, 1, expand_zeros_like},
+    {"mean", 1, 2, expand_mean},
+    {"clip", 3, 3, expand_clip},
+    {"conv1d", 4, 5, sheaf_expand_conv1d},
+    {"zeros_like", 1, 1, expand_zeros_like},
     {"ones_like", 1, 1, expand_ones_like},
+    {"layer_norm", 3, 5, sheaf_expand_layer_norm},
+    {"rms_norm", 2, 4, sheaf_expand_rms_norm},
+    {"group_norm", 4, 5, sheaf_expand_group_norm},
 };
 
 const sheaf_composite *sheaf_composite_at(size_t index) {

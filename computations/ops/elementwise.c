@@ -1,4 +1,6 @@
 /* Elementwise ops. The compiler runs them, so they have type rules and gradients only. */
+#include <math.h>
+
 #include "computations/ops/ops.h"
 
 static sheaf_status broadcast_with(sheaf_operand *result, const sheaf_operand *other) {
@@ -130,6 +132,55 @@ static sheaf_node *sigmoid_gradient(sheaf_backward *step) {
     return times(step, APPLY(step, "multiply", step->node, rest));
 }
 
+static sheaf_node *scaled(const sheaf_backward *step, double factor, sheaf_node *x) {
+    return APPLY(step, "multiply", constant(step, factor), x);
+}
+
+/* a + b * x^2 */
+static sheaf_node *parabola(const sheaf_backward *step, double a, double b, sheaf_node *x) {
+    return APPLY(step, "add", constant(step, a), scaled(step, b, APPLY(step, "square", x)));
+}
+
+static sheaf_node *erf_gradient(sheaf_backward *step) {
+    sheaf_node *exponent = APPLY(step, "negative", APPLY(step, "square", step->operands[0]));
+    return times(step, scaled(step, M_2_SQRTPI, APPLY(step, "exp", exponent)));
+}
+
+static sheaf_node *gelu_gradient(sheaf_backward *step) {
+    bool is_exact = step->node->detail.op->operation == SHEAF_GELU;
+    return APPLY(step, is_exact ? "gelu_gradient" : "gelu_tanh_gradient", step->gradient,
+                 step->operands[0]);
+}
+
+static sheaf_node *gelu_curvature(const sheaf_backward *step, sheaf_node *x) {
+    sheaf_node *bell = APPLY(step, "exp", scaled(step, -0.5, APPLY(step, "square", x)));
+    return APPLY(step, "multiply", bell,
+                 parabola(step, 2 * SHEAF_NORMAL_PEAK, -SHEAF_NORMAL_PEAK, x));
+}
+
+/* With s = sigmoid(u), it is s (1 - s) (2 u' + x u'' + x u'^2 (1 - 2 s)). */
+static sheaf_node *gelu_tanh_curvature(const sheaf_backward *step, sheaf_node *x) {
+    const double linear = SHEAF_GELU_LINEAR, cubic = SHEAF_GELU_CUBIC;
+    sheaf_node *u = APPLY(step, "multiply", x, parabola(step, linear, cubic, x));
+    sheaf_node *s = APPLY(step, "sigmoid", u);
+    sheaf_node *rest = APPLY(step, "sigmoid", APPLY(step, "negative", u));
+    sheaf_node *steepness = APPLY(step, "square", parabola(step, linear, 3 * cubic, x));
+    sheaf_node *bend = APPLY(step, "multiply", APPLY(step, "multiply", x, steepness),
+                             APPLY(step, "subtract", rest, s));
+    return APPLY(step, "multiply", APPLY(step, "multiply", s, rest),
+                 APPLY(step, "add", parabola(step, 2 * linear, 12 * cubic, x), bend));
+}
+
+static sheaf_node *gelu_second_gradient(sheaf_backward *step) {
+    const sheaf_op *op = step->node->detail.op;
+    sheaf_node *x = step->operands[1];
+    if (step->index == 0)
+        return APPLY(step, op->name, step->gradient, x);
+    sheaf_node *curvature =
+        (op->operation == SHEAF_GELU_GRADIENT ? gelu_curvature : gelu_tanh_curvature)(step, x);
+    return times(step, APPLY(step, "multiply", step->operands[0], curvature));
+}
+
 static sheaf_node *sin_gradient(sheaf_backward *step) {
     return times(step, APPLY(step, "cos", step->operands[0]));
 }
@@ -166,6 +217,9 @@ const sheaf_op sheaf_elementwise_ops[] = {
     ARITHMETIC("maximum", SHEAF_MAXIMUM, 2, ORDERED, extremum_gradient),
     ARITHMETIC("minimum", SHEAF_MINIMUM, 2, ORDERED, extremum_gradient),
     ARITHMETIC("relu_gradient", SHEAF_RELU_GRADIENT, 2, SHEAF_NUMBERS, relu_second_gradient),
+    ARITHMETIC("gelu_gradient", SHEAF_GELU_GRADIENT, 2, SHEAF_FLOATS, gelu_second_gradient),
+    ARITHMETIC("gelu_tanh_gradient", SHEAF_GELU_TANH_GRADIENT, 2, SHEAF_FLOATS,
+               gelu_second_gradient),
     ARITHMETIC("negative", SHEAF_NEGATIVE, 1, SHEAF_NUMBERS, negative_gradient),
     ARITHMETIC("abs", SHEAF_ABS, 1, SHEAF_NUMBERS, abs_gradient),
     ARITHMETIC("sign", SHEAF_SIGN, 1, SHEAF_NUMBERS, NULL),
@@ -180,6 +234,9 @@ const sheaf_op sheaf_elementwise_ops[] = {
     ARITHMETIC("log1p", SHEAF_LOG1P, 1, SHEAF_FLOATS, log1p_gradient),
     ARITHMETIC("tanh", SHEAF_TANH, 1, SHEAF_FLOATS, tanh_gradient),
     ARITHMETIC("sigmoid", SHEAF_SIGMOID, 1, SHEAF_FLOATS, sigmoid_gradient),
+    ARITHMETIC("erf", SHEAF_ERF, 1, SHEAF_FLOATS, erf_gradient),
+    ARITHMETIC("gelu", SHEAF_GELU, 1, SHEAF_FLOATS, gelu_gradient),
+    ARITHMETIC("gelu_tanh", SHEAF_GELU_TANH, 1, SHEAF_FLOATS, gelu_gradient),
     ARITHMETIC("sin", SHEAF_SIN, 1, SHEAF_FLOATS, sin_gradient),
     ARITHMETIC("cos", SHEAF_COS, 1, SHEAF_FLOATS, cos_gradient),
     PREDICATE("less", SHEAF_LESS, 2, ORDERED),

@@ -12,7 +12,8 @@ extern const sheaf_op sheaf_elementwise_ops[], sheaf_shape_ops[], sheaf_reductio
     sheaf_product_ops[], sheaf_softmax_ops[], sheaf_indexing_ops[], sheaf_layout_ops[],
     sheaf_sorting_ops[], sheaf_random_ops[], sheaf_require_ops[], sheaf_limb_ops[],
     sheaf_lookup_ops[], sheaf_convolution_ops[], sheaf_pooling_ops[], sheaf_philox_ops[],
-    sheaf_secret_ops[], sheaf_weight_ops[], sheaf_attention_ops[];
+    sheaf_secret_ops[], sheaf_weight_ops[], sheaf_attention_ops[], sheaf_normalization_ops[],
+    sheaf_derived_shape_ops[];
 
 #define OPERAND(index) (1U << (index)) /* for `shape_only` and `transposes` */
 #define ORDERED (SHEAF_NUMBERS | SHEAF_BOOLEANS)
@@ -138,6 +139,16 @@ static inline void take_shape(sheaf_operand *result, const sheaf_operand *like) 
     result->rank = like->rank;
     memcpy(result->sizes, like->sizes, like->rank * sizeof *like->sizes);
 }
+
+/* A size from those of a tensor: the product along `axes`, a bit for each, times `factor`, divided
+ * by `divisor` and rounded down. */
+typedef struct sheaf_size_rule {
+    int64_t axes, factor, divisor;
+} sheaf_size_rule;
+
+/* `false` in a shape that has a size for each rule, to serve as a `like`. */
+sheaf_node *sheaf_build_derived_shape(sheaf_builder *builder, sheaf_node *like, size_t count,
+                                      const sheaf_size_rule *rules);
 
 /* The parts of gradient rules. */
 

@@ -2,11 +2,11 @@
 #include "computations/ops/ops.h"
 
 static const sheaf_op *const families[] = {
-    sheaf_elementwise_ops, sheaf_shape_ops,     sheaf_reduction_ops, sheaf_product_ops,
-    sheaf_softmax_ops,     sheaf_indexing_ops,  sheaf_layout_ops,    sheaf_sorting_ops,
-    sheaf_random_ops,      sheaf_require_ops,   sheaf_limb_ops,      sheaf_lookup_ops,
-    sheaf_convolution_ops, sheaf_pooling_ops,   sheaf_philox_ops,    sheaf_secret_ops,
-    sheaf_weight_ops,      sheaf_attention_ops,
+    sheaf_elementwise_ops, sheaf_shape_ops,     sheaf_reduction_ops,     sheaf_product_ops,
+    sheaf_softmax_ops,     sheaf_indexing_ops,  sheaf_layout_ops,        sheaf_sorting_ops,
+    sheaf_random_ops,      sheaf_require_ops,   sheaf_limb_ops,          sheaf_lookup_ops,
+    sheaf_convolution_ops, sheaf_pooling_ops,   sheaf_philox_ops,        sheaf_secret_ops,
+    sheaf_weight_ops,      sheaf_attention_ops, sheaf_normalization_ops, sheaf_derived_shape_ops,
 };
 
 const sheaf_op *sheaf_op_named(const char *name) {

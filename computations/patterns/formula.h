@@ -37,4 +37,7 @@ const sheaf_phrase **sheaf_parse_patterns(sheaf_builder *builder,
 sheaf_node *sheaf_fit_pattern(sheaf_builder *builder, const sheaf_pattern *pattern,
                               const sheaf_phrase *phrase, sheaf_node *node, size_t *steps);
 
+/* The same for an intrinsic, which fits if it is a `blank` whose sizes a plan can know. */
+sheaf_node *sheaf_fit_blank(sheaf_builder *builder, sheaf_node *node, bool builds);
+
 #endif

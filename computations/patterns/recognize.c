@@ -10,6 +10,8 @@
 static const sheaf_pattern_family *const families[] = {
     &sheaf_softmax_patterns,
     &sheaf_attention_patterns,
+    &sheaf_normalization_patterns,
+    &sheaf_gelu_patterns,
 };
 
 _Static_assert(SHEAF_COUNT(families) <= SHEAF_MOST_PATTERN_FAMILIES, "a family is a bit of a byte");
@@ -36,6 +38,8 @@ uint64_t sheaf_nearby_keys(const sheaf_node *node) {
 
 static sheaf_node *search(sheaf_builder *builder, sheaf_node *node, bool builds) {
     sheaf_recognizer *self = &builder->recognizer;
+    if (node->form == SHEAF_FORM_INTRINSIC)
+        return sheaf_fit_blank(builder, node, builds);
     if (!node->nearby_keys || only_moves_axes(node) || self->steps > MOST_STEPS ||
         !sheaf_dtype_in(node->type->tensor.dtype, SHEAF_FLOATS))
         return NULL;

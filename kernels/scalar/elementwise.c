@@ -48,6 +48,23 @@ static double sigmoid(double x) {
     return (x < 0 ? decay : 1) / (1 + decay);
 }
 
+static double normal_share(double x) {
+    return erfc(-x * M_SQRT1_2) / 2;
+}
+
+static double gelu_slope(double x) {
+    return normal_share(x) + x * exp(-x * x / 2) * SHEAF_NORMAL_PEAK;
+}
+
+static double gelu_logit(double x) {
+    return x * (SHEAF_GELU_LINEAR + SHEAF_GELU_CUBIC * x * x);
+}
+
+static double gelu_tanh_slope(double x) {
+    double share = sigmoid(gelu_logit(x)), weight = x * share * sigmoid(-gelu_logit(x));
+    return share + weight * SHEAF_GELU_LINEAR + weight * x * x * (3 * SHEAF_GELU_CUBIC);
+}
+
 static bool same_string(sheaf_string a, sheaf_string b) {
     return a.size == b.size && (a.size == 0 || memcmp(a.bytes, b.bytes, a.size) == 0);
 }
@@ -91,6 +108,11 @@ static bool same_string(sheaf_string a, sheaf_string b) {
     EACH_FLOAT(X, LOG1P, UNARY, log1p(a))                                                          \
     EACH_FLOAT(X, TANH, UNARY, tanh(a))                                                            \
     EACH_FLOAT(X, SIGMOID, UNARY, sigmoid(a))                                                      \
+    EACH_FLOAT(X, ERF, UNARY, erf(a))                                                              \
+    EACH_FLOAT(X, GELU, UNARY, normal_share(a) * (a))                                              \
+    EACH_FLOAT(X, GELU_TANH, UNARY, sigmoid(gelu_logit(a)) * (a))                                  \
+    EACH_FLOAT(X, GELU_GRADIENT, BINARY, gelu_slope(b) * (a))                                      \
+    EACH_FLOAT(X, GELU_TANH_GRADIENT, BINARY, gelu_tanh_slope(b) * (a))                            \
     EACH_FLOAT(X, SIN, UNARY, sin(a))                                                              \
     EACH_FLOAT(X, COS, UNARY, cos(a))                                                              \
     EACH_ORDERED(X, LESS, RELATION, a < b)                                                         \

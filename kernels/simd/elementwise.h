@@ -2,7 +2,7 @@
 #ifndef SHEAF_KERNELS_SIMD_ELEMENTWISE_H
 #define SHEAF_KERNELS_SIMD_ELEMENTWISE_H
 
-#include "kernels/simd/math.h"
+#include "kernels/simd/gaussian.h"
 
 #define MOST_INPUTS 4
 
@@ -131,6 +131,11 @@ INLINE void map(lane_function function, form kind, size_t count, void *out,
     X(LOG, UNARY, logarithm(a))                                                                    \
     X(TANH, UNARY, hyperbolic_tangent(a))                                                          \
     X(SIGMOID, UNARY, sigmoid(a))                                                                  \
+    X(ERF, UNARY, error_function(a))                                                               \
+    X(GELU, UNARY, exact_gelu(a, false))                                                           \
+    X(GELU_TANH, UNARY, tanh_gelu(a, false))                                                       \
+    X(GELU_GRADIENT, BINARY, exact_gelu(b, true) * (a))                                            \
+    X(GELU_TANH_GRADIENT, BINARY, tanh_gelu(b, true) * (a))                                        \
     X(LESS, RELATION, a < b)                                                                       \
     X(LESS_EQUAL, RELATION, a <= b)                                                                \
     X(GREATER, RELATION, a > b)                                                                    \

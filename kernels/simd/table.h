@@ -6,6 +6,7 @@
 #include "kernels/simd/attention.h"
 #include "kernels/simd/elementwise.h"
 #include "kernels/simd/fused.h"
+#include "kernels/simd/normalization.h"
 #include "kernels/simd/packed.h"
 #include "kernels/simd/product.h"
 #include "kernels/simd/random.h"
@@ -44,6 +45,7 @@ const sheaf_isa ISA = {
     .attention = &attention_kernel,
     .doubles = &double_kernels,
     .random = &random_kernels,
+    .normalization = &normalization_kernel,
     .images = &ISA_IMAGES,
 };
 

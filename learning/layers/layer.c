@@ -27,6 +27,7 @@
     X(batch_normalization) \
     X(group_normalization) \
     X(layer_normalization) \
+    X(rms_normalization) \
     X(activation) \
     X(softmax) \
     X(add) \

@@ -1,4 +1,4 @@
-/* Batch, group and layer normalization, which differ in the axes that they average over. */
+/* Batch, group, layer and RMS normalization, which differ in the axes that they average over. */
 #include <inttypes.h>
 
 #include "learning/layers/layer.h"
@@ -32,7 +32,7 @@ static sheaf_shape weight_shape(const sheaf_layer *layer) {
     return shape;
 }
 
-/* The options and the weights that all three have. */
+/* The options and the weights that the centered ones have. */
 static sheaf_status read_affine(const sheaf_layer_reader *reader) {
     sheaf_json place = reader->place;
     sheaf_layer *layer = reader->layer;
@@ -68,9 +68,12 @@ static sheaf_node *with_weight(const sheaf_layer_call *call, const char *functio
     return weight ? SHEAF_APPLY(call->builder, function, x, broadcastable(call, *weight)) : x;
 }
 
-static sheaf_node *inverse_deviation(const sheaf_layer_call *call, sheaf_node *variance) {
-    return SHEAF_FORMULA(call->builder, "variance, epsilon: 1 / sqrt(variance + epsilon)", variance,
-                         options_of(call->layer)->epsilon);
+/* Normalizes `x`, which may be in another shape, by its own moments over `axes`. */
+static sheaf_node *normalize(const sheaf_layer_call *call, sheaf_node *x, sheaf_node *axes) {
+    x = SHEAF_FORMULA(call->builder, "x, axes, epsilon: normalize(x, axes, epsilon, true)", x, axes,
+                      options_of(call->layer)->epsilon);
+    x = with_weight(call, "multiply", sheaf_layer_reshape(call, x), "gamma");
+    return with_weight(call, "add", x, "beta");
 }
 
 /* The axes of a batch that the weights have, or else all the others, the batch axis included. */
@@ -100,12 +103,9 @@ static sheaf_status read_batch_norm(const sheaf_layer_reader *reader) {
     return SHEAF_OK;
 }
 
-/* In training, gives the batch's mean of `x`, and moves the statistic of this role towards it. In
- * inference, and as in Keras in a frozen layer, gives that statistic instead. */
+/* Moves the statistic of this role towards the batch's mean of `x`, and gives that mean. */
 static sheaf_node *track_mean(const sheaf_layer_call *call, const char *role, sheaf_node *x) {
     sheaf_node **moving = sheaf_layer_tensor(call, role);
-    if (!call->training || !call->layer->trainable)
-        return broadcastable(call, *moving);
     sheaf_node *mean = SHEAF_APPLY(call->builder, "mean", x, list_axes(call, false));
     double momentum = options_of(call->layer)->momentum;
     *moving = SHEAF_FORMULA(call->builder, "momentum, old, rest, new: momentum * old + rest * new",
@@ -113,12 +113,22 @@ static sheaf_node *track_mean(const sheaf_layer_call *call, const char *role, sh
     return broadcastable(call, mean);
 }
 
+/* As in Keras, a frozen layer uses its moving statistics in training too. */
 static sheaf_node *build_batch_norm(const sheaf_layer_call *call, sheaf_node *x) {
     sheaf_builder *builder = call->builder;
-    x = SHEAF_APPLY(builder, "subtract", x, track_mean(call, "moving_mean", x));
-    sheaf_node *variance = track_mean(call, "moving_variance", SHEAF_APPLY(builder, "square", x));
-    sheaf_node *factor = with_weight(call, "multiply", inverse_deviation(call, variance), "gamma");
-    return with_weight(call, "add", SHEAF_APPLY(builder, "multiply", x, factor), "beta");
+    if (call->training && call->layer->trainable) {
+        sheaf_node *mean = track_mean(call, "moving_mean", x);
+        track_mean(call, "moving_variance",
+                   SHEAF_FORMULA(builder, "x, mean: square(x - mean)", x, mean));
+        return normalize(call, x, list_axes(call, false));
+    }
+    sheaf_node *factor =
+        SHEAF_FORMULA(builder, "variance, epsilon: 1 / sqrt(variance + epsilon)",
+                      broadcastable(call, *sheaf_layer_tensor(call, "moving_variance")),
+                      options_of(call->layer)->epsilon);
+    x = SHEAF_APPLY(builder, "multiply", with_weight(call, "subtract", x, "moving_mean"),
+                    with_weight(call, "multiply", factor, "gamma"));
+    return with_weight(call, "add", x, "beta");
 }
 
 static const char *check_batch_norm(const sheaf_layer *layer, size_t batch_size) {
@@ -134,17 +144,6 @@ const sheaf_layer_kind sheaf_batch_normalization_layer = {
     .build = build_batch_norm,
     .check_normalization = check_batch_norm,
 };
-
-/* Normalizes each example by its own moments over `axes`. `x` may be in another shape. */
-static sheaf_node *normalize(const sheaf_layer_call *call, sheaf_node *x, sheaf_node *axes) {
-    sheaf_builder *builder = call->builder;
-    x = SHEAF_FORMULA(builder, "x, axes: x - expand_dims(mean(x, axes), axes)", x, axes);
-    sheaf_node *variance =
-        SHEAF_FORMULA(builder, "x, axes: expand_dims(mean(square(x), axes), axes)", x, axes);
-    x = SHEAF_APPLY(builder, "multiply", x, inverse_deviation(call, variance));
-    x = with_weight(call, "multiply", sheaf_layer_reshape(call, x), "gamma");
-    return with_weight(call, "add", x, "beta");
-}
 
 static sheaf_status read_group_norm(const sheaf_layer_reader *reader) {
     sheaf_layer *layer = reader->layer;
@@ -186,7 +185,7 @@ const sheaf_layer_kind sheaf_group_normalization_layer = {
     .check_normalization = check_group_norm,
 };
 
-static sheaf_status read_layer_norm(const sheaf_layer_reader *reader) {
+static sheaf_status read_axes(const sheaf_layer_reader *reader) {
     sheaf_json axes = sheaf_json_optional(reader->place, "axis");
     bool listed = json_is_array(axes.value);
     size_t count = 1;
@@ -196,6 +195,11 @@ static sheaf_status read_layer_norm(const sheaf_layer_reader *reader) {
         SHEAF_TRY(read_axis(listed ? sheaf_json_item(axes, i) : axes, reader->layer));
     if (weight_shape(reader->layer).rank != count)
         return sheaf_json_fail(axes, "an axis is given twice");
+    return SHEAF_OK;
+}
+
+static sheaf_status read_layer_norm(const sheaf_layer_reader *reader) {
+    SHEAF_TRY(read_axes(reader));
     return read_affine(reader);
 }
 
@@ -215,4 +219,27 @@ const sheaf_layer_kind sheaf_layer_normalization_layer = {
     .read = read_layer_norm,
     .build = build_layer_norm,
     .check_normalization = check_layer_norm,
+};
+
+static sheaf_status read_rms_norm(const sheaf_layer_reader *reader) {
+    norm_options *options = options_of(reader->layer);
+    options->epsilon = 1e-6;
+    SHEAF_TRY(read_axes(reader));
+    SHEAF_TRY(sheaf_json_factor(sheaf_json_optional(reader->place, "epsilon"), &options->epsilon));
+    return sheaf_layer_declare(reader, "scale", "scale_initializer", "ones",
+                               weight_shape(reader->layer));
+}
+
+static sheaf_node *build_rms_norm(const sheaf_layer_call *call, sheaf_node *x) {
+    return SHEAF_FORMULA(call->builder,
+                         "x, scale, epsilon, axes: rms_norm(x, scale, epsilon, axes)", x,
+                         broadcastable(call, *sheaf_layer_tensor(call, "scale")),
+                         options_of(call->layer)->epsilon, list_axes(call, true));
+}
+
+const sheaf_layer_kind sheaf_rms_normalization_layer = {
+    .name = "rms_normalization",
+    .options_size = sizeof(norm_options),
+    .read = read_rms_norm,
+    .build = build_rms_norm,
 };

@@ -110,6 +110,7 @@ static const sheaf_job_object objects[] = {
            NORMALIZATION)},
     {"layer", "group_normalization", LAYER("groups", "axis", NORMALIZATION)},
     {"layer", "layer_normalization", LAYER("axis", NORMALIZATION)},
+    {"layer", "rms_normalization", LAYER("axis", "epsilon", "scale_initializer", "shares")},
     {"layer", "activation", LAYER("activation")},
     {"layer", "softmax", KEYS("type", "name", "inputs", "trainable")},
     {"layer", "add", LAYER("activation")},

@@ -9,6 +9,8 @@
 #include "tests/support/values.h"
 
 #define OPEN "[?,?,?]"
+#define MEAN(x) "expand_dims(mean(" x ", 2), 2)"
+#define CENTERED "let m = " MEAN("x") ", c = x - m in "
 
 /* An expression of `x`, which is float32[4,4,4], and of `w`, a float32[4]. The sizes are equal so
  * that axes which do not line up still broadcast. */
@@ -49,6 +51,46 @@ static const example examples[] = {
     {"!softmax", "exp(w - max(w)) / broadcast_to(sum(exp(w - max(w))), [4, 4, 4])", NULL},
     {"!softmax", "exp(w - max(w)) / broadcast_like(sum(exp(w - max(w))), x)", OPEN},
     {"!log_softmax", "log(softmax(x))", NULL},
+
+    {"normalize", CENTERED "c / sqrt(" MEAN("square(c)") " + 1e-5) * w + w", OPEN},
+    {"normalize", CENTERED "w * c * power(0.1 + " MEAN("c * c") ", -0.5) + c", OPEN},
+    {"normalize", CENTERED "c * (1 / sqrt(" MEAN("power(c, 2)") " + sum(w)) * w)", NULL},
+    {"normalize", CENTERED "c / sqrt(" MEAN("square(c)") ")", NULL},
+    {"normalize", CENTERED "c / sqrt(maximum(0, " MEAN("x * x") " - square(m)) + 0.1)", OPEN},
+    {"normalize", CENTERED "let r = w / sqrt(" MEAN("c * c") " + 0.1) in x * r + (w - m * r)",
+     NULL},
+    {"normalize", CENTERED "let r = 1 / sqrt(" MEAN("c * c") " + 0.1) in x * r + -m * r", NULL},
+    {"normalize",
+     "let c = x - broadcast_to(reshape(sum(x, 2) * 0.25, [4, 4, 1]), [4, 4, 4]),"
+     " v = sum(c * c, 2) / broadcast_to(4.0, [4, 4]) + broadcast_to(0.1, [4, 4])"
+     " in c * broadcast_to(reshape(1 / sqrt(v), [4, 4, 1]), [4, 4, 4])",
+     NULL},
+    {"normalize", "let c = x - mean(x, [0, 1]) in c / sqrt(mean(c * c, [0, 1]) + 0.1)", OPEN},
+    {"normalize", "x / sqrt(" MEAN("square(x)") " + 0.1) * w", OPEN},
+    {"normalize", "x * w * power(expand_dims(sum(x * x, 2), 2) / 4 + 0.1, -0.5)", "[?,?,4]"},
+    {"!normalize", CENTERED "c / sqrt(expand_dims(sum(c * c, 2), 2) / 3 + 0.1)", NULL},
+    {"!normalize", CENTERED "c / sqrt(expand_dims(sum(c * c, 2), 2) / 4 + 0.1)", OPEN},
+    {"!normalize", CENTERED "c / (sqrt(" MEAN("c * c") ") + 0.1)", NULL},
+    {"!normalize", CENTERED "c / sqrt(" MEAN("c * c") " + w * w)", NULL},
+    {"!normalize", CENTERED "c / sqrt(mean(c * c, 2) + 0.1)", NULL},
+    {"!normalize", CENTERED "c / sqrt(reshape(mean(c * c, 2), [-1, 4, 1]) + 0.1)", OPEN},
+
+    {"gelu", "0.5 * x * (1 + erf(x / sqrt(2.0)))", OPEN},
+    {"gelu", "(erf(0.70710678 * x) + 1) * x / 2", NULL},
+    {"gelu", "let u = x * w in u * (0.5 + 0.5 * erf(u / 1.4142135))", NULL},
+    {"gelu_tanh", "0.5 * x * (1 + tanh(0.7978845608 * (x + 0.044715 * x * x * x)))", OPEN},
+    {"gelu_tanh", "x * (0.5 * (tanh(sqrt(2 / 3.14159265) * (x + power(x, 3) * 0.044715)) + 1))",
+     NULL},
+    {"gelu_tanh", "x * 0.5 * (1 + tanh(x * 0.79788456 * (1 + 0.044715 * square(x))))", NULL},
+    {"!gelu", "0.5 * x * (1 + erf(x / 1.4))", NULL},
+    {"!gelu", "0.5 * w * (1 + erf(x / sqrt(2.0)))", NULL},
+
+    {"broadcast_from",
+     "reshape_like(x, blank(stack(size(x, [0, 1]) * 2, floor_divide(size(x, 2), 2), 0)))", OPEN},
+    {"broadcast_from", "reshape_like(x, blank(stack(gather(shape(x), 1), 16, 0)))", OPEN},
+    {"!broadcast_from", "broadcast_like(1.0, blank(stack(floor_divide(size(x, 0), 3) * 3, 0)))",
+     OPEN},
+    {"!broadcast_from", "reshape_like(x, blank(stack(size(x, [0, 1]), size(w), 0)))", OPEN},
 };
 
 static size_t count_uses(const sheaf_computation *program, const char *name) {

@@ -37,6 +37,7 @@ static void test_matrix_functions(void **state) {
     (void)state;
     assert_on_every_isa(matrix_functions_agree);
     assert_on_every_isa(attention_agrees);
+    assert_on_every_isa(normalizations_agree);
 }
 
 static void test_convolutions(void **state) {

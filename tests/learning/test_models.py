@@ -44,6 +44,8 @@ CASES = [
     (SERIES, WIDEN, layer("group_normalization", groups=-1, axis=2)),
     (SERIES, WIDEN, layer("layer_normalization", epsilon=0.01)),
     (IMAGE, CONV, layer("layer_normalization", axis=[1, -1])),
+    (SERIES, WIDEN, layer("rms_normalization")),
+    (IMAGE, CONV, layer("rms_normalization", axis=[1, 2], epsilon=0.01)),
     (SERIES, WIDEN, layer("lstm", units=2)),
     (SERIES, WIDEN, layer("gru", units=2, bias_initializer="random_normal")),
     (SERIES, layer("gru", units=3, reset_after=False, return_sequences=True, go_backwards=True)),

@@ -18,6 +18,7 @@ ACTIVATIONS = {
     "leaky_relu": lambda x: np.maximum(x, 0.2 * x),
     "elu": lambda x: np.where(x > 0, x, np.expm1(x)),
     "selu": lambda x: 1.05070098 * np.where(x > 0, x, 1.67326324 * np.expm1(x)),
+    "gelu_tanh": lambda x: x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x ** 3))) / 2,
     "gelu": lambda x: x * (1 + np.vectorize(math.erf)(x / math.sqrt(2))) / 2,
     "silu": lambda x: x * sigmoid(x),
     "swish": lambda x: x * sigmoid(x),
@@ -168,6 +169,11 @@ def layer_normalization(scope, x, axis=-1, **options):
     return affine(scope, standardize(x, tuple(np.atleast_1d(axis)), **options), axis, **options)
 
 
+def rms_normalization(scope, x, axis=-1, epsilon=1e-6, **_):
+    squares = (x * x).mean(tuple(np.atleast_1d(axis)), keepdims=True)
+    return x / np.sqrt(squares + epsilon) * along(scope, "scale", x, axis)
+
+
 def recur(scope, cell, inputs, state, go_backwards=False, return_sequences=False, **_):
     mask = np.ones(inputs.shape[:2], bool) if scope.mask is None else scope.mask
     if go_backwards:
@@ -287,7 +293,8 @@ LAYERS = {
         transformer_block, concatenate, zero_padding2d)},
     "add": lambda scope, x, **_: sum(scope.inputs),
     **{layer.__name__: layer for layer in (dense, conv2d, batch_normalization,
-                                           group_normalization, layer_normalization, lstm, gru)},
+                                           group_normalization, layer_normalization,
+                                           rms_normalization, lstm, gru)},
     **dict.fromkeys(["activation", "softmax", "dropout"], lambda scope, x, **_: x),
     **{layer.__name__: layer for layer in (conv1d, depthwise_conv2d, conv2d_transpose)},
     "max_pooling1d": pooling1d(np.nanmax),

@@ -13,6 +13,7 @@ bool functions_are_accurate(const sheaf_kernels *kernels);
 bool reductions_agree(const sheaf_kernels *kernels);
 bool matrix_functions_agree(const sheaf_kernels *kernels);
 bool attention_agrees(const sheaf_kernels *kernels);
+bool normalizations_agree(const sheaf_kernels *kernels);
 bool convolutions_agree(const sheaf_kernels *kernels);
 bool grouped_convolutions_agree(const sheaf_kernels *kernels);
 bool wide_convolutions_agree(const sheaf_kernels *kernels);

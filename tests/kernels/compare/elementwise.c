@@ -1,8 +1,10 @@
+#include <math.h>
 #include <string.h>
 
 #include "tests/kernels/compare/compare.h"
 
 #define MOST_INPUTS 3
+#define MOST_COUNT 70
 enum {
     EXPECTED = MOST_INPUTS,
     FOUND
@@ -22,7 +24,7 @@ static bool within(int operation, sheaf_elementwise first, sheaf_elementwise las
 }
 
 static subject subject_of(const sheaf_kernels *kernels, sheaf_elementwise operation) {
-    bool is_binary = within(operation, SHEAF_ADD, SHEAF_RELU_GRADIENT) ||
+    bool is_binary = within(operation, SHEAF_ADD, SHEAF_GELU_TANH_GRADIENT) ||
                      within(operation, SHEAF_LESS, SHEAF_NOT_EQUAL);
     return (subject){
         .operation = operation,
@@ -31,8 +33,18 @@ static subject subject_of(const sheaf_kernels *kernels, sheaf_elementwise operat
         .arity = operation == SHEAF_WHERE ? 3 : 1 + is_binary,
         .byte_values = operation == SHEAF_WHERE ? 2 : 0,
         .gives_bytes = within(operation, SHEAF_LESS, SHEAF_IS_NAN),
-        .tolerance = within(operation, SHEAF_EXP, SHEAF_SIGMOID) ? 3 : 0,
+        .tolerance = within(operation, SHEAF_EXP, SHEAF_ERF) ? 3 : 0,
     };
+}
+
+/* GELU's tail falls so fast, and its slope crosses zero, that its error is measured against the
+ * factor that it multiplies by a number of about 1 at most. */
+static bool is_accurate(const subject *tested, float found, float expected, float factor) {
+    bool is_gelu = within(tested->operation, SHEAF_GELU, SHEAF_GELU_TANH) ||
+                   within(tested->operation, SHEAF_GELU_GRADIENT, SHEAF_GELU_TANH_GRADIENT);
+    return floats_apart(found, expected) <= tested->tolerance + is_gelu ||
+           (is_gelu &&
+            (isinf(factor) ? !isfinite(found) : fabsf(found - expected) <= 4e-7F * fabsf(factor)));
 }
 
 static void *draw_input(const subject *tested, size_t input, size_t count) {
@@ -54,19 +66,22 @@ static bool run_agrees(const sheaf_kernels *kernels, const subject *tested, size
                     (reused || !tested->byte_values) && draw(2);
     void *expected = fenced(EXPECTED, size);
     void *found = in_place ? (void *)inputs[reused] : fenced(FOUND, size);
+    float firsts[MOST_COUNT] = {0};
+    for (size_t i = 0; !tested->byte_values && i < count; i++)
+        firsts[i] = ((const float *)inputs[0])[scalar_mask & 1 ? 0 : i];
     tested->reference(count, expected, inputs, scalar_mask);
     tested->kernel(count, found, inputs, scalar_mask);
     for (size_t i = 0; i < count; i++)
         if (tested->gives_bytes
                 ? ((uint8_t *)found)[i] != ((uint8_t *)expected)[i]
-                : floats_apart(((float *)found)[i], ((float *)expected)[i]) > tested->tolerance)
+                : !is_accurate(tested, ((float *)found)[i], ((float *)expected)[i], firsts[i]))
             return differs(kernels, "elementwise %d with mask %u: element %zu of %zu",
                            tested->operation, scalar_mask, i, count);
     return true;
 }
 
 static bool subject_agrees(const sheaf_kernels *kernels, subject tested) {
-    for (size_t count = 0; tested.kernel != tested.reference && count <= 70; count++)
+    for (size_t count = 0; tested.kernel != tested.reference && count <= MOST_COUNT; count++)
         for (unsigned scalar_mask = 0; scalar_mask < 1U << tested.arity; scalar_mask++)
             if (!run_agrees(kernels, &tested, count, scalar_mask))
                 return false;
@@ -102,7 +117,7 @@ static bool function_is_accurate(const sheaf_kernels *kernels, sheaf_elementwise
         sheaf_elementwise_find(kernels, operation, SHEAF_FLOAT64)(1, &exact,
                                                                   (const void *[]){&exact}, 0);
         tested.kernel(1, &alone, (const void *[]){in + i}, 0);
-        if (floats_apart(found[i], (float)exact) > tested.tolerance ||
+        if (!is_accurate(&tested, found[i], (float)exact, in[i]) ||
             floats_apart(found[i], alone) > 0)
             return differs(kernels, "elementwise %d of %a is %a, or %a alone, not %a", operation,
                            in[i], found[i], alone, exact);
@@ -113,5 +128,7 @@ static bool function_is_accurate(const sheaf_kernels *kernels, sheaf_elementwise
 bool functions_are_accurate(const sheaf_kernels *kernels) {
     return function_is_accurate(kernels, SHEAF_EXP) && function_is_accurate(kernels, SHEAF_LOG) &&
            function_is_accurate(kernels, SHEAF_TANH) &&
-           function_is_accurate(kernels, SHEAF_SIGMOID);
+           function_is_accurate(kernels, SHEAF_SIGMOID) &&
+           function_is_accurate(kernels, SHEAF_ERF) && function_is_accurate(kernels, SHEAF_GELU) &&
+           function_is_accurate(kernels, SHEAF_GELU_TANH);
 }

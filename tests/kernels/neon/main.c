@@ -13,7 +13,7 @@ int main(void) {
             !wide_convolutions_agree(&kernels) || !poolings_agree(&kernels) ||
             !pooled_convolutions_agree(&kernels) || !winograd_agrees(&kernels) ||
             !fused_kernels_agree(&kernels) || !double_kernels_agree(&kernels) ||
-            !random_kernels_agree(&kernels))
+            !random_kernels_agree(&kernels) || !normalizations_agree(&kernels))
             return 1;
         printf("%s agrees with the scalar kernels\n", sheaf_kernels_isa(&kernels));
     }
