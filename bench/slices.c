@@ -125,6 +125,8 @@ static const char *const cases[] = {
     "secret_uniform_like(key, x)",
     "secret_normal_like(key, x)",
     "secret_split(key, 1)",
+    "sum(square(cast(x, float64)))",
+    "let a = cast(reshape(x, [64, -1]), float64) in matmul_transpose_b(a, a)",
     "require(x, b, \"no\")",
     "require_between(i, 0, 4096, \"i\")",
     "require_bits(i, 12, \"i\")",

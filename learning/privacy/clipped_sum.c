@@ -55,8 +55,12 @@ static row row_at(const sheaf_row_gradients *gradients, sheaf_node *pick, bool m
     row self = {gradients, gradients->model->builder, .pick = pick};
     sheaf_node *gradient = inline_gradient(gradients, pick);
     sheaf_node **leaves = sheaf_build_leaves(self.builder, gradient);
-    self.tensors = sheaf_find_factors(self.builder, gradient);
-    self.count = leaves && self.tensors ? gradient->type->leaf_count : 0;
+    if (!leaves)
+        return self;
+    size_t count = gradient->type->leaf_count;
+    self.tensors = may_factor ? sheaf_find_factors(self.builder, gradient)
+                              : sheaf_builder_allocate(self.builder, count, sizeof *self.tensors);
+    self.count = self.tensors ? count : 0;
     for (size_t i = 0; i < self.count; i++) {
         if (!may_factor)
             self.tensors[i] = (sheaf_factors){.whole = leaves[i]};

@@ -7,46 +7,16 @@
 
 #include "computations/ops/ops.h"
 #include "learning/arithmetic.h"
+#include "learning/privacy/shapes.h"
 
 enum {
-    MOST_OPERANDS = 8, /* of an op whose shape is followed */
-    MOST_PARTS = 128,  /* products, or scatters, in one tensor */
-    MOST_DEPTH = 128,  /* beyond which the bound on rounding would often be too wide to use */
+    MOST_PARTS = 128, /* products, or scatters, in one tensor */
+    MOST_DEPTH = 128, /* beyond which the bound on rounding would often be too wide to use */
     MOST_VISITS = 8 * MOST_PARTS
 };
 
 static bool is_op(const sheaf_node *node, const char *name) {
     return node->form == SHEAF_FORM_OP && node->detail.op == sheaf_op_named(name);
-}
-
-static void narrow_shape(const sheaf_node *node, sheaf_operand *shapes) {
-    if (node->form == SHEAF_FORM_WIDENING)
-        shapes[node->position] = shapes[node->operands[0]->position];
-    if (node->form != SHEAF_FORM_OP || node->operand_count > MOST_OPERANDS)
-        return;
-    sheaf_operand operands[MOST_OPERANDS], result;
-    for (size_t i = 0; i < node->operand_count; i++)
-        operands[i] = shapes[node->operands[i]->position];
-    sheaf_status failure = sheaf_op_infer(node->detail.op, node->operand_count, operands, &result);
-    result.elements = NULL;
-    if (!failure)
-        shapes[node->position] = result;
-    sheaf_release(failure);
-}
-
-/* The shapes of the open function's tensors, by position. Their types keep the `?` that the model
- * was built with, but its batch is now known to have one row. */
-static const sheaf_operand *find_shapes(sheaf_builder *builder) {
-    size_t count;
-    sheaf_node *const *nodes = sheaf_builder_nodes(builder, &count);
-    sheaf_operand *shapes = sheaf_builder_allocate(builder, count, sizeof *shapes);
-    for (size_t i = 0; shapes && i < count; i++) {
-        if (nodes[i]->type->kind != SHEAF_TENSOR)
-            continue;
-        shapes[i] = sheaf_operand_of_node(nodes[i]);
-        narrow_shape(nodes[i], shapes);
-    }
-    return shapes;
 }
 
 /* The product of the sizes before `end`. It is 0 if one is not known. */
@@ -198,7 +168,7 @@ sheaf_factors *sheaf_find_factors(sheaf_builder *builder, sheaf_node *gradient) 
     sheaf_node **leaves = sheaf_build_leaves(builder, gradient);
     if (!leaves)
         return NULL;
-    const sheaf_operand *shapes = find_shapes(builder);
+    const sheaf_operand *shapes = sheaf_find_shapes(builder);
     size_t count = gradient->type->leaf_count;
     sheaf_factors *factors = sheaf_builder_allocate(builder, count, sizeof *factors);
     for (size_t i = 0; shapes && factors && i < count; i++)

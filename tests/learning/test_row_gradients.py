@@ -118,6 +118,16 @@ class RowGradientsTest(JobTest):
         self.assert_clips_each_row(x, y)
         self.assertTrue(self.keeps_factors())
 
+    def test_matrices_in_and_after_a_recurrent_layer(self):
+        x, y = self.rng.integers(0, 4, (2, 3, 4))
+        for kind in "lstm", "gru":
+            self.write_data(x=x, y=y)
+            self.model.update(input=[4], layers=[
+                layer("embedding", input_dim=4, output_dim=2),
+                layer(kind, units=64, return_sequences=True), layer("dense", units=WORDS)])
+            self.assert_clips_each_row(x, y)
+            self.assertTrue(self.keeps_factors())
+
     def use_chosen_factors(self, left, right):
         """The weights are zeros, so the gradient of a row is leftᵀ·right."""
         self.model.update(input=left.shape[1:], loss="mean_squared_error", layers=[
