@@ -17,7 +17,7 @@
 #include "sheaf/sheaf.h"
 
 #define TARGET_MILLISECONDS 20
-#define SHORT_CALLS 1000
+#define SHORT_CALLS 2000
 #define LANES 2
 
 /* 2^24 elements each. */

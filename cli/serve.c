@@ -50,12 +50,6 @@ static sheaf_future *on_overdue(void *state, sheaf_status error) {
     return on_drained(state, NULL);
 }
 
-static void print_log(void *unused, sheaf_log_level level, const char *message) {
-    (void)unused;
-    if (level != SHEAF_LOG_INFO)
-        sheaf_print_message("sheaf: ", message);
-}
-
 static sheaf_status read_seconds(const sheaf_arguments *arguments, const sheaf_option *option,
                                  size_t least, uint64_t *milliseconds) {
     size_t seconds = *milliseconds / 1000;
@@ -124,7 +118,7 @@ static sheaf_status run(const sheaf_arguments *arguments) {
     SHEAF_TRY(read_seconds(arguments, &drain_option, 0, &drain_milliseconds));
     SHEAF_TRY(sheaf_approval_prepare(&approval));
     sheaf_session session;
-    SHEAF_TRY(sheaf_session_open_logging(arguments, print_log, &session));
+    SHEAF_TRY(sheaf_session_open_logging(arguments, true, &session));
     options.library = session.ops;
     return sheaf_session_close(&session, serve(&session, &options, drain_milliseconds));
 }

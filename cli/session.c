@@ -6,6 +6,7 @@
 
 #include "cli/files.h"
 #include "cli/launch.h"
+#include "cli/print.h"
 #include "sheaf/data.h"
 #include "sheaf/remote.h"
 
@@ -24,8 +25,21 @@ const sheaf_option sheaf_threads_option = {
 const sheaf_option sheaf_trace_option = {
     .name = "--trace", .value = "FILE", .help = "write a trace of the run, for Perfetto to open"};
 
+/* A line of a `log` executor that has no file is the only message that is a JSON object. */
+static void print_calls(void *unused, sheaf_log_level level, const char *message) {
+    (void)unused;
+    if (level == SHEAF_LOG_INFO && *message == '{')
+        fprintf(stderr, "%s\n", message);
+}
+
+static void print_log(void *unused, sheaf_log_level level, const char *message) {
+    print_calls(unused, level, message);
+    if (level != SHEAF_LOG_INFO)
+        sheaf_print_message("sheaf: ", message);
+}
+
 static sheaf_status open_on(const sheaf_arguments *arguments, const sheaf_stack_config *config,
-                            sheaf_session_log log, sheaf_session *session) {
+                            bool warns, sheaf_session *session) {
     const char *instruction_set = getenv("SHEAF_INSTRUCTION_SET");
     sheaf_runtime_options options = {
         .size = sizeof options,
@@ -33,7 +47,7 @@ static sheaf_status open_on(const sheaf_arguments *arguments, const sheaf_stack_
         .use_blas = true,
         .trace = session->trace_path != NULL,
         .instruction_set = instruction_set && *instruction_set ? instruction_set : NULL,
-        .log = log,
+        .log = warns ? print_log : print_calls,
     };
     SHEAF_TRY(
         sheaf_argument_count(arguments, &sheaf_threads_option, 1, MOST_THREADS, &options.threads));
@@ -46,10 +60,10 @@ static sheaf_status open_on(const sheaf_arguments *arguments, const sheaf_stack_
 }
 
 sheaf_status sheaf_session_open(const sheaf_arguments *arguments, sheaf_session *out) {
-    return sheaf_session_open_logging(arguments, NULL, out);
+    return sheaf_session_open_logging(arguments, false, out);
 }
 
-sheaf_status sheaf_session_open_logging(const sheaf_arguments *arguments, sheaf_session_log log,
+sheaf_status sheaf_session_open_logging(const sheaf_arguments *arguments, bool warns,
                                         sheaf_session *out) {
     const char *path = sheaf_argument(arguments, &sheaf_stack_option);
     sheaf_stack_config *config = NULL;
@@ -58,7 +72,7 @@ sheaf_status sheaf_session_open_logging(const sheaf_arguments *arguments, sheaf_
         SHEAF_TRY(sheaf_check_destination(out->trace_path));
     if (path)
         SHEAF_TRY(sheaf_stack_config_load(path, &config));
-    sheaf_status status = open_on(arguments, config, log, out);
+    sheaf_status status = open_on(arguments, config, warns, out);
     sheaf_release(config);
     return status ? sheaf_session_close(out, status) : SHEAF_OK;
 }

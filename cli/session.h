@@ -21,10 +21,9 @@ typedef struct sheaf_session {
 SHEAF_MUST_USE sheaf_status sheaf_session_open(const sheaf_arguments *arguments,
                                                sheaf_session *out);
 
-/* The same, with a runtime that tells `log` what happens. */
-typedef void (*sheaf_session_log)(void *unused, sheaf_log_level level, const char *message);
-SHEAF_MUST_USE sheaf_status sheaf_session_open_logging(const sheaf_arguments *arguments,
-                                                       sheaf_session_log log, sheaf_session *out);
+/* The same; if it `warns`, the runtime's warnings and errors are printed as they happen. */
+SHEAF_MUST_USE sheaf_status sheaf_session_open_logging(const sheaf_arguments *arguments, bool warns,
+                                                       sheaf_session *out);
 
 /* Opens a session and closes it. Gives its `ops`. */
 SHEAF_MUST_USE sheaf_status sheaf_session_check(const sheaf_arguments *arguments,

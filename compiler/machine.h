@@ -24,8 +24,9 @@ void sheaf_engine_evict_unused(sheaf_engine *engine);
 bool sheaf_engine_has_large_scratch(const sheaf_engine *engine);
 void sheaf_engine_free_unused_scratch(sheaf_engine *engine);
 
-/* Enough for about a millisecond. Fuel is an estimate of nanoseconds, never a reading of them. */
-#define SHEAF_SLICE_FUEL 1000000
+/* Enough for about half a millisecond. Fuel is an estimate of nanoseconds, never a reading of them.
+ */
+#define SHEAF_SLICE_FUEL 500000
 
 struct sheaf_machine {
     sheaf_engine *engine;

@@ -12,6 +12,7 @@
 #include <sys/resource.h>
 
 #include "base/status.h"
+#include "kernels/pace.h"
 #include "kernels/parallel_product.h"
 #include "kernels/scalar/scalar.h"
 
@@ -23,8 +24,10 @@
 #define FLOAT32_LEAST_SIDE 768
 #define FLOAT64_LEAST_WORK 512
 
-/* Each call packs all of `b`, which this many rows repay. */
-#define LEAST_STRIP_ROWS 384
+/* A call cannot be paused, so it has a bounded tile of the result, and a bounded part of the depth.
+ * It packs both operands, which a tile of this size repays. */
+#define MOST_TILE_SIDE 512
+#define MOST_CALL_WORK ((size_t)MOST_TILE_SIDE * MOST_TILE_SIDE * 256)
 
 #define LIBRARY_NAME "libopenblas.so.0"
 #define MOST_CPUS 8192
@@ -62,66 +65,85 @@ static size_t size_of(const sheaf_product_shape *shape) {
     return sheaf_dtypes[shape->dtype].size;
 }
 
-static void call_gemm(const blas_functions *functions, const sheaf_product_shape *shape,
-                      const sheaf_product_operands *operands, size_t top, size_t rows, void *out) {
-    int m = (int)rows, n = (int)shape->columns, k = (int)shape->depth;
-    int a_stride = shape->transpose_a ? (int)shape->rows : k, b_stride = shape->transpose_b ? k : n;
-    const void *a =
-        (const char *)operands->a + top * (shape->transpose_a ? 1 : shape->depth) * size_of(shape);
-    CBLAS_TRANSPOSE a_order = shape->transpose_a ? CblasTrans : CblasNoTrans;
-    CBLAS_TRANSPOSE b_order = shape->transpose_b ? CblasTrans : CblasNoTrans;
-    float beta = operands->addend ? 1 : 0;
-    if (shape->dtype == SHEAF_FLOAT32)
-        functions->cblas_sgemm(CblasRowMajor, a_order, b_order, m, n, k, (float)operands->alpha, a,
-                               a_stride, operands->b, b_stride, beta, out, n);
-    else
-        functions->cblas_dgemm(CblasRowMajor, a_order, b_order, m, n, k, operands->alpha, a,
-                               a_stride, operands->b, b_stride, beta, out, n);
+/* The part of a product's depth from `first` up to `end`. Tiles are numbered row by row. */
+typedef struct slab {
+    const sheaf_product *product;
+    const sheaf_product_operands *operands;
+    size_t tiles_down, tiles_across, first, end;
+} slab;
+
+static size_t out_offset(const sheaf_product_shape *shape, size_t row, sheaf_window tile) {
+    return (row * shape->columns + tile.left) * size_of(shape);
 }
 
-static void finish_rows(const sheaf_product *product, const sheaf_product_operands *operands,
-                        size_t rows, char *out) {
-    sheaf_product_shape shape = product->shape;
-    sheaf_elementwise_kernel add = sheaf_elementwise_find(product->kernels, SHEAF_ADD, shape.dtype);
-    sheaf_elementwise_kernel relu =
-        sheaf_elementwise_find(product->kernels, SHEAF_RELU, shape.dtype);
-    for (size_t i = 0; i < rows; i++) {
-        char *row = out + i * shape.columns * size_of(&shape);
-        const void *inputs[] = {row, operands->bias};
-        if (operands->bias)
-            add(shape.columns, row, inputs, 0);
-        if (operands->relu)
-            relu(shape.columns, row, inputs, 0);
+static void call_gemm(const blas_functions *functions, const slab *self, sheaf_window tile) {
+    const sheaf_product_shape *shape = &self->product->shape;
+    const sheaf_product_operands *operands = self->operands;
+    int m = (int)(tile.bottom - tile.top), n = (int)(tile.right - tile.left);
+    int k = (int)(self->end - self->first), stride = (int)shape->columns;
+    size_t a_stride = shape->transpose_a ? shape->rows : shape->depth;
+    size_t b_stride = shape->transpose_b ? shape->depth : shape->columns;
+    size_t a_at =
+        shape->transpose_a ? self->first * a_stride + tile.top : tile.top * a_stride + self->first;
+    size_t b_at = shape->transpose_b ? tile.left * b_stride + self->first
+                                     : self->first * b_stride + tile.left;
+    const void *a = (const char *)operands->a + a_at * size_of(shape);
+    const void *b = (const char *)operands->b + b_at * size_of(shape);
+    void *out = (char *)operands->out + out_offset(shape, tile.top, tile);
+    CBLAS_TRANSPOSE a_order = shape->transpose_a ? CblasTrans : CblasNoTrans;
+    CBLAS_TRANSPOSE b_order = shape->transpose_b ? CblasTrans : CblasNoTrans;
+    float beta = operands->addend || self->first ? 1 : 0;
+    if (shape->dtype == SHEAF_FLOAT32)
+        functions->cblas_sgemm(CblasRowMajor, a_order, b_order, m, n, k, (float)operands->alpha, a,
+                               (int)a_stride, b, (int)b_stride, beta, out, stride);
+    else
+        functions->cblas_dgemm(CblasRowMajor, a_order, b_order, m, n, k, operands->alpha, a,
+                               (int)a_stride, b, (int)b_stride, beta, out, stride);
+}
+
+static void finish_tile(const slab *self, sheaf_window tile) {
+    const sheaf_product_shape *shape = &self->product->shape;
+    const sheaf_kernels *kernels = self->product->kernels;
+    const char *bias = self->operands->bias;
+    sheaf_elementwise_kernel add = sheaf_elementwise_find(kernels, SHEAF_ADD, shape->dtype);
+    sheaf_elementwise_kernel relu = sheaf_elementwise_find(kernels, SHEAF_RELU, shape->dtype);
+    for (size_t i = tile.top; i < tile.bottom; i++) {
+        char *row = (char *)self->operands->out + out_offset(shape, i, tile);
+        const void *inputs[] = {row, bias ? bias + out_offset(shape, 0, tile) : NULL};
+        if (bias)
+            add(tile.right - tile.left, row, inputs, 0);
+        if (self->operands->relu)
+            relu(tile.right - tile.left, row, inputs, 0);
     }
 }
 
-static void multiply_rows(const sheaf_product *product, const sheaf_product_operands *operands,
-                          size_t top, size_t rows) {
-    size_t row_size = product->shape.columns * size_of(&product->shape);
-    char *out = (char *)operands->out + top * row_size;
-    if (operands->addend && operands->addend != operands->out)
-        memcpy(out, (const char *)operands->addend + top * row_size, rows * row_size);
-    blas *self = (blas *)product->kernels->library;
-    while (sem_wait(&self->gate) != 0 && errno == EINTR)
+static void multiply_tile(const slab *self, sheaf_window tile) {
+    const sheaf_product_shape *shape = &self->product->shape;
+    const char *addend = self->first ? NULL : self->operands->addend;
+    char *out = self->operands->out;
+    for (size_t i = tile.top; addend && addend != out && i < tile.bottom; i++)
+        memcpy(out + out_offset(shape, i, tile), addend + out_offset(shape, i, tile),
+               (tile.right - tile.left) * size_of(shape));
+    blas *library = (blas *)self->product->kernels->library;
+    while (sem_wait(&library->gate) != 0 && errno == EINTR)
         continue;
-    call_gemm(&self->functions, &product->shape, operands, top, rows, out);
-    sem_post(&self->gate);
-    finish_rows(product, operands, rows, out);
+    call_gemm(&library->functions, self, tile);
+    sem_post(&library->gate);
+    if (self->end == shape->depth)
+        finish_tile(self, tile);
 }
 
-typedef struct blas_parallel_for {
-    sheaf_parallel_product parallel;
-    const sheaf_product *product;
-} blas_parallel_for;
-
-/* OpenBLAS's rounding depends on the sizes of a call, so each strip is a call, shared or not. */
-static void multiply_window(const sheaf_parallel_product *parallel, sheaf_window window,
-                            void *scratch) {
+/* OpenBLAS's rounding depends on the sizes of a call, so each tile is a call, shared or not. */
+static void multiply_tiles(const void *state, size_t first, size_t end, void *scratch) {
     (void)scratch;
-    for (size_t top = window.top, rows; top < window.bottom; top += rows) {
-        rows = window.bottom - top < 2 * parallel->height ? window.bottom - top : parallel->height;
-        multiply_rows(((const blas_parallel_for *)parallel)->product, parallel->operands, top,
-                      rows);
+    const slab *self = state;
+    size_t rows = self->product->shape.rows, columns = self->product->shape.columns;
+    for (size_t i = first; i < end; i++) {
+        size_t down = i / self->tiles_across, across = i % self->tiles_across;
+        multiply_tile(self, (sheaf_window){down * rows / self->tiles_down,
+                                           (down + 1) * rows / self->tiles_down,
+                                           across * columns / self->tiles_across,
+                                           (across + 1) * columns / self->tiles_across});
     }
 }
 
@@ -132,17 +154,19 @@ static void run(const sheaf_product *product, const sheaf_product_operands *oper
         sheaf_scalar_products[shape->dtype](product, operands);
         return;
     }
-    size_t height = shape->rows;
-    while (height / 2 >= LEAST_STRIP_ROWS)
-        height /= 2;
-    blas_parallel_for whole = {{.shape = shape,
-                                .operands = operands,
-                                .height = height,
-                                .is_opaque = true,
-                                .multiply = multiply_window,
-                                .multiply_adds_per_cost = SHEAF_MULTIPLY_ADDS_PER_COST},
-                               product};
-    sheaf_parallel_product_run(&whole.parallel);
+    slab part = {product, operands, (shape->rows - 1) / MOST_TILE_SIDE + 1,
+                 .tiles_across = (shape->columns - 1) / MOST_TILE_SIDE + 1};
+    size_t tiles = part.tiles_down * part.tiles_across, cells = shape->rows * shape->columns;
+    size_t slabs = (shape->depth - 1) / (MOST_CALL_WORK / (cells / tiles)) + 1;
+    for (size_t i = 1; i <= slabs; i++) {
+        part.first = part.end;
+        part.end = i * shape->depth / slabs;
+        size_t cost = cells * (part.end - part.first + 2) / SHEAF_MULTIPLY_ADDS_PER_COST;
+        sheaf_parallel_for all = {multiply_tiles, &part, tiles, .cost = cost,
+                                  .pacing = SHEAF_NEVER_PACED};
+        sheaf_parallel_for_run(operands->pool, &all, operands->scratch);
+        sheaf_spend(cost);
+    }
 }
 
 static bool sides_within(const sheaf_product_shape *shape, size_t least, size_t most) {

@@ -8,7 +8,7 @@
 #include "base/least.h"
 
 /* A longer piece is not shared, so that it can be paused. */
-#define MOST_SHARED_PIECE_COST (8 * SHEAF_BATCH_COST)
+#define MOST_SHARED_PIECE_COST (16 * SHEAF_BATCH_COST)
 
 typedef struct batch {
     const sheaf_parallel_for *whole;

@@ -11,7 +11,7 @@
 #define SHEAF_MULTIPLY_ADDS_PER_COST 32
 
 /* A longer loop runs in batches of about this much for each thread. */
-#define SHEAF_BATCH_COST ((size_t)1000000)
+#define SHEAF_BATCH_COST ((size_t)500000)
 
 /* How much of its work a loop's `run` reports (kernels/pace.h). */
 typedef enum sheaf_pacing {

@@ -29,6 +29,6 @@ void sheaf_parallel_product_run(const sheaf_parallel_product *parallel) {
         parallel->scratch_size,
         sheaf_product_work(parallel->shape) / parallel->multiply_adds_per_cost,
         .slowness = parallel->multiply_adds_per_cost < SHEAF_MULTIPLY_ADDS_PER_COST ? 3 : 0,
-        .pacing = parallel->is_opaque ? SHEAF_NEVER_PACED : SHEAF_PACED};
+        .pacing = SHEAF_PACED};
     sheaf_parallel_for_run(parallel->operands->pool, &strips, parallel->operands->scratch);
 }

@@ -19,7 +19,6 @@ typedef struct sheaf_parallel_product {
                      void *scratch);
     size_t scratch_size;
     size_t multiply_adds_per_cost;
-    bool is_opaque; /* `multiply` does not report its work */
 } sheaf_parallel_product;
 
 /* Multiply-adds, and a few more: few rows are bound by reading `b`, little depth by writing. */

@@ -61,6 +61,9 @@ class Policies(ClusterTest):
             datetime.strptime(line["time"], "%Y-%m-%dT%H:%M:%S.%fZ")
         self.assertNotIn("private", json.dumps(self.lines()))
 
+    def test_log_without_a_path_prints_its_lines(self):
+        self.assertEqual(json.loads(self.run_on(["log", *REST]).stderr)["outcome"], "ok")
+
     def test_a_full_disk_fails_no_call(self):
         self.assertEqual(self.run_on([entry("log", path="/dev/full"), *REST]).stdout.strip(), "2")
 
