@@ -5,8 +5,8 @@
 
 #include "kernels/simd/depthwise.h"
 #include "kernels/simd/gather_tile.h"
-#include "kernels/simd/square_transpose.h"
 #include "kernels/simd/stretches.h"
+#include "kernels/simd/transpose.h"
 
 /* The weights are packed a block at a time, which stays in the second-level cache. */
 #define PACKED_FLOATS ((size_t)6144 * LANES)
@@ -101,7 +101,7 @@ static void pack_tap(const direct_job *job, const float *weights, size_t depth, 
         size_t width = least(columns - left, PANEL_WIDTH);
         if (width % LANES)
             memset(out, 0, depth * job->pitch * sizeof *out);
-        transpose_in_squares(width, depth, out, job->pitch, weights + left * filters, filters);
+        transpose_strided(width, depth, out, job->pitch, weights + left * filters, filters);
     }
 }
 

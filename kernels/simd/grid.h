@@ -15,6 +15,12 @@
  * loop's own work. */
 #define TURN (REGISTERS == 32 ? 2 : 4)
 
+/* Rows that are about to be packed, and are fetched a few before each tile. Sizes are in bytes. */
+typedef struct later_rows {
+    uintptr_t first;
+    size_t count, size, stride, at_a_time;
+} later_rows;
+
 /* out = relu(addend + alpha * a·b + bias), for a part of a product. */
 typedef struct panel {
     size_t columns, depth;
@@ -30,6 +36,7 @@ typedef struct panel {
     bool scales, relu;
     uintptr_t ahead; /* memory that is needed soon, and is fetched a little at each step */
     size_t ahead_step;
+    later_rows later;
 } panel;
 
 /* Tiles of one size within a panel. */
@@ -148,6 +155,24 @@ INLINE void multiply_tile(tile size, tile_sums sums, const panel *job, const flo
         multiply_fetching(1, size, sums, job, &a, b, b_size, b_step, steps, ahead);
 }
 
+static void fetch_some_rows(later_rows *rows) {
+    for (size_t i = least(rows->at_a_time, rows->count); i > 0; i--, rows->count--) {
+        for (size_t at = 0; at < rows->size; at += LINE_BYTES)
+            fetch_far(rows->first + at);
+        rows->first += rows->stride;
+    }
+}
+
+/* A product that is large enough to be packed has its result beyond the cache. The tile's place in
+ * it arrives while the sums are made. */
+INLINE void fetch_for_tile(tile size, panel *job, size_t at) {
+    for (size_t i = 0; i < size.rows; i++, at += job->out_stride)
+        for (size_t line = 0; line < size.vectors * sizeof(floats); line += LINE_BYTES)
+            fetch((uintptr_t)(job->out + at) + line);
+    if (job->later.count)
+        fetch_some_rows(&job->later);
+}
+
 INLINE void multiply_grid(size_t rows, size_t vectors, panel *job, const grid *tiles) {
     tile size = {rows, vectors, tiles->width};
     size_t b_column_stride = job->packed ? job->depth : 1;
@@ -158,6 +183,8 @@ INLINE void multiply_grid(size_t rows, size_t vectors, panel *job, const grid *t
         const float *a = job->a + top * job->a_row_stride;
         for (size_t left = tiles->left; left < right; left += size.width) {
             tile_sums sums;
+            if (job->packed)
+                fetch_for_tile(size, job, top * job->out_stride + left);
             multiply_tile(size, sums, job, a, job->b + left * b_column_stride, &ahead);
             finish_tile(size, sums, job, top * job->out_stride + left, left);
         }

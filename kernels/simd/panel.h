@@ -7,7 +7,9 @@
 #include "kernels/simd/transpose.h"
 
 #define PACKED_DEPTH 256
-#define PACKED_FLOATS 49152 /* well inside any second-level cache */
+#define PACKED_FLOATS (LANES == 16 ? 98304 : 49152) /* well inside the second-level cache */
+#define PACKED_RUN 4                                /* rows of `b` that are copied together */
+#define LEAST_TURNED_DEPTH 128
 
 /* An unpacked panel is whole rows of `b`, so that the next one can be fetched in order. */
 #define STREAMED_FLOATS 16384
@@ -27,14 +29,26 @@ INLINE bool is_resident(const sheaf_product_shape *shape) {
     return shape->depth * shape->columns <= RESIDENT_FLOATS;
 }
 
+/* A transposed `a` is turned, a group of rows at a time, if enough columns and steps repay that. */
+INLINE bool packs_a(const sheaf_product_shape *shape) {
+    return shape->transpose_a && shape->rows >= (size_t)2 * GROUP_UNIT &&
+           shape->columns >= 2 * TILE_COLUMNS && shape->depth >= LEAST_TURNED_DEPTH;
+}
+
 /* Few rows read `b` where it lies, since they would not repay a copy. */
 INLINE bool packs_b(const sheaf_product_shape *shape) {
-    return shape->transpose_b || shape->rows > (is_resident(shape) ? 128 : 64);
+    return shape->transpose_b || packs_a(shape) || shape->rows > (is_resident(shape) ? 128 : 64);
+}
+
+/* Between the rows of that copy: an odd number of cache lines, which spreads them over the sets. */
+INLINE size_t turned_stride(size_t depth) {
+    size_t line = LINE_BYTES / sizeof(float);
+    return (divide_up(depth, line) | 1) * line;
 }
 
 /* A tile of a wide, transposed `a` holds a cache line for each step, so it gets fewer steps. */
 INLINE size_t panel_depth(const sheaf_product_shape *shape) {
-    if (shape->transpose_a && shape->rows > LANES)
+    if (shape->transpose_a && shape->rows > LANES && !packs_a(shape))
         return even_part(shape->depth, PACKED_DEPTH / 2);
     if (packs_b(shape) || is_resident(shape))
         return even_part(shape->depth, packs_b(shape) ? PACKED_DEPTH : RESIDENT_DEPTH);
@@ -48,9 +62,14 @@ INLINE size_t panel_width(const sheaf_product_shape *shape, size_t depth) {
     return divide_up(even_part(shape->columns, PACKED_FLOATS / depth), TILE_COLUMNS) * TILE_COLUMNS;
 }
 
+/* The copy of `a` comes before that of `b`. */
+INLINE size_t turned_scratch(const sheaf_product_shape *shape) {
+    return packs_a(shape) ? GROUP_ROWS * turned_stride(panel_depth(shape)) : 0;
+}
+
 static size_t panel_scratch(const sheaf_product_shape *shape) {
     size_t depth = panel_depth(shape);
-    return packs_b(shape) ? depth * (panel_width(shape, depth) + LANES) : 0;
+    return packs_b(shape) ? turned_scratch(shape) + depth * (panel_width(shape, depth) + LANES) : 0;
 }
 
 /* Copies up to a vector from each of `depth` rows of `b`, or from columns if it is transposed. */
@@ -67,9 +86,28 @@ static void pack_vectors(const sheaf_product_shape *shape, const panel *job, siz
     transpose_strided(count, job->depth, out, out_step, job->b + left * shape->depth, shape->depth);
 }
 
+/* Copies the first `columns` of an untransposed `b`, which are whole tiles, in memory's order. */
+static void pack_whole_tiles(const panel *job, size_t columns, float *packed) {
+    size_t depth = job->depth, b_step = job->b_step;
+    const float *b = job->b;
+    floats alpha = splat(job->alpha);
+    for (size_t first = 0; first < depth; first += PACKED_RUN)
+        for (size_t left = 0; left < columns; left += TILE_COLUMNS)
+            for (size_t k = first; k < least(depth, first + PACKED_RUN); k++) {
+                const float *from = b + k * b_step + left;
+                float *to = packed + left * depth + k * TILE_COLUMNS;
+                for (size_t at = 0; at < TILE_COLUMNS * sizeof *b; at += LINE_BYTES)
+                    fetch((uintptr_t)from + PACKED_RUN * b_step * sizeof *b + at);
+                store(to, load(from) * alpha);
+                store(to + LANES, load(from + LANES) * alpha);
+            }
+}
+
 /* Points `job` at a packed copy of its `b`. The copy takes in alpha where that comes free. */
 static void pack_b(const sheaf_product_shape *shape, panel *job, float *packed) {
-    for (size_t left = 0, width; left < job->columns; left += width) {
+    size_t whole = shape->transpose_b ? 0 : tiles_across(job->columns, TILE_COLUMNS) * TILE_COLUMNS;
+    pack_whole_tiles(job, whole, packed);
+    for (size_t left = whole, width; left < job->columns; left += width) {
         width = tile_width(job->columns - left);
         float *out = packed + left * job->depth;
         size_t out_step = width > LANES ? TILE_COLUMNS : LANES;
@@ -89,13 +127,36 @@ static void plan_fetching(panel *job, size_t rows) {
     job->ahead_step = job->columns * sizeof(float) / steps;
 }
 
-static void multiply_panel(sheaf_window window, panel *job, bool fetches) {
+/* Makes a panel of their own of some rows, whose `a` is no longer transposed. Its tiles fetch the
+ * `later` rows that follow. */
+static void cover_turned(panel job, size_t top, size_t rows, size_t later, float *turned) {
+    size_t tiles = divide_up(rows, DOUBLE_ROWS) * divide_up(job.columns, TILE_COLUMNS);
+    transpose_strided(job.depth, rows, turned, turned_stride(job.depth), job.a + top, job.a_step);
+    job.later = (later_rows){.first = (uintptr_t)(job.a + top + rows),
+                             .count = later ? job.depth : 0,
+                             .size = later * sizeof(float) + LINE_BYTES - 1,
+                             .stride = job.a_step * sizeof(float),
+                             .at_a_time = divide_up(job.depth, tiles)};
+    job.a = turned;
+    job.a_row_stride = turned_stride(job.depth);
+    job.a_step = 1;
+    job.out += top * job.out_stride;
+    job.addend = job.addend ? job.addend + top * job.out_stride : NULL;
+    cover_panel(&job, 0, (uint32_t)rows);
+}
+
+/* `turned` is NULL unless `a` is to be packed. */
+static void multiply_panel(sheaf_window window, panel *job, bool fetches, float *turned) {
     size_t rows = window.bottom - window.top;
     size_t height = divide_up(even_part(rows, GROUP_ROWS), GROUP_UNIT) * GROUP_UNIT;
     if (fetches)
         plan_fetching(job, rows);
     for (size_t top = window.top; top < window.bottom; top += height) {
-        cover_panel(job, top, (uint32_t)least(height, window.bottom - top));
+        size_t count = least(height, window.bottom - top);
+        if (turned)
+            cover_turned(*job, top, count, least(height, window.bottom - top - count), turned);
+        else
+            cover_panel(job, top, (uint32_t)count);
         sheaf_spend(job->depth * job->columns);
     }
 }
@@ -147,8 +208,9 @@ static void multiply_panels(const sheaf_product_shape *shape,
             if (k && k == steps.front)
                 job.addend = NULL;
             if (packs_b(shape))
-                pack_b(shape, &job, scratch);
-            multiply_panel(window, &job, streams && (k + depth < steps.back || steps.continues));
+                pack_b(shape, &job, scratch + turned_scratch(shape));
+            multiply_panel(window, &job, streams && (k + depth < steps.back || steps.continues),
+                           packs_a(shape) ? scratch : NULL);
         }
     }
 }

@@ -17,7 +17,7 @@
 
 INLINE bool suits_update(const sheaf_product_shape *shape) {
     return shape->transpose_a && !shape->transpose_b && shape->rows >= GROUP_UNIT &&
-           shape->columns > LANES;
+           shape->columns > LANES && !packs_a(shape);
 }
 
 /* A range of the columns and of the steps. */
@@ -39,8 +39,8 @@ INLINE void fetch_rows_above(tile size, const float *first_row, size_t stride) {
         row -= stride * sizeof(float);
         OPAQUE(row);
         UNROLLED
-        for (size_t v = 0; v < size.vectors; v++) /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-            __builtin_prefetch((const floats *)row + v, 0, 2);
+        for (size_t v = 0; v < size.vectors; v++)
+            fetch_far(row + v * sizeof(floats));
     }
 }
 

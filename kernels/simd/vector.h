@@ -52,6 +52,11 @@ INLINE void fetch(uintptr_t address) {
     __builtin_prefetch((const void *)address); /* NOLINT(performance-no-int-to-ptr) */
 }
 
+/* The same, but only as far as the second-level cache. */
+INLINE void fetch_far(uintptr_t address) {
+    __builtin_prefetch((const void *)address, 0, 2); /* NOLINT(performance-no-int-to-ptr) */
+}
+
 INLINE floats splat(float x) {
     return x - (floats){0};
 }

@@ -4,8 +4,8 @@
 #ifndef SHEAF_KERNELS_SIMD_WINOGRAD_H
 #define SHEAF_KERNELS_SIMD_WINOGRAD_H
 
-#include "kernels/simd/square_transpose.h"
 #include "kernels/simd/stretches.h"
+#include "kernels/simd/transpose.h"
 #include "kernels/simd/winograd_passes.h"
 
 /* Cells in a block: few, so that it stays in the cache, unless the weights do not anyway. */
@@ -161,8 +161,8 @@ static void transform_panel(const winograd_job *job, const float *kernel, size_t
     panel_taps from = {kernel + left, filters, channels * filters, width};
     if (job->turned) {
         for (size_t tap = 0; tap < taps; tap++)
-            transpose_in_squares(width, channels, job->turned + (taps - 1 - tap) * turned_size,
-                                 POINT_PANEL, kernel + (tap * filters + left) * channels, channels);
+            transpose_strided(width, channels, job->turned + (taps - 1 - tap) * turned_size,
+                              POINT_PANEL, kernel + (tap * filters + left) * channels, channels);
         from = (panel_taps){job->turned, POINT_PANEL, turned_size, width};
     }
     WITH_FORM(transform_kernel, job, from, weights_of(&job->product, left - job->left));
