@@ -73,6 +73,9 @@ static const char *const cases[] = {
     "slice(x, [16777215], [-1], [-2])",
     "arange_like(x)",
     "sum_by_key(i, x)",
+    "scan(" SQUARE(x) ", slice(x, [0], [4096]), (s: float32[4096], r: float32[4096] -> <s + r, s>))",
+    "scan(reshape(slice(x, [0], [4096]), [8, 512]), reshape(slice(x, [0], [131072]), [32, 4096]), "
+    "(s: float32[32,4096], r: float32[512] -> <matmul(s, " SQUARE(x) "), <>>))",
     "sum(x)",
     "sum(" SQUARE(x) ", 0)",
     "prod(" SQUARE(x) ", 1)",

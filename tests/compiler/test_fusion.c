@@ -13,7 +13,7 @@
 
 typedef struct outcome {
     sheaf_value *result;
-    size_t pooled_tasks, log_softmaxes, scratch_size;
+    size_t pooled_tasks, log_softmaxes, concatenations, scratch_size;
 } outcome;
 
 static outcome run(const char *bindings, const char *result, const char *extra) {
@@ -24,6 +24,8 @@ static outcome run(const char *bindings, const char *result, const char *extra) 
     outcome found = {.scratch_size = plan->scratch_size};
     for (size_t i = 0; i < plan->task_count; i++) {
         found.pooled_tasks += plan->tasks[i].run == sheaf_run_pooled;
+        found.concatenations += plan->tasks[i].run == sheaf_run_kernel &&
+                                !strcmp(plan->tasks[i].kernel.call.op->name, "concatenate");
         found.log_softmaxes += plan->tasks[i].run == sheaf_run_kernel &&
                                !strcmp(plan->tasks[i].kernel.call.op->name, "log_softmax");
     }
@@ -249,6 +251,32 @@ static void a_stack_times_a_matrix_takes_in_its_bias(void **state) {
     compare(bindings, "relu(p + b)", "p");
 }
 
+static void windows_that_fill_a_tensor_are_concatenated(void **state) {
+    (void)state;
+    static const char *const sums[] = {"last + first + middle", "first + last",
+                                       "last + first + last", "last + middle + first + first"};
+    for (size_t i = 0; i < SHEAF_COUNT(sums); i++) {
+        outcome fused =
+            compare("x = " NUMBERS(6, "[3, 2]") ", like = zeros(float32[3,6]),"
+                                                "first = pad_like(x, [0, 0], like), middle = "
+                                                "pad_like(x * x, [0, 2], like),"
+                                                "last = pad_like(x + 4, [0, 4], like)",
+                    sums[i], "<first, middle, last>");
+        assert_int_equal(fused.concatenations, i == 0);
+    }
+}
+
+static void slopes_and_products_keep_their_bits(void **state) {
+    (void)state;
+    const char *bindings = "g = " NUMBERS(40, "[2, 20]") " / 7, y = sin(g), z = sum(y, 0)";
+    compare(bindings, "g * (y * (1 - y))", "1 - y");
+    compare(bindings, "g * (y * (1 - g))", "1 - g");
+    compare(bindings, "z * (y * (1 - y))", "1 - y");
+    compare(bindings, "g * (1 - square(y))", "square(y)");
+    compare(bindings, "g * (2 - square(y))", "square(y)");
+    compare(bindings, "<g * y + y, g + y * z>", "<g * y, y * z>");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_convolution_is_pooled_as_it_goes),
@@ -257,6 +285,8 @@ int main(void) {
         cmocka_unit_test(a_table_is_updated_in_place),
         cmocka_unit_test(a_wide_kernel_is_updated_in_place),
         cmocka_unit_test(the_gradients_of_slices_share_one_tensor),
+        cmocka_unit_test(windows_that_fill_a_tensor_are_concatenated),
+        cmocka_unit_test(slopes_and_products_keep_their_bits),
         cmocka_unit_test(float64_sums_read_float32),
         cmocka_unit_test(a_cross_entropy_stores_only_its_logits),
         cmocka_unit_test(a_stack_times_a_matrix_takes_in_its_bias),

@@ -388,6 +388,13 @@ static void test_running_out_of_memory(void **state) {
         "grad((p: <a=float32[?,2], b=float32[2], n=str> -> mean(cond(less(sum(p.b), 0),"
         " ( -> matmul(concatenate(p.a, transpose(p.a, [0, 1]), 0), p.b)),"
         " ( -> cond(less(sum(p.a), 0), ( -> pad(sum(p.a, 1), 1)), ( -> max(p.a, 1))))))))");
+    assert_survives_exhaustion(
+        resolve_text,
+        "let cell = (w: float32[2,2] -> (s: float32[?,2], r: float32[?,2] ->"
+        " <tanh(matmul(s, w) + matmul(r, w) + sum(w)), s>))"
+        " in grad((x: float32[?,?,2], w: float32[2,2] -> let y = scan(x, sum(x, 0), cell(w)),"
+        " rows = sequence_rows(y.outputs) in sum(sequence_sum(sequence_zip(rows,"
+        " sequence_take(sequence_scan(rows, y.state, cell(w)), 2)))[1])))");
 }
 
 int main(void) {
