@@ -169,14 +169,16 @@ typedef struct direct_operands {
 
 static void convolve_depthwise(const direct_job *job, const direct_operands *given) {
     const sheaf_windows *shape = job->shape;
-    row_group group = {job->steps,           .panels = given->kernel, .columns = job->columns,
-                       .is_depthwise = true, .bias = given->bias,     .relu = given->relu};
+    row_group group = {
+        job->steps,          .panels = given->kernel, .columns = job->columns, .is_depthwise = true,
+        .bias = given->bias, .relu = given->relu,     .has_rows_ahead = true};
     for (size_t image = 0; image < given->images; image += job->chunk) {
         size_t count = least(job->chunk, given->images - image);
         float *input =
             (job->is_gradient ? given->result : given->source) + image * input_size(shape);
         float *output =
             (job->is_gradient ? given->source : given->result) + image * output_size(shape);
+        group.has_rows_ahead = !look_past_chunk(shape, input, output, &group);
         float *pixels = job->repeated ? job->repeated : input;
         if (job->repeated && !job->is_gradient)
             repeat_channels(shape, count, input, pixels);
@@ -192,7 +194,8 @@ static void convolve_columns(const direct_job *job, const direct_operands *given
                              size_t left, size_t columns) {
     const sheaf_windows *shape = job->shape;
     size_t start = index * job->columns + left, chunk = even_part(given->images, job->chunk);
-    row_group group = {job->steps, .panels = job->panels, job->panel_size, columns, .factor = 1};
+    row_group group = {job->steps, .panels = job->panels, job->panel_size,
+                       columns,    .factor = 1,           .has_rows_ahead = true};
     for (size_t top = 0; top < job->depth; top += job->block_depth) {
         size_t depth = least(job->block_depth, job->depth - top);
         const float *weights =

@@ -3,7 +3,7 @@
 #ifndef SHEAF_KERNELS_SIMD_DEPTHWISE_H
 #define SHEAF_KERNELS_SIMD_DEPTHWISE_H
 
-#include "kernels/simd/carve.h"
+#include "kernels/simd/gather_tile.h"
 #include "kernels/windows.h"
 
 /* Floats of the images that a kernel works on at once, to stay in the second-level cache. */
@@ -24,6 +24,19 @@ static bool is_depthwise(const sheaf_windows *shape) {
 /* The images in a chunk. */
 static size_t depthwise_chunk(const sheaf_windows *shape) {
     return divide_up(CHUNK_FLOATS / 2, repeated_size(shape) + output_size(shape));
+}
+
+/* Plans to fetch the chunk after the one at `input` and `output`, while `group` works on that. A
+ * depthwise kernel waits mostly for memory, and passes over a chunk several times. Says whether the
+ * chunk is small enough. */
+static bool look_past_chunk(const sheaf_windows *shape, const float *input, const float *output,
+                            row_group *group) {
+    size_t chunk = depthwise_chunk(shape), inputs = chunk * input_size(shape),
+           outputs = chunk * output_size(shape);
+    size_t tiles = tile_count(group, outputs / shape->filters);
+    group->ahead[0] = look_ahead(input, inputs, inputs, tiles);
+    group->ahead[1] = look_ahead(output, outputs, outputs, tiles);
+    return inputs <= MOST_AHEAD_FLOATS && outputs <= MOST_AHEAD_FLOATS;
 }
 
 /* The copy of a chunk, or NULL if none is needed. */

@@ -5,6 +5,7 @@
 
 #include "kernels/pace.h"
 #include "kernels/simd/carve.h"
+#include "kernels/simd/lookahead.h"
 
 #define PANEL_VECTORS (REGISTERS == 32 ? 4 : 2)
 #define PANEL_WIDTH ((size_t)PANEL_VECTORS * LANES)
@@ -33,6 +34,9 @@ typedef struct row_group {
     bool accumulates;  /* `factor` times the sums is added to the outputs */
     float factor;
     bool relu;
+
+    bool has_rows_ahead; /* later rows lie further on in the images, and else later steps do */
+    lookahead ahead[2];
 
     size_t count;
     const float *inputs[GROUP_ROWS + MOST_ROWS];
@@ -101,11 +105,12 @@ INLINE void finish_gathered(gather_shape size, gathered_sums sums, const row_gro
     }
 }
 
-INLINE void gather_tile(gather_shape size, const row_group *group, size_t top, const float *panel,
+INLINE void gather_tile(gather_shape size, row_group *group, size_t top, const float *panel,
                         size_t left) {
     gathered_sums sums;
     floats weights[PANEL_VECTORS];
     const float *inputs[MOST_ROWS];
+    fetch_ahead(group->ahead);
     UNROLLED
     for (size_t v = 0; v < size.vectors; v++) {
         weights[v] = group->bias ? load_gathered(size, group->bias + left, v) : splat(0);
@@ -136,7 +141,7 @@ INLINE bool takes_low_tile(size_t remaining, size_t low, size_t tall) {
     return remaining <= low || (remaining > tall && remaining <= 2 * low);
 }
 
-INLINE void gather_panel(size_t vectors, const row_group *group, const float *panel, size_t left) {
+INLINE void gather_panel(size_t vectors, row_group *group, const float *panel, size_t left) {
     size_t low = 4, tall = vectors == PANEL_VECTORS ? 6 : 8;
     size_t last = least(group->columns - left - (vectors - 1) * LANES, LANES);
     for (size_t top = 0; top < group->count;) {
@@ -149,7 +154,7 @@ INLINE void gather_panel(size_t vectors, const row_group *group, const float *pa
     }
 }
 
-static void multiply_panels(const row_group *restrict group) {
+static void multiply_panels(row_group *restrict group) {
     const float *panel = group->panels;
     for (size_t left = 0; left < group->columns; left += PANEL_WIDTH, panel += group->panel_size) {
         UNROLLED
@@ -161,7 +166,7 @@ static void multiply_panels(const row_group *restrict group) {
     }
 }
 
-INLINE void gather_across(size_t rows, const row_group *group, size_t top) {
+INLINE void gather_across(size_t rows, row_group *group, size_t top) {
     size_t left = 0;
     for (; left + LANES <= group->columns; left += LANES)
         gather_tile((gather_shape){rows, 1, LANES, true}, group, top, group->panels + left, left);
@@ -171,7 +176,7 @@ INLINE void gather_across(size_t rows, const row_group *group, size_t top) {
 }
 
 /* The tall tile holds a gradient's three by three taps, and the low one those at an edge. */
-static void multiply_depthwise(const row_group *restrict group) {
+static void multiply_depthwise(row_group *restrict group) {
     size_t low = 6, tall = MOST_ROWS;
     for (size_t top = 0; top < group->count;) {
         bool is_low = takes_low_tile(group->count - top, low, tall);
@@ -182,6 +187,24 @@ static void multiply_depthwise(const row_group *restrict group) {
         top += is_low ? low : tall;
     }
     sheaf_spend(group->count * (group->depth + 1) * divide_up(group->columns, LANES));
+}
+
+/* About how many tiles cover so many rows. */
+INLINE size_t tile_count(const row_group *group, size_t rows) {
+    if (group->is_depthwise)
+        return divide_up(rows, MOST_ROWS) * divide_up(group->columns, LANES);
+    return divide_up(rows, group->columns > PANEL_WIDTH - LANES ? 6 : 8) *
+           divide_up(group->columns, PANEL_WIDTH);
+}
+
+/* A full group is likely followed by one that spans as much. */
+static void look_past_rows(row_group *group) {
+    size_t last = GROUP_ROWS - 1, tiles = tile_count(group, GROUP_ROWS);
+    size_t reach = group->depth ? group->steps[group->depth - 1].input : 0;
+    size_t inputs = (size_t)(group->inputs[last] - group->inputs[0]);
+    size_t outputs = (size_t)(group->outputs[last] - group->outputs[0]);
+    group->ahead[0] = look_ahead(group->inputs[last], reach, inputs + inputs / 16, tiles);
+    group->ahead[1] = look_ahead(group->outputs[last], 0, outputs + outputs / 16, tiles);
 }
 
 /* Empties the group. A last tile that is short of rows repeats one. */
@@ -209,8 +232,11 @@ INLINE void add_spaced_rows(row_group *group, size_t count, const float *input, 
             group->inputs[at] = input + done * input_step;
             group->outputs[at] = output + done * output_step;
         }
-        if ((group->count = end) == GROUP_ROWS)
-            multiply_group(group);
+        if ((group->count = end) < GROUP_ROWS)
+            return;
+        if (group->has_rows_ahead)
+            look_past_rows(group);
+        multiply_group(group);
     }
 }
 

@@ -7,8 +7,10 @@
 #include "kernels/simd/gather_tile.h"
 #include "kernels/simd/stretches.h"
 
-/* Windows in one product: their part of a panel stays in the first-level cache. */
+/* Windows in one product: their part of a panel stays in the first-level cache. With few filters
+ * the images take a good part of the time, and half as many leave room for those that come next. */
 #define MOST_STEPS 128
+#define MANY_FILTERS 256
 
 /* With so few windows, storing the result takes a good part of the time. It then goes a tap at a
  * time, so that most weights are stored once. */
@@ -22,7 +24,7 @@ typedef struct weights_job {
     bool is_depthwise, by_tap;
     stretch_list down, across;
     size_t pixel, chunk; /* in floats, and in images */
-    size_t pitch, panel_size;
+    size_t depth, pitch, panel_size;
     float *panels; /* NULL if the output's gradient is read where it lies */
     float *repeated;
     step *steps;
@@ -39,13 +41,15 @@ static weights_job carve_for_weights(const sheaf_windows *shape, carver *from) {
                             : carve_stretches(&shape->across, false, from);
     job.pixel = job.is_depthwise ? shape->filters : shape->channels;
     job.chunk = job.is_depthwise ? depthwise_chunk(shape) : MOST_OFFSET / input_size(shape);
-    job.panel_size = MOST_STEPS * job.pitch + LANES;
+    job.depth = job.by_tap || job.is_depthwise || shape->filters >= MANY_FILTERS ? MOST_STEPS
+                                                                                 : MOST_STEPS / 2;
+    job.panel_size = job.depth * job.pitch + LANES;
     if (!job.is_depthwise && (shape->filters != job.pitch || shape->groups > 1 ||
                               windows * shape->filters > MOST_OFFSET))
         job.panels = carve(from, divide_up(group_filters(shape), PANEL_WIDTH) * job.panel_size,
                            sizeof(float));
     job.repeated = carve_repeated(shape, from);
-    job.steps = carve(from, MOST_STEPS, sizeof(step));
+    job.steps = carve(from, job.depth, sizeof(step));
     return job;
 }
 
@@ -74,11 +78,24 @@ static void multiply_steps(const weights_job *job, const kernel_part *part, cons
     group->accumulates = true;
 }
 
+/* The steps that follow a full list likely span as much as it does. `output` is the last one's. */
+static void look_past_steps(const weights_job *job, const kernel_part *part, const stretch *down,
+                            const stretch *across, size_t first_output, size_t output,
+                            row_group *group) {
+    const sheaf_windows *shape = job->shape;
+    size_t tiles = tile_count(group, down->taps.count * across->taps.count * part->channels);
+    size_t reach = (down->taps.count - 1) * shape->down.dilation * shape->across.size * job->pixel;
+    size_t input = job->steps[job->depth - 1].input;
+    group->ahead[0] = look_ahead(part->input, input + reach, input - job->steps[0].input, tiles);
+    group->ahead[1] = look_ahead(part->gradient, output, output - first_output, tiles);
+}
+
 /* Lists the windows of two stretches as steps. */
 static void add_windows(const weights_job *job, const kernel_part *part, const stretch *down,
                         const stretch *across, row_group *group) {
     const sheaf_windows *shape = job->shape;
-    size_t depth = 0, filters = shape->filters, distance = shape->across.stride * job->pixel;
+    size_t depth = 0, first_output = 0, filters = shape->filters,
+           distance = shape->across.stride * job->pixel;
     for (size_t image = 0; image < part->images; image++) {
         for (size_t i = 0; i < down->count; i++) {
             size_t line = image * shape->down.size + down->taps.place + i * shape->down.stride;
@@ -91,8 +108,11 @@ static void add_windows(const weights_job *job, const kernel_part *part, const s
                              job->panels + depth * job->pitch, job->panel_size);
                 job->steps[depth] =
                     (step){(uint32_t)input, (uint32_t)(job->panels ? depth * job->pitch : output)};
-                if (++depth < MOST_STEPS)
+                first_output = depth ? first_output : output;
+                if (++depth < job->depth)
                     continue;
+                if (!job->is_depthwise)
+                    look_past_steps(job, part, down, across, first_output, output, group);
                 group->depth = depth;
                 multiply_steps(job, part, down, across, group);
                 depth = 0;

@@ -107,11 +107,25 @@ static winograd_job carve_for_winograd(const sheaf_convolution *convolution, car
 static void finish_block(winograd_job *restrict job) {
     for (size_t left = job->left; left < job->right; left += POINT_PANEL) {
         size_t right = least(left + POINT_PANEL, job->right);
-        multiply_points(&job->product, job->waiting, left - job->left, right - left);
+        multiply_points(&job->product, job->waiting, left - job->left, right - left, job->ahead);
         WITH_FORM(finish_panel, job, left, right);
         sheaf_spend(job->waiting * job->product.points * job->shape.channels);
     }
     job->waiting = 0;
+}
+
+/* Plans to fetch the next block's pixels, which follow the first `read` rows of `image`, and its
+ * windows, which are about as far on as `place`. */
+static void look_past_block(winograd_job *job, const float *image, size_t read, cell_place place) {
+    const sheaf_windows *shape = &job->shape;
+    size_t cell = job->form.cell, block = job->product.block,
+           line = shape->across.windows * shape->filters;
+    size_t rows = divide_up(block, divide_up(shape->across.windows, cell)) * cell;
+    size_t tiles = job->product.points * 2, width = shape->across.size * shape->channels;
+    bool is_whole = job->pass >= shape->filters && !job->winners;
+    job->ahead[0] = look_ahead(image, least(read, shape->down.size) * width, rows * width, tiles);
+    job->ahead[1] = look_ahead(job->out, place.start / line * line + place.rows * line,
+                               is_whole ? rows * line : 0, tiles);
 }
 
 /* A pooling leaves out the windows at an odd edge. */
@@ -127,8 +141,12 @@ INLINE void add_cells(cell_form form, winograd_job *job, const float *input, siz
             job->places[job->waiting] =
                 (cell_place){start * shape->filters, least(rows - top, form.cell),
                              least(columns - left, form.cell)};
-            if (++job->waiting == job->product.block)
-                job->finish_block(job);
+            if (++job->waiting < job->product.block)
+                continue;
+            look_past_block(job, input + image * input_size(shape),
+                            top + side_of(form) - shape->down.padding,
+                            job->places[job->waiting - 1]);
+            job->finish_block(job);
         }
     }
 }

@@ -50,15 +50,17 @@ INLINE void add_cells_tile(size_t rows, size_t vectors, const point_product *job
     }
 }
 
-INLINE void add_cells_tiles(size_t vectors, point_product job, size_t cells) {
+INLINE void add_cells_tiles(size_t vectors, point_product job, size_t cells, lookahead *ahead) {
     size_t rows = LANES >= 8 && 8 * vectors <= REGISTERS - 4 ? 8 : 4;
     for (size_t point = 0; point < job.points; point++)
-        for (size_t c = 0; c < job.channels; c += rows)
+        for (size_t c = 0; c < job.channels; c += rows) {
+            fetch_ahead(ahead);
             add_cells_tile(rows, vectors, &job, cells,
                            job.pixels + point * job.pixel_step + c / LANES * job.block * LANES +
                                c % LANES,
                            job.sums + point * POINT_PANEL,
                            job.weights + point * job.weight_step + c * POINT_PANEL);
+        }
 }
 
 INLINE void transform_gradients(cell_form form, const winograd_job *job) {
@@ -81,7 +83,7 @@ static void sum_block(winograd_job *restrict job) {
     UNROLLED
     for (size_t vectors = 1; vectors <= POINT_VECTORS; vectors++) {
         if (vectors == divide_up(job->right - job->left, LANES))
-            add_cells_tiles(vectors, job->product, job->waiting);
+            add_cells_tiles(vectors, job->product, job->waiting, job->ahead);
     }
     sheaf_spend(job->waiting * job->product.points * job->shape.channels);
     job->waiting = 0;

@@ -23,6 +23,7 @@ typedef struct winograd_job {
     float *turned; /* a panel of the kernel of an input's gradient */
     cell_place *places;
     size_t waiting; /* cells in the block */
+    lookahead ahead[2];
 
     const float *bias;
     bool relu;

@@ -4,6 +4,7 @@
 #define SHEAF_KERNELS_SIMD_WINOGRAD_POINTS_H
 
 #include "kernels/simd/carve.h"
+#include "kernels/simd/lookahead.h"
 
 #define POINT_VECTORS (REGISTERS == 32 ? 4 : 2) /* in a panel */
 #define POINT_PANEL ((size_t)POINT_VECTORS * LANES)
@@ -79,13 +80,16 @@ INLINE void point_tile(size_t rows, size_t vectors, const point_product *job, co
     }
 }
 
-INLINE void point_tiles(size_t vectors, point_product job, const float *panel, size_t cells) {
+INLINE void point_tiles(size_t vectors, point_product job, const float *panel, size_t cells,
+                        lookahead *ahead) {
     size_t rows = POINT_ROWS * vectors <= REGISTERS - 4 ? POINT_ROWS : POINT_ROWS / 2;
     for (size_t point = 0; point < job.points; point++)
-        for (size_t top = 0; top < cells; top += rows)
+        for (size_t top = 0; top < cells; top += rows) {
+            fetch_ahead(ahead);
             point_tile(rows, vectors, &job, job.pixels + point * job.pixel_step + top * LANES,
                        panel + point * job.weight_step,
                        job.sums + top * job.sums_size + point * POINT_PANEL);
+        }
 }
 
 /* The start of the panel that has `filter`. */
@@ -94,11 +98,12 @@ INLINE float *weights_of(const point_product *job, size_t filter) {
 }
 
 /* Fills the sums of the first `cells`, for `width` filters from `left`. */
-static void multiply_points(const point_product *job, size_t cells, size_t left, size_t width) {
+static void multiply_points(const point_product *job, size_t cells, size_t left, size_t width,
+                            lookahead *ahead) {
     UNROLLED
     for (size_t vectors = 1; vectors <= POINT_VECTORS; vectors++) {
         if (vectors == divide_up(width, LANES))
-            point_tiles(vectors, *job, weights_of(job, left), cells);
+            point_tiles(vectors, *job, weights_of(job, left), cells, ahead);
     }
 }
 
