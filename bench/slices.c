@@ -56,6 +56,12 @@ static const char *const cases[] = {
     "max_pool2d(conv2d(" IMAGE ", " TAPS3 SAME3 ", [2, 2], [2, 2], [0, 0, 0, 0])",
     "max_pool2d(conv2d(reshape(x, [1, 4096, 4096, 1]), " PART(x, 144, "[3, 3, 1, 16]") SAME3
     ", [2, 2], [2, 2], [0, 0, 0, 0])",
+    "conv2d(" IMAGE ", " PART(x, 576, "[3, 3, 1, 64]") SAME3,
+    "conv2d(" IMAGE ", " PART(x, 1152, "[3, 3, 1, 128]") SAME3,
+    "conv2d(" IMAGE ", " PART(x, 9216, "[3, 3, 16, 64]") SAME3,
+    "conv2d_transpose(" IMAGE ", " TAPS3 ", [2, 2], [1, 0, 1, 0])",
+    "conv1d(reshape(x, [1, -1, 16]), " PART(x, 1280, "[5, 16, 16]") ", 1, [4, 0])",
+    "conv2d_kernel_gradient(" IMAGE ", " IMAGE ", " PART(x, 576, "[3, 3, 1, 64]") SAME3,
     "conv2d_input_gradient(" IMAGE ", " TAPS3 ", " IMAGE SAME3,
     "conv2d_input_gradient(" IMAGE ", " TAPS7 ", " IMAGE SAME7,
     "conv2d_kernel_gradient(" IMAGE ", " IMAGE ", " TAPS3 SAME3,

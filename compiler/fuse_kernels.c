@@ -93,7 +93,7 @@ static sheaf_term *scaled_gradient(const sheaf_term *scaled, sheaf_term **factor
     if (!sheaf_is_map_of(scaled, SHEAF_MULTIPLY) || scaled->readers != 1)
         return NULL;
     bool factor_first = scaled->operands[0]->count == 1;
-    sheaf_term *gradient = scaled->operands[factor_first];
+    sheaf_term *gradient = sheaf_term_source(scaled, factor_first);
     *factor = scaled->operands[!factor_first];
     bool fits = (*factor)->count == 1 && gradient->role == SHEAF_ROLE_KERNEL &&
                 gradient->readers == 1 &&
@@ -102,7 +102,7 @@ static sheaf_term *scaled_gradient(const sheaf_term *scaled, sheaf_term **factor
 }
 
 static bool absorb_update(const sheaf_graph *graph, sheaf_term *sum, size_t index) {
-    sheaf_term *scaled = sum->operands[index], *kernel = sum->operands[1 - index], *factor;
+    sheaf_term *scaled = sheaf_term_source(sum, index), *kernel = sum->operands[1 - index], *factor;
     sheaf_term *gradient = scaled_gradient(scaled, &factor);
     if (!gradient || !sheaf_same_shape(&gradient->tensor, &sum->tensor) ||
         !sheaf_same_shape(&kernel->tensor, &sum->tensor))

@@ -195,7 +195,7 @@ const sheaf_op *sheaf_op_with_relu(const sheaf_op *op) {
 }
 
 /* Its operands are w, x, g, the factor and the options. `operation` is the factor's sign. */
-static sheaf_status run_update(const sheaf_op_call *call) {
+static sheaf_status run_kernel_update(const sheaf_op_call *call) {
     const sheaf_operand *given = call->operands, *kernel = given;
     sheaf_operand operands[6] = {given[1], given[2], *kernel};
     memcpy(operands + 3, given + 4, (call->count - 4) * sizeof *given);
@@ -212,8 +212,8 @@ static sheaf_status run_update(const sheaf_op_call *call) {
 
 const sheaf_op *sheaf_op_with_update(const sheaf_op_call *call, bool subtracts) {
     static const sheaf_op updates[] = {
-        {"conv2d_kernel_gradient", .operation = 1, .kernel = run_update},
-        {"conv2d_kernel_gradient", .operation = -1, .kernel = run_update}};
+        {"conv2d_kernel_gradient", .operation = 1, .kernel = run_kernel_update},
+        {"conv2d_kernel_gradient", .operation = -1, .kernel = run_kernel_update}};
     arguments given = arguments_of(call);
     return !is_empty(&given) && choose(call, &given).may_accumulate ? &updates[subtracts] : NULL;
 }

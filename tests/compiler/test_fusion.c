@@ -113,8 +113,13 @@ static void a_table_is_updated_in_place(void **state) {
 
 static void a_wide_kernel_is_updated_in_place(void **state) {
     (void)state;
-    static const char *const sums[] = {"w - rate * g", "g * rate + w",      "rate * g - w",
-                                       "w - w * g",    "<w - rate * g, w>", "rate - rate * g"};
+    static const char *const sums[] = {"w - rate * g",
+                                       "g * rate + w",
+                                       "rate * g - w",
+                                       "w - w * g",
+                                       "<w - rate * g, w>",
+                                       "rate - rate * g",
+                                       "w - rate * reshape(reshape(g, [-1]), [3, 3, 20, 20])"};
     for (size_t i = 0; i < SHEAF_COUNT(sums); i++)
         compare(WIDE_KERNEL, sums[i], "g");
     trial *t =

@@ -1,6 +1,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/random.h"
 #include "kernels/windows.h"
 #include "tests/kernels/compare/compare.h"
 
@@ -181,6 +182,12 @@ static sheaf_window_axis draw_cell_axis(size_t taps) {
     return window_axis(taps + 3 + draw(4), taps, 1, 1, draw(2) * draw(taps), draw(2) * draw(taps));
 }
 
+/* The same fractions from -8 to 8, whatever the tests before have drawn. */
+static void fill_fractions(uint64_t seed, float *numbers, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        numbers[i] = (float)sheaf_random_below(seed, i, 1 << 24) * 0x1p-20F - 8;
+}
+
 /* The right half of an image is blank, and the rest has fractions, which round. */
 static bool cells_round_well(const sheaf_kernels *kernels, size_t taps) {
     sheaf_window_axis axis = window_axis(15, taps, 1, 1, taps / 2, taps / 2);
@@ -188,6 +195,8 @@ static bool cells_round_well(const sheaf_kernels *kernels, size_t taps) {
     sheaf_convolution_operands operands = draw_operands(&shape, FRACTIONS);
     operands.bias = NULL;
     float *input = operands.tensors[SHEAF_CONVOLUTION_INPUT], largest = 0;
+    fill_fractions(1, input, input_size(&shape));
+    fill_fractions(2, operands.tensors[SHEAF_CONVOLUTION_KERNEL], kernel_size(&shape));
     for (size_t i = 0; i < input_size(&shape); i++)
         input[i] *= (float)(i / shape.channels % axis.size < 7);
     const float *found = convolve(kernels, &shape, SHEAF_CONVOLUTION_OUTPUT, operands, true);
