@@ -262,11 +262,9 @@ static sheaf_status read_block(const sheaf_layer_reader *reader) {
 
 static sheaf_node *normalize(const sheaf_layer_call *call, const struct half *half, sheaf_node *x) {
     const attention_options *options = call->layer->options;
-    return SHEAF_FORMULA(call->builder,
-                         "x, gamma, beta, epsilon: let c = x - expand_dims(mean(x, 2), 2) in c / "
-                         "sqrt(expand_dims(mean(square(c), 2), 2) + epsilon) * gamma + beta",
-                         x, *sheaf_layer_tensor(call, half->gamma),
-                         *sheaf_layer_tensor(call, half->beta), options->epsilon);
+    return SHEAF_APPLY(call->builder, "layer_norm", x, *sheaf_layer_tensor(call, half->gamma),
+                       *sheaf_layer_tensor(call, half->beta),
+                       sheaf_build_real(call->builder, options->epsilon));
 }
 
 static sheaf_node *build_block(const sheaf_layer_call *call, sheaf_node *x) {
