@@ -2,10 +2,13 @@
 #include "tests/support/check.h"
 
 static void assert_on_every_isa(bool (*holds)(const sheaf_kernels *kernels)) {
-    for (size_t i = 0; sheaf_isa_at(i); i++)
+    for (size_t i = 0; sheaf_isa_at(i); i++) {
+        restart_draws(i);
         assert_that(holds(&(sheaf_kernels){.isa = sheaf_isa_at(i)}));
+    }
 #ifdef HAS_EMULATED_AVX512
     extern const sheaf_isa sheaf_emulated_avx512;
+    restart_draws(0);
     assert_that(holds(&(sheaf_kernels){.isa = &sheaf_emulated_avx512}));
 #endif
 }

@@ -15,8 +15,13 @@
 static const sheaf_isa no_vectors = {.name = "scalar"};
 const sheaf_kernels scalar_kernels = {.isa = &no_vectors};
 
+static uint64_t counter;
+
+void restart_draws(uint64_t stream) {
+    counter = stream << 40;
+}
+
 uint64_t draw(uint64_t bound) {
-    static uint64_t counter;
     return sheaf_random_below(1, counter++, bound);
 }
 

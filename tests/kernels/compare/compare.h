@@ -40,6 +40,9 @@ typedef enum filling {
 float *fenced_floats(size_t slot, size_t count, filling kind);
 uint64_t draw(uint64_t bound);
 
+/* So that a check gets the same numbers whatever has run before it. */
+void restart_draws(uint64_t stream);
+
 /* The floats from one to the other. NaN is next to nothing but NaN. */
 uint64_t floats_apart(float a, float b);
 
