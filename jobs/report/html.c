@@ -62,7 +62,7 @@ const char *const sheaf_style_rules[] = {
     "border:1px solid var(--rule);border-radius:10px;break-inside:avoid}",
     ".tiles,.cards{display:flex;flex-wrap:wrap;gap:12px}",
     ".tiles{margin:22px 0 12px}",
-    ".tiles div{flex:140px}",
+    ".tiles div{flex:130px}",
     ".tiles dt{color:var(--soft);font-size:13px}",
     ".tiles dd{font-size:25px;font-weight:600;line-height:1.3}",
     ".tiles small{display:block;color:var(--soft);font-size:12px;font-weight:400}",

@@ -102,10 +102,10 @@ static const struct metric_tile {
     sheaf_unit unit;
     const char *beside, *beside_title;
 } metric_tiles[] = {
-    {"accuracy", "accuracy", SHEAF_UNIT_FRACTION, "majority_share", "majority class"},
+    {"accuracy", "accuracy", SHEAF_UNIT_FRACTION, "majority_share", "majority"},
     {"loss", "loss", .unit = SHEAF_UNIT_NONE},
     {"perplexity", "perplexity", .unit = SHEAF_UNIT_NONE},
-    {"auc", "AUC", SHEAF_UNIT_NONE, "auc_error", "error at most"},
+    {"auc", "AUC", SHEAF_UNIT_NONE, "auc_error", "error ≤"},
     {"f1", "F1", .unit = SHEAF_UNIT_FRACTION},
 };
 

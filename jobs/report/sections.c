@@ -29,8 +29,8 @@ static const struct {
     {"precision", "Precision, recall and F1", .unit = SHEAF_UNIT_FRACTION, .shows_key = true},
     {"recall", .unit = SHEAF_UNIT_FRACTION, .shows_key = true},
     {"f1", .unit = SHEAF_UNIT_FRACTION, .shows_key = true},
-    {"epsilon", "Privacy spent (epsilon)", .is_of_line = true},
-    {"seconds", "Time per round", .is_of_line = true},
+    {"epsilon", "Privacy spent (epsilon)", .unit = SHEAF_UNIT_NONE, .is_of_line = true},
+    {"seconds", "Time per round", .unit = SHEAF_UNIT_SECONDS, .is_of_line = true},
 };
 
 static const char *key_of(const sheaf_series *series) {

@@ -83,9 +83,12 @@ static sheaf_status embed(sheaf_evaluation *evaluation, const sheaf_value *weigh
     const sheaf_job *job = evaluation->job;
     SHEAF_SCOPED sheaf_model *tested = NULL, *trained = NULL;
     SHEAF_SCOPED sheaf_computation *function = NULL;
-    /* No epsilon covers a test, so a private one gives no more figures than were asked for. */
+    /* A sample is ranked only by its loss and accuracy. No epsilon covers a test, so a private one
+     * gives no more figures than were asked for. */
     sheaf_network network = job->model;
-    if (evaluation->tested == evaluation->dataset->test && !sheaf_job_hides_test(job))
+    if (evaluation->tested != evaluation->dataset->test)
+        network.metrics = (sheaf_metrics){.classifier = network.metrics.classifier};
+    else if (!sheaf_job_hides_test(job))
         network.metrics.chosen = network.metrics.in_test;
     SHEAF_TRY(sheaf_network_model(&network, weights, evaluation->tested->batch_type, &tested));
     if (sheaf_adapts_before_evaluation(&job->config))

@@ -73,17 +73,20 @@ sheaf_status sheaf_classifier_choose(const sheaf_classifier *classifier, sheaf_j
 }
 
 /* How often each of `cells` occurs where `mask` holds, which may be NULL. A cell is a place in a
- * tensor of these sizes. */
+ * tensor of this shape. The counts are float64, which adds them exactly, and across clients several
+ * times faster than int64 with its check for overflow. */
 static sheaf_node *count_cells(sheaf_builder *builder, sheaf_node *cells, sheaf_node *mask,
                                sheaf_shape shape) {
     int64_t count = (int64_t)sheaf_shape_elements(&shape);
     if (mask)
         cells = SHEAF_FORMULA(builder, "mask, cells, n: where(mask, cells, n)", mask, cells, count);
-    return SHEAF_FORMULA(
-        builder,
-        "cells, more, n, sizes: reshape(slice(bincount(reshape(cells, -1), more), [0], n), sizes)",
-        cells, count + 1, sheaf_build_sizes(builder, 1, &count),
-        sheaf_build_sizes(builder, shape.rank, shape.sizes));
+    sheaf_node *counts =
+        SHEAF_FORMULA(builder, "cells, n: bincount(reshape(cells, -1), n)", cells, count + !!mask);
+    if (mask)
+        counts = SHEAF_FORMULA(builder, "counts, n: slice(counts, [0], n)", counts,
+                               sheaf_build_sizes(builder, 1, &count));
+    return SHEAF_FORMULA(builder, "counts, sizes: cast(reshape(counts, sizes), float64)", counts,
+                         sheaf_build_sizes(builder, shape.rank, shape.sizes));
 }
 
 /* [columns, 2, count]: how often each of `values` goes with a false label and with a true one. */
@@ -167,13 +170,13 @@ static sheaf_node *tally(sheaf_builder *builder, const sheaf_classifier *self,
     if (self->picks_one)
         return SHEAF_FORMULA(
             builder,
-            "m: let n = cast(m.by_class, float64), labels = gather(n, 0), picks = gather(n, 1)"
+            "m: let n = m.by_class, labels = gather(n, 0), picks = gather(n, 1)"
             "   in <majority_share=max(labels) / sum(labels), labels=labels, answers=picks,"
             "       hits=gather(n, 2), counted=sign(labels + picks)>",
             declared);
     return SHEAF_FORMULA(
         builder,
-        "m: let n = cast(m.outcomes, float64), yes = gather(n, 1, 1), hits = gather(yes, 1, 1)"
+        "m: let n = m.outcomes, yes = gather(n, 1, 1), hits = gather(yes, 1, 1)"
         "   in <majority_share=sum(max(sum(n, 2), 1)) / sum(n), labels=sum(yes, 1),"
         "       answers=sum(gather(n, 1, 2), 1), hits=hits, counted=ones_like(hits)>",
         declared);
@@ -195,7 +198,7 @@ static sheaf_node *means_of_counts(sheaf_builder *builder, sheaf_node *tally) {
 static sheaf_node *area_under_curve(sheaf_builder *builder, sheaf_node *declared) {
     return SHEAF_FORMULA(
         builder,
-        "m: let n = cast(m.scores, float64), no = gather(n, 0, 1), yes = gather(n, 1, 1),"
+        "m: let n = m.scores, no = gather(n, 0, 1), yes = gather(n, 1, 1),"
         "       pairs = sum(no, 1) * sum(yes, 1),"
         "       ordered = divide_or_zero(sum(yes * (cumsum(no, 1) - no / 2), 1), pairs),"
         "       tied = divide_or_zero(sum(yes * no, 1), pairs)"
@@ -206,8 +209,10 @@ static sheaf_node *area_under_curve(sheaf_builder *builder, sheaf_node *declared
 static sheaf_node *confusion_matrix(sheaf_builder *builder, const sheaf_classifier *self,
                                     sheaf_node *declared) {
     if (has_two_classes(self))
-        return SHEAF_FORMULA(builder, "m: squeeze(m.outcomes, 0)", declared);
-    return sheaf_build_field(builder, declared, self->picks_one ? "pairs" : "outcomes");
+        return SHEAF_FORMULA(builder, "m: cast(squeeze(m.outcomes, 0), int64)", declared);
+    return sheaf_build_cast(
+        builder, sheaf_build_field(builder, declared, self->picks_one ? "pairs" : "outcomes"),
+        SHEAF_INT64);
 }
 
 sheaf_node *sheaf_classifier_conclude(sheaf_builder *builder, const sheaf_classifier *classifier,

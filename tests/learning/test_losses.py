@@ -172,6 +172,9 @@ class LossTest(JobTest):
         self.use_program("(output: Output, x: Input -> mean(square(sum(output, 2) - sum(x, 2))))",
                          labels="none")
         self.assert_one_step(lambda z, y: ((z.sum(2) - self.x.sum(2)) ** 2).mean())
+        predicted = self.command("predict", "--weights", "out/model.safetensors",
+                                 "--input", "data.npz")
+        self.assertEqual(len(predicted.stdout.splitlines()), 8, predicted.stderr)
 
     def test_a_program_that_mixes_rows_sees_one_under_dp_sgd(self):
         self.use_program("(output: Output -> sum(square(sum(output, 0))))")
@@ -197,6 +200,13 @@ CLIENT = """(weights: Weights, examples: Row*, seed: int64 ->
     own = (w: Weights, batch: Batch -> %s),
     step = (w: Weights, batch: Batch -> w - grad(own)(w, batch).w)
   in sequence_reduce(batches(examples, seed), weights, step) - weights)"""
+ROUND = """(state: <weights=Weights>@SERVER, clients: {Client}@CLIENTS ->
+  let
+    own = (w: Weights, batch: Batch -> sum(predict(w, batch.x))),
+    step = (w: Weights, batch: Batch -> w - grad(own)(w, batch).w),
+    train = (w: Weights, c: Client -> sequence_reduce(sequence_batch(c.examples, 2), w, step)),
+    trained = federated_map(train, federated_zip(<federated_broadcast(state.weights), clients>))
+  in <state=federated_zip(<weights=federated_mean(trained)>)>)"""
 ENTROPY = "-mean(pick(log_softmax(%s), batch.y))"
 
 
@@ -217,9 +227,19 @@ class TrainingModeTest(JobTest):
                 self.assertIn("use forward(weights, batch, seed).predictions", result.stderr)
                 self.assertFalse((self.folder / "out/model.safetensors").exists())
 
+    def test_also_in_a_private_job_and_in_a_whole_round(self):
+        self.use([layer("dropout", rate=0.5)], ENTROPY % "predict(w, batch.x)")
+        private = 'aggregator=[{"name": "dp", "clip": 1, "noise_multiplier": 1, "delta": 1e-5}]'
+        self.assertIn("gradient of predict", self.attempt("--set", private).stderr)
+        del self.job["client"]["update"]
+        self.job["algorithm"] = {"program": "round.sheaf"}
+        (self.folder / "round.sheaf").write_text(ROUND)
+        self.assertIn("gradient of predict", self.attempt().stderr)
+
     def test_and_allowed_where_it_does_not(self):
         recurrent = [layer("reshape", target_shape=[5, 1]), layer("lstm", units=2)]
-        for middle in recurrent, [layer("batch_normalization", trainable=False)]:
+        frozen = [layer("batch_normalization", trainable=False), layer("dropout", rate=0)]
+        for middle in recurrent, frozen:
             with self.subTest(middle):
                 self.use(middle, "loss(w, batch, seed)")
                 expected = self.train()

@@ -169,9 +169,10 @@ class MetricsTest(JobTest):
         self.assertEqual(result.returncode, 0, result.stderr)
         self.assertEqual(["auc" in line["test"] for line in self.metrics()], [False, True])
         page, test = (self.folder / "out/report.html").read_text(), self.metrics()[1]["test"]
-        self.assertIn(f"majority class {100 * test['majority_share']:.4g}%", page)
+        self.assertIn(f"majority {100 * test['majority_share']:.4g}%", page)
         self.assertEqual(page.count("style='--share:"), 9)
         self.assertNotIn("confusion_matrix[", page)
+        self.assertRegex(page, r"<h3>Time per round</h3>.*?<b>[\d.]+ m?s</b>")
 
     def test_a_program_of_means(self):
         self.use(5)
