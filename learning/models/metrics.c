@@ -59,8 +59,10 @@ static bool parse(sheaf_builder *builder, const sheaf_metrics_draft *draft, size
 static void declare_program(const metric_program *self, const sheaf_labelled_batch *batch) {
     sheaf_builder *builder = batch->builder;
     sheaf_node *given = sheaf_call_on_batch(&self->next, batch);
-    if (given && (given->type->kind != SHEAF_STRUCT || !given->type->fields.count ||
-                  !sheaf_names_complete(given->type->fields.names)))
+    if (!given)
+        return;
+    if (given->type->kind != SHEAF_STRUCT || !given->type->fields.count ||
+        !sheaf_names_complete(given->type->fields.names))
         SHEAF_PROGRAM_FAIL(builder, self->next.program,
                            "metrics: expected to be given a struct of named numbers, found %s",
                            sheaf_label(given->type).text);
