@@ -84,11 +84,12 @@ static sheaf_status embed(sheaf_evaluation *evaluation, const sheaf_value *weigh
     SHEAF_SCOPED sheaf_model *tested = NULL, *trained = NULL;
     SHEAF_SCOPED sheaf_computation *function = NULL;
     /* A sample is ranked only by its loss and accuracy. No epsilon covers a test, so a private one
-     * gives no more figures than were asked for. */
+     * gives no more figures than were asked for. Nor does a site, whose rare labels they would
+     * show. */
     sheaf_network network = job->model;
     if (evaluation->tested != evaluation->dataset->test)
         network.metrics = (sheaf_metrics){.classifier = network.metrics.classifier};
-    else if (!sheaf_job_hides_test(job))
+    else if (!sheaf_job_hides_test(job) && !job->data->sites)
         network.metrics.chosen = network.metrics.in_test;
     SHEAF_TRY(sheaf_network_model(&network, weights, evaluation->tested->batch_type, &tested));
     if (sheaf_adapts_before_evaluation(&job->config))

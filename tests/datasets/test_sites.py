@@ -50,6 +50,7 @@ class SitesTest(ClusterTest):
         tested = self.command("eval", "--weights", "out/model.safetensors", *stack)
         self.assertEqual(strict_json(tested.stdout), lines[-1]["test"], tested.stderr)
         self.job["data"] = self.data_in("pooled/")
+        self.job["model"].setdefault("metrics", [])  # a site sends no counts of classes unasked
         self.assert_weights(found, self.train())
         self.assert_same_metrics(lines, self.metrics())
 
