@@ -27,8 +27,9 @@ static sheaf_port port_of(const sheaf_term *operand) {
 static sheaf_port streaming_port(const sheaf_term *operand, const sheaf_group *loop) {
     const sheaf_term *term = operand->storage;
     sheaf_port port = term->port;
-    if (term->count != loop->count)
+    if (term->count != loop->count && !term->cycle)
         return port;
+    port.cycle = (uint8_t)term->cycle;
     port.is_local = term->group && !term->stored && !term->output;
     if (!port.is_local)
         port.stride = (uint16_t)(SHEAF_CHUNK * sheaf_element_size(term));
@@ -38,6 +39,9 @@ static sheaf_port streaming_port(const sheaf_term *operand, const sheaf_group *l
 static void emit_reduction(const sheaf_term *term, sheaf_loop_stage *stage) {
     stage->map = term->fused ? term->map : NULL;
     stage->reduce = term->fused ? NULL : term->reduce;
+    stage->row = term->row;
+    if (term->row)
+        stage->out.stride = (uint16_t)(SHEAF_CHUNK / term->row * sheaf_element_size(term));
     if (!term->workspace)
         return;
     stage->reduce_chunks = term->reduce;

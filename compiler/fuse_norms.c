@@ -2,15 +2,18 @@
  *
  * Forwards, that is relu(y * gamma + beta + addend). Backwards, it is the relu's gradient, the
  * product with gamma, and the sums that are the gradients of gamma and beta. Those sums are the
- * other readers of `y`, so the backward pass is fused first. */
+ * other readers of `y`, so the backward pass is fused first. Last, the sums that batch
+ * normalization takes for its moving statistics come from the forward pass. */
 #include <string.h>
 
 #include "compiler/graph.h"
 #include "computations/ops/normalization.h"
+#include "computations/ops/ops.h"
 
 /* What the pass knows of a term. */
 typedef struct note {
     sheaf_term *by_input, *by_gradient; /* the gradient of a normalization that reads it as that */
+    sheaf_term *normalized;             /* a normalization of it */
     sheaf_term *moved;                  /* its place once the terms are in order again */
 } note;
 
@@ -81,6 +84,14 @@ static bool is_row(const sheaf_term *row, const sheaf_term *whole, const sheaf_t
     return row->count > 1;
 }
 
+/* A term that loses its last reader no longer reads its own operands. */
+static void drop_reader(sheaf_term *term) {
+    for (size_t i = 0; term->readers == 1 && i < term->operand_count; i++)
+        if (sheaf_term_source(term, i))
+            drop_reader(sheaf_term_source(term, i));
+    term->readers--;
+}
+
 /* The backward pass. */
 
 static void absorb_gamma(const fuser *self, sheaf_term *norm) {
@@ -97,25 +108,30 @@ static void absorb_gamma(const fuser *self, sheaf_term *norm) {
 }
 
 /* Has `sum` read what `norm` leaves behind its result. `norm` must then come first. */
-static bool take_sum(fuser *self, sheaf_term *sum, sheaf_term *norm, bool of_beta) {
-    if (!norm || norm->output || !is_row(sum, sum->operands[0], norm))
-        return false;
+static bool read_behind(fuser *self, sheaf_term *sum, sheaf_term *norm, bool second,
+                        sheaf_term *beta) {
     for (size_t i = 0; i < norm->operand_count; i++)
-        if (norm->operands[i] > sum)
+        if (norm->operands[i] >= sum)
             return false;
-    sheaf_term *row =
-        has(norm, SHEAF_NORM_BETA) ? options_of(norm)[SHEAF_NORM_BETA] : sum->operands[1];
-    if (!extend(self, norm, SHEAF_NORM_SUMS, SHEAF_NORM_BETA, row))
+    if (norm->output || !extend(self, norm, SHEAF_NORM_SUMS, SHEAF_NORM_BETA, beta))
         return false;
     norm->extra_bytes = 2 * sum->count * sheaf_element_size(sum);
     norm->readers++;
-    sheaf_term_source(sum, 0)->readers--;
-    sum->op = sheaf_normalization_sums(of_beta);
+    drop_reader(sheaf_term_source(sum, 0));
+    sum->op = sheaf_normalization_sums(second);
     sum->operand_count = 1;
     sum->operands[0] = norm;
     sum->workspace = 0;
     self->needs_order |= norm > sum;
     return true;
+}
+
+static bool take_sum(fuser *self, sheaf_term *sum, sheaf_term *norm, bool of_beta) {
+    if (!norm || !is_row(sum, sum->operands[0], norm))
+        return false;
+    return read_behind(self, sum, norm, of_beta,
+                       has(norm, SHEAF_NORM_BETA) ? options_of(norm)[SHEAF_NORM_BETA]
+                                                  : sum->operands[1]);
 }
 
 /* The gradient of the normalization `y` that is given `gradient`, or NULL. */
@@ -133,14 +149,8 @@ static void absorb_sum(fuser *self, sheaf_term *sum) {
         return;
     for (size_t i = 0; i < 2; i++) {
         sheaf_term *y = sheaf_term_source(summed, i), *gradient = sheaf_term_source(summed, 1 - i);
-        if (y->count == summed->count &&
-            take_sum(self, sum, gradient_of(self, y, gradient), false)) {
-            gradient->readers--;
-            if (!--y->readers)
-                for (size_t j = 0; j < y->operand_count; j++)
-                    sheaf_term_source(y, j)->readers--;
+        if (y->count == summed->count && take_sum(self, sum, gradient_of(self, y, gradient), false))
             return;
-        }
     }
 }
 
@@ -191,7 +201,64 @@ static void become_norm(const fuser *self, sheaf_term *term) {
     }
 }
 
-/* Moves each gradient before the first of its sums. */
+/* The moments. */
+
+static unsigned axes_in(const sheaf_term *term) {
+    const sheaf_operand *list = term->operand_count > 1 ? &term->operands[1]->tensor : NULL;
+    return sheaf_axis_bits(list, term->operands[0]->tensor.rank);
+}
+
+/* The centered normalization of `x` over the axes of `sum`, or NULL. */
+static sheaf_term *norm_along(const fuser *self, const sheaf_term *sum, const sheaf_term *x) {
+    sheaf_term *norm = note_of(self, x)->normalized;
+    bool fits = norm && sum->role == SHEAF_ROLE_KERNEL && sum->op == sheaf_op_named("sum") &&
+                sheaf_same_shape(&sum->operands[0]->tensor, &x->tensor) &&
+                axes_in(sum) == axes_in(norm) &&
+                *(const bool *)norm->operands[SHEAF_NORM_CENTERED]->tensor.elements;
+    return fits ? norm : NULL;
+}
+
+/* Whether `mean` is that of `x` over the axes of its normalization, and lies along the others. */
+static bool is_mean(const fuser *self, const sheaf_term *mean, const sheaf_term *x) {
+    const sheaf_term *quotient = mean->storage;
+    if (!sheaf_is_map_of(quotient, SHEAF_DIVIDE))
+        return false;
+    const sheaf_term *sum = sheaf_term_source(quotient, 0), *count = quotient->operands[1];
+    const sheaf_term *norm =
+        mean->count && sum->count == mean->count ? norm_along(self, sum, x) : NULL;
+    if (!norm || sum->operands[0] != x || count->count != 1 || !count->tensor.elements ||
+        *(const float *)count->tensor.elements != (float)(size_t)(x->count / sum->count))
+        return false;
+    for (size_t back = 1; back <= x->tensor.rank; back++) {
+        size_t axis = x->tensor.rank - back, rank = mean->tensor.rank;
+        int64_t size = back <= rank ? mean->tensor.sizes[rank - back] : 1;
+        if (size != (axes_in(norm) >> axis & 1 ? 1 : x->tensor.sizes[axis]))
+            return false;
+    }
+    return true;
+}
+
+/* The `x` of square(x - mean(x)), or NULL. */
+static const sheaf_term *deviating(const fuser *self, const sheaf_term *square) {
+    if (!sheaf_is_map_of(square, SHEAF_SQUARE) &&
+        !(sheaf_is_map_of(square, SHEAF_MULTIPLY) && square->operands[0] == square->operands[1]))
+        return NULL;
+    const sheaf_term *difference = square->operands[0];
+    return sheaf_is_map_of(difference, SHEAF_SUBTRACT) &&
+                   is_mean(self, difference->operands[1], difference->operands[0])
+               ? difference->operands[0]
+               : NULL;
+}
+
+static void absorb_moment(fuser *self, sheaf_term *sum) {
+    const sheaf_term *x =
+        sum->count && sum->tensor.dtype == SHEAF_FLOAT32 ? deviating(self, sum->operands[0]) : NULL;
+    sheaf_term *norm = norm_along(self, sum, x ? x : sum->operands[0]);
+    if (norm)
+        read_behind(self, sum, norm, x != NULL, norm->operands[SHEAF_NORM_BETA]);
+}
+
+/* Moves each normalization before the first of its sums. */
 static sheaf_status restore_order(const fuser *self) {
     sheaf_graph *graph = self->graph;
     sheaf_term *next = graph->terms, *end = graph->terms + graph->term_count;
@@ -247,5 +314,13 @@ sheaf_status sheaf_graph_fuse_norms(sheaf_graph *graph) {
             absorb_gate(&self, term);
         else if (term->readers && term->role == SHEAF_ROLE_MAP)
             become_norm(&self, term);
+    for (sheaf_term *term = graph->terms; self.notes && term < end; term++)
+        if (normalizes(term, 0))
+            note_of(&self, term->operands[SHEAF_NORM_X])->normalized = term;
+    /* Backwards, since a sum of deviations is known by the plain sum within it. */
+    for (sheaf_term *term = end; self.notes && term > graph->terms && term--;)
+        if (term->readers && term->role == SHEAF_ROLE_KERNEL &&
+            term->op->kind == SHEAF_OP_REDUCTION)
+            absorb_moment(&self, term);
     return self.needs_order ? restore_order(&self) : SHEAF_OK;
 }

@@ -86,6 +86,8 @@ struct sheaf_term {
     sheaf_term *latest_copy; /* the latest repeat of it in another loop */
     bool repeatable;         /* each loop that needs it computes it afresh */
     bool stored;             /* something outside its group reads it */
+    size_t row;              /* of a reduction: how many elements give one; 0 for all */
+    size_t cycle;            /* of a tile: its chunks, which a longer loop reads over and over */
     sheaf_group *group;
     sheaf_term *next; /* in its group */
 
@@ -157,8 +159,8 @@ SHEAF_MUST_USE sheaf_status sheaf_graph_fuse_poolings(sheaf_graph *graph);
 /* Gives a few cheap elementwise ops in a row one kernel. */
 void sheaf_graph_fuse_maps(sheaf_graph *graph);
 
-/* Puts each live term that is computed into a group. In a loop, a map's operands then have either
- * the loop's count of elements, or one. */
+/* Puts each live term that is computed into a group. In a loop, a map's operands then have
+ * the loop's count of elements or one, or are tiles. */
 SHEAF_MUST_USE sheaf_status sheaf_graph_fuse_loops(sheaf_graph *graph);
 
 /* Orders the groups, and finds each term's last reader. */

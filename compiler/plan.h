@@ -18,6 +18,7 @@ typedef struct sheaf_port {
     uint32_t address;
     uint16_t stride; /* in a loop, the bytes from one chunk to the next */
     bool is_local;   /* it holds the current chunk, so each thread has one in its own scratch */
+    uint8_t cycle;   /* after how many chunks it starts over; 0 for never */
     size_t offset;
 } sheaf_port;
 
@@ -27,6 +28,7 @@ typedef struct sheaf_loop_stage {
     sheaf_reduction_kernel reduce;
     const sheaf_broadcaster *broadcaster;
     unsigned scalar_mask, input_count;
+    size_t row; /* how many elements `reduce` makes one of; 0 for the whole chunk */
     sheaf_port out, in[SHEAF_MOST_FUSED_INPUTS];
 
     /* If each of several chunks gives one element, this reduces those to `total`. */

@@ -104,12 +104,26 @@ static void become_map(sheaf_term *term, sheaf_elementwise_kernel map) {
     bypass_expansions(term);
 }
 
+/* A `where` whose condition is one constant is the operand that it chooses, if that needs no
+ * broadcast. The other is then not computed for it. */
+static bool is_decided(sheaf_term *term) {
+    if (term->op->kind != SHEAF_OP_ELEMENTWISE || term->op->operation != SHEAF_WHERE ||
+        term->operands[0]->count != 1 || !term->operands[0]->tensor.elements)
+        return false;
+    sheaf_term *chosen = term->operands[sheaf_is_zero(term->operands[0]) ? 2 : 1];
+    if (chosen->count != term->count)
+        return false;
+    term->operands[0] = chosen;
+    return true;
+}
+
 static void choose_role(const sheaf_graph *graph, sheaf_term *term) {
     const sheaf_op *op = term->op;
     sheaf_dtype first = term->operand_count ? term->operands[0]->tensor.dtype : term->tensor.dtype;
     bool keeps_count = term->operand_count && term->operands[0]->count == term->count;
     if (op->kind == SHEAF_OP_VIEW || (op->kind == SHEAF_OP_CAST && first == term->tensor.dtype) ||
-        ((op->kind == SHEAF_OP_SHRINK || op->kind == SHEAF_OP_BROADCAST) && keeps_count)) {
+        ((op->kind == SHEAF_OP_SHRINK || op->kind == SHEAF_OP_BROADCAST) && keeps_count) ||
+        is_decided(term)) {
         become_view(term);
     } else if (op->kind == SHEAF_OP_ELEMENTWISE) {
         sheaf_dtype last = term->operands[term->operand_count - 1]->tensor.dtype;

@@ -14,6 +14,8 @@ static char *locate(char *const *addresses, sheaf_port port, size_t chunk) {
 /* `locals` is NULL in the plan's own scratch. */
 static inline char *locate_in_loop(char *const *addresses, char *locals, sheaf_port port,
                                    size_t chunk) {
+    if (chunk && port.cycle)
+        chunk %= port.cycle;
     return locals && port.is_local ? locals + port.offset : locate(addresses, port, chunk);
 }
 
@@ -28,7 +30,8 @@ static inline void run_stage(const sheaf_loop_stage *stage, char *const *address
     if (stage->map)
         stage->map(count, out, inputs, stage->scalar_mask);
     else if (stage->reduce)
-        stage->reduce(1, count, 1, out, inputs[0]);
+        stage->reduce(stage->row ? count / stage->row : 1, stage->row ? stage->row : count, 1, out,
+                      inputs[0]);
     else
         sheaf_broadcaster_copy(stage->broadcaster, chunk * SHEAF_CHUNK, count, out, inputs[0]);
 }

@@ -30,6 +30,7 @@ typedef struct sheaf_normalization {
     bool relu;
     const float *gate; /* `gradient` counts as zero where this is not positive */
     float *sums;       /* [2, channels]: receives the gradients of gamma and beta */
+    float *moments[2]; /* receive each group's sum, and its sum of squared deviations */
 } sheaf_normalization;
 
 /* For one instruction set, on float32. `run` does the blocks from `first` up to `end`, and adds to

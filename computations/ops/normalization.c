@@ -46,6 +46,13 @@ static size_t normalize_scratch(const sheaf_op_call *call) {
     return element_count(call->result) ? sheaf_normalization_scratch(call->kernels, &all) : 0;
 }
 
+static size_t group_count(const sheaf_normalization *all) {
+    size_t count = 1;
+    for (size_t axis = 0; axis < all->rank; axis++)
+        count *= all->axes >> axis & 1 ? 1 : (size_t)all->sizes[axis];
+    return count;
+}
+
 static sheaf_status run_normalize(const sheaf_op_call *call) {
     const sheaf_operand *x = options_of(call);
     size_t count = element_count(x);
@@ -64,6 +71,8 @@ static sheaf_status run_normalize(const sheaf_op_call *call) {
         all.beta = fused_elements(call, SHEAF_NORM_BETA);
         all.addend = fused_elements(call, SHEAF_NORM_ADDEND);
         all.relu = operation & SHEAF_NORM_RELU;
+        for (size_t i = 0; i < 2 && operation & SHEAF_NORM_SUMS; i++)
+            all.moments[i] = (float *)all.out + count + i * group_count(&all);
     }
     if (count)
         sheaf_normalize(call->kernels, &all, call->scratch, call->pool);
@@ -155,13 +164,16 @@ bool sheaf_op_normalizes(const sheaf_op *op) {
 }
 
 const sheaf_op *sheaf_fused_normalization(int operation) {
-    static const sheaf_op with_relu = NORMALIZATION("normalize", SHEAF_NORM_RELU, 0, );
-    static const sheaf_op with_sums =
-        NORMALIZATION("normalize_gradient", SHEAF_NORM_BACKWARD | SHEAF_NORM_SUMS, 0,
-                      .shape_only = OPERAND(1 + SHEAF_NORM_BETA));
-    return operation & SHEAF_NORM_SUMS   ? &with_sums
-           : operation & SHEAF_NORM_RELU ? &with_relu
-                                         : &sheaf_normalization_ops[operation];
+#define FORM(name, which, ...) [which] = NORMALIZATION(name, which, 0, __VA_ARGS__)
+    static const sheaf_op forms[] = {
+        FORM("normalize", SHEAF_NORM_RELU, ),
+        FORM("normalize", SHEAF_NORM_SUMS, ),
+        FORM("normalize", SHEAF_NORM_SUMS | SHEAF_NORM_RELU, ),
+        FORM("normalize_gradient", SHEAF_NORM_SUMS | SHEAF_NORM_BACKWARD,
+             .shape_only = OPERAND(1 + SHEAF_NORM_BETA)),
+    };
+    return operation > SHEAF_NORM_BACKWARD ? &forms[operation]
+                                           : &sheaf_normalization_ops[operation];
 }
 
 bool sheaf_normalization_can_fuse(const sheaf_op_call *call) {
@@ -177,8 +189,8 @@ static sheaf_status run_sums(const sheaf_op_call *call) {
     return SHEAF_OK;
 }
 
-const sheaf_op *sheaf_normalization_sums(bool of_beta) {
+const sheaf_op *sheaf_normalization_sums(bool second) {
     static const sheaf_op sums[] = {{"sum_like", .operation = 0, .kernel = run_sums},
                                     {"sum_like", .operation = 1, .kernel = run_sums}};
-    return &sums[of_beta];
+    return &sums[second];
 }

@@ -29,7 +29,10 @@ enum {
 enum {
     SHEAF_NORM_BACKWARD = 1,
     SHEAF_NORM_RELU = 2,
-    SHEAF_NORM_SUMS = 4 /* the gradients of gamma and beta follow the result's elements */
+
+    /* Two vectors follow the result's elements: the gradients of gamma and beta; or in the forward
+     * pass, each group's sum and its sum of squared deviations. */
+    SHEAF_NORM_SUMS = 4
 };
 
 bool sheaf_op_normalizes(const sheaf_op *op);
@@ -38,7 +41,7 @@ const sheaf_op *sheaf_fused_normalization(int operation);
 /* Whether a call of such a form can run. */
 bool sheaf_normalization_can_fuse(const sheaf_op_call *call);
 
-/* Copies the gradient of gamma, or of beta, from behind its one operand. */
-const sheaf_op *sheaf_normalization_sums(bool of_beta);
+/* Copies the first or the second of those vectors from behind its one operand. */
+const sheaf_op *sheaf_normalization_sums(bool second);
 
 #endif

@@ -89,6 +89,9 @@ static inline void copy_bytes(void *to, const void *from, size_t size) {
 size_t sheaf_axis_at(const sheaf_operand *axes, size_t index, size_t rank);
 unsigned sheaf_axis_bits(const sheaf_operand *axes, size_t rank);
 
+/* Of a reduction or a `sum_like`: a bit for each axis of operand 0 that it reduces. */
+unsigned sheaf_reduced_axes(const sheaf_op_call *call);
+
 /* For messages. */
 sheaf_type_label sheaf_operand_label(const sheaf_operand *tensor);
 sheaf_type_label sheaf_integer_label(wide_integer integer);

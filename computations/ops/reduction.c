@@ -24,7 +24,7 @@ static sheaf_status infer_sum_like(const sheaf_op_call *call, sheaf_operand *res
     return sheaf_check_broadcasts_to(result, call->operands);
 }
 
-static unsigned reduced_axes(const sheaf_op_call *call) {
+unsigned sheaf_reduced_axes(const sheaf_op_call *call) {
     const sheaf_operand *x = call->operands, *result = call->result;
     if (call->op->kind != SHEAF_OP_SHRINK)
         return sheaf_axis_bits(optional_operand(call, 1), x->rank);
@@ -49,7 +49,7 @@ static void plan_passes(const sheaf_op_call *call, passes *plan) {
     plan->splits[0] = (axis_split){1, element_count(x) > 0, results};
     if (!plan->splits[0].size)
         return;
-    unsigned reduced = reduced_axes(call);
+    unsigned reduced = sheaf_reduced_axes(call);
     axis_split *pass = NULL;
     for (size_t axis = 0, made = 0; axis < x->rank; axis++) {
         size_t size = (size_t)x->sizes[axis];

@@ -7,6 +7,7 @@
 #ifndef SHEAF_KERNELS_SIMD_NORMALIZATION_H
 #define SHEAF_KERNELS_SIMD_NORMALIZATION_H
 
+#include "base/object.h"
 #include "kernels/normalization.h"
 #include "kernels/simd/carve.h"
 #include "kernels/simd/reduce.h"
@@ -14,6 +15,7 @@
 #define MOST_SHIFTS 2
 #define MOST_CANCELLATION 8 /* the squared mean over the variance */
 #define NORMALIZED_RUN 1024 /* elements that are summed before they join a larger sum */
+#define TILE_ELEMENTS 512
 #define TILES_PER_RUN 64
 
 /* With d = x - shift, the sums of d, d * d, the gradient g, and g * d. */
@@ -38,8 +40,8 @@ enum {
 
 /* Fills in the coefficients after the shift, from sums in which g is weighed by gamma. If the shift
  * must and `may_move`, moves it instead and gives false. */
-INLINE bool solve_group(const sheaf_normalization *all, const double sums[MOMENTS], double share,
-                        bool may_move, float found[COEFFICIENTS]) {
+INLINE bool solve_group(const sheaf_normalization *all, size_t group, const double sums[MOMENTS],
+                        double share, bool may_move, float found[COEFFICIENTS]) {
     double mean = all->is_centered ? sums[DEVIATIONS] * share : 0;
     double variance = sums[SQUARES] * share - mean * mean;
     if (!(mean * mean <= MOST_CANCELLATION * variance && variance < INFINITY) && may_move &&
@@ -47,7 +49,12 @@ INLINE bool solve_group(const sheaf_normalization *all, const double sums[MOMENT
         found[SHIFT] += (float)mean;
         return false;
     }
-    double scale = 1 / sqrt((variance < 0 ? 0 : variance) + all->epsilon);
+    variance = variance < 0 ? 0 : variance;
+    if (all->moments[0]) {
+        all->moments[0][group] = (float)((found[SHIFT] + mean) / share);
+        all->moments[1][group] = (float)(variance / share);
+    }
+    double scale = 1 / sqrt(variance + all->epsilon);
     found[SCALE] = (float)scale;
     found[OFFSET] = mean == 0 ? 0 : (float)(-mean * scale);
     found[LEVEL] = all->is_centered ? (float)(sums[GRADIENTS] * share) : 0;
@@ -73,6 +80,20 @@ INLINE void add_to(float *total, floats x, size_t count) {
 INLINE floats load_gradient(const sheaf_normalization *all, size_t at, size_t count) {
     floats gradient = load_some((const float *)all->gradient + at, count);
     return all->gate ? zero_unless(load_some(all->gate + at, count) > 0, gradient) : gradient;
+}
+
+/* A core's own prefetcher does not follow the columns of a tile, so each pass asks for what it is
+ * the first to touch. */
+INLINE void fetch_ahead(const sheaf_normalization *all, bool backward, bool writes, size_t at) {
+    const void *streams[] = {writes ? all->out : all->x,
+                             backward ? (writes ? NULL : all->gradient)
+                                      : (writes ? all->addend : NULL),
+                             backward && !writes ? all->gate : NULL};
+    UNROLLED
+    for (size_t i = 0; i < SHEAF_COUNT(streams); i++) {
+        if (!i || streams[i])
+            fetch((uintptr_t)streams[i] + at * sizeof(float));
+    }
 }
 
 INLINE void add_moments(const sheaf_normalization *all, bool backward, size_t at, size_t count,
@@ -124,6 +145,7 @@ INLINE floats write_normalized(const sheaf_normalization *all, bool backward, si
 typedef struct group_run {
     size_t start, channel, width; /* of its first element */
     float *sums;
+    size_t group;
 } group_run;
 
 INLINE void sum_run(const sheaf_normalization *all, bool backward, group_run run, float shift,
@@ -147,6 +169,8 @@ INLINE void sum_run(const sheaf_normalization *all, bool backward, group_run run
 INLINE void write_in_run(const sheaf_normalization *all, bool backward, group_run run, size_t at,
                          size_t count, const floats c[COEFFICIENTS]) {
     size_t channel = run.channel + at;
+    fetch_ahead(all, backward, false, run.start + at + NORMALIZED_RUN);
+    fetch_ahead(all, backward, true, run.start + at + NORMALIZED_RUN);
     floats gradient = run.sums ? load_gradient(all, run.start + at, count) : splat(0);
     floats y = write_normalized(all, backward, run.start + at, count, c,
                                 load_or(all->gamma, channel, count, 1),
@@ -164,7 +188,7 @@ INLINE void normalize_run(const sheaf_normalization *all, bool backward, group_r
     size_t shifts = 0;
     do
         sum_run(all, backward, run, found[SHIFT], totals);
-    while (!solve_group(all, totals, share, shifts++ < MOST_SHIFTS, found));
+    while (!solve_group(all, run.group, totals, share, shifts++ < MOST_SHIFTS, found));
     floats c[COEFFICIENTS];
     UNROLLED
     for (size_t i = 0; i < COEFFICIENTS; i++) {
@@ -177,11 +201,13 @@ INLINE void normalize_run(const sheaf_normalization *all, bool backward, group_r
 
 INLINE void normalize_runs(const sheaf_normalization *all, bool backward, sheaf_group_layout layout,
                            size_t first, size_t end, float *sums) {
-    group_run run = {first * layout.groups * layout.width, 0, layout.width, backward ? sums : NULL};
+    group_run run = {first * layout.groups * layout.width, 0, layout.width, backward ? sums : NULL,
+                     first * layout.groups};
     double share = 1 / (double)layout.width;
     SHEAF_EACH_PACED (group, (end - first) * layout.groups, run.width + LANES) {
         normalize_run(all, backward, run, share);
         run.start += run.width;
+        run.group++;
         run.channel = run.channel + run.width < all->channels ? run.channel + run.width : 0;
     }
 }
@@ -192,15 +218,18 @@ INLINE void normalize_runs(const sheaf_normalization *all, bool backward, sheaf_
 typedef struct column_block {
     sheaf_group_layout layout;
     size_t start, channels, tile;
+    size_t first_group;
+    size_t ahead;  /* how many elements ahead memory is asked for */
     size_t stride; /* from one array of channels to the next: whole vectors, with one to spare */
     float *totals, *partial; /* [MOMENTS, stride] */
     float *coefficients;     /* [COEFFICIENTS, stride] */
 } column_block;
 
 INLINE column_block carve_columns(sheaf_group_layout layout, carver *scratch) {
-    size_t channels = layout.groups * layout.width, tile = NORMALIZED_RUN / channels;
+    size_t channels = layout.groups * layout.width, tile = TILE_ELEMENTS / channels;
     column_block block = {layout, 0, channels, tile < 4 ? 4 : least(tile, 64),
                           .stride = round_up(channels, LANES) + LANES};
+    block.ahead = block.tile * channels + 2 * (size_t)TILE_ELEMENTS;
     block.totals = carve(scratch, MOMENTS * block.stride, sizeof(float));
     block.partial = carve(scratch, MOMENTS * block.stride, sizeof(float));
     block.coefficients = carve(scratch, COEFFICIENTS * block.stride, sizeof(float));
@@ -211,8 +240,11 @@ INLINE void sum_column(const sheaf_normalization *all, bool backward, const colu
                        size_t top, size_t channel, size_t count, float *totals) {
     floats sums[MOMENTS] = {0}, shift = load(block->coefficients + channel);
     size_t at = block->start + top * block->channels + channel;
-    for (size_t left = least(block->tile, block->layout.rows - top); left--; at += block->channels)
+    for (size_t left = least(block->tile, block->layout.rows - top); left--;
+         at += block->channels) {
+        fetch_ahead(all, backward, false, at + block->ahead);
         add_moments(all, backward, at, count, shift, splat(1), sums);
+    }
     size_t used = backward ? MOMENTS : GRADIENTS;
     UNROLLED
     for (size_t i = 0; i < used; i++) {
@@ -263,7 +295,8 @@ INLINE bool solve_columns(const sheaf_normalization *all, const column_block *bl
         EACH_VECTOR(channel, count, first, end, add_channels(all, block, channel, count, sums));
         floats joined = join_each(add, sums);
         float found[COEFFICIENTS] = {block->coefficients[first]};
-        settled &= solve_group(all, (double[]){joined[0], joined[1], joined[2], joined[3]}, share,
+        settled &= solve_group(all, block->first_group + group,
+                               (double[]){joined[0], joined[1], joined[2], joined[3]}, share,
                                may_move, found);
         UNROLLED
         for (size_t i = 0; i < COEFFICIENTS; i++) {
@@ -285,8 +318,11 @@ INLINE void write_column(const sheaf_normalization *all, bool backward, const co
     floats gamma = load_or(all->gamma, channel, count, 1);
     floats beta = load_or(all->beta, channel, count, 0);
     size_t at = block->start + top * block->channels + channel;
-    for (size_t left = least(block->tile, block->layout.rows - top); left--; at += block->channels)
+    for (size_t left = least(block->tile, block->layout.rows - top); left--;
+         at += block->channels) {
+        fetch_ahead(all, backward, true, at + block->ahead);
         write_normalized(all, backward, at, count, c, gamma, beta);
+    }
 }
 
 INLINE void add_weight_gradients(const column_block *block, size_t channel, size_t count,
@@ -305,6 +341,7 @@ INLINE void normalize_columns(const sheaf_normalization *all, bool backward, col
     sheaf_paced_clear(block.coefficients, COEFFICIENTS * block.stride * sizeof(float));
     SHEAF_EACH_PACED (i, end - first, size + NORMALIZED_RUN / 4) {
         block.start = (first + i) * size;
+        block.first_group = (first + i) * block.layout.groups;
         sheaf_paced_clear(block.coefficients, block.stride * sizeof(float));
         size_t shifts = 0;
         do

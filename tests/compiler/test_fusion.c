@@ -282,6 +282,23 @@ static void slopes_and_products_keep_their_bits(void **state) {
     compare(bindings, "<g * y + y, g + y * z>", "<g * y, y * z>");
 }
 
+static void tiles_and_row_reductions_keep_their_bits(void **state) {
+    (void)state;
+    const char *bindings = "x = " NUMBERS(38400, "[100, 4, 96]") " / 7, b = " NUMBERS(
+        96, "[96]") ","
+                    "rows = reshape(x, [-1, 2, 32]), y = sin(rows)";
+    const char *const pairs[][2] = {
+        {"x * b", "x * reshape(broadcast_like(b, x), [100, 4, 96])"},
+        {"y + max(y, 0)", "y + reshape(broadcast_like(max(y, 0), y), [-1, 2, 32])"},
+        {"-sum(y, 2)", "-sum(flip(flip(y)), 2)"},
+        {"-sum_like(y, expand_dims(max(y, 2), 2))", "-expand_dims(sum(flip(flip(y)), 2), 2)"},
+        {"-min(y, [1, 2])", "-min(flip(flip(y)), [1, 2])"}};
+    for (size_t i = 0; i < SHEAF_COUNT(pairs); i++) {
+        SHEAF_SCOPED sheaf_value *both = run(bindings, pairs[i][0], pairs[i][1]).result;
+        assert_that(sheaf_value_equal(sheaf_value_item(both, 0), sheaf_value_item(both, 1)));
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_convolution_is_pooled_as_it_goes),
@@ -295,6 +312,7 @@ int main(void) {
         cmocka_unit_test(float64_sums_read_float32),
         cmocka_unit_test(a_cross_entropy_stores_only_its_logits),
         cmocka_unit_test(a_stack_times_a_matrix_takes_in_its_bias),
+        cmocka_unit_test(tiles_and_row_reductions_keep_their_bits),
         cmocka_unit_test(a_closed_gate_stops_nan),
         cmocka_unit_test(finiteness_is_seen_in_any_chunk),
         cmocka_unit_test(a_difference_is_taken_by_its_readers),

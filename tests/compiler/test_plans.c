@@ -90,6 +90,30 @@ static void elementwise_ops_share_loops(void **state) {
     assert_tasks("(x: float32[?] -> x + zeros_like(x))", 9000, "1");
 }
 
+static void rows_are_repeated_once_and_reduced_as_they_are_made(void **state) {
+    (void)state;
+    assert_tasks("(x: float32[?,96], b: float32[96] -> exp(x + b))", 9000, "12");
+    assert_tasks("(x: float32[?,96], b: float32[96] -> exp(x + b))", 9, "3");
+    assert_tasks("(x: float32[?,64] -> sqrt(sum(square(x), 1)))", 9000, "21");
+    assert_tasks("(x: float32[?,60] -> sqrt(sum(square(x), 1)))", 9000, "1K1");
+}
+
+#define NORMALIZED(y, more)                                                                        \
+    "let type P = <x=float32[?,?,?,8], z=float32[?,?,?,8], gamma=float32[8], beta=float32[8]>,"    \
+    " y = (p: P -> let x = p.x, gamma = p.gamma, beta = p.beta in " y ") in (p: P -> " more ")"
+
+static void normalizations_absorb_their_surroundings(void **state) {
+    (void)state;
+    assert_tasks(NORMALIZED("relu(p.z + group_norm(x, 2, gamma, beta))", "y(p)"), 5, "K");
+    assert_tasks(
+        NORMALIZED("relu(layer_norm(x, gamma, beta))",
+                   "let g = grad((p: P -> sum(y(p) * p.z)))(p) in <-g.x, g.gamma, g.beta>"),
+        5, "1KKKK1");
+    assert_tasks(NORMALIZED("layer_norm(x, gamma, beta, 0.1, [0, 1, 2])",
+                            "<-y(p), sum(square(p.x - mean(p.x, [0, 1, 2])), [0, 1, 2])>"),
+                 5, "K1K");
+}
+
 static void a_large_cheap_term_is_computed_twice(void **state) {
     (void)state;
     const char *text =
@@ -107,6 +131,7 @@ static void constants_and_views_take_no_tasks(void **state) {
     assert_tasks("(x: float32[?,6] -> 1 / cast(size(exp(x)), float32))", 4, "");
     assert_tasks("(x: float32[?,6] -> stop_gradient(reshape(reshape(x, [-1]), [-1, 6])))", 4, "");
     assert_tasks("(x: float32[?,6] -> exp(x) + 1)", 0, "");
+    assert_tasks("(x: float32[?,6] -> where(false, exp(x), x))", 4, "");
 }
 
 static void each_weight_is_updated_in_one_pass(void **state) {
@@ -271,6 +296,8 @@ int main(void) {
         cmocka_unit_test(convolutions_and_poolings_absorb_bias_and_relu),
         cmocka_unit_test(a_factor_of_zero_keeps_nan),
         cmocka_unit_test(elementwise_ops_share_loops),
+        cmocka_unit_test(rows_are_repeated_once_and_reduced_as_they_are_made),
+        cmocka_unit_test(normalizations_absorb_their_surroundings),
         cmocka_unit_test(a_large_cheap_term_is_computed_twice),
         cmocka_unit_test(constants_and_views_take_no_tasks),
         cmocka_unit_test(each_weight_is_updated_in_one_pass),

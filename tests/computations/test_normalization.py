@@ -50,6 +50,21 @@ class NormalizationTest(CommandTest):
                 for (text, wanted), result in zip(cases.items(), found):
                     np.testing.assert_allclose(result, wanted, atol=tolerance, err_msg=text)
 
+    def test_moments_beside_a_normalization(self):
+        given = self.draw((3, 4, 5, 6), 1000)
+        x = given["x"]
+        for axes in [0, 1, 2], [3], [1, 3]:
+            parts = ["sum(relu(c / sqrt(v + 1e-5) * p.gamma))", "m", "v", "mean(square(p.x - 2), A)"]
+            wanted = [np.maximum(standardized(x, tuple(axes)) * given["gamma"], 0).sum(),
+                      x.mean(tuple(axes), keepdims=True), x.var(tuple(axes), keepdims=True),
+                      ((x - 2) ** 2).mean(tuple(axes))]
+            for order in 1, -1:
+                body = ("let m = expand_dims(mean(p.x, A), A), c = p.x - m, v = expand_dims("
+                        f"mean(c * c, A), A) in <{', '.join(parts[::order])}>")
+                found = self.compute(body.replace("A", str(axes)), given)
+                for result, expected in zip(found[::order], wanted):
+                    np.testing.assert_allclose(result, expected, rtol=1e-5, err_msg=body)
+
     def test_fused_passes(self):
         group, layer = "group_norm(x, 2, gamma, beta)", "layer_norm(x, gamma, beta)"
         for shape in (3, 4, 5, 18), (2, 1, 1, 8):
