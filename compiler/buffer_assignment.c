@@ -67,11 +67,15 @@ static sheaf_term *ending_source(const sheaf_term *term, size_t index) {
     return source && source->last_reader == term && source->block ? source : NULL;
 }
 
-/* A product or a kernel that adds to a temporary takes its place, if that ends there. */
+/* A term that can be written over a temporary takes its place, if that ends there. It is then in
+ * the cache already. In a loop, each chunk must lie where its operand's did. */
 static void inherit_block(sheaf_term *term) {
-    for (size_t i = 0; !sheaf_is_looped(term) && i < term->operand_count; i++) {
+    for (size_t i = 0; !term->block && i < term->operand_count; i++) {
         sheaf_term *source = ending_source(term, i);
         if (source && sheaf_can_overwrite(term, source) &&
+            (!sheaf_is_looped(term) ||
+             (source->group != term->group && source->count == term->count &&
+              sheaf_element_size(source) == sheaf_element_size(term))) &&
             bytes_in(source->block->size_class) >=
                 term->count * sheaf_element_size(term) + term->extra_bytes) {
             term->block = source->block;
