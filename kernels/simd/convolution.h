@@ -21,6 +21,7 @@
 typedef struct direct_job {
     const sheaf_windows *shape;
     bool is_gradient, is_depthwise;
+    bool has_few_rows;
     bool by_columns; /* its parts are panels, and else images */
     stretch_list down, across;
     tap_range used_down, used_across;
@@ -34,15 +35,17 @@ typedef struct direct_job {
 
 /* Where the weights are the most of the work, a block is whole rows of the kernel, which are
  * fetched fastest. Otherwise it is deep, so that the results are stored seldom. */
-static void shape_blocks(direct_job *job, bool has_few_rows) {
+static void shape_blocks(direct_job *job) {
     size_t taps = job->used_down.count * job->used_across.count;
+    size_t room =
+        job->has_few_rows ? PACKED_FLOATS / 3 : PACKED_FLOATS; /* the next is fetched too */
     size_t width = job->pitch = panel_pitch(job->columns);
-    if (has_few_rows && !job->is_gradient)
+    if (job->has_few_rows && !job->is_gradient)
         width = round_up(even_part(job->columns, WIDEST_BLOCK), job->pitch);
-    size_t most = divide_up(PACKED_FLOATS, taps * width), depth = even_part(job->depth, most);
+    size_t most = divide_up(room, taps * width), depth = even_part(job->depth, most);
     job->block_depth = most < LANES ? depth : least(round_up(depth, LANES), job->depth);
     job->panel_size = taps * job->block_depth * job->pitch + LANES;
-    size_t panels = divide_up(job->columns, PANEL_WIDTH), fitting = PACKED_FLOATS / job->panel_size;
+    size_t panels = divide_up(job->columns, PANEL_WIDTH), fitting = room / job->panel_size;
     job->block_columns =
         PANEL_WIDTH *
         even_part(panels, fitting > width / job->pitch ? fitting : width / job->pitch);
@@ -69,11 +72,11 @@ static direct_job carve_for_direct(const sheaf_convolution *convolution, carver 
         job.columns = job.result_pixel / shape->groups;
         size_t rows = job.down.members * job.across.members,
                panels = divide_up(job.columns, PANEL_WIDTH);
-        bool has_few_rows = shape->images * rows < FEW_ROWS;
-        job.by_columns = panels > (has_few_rows ? 1 : shape->images);
+        job.has_few_rows = shape->images * rows < FEW_ROWS;
+        job.by_columns = panels > (job.has_few_rows ? 1 : shape->images);
         job.chunk = divide_up(LEAST_CHUNK_ROWS, rows) +
                     CHUNK_FLOATS / (input_size(shape) + output_size(shape));
-        shape_blocks(&job, has_few_rows);
+        shape_blocks(&job);
         job.panels = carve(from, job.block_columns / PANEL_WIDTH * job.panel_size, sizeof(float));
     }
     job.steps =
@@ -189,13 +192,27 @@ static void convolve_depthwise(const direct_job *job, const direct_operands *giv
     }
 }
 
+/* Plans to fetch the block of weights after the one at `weights`. In each tap, both are `rows` of
+ * the kernel. */
+static void look_past_weights(const direct_job *job, const float *weights, size_t rows,
+                              row_group *group) {
+    const sheaf_windows *shape = job->shape;
+    size_t first = job->used_down.first * shape->across.taps + job->used_across.first;
+    size_t taps = (job->used_down.count - 1) * shape->across.taps + job->used_across.count;
+    size_t tiles = tile_count(group, shape->images * job->down.members * job->across.members);
+    size_t count = rows * shape->filters;
+    if (taps * count <= 2 * PACKED_FLOATS)
+        group->ahead[0] = look_at_runs(weights, first * tap_size(shape) + count, count, taps,
+                                       tap_size(shape), tiles);
+}
+
 /* Computes some `columns` of a group, from `left`. */
 static void convolve_columns(const direct_job *job, const direct_operands *given, size_t index,
                              size_t left, size_t columns) {
     const sheaf_windows *shape = job->shape;
     size_t start = index * job->columns + left, chunk = even_part(given->images, job->chunk);
     row_group group = {job->steps, .panels = job->panels, job->panel_size,
-                       columns,    .factor = 1,           .has_rows_ahead = true};
+                       columns,    .factor = 1,           .has_rows_ahead = !job->has_few_rows};
     for (size_t top = 0; top < job->depth; top += job->block_depth) {
         size_t depth = least(job->block_depth, job->depth - top);
         const float *weights =
@@ -206,6 +223,9 @@ static void convolve_columns(const direct_job *job, const direct_operands *given
                  j < job->used_across.first + job->used_across.count; j++)
                 pack_tap(job, weights + (i * shape->across.taps + j) * tap_size(shape), depth,
                          columns, job->panels + tap_row(job, i, j) * job->pitch);
+        if (job->has_few_rows &&
+            (job->is_gradient ? left + columns < job->columns : top + depth < job->depth))
+            look_past_weights(job, weights, job->is_gradient ? columns : depth, &group);
         group.bias = given->bias && !top ? given->bias + start : NULL;
         group.accumulates = top > 0;
         group.relu = given->relu && top + depth == job->depth;

@@ -27,7 +27,7 @@ static void choose_pooled_output(sheaf_convolution *convolution) {
 /* The direct kernels' lanes are the last axis of the result. The sparse ones run along the taps and
  * the channels, which is better if that axis leaves most of a vector empty. */
 static bool is_narrow(const sheaf_windows *shape, size_t last_axis) {
-    return shape->groups == 1 && last_axis * 4 <= LANES;
+    return shape->groups == 1 && last_axis <= least(4, LANES / 2);
 }
 
 static void choose_input_gradient(sheaf_convolution *convolution) {

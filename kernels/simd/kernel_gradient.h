@@ -69,6 +69,10 @@ static void multiply_steps(const weights_job *job, const kernel_part *part, cons
             part->input + i * shape->down.dilation * shape->across.size * job->pixel;
         float *taps = part->kernel +
                       ((down->taps.first + i) * shape->across.taps + across->taps.first) * weights;
+        if (job->by_tap && shape->groups == 1)
+            group->ahead[1] = look_at_runs(taps, least(GROUP_ROWS, part->channels) * shape->filters,
+                                           part->channels * shape->filters, 1, 0,
+                                           tile_count(group, part->channels));
         for (size_t j = 0; j < across->taps.count; j++)
             add_spaced_rows(group, part->channels, line + j * distance, 1, taps + j * weights,
                             shape->filters);
@@ -111,7 +115,7 @@ static void add_windows(const weights_job *job, const kernel_part *part, const s
                 first_output = depth ? first_output : output;
                 if (++depth < job->depth)
                     continue;
-                if (!job->is_depthwise)
+                if (!job->is_depthwise && !job->by_tap)
                     look_past_steps(job, part, down, across, first_output, output, group);
                 group->depth = depth;
                 multiply_steps(job, part, down, across, group);
@@ -120,16 +124,16 @@ static void add_windows(const weights_job *job, const kernel_part *part, const s
         }
     }
     group->depth = depth;
-    if (depth || !group->accumulates)
+    if (depth)
         multiply_steps(job, part, down, across, group);
 }
 
-static void clear_part(const sheaf_windows *shape, const kernel_part *part, size_t columns) {
-    for (size_t tap = 0; tap < shape->down.taps * shape->across.taps; tap++) {
-        SHEAF_EACH_PACED (c, part->channels, columns)
-            memset(part->kernel + tap * tap_size(shape) + c * shape->filters, 0,
-                   columns * sizeof(float));
-    }
+static void clear_tap(const sheaf_windows *shape, const kernel_part *part, size_t tap,
+                      size_t columns) {
+    float *weights = part->kernel + tap * tap_size(shape);
+    size_t together = columns == shape->filters ? part->channels : 1;
+    SHEAF_EACH_PACED (i, part->channels / together, columns)
+        sheaf_paced_clear(weights + i * shape->filters, together * columns * sizeof(float));
 }
 
 /* The part starts at `channel` of the input, and has `columns` from `filter`. */
@@ -138,8 +142,12 @@ static void compute_part(const weights_job *job, const sheaf_convolution_operand
     const sheaf_windows *shape = job->shape;
     row_group group = {job->steps, .panel_size = job->panel_size, columns, job->is_depthwise,
                        .factor = operands->accumulates ? operands->factor : 1};
-    if (!job->by_tap)
-        clear_part(shape, &part, columns);
+    for (size_t tap = 0, width = shape->across.taps; tap < shape->down.taps * width; tap++) {
+        bool is_stored = job->by_tap && job->down.items[tap / width].count &&
+                         job->across.items[tap % width].count;
+        if (!is_stored && !operands->accumulates)
+            clear_tap(shape, &part, tap, columns);
+    }
     for (size_t image = 0; image < shape->images; image += job->chunk) {
         float *input =
             (float *)operands->tensors[SHEAF_CONVOLUTION_INPUT] + image * input_size(shape);

@@ -12,16 +12,26 @@
 typedef struct lookahead {
     uintptr_t next, end; /* numbers, since they may lie past the buffer */
     size_t bytes;        /* for each tile */
+    size_t runs;         /* that follow this one, */
+    size_t size, stride; /* in bytes */
 } lookahead;
 
-/* Plans to fetch `count` floats that follow the first `skipped` at `from`, during so many tiles. */
-INLINE lookahead look_ahead(const float *from, size_t skipped, size_t count, size_t tiles) {
+/* Plans to fetch, during so many tiles, `runs` of `count` floats that start `stride` apart. The
+ * first follows `skipped` floats at `from`. */
+INLINE lookahead look_at_runs(const float *from, size_t skipped, size_t count, size_t runs,
+                              size_t stride, size_t tiles) {
     uintptr_t start = (uintptr_t)from + skipped * sizeof(float);
-    size_t size = count <= MOST_AHEAD_FLOATS ? count * sizeof(float) : 0;
-    return (lookahead){start, start + size, divide_up(size, tiles)};
+    size_t size = count * sizeof(float);
+    return (lookahead){start,    start + size, divide_up(runs * size, tiles),
+                       runs - 1, size,         stride * sizeof(float)};
 }
 
-/* A convolution goes through two tensors of images. */
+/* The same for one run, none of which is used before the last tile. */
+INLINE lookahead look_ahead(const float *from, size_t skipped, size_t count, size_t tiles) {
+    return look_at_runs(from, skipped, count <= MOST_AHEAD_FLOATS ? count : 0, 1, 0, tiles);
+}
+
+/* A convolution goes through two tensors at a time. */
 INLINE void fetch_ahead(lookahead both[2]) {
     UNROLLED
     for (size_t i = 0; i < 2; i++) {
@@ -29,6 +39,11 @@ INLINE void fetch_ahead(lookahead both[2]) {
         for (; at < end; at += LINE_BYTES)
             __builtin_prefetch((const void *)at, 0, 2); /* NOLINT(performance-no-int-to-ptr) */
         both[i].next = at;
+        if (both[i].runs && at >= both[i].end) {
+            both[i].runs--;
+            both[i].end += both[i].stride;
+            both[i].next = both[i].end - both[i].size;
+        }
     }
 }
 

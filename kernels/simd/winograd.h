@@ -46,7 +46,7 @@ static sheaf_windows forward_shape(const sheaf_convolution *convolution) {
 }
 
 /* Estimates, in multiply-adds of vectors. For each point, transforming a vector of a cell takes
- * about eight, and one of the kernel twelve. */
+ * one for every two lanes, and one of the kernel twelve. */
 static double winograd_cost(const sheaf_windows *shape, cell_form form) {
     size_t cells = shape->images * divide_up(shape->down.windows, form.cell) *
                    divide_up(shape->across.windows, form.cell);
@@ -54,7 +54,7 @@ static double winograd_cost(const sheaf_windows *shape, cell_form form) {
            filters = (double)divide_up(shape->filters, LANES);
     return (double)(side_of(form) * side_of(form)) *
            ((double)(cells + 12) * (double)shape->channels * filters +
-            8 * (double)cells * (channels + filters));
+            LANES / 2.0 * (double)cells * (channels + filters));
 }
 
 static double direct_cost(const sheaf_windows *shape) {
@@ -63,7 +63,7 @@ static double direct_cost(const sheaf_windows *shape) {
         down += windows_of_tap(&shape->down, tap).count;
         across += windows_of_tap(&shape->across, tap).count;
     }
-    return 1.1 * (double)(shape->images * down * across) *
+    return (shape->filters <= LANES ? 1.3 : 1.1) * (double)(shape->images * down * across) *
            (double)(shape->channels * divide_up(shape->filters, LANES));
 }
 
@@ -83,12 +83,14 @@ static winograd_job carve_for_winograd(const sheaf_convolution *convolution, car
     winograd_job job = {forward_shape(convolution), .form = form_of(convolution)};
     size_t side = side_of(job.form), points = side * side, channels = job.shape.channels;
     bool of_kernel = convolution->result == SHEAF_CONVOLUTION_KERNEL;
-    size_t fitting = of_kernel ? 1 : divide_up(PASS_WEIGHTS, points * channels * POINT_PANEL);
+    size_t fitting = divide_up(PASS_WEIGHTS, points * channels * POINT_PANEL);
     job.pass = even_part(divide_up(job.shape.filters, POINT_PANEL), fitting) * POINT_PANEL;
     size_t block = !of_kernel && points * channels * job.shape.filters <= CACHED_WEIGHTS
                        ? SMALL_BLOCK
                        : LARGE_BLOCK;
     job.product = carve_points(points, channels, job.pass, block, from);
+    if (of_kernel)
+        lay_out_by_cell(&job.product);
     job.line = round_up((job.shape.across.windows + side - 1) * channels, LANES) + LANES;
     job.lines = carve(from, (side + 1) * job.line, sizeof(float));
     job.places = carve(from, block, sizeof(cell_place));

@@ -3,6 +3,7 @@
 #ifndef SHEAF_KERNELS_SIMD_WINOGRAD_KERNEL_GRADIENT_H
 #define SHEAF_KERNELS_SIMD_WINOGRAD_KERNEL_GRADIENT_H
 
+#include "kernels/simd/gather_tile.h"
 #include "kernels/simd/winograd.h"
 
 /* Fills the cell's row of `sums`, for one vector of filters. Windows past an edge count as zeros.
@@ -20,7 +21,7 @@ INLINE void transform_gradient(cell_form form, const winograd_job *job, cell_pla
         }
         outputs_to_points(form, y, columns[j]);
     }
-    float *to = job->product.sums + cell * job->product.sums_size + filter - job->left;
+    float *to = job->product.sums + cell * job->product.sums_size + filter % POINT_PANEL;
     UNROLLED
     for (size_t i = 0; i < MOST_POINTS; i++) {
         UNROLLED
@@ -40,8 +41,8 @@ INLINE void add_cells_tile(size_t rows, size_t vectors, const point_product *job
                            const float *pixels, const float *gradients, float *out) {
     floats sums[POINT_ROWS][POINT_VECTORS];
     clear_point_sums(rows, vectors, sums);
-    for (const float *end = pixels + cells * LANES; pixels < end;
-         pixels += LANES, gradients += job->sums_size)
+    for (const float *end = pixels + cells * job->cell_step; pixels < end;
+         pixels += job->cell_step, gradients += job->sums_size)
         add_outer_product(rows, vectors, pixels, 1, gradients, sums);
     UNROLLED
     for (size_t i = 0; i < rows * vectors; i++) {
@@ -50,23 +51,32 @@ INLINE void add_cells_tile(size_t rows, size_t vectors, const point_product *job
     }
 }
 
-INLINE void add_cells_tiles(size_t vectors, point_product job, size_t cells, lookahead *ahead) {
-    size_t rows = LANES >= 8 && 8 * vectors <= REGISTERS - 4 ? 8 : 4;
-    for (size_t point = 0; point < job.points; point++)
-        for (size_t c = 0; c < job.channels; c += rows) {
+INLINE void add_cells_tiles(size_t vectors, point_product job, float *panel, size_t cells,
+                            lookahead *ahead) {
+    size_t low = 4, tall = vectors == POINT_VECTORS || LANES < 8 ? 6 : 8;
+    for (size_t point = 0; point < job.points; point++) {
+        const float *pixels = job.pixels + point * job.pixel_step,
+                    *gradients = job.sums + point * POINT_PANEL;
+        float *out = panel + point * job.weight_step;
+        for (size_t c = 0; c < job.channels;) {
+            bool is_low = takes_low_tile(job.channels - c, low, tall);
             fetch_ahead(ahead);
-            add_cells_tile(rows, vectors, &job, cells,
-                           job.pixels + point * job.pixel_step + c / LANES * job.block * LANES +
-                               c % LANES,
-                           job.sums + point * POINT_PANEL,
-                           job.weights + point * job.weight_step + c * POINT_PANEL);
+            if (is_low)
+                add_cells_tile(low, vectors, &job, cells, pixels + c, gradients,
+                               out + c * POINT_PANEL);
+            else
+                add_cells_tile(tall, vectors, &job, cells, pixels + c, gradients,
+                               out + c * POINT_PANEL);
+            c += is_low ? low : tall;
         }
+    }
 }
 
-INLINE void transform_gradients(cell_form form, const winograd_job *job) {
+INLINE void transform_gradients(cell_form form, const winograd_job *job, size_t left,
+                                size_t right) {
     for (size_t cell = 0; cell < job->waiting; cell++) {
         cell_place place = job->places[cell], whole = {place.start, form.cell, form.cell};
-        for (size_t filter = job->left; filter < job->right; filter += LANES) {
+        for (size_t filter = left; filter < right; filter += LANES) {
             if (place.rows == form.cell && place.columns == form.cell)
                 transform_gradient(form, job, whole, cell, filter);
             else
@@ -76,16 +86,20 @@ INLINE void transform_gradients(cell_form form, const winograd_job *job) {
 }
 
 static void sum_block(winograd_job *restrict job) {
-    if (job->form.taps == 3)
-        transform_gradients(LARGE_THREE, job);
-    else
-        transform_gradients(SMALL_FIVE, job);
-    UNROLLED
-    for (size_t vectors = 1; vectors <= POINT_VECTORS; vectors++) {
-        if (vectors == divide_up(job->right - job->left, LANES))
-            add_cells_tiles(vectors, job->product, job->waiting, job->ahead);
+    for (size_t left = job->left; left < job->right; left += POINT_PANEL) {
+        size_t right = least(left + POINT_PANEL, job->right);
+        if (job->form.taps == 3)
+            transform_gradients(LARGE_THREE, job, left, right);
+        else
+            transform_gradients(SMALL_FIVE, job, left, right);
+        float *panel = weights_of(&job->product, left - job->left);
+        UNROLLED
+        for (size_t vectors = 1; vectors <= POINT_VECTORS; vectors++) {
+            if (vectors == divide_up(right - left, LANES))
+                add_cells_tiles(vectors, job->product, panel, job->waiting, job->ahead);
+        }
+        sheaf_spend(job->waiting * job->product.points * job->shape.channels);
     }
-    sheaf_spend(job->waiting * job->product.points * job->shape.channels);
     job->waiting = 0;
 }
 
@@ -120,9 +134,10 @@ INLINE void join_kernel(size_t taps, const winograd_job *job, float *kernel) {
     size_t channels = job->shape.channels, filters = job->shape.filters;
     SHEAF_EACH_PACED (c, channels, job->product.points)
         for (size_t f = job->left; f < job->right; f += LANES)
-            join_weights(taps, job->product.weights + c * POINT_PANEL + f - job->left,
-                         job->product.weight_step, kernel + c * filters + f, channels * filters,
-                         least(filters - f, LANES));
+            join_weights(
+                taps, weights_of(&job->product, f - job->left) + c * POINT_PANEL + f % POINT_PANEL,
+                job->product.weight_step, kernel + c * filters + f, channels * filters,
+                least(filters - f, LANES));
 }
 
 /* A part is a panel of filters. */
@@ -132,11 +147,12 @@ static void run_winograd_kernel_gradient(const sheaf_convolution *convolution,
     winograd_job job = start_winograd(convolution, operands);
     job.out = operands->tensors[SHEAF_CONVOLUTION_OUTPUT];
     job.finish_block = sum_block;
-    for (size_t panel = first; panel < end; panel++) {
-        job.left = panel * POINT_PANEL;
-        job.right = least(job.left + POINT_PANEL, job.shape.filters);
+    size_t last = least(end * POINT_PANEL, job.shape.filters);
+    for (job.left = first * POINT_PANEL; job.left < last; job.left = job.right) {
+        job.right = least(job.left + job.pass, last);
+        size_t panels = divide_up(job.right - job.left, POINT_PANEL);
         sheaf_paced_clear(job.product.weights,
-                          job.product.points * job.product.weight_step * sizeof(float));
+                          panels * job.product.points * job.product.weight_step * sizeof(float));
         transform_images(&job, operands->tensors[SHEAF_CONVOLUTION_INPUT], 0, job.shape.images);
         if (job.form.taps == 3)
             join_kernel(3, &job, operands->tensors[SHEAF_CONVOLUTION_KERNEL]);

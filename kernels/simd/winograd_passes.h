@@ -111,7 +111,8 @@ INLINE void transform_cell(size_t side, const winograd_job *job, size_t left) {
     size_t channels = job->shape.channels, line = job->line, step = job->product.pixel_step;
     for (size_t c = 0; c < channels; c += LANES) {
         const float *from = job->lines + left * channels + c;
-        float *to = job->product.pixels + c * job->product.block + job->waiting * LANES;
+        float *to = job->product.pixels + c * job->product.channel_step +
+                    job->waiting * job->product.cell_step;
         for (size_t i = 0; i < side; i++, from += line) {
             floats d[MOST_POINTS], points[MOST_POINTS];
             UNROLLED

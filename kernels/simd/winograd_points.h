@@ -18,6 +18,7 @@ typedef struct point_product {
     float *weights; /* [panels, points, channels, POINT_PANEL] */
     float *sums;    /* [block, points, POINT_PANEL] */
     size_t pixel_step, weight_step, sums_size;
+    size_t cell_step, channel_step; /* within a point's pixels; the second is for whole vectors */
 } point_product;
 
 static point_product carve_points(size_t points, size_t channels, size_t filters, size_t block,
@@ -25,14 +26,22 @@ static point_product carve_points(size_t points, size_t channels, size_t filters
     point_product made = {points,
                           channels,
                           block,
-                          .pixel_step = round_up(channels, LANES) * block + LANES,
+                          .pixel_step = (round_up(channels, LANES) + LANES) * block + LANES,
                           .weight_step = round_up(channels, LANES) * POINT_PANEL + LANES,
-                          .sums_size = points * POINT_PANEL + LANES};
+                          .sums_size = points * POINT_PANEL + LANES,
+                          .cell_step = LANES,
+                          .channel_step = block};
     size_t panels = divide_up(filters, POINT_PANEL);
     made.pixels = carve(from, points * made.pixel_step, sizeof(float));
     made.weights = carve(from, panels * points * made.weight_step, sizeof(float));
     made.sums = carve(from, block * made.sums_size, sizeof(float));
     return made;
+}
+
+/* For a product that sums over the cells, `pixels` is [points, block, channels]. */
+INLINE void lay_out_by_cell(point_product *job) {
+    job->cell_step = round_up(job->channels, LANES) | LANES;
+    job->channel_step = 1;
 }
 
 /* GCC keeps an array in memory if it is cleared as a whole. */

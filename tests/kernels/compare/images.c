@@ -228,6 +228,10 @@ bool winograd_agrees(const sheaf_kernels *kernels) {
         if (!convolution_agrees(kernels, shape) || !cells_round_well(kernels, taps))
             return false;
     }
+    sheaf_window_axis small = window_axis(8, 3, 1, 1, 1, 1); /* with filters for several passes */
+    if (!convolution_matches(kernels, &scalar_kernels,
+                             &(sheaf_windows){SHEAF_FLOAT32, 3, small, small, 130, 130, 1}, WHOLE))
+        return false;
     sheaf_window_axis axis =
         window_axis(6, 5, 1, 1, 2, 2); /* with weights enough for a large block of cells */
     return convolution_agrees(kernels, (sheaf_windows){SHEAF_FLOAT32, 6, axis, axis, 61, 61, 1});
