@@ -48,13 +48,13 @@ sheaf_status sheaf_state_record_create(const sheaf_value *value, sheaf_state_rec
     if (!record)
         return sheaf_no_memory();
     record->value = sheaf_retain(value);
-    record->bytes = value ? sheaf_value_bytes(value) : 0;
+    record->bytes = sheaf_value_bytes(value);
     *out = record;
     return SHEAF_OK;
 }
 
-static sheaf_status read_extent(const sheaf_state_record *record, sheaf_bytes *bytes) {
-    const sheaf_record_file *file = record->file;
+static sheaf_status read_extent(const sheaf_record_file *file, const sheaf_state_record *record,
+                                sheaf_bytes *bytes) {
     size_t done = 0;
     for (ssize_t got = 1; got && done < bytes->size; done += got < 0 ? 0 : (size_t)got) {
         got = pread(file->descriptor, bytes->data + done, bytes->size - done,
@@ -77,9 +77,12 @@ sheaf_status sheaf_state_record_read(const sheaf_state_record *record, const she
         return SHEAF_OK;
     }
     SHEAF_SCOPED sheaf_bytes *bytes = sheaf_bytes_create(record->extent.size);
-    SHEAF_TRY(bytes ? read_extent(record, bytes) : sheaf_no_memory());
+    if (!bytes)
+        return sheaf_no_memory();
+    const char *path = record->file->path;
+    SHEAF_TRY(read_extent(record->file, record, bytes));
     return sheaf_annotate(sheaf_decode_whole((sheaf_string){bytes->data, bytes->size}, type, out),
-                          "%s", record->file->path);
+                          "%s", path);
 }
 
 static void destroy_file(void *object) {
@@ -210,14 +213,14 @@ static sheaf_status to_entries(const sheaf_list *records, size_t count, const sh
     SHEAF_SCOPED sheaf_list *entries = sheaf_list_create(count);
     SHEAF_TRY(entries ? make_entry_type(type, &entry_type) : sheaf_no_memory());
     for (size_t i = 0, used = 0; used < count; i++) {
-        SHEAF_SCOPED sheaf_value *id = NULL, *value = NULL;
+        SHEAF_SCOPED sheaf_value *id = NULL;
+        const sheaf_state_record *record = records->items[i];
         sheaf_value *entry;
-        if (!records->items[i])
+        if (!record)
             continue;
         SHEAF_TRY(sheaf_value_tensor(SHEAF_INT64, 0, NULL, &(int64_t){(int64_t)i}, &id));
-        SHEAF_TRY(sheaf_state_record_read(records->items[i], type, &value));
-        SHEAF_TRY(sheaf_value_struct_with(2, entry_type->fields.names, (sheaf_value *[]){id, value},
-                                          &entry));
+        SHEAF_TRY(sheaf_value_struct_with(2, entry_type->fields.names,
+                                          (sheaf_value *[]){id, record->value}, &entry));
         entries->items[used++] = entry;
     }
     return sheaf_sequence_list(entry_type, entries, 0, count, out);
@@ -266,14 +269,13 @@ void sheaf_record_file_end(sheaf_record_file *file, bool is_written) {
         return;
 }
 
-static sheaf_status add_record(sheaf_list *records, uint64_t index, const sheaf_value *value,
-                               sheaf_state_record **out) {
+static sheaf_status add_record(sheaf_list *records, uint64_t index,
+                               const sheaf_state_record *record) {
     if (index >= records->count)
         return sheaf_fail(SHEAF_INVALID, "there is no client %" PRId64 " that keeps a state",
                           (int64_t)index);
-    SHEAF_TRY(sheaf_state_record_create(value, out));
     sheaf_release(records->items[index]);
-    records->items[index] = *out;
+    records->items[index] = sheaf_retain(record);
     return SHEAF_OK;
 }
 
@@ -287,12 +289,14 @@ static sheaf_status from_rows(const row *rows, size_t count, const sheaf_type *t
     uint64_t size = (uint64_t)facts.st_size;
     for (const row *next = rows; next < rows + count; next++) {
         SHEAF_SCOPED sheaf_value *checked = NULL;
-        sheaf_state_record *record = NULL;
         if (next->size > size || next->offset > size - next->size)
             return sheaf_fail(SHEAF_INVALID,
                               "%s: cut off after %" PRIu64 " bytes, or of another checkpoint",
                               file->path, size);
-        SHEAF_TRY(add_record(records, next->index, NULL, &record));
+        SHEAF_SCOPED sheaf_state_record *record =
+            sheaf_object_create(sizeof *record, destroy_record);
+        if (!record)
+            return sheaf_no_memory();
         *record = (sheaf_state_record){NULL,
                                        next->size,
                                        sheaf_retain(file),
@@ -300,6 +304,7 @@ static sheaf_status from_rows(const row *rows, size_t count, const sheaf_type *t
                                        (uint32_t)next->checksum};
         SHEAF_TRY(sheaf_state_record_read(record, type, &checked));
         SHEAF_TRY(SHEAF_PUSH(&file->kept, record->extent));
+        SHEAF_TRY(add_record(records, next->index, record));
     }
     return SHEAF_OK;
 }
@@ -317,11 +322,12 @@ sheaf_status sheaf_records_from_value(const sheaf_value *value, const sheaf_type
     for (size_t i = 0; i < sheaf_value_count(value); i++) {
         const sheaf_value *entry = sheaf_value_item(value, i);
         SHEAF_SCOPED sheaf_value *named = NULL;
-        sheaf_state_record *record;
+        SHEAF_SCOPED sheaf_state_record *record = NULL;
         SHEAF_TRY(sheaf_value_check(entry, entry_type));
         SHEAF_TRY(sheaf_value_named_as(sheaf_value_item(entry, 1), type, &named));
         const uint64_t *id = sheaf_value_elements(sheaf_value_item(entry, 0));
-        SHEAF_TRY(add_record(records, *id, named, &record));
+        SHEAF_TRY(sheaf_state_record_create(named, &record));
+        SHEAF_TRY(add_record(records, *id, record));
     }
     return SHEAF_OK;
 }

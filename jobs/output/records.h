@@ -45,7 +45,8 @@ SHEAF_MUST_USE sheaf_status sheaf_record_file_begin(sheaf_record_file *file,
 
 /* What the checkpoint holds for a list of records of one type, some of which may be NULL: the
  * sequence <id=int64, state> of their indexes and values, or the uint64[?,4] of their indexes,
- * offsets, sizes and checksums. It writes those that it must. Without a `file` it is the first. */
+ * offsets, sizes and checksums. It writes those that it must. Without a `file` it is the first, and
+ * all must be in memory. */
 SHEAF_MUST_USE sheaf_status sheaf_records_to_value(const sheaf_list *records,
                                                    const sheaf_type *type, sheaf_record_file *file,
                                                    sheaf_value **out);

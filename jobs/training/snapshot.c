@@ -192,7 +192,9 @@ static sheaf_status read_weights(const reader *self, const char *name, const cha
     const sheaf_type *type = part_type(self->training, part);
     sheaf_value *listed, *value;
     SHEAF_SCOPED sheaf_list *records = sheaf_list_create(1);
-    SHEAF_TRY(records ? find_part(self->saved, name, &listed) : sheaf_no_memory());
+    if (!records)
+        return sheaf_no_memory();
+    SHEAF_TRY(find_part(self->saved, name, &listed));
     SHEAF_TRY(
         sheaf_annotate(sheaf_records_from_value(listed, type, self->file, records), "%s", name));
     sheaf_state_record *record = records->items[0];
@@ -254,12 +256,14 @@ static sheaf_status read_best(const reader *self, const sheaf_value *summary, sh
         return sheaf_best_create(&self->training->job->best, parts, out);
     SHEAF_SCOPED sheaf_state_record *trainable = NULL;
     SHEAF_SCOPED sheaf_client_states *client_states = NULL;
-    SHEAF_SCOPED sheaf_value *tensors = NULL, *half = NULL, *whole = NULL, *weights = NULL;
+    SHEAF_SCOPED sheaf_value *moved = NULL, *tensors = NULL, *half = NULL, *whole = NULL,
+                             *weights = NULL;
     sheaf_value *changed;
     SHEAF_TRY(read_weights(self, "best_trainable", "trainable", &trainable));
     SHEAF_TRY(find_part(self->saved, "best_non_trainable", &changed));
     SHEAF_TRY(with_fixed(self, changed, &tensors));
-    SHEAF_TRY(with_field(model->weights, "trainable", trainable->value, &half));
+    SHEAF_TRY(sheaf_state_record_read(trainable, part_type(self->training, "trainable"), &moved));
+    SHEAF_TRY(with_field(model->weights, "trainable", moved, &half));
     SHEAF_TRY(with_field(half, "non_trainable", tensors, &whole));
     SHEAF_TRY(sheaf_value_check(whole, model->weights_type));
     SHEAF_TRY(sheaf_value_named_as(whole, model->weights_type, &weights));

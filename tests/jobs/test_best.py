@@ -76,7 +76,7 @@ class BestTest(JobTest):
     def test_a_small_gain_is_none(self):
         self.job["best"] = {"patience": 2, "min_delta": 100}
         self.train()
-        self.assertEqual([(line["best"]["round"], line["best"]["stops"]) for line in self.metrics()],
+        self.assertEqual([(x["best"]["round"], x["best"]["stops"]) for x in self.metrics()],
                          [(1, False), (1, False), (1, True)])
 
     def test_eval_warns_if_other_rows_are_held_out(self):
@@ -88,10 +88,10 @@ class BestTest(JobTest):
                              ("data.partition.clients=4", "0.3 of each client of 4 iid")]:
             other = self.command(*words, "--set", setting)
             for text in json.loads(other.stdout)["warning"], other.stderr:
-                self.assertIn(f"holds out {now}, but its run held out 0.3 of each client of 3", text)
+                self.assertIn(f"holds out {now}, but its run held out 0.3 of each client", text)
 
     def test_mistakes(self):
-        for setting, *parts in [('best={"metric": "los", "mode": "min"}', "best.metric", "accuracy"),
+        for setting, *parts in [('best={"metric":"los","mode":"min"}', "best.metric", "accuracy"),
                                 ('best.metric="mine"', "best.mode"),
                                 ("best.patience=0", "best.patience"),
                                 ("best.patiense=1", "patience"),

@@ -165,8 +165,9 @@ class Steps(Case):
         self.job["rounds"] = 2
 
     def assert_same(self, first, second):
+        both = self.train("--set", first), self.train("--set", second)
         self.assertEqual(*({name: tensor.tobytes() for name, tensor in weights.items()}
-                           for weights in (self.train("--set", first), self.train("--set", second))))
+                           for weights in both))
 
     def test_whole_epochs_of_steps_give_the_bits_of_epochs(self):
         for algorithm in [{"name": "fedavg"}, {"name": "fedprox", "mu": 0.1}, {"name": "scaffold"}]:
