@@ -122,7 +122,7 @@ static sheaf_node *merged_step(const sheaf_rewrite *outer, known_scan *first) {
         if (outer->nodes[other->index] || !may_merge(first, other))
             continue;
         sheaf_node **leaves = take_step(outer, other, given);
-        if (!leaves || memcmp(leaves, next, state->leaf_count * sizeof *next))
+        if (!leaves || memcmp(leaves, next, state->leaf_count * sizeof *next) != 0)
             continue;
         add_outputs(builder, other, leaves, &outputs);
         last = last->twin = other;

@@ -171,7 +171,7 @@ static sheaf_node *build_inside(const hoisting *self, sheaf_rewrite *inside,
             inside->nodes[i] = outside[i];
     }
     for (size_t i = 0; i < count; i++) {
-        if (self->found[i].is_packed) {
+        if (self->packing && self->found[i].is_packed) {
             sheaf_node *operands[] = {inside->nodes[self->body->instructions[i].operands[0]],
                                       outside[i], sheaf_build_item(builder, row, 2)};
             inside->nodes[i] = sheaf_build_op(builder, self->packing->multiply, 3, operands);

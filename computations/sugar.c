@@ -3,6 +3,7 @@
 
 #include "computations/intrinsic.h"
 #include "computations/ops/ops.h"
+#include "computations/patterns/pattern.h"
 #include "computations/scope.h"
 #include "computations/shorthand.h"
 
@@ -103,10 +104,6 @@ static sheaf_node *expand_from_vector(sheaf_builder *builder, size_t count,
     return sheaf_build_packed(builder, like, leaves);
 }
 
-static bool is_op(const sheaf_node *node, const char *name) {
-    return node->form == SHEAF_FORM_OP && node->detail.op == sheaf_op_named(name);
-}
-
 static bool is_computed_count(const sheaf_node *node) {
     return node->form != SHEAF_FORM_LITERAL && node->type->kind == SHEAF_TENSOR && !rank_of(node) &&
            sheaf_dtype_in(node->type->tensor.dtype, SHEAF_INTEGERS);
@@ -115,9 +112,9 @@ static bool is_computed_count(const sheaf_node *node) {
 /* A count that is the size of a tensor needs no `blank`, and so does not end a run of fused ops. */
 static sheaf_node *count_up_to(sheaf_builder *builder, sheaf_node *count) {
     sheaf_node *size = sheaf_node_origin(count);
-    if (is_op(size, "cast") && size->type->tensor.dtype == SHEAF_INT64)
+    if (sheaf_node_is_op(size, "cast") && size->type->tensor.dtype == SHEAF_INT64)
         size = sheaf_node_origin(size->operands[0]);
-    if (is_op(size, "size"))
+    if (sheaf_node_is_op(size, "size"))
         return sheaf_build_apply(builder, "arange_like", size->operand_count, size->operands);
     sheaf_node *zero = sheaf_build_integer(builder, 0);
     count =
@@ -140,7 +137,7 @@ static sheaf_node *expand_arange(sheaf_builder *builder, size_t count,
 static sheaf_status check_top_k(size_t count, sheaf_node *const *operands, int64_t *order) {
     sheaf_op rule = *sheaf_op_named("argtop_k");
     rule.name = "top_k";
-    sheaf_operand tensors[3], result;
+    sheaf_operand tensors[3] = {0}, result;
     for (size_t i = 0; i < count; i++)
         SHEAF_TRY(sheaf_describe_operand(&rule, i, operands[i], &tensors[i]));
     size_t rank = tensors->rank;

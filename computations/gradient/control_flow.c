@@ -1,6 +1,7 @@
 /* The gradients of conditionals, and of loops over sequences. */
 #include "computations/gradient/pipeline.h"
 #include "computations/gradient/pullback.h"
+#include "computations/patterns/pattern.h"
 #include "computations/scan.h"
 #include "computations/shorthand.h"
 
@@ -17,10 +18,6 @@ static size_t pullback_targets(backward_pass *self, const pullback *made, size_t
     return count;
 }
 
-static bool is_op(const sheaf_node *node, const char *name) {
-    return node->form == SHEAF_FORM_OP && node->detail.op == sheaf_op_named(name);
-}
-
 /* The gradient of a gather or a slice is cast before it is spread over zeros, so that the compiler
  * can still add it only where it is not zero. */
 static sheaf_node *cast_contribution(sheaf_builder *builder, sheaf_node *contribution,
@@ -29,10 +26,11 @@ static sheaf_node *cast_contribution(sheaf_builder *builder, sheaf_node *contrib
     if (!contribution || contribution->type->tensor.dtype == dtype)
         return contribution;
     sheaf_node *const *of = contribution->operands;
-    if (is_op(contribution, "pad_like") && contribution->operand_count == 3)
+    if (sheaf_node_is_op(contribution, "pad_like") && contribution->operand_count == 3)
         return SHEAF_APPLY(builder, "pad_like", sheaf_build_cast(builder, of[0], dtype), of[1],
                            of[2]);
-    if (!is_op(contribution, "scatter_add") || !is_op(of[0], "broadcast_like"))
+    if (!sheaf_node_is_op(contribution, "scatter_add") ||
+        !sheaf_node_is_op(of[0], "broadcast_like"))
         return sheaf_build_cast(builder, contribution, dtype);
     sheaf_node *base =
         SHEAF_APPLY(builder, "broadcast_like", sheaf_build_cast(builder, of[0]->operands[0], dtype),

@@ -28,7 +28,7 @@ static bool find_inputs(search *self, const backward_pass *owner, size_t count,
     out->inputs = sheaf_builder_allocate(self->pass->builder, count, sizeof *out->inputs);
     for (size_t i = 0; out->inputs && i < count; i++)
         find_stage(self, owner, sequences[i], &out->inputs[i]);
-    if (sheaf_builder_status(self->pass->builder))
+    if (!out->inputs || sheaf_builder_status(self->pass->builder))
         return false;
     out->source = out->inputs->source;
     return true;

@@ -41,7 +41,8 @@ SCANS = [
     "scan([[2, 0], [1, 1]], h, (s: H, i: int32[2] -> <cos(s + matmul(gather(w, i), w)), s>)).state",
     "scan(sum(x, 1), sum(h, 0), (s: float64[3], r: float64[3] -> "
     "<tanh(matmul(w, s) + matmul(r, w) + matmul(s, w)), s>)).outputs",
-    "scan(x, h, (s: H, r: H -> <tanh(matmul(concatenate(r, s, 1), concatenate(w, -w, 0))), r>)).state",
+    "scan(x, h, (s: H, r: H -> "
+    "<tanh(matmul(concatenate(r, s, 1), concatenate(w, -w, 0))), r>)).state",
     "scan(<x, arange_like(x, 0)>, <s=h, n=0>, (a: <s=H, n=int32>, b: <H, int64> -> "
     "<<s=cond(equal(a.n, 1), ( -> a.s * b[0]), ( -> matmul(a.s, w))), n=a.n + 1>, "
     "<a.n, gather(x, 3 - b[1]) * a.s>>)).outputs[1]",
@@ -62,7 +63,8 @@ SEQUENCES = [
     "sequence_reduce(sequence_repeat(sequence_shuffle(rows, 3), 2), h, blend)",
     "sequence_sum(sequence_map(blend, sequence_zip(sequence_scan(rows, h, cell), rows)))",
     "sequence_reduce(sequence_take(sequence_scan(rows, h, cell), 0), h, blend)",
-    "let s = sequence_scan(rows, h, cell) in cond(less(sum(w), 99), ( -> sequence_sum(s)), ( -> h))",
+    "let s = sequence_scan(rows, h, cell) "
+    "in cond(less(sum(w), 99), ( -> sequence_sum(s)), ( -> h))",
     "sequence_sum(sequence_scan(rows, h, (s: Any, r: H -> "
     "<concatenate(s * s, r, 0), sum(s)>)))",
     "scan(x, h, (s: H, r: H -> <sequence_reduce(rows, s * r, blend), s>)).state",
@@ -111,7 +113,8 @@ class LoopsTest(CommandTest):
                 {draw(1, 9, batch, width)}, {draw(2, batch, depth)}, (s: {dtype}[?,{depth}],
                 r: {dtype}[?,{width}] -> let y = tanh(matmul(s, w) + r)
                 in <sin(matmul_transpose_b(y, w)) / 9, y>)).outputs))))({draw(3, depth, width)})"""
-        for sizes in [(1, 16, 16), (2, 3, 67), (4, 64, 256), (5, 530, 17), (13, 97, 75), (125, 41, 90)]:
+        for sizes in [(1, 16, 16), (2, 3, 67), (4, 64, 256), (5, 530, 17),
+                      (13, 97, 75), (125, 41, 90)]:
             error, size = self.evaluate(
                 f"let a = {gradient('float32', *sizes)}, b = {gradient('float64', *sizes)} "
                 "in <max(abs(cast(a, float64) - b)), max(abs(b))>")
@@ -122,7 +125,8 @@ class LoopsTest(CommandTest):
         for loss in (f"scan(x, zeros(float32[8]), {step}).outputs",
                      f"sequence_sum(sequence_scan(sequence_rows(x), zeros(float32[8]), {step}))"):
             self.assertEqual(self.evaluate(
-                f"gather(grad((x: float32[?,8] -> sum({loss})))(broadcast_to(1.0, [100000, 8])), 0)"),
+                f"gather(grad((x: float32[?,8] -> sum({loss})))"
+                "(broadcast_to(1.0, [100000, 8])), 0)"),
                 [99999] * 8)
 
     def test_failures_name_their_cause(self):
