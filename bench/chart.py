@@ -9,7 +9,7 @@ from typing import Any
 WIDTH, LEFT, LONGEST, ROW, MARGIN = 760, 270, 290, 22, 16
 INK, FAINT, BAR, PAPER = "#1f2328", "#59636e", "#2f6fb7", "#ffffff"
 RIVALS = {"jax": "JAX", "numpy": "NumPy", "torch": "PyTorch"}
-HEADINGS = {"race": "Against the fastest rival", "variety": "Against PyTorch's own modules"}
+HEADINGS = {"race": "Two cores, against tuned rivals", "wide": "One core, larger models"}
 RACES = {
     "2nn": "2nn: 784-200-200-10, batch 10",
     "cnn": "cnn: two 5×5 convolutions, batch 10",
@@ -43,7 +43,7 @@ def draw(results: dict[str, Any]) -> str:
     ratios = [result["ratio"] for jobs in parts.values() for result in jobs.values()]
     unit, machine = LONGEST / max([1, *ratios]), results["machine"]
     title = "How many times as fast Sheaf runs a round"
-    note = f"Two cores of {machine['processor']} ({machine['isa']}). The line is the rival's speed."
+    note = f"On {machine['processor']} ({machine['isa']}). The line is the faster rival's speed."
     shapes = [
         text(MARGIN, 26, title, 'font-size="15" font-weight="bold"'),
         text(MARGIN, 44, note, f'fill="{FAINT}"'),

@@ -20,6 +20,7 @@ from task import CORES
 from variety import JOBS, VARIANTS, write_job
 
 SCALING_ROUNDS = {"2nn": 30, "cnn": 5, "many": 30}
+WIDE = Path(__file__).parents[1] / "wide"
 REPEATS = 5
 LOSS_TOLERANCE = 0.25  # relative; the two start from different weights
 
@@ -91,6 +92,14 @@ def measure_variety(build: Path, name: str, machine: Json) -> Json:
     }
 
 
+def measure_wide(build: Path, name: str, machine: Json) -> Json:
+    with tempfile.NamedTemporaryFile("r") as figures:
+        script = [sys.executable, "-B", str(WIDE / "rivals.py"), str(build / "sheaf")]
+        subprocess.run([*script, name, "--json", figures.name], check=True)
+        result: Json = json.load(figures)[name]
+    return result
+
+
 def measure_threads(build: Path, name: str, machine: Json) -> Json:
     """The two take turns, and each keeps its best median."""
     path, rounds = JOBS / f"{name}.json", f"rounds={SCALING_ROUNDS[name]}"
@@ -130,6 +139,7 @@ def measure_startup(build: Path, name: str, machine: Json) -> Json:
 
 PARTS: dict[str, tuple[Callable[[Path, str, Json], Json], list[str]]] = {
     "race": (measure_race, [*CONTENDERS]),
+    "wide": (measure_wide, sorted(path.stem for path in WIDE.glob("jobs/*.json"))),
     "variety": (measure_variety, [*VARIANTS]),
     "threads": (measure_threads, [*CONTENDERS]),
     "startup": (measure_startup, [*CONTENDERS]),
