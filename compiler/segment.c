@@ -144,6 +144,7 @@ struct sheaf_plan_run {
     sheaf_fiber *fiber;
     sheaf_account *account; /* that is charged for the scratch, or NULL */
     void *scratch_block;    /* once it has been paused */
+    size_t scratch_size;    /* of that block, which may be more than the plan needs */
 };
 
 static void destroy_run(void *object) {
@@ -197,11 +198,11 @@ static sheaf_status continue_run(sheaf_segment *segment, sheaf_machine *machine,
     SHEAF_SCOPED sheaf_plan_run *run = SHEAF_TAKE(*paused);
     keep_plan(segment, sheaf_retain(run->plan));
     sheaf_engine *engine = machine->engine;
-    if (!engine->scratch || engine->scratch_size < run->plan->scratch_size) {
+    if (!engine->scratch || engine->scratch_size < run->scratch_size) {
         void *smaller = engine->scratch_block;
         engine->scratch_block = run->scratch_block;
         engine->scratch = run->plan->addresses.items[0];
-        engine->scratch_size = run->plan->scratch_size;
+        engine->scratch_size = run->scratch_size;
         run->scratch_block = smaller;
     }
     return status ? status : finish(run->plan, &segment->wiring, engine, registers);
@@ -215,6 +216,7 @@ static void set_aside(sheaf_plan_run *run, sheaf_segment *segment) {
     for (size_t i = 0; i < segment->plan_count; i++)
         segment->plans[i] = segment->plans[i + 1];
     run->scratch_block = SHEAF_TAKE(run->engine->scratch_block);
+    run->scratch_size = run->engine->scratch_size;
     run->engine->scratch = NULL;
     run->engine->scratch_size = 0;
 }

@@ -153,20 +153,40 @@ static bool is_foldable(const sheaf_term *term) {
     return term->count <= MOST_FOLDED;
 }
 
-/* The matrix that `matrix` is the transpose of, or NULL. */
-static sheaf_term *transposed_from(const sheaf_term *matrix) {
-    if (matrix->role != SHEAF_ROLE_KERNEL || matrix->op->kind != SHEAF_OP_TRANSPOSE ||
-        matrix->tensor.rank != 2)
+/* The matrix, or the stack of them, that `matrices` is the transpose of; or NULL. */
+static sheaf_term *transposed_from(const sheaf_term *matrices) {
+    size_t rank = matrices->tensor.rank;
+    if (matrices->role != SHEAF_ROLE_KERNEL || matrices->op->kind != SHEAF_OP_TRANSPOSE || rank < 2)
         return NULL;
-    const sheaf_operand *order = matrix->operand_count > 1 ? &matrix->operands[1]->tensor : NULL;
-    bool swaps = !order || sheaf_integer_at(order->dtype, order->elements, 0) % 2 != 0;
-    return swaps ? matrix->operands[0] : NULL;
+    if (matrices->operand_count == 1)
+        return rank == 2 ? matrices->operands[0] : NULL;
+    const sheaf_operand *order = &matrices->operands[1]->tensor;
+    for (size_t axis = 0; axis < rank; axis++)
+        if ((size_t)(sheaf_integer_at(order->dtype, order->elements, axis) + (int64_t)rank) %
+                rank !=
+            (axis + 2 < rank ? axis : 2 * rank - 3 - axis))
+            return NULL;
+    return matrices->operands[0];
+}
+
+/* A product of stacks can read one of them transposed. */
+static void absorb_transpose(sheaf_term *term, sheaf_operand *operands) {
+    if (term->op->transposes || operands[0].rank < 3 || operands[1].rank < 3)
+        return;
+    size_t side = transposed_from(term->operands[1]) != NULL;
+    sheaf_term *original = transposed_from(term->operands[side]);
+    if (!original)
+        return;
+    term->op = sheaf_op_named(side ? "matmul_transpose_b" : "matmul_transpose_a");
+    term->operands[side] = original;
+    operands[side] = original->tensor;
 }
 
 static void become_product(const sheaf_graph *graph, sheaf_term *term) {
     bool transposed[2];
     for (size_t i = 0; i < 2; i++) {
-        sheaf_term *original = transposed_from(term->operands[i]);
+        sheaf_term *original =
+            term->operands[i]->tensor.rank == 2 ? transposed_from(term->operands[i]) : NULL;
         transposed[i] = (term->op->transposes >> i & 1) != (original != NULL);
         if (original)
             term->operands[i] = original;
@@ -236,6 +256,8 @@ static sheaf_status specialize_op(sheaf_graph *graph, const sheaf_segment_node *
     }
     SHEAF_TRY(infer(term, operands));
 
+    if (term->op->kind == SHEAF_OP_PRODUCT)
+        absorb_transpose(term, operands);
     choose_role(graph, term);
     if (term->role == SHEAF_ROLE_VIEW)
         return SHEAF_OK;

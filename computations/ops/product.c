@@ -1,5 +1,8 @@
 /* Matrix products under NumPy's rules, and the two transposed forms that their gradients use. */
 #include "computations/ops/ops.h"
+#include "kernels/parallel_product.h"
+
+#define CALL_COST 30 /* of a product's kernel, in nanoseconds */
 
 /* An operand as a stack of matrices, each with a side that the result keeps and one that is summed
  * over. A vector's kept side is 1. */
@@ -80,23 +83,50 @@ static size_t source_of(const sheaf_operand *stack, const sheaf_operand *out, si
     return source;
 }
 
-static sheaf_status run_product(const sheaf_op_call *call) {
-    batch plan = plan_batch(call);
-    const sheaf_product_shape *shape = &plan.product.shape;
-    const char *a = call->operands[0].elements, *b = call->operands[1].elements;
-    size_t size = element_size(call->result);
-    size_t count = element_count(call->result) ? element_count(&plan.out) : 0;
-    SHEAF_EACH_PACED (i, count, shape->rows * shape->columns * shape->depth) {
+typedef struct running_batch {
+    const sheaf_op_call *call;
+    batch plan;
+    sheaf_parallel_pool *pool; /* for each product, or NULL */
+} running_batch;
+
+static void multiply_matrices(const void *state, size_t first, size_t end, void *scratch) {
+    const running_batch *self = state;
+    const batch *plan = &self->plan;
+    const sheaf_product_shape *shape = &plan->product.shape;
+    const char *a = self->call->operands[0].elements, *b = self->call->operands[1].elements;
+    size_t size = element_size(self->call->result);
+    for (size_t i = first; i < end; sheaf_pace(i++, shape->rows * shape->columns * shape->depth)) {
         sheaf_product_operands operands = {
-            .out = (char *)call->result->elements + i * shape->rows * shape->columns * size,
-            .a = a + source_of(&plan.a, &plan.out, i) * shape->rows * shape->depth * size,
-            .b = b + source_of(&plan.b, &plan.out, i) * shape->depth * shape->columns * size,
+            .out = (char *)self->call->result->elements + i * shape->rows * shape->columns * size,
+            .a = a + source_of(&plan->a, &plan->out, i) * shape->rows * shape->depth * size,
+            .b = b + source_of(&plan->b, &plan->out, i) * shape->depth * shape->columns * size,
             .alpha = 1,
-            .scratch = call->scratch,
-            .pool = call->pool,
+            .scratch = scratch,
+            .pool = self->pool,
         };
-        plan.product.run(&plan.product, &operands);
+        plan->product.run(&plan->product, &operands);
     }
+}
+
+/* A parallel pool shares each large product, or else the stack. */
+static sheaf_status run_product(const sheaf_op_call *call) {
+    running_batch self = {call, plan_batch(call), NULL};
+    size_t count = element_count(call->result) ? element_count(&self.plan.out) : 0;
+    size_t cost = sheaf_product_work(&self.plan.product.shape) / SHEAF_MULTIPLY_ADDS_PER_COST;
+    if (count < 2 || cost >= (size_t)4 * SHEAF_LEAST_SHARED_COST ||
+        call->result->dtype != SHEAF_FLOAT32) {
+        self.pool = call->pool;
+        multiply_matrices(&self, 0, count, call->scratch);
+        return SHEAF_OK;
+    }
+    sheaf_parallel_for stack = {multiply_matrices,
+                                &self,
+                                count,
+                                self.plan.product.scratch_size,
+                                count * (cost + CALL_COST),
+                                .slowness = 3,
+                                .pacing = SHEAF_PACED};
+    sheaf_parallel_for_run(call->pool, &stack, call->scratch);
     return SHEAF_OK;
 }
 

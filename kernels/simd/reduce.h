@@ -9,6 +9,8 @@
 /* Vectors of partial results, so that no join waits for the one before. */
 #define CHAINS 4
 
+#define SEARCH_RUN ((size_t)16 * LANES)
+
 INLINE floats load_padded(const float *from, size_t count, float padding) {
     return choose(first_lanes(count), load_part(from, count), splat(padding));
 }
@@ -115,15 +117,30 @@ INLINE floats lower_place(floats a, floats b) {
 
 /* In each lane, the first place that holds `best` or NaN. There is one, so the padding never wins.
  */
-INLINE floats first_places(floats best, size_t count, const float *in) {
+INLINE floats first_places(floats best, size_t start, size_t count, const float *in) {
     floats nowhere = (floats)((ints){0} + INT32_MAX), found = nowhere;
-    for (size_t at = 0; at < count; at += LANES) {
+    for (size_t at = start; at < count; at += LANES) {
         floats x = load_part(in + at, least(LANES, count - at));
         floats places = (floats)((words)lane_numbers() + (uint32_t)at);
         found = lower_place(found, choose((x == best) | is_nan(x), places, nowhere));
-        sheaf_pace(at / LANES, LANES);
     }
     return found;
+}
+
+/* How much of the start of a long row holds neither `best` nor NaN, in whole runs. */
+INLINE size_t skip_to_best(floats best, size_t count, const float *in) {
+    size_t at = 0;
+    for (; at + SEARCH_RUN < count; at += SEARCH_RUN, sheaf_pace(at / SEARCH_RUN, SEARCH_RUN)) {
+        ints differs = ~(ints){0};
+        UNROLLED
+        for (size_t i = 0; i < SEARCH_RUN; i += LANES) {
+            floats x = load(in + at + i);
+            differs &= (x != best) & ~is_nan(x);
+        }
+        if (join_lanes(add, zero_unless(~differs, splat(1)))[0] != 0)
+            break;
+    }
+    return at;
 }
 
 /* `fold` is what `join` does to a whole row, which is the better way for long ones. */
@@ -140,7 +157,9 @@ INLINE void search_rows(sheaf_fold fold, binary_function join, float start, cons
     }
     UNROLLED
     for (size_t i = 0; i < 4; i++) {
-        places[i] = first_places(best[i], i < four->count ? four->columns : 0, four->at[i]);
+        size_t count = i < four->count ? four->columns : 0;
+        size_t start = skip_to_best(best[i], count, four->at[i]);
+        places[i] = first_places(best[i], start, least(count, start + SEARCH_RUN), four->at[i]);
     }
     ints first = (ints)join_each(lower_place, places);
     UNROLLED

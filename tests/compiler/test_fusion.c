@@ -256,6 +256,17 @@ static void a_stack_times_a_matrix_takes_in_its_bias(void **state) {
     compare(bindings, "relu(p + b)", "p");
 }
 
+static void a_product_of_stacks_reads_a_transpose_in_place(void **state) {
+    (void)state;
+    trial *t = trial_of("(a: float32[?,2,3] -> <matmul(a, transpose(a, [0, -1, 1])),"
+                        " matmul(transpose(a, [0, 2, 1]), a)>)");
+    assert_int_equal(trial_segment(t, 100)->plans[0]->task_count, 2);
+    assert_trial(t, "[[[1, 2, 3], [0, 1, 0]]]",
+                 "[[[[14.0, 2.0], [2.0, 1.0]]], "
+                 "[[[1.0, 2.0, 3.0], [2.0, 5.0, 6.0], [3.0, 6.0, 9.0]]]]");
+    sheaf_release(t);
+}
+
 static void windows_that_fill_a_tensor_are_concatenated(void **state) {
     (void)state;
     static const char *const sums[] = {"last + first + middle", "first + last",
@@ -313,6 +324,7 @@ int main(void) {
         cmocka_unit_test(a_cross_entropy_stores_only_its_logits),
         cmocka_unit_test(a_stack_times_a_matrix_takes_in_its_bias),
         cmocka_unit_test(tiles_and_row_reductions_keep_their_bits),
+        cmocka_unit_test(a_product_of_stacks_reads_a_transpose_in_place),
         cmocka_unit_test(a_closed_gate_stops_nan),
         cmocka_unit_test(finiteness_is_seen_in_any_chunk),
         cmocka_unit_test(a_difference_is_taken_by_its_readers),

@@ -289,6 +289,17 @@ static void a_large_scratch_lasts_while_it_is_used(void **state) {
     sheaf_release(t);
 }
 
+static void a_paused_plan_gives_back_the_whole_scratch(void **state) {
+    (void)state;
+    trial *t = trial_of("(x: float32 -> max(cumsum(broadcast_to(x, [1000000]))))");
+    assert_ok(sheaf_engine_grow_scratch(t->machine.engine, 30000000));
+    sheaf_value *result;
+    assert_ok(trial_call(t, 1, "1", &result));
+    assert_int_equal(t->machine.engine->scratch_size, 30000000);
+    sheaf_release(result);
+    sheaf_release(t);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(products_absorb_their_surroundings),
@@ -310,6 +321,7 @@ int main(void) {
         cmocka_unit_test(sizes_are_checked_while_running),
         cmocka_unit_test(a_training_step_survives_exhaustion),
         cmocka_unit_test(a_large_scratch_lasts_while_it_is_used),
+        cmocka_unit_test(a_paused_plan_gives_back_the_whole_scratch),
         cmocka_unit_test(a_long_program_reuses_its_scratch),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

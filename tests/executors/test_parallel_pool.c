@@ -17,6 +17,13 @@ enum {
     " (n: int32 -> iterate(n, w, (w: float32[401, 203], i: int32 ->"                               \
     " let v = w - 0.01 * matmul(transpose(x), tanh(matmul(x, w))) in"                              \
     " v / (1 + sum(square(v - w) * abs(v))))))"
+/* The same with attention, a stack of small products and a cross-entropy. */
+#define ATTENDING                                                                                  \
+    "let f = (w: float32[5, 70, 4, 36] -> let s = reshape(w, [-1, 12, 12]),"                       \
+    " y = attention(w, sin(w), reshape_like(matmul(s, s), w), true, true) in"                      \
+    " sum(pick(log_softmax(reshape(y, [70, 720])), arange(70)))) in"                               \
+    " (n: int32 -> iterate(n, random_normal(1, [5, 70, 4, 36]) / 4,"                               \
+    " (w: float32[5, 70, 4, 36], i: int32 -> w + 0.01 * grad(f)(w))))"
 #define FOR_EVER "2000000000"
 
 /* A runtime that acts as if it had `cores`, whatever the machine has. */
@@ -139,29 +146,34 @@ static void owners_compete_for_helpers(void **state) {
 }
 
 /* Runs again until a lane has helped, if there is one to. */
-static sheaf_value *descend_on(size_t threads) {
+static sheaf_value *descend_on(const char *program, size_t threads) {
     sheaf_runtime *runtime = runtime_on(threads, threads);
     sheaf_executor *stack = stack_of(runtime, DEFAULT_STACK);
     sheaf_value *weights = NULL;
     do {
         sheaf_release(weights);
-        assert_ok(run_program(stack, DESCENT, "10", &weights));
+        assert_ok(run_program(stack, program, "10", &weights));
     } while (threads > 1 && !sheaf_parallel_pools_shared_runs(runtime->pools));
     sheaf_release(stack);
     sheaf_runtime_destroy(runtime);
     return weights;
 }
 
-static void any_number_of_lanes_give_the_same_bits(void **state) {
-    (void)state;
-    sheaf_value *alone = descend_on(1);
+static void check_same_bits(const char *program) {
+    sheaf_value *alone = descend_on(program, 1);
     for (size_t threads = 2; threads <= 8; threads += 3) {
-        sheaf_value *shared = descend_on(threads);
+        sheaf_value *shared = descend_on(program, threads);
         assert_memory_equal(shared->tensor.elements, alone->tensor.elements,
-                            sizeof(float[401][203]));
+                            alone->tensor.count * sizeof(float));
         sheaf_release(shared);
     }
     sheaf_release(alone);
+}
+
+static void any_number_of_lanes_give_the_same_bits(void **state) {
+    (void)state;
+    check_same_bits(DESCENT);
+    check_same_bits(ATTENDING);
 }
 
 static void await_a_favour(const sheaf_runtime *runtime) {
@@ -227,7 +239,7 @@ static void an_idle_lane_frees_a_large_scratch(void **state) {
     }
     assert_runs(stack, program, "2", "4000000.0");
     sheaf_release(stack);
-    sheaf_release(runtime);
+    sheaf_runtime_destroy(runtime);
 }
 
 int main(void) {
