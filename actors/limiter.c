@@ -94,15 +94,20 @@ static void start_waiting(sheaf_limiter *self) {
     pthread_mutex_unlock(&self->lock);
 }
 
+static void forget_if_idle(sheaf_limiter *self, tenant *owner) {
+    if (owner->running || owner->waiting.first)
+        return;
+    *find(self, owner->key) = owner->next;
+    sheaf_release(owner);
+}
+
 static void give_up_place(job *done) {
     sheaf_limiter *self = done->limiter;
     tenant *owner = done->tenant;
     pthread_mutex_lock(&self->lock);
     self->running--;
-    if (!--owner->running && !owner->waiting.first) {
-        *find(self, owner->key) = owner->next;
-        sheaf_release(owner);
-    }
+    owner->running--;
+    forget_if_idle(self, owner);
     start_waiting(self);
     sheaf_release(self);
 }
@@ -159,4 +164,35 @@ sheaf_future *sheaf_limiter_run(sheaf_limiter *limiter, const void *key, sheaf_a
     sheaf_queue_push(&owner->waiting, &self->relay.listener.message);
     start_waiting(limiter);
     return &self->relay.future;
+}
+
+static job *take_waiting(sheaf_queue *waiting, const void *state) {
+    for (sheaf_message *at = waiting->first, *before = NULL; at; before = at, at = at->next) {
+        job *one = SHEAF_CONTAINER(at, job, relay.listener);
+        if (one->state != state)
+            continue;
+        *(before ? &before->next : &waiting->first) = at->next;
+        if (waiting->last == at)
+            waiting->last = before;
+        return one;
+    }
+    return NULL;
+}
+
+void sheaf_limiter_withdraw(sheaf_limiter *limiter, const void *key, const void *state) {
+    pthread_mutex_lock(&limiter->lock);
+    tenant *owner = *find(limiter, key);
+    job *self = owner ? take_waiting(&owner->waiting, state) : NULL;
+    if (self && !owner->waiting.first) {
+        sheaf_ring_leave(&owner->link);
+        forget_if_idle(limiter, owner);
+    }
+    pthread_mutex_unlock(&limiter->lock);
+    if (!self)
+        return;
+    sheaf_release(self->state);
+    sheaf_release(self->actor);
+    sheaf_release(self->limiter);
+    sheaf_future_settle(&self->relay.future, SHEAF_OK, NULL);
+    sheaf_release(self);
 }

@@ -27,4 +27,8 @@ static inline sheaf_status sheaf_limiter_of_places(size_t count, sheaf_limiter *
 sheaf_future *sheaf_limiter_run(sheaf_limiter *limiter, const void *key, sheaf_actor *actor,
                                 sheaf_continuation next, const void *state);
 
+/* If the work with this `key` and `state` still waits for a place, it never runs, and its future
+ * gives NULL. */
+void sheaf_limiter_withdraw(sheaf_limiter *limiter, const void *key, const void *state);
+
 #endif

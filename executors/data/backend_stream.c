@@ -62,8 +62,8 @@ typedef struct first_reader {
     sheaf_actor *lane;
     sheaf_limiter *places;  /* the executor's, beside the group's */
     sheaf_promise *vacated; /* gives those up */
-    _Atomic(void *)
-        reader; /* NULL until it is opened; the first_reader itself once it is claimed */
+    atomic_bool has_place;
+    _Atomic(void *) reader; /* NULL until it is opened; this struct once it is claimed */
 } first_reader;
 
 /* An object: the state of the sequence. */
@@ -323,6 +323,7 @@ static sheaf_future *close_if_short(void *state, void *second) {
 static sheaf_future *open_ahead(void *state, void *unused) {
     (void)unused;
     first_reader *self = state;
+    self->has_place = true;
     if (self->reader || !self->group->may_open_ahead)
         return sheaf_future_ready(NULL);
     SHEAF_SCOPED reader *opened = create_reader(self->stream);
@@ -342,13 +343,24 @@ static sheaf_future *open_ahead(void *state, void *unused) {
     return sheaf_promise_future(self->vacated);
 }
 
+/* Another call may keep all the places for long, and the queue must not grow meanwhile. */
+static sheaf_future *stop_waiting(void *state, void *unused) {
+    (void)unused;
+    const first_reader *self = state;
+    if (!self->has_place)
+        sheaf_limiter_withdraw(self->places, sheaf_context_tenant(self->context), self);
+    return sheaf_future_ready(NULL);
+}
+
 static sheaf_future *wait_for_place(void *state, void *unused) {
     (void)unused;
     const first_reader *self = state;
     if (self->reader)
         return sheaf_future_ready(NULL);
-    return sheaf_limiter_run(self->places, sheaf_context_tenant(self->context), self->lane,
-                             open_ahead, self);
+    sheaf_future *done = sheaf_limiter_run(self->places, sheaf_context_tenant(self->context),
+                                           self->lane, open_ahead, self);
+    sheaf_release(sheaf_future_then(sheaf_promise_future(self->vacated), NULL, stop_waiting, self));
+    return done;
 }
 
 static void destroy_first_reader(void *object) {

@@ -477,6 +477,23 @@ static void a_cursor_that_was_refused_ahead_is_opened_again(void **state) {
     finish(self);
 }
 
+static void a_call_leaves_nothing_queued_behind_a_stalled_one(void **state) {
+    (void)state;
+    host *self = start(1, 0, WITH_CONCURRENCY(2)), other = {.cursors = 1};
+    SHEAF_SCOPED sheaf_context *slow = context_with((sheaf_context_options){0});
+    sheaf_future *stalled = run_over(self, slow, SUM_EACH("sequence_sum(s)"), "rows:read", 50);
+    await(self->cursors == 2 + 1);
+    host **tenant = box_of(&other, close_cursor);
+    sheaf_context *context = context_with((sheaf_context_options){.state = tenant});
+    assert_gives(run_over(self, context, SUM_EACH("sequence_sum(s)"), "ones", 20), "190.0");
+    sheaf_release(context);
+    sheaf_release(tenant);
+    await(!other.cursors); /* the tenant is freed, so nothing holds its context */
+    sheaf_context_cancel(slow);
+    assert_fails_with(stalled, SHEAF_CANCELLED, "cancelled");
+    finish(self);
+}
+
 static sheaf_status fetch_a_few(void *self) {
     sheaf_context_options options = {sizeof options, .memory_budget = 1 << 24};
     SHEAF_SCOPED sheaf_context *context = NULL;
@@ -518,6 +535,7 @@ int main(void) {
         cmocka_unit_test(cursors_open_ahead_up_to_the_concurrency_of_all_calls),
         cmocka_unit_test(a_stream_that_was_opened_ahead_is_read_whole_twice_or_never),
         cmocka_unit_test(a_cursor_that_was_refused_ahead_is_opened_again),
+        cmocka_unit_test(a_call_leaves_nothing_queued_behind_a_stalled_one),
         cmocka_unit_test(fetching_survives_exhaustion),
         cmocka_unit_test(bad_options_are_refused),
     };
