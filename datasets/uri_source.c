@@ -2,6 +2,7 @@
 
 #include "base/limits.h"
 #include "datasets/array_examples.h"
+#include "datasets/formats/cell.h"
 #include "datasets/tables/table_reader.h"
 #include "sheaf/notation.h"
 #include "values/sequence.h"
@@ -9,7 +10,7 @@
 /* A stack reads all the streams of a value at once, each perhaps on a connection to a database. */
 #define MOST_AT_ONCE ((size_t)32)
 
-/* The column that is added to the tables of a list of URIs. No type can name it. */
+/* The column that is added to the tables of a list of URIs. */
 static const char URI_COLUMN[] = "(the URI)";
 
 /* No column of a table has two axes. */
@@ -26,9 +27,10 @@ static sheaf_status read_reference(sheaf_json place, const sheaf_type *type,
     const char *uri = NULL;
     size_t number, count = sheaf_string_table_count(seen);
     SHEAF_TRY(sheaf_json_string(place, &uri));
-    SHEAF_TRY(sheaf_string_table_add(seen, sheaf_string_of(uri), &number));
+    /* It becomes a cell that names its client, and cells are trimmed. */
+    SHEAF_TRY(sheaf_string_table_add(seen, sheaf_cell_trim(sheaf_string_of(uri)), &number));
     if (number < count)
-        return sheaf_json_fail(place, "this is listed twice");
+        return sheaf_json_fail(place, "this is listed twice, but for any spaces at its ends");
     return sheaf_json_annotate(place, sheaf_value_data(uri, type, out));
 }
 
