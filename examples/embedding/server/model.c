@@ -26,8 +26,7 @@ static sheaf_status go_on(tenant *owner) {
     return sheaf_inbox_watch(owner->server->inbox, round, model_train, owner);
 }
 
-/* A round that finds the runtime full tries again later. One that is cancelled ends the training.
- */
+/* A round that finds the runtime full tries again later. Any other error ends the training. */
 void model_train(void *user_data, sheaf_status outcome, void *metrics) {
     (void)metrics;
     tenant *owner = user_data;
