@@ -1,4 +1,5 @@
-/* Loads the plug-ins of a stack file. A runtime knows each by the text of its entry. */
+/* Loads the plug-ins of a stack file. A runtime knows each by its entry and by the file's folder,
+ * from which the entry's paths start. */
 #include <dlfcn.h>
 #include <libgen.h>
 #include <string.h>
@@ -53,18 +54,16 @@ static sheaf_status find_function(sheaf_json place, const char *file, sheaf_plug
 }
 
 /* The runtime keeps even one that fails, since it may have added a backend by then. */
-static sheaf_status load(sheaf_runtime *runtime, sheaf_json place, const char *file,
-                         const char *entry, plugin **out) {
+static sheaf_status load(sheaf_json place, const char *file, const char *name,
+                         sheaf_plugin_setup setup, plugin **out) {
     sheaf_plugin_function *open = NULL;
     sheaf_status status = find_function(sheaf_json_required(place, "plugin"), file, &open);
     if (!open)
         return status;
-    SHEAF_SCOPED char *path = sheaf_text_copy(file ? file : ".", file ? strlen(file) : 1);
     plugin *self = *out = sheaf_object_create(sizeof *self, destroy_plugin);
-    if (!path || !self)
+    if (!self)
         return sheaf_no_memory();
-    SHEAF_TRY(sheaf_registry_put(&runtime->plugins, entry, self));
-    sheaf_plugin_setup setup = {.runtime = runtime, .entry = entry, .folder = dirname(path)};
+    SHEAF_TRY(sheaf_registry_put(&setup.runtime->plugins, name, self));
     status = open(&setup);
     self->state = setup.state;
     self->ops = setup.ops;
@@ -75,15 +74,21 @@ static sheaf_status load(sheaf_runtime *runtime, sheaf_json place, const char *f
 /* The caller releases `out` even if this fails. */
 static sheaf_status visit(sheaf_runtime *runtime, sheaf_json place, const char *file, bool may_load,
                           plugin **out) {
-    SHEAF_SCOPED char *entry = NULL;
-    sheaf_text text = {0};
     SHEAF_TRY(sheaf_json_object(place, NULL));
+    SHEAF_SCOPED char *path = sheaf_text_copy(file ? file : ".", file ? strlen(file) : 1);
+    if (!path)
+        return sheaf_no_memory();
+    const char *folder = dirname(path);
+    SHEAF_SCOPED char *name = NULL;
+    sheaf_text text = {0};
+    sheaf_text_put(&text, folder);
     sheaf_text_json(&text, place.value, 0);
-    SHEAF_TRY(sheaf_text_finish(&text, &entry));
-    sheaf_release(sheaf_registry_find(&runtime->plugins, "", sheaf_string_of(entry), out));
+    SHEAF_TRY(sheaf_text_finish(&text, &name));
+    sheaf_plugin_setup setup = {runtime, .entry = name + strlen(folder), .folder = folder};
+    sheaf_release(sheaf_registry_find(&runtime->plugins, "", sheaf_string_of(name), out));
     if (*out)
         return (*out)->is_open ? SHEAF_OK : sheaf_json_fail(place, "it has failed to load before");
-    return may_load ? load(runtime, place, file, entry, out)
+    return may_load ? load(place, file, name, setup, out)
                     : sheaf_json_fail(place, "this program has not loaded it; a host that trusts "
                                              "the file does so with sheaf_runtime_load_plugins");
 }
@@ -111,8 +116,14 @@ static sheaf_status visit_all(sheaf_runtime *runtime, const sheaf_stack_config *
 sheaf_status sheaf_runtime_load_plugins(sheaf_runtime *runtime, const sheaf_stack_config *config,
                                         sheaf_library **ops) {
     SHEAF_TRY(sheaf_stack_config_protect(config, runtime));
-    return sheaf_redact(&runtime->redactions, SHEAF_EXCERPTS_TOO,
-                        visit_all(runtime, config, true, ops));
+    if (pthread_equal(runtime->loader, pthread_self()))
+        return sheaf_fail(SHEAF_INVALID, "a plug-in may not load others");
+    pthread_mutex_lock(&runtime->loading);
+    runtime->loader = pthread_self();
+    sheaf_status status = visit_all(runtime, config, true, ops);
+    runtime->loader = 0;
+    pthread_mutex_unlock(&runtime->loading);
+    return sheaf_redact(&runtime->redactions, SHEAF_EXCERPTS_TOO, status);
 }
 
 sheaf_status sheaf_expect_plugins(sheaf_runtime *runtime, const sheaf_stack_config *config) {

@@ -15,6 +15,8 @@ $(BUILD)/libsheaf-sqlite-plugin.so: PLUGIN_LIBS := -lsqlite3
 $(BUILD)/libsheaf-postgres-plugin.so: PLUGIN_LIBS := -lpq -luv
 $(BUILD)/libsheaf-postgres-plugin.so: $(call objects,plugins/event_thread.c plugins/postgres_pool.c)
 
+$(BUILD)/tests/plugins/test_loading: link = $(link_host)
+
 all test install deb: $(PLUGINS)
 
 -include $(PLUGIN_OBJECTS:.o=.d)

@@ -144,6 +144,7 @@ sheaf_status sheaf_runtime_create(const sheaf_runtime_options *options, sheaf_ru
     sheaf_registry_init(&runtime->describers);
     sheaf_registry_init(&runtime->published);
     sheaf_registry_init(&runtime->plugins);
+    pthread_mutex_init(&runtime->loading, NULL);
     sheaf_status status = start(runtime, options);
     if (status)
         sheaf_runtime_destroy(runtime);
@@ -164,12 +165,24 @@ sheaf_status sheaf_runtime_add_class(sheaf_runtime *runtime, const sheaf_executo
     return register_copy(&runtime->executors, methods->name, methods, sizeof *methods);
 }
 
+/* If a plug-in took a scheme that is in use, URIs would silently read another database. */
+static sheaf_status expect_free_scheme(sheaf_runtime *runtime, const char *scheme) {
+    SHEAF_SCOPED void *taken = NULL;
+    if (pthread_equal(runtime->loader, pthread_self()))
+        sheaf_release(sheaf_registry_find(&runtime->backends, "", sheaf_string_of(scheme), &taken));
+    if (!taken)
+        return SHEAF_OK;
+    return sheaf_fail(SHEAF_INVALID, "the scheme \"%s\" is in use; give each plug-in its own",
+                      scheme);
+}
+
 sheaf_status sheaf_runtime_add_backend(sheaf_runtime *runtime,
                                        const sheaf_backend_definition *backend) {
     sheaf_backend_definition own;
     SHEAF_TRY(SHEAF_READ_OPTIONS(backend, &own));
     if (!own.fetch || !own.scheme || !*own.scheme || strchr(own.scheme, ':'))
         return sheaf_fail(SHEAF_INVALID, "a backend needs `fetch`, and a scheme without a colon");
+    SHEAF_TRY(expect_free_scheme(runtime, own.scheme));
     return register_copy(&runtime->backends, own.scheme, &own, sizeof own);
 }
 

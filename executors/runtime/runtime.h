@@ -52,6 +52,8 @@ struct sheaf_runtime {
     sheaf_registry describers; /* sheaf_describer objects, likewise */
     sheaf_registry published;  /* values, for the `memory:` backend */
     sheaf_registry plugins;    /* see executors/plugins.c */
+    pthread_mutex_t loading;   /* held while plug-ins are loaded */
+    _Atomic(pthread_t) loader; /* the thread that holds it, or 0 */
 
     sheaf_trace *trace;     /* NULL unless the host asked for it */
     sheaf_account *account; /* likewise */

@@ -27,7 +27,8 @@ typedef struct sheaf_plugin_setup {
 } sheaf_plugin_setup;
 
 /* A plug-in defines this function under the name `sheaf_plugin_open`, and it is called once for
- * each entry. It adds its backends and executors with sheaf/extension.h. */
+ * each entry. It adds its backends and executors with sheaf/extension.h. A scheme that is in use
+ * is refused. */
 typedef sheaf_status sheaf_plugin_function(sheaf_plugin_setup *setup);
 
 #endif

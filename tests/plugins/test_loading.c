@@ -1,4 +1,8 @@
 /* A host decides whether a stack file's plug-ins are loaded. */
+#include <libgen.h>
+#include <stdlib.h>
+
+#include "executors/stack.h"
 #include "sheaf/plugin.h"
 #include "tests/support/stacks.h"
 
@@ -29,10 +33,37 @@ static void bad_lists_are_explained(void **state) {
     assert_load_fails("{\"plugins\": [{}]}", "has not loaded", "plugins[0].plugin: missing");
 }
 
+/* Its database is the folder of `file`. */
+static sheaf_stack_config *sqlite_config(const char *file) {
+    char *build = realpath("/proc/self/exe", NULL);
+    assert_that(build);
+    json_t *plugin = json_sprintf("%s/../../libsheaf-sqlite-plugin.so", dirname(build));
+    free(build);
+    sheaf_stack_config *config;
+    assert_ok(sheaf_stack_config_of(json_pack("{s:[{s:o, s:s, s:[s]}]}", "plugins", "plugin",
+                                              plugin, "database", ".", "tables", "sales"),
+                                    file, &config));
+    return config;
+}
+
+static void the_same_entry_in_another_folder_is_another_plugin(void **state) {
+    (void)state;
+    sheaf_runtime *runtime = runtime_with(1);
+    SHEAF_SCOPED sheaf_stack_config *one = sqlite_config("/tmp/stack.json");
+    SHEAF_SCOPED sheaf_stack_config *other = sqlite_config("/stack.json");
+    sheaf_executor *stack;
+    assert_ok(sheaf_runtime_load_plugins(runtime, one, NULL));
+    assert_ok(sheaf_runtime_load_plugins(runtime, one, NULL));
+    assert_error(sheaf_stack_create(runtime, other, &stack), SHEAF_INVALID, "has not loaded");
+    assert_error(sheaf_runtime_load_plugins(runtime, other, NULL), SHEAF_INVALID, "is in use");
+    sheaf_runtime_destroy(runtime);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(creating_a_stack_loads_none),
         cmocka_unit_test(bad_lists_are_explained),
+        cmocka_unit_test(the_same_entry_in_another_folder_is_another_plugin),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -92,6 +92,7 @@ class DatabaseTest(ClusterTest):
         self.weights(uri="db:sales", format="uri", client="region",
                      type="<region=str[?], city=str[?], amount=float64[?]>*")
         self.assert_refused(self.train(uri=uris * 2, **source), "uri[2]", "twice")
+        self.assert_refused(self.train(uri=[uris[0], uris[0] + " "], **source), "twice")
         self.assert_refused(self.train(uri=uris, client="city", **source), "leave out")
         self.assert_refused(self.train(uri=["db:region/none"], **source), "no examples")
 
@@ -140,6 +141,12 @@ class DatabaseTest(ClusterTest):
                               ({"plugin": "nothing"}, "libsheaf-nothing-plugin.so")]:
             self.entry = good | change
             self.assert_refused(self.by_city("db:sales"), "plugins.json: plugins[0]", cause)
+
+    def test_two_entries_cannot_share_a_scheme(self):
+        for change in {"tables": ["secrets"]}, {"scheme": "file"}:
+            (self.folder / "two.json").write_text(
+                json.dumps({"plugins": [self.entry, self.entry | change]}))
+            self.assert_refused(self.sheaf("check", "--stack", "two.json"), "plugins[1]", "in use")
 
     def test_a_worker_reads_its_own_database(self):
         worker = self.serve(plugins=[self.entry])
