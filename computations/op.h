@@ -86,6 +86,9 @@ static inline bool sheaf_op_reads(const sheaf_op *op, size_t index) {
 const sheaf_op *sheaf_op_named(const char *name); /* NULL if there is none */
 const sheaf_op *sheaf_op_at(size_t index);        /* NULL past the last */
 
+/* Whether the node applies the built-in op of this name. */
+bool sheaf_node_is_op(const sheaf_node *node, const char *name);
+
 /* Checks the count of operands, applies the type rule, and names the op in an error. */
 SHEAF_MUST_USE sheaf_status sheaf_op_infer(const sheaf_op *op, size_t count,
                                            const sheaf_operand *operands, sheaf_operand *result);

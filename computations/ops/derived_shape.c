@@ -31,13 +31,9 @@ static sheaf_status infer_broadcast_from(const sheaf_op_call *call, sheaf_operan
     return sheaf_check_broadcasts_to(call->operands, result);
 }
 
-static sheaf_node *broadcast_from_gradient(sheaf_backward *step) {
-    return APPLY(step, "sum_like", step->gradient, step->operands[0]);
-}
-
 const sheaf_op sheaf_derived_shape_ops[] = {
     {"broadcast_from", SHEAF_OP_BROADCAST, 3, 3, SHEAF_ANY_FAMILY, .shape_only = OPERAND(1),
-     .infer = infer_broadcast_from, .gradient = broadcast_from_gradient},
+     .infer = infer_broadcast_from, .gradient = sheaf_broadcast_gradient},
     {0},
 };
 

@@ -173,7 +173,8 @@ static inline sheaf_node *integer_constant(const sheaf_backward *step, int64_t i
 /* The sums along the last axis, which stays, with size 1. */
 sheaf_node *sheaf_row_sums(const sheaf_backward *step, sheaf_node *x);
 
-/* The rule of an op whose result is operand 0. */
+/* The rules of an op whose result is operand 0, broadcast or as it is. */
+sheaf_node *sheaf_broadcast_gradient(sheaf_backward *step);
 sheaf_node *sheaf_identity_gradient(sheaf_backward *step);
 
 #endif

@@ -25,7 +25,7 @@ static sheaf_status infer_broadcast_like(const sheaf_op_call *call, sheaf_operan
     return sheaf_check_broadcasts_to(call->operands, result);
 }
 
-static sheaf_node *broadcast_gradient(sheaf_backward *step) {
+sheaf_node *sheaf_broadcast_gradient(sheaf_backward *step) {
     return APPLY(step, "sum_like", step->gradient, step->operands[0]);
 }
 
@@ -178,9 +178,9 @@ const sheaf_op sheaf_shape_ops[] = {
     {"cast", SHEAF_OP_CAST, 2, 2, SHEAF_ANY_FAMILY, .shape_only = OPERAND(1), .infer = infer_cast,
      .gradient = cast_gradient},
     {"broadcast_to", SHEAF_OP_BROADCAST, 2, 2, SHEAF_ANY_FAMILY, .infer = infer_broadcast_to,
-     .gradient = broadcast_gradient},
+     .gradient = sheaf_broadcast_gradient},
     {"broadcast_like", SHEAF_OP_BROADCAST, 2, 2, SHEAF_ANY_FAMILY, .shape_only = OPERAND(1),
-     .infer = infer_broadcast_like, .gradient = broadcast_gradient},
+     .infer = infer_broadcast_like, .gradient = sheaf_broadcast_gradient},
     {"reshape", SHEAF_OP_VIEW, 2, 2, SHEAF_ANY_FAMILY, .infer = infer_reshape,
      .gradient = reshape_gradient},
     {"reshape_like", SHEAF_OP_VIEW, 2, 2, SHEAF_ANY_FAMILY, .shape_only = OPERAND(1),

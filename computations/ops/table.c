@@ -17,6 +17,11 @@ const sheaf_op *sheaf_op_named(const char *name) {
     return NULL;
 }
 
+bool sheaf_node_is_op(const sheaf_node *node, const char *name) {
+    return node->form == SHEAF_FORM_OP && !node->detail.op->library &&
+           !strcmp(node->detail.op->name, name);
+}
+
 const sheaf_op *sheaf_op_at(size_t index) {
     for (size_t i = 0; i < SHEAF_COUNT(families); i++)
         for (const sheaf_op *op = families[i]; op->name; op++)

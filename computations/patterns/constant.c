@@ -9,11 +9,6 @@ enum {
     MOST_COMPARED = 4096 /* elements of a literal */
 };
 
-bool sheaf_node_is_op(const sheaf_node *node, const char *name) {
-    return node->form == SHEAF_FORM_OP && !node->detail.op->library &&
-           !strcmp(node->detail.op->name, name);
-}
-
 static bool read_literal(const sheaf_value *literal, double *out) {
     size_t count = literal->tensor.count;
     if (!count || count > MOST_COMPARED || !sheaf_dtype_in(literal->tensor.dtype, SHEAF_NUMBERS))
@@ -45,6 +40,10 @@ static bool apply(int operation, double a, double b, double *out) {
         return true;
     case SHEAF_SQRT:
         *out = sqrt(a);
+        return true;
+    case SHEAF_ADD:
+    case SHEAF_SUBTRACT:
+        *out = operation == SHEAF_ADD ? a + b : a - b;
         return true;
     case SHEAF_MULTIPLY:
         *out = a * b;

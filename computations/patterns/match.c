@@ -165,7 +165,7 @@ static bool solve_behind_view(sheaf_match *match, const goal *at) {
 
 /* Numbers. */
 
-/* A float32 that is written with six digits is near enough. */
+/* A float32 may be a few roundings away, as a constant that is written with seven digits is. */
 static bool is_number(const goal *at, double number) {
     double found;
     if (!sheaf_constant_of(at->node, &found) || !is_within_frame(at))

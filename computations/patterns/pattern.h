@@ -2,7 +2,7 @@
 #ifndef SHEAF_COMPUTATIONS_PATTERNS_PATTERN_H
 #define SHEAF_COMPUTATIONS_PATTERNS_PATTERN_H
 
-#include "computations/builder.h"
+#include "computations/op.h"
 
 /* One way in which a formula fits a node. */
 typedef struct sheaf_match sheaf_match;
@@ -40,8 +40,5 @@ static inline sheaf_node *sheaf_node_unwidened(sheaf_node *node) {
         node = node->operands[0];
     return node;
 }
-
-/* Whether the node applies the built-in op of this name. */
-bool sheaf_node_is_op(const sheaf_node *node, const char *name);
 
 #endif

@@ -15,10 +15,6 @@ enum {
     MOST_VISITS = 8 * MOST_PARTS
 };
 
-static bool is_op(const sheaf_node *node, const char *name) {
-    return node->form == SHEAF_FORM_OP && node->detail.op == sheaf_op_named(name);
-}
-
 /* The product of the sizes before `end`. It is 0 if one is not known. */
 static double known_count(const sheaf_operand *shape, size_t end) {
     double count = 1;
@@ -83,8 +79,8 @@ static bool add_scatter(search *self, const sheaf_node *scatter) {
 }
 
 static bool only_reshapes(const sheaf_node *node) {
-    return node->form == SHEAF_FORM_WIDENING || is_op(node, "same_shape") ||
-           is_op(node, "reshape") || is_op(node, "reshape_like");
+    return node->form == SHEAF_FORM_WIDENING || sheaf_node_is_op(node, "same_shape") ||
+           sheaf_node_is_op(node, "reshape") || sheaf_node_is_op(node, "reshape_like");
 }
 
 /* Whether `node`, which should be the matrix or its transpose, is a sum of products and scatters.
@@ -95,20 +91,20 @@ static bool collect(search *self, const sheaf_node *node, bool transposed) {
         shape->sizes[0] != self->sizes[transposed] || shape->sizes[1] != self->sizes[!transposed])
         return false;
     sheaf_node *const *operands = node->operands;
-    if (is_op(node, "matmul_transpose_a"))
+    if (sheaf_node_is_op(node, "matmul_transpose_a"))
         return add_product(self, node, transposed);
-    if (is_op(node, "sum_like") && is_op(operands[0], "matmul_transpose_a"))
+    if (sheaf_node_is_op(node, "sum_like") && sheaf_node_is_op(operands[0], "matmul_transpose_a"))
         return add_product(self, operands[0], transposed);
-    if (is_op(node, "scatter_add"))
+    if (sheaf_node_is_op(node, "scatter_add"))
         return !transposed && add_scatter(self, node) && collect(self, operands[0], transposed);
-    if (is_op(node, "add"))
+    if (sheaf_node_is_op(node, "add"))
         return collect(self, operands[0], transposed) && collect(self, operands[1], transposed);
-    if (is_op(node, "transpose"))
+    if (sheaf_node_is_op(node, "transpose"))
         return (node->operand_count == 1 || starts_with(self, node, 1, 1)) &&
                collect(self, operands[0], !transposed);
-    if (only_reshapes(node) || is_op(node, "sum_like"))
+    if (only_reshapes(node) || sheaf_node_is_op(node, "sum_like"))
         return collect(self, operands[0], transposed);
-    return is_op(node, "broadcast_like") && !shape_of(self, operands[0])->rank &&
+    return sheaf_node_is_op(node, "broadcast_like") && !shape_of(self, operands[0])->rank &&
            starts_with(self, node, 0, 0);
 }
 

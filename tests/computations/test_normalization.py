@@ -54,7 +54,8 @@ class NormalizationTest(CommandTest):
         given = self.draw((3, 4, 5, 6), 1000)
         x = given["x"]
         for axes in [0, 1, 2], [3], [1, 3]:
-            parts = ["sum(relu(c / sqrt(v + 1e-5) * p.gamma))", "m", "v", "mean(square(p.x - 2), A)"]
+            parts = ["sum(relu(c / sqrt(v + 1e-5) * p.gamma))", "m", "v",
+                     "mean(square(p.x - 2), A)"]
             wanted = [np.maximum(standardized(x, tuple(axes)) * given["gamma"], 0).sum(),
                       x.mean(tuple(axes), keepdims=True), x.var(tuple(axes), keepdims=True),
                       ((x - 2) ** 2).mean(tuple(axes))]

@@ -62,7 +62,7 @@ static const example examples[] = {
     {"normalize", CENTERED "let r = 1 / sqrt(" MEAN("c * c") " + 0.1) in x * r + -m * r", NULL},
     {"normalize",
      "let c = x - broadcast_to(reshape(sum(x, 2) * 0.25, [4, 4, 1]), [4, 4, 4]),"
-     " v = sum(c * c, 2) / broadcast_to(4.0, [4, 4]) + broadcast_to(0.1, [4, 4])"
+     " v = sum(c * c, 2) / broadcast_to(4.0 - 0, [4, 4]) + broadcast_to(0.1, [4, 4])"
      " in c * broadcast_to(reshape(1 / sqrt(v), [4, 4, 1]), [4, 4, 4])",
      NULL},
     {"normalize", "let c = x - mean(x, [0, 1]) in c / sqrt(mean(c * c, [0, 1]) + 0.1)", OPEN},
