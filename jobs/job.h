@@ -4,7 +4,7 @@
 
 #include "base/random.h"
 #include "datasets/federated_dataset.h"
-#include "jobs/training/best.h"
+#include "jobs/best_config.h"
 #include "learning/algorithms/cohort.h"
 #include "learning/algorithms/train_config.h"
 #include "learning/models/network.h"

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "actors/lane.h"
-#include "jobs/output/value_bytes.h"
+#include "jobs/training/value_bytes.h"
 #include "learning/models/model_file.h"
 #include "sheaf/notation.h"
 #include "values/containers.h"

@@ -7,7 +7,7 @@
 
 #include "datasets/formats/cell.h"
 #include "datasets/formats/string_table.h"
-#include "jobs/output/value_bytes.h"
+#include "jobs/training/value_bytes.h"
 #include "learning/models/model.h"
 #include "serialization/file.h"
 #include "serialization/json/document.h"

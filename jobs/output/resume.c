@@ -5,7 +5,7 @@
 
 #include "datasets/federated_dataset.h"
 #include "jobs/output/job_identity.h"
-#include "jobs/output/value_bytes.h"
+#include "jobs/training/value_bytes.h"
 
 #define OR_OVERWRITE ", or start afresh with --overwrite"
 

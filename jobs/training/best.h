@@ -1,23 +1,9 @@
-/* A job's `best`: the model that has tested best so far, and stopping once none gets better. */
+/* The model that has tested best so far, and stopping once none gets better. */
 #ifndef SHEAF_JOBS_TRAINING_BEST_H
 #define SHEAF_JOBS_TRAINING_BEST_H
 
+#include "jobs/best_config.h"
 #include "jobs/training/client_states.h"
-#include "serialization/json/document.h"
-
-typedef struct sheaf_best_config {
-    sheaf_json place;
-    const char *metric; /* NULL if the job keeps no best model */
-    bool is_maximized;
-    double min_delta;
-    size_t patience; /* or 0, never to stop */
-} sheaf_best_config;
-
-SHEAF_MUST_USE sheaf_status sheaf_best_config_read(sheaf_json place, sheaf_best_config *out);
-
-/* Fails unless METRICS of this type have the metric, as one number. */
-SHEAF_MUST_USE sheaf_status sheaf_best_config_check(const sheaf_best_config *config,
-                                                    const sheaf_type *metrics);
 
 /* An immutable object. */
 typedef struct sheaf_best {

@@ -2,7 +2,7 @@
 #ifndef SHEAF_JOBS_TRAINING_CLIENT_STATES_H
 #define SHEAF_JOBS_TRAINING_CLIENT_STATES_H
 
-#include "jobs/output/records.h"
+#include "jobs/training/records.h"
 #include "values/sequence.h"
 
 /* An object that belongs to one thread. */

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "jobs/output/value_bytes.h"
+#include "jobs/training/value_bytes.h"
 #include "learning/building.h"
 #include "learning/models/model_file.h"
 #include "serialization/tensors/safetensors.h"

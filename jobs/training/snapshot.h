@@ -2,7 +2,7 @@
 #ifndef SHEAF_JOBS_TRAINING_SNAPSHOT_H
 #define SHEAF_JOBS_TRAINING_SNAPSHOT_H
 
-#include "jobs/output/records.h"
+#include "jobs/training/records.h"
 #include "sheaf/learning.h"
 
 /* An object: all that changes in a training. Later rounds leave it alone, and any thread may use

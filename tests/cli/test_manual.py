@@ -74,7 +74,7 @@ class NamesTest(CommandTest):
 
     def test_functions_and_types(self):
         known = set(re.findall(r"\w+", c_sources("include", "executors", "transports", "datasets",
-                                                 "learning", "jobs")))
+                                                 "computations", "learning", "jobs")))
         self.assert_all(mentions(r"(?<![\w/])sheaf_[a-z_]*[a-z]\b"), known.__contains__)
 
     def test_options(self):

@@ -4,7 +4,7 @@
 
 #include "base/random.h"
 #include "jobs/output/checkpoint.h"
-#include "jobs/output/value_bytes.h"
+#include "jobs/training/value_bytes.h"
 #include "serialization/file.h"
 #include "sheaf/notation.h"
 #include "tests/support/values.h"

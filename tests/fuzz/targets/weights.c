@@ -4,7 +4,7 @@
 
 #include "datasets/encoding/encoding.h"
 #include "jobs/output/checkpoint.h"
-#include "jobs/output/value_bytes.h"
+#include "jobs/training/value_bytes.h"
 #include "serialization/tensors/safetensors.h"
 #include "tests/fuzz/targets/fuzz.h"
 

@@ -1,4 +1,4 @@
-#include "jobs/output/records.h"
+#include "jobs/training/records.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "jobs/output/value_bytes.h"
+#include "jobs/training/value_bytes.h"
 #include "serialization/json/document.h"
 #include "values/containers.h"
 

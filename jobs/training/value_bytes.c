@@ -1,4 +1,4 @@
-#include "jobs/output/value_bytes.h"
+#include "jobs/training/value_bytes.h"
 
 #include <string.h>
 #include <zlib.h>

@@ -3,8 +3,8 @@
  *
  * The file is only written while a checkpoint is, and only where the last one refers to nothing. So
  * whenever a process dies, the checkpoint that it leaves finds all its records. */
-#ifndef SHEAF_JOBS_OUTPUT_RECORDS_H
-#define SHEAF_JOBS_OUTPUT_RECORDS_H
+#ifndef SHEAF_JOBS_TRAINING_RECORDS_H
+#define SHEAF_JOBS_TRAINING_RECORDS_H
 
 #include "serialization/file.h"
 #include "values/value.h"

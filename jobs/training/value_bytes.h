@@ -1,6 +1,6 @@
 /* The bytes of a value whose type is known: see docs/checkpoints.md. */
-#ifndef SHEAF_JOBS_OUTPUT_VALUE_BYTES_H
-#define SHEAF_JOBS_OUTPUT_VALUE_BYTES_H
+#ifndef SHEAF_JOBS_TRAINING_VALUE_BYTES_H
+#define SHEAF_JOBS_TRAINING_VALUE_BYTES_H
 
 #include "values/value.h"
 
