@@ -133,11 +133,13 @@ static sheaf_status write_header(sheaf_computation *computation, const sheaf_sco
     return SHEAF_OK;
 }
 
+/* The resolver has tried the patterns on what it builds. */
 static bool spells_out_ops(sheaf_builder *builder, const ordering *order) {
     for (size_t i = 0; i < order->count; i++) {
         sheaf_node *node = order->nodes[i];
-        if (node->form == SHEAF_FORM_LAMBDA ? node->detail.body->spells_out_ops
-                                            : sheaf_spells_out_op(builder, node))
+        if (node->form == SHEAF_FORM_LAMBDA
+                ? node->detail.body->spells_out_ops
+                : !builder->is_resolving && sheaf_spells_out_op(builder, node))
             return true;
     }
     return false;

@@ -38,28 +38,28 @@ enum {
     COEFFICIENTS
 };
 
-/* Fills in the coefficients after the shift, from sums in which g is weighed by gamma. If the shift
- * must and `may_move`, moves it instead and gives false. */
-INLINE bool solve_group(const sheaf_normalization *all, size_t group, const double sums[MOMENTS],
-                        double share, bool may_move, float found[COEFFICIENTS]) {
-    double mean = all->is_centered ? sums[DEVIATIONS] * share : 0;
-    double variance = sums[SQUARES] * share - mean * mean;
-    if (!(mean * mean <= MOST_CANCELLATION * variance && variance < INFINITY) && may_move &&
-        all->is_centered) {
-        found[SHIFT] += (float)mean;
-        return false;
-    }
-    variance = variance < 0 ? 0 : variance;
-    if (all->moments[0]) {
-        all->moments[0][group] = (float)((found[SHIFT] + mean) / share);
-        all->moments[1][group] = (float)(variance / share);
-    }
-    double scale = 1 / sqrt(variance + all->epsilon);
-    found[SCALE] = (float)scale;
-    found[OFFSET] = mean == 0 ? 0 : (float)(-mean * scale);
-    found[LEVEL] = all->is_centered ? (float)(sums[GRADIENTS] * share) : 0;
-    found[SLOPE] = (float)((sums[PRODUCTS] - mean * sums[GRADIENTS]) * scale * share);
-    return true;
+/* For a group in each lane, fills in the coefficients after the shift, from sums in which g is
+ * weighed by gamma. The first two sums become the mean, less the shift, and the variance. Gives the
+ * lanes whose shift should move by that mean. */
+INLINE ints solve_groups(const sheaf_normalization *all, floats sums[MOMENTS], float share,
+                         floats c[COEFFICIENTS]) {
+    ints centered = (ints){0} - (int32_t)all->is_centered;
+    floats mean = zero_unless(centered, sums[DEVIATIONS] * share);
+    floats variance = multiply_add(mean, -mean, sums[SQUARES] * share);
+    ints is_sound = (mean * mean <= MOST_CANCELLATION * variance) & (variance < INFINITY);
+    sums[DEVIATIONS] = mean;
+    sums[SQUARES] = relu(variance);
+    c[SCALE] = 1 / square_root(sums[SQUARES] + (float)all->epsilon);
+    c[OFFSET] = zero_unless(mean != 0, -mean * c[SCALE]);
+    c[LEVEL] = zero_unless(centered, sums[GRADIENTS] * share);
+    c[SLOPE] = multiply_add(-mean, sums[GRADIENTS], sums[PRODUCTS]) * c[SCALE] * share;
+    return centered & ~is_sound;
+}
+
+INLINE void write_moments(const sheaf_normalization *all, size_t group, size_t size, float mean,
+                          float variance) {
+    all->moments[0][group] = mean * (float)size;
+    all->moments[1][group] = variance * (float)size;
 }
 
 INLINE void store_some(float *to, floats x, size_t count) {
@@ -148,22 +148,27 @@ typedef struct group_run {
     size_t group;
 } group_run;
 
-INLINE void sum_run(const sheaf_normalization *all, bool backward, group_run run, float shift,
-                    double totals[MOMENTS]) {
-    memset(totals, 0, MOMENTS * sizeof *totals);
-    for (size_t first = 0; first < run.width; first += NORMALIZED_RUN) {
-        floats sums[MOMENTS] = {0};
-        EACH_VECTOR(at, count, first, least(first + NORMALIZED_RUN, run.width),
-                    add_moments(all, backward, run.start + at, count, splat(shift),
-                                load_or(all->gamma, run.channel + at, count, 1), sums));
-        floats joined = join_each(add, sums);
-        UNROLLED
-        for (size_t i = 0; i < MOMENTS; i++) {
-            totals[i] += joined[i];
-        }
-        if (first)
-            sheaf_spend(NORMALIZED_RUN);
+/* Lane i of each quad of the result has sum i. */
+INLINE floats sum_part(const sheaf_normalization *all, bool backward, group_run run, size_t first,
+                       floats shift) {
+    floats sums[MOMENTS] = {0};
+    EACH_VECTOR(at, count, first, least(first + NORMALIZED_RUN, run.width),
+                add_moments(all, backward, run.start + at, count, shift,
+                            load_or(all->gamma, run.channel + at, count, 1), sums));
+    return join_each(add, sums);
+}
+
+/* What rounding takes from the total of a long run is added to its next part. */
+INLINE void sum_run(const sheaf_normalization *all, bool backward, group_run run, floats shift,
+                    floats sums[MOMENTS]) {
+    floats total = sum_part(all, backward, run, 0, shift), lost = {0};
+    for (size_t first = NORMALIZED_RUN; first < run.width; first += NORMALIZED_RUN) {
+        floats part = sum_part(all, backward, run, first, shift) + lost, before = total;
+        total += part;
+        lost = zero_unless(absolute(total) < INFINITY, part - (total - before));
+        sheaf_spend(NORMALIZED_RUN);
     }
+    spread_each(sums, total);
 }
 
 INLINE void write_in_run(const sheaf_normalization *all, bool backward, group_run run, size_t at,
@@ -182,18 +187,16 @@ INLINE void write_in_run(const sheaf_normalization *all, bool backward, group_ru
 }
 
 INLINE void normalize_run(const sheaf_normalization *all, bool backward, group_run run,
-                          double share) {
-    float found[COEFFICIENTS] = {0};
-    double totals[MOMENTS];
-    size_t shifts = 0;
-    do
-        sum_run(all, backward, run, found[SHIFT], totals);
-    while (!solve_group(all, run.group, totals, share, shifts++ < MOST_SHIFTS, found));
-    floats c[COEFFICIENTS];
-    UNROLLED
-    for (size_t i = 0; i < COEFFICIENTS; i++) {
-        c[i] = splat(found[i]);
+                          float share) {
+    floats c[COEFFICIENTS] = {0}, sums[MOMENTS];
+    for (size_t shifts = 0;; shifts++, c[SHIFT] += sums[DEVIATIONS]) {
+        sum_run(all, backward, run, c[SHIFT], sums);
+        if (__builtin_expect(!solve_groups(all, sums, share, c)[0], true) || shifts == MOST_SHIFTS)
+            break;
     }
+    if (!backward && all->moments[0])
+        write_moments(all, run.group, run.width, c[SHIFT][0] + sums[DEVIATIONS][0],
+                      sums[SQUARES][0]);
     SHEAF_EACH_RUN (first, length, run.width)
         EACH_VECTOR(at, count, first, first + length,
                     write_in_run(all, backward, run, at, count, c));
@@ -203,7 +206,7 @@ INLINE void normalize_runs(const sheaf_normalization *all, bool backward, sheaf_
                            size_t first, size_t end, float *sums) {
     group_run run = {first * layout.groups * layout.width, 0, layout.width, backward ? sums : NULL,
                      first * layout.groups};
-    double share = 1 / (double)layout.width;
+    float share = 1 / (float)layout.width;
     SHEAF_EACH_PACED (group, (end - first) * layout.groups, run.width + LANES) {
         normalize_run(all, backward, run, share);
         run.start += run.width;
@@ -273,7 +276,7 @@ INLINE void sum_columns(const sheaf_normalization *all, bool backward, const col
     }
 }
 
-INLINE void add_channels(const sheaf_normalization *all, const column_block *block, size_t channel,
+INLINE void load_weighed(const sheaf_normalization *all, const column_block *block, size_t channel,
                          size_t count, floats sums[MOMENTS]) {
     floats gamma = load_or(all->gamma, channel, count, 1);
     UNROLLED
@@ -283,29 +286,69 @@ INLINE void add_channels(const sheaf_normalization *all, const column_block *blo
     }
 }
 
+/* Gives each channel the sums of its whole group, in `partial`. */
+INLINE void join_wide_groups(const sheaf_normalization *all, const column_block *block) {
+    size_t width = block->layout.width;
+    SHEAF_EACH_PACED (group, block->layout.groups, width + LANES) {
+        size_t first = group * width, end = first + width;
+        floats sums[MOMENTS] = {0};
+        EACH_VECTOR(channel, count, first, end, load_weighed(all, block, channel, count, sums));
+        spread_each(sums, join_each(add, sums));
+        UNROLLED
+        for (size_t i = 0; i < MOMENTS; i++) {
+            for (size_t at = first; at < end; at += LANES)
+                store(block->partial + i * block->stride + at, sums[i]);
+        }
+    }
+}
+
+/* The same within a vector, for a width that divides it. */
+INLINE floats join_narrow_groups(floats x, size_t width) {
+    x = width > 1 ? x + SWAP(x, 1) : x;
+    x = width > 2 ? x + SWAP(x, 2) : x;
+    x = width > 4 ? x + SWAP(x, 4 % LANES) : x;
+    return width > 8 ? x + SWAP(x, 8 % LANES) : x;
+}
+
+/* Leaves the mean and the variance in `partial`. Gives the lanes whose shift has moved. */
+INLINE ints solve_channels(const sheaf_normalization *all, const column_block *block,
+                           size_t channel, bool is_narrow, bool may_move) {
+    size_t width = block->layout.width, count = least(LANES, block->channels - channel);
+    floats sums[MOMENTS] = {0}, c[COEFFICIENTS] = {load(block->coefficients + channel)};
+    if (is_narrow)
+        load_weighed(all, block, channel, count, sums);
+    UNROLLED
+    for (size_t i = 0; i < MOMENTS; i++) {
+        sums[i] = is_narrow ? join_narrow_groups(sums[i], width)
+                            : load_part(block->partial + i * block->stride + channel, count);
+    }
+    ints moves = solve_groups(all, sums, 1 / (float)(block->layout.rows * width), c) &
+                 ((ints){0} - (int32_t)may_move);
+    floats mean = c[SHIFT] + sums[DEVIATIONS];
+    store(block->partial + channel, mean);
+    store(block->partial + block->stride + channel, sums[SQUARES]);
+    c[SHIFT] = choose(moves, mean, c[SHIFT]);
+    UNROLLED
+    for (size_t i = 0; i < COEFFICIENTS; i++) {
+        store(block->coefficients + i * block->stride + channel, c[i]);
+    }
+    return moves;
+}
+
 /* Gives false if a shift has moved. */
 INLINE bool solve_columns(const sheaf_normalization *all, const column_block *block,
                           bool may_move) {
     size_t width = block->layout.width;
-    double share = 1 / (double)(block->layout.rows * width);
-    bool settled = true;
-    SHEAF_EACH_PACED (group, block->layout.groups, width + LANES) {
-        size_t first = group * width, end = first + width;
-        floats sums[MOMENTS] = {0};
-        EACH_VECTOR(channel, count, first, end, add_channels(all, block, channel, count, sums));
-        floats joined = join_each(add, sums);
-        float found[COEFFICIENTS] = {block->coefficients[first]};
-        settled &= solve_group(all, block->first_group + group,
-                               (double[]){joined[0], joined[1], joined[2], joined[3]}, share,
-                               may_move, found);
-        UNROLLED
-        for (size_t i = 0; i < COEFFICIENTS; i++) {
-            EACH_VECTOR(
-                at, count, first, end,
-                store_some(block->coefficients + i * block->stride + at, splat(found[i]), count));
-        }
-    }
-    return settled;
+    bool is_narrow = LANES % width == 0;
+    if (!is_narrow)
+        join_wide_groups(all, block);
+    ints moved = {0};
+    SHEAF_EACH_PACED (i, divide_up(block->channels, LANES), 4 * (size_t)LANES)
+        moved |= solve_channels(all, block, i * LANES, is_narrow, may_move);
+    SHEAF_EACH_PACED (group, all->moments[0] ? block->layout.groups : 0, 1)
+        write_moments(all, block->first_group + group, block->layout.rows * width,
+                      block->partial[group * width], block->partial[block->stride + group * width]);
+    return join_lanes(add, zero_unless(moved, splat(1)))[0] == 0;
 }
 
 INLINE void write_column(const sheaf_normalization *all, bool backward, const column_block *block,
