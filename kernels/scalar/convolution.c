@@ -18,7 +18,7 @@ typedef struct plain_kernels {
 #define FOR_WEIGHTS(type, shape, weights, statement)                                               \
     size_t rows = group_channels(shape), width = group_filters(shape);                             \
     for (size_t c = 0, left = 0; left < (shape)->filters; left += width)                           \
-        for (type *w = (weights), *end = w + rows * (shape)->filters; w < end;                     \
+        for (__typeof__(type) *w = (weights), *end = w + rows * (shape)->filters; w < end;         \
              w += (shape)->filters, c++)                                                           \
             for (size_t f = left; f < left + width; f++)                                           \
     (statement)

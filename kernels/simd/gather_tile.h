@@ -167,7 +167,9 @@ static void multiply_panels(row_group *restrict group) {
 }
 
 INLINE void gather_across(size_t rows, row_group *group, size_t top) {
-    size_t left = 0;
+    size_t left = 0, pair = (size_t)2 * LANES;
+    for (; REGISTERS == 32 && left + pair <= group->columns; left += pair)
+        gather_tile((gather_shape){rows, 2, LANES, true}, group, top, group->panels + left, left);
     for (; left + LANES <= group->columns; left += LANES)
         gather_tile((gather_shape){rows, 1, LANES, true}, group, top, group->panels + left, left);
     if (left < group->columns)
@@ -192,7 +194,7 @@ static void multiply_depthwise(row_group *restrict group) {
 /* About how many tiles cover so many rows. */
 INLINE size_t tile_count(const row_group *group, size_t rows) {
     if (group->is_depthwise)
-        return divide_up(rows, MOST_ROWS) * divide_up(group->columns, LANES);
+        return divide_up(rows, MOST_ROWS) * divide_up(group->columns, PANEL_WIDTH / 2);
     return divide_up(rows, group->columns > PANEL_WIDTH - LANES ? 6 : 8) *
            divide_up(group->columns, PANEL_WIDTH);
 }

@@ -108,7 +108,7 @@ static stretch_list carve_stretches_by_tap(const sheaf_window_axis *axis, carver
 }
 
 #define EACH_STRETCH(at, list)                                                                     \
-    for (const stretch *at = (list).items; (at) < (list).items + (list).count; (at)++)
+    for (const stretch *(at) = (list).items; (at) < (list).items + (list).count; (at)++)
 
 /* The number of a stretch's tap `index`. */
 INLINE size_t tap_at(const stretch_list *list, const stretch *of, size_t index) {
