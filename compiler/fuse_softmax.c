@@ -161,7 +161,7 @@ static fused_reader fuse_gradient(sheaf_term *gradient, const sheaf_term *logs) 
 
 static bool sums_rows(const sheaf_term *term) {
     size_t rank = term->operands[0]->tensor.rank;
-    return is_kernel(term, "sum") && term->operand_count == 2 &&
+    return is_kernel(term, "sum") && term->operand_count == 2 && rank &&
            sheaf_axis_bits(&term->operands[1]->tensor, rank) == 1U << (rank - 1);
 }
 

@@ -165,8 +165,23 @@ static bool read_numbers(sheaf_builder *builder, const sheaf_match *match, doubl
     return true;
 }
 
+/* An export may broadcast a mask to the shape of the scores, which the op does without a copy. */
+static sheaf_node *unbroadcast(sheaf_node *mask, const transposed *q, const transposed *k) {
+    if (!mask || mask->form != SHEAF_FORM_OP || mask->detail.op->kind != SHEAF_OP_BROADCAST ||
+        rank_of(mask) > q->rank)
+        return mask;
+    for (size_t back = 1; back <= rank_of(mask); back++) {
+        int64_t size = mask->type->tensor.sizes[rank_of(mask) - back];
+        if (size == SHEAF_ANY_SIZE ||
+            (size != 1 && size != (back == 1 ? size_of(k, 2) : size_of(q, back))))
+            return mask;
+    }
+    return mask->operands[0];
+}
+
 /* NULL if the formula has none. */
-static sheaf_node *read_mask(sheaf_builder *builder, const sheaf_match *match) {
+static sheaf_node *read_mask(sheaf_builder *builder, const sheaf_match *match, const transposed *q,
+                             const transposed *k) {
     static const struct {
         const char *variable, *inverse, *join;
     } parts[] = {
@@ -180,7 +195,7 @@ static sheaf_node *read_mask(sheaf_builder *builder, const sheaf_match *match) {
     };
     sheaf_node *mask = NULL;
     for (size_t i = 0; i < SHEAF_COUNT(parts); i++) {
-        sheaf_node *part = sheaf_matched(match, parts[i].variable);
+        sheaf_node *part = unbroadcast(sheaf_matched(match, parts[i].variable), q, k);
         if (part && parts[i].inverse)
             part = SHEAF_APPLY(builder, parts[i].inverse, part);
         if (part)
@@ -219,7 +234,7 @@ static sheaf_node *build_attention(sheaf_builder *builder, const sheaf_match *ma
         (size_of(&q, 2) != SHEAF_ANY_SIZE && size_of(&q, 2) < LEAST_QUERIES) ||
         !read_numbers(builder, match, scale, &all))
         return NULL;
-    sheaf_node *mask = read_mask(builder, match);
+    sheaf_node *mask = read_mask(builder, match, &q, &k);
     if (mask && rank_of(mask) > q.rank)
         return NULL;
     bool has_heads = v.rank > 2 && v.order[v.rank - 3] > v.order[v.rank - 2];

@@ -35,6 +35,8 @@ static const example examples[] = {
         " heads(first(v)))"},
     {1, "matmul(weigh(matmul_transpose_b(Q, heads(first(k)))), V)"},
 
+    {1, "matmul(weigh(where(broadcast_to(causal, [2, 3, 5, 5]), " QK ", -1e9)), V)"},
+
     /* The first row sees nothing, and is NaN. */
     {1, "matmul(weigh(where(less(arange(5), expand_dims(arange(5), 1)), " QK ", -1 / 0.0)), V)"},
 
@@ -127,6 +129,12 @@ static void test_memory_is_linear_in_the_length(void **state) {
     SHEAF_SCOPED trial *t =
         trial_of("grad((x: float32[?,2,8] -> sum(sin(attention(x, x, x, true, true)))))");
     assert_that(trial_segment(t, 2000)->plans[0]->scratch_size < sizeof(float[2000][2000]) / 4);
+
+    SHEAF_SCOPED trial *spelled =
+        trial_of("(x: float32[2,2000,8], seen: bool[2,1,2000] -> let all = [2, 2000, 2000] in"
+                 " matmul(softmax(where(broadcast_to(seen, all), matmul_transpose_b(x, x)"
+                 " / broadcast_to(3.0, all), broadcast_to(-1e9, all))), x))");
+    assert_that(trial_segment(spelled, 0)->plans[0]->scratch_size < sizeof(float[2000][2000]) / 4);
 }
 
 int main(void) {
