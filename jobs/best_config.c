@@ -2,8 +2,10 @@
 
 #include <string.h>
 
+#include "base/text.h"
 #include "serialization/json/job_keys.h"
 #include "values/fields.h"
+#include "values/type.h"
 
 static const char *const modes[] = {"min", "max"};
 

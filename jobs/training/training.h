@@ -2,6 +2,7 @@
 #ifndef SHEAF_JOBS_TRAINING_TRAINING_H
 #define SHEAF_JOBS_TRAINING_TRAINING_H
 
+#include "jobs/training/best.h"
 #include "jobs/training/evaluation.h"
 #include "jobs/training/privacy_budget.h"
 #include "serialization/file.h"
