@@ -73,15 +73,13 @@ sheaf_status sheaf_uri_source_read(sheaf_json place, sheaf_source *source) {
     return source->x_path ? SHEAF_OK : sheaf_no_memory();
 }
 
-/* Gives a list with the value of each URI. */
-static sheaf_status fetch(const sheaf_reading *reading, sheaf_list **out) {
+/* Fills `out` with the value of each URI. */
+static sheaf_status fetch(const sheaf_reading *reading, sheaf_list *out) {
     if (!reading->stack)
         return SHEAF_FAIL_SAFE(
             SHEAF_INVALID,
             "only the process that runs the job fetches a URI, and it needs a stack");
-    size_t count = sheaf_value_count(reading->source->references);
-    if (!(*out = sheaf_list_create(count)))
-        return sheaf_no_memory();
+    size_t count = out->count;
     for (size_t first = 0, some; (some = least(count - first, MOST_AT_ONCE)); first += some) {
         SHEAF_SCOPED sheaf_value *references = NULL, *values = NULL;
         SHEAF_SCOPED sheaf_handle *handle = NULL;
@@ -91,7 +89,7 @@ static sheaf_status fetch(const sheaf_reading *reading, sheaf_list **out) {
         SHEAF_TRY(sheaf_future_wait(
             sheaf_executor_compute(reading->stack, reading->context, handle), &values));
         for (size_t i = 0; i < some; i++)
-            (*out)->items[first + i] = sheaf_retain(sheaf_value_item(values, i));
+            out->items[first + i] = sheaf_retain(sheaf_value_item(values, i));
     }
     return SHEAF_OK;
 }
@@ -178,10 +176,13 @@ static sheaf_status join_tables(const sheaf_value *references, sheaf_items table
 }
 
 sheaf_status sheaf_uri_source_load(const sheaf_reading *reading, sheaf_raw_examples *out) {
-    SHEAF_SCOPED sheaf_list *values = NULL;
+    SHEAF_SCOPED sheaf_list *values =
+        sheaf_list_create(sheaf_value_count(reading->source->references));
+    if (!values)
+        return sheaf_no_memory();
     SHEAF_SCOPED sheaf_value *value = NULL;
     SHEAF_SCOPED sheaf_table_reader *table = NULL;
-    SHEAF_TRY(fetch(reading, &values));
+    SHEAF_TRY(fetch(reading, values));
     if (reading->source->client == URI_COLUMN)
         SHEAF_TRY(join_tables(reading->source->references,
                               (sheaf_items){(sheaf_value **)values->items, values->count}, &value));
