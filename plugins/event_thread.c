@@ -1,6 +1,7 @@
 #include "event_thread.h"
 
 #include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdlib.h>
 
@@ -36,6 +37,23 @@ void event_thread_send(event_thread *self, event_message *message) {
     self->last = &message->next;
     uv_async_send(&self->wake);
     pthread_mutex_unlock(&self->lock);
+}
+
+static void post(void *semaphore, uv_loop_t *loop) {
+    (void)loop;
+    sem_post(semaphore);
+}
+
+void event_thread_flush(event_thread *self) {
+    if (pthread_equal(self->id, pthread_self()))
+        return;
+    sem_t reached;
+    sem_init(&reached, 0, 0);
+    event_message last = {.deliver = post, .state = &reached};
+    event_thread_send(self, &last);
+    while (sem_wait(&reached))
+        continue;
+    sem_destroy(&reached);
 }
 
 static void close_wake(void *state, uv_loop_t *loop) {

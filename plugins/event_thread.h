@@ -19,6 +19,10 @@ sheaf_status event_thread_start(event_thread **out);
 /* On any thread. Messages arrive in order. One may be sent again once its delivery has begun. */
 void event_thread_send(event_thread *self, event_message *message);
 
+/* Waits until the messages that were sent before have been delivered, unless it is on the thread.
+ */
+void event_thread_flush(event_thread *self);
+
 /* On any thread, its own too, once its users have closed their handles. It may be NULL. */
 void event_thread_stop(event_thread *self);
 

@@ -404,6 +404,15 @@ static void destroy_plugin(void *object) {
         freelocale(self->numbers);
 }
 
+/* The runtime's reference to the plug-in. Scans that are leaving give theirs up first, so that this
+ * one joins the thread. Else it could still be in libpq as the process exits. */
+static void destroy_state(void *object) {
+    plugin *self = *(plugin **)object;
+    if (self && self->thread)
+        event_thread_flush(self->thread);
+    sheaf_release(self);
+}
+
 /* libpq's own message would quote the string, and so any password. */
 static sheaf_status check_database(const char *database) {
     PQconninfoOption *options = PQconninfoParse(database, NULL);
@@ -415,7 +424,10 @@ static sheaf_status check_database(const char *database) {
 }
 
 sheaf_status sheaf_plugin_open(sheaf_plugin_setup *setup) {
-    plugin *self = setup->state = sheaf_object_create(sizeof *self, destroy_plugin);
+    plugin **state = setup->state = sheaf_object_create(sizeof(plugin *), destroy_state);
+    if (!state)
+        return sql_no_memory();
+    plugin *self = *state = sheaf_object_create(sizeof *self, destroy_plugin);
     if (!self || !(self->numbers = newlocale(LC_ALL_MASK, "C", NULL)))
         return sql_no_memory();
     SHEAF_TRY(sql_config_read(setup->entry, "postgres", &self->config));

@@ -24,7 +24,6 @@ static void destroy_runtime(void *object) {
     sheaf_registry_clear(&runtime->backends);
     sheaf_registry_clear(&runtime->describers);
     sheaf_registry_clear(&runtime->published);
-    sheaf_registry_clear(&runtime->plugins);
     sheaf_release(runtime->lanes);
     sheaf_release(runtime->schedulers);
     sheaf_release(runtime->pools);
@@ -75,6 +74,8 @@ void sheaf_runtime_destroy(sheaf_runtime *runtime) {
     for_each_lane(runtime, sheaf_lane_join);
     /* A lazy sequence can hold a stack, and so the runtime that it was published on. */
     sheaf_registry_clear(&runtime->published);
+    /* A plug-in's thread can hold the runtime, and must end before the host may exit. */
+    sheaf_registry_clear(&runtime->plugins);
     sheaf_release(runtime);
 }
 

@@ -22,7 +22,7 @@ typedef struct sheaf_plugin_setup {
     const char *folder; /* that paths in the entry are relative to */
 
     /* The plug-in may set these, even if it fails. Sheaf takes them. */
-    void *state; /* an object that is to last as long as the runtime */
+    void *state; /* an object, which sheaf_runtime_destroy releases once its threads have ended */
     sheaf_library *ops;
 } sheaf_plugin_setup;
 
