@@ -28,6 +28,8 @@
 #define SQUARE(v) "reshape(" #v ", [4096, 4096])"
 #define PART(v, count, sizes) "reshape(slice(" #v ", [0], [" #count "]), " sizes ")"
 #define DOUBLE(text) "cast(" text ", float64)"
+#define LONG_HEAD "reshape(slice(x, [0], [262144]), [-1, 1, 64])"
+#define HEADS "reshape(x, [-1, 4, 2, 8])"
 #define IMAGES "reshape(x, [64, 64, 64, 64])"
 #define IMAGE "reshape(x, [1, 512, 512, 64])"
 #define TAPS3 PART(x, 36864, "[3, 3, 64, 64]")
@@ -104,8 +106,8 @@ static const char *const cases[] = {
     "normalize(reshape(x, [2, -1]), 0, 0.1, true)",
     "normalize_gradient(" SQUARE(x) ", " SQUARE(x) ", 0, 0.1, true)",
     "broadcast_from(1.0, x, const(int64[3], [1, 1, 1]))",
-    "let h = reshape(slice(x, [0], [262144]), [-1, 1, 64]) in attention(h, h, h)",
-    "let h = reshape(x, [-1, 4, 2, 8]) in attention_gradient(h, h, h, h, true, true)",
+    "attention(" LONG_HEAD ", " LONG_HEAD ", " LONG_HEAD ")",
+    "attention_gradient(" HEADS ", " HEADS ", " HEADS ", " HEADS ", true, true)",
     "transpose(" SQUARE(x) ")",
     "transpose(" SQUARE(i) ")",
     "transpose(" IMAGES ")",
