@@ -81,7 +81,8 @@ static const char *const cases[] = {
     "slice(x, [16777215], [-1], [-2])",
     "arange_like(x)",
     "sum_by_key(i, x)",
-    "scan(" SQUARE(x) ", slice(x, [0], [4096]), (s: float32[4096], r: float32[4096] -> <s + r, s>))",
+    "scan(" SQUARE(
+        x) ", slice(x, [0], [4096]), (s: float32[4096], r: float32[4096] -> <s + r, s>))",
     "scan(reshape(slice(x, [0], [4096]), [8, 512]), reshape(slice(x, [0], [131072]), [32, 4096]), "
     "(s: float32[32,4096], r: float32[512] -> <matmul(s, " SQUARE(x) "), <>>))",
     "sum(x)",
@@ -143,6 +144,8 @@ static const char *const cases[] = {
     "require_bits(i, 12, \"i\")",
     "to_limbs(i)",
     "from_limbs(cast(reshape(i, [-1, 2]) * 0, int64), i)",
+    "let a = cast(reshape(x, [512, -1]), float64) in matmul_transpose_b(a, slice(a, [0, 0], [1, "
+    "-1]))",
     "add_weights(const(float64, 1))",
     "add_weighted(x, const(float64, 3), x, const(float64, 2))",
     "size(x)",

@@ -11,6 +11,7 @@
 #include <strings.h>
 #include <sys/resource.h>
 
+#include "base/least.h"
 #include "base/status.h"
 #include "kernels/pace.h"
 #include "kernels/parallel_product.h"
@@ -28,6 +29,7 @@
  * It packs both operands, which a tile of this size repays. */
 #define MOST_TILE_SIDE 512
 #define MOST_CALL_WORK ((size_t)MOST_TILE_SIDE * MOST_TILE_SIDE * 256)
+#define MOST_CALL_READS ((size_t)1 << 20) /* elements; a thin product is bound by these */
 
 #define LIBRARY_NAME "libopenblas.so.0"
 #define MOST_CPUS 8192
@@ -157,11 +159,14 @@ static void run(const sheaf_product *product, const sheaf_product_operands *oper
     slab part = {product, operands, (shape->rows - 1) / MOST_TILE_SIDE + 1,
                  .tiles_across = (shape->columns - 1) / MOST_TILE_SIDE + 1};
     size_t tiles = part.tiles_down * part.tiles_across, cells = shape->rows * shape->columns;
-    size_t slabs = (shape->depth - 1) / (MOST_CALL_WORK / (cells / tiles)) + 1;
+    size_t sides = shape->rows / part.tiles_down + shape->columns / part.tiles_across;
+    size_t deepest = least(MOST_CALL_WORK / (cells / tiles), MOST_CALL_READS / sides);
+    size_t slabs = (shape->depth - 1) / deepest + 1;
     for (size_t i = 1; i <= slabs; i++) {
         part.first = part.end;
         part.end = i * shape->depth / slabs;
-        size_t cost = cells * (part.end - part.first + 2) / SHEAF_MULTIPLY_ADDS_PER_COST;
+        size_t cost = (cells / SHEAF_MULTIPLY_ADDS_PER_COST + tiles * sides / 4 + 1) *
+                      (part.end - part.first + 2);
         sheaf_parallel_for all = {multiply_tiles, &part, tiles, .cost = cost,
                                   .pacing = SHEAF_NEVER_PACED};
         sheaf_parallel_for_run(operands->pool, &all, operands->scratch);
