@@ -8,6 +8,7 @@
 #include "executors/data/replicas.h"
 #include "executors/executor.h"
 #include "values/containers.h"
+#include "values/reference.h"
 
 static sheaf_status without_rows(void *unused, sheaf_type *column, sheaf_type **out) {
     (void)unused;
@@ -104,7 +105,7 @@ static sheaf_status refer(const sheaf_clients *clients, size_t index, sheaf_valu
         return clients->methods->refer(clients, index, out);
     char uri[sizeof clients->published_name + 32];
     snprintf(uri, sizeof uri, "memory:%s/%zu", clients->published_name, index);
-    return sheaf_value_data(uri, clients->client_type, out);
+    return sheaf_data_own(uri, clients->client_type, out);
 }
 
 /* Clients in memory get their values and references once, so that a round makes none. */

@@ -1,5 +1,5 @@
-/* What an executor needs to repeat a request or to keep its result: whether it may, a key that
- * identifies the request, and a copy of the result. */
+/* What an executor needs to repeat a request or to keep its result: whether it may, and a key
+ * that identifies the request. */
 #include <string.h>
 
 #include "computations/closure.h"
@@ -215,45 +215,5 @@ sheaf_status sheaf_request_key(const sheaf_request *request, size_t most, sheaf_
     sheaf_account_enter(before);
     if (!status)
         put_request(&(key_writer){(*out)->tensor.elements, .most = measured.size}, request);
-    return status;
-}
-
-enum {
-    VALUE_BYTES = 128 /* a value without its elements */
-};
-
-/* Takes the size of `value` from `room`. False if it is not enough. */
-static bool make_room(const sheaf_value *value, size_t *room) {
-    uint64_t size = VALUE_BYTES;
-    if (value->kind == SHEAF_TENSOR)
-        size += sheaf_tensor_bytes(value) +
-                (value->tensor.dtype == SHEAF_STR ? sheaf_value_bytes(value) : 0);
-    bool fits = size <= *room;
-    *room -= fits ? size : 0;
-    sheaf_items items = sheaf_items_of(value);
-    for (size_t i = 0; fits && i < items.count; i++)
-        fits = make_room(items.values[i], room);
-    return fits;
-}
-
-static sheaf_status copy_item(void *state, size_t index, sheaf_value *item, sheaf_value **out) {
-    (void)index;
-    if (item->kind != SHEAF_TENSOR)
-        return sheaf_map_items(item, NULL, copy_item, state, out);
-    return sheaf_value_tensor(item->tensor.dtype, item->tensor.rank, item->tensor.sizes,
-                              item->tensor.elements, out);
-}
-
-sheaf_status sheaf_content_copy(const sheaf_value *content, size_t most, size_t *size,
-                                sheaf_value **out) {
-    unsigned live = SHEAF_HOLDS(SHEAF_FUNCTION) | SHEAF_HOLDS(SHEAF_DATA) | SHEAF_HOLDS_LAZY;
-    size_t room = most;
-    *out = NULL;
-    if (content->holds & live || !make_room(content, &room))
-        return SHEAF_OK;
-    *size = most - room;
-    sheaf_account *before = sheaf_account_enter(NULL);
-    sheaf_status status = copy_item(NULL, 0, (sheaf_value *)content, out);
-    sheaf_account_enter(before);
     return status;
 }

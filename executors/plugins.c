@@ -2,7 +2,10 @@
  * from which the entry's paths start. */
 #include <dlfcn.h>
 #include <libgen.h>
+#include <limits.h>
+#include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "computations/library.h"
 #include "executors/runtime/runtime.h"
@@ -36,18 +39,38 @@ static sheaf_status locate(sheaf_json place, const char *file, char **out) {
         return sheaf_json_expected(place, "the name or the path of a plug-in");
     if (strchr(name, '/'))
         return sheaf_file_resolve(file, name, out);
+    if (sheaf_file_has_extension(name, ".so"))
+        return sheaf_json_fail(place, "a file's path needs a slash, as in \"./%s\"", name);
     sheaf_text library = {0};
     sheaf_text_printf(&library, "libsheaf-%s-plugin.so", name);
     return sheaf_text_finish(&library, out);
+}
+
+/* The loader looks beside its caller, which under a sanitizer is not Sheaf. */
+static void *open_library(const char *path) {
+    const int mode = RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE;
+    Dl_info own;
+    char beside[PATH_MAX];
+    if (strchr(path, '/') || !dladdr((void *)open_library, &own) || *own.dli_fname != '/')
+        return dlopen(path, mode);
+    int folder = (int)(strrchr(own.dli_fname, '/') - own.dli_fname);
+    bool fits = snprintf(beside, sizeof beside, "%.*s/%s", folder, own.dli_fname, path) < PATH_MAX;
+    return dlopen(fits && !access(beside, F_OK) ? beside : path, mode);
 }
 
 /* It is never unloaded, since any value may outlive the runtime and point to its code. */
 static sheaf_status find_function(sheaf_json place, const char *file, sheaf_plugin_function **out) {
     SHEAF_SCOPED char *path = NULL;
     SHEAF_TRY(locate(place, file, &path));
-    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
-    if (!library)
-        return sheaf_json_fail(place, "%s", dlerror());
+    void *library = open_library(path);
+    const char *cause = library ? NULL : dlerror();
+    if (cause)
+        return sheaf_json_fail(place, "%s%s", cause,
+                               strstr(cause, "symbol: sheaf_")
+                                   ? "; link a static host with -rdynamic and --whole-archive"
+                               : strchr(path, '/')
+                                   ? ""
+                                   : "; Sheaf comes with \"sqlite\" and \"postgres\"");
     *out = (sheaf_plugin_function *)dlsym(library, "sheaf_plugin_open");
     dlclose(library);
     return *out ? SHEAF_OK : sheaf_json_fail(place, "%s does not export sheaf_plugin_open", path);

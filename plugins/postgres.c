@@ -5,12 +5,14 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/queue.h>
 
 #include "postgres_pool.h"
 #include "sql.h"
 
 enum {
-    CONNECT_MILLISECONDS = 10000
+    CONNECT_MILLISECONDS = 10000,
+    QUEUE_MILLISECONDS = 30000 /* scans that each wait for a second connection must not hang */
 };
 
 /* From the catalog pg_type, whose header is the server's. */
@@ -40,6 +42,10 @@ typedef struct plugin {
     event_thread *thread;
     postgres_pool *pool;
     locale_t numbers; /* "C", since the host's may have a decimal comma */
+
+    /* These belong to the thread. */
+    size_t admitted;          /* scans that may have a connection */
+    TAILQ_HEAD(, scan) queue; /* the others */
 } plugin;
 
 /* All but its two messages belong to the thread, which frees it. */
@@ -48,6 +54,8 @@ typedef struct scan {
     sql_request *request;
     uv_loop_t *loop;
     enum {
+        NEW,
+        QUEUED,
         UNOPENED,
         CONNECTING,
         BEGINNING,
@@ -56,14 +64,15 @@ typedef struct scan {
         ENDED
     } step;
     PGconn *connection;
-    bool was_idle;
+    bool is_admitted, was_idle;
+    TAILQ_ENTRY(scan) link;
     uv_poll_t *poll;   /* while it waits */
-    uv_timer_t *timer; /* until its transaction has begun */
+    uv_timer_t *timer; /* in the queue, and then until its transaction has begun */
     sql_batch *batch;
     sheaf_promise *next_promise, *promise; /* in the message `read`; of the read in progress */
 } scan;
 
-static const plugin *plugin_of(const scan *self) {
+static plugin *plugin_of(const scan *self) {
     return self->request->owner;
 }
 
@@ -84,11 +93,32 @@ static void stop_timer(scan *self) {
 }
 
 static void disconnect(scan *self) {
+    if (self->step == QUEUED)
+        TAILQ_REMOVE(&plugin_of(self)->queue, self, link);
     stop_waiting(self);
     stop_timer(self);
     PQfinish(self->connection);
     self->connection = NULL;
     self->step = ENDED;
+}
+
+static void on_turn(uv_timer_t *timer);
+
+/* The next scan starts from its timer, so that a run of failures does not recurse. */
+static void make_way(scan *self) {
+    plugin *owner = plugin_of(self);
+    scan *next = TAILQ_FIRST(&owner->queue);
+    if (!self->is_admitted)
+        return;
+    self->is_admitted = false;
+    if (!next) {
+        owner->admitted--;
+        return;
+    }
+    TAILQ_REMOVE(&owner->queue, next, link);
+    next->is_admitted = true;
+    next->step = UNOPENED;
+    uv_timer_start(next->timer, on_turn, 0, 0);
 }
 
 /* Ends the read in progress with `status`, or else with the rows so far. */
@@ -99,6 +129,8 @@ static void answer(scan *self, sheaf_status status) {
         status = sql_batch_take(self->batch, &rows);
     if (status)
         disconnect(self);
+    if (self->step == ENDED)
+        make_way(self);
     self->promise = NULL;
     sheaf_promise_settle(promise, status, rows);
     sheaf_release(promise);
@@ -115,9 +147,10 @@ static sheaf_status connection_error(const scan *self) {
     cause = place_end ? place_end + strlen(" failed: ") : cause;
     size_t length = strcspn(cause, "\n");
     const char *first = memchr(cause, '"', length), *last = memrchr(cause, '"', length);
+    const char *what = self->step == CONNECTING ? "cannot connect to the database" : "the database";
     if (!first || !last)
-        return sheaf_fail(SHEAF_UNAVAILABLE, "the database: %.*s", (int)length, cause);
-    return sheaf_fail(SHEAF_UNAVAILABLE, "the database: %.*s\"...%.*s", (int)(first - cause), cause,
+        return sheaf_fail(SHEAF_UNAVAILABLE, "%s: %.*s", what, (int)length, cause);
+    return sheaf_fail(SHEAF_UNAVAILABLE, "%s: %.*s\"...%.*s", what, (int)(first - cause), cause,
                       (int)(cause + length - last), last);
 }
 
@@ -129,7 +162,12 @@ static sheaf_status result_error(const PGresult *result) {
         return fail_with_line(SHEAF_UNAVAILABLE, PQresultErrorMessage(result));
     if (!strncmp(state, "57P", 3))
         return fail_with_line(SHEAF_UNAVAILABLE, message);
-    bool is_input = !strncmp(state, "22", 2) || !strncmp(state, "42", 2) || !strcmp(state, "08P01");
+    if (!strcmp(state, "08P01"))
+        return sheaf_fail(SHEAF_INVALID,
+                          "the URI needs one /ARGUMENT for each of the query's "
+                          "parameters: %s",
+                          message);
+    bool is_input = !strncmp(state, "22", 2) || !strncmp(state, "42", 2);
     return fail_with_line(is_input ? SHEAF_INVALID : SHEAF_FAILED, message);
 }
 
@@ -166,12 +204,12 @@ static void ignore_notice(void *state, const char *message) {
     (void)state, (void)message;
 }
 
-static sheaf_status start_timer(scan *self) {
+static sheaf_status start_timer(scan *self, uv_timer_cb expire, uint64_t milliseconds) {
     if (!(self->timer = malloc(sizeof *self->timer)))
         return sql_no_memory();
     uv_timer_init(self->loop, self->timer);
     self->timer->data = self;
-    uv_timer_start(self->timer, on_timeout, CONNECT_MILLISECONDS, 0);
+    uv_timer_start(self->timer, expire, milliseconds, 0);
     return SHEAF_OK;
 }
 
@@ -187,7 +225,7 @@ static sheaf_status start_connecting(scan *self) {
                                     "client_encoding",           NULL};
     const char *const values[] = {"sheaf", "30", "5", plugin_of(self)->config.database,
                                   "UTF8",  NULL};
-    SHEAF_TRY(start_timer(self));
+    SHEAF_TRY(start_timer(self, on_timeout, CONNECT_MILLISECONDS));
     self->was_idle = (self->connection = postgres_pool_take(plugin_of(self)->pool));
     if (self->was_idle)
         return send_text(self, BEGINNING, TRANSACTION);
@@ -262,8 +300,7 @@ static sheaf_status find_columns(scan *self, const PGresult *result) {
         return sql_no_memory();
     for (int i = 0; i < count; i++)
         names[i] = PQfname(result, i);
-    sheaf_status status =
-        sql_batch_create(self->request->batch, (size_t)count, names, &self->batch);
+    sheaf_status status = sql_batch_create(self->request, (size_t)count, names, &self->batch);
     free(names);
     return status;
 }
@@ -330,11 +367,38 @@ static void advance(scan *self) {
         answer(self, status);
 }
 
+static void on_turn(uv_timer_t *timer) {
+    scan *self = timer->data;
+    stop_timer(self);
+    advance(self);
+}
+
+static void on_queue_timeout(uv_timer_t *timer) {
+    scan *self = timer->data;
+    answer(self, sheaf_fail(SHEAF_BUSY,
+                            "none of the plug-in's %zu \"connections\" was free for %d seconds",
+                            self->request->config->connections, QUEUE_MILLISECONDS / 1000));
+}
+
 static void on_read(void *state, uv_loop_t *loop) {
     scan *self = state;
+    plugin *owner = plugin_of(self);
     self->loop = loop;
     self->promise = self->next_promise;
-    advance(self);
+    if (self->step == NEW && owner->admitted < owner->config.connections) {
+        owner->admitted++;
+        self->is_admitted = true;
+        self->step = UNOPENED;
+    }
+    if (self->step != NEW) {
+        advance(self);
+        return;
+    }
+    self->step = QUEUED;
+    TAILQ_INSERT_TAIL(&owner->queue, self, link);
+    sheaf_status status = start_timer(self, on_queue_timeout, QUEUE_MILLISECONDS);
+    if (status)
+        answer(self, status);
 }
 
 static void on_leave(void *state, uv_loop_t *loop) {
@@ -343,6 +407,8 @@ static void on_leave(void *state, uv_loop_t *loop) {
     if (self->promise)
         answer(self, sheaf_fail(SHEAF_CANCELLED, "the reader has left"));
     disconnect(self);
+    make_way(self);
+    self->request->config->cursors--;
     sheaf_release(self->batch);
     sheaf_release(self->request);
     free(self);
@@ -372,6 +438,7 @@ static sheaf_status open_cursor(void *request, const sheaf_context *context, voi
     *own = (scan){.read = {.deliver = on_read, .state = own},
                   .leave = {.deliver = on_leave, .state = own},
                   .request = sheaf_retain(request)};
+    own->request->config->cursors++;
     self->scan = own;
     *out = self;
     return SHEAF_OK;
@@ -388,7 +455,7 @@ static sheaf_future *read_batch(void *object) {
 }
 
 static sheaf_future *fetch_rows(void *user_data, const sheaf_fetch *fetch) {
-    const plugin *self = user_data;
+    plugin *self = user_data;
     sheaf_stream_definition stream = {
         .size = sizeof stream, .open = open_cursor, .read = read_batch};
     return sql_fetch(self, &self->config, fetch, stream);
@@ -430,6 +497,7 @@ sheaf_status sheaf_plugin_open(sheaf_plugin_setup *setup) {
     plugin *self = *state = sheaf_object_create(sizeof *self, destroy_plugin);
     if (!self || !(self->numbers = newlocale(LC_ALL_MASK, "C", NULL)))
         return sql_no_memory();
+    TAILQ_INIT(&self->queue);
     SHEAF_TRY(sql_config_read(setup->entry, "postgres", &self->config));
     SHEAF_TRY(check_database(self->config.database));
     SHEAF_TRY(event_thread_start(&self->thread));

@@ -3,6 +3,8 @@
 #ifndef SHEAF_PLUGINS_SQL_H
 #define SHEAF_PLUGINS_SQL_H
 
+#include <stdatomic.h>
+
 #include <jansson.h>
 #include <sheaf/plugin.h>
 
@@ -15,12 +17,15 @@ SHEAF_API sheaf_plugin_function sheaf_plugin_open;
 
 sheaf_status sql_no_memory(void);
 
-/* The keys `scheme`, `database`, `tables` and `queries`. It starts as {0}. */
+/* A plug-in's entry. It starts as {0}. */
 typedef struct sql_config {
     json_t *entry;
     const char *scheme, *database;
     json_t *statements; /* the text of each, by the name of its table or query */
     bool is_folder;     /* of databases, so each URI names a file; the plug-in sets this */
+    bool reads_nulls;   /* as missing values */
+    size_t connections;
+    atomic_size_t cursors; /* that are open; the plug-in counts them */
 } sql_config;
 
 /* The caller clears `out` even if this fails. */
@@ -29,7 +34,8 @@ void sql_config_clear(sql_config *config);
 
 /* An object: what the URI `SCHEME:[FILE#]NAME[/ARGUMENT]...` and its type ask for. */
 typedef struct sql_request {
-    void *owner;           /* the object that holds the config */
+    void *owner; /* the object that holds the config */
+    sql_config *config;
     const char *statement; /* the operator's own text */
     const char *file;      /* or NULL */
     size_t argument_count;
@@ -40,14 +46,14 @@ typedef struct sql_request {
 
 /* A backend's answer to `fetch`: the sequence that `stream` reads, whose source is the request. It
  * touches no database, so it can run on a lane. */
-sheaf_future *sql_fetch(const void *owner, const sql_config *config, const sheaf_fetch *fetch,
+sheaf_future *sql_fetch(const void *owner, sql_config *config, const sheaf_fetch *fetch,
                         sheaf_stream_definition stream);
 
 /* An object: up to SQL_BATCH_ROWS rows, which are filled in a cell at a time. */
 typedef struct sql_batch sql_batch;
 
-/* `names` are those of the result's columns, of which the type picks some. */
-sheaf_status sql_batch_create(const sheaf_type *type, size_t count, const char *const *names,
+/* `names` are those of the result's columns, of which the request's type picks some. */
+sheaf_status sql_batch_create(const sql_request *request, size_t count, const char *const *names,
                               sql_batch **out);
 
 typedef struct sql_cell {

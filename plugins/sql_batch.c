@@ -24,6 +24,7 @@ typedef struct column {
 struct sql_batch {
     sheaf_type *type;
     size_t count, rows, rows_before, text_size;
+    bool reads_nulls;
     column columns[];
 };
 
@@ -50,8 +51,9 @@ static sheaf_status find_column(const char *name, size_t count, const char *cons
                       name);
 }
 
-sheaf_status sql_batch_create(const sheaf_type *type, size_t count, const char *const *names,
+sheaf_status sql_batch_create(const sql_request *request, size_t count, const char *const *names,
                               sql_batch **out) {
+    const sheaf_type *type = request->batch;
     size_t wanted = sheaf_type_count(type), source;
     /* A caller chooses the type, so it is checked before memory is taken for it. */
     for (size_t i = 0; i < wanted; i++)
@@ -62,6 +64,7 @@ sheaf_status sql_batch_create(const sheaf_type *type, size_t count, const char *
         return sql_no_memory();
     self->type = sheaf_retain(type);
     self->count = wanted;
+    self->reads_nulls = request->config->reads_nulls;
     for (size_t i = 0; i < wanted; i++) {
         sheaf_release(
             find_column(sheaf_type_name(type, i), count, names, &self->columns[i].source));
@@ -111,12 +114,18 @@ static bool put_number(column *self, size_t row, const sql_cell *cell) {
 
 static sheaf_status put(sql_batch *batch, size_t index, const sql_cell *cell) {
     static const char *const causes[] = {
-        [SQL_NULL] = "it is NULL; have a query leave the row out, or use COALESCE",
-        [SQL_INTEGER] = "its declared dtype cannot hold this whole number",
-        [SQL_REAL] = "its declared dtype cannot hold this real number",
+        [SQL_NULL] =
+            "it is NULL; give the plug-in \"nulls\": \"missing\" and declare the column as a "
+            "float or str, or have a query leave the row out",
+        [SQL_INTEGER] = "it is a whole number or a boolean that its declared dtype cannot hold",
+        [SQL_REAL] = "it is a real number that its declared dtype cannot hold",
         [SQL_TEXT] = "it is text, but is not declared as str",
     };
     column *self = &batch->columns[index];
+    static const sql_cell no_text = {.kind = SQL_TEXT}, no_number = {SQL_REAL, .real = NAN};
+    bool is_float = self->dtype == SHEAF_FLOAT32 || self->dtype == SHEAF_FLOAT64;
+    if (cell->kind == SQL_NULL && batch->reads_nulls)
+        cell = self->dtype == SHEAF_STR ? &no_text : is_float ? &no_number : cell;
     if (cell->kind == SQL_TEXT && self->dtype == SHEAF_STR) {
         batch->text_size += cell->text.size;
         return put_text(self, batch->rows, cell->text);

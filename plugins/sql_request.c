@@ -7,6 +7,11 @@
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-"
 
+enum {
+    DEFAULT_CONNECTIONS = 80, /* PostgreSQL allows 100 by default */
+    MOST_CONNECTIONS = 1 << 20
+};
+
 sheaf_status sql_no_memory(void) {
     return sheaf_fail(SHEAF_NO_MEMORY, "out of memory");
 }
@@ -58,7 +63,8 @@ static sheaf_status read_statements(sql_config *config) {
 }
 
 static sheaf_status check_keys(json_t *entry) {
-    const char *const known[] = {"plugin", "scheme", "database", "tables", "queries", NULL};
+    const char *const known[] = {"plugin",  "scheme", "database",    "tables",
+                                 "queries", "nulls",  "connections", NULL};
     const char *key;
     json_t *value;
     json_object_foreach(entry, key, value) {
@@ -66,11 +72,27 @@ static sheaf_status check_keys(json_t *entry) {
         while (*each && strcmp(*each, key) != 0)
             each++;
         if (!*each)
-            return sheaf_fail(
-                SHEAF_INVALID,
-                "unknown key \"%s\"; the keys are scheme, database, tables and queries", key);
+            return sheaf_fail(SHEAF_INVALID,
+                              "unknown key \"%s\"; the keys are scheme, database, tables, queries, "
+                              "nulls and connections",
+                              key);
     }
     return SHEAF_OK;
+}
+
+static sheaf_status read_options(sql_config *config) {
+    const json_t *nulls = json_object_get(config->entry, "nulls");
+    const json_t *connections = json_object_get(config->entry, "connections");
+    const char *word = nulls ? json_string_value(nulls) : "error";
+    config->reads_nulls = word && !strcmp(word, "missing");
+    if (!config->reads_nulls && (!word || strcmp(word, "error") != 0))
+        return sheaf_fail(SHEAF_INVALID, "nulls: expected \"error\" or \"missing\"");
+    json_int_t most = connections ? json_integer_value(connections) : DEFAULT_CONNECTIONS;
+    config->connections = (size_t)most;
+    return most >= 1 && most <= MOST_CONNECTIONS
+               ? SHEAF_OK
+               : sheaf_fail(SHEAF_INVALID, "connections: expected a whole number from 1 to %d",
+                            MOST_CONNECTIONS);
 }
 
 sheaf_status sql_config_read(const char *entry, const char *scheme, sql_config *out) {
@@ -86,6 +108,7 @@ sheaf_status sql_config_read(const char *entry, const char *scheme, sql_config *
         return sheaf_fail(SHEAF_INVALID, "scheme: expected a string");
     if (!out->database || !*out->database)
         return sheaf_fail(SHEAF_INVALID, "database: expected a string that says where it is");
+    SHEAF_TRY(read_options(out));
     return read_statements(out);
 }
 
@@ -136,6 +159,9 @@ static sheaf_status parse_path(sql_request *self, const sql_config *config) {
         self->file = strsep(&rest, "#");
     const char *name = strsep(&rest, "/");
     self->statement = json_string_value(json_object_get(config->statements, name));
+    if (!*name)
+        return sheaf_fail(SHEAF_INVALID, "expected %s:%sNAME, with no slash before the name",
+                          config->scheme, config->is_folder ? "FILE#" : "");
     if (!self->statement)
         return sheaf_fail(SHEAF_INVALID, "the stack file lists no table or query \"%.64s\"", name);
     while (rest) {
@@ -176,25 +202,33 @@ static void destroy_request(void *object) {
 }
 
 /* The caller releases `out` even if this fails. */
-static sheaf_status create_request(const void *owner, const sql_config *config,
-                                   const sheaf_fetch *fetch, sql_request **out) {
+static sheaf_status create_request(const void *owner, sql_config *config, const sheaf_fetch *fetch,
+                                   sql_request **out) {
     size_t size = strlen(fetch->path) + 1;
     SHEAF_TRY(check_type(sheaf_type_element(fetch->type)));
     sql_request *self = *out = sheaf_object_create(sizeof *self + size, destroy_request);
     if (!self)
         return sql_no_memory();
     self->owner = sheaf_retain(owner);
+    self->config = config;
     self->batch = sheaf_retain(sheaf_type_element(fetch->type));
     memcpy(self->text, fetch->path, size);
     return parse_path(self, config);
 }
 
-sheaf_future *sql_fetch(const void *owner, const sql_config *config, const sheaf_fetch *fetch,
+/* The last eighth of the connections is for scans that a lane waits for. */
+static bool has_room(void *request) {
+    const sql_config *config = ((const sql_request *)request)->config;
+    return config->cursors < config->connections * 7 / 8;
+}
+
+sheaf_future *sql_fetch(const void *owner, sql_config *config, const sheaf_fetch *fetch,
                         sheaf_stream_definition stream) {
     sql_request *request = NULL;
     sheaf_value *batches = NULL;
     sheaf_status status = create_request(owner, config, fetch, &request);
     stream.source = request;
+    stream.has_room = has_room;
     if (!status)
         status = sheaf_fetch_stream(fetch, &stream, &batches);
     sheaf_release(request);

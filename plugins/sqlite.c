@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include <sqlite3.h>
@@ -39,6 +40,7 @@ static void destroy_cursor(void *object) {
     sqlite3_close(self->database);
     sheaf_release(self->batch);
     sheaf_release(self->context);
+    self->request->config->cursors--;
     sheaf_release(self->request);
 }
 
@@ -63,7 +65,10 @@ static sheaf_status database_error(const cursor *self, sheaf_code code) {
     SHEAF_TRY(sheaf_context_check(self->context));
     int cause = sqlite3_errcode(self->database);
     code = cause == SQLITE_BUSY ? SHEAF_BUSY : cause == SQLITE_NOMEM ? SHEAF_NO_MEMORY : code;
-    return sheaf_fail(code, "%s", sqlite3_errmsg(self->database));
+    int error = cause == SQLITE_CANTOPEN ? sqlite3_system_errno(self->database) : 0;
+    return sheaf_fail(error == EMFILE || error == ENFILE ? SHEAF_BUSY : code, "%s%s%s",
+                      sqlite3_errmsg(self->database), error ? ": " : "",
+                      error ? strerror(error) : "");
 }
 
 static sheaf_status connect(cursor *self) {
@@ -131,9 +136,9 @@ static sheaf_status find_columns(cursor *self) {
     const char **names = calloc((size_t)count, sizeof(char *));
     while (names && named < count && (names[named] = sqlite3_column_name(self->statement, named)))
         named++;
-    sheaf_status status =
-        named < count ? sql_no_memory()
-                      : sql_batch_create(self->request->batch, (size_t)count, names, &self->batch);
+    sheaf_status status = named < count
+                              ? sql_no_memory()
+                              : sql_batch_create(self->request, (size_t)count, names, &self->batch);
     free(names);
     return status;
 }
@@ -149,6 +154,7 @@ static sheaf_status open_cursor(void *request, const sheaf_context *context, voi
     if (!self)
         return sql_no_memory();
     *self = (cursor){.request = sheaf_retain(request), .context = sheaf_retain(context)};
+    self->request->config->cursors++;
     sheaf_status status = start_scan(self);
     if (status)
         sheaf_release(self);
@@ -194,7 +200,7 @@ static sheaf_status next_batch(void *object, sheaf_value **out) {
 }
 
 static sheaf_future *fetch_rows(void *user_data, const sheaf_fetch *fetch) {
-    const plugin *self = user_data;
+    plugin *self = user_data;
     sheaf_stream_definition stream = {
         .size = sizeof stream, .open = open_cursor, .next = next_batch, .cancel = cancel_read};
     return sql_fetch(self, &self->config, fetch, stream);
@@ -227,6 +233,9 @@ sheaf_status sheaf_plugin_open(sheaf_plugin_setup *setup) {
         return sql_no_memory();
     SHEAF_TRY(sql_config_read(setup->entry, "sqlite", &self->config));
     SHEAF_TRY(locate(self, setup->folder));
+    struct rlimit files; /* a scan may have three open */
+    if (!getrlimit(RLIMIT_NOFILE, &files) && files.rlim_cur / 8 < self->config.connections)
+        self->config.connections = files.rlim_cur / 8;
     sheaf_backend_definition backend = {.size = sizeof backend,
                                         .scheme = self->config.scheme,
                                         .user_data = self,

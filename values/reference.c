@@ -48,6 +48,12 @@ sheaf_status sheaf_value_data(const char *uri, const sheaf_type *type, sheaf_val
     return sheaf_data_joined(uri, "", type, out);
 }
 
+sheaf_status sheaf_data_own(const char *uri, const sheaf_type *type, sheaf_value **out) {
+    SHEAF_TRY(sheaf_value_data(uri, type, out));
+    (*out)->data.is_own = true;
+    return SHEAF_OK;
+}
+
 sheaf_status sheaf_data_parsed(const char *uri, const sheaf_type *type, bool is_callers,
                                sheaf_value **out) {
     SHEAF_TRY(sheaf_value_data(uri, type, out));

@@ -19,4 +19,9 @@ static inline bool sheaf_uri_has_scheme(const char *uri, const char *scheme) {
     return !strncmp(uri, scheme, strlen(scheme)) && uri[strlen(scheme)] == ':';
 }
 
+/* A reference to data that Sheaf has published for a call of its own. A context's `schemes` need
+ * not list it, so they can keep that call from all other published data. */
+SHEAF_MUST_USE sheaf_status sheaf_data_own(const char *uri, const sheaf_type *type,
+                                           sheaf_value **out);
+
 #endif

@@ -41,6 +41,8 @@ struct sheaf_value {
         struct {
             sheaf_type *type;
             const char *uri;
+            bool is_own; /* Sheaf made it, for what it published itself, so any context may follow
+                            it */
         } data;
     };
 };

@@ -324,7 +324,9 @@ static sheaf_future *open_ahead(void *state, void *unused) {
     (void)unused;
     first_reader *self = state;
     self->has_place = true;
-    if (self->reader || !self->group->may_open_ahead)
+    const sheaf_stream_definition *definition = &self->stream->definition;
+    if (self->reader || !self->group->may_open_ahead ||
+        (definition->has_room && !definition->has_room((void *)definition->source)))
         return sheaf_future_ready(NULL);
     SHEAF_SCOPED reader *opened = create_reader(self->stream);
     SHEAF_SCOPED sheaf_list *both = sheaf_list_create(2);

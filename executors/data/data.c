@@ -32,7 +32,8 @@ sheaf_status sheaf_with_expected_type(sheaf_status status, const sheaf_type *typ
 
 enum {
     DEFAULT_CONCURRENCY = 64,
-    MOST_CONCURRENCY = 1 << 20
+    MOST_CONCURRENCY = 1 << 20,
+    TENANTS_AHEAD = 4 /* that can each have `concurrency` cursors open ahead */
 };
 
 /* An object: the executor's state. */
@@ -132,10 +133,12 @@ sheaf_status sheaf_runtime_hold_backend(sheaf_runtime *runtime,
 }
 
 static sheaf_status expect_allowed(const sheaf_executor *executor, const sheaf_context *context,
-                                   const char *uri, sheaf_string scheme) {
+                                   const sheaf_value *reference, sheaf_string scheme) {
+    const char *uri = reference->data.uri;
     if (!uri[scheme.size])
         return SHEAF_FAIL_SAFE(SHEAF_INVALID, "a URI starts with a scheme, as in file:%s", uri);
-    SHEAF_TRY(sheaf_context_expect_scheme(context, scheme));
+    if (!reference->data.is_own)
+        SHEAF_TRY(sheaf_context_expect_scheme(context, scheme));
     if (!strcmp(root_for(executor, context), SHEAF_NO_ROOT) && sheaf_uri_reads_files(uri))
         return sheaf_serves_no_files();
     return SHEAF_OK;
@@ -157,7 +160,7 @@ static sheaf_future *start_queued(void *state, void *unused) {
 static sheaf_future *start_fetch(sheaf_executor *executor, const sheaf_context *context,
                                  const sheaf_value *reference) {
     sheaf_string scheme = {reference->data.uri, strcspn(reference->data.uri, ":")};
-    SHEAF_TRY_ASYNC(expect_allowed(executor, context, reference->data.uri, scheme));
+    SHEAF_TRY_ASYNC(expect_allowed(executor, context, reference, scheme));
     SHEAF_SCOPED sheaf_backend_definition *backend = NULL;
     SHEAF_TRY_ASYNC(
         sheaf_registry_find(&executor->runtime->backends, "URI scheme", scheme, &backend));
@@ -272,7 +275,10 @@ static sheaf_status share_cursors(const sheaf_executor_config *config, data_opti
     if (*shared)
         own->cursors = sheaf_retain(*shared);
     else
-        SHEAF_TRY(sheaf_limiter_of_places(own->concurrency, &own->cursors));
+        SHEAF_TRY(
+            sheaf_limiter_create((sheaf_limiter_options){.total = TENANTS_AHEAD * own->concurrency,
+                                                         .each = own->concurrency},
+                                 &own->cursors));
     if (!*shared)
         *shared = sheaf_retain(own->cursors);
     return SHEAF_OK;

@@ -128,17 +128,22 @@ static void destroy_miss(void *object) {
     sheaf_release(self->entry);
 }
 
+static void store(void *state, const sheaf_value *copy, size_t size) {
+    const miss *self = state;
+    self->entry->result = sheaf_retain(copy);
+    self->entry->size += size;
+    insert(self->cache, self->entry);
+}
+
 /* The result is good even if there is no memory to keep it. */
 static sheaf_future *keep(void *state, void *result) {
     const miss *self = state;
-    cached *entry = self->entry;
-    size_t fixed = ENTRY_BYTES + key_size(entry), room = (size_t)self->cache->bytes - fixed;
+    sheaf_value *passed = NULL;
+    self->entry->size = ENTRY_BYTES + key_size(self->entry);
+    size_t room = (size_t)self->cache->bytes - self->entry->size;
     if (sheaf_request_may_repeat(self->request))
-        sheaf_release(sheaf_content_copy(result, room, &entry->size, &entry->result));
-    entry->size += fixed;
-    if (entry->result)
-        insert(self->cache, entry);
-    return sheaf_future_of(SHEAF_OK, sheaf_retain(result));
+        sheaf_release(sheaf_content_copy(result, room, store, self, &passed));
+    return sheaf_future_of(SHEAF_OK, passed ? passed : sheaf_retain(result));
 }
 
 static sheaf_future *pass_on(const sheaf_request *request) {

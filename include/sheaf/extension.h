@@ -48,11 +48,15 @@ SHEAF_API bool sheaf_request_may_repeat(const sheaf_request *request);
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_request_key(const sheaf_request *request, size_t most,
                                                         sheaf_value **out);
 
-/* A copy of `content` to keep after its call: it shares no buffer, and counts against no budget.
- * `*size` is about the bytes that it takes. `*out` is NULL if that would pass `most`, or if the
- * content has a function, a reference, a lazy sequence or a part that is elsewhere. */
+/* Calls `keep` with a copy of `content` to have after its call, which it borrows: that shares no
+ * buffer, counts against no budget, and takes about `size` bytes. A lazy sequence is copied as it
+ * is read, so pass `out` on in place of `content`; `keep` then runs on the lane of the first reader
+ * to reach its end. It is not called if the copy would pass `most` bytes, or if the content has a
+ * function, a reference or a part that is elsewhere. */
+typedef void (*sheaf_content_keeper)(void *state, const sheaf_value *copy, size_t size);
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_content_copy(const sheaf_value *content, size_t most,
-                                                         size_t *size, sheaf_value **out);
+                                                         sheaf_content_keeper keep,
+                                                         const void *state, sheaf_value **out);
 
 /* An executor's entry in a stack file, borrowed until `configure` returns. Each reader leaves `out`
  * alone if the key is absent, and its error names the file and the place. */
@@ -152,6 +156,10 @@ typedef struct sheaf_stream_definition {
     /* May be NULL. Called once if the reader leaves while a read is in progress, or is just about
      * to begin or end. It runs on any thread, before the cursor is released, and must not block. */
     void (*cancel)(void *cursor);
+
+    /* May be NULL. Whether a cursor may be opened ahead now; false keeps the last connections to a
+     * database for the readers that are waiting. Called on a lane. */
+    bool (*has_room)(void *source);
 } sheaf_stream_definition;
 
 /* The sequence for `fetch`, whose type must be a sequence's. */

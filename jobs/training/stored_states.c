@@ -8,6 +8,7 @@
 #include "executors/data/backend.h"
 #include "learning/building.h"
 #include "values/containers.h"
+#include "values/reference.h"
 
 /* An object, which a fetch may still be using when the name is withdrawn. */
 typedef struct backend {
@@ -59,7 +60,7 @@ static sheaf_status list_members(const sheaf_client_states *states, const sheaf_
             char uri[sizeof stored->name + 32];
             snprintf(uri, sizeof uri, "memory:%s/%zu", stored->name, i);
             source->records->items[i] = sheaf_retain(record);
-            SHEAF_TRY(sheaf_value_data(uri, type, &member));
+            SHEAF_TRY(sheaf_data_own(uri, type, &member));
         } else {
             SHEAF_TRY(sheaf_client_states_get(states, ids->numbers[i], source->field, &member));
         }

@@ -433,7 +433,7 @@ static void a_cursor_is_cancelled_when_its_reader_leaves(void **state) {
 #define SUM_EACH(body)                                                                             \
     "(x: {float32*}@CLIENTS -> federated_sum(federated_map((s: float32* -> " body "), x)))"
 
-static void cursors_open_ahead_up_to_the_concurrency_of_all_calls(void **state) {
+static void cursors_open_ahead_up_to_the_concurrency_of_each_tenant(void **state) {
     (void)state;
     host *self = start(1, 0, WITH_CONCURRENCY(8));
     SHEAF_SCOPED sheaf_context *context = context_with((sheaf_context_options){0});
@@ -443,6 +443,11 @@ static void cursors_open_ahead_up_to_the_concurrency_of_all_calls(void **state) 
     await(self->cursors >= 8 + 3);
     uv_sleep(20);
     assert_int_equal(self->cursors, 8 + 3); /* each call also has one that is being read */
+    SHEAF_SCOPED sheaf_context *other = context_with((sheaf_context_options){0});
+    sheaf_future *others = run_over(self, other, SUM_EACH("sequence_sum(s)"), "rows:read", 50);
+    await(self->cursors == 8 + 3 + 8 + 1);
+    sheaf_context_cancel(other);
+    assert_fails_with(others, SHEAF_CANCELLED, "cancelled");
     sheaf_context_cancel(context);
     for (size_t i = 0; i < SHEAF_COUNT(calls); i++)
         assert_fails_with(calls[i], SHEAF_CANCELLED, "cancelled");
@@ -532,7 +537,7 @@ int main(void) {
         cmocka_unit_test(slow_tenants_leave_threads_for_others),
         cmocka_unit_test(an_asynchronous_cursor_is_read_to_its_end_or_its_error),
         cmocka_unit_test(a_cursor_is_cancelled_when_its_reader_leaves),
-        cmocka_unit_test(cursors_open_ahead_up_to_the_concurrency_of_all_calls),
+        cmocka_unit_test(cursors_open_ahead_up_to_the_concurrency_of_each_tenant),
         cmocka_unit_test(a_stream_that_was_opened_ahead_is_read_whole_twice_or_never),
         cmocka_unit_test(a_cursor_that_was_refused_ahead_is_opened_again),
         cmocka_unit_test(a_call_leaves_nothing_queued_behind_a_stalled_one),

@@ -107,6 +107,14 @@ class PostgresTest(databases.DatabaseTest):
         process.kill()
         self.await_count(CONNECTED, 0)
 
+    def test_scans_wait_for_a_free_connection(self):
+        self.entry["connections"] = 2
+        self.entry["queries"]["count"] = (CONNECTED.replace("(*)", "(*) AS n")
+                                          + " AND pg_sleep(0.02) IS NOT NULL")
+        program = f"(x: <{','.join(['<n=int64[?]>*'] * 10)}> -> x)"
+        result = self.succeed(*self.words(program, databases.references(*["db:count"] * 10)))
+        self.assertEqual(max(rows[0]["n"][0] for rows in json.loads(result.stdout)), 2)
+
     def test_a_connection_serves_the_next_scan_without_its_settings(self):
         self.entry["queries"] |= {
             "set": "SELECT pg_backend_pid() AS pid, set_config('app.tenant', 'a', false) AS own",

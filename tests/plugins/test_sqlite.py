@@ -5,12 +5,11 @@ import signal
 import sqlite3
 import subprocess
 import time
-import unittest
 from contextlib import closing
 from pathlib import Path
 
 import databases
-from support import SANITIZED, SHEAF, TIMEOUT
+from support import SHEAF, TIMEOUT
 
 ENDLESS = ("WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n)"
            " SELECT 'Oslo' AS city, i AS amount FROM n WHERE i < 0")
@@ -31,7 +30,6 @@ class SqliteTest(databases.DatabaseTest):
         with closing(sqlite3.connect(self.path)) as database:
             database.executescript(sql)
 
-    @unittest.skipIf(SANITIZED, "a sanitizer's dlopen ignores the command's search path")
     def test_it_is_found_by_name(self):
         self.entry["plugin"] = "sqlite"
         self.assert_totals(self.by_city("db:region/north"), "north")

@@ -96,15 +96,43 @@ class DatabaseTest(ClusterTest):
         self.assert_refused(self.train(uri=uris, client="city", **source), "leave out")
         self.assert_refused(self.train(uri=["db:region/none"], **source), "no examples")
 
+    def test_nulls_can_be_missing_values(self):
+        self.entry["nulls"] = "missing"
+        result = self.query("SELECT NULL AS a, NULL AS b", "a=float32[?], b=str[?]")
+        self.assertEqual(json.loads(result.stdout), [{"a": ["NaN"], "b": [""]}])
+        self.assert_refused(self.query("SELECT NULL AS a", "a=int32[?]"), "float or str")
+
+    def test_few_connections_serve_many_shards(self):
+        self.entry["connections"] = 1
+        self.assert_totals(self.by_city("db:region/north", *["db:region/x"] * 20,
+                                        "db:region/south"), "north", "south")
+
+    def test_a_client_stack_caches_the_rows_that_fit(self):
+        worker = self.serve(plugins=[self.entry], stack=[
+            "resolving", "federating", {"executor": "cache", "bytes": 100_000}, "resolving",
+            "sequence", "data", "eager"])
+        stack = self.composing([remote(worker.address)])
+
+        def ask(uri, program=BY_CITY):
+            return self.sheaf(*self.words(program, references(uri))[:-2], *stack)
+
+        self.assert_totals(ask("db:region/north"), "north")
+        self.assert_totals(ask("db:sales"), "north", "south", "a/b c")
+        self.execute("DELETE FROM sales")
+        other = BY_CITY.replace("by_key(shard)", "by_key(sequence_take(shard, 99))")
+        self.assert_totals(ask("db:region/north", other), "north")
+        self.assert_totals(ask("db:sales", other))
+
     def test_a_callers_text_never_becomes_sql(self):
         self.assert_totals(self.by_city("db:region/north' OR ''='", "db:region/south"), "south")
-        for uri in "db:secrets", 'db:sales";DROP TABLE sales', "db:":
+        for uri in "db:secrets", 'db:sales";DROP TABLE sales':
             self.assert_refused(self.by_city(uri), "lists no table or query")
         self.assert_refused(self.query("SELECT * FROM sales", '"1 AS x, *"=str[?]'), "no column")
 
     def test_bad_uris(self):
         for uri, cause in [("db:region/%zz", "hexadecimal"), ("db:region/%00", "hexadecimal"),
                            ("db:region/%4", "hexadecimal"), ("db:file#sales", "FILE#"),
+                           ("db:", "expected db:NAME"), ("db://sales", "no slash"),
                            ("db:region" + "/x" * 17, "at most 16")]:
             self.assert_refused(self.by_city(uri), cause)
         for uri in "db:region", "db:region/a/b", "db:sales/a":
@@ -137,6 +165,8 @@ class DatabaseTest(ClusterTest):
                               ({"tables": ['a"b']}, "only letters"), ({"tables": "x"}, "tables"),
                               ({"tables": ["region"]}, "twice"), ({"scheme": "a:b"}, "scheme"),
                               ({"tables": [], "queries": {}}, "list what may be read"),
+                              ({"nulls": 0}, "nulls"), ({"connections": 0}, "connections"),
+                              ({"plugin": "op.so"}, "./op.so"),
                               ({"plugin": "./absent.so"}, "absent.so"),
                               ({"plugin": "nothing"}, "libsheaf-nothing-plugin.so")]:
             self.entry = good | change

@@ -53,8 +53,8 @@ sheaf_status tenant_context(const tenant *owner, bool is_request, sheaf_context 
         .timeout_milliseconds = is_request ? (uint64_t)owner->server->timeout_milliseconds : 0,
         .memory_budget = owner->memory_budget,
         .share = is_request ? owner->share : owner->share / 10,
-        .scheme_count = is_request ? 1 : 2, /* a training keeps its examples under `memory:` */
-        .schemes = (const char *const[]){owner->name, "memory"},
+        .scheme_count = 1,
+        .schemes = &owner->name,
     };
     return sheaf_context_create(&options, out);
 }
