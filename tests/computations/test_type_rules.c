@@ -74,6 +74,8 @@ static const type_case well_typed[] = {
     {"sequence_reverse(sequence_scan(q, x, (a: float32, n: int32 -> <a, w>)))",
      "<w=float32[2],b=float32>*"},
     {"sequence_sum(q)", "int32"},
+    {"sequence_sum_by_key(sequence_map((n: int32 -> <[1], [2.0]>), q))",
+     "<keys=int32[?],values=float32[?]>"},
     {"sequence_zip(<a=q, b=<q, q>>)", "<a=int32,b=<int32,int32>>*"},
 
     {"grad((p: Model, n: int32 -> p.b))(w, 1).n", "int32"},
@@ -169,6 +171,7 @@ static const type_case ill_typed[] = {
     {"sequence_scan(q, 0, (a: int32, n: int32 -> <x, n>))", "the state that it gives"},
     {"sequence_rows(<>)", "one leading size"},
     {"sequence_sum(sequence_map(odd, q))", "found bool*"},
+    {"sequence_sum_by_key(q)", "a sequence of pairs"},
     {"sequence_zip(q, v)", "field 1: expected a sequence"},
 
     {"grad(id)", "to a float scalar"},
