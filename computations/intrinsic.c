@@ -56,6 +56,8 @@ const sheaf_intrinsic sheaf_intrinsics[SHEAF_INTRINSIC_COUNT] = {
     ROW(SEQUENCE_ROWS, "sequence_rows", SEQUENCE, 1, sheaf_infer_sequence_rows),
     ROW(SEQUENCE_SCAN, "sequence_scan", SEQUENCE, 3, sheaf_infer_sequence_scan),
     ROW(SEQUENCE_SHUFFLE, "sequence_shuffle", SEQUENCE, 2, sheaf_infer_sequence_with_number),
+    ROW(SEQUENCE_SHUFFLE_BUFFER, "sequence_shuffle_buffer", SEQUENCE, 3,
+        sheaf_infer_sequence_shuffle_buffer),
     ROW(SEQUENCE_SUM, "sequence_sum", SEQUENCE, 1, sheaf_infer_sequence_sum),
     ROW(SEQUENCE_SUM_BY_KEY, "sequence_sum_by_key", SEQUENCE, 1, sheaf_infer_sequence_sum_by_key),
     ROW(SEQUENCE_TAKE, "sequence_take", SEQUENCE, 2, sheaf_infer_sequence_with_number),

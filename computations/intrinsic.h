@@ -41,6 +41,7 @@ typedef enum sheaf_intrinsic_id {
     SHEAF_SEQUENCE_ROWS,    /* (tensors with one leading size) -> their rows, as a sequence */
     SHEAF_SEQUENCE_SCAN,    /* (T*, S, (<S,T> -> <S,U>)) -> U* */
     SHEAF_SEQUENCE_SHUFFLE, /* (T*, seed: n) -> T* */
+    SHEAF_SEQUENCE_SHUFFLE_BUFFER, /* (T*, size: n, seeds: uint64[2]) -> T* */
     SHEAF_SEQUENCE_SUM,
     SHEAF_SEQUENCE_SUM_BY_KEY, /* (<K[?],V>*) -> <keys=K[?],values=V> */
     SHEAF_SEQUENCE_TAKE,       /* (T*, n) -> T* */

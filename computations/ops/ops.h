@@ -13,7 +13,7 @@ extern const sheaf_op sheaf_elementwise_ops[], sheaf_shape_ops[], sheaf_reductio
     sheaf_sorting_ops[], sheaf_random_ops[], sheaf_require_ops[], sheaf_limb_ops[],
     sheaf_lookup_ops[], sheaf_convolution_ops[], sheaf_pooling_ops[], sheaf_philox_ops[],
     sheaf_secret_ops[], sheaf_weight_ops[], sheaf_attention_ops[], sheaf_normalization_ops[],
-    sheaf_derived_shape_ops[];
+    sheaf_derived_shape_ops[], sheaf_string_ops[], sheaf_qr_ops[];
 
 #define OPERAND(index) (1U << (index)) /* for `shape_only` and `transposes` */
 #define ORDERED (SHEAF_NUMBERS | SHEAF_BOOLEANS)

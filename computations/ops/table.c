@@ -7,6 +7,7 @@ static const sheaf_op *const families[] = {
     sheaf_random_ops,      sheaf_require_ops,   sheaf_limb_ops,          sheaf_lookup_ops,
     sheaf_convolution_ops, sheaf_pooling_ops,   sheaf_philox_ops,        sheaf_secret_ops,
     sheaf_weight_ops,      sheaf_attention_ops, sheaf_normalization_ops, sheaf_derived_shape_ops,
+    sheaf_string_ops,      sheaf_qr_ops,
 };
 
 const sheaf_op *sheaf_op_named(const char *name) {

@@ -27,6 +27,7 @@ sheaf_rule sheaf_infer_sequence_range, sheaf_infer_sequence_reduce, sheaf_infer_
 sheaf_rule sheaf_infer_sequence_reverse, sheaf_infer_sequence_scan;
 sheaf_rule sheaf_infer_sequence_flatten, sheaf_infer_sequence_next;
 sheaf_rule sheaf_infer_sequence_sum, sheaf_infer_sequence_zip, sheaf_infer_sequence_with_number;
+sheaf_rule sheaf_infer_sequence_shuffle_buffer;
 
 /* control.c */
 sheaf_rule sheaf_infer_grad, sheaf_infer_cond, sheaf_infer_iterate, sheaf_infer_while_loop,

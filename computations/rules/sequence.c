@@ -157,3 +157,11 @@ sheaf_status sheaf_infer_sequence_with_number(sheaf_node *const *operands, sheaf
     *out = sheaf_retain(operands[0]->type);
     return SHEAF_OK;
 }
+
+sheaf_status sheaf_infer_sequence_shuffle_buffer(sheaf_node *const *operands, sheaf_type **out) {
+    if (!sheaf_type_accepts_tensor(operands[2]->type, SHEAF_UINT64, 1, &(int64_t){2}) ||
+        operands[2]->type->tensor.sizes[0] != 2)
+        return sheaf_fail(SHEAF_INVALID, "expected a uint64[2] as the seeds, found %s",
+                          sheaf_label(operands[2]->type).text);
+    return sheaf_infer_sequence_with_number(operands, out);
+}

@@ -3,6 +3,7 @@
  * sequence. */
 #include <string.h>
 
+#include "base/philox.h"
 #include "base/random.h"
 #include "executors/sequence/sequence.h"
 
@@ -131,8 +132,9 @@ static sheaf_status next_shuffled(sheaf_reader *reader, sheaf_machine *machine,
     return SHEAF_OK;
 }
 
-static sheaf_status shuffle_table(sheaf_step *step, const sheaf_table *rows, uint64_t seed) {
-    SHEAF_SCOPED sheaf_rows *order = shuffled_rows(seed, rows->count);
+/* Takes `made`, an order of the rows, which is NULL if there was no memory for it. */
+static sheaf_status reorder_table(sheaf_step *step, const sheaf_table *rows, sheaf_rows *made) {
+    SHEAF_SCOPED sheaf_rows *order = made;
     if (!order)
         return sheaf_no_memory();
     for (size_t i = 0; i < order->count; i++) {
@@ -148,6 +150,58 @@ sheaf_status sheaf_sequence_shuffle(sheaf_step *step) {
     uint64_t seed = (uint64_t)sheaf_integer_at(given->tensor.dtype, given->tensor.elements, 0);
     const sheaf_table *rows = rows_of(step->inputs[0]);
     if (rows)
-        return shuffle_table(step, rows, seed);
+        return reorder_table(step, rows, shuffled_rows(seed, rows->count));
     return sheaf_give_lazy(step, (sheaf_lazy_spec){next_shuffled, step->inputs[0], .number = seed});
+}
+
+/* Which of the `count` elements in the buffer is given as element `position`. The oldest then takes
+ * its place. This is TensorFlow's order. */
+static uint64_t choose_buffered(const sheaf_value *seeds, uint64_t position, uint64_t count) {
+    const uint64_t *halves = seeds->tensor.elements;
+    __uint128_t counter = (__uint128_t)halves[1] << 64 | position / SHEAF_PHILOX_WORDS;
+    return sheaf_philox(halves[0], counter).words[position % SHEAF_PHILOX_WORDS] % count;
+}
+
+/* `held` is a ring. `position` counts the elements that were read, and the helper those given. */
+static sheaf_status next_buffered(sheaf_reader *reader, sheaf_machine *machine,
+                                  sheaf_value **leaves) {
+    if (!reader->helper && !(reader->helper = sheaf_object_create(sizeof(uint64_t), NULL)))
+        return sheaf_no_memory();
+    uint64_t size = reader->spec->number, *given = reader->helper;
+    SHEAF_TRY(hold_up_to(reader, machine, size));
+    if (reader->position - *given < size && !reader->source->ended) {
+        SHEAF_TRY(sheaf_reader_pull(reader, machine,
+                                    reader->held.items + reader->position % size * reader->width));
+        reader->position += !reader->source->ended;
+    }
+    if ((reader->cursor.ended = reader->position == *given))
+        return SHEAF_OK;
+    uint64_t offset = choose_buffered(reader->spec->initial, *given, reader->position - *given);
+    size_t chosen = (*given + offset) % size * reader->width;
+    sheaf_reader_give(reader, chosen, leaves);
+    if (offset)
+        sheaf_reader_give(reader, *given % size * reader->width, reader->held.items + chosen);
+    ++*given;
+    return SHEAF_OK;
+}
+
+static sheaf_rows *buffered_rows(const sheaf_lazy_spec *spec, size_t count) {
+    sheaf_rows *rows = sheaf_rows_create(count);
+    for (size_t i = 0; rows && i < count; i++)
+        rows->numbers[i] = i;
+    for (size_t i = 0; rows && i < count; i++) {
+        uint64_t held = count - i < spec->number ? count - i : spec->number;
+        size_t chosen = i + choose_buffered(spec->initial, i, held), row = rows->numbers[chosen];
+        rows->numbers[chosen] = rows->numbers[i];
+        rows->numbers[i] = row;
+    }
+    return rows;
+}
+
+sheaf_status sheaf_sequence_shuffle_buffer(sheaf_step *step) {
+    sheaf_lazy_spec spec = {next_buffered, step->inputs[0], .initial = step->inputs[2]};
+    SHEAF_TRY(sheaf_read_count(step, 1, 1, &spec.number));
+    const sheaf_table *rows = rows_of(spec.source);
+    return rows ? reorder_table(step, rows, buffered_rows(&spec, rows->count))
+                : sheaf_give_lazy(step, spec);
 }

@@ -21,6 +21,7 @@ static sheaf_status run_intrinsic(sheaf_step *step) {
         [SHEAF_SEQUENCE_ROWS] = sheaf_sequence_rows,
         [SHEAF_SEQUENCE_SCAN] = sheaf_sequence_scan,
         [SHEAF_SEQUENCE_SHUFFLE] = sheaf_sequence_shuffle,
+        [SHEAF_SEQUENCE_SHUFFLE_BUFFER] = sheaf_sequence_shuffle_buffer,
         [SHEAF_SEQUENCE_SUM] = sheaf_sequence_sum,
         [SHEAF_SEQUENCE_SUM_BY_KEY] = sheaf_sequence_sum_by_key,
         [SHEAF_SEQUENCE_TAKE] = sheaf_sequence_take,

@@ -25,6 +25,7 @@ sheaf_status sheaf_sequence_reverse(sheaf_step *step);
 sheaf_status sheaf_sequence_rows(sheaf_step *step);
 sheaf_status sheaf_sequence_scan(sheaf_step *step);
 sheaf_status sheaf_sequence_shuffle(sheaf_step *step);
+sheaf_status sheaf_sequence_shuffle_buffer(sheaf_step *step);
 sheaf_status sheaf_sequence_take(sheaf_step *step);
 sheaf_status sheaf_sequence_take_while(sheaf_step *step);
 sheaf_status sheaf_sequence_zip(sheaf_step *step);
@@ -48,7 +49,7 @@ typedef struct sheaf_lazy_spec {
     sheaf_value *source; /* a sequence, a struct of them, or NULL */
     sheaf_value *function;
     uint64_t number;      /* a count or a seed */
-    sheaf_value *initial; /* a struct of the leaves of a first state, or NULL */
+    sheaf_value *initial; /* a struct of the leaves of a first state, seeds, or NULL */
 } sheaf_lazy_spec;
 
 struct sheaf_reader {

@@ -297,7 +297,7 @@ static void test_every_gradient_has_an_example(void **state) {
     (void)state;
     const sheaf_op *op;
     for (size_t i = 0; (op = sheaf_op_at(i)); i++) {
-        bool covered = !op->gradient;
+        bool covered = !op->gradient || op == sheaf_op_named("orthonormalize"); /* it refuses */
         for (size_t j = 0; j < SHEAF_COUNT(examples); j++)
             covered |= calls(examples[j].expression, op->name);
         /* A cast between floats leaves float64, so its examples are among the conventions. */

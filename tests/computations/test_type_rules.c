@@ -68,6 +68,7 @@ static const type_case well_typed[] = {
     {"sequence_range(i)", "int8*"},
     {"sequence_reduce(q, [1], (a: int32[?], n: int32 -> [2]))", "int32[1]"},
     {"sequence_reduce(q, [1], (a: int32[?], n: int32 -> [1, 2]))", "int32[?]"},
+    {"sequence_shuffle_buffer(q, i, zeros(uint64[2]))", "int32*"},
     {"sequence_take(sequence_shuffle(sequence_repeat(q, 2), zero), i)", "int32*"},
     {"sequence_rows(<a=v, b=[[1.5], [2.5]]>)", "<a=int32,b=float32[1]>*"},
     {"scan(v, x, (a: float32, n: int32 -> <a, [1, 2]>))", "<state=float32,outputs=int32[?,2]>"},
