@@ -3,8 +3,6 @@
 
 #include <string.h>
 
-#include "serialization/protobuf/array.h"
-
 #define KIND(name) SHEAF__ATTR_VALUE__KIND_##name
 
 static const Sheaf__AttrValue *find(const Sheaf__NodeDef *def, const char *name) {
@@ -85,6 +83,38 @@ sheaf_status sheaf_tf_shape_read(const Sheaf__TensorShapeProto *shape,
     for (size_t i = 0; i < count; i++)
         sizes[i] = shape->dim[i]->size;
     *rank = count;
+    return SHEAF_OK;
+}
+
+#define LIST(field)                                                                                \
+    { true, tensor->n_##field, .items = tensor->field }
+
+static sheaf_proto_elements elements_of(const Sheaf__TensorProto *tensor, sheaf_dtype dtype) {
+    if (tensor->tensor_content.len)
+        return (sheaf_proto_elements){false, tensor->tensor_content.len,
+                                      tensor->tensor_content.data, dtype == SHEAF_STR};
+    const sheaf_proto_elements lists[SHEAF_DTYPE_COUNT] = {
+        [SHEAF_BOOL] = LIST(bool_val),           [SHEAF_INT8] = LIST(int_val),
+        [SHEAF_INT16] = LIST(int_val),           [SHEAF_INT32] = LIST(int_val),
+        [SHEAF_INT64] = LIST(int64_val),         [SHEAF_UINT8] = LIST(int_val),
+        [SHEAF_UINT16] = LIST(int_val),          [SHEAF_UINT32] = LIST(uint32_val),
+        [SHEAF_UINT64] = LIST(uint64_val),       [SHEAF_FLOAT16] = LIST(half_val),
+        [SHEAF_BFLOAT16] = LIST(half_val),       [SHEAF_FLOAT32] = LIST(float_val),
+        [SHEAF_FLOAT64] = LIST(double_val),      [SHEAF_COMPLEX64] = LIST(scomplex_val),
+        [SHEAF_COMPLEX128] = LIST(dcomplex_val), [SHEAF_STR] = LIST(string_val),
+    };
+    return lists[dtype];
+}
+
+sheaf_status sheaf_tf_constant_read(const Sheaf__TensorProto *tensor, tf_constant *out) {
+    *out = (tf_constant){.elements = {.is_list = true}};
+    SHEAF_TRY(sheaf_dtype_from_proto(tensor->dtype, &out->dtype));
+    SHEAF_TRY(sheaf_tf_shape_read(tensor->tensor_shape, out->sizes, &out->rank));
+    SHEAF_TRY(sheaf_shape_count(out->dtype, out->rank, out->sizes, &out->count));
+    if (out->count)
+        out->elements = elements_of(tensor, out->dtype);
+    size_t numbers = sheaf_dtype_in(out->dtype, SHEAF_COMPLEXES) ? 2 : 1;
+    out->given = out->elements.is_list ? out->elements.count / numbers : out->count;
     return SHEAF_OK;
 }
 

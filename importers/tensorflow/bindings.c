@@ -34,31 +34,31 @@ static int compare_names(const void *a, const void *b, void *type) {
                   sheaf_type_name(type, *(const size_t *)b));
 }
 
-/* Inside a graph, an element is a flat tuple, in which named fields stand in alphabetical order.
- * Writes which leaf of `type` each of its components is, counting from `first`. */
-static size_t *order_leaves(sheaf_builder *builder, const sheaf_type *type, size_t first,
-                            size_t *out) {
+sheaf_status sheaf_tf_order_leaves(const sheaf_type *type, size_t first, size_t *out) {
     if (type->kind != SHEAF_STRUCT) {
         *out = first;
-        return out + 1;
+        return SHEAF_OK;
     }
     size_t count = type->fields.count;
-    size_t *fields = sheaf_builder_allocate(builder, count, sizeof *fields);
-    for (size_t i = 0; fields && i < count; i++)
+    SHEAF_SCOPED_MEMORY size_t *fields = sheaf_allocate(count, sizeof *fields);
+    if (!fields)
+        return sheaf_no_memory();
+    for (size_t i = 0; i < count; i++)
         fields[i] = i;
-    if (fields && sheaf_names_complete(type->fields.names))
+    if (sheaf_names_complete(type->fields.names))
         qsort_r(fields, count, sizeof *fields, compare_names, (void *)type);
-    for (size_t i = 0; fields && i < count; i++)
-        out = order_leaves(builder, type->fields.types[fields[i]],
-                           first + type->fields.first_leaf[fields[i]], out);
-    return out;
+    for (size_t i = 0; i < count; i++) {
+        const sheaf_type *field = type->fields.types[fields[i]];
+        SHEAF_TRY(sheaf_tf_order_leaves(field, first + type->fields.first_leaf[fields[i]], out));
+        out += field->leaf_count;
+    }
+    return SHEAF_OK;
 }
 
 static size_t *component_order(sheaf_builder *builder, const sheaf_type *element) {
     size_t *order = sheaf_builder_allocate(builder, element->leaf_count, sizeof *order);
-    if (order)
-        order_leaves(builder, element, 0, order);
-    return builder->status ? NULL : order;
+    return order && sheaf_builder_check(builder, sheaf_tf_order_leaves(element, 0, order)) ? order
+                                                                                           : NULL;
 }
 
 /* A leaf of the parameter, as the graph has it. */
@@ -108,16 +108,15 @@ static sheaf_node *from_graph(sheaf_builder *builder, sheaf_node *tuple, const s
 }
 
 typedef struct bound_graph {
-    const Sheaf__TensorFlow *message;
     const sheaf_type *type;
+    const char *initializer; /* empty if there is none */
     names feeds, fetches;
     tf_graph *graph;
     tf_edge *results;
     tf_schedule initializing, computing;
 } bound_graph;
 
-static sheaf_status read_graph(bound_graph *self) {
-    const Sheaf__TensorFlow *message = self->message;
+static sheaf_status read_graph(bound_graph *self, const Sheaf__TensorFlow *message) {
     if (self->type->kind != SHEAF_FUNCTION || !message->graph_def)
         return sheaf_fail(SHEAF_INVALID, "expected a GraphDef and a function's type");
     if (self->type->function.parameter)
@@ -130,15 +129,23 @@ static sheaf_status read_graph(bound_graph *self) {
 }
 
 static sheaf_status plan(bound_graph *self, sheaf_unsupported_list *unsupported) {
-    SHEAF_TRY(read_graph(self));
     tf_graph *graph = self->graph;
-    size_t count = *self->message->initialize_op ? 1 : 0;
-    SHEAF_TRY(sheaf_tf_fetch(graph, count, (const char *const *)&self->message->initialize_op,
-                             &(tf_edge *){NULL}, &self->initializing));
+    size_t count = *self->initializer ? 1 : 0;
+    SHEAF_TRY(
+        sheaf_tf_fetch(graph, count, &self->initializer, &(tf_edge *){NULL}, &self->initializing));
     SHEAF_TRY(sheaf_tf_fetch(graph, self->fetches.count, self->fetches.items, &self->results,
                              &self->computing));
-    SHEAF_TRY(sheaf_tf_check_support(graph, self->initializing, false, unsupported));
-    return sheaf_tf_check_support(graph, self->computing, false, unsupported);
+    SHEAF_TRY(sheaf_tf_check_support(graph, self->initializing, unsupported));
+    return sheaf_tf_check_support(graph, self->computing, unsupported);
+}
+
+static void choose_scalars(sheaf_builder *builder, tf_values results, const sheaf_type *type) {
+    sheaf_type **leaves = sheaf_builder_allocate(builder, type->leaf_count, sizeof *leaves);
+    if (leaves)
+        sheaf_type_leaves(type, leaves);
+    for (size_t i = 0; leaves && i < results.count; i++)
+        if (results.items[i].as_scalar && sheaf_type_accepts_tensor(leaves[i], SHEAF_BOOL, 0, NULL))
+            results.items[i].node = results.items[i].as_scalar;
 }
 
 static sheaf_node *build_function(const bound_graph *self, tf_importer *importer) {
@@ -153,9 +160,13 @@ static sheaf_node *build_function(const bound_graph *self, tf_importer *importer
                                 ? to_graph_leaf(builder, leaves[i])
                                 : sheaf_build_scalar(builder, SHEAF_STR, 0);
     const tf_body *body = &self->graph->main;
+    importer->first_run = builder->scope;
     sheaf_tf_run(importer, body, self->initializing, fed, 0, NULL);
+    if (parameter)
+        importer->first_run = NULL;
     tf_values results =
         sheaf_tf_run(importer, body, self->computing, fed, self->fetches.count, self->results);
+    choose_scalars(builder, results, self->type->function.result);
     sheaf_node *tuple = sheaf_tf_checked(importer, sheaf_tf_tuple(importer, results));
     return sheaf_build_lambda(builder,
                               from_graph(builder, tuple, self->type->function.result, NULL));
@@ -169,19 +180,47 @@ static sheaf_status translate(const bound_graph *self, sheaf_computation **out) 
     return sheaf_builder_finish(builder, build_function(self, &importer), out);
 }
 
+static void clear_graph(bound_graph *self) {
+    sheaf_release(self->graph);
+    sheaf_free(self->feeds.items);
+    sheaf_free(self->fetches.items);
+}
+
+static sheaf_status import(bound_graph *self, sheaf_unsupported_list *unsupported,
+                           sheaf_computation **out) {
+    SHEAF_SCOPED sheaf_computation *computation = NULL;
+    sheaf_status status = plan(self, unsupported);
+    for (bool again = !status; again;
+         again = sheaf_tf_should_retry(self->graph, unsupported, &status))
+        status = translate(self, &computation);
+    if (!status && !self->graph->has_unsupported)
+        *out = SHEAF_TAKE(computation);
+    return status;
+}
+
 sheaf_status sheaf_import_bound_graph(const Sheaf__TensorFlow *message, const sheaf_type *type,
                                       sheaf_unsupported_list *unsupported,
                                       sheaf_computation **out) {
-    bound_graph self = {.message = message, .type = type};
-    SHEAF_SCOPED sheaf_computation *computation = NULL;
-    sheaf_status status = plan(&self, unsupported);
-    for (bool again = !status; again;
-         again = sheaf_tf_should_retry(self.graph, unsupported, &status))
-        status = translate(&self, &computation);
-    if (!status && !self.graph->has_unsupported)
-        *out = SHEAF_TAKE(computation);
-    sheaf_release(self.graph);
-    sheaf_free(self.feeds.items);
-    sheaf_free(self.fetches.items);
-    return status;
+    SHEAF_SCOPED_WITH(clear_graph)
+    bound_graph self = {type, .initializer = message->initialize_op};
+    SHEAF_TRY(read_graph(&self, message));
+    return import(&self, unsupported, out);
+}
+
+sheaf_status sheaf_import_dataset(const void *bytes, size_t size, const sheaf_type *element,
+                                  sheaf_unsupported_list *unsupported, sheaf_computation **out) {
+    SHEAF_SCOPED sheaf_type *sequence = NULL;
+    SHEAF_SCOPED sheaf_type *type = NULL;
+    SHEAF_TRY(sheaf_type_sequence(element, &sequence));
+    SHEAF_TRY(sheaf_type_function(NULL, sequence, &type));
+    SHEAF_SCOPED_WITH(clear_graph) bound_graph self = {type, .initializer = ""};
+    SHEAF_TRY(sheaf_tf_graph_read(bytes, size, 0, NULL, &self.graph));
+    const Sheaf__GraphDef *message = self.graph->message;
+    for (size_t i = 0; i < message->n_node; i++)
+        if (!strcmp(message->node[i]->op, "_Retval"))
+            SHEAF_TRY(SHEAF_PUSH(&self.fetches, message->node[i]->name));
+    if (self.fetches.count != 1)
+        return sheaf_fail(SHEAF_INVALID, "expected one _Retval node, found %zu",
+                          self.fetches.count);
+    return import(&self, unsupported, out);
 }

@@ -13,4 +13,15 @@ SHEAF_MUST_USE sheaf_status sheaf_import_bound_graph(const Sheaf__TensorFlow *me
                                                      sheaf_unsupported_list *unsupported,
                                                      sheaf_computation **out);
 
+/* The same for the graph of a tf.data.Dataset: a function of nothing that gives its elements. */
+SHEAF_MUST_USE sheaf_status sheaf_import_dataset(const void *bytes, size_t size,
+                                                 const sheaf_type *element,
+                                                 sheaf_unsupported_list *unsupported,
+                                                 sheaf_computation **out);
+
+/* Inside a graph, an element is a flat tuple, in which named fields stand in alphabetical order.
+ * Writes which leaf of `type` each of its components is, counting from `first`. */
+SHEAF_MUST_USE sheaf_status sheaf_tf_order_leaves(const sheaf_type *type, size_t first,
+                                                  size_t *out);
+
 #endif

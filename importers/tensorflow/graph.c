@@ -17,24 +17,26 @@ typedef struct walk_state {
     bool begun, done;
 } walk_state;
 
-/* The loops of TensorFlow 1 are cycles. They are refused later, by op name, which is a clearer
- * error. */
-static bool closes_loop(const tf_vertex *node) {
-    return node->def && !strcmp(node->def->op, "NextIteration");
+bool sheaf_tf_is_back_edge(const tf_vertex *node, tf_edge edge) {
+    return node->op && node->op->flow == TF_MERGE && edge.source->op &&
+           edge.source->op->flow == TF_NEXT_ITERATION;
 }
 
 static sheaf_status walk(tf_body *body, walk_state *states, tf_vertex *node) {
     while (node) {
         walk_state *here = &states[node - body->vertices];
         here->begun = true;
-        if (here->next_edge == node->edge_count || closes_loop(node)) {
+        if (here->next_edge == node->edge_count) {
             here->done = true;
             if (node->def)
                 body->all.nodes[body->all.count++] = node;
             node = here->user;
             continue;
         }
-        tf_vertex *source = node->edges[here->next_edge++].source;
+        tf_edge edge = node->edges[here->next_edge++];
+        if (sheaf_tf_is_back_edge(node, edge))
+            continue;
+        tf_vertex *source = edge.source;
         walk_state *there = &states[source - body->vertices];
         if (there->begun && !there->done)
             return sheaf_fail(SHEAF_INVALID, "node \"%.200s\" depends on itself", source->name);
@@ -58,27 +60,30 @@ static sheaf_status sort_nodes(tf_graph *graph, tf_body *body) {
     return SHEAF_OK;
 }
 
-static void mark_sources(const tf_body *body, size_t count, const tf_edge *edges, bool *needed) {
-    for (size_t i = 0; i < count; i++)
-        needed[edges[i].source - body->vertices] = true;
+/* Adds those that are newly needed to the end of `found`. */
+static void mark_sources(const tf_body *body, size_t count, const tf_edge *edges, bool *needed,
+                         tf_schedule *found) {
+    for (size_t i = 0; i < count; i++) {
+        bool *mark = &needed[edges[i].source - body->vertices];
+        if (!*mark && edges[i].source->def)
+            found->nodes[found->count++] = edges[i].source;
+        *mark = true;
+    }
 }
 
 sheaf_status sheaf_tf_select(tf_graph *graph, const tf_body *body, size_t count,
                              const tf_edge *roots, tf_schedule *out) {
     bool *needed = sheaf_arena_allocate(&graph->arena, body->count, sizeof *needed);
-    tf_vertex **end = sheaf_arena_allocate(&graph->arena, body->all.count, sizeof *end);
-    if (!needed || !end)
+    *out = (tf_schedule){
+        .nodes = sheaf_arena_allocate(&graph->arena, body->all.count, sizeof *out->nodes)};
+    if (!needed || !out->nodes)
         return sheaf_no_memory();
-    *out = (tf_schedule){.nodes = end + body->all.count};
-    mark_sources(body, count, roots, needed);
-    for (size_t i = body->all.count; i-- > 0;) {
-        tf_vertex *node = body->all.nodes[i];
-        if (!needed[node - body->vertices])
-            continue;
-        mark_sources(body, node->edge_count, node->edges, needed);
-        *--out->nodes = node;
-        out->count++;
-    }
+    mark_sources(body, count, roots, needed, out);
+    for (size_t i = 0; i < out->count; i++)
+        mark_sources(body, out->nodes[i]->edge_count, out->nodes[i]->edges, needed, out);
+    for (size_t i = 0, next = 0; i < body->all.count; i++)
+        if (needed[body->all.nodes[i] - body->vertices])
+            out->nodes[next++] = body->all.nodes[i];
     return SHEAF_OK;
 }
 

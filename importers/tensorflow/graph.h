@@ -27,7 +27,11 @@ typedef struct tf_vertex {
     struct tf_vertex *feed; /* the arguments that replace outputs of a node, as a chain */
     size_t fed_output;      /* of such an argument */
     bool is_refused;        /* it is skipped, in the search for more that is not supported */
+    size_t drawn_in;        /* the last translation in which its seeds were used */
 } tf_vertex;
+
+/* Whether an input of `node` comes from the step before, in a loop of TensorFlow 1. */
+bool sheaf_tf_is_back_edge(const tf_vertex *node, tf_edge edge);
 
 /* Nodes, each after all that it depends on. Those that nothing orders stand as in the file. */
 typedef struct tf_schedule {
@@ -58,7 +62,7 @@ typedef struct tf_graph {
     tf_body *functions;
     sheaf_index functions_by_name;
     bool has_unsupported;
-    size_t retries;
+    size_t retries, translations;
     tf_vertex *failed_node; /* the innermost node at which a translation has failed */
 } tf_graph;
 
@@ -81,10 +85,8 @@ SHEAF_MUST_USE sheaf_status sheaf_tf_fetch(tf_graph *graph, size_t count, const 
                                            tf_edge **edges, tf_schedule *out);
 
 /* Prepares every function that the nodes can reach, and notes in `unsupported` each op and
- * attribute that is not supported. `runs_once` allows the ops that would differ from one run to the
- * next. */
+ * attribute that is not supported. */
 SHEAF_MUST_USE sheaf_status sheaf_tf_check_support(tf_graph *graph, tf_schedule nodes,
-                                                   bool runs_once,
                                                    sheaf_unsupported_list *unsupported);
 
 /* Some unsupported cases depend on shapes, and show only when lowering fails. If `*failure` is one,

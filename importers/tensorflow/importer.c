@@ -4,17 +4,27 @@
 #include <string.h>
 
 #include "computations/shorthand.h"
+#include "importers/tensorflow/epochs.h"
 #include "importers/tensorflow/pipeline.h"
 
 void sheaf_tf_importer_begin(tf_importer *importer, sheaf_builder *builder, tf_graph *graph) {
     *importer = (tf_importer){
         builder, graph, .checks = {TF_CHECKS, .value = sheaf_build_scalar(builder, SHEAF_BOOL, 1)}};
     sheaf_builder_check(builder, SHEAF_PUSH(&importer->resources, &importer->checks));
+    graph->translations++;
 }
 
 void sheaf_tf_importer_clear(tf_importer *importer) {
     sheaf_free(importer->resources.items);
     sheaf_release(importer->engine);
+}
+
+tf_resource *sheaf_tf_new_resource(tf_importer *importer, tf_resource_kind kind, const char *name) {
+    tf_resource *made = sheaf_builder_allocate(importer->builder, 1, sizeof *made);
+    if (!made || !sheaf_builder_check(importer->builder, SHEAF_PUSH(&importer->resources, made)))
+        return NULL;
+    *made = (tf_resource){kind, .name = name};
+    return made;
 }
 
 sheaf_node *sheaf_tf_read(tf_importer *importer, const tf_resource *resource) {
@@ -135,14 +145,34 @@ static void inherit_reads(tf_call *call) {
     }
 }
 
-/* A body that is being run. */
-typedef struct activation {
-    tf_importer *importer;
-    const tf_body *body;
-    tf_values *outputs; /* of each vertex */
-} activation;
+static tf_recipe *begin_recipe(sheaf_builder *builder, tf_vertex *node, tf_values inputs) {
+    tf_recipe *recipe =
+        strspn(node->op->inputs, "ds") ? sheaf_builder_allocate(builder, 1, sizeof *recipe) : NULL;
+    if (recipe)
+        *recipe = (tf_recipe){node, .inputs = sheaf_tf_joined(builder, inputs, (tf_values){0})};
+    return recipe;
+}
 
-static tf_values values_at(const activation *self, size_t count, const tf_edge *edges) {
+/* A dataset gets its recipe if it is random, or is made of one that is. One that was only passed on
+ * has that of its source. */
+static void attach_recipe(tf_call *call) {
+    tf_recipe *recipe = call->recipe;
+    tf_value *made = call->outputs.items;
+    if (!recipe || call->outputs.count != 1 || !is_a(made->node, SHEAF_SEQUENCE) || made->recipe)
+        return;
+    size_t depth = call->importer->draws != call->draws_before;
+    for (size_t i = 0; i < recipe->inputs.count; i++) {
+        const tf_recipe *source = recipe->inputs.items[i].recipe;
+        depth = source && source->depth >= depth ? source->depth + 1 : depth;
+    }
+    if (depth > SHEAF_TF_MAX_DEPTH)
+        SHEAF_REFUSE(call->lowering.builder,
+                     "a random dataset has more than the limit of %d stages", SHEAF_TF_MAX_DEPTH);
+    recipe->depth = depth;
+    made->recipe = depth ? recipe : NULL;
+}
+
+tf_values sheaf_tf_values_at(const tf_activation *self, size_t count, const tf_edge *edges) {
     sheaf_builder *builder = self->importer->builder;
     tf_values values = sheaf_tf_values(builder, count);
     for (size_t i = 0; i < values.count; i++) {
@@ -157,10 +187,9 @@ static tf_values values_at(const activation *self, size_t count, const tf_edge *
     return values;
 }
 
-static tf_values lower_node(const activation *self, const tf_vertex *node) {
-    tf_importer *importer = self->importer;
+tf_values sheaf_tf_lower_node(tf_importer *importer, tf_vertex *node, tf_values inputs,
+                              tf_recipe *again) {
     sheaf_builder *builder = importer->builder;
-    tf_values inputs = values_at(self, node->input_count, node->edges);
     sheaf_node **in = sheaf_builder_allocate(builder, inputs.count, sizeof *in);
     tf_call call = {.lowering = {.builder = builder,
                                  .engine = &importer->engine,
@@ -171,7 +200,11 @@ static tf_values lower_node(const activation *self, const tf_vertex *node) {
                     .importer = importer,
                     .op = node->op,
                     .def = node->def,
-                    .values = inputs.items};
+                    .values = inputs.items,
+                    .node = node,
+                    .recipe = again ? again : begin_recipe(builder, node, inputs),
+                    .is_remade = again != NULL,
+                    .draws_before = importer->draws};
     if (!in || !check_inputs(&call.lowering))
         return (tf_values){0};
     sheaf_node *only = node->op->lower(&call.lowering);
@@ -179,7 +212,33 @@ static tf_values lower_node(const activation *self, const tf_vertex *node) {
         call.outputs.items->node = sheaf_build_materialized(builder, only);
     narrow_outputs(&call);
     inherit_reads(&call);
+    if (!again)
+        attach_recipe(&call);
     return call.outputs;
+}
+
+void sheaf_tf_run_node(const tf_activation *self, tf_vertex *node) {
+    tf_importer *importer = self->importer;
+    sheaf_builder *builder = importer->builder;
+    for (size_t i = 0; i < node->input_count; i++)
+        node->is_refused |= node->edges[i].source->is_refused;
+    if (node->is_refused)
+        return;
+    self->outputs[node - self->body->vertices] = sheaf_tf_lower_node(
+        importer, node, sheaf_tf_values_at(self, node->input_count, node->edges), NULL);
+    if (builder->status && !importer->graph->failed_node)
+        importer->graph->failed_node = node;
+    /* A runaway recursion would fill its message with places. */
+    if (builder->status && importer->depth < SHEAF_TF_MAX_DEPTH / 8)
+        builder->status =
+            sheaf_annotate(builder->status, "node \"%.200s\" (%.200s)", node->name, node->def->op);
+}
+
+static bool has_dataflow(tf_schedule nodes) {
+    for (size_t i = 0; i < nodes.count; i++)
+        if (nodes.nodes[i]->op && nodes.nodes[i]->op->flow >= TF_SWITCH)
+            return true;
+    return false;
 }
 
 tf_values sheaf_tf_run(tf_importer *importer, const tf_body *body, tf_schedule nodes,
@@ -189,27 +248,18 @@ tf_values sheaf_tf_run(tf_importer *importer, const tf_body *body, tf_schedule n
         SHEAF_REFUSE(builder, "its function takes %zu arguments, but is given %zu",
                      body->argument_count, arguments.count);
     sheaf_builder_spend(builder, body->count + 1);
-    activation self = {importer, body,
-                       sheaf_builder_allocate(builder, body->count, sizeof *self.outputs)};
+    tf_activation self = {importer, body,
+                          sheaf_builder_allocate(builder, body->count, sizeof *self.outputs)};
     if (!self.outputs)
         return (tf_values){0};
     for (size_t i = 0; i < arguments.count; i++)
         self.outputs[i] = some_of(arguments, i, 1);
-    for (size_t i = 0; i < nodes.count && !builder->status; i++) {
-        tf_vertex *node = nodes.nodes[i];
-        for (size_t j = 0; j < node->input_count; j++)
-            node->is_refused |= node->edges[j].source->is_refused;
-        if (node->is_refused)
-            continue;
-        self.outputs[node - body->vertices] = lower_node(&self, node);
-        if (builder->status && !importer->graph->failed_node)
-            importer->graph->failed_node = node;
-        /* A runaway recursion would fill its message with places. */
-        if (builder->status && importer->depth < SHEAF_TF_MAX_DEPTH / 8)
-            builder->status = sheaf_annotate(builder->status, "node \"%.200s\" (%.200s)",
-                                             node->name, node->def->op);
-    }
-    return values_at(&self, count, results);
+    if (has_dataflow(nodes))
+        sheaf_tf_run_dataflow(&self, nodes, count, results);
+    else
+        for (size_t i = 0; i < nodes.count && !builder->status; i++)
+            sheaf_tf_run_node(&self, nodes.nodes[i]);
+    return sheaf_tf_values_at(&self, count, results);
 }
 
 tf_values sheaf_tf_call(tf_importer *importer, const tf_body *function, tf_values arguments) {

@@ -19,6 +19,7 @@ typedef enum tf_resource_kind {
     TF_VARIABLE = 'v',
     TF_TABLE = 'h',    /* <keys, values> */
     TF_ITERATOR = 'c', /* the elements that are left */
+    TF_EPOCHS = '#',   /* how often a shuffle has been read */
     TF_CHECKS = '!',   /* a bool that fails if an assertion has; there is one */
 } tf_resource_kind;
 
@@ -42,6 +43,10 @@ typedef struct tf_value {
     size_t stage_count;
     const struct tf_stage *stages;
     tf_values reads;
+    struct tf_recipe *recipe; /* of a dataset that differs each time it is read: see epochs.h */
+
+    /* Of a comparison whose operands may not broadcast: the scalar that it gives if they do not. */
+    sheaf_node *as_scalar;
 
     /* Of the axes from BroadcastGradientArgs: the shape after summing over them, and the rank of
      * the broadcast shape. */
@@ -60,6 +65,11 @@ typedef struct tf_importer {
     tf_resource checks;
     size_t depth;
     sheaf_engine *engine; /* for folding, once that is needed */
+
+    size_t draws; /* counts the random ops that have been lowered */
+    /* The function in which a seeded op gives what its first run in a session does, or NULL. */
+    const struct sheaf_scope *first_run;
+    bool seeds_by_name; /* there, one without seeds is seeded by its node's name */
 } tf_importer;
 
 /* One node while it is lowered. An op's function is given `lowering`, and finds the rest from it.
@@ -71,7 +81,20 @@ typedef struct tf_call {
     const Sheaf__NodeDef *def;
     tf_value *values; /* the inputs, checked against the row's letters; `in` has their nodes */
     tf_values outputs;
+    tf_vertex *node;
+
+    /* Of an op on datasets, which sets it to NULL if its result must never be made again. */
+    struct tf_recipe *recipe;
+    bool is_remade;
+    size_t draws_before;
 } tf_call;
+
+/* A body that is being run. */
+typedef struct tf_activation {
+    tf_importer *importer;
+    const tf_body *body;
+    tf_values *outputs; /* of each vertex */
+} tf_activation;
 
 static inline tf_call *tf_call_of(sheaf_lowering *lowering) {
     return (tf_call *)lowering;
@@ -86,6 +109,16 @@ void sheaf_tf_importer_clear(tf_importer *importer);
 tf_values sheaf_tf_run(tf_importer *importer, const tf_body *body, tf_schedule nodes,
                        tf_values arguments, size_t count, const tf_edge *results);
 
+/* The parts of that. The last is for nodes among which there is a Switch or its like. */
+tf_values sheaf_tf_values_at(const tf_activation *run, size_t count, const tf_edge *edges);
+void sheaf_tf_run_node(const tf_activation *run, tf_vertex *node);
+void sheaf_tf_run_dataflow(const tf_activation *run, tf_schedule nodes, size_t count,
+                           const tf_edge *results);
+
+/* The outputs of one node, which may change `inputs`. `again` is NULL unless it is being remade. */
+tf_values sheaf_tf_lower_node(tf_importer *importer, tf_vertex *node, tf_values inputs,
+                              struct tf_recipe *again);
+
 /* Calls a function of the library, or fails if it is NULL. */
 tf_values sheaf_tf_call(tf_importer *importer, const tf_body *function, tf_values arguments);
 
@@ -94,6 +127,8 @@ sheaf_node *sheaf_tf_node_of(tf_importer *importer, tf_value value);
 
 /* `node`, with tensors that fail if one of the assertions so far does. */
 sheaf_node *sheaf_tf_checked(tf_importer *importer, sheaf_node *node);
+
+tf_resource *sheaf_tf_new_resource(tf_importer *importer, tf_resource_kind kind, const char *name);
 
 /* The present value of a resource, which must be initialized. */
 sheaf_node *sheaf_tf_read(tf_importer *importer, const tf_resource *resource);

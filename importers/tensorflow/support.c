@@ -16,13 +16,14 @@ enum {
 static const char hints[] =
     "N allowed_devices config config_proto debug_name deterministic executor_type "
     "force_synchronous grad_a grad_b grad_x grad_y metadata output_shapes parallel_copy "
-    "parallel_iterations preserve_cardinality replicate_on_split summarize use_cudnn_on_gpu "
-    "use_default_device use_inter_op_parallelism use_locking validate_indices";
+    "parallel_iterations preserve_cardinality replicate_on_split sloppy summarize "
+    "use_cudnn_on_gpu "
+    "use_default_device use_inter_op_parallelism use_locking "
+    "use_unbounded_threadpool validate_indices";
 
 typedef struct support_check {
     tf_graph *graph;
     sheaf_unsupported_list *unsupported;
-    bool runs_once;
     SHEAF_VECTOR(const tf_body *) pending;
 } support_check;
 
@@ -105,11 +106,6 @@ static sheaf_status check_node(support_check *self, tf_vertex *node) {
     const Sheaf__NodeDef *def = node->def;
     if (!node->op)
         SHEAF_TRY(record(self, node, sheaf_unsupported("the op %s", def->op)));
-    else if (node->op->is_stateful && !self->runs_once)
-        SHEAF_TRY(record(self, node,
-                         sheaf_unsupported("the op %s, which has a hidden state; use a stateless "
-                                           "random op, with a seed from the argument",
-                                           def->op)));
     if (node->op == &sheaf_tf_direct_call)
         return reach(self, def->op);
     for (size_t i = 0; i < def->n_attr; i++) {
@@ -130,11 +126,10 @@ static sheaf_status check_nodes(support_check *self, tf_schedule nodes) {
     return SHEAF_OK;
 }
 
-sheaf_status sheaf_tf_check_support(tf_graph *graph, tf_schedule nodes, bool runs_once,
+sheaf_status sheaf_tf_check_support(tf_graph *graph, tf_schedule nodes,
                                     sheaf_unsupported_list *unsupported) {
-    support_check self = {.graph = graph, .unsupported = unsupported, .runs_once = runs_once};
+    support_check self = {.graph = graph, .unsupported = unsupported};
     sheaf_status status = check_nodes(&self, nodes);
-    self.runs_once = false; /* a function may be the body of a loop */
     for (size_t i = 0; !status && i < self.pending.count; i++)
         status = check_nodes(&self, self.pending.items[i]->needed);
     sheaf_free(self.pending.items);

@@ -103,8 +103,8 @@ static sheaf_status plan(wrapping *self, const void *bytes, size_t size,
     SHEAF_TRY(find_parameter(self));
     SHEAF_TRY(plan_initializing(self));
     SHEAF_TRY(plan_computing(self));
-    SHEAF_TRY(sheaf_tf_check_support(self->graph, self->initializing, true, unsupported));
-    return sheaf_tf_check_support(self->graph, self->computing, false, unsupported);
+    SHEAF_TRY(sheaf_tf_check_support(self->graph, self->initializing, unsupported));
+    return sheaf_tf_check_support(self->graph, self->computing, unsupported);
 }
 
 /* Gives each resource that is an initialized variable one of the tracer's, and the others NULL. */
@@ -155,7 +155,10 @@ static sheaf_status trace(void *state, sheaf_tracer *tracer, sheaf_node *argumen
     tf_importer importer;
     sheaf_tf_importer_begin(&importer, builder, self->graph);
     tf_values fed = sheaf_tf_fields(builder, argument);
+    importer.first_run = builder->scope;
+    importer.seeds_by_name = true;
     sheaf_tf_run(&importer, body, self->initializing, fed, 0, NULL);
+    importer.first_run = NULL;
     sheaf_variable **lifted = lift(&importer, tracer);
     tf_values before = sheaf_tf_snapshot(&importer);
     tf_values results = sheaf_tf_run(&importer, body, self->computing, fed, count, self->results);

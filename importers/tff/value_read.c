@@ -1,29 +1,52 @@
 /* Reads values from TFF's messages. */
 #include "computations/builder.h"
 #include "computations/shorthand.h"
-#include "importers/tff/convert.h"
+#include "importers/tff/older_values.h"
 #include "serialization/protobuf/array.h"
 #include "values/path.h"
 #include "values/sequence.h"
+
+typedef struct reader {
+    const sheaf_library *library;
+    const sheaf_list *made; /* or NULL */
+    size_t taken;
+} reader;
+
+static sheaf_status read_value(reader *self, const Sheaf__Value *message, sheaf_value **out);
+
+static sheaf_status take_made(reader *self, const char *what, sheaf_value **out) {
+    if (!self->made || self->taken == self->made->count)
+        return sheaf_fail(SHEAF_INVALID, "only TensorFlow Federated's service reads %s", what);
+    *out = sheaf_retain(self->made->items[self->taken++]);
+    return SHEAF_OK;
+}
+
+static sheaf_status read_older_tensor(reader *self, const Sheaf__Any *message, sheaf_value **out) {
+    sheaf_value *whole = NULL;
+    SHEAF_TRY(sheaf_older_tensor_read(message, &whole));
+    if (!whole)
+        return take_made(self, "a TensorProto that leaves elements out", out);
+    *out = whole;
+    return SHEAF_OK;
+}
 
 static sheaf_value **values_in(sheaf_list *list) {
     return (sheaf_value **)list->items;
 }
 
-static sheaf_status read_values(const sheaf_library *library, size_t count,
-                                Sheaf__Value *const *messages, sheaf_list **out) {
+static sheaf_status read_values(reader *self, size_t count, Sheaf__Value *const *messages,
+                                sheaf_list **out) {
     SHEAF_SCOPED sheaf_list *values = sheaf_list_create(count);
     if (!values)
         return sheaf_no_memory();
     for (size_t i = 0; i < count; i++)
-        SHEAF_TRY(
-            sheaf_annotate_path(sheaf_value_from_proto(library, messages[i], values_in(values) + i),
-                                &(sheaf_path){.index = i}));
+        SHEAF_TRY(sheaf_annotate_path(read_value(self, messages[i], values_in(values) + i),
+                                      &(sheaf_path){.index = i}));
     *out = SHEAF_TAKE(values);
     return SHEAF_OK;
 }
 
-static sheaf_status read_struct(const sheaf_library *library, const Sheaf__Value__Struct *message,
+static sheaf_status read_struct(reader *self, const Sheaf__Value__Struct *message,
                                 sheaf_value **out) {
     SHEAF_SCOPED_MEMORY const char **labels = sheaf_allocate(message->n_element, sizeof *labels);
     if (!labels)
@@ -37,16 +60,15 @@ static sheaf_status read_struct(const sheaf_library *library, const Sheaf__Value
     sheaf_status status = SHEAF_OK;
     for (size_t i = 0; !status && i < message->n_element; i++)
         status = sheaf_annotate_path(
-            sheaf_value_from_proto(library, message->element[i]->value, &begun->fields.values[i]),
+            read_value(self, message->element[i]->value, &begun->fields.values[i]),
             &(sheaf_path){.name = sheaf_value_name(begun, i), .index = i});
     return sheaf_struct_finish(begun, status, out);
 }
 
-static sheaf_status read_element(const sheaf_library *library,
-                                 const Sheaf__Value__Sequence__Element *message,
+static sheaf_status read_element(reader *self, const Sheaf__Value__Sequence__Element *message,
                                  const sheaf_type *type, sheaf_value **out) {
     if (message->value)
-        return sheaf_value_from_proto(library, message->value, out);
+        return sheaf_value_from_proto(self->library, message->value, out);
     SHEAF_SCOPED sheaf_list *leaves = sheaf_list_create(message->n_flat_value);
     if (!leaves)
         return sheaf_no_memory();
@@ -55,8 +77,10 @@ static sheaf_status read_element(const sheaf_library *library,
     return sheaf_value_pack(type, leaves->count, values_in(leaves), out);
 }
 
-static sheaf_status read_sequence(const sheaf_library *library,
-                                  const Sheaf__Value__Sequence *message, sheaf_value **out) {
+static sheaf_status read_sequence(reader *self, const Sheaf__Value__Sequence *message,
+                                  sheaf_value **out) {
+    if (message->serialized_graph_def.len && !message->n_element)
+        return take_made(self, "a dataset as a graph", out);
     SHEAF_SCOPED sheaf_type *type = NULL;
     SHEAF_TRY(sheaf_annotate(sheaf_type_from_proto(message->element_type, &type), "a sequence"));
     /* Each element gets all the structs of the type, however few bytes it took in the message. */
@@ -68,7 +92,7 @@ static sheaf_status read_sequence(const sheaf_library *library,
         return sheaf_no_memory();
     for (size_t i = 0; i < elements->count; i++)
         SHEAF_TRY(sheaf_annotate_path(
-            read_element(library, message->element[i], type, values_in(elements) + i),
+            read_element(self, message->element[i], type, values_in(elements) + i),
             &(sheaf_path){.index = i}));
     return sheaf_value_sequence(type, elements->count, values_in(elements), out);
 }
@@ -92,13 +116,13 @@ static sheaf_status find_member_type(const Sheaf__Type *declared, sheaf_list *me
     return SHEAF_OK;
 }
 
-static sheaf_status read_federated(const sheaf_library *library,
-                                   const Sheaf__Value__Federated *message, sheaf_value **out) {
+static sheaf_status read_federated(reader *self, const Sheaf__Value__Federated *message,
+                                   sheaf_value **out) {
     sheaf_placement placement;
     SHEAF_SCOPED sheaf_list *members = NULL;
     SHEAF_SCOPED sheaf_type *type = NULL;
     SHEAF_TRY(sheaf_placement_from_proto(message->type, &placement));
-    SHEAF_TRY(read_values(library, message->n_value, message->value, &members));
+    SHEAF_TRY(read_values(self, message->n_value, message->value, &members));
     SHEAF_TRY(find_member_type(message->type->member, members, &type));
     return sheaf_value_federated(type, placement, members->count, values_in(members), out);
 }
@@ -127,33 +151,45 @@ static sheaf_status bind_captures(const sheaf_computation *maker, const sheaf_li
     return as_value(computation, out);
 }
 
-static sheaf_status read_closure(const sheaf_library *library, const Sheaf__Value__Closure *message,
+static sheaf_status read_closure(reader *self, const Sheaf__Value__Closure *message,
                                  sheaf_value **out) {
     SHEAF_SCOPED sheaf_computation *maker = NULL;
     SHEAF_SCOPED sheaf_list *captured = NULL;
-    SHEAF_TRY(sheaf_computation_from_proto(library, message->maker, &maker));
-    SHEAF_TRY(read_values(library, message->n_captured, message->captured, &captured));
+    SHEAF_TRY(sheaf_computation_from_proto(self->library, message->maker, &maker));
+    SHEAF_TRY(read_values(&(reader){.library = self->library}, message->n_captured,
+                          message->captured, &captured));
     return bind_captures(maker, captured, out);
 }
 
-sheaf_status sheaf_value_from_proto(const sheaf_library *library, const Sheaf__Value *message,
-                                    sheaf_value **out) {
+static sheaf_status read_value(reader *self, const Sheaf__Value *message, sheaf_value **out) {
     SHEAF_SCOPED sheaf_computation *computation = NULL;
     switch (message ? message->kind_case : SHEAF__VALUE__KIND__NOT_SET) {
     case SHEAF__VALUE__KIND_ARRAY:
         return sheaf_array_from_proto(message->array, out);
     case SHEAF__VALUE__KIND_STRUCT:
-        return read_struct(library, message->struct_, out);
+        return read_struct(self, message->struct_, out);
     case SHEAF__VALUE__KIND_SEQUENCE:
-        return read_sequence(library, message->sequence, out);
+        return read_sequence(self, message->sequence, out);
     case SHEAF__VALUE__KIND_FEDERATED:
-        return read_federated(library, message->federated, out);
+        return read_federated(self, message->federated, out);
     case SHEAF__VALUE__KIND_CLOSURE:
-        return read_closure(library, message->closure, out);
+        return read_closure(self, message->closure, out);
     case SHEAF__VALUE__KIND_COMPUTATION:
-        SHEAF_TRY(sheaf_computation_from_proto(library, message->computation, &computation));
+        SHEAF_TRY(sheaf_computation_from_proto(self->library, message->computation, &computation));
         return as_value(computation, out);
     default:
+        if (message && message->tensor)
+            return read_older_tensor(self, message->tensor, out);
         return sheaf_fail(SHEAF_INVALID, "a value is missing, or is of an unknown kind");
     }
+}
+
+sheaf_status sheaf_value_from_parts(const sheaf_library *library, const Sheaf__Value *message,
+                                    const sheaf_list *made, sheaf_value **out) {
+    return read_value(&(reader){library, .made = made}, message, out);
+}
+
+sheaf_status sheaf_value_from_proto(const sheaf_library *library, const Sheaf__Value *message,
+                                    sheaf_value **out) {
+    return sheaf_value_from_parts(library, message, NULL, out);
 }

@@ -90,8 +90,29 @@ static sheaf_status copy_strings(const ProtobufCBinaryData *list, sheaf_value *t
     return sheaf_tensor_own_strings(tensor);
 }
 
+static sheaf_status split_strings(const uint8_t *at, const uint8_t *end, sheaf_value *tensor) {
+    sheaf_string *strings = tensor->tensor.elements;
+    size_t total = 0;
+    for (size_t i = 0; i < tensor->tensor.count; i++) {
+        uint64_t size;
+        if (!sheaf_take_varint(&at, end, &size) || size > SHEAF_MAX_MESSAGE_BYTES)
+            return sheaf_fail(SHEAF_INVALID, "the length of string %zu is malformed", i);
+        total += strings[i].size = size;
+    }
+    if (total != (size_t)(end - at))
+        return sheaf_fail(SHEAF_INVALID, "expected %zu bytes of strings, found %zu", total,
+                          (size_t)(end - at));
+    for (size_t i = 0; i < tensor->tensor.count; at += strings[i++].size)
+        strings[i].bytes = (const char *)at;
+    return sheaf_tensor_own_strings(tensor);
+}
+
 static sheaf_status check_elements(sheaf_dtype dtype, size_t count, sheaf_proto_elements given) {
     size_t wanted = count * (given.is_list ? numbers_per_element(dtype) : sheaf_dtypes[dtype].size);
+    if (given.has_lengths)
+        return count <= given.count
+                   ? SHEAF_OK
+                   : sheaf_fail(SHEAF_INVALID, "%zu bytes are too few", given.count);
     if (!given.is_list && dtype == SHEAF_STR)
         return sheaf_fail(SHEAF_INVALID, "strings must be given as a list");
     if (given.count != wanted)
@@ -110,12 +131,14 @@ sheaf_status sheaf_tensor_from_proto(sheaf_dtype dtype, size_t rank, const int64
     sheaf_status status = check_elements(dtype, count, elements);
     if (status)
         return sheaf_annotate(status, "%s", sheaf_tensor_label(dtype, rank, sizes).text);
-    if (count && (!elements.is_list || (!is_narrow(dtype) && dtype != SHEAF_STR)))
+    if (count && dtype != SHEAF_STR && (!elements.is_list || !is_narrow(dtype)))
         return sheaf_tensor_view(dtype, rank, sizes, elements.items, elements.items, out);
     sheaf_value *tensor;
     SHEAF_TRY(sheaf_tensor_create(dtype, rank, sizes, &tensor));
-    status = dtype == SHEAF_STR ? copy_strings(elements.items, tensor)
-                                : narrow_list(elements.items, tensor);
+    const uint8_t *bytes = elements.items;
+    status = elements.has_lengths ? split_strings(bytes, bytes + elements.count, tensor)
+             : dtype == SHEAF_STR ? copy_strings(elements.items, tensor)
+                                  : narrow_list(elements.items, tensor);
     return sheaf_value_finish(tensor, status, out);
 }
 

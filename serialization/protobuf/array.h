@@ -16,6 +16,7 @@ typedef struct sheaf_proto_elements {
     bool is_list; /* and else `count` little-endian bytes */
     size_t count;
     const void *items;
+    bool has_lengths; /* the bytes of strings follow a varint length for each, as in TensorFlow */
 } sheaf_proto_elements;
 
 /* Retains the message's memory in place of a copy, where the layout allows. */

@@ -30,16 +30,14 @@ static sheaf_status check_retired_field(const ProtobufCMessageDescriptor *descri
         unsigned number;
         const char *field, *meaning;
     } retired[] = {
-        {"Value", 1, "tensor", "a tensor as a TensorProto"},
         {"Value.Sequence", 1, "zipped_saved_model", "a dataset as a saved model"},
-        {"Value.Sequence", 3, "serialized_graph_def", "a dataset as a graph"},
         {"Selection", 2, "name", "a selection by name"},
         {"CreateSelectionRequest", 2, "name", "a selection by name"},
     };
     for (size_t i = 0; i < SHEAF_COUNT(retired); i++)
         if (retired[i].number == number && !strcmp(retired[i].message, name_of(descriptor)))
             return sheaf_unsupported("%s (%s.%s, field %u); write it with TensorFlow Federated "
-                                     "0.88 or later",
+                                     "0.48 or later",
                                      retired[i].meaning, retired[i].message, retired[i].field,
                                      retired[i].number);
     return SHEAF_OK;
@@ -86,15 +84,19 @@ typedef struct span {
     const uint8_t *at, *end;
 } span;
 
-static bool take_varint(span *from, uint64_t *out) {
+bool sheaf_take_varint(const uint8_t **at, const uint8_t *end, uint64_t *out) {
     *out = 0;
-    for (unsigned shift = 0; shift < 70 && from->at < from->end; shift += 7) {
-        uint8_t byte = *from->at++;
+    for (unsigned shift = 0; shift < 70 && *at < end; shift += 7) {
+        uint8_t byte = *(*at)++;
         *out |= (uint64_t)(byte & 0x7f) << shift;
         if (byte < 0x80)
             return true;
     }
     return false;
+}
+
+static bool take_varint(span *from, uint64_t *out) {
+    return sheaf_take_varint(&from->at, from->end, out);
 }
 
 /* Steps over one field. `payload` is what follows the length, if it has one. */

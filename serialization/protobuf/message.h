@@ -28,6 +28,9 @@ SHEAF_MUST_USE sheaf_status sheaf_message_read(const ProtobufCMessageDescriptor 
 SHEAF_MUST_USE sheaf_status sheaf_message_write(const ProtobufCMessage *message, size_t margin,
                                                 sheaf_bytes **out);
 
+/* Moves `at` past a varint. Returns false if there is no whole one. */
+bool sheaf_take_varint(const uint8_t **at, const uint8_t *end, uint64_t *out);
+
 /* An empty message of the descriptor's type, or NULL if there is no memory. */
 void *sheaf_message_create(sheaf_arena *arena, const ProtobufCMessageDescriptor *descriptor);
 

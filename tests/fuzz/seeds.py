@@ -173,6 +173,10 @@ def leaf(sheaf):
 def protobuf(sheaf):
     for path in files("tests/serialization/wire/*.pb"):
         yield from (path.read_bytes(), wrap(2, path.read_bytes()))
+    yield from (path.read_bytes() for path in files("tests/serialization/wire/older/*.pb"))
+    columns = (wrap(2, tensor_type(dtype, -1)) for dtype in (7, 3))
+    yield wrap(4, wrap(2, wrap(2, wrap(1, *columns)))
+               + wrap(3, (ROOT / "tests/importers/ops/sent.graphdef").read_bytes()))
 
 
 def graph(sheaf):

@@ -464,3 +464,160 @@ REFUSED = {
     "reduce": "stale(ints, lambda d, v: d.reduce(0, lambda total, i: total + v.assign_add(i)))",
     "iterator": "stale(ints, lambda d, v: [v.assign_add(next(i)) + 0 for i in 2 * [iter(d)]])",
 }
+
+
+def in_turn(*datasets):
+    """The contents of each, read one after the other."""
+    found = []
+    for dataset in datasets:
+        with tf.control_dependencies(tf.nest.flatten(found)):
+            found.append(contents(dataset))
+    return found
+
+
+def epochs_of_a_shuffle(n):
+    """Inside a function, the readers of a shuffle share its generator."""
+    def read():
+        a = Dataset.range(9).shuffle(4, seed=1)
+        b = a.batch(2)
+        return in_turn(a, a, b, b.repeat(tf.cast(n, tf.int64)), b.repeat(2).repeat(2), a.repeat(2),
+                       *[a.concatenate(a).repeat(2)] * tf.inside_function(), a)
+    return read(), tf.function(read)()
+
+
+def a_loop_over_epochs(n):
+    @tf.function(autograph=False)
+    def train():
+        dataset = Dataset.range(7).shuffle(7, seed=2).batch(3)
+        return tf.while_loop(lambda i, _: i < n, lambda i, total: (
+            i + 1, total / 3 + contents(dataset)[1] + tf.cast(next(iter(dataset))[0], tf.float32)),
+            (0, 0.0))
+    return train()
+
+
+def first_draws(x):
+    return [variable(drawn) + 0 for drawn in (
+        tf.random.uniform([5], seed=1), tf.random.normal([5], dtype=tf.float64, seed=2),
+        tf.random.truncated_normal([5], seed=3), tf.random.uniform([5], -3, 90, tf.int64, seed=4),
+        tf.random.shuffle(tf.range(9), seed=5),
+        tf.random.categorical([[0.0, 1.0, -np.inf, 0.5]], 8, seed=6))]
+
+
+def branches_of_version_1(x, n, flag):
+    tf.compat.v1.disable_control_flow_v2()
+    nested = [tf.cond(c, lambda: tf.cond(n > 2, lambda: x[:1] * 2, lambda: x[n + 9:]),
+                      lambda: tf.gather(x, [n - 1])) for c in (flag, ~flag)]
+    loop = tf.while_loop(lambda i, _: i < n, lambda i, s: (i + 1, tf.cond(
+        i % 2 > 0, lambda: s + x, lambda: s * 2)), (0, x))
+    tf.compat.v1.enable_control_flow_v2()
+    return nested, loop, raw.Merge(inputs=raw.Switch(data=n, pred=flag))
+
+
+def the_side_not_taken(x, n, flag):
+    v = variable(1.0)
+    first = tf.cond(flag, lambda: v.assign_add(2.0) + 0, lambda: v.assign(tf.gather(x, n + 9)[0]))
+    second = tf.cond(flag, lambda: first * x, lambda: x / first)
+    with tf.control_dependencies([second]):
+        return second, v + 0
+
+
+def loops_in_loops(x, n):
+    def step(i, total):
+        inner = tf.while_loop(lambda j, _: j < i, lambda j, s: (j + 1, s + x[j]), (0, total))[1]
+        return i + 1, inner / 2
+    return tf.cond(n > 0, lambda: tf.while_loop(lambda i, _: i <= n, step, (0, x[0]))[1],
+                   lambda: x[1])
+
+
+def sent_dataset():
+    rows = {"y": [1, 2, 3, 4, 5], "x": list("abcde")}
+    return Dataset.from_tensor_slices(rows).cache().shuffle(3, seed=1).repeat(2).batch(4)
+
+
+NEWER = {
+    "newer": [
+        "tf.gather_nd(x, [[0, 1], [2, 3]]), tf.scatter_nd([[0], [2]], x[:2], [3, 4]),"
+        " tf.tensor_scatter_nd_sub(x, [[0]], y[:1])",
+        "tf.math.top_k(x, 2, index_type=tf.int64)[1] * 2 ** 40, tf.math.in_top_k([2, -1, 7], x, 4)",
+        "raw.ClipByValue(t=x, clip_value_min=1.0, clip_value_max=-1.0)",
+        "[f(x=x, y=y[:k], incompatible_shape_error=False) for f in (raw.Equal, raw.NotEqual)"
+        " for k in (n - 1, n)]",
+        an_array_that_grows,
+        "[tf.linalg.qr(m, full) for m in (x, tf.transpose(y), cube) for full in (False, True)]",
+        "tf.linalg.qr(tf.cast(tf.reshape(images, [20, 4]), tf.float64)), tf.linalg.qr(0 * x),"
+        " tf.linalg.qr(tf.random.stateless_normal([19, 18], seed))[0][::6]",
+        "raw.DiagPart(input=x[:, :3]), raw.Diag(diagonal=x[:2, :2]),"
+        " raw.DiagPart(input=tf.reshape(cube[:, :2], [2, 2, 2, 2]))",
+        "tf.linalg.band_part(cube, 1, n - 3), tf.linalg.band_part(x, -1, 1)",
+        "[raw.StringSplit(input=tf.concat([words, [' a,b  c, ', ',']], 0), delimiter=d,"
+        " skip_empty=skip) for d in ('', ', ') for skip in (False, True)]",
+        "[raw.StringSplitV2(input=tf.concat([words, [' a, b\\t c, , ', 'a ']], 0), sep=s,"
+        " maxsplit=m) for s in ('', ', ', words[0]) for m in (-1, 0, 1, 2)]",
+        "raw.StringSplit(input=words[:0], delimiter=''), tf.strings.length(words)",
+        "tf.strings.bytes_split(words).row_splits, tf.strings.split(words, 'a').row_lengths()",
+        "[raw.Bincount(arr=labels, size=k, weights=w) for k in (2, n + 1) for w in (row[:3],"
+        " row[:n - 3], ints[:0])]",
+        "[raw.DenseBincount(input=i, size=n, weights=row[:0], binary_output=b) for b in (False,"
+        " True) for i in (labels, tf.stack([labels, labels + 1]))],"
+        " raw.DenseBincount(input=[[0, 1], [1, 1]], size=2, weights=x[:2, :2])",
+        "[contents(Dataset.range(11).shuffle(k, seed=5).repeat(2)) for k in (1, 4, 11, 99, -2)]",
+        "contents(Dataset.from_tensor_slices((x, labels)).shuffle(2, seed=tf.cast(n, tf.int64))"
+        ".repeat().take(8))",
+        "contents(Dataset.range(6).shuffle(6, 7, False).repeat(2).shuffle(3, 8).repeat(2))",
+        "contents(Dataset.range(tf.cast(n - 3, tf.int64)).shuffle(4, seed=1).repeat())",
+        "tf.function(lambda: contents(Dataset.range(6).shuffle(6, seed=1).cache().repeat(2)))(),"
+        " contents(Dataset.range(6).cache().batch(4, num_parallel_calls=2))",
+        "contents(tf.data.experimental.from_variant(raw.ParallelMapDataset("
+        "input_dataset=Dataset.range(4)._variant_tensor, other_arguments=[], num_parallel_calls=2,"
+        " f=tf.function(tf.square).get_concrete_function(tf.TensorSpec([], tf.int64)),"
+        " output_types=[tf.int64], output_shapes=[[]]), tf.TensorSpec([], tf.int64))),"
+        " contents(Dataset.range(4).map(tf.square, num_parallel_calls=2))",
+        epochs_of_a_shuffle, a_loop_over_epochs, first_draws,
+    ],
+    "lowered": [
+        branches_of_version_1, the_side_not_taken, loops_in_loops, assignments_in_branches,
+        a_loop_that_breaks, an_array_that_grows, assertions_that_hold,
+    ],
+}
+
+
+COUNT = 4000
+
+
+def steps(draw):
+    return tf.map_fn(lambda _: draw(), tf.range(4), fn_output_signature=tf.float32)
+
+
+def batch_of(dataset):
+    return next(iter(dataset.batch(1000)))
+
+
+def twice(dataset):
+    return batch_of(dataset), batch_of(dataset)
+
+
+# No two runs give the same, so only the graph is recorded. See test_random.py.
+RANDOM = {
+    "uniform": lambda: [tf.cast(tf.random.uniform([COUNT], dtype=t), tf.float64)
+                        for t in (tf.float32, tf.float32, tf.float64, tf.bfloat16)],
+    "normal": lambda: [tf.cast(tf.random.normal([COUNT], dtype=t), tf.float64)
+                       for t in (tf.float32, tf.float64, tf.float16)],
+    "truncated": lambda: [tf.random.truncated_normal([COUNT], dtype=t)
+                          for t in (tf.float32, tf.float64)],
+    "integers": lambda: [tf.random.uniform([COUNT], -2, 3, tf.int32),
+                         tf.random.uniform([COUNT], 0, 5 * 2 ** 59, tf.int64) // 2 ** 59 - 2],
+    "categorical": lambda: tf.random.categorical(tf.math.log([[1.0, 0.0, 3.0]]), COUNT)[0],
+    "dropout": lambda: nn.dropout(tf.ones([COUNT]), 0.75),
+    "seeded": lambda: tf.random.uniform([COUNT], seed=1),
+    "steps": lambda: [steps(lambda: tf.random.uniform([2])),
+                      steps(lambda: tf.random.normal([2], seed=1)),
+                      tf.stack([f() for f in 4 * [tf.function(lambda: tf.random.normal([2]))]]),
+                      batch_of(Dataset.range(2).map(lambda _: tf.random.uniform([2])).repeat(2))],
+    "permutation": lambda: tf.random.shuffle(tf.range(30, dtype=tf.int64)),
+    "epochs": lambda: [tf.reshape(batch_of(Dataset.range(30).shuffle(30).repeat(2)), [2, 30]),
+                       tf.stack(twice(Dataset.range(30).shuffle(30)))],
+    "same_epochs": lambda: [
+        tf.stack(twice(Dataset.range(30).shuffle(30, reshuffle_each_iteration=False))),
+        tf.stack(twice(Dataset.range(30).shuffle(30).cache()))],
+    "first_of_a_buffer": lambda: batch_of(Dataset.range(9).shuffle(4).take(1).repeat()),
+}

@@ -1,8 +1,9 @@
 """Records what TensorFlow gives for the expressions in expressions.py, into the folder ops/.
 
-Run it under TensorFlow 2.11 after changing them; the tests need only what it wrote. Each family
-becomes two computations, one with known sizes and one with a `?` for each leading size, and the
-fields of their results are named after the expressions.
+Run `record.py [FAMILY...]` after changing them; the tests need only what it wrote. Without names, it
+records FAMILIES, under TensorFlow 2.11. Those in NEWER, "random" and "sent" are recorded under 2.19.
+Each family becomes two computations, one with known sizes and one with a `?` for each leading size,
+and the fields of their results are named after the expressions.
 """
 
 import json
@@ -11,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.python.grappler import tf_optimizer
 
 import expressions
 from messages import bound_graph, struct_binding, struct_type, tensor_binding, tensor_type
@@ -45,7 +47,17 @@ def evaluate(expression, names):
     return expression(*(names[name] for name in code.co_varnames[:code.co_argcount]))
 
 
-def record(family, is_open):
+def lowered(graph, kept):
+    """With calls inlined, and Switch and Merge for branches and loops, as TFF's compiler has it."""
+    config = v1.ConfigProto()
+    config.graph_options.rewrite_options.optimizers.extend(["function", "constfold", "dependency"])
+    for each in kept:
+        graph.add_to_collection("train_op", each)
+    with graph.as_default():
+        return tf_optimizer.OptimizeGraph(config, v1.train.export_meta_graph())
+
+
+def record(family, is_open, lowers=False):
     """Gives the computation, and its result."""
     with tf.Graph().as_default() as graph:
         shapes = {name: [None if is_open and not axis else size
@@ -68,7 +80,9 @@ def record(family, is_open):
     result = gather([(name, gather([("", describe(tensor, np.shape(value)))
                                     for tensor, value in zip(outputs[name], results[name])]))
                      for name in outputs])
-    content = graph.as_graph_def().SerializeToString(deterministic=True)
+    kept = tf.nest.flatten([names, outputs, initializer])
+    message = lowered(graph, kept) if lowers else graph.as_graph_def()
+    content = message.SerializeToString(deterministic=True)
     return (bound_graph(content, parameter, result, initializer.name),
             {name: [as_json(value) for value in values] for name, values in results.items()})
 
@@ -93,19 +107,47 @@ def training_graph():
     return graph.as_graph_def().SerializeToString(deterministic=True)
 
 
-def main(folder):
+def record_random():
+    """From an unused int32 to the fields of RANDOM."""
+    with tf.Graph().as_default() as graph:
+        unused = v1.placeholder(tf.int32, [], "unused")
+        outputs = {name: tf.nest.flatten(tf.function(draw, autograph=False)())
+                   for name, draw in expressions.RANDOM.items()}
+    result = gather([(name, gather([("", describe(each, [size or -1 for size in each.shape]))
+                                    for each in tensors])) for name, tensors in outputs.items()])
+    return bound_graph(graph.as_graph_def().SerializeToString(deterministic=True),
+                       describe(unused, []), result)
+
+
+def record_dataset(dataset):
+    """As TFF sends one up to 0.87."""
+    return tf.raw_ops.DatasetToGraphV2(input_dataset=dataset._variant_tensor).numpy()
+
+
+def record_others(folder):
     (folder / "training.graphdef").write_bytes(training_graph())
     arguments = {name: as_json(array) for name, array in expressions.ARGUMENTS.items()}
     (folder / "argument.json").write_text(json.dumps(arguments) + "\n")
     for name, expression in expressions.REFUSED.items():
         (folder / "refused" / f"{name}.pb").write_bytes(record([expression], True)[0])
-    for name, family in expressions.FAMILIES.items():
+
+
+def main(folder, chosen):
+    if not chosen:
+        record_others(folder)
+    if "random" in chosen:
+        (folder.parent / "tff" / "random.pb").write_bytes(record_random())
+    if "sent" in chosen:
+        (folder / "sent.graphdef").write_bytes(record_dataset(expressions.sent_dataset()))
+    for name, family in (expressions.FAMILIES | (expressions.NEWER if chosen else {})).items():
+        if chosen and name not in chosen:
+            continue
         for suffix, is_open in ("known", False), ("open", True):
-            computation, result = record(family, is_open)
+            computation, result = record(family, is_open, name == "lowered")
             (folder / f"{name}.{suffix}.pb").write_bytes(computation)
         lines = (f"{json.dumps(key)}: {json.dumps(value)}" for key, value in result.items())
         (folder / f"{name}.json").write_text("{" + ",\n ".join(lines) + "}\n")
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1] if len(sys.argv) > 1 else Path(__file__).parent / "ops"))
+    main(Path(__file__).parent / "ops", sys.argv[1:])

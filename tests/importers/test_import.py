@@ -15,7 +15,7 @@ FOLDER = Path(__file__).resolve().parent
 
 TFF_CASES = [json.loads(line) for line in (FOLDER / "tff" / "cases.jsonl").read_text().splitlines()]
 ROWS = "".join(path.read_text() for path in (ROOT / "importers/tensorflow/ops").glob("*.c"))
-OPS = set(re.findall(r'^    (?:\{|[A-Z_]+\(\s*)"([A-Z]\w+)",', ROWS, re.MULTILINE))
+OPS = set(re.findall(r'^    (?:\{|[A-Z_]+\(\s*)"(_?[A-Z]\w+)",', ROWS, re.MULTILINE))
 
 
 def close(found, wanted):
@@ -184,7 +184,7 @@ class Written(CommandTest):
         first = program(
             node("a", "FFT", "x"), node("b", "FFT", "a"), node("unneeded", "Cholesky", "x"),
             node("c", "Cast", "b", DstT=field(6, DTYPES["qint8"])),
-            node("d", "BiasAddGrad", "c", data_format="HWCN"), node("e", "RandomUniform", "d"),
+            node("d", "BiasAddGrad", "c", data_format="HWCN"), node("e", "RandomGamma", "d"),
             node("y", "PartitionedCall", "e", f=function_value("f")),
             library=[function("f", [node("n", "Abs", "a", novelty=1)], "n:y:0")])
         second = program(
@@ -200,7 +200,7 @@ class Written(CommandTest):
         listed = [re.split(r" \(|,", line)[0].strip() for line in result.stderr.splitlines()[1:]]
         self.assertEqual(listed, [
             "the op FFT", "the dtype DT_QINT8",
-            "BiasAddGrad with data_format=HWCN", "the op RandomUniform",
+            "BiasAddGrad with data_format=HWCN", "the op RandomGamma",
             "Abs with the attribute novelty", "the op Erf", "Cumsum with a computed axis",
             "ReverseV2 with computed axes", "Split with a computed axis", "an XLA computation",
             "the intrinsic federated_magic"])
@@ -233,6 +233,26 @@ class Written(CommandTest):
         }.items():
             with self.subTest(complaint):
                 self.assert_refused(self.run_message(message), "p.pb", complaint)
+
+    def test_dataflow_that_is_no_branch_or_loop(self):
+        start = [constant("zero", [0]), node("p", "Less", "x", "zero"),
+                 node("s", "Switch", "x", "p")]
+        good = program(*start, node("n", "Neg", "s:1"), node("y", "Merge", "s", "n"))
+        self.assertEqual([self.run_message(good, x).stdout for x in ("-4", "3")], ["4\n", "3\n"])
+        for complaint, nodes in {
+            "one side of a Switch": [node("y", "Neg", "s")],
+            "both outputs of a Switch": [node("y", "AddV2", "s", "s:1")],
+            "two sides of one predicate": [node("y", "Merge", "s", "x")],
+            "expected a bool": [node("t", "Switch", "x", "x"), node("n", "Neg", "t"),
+                                node("y", "Merge", "n", "t:1")],
+            "without a LoopCond": [node("e", "Enter", "x", frame_name="f"), node("n", "Neg", "e"),
+                                   node("y", "Exit", "n")],
+            "different conditions": [node("y", "Exit", "x")],
+        }.items():
+            with self.subTest(complaint):
+                result = self.run_message(program(*start, *nodes))
+                self.assertEqual(result.returncode, 2)
+                self.assertIn(complaint, result.stderr)
 
     def test_a_dataset_remembers_what_it_read_wherever_it_goes(self):
         def chosen(first, second):

@@ -96,6 +96,17 @@ static void any_tensor_can_be_fed(void **state) {
     sheaf_release(options.parameter);
 }
 
+static void each_call_draws_anew(void **state) {
+    sheaf_wrapped *draw;
+    sheaf_value *drawn[2];
+    assert_ok(wrap(*state, between(0, NULL, NAMES("random_uniform/RandomUniform")), &draw));
+    for (size_t i = 0; i < 2; i++)
+        assert_ok(sheaf_future_wait(sheaf_wrapped_call(draw, NULL, NULL), &drawn[i]));
+    assert_false(sheaf_value_equal(drawn[0], drawn[1]));
+    sheaf_values_clear(drawn, 2);
+    sheaf_release(draw);
+}
+
 static void bad_requests_are_refused(void **state) {
     sheaf_wrapped *unused;
     assert_error(wrap(*state, between(NAMES("x"), NAMES("loss")), &unused), SHEAF_INVALID,
@@ -105,8 +116,6 @@ static void bad_requests_are_refused(void **state) {
     assert_error(wrap(*state, between(0, NULL, NAMES("cost")), &unused), SHEAF_INVALID,
                  "no node for \"cost\"");
     assert_error(wrap(*state, between(0, NULL, 1, NULL), &unused), SHEAF_INVALID, "outputs[0]");
-    assert_error(wrap(*state, between(0, NULL, NAMES("random_uniform/RandomUniform")), &unused),
-                 SHEAF_INVALID, "RandomUniform, which has a hidden state");
     sheaf_graph_options options = between(0, NULL, NAMES("w"));
     options.initializer = "b/Assign";
     assert_error(wrap(*state, options, &unused), SHEAF_INVALID, "\"w\" is read before");
@@ -123,6 +132,7 @@ static sheaf_status import_once(void *state) {
 static void running_out_of_memory_is_an_error(void **state) {
     (void)state;
     static const char *const paths[] = {"tests/importers/tff/dataset_loops_iterator.pb",
+                                        "tests/importers/tff/shuffle_order.pb",
                                         "tests/importers/tff/tables_from_argument.pb"};
     for (size_t i = 0; i < SHEAF_COUNT(paths); i++) {
         sheaf_bytes *bytes;
@@ -138,6 +148,7 @@ int main(void) {
         cmocka_unit_test(variables_persist_between_calls),
         cmocka_unit_test(a_call_sees_what_the_host_wrote),
         cmocka_unit_test(any_tensor_can_be_fed),
+        cmocka_unit_test(each_call_draws_anew),
         cmocka_unit_test(bad_requests_are_refused),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);

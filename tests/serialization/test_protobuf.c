@@ -75,10 +75,11 @@ static void an_unknown_variant_is_not_an_empty_value(void **state) {
     (void)state;
 #define INT32_ELEMENTS "\x12\x04\x22\x02\x08\x03"
     static const char *const cases[][2] = {
-        {"\x22\x09" INT32_ELEMENTS "\x1a\x01g", "Value.Sequence.serialized_graph_def, field 3"},
+        {"\x22\x09" INT32_ELEMENTS "\x1a\x01g", "service reads a dataset as a graph"},
+        {"\x22\x09" INT32_ELEMENTS "\x0a\x01g", "Value.Sequence.zipped_saved_model, field 1"},
         {"\x22\x09" INT32_ELEMENTS "\x2a\x01g", "field 5 of the message Value.Sequence"},
         {"\x1a\x03\x12\x01g", "field 2 of the message Value.Struct"},
-        {"\x0a\x01g", "Value.tensor, field 1"},
+        {"\x0a\x03\x0a\x01g", "expected a TensorProto"},
     };
     for (size_t i = 0; i < SHEAF_COUNT(cases); i++) {
         sheaf_value *value;

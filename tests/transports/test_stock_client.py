@@ -14,6 +14,9 @@ import numpy as np
 from workers import ENDLESS, ROOT, TIMEOUT, WorkerTest, make_certificates, remote, wait_until
 
 WIRE = ROOT / "tests" / "serialization" / "wire"
+SENT_GRAPH = ROOT / "tests" / "importers" / "ops" / "sent.graphdef"
+SHUFFLED = [{"y": [2, 4, 1, 5], "x": list("bdae")}, {"y": [3, 2, 4, 1], "x": list("cbda")},
+            {"y": [5, 3], "x": list("ec")}]  # as TensorFlow reads that graph
 Code = grpc.StatusCode
 DTYPES = {1: "float32", 2: "float64", 3: "int32", 4: "uint8", 5: "int16", 6: "int8", 8: "complex64",
           9: "int64", 10: "bool", 14: "bfloat16", 17: "uint16", 18: "complex128", 19: "float16",
@@ -28,10 +31,10 @@ def import_messages():
         sys.path.insert(0, folder)
         return [importlib.import_module(f"{name}_pb2") for name in
                 ("transports.grpc.executor", "transports.grpc.health",
-                 "serialization.protobuf.value")]
+                 "serialization.protobuf.value", "serialization.protobuf.graph")]
 
 
-messages, health, values = import_messages()
+messages, health, values, graphs = import_messages()
 Value = values.Value
 
 
@@ -145,6 +148,19 @@ def fixture(name):
     return Value.FromString((WIRE / name).read_bytes())
 
 
+def older_fixture(name):
+    return Value.FromString((WIRE / "older" / name).read_bytes())
+
+
+def tensor_proto(**fields):
+    return Value(tensor={"type_url": "type.googleapis.com/tensorflow.TensorProto",
+                         "value": graphs.TensorProto(**fields).SerializeToString()})
+
+
+def tensor_in(value):
+    return graphs.TensorProto.FromString(value.tensor.value)
+
+
 def zeros(size):
     return Value(array={"dtype": 4, "shape": {"dim": [size]}, "content": bytes(size)})
 
@@ -237,6 +253,60 @@ class StockClient(WorkerTest):
                 self.assertEqual(len(leaves_of(result)), len(leaves_of(case["result"])))
                 for found, wanted in zip(leaves_of(result), leaves_of(case["result"])):
                     self.assertAlmostEqual(found, wanted, delta=1e-4)
+
+    def test_tensors_of_older_clients(self):
+        channel = self.channel(self.worker())
+        sent, older = older_fixture("tensor.pb"), Executor(channel)
+        self.assertEqual(older.compute(older.value(sent)), sent)
+        doubled = older.call(older.value(self.program("(x: float32[2] -> 2 * x)")),
+                             older.value(sent))
+        self.assertEqual(tensor_in(older.compute(doubled)).tensor_content,
+                         np.float32([3, 4]).tobytes())
+        short = tensor_proto(dtype=7, tensor_shape={"dim": [{"size": 3}]}, string_val=[b"a", b"b"])
+        self.assertEqual(tensor_in(older.compute(older.value(short))).string_val,
+                         [b"a", b"b", b"b"])
+        words = {"dtype": 7, "tensor_shape": {"dim": [{"size": 2}]}}
+        packed = older.value(tensor_proto(**words, tensor_content=b"\2\1abc"))
+        self.assertEqual(tensor_in(older.compute(packed)).string_val, [b"ab", b"c"])
+        self.assert_status(Code.INVALID_ARGUMENT, "expected 4 bytes of strings", older.value,
+                           tensor_proto(**words, tensor_content=b"\2\2abc"))
+        # A client that has sent no tensor yet may be of any release.
+        unknown = Executor(channel)
+        result = unknown.call(unknown.value(self.program("( -> [1.5, 2.0])")))
+        both = unknown.compute(result)
+        self.assertEqual((both.tensor, plain(both)), (sent.tensor, [1.5, 2]))
+        unknown.value(zeros(1))
+        self.assertFalse(unknown.compute(result).HasField("tensor"))
+
+    def test_datasets_of_older_clients(self):
+        channel = self.channel(self.worker())
+        shuffled = Value(sequence={"element_type": {"struct": {"element": [
+            {"name": name, "value": {"tensor": {"dtype": dtype, "dims": [-1]}}}
+            for name, dtype in (("y", 3), ("x", 7))]}}})
+        shuffled.sequence.serialized_graph_def = SENT_GRAPH.read_bytes()
+        for sent, wanted in [(older_fixture("list.pb"), [1, 2, 3]),
+                             (older_fixture("dataset.pb"), [[1, 2], [3]]), (shuffled, SHUFFLED)]:
+            older, newer = Executor(channel), Executor(channel)
+            answer = older.compute(older.value(sent))
+            self.assertEqual((bool(answer.sequence.serialized_graph_def), plain(answer)), (True, []))
+            newer.value(fixture("15_sequence_scalars.pb"))
+            for each in sent, answer:
+                self.assertEqual(plain(newer.compute(newer.value(each))), wanted)
+
+    def test_a_round_on_datasets_of_an_older_client(self):
+        executor = Executor(self.channel(self.worker()), 2)
+        members = [older_fixture("list.pb")] * 2
+        data = Value(federated={"type": {"placement": {"value": {"uri": "clients"}}},
+                                "value": members})
+        total = self.program("(x: {int32*}@CLIENTS -> "
+                             "federated_sum(federated_map((s: int32* -> sequence_sum(s)), x)))")
+        result = executor.call(executor.value(total), executor.value(data))
+        self.assertEqual(plain(executor.compute(result)), 12)
+        for old, new, code, words in [
+                (b"TensorSliceDataset", b"SomeUnknownDataset", Code.UNIMPLEMENTED, "SomeUnknown"),
+                (b"_Retval", b"_Unused", Code.INVALID_ARGUMENT, "one _Retval")]:
+            broken = Value.FromString(members[0].SerializeToString().replace(old, new))
+            self.assert_status(code, words, executor.value, broken)
 
     def test_fixtures_over_mutual_tls(self):
         make_certificates(self.site, "caller", "worker=127.0.0.1")

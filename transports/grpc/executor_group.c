@@ -9,7 +9,7 @@
 
 #include "executors/executor.h"
 #include "executors/federated/per_client.h"
-#include "importers/tff/convert.h"
+#include "importers/tff/older_values.h"
 #include "transports/grpc/executor.pb-c.h"
 #include "transports/grpc/methods.h"
 #include "transports/service/approval.h"
@@ -21,6 +21,7 @@ typedef struct group_executor {
     sheaf_context_options context_options; /* its number of clients */
     sheaf_cancellation *disposal;
     sheaf_id_map values;
+    unsigned forms; /* the sheaf_value_form bits of what it has been sent */
 } group_executor;
 
 /* An object. TFF's C++ executors send functions whose type shows only when they are called, so a
@@ -126,7 +127,8 @@ static sheaf_status invoke(const group_executor *executor, sheaf_value *function
 
 /* Each fills in a zeroed value, as far as it gets. */
 static sheaf_status group_embed(const group_executor *executor,
-                                const Sheaf__CreateValueRequest *request, group_value *value) {
+                                const Sheaf__CreateValueRequest *request, const sheaf_list *made,
+                                group_value *value) {
     const sheaf_worker *worker = worker_of(executor);
     const Sheaf__Value *message = request->value;
     if (message && message->kind_case == SHEAF__VALUE__KIND_COMPUTATION) {
@@ -138,7 +140,7 @@ static sheaf_status group_embed(const group_executor *executor,
     if ((value->is_untyped = sheaf_untyped_function(message)))
         return sheaf_executor_create_struct(worker->stack, NULL, 0, NULL, NULL, &value->handle);
     SHEAF_SCOPED sheaf_value *read = NULL;
-    SHEAF_TRY(sheaf_value_from_proto(worker->options.library, message, &read));
+    SHEAF_TRY(sheaf_value_from_parts(worker->options.library, message, made, &read));
     const Sheaf__Type *type = value->function ? value->function->type : NULL;
     if (type && type->kind_case != SHEAF__TYPE__KIND_FUNCTION && read->kind == SHEAF_FUNCTION) {
         value->function = NULL; /* it was an expression, which is read as a function of nothing */
@@ -338,6 +340,12 @@ static sheaf_future *get_executor(sheaf_rpc *rpc, void *request) {
     return sheaf_caller_reply(rpc->session->caller, &response.base);
 }
 
+static sheaf_status with_code(sheaf_rpc *rpc, sheaf_status status) {
+    if (status && sheaf_status_is_unsupported(status))
+        rpc->code = SHEAF_GRPC_UNIMPLEMENTED;
+    return status;
+}
+
 typedef sheaf_status (*value_maker)(sheaf_rpc *rpc, const group_executor *executor,
                                     const void *request, group_value *value);
 
@@ -353,9 +361,7 @@ static sheaf_future *create(sheaf_rpc *rpc, const Sheaf__ExecutorId *owner, valu
     sheaf_status status = value ? make(rpc, executor, request, value) : sheaf_no_memory();
     if (!status)
         status = sheaf_id_map_put(&executor->values, id, value);
-    if (status && sheaf_status_is_unsupported(status))
-        rpc->code = SHEAF_GRPC_UNIMPLEMENTED;
-    SHEAF_TRY_ASYNC(status);
+    SHEAF_TRY_ASYNC(with_code(rpc, status));
     caller->held++;
     id_text formatted = format_id(id);
     Sheaf__ValueRef reference = SHEAF__VALUE_REF__INIT;
@@ -365,10 +371,24 @@ static sheaf_future *create(sheaf_rpc *rpc, const Sheaf__ExecutorId *owner, valu
     return sheaf_caller_reply(caller, &response.base);
 }
 
-static sheaf_status make_value(sheaf_rpc *rpc, const group_executor *executor, const void *request,
+/* An object: a request for a value, parts of which must be computed first. */
+typedef struct pending_value {
+    sheaf_rpc *rpc;
+    Sheaf__CreateValueRequest *request;
+    const sheaf_list *made; /* borrowed */
+} pending_value;
+
+static void destroy_pending(void *object) {
+    pending_value *pending = object;
+    sheaf_release(pending->rpc);
+    sheaf_release(pending->request);
+}
+
+static sheaf_status make_value(sheaf_rpc *rpc, const group_executor *executor, const void *state,
                                group_value *value) {
     (void)rpc;
-    return group_embed(executor, request, value);
+    const pending_value *pending = state;
+    return group_embed(executor, pending->request, pending->made, value);
 }
 
 static sheaf_status make_call(sheaf_rpc *rpc, const group_executor *executor, const void *message,
@@ -405,8 +425,39 @@ static sheaf_status make_selection(sheaf_rpc *rpc, const group_executor *executo
     return group_select(executor, source, (size_t)request->index, value);
 }
 
-static sheaf_future *create_value(sheaf_rpc *rpc, void *request) {
-    return create(rpc, ((Sheaf__CreateValueRequest *)request)->executor, make_value, request);
+static sheaf_future *create_from_parts(void *state, void *made) {
+    pending_value *pending = state;
+    pending->made = made;
+    return create(pending->rpc, pending->request->executor, make_value, pending);
+}
+
+/* A maker runs like any other program of the caller's, under its limits and approval. The result is
+ * the list of what they all give. */
+static sheaf_future *run_makers(const group_executor *executor, sheaf_context *context,
+                                const sheaf_list *makers) {
+    SHEAF_SCOPED_MEMORY sheaf_future **results = sheaf_allocate(makers->count, sizeof *results);
+    SHEAF_TRY_ASYNC(results ? SHEAF_OK : sheaf_no_memory());
+    for (size_t i = 0; i < makers->count; i++) {
+        SHEAF_SCOPED_WITH(destroy_value) group_value call = {0};
+        sheaf_status status = invoke(executor, makers->items[i], NULL, &call);
+        results[i] = status ? sheaf_future_failed(status) : group_compute(executor, context, &call);
+    }
+    return sheaf_future_gather(makers->count, results);
+}
+
+static sheaf_future *create_value(sheaf_rpc *rpc, void *message) {
+    Sheaf__CreateValueRequest *request = message;
+    group_executor *executor;
+    SHEAF_SCOPED sheaf_list *makers = NULL;
+    SHEAF_TRY_ASYNC(find_executor(rpc, request->executor, &executor));
+    SHEAF_TRY_ASYNC(with_code(rpc, sheaf_value_makers(request->value, &executor->forms, &makers)));
+    if (!makers->count)
+        return create_from_parts(&(pending_value){rpc, .request = request}, NULL);
+    SHEAF_SCOPED pending_value *pending = sheaf_object_create(sizeof *pending, destroy_pending);
+    SHEAF_TRY_ASYNC(pending ? SHEAF_OK : sheaf_no_memory());
+    *pending = (pending_value){sheaf_retain(rpc), .request = sheaf_retain(request)};
+    return sheaf_future_then(run_makers(executor, rpc->context, makers), executor->caller->actor,
+                             create_from_parts, pending);
 }
 
 static sheaf_future *create_call(sheaf_rpc *rpc, void *request) {
@@ -422,12 +473,25 @@ static sheaf_future *create_selection(sheaf_rpc *rpc, void *request) {
                   request);
 }
 
+static sheaf_status write_result(const group_executor *executor, sheaf_arena *arena,
+                                 const sheaf_value *value, Sheaf__Value **out) {
+    sheaf_account *account = worker_of(executor)->account;
+    SHEAF_TRY(sheaf_result_write(account, arena, value, out));
+    if (account) {
+        sheaf_charged_buffer *charge;
+        size_t size = sheaf_older_forms_size(value, executor->forms, account->limit);
+        SHEAF_TRY(sheaf_charged_buffer_declare(account, size, NULL, &charge));
+        SHEAF_TRY(sheaf_arena_hold(arena, charge));
+    }
+    return sheaf_older_forms_write(arena, value, executor->forms, *out);
+}
+
 static sheaf_future *reply_with(void *state, void *value) {
-    const sheaf_caller *caller = state;
+    const group_executor *executor = state;
     SHEAF_SCOPED_WITH(sheaf_arena_clear) sheaf_arena arena = {0};
     Sheaf__ComputeResponse response = SHEAF__COMPUTE_RESPONSE__INIT;
-    SHEAF_TRY_ASYNC(sheaf_result_write(caller->worker->account, &arena, value, &response.value));
-    return sheaf_caller_reply(caller, &response.base);
+    SHEAF_TRY_ASYNC(write_result(executor, &arena, value, &response.value));
+    return sheaf_caller_reply(executor->caller, &response.base);
 }
 
 static sheaf_future *compute(sheaf_rpc *rpc, void *message) {
@@ -437,7 +501,7 @@ static sheaf_future *compute(sheaf_rpc *rpc, void *message) {
     SHEAF_TRY_ASYNC(find_executor(rpc, request->executor, &executor));
     SHEAF_TRY_ASYNC(find_value(rpc, executor, request->value_ref, &value));
     return sheaf_future_then(group_compute(executor, rpc->context, value), executor->caller->actor,
-                             reply_with, executor->caller);
+                             reply_with, executor);
 }
 
 static sheaf_future *reply_empty(const sheaf_rpc *rpc) {

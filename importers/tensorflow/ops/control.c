@@ -159,16 +159,29 @@ bool sheaf_tf_try_each_axis(sheaf_lowering *call, size_t index, size_t rank) {
     return true;
 }
 
+/* Both outputs are the input. What uses one is under its condition. */
+static sheaf_node *lower_switch(sheaf_lowering *call) {
+    tf_values data = some_of(inputs_from(call, 0), 0, 1);
+    return sheaf_tf_return(call, sheaf_tf_joined(call->builder, data, data));
+}
+
 const tf_op sheaf_tf_direct_call = {"a call", "a*", .lower = lower_direct_call};
 
 const tf_op sheaf_tf_control_ops[] = {
     {"Case", "ia*", lower_case, .attributes = "branches"},
+    {"Enter", "a", sheaf_tf_lower_identity, .attributes = "frame_name is_constant",
+     .flow = TF_ENTER},
+    {"Exit", "a", .flow = TF_EXIT},
     {"If", "ta*", lower_if, .attributes = "then_branch else_branch"},
+    {"LoopCond", "t", sheaf_tf_lower_identity, .flow = TF_LOOP_TEST},
+    {"Merge", "aa*", .outputs = "output value_index", .flow = TF_MERGE},
+    {"NextIteration", "a", sheaf_tf_lower_identity, .flow = TF_NEXT_ITERATION},
     {"PartitionedCall", "a*", lower_call, .attributes = "f"},
     {"StatefulPartitionedCall", "a*", lower_call, .attributes = "f"},
     {"StatelessCase", "ia*", lower_case, .attributes = "branches"},
     {"StatelessIf", "ta*", lower_if, .attributes = "then_branch else_branch"},
     {"StatelessWhile", "a*", lower_while, .attributes = "cond body"},
+    {"Switch", "aa", lower_switch, .outputs = "output_false output_true", .flow = TF_SWITCH},
     {"While", "a*", lower_while, .attributes = "cond body"},
     {0},
 };

@@ -1,5 +1,6 @@
 /* Datasets, which are sequences of flat tuples. */
 #include "importers/tensorflow/control_flow.h"
+#include "importers/tensorflow/epochs.h"
 #include "importers/tensorflow/ops/ops.h"
 #include "importers/tensorflow/pipeline.h"
 #include "serialization/protobuf/array.h"
@@ -38,8 +39,88 @@ static sheaf_node *count_of(sheaf_lowering *call) {
                  count);
 }
 
-static sheaf_node *lower_counted(sheaf_lowering *call) {
-    return APPLY(call, tf_call_of(call)->op->text, call->in[0], count_of(call));
+static sheaf_node *lower_take(sheaf_lowering *call) {
+    return APPLY(call, "sequence_take", call->in[0], count_of(call));
+}
+
+static sheaf_node *lower_repeat(sheaf_lowering *call) {
+    tf_call *self = tf_call_of(call);
+    sheaf_node *count = count_of(call);
+    if (!self->values[0].recipe && self->importer->draws == self->draws_before)
+        return APPLY(call, "sequence_repeat", call->in[0], count);
+    /* Endless epochs of nothing end at once. */
+    if (sheaf_static_integer_at(count, 0).number % INT64_MAX == 0)
+        count = FORMULA(call,
+                        "s, n: cond(less(n, 9223372036854775807), ( -> n), "
+                        "( -> n * cast(sequence_next(s).found, int64)))",
+                        call->in[0], count);
+    return sheaf_tf_repeat_epochs(self, count);
+}
+
+/* A sequence stays the same anyway. */
+static sheaf_node *lower_cache(sheaf_lowering *call) {
+    const sheaf_node *file = call->in[1];
+    if (!is_literal(file) || !sheaf_type_accepts_tensor(file->type, SHEAF_STR, 0, NULL) ||
+        ((const sheaf_string *)file->detail.value->tensor.elements)->size)
+        return SHEAF_UNSUPPORTED(call->builder, "%s with a file", call->op_name);
+    tf_call_of(call)->recipe = NULL;
+    return call->in[0];
+}
+
+enum generator {
+    OWN,   /* each reduce and iterator starts from the seeds */
+    SHARED /* they go on where the last one ended */
+};
+
+/* The seeds of this reading are the next two words of the stream of the dataset's seeds. */
+static sheaf_node *epoch_seeds(sheaf_lowering *call, sheaf_node *seeds) {
+    tf_call *self = tf_call_of(call);
+    tf_recipe *recipe = self->recipe;
+    if (!self->is_remade) {
+        recipe->epochs = sheaf_tf_new_resource(self->importer, TF_EPOCHS, NULL);
+        if (recipe->epochs)
+            recipe->epochs->value = sheaf_build_materialized(call->builder, int64(call, 0));
+        if (recipe->epochs && variant_of(call) == OWN)
+            recipe->first_epoch = recipe->epochs->value;
+    }
+    sheaf_node *epoch = recipe->epochs ? recipe->epochs->value : NULL;
+    if (epoch && self->is_remade)
+        recipe->epochs->value = APPLY(call, "add", epoch, int64(call, 1));
+    return FORMULA(call,
+                   "seeds, epoch: cast(philox(gather(seeds, 0), seeds * const(uint64[2], [0, 1]), "
+                   "2 * epoch + const(int64[2], [0, 1])), uint64)",
+                   seeds, epoch);
+}
+
+/* Two seeds of 0 ask for random ones. */
+static sheaf_node *shuffle_seeds(sheaf_lowering *call, bool reshuffles) {
+    sheaf_node *given = SHAPE(call, call->in[2], call->in[3]);
+    sheaf_node *is_seeded = APPLY(call, "any", APPLY(call, "not_equal", given, number(call, 0)));
+    if (is_literal(is_seeded) && !*(const bool *)is_seeded->detail.value->tensor.elements)
+        return sheaf_tf_secret_seeds(call);
+    sheaf_node *seeds = cast(call, given, SHEAF_UINT64);
+    if (reshuffles)
+        seeds = epoch_seeds(call, seeds);
+    if (is_literal(is_seeded))
+        return seeds;
+    return APPLY(call, "where", is_seeded, seeds, sheaf_tf_secret_seeds(call));
+}
+
+static sheaf_node *lower_shuffle(sheaf_lowering *call) {
+    enum {
+        WHOLE_DATASET = -2
+    };
+    tf_call *self = tf_call_of(call);
+    bool reshuffles = sheaf_tf_flag(call, "reshuffle_each_iteration", true);
+    sheaf_node *seeds = self->recipe->seeds ? self->recipe->seeds : shuffle_seeds(call, reshuffles);
+    if (reshuffles)
+        self->importer->draws++;
+    else
+        self->recipe->seeds = seeds;
+    sheaf_node *size = cast(call, call->in[1], SHEAF_INT64);
+    size = APPLY(call, "where", APPLY(call, "equal", size, number(call, WHOLE_DATASET)),
+                 int64(call, INT64_MAX), size);
+    return APPLY(call, "sequence_shuffle_buffer", call->in[0], size, seeds);
 }
 
 /* Opens a function of the elements of `sequence`, and gives its parameter. */
@@ -99,6 +180,11 @@ static sheaf_node *lower_batch(sheaf_lowering *call) {
     return drop_remainder(call, batches);
 }
 
+static sheaf_node *lower_parallel_batch(sheaf_lowering *call) {
+    call->in[2] = call->in[3];
+    return lower_batch(call);
+}
+
 static sheaf_node *lower_unbatch(sheaf_lowering *call) {
     sheaf_node *rows = APPLY(call, "sequence_rows", open_element(call, call->in[0]));
     return APPLY(call, "sequence_flatten", close_over(call, "sequence_map", rows, call->in[0]));
@@ -154,9 +240,11 @@ static sheaf_node *lower_flat_map(sheaf_lowering *call) {
 }
 
 static sheaf_node *lower_reduce(sheaf_lowering *call) {
-    return sheaf_tf_return(call,
-                           sheaf_tf_consume(tf_call_of(call)->importer, tf_call_of(call)->values[0],
-                                            read_stage(call, TF_REDUCE, 0)));
+    tf_call *self = tf_call_of(call);
+    self->recipe = NULL;
+    tf_value dataset = sheaf_tf_open_dataset(self->importer, self->values[0]);
+    return sheaf_tf_return(
+        call, sheaf_tf_consume(self->importer, dataset, read_stage(call, TF_REDUCE, 0)));
 }
 
 #define STAGE(name, inputs, lower, function, kind)                                                 \
@@ -165,21 +253,29 @@ static sheaf_node *lower_reduce(sheaf_lowering *call) {
 const tf_op sheaf_tf_dataset_ops[] = {
     {"BatchDataset", "di", .lower = lower_batch},
     {"BatchDatasetV2", "dit", .lower = lower_batch},
+    {"CacheDataset", "dt", .lower = lower_cache},
+    {"CacheDatasetV2", "dta", .lower = lower_cache},
     {"ConcatenateDataset", "dd", .lower = lower_concatenate},
     STAGE("FilterDataset", "sa*", lower_stage, "predicate", TF_FILTER),
     STAGE("FlatMapDataset", "sa*", lower_flat_map, "f", TF_MAP),
     STAGE("MapDataset", "sa*", lower_stage, "f", TF_MAP),
     {"OptionsDataset", "s", sheaf_tf_lower_identity, .attributes = "serialized_options"},
+    {"ParallelBatchDataset", "diit", .lower = lower_parallel_batch},
+    STAGE("ParallelMapDataset", "saa*", lower_parallel_map, "f", TF_MAP),
     STAGE("ParallelMapDatasetV2", "saa*", lower_parallel_map, "f", TF_MAP),
     {"PrefetchDataset", "si", sheaf_tf_lower_identity,
      .attributes = "buffer_size_min legacy_autotune slack_period"},
     {"RangeDataset", "iii", .lower = lower_range},
     STAGE("ReduceDataset", "sa*", lower_reduce, "f", TF_REDUCE),
-    {"RepeatDataset", "di", lower_counted, .text = "sequence_repeat"},
+    {"RepeatDataset", "di", .lower = lower_repeat},
     {"RewriteDataset", "st", .lower = sheaf_tf_lower_identity},
     STAGE("ScanDataset", "sa*", lower_stage, "f", TF_SCAN),
+    {"ShuffleDataset", "diii", lower_shuffle, .attributes = "reshuffle_each_iteration",
+     .variant = OWN},
+    {"ShuffleDatasetV3", "diiia", lower_shuffle, .attributes = "reshuffle_each_iteration",
+     .variant = SHARED},
     {"SkipDataset", "di", .lower = lower_skip},
-    {"TakeDataset", "di", lower_counted, .text = "sequence_take"},
+    {"TakeDataset", "di", .lower = lower_take},
     STAGE("TakeWhileDataset", "sa*", lower_stage, "predicate", TF_TAKE_WHILE),
     {"TensorDataset", "a*", .lower = lower_single},
     {"TensorSliceDataset", "tt*", lower_rows, .attributes = "is_files"},

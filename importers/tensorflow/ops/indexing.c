@@ -140,15 +140,52 @@ static sheaf_node *lower_unique(sheaf_lowering *call) {
                        sheaf_tf_dtype(call, "out_idx", SHEAF_INT32)));
 }
 
+/* Counts each row of a matrix apart if the variant says so. Values from `size` on are dropped, and
+ * without weights each counts as 1. */
+static sheaf_node *lower_bincount(sheaf_lowering *call) {
+    sheaf_node *x = cast(call, call->in[0], SHEAF_INT64), *weights = call->in[2];
+    sheaf_lower_expect_rank(call, x, 0, variant_of(call) ? 2 : SHEAF_MAX_RANK);
+    sheaf_lower_expect_rank(call, call->in[1], 0, 0);
+    bool has_rows = variant_of(call) && rank_of(x) == 2;
+    sheaf_node *size = cast(call, call->in[1], SHEAF_INT64), *one = int64(call, 1);
+    sheaf_node *rows = has_rows ? sheaf_lower_size(call, x, 0) : one;
+    sheaf_node *width = APPLY(call, "add", size, one), *slots = APPLY(call, "minimum", x, size);
+    slots = sheaf_lower_require(call, slots, APPLY(call, "greater_equal", slots, number(call, 0)),
+                                "a value or the size is negative");
+    if (has_rows)
+        slots = FORMULA(call, "slots, rows, width: slots + expand_dims(rows * width, 1)", slots,
+                        sheaf_lower_range(call, rows), width);
+    bool is_binary = sheaf_tf_flag(call, "binary_output", false);
+    sheaf_node *unit = scalar_like(call, 1, weights);
+    sheaf_node *terms = APPLY(call, "broadcast_like", unit, slots);
+    if (!is_binary && sheaf_static_count(weights))
+        terms = FORMULA(call,
+                        "ones, w: cond(equal(size(w), 0), ( -> ones), ( -> reshape_like(w, ones)))",
+                        terms, weights);
+    sheaf_node *zeros = sheaf_lower_broadcast(call, scalar_like(call, 0, weights),
+                                              APPLY(call, "multiply", rows, width));
+    sheaf_node *sums = APPLY(call, "scatter_add", zeros, slots, terms);
+    if (is_binary)
+        sums = APPLY(call, "minimum", sums, unit);
+    if (has_rows)
+        sums = sheaf_lower_reshape(call, sums, SHAPE(call, rows, width));
+    return sheaf_lower_slice_axis(call, sums, has_rows, int64(call, 0), size);
+}
+
+/* On a CPU, the default is an error too. */
+#define BAD_INDICES .attributes = "bad_indices_policy=|DEFAULT|ERROR"
+
 const tf_op sheaf_tf_indexing_ops[] = {
+    {"Bincount", "iin", lower_bincount, .variant = false},
+    {"DenseBincount", "iin", lower_bincount, .attributes = "binary_output", .variant = true},
     {"DynamicStitch", "ttt*", .lower = lower_stitch},
     {"Gather", "ti", .lower = lower_gather},
-    {"GatherNd", "ti", .lower = lower_gather_vectors},
+    {"GatherNd", "ti", lower_gather_vectors, BAD_INDICES},
     {"GatherV2", "tii", lower_gather, .attributes = "batch_dims"},
-    {"ScatterNd", "ini", lower_scatter_on_zeros, .variant = ADD},
-    {"TensorScatterAdd", "nin", lower_scatter, .variant = ADD},
-    {"TensorScatterSub", "nin", lower_scatter, .variant = SUBTRACT},
-    {"TensorScatterUpdate", "tit", lower_scatter, .variant = UPDATE},
+    {"ScatterNd", "ini", lower_scatter_on_zeros, BAD_INDICES, .variant = ADD},
+    {"TensorScatterAdd", "nin", lower_scatter, BAD_INDICES, .variant = ADD},
+    {"TensorScatterSub", "nin", lower_scatter, BAD_INDICES, .variant = SUBTRACT},
+    {"TensorScatterUpdate", "tit", lower_scatter, BAD_INDICES, .variant = UPDATE},
     {"Unique", "t", lower_unique, .outputs = "y idx"},
     {"UnsortedSegmentSum", "nii", .lower = lower_segment_sum},
     {"Where", "t", .lower = lower_where},

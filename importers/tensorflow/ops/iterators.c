@@ -1,4 +1,5 @@
 /* Iterators, which hold what is left of a sequence, and the optionals that they give. */
+#include "importers/tensorflow/epochs.h"
 #include "importers/tensorflow/ops/ops.h"
 #include "importers/tensorflow/pipeline.h"
 
@@ -8,9 +9,11 @@ static sheaf_node *lower_iterator(sheaf_lowering *call) {
 }
 
 static sheaf_node *lower_start(sheaf_lowering *call) {
-    tf_call_of(call)->values[1].resource->value = call->in[0];
-    tf_call_of(call)->values[1].resource->reads =
-        sheaf_tf_reads_of(call->builder, tf_call_of(call)->values[0]);
+    tf_call *self = tf_call_of(call);
+    tf_value dataset = sheaf_tf_flush_stages(
+        self->importer, sheaf_tf_open_dataset(self->importer, self->values[0]));
+    self->values[1].resource->value = dataset.node;
+    self->values[1].resource->reads = dataset.reads;
     return NULL;
 }
 
@@ -64,11 +67,13 @@ static sheaf_node *lower_none(sheaf_lowering *call) {
 const tf_op sheaf_tf_iterator_ops[] = {
     {"AnonymousIterator", "", .lower = lower_iterator},
     {"AnonymousIteratorV3", "", .lower = lower_iterator},
+    {"DummyMemoryCache", "", .lower = lower_none},
+    {"DummySeedGenerator", "", .lower = lower_none},
     {"FakeParam", "", lower_none, .attributes = "shape"},
     {"IteratorGetNext", "c", .lower = lower_next},
     {"IteratorGetNextAsOptional", "c", .lower = lower_next_optional},
     {"IteratorV2", "", lower_iterator, .attributes = "container shared_name"},
-    {"MakeIterator", "dc", .lower = lower_start},
+    {"MakeIterator", "sc", .lower = lower_start},
     {"OptionalFromValue", "a*", .lower = lower_from_value},
     {"OptionalGetValue", "o", .lower = lower_get_value},
     {"OptionalHasValue", "o", .lower = lower_has_value},

@@ -162,7 +162,11 @@ static sheaf_node *lower_get(sheaf_lowering *call) {
 }
 
 static sheaf_node *lower_set(sheaf_lowering *call) {
-    return with_element(call, open_list(call, call->in[0]), call->in[1], call->in[2]);
+    list self = open_list(call, call->in[0]);
+    if (sheaf_tf_flag(call, "resize_if_index_out_of_bounds", false))
+        self.length = FORMULA(call, "length, index: maximum(length, cast(index, int64) + 1)",
+                              self.length, call->in[1]);
+    return with_element(call, self, call->in[1], call->in[2]);
 }
 
 static sheaf_node *lower_push(sheaf_lowering *call) {
@@ -232,7 +236,7 @@ const tf_op sheaf_tf_list_ops[] = {
     {"TensorListPushBack", "oa", .lower = lower_push},
     {"TensorListReserve", "ii", .lower = lower_reserve},
     {"TensorListResize", "oi", .lower = lower_resize},
-    {"TensorListSetItem", "oit", lower_set, .attributes = "resize_if_index_out_of_bounds=false"},
+    {"TensorListSetItem", "oit", lower_set, .attributes = "resize_if_index_out_of_bounds"},
     {"TensorListStack", "oi", lower_stack, .attributes = "num_elements"},
     {0},
 };

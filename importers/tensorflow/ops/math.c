@@ -105,12 +105,26 @@ static bool may_broadcast(const sheaf_node *a, const sheaf_node *b) {
     return true;
 }
 
-/* The variant is the answer for shapes that differ. */
+static sheaf_node *shapes_broadcast(sheaf_lowering *call, sheaf_node *a, sheaf_node *b) {
+    size_t count = rank_of(a) < rank_of(b) ? rank_of(a) : rank_of(b);
+    return FORMULA(call, "a, b: all(logical_or(equal(a, b), logical_or(equal(a, 1), equal(b, 1))))",
+                   sheaf_lower_sizes(call, a, rank_of(a) - count, rank_of(a)),
+                   sheaf_lower_sizes(call, b, rank_of(b) - count, rank_of(b)));
+}
+
+/* The variant is the answer for shapes that differ. If only the run can tell, then so can it the
+ * rank, which is taken to be that of the operands unless the graph declares a scalar. */
 static sheaf_node *lower_equality(sheaf_lowering *call) {
-    if (sheaf_tf_flag(call, "incompatible_shape_error", true) ||
-        may_broadcast(call->in[0], call->in[1]))
+    sheaf_node *a = call->in[0], *b = call->in[1];
+    if (sheaf_tf_flag(call, "incompatible_shape_error", true) || !rank_of(a) || !rank_of(b))
         return sheaf_tf_lower_builtin(call);
-    return sheaf_build_scalar(call->builder, SHEAF_BOOL, variant_of(call));
+    sheaf_node *answer = sheaf_build_scalar(call->builder, SHEAF_BOOL, variant_of(call));
+    if (!may_broadcast(a, b))
+        return answer;
+    answer =
+        sheaf_lower_require(call, answer, APPLY(call, "logical_not", shapes_broadcast(call, a, b)),
+                            "the shapes broadcast, so the result is no scalar");
+    return sheaf_tf_return_one(call, (tf_value){sheaf_tf_lower_builtin(call), .as_scalar = answer});
 }
 
 /* A vector of conditions chooses whole rows. */
@@ -153,7 +167,7 @@ const tf_op sheaf_tf_math_ops[] = {
     {"BatchMatMulV2", "nn", lower_products, .attributes = "adj_x adj_y"},
     {"Cast", "t", lower_cast, .attributes = "Truncate"},
     BUILTIN_OP("Ceil", "n", "ceil"),
-    BUILTIN_OP("ClipByValue", "nnn", "clip"),
+    FORMULA_OP("ClipByValue", "nnn", "x, low, high: maximum(minimum(x, high), low)"),
     BUILTIN_OP("Cos", "n", "cos"),
     {"Div", "nn", .lower = lower_divide},
     BUILTIN_OP("DivNoNan", "nn", "divide_or_zero"),

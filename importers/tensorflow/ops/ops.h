@@ -12,7 +12,8 @@
 extern const tf_op sheaf_tf_source_ops[], sheaf_tf_math_ops[], sheaf_tf_reduction_ops[],
     sheaf_tf_shape_ops[], sheaf_tf_layout_ops[], sheaf_tf_slice_ops[], sheaf_tf_indexing_ops[],
     sheaf_tf_network_ops[], sheaf_tf_image_ops[], sheaf_tf_random_ops[], sheaf_tf_resource_ops[],
-    sheaf_tf_control_ops[], sheaf_tf_dataset_ops[], sheaf_tf_iterator_ops[], sheaf_tf_list_ops[];
+    sheaf_tf_control_ops[], sheaf_tf_dataset_ops[], sheaf_tf_iterator_ops[], sheaf_tf_list_ops[],
+    sheaf_tf_string_ops[], sheaf_tf_matrix_ops[];
 
 /* Rows for an op that is one of Sheaf's built-ins, or a formula of its inputs. A row that names its
  * `outputs` has a formula that gives a tuple. */
@@ -45,6 +46,9 @@ tf_resource *sheaf_tf_resource(sheaf_lowering *call, tf_resource_kind kind, bool
 /* For an op whose input `index` is one axis of a tensor of this rank. If that axis is computed,
  * lowers the node once for each possible axis, under conditionals, and returns true. */
 bool sheaf_tf_try_each_axis(sheaf_lowering *call, size_t index, size_t rank);
+
+/* A uint64[2] from the secret generator. */
+sheaf_node *sheaf_tf_secret_seeds(sheaf_lowering *call);
 
 /* The sum of two tensor lists, element by element. */
 sheaf_node *sheaf_tf_add_lists(sheaf_lowering *call, sheaf_node *first, sheaf_node *second);

@@ -171,7 +171,9 @@ static sheaf_node *lower_running_sum(sheaf_lowering *call) {
 
 static sheaf_node *lower_top(sheaf_lowering *call) {
     sheaf_node *largest = APPLY(call, "top_k", call->in[0], call->in[1]);
-    return sheaf_tf_return(call, sheaf_tf_fields(call->builder, largest));
+    sheaf_node *indices = sheaf_build_item(call->builder, largest, 1);
+    return RETURN(call, sheaf_build_item(call->builder, largest, 0),
+                  cast(call, indices, sheaf_tf_dtype(call, "index_type", SHEAF_INT32)));
 }
 
 #define REDUCTION(name, builtin, which)                                                            \
@@ -186,9 +188,11 @@ const tf_op sheaf_tf_reduction_ops[] = {
     {"BroadcastGradientArgs", "ii", lower_broadcast_axes, .outputs = "r0 r1"},
     {"Cumsum", "ni", lower_running_sum, .attributes = "exclusive reverse"},
     FORMULA_OP("InTopKV2", "nii",
-               "scores, labels, k: let own = expand_dims(pick(scores, labels), 1), "
-               "better = sum(cast(greater(scores, own), int64), 1) "
-               "in logical_and(all(isfinite(scores), 1), less(better, cast(k, int64)))"),
+               "scores, labels, k: let fits = logical_and(greater_equal(labels, 0), "
+               "less(cast(labels, int64), cast(size(scores, 1), int64))), "
+               "own = expand_dims(pick(scores, where(fits, labels, 0)), 1), "
+               "better = sum(cast(greater(scores, own), int64), 1) in logical_and(fits, "
+               "logical_and(all(isfinite(scores), 1), less(better, cast(k, int64))))"),
     REDUCTION("Max", "max", MAX),
     REDUCTION("Mean", "mean", MEAN),
     REDUCTION("Min", "min", MIN),

@@ -32,11 +32,7 @@ tf_resource *sheaf_tf_resource(sheaf_lowering *call, tf_resource_kind kind, bool
         if (known->kind == kind && known->name && !strcmp(known->name, name))
             return known;
     }
-    tf_resource *made = sheaf_builder_allocate(call->builder, 1, sizeof *made);
-    if (!made || !sheaf_builder_check(call->builder, SHEAF_PUSH(&importer->resources, made)))
-        return NULL;
-    *made = (tf_resource){kind, .name = name};
-    return made;
+    return sheaf_tf_new_resource(importer, kind, name);
 }
 
 enum generation {

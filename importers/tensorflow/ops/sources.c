@@ -1,26 +1,5 @@
 /* Constants, placeholders, and the ops that pass a value on. */
 #include "importers/tensorflow/ops/ops.h"
-#include "serialization/protobuf/array.h"
-
-#define LIST(field)                                                                                \
-    { true, tensor->n_##field, tensor->field }
-
-static sheaf_proto_elements elements_of(const Sheaf__TensorProto *tensor, sheaf_dtype dtype) {
-    if (tensor->tensor_content.len)
-        return (sheaf_proto_elements){false, tensor->tensor_content.len,
-                                      tensor->tensor_content.data};
-    const sheaf_proto_elements lists[SHEAF_DTYPE_COUNT] = {
-        [SHEAF_BOOL] = LIST(bool_val),           [SHEAF_INT8] = LIST(int_val),
-        [SHEAF_INT16] = LIST(int_val),           [SHEAF_INT32] = LIST(int_val),
-        [SHEAF_INT64] = LIST(int64_val),         [SHEAF_UINT8] = LIST(int_val),
-        [SHEAF_UINT16] = LIST(int_val),          [SHEAF_UINT32] = LIST(uint32_val),
-        [SHEAF_UINT64] = LIST(uint64_val),       [SHEAF_FLOAT16] = LIST(half_val),
-        [SHEAF_BFLOAT16] = LIST(half_val),       [SHEAF_FLOAT32] = LIST(float_val),
-        [SHEAF_FLOAT64] = LIST(double_val),      [SHEAF_COMPLEX64] = LIST(scomplex_val),
-        [SHEAF_COMPLEX128] = LIST(dcomplex_val), [SHEAF_STR] = LIST(string_val),
-    };
-    return lists[dtype];
-}
 
 static sheaf_node *build_tensor(sheaf_lowering *call, sheaf_dtype dtype, size_t rank,
                                 const int64_t *sizes, sheaf_proto_elements elements) {
@@ -33,21 +12,14 @@ static sheaf_node *build_tensor(sheaf_lowering *call, sheaf_dtype dtype, size_t 
 
 /* A list that is too short repeats its last element, or is zeros if it is empty. Ops do the
  * repeating, so that a small message cannot take much memory before the program runs. */
-static sheaf_node *lower_constant(sheaf_lowering *call) {
+sheaf_node *sheaf_tf_build_constant(sheaf_lowering *call, const tf_constant *constant) {
     sheaf_builder *builder = call->builder;
-    const Sheaf__TensorProto *tensor = sheaf_tf_tensor(call, "value");
-    sheaf_dtype dtype = SHEAF_BOOL;
-    int64_t sizes[SHEAF_MAX_RANK];
-    size_t rank = 0, count = 0;
-    if (!tensor || !sheaf_builder_check(builder, sheaf_dtype_from_proto(tensor->dtype, &dtype)) ||
-        !sheaf_builder_check(builder, sheaf_tf_shape_read(tensor->tensor_shape, sizes, &rank)) ||
-        !sheaf_builder_check(builder, sheaf_shape_count(dtype, rank, sizes, &count)))
-        return NULL;
-    sheaf_proto_elements elements = elements_of(tensor, dtype);
-    int64_t given = (int64_t)elements.count / (sheaf_dtype_in(dtype, SHEAF_COMPLEXES) ? 2 : 1);
-    if (!count)
-        return build_tensor(call, dtype, rank, sizes, (sheaf_proto_elements){.is_list = true});
-    if (!elements.is_list || (size_t)given >= count)
+    sheaf_dtype dtype = constant->dtype;
+    size_t rank = constant->rank, count = constant->count;
+    const int64_t *sizes = constant->sizes;
+    sheaf_proto_elements elements = constant->elements;
+    int64_t given = (int64_t)constant->given;
+    if (constant->given >= count)
         return build_tensor(call, dtype, rank, sizes, elements);
     sheaf_node *shape = sheaf_build_sizes(builder, rank, sizes);
     if (given <= 1)
@@ -60,6 +32,17 @@ static sheaf_node *lower_constant(sheaf_lowering *call) {
     return APPLY(call, "reshape",
                  APPLY(call, "gather", build_tensor(call, dtype, 1, &given, elements), places),
                  shape);
+}
+
+static sheaf_node *lower_constant(sheaf_lowering *call) {
+    const Sheaf__TensorProto *tensor = sheaf_tf_tensor(call, "value");
+    /* A serialized dataset names its generator or its cache, which no op here reads. */
+    if (tensor && tensor->dtype == SHEAF__DATA_TYPE__DT_RESOURCE)
+        return sheaf_tf_return_one(call, (tf_value){0});
+    tf_constant constant;
+    if (!tensor || !sheaf_builder_check(call->builder, sheaf_tf_constant_read(tensor, &constant)))
+        return NULL;
+    return sheaf_tf_build_constant(call, &constant);
 }
 
 static sheaf_node *lower_placeholder(sheaf_lowering *call) {
@@ -111,15 +94,16 @@ static sheaf_node *lower_assert(sheaf_lowering *call) {
 const tf_op sheaf_tf_source_ops[] = {
     {"Assert", "ta*", .lower = lower_assert},
     {"CheckNumerics", "n", lower_check_numerics, .attributes = "message"},
-    {"Const", "", lower_constant, .attributes = "value"},
+    {"Const", "", lower_constant, .attributes = "value", .flow = TF_PASSES},
     {"EnsureShape", "t", lower_ensure_shape, .attributes = "shape"},
-    {"Identity", "a", .lower = sheaf_tf_lower_identity},
+    {"Identity", "a", sheaf_tf_lower_identity, .flow = TF_PASSES},
     {"IdentityN", "a*", .lower = lower_all_inputs},
-    {"NoOp", "", .lower = lower_nothing},
+    {"NoOp", "", lower_nothing, .flow = TF_PASSES},
     {"Placeholder", "", lower_placeholder, .attributes = "shape"},
     {"PlaceholderWithDefault", "a", sheaf_tf_lower_identity, .attributes = "shape"},
     {"PreventGradient", "a", sheaf_tf_lower_identity, .attributes = "message"},
     {"Snapshot", "a", .lower = sheaf_tf_lower_identity},
     {"StopGradient", "a", .lower = sheaf_tf_lower_identity},
+    {"_Retval", "a", sheaf_tf_lower_identity, .attributes = "index"},
     {0},
 };

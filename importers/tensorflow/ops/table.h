@@ -6,6 +6,18 @@
 
 struct sheaf_lowering;
 
+/* An op's part in the branches and loops of TensorFlow 1: see dataflow.c. */
+typedef enum tf_flow {
+    TF_COMPUTES,
+    TF_PASSES, /* it gives a constant or its input, so it may run on either side of a Switch */
+    TF_SWITCH,
+    TF_MERGE,
+    TF_ENTER,
+    TF_EXIT,
+    TF_NEXT_ITERATION,
+    TF_LOOP_TEST,
+} tf_flow;
+
 typedef struct tf_op {
     const char *name;
 
@@ -31,7 +43,7 @@ typedef struct tf_op {
 
     const char *outputs; /* their names, if there are several */
     int variant;         /* which it is, among rows that share a function */
-    bool is_stateful;    /* its result differs from one run to the next */
+    tf_flow flow;
 } tf_op;
 
 const tf_op *sheaf_tf_op_named(const char *name); /* NULL if there is none */

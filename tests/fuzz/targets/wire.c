@@ -1,7 +1,8 @@
 /* Protobuf messages, and gRPC's frames and headers. */
 #include <string.h>
 
-#include "importers/tff/convert.h"
+#include "computations/closure.h"
+#include "importers/tff/older_values.h"
 #include "sheaf/tff.h"
 #include "tests/fuzz/targets/fields.h"
 #include "tests/fuzz/targets/fuzz.h"
@@ -18,12 +19,13 @@ static sheaf_status read_value(sheaf_string bytes, sheaf_value **out) {
     return status;
 }
 
-static void check_value(const sheaf_value *value) {
+static void check_value(const sheaf_value *value, unsigned forms) {
     sheaf_arena arena = {0};
     Sheaf__Value *message;
     sheaf_bytes *bytes = NULL;
     sheaf_value *again = NULL;
-    if (fuzz_affords(sheaf_value_to_proto(&arena, value, &message))) {
+    if (fuzz_affords(sheaf_value_to_proto(&arena, value, &message)) &&
+        fuzz_affords(sheaf_older_forms_write(&arena, value, forms, message))) {
         fuzz_must(sheaf_message_write(&message->base, 0, &bytes));
         fuzz_must(sheaf_annotate(read_value((sheaf_string){bytes->data, bytes->size}, &again),
                                  "reading back"));
@@ -34,14 +36,32 @@ static void check_value(const sheaf_value *value) {
     sheaf_arena_clear(&arena);
 }
 
+/* The datasets in a Value are programs. */
+static bool check_makers(sheaf_string bytes) {
+    Sheaf__Value *message;
+    sheaf_list *makers = NULL;
+    if (!fuzz_affords(
+            sheaf_message_read(&sheaf__value__descriptor, bytes.bytes, bytes.size, &message)))
+        return false;
+    bool accepted = fuzz_affords(sheaf_value_makers(message, &(unsigned){0}, &makers));
+    for (size_t i = 0; accepted && i < sheaf_list_count(makers); i++)
+        fuzz_check_computation(sheaf_retain(sheaf_closure_of(sheaf_list_item(makers, i))->body));
+    accepted = accepted && sheaf_list_count(makers);
+    sheaf_release(makers);
+    sheaf_release(message);
+    return accepted;
+}
+
 /* A Value, which may hold types and computations. */
 bool fuzz_protobuf(sheaf_string input) {
     sheaf_value *value = NULL;
     fuzz_affords(read_value(input, &value));
-    if (value)
-        check_value(value);
+    if (value) {
+        check_value(value, SHEAF_SENT_ELEMENTS);
+        check_value(value, SHEAF_SENT_ELEMENTS | SHEAF_SENT_TENSOR_PROTO);
+    }
     sheaf_release(value);
-    return value != NULL;
+    return value || check_makers(input);
 }
 
 enum {
