@@ -255,12 +255,13 @@ static sheaf_node *build_attention(sheaf_builder *builder, const sheaf_match *ma
     return build_transposed(builder, sheaf_matched(match, "vt") ? swapped(result, 2) : result);
 }
 
-/* The program's transpose of the result, after the one that took the op's heads to the front. */
+/* The program's transpose of the result, after the one that took the op's heads to the front. A
+ * view between the two may have changed the rank. */
 static sheaf_node *join_transposes(sheaf_builder *builder, const sheaf_match *match) {
     transposed x = untransposed(sheaf_matched(match, "x"));
     for (size_t i = 0; i < 2; i++) {
         const sheaf_node *order = sheaf_matched(match, i ? "first" : "second");
-        if (order->form != SHEAF_FORM_LITERAL)
+        if (order->form != SHEAF_FORM_LITERAL || order->detail.value->tensor.count != x.rank)
             return NULL;
         reorder(&x, order);
     }

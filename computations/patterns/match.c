@@ -39,6 +39,7 @@ typedef struct goal {
     sheaf_node *node;
     const sheaf_node *frame;
     uint8_t places[SHEAF_MAX_RANK];
+    bool gives_shape; /* to an operand's frame, which would be smaller without a broadcast here */
     const struct goal *next;
 } goal;
 
@@ -92,8 +93,25 @@ static goal with_node(goal parent, sheaf_node *node) {
     return parent;
 }
 
+static bool is_broadcast(const sheaf_node *node) {
+    return node->form == SHEAF_FORM_OP && node->detail.op->kind == SHEAF_OP_BROADCAST;
+}
+
+/* Of an elementwise op. One operand that has the whole shape leaves the others free. */
+static goal with_operand(goal parent, sheaf_node *operand) {
+    const sheaf_node *node = parent.node;
+    for (size_t i = 0; i < node->operand_count; i++) {
+        if (!is_broadcast(sheaf_node_unwidened(node->operands[i])) &&
+            sheaf_type_equal(node->operands[i]->type, node->type)) {
+            parent.gives_shape &= node->operands[i] == operand;
+            break;
+        }
+    }
+    return with_node(parent, operand);
+}
+
 static goal in_own_frame(const sheaf_phrase *phrase, sheaf_node *node, const goal *next) {
-    goal made = {.node = sheaf_node_unwidened(node), .next = next};
+    goal made = {.node = sheaf_node_unwidened(node), .gives_shape = true, .next = next};
     made.frame = made.node;
     for (size_t back = 0; back < SHEAF_MAX_RANK; back++)
         made.places[back] = (uint8_t)back;
@@ -154,7 +172,7 @@ static bool solve_behind_view(sheaf_match *match, const goal *at) {
     goal inner = *at;
     if (enter_view(&inner))
         return solve(match, &inner);
-    if (at->node->form != SHEAF_FORM_OP || at->node->detail.op->kind != SHEAF_OP_BROADCAST)
+    if (!is_broadcast(at->node) || at->gives_shape)
         return false;
     inner = with_node(*at, at->node->operands[0]);
     if (is_within_frame(at))
@@ -230,17 +248,25 @@ static bool solve_mean(sheaf_match *match, const goal *at, size_t side, bool div
 
 /* Calls. */
 
+/* A product treats a vector and a matrix of one row differently, though a view makes one of the
+ * other. */
+static bool multiplies_vector(const sheaf_node *node) {
+    return node->detail.op->kind == SHEAF_OP_PRODUCT &&
+           (rank_of(node->operands[0]) < 2 || rank_of(node->operands[1]) < 2);
+}
+
 static bool solve_operands(sheaf_match *match, const goal *at, bool swapped) {
     const sheaf_node *node = at->node;
     bool keeps_axes =
         node->detail.op->kind == SHEAF_OP_ELEMENTWISE || sheaf_node_is_op(node, "stop_gradient");
-    if (node->operand_count != at->phrase->count || (!keeps_axes && !is_in_place(at)))
+    if (node->operand_count != at->phrase->count || (!keeps_axes && !is_in_place(at)) ||
+        multiplies_vector(node))
         return false;
     goal goals[SHEAF_MOST_PHRASE_ITEMS];
     const goal *next = at->next;
     for (size_t i = node->operand_count; i-- > 0; next = &goals[i]) {
         sheaf_node *operand = node->operands[i ^ swapped];
-        goals[i] = keeps_axes ? with_phrase(with_node(*at, operand), at->phrase->items[i])
+        goals[i] = keeps_axes ? with_phrase(with_operand(*at, operand), at->phrase->items[i])
                               : in_own_frame(at->phrase->items[i], operand, NULL);
         goals[i].next = next;
     }
@@ -309,7 +335,7 @@ static bool solve_shares(sheaf_match *match, const goal *at, const chain *operan
         bool is_inverted = operands->inverts && i + 1 == operands->count;
         if (!shares[i] && (!operands->inverts || is_inverted))
             return false;
-        goals[i] = with_node(*at, operands->operands[i]);
+        goals[i] = with_operand(*at, operands->operands[i]);
         goals[i].items = shares[i];
         goals[i].inverted ^= is_inverted ? shares[i] : 0;
         goals[i].next = next;
@@ -400,6 +426,7 @@ sheaf_node *sheaf_fit_pattern(sheaf_builder *builder, const sheaf_pattern *patte
                               const sheaf_phrase *phrase, sheaf_node *node, size_t *steps) {
     sheaf_match match = {builder, pattern, .root = node};
     goal whole = in_own_frame(phrase, node, NULL);
+    whole.gives_shape = false; /* `finish` checks the root's */
     solve(&match, &whole);
     *steps += match.steps;
     return match.result;

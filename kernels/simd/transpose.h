@@ -86,24 +86,21 @@ INLINE void transpose_square(float *out, size_t out_stride, const float *in, siz
     }
 }
 
-#else
-#define transpose_square transpose_block
 #endif
 
-/* `side` is a constant. A square at an edge steps back to overlap the one before. */
-INLINE void transpose_in_squares(size_t side, size_t rows, size_t columns, float *out,
-                                 size_t out_stride, const float *in, size_t in_stride) {
+typedef void (*square_transposer)(float *out, size_t out_stride, const float *in, size_t in_stride);
+
+/* The first two are constants. A square at an edge steps back to overlap the one before. */
+INLINE void transpose_in_squares(square_transposer transpose_one, size_t side, size_t rows,
+                                 size_t columns, float *out, size_t out_stride, const float *in,
+                                 size_t in_stride) {
     for (size_t top = 0; top < rows; top += TRANSPOSE_BAND) {
         size_t bottom = least(rows, top + TRANSPOSE_BAND);
         for (size_t column = 0; column < columns; column += side) {
             for (size_t row = top; row < bottom; row += side) {
                 size_t i = least(row, rows - side), j = least(column, columns - side);
-                if (side == LANES)
-                    transpose_square(out + j * out_stride + i, out_stride, in + i * in_stride + j,
-                                     in_stride);
-                else
-                    transpose_block(out + j * out_stride + i, out_stride, in + i * in_stride + j,
-                                    in_stride);
+                transpose_one(out + j * out_stride + i, out_stride, in + i * in_stride + j,
+                              in_stride);
             }
             sheaf_pace(column / side, TRANSPOSE_BAND);
         }
@@ -113,10 +110,15 @@ INLINE void transpose_in_squares(size_t side, size_t rows, size_t columns, float
 
 static void transpose_strided(size_t rows, size_t columns, float *out, size_t out_stride,
                               const float *in, size_t in_stride) {
-    if (LANES > 4 && rows >= LANES && columns >= LANES)
-        transpose_in_squares(LANES, rows, columns, out, out_stride, in, in_stride);
-    else if (rows >= 4 && columns >= 4)
-        transpose_in_squares(4, rows, columns, out, out_stride, in, in_stride);
+#if LANES > 4
+    if (rows >= LANES && columns >= LANES) {
+        transpose_in_squares(transpose_square, LANES, rows, columns, out, out_stride, in,
+                             in_stride);
+        return;
+    }
+#endif
+    if (rows >= 4 && columns >= 4)
+        transpose_in_squares(transpose_block, 4, rows, columns, out, out_stride, in, in_stride);
     else
         SHEAF_EACH_PACED (i, columns ? rows : 0, columns)
             SHEAF_EACH_PACED (j, columns, 1)

@@ -50,7 +50,26 @@ static const example examples[] = {
      NULL},
     {"!softmax", "exp(w - max(w)) / broadcast_to(sum(exp(w - max(w))), [4, 4, 4])", NULL},
     {"!softmax", "exp(w - max(w)) / broadcast_like(sum(exp(w - max(w))), x)", OPEN},
+    {"!softmax",
+     "let c = expand_dims(w, 1), top = expand_dims(max(c, 1), 1) in x +"
+     " exp(c - top) / expand_dims(sum(exp(broadcast_to(c, [4, 4]) - top), 1), 1)",
+     NULL},
     {"!log_softmax", "log(softmax(x))", NULL},
+
+    {"attention", "matmul(softmax(matmul_transpose_b(x, x) * broadcast_to(0.5, [4, 4])), x)", NULL},
+    {"!attention",
+     "let s = matmul_transpose_b(x, slice(x, [0, 0, 0], [4, 1, 4])) + 1"
+     " in matmul(broadcast_to(softmax(s), [4, 4, 4]), x)",
+     NULL},
+    {"!attention",
+     "let m = sum(x, 0), v = slice(m, [0, 0], [1, 4])"
+     " in matmul(softmax(matmul_transpose_b(m, m)), squeeze(v, 0))",
+     NULL},
+    {"!attention",
+     "transpose(squeeze(transpose(softmax(slice(x, [0, 0, 0], [1, 4, 4])), [0, 2, 1]), 0), [1, 0])",
+     NULL},
+    {"!attention", "transpose(expand_dims(transpose(softmax(x), [2, 0, 1]), 0), [0, 2, 1, 3])",
+     NULL},
 
     {"normalize", CENTERED "c / sqrt(" MEAN("square(c)") " + 1e-5) * w + w", OPEN},
     {"normalize", CENTERED "w * c * power(0.1 + " MEAN("c * c") ", -0.5) + c", OPEN},
