@@ -18,10 +18,11 @@ static sheaf_status read_mode(sheaf_json place, sheaf_best_config *config) {
     for (size_t i = 0; i < SHEAF_COUNT(known); i++)
         for (const char *const *name = known[i]; *name; name++)
             mode = strcmp(*name, config->metric) ? mode : i;
-    if (mode == SIZE_MAX && !place.value)
+    config->is_of_program = mode == SIZE_MAX;
+    if (config->is_of_program && !place.value)
         return sheaf_json_fail(place, "say whether \"%s\" is best at its \"min\" or its \"max\"",
                                config->metric);
-    mode = mode == SIZE_MAX ? 0 : mode;
+    mode = config->is_of_program ? 0 : mode;
     SHEAF_TRY(SHEAF_JSON_CHOICE(place, modes, &mode));
     config->is_maximized = mode;
     return SHEAF_OK;

@@ -8,7 +8,7 @@
 typedef struct sheaf_best_config {
     sheaf_json place;
     const char *metric; /* NULL if the job keeps no best model */
-    bool is_maximized;
+    bool is_of_program, is_maximized;
     double min_delta;
     size_t patience; /* or 0, never to stop */
 } sheaf_best_config;

@@ -118,3 +118,9 @@ bool sheaf_file_is_special(const char *path) {
     struct stat facts;
     return !stat(path, &facts) && !S_ISREG(facts.st_mode);
 }
+
+bool sheaf_file_is_same(const char *a, const char *b) {
+    struct stat first, second;
+    return !stat(a, &first) && !stat(b, &second) && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}

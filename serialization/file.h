@@ -75,4 +75,7 @@ SHEAF_MUST_USE sheaf_status sheaf_file_resolve(const char *mentioned_in, const c
 /* Whether something other than a regular file is there, such as a pipe, which is read only once. */
 bool sheaf_file_is_special(const char *path);
 
+/* Whether both paths lead to one file that exists. */
+bool sheaf_file_is_same(const char *a, const char *b);
+
 #endif

@@ -3,7 +3,6 @@
 #include <float.h>
 #include <iconv.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "datasets/formats/cell.h"
 #include "datasets/formats/string_table.h"
@@ -198,7 +197,8 @@ static sheaf_status drop_respellings(json_t *now, json_t *before, bool sees_orde
 
 typedef struct comparison {
     const json_t *programs, *programs_before;
-    bool has_defaults; /* until they are filled in, a key that one job leaves out is skipped */
+    bool has_defaults;  /* until they are filled in, a key that one job leaves out is skipped */
+    bool keeps_metrics; /* the best value so far was measured by them */
 } comparison;
 
 static void describe(sheaf_text *text, const json_t *value) {
@@ -272,8 +272,10 @@ static sheaf_status compare_member(const comparison *comparison, sheaf_json now,
         return SHEAF_OK;
     if (!strcmp(key, SHEAF_OPTIONS_KEY))
         return same_leaf(inner.value, earlier) ? SHEAF_OK : changed(inner, earlier);
-    for (const char *const *path = SHEAF_WORDS("rounds", "evaluate_every", "data.public_test",
-                                               "model.metrics", "best.patience");
+    if (!comparison->keeps_metrics && !strcmp(inner.path, "model.metrics"))
+        return SHEAF_OK;
+    for (const char *const *path =
+             SHEAF_WORDS("rounds", "evaluate_every", "data.public_test", "best.patience");
          *path; path++)
         if (!strcmp(inner.path, *path))
             return SHEAF_OK;
@@ -341,19 +343,17 @@ static sheaf_status compare_jobs(comparison *comparison, const sheaf_training *t
         job->rounds, rounds);
 }
 
-static bool is_same_file(const char *a, const char *b) {
-    struct stat first, second;
-    return !stat(a, &first) && !stat(b, &second) && first.st_dev == second.st_dev &&
-           first.st_ino == second.st_ino;
-}
-
 /* A run that starts from its own folder's model replaces that file. All that it still takes from
  * there is the state of a client who has yet to take part. */
-static sheaf_status compare_weights(const sheaf_network *network, const json_t *now,
-                                    const json_t *before, const char *model) {
-    if (!network->weights_path)
+static sheaf_status compare_weights(const sheaf_job *job, const json_t *now, const json_t *before,
+                                    const sheaf_run_folder *folder) {
+    const sheaf_network *network = &job->model;
+    const char *path = network->weights_path;
+    if (!path)
         return SHEAF_OK;
-    const char *key = is_same_file(network->weights_path, model) ? "newcomer" : "weights";
+    bool is_own = sheaf_file_is_same(path, folder->paths[SHEAF_RUN_MODEL]) ||
+                  (job->best.metric && sheaf_file_is_same(path, folder->paths[SHEAF_RUN_BEST]));
+    const char *key = is_own ? "newcomer" : "weights";
     const json_t *earlier = json_object_get(before, key);
     if (!earlier || same_leaf(json_object_get(now, key), earlier))
         return SHEAF_OK;
@@ -361,14 +361,15 @@ static sheaf_status compare_weights(const sheaf_network *network, const json_t *
 }
 
 sheaf_status sheaf_refuse_changes(const sheaf_training *training, const char *identity,
-                                  sheaf_string before, const char *model) {
+                                  sheaf_string before, const sheaf_run_folder *folder) {
     const sheaf_job *job = training->job;
     json_auto_t *now = NULL, *earlier = NULL;
     SHEAF_TRY(sheaf_json_parse(identity, strlen(identity), job->file, &now));
     SHEAF_TRY(sheaf_json_parse(before.bytes, before.size, "the checkpoint's job", &earlier));
     comparison comparison = {.programs = json_object_get(now, "programs"),
-                             .programs_before = json_object_get(earlier, "programs")};
+                             .programs_before = json_object_get(earlier, "programs"),
+                             .keeps_metrics = job->best.is_of_program};
     SHEAF_TRY(compare_jobs(&comparison, training, json_object_get(now, "job"),
                            json_object_get(earlier, "job")));
-    return compare_weights(&job->model, now, earlier, model);
+    return compare_weights(job, now, earlier, folder);
 }

@@ -3,6 +3,7 @@
 #ifndef SHEAF_JOBS_OUTPUT_JOB_IDENTITY_H
 #define SHEAF_JOBS_OUTPUT_JOB_IDENTITY_H
 
+#include "jobs/output/folder.h"
 #include "jobs/training/training.h"
 
 /* What lies under this key is a program's own business: it names no files and has no defaults. */
@@ -13,9 +14,9 @@ SHEAF_MUST_USE sheaf_status sheaf_identity_of(const sheaf_training *training, ch
 
 /* Fails, and names the first key at which the training's job, whose identity this is, means
  * something else than the job `before`. `rounds` may differ, unless the noise depends on it.
- * `model` is the path of the model that the run writes. */
+ * `folder` is where the run writes. */
 SHEAF_MUST_USE sheaf_status sheaf_refuse_changes(const sheaf_training *training,
                                                  const char *identity, sheaf_string before,
-                                                 const char *model);
+                                                 const sheaf_run_folder *folder);
 
 #endif

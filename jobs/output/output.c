@@ -59,7 +59,16 @@ static sheaf_status renew_records(sheaf_output *output) {
     return SHEAF_OK;
 }
 
-/* An earlier model stays until there is a new one. */
+/* An earlier run's, unless this one starts from it and so needs it to resume. */
+static sheaf_status remove_best(const sheaf_output *output) {
+    const char *start = output->training->job->model.weights_path;
+    if (start && sheaf_file_is_same(start, output->folder.paths[SHEAF_RUN_BEST]))
+        return SHEAF_OK;
+    SHEAF_TRY(sheaf_run_folder_remove(&output->folder, SHEAF_RUN_BEST));
+    return sheaf_run_folder_remove(&output->folder, SHEAF_RUN_BEST_PERSONAL);
+}
+
+/* An earlier model stays until there is a new one, if there is to be one. */
 static sheaf_status claim_afresh(sheaf_output *output) {
     sheaf_run_folder *folder = &output->folder;
     SHEAF_TRY(sheaf_run_folder_take(folder));
@@ -67,6 +76,8 @@ static sheaf_status claim_afresh(sheaf_output *output) {
     SHEAF_TRY(renew_records(output));
     SHEAF_TRY(sheaf_run_folder_remove(folder, SHEAF_RUN_RECORDS));
     SHEAF_TRY(sheaf_run_folder_remove(folder, SHEAF_RUN_REPORT));
+    if (!output->training->job->best.metric)
+        SHEAF_TRY(remove_best(output));
     SHEAF_TRY(sheaf_metrics_file_cut(&folder->metrics, 0));
     output->earlier_releases = 0;
     SHEAF_TRY(sheaf_privacy_budget_has_fresh_noise(&output->training->budget)
@@ -253,9 +264,8 @@ static sheaf_status save_model(const sheaf_output *output, const sheaf_value *we
                                sheaf_run_file personal) {
     sheaf_destination file;
     SHEAF_TRY(sheaf_run_folder_file(&output->folder, model, &file));
-    SHEAF_TRY(weights ? sheaf_training_write(output->training, weights, client_states, file)
-                      : sheaf_file_remove(file));
-    bool is_personal = weights && output->training->job->config.personal.value;
+    SHEAF_TRY(sheaf_training_write(output->training, weights, client_states, file));
+    bool is_personal = output->training->job->config.personal.value;
     return is_personal ? SHEAF_OK : sheaf_run_folder_remove(&output->folder, personal);
 }
 
@@ -264,6 +274,8 @@ static sheaf_status save_models(const sheaf_output *output) {
     sheaf_best best = training->best ? *training->best : (sheaf_best){0};
     sheaf_status status = save_model(output, sheaf_value_field(training->state, "weights"),
                                      training->client_states, SHEAF_RUN_MODEL, SHEAF_RUN_PERSONAL);
+    if (!best.weights)
+        return training->job->best.metric ? first_of(status, remove_best(output)) : status;
     return first_of(status, save_model(output, best.weights, best.client_states, SHEAF_RUN_BEST,
                                        SHEAF_RUN_BEST_PERSONAL));
 }

@@ -66,9 +66,9 @@ static sheaf_status check_data(const sheaf_training *training, sheaf_saver *save
 static sheaf_status restore(sheaf_training *training, sheaf_saver *saver,
                             const sheaf_saved *saved) {
     const sheaf_job *job = training->job;
-    const char *model = saver->folder->paths[SHEAF_RUN_MODEL];
-    SHEAF_TRY(sheaf_advise(sheaf_refuse_changes(training, saver->identity, saved->identity, model),
-                           "undo the change to resume" OR_OVERWRITE));
+    SHEAF_TRY(sheaf_advise(
+        sheaf_refuse_changes(training, saver->identity, saved->identity, saver->folder),
+        "undo the change to resume" OR_OVERWRITE));
     SHEAF_TRY(match_reading(training, saver, saved));
     SHEAF_TRY(check_data(training, saver, saved));
     SHEAF_TRY(sheaf_advise(

@@ -73,6 +73,35 @@ class BestTest(JobTest):
         self.assert_refused(self.command("train", "--out", "out", "--resume", "--set",
                                          'best.metric="accuracy"'), "best.metric")
 
+    def test_a_run_that_starts_from_its_folders_best_model_can_be_resumed(self):
+        self.train("--set", "rounds=1")
+        self.model["weights"] = "out/model.best.safetensors"
+        for best in {}, None:
+            self.job["best"] = best
+            self.train("--set", "rounds=2")
+            self.resume("--set", "rounds=3")
+
+    def test_resuming_a_job_without_best_leaves_a_file_of_that_name(self):
+        del self.job["best"]
+        self.train("--set", "rounds=1")
+        copy = self.models()["model.safetensors"]
+        (self.out / "model.best.safetensors").write_bytes(copy)
+        self.resume("--set", "rounds=2")
+        self.assertEqual(self.models()["model.best.safetensors"], copy)
+
+    def test_the_program_of_the_deciding_metric_cannot_change(self):
+        (self.folder / "m.sheaf").write_text(
+            "(output: Output, y: Labels -> <mine=options.k * pick(output, y)>)")
+        self.model["metrics"] = {"program": "m.sheaf", "options": {"k": 100}}
+        change = "--set", "model.metrics.options.k=1", "--set", "rounds=2"
+        self.train("--set", "rounds=1")
+        self.resume(*change)
+        self.job["best"] = {"metric": "mine", "mode": "max"}
+        self.train("--set", "rounds=1")
+        self.assert_refused(self.command("train", "--out", "out", "--resume", *change),
+                            "model.metrics.options")
+        self.resume("--set", "rounds=2")
+
     def test_a_small_gain_is_none(self):
         self.job["best"] = {"patience": 2, "min_delta": 100}
         self.train()
