@@ -9,6 +9,7 @@
 #include "datasets/formats/string_table.h"
 #include "datasets/formats/tensor_rows.h"
 #include "serialization/utf8.h"
+#include "values/decimal.h"
 
 static sheaf_status check_numbers(const sheaf_value *stored) {
     sheaf_type_label label = sheaf_label_of_tensor(stored);
@@ -185,6 +186,22 @@ static sheaf_status check_classes(const sheaf_encoding *encoding,
         input_spec->labels->sparse ? "" : ", and the loss sparse_categorical_crossentropy");
 }
 
+/* Where classes have names, the ignored label is an index. One that is only a name would leave the
+ * padding to be learned as a class. */
+static sheaf_status check_ignored(const sheaf_encoding *encoding, sheaf_ignored_label ignored) {
+    const sheaf_string_table *classes = encoding->classes.known;
+    if (!ignored.exists || !classes || (uint64_t)ignored.label < sheaf_string_table_count(classes))
+        return SHEAF_OK;
+    sheaf_decimal name = sheaf_decimal_of_whole(ignored.label < 0, (uint64_t)llabs(ignored.label));
+    size_t index;
+    if (!sheaf_string_table_find(classes, sheaf_string_of(name.text), &index))
+        return SHEAF_OK;
+    return sheaf_fail(SHEAF_INVALID,
+                      "the loss's ignore_label would match no label, since the classes have names "
+                      "and \"%s\" is one of them; set it to its index, %zu",
+                      name.text, index);
+}
+
 static sheaf_status make_labels(sheaf_raw_examples *raw, const sheaf_encoding *encoding,
                                 const sheaf_input_spec *input_spec, sheaf_value **out) {
     sheaf_shape target = sheaf_input_spec_target(input_spec);
@@ -192,6 +209,7 @@ static sheaf_status make_labels(sheaf_raw_examples *raw, const sheaf_encoding *e
         return sheaf_value_tensor(SHEAF_UINT8, 1, raw->x->tensor.sizes, NULL, out);
     SHEAF_TRY(check_targets(raw->y, input_spec));
     SHEAF_TRY(blame_encoding(raw, check_classes(encoding, input_spec)));
+    SHEAF_TRY(blame_encoding(raw, check_ignored(encoding, input_spec->ignored)));
     SHEAF_TRY(sheaf_encode_labels(raw, encoding));
     SHEAF_TRY(sheaf_advise(check_labels(raw->y, input_spec),
                            "change the last layer or the loss, or list the labels in data.classes; "

@@ -102,7 +102,8 @@ sheaf_node *sheaf_expect_by_label(const sheaf_user_function *function,
                                   sheaf_node *each) {
     if (!each)
         return NULL;
-    const sheaf_type *type = each->type, *labels = batch->y->type;
+    const sheaf_type *type = each->type,
+                     *labels = (batch->is_unlabelled ? batch->output : batch->y)->type;
     bool fits = type->kind == SHEAF_TENSOR && type->tensor.rank <= labels->tensor.rank &&
                 sheaf_dtype_in(type->tensor.dtype, SHEAF_NUMBERS | SHEAF_BOOLEANS);
     for (size_t axis = 0; fits && axis < type->tensor.rank; axis++)
@@ -110,9 +111,9 @@ sheaf_node *sheaf_expect_by_label(const sheaf_user_function *function,
     if (!fits)
         return SHEAF_PROGRAM_FAIL(batch->builder, function->program,
                                   "%s: %s: expected a scalar, or a number for each row or for each "
-                                  "label of %s; found %s",
-                                  function->role, what, sheaf_label(labels).text,
-                                  sheaf_label(type).text);
+                                  "%s of %s; found %s",
+                                  function->role, what, batch->is_unlabelled ? "output" : "label",
+                                  sheaf_label(labels).text, sheaf_label(type).text);
     return type->tensor.rank == labels->tensor.rank || sheaf_expect_mask(function, batch, what)
                ? each
                : NULL;

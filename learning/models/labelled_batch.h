@@ -10,8 +10,9 @@ typedef struct sheaf_labelled_batch {
     sheaf_builder *builder;
     sheaf_pass *pass;
     sheaf_node *x, *output;
-    sheaf_node *y;    /* int32 if the labels are sparse, and else float32; 0 where ignored */
-    sheaf_node *mask; /* false where a label is ignored; NULL if none can be */
+    sheaf_node *y;      /* int32 if the labels are sparse, and else float32; 0 where ignored */
+    sheaf_node *mask;   /* false where a label is ignored; NULL if none can be */
+    bool is_unlabelled; /* then each output stands for a label */
 } sheaf_labelled_batch;
 
 /* For a pass that has its predictions. A row whose labels are all ignored is left out of the pass's

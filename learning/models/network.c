@@ -90,6 +90,7 @@ static sheaf_status forward(void *state, sheaf_pass *pass) {
     sheaf_labelled_batch batch =
         sheaf_labelled_batch_of(pass, build_input(network, pass), network->loss->labels->sparse,
                                 network->loss_options.ignored);
+    batch.is_unlabelled = network->labels_optional && network->loss_options.program;
     sheaf_build_loss(&batch, network->loss, &network->loss_options);
     sheaf_metrics_declare(self->metrics, &batch);
     return SHEAF_OK;

@@ -169,9 +169,11 @@ class LossTest(JobTest):
         self.use_program("(output: Output, y: Labels -> mean(square(output - y)))", labels=[5, 1])
         self.assert_one_step(lambda z, y: ((z - y) ** 2).mean())
         np.savez(self.folder / "data.npz", x=self.x)
-        self.use_program("(output: Output, x: Input -> mean(square(sum(output, 2) - sum(x, 2))))",
-                         labels="none")
-        self.assert_one_step(lambda z, y: ((z.sum(2) - self.x.sum(2)) ** 2).mean())
+        for mean in "mean", "":
+            self.use_program(
+                f"(output: Output, x: Input -> {mean}(square(sum(output, 2) - sum(x, 2))))",
+                labels="none")
+            self.assert_one_step(lambda z, y: ((z.sum(2) - self.x.sum(2)) ** 2).mean())
         predicted = self.command("predict", "--weights", "out/model.safetensors",
                                  "--input", "data.npz")
         self.assertEqual(len(predicted.stdout.splitlines()), 8, predicted.stderr)
@@ -261,6 +263,17 @@ class TrainingModeTest(JobTest):
             "(output: Output, y: Labels -> -pick(log_softmax(output), y))")
         self.model["loss"] = {"program": "loss.sheaf", "labels": "classes"}
         self.assert_weights(self.train(), expected)
+
+
+class NamedClassesTest(JobTest):
+    def test_padding_that_has_become_a_class_is_refused(self):
+        (self.folder / "data.csv").write_text("a,y\n1,no\n2,yes\n3,-1\n")
+        self.job["data"]["train"] = self.job["data"]["test"] = {
+            "format": "csv", "path": "data.csv", "label": "y"}
+        self.model |= {"input": [1], "loss": {"name": SPARSE, "ignore_label": -1}}
+        self.assert_refused(self.attempt(), "ignore_label", "its index, 0")
+        self.train("--set", "model.loss.ignore_label=0")
+        self.assertEqual(self.metrics()[0]["test"]["examples"], 2)
 
 
 if __name__ == "__main__":
