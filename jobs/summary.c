@@ -61,17 +61,17 @@ static void write_layers(sheaf_text *text, int width, const sheaf_network *netwo
     for (size_t i = 0; i < network->layer_count; i++) {
         const sheaf_layer *layer = &network->layers[i];
         size_t own = layer->shares ? 0 : layer->weight_count;
-        write_row(text, width, layer->name, &layer->output,
-                  count_parameters(network->weights.items + layer->first_weight, own, false));
+        const sheaf_weight *weights = network->weights.items + layer->first_weight;
+        write_row(text, width, layer->name, &layer->output, count_parameters(weights, own, false));
         write_inputs(text, layer, i ? layer - 1 : NULL);
         if (layer->tied_to)
             sheaf_text_printf(text, "  tied to %s", layer->tied_to->name);
         if (layer->shares)
             sheaf_text_printf(text, "  shares %s", layer->shares->name);
-        if (own && !layer->trainable)
+        if (own && !layer->trainable && !count_parameters(weights, own, true))
             sheaf_text_put(text, "  frozen");
         else
-            write_frozen(text, network->weights.items + layer->first_weight, own);
+            write_frozen(text, weights, own);
         sheaf_text_put(text, "\n");
     }
 }

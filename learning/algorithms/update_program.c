@@ -1,6 +1,9 @@
 /* `client.update`: a client's part of federated averaging as a user's program. */
 #include "learning/algorithms/algorithm.h"
 
+#include <string.h>
+
+#include "computations/scope.h"
 #include "learning/algorithms/client_update.h"
 #include "learning/algorithms/local_training.h"
 #include "learning/programs/prelude.h"
@@ -48,15 +51,16 @@ static sheaf_user_function parse(const sheaf_client_update *client, sheaf_node *
     const sheaf_type *trainable = sheaf_field_type(task->model->weights_type, "trainable");
     sheaf_prelude prelude = sheaf_model_prelude(builder, task->model, trainable, client->weights);
     sheaf_prelude_add_value(&prelude, "batches", define_batches(task));
-    sheaf_prelude_add_value(&prelude, "epochs",
-                            sheaf_build_integer(builder, (int64_t)config->client.epochs));
-    if (config->client.steps)
-        sheaf_prelude_add_value(&prelude, "steps",
-                                sheaf_build_integer(builder, (int64_t)config->client.steps));
+    /* Only one is defined, so that no program counts epochs where the job asks for steps. */
+    size_t steps = config->client.steps, length = steps ? steps : config->client.epochs;
+    sheaf_prelude_add_value(&prelude, steps ? "steps" : "epochs",
+                            sheaf_build_integer(builder, (int64_t)length));
     if (json_object_get(json_object_get(config->place.value, "client"), "optimizer"))
         sheaf_prelude_add_value(&prelude, "train", define_train(*client, trainable));
     sheaf_result_slot slots[] = {{"next", .required = true}, {.name = "start"}, {0}};
-    sheaf_program_unpack(builder, config->update, prelude.definitions, slots);
+    if (!sheaf_program_unpack(builder, config->update, prelude.definitions, slots) && steps &&
+        strstr(sheaf_status_message(builder->status), "unknown name epochs"))
+        builder->status = sheaf_annotate(builder->status, "client.steps takes the place of epochs");
     *start = slots[1].node;
     return (sheaf_user_function){builder, config->update, "a client update", slots[0].node};
 }

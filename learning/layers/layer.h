@@ -13,7 +13,7 @@ typedef struct sheaf_layer {
     char *name;
     sheaf_shape input, output; /* `input` is the output of the first of `inputs` */
     const char *activation;    /* what is applied last, or NULL */
-    bool trainable;
+    bool trainable;     /* if not, its statistics stay; each tensor has a flag of its own too */
     int64_t vocabulary; /* if its inputs are indexes, their exclusive bound; else 0 */
     void *options;      /* private to its kind */
     bool has_branches;  /* it is more than a product with its own kernel, and a bias */

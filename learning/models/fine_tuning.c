@@ -1,5 +1,7 @@
 /* A model's `weights` and `freeze`: which tensors start from a file, and which stay as they start.
  */
+#include <string.h>
+
 #include "learning/models/model_file.h"
 #include "learning/models/network.h"
 #include "learning/models/patterns.h"
@@ -36,6 +38,19 @@ static sheaf_status check_matches(sheaf_json list, const sheaf_weight_list *weig
     return sheaf_pattern_refuse_list(list);
 }
 
+/* Whether there are tensors whose roles start so, and all of them are frozen. */
+static bool are_frozen(const sheaf_weight *weights, size_t count, const char *start) {
+    bool found = false;
+    for (size_t i = 0; i < count; i++) {
+        if (strncmp(sheaf_weight_role(&weights[i]), start, strlen(start)) != 0)
+            continue;
+        if (!weights[i].is_frozen)
+            return false;
+        found = true;
+    }
+    return found;
+}
+
 sheaf_status sheaf_network_freeze(sheaf_network *network, sheaf_json model, const char *prefix) {
     sheaf_json list = sheaf_json_nullable(model, "freeze");
     SHEAF_TRY(sheaf_patterns_read(list, 0));
@@ -50,10 +65,10 @@ sheaf_status sheaf_network_freeze(sheaf_network *network, sheaf_json model, cons
     }
     for (size_t i = 0; i < network->layer_count; i++) {
         sheaf_layer *layer = &network->layers[i];
-        size_t frozen = 0;
-        for (size_t j = 0; j < layer->weight_count; j++)
-            frozen += network->weights.items[layer->first_weight + j].is_frozen;
-        layer->trainable &= !frozen || frozen < layer->weight_count;
+        const sheaf_weight *own = network->weights.items + layer->first_weight;
+        /* Inference will use the frozen statistics, so training must not use a batch's. */
+        layer->trainable &= !are_frozen(own, layer->weight_count, "") &&
+                            !are_frozen(own, layer->weight_count, "moving_");
     }
     return SHEAF_OK;
 }

@@ -7,7 +7,7 @@ import numpy as np
 
 from cluster import ClusterTest, remote
 from jobs import layer
-from support import read_safetensors
+from support import ROOT, read_safetensors
 
 
 class Case(ClusterTest):
@@ -110,6 +110,15 @@ class Freezing(Case):
         self.model["layers"][1]["trainable"] = False
         self.assert_weights(by_pattern, self.train())
 
+    def test_frozen_statistics_are_those_that_training_uses(self):
+        self.model["layers"].insert(1, layer("batch_normalization", name="norm"))
+        self.model["freeze"] = ["*", "!*/gamma", "!*/beta"]
+        self.assertEqual(self.changed(), ["norm/beta", "norm/gamma"])
+        self.train("--set", "rounds=2")
+        self.assertIn("frozen moving_mean", self.result.stderr)
+        first, second = self.metrics()
+        self.assertAlmostEqual(second["train"]["loss"], first["test"]["loss"], places=5)
+
     def test_frozen_tensors_have_no_state_at_the_server_or_the_clients(self):
         self.job |= {"algorithm": {"name": "scaffold"},
                      "server": {"optimizer": {"name": "adam", "learning_rate": 0.1}}}
@@ -205,6 +214,13 @@ class Steps(Case):
         self.client |= {"steps": 2, "epochs": 1}
         self.assert_refused_with("client.steps", "epochs")
         self.train("--set", "client.epochs=null")
+
+    def test_a_program_that_counts_epochs_cannot_ignore_them(self):
+        self.client["update"] = {"program": str(ROOT / "examples/algorithms/sign_sgd.sheaf"),
+                                 "options": {"momentum": 0.5, "learning_rate": 0.1}}
+        self.train()
+        self.client["steps"] = 2
+        self.assert_refused_with("client.steps", "sign_sgd.sheaf", "epochs")
 
 
 if __name__ == "__main__":
