@@ -144,7 +144,7 @@ static void choose_product(sheaf_product *product) {
         product->scratch_size = (result + (inner > result ? inner : result)) * sizeof(float);
     } else if (suits_narrow(shape)) {
         product->run = run_narrow;
-        product->scratch_size = shape->depth * sizeof(narrow_row);
+        product->scratch_size = shape->transpose_a ? shape->depth * sizeof(narrow_row) : 0;
     } else if (suits_update(shape)) {
         product->run = run_update;
         product->scratch_size = update_scratch(shape) * sizeof(float);

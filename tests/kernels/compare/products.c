@@ -82,6 +82,10 @@ bool products_agree(const sheaf_kernels *kernels) {
         if (!shape_agrees(kernels, 30 + draw(70), draw(70),
                           kernels->isa->lanes + 1 + draw(kernels->isa->lanes / 4), 1))
             return false;
+    for (size_t rows = 1; rows <= 26; rows++) /* likewise, with long sums */
+        if (!shape_agrees(kernels, rows, 64 + draw(16),
+                          kernels->isa->lanes + 1 + draw(kernels->isa->lanes / 4), 0))
+            return false;
     for (size_t i = 0; i < 160; i++) /* up to three quads */
         if (!shape_agrees(kernels, 1 + draw(100), 1 + draw(100), 4 + i / 2 % 10, i % 2))
             return false;
