@@ -27,6 +27,9 @@ typedef struct sheaf_isa {
     void (*scale_softmax)(size_t count, float *out, const float *in, sheaf_normalizer normalizer,
                           float scale, float offset);
 
+    /* On short rows; never NULL. Makes `out` into gradient - out * sum(gradient). */
+    void (*subtract_shares)(size_t rows, size_t columns, float *out, const float *gradient);
+
     const struct sheaf_attention_kernel *attention;
     const struct sheaf_normalization_kernel *normalization;
     const struct sheaf_double_isa *doubles;

@@ -191,14 +191,30 @@ enum direction {
     UNPICK
 };
 
+/* The usual case, with nothing but the copies in its loop. False if a label is out of range. */
+static bool pick_floats(bool picking, size_t count, size_t columns, const int32_t *labels,
+                        const float *in, float *out) {
+    SHEAF_EACH_PACED (row, count, 1) {
+        if (labels[row] < 0 || (size_t)labels[row] >= columns)
+            return false;
+        size_t cell = row * columns + (size_t)labels[row];
+        out[picking ? row : cell] = in[picking ? cell : row];
+    }
+    return true;
+}
+
 static sheaf_status run_pick(const sheaf_op_call *call) {
     bool picking = call->op->operation == PICK;
     const sheaf_operand *rows = picking ? call->operands : call->result,
                         *labels = &call->operands[1];
     int64_t columns = rows->sizes[rows->rank - 1];
-    SHEAF_TRY(check_range(call, labels, "label", columns));
     if (!picking)
         sheaf_operand_clear(rows);
+    if (labels->dtype == SHEAF_INT32 && rows->dtype == SHEAF_FLOAT32 &&
+        pick_floats(picking, element_count(labels), (size_t)columns, labels->elements,
+                    call->operands->elements, call->result->elements))
+        return SHEAF_OK;
+    SHEAF_TRY(check_range(call, labels, "label", columns));
     const char *in = call->operands->elements;
     char *out = call->result->elements;
     size_t size = element_size(rows);

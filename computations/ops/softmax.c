@@ -1,5 +1,6 @@
 /* Softmax along the last axis. */
 #include "computations/ops/ops.h"
+#include "kernels/isa.h"
 
 static sheaf_status infer_softmax(const sheaf_op_call *call, sheaf_operand *result) {
     for (size_t i = 1; i < call->count; i++) {
@@ -53,7 +54,9 @@ static sheaf_status run_log_softmax_gradient(const sheaf_op_call *call) {
         exponentiate(length, (char *)out + at * size,
                      (const void *[]){(const char *)y->elements + at * size}, 0);
     sheaf_reduction_kernel sum = sheaf_reduction_find(call->kernels, SHEAF_REDUCE_SUM, y->dtype);
-    if (y->dtype == SHEAF_FLOAT32)
+    if (y->dtype == SHEAF_FLOAT32 && rows.size && rows.size <= SHORT_ROW)
+        call->kernels->isa->subtract_shares(rows.outer, rows.size, out, gradient->elements);
+    else if (y->dtype == SHEAF_FLOAT32)
         subtract_float_shares(sum, rows, out, gradient->elements);
     else
         subtract_double_shares(sum, rows, out, gradient->elements);

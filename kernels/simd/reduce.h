@@ -144,10 +144,10 @@ INLINE size_t skip_to_best(floats best, size_t count, const float *in) {
 }
 
 /* `fold` is what `join` does to a whole row, which is the better way for long ones. */
-INLINE void search_rows(sheaf_fold fold, binary_function join, float start, const four_rows *four,
-                        int32_t *out) {
+INLINE void search_rows(sheaf_fold fold, binary_function join, float start, bool is_short,
+                        const four_rows *four, int32_t *out) {
     floats best[4], places[4];
-    if (four->columns <= (size_t)CHAINS * LANES) {
+    if (is_short) {
         spread_each(best, fold_rows(join, start, four));
     } else {
         float each[4] = {0};
@@ -157,8 +157,8 @@ INLINE void search_rows(sheaf_fold fold, binary_function join, float start, cons
     }
     UNROLLED
     for (size_t i = 0; i < 4; i++) {
-        size_t count = i < four->count ? four->columns : 0;
-        size_t start = skip_to_best(best[i], count, four->at[i]);
+        size_t count = is_short || i < four->count ? four->columns : 0;
+        size_t start = is_short ? 0 : skip_to_best(best[i], count, four->at[i]);
         places[i] = first_places(best[i], start, least(count, start + SEARCH_RUN), four->at[i]);
     }
     ints first = (ints)join_each(lower_place, places);
@@ -178,7 +178,11 @@ INLINE void search_rows(sheaf_fold fold, binary_function join, float start, cons
         }                                                                                          \
         for (size_t top = 0; top < outer; top += 4) {                                              \
             four_rows four = four_rows_at(top, outer, reduced, in);                                \
-            search_rows(fold, join, start, &four, (int32_t *)out + top);                           \
+            if (reduced <= LANES) /* the same call, which GCC then makes without loops */          \
+                search_rows(fold, join, start, true, &four, (int32_t *)out + top);                 \
+            else                                                                                   \
+                search_rows(fold, join, start, reduced <= (size_t)CHAINS * LANES, &four,           \
+                            (int32_t *)out + top);                                                 \
             sheaf_pace(top / 4, reduced);                                                          \
         }                                                                                          \
     }

@@ -66,6 +66,31 @@ INLINE void softmax_short_rows(bool as_logarithm, size_t rows, size_t columns, f
     }
 }
 
+/* Turns rows of probabilities into gradient - probabilities * sum(gradient). All of four rows is
+ * read before any is written, since a load that overlaps an earlier partial store must wait for it.
+ */
+static void subtract_shares(size_t rows, size_t columns, float *out, const float *gradient) {
+    for (size_t top = 0; top < rows; top += 4, sheaf_pace(top / 4, 4 * columns)) {
+        four_rows four = four_rows_at(top, rows, columns, gradient);
+        four_rows shares = four_rows_at(top, rows, columns, out);
+        floats totals[4], x[4];
+        spread_each(totals, fold_rows(add, 0, &four));
+        for (size_t at = 0; at < columns; at += LANES) {
+            size_t width = least(LANES, columns - at);
+            UNROLLED
+            for (size_t i = 0; i < 4; i++) {
+                x[i] = load_part(four.at[i] + at, width) -
+                       load_part(shares.at[i] + at, width) * totals[i];
+            }
+            UNROLLED
+            for (size_t i = 0; i < 4; i++) {
+                if (i < four.count)
+                    store_part(out + (top + i) * columns + at, x[i], width);
+            }
+        }
+    }
+}
+
 static void softmax_long_row(bool as_logarithm, size_t columns, float *out, const float *in) {
     float largest = fold_run(larger, -INFINITY, columns, in), run[SOFTMAX_RUN];
     double total = 0;

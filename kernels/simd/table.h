@@ -42,6 +42,7 @@ const sheaf_isa ISA = {
         },
     .find_normalizer = find_normalizer,
     .scale_softmax = scale_softmax,
+    .subtract_shares = subtract_shares,
     .attention = &attention_kernel,
     .doubles = &double_kernels,
     .random = &random_kernels,

@@ -73,8 +73,26 @@ static bool matrix_agrees(const sheaf_kernels *kernels, sheaf_matrix_function fu
     return true;
 }
 
+static bool shares_agree(const sheaf_kernels *kernels, size_t rows, size_t columns) {
+    const float *gradient = draw_input(rows * columns, WHOLE);
+    const float *shares = fenced_floats(EXPECTED, rows * columns, WHOLE);
+    float *found = memcpy(fenced(FOUND, 4 * rows * columns), shares, 4 * rows * columns);
+    kernels->isa->subtract_shares(rows, columns, found, gradient);
+    for (size_t i = 0; i < rows * columns; i++) {
+        float total = 0;
+        for (size_t j = 0; j < columns; j++)
+            total += gradient[i - i % columns + j];
+        if (found[i] != gradient[i] - shares[i] * total)
+            return differs(kernels, "shares of [%zu,%zu]: [%zu] is %g", rows, columns, i, found[i]);
+    }
+    return true;
+}
+
 bool matrix_functions_agree(const sheaf_kernels *kernels) {
     static const size_t long_rows[] = {1023, 1024, 1025, 3001};
+    for (size_t columns = 1; columns <= 40; columns++)
+        if (!shares_agree(kernels, 1 + draw(9), columns))
+            return false;
     for (sheaf_matrix_function function = 0; function < SHEAF_MATRIX_FUNCTION_COUNT; function++) {
         for (size_t i = 0; i < SHEAF_COUNT(sizes); i++)
             for (size_t j = 0; j < SHEAF_COUNT(sizes); j++)
