@@ -64,6 +64,16 @@ static inline bool sheaf_object_is_unique(const void *object) {
     return atomic_load_explicit(&sheaf_header_of(object)->references, memory_order_acquire) == 1;
 }
 
+/* Starts fetching the count of an object that will soon be retained, and which another core may
+ * have changed last. A fetch for reading would leave the line with that core too. */
+static inline void sheaf_object_prefetch(const void *object) {
+#ifdef __x86_64__ /* GCC uses this only if told to, though the oldest CPUs just ignore it */
+    __asm__("prefetchw %0" : : "m"(*(const char *)sheaf_header_of(object)));
+#else
+    __builtin_prefetch(sheaf_header_of(object), 1);
+#endif
+}
+
 /* Its items start as NULL, and are released with it. */
 struct sheaf_list {
     size_t count;

@@ -73,10 +73,19 @@ static sheaf_status emit_stage(sheaf_plan *plan, const sheaf_term *term, sheaf_l
     return SHEAF_OK;
 }
 
+static bool is_one_map(const sheaf_group *loop) {
+    const sheaf_term *term = loop->first;
+    bool is_plain = !term->next && term->role == SHEAF_ROLE_MAP && (term->stored || term->output);
+    for (size_t i = 0; is_plain && i < term->operand_count; i++)
+        is_plain = !term->operands[i]->storage->cycle;
+    return is_plain;
+}
+
 static sheaf_status emit_loop(sheaf_plan *plan, const sheaf_group *group, sheaf_plan_task *task) {
     sheaf_loop_task *loop = &task->loop;
     task->run = group->count > SHEAF_CHUNK ? sheaf_run_long_loop : sheaf_run_short_loop;
     loop->count = group->count;
+    loop->is_one_map = is_one_map(group);
     for (const sheaf_term *term = group->first; term; term = term->next)
         loop->stage_count++;
     sheaf_loop_stage *stage = loop->stages = keep(plan, loop->stage_count, sizeof *stage);

@@ -4,7 +4,7 @@
 
 #include "compiler/fiber.h"
 #include "compiler/routine.h"
-#include "compiler/tensor_pool.h"
+#include "values/tensor_pool.h"
 
 enum {
     SHEAF_CACHE_SETS = 64,

@@ -41,6 +41,7 @@ typedef struct sheaf_loop_task {
     sheaf_loop_stage *stages;
     size_t locals_end; /* the offset after its last local port */
     size_t cost;
+    bool is_one_map; /* with no tiles, so that one call can take several chunks */
 } sheaf_loop_task;
 
 typedef struct sheaf_product_task {

@@ -151,10 +151,12 @@ typedef struct compilation {
 } compilation;
 
 sheaf_status sheaf_lane_proxy(const sheaf_value *shared, sheaf_value **out) {
-    if (shared->kind == SHEAF_TENSOR)
+    sheaf_value *proxy =
+        shared->kind == SHEAF_TENSOR ? sheaf_constant_zero(shared) : sheaf_retain(shared);
+    if (!proxy)
         return sheaf_tensor_view(shared->tensor.dtype, shared->tensor.rank, shared->tensor.sizes,
                                  shared->tensor.elements, shared, out);
-    *out = sheaf_retain(shared);
+    *out = proxy;
     return SHEAF_OK;
 }
 

@@ -68,7 +68,8 @@ static sheaf_status provide_result(const sheaf_plan_result *result, sheaf_tensor
         }
     }
     if (result->computed)
-        return sheaf_tensor_pool_take(tensor_pool, &result->tensor, result->count, out);
+        return sheaf_tensor_pool_take(tensor_pool, result->tensor.dtype, result->tensor.rank,
+                                      result->tensor.sizes, result->count, out);
     *out = sheaf_retain(result->constant ? result->constant : registers[result->source]);
     return SHEAF_OK;
 }

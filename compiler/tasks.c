@@ -7,20 +7,22 @@ enum {
     LOOP_SLOWNESS = 31 /* a loop's cost is that of adding floats, and it may take sines instead */
 };
 
+/* So that a loop of one chunk, or with no local ports, tests for neither. */
+#define INLINED static inline __attribute__((always_inline))
+
 static char *locate(char *const *addresses, sheaf_port port, size_t chunk) {
     return addresses[port.address] + port.offset + chunk * port.stride;
 }
 
 /* `locals` is NULL in the plan's own scratch. */
-static inline char *locate_in_loop(char *const *addresses, char *locals, sheaf_port port,
-                                   size_t chunk) {
+INLINED char *locate_in_loop(char *const *addresses, char *locals, sheaf_port port, size_t chunk) {
     if (chunk && port.cycle)
         chunk %= port.cycle;
     return locals && port.is_local ? locals + port.offset : locate(addresses, port, chunk);
 }
 
-static inline void run_stage(const sheaf_loop_stage *stage, char *const *addresses, char *locals,
-                             size_t chunk, size_t count) {
+INLINED void run_stage(const sheaf_loop_stage *stage, char *const *addresses, char *locals,
+                       size_t chunk, size_t count) {
     char *out = locate_in_loop(addresses, locals, stage->out, chunk);
     const void *inputs[SHEAF_MOST_FUSED_INPUTS];
     inputs[0] = locate_in_loop(addresses, locals, stage->in[0], chunk);
@@ -50,16 +52,16 @@ typedef struct running_loop {
     char *const *addresses;
 } running_loop;
 
-static inline void run_chunks_in(const running_loop *running, size_t first, size_t end,
-                                 char *locals) {
+INLINED void run_chunks_in(const running_loop *running, size_t first, size_t end, char *locals) {
     const sheaf_loop_task *loop = running->loop;
     char *const *addresses = running->addresses;
     const sheaf_loop_stage *last = loop->stages + loop->stage_count;
-    for (size_t chunk = first; chunk < end; chunk++) {
-        size_t left = loop->count - chunk * SHEAF_CHUNK;
+    for (size_t chunk = first, taken; chunk < end; chunk += taken) {
+        taken = loop->is_one_map ? least(end - chunk, PACED_CHUNKS - chunk % PACED_CHUNKS) : 1;
+        size_t count = least(loop->count - chunk * SHEAF_CHUNK, taken * SHEAF_CHUNK);
         for (const sheaf_loop_stage *stage = loop->stages; stage < last; stage++)
-            run_stage(stage, addresses, locals, chunk, left < SHEAF_CHUNK ? left : SHEAF_CHUNK);
-        if (chunk % PACED_CHUNKS == PACED_CHUNKS - 1)
+            run_stage(stage, addresses, locals, chunk, count);
+        if ((chunk + taken) % PACED_CHUNKS == 0)
             sheaf_spend(SHEAF_PACE_WORK);
     }
 }

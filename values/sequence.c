@@ -3,7 +3,7 @@
 
 #include "values/path.h"
 
-static void destroy_sequence(void *object) {
+void sheaf_sequence_destroy(void *object) {
     sheaf_value *sequence = object;
     sheaf_release(sequence->sequence.element);
     sheaf_release(sequence->sequence.state);
@@ -16,12 +16,12 @@ typedef struct contents {
 } contents;
 
 static sheaf_status create_sequence(const sheaf_type *element, const sheaf_sequence_class *methods,
-                                    const void *state, contents below, size_t extra,
-                                    sheaf_value **out) {
+                                    const void *state, contents below, size_t size,
+                                    sheaf_destructor destroy, sheaf_value **out) {
     size_t depth = 1 + (below.depth > element->depth ? below.depth : element->depth);
     SHEAF_TRY(sheaf_type_expect_plain(element, "a sequence's element"));
     SHEAF_TRY(sheaf_check_extent("sequence", depth, 1));
-    sheaf_value *sequence = sheaf_object_create_raw(sizeof *sequence + extra, destroy_sequence);
+    sheaf_value *sequence = sheaf_object_create_raw(size, destroy);
     if (!sequence)
         return sheaf_no_memory();
     unsigned holds = SHEAF_HOLDS(SHEAF_SEQUENCE) | element->holds | below.holds;
@@ -33,7 +33,14 @@ static sheaf_status create_sequence(const sheaf_type *element, const sheaf_seque
 
 sheaf_status sheaf_sequence_create(const sheaf_type *element, const sheaf_sequence_class *methods,
                                    const void *state, size_t depth, sheaf_value **out) {
-    return create_sequence(element, methods, state, (contents){SHEAF_HOLDS_LAZY, depth}, 0, out);
+    return create_sequence(element, methods, state, (contents){SHEAF_HOLDS_LAZY, depth},
+                           sizeof **out, sheaf_sequence_destroy, out);
+}
+
+sheaf_status sheaf_sequence_begin(const sheaf_type *element, const sheaf_sequence_class *methods,
+                                  size_t size, sheaf_destructor destroy, sheaf_value **out) {
+    return create_sequence(element, methods, NULL, (contents){SHEAF_HOLDS_LAZY, 0}, size, destroy,
+                           out);
 }
 
 /* Its state is the sheaf_list that owns the items. */
@@ -64,10 +71,18 @@ static sheaf_status next_item(sheaf_cursor *cursor, sheaf_machine *machine, shea
     return SHEAF_OK;
 }
 
+/* The rows of the next item; and the fields of the one after it, which tell where its rows are. */
 static void prefetch_item(const sheaf_cursor *cursor, sheaf_prefetch *prefetch) {
     sheaf_items unread = ((const list_cursor *)cursor)->unread;
-    for (size_t i = 0; i < unread.count && i < 2; i++)
-        sheaf_tables_prefetch(unread.values[i], i ? NULL : prefetch);
+    if (unread.count)
+        sheaf_tables_prefetch(unread.values[0], prefetch);
+    if (unread.count < 2 || !(unread.values[1]->holds & SHEAF_HOLDS_LAZY))
+        return;
+    sheaf_items fields = sheaf_items_of(unread.values[1]);
+    for (size_t i = 0; i < fields.count && i < SHEAF_PREFETCH_RANGES; i++) {
+        sheaf_object_prefetch(fields.values[i]);
+        __builtin_prefetch(fields.values[i] + 1);
+    }
 }
 
 static void destroy_cursor(void *object) {
@@ -105,7 +120,8 @@ static contents survey(sheaf_items items) {
 
 static sheaf_status create_list(const sheaf_type *element, const sheaf_list *owner,
                                 sheaf_items items, contents below, sheaf_value **out) {
-    SHEAF_TRY(create_sequence(element, &list_class, owner, below, sizeof items, out));
+    SHEAF_TRY(create_sequence(element, &list_class, owner, below, sizeof(list_value),
+                              sheaf_sequence_destroy, out));
     ((list_value *)*out)->items = items;
     return SHEAF_OK;
 }

@@ -8,7 +8,7 @@
 #include <stdint.h>
 
 #include "base/least.h"
-#include "values/value.h"
+#include "values/tensor_pool.h"
 
 /* Memory that a lane will soon read. Fetched all at once, it would stall the core almost as long as
  * reading it does, so it is fetched a little at a time between other work. */
@@ -64,6 +64,8 @@ struct sheaf_cursor {
 
     /* Adds the memory that the next element is read from; or is NULL. */
     void (*prefetch)(const sheaf_cursor *cursor, sheaf_prefetch *prefetch);
+
+    sheaf_tensor_pool *tensor_pool; /* where it may get tensors, if its reader has set this */
 };
 
 typedef struct sheaf_sequence_class {
@@ -76,6 +78,15 @@ SHEAF_MUST_USE sheaf_status sheaf_sequence_create(const sheaf_type *element,
                                                   const sheaf_sequence_class *methods,
                                                   const void *state, size_t depth,
                                                   sheaf_value **out);
+
+/* The same with no state yet, as the start of an object of `size` bytes that the caller fills in.
+ */
+SHEAF_MUST_USE sheaf_status sheaf_sequence_begin(const sheaf_type *element,
+                                                 const sheaf_sequence_class *methods, size_t size,
+                                                 sheaf_destructor destroy, sheaf_value **out);
+
+/* What its `destroy` must call. */
+void sheaf_sequence_destroy(void *sequence);
 
 static inline sheaf_status sheaf_sequence_open(const sheaf_value *sequence, sheaf_cursor **out) {
     return sequence->sequence.methods->open(sequence, out);
@@ -122,13 +133,14 @@ SHEAF_MUST_USE sheaf_status sheaf_sequence_table(const sheaf_type *element,
                                                  const sheaf_table *table, sheaf_value **out);
 const sheaf_table *sheaf_table_of(const sheaf_value *sequence); /* NULL for another kind */
 
-/* A table that has the columns of the table `source`, and some of its rows. */
-SHEAF_MUST_USE sheaf_status sheaf_table_rearrange(const sheaf_value *source,
-                                                  const sheaf_type *element,
-                                                  const sheaf_table *table, sheaf_value **out);
+/* The columns of `source`, which is a table without batches: with the rows `order`, or in batches.
+ * On success these take the references to `source` and `order`, and leave NULL. */
+SHEAF_MUST_USE sheaf_status sheaf_table_reorder(sheaf_value **source, const sheaf_type *element,
+                                                sheaf_rows **order, sheaf_value **out);
+SHEAF_MUST_USE sheaf_status sheaf_table_batch(sheaf_value **source, const sheaf_type *element,
+                                              size_t batch, sheaf_value **out);
 
-/* Adds the rows of the tables among the leaves of `value` to `prefetch`. If that is NULL, it only
- * fetches the objects that tell where they are. */
+/* Adds the rows of the tables among the leaves of `value` to `prefetch`. */
 void sheaf_tables_prefetch(const sheaf_value *value, sheaf_prefetch *prefetch);
 
 /* The items of a struct, a list or a federated value, borrowed. Other kinds of value have none. */

@@ -22,6 +22,13 @@ sheaf_rows *sheaf_rows_create(size_t count) {
     return rows;
 }
 
+/* Its state keeps the columns alive: it is they, or the table that this one was made from. */
+typedef struct table_value {
+    sheaf_value value;
+    sheaf_table table;
+    sheaf_rows *own_order; /* NULL if the state keeps that too */
+} table_value;
+
 typedef struct table_cursor {
     sheaf_cursor cursor;
     sheaf_value *sequence;
@@ -88,19 +95,21 @@ static void copy_rows(const sheaf_table *table, size_t count, const char *rows, 
 
 /* The first `count` of the table's rows in one column: stacked, if the table has batches. */
 static sheaf_status take_rows(const sheaf_table *table, size_t count, const sheaf_value *column,
-                              sheaf_value **out) {
+                              sheaf_tensor_pool *tensor_pool, sheaf_value **out) {
     sheaf_dtype dtype = column->tensor.dtype;
     int64_t stacked[SHEAF_MAX_RANK] = {(int64_t)count};
-    size_t row_bytes = row_bytes_of(column);
-    for (size_t i = 1; i < column->tensor.rank; i++)
+    size_t row_bytes = row_bytes_of(column), elements = count;
+    for (size_t i = 1; i < column->tensor.rank; i++) {
         stacked[i] = column->tensor.sizes[i];
+        elements *= (size_t)stacked[i];
+    }
     size_t rank = column->tensor.rank - !table->batch;
     const int64_t *sizes = stacked + !table->batch;
     const char *rows = column->tensor.elements;
     if ((!table->order || count == 1) && count * row_bytes >= VIEW_BYTES)
         return sheaf_tensor_view(dtype, rank, sizes, rows + row_number(table, 0) * row_bytes,
                                  column, out);
-    SHEAF_TRY(sheaf_tensor_create(dtype, rank, sizes, out));
+    SHEAF_TRY(sheaf_tensor_pool_take(tensor_pool, dtype, rank, sizes, elements, out));
     copy_rows(table, count, rows, row_bytes, (*out)->tensor.elements);
     if (dtype == SHEAF_STR)
         (*out)->tensor.owner = sheaf_retain(column);
@@ -117,7 +126,8 @@ static sheaf_status next_rows(sheaf_cursor *cursor, sheaf_machine *machine, shea
     size_t wanted = unread->batch ? unread->batch : 1;
     size_t count = wanted < unread->count ? wanted : unread->count;
     for (size_t i = 0; i < reader->column_count; i++) {
-        sheaf_status status = take_rows(unread, count, reader->columns[i], &leaves[i]);
+        sheaf_status status =
+            take_rows(unread, count, reader->columns[i], cursor->tensor_pool, &leaves[i]);
         if (status) {
             sheaf_values_clear(leaves, i);
             return status;
@@ -139,7 +149,7 @@ static void destroy_cursor(void *object) {
 }
 
 static sheaf_status open_table(const sheaf_value *sequence, sheaf_cursor **out) {
-    const sheaf_table *table = sequence->sequence.state;
+    const sheaf_table *table = &((const table_value *)sequence)->table;
     size_t count = sheaf_value_leaf_count(table->columns);
     table_cursor *cursor =
         sheaf_object_create_raw(sizeof *cursor + count * sizeof(sheaf_value *), destroy_cursor);
@@ -177,60 +187,62 @@ static sheaf_status check_table(const sheaf_type *element, const sheaf_table *ta
     return SHEAF_OK;
 }
 
-/* A sequence's state. */
-typedef struct kept_table {
-    sheaf_table table;
-    void *keeper; /* the columns, or another state that keeps them */
-} kept_table;
-
-static void release_parts(void *object) {
-    kept_table *kept = object;
-    sheaf_release(kept->keeper);
-    sheaf_release(kept->table.order);
+static void destroy_table(void *object) {
+    sheaf_release(((table_value *)object)->own_order);
+    sheaf_sequence_destroy(object);
 }
 
-static sheaf_status create_table(const sheaf_type *element, const sheaf_table *table,
-                                 const void *keeper, sheaf_value **out) {
-    kept_table *state = sheaf_object_create_raw(sizeof *state, release_parts);
-    if (!state)
-        return sheaf_no_memory();
-    *state = (kept_table){*table, sheaf_retain(keeper)};
-    sheaf_retain(table->order);
-    sheaf_status status = sheaf_sequence_create(element, &table_class, state, 0, out);
-    sheaf_release(state);
-    return status;
+/* The caller gives it its state. */
+static sheaf_status create_table(const sheaf_type *element, sheaf_table table, sheaf_value **out) {
+    SHEAF_TRY(sheaf_sequence_begin(element, &table_class, sizeof(table_value), destroy_table, out));
+    table_value *made = (table_value *)*out;
+    made->table = table;
+    made->own_order = NULL;
+    return SHEAF_OK;
 }
 
 sheaf_status sheaf_sequence_table(const sheaf_type *element, const sheaf_table *table,
                                   sheaf_value **out) {
     SHEAF_TRY(check_table(element, table));
-    return create_table(element, table, table->columns, out);
+    SHEAF_TRY(create_table(element, *table, out));
+    (*out)->sequence.state = sheaf_retain(table->columns);
+    ((table_value *)*out)->own_order = sheaf_retain(table->order);
+    return SHEAF_OK;
 }
 
-/* Retains the client's table and not the columns, whose reference count all lanes would contend
- * for. */
-sheaf_status sheaf_table_rearrange(const sheaf_value *source, const sheaf_type *element,
-                                   const sheaf_table *table, sheaf_value **out) {
-    const kept_table *kept = source->sequence.state;
-    return create_table(element, table, kept->keeper == table->columns ? kept : kept->keeper, out);
+/* It holds the client's table and not the columns, whose reference count all lanes would contend
+ * for. It holds no table that was itself reordered, so a loop of shuffles makes no chain. */
+sheaf_status sheaf_table_reorder(sheaf_value **source, const sheaf_type *element,
+                                 sheaf_rows **order, sheaf_value **out) {
+    sheaf_value *columns = sheaf_table_of(*source)->columns;
+    SHEAF_TRY(create_table(element, (sheaf_table){columns, *order, .count = (*order)->count}, out));
+    SHEAF_SCOPED sheaf_value *taken = SHEAF_TAKE(*source);
+    void *keeper = taken->sequence.state;
+    (*out)->sequence.state = keeper == columns ? SHEAF_TAKE(taken) : sheaf_retain(keeper);
+    ((table_value *)*out)->own_order = SHEAF_TAKE(*order);
+    return SHEAF_OK;
+}
+
+sheaf_status sheaf_table_batch(sheaf_value **source, const sheaf_type *element, size_t batch,
+                               sheaf_value **out) {
+    sheaf_table batches = *sheaf_table_of(*source);
+    batches.batch = batch;
+    SHEAF_TRY(create_table(element, batches, out));
+    (*out)->sequence.state = SHEAF_TAKE(*source);
+    return SHEAF_OK;
 }
 
 void sheaf_tables_prefetch(const sheaf_value *value, sheaf_prefetch *prefetch) {
-    __builtin_prefetch(sheaf_header_of(value));
     if (!(value->holds & SHEAF_HOLDS_LAZY))
         return;
     const sheaf_table *table = sheaf_table_of(value);
-    if (table && prefetch)
+    if (table)
         prefetch_rows(table, table->count, table->columns, prefetch);
-    if (table && !prefetch) {
-        __builtin_prefetch(sheaf_header_of(table));
-        __builtin_prefetch((const kept_table *)table + 1);
-    }
     for (size_t i = 0; value->kind == SHEAF_STRUCT && i < value->fields.count; i++)
         sheaf_tables_prefetch(value->fields.values[i], prefetch);
 }
 
 const sheaf_table *sheaf_table_of(const sheaf_value *sequence) {
     bool is_table = sequence->kind == SHEAF_SEQUENCE && sequence->sequence.methods == &table_class;
-    return is_table ? sequence->sequence.state : NULL;
+    return is_table ? &((const table_value *)sequence)->table : NULL;
 }

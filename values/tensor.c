@@ -102,6 +102,24 @@ sheaf_status sheaf_tensor_view(sheaf_dtype dtype, size_t rank, const int64_t *si
     return SHEAF_OK;
 }
 
+static const int64_t zero_bits[2];
+
+#define ZERO(dtype)                                                                                \
+    [dtype] = {.value = {SHEAF_TENSOR, SHEAF_HOLDS(SHEAF_TENSOR), 1,                               \
+                         .tensor = {dtype, 0, 1, (int64_t *)zero_bits, (void *)zero_bits}}}
+
+sheaf_value *sheaf_constant_zero(const sheaf_value *tensor) {
+    static const struct {
+        sheaf_object_header header;
+        sheaf_value value;
+    } zeros[SHEAF_DTYPE_COUNT] = {ZERO(SHEAF_INT32), ZERO(SHEAF_INT64), ZERO(SHEAF_FLOAT32),
+                                  ZERO(SHEAF_FLOAT64)};
+    const sheaf_value *zero = &zeros[tensor->tensor.dtype].value;
+    bool matches = zero->tensor.count && !tensor->tensor.rank &&
+                   !memcmp(tensor->tensor.elements, zero_bits, sheaf_tensor_bytes(tensor));
+    return matches ? (sheaf_value *)zero : NULL;
+}
+
 void sheaf_strings_locate(sheaf_string *strings, size_t count, const char *bytes) {
     for (size_t i = 0, offset = 0; i < count; offset += strings[i++].size)
         strings[i].bytes = strings[i].size ? bytes + offset : "";

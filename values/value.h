@@ -78,6 +78,10 @@ SHEAF_MUST_USE sheaf_status sheaf_tensor_view(sheaf_dtype dtype, size_t rank, co
                                               const void *elements, const void *owner,
                                               sheaf_value **out);
 
+/* A constant that equals `tensor`, if that is a scalar zero of a common dtype; or else NULL. Most
+ * totals start there, and a constant is retained and released without an atomic instruction. */
+sheaf_value *sheaf_constant_zero(const sheaf_value *tensor);
+
 /* Completes a `str` tensor from sheaf_tensor_create, by copying the bytes that its elements point
  * to. Does nothing to other dtypes. */
 SHEAF_MUST_USE sheaf_status sheaf_tensor_own_strings(sheaf_value *tensor);

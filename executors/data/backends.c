@@ -53,10 +53,14 @@ static bool read_index(sheaf_string step, size_t *index) {
 static sheaf_status follow(const sheaf_value *value, const char *path, sheaf_value **out) {
     while (*path++) {
         sheaf_string step = {path, strcspn(path, "/")};
-        size_t index;
+        size_t index = 0;
         bool named = value->kind == SHEAF_STRUCT &&
                      sheaf_names_find(value->fields.names, step.bytes, step.size, &index);
-        value = named || read_index(step, &index) ? sheaf_value_item(value, index) : NULL;
+        sheaf_items items =
+            named || read_index(step, &index) ? sheaf_items_of(value) : (sheaf_items){0};
+        value = index < items.count ? items.values[index] : NULL;
+        if (value && index + 1 < items.count) /* a cohort asks for its clients in order */
+            sheaf_object_prefetch(items.values[index + 1]);
         if (!value)
             return sheaf_fail(SHEAF_INVALID, "there is no item \"%.*s\"", (int)step.size, path);
         path += step.size;

@@ -12,11 +12,6 @@ static const sheaf_table *rows_of(const sheaf_value *sequence) {
     return table && !table->batch ? table : NULL;
 }
 
-/* `table` comes from that of the step's first operand. */
-static sheaf_status give_table(sheaf_step *step, const sheaf_table *table) {
-    return sheaf_table_rearrange(step->inputs[0], step->element, table, step->outputs);
-}
-
 sheaf_status sheaf_sequence_rows(sheaf_step *step) {
     const sheaf_type *type = step->types[0];
     sheaf_table table = {.count = type->leaf_count ? (size_t)step->inputs[0]->tensor.sizes[0] : 0};
@@ -86,12 +81,9 @@ static sheaf_status next_batch(sheaf_reader *reader, sheaf_machine *machine, she
 sheaf_status sheaf_sequence_batch(sheaf_step *step) {
     sheaf_lazy_spec spec = {.next = next_batch, .source = step->inputs[0]};
     SHEAF_TRY(sheaf_read_count(step, 1, 1, &spec.number));
-    const sheaf_table *rows = rows_of(spec.source);
-    if (!rows)
-        return sheaf_give_lazy(step, spec);
-    sheaf_table batches = *rows;
-    batches.batch = spec.number;
-    return give_table(step, &batches);
+    return rows_of(spec.source)
+               ? sheaf_table_batch(step->inputs, step->element, spec.number, step->outputs)
+               : sheaf_give_lazy(step, spec);
 }
 
 /* Holds the whole source, and then gives it up from the end. */
@@ -141,8 +133,7 @@ static sheaf_status reorder_table(sheaf_step *step, const sheaf_table *rows, she
         size_t row = rows->first + order->numbers[i];
         order->numbers[i] = rows->order ? rows->order->numbers[row] : row;
     }
-    sheaf_table shuffled = {.columns = rows->columns, .order = order, .count = order->count};
-    return give_table(step, &shuffled);
+    return sheaf_table_reorder(step->inputs, step->element, &order, step->outputs);
 }
 
 sheaf_status sheaf_sequence_shuffle(sheaf_step *step) {

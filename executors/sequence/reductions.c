@@ -1,6 +1,7 @@
 /* The intrinsics that read a sequence to its end: sequence_reduce and the sums. */
 #include <string.h>
 
+#include "compiler/engine.h"
 #include "compiler/steps.h"
 #include "executors/sequence/sequence.h"
 #include "kernels/totals.h"
@@ -24,6 +25,7 @@ static sheaf_status begin_reduction(sheaf_step *step, size_t width) {
     if (!self)
         return sheaf_no_memory();
     SHEAF_TRY(sheaf_sequence_open(step->inputs[0], &self->cursor));
+    self->cursor->tensor_pool = &step->machine->engine->tensor_pool;
     SHEAF_TRY(sheaf_frame_create(step->machine, step->inputs[step->starts[2]], &self->frame));
     sheaf_values_move(sheaf_frame_arguments(self->frame), step->inputs + step->starts[1], width);
     return SHEAF_OK;

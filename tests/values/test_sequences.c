@@ -112,14 +112,18 @@ static void a_table_gives_rows_and_batches(void **state) {
 static void a_rearranged_table_outlives_its_sources(void **state) {
     (void)state;
     sheaf_value *sequence = table_of(NULL, 0, 3, 0);
-    for (int i = 0; i < 2; i++) {
+    for (size_t count = 3; count > 0; count--) {
         sheaf_value *source = sequence;
-        sheaf_table rest = *sheaf_table_of(source);
-        rest.first++, rest.count--;
-        assert_ok(sheaf_table_rearrange(source, source->sequence.element, &rest, &sequence));
-        sheaf_release(source);
+        sheaf_rows *order = sheaf_rows_create(count);
+        assert_that(order);
+        order->numbers[0] = 2;
+        assert_ok(sheaf_table_reorder(&source, source->sequence.element, &order, &sequence));
+        assert_that(!source && !order);
     }
-    gives(sequence, "[4, 5] \"c\";");
+    SHEAF_SCOPED sheaf_value *model = table_of(NULL, 0, 3, 2);
+    sheaf_value *batches;
+    assert_ok(sheaf_table_batch(&sequence, model->sequence.element, 2, &batches));
+    gives(batches, "[[4, 5]] [\"c\"];");
 }
 
 static void a_prefetch_lists_a_tables_rows(void **state) {

@@ -1,9 +1,9 @@
-/* Small tensors that plans have finished with, kept for the results of later ones. The first step
+/* Small tensors that plans have finished with, kept for later results and batches. The first step
  * of each client finds no input to overwrite, since all start from the same state. */
-#ifndef SHEAF_COMPILER_TENSOR_POOL_H
-#define SHEAF_COMPILER_TENSOR_POOL_H
+#ifndef SHEAF_VALUES_TENSOR_POOL_H
+#define SHEAF_VALUES_TENSOR_POOL_H
 
-#include "computations/op.h"
+#include "values/value.h"
 
 enum {
     SHEAF_TENSOR_BINS = 16,
@@ -21,9 +21,10 @@ typedef struct sheaf_tensor_pool {
 /* Takes the reference. */
 void sheaf_tensor_pool_put(sheaf_tensor_pool *tensor_pool, sheaf_value *tensor);
 
-/* As sheaf_tensor_create, for a tensor like `model`, which has `count` elements. */
+/* As sheaf_tensor_create, for a tensor of `count` elements. The pool may be NULL. */
 SHEAF_MUST_USE sheaf_status sheaf_tensor_pool_take(sheaf_tensor_pool *tensor_pool,
-                                                   const sheaf_operand *model, size_t count,
+                                                   sheaf_dtype dtype, size_t rank,
+                                                   const int64_t *sizes, size_t count,
                                                    sheaf_value **out);
 
 void sheaf_tensor_pool_clear(sheaf_tensor_pool *tensor_pool);
