@@ -74,7 +74,7 @@ static bool matrix_agrees(const sheaf_kernels *kernels, sheaf_matrix_function fu
 }
 
 static bool shares_agree(const sheaf_kernels *kernels, size_t rows, size_t columns) {
-    const float *gradient = draw_input(rows * columns, WHOLE);
+    const float *gradient = fenced_floats(IN, rows * columns, WHOLE);
     const float *shares = fenced_floats(EXPECTED, rows * columns, WHOLE);
     float *found = memcpy(fenced(FOUND, 4 * rows * columns), shares, 4 * rows * columns);
     kernels->isa->subtract_shares(rows, columns, found, gradient);
