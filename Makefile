@@ -4,6 +4,7 @@
 # make test     build and run the tests
 # make examples build the programs in examples/embedding
 # make install  install under PREFIX; docs/installing.md also has uninstall, dist and deb
+# make wheel    build the Python package; see docs/python.md
 # make fuzz     fuzz the parsers with clang; see docs/limits.md
 # make bench    race against JAX and PyTorch; see docs/performance.md
 #
@@ -19,7 +20,7 @@ ifneq ($(filter setup,$(MAKECMDGOALS)),)
 LATER_GOALS := $(filter-out setup,$(MAKECMDGOALS))
 # The tests' packages, with a browser among them, are more than all that the demo needs.
 PACKAGE_GROUPS := build demo $(if $(filter-out demo,$(or $(LATER_GOALS),test)),test) \
-	$(filter fuzz bench,$(LATER_GOALS))
+	$(filter fuzz bench wheel,$(LATER_GOALS))
 .PHONY: $(MAKECMDGOALS)
 setup:
 	@scripts/setup $(PACKAGE_GROUPS)
@@ -92,7 +93,7 @@ $(TESTS): $(BUILD)/%: $(BUILD)/%.o $(SUPPORT) $(ARCHIVES)
 
 test: $(BUILD)/sheaf $(TESTS)
 	@SHEAF=$(BUILD)/sheaf scripts/run-tests $(TESTS) $(PACKAGE_TESTS) \
-		$(filter-out tests/package/% %.c,$(CHOSEN))
+		$(filter-out tests/package/% tests/python/% %.c,$(CHOSEN))
 
 demo: $(BUILD)/sheaf
 	$< train examples/jobs/fashion-mnist.json --out $(BUILD)/demo --overwrite
@@ -103,6 +104,7 @@ clean:
 include kernels/isa.mk
 include plugins/plugins.mk
 include packaging/package.mk
+include python/python.mk
 include bench/bench.mk
 include examples/examples.mk
 -include tests/fuzz/fuzz.mk

@@ -65,6 +65,7 @@ class LayoutTest(unittest.TestCase):
         self.assert_includes("cli", lambda source, header: header.startswith(("sheaf/", "cli/"))
                              or (source.startswith(MPI_LAUNCHER) and header in LAUNCHERS_HEADERS))
         self.assert_includes("plugins", lambda _, header: header.startswith("sheaf/"))
+        self.assert_includes("python", lambda _, header: header.startswith("sheaf/"))
         self.assert_includes("examples", lambda _, header: header.startswith("sheaf/"))
 
     def test_so_do_the_policy_executors(self):
