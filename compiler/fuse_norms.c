@@ -126,8 +126,10 @@ static bool read_behind(fuser *self, sheaf_term *sum, sheaf_term *norm, bool sec
     return true;
 }
 
+/* The sum's `like` gives the count of channels, unless it is of bools and so seems left out. */
 static bool take_sum(fuser *self, sheaf_term *sum, sheaf_term *norm, bool of_beta) {
-    if (!norm || !is_row(sum, sum->operands[0], norm))
+    if (!norm || !is_row(sum, sum->operands[0], norm) ||
+        sum->operands[1]->tensor.dtype == SHEAF_BOOL)
         return false;
     return read_behind(self, sum, norm, of_beta,
                        has(norm, SHEAF_NORM_BETA) ? options_of(norm)[SHEAF_NORM_BETA]

@@ -40,7 +40,7 @@ enum {
 
 /* For a group in each lane, fills in the coefficients after the shift, from sums in which g is
  * weighed by gamma. The first two sums become the mean, less the shift, and the variance. Gives the
- * lanes whose shift should move by that mean. */
+ * lanes whose shift should move by that mean. An infinite one would turn into NaN by that. */
 INLINE ints solve_groups(const sheaf_normalization *all, floats sums[MOMENTS], float share,
                          floats c[COEFFICIENTS]) {
     ints centered = (ints){0} - (int32_t)all->is_centered;
@@ -53,7 +53,7 @@ INLINE ints solve_groups(const sheaf_normalization *all, floats sums[MOMENTS], f
     c[OFFSET] = zero_unless(mean != 0, -mean * c[SCALE]);
     c[LEVEL] = zero_unless(centered, sums[GRADIENTS] * share);
     c[SLOPE] = multiply_add(-mean, sums[GRADIENTS], sums[PRODUCTS]) * c[SCALE] * share;
-    return centered & ~is_sound;
+    return centered & ~is_sound & (absolute(mean) < INFINITY);
 }
 
 INLINE void write_moments(const sheaf_normalization *all, size_t group, size_t size, float mean,

@@ -66,6 +66,21 @@ class NormalizationTest(CommandTest):
                 for result, expected in zip(found[::order], wanted):
                     np.testing.assert_allclose(result, expected, rtol=1e-5, err_msg=body)
 
+    def test_an_infinite_sum_beside_a_normalization(self):
+        given = self.draw((2, 3))
+        for axis in 0, 1:
+            body = (f"let x = p.x + [[1.0, 0, 0], [0, 0, 0]] / [[0.0, 1, 1], [1, 1, 1]] in"
+                    f" <sum(layer_norm(x, 1, 0, 0.1, {axis})), sum(x, {axis})>")
+            total, sums = self.compute(body, given)
+            self.assertEqual((total, sums[0]), ("NaN", "Infinity"))
+            np.testing.assert_allclose(sums[1:], given["x"].sum(axis)[1:], rtol=1e-5)
+
+    def test_a_sum_like_bools_beside_a_gradient(self):
+        given = self.draw((5, 8))
+        body = ("<sum(normalize_gradient(p.z, p.x, -1, 0.1, true)),"
+                " sum_like(p.z, less(p.gamma, 0))>")
+        np.testing.assert_allclose(self.compute(body, given)[1], given["z"].sum(0), rtol=1e-5)
+
     def test_fused_passes(self):
         group, layer = "group_norm(x, 2, gamma, beta)", "layer_norm(x, gamma, beta)"
         for shape in (3, 4, 5, 18), (2, 1, 1, 8):
