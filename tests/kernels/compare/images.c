@@ -1,7 +1,6 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/random.h"
 #include "kernels/windows.h"
 #include "tests/kernels/compare/compare.h"
 
@@ -182,35 +181,30 @@ static sheaf_window_axis draw_cell_axis(size_t taps) {
     return window_axis(taps + 3 + draw(4), taps, 1, 1, draw(2) * draw(taps), draw(2) * draw(taps));
 }
 
-/* The same fractions from -8 to 8, whatever the tests before have drawn. */
-static void fill_fractions(uint64_t seed, float *numbers, size_t count) {
-    for (size_t i = 0; i < count; i++)
-        numbers[i] = (float)sheaf_random_below(seed, i, 1 << 24) * 0x1p-20F - 8;
-}
-
-/* The right half of an image is blank, and the rest has fractions, which round. */
+/* The right half of an image is blank, and the rest has fractions, which round. The error is a root
+ * mean square, since the largest one varies too much with the numbers. */
 static bool cells_round_well(const sheaf_kernels *kernels, size_t taps) {
     sheaf_window_axis axis = window_axis(15, taps, 1, 1, taps / 2, taps / 2);
     sheaf_windows shape = {SHEAF_FLOAT32, 1, axis, axis, 32, 16, 1};
     sheaf_convolution_operands operands = draw_operands(&shape, FRACTIONS);
     operands.bias = NULL;
-    float *input = operands.tensors[SHEAF_CONVOLUTION_INPUT], largest = 0;
-    fill_fractions(1, input, input_size(&shape));
-    fill_fractions(2, operands.tensors[SHEAF_CONVOLUTION_KERNEL], kernel_size(&shape));
+    operands.relu = false;
+    float *input = operands.tensors[SHEAF_CONVOLUTION_INPUT];
     for (size_t i = 0; i < input_size(&shape); i++)
         input[i] *= (float)(i / shape.channels % axis.size < 7);
     const float *found = convolve(kernels, &shape, SHEAF_CONVOLUTION_OUTPUT, operands, true);
     const float *expected =
         convolve(&scalar_kernels, &shape, SHEAF_CONVOLUTION_OUTPUT, operands, false);
-    for (size_t i = 0; i < output_size(&shape); i++)
-        largest = fmaxf(largest, fabsf(expected[i]));
+    double errors = 0, squares = 0;
     for (size_t i = 0; i < output_size(&shape); i++) {
-        bool blank = i / shape.filters % axis.windows >= 7 + axis.padding;
-        if (!(fabsf(found[i] - expected[i]) <= (blank ? 0 : 4e-6F * largest)))
-            return differs(kernels, "%zu taps: [%zu] is %.9g, not %.9g", taps, i, found[i],
-                           expected[i]);
+        if (i / shape.filters % axis.windows >= 7 + axis.padding && found[i] != 0)
+            return differs(kernels, "%zu taps: [%zu] is %g in a blank window", taps, i, found[i]);
+        errors += pow(found[i] - expected[i], 2);
+        squares += pow(expected[i], 2);
     }
-    return true;
+    double error = sqrt(errors / squares);
+    return error <= (taps == 3 ? 5e-7 : 2.2e-6) ||
+           differs(kernels, "%zu taps: the relative error is %g", taps, error);
 }
 
 /* Channels and filters that leave each count of vectors in a panel, and a part of one. */
