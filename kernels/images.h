@@ -56,6 +56,14 @@ struct sheaf_convolution {
     sheaf_convolution_tensor result;
     bool is_paced; /* `run` reports all its work, so it need not be given few parts at a time */
     bool may_accumulate; /* else the operands' `accumulates` must be false */
+
+    /* A gradient may have a second kernel, which skips the zeros of the output's gradient. It is
+     * the faster one if the share of other elements is below `density`. */
+    struct {
+        sheaf_convolution_kernel run; /* or NULL */
+        size_t parts;
+        double density;
+    } sparse;
 };
 
 sheaf_convolution sheaf_convolution_choose(const sheaf_kernels *kernels, const sheaf_windows *shape,

@@ -1,8 +1,10 @@
 /* Splits a convolution or a pooling among the threads of a parallel pool. */
 #include "kernels/parallel_images.h"
 
+#include "base/random.h"
 #include "kernels/windows.h"
 
+#define DENSITY_SAMPLES 256
 #define POOLED_TAPS_PER_COST 4
 #define PLAIN_SLOWNESS 31
 #define POOLING_SLOWNESS 3 /* of few channels, which leave vectors part empty */
@@ -30,8 +32,25 @@ static void convolve_parts(const void *state, size_t first, size_t end, void *sc
     running->convolution->run(running->convolution, &operands, first, end);
 }
 
+/* The share of the output's gradient that is not zero, from the same sample on any thread. */
+static double estimate_density(const sheaf_windows *shape, const float *gradient) {
+    size_t count = shape->images * output_size(shape), found = 0;
+    for (size_t i = 0; i < DENSITY_SAMPLES; i++)
+        found += gradient[sheaf_random_below(0, i, count)] != 0;
+    return (double)found / DENSITY_SAMPLES;
+}
+
 void sheaf_convolve(sheaf_parallel_pool *pool, const sheaf_convolution *convolution,
                     const sheaf_convolution_operands *operands) {
+    sheaf_convolution chosen = *convolution;
+    if (chosen.sparse.run && !operands->accumulates &&
+        estimate_density(&chosen.shape, operands->tensors[SHEAF_CONVOLUTION_OUTPUT]) <
+            chosen.sparse.density) {
+        chosen.run = chosen.sparse.run;
+        chosen.parts = chosen.sparse.parts;
+        chosen.is_paced = false;
+        convolution = &chosen;
+    }
     running_convolution running = {convolution, operands};
     sheaf_parallel_for parallel = {
         convolve_parts,

@@ -30,21 +30,49 @@ static bool is_narrow(const sheaf_windows *shape, size_t last_axis) {
     return shape->groups == 1 && last_axis <= least(4, LANES / 2);
 }
 
+/* Gives a gradient that has a dense kernel the sparse one too, if that can repay looking for zeros.
+ */
+static void offer_sparse(sheaf_convolution *convolution, bool by_winograd) {
+    const double least_cost = 1e5, least_density = 0.02;
+    sheaf_windows shape = convolution->shape;
+    if (convolution->result == SHEAF_CONVOLUTION_INPUT) {
+        shape.channels = convolution->shape.filters;
+        shape.filters = convolution->shape.channels;
+    }
+    double cost = by_winograd ? winograd_cost(&shape, form_of(convolution)) : direct_cost(&shape);
+    double density = density_for_cost(convolution, 0.9 * cost);
+    if (shape.groups > 1 || cost < least_cost || density < least_density)
+        return;
+    sheaf_convolution sparse = *convolution;
+    choose_sparse(&sparse);
+    convolution->sparse.run = sparse.run;
+    convolution->sparse.parts = sparse.parts;
+    convolution->sparse.density = density;
+    if (convolution->scratch_size < sparse.scratch_size)
+        convolution->scratch_size = sparse.scratch_size;
+}
+
 static void choose_input_gradient(sheaf_convolution *convolution) {
     const sheaf_windows *shape = &convolution->shape;
-    if (choose_winograd(convolution, run_winograd_input_gradient))
-        return;
-    if (!is_narrow(shape, shape->channels) && output_size(shape) <= MOST_OFFSET)
+    if (choose_winograd(convolution, run_winograd_input_gradient)) {
+        offer_sparse(convolution, true);
+    } else if (!is_narrow(shape, shape->channels) && output_size(shape) <= MOST_OFFSET) {
         choose_direct(convolution);
-    else if (shape->groups == 1)
-        choose_sparse_input_gradient(convolution);
+        offer_sparse(convolution, false);
+    } else if (shape->groups == 1) {
+        choose_sparse(convolution);
+    }
 }
 
 static void choose_kernel_gradient(sheaf_convolution *convolution) {
-    if (is_narrow(&convolution->shape, convolution->shape.filters))
-        choose_sparse_kernel_gradient(convolution);
-    else if (!choose_winograd(convolution, run_winograd_kernel_gradient))
+    if (is_narrow(&convolution->shape, convolution->shape.filters)) {
+        choose_sparse(convolution);
+        return;
+    }
+    bool by_winograd = choose_winograd(convolution, run_winograd_kernel_gradient);
+    if (!by_winograd)
         choose_direct_kernel_gradient(convolution);
+    offer_sparse(convolution, by_winograd);
 }
 
 /* The costs are of a cell, in picks. Listing a term takes about four, and a vector of its patch

@@ -126,18 +126,24 @@ static void run_kernel_gradient(const sheaf_convolution *convolution,
                      operands->tensors[SHEAF_CONVOLUTION_KERNEL], slice);
 }
 
-static void choose_sparse_input_gradient(sheaf_convolution *convolution) {
+static void choose_sparse(sheaf_convolution *convolution) {
     carver measure = {0};
-    carve_for_gradient(convolution, &measure);
-    convolution->run = run_input_gradient;
+    size_t slices = carve_for_gradient(convolution, &measure).layout.slices;
+    bool of_input = convolution->result == SHEAF_CONVOLUTION_INPUT;
+    convolution->run = of_input ? run_input_gradient : run_kernel_gradient;
+    convolution->parts = of_input ? convolution->shape.images : slices;
     convolution->scratch_size = measure.used;
 }
 
-static void choose_sparse_kernel_gradient(sheaf_convolution *convolution) {
-    carver measure = {0};
-    convolution->parts = carve_for_gradient(convolution, &measure).layout.slices;
-    convolution->run = run_kernel_gradient;
-    convolution->scratch_size = measure.used;
+/* The density at which it takes `cost`, in multiply-adds of vectors. Whatever the density, it lists
+ * the gradient's elements, and copies a run for each window and for each filter. */
+static double density_for_cost(const sheaf_convolution *convolution, double cost) {
+    const sheaf_windows *shape = &convolution->shape;
+    strip_layout layout = lay_out_strips(shape, convolution->result == SHEAF_CONVOLUTION_INPUT);
+    double windows = (double)(shape->images * shape->down.windows * shape->across.windows);
+    double filters = (double)shape->filters, vectors = (double)(layout.slices * layout.run) / LANES;
+    double fixed = 4.5 * windows * filters + (4 * windows + 18 * filters) * vectors;
+    return (cost - fixed) / ((LANES == 16 ? 1.8 : 1.5) * windows * filters * vectors);
 }
 
 #endif

@@ -59,10 +59,10 @@ static double winograd_cost(const sheaf_windows *shape, cell_form form) {
 
 static double direct_cost(const sheaf_windows *shape) {
     size_t down = 0, across = 0;
-    for (size_t tap = 0; tap < shape->down.taps; tap++) {
+    for (size_t tap = 0; tap < shape->down.taps; tap++)
         down += windows_of_tap(&shape->down, tap).count;
+    for (size_t tap = 0; tap < shape->across.taps; tap++)
         across += windows_of_tap(&shape->across, tap).count;
-    }
     return (shape->filters <= LANES ? 1.3 : 1.1) * (double)(shape->images * down * across) *
            (double)(shape->channels * divide_up(shape->filters, LANES));
 }

@@ -119,6 +119,39 @@ static void check_convolution(const sheaf_kernels *kernels, sheaf_dtype dtype,
     assert_memory_equal(operands.tensors[result], alone, size);
 }
 
+/* Whole numbers add up exactly, so both of a gradient's kernels give what the scalar one does. */
+static void check_sparse_gradient(const sheaf_kernels *kernels, sheaf_convolution_tensor result) {
+    sheaf_windows shape = windows_of(SHEAF_FLOAT32, 40);
+    const size_t counts[] = {IMAGES_COUNT, shape.filters * 3 * 2 * 64,
+                             shape.filters * WINDOW_COUNT};
+    sheaf_convolution convolution = sheaf_convolution_choose(kernels, &shape, result);
+    sheaf_convolution plain = sheaf_convolution_choose(&scalar_kernels, &shape, result);
+    assert_that(convolution.sparse.run && convolution.sparse.density > 0.05);
+    convolution.run = NULL; /* the dense kernel must not be taken */
+    sheaf_convolution_operands operands = {.scratch = fenced(SCRATCH, convolution.scratch_size)};
+    for (size_t i = 0; i < SHEAF_CONVOLUTION_TENSORS; i++)
+        operands.tensors[i] = fenced_floats(i, counts[i], WHOLE);
+    for (size_t i = 0; i < counts[SHEAF_CONVOLUTION_OUTPUT]; i++)
+        ((float *)operands.tensors[SHEAF_CONVOLUTION_OUTPUT])[i] *= (float)(i % 47 == 0);
+    const void *expected = operands.tensors[result];
+    sheaf_convolve(NULL, &plain, &operands);
+    reversing_pool contrary = make_reversing_pool();
+    operands.tensors[result] = fenced_floats(SHARED, counts[result], WHOLE);
+    sheaf_convolve(&contrary.pool, &convolution, &operands);
+    assert_int_equal(contrary.parallels, 1);
+    assert_memory_equal(operands.tensors[result], expected, counts[result] * sizeof(float));
+}
+
+static void gradients_skip_zeros(void **state) {
+    (void)state;
+    for (size_t i = 0; sheaf_runnable_isa(i); i++) {
+        SHEAF_SCOPED sheaf_kernels *kernels = NULL;
+        assert_ok(sheaf_kernels_create(sheaf_runnable_isa(i), false, &kernels));
+        check_sparse_gradient(kernels, SHEAF_CONVOLUTION_INPUT);
+        check_sparse_gradient(kernels, SHEAF_CONVOLUTION_KERNEL);
+    }
+}
+
 static void check_pooling(const sheaf_kernels *kernels, sheaf_dtype dtype, sheaf_pooling pooling) {
     bool unpools = sheaf_unpools(pooling);
     size_t size = (unpools ? IMAGES_COUNT : WINDOW_COUNT * 64) * sheaf_dtypes[dtype].size;
@@ -175,6 +208,7 @@ int main(void) {
         cmocka_unit_test(scalar_products_keep_their_bits),
         cmocka_unit_test(blas_products_keep_their_bits),
         cmocka_unit_test(images_keep_their_bits),
+        cmocka_unit_test(gradients_skip_zeros),
         cmocka_unit_test(small_products_are_not_shared),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
