@@ -5,6 +5,8 @@ import unittest
 
 from support import CommandTest
 
+WITHOUT_GRADIENT = "(x: float32[2] -> sum(sequence_sum(sequence_batch(sequence_rows(x), 2))))"
+
 
 class Run(CommandTest):
     def setUp(self):
@@ -88,11 +90,10 @@ class Run(CommandTest):
                              "    \t^\n", "check typo.sheaf")
 
     def test_check_refuses_what_inlining_reveals(self):
-        self.assert_fails(2, "sequence_rows", "check -",
-                          "grad((x: float32[2] -> sequence_sum(sequence_rows(x))))")
+        self.assert_fails(2, "sequence_batch", "check -", f"grad({WITHOUT_GRADIENT})")
 
     def test_what_inlining_reveals_has_a_place(self):
-        rows = "let f = (x: float32[2] -> sequence_sum(sequence_rows(x))),\n"
+        rows = f"let f = {WITHOUT_GRADIENT},\n"
         self.assert_fails(2, "<stdin>:2:5: grad: ", "check -", rows + "g = grad(f) in g")
         self.assert_fails(2, "<stdin>:3:6: grad: ", "check -",
                           rows + "d = (h: (float32[2] -> float32) -> grad(h))\nin d(f)")
@@ -102,7 +103,7 @@ class Run(CommandTest):
 
     def test_an_unused_gradient_does_not_take_the_blame(self):
         self.assert_fails(2, "<stdin>: iterate: ", "check -",
-                          "let g = grad((x: float32[2] -> sequence_sum(sequence_rows(x)))) in "
+                          f"let g = grad({WITHOUT_GRADIENT}) in "
                           "iterate(-1, federated_value_at_server(1), "
                           "(s: int32@SERVER, i: int32 -> s))")
 

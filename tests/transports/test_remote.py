@@ -104,7 +104,8 @@ class Programs(WorkerTest):
         (self.folder / "job.json").write_text(json.dumps({
             "rounds": 30, "evaluate_every": 10, "cohort": {"size": 3, "sampling": "poisson"},
             "data": {"train": source, "test": source, "partition": {"kind": "iid", "clients": 8}},
-            "model": {"input": [100], "layers": [{"type": "dense", "units": 2}],
+            # The bins of a test's AUC would outweigh these few rows.
+            "model": {"input": [100], "layers": [{"type": "dense", "units": 2}], "metrics": [],
                       "loss": "sparse_categorical_crossentropy"},
             "client": {"optimizer": {"name": "sgd", "learning_rate": 0.1}, "batch_size": 16}}))
         self.output_of(self.start("train", "job.json", "--out", "local"))
