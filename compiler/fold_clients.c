@@ -108,6 +108,8 @@ static sheaf_status begin_fold(sheaf_step *step) {
     SHEAF_TRY(create_lists(self));
     SHEAF_TRY(open_cursors(self, sheaf_step_operand(step, MEMBERS)));
     SHEAF_TRY(sheaf_frame_create(step->machine, *sheaf_step_operand(step, START), &self->start));
+    if (client_count == 1)
+        return SHEAF_OK;
     return create_local_frame(step->machine, *sheaf_step_operand(step, ACCUMULATE),
                               &self->accumulate);
 }
