@@ -111,8 +111,8 @@ static void absorb_gamma(const fuser *self, sheaf_term *norm) {
 static bool read_behind(fuser *self, sheaf_term *sum, sheaf_term *norm, bool second,
                         sheaf_term *beta) {
     for (size_t i = 0; i < norm->operand_count; i++)
-        if (norm->operands[i] >= sum)
-            return false;
+        if (norm->operands[i] >= sum && norm->operands[i]->storage->operand_count)
+            return false; /* it may depend on the sum */
     if (norm->output || !extend(self, norm, SHEAF_NORM_SUMS, SHEAF_NORM_BETA, beta))
         return false;
     norm->extra_bytes = 2 * sum->count * sheaf_element_size(sum);
@@ -260,6 +260,17 @@ static void absorb_moment(fuser *self, sheaf_term *sum) {
         read_behind(self, sum, norm, x != NULL, norm->operands[SHEAF_NORM_BETA]);
 }
 
+/* Only a normalization and its weights come out of order, so this does not go deep. */
+static void place(const fuser *self, const sheaf_term *term, sheaf_term **next) {
+    if (!term || note_of(self, term)->moved)
+        return;
+    if (term->storage != term)
+        place(self, term->storage, next);
+    for (size_t i = 0; term->readers && i < term->operand_count; i++)
+        place(self, term->operands[i], next);
+    note_of(self, term)->moved = (*next)++;
+}
+
 /* Moves each normalization before the first of its sums. */
 static sheaf_status restore_order(const fuser *self) {
     sheaf_graph *graph = self->graph;
@@ -267,13 +278,8 @@ static sheaf_status restore_order(const fuser *self) {
     SHEAF_SCOPED_MEMORY sheaf_term *copies = sheaf_allocate(graph->term_count, sizeof *copies);
     if (!copies)
         return sheaf_no_memory();
-    for (const sheaf_term *term = graph->terms; term < end; term++) {
-        const sheaf_term *first = term->operand_count ? term->operands[0] : NULL;
-        if (first && !note_of(self, first)->moved)
-            note_of(self, first)->moved = next++;
-        if (!note_of(self, term)->moved)
-            note_of(self, term)->moved = next++;
-    }
+    for (const sheaf_term *term = graph->terms; term < end; term++)
+        place(self, term, &next);
     for (const sheaf_term *term = graph->terms; term < end; term++) {
         sheaf_term *copy = &copies[note_of(self, term)->moved - graph->terms];
         *copy = *term;
