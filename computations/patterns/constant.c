@@ -4,8 +4,9 @@
 #include "computations/ops/ops.h"
 #include "computations/patterns/pattern.h"
 
+/* A search may ask about the same nodes at every step, so each answer must be quick. */
 enum {
-    DEEPEST = 6,
+    MOST_NODES = 16,
     MOST_COMPARED = 4096 /* elements of a literal */
 };
 
@@ -14,10 +15,9 @@ static bool read_literal(const sheaf_value *literal, double *out) {
     if (!count || count > MOST_COMPARED || !sheaf_dtype_in(literal->tensor.dtype, SHEAF_NUMBERS))
         return false;
     *out = sheaf_real_at(literal->tensor.dtype, literal->tensor.elements, 0);
-    for (size_t i = 1; i < count; i++)
-        if (sheaf_real_at(literal->tensor.dtype, literal->tensor.elements, i) != *out)
-            return false;
-    return true;
+    const char *bytes = literal->tensor.elements;
+    size_t size = sheaf_dtypes[literal->tensor.dtype].size;
+    return !memcmp(bytes, bytes + size, (count - 1) * size);
 }
 
 static bool read_size(const sheaf_node *size, double *out) {
@@ -59,9 +59,9 @@ static bool apply(int operation, double a, double b, double *out) {
     }
 }
 
-static bool evaluate(sheaf_node *node, size_t depth, double *out) {
+static bool evaluate(sheaf_node *node, size_t *visited, double *out) {
     node = sheaf_node_origin(node);
-    if (node->type->kind != SHEAF_TENSOR || depth > DEEPEST)
+    if (node->type->kind != SHEAF_TENSOR || ++*visited > MOST_NODES)
         return false;
     for (size_t axis = 0; axis < rank_of(node); axis++)
         if (node->type->tensor.sizes[axis] == SHEAF_ANY_SIZE)
@@ -76,17 +76,17 @@ static bool evaluate(sheaf_node *node, size_t depth, double *out) {
     const sheaf_op *op = node->detail.op;
     double second = 0;
     bool known = op->kind == SHEAF_OP_ELEMENTWISE
-                     ? evaluate(node->operands[0], depth + 1, out) &&
-                           (op->most == 1 || evaluate(node->operands[1], depth + 1, &second)) &&
+                     ? evaluate(node->operands[0], visited, out) &&
+                           (op->most == 1 || evaluate(node->operands[1], visited, &second)) &&
                            apply(op->operation, *out, second, out)
                      : (op->kind == SHEAF_OP_CAST || op->kind == SHEAF_OP_BROADCAST ||
                         op->kind == SHEAF_OP_VIEW) &&
-                           evaluate(node->operands[0], depth + 1, out);
+                           evaluate(node->operands[0], visited, out);
     if (known && dtype == SHEAF_FLOAT32)
         *out = (float)*out;
     return known;
 }
 
 bool sheaf_constant_of(sheaf_node *node, double *out) {
-    return evaluate(node, 0, out);
+    return evaluate(node, &(size_t){0}, out);
 }

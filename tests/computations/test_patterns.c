@@ -102,6 +102,8 @@ static const example examples[] = {
      NULL},
     {"gelu_tanh", "x * 0.5 * (1 + tanh(x * 0.79788456 * (1 + 0.044715 * square(x))))", NULL},
     {"!gelu", "0.5 * x * (1 + erf(x / 1.4))", NULL},
+    {"gelu", "[0.5, 0.5, 0.5, 0.5] * x * (1 + erf(x / sqrt(2.0)))", NULL},
+    {"!gelu", "[0.5, 0.5, 0.5, 0.25] * x * (1 + erf(x / sqrt(2.0)))", NULL},
     {"!gelu", "0.5 * w * (1 + erf(x / sqrt(2.0)))", NULL},
 
     {"broadcast_from",
