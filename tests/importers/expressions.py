@@ -572,6 +572,16 @@ NEWER = {
         " f=tf.function(tf.square).get_concrete_function(tf.TensorSpec([], tf.int64)),"
         " output_types=[tf.int64], output_shapes=[[]]), tf.TensorSpec([], tf.int64))),"
         " contents(Dataset.range(4).map(tf.square, num_parallel_calls=2))",
+        "tf.linalg.diag_part(cube), tf.linalg.diag_part(tf.transpose(x)), tf.eye(n, 2),"
+        " tf.linalg.diag(x[:2], num_cols=5, padding_value=7)",
+        "[tf.strings.split(tf.concat([words, ['a b c']], 0)).to_tensor('-', shape=s)"
+        " for s in (None, [None, 2], [6, 4])],"
+        " tf.RaggedTensor.from_row_splits(ints, [0, 2, 2, 5]).to_tensor(shape=[n - 1, -1])",
+        "tf.sparse.to_dense(tf.compat.v1.string_split(tf.concat([words, ['a b c']], 0)), '-'),"
+        " raw.SparseToDense(sparse_indices=[0, n], output_shape=[5], sparse_values=2.0,"
+        " default_value=1.0)",
+        "[contents(Dataset.range(5).map(lambda i: (tf.range(i), x[:i % 3], i)).padded_batch(2, *o))"
+        " for o in ([], [([6], [None, 5], []), (np.int64(9), 1.0, np.int64(0)), True])]",
         epochs_of_a_shuffle, a_loop_over_epochs, first_draws,
     ],
     "lowered": [

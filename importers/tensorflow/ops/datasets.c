@@ -48,8 +48,8 @@ static sheaf_node *lower_repeat(sheaf_lowering *call) {
     sheaf_node *count = count_of(call);
     if (!self->values[0].recipe && self->importer->draws == self->draws_before)
         return APPLY(call, "sequence_repeat", call->in[0], count);
-    /* Endless epochs of nothing end at once. */
-    if (sheaf_static_integer_at(count, 0).number % INT64_MAX == 0)
+    sheaf_static_integer known = sheaf_static_integer_at(count, 0);
+    if (!known.is_known || known.number == INT64_MAX) /* endless epochs of nothing end at once */
         count = FORMULA(call,
                         "s, n: cond(less(n, 9223372036854775807), ( -> n), "
                         "( -> n * cast(sequence_next(s).found, int64)))",
@@ -185,6 +185,60 @@ static sheaf_node *lower_parallel_batch(sheaf_lowering *call) {
     return lower_batch(call);
 }
 
+/* For each element, the largest sizes that one of its components has in its batch. */
+static sheaf_node *largest_in_batches(sheaf_lowering *call, size_t index) {
+    sheaf_node *x = sheaf_build_item(call->builder, open_element(call, call->in[0]), index);
+    if (x && x->type->kind != SHEAF_TENSOR)
+        return SHEAF_UNSUPPORTED(call->builder, "%s of anything but tensors", call->op_name);
+    sheaf_node *sizes = sheaf_lower_sizes(call, x, 0, rank_of(x));
+    return FORMULA(call,
+                   "s, n: sequence_flatten(sequence_map((b: int64[?,?] -> let most = max(b, 0) in "
+                   "sequence_map((i: int32 -> most), sequence_range(size(b, 0)))), "
+                   "sequence_batch(s, n)))",
+                   close_over(call, "sequence_map", sizes, call->in[0]), call->in[1]);
+}
+
+/* `x` in the shape `wanted`, whose negative sizes are taken from `largest`. */
+static sheaf_node *padded(sheaf_lowering *call, sheaf_node *x, sheaf_node *wanted,
+                          sheaf_node *largest, sheaf_node *padding) {
+    if (!rank_of(x))
+        return x;
+    sheaf_node *rank = number(call, (int64_t)rank_of(x));
+    wanted = APPLY(call, "ensure_shape", cast(call, wanted, SHEAF_INT64), rank);
+    sheaf_node *like =
+        sheaf_lower_like(call, APPLY(call, "where", APPLY(call, "less", wanted, number(call, 0)),
+                                     APPLY(call, "ensure_shape", largest, rank), wanted));
+    if (is_literal(wanted))
+        like = APPLY(call, "ensure_shape", like, wanted);
+    return FORMULA(call,
+                   "x, starts, like, padding: where(pad_like(broadcast_like(true, x), starts, "
+                   "like), pad_like(x, starts, like), padding)",
+                   x, APPLY(call, "zeros_like", wanted), like, padding);
+}
+
+/* After the batch size come a shape for each component, and then a padding for each. The dataset is
+ * read once more for each component, to find the sizes. */
+static sheaf_node *lower_padded_batch(sheaf_lowering *call) {
+    size_t count = sheaf_type_count(call->in[0]->type->element);
+    sheaf_node **parts = sheaf_builder_allocate(call->builder, count + 1, sizeof *parts);
+    if (!parts || call->count != 2 * count + 3)
+        return SHEAF_REFUSE(call->builder, "expected a shape and a padding for each component");
+    for (size_t i = 0; i < count; i++)
+        parts[i] = largest_in_batches(call, i);
+    parts[count] = call->in[0];
+    sheaf_node *zipped =
+        APPLY(call, "sequence_zip", sheaf_build_tuple(call->builder, count + 1, parts));
+    sheaf_node *each = open_element(call, zipped);
+    sheaf_node *element = sheaf_build_item(call->builder, each, count);
+    for (size_t i = 0; i < count; i++)
+        parts[i] = padded(call, sheaf_build_item(call->builder, element, i), call->in[2 + i],
+                          sheaf_build_item(call->builder, each, i), call->in[2 + count + i]);
+    call->in[0] =
+        close_over(call, "sequence_map", sheaf_build_tuple(call->builder, count, parts), zipped);
+    call->in[2] = call->in[call->count - 1];
+    return lower_batch(call);
+}
+
 static sheaf_node *lower_unbatch(sheaf_lowering *call) {
     sheaf_node *rows = APPLY(call, "sequence_rows", open_element(call, call->in[0]));
     return APPLY(call, "sequence_flatten", close_over(call, "sequence_map", rows, call->in[0]));
@@ -260,6 +314,7 @@ const tf_op sheaf_tf_dataset_ops[] = {
     STAGE("FlatMapDataset", "sa*", lower_flat_map, "f", TF_MAP),
     STAGE("MapDataset", "sa*", lower_stage, "f", TF_MAP),
     {"OptionsDataset", "s", sheaf_tf_lower_identity, .attributes = "serialized_options"},
+    {"PaddedBatchDatasetV2", "dit*", .lower = lower_padded_batch},
     {"ParallelBatchDataset", "diit", .lower = lower_parallel_batch},
     STAGE("ParallelMapDataset", "saa*", lower_parallel_map, "f", TF_MAP),
     STAGE("ParallelMapDatasetV2", "saa*", lower_parallel_map, "f", TF_MAP),

@@ -172,6 +172,58 @@ static sheaf_node *lower_bincount(sheaf_lowering *call) {
     return sheaf_lower_slice_axis(call, sums, has_rows, int64(call, 0), size);
 }
 
+static sheaf_node *lower_sparse_to_dense(sheaf_lowering *call) {
+    sheaf_node *indices = call->in[0];
+    if (!sheaf_lower_expect_rank(call, indices, 0, 2))
+        return NULL;
+    indices = sheaf_lower_extend_rank(call, indices, 2 - rank_of(indices));
+    sheaf_node *all = sheaf_lower_broadcast(call, call->in[3], call->in[1]);
+    return scatter_vectors(
+        call, all, indices,
+        sheaf_lower_broadcast(call, call->in[2], sheaf_lower_sizes(call, indices, 0, 1)));
+}
+
+static bool is_partition(const Sheaf__AttrList *kinds, size_t index, const char *name) {
+    return sheaf_string_is((sheaf_string){(const char *)kinds->s[index].data, kinds->s[index].len},
+                           name);
+}
+
+/* Where each row of a ragged tensor starts, and then where the last one ends. */
+static sheaf_node *row_splits(sheaf_lowering *call) {
+    const Sheaf__AttrList *kinds = sheaf_tf_list(call, "row_partition_types");
+    bool is_flat = rank_of(call->in[1]) == 1 && kinds->n_s == call->count - 3;
+    sheaf_node *last = cast(call, call->in[call->count - 1], SHEAF_INT64);
+    sheaf_lower_expect_rank(call, last, 1, 1);
+    if (is_flat && kinds->n_s == 1 && is_partition(kinds, 0, "ROW_SPLITS"))
+        return last;
+    if (!is_flat || kinds->n_s != 2 || !is_partition(kinds, 0, "FIRST_DIM_SIZE") ||
+        !is_partition(kinds, 1, "VALUE_ROWIDS"))
+        return SHEAF_UNSUPPORTED(call->builder, "%s of more than two axes", call->op_name);
+    return FORMULA(call,
+                   "zeros, rows: pad(cumsum(scatter_add(zeros, rows, ones_like(rows))), [1, 0])",
+                   sheaf_lower_broadcast(call, int64(call, 0), SHAPE(call, call->in[3])), last);
+}
+
+/* The default stands after the values, and is gathered for all that a row lacks. */
+static sheaf_node *lower_ragged_to_dense(sheaf_lowering *call) {
+    sheaf_node *splits = row_splits(call), *given = cast(call, call->in[0], SHEAF_INT64);
+    sheaf_node *own = FORMULA(call,
+                              "s: stack(cast(size(s), int64) - 1, "
+                              "max(slice_like(pad(s, [0, 1]), [1], s) - s), 0)",
+                              splits);
+    sheaf_node *shape = APPLY(call, "where", APPLY(call, "less", given, number(call, 0)),
+                              APPLY(call, "maximum", own, number(call, 0)), given);
+    sheaf_node *places[2];
+    for (int64_t axis = 0; axis < 2; axis++)
+        places[axis] = sheaf_lower_range(call, APPLY(call, "gather", shape, number(call, axis)));
+    return FORMULA(call,
+                   "x, other, s, rows, columns: let last = cast(size(s), int64) - 1, "
+                   "i = expand_dims(rows, 1), at = gather(s, minimum(i, last)) + columns "
+                   "in gather(concatenate(x, reshape(other, 1), 0), "
+                   "where(less(at, gather(s, minimum(i + 1, last))), at, cast(size(x), int64)))",
+                   call->in[1], call->in[2], splits, places[0], places[1]);
+}
+
 /* On a CPU, the default is an error too. */
 #define BAD_INDICES .attributes = "bad_indices_policy=|DEFAULT|ERROR"
 
@@ -182,7 +234,10 @@ const tf_op sheaf_tf_indexing_ops[] = {
     {"Gather", "ti", .lower = lower_gather},
     {"GatherNd", "ti", lower_gather_vectors, BAD_INDICES},
     {"GatherV2", "tii", lower_gather, .attributes = "batch_dims"},
+    {"RaggedTensorToTensor", "ittii*", lower_ragged_to_dense,
+     .attributes = "num_row_partition_tensors row_partition_types"},
     {"ScatterNd", "ini", lower_scatter_on_zeros, BAD_INDICES, .variant = ADD},
+    {"SparseToDense", "iitt", lower_sparse_to_dense, .variant = UPDATE},
     {"TensorScatterAdd", "nin", lower_scatter, BAD_INDICES, .variant = ADD},
     {"TensorScatterSub", "nin", lower_scatter, BAD_INDICES, .variant = SUBTRACT},
     {"TensorScatterUpdate", "tit", lower_scatter, BAD_INDICES, .variant = UPDATE},
