@@ -87,12 +87,12 @@ sheaf_status sheaf_tf_shape_read(const Sheaf__TensorShapeProto *shape,
 }
 
 #define LIST(field)                                                                                \
-    { true, tensor->n_##field, .items = tensor->field }
+    { true, .count = tensor->n_##field, .items = tensor->field }
 
 static sheaf_proto_elements elements_of(const Sheaf__TensorProto *tensor, sheaf_dtype dtype) {
     if (tensor->tensor_content.len)
-        return (sheaf_proto_elements){false, tensor->tensor_content.len,
-                                      tensor->tensor_content.data, dtype == SHEAF_STR};
+        return (sheaf_proto_elements){false, dtype == SHEAF_STR, tensor->tensor_content.len,
+                                      tensor->tensor_content.data};
     const sheaf_proto_elements lists[SHEAF_DTYPE_COUNT] = {
         [SHEAF_BOOL] = LIST(bool_val),           [SHEAF_INT8] = LIST(int_val),
         [SHEAF_INT16] = LIST(int_val),           [SHEAF_INT32] = LIST(int_val),

@@ -110,8 +110,8 @@ tf_values sheaf_tf_run(tf_importer *importer, const tf_body *body, tf_schedule n
                        tf_values arguments, size_t count, const tf_edge *results);
 
 /* The parts of that. The last is for nodes among which there is a Switch or its like. */
-tf_values sheaf_tf_values_at(const tf_activation *run, size_t count, const tf_edge *edges);
-void sheaf_tf_run_node(const tf_activation *run, tf_vertex *node);
+tf_values sheaf_tf_values_at(const tf_activation *self, size_t count, const tf_edge *edges);
+void sheaf_tf_run_node(const tf_activation *self, tf_vertex *node);
 void sheaf_tf_run_dataflow(const tf_activation *run, tf_schedule nodes, size_t count,
                            const tf_edge *results);
 

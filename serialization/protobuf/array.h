@@ -13,10 +13,10 @@ Sheaf__DataType sheaf_dtype_to_proto(sheaf_dtype dtype);
  * protobuf gives the dtype: int32_t for all that are narrower, and two numbers for a complex one.
  */
 typedef struct sheaf_proto_elements {
-    bool is_list; /* and else `count` little-endian bytes */
+    bool is_list;     /* and else `count` little-endian bytes */
+    bool has_lengths; /* the bytes of strings follow a varint length for each, as in TensorFlow */
     size_t count;
     const void *items;
-    bool has_lengths; /* the bytes of strings follow a varint length for each, as in TensorFlow */
 } sheaf_proto_elements;
 
 /* Retains the message's memory in place of a copy, where the layout allows. */

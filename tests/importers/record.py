@@ -1,9 +1,9 @@
 """Records what TensorFlow gives for the expressions in expressions.py, into the folder ops/.
 
-Run `record.py [FAMILY...]` after changing them; the tests need only what it wrote. Without names, it
-records FAMILIES, under TensorFlow 2.11. Those in NEWER, "random" and "sent" are recorded under 2.19.
-Each family becomes two computations, one with known sizes and one with a `?` for each leading size,
-and the fields of their results are named after the expressions.
+Run `record.py [FAMILY...]` after changing them; the tests need only what it wrote. Without names,
+it records FAMILIES, under TensorFlow 2.11. Those in NEWER, "random" and "sent" are recorded under
+2.19. Each family becomes two computations, one with known sizes and one with a `?` for each leading
+size, and the fields of their results are named after the expressions.
 """
 
 import json

@@ -288,7 +288,8 @@ class StockClient(WorkerTest):
                              (older_fixture("dataset.pb"), [[1, 2], [3]]), (shuffled, SHUFFLED)]:
             older, newer = Executor(channel), Executor(channel)
             answer = older.compute(older.value(sent))
-            self.assertEqual((bool(answer.sequence.serialized_graph_def), plain(answer)), (True, []))
+            self.assertTrue(answer.sequence.serialized_graph_def)
+            self.assertFalse(answer.sequence.element)
             newer.value(fixture("15_sequence_scalars.pb"))
             for each in sent, answer:
                 self.assertEqual(plain(newer.compute(newer.value(each))), wanted)
