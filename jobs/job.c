@@ -38,6 +38,12 @@ static sheaf_status read_job(sheaf_json root, sheaf_job *job) {
     SHEAF_TRY(sheaf_cohort_read(sheaf_json_optional(root, "cohort"), job->data->most_clients,
                                 &job->cohort));
     SHEAF_TRY(sheaf_train_config_read(root, &job->config));
+    /* A client's own tensors go to and from their file as they are held. */
+    for (size_t i = 0; job->config.personal.value && i < job->model.weights.count; i++) {
+        sheaf_weight *weight = &job->model.weights.items[i];
+        weight->is_reordered &=
+            !sheaf_subset_has(sheaf_personal_tensors(&job->config), weight->name);
+    }
     job->model.loss_options.by_row = job->config.private_sgd.steps;
     SHEAF_TRY(
         sheaf_json_count(sheaf_json_optional(root, "evaluate_every"), 0, &job->evaluate_every));

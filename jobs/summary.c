@@ -96,6 +96,8 @@ static void write_network(sheaf_text *text, const sheaf_network *network) {
     sheaf_text_printf(text, "%zu parameters, of which %zu are trainable",
                       count_parameters(weights->items, weights->count, false),
                       count_parameters(weights->items, weights->count, true));
+    if (network->onnx)
+        sheaf_network_list_constants(network, text);
 }
 
 static void write_start(sheaf_text *text, const sheaf_network *network) {

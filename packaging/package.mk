@@ -28,7 +28,7 @@ FIND_CORE := -Wl,--enable-new-dtags,-rpath,'$$ORIGIN'
 
 $(BUILD)/libsheaf.map: $(ARCHIVES)
 $(BUILD)/libsheaf-learning.map: $(BUILD)/libsheaf-learning.a
-$(BUILD)/libsheaf-remote.map: $(BUILD)/libsheaf-remote.a
+$(BUILD)/libsheaf-remote.map: $(BUILD)/libsheaf-remote.a $(BUILD)/libsheaf-learning.a
 $(LIBRARIES:%=$(BUILD)/lib%.map): packaging/exports
 	packaging/exports $(VERSION) $(@:.map=.a) $(filter-out $(@:.map=.a) $<,$^) >$@
 
@@ -36,7 +36,7 @@ $(BUILD)/libsheaf.so.$(VERSION): $(CORE) $(BUILD)/libsheaf.map
 	$(link_shared) $(FIND_CORE) $(CORE_LIBS)
 
 $(BUILD)/libsheaf-learning.so.$(VERSION): $(LEARNING) $(BUILD)/libsheaf-learning.map \
-		$(BUILD)/libsheaf.so.$(VERSION)
+		$(BUILD)/libsheaf-remote.so.$(VERSION) $(BUILD)/libsheaf.so.$(VERSION)
 	$(link_shared) $(FIND_CORE) $(LEARNING_LIBS) $(CORE_LIBS)
 
 $(BUILD)/libsheaf-remote.so.$(VERSION): $(REMOTE) $(BUILD)/libsheaf-remote.map \

@@ -47,7 +47,8 @@ sheaf_status sheaf_unsupported_collect(sheaf_unsupported_list *unsupported, shea
 /* Each gets a line, which ends with the first place that it was met. */
 static sheaf_status list_all(const sheaf_unsupported_list *unsupported) {
     sheaf_text text = {0};
-    sheaf_text_put(&text, PHRASE "these parts of the program; docs/tff.md lists what it does:");
+    sheaf_text_printf(&text, PHRASE "these parts of the program; %s lists what it does:",
+                      unsupported->page ? unsupported->page : "docs/tff.md");
     for (size_t i = 0; i < unsupported->errors.count; i++) {
         const char *message = unsupported->errors.items[i]->message;
         int place = (int)(strstr(message, PHRASE) - message) - (int)strlen(": ");

@@ -14,6 +14,7 @@ bool sheaf_status_is_unsupported(sheaf_status status);
 typedef struct sheaf_unsupported_list {
     SHEAF_VECTOR(sheaf_status) errors; /* one for each WHAT, up to a limit */
     bool overflowed;
+    const char *page; /* of the manual, which lists what is supported; NULL for docs/tff.md */
 } sheaf_unsupported_list;
 
 /* Takes `status`. Notes it if it is unsupported, and else returns it. */

@@ -8,7 +8,7 @@
 #include <unistd.h>
 #include <zlib.h>
 
-#include "executors/data/open_beneath_root.h"
+#include "serialization/open_beneath_root.h"
 
 enum {
     GZIP_ONLY = 16, /* added to zlib's window bits */

@@ -34,7 +34,7 @@ static sheaf_status read_or_make(int descriptor, const char *path, uint8_t *key)
     if (read(descriptor, key, SHEAF_KEY_SIZE) == SHEAF_KEY_SIZE)
         return SHEAF_OK;
     SHEAF_TRY(sheaf_secret_key(key));
-    /* By these words a worker knows not to serve the file: see executors/data/open_beneath_root.h.
+    /* By these words a worker knows not to serve the file: see serialization/open_beneath_root.h.
      */
     static const char label[] = "\n-----END SHEAF SITE PRIVATE KEY-----\n";
     if (pwrite(descriptor, key, SHEAF_KEY_SIZE, 0) != SHEAF_KEY_SIZE ||

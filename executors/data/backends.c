@@ -6,9 +6,9 @@
 
 #include "base/secret.h"
 #include "executors/data/backend.h"
-#include "executors/data/open_beneath_root.h"
 #include "executors/runtime/runtime.h"
 #include "serialization/load.h"
+#include "serialization/open_beneath_root.h"
 
 static sheaf_status read_beneath(const char *root, const char *path, sheaf_bytes **out) {
     int descriptor;

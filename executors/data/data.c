@@ -5,13 +5,13 @@
 #include "executors/builtin.h"
 #include "executors/data/backend.h"
 #include "executors/data/fetch_group.h"
-#include "executors/data/open_beneath_root.h"
 #include "executors/data/references.h"
 #include "executors/executor.h"
 #include "executors/runtime/io_pool.h"
 #include "executors/runtime/runtime.h"
 #include "executors/stack.h"
 #include "serialization/file.h"
+#include "serialization/open_beneath_root.h"
 
 sheaf_status sheaf_check_fetched(const sheaf_value *value, const sheaf_type *type) {
     if (!value)

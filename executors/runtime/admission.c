@@ -1,7 +1,7 @@
 /* Limits the calls in progress, and counts how they end. */
 #include "executors/runtime/runtime.h"
 
-#include "executors/data/open_beneath_root.h"
+#include "serialization/open_beneath_root.h"
 
 struct sheaf_permit {
     sheaf_runtime *runtime;

@@ -25,7 +25,7 @@ typedef struct sheaf_call_options {
     uint64_t step_limit; /* see compiler/machine.h; only a worker sets it */
 
     /* In a worker's calls, the root of each `data` executor that names none: see
-     * executors/data/open_beneath_root.h. NULL in the host's own. */
+     * serialization/open_beneath_root.h. NULL in the host's own. */
     char *served_root;
     size_t budget, tolerated;
     unsigned share;

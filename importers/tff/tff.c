@@ -1,6 +1,7 @@
 /* Loads programs that TensorFlow Federated serialized: the functions of sheaf/tff.h. */
 #include "sheaf/tff.h"
 
+#include "importers/onnx/onnx.h"
 #include "importers/tff/convert.h"
 #include "serialization/load.h"
 
@@ -28,10 +29,18 @@ static bool is_message(const char *path, const sheaf_bytes *bytes) {
     return false;
 }
 
+static sheaf_status read_onnx(const char *path, const sheaf_bytes *bytes, sheaf_computation **out) {
+    SHEAF_SCOPED sheaf_onnx *model = NULL;
+    SHEAF_TRY(sheaf_onnx_read_file(path, bytes, &model));
+    return sheaf_onnx_function(model, out);
+}
+
 sheaf_status sheaf_computation_load_tff_with(const sheaf_library *library, const char *path,
                                              sheaf_computation **out) {
     SHEAF_SCOPED sheaf_bytes *bytes = NULL;
     SHEAF_TRY(sheaf_file_read(path, &bytes));
+    if (sheaf_file_has_extension(path, ".onnx"))
+        return sheaf_annotate(read_onnx(path, bytes, out), "%s", path);
     if (!is_message(path, bytes))
         return sheaf_program_read(library, path, bytes, out);
     return sheaf_annotate(sheaf_computation_from_tff(bytes->data, bytes->size, out), "%s",

@@ -21,7 +21,9 @@ static const char *const file_names[SHEAF_RUN_FILES] = {"metrics.jsonl",
                                                         "releases",
                                                         "checkpoint.records",
                                                         "model.best.safetensors",
-                                                        "model.best.personal.safetensors"};
+                                                        "model.best.personal.safetensors",
+                                                        "model.onnx",
+                                                        "model.best.onnx"};
 
 static sheaf_status check_file(const char *path, sheaf_earlier_run earlier) {
     struct stat facts;
@@ -44,7 +46,16 @@ static sheaf_status check_writable(const char *folder) {
     return sheaf_file_error(SHEAF_INVALID, folder, errno);
 }
 
-sheaf_status sheaf_run_folder_open(const sheaf_output_options *options, sheaf_run_folder *out) {
+static sheaf_status check_not_source(const char *path, const char *source) {
+    if (!sheaf_file_is_same(path, source))
+        return SHEAF_OK;
+    return sheaf_fail(SHEAF_INVALID,
+                      "%s is the job's model, which the run would replace; choose another --out",
+                      path);
+}
+
+sheaf_status sheaf_run_folder_open(const sheaf_output_options *options, const char *onnx,
+                                   sheaf_run_folder *out) {
     *out = (sheaf_run_folder){.descriptor = -1, .releases = -1, .metrics.descriptor = -1};
     const char *slash = sheaf_file_has_extension(options->folder, "/") ? "" : "/";
     for (sheaf_run_file i = 0; i < SHEAF_RUN_FILES; i++) {
@@ -54,7 +65,9 @@ sheaf_status sheaf_run_folder_open(const sheaf_output_options *options, sheaf_ru
     }
     /* The lock comes first, so that what is checked stays as it is. */
     SHEAF_TRY(sheaf_metrics_file_open(out->paths[SHEAF_RUN_METRICS], &out->metrics));
-    for (sheaf_run_file i = 0; i < SHEAF_RUN_FILES; i++)
+    for (sheaf_run_file i = SHEAF_RUN_ONNX; onnx && i < SHEAF_RUN_FILES; i++)
+        SHEAF_TRY(check_not_source(out->paths[i], onnx));
+    for (sheaf_run_file i = 0; i < (onnx ? SHEAF_RUN_FILES : SHEAF_RUN_ONNX); i++)
         SHEAF_TRY(check_file(out->paths[i], options->earlier));
     return check_writable(options->folder);
 }

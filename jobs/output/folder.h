@@ -17,6 +17,8 @@ typedef enum sheaf_run_file {
     SHEAF_RUN_RECORDS,
     SHEAF_RUN_BEST,
     SHEAF_RUN_BEST_PERSONAL,
+    SHEAF_RUN_ONNX, /* these two are the run's only if its model is an ONNX file */
+    SHEAF_RUN_BEST_ONNX,
     SHEAF_RUN_FILES
 } sheaf_run_file;
 
@@ -27,9 +29,10 @@ typedef struct sheaf_run_folder {
     sheaf_metrics_file metrics;
 } sheaf_run_folder;
 
-/* Locks and checks what is there, and changes nothing. Close `out` even if this fails. */
+/* Locks and checks what is there, and changes nothing. `onnx` is the path of the job's ONNX file,
+ * or NULL. Close `out` even if this fails. */
 SHEAF_MUST_USE sheaf_status sheaf_run_folder_open(const sheaf_output_options *options,
-                                                  sheaf_run_folder *out);
+                                                  const char *onnx, sheaf_run_folder *out);
 
 /* Comes before any write. Makes the folder if it is missing, and does nothing a second time. */
 SHEAF_MUST_USE sheaf_status sheaf_run_folder_take(sheaf_run_folder *folder);

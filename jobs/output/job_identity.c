@@ -37,6 +37,10 @@ static sheaf_status add_program(sheaf_json place, json_t *programs) {
                : SHEAF_OK;
 }
 
+static bool names_program(const char *key) {
+    return !strcmp(key, "program") || !strcmp(key, "onnx");
+}
+
 /* Under `data`, a key may be any name of the user's. The job has been checked, so the rest is only
  * a few levels deep. */
 static sheaf_status add_programs(sheaf_json place, json_t *programs) {
@@ -46,7 +50,7 @@ static sheaf_status add_programs(sheaf_json place, json_t *programs) {
          member = json_object_iter_next(place.value, member)) {
         const char *key = json_object_iter_key(member);
         sheaf_json inner = sheaf_json_required(place, key);
-        if (!strcmp(key, "program") && json_is_string(inner.value))
+        if (names_program(key) && json_is_string(inner.value))
             SHEAF_TRY(add_program(inner, programs));
         else if (strcmp(key, SHEAF_OPTIONS_KEY) != 0 && strcmp(inner.path, "data") != 0)
             SHEAF_TRY(add_programs(inner, programs));
@@ -281,7 +285,7 @@ static sheaf_status compare_member(const comparison *comparison, sheaf_json now,
             return SHEAF_OK;
     SHEAF_TRY(
         compare(comparison, sheaf_json_nullable(now, key), json_is_null(earlier) ? NULL : earlier));
-    return strcmp(key, "program") ? SHEAF_OK : compare_program(comparison, inner);
+    return names_program(key) ? compare_program(comparison, inner) : SHEAF_OK;
 }
 
 static sheaf_status compare(const comparison *comparison, sheaf_json now, json_t *before) {

@@ -109,7 +109,8 @@ static sheaf_status resume(sheaf_output *output) {
 }
 
 static sheaf_status open_folder(sheaf_output *output, const sheaf_output_options *options) {
-    SHEAF_TRY(sheaf_run_folder_open(options, &output->folder));
+    SHEAF_TRY(
+        sheaf_run_folder_open(options, output->training->job->model.onnx_path, &output->folder));
     SHEAF_TRY(sheaf_identity_of(output->training, &output->identity));
     SHEAF_TRY(renew_records(output));
     output->saver.folder = &output->folder;
@@ -269,11 +270,25 @@ static sheaf_status save_model(const sheaf_output *output, const sheaf_value *we
     return is_personal ? SHEAF_OK : sheaf_run_folder_remove(&output->folder, personal);
 }
 
+static sheaf_status save_onnx(const sheaf_output *output, const sheaf_value *weights,
+                              sheaf_run_file which) {
+    const sheaf_network *network = &output->training->job->model;
+    sheaf_destination file;
+    if (!network->onnx)
+        return SHEAF_OK;
+    SHEAF_TRY(sheaf_run_folder_file(&output->folder, which, &file));
+    return weights ? sheaf_network_write_onnx(network, weights, file) : sheaf_file_remove(file);
+}
+
 static sheaf_status save_models(const sheaf_output *output) {
     const sheaf_training *training = output->training;
     sheaf_best best = training->best ? *training->best : (sheaf_best){0};
     sheaf_status status = save_model(output, sheaf_value_field(training->state, "weights"),
                                      training->client_states, SHEAF_RUN_MODEL, SHEAF_RUN_PERSONAL);
+    status = first_of(
+        status, save_onnx(output, sheaf_value_field(training->state, "weights"), SHEAF_RUN_ONNX));
+    if (training->job->best.metric)
+        status = first_of(status, save_onnx(output, best.weights, SHEAF_RUN_BEST_ONNX));
     if (!best.weights)
         return training->job->best.metric ? first_of(status, remove_best(output)) : status;
     return first_of(status, save_model(output, best.weights, best.client_states, SHEAF_RUN_BEST,

@@ -100,7 +100,8 @@ sheaf_status sheaf_training_predictor(const sheaf_training *training,
     if (known.client)
         SHEAF_TRY(sheaf_personal_weights_now(training->job, shared, training->client_states,
                                              training->dataset->train, known.client, &own));
-    SHEAF_TRY(sheaf_weights_flatten(own ? own : shared, &tensors));
+    SHEAF_TRY(
+        sheaf_weights_to_tensors(&training->job->model.weights, own ? own : shared, &tensors));
     SHEAF_SCOPED sheaf_value *metadata = sheaf_retain(training->dataset->metadata);
     if (!metadata)
         SHEAF_TRY(sheaf_value_struct(0, NULL, NULL, &metadata));

@@ -84,14 +84,15 @@ sheaf_status sheaf_training_survey(const sheaf_training *training, const sheaf_c
 
 sheaf_status sheaf_training_weights(const sheaf_training *training, sheaf_value **out) {
     SHEAF_TRY(sheaf_training_expect_idle(training));
-    return sheaf_weights_flatten(sheaf_value_field(training->state, "weights"), out);
+    return sheaf_weights_to_tensors(&training->job->model.weights,
+                                    sheaf_value_field(training->state, "weights"), out);
 }
 
 sheaf_status sheaf_training_write(const sheaf_training *training, const sheaf_value *weights,
                                   const sheaf_client_states *client_states,
                                   sheaf_destination file) {
     SHEAF_SCOPED sheaf_value *tensors = NULL;
-    SHEAF_TRY(sheaf_weights_flatten(weights, &tensors));
+    SHEAF_TRY(sheaf_weights_to_tensors(&training->job->model.weights, weights, &tensors));
     if (training->job->config.personal.value)
         SHEAF_TRY(sheaf_personal_file_write(file, client_states, training->dataset->train));
     return sheaf_model_file_write(file, training->dataset->metadata, tensors);

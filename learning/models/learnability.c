@@ -142,7 +142,7 @@ static sheaf_status check_program(const sheaf_network *network) {
         last = &steps[last->operands[field]];
     if (last->form != SHEAF_FORM_OP)
         return SHEAF_OK;
-    sheaf_json place = sheaf_json_required(network->place, "program");
+    sheaf_json place = sheaf_json_required(network->place, network->onnx ? "onnx" : "program");
     SHEAF_TRY(check_softmax(place, last->detail.op->name, sheaf_shape_last(&network->output)));
     return check_logits(place, last->detail.op->name, network->loss);
 }

@@ -6,16 +6,20 @@
 
 static sheaf_status read_body(sheaf_network *network) {
     bool has_program = json_object_get(network->place.value, "program");
-    SHEAF_TRY(sheaf_json_job_object(network->place,
-                                    has_program ? "model of a program" : "model of layers"));
+    bool has_onnx = json_object_get(network->place.value, "onnx");
+    SHEAF_TRY(sheaf_json_job_object(network->place, has_onnx      ? "model of onnx"
+                                                    : has_program ? "model of a program"
+                                                                  : "model of layers"));
     sheaf_json input = sheaf_json_required(network->place, "input");
-    SHEAF_TRY(sheaf_shape_read(input, 1, &network->input));
+    if (!has_onnx || input.value)
+        SHEAF_TRY(sheaf_shape_read(input, 1, &network->input));
     SHEAF_TRY(sheaf_shape_check_size(input, "input", &network->input));
     sheaf_json loss = sheaf_json_required(network->place, "loss");
     SHEAF_TRY(sheaf_loss_read(loss, &network->loss));
     network->labels_optional = sheaf_loss_is_unlabelled(loss);
-    SHEAF_TRY(has_program ? sheaf_network_read_program(network)
-                          : sheaf_network_read_layers(network));
+    SHEAF_TRY(has_onnx      ? sheaf_network_read_onnx(network)
+              : has_program ? sheaf_network_read_program(network)
+                            : sheaf_network_read_layers(network));
     SHEAF_TRY(
         sheaf_loss_options_read(loss, network->loss, &network->output, &network->loss_options));
     return sheaf_metrics_read(sheaf_json_nullable(network->place, "metrics"), network->loss,
@@ -37,6 +41,8 @@ void sheaf_network_clear(sheaf_network *network) {
         sheaf_layer_clear(&network->layers[i]);
     sheaf_free(network->layers);
     sheaf_release(network->program);
+    sheaf_release(network->onnx);
+    sheaf_release(network->onnx_path);
     sheaf_loss_options_clear(&network->loss_options);
     sheaf_metrics_clear(&network->metrics);
     sheaf_release(network->dtypes);

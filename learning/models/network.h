@@ -1,10 +1,12 @@
-/* The `model` of a job: layers or a program, and a loss. */
+/* The `model` of a job: layers, a program or an ONNX file, and a loss. */
 #ifndef SHEAF_LEARNING_MODELS_NETWORK_H
 #define SHEAF_LEARNING_MODELS_NETWORK_H
 
+#include "base/text.h"
 #include "datasets/input_spec.h"
 #include "learning/layers/layer.h"
 #include "learning/models/metrics.h"
+#include "serialization/file.h"
 #include "sheaf/model.h"
 
 /* How much of the encoding in its weights file a model starts with. */
@@ -13,6 +15,8 @@ typedef enum sheaf_saved_encoding {
     SHEAF_SAVED_FEATURES,
     SHEAF_SAVED_NONE
 } sheaf_saved_encoding;
+
+typedef struct sheaf_onnx_network sheaf_onnx_network;
 
 typedef struct sheaf_network {
     sheaf_json place;
@@ -30,7 +34,9 @@ typedef struct sheaf_network {
 
     size_t layer_count;
     sheaf_layer *layers;        /* the last lacks the activation that the loss folds in */
-    sheaf_computation *program; /* or NULL */
+    sheaf_computation *program; /* NULL for layers */
+    sheaf_onnx_network *onnx;   /* or NULL, as is its path */
+    char *onnx_path;
 
     /* Only for a GAN: its two networks, and the network that predicts in its place. */
     struct sheaf_gan_networks *gan;
@@ -50,6 +56,22 @@ void sheaf_network_clear(sheaf_network *network);
 /* Each reads the rest of a network whose input and loss have been read. */
 SHEAF_MUST_USE sheaf_status sheaf_network_read_layers(sheaf_network *network);
 SHEAF_MUST_USE sheaf_status sheaf_network_read_program(sheaf_network *network);
+SHEAF_MUST_USE sheaf_status sheaf_network_read_onnx(sheaf_network *network);
+
+/* For a network that is a function. The first two check and note the types of its inputs and of its
+ * output. The third splits each example's numbers among the leaves of `type`, in order. */
+SHEAF_MUST_USE sheaf_status sheaf_network_take_inputs(sheaf_network *network, const sheaf_type *x);
+SHEAF_MUST_USE sheaf_status sheaf_network_take_output(sheaf_network *network,
+                                                      const sheaf_type *output, const char *wanted);
+sheaf_node *sheaf_network_build_inputs(sheaf_builder *builder, const sheaf_network *network,
+                                       const sheaf_type *type, sheaf_node *x);
+
+/* For an ONNX file: a line that names its float tensors that are not weights, if there are any; and
+ * the file again, with these WEIGHTS. */
+void sheaf_network_list_constants(const sheaf_network *network, sheaf_text *text);
+SHEAF_MUST_USE sheaf_status sheaf_network_write_onnx(const sheaf_network *network,
+                                                     const sheaf_value *weights,
+                                                     sheaf_destination file);
 
 /* Applies the `freeze` of `model` to weights that have been read, whose names there have `prefix`.
  */

@@ -82,21 +82,33 @@ static sheaf_status note_dtypes(const sheaf_type *x, sheaf_network *network) {
                                      "leave it out, and divide in the program");
 }
 
-static sheaf_status check_parameters(const sheaf_type *function, sheaf_network *network) {
-    const sheaf_type *all = sheaf_type_parameter(function), *x = sheaf_field_type(all, "x");
-    const sheaf_type *weights = sheaf_field_type(all, "weights");
-    size_t optional =
-               (size_t) !!sheaf_field_type(all, "training") + !!sheaf_field_type(all, "seed"),
-           inputs = 0;
-    if (!weights || !x || all->fields.count != 2 + optional)
-        return refuse("the program", "a function of weights, x, and perhaps training and seed",
-                      function);
-    SHEAF_TRY(declare(weights, NULL, &network->weights));
+sheaf_status sheaf_network_take_inputs(sheaf_network *network, const sheaf_type *x) {
+    size_t inputs = 0;
     SHEAF_TRY(count_inputs(x, &inputs));
     if (inputs != sheaf_shape_elements(&network->input))
         return sheaf_fail(SHEAF_INVALID, "x has %zu numbers an example, but model.input has %zu",
                           inputs, sheaf_shape_elements(&network->input));
     return note_dtypes(x, network);
+}
+
+sheaf_status sheaf_network_take_output(sheaf_network *network, const sheaf_type *output,
+                                       const char *wanted) {
+    if (!has_shape(output, true, &network->output) || !network->output.rank ||
+        output->tensor.dtype != SHEAF_FLOAT32)
+        return refuse("the result", wanted, output);
+    return SHEAF_OK;
+}
+
+static sheaf_status check_parameters(const sheaf_type *function, sheaf_network *network) {
+    const sheaf_type *all = sheaf_type_parameter(function), *x = sheaf_field_type(all, "x");
+    const sheaf_type *weights = sheaf_field_type(all, "weights");
+    size_t optional =
+        (size_t) !!sheaf_field_type(all, "training") + !!sheaf_field_type(all, "seed");
+    if (!weights || !x || all->fields.count != 2 + optional)
+        return refuse("the program", "a function of weights, x, and perhaps training and seed",
+                      function);
+    SHEAF_TRY(declare(weights, NULL, &network->weights));
+    return sheaf_network_take_inputs(network, x);
 }
 
 static sheaf_status check_signature(sheaf_network *network) {
@@ -109,11 +121,8 @@ static sheaf_status check_signature(sheaf_network *network) {
         SHEAF_TRY(sheaf_annotate(sheaf_type_expect(weights, moved), "the result's weights"));
         output = sheaf_field_type(output, "output");
     }
-    if (!has_shape(output, true, &network->output) || !network->output.rank ||
-        output->tensor.dtype != SHEAF_FLOAT32)
-        return refuse("the result", "float32[?,N,...] of known sizes, or <output, weights>",
-                      output);
-    return SHEAF_OK;
+    return sheaf_network_take_output(network, output,
+                                     "float32[?,N,...] of known sizes, or <output, weights>");
 }
 
 /* The defaults are Keras's, as far as the tensor's name and shape show what it is. */
@@ -151,9 +160,8 @@ static sheaf_node *take_columns(sheaf_builder *builder, sheaf_node *x, int64_t *
     return sheaf_build_cast(builder, own, type->tensor.dtype);
 }
 
-/* Splits each example's numbers among the leaves of `type`, in order. */
-static sheaf_node *build_inputs(sheaf_builder *builder, const sheaf_network *network,
-                                const sheaf_type *type, sheaf_node *x) {
+sheaf_node *sheaf_network_build_inputs(sheaf_builder *builder, const sheaf_network *network,
+                                       const sheaf_type *type, sheaf_node *x) {
     sheaf_type **types = sheaf_builder_allocate(builder, type->leaf_count, sizeof *types);
     sheaf_node **inputs = sheaf_builder_allocate(builder, type->leaf_count, sizeof *inputs);
     if (!types || !inputs || !x)
@@ -180,7 +188,7 @@ static sheaf_node *build_program(const sheaf_network *network, const sheaf_pass 
     const sheaf_type *all = sheaf_type_parameter(sheaf_computation_type(network->program));
     const sheaf_named_node offered[] = {
         {"weights", sheaf_build_packed(builder, sheaf_field_type(all, "weights"), tensors)},
-        {"x", build_inputs(builder, network, sheaf_field_type(all, "x"), x)},
+        {"x", sheaf_network_build_inputs(builder, network, sheaf_field_type(all, "x"), x)},
         {"training", sheaf_build_scalar(builder, SHEAF_BOOL, pass->training)},
         {"seed", pass->seed},
     };

@@ -28,6 +28,59 @@ sheaf_status sheaf_weights_flatten(const sheaf_value *weights, sheaf_value **out
     return sheaf_fields_finish(&list, status, out);
 }
 
+/* From the order of a file to that in which the weight is held, or `back`. */
+static sheaf_status reorder(const sheaf_weight *weight, const sheaf_value *tensor, bool back,
+                            sheaf_value **out) {
+    size_t rank = weight->shape.rank;
+    int64_t sizes[SHEAF_MAX_RANK], strides[SHEAF_MAX_RANK], at[SHEAF_MAX_RANK] = {0};
+    if (!weight->is_reordered) {
+        *out = sheaf_retain(tensor);
+        return SHEAF_OK;
+    }
+    for (size_t axis = 0; axis < rank; axis++) {
+        sizes[axis] = weight->shape.sizes[weight->order[axis]];
+        strides[axis] = 1;
+        for (size_t later = (size_t)weight->order[axis] + 1; later < rank; later++)
+            strides[axis] *= weight->shape.sizes[later];
+    }
+    SHEAF_TRY(sheaf_tensor_create(SHEAF_FLOAT32, rank, back ? weight->shape.sizes : sizes, out));
+    const float *from = tensor->tensor.elements;
+    float *to = (*out)->tensor.elements;
+    for (int64_t held = 0, filed = 0; held < (int64_t)tensor->tensor.count; held++) {
+        to[back ? filed : held] = from[back ? held : filed];
+        for (size_t axis = rank; axis--; filed -= sizes[axis] * strides[axis], at[axis] = 0) {
+            filed += strides[axis];
+            if (++at[axis] < sizes[axis])
+                break;
+        }
+    }
+    return SHEAF_OK;
+}
+
+static sheaf_status add_as_filed(const sheaf_weight_list *list, const sheaf_value *held,
+                                 sheaf_fields *tensors) {
+    for (size_t i = 0, next = 0; i < sheaf_value_count(held); i++) {
+        const char *name = sheaf_value_name(held, i);
+        const sheaf_weight *weight = &(sheaf_weight){0};
+        /* Each part is in the order of the list, so the search goes on from the last match. */
+        for (size_t tried = 0; !weight->name && tried < list->count; tried++, next++)
+            if (!strcmp(list->items[next % list->count].name, name))
+                weight = &list->items[next % list->count];
+        sheaf_value *tensor = NULL;
+        SHEAF_TRY(reorder(weight, sheaf_value_item(held, i), true, &tensor));
+        SHEAF_TRY(sheaf_fields_take(tensors, name, tensor));
+    }
+    return SHEAF_OK;
+}
+
+sheaf_status sheaf_weights_to_tensors(const sheaf_weight_list *list, const sheaf_value *weights,
+                                      sheaf_value **out) {
+    SHEAF_SCOPED sheaf_value *held = NULL;
+    sheaf_fields tensors = {0};
+    SHEAF_TRY(sheaf_weights_flatten(weights, &held));
+    return sheaf_fields_finish(&tensors, add_as_filed(list, held, &tensors), out);
+}
+
 static sheaf_status convert(const sheaf_value *stored, sheaf_value *tensor) {
     if (!stored)
         return sheaf_fail(SHEAF_INVALID, "the model needs it, but the file lacks it");
@@ -53,6 +106,8 @@ static sheaf_status fill(const sheaf_weight *weight, sheaf_weights_source source
     if (source.stored && (has_adapters || !weight->is_adapter) &&
         !sheaf_patterns_choose(source.skipped, weight->name))
         return convert(sheaf_value_field(source.stored, weight->name), tensor);
+    if (weight->start)
+        return convert(weight->start, tensor);
     uint64_t stream = sheaf_seed_of_name(weight->name);
     return sheaf_initialize(&weight->initializer, sheaf_random(source.seed, stream), &weight->shape,
                             tensor->tensor.elements);
@@ -70,13 +125,15 @@ static sheaf_status make_tensors(const sheaf_weight_list *list, sheaf_weights_so
     bool has_adapters = stores_adapters(list, source.stored);
     for (size_t i = 0; i < list->count; i++) {
         const sheaf_weight *weight = &list->items[i];
-        sheaf_value *tensor;
+        SHEAF_SCOPED sheaf_value *tensor = NULL;
+        sheaf_value *held = NULL;
         if (weight->trainable != trainable)
             continue;
         SHEAF_TRY(
             sheaf_tensor_create(SHEAF_FLOAT32, weight->shape.rank, weight->shape.sizes, &tensor));
-        SHEAF_TRY(sheaf_fields_take(tensors, weight->name, tensor));
         SHEAF_TRY(sheaf_annotate(fill(weight, source, has_adapters, tensor), "%s", weight->name));
+        SHEAF_TRY(reorder(weight, tensor, false, &held));
+        SHEAF_TRY(sheaf_fields_take(tensors, weight->name, held));
     }
     return SHEAF_OK;
 }

@@ -14,7 +14,18 @@ typedef struct sheaf_weight {
     bool trainable;
     bool is_frozen;  /* by model.freeze, so that not even a forward pass replaces it */
     bool is_adapter; /* of LoRA; a file may lack all of these, and they then start afresh */
+
+    const sheaf_value *start; /* borrowed, in place of the initializer; or NULL */
+
+    /* `shape` is that in files. Training may hold the tensor transposed by `order`. */
+    bool is_reordered;
+    int64_t order[SHEAF_MAX_RANK];
 } sheaf_weight;
+
+/* The axis of `shape` that is this axis of the tensor as it is held. */
+static inline size_t sheaf_weight_axis(const sheaf_weight *weight, size_t axis) {
+    return weight->is_reordered ? (size_t)weight->order[axis] : axis;
+}
 
 typedef SHEAF_VECTOR(sheaf_weight) sheaf_weight_list;
 
@@ -44,5 +55,9 @@ SHEAF_MUST_USE sheaf_status sheaf_weights_load(const sheaf_weight_list *list, co
 
 /* The tensors of all parts, as one struct. */
 SHEAF_MUST_USE sheaf_status sheaf_weights_flatten(const sheaf_value *weights, sheaf_value **out);
+
+/* The same as a file has them. */
+SHEAF_MUST_USE sheaf_status sheaf_weights_to_tensors(const sheaf_weight_list *list,
+                                                     const sheaf_value *weights, sheaf_value **out);
 
 #endif

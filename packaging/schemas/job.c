@@ -51,7 +51,8 @@ static const struct {
     const char *name, *key, *with, *without;
 } alternatives[] = {
     {"model", "generator", "gan", "network"},
-    {"network", "program", "model of a program", "model of layers"},
+    {"network", "onnx", "model of onnx", "own network"},
+    {"own network", "program", "model of a program", "model of layers"},
     {"gan network", "program", "gan network of a program", "gan network of layers"},
     {"model.loss", "program", "loss program", "loss"},
     {"test", "fraction", "holdout", "source"},

@@ -68,6 +68,8 @@ static const sheaf_job_object objects[] = {
      KEYS("input", "loss", "metrics", "weights", "freeze", "program", "layers")},
     {"model of a program", NULL,
      KEYS("input", "loss", "metrics", "weights", "freeze", "program", "options", "tensors")},
+    {"model of onnx", NULL,
+     KEYS("input", "loss", "metrics", "weights", "freeze", "onnx", "trainable", "class_axis")},
     {"loss", "sparse_categorical_crossentropy", KEYS("name", CROSSENTROPY)},
     {"loss", "binary_crossentropy", KEYS("name", CROSSENTROPY)},
     {"loss", "mean_squared_error", KEYS("name", "ignore_label")},

@@ -43,8 +43,8 @@ static sheaf_status check_retired_field(const ProtobufCMessageDescriptor *descri
     return SHEAF_OK;
 }
 
-/* TensorFlow adds metadata to its messages, such as versions and devices. The worker protocol's
- * messages have a revision number for additions that may not be skipped. */
+/* TensorFlow and ONNX add metadata to their messages, such as versions and devices. The worker
+ * protocol's messages have a revision number for additions that may not be skipped. */
 static bool allows_unknown_fields(const ProtobufCMessageDescriptor *descriptor) {
     static const char *const open[] = {"Unread",      "GraphDef", "NodeDef", "FunctionDefLibrary",
                                        "FunctionDef", "OpDef",    "Request", "Reply",
@@ -52,7 +52,7 @@ static bool allows_unknown_fields(const ProtobufCMessageDescriptor *descriptor) 
     for (size_t i = 0; i < SHEAF_COUNT(open); i++)
         if (!strcmp(open[i], name_of(descriptor)))
             return true;
-    return false;
+    return !strncmp(name_of(descriptor), "Onnx", strlen("Onnx"));
 }
 
 /* The fields of which one must be there: those of a oneof, or else those whose absence would be

@@ -16,6 +16,7 @@ REMOTE = ("serialization/protobuf/", "importers/", "transports/")
 # No library has MPI, and no other host launches ranks, so what the launcher needs is not public.
 MPI_LAUNCHER = "cli/mpi/"
 LAUNCHERS_HEADERS = ("transports/mpi/ranks.h", "datasets/uris/register_schemes.h")
+IMPORTED_MODEL = "learning/models/onnx_network.c"
 DECLARATION = r"^(?:typedef )?(?:struct|enum|union) (sheaf_\w+) \{|^\w[\w *]*?\b(sheaf_\w+)\("
 
 
@@ -53,7 +54,7 @@ class LayoutTest(unittest.TestCase):
     def test_only_the_remote_library_uses_its_own_headers(self):
         for layer in LAYERS[1:]:
             self.assert_includes(layer, lambda source, header: not header.startswith(REMOTE)
-                                 or source.startswith((*REMOTE, MPI_LAUNCHER)))
+                                 or source.startswith((*REMOTE, MPI_LAUNCHER, IMPORTED_MODEL)))
 
     def test_the_importers_toolkit_knows_no_format(self):
         self.assert_includes("importers/common", lambda _, header: not header.startswith(REMOTE)

@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 
 #include "base/text.h"
-#include "executors/data/open_beneath_root.h"
+#include "serialization/open_beneath_root.h"
 
 static const unsigned char protocols[] = {2, 'h', '2'};
 

@@ -5,8 +5,8 @@
 
 #include "actors/resources.h"
 #include "base/options.h"
-#include "executors/data/open_beneath_root.h"
 #include "executors/runtime/runtime.h"
+#include "serialization/open_beneath_root.h"
 
 enum {
     DEFAULT_MESSAGE_BYTES = 1 << 30,

@@ -1,5 +1,5 @@
 /* Opens files beneath a data root, and refuses paths that lead out of it and private keys. */
-#include "executors/data/open_beneath_root.h"
+#include "serialization/open_beneath_root.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,6 +1,6 @@
-/* Opening what lies beneath a data executor's root, and nothing outside it. */
-#ifndef SHEAF_EXECUTORS_DATA_OPEN_BENEATH_ROOT_H
-#define SHEAF_EXECUTORS_DATA_OPEN_BENEATH_ROOT_H
+/* Opening what lies beneath a folder, such as a data executor's root, and nothing outside it. */
+#ifndef SHEAF_SERIALIZATION_OPEN_BENEATH_ROOT_H
+#define SHEAF_SERIALIZATION_OPEN_BENEATH_ROOT_H
 
 #include "base/status.h"
 
