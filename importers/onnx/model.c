@@ -10,8 +10,7 @@
 #include "serialization/protobuf/array.h"
 
 enum {
-    OLDEST_OPSET = 7, /* the first in which operands broadcast as NumPy's do */
-    EXTERNAL = 1      /* a tensor's data_location */
+    EXTERNAL = 1 /* a tensor's data_location */
 };
 
 static bool has_name(const void *named, const void *name) {
@@ -247,13 +246,9 @@ sheaf_status sheaf_onnx_read(const void *bytes, size_t size, const char *folder,
     if (!message->graph || !message->n_opset_import)
         return sheaf_fail(SHEAF_INVALID, "it is not an ONNX model, since it has no %s",
                           message->graph ? "opset" : "graph");
-    model->opset = OLDEST_OPSET;
     for (size_t i = 0; i < message->n_opset_import; i++)
         if (sheaf_onnx_is_standard(message->opset_import[i]->domain))
             model->opset = message->opset_import[i]->version;
-    if (model->opset < OLDEST_OPSET)
-        return sheaf_unsupported("opset %" PRId64 "; export the model with %d or later",
-                                 model->opset, OLDEST_OPSET);
     SHEAF_TRY(read_graph(model, folder, SHEAF_MAX_MESSAGE_BYTES - size));
     *out = SHEAF_TAKE(model);
     return SHEAF_OK;

@@ -212,7 +212,7 @@ static sheaf_node *lower_resize(sheaf_lowering *call) {
 }
 
 const onnx_op sheaf_onnx_resize_ops[] = {
-    {"Resize", 2, 4, lower_resize,
+    {"Resize", 1, 4, lower_resize,
      .attributes = "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside "
                    "extrapolation_value keep_aspect_ratio_policy mode nearest_mode"},
     {0},
