@@ -42,11 +42,12 @@ sheaf_status sheaf_onnx_dtype(int64_t number, sheaf_dtype *out) {
     return SHEAF_OK;
 }
 
-#define LIST(field) ((sheaf_proto_elements){true, message->n_##field, .items = message->field})
+#define LIST(field)                                                                                \
+    ((sheaf_proto_elements){true, .count = message->n_##field, .items = message->field})
 
 static sheaf_proto_elements elements_of(const Sheaf__OnnxTensor *message, sheaf_dtype dtype) {
     if (message->has_raw_data)
-        return (sheaf_proto_elements){false, message->raw_data.len,
+        return (sheaf_proto_elements){.count = message->raw_data.len,
                                       .items = message->raw_data.data};
     if (dtype == SHEAF_FLOAT32 || dtype == SHEAF_COMPLEX64)
         return LIST(float_data);
