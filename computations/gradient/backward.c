@@ -1,6 +1,7 @@
 /* Reverse-mode differentiation: one backward pass over the nodes of the open function. */
 #include "computations/gradient/backward.h"
 
+#include "base/assert.h"
 #include "computations/ops/ops.h"
 #include "computations/shorthand.h"
 
@@ -8,6 +9,7 @@ dependence sheaf_dependence_of(const backward_pass *self, const sheaf_node *node
     for (; node->form == SHEAF_FORM_CAPTURE; node = node->outer, self = self->outer)
         if (!self->outer)
             return INDEPENDENT;
+    SHEAF_ASSERT(node->position < self->records.count);
     return self->records.items[node->position].dependence;
 }
 

@@ -310,7 +310,7 @@ static void backward_loop(backward_pass *outer, sheaf_node *node, sheaf_node *el
                           sheaf_node *initial, sheaf_node *step) {
     loop self = {outer, outer->builder, node, .step = step};
     sheaf_node *tape = begin_loop(&self, elements, initial) ? build_tape(&self) : NULL;
-    if (!tape)
+    if (!tape || !sheaf_backward_add_records(outer)) /* the step may capture what was just built */
         return;
     pullback made = pull_back_step(&self, tape->type->element);
     sheaf_node **targets = sheaf_builder_allocate(self.builder, made.count, sizeof *targets);
