@@ -115,7 +115,7 @@ def input_shapes(source: Any) -> list[tuple[int, ...]] | None:
     if not is_in_memory(source) or "x" not in source:
         return None
     x = source["x"]
-    return [np.shape(part)[1:] for part in (x if isinstance(x, tuple) else [x])]
+    return [tuple(np.shape(part)[1:]) or (1,) for part in (x if isinstance(x, tuple) else [x])]
 
 
 def describe(source: Mapping[str, Any], place: str) -> tuple[dict[str, Any], _native.Value]:

@@ -1,0 +1,263 @@
+"""A torch.nn.Module as an ONNX file, and the trained weights back in that module."""
+
+from __future__ import annotations
+
+import copy
+import glob
+import io
+import itertools
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+
+from sheaf._errors import Error
+from sheaf._torch_trace import Watcher, refusal
+from sheaf._values import Array
+
+try:
+    import onnx
+    from onnx import helper, numpy_helper
+except ImportError as missing:
+    raise ImportError("PyTorch exports a module with the package onnx; install that") from missing
+
+ROWS = 2  # of an example batch. An axis of one row would broadcast.
+STATISTICS = "running_mean", "running_var"
+BatchNorm = nn.modules.batchnorm._BatchNorm
+
+
+def _state(module: nn.Module) -> dict[str, Tensor]:
+    """A tied tensor goes by its first name."""
+    return dict(itertools.chain(module.named_parameters(), module.named_buffers()))
+
+
+def _check(module: Any) -> None:
+    if not isinstance(module, nn.Module) or isinstance(module, torch.jit.ScriptModule):
+        raise refusal(f"expected a torch.nn.Module that is not scripted, found {type(module)}")
+    storages: dict[int, str] = {}
+    for name, parameter in module.named_parameters():
+        if nn.parameter.is_lazy(parameter) or parameter.is_meta:
+            raise refusal(f"{name} has no values yet; call the module once, or load its weights")
+        if parameter.dtype != torch.float32:
+            raise refusal(f"{name} is {parameter.dtype}; call the module's float() first")
+        if parameter._backward_hooks:
+            raise refusal(f"{name} has a hook on its gradient, which cannot be exported")
+        if parameter.numel() and storages.setdefault(parameter.data_ptr(), name) != name:
+            raise refusal(f"{name} shares its memory with {storages[parameter.data_ptr()]}; to tie "
+                          "them, make them one Parameter")
+    for name, part in module.named_modules():
+        if isinstance(part, BatchNorm) and part.track_running_stats and part.momentum is None:
+            raise refusal(f"{name}: a momentum of None cannot be exported; give it a number")
+
+
+def _logits(result: Any) -> Tensor:
+    if isinstance(result, (tuple, list)) and result and not hasattr(result, "logits"):
+        result = result[0]
+    elif isinstance(result, Mapping) and "logits" in result:
+        result = result["logits"]
+    result = getattr(result, "logits", result)
+    if not isinstance(result, Tensor):
+        raise refusal("forward must return a tensor, a tuple that starts with one, or something "
+                      f"that has logits, and not {type(result).__name__}")
+    return result
+
+
+def _for_training(module: nn.Module) -> nn.Module:
+    """A copy, since running it changes its statistics. Parts that were put in evaluation mode stay
+    so, unless the whole was."""
+    try:
+        twin = copy.deepcopy(module).cpu()
+    except (RuntimeError, TypeError) as error:
+        raise refusal(f"the module cannot be copied: {error}") from error
+    return twin if twin.training else twin.train()
+
+
+def _batch(example: tuple[Tensor, ...], rows: int) -> tuple[Tensor, ...]:
+    return tuple(part[torch.arange(rows) % len(part)] for part in example)
+
+
+def _find_example(module: nn.Module, shapes: list[tuple[int, ...]]) -> tuple[Tensor, ...]:
+    """A module does not declare its inputs, so it is tried on floats and on indexes."""
+    twin, errors = _for_training(module), []
+    for dtypes in itertools.product([torch.float32, torch.int64], repeat=len(shapes)):
+        example = tuple(torch.rand(ROWS, *shape).to(dtype) for shape, dtype in zip(shapes, dtypes))
+        try:
+            twin(*example)
+            return example
+        except Exception as error:
+            errors.append(error)
+    # The error that is not about a dtype is the one that says what is wrong.
+    cause = next((error for error in errors if "type" not in str(error)), errors[0])
+    raise refusal(f"the module fails on examples of shape {', '.join(map(str, shapes))}: {cause}; "
+                  "if that is not its input, set model.input or model.example") from cause
+
+
+class _WithoutDropout(TorchFunctionMode):
+    def __torch_function__(self, function: Any, types: Any, args: Any = (),
+                           kwargs: Any = None) -> Any:
+        name = getattr(function, "__name__", "")
+        if name.startswith("dropout"):
+            return args[0]
+        if name == "scaled_dot_product_attention":
+            args = (*args[:4], 0.0, *args[5:]) if len(args) > 4 else args
+            kwargs = {key: value for key, value in (kwargs or {}).items() if key != "dropout_p"}
+        return function(*args, **kwargs or {})
+
+
+def _warn_of_other_modes(module: nn.Module, example: tuple[Tensor, ...]) -> None:
+    """Sheaf evaluates the graph of training, with only dropout and batch norm switched."""
+    twin = _for_training(module)
+    for part in twin.modules():
+        part.training &= not type(part).forward.__module__.startswith("torch.nn")
+    with torch.no_grad(), _WithoutDropout():
+        found, wanted = _logits(twin(*example)), _logits(twin.eval()(*example))
+    if found.shape != wanted.shape or not torch.allclose(found, wanted, equal_nan=True):
+        warnings.warn("model.torch: forward depends on self.training beyond dropout and batch "
+                      "norm; Sheaf's test metrics and predictions are those of its training branch")
+
+
+def _check_unchanged(module: nn.Module, twin: nn.Module) -> None:
+    before = _state(module)
+    for name, tensor in _state(twin).items():
+        if isinstance(twin.get_submodule(name.rpartition(".")[0]), BatchNorm):
+            continue
+        if name in before and not np.array_equal(tensor.detach(), before[name].cpu().data, True):
+            raise refusal(f"forward changes {name}; only batch norm's statistics can be kept up")
+
+
+def _trace(module: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Any, set[str], bool]:
+    """The ONNX model, what PyTorch would train, and whether a size may have become a constant."""
+    twin, file, trained = _for_training(module), io.BytesIO(), set()
+    forward, names = twin.forward, [f"input {index}" for index in range(len(inputs))]
+
+    def watched(*given: Tensor) -> Tensor:
+        with Watcher(twin, given) as watcher:
+            output = _logits(forward(*given))
+        trained.update(watcher.conclude(output))
+        return output
+
+    twin.forward = watched
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            # The default settings merge equal parameters, untie tied ones, fold batch norm and
+            # transpose kernels. The newer exporter fails on batch norm in training.
+            torch.onnx.export(twin, inputs, file, dynamo=False, opset_version=20,
+                              training=torch.onnx.TrainingMode.PRESERVE, do_constant_folding=False,
+                              keep_initializers_as_inputs=True, input_names=names,
+                              dynamic_axes={name: {0: "batch"} for name in names})
+        except Error:
+            raise
+        except Exception as error:
+            raise refusal(f"PyTorch cannot export it: {str(error).splitlines()[0]}") from error
+    _check_unchanged(module, twin)
+    model = onnx.load_from_string(file.getvalue())
+    if unused := sorted(set(names) - {each.name for each in model.graph.input}):
+        raise refusal(f"the output does not depend on {unused[0]}; leave that out")
+    return model, trained, any(issubclass(w.category, torch.jit.TracerWarning) for w in caught)
+
+
+def _constant(name: str, array: Any) -> Any:
+    value = numpy_helper.from_array(np.asarray(array))
+    return helper.make_node("Constant", [], [name], value=value)
+
+
+def _free_batch(graph: Any, larger: Any) -> None:
+    """`len(x)` is traced as a constant. An export with one more row shows which those are."""
+    fixed = refusal("forward does other steps for another size of batch; take sizes from x.shape, "
+                    "and do not loop over rows")
+    if [node.op_type for node in graph.node] != [node.op_type for node in larger.node]:
+        raise fixed
+    nodes = []
+    for node, other in zip(graph.node, larger.node):
+        if node.attribute == other.attribute:
+            nodes.append(node)
+            continue
+        if node.op_type != "Constant":
+            raise fixed
+        small, large = (numpy_helper.to_array(each.attribute[0].t) for each in (node, other))
+        if small.dtype != np.int64 or small.shape != large.shape or np.any(
+                (small != large) & (small * (ROWS + 1) != large * ROWS)):
+            raise fixed
+        name, slope = node.output[0], large - small
+        nodes += [helper.make_node("Shape", ["input 0"], [f"{name} sizes"]),
+                  _constant(f"{name} axis", np.int64(0)), _constant(f"{name} slope", slope),
+                  _constant(f"{name} rest", small - slope * ROWS),
+                  helper.make_node("Gather", [f"{name} sizes", f"{name} axis"], [f"{name} rows"]),
+                  helper.make_node("Mul", [f"{name} rows", f"{name} slope"], [f"{name} part"]),
+                  helper.make_node("Add", [f"{name} part", f"{name} rest"], [name])]
+    _replace(graph.node, nodes)
+    for output in graph.output:
+        output.type.tensor_type.ClearField("shape")
+
+
+def _replace(field: Any, items: list[Any]) -> None:
+    items = [copy.deepcopy(item) for item in items]
+    del field[:]
+    field.extend(items)
+
+
+def _mend(graph: Any, state: dict[str, Tensor]) -> None:
+    for tensor in graph.initializer:
+        if tensor.name not in state:
+            raise refusal(f"{tensor.name} is in the export, but is no parameter or buffer")
+        # Tracing moved batch norm's statistics.
+        if tensor.name.endswith(STATISTICS):
+            tensor.CopyFrom(numpy_helper.from_array(state[tensor.name].cpu().numpy(), tensor.name))
+    # Attention's dropout is exported without the flag that turns it on.
+    if unflagged := [n for n in graph.node if n.op_type == "Dropout" and len(n.input) == 2]:
+        for node in unflagged:
+            node.input.append("is training")
+        graph.node.insert(0, _constant("is training", True))
+
+
+def _without_weights(model: Any) -> Any:
+    return ([(node.op_type, list(node.input), list(node.attribute)) for node in model.graph.node],
+            [(tensor.name, list(tensor.dims)) for tensor in model.graph.initializer])
+
+
+class Export:
+    """What sheaf._jobs.Export describes."""
+
+    key, file_name = "onnx", "module.onnx"
+
+    def __init__(self, keys: dict[str, Any], shapes: list[tuple[int, ...]] | None) -> None:
+        self._given = keys.pop("torch")
+        self._module = module = getattr(self._given, "_orig_mod", self._given)  # of torch.compile
+        _check(module)
+        with torch.random.fork_rng([]), torch.inference_mode(False), torch.enable_grad():
+            if (example := keys.pop("example", None)) is not None:
+                parts = example if isinstance(example, tuple) else (example,)
+                example = tuple(torch.as_tensor(part).detach().cpu() for part in parts)
+            elif shapes:
+                example = _find_example(module, shapes)
+            else:
+                raise refusal("set model.input to the shape of one example, or model.example to "
+                              "a batch")
+            self._model, trained, is_suspect = _trace(module, _batch(example, ROWS))
+            if is_suspect:
+                _free_batch(self._model.graph, _trace(module, _batch(example, ROWS + 1))[0].graph)
+            _warn_of_other_modes(module, _batch(example, ROWS))
+        _mend(self._model.graph, _state(module))
+        self.content = self._model.SerializeToString()
+        if not trained:
+            raise refusal("the output depends on no parameter that requires a gradient")
+        others = [f"!{glob.escape(tensor.name)}" for tensor in self._model.graph.initializer
+                  if tensor.name not in trained and tensor.data_type == onnx.TensorProto.FLOAT
+                  and all(tensor.dims)]
+        self.keys = {**keys, "trainable": ["*", *others, *keys.get("trainable", [])]}
+
+    def differs_only_in_weights(self, content: bytes) -> bool:
+        return bool(_without_weights(onnx.load_from_string(content))
+                    == _without_weights(self._model))
+
+    def with_weights(self, weights: dict[str, Array]) -> Any:
+        with torch.no_grad():
+            for name, tensor in _state(self._module).items():
+                if name in weights:
+                    tensor.copy_(torch.tensor(weights[name]))
+        return self._given
