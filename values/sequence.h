@@ -86,7 +86,7 @@ SHEAF_MUST_USE sheaf_status sheaf_sequence_begin(const sheaf_type *element,
                                                  sheaf_destructor destroy, sheaf_value **out);
 
 /* What its `destroy` must call. */
-void sheaf_sequence_destroy(void *sequence);
+void sheaf_sequence_destroy(void *object);
 
 static inline sheaf_status sheaf_sequence_open(const sheaf_value *sequence, sheaf_cursor **out) {
     return sequence->sequence.methods->open(sequence, out);

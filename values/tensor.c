@@ -106,7 +106,7 @@ static const int64_t zero_bits[2];
 
 #define ZERO(dtype)                                                                                \
     [dtype] = {.value = {SHEAF_TENSOR, SHEAF_HOLDS(SHEAF_TENSOR), 1,                               \
-                         .tensor = {dtype, 0, 1, (int64_t *)zero_bits, (void *)zero_bits}}}
+                         .tensor = {dtype, 0, 1, (int64_t *)zero_bits, (void *)zero_bits, NULL}}}
 
 sheaf_value *sheaf_constant_zero(const sheaf_value *tensor) {
     static const struct {
