@@ -21,11 +21,12 @@ from sheaf._values import Array
 
 try:
     import onnx
-    from onnx import helper, numpy_helper
+    from onnx import numpy_helper
+
+    from sheaf._torch_batch import ROWS, constant, free_batch
 except ImportError as missing:
     raise ImportError("PyTorch exports a module with the package onnx; install that") from missing
 
-ROWS = 2  # of an example batch. An axis of one row would broadcast.
 STATISTICS = "running_mean", "running_var"
 BatchNorm = nn.modules.batchnorm._BatchNorm
 
@@ -114,7 +115,9 @@ def _warn_of_other_modes(module: nn.Module, example: tuple[Tensor, ...]) -> None
     for part in twin.modules():
         part.training &= not type(part).forward.__module__.startswith("torch.nn")
     with torch.no_grad(), _WithoutDropout():
-        found, wanted = _logits(twin(*example)), _logits(twin.eval()(*example))
+        with torch.random.fork_rng([]):
+            found = _logits(twin(*example))
+        wanted = _logits(twin.eval()(*example))
     if found.shape != wanted.shape or not torch.allclose(found, wanted, equal_nan=True):
         warnings.warn("model.torch: forward depends on self.training beyond dropout and batch "
                       "norm; Sheaf's test metrics and predictions are those of its training branch")
@@ -161,46 +164,6 @@ def _trace(module: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Any, set[str]
     return model, trained, any(issubclass(w.category, torch.jit.TracerWarning) for w in caught)
 
 
-def _constant(name: str, array: Any) -> Any:
-    value = numpy_helper.from_array(np.asarray(array))
-    return helper.make_node("Constant", [], [name], value=value)
-
-
-def _free_batch(graph: Any, larger: Any) -> None:
-    """`len(x)` is traced as a constant. An export with one more row shows which those are."""
-    fixed = refusal("forward does other steps for another size of batch; take sizes from x.shape, "
-                    "and do not loop over rows")
-    if [node.op_type for node in graph.node] != [node.op_type for node in larger.node]:
-        raise fixed
-    nodes = []
-    for node, other in zip(graph.node, larger.node):
-        if node.attribute == other.attribute:
-            nodes.append(node)
-            continue
-        if node.op_type != "Constant":
-            raise fixed
-        small, large = (numpy_helper.to_array(each.attribute[0].t) for each in (node, other))
-        if small.dtype != np.int64 or small.shape != large.shape or np.any(
-                (small != large) & (small * (ROWS + 1) != large * ROWS)):
-            raise fixed
-        name, slope = node.output[0], large - small
-        nodes += [helper.make_node("Shape", ["input 0"], [f"{name} sizes"]),
-                  _constant(f"{name} axis", np.int64(0)), _constant(f"{name} slope", slope),
-                  _constant(f"{name} rest", small - slope * ROWS),
-                  helper.make_node("Gather", [f"{name} sizes", f"{name} axis"], [f"{name} rows"]),
-                  helper.make_node("Mul", [f"{name} rows", f"{name} slope"], [f"{name} part"]),
-                  helper.make_node("Add", [f"{name} part", f"{name} rest"], [name])]
-    _replace(graph.node, nodes)
-    for output in graph.output:
-        output.type.tensor_type.ClearField("shape")
-
-
-def _replace(field: Any, items: list[Any]) -> None:
-    items = [copy.deepcopy(item) for item in items]
-    del field[:]
-    field.extend(items)
-
-
 def _mend(graph: Any, state: dict[str, Tensor]) -> None:
     for tensor in graph.initializer:
         if tensor.name not in state:
@@ -212,7 +175,7 @@ def _mend(graph: Any, state: dict[str, Tensor]) -> None:
     if unflagged := [n for n in graph.node if n.op_type == "Dropout" and len(n.input) == 2]:
         for node in unflagged:
             node.input.append("is training")
-        graph.node.insert(0, _constant("is training", True))
+        graph.node.insert(0, constant("is training", True))
 
 
 def _without_weights(model: Any) -> Any:
@@ -240,7 +203,8 @@ class Export:
                               "a batch")
             self._model, trained, is_suspect = _trace(module, _batch(example, ROWS))
             if is_suspect:
-                _free_batch(self._model.graph, _trace(module, _batch(example, ROWS + 1))[0].graph)
+                larger = _trace(module, _batch(example, ROWS + 1))[0]
+                free_batch(self._model.graph, larger.graph)
             _warn_of_other_modes(module, _batch(example, ROWS))
         _mend(self._model.graph, _state(module))
         self.content = self._model.SerializeToString()

@@ -73,6 +73,29 @@ def _batch_norm(input: Tensor, running_mean: Tensor | None, running_var: Tensor 
     return result if bias is None else result + bias.reshape(shape)
 
 
+def _rms_norm(input: Tensor, normalized_shape: list[int], weight: Tensor | None = None,
+              eps: float | None = None) -> Tensor:
+    """The exporter lacks it."""
+    square = input.pow(2).mean(list(range(-len(normalized_shape), 0)), keepdim=True)
+    result = input * torch.rsqrt(square + (torch.finfo(input.dtype).eps if eps is None else eps))
+    return result if weight is None else result * weight
+
+
+def _like_zeros(draw: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """ONNX's RandomUniform and RandomNormal cannot take their shape from the batch."""
+    def run(*sizes: Any, generator: Any = None, **options: Any) -> Tensor:
+        return draw(torch.zeros(*sizes, **options))
+
+    return run
+
+
+def _random_integers(*given: Any, **options: Any) -> Tensor:
+    named = [options[name] for name in ("low", "high", "size") if name in options]
+    low, high, size = [0, *given, *named][-3:]
+    drawn = (torch.rand_like(torch.zeros(size)) * (high - low)).long().clamp(max=high - low - 1)
+    return (drawn + low).to(options.get("dtype") or torch.int64)
+
+
 def _layer_by_layer(function: Callable[..., Any]) -> Callable[..., Any]:
     """ONNX's recurrent ops have no dropout between their layers."""
     def run(*arguments: Any) -> Any:
@@ -107,7 +130,9 @@ class Watcher(TorchFunctionMode):
         self._rewrites: dict[Any, Callable[..., Any]] = {
             functional.embedding: self._embedding, functional.batch_norm: _batch_norm,
             functional.dropout1d: _dropout_of_channels, functional.dropout2d: _dropout_of_channels,
-            functional.dropout3d: _dropout_of_channels,
+            functional.dropout3d: _dropout_of_channels, torch.randint: _random_integers,
+            functional.rms_norm: _rms_norm, torch.rms_norm: _rms_norm,
+            torch.rand: _like_zeros(torch.rand_like), torch.randn: _like_zeros(torch.randn_like),
             **{f: _layer_by_layer(f) for f in (torch.lstm, torch.gru, torch.rnn_tanh)}}
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (),

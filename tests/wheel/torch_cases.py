@@ -124,14 +124,17 @@ class AgreementTest(Case):
         self.assert_as_pytorch(model, self.x, self.y)
 
     def test_padding_a_recurrence_and_len(self):
-        model = Lambda(lambda self, x: self.head(self.lstm(self.words(x))[0].reshape(len(x), -1)),
-                       words=nn.Embedding(11, 4, padding_idx=3), head=nn.Linear(30, 3),
+        def forward(self, x):
+            state = torch.zeros(2, len(x), 5), torch.ones(2, len(x), 5)
+            return self.head(self.lstm(self.words(x), state)[0].reshape(len(x), -1))
+
+        model = Lambda(forward, words=nn.Embedding(11, 4, padding_idx=3), head=nn.Linear(30, 3),
                        lstm=nn.LSTM(4, 5, 2, batch_first=True))
         self.assert_as_pytorch(model, self.tokens, self.y)
 
     def test_several_inputs_and_a_regression(self):
         model = Lambda(lambda self, x, ids: self.head(self.norm(x) + self.words(ids).mean(1)),
-                       words=nn.Embedding(11, 4), head=nn.Linear(4, 2), norm=nn.LayerNorm(4))
+                       words=nn.Embedding(11, 4), head=nn.Linear(4, 2), norm=nn.RMSNorm(4))
         self.assert_as_pytorch(model, (self.x, self.tokens), torch.randn(ROWS, 2),
                                functional.mse_loss, model={"loss": "mean_squared_error"})
 
@@ -160,6 +163,15 @@ class BehaviourTest(Case):
             expected = cross_entropy(model(self.tokens), self.y).item()
             self.assertAlmostEqual(line["test"]["loss"], expected, places=5)
             self.assertNotAlmostEqual(line["train"]["loss"], expected, places=5)
+
+    def test_random_numbers_differ_from_row_to_row(self):
+        def forward(self, x):
+            rows = len(x)
+            sides = torch.eye(2).expand(rows, 2, 2)[torch.arange(rows), torch.randint(2, (rows,))]
+            return self.bias + torch.cat([sides, torch.rand(rows, 1) * x[:, :1]], 1)
+
+        run = train(Lambda(forward, bias=nn.Parameter(torch.zeros(3))), self.x, self.y, rounds=0)
+        self.assertAlmostEqual(sum(run.predict(torch.zeros(128, 4))) / 128, 0.5, delta=0.2)
 
     def test_a_run_resumes_into_a_fresh_module(self):
         whole = nn.Linear(4, 3)
