@@ -46,10 +46,11 @@ static tap_range taps_in_use(const sheaf_window_axis *axis) {
 static tap_range taps_meeting(const sheaf_window_axis *axis, size_t tap_step, size_t pixel) {
     size_t at = pixel + axis->padding, last_start = (axis->windows - 1) * axis->stride;
     size_t first = at > last_start ? divide_up(at - last_start, axis->dilation) : 0;
-    for (size_t tap = least(axis->taps, at / axis->dilation + 1); tap-- > first;) {
-        size_t start = at - tap * axis->dilation;
-        if (start % axis->stride == 0)
+    for (size_t end = least(axis->taps, at / axis->dilation + 1); end > first;) {
+        size_t tap = end - 1, start = at - tap * axis->dilation, past = start % axis->stride;
+        if (!past)
             return (tap_range){tap, (tap - first) / tap_step + 1, start / axis->stride};
+        end -= least(end, divide_up(axis->stride - past, axis->dilation)); /* to the next window */
     }
     return (tap_range){0};
 }
@@ -77,7 +78,7 @@ static stretch_list carve_stretches(const sheaf_window_axis *axis, bool of_pixel
                               .tap_distance = axis->dilation / shared};
     size_t phases = least(list.member_step, list.members);
     list.items = carve(from, 2 * axis->taps + phases, sizeof(stretch));
-    for (size_t phase = 0; list.items && phase < phases; phase++) {
+    for (size_t phase = 0, done = 0; list.items && phase < phases; phase++) {
         stretch *last = NULL;
         for (size_t i = phase; i < list.members; i += list.member_step) {
             tap_range taps =
@@ -86,7 +87,7 @@ static stretch_list carve_stretches(const sheaf_window_axis *axis, bool of_pixel
                 last->count++;
             else
                 *(last = &list.items[list.count++]) = (stretch){i, 1, taps};
-            sheaf_pace(i, 1);
+            sheaf_pace(done++, 1);
         }
     }
     return list;
