@@ -61,12 +61,13 @@ class _Nodes:
         return self.apply("Mul", self._rows, slope)
 
     def tensor(self, small: Array, large: Array) -> str:
-        """Sizes; or what `zeros`, `full` or `arange` makes of them."""
+        """Sizes; or what `zeros`, `expand` or `arange` makes of them."""
         if small.shape == large.shape:
             return self.sizes(small, large)
         shape = self.sizes(np.array(small.shape, np.int64), np.array(large.shape, np.int64))
-        if small.size and np.all(small == small.flat[0]) and np.all(large == small.flat[0]):
-            return self.apply("Expand", small.flat[0], shape)
+        row = small[tuple(slice(None if a == b else 1) for a, b in zip(small.shape, large.shape))]
+        if np.all(small == row) and np.all(large == row):
+            return self.apply("Expand", row, shape)
         if (small.dtype == np.int64 and small.ravel().tolist() == list(range(ROWS))
                 and large.ravel().tolist() == list(range(ROWS + 1))):
             positions = self.apply("Range", np.int64(0), self._rows, np.int64(1))
