@@ -46,6 +46,7 @@ typedef struct onnx_graph {
     const sheaf_onnx_pass *pass;
     sheaf_engine *engine;
     sheaf_index values;
+    size_t lowered_count, depth; /* nodes so far, and branches that it is inside */
     sheaf_unsupported_list unsupported;
 
     SHEAF_VECTOR(onnx_size *) shapes; /* by a node's position; NULL if its type has every size */
@@ -78,7 +79,8 @@ typedef struct onnx_op {
 
 extern const onnx_op sheaf_onnx_elementwise_ops[], sheaf_onnx_shape_ops[],
     sheaf_onnx_indexing_ops[], sheaf_onnx_reduction_ops[], sheaf_onnx_network_ops[],
-    sheaf_onnx_window_ops[], sheaf_onnx_resize_ops[], sheaf_onnx_recurrent_ops[];
+    sheaf_onnx_window_ops[], sheaf_onnx_resize_ops[], sheaf_onnx_einsum_ops[],
+    sheaf_onnx_recurrent_ops[];
 
 static inline onnx_call *onnx_of(sheaf_lowering *call) {
     return (onnx_call *)call;
@@ -110,6 +112,7 @@ typedef enum onnx_attribute_type {
     ONNX_INTEGER = 2,
     ONNX_STRING = 3,
     ONNX_TENSOR = 4,
+    ONNX_GRAPH = 5,
     ONNX_REALS = 6,
     ONNX_INTEGERS = 7,
     ONNX_STRINGS = 8

@@ -10,11 +10,23 @@ typedef struct named_value {
     const char *unmade_by; /* the op of which it is an output that Sheaf does not give, or NULL */
 } named_value;
 
+enum {
+    DEEPEST_BRANCH = 64
+};
+
+static sheaf_node *lower_if(sheaf_lowering *call);
+
+static const onnx_op control_ops[] = {
+    {"If", 1, 1, lower_if, .attributes = "then_branch else_branch"},
+    {0},
+};
+
 static const onnx_op *op_of(const Sheaf__OnnxNode *node) {
-    static const onnx_op *const tables[] = {sheaf_onnx_elementwise_ops, sheaf_onnx_shape_ops,
-                                            sheaf_onnx_indexing_ops,    sheaf_onnx_reduction_ops,
-                                            sheaf_onnx_network_ops,     sheaf_onnx_window_ops,
-                                            sheaf_onnx_resize_ops,      sheaf_onnx_recurrent_ops};
+    static const onnx_op *const tables[] = {
+        sheaf_onnx_elementwise_ops, sheaf_onnx_shape_ops,   sheaf_onnx_indexing_ops,
+        sheaf_onnx_reduction_ops,   sheaf_onnx_network_ops, sheaf_onnx_window_ops,
+        sheaf_onnx_resize_ops,      sheaf_onnx_einsum_ops,  control_ops,
+        sheaf_onnx_recurrent_ops};
     for (size_t i = 0; sheaf_onnx_is_standard(node->domain) && i < SHEAF_COUNT(tables); i++)
         for (const onnx_op *op = tables[i]; op->name; op++)
             if (!strcmp(op->name, node->op_type))
@@ -126,15 +138,14 @@ static void lower_op(sheaf_lowering *call) {
     }
 }
 
-static void lower_node(onnx_graph *graph, size_t position) {
-    const Sheaf__OnnxNode *node = graph->model->message->graph->node[position];
+static void lower_node(onnx_graph *graph, const Sheaf__OnnxNode *node) {
     sheaf_builder *builder = graph->pass->builder;
     const char *name = *node->name || !node->n_output ? node->name : node->output[0];
     onnx_call call = {{builder, &graph->engine, node->op_type, name, 0, NULL},
                       graph,
                       node,
                       op_of(node),
-                      position,
+                      graph->lowered_count++,
                       NULL};
     call.out =
         sheaf_builder_allocate(builder, node->n_output + ONNX_MOST_OUTPUTS, sizeof *call.out);
@@ -146,12 +157,38 @@ static void lower_node(onnx_graph *graph, size_t position) {
     is_lowered &= !builder->status;
     for (size_t i = 0; is_lowered && i < node->n_output; i++)
         if (*node->output[i])
-            define(graph, (named_value){node->output[i], call.out[i],
-                                        .unmade_by = call.out[i] ? NULL : call.op->name});
+            define(graph,
+                   (named_value){node->output[i], call.out[i],
+                                 .unmade_by =
+                                     call.out[i] || call.op == control_ops ? NULL : call.op->name});
     settle(graph, "node", name, node->op_type);
     for (size_t i = 0; !is_lowered && !builder->status && i < node->n_output; i++)
         if (*node->output[i])
             define(graph, (named_value){.name = node->output[i]});
+}
+
+/* Exporters write an If on sizes, which are known here. The branch that is taken joins the graph.
+ */
+static sheaf_node *lower_if(sheaf_lowering *call) {
+    onnx_call *self = onnx_of(call);
+    bool holds = sheaf_onnx_constant(call, call->in[0], 0, "condition") != 0;
+    const Sheaf__OnnxAttribute *found =
+        sheaf_onnx_attribute(call, holds ? "then_branch" : "else_branch", ONNX_GRAPH);
+    const Sheaf__OnnxGraph *branch = found ? found->g : NULL;
+    if (!branch || branch->n_output != self->node->n_output)
+        return SHEAF_REFUSE(call->builder, "it needs branches with as many outputs as it has");
+    if (branch->n_initializer || branch->n_sparse_initializer)
+        return SHEAF_UNSUPPORTED(call->builder, "initializers in a branch");
+    if (self->graph->depth == DEEPEST_BRANCH)
+        return SHEAF_REFUSE(call->builder, "branches nest deeper than the limit of %d",
+                            DEEPEST_BRANCH);
+    self->graph->depth++;
+    for (size_t i = 0; !has_failed(call) && i < branch->n_node; i++)
+        lower_node(self->graph, branch->node[i]);
+    self->graph->depth--;
+    for (size_t i = 0; !has_failed(call) && i < branch->n_output; i++)
+        self->out[i] = value_of(self->graph, branch->output[i]->name);
+    return self->out[0];
 }
 
 static void define_initializers(onnx_graph *graph) {
@@ -229,7 +266,7 @@ sheaf_node *sheaf_onnx_build(const sheaf_onnx *model, const sheaf_onnx_pass *pas
             define_input(&graph, message->input[i],
                          sheaf_build_item(builder, pass->inputs, next++));
     for (size_t i = 0; !builder->status && i < message->n_node; i++)
-        lower_node(&graph, i);
+        lower_node(&graph, message->node[i]);
     sheaf_node *outputs = gather_outputs(&graph);
     builder->status = sheaf_unsupported_finish(&graph.unsupported, builder->status);
     sheaf_release(graph.engine);

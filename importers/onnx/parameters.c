@@ -25,7 +25,7 @@ static const struct {
      1, AS_RESULT},
     {" Concat ", ~0U, AS_RESULT},
     {" Gather ", 1, AS_WEIGHT},
-    {" MatMul Gemm ", 7, AS_WEIGHT},
+    {" MatMul Gemm Einsum ", ~0U, AS_WEIGHT},
     {" Conv ConvTranspose PRelu LayerNormalization RMSNormalization GroupNormalization "
      "InstanceNormalization BatchNormalization ",
      6, AS_WEIGHT},
@@ -61,7 +61,7 @@ static unsigned use_of(const sheaf_index *values, const Sheaf__OnnxNode *node, s
     for (size_t i = 0; i < SHEAF_COUNT(uses); i++)
         if (uses[i].inputs >> (index < 31 ? index : 31) & 1 && lists(uses[i].ops, node->op_type))
             use = uses[i].use;
-    if (use == AS_TERM && reads_result_of(values, node, !index, " MatMul Gemm Conv "))
+    if (use == AS_TERM && reads_result_of(values, node, !index, " MatMul Gemm Einsum Conv "))
         return AS_TERM | AS_BIAS;
     if (use == AS_WEIGHT && !strcmp(node->op_type, "InstanceNormalization") &&
         reads_result_of(values, node, 0, " Reshape "))

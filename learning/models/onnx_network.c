@@ -205,25 +205,35 @@ static sheaf_node *build(const sheaf_network *network, const sheaf_pass *pass, s
 }
 
 /* A weight that is read only through one transpose, as a convolution's kernel is, is held so. Then
- * no step transposes it or its gradient. */
+ * no step transposes it or its gradient. Slices and concatenations keep any layout. */
 static void choose_orders(sheaf_builder *builder, sheaf_network *network,
                           sheaf_node *const *tensors, const sheaf_node *output) {
     size_t count;
     sheaf_node *const *nodes = sheaf_builder_nodes(builder, &count);
-    const sheaf_node **reader = sheaf_builder_allocate(builder, count, sizeof *reader);
-    if (!reader)
+    /* For each node: the transpose that reads it, itself if anything else does, or NULL if nothing.
+     */
+    const sheaf_node **readers = sheaf_builder_allocate(builder, count, sizeof *readers);
+    if (!readers)
         return;
-    reader[output->position] = output; /* a node that has several readers counts as its own */
+    readers[output->position] = output;
     for (size_t i = count; i--;) {
-        for (size_t j = 0; reader[i] && j < nodes[i]->operand_count; j++) {
-            const sheaf_node *operand = nodes[i]->operands[j];
-            if (nodes[i]->form != SHEAF_FORM_OP || sheaf_op_reads(nodes[i]->detail.op, j))
-                reader[operand->position] = reader[operand->position] ? operand : nodes[i];
+        const sheaf_node *node = nodes[i],
+                         *reader =
+                             applies(node, "transpose") && node->operand_count == 2 ? node : NULL;
+        if (readers[i] != node && (applies(node, "slice") || applies(node, "concatenate")))
+            reader = readers[i];
+        for (size_t j = 0; readers[i] && j < node->operand_count; j++) {
+            const sheaf_node *operand = node->operands[j], **known = &readers[operand->position];
+            if (node->form == SHEAF_FORM_OP && !sheaf_op_reads(node->detail.op, j))
+                continue;
+            bool agrees = reader && *known != operand &&
+                          (!*known || (*known)->operands[1] == reader->operands[1]);
+            *known = agrees ? reader : operand;
         }
     }
     for (size_t i = 0; i < network->weights.count; i++) {
         sheaf_weight *weight = &network->weights.items[i];
-        const sheaf_node *only = reader[tensors[i]->position];
+        const sheaf_node *only = readers[tensors[i]->position];
         if ((weight->is_reordered = weight->shape.rank > 1 && applies(only, "transpose")))
             sheaf_onnx_order(only, weight->order);
     }

@@ -28,12 +28,16 @@ sheaf_status sheaf_weights_flatten(const sheaf_value *weights, sheaf_value **out
     return sheaf_fields_finish(&list, status, out);
 }
 
+enum {
+    BAND = 16
+};
+
 /* From the order of a file to that in which the weight is held, or `back`. */
 static sheaf_status reorder(const sheaf_weight *weight, const sheaf_value *tensor, bool back,
                             sheaf_value **out) {
     size_t rank = weight->shape.rank;
     int64_t sizes[SHEAF_MAX_RANK], strides[SHEAF_MAX_RANK], at[SHEAF_MAX_RANK] = {0};
-    if (!weight->is_reordered) {
+    if (!weight->is_reordered || rank < 2) {
         *out = sheaf_retain(tensor);
         return SHEAF_OK;
     }
@@ -46,12 +50,19 @@ static sheaf_status reorder(const sheaf_weight *weight, const sheaf_value *tenso
     SHEAF_TRY(sheaf_tensor_create(SHEAF_FLOAT32, rank, back ? weight->shape.sizes : sizes, out));
     const float *from = tensor->tensor.elements;
     float *to = (*out)->tensor.elements;
-    for (int64_t held = 0, filed = 0; held < (int64_t)tensor->tensor.count; held++) {
-        to[back ? filed : held] = from[back ? held : filed];
-        for (size_t axis = rank; axis--; filed -= sizes[axis] * strides[axis], at[axis] = 0) {
-            filed += strides[axis];
-            if (++at[axis] < sizes[axis])
-                break;
+    int64_t width = sizes[rank - 1], step = strides[rank - 1],
+            count = (int64_t)tensor->tensor.count;
+    /* A band of columns at a time, so that both sides stay in the cache. */
+    for (int64_t band = 0; band < width; band += BAND) {
+        for (int64_t held = 0, filed = 0; held < count; held += width) {
+            for (int64_t i = band; i < band + BAND && i < width; i++)
+                to[back ? filed + i * step : held + i] = from[back ? held + i : filed + i * step];
+            for (size_t axis = rank - 1; axis--;
+                 filed -= sizes[axis] * strides[axis], at[axis] = 0) {
+                filed += strides[axis];
+                if (++at[axis] < sizes[axis])
+                    break;
+            }
         }
     }
     return SHEAF_OK;

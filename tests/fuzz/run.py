@@ -36,6 +36,7 @@ TARGETS = {
     "leaf": (512, FORMATS),
     "protobuf": (4096, ("serialization/protobuf/*.c", "importers/tff/*.c", *PROGRAMS)),
     "graph": (13312, ("importers/tensorflow/**/*.[ch]", "importers/common/*.[ch]")),
+    "onnx": (4096, ("importers/onnx/**/*.c",)),
     "grpc": (8192, ("transports/grpc/*.c",)),
     "link": (4096, PROGRAMS),
 }

@@ -72,27 +72,66 @@ static sheaf_node *lower_mean(sheaf_lowering *call) {
                scalar_like(call, (double)call->count, call->in[0]));
 }
 
-/* A product or an exact quotient of open sizes, as a size that is still traced; or NULL. */
-static sheaf_node *combine_sizes(sheaf_lowering *call, bool divides) {
-    onnx_size pair[2];
-    for (size_t i = 0; i < 2; i++) {
-        if (dtype_of(call->in[i]) != SHEAF_INT64 || rank_of(call->in[i]) > 1 ||
-            sheaf_static_count(call->in[i]) != 1)
-            return NULL;
-        pair[i] = sheaf_onnx_size_at(call, call->in[i], 0);
-    }
-    onnx_shape shape = {
-        1, {divides ? sheaf_onnx_quotient(pair[0], pair[1]) : sheaf_onnx_product(2, pair)}};
-    if (!(pair[0].symbols | pair[1].symbols) || !sheaf_onnx_is_known(&shape))
-        return NULL;
-    sheaf_node *like = sheaf_onnx_like(call, &shape);
-    return rank_of(call->in[0]) || rank_of(call->in[1]) ? sheaf_lower_sizes(call, like, 0, 1)
-                                                        : sheaf_lower_size(call, like, 0);
+/* Element `index` of a scalar or a vector that broadcasts. */
+static sheaf_node *element_of(sheaf_lowering *call, sheaf_node *x, size_t index) {
+    return rank_of(x)
+               ? APPLY(call, "gather", x, number(call, size_of(x, 0) == 1 ? 0 : (int64_t)index))
+               : x;
 }
 
-static sheaf_node *lower_multiply(sheaf_lowering *call) {
-    sheaf_node *size = combine_sizes(call, false);
-    return size ? size : lower_map(call);
+/* The op on scalars of which one at least is an open size, if the result can be traced; or NULL. */
+static sheaf_node *combine_scalars(sheaf_lowering *call, sheaf_node *const *in) {
+    const char *op = onnx_of(call)->op->formula;
+    if (call->count == 3)
+        return is_literal(in[0]) ? APPLY(call, op, in[0], in[1], in[2]) : NULL;
+    onnx_size a = sheaf_onnx_size_at(call, in[0], 0), b = sheaf_onnx_size_at(call, in[1], 0);
+    if (is_literal(in[0]) && is_literal(in[1]))
+        return strcmp(op, "divide") ? APPLY(call, op, in[0], in[1]) : NULL;
+    if (!strcmp(op, "equal")) {
+        bool differ = (a.symbols && is_literal(in[1]) && b.factor < 0) ||
+                      (b.symbols && is_literal(in[0]) && a.factor < 0);
+        return differ || is_same_size(a, b) ? sheaf_build_scalar(call->builder, SHEAF_BOOL, !differ)
+                                            : NULL;
+    }
+    if (!strcmp(op, "add"))
+        return !a.factor ? in[1] : !b.factor ? in[0] : NULL;
+    onnx_shape shape = {1,
+                        {strcmp(op, "divide") ? sheaf_onnx_product(2, (onnx_size[]){a, b})
+                                              : sheaf_onnx_quotient(a, b)}};
+    return sheaf_onnx_is_known(&shape) ? sheaf_lower_size(call, sheaf_onnx_like(call, &shape), 0)
+                                       : NULL;
+}
+
+/* Exporters compute with shapes, as in where(shape == -1, 1, shape). Element by element, the sizes
+ * stay known or traced. NULL if the operands are not such shapes. */
+static sheaf_node *combine_sizes(sheaf_lowering *call) {
+    sheaf_node *parts[SHEAF_MAX_RANK + 1], *in[MOST_OPERANDS];
+    size_t length = 1, rank = 0;
+    bool is_open = false;
+    for (size_t i = 0; i < call->count; i++) {
+        int64_t count = sheaf_static_count(call->in[i]);
+        bool is_condition = call->count == 3 && !i;
+        if (dtype_of(call->in[i]) != (is_condition ? SHEAF_BOOL : SHEAF_INT64) ||
+            rank_of(call->in[i]) > 1 || count < 1 || count > SHEAF_MAX_RANK ||
+            (count > 1 && length > 1 && (size_t)count != length))
+            return NULL;
+        length = count > 1 ? (size_t)count : length;
+        rank |= rank_of(call->in[i]);
+        is_open |= !is_literal(call->in[i]);
+    }
+    for (size_t index = 0; index < length; index++) {
+        for (size_t i = 0; is_open && i < call->count; i++)
+            in[i] = element_of(call, call->in[i], index);
+        if (!is_open || !(parts[index] = combine_scalars(call, in)))
+            return NULL;
+    }
+    parts[length] = number(call, 0);
+    return rank ? sheaf_lower_apply(call, "stack", length + 1, parts) : parts[0];
+}
+
+static sheaf_node *lower_on_sizes(sheaf_lowering *call) {
+    sheaf_node *sizes = combine_sizes(call);
+    return sizes ? sizes : lower_map(call);
 }
 
 /* The remainder that has the sign of the dividend. Each step is folded, as shapes need. */
@@ -108,7 +147,7 @@ static sheaf_node *truncated_remainder(sheaf_lowering *call, sheaf_node *a, shea
 }
 
 static sheaf_node *lower_divide(sheaf_lowering *call) {
-    sheaf_node *a = call->in[0], *b = call->in[1], *size = combine_sizes(call, true);
+    sheaf_node *a = call->in[0], *b = call->in[1], *size = combine_sizes(call);
     if (size || !is_in(a, SHEAF_INTEGERS))
         return size ? size : MAP(call, "divide", a, b);
     return MAP(call, "floor_divide", MAP(call, "subtract", a, truncated_remainder(call, a, b)), b);
@@ -254,9 +293,7 @@ const onnx_op sheaf_onnx_elementwise_ops[] = {
     UNARY("Sqrt", "sqrt"),
     UNARY("Tan", "x: sin(x) / cos(x)"),
     UNARY("Tanh", "tanh"),
-    BINARY("Add", "add"),
     BINARY("And", "logical_and"),
-    BINARY("Equal", "equal"),
     BINARY("Greater", "greater"),
     BINARY("GreaterOrEqual", "greater_equal"),
     BINARY("Less", "less"),
@@ -270,11 +307,13 @@ const onnx_op sheaf_onnx_elementwise_ops[] = {
     WITH_ALPHA("Elu", "x, alpha: where(greater(x, 0), x, alpha * (exp(" BELOW_ZERO ") - 1))"),
     WITH_ALPHA("Swish", "x, alpha: x * sigmoid(alpha * x)"),
     WITH_ALPHA("ThresholdedRelu", "x, alpha: where(greater(x, alpha), x, 0)"),
+    {"Add", 2, 2, lower_on_sizes, .formula = "add"},
     {"Cast", 1, 1, lower_cast, .attributes = "to saturate round_mode"},
     {"CastLike", 2, 2, lower_cast, .attributes = "saturate round_mode"},
     {"Clip", 1, 3, lower_clip, .attributes = "min max"},
-    {"Div", 2, 2, .lower = lower_divide},
+    {"Div", 2, 2, lower_divide, .formula = "divide"},
     {"Dropout", 1, 3, lower_dropout, .attributes = "ratio seed"},
+    {"Equal", 2, 2, lower_on_sizes, .formula = "equal"},
     {"Gelu", 1, 1, lower_gelu, .attributes = "approximate"},
     {"HardSigmoid", 1, 1, lower_hard_sigmoid, .attributes = "alpha beta"},
     {"IsInf", 1, 1, lower_is_infinite, .attributes = "detect_negative detect_positive"},
@@ -284,7 +323,7 @@ const onnx_op sheaf_onnx_elementwise_ops[] = {
     {"Mean", 1, ONNX_VARIADIC, lower_mean, .formula = "add"},
     {"Min", 1, ONNX_VARIADIC, lower_variadic, .formula = "minimum"},
     {"Mod", 2, 2, lower_mod, .attributes = "fmod"},
-    {"Mul", 2, 2, lower_multiply, .formula = "multiply"},
+    {"Mul", 2, 2, lower_on_sizes, .formula = "multiply"},
     {"Pow", 2, 2, .lower = lower_power},
     {"RandomNormalLike", 1, 1, lower_random, "dtype mean scale seed",
      .formula = "random_normal_like"},
@@ -292,6 +331,6 @@ const onnx_op sheaf_onnx_elementwise_ops[] = {
      .formula = "random_uniform_like"},
     {"Selu", 1, 1, lower_selu, .attributes = "alpha gamma"},
     {"Sum", 1, ONNX_VARIADIC, lower_variadic, .formula = "add"},
-    {"Where", 3, 3, lower_map, .formula = "where"},
+    {"Where", 3, 3, lower_on_sizes, .formula = "where"},
     {0},
 };

@@ -107,6 +107,15 @@ static sheaf_node *own_part(const direction *self, sheaf_node *all) {
                  number(self->call, 0));
 }
 
+/* Its matrix, transposed. Training can hold a weight so if nothing but slices lies between. */
+static sheaf_node *own_kernel(const direction *self, sheaf_node *all) {
+    sheaf_lowering *call = self->call;
+    if (is_op(all, "expand_dims") && rank_of(all->operands[0]) == 2 && size_of(all, 0) == 1 &&
+        !self->index && size_of(all, 1) == size_of(all->operands[0], 0))
+        return TRANSPOSED(call, all->operands[0], 1, 0);
+    return own_part(self, TRANSPOSED(call, all, 0, 2, 1));
+}
+
 static void read_activations(direction *self) {
     static const char *const known[] = {"sigmoid", "tanh", "relu"};
     const Sheaf__OnnxAttribute *given =
@@ -127,7 +136,7 @@ static void read_activations(direction *self) {
 /* [steps, batch, gates * units] */
 static sheaf_node *projected(direction *self, sheaf_node *x) {
     sheaf_lowering *call = self->call;
-    sheaf_node *y = APPLY(call, "matmul", x, TRANSPOSED(call, own_part(self, call->in[W]), 1, 0));
+    sheaf_node *y = APPLY(call, "matmul", x, own_kernel(self, call->in[W]));
     sheaf_node *biases = own_part(self, call->in[B]);
     int64_t gates = self->kind->gates;
     if (!biases)
@@ -212,7 +221,7 @@ static sheaf_node *lower_recurrent(sheaf_lowering *call, const cell_kind *kind) 
         direction self = {call,  kind,          i,
                           units, way == 1 || i, .clip = sheaf_onnx_real(call, "clip", 0)};
         read_activations(&self);
-        self.kernel = TRANSPOSED(call, own_part(&self, call->in[R]), 1, 0);
+        self.kernel = own_kernel(&self, call->in[R]);
         self.peepholes = call->count > PEEPHOLES ? own_part(&self, call->in[PEEPHOLES]) : NULL;
         if (!has_failed(call))
             run_direction(&self, x, is_batch_first, results[i]);

@@ -36,6 +36,7 @@ bool fuzz_csv(sheaf_string input);
 bool fuzz_leaf(sheaf_string input);
 bool fuzz_protobuf(sheaf_string input);
 bool fuzz_graph(sheaf_string input);
+bool fuzz_onnx(sheaf_string input);
 bool fuzz_grpc(sheaf_string input);
 bool fuzz_link(sheaf_string input);
 

@@ -3,6 +3,7 @@
 
 #include "computations/closure.h"
 #include "importers/tff/older_values.h"
+#include "sheaf/onnx.h"
 #include "sheaf/tff.h"
 #include "tests/fuzz/targets/fields.h"
 #include "tests/fuzz/targets/fuzz.h"
@@ -107,6 +108,15 @@ bool fuzz_graph(sheaf_string input) {
         return wrap_graph(first.content, rest);
     sheaf_computation *program;
     if (!fuzz_affords(sheaf_computation_from_tff(input.bytes, input.size, &program)))
+        return false;
+    fuzz_check_computation(program);
+    return true;
+}
+
+bool fuzz_onnx(sheaf_string input) {
+    sheaf_computation *program;
+    if (!fuzz_affords(
+            sheaf_computation_from_onnx(input.bytes, input.size, fuzz_folder(), &program)))
         return false;
     fuzz_check_computation(program);
     return true;
