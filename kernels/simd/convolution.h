@@ -5,6 +5,7 @@
 
 #include "kernels/simd/depthwise.h"
 #include "kernels/simd/gather_tile.h"
+#include "kernels/simd/small_groups.h"
 #include "kernels/simd/stretches.h"
 #include "kernels/simd/transpose.h"
 
@@ -29,6 +30,7 @@ typedef struct direct_job {
     size_t depth, columns;             /* of one group and one tap */
     size_t block_depth, block_columns, pitch, panel_size;
     size_t chunk; /* images */
+    spread small; /* zeros unless the groups are small */
     float *panels, *repeated;
     step *steps;
 } direct_job;
@@ -51,6 +53,17 @@ static void shape_blocks(direct_job *job) {
         even_part(panels, fitting > width / job->pitch ? fitting : width / job->pitch);
 }
 
+static void carve_for_small_groups(direct_job *job, carver *from) {
+    const sheaf_windows *shape = job->shape;
+    job->small = spread_of(shape, job->is_gradient);
+    job->depth = job->block_depth = job->small.depth;
+    job->source_pixel = job->depth * PLANE;
+    job->result_pixel = job->pitch = shape->groups * job->small.columns;
+    job->repeated = carve_spread(&job->small, from);
+    if (job->is_gradient)
+        job->panels = carve(from, kernel_size(shape), sizeof(float));
+}
+
 static direct_job carve_for_direct(const sheaf_convolution *convolution, carver *from) {
     const sheaf_windows *shape = &convolution->shape;
     bool back = convolution->result == SHEAF_CONVOLUTION_INPUT;
@@ -58,11 +71,16 @@ static direct_job carve_for_direct(const sheaf_convolution *convolution, carver 
                       .used_across = taps_in_use(&shape->across)};
     job.down = carve_stretches(&shape->down, back, from);
     job.across = carve_stretches(&shape->across, back, from);
-    if (job.is_depthwise) {
-        job.source_pixel = job.result_pixel = job.columns = job.pitch = shape->filters;
-        job.depth = job.block_depth = 1;
+    bool is_small = has_small_groups(shape, back);
+    if (job.is_depthwise || is_small) { /* the weights are not packed */
         job.used_down.first = 0;
         job.used_across = (tap_range){.count = shape->across.taps};
+    }
+    if (is_small) {
+        carve_for_small_groups(&job, from);
+    } else if (job.is_depthwise) {
+        job.source_pixel = job.result_pixel = job.columns = job.pitch = shape->filters;
+        job.depth = job.block_depth = 1;
         job.chunk = depthwise_chunk(shape);
         job.repeated = carve_repeated(shape, from);
     } else {
@@ -111,6 +129,7 @@ static void pack_tap(const direct_job *job, const float *weights, size_t depth, 
 static size_t list_steps(const direct_job *job, const stretch *down, const stretch *across,
                          size_t depth) {
     step *next = job->steps;
+    size_t plane = job->small.depth ? PLANE : 1;
     for (size_t i = 0; i < down->taps.count; i++) {
         for (size_t j = 0; j < across->taps.count; j++) {
             size_t input =
@@ -120,7 +139,7 @@ static size_t list_steps(const direct_job *job, const stretch *down, const stret
                 tap_row(job, tap_at(&job->down, down, i), tap_at(&job->across, across, j)) *
                 job->pitch;
             for (size_t c = 0, pitch = job->pitch; c < depth; c++)
-                *next++ = (step){(uint32_t)(input + c), (uint32_t)(weight + c * pitch)};
+                *next++ = (step){(uint32_t)(input + c * plane), (uint32_t)(weight + c * pitch)};
         }
     }
     return (size_t)(next - job->steps);
@@ -192,6 +211,25 @@ static void convolve_depthwise(const direct_job *job, const direct_operands *giv
     }
 }
 
+static void convolve_small_groups(const direct_job *job, const direct_operands *given) {
+    const spread *plan = &job->small;
+    if (job->is_gradient)
+        transpose_groups(job->shape, given->kernel, job->panels);
+    row_group group = {job->steps, .is_depthwise = true, .relu = given->relu};
+    for (size_t image = 0; image < given->images; image += plan->chunk) {
+        size_t count = least(plan->chunk, given->images - image);
+        const float *source = given->source + image * plan->pixels * plan->groups * plan->depth;
+        for (size_t first = 0; first < plan->groups; first += plan->slice) {
+            size_t left = first * plan->columns;
+            group.columns = spread_slice(plan, count, first, source, job->repeated);
+            group.panels = (job->is_gradient ? job->panels : given->kernel) + left;
+            group.bias = given->bias ? given->bias + left : NULL;
+            multiply_chunk(job, count, plan->depth, job->repeated,
+                           given->result + image * result_size(job) + left, &group);
+        }
+    }
+}
+
 /* Plans to fetch the block of weights after the one at `weights`. In each tap, both are `rows` of
  * the kernel. */
 static void look_past_weights(const direct_job *job, const float *weights, size_t rows,
@@ -250,13 +288,14 @@ static void run_direct(const sheaf_convolution *convolution,
     if (!job.is_gradient)
         given = (direct_operands){input,          output,         given.kernel,
                                   operands->bias, operands->relu, given.images};
-    if (job.is_depthwise) {
+    if (job.small.depth)
+        convolve_small_groups(&job, &given);
+    else if (job.is_depthwise)
         convolve_depthwise(&job, &given);
-        return;
-    }
-    for (size_t index = 0; index < shape->groups; index++)
-        for (size_t at = left; at < right; at += job.block_columns)
-            convolve_columns(&job, &given, index, at, least(job.block_columns, right - at));
+    else
+        for (size_t index = 0; index < shape->groups; index++)
+            for (size_t at = left; at < right; at += job.block_columns)
+                convolve_columns(&job, &given, index, at, least(job.block_columns, right - at));
 }
 
 static void choose_direct(sheaf_convolution *convolution) {

@@ -5,6 +5,7 @@
 
 #include "kernels/simd/depthwise.h"
 #include "kernels/simd/gather_tile.h"
+#include "kernels/simd/small_groups.h"
 #include "kernels/simd/stretches.h"
 
 /* Windows in one product: their part of a panel stays in the first-level cache. With few filters
@@ -27,6 +28,7 @@ typedef struct weights_job {
     size_t depth, pitch, panel_size;
     float *panels; /* NULL if the output's gradient is read where it lies */
     float *repeated;
+    spread small; /* zeros unless the groups are small; they then count as depthwise */
     step *steps;
 } weights_job;
 
@@ -41,6 +43,14 @@ static weights_job carve_for_weights(const sheaf_windows *shape, carver *from) {
                             : carve_stretches(&shape->across, false, from);
     job.pixel = job.is_depthwise ? shape->filters : shape->channels;
     job.chunk = job.is_depthwise ? depthwise_chunk(shape) : MOST_OFFSET / input_size(shape);
+    job.repeated = carve_repeated(shape, from);
+    if (has_small_groups(shape, false)) {
+        job.small = spread_of(shape, false);
+        job.is_depthwise = true;
+        job.pixel = job.small.depth * PLANE;
+        job.chunk = job.small.chunk;
+        job.repeated = carve_spread(&job.small, from);
+    }
     job.depth = job.by_tap || job.is_depthwise || shape->filters >= MANY_FILTERS ? MOST_STEPS
                                                                                  : MOST_STEPS / 2;
     job.panel_size = job.depth * job.pitch + LANES;
@@ -48,7 +58,6 @@ static weights_job carve_for_weights(const sheaf_windows *shape, carver *from) {
                               windows * shape->filters > MOST_OFFSET))
         job.panels = carve(from, divide_up(group_filters(shape), PANEL_WIDTH) * job.panel_size,
                            sizeof(float));
-    job.repeated = carve_repeated(shape, from);
     job.steps = carve(from, job.depth, sizeof(step));
     return job;
 }
@@ -74,8 +83,8 @@ static void multiply_steps(const weights_job *job, const kernel_part *part, cons
                                            part->channels * shape->filters, 1, 0,
                                            tile_count(group, part->channels));
         for (size_t j = 0; j < across->taps.count; j++)
-            add_spaced_rows(group, part->channels, line + j * distance, 1, taps + j * weights,
-                            shape->filters);
+            add_spaced_rows(group, part->channels, line + j * distance,
+                            job->small.depth ? PLANE : 1, taps + j * weights, shape->filters);
     }
     multiply_group(group);
     group->depth = 0;
@@ -152,7 +161,10 @@ static void compute_part(const weights_job *job, const sheaf_convolution_operand
         float *input =
             (float *)operands->tensors[SHEAF_CONVOLUTION_INPUT] + image * input_size(shape);
         part.images = least(job->chunk, shape->images - image);
-        if (job->repeated)
+        if (job->small.depth)
+            spread_slice(&job->small, part.images, filter / job->small.columns, input,
+                         job->repeated);
+        else if (job->repeated)
             repeat_channels(shape, part.images, input, job->repeated);
         part.input = (job->repeated ? job->repeated : input) + channel;
         part.gradient = (float *)operands->tensors[SHEAF_CONVOLUTION_OUTPUT] +
@@ -174,6 +186,14 @@ static void run_direct_kernel_gradient(const sheaf_convolution *convolution,
     const sheaf_windows *shape = &convolution->shape;
     weights_job job = carve_for_weights(shape, &(carver){operands->scratch, 0});
     float *kernel = operands->tensors[SHEAF_CONVOLUTION_KERNEL];
+    if (job.small.depth) {
+        size_t width = job.small.slice * job.small.columns;
+        for (size_t left = first * width; left < end * width; left += width)
+            compute_part(&job, operands,
+                         (kernel_part){.kernel = kernel + left, .channels = job.small.depth}, 0,
+                         left, least(width, shape->filters - left));
+        return;
+    }
     if (job.is_depthwise) {
         size_t left = first * PANEL_WIDTH, right = least(end * PANEL_WIDTH, shape->filters);
         if (left < right)
@@ -195,7 +215,8 @@ static void choose_direct_kernel_gradient(sheaf_convolution *convolution) {
     const sheaf_windows *shape = &convolution->shape;
     carver measure = {0};
     weights_job job = carve_for_weights(shape, &measure);
-    convolution->parts = job.is_depthwise
+    convolution->parts = job.small.depth ? divide_up(shape->groups, job.small.slice)
+                         : job.is_depthwise
                              ? divide_up(shape->filters, PANEL_WIDTH)
                              : shape->groups * divide_up(group_channels(shape), PART_CHANNELS);
     convolution->run = run_direct_kernel_gradient;

@@ -124,7 +124,9 @@ bool convolutions_agree(const sheaf_kernels *kernels) {
 /* Depthwise with and without a multiplier, and groups that are narrow, or wider than a panel. */
 bool grouped_convolutions_agree(const sheaf_kernels *kernels) {
     static const size_t kinds[][3] = {{3, 1, 1},  {16, 1, 1}, {70, 1, 1}, {19, 1, 2}, {5, 1, 3},
-                                      {2, 1, 17}, {4, 2, 1},  {3, 4, 5},  {2, 17, 3}, {2, 26, 66}};
+                                      {2, 1, 17}, {4, 2, 1},  {3, 4, 5},  {2, 17, 3}, {2, 26, 66},
+                                      {19, 2, 2}, {9, 4, 4},  {5, 8, 8},  {12, 3, 3}, {7, 2, 5},
+                                      {6, 7, 4},  {35, 2, 1}};
     for (size_t i = 0; i < 4 * SHEAF_COUNT(kinds); i++) {
         const size_t *kind = kinds[i % SHEAF_COUNT(kinds)];
         if (!convolution_agrees(kernels, (sheaf_windows){SHEAF_FLOAT32, 1 + draw(3), draw_axis(),
@@ -136,6 +138,8 @@ bool grouped_convolutions_agree(const sheaf_kernels *kernels) {
     sheaf_window_axis same = window_axis(18, 3, 1, 1, 1, 1),
                       halving = window_axis(19, 3, 2, 1, 1, 1);
     return convolution_agrees(kernels, (sheaf_windows){SHEAF_FLOAT32, 4, same, same, 40, 40, 40}) &&
+           convolution_agrees(kernels,
+                              (sheaf_windows){SHEAF_FLOAT32, 3, same, halving, 38, 38, 19}) &&
            convolution_agrees(kernels,
                               (sheaf_windows){SHEAF_FLOAT32, 4, same, halving, 25, 50, 25});
 }
