@@ -68,6 +68,10 @@ sheaf_widened_product sheaf_widened_product_find(const sheaf_kernels *kernels) {
     return kernels->isa->doubles ? kernels->isa->doubles->widened_product : NULL;
 }
 
+sheaf_projection sheaf_projection_find(void) {
+    return sheaf_isa_at(0)->doubles->project;
+}
+
 const sheaf_random_isa *sheaf_random_kernels(const sheaf_kernels *kernels) {
     return kernels->isa->random;
 }

@@ -195,6 +195,29 @@ static void widened_product(size_t rows, size_t columns, size_t depth, double *o
         }
 }
 
+static void project_panel(size_t length, double *panel, double *overlaps, const double *last,
+                          const double *next) {
+    enum {
+        VECTORS = SHEAF_PROJECTED / DOUBLE_LANES
+    };
+    doubles factors[VECTORS], sums[VECTORS] = {0};
+    memcpy(factors, overlaps, sizeof factors);
+    for (size_t i = 0; i < length; i++, panel += SHEAF_PROJECTED) {
+        doubles removed = splat_double(last[i]), measured = splat_double(next[i]);
+        fetch((uintptr_t)(next + i) + 16 * LINE_BYTES);
+        UNROLLED
+        for (size_t v = 0; v < VECTORS; v++) {
+            doubles x = load_doubles(panel + v * DOUBLE_LANES) - factors[v] * removed;
+            *(loose_doubles *)(panel + v * DOUBLE_LANES) = x;
+            sums[v] += x * measured;
+        }
+    }
+    UNROLLED
+    for (size_t v = 0; v < VECTORS; v++) {
+        *(loose_doubles *)(overlaps + v * DOUBLE_LANES) = sums[v];
+    }
+}
+
 static const sheaf_double_isa double_kernels = {
     .elementwise = {[SHEAF_ADD] = map_doubles_ADD,
                     [SHEAF_SUBTRACT] = map_doubles_SUBTRACT,
@@ -203,6 +226,7 @@ static const sheaf_double_isa double_kernels = {
     .widen = map_widen,
     .narrow = map_narrow,
     .widened_product = widened_product,
+    .project = project_panel,
 };
 
 #endif

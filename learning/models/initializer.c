@@ -4,7 +4,9 @@
 #include <float.h>
 #include <string.h>
 
+#include "base/least.h"
 #include "base/random.h"
+#include "kernels/doubles.h"
 
 typedef struct sheaf_initializer_kind {
     const char *name;
@@ -113,24 +115,37 @@ sheaf_status sheaf_initializer_read(sheaf_json place, const char *fallback,
     return json_is_object(place.value) ? read_options(place, out) : SHEAF_OK;
 }
 
-static double dot(const double *a, const double *b, size_t length) {
-    double sum = 0;
+/* Moves a column of the panel to `vector`, with a norm of 1. */
+static void take_normalized(const double *column, size_t length, double *vector) {
+    double squares = 0;
+    for (size_t i = 0; i < length; i++) {
+        vector[i] = column[i * SHEAF_PROJECTED];
+        squares += vector[i] * vector[i];
+    }
+    double norm = sqrt(squares);
     for (size_t i = 0; i < length; i++)
-        sum += a[i] * b[i];
-    return sum;
+        vector[i] /= norm;
 }
 
-/* The modified method of Gram and Schmidt. */
-static void orthonormalize(double *vectors, size_t count, size_t length) {
-    for (double *vector = vectors; vector < vectors + count * length; vector += length) {
-        for (const double *earlier = vectors; earlier < vector; earlier += length) {
-            double overlap = dot(vector, earlier, length);
-            for (size_t i = 0; i < length; i++)
-                vector[i] -= overlap * earlier[i];
-        }
-        double norm = sqrt(dot(vector, vector, length));
+/* The modified method of Gram and Schmidt, on a panel of vectors side by side. It rounds alike
+ * on every instruction set, as it must: a checkpoint may hold a checksum of the first weights. */
+static void orthonormalize(double *vectors, size_t count, size_t length, double *panel) {
+    sheaf_projection project = sheaf_projection_find();
+    for (size_t first = 0; first < count; first += SHEAF_PROJECTED) {
+        size_t width = least(count - first, SHEAF_PROJECTED);
         for (size_t i = 0; i < length; i++)
-            vector[i] /= norm;
+            for (size_t j = 0; j < SHEAF_PROJECTED; j++)
+                panel[i * SHEAF_PROJECTED + j] = j < width ? vectors[(first + j) * length + i] : 0;
+        double overlaps[SHEAF_PROJECTED] = {0};
+        for (size_t j = 0; j < first + width; j++) {
+            double *vector = vectors + j * length;
+            project(length, panel, overlaps, j ? vector - length : vector, vector);
+            if (j < first)
+                continue;
+            take_normalized(panel + j - first, length, vector);
+            memset(overlaps, 0, sizeof overlaps);
+            project(length, panel, overlaps, vector, vector);
+        }
     }
 }
 
@@ -141,12 +156,15 @@ static sheaf_status fill_orthogonal(const sheaf_initializer *initializer, uint64
     size_t count = sheaf_shape_elements(shape);
     size_t columns = (size_t)sheaf_shape_last(shape), rows = count / columns;
     SHEAF_SCOPED_MEMORY double *vectors = sheaf_allocate(count, sizeof *vectors);
-    if (!vectors)
+    bool wide = rows <= columns;
+    size_t length = wide ? columns : rows;
+    SHEAF_SCOPED_MEMORY double *room = sheaf_allocate(length + 1, SHEAF_PROJECTED * sizeof *room);
+    if (!vectors || !room)
         return sheaf_no_memory();
     for (size_t i = 0; i < count; i++)
         vectors[i] = initializer->kind->draw(seed, i);
-    bool wide = rows <= columns;
-    orthonormalize(vectors, wide ? rows : columns, wide ? columns : rows);
+    double *panel = room + -(uintptr_t)room % SHEAF_SCRATCH_ALIGNMENT / sizeof *room;
+    orthonormalize(vectors, count / length, length, panel);
     for (size_t i = 0; i < count; i++)
         elements[i] =
             (float)(initializer->spread * vectors[wide ? i : i % columns * rows + i / columns]);

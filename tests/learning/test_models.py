@@ -214,6 +214,17 @@ class ChanceTest(JobTest):
         np.testing.assert_allclose(tall.T @ tall, 9 * np.eye(2), atol=1e-5)
         np.testing.assert_equal(weights["lstm_0/bias"], np.repeat([0, 1, 0, 0], 5))
 
+    def test_an_orthogonal_matrix_is_the_q_of_its_normal_draws(self):
+        def first(inputs, units, initializer):
+            dense = layer("dense", units=units, kernel_initializer=initializer)
+            return self.first_weights(layer("dense", units=inputs), dense)["dense_1/kernel"]
+
+        for rows, columns in (37, 50), (32, 32):
+            draws = first(rows, columns, {"name": "normal", "stddev": 1})
+            q, r = np.linalg.qr(draws.T.astype(float))
+            np.testing.assert_allclose(
+                first(rows, columns, "orthogonal"), (q * np.sign(np.diag(r))).T, atol=1e-5)
+
     def test_dropout_differs_by_seed_round_client_epoch_and_step(self):
         """A step adds 0.001 to each weight whose input is kept, so the weights count the masks."""
         self.x, self.y = np.ones((2, 2000), np.uint8), np.full(2, 1e6)
