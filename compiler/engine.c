@@ -1,15 +1,9 @@
 /* A lane's cache of compiled routines, and its scratch memory. */
 #include "compiler/engine.h"
 
-#include <sys/mman.h>
-
+#include "base/huge_pages.h"
 #include "base/random.h"
 #include "values/account.h"
-
-enum {
-    HUGE_PAGE = 2 << 20,
-    LEAST_HUGE_BLOCK = 8 << 20
-};
 
 static void destroy_engine(void *object) {
     sheaf_engine *engine = object;
@@ -69,15 +63,13 @@ void sheaf_engine_free_unused_scratch(sheaf_engine *engine) {
 /* Freeing a block cannot be paused, and takes many times as long in small pages. */
 void *sheaf_allocate_scratch(size_t count, size_t size) {
     char *block = sheaf_reallocate(NULL, count, size);
-    if (block && count * size >= LEAST_HUGE_BLOCK) {
-        size_t skipped = -(uintptr_t)block % HUGE_PAGE;
-        madvise(block + skipped, (count * size - skipped) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
-    }
+    if (block)
+        sheaf_ask_for_huge_pages(block, count * size);
     return block;
 }
 
 void sheaf_touch_scratch(char *scratch, size_t size) {
-    for (size_t at = 0; size >= LEAST_HUGE_BLOCK && at < size; at += HUGE_PAGE) {
+    for (size_t at = 0; size >= SHEAF_LEAST_HUGE_BLOCK && at < size; at += SHEAF_HUGE_PAGE) {
         scratch[at] = 0;
         sheaf_spend(SHEAF_PACE_WORK);
     }

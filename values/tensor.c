@@ -2,6 +2,7 @@
  * to an account has the record of that charge between the first two. */
 #include <string.h>
 
+#include "base/huge_pages.h"
 #include "values/account.h"
 #include "values/value.h"
 
@@ -84,6 +85,7 @@ sheaf_status sheaf_tensor_create(sheaf_dtype dtype, size_t rank, const int64_t *
                               dtype == SHEAF_STR ? release_owner : NULL, &tensor));
     char *elements = tensor->tensor.elements;
     tensor->tensor.elements = elements + (-(uintptr_t)elements & padding);
+    sheaf_ask_for_huge_pages(elements, bytes);
     *out = tensor;
     return SHEAF_OK;
 }
