@@ -6,6 +6,8 @@
 enum {
     FUEL_PER_CALL = 4,
     LOOP_ELEMENTS_PER_FUEL = 8,
+    LEAST_STREAMED = 128 * SHEAF_CHUNK, /* elements */
+    MOST_STREAMED_STAGES = 32,          /* a longer loop does not wait for memory */
     MOST_COST = 1 << 30
 };
 
@@ -81,6 +83,24 @@ static bool is_one_map(const sheaf_group *loop) {
     return is_plain;
 }
 
+static bool is_streamed(const sheaf_loop_task *loop, const sheaf_group *group) {
+    for (const sheaf_term *term = group->first; term; term = term->next)
+        if (term->role != SHEAF_ROLE_MAP)
+            return false;
+    return loop->count >= LEAST_STREAMED && loop->stage_count > 1 &&
+           loop->stage_count <= MOST_STREAMED_STAGES;
+}
+
+/* Whether the loop has had no use for operand `index` of `reader` before. */
+static bool is_first_use(const sheaf_term *reader, size_t index) {
+    const sheaf_term *source = sheaf_term_source(reader, index);
+    for (const sheaf_term *term = reader->group->first; term != reader; term = term->next)
+        for (size_t i = 0; i < term->operand_count; i++)
+            if (sheaf_term_source(term, i) == source)
+                return false;
+    return source->group != reader->group && source->count == reader->count;
+}
+
 static sheaf_status emit_loop(sheaf_plan *plan, const sheaf_group *group, sheaf_plan_task *task) {
     sheaf_loop_task *loop = &task->loop;
     task->run = group->count > SHEAF_CHUNK ? sheaf_run_long_loop : sheaf_run_short_loop;
@@ -88,11 +108,14 @@ static sheaf_status emit_loop(sheaf_plan *plan, const sheaf_group *group, sheaf_
     loop->is_one_map = is_one_map(group);
     for (const sheaf_term *term = group->first; term; term = term->next)
         loop->stage_count++;
+    loop->is_streamed = is_streamed(loop, group);
     sheaf_loop_stage *stage = loop->stages = keep(plan, loop->stage_count, sizeof *stage);
     if (!stage)
         return sheaf_no_memory();
     for (const sheaf_term *term = group->first; term; term = term->next, stage++) {
         SHEAF_TRY(emit_stage(plan, term, stage));
+        for (size_t i = 0; loop->is_streamed && i < term->operand_count; i++)
+            stage->fetch_mask |= (unsigned)is_first_use(term, i) << i;
         charge(plan, (double)group->count / LOOP_ELEMENTS_PER_FUEL);
         size_t end = stage->out.offset + SHEAF_CHUNK * sheaf_element_size(term);
         if (stage->out.is_local && end > loop->locals_end)

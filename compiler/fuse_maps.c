@@ -27,6 +27,10 @@ static const fusion fusions[SHEAF_FUSED_MAP_COUNT] = {
     FUSION(SIGMOID_SLOPE, 2),
     FUSION(TANH_SLOPE, 2),
     FUSION(ADD_PRODUCT, 3),
+    FUSION(BLEND, 4),
+    FUSION(BLEND_SQUARE, 4),
+    FUSION(DIVIDE_BY_ROOT, 3),
+    FUSION(SCALE_BY_ROOT, 4),
     FUSION(ALL_FINITE, 1, &fusions[SHEAF_ALL_FINITE_DIFFERENCE], 0),
     FUSION(ALL_FINITE_DIFFERENCE, 2),
     FUSION(SUM_OF_SQUARES, 1, &fusions[SHEAF_SUM_OF_SQUARES_DIFFERENCE], 0),
@@ -234,9 +238,58 @@ static void absorb_differences(const sheaf_graph *graph) {
             absorb_difference(graph, term, difference);
 }
 
+/* A moving average, of a tensor or of its squares. `sum` is a + b * s already. */
+static void absorb_decay(const sheaf_graph *graph, sheaf_term *sum) {
+    sheaf_term *decayed = own_source(sum, 0, sum->count), *square = own_map(sum, 1, SHEAF_SQUARE);
+    scaling old = scaling_of(decayed);
+    if (square && square->operands[0]->count != sum->count)
+        square = NULL;
+    if (!old.tensor ||
+        !become(graph, sum, square ? SHEAF_BLEND_SQUARE : SHEAF_BLEND, sum->tensor.dtype,
+                (sheaf_term *[]){old.tensor, square ? square->operands[0] : sum->operands[1],
+                                 old.factor, sum->operands[2]}))
+        return;
+    decayed->readers = 0;
+    if (square)
+        square->readers = 0;
+}
+
+static void absorb_root(const sheaf_graph *graph, sheaf_term *quotient) {
+    sheaf_term *sum = own_map(quotient, 1, SHEAF_ADD);
+    sheaf_term *root = sum ? own_map(sum, 0, SHEAF_SQRT) : NULL;
+    if (root && sum->operands[1]->count == 1 && root->operands[0]->count == quotient->count &&
+        quotient->operands[0]->count == quotient->count &&
+        become(graph, quotient, SHEAF_DIVIDE_BY_ROOT, quotient->tensor.dtype,
+               (sheaf_term *[]){quotient->operands[0], root->operands[0], sum->operands[1]}))
+        sum->readers = root->readers = 0;
+}
+
+static void absorb_quotient(const sheaf_graph *graph, sheaf_term *product) {
+    scaling found = scaling_of(product);
+    sheaf_term *quotient = found.tensor ? found.tensor->storage : NULL;
+    if (is_fused(quotient, SHEAF_DIVIDE_BY_ROOT) && quotient->readers == 1 &&
+        become(graph, product, SHEAF_SCALE_BY_ROOT, product->tensor.dtype,
+               (sheaf_term *[]){quotient->operands[0], quotient->operands[1], quotient->operands[2],
+                                found.factor}))
+        quotient->readers = 0;
+}
+
+/* The parts of an adaptive optimizer. They take only what the other fusions have left. */
+static void absorb_moments(const sheaf_graph *graph, sheaf_term *term) {
+    if (is_fused(term, SHEAF_ADD_SCALED))
+        absorb_decay(graph, term);
+    else if (sheaf_is_map_of(term, SHEAF_DIVIDE_OR_ZERO))
+        absorb_root(graph, term);
+    else
+        absorb_quotient(graph, term);
+}
+
 void sheaf_graph_fuse_maps(sheaf_graph *graph) {
     for (sheaf_term *term = graph->terms; term < graph->terms + graph->term_count; term++)
         if (term->readers)
             absorb_operands(graph, term);
     absorb_differences(graph);
+    for (sheaf_term *term = graph->terms; term < graph->terms + graph->term_count; term++)
+        if (term->readers)
+            absorb_moments(graph, term);
 }

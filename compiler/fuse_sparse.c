@@ -83,6 +83,20 @@ static const sheaf_op scatters[] = {
     {"scatter_add", .operation = SCALED | NEGATED, .kernel = run_scaled_scatter},
 };
 
+static sheaf_status run_lone_scatter(const sheaf_op_call *call) {
+    sheaf_operand operands[4];
+    sheaf_op_call plain = *call;
+    plain.op = sheaf_op_named("scatter_add");
+    plain.operands = memcpy(operands, call->operands, plain.count * sizeof *operands);
+    operands[0] = *call->result;
+    sheaf_paced_clear(operands->elements, element_count(operands) * element_size(operands));
+    return plain.op->kernel(&plain);
+}
+
+/* Into zeros, which it writes itself. */
+static const sheaf_op lone_scatter = {"scatter_add", .shape_only = OPERAND(0),
+                                      .kernel = run_lone_scatter};
+
 /* The first axis along which they differ, or else 0. */
 static size_t narrowed_axis(const sheaf_operand *whole, const sheaf_operand *window) {
     for (size_t axis = 0; axis < whole->rank; axis++)
@@ -176,9 +190,23 @@ static void try_to_absorb(sheaf_term *sum) {
     }
 }
 
+static void absorb_zeros(sheaf_term *scatter) {
+    if (scatter->role != SHEAF_ROLE_KERNEL || scatter->op != sheaf_op_named("scatter_add") ||
+        !is_zeros(scatter->operands[0]))
+        return;
+    const sheaf_operand *zero = &scatter->operands[0]->operands[0]->tensor;
+    if (signbit(sheaf_real_at(zero->dtype, zero->elements, 0)))
+        return;
+    drop_reader(scatter->operands[0]);
+    scatter->op = &lone_scatter;
+}
+
 void sheaf_graph_fuse_sparse(sheaf_graph *graph) {
     for (sheaf_term *term = graph->terms; term < graph->terms + graph->term_count; term++)
         if (term->readers && term->count && sheaf_dtype_in(term->tensor.dtype, SHEAF_FLOATS) &&
             (sheaf_is_map_of(term, SHEAF_ADD) || sheaf_is_map_of(term, SHEAF_SUBTRACT)))
             try_to_absorb(term);
+    for (sheaf_term *term = graph->terms; term < graph->terms + graph->term_count; term++)
+        if (term->readers && term->count && sheaf_dtype_in(term->tensor.dtype, SHEAF_FLOATS))
+            absorb_zeros(term);
 }

@@ -28,7 +28,8 @@ typedef struct sheaf_loop_stage {
     sheaf_reduction_kernel reduce;
     const sheaf_broadcaster *broadcaster;
     unsigned scalar_mask, input_count;
-    size_t row; /* how many elements `reduce` makes one of; 0 for the whole chunk */
+    unsigned fetch_mask; /* the inputs that it is the first to read from memory */
+    size_t row;          /* how many elements `reduce` makes one of; 0 for the whole chunk */
     sheaf_port out, in[SHEAF_MOST_FUSED_INPUTS];
 
     /* If each of several chunks gives one element, this reduces those to `total`. */
@@ -41,7 +42,8 @@ typedef struct sheaf_loop_task {
     sheaf_loop_stage *stages;
     size_t locals_end; /* the offset after its last local port */
     size_t cost;
-    bool is_one_map; /* with no tiles, so that one call can take several chunks */
+    bool is_one_map;  /* with no tiles, so that one call can take several chunks */
+    bool is_streamed; /* it has only maps, and tensors too large for the nearer caches */
 } sheaf_loop_task;
 
 typedef struct sheaf_product_task {

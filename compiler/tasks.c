@@ -4,6 +4,8 @@
 
 enum {
     PACED_CHUNKS = 16,
+    PIECE = SHEAF_CHUNK / 4,
+    LINE_BYTES = 64,
     LOOP_SLOWNESS = 31 /* a loop's cost is that of adding floats, and it may take sines instead */
 };
 
@@ -52,6 +54,21 @@ typedef struct running_loop {
     char *const *addresses;
 } running_loop;
 
+/* Runs a map on the piece at element `at` of a chunk, and fetches that piece of the next chunk. */
+INLINED void run_piece(const sheaf_loop_stage *stage, char *const *addresses, char *locals,
+                       size_t chunk, size_t at) {
+    const void *inputs[SHEAF_MOST_FUSED_INPUTS] = {0};
+    for (size_t i = 0; i < stage->input_count; i++) {
+        size_t stride = stage->in[i].stride, size = stride / SHEAF_CHUNK;
+        const char *input = locate_in_loop(addresses, locals, stage->in[i], chunk) + at * size;
+        inputs[i] = input;
+        for (size_t line = 0; stage->fetch_mask >> i & 1 && line < PIECE * size; line += LINE_BYTES)
+            __builtin_prefetch(input + stride + line);
+    }
+    char *out = locate_in_loop(addresses, locals, stage->out, chunk);
+    stage->map(PIECE, out + at * (stage->out.stride / SHEAF_CHUNK), inputs, stage->scalar_mask);
+}
+
 INLINED void run_chunks_in(const running_loop *running, size_t first, size_t end, char *locals) {
     const sheaf_loop_task *loop = running->loop;
     char *const *addresses = running->addresses;
@@ -59,8 +76,14 @@ INLINED void run_chunks_in(const running_loop *running, size_t first, size_t end
     for (size_t chunk = first, taken; chunk < end; chunk += taken) {
         taken = loop->is_one_map ? least(end - chunk, PACED_CHUNKS - chunk % PACED_CHUNKS) : 1;
         size_t count = least(loop->count - chunk * SHEAF_CHUNK, taken * SHEAF_CHUNK);
-        for (const sheaf_loop_stage *stage = loop->stages; stage < last; stage++)
-            run_stage(stage, addresses, locals, chunk, count);
+        /* With whole chunks, memory would be idle while a stage computes, and the reverse. */
+        if (loop->is_streamed && (chunk + 2) * SHEAF_CHUNK <= loop->count)
+            for (size_t at = 0; at < SHEAF_CHUNK; at += PIECE)
+                for (const sheaf_loop_stage *stage = loop->stages; stage < last; stage++)
+                    run_piece(stage, addresses, locals, chunk, at);
+        else
+            for (const sheaf_loop_stage *stage = loop->stages; stage < last; stage++)
+                run_stage(stage, addresses, locals, chunk, count);
         if ((chunk + taken) % PACED_CHUNKS == 0)
             sheaf_spend(SHEAF_PACE_WORK);
     }

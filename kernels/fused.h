@@ -18,6 +18,10 @@ typedef enum sheaf_fused_map {
     SHEAF_SIGMOID_SLOPE,            /* a * (b * (1 - b)) */
     SHEAF_TANH_SLOPE,               /* a * (1 - square(b)) */
     SHEAF_ADD_PRODUCT,              /* a + b * c */
+    SHEAF_BLEND,                    /* a * s + b * t */
+    SHEAF_BLEND_SQUARE,             /* a * s + square(b) * t */
+    SHEAF_DIVIDE_BY_ROOT,           /* divide_or_zero(a, sqrt(b) + s) */
+    SHEAF_SCALE_BY_ROOT,            /* divide_or_zero(a, sqrt(b) + s) * t */
 
     /* These give one bool, whatever the count. */
     SHEAF_ALL_FINITE,            /* all(isfinite(a)) */

@@ -21,6 +21,13 @@
 #define DEFINE_SCALING(OPERATION, arity, takes_bytes, result)                                      \
     DEFINE_FUSED(OPERATION, arity, takes_bytes, 1U << ((arity)-1), result)
 
+/* The root of a subnormal number is slow, and averages of squares decay into those. It is below
+ * 2^-63, so it changes no bit of a sum with a usual epsilon. */
+INLINE floats root_plus(floats x, floats epsilon) {
+    words least_kept = (words)zero_unless(epsilon >= 0x1p-37F, splat(FLT_MIN));
+    return square_root(zero_unless((words)x >= least_kept, x)) + epsilon;
+}
+
 DEFINE_FUSED(SIGMOID_SLOPE, 2, false, 0, (x[1] * (1 - x[1])) * x[0])
 DEFINE_FUSED(TANH_SLOPE, 2, false, 0, (1 - x[1] * x[1]) * x[0])
 DEFINE_FUSED(ADD_PRODUCT, 3, false, 0, x[0] + x[1] * x[2])
@@ -30,6 +37,11 @@ DEFINE_SCALING(SCALE_DIFFERENCE, 3, false, (x[0] - x[1]) * x[2])
 DEFINE_SCALING(SUBTRACT_SCALED, 3, false, x[0] - x[1] * x[2])
 DEFINE_SCALING(ADD_SCALED, 3, false, x[0] + x[1] * x[2])
 DEFINE_SCALING(ADD_SCALED_DIFFERENCE, 4, false, x[0] + (x[1] - x[2]) * x[3])
+DEFINE_FUSED(BLEND, 4, false, 12, x[0] * x[2] + x[1] * x[3])
+DEFINE_FUSED(BLEND_SQUARE, 4, false, 12, x[0] * x[2] + (x[1] * x[1]) * x[3])
+DEFINE_SCALING(DIVIDE_BY_ROOT, 3, false,
+               lanes_DIVIDE_OR_ZERO((floats[MOST_INPUTS]){x[0], root_plus(x[1], x[2])}))
+DEFINE_FUSED(SCALE_BY_ROOT, 4, false, 12, lanes_DIVIDE_BY_ROOT(x) * x[3])
 
 static void give_zeros(size_t count, void *out, const void *const inputs[]) {
     (void)inputs;
@@ -100,6 +112,10 @@ DEFINE_TOTAL(SUM_OF_SQUARES_DIFFERENCE, double, sum_of_squares, true)
     X(SIGMOID_SLOPE, )                                                                             \
     X(TANH_SLOPE, )                                                                                \
     X(ADD_PRODUCT, )                                                                               \
+    X(BLEND, )                                                                                     \
+    X(BLEND_SQUARE, )                                                                              \
+    X(DIVIDE_BY_ROOT, )                                                                            \
+    X(SCALE_BY_ROOT, )                                                                             \
     X(SUM_OF_SQUARES, )                                                                            \
     X(SUM_OF_SQUARES_DIFFERENCE, )                                                                 \
     X(ALL_FINITE, )                                                                                \

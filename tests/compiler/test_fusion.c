@@ -293,6 +293,43 @@ static void slopes_and_products_keep_their_bits(void **state) {
     compare(bindings, "<g * y + y, g + y * z>", "<g * y, y * z>");
 }
 
+#define ADAM                                                                                       \
+    "old = 0.9 * y, squares = square(g), m = old + 0.1 * g, v = 0.9 * abs(y) + 0.1 * squares,"     \
+    "root = sqrt(v), d = divide_or_zero(m, root + epsilon)"
+
+/* At the smaller scale the squares are subnormal. */
+static void moments_keep_their_bits(void **state) {
+    (void)state;
+    static const char *const choices[][2] = {
+        {"1", "1e-7"}, {"1e-20", "1e-11"}, {"1e-20", "1e-15"}, {"1e-20", "0.0"}, {"1", "abs(g)"}};
+    for (size_t i = 0; i < SHEAF_COUNT(choices); i++) {
+        char bindings[1024];
+        snprintf(bindings, sizeof bindings, "g = %s / 7 * %s, y = g * flip(g), epsilon = %s, " ADAM,
+                 NUMBERS(40, "[2, 20]"), choices[i][0], choices[i][1]);
+        compare(bindings, "<m, v, y - 0.01 * (d * 3)>", "<old, squares, root, d>");
+        compare(bindings, "<d, m * squares, old>", "root");
+    }
+}
+
+/* A reduction in the loop keeps it from going in pieces. */
+static void a_long_loop_in_pieces_keeps_its_bits(void **state) {
+    (void)state;
+    const char *bindings = "x = flip(sin(cast(arange(134400) + n, float32))), y = flip(x),"
+                           "row = sin(cast(arange(96) + n, float32)), wide = cast(y, float64),"
+                           "z = where(greater(x, y), x * y, cast(wide / 3, float32)),"
+                           "tiled = tanh(reshape(y, [-1, 96]) * row)";
+    compare(bindings, "<z, greater(x, y), wide, tiled>", "<max(z), max(tiled)>");
+}
+
+static void a_scatter_writes_its_own_zeros(void **state) {
+    (void)state;
+    trial *t = trial_of(
+        "(w: float32[?], i: int32[2] -> square(scatter_add(zeros_like(w), i, [2.0, 2.0])))");
+    assert_int_equal(trial_segment(t, 3)->plans[0]->task_count, 2);
+    assert_trial(t, "[[7, 7, 7], [1, 1]]", "[0.0, 16.0, 0.0]");
+    sheaf_release(t);
+}
+
 static void tiles_and_row_reductions_keep_their_bits(void **state) {
     (void)state;
     const char *bindings = "x = " NUMBERS(38400, "[100, 4, 96]") " / 7, b = " NUMBERS(
@@ -320,6 +357,9 @@ int main(void) {
         cmocka_unit_test(the_gradients_of_slices_share_one_tensor),
         cmocka_unit_test(windows_that_fill_a_tensor_are_concatenated),
         cmocka_unit_test(slopes_and_products_keep_their_bits),
+        cmocka_unit_test(moments_keep_their_bits),
+        cmocka_unit_test(a_long_loop_in_pieces_keeps_its_bits),
+        cmocka_unit_test(a_scatter_writes_its_own_zeros),
         cmocka_unit_test(float64_sums_read_float32),
         cmocka_unit_test(a_cross_entropy_stores_only_its_logits),
         cmocka_unit_test(a_stack_times_a_matrix_takes_in_its_bias),

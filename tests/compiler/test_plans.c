@@ -47,6 +47,14 @@ static void products_leave_what_does_not_fit(void **state) {
     assert_tasks("(" LAYER "b: float32[20] -> maximum(matmul(x, w) + b, 1))", 8, "P1");
 }
 
+static void adam_is_one_loop_of_four_stages(void **state) {
+    (void)state;
+    assert_tasks("(w: float32[?], m: float32[?], v: float32[?], g: float32[?], c: float32 -> let"
+                 " m = 0.9 * m + 0.1 * g, v = 0.99 * v + 0.01 * square(g)"
+                 " in <w - 0.1 * (divide_or_zero(m, sqrt(v) + 1e-7) * c), m, v>)",
+                 5000, "4");
+}
+
 #define IMAGES "(x: float32[?,4,4,1], k: float32[1,1,1,4], b: float32[4] -> let "
 #define CONVOLVED "conv2d(x, k, [1, 1], [0, 0, 0, 0])"
 #define HALVED "[2, 2], [2, 2], [0, 0, 0, 0]"
@@ -303,6 +311,7 @@ static void a_paused_plan_gives_back_the_whole_scratch(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(products_absorb_their_surroundings),
+        cmocka_unit_test(adam_is_one_loop_of_four_stages),
         cmocka_unit_test(products_leave_what_does_not_fit),
         cmocka_unit_test(convolutions_and_poolings_absorb_bias_and_relu),
         cmocka_unit_test(a_factor_of_zero_keeps_nan),

@@ -22,6 +22,10 @@ static const char *const inputs_of[SHEAF_ALL_FINITE] = {
     [SHEAF_SIGMOID_SLOPE] = "ww",
     [SHEAF_TANH_SLOPE] = "ww",
     [SHEAF_ADD_PRODUCT] = "www",
+    [SHEAF_BLEND] = "wwss",
+    [SHEAF_BLEND_SQUARE] = "wwss",
+    [SHEAF_DIVIDE_BY_ROOT] = "wws",
+    [SHEAF_SCALE_BY_ROOT] = "wwss",
 };
 
 static const void *draw_input(char letter, size_t slot, size_t count) {
@@ -43,6 +47,7 @@ static float apart(sheaf_fused_map map, const void *const inputs[], size_t i) {
         x[j] = letter == 'w' || letter == 's' ? ((const float *)inputs[j])[at]
                                               : (float)((const uint8_t *)inputs[j])[at];
     }
+    float root = sqrtf(x[1]) + x[2], quotient = root != 0 ? x[0] / root : 0;
     const float results[] = {
         [SHEAF_SCALE_BYTES] = x[0] * x[1],
         [SHEAF_SCALE_IF] = x[2] != 0 ? x[0] * x[1] : 0,
@@ -55,6 +60,10 @@ static float apart(sheaf_fused_map map, const void *const inputs[], size_t i) {
         [SHEAF_SIGMOID_SLOPE] = x[0] * (x[1] * (1 - x[1])),
         [SHEAF_TANH_SLOPE] = x[0] * (1 - x[1] * x[1]),
         [SHEAF_ADD_PRODUCT] = x[0] + x[1] * x[2],
+        [SHEAF_BLEND] = x[0] * x[2] + x[1] * x[3],
+        [SHEAF_BLEND_SQUARE] = x[0] * x[2] + (x[1] * x[1]) * x[3],
+        [SHEAF_DIVIDE_BY_ROOT] = quotient,
+        [SHEAF_SCALE_BY_ROOT] = quotient * x[3],
     };
     return results[map];
 }
