@@ -32,7 +32,7 @@ bool sheaf_pattern_matches(const char *pattern, const char *name) {
 bool sheaf_patterns_choose(const json_t *list, const char *name) {
     for (size_t i = json_array_size(list); i--;) {
         const char *pattern = json_string_value(json_array_get(list, i));
-        if (sheaf_pattern_matches(pattern, name))
+        if (pattern && sheaf_pattern_matches(pattern, name)) /* the list may be unchecked yet */
             return *pattern != '!' || is_spelled_out(pattern, name);
     }
     return false;
