@@ -99,6 +99,7 @@ static void note_metrics(sheaf_progress *progress, const sheaf_value *line) {
     double metric;
     if (metric_number(sheaf_value_field(line, "train"), "loss", &metric))
         snprintf(progress->train, sizeof progress->train, ", train loss %.4g", metric);
+    progress->has_majority |= metric_number(test, "majority_share", &progress->majority);
     if (metric_number(test, "accuracy", &metric))
         snprintf(progress->test, sizeof progress->test, ", test accuracy %.2f%%", 100 * metric);
     else if (metric_number(test, "loss", &metric))
@@ -260,6 +261,8 @@ void sheaf_progress_summarize(const sheaf_progress *progress, const sheaf_value 
     if (progress->dropped)
         fprintf(stderr, ", %zu client%s dropped", progress->dropped, plural(progress->dropped));
     fprintf(stderr, "%s%s%s", progress->privacy, progress->train, progress->test);
+    if (progress->has_majority)
+        fprintf(stderr, " (majority %.2f%%)", 100 * progress->majority);
     if (progress->tested && progress->tested < progress->finished)
         fprintf(stderr, " at round %zu", progress->tested);
     fprintf(stderr, "; wrote %s\n", folder);

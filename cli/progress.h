@@ -14,7 +14,8 @@ typedef struct sheaf_progress {
     sheaf_value *lost; /* the children that the last round did without, or NULL */
     char train[64], test[64], privacy[80];
     double started, shown;
-    bool on_terminal, warned;
+    double majority; /* its share of the test labels */
+    bool on_terminal, warned, has_majority;
 } sheaf_progress;
 
 sheaf_progress sheaf_progress_start(size_t resumed, size_t rounds);

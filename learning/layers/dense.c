@@ -60,7 +60,7 @@ void sheaf_dense_freeze_base(const sheaf_layer_reader *reader, const sheaf_dense
         weights[i].trainable &= weights[i].is_adapter;
 }
 
-static sheaf_node *tensor_of(const sheaf_layer_call *call, const char *part, const char *role) {
+sheaf_node *sheaf_part_tensor(const sheaf_layer_call *call, const char *part, const char *role) {
     sheaf_node **slot = sheaf_layer_tensor(call, sheaf_role_in(part, role).text);
     return slot ? *slot : NULL;
 }
@@ -68,19 +68,20 @@ static sheaf_node *tensor_of(const sheaf_layer_call *call, const char *part, con
 sheaf_node *sheaf_build_dense(const sheaf_layer_call *call, const sheaf_dense_options *options,
                               const char *part, sheaf_node *x) {
     sheaf_builder *builder = call->builder;
-    sheaf_node *y = call->layer->tied_to
-                        ? SHEAF_APPLY(builder, "matmul_transpose_b", x, call->table)
-                        : SHEAF_APPLY(builder, "matmul", x, tensor_of(call, part, "kernel"));
+    sheaf_node *y =
+        call->layer->tied_to
+            ? SHEAF_APPLY(builder, "matmul_transpose_b", x, call->table)
+            : SHEAF_APPLY(builder, "matmul", x, sheaf_part_tensor(call, part, "kernel"));
     if (options->use_bias)
-        y = SHEAF_APPLY(builder, "add", y, tensor_of(call, part, "bias"));
-    sheaf_node *first = tensor_of(call, part, "lora_kernel_a");
+        y = SHEAF_APPLY(builder, "add", y, sheaf_part_tensor(call, part, "bias"));
+    sheaf_node *first = sheaf_part_tensor(call, part, "lora_kernel_a");
     if (!first)
         return y;
     sheaf_node *narrow = SHEAF_APPLY(builder, "matmul", x, first);
     if (options->lora_scale != 1)
         narrow = SHEAF_FORMULA(builder, "scale, x: scale * x", options->lora_scale, narrow);
     return SHEAF_FORMULA(builder, "y, x, second: y + matmul(x, second)", y, narrow,
-                         tensor_of(call, part, "lora_kernel_b"));
+                         sheaf_part_tensor(call, part, "lora_kernel_b"));
 }
 
 /* Sets `units` to the embedding's vocabulary, if the layer is tied to one. */

@@ -20,6 +20,9 @@ typedef struct sheaf_role {
 } sheaf_role;
 sheaf_role sheaf_role_in(const char *part, const char *role);
 
+/* The layer's tensor of that role, or NULL. */
+sheaf_node *sheaf_part_tensor(const sheaf_layer_call *call, const char *part, const char *role);
+
 /* Declares the tensors of a product from `inputs` to `units` features, with an adapter if
  * `is_adapted` and the options have a rank. */
 SHEAF_MUST_USE sheaf_status sheaf_dense_declare(const sheaf_layer_reader *reader,

@@ -31,6 +31,7 @@ static sheaf_node *pool(const sheaf_layer_call *call, const char *function, cons
     else
         x = SHEAF_APPLY(builder, function, x,
                         sheaf_build_sizes(builder, call->layer->input.rank - 1, (int64_t[]){1, 2}));
+    *call->mask = NULL;
     return sheaf_layer_reshape(call, x);
 }
 

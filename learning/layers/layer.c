@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "computations/scope.h"
 #include "serialization/utf8.h"
 
 /* Each NAME here has a `const sheaf_layer_kind sheaf_NAME_layer` in a file of this folder. */
@@ -31,6 +32,7 @@
     X(activation) \
     X(softmax) \
     X(add) \
+    X(multiply) \
     X(concatenate) \
     X(global_max_pooling1d) \
     X(global_max_pooling2d) \
@@ -222,7 +224,9 @@ sheaf_status sheaf_layer_read(sheaf_layer_graph *graph, size_t index) {
     SHEAF_TRY(read_name(sheaf_json_optional(place, "name"), index, layer));
     SHEAF_TRY(sheaf_json_boolean(sheaf_json_optional(place, "trainable"), &layer->trainable));
     SHEAF_TRY(read_inputs(&reader));
+    layer->is_reversed = layer->inputs[0] && layer->inputs[0]->is_reversed;
     SHEAF_TRY(layer->kind->read(&reader));
+    layer->is_reversed &= layer->output.rank == 2;
     SHEAF_TRY(sheaf_shape_check_size(place, "output", &layer->output));
     SHEAF_TRY(read_sharing(&reader));
     const sheaf_layer *earlier = find_named(graph, layer->name);
@@ -238,6 +242,13 @@ void sheaf_layer_clear(sheaf_layer *layer) {
     sheaf_free(layer->inputs);
 }
 
+/* A vector has steps if it is a sequence of single numbers, which no weights have mixed. */
+static bool keeps_steps(const sheaf_layer *layer, int64_t steps) {
+    const sheaf_shape *output = &layer->output;
+    return output->sizes[0] == steps &&
+           (output->rank == 2 || (output->rank == 1 && !layer->weight_count));
+}
+
 sheaf_layer_output sheaf_build_layer(sheaf_layer_call call) {
     const sheaf_layer *layer = call.layer;
     sheaf_node *x = call.inputs[0].value, *mask = NULL;
@@ -246,10 +257,28 @@ sheaf_layer_output sheaf_build_layer(sheaf_layer_call call) {
     call.mask = &mask;
     if (layer->kind->build)
         x = layer->kind->build(&call, x);
-    bool keeps_steps =
-        mask && layer->output.rank == 2 && layer->output.sizes[0] == mask->type->tensor.sizes[1];
-    return (sheaf_layer_output){sheaf_build_activation(call.builder, layer->activation, x),
-                                keeps_steps ? mask : NULL};
+    if (mask && !keeps_steps(layer, mask->type->tensor.sizes[1])) {
+        if (layer->output.rank > 1)
+            SHEAF_REFUSE(call.builder,
+                         "layer \"%s\" turns %s into %s, so later layers could not tell which "
+                         "steps are padding; keep the shape [" SHEAF_SEQUENCE_AXES
+                         "] and the number of steps, or remove mask_zero",
+                         layer->name, sheaf_shape_label(&layer->input).text,
+                         sheaf_shape_label(&layer->output).text);
+        mask = NULL;
+    }
+    return (sheaf_layer_output){sheaf_build_activation(call.builder, layer->activation, x), mask};
+}
+
+const char *sheaf_layer_recurrent_advice(const sheaf_layer *layer) {
+    while (layer && !layer->kind->is_recurrent && layer->input.rank == layer->output.rank)
+        layer = layer->inputs[0];
+    if (!layer || !layer->kind->is_recurrent)
+        return NULL;
+    return layer->output.rank == 1 ? "a recurrent layer gives only its last step, unless it has "
+                                     "\"return_sequences\": true"
+                                   : "a recurrent layer with \"return_sequences\" gives every "
+                                     "step, and without it only the last";
 }
 
 sheaf_status sheaf_layer_declare(const sheaf_layer_reader *reader, const char *role,
@@ -293,10 +322,11 @@ sheaf_status sheaf_layer_expect_rank(const sheaf_layer_reader *reader, size_t ra
     const sheaf_layer *layer = reader->layer;
     if (layer->input.rank == rank)
         return SHEAF_OK;
-    return sheaf_json_fail(reader->place,
-                           "%s takes examples of the shape [%s], but gets %s; change model.input, "
-                           "or put a reshape layer before it",
-                           layer->kind->name, axes, sheaf_shape_label(&layer->input).text);
+    const char *advice = rank == 2 ? sheaf_layer_recurrent_advice(layer->inputs[0]) : NULL;
+    return sheaf_json_fail(reader->place, "%s takes examples of the shape [%s], but gets %s; %s",
+                           layer->kind->name, axes, sheaf_shape_label(&layer->input).text,
+                           advice ? advice
+                                  : "change model.input, or put a reshape layer before it");
 }
 
 sheaf_node **sheaf_layer_tensor(const sheaf_layer_call *call, const char *role) {

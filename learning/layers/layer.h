@@ -17,6 +17,7 @@ typedef struct sheaf_layer {
     int64_t vocabulary; /* if its inputs are indexes, their exclusive bound; else 0 */
     void *options;      /* private to its kind */
     bool has_branches;  /* it is more than a product with its own kernel, and a bias */
+    bool is_reversed;   /* its output is a sequence whose last step comes first */
 
     /* The earlier layers that it reads. NULL is the model's input. */
     size_t input_count;
@@ -88,8 +89,13 @@ typedef struct sheaf_layer_kind {
     bool is_recurrent;  /* so a kernel of zeros before it is not known to stop learning */
 } sheaf_layer_kind;
 
-/* Sets the call's `mask` itself. A mask lasts for as long as layers keep a sequence's steps. */
+/* Sets the call's `mask` itself. A mask lasts until a layer makes one vector of a sequence. A layer
+ * that changes the steps in another way must replace it, or is refused. */
 sheaf_layer_output sheaf_build_layer(sheaf_layer_call call);
+
+/* For an error about the shape that `layer` gives, which may be NULL: how to change the recurrent
+ * layer that chose its axes, or NULL if none did. */
+const char *sheaf_layer_recurrent_advice(const sheaf_layer *layer);
 
 /* The rest is for the kinds. */
 

@@ -1,7 +1,7 @@
 /* The recurrent layers, LSTM and GRU, each as a `scan` over time. The inputs of all steps go
  * through the kernel in one matrix product. */
 #include "computations/scan.h"
-#include "learning/layers/layer.h"
+#include "learning/layers/dense.h"
 
 /* In the order of the kernels' columns. */
 enum {
@@ -21,25 +21,49 @@ enum {
 
 typedef struct recurrent_options {
     const char *activation, *recurrent_activation;
-    bool return_sequences, go_backwards;
-    bool reset_after; /* of a GRU */
+    const char *part; /* of the names of the tensors in use, or NULL */
+    int64_t units;
+    bool return_sequences, go_backwards, bidirectional;
+    bool unit_forget_bias; /* of an LSTM */
+    bool reset_after;      /* of a GRU */
 } recurrent_options;
 
 static int64_t units_of(const sheaf_layer *layer) {
-    return sheaf_shape_last(&layer->output);
+    return ((const recurrent_options *)layer->options)->units;
 }
 
-/* Reads what the two share, and declares the kernel and the bias. */
+#define BACKWARD "backward"
+
+static sheaf_status declare_direction(const sheaf_layer_reader *reader, const char *part,
+                                      int64_t gates, bool use_bias) {
+    const recurrent_options *options = reader->layer->options;
+    int64_t units = options->units, width = gates * units;
+    SHEAF_TRY(sheaf_layer_declare(reader, sheaf_role_in(part, "kernel").text, "kernel_initializer",
+                                  "glorot_uniform",
+                                  (sheaf_shape){2, {reader->layer->input.sizes[1], width}}));
+    SHEAF_TRY(sheaf_layer_declare_if(
+        use_bias, reader, sheaf_role_in(part, "bias").text, "bias_initializer", "zeros",
+        options->reset_after ? (sheaf_shape){2, {2, width}} : (sheaf_shape){1, {width}}));
+    if (use_bias && options->unit_forget_bias) {
+        sheaf_initializer *bias = &sheaf_layer_newest(reader)->initializer;
+        bias->ones = (size_t)units;
+        bias->first_one = FORGET_GATE * bias->ones;
+    }
+    return sheaf_layer_declare(reader, sheaf_role_in(part, "recurrent_kernel").text,
+                               "recurrent_initializer", "orthogonal",
+                               (sheaf_shape){2, {units, width}});
+}
+
+/* Reads what the two share, and declares the tensors. */
 static sheaf_status read_recurrent(const sheaf_layer_reader *reader, int64_t gates) {
     sheaf_json place = reader->place;
     sheaf_layer *layer = reader->layer;
     recurrent_options *options = layer->options;
-    int64_t steps = layer->input.sizes[0], units = 0;
     bool use_bias = true;
     options->activation = "tanh";
     options->recurrent_activation = "sigmoid";
     SHEAF_TRY(sheaf_layer_expect_rank(reader, 2, SHEAF_SEQUENCE_AXES));
-    SHEAF_TRY(sheaf_layer_size(reader, "units", &units));
+    SHEAF_TRY(sheaf_layer_size(reader, "units", &options->units));
     SHEAF_TRY(
         sheaf_activation_read(sheaf_json_optional(place, "activation"), &options->activation));
     SHEAF_TRY(sheaf_activation_read(sheaf_json_optional(place, "recurrent_activation"),
@@ -48,34 +72,26 @@ static sheaf_status read_recurrent(const sheaf_layer_reader *reader, int64_t gat
                                  &options->return_sequences));
     SHEAF_TRY(
         sheaf_json_boolean(sheaf_json_optional(place, "go_backwards"), &options->go_backwards));
+    SHEAF_TRY(
+        sheaf_json_boolean(sheaf_json_optional(place, "bidirectional"), &options->bidirectional));
     SHEAF_TRY(sheaf_json_boolean(sheaf_json_optional(place, "use_bias"), &use_bias));
+    if (options->bidirectional && options->go_backwards)
+        return sheaf_json_fail(place,
+                               "a bidirectional layer goes both ways; remove \"go_backwards\"");
+    int64_t steps = layer->input.sizes[0], width = options->units * (1 + options->bidirectional);
     layer->output =
-        options->return_sequences ? (sheaf_shape){2, {steps, units}} : (sheaf_shape){1, {units}};
-    int64_t width = gates * units;
-    SHEAF_TRY(sheaf_layer_declare(reader, "kernel", "kernel_initializer", "glorot_uniform",
-                                  (sheaf_shape){2, {layer->input.sizes[1], width}}));
-    return sheaf_layer_declare_if(use_bias, reader, "bias", "bias_initializer", "zeros",
-                                  options->reset_after ? (sheaf_shape){2, {2, width}}
-                                                       : (sheaf_shape){1, {width}});
-}
-
-static sheaf_status declare_recurrent_kernel(const sheaf_layer_reader *reader, int64_t gates) {
-    int64_t units = units_of(reader->layer);
-    return sheaf_layer_declare(reader, "recurrent_kernel", "recurrent_initializer", "orthogonal",
-                               (sheaf_shape){2, {units, gates * units}});
+        options->return_sequences ? (sheaf_shape){2, {steps, width}} : (sheaf_shape){1, {width}};
+    layer->is_reversed ^= options->go_backwards;
+    SHEAF_TRY(declare_direction(reader, NULL, gates, use_bias));
+    return options->bidirectional ? declare_direction(reader, BACKWARD, gates, use_bias) : SHEAF_OK;
 }
 
 static sheaf_status read_lstm(const sheaf_layer_reader *reader) {
-    bool unit_forget_bias = true;
+    recurrent_options *options = reader->layer->options;
+    options->unit_forget_bias = true;
     SHEAF_TRY(sheaf_json_boolean(sheaf_json_optional(reader->place, "unit_forget_bias"),
-                                 &unit_forget_bias));
-    SHEAF_TRY(read_recurrent(reader, LSTM_GATES));
-    sheaf_weight *last = sheaf_layer_newest(reader);
-    if (unit_forget_bias && last->shape.rank == 1) {
-        last->initializer.ones = (size_t)units_of(reader->layer);
-        last->initializer.first_one = FORGET_GATE * last->initializer.ones;
-    }
-    return declare_recurrent_kernel(reader, LSTM_GATES);
+                                 &options->unit_forget_bias));
+    return read_recurrent(reader, LSTM_GATES);
 }
 
 static sheaf_status read_gru(const sheaf_layer_reader *reader) {
@@ -83,8 +99,12 @@ static sheaf_status read_gru(const sheaf_layer_reader *reader) {
     options->reset_after = true;
     SHEAF_TRY(sheaf_json_boolean(sheaf_json_optional(reader->place, "reset_after"),
                                  &options->reset_after));
-    SHEAF_TRY(read_recurrent(reader, GRU_GATES));
-    return declare_recurrent_kernel(reader, GRU_GATES);
+    return read_recurrent(reader, GRU_GATES);
+}
+
+static sheaf_node *tensor_of(const sheaf_layer_call *call, const char *role) {
+    const recurrent_options *options = call->layer->options;
+    return sheaf_part_tensor(call, options->part, role);
 }
 
 /* The columns of `count` gates, from `first` on. */
@@ -97,12 +117,13 @@ static sheaf_node *gate_columns(const sheaf_layer_call *call, sheaf_node *matrix
 /* Row `index` of a bias that has two is that of the inputs, or else of the state. */
 static sheaf_node *biased(const sheaf_layer_call *call, sheaf_node *x, int64_t index) {
     const recurrent_options *options = call->layer->options;
-    sheaf_node **bias = sheaf_layer_tensor(call, "bias");
-    if (!bias || !options->reset_after)
-        return sheaf_layer_biased(call, x);
-    return SHEAF_APPLY(
-        call->builder, "add", x,
-        SHEAF_APPLY(call->builder, "gather", *bias, sheaf_build_integer(call->builder, index)));
+    sheaf_node *bias = tensor_of(call, "bias");
+    if (!bias)
+        return x;
+    if (options->reset_after)
+        bias =
+            SHEAF_APPLY(call->builder, "gather", bias, sheaf_build_integer(call->builder, index));
+    return SHEAF_APPLY(call->builder, "add", x, bias);
 }
 
 /* A cell takes a state, which is a tuple that starts with the output, and gives the next. */
@@ -111,7 +132,7 @@ static sheaf_node *lstm_cell(const sheaf_layer_call *call, sheaf_node *state, sh
     sheaf_builder *builder = call->builder;
     const recurrent_options *options = call->layer->options;
     sheaf_node *sums = SHEAF_FORMULA(builder, "state, kernel, x: matmul(state[0], kernel) + x",
-                                     state, *sheaf_layer_tensor(call, "recurrent_kernel"), input);
+                                     state, tensor_of(call, "recurrent_kernel"), input);
     sheaf_node *gates[LSTM_GATES];
     for (int i = 0; i < LSTM_GATES; i++)
         gates[i] = sheaf_build_activation(
@@ -128,7 +149,7 @@ static sheaf_node *lstm_cell(const sheaf_layer_call *call, sheaf_node *state, sh
 static sheaf_node *gru_cell(const sheaf_layer_call *call, sheaf_node *state, sheaf_node *input) {
     sheaf_builder *builder = call->builder;
     const recurrent_options *options = call->layer->options;
-    sheaf_node *kernel = *sheaf_layer_tensor(call, "recurrent_kernel"), *gates[GRU_CANDIDATE];
+    sheaf_node *kernel = tensor_of(call, "recurrent_kernel"), *gates[GRU_CANDIDATE];
     sheaf_node *hidden = sheaf_build_item(builder, state, 0);
     sheaf_node *sums =
         options->reset_after
@@ -167,7 +188,7 @@ static sheaf_node *projected_steps(const sheaf_layer_call *call, sheaf_node *x, 
     if (options->go_backwards)
         x = SHEAF_FORMULA(builder, "x: flip(x, 0)", x);
     x = SHEAF_APPLY(builder, "matmul", sheaf_build_reshaped(builder, x, 1, &sizes[1]),
-                    *sheaf_layer_tensor(call, "kernel"));
+                    tensor_of(call, "kernel"));
     return SHEAF_APPLY(builder, "reshape", biased(call, x, 0),
                        sheaf_build_sizes(builder, 3, (int64_t[]){sizes[0], -1, width}));
 }
@@ -192,7 +213,7 @@ static sheaf_node *kept_at_padding(sheaf_builder *builder, sheaf_node *is_real, 
     return sheaf_build_packed(builder, sheaf_node_type(next), after);
 }
 
-static sheaf_node *build_recurrent(const sheaf_layer_call *call, sheaf_node *x, cell_kind cell) {
+static sheaf_node *build_direction(const sheaf_layer_call *call, sheaf_node *x, cell_kind cell) {
     sheaf_builder *builder = call->builder;
     const recurrent_options *options = call->layer->options;
     sheaf_node *rows = rows_of(call, projected_steps(call, x, cell.gates * units_of(call->layer)));
@@ -210,6 +231,24 @@ static sheaf_node *build_recurrent(const sheaf_layer_call *call, sheaf_node *x, 
                          options->return_sequences ? "last: transpose(last.outputs, [1, 0, 2])"
                                                    : "last: last.state[0]",
                          SHEAF_APPLY(builder, "scan", rows, initial, step));
+}
+
+static sheaf_node *build_recurrent(const sheaf_layer_call *call, sheaf_node *x, cell_kind cell) {
+    recurrent_options options = *(const recurrent_options *)call->layer->options;
+    sheaf_node *forward = build_direction(call, x, cell), *mask = *call->mask;
+    if (!options.bidirectional)
+        return forward;
+    sheaf_layer layer = *call->layer;
+    sheaf_layer_call backward = *call;
+    options.part = BACKWARD;
+    options.go_backwards = true;
+    layer.options = &options;
+    backward.layer = &layer;
+    backward.mask = &mask;
+    return SHEAF_FORMULA(call->builder,
+                         options.return_sequences ? "a, b: concatenate(a, flip(b, 1), 2)"
+                                                  : "a, b: concatenate(a, b, 1)",
+                         forward, build_direction(&backward, x, cell));
 }
 
 static sheaf_node *build_lstm(const sheaf_layer_call *call, sheaf_node *x) {

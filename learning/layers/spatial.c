@@ -3,23 +3,24 @@
 
 #include "learning/layers/layer.h"
 
-/* The options of a layer whose window slides over height and width. A series of steps is an image
- * of one row. */
-typedef struct window_options {
-    size_t axes; /* that the layer's own examples have for it: 1 or 2 */
-    int64_t sizes[2], strides[2], dilations[2];
-    int64_t padding[4]; /* top, bottom, left, right */
-} window_options;
-
 typedef enum padding_rule {
     VALID,
     SAME,
     CAUSAL
 } padding_rule;
 
+/* The options of a layer whose window slides over height and width. A series of steps is an image
+ * of one row. */
+typedef struct window_options {
+    size_t axes; /* that the layer's own examples have for it: 1 or 2 */
+    int64_t sizes[2], strides[2], dilations[2];
+    int64_t padding[4]; /* top, bottom, left, right */
+    padding_rule rule;
+} window_options;
+
 static window_options *start_window(const sheaf_layer_reader *reader, size_t axes) {
     window_options *window = reader->layer->options;
-    *window = (window_options){axes, {1, 1}, {1, 1}, {1, 1}, {0}};
+    *window = (window_options){axes, {1, 1}, {1, 1}, {1, 1}, {0}, VALID};
     return window;
 }
 
@@ -54,6 +55,7 @@ static sheaf_status slide(const sheaf_layer_reader *reader, size_t axis, padding
                                "a window that spans %" PRId64
                                " does not fit the input, %s; make it smaller",
                                span, sheaf_shape_label(&layer->input).text);
+    window->rule = rule;
     int64_t steps = (size - (rule == VALID ? span : 1)) / stride;
     int64_t missing = steps * stride + span > size ? steps * stride + span - size : 0;
     window->padding[2 * axis] = rule == CAUSAL ? span - 1 : missing / 2;
@@ -197,6 +199,45 @@ static sheaf_node *from_images(const sheaf_layer_call *call, sheaf_node *x) {
     return call->layer->input.rank == 3 ? x : sheaf_layer_reshape(call, x);
 }
 
+/* A step that comes out is real if the sequence without its padding would have it. So a "valid"
+ * window must be all real; any other stands for the steps of its stride, or for its last if it is
+ * causal. */
+static sheaf_node *slid_mask(const sheaf_layer_call *call) {
+    sheaf_builder *builder = call->builder;
+    const window_options *window = call->layer->options;
+    int64_t steps = call->layer->input.sizes[0], left = call->layer->output.sizes[0];
+    if (left == steps)
+        return *call->mask;
+    bool needs_all = window->rule == VALID;
+    int64_t stride = window->strides[1] < steps ? window->strides[1] : steps;
+    int64_t size = needs_all ? span_of(window, 1) : window->rule == SAME ? stride : 1;
+    int64_t missing = window->rule == SAME ? left * stride - steps : 0;
+    sheaf_node *marks = SHEAF_FORMULA(
+        builder, needs_all ? "mask: 1 - cast(mask, float32)" : "mask: cast(mask, float32)",
+        *call->mask);
+    marks = SHEAF_APPLY(builder, "max_pool2d",
+                        sheaf_build_reshaped(builder, marks, 3, (int64_t[]){1, steps, 1}),
+                        sheaf_build_sizes(builder, 2, (int64_t[]){1, size}),
+                        sheaf_build_sizes(builder, 2, (int64_t[]){1, stride}),
+                        sheaf_build_sizes(builder, 4, (int64_t[]){0, 0, 0, missing}));
+    return SHEAF_FORMULA(builder, "marks, real: equal(marks, real)",
+                         sheaf_build_reshaped(builder, marks, 1, &left), (int64_t)!needs_all);
+}
+
+/* The mask in the shape of `x`, if a real window may hold padding; and else NULL. Replaces the
+ * call's mask with that of the output. */
+static sheaf_node *take_mask(const sheaf_layer_call *call, sheaf_node *x) {
+    const window_options *window = call->layer->options;
+    sheaf_node *mask = *call->mask;
+    if (!mask)
+        return NULL;
+    *call->mask = slid_mask(call);
+    if (window->rule == VALID)
+        return NULL;
+    return SHEAF_FORMULA(call->builder, "mask, x: broadcast_like(expand_dims(mask, 2), x)", mask,
+                         x);
+}
+
 static sheaf_node *convolve(const sheaf_layer_call *call, const char *function, sheaf_node *x,
                             sheaf_node *kernel) {
     sheaf_builder *builder = call->builder;
@@ -212,6 +253,9 @@ static sheaf_node *build_conv1d(const sheaf_layer_call *call, sheaf_node *x) {
     sheaf_node *kernel =
         SHEAF_APPLY(call->builder, "expand_dims", *sheaf_layer_tensor(call, "kernel"),
                     sheaf_build_scalar(call->builder, SHEAF_INT32, 0));
+    sheaf_node *mask = take_mask(call, x);
+    if (mask)
+        x = SHEAF_FORMULA(call->builder, "mask, x: where(mask, x, 0)", mask, x);
     return convolve(call, "conv2d", x, kernel);
 }
 
@@ -260,11 +304,23 @@ static sheaf_node *pool(const sheaf_layer_call *call, const char *function, shea
 }
 
 static sheaf_node *build_max_pooling(const sheaf_layer_call *call, sheaf_node *x) {
-    return pool(call, "max_pool2d", x);
+    sheaf_node *mask = take_mask(call, x);
+    if (!mask)
+        return pool(call, "max_pool2d", x);
+    x = SHEAF_FORMULA(call->builder, "mask, x: where(mask, x, -3e38)", mask, x);
+    return SHEAF_FORMULA(call->builder, "x: where(equal(x, -3e38), 0, x)",
+                         pool(call, "max_pool2d", x));
 }
 
 static sheaf_node *build_average_pooling(const sheaf_layer_call *call, sheaf_node *x) {
-    return pool(call, "average_pool2d", x);
+    sheaf_builder *builder = call->builder;
+    sheaf_node *mask = take_mask(call, x);
+    if (!mask)
+        return pool(call, "average_pool2d", x);
+    x = pool(call, "average_pool2d", SHEAF_FORMULA(builder, "mask, x: where(mask, x, 0)", mask, x));
+    return SHEAF_APPLY(
+        builder, "divide_or_zero", x,
+        pool(call, "average_pool2d", sheaf_build_cast(builder, mask, SHEAF_FLOAT32)));
 }
 
 #define WINDOW_LAYER(type, reader, builder)                                                        \

@@ -14,6 +14,8 @@
  * gradient of zero would turn into NaN. */
 #define ELU_TAIL "(exp(" MINUS_ABS ") + -1)"
 
+#define HARD_SIGMOID "minimum(relu(x + 3), 6) / 6"
+
 /* A row with no formula is the op of that name. */
 static const struct {
     const char *name, *formula;
@@ -32,6 +34,8 @@ static const struct {
     {.name = "gelu_tanh"},
     {"silu", .formula = "x: x * sigmoid(x)"},
     {"swish", .formula = "x: x * sigmoid(x)"},
+    {"hard_sigmoid", .formula = "x: " HARD_SIGMOID},
+    {"hard_swish", .formula = "x: x * (" HARD_SIGMOID ")"},
     /* max(x, 0) + log(1 + exp(-|x|)), which cannot overflow */
     {"softplus", .formula = "x: " BY_SIGN("x", "0") " + log1p(exp(" MINUS_ABS "))"},
     {"softsign", .formula = "x: x / (abs(x) + 1)"},

@@ -12,18 +12,35 @@ static sheaf_node *count_true(sheaf_builder *builder, sheaf_node *mask) {
     return SHEAF_FORMULA(builder, "mask: sum(cast(mask, int32))", mask);
 }
 
+static void keep_only(sheaf_labelled_batch *batch, sheaf_node *mask) {
+    sheaf_builder *builder = batch->builder;
+    if (batch->mask)
+        mask = SHEAF_APPLY(builder, "logical_and", batch->mask, mask);
+    batch->mask = sheaf_build_let(builder, "mask", mask);
+    if (!batch->is_unlabelled)
+        batch->y = SHEAF_FORMULA(builder, "mask, y: where(mask, y, 0)", batch->mask, batch->y);
+    batch->pass->examples = count_true(builder, mask_of_rank(batch, 1));
+}
+
+void sheaf_ignore_padding(sheaf_labelled_batch *batch, sheaf_node *mask) {
+    sheaf_node *labels = batch->is_unlabelled ? batch->output : batch->y;
+    if (!mask || !labels || labels->type->tensor.rank < 2 ||
+        labels->type->tensor.sizes[1] != mask->type->tensor.sizes[1])
+        return;
+    for (size_t rank = 2; rank < labels->type->tensor.rank; rank++)
+        mask = SHEAF_FORMULA(batch->builder, "mask: expand_dims(mask, -1)", mask);
+    keep_only(batch, SHEAF_APPLY(batch->builder, "broadcast_like", mask, labels));
+}
+
 sheaf_labelled_batch sheaf_labelled_batch_of(sheaf_pass *pass, sheaf_node *x, bool sparse,
                                              sheaf_ignored_label ignored) {
     sheaf_builder *builder = pass->builder;
     sheaf_labelled_batch batch = {builder, pass, x, .output = pass->predictions};
     batch.y = sheaf_build_cast(builder, sheaf_build_field(builder, pass->batch, "y"),
                                sparse ? SHEAF_INT32 : SHEAF_FLOAT32);
-    if (ignored.exists) {
-        batch.mask = SHEAF_FORMULA(builder, "y, ignored: let mask = not_equal(y, ignored) in mask",
-                                   batch.y, ignored.label);
-        batch.y = SHEAF_FORMULA(builder, "mask, y: where(mask, y, 0)", batch.mask, batch.y);
-        pass->examples = count_true(builder, mask_of_rank(&batch, 1));
-    }
+    if (ignored.exists)
+        keep_only(&batch, SHEAF_FORMULA(builder, "y, ignored: not_equal(y, ignored)", batch.y,
+                                        ignored.label));
     batch.y = sheaf_build_let(builder, "y", batch.y);
     return batch;
 }

@@ -20,6 +20,10 @@ typedef struct sheaf_labelled_batch {
 sheaf_labelled_batch sheaf_labelled_batch_of(sheaf_pass *pass, sheaf_node *x, bool sparse,
                                              sheaf_ignored_label ignored);
 
+/* Also ignores the steps at which `mask` is false, if each step has labels of its own. It is
+ * bool[?, steps], or NULL. */
+void sheaf_ignore_padding(sheaf_labelled_batch *batch, sheaf_node *mask);
+
 /* The terms of a mean over the labels that are not ignored. */
 typedef struct sheaf_label_sum {
     sheaf_node *total, *count;

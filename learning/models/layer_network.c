@@ -59,13 +59,13 @@ static sheaf_layer_output *gather_inputs(sheaf_builder *builder, const sheaf_net
     return inputs;
 }
 
-static sheaf_node *build_layers(const sheaf_network *network, const sheaf_pass *pass,
-                                sheaf_node **tensors, sheaf_node *x) {
+sheaf_layer_output sheaf_build_layers(const sheaf_network *network, const sheaf_pass *pass,
+                                      sheaf_node **tensors, sheaf_node *x) {
     sheaf_builder *builder = pass->builder;
     size_t count = network->layer_count;
     sheaf_layer_output *outputs = sheaf_builder_allocate(builder, count, sizeof *outputs);
     if (!outputs)
-        return NULL;
+        return (sheaf_layer_output){0};
     x = sheaf_build_cast(builder, x, network->vocabulary ? SHEAF_INT32 : SHEAF_FLOAT32);
     for (size_t i = 0; i < count; i++) {
         const sheaf_layer *layer = &network->layers[i];
@@ -80,11 +80,16 @@ static sheaf_node *build_layers(const sheaf_network *network, const sheaf_pass *
             .inputs = gather_inputs(builder, network, layer, outputs, x),
         };
         if (sheaf_builder_status(builder))
-            return NULL;
+            return (sheaf_layer_output){0};
         outputs[i] = sheaf_build_layer(call);
         outputs[i].value = sheaf_build_let(builder, layer->name, outputs[i].value);
     }
-    return outputs[count - 1].value;
+    return outputs[count - 1];
+}
+
+static sheaf_node *build_layers(const sheaf_network *network, const sheaf_pass *pass,
+                                sheaf_node **tensors, sheaf_node *x) {
+    return sheaf_build_layers(network, pass, tensors, x).value;
 }
 
 static sheaf_status read_each(sheaf_layer_graph *graph, size_t count, sheaf_network *network) {

@@ -87,7 +87,8 @@ static sheaf_status check_zeros(const sheaf_network *network) {
             zeros = layer;
         }
         if ((shift && !starts_at_zero(shift)) || layer->kind->is_recurrent ||
-            IS(layer->activation, "sigmoid", "softmax", "log_softmax", "softplus", "exponential"))
+            IS(layer->activation, "sigmoid", "hard_sigmoid", "softmax", "log_softmax", "softplus",
+               "exponential"))
             zeros = NULL;
         if (zeros && IS(layer->activation, "relu", "relu6"))
             return refuse_zeros(network, zeros, "a relu has no gradient there");
@@ -103,8 +104,8 @@ static sheaf_status check_logits(sheaf_json place, const char *function, const s
         return sheaf_json_fail(place, "%s would apply this %s again; remove it", loss->labels->loss,
                                function);
     bool is_negative = IS(function, "log_softmax");
-    if (loss->labels->sparse ||
-        !(is_negative || IS(function, "relu", "relu6", "softplus", "exponential", "softmax")))
+    if (loss->labels->sparse || !(is_negative || IS(function, "relu", "relu6", "hard_sigmoid",
+                                                    "softplus", "exponential", "softmax")))
         return SHEAF_OK;
     return sheaf_json_fail(place,
                            "%s takes logits, and after %s no probability could be %s 0.5; remove "

@@ -63,17 +63,20 @@ static sheaf_node *build_input(const sheaf_network *network, const sheaf_pass *p
 }
 
 /* Also replaces the pass's non-trainable weights. */
-static sheaf_node *build_output(const sheaf_network *network, sheaf_pass *pass) {
+static sheaf_layer_output build_output(const sheaf_network *network, sheaf_pass *pass) {
     sheaf_builder *builder = pass->builder;
     const sheaf_weight *weights = network->weights.items;
     size_t count = network->weights.count, untrained = 0;
     sheaf_node **tensors = sheaf_builder_allocate(builder, count, sizeof *tensors);
     if (!tensors || !pass->non_trainable)
-        return NULL;
+        return (sheaf_layer_output){0};
     for (size_t i = 0; i < count; i++)
         tensors[i] = sheaf_build_field(
             builder, weights[i].trainable ? pass->trainable : pass->non_trainable, weights[i].name);
-    sheaf_node *output = network->build(network, pass, tensors, build_input(network, pass));
+    sheaf_node *x = build_input(network, pass);
+    sheaf_layer_output output =
+        network->layers ? sheaf_build_layers(network, pass, tensors, x)
+                        : (sheaf_layer_output){.value = network->build(network, pass, tensors, x)};
     for (size_t i = 0; i < count; i++)
         if (!weights[i].trainable)
             tensors[untrained++] =
@@ -92,11 +95,13 @@ typedef struct drafted {
 static sheaf_status forward(void *state, sheaf_pass *pass) {
     const drafted *self = state;
     const sheaf_network *network = self->network;
-    pass->predictions = build_output(network, pass);
+    sheaf_layer_output output = build_output(network, pass);
+    pass->predictions = output.value;
     sheaf_labelled_batch batch =
         sheaf_labelled_batch_of(pass, build_input(network, pass), network->loss->labels->sparse,
                                 network->loss_options.ignored);
     batch.is_unlabelled = network->labels_optional && network->loss_options.program;
+    sheaf_ignore_padding(&batch, output.mask);
     sheaf_build_loss(&batch, network->loss, &network->loss_options);
     sheaf_metrics_declare(self->metrics, &batch);
     return SHEAF_OK;

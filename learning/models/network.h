@@ -73,6 +73,10 @@ SHEAF_MUST_USE sheaf_status sheaf_network_write_onnx(const sheaf_network *networ
                                                      const sheaf_value *weights,
                                                      sheaf_destination file);
 
+/* What `build` gives for a network of layers, and with it the output's padding. */
+sheaf_layer_output sheaf_build_layers(const sheaf_network *network, const sheaf_pass *pass,
+                                      sheaf_node **tensors, sheaf_node *x);
+
 /* Applies the `freeze` of `model` to weights that have been read, whose names there have `prefix`.
  */
 SHEAF_MUST_USE sheaf_status sheaf_network_freeze(sheaf_network *network, sheaf_json model,

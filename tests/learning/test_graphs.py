@@ -48,6 +48,13 @@ CASES = [
      BLOCK | {"shares": "block", "layer_norm_epsilon": 0.1}, layer("global_average_pooling1d")),
     (TOKENS, MASKED, layer("lstm", units=2, return_sequences=True, go_backwards=True),
      layer("gru", units=2)),
+    (TOKENS, MASKED, layer("lstm", units=2, return_sequences=True, bidirectional=True),
+     layer("gru", units=2, bidirectional=True)),
+    (IMAGE, CONV | {"activation": "hard_swish"}, layer("global_average_pooling2d"),
+     layer("dense", units=2, activation="hard_sigmoid"),
+     layer("multiply", inputs=["dense_2", "first", "input"])),
+    (TOKENS, MASKED, layer("global_max_pooling1d"),
+     layer("multiply", inputs=["global_max_pooling1d_1", "words"])),
     (TOKENS, MASKED, FIRST, ATTENTION | CAUSAL),
     (TOKENS, MASKED, ATTENTION | CAUSAL | {"dropout": 1e-12}, BLOCK | {"dropout": 1e-12}),
     (TOKENS, MASKED, WORDS | {"name": "more", "inputs": "input"},
@@ -76,9 +83,8 @@ class GraphTest(JobTest):
                 base = tuple(name for name in weights if "adapted" in name and "lora" not in name)
                 expected = layers.descend(self.model, weights, self.x, self.y, frozen=base)
                 self.assert_weights(self.train(), expected)
-                outputs = layers.forward(self.model, expected, self.x)
                 np.testing.assert_allclose(self.metrics()[0]["test"]["loss"],
-                                           compare(self.model["loss"], outputs, self.y)[0]["loss"],
+                                           layers.masked_loss(self.model, expected, self.x, self.y),
                                            rtol=1e-4)
 
     def predict(self, weights="start.safetensors"):
@@ -92,7 +98,7 @@ class GraphTest(JobTest):
         expected = layers.forward(self.model, weights, self.x)
         np.testing.assert_allclose(self.predict().reshape(expected.shape), expected, atol=1e-5)
         self.train()
-        loss = compare(self.model["loss"], expected, self.y)[0]["loss"]
+        loss = layers.masked_loss(self.model, weights, self.x, self.y)
         self.assertGreater(abs(self.metrics()[0]["train"]["loss"] - loss), 1e-3)
 
     def test_dp_sgd_clips_each_row(self):
@@ -155,6 +161,9 @@ class GraphTest(JobTest):
             ([4], layer("add", inputs=["first", 0]), "[1].inputs[1]", "a string"),
             ([4], layer("add"), "[1]", "inputs"),
             ([4], layer("concatenate", inputs="first"), "two or more"),
+            ([4], layer("add", inputs=["first"]), 'two or more layers, but has only "first"'),
+            ([3], layer("multiply", inputs=["first", "input"]), "equal or 1"),
+            (SERIES, layer("gru", units=1, bidirectional=True, go_backwards=True), "both ways"),
             ([4], layer("flatten", inputs=[]), "at least 1"),
             ([4], layer("flatten", inputs=0), "the name of a layer"),
             ([4], layer("flatten", inputs=["first", "input"]), "at most 1", "concatenate"),
@@ -188,6 +197,10 @@ class GraphTest(JobTest):
         longer = layer("concatenate", inputs=["words", "words"], axis=1, name="longer")
         for *stack, part in [
             (layer("dense", tied_to="words", units=5), 'the 6 rows of "words"'),
+            (layer("gru", units=4), layer("dropout", rate=0.1), BLOCK, "return_sequences"),
+            (layer("lstm", units=4), layer("add", inputs=["words", "lstm_1"]), "return_sequences"),
+            (layer("gru", units=4, go_backwards=True, return_sequences=True), FIRST,
+             layer("concatenate", inputs=["words", "first"]), "bidirectional"),
             (layer("flatten"), layer("dense", tied_to="words"), "has 4 features"),
             (ATTENTION | {"inputs": ["words", "input"]}, "float32[5]"),
             (longer, ATTENTION | {"inputs": ["words", "words", "longer"]}, "one length"),
@@ -196,6 +209,68 @@ class GraphTest(JobTest):
             with self.subTest(stack):
                 self.model |= {"input": TOKENS, "layers": [WORDS, *stack]}
                 self.assert_refused(self.attempt(), "model.layers", part)
+
+
+class PaddingTest(JobTest):
+    def test_padding_counts_in_no_loss_and_no_metric(self):
+        x = np.array(PADDED)
+        for loss, *head in [("sparse_categorical_crossentropy", layer("dense", units=3)),
+                            ("binary_crossentropy", layer("dense", units=1), layer("flatten"))]:
+            y, runs = self.rng.integers(0, 2, x.shape), []
+            for words, options, labels in [(MASKED, {}, y),
+                                           (MASKED, {"ignore_label": -1}, y),
+                                           (WORDS, {"ignore_label": -1}, np.where(x, y, -1))]:
+                self.model |= {"input": TOKENS, "layers": [words, *head],
+                               "loss": {"name": loss} | options}
+                self.write_data(x=x, y=labels)
+                runs.append((self.train(), self.metrics()[0]["test"]))
+                self.assert_weights(runs[-1][0], runs[0][0])
+                self.assertEqual(runs[-1][1], runs[0][1])
+                share = 100 * np.bincount(y[x != 0]).max() / np.count_nonzero(x)
+                self.assertIn(f"% (majority {share:.2f}%); wrote", self.result.stderr)
+
+    def test_a_loss_without_labels_leaves_padding_out(self):
+        (self.folder / "own.sheaf").write_text("(output: Output -> square(output))")
+        self.model |= {"input": TOKENS, "layers": [MASKED],
+                       "loss": {"program": "own.sheaf", "labels": "none"}}
+        x = np.array(PADDED)
+        self.write_data(x=x, y=np.zeros(4))
+        table = self.train()["words/embeddings"]
+        np.testing.assert_allclose(self.metrics()[0]["test"]["loss"],
+                                   np.square(table[x[x != 0]]).mean(), rtol=1e-5)
+
+    def test_windows_give_what_they_would_without_the_padding(self):
+        conv, rows = layer("conv1d", filters=2, kernel_size=3), [[1, 2, 3, 4, 5], [3, 1, 5] * 2]
+        same = {"padding": "same"}
+        self.write_data(x=[row + [0] * (9 - len(row)) for row in rows], y=np.zeros((2, 2)))
+        for window in [conv, conv | same, conv | {"strides": 2}, conv | {"dilation_rate": 2},
+                       conv | {"padding": "causal", "strides": 2},
+                       conv | same | {"kernel_size": 1, "strides": 20},
+                       *(layer(f"{kind}_pooling1d") | padding
+                         for kind in ("max", "average") for padding in ({}, same))]:
+            with self.subTest(window):
+                weights = {}
+                self.model |= {"input": [9], "loss": "mean_squared_error", "layers": [
+                    WORDS, window, layer("global_average_pooling1d"), layer("dense", units=2)]}
+                plain = self.model.copy()
+
+                def run(_, weights, *unused):
+                    return np.vstack([layers.forward(plain, weights, np.array([row]))
+                                      for row in rows])
+                run(None, weights)
+                self.start_from(weights)
+                self.model["layers"] = [MASKED, *plain["layers"][1:]]
+                expected = layers.descend(plain, weights, None, np.zeros((2, 2)), run)
+                self.assert_weights(self.train(), expected)
+                private = {"clip": 1e6, "noise_multiplier": 0, "delta": 1e-5, "sampling_rate": 1}
+                self.assert_weights(self.train("--set", "client.batch_size=2", "--set",
+                                               "client.dp=" + json.dumps(private)), expected)
+
+    def test_a_reshape_may_not_lose_the_padding(self):
+        self.write_data(x=PADDED, y=[0, 1, 0, 1])
+        self.model |= {"input": TOKENS, "layers": [
+            MASKED, layer("reshape", target_shape=[10, 2]), layer("global_average_pooling1d")]}
+        self.assert_refused(self.attempt(), "reshape_1", "mask_zero")
 
 
 class AugmentationTest(JobTest):

@@ -26,6 +26,8 @@ ACTIVATIONS = {
     "softsign": lambda x: x / (1 + abs(x)),
     "exponential": np.exp,
     "sigmoid": sigmoid,
+    "hard_sigmoid": lambda x: np.clip(x / 6 + 0.5, 0, 1),
+    "hard_swish": lambda x: x * np.clip(x / 6 + 0.5, 0, 1),
     "tanh": np.tanh,
     "softmax": softmax,
     "log_softmax": lambda x: np.log(softmax(x)),
@@ -214,6 +216,22 @@ def gru(scope, x, units, activation="tanh", recurrent_activation="sigmoid", rese
     return recur(scope, cell, inputs, np.zeros((1, len(x), units)), **options)
 
 
+def both_ways(run):
+    def layer(scope, x, bidirectional=False, **options):
+        forward = run(scope, x, **options)
+        if not bidirectional:
+            return forward
+        other = scope.part("backward")
+        other.mask = None if scope.mask is None else scope.mask[:, ::-1]
+        backward = run(other, x[:, ::-1], **options)
+        return np.concatenate([forward, backward[:, ::-1] if backward.ndim == 3 else backward], -1)
+    return layer
+
+
+def multiply(scope, x, **_):
+    return np.stack([math.prod(rows) for rows in zip(*scope.inputs)])
+
+
 def embedding(scope, x, input_dim, output_dim, mask_zero=False, **_):
     scope.mask = x != 0 if mask_zero else None
     return scope.get("embeddings", input_dim, output_dim)[x]
@@ -290,11 +308,13 @@ def zero_padding2d(scope, x, padding=1, **_):
 LAYERS = {
     **{layer.__name__: layer for layer in (
         embedding, position_embedding, sine_position_encoding, multi_head_attention,
-        transformer_block, concatenate, zero_padding2d)},
+        transformer_block, concatenate, multiply, zero_padding2d)},
     "add": lambda scope, x, **_: sum(scope.inputs),
     **{layer.__name__: layer for layer in (dense, conv2d, batch_normalization,
                                            group_normalization, layer_normalization,
-                                           rms_normalization, lstm, gru)},
+                                           rms_normalization)},
+    "lstm": both_ways(lstm),
+    "gru": both_ways(gru),
     **dict.fromkeys(["activation", "softmax", "dropout"], lambda scope, x, **_: x),
     **{layer.__name__: layer for layer in (conv1d, depthwise_conv2d, conv2d_transpose)},
     "max_pooling1d": pooling1d(np.nanmax),
@@ -310,7 +330,7 @@ LAYERS = {
 }
 
 
-def forward(model, weights, x, moved=None):
+def forward_with_mask(model, weights, x, moved=None):
     """In training, `moved` is a dict that gets the new statistics."""
     outputs, last = {"input": (x, None)}, "input"
     for name, layer, activation in steps(model):
@@ -320,8 +340,18 @@ def forward(model, weights, x, moved=None):
         x = LAYERS[layer["type"]](scope, scope.inputs[0], **layer)
         if layer["type"] not in ("lstm", "gru", "transformer_block"):
             x = ACTIVATIONS[activation](x)
-        outputs[name], last = (x, scope.mask), name
-    return x
+        outputs[name], last = (x, scope.mask if x.ndim == 3 else None), name
+    return outputs[last]
+
+
+def forward(model, weights, x, moved=None):
+    return forward_with_mask(model, weights, x, moved)[0]
+
+
+def masked_loss(model, weights, x, y, moved=None):
+    outputs, mask = forward_with_mask(model, weights, x, moved)
+    real = slice(None) if mask is None else mask
+    return compare(model["loss"], outputs[real], y[real])[0]["loss"]
 
 
 def gradient(loss, tensor):
@@ -339,6 +369,8 @@ def gradient(loss, tensor):
 def descend(model, weights, x, y, run=forward, frozen=()):
     """The weights after one step of SGD at a rate of 1."""
     def loss():
+        if run is forward:
+            return masked_loss(model, weights, x, y, {})
         return compare(model["loss"], run(model, weights, x, {}), y)[0]["loss"]
 
     moved = {}
