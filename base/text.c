@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <strings.h>
 
 #include "base/least.h"
 
@@ -70,26 +71,48 @@ enum {
     LONGEST_WORD = 64
 };
 
-/* Levenshtein's distance, between the first LONGEST_WORD bytes of each. */
+static int lowered(char letter) {
+    return letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter;
+}
+
+/* Levenshtein's distance between the first LONGEST_WORD bytes of each, in which two neighbours that
+ * change places are one edit. */
 static size_t count_edits(const char *a, const char *b) {
-    size_t row[LONGEST_WORD + 1];
+    size_t rows[3][LONGEST_WORD + 1] = {0};
     size_t a_length = strnlen(a, LONGEST_WORD), b_length = strnlen(b, LONGEST_WORD);
     for (size_t j = 0; j <= b_length; j++)
-        row[j] = j;
+        rows[0][j] = j;
     for (size_t i = 0; i < a_length; i++) {
-        size_t diagonal = row[0]++;
+        size_t *row = rows[(i + 1) % 3], *above = rows[i % 3], *before = rows[(i + 2) % 3];
+        row[0] = i + 1;
         for (size_t j = 0; j < b_length; j++) {
-            size_t replaced = diagonal + (a[i] != b[j]);
-            diagonal = row[j + 1];
-            row[j + 1] = least(replaced, least(row[j], diagonal) + 1);
+            size_t replaced = above[j] + (lowered(a[i]) != lowered(b[j]));
+            if (i && j && a[i] == b[j - 1] && a[i - 1] == b[j])
+                replaced = least(replaced, before[j - 1] + 1);
+            row[j + 1] = least(replaced, least(row[j], above[j + 1]) + 1);
         }
     }
-    return row[b_length];
+    return rows[a_length % 3][b_length];
+}
+
+static bool has_part(const char *whole, const char *part) {
+    size_t length = strnlen(part, LONGEST_WORD), room = strnlen(whole, LONGEST_WORD);
+    for (size_t i = 0; length > 1 && i + length <= room; i++)
+        if ((!i || whole[i - 1] == '_') && (!whole[i + length] || whole[i + length] == '_') &&
+            !strncasecmp(whole + i, part, length))
+            return true;
+    return false;
 }
 
 void sheaf_suggestion_consider(sheaf_suggestion *suggestion, const char *candidate) {
-    size_t edits = count_edits(suggestion->word, candidate);
-    if (!suggestion->nearest || edits < suggestion->edits) {
+    const char *word = suggestion->word;
+    size_t edits = count_edits(word, candidate);
+    bool is_likely = 2 * edits < strnlen(word, LONGEST_WORD) ||
+                     2 * edits < strnlen(candidate, LONGEST_WORD) || has_part(word, candidate) ||
+                     has_part(candidate, word);
+    if (!suggestion->nearest ||
+        (is_likely == suggestion->is_likely ? edits < suggestion->edits : is_likely)) {
+        suggestion->is_likely = is_likely;
         suggestion->nearest = candidate;
         suggestion->edits = edits;
     }

@@ -22,11 +22,14 @@ void sheaf_text_discard(sheaf_text *text);
 /* A terminated copy as an object, or NULL if there is no memory. */
 char *sheaf_text_copy(const char *bytes, size_t size);
 
-/* Keeps the candidate that is fewest edits from `word`. Starts as {.word = ...}. */
+/* Keeps the candidate that is fewest edits from `word`, whatever their case, and prefers one that
+ * is likely to have been meant. Starts as {.word = ...}. */
 typedef struct sheaf_suggestion {
     const char *word;
     const char *nearest;
     size_t edits;
+    bool
+        is_likely; /* the two are mostly alike, or one is a part of the other between underscores */
 } sheaf_suggestion;
 
 void sheaf_suggestion_consider(sheaf_suggestion *suggestion, const char *candidate);

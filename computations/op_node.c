@@ -1,4 +1,6 @@
 /* Applying ops: to tensors, and leaf by leaf to structs and bare numbers. */
+#include <math.h>
+
 #include "computations/ops/ops.h"
 #include "computations/scope.h"
 
@@ -97,6 +99,30 @@ static sheaf_node *negate(sheaf_builder *builder, sheaf_number number) {
     return sheaf_build_number(builder, number);
 }
 
+/* Whether these are all bare whole numbers, and one comes from an option. */
+static bool are_whole_options(size_t count, sheaf_node *const *operands) {
+    bool has_option = false;
+    for (size_t i = 0; i < count; i++) {
+        if (!operands[i]->bare || !operands[i]->bare->written_whole)
+            return false;
+        has_option |= operands[i]->bare->is_whole_option;
+    }
+    return has_option;
+}
+
+/* The result as a bare number, so that `1 - options.rate` can still meet a float; or NULL. */
+static sheaf_node *fold_options(sheaf_builder *builder, int operation, double a, double b) {
+    double result = operation == SHEAF_ADD        ? a + b
+                    : operation == SHEAF_SUBTRACT ? a - b
+                    : operation == SHEAF_MULTIPLY ? a * b
+                                                  : NAN;
+    if (!(fabs(a) <= INT32_MAX && fabs(b) <= INT32_MAX && fabs(result) <= INT32_MAX))
+        return NULL;
+    sheaf_number number = sheaf_number_of_integer((int64_t)result);
+    number.is_whole_option = true;
+    return sheaf_build_number(builder, number);
+}
+
 static sheaf_node *apply_to_leaves(sheaf_builder *builder, const sheaf_op *op, size_t count,
                                    sheaf_node *const *leaves) {
     if (op->kind == SHEAF_OP_CAST)
@@ -105,6 +131,15 @@ static sheaf_node *apply_to_leaves(sheaf_builder *builder, const sheaf_op *op, s
         return negate(builder, *leaves[0]->bare);
     size_t first = op->operation == SHEAF_WHERE; /* a condition keeps its own dtype */
     sheaf_dtype dtype = common_dtype(count - first, leaves + first);
+    if (are_whole_options(count, leaves)) {
+        sheaf_node *folded =
+            count == 2 && !op->library
+                ? fold_options(builder, op->operation, leaves[0]->bare->real, leaves[1]->bare->real)
+                : NULL;
+        if (folded)
+            return folded;
+        dtype = sheaf_dtype_in(dtype, op->families) ? dtype : SHEAF_FLOAT32;
+    }
     sheaf_node *operands[MOST_LEAFWISE_OPERANDS];
     for (size_t i = 0; i < count; i++) {
         bool adapts = i >= first && leaves[i]->bare;

@@ -84,6 +84,7 @@ typedef struct sheaf_input_spec {
     /* NULL if any labels will do, or none: y is then a scalar, or zero. */
     const sheaf_label_rule *labels;
     sheaf_ignored_label ignored;
+    const char *advice; /* for labels that do not fit the output: a constant, or NULL */
 
     bool is_private;                  /* these are the training examples of a private job */
     const sheaf_input_dtypes *dtypes; /* borrowed */

@@ -85,15 +85,17 @@ static sheaf_status check_targets(const sheaf_value *y, const sheaf_input_spec *
     if (!input_spec->labels)
         return SHEAF_FAIL_SAFE(SHEAF_INVALID, "an example has %zu labels, but may have only one",
                                found);
-    return sheaf_with_safe_message(
-        sheaf_fail(SHEAF_INVALID,
-                   "the shape does not fit: %s has %zu label%s an example, but %s needs %zu for "
-                   "the model's output, %s; change the last layer or the loss%s",
-                   sheaf_label_of_tensor(y).text, found, plural(found), input_spec->labels->loss,
-                   wanted, sheaf_shape_label(&input_spec->output).text,
-                   input_spec->output.rank > 1 ? ", or add a flatten layer" : ""),
+    sheaf_status status = sheaf_with_safe_message(
+        sheaf_fail(
+            SHEAF_INVALID,
+            "the shape does not fit: %s has %zu label%s an example, but the loss needs %zu for "
+            "the model's output, %s; change the last layer or the loss%s",
+            sheaf_label_of_tensor(y).text, found, plural(found), wanted,
+            sheaf_shape_label(&input_spec->output).text,
+            input_spec->output.rank > 1 ? ", or add a flatten layer" : ""),
         "the labels do not have the shape of the model's output; change the last layer or the "
         "loss");
+    return sheaf_advise(status, input_spec->advice);
 }
 
 static sheaf_decimal spell(sheaf_dtype dtype, double number) {
@@ -169,10 +171,9 @@ static sheaf_status check_classes(const sheaf_encoding *encoding,
     if (!encoding->classes.known || !input_spec->labels || (count <= most && count > 1))
         return SHEAF_OK;
     if (!most)
-        return sheaf_fail(
-            SHEAF_INVALID,
-            "the labels are classes, but the loss %s takes numbers; choose a crossentropy",
-            input_spec->labels->loss);
+        return sheaf_fail(SHEAF_INVALID,
+                          "the labels are classes, but the loss takes numbers; choose a "
+                          "crossentropy, or give a loss program \"labels\": \"classes\"");
     sheaf_word_list classes = sheaf_string_table_list(encoding->classes.known);
     if (count < 2)
         return sheaf_fail(

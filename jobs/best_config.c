@@ -20,8 +20,7 @@ static sheaf_status read_mode(sheaf_json place, sheaf_best_config *config) {
             mode = strcmp(*name, config->metric) ? mode : i;
     config->is_of_program = mode == SIZE_MAX;
     if (config->is_of_program && !place.value)
-        return sheaf_json_fail(place, "say whether \"%s\" is best at its \"min\" or its \"max\"",
-                               config->metric);
+        return SHEAF_OK; /* it is asked for once the metric is known to exist */
     mode = config->is_of_program ? 0 : mode;
     SHEAF_TRY(SHEAF_JSON_CHOICE(place, modes, &mode));
     config->is_maximized = mode;
@@ -42,6 +41,14 @@ sheaf_status sheaf_best_config_read(sheaf_json place, sheaf_best_config *out) {
     return patience.value ? sheaf_json_count(patience, 1, &out->patience) : SHEAF_OK;
 }
 
+static sheaf_status expect_mode(const sheaf_best_config *config) {
+    sheaf_json place = sheaf_json_optional(config->place, "mode");
+    if (place.value || !config->is_of_program)
+        return SHEAF_OK;
+    return sheaf_json_fail(place, "say whether \"%s\" is best at its \"min\" or its \"max\"",
+                           config->metric);
+}
+
 sheaf_status sheaf_best_config_check(const sheaf_best_config *config, const sheaf_type *metrics) {
     SHEAF_SCOPED_WITH(sheaf_text_discard) sheaf_text names = {0};
     for (size_t i = 0; i < metrics->fields.count; i++) {
@@ -51,7 +58,7 @@ sheaf_status sheaf_best_config_check(const sheaf_best_config *config, const shea
             !sheaf_dtype_in(type->tensor.dtype, SHEAF_NUMBERS) || !strcmp(name, "examples"))
             continue;
         if (!strcmp(name, config->metric))
-            return SHEAF_OK;
+            return expect_mode(config);
         sheaf_text_printf(&names, "%s%s", names.bytes.count ? ", " : "", name);
     }
     SHEAF_SCOPED char *list = NULL;

@@ -15,7 +15,7 @@ typedef struct sheaf_best_config {
 
 SHEAF_MUST_USE sheaf_status sheaf_best_config_read(sheaf_json place, sheaf_best_config *out);
 
-/* Fails unless METRICS of this type have the metric, as one number. */
+/* Fails unless METRICS of this type have the metric, as one number, and its mode is known. */
 SHEAF_MUST_USE sheaf_status sheaf_best_config_check(const sheaf_best_config *config,
                                                     const sheaf_type *metrics);
 

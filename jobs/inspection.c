@@ -190,7 +190,7 @@ static sheaf_status describe(const sheaf_federated_dataset *dataset, counts *tra
 
 sheaf_status sheaf_job_inspect(const sheaf_job *job, sheaf_executor *stack,
                                const sheaf_context *context, char **out) {
-    SHEAF_TRY(sheaf_job_expect_learnable(job));
+    SHEAF_TRY(sheaf_job_expect_learnable(job, NULL));
     sheaf_dataset_options options = sheaf_job_dataset_options(job);
     options.stack = stack;
     options.context = context;

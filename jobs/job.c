@@ -153,6 +153,11 @@ sheaf_status sheaf_job_check_best(const sheaf_job *job) {
                    "if the test data needs no protection, set data.public_test to true");
     if (!job->evaluate_every)
         return sheaf_json_fail(place, "no round is tested, since evaluate_every is 0; raise that");
+    if (job->rounds && job->evaluate_every > job->rounds)
+        return sheaf_json_fail(
+            place,
+            "no round is tested, since evaluate_every is %zu and rounds is %zu; lower the first",
+            job->evaluate_every, job->rounds);
     return SHEAF_OK;
 }
 
@@ -167,11 +172,25 @@ static sheaf_split split_of(const sheaf_train_config *config) {
     return sheaf_train_config_privacy(config) ? SHEAF_SPLIT_FOR_CLIENTS : SHEAF_SPLIT_BY_POSITION;
 }
 
-sheaf_status sheaf_job_expect_learnable(const sheaf_job *job) {
+sheaf_status sheaf_job_expect_learnable(const sheaf_job *job, const sheaf_model *model) {
     const sheaf_train_config *config = &job->config;
-    return sheaf_network_expect_learnable(
-        &job->model, config->round || config->update ? 0 : config->client.batch_size,
-        sheaf_train_config_privacy(config));
+    size_t batch_size = config->round || config->update ? 0 : config->client.batch_size;
+    if (batch_size && model && model->lacks_gradient)
+        return sheaf_json_fail(
+            job->model.loss_options.program->place,
+            "%s has no gradient, so the model cannot learn; its result must depend on output, and "
+            "not only through argmax, a comparison, rounding or stop_gradient",
+            job->model.loss_options.program->path);
+    return sheaf_network_expect_learnable(&job->model, batch_size,
+                                          sheaf_train_config_privacy(config));
+}
+
+static const char *advise_on_labels(const sheaf_network *model) {
+    const char *advice =
+        model->layers ? sheaf_layer_recurrent_advice(&model->layers[model->layer_count - 1]) : NULL;
+    if (advice || !model->loss_options.program)
+        return advice;
+    return "model.loss.labels says what labels its program takes";
 }
 
 sheaf_input_spec sheaf_input_spec_of(const sheaf_network *model) {
@@ -179,6 +198,7 @@ sheaf_input_spec sheaf_input_spec_of(const sheaf_network *model) {
     return (sheaf_input_spec){.input = model->input,
                               .output = options->labels.rank ? options->labels : model->output,
                               .ignored = options->ignored,
+                              .advice = advise_on_labels(model),
                               .vocabulary = model->vocabulary,
                               .labels = model->labels_optional ? NULL : model->loss->labels,
                               .dtypes = model->dtypes};

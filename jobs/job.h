@@ -36,7 +36,8 @@ SHEAF_MUST_USE sheaf_status sheaf_job_check_best(const sheaf_job *job);
 bool sheaf_job_hides_test(const sheaf_job *job);
 
 /* Refuses a model that cannot learn. A run that has begun goes on, and its weights can be used. */
-SHEAF_MUST_USE sheaf_status sheaf_job_expect_learnable(const sheaf_job *job);
+SHEAF_MUST_USE sheaf_status sheaf_job_expect_learnable(const sheaf_job *job,
+                                                       const sheaf_model *model /* or NULL */);
 
 /* How to open its data for training. The caller adds a runtime and a stack. */
 sheaf_dataset_options sheaf_job_dataset_options(const sheaf_job *job);

@@ -102,13 +102,15 @@ static void write_network(sheaf_text *text, const sheaf_network *network) {
 
 static void write_start(sheaf_text *text, const sheaf_network *network) {
     const sheaf_weight_list *weights = &network->weights;
-    size_t loaded = 0, listed = 0;
+    size_t loaded = 0, adapters = 0, listed = 0;
     for (size_t i = 0; i < weights->count; i++)
-        loaded += !sheaf_network_skips(network, weights->items[i].name);
+        *(weights->items[i].is_adapter ? &adapters : &loaded) +=
+            !sheaf_network_skips(network, weights->items[i].name);
     sheaf_text_printf(text, "\n%zu of %zu tensors start from %s", loaded, weights->count,
                       network->weights_path);
-    if (count_adapters(weights->items, weights->count))
-        sheaf_text_put(text, ", but LoRA's from their initializers if it has none of them");
+    if (adapters)
+        sheaf_text_printf(text, "; LoRA's %zu start afresh, unless the file has them too",
+                          adapters);
     for (size_t i = 0; i < weights->count; i++)
         if (sheaf_network_skips(network, weights->items[i].name))
             sheaf_text_printf(text, "%s%s",

@@ -62,6 +62,7 @@ typedef struct sheaf_number {
     bool written_whole; /* without a point or an exponent */
     bool exact;         /* it is a whole number, held in full by `negative` and `magnitude` */
     bool negative;
+    bool is_whole_option; /* or made from one; JSON may have dropped its point */
     uint64_t magnitude;
     double real;  /* the nearest float64 */
     float single; /* the nearest float32, which rounding `real` again could miss */

@@ -87,5 +87,9 @@ sheaf_number sheaf_number_at(const sheaf_value *tensor, const sheaf_value *remai
     int64_t bits = sheaf_integer_at(dtype, tensor->tensor.elements, index);
     if (dtype != SHEAF_UINT64)
         return sheaf_number_of_integer(bits);
-    return (sheaf_number){true, true, false, (uint64_t)bits, real, (float)real};
+    return (sheaf_number){.written_whole = true,
+                          .exact = true,
+                          .magnitude = (uint64_t)bits,
+                          .real = real,
+                          .single = (float)real};
 }

@@ -128,7 +128,10 @@ static void write_stretch(const drawing *drawing, const sheaf_point *first,
 /* A curve goes straight past rounds that lack its metric, but breaks where that is not finite. */
 static void write_curve(const drawing *drawing, size_t line) {
     const sheaf_point *first = drawing->chart->lines[line]->points, *end = first + drawing->points;
-    sheaf_text_printf(drawing->page, "<g class=c%zu>", line);
+    sheaf_text_printf(drawing->page, "<g class='c%zu%s'>", line,
+                      drawing->chart->lines[line] == drawing->chart->baseline && drawing->rounds > 1
+                          ? " baseline"
+                          : "");
     for (const sheaf_point *point = first; point < end; point++)
         if (point->not_finite && !point->count) {
             write_stretch(drawing, first, point);

@@ -13,6 +13,7 @@ typedef struct sheaf_chart {
     size_t count;
     const sheaf_series *lines[SHEAF_MAX_LINES];
     sheaf_string labels[SHEAF_MAX_LINES]; /* in the legend; may be empty */
+    const sheaf_series *baseline;         /* the line that is thin and dashed, or NULL */
 } sheaf_chart;
 
 /* Writes a <figure>, unless the chart has no lines. */

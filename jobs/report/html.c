@@ -62,10 +62,11 @@ const char *const sheaf_style_rules[] = {
     "border:1px solid var(--rule);border-radius:10px;break-inside:avoid}",
     ".tiles,.cards{display:flex;flex-wrap:wrap;gap:12px}",
     ".tiles{margin:22px 0 12px}",
-    ".tiles div{flex:130px}",
+    ".tiles div{flex:130px;min-width:min-content}",
     ".tiles dt{color:var(--soft);font-size:13px}",
-    ".tiles dd{font-size:25px;font-weight:600;line-height:1.3}",
-    ".tiles small{display:block;color:var(--soft);font-size:12px;font-weight:400}",
+    ".tiles dd{font-size:25px;font-weight:600;line-height:1.3;white-space:nowrap}",
+    ".tiles "
+    "small{display:block;color:var(--soft);font-size:12px;font-weight:400;white-space:normal}",
     ".cards figure{flex:360px}",
     ".cards.small{display:grid;grid-template-columns:repeat(auto-fill,minmax(min(100%,300px),1fr))"
     "}",
@@ -84,6 +85,7 @@ const char *const sheaf_style_rules[] = {
     ".x{position:absolute;top:100%;padding-top:6px;transform:translateX(-50%)}",
     "path{fill:none;stroke:var(--c);stroke-width:2;stroke-linecap:round;stroke-linejoin:round;"
     "vector-effect:non-scaling-stroke}",
+    ".baseline path{stroke-width:1;stroke-dasharray:5 4}.baseline .dots{display:none}",
     ".dots{stroke-width:6}",
     ".range{fill:var(--c);stroke-width:1;opacity:.22}",
     ".readouts{display:flex}",

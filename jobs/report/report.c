@@ -132,6 +132,30 @@ static bool write_metric_tile(sheaf_text *page, const sheaf_history *history,
     return true;
 }
 
+static void write_best_tile(sheaf_text *page, const sheaf_report *report) {
+    const char *metric = report->job->best.metric;
+    const sheaf_series *round = sheaf_history_find(&report->history, "best.round");
+    const sheaf_series *value = sheaf_history_find(&report->history, "best.value");
+    if (!metric || !round || !value)
+        return;
+    const sheaf_series *tested = find_in(&report->history, true, metric);
+    bool exists = round->last >= 1;
+    open_tile(
+        page, "Best model",
+        exists ? sheaf_figure_of(value->last, tested ? sheaf_series_unit(tested) : SHEAF_UNIT_NONE)
+               : (sheaf_figure){"none"});
+    sheaf_text_put(page, "test <bdi>");
+    sheaf_html_put(page, metric);
+    if (exists)
+        sheaf_text_printf(
+            page,
+            "</bdi> in round %s<br> <span style='white-space:nowrap'>model.best.safetensors</span>",
+            sheaf_figure_of(round->last, SHEAF_UNIT_NONE).text);
+    else
+        sheaf_text_put(page, "</bdi> was never finite");
+    close_tile(page);
+}
+
 static void write_privacy_tile(sheaf_text *page, const sheaf_report *report) {
     const sheaf_series *epsilon = sheaf_history_find(&report->history, "epsilon");
     const sheaf_series *unit = sheaf_history_find(&report->history, "privacy.unit");
@@ -157,6 +181,7 @@ static void write_tiles(sheaf_text *page, const sheaf_report *report) {
     open_tile(page, "Rounds", sheaf_figure_of_count(history->rounds));
     sheaf_text_printf(page, "of %s", sheaf_figure_of_count(sheaf_job_rounds(report->job)).text);
     close_tile(page);
+    write_best_tile(page, report);
     for (size_t i = 0; i < SHEAF_COUNT(metric_tiles); i++)
         if (!write_metric_tile(page, history, &metric_tiles[i], true))
             write_metric_tile(page, history, &metric_tiles[i], false);

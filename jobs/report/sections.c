@@ -5,6 +5,7 @@
 #include "jobs/report/chart.h"
 #include "jobs/report/clients.h"
 #include "jobs/report/confusion.h"
+#include "values/value.h"
 
 typedef struct layout {
     sheaf_text *page;
@@ -23,7 +24,6 @@ static const struct {
 } known[] = {
     {"loss", "Loss", "Final loss by client", .unit = SHEAF_UNIT_NONE},
     {"accuracy", "Accuracy", "Final accuracy by client", .unit = SHEAF_UNIT_FRACTION},
-    {"majority_share", .unit = SHEAF_UNIT_FRACTION, .shows_key = true},
     {"perplexity", "Perplexity", .unit = SHEAF_UNIT_NONE},
     {"auc", "Area under the ROC curve", .unit = SHEAF_UNIT_NONE},
     {"precision", "Precision, recall and F1", .unit = SHEAF_UNIT_FRACTION, .shows_key = true},
@@ -46,7 +46,7 @@ static size_t kind_of(const sheaf_series *series) {
     return kind;
 }
 
-static sheaf_unit unit_of(const sheaf_series *series) {
+sheaf_unit sheaf_series_unit(const sheaf_series *series) {
     size_t kind = kind_of(series);
     return kind < SHEAF_COUNT(known) ? known[kind].unit : SHEAF_UNIT_NONE;
 }
@@ -79,6 +79,19 @@ static void add_known(layout *layout, sheaf_chart *chart, size_t kind, const cha
     }
 }
 
+/* One baseline is enough, and that of training changes with each cohort. */
+static void add_majority(layout *layout, sheaf_chart *chart) {
+    const sheaf_series *test = sheaf_history_find(layout->history, "test.majority_share");
+    const sheaf_series *train = sheaf_history_find(layout->history, "train.majority_share");
+    chart->baseline = test ? test : train;
+    for (size_t i = 0; i < layout->history->series.count; i++) {
+        const sheaf_series *series = waiting(layout, i);
+        if (series && series == chart->baseline)
+            add_line(layout, chart, i, sheaf_string_of(test ? "test majority" : "train majority"));
+        layout->shown[i] |= series && series == train;
+    }
+}
+
 /* Training and test come first: they keep their colours, and no program's metrics crowd them out.
  */
 static void write_known(layout *layout, size_t first) {
@@ -90,12 +103,14 @@ static void write_known(layout *layout, size_t first) {
          kind++)
         for (size_t i = 0; i < SHEAF_COUNT(prefixes); i++)
             add_known(layout, &chart, kind, prefixes[i]);
+    if (!strcmp(known[first].key, "accuracy"))
+        add_majority(layout, &chart);
     sheaf_chart_write(layout->page, layout->history, &chart);
 }
 
 static void write_spread_curve(layout *layout, size_t index) {
     const sheaf_series *series = waiting(layout, index);
-    sheaf_chart chart = {.title = series->name, .unit = unit_of(series)};
+    sheaf_chart chart = {.title = series->name, .unit = sheaf_series_unit(series)};
     add_line(layout, &chart, index, (sheaf_string){"median", strlen("median")});
     sheaf_chart_write(layout->page, layout->history, &chart);
 }
@@ -124,7 +139,7 @@ static void write_spreads(layout *layout) {
 static void write_curves_from(layout *layout, size_t first) {
     const char *name = waiting(layout, first)->name, *bracket = strrchr(name, '[');
     size_t stem = bracket && !strcmp(bracket, "[0]") ? (size_t)(bracket - name) : 0;
-    sheaf_chart chart = {.title = name, .unit = unit_of(waiting(layout, first))};
+    sheaf_chart chart = {.title = name, .unit = sheaf_series_unit(waiting(layout, first))};
     char title[SHEAF_MAX_NAME] = "";
     if (stem)
         chart.title = memcpy(title, name, stem);
@@ -215,6 +230,8 @@ static const struct {
 void sheaf_sections_write(sheaf_text *page, const sheaf_history *history,
                           const sheaf_clients *population) {
     layout layout = {.page = page, .history = history, .population = population};
+    for (size_t i = 0; i < history->series.count; i++) /* these have a tile */
+        layout.shown[i] = !strncmp(history->series.items[i]->name, "best.", strlen("best."));
     for (size_t i = 0; i < SHEAF_COUNT(sections); i++) {
         size_t start = page->bytes.count;
         sheaf_text_put(page, sections[i].opening);

@@ -4,6 +4,7 @@
 
 #include "datasets/clients.h"
 #include "jobs/report/history.h"
+#include "jobs/report/html.h"
 
 /* The key under which the final model's results on sampled clients are added to a history. */
 #define SHEAF_SURVEY_KEY "final model"
@@ -11,5 +12,7 @@
 /* `population` may be NULL. */
 void sheaf_sections_write(sheaf_text *page, const sheaf_history *history,
                           const sheaf_clients *population);
+
+sheaf_unit sheaf_series_unit(const sheaf_series *series);
 
 #endif

@@ -338,7 +338,7 @@ static void take_result(sheaf_operation *operation, sheaf_status status, sheaf_v
 static sheaf_future *begin_round(sheaf_training *training, const sheaf_context *context,
                                  const sheaf_release_counter *counter) {
     if (!training->finished)
-        SHEAF_TRY_ASYNC(sheaf_job_expect_learnable(training->job));
+        SHEAF_TRY_ASYNC(sheaf_job_expect_learnable(training->job, training->model));
     SHEAF_TRY_ASYNC(sheaf_split_check(training->dataset->split, training->job->data));
     SHEAF_SCOPED sheaf_send_log *log = NULL;
     if (sheaf_privacy_budget_has_fresh_noise(&training->budget)) {

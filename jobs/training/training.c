@@ -47,7 +47,7 @@ static sheaf_status plan_rounds(const sheaf_job *job, const sheaf_federated_data
 
 sheaf_status sheaf_job_computation(const sheaf_job *job, sheaf_executor *stack,
                                    const sheaf_context *context, sheaf_computation **out) {
-    SHEAF_TRY(sheaf_job_expect_learnable(job));
+    SHEAF_TRY(sheaf_job_expect_learnable(job, NULL));
     sheaf_dataset_options options = sheaf_job_dataset_options(job);
     options.purpose = sheaf_job_hides_test(job) ? SHEAF_ONLY_TRAIN : SHEAF_TRAIN_AND_TEST;
     options.stack = job->data->sites || sheaf_data_config_has_uri(job->data) ? stack : NULL;
@@ -59,6 +59,7 @@ sheaf_status sheaf_job_computation(const sheaf_job *job, sheaf_executor *stack,
     SHEAF_TRY(sheaf_job_open_dataset(job, &options, &dataset));
     SHEAF_TRY(plan_rounds(job, dataset, &cohort, &budget));
     SHEAF_TRY(start_model(job, dataset, &model));
+    SHEAF_TRY(sheaf_job_expect_learnable(job, model));
     return sheaf_privacy_budget_compose(&budget, model, &job->config, out);
 }
 

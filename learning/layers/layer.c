@@ -114,7 +114,7 @@ static sheaf_status refuse_name(const sheaf_layer_reader *reader, sheaf_json pla
     sheaf_suggestion_consider(&suggestion, "input");
     for (size_t i = 0; i < index; i++)
         sheaf_suggestion_consider(&suggestion, graph->layers[i].name);
-    if (2 * suggestion.edits > strlen(shown.text))
+    if (!suggestion.is_likely)
         return sheaf_json_expected(place, "the name of an earlier layer");
     return sheaf_json_fail(place,
                            "expected the name of an earlier layer, found \"%s\"; did you mean "

@@ -117,9 +117,9 @@ sheaf_status sheaf_network_start(const sheaf_network *network, uint64_t seed, sh
         sheaf_json_annotate(place, sheaf_model_file_read(network->weights_path, NULL, &stored)));
     SHEAF_TRY(check_matches(skipped_of(network), &network->weights, stored));
     source.stored = stored;
-    sheaf_status status = sheaf_advise(sheaf_weights_create(&network->weights, source, out),
-                                       "to start from part of a file, list the other tensors in "
-                                       "{\"path\": ..., \"skip\": [...]}");
+    source.advice =
+        "to start from part of a file, list the other tensors in {\"path\": ..., \"skip\": [...]}";
+    sheaf_status status = sheaf_weights_create(&network->weights, source, out);
     return sheaf_json_annotate(
         place, sheaf_annotate(status, "%s", sheaf_file_label(network->weights_path)));
 }

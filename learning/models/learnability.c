@@ -97,12 +97,15 @@ static sheaf_status check_zeros(const sheaf_network *network) {
 }
 
 /* `function` is the last that the output passes through. A cross-entropy expects logits. */
-static sheaf_status check_logits(sheaf_json place, const char *function, const sheaf_loss *loss) {
+static sheaf_status check_logits(sheaf_json place, const char *function,
+                                 const sheaf_network *network) {
+    const sheaf_loss *loss = network->loss;
     if (!loss->folds)
         return SHEAF_OK;
+    const char *name =
+        network->loss_options.program ? "a loss with these \"labels\"" : loss->labels->loss;
     if (IS(function, loss->folds))
-        return sheaf_json_fail(place, "%s would apply this %s again; remove it", loss->labels->loss,
-                               function);
+        return sheaf_json_fail(place, "%s would apply this %s again; remove it", name, function);
     bool is_negative = IS(function, "log_softmax");
     if (loss->labels->sparse || !(is_negative || IS(function, "relu", "relu6", "hard_sigmoid",
                                                     "softplus", "exponential", "softmax")))
@@ -110,7 +113,7 @@ static sheaf_status check_logits(sheaf_json place, const char *function, const s
     return sheaf_json_fail(place,
                            "%s takes logits, and after %s no probability could be %s 0.5; remove "
                            "this activation",
-                           loss->labels->loss, function, is_negative ? "above" : "below");
+                           name, function, is_negative ? "above" : "below");
 }
 
 static sheaf_status check_layers(const sheaf_network *network, bool may_stay_zero,
@@ -129,7 +132,7 @@ static sheaf_status check_layers(const sheaf_network *network, bool may_stay_zer
         may_stay_zero &= !layer->shares && !layer->has_branches;
     }
     if (last)
-        SHEAF_TRY(check_logits(place_of(network, last), last->activation, network->loss));
+        SHEAF_TRY(check_logits(place_of(network, last), last->activation, network));
     return may_stay_zero ? check_zeros(network) : SHEAF_OK;
 }
 
@@ -145,7 +148,7 @@ static sheaf_status check_program(const sheaf_network *network) {
         return SHEAF_OK;
     sheaf_json place = sheaf_json_required(network->place, network->onnx ? "onnx" : "program");
     SHEAF_TRY(check_softmax(place, last->detail.op->name, sheaf_shape_last(&network->output)));
-    return check_logits(place, last->detail.op->name, network->loss);
+    return check_logits(place, last->detail.op->name, network);
 }
 
 static sheaf_status check_network(const sheaf_network *network, bool may_stay_zero,
@@ -157,6 +160,23 @@ static sheaf_status check_network(const sheaf_network *network, bool may_stay_ze
                                "learn; a model with one output needs binary_crossentropy");
     return network->program ? check_program(network)
                             : check_layers(network, may_stay_zero, batch_size);
+}
+
+/* LoRA freezes a layer's kernels, which are of use only if they come from a file. */
+static sheaf_status check_adapters(const sheaf_network *network) {
+    for (size_t i = 0; i < network->layer_count; i++) {
+        const sheaf_layer *layer = &network->layers[i];
+        const sheaf_weight *kernel = weight_of(network, layer, SHEAF_WORDS("kernel"));
+        if (!weight_of(network, layer, SHEAF_WORDS("lora_kernel_a")))
+            continue;
+        if (!network->weights_path || (kernel && sheaf_network_skips(network, kernel->name)))
+            return sheaf_json_fail(
+                place_of(network, layer),
+                "LoRA would freeze this layer as it starts, untrained; %s, or remove \"lora_rank\"",
+                network->weights_path ? "do not skip it in model.weights"
+                                      : "name a trained model in model.weights");
+    }
+    return SHEAF_OK;
 }
 
 /* A program that returns weights can learn statistics, even if nothing is trainable. */
@@ -174,6 +194,7 @@ sheaf_status sheaf_network_expect_learnable(const sheaf_network *network, size_t
     if (batch_size && !can_change(network) && !(pair && can_change(&pair->generator)))
         return sheaf_json_fail(network->place, "no tensor is trainable, so the model cannot learn; "
                                                "remove a \"trainable\": false, or freeze less");
+    SHEAF_TRY(check_adapters(network));
     if (!pair)
         return check_network(network, may_stay_zero, batch_size);
     SHEAF_TRY(check_network(&pair->generator, may_stay_zero, 0));

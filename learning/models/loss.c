@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "computations/op.h"
+#include "computations/scope.h"
 #include "learning/models/model.h"
 
 static sheaf_node *class_weights_of(sheaf_builder *builder, const sheaf_loss_options *options) {
@@ -167,7 +169,45 @@ void sheaf_loss_options_clear(sheaf_loss_options *options) {
     sheaf_release(options->program);
 }
 
-static sheaf_node *call_program(const sheaf_labelled_batch *batch, const sheaf_program *program) {
+static bool is_data(const char *parameter) {
+    return parameter && strcmp(parameter, "output") != 0 && strcmp(parameter, "weights") != 0;
+}
+
+static bool passes_gradient(const sheaf_computation *body, const sheaf_instruction *step,
+                            size_t operand) {
+    const sheaf_instruction *source = &body->instructions[step->operands[operand]];
+    if (step->type->kind == SHEAF_TENSOR &&
+        !sheaf_dtype_in(step->type->tensor.dtype, SHEAF_FLOATS | SHEAF_HALVES))
+        return false;
+    if (step->form == SHEAF_FORM_OP)
+        return step->detail.op->gradient && sheaf_op_reads(step->detail.op, operand);
+    return step->form != SHEAF_FORM_SELECTION || source->form != SHEAF_FORM_PARAMETER ||
+           source->name || !is_data(sheaf_type_name(source->type, step->detail.index));
+}
+
+/* Whether a gradient may pass from the function's result to the output or the weights. Calls and
+ * loops are taken to pass it on. */
+static bool may_have_gradient(sheaf_builder *builder, sheaf_node *function) {
+    function = sheaf_node_origin(function);
+    const sheaf_computation *body =
+        function->form == SHEAF_FORM_LAMBDA ? function->detail.body : NULL;
+    bool *reached = body ? sheaf_builder_allocate(builder, body->count, sizeof *reached) : NULL;
+    if (!reached)
+        return true;
+    for (size_t i = 0; i < body->count; i++)
+        reached[i] = i + 1 == body->count;
+    for (size_t i = body->count; i-- > 0;) {
+        const sheaf_instruction *step = &body->instructions[i];
+        if (reached[i] && step->form == SHEAF_FORM_PARAMETER)
+            return step->type->kind == SHEAF_STRUCT || !is_data(step->name);
+        for (size_t j = 0; reached[i] && j < step->operand_count; j++)
+            reached[step->operands[j]] |= passes_gradient(body, step, j);
+    }
+    return false;
+}
+
+static sheaf_node *call_program(const sheaf_labelled_batch *batch, const sheaf_program *program,
+                                bool *has_gradient) {
     sheaf_builder *builder = batch->builder;
     sheaf_user_function function = {builder, program, "a loss", NULL};
     function.node = sheaf_build_program(builder, program,
@@ -175,6 +215,7 @@ static sheaf_node *call_program(const sheaf_labelled_batch *batch, const sheaf_p
     sheaf_node *each = sheaf_call_on_batch(&function, batch);
     if (!each)
         return NULL;
+    *has_gradient = may_have_gradient(builder, function.node);
     if (each->type->kind != SHEAF_TENSOR || each->type->tensor.dtype != SHEAF_FLOAT32)
         return SHEAF_PROGRAM_FAIL(builder, program,
                                   "a loss: expected to be given float32, found %s",
@@ -182,15 +223,16 @@ static sheaf_node *call_program(const sheaf_labelled_batch *batch, const sheaf_p
     return sheaf_expect_by_label(&function, batch, "the result", each);
 }
 
-void sheaf_build_loss(const sheaf_labelled_batch *batch, const sheaf_loss *loss,
+bool sheaf_build_loss(const sheaf_labelled_batch *batch, const sheaf_loss *loss,
                       const sheaf_loss_options *options) {
     sheaf_builder *builder = batch->builder;
-    sheaf_node *each =
-        options->program ? call_program(batch, options->program) : loss->each(batch, options);
+    bool has_gradient = true;
+    sheaf_node *each = options->program ? call_program(batch, options->program, &has_gradient)
+                                        : loss->each(batch, options);
     bool divides_by_weights = options->class_weights && loss->labels->sparse;
     if (!batch->mask && !divides_by_weights) {
         batch->pass->loss = SHEAF_APPLY(builder, "mean", each);
-        return;
+        return has_gradient;
     }
     sheaf_label_sum sum = sheaf_sum_over_labels(batch, each);
     sheaf_node *weight = divides_by_weights
@@ -200,6 +242,7 @@ void sheaf_build_loss(const sheaf_labelled_batch *batch, const sheaf_loss *loss,
         SHEAF_FORMULA(builder, "total, weight: divide_or_zero(total, cast(weight, float32))",
                       sum.total, options->by_row ? sum.count : weight);
     sheaf_pass_weigh_loss(batch->pass, sum.total, weight);
+    return has_gradient;
 }
 
 sheaf_node *sheaf_build_classes(sheaf_builder *builder, const sheaf_loss *loss, sheaf_node *y) {

@@ -39,8 +39,8 @@ void sheaf_loss_options_clear(sheaf_loss_options *options);
 /* Whether it is a program whose examples need no labels. */
 bool sheaf_loss_is_unlabelled(sheaf_json place);
 
-/* Gives the batch's pass its loss. */
-void sheaf_build_loss(const sheaf_labelled_batch *batch, const sheaf_loss *loss,
+/* Gives the batch's pass its loss. False if that is known to have no gradient. */
+bool sheaf_build_loss(const sheaf_labelled_batch *batch, const sheaf_loss *loss,
                       const sheaf_loss_options *options);
 
 /* The classes that labels stand for, as int32. */

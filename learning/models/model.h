@@ -15,6 +15,7 @@ struct sheaf_model {
     sheaf_computation *training, *inference, *predict, *metrics;
     sheaf_computation *client_metrics; /* fewer of them, for each client; or NULL for the same */
     struct sheaf_gan *gan;             /* or NULL: see gan_model.h */
+    bool lacks_gradient;               /* its loss is a program that is known to have none */
 };
 
 /* sheaf_model_create, with a callback that builds the whole result of a forward pass. */

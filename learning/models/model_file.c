@@ -19,6 +19,13 @@ static sheaf_status check_version(const sheaf_value *metadata) {
                       sheaf_excerpt_of(version.bytes, version.size).text, SHEAF_VERSION);
 }
 
+/* The length that starts a safetensors file may begin as these do, but its high bytes are zeros. */
+static bool is_of_pytorch(const char *bytes, size_t size) {
+    if (size < 9 || (!memcmp(bytes + 4, "\0\0\0\0", 4) && bytes[8] == '{'))
+        return false;
+    return !memcmp(bytes, "PK\3\4", 4) || (bytes[0] == '\x80' && bytes[1] >= 2 && bytes[1] <= 5);
+}
+
 sheaf_status sheaf_model_file_parse(const void *bytes, size_t size, sheaf_value **metadata,
                                     sheaf_value **out) {
     size_t magic = strlen(SHEAF_CHECKPOINT_MAGIC);
@@ -26,6 +33,11 @@ sheaf_status sheaf_model_file_parse(const void *bytes, size_t size, sheaf_value 
         return sheaf_fail(SHEAF_INVALID,
                           "it is a checkpoint; name the model.safetensors beside it");
     sheaf_value *tensors;
+    if (is_of_pytorch(bytes, size))
+        return sheaf_fail(SHEAF_INVALID,
+                          "it is a zip archive or a pickle, as PyTorch's .pt files are, and not a "
+                          "safetensors file; save its tensors with safetensors.torch.save_file, "
+                          "under the names and in the layouts that docs/models.md gives");
     SHEAF_TRY(sheaf_safetensors_read(bytes, size, metadata, &tensors));
     return sheaf_value_finish(tensors, check_version(*metadata), out);
 }

@@ -90,10 +90,11 @@ static sheaf_layer_output build_output(const sheaf_network *network, sheaf_pass 
 typedef struct drafted {
     const sheaf_network *network;
     sheaf_metrics_draft *metrics;
+    bool has_gradient;
 } drafted;
 
 static sheaf_status forward(void *state, sheaf_pass *pass) {
-    const drafted *self = state;
+    drafted *self = state;
     const sheaf_network *network = self->network;
     sheaf_layer_output output = build_output(network, pass);
     pass->predictions = output.value;
@@ -102,7 +103,7 @@ static sheaf_status forward(void *state, sheaf_pass *pass) {
                                 network->loss_options.ignored);
     batch.is_unlabelled = network->labels_optional && network->loss_options.program;
     sheaf_ignore_padding(&batch, output.mask);
-    sheaf_build_loss(&batch, network->loss, &network->loss_options);
+    self->has_gradient |= sheaf_build_loss(&batch, network->loss, &network->loss_options);
     sheaf_metrics_declare(self->metrics, &batch);
     return SHEAF_OK;
 }
@@ -114,10 +115,12 @@ sheaf_status sheaf_network_model(const sheaf_network *network, const sheaf_value
     SHEAF_SCOPED sheaf_model *model = NULL;
     SHEAF_SCOPED_WITH(sheaf_metrics_draft_clear)
     sheaf_metrics_draft metrics = {.metrics = &network->metrics};
-    sheaf_status status =
-        sheaf_model_create(weights, batch, forward, &(drafted){network, &metrics}, &model);
-    if (!status)
+    drafted draft = {.network = network, .metrics = &metrics};
+    sheaf_status status = sheaf_model_create(weights, batch, forward, &draft, &model);
+    if (!status) {
+        model->lacks_gradient = !draft.has_gradient;
         status = sheaf_metrics_conclude(&metrics, model);
+    }
     if (!status)
         *out = SHEAF_TAKE(model);
     /* A program's error names its own place. */

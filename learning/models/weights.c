@@ -5,9 +5,11 @@
 
 #include "base/index.h"
 #include "base/random.h"
+#include "base/text.h"
 #include "learning/models/model_file.h"
 #include "learning/models/patterns.h"
 #include "serialization/file.h"
+#include "serialization/utf8.h"
 #include "values/fields.h"
 
 const char *sheaf_weight_role(const sheaf_weight *weight) {
@@ -92,19 +94,69 @@ sheaf_status sheaf_weights_to_tensors(const sheaf_weight_list *list, const sheaf
     return sheaf_fields_finish(&tensors, add_as_filed(list, held, &tensors), out);
 }
 
-static sheaf_status convert(const sheaf_value *stored, sheaf_value *tensor) {
-    if (!stored)
-        return sheaf_fail(SHEAF_INVALID, "the model needs it, but the file lacks it");
+static bool is_declared(const sheaf_weight_list *list, const char *name) {
+    for (size_t i = 0; i < list->count; i++)
+        if (!strcmp(list->items[i].name, name))
+            return true;
+    return false;
+}
+
+/* Shows the first names in the file that the model lacks, since one may be the tensor's. */
+static sheaf_status refuse_missing(const sheaf_weight_list *list, sheaf_weights_source source) {
+    enum {
+        MOST_SHOWN = 4
+    };
+    sheaf_text text = {0};
+    bool is_state_dict = false;
+    sheaf_text_put(&text, "the model needs it, but the file lacks it");
+    for (size_t i = 0, shown = 0; i < sheaf_value_count(source.stored) && shown <= MOST_SHOWN;
+         i++) {
+        const char *name = sheaf_value_name(source.stored, i);
+        if (is_declared(list, name) || sheaf_patterns_choose(source.skipped, name))
+            continue;
+        is_state_dict |= strstr(name, ".weight") || strstr(name, ".bias");
+        sheaf_text_printf(&text, "%s%s", shown ? ", " : ", and has ",
+                          shown < MOST_SHOWN ? sheaf_excerpt_of(name, strlen(name)).text
+                                             : "and more");
+        shown++;
+    }
+    return sheaf_advise(sheaf_text_fail(&text, SHEAF_INVALID),
+                        is_state_dict ? "those are PyTorch's names: rename its tensors and "
+                                        "transpose its kernels, as docs/models.md shows"
+                                      : source.advice);
+}
+
+/* Whether a kernel has the model's sizes in another order. */
+static bool is_permuted(const sheaf_value *stored, const sheaf_value *tensor) {
+    size_t rank = tensor->tensor.rank;
+    const int64_t *found = stored->tensor.sizes, *wanted = tensor->tensor.sizes;
+    if (stored->tensor.rank != rank || rank < 2 || !memcmp(found, wanted, rank * sizeof *found))
+        return false;
+    for (size_t i = 0; i < rank; i++) {
+        int balance = 0;
+        for (size_t j = 0; j < rank; j++)
+            balance += (found[j] == wanted[i]) - (wanted[j] == wanted[i]);
+        if (balance)
+            return false;
+    }
+    return true;
+}
+
+static sheaf_status convert(const sheaf_value *stored, const char *advice, sheaf_value *tensor) {
     sheaf_dtype dtype = stored->tensor.dtype;
     size_t rank = tensor->tensor.rank;
     bool fits = sheaf_dtype_in(dtype, SHEAF_FLOATS | SHEAF_HALVES) && stored->tensor.rank == rank;
     for (size_t axis = 0; fits && axis < rank; axis++)
         fits = stored->tensor.sizes[axis] == tensor->tensor.sizes[axis];
+    if (is_permuted(stored, tensor))
+        advice = "transpose it: PyTorch puts a kernel's outputs first, and Sheaf last, as "
+                 "docs/models.md shows";
     if (!fits)
-        return sheaf_fail(
-            SHEAF_INVALID, "the model needs %s, but the file has %s",
-            sheaf_tensor_label(SHEAF_FLOAT32, rank, tensor->tensor.sizes).text,
-            sheaf_tensor_label(dtype, stored->tensor.rank, stored->tensor.sizes).text);
+        return sheaf_advise(
+            sheaf_fail(SHEAF_INVALID, "the model needs %s, but the file has %s",
+                       sheaf_tensor_label(SHEAF_FLOAT32, rank, tensor->tensor.sizes).text,
+                       sheaf_tensor_label(dtype, stored->tensor.rank, stored->tensor.sizes).text),
+            advice);
     float *elements = tensor->tensor.elements;
     for (size_t i = 0; i < tensor->tensor.count; i++)
         elements[i] = (float)sheaf_real_at(dtype, stored->tensor.elements, i);
@@ -112,13 +164,15 @@ static sheaf_status convert(const sheaf_value *stored, sheaf_value *tensor) {
 }
 
 /* A tensor's seed comes from its name, so that changing one layer disturbs no other. */
-static sheaf_status fill(const sheaf_weight *weight, sheaf_weights_source source, bool has_adapters,
-                         sheaf_value *tensor) {
+static sheaf_status fill(const sheaf_weight_list *list, const sheaf_weight *weight,
+                         sheaf_weights_source source, bool has_adapters, sheaf_value *tensor) {
     if (source.stored && (has_adapters || !weight->is_adapter) &&
-        !sheaf_patterns_choose(source.skipped, weight->name))
-        return convert(sheaf_value_field(source.stored, weight->name), tensor);
+        !sheaf_patterns_choose(source.skipped, weight->name)) {
+        const sheaf_value *stored = sheaf_value_field(source.stored, weight->name);
+        return stored ? convert(stored, source.advice, tensor) : refuse_missing(list, source);
+    }
     if (weight->start)
-        return convert(weight->start, tensor);
+        return convert(weight->start, NULL, tensor);
     uint64_t stream = sheaf_seed_of_name(weight->name);
     return sheaf_initialize(&weight->initializer, sheaf_random(source.seed, stream), &weight->shape,
                             tensor->tensor.elements);
@@ -142,7 +196,8 @@ static sheaf_status make_tensors(const sheaf_weight_list *list, sheaf_weights_so
             continue;
         SHEAF_TRY(
             sheaf_tensor_create(SHEAF_FLOAT32, weight->shape.rank, weight->shape.sizes, &tensor));
-        SHEAF_TRY(sheaf_annotate(fill(weight, source, has_adapters, tensor), "%s", weight->name));
+        SHEAF_TRY(
+            sheaf_annotate(fill(list, weight, source, has_adapters, tensor), "%s", weight->name));
         SHEAF_TRY(reorder(weight, tensor, false, &held));
         SHEAF_TRY(sheaf_fields_take(tensors, weight->name, held));
     }
@@ -170,7 +225,8 @@ static sheaf_status check_all_used(const sheaf_value *weights, sheaf_weights_sou
         if (!sheaf_value_field(sheaf_value_item(weights, 0), name) &&
             !sheaf_value_field(sheaf_value_item(weights, 1), name) &&
             !sheaf_patterns_choose(source.skipped, name))
-            return sheaf_fail(SHEAF_INVALID, "%s: the model has no such tensor", name);
+            return sheaf_advise(sheaf_fail(SHEAF_INVALID, "%s: the model has no such tensor", name),
+                                source.advice);
     }
     return SHEAF_OK;
 }
@@ -184,8 +240,9 @@ sheaf_status sheaf_weights_create(const sheaf_weight_list *list, sheaf_weights_s
 
 sheaf_status sheaf_weights_of_tensors(const sheaf_weight_list *list, const sheaf_value *stored,
                                       sheaf_value **out) {
-    return sheaf_advise(sheaf_weights_create(list, (sheaf_weights_source){.stored = stored}, out),
-                        "use the job, and the --set, that trained these weights");
+    const char *advice = "use the job, and the --set, that trained these weights";
+    return sheaf_weights_create(list, (sheaf_weights_source){.stored = stored, .advice = advice},
+                                out);
 }
 
 sheaf_status sheaf_weights_load(const sheaf_weight_list *list, const char *path,

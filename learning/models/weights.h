@@ -39,6 +39,7 @@ typedef struct sheaf_weights_source {
     const sheaf_value *stored; /* the tensors of a file, or NULL */
     const json_t *skipped;     /* the patterns of those that the file does not give, or NULL */
     uint64_t seed;             /* of the initializers, which give the rest */
+    const char *advice;        /* for a file that seems to be of another model, or NULL */
 } sheaf_weights_source;
 
 /* These give WEIGHTS whose parts are flat structs in the order of the list. */

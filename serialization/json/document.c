@@ -152,7 +152,7 @@ static bool find_word(word_table table, const char *word, size_t *out) {
     return false;
 }
 
-/* Suggests the nearest word if it is a key or a likely typo, and lists them all if it is not. */
+/* Suggests the nearest word if it was likely meant, and lists them all unless it is a typo. */
 static sheaf_status refuse_word(sheaf_json place, word_table table, bool is_key, const char *word) {
     sheaf_suggestion suggestion = {.word = word};
     for (size_t i = 0; i < table.count; i++)
@@ -160,12 +160,14 @@ static sheaf_status refuse_word(sheaf_json place, word_table table, bool is_key,
     sheaf_text text = {0};
     sheaf_text_printf(&text, "unknown %s \"%s\"; ", is_key ? "key" : "name",
                       sheaf_excerpt_of(word, strlen(word)).text);
-    bool is_typo = suggestion.edits <= MOST_EDITS_OF_A_TYPO;
-    const char *heading = is_key ? " The keys here are: " : "the choices are: ";
+    bool is_typo = suggestion.is_likely && suggestion.edits <= MOST_EDITS_OF_A_TYPO;
+    const char *heading = is_key ? "keys here are: " : "choices are: ";
     if (!suggestion.nearest)
         sheaf_text_put(&text, "none is allowed here");
-    else if (is_typo || is_key)
+    else if (suggestion.is_likely)
         sheaf_text_printf(&text, "did you mean \"%s\"?", suggestion.nearest);
+    if (suggestion.nearest && !is_typo)
+        sheaf_text_put(&text, suggestion.is_likely ? " The " : "the ");
     for (size_t i = 0; !is_typo && i < table.count; i++)
         sheaf_text_printf(&text, "%s%s", i ? ", " : heading, word_at(table, i));
     return sheaf_json_annotate(place, sheaf_text_fail(&text, SHEAF_INVALID));

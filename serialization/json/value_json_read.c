@@ -198,6 +198,9 @@ static sheaf_status unknown_key(const sheaf_type *type, sheaf_string key) {
     sheaf_excerpt shown = sheaf_excerpt_of(key.bytes, key.size);
     if (!suggestion.nearest)
         return sheaf_fail(SHEAF_INVALID, "unknown key \"%s\": <> has no fields", shown.text);
+    if (!suggestion.is_likely)
+        return sheaf_fail(SHEAF_INVALID, "unknown key \"%s\" in %s", shown.text,
+                          sheaf_label(type).text);
     return sheaf_fail(SHEAF_INVALID, "unknown key \"%s\"; did you mean \"%s\"?", shown.text,
                       suggestion.nearest);
 }

@@ -251,6 +251,8 @@ static sheaf_status parse_binding(sheaf_parser *parser) {
     size_t place = sheaf_parser_place(parser);
     sheaf_node *node;
     SHEAF_TRY(parse_chain(parser, SHEAF_BINDS_AS_SUM, &node));
+    if (node && node->bare && node->bare->is_whole_option)
+        return sheaf_symbols_bind(&parser->values, name, node);
     node = sheaf_build_materialized(parser->builder, node);
     return bind(parser, place, name,
                 sheaf_build_named(parser->builder, node, name.bytes, name.size));

@@ -29,9 +29,11 @@ static sheaf_status build_option(sheaf_parser *parser, sheaf_json option, sheaf_
         sheaf_text_json(&text, option.value, 0);
         return sheaf_annotate(parse_spelled(parser, &text, out), "%s", option.path);
     }
-    *out = json_is_integer(option.value)
-               ? sheaf_build_integer(builder, json_integer_value(option.value))
-               : sheaf_build_real(builder, json_real_value(option.value));
+    sheaf_number number = json_is_integer(option.value)
+                              ? sheaf_number_of_integer(json_integer_value(option.value))
+                              : sheaf_number_of_real(json_real_value(option.value));
+    number.is_whole_option = number.written_whole;
+    *out = sheaf_build_number(builder, number);
     return sheaf_retain(sheaf_builder_status(builder));
 }
 
@@ -40,7 +42,7 @@ static sheaf_status refuse_missing(sheaf_json object, const char *key) {
     for (void *at = json_object_iter(object.value); at;
          at = json_object_iter_next(object.value, at))
         sheaf_suggestion_consider(&given, json_object_iter_key(at));
-    if (given.nearest && 2 * given.edits <= strlen(key))
+    if (given.is_likely)
         return sheaf_fail(SHEAF_INVALID, "%s has no \"%s\"; it has \"%s\"", object.path, key,
                           given.nearest);
     return sheaf_fail(SHEAF_INVALID, "%s has no \"%s\"; give it a value there", object.path, key);
@@ -154,6 +156,8 @@ static sheaf_status check_mentioned(const sheaf_part_options *options, sheaf_jso
             sheaf_suggestion_consider(&used, json_object_iter_key(options->mentioned.items[i]));
         if (!used.nearest)
             return sheaf_json_fail(object, "unknown key \"%s\": %s has no options", key, file);
+        if (!used.is_likely)
+            return sheaf_json_fail(object, "unknown key \"%s\", which %s never uses", key, file);
         return sheaf_json_fail(object,
                                "unknown key \"%s\", which %s never uses; did you mean \"%s\"?", key,
                                file, used.nearest);

@@ -152,6 +152,10 @@ static void the_nearest_word_is_suggested(void **state) {
         sheaf_suggestion_consider(&suggestion, words[i]);
     assert_string_equal(suggestion.nearest, "learning_rate");
     assert_int_equal(suggestion.edits, 2);
+    assert_true(suggestion.is_likely);
+    suggestion = (sheaf_suggestion){.word = "ttl"};
+    sheaf_suggestion_consider(&suggestion, "bytes");
+    assert_false(suggestion.is_likely);
 }
 
 static bool same_address(const void *item, const void *key) {

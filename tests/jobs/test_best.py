@@ -119,9 +119,22 @@ class BestTest(JobTest):
             for text in json.loads(other.stdout)["warning"], other.stderr:
                 self.assertIn(f"holds out {now}, but its run held out 0.3 of each client", text)
 
+    def test_the_report_presents_the_best_model(self):
+        self.model["metrics"] = ["f1"]
+        self.job |= {"best": {"metric": "f1"}, "rounds": 5}
+        self.train()
+        best, page = self.metrics()[-1]["best"], (self.out / "report.html").read_text()
+        self.assertIn(f"Best model</dt><dd>{100 * best['value']:.4g}% <small>test <bdi>f1</bdi> "
+                      f"in round {best['round']}<", page)
+        self.assertEqual(page.count(" baseline'>"), 1)
+        for name in "best.waited", "best.value", "train.majority_share":
+            self.assertNotIn(name, page)
+
     def test_mistakes(self):
         for setting, *parts in [('best={"metric":"los","mode":"min"}', "best.metric", "accuracy"),
-                                ('best.metric="mine"', "best.mode"),
+                                ('best.metric="val_loss"', "best.metric", "it gives loss"),
+                                ('best.metric="majority_share"', "best.mode"),
+                                ("evaluate_every=31", "best", "no round is tested"),
                                 ("best.patience=0", "best.patience"),
                                 ("best.patiense=1", "patience"),
                                 ("evaluate_every=0", "evaluate_every"),

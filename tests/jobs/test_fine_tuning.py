@@ -1,6 +1,7 @@
 """Starting from part of a weights file, freezing by pattern, and `client.steps`."""
 
 import json
+import pickle
 import unittest
 
 import numpy as np
@@ -57,6 +58,29 @@ class PartialStart(Case):
                                 ([3], "model.weights.skip[0]")]:
             self.skip(*patterns)
             self.assert_refused_with(cause)
+
+    def test_a_file_from_pytorch_is_told_how_to_change(self):
+        for tensors, *parts in [
+            ({name: tensor.T.copy() for name, tensor in self.fresh.items()}, "transpose it"),
+            ({"body.weight": self.normal(5, 4)}, "and has body.weight", "rename"),
+        ]:
+            self.start_from(tensors)
+            self.assert_refused_with("body/kernel", *parts)
+            self.assertNotIn("skip", self.attempt().stderr)
+        for content in (self.folder / "data.npz").read_bytes(), pickle.dumps(self.fresh, 2):
+            (self.folder / "start.safetensors").write_bytes(content)
+            self.assert_refused_with(".pt", "save_file")
+
+    def test_lora_needs_a_trained_base(self):
+        self.job["rounds"] = 1
+        self.model["layers"][1]["lora_rank"] = 2
+        self.start_from(self.fresh)
+        self.train()
+        self.assertIn("4 of 6 tensors start from start.safetensors; LoRA's 2", self.result.stderr)
+        self.skip("head")
+        self.assert_refused_with("layers[1]", "do not skip")
+        del self.model["weights"]
+        self.assert_refused_with("layers[1]", "model.weights")
 
     def test_a_resumed_run_notices_a_change_in_what_was_loaded(self):
         self.skip("head", "old")

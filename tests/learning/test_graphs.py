@@ -325,6 +325,46 @@ class AugmentationTest(JobTest):
         self.assertGreater(self.metrics()[0]["train"]["loss"], 0.5)
 
 
+class MistakesTest(JobTest):
+    def test_a_loss_without_a_gradient(self):
+        self.model["loss"] = {"program": "own.sheaf", "labels": "classes"}
+        for text in ["(output: Output, y: Labels -> cast(not_equal(argmax(output, -1), "
+                     "cast(y, int64)), float32))",
+                     "(output: Output, x: Input -> sum(round(output), 1) + sum(x, 1))",
+                     "(output: Output -> sum(stop_gradient(output), 1))",
+                     "(x: Input -> sum(x, 1))"]:
+            (self.folder / "own.sheaf").write_text(text)
+            self.assert_refused(self.attempt(), "model.loss", "own.sheaf has no gradient")
+        self.train("--set", "rounds=0")
+        (self.folder / "own.sheaf").write_text(
+            '(weights: Weights -> sum(square(weights."dense_0/kernel")))')
+        self.train()
+
+    def test_labels_that_do_not_fit(self):
+        (self.folder / "own.sheaf").write_text("(output: Output -> square(output))")
+        result = self.attempt("--set", 'model.loss={"program": "own.sheaf", "labels": "numbers"}')
+        self.assert_refused(result, "model.loss.labels")
+        self.assertNotIn("mean_squared_error", result.stderr)
+        for every, y in (False, np.zeros((4, 5))), (True, np.zeros(4)):
+            self.write_data(x=PADDED, y=y)
+            self.model |= {"input": TOKENS, "layers": [
+                WORDS, layer("gru", units=2, return_sequences=every), FIRST]}
+            self.assert_refused(self.attempt(), "does not fit", "return_sequences")
+
+    def test_only_a_related_word_is_suggested(self):
+        for setting, meant in [
+            ('model.loss={"name": "binary_crossentropy", "from_logits": true}', None),
+            ("early_stopping={}", None),
+            ('model.layers=[{"type": "gru", "dropout": 0.1}]', None),
+            ('model.layers=[{"type": "GRU"}]', "gru"),
+            ('model.metrics=["AUC"]', "auc"),
+            ('model.metrics=["f1_score"]', "f1"),
+        ]:
+            with self.subTest(setting):
+                result = self.attempt("--set", setting)
+                self.assert_refused(result, f'did you mean "{meant}"?' if meant else "; the keys")
+
+
 class OptionsTest(JobTest):
     def setUp(self):
         super().setUp()
@@ -345,6 +385,16 @@ class OptionsTest(JobTest):
                                        rtol=1e-5)
         self.assert_refused(self.command("train", "--out", "out", "--resume", "--set",
                                          "model.options.gain=1"), "model.options", "checkpoint")
+
+    def test_a_whole_option_serves_as_a_float(self):
+        (self.folder / "net.sheaf").write_text("""
+            (weights: <w=float32[4,3]>, x: float32[?,4] -> let keep = 1 - options.rate
+              in matmul(x / keep / (1 - options.rate), weights.w) * (options.width / 8)
+                 / sqrt(options.width))""")
+        self.model["options"] = {"rate": 0.0, "width": 4.0}
+        expected = self.train()
+        self.model["options"] = {"rate": 0, "width": 4}
+        self.assert_weights(self.train(), expected)
 
     def test_bad_options(self):
         for setting, *parts in [

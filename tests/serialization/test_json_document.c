@@ -59,7 +59,7 @@ static void errors_name_the_file_the_path_and_the_cause(void **state) {
         {"{\"layers\": [{\"unit\": 1}]}",
          "layers[0]: unknown key \"unit\"; did you mean \"units\"?"},
         {"{\"layers\": [{\"activate\": 1}]}",
-         "\"? The keys here are: type, units, rate, bias, name"},
+         "\"activate\"; the keys here are: type, units, rate, bias, name"},
         {"{\"layers\": [{\"type\": \"conv\"}]}", "unknown name \"conv\"; did you mean \"conv2d\"?"},
         {"{\"layers\": [{\"type\": \"gru\"}]}",
          "type: unknown name \"gru\"; the choices are: dense, conv2d"},
