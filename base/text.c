@@ -107,9 +107,10 @@ static bool has_part(const char *whole, const char *part) {
 void sheaf_suggestion_consider(sheaf_suggestion *suggestion, const char *candidate) {
     const char *word = suggestion->word;
     size_t edits = count_edits(word, candidate);
-    bool is_likely = 2 * edits < strnlen(word, LONGEST_WORD) ||
-                     2 * edits < strnlen(candidate, LONGEST_WORD) || has_part(word, candidate) ||
-                     has_part(candidate, word);
+    size_t longest = strnlen(word, LONGEST_WORD), other = strnlen(candidate, LONGEST_WORD);
+    longest = other > longest ? other : longest;
+    bool is_likely = 2 * edits < longest || (edits == 1 && longest == 2) ||
+                     has_part(word, candidate) || has_part(candidate, word);
     if (!suggestion->nearest ||
         (is_likely == suggestion->is_likely ? edits < suggestion->edits : is_likely)) {
         suggestion->is_likely = is_likely;

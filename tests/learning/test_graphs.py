@@ -328,13 +328,16 @@ class AugmentationTest(JobTest):
 class MistakesTest(JobTest):
     def test_a_loss_without_a_gradient(self):
         self.model["loss"] = {"program": "own.sheaf", "labels": "classes"}
-        for text in ["(output: Output, y: Labels -> cast(not_equal(argmax(output, -1), "
-                     "cast(y, int64)), float32))",
+        for text in ["(output: Output, y: Labels -> cast(not_equal(argmax(output, -1), y), "
+                     "float32))",
                      "(output: Output, x: Input -> sum(round(output), 1) + sum(x, 1))",
                      "(output: Output -> sum(stop_gradient(output), 1))",
                      "(x: Input -> sum(x, 1))"]:
             (self.folder / "own.sheaf").write_text(text)
-            self.assert_refused(self.attempt(), "model.loss", "own.sheaf has no gradient")
+            result = self.attempt()
+            self.assertEqual(result.returncode, 2)
+            self.assertIn("model.loss: own.sheaf has no gradient", result.stderr)
+            self.assertFalse((self.folder / "out/model.safetensors").exists())
         self.train("--set", "rounds=0")
         (self.folder / "own.sheaf").write_text(
             '(weights: Weights -> sum(square(weights."dense_0/kernel")))')
