@@ -52,6 +52,7 @@ typedef struct onnx_graph {
     SHEAF_VECTOR(onnx_size *) shapes; /* by a node's position; NULL if its type has every size */
     size_t symbol_count;
     onnx_symbol symbols[64];
+    onnx_size batch;     /* of the inputs, in a job */
     int64_t fixed_batch; /* the size that the file declares for a batch that is free here, or 0 */
 } onnx_graph;
 

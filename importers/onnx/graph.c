@@ -236,6 +236,7 @@ static void define_input(onnx_graph *graph, const Sheaf__OnnxValue *input, sheaf
     if (is_batch && declared->n_dim && declared->dim[0]->dim_value > 0)
         graph->fixed_batch = declared->dim[0]->dim_value;
     sheaf_onnx_name_sizes(&call.base, node, names);
+    graph->batch = sheaf_onnx_shape_of(&call.base, node).sizes[0];
     define(graph, (named_value){input->name,
                                 .node = is_batch ? node : with_sizes_checked(&call.base, node)});
 }

@@ -52,6 +52,7 @@ typedef struct sheaf_onnx_pass {
     sheaf_node *inputs;   /* a struct, or NULL if there are none */
     sheaf_node *seed;     /* or NULL for the file's own */
     sheaf_node **weights; /* or NULL; for each initializer, what takes its place, or NULL */
+    bool *is_frozen;      /* with `weights`: a statistic that is frozen is used as in inference */
 } sheaf_onnx_pass;
 
 /* The struct of the graph's outputs. The builder must not outlast the model. */

@@ -174,12 +174,14 @@ static sheaf_node *build_graph(const sheaf_network *network, sheaf_onnx_pass pas
     const sheaf_weight *weights = network->weights.items;
     pass.weights =
         sheaf_builder_allocate(pass.builder, model->initializer_count, sizeof *pass.weights);
-    for (size_t i = 0, w = 0; pass.weights && w < network->weights.count; i++) {
+    pass.is_frozen = sheaf_builder_allocate(pass.builder, model->initializer_count, sizeof(bool));
+    for (size_t i = 0, w = 0; pass.weights && pass.is_frozen && w < network->weights.count; i++) {
         int64_t back[SHEAF_MAX_RANK];
         if (model->initializers[i].value != weights[w].start)
             continue;
         for (size_t axis = 0; axis < weights[w].shape.rank; axis++)
             back[sheaf_weight_axis(&weights[w], axis)] = (int64_t)axis;
+        pass.is_frozen[i] = weights[w].is_frozen;
         pass.weights[i] = sheaf_onnx_transpose(pass.builder, tensors[w++], back);
     }
     if (sheaf_builder_status(pass.builder))

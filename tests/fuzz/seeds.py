@@ -1,11 +1,13 @@
 """What each target starts from: the project's own samples, and the words in its parsers."""
 
 import gzip
+import importlib
 import io
 import json
 import re
 import struct
 import subprocess
+import sys
 import zipfile
 from pathlib import Path
 
@@ -187,6 +189,11 @@ def graph(sheaf):
     for names in (wrap(1, b"x", b"y:0") + wrap(2, b"loss") + wrap(3, b"step"), wrap(2, b"w"),
                   wrap(1, b"x") + wrap(2, b"Sum") + wrap(4, b"w/Assign")):
         yield bare + names
+
+
+def onnx(sheaf):
+    sys.path.append(str(ROOT / "tests/importers"))
+    yield from (case[0] for case in importlib.import_module("onnx_cases").CASES)
 
 
 def grpc(sheaf):

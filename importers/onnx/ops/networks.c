@@ -161,6 +161,16 @@ static sheaf_node *batch_norm_in_training(sheaf_lowering *call, sheaf_node *x) {
     return affine(call, normalize(call, x, axes, true), call->in[1], call->in[2]);
 }
 
+static bool uses_batch(sheaf_lowering *call) {
+    const sheaf_onnx_pass *pass = onnx_of(call)->graph->pass;
+    sheaf_node **mean = sheaf_onnx_weight(call, 3), **variance = sheaf_onnx_weight(call, 4);
+    if (mean && variance && pass->is_frozen[mean - pass->weights] &&
+        pass->is_frozen[variance - pass->weights])
+        return false;
+    return pass->mode != SHEAF_ONNX_INFERENCE &&
+           sheaf_onnx_integer(call, "training_mode", opset_of(call) < 14 && wants_output(call, 1));
+}
+
 static sheaf_node *lower_batch_norm(sheaf_lowering *call) {
     sheaf_node **in = call->in;
     onnx_layout layout = sheaf_onnx_channels_last(rank_of(in[0]));
@@ -170,8 +180,7 @@ static sheaf_node *lower_batch_norm(sheaf_lowering *call) {
         if (!sheaf_lower_expect_rank(call, in[i], i ? 1 : 2, i ? 1 : SHEAF_MAX_RANK))
             return NULL;
     sheaf_node *x = sheaf_onnx_stored(call, in[0], &layout);
-    if (sheaf_onnx_integer(call, "training_mode", opset_of(call) < 14 && wants_output(call, 1)) &&
-        onnx_of(call)->graph->pass->mode != SHEAF_ONNX_INFERENCE)
+    if (uses_batch(call))
         return sheaf_onnx_restored(call, batch_norm_in_training(call, x), &layout);
     onnx_of(call)->out[1] = in[3];
     onnx_of(call)->out[2] = in[4];

@@ -85,7 +85,7 @@ static void free_batch(sheaf_lowering *call, const onnx_shape *own, onnx_shape *
     int64_t batch = onnx_of(call)->graph->fixed_batch;
     if (!batch || !sheaf_onnx_product(own->rank, own->sizes).symbols)
         return;
-    if (wanted->rank && is_same_size(own->sizes[0], (onnx_size){1, 1}) &&
+    if (wanted->rank && is_same_size(own->sizes[0], onnx_of(call)->graph->batch) &&
         is_same_size(wanted->sizes[0], fixed_size(batch)))
         wanted->sizes[0] = own->sizes[0];
     else if (sheaf_onnx_is_known(wanted) &&
