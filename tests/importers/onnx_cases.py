@@ -245,7 +245,8 @@ def recurrent():
         return update * h + (1 - update) * np.tanh(i[4:] + reset * s[4:]), c
 
     x, lengths = normal(2, 3, 2), np.array([3, 2], np.int32)
-    for op, gates, cell, more in (("LSTM", 4, lstm, {}), ("GRU", 3, gru, {"linear_before_reset": 1}),
+    for op, gates, cell, more in (("LSTM", 4, lstm, {}),
+                                  ("GRU", 3, gru, {"linear_before_reset": 1}),
                                   ("RNN", 1, lambda i, s, h, c: (np.tanh(i + s), c), {})):
         w, r, b = normal(2, 2 * gates, 2), normal(2, 2 * gates, 2), normal(2, 4 * gates)
         first = normal(2, 2, 2)

@@ -183,7 +183,8 @@ class OnnxJobTest(ClusterTest):
             self.use(nodes, {"x": ("float32", "n", 4)}, constants, producer)
             w = self.train()
             np.testing.assert_allclose(w["mean"], self.x.mean(0) / 4, atol=1e-6)
-            np.testing.assert_allclose(w["variance"], .75 + self.x.var(0, ddof=correction) / 4, 1e-5)
+            np.testing.assert_allclose(w["variance"], .75 + self.x.var(0, ddof=correction) / 4,
+                                       atol=1e-5)
         logits = (self.x - w["mean"]) / np.sqrt(w["variance"] + 1e-5) * w["g"] + w["b"]
         self.assertAlmostEqual(self.metrics()[-1]["test"]["loss"],
                                -np.log(softmax(logits, 1)[range(6), self.y]).mean(), 4)
@@ -220,9 +221,8 @@ class OnnxJobTest(ClusterTest):
 
     def test_dp_sgd_without_noise_is_sgd(self):
         self.use_cnn()
-        self.job["client"].update(steps=1, dp={"clip": 100, "sampling_rate": 1, "delta": 1e-5,
-                                               "noise_multiplier": 0})
-        del self.job["client"]["shuffle"]
+        self.job["client"].update(steps=1, batch_size=6, dp={
+            "clip": 100, "sampling_rate": 1, "delta": 1e-5, "noise_multiplier": 0})
         self.assert_weights(self.train(), self.after_a_step())
 
     def test_personal_tensors_have_the_files_layout(self):
