@@ -29,25 +29,46 @@ static bool wants_graph(const sheaf_value *sequence, unsigned forms) {
            (forms & SHEAF_SENT_GRAPH || !(forms & SHEAF_SENT_ELEMENTS));
 }
 
-static void add_size(const sheaf_value *value, unsigned forms, size_t each, size_t most,
+/* Of two values of one type. */
+static bool have_same_shapes(const sheaf_value *a, const sheaf_value *b) {
+    for (size_t axis = 0; a->kind == SHEAF_TENSOR && axis < a->tensor.rank; axis++)
+        if (a->tensor.sizes[axis] != b->tensor.sizes[axis])
+            return false;
+    for (size_t i = 0; a->kind == SHEAF_STRUCT && i < a->fields.count; i++)
+        if (!have_same_shapes(a->fields.values[i], b->fields.values[i]))
+            return false;
+    return true;
+}
+
+/* Each change of the shapes halves at most one range on each level of the tree. */
+static size_t most_runs(sheaf_items elements) {
+    size_t runs = 1, levels = 1;
+    while (elements.count >> levels)
+        levels++;
+    for (size_t i = 1; i < elements.count && runs < elements.count; i++)
+        runs += have_same_shapes(elements.values[i - 1], elements.values[i]) ? 0 : levels;
+    return runs;
+}
+
+static void add_size(const sheaf_value *value, unsigned forms, bool is_element, size_t most,
                      size_t *size) {
-    *size += 1;
-    if (value->kind == SHEAF_TENSOR && (each == NODE_BYTES || wants_tensor_proto(forms)))
-        *size += each + COPIES * sheaf_value_bytes(value);
+    *size += sizeof value;
+    if (value->kind == SHEAF_TENSOR && (is_element || wants_tensor_proto(forms)))
+        *size += (is_element ? 0 : TENSOR_BYTES) + COPIES * sheaf_value_bytes(value);
     if (value->kind == SHEAF_SEQUENCE && !wants_graph(value, forms))
         return;
-    if (value->kind == SHEAF_SEQUENCE) {
-        each = NODE_BYTES;
-        *size += each * value->sequence.element->leaf_count;
-    }
     sheaf_items parts = sheaf_items_of(value);
+    if (value->kind == SHEAF_SEQUENCE) {
+        is_element = true;
+        *size += NODE_BYTES * most_runs(parts) * value->sequence.element->leaf_count;
+    }
     for (size_t i = 0; i < parts.count && *size <= most; i++)
-        add_size(parts.values[i], forms, each, most, size);
+        add_size(parts.values[i], forms, is_element, most, size);
 }
 
 size_t sheaf_older_forms_size(const sheaf_value *value, unsigned forms, size_t most) {
     size_t size = 0;
-    add_size(value, forms, TENSOR_BYTES, most, &size);
+    add_size(value, forms, false, most, &size);
     return size;
 }
 
@@ -202,18 +223,10 @@ static sheaf_status write_column(dataset_writer *self, size_t leaf, size_t first
     return set(self, node, "value", VALUE(TENSOR, .tensor = tensor));
 }
 
-static bool have_same_shapes(const dataset_writer *self, size_t first, size_t count) {
-    for (size_t i = (first + 1) * self->width; i < (first + count) * self->width; i++) {
-        const sheaf_value *a = self->leaves[i - self->width], *b = self->leaves[i];
-        for (size_t axis = 0; axis < a->tensor.rank; axis++)
-            if (a->tensor.sizes[axis] != b->tensor.sizes[axis])
-                return false;
-    }
-    return true;
-}
-
 static sheaf_status write_elements(dataset_writer *self, size_t first, size_t count, char **name) {
-    bool is_run = have_same_shapes(self, first, count);
+    bool is_run = true;
+    for (size_t i = (first + 1) * self->width; is_run && i < (first + count) * self->width; i++)
+        is_run = have_same_shapes(self->leaves[i - self->width], self->leaves[i]);
     char **inputs = sheaf_arena_allocate(&self->arena, self->width + 1, sizeof *inputs);
     if (!inputs)
         return sheaf_no_memory();

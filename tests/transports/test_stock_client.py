@@ -294,6 +294,26 @@ class StockClient(WorkerTest):
             for each in sent, answer:
                 self.assertEqual(plain(newer.compute(newer.value(each))), wanted)
 
+    def test_a_graph_beside_the_elements_takes_little_of_the_budget(self):
+        executor = Executor(self.channel(self.worker("--max-memory-bytes", 20_000_000)))
+        numbers = executor.call(executor.value(self.program("( -> sequence_range(10000))")))
+        self.assertEqual(plain(executor.compute(numbers)), list(range(10000)))
+
+    def test_a_dataset_graph_is_under_the_workers_limits(self):
+        sent = older_fixture("list.pb")
+        graph = graphs.GraphDef.FromString(sent.sequence.serialized_graph_def)
+        result = next(node for node in graph.node if node.op == "_Retval")
+        graph.node.add(name="count", op="Const", attr=[
+            {"key": "value", "value": {"tensor": {"dtype": 9, "int64_val": [-1]}}}])
+        graph.node.add(name="endless", op="RepeatDataset", input=[result.input[0], "count"])
+        result.input[0] = "endless"
+        sent.sequence.serialized_graph_def = graph.SerializeToString()
+        executor = Executor(self.channel(self.worker("--max-memory-bytes", 5_000_000)))
+        huge = tensor_proto(dtype=1, tensor_shape={"dim": [{"size": 1 << 30}]}, float_val=[1])
+        for each in sent, huge:
+            self.assert_status(Code.RESOURCE_EXHAUSTED, "budget", executor.value, each)
+        self.assertEqual(plain(executor.compute(executor.value(zeros(1)))), [0])
+
     def test_a_round_on_datasets_of_an_older_client(self):
         executor = Executor(self.channel(self.worker()), 2)
         members = [older_fixture("list.pb")] * 2
