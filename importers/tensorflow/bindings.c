@@ -6,7 +6,7 @@
 
 #include "computations/builder.h"
 #include "computations/shorthand.h"
-#include "importers/tensorflow/importer.h"
+#include "importers/tensorflow/epochs.h"
 
 typedef Sheaf__TensorFlow__Binding binding;
 typedef SHEAF_VECTOR(const char *) names;
@@ -166,6 +166,8 @@ static sheaf_node *build_function(const bound_graph *self, tf_importer *importer
         importer->first_run = NULL;
     tf_values results =
         sheaf_tf_run(importer, body, self->computing, fed, self->fetches.count, self->results);
+    for (size_t i = 0; i < results.count; i++)
+        results.items[i] = sheaf_tf_open_dataset(importer, results.items[i]);
     choose_scalars(builder, results, self->type->function.result);
     sheaf_node *tuple = sheaf_tf_checked(importer, sheaf_tf_tuple(importer, results));
     return sheaf_build_lambda(builder,

@@ -156,7 +156,7 @@ typedef struct tracing {
     bool is_lazy;
     tf_values slots;          /* as they are before the loop */
     const sheaf_type **types; /* of those that the state carries, and else NULL */
-    bool has_grown;
+    bool has_grown, counts_epochs;
 } tracing;
 
 static tf_values resources_in(const tracing *self, tf_values slots) {
@@ -217,7 +217,9 @@ static void record_change(tracing *self, size_t index, tf_value before, tf_value
         SHEAF_UNSUPPORTED(builder, "a loop that changes which resource it holds");
     if (after->resource || (after->node == before.node && !self->types[index]))
         return;
-    if (self->is_lazy && index >= self->loop->initial.count)
+    size_t count = self->loop->initial.count;
+    if (self->is_lazy && index >= count &&
+        !(self->counts_epochs && self->importer->resources.items[index - count]->kind == TF_EPOCHS))
         SHEAF_UNSUPPORTED(builder, "a dataset that assigns to a resource, unless a reduce reads it "
                                    "through nothing but maps, scans, filters and take_while");
     *after = sheaf_tf_flush_stages(self->importer, *after);
@@ -297,6 +299,7 @@ tf_values sheaf_tf_while(tf_importer *importer, const tf_loop *loop) {
 
 sheaf_node *sheaf_tf_scan(tf_importer *importer, const tf_loop *loop, sheaf_node *sequence) {
     tracing self = begin(importer, loop, sequence, true);
+    self.counts_epochs = true;
     sheaf_node *initial, *step = trace(&self, &initial);
     return SHEAF_APPLY(importer->builder, "sequence_scan", sequence, initial, step);
 }

@@ -19,7 +19,10 @@ typedef struct tf_recipe {
     sheaf_node *first_epoch; /* which each reduce and iterator starts from, unless it is NULL */
 } tf_recipe;
 
-/* `dataset` for a reduce or an iterator to read. */
+/* `dataset` for one more reading, within that of a reduce or an iterator. It has no recipe. */
+tf_value sheaf_tf_remake(tf_importer *importer, tf_value dataset);
+
+/* `dataset` for a reduce, an iterator, a cache or the graph's caller to read. */
 tf_value sheaf_tf_open_dataset(tf_importer *importer, tf_value dataset);
 
 /* The first input of `call` as a sequence, `count` times, and made again each time. */

@@ -2,6 +2,7 @@
 #include "importers/tensorflow/pipeline.h"
 
 #include "importers/tensorflow/control_flow.h"
+#include "importers/tensorflow/epochs.h"
 
 static tf_values add_read(sheaf_builder *builder, tf_values reads, tf_value reading) {
     size_t at = 0;
@@ -62,7 +63,18 @@ static tf_values call_stage(tf_importer *importer, const tf_stage *stage, tf_val
 
 static tf_values step_alone(tf_importer *importer, const void *stage, tf_values state,
                             sheaf_node *item) {
-    return call_stage(importer, stage, state, sheaf_tf_fields(importer->builder, item));
+    tf_values given = call_stage(importer, stage, state, sheaf_tf_fields(importer->builder, item));
+    for (size_t i = 0; i < given.count; i++)
+        given.items[i] = sheaf_tf_remake(importer, given.items[i]);
+    return given;
+}
+
+/* A map that has captured a random dataset counts that one's epochs as its state. */
+static bool has_state(const tf_stage *stage) {
+    for (size_t i = 0; stage->kind == TF_MAP && i < stage->captured.count; i++)
+        if (stage->captured.items[i].recipe)
+            return true;
+    return stage->kind == TF_SCAN;
 }
 
 sheaf_node *sheaf_tf_as_sequence(tf_importer *importer, tf_value dataset) {
@@ -73,7 +85,7 @@ sheaf_node *sheaf_tf_as_sequence(tf_importer *importer, tf_value dataset) {
     for (size_t i = 0; sequence && i < dataset.stage_count; i++) {
         const tf_stage *stage = &dataset.stages[i];
         tf_loop loop = {stage->initial, .step = step_alone, .state = stage};
-        sequence = stage->kind == TF_SCAN
+        sequence = has_state(stage)
                        ? sheaf_tf_scan(importer, &loop, sequence)
                        : sheaf_tf_map(importer, intrinsics[stage->kind], &loop, sequence);
     }

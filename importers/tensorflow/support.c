@@ -17,8 +17,7 @@ static const char hints[] =
     "N allowed_devices config config_proto debug_name deterministic executor_type "
     "force_synchronous grad_a grad_b grad_x grad_y metadata output_shapes parallel_copy "
     "parallel_iterations preserve_cardinality replicate_on_split sloppy summarize "
-    "use_cudnn_on_gpu "
-    "use_default_device use_inter_op_parallelism use_locking "
+    "use_cudnn_on_gpu use_default_device use_inter_op_parallelism use_locking "
     "use_unbounded_threadpool validate_indices";
 
 typedef struct support_check {

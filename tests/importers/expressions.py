@@ -495,6 +495,17 @@ def a_loop_over_epochs(n):
     return train()
 
 
+def a_captured_shuffle(n):
+    def read(use):
+        shuffled = Dataset.range(6).shuffle(6, seed=1)
+        return contents(use(Dataset.range(tf.cast(n, tf.int64)), shuffled))
+    return [tf.function(read, autograph=False)(use) for use in (
+        lambda epochs, d: epochs.flat_map(lambda _: d),
+        lambda epochs, d: epochs.flat_map(lambda i: d.take(i + 2).batch(2)),
+        lambda epochs, d: epochs.map(lambda _: next(iter(d.batch(6)))),
+        lambda _, d: d.concatenate(d).cache())]
+
+
 def first_draws(x):
     return [variable(drawn) + 0 for drawn in (
         tf.random.uniform([5], seed=1), tf.random.normal([5], dtype=tf.float64, seed=2),
@@ -582,7 +593,7 @@ NEWER = {
         " default_value=1.0)",
         "[contents(Dataset.range(5).map(lambda i: (tf.range(i), x[:i % 3], i)).padded_batch(2, *o))"
         " for o in ([], [([6], [None, 5], []), (np.int64(9), 1.0, np.int64(0)), True])]",
-        epochs_of_a_shuffle, a_loop_over_epochs, first_draws,
+        epochs_of_a_shuffle, a_loop_over_epochs, a_captured_shuffle, first_draws,
     ],
     "lowered": [
         branches_of_version_1, the_side_not_taken, loops_in_loops, assignments_in_branches,
@@ -606,6 +617,10 @@ def twice(dataset):
     return batch_of(dataset), batch_of(dataset)
 
 
+def orders(use):
+    return tf.reshape(batch_of(use(Dataset.range(30).shuffle(30))), [-1, 30])
+
+
 # No two runs give the same, so only the graph is recorded. See test_random.py.
 RANDOM = {
     "uniform": lambda: [tf.cast(tf.random.uniform([COUNT], dtype=t), tf.float64)
@@ -625,7 +640,10 @@ RANDOM = {
                       batch_of(Dataset.range(2).map(lambda _: tf.random.uniform([2])).repeat(2))],
     "permutation": lambda: tf.random.shuffle(tf.range(30, dtype=tf.int64)),
     "epochs": lambda: [tf.reshape(batch_of(Dataset.range(30).shuffle(30).repeat(2)), [2, 30]),
-                       tf.stack(twice(Dataset.range(30).shuffle(30)))],
+                       tf.stack(twice(Dataset.range(30).shuffle(30))),
+                       orders(lambda d: Dataset.range(2).flat_map(lambda _: d).repeat(2)),
+                       orders(lambda d: Dataset.range(2).map(lambda _: batch_of(d))),
+                       orders(lambda d: d.concatenate(d).cache())],
     "same_epochs": lambda: [
         tf.stack(twice(Dataset.range(30).shuffle(30, reshuffle_each_iteration=False))),
         tf.stack(twice(Dataset.range(30).shuffle(30).cache()))],

@@ -99,6 +99,9 @@ def training_graph():
         with tf.control_dependencies([loss]):
             step = v1.train.GradientDescentOptimizer(0.05).minimize(
                 loss, v1.train.get_or_create_global_step(), name="step")
+        draws = [tf.function(lambda: tf.random.uniform([])) for _ in range(2)]
+        for i, draw in enumerate(draws + draws[:1]):
+            v1.Variable(draw(), name=f"drawn{i}", use_resource=True)
         with v1.Session() as session:
             session.run(v1.global_variables_initializer())
             for _ in range(3):

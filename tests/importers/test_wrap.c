@@ -107,6 +107,22 @@ static void each_call_draws_anew(void **state) {
     sheaf_release(draw);
 }
 
+/* Two functions whose nodes have one name, and a second call of the first. */
+static void initial_draws_differ_but_are_the_same_in_each_import(void **state) {
+    static const char *const names[] = {"drawn0", "drawn1", "drawn2"};
+    sheaf_wrapped *reads[2];
+    double drawn[3];
+    for (size_t i = 0; i < 2; i++)
+        assert_ok(wrap(*state, between(0, NULL, NAMES("w")), &reads[i]));
+    for (size_t i = 0; i < 3; i++) {
+        drawn[i] = number_from(sheaf_wrapped_read(reads[0], names[i]));
+        assert_near(number_from(sheaf_wrapped_read(reads[1], names[i])), drawn[i], 0);
+    }
+    assert_true(drawn[0] != drawn[1] && drawn[0] != drawn[2] && drawn[1] != drawn[2]);
+    sheaf_release(reads[0]);
+    sheaf_release(reads[1]);
+}
+
 static void bad_requests_are_refused(void **state) {
     sheaf_wrapped *unused;
     assert_error(wrap(*state, between(NAMES("x"), NAMES("loss")), &unused), SHEAF_INVALID,
@@ -149,6 +165,7 @@ int main(void) {
         cmocka_unit_test(a_call_sees_what_the_host_wrote),
         cmocka_unit_test(any_tensor_can_be_fed),
         cmocka_unit_test(each_call_draws_anew),
+        cmocka_unit_test(initial_draws_differ_but_are_the_same_in_each_import),
         cmocka_unit_test(bad_requests_are_refused),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);

@@ -63,8 +63,10 @@ static sheaf_node *lower_cache(sheaf_lowering *call) {
     if (!is_literal(file) || !sheaf_type_accepts_tensor(file->type, SHEAF_STR, 0, NULL) ||
         ((const sheaf_string *)file->detail.value->tensor.elements)->size)
         return SHEAF_UNSUPPORTED(call->builder, "%s with a file", call->op_name);
-    tf_call_of(call)->recipe = NULL;
-    return call->in[0];
+    tf_call *self = tf_call_of(call);
+    self->recipe = NULL;
+    tf_value dataset = sheaf_tf_open_dataset(self->importer, self->values[0]);
+    return sheaf_tf_return_one(call, sheaf_tf_flush_stages(self->importer, dataset));
 }
 
 enum generator {
@@ -307,8 +309,8 @@ static sheaf_node *lower_reduce(sheaf_lowering *call) {
 const tf_op sheaf_tf_dataset_ops[] = {
     {"BatchDataset", "di", .lower = lower_batch},
     {"BatchDatasetV2", "dit", .lower = lower_batch},
-    {"CacheDataset", "dt", .lower = lower_cache},
-    {"CacheDatasetV2", "dta", .lower = lower_cache},
+    {"CacheDataset", "st", .lower = lower_cache},
+    {"CacheDatasetV2", "sta", .lower = lower_cache},
     {"ConcatenateDataset", "dd", .lower = lower_concatenate},
     STAGE("FilterDataset", "sa*", lower_stage, "predicate", TF_FILTER),
     STAGE("FlatMapDataset", "sa*", lower_flat_map, "f", TF_MAP),

@@ -198,10 +198,14 @@ static stream stateful_stream(sheaf_lowering *call) {
     tf_importer *importer = self->importer;
     importer->draws++;
     int64_t seeds[] = {sheaf_tf_integer(call, "seed", 0), sheaf_tf_integer(call, "seed2", 0)};
-    if (!seeds[0] && !seeds[1] && importer->seeds_by_name)
+    bool is_drawn = self->node->drawn_in == importer->graph->translations;
+    if (!seeds[0] && !seeds[1] && importer->seeds_by_name) {
         seeds[0] = (int64_t)sheaf_seed_of_name(call->node_name);
-    if ((!seeds[0] && !seeds[1]) || importer->first_run != call->builder->scope ||
-        self->node->drawn_in == importer->graph->translations)
+        /* A name is unique only in its function, which may also be called twice. */
+        seeds[1] = importer->depth ? (int64_t)importer->draws : 0;
+        is_drawn = false;
+    }
+    if ((!seeds[0] && !seeds[1]) || importer->first_run != call->builder->scope || is_drawn)
         return (stream){.key = new_key(call)};
     self->node->drawn_in = importer->graph->translations;
     sheaf_node *counter = sheaf_build_sizes(call->builder, 2, (int64_t[]){0, seeds[1]});
