@@ -48,6 +48,10 @@ sheaf_elementwise_kernel sheaf_elementwise_find(const sheaf_kernels *kernels,
     const sheaf_double_isa *doubles = kernels->isa->doubles;
     if (dtype == SHEAF_FLOAT64 && doubles && doubles->elementwise[operation])
         return doubles->elementwise[operation];
+    bool is_word =
+        dtype == SHEAF_UINT32 || (dtype == SHEAF_INT32 && operation != SHEAF_RIGHT_SHIFT);
+    if (is_word && kernels->isa->words[operation])
+        return kernels->isa->words[operation];
     sheaf_elementwise_kernel fast = kernels->isa->elementwise[operation];
     return dtype == SHEAF_FLOAT32 && fast ? fast : sheaf_scalar_elementwise[operation][dtype];
 }

@@ -17,7 +17,8 @@ typedef struct sheaf_isa {
     void (*choose_product)(sheaf_product *product); /* sets `run` and `scratch_size` */
     void (*multiply_packed)(const sheaf_packed_product *product, size_t left, size_t width);
     sheaf_elementwise_kernel elementwise[SHEAF_ELEMENTWISE_COUNT];
-    sheaf_elementwise_kernel cast_bytes; /* from uint8 or bool */
+    sheaf_elementwise_kernel words[SHEAF_ELEMENTWISE_COUNT]; /* on uint32 */
+    sheaf_elementwise_kernel cast_bytes;                     /* from uint8 or bool */
     sheaf_reduction_kernel reductions[SHEAF_REDUCTION_COUNT];
     sheaf_elementwise_kernel fused_maps[SHEAF_FUSED_MAP_COUNT];
     sheaf_matrix_kernel matrix_functions[SHEAF_MATRIX_FUNCTION_COUNT];

@@ -74,6 +74,12 @@ typedef enum sheaf_elementwise {
     SHEAF_POWER,          /* an integer's negative power is truncated toward zero */
     SHEAF_MAXIMUM,        /* NaN spreads; also on bools */
     SHEAF_MINIMUM,
+    SHEAF_ATAN2,       /* floats */
+    SHEAF_BITWISE_AND, /* these five take integers */
+    SHEAF_BITWISE_OR,
+    SHEAF_BITWISE_XOR,
+    SHEAF_LEFT_SHIFT, /* a count that is negative or too large shifts every bit out */
+    SHEAF_RIGHT_SHIFT,
     SHEAF_RELU_GRADIENT, /* (g, y): g where y > 0, else zero */
     SHEAF_GELU_GRADIENT, /* floats; (g, x): g times the slope at x */
     SHEAF_GELU_TANH_GRADIENT,
@@ -91,6 +97,7 @@ typedef enum sheaf_elementwise {
     /* A float gives a float. */
     SHEAF_SQRT,
     SHEAF_EXP,
+    SHEAF_EXPM1,
     SHEAF_LOG,
     SHEAF_LOG1P,
     SHEAF_TANH,

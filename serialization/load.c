@@ -53,7 +53,7 @@ sheaf_status sheaf_computation_load_with(const sheaf_library *library, const cha
                                          sheaf_computation **out) {
     if (sheaf_file_has_extension(path, ".pb"))
         return sheaf_fail(SHEAF_INVALID,
-                          "%s: TensorFlow Federated's computations are read by "
+                          "%s: TensorFlow Federated's computations and XLA's modules are read by "
                           "sheaf_computation_load_tff, in libsheaf-remote",
                           path);
     SHEAF_SCOPED sheaf_bytes *bytes = NULL;

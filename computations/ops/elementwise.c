@@ -113,6 +113,17 @@ static sheaf_node *exp_gradient(sheaf_backward *step) {
     return times(step, step->node);
 }
 
+static sheaf_node *expm1_gradient(sheaf_backward *step) {
+    return times(step, APPLY(step, "exp", step->operands[0]));
+}
+
+static sheaf_node *atan2_gradient(sheaf_backward *step) {
+    sheaf_node *y = step->operands[0], *x = step->operands[1];
+    sheaf_node *squares = APPLY(step, "add", APPLY(step, "square", x), APPLY(step, "square", y));
+    return times(step,
+                 APPLY(step, "divide", step->index ? APPLY(step, "negative", y) : x, squares));
+}
+
 static sheaf_node *log_gradient(sheaf_backward *step) {
     return APPLY(step, "divide", step->gradient, step->operands[0]);
 }
@@ -216,6 +227,12 @@ const sheaf_op sheaf_elementwise_ops[] = {
     ARITHMETIC("power", SHEAF_POWER, 2, SHEAF_NUMBERS, power_gradient),
     ARITHMETIC("maximum", SHEAF_MAXIMUM, 2, ORDERED, extremum_gradient),
     ARITHMETIC("minimum", SHEAF_MINIMUM, 2, ORDERED, extremum_gradient),
+    ARITHMETIC("atan2", SHEAF_ATAN2, 2, SHEAF_FLOATS, atan2_gradient),
+    ARITHMETIC("bitwise_and", SHEAF_BITWISE_AND, 2, SHEAF_INTEGERS, NULL),
+    ARITHMETIC("bitwise_or", SHEAF_BITWISE_OR, 2, SHEAF_INTEGERS, NULL),
+    ARITHMETIC("bitwise_xor", SHEAF_BITWISE_XOR, 2, SHEAF_INTEGERS, NULL),
+    ARITHMETIC("left_shift", SHEAF_LEFT_SHIFT, 2, SHEAF_INTEGERS, NULL),
+    ARITHMETIC("right_shift", SHEAF_RIGHT_SHIFT, 2, SHEAF_INTEGERS, NULL),
     ARITHMETIC("relu_gradient", SHEAF_RELU_GRADIENT, 2, SHEAF_NUMBERS, relu_second_gradient),
     ARITHMETIC("gelu_gradient", SHEAF_GELU_GRADIENT, 2, SHEAF_FLOATS, gelu_second_gradient),
     ARITHMETIC("gelu_tanh_gradient", SHEAF_GELU_TANH_GRADIENT, 2, SHEAF_FLOATS,
@@ -230,6 +247,7 @@ const sheaf_op sheaf_elementwise_ops[] = {
     ARITHMETIC("round", SHEAF_ROUND, 1, SHEAF_NUMBERS, NULL),
     ARITHMETIC("sqrt", SHEAF_SQRT, 1, SHEAF_FLOATS, sqrt_gradient),
     ARITHMETIC("exp", SHEAF_EXP, 1, SHEAF_FLOATS, exp_gradient),
+    ARITHMETIC("expm1", SHEAF_EXPM1, 1, SHEAF_FLOATS, expm1_gradient),
     ARITHMETIC("log", SHEAF_LOG, 1, SHEAF_FLOATS, log_gradient),
     ARITHMETIC("log1p", SHEAF_LOG1P, 1, SHEAF_FLOATS, log1p_gradient),
     ARITHMETIC("tanh", SHEAF_TANH, 1, SHEAF_FLOATS, tanh_gradient),

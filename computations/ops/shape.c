@@ -14,6 +14,28 @@ static sheaf_node *cast_gradient(sheaf_backward *step) {
     return sheaf_build_cast(step->builder, step->gradient, step->operands[0]->type->tensor.dtype);
 }
 
+#define HAS_PLAIN_BITS (SHEAF_NUMBERS | SHEAF_HALVES)
+
+static sheaf_status infer_bitcast(const sheaf_op_call *call, sheaf_operand *result) {
+    const sheaf_operand *like = &call->operands[1];
+    SHEAF_TRY(sheaf_check_family(like, HAS_PLAIN_BITS));
+    size_t from = element_size(result), to = element_size(like);
+    result->dtype = like->dtype;
+    if (from >= to)
+        return from == to ? SHEAF_OK : sheaf_append_size(result, from / to);
+    if (!result->rank || !merge_size(&result->sizes[--result->rank], (int64_t)(to / from)))
+        return sheaf_fail(SHEAF_INVALID, "expected a last axis of %zu for each %s, found %s",
+                          to / from, sheaf_dtypes[like->dtype].name,
+                          sheaf_operand_label(call->operands).text);
+    return SHEAF_OK;
+}
+
+static sheaf_status run_bitcast(const sheaf_op_call *call) {
+    copy_bytes(call->result->elements, call->operands->elements,
+               element_count(call->result) * element_size(call->result));
+    return SHEAF_OK;
+}
+
 static sheaf_status infer_broadcast_to(const sheaf_op_call *call, sheaf_operand *result) {
     result->rank = 0;
     SHEAF_TRY(sheaf_append_list(result, &call->operands[1], 0));
@@ -177,6 +199,8 @@ static sheaf_status run_shape(const sheaf_op_call *call) {
 const sheaf_op sheaf_shape_ops[] = {
     {"cast", SHEAF_OP_CAST, 2, 2, SHEAF_ANY_FAMILY, .shape_only = OPERAND(1), .infer = infer_cast,
      .gradient = cast_gradient},
+    {"bitcast", SHEAF_OP_PLAIN, 2, 2, HAS_PLAIN_BITS, .shape_only = OPERAND(1),
+     .infer = infer_bitcast, .kernel = run_bitcast},
     {"broadcast_to", SHEAF_OP_BROADCAST, 2, 2, SHEAF_ANY_FAMILY, .infer = infer_broadcast_to,
      .gradient = sheaf_broadcast_gradient},
     {"broadcast_like", SHEAF_OP_BROADCAST, 2, 2, SHEAF_ANY_FAMILY, .shape_only = OPERAND(1),

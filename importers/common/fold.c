@@ -7,8 +7,9 @@
 #include "importers/common/lowering.h"
 
 enum {
-    MOST_FOLDED = 64, /* elements, in a result and in each operand that is read */
-    MOST_STEPS = 64   /* back from a size to its source */
+    FOLDING_STEPS = 16, /* what running an op counts for, against the limit on nodes */
+    MOST_FOLDED = 64,   /* elements, in a result and in each operand that is read */
+    MOST_STEPS = 64     /* back from a size to its source */
 };
 
 int64_t sheaf_static_count(const sheaf_node *tensor) {
@@ -161,6 +162,8 @@ static sheaf_status evaluate(sheaf_lowering *call, const sheaf_node *node, sheaf
 /* An op that fails is left to fail when it is run, if it ever is. */
 static sheaf_node *run_now(sheaf_lowering *call, sheaf_node *node) {
     SHEAF_SCOPED sheaf_value *result = NULL;
+    if (!sheaf_builder_spend(call->builder, FOLDING_STEPS))
+        return NULL;
     sheaf_status status = evaluate(call, node, &result);
     if (status && status->code != SHEAF_FAILED && status->code != SHEAF_INVALID)
         return sheaf_builder_fail(call->builder, status);

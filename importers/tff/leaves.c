@@ -3,6 +3,7 @@
 
 #include "importers/tensorflow/bindings.h"
 #include "importers/tff/intrinsics.h"
+#include "importers/xla/import.h"
 #include "serialization/json/stored.h"
 
 typedef struct leaf {
@@ -48,7 +49,9 @@ static sheaf_status add_graph(sheaf_leaves *leaves, const Sheaf__Computation *me
     SHEAF_SCOPED sheaf_type *type = NULL;
     leaves->graph_count++;
     sheaf_status status = sheaf_type_from_proto(message->type, &type);
-    if (!status)
+    if (!status && message->kind_case == SHEAF__COMPUTATION__KIND_XLA)
+        status = sheaf_import_bound_module(message->xla, type, &leaves->unsupported, &computation);
+    else if (!status)
         status =
             sheaf_import_bound_graph(message->tensorflow, type, &leaves->unsupported, &computation);
     SHEAF_TRY(sheaf_annotate(status, "graph %zu", leaves->graph_count));
@@ -63,6 +66,7 @@ static sheaf_status check_type(const Sheaf__Type *message) {
 static sheaf_status visit(sheaf_leaves *leaves, const Sheaf__Computation *message) {
     switch (message->kind_case) {
     case SHEAF__COMPUTATION__KIND_TENSORFLOW:
+    case SHEAF__COMPUTATION__KIND_XLA:
         return add_graph(leaves, message);
     case SHEAF__COMPUTATION__KIND_INTRINSIC:
         if (sheaf_tff_intrinsic_named(message->intrinsic->uri))
@@ -88,8 +92,6 @@ static sheaf_status visit(sheaf_leaves *leaves, const Sheaf__Computation *messag
         return *message->data->uri ? SHEAF_OK : sheaf_unsupported("data that has no URI");
     case SHEAF__COMPUTATION__KIND_PLACEMENT:
         return sheaf_unsupported("a placement as a value");
-    case SHEAF__COMPUTATION__KIND_XLA:
-        return sheaf_unsupported("an XLA computation");
     case SHEAF__COMPUTATION__KIND_TENSORFLOW_FUNCTION:
         return sheaf_unsupported("a computation of the kind tensorflow_function");
     default:

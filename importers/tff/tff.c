@@ -4,6 +4,7 @@
 #include "importers/onnx/onnx.h"
 #include "importers/tff/convert.h"
 #include "serialization/load.h"
+#include "sheaf/xla.h"
 
 sheaf_status sheaf_computation_from_tff(const void *bytes, size_t size, sheaf_computation **out) {
     SHEAF_SCOPED Sheaf__Computation *message = NULL;
@@ -43,8 +44,10 @@ sheaf_status sheaf_computation_load_tff_with(const sheaf_library *library, const
         return sheaf_annotate(read_onnx(path, bytes, out), "%s", path);
     if (!is_message(path, bytes))
         return sheaf_program_read(library, path, bytes, out);
-    return sheaf_annotate(sheaf_computation_from_tff(bytes->data, bytes->size, out), "%s",
-                          sheaf_file_label(path));
+    sheaf_status status = sheaf_file_has_extension(path, ".hlo.pb")
+                              ? sheaf_computation_from_hlo(bytes->data, bytes->size, out)
+                              : sheaf_computation_from_tff(bytes->data, bytes->size, out);
+    return sheaf_annotate(status, "%s", sheaf_file_label(path));
 }
 
 sheaf_status sheaf_computation_load_tff(const char *path, sheaf_computation **out) {

@@ -43,6 +43,10 @@ static double real_floor_divide(double a, double b) {
     return quotient == 0 ? copysign(0.0, a / b) : quotient;
 }
 
+static uint64_t signed_right_shift(int64_t a, uint64_t count) {
+    return (uint64_t)(a >> (count < 64 ? count : 63));
+}
+
 static double sigmoid(double x) {
     double decay = exp(-fabs(x));
     return (x < 0 ? decay : 1) / (1 + decay);
@@ -87,6 +91,13 @@ static bool same_string(sheaf_string a, sheaf_string b) {
     EACH_FLOAT(X, POWER, BINARY, pow(a, b))                                                        \
     EACH_ORDERED(X, MAXIMUM, BINARY, a > b || NOT_A_NUMBER(a) ? a : b)                             \
     EACH_ORDERED(X, MINIMUM, BINARY, a < b || NOT_A_NUMBER(a) ? a : b)                             \
+    EACH_FLOAT(X, ATAN2, BINARY, atan2(a, b))                                                      \
+    EACH_INTEGER(X, BITWISE_AND, BINARY, WRAPPING(a) & WRAPPING(b))                                \
+    EACH_INTEGER(X, BITWISE_OR, BINARY, WRAPPING(a) | WRAPPING(b))                                 \
+    EACH_INTEGER(X, BITWISE_XOR, BINARY, WRAPPING(a) ^ WRAPPING(b))                                \
+    EACH_INTEGER(X, LEFT_SHIFT, BINARY, WRAPPING(b) < 64 ? WRAPPING(a) << b : 0)                   \
+    EACH_SIGNED(X, RIGHT_SHIFT, BINARY, signed_right_shift(a, WRAPPING(b)))                        \
+    EACH_UNSIGNED(X, RIGHT_SHIFT, BINARY, WRAPPING(b) < 64 ? WRAPPING(a) >> b : 0)                 \
     EACH_NUMBER(X, RELU_GRADIENT, BINARY, b > 0 ? a : 0)                                           \
     EACH_NUMBER(X, NEGATIVE, UNARY, -WRAPPING(a))                                                  \
     EACH_SIGNED(X, ABS, UNARY, a < 0 ? -WRAPPING(a) : WRAPPING(a))                                 \
@@ -104,6 +115,7 @@ static bool same_string(sheaf_string a, sheaf_string b) {
     EACH_FLOAT(X, ROUND, UNARY, rint(a))                                                           \
     EACH_FLOAT(X, SQRT, UNARY, sqrt(a))                                                            \
     EACH_FLOAT(X, EXP, UNARY, exp(a))                                                              \
+    EACH_FLOAT(X, EXPM1, UNARY, expm1(a))                                                          \
     EACH_FLOAT(X, LOG, UNARY, log(a))                                                              \
     EACH_FLOAT(X, LOG1P, UNARY, log1p(a))                                                          \
     EACH_FLOAT(X, TANH, UNARY, tanh(a))                                                            \

@@ -13,6 +13,7 @@
 #include "kernels/simd/reduce.h"
 #include "kernels/simd/softmax.h"
 #include "kernels/simd/transpose.h"
+#include "kernels/simd/words.h"
 
 #define MAP_ENTRY(OPERATION, ...) [SHEAF_##OPERATION] = map_##OPERATION,
 
@@ -24,6 +25,7 @@ const sheaf_isa ISA = {
     .choose_product = choose_product,
     .multiply_packed = multiply_packed,
     .elementwise = {[SHEAF_WHERE] = map_WHERE, VECTOR_OPERATIONS(MAP_ENTRY)},
+    .words = {[SHEAF_WHERE] = map_WHERE, WORD_OPERATIONS(WORD_ENTRY)},
     .cast_bytes = map_CAST_BYTES,
     .reductions =
         {

@@ -1,6 +1,7 @@
 /* A network that is written as a function in the notation: see docs/models.md. */
 #include <string.h>
 
+#include "computations/library.h"
 #include "learning/building.h"
 #include "learning/models/network.h"
 #include "serialization/load.h"
@@ -208,6 +209,19 @@ static sheaf_node *build_program(const sheaf_network *network, const sheaf_pass 
     return sheaf_build_field(builder, result, "output");
 }
 
+static sheaf_status load(const char *path, sheaf_json options, sheaf_computation **out) {
+    sheaf_model_importer import = sheaf_library_importer(options.library);
+    if (!sheaf_file_has_extension(path, ".hlo.pb"))
+        return sheaf_program_load(path, options, out);
+    if (options.value)
+        return sheaf_fail(SHEAF_INVALID, "%s: only a program in the notation takes options", path);
+    return import ? import(path, out)
+                  : sheaf_fail(SHEAF_INVALID,
+                               "%s: to import a model, read the job with a library from "
+                               "sheaf_library_with_importers",
+                               path);
+}
+
 sheaf_status sheaf_network_read_program(sheaf_network *network) {
     sheaf_json place = sheaf_json_required(network->place, "program");
     sheaf_json options = sheaf_json_nullable(network->place, "options");
@@ -217,7 +231,7 @@ sheaf_status sheaf_network_read_program(sheaf_network *network) {
     if (place.defaults && sheaf_file_is_special(path))
         return sheaf_json_fail(place, "a pipe cannot be read twice");
     SHEAF_TRY(sheaf_json_object(options, NULL));
-    SHEAF_TRY(sheaf_json_annotate(place, sheaf_program_load(path, options, &network->program)));
+    SHEAF_TRY(sheaf_json_annotate(place, load(path, options, &network->program)));
     SHEAF_TRY(sheaf_json_annotate(place, sheaf_annotate(check_signature(network), "%s", path)));
     return read_tensors(sheaf_json_optional(network->place, "tensors"), &network->weights);
 }

@@ -46,6 +46,8 @@ static sheaf_status check_retired_field(const ProtobufCMessageDescriptor *descri
 /* TensorFlow and ONNX add metadata to their messages, such as versions and devices. The worker
  * protocol's messages have a revision number for additions that may not be skipped. */
 static bool allows_unknown_fields(const ProtobufCMessageDescriptor *descriptor) {
+    if (!strncmp(name_of(descriptor), "Hlo", strlen("Hlo"))) /* XLA does likewise */
+        return true;
     static const char *const open[] = {"Unread",      "GraphDef", "NodeDef", "FunctionDefLibrary",
                                        "FunctionDef", "OpDef",    "Request", "Reply",
                                        "Terms",       "Failure"};

@@ -88,7 +88,30 @@ static bool subject_agrees(const sheaf_kernels *kernels, subject tested) {
     return true;
 }
 
+/* Small numbers are mixed in, as counts to shift by. */
+static bool words_agree(const sheaf_kernels *kernels, sheaf_elementwise operation,
+                        sheaf_dtype dtype) {
+    sheaf_elementwise_kernel kernel = sheaf_elementwise_find(kernels, operation, dtype);
+    sheaf_elementwise_kernel reference = sheaf_elementwise_find(&scalar_kernels, operation, dtype);
+    for (size_t count = 1; kernel != reference && count <= MOST_COUNT; count++) {
+        uint32_t a[MOST_COUNT], b[MOST_COUNT], expected[MOST_COUNT], found[MOST_COUNT];
+        for (size_t i = 0; i < count; i++) {
+            a[i] = (uint32_t)draw(UINT32_MAX);
+            b[i] = (uint32_t)(draw(2) ? draw(40) : draw(UINT32_MAX));
+        }
+        reference(count, expected, (const void *[]){a, b}, count % 4);
+        kernel(count, found, (const void *[]){a, b}, count % 4);
+        if (memcmp(expected, found, count * sizeof *found) != 0)
+            return differs(kernels, "elementwise %d on %zu words", operation, count);
+    }
+    return true;
+}
+
 bool elementwise_agrees(const sheaf_kernels *kernels) {
+    for (sheaf_elementwise operation = SHEAF_ADD; operation <= SHEAF_RIGHT_SHIFT; operation++)
+        if (!words_agree(kernels, operation, SHEAF_INT32) ||
+            !words_agree(kernels, operation, SHEAF_UINT32))
+            return false;
     for (sheaf_elementwise operation = 0; operation < SHEAF_ELEMENTWISE_COUNT; operation++)
         if (!subject_agrees(kernels, subject_of(kernels, operation)))
             return false;

@@ -1,0 +1,69 @@
+"""Runs the modules that record_xla.py wrote, as programs and as the models of jobs."""
+import json
+import os
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+import numpy as np
+
+FOLDER = Path(__file__).resolve().parent / "xla"
+
+
+def sheaf(*arguments):
+    return subprocess.run([os.environ.get("SHEAF", "build/sheaf"), *map(str, arguments)],
+                          capture_output=True, text=True, timeout=120)
+
+
+class Modules(unittest.TestCase):
+    def setUp(self):
+        folder = tempfile.TemporaryDirectory()
+        self.addCleanup(folder.cleanup)
+        self.folder = Path(folder.name)
+
+    def output(self, *arguments):
+        done = sheaf(*arguments)
+        self.assertEqual(done.returncode, 0, done.stderr)
+        return done.stdout
+
+    def test_results_are_those_of_jax(self):
+        for name, (arguments, results) in json.loads((FOLDER / "cases.json").read_text()).items():
+            with self.subTest(name):
+                (self.folder / "in.json").write_text(json.dumps(arguments))
+                found = json.loads(self.output("run", FOLDER / f"{name}.hlo.pb",
+                                               "--arg", self.folder / "in.json"))
+                self.assertEqual(len(found), len(results))
+                for i, wanted in enumerate(results):
+                    np.testing.assert_allclose(found[i], wanted, 1e-4, 1e-5, err_msg=f"result {i}")
+
+    def test_one_refusal_lists_everything(self):
+        refusal = sheaf("check", FOLDER / "refused.hlo.pb").stderr
+        for part in ("opcode fft", "element type c64", "custom-call lapack"):
+            self.assertIn(part, refusal)
+
+    def test_a_module_that_is_cut_short_is_an_error(self):
+        (self.folder / "cut.hlo.pb").write_bytes((FOLDER / "loops.hlo.pb").read_bytes()[:999])
+        self.assertIn("cut short", sheaf("check", self.folder / "cut.hlo.pb").stderr)
+
+    def test_a_job_trains_a_module_on_batches_of_other_sizes(self):
+        points = np.random.default_rng(0).normal(size=(203, 2))
+        (self.folder / "rows.csv").write_text(
+            "a,b,y\n" + "".join(f"{a},{b},{int(a * b > 0)}\n" for a, b in points))
+        for name in ("forward", "dropout"):
+            (self.folder / "job.json").write_text(json.dumps({
+                "data": {"train": {"format": "csv", "path": "rows.csv", "label": "y"},
+                         "test": {"format": "csv", "path": "rows.csv", "label": "y"},
+                         "partition": {"kind": "iid", "clients": 2}},
+                "model": {"input": [2], "program": str(FOLDER / f"{name}.hlo.pb"),
+                          "loss": "sparse_categorical_crossentropy"},
+                "client": {"optimizer": {"name": "sgd", "learning_rate": 0.2}, "batch_size": 11},
+                "rounds": 30}))
+            self.output("train", self.folder / "job.json", "--out", self.folder / name)
+            self.assertIn(b'"hidden/kernel"', (self.folder / name / "model.safetensors").read_bytes())
+            last = (self.folder / name / "metrics.jsonl").read_text().splitlines()[-1]
+            self.assertGreater(json.loads(last)["test"]["accuracy"], 0.85)
+
+
+if __name__ == "__main__":
+    unittest.main()
