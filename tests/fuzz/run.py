@@ -37,6 +37,7 @@ TARGETS = {
     "protobuf": (4096, ("serialization/protobuf/*.c", "importers/tff/*.c", *PROGRAMS)),
     "graph": (13312, ("importers/tensorflow/**/*.[ch]", "importers/common/*.[ch]")),
     "onnx": (4096, ("importers/onnx/**/*.c",)),
+    "hlo": (16384, ("importers/xla/*.c", "importers/common/*.[ch]")),
     "grpc": (8192, ("transports/grpc/*.c",)),
     "link": (4096, PROGRAMS),
 }

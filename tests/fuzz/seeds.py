@@ -181,6 +181,10 @@ def protobuf(sheaf):
                + wrap(3, (ROOT / "tests/importers/ops/sent.graphdef").read_bytes()))
 
 
+def hlo(sheaf):
+    yield from (path.read_bytes() for path in files("tests/importers/xla/*.hlo.pb"))
+
+
 def graph(sheaf):
     yield from (path.read_bytes() for path in files("tests/importers/tff/*.pb"))
     for path in files("tests/importers/ops/*.pb"):

@@ -60,7 +60,8 @@ def with_dropout(params, x, key, training):
 
 def main():
     indices, cases = np.int32([2, -1, 2, 9]), {}
-    for function, *arguments in [(mathematics, floats(4), indices), (indexing, floats(4, 4), indices),
+    for function, *arguments in [(mathematics, floats(4), indices),
+                                 (indexing, floats(4, 4), indices),
                                  (loops, floats(3, 3), floats(5, 3)),
                                  (images, floats(2, 4, 5, 4), floats(2, 2, 3, 2))]:
         export(function.__name__, function, *arguments)

@@ -194,7 +194,7 @@ class Written(CommandTest):
             node("y", "AddN", "a", "b", "c", "d"),
             library=[function("f", [constant("v", [1], 2),
                                     node("n", "Split", "a", "v", num_split=2)], "n:output:0")])
-        leaves = [first, second, field(12, b""), field(3, field(1, "federated_magic"))]
+        leaves = [first, second, field(13, b""), field(3, field(1, "federated_magic"))]
         result = self.run_message(field(8, field(1, [field(2, leaf) for leaf in leaves])))
         self.assertEqual((result.returncode, result.stdout), (2, ""))
         listed = [re.split(r" \(|,", line)[0].strip() for line in result.stderr.splitlines()[1:]]
@@ -202,8 +202,8 @@ class Written(CommandTest):
             "the op FFT", "the dtype DT_QINT8",
             "BiasAddGrad with data_format=HWCN", "the op RandomGamma",
             "Abs with the attribute novelty", "the op Erf", "Cumsum with a computed axis",
-            "ReverseV2 with computed axes", "Split with a computed axis", "an XLA computation",
-            "the intrinsic federated_magic"])
+            "ReverseV2 with computed axes", "Split with a computed axis",
+            "a computation of the kind tensorflow_function", "the intrinsic federated_magic"])
 
     def test_malformed_graphs(self):
         again = node("n", "PartitionedCall", "a", f=function_value("f"))

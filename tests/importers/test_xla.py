@@ -60,7 +60,8 @@ class Modules(unittest.TestCase):
                 "client": {"optimizer": {"name": "sgd", "learning_rate": 0.2}, "batch_size": 11},
                 "rounds": 30}))
             self.output("train", self.folder / "job.json", "--out", self.folder / name)
-            self.assertIn(b'"hidden/kernel"', (self.folder / name / "model.safetensors").read_bytes())
+            weights = (self.folder / name / "model.safetensors").read_bytes()
+            self.assertIn(b'"hidden/kernel"', weights)
             last = (self.folder / name / "metrics.jsonl").read_text().splitlines()[-1]
             self.assertGreater(json.loads(last)["test"]["accuracy"], 0.85)
 

@@ -37,6 +37,7 @@ bool fuzz_leaf(sheaf_string input);
 bool fuzz_protobuf(sheaf_string input);
 bool fuzz_graph(sheaf_string input);
 bool fuzz_onnx(sheaf_string input);
+bool fuzz_hlo(sheaf_string input);
 bool fuzz_grpc(sheaf_string input);
 bool fuzz_link(sheaf_string input);
 

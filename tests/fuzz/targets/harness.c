@@ -10,21 +10,14 @@
 #include "tests/fuzz/targets/fuzz.h"
 
 const fuzz_target fuzz_targets[] = {
-    {"notation", fuzz_notation, FUZZ_TOKENS},
-    {"values", fuzz_values, FUZZ_TOKENS},
-    {"stored", fuzz_stored, FUZZ_JSON},
-    {"job", fuzz_job, FUZZ_JSON},
-    {"stack", fuzz_stack, FUZZ_JSON},
-    {"weights", fuzz_weights, FUZZ_JSON},
-    {"arrays", fuzz_arrays, FUZZ_BYTES},
-    {"csv", fuzz_csv, FUZZ_BYTES},
-    {"leaf", fuzz_leaf, FUZZ_TOKENS},
-    {"protobuf", fuzz_protobuf, FUZZ_PROTOBUF},
-    {"graph", fuzz_graph, FUZZ_PROTOBUF},
-    {"grpc", fuzz_grpc, FUZZ_BYTES},
-    {"link", fuzz_link, FUZZ_PROTOBUF},
-    {"onnx", fuzz_onnx, FUZZ_PROTOBUF},
-    {0},
+    {"notation", fuzz_notation, FUZZ_TOKENS}, {"values", fuzz_values, FUZZ_TOKENS},
+    {"stored", fuzz_stored, FUZZ_JSON},       {"job", fuzz_job, FUZZ_JSON},
+    {"stack", fuzz_stack, FUZZ_JSON},         {"weights", fuzz_weights, FUZZ_JSON},
+    {"arrays", fuzz_arrays, FUZZ_BYTES},      {"csv", fuzz_csv, FUZZ_BYTES},
+    {"leaf", fuzz_leaf, FUZZ_TOKENS},         {"protobuf", fuzz_protobuf, FUZZ_PROTOBUF},
+    {"graph", fuzz_graph, FUZZ_PROTOBUF},     {"grpc", fuzz_grpc, FUZZ_BYTES},
+    {"link", fuzz_link, FUZZ_PROTOBUF},       {"onnx", fuzz_onnx, FUZZ_PROTOBUF},
+    {"hlo", fuzz_hlo, FUZZ_PROTOBUF},         {0},
 };
 
 char fuzz_refusal[256];

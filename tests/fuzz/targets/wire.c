@@ -3,8 +3,10 @@
 
 #include "computations/closure.h"
 #include "importers/tff/older_values.h"
+#include "importers/xla/import.h"
 #include "sheaf/onnx.h"
 #include "sheaf/tff.h"
+#include "sheaf/xla.h"
 #include "tests/fuzz/targets/fields.h"
 #include "tests/fuzz/targets/fuzz.h"
 #include "transports/grpc/address.h"
@@ -192,4 +194,15 @@ bool fuzz_grpc(sheaf_string input) {
         check_framing(message, is_chunked, step);
     sheaf_release(message);
     return message != NULL;
+}
+
+/* An HloModuleProto, as a program and as a model. */
+bool fuzz_hlo(sheaf_string input) {
+    sheaf_computation *program, *model;
+    if (!fuzz_affords(sheaf_computation_from_hlo(input.bytes, input.size, &program)))
+        return false;
+    fuzz_check_computation(program);
+    if (fuzz_affords(sheaf_import_module_as_model(input.bytes, input.size, &model)))
+        fuzz_check_computation(model);
+    return true;
 }

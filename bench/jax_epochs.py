@@ -1,0 +1,99 @@
+"""Times a client's epoch under jax.jit and imported, on one core: jax_epochs.py SHEAF [NAME...].
+
+Sheaf's time is the difference between a run of many epochs and a run of one, in CPU seconds, so it
+leaves out loading and compiling, as JAX's does."""
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+
+import numpy as np
+
+EPOCHS = 4
+
+
+def mlp(p, x):
+    for w, b in zip(p[:4:2], p[1:4:2]):
+        x = jax.nn.relu(x @ w + b)
+    return x @ p[4] + p[5]
+
+
+def cnn(p, x):
+    for k, b in zip(p[:4:2], p[1:4:2]):
+        x = lax.conv_general_dilated(x, k, (1, 1), "SAME",
+                                     dimension_numbers=("NHWC", "HWIO", "NHWC"))
+        x = lax.reduce_window(jax.nn.relu(x + b), -np.inf, lax.max, *[(1, 2, 2, 1)] * 2, "VALID")
+    return jax.nn.relu(x.reshape(len(x), -1) @ p[4] + p[5]) @ p[6]
+
+
+def transformer(p, tokens):
+    def norm(x):
+        return (x - x.mean(-1, keepdims=True)) * lax.rsqrt(x.var(-1, keepdims=True) + 1e-5)
+    x = p[0][tokens]
+    for q, k, v, o, up, down in (p[2:8], p[8:]):
+        q, k, v = ((norm(x) @ w).reshape(*tokens.shape, 4, -1) for w in (q, k, v))
+        x += jax.nn.dot_product_attention(q, k, v, is_causal=True).reshape(x.shape) @ o
+        x += jax.nn.gelu(norm(x) @ up) @ down
+    return norm(x) @ p[1]
+
+
+# The weights' shapes, and those of an epoch's inputs and labels.
+MODELS = {
+    mlp: ([(784, 200), (200,), (200, 200), (200,), (200, 10), (10,)], (300, 20, 784), (300, 20)),
+    cnn: ([(5, 5, 1, 32), (32,), (5, 5, 32, 64), (64,), (3136, 512), (512,), (512, 10)],
+          (10, 20, 28, 28, 1), (10, 20)),
+    transformer: ([(256, 128), (128, 256)] + 2 * (4 * [(128, 128)] + [(128, 512), (512, 128)]),
+                  (6, 16, 64), (6, 16, 64)),
+}
+
+
+def training(model, shapes, inputs, labels):
+    """The data is made in the function, once for all its epochs."""
+    def noise(shape):
+        return (jnp.arange(np.prod(shape)) * 7919 % 1009).reshape(shape)
+
+    def loss(p, x, y):
+        return -jnp.take_along_axis(jax.nn.log_softmax(model(p, x)), y[..., None], -1).mean()
+
+    def step(p, batch):
+        value, gradient = jax.value_and_grad(loss)(p, *batch)
+        return [w - 0.01 * g for w, g in zip(p, gradient)], value
+
+    def train(epochs):
+        data = noise(inputs) % 256 if model is transformer else noise(inputs) / 1009
+        data = data, noise(labels) % 10
+        first = [(noise(shape) / 1009 - 0.5) / 10 for shape in shapes], jnp.zeros(inputs[0])
+        return lax.fori_loop(0, epochs, lambda _, s: lax.scan(step, s[0], data), first)[1].mean()
+    return jax.jit(train)
+
+
+def spent():
+    return time.process_time() + sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+
+def per_epoch(run):
+    times = [spent()]
+    for epochs in (1, 1 + EPOCHS):
+        loss = float(run(epochs))
+        times.append(spent())
+    return (times[2] - 2 * times[1] + times[0]) / EPOCHS, loss
+
+
+if __name__ == "__main__":
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    import jax
+    from jax import lax, numpy as jnp
+    for model in (m for m in MODELS if m.__name__ in (sys.argv[2:] or [m.__name__])):
+        lowered = training(model, *MODELS[model]).lower(1)
+        with tempfile.NamedTemporaryFile(suffix=".hlo.pb") as file:
+            file.write(lowered.compiler_ir("hlo").as_serialized_hlo_module_proto())
+            file.flush()
+            compiled = lowered.compile()
+            float(compiled(1))
+            theirs = per_epoch(compiled)
+            ours = per_epoch(lambda n: subprocess.check_output(
+                [sys.argv[1], "run", file.name, "--arg", "-"], input=f"[{n}]", text=True))
+        print(f"{model.__name__}: JAX {theirs[0]:.4f} s, Sheaf {ours[0]:.4f} s; "
+              f"losses {theirs[1]:.4f} and {ours[1]:.4f}", flush=True)
