@@ -1,5 +1,4 @@
 #include "cli/job.h"
-#include "sheaf/xla.h"
 
 #include "cli/files.h"
 
@@ -30,12 +29,8 @@ sheaf_status sheaf_with_job(const sheaf_arguments *arguments, sheaf_job_use use)
     sheaf_session session;
     sheaf_job *job = NULL;
     SHEAF_TRY(sheaf_session_open(arguments, &session));
-    sheaf_library *library = NULL;
-    sheaf_status status = sheaf_library_with_importers(session.ops, &library);
-    if (!status)
-        status =
-            sheaf_job_load_with(library, arguments->operand, changes.count, changes.values, &job);
-    sheaf_release(library);
+    sheaf_status status =
+        sheaf_job_load_with(session.ops, arguments->operand, changes.count, changes.values, &job);
     status = sheaf_session_close(&session, status ? status : use(arguments, job, &session));
     sheaf_release(job);
     return status;

@@ -17,7 +17,6 @@ typedef struct host_op {
 } host_op;
 
 struct sheaf_library {
-    sheaf_model_importer importer;
     sheaf_index by_name;
     sheaf_library *parts[2]; /* that were joined, and own the user data; or NULL */
     size_t count; /* 0 until all are accepted: only then is their user data ours to release */
@@ -167,17 +166,4 @@ sheaf_status sheaf_library_join(const sheaf_library *first, const sheaf_library 
     }
     *out = SHEAF_TAKE(both);
     return SHEAF_OK;
-}
-
-sheaf_status sheaf_library_with_importer(const sheaf_library *ops, sheaf_model_importer importer,
-                                         sheaf_library **out) {
-    SHEAF_SCOPED sheaf_library *empty = NULL;
-    SHEAF_TRY(sheaf_library_create(0, NULL, &empty));
-    SHEAF_TRY(sheaf_library_join(ops, empty, out));
-    (*out)->importer = importer;
-    return SHEAF_OK;
-}
-
-sheaf_model_importer sheaf_library_importer(const sheaf_library *library) {
-    return library ? library->importer : NULL;
 }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "importers/common/forward_pass.h"
+#include "importers/xla/model.h"
 #include "importers/xla/module.h"
 #include "serialization/load.h"
 #include "sheaf/xla.h"

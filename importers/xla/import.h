@@ -13,8 +13,4 @@ SHEAF_MUST_USE sheaf_status sheaf_import_bound_module(const Sheaf__Xla *message,
                                                       sheaf_unsupported_list *unsupported,
                                                       sheaf_computation **out);
 
-/* A bare module as a model's program: see importers/common/forward_pass.h. */
-SHEAF_MUST_USE sheaf_status sheaf_import_module_as_model(const void *bytes, size_t size,
-                                                         sheaf_computation **out);
-
 #endif

@@ -12,7 +12,7 @@ SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_computation_from_tff(const void *byt
                                                                  sheaf_computation **out);
 
 /* sheaf_computation_load, which also reads such a message: from a file whose name ends in .pb, or
- * by its content; and an ONNX model, if the name ends in .onnx. */
+ * by its content; an ONNX model, if the name ends in .onnx; and an XLA module, in .hlo.pb. */
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_computation_load_tff(const char *path,
                                                                  sheaf_computation **out);
 

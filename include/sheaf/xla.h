@@ -5,16 +5,11 @@
 #ifndef SHEAF_XLA_H
 #define SHEAF_XLA_H
 
-#include "sheaf/library.h"
+#include "sheaf/computation.h"
 
 /* Reads a serialized `HloModuleProto`. The function takes one struct of the entry's parameters, in
  * order, or nothing if it has none. It gives the entry's root. */
 SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_computation_from_hlo(const void *bytes, size_t size,
                                                                  sheaf_computation **out);
-
-/* A library with the ops of `ops`, which may be NULL. A job that is read with it may name a module
- * as its model's `program`. */
-SHEAF_API SHEAF_MUST_USE sheaf_status sheaf_library_with_importers(const sheaf_library *ops,
-                                                                   sheaf_library **out);
 
 #endif

@@ -77,6 +77,9 @@ SHEAF_MUST_USE sheaf_status sheaf_network_write_onnx(const sheaf_network *networ
 sheaf_layer_output sheaf_build_layers(const sheaf_network *network, const sheaf_pass *pass,
                                       sheaf_node **tensors, sheaf_node *x);
 
+/* The program for a forward pass that JAX exported. */
+SHEAF_MUST_USE sheaf_status sheaf_network_load_module(const char *path, sheaf_computation **out);
+
 /* Applies the `freeze` of `model` to weights that have been read, whose names there have `prefix`.
  */
 SHEAF_MUST_USE sheaf_status sheaf_network_freeze(sheaf_network *network, sheaf_json model,

@@ -2,9 +2,11 @@
 #include "computations/op.h"
 #include "computations/shorthand.h"
 #include "importers/onnx/onnx.h"
+#include "importers/xla/model.h"
 #include "learning/building.h"
 #include "learning/models/network.h"
 #include "learning/models/patterns.h"
+#include "serialization/file.h"
 
 /* An object. */
 struct sheaf_onnx_network {
@@ -319,4 +321,10 @@ sheaf_status sheaf_network_write_onnx(const sheaf_network *network, const sheaf_
     SHEAF_TRY(sheaf_weights_to_tensors(&network->weights, weights, &tensors));
     SHEAF_TRY(sheaf_onnx_write(network->onnx->model, tensors, &bytes));
     return sheaf_file_write(file, bytes->data, bytes->size);
+}
+
+sheaf_status sheaf_network_load_module(const char *path, sheaf_computation **out) {
+    SHEAF_SCOPED sheaf_bytes *bytes = NULL;
+    SHEAF_TRY(sheaf_file_read(path, &bytes));
+    return sheaf_annotate(sheaf_import_module_as_model(bytes->data, bytes->size, out), "%s", path);
 }

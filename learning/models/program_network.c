@@ -1,7 +1,6 @@
 /* A network that is written as a function in the notation: see docs/models.md. */
 #include <string.h>
 
-#include "computations/library.h"
 #include "learning/building.h"
 #include "learning/models/network.h"
 #include "serialization/load.h"
@@ -210,16 +209,11 @@ static sheaf_node *build_program(const sheaf_network *network, const sheaf_pass 
 }
 
 static sheaf_status load(const char *path, sheaf_json options, sheaf_computation **out) {
-    sheaf_model_importer import = sheaf_library_importer(options.library);
     if (!sheaf_file_has_extension(path, ".hlo.pb"))
         return sheaf_program_load(path, options, out);
     if (options.value)
         return sheaf_fail(SHEAF_INVALID, "%s: only a program in the notation takes options", path);
-    return import ? import(path, out)
-                  : sheaf_fail(SHEAF_INVALID,
-                               "%s: to import a model, read the job with a library from "
-                               "sheaf_library_with_importers",
-                               path);
+    return sheaf_network_load_module(path, out);
 }
 
 sheaf_status sheaf_network_read_program(sheaf_network *network) {

@@ -38,7 +38,7 @@ static const example examples[] = {
     {"tanh(a) + sigmoid(b)", "[2]", "[2]"},
     {"erf(a - b) + gelu(3 * (a - b)) * gelu_tanh(4 * b - 3)", "[4]", "[4]"},
     {"gelu_gradient(a, 4 * b - 3) + gelu_tanh_gradient(b, 4 * a - 3)", "[4]", "[2,1]"},
-    {"expm1(a) * atan2(a, b) + cast(bitcast(floor(a), 0), float32) * 0", "[2]", "[2]"},
+    {"where(isnan(bitcast(a, a)), a, expm1(a) * atan2(a, b))", "[2]", "[2]"},
     {"sin(a) + cos(b)", "[2]", "[2]"},
     {"a * (floor(a) + ceil(a) + round(b) + sign(b) + floor_divide(a, b))", "[3]", "[3]"},
     {"where(less(a, b), a, b * b)", "[2,1]", "[4]"},

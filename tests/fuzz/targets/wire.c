@@ -3,7 +3,7 @@
 
 #include "computations/closure.h"
 #include "importers/tff/older_values.h"
-#include "importers/xla/import.h"
+#include "importers/xla/model.h"
 #include "sheaf/onnx.h"
 #include "sheaf/tff.h"
 #include "sheaf/xla.h"
