@@ -238,9 +238,9 @@ const xla_op sheaf_xla_control_ops[] = {
     {"opt-barrier", 1, 1, PASSES_ON, .lower = lower_copy},
     {"domain", 1, 1, PASSES_ON, .lower = lower_copy},
     {"custom-call Sharding", 1, 1, PASSES_ON, .lower = lower_copy},
-    {"call", 0, XLA_ANY, PASSES_ON, lower_call, .callees = 1},
-    {"map", 1, XLA_ANY, XLA_COMBINES, lower_map, .callees = 1},
-    {"conditional", 2, XLA_ANY, XLA_TUPLES, lower_conditional, .callees = XLA_ANY},
-    {"while", 1, 1, XLA_TUPLES | XLA_LOOPS, lower_while, .callees = 2},
+    {"call", 0, XLA_ANY, PASSES_ON, .lower = lower_call, .callees = 1},
+    {"map", 1, XLA_ANY, XLA_COMBINES, .lower = lower_map, .callees = 1},
+    {"conditional", 2, XLA_ANY, XLA_TUPLES, .lower = lower_conditional, .callees = XLA_ANY},
+    {"while", 1, 1, XLA_TUPLES | XLA_LOOPS, .lower = lower_while, .callees = 2},
     {0},
 };

@@ -61,7 +61,7 @@ static const char *path_of(sheaf_arena *arena, const xla_message *parameter) {
     for (const char *at = name; path && *at && !(*at == '.' && name == parameter->name); at++) {
         bool separates = strchr("[./", *at);
         if (separates ? length && path[length - 1] != '/' : !strchr("]'\"\\", *at))
-            path[length++] = separates ? '/' : *at;
+            path[length++] = *(separates ? "/" : at);
     }
     return path;
 }

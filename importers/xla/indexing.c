@@ -407,6 +407,6 @@ const xla_op sheaf_xla_indexing_ops[] = {
     {"dynamic-slice", 1, XLA_ANY, .lower = lower_dynamic_slice},
     {"dynamic-update-slice", 2, XLA_ANY, .lower = lower_update_slice},
     {"gather", 2, 2, .lower = lower_gather},
-    {"scatter", 3, XLA_ANY, XLA_COMBINES | XLA_ROUNDS, lower_scatter, .callees = 1},
+    {"scatter", 3, XLA_ANY, XLA_COMBINES | XLA_ROUNDS, .lower = lower_scatter, .callees = 1},
     {0},
 };

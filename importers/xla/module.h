@@ -25,8 +25,8 @@ typedef struct xla_op {
     const char *opcode;
     unsigned least, most; /* operands */
     unsigned flags;
-    sheaf_node *(*lower)(sheaf_lowering *call);
     unsigned callees;
+    sheaf_node *(*lower)(sheaf_lowering *call);
 
     /* Without `lower`: the name of an op or a formula, for each family that it takes. */
     const char *floats, *integers, *booleans;

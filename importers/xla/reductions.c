@@ -350,8 +350,8 @@ static sheaf_node *lower_select_and_scatter(sheaf_lowering *call) {
 #define REDUCES (XLA_COMBINES | XLA_ROUNDS)
 
 const xla_op sheaf_xla_reduction_ops[] = {
-    {"reduce", 2, XLA_ANY, REDUCES, lower_reduce, .callees = 1},
-    {"reduce-window", 2, XLA_ANY, REDUCES, lower_reduce_window, .callees = 1},
-    {"select-and-scatter", 3, 3, REDUCES, lower_select_and_scatter, .callees = 2},
+    {"reduce", 2, XLA_ANY, REDUCES, .lower = lower_reduce, .callees = 1},
+    {"reduce-window", 2, XLA_ANY, REDUCES, .lower = lower_reduce_window, .callees = 1},
+    {"select-and-scatter", 3, 3, REDUCES, .lower = lower_select_and_scatter, .callees = 2},
     {0},
 };

@@ -133,8 +133,8 @@ static sheaf_node *lower_top_k(sheaf_lowering *call) {
 }
 
 const xla_op sheaf_xla_sorting_ops[] = {
-    {"sort", 1, XLA_ANY, XLA_COMBINES, lower_sort, .callees = 1},
+    {"sort", 1, XLA_ANY, XLA_COMBINES, .lower = lower_sort, .callees = 1},
     {"topk", 1, 1, XLA_GIVES_TUPLE, .lower = lower_top_k},
-    {"custom-call TopK", 1, 1, XLA_GIVES_TUPLE, lower_top_k, .callees = XLA_ANY},
+    {"custom-call TopK", 1, 1, XLA_GIVES_TUPLE, .lower = lower_top_k, .callees = XLA_ANY},
     {0},
 };
