@@ -83,7 +83,7 @@ static const xla_computation *combiner_of(const sheaf_lowering *call) {
 
 xla_group sheaf_xla_combine(sheaf_lowering *call, xla_group left, xla_group right) {
     xla_group both = make_group(call, 2 * left.count), results = make_group(call, left.count);
-    if (call->builder->status)
+    if (call->builder->status || !both.at || !results.at)
         return (xla_group){0};
     for (size_t i = 0; i < left.count; i++) {
         both.at[i] = left.at[i];
