@@ -42,7 +42,7 @@ onnx_list sheaf_onnx_list(sheaf_lowering *call, const char *name, size_t index) 
     const Sheaf__OnnxAttribute *found = sheaf_onnx_attribute(call, name, ONNX_INTEGERS);
     sheaf_node *tensor = index < call->count ? call->in[index] : NULL;
     if (found)
-        return (onnx_list){true, found->n_ints, found->ints};
+        return (onnx_list){true, found->ints ? found->n_ints : 0, found->ints};
     if (!tensor)
         return (onnx_list){0};
     if (!is_in(tensor, SHEAF_INTEGERS) || rank_of(tensor) > 1)
@@ -60,7 +60,7 @@ onnx_list sheaf_onnx_list(sheaf_lowering *call, const char *name, size_t index) 
     }
     if (!is_known)
         SHEAF_UNSUPPORTED(call->builder, "%s with computed %s", call->op_name, name);
-    return (onnx_list){true, has_failed(call) ? 0 : (size_t)count, items};
+    return (onnx_list){true, !items || has_failed(call) ? 0 : (size_t)count, items};
 }
 
 onnx_list sheaf_onnx_axes(sheaf_lowering *call, size_t index, size_t rank) {

@@ -89,6 +89,11 @@ static bool check_node(sheaf_lowering *call) {
         if (!has_word(op->attributes, node->attribute[i]->name))
             return SHEAF_UNSUPPORTED(call->builder, "%s with the attribute %.100s", op->name,
                                      node->attribute[i]->name);
+    for (size_t i = 0; i < node->n_attribute; i++)
+        for (size_t j = 0; j < i; j++)
+            if (!strcmp(node->attribute[i]->name, node->attribute[j]->name))
+                return SHEAF_REFUSE(call->builder, "it has the attribute %s twice",
+                                    node->attribute[i]->name);
     if (node->n_input < op->least || node->n_input > op->most)
         return SHEAF_REFUSE(call->builder, "it cannot take %zu inputs", node->n_input);
     return node->n_output || SHEAF_REFUSE(call->builder, "it has no outputs");
@@ -151,7 +156,7 @@ static void lower_node(onnx_graph *graph, const Sheaf__OnnxNode *node) {
         sheaf_builder_allocate(builder, node->n_output + ONNX_MOST_OUTPUTS, sizeof *call.out);
     bool is_lowered = call.out &&
                       sheaf_builder_spend(builder, 1 + node->n_input + node->n_output) &&
-                      check_node(&call.base) && gather_inputs(&call.base);
+                      check_node(&call.base) && call.op && gather_inputs(&call.base);
     if (is_lowered)
         lower_op(&call.base);
     is_lowered &= !builder->status;

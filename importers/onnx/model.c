@@ -207,7 +207,7 @@ static sheaf_status read_inputs(sheaf_onnx *model, const sheaf_index *initialize
     return sheaf_type_struct(count, names, (void *)types->items, &model->inputs);
 }
 
-/* What is unsupported here is left for the lowering, which lists all of it. */
+/* An unsupported dtype is left for the lowering, which lists all of it. */
 static sheaf_status read_graph(sheaf_onnx *model, const char *folder, size_t room) {
     const Sheaf__OnnxGraph *graph = model->message->graph;
     SHEAF_SCOPED_WITH(sheaf_index_clear) sheaf_index names = {0};

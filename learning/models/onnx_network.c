@@ -68,8 +68,8 @@ static sheaf_status read_inputs(sheaf_network *network) {
             batch_type(declared->fields.types[i], count == 1 ? &network->input : NULL, &type),
             "input \"%.200s\"", names[i]));
         types->items[i] = type;
-        sheaf_shape shape = shape_after_batch(type);
-        total += sheaf_shape_elements(&shape) & INT32_MAX;
+        sheaf_shape shape = type ? shape_after_batch(type) : (sheaf_shape){0};
+        total += sheaf_shape_elements(&shape) & INT32_MAX; /* a larger one is refused below */
     }
     SHEAF_TRY(sheaf_type_struct(count, names, (void *)types->items, &network->onnx->x));
     if (!json_object_get(network->place.value, "input")) {
@@ -186,7 +186,7 @@ static sheaf_node *build_graph(const sheaf_network *network, sheaf_onnx_pass pas
         pass.is_frozen[i] = weights[w].is_frozen;
         pass.weights[i] = sheaf_onnx_transpose(pass.builder, tensors[w++], back);
     }
-    if (sheaf_builder_status(pass.builder))
+    if (!pass.weights || sheaf_builder_status(pass.builder))
         return NULL;
     sheaf_node *outputs = sheaf_onnx_build(model, &pass);
     for (size_t i = 0, w = 0; w < network->weights.count; i++) {

@@ -227,6 +227,9 @@ def images():
     spread = np.einsum("bci,cfk->bfik", x, w).reshape(2, 2, 10)
     one("ConvTranspose", x, np.pad(spread, [(0, 0), (0, 0), (0, 1)])[..., 1:], w, strides=[2],
         pads=[1, 0], output_padding=[1])
+    one("ConvTranspose", x[..., None, None],
+        np.pad(spread, [(0, 0), (0, 0), (0, 1)])[..., 1:, None, None], w[..., None, None],
+        strides=[2, 1, 1], pads=[1, 0, 0, 0, 0, 0], output_padding=[1, 0, 0])
     one("Resize", x, x.repeat(2, 2), None, np.array([1, 1, 2], np.float32))
     for how, places in (("half_pixel", (np.arange(8) + .5) * 5 / 8 - .5),
                         ("align_corners", np.linspace(0, 4, 8))):

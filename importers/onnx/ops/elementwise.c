@@ -105,7 +105,7 @@ static sheaf_node *combine_scalars(sheaf_lowering *call, sheaf_node *const *in) 
 /* Exporters compute with shapes, as in where(shape == -1, 1, shape). Element by element, the sizes
  * stay known or traced. NULL if the operands are not such shapes. */
 static sheaf_node *combine_sizes(sheaf_lowering *call) {
-    sheaf_node *parts[SHEAF_MAX_RANK + 1], *in[MOST_OPERANDS];
+    sheaf_node *parts[SHEAF_MAX_RANK + 1], *in[MOST_OPERANDS] = {0};
     size_t length = 1, rank = 0;
     bool is_open = false;
     for (size_t i = 0; i < call->count; i++) {

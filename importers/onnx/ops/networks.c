@@ -1,6 +1,10 @@
 /* Products and normalizations. */
 #include "importers/onnx/call.h"
 
+enum {
+    MOST_INSPECTED = 4096 /* elements of a constant, for each node that reads it */
+};
+
 static sheaf_node *lower_matmul(sheaf_lowering *call) {
     return APPLY(call, "matmul", call->in[0], call->in[1]);
 }
@@ -33,7 +37,8 @@ static sheaf_node *normalize(sheaf_lowering *call, sheaf_node *x, sheaf_node *ax
 
 static bool is_filled_with(const sheaf_node *tensor, double number) {
     tensor = is_op(tensor, "broadcast_like") ? tensor->operands[0] : tensor;
-    if (!is_literal(tensor) || !is_in(tensor, SHEAF_FLOATS))
+    if (!is_literal(tensor) || !is_in(tensor, SHEAF_FLOATS) ||
+        sheaf_static_count(tensor) > MOST_INSPECTED)
         return false;
     const sheaf_value *value = tensor->detail.value;
     for (size_t i = 0; i < value->tensor.count; i++)

@@ -141,24 +141,34 @@ static sheaf_node *finish_convolution(sheaf_lowering *call, const windows *all, 
 static sheaf_node *convolve(sheaf_lowering *call, const windows *all, sheaf_node *x,
                             sheaf_node *kernel) {
     plane p = plane_of(call, all);
-    return APPLY(call, "conv2d", x, kernel, p.strides, p.padding, p.dilations);
+    if (!strcmp(call->op_name, "Conv"))
+        return APPLY(call, "conv2d", x, kernel, p.strides, p.padding, p.dilations);
+    return APPLY(call, "conv2d_transpose", x, kernel, p.strides, p.padding, p.dilations,
+                 number(call, sheaf_onnx_integer(call, "group", 1)));
 }
 
-/* The slices of a volume join the batch. */
+/* With one tap along the depth. The slices of the volume join the batch. */
+static sheaf_node *convolve_slices(sheaf_lowering *call, const windows *all, sheaf_node *x,
+                                   sheaf_node *kernel, int64_t tap) {
+    sheaf_node *y = convolve(call, all, sheaf_onnx_merge_axes(call, x, 0, 2),
+                             APPLY(call, "gather", kernel, int64(call, tap)));
+    onnx_shape shape = sheaf_onnx_shape_of(call, x), images = sheaf_onnx_shape_of(call, y);
+    memcpy(shape.sizes + 2, images.sizes + 1, 3 * sizeof *shape.sizes);
+    return sheaf_onnx_is_known(&shape)
+               ? sheaf_onnx_reshape(call, y, &shape)
+               : SHEAF_UNSUPPORTED(call->builder, "%s of a computed shape", call->op_name);
+}
+
 static sheaf_node *convolve_volume(sheaf_lowering *call, const windows *all, sheaf_node *x,
                                    sheaf_node *kernel) {
     const window_axis *depth = all->axes;
-    sheaf_node *total = NULL, *slices = NULL;
+    sheaf_node *total = NULL;
     x = sheaf_onnx_pad(call, x, 1, depth->before, depth->after, NULL);
     for (int64_t tap = 0; tap < depth->taps && !has_failed(call); tap++) {
-        slices = tap_of(call, x, 1, depth, tap);
-        sheaf_node *y = convolve(call, all, sheaf_onnx_merge_axes(call, slices, 0, 2),
-                                 APPLY(call, "gather", kernel, int64(call, tap)));
+        sheaf_node *y = convolve_slices(call, all, tap_of(call, x, 1, depth, tap), kernel, tap);
         total = total ? APPLY(call, "add", total, y) : y;
     }
-    return sheaf_lower_reshape(
-        call, total,
-        SHAPE(call, sheaf_lower_sizes(call, slices, 0, 2), sheaf_lower_sizes(call, total, 1, 4)));
+    return total;
 }
 
 static sheaf_node *lower_conv(sheaf_lowering *call) {
@@ -199,24 +209,43 @@ static void choose_cropping(sheaf_lowering *call, windows *all) {
     }
 }
 
+/* Each tap's slices are moved `stride` apart, and shifted to its place. */
+static sheaf_node *spread_volume(sheaf_lowering *call, const windows *all, sheaf_node *x,
+                                 sheaf_node *kernel) {
+    const window_axis *depth = all->axes;
+    int64_t span = (sheaf_onnx_static_size(call, x, 1) - 1) * depth->stride + 1,
+            slack = reach_of(depth) - 1;
+    int64_t kept = span + slack - depth->before - depth->after;
+    sheaf_node *total = NULL;
+    if (kept < 1)
+        return SHEAF_REFUSE(call->builder, "the pads leave nothing");
+    for (int64_t tap = 0; tap < depth->taps && !has_failed(call); tap++) {
+        sheaf_node *y =
+            APPLY(call, "expand_dims", convolve_slices(call, all, x, kernel, tap), number(call, 2));
+        y = sheaf_onnx_merge_axes(call, sheaf_onnx_pad(call, y, 2, 0, depth->stride - 1, NULL), 1,
+                                  3);
+        y = sheaf_onnx_pad(call, y, 1, tap * depth->dilation, slack - tap * depth->dilation, NULL);
+        total = total ? APPLY(call, "add", total, y) : y;
+    }
+    return sheaf_onnx_window(call, total, 1, depth->before, kept, 1);
+}
+
 static sheaf_node *lower_conv_transpose(sheaf_lowering *call) {
     windows all = {0};
     int64_t zeros[MOST_AXES][2] = {0};
     if (!read_windows(call, call->in[1], &all))
         return NULL;
-    if (all.rank == MOST_AXES)
-        return SHEAF_UNSUPPORTED(call->builder, "ConvTranspose along three axes");
     choose_cropping(call, &all);
     for (size_t i = 0; i < all.rank; i++) {
         window_axis *axis = &all.axes[i];
         axis->before += zeros[i][0] = axis->before < 0 ? -axis->before : 0;
         axis->after += zeros[i][1] = axis->after <= -axis->stride ? -axis->after : 0;
     }
-    plane p = plane_of(call, &all);
-    sheaf_node *x = sheaf_onnx_stored(call, call->in[0], &all.layout);
-    x = APPLY(call, "conv2d_transpose", if_sequence(call, &all, "expand_dims", x, 1),
-              kernel_of(call, &all), p.strides, p.padding, p.dilations,
-              number(call, sheaf_onnx_integer(call, "group", 1)));
+    sheaf_node *x = sheaf_onnx_stored(call, call->in[0], &all.layout),
+               *kernel = kernel_of(call, &all);
+    x = all.rank == MOST_AXES
+            ? spread_volume(call, &all, x, kernel)
+            : convolve(call, &all, if_sequence(call, &all, "expand_dims", x, 1), kernel);
     x = if_sequence(call, &all, "squeeze", x, 1);
     for (size_t i = 0; i < all.rank; i++)
         x = sheaf_onnx_pad(call, x, i + 1, zeros[i][0], zeros[i][1], NULL);
