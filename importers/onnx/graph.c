@@ -196,6 +196,20 @@ static sheaf_node *lower_if(sheaf_lowering *call) {
     return self->out[0];
 }
 
+/* A job sets the flag `training`, so that a graph can differ between the two modes. */
+static sheaf_node *build_constant(const sheaf_onnx_pass *pass, const sheaf_onnx_initializer *one) {
+    bool is_flag = pass->mode != SHEAF_ONNX_AS_WRITTEN && !strcmp(one->name, "training") &&
+                   one->value && one->value->tensor.dtype == SHEAF_BOOL && !one->value->tensor.rank;
+    if (!is_flag)
+        return sheaf_build_literal(pass->builder, one->value);
+    SHEAF_SCOPED sheaf_value *flag = NULL;
+    bool is_set = pass->mode == SHEAF_ONNX_TRAINING;
+    return sheaf_builder_check(pass->builder,
+                               sheaf_value_tensor(SHEAF_BOOL, 0, NULL, &is_set, &flag))
+               ? sheaf_build_literal(pass->builder, flag)
+               : NULL;
+}
+
 static void define_initializers(onnx_graph *graph) {
     sheaf_builder *builder = graph->pass->builder;
     sheaf_node **weights = graph->pass->weights;
@@ -207,7 +221,7 @@ static void define_initializers(onnx_graph *graph) {
         if (sheaf_builder_check(
                 builder,
                 sheaf_onnx_dtype(graph->model->message->graph->initializer[i]->data_type, &dtype)))
-            value.node = value.weight ? *value.weight : sheaf_build_literal(builder, one->value);
+            value.node = value.weight ? *value.weight : build_constant(graph->pass, one);
         settle(graph, "initializer", one->name, NULL);
         define(graph, value);
     }

@@ -9,7 +9,7 @@ import numpy as np
 
 from cluster import ClusterTest, remote
 from onnx_cases import CASES, conv, ints, normal, normalized, softmax
-from onnx_files import field, model, node, tensor
+from onnx_files import field, graph, model, node, tensor
 from support import CommandTest, read_safetensors
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -189,6 +189,16 @@ class OnnxJobTest(ClusterTest):
         self.assertAlmostEqual(self.metrics()[-1]["test"]["loss"],
                                -np.log(softmax(logits, 1)[range(6), self.y]).mean(), 4)
         self.assertFalse(np.array_equal(self.train("--set", "seed=3")["g"], w["g"]))
+
+    def test_the_flag_of_training_chooses_a_branch(self):
+        branches = {"then_branch": graph([node("Neg", "a", "t")], outputs="t"),
+                    "else_branch": graph([node("Abs", "a", "e")], outputs="e")}
+        self.use([node("Add", "x bias", "a"), node("If", "training", "y", **branches)],
+                 {"x": ("float32", "n", 4)}, {"bias": np.zeros(4, "f"), "training": np.False_})
+        bias = self.train()["bias"]
+        for part, logits in ("train", -self.x), ("test", abs(self.x + bias)):
+            self.assertAlmostEqual(self.metrics()[-1][part]["loss"],
+                                   -np.log(softmax(logits, 1)[range(6), self.y]).mean(), 4)
 
     def test_frozen_statistics_are_used_in_training_too(self):
         ones = np.ones(4, "f")
