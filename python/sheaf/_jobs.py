@@ -8,42 +8,53 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
+import numpy as np
+
 from sheaf import _native, _sources
 from sheaf._errors import InvalidError
 from sheaf._stacks import FilePath, to_json
 from sheaf._values import Array
 
+USUAL_BATCH = 32
+
 
 class Export(Protocol):
-    """Another framework's model as a file."""
+    """Another framework's model as files in the run's folder."""
 
-    key: str
-    """The key of the job's model that names the file."""
+    files: dict[str, bytes]
     keys: dict[str, Any]
-    """Its other keys."""
-    file_name: str
-    content: bytes
+    """Those of the job's model."""
 
-    def differs_only_in_weights(self, content: bytes) -> bool:
-        """Whether an earlier export is of the same model."""
+    def differs_only_in_weights(self, earlier: dict[str, bytes]) -> bool:
+        """Whether the files of an earlier export are of the same model."""
 
     def with_weights(self, weights: dict[str, Array]) -> Any:
         """The trained model, in its framework's terms."""
 
 
-def _export(model: Any, source: Any) -> Export | None:
+def _export(keys: Mapping[str, Any], source: Any, folder: Path) -> Export | None:
+    model, client = keys.get("model", {}), keys.get("client")
     if not isinstance(model, Mapping):
         raise InvalidError('model: expected a dict, such as {"torch": MODULE, "loss": NAME}, '
                            f"found {type(model).__name__}")
-    shapes = [tuple(model["input"])] if "input" in model else _sources.input_shapes(source)
+    if "torch" not in model and "jax" not in model:
+        return None
+    if "input" in model and np.ndim(model["input"]) != 1:
+        raise InvalidError(f"model.input: expected a list of sizes, found {model['input']!r}")
+    shapes = _sources.input_shapes(source)
+    if "input" in model and len(shapes or ()) < 2:
+        shapes = [tuple(model["input"])]
     if "torch" in model:
         from sheaf import _torch
-        return _torch.Export(dict(model), shapes)
-    return None
+        return _torch.Export(dict(model), shapes, folder)
+    from sheaf import _jax
+    rows = client.get("batch_size") if isinstance(client, Mapping) else None
+    return _jax.Export(dict(model), shapes, rows if isinstance(rows, int) and rows > 0
+                       else USUAL_BATCH, folder)
 
 
 class Job:
-    """Data in memory becomes `uri` sources, and another framework's model a file in `folder`."""
+    """Data in memory becomes `uri` sources, and another framework's model files in `folder`."""
 
     def __init__(self, job: FilePath | Mapping[str, Any] | None, keys: Mapping[str, Any],
                  folder: Path) -> None:
@@ -52,10 +63,10 @@ class Job:
         self._source: Any = None
         keys = {**job, **keys} if isinstance(job, Mapping) else keys
         self._keys = {key: self._replace_sources(key, part) for key, part in keys.items()}
-        self._export = _export(keys["model"], self._source) if "model" in keys else None
+        self._folder = folder.resolve()
+        self._export = _export(keys, self._source, self._folder)
         if self._export:
-            self._file = folder.resolve() / self._export.file_name
-            self._keys["model"] = {self._export.key: self._file, **self._export.keys}
+            self._keys["model"] = self._export.keys
 
     def _replace_sources(self, place: str, part: Any) -> Any:
         if place == "data" and isinstance(part, Mapping):
@@ -75,26 +86,28 @@ class Job:
         return _native.load_job(ops, self._path, changes)
 
     @contextlib.contextmanager
-    def model_file(self, resume: bool) -> Iterator[None]:
+    def model_files(self, resume: bool) -> Iterator[None]:
         """Writes the export for a run to start from, and takes it back if the run is refused."""
-        if not self._export:
-            yield
-            return
-        earlier = self._file.read_bytes() if self._file.exists() else None
+        files = self._export.files if self._export else {}
+        earlier = {name: (self._folder / name).read_bytes() for name in files
+                   if (self._folder / name).exists()}
         # A script that is run again has other starting weights, which the checkpoint replaces.
-        if (earlier and resume and self._file.with_name("checkpoint").exists()
-                and self._export.differs_only_in_weights(earlier)):
+        if not self._export or (resume and (self._folder / "checkpoint").exists()
+                                and earlier.keys() == files.keys()
+                                and self._export.differs_only_in_weights(earlier)):
             yield
             return
-        self._file.parent.mkdir(parents=True, exist_ok=True)
+        self._folder.mkdir(parents=True, exist_ok=True)
         try:
-            self._file.write_bytes(self._export.content)
+            for name, content in files.items():
+                (self._folder / name).write_bytes(content)
             yield
         except BaseException:
-            if earlier is None:
-                self._file.unlink(missing_ok=True)
-            else:
-                self._file.write_bytes(earlier)
+            for name in files:
+                if name in earlier:
+                    (self._folder / name).write_bytes(earlier[name])
+                else:
+                    (self._folder / name).unlink(missing_ok=True)
             raise
 
     def trained_model(self, weights: dict[str, Array]) -> Any:

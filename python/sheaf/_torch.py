@@ -7,13 +7,13 @@ import glob
 import io
 import itertools
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.overrides import TorchFunctionMode
 
 from sheaf._errors import Error
 from sheaf._torch_trace import Watcher, refusal
@@ -21,12 +21,13 @@ from sheaf._values import Array
 
 try:
     import onnx
-    from onnx import numpy_helper
+    from onnx import helper, numpy_helper
 
     from sheaf._torch_batch import ROWS, constant, free_batch
 except ImportError as missing:
     raise ImportError("PyTorch exports a module with the package onnx; install that") from missing
 
+FILE = "module.onnx"
 STATISTICS = "running_mean", "running_var"
 BatchNorm = nn.modules.batchnorm._BatchNorm
 
@@ -67,14 +68,14 @@ def _logits(result: Any) -> Tensor:
     return result
 
 
-def _for_training(module: nn.Module) -> nn.Module:
-    """A copy, since running it changes its statistics. Parts that were put in evaluation mode stay
-    so, unless the whole was."""
+def _copy(module: nn.Module, training: bool) -> nn.Module:
+    """Running a module changes its statistics. Parts that were put in evaluation mode stay so,
+    unless the whole was."""
     try:
         twin = copy.deepcopy(module).cpu()
     except (RuntimeError, TypeError) as error:
         raise refusal(f"the module cannot be copied: {error}") from error
-    return twin if twin.training else twin.train()
+    return twin if twin.training and training else twin.train(training)
 
 
 def _batch(example: tuple[Tensor, ...], rows: int) -> tuple[Tensor, ...]:
@@ -83,7 +84,7 @@ def _batch(example: tuple[Tensor, ...], rows: int) -> tuple[Tensor, ...]:
 
 def _find_example(module: nn.Module, shapes: list[tuple[int, ...]]) -> tuple[Tensor, ...]:
     """A module does not declare its inputs, so it is tried on floats and on indexes."""
-    twin, errors = _for_training(module), []
+    twin, errors = _copy(module, True), []
     for dtypes in itertools.product([torch.float32, torch.int64], repeat=len(shapes)):
         example = tuple(torch.rand(ROWS, *shape).to(dtype) for shape, dtype in zip(shapes, dtypes))
         try:
@@ -97,32 +98,6 @@ def _find_example(module: nn.Module, shapes: list[tuple[int, ...]]) -> tuple[Ten
                   "if that is not its input, set model.input or model.example") from cause
 
 
-class _WithoutDropout(TorchFunctionMode):
-    def __torch_function__(self, function: Any, types: Any, args: Any = (),
-                           kwargs: Any = None) -> Any:
-        name = getattr(function, "__name__", "")
-        if name.startswith("dropout"):
-            return args[0]
-        if name == "scaled_dot_product_attention":
-            args = (*args[:4], 0.0, *args[5:]) if len(args) > 4 else args
-            kwargs = {key: value for key, value in (kwargs or {}).items() if key != "dropout_p"}
-        return function(*args, **kwargs or {})
-
-
-def _warn_of_other_modes(module: nn.Module, example: tuple[Tensor, ...]) -> None:
-    """Sheaf evaluates the graph of training, with only dropout and batch norm switched."""
-    twin = _for_training(module)
-    for part in twin.modules():
-        part.training &= not type(part).forward.__module__.startswith("torch.nn")
-    with torch.no_grad(), _WithoutDropout():
-        with torch.random.fork_rng([]):
-            found = _logits(twin(*example))
-        wanted = _logits(twin.eval()(*example))
-    if found.shape != wanted.shape or not torch.allclose(found, wanted, equal_nan=True):
-        warnings.warn("model.torch: forward depends on self.training beyond dropout and batch "
-                      "norm; Sheaf's test metrics and predictions are those of its training branch")
-
-
 def _check_unchanged(module: nn.Module, twin: nn.Module) -> None:
     before = _state(module)
     for name, tensor in _state(twin).items():
@@ -132,15 +107,16 @@ def _check_unchanged(module: nn.Module, twin: nn.Module) -> None:
             raise refusal(f"forward changes {name}; only batch norm's statistics can be kept up")
 
 
-def _trace(module: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Any, set[str], bool]:
+def _trace(module: nn.Module, inputs: tuple[Tensor, ...],
+           training: bool) -> tuple[Any, set[str], bool]:
     """The ONNX model, what PyTorch would train, and whether a size may have become a constant."""
-    twin, file, trained = _for_training(module), io.BytesIO(), set()
+    twin, file, trained = _copy(module, training), io.BytesIO(), set()
     forward, names = twin.forward, [f"input {index}" for index in range(len(inputs))]
 
     def watched(*given: Tensor) -> Tensor:
         with Watcher(twin, given) as watcher:
             output = _logits(forward(*given))
-        trained.update(watcher.conclude(output))
+        trained.update(watcher.conclude(output) if training else ())
         return output
 
     twin.forward = watched
@@ -164,9 +140,44 @@ def _trace(module: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Any, set[str]
     return model, trained, any(issubclass(w.category, torch.jit.TracerWarning) for w in caught)
 
 
+def _export(module: nn.Module, example: tuple[Tensor, ...], training: bool) -> tuple[Any, set[str]]:
+    model, trained, is_suspect = _trace(module, _batch(example, ROWS), training)
+    if is_suspect:
+        free_batch(model.graph, _trace(module, _batch(example, ROWS + 1), training)[0].graph)
+    return model, trained
+
+
+def _rename(graph: Any, rename: Callable[[str], str]) -> None:
+    for node in graph.node:
+        node.name = rename(node.name)
+        node.input[:], node.output[:] = map(rename, node.input), map(rename, node.output)
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                _rename(attribute.g, rename)
+    for value in [*graph.input, *graph.output]:
+        value.name = rename(value.name)
+
+
+def _add_evaluation(graph: Any, evaluation: Any) -> None:
+    """`forward` may do anything by `self.training`. So the file has the graphs of both modes, on
+    the same weights, and the flag that Sheaf sets chooses the output."""
+    own, shared = {each.name for each in graph.input}, {each.name for each in evaluation.input}
+    _rename(evaluation, lambda name: name if not name or name in shared else f"evaluation {name}")
+    graph.node.extend(evaluation.node)
+    graph.initializer.extend(each for each in evaluation.initializer if each.name not in own)
+    graph.initializer.append(numpy_helper.from_array(np.array(False), "training"))
+    branches = {
+        side: helper.make_graph([helper.make_node("Identity", [part.output[0].name], [side])], side,
+                                [], [helper.make_empty_tensor_value_info(side)])
+        for side, part in (("then_branch", graph), ("else_branch", evaluation))}
+    graph.node.append(helper.make_node("If", ["training"], ["the output"], **branches))
+    graph.output[0].CopyFrom(evaluation.output[0])
+    graph.output[0].name = "the output"
+
+
 def _mend(graph: Any, state: dict[str, Tensor]) -> None:
     for tensor in graph.initializer:
-        if tensor.name not in state:
+        if tensor.name not in state and tensor.name != "training":
             raise refusal(f"{tensor.name} is in the export, but is no parameter or buffer")
         # Tracing moved batch norm's statistics.
         if tensor.name.endswith(STATISTICS):
@@ -186,9 +197,8 @@ def _without_weights(model: Any) -> Any:
 class Export:
     """What sheaf._jobs.Export describes."""
 
-    key, file_name = "onnx", "module.onnx"
-
-    def __init__(self, keys: dict[str, Any], shapes: list[tuple[int, ...]] | None) -> None:
+    def __init__(self, keys: dict[str, Any], shapes: list[tuple[int, ...]] | None,
+                 folder: Path) -> None:
         self._given = keys.pop("torch")
         self._module = module = getattr(self._given, "_orig_mod", self._given)  # of torch.compile
         _check(module)
@@ -201,22 +211,20 @@ class Export:
             else:
                 raise refusal("set model.input to the shape of one example, or model.example to "
                               "a batch")
-            self._model, trained, is_suspect = _trace(module, _batch(example, ROWS))
-            if is_suspect:
-                larger = _trace(module, _batch(example, ROWS + 1))[0]
-                free_batch(self._model.graph, larger.graph)
-            _warn_of_other_modes(module, _batch(example, ROWS))
+            self._model, trained = _export(module, example, True)
+            _add_evaluation(self._model.graph, _export(module, example, False)[0].graph)
         _mend(self._model.graph, _state(module))
-        self.content = self._model.SerializeToString()
+        self.files = {FILE: self._model.SerializeToString()}
         if not trained:
             raise refusal("the output depends on no parameter that requires a gradient")
         others = [f"!{glob.escape(tensor.name)}" for tensor in self._model.graph.initializer
                   if tensor.name not in trained and tensor.data_type == onnx.TensorProto.FLOAT
                   and all(tensor.dims)]
-        self.keys = {**keys, "trainable": ["*", *others, *keys.get("trainable", [])]}
+        self.keys = {"onnx": folder / FILE, **keys,
+                     "trainable": ["*", *others, *keys.get("trainable", [])]}
 
-    def differs_only_in_weights(self, content: bytes) -> bool:
-        return bool(_without_weights(onnx.load_from_string(content))
+    def differs_only_in_weights(self, earlier: dict[str, bytes]) -> bool:
+        return bool(_without_weights(onnx.load_from_string(earlier[FILE]))
                     == _without_weights(self._model))
 
     def with_weights(self, weights: dict[str, Array]) -> Any:

@@ -187,10 +187,12 @@ class BehaviourTest(Case):
         train(whole, self.x, self.y)
         torch.testing.assert_close(resumed.state_dict(), whole.state_dict(), rtol=0, atol=0)
 
-    def test_another_branch_for_evaluation_is_warned_of(self):
+    def test_evaluation_takes_its_own_branch(self):
         model = Lambda(lambda self, x: self.a(x) * (2 if self.training else 1), a=nn.Linear(4, 3))
-        with self.assertWarnsRegex(UserWarning, "self.training"):
-            train(model, self.x, self.y)
+        with tempfile.TemporaryDirectory() as out:
+            self.assert_as_pytorch(model, self.x, self.y, out=out)
+            found, = sheaf.load(Path(out, "model.onnx")).run([self.x]).values()
+        torch.testing.assert_close(torch.tensor(found), model.eval()(self.x))
 
     def test_what_cannot_be_mapped_is_refused_by_name(self):
         class Reverse(torch.autograd.Function):
