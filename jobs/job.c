@@ -267,8 +267,9 @@ sheaf_status sheaf_job_open_dataset(const sheaf_job *job, const sheaf_dataset_op
     sheaf_release(SHEAF_TAKE(tensors));
     if (!status)
         status = sheaf_job_known_encoding(job, path, metadata, &own.input_spec, &known);
-    SHEAF_TRY(sheaf_json_annotate(sheaf_json_root(NULL, job->data->file),
-                                  sheaf_annotate(status, "model.weights")));
+    if (status)
+        return sheaf_json_annotate(sheaf_json_root(NULL, job->data->file),
+                                   sheaf_annotate(status, "model.weights"));
     if (job->model.saved_encoding == SHEAF_SAVED_FEATURES && known != job->data->encoding)
         adopt_classes(known, job->data->encoding);
     own.encoding = known;
