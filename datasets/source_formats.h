@@ -13,9 +13,10 @@
 typedef struct sheaf_source {
     const struct sheaf_format *format; /* NULL if the job has no such source */
     sheaf_json place;
-    char *x_path, *y_path;  /* one file may hold both */
-    sheaf_value *references; /* a list, to the data of URIs; or NULL. The paths are then the first URI */
-    bool is_uri_table;      /* that data is a table, and not arrays */
+    char *x_path, *y_path; /* one file may hold both */
+    sheaf_value
+        *references;   /* a list, to the data of URIs; or NULL. The paths are then the first URI */
+    bool is_uri_table; /* that data is a table, and not arrays */
 
     /* Of a table: the names of its columns, each of which may be NULL. */
     sheaf_string_table *features, *labels;
@@ -65,7 +66,7 @@ typedef struct sheaf_format {
     sheaf_status (*read_keys)(sheaf_json place, sheaf_source *source); /* from the job */
     sheaf_status (*load)(const sheaf_reading *reading, const sheaf_client_file *file,
                          sheaf_raw_examples *out); /* for a job */
-    sheaf_typed_reader *read_typed;                /* for a `file:` URI; NULL if only a job can read it */
+    sheaf_typed_reader *read_typed; /* for a `file:` URI; NULL if only a job can read it */
 
     /* Only for a format that has one array in each file. It cannot be a folder. */
     sheaf_status (*read_array)(sheaf_input *input, sheaf_value **out);

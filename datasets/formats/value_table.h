@@ -11,7 +11,7 @@
 typedef struct sheaf_value_table {
     sheaf_value *batches; /* a list of structs, each with a tensor for each column */
     size_t rows, columns;
-    size_t batch, first_row; /* the batch that was read last, and where it starts */
+    size_t batch, first_row;  /* the batch that was read last, and where it starts */
     sheaf_string *cells;      /* of the row that was read last */
     sheaf_decimal *spellings; /* of its numbers */
 } sheaf_value_table;
