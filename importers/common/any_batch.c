@@ -70,18 +70,33 @@ static bool is_plain(const sheaf_op *op, size_t axis) {
            is_among(op, anywhere) || (axis == 0 && is_among(op, on_images));
 }
 
-static sheaf_node *rebuild_op(const rebuilding *self, const sheaf_instruction *old,
-                              sheaf_node **operands) {
-    const sheaf_op *op = old->detail.op;
+/* Whether the op takes its operands with `?` for the batch, or else with a batch twice as large. A
+ * `?` alone also fits another axis that happens to be as long as the batch. */
+static bool fits(const rebuilding *self, const sheaf_instruction *old, sheaf_node **operands,
+                 bool is_doubled) {
     sheaf_operand *described = sheaf_builder_allocate(self->call->builder, old->operand_count,
                                                       sizeof *described),
                   result;
-    if (!described || !is_plain(op, open_axis(sizes_of(operands[0]))))
-        return NULL;
-    for (size_t i = 0; i < old->operand_count; i++)
+    if (!described)
+        return false;
+    for (size_t i = 0; i < old->operand_count; i++) {
+        size_t own = open_axis(sizes_of(operands[i]));
         described[i] = sheaf_operand_of_node(operands[i]);
-    SHEAF_SCOPED sheaf_status misfit = sheaf_op_infer(op, old->operand_count, described, &result);
-    sheaf_node *node = misfit ? NULL : sheaf_build_copy(self->call->builder, old, operands);
+        if (is_doubled && own != NO_AXIS)
+            described[i].sizes[own] =
+                sheaf_dims_product(DIMS(2, old_sizes(self, old->operands[i]).at[own]));
+    }
+    SHEAF_SCOPED sheaf_status misfit =
+        sheaf_op_infer(old->detail.op, old->operand_count, described, &result);
+    return !misfit;
+}
+
+static sheaf_node *rebuild_op(const rebuilding *self, const sheaf_instruction *old,
+                              sheaf_node **operands) {
+    if (!is_plain(old->detail.op, open_axis(sizes_of(operands[0]))) ||
+        !fits(self, old, operands, false) || !fits(self, old, operands, true))
+        return NULL;
+    sheaf_node *node = sheaf_build_copy(self->call->builder, old, operands);
     size_t axis = open_axis(sizes_of(node));
     if (axis >= SEVERAL_AXES)
         return NULL;

@@ -185,23 +185,37 @@ static sheaf_node *in_batches(pass *self, sheaf_node **arguments, sheaf_node *se
                          outputs, listed(&self->call, sizes), x);
 }
 
+static bool is_used(const sheaf_computation *function, size_t parameter) {
+    for (const sheaf_instruction *it = function->instructions;
+         it < function->instructions + function->count; it++)
+        if (it->form == SHEAF_FORM_SELECTION && it->detail.index == parameter &&
+            function->instructions[it->operands[0]].form == SHEAF_FORM_PARAMETER)
+            return true;
+    return false;
+}
+
 static sheaf_node *build_program(pass *self) {
     sheaf_builder *builder = self->call.builder;
     self->roles = sheaf_builder_allocate(builder, self->count, sizeof *self->roles);
     if (!self->roles)
         return NULL;
     assign_roles(self);
-    bool has_batch = false;
+    bool has_batch = false, draws = false;
     for (size_t i = 0; i < self->count && sheaf_builder_check(builder, check_parameter(self, i));
-         i++)
+         i++) {
         has_batch |= self->roles[i] == BATCH;
+        draws |= self->roles[i] == KEY && is_used(self->function, i);
+    }
     if (!has_batch)
         return SHEAF_REFUSE(builder, "no parameter is the batch; name it x");
     sheaf_node *seed = NULL, **arguments = open_program(self, &seed);
     if (!arguments || !sheaf_builder_hold(builder, self->function))
         return NULL;
+    /* What is drawn for a batch of one row would be broadcast to every row. */
     sheaf_node *output =
-        sheaf_lower_for_any_batch(&self->call, self->function, self->batch, arguments);
+        draws && self->batch == 1
+            ? NULL
+            : sheaf_lower_for_any_batch(&self->call, self->function, self->batch, arguments);
     output = output ? output : in_batches(self, arguments, seed);
     return sheaf_build_lambda(builder, is_in(output, SHEAF_HALVES)
                                            ? sheaf_build_cast(builder, output, SHEAF_FLOAT32)

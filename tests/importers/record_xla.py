@@ -58,7 +58,18 @@ def with_dropout(params, x, key, training):
     return forward(params, jnp.where(training, kept, x))
 
 
+def with_noise(shift, x, key):
+    return shift + x[:, :1] * jax.random.rademacher(key, (len(x), 1), float)
+
+
+def with_a_square(shift, x):
+    """Treats the rows apart, though with one row the sum has the shape of one that does not."""
+    square = jnp.concatenate([x, 2 * x], 1).reshape(2, 2)
+    return shift + (square + x.ravel()).reshape(1, 4)[:, 1:2]
+
+
 def main():
+    jax.config.update("jax_traceback_in_locations_limit", 0)  # which name this machine's files
     indices, cases = np.int32([2, -1, 2, 9]), {}
     for function, *arguments in [(mathematics, floats(4), indices),
                                  (indexing, floats(4, 4), indices),
@@ -72,6 +83,8 @@ def main():
     params = {"hidden": {"kernel": floats(2, 16), "bias": floats(16)}, "head": floats(16, 2)}
     export("forward", forward, params, floats(8, 2))
     export("dropout", with_dropout, params, floats(8, 2), jax.random.PRNGKey(0), True)
+    export("noise", with_noise, floats(1), floats(1, 2), jax.random.PRNGKey(0))
+    export("square", with_a_square, floats(1), floats(1, 2))
     export("refused", lambda x: (jnp.fft.fft(x), jnp.linalg.cholesky(x)), floats(2, 2))
 
 

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
+from support import read_safetensors
+
 FOLDER = Path(__file__).resolve().parent / "xla"
 
 
@@ -64,6 +66,25 @@ class Modules(unittest.TestCase):
             self.assertIn(b'"hidden/kernel"', weights)
             last = (self.folder / name / "metrics.jsonl").read_text().splitlines()[-1]
             self.assertGreater(json.loads(last)["test"]["accuracy"], 0.85)
+
+    def mean_output(self, name, rows):
+        """One step of this size moves the shift from 0 to minus the mean of the outputs."""
+        (self.folder / "rows.csv").write_text("a,b,y\n" + "".join(f"{a},{b},0\n" for a, b in rows))
+        (self.folder / "job.json").write_text(json.dumps({
+            "data": {"train": {"format": "csv", "path": "rows.csv", "label": "y"},
+                     "partition": {"kind": "iid", "clients": 1}},
+            "model": {"input": [2], "program": str(FOLDER / f"{name}.hlo.pb"),
+                      "loss": "mean_squared_error"},
+            "client": {"optimizer": {"name": "sgd", "learning_rate": 0.5}, "batch_size": len(rows)},
+            "rounds": 1}))
+        self.output("train", self.folder / "job.json", "--out", self.folder / name)
+        return -read_safetensors(self.folder / name / "model.safetensors")["shift"][0]
+
+    def test_a_module_for_one_row_draws_for_each_row(self):
+        self.assertLess(abs(self.mean_output("noise", [(1, 0)] * 400)), 0.4)
+
+    def test_a_module_for_one_row_keeps_the_rows_apart(self):
+        self.assertAlmostEqual(self.mean_output("square", [(1, 2), (3, 5), (0, 8)]), 10, places=5)
 
 
 if __name__ == "__main__":
