@@ -39,7 +39,8 @@ class OpsTest(ClusterTest):
         return {"plugin": str(path)}
 
     def write(self, name, content):
-        (self.folder / name).write_text(content if isinstance(content, str) else json.dumps(content))
+        text = content if isinstance(content, str) else json.dumps(content)
+        (self.folder / name).write_text(text)
         return name
 
     def test_programs_use_the_ops_here_and_at_a_worker(self):
@@ -69,7 +70,8 @@ class OpsTest(ClusterTest):
         self.write("own.json", {"plugins": [self.plugin("twice", 2)]})
         self.write("rows.csv", "x,y\n1,4\n2,8\n")
         self.write("job.json", {
-            "rounds": 3, "model": {"input": [1], "program": "m.sheaf", "loss": "mean_squared_error"},
+            "rounds": 3,
+            "model": {"input": [1], "program": "m.sheaf", "loss": "mean_squared_error"},
             "data": {"train": {"format": "csv", "path": "rows.csv", "label": "y"},
                      "partition": {"kind": "contiguous", "clients": 2}},
             "client": {"optimizer": {"name": "sgd", "learning_rate": 0.01}, "batch_size": 1}})
