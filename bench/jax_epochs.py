@@ -1,7 +1,8 @@
 """Times a client's epoch under jax.jit and imported, on one core: jax_epochs.py SHEAF [NAME...].
 
 Sheaf's time is the difference between a run of many epochs and a run of one, in CPU seconds, so it
-leaves out loading and compiling, as JAX's does."""
+leaves out loading and compiling, as JAX's does. JAX's is the better of a scan and a jitted step in
+a Python loop, since XLA runs some ops, such as convolutions, far more slowly inside a loop."""
 import os
 import resource
 import subprocess
@@ -50,7 +51,7 @@ MODELS = {
 
 
 def training(model, shapes, inputs, labels):
-    """The data is made in the function, once for all its epochs."""
+    """Gives the scan, lowered, and the Python loop. Each takes a number of epochs."""
     def noise(shape):
         return (jnp.arange(np.prod(shape)) * 7919 % 1009).reshape(shape)
 
@@ -61,12 +62,27 @@ def training(model, shapes, inputs, labels):
         value, gradient = jax.value_and_grad(loss)(p, *batch)
         return [w - 0.01 * g for w, g in zip(p, gradient)], value
 
-    def train(epochs):
+    @jax.jit
+    def start():
         data = noise(inputs) % 256 if model is transformer else noise(inputs) / 1009
-        data = data, noise(labels) % 10
-        first = [(noise(shape) / 1009 - 0.5) / 10 for shape in shapes], jnp.zeros(inputs[0])
+        return [(noise(shape) / 1009 - 0.5) / 10 for shape in shapes], (data, noise(labels) % 10)
+
+    def scanned(epochs):
+        p, data = start()
+        first = p, jnp.zeros(inputs[0])
         return lax.fori_loop(0, epochs, lambda _, s: lax.scan(step, s[0], data), first)[1].mean()
-    return jax.jit(train)
+
+    batches = list(zip(*start()[1]))
+    jitted_step = jax.jit(step, donate_argnums=0)
+
+    def looped(epochs):
+        p, values = start()[0], []
+        for batch in batches * epochs:
+            p, value = jitted_step(p, batch)
+            values.append(value)
+        jax.block_until_ready(p)
+        return np.mean(values[-len(batches):])
+    return jax.jit(scanned).lower(1), looped
 
 
 def spent():
@@ -86,14 +102,16 @@ if __name__ == "__main__":
     import jax
     from jax import lax, numpy as jnp
     for model in (m for m in MODELS if m.__name__ in (sys.argv[2:] or [m.__name__])):
-        lowered = training(model, *MODELS[model]).lower(1)
+        lowered, looped = training(model, *MODELS[model])
+        compiled = lowered.compile()
+        float(compiled(1) + looped(1))
+        scan, loop = per_epoch(compiled), per_epoch(looped)
+        theirs = min(scan, loop)
         with tempfile.NamedTemporaryFile(suffix=".hlo.pb") as file:
             file.write(lowered.compiler_ir("hlo").as_serialized_hlo_module_proto())
             file.flush()
-            compiled = lowered.compile()
-            float(compiled(1))
-            theirs = per_epoch(compiled)
             ours = per_epoch(lambda n: subprocess.check_output(
                 [sys.argv[1], "run", file.name, "--arg", "-"], input=f"[{n}]", text=True))
-        print(f"{model.__name__}: JAX {theirs[0]:.4f} s, Sheaf {ours[0]:.4f} s; "
+        print(f"{model.__name__}: JAX {scan[0]:.4f} s as a scan and {loop[0]:.4f} s as a loop, "
+              f"Sheaf {ours[0]:.4f} s, {theirs[0] / ours[0]:.2f} times as fast; "
               f"losses {theirs[1]:.4f} and {ours[1]:.4f}", flush=True)
