@@ -225,7 +225,7 @@ static void lower_next(xla_call *self, sheaf_node **values, sheaf_node *const *a
     sheaf_node *result = is_opcode(it, "parameter") ? arguments[it->message->parameter_number]
                                                     : lower_instruction(call);
     result = values[it - computation->instructions] =
-        sheaf_build_materialized(call->builder, result);
+        sheaf_build_materialized(call->builder, sheaf_xla_recognized(self, values, result));
     if (result && !fits(result->type, it->held, self->is_lifted))
         SHEAF_REFUSE(call->builder, "its shape is %s, but its operands give %s",
                      sheaf_label(it->declared).text, sheaf_label(result->type).text);

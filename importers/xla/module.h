@@ -152,6 +152,10 @@ bool sheaf_xla_combines_by(const sheaf_lowering *call, const char *opcode);
 /* Integers that compare as the floats do in the total order. Any other tensor stays as it is. */
 sheaf_node *sheaf_xla_order_key(sheaf_lowering *call, sheaf_node *x);
 
+/* `result`, or something better if the instruction ends a function that JAX spells out. `values`
+ * has those of the computation's earlier instructions. */
+sheaf_node *sheaf_xla_recognized(xla_call *self, sheaf_node *const *values, sheaf_node *result);
+
 /* Combines `updates` into `targets` at the int64 `places` along their first axis. */
 xla_group sheaf_xla_scatter_rows(sheaf_lowering *call, xla_group targets, sheaf_node *places,
                                  xla_group updates);
