@@ -7,7 +7,7 @@
 #include "sheaf/tff.h"
 
 const sheaf_option sheaf_program_operand = {
-    .name = "PROGRAM", .help = "a .sheaf, .json or .onnx file, or a .pb from TFF", .reads = true};
+    .name = "PROGRAM", .help = "a .sheaf, .json, .onnx, .hlo.pb or TFF .pb file", .reads = true};
 
 static const sheaf_option emit_option = {
     .name = "--emit", .value = "json|text", .help = "print the program in this form, not its type"};

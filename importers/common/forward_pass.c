@@ -46,14 +46,16 @@ static void assign_roles(pass *self) {
 }
 
 static sheaf_status check_parameter(pass *self, size_t index) {
-    static const char *const wanted[] = {"an array",
-                                         "a batch, whose first size is that of the result",
-                                         "a bool", "a Threefry key, which is uint32[2]"};
+    static const char *const wanted[] = {
+        "float32 weights (a flag must be named training, and a key must be named key or rng)",
+        "a batch (the argument named x, or else the last), whose first size is that of the result",
+        "a bool", "a Threefry key, which is uint32[2]"};
     const sheaf_type *type = self->types[index];
     role which = self->roles[index];
     sheaf_dims sizes = sheaf_dims_of_type(type);
     if (type->kind == SHEAF_TENSOR &&
-        (which == WEIGHTS || (which == BATCH && sizes.count && sizes.at[0] == self->batch) ||
+        ((which == WEIGHTS && type->tensor.dtype == SHEAF_FLOAT32) ||
+         (which == BATCH && sizes.count && sizes.at[0] == self->batch) ||
          (which == TRAINING && !sizes.count && type->tensor.dtype == SHEAF_BOOL) ||
          (which == KEY && sheaf_dims_equal(sizes, DIMS(2)) && type->tensor.dtype == SHEAF_UINT32)))
         return SHEAF_OK;

@@ -36,6 +36,18 @@ static sheaf_status read_onnx(const char *path, const sheaf_bytes *bytes, sheaf_
     return sheaf_onnx_function(model, out);
 }
 
+static sheaf_status read_message(const sheaf_bytes *bytes, sheaf_computation **out) {
+    sheaf_status status = sheaf_computation_from_tff(bytes->data, bytes->size, out);
+    if (!status)
+        return SHEAF_OK;
+    SHEAF_SCOPED sheaf_computation *module = NULL;
+    sheaf_release(sheaf_computation_from_hlo(bytes->data, bytes->size, &module));
+    if (!module)
+        return status;
+    sheaf_release(status);
+    return sheaf_fail(SHEAF_INVALID, "it is an XLA module, so its name must end in .hlo.pb");
+}
+
 sheaf_status sheaf_computation_load_tff_with(const sheaf_library *library, const char *path,
                                              sheaf_computation **out) {
     SHEAF_SCOPED sheaf_bytes *bytes = NULL;
@@ -46,7 +58,7 @@ sheaf_status sheaf_computation_load_tff_with(const sheaf_library *library, const
         return sheaf_program_read(library, path, bytes, out);
     sheaf_status status = sheaf_file_has_extension(path, ".hlo.pb")
                               ? sheaf_computation_from_hlo(bytes->data, bytes->size, out)
-                              : sheaf_computation_from_tff(bytes->data, bytes->size, out);
+                              : read_message(bytes, out);
     return sheaf_annotate(status, "%s", sheaf_file_label(path));
 }
 

@@ -31,7 +31,7 @@ static const sheaf_type *parameters_type(sheaf_builder *builder, const xla_compu
 
 static sheaf_status import_bare(const void *bytes, size_t size, xla_module *module,
                                 sheaf_computation **out) {
-    sheaf_unsupported_list unsupported = {0};
+    sheaf_unsupported_list unsupported = {.page = "docs/xla.md"};
     SHEAF_TRY(sheaf_unsupported_finish(&unsupported,
                                        sheaf_xla_module_read(bytes, size, &unsupported, module)));
     SHEAF_SCOPED sheaf_builder *builder = NULL;

@@ -68,6 +68,11 @@ def with_a_square(shift, x):
     return shift + (square + x.ravel()).reshape(1, 4)[:, 1:2]
 
 
+def spelled_out(shift, x):
+    a, b = (shift + x).T[..., None]
+    return jax.nn.gelu(a, approximate=False) + lax.erfc(a) + jnp.arcsinh(a) + lax.lgamma(b)
+
+
 def main():
     jax.config.update("jax_traceback_in_locations_limit", 0)  # which name this machine's files
     indices, cases = np.int32([2, -1, 2, 9]), {}
@@ -86,6 +91,8 @@ def main():
     export("noise", with_noise, floats(1), floats(1, 2), jax.random.PRNGKey(0))
     export("square", with_a_square, floats(1), floats(1, 2))
     export("refused", lambda x: (jnp.fft.fft(x), jnp.linalg.cholesky(x)), floats(2, 2))
+    export("spelled_out", spelled_out, floats(2), floats(4, 2))
+    export("misnamed", lambda w, x, train: x * w * train, floats(2), floats(4, 2), True)
 
 
 if __name__ == "__main__":

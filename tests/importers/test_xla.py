@@ -1,5 +1,6 @@
 """Runs the modules that record_xla.py wrote, as programs and as the models of jobs."""
 import json
+import math
 import os
 import subprocess
 import tempfile
@@ -41,12 +42,16 @@ class Modules(unittest.TestCase):
 
     def test_one_refusal_lists_everything(self):
         refusal = sheaf("check", FOLDER / "refused.hlo.pb").stderr
-        for part in ("opcode fft", "element type c64", "custom-call lapack"):
+        for part in ("opcode fft", "element type c64", "custom-call lapack", "docs/xla.md"):
             self.assertIn(part, refusal)
 
     def test_a_module_that_is_cut_short_is_an_error(self):
         (self.folder / "cut.hlo.pb").write_bytes((FOLDER / "loops.hlo.pb").read_bytes()[:999])
         self.assertIn("cut short", sheaf("check", self.folder / "cut.hlo.pb").stderr)
+
+    def test_a_module_with_another_ending_is_told_the_right_one(self):
+        (self.folder / "net.pb").write_bytes((FOLDER / "forward.hlo.pb").read_bytes())
+        self.assertIn("must end in .hlo.pb", sheaf("check", self.folder / "net.pb").stderr)
 
     def test_a_job_trains_a_module_on_batches_of_other_sizes(self):
         points = np.random.default_rng(0).normal(size=(203, 2))
@@ -85,6 +90,21 @@ class Modules(unittest.TestCase):
 
     def test_a_module_for_one_row_keeps_the_rows_apart(self):
         self.assertAlmostEqual(self.mean_output("square", [(1, 2), (3, 5), (0, 8)]), 10, places=5)
+
+    def test_a_flag_with_another_name_is_told_the_right_one(self):
+        with self.assertRaisesRegex(AssertionError, "parameter train: .* must be named training"):
+            self.mean_output("misnamed", [(1, 2)])
+
+    def test_functions_that_jax_spells_out_have_their_gradients(self):
+        def loss(a, b):
+            return (a * math.erfc(-a / 2 ** 0.5) / 2 + math.erfc(a) + math.asinh(a)
+                    + math.lgamma(b)) ** 2
+        rows, h = [(0, 1), (0.001, 3), (-2.5, -1.3), (1.5, 0.2)], 1e-6
+        self.mean_output("spelled_out", rows)
+        slopes = [[loss(a + h, b) - loss(a - h, b), loss(a, b + h) - loss(a, b - h)]
+                  for a, b in rows]
+        shift = read_safetensors(self.folder / "spelled_out" / "model.safetensors")["shift"]
+        np.testing.assert_allclose(shift, -0.5 * np.mean(slopes, 0) / (2 * h), 1e-4)
 
 
 if __name__ == "__main__":
