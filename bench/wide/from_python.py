@@ -16,11 +16,13 @@ import sheaf
 from rivals import CASES, prepare, time_rival
 from torch_models import model_for
 
+ROUNDS = 11  # the first ones also pay for a checkpoint and for new pages
 
-def seconds_a_round(job: Path, rounds: int, **keys: Any) -> float:
+
+def seconds_a_round(job: Path, **keys: Any) -> float:
     ends: list[float] = []
     with sheaf.Stack(threads=1) as stack:
-        sheaf.train(job, rounds=1 + rounds, stack=stack, progress=False,
+        sheaf.train(job, rounds=1 + ROUNDS, stack=stack, progress=False,
                     on_round=lambda _: ends.append(time.process_time()), **keys)
     return statistics.median(later - earlier for earlier, later in zip(ends, ends[1:]))
 
@@ -28,8 +30,8 @@ def seconds_a_round(job: Path, rounds: int, **keys: Any) -> float:
 def compare(job: Path) -> None:
     case, model = CASES[job.stem], json.loads(job.read_text())["model"]
     keys = {"torch": model_for(job.stem), "loss": model["loss"], "input": model["input"]}
-    module = seconds_a_round(job, case.rounds, model=keys)
-    notation = seconds_a_round(job, case.rounds)
+    module = seconds_a_round(job, model=keys)
+    notation = seconds_a_round(job)
     pytorch = min(time_rival(rival, job, case.rounds).seconds for rival in case.rivals
                   if rival.startswith("torch"))
     print(f"{job.stem:<18} module {module:.3f}   notation {notation:.3f} ({notation / module:.2f})"
