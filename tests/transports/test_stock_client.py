@@ -313,6 +313,13 @@ class StockClient(WorkerTest):
         for each in sent, huge:
             self.assert_status(Code.RESOURCE_EXHAUSTED, "budget", executor.value, each)
         self.assertEqual(plain(executor.compute(executor.value(zeros(1)))), [0])
+        worker = self.worker()
+        impatient = Executor(self.channel(worker))
+        self.assert_status(Code.DEADLINE_EXCEEDED, "", impatient.create, "Value", value=sent,
+                           timeout=0.05)
+        impatient.channel.close()
+        executor = Executor(self.channel(worker))
+        self.assertEqual(plain(executor.compute(executor.value(zeros(1)))), [0])
 
     def test_a_round_on_datasets_of_an_older_client(self):
         executor = Executor(self.channel(self.worker()), 2)
@@ -503,7 +510,8 @@ class StockClient(WorkerTest):
         self.assert_status(Code.INVALID_ARGUMENT, "approved", executor.call, total,
                            executor.value(members))
         members.federated.value[0].CopyFrom(Value(computation=data))
-        for value in fixture("25_sum.pb"), Value(computation=data), members:
+        for value in (fixture("25_sum.pb"), Value(computation=data), members,
+                      older_fixture("list.pb")):
             self.assert_status(Code.INVALID_ARGUMENT, "approved", executor.value, value)
 
     def test_results_carry_their_data_to_the_next_program(self):

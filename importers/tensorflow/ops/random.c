@@ -130,13 +130,11 @@ static sheaf_node *draw_secret_bits(sheaf_lowering *call, sheaf_node *key, sheaf
 static sheaf_node *draw_integers(sheaf_lowering *call, stream from, sheaf_node *places) {
     sheaf_node *low = call->in[call->count - 2], *high = call->in[call->count - 1];
     high = sheaf_lower_require(call, high, APPLY(call, "less", low, high), "the range is empty");
-    sheaf_node *bits = !from.counter ? draw_secret_bits(call, from.key, places)
-                                     : FORMULA(call,
-                                               sheaf_dtypes[dtype_of(low)].size == sizeof(uint64_t)
-                                                   ? "key, counter, i: " WORD("2 * i") " + " WORD(
-                                                         "2 * i + 1") " * 4294967296"
-                                                   : "key, counter, i: " WORD("i"),
-                                               from.key, from.counter, places);
+    const char *words = "key, counter, i: " WORD("i");
+    if (sheaf_dtypes[dtype_of(low)].size == sizeof(uint64_t))
+        words = "key, counter, i: " WORD("2 * i") " + " WORD("2 * i + 1") " * 4294967296";
+    sheaf_node *bits = from.counter ? FORMULA(call, words, from.key, from.counter, places)
+                                    : draw_secret_bits(call, from.key, places);
     sheaf_node *drawn = FORMULA(call, "bits, low, high: low + remainder(bits, high - low)", bits,
                                 cast(call, low, SHEAF_UINT64), cast(call, high, SHEAF_UINT64));
     return cast(call, drawn, dtype_of(low));
