@@ -11,19 +11,24 @@
 typedef struct expansion {
     const char *prefix;     /* of the names of its instructions */
     const char *opcodes[4]; /* from its last instruction to its argument, by first operands */
-    const char *formula;    /* equal to it but for a constant */
+    const char *formula;    /* of its argument and its result, with the same gradient */
 } expansion;
 
 static const expansion expansions[] = {
-    {"erfc.", {"select", "compare", "abs"}, "x: -erf(x)"},
+    {"erfc.", {"select", "compare", "abs"}, "x, r: -erf(x)"},
+    /* Taylor's series at x itself, up to the second derivative. */
+    {"erf_inv.",
+     {"select", "compare", "abs"},
+     "x, r: let y = stop_gradient(r) in "
+     "let d = (x - stop_gradient(x)) * 0.886226925452758 * exp(y * y) in d + y * d * d"},
     {"asinh.",
      {"multiply", "sign"},
-     "x: let s = where(less(x, 0), -ones_like(x), ones_like(x)) in "
+     "x, r: let s = where(less(x, 0), -ones_like(x), ones_like(x)) in "
      "s * log(s * x + sqrt(x * x + 1))"},
     /* Stirling's series, four steps on, and reflected below a half. */
     {"lgamma.",
      {"select", "compare", "abs"},
-     "x: let low = less(x, 0.5) in let z = where(low, 1 - x, x) in let w = z + 4 in "
+     "x, r: let low = less(x, 0.5) in let z = where(low, 1 - x, x) in let w = z + 4 in "
      "let y = (w - 0.5) * log(w) - w + (1 - (1 - 2 / (7 * w * w)) / (30 * w * w)) / (12 * w) - "
      "log(z) - log(z + 1) - log(z + 2) - log(z + 3) in "
      "where(low, -y - log(abs(sin(3.141592653589793 * minimum(x, 0.5)))), y)"},
@@ -80,6 +85,7 @@ sheaf_node *sheaf_xla_recognized(xla_call *self, sheaf_node *const *values, shea
                 call->builder,
                 "r, y: stop_gradient(r) - where(isfinite(y), stop_gradient(y) - y, zeros_like(y))",
                 result,
-                SHEAF_FORMULA(call->builder, expansions[i].formula, value_of(self, values, x)));
+                SHEAF_FORMULA(call->builder, expansions[i].formula, value_of(self, values, x),
+                              result));
     return result;
 }

@@ -70,7 +70,8 @@ def with_a_square(shift, x):
 
 def spelled_out(shift, x):
     a, b = (shift + x).T[..., None]
-    return jax.nn.gelu(a, approximate=False) + lax.erfc(a) + jnp.arcsinh(a) + lax.lgamma(b)
+    return (jax.nn.gelu(a, approximate=False) + lax.erfc(a) + jnp.arcsinh(a) + lax.lgamma(b)
+            + lax.erf_inv(a / 3))
 
 
 def main():

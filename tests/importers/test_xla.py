@@ -6,6 +6,7 @@ import subprocess
 import tempfile
 import unittest
 from pathlib import Path
+from statistics import NormalDist
 
 import numpy as np
 
@@ -98,7 +99,7 @@ class Modules(unittest.TestCase):
     def test_functions_that_jax_spells_out_have_their_gradients(self):
         def loss(a, b):
             return (a * math.erfc(-a / 2 ** 0.5) / 2 + math.erfc(a) + math.asinh(a)
-                    + math.lgamma(b)) ** 2
+                    + math.lgamma(b) + NormalDist().inv_cdf(a / 6 + 0.5) / 2 ** 0.5) ** 2
         rows, h = [(0, 1), (0.001, 3), (-2.5, -1.3), (1.5, 0.2)], 1e-6
         self.mean_output("spelled_out", rows)
         slopes = [[loss(a + h, b) - loss(a - h, b), loss(a, b + h) - loss(a, b - h)]
