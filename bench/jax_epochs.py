@@ -9,19 +9,25 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 EPOCHS = 4
+Array = Any  # JAX is imported only once the process is on one core
+Shape = tuple[int, ...]
+Weights = list[Array]
+Model = Callable[[Weights, Array], Array]
 
 
-def mlp(p, x):
+def mlp(p: Weights, x: Array) -> Array:
     for w, b in zip(p[:4:2], p[1:4:2]):
         x = jax.nn.relu(x @ w + b)
     return x @ p[4] + p[5]
 
 
-def cnn(p, x):
+def cnn(p: Weights, x: Array) -> Array:
     for k, b in zip(p[:4:2], p[1:4:2]):
         x = lax.conv_general_dilated(x, k, (1, 1), "SAME",
                                      dimension_numbers=("NHWC", "HWIO", "NHWC"))
@@ -29,8 +35,8 @@ def cnn(p, x):
     return jax.nn.relu(x.reshape(len(x), -1) @ p[4] + p[5]) @ p[6]
 
 
-def transformer(p, tokens):
-    def norm(x):
+def transformer(p: Weights, tokens: Array) -> Array:
+    def norm(x: Array) -> Array:
         return (x - x.mean(-1, keepdims=True)) * lax.rsqrt(x.var(-1, keepdims=True) + 1e-5)
     x = p[0][tokens]
     for q, k, v, o, up, down in (p[2:8], p[8:]):
@@ -41,7 +47,7 @@ def transformer(p, tokens):
 
 
 # The weights' shapes, and those of an epoch's inputs and labels.
-MODELS = {
+MODELS: dict[Model, tuple[Sequence[Shape], Shape, Shape]] = {
     mlp: ([(784, 200), (200,), (200, 200), (200,), (200, 10), (10,)], (300, 20, 784), (300, 20)),
     cnn: ([(5, 5, 1, 32), (32,), (5, 5, 32, 64), (64,), (3136, 512), (512,), (512, 10)],
           (10, 20, 28, 28, 1), (10, 20)),
@@ -50,24 +56,26 @@ MODELS = {
 }
 
 
-def training(model, shapes, inputs, labels):
+def training(model: Model, shapes: Sequence[Shape], inputs: Shape,
+             labels: Shape) -> tuple[Any, Callable[[int], Array]]:
     """Gives the scan, lowered, and the Python loop. Each takes a number of epochs."""
-    def noise(shape):
+    def noise(shape: Shape) -> Array:
         return (jnp.arange(np.prod(shape)) * 7919 % 1009).reshape(shape)
 
-    def loss(p, x, y):
+    def loss(p: Weights, x: Array, y: Array) -> Array:
         return -jnp.take_along_axis(jax.nn.log_softmax(model(p, x)), y[..., None], -1).mean()
 
-    def step(p, batch):
+    def step(p: Weights, batch: tuple[Array, Array]) -> tuple[Weights, Array]:
         value, gradient = jax.value_and_grad(loss)(p, *batch)
         return [w - 0.01 * g for w, g in zip(p, gradient)], value
 
-    @jax.jit
-    def start():
+    def make_start() -> tuple[Weights, tuple[Array, Array]]:
         data = noise(inputs) % 256 if model is transformer else noise(inputs) / 1009
         return [(noise(shape) / 1009 - 0.5) / 10 for shape in shapes], (data, noise(labels) % 10)
 
-    def scanned(epochs):
+    start = jax.jit(make_start)
+
+    def scanned(epochs: int) -> Array:
         p, data = start()
         first = p, jnp.zeros(inputs[0])
         return lax.fori_loop(0, epochs, lambda _, s: lax.scan(step, s[0], data), first)[1].mean()
@@ -75,7 +83,7 @@ def training(model, shapes, inputs, labels):
     batches = list(zip(*start()[1]))
     jitted_step = jax.jit(step, donate_argnums=0)
 
-    def looped(epochs):
+    def looped(epochs: int) -> Array:
         p, values = start()[0], []
         for batch in batches * epochs:
             p, value = jitted_step(p, batch)
@@ -85,11 +93,11 @@ def training(model, shapes, inputs, labels):
     return jax.jit(scanned).lower(1), looped
 
 
-def spent():
+def spent() -> float:
     return time.process_time() + sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
 
-def per_epoch(run):
+def per_epoch(run: Callable[[int], Any]) -> tuple[float, float]:
     times = [spent()]
     for epochs in (1, 1 + EPOCHS):
         loss = float(run(epochs))

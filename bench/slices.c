@@ -150,8 +150,7 @@ static const char *const cases[] = {
     "require_bits(i, 12, \"i\")",
     "to_limbs(i)",
     "from_limbs(cast(reshape(i, [-1, 2]) * 0, int64), i)",
-    "let a = cast(reshape(x, [512, -1]), float64) in matmul_transpose_b(a, slice(a, [0, 0], [1, "
-    "-1]))",
+    "let a = cast(reshape(x, [512, -1]), float64) in matmul(a, gather(a, 0))",
     "add_weights(const(float64, 1))",
     "add_weighted(x, const(float64, 3), x, const(float64, 2))",
     "size(x)",

@@ -90,7 +90,8 @@ static bool joins_gradient(const chain *to, const sheaf_term *reader, size_t ind
     bool of_input = reader->op == &sheaf_convolution_ops[INPUT] && index == 0;
     if (!of_input && !(reader->op == &sheaf_convolution_ops[KERNEL] && index == 1))
         return index == 0 && is_bias_gradient(reader, to);
-    if (!reader->count || !operands[0]->count || !operands[1]->count)
+    if (!reader->count || !operands[0] || !operands[1] || !operands[0]->count ||
+        !operands[1]->count)
         return false;
     sheaf_windows shape = windows_of(operands[of_input ? 2 : 0], operands[of_input ? 1 : 2],
                                      operands + 3, reader->operand_count - 3);

@@ -58,19 +58,23 @@ static void *open_library(const char *path) {
     return dlopen(fits && !access(beside, F_OK) ? beside : path, mode);
 }
 
+static sheaf_status cannot_open(sheaf_json place, const char *path, const char *cause) {
+    if (strstr(cause, "symbol: sheaf_"))
+        return sheaf_json_fail(place, "%s; link a static host with -rdynamic and --whole-archive",
+                               cause);
+    return sheaf_json_fail(place, "%s%s", cause,
+                           strchr(path, '/') ? "" : "; Sheaf has \"sqlite\" and \"postgres\"");
+}
+
 /* It is never unloaded, since any value may outlive the runtime and point to its code. */
 static sheaf_status find_function(sheaf_json place, const char *file, sheaf_plugin_function **out) {
     SHEAF_SCOPED char *path = NULL;
-    SHEAF_TRY(locate(place, file, &path));
+    sheaf_status status = locate(place, file, &path);
+    if (!path)
+        return status;
     void *library = open_library(path);
-    const char *cause = library ? NULL : dlerror();
-    if (cause)
-        return sheaf_json_fail(place, "%s%s", cause,
-                               strstr(cause, "symbol: sheaf_")
-                                   ? "; link a static host with -rdynamic and --whole-archive"
-                               : strchr(path, '/')
-                                   ? ""
-                                   : "; Sheaf comes with \"sqlite\" and \"postgres\"");
+    if (!library)
+        return cannot_open(place, path, dlerror());
     *out = (sheaf_plugin_function *)dlsym(library, "sheaf_plugin_open");
     dlclose(library);
     return *out ? SHEAF_OK : sheaf_json_fail(place, "%s does not export sheaf_plugin_open", path);

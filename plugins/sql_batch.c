@@ -114,9 +114,8 @@ static bool put_number(column *self, size_t row, const sql_cell *cell) {
 
 static sheaf_status put(sql_batch *batch, size_t index, const sql_cell *cell) {
     static const char *const causes[] = {
-        [SQL_NULL] =
-            "it is NULL; give the plug-in \"nulls\": \"missing\" and declare the column as a "
-            "float or str, or have a query leave the row out",
+        [SQL_NULL] = ("it is NULL; give the plug-in \"nulls\": \"missing\" and declare the column "
+                      "as a float or str, or have a query leave the row out"),
         [SQL_INTEGER] = "it is a whole number or a boolean that its declared dtype cannot hold",
         [SQL_REAL] = "it is a real number that its declared dtype cannot hold",
         [SQL_TEXT] = "it is text, but is not declared as str",

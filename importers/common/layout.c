@@ -83,7 +83,7 @@ sheaf_dims sheaf_dims_of_bits(unsigned bits, size_t rank) {
 /* Operand `index` of the op `name`, if that is what made `x`. */
 static sheaf_node *operand_of(sheaf_node *x, const char *name, size_t index) {
     x = x ? sheaf_node_origin(x) : NULL;
-    return is_op(x, name) && index < x->operand_count ? x->operands[index] : NULL;
+    return x && is_op(x, name) && index < x->operand_count ? x->operands[index] : NULL;
 }
 
 static sheaf_dims read_list(sheaf_node *literal) {

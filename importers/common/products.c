@@ -122,7 +122,7 @@ static sheaf_node *as_kernel_gradient(sheaf_lowering *call, const convolution *g
     sheaf_dims_add(call, &rotation, (int64_t)count + 1);
     for (size_t i = 0; i < count + 2; i++)
         sheaf_dims_add(call, &swap, (int64_t)(i % (count + 1) ? i : count + 1 - i));
-    sheaf_sliding axes[2];
+    sheaf_sliding axes[SHEAF_MAX_RANK] = {0};
     for (size_t i = 0; i < count; i++) {
         sheaf_sliding axis = axes[i] = given->axes[i];
         axes[i].taps = sizes.at[i + 1];
@@ -159,7 +159,7 @@ static sheaf_node *forward_kernel(sheaf_lowering *call, const convolution *given
 static sheaf_node *as_input_gradient(sheaf_lowering *call, const convolution *given) {
     sheaf_dims sizes = result_sizes(given), order;
     bool gains = is_op(sheaf_node_origin(sheaf_fixed_untranspose(given->kernel, &order)), "flip");
-    sheaf_sliding axes[2];
+    sheaf_sliding axes[SHEAF_MAX_RANK] = {0};
     for (size_t i = 0; i < axis_count(given); i++) {
         sheaf_sliding axis = given->axes[i];
         axes[i] = (sheaf_sliding){(axis.taps - 1) * axis.dilation - axis.before,
@@ -182,7 +182,7 @@ static sheaf_node *as_input_gradient(sheaf_lowering *call, const convolution *gi
 
 /* A sum over the taps of the first axis, whose windows join the batch. */
 static sheaf_node *by_taps(sheaf_lowering *call, const convolution *given) {
-    sheaf_sliding axes[SHEAF_MAX_RANK], first = given->axes[0];
+    sheaf_sliding axes[SHEAF_MAX_RANK] = {0}, first = given->axes[0];
     memcpy(axes, given->axes, axis_count(given) * sizeof *axes);
     sheaf_node *x = prepare(call, given->x, axes, 1), *sum = NULL;
     int64_t windows = result_sizes(given).at[1];
@@ -214,7 +214,7 @@ static sheaf_node *convolve(sheaf_lowering *call, const convolution *given) {
     sheaf_node *gradient = as_input_gradient(call, given);
     if (gradient)
         return gradient;
-    sheaf_sliding axes[2];
+    sheaf_sliding axes[SHEAF_MAX_RANK] = {0};
     memcpy(axes, given->axes, count * sizeof *axes);
     sheaf_node *operands[5] = {in_plane(call, prepare(call, given->x, axes, 0), 1),
                                in_plane(call, given->kernel, 0)};

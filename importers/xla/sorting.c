@@ -40,7 +40,8 @@ static comparisons operand_at(comparisons all, size_t index) {
 }
 
 static sheaf_node *key_of(comparisons all, const char *op) {
-    sheaf_node *key = all_are(all, op) ? all.same->operands[0] : NULL;
+    sheaf_node *key =
+        all.same && all.forward && all.backward && all_are(all, op) ? all.same->operands[0] : NULL;
     return key && key == all.same->operands[1] && key == all.forward->operands[0] &&
                    key == all.backward->operands[1]
                ? key

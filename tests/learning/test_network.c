@@ -138,8 +138,8 @@ static void survives_exhaustion(void **state) {
         "{\"type\": \"zero_padding2d\"}, {\"type\": \"random_crop\", \"height\": 1, \"width\": 1},"
         "{\"type\": \"random_flip\"}, {\"type\": \"dense\", \"units\": 2}]",
         "model={\"input\": [4], \"program\": \"net.sheaf\", \"loss\": \"mean_squared_error\"}",
-        "model={\"input\": [4], \"program\": \"sized.sheaf\", \"options\": {\"n\": 2},"
-        "\"loss\": \"mean_squared_error\"}",
+        ("model={\"input\": [4], \"program\": \"sized.sheaf\", \"options\": {\"n\": 2},"
+         "\"loss\": \"mean_squared_error\"}"),
     };
     sheaf_release(put_text(*state, "net.sheaf",
                            "(weights: <a=<b=float32>>, x: float32[?,4] -> <output=x * weights.a.b, "
