@@ -14,7 +14,8 @@ typedef enum sheaf_onnx_role {
 typedef struct sheaf_onnx_initializer {
     const char *name;
     sheaf_value *value;
-    sheaf_onnx_role role; /* a guess from how the graph uses it, since the format does not say */
+    sheaf_onnx_role role;  /* a guess from how the graph uses it, since the format does not say */
+    sheaf_string external; /* its bytes, if they came from another file */
 } sheaf_onnx_initializer;
 
 /* An object. */

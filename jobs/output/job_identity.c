@@ -58,6 +58,18 @@ static sheaf_status add_programs(sheaf_json place, json_t *programs) {
     return SHEAF_OK;
 }
 
+/* External data counts as a part of its ONNX file. */
+static void add_external_data(const sheaf_network *network, json_t *programs) {
+    const char *path = json_string_value(json_object_get(network->place.value, "onnx"));
+    json_t *entry = json_object_get(programs, path);
+    uint32_t checksum = (uint32_t)json_integer_value(entry);
+    const sheaf_string *data;
+    for (size_t i = 0; (data = sheaf_network_external_data(network, i)); i++)
+        if (data->size)
+            checksum = sheaf_checksum(checksum, data->bytes, data->size);
+    json_integer_set(entry, checksum);
+}
+
 static sheaf_status add_checksum(json_t *identity, const char *key, const sheaf_value *value) {
     sheaf_type *type;
     sheaf_encoder encoder = {.descriptor = -1};
@@ -75,6 +87,8 @@ static sheaf_status add_parts(const sheaf_training *training, json_t *identity) 
         return sheaf_no_memory();
     SHEAF_TRY(add_programs(sheaf_json_root(job->document, job->file),
                            json_object_get(identity, "programs")));
+    if (job->model.onnx)
+        add_external_data(&job->model, json_object_get(identity, "programs"));
     if (!job->model.weights_path)
         return SHEAF_OK;
     SHEAF_TRY(add_checksum(identity, "weights", training->model->weights));

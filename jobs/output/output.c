@@ -65,6 +65,8 @@ static sheaf_status remove_best(const sheaf_output *output) {
     if (start && sheaf_file_is_same(start, output->folder.paths[SHEAF_RUN_BEST]))
         return SHEAF_OK;
     SHEAF_TRY(sheaf_run_folder_remove(&output->folder, SHEAF_RUN_BEST));
+    if (output->training->job->model.onnx) /* under any other job, such a file is the user's */
+        SHEAF_TRY(sheaf_run_folder_remove(&output->folder, SHEAF_RUN_BEST_ONNX));
     return sheaf_run_folder_remove(&output->folder, SHEAF_RUN_BEST_PERSONAL);
 }
 

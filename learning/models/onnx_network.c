@@ -314,6 +314,11 @@ void sheaf_network_list_constants(const sheaf_network *network, sheaf_text *text
     }
 }
 
+const sheaf_string *sheaf_network_external_data(const sheaf_network *network, size_t index) {
+    const sheaf_onnx *model = network->onnx->model;
+    return index < model->initializer_count ? &model->initializers[index].external : NULL;
+}
+
 sheaf_status sheaf_network_write_onnx(const sheaf_network *network, const sheaf_value *weights,
                                       sheaf_destination file) {
     SHEAF_SCOPED sheaf_value *tensors = NULL;

@@ -255,6 +255,22 @@ class OnnxJobTest(ClusterTest):
         self.model["onnx"] = "out/model.onnx"
         self.assert_refused(self.attempt(), "is the job's model")
 
+    def test_a_resume_notices_other_external_data(self):
+        self.use([node("Add", "x b", "y")], {"x": ("float32", "n", 4)},
+                 {"b": tensor("b", normal(4), {"location": "b.bin"})})
+        (self.folder / "b.bin").write_bytes(np.zeros(4, "f").tobytes())
+        self.train()
+        self.assertEqual(self.command("train", "--out", "out", "--resume").returncode, 0)
+        (self.folder / "b.bin").write_bytes(np.ones(4, "f").tobytes())
+        self.assert_refused(self.command("train", "--out", "out", "--resume"), "has changed")
+
+    def test_an_earlier_runs_best_model_does_not_stay(self):
+        self.use_cnn()
+        self.train()
+        (self.folder / "out/model.best.onnx").write_bytes(b"of an earlier run")
+        self.assertEqual(self.command("train", "--out", "out", "--overwrite").returncode, 0)
+        self.assertFalse((self.folder / "out/model.best.onnx").exists())
+
     def test_an_open_size_needs_the_key_input(self):
         self.use([node("Add", "x b", "y")], {"x": ("float32", "n", "width")}, {"b": normal(4)})
         self.assert_refused(self.attempt(), "model.input")
