@@ -86,11 +86,14 @@ class Job:
         return _native.load_job(ops, self._path, changes)
 
     @contextlib.contextmanager
-    def model_files(self, resume: bool) -> Iterator[None]:
+    def model_files(self, resume: bool, overwrite: bool) -> Iterator[None]:
         """Writes the export for a run to start from, and takes it back if the run is refused."""
         files = self._export.files if self._export else {}
         earlier = {name: (self._folder / name).read_bytes() for name in files
                    if (self._folder / name).exists()}
+        if earlier and not (resume or overwrite):
+            raise InvalidError(f"{self._folder / next(iter(earlier))} exists already; choose "
+                               "another out, or pass resume or overwrite")
         # A script that is run again has other starting weights, which the checkpoint replaces.
         if not self._export or (resume and (self._folder / "checkpoint").exists()
                                 and earlier.keys() == files.keys()

@@ -20,7 +20,9 @@ from sheaf._errors import InvalidError
 
 TO_PYTHON = {"item", "tolist", "numpy", "__array__", "__bool__", "__int__", "__float__",
              "__index__", "__contains__", "equal", "allclose", "is_nonzero"}
-DETACH = {"detach", "detach_", "data"}
+DETACH = {"detach", "detach_", "data", "tensor", "new_tensor"}
+RANDOM = {"rand", "randn", "randint", "randperm", "rand_like", "randn_like", "randint_like",
+          "bernoulli", "bernoulli_", "multinomial", "normal", "normal_", "uniform_"}
 OF_SHAPE = {"size", "shape", "numel", "__len__"}
 
 
@@ -116,6 +118,42 @@ def _layer_by_layer(function: Callable[..., Any]) -> Callable[..., Any]:
     return run
 
 
+class _Views:
+    """The exporter follows a change in place to the tensor that was indexed, and to no other that
+    shares the memory. PyTorch counts changes for all of those together, as their version."""
+
+    def __init__(self) -> None:
+        self._seen: dict[int, tuple[Tensor, int]] = {}
+        self._indexed: dict[int, Tensor] = {}
+
+    def _is_behind(self, tensor: Tensor) -> bool:
+        return id(tensor) in self._seen and self._seen[id(tensor)][1] != tensor._version
+
+    def behind(self, tensors: list[Tensor]) -> list[bool]:
+        """For each, whether an export would have its value from before a change."""
+        return [self._is_behind(tensor) for tensor in tensors]
+
+    def note(self, current: list[Tensor]) -> None:
+        """The export has the values that these have now."""
+        for tensor in current:
+            if self._is_behind(tensor) and id(tensor) in self._indexed:
+                self.note([self._indexed[id(tensor)]])
+            if not tensor.is_inference():
+                self._seen[id(tensor)] = tensor, tensor._version
+
+    def note_index(self, whole: Tensor, arguments: Any, part: Tensor) -> None:
+        """An index that adds an axis is not followed."""
+        items = [item for each in arguments
+                 for item in (each if isinstance(each, tuple) else [each])]
+        if part is not whole and id(part) in self._seen and all(i is not None for i in items):
+            self._indexed[id(part)] = whole
+
+
+def _changed_through_view(place: str) -> InvalidError:
+    return refusal(f"{place}: a tensor was changed in place through another view of its memory, "
+                   "which an export loses; use ops that are not in place")
+
+
 class Watcher(TorchFunctionMode):
     """For one forward pass. `conclude` says what it found."""
 
@@ -125,6 +163,8 @@ class Watcher(TorchFunctionMode):
         # The tensors are kept, or else their ids would be used again.
         self._varying = {id(tensor): tensor for tensor in (*inputs, *module.parameters())}
         self._cuts: list[tuple[list[Tensor], str]] = []
+        self._views = _Views()
+        self._uniform: set[int] = set()
         self._padded: set[int] = set()
         self._unpadded: set[int] = set()
         self._rewrites: dict[Any, Callable[..., Any]] = {
@@ -144,17 +184,38 @@ class Watcher(TorchFunctionMode):
         if varies and name in TO_PYTHON:
             raise refusal(f"{_users_line()}: Python reads a tensor's value here ({name}), and an "
                           "export would fix the answer; use tensor ops, such as torch.where")
+        if name == "register_hook":
+            raise refusal(f"{_users_line()}: a hook on a gradient cannot be exported")
+        behind = self._views.behind(given)
         result = self._rewrites.get(function, function)(*args, **kwargs or {})
         made = list(_tensors(result))
-        if not made or name in OF_SHAPE or name.endswith("_like") or name.startswith("new_"):
+        self._views.note([t for t, is_behind in zip(given, behind) if not is_behind] + made)
+        if name in ("__getitem__", "select") and made:
+            self._views.note_index(given[0], args[1:], result)
+        if name in RANDOM:
+            self._varying.update({id(tensor): tensor for tensor in made})
+            self._uniform.update(map(id, made if name == "rand" else ()))
+        if name == "new_tensor":  # it reads only the dtype of the first
+            given, behind = given[1:], behind[1:]
+            varies = any(id(tensor) in self._varying for tensor in given)
+        elif name in OF_SHAPE or name.endswith("_like") or name.startswith("new_"):
             return result
-        if varies:
+        if any(behind) and (made or name == "__setitem__"):
+            raise _changed_through_view(_users_line())
+        if not made:
+            return result
+        if varies and not self._is_never(name, args):
             self._varying.update({id(tensor): tensor for tensor in made})
         if name in DETACH or not torch.is_grad_enabled():
             self._cuts.append((given, _users_line()))
         if function is not functional.embedding:
             self._unpadded.update(map(id, given))
         return result
+
+    def _is_never(self, name: str, args: Any) -> bool:
+        """Models skip a layer `if torch.rand([]) < rate`, and that rate is usually 0."""
+        return (name in ("lt", "__lt__") and len(args) == 2 and id(args[0]) in self._uniform
+                and isinstance(args[1], (int, float)) and args[1] == 0)
 
     def _embedding(self, input: Tensor, weight: Tensor, padding_idx: int | None = None,
                    max_norm: float | None = None, norm_type: float = 2.0,
@@ -178,6 +239,8 @@ class Watcher(TorchFunctionMode):
 
     def conclude(self, output: Tensor) -> set[str]:
         """The parameters that PyTorch would train."""
+        if any(self._views.behind([output])):
+            raise _changed_through_view("the output")
         nodes = _ancestors([output])
         trained = self._parameters_among(nodes)
         for node in nodes:

@@ -191,7 +191,7 @@ def train(job: FilePath | Mapping[str, Any] | None = None, *, out: FilePath | No
                       if out is None else out)
         prepared = Job(job, keys, folder)
         context = _native.context(-1, milliseconds(timeout))
-        with prepared.model_files(resume):
+        with prepared.model_files(resume, overwrite):
             checked, run = _start(prepared, stack, context)
             rounds = _Rounds(run, context, folder, 2 if resume else 1 if overwrite else 0)
         failed = True

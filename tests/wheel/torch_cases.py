@@ -138,6 +138,17 @@ class AgreementTest(Case):
         self.assert_as_pytorch(model, (self.x, self.tokens), torch.randn(ROWS, 2),
                                functional.mse_loss, model={"loss": "mean_squared_error"})
 
+    def test_changes_in_place_and_a_layer_that_is_never_dropped(self):
+        def forward(self, x):
+            h = self.a(x)
+            h[:, :2].mul_(3)
+            h[:, 0] += h[:, 2]
+            flat = h.view(-1, 3).relu_()
+            return flat if torch.rand([]) < 0.0 else self.b(flat + h.new_tensor([1.0]))
+
+        self.assert_as_pytorch(Lambda(forward, a=nn.Linear(4, 3), b=nn.Linear(3, 3)), self.x,
+                               self.y)
+
     def test_batch_norm_without_statistics(self):
         model = nn.Sequential(nn.Linear(4, 3), nn.BatchNorm1d(3, track_running_stats=False))
         self.assert_as_pytorch(model, self.x, self.y)
@@ -187,6 +198,14 @@ class BehaviourTest(Case):
         train(whole, self.x, self.y)
         torch.testing.assert_close(resumed.state_dict(), whole.state_dict(), rtol=0, atol=0)
 
+    def test_a_file_of_the_users_is_not_replaced_by_the_export(self):
+        with tempfile.TemporaryDirectory() as out:
+            Path(out, "module.onnx").write_bytes(b"mine")
+            with self.assertRaisesRegex(sheaf.InvalidError, "module.onnx exists already"):
+                train(nn.Linear(4, 3), self.x, self.y, out=out)
+            self.assertEqual(Path(out, "module.onnx").read_bytes(), b"mine")
+            train(nn.Linear(4, 3), self.x, self.y, out=out, overwrite=True)
+
     def test_evaluation_takes_its_own_branch(self):
         model = Lambda(lambda self, x: self.a(x) * (2 if self.training else 1), a=nn.Linear(4, 3))
         with tempfile.TemporaryDirectory() as out:
@@ -211,6 +230,12 @@ class BehaviourTest(Case):
             (around(lambda _, h: h if h.sum() > 0 else -h), r"torch_cases.py:\d+: Python reads"),
             (around(lambda _, h: Reverse.apply(h)), "Reverse has a backward"),
             (around(lambda _, h: torch.stack(list(h))), "another size of batch"),
+            (around(lambda _, h: h if torch.rand([]) < 0.999 else -h), "Python reads"),
+            (around(lambda _, h: (h.register_hook(torch.neg), h)[1]), "a hook on a gradient"),
+            (around(lambda self, h: h + h.new_tensor(self.a.bias)), "gradient of a.bias"),
+            (around(lambda _, h: (h.view(-1).mul_(3), h)[1]), "the output: .* another view"),
+            (around(lambda _, h: h[:, :] + h.mul_(3)), r"torch_cases.py:\d+: .* another view"),
+            (around(lambda _, h: (h[:, None].mul_(3), h)[1]), "another view"),
             (around(lambda _, h: h.lgamma()), "lgamma"),
             (around(lambda self, h: h + self.n.add_(1), n=nn.Buffer(torch.zeros(3))), "changes n"),
             (around(lambda self, h: self.b(h), b=nn.BatchNorm1d(3, momentum=None)), "b: a mom"),
