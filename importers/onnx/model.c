@@ -166,6 +166,7 @@ static sheaf_status read_initializer(Sheaf__OnnxTensor *tensor, const char *fold
         return sheaf_fail(SHEAF_INVALID, "it has no name");
     if (tensor->data_location) {
         SHEAF_TRY(read_external(tensor, folder, room));
+        out->location = entry_of(tensor, "location");
         out->external = (sheaf_string){(const char *)tensor->raw_data.data, tensor->raw_data.len};
     }
     return sheaf_onnx_tensor(tensor, &out->value);

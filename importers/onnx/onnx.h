@@ -16,6 +16,7 @@ typedef struct sheaf_onnx_initializer {
     sheaf_value *value;
     sheaf_onnx_role role;  /* a guess from how the graph uses it, since the format does not say */
     sheaf_string external; /* its bytes, if they came from another file */
+    const char *location;  /* that file, or NULL */
 } sheaf_onnx_initializer;
 
 /* An object. */

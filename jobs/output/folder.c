@@ -54,6 +54,12 @@ static sheaf_status check_not_source(const char *path, const char *source) {
                       path);
 }
 
+sheaf_status sheaf_run_folder_check_not_source(const sheaf_run_folder *folder, const char *source) {
+    for (sheaf_run_file i = 0; i < SHEAF_RUN_FILES; i++)
+        SHEAF_TRY(check_not_source(folder->paths[i], source));
+    return SHEAF_OK;
+}
+
 sheaf_status sheaf_run_folder_open(const sheaf_output_options *options, const char *onnx,
                                    sheaf_run_folder *out) {
     *out = (sheaf_run_folder){.descriptor = -1, .releases = -1, .metrics.descriptor = -1};
@@ -65,8 +71,8 @@ sheaf_status sheaf_run_folder_open(const sheaf_output_options *options, const ch
     }
     /* The lock comes first, so that what is checked stays as it is. */
     SHEAF_TRY(sheaf_metrics_file_open(out->paths[SHEAF_RUN_METRICS], &out->metrics));
-    for (sheaf_run_file i = SHEAF_RUN_ONNX; onnx && i < SHEAF_RUN_FILES; i++)
-        SHEAF_TRY(check_not_source(out->paths[i], onnx));
+    if (onnx)
+        SHEAF_TRY(sheaf_run_folder_check_not_source(out, onnx));
     for (sheaf_run_file i = 0; i < (onnx ? SHEAF_RUN_FILES : SHEAF_RUN_ONNX); i++)
         SHEAF_TRY(check_file(out->paths[i], options->earlier));
     return check_writable(options->folder);

@@ -34,6 +34,10 @@ typedef struct sheaf_run_folder {
 SHEAF_MUST_USE sheaf_status sheaf_run_folder_open(const sheaf_output_options *options,
                                                   const char *onnx, sheaf_run_folder *out);
 
+/* Fails if the run would replace `source`, which is a file of the job's model. */
+SHEAF_MUST_USE sheaf_status sheaf_run_folder_check_not_source(const sheaf_run_folder *folder,
+                                                              const char *source);
+
 /* Comes before any write. Makes the folder if it is missing, and does nothing a second time. */
 SHEAF_MUST_USE sheaf_status sheaf_run_folder_take(sheaf_run_folder *folder);
 

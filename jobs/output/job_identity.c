@@ -63,10 +63,11 @@ static void add_external_data(const sheaf_network *network, json_t *programs) {
     const char *path = json_string_value(json_object_get(network->place.value, "onnx"));
     json_t *entry = json_object_get(programs, path);
     uint32_t checksum = (uint32_t)json_integer_value(entry);
-    const sheaf_string *data;
-    for (size_t i = 0; (data = sheaf_network_external_data(network, i)); i++)
-        if (data->size)
-            checksum = sheaf_checksum(checksum, data->bytes, data->size);
+    const char *location;
+    sheaf_string data;
+    for (size_t i = 0; sheaf_network_external_data(network, i, &location, &data); i++)
+        if (location)
+            checksum = sheaf_checksum(checksum, data.bytes, data.size);
     json_integer_set(entry, checksum);
 }
 

@@ -110,9 +110,24 @@ static sheaf_status resume(sheaf_output *output) {
     return SHEAF_OK;
 }
 
+static sheaf_status check_external_data(const sheaf_output *output) {
+    const sheaf_network *network = &output->training->job->model;
+    const char *location;
+    sheaf_string data;
+    for (size_t i = 0; sheaf_network_external_data(network, i, &location, &data); i++) {
+        SHEAF_SCOPED char *path = NULL;
+        if (!location)
+            continue;
+        SHEAF_TRY(sheaf_file_resolve(network->onnx_path, location, &path));
+        SHEAF_TRY(sheaf_run_folder_check_not_source(&output->folder, path));
+    }
+    return SHEAF_OK;
+}
+
 static sheaf_status open_folder(sheaf_output *output, const sheaf_output_options *options) {
     SHEAF_TRY(
         sheaf_run_folder_open(options, output->training->job->model.onnx_path, &output->folder));
+    SHEAF_TRY(check_external_data(output));
     SHEAF_TRY(sheaf_identity_of(output->training, &output->identity));
     SHEAF_TRY(renew_records(output));
     output->saver.folder = &output->folder;

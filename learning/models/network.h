@@ -73,9 +73,10 @@ SHEAF_MUST_USE sheaf_status sheaf_network_write_onnx(const sheaf_network *networ
                                                      const sheaf_value *weights,
                                                      sheaf_destination file);
 
-/* What an ONNX file's initializer took from another file, which may be nothing. NULL past the last.
- */
-const sheaf_string *sheaf_network_external_data(const sheaf_network *network, size_t index);
+/* The other file that an ONNX file's initializer names, or NULL, and what was read from there. It
+ * is false past the last initializer. */
+bool sheaf_network_external_data(const sheaf_network *network, size_t index, const char **location,
+                                 sheaf_string *data);
 
 /* What `build` gives for a network of layers, and with it the output's padding. */
 sheaf_layer_output sheaf_build_layers(const sheaf_network *network, const sheaf_pass *pass,

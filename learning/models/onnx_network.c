@@ -314,9 +314,13 @@ void sheaf_network_list_constants(const sheaf_network *network, sheaf_text *text
     }
 }
 
-const sheaf_string *sheaf_network_external_data(const sheaf_network *network, size_t index) {
-    const sheaf_onnx *model = network->onnx->model;
-    return index < model->initializer_count ? &model->initializers[index].external : NULL;
+bool sheaf_network_external_data(const sheaf_network *network, size_t index, const char **location,
+                                 sheaf_string *data) {
+    if (!network->onnx || index >= network->onnx->model->initializer_count)
+        return false;
+    *location = network->onnx->model->initializers[index].location;
+    *data = network->onnx->model->initializers[index].external;
+    return true;
 }
 
 sheaf_status sheaf_network_write_onnx(const sheaf_network *network, const sheaf_value *weights,

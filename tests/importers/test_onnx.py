@@ -264,6 +264,15 @@ class OnnxJobTest(ClusterTest):
         (self.folder / "b.bin").write_bytes(np.ones(4, "f").tobytes())
         self.assert_refused(self.command("train", "--out", "out", "--resume"), "has changed")
 
+    def test_a_run_keeps_its_own_external_data(self):
+        self.use([node("Add", "x b", "y")], {"x": ("float32", "n", 4)},
+                 {"b": tensor("b", normal(4), {"location": "out/model.safetensors"})})
+        (self.folder / "out").mkdir()
+        (self.folder / "out/model.safetensors").write_bytes(bytes(16))
+        self.assert_refused(self.command("train", "--out", "out", "--overwrite"),
+                            "is the job's model")
+        self.assertEqual((self.folder / "out/model.safetensors").read_bytes(), bytes(16))
+
     def test_an_earlier_runs_best_model_does_not_stay(self):
         self.use_cnn()
         self.train()
