@@ -35,8 +35,12 @@ INLINE floats read_part(bool bytes, const void *input, size_t count) {
     return (floats)load_bytes(padded);
 }
 
+/* By its bits, since it may be an integer that float arithmetic would take for a NaN and change. */
 INLINE floats read_repeated(bool bytes, const void *input) {
-    return bytes ? (floats)((ints){0} + *(const uint8_t *)input) : splat(*(const float *)input);
+    int32_t bits = *(const uint8_t *)input;
+    if (!bytes)
+        memcpy(&bits, input, sizeof bits);
+    return (floats)((ints){0} + bits);
 }
 
 INLINE void write_whole(bool bytes, void *out, size_t at, floats x) {

@@ -234,7 +234,7 @@ static void bad_messages_are_refused(void **state) {
          "expected 4294967296 values"},
         {BYTES("\x12\x05\x32\x03\x0a\x01y"), "\"y\" is not defined"},
         {BYTES("\x12\x05\x1a\x03\x0a\x01z"), "the intrinsic z"},
-        {BYTES("\x12\x02\x62\x00"), "an XLA computation"},
+        {BYTES("\x12\x02\x62\x00"), "graph 1: a type is missing"},
     };
     for (size_t i = 0; i < SHEAF_COUNT(cases); i++)
         assert_error(decode(cases[i].bytes, cases[i].size, &(sheaf_value *){NULL}), SHEAF_INVALID,
