@@ -253,7 +253,9 @@ static int time_ops(const char *word) {
         if (op->kind == SHEAF_OP_VIEW || has_case(op->name)) /* a view does no work */
             continue;
         char body[64];
-        const char *operand = op->families == SHEAF_BOOLEANS ? "b" : "x";
+        const char *operand = op->families == SHEAF_BOOLEANS ? "b"
+                              : op->families & SHEAF_FLOATS  ? "x"
+                                                             : "i";
         snprintf(body, sizeof body, op->least == 1 ? "%s(%s)" : "%s(%s, %s)", op->name, operand,
                  operand);
         missed += misses(&machine, arguments, body, word);
