@@ -134,14 +134,22 @@ static bool applies(const sheaf_node *node, const char *op) {
 }
 
 /* By default the classes are on axis 1 if the graph has just moved them there from the end, as a
- * convolution's channels are. */
+ * convolution's channels are. Otherwise they are last, unless the labels could fit either. */
 static sheaf_node *with_classes_last(sheaf_builder *builder, const sheaf_network *network,
                                      sheaf_node *y) {
     int64_t rank = (int64_t)y->type->tensor.rank, axis = network->onnx->class_axis,
             order[SHEAF_MAX_RANK];
     if (!network->onnx->has_class_axis) {
         sheaf_onnx_order(y, order);
-        axis = network->loss->labels->sparse && rank > 2 && order[1] == rank - 1 ? 1 : -1;
+        bool has_choice = network->loss->labels->sparse && rank > 2;
+        const int64_t *sizes = y->type->tensor.sizes;
+        axis = has_choice && order[1] == rank - 1 ? 1 : -1;
+        if (has_choice && axis < 0 && sizes[1] > 1 && sizes[1] == sizes[rank - 1])
+            return sheaf_builder_fail(
+                builder, sheaf_fail(SHEAF_INVALID,
+                                    "the classes of %s may be on axis 1 or on the last; set "
+                                    "model.class_axis to 1 or -1",
+                                    sheaf_label(y->type).text));
     }
     axis += axis < 0 ? rank : 0;
     if (axis < 1 || axis >= rank)

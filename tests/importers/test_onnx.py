@@ -218,6 +218,14 @@ class OnnxJobTest(ClusterTest):
             chosen = np.take_along_axis(softmax(scores, 2), self.y[..., None], 2)
             self.assertAlmostEqual(self.metrics()[-1]["train"]["loss"], -np.log(chosen).mean(), 4)
 
+    def test_an_axis_of_classes_that_could_be_either_must_be_named(self):
+        self.x, self.y = self.normal(6, 3, 3), self.rng.integers(3, size=(6, 3))
+        graph = [node("Mul", "x k", "y")], {"x": ("float32", "n", 3, 3)}, {"k": normal(3, 3)}
+        self.use(*graph, trainable=["k"])
+        self.assert_refused(self.attempt(), "model.class_axis")
+        self.use(*graph, trainable=["k"], class_axis=1)
+        self.train()
+
     def test_several_inputs_and_a_tied_table(self):
         table, tokens = self.normal(3, 2), np.array([0, 2, 1, 1, 0, 2])
         hidden = self.x[:, :2] + table[tokens]
